@@ -1,0 +1,89 @@
+/* What every tool's main has in common: options, --help, messages, progress and exit status. */
+#pragma once
+
+#include "base/log.h"
+#include "base/option.h"
+#include "job/port.h"
+#include "net/key.h"
+#include "role/engine.h"
+#include "role/json.h"
+
+/* The options of all tools. Each command takes some of them. */
+struct cli_options {
+    bool json, quiet;
+    const char *output;
+    const char *key_file, *connect, *listen, *advertise, *address_file;
+    double wait_ms;
+    const char *device;
+    uint64_t threads, restarts;
+    unsigned format, split;
+    const char *label, *classes;
+    uint64_t skip, take;
+    struct ps_texts data;
+    uint64_t eval_batch, eval_steps;
+    bool predict, follow, tensors, model_text;
+    const char *model, *like;
+    struct ps_settings set;
+    struct ps_texts model_path;
+};
+
+extern const struct ps_option cli_option_table[];
+
+struct cli_progress {
+    double start_ms, shown_at_ms;
+    uint64_t first_done, last_done;
+    bool is_on_screen;
+};
+
+struct cli {
+    const char *tool;
+    const struct cli_command *command;
+    struct ps_arena arena;
+    struct cli_options options;
+    struct ps_settings given, job_flags; /* as typed: the tool's own options, and the job's */
+    struct ps_texts operands;
+    struct ps_log log;
+    struct cli_progress progress;
+    struct ps_key key;
+    struct ps_error err;
+};
+
+struct cli_command {
+    const char *verb; /* NULL for a tool without verbs */
+    const char *operands, *summary, *example;
+    const char *options; /* their names, with spaces; name=value changes a default */
+    size_t operand_min, operand_max;
+    /* Returns the exit status, or -1 with cli->err filled. */
+    int (*run)(struct cli *cli);
+    bool takes_job;
+};
+
+/* The commands end with one without `run`. */
+int cli_main(int argc, char **argv, const char *tool, const struct cli_command *commands);
+
+/* cli_help.c */
+bool cli_takes(const struct cli_command *command, const char *name, struct ps_span *fallback);
+void cli_print_help(const char *tool, const struct cli_command *command);
+void cli_print_verbs(const char *tool, const struct cli_command *commands);
+
+/* cli_log.c */
+struct ps_log cli_log(struct cli *cli);
+void cli_say(struct cli *cli, const char *prefix, const char *text);
+void cli_clear_progress(struct cli *cli);
+
+/* cli_use.c */
+
+/* The one operand, or "-" if there is none and standard input is no terminal. */
+const char *cli_input(struct cli *cli);
+/* Goes on past an operand that fails, and reports each. Returns the exit status. */
+int cli_check_each(struct cli *cli, int (*check)(struct cli *cli, const char *operand));
+/* Checks --connect, if it is given, and loads the key. */
+int cli_prepare_network(struct cli *cli);
+int cli_device(struct cli *cli, struct ps_device *device);
+/* Takes over the value, and writes it to standard output as a line. */
+int cli_print_json(struct cli *cli, json_t *value);
+int cli_flush(struct cli *cli);
+/* Text from a file, with nothing in it that a terminal would obey. */
+void cli_print_text(const char *text);
+void cli_print_schema(const struct ps_schema *schema);
+int cli_status_of(struct cli *cli, const struct ps_ending *ending);

@@ -1,0 +1,34 @@
+#include "cli.h"
+
+#include "os/output.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static int keygen(struct cli *cli)
+{
+    const char *path = cli->options.output;
+    struct stat status;
+    if (ps_path_is_file(path))
+        return ps_fail(&cli->err, "%s exists, and a job may be using that key; remove it first",
+                       path);
+    /* The shell made this file under the user's umask, and a key is nobody else's business. */
+    if (strcmp(path, "-") == 0 && fstat(fileno(stdout), &status) == 0 && S_ISREG(status.st_mode) &&
+        status.st_size == 0)
+        fchmod(fileno(stdout), status.st_mode & S_IRWXU);
+    umask(S_IRWXG | S_IRWXO);
+    if (ps_key_generate(&cli->key, &cli->err) < 0)
+        return -1;
+    return ps_output_line(path, ps_key_text(&cli->key).text, &cli->err);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct cli_command commands[] = {
+        {"keygen", "", "Writes a new key for a job.", "ps-ctl keygen > job.key", "output", 0, 0,
+         keygen},
+        {0},
+    };
+    return cli_main(argc, argv, "ps-ctl", commands);
+}

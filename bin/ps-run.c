@@ -1,0 +1,41 @@
+#include "cli.h"
+
+#include "launch/local.h"
+
+static int run(struct cli *cli)
+{
+    const struct cli_options *o = &cli->options;
+    if (cli->job_flags.count == 0)
+        return ps_fail_usage(&cli->err,
+                             "expected a job: --model and --train, or --dir to resume one");
+    if (ps_backend_check_name(o->device, &cli->err) < 0 ||
+        (o->key_file ? ps_key_load(&cli->key, o->key_file, &cli->log, &cli->err)
+                     : ps_key_generate(&cli->key, &cli->err)) < 0)
+        return -1;
+    struct ps_local_terms terms = {
+        .key = &cli->key,
+        .log = &cli->log,
+        .flags = &cli->job_flags,
+        .listen = o->listen,
+        .wait = ps_settings_find(&cli->given, "wait"),
+        .device = o->device,
+        .address_file = o->address_file,
+        .thread_count = o->threads,
+        .restart_count = o->restarts,
+        .is_json = o->json,
+        .is_quiet = o->quiet,
+    };
+    return ps_local_run(&terms, &cli->err);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct cli_command commands[] = {
+        {NULL, "", "Runs a job's servers and workers on this machine, with a fresh key.",
+         "ps-run --workers 2 --model resnet56 --train train.shard --valid test.shard --dir run",
+         "key-file listen=127.0.0.1:0 address-file wait device threads restarts json quiet", 0, 0,
+         run, true},
+        {0},
+    };
+    return cli_main(argc, argv, "ps-run", commands);
+}

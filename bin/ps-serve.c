@@ -1,0 +1,88 @@
+#include "cli.h"
+
+#include "role/serve.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static int print_summary(struct cli *cli, const struct ps_summary *s, const char *run)
+{
+    if (cli->options.json) {
+        json_t *object = ps_json_summary(s);
+        json_object_set_new(object, "dir", ps_json_text(run));
+        return cli_print_json(cli, object);
+    }
+    printf("version %ju: %ju records trained, %.1f a second, in %.1f s; saved in ",
+           (uintmax_t)s->position.version, (uintmax_t)s->position.record_count,
+           s->records_per_second, s->seconds);
+    cli_print_text(run);
+    printf("\n");
+    if (s->position.is_mixed)
+        printf("the workers' arithmetic differed, so the bits depend on who computed what\n");
+    if (s->has_score)
+        printf("accuracy %.2f%%, loss %.4f on %ju validation records\n",
+               100 * ps_metrics_accuracy(&s->score), ps_metrics_loss(&s->score),
+               (uintmax_t)s->score.record_count);
+    return 0;
+}
+
+static int serve_first(struct cli *cli, struct ps_serve_terms terms)
+{
+    struct ps_summary summary;
+    char *run;
+    struct ps_ending ending = ps_serve_first(terms, &cli->job_flags, &summary, &run);
+    cli_clear_progress(cli);
+    int status = cli_status_of(cli, &ending);
+    if (status == 0)
+        status = print_summary(cli, &summary, run ? run : "");
+    else if (status > 0)
+        ps_log_say(&cli->log, PS_LOG_NOTE, "stopped; to resume, run it again with --dir %s",
+                   run ? run : "");
+    free(run);
+    return status;
+}
+
+static int check_usage(struct cli *cli)
+{
+    const struct cli_options *o = &cli->options;
+    if (o->connect && cli->job_flags.count > 0)
+        return ps_fail_usage(
+            &cli->err,
+            "--%s is a job option, and only server 0, which has no --connect, is given the job",
+            cli->job_flags.items[0].key);
+    if (!o->connect && o->advertise)
+        return ps_fail_usage(
+            &cli->err,
+            "--advertise needs --connect: server 0 is reached wherever the others connect to it");
+    if (!o->connect && cli->job_flags.count == 0)
+        return ps_fail_usage(&cli->err,
+                             "expected a job (--model and --train), or --connect to join one");
+    struct ps_job_options options;
+    return ps_job_options_read(&options, &cli->arena, &cli->job_flags, &cli->err) < 0
+               ? -1
+               : ps_job_options_check_mode(&options, &cli->err);
+}
+
+static int serve(struct cli *cli)
+{
+    const struct cli_options *o = &cli->options;
+    if (check_usage(cli) < 0 || cli_prepare_network(cli) < 0)
+        return -1;
+    struct ps_serve_terms terms = {&cli->key, &cli->log, o->listen, o->address_file, o->wait_ms};
+    if (!o->connect)
+        return serve_first(cli, terms);
+    struct ps_ending ending = ps_serve_other(terms, o->connect, o->advertise);
+    return cli_status_of(cli, &ending);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct cli_command commands[] = {
+        {NULL, "", "Holds a job's weights. Server 0 is given the job; the others take --connect.",
+         "ps-serve --key-file job.key --listen :2222 --workers 4 --model resnet56 --train "
+         "train.shard --dir run",
+         "key-file listen connect advertise address-file wait json quiet", 0, 0, serve, true},
+        {0},
+    };
+    return cli_main(argc, argv, "ps-serve", commands);
+}

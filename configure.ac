@@ -1,0 +1,55 @@
+AC_PREREQ([2.69])
+AC_INIT([pskit], [0.1.0])
+AC_CONFIG_SRCDIR([lib/ps.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIR([build-aux/m4])
+AC_REQUIRE_AUX_FILE([tap-driver.sh])
+AC_CANONICAL_HOST
+AM_INIT_AUTOMAKE([1.14 foreign no-define subdir-objects -Wall -Wno-portability tar-ustar])
+AM_SILENT_RULES([yes])
+
+: "${CFLAGS=-O3 -g}"
+AC_PROG_CC
+AC_PROG_AWK
+AM_PROG_AR
+LT_INIT([dlopen disable-static])
+AS_IF([test "$enable_shared" = no],
+      [AC_MSG_ERROR([pskit loads its back ends as modules, so it needs shared libraries])])
+
+AS_CASE([$host_os], [linux-gnu*], [], [AC_MSG_ERROR([pskit runs on Linux with glibc])])
+AC_COMPILE_IFELSE(
+    [AC_LANG_SOURCE([_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && sizeof(long) == 8, "");])],
+    [], [AC_MSG_ERROR([pskit needs a C11 compiler for a 64-bit little-endian processor])])
+AM_CONDITIONAL([X86_64], [test "$host_cpu" = x86_64])
+
+m4_ifndef([PKG_PROG_PKG_CONFIG], [m4_fatal([install pkg-config, and run autoreconf again])])
+PKG_PROG_PKG_CONFIG
+
+# PS_REQUIRE(PREFIX, MODULE, DEBIAN-PACKAGE, FEDORA-PACKAGE)
+# All that are missing are named at once.
+missing=
+AC_DEFUN([PS_REQUIRE], [PKG_CHECK_MODULES([$1], [$2], [], [missing="$missing
+  $2: install $3 (Debian, Ubuntu) or $4 (Fedora)"])])
+PS_REQUIRE([SODIUM], [libsodium >= 1.0.18], [libsodium-dev], [libsodium-devel])
+PS_REQUIRE([ZSTD], [libzstd >= 1.4.0], [libzstd-dev], [libzstd-devel])
+PS_REQUIRE([XXHASH], [libxxhash >= 0.8.0], [libxxhash-dev], [xxhash-devel])
+PS_REQUIRE([JANSSON], [jansson >= 2.13], [libjansson-dev], [jansson-devel])
+PS_REQUIRE([ARCHIVE], [libarchive >= 3.4.0], [libarchive-dev], [libarchive-devel])
+PS_REQUIRE([OPENBLAS], [openblas], [libopenblas-dev], [openblas-devel])
+AS_IF([test -n "$missing"], [AC_MSG_ERROR([these libraries are missing:$missing])])
+
+PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no
+  AC_MSG_WARN([make check needs cmocka: install libcmocka-dev (Debian, Ubuntu) or libcmocka-devel (Fedora)])])
+AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
+
+AC_ARG_ENABLE([sanitizers], [AS_HELP_STRING([--enable-sanitizers], [build with ASan and UBSan])])
+AS_IF([test "$enable_sanitizers" = yes],
+      [AC_SUBST([SANITIZE], ["-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"])])
+
+# The tools in a build tree look for models and jobs there.
+AC_CONFIG_COMMANDS([link-share], [test -e share || { rm -f share && ln -s "$srcdir/share" share; }])
+AC_CONFIG_FILES([Makefile lib/pskit.pc])
+AC_OUTPUT

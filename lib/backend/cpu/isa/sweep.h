@@ -1,0 +1,35 @@
+/* The inner loops of direct convolution, channels last.
+ *
+ * With channels last, one row of a window is a contiguous run of floats. Both loops broadcast one
+ * float of that run against whole vectors of output channels, and keep a tile of sums in
+ * registers. */
+#pragma once
+
+#include "backend/cpu/isa/vector.h"
+
+/* A grid of pixels, each with a window on `in` and `channels` floats in `out`. Steps are in
+ * floats. channels is a multiple of PS_LANES. */
+struct ps_sweep {
+    size_t height, width, channels;
+    size_t in_row_step, in_column_step;
+    size_t out_row_step, out_column_step;
+    size_t window_rows, run, window_row_step;
+};
+
+/* How many of the remaining channels the next block takes. Packed weights are one
+ * [window_rows, run, block] array for each block in turn. */
+static inline size_t ps_sweep_block(size_t remaining)
+{
+    size_t size = (size_t)PS_LANES * PS_REGISTER_COUNT / 8;
+    while (size > remaining)
+        size /= 2;
+    return size;
+}
+
+/* out[pixel] = window[pixel] * packed */
+void PS_OWN(ps_sweep_forward)(const struct ps_sweep *sweep, const float *in, const float *packed,
+                              float *out);
+
+/* sums[window_rows, run, channels] += the outer products of window[pixel] and out[pixel] */
+void PS_OWN(ps_sweep_correlate)(const struct ps_sweep *sweep, const float *in, const float *out,
+                                float *sums);

@@ -1,0 +1,36 @@
+#include "backend/cpu/runner.h"
+
+#include <cblas.h>
+#include <stdio.h>
+
+static int describe(struct ps_fingerprint *fingerprint, struct ps_error *err)
+{
+    const struct ps_cpu_set *set = ps_cpu_set_select(err);
+    if (!set)
+        return -1;
+    char release[64] = "";
+    sscanf(openblas_get_config(), "OpenBLAS %63s", release);
+    snprintf(fingerprint->text, sizeof fingerprint->text,
+             "cpu %s, pskit " PS_VERSION ", OpenBLAS %s %s", set->name, release,
+             openblas_get_corename());
+    return 0;
+}
+
+static void *open_runner(const struct ps_graph *graph, size_t capacity, size_t thread_count,
+                         struct ps_error *err)
+{
+    const struct ps_cpu_set *set = ps_cpu_set_select(err);
+    return set ? ps_cpu_runner_open(set, graph, capacity, thread_count, err) : NULL;
+}
+
+static void run(void *runner, const struct ps_pass *pass)
+{
+    ps_cpu_runner_run(runner, pass);
+}
+
+static void close_runner(void *runner)
+{
+    ps_cpu_runner_close(runner);
+}
+
+const struct ps_backend ps_cpu_backend = {describe, open_runner, run, close_runner};

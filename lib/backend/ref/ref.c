@@ -1,0 +1,69 @@
+#include "backend/ref/ref.h"
+
+#include "backend/ref/kernel.h"
+#include "graph/plan.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+struct runner {
+    const struct ps_graph *graph;
+    struct ps_arena arena;
+    struct ps_plan plan;
+    uint8_t *memory;
+};
+
+static int describe(struct ps_fingerprint *fingerprint, struct ps_error *err)
+{
+    snprintf(fingerprint->text, sizeof fingerprint->text, "ref, pskit " PS_VERSION);
+    return 0;
+}
+
+static void close_runner(void *opaque)
+{
+    struct runner *runner = opaque;
+    ps_arena_free(&runner->arena);
+    free(runner);
+}
+
+static void *open_runner(const struct ps_graph *graph, size_t capacity, size_t thread_count,
+                         struct ps_error *err)
+{
+    struct runner *runner = ps_allocate(1, sizeof *runner, err);
+    if (!runner)
+        return NULL;
+    runner->graph = graph;
+    size_t count = graph->node_count;
+    struct ps_stage *stages = ps_arena_allocate(&runner->arena, count, sizeof *stages, err);
+    for (size_t n = 0; stages && n < count; n++)
+        stages[n] = (struct ps_stage){n, n + 1, false};
+    if (stages &&
+        ps_plan_make(&runner->plan, &runner->arena, graph, stages, count, capacity, err) == 0)
+        runner->memory = ps_arena_allocate(&runner->arena, runner->plan.shared_size, 1, err);
+    if (runner->memory)
+        return runner;
+    close_runner(runner);
+    return NULL;
+}
+
+static float *locate(const struct runner *runner, const struct ps_pass *pass, ps_value_id id)
+{
+    void *outside = ps_pass_locate(pass, &runner->graph->values[id]);
+    return outside ? outside : (void *)(runner->memory + runner->plan.rooms[id].offset);
+}
+
+static void run(void *opaque, const struct ps_pass *pass)
+{
+    const struct runner *runner = opaque;
+    for (size_t n = 0; n < runner->graph->node_count; n++) {
+        const struct ps_node *node = &runner->graph->nodes[n];
+        struct ps_ref_call call = {&node->attributes, pass->batch.count, pass->batch.keys};
+        for (size_t i = 0; i < PS_OP_INPUTS_MAX; i++)
+            call.in[i] = locate(runner, pass, node->inputs[i]);
+        for (size_t i = 0; i < PS_OP_OUTPUTS_MAX; i++)
+            call.out[i] = locate(runner, pass, node->outputs[i]);
+        (ps_ref_pointwise[node->op] ? ps_ref_pointwise : ps_ref_spatial)[node->op](&call);
+    }
+}
+
+const struct ps_backend ps_ref_backend = {describe, open_runner, run, close_runner};

@@ -1,0 +1,56 @@
+#include "base/address.h"
+
+#include "base/text.h"
+
+#include <stdio.h>
+#include <string.h>
+
+int ps_address_split(struct ps_address_parts *parts, const char *address, struct ps_error *err)
+{
+    const char *colon = strrchr(address, ':'), *host = address;
+    size_t size = colon ? (size_t)(colon - address) : 0;
+    bool has_brackets = size >= 2 && host[0] == '[' && host[size - 1] == ']';
+    if (has_brackets) {
+        host++;
+        size -= 2;
+    }
+    uint64_t port;
+    if (!colon || !ps_text_to_count(colon + 1, &port) || port > 65535 ||
+        size >= sizeof parts->host || strcspn(host, has_brackets ? "[] /" : "[] /:") < size)
+        return ps_fail_usage(err, "`%s` is no address: expected host:port or [v6]:port", address);
+    snprintf(parts->host, sizeof parts->host, "%.*s", (int)size, host);
+    parts->port = (unsigned)port;
+    return 0;
+}
+
+struct ps_address ps_address_join(const char *host, unsigned port)
+{
+    struct ps_address address;
+    if (strchr(host, ':'))
+        snprintf(address.text, sizeof address.text, "[%.255s]:%u", host, port);
+    else
+        snprintf(address.text, sizeof address.text, "%.255s:%u", host, port);
+    return address;
+}
+
+bool ps_host_is_wildcard(const char *host)
+{
+    return !*host || strcmp(host, "::") == 0 || strcmp(host, "0.0.0.0") == 0;
+}
+
+bool ps_host_is_loopback(const char *host)
+{
+    return strcmp(host, "::1") == 0 || strncmp(host, "127.", 4) == 0;
+}
+
+struct ps_address ps_address_complete(const char *address, const char *base)
+{
+    struct ps_address_parts own, other;
+    struct ps_error ignored;
+    if (*address == ':' && ps_address_split(&own, address, &ignored) == 0 &&
+        ps_address_split(&other, base, &ignored) == 0)
+        return ps_address_join(other.host, own.port);
+    struct ps_address whole;
+    snprintf(whole.text, sizeof whole.text, "%s", *address ? address : base);
+    return whole;
+}

@@ -1,0 +1,53 @@
+#include "base/error.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+PS_PRINTF(2, 0) static void append(struct ps_error *err, const char *format, va_list arguments)
+{
+    size_t used = strlen(err->text);
+    vsnprintf(err->text + used, sizeof err->text - used, format, arguments);
+}
+
+void ps_error_set(struct ps_error *err, enum ps_error_kind kind, const char *format, ...)
+{
+    struct ps_error fresh = {.kind = kind};
+    va_list arguments;
+    va_start(arguments, format);
+    append(&fresh, format, arguments);
+    va_end(arguments);
+    *err = fresh;
+}
+
+void ps_error_set_errno(struct ps_error *err, const char *format, ...)
+{
+    char buffer[128];
+    const char *cause = strerror_r(errno, buffer, sizeof buffer);
+    *err = (struct ps_error){.kind = PS_ERROR_FAILED};
+    va_list arguments;
+    va_start(arguments, format);
+    append(err, format, arguments);
+    va_end(arguments);
+    ps_error_append(err, ": %s", cause);
+}
+
+void ps_error_prefix(struct ps_error *err, const char *format, ...)
+{
+    struct ps_error longer = {.kind = err->kind};
+    va_list arguments;
+    va_start(arguments, format);
+    append(&longer, format, arguments);
+    va_end(arguments);
+    ps_error_append(&longer, ": %s", err->text);
+    *err = longer;
+}
+
+void ps_error_append(struct ps_error *err, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    append(err, format, arguments);
+    va_end(arguments);
+}

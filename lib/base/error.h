@@ -1,0 +1,38 @@
+/* Failures as sentences.
+ *
+ * A function that can fail returns -1 or NULL and fills a ps_error. Each caller
+ * that knows more, such as the file or the peer, puts that in front. */
+#pragma once
+
+#include "base/compiler.h"
+
+enum ps_error_kind {
+    PS_ERROR_FAILED,
+    PS_ERROR_USAGE,   /* the command line is wrong: exit status 2 */
+    PS_ERROR_PASSING, /* a peer went away, so another try may succeed */
+    PS_ERROR_DAMAGED, /* a file of ours is cut or altered */
+};
+
+struct ps_error {
+    enum ps_error_kind kind;
+    char text[1536];
+};
+
+PS_PRINTF(3, 4)
+void ps_error_set(struct ps_error *err, enum ps_error_kind kind, const char *format, ...);
+
+/* Ends the sentence with what errno says. */
+PS_PRINTF(2, 3) void ps_error_set_errno(struct ps_error *err, const char *format, ...);
+
+/* Puts "prefix: " in front. */
+PS_PRINTF(2, 3) void ps_error_prefix(struct ps_error *err, const char *format, ...);
+
+PS_PRINTF(2, 3) void ps_error_append(struct ps_error *err, const char *format, ...);
+
+/* Each of these is -1, for `return ps_fail(err, ...)`. */
+#define ps_fail(err, ...) (ps_error_set(err, PS_ERROR_FAILED, __VA_ARGS__), -1)
+#define ps_fail_usage(err, ...) (ps_error_set(err, PS_ERROR_USAGE, __VA_ARGS__), -1)
+#define ps_fail_passing(err, ...) (ps_error_set(err, PS_ERROR_PASSING, __VA_ARGS__), -1)
+#define ps_fail_damaged(err, ...) (ps_error_set(err, PS_ERROR_DAMAGED, __VA_ARGS__), -1)
+#define ps_fail_errno(err, ...) (ps_error_set_errno(err, __VA_ARGS__), -1)
+#define ps_fail_within(err, ...) (ps_error_prefix(err, __VA_ARGS__), -1)

@@ -1,0 +1,18 @@
+/* Where the library's remarks go. It prints nothing itself.
+ *
+ * Any thread may call `line`; only the thread that runs a role calls `progress`. */
+#pragma once
+
+#include "base/compiler.h"
+
+enum ps_log_level { PS_LOG_NOTE, PS_LOG_WARNING };
+
+struct ps_log {
+    void *context;
+    void (*line)(void *context, enum ps_log_level level, const char *text);
+    void (*progress)(void *context, uint64_t done, uint64_t total, double records_per_second,
+                     const char *detail);
+};
+
+PS_PRINTF(3, 4)
+void ps_log_say(const struct ps_log *log, enum ps_log_level level, const char *format, ...);

@@ -1,0 +1,210 @@
+#include "base/option.h"
+
+#include "base/text.h"
+
+#include <math.h>
+#include <string.h>
+#include <strings.h>
+
+const struct ps_option *ps_option_find(const struct ps_option *table, const char *name)
+{
+    for (; table->name; table++)
+        if (strcmp(table->name, name) == 0)
+            return table;
+    return NULL;
+}
+
+int ps_texts_add(struct ps_texts *texts, struct ps_arena *arena, const char *text,
+                 struct ps_error *err)
+{
+    const char **item = ps_arena_push(arena, &texts->items, &texts->count, sizeof *item, err);
+    if (!item)
+        return -1;
+    *item = text;
+    return 0;
+}
+
+uint64_t ps_portion_versions(struct ps_portion portion, uint64_t version_count)
+{
+    return (uint64_t)(portion.is_percentage ? round(portion.amount / 100 * (double)version_count)
+                                            : portion.amount);
+}
+
+static bool to_choice(const char *choices, const char *value, unsigned *position)
+{
+    for (*position = 0;; ++*position) {
+        size_t size = strcspn(choices, "|");
+        if (size == strlen(value) && strncasecmp(choices, value, size) == 0)
+            return true;
+        if (!choices[size])
+            return false;
+        choices += size + 1;
+    }
+}
+
+static bool to_flag(const char *value, bool *flag)
+{
+    unsigned position;
+    bool is_known = to_choice("false|true|no|yes|off|on|0|1", value, &position);
+    *flag = position % 2;
+    return is_known;
+}
+
+static bool to_interval(const char *value, struct ps_interval *interval)
+{
+    *interval = (struct ps_interval){0};
+    return strcmp(value, "never") == 0 || ps_text_to_count(value, &interval->versions) ||
+           ps_text_to_duration(value, &interval->ms);
+}
+
+static bool to_portion(char *word, struct ps_portion *portion)
+{
+    portion->is_percentage = ps_text_ends_with(word, "%");
+    if (portion->is_percentage)
+        word[strlen(word) - 1] = '\0';
+    if (!ps_text_to_real(ps_text_trim(word), &portion->amount) || portion->amount < 0)
+        return false;
+    return portion->is_percentage
+               ? portion->amount <= 100
+               : portion->amount == floor(portion->amount) && portion->amount <= 1e15;
+}
+
+static bool to_portions(const char *value, size_t count_max, struct ps_portions *portions)
+{
+    char copy[512];
+    if (strlen(value) >= sizeof copy)
+        return false;
+    memcpy(copy, value, strlen(value) + 1);
+    portions->count = 0;
+    for (char *rest = copy; rest; portions->count++)
+        if (portions->count == count_max ||
+            !to_portion(ps_text_trim(strsep(&rest, ",")), &portions->items[portions->count]))
+            return false;
+    return true;
+}
+
+static int set_count(const struct ps_option *option, uint64_t *count, const char *value,
+                     struct ps_error *err)
+{
+    bool is_count = ps_text_to_count(value, count) && (double)*count >= option->low;
+    if (option->high == 0)
+        return is_count ? 0 : ps_fail_usage(err, "a whole number from %.0f up", option->low);
+    if (!is_count || (double)*count > option->high)
+        return ps_fail_usage(err, "a whole number from %.0f to %.0f", option->low, option->high);
+    return 0;
+}
+
+/* On failure the error says what was expected. */
+static int set_single(const struct ps_option *option, void *place, const char *value,
+                      struct ps_error *err)
+{
+    double *real = place;
+    switch (option->kind) {
+    case PS_OPTION_FLAG:
+        return to_flag(value, place) ? 0 : ps_fail_usage(err, "true or false");
+    case PS_OPTION_COUNT:
+        return set_count(option, place, value, err);
+    case PS_OPTION_REAL:
+        if (ps_text_to_real(value, real) && *real >= option->low && *real <= option->high)
+            return 0;
+        return ps_fail_usage(err, "a number from %g to %g, with a decimal point", option->low,
+                             option->high);
+    case PS_OPTION_CHOICE:
+        return to_choice(option->argument, value, place)
+                   ? 0
+                   : ps_fail_usage(err, "one of %s", option->argument);
+    case PS_OPTION_DURATION:
+        if (ps_text_to_duration(value, real) && *real >= option->low)
+            return 0;
+        return ps_fail_usage(err, "a time of at least %gms with its unit, such as 30s or 10m",
+                             option->low);
+    case PS_OPTION_INTERVAL:
+        return to_interval(value, place)
+                   ? 0
+                   : ps_fail_usage(err, "a number of versions, a time such as 30s, or never");
+    case PS_OPTION_PORTIONS:
+        if (to_portions(value, (size_t)option->high, place))
+            return 0;
+        return ps_fail_usage(err, "a whole number of versions or a percentage such as 25%%%s",
+                             option->high > 1 ? ", or up to 16 of them with commas" : "");
+    default:
+        *(const char **)place = value;
+        return 0;
+    }
+}
+
+int ps_option_set(const struct ps_option *option, void *target, struct ps_arena *arena,
+                  const char *value, struct ps_error *err)
+{
+    void *place = (char *)target + option->offset;
+    if (!*value)
+        return ps_fail_usage(err, "the value is empty");
+    if (option->kind == PS_OPTION_LIST)
+        return ps_texts_add(place, arena, value, err);
+    if (option->kind == PS_OPTION_PAIRS)
+        return ps_settings_parse_pairs(place, arena, value, err);
+    if (set_single(option, place, value, err) < 0)
+        return ps_fail_usage(err, "expected %s, not `%s`", err->text, value);
+    return 0;
+}
+
+int ps_options_apply(const struct ps_option *table, void *target, struct ps_arena *arena,
+                     const struct ps_settings *settings, struct ps_error *err)
+{
+    for (const struct ps_option *option = table; option->name; option++)
+        if (option->initial && ps_option_set(option, target, arena, option->initial, err) < 0)
+            return -1;
+    for (size_t i = 0; i < settings->count; i++) {
+        const struct ps_setting *item = &settings->items[i];
+        const struct ps_option *option = ps_option_find(table, item->key);
+        if (option && ps_option_set(option, target, arena, item->value, err) == 0)
+            continue;
+        if (!option)
+            ps_error_set(err, PS_ERROR_USAGE, "there is no such option");
+        return item->origin ? ps_fail_within(err, "%s: %s", item->origin, item->key)
+                            : ps_fail_within(err, "--%s", item->key);
+    }
+    return 0;
+}
+
+static bool portions_agree(const struct ps_portions *a, const struct ps_portions *b)
+{
+    for (size_t i = 0; i < a->count; i++)
+        if (a->items[i].amount != b->items[i].amount ||
+            a->items[i].is_percentage != b->items[i].is_percentage)
+            return false;
+    return a->count == b->count;
+}
+
+static bool pairs_within(const struct ps_settings *a, const struct ps_settings *b)
+{
+    for (size_t i = 0; i < a->count; i++) {
+        const char *other = ps_settings_find(b, a->items[i].key);
+        if (!other || strcmp(other, ps_settings_find(a, a->items[i].key)) != 0)
+            return false;
+    }
+    return true;
+}
+
+bool ps_option_agrees(const struct ps_option *option, const void *target, const void *other)
+{
+    const void *a = (const char *)target + option->offset;
+    const void *b = (const char *)other + option->offset;
+    switch (option->kind) {
+    case PS_OPTION_FLAG:
+        return *(const bool *)a == *(const bool *)b;
+    case PS_OPTION_CHOICE:
+        return *(const unsigned *)a == *(const unsigned *)b;
+    case PS_OPTION_COUNT:
+        return *(const uint64_t *)a == *(const uint64_t *)b;
+    case PS_OPTION_REAL:
+    case PS_OPTION_DURATION:
+        return *(const double *)a == *(const double *)b;
+    case PS_OPTION_PORTIONS:
+        return portions_agree(a, b);
+    case PS_OPTION_PAIRS:
+        return pairs_within(a, b) && pairs_within(b, a);
+    default:
+        return false;
+    }
+}

@@ -1,0 +1,69 @@
+/* Option tables. One row says how an option is spelled, checked, stored and explained; the
+ * command line, job files and --help all read it. A table ends with a row without a name. */
+#pragma once
+
+#include "base/settings.h"
+
+enum ps_option_kind {
+    PS_OPTION_FLAG,     /* bool */
+    PS_OPTION_COUNT,    /* uint64_t, within low and high unless high is 0 */
+    PS_OPTION_REAL,     /* double, within low and high */
+    PS_OPTION_TEXT,     /* const char * */
+    PS_OPTION_CHOICE,   /* unsigned: the position in the row's argument, "a|b|c" */
+    PS_OPTION_DURATION, /* double, in milliseconds, at least low */
+    PS_OPTION_INTERVAL, /* struct ps_interval */
+    PS_OPTION_PORTIONS, /* struct ps_portions, at most high of them */
+    PS_OPTION_LIST,     /* struct ps_texts; repeatable */
+    PS_OPTION_PAIRS,    /* struct ps_settings; repeatable */
+};
+
+/* Every so many versions, or so much time. Both are 0 for never. */
+struct ps_interval {
+    uint64_t versions;
+    double ms;
+};
+
+/* Points in a job: each a number of versions, or a percentage of all of them. */
+struct ps_portions {
+    struct ps_portion {
+        double amount;
+        bool is_percentage;
+    } items[16];
+    size_t count;
+};
+
+struct ps_texts {
+    const char **items;
+    size_t count;
+};
+
+struct ps_option {
+    const char *name;
+    enum ps_option_kind kind;
+    size_t offset;        /* of the value, in the table's struct */
+    const char *argument; /* for --help; NULL for a flag */
+    const char *help;
+    const char *initial; /* the default, as a user would write it */
+    double low, high;
+    char letter;
+    unsigned traits; /* the table's owner says what these mean */
+};
+
+const struct ps_option *ps_option_find(const struct ps_option *table, const char *name);
+
+/* Checks a value and stores it in target. Texts are not copied. */
+PS_MUST_CHECK int ps_option_set(const struct ps_option *option, void *target,
+                                struct ps_arena *arena, const char *value, struct ps_error *err);
+
+/* Stores the table's defaults and then the settings in target, which starts zeroed. */
+PS_MUST_CHECK int ps_options_apply(const struct ps_option *table, void *target,
+                                   struct ps_arena *arena, const struct ps_settings *settings,
+                                   struct ps_error *err);
+
+/* Whether two targets hold the same value for an option that is no list. */
+bool ps_option_agrees(const struct ps_option *option, const void *target, const void *other);
+
+PS_MUST_CHECK int ps_texts_add(struct ps_texts *texts, struct ps_arena *arena, const char *text,
+                               struct ps_error *err);
+
+uint64_t ps_portion_versions(struct ps_portion portion, uint64_t version_count);

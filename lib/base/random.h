@@ -1,0 +1,29 @@
+/* Random numbers as pure functions of a key, so that any process can draw any one of them.
+ *
+ * First weights, record order and augmentation follow from these: changing one changes
+ * every job's bits. They are not for secrets. */
+#pragma once
+
+#include "base/compiler.h"
+
+/* The index-th number of the stream named by key; also a key for a further stream. */
+static inline uint64_t ps_random_draw(uint64_t key, uint64_t index)
+{
+    /* SplitMix64, entered at an arbitrary position. */
+    uint64_t z = key + (index + 1) * 0x9e3779b97f4a7c15U;
+    z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9U;
+    z = (z ^ (z >> 27)) * 0x94d049bb133111ebU;
+    return z ^ (z >> 31);
+}
+
+/* In [0, 1). */
+static inline float ps_random_unit(uint64_t bits)
+{
+    return (float)(bits >> 40) * 0x1p-24F;
+}
+
+/* The key of the stream that a seed has for one purpose. */
+uint64_t ps_random_key(uint64_t seed, const char *purpose);
+
+/* Where index goes under the permutation of [0, count) that key names. */
+uint64_t ps_random_permute(uint64_t key, uint64_t count, uint64_t index);

@@ -1,0 +1,125 @@
+#include "base/settings.h"
+
+#include "base/text.h"
+
+#include <string.h>
+
+int ps_settings_add(struct ps_settings *settings, struct ps_arena *arena, struct ps_setting setting,
+                    struct ps_error *err)
+{
+    struct ps_setting *item =
+        ps_arena_push(arena, &settings->items, &settings->count, sizeof *item, err);
+    if (!item)
+        return -1;
+    *item = setting;
+    return 0;
+}
+
+const char *ps_settings_find(const struct ps_settings *settings, const char *key)
+{
+    for (size_t i = settings->count; i-- > 0;)
+        if (strcmp(settings->items[i].key, key) == 0)
+            return settings->items[i].value;
+    return NULL;
+}
+
+void ps_settings_remove(struct ps_settings *settings, const char *key)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < settings->count; i++)
+        if (strcmp(settings->items[i].key, key) != 0)
+            settings->items[kept++] = settings->items[i];
+    settings->count = kept;
+}
+
+/* Takes the quotes or a trailing comment off a value. Returns NULL if a quote is not closed. */
+static char *bare_value(char *value)
+{
+    value = ps_text_trim(value);
+    if (*value == '"' || *value == '\'') {
+        char *close = strchr(value + 1, *value);
+        if (!close)
+            return NULL;
+        *close = '\0';
+        const char *rest = ps_text_trim(close + 1);
+        return *rest && *rest != '#' ? NULL : value + 1;
+    }
+    for (char *at = value; *at; at++) {
+        if (*at == '#' && (at == value || at[-1] == ' ' || at[-1] == '\t')) {
+            *at = '\0';
+            break;
+        }
+    }
+    return ps_text_trim(value);
+}
+
+int ps_settings_parse(struct ps_settings *settings, struct ps_arena *arena, const char *file_name,
+                      char *text, struct ps_error *err)
+{
+    for (size_t number = 1; text; number++) {
+        char *line = ps_text_trim(strsep(&text, "\n"));
+        if (!*line || *line == '#')
+            continue;
+        char *equals = strchr(line, '=');
+        if (!equals)
+            return ps_fail_usage(err, "%s:%zu: expected `key = value`, found `%.60s`", file_name,
+                                 number, line);
+        *equals = '\0';
+        struct ps_setting setting = {ps_text_trim(line), bare_value(equals + 1), NULL};
+        if (!setting.value)
+            return ps_fail_usage(err, "%s:%zu: the quotes must enclose the whole value", file_name,
+                                 number);
+        setting.origin = ps_arena_print(arena, err, "%s:%zu", file_name, number);
+        if (!setting.origin || ps_settings_add(settings, arena, setting, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static char *cut_pair(char **rest)
+{
+    char *pair = *rest, *at = pair;
+    for (int depth = 0; *at && (*at != ',' || depth > 0); at++)
+        depth += (*at == '[') - (*at == ']');
+    *rest = *at ? at + 1 : NULL;
+    *at = '\0';
+    return pair;
+}
+
+int ps_settings_parse_pairs(struct ps_settings *settings, struct ps_arena *arena, const char *pairs,
+                            struct ps_error *err)
+{
+    char *rest = ps_arena_print(arena, err, "%s", pairs);
+    if (!rest)
+        return -1;
+    while (rest) {
+        char *value = cut_pair(&rest);
+        char *key = ps_text_trim(strsep(&value, "="));
+        if (!value || !*key)
+            return ps_fail_usage(err, "expected NAME=VALUE,NAME=VALUE, found `%s`", pairs);
+        struct ps_setting setting = {key, ps_text_trim(value), NULL};
+        if (ps_settings_add(settings, arena, setting, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+void ps_settings_put(struct ps_buffer *buffer, const struct ps_settings *settings)
+{
+    ps_put_u32(buffer, settings->count);
+    for (size_t i = 0; i < settings->count; i++) {
+        ps_put_text(buffer, settings->items[i].key);
+        ps_put_text(buffer, settings->items[i].value);
+    }
+}
+
+void ps_settings_get(struct ps_cursor *cursor, struct ps_arena *arena, struct ps_settings *settings)
+{
+    *settings = (struct ps_settings){0};
+    struct ps_error ignored;
+    for (uint32_t left = ps_get_u32(cursor); left > 0 && !cursor->failed; left--) {
+        struct ps_setting setting = {.key = ps_get_text(cursor, arena)};
+        setting.value = ps_get_text(cursor, arena);
+        ps_cursor_require(cursor, ps_settings_add(settings, arena, setting, &ignored) == 0);
+    }
+}

@@ -1,0 +1,29 @@
+/* A ps_port over real connections: messages into frames, and the loop's events into inputs.
+ * It belongs to one thread, and must not move. */
+#pragma once
+
+#include "job/port.h"
+#include "net/loop.h"
+
+/* Starts zeroed. */
+struct ps_wire {
+    struct ps_loop *loop;
+    struct ps_port port;
+    struct ps_buffer head;
+    double now_ms; /* it leaves out the times when this process was frozen */
+    double clock_ms, tick_at_ms;
+    struct ps_error cause;
+};
+
+enum ps_wire_news {
+    PS_WIRE_INPUT,
+    PS_WIRE_WOKEN,
+    PS_WIRE_REFUSED, /* the input has the stranger's address, and the cause */
+};
+
+PS_MUST_CHECK int ps_wire_open(struct ps_wire *wire, const struct ps_key *key,
+                               struct ps_error *err);
+void ps_wire_close(struct ps_wire *wire);
+
+/* Waits no longer than to the next tick. The input holds until the next call. */
+enum ps_wire_news ps_wire_next(struct ps_wire *wire, struct ps_input *input);

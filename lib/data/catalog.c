@@ -1,0 +1,80 @@
+#include "data/catalog.h"
+
+#include "base/random.h"
+#include "format/section.h"
+
+uint64_t ps_catalog_digest(const struct ps_catalog *catalog)
+{
+    uint64_t digest = 0;
+    for (size_t i = 0; i < catalog->shard_count; i++)
+        digest = ps_random_draw(digest, catalog->shards[i].digest);
+    return digest;
+}
+
+size_t ps_catalog_shard_of(const struct ps_catalog *catalog, size_t chunk)
+{
+    size_t low = 0, high = catalog->shard_count;
+    while (high - low > 1) {
+        size_t middle = (low + high) / 2;
+        *(catalog->shards[middle].first_chunk <= chunk ? &low : &high) = middle;
+    }
+    return low;
+}
+
+size_t ps_find_start(const uint64_t *starts, size_t count, uint64_t value)
+{
+    size_t low = 0;
+    for (; count > 1; count -= count / 2)
+        low += starts[low + count / 2] <= value ? count / 2 : 0;
+    return low;
+}
+
+void ps_catalog_put(struct ps_buffer *buffer, const struct ps_catalog *catalog)
+{
+    ps_schema_put(buffer, &catalog->schema);
+    ps_put_u32(buffer, catalog->chunk_count);
+    for (size_t i = 0; i < catalog->chunk_count; i++)
+        ps_put_u32(buffer, ps_catalog_chunk_records(catalog, i));
+    ps_put_u32(buffer, catalog->shard_count);
+    for (size_t i = 0; i < catalog->shard_count; i++) {
+        ps_put_text(buffer, catalog->shards[i].path);
+        ps_put_u64(buffer, catalog->shards[i].digest);
+        ps_put_u32(buffer, catalog->shards[i].first_chunk);
+    }
+}
+
+static void get_starts(struct ps_cursor *cursor, struct ps_arena *arena, struct ps_catalog *catalog)
+{
+    size_t count = ps_get_u32(cursor), record_size = ps_schema_record_size(&catalog->schema);
+    struct ps_error ignored;
+    if (ps_cursor_require(cursor, count > 0 && count <= cursor->rest.size / 4))
+        catalog->starts = ps_arena_allocate(arena, count + 1, sizeof *catalog->starts, &ignored);
+    if (!catalog->starts) {
+        cursor->failed = true;
+        return;
+    }
+    catalog->chunk_count = count;
+    for (size_t i = 0; i < count; i++) {
+        size_t records = ps_get_u32(cursor);
+        ps_cursor_require(cursor, records > 0 && records * record_size <= PS_SECTION_SIZE_MAX);
+        catalog->starts[i + 1] = catalog->starts[i] + records;
+    }
+}
+
+void ps_catalog_get(struct ps_cursor *cursor, struct ps_arena *arena, struct ps_catalog *catalog)
+{
+    *catalog = (struct ps_catalog){0};
+    ps_schema_get(cursor, arena, &catalog->schema);
+    get_starts(cursor, arena, catalog);
+    catalog->shards =
+        ps_get_array(cursor, arena, &catalog->shard_count, sizeof *catalog->shards, 16);
+    ps_cursor_require(cursor, catalog->shard_count > 0);
+    for (size_t i = 0; i < catalog->shard_count; i++) {
+        struct ps_catalog_shard *shard = &catalog->shards[i];
+        shard->path = ps_get_text(cursor, arena);
+        shard->digest = ps_get_u64(cursor);
+        shard->first_chunk = ps_get_u32(cursor);
+        ps_cursor_require(cursor, i ? shard->first_chunk >= shard[-1].first_chunk
+                                    : shard->first_chunk == 0);
+    }
+}

@@ -1,0 +1,39 @@
+/* What a data set holds: some shards as one row of chunks and records. Server 0 sends it to every
+ * worker, so that all agree on the records whether or not they can see the files. */
+#pragma once
+
+#include "tensor/schema.h"
+
+struct ps_catalog_shard {
+    const char *path;
+    uint64_t digest;
+    size_t first_chunk;
+};
+
+struct ps_catalog {
+    struct ps_schema schema;
+    struct ps_catalog_shard *shards;
+    size_t shard_count, chunk_count;
+    uint64_t *starts; /* [chunk_count + 1]: each chunk's first record */
+};
+
+static inline uint64_t ps_catalog_record_count(const struct ps_catalog *catalog)
+{
+    return catalog->starts[catalog->chunk_count];
+}
+
+static inline size_t ps_catalog_chunk_records(const struct ps_catalog *catalog, size_t chunk)
+{
+    return catalog->starts[chunk + 1] - catalog->starts[chunk];
+}
+
+/* Depends on the shards' contents and order, not on their paths. */
+uint64_t ps_catalog_digest(const struct ps_catalog *catalog);
+
+size_t ps_catalog_shard_of(const struct ps_catalog *catalog, size_t chunk);
+
+/* The last position below count whose start is at most value. starts[0] must be. */
+size_t ps_find_start(const uint64_t *starts, size_t count, uint64_t value);
+
+void ps_catalog_put(struct ps_buffer *buffer, const struct ps_catalog *catalog);
+void ps_catalog_get(struct ps_cursor *cursor, struct ps_arena *arena, struct ps_catalog *catalog);

@@ -1,0 +1,26 @@
+/* Record numbers in, a batch out, through a cache of decoded chunks. It belongs to one thread. */
+#pragma once
+
+#include "data/dataset.h"
+
+struct ps_loader;
+
+/* Fails unless the data has each wanted field, in a form that fits. Labels may be missing unless
+ * needs_labels. */
+PS_MUST_CHECK int ps_catalog_check_fit(const struct ps_catalog *catalog,
+                                       const struct ps_schema *wanted, bool needs_labels,
+                                       struct ps_error *err);
+
+/* Batches have the wanted fields as columns, for up to capacity records. The data set and the
+ * schema are borrowed, and must fit. */
+PS_MUST_CHECK struct ps_loader *ps_loader_new(struct ps_dataset *dataset,
+                                              const struct ps_schema *wanted, size_t capacity,
+                                              struct ps_error *err);
+void ps_loader_free(struct ps_loader *loader);
+
+/* Lets the cache grow to that many bytes. It starts with room for one chunk. */
+void ps_loader_allow(struct ps_loader *loader, size_t cache_size);
+
+/* The batch holds until the next call. It has no keys. */
+PS_MUST_CHECK int ps_loader_gather(struct ps_loader *loader, const uint64_t *records, size_t count,
+                                   struct ps_batch *batch, struct ps_error *err);

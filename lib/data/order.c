@@ -1,0 +1,126 @@
+#include "data/order.h"
+
+#include "base/random.h"
+
+#include <stdlib.h>
+
+struct lane {
+    uint64_t first, count; /* positions in the row of shuffled chunks */
+    uint64_t window_count; /* of records in each window but the last */
+    bool is_in_use;
+};
+
+struct ps_order {
+    struct ps_arena arena;
+    const struct ps_catalog *catalog;
+    struct ps_order_rules rules;
+    struct lane *lanes;
+    size_t lane_count, used_lane_count;
+
+    uint64_t epoch;
+    size_t *chunks;   /* the epoch's row */
+    uint64_t *starts; /* the position of each chunk's first record in it */
+};
+
+static void cut_lanes(struct ps_order *o, uint64_t window_records)
+{
+    uint64_t record_count = ps_catalog_record_count(o->catalog);
+    size_t batch_size = o->rules.batch_size, slot_count = o->rules.slot_count;
+    uint64_t batch_count = ps_divide_up(record_count, batch_size);
+    for (size_t slot = 0; slot < slot_count && slot < batch_count; slot++)
+        o->lanes[slot % o->lane_count].count +=
+            ps_divide_up(batch_count - slot, slot_count) * batch_size;
+    o->lanes[(batch_count - 1) % slot_count % o->lane_count].count -=
+        batch_count * batch_size - record_count;
+
+    uint64_t first = 0;
+    for (struct lane *lane = o->lanes; lane < o->lanes + o->lane_count; lane++) {
+        lane->first = first;
+        first += lane->count;
+        if (lane->count > 0)
+            lane->window_count =
+                ps_divide_up(lane->count, ps_divide_up(lane->count, window_records));
+    }
+}
+
+struct ps_order *ps_order_new(const struct ps_catalog *catalog, struct ps_order_rules rules,
+                              struct ps_error *err)
+{
+    struct ps_order *o = ps_allocate(1, sizeof *o, err);
+    if (!o)
+        return NULL;
+    uint64_t window_records =
+        ps_divide_up(rules.window_size, ps_schema_record_size(&catalog->schema));
+    uint64_t window_count = ps_divide_up(ps_catalog_record_count(catalog), window_records);
+    *o = (struct ps_order){.catalog = catalog, .rules = rules, .epoch = UINT64_MAX};
+    o->lane_count = PS_MIN(window_count, rules.slot_count);
+    o->lanes = ps_arena_allocate(&o->arena, o->lane_count, sizeof *o->lanes, err);
+    o->chunks = ps_arena_allocate(&o->arena, catalog->chunk_count, sizeof *o->chunks, err);
+    o->starts = ps_arena_allocate(&o->arena, catalog->chunk_count, sizeof *o->starts, err);
+    if (!o->lanes || !o->chunks || !o->starts) {
+        ps_order_free(o);
+        return NULL;
+    }
+    cut_lanes(o, window_records);
+    return o;
+}
+
+void ps_order_free(struct ps_order *o)
+{
+    if (o)
+        ps_arena_free(&o->arena);
+    free(o);
+}
+
+static uint64_t epoch_key(const struct ps_order *o, const char *purpose)
+{
+    return ps_random_draw(ps_random_key(o->rules.seed, purpose), o->epoch);
+}
+
+static void enter_epoch(struct ps_order *o, uint64_t epoch)
+{
+    o->epoch = epoch;
+    uint64_t key = epoch_key(o, "chunks"), position = 0;
+    for (size_t i = 0; i < o->catalog->chunk_count; i++) {
+        o->chunks[i] = ps_random_permute(key, o->catalog->chunk_count, i);
+        o->starts[i] = position;
+        position += ps_catalog_chunk_records(o->catalog, o->chunks[i]);
+    }
+    for (size_t i = 0; i < o->lane_count; i++)
+        o->lanes[i].is_in_use = false;
+    o->used_lane_count = 0;
+}
+
+size_t ps_order_batch(struct ps_order *o, uint64_t epoch, uint64_t batch, uint64_t *records,
+                      uint64_t *keys)
+{
+    if (epoch != o->epoch)
+        enter_epoch(o, epoch);
+    size_t slot = batch % o->rules.slot_count, number = slot % o->lane_count;
+    struct lane *lane = &o->lanes[number];
+    o->used_lane_count += !lane->is_in_use;
+    lane->is_in_use = true;
+
+    uint64_t lane_slot_count = ps_divide_up(o->rules.slot_count - number, o->lane_count);
+    uint64_t batches_before = batch / o->rules.slot_count * lane_slot_count + slot / o->lane_count;
+    uint64_t at = batches_before * o->rules.batch_size;
+    uint64_t window_key = epoch_key(o, "windows"), record_key = epoch_key(o, "records");
+    size_t count = 0;
+    for (; count < o->rules.batch_size && at < lane->count; count++, at++) {
+        uint64_t window = at - at % lane->window_count, first = lane->first + window;
+        uint64_t position =
+            first + ps_random_permute(ps_random_draw(window_key, first),
+                                      PS_MIN(lane->window_count, lane->count - window),
+                                      at - window);
+        size_t i = ps_find_start(o->starts, o->catalog->chunk_count, position);
+        records[count] = o->catalog->starts[o->chunks[i]] + position - o->starts[i];
+        keys[count] = ps_random_draw(record_key, records[count]);
+    }
+    return count;
+}
+
+size_t ps_order_working_size(const struct ps_order *o)
+{
+    /* A batch may reach into the next window, and a window's ends cut through chunks. */
+    return o->used_lane_count * (o->rules.window_size + o->rules.window_size / 8);
+}

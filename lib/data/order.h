@@ -1,0 +1,32 @@
+/* Which records make each batch of each epoch. It follows from the seed and the catalog alone.
+ *
+ * An epoch shuffles the chunks and cuts that row into lanes. The slots of a step take their batches
+ * from the lanes in turn, so a worker that keeps its slot decodes only one lane's chunks. A lane is
+ * cut into windows, and within a window the records are shuffled. Data that fits one window has one
+ * lane, and so a full shuffle. */
+#pragma once
+
+#include "data/catalog.h"
+
+#define PS_WINDOW_SIZE ((size_t)32 << 20)
+
+struct ps_order_rules {
+    uint64_t seed;
+    size_t batch_size, slot_count;
+    size_t window_size; /* in bytes of records */
+};
+
+struct ps_order;
+
+/* The catalog is borrowed. */
+PS_MUST_CHECK struct ps_order *ps_order_new(const struct ps_catalog *catalog,
+                                            struct ps_order_rules rules, struct ps_error *err);
+void ps_order_free(struct ps_order *order);
+
+/* Lists the records of an epoch's batch, and each one's random stream. Returns their count, which
+ * is below the batch size for the epoch's last batch only. */
+size_t ps_order_batch(struct ps_order *order, uint64_t epoch, uint64_t batch, uint64_t *records,
+                      uint64_t *keys);
+
+/* The bytes of decoded chunks that hold the windows of the lanes asked for in this epoch. */
+size_t ps_order_working_size(const struct ps_order *order);

@@ -1,0 +1,183 @@
+#include "format/checkpoint.h"
+
+#include "format/piece.h"
+#include "format/run.h"
+
+#include <sodium.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct ps_checkpoint {
+    struct ps_arena arena;
+    struct ps_manifest manifest;
+    const char *path;
+    struct ps_file first;  /* the manifest, or the whole stream */
+    struct ps_file *parts; /* NULL for a stream */
+    size_t open_part_count;
+    struct ps_sections sections;
+    struct ps_unpacker unpacker;
+    float values[PS_PIECE_FLOATS_MAX];
+};
+
+static int open_file(const struct ps_checkpoint *c, struct ps_file *file, const char *path,
+                     struct ps_error *err)
+{
+    if (path && ps_file_open(file, path, err) == 0)
+        return 0;
+    if (path && path != c->path && !ps_path_exists(path))
+        return ps_fail_damaged(err, "%s is damaged: its %s is missing", c->path,
+                               ps_path_base(path));
+    return -1;
+}
+
+static int read_manifest(struct ps_checkpoint *c, const char *path, struct ps_error *err)
+{
+    if (open_file(c, &c->first, path, err) < 0)
+        return -1;
+    c->sections.file = c->first;
+    struct ps_cursor meta;
+    if (ps_sections_read_first(&c->sections, PS_TAG_CHECKPOINT, PS_CHECKPOINT_FORMAT, &meta, err) <
+        0)
+        return -1;
+    ps_manifest_get(&meta, &c->arena, &c->manifest);
+    if (!ps_cursor_finished(&meta))
+        return ps_fail_damaged(err, "%s is damaged: its manifest makes no sense", c->first.name);
+    return 0;
+}
+
+static int open_folder(struct ps_checkpoint *c, struct ps_error *err)
+{
+    if (read_manifest(c, ps_arena_print(&c->arena, err, PS_MANIFEST_FILE, c->path), err) < 0 ||
+        ps_sections_read_end(&c->sections, err) < 0)
+        return -1;
+    c->parts = ps_arena_allocate(&c->arena, c->manifest.part_count, sizeof *c->parts, err);
+    for (; c->parts && c->open_part_count < c->manifest.part_count; c->open_part_count++) {
+        const char *path =
+            ps_arena_print(&c->arena, err, PS_PART_FILE, c->path, c->open_part_count);
+        if (open_file(c, &c->parts[c->open_part_count], path, err) < 0)
+            return -1;
+    }
+    return c->parts ? 0 : -1;
+}
+
+struct ps_checkpoint *ps_checkpoint_open(const char *name, struct ps_error *err)
+{
+    /* A running job may prune the checkpoint between our finding and opening it. */
+    for (int tries_left = 8;; tries_left--) {
+        struct ps_checkpoint *c = ps_allocate(1, sizeof *c, err);
+        if (!c)
+            return NULL;
+        c->first = PS_FILE_CLOSED;
+        c->path = ps_run_resolve(&c->arena, name, err);
+        if (c->path && (ps_path_is_folder(c->path) ? open_folder(c, err)
+                                                   : read_manifest(c, c->path, err)) == 0)
+            return c;
+        bool is_pruned = c->path && strcmp(c->path, name) != 0 && !ps_path_exists(c->path);
+        ps_checkpoint_close(c);
+        if (!is_pruned || tries_left == 0)
+            return NULL;
+    }
+}
+
+void ps_checkpoint_close(struct ps_checkpoint *c)
+{
+    if (!c)
+        return;
+    ps_file_close(&c->first);
+    for (size_t i = 0; i < c->open_part_count; i++)
+        ps_file_close(&c->parts[i]);
+    ps_sections_free(&c->sections);
+    ps_unpacker_free(&c->unpacker);
+    ps_arena_free(&c->arena);
+    free(c);
+}
+
+const struct ps_manifest *ps_checkpoint_manifest(const struct ps_checkpoint *c)
+{
+    return &c->manifest;
+}
+
+const char *ps_checkpoint_path(const struct ps_checkpoint *c)
+{
+    return c->path;
+}
+
+static int read_piece(struct ps_checkpoint *c, const struct ps_piece *piece, struct ps_error *err)
+{
+    struct ps_section section;
+    if (ps_sections_read(&c->sections, &section, err) < 0)
+        return -1;
+    size_t count = piece->slice.end - piece->slice.first;
+    uint8_t meta[PS_PIECE_META_SIZE];
+    ps_piece_meta(meta, piece);
+    if (section.tag != PS_TAG_PIECE || section.raw_size != count * sizeof(float) ||
+        section.meta.size != sizeof meta || memcmp(section.meta.data, meta, sizeof meta) != 0)
+        return ps_sections_reject(&c->sections, &section, err);
+    const uint8_t *planes = ps_unpack(&c->unpacker, section.packed, section.raw_size, err);
+    if (!planes)
+        return ps_fail_within(err, "%s", c->sections.file.name);
+    ps_planes_join((uint8_t *)c->values, planes, count, sizeof(float));
+    return 0;
+}
+
+const float *ps_checkpoint_read(void *checkpoint, const struct ps_piece *piece,
+                                struct ps_error *err)
+{
+    struct ps_checkpoint *c = checkpoint;
+    if (ps_piece_starts_part(&c->manifest, piece)) {
+        c->sections.index = 1;
+        if (c->parts) {
+            c->sections.file = c->parts[piece->part];
+            c->sections.offset = 0;
+        }
+    }
+    bool ends_file = ps_piece_ends_part(&c->manifest, piece) &&
+                     (c->parts || piece->part + 1 == c->manifest.part_count);
+    if (read_piece(c, piece, err) < 0 || (ends_file && ps_sections_read_end(&c->sections, err) < 0))
+        return NULL;
+    return c->values;
+}
+
+int ps_checkpoint_read_weights(struct ps_checkpoint *c, float *weights, struct ps_error *err)
+{
+    for (struct ps_piece piece = {0}; ps_manifest_next_piece(&c->manifest, &piece);) {
+        if (!ps_checkpoint_read(c, &piece, err))
+            return -1;
+        if (weights && piece.plane == 0)
+            memcpy(weights + piece.slice.first, c->values,
+                   (piece.slice.end - piece.slice.first) * sizeof *weights);
+    }
+    return 0;
+}
+
+int ps_checkpoint_hash(struct ps_checkpoint *c, struct ps_state_hash *hash, struct ps_error *err)
+{
+    const struct ps_manifest *m = &c->manifest;
+    uint8_t digest[32];
+    crypto_generichash_state planes[PS_PLANES_MAX];
+    if (sodium_init() < 0)
+        return ps_fail(err, "cannot start libsodium");
+    for (size_t i = 0; i < m->plane_count; i++)
+        crypto_generichash_init(&planes[i], NULL, 0, sizeof digest);
+    for (struct ps_piece piece = {0}; ps_manifest_next_piece(m, &piece);) {
+        if (!ps_checkpoint_read(c, &piece, err))
+            return -1;
+        crypto_generichash_update(&planes[piece.plane], (const uint8_t *)c->values,
+                                  (piece.slice.end - piece.slice.first) * sizeof(float));
+    }
+
+    struct ps_buffer whole = {0};
+    for (size_t i = 0; i < m->layout.tensor_count; i++) {
+        ps_put_text(&whole, m->layout.tensors[i].name);
+        ps_shape_put(&whole, &m->layout.tensors[i].shape);
+    }
+    for (size_t i = 0; i < m->plane_count; i++) {
+        crypto_generichash_final(&planes[i], digest, sizeof digest);
+        ps_put_bytes(&whole, digest, sizeof digest);
+    }
+    crypto_generichash(digest, sizeof digest, whole.data, whole.size, NULL, 0);
+    sodium_bin2hex(hash->text, sizeof hash->text, digest, sizeof digest);
+    int result = ps_buffer_check(&whole, err);
+    ps_buffer_free(&whole);
+    return result;
+}

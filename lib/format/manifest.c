@@ -1,0 +1,85 @@
+#include "format/manifest.h"
+
+void ps_manifest_put(struct ps_buffer *buffer, const struct ps_manifest *m)
+{
+    ps_put_u64(buffer, m->identity);
+    ps_put_u64(buffer, m->version);
+    ps_put_u64(buffer, m->batch_count);
+    ps_put_u64(buffer, m->record_count);
+    ps_put_f64(buffer, m->loss_average);
+    ps_put_u8(buffer, m->is_final);
+    ps_put_u8(buffer, m->is_mixed);
+    ps_put_text(buffer, m->fingerprint);
+    ps_settings_put(buffer, &m->settings);
+    ps_put_text(buffer, m->model_name);
+    ps_put_text(buffer, m->model_text);
+    ps_settings_put(buffer, &m->model_parameters);
+    ps_schema_put(buffer, &m->schema);
+    ps_put_u64(buffer, m->train_digest);
+    ps_layout_put(buffer, &m->layout);
+    ps_put_text(buffer, m->optimizer);
+    ps_put_u32(buffer, m->plane_count);
+    ps_put_u32(buffer, m->part_count);
+    for (size_t i = 0; i < m->part_count; i++)
+        ps_put_u64(buffer, m->part_ends[i]);
+}
+
+void ps_manifest_get(struct ps_cursor *cursor, struct ps_arena *arena, struct ps_manifest *m)
+{
+    m->identity = ps_get_u64(cursor);
+    m->version = ps_get_u64(cursor);
+    m->batch_count = ps_get_u64(cursor);
+    m->record_count = ps_get_u64(cursor);
+    m->loss_average = ps_get_f64(cursor);
+    m->is_final = ps_get_u8(cursor);
+    m->is_mixed = ps_get_u8(cursor);
+    m->fingerprint = ps_get_text(cursor, arena);
+    ps_settings_get(cursor, arena, &m->settings);
+    m->model_name = ps_get_text(cursor, arena);
+    m->model_text = ps_get_text(cursor, arena);
+    ps_settings_get(cursor, arena, &m->model_parameters);
+    ps_schema_get(cursor, arena, &m->schema);
+    m->train_digest = ps_get_u64(cursor);
+    ps_layout_get(cursor, arena, &m->layout);
+    m->optimizer = ps_get_text(cursor, arena);
+    m->plane_count = ps_get_u32(cursor);
+    m->part_count = ps_get_u32(cursor);
+    ps_cursor_require(cursor, m->plane_count >= 1 && m->plane_count <= PS_PLANES_MAX &&
+                                  m->part_count <= PS_PARTS_MAX);
+    size_t end = 0;
+    for (size_t i = 0; !cursor->failed && i < m->part_count; i++) {
+        m->part_ends[i] = ps_get_u64(cursor);
+        ps_cursor_require(cursor, m->part_ends[i] > end);
+        end = m->part_ends[i];
+    }
+    ps_cursor_require(cursor, end == m->layout.count);
+}
+
+void ps_manifest_divide(struct ps_manifest *m, size_t part_count)
+{
+    m->part_count = 0;
+    for (size_t i = 0; i < part_count; i++) {
+        struct ps_slice slice = ps_slice_of(m->layout.count, i, part_count);
+        if (slice.first < slice.end)
+            m->part_ends[m->part_count++] = slice.end;
+    }
+}
+
+bool ps_manifest_next_piece(const struct ps_manifest *m, struct ps_piece *piece)
+{
+    size_t first = piece->slice.end;
+    if (first == m->part_ends[piece->part]) {
+        if (piece->plane + 1 < m->plane_count) {
+            piece->plane++;
+            first = piece->part ? m->part_ends[piece->part - 1] : 0;
+        } else if (piece->part + 1 < m->part_count) {
+            piece->part++;
+            piece->plane = 0;
+        } else {
+            return false;
+        }
+    }
+    size_t end = PS_MIN(first + PS_PIECE_FLOATS_MAX, m->part_ends[piece->part]);
+    piece->slice = (struct ps_slice){first, end};
+    return true;
+}

@@ -1,0 +1,82 @@
+/* The container of shards and checkpoints: a row of sections.
+ *
+ * A section is a skippable zstd frame with our metadata, and then perhaps one ordinary zstd frame.
+ * Checksums cover every byte, and tie each section to its position and to its file's first
+ * section. pskit-shard(5) gives the bytes. */
+#pragma once
+
+#include "os/file.h"
+
+#define PS_TAG(a, b, c, d)                                                                         \
+    ((uint32_t)(a) | (uint32_t)(b) << 8 | (uint32_t)(c) << 16 | (uint32_t)(d) << 24)
+#define PS_TAG_SHARD PS_TAG('S', 'H', 'R', 'D')
+#define PS_TAG_CHECKPOINT PS_TAG('C', 'K', 'P', 'T')
+
+#define PS_SECTION_SIZE_MAX ((size_t)256 << 20) /* of metadata, and of contents */
+enum { PS_SECTION_OVERHEAD = 44 };              /* the skippable frame, without metadata */
+
+struct ps_section {
+    uint32_t tag;
+    uint64_t index;
+    struct ps_span meta;
+    struct ps_span packed; /* the zstd frame */
+    size_t raw_size;       /* of its contents */
+    uint64_t checksum;
+    size_t stored_size;
+};
+
+/* Writes or reads sections in order. Starts zeroed but for its file. After the first section,
+ * whose index is 0, salt is that section's checksum. */
+struct ps_sections {
+    struct ps_file file;
+    uint64_t salt, index, offset;
+    struct ps_buffer bytes;
+    struct ZSTD_CCtx_s *packer;
+};
+
+/* Closes no file. */
+void ps_sections_free(struct ps_sections *sections);
+
+/* Takes the section's tag and meta, and fills in the rest. raw may be empty. */
+PS_MUST_CHECK int ps_sections_write(struct ps_sections *sections, struct ps_section *section,
+                                    struct ps_span raw, struct ps_error *err);
+
+/* Reads the first section, which must have that tag and a format version of 1 to version_max, and
+ * leaves the cursor behind that number. */
+PS_MUST_CHECK int ps_sections_read_first(struct ps_sections *sections, uint32_t tag,
+                                         uint32_t version_max, struct ps_cursor *meta,
+                                         struct ps_error *err);
+
+/* The section's spans hold until the next call. */
+PS_MUST_CHECK int ps_sections_read(struct ps_sections *sections, struct ps_section *section,
+                                   struct ps_error *err);
+
+/* Fails if the file goes on. */
+PS_MUST_CHECK int ps_sections_read_end(struct ps_sections *sections, struct ps_error *err);
+
+/* Whether bytes are exactly one sound section. */
+bool ps_section_parse(struct ps_span bytes, uint64_t salt, struct ps_section *section);
+
+/* Always fails: the file is damaged at the section that was read last. */
+PS_MUST_CHECK int ps_sections_reject(const struct ps_sections *sections,
+                                     const struct ps_section *section, struct ps_error *err);
+
+/* Starts zeroed, and belongs to one thread. */
+struct ps_unpacker {
+    struct ZSTD_DCtx_s *context;
+    struct ps_buffer raw;
+};
+
+/* Returns the contents, which must be raw_size bytes, until the next call. */
+PS_MUST_CHECK const uint8_t *ps_unpack(struct ps_unpacker *unpacker, struct ps_span packed,
+                                       size_t raw_size, struct ps_error *err);
+void ps_unpacker_free(struct ps_unpacker *unpacker);
+
+/* Between count elements of `size` bytes, and `size` planes of count bytes. The high bytes of
+ * numbers are much alike, so planes compress better. */
+void ps_planes_split(uint8_t *restrict planes, const uint8_t *restrict elements, size_t count,
+                     size_t size);
+void ps_planes_join(uint8_t *restrict elements, const uint8_t *restrict planes, size_t count,
+                    size_t size);
+
+uint64_t ps_checksum(struct ps_span bytes, uint64_t seed);

@@ -1,0 +1,30 @@
+/* Reads a shard from its first record to its last, from a file or a pipe, checking all of it. */
+#pragma once
+
+#include "format/chunk.h"
+
+/* All is read-only for callers. */
+struct ps_shard_reader {
+    struct ps_sections sections;
+    struct ps_arena arena;
+    struct ps_schema schema;
+    uint64_t record_count;  /* read so far */
+    const uint8_t **values; /* the fields of the record that was read last */
+
+    struct ps_unpacker unpacker;
+    struct ps_buffer columns, index;
+    size_t chunk_count, chunk_position; /* in records */
+};
+
+/* Whether it fails or not, the reader must be closed. The path is borrowed. */
+PS_MUST_CHECK int ps_shard_reader_open(struct ps_shard_reader *reader, const char *path,
+                                       struct ps_error *err);
+
+/* 1 for a record, 0 at a sound end, or -1. */
+PS_MUST_CHECK int ps_shard_reader_next(struct ps_shard_reader *reader, struct ps_error *err);
+
+void ps_shard_reader_close(struct ps_shard_reader *reader);
+
+/* Reads a shard's first section. */
+PS_MUST_CHECK int ps_shard_read_schema(struct ps_sections *sections, struct ps_arena *arena,
+                                       struct ps_schema *schema, struct ps_error *err);

@@ -1,0 +1,153 @@
+#include "graph/op.h"
+
+struct ps_extent ps_extent_of(const struct ps_shape *shape)
+{
+    size_t channels = ps_shape_channels(shape);
+    if (shape->rank == 3)
+        return (struct ps_extent){shape->sizes[0], shape->sizes[1], channels};
+    return (struct ps_extent){ps_shape_count(shape) / channels, 1, channels};
+}
+
+static int shape_same(const struct ps_shape *inputs, const struct ps_attributes *a,
+                      struct ps_shape *result, struct ps_error *err)
+{
+    *result = inputs[0];
+    return 0;
+}
+
+static int shape_pair(const struct ps_shape *inputs, const struct ps_attributes *a,
+                      struct ps_shape *result, struct ps_error *err)
+{
+    if (!ps_shape_equal(&inputs[0], &inputs[1]))
+        return ps_fail(err, "the shapes %s and %s disagree", ps_shape_text(&inputs[0]).text,
+                       ps_shape_text(&inputs[1]).text);
+    return shape_same(inputs, a, result, err);
+}
+
+static int shape_image(const struct ps_shape *inputs, const struct ps_attributes *a,
+                       struct ps_shape *result, struct ps_error *err)
+{
+    if (inputs[0].rank != 3)
+        return ps_fail(err, "it takes [height, width, channels], not %s",
+                       ps_shape_text(&inputs[0]).text);
+    return shape_same(inputs, a, result, err);
+}
+
+static int shape_window(const struct ps_shape *inputs, const struct ps_attributes *a,
+                        struct ps_shape *result, struct ps_error *err)
+{
+    if (shape_image(inputs, a, result, err) < 0)
+        return -1;
+    if (a->pad >= a->size)
+        return ps_fail(err, "a pad of %zu must be below the size, %zu", a->pad, a->size);
+    for (size_t axis = 0; axis < 2; axis++) {
+        size_t padded = inputs[0].sizes[axis] + 2 * a->pad;
+        if (padded < a->size)
+            return ps_fail(err, "a window of [%zu, %zu] does not fit in %s", a->size, a->size,
+                           ps_shape_text(&inputs[0]).text);
+        result->sizes[axis] = (padded - a->size) / a->stride + 1;
+    }
+    result->sizes[2] = a->out.channels ? a->out.channels : a->in.channels;
+    return 0;
+}
+
+static int shape_shortcut(const struct ps_shape *inputs, const struct ps_attributes *a,
+                          struct ps_shape *result, struct ps_error *err)
+{
+    if (shape_window(inputs, a, result, err) < 0)
+        return -1;
+    if (a->out.channels < a->in.channels)
+        return ps_fail(err, "it cannot narrow %s to %s", ps_shape_text(&inputs[0]).text,
+                       ps_shape_text(result).text);
+    return 0;
+}
+
+static int shape_dense(const struct ps_shape *inputs, const struct ps_attributes *a,
+                       struct ps_shape *result, struct ps_error *err)
+{
+    *result = (struct ps_shape){1, {a->out.channels}};
+    return 0;
+}
+
+static int shape_channels(const struct ps_shape *inputs, const struct ps_attributes *a,
+                          struct ps_shape *result, struct ps_error *err)
+{
+    *result = (struct ps_shape){1, {a->in.channels}};
+    return 0;
+}
+
+static int shape_loss(const struct ps_shape *inputs, const struct ps_attributes *a,
+                      struct ps_shape *result, struct ps_error *err)
+{
+    if (inputs[0].rank != 1)
+        return ps_fail(err, "it takes one score for each class, not %s",
+                       ps_shape_text(&inputs[0]).text);
+    *result = (struct ps_shape){0};
+    return 0;
+}
+
+// clang-format off
+static const struct ps_op ops[PS_OP_COUNT] = {
+    [PS_OP_CONVERT] = {"convert", 1, 1, .shape = shape_same},
+    [PS_OP_NORMALIZE] = {"normalize", 1, 1, .in_place = true, .shape = shape_same},
+    [PS_OP_PAD_CROP] = {"pad_crop", 1, 1, .shape = shape_image},
+    [PS_OP_FLIP] = {"flip", 1, 1, .shape = shape_image},
+    [PS_OP_DROPOUT] = {"dropout", 1, 1, .in_place = true, .shape = shape_same,
+        .rules = {{{PS_X0}, PS_OP_DROPOUT, {PS_DY}}}},
+
+    [PS_OP_RELU] = {"relu", 1, 1, .in_place = true, .shape = shape_same,
+        .rules = {{{PS_X0}, PS_OP_RELU_GRADIENT, {PS_DY, PS_Y}}}},
+    [PS_OP_RELU_GRADIENT] = {"relu_gradient", 2, 1, .in_place = true},
+
+    [PS_OP_ADD] = {"add", 2, 1, .in_place = true, .shape = shape_pair,
+        .rules = {{{PS_X0}}, {{PS_X1}}}},
+
+    [PS_OP_BIAS] = {"bias", 2, 1, .in_place = true, .shape = shape_same,
+        .rules = {{{PS_X1}, PS_OP_BIAS_GRADIENT, {PS_DY}}, {{PS_X0}}}},
+    [PS_OP_BIAS_GRADIENT] = {"bias_gradient", 1, 1, PS_REACH_SUM},
+
+    [PS_OP_CONV] = {"conv", 2, 1, .shape = shape_window,
+        .rules = {{{PS_X1}, PS_OP_CONV_WEIGHT_GRADIENT, {PS_DY, PS_X0}},
+                  {{PS_X0}, PS_OP_CONV_GRADIENT, {PS_DY, PS_X1}}}},
+    [PS_OP_CONV_GRADIENT] = {"conv_gradient", 2, 1},
+    [PS_OP_CONV_WEIGHT_GRADIENT] = {"conv_weight_gradient", 2, 1, PS_REACH_SUM},
+
+    [PS_OP_DENSE] = {"dense", 2, 1, .shape = shape_dense,
+        .rules = {{{PS_X1}, PS_OP_DENSE_WEIGHT_GRADIENT, {PS_DY, PS_X0}},
+                  {{PS_X0}, PS_OP_DENSE_GRADIENT, {PS_DY, PS_X1}}}},
+    [PS_OP_DENSE_GRADIENT] = {"dense_gradient", 2, 1},
+    [PS_OP_DENSE_WEIGHT_GRADIENT] = {"dense_weight_gradient", 2, 1, PS_REACH_SUM},
+
+    /* In training, norm's mean and variance are always the moments of its own x. */
+    [PS_OP_MOMENTS] = {"moments", 1, 2, PS_REACH_SUM, .stops_gradient = true,
+        .shape = shape_channels},
+    [PS_OP_OBSERVE] = {"observe", 2, 2, PS_REACH_WHOLE},
+    [PS_OP_NORM] = {"batch_norm", 5, 1, .in_place = true, .shape = shape_same,
+        .rules = {{{PS_X3, PS_X4}, PS_OP_NORM_WEIGHT_GRADIENT, {PS_DY, PS_X0, PS_X1, PS_X2}},
+                  {{PS_X0}, PS_OP_NORM_GRADIENT,
+                   {PS_DY, PS_X0, PS_X1, PS_X2, PS_X3, PS_DX3, PS_DX4}}}},
+    [PS_OP_NORM_WEIGHT_GRADIENT] = {"batch_norm_weight_gradient", 4, 2, PS_REACH_SUM},
+    [PS_OP_NORM_GRADIENT] = {"batch_norm_gradient", 7, 1},
+
+    [PS_OP_MAX_POOL] = {"max_pool", 1, 1, .shape = shape_window,
+        .rules = {{{PS_X0}, PS_OP_MAX_POOL_GRADIENT, {PS_DY, PS_X0}}}},
+    [PS_OP_MAX_POOL_GRADIENT] = {"max_pool_gradient", 2, 1},
+
+    [PS_OP_MEAN_POOL] = {"mean_pool", 1, 1, .shape = shape_channels,
+        .rules = {{{PS_X0}, PS_OP_MEAN_POOL_GRADIENT, {PS_DY}}}},
+    [PS_OP_MEAN_POOL_GRADIENT] = {"mean_pool_gradient", 1, 1},
+
+    [PS_OP_SHORTCUT] = {"shortcut", 1, 1, .shape = shape_shortcut,
+        .rules = {{{PS_X0}, PS_OP_SHORTCUT_GRADIENT, {PS_DY}}}},
+    [PS_OP_SHORTCUT_GRADIENT] = {"shortcut_gradient", 1, 1},
+
+    [PS_OP_CROSS_ENTROPY] = {"cross_entropy", 2, 1, .shape = shape_loss,
+        .rules = {{{PS_X0}, PS_OP_CROSS_ENTROPY_GRADIENT, {PS_X0, PS_X1}}}},
+    [PS_OP_CROSS_ENTROPY_GRADIENT] = {"cross_entropy_gradient", 2, 1},
+};
+// clang-format on
+
+const struct ps_op *ps_op_of(enum ps_op_code code)
+{
+    return &ops[code];
+}

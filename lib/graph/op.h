@@ -1,0 +1,137 @@
+/* The ops, and all that is true of each whatever computes it.
+ *
+ * Shapes are one record's. x is an op's first input and y its result; dx and dy are the loss's
+ * gradients with respect to them. */
+#pragma once
+
+#include "base/random.h"
+#include "tensor/shape.h"
+
+enum ps_op_code {
+    PS_OP_NONE,
+    PS_OP_CONVERT,                /* field -> y as floats; bytes become 0..1 */
+    PS_OP_NORMALIZE,              /* x -> (x - mean) / deviation, by channel */
+    PS_OP_PAD_CROP,               /* x -> x moved by up to pad pixels each way, zeros moving in */
+    PS_OP_FLIP,                   /* x -> x, or its mirror image half of the time */
+    PS_OP_DROPOUT,                /* x -> 0 with probability rate, else x / (1 - rate) */
+    PS_OP_RELU,                   /* x -> y */
+    PS_OP_RELU_GRADIENT,          /* dy, y -> dx */
+    PS_OP_ADD,                    /* x, other -> y */
+    PS_OP_BIAS,                   /* x, bias -> y */
+    PS_OP_BIAS_GRADIENT,          /* dy -> dbias */
+    PS_OP_CONV,                   /* x, weight [size, size, in, out] -> y */
+    PS_OP_CONV_GRADIENT,          /* dy, weight -> dx */
+    PS_OP_CONV_WEIGHT_GRADIENT,   /* dy, x -> dweight */
+    PS_OP_DENSE,                  /* x, weight [shape of x, out] -> y */
+    PS_OP_DENSE_GRADIENT,         /* dy, weight -> dx */
+    PS_OP_DENSE_WEIGHT_GRADIENT,  /* dy, x -> dweight */
+    PS_OP_MOMENTS,                /* x -> mean, variance, by channel over the whole batch */
+    PS_OP_OBSERVE,                /* mean, variance -> mean, unbiased variance */
+    PS_OP_NORM,                   /* x, mean, variance, gain, bias -> y */
+    PS_OP_NORM_WEIGHT_GRADIENT,   /* dy, x, mean, variance -> dgain, dbias */
+    PS_OP_NORM_GRADIENT,          /* dy, x, mean, variance, gain, dgain, dbias -> dx */
+    PS_OP_MAX_POOL,               /* x -> y */
+    PS_OP_MAX_POOL_GRADIENT,      /* dy, x -> dx; the first of equal maxima takes it */
+    PS_OP_MEAN_POOL,              /* x -> the mean of each channel */
+    PS_OP_MEAN_POOL_GRADIENT,     /* dy -> dx */
+    PS_OP_SHORTCUT,               /* x -> every stride-th pixel, between zero channels */
+    PS_OP_SHORTCUT_GRADIENT,      /* dy -> dx */
+    PS_OP_CROSS_ENTROPY,          /* logits, label -> the record's loss */
+    PS_OP_CROSS_ENTROPY_GRADIENT, /* logits, label -> the gradient of the batch's mean loss */
+    PS_OP_COUNT,
+};
+
+enum { PS_OP_INPUTS_MAX = 7, PS_OP_OUTPUTS_MAX = 2, PS_NORMALIZE_CHANNELS_MAX = 16 };
+
+/* A shape seen as an image. Any other rank is one column of pixels. */
+struct ps_extent {
+    size_t height, width, channels;
+};
+
+/* An op's gradient ops get a copy, so `in` and `out` always describe the forward x and y. */
+struct ps_attributes {
+    struct ps_extent in, out;
+    enum ps_dtype dtype; /* of x */
+    size_t size, stride, pad;
+    float rate, epsilon;
+    float mean[PS_NORMALIZE_CHANNELS_MAX], deviation[PS_NORMALIZE_CHANNELS_MAX];
+    uint64_t salt; /* gives each random op its own stream */
+};
+
+enum ps_reach {
+    PS_REACH_RECORD, /* a record's result needs no other record */
+    PS_REACH_SUM,    /* one result for the batch, from all records */
+    PS_REACH_WHOLE,  /* one result for the batch, from other such results */
+};
+
+/* What a gradient rule may name: the forward op's inputs and result, the result's gradient, and
+ * what an earlier rule gave for an input. */
+enum ps_operand {
+    PS_OPERAND_END,
+    PS_X0,
+    PS_X1,
+    PS_X2,
+    PS_X3,
+    PS_X4,
+    PS_DX0,
+    PS_DX1,
+    PS_DX2,
+    PS_DX3,
+    PS_DX4,
+    PS_Y,
+    PS_DY,
+};
+
+/* The gradients of `targets` are op(operands). Without an op, the gradient is dy itself. */
+struct ps_rule {
+    enum ps_operand targets[PS_OP_OUTPUTS_MAX];
+    enum ps_op_code op;
+    enum ps_operand operands[PS_OP_INPUTS_MAX];
+};
+
+struct ps_op {
+    const char *name;
+    size_t input_count, output_count;
+    enum ps_reach reach;
+    bool in_place;       /* y may take the memory of x */
+    bool stops_gradient; /* another op's rules account for its effect */
+
+    /* Gives the shape of its results. On entry attributes->in is set, and out.channels where the
+     * model chooses it. Gradient ops have none: their results are shaped like their targets. */
+    int (*shape)(const struct ps_shape *inputs, const struct ps_attributes *attributes,
+                 struct ps_shape *result, struct ps_error *err);
+    struct ps_rule rules[2];
+};
+
+const struct ps_op *ps_op_of(enum ps_op_code code);
+
+struct ps_extent ps_extent_of(const struct ps_shape *shape);
+
+static inline size_t ps_extent_pixels(struct ps_extent extent)
+{
+    return extent.height * extent.width;
+}
+
+static inline size_t ps_extent_count(struct ps_extent extent)
+{
+    return extent.height * extent.width * extent.channels;
+}
+
+/* The random ops' draws, which every back end must share. key is the record's. */
+
+static inline bool ps_dropout_keeps(const struct ps_attributes *a, uint64_t key, size_t index)
+{
+    return ps_random_unit(ps_random_draw(ps_random_draw(key, a->salt), index)) >= a->rate;
+}
+
+static inline bool ps_flip_mirrors(const struct ps_attributes *a, uint64_t key)
+{
+    return ps_random_draw(key, a->salt) >> 63;
+}
+
+/* y[p] = x[p + shift], along axis 0 (down) or 1 (right). */
+static inline ptrdiff_t ps_crop_shift(const struct ps_attributes *a, uint64_t key, size_t axis)
+{
+    uint64_t bits = ps_random_draw(ps_random_draw(key, a->salt), axis);
+    return (ptrdiff_t)(bits % (2 * a->pad + 1)) - (ptrdiff_t)a->pad;
+}

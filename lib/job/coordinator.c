@@ -1,0 +1,347 @@
+#include "job/coordinator_state.h"
+
+#include "base/text.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* A job that is over this soon after its start, or after it lost a worker, waits for the workers
+ * that it expects, so that they are told and do not wait for it. */
+enum { LATECOMER_MS = 3000 };
+
+struct ps_coordinator *ps_coordinator_new(struct ps_coordinator_host host, const struct ps_job *job,
+                                          uint64_t first_generation, double wait_ms,
+                                          struct ps_error *err)
+{
+    struct ps_coordinator *c = ps_allocate(1, sizeof *c, err);
+    if (!c)
+        return NULL;
+    c->host = host;
+    c->job = job;
+    c->wait_ms = wait_ms;
+    c->cluster.generation = first_generation;
+    c->unsettled_at_ms = c->waiting_since_ms = c->side_lost_at_ms = c->first_lease_at_ms = NAN;
+    c->position.loss_average = NAN;
+    TAILQ_INIT(&c->idle);
+    ps_job_put(&c->job_bytes, job);
+    size_t capacity = 256 + 16 * PS_MAX(job->pace.slot_count, job->options.workers);
+    if (ps_buffer_check(&c->job_bytes, err) == 0 &&
+        (c->addresses = ps_allocate(job->options.servers, sizeof *c->addresses, err)) &&
+        (c->attempts = ps_allocate(job->pace.step_batches, sizeof *c->attempts, err)) &&
+        ps_ledger_open(&c->ledgers[PS_LEASE_TRAIN], capacity, err) == 0 &&
+        ps_ledger_open(&c->ledgers[PS_LEASE_SCORE], capacity, err) == 0)
+        return c;
+    ps_coordinator_free(c);
+    return NULL;
+}
+
+void ps_coordinator_free(struct ps_coordinator *c)
+{
+    if (!c)
+        return;
+    for (size_t i = 0; i < c->member_capacity; i++)
+        free(c->members[i]);
+    ps_ledger_close(&c->ledgers[PS_LEASE_TRAIN]);
+    ps_ledger_close(&c->ledgers[PS_LEASE_SCORE]);
+    ps_buffer_free(&c->job_bytes);
+    ps_buffer_free(&c->welcome);
+    ps_buffer_free(&c->scratch);
+    free(c->members);
+    free(c->addresses);
+    free(c->attempts);
+    free(c);
+}
+
+void ps_coordinator_report(struct ps_coordinator *c, struct ps_event event)
+{
+    if (event.kind == PS_EVENT_FAULT)
+        ps_error_set(&c->last_fault, PS_ERROR_FAILED, "%s: %s", event.who, event.text);
+    if (event.kind != PS_EVENT_SCORE && event.kind != PS_EVENT_CHECKPOINT)
+        event.version = c->position.version;
+    c->host.report(c->host.context, &event);
+}
+
+void ps_coordinator_end(struct ps_coordinator *c, struct ps_ending ending)
+{
+    if (c->phase == PS_ENDED)
+        return;
+    c->phase = PS_ENDED;
+    c->outcome = ending;
+}
+
+/* Handlers may still hold members when the job ends, so those go here. */
+static void take_leave(struct ps_coordinator *c)
+{
+    struct ps_message end = {PS_END, .code = c->outcome.kind != PS_JOB_DONE,
+                             .text = ps_text_span(c->outcome.error.text)};
+    for (size_t i = 0; i < c->member_capacity; i++) {
+        struct ps_member *member = c->members[i];
+        if (!member)
+            continue;
+        if (c->outcome.kind != PS_ROLE_STOPPED)
+            ps_port_send(&c->host.port, member->peer, end);
+        c->told_worker_count += member->role == PS_ROLE_WORKER;
+        ps_roster_dismiss(c, member);
+    }
+    if (c->outcome.kind != PS_JOB_DONE || c->told_worker_count >= c->job->options.workers ||
+        c->now_ms - c->unsettled_at_ms > LATECOMER_MS)
+        c->ending = c->outcome;
+}
+
+void ps_coordinator_regather(struct ps_coordinator *c)
+{
+    if (c->phase == PS_ENDED)
+        return;
+    c->phase = PS_GATHERING;
+    c->answers_owed = 0;
+    for (size_t i = 0; i < c->member_capacity; i++) {
+        struct ps_member *member = c->members[i];
+        if (member && member->role >= PS_ROLE_SERVER)
+            member->is_placed = member->owes_answer = false;
+        else if (member && member->is_placed)
+            ps_roster_dismiss(c, member);
+    }
+}
+
+bool ps_coordinator_host_done(struct ps_coordinator *c, const struct ps_error *failure)
+{
+    c->is_host_busy = false;
+    bool is_current = c->phase == PS_RESTORING || c->phase == PS_TRAINING;
+    if (failure && failure->kind != PS_ERROR_PASSING) {
+        ps_coordinator_end(c, (struct ps_ending){PS_ROLE_FAILED, .error = *failure});
+    } else if (failure && is_current) {
+        ps_coordinator_report(
+            c, (struct ps_event){PS_EVENT_FAULT, .who = "server 0", .text = failure->text});
+        ps_coordinator_regather(c);
+    }
+    return !failure && is_current;
+}
+
+void ps_coordinator_restored(struct ps_coordinator *c, const struct ps_position *position,
+                             const struct ps_error *failure)
+{
+    if (ps_coordinator_host_done(c, failure)) {
+        c->phase = PS_TRAINING;
+        c->waiting_since_ms = NAN;
+        c->position = *position;
+        c->limit = position->version;
+        c->is_measuring = false;
+        c->step_metrics = c->epoch_metrics = (struct ps_metrics){0};
+        ps_ledger_reset(&c->ledgers[PS_LEASE_TRAIN],
+                        ps_pace_first_batch(&c->job->pace, position->version));
+        ps_cuts_start(c);
+        ps_roster_tell_servers(c, (struct ps_message){PS_START, .version = position->version});
+        ps_coordinator_report(c, (struct ps_event){PS_EVENT_RUNNING});
+        ps_roster_welcome_all(c);
+    }
+    ps_coordinator_advance(c);
+}
+
+static void begin_stop(struct ps_coordinator *c, struct ps_ending outcome)
+{
+    if (c->is_stopping || c->phase == PS_ENDED)
+        return;
+    c->is_stopping = true;
+    c->outcome = outcome;
+    c->stop_at_ms = c->now_ms + fmin(ps_job_patience_ms(c->job), c->wait_ms);
+}
+
+void ps_coordinator_stop(struct ps_coordinator *c, int signal_number)
+{
+    begin_stop(c, (struct ps_ending){PS_ROLE_STOPPED, signal_number});
+    ps_coordinator_advance(c);
+}
+
+void ps_coordinator_fail(struct ps_coordinator *c, const struct ps_error *failure)
+{
+    ps_coordinator_end(c, (struct ps_ending){PS_ROLE_FAILED, .error = *failure});
+    ps_coordinator_advance(c);
+}
+
+void ps_coordinator_ask_checkpoint(struct ps_coordinator *c)
+{
+    c->wants |= PS_WANT_SAVE;
+    ps_coordinator_advance(c);
+}
+
+static void advance_stop(struct ps_coordinator *c)
+{
+    /* A sync step can just be left. Async batches that are under way may be half applied, so
+     * workers must finish them first. */
+    if (c->job->options.mode == PS_SYNC)
+        c->limit = c->position.version;
+    ps_steps_pause(c);
+    c->wants = PS_WANT_SAVE;
+    if (c->limit == c->position.version) {
+        if (ps_cuts_advance(c) && !c->is_saving)
+            ps_coordinator_end(c, c->outcome);
+    } else if (!c->is_saving && (c->ready_worker_count == 0 || c->now_ms > c->stop_at_ms)) {
+        ps_coordinator_report(
+            c, (struct ps_event){
+                   PS_EVENT_WARNING,
+                   .text =
+                       "no worker finished the batches under way, so no last checkpoint is saved"});
+        ps_coordinator_end(c, c->outcome);
+    }
+}
+
+static void advance_training(struct ps_coordinator *c)
+{
+    if (c->answers_owed > 0)
+        return;
+    ps_steps_advance(c);
+    if (c->answers_owed > 0 || c->phase != PS_TRAINING)
+        return;
+    if (c->is_stopping) {
+        advance_stop(c);
+        return;
+    }
+    if (c->wants)
+        ps_steps_pause(c);
+    if (c->position.version < c->limit || !ps_cuts_advance(c))
+        return;
+    if (c->position.version < c->job->pace.version_count)
+        ps_steps_resume(c);
+    else if (ps_cuts_are_done(c))
+        ps_coordinator_end(c, (struct ps_ending){PS_JOB_DONE});
+}
+
+void ps_coordinator_advance(struct ps_coordinator *c)
+{
+    if (c->phase == PS_GATHERING && !c->is_host_busy && !c->is_stopping && ps_roster_assign(c))
+        c->phase = PS_ASSIGNING;
+    if (c->phase == PS_ASSIGNING && c->answers_owed == 0) {
+        c->phase = PS_RESTORING;
+        c->is_host_busy = true;
+        c->host.restore(c->host.context, &c->cluster);
+    }
+    if (c->phase == PS_TRAINING)
+        advance_training(c);
+    if (c->phase == PS_TRAINING)
+        ps_leases_dispatch(c);
+    else if (c->is_stopping)
+        ps_coordinator_end(c, c->outcome);
+    if (c->phase == PS_ENDED)
+        take_leave(c);
+}
+
+static void watch_for_absence(struct ps_coordinator *c)
+{
+    bool has_work = c->position.version < c->job->pace.version_count || c->is_scoring;
+    bool lacks_workers = c->phase == PS_TRAINING && has_work && c->ready_worker_count == 0;
+    if (c->phase == PS_TRAINING && !lacks_workers)
+        c->waiting_since_ms = NAN;
+    else if (isnan(c->waiting_since_ms))
+        c->waiting_since_ms = c->now_ms;
+    if (!(c->now_ms - c->waiting_since_ms > c->wait_ms) ||
+        (c->phase != PS_GATHERING && !lacks_workers))
+        return;
+
+    struct ps_ending outcome = {PS_ROLE_FAILED};
+    size_t server_count = c->role_counts[PS_ROLE_SERVER] + c->role_counts[PS_ROLE_FIRST_SERVER];
+    ps_error_append(&outcome.error, "gave up after %g s (--wait): ", c->wait_ms / 1e3);
+    if (lacks_workers)
+        ps_error_append(&outcome.error, "there is no worker");
+    else if (server_count < c->job->options.servers)
+        ps_error_append(&outcome.error, "%zu of %ju servers are here", server_count,
+                        (uintmax_t)c->job->options.servers);
+    else
+        ps_error_append(&outcome.error, *c->last_fault.text ? "the servers cannot be set up"
+                                                            : "there is no side-car");
+    if (*c->last_fault.text)
+        ps_error_append(&outcome.error, "; the last fault was %s", c->last_fault.text);
+    begin_stop(c, outcome);
+}
+
+static bool take_answer(struct ps_coordinator *c, struct ps_member *server,
+                        const struct ps_message *m)
+{
+    if (m->generation != c->cluster.generation || !server->is_placed)
+        return true; /* to a question that no longer matters */
+    enum ps_message_type wanted = c->phase == PS_ASSIGNING ? PS_READY
+                                  : c->is_measuring        ? PS_MEASURED
+                                                           : PS_PINNED;
+    if (!server->owes_answer || m->type != wanted)
+        return false;
+    if (m->type == PS_MEASURED) {
+        struct ps_cursor cursor = {.rest = m->body};
+        struct ps_exact squares;
+        ps_exact_get(&cursor, &squares);
+        if (!ps_cursor_finished(&cursor))
+            return false;
+        ps_exact_merge(&c->squares, &squares);
+    }
+    server->owes_answer = false;
+    c->answers_owed--;
+    return true;
+}
+
+/* Returns false if the message makes no sense from that member now. */
+static bool take_message(struct ps_coordinator *c, struct ps_member *member,
+                         const struct ps_message *m)
+{
+    member->heard_at_ms = c->now_ms;
+    if (m->type == PS_PING) {
+        ps_port_send(&c->host.port, member->peer, (struct ps_message){PS_PONG});
+        return true;
+    }
+    if (member->role >= PS_ROLE_SERVER)
+        return take_answer(c, member, m);
+    if (m->type == PS_READY && member->is_placed && !member->is_ready) {
+        ps_roster_ready(c, member);
+        return true;
+    }
+    return m->type == PS_REPORT && ps_leases_report(c, member, m);
+}
+
+static void take_peer_input(struct ps_coordinator *c, const struct ps_input *input)
+{
+    struct ps_member *member = input->peer < c->member_capacity ? c->members[input->peer] : NULL;
+    if (input->kind == PS_INPUT_CLOSED) {
+        if (member)
+            ps_roster_lose(c, member, input->cause->text);
+    } else if (!member) {
+        ps_roster_join(c, input);
+    } else if (input->message.type == PS_LEAVE || !take_message(c, member, &input->message)) {
+        char why[1024] = "it sent a message out of turn";
+        if (input->message.type == PS_LEAVE)
+            ps_text_scrub(why, sizeof why, input->message.text);
+        ps_port_close(&c->host.port, member->peer);
+        ps_roster_lose(c, member, why);
+    }
+}
+
+void ps_coordinator_step(struct ps_coordinator *c, const struct ps_input *input)
+{
+    c->now_ms = input->now_ms;
+    if (isnan(c->unsettled_at_ms))
+        c->unsettled_at_ms = c->now_ms;
+    if (input->kind != PS_INPUT_TICK) {
+        take_peer_input(c, input);
+    } else if (c->phase != PS_ENDED) {
+        ps_roster_expire(c);
+        watch_for_absence(c);
+        if (c->phase == PS_TRAINING)
+            ps_cuts_note_time(c);
+    }
+    ps_coordinator_advance(c);
+}
+
+const struct ps_ending *ps_coordinator_ending(const struct ps_coordinator *c)
+{
+    return &c->ending;
+}
+
+void ps_coordinator_summarise(const struct ps_coordinator *c, struct ps_summary *summary)
+{
+    *summary =
+        (struct ps_summary){c->position, .has_score = c->has_score, c->scored_version, c->score};
+    if (c->first_step_records == 0)
+        return;
+    summary->seconds = (c->last_step_at_ms - c->first_lease_at_ms) / 1e3;
+    double steady_seconds = (c->last_step_at_ms - c->first_step_at_ms) / 1e3;
+    if (steady_seconds > 0)
+        summary->records_per_second = (double)c->later_records / steady_seconds;
+    else if (summary->seconds > 0)
+        summary->records_per_second = (double)c->first_step_records / summary->seconds;
+}

@@ -1,0 +1,84 @@
+/* The coordinator as a state machine. It gathers the servers, leases tasks, commits steps, and
+ * makes the cuts at which the state is saved and scored. It never sees a weight. */
+#pragma once
+
+#include "job/job.h"
+#include "job/transfer.h"
+#include "tensor/metrics.h"
+
+/* What a checkpoint keeps of the coordinator. */
+struct ps_position {
+    uint64_t version, record_count;
+    double loss_average; /* NaN before any training */
+    bool is_mixed;       /* the workers' fingerprints differed */
+    char fingerprint[256];
+};
+
+struct ps_event {
+    enum ps_event_kind {
+        PS_EVENT_RUNNING, /* at the start, and after each recovery */
+        PS_EVENT_JOIN,    /* who; text: its fingerprint or address */
+        PS_EVENT_STEP,    /* metrics of its records */
+        PS_EVENT_EPOCH,   /* likewise, of those since this start */
+        PS_EVENT_SCORE,   /* metrics; who is "workers" or "side-car" */
+        PS_EVENT_CHECKPOINT,
+        PS_EVENT_FAULT,   /* who; text */
+        PS_EVENT_RETRY,   /* who; text: a task failed, and goes to the next worker */
+        PS_EVENT_WARNING, /* text */
+    } kind;
+    uint64_t version;
+    const struct ps_metrics *metrics;
+    const char *who, *text;
+};
+
+/* Of `restore` and `save`, one runs at a time. The cluster holds until it is reported as done. */
+struct ps_coordinator_host {
+    struct ps_port port;
+    void *context;
+    void (*report)(void *context, const struct ps_event *event);
+    /* Starts to load the newest checkpoint, or the first weights. ps_coordinator_restored follows.
+     */
+    void (*restore)(void *context, const struct ps_cluster *cluster);
+    /* Starts to save a pinned version. ps_coordinator_saved follows. */
+    void (*save)(void *context, const struct ps_cluster *cluster,
+                 const struct ps_position *position);
+    /* Names a training batch's records, for a message. */
+    void (*name_records)(void *context, uint64_t batch, struct ps_error *text);
+};
+
+struct ps_summary {
+    struct ps_position position;
+    double seconds, records_per_second; /* of this start */
+    bool has_score;
+    uint64_t scored_version;
+    struct ps_metrics score;
+};
+
+struct ps_coordinator;
+
+/* The job is borrowed. */
+PS_MUST_CHECK struct ps_coordinator *ps_coordinator_new(struct ps_coordinator_host host,
+                                                        const struct ps_job *job,
+                                                        uint64_t first_generation, double wait_ms,
+                                                        struct ps_error *err);
+void ps_coordinator_free(struct ps_coordinator *coordinator);
+
+void ps_coordinator_step(struct ps_coordinator *coordinator, const struct ps_input *input);
+
+/* failure is NULL on success. If it is PS_ERROR_PASSING the servers are gathered anew; any other
+ * fails the job. */
+void ps_coordinator_restored(struct ps_coordinator *coordinator, const struct ps_position *position,
+                             const struct ps_error *failure);
+void ps_coordinator_saved(struct ps_coordinator *coordinator, const struct ps_error *failure);
+
+void ps_coordinator_ask_checkpoint(struct ps_coordinator *coordinator);
+
+/* Saves a checkpoint and ends, leaving the other roles to wait for the next start. */
+void ps_coordinator_stop(struct ps_coordinator *coordinator, int signal_number);
+
+void ps_coordinator_fail(struct ps_coordinator *coordinator, const struct ps_error *failure);
+
+/* PS_RUNNING until the others have been told, too. */
+const struct ps_ending *ps_coordinator_ending(const struct ps_coordinator *coordinator);
+
+void ps_coordinator_summarise(const struct ps_coordinator *coordinator, struct ps_summary *summary);

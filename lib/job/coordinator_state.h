@@ -1,0 +1,155 @@
+/* What the coordinator's files share:
+ *
+ *     coordinator.c  its phases, from gathering the servers to the end
+ *     roster.c       who is connected
+ *     leases.c       who works on what
+ *     steps.c        finished batches into versions
+ *     cuts.c         pinned versions, saved and scored
+ *
+ * Handlers only note what happened. After each, ps_coordinator_advance does what has become
+ * possible. */
+#pragma once
+
+#include "job/coordinator.h"
+#include "job/ledger.h"
+
+enum ps_lease_kind { PS_LEASE_TRAIN, PS_LEASE_SCORE, PS_LEASE_SIDE, PS_LEASE_NONE };
+
+struct ps_member {
+    ps_peer peer;
+    enum ps_role role;
+    char name[96];
+    struct ps_address detail; /* a server's address, or a worker's fingerprint */
+    double heard_at_ms;
+    bool is_placed; /* it has been sent this generation's PS_ASSIGN or PS_WELCOME */
+    bool is_ready;
+    bool owes_answer; /* a server, to a broadcast */
+
+    bool is_idle;
+    TAILQ_ENTRY(ps_member) idle_link;
+    enum ps_lease_kind lease;
+    uint64_t task, attempt;
+    double leased_at_ms;
+    bool has_trained;
+    uint64_t last_batch;
+};
+
+enum ps_phase { PS_GATHERING, PS_ASSIGNING, PS_RESTORING, PS_TRAINING, PS_ENDED };
+
+/* Who wants the next cut. */
+enum ps_want { PS_WANT_SAVE = 1, PS_WANT_SCORE = 2, PS_WANT_SIDE = 4 };
+
+enum { PS_SIDE_QUEUE_MAX = 256 };
+
+struct ps_coordinator {
+    struct ps_coordinator_host host;
+    const struct ps_job *job;
+    struct ps_buffer job_bytes, welcome, scratch;
+    double wait_ms, now_ms;
+    double unsettled_at_ms; /* the start, or the last loss of a member */
+    enum ps_phase phase;
+    double waiting_since_ms; /* for servers or workers; NaN if none is missing */
+    struct ps_error last_fault;
+
+    bool is_stopping; /* `outcome` takes effect once a checkpoint is saved */
+    double stop_at_ms;
+    struct ps_ending outcome, ending;
+
+    /* roster.c */
+    struct ps_member **members; /* by peer */
+    size_t member_capacity, role_counts[PS_ROLE_COUNT];
+    size_t ready_worker_count, told_worker_count;
+    struct ps_member *servers[PS_SERVERS_MAX], *side_car;
+    struct ps_address *addresses;
+    struct ps_cluster cluster;
+    size_t answers_owed;
+    bool has_warned_of_workers;
+
+    /* leases.c */
+    struct ps_ledger ledgers[2]; /* for training and for scoring */
+    double typical_ms[2];
+    TAILQ_HEAD(, ps_member) idle;
+    uint64_t attempt_count;
+
+    /* steps.c */
+    struct ps_position position;
+    uint64_t limit; /* the version at which training next pauses */
+    uint64_t *attempts;
+    struct ps_metrics step_metrics, epoch_metrics;
+    bool is_measuring;
+    struct ps_exact squares;
+    double first_lease_at_ms, first_step_at_ms, last_step_at_ms;
+    uint64_t first_step_records, later_records;
+
+    /* cuts.c */
+    unsigned wants, pinning; /* sets of ps_want */
+    double saved_at_ms, scored_at_ms;
+    bool is_host_busy, is_saving, is_scoring;
+    uint64_t saving_version, saved_version;
+    uint64_t scoring_version, first_score_task, score_task_end;
+    struct ps_metrics scoring;
+    uint64_t side_queue[PS_SIDE_QUEUE_MAX];
+    size_t side_count;
+    double side_lost_at_ms;
+    bool has_score;
+    uint64_t scored_version;
+    struct ps_metrics score;
+};
+
+/* coordinator.c */
+void ps_coordinator_advance(struct ps_coordinator *c);
+void ps_coordinator_report(struct ps_coordinator *c, struct ps_event event);
+void ps_coordinator_end(struct ps_coordinator *c, struct ps_ending ending);
+/* Gives up the generation, to go back to the last checkpoint. */
+void ps_coordinator_regather(struct ps_coordinator *c);
+/* Takes what the host says of a restore or a save. Returns whether to go on from there. */
+bool ps_coordinator_host_done(struct ps_coordinator *c, const struct ps_error *failure);
+
+/* roster.c */
+void ps_roster_join(struct ps_coordinator *c, const struct ps_input *input);
+void ps_roster_ready(struct ps_coordinator *c, struct ps_member *member);
+/* Forgets a member, and reports why. */
+void ps_roster_lose(struct ps_coordinator *c, struct ps_member *member, const char *why);
+/* Closes its connection, and forgets it without a word. */
+void ps_roster_dismiss(struct ps_coordinator *c, struct ps_member *member);
+void ps_roster_expire(struct ps_coordinator *c);
+/* If there are enough servers, gives each its slice. */
+bool ps_roster_assign(struct ps_coordinator *c);
+void ps_roster_welcome_all(struct ps_coordinator *c);
+void ps_roster_tell_servers(struct ps_coordinator *c, struct ps_message message);
+/* Likewise, and c->answers_owed counts down as they answer. */
+void ps_roster_ask_servers(struct ps_coordinator *c, struct ps_message message);
+
+/* leases.c */
+void ps_leases_offer(struct ps_coordinator *c, struct ps_member *member);
+void ps_leases_dispatch(struct ps_coordinator *c);
+/* Returns false if the report makes no sense. */
+bool ps_leases_report(struct ps_coordinator *c, struct ps_member *member,
+                      const struct ps_message *report);
+/* The member is going. why is NULL unless that may be its task's fault. */
+void ps_leases_withdraw(struct ps_coordinator *c, struct ps_member *member, const char *why);
+
+/* steps.c */
+void ps_steps_take(struct ps_coordinator *c, uint64_t batch, uint64_t attempt,
+                   const struct ps_metrics *metrics);
+/* Commits a step that is whole. */
+void ps_steps_advance(struct ps_coordinator *c);
+/* Lets training go on from the limit. */
+void ps_steps_resume(struct ps_coordinator *c);
+/* Brings the limit as near as can be, for a cut. */
+void ps_steps_pause(struct ps_coordinator *c);
+
+/* cuts.c */
+void ps_cuts_start(struct ps_coordinator *c);
+/* Notes what is due at the new version, or by now. */
+void ps_cuts_note_version(struct ps_coordinator *c);
+void ps_cuts_note_time(struct ps_coordinator *c);
+/* At the limit, makes the cut that is wanted. Returns whether training may go on. */
+bool ps_cuts_advance(struct ps_coordinator *c);
+bool ps_cuts_are_done(const struct ps_coordinator *c);
+/* The records of a score task. */
+struct ps_slice ps_cuts_score_records(const struct ps_coordinator *c, uint64_t task);
+void ps_cuts_take_score(struct ps_coordinator *c, const struct ps_metrics *metrics);
+/* metrics is NULL if that version goes unscored, for the reason given. */
+void ps_cuts_take_side_score(struct ps_coordinator *c, const struct ps_metrics *metrics,
+                             const char *why);

@@ -1,0 +1,182 @@
+#include "job/coordinator_state.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { SCORE_TASK_RECORDS_MIN = 256 };
+
+/* What the versions that wait for a slow side-car may take up on all servers. */
+#define SIDE_QUEUE_SIZE ((size_t)1 << 30)
+
+static bool is_final(const struct ps_coordinator *c)
+{
+    return c->position.version == c->job->pace.version_count;
+}
+
+void ps_cuts_start(struct ps_coordinator *c)
+{
+    c->is_saving = c->is_scoring = false;
+    c->side_count = c->pinning = 0;
+    c->saved_version = c->position.version;
+    c->saved_at_ms = c->scored_at_ms = c->now_ms;
+    ps_ledger_reset(&c->ledgers[PS_LEASE_SCORE], c->score_task_end);
+    /* What was saved at this version may not have been scored yet. */
+    c->wants = is_final(c) ? PS_WANT_SIDE : 0;
+    if (c->position.version > 0 && (!c->has_score || c->scored_version != c->position.version))
+        ps_cuts_note_version(c);
+}
+
+static bool is_due(const struct ps_coordinator *c, struct ps_interval every)
+{
+    return is_final(c) || (every.versions && c->position.version % every.versions == 0);
+}
+
+void ps_cuts_note_version(struct ps_coordinator *c)
+{
+    if (is_due(c, c->job->options.checkpoint_every))
+        c->wants |= PS_WANT_SAVE;
+    if (is_due(c, c->job->options.eval_every) && c->job->scored_count > 0)
+        c->wants |= PS_WANT_SCORE;
+}
+
+static void unpin(struct ps_coordinator *c, uint64_t version)
+{
+    ps_roster_tell_servers(c, (struct ps_message){PS_UNPIN, .version = version});
+}
+
+static void leave_side_queue(struct ps_coordinator *c, size_t position, const char *why)
+{
+    uint64_t version = c->side_queue[position];
+    if (why) {
+        char text[1200];
+        snprintf(text, sizeof text, "the side-car did not score version %ju: %s",
+                 (uintmax_t)version, why);
+        ps_coordinator_report(c, (struct ps_event){PS_EVENT_WARNING, .text = text});
+    }
+    memmove(&c->side_queue[position], &c->side_queue[position + 1],
+            (--c->side_count - position) * sizeof version);
+    unpin(c, version);
+}
+
+void ps_cuts_note_time(struct ps_coordinator *c)
+{
+    const struct ps_job_options *o = &c->job->options;
+    bool is_idle = !c->pinning && !is_final(c) && c->position.version > 0;
+    if (is_idle && !c->is_saving && o->checkpoint_every.ms > 0 &&
+        c->now_ms - c->saved_at_ms >= o->checkpoint_every.ms)
+        c->wants |= PS_WANT_SAVE;
+    if (is_idle && !c->is_scoring && o->eval_every.ms > 0 &&
+        c->now_ms - c->scored_at_ms >= o->eval_every.ms &&
+        c->position.version != c->scoring_version)
+        c->wants |= PS_WANT_SCORE;
+
+    /* A side-car that the job counts on may come back; another need not. */
+    c->side_lost_at_ms = c->side_car ? NAN : fmin(c->side_lost_at_ms, c->now_ms);
+    while (c->side_count > 0 && c->now_ms - c->side_lost_at_ms >= (o->evaluator ? c->wait_ms : 0))
+        leave_side_queue(c, 0, "it is gone");
+}
+
+static uint64_t score_task_records(const struct ps_coordinator *c)
+{
+    return ps_round_up(SCORE_TASK_RECORDS_MIN, c->job->options.eval_batch);
+}
+
+struct ps_slice ps_cuts_score_records(const struct ps_coordinator *c, uint64_t task)
+{
+    uint64_t first = (task - c->first_score_task) * score_task_records(c);
+    return (struct ps_slice){first, PS_MIN(first + score_task_records(c), c->job->scored_count)};
+}
+
+static void join_side_queue(struct ps_coordinator *c)
+{
+    size_t planes = 1 + ps_optimizer_slot_count(&c->job->options.optimizer);
+    size_t count_max = SIDE_QUEUE_SIZE / (c->job->layout.count * planes * sizeof(float));
+    if (c->side_count >= PS_MIN(PS_MAX(count_max, 2), PS_SIDE_QUEUE_MAX))
+        leave_side_queue(c, 1, "it fell too far behind"); /* the first may be in its hands */
+    c->side_queue[c->side_count++] = c->position.version;
+}
+
+/* Every server has one pin on the present version for each who wanted it. */
+static void use_pins(struct ps_coordinator *c)
+{
+    if (c->pinning & PS_WANT_SAVE) {
+        c->is_saving = c->is_host_busy = true;
+        c->saving_version = c->position.version;
+        c->host.save(c->host.context, &c->cluster, &c->position);
+    }
+    if (c->pinning & PS_WANT_SCORE) {
+        c->is_scoring = true;
+        c->scoring_version = c->position.version;
+        c->scoring = (struct ps_metrics){0};
+        c->first_score_task = c->score_task_end;
+        c->score_task_end += ps_divide_up(c->job->scored_count, score_task_records(c));
+    }
+    if (c->pinning & PS_WANT_SIDE)
+        join_side_queue(c);
+    c->pinning = 0;
+}
+
+bool ps_cuts_advance(struct ps_coordinator *c)
+{
+    use_pins(c);
+    if ((c->is_saving ? c->saving_version : c->saved_version) == c->position.version)
+        c->wants &= ~(unsigned)PS_WANT_SAVE;
+    if (c->wants & PS_WANT_SAVE && !c->is_stopping)
+        c->wants |= PS_WANT_SIDE;
+    if (!c->side_car && !c->job->options.evaluator)
+        c->wants &= ~(unsigned)PS_WANT_SIDE;
+    if (!c->wants)
+        return true;
+    /* Training waits for the last save or score, rather than skip one or pile up pins. */
+    if ((c->wants & PS_WANT_SAVE && c->is_saving) || (c->wants & PS_WANT_SCORE && c->is_scoring))
+        return false;
+    c->pinning = c->wants;
+    c->wants = 0;
+    ps_roster_ask_servers(c,
+                          (struct ps_message){PS_PIN, .version = c->position.version,
+                                              .count = (uint64_t)__builtin_popcount(c->pinning)});
+    return false;
+}
+
+bool ps_cuts_are_done(const struct ps_coordinator *c)
+{
+    return !c->is_saving && !c->is_scoring && c->side_count == 0;
+}
+
+void ps_coordinator_saved(struct ps_coordinator *c, const struct ps_error *failure)
+{
+    if (!failure)
+        ps_coordinator_report(c, (struct ps_event){PS_EVENT_CHECKPOINT, c->saving_version});
+    if (ps_coordinator_host_done(c, failure)) {
+        c->is_saving = false;
+        c->saved_version = c->saving_version;
+        c->saved_at_ms = c->now_ms;
+        unpin(c, c->saved_version);
+    }
+    ps_coordinator_advance(c);
+}
+
+void ps_cuts_take_score(struct ps_coordinator *c, const struct ps_metrics *metrics)
+{
+    ps_metrics_merge(&c->scoring, metrics);
+    if (c->ledgers[PS_LEASE_SCORE].first < c->score_task_end)
+        return;
+    c->is_scoring = false;
+    c->has_score = true;
+    c->score = c->scoring;
+    c->scored_version = c->scoring_version;
+    c->scored_at_ms = c->now_ms;
+    ps_coordinator_report(
+        c, (struct ps_event){PS_EVENT_SCORE, c->scored_version, &c->score, "workers"});
+    unpin(c, c->scored_version);
+}
+
+void ps_cuts_take_side_score(struct ps_coordinator *c, const struct ps_metrics *metrics,
+                             const char *why)
+{
+    if (metrics)
+        ps_coordinator_report(
+            c, (struct ps_event){PS_EVENT_SCORE, c->side_queue[0], metrics, "side-car"});
+    leave_side_queue(c, 0, metrics ? NULL : why);
+}

@@ -1,0 +1,113 @@
+#include "job/job.h"
+
+#include <math.h>
+
+static int derive_pace(struct ps_pace *pace, const struct ps_job_options *o, uint64_t record_count,
+                       struct ps_error *err)
+{
+    *pace = (struct ps_pace){.record_count = record_count, .batch_size = o->batch};
+    pace->epoch_batches =
+        o->drop_remainder ? record_count / o->batch : ps_divide_up(record_count, o->batch);
+    if (pace->epoch_batches == 0)
+        return ps_fail(err,
+                       "%ju records make no whole batch of %ju, so --drop-remainder leaves nothing",
+                       (uintmax_t)record_count, (uintmax_t)o->batch);
+    pace->slot_count = PS_MAX(o->mode == PS_SYNC ? o->grads_to_wait : o->lanes, 1);
+    pace->step_batches = o->mode == PS_SYNC ? pace->slot_count : 1;
+    pace->epoch_versions = ps_divide_up(pace->epoch_batches, pace->step_batches);
+    pace->version_count = o->epochs ? o->epochs * pace->epoch_versions : o->steps;
+    if (o->steps)
+        pace->version_count = PS_MIN(pace->version_count, o->steps);
+    return 0;
+}
+
+int ps_job_derive(struct ps_job *job, struct ps_error *err)
+{
+    struct ps_job_options *o = &job->options;
+    if (ps_job_options_read(o, &job->arena, &job->settings, err) < 0 ||
+        ps_job_options_check(o, err) < 0)
+        return -1;
+    job->scored_count = job->data[PS_DATA_VALID].record_count;
+    if (o->eval_steps)
+        job->scored_count = PS_MIN(job->scored_count, o->eval_steps * o->eval_batch);
+    return derive_pace(&job->pace, o, job->data[PS_DATA_TRAIN].record_count, err);
+}
+
+void ps_job_put(struct ps_buffer *buffer, const struct ps_job *job)
+{
+    ps_settings_put(buffer, &job->settings);
+    ps_put_text(buffer, job->model_name);
+    ps_put_text(buffer, job->model_text);
+    ps_schema_put(buffer, &job->schema);
+    ps_layout_put(buffer, &job->layout);
+    for (size_t i = 0; i < PS_DATA_SET_COUNT; i++) {
+        ps_put_u64(buffer, job->data[i].record_count);
+        ps_put_span(buffer, job->data[i].catalog);
+    }
+}
+
+int ps_job_get(struct ps_job *job, struct ps_span bytes, struct ps_error *err)
+{
+    *job = (struct ps_job){0};
+    struct ps_arena *arena = &job->arena;
+    struct ps_cursor cursor = {.rest = bytes};
+    ps_settings_get(&cursor, arena, &job->settings);
+    job->model_name = ps_get_text(&cursor, arena);
+    job->model_text = ps_get_text(&cursor, arena);
+    ps_schema_get(&cursor, arena, &job->schema);
+    ps_layout_get(&cursor, arena, &job->layout);
+    for (size_t i = 0; i < PS_DATA_SET_COUNT; i++) {
+        job->data[i].record_count = ps_get_u64(&cursor);
+        struct ps_span catalog = ps_get_span(&cursor);
+        if (!(catalog.data = ps_arena_copy(arena, catalog.data, catalog.size, err)))
+            return -1;
+        job->data[i].catalog = catalog;
+    }
+    if (!ps_cursor_finished(&cursor))
+        return ps_fail(err, "server 0 sent a job that makes no sense");
+    if (ps_job_derive(job, err) < 0)
+        return ps_fail(err, "server 0 sent a job that this pskit cannot run: %s", err->text);
+    return 0;
+}
+
+double ps_job_rate(const struct ps_job *job, uint64_t version)
+{
+    const struct ps_job_options *o = &job->options;
+    uint64_t total = job->pace.version_count;
+    uint64_t warmup = o->warmup.count ? ps_portion_versions(o->warmup.items[0], total) : 0;
+    double rate = o->lr;
+    for (size_t i = 0; o->schedule == PS_STEP && i < o->milestones.count; i++)
+        if (version >= ps_portion_versions(o->milestones.items[i], total))
+            rate *= o->gamma;
+    if (version < warmup)
+        return rate * (double)(version + 1) / (double)warmup;
+    double passed = (double)(version - warmup) / (double)PS_MAX(total - warmup, 1);
+    if (o->schedule == PS_LINEAR)
+        return rate * (1 - passed);
+    return o->schedule == PS_COSINE ? rate * (1 + cos(M_PI * passed)) / 2 : rate;
+}
+
+double ps_job_patience_ms(const struct ps_job *job)
+{
+    return fmax(3 * job->options.lease_ms, 3000);
+}
+
+uint64_t ps_pace_first_batch(const struct ps_pace *pace, uint64_t version)
+{
+    return version / pace->epoch_versions * pace->epoch_batches +
+           version % pace->epoch_versions * pace->step_batches;
+}
+
+uint64_t ps_pace_batch_records(const struct ps_pace *pace, uint64_t batch)
+{
+    return PS_MIN(pace->batch_size,
+                  pace->record_count - batch % pace->epoch_batches * pace->batch_size);
+}
+
+uint64_t ps_pace_follower(const struct ps_pace *pace, uint64_t batch)
+{
+    uint64_t position = batch % pace->epoch_batches;
+    if (position + pace->slot_count < pace->epoch_batches)
+        return batch + pace->slot_count;
+    return batch - position + pace->epoch_batches + position % pace->slot_count;
+}

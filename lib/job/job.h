@@ -1,0 +1,56 @@
+/* All that the roles must agree on. Server 0 makes it, and the others get it as bytes. */
+#pragma once
+
+#include "job/options.h"
+#include "proto/message.h"
+#include "tensor/layout.h"
+#include "tensor/schema.h"
+
+/* How records make batches, and batches versions. Batches are numbered through all epochs. */
+struct ps_pace {
+    uint64_t record_count, batch_size;
+    uint64_t epoch_batches, epoch_versions;
+    uint64_t step_batches; /* in a full step; 1 in async mode */
+    uint64_t slot_count;   /* of the data order */
+    uint64_t version_count;
+};
+
+struct ps_job_data {
+    uint64_t record_count; /* 0 if the job has no such set */
+    struct ps_span catalog;
+};
+
+/* Starts zeroed. It points into its own arena. */
+struct ps_job {
+    struct ps_arena arena;
+    struct ps_settings settings;
+    const char *model_name, *model_text;
+    struct ps_schema schema;
+    struct ps_layout layout;
+    struct ps_job_data data[PS_DATA_SET_COUNT];
+
+    /* These follow from the rest, by ps_job_derive. */
+    struct ps_job_options options;
+    struct ps_pace pace;
+    uint64_t scored_count; /* of validation records */
+};
+
+PS_MUST_CHECK int ps_job_derive(struct ps_job *job, struct ps_error *err);
+
+void ps_job_put(struct ps_buffer *buffer, const struct ps_job *job);
+
+/* Whether it fails or not, the job's arena must be freed. */
+PS_MUST_CHECK int ps_job_get(struct ps_job *job, struct ps_span bytes, struct ps_error *err);
+
+/* The learning rate of the step that takes a version to the next. */
+double ps_job_rate(const struct ps_job *job, uint64_t version);
+
+/* How long a peer that holds no task may be silent before it counts as lost. */
+double ps_job_patience_ms(const struct ps_job *job);
+
+/* The batches of that step are from this one to that of the next version. */
+uint64_t ps_pace_first_batch(const struct ps_pace *pace, uint64_t version);
+uint64_t ps_pace_batch_records(const struct ps_pace *pace, uint64_t batch);
+
+/* The next batch from the same slot of the data order. */
+uint64_t ps_pace_follower(const struct ps_pace *pace, uint64_t batch);

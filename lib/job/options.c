@@ -1,0 +1,238 @@
+#include "job/options.h"
+
+#include <string.h>
+
+#define AT(member) offsetof(struct ps_job_options, member)
+#define RECIPE (PS_FIXED | PS_OF_RECIPE)
+
+// clang-format off
+const struct ps_option ps_job_option_table[] = {
+    {"job", PS_OPTION_TEXT, AT(job), "NAME|FILE",
+     "these options as `key = value` lines; flags win", .traits = PS_OF_THIS_START},
+    {"model", PS_OPTION_TEXT, AT(model), "NAME|FILE",
+     "linear, mlp, mnist-cnn, resnet20, resnet56, or yours"},
+    {"set", PS_OPTION_PAIRS, AT(set), "K=V,K=V", "the model's parameters", .traits = PS_FIXED},
+    {"model-path", PS_OPTION_LIST, AT(model_path), "FOLDER",
+     "where to look for NAME.model first", .traits = PS_OF_THIS_START},
+    {"train", PS_OPTION_LIST, AT(train), "SHARD",
+     "training data: a shard, a folder of them, or -"},
+    {"valid", PS_OPTION_LIST, AT(valid), "SHARD", "validation data, likewise"},
+    {"dir", PS_OPTION_TEXT, AT(dir), "RUN",
+     "the run folder, to start or resume (default: a new one)", .traits = PS_OF_THIS_START},
+    {"init", PS_OPTION_TEXT, AT(init), "CHECKPOINT", "first weights", .traits = PS_OF_THIS_START},
+    {"epochs", PS_OPTION_COUNT, AT(epochs), "N", "passes over the data (default: 1)",
+     .low = 1, .high = 1e6, .traits = PS_OF_RECIPE},
+    {"steps", PS_OPTION_COUNT, AT(steps), "N", "the length in versions",
+     .low = 1, .high = 1e12, .traits = PS_OF_RECIPE},
+    {"seed", PS_OPTION_COUNT, AT(seed), "N", "for first weights, order and augmentation", "0",
+     .traits = PS_FIXED},
+    {"batch", PS_OPTION_COUNT, AT(batch), "N", "records in one gradient", "64", 1, 1 << 20,
+     .traits = RECIPE},
+    {"drop-remainder", PS_OPTION_FLAG, AT(drop_remainder), NULL,
+     "leave out each epoch's short last batch", "false", .traits = RECIPE},
+
+    {"servers", PS_OPTION_COUNT, AT(servers), "N", "servers that share the weights", "1",
+     1, PS_SERVERS_MAX, .traits = PS_OF_THIS_START},
+    {"workers", PS_OPTION_COUNT, AT(workers), "N", "workers to expect", "1", 1, PS_LANES_MAX,
+     .traits = PS_OF_THIS_START},
+    {"evaluator", PS_OPTION_FLAG, AT(evaluator), NULL, "have a side-car score each checkpoint",
+     "false", .traits = PS_OF_THIS_START},
+    {"mode", PS_OPTION_CHOICE, AT(mode), "sync|async", "how gradients are applied", "sync",
+     .traits = PS_FIXED},
+    {"grads-to-wait", PS_OPTION_COUNT, AT(grads_to_wait), "N",
+     "sync: gradients in one version (default: --workers)", NULL, 1, PS_LANES_MAX,
+     .traits = PS_FIXED},
+    {"lanes", PS_OPTION_COUNT, AT(lanes), "N",
+     "async: streams of data (default: --workers)", NULL, 1, PS_LANES_MAX, .traits = PS_FIXED},
+    {"lease", PS_OPTION_DURATION, AT(lease_ms), "TIME", "how long a silent worker keeps its task",
+     "10s", 200},
+
+    {"optimizer", PS_OPTION_CHOICE, AT(optimizer.kind), PS_OPTIMIZERS,
+     "the update rule (default: the model's)", .traits = RECIPE},
+    {"lr", PS_OPTION_REAL, AT(lr), "RATE", "the peak learning rate", .high = 1e30,
+     .traits = PS_OF_RECIPE},
+    {"momentum", PS_OPTION_REAL, AT(optimizer.momentum), "X", "for sgd and nesterov", .high = 1,
+     .traits = RECIPE},
+    {"weight-decay", PS_OPTION_REAL, AT(optimizer.weight_decay), "X", "as torch.optim applies it",
+     .high = 1e6, .traits = RECIPE},
+    {"beta1", PS_OPTION_REAL, AT(optimizer.beta1), "X", "for adam and adamw", "0.9", 0, 0.999999,
+     .traits = RECIPE},
+    {"beta2", PS_OPTION_REAL, AT(optimizer.beta2), "X", "likewise", "0.999", 0, 0.999999,
+     .traits = RECIPE},
+    {"epsilon", PS_OPTION_REAL, AT(optimizer.epsilon), "X", "for adam, adamw and adagrad",
+     .low = 1e-30, .high = 1e6, .traits = RECIPE},
+    {"schedule", PS_OPTION_CHOICE, AT(schedule), "constant|step|linear|cosine",
+     "how the rate falls (default: the model's)", .traits = RECIPE},
+    {"warmup", PS_OPTION_PORTIONS, AT(warmup), "N|P%", "versions over which the rate rises",
+     .high = 1, .traits = RECIPE},
+    {"milestones", PS_OPTION_PORTIONS, AT(milestones), "N|P%,...", "where the step schedule steps",
+     "50%,75%", .high = 16, .traits = RECIPE},
+    {"gamma", PS_OPTION_REAL, AT(gamma), "X", "the factor at each milestone", "0.1", 0, 1e6,
+     .traits = RECIPE},
+    {"clip", PS_OPTION_REAL, AT(clip), "NORM", "the largest gradient norm; 0 for any", "0", 0, 1e30,
+     .traits = RECIPE},
+
+    {"checkpoint-every", PS_OPTION_INTERVAL, AT(checkpoint_every), "N|TIME",
+     "between checkpoints", "5m"},
+    {"keep", PS_OPTION_COUNT, AT(keep), "N", "checkpoints to keep; 0 for all", "5", 0, 1e9},
+    {"eval-every", PS_OPTION_INTERVAL, AT(eval_every), "N|TIME",
+     "between scores, besides the last", "never"},
+    {"eval-batch", PS_OPTION_COUNT, AT(eval_batch), "N", "records scored at once", "256", 1,
+     1 << 20},
+    {"eval-steps", PS_OPTION_COUNT, AT(eval_steps), "N", "batches to score; 0 for all", "0", 0,
+     1e12},
+    {0},
+};
+// clang-format on
+
+int ps_job_options_read(struct ps_job_options *options, struct ps_arena *arena,
+                        const struct ps_settings *settings, struct ps_error *err)
+{
+    *options = (struct ps_job_options){0};
+    return ps_options_apply(ps_job_option_table, options, arena, settings, err);
+}
+
+int ps_job_settings_overlay(struct ps_settings *base, struct ps_arena *arena,
+                            const struct ps_settings *top, struct ps_error *err)
+{
+    for (size_t i = 0; i < top->count; i++)
+        if (strcmp(top->items[i].key, "set") != 0) /* those add up */
+            ps_settings_remove(base, top->items[i].key);
+    if (ps_settings_find(top, "epochs") || ps_settings_find(top, "steps")) {
+        ps_settings_remove(base, "epochs");
+        ps_settings_remove(base, "steps");
+    }
+    for (size_t i = 0; i < top->count; i++)
+        if (ps_settings_add(base, arena, top->items[i], err) < 0)
+            return -1;
+    return 0;
+}
+
+static int add_default(struct ps_settings *settings, struct ps_arena *arena, const char *key,
+                       const char *value, struct ps_error *err)
+{
+    if (ps_settings_find(settings, key))
+        return 0;
+    return value ? ps_settings_add(settings, arena, (struct ps_setting){key, value, NULL}, err)
+                 : -1;
+}
+
+/* A rate that suits the model's optimizer would wreck another, so such defaults go with it. */
+static bool is_overruled(const char *key, const struct ps_settings *given,
+                         const struct ps_job_options *chosen, const struct ps_job_options *model)
+{
+    static const char *const of_optimizer[] = {"lr",    "momentum", "weight-decay",
+                                               "beta1", "beta2",    "epsilon"};
+    for (size_t i = 0; i < PS_COUNT_OF(of_optimizer); i++)
+        if (strcmp(key, of_optimizer[i]) == 0)
+            return ps_settings_find(given, "optimizer") &&
+                   chosen->optimizer.kind != model->optimizer.kind;
+    return strcmp(key, "warmup") == 0 && ps_settings_find(given, "schedule") &&
+           chosen->schedule != model->schedule;
+}
+
+static int underlay_model(struct ps_settings *settings, struct ps_arena *arena,
+                          const struct ps_settings *defaults, struct ps_error *err)
+{
+    struct ps_job_options chosen, model;
+    if (ps_job_options_read(&chosen, arena, settings, err) < 0)
+        return -1;
+    if (ps_job_options_read(&model, arena, defaults, err) < 0) {
+        err->kind = PS_ERROR_FAILED; /* the fault is the model's */
+        return -1;
+    }
+    struct ps_settings all = {0};
+    for (const struct ps_setting *item = defaults->items;
+         defaults->count && item < defaults->items + defaults->count; item++) {
+        if (!(ps_option_find(ps_job_option_table, item->key)->traits & PS_OF_RECIPE))
+            return ps_fail(err, "%s: a model cannot give a default for %s", item->origin,
+                           item->key);
+        if (!is_overruled(item->key, settings, &chosen, &model) &&
+            ps_settings_add(&all, arena, *item, err) < 0)
+            return -1;
+    }
+    if (ps_job_settings_overlay(&all, arena, settings, err) < 0)
+        return -1;
+    *settings = all;
+    return 0;
+}
+
+int ps_job_settings_complete(struct ps_settings *settings, struct ps_arena *arena,
+                             const struct ps_settings *model_defaults, struct ps_error *err)
+{
+    struct ps_job_options o;
+    if (underlay_model(settings, arena, model_defaults, err) < 0 ||
+        ps_job_options_read(&o, arena, settings, err) < 0)
+        return -1;
+    unsigned kind = o.optimizer.kind;
+    const char *workers = ps_arena_print(arena, err, "%ju", (uintmax_t)o.workers);
+    const char *const defaults[][2] = {
+        {o.steps ? "steps" : "epochs", "1"},
+        {o.mode == PS_SYNC ? "grads-to-wait" : "lanes", workers},
+        {"optimizer", "sgd"},
+        {"lr", kind == PS_ADAM || kind == PS_ADAMW ? "0.001" : "0.01"},
+        {"momentum", kind == PS_NESTEROV ? "0.9" : "0"},
+        {"weight-decay", kind == PS_ADAMW ? "0.01" : "0"},
+        {"epsilon", kind == PS_ADAGRAD ? "1e-10" : "1e-8"},
+        {"schedule", "constant"},
+        {"warmup", "0"},
+    };
+    for (size_t i = 0; i < PS_COUNT_OF(defaults); i++)
+        if (add_default(settings, arena, defaults[i][0], defaults[i][1], err) < 0)
+            return -1;
+    for (const struct ps_option *option = ps_job_option_table; option->name; option++)
+        if (option->initial && add_default(settings, arena, option->name, option->initial, err) < 0)
+            return -1;
+    return 0;
+}
+
+int ps_job_options_check_mode(const struct ps_job_options *o, struct ps_error *err)
+{
+    if (o->mode == PS_ASYNC && o->grads_to_wait > 1)
+        return ps_fail_usage(
+            err, "--grads-to-wait %ju needs --mode sync: async applies each gradient alone",
+            (uintmax_t)o->grads_to_wait);
+    return 0;
+}
+
+int ps_job_options_check(const struct ps_job_options *o, struct ps_error *err)
+{
+    if (ps_job_options_check_mode(o, err) < 0)
+        return -1;
+    if (o->mode == PS_SYNC && o->lanes)
+        return ps_fail_usage(
+            err, "--lanes needs --mode async; a sync job's lanes follow --grads-to-wait");
+    if (o->optimizer.momentum != 0 && o->optimizer.kind != PS_SGD &&
+        o->optimizer.kind != PS_NESTEROV)
+        return ps_fail_usage(err, "--momentum is for sgd and nesterov, and the optimizer is %s",
+                             ps_optimizer_name(&o->optimizer));
+    bool asks_for_scores = o->evaluator || o->eval_every.versions || o->eval_every.ms > 0;
+    if (asks_for_scores && o->valid.count == 0)
+        return ps_fail_usage(err, "%s needs --valid",
+                             o->evaluator ? "--evaluator" : "--eval-every");
+    return 0;
+}
+
+int ps_job_settings_check_resume(const struct ps_settings *settings, struct ps_arena *arena,
+                                 const struct ps_settings *saved, struct ps_error *err)
+{
+    struct ps_job_options now, then;
+    if (ps_job_options_read(&now, arena, settings, err) < 0 ||
+        ps_job_options_read(&then, arena, saved, err) < 0)
+        return -1;
+    for (const struct ps_option *option = ps_job_option_table; option->name; option++) {
+        if (!(option->traits & PS_FIXED) || ps_option_agrees(option, &now, &then))
+            continue;
+        const char *before = ps_settings_find(saved, option->name);
+        return ps_fail(err, "--%s is %s, but the job was started with %s", option->name,
+                       ps_settings_find(settings, option->name), before ? before : "none");
+    }
+    return 0;
+}
+
+void ps_job_settings_strip(struct ps_settings *settings)
+{
+    for (const struct ps_option *option = ps_job_option_table; option->name; option++)
+        if (option->traits & PS_OF_THIS_START)
+            ps_settings_remove(settings, option->name);
+}

@@ -1,0 +1,68 @@
+/* A job's options, and how the layers that give them combine. ps-serve(1) describes each.
+ *
+ * From the weakest: the built-in defaults, the model's, those saved in the run folder, a job
+ * file's, and the command line's. */
+#pragma once
+
+#include "base/option.h"
+#include "store/optimizer.h"
+
+enum { PS_SERVERS_MAX = 512, PS_LANES_MAX = 2048 };
+
+enum ps_mode { PS_SYNC, PS_ASYNC };
+enum ps_schedule { PS_CONSTANT, PS_STEP, PS_LINEAR, PS_COSINE };
+
+struct ps_job_options {
+    const char *job, *model, *dir, *init;
+    struct ps_settings set;
+    struct ps_texts model_path, train, valid;
+    uint64_t epochs, steps; /* 0 for no limit */
+    uint64_t seed, batch;
+    bool drop_remainder, evaluator;
+    unsigned mode;
+    uint64_t servers, workers, grads_to_wait, lanes;
+    struct ps_optimizer optimizer;
+    double lr, clip, gamma;
+    unsigned schedule;
+    struct ps_portions warmup, milestones;
+    struct ps_interval checkpoint_every, eval_every;
+    uint64_t keep, eval_batch, eval_steps;
+    double lease_ms;
+};
+
+enum ps_job_option_trait {
+    PS_OF_THIS_START = 1, /* it is not saved */
+    PS_FIXED = 2,         /* a resume cannot change it */
+    PS_OF_RECIPE = 4,     /* a model may give its default */
+};
+
+extern const struct ps_option ps_job_option_table[];
+
+PS_MUST_CHECK int ps_job_options_read(struct ps_job_options *options, struct ps_arena *arena,
+                                      const struct ps_settings *settings, struct ps_error *err);
+
+/* Lays `top` over `base`, in place. */
+PS_MUST_CHECK int ps_job_settings_overlay(struct ps_settings *base, struct ps_arena *arena,
+                                          const struct ps_settings *top, struct ps_error *err);
+
+/* Adds every default that a job's first start fixes, the model's among them, so that a resume
+ * depends on none. */
+PS_MUST_CHECK int ps_job_settings_complete(struct ps_settings *settings, struct ps_arena *arena,
+                                           const struct ps_settings *model_defaults,
+                                           struct ps_error *err);
+
+/* The check that needs neither the model nor the saved options, and so can come first. */
+PS_MUST_CHECK int ps_job_options_check_mode(const struct ps_job_options *options,
+                                            struct ps_error *err);
+
+/* Fails if the complete options contradict each other. */
+PS_MUST_CHECK int ps_job_options_check(const struct ps_job_options *options, struct ps_error *err);
+
+/* Fails, naming it, if a fixed option has another value in `settings` than in `saved`. */
+PS_MUST_CHECK int ps_job_settings_check_resume(const struct ps_settings *settings,
+                                               struct ps_arena *arena,
+                                               const struct ps_settings *saved,
+                                               struct ps_error *err);
+
+/* Leaves only those that a checkpoint keeps. */
+void ps_job_settings_strip(struct ps_settings *settings);

@@ -1,0 +1,63 @@
+/* How the state machines of this folder meet the world.
+ *
+ * They make no system call and read no clock: each takes inputs, and acts through a port. So the
+ * same code runs over TCP and, in tests, over a simulated network. */
+#pragma once
+
+#include "base/address.h"
+#include "proto/message.h"
+
+/* A connection. Numbers are small, and used again once closed by either side. */
+typedef uint32_t ps_peer;
+
+/* No call blocks, or feeds an input back before it returns. */
+struct ps_port {
+    void *context;
+    /* PS_INPUT_OPENED or PS_INPUT_CLOSED follows. */
+    int (*dial)(void *context, const char *address, enum ps_service service, ps_peer *peer,
+                struct ps_error *err);
+    void (*send)(void *context, ps_peer peer, const struct ps_message *message);
+    /* The peer gives no more input. */
+    void (*close)(void *context, ps_peer peer);
+};
+
+enum { PS_TICK_MS = 50 };
+
+enum ps_input_kind {
+    PS_INPUT_TICK, /* about every PS_TICK_MS, and once at the start */
+    PS_INPUT_OPENED,
+    PS_INPUT_MESSAGE, /* also the first that is heard of a peer that dialled us */
+    PS_INPUT_CLOSED,
+};
+
+struct ps_input {
+    enum ps_input_kind kind;
+    double now_ms;
+    ps_peer peer;
+    const char *address; /* the peer's */
+    struct ps_message message;
+    const struct ps_error *cause; /* why it closed */
+};
+
+static inline void ps_port_send(const struct ps_port *port, ps_peer peer, struct ps_message message)
+{
+    port->send(port->context, peer, &message);
+}
+
+static inline void ps_port_close(const struct ps_port *port, ps_peer peer)
+{
+    port->close(port->context, peer);
+}
+
+/* How a role ended. */
+struct ps_ending {
+    enum ps_ending_kind {
+        PS_RUNNING,
+        PS_JOB_DONE,
+        PS_JOB_FAILED, /* server 0 said so, and reports it itself */
+        PS_ROLE_FAILED,
+        PS_ROLE_STOPPED,
+    } kind;
+    int signal_number; /* that stopped it */
+    struct ps_error error;
+};

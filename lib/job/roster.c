@@ -1,0 +1,223 @@
+#include "job/coordinator_state.h"
+
+#include "base/text.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A server that listens on every interface is found where its connection came from. If that is
+ * our own machine, the host stays empty, which stands for wherever a worker finds server 0. */
+static bool locate_server(struct ps_member *server, const char *source)
+{
+    struct ps_address_parts own, seen;
+    struct ps_error ignored;
+    if (server->role == PS_ROLE_FIRST_SERVER) {
+        server->detail = (struct ps_address){""};
+        return true;
+    }
+    if (ps_address_split(&own, server->detail.text, &ignored) < 0 ||
+        ps_address_split(&seen, source, &ignored) < 0)
+        return false;
+    if (ps_host_is_wildcard(own.host))
+        server->detail = ps_address_join(ps_host_is_loopback(seen.host) ? "" : seen.host, own.port);
+    return true;
+}
+
+static struct ps_member *new_member(struct ps_coordinator *c, const struct ps_input *input)
+{
+    static const char *const nouns[PS_ROLE_COUNT] = {"worker", "side-car", "server", "server 0"};
+    const struct ps_message *join = &input->message;
+    struct ps_error ignored;
+    if (join->type != PS_JOIN || join->code >= PS_ROLE_COUNT ||
+        ps_grow(&c->members, &c->member_capacity, (size_t)input->peer + 1,
+                sizeof(struct ps_member *), &ignored) < 0)
+        return NULL;
+    struct ps_member *member = ps_allocate(1, sizeof *member, &ignored);
+    if (!member)
+        return NULL;
+    *member = (struct ps_member){input->peer, (enum ps_role)join->code, .heard_at_ms = c->now_ms,
+                                 .lease = PS_LEASE_NONE};
+    char name[80];
+    ps_text_scrub(name, sizeof name, join->text);
+    snprintf(member->name, sizeof member->name, "%s %s", nouns[member->role], name);
+    ps_text_scrub(member->detail.text, sizeof c->position.fingerprint, join->body);
+    if (member->role >= PS_ROLE_SERVER && !locate_server(member, input->address)) {
+        free(member);
+        return NULL;
+    }
+    return member;
+}
+
+static void welcome(struct ps_coordinator *c, struct ps_member *member)
+{
+    if (member->role >= PS_ROLE_SERVER || member->is_placed)
+        return;
+    /* A second side-car stands by until the first is gone. */
+    if (member->role == PS_ROLE_EVALUATOR && c->side_car)
+        return;
+    if (member->role == PS_ROLE_EVALUATOR)
+        c->side_car = member;
+    member->is_placed = true;
+    ps_port_send(&c->host.port, member->peer,
+                 (struct ps_message){PS_WELCOME, .generation = c->cluster.generation,
+                                     .body = ps_buffer_span(&c->welcome)});
+}
+
+void ps_roster_welcome_all(struct ps_coordinator *c)
+{
+    for (size_t i = 0; i < c->member_capacity; i++)
+        if (c->members[i])
+            welcome(c, c->members[i]);
+}
+
+void ps_roster_join(struct ps_coordinator *c, const struct ps_input *input)
+{
+    struct ps_member *member = new_member(c, input);
+    if (member && member->role == PS_ROLE_EVALUATOR && c->job->scored_count == 0) {
+        ps_port_send(&c->host.port, input->peer,
+                     (struct ps_message){
+                         PS_REFUSE, .text = ps_text_span("the job has no --valid data to score")});
+        free(member);
+        member = NULL;
+    }
+    if (!member) {
+        ps_port_close(&c->host.port, input->peer);
+        return;
+    }
+    c->members[member->peer] = member;
+    c->role_counts[member->role]++;
+    ps_coordinator_report(
+        c, (struct ps_event){PS_EVENT_JOIN, .who = member->name, .text = member->detail.text});
+    if (c->phase == PS_TRAINING)
+        welcome(c, member);
+}
+
+void ps_roster_ready(struct ps_coordinator *c, struct ps_member *member)
+{
+    member->is_ready = true;
+    if (member->role != PS_ROLE_WORKER)
+        return;
+    ps_leases_offer(c, member);
+    uint64_t slot_count = c->job->pace.step_batches;
+    if (++c->ready_worker_count > slot_count && c->job->options.mode == PS_SYNC &&
+        !c->has_warned_of_workers) {
+        c->has_warned_of_workers = true;
+        char text[160];
+        snprintf(text, sizeof text,
+                 "there are more workers than --grads-to-wait %ju, which is fixed at "
+                 "the job's first start; the others stand by",
+                 (uintmax_t)slot_count);
+        ps_coordinator_report(c, (struct ps_event){PS_EVENT_WARNING, .text = text});
+    }
+}
+
+static void forget(struct ps_coordinator *c, struct ps_member *member, const char *why)
+{
+    ps_leases_withdraw(c, member, why);
+    c->ready_worker_count -= member->role == PS_ROLE_WORKER && member->is_ready;
+    c->role_counts[member->role]--;
+    c->members[member->peer] = NULL;
+    if (c->side_car == member)
+        c->side_car = NULL;
+    free(member);
+}
+
+void ps_roster_dismiss(struct ps_coordinator *c, struct ps_member *member)
+{
+    ps_port_close(&c->host.port, member->peer);
+    forget(c, member, NULL);
+}
+
+void ps_roster_lose(struct ps_coordinator *c, struct ps_member *member, const char *why)
+{
+    ps_coordinator_report(c, (struct ps_event){PS_EVENT_FAULT, .who = member->name, .text = why});
+    bool held_slice = member->role >= PS_ROLE_SERVER && member->is_placed,
+         was_side_car = c->side_car == member;
+    c->unsettled_at_ms = c->now_ms;
+    forget(c, member, why);
+    if (held_slice)
+        ps_coordinator_regather(c);
+    else if (was_side_car && c->phase == PS_TRAINING)
+        ps_roster_welcome_all(c);
+}
+
+void ps_roster_expire(struct ps_coordinator *c)
+{
+    for (size_t i = 0; i < c->member_capacity; i++) {
+        struct ps_member *member = c->members[i];
+        if (!member)
+            continue;
+        double limit_ms =
+            member->lease == PS_LEASE_NONE ? ps_job_patience_ms(c->job) : c->job->options.lease_ms;
+        if (c->now_ms - fmax(member->heard_at_ms, member->leased_at_ms) > limit_ms) {
+            char why[64];
+            snprintf(why, sizeof why, "it has been silent for %g s", limit_ms / 1e3);
+            ps_port_close(&c->host.port, member->peer);
+            ps_roster_lose(c, member, why);
+        }
+    }
+}
+
+static void ask(struct ps_coordinator *c, struct ps_member *server, struct ps_message message)
+{
+    server->owes_answer = true;
+    c->answers_owed++;
+    ps_port_send(&c->host.port, server->peer, message);
+}
+
+void ps_roster_ask_servers(struct ps_coordinator *c, struct ps_message message)
+{
+    for (size_t i = 0; i < c->cluster.server_count; i++)
+        ask(c, c->servers[i], message);
+}
+
+void ps_roster_tell_servers(struct ps_coordinator *c, struct ps_message message)
+{
+    for (size_t i = 0; i < c->cluster.server_count; i++)
+        ps_port_send(&c->host.port, c->servers[i]->peer, message);
+}
+
+/* Servers beyond the count stand by. */
+static void pick_servers(struct ps_coordinator *c, size_t count)
+{
+    for (size_t i = 0, next = 1; i < c->member_capacity; i++) {
+        struct ps_member *member = c->members[i];
+        if (member && member->role == PS_ROLE_FIRST_SERVER)
+            c->servers[0] = member;
+        else if (member && member->role == PS_ROLE_SERVER && next < count)
+            c->servers[next++] = member;
+    }
+    c->cluster = (struct ps_cluster){c->cluster.generation + 1, count, c->addresses};
+    c->welcome.size = 0;
+    ps_put_u32(&c->welcome, count);
+    for (size_t i = 0; i < count; i++) {
+        c->addresses[i] = c->servers[i]->detail;
+        ps_put_text(&c->welcome, c->addresses[i].text);
+    }
+    ps_put_bytes(&c->welcome, c->job_bytes.data, c->job_bytes.size);
+}
+
+bool ps_roster_assign(struct ps_coordinator *c)
+{
+    size_t count = c->job->options.servers;
+    bool is_first_generation = c->cluster.server_count == 0;
+    if (c->role_counts[PS_ROLE_FIRST_SERVER] == 0 || c->role_counts[PS_ROLE_SERVER] + 1 < count ||
+        (is_first_generation && c->job->options.evaluator &&
+         c->role_counts[PS_ROLE_EVALUATOR] == 0))
+        return false;
+    pick_servers(c, count);
+    struct ps_ending failure = {PS_ROLE_FAILED};
+    if (ps_buffer_check(&c->welcome, &failure.error) < 0) {
+        ps_coordinator_end(c, failure);
+        return false;
+    }
+    for (size_t i = 0; i < count; i++) {
+        c->servers[i]->is_placed = true;
+        ask(c, c->servers[i],
+            (struct ps_message){PS_ASSIGN, .generation = c->cluster.generation, .offset = i,
+                                .count = count, .body = ps_buffer_span(&c->job_bytes)});
+    }
+    return true;
+}

@@ -1,0 +1,160 @@
+#include "job/server_state.h"
+
+#include <stdlib.h>
+
+struct ps_server *ps_server_new(struct ps_port port, struct ps_tether_terms terms,
+                                struct ps_error *err)
+{
+    struct ps_server *s = ps_allocate(1, sizeof *s, err);
+    if (s) {
+        s->port = port;
+        ps_tether_start(&s->tether, &s->port, terms);
+    }
+    return s;
+}
+
+static void end_generation(struct ps_server *s)
+{
+    ps_server_close_clients(s);
+    ps_store_free(s->store);
+    ps_staging_free(s->staging);
+    ps_arena_free(&s->job.arena);
+    s->store = NULL;
+    s->staging = NULL;
+    s->has_started = false;
+}
+
+void ps_server_free(struct ps_server *s)
+{
+    if (!s)
+        return;
+    end_generation(s);
+    free(s->clients);
+    free(s);
+}
+
+const struct ps_ending *ps_server_ending(const struct ps_server *s)
+{
+    return &s->tether.ending;
+}
+
+static int take_assignment(struct ps_server *s, const struct ps_message *m, struct ps_error *err)
+{
+    end_generation(s);
+    if (m->count > PS_SERVERS_MAX || m->offset >= m->count)
+        return ps_fail(err, "server 0 assigned a slice that does not exist");
+    struct ps_job *job = &s->job;
+    if (ps_job_get(job, m->body, err) < 0)
+        return -1;
+    s->generation = m->generation;
+    s->slice = ps_slice_of(job->layout.count, m->offset, m->count);
+    if (!(s->addends =
+              ps_arena_allocate(&job->arena, job->pace.step_batches, sizeof *s->addends, err)) ||
+        !(s->staging =
+              ps_staging_new(s->slice.end - s->slice.first, job->pace.step_batches, err)) ||
+        !(s->store = ps_store_new(&job->layout, s->slice, &job->options.optimizer,
+                                  job->options.seed, err)))
+        return -1;
+    ps_tether_settle(&s->tether, job);
+    ps_tether_send(&s->tether, (struct ps_message){PS_READY, .generation = s->generation});
+    return 0;
+}
+
+int ps_server_apply(struct ps_server *s, size_t addend_count, float scale, struct ps_error *err)
+{
+    if (ps_store_apply(s->store, s->addends, addend_count, scale, ps_job_rate(&s->job, s->version),
+                       s->version + 1, err) < 0)
+        return -1;
+    s->version++;
+    return 0;
+}
+
+static void open_version(struct ps_server *s)
+{
+    ps_staging_pass(s->staging, ps_pace_first_batch(&s->job.pace, s->version));
+    ps_server_unpark(s);
+}
+
+/* Lines up the named attempts in slot order, each weighted by its records. */
+static int gather_step(struct ps_server *s, const struct ps_message *m, size_t *count,
+                       struct ps_error *err)
+{
+    const struct ps_pace *pace = &s->job.pace;
+    uint64_t first = ps_pace_first_batch(pace, s->version), record_count = 0;
+    *count = ps_pace_first_batch(pace, s->version + 1) - first;
+    for (size_t i = 0; i < *count; i++)
+        record_count += ps_pace_batch_records(pace, first + i);
+    struct ps_cursor attempts = {.rest = m->body};
+    for (size_t i = 0; i < *count; i++) {
+        const struct ps_draft *draft =
+            ps_staging_find(s->staging, first + i, ps_get_u64(&attempts));
+        if (!draft)
+            return ps_fail_passing(err, "server 0 committed a gradient that never arrived here");
+        double share = (double)ps_pace_batch_records(pace, first + i) / (double)record_count;
+        s->addends[i] = (struct ps_addend){draft->values, (float)share};
+    }
+    return 0;
+}
+
+static int measure(struct ps_server *s, size_t count, struct ps_error *err)
+{
+    struct ps_exact squares = {0};
+    struct ps_buffer body = {0};
+    ps_store_measure(s->store, s->addends, count, &squares);
+    ps_exact_put(&body, &squares);
+    int result = ps_buffer_check(&body, err);
+    if (result == 0)
+        ps_tether_send(&s->tether, (struct ps_message){PS_MEASURED, .generation = s->generation,
+                                                       .body = ps_buffer_span(&body)});
+    ps_buffer_free(&body);
+    return result;
+}
+
+static int take_step(struct ps_server *s, const struct ps_message *m, struct ps_error *err)
+{
+    size_t count;
+    if (gather_step(s, m, &count, err) < 0)
+        return -1;
+    if (m->type == PS_MEASURE)
+        return measure(s, count, err);
+    if (ps_server_apply(s, count, (float)m->scale, err) < 0)
+        return -1;
+    open_version(s);
+    return 0;
+}
+
+static int obey(struct ps_server *s, const struct ps_message *m, struct ps_error *err)
+{
+    bool is_of_now = s->has_started && m->version == s->version;
+    if (m->type == PS_ASSIGN)
+        return take_assignment(s, m, err);
+    if ((m->type == PS_MEASURE || m->type == PS_COMMIT) && is_of_now)
+        return take_step(s, m, err);
+    if (m->type == PS_START && s->store && !s->has_started) {
+        s->has_started = true;
+        s->version = m->version;
+        open_version(s);
+    } else if (m->type == PS_PIN && is_of_now) {
+        ps_store_pin(s->store, m->version, m->count);
+        ps_tether_send(&s->tether, (struct ps_message){PS_PINNED, .generation = s->generation});
+    } else if (m->type == PS_UNPIN && s->has_started) {
+        ps_store_unpin(s->store, m->version);
+    } else {
+        return ps_fail_passing(err, "server 0 sent a %s out of turn", ps_message_name(m->type));
+    }
+    return 0;
+}
+
+void ps_server_step(struct ps_server *s, const struct ps_input *input)
+{
+    struct ps_error err;
+    enum ps_tether_news news = ps_tether_step(&s->tether, input);
+    bool has_failed = news == PS_TETHER_MESSAGE
+                          ? obey(s, &input->message, &err) < 0
+                          : news == PS_TETHER_OTHER && input->kind != PS_INPUT_TICK &&
+                                ps_server_serve(s, input, &err) < 0;
+    if (has_failed)
+        ps_tether_leave(&s->tether, input->now_ms, &err);
+    if (has_failed || news == PS_TETHER_LOST)
+        end_generation(s);
+}

@@ -1,0 +1,14 @@
+/* A server as a state machine: it holds one slice for one generation, serves pulls and pushes, and
+ * applies what the coordinator commits. Server 0's store is one like any other. */
+#pragma once
+
+#include "job/tether.h"
+
+struct ps_server;
+
+PS_MUST_CHECK struct ps_server *ps_server_new(struct ps_port port, struct ps_tether_terms terms,
+                                              struct ps_error *err);
+void ps_server_free(struct ps_server *server);
+
+void ps_server_step(struct ps_server *server, const struct ps_input *input);
+const struct ps_ending *ps_server_ending(const struct ps_server *server);

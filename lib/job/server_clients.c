@@ -1,0 +1,184 @@
+#include "job/server_state.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum answer { OUT_OF_MEMORY = -1, ANSWERED, NONSENSE };
+
+static void forget(struct ps_server *s, struct ps_server_client *client)
+{
+    if (s->staging)
+        ps_staging_drop(s->staging, client->draft);
+    free(client->parked);
+    *client = (struct ps_server_client){0};
+}
+
+void ps_server_close_clients(struct ps_server *s)
+{
+    for (ps_peer peer = 0; peer < s->client_capacity; peer++) {
+        if (s->clients[peer].is_connected)
+            ps_port_close(&s->port, peer);
+        forget(s, &s->clients[peer]);
+    }
+}
+
+static enum answer reply(const struct ps_server *s, ps_peer peer, struct ps_message message)
+{
+    ps_port_send(&s->port, peer, message);
+    return ANSWERED;
+}
+
+static enum answer refuse(const struct ps_server *s, ps_peer peer, const char *why)
+{
+    return reply(s, peer, (struct ps_message){PS_REFUSE, .text = ps_text_span(why)});
+}
+
+static bool holds(const struct ps_server *s, uint64_t offset, uint64_t count)
+{
+    return count <= PS_MESSAGE_FLOATS_MAX && offset >= s->slice.first && offset <= s->slice.end &&
+           count <= s->slice.end - offset;
+}
+
+static bool must_wait(const struct ps_server *s, const struct ps_message *pull)
+{
+    return !s->has_started || (pull->code == PS_READ_VERSION && pull->version > s->version);
+}
+
+static enum answer answer_pull(struct ps_server *s, ps_peer peer, const struct ps_message *m)
+{
+    bool is_pinned = m->code == PS_READ_PINNED;
+    const float *plane = is_pinned ? ps_store_pinned(s->store, m->version, m->plane)
+                                   : ps_store_plane(s->store, m->plane);
+    if (!plane || (m->code == PS_READ_VERSION && m->version != s->version))
+        return refuse(s, peer, "that version is gone");
+    struct ps_span body = {(const uint8_t *)(plane + (m->offset - s->slice.first)),
+                           m->count * sizeof *plane};
+    return reply(s, peer,
+                 (struct ps_message){PS_VALUES, .version = is_pinned ? m->version : s->version,
+                                     .body = body});
+}
+
+static enum answer pull(struct ps_server *s, ps_peer peer, const struct ps_message *m,
+                        struct ps_error *err)
+{
+    struct ps_server_client *client = &s->clients[peer];
+    if (!holds(s, m->offset, m->count) || m->code > PS_READ_PINNED ||
+        client->parked_count == PS_PARKED_MAX)
+        return NONSENSE;
+    if (!must_wait(s, m) && client->parked_count == 0)
+        return answer_pull(s, peer, m);
+    if (!client->parked && !(client->parked = ps_allocate(PS_PARKED_MAX, sizeof *m, err)))
+        return OUT_OF_MEMORY;
+    client->parked[client->parked_count++] = *m;
+    return ANSWERED;
+}
+
+void ps_server_unpark(struct ps_server *s)
+{
+    for (ps_peer peer = 0; peer < s->client_capacity; peer++) {
+        struct ps_server_client *client = &s->clients[peer];
+        size_t count = 0;
+        for (; count < client->parked_count && !must_wait(s, &client->parked[count]); count++)
+            answer_pull(s, peer, &client->parked[count]);
+        client->parked_count -= count;
+        if (count > 0)
+            memmove(client->parked, client->parked + count,
+                    client->parked_count * sizeof *client->parked);
+    }
+}
+
+static enum answer load(struct ps_server *s, ps_peer peer, const struct ps_message *m)
+{
+    float *plane = ps_store_plane(s->store, m->plane);
+    if (s->has_started || !plane || m->body.size % sizeof *plane ||
+        !holds(s, m->offset, m->body.size / sizeof *plane))
+        return NONSENSE;
+    memcpy(plane + (m->offset - s->slice.first), m->body.data, m->body.size);
+    return reply(s, peer, (struct ps_message){PS_ACK});
+}
+
+/* The client's draft for this attempt, begun now if it is the first that we hear of it. */
+static struct ps_draft *draft_of(struct ps_server *s, ps_peer peer, const struct ps_message *m,
+                                 struct ps_error *err)
+{
+    struct ps_draft **draft = &s->clients[peer].draft;
+    if (!*draft || (*draft)->attempt != m->attempt || (*draft)->batch != m->batch) {
+        ps_staging_drop(s->staging, *draft);
+        *draft = ps_staging_begin(s->staging, m->batch, m->attempt, err);
+    }
+    return *draft;
+}
+
+static enum answer push(struct ps_server *s, ps_peer peer, const struct ps_message *m,
+                        struct ps_error *err)
+{
+    struct ps_draft *draft = draft_of(s, peer, m, err);
+    if (!draft)
+        return OUT_OF_MEMORY;
+    size_t count = m->body.size / sizeof(float);
+    if (m->body.size % sizeof(float) || !holds(s, m->offset, count) ||
+        m->offset != s->slice.first + draft->filled_count)
+        return NONSENSE;
+    memcpy(draft->values + draft->filled_count, m->body.data, m->body.size);
+    draft->filled_count += count;
+    return reply(s, peer, (struct ps_message){PS_ACK});
+}
+
+/* A batch that is done is acknowledged and dropped, so doing one again is always safe. */
+static enum answer end_push(struct ps_server *s, ps_peer peer, const struct ps_message *m,
+                            struct ps_error *err)
+{
+    struct ps_draft *draft = draft_of(s, peer, m, err);
+    if (!draft)
+        return OUT_OF_MEMORY;
+    enum ps_claim claim = ps_staging_judge(s->staging, m->batch);
+    if (draft->filled_count != s->slice.end - s->slice.first || claim == PS_CLAIM_TOO_EARLY)
+        return NONSENSE;
+    if (claim == PS_CLAIM_NEW && s->job.options.mode == PS_ASYNC) {
+        s->addends[0] = (struct ps_addend){draft->values, 1};
+        if (ps_server_apply(s, 1, 1, err) < 0)
+            return OUT_OF_MEMORY;
+        ps_staging_mark(s->staging, m->batch);
+    }
+    if (claim == PS_CLAIM_NEW && s->job.options.mode == PS_SYNC)
+        ps_staging_keep(s->staging, draft);
+    else
+        ps_staging_drop(s->staging, draft);
+    s->clients[peer].draft = NULL;
+    return reply(s, peer, (struct ps_message){PS_ACK});
+}
+
+static enum answer answer(struct ps_server *s, ps_peer peer, const struct ps_message *m,
+                          struct ps_error *err)
+{
+    if (m->type == PS_JOIN)
+        return refuse(s, peer,
+                      "that is not server 0; --connect takes the server that was given the job");
+    if (!s->store || m->generation != s->generation)
+        return NONSENSE; /* closing makes it join again */
+    if (m->type == PS_PULL)
+        return pull(s, peer, m, err);
+    if (s->clients[peer].parked_count > 0)
+        return NONSENSE;
+    if (m->type == PS_LOAD)
+        return load(s, peer, m);
+    if (m->type == PS_PUSH && s->has_started)
+        return push(s, peer, m, err);
+    return m->type == PS_PUSH_END && s->has_started ? end_push(s, peer, m, err) : NONSENSE;
+}
+
+int ps_server_serve(struct ps_server *s, const struct ps_input *input, struct ps_error *err)
+{
+    ps_peer peer = input->peer;
+    if (ps_grow(&s->clients, &s->client_capacity, (size_t)peer + 1, sizeof *s->clients, err) < 0)
+        return -1;
+    s->clients[peer].is_connected = true;
+    enum answer outcome =
+        input->kind == PS_INPUT_MESSAGE ? answer(s, peer, &input->message, err) : NONSENSE;
+    if (outcome == NONSENSE) {
+        if (input->kind != PS_INPUT_CLOSED)
+            ps_port_close(&s->port, peer);
+        forget(s, &s->clients[peer]);
+    }
+    return outcome == OUT_OF_MEMORY ? -1 : 0;
+}

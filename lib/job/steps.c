@@ -1,0 +1,100 @@
+#include "job/coordinator_state.h"
+
+#include <math.h>
+
+/* The share of the moving average that each version's loss gets, once there are enough. */
+#define LOSS_WEIGHT 0.02
+
+static void time_step(struct ps_coordinator *c, uint64_t record_count)
+{
+    if (c->first_step_records == 0) {
+        c->first_step_records = record_count;
+        c->first_step_at_ms = c->now_ms;
+    } else {
+        c->later_records += record_count;
+    }
+    c->last_step_at_ms = c->now_ms;
+}
+
+static void count_version(struct ps_coordinator *c)
+{
+    struct ps_position *p = &c->position;
+    double loss = ps_metrics_loss(&c->step_metrics),
+           weight = fmax(LOSS_WEIGHT, 1 / (double)++p->version);
+    p->record_count += c->step_metrics.record_count;
+    p->loss_average =
+        isnan(p->loss_average) ? loss : p->loss_average + weight * (loss - p->loss_average);
+    time_step(c, c->step_metrics.record_count);
+    ps_coordinator_report(c, (struct ps_event){PS_EVENT_STEP, .metrics = &c->step_metrics});
+    ps_metrics_merge(&c->epoch_metrics, &c->step_metrics);
+    c->step_metrics = (struct ps_metrics){0};
+    if (p->version % c->job->pace.epoch_versions == 0) {
+        ps_coordinator_report(c, (struct ps_event){PS_EVENT_EPOCH, .metrics = &c->epoch_metrics});
+        c->epoch_metrics = (struct ps_metrics){0};
+    }
+    ps_cuts_note_version(c);
+}
+
+void ps_steps_take(struct ps_coordinator *c, uint64_t batch, uint64_t attempt,
+                   const struct ps_metrics *metrics)
+{
+    ps_metrics_merge(&c->step_metrics, metrics);
+    if (c->job->options.mode == PS_ASYNC)
+        count_version(c); /* every server has applied it */
+    else
+        c->attempts[batch - ps_pace_first_batch(&c->job->pace, c->position.version)] = attempt;
+}
+
+void ps_steps_advance(struct ps_coordinator *c)
+{
+    const struct ps_job *job = c->job;
+    uint64_t version = c->position.version, end = ps_pace_first_batch(&job->pace, version + 1);
+    if (job->options.mode == PS_ASYNC || c->limit == version ||
+        c->ledgers[PS_LEASE_TRAIN].first < end)
+        return;
+    c->scratch.size = 0;
+    for (size_t i = 0; i < end - ps_pace_first_batch(&job->pace, version); i++)
+        ps_put_u64(&c->scratch, c->attempts[i]);
+    struct ps_ending failure = {PS_ROLE_FAILED};
+    if (ps_buffer_check(&c->scratch, &failure.error) < 0) {
+        ps_coordinator_end(c, failure);
+        return;
+    }
+    struct ps_message message = {PS_MEASURE, .version = version,
+                                 .body = ps_buffer_span(&c->scratch)};
+    if (job->options.clip > 0 && !c->is_measuring) {
+        c->is_measuring = true;
+        c->squares = (struct ps_exact){0};
+        ps_roster_ask_servers(c, message);
+        return;
+    }
+    message.type = PS_COMMIT;
+    message.scale = c->is_measuring ? ps_clip_scale(&c->squares, job->options.clip) : 1;
+    c->is_measuring = false;
+    ps_roster_tell_servers(c, message);
+    count_version(c);
+}
+
+static uint64_t next_multiple(uint64_t version, uint64_t every)
+{
+    return every && every < UINT64_MAX / 2 ? (version / every + 1) * every : UINT64_MAX;
+}
+
+void ps_steps_resume(struct ps_coordinator *c)
+{
+    const struct ps_job_options *o = &c->job->options;
+    uint64_t version = c->position.version;
+    uint64_t cut = PS_MIN(next_multiple(version, o->checkpoint_every.versions),
+                          next_multiple(version, o->eval_every.versions));
+    c->limit = o->mode == PS_SYNC ? version + 1 : PS_MIN(cut, c->job->pace.version_count);
+}
+
+/* Once the batches below the limit are done and no other was ever leased, every server has applied
+ * exactly those. */
+void ps_steps_pause(struct ps_coordinator *c)
+{
+    if (c->job->options.mode == PS_SYNC)
+        return;
+    ps_ledger_trim(&c->ledgers[PS_LEASE_TRAIN]);
+    c->limit = c->ledgers[PS_LEASE_TRAIN].end;
+}

@@ -1,0 +1,47 @@
+/* A worker, or a side-car, as a state machine: join, then for each task pull, compute, push,
+ * report.
+ *
+ * The computing is its host's, and goes on beside the machine, so leases are renewed however long
+ * a step takes. On any trouble the worker leaves and joins again, which frees its task. */
+#pragma once
+
+#include "job/tether.h"
+#include "tensor/metrics.h"
+
+struct ps_task {
+    bool is_training;
+    uint64_t version;
+    uint64_t batch;        /* to train on */
+    uint64_t first, count; /* validation records to score */
+    const float *weights;
+    float *gradient;
+};
+
+struct ps_task_result {
+    bool has_failed; /* with PS_ERROR_PASSING, it is not the task's fault */
+    struct ps_error error;
+    struct ps_metrics metrics;
+};
+
+struct ps_worker_host {
+    struct ps_port port;
+    void *context;
+    /* The job holds until the next call. With NULL, the host lets go of the last one. No task is
+     * being computed. */
+    int (*prepare)(void *context, const struct ps_job *job, struct ps_error *err);
+    /* Starts a task. ps_worker_computed follows. */
+    void (*compute)(void *context, const struct ps_task *task);
+};
+
+struct ps_worker;
+
+PS_MUST_CHECK struct ps_worker *ps_worker_new(struct ps_worker_host host,
+                                              struct ps_tether_terms terms, struct ps_error *err);
+
+/* No task may be being computed. */
+void ps_worker_free(struct ps_worker *worker);
+
+void ps_worker_step(struct ps_worker *worker, const struct ps_input *input);
+void ps_worker_computed(struct ps_worker *worker, const struct ps_task_result *result,
+                        double now_ms);
+const struct ps_ending *ps_worker_ending(const struct ps_worker *worker);

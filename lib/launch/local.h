@@ -1,0 +1,20 @@
+/* A whole cluster on this machine. No process of it outlives the call, or the caller. */
+#pragma once
+
+#include "base/log.h"
+#include "base/settings.h"
+#include "net/key.h"
+
+struct ps_local_terms {
+    const struct ps_key *key;
+    const struct ps_log *log;
+    const struct ps_settings *flags; /* the job's */
+    const char *listen, *wait, *device;
+    const char *address_file; /* or NULL */
+    size_t thread_count;      /* of each worker; 0 divides the cores among them */
+    size_t restart_count;     /* how many killed processes are started again */
+    bool is_json, is_quiet;
+};
+
+/* Returns the exit status for the job, or -1. A role that fails reports that itself. */
+PS_MUST_CHECK int ps_local_run(const struct ps_local_terms *terms, struct ps_error *err);

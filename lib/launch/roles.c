@@ -1,0 +1,80 @@
+#include "launch/roles.h"
+
+#include "os/home.h"
+#include "os/pool.h"
+#include "role/setup.h"
+#include "role/station.h"
+
+int ps_roles_plan(struct ps_roles *roles, struct ps_error *err)
+{
+    struct ps_settings given;
+    struct ps_job_options options;
+    if (ps_setup_gather(&given, &options, roles->arena, roles->terms->flags, err) < 0 ||
+        (!options.dir && !(roles->run = ps_setup_name_run(roles->arena, err))))
+        return -1;
+    roles->counts[PS_ROLE_FIRST_SERVER] = 1;
+    roles->counts[PS_ROLE_SERVER] = options.servers - 1;
+    roles->counts[PS_ROLE_WORKER] = options.workers;
+    roles->counts[PS_ROLE_EVALUATOR] = options.evaluator;
+    size_t share = ps_core_count() / options.workers;
+    roles->thread_count =
+        roles->terms->thread_count ? roles->terms->thread_count : PS_MAX(share, 1);
+    return 0;
+}
+
+/* It remembers its first failure. */
+struct command {
+    struct ps_arena *arena;
+    struct ps_error *err;
+    struct ps_texts words;
+    bool has_failed;
+};
+
+static void add_word(struct command *c, const char *word)
+{
+    c->has_failed = c->has_failed || !word || ps_texts_add(&c->words, c->arena, word, c->err) < 0;
+}
+
+static void add_option(struct command *c, const char *name, const char *value)
+{
+    if (value)
+        add_word(c, ps_arena_print(c->arena, c->err, "--%s=%s", name, value));
+}
+
+static void add_first_server(struct command *c, const struct ps_roles *roles, const char *address,
+                             const char *address_file)
+{
+    const struct ps_local_terms *terms = roles->terms;
+    add_option(c, "listen", *address ? address : terms->listen);
+    add_option(c, "address-file", address_file);
+    add_option(c, "dir", roles->run);
+    for (size_t i = 0; i < terms->flags->count; i++)
+        add_option(c, terms->flags->items[i].key, terms->flags->items[i].value);
+}
+
+const char *const *ps_roles_command(const struct ps_roles *roles, enum ps_role role,
+                                    const char *address, const char *address_file,
+                                    struct ps_error *err)
+{
+    static const char *const tools[PS_ROLE_COUNT] = {"ps-work", "ps-eval", "ps-serve", "ps-serve"};
+    const struct ps_local_terms *terms = roles->terms;
+    struct command c = {roles->arena, err};
+    add_word(&c, ps_home_tool(roles->arena, tools[role], err));
+    add_option(&c, "key-file", roles->key_file);
+    add_option(&c, "wait", terms->wait);
+    if (terms->is_quiet || role != PS_ROLE_FIRST_SERVER)
+        add_word(&c, "--quiet");
+    if (terms->is_json && (role == PS_ROLE_FIRST_SERVER || role == PS_ROLE_EVALUATOR))
+        add_word(&c, "--json");
+    if (role == PS_ROLE_FIRST_SERVER)
+        add_first_server(&c, roles, address, address_file);
+    else
+        add_option(&c, "connect", ps_station_local_address(address).text);
+    if (role == PS_ROLE_SERVER)
+        add_option(&c, "listen", ps_address_complete(":0", address).text);
+    if (role == PS_ROLE_WORKER || role == PS_ROLE_EVALUATOR) {
+        add_option(&c, "device", terms->device);
+        add_word(&c, ps_arena_print(c.arena, err, "--threads=%zu", roles->thread_count));
+    }
+    return c.has_failed || ps_texts_add(&c.words, c.arena, NULL, err) < 0 ? NULL : c.words.items;
+}

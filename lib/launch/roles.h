@@ -1,0 +1,24 @@
+/* The command line of each process of a local cluster. */
+#pragma once
+
+#include "base/option.h"
+#include "launch/local.h"
+#include "proto/message.h"
+
+struct ps_roles {
+    const struct ps_local_terms *terms;
+    struct ps_arena *arena;
+    const char *key_file;
+    const char *run; /* if the job names none */
+    size_t counts[PS_ROLE_COUNT];
+    size_t thread_count;
+};
+
+/* Reads the job's options, to count the processes. */
+PS_MUST_CHECK int ps_roles_plan(struct ps_roles *roles, struct ps_error *err);
+
+/* The arguments, ending with NULL. address is the one that server 0 has bound, or "" before it has.
+ * address_file is for server 0, or NULL. */
+PS_MUST_CHECK const char *const *ps_roles_command(const struct ps_roles *roles, enum ps_role role,
+                                                  const char *address, const char *address_file,
+                                                  struct ps_error *err);

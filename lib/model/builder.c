@@ -1,0 +1,112 @@
+#include "model/builder.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { DEPTH_MAX = 128, STEPS_MAX = 1 << 22, BINDINGS_MAX = 4096, WHOLE_MAX = 1 << 28 };
+
+const char *ps_term_kind_name(enum ps_term_kind kind)
+{
+    static const char *const names[] = {"nothing",  "a number", "a list",
+                                        "a string", "a tensor", "a label"};
+    return names[kind];
+}
+
+bool ps_builder_accept(struct ps_builder *b, const char *text)
+{
+    bool is_next = ps_token_is(b->token, text);
+    b->token += is_next;
+    return is_next;
+}
+
+int ps_builder_unexpected(struct ps_builder *b, const char *wanted)
+{
+    if (b->token->kind == PS_TOKEN_END || b->token->kind == PS_TOKEN_LINE_END)
+        return ps_fail(b->err, "expected %s before the end of the line", wanted);
+    return ps_fail(b->err, "expected %s, found `%s`", wanted, b->token->text);
+}
+
+int ps_builder_expect(struct ps_builder *b, const char *text)
+{
+    char quoted[16];
+    snprintf(quoted, sizeof quoted, "`%s`", text);
+    return ps_builder_accept(b, text) ? 0 : ps_builder_unexpected(b, quoted);
+}
+
+static struct ps_term *find(struct ps_builder *b, const char *name, size_t first, size_t end)
+{
+    for (size_t i = first; i < end; i++)
+        if (strcmp(b->bindings[i].name, name) == 0)
+            return &b->bindings[i].term;
+    return NULL;
+}
+
+struct ps_term *ps_builder_lookup(struct ps_builder *b, const char *name)
+{
+    struct ps_term *own = find(b, name, b->frame_first, b->binding_count);
+    return own ? own : find(b, name, 0, b->global_count);
+}
+
+int ps_builder_bind(struct ps_builder *b, const char *name, const struct ps_term *term)
+{
+    struct ps_term *own = find(b, name, b->frame_first, b->binding_count);
+    if (own) {
+        *own = *term;
+        return 0;
+    }
+    if (b->binding_count == BINDINGS_MAX)
+        return ps_fail(b->err, "there are more than %d names, which is the limit", BINDINGS_MAX);
+    if (ps_grow(&b->bindings, &b->binding_capacity, b->binding_count + 1, sizeof *b->bindings,
+                b->err) < 0)
+        return -1;
+    b->bindings[b->binding_count++] = (struct ps_binding){name, *term};
+    return 0;
+}
+
+const struct ps_block *ps_builder_block(const struct ps_builder *b, const char *name)
+{
+    for (size_t i = 0; i < b->block_count; i++)
+        if (strcmp(b->blocks[i].name, name) == 0)
+            return &b->blocks[i];
+    return NULL;
+}
+
+int ps_builder_descend(struct ps_builder *b)
+{
+    if (++b->depth > DEPTH_MAX)
+        return ps_fail(b->err, "brackets, blocks and repeats nest more than %d deep", DEPTH_MAX);
+    if (++b->step_count > STEPS_MAX)
+        return ps_fail(b->err, "the model takes more than %d steps to build", STEPS_MAX);
+    return 0;
+}
+
+int ps_builder_enter(struct ps_builder *b, const char *label)
+{
+    size_t used = strlen(b->scope), room = sizeof b->scope - used;
+    if ((size_t)snprintf(b->scope + used, room, "%s.", label) >= room)
+        return ps_fail(b->err, "the labels around here are over %d bytes long", PS_SCOPE_MAX - 1);
+    return 0;
+}
+
+int ps_builder_whole(struct ps_builder *b, const struct ps_term *term, const char *name, size_t low,
+                     size_t *whole)
+{
+    double number = term->numbers[0];
+    if (term->kind != PS_TERM_NUMBER)
+        return ps_fail(b->err, "%s must be a number, not %s", name, ps_term_kind_name(term->kind));
+    if (number != floor(number) || number < (double)low || number > WHOLE_MAX)
+        return ps_fail(b->err, "%s must be a whole number from %zu to %d, not %g", name, low,
+                       WHOLE_MAX, number);
+    *whole = (size_t)number;
+    return 0;
+}
+
+int ps_builder_apply(struct ps_builder *b, struct ps_node *node, struct ps_term *result)
+{
+    node->line = b->line;
+    if (ps_graph_apply(&b->model->graph, node, b->err) < 0)
+        return -1;
+    *result = (struct ps_term){.kind = PS_TERM_TENSOR, .value = node->outputs[0]};
+    return 0;
+}

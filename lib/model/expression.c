@@ -1,0 +1,156 @@
+#include "model/builder.h"
+
+#include <math.h>
+#include <string.h>
+
+/* From the loosest to the tightest. The pipe is looser still. */
+static const char *const levels[][7] = {
+    {"==", "!=", "<=", ">=", "<", ">"},
+    {"+", "-"},
+    {"*", "/", "%"},
+};
+
+static int read_list(struct ps_builder *b, struct ps_term *result)
+{
+    *result = (struct ps_term){.kind = PS_TERM_LIST};
+    do {
+        struct ps_term item;
+        if (ps_builder_expression(b, &item) < 0)
+            return -1;
+        if (item.kind != PS_TERM_NUMBER || result->count == PS_LIST_MAX)
+            return ps_fail(b->err, "a list holds up to %d numbers, and nothing else", PS_LIST_MAX);
+        result->numbers[result->count++] = item.numbers[0];
+    } while (ps_builder_accept(b, ",") && !ps_token_is(b->token, "]"));
+    return ps_builder_expect(b, "]");
+}
+
+static int read_name(struct ps_builder *b, struct ps_term *result)
+{
+    const char *name = b->token->text;
+    const struct ps_term *bound = ps_builder_lookup(b, name);
+    if (bound)
+        *result = *bound;
+    else if (strcmp(name, "true") == 0 || strcmp(name, "false") == 0)
+        *result = ps_term_number(*name == 't');
+    else
+        return ps_fail(b->err, "`%s` has no value here", name);
+    b->token++;
+    return 0;
+}
+
+static int read_primary(struct ps_builder *b, struct ps_term *result)
+{
+    const struct ps_token *token = b->token;
+    if (ps_builder_accept(b, "("))
+        return ps_builder_expression(b, result) < 0 ? -1 : ps_builder_expect(b, ")");
+    if (ps_builder_accept(b, "["))
+        return read_list(b, result);
+    if (token->kind == PS_TOKEN_STRING) {
+        *result = (struct ps_term){.kind = PS_TERM_TEXT, .text = b->token++->text};
+        return 0;
+    }
+    if (token->kind != PS_TOKEN_WORD && token->kind != PS_TOKEN_NUMBER)
+        return ps_builder_unexpected(b, "a value");
+    if (ps_token_is(token + 1, ":") || ps_token_is(token + 1, "("))
+        return ps_builder_call(b, NULL, result);
+    if (token->kind == PS_TOKEN_WORD)
+        return read_name(b, result);
+    *result = ps_term_number(b->token++->number);
+    return 0;
+}
+
+static int read_signed(struct ps_builder *b, struct ps_term *result)
+{
+    bool is_negated = ps_builder_accept(b, "-");
+    if (read_primary(b, result) < 0)
+        return -1;
+    if (is_negated && result->kind != PS_TERM_NUMBER)
+        return ps_fail(b->err, "`-` takes a number, not %s", ps_term_kind_name(result->kind));
+    if (is_negated)
+        result->numbers[0] = -result->numbers[0];
+    return 0;
+}
+
+static double calculate(const char *sign, double left, double right)
+{
+    bool takes_equal = sign[1] == '=';
+    switch (sign[0]) {
+    case '+':
+        return left + right;
+    case '-':
+        return left - right;
+    case '*':
+        return left * right;
+    case '/':
+        return left / right;
+    case '%':
+        return fmod(left, right);
+    case '<':
+        return left < right || (takes_equal && left == right);
+    case '>':
+        return left > right || (takes_equal && left == right);
+    default:
+        return (left == right) == (sign[0] == '=');
+    }
+}
+
+static int combine(struct ps_builder *b, const struct ps_token *sign, struct ps_term *left,
+                   const struct ps_term *right)
+{
+    if (left->kind == PS_TERM_TENSOR && right->kind == PS_TERM_TENSOR && ps_token_is(sign, "+")) {
+        struct ps_node node = {PS_OP_ADD, .inputs = {left->value, right->value}};
+        b->line = sign->line;
+        return ps_builder_apply(b, &node, left) < 0 ? ps_fail_within(b->err, "`+`") : 0;
+    }
+    if (left->kind != PS_TERM_NUMBER || right->kind != PS_TERM_NUMBER)
+        return ps_fail(b->err, "`%s` cannot take %s and %s", sign->text,
+                       ps_term_kind_name(left->kind), ps_term_kind_name(right->kind));
+    double number = calculate(sign->text, left->numbers[0], right->numbers[0]);
+    if (!isfinite(number))
+        return ps_fail(b->err, "%g %s %g has no finite result", left->numbers[0], sign->text,
+                       right->numbers[0]);
+    *left = ps_term_number(number);
+    return 0;
+}
+
+static bool is_of_level(const struct ps_token *token, size_t level)
+{
+    for (const char *const *sign = levels[level]; *sign; sign++)
+        if (ps_token_is(token, *sign))
+            return true;
+    return false;
+}
+
+static int read_level(struct ps_builder *b, size_t level, struct ps_term *result)
+{
+    if (level == PS_COUNT_OF(levels))
+        return read_signed(b, result);
+    if (read_level(b, level + 1, result) < 0)
+        return -1;
+    while (is_of_level(b->token, level)) {
+        const struct ps_token *sign = b->token++;
+        struct ps_term right;
+        b->step_count++;
+        if (read_level(b, level + 1, &right) < 0)
+            return -1;
+        if (combine(b, sign, result, &right) < 0) {
+            b->error_line = sign->line;
+            return -1;
+        }
+    }
+    return 0;
+}
+
+int ps_builder_expression(struct ps_builder *b, struct ps_term *result)
+{
+    if (ps_builder_descend(b) < 0 || read_level(b, 0, result) < 0)
+        return -1;
+    while (ps_builder_accept(b, "|")) {
+        struct ps_term piped = *result;
+        b->step_count++;
+        if (ps_builder_call(b, &piped, result) < 0)
+            return -1;
+    }
+    b->depth--;
+    return 0;
+}

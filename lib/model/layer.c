@@ -1,0 +1,249 @@
+/* The layers that a model can call. Each adds its weights to the layout and its ops to the graph,
+ * with PyTorch's names and first values. */
+#include "model/builder.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+static struct ps_shape shape_of(const struct ps_builder *b, const struct ps_term *tensor)
+{
+    return b->model->graph.values[tensor->value].shape;
+}
+
+/* Gives a layer without a label one such as "conv3". The caller's scope is restored for us. */
+static int ensure_label(struct ps_builder *b, enum ps_op_code op)
+{
+    if (b->is_labelled)
+        return 0;
+    char label[64];
+    snprintf(label, sizeof label, "%s%zu", ps_op_of(op)->name, ++b->unlabelled_counts[op]);
+    return ps_builder_enter(b, label);
+}
+
+static int add_tensor(struct ps_builder *b, struct ps_tensor tensor, ps_value_id *id)
+{
+    struct ps_layout *layout = &b->model->layout;
+    tensor.name = ps_arena_print(b->arena, b->err, "%s%s", b->scope, tensor.name);
+    if (!tensor.name)
+        return -1;
+    if (ps_layout_find(layout, tensor.name))
+        return ps_fail(b->err,
+                       "there is a tensor named %s already; give this layer, or the block "
+                       "that it is in, another label",
+                       tensor.name);
+    struct ps_value value = {PS_VALUE_WEIGHT, PS_F32, tensor.shape, layout->count,
+                             .needs_gradient = tensor.kind == PS_TENSOR_DENSE};
+    if (ps_layout_add(layout, b->arena, tensor, b->err) < 0)
+        return -1;
+    return ps_graph_add_value(&b->model->graph, value, id, b->err);
+}
+
+/* Applies a node whose second input is a weight of that shape, and then perhaps a bias. */
+static int apply_weighted(struct ps_builder *b, struct ps_node *node, struct ps_shape shape,
+                          const struct ps_term *has_bias, struct ps_term *result)
+{
+    size_t width = ps_shape_channels(&shape);
+    double spread = 1 / sqrt((double)ps_shape_count(&shape) / (double)width);
+    struct ps_tensor weight = {"weight", .shape = shape, .spread = spread};
+    if (ensure_label(b, node->op) < 0 || add_tensor(b, weight, &node->inputs[1]) < 0 ||
+        ps_builder_apply(b, node, result) < 0)
+        return -1;
+    if (has_bias->numbers[0] == 0)
+        return 0;
+    struct ps_tensor bias = {"bias", .shape = {1, {width}}, .spread = spread};
+    struct ps_node sum = {PS_OP_BIAS, .inputs = {result->value}};
+    return add_tensor(b, bias, &sum.inputs[1]) < 0 ? -1 : ps_builder_apply(b, &sum, result);
+}
+
+/* arguments are size, stride and pad; the stride defaults to the size. */
+static int read_window(struct ps_builder *b, const struct ps_term *arguments,
+                       struct ps_attributes *a)
+{
+    const struct ps_term *stride = &arguments[arguments[1].kind != PS_TERM_NONE];
+    if (ps_builder_whole(b, &arguments[0], "size", 1, &a->size) < 0 ||
+        ps_builder_whole(b, stride, "stride", 1, &a->stride) < 0 ||
+        ps_builder_whole(b, &arguments[2], "pad", 0, &a->pad) < 0)
+        return -1;
+    if (a->size > 255 || a->stride > 255)
+        return ps_fail(b->err, "size and stride are limited to 255");
+    return 0;
+}
+
+static int call_conv(struct ps_builder *b, const struct ps_term *arguments, struct ps_term *result)
+{
+    struct ps_node node = {PS_OP_CONV, .inputs = {arguments[0].value}};
+    struct ps_attributes *a = &node.attributes;
+    if (ps_builder_whole(b, &arguments[1], "width", 1, &a->out.channels) < 0 ||
+        read_window(b, &arguments[2], a) < 0)
+        return -1;
+    struct ps_shape x = shape_of(b, &arguments[0]);
+    struct ps_shape weight = {4, {a->size, a->size, ps_shape_channels(&x), a->out.channels}};
+    return apply_weighted(b, &node, weight, &arguments[5], result);
+}
+
+static int call_dense(struct ps_builder *b, const struct ps_term *arguments, struct ps_term *result)
+{
+    struct ps_node node = {PS_OP_DENSE, .inputs = {arguments[0].value}};
+    if (ps_builder_whole(b, &arguments[1], "width", 1, &node.attributes.out.channels) < 0)
+        return -1;
+    struct ps_shape weight = shape_of(b, &arguments[0]);
+    if (weight.rank == PS_RANK_MAX)
+        return ps_fail(b->err, "it takes at most %d axes, not %s", PS_RANK_MAX - 1,
+                       ps_shape_text(&weight).text);
+    weight.sizes[weight.rank++] = node.attributes.out.channels;
+    return apply_weighted(b, &node, weight, &arguments[2], result);
+}
+
+/* Replaces the running statistics by the batch's moments, and reports those to the servers. */
+static int use_moments(struct ps_builder *b, ps_value_id x, ps_value_id statistics[2])
+{
+    struct ps_term ignored;
+    struct ps_node moments = {PS_OP_MOMENTS, .inputs = {x}};
+    if (ps_builder_apply(b, &moments, &ignored) < 0)
+        return -1;
+    struct ps_node observe = {PS_OP_OBSERVE,
+                              {moments.outputs[0], moments.outputs[1]},
+                              .attributes = moments.attributes,
+                              .line = b->line};
+    if (ps_graph_apply_like(&b->model->graph, &observe, statistics, b->err) < 0)
+        return -1;
+    memcpy(statistics, moments.outputs, sizeof moments.outputs);
+    return 0;
+}
+
+static int call_batch_norm(struct ps_builder *b, const struct ps_term *arguments,
+                           struct ps_term *result)
+{
+    double gain = arguments[1].numbers[0], momentum = arguments[2].numbers[0];
+    struct ps_node node = {PS_OP_NORM, .inputs = {arguments[0].value},
+                           .attributes.epsilon = (float)arguments[3].numbers[0]};
+    if (momentum < 0 || momentum > 1 || node.attributes.epsilon <= 0)
+        return ps_fail(b->err, "momentum must be from 0 to 1, and epsilon above 0");
+    struct ps_shape x = shape_of(b, &arguments[0]), shape = {1, {ps_shape_channels(&x)}};
+    const struct ps_tensor tensors[] = {
+        {"weight", PS_TENSOR_DENSE, shape, .centre = gain},
+        {"bias", PS_TENSOR_DENSE, shape},
+        {"running_mean", PS_TENSOR_STATISTIC, shape, .momentum = momentum},
+        {"running_var", PS_TENSOR_STATISTIC, shape, .centre = 1, .momentum = momentum},
+    };
+    static const size_t positions[] = {3, 4, 1, 2};
+    if (ensure_label(b, PS_OP_NORM) < 0)
+        return -1;
+    for (size_t i = 0; i < PS_COUNT_OF(tensors); i++)
+        if (add_tensor(b, tensors[i], &node.inputs[positions[i]]) < 0)
+            return -1;
+    if (b->purpose == PS_FOR_TRAINING && use_moments(b, node.inputs[0], &node.inputs[1]) < 0)
+        return -1;
+    return ps_builder_apply(b, &node, result);
+}
+
+static int call_relu(struct ps_builder *b, const struct ps_term *arguments, struct ps_term *result)
+{
+    return ps_builder_apply(b, &(struct ps_node){PS_OP_RELU, {arguments[0].value}}, result);
+}
+
+static int call_mean_pool(struct ps_builder *b, const struct ps_term *arguments,
+                          struct ps_term *result)
+{
+    return ps_builder_apply(b, &(struct ps_node){PS_OP_MEAN_POOL, {arguments[0].value}}, result);
+}
+
+static int call_max_pool(struct ps_builder *b, const struct ps_term *arguments,
+                         struct ps_term *result)
+{
+    struct ps_node node = {PS_OP_MAX_POOL, .inputs = {arguments[0].value}};
+    return read_window(b, &arguments[1], &node.attributes) < 0 ? -1
+                                                               : ps_builder_apply(b, &node, result);
+}
+
+static int call_shortcut(struct ps_builder *b, const struct ps_term *arguments,
+                         struct ps_term *result)
+{
+    struct ps_node node = {PS_OP_SHORTCUT, .inputs = {arguments[0].value}, .attributes.size = 1};
+    struct ps_attributes *a = &node.attributes;
+    if (ps_builder_whole(b, &arguments[1], "width", 1, &a->out.channels) < 0 ||
+        ps_builder_whole(b, &arguments[2], "stride", 1, &a->stride) < 0)
+        return -1;
+    struct ps_shape x = shape_of(b, &arguments[0]);
+    *result = arguments[0];
+    bool is_identity = a->stride == 1 && a->out.channels == ps_shape_channels(&x);
+    return is_identity ? 0 : ps_builder_apply(b, &node, result);
+}
+
+static int call_normalize(struct ps_builder *b, const struct ps_term *arguments,
+                          struct ps_term *result)
+{
+    struct ps_node node = {PS_OP_NORMALIZE, .inputs = {arguments[0].value}};
+    struct ps_shape x = shape_of(b, &arguments[0]);
+    const struct ps_term *mean = &arguments[1], *deviation = &arguments[2];
+    for (const struct ps_term *list = mean; list <= deviation; list++)
+        if (list->count != 1 && list->count != ps_shape_channels(&x))
+            return ps_fail(b->err, "a list of [%zu] disagrees with the channels of %s", list->count,
+                           ps_shape_text(&x).text);
+    /* A single number fills every place, and so serves any number of channels. */
+    for (size_t c = 0; c < PS_NORMALIZE_CHANNELS_MAX; c++) {
+        node.attributes.mean[c] = (float)mean->numbers[c % mean->count];
+        node.attributes.deviation[c] = (float)deviation->numbers[c % deviation->count];
+        if (node.attributes.deviation[c] <= 0)
+            return ps_fail(b->err, "a deviation must be above 0");
+    }
+    return ps_builder_apply(b, &node, result);
+}
+
+/* Random ops act in training only. */
+static int apply_random(struct ps_builder *b, struct ps_node *node, bool has_effect,
+                        struct ps_term *result)
+{
+    node->attributes.salt = b->random_count++;
+    *result = (struct ps_term){.kind = PS_TERM_TENSOR, .value = node->inputs[0]};
+    return has_effect && b->purpose == PS_FOR_TRAINING ? ps_builder_apply(b, node, result) : 0;
+}
+
+static int call_dropout(struct ps_builder *b, const struct ps_term *arguments,
+                        struct ps_term *result)
+{
+    float rate = (float)arguments[1].numbers[0];
+    if (rate < 0 || rate >= 1)
+        return ps_fail(b->err, "rate must be at least 0 and below 1, not %g", (double)rate);
+    struct ps_node node = {PS_OP_DROPOUT, .inputs = {arguments[0].value}, .attributes.rate = rate};
+    return apply_random(b, &node, rate > 0, result);
+}
+
+static int call_pad_crop(struct ps_builder *b, const struct ps_term *arguments,
+                         struct ps_term *result)
+{
+    struct ps_node node = {PS_OP_PAD_CROP, .inputs = {arguments[0].value}};
+    if (ps_builder_whole(b, &arguments[1], "pad", 0, &node.attributes.pad) < 0)
+        return -1;
+    return apply_random(b, &node, node.attributes.pad > 0, result);
+}
+
+static int call_flip(struct ps_builder *b, const struct ps_term *arguments, struct ps_term *result)
+{
+    struct ps_node node = {PS_OP_FLIP, .inputs = {arguments[0].value}};
+    return apply_random(b, &node, arguments[1].numbers[0] != 0, result);
+}
+
+// clang-format off
+#define X {"x", PS_TERM_TENSOR}
+#define NEEDS(name) {name, PS_TERM_NUMBER}
+#define TAKES(name, fallback) {name, PS_TERM_NUMBER, true, fallback}
+
+const struct ps_function ps_layer_functions[] = {
+    {"conv", call_conv,
+     {X, NEEDS("width"), NEEDS("size"), TAKES("stride", 1), TAKES("pad", 0), TAKES("bias", 1)}},
+    {"dense", call_dense, {X, NEEDS("width"), TAKES("bias", 1)}},
+    {"batch_norm", call_batch_norm,
+     {X, TAKES("gain", 1), TAKES("momentum", 0.1), TAKES("epsilon", 1e-5)}},
+    {"relu", call_relu, {X}},
+    {"max_pool", call_max_pool, {X, NEEDS("size"), TAKES("stride", NAN), TAKES("pad", 0)}},
+    {"mean_pool", call_mean_pool, {X}},
+    {"shortcut", call_shortcut, {X, NEEDS("width"), TAKES("stride", 1)}},
+    {"normalize", call_normalize, {X, {"mean", PS_TERM_LIST}, {"deviation", PS_TERM_LIST}}},
+    {"dropout", call_dropout, {X, NEEDS("rate")}},
+    {"pad_crop", call_pad_crop, {X, NEEDS("pad")}},
+    {"flip", call_flip, {X, TAKES("enabled", 1)}},
+    {0},
+};
+// clang-format on

@@ -1,0 +1,38 @@
+/* Model text in, graph and layout out. pskit-model(5) describes the language. */
+#pragma once
+
+#include "base/settings.h"
+#include "graph/graph.h"
+#include "tensor/layout.h"
+#include "tensor/schema.h"
+
+enum { PS_MODEL_TEXT_MAX = 4 << 20 };
+
+enum ps_purpose {
+    PS_FOR_TRAINING,   /* augments, drops out, uses the batch's moments, gives the gradient */
+    PS_FOR_SCORING,    /* gives outputs and losses */
+    PS_FOR_PREDICTING, /* gives outputs, and needs no label */
+};
+
+struct ps_model_source {
+    const char *name; /* of its file, for messages */
+    const char *text;
+    struct ps_settings parameters;
+};
+
+/* The layout is the same for every purpose. */
+struct ps_model {
+    struct ps_graph graph;
+    struct ps_layout layout;
+    struct ps_schema schema;     /* the fields that it reads, numbered as the graph's columns */
+    struct ps_settings defaults; /* job options */
+    const char *output_name;
+    size_t class_count; /* the size of the output */
+    size_t label_field;
+};
+
+/* data is what the records hold, or NULL to go by what the text declares. The model points into
+ * the arena and into data. */
+PS_MUST_CHECK int ps_model_build(struct ps_model *model, struct ps_arena *arena,
+                                 const struct ps_model_source *source, const struct ps_schema *data,
+                                 enum ps_purpose purpose, struct ps_error *err);

@@ -1,0 +1,288 @@
+#include "model/builder.h"
+
+#include "base/text.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { LANGUAGE_VERSION = 1, BLOCKS_MAX = 1024 };
+
+static int run_statement(struct ps_builder *b);
+
+static int read_word(struct ps_builder *b, const char **word)
+{
+    if (b->token->kind != PS_TOKEN_WORD)
+        return ps_builder_unexpected(b, "a name");
+    *word = b->token++->text;
+    return 0;
+}
+
+static int end_line(struct ps_builder *b)
+{
+    if (b->token->kind != PS_TOKEN_LINE_END)
+        return ps_builder_unexpected(b, "the end of the line");
+    b->token++;
+    return 0;
+}
+
+static int read_assignment(struct ps_builder *b, const char **name, struct ps_term *term)
+{
+    return read_word(b, name) < 0 || ps_builder_expect(b, "=") < 0 ? -1
+                                                                   : ps_builder_expression(b, term);
+}
+
+/* From the start of a body, moves past its `end`. */
+static int skip_body(struct ps_builder *b)
+{
+    size_t opening_line = b->token[-1].line;
+    for (size_t open_count = 1; open_count > 0; b->token++, b->step_count++) {
+        if (b->token->kind == PS_TOKEN_END) {
+            b->error_line = opening_line;
+            return ps_fail(b->err, "this has no `end`");
+        }
+        if (b->token[-1].kind != PS_TOKEN_LINE_END)
+            continue;
+        open_count += ps_token_is(b->token, "block") || ps_token_is(b->token, "repeat");
+        open_count -= ps_token_is(b->token, "end");
+    }
+    return 0;
+}
+
+static int run_format(struct ps_builder *b)
+{
+    if (b->token->kind != PS_TOKEN_NUMBER)
+        return ps_builder_unexpected(b, "a version number");
+    if (b->token->number != LANGUAGE_VERSION)
+        return ps_fail(b->err,
+                       "this model has format %s, and this pskit reads format %d; upgrade it",
+                       b->token->text, LANGUAGE_VERSION);
+    b->token++;
+    return 0;
+}
+
+static int run_default(struct ps_builder *b)
+{
+    struct ps_settings line = {0};
+    const char *origin =
+        ps_arena_print(b->arena, b->err, "%s:%zu", b->source->name, b->token->line);
+    char *text = origin ? ps_arena_print(b->arena, b->err, "%s", b->token->text) : NULL;
+    if (!text)
+        return -1;
+    if (ps_settings_parse(&line, b->arena, "", text, b->err) < 0 || line.count != 1)
+        return ps_fail(b->err, "expected `default OPTION = VALUE`");
+    line.items[0].origin = origin;
+    b->token++;
+    return ps_settings_add(&b->model->defaults, b->arena, line.items[0], b->err);
+}
+
+/* Replaces a parameter's own value by the one that --set gives. */
+static int override(struct ps_builder *b, const char *text, struct ps_term *term)
+{
+    if (term->kind == PS_TERM_TEXT) {
+        term->text = text;
+        return 0;
+    }
+    enum ps_term_kind kind = term->kind;
+    const struct ps_token *resume = b->token;
+    size_t line;
+    const struct ps_token *tokens = ps_tokenize(&b->scratch, text, &line, b->err);
+    if (!tokens)
+        return -1;
+    b->token = tokens;
+    int result = ps_builder_expression(b, term) < 0 ? -1 : end_line(b);
+    b->token = resume;
+    b->error_line = 0;
+    if (result == 0 && term->kind != kind)
+        return ps_fail(b->err, "it must be %s", ps_term_kind_name(kind));
+    return result;
+}
+
+static int run_param(struct ps_builder *b)
+{
+    const char *name = "";
+    struct ps_term term;
+    if (read_assignment(b, &name, &term) < 0)
+        return -1;
+    if (term.kind == PS_TERM_TENSOR || term.kind == PS_TERM_LABEL)
+        return ps_fail(b->err, "a parameter is a number, a list or a string");
+    const char *given = ps_settings_find(&b->source->parameters, name);
+    if (given && override(b, given, &term) < 0)
+        return ps_fail_within(b->err, "--set %s=%s", name, given);
+    if (ps_settings_add(&b->declared, &b->scratch, (struct ps_setting){name, "", NULL}, b->err) < 0)
+        return -1;
+    return ps_builder_bind(b, name, &term);
+}
+
+static int run_block_definition(struct ps_builder *b)
+{
+    struct ps_block block = {.name = ""};
+    if (read_word(b, &block.name) < 0 || ps_builder_expect(b, "(") < 0)
+        return -1;
+    if (ps_builder_block(b, block.name))
+        return ps_fail(b->err, "there is a block named `%s` already", block.name);
+    for (size_t i = 0; !ps_builder_accept(b, ")"); i++) {
+        if (i == PS_ARGUMENTS_MAX)
+            return ps_fail(b->err, "a block takes at most %d arguments", PS_ARGUMENTS_MAX);
+        if ((i > 0 && ps_builder_expect(b, ",") < 0) || read_word(b, &block.parameters[i]) < 0)
+            return -1;
+    }
+    if (b->block_count == BLOCKS_MAX)
+        return ps_fail(b->err, "there are more than %d blocks, which is the limit", BLOCKS_MAX);
+    if (end_line(b) < 0 ||
+        !ps_arena_push(&b->scratch, &b->blocks, &b->block_count, sizeof block, b->err))
+        return -1;
+    block.body = b->token;
+    b->blocks[b->block_count - 1] = block;
+    return skip_body(b);
+}
+
+static int run_round(struct ps_builder *b, const char *counter, size_t round)
+{
+    char label[24];
+    snprintf(label, sizeof label, "%zu", round);
+    size_t scope_size = strlen(b->scope);
+    struct ps_term number = ps_term_number((double)round);
+    if (ps_builder_descend(b) < 0 || ps_builder_enter(b, label) < 0 ||
+        ps_builder_bind(b, counter, &number) < 0)
+        return -1;
+    while (!ps_token_is(b->token, "end"))
+        if (run_statement(b) < 0)
+            return -1;
+    b->scope[scope_size] = '\0';
+    b->depth--;
+    return 0;
+}
+
+static int run_repeat(struct ps_builder *b)
+{
+    const char *counter = "";
+    struct ps_term term;
+    size_t count;
+    if (read_word(b, &counter) < 0 || ps_builder_expect(b, "in") < 0 ||
+        ps_builder_expression(b, &term) < 0 ||
+        ps_builder_whole(b, &term, "the number of repeats", 0, &count) < 0 || end_line(b) < 0)
+        return -1;
+    const struct ps_token *body = b->token;
+    if (skip_body(b) < 0)
+        return -1;
+    const struct ps_token *after = b->token;
+    for (size_t round = 0; round < count; round++) {
+        b->token = body;
+        if (run_round(b, counter, round) < 0)
+            return -1;
+    }
+    b->token = after;
+    return 0;
+}
+
+static int run_output(struct ps_builder *b)
+{
+    struct ps_model *model = b->model;
+    const char *name = "";
+    struct ps_term term;
+    if (read_assignment(b, &name, &term) < 0)
+        return -1;
+    if (model->graph.output)
+        return ps_fail(b->err, "a model has one output");
+    if (term.kind != PS_TERM_TENSOR)
+        return ps_fail(b->err, "the output must be a tensor, not %s", ps_term_kind_name(term.kind));
+    model->graph.output = term.value;
+    model->output_name = ps_arena_print(b->arena, b->err, "%s", name);
+    return model->output_name ? ps_builder_bind(b, name, &term) : -1;
+}
+
+static int run_loss(struct ps_builder *b)
+{
+    struct ps_graph *graph = &b->model->graph;
+    struct ps_term term;
+    if (ps_builder_expression(b, &term) < 0)
+        return -1;
+    if (graph->loss)
+        return ps_fail(b->err, "a model has one loss");
+    const struct ps_node *last = graph->node_count ? &graph->nodes[graph->node_count - 1] : NULL;
+    if (term.kind != PS_TERM_TENSOR || !last || last->op != PS_OP_CROSS_ENTROPY ||
+        last->outputs[0] != term.value || last->inputs[0] != graph->output)
+        return ps_fail(b->err, "the loss must be the cross_entropy of the model's output");
+    graph->loss = term.value;
+    return 0;
+}
+
+static int run_assignment(struct ps_builder *b)
+{
+    const char *name = "";
+    struct ps_term term;
+    if (b->token->kind != PS_TOKEN_WORD || !ps_token_is(b->token + 1, "="))
+        return ps_builder_unexpected(b, "a statement such as `x = ...`");
+    return read_assignment(b, &name, &term) < 0 ? -1 : ps_builder_bind(b, name, &term);
+}
+
+static int run_unterminated(struct ps_builder *b)
+{
+    static const struct {
+        const char *keyword;
+        int (*run)(struct ps_builder *b);
+    } outermost[] = {
+        {"format", run_format}, {"param", run_param}, {"block", run_block_definition},
+        {"output", run_output}, {"loss", run_loss},
+    };
+
+    if (b->token->kind == PS_TOKEN_DEFAULT)
+        return b->depth ? ps_fail(b->err, "`default` cannot be inside a block or a repeat")
+                        : run_default(b);
+    if (ps_builder_accept(b, "repeat"))
+        return run_repeat(b);
+    for (size_t i = 0; i < PS_COUNT_OF(outermost); i++)
+        if (ps_builder_accept(b, outermost[i].keyword))
+            return b->depth ? ps_fail(b->err, "`%s` cannot be inside a block or a repeat",
+                                      outermost[i].keyword)
+                            : outermost[i].run(b);
+    return run_assignment(b);
+}
+
+static int run_statement(struct ps_builder *b)
+{
+    return run_unterminated(b) < 0 ? -1 : end_line(b);
+}
+
+int ps_builder_run(struct ps_builder *b)
+{
+    while (b->token->kind != PS_TOKEN_END)
+        if (run_statement(b) < 0)
+            return -1;
+    return 0;
+}
+
+static int run_until_return(struct ps_builder *b, struct ps_term *result)
+{
+    while (!ps_builder_accept(b, "return")) {
+        if (ps_token_is(b->token, "end"))
+            return ps_fail(b->err, "this block ends without a `return`");
+        if (run_statement(b) < 0)
+            return -1;
+    }
+    return ps_builder_expression(b, result) < 0 || end_line(b) < 0 ? -1
+                                                                   : ps_builder_expect(b, "end");
+}
+
+int ps_builder_run_block(struct ps_builder *b, const struct ps_block *block,
+                         const struct ps_term *arguments, struct ps_term *result)
+{
+    const struct ps_token *resume = b->token;
+    size_t frame_first = b->frame_first, global_count = b->global_count;
+    if (b->block_depth++ == 0)
+        b->global_count = b->binding_count;
+    b->frame_first = b->binding_count;
+    for (size_t i = 0; i < PS_ARGUMENTS_MAX && block->parameters[i]; i++)
+        if (ps_builder_bind(b, block->parameters[i], &arguments[i]) < 0)
+            return -1;
+    b->token = block->body;
+    if (ps_builder_descend(b) < 0 || run_until_return(b, result) < 0)
+        return -1;
+    b->depth--;
+    b->block_depth--;
+    b->token = resume;
+    b->binding_count = b->frame_first;
+    b->frame_first = frame_first;
+    b->global_count = global_count;
+    return 0;
+}

@@ -1,0 +1,129 @@
+#include "model/token.h"
+
+#include "base/text.h"
+
+#include <string.h>
+
+#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_"
+#define DIGITS "0123456789"
+
+struct scanner {
+    struct ps_arena *arena;
+    struct ps_error *err;
+    const char *at;
+    struct ps_token *tokens;
+    size_t count, line, depth, open_line;
+};
+
+bool ps_token_is(const struct ps_token *token, const char *text)
+{
+    return (token->kind == PS_TOKEN_WORD || token->kind == PS_TOKEN_SIGN) &&
+           strcmp(token->text, text) == 0;
+}
+
+/* Takes the next size bytes as a token. */
+static int emit(struct scanner *s, enum ps_token_kind kind, size_t size)
+{
+    const char *text = ps_arena_copy(s->arena, s->at, size, s->err);
+    struct ps_token *token =
+        text ? ps_arena_push(s->arena, &s->tokens, &s->count, sizeof *token, s->err) : NULL;
+    if (!token)
+        return -1;
+    *token = (struct ps_token){.kind = kind, .text = text, .line = s->line};
+    s->at += size;
+    if (kind == PS_TOKEN_NUMBER && !ps_text_to_real(text, &token->number))
+        return ps_fail(s->err, "`%s` is not a number", text);
+    return 0;
+}
+
+static bool is_at_line_start(const struct scanner *s)
+{
+    return s->count == 0 || s->tokens[s->count - 1].kind == PS_TOKEN_LINE_END;
+}
+
+static int end_line(struct scanner *s)
+{
+    return s->depth > 0 || is_at_line_start(s) ? 0 : emit(s, PS_TOKEN_LINE_END, 0);
+}
+
+static int scan_word(struct scanner *s)
+{
+    size_t size = strspn(s->at, LETTERS DIGITS);
+    if (!is_at_line_start(s) || size != strlen("default") || strncmp(s->at, "default", size) != 0)
+        return emit(s, PS_TOKEN_WORD, size);
+    s->at += size;
+    return emit(s, PS_TOKEN_DEFAULT, strcspn(s->at, "\n"));
+}
+
+static int scan_number(struct scanner *s)
+{
+    size_t size = strspn(s->at, LETTERS DIGITS ".");
+    if (strchr("eE", s->at[size - 1]) && (s->at[size] == '-' || s->at[size] == '+'))
+        size += 1 + strspn(s->at + size + 1, DIGITS);
+    return emit(s, PS_TOKEN_NUMBER, size);
+}
+
+static int scan_string(struct scanner *s)
+{
+    size_t size = strcspn(++s->at, "\"\n");
+    if (s->at[size] != '"')
+        return ps_fail(s->err, "this string has no closing quote");
+    int result = emit(s, PS_TOKEN_STRING, size);
+    s->at++;
+    return result;
+}
+
+static int scan_sign(struct scanner *s)
+{
+    char sign = *s->at;
+    if (strchr("=!<>", sign) && s->at[1] == '=')
+        return emit(s, PS_TOKEN_SIGN, 2);
+    if (!strchr("()[],:=|+-*/%<>", sign)) {
+        uint32_t code = (uint8_t)sign;
+        ps_text_character(ps_text_span(s->at), &code);
+        return code > ' ' && code < 0x7f ? ps_fail(s->err, "`%c` has no meaning here", sign)
+                                         : ps_fail(s->err, "U+%04X has no meaning here", code);
+    }
+    if (sign == '|' && s->count > 0 && is_at_line_start(s))
+        s->count--;
+    if ((sign == '(' || sign == '[') && s->depth++ == 0)
+        s->open_line = s->line;
+    if ((sign == ')' || sign == ']') && s->depth > 0)
+        s->depth--;
+    return emit(s, PS_TOKEN_SIGN, 1);
+}
+
+static int scan(struct scanner *s)
+{
+    char first = *s->at;
+    if (first == ' ' || first == '\t' || first == '#') {
+        s->at += first == '#' ? strcspn(s->at, "\n") : 1;
+        return 0;
+    }
+    if (first == '\n') {
+        int result = end_line(s);
+        s->at++;
+        s->line++;
+        return result;
+    }
+    if (first == '"')
+        return scan_string(s);
+    if (strchr(LETTERS, first))
+        return scan_word(s);
+    return strchr(DIGITS ".", first) ? scan_number(s) : scan_sign(s);
+}
+
+const struct ps_token *ps_tokenize(struct ps_arena *arena, const char *text, size_t *line,
+                                   struct ps_error *err)
+{
+    struct scanner s = {.arena = arena, .err = err, .at = text, .line = 1};
+    int result = 0;
+    while (result == 0 && *s.at)
+        result = scan(&s);
+    *line = s.line;
+    if (result == 0 && s.depth > 0) {
+        *line = s.open_line;
+        result = ps_fail(err, "this bracket is never closed");
+    }
+    return result < 0 || end_line(&s) < 0 || emit(&s, PS_TOKEN_END, 0) < 0 ? NULL : s.tokens;
+}

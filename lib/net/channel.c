@@ -1,0 +1,276 @@
+#include "net/channel.h"
+
+#include "net/noise.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define MAGIC "pskit\n"
+
+enum {
+    MAGIC_SIZE = 6,
+    PREAMBLE_SIZE = 8,
+    OFFER_SIZE = 4,  /* ciphers, service, and two bytes of zero */
+    CHOICE_SIZE = 4, /* the cipher, and three bytes of zero */
+    SIZES_SIZE = 8,
+    SLACK_SIZE = 2 * PS_HEAD_SIZE_MAX, /* of the input, so that any head fits */
+    IDLE_SIZE_MAX = 8 << 20,           /* a larger buffer is given back when it is empty */
+};
+
+enum verdict { REFUSED, ACCEPTED };
+
+struct ps_channel {
+    struct ps_noise noise;
+    struct ps_cipher sending, receiving;
+    struct ps_channel_terms terms;
+    enum { GREETING, AT_HEAD, AT_BODY } state;
+    uint8_t *in;
+    size_t in_first, in_end, in_capacity;
+    struct ps_buffer out;
+    size_t out_first;
+};
+
+static void put_preamble(struct ps_buffer *out, uint16_t version)
+{
+    uint8_t number[2];
+    ps_store_integer(number, version, sizeof number);
+    ps_put_bytes(out, MAGIC, MAGIC_SIZE);
+    ps_put_bytes(out, number, sizeof number);
+}
+
+static void start_noise(struct ps_channel *c, const uint8_t *preamble)
+{
+    uint8_t secret[32];
+    randombytes_buf(secret, sizeof secret);
+    ps_noise_start(&c->noise, c->terms.is_initiator, (struct ps_span){preamble, PREAMBLE_SIZE},
+                   c->terms.key, secret);
+    sodium_memzero(secret, sizeof secret);
+}
+
+static int send_offer(struct ps_channel *c, struct ps_error *err)
+{
+    const uint8_t offer[OFFER_SIZE] = {(uint8_t)c->terms.ciphers, c->terms.service};
+    put_preamble(&c->out, c->terms.version);
+    uint8_t *message = ps_buffer_extend(&c->out, PS_NOISE_OVERHEAD + sizeof offer);
+    if (!message)
+        return ps_fail(err, "out of memory");
+    start_noise(c, c->out.data);
+    if (!ps_noise_write(&c->noise, message, (struct ps_span){offer, sizeof offer}))
+        return ps_fail(err, "cannot start the handshake");
+    return 0;
+}
+
+struct ps_channel *ps_channel_new(struct ps_channel_terms terms, struct ps_error *err)
+{
+    struct ps_channel *c = ps_allocate(1, sizeof *c, err);
+    if (!c)
+        return NULL;
+    c->terms = terms;
+    c->in_capacity = SLACK_SIZE;
+    c->in = ps_allocate(c->in_capacity, 1, err);
+    if (c->in && (!terms.is_initiator || send_offer(c, err) == 0))
+        return c;
+    ps_channel_free(c);
+    return NULL;
+}
+
+void ps_channel_free(struct ps_channel *c)
+{
+    if (!c)
+        return;
+    free(c->in);
+    ps_buffer_free(&c->out);
+    sodium_memzero(c, sizeof *c);
+    free(c);
+}
+
+uint8_t *ps_channel_room(struct ps_channel *c, size_t *size)
+{
+    *size = c->in_capacity - c->in_end;
+    return c->in + c->in_end;
+}
+
+void ps_channel_received(struct ps_channel *c, size_t size)
+{
+    c->in_end += size;
+}
+
+/* Makes room for what is incomplete to grow to size bytes. */
+static enum ps_channel_news hunger(struct ps_channel *c, size_t size, struct ps_error *err)
+{
+    if (c->in_first > 0)
+        memmove(c->in, c->in + c->in_first, c->in_end - c->in_first);
+    c->in_end -= c->in_first;
+    c->in_first = 0;
+    if (size > c->in_capacity || c->in_capacity > size + IDLE_SIZE_MAX) {
+        uint8_t *in = realloc(c->in, size + SLACK_SIZE);
+        if (!in)
+            return ps_fail(err, "out of memory for a frame of %zu bytes", size);
+        c->in = in;
+        c->in_capacity = size + SLACK_SIZE;
+    }
+    return PS_CHANNEL_HUNGRY;
+}
+
+static int check_preamble(const struct ps_channel *c, struct ps_error *err)
+{
+    if (memcmp(c->in, MAGIC, PS_MIN(c->in_end, MAGIC_SIZE)) != 0)
+        return ps_fail(err, "it does not speak pskit's protocol");
+    uint64_t version =
+        c->in_end < PREAMBLE_SIZE ? c->terms.version : ps_load_integer(c->in + MAGIC_SIZE, 2);
+    if (version != c->terms.version)
+        return ps_fail(err,
+                       "it speaks protocol version %u, and this process version %u; run the "
+                       "same pskit on both",
+                       (unsigned)version, c->terms.version);
+    return 0;
+}
+
+static enum ps_channel_news open_channel(struct ps_channel *c, unsigned cipher,
+                                         size_t greeting_size)
+{
+    ps_noise_split(&c->noise, (enum ps_cipher_kind)cipher, &c->sending, &c->receiving);
+    c->in_first = greeting_size;
+    c->state = AT_HEAD;
+    return PS_CHANNEL_OPENED;
+}
+
+static enum ps_channel_news answer_offer(struct ps_channel *c, struct ps_error *err)
+{
+    size_t size = PREAMBLE_SIZE + PS_NOISE_OVERHEAD + OFFER_SIZE;
+    if (check_preamble(c, err) < 0)
+        return PS_CHANNEL_FAILED;
+    if (c->in_end < size)
+        return PS_CHANNEL_HUNGRY;
+    start_noise(c, c->in);
+    const uint8_t *offer = c->in + PREAMBLE_SIZE + 32;
+    if (!ps_noise_read(&c->noise, c->in + PREAMBLE_SIZE, OFFER_SIZE))
+        return ps_fail(err, "it has the wrong key");
+    unsigned common = (offer[0] & c->terms.ciphers) | 1U << PS_CHACHA20_POLY1305;
+    const uint8_t choice[CHOICE_SIZE] = {(uint8_t)(31 - __builtin_clz(common))};
+    uint8_t message[PS_NOISE_OVERHEAD + CHOICE_SIZE];
+    if (!ps_noise_write(&c->noise, message, (struct ps_span){choice, sizeof choice}))
+        return ps_fail(err, "its handshake is malformed");
+    put_preamble(&c->out, c->terms.version);
+    ps_put_u8(&c->out, ACCEPTED);
+    ps_put_bytes(&c->out, message, sizeof message);
+    c->terms.service = offer[1];
+    return ps_buffer_check(&c->out, err) < 0 ? PS_CHANNEL_FAILED : open_channel(c, choice[0], size);
+}
+
+static enum ps_channel_news respond(struct ps_channel *c, struct ps_error *err)
+{
+    enum ps_channel_news news = answer_offer(c, err);
+    if (news == PS_CHANNEL_FAILED) {
+        put_preamble(&c->out, c->terms.version);
+        ps_put_u8(&c->out, REFUSED);
+    }
+    return news;
+}
+
+static enum ps_channel_news read_answer(struct ps_channel *c, struct ps_error *err)
+{
+    size_t size = PREAMBLE_SIZE + 1 + PS_NOISE_OVERHEAD + CHOICE_SIZE;
+    if (check_preamble(c, err) < 0)
+        return PS_CHANNEL_FAILED;
+    if (c->in_end > PREAMBLE_SIZE && c->in[PREAMBLE_SIZE] != ACCEPTED)
+        return ps_fail(err, "it refused this process's key as the wrong key; every role needs the "
+                            "same --key-file");
+    if (c->in_end < size)
+        return PS_CHANNEL_HUNGRY;
+    uint8_t *message = c->in + PREAMBLE_SIZE + 1;
+    if (!ps_noise_read(&c->noise, message, CHOICE_SIZE))
+        return ps_fail(err, "it answered with the wrong key");
+    unsigned cipher = message[32];
+    if (cipher >= PS_CIPHER_COUNT ||
+        !((c->terms.ciphers | 1U << PS_CHACHA20_POLY1305) >> cipher & 1))
+        return ps_fail(err, "it chose a cipher that was not offered");
+    return open_channel(c, cipher, size);
+}
+
+static enum ps_channel_news read_frame(struct ps_channel *c, struct ps_frame *frame,
+                                       struct ps_error *err)
+{
+    uint8_t *start = c->in + c->in_first, *head = start + SIZES_SIZE;
+    size_t held = c->in_end - c->in_first, tag_size = ps_cipher_tag_size(c->receiving.kind);
+    if (held < SIZES_SIZE)
+        return hunger(c, SIZES_SIZE, err);
+    size_t head_size = ps_load_integer(start, 4), body_size = ps_load_integer(start + 4, 4);
+    if (head_size > PS_HEAD_SIZE_MAX || body_size > PS_BODY_SIZE_MAX)
+        return ps_fail_passing(err, "a frame is too long, or was altered on the way");
+    size_t size = SIZES_SIZE + head_size + tag_size;
+    if (c->state == AT_HEAD) {
+        if (held < size)
+            return hunger(c, size, err);
+        if (!ps_cipher_open(&c->receiving, head, head_size, (struct ps_span){start, SIZES_SIZE}))
+            return ps_fail_passing(err, "a frame was altered on the way");
+        c->state = AT_BODY;
+    }
+    uint8_t *body = start + size;
+    size += body_size ? body_size + tag_size : 0;
+    if (held < size)
+        return hunger(c, size, err);
+    if (body_size && !ps_cipher_open(&c->receiving, body, body_size, ps_text_span("")))
+        return ps_fail_passing(err, "a frame was altered on the way");
+    *frame = (struct ps_frame){{head, head_size}, {body, body_size}};
+    c->in_first += size;
+    c->state = AT_HEAD;
+    return PS_CHANNEL_FRAME;
+}
+
+enum ps_channel_news ps_channel_next(struct ps_channel *c, struct ps_frame *frame,
+                                     struct ps_error *err)
+{
+    if (c->state != GREETING)
+        return read_frame(c, frame, err);
+    return c->terms.is_initiator ? read_answer(c, err) : respond(c, err);
+}
+
+int ps_channel_send(struct ps_channel *c, struct ps_frame frame, struct ps_error *err)
+{
+    if (c->state == GREETING)
+        return ps_fail(err, "the handshake is not done");
+    if (frame.head.size > PS_HEAD_SIZE_MAX || frame.body.size > PS_BODY_SIZE_MAX)
+        return ps_fail(err, "a message is over the limit of 256 MiB");
+    size_t tag_size = ps_cipher_tag_size(c->sending.kind);
+    size_t body_offset = SIZES_SIZE + frame.head.size + tag_size;
+    uint8_t *out =
+        ps_buffer_extend(&c->out, body_offset + (frame.body.size ? frame.body.size + tag_size : 0));
+    if (!out)
+        return ps_fail(err, "out of memory");
+    ps_store_integer(out, frame.head.size, 4);
+    ps_store_integer(out + 4, frame.body.size, 4);
+    ps_cipher_seal(&c->sending, out + SIZES_SIZE, frame.head, (struct ps_span){out, SIZES_SIZE});
+    if (frame.body.size)
+        ps_cipher_seal(&c->sending, out + body_offset, frame.body, ps_text_span(""));
+    return 0;
+}
+
+struct ps_span ps_channel_pending(const struct ps_channel *c)
+{
+    return c->out.size ? (struct ps_span){c->out.data + c->out_first, c->out.size - c->out_first}
+                       : ps_text_span("");
+}
+
+void ps_channel_sent(struct ps_channel *c, size_t size)
+{
+    c->out_first += size;
+    size_t left = c->out.size - c->out_first;
+    if (c->out_first <= left)
+        return;
+    memmove(c->out.data, c->out.data + c->out_first, left);
+    c->out.size = left;
+    c->out_first = 0;
+    if (left == 0 && c->out.capacity > IDLE_SIZE_MAX)
+        ps_buffer_free(&c->out);
+}
+
+uint8_t ps_channel_service(const struct ps_channel *c)
+{
+    return c->terms.service;
+}
+
+enum ps_cipher_kind ps_channel_cipher(const struct ps_channel *c)
+{
+    return c->sending.kind;
+}

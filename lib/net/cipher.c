@@ -1,0 +1,106 @@
+#include "net/cipher.h"
+
+#include <string.h>
+
+/* Well below what is safe under one AES-GCM key. */
+#define REKEY_SIZE ((uint64_t)1 << 35)
+
+unsigned ps_ciphers_at_hand(void)
+{
+    unsigned kinds = 1U << PS_CHACHA20_POLY1305;
+    if (crypto_aead_aes256gcm_is_available()) {
+        kinds |= 1U << PS_AES_256_GCM;
+#ifdef crypto_aead_aegis128l_KEYBYTES
+        kinds |= 1U << PS_AEGIS_128L;
+#endif
+    }
+    return kinds;
+}
+
+size_t ps_cipher_tag_size(enum ps_cipher_kind kind)
+{
+    return kind == PS_AEGIS_128L ? 32 : 16;
+}
+
+void ps_cipher_start(struct ps_cipher *cipher, enum ps_cipher_kind kind, const uint8_t key[32])
+{
+    *cipher = (struct ps_cipher){.kind = kind, .size_until_rekey = REKEY_SIZE};
+    memcpy(cipher->key, key, sizeof cipher->key);
+    if (kind == PS_AES_256_GCM)
+        crypto_aead_aes256gcm_beforenm(&cipher->expanded, key);
+}
+
+/* Noise's nonce for ChaChaPoly: four zero bytes, then the count. AEGIS reads four more zeros. */
+struct nonce {
+    uint8_t bytes[16];
+};
+
+static struct nonce nonce_of(uint64_t count)
+{
+    struct nonce nonce = {{0}};
+    ps_store_integer(nonce.bytes + 4, count, 8);
+    return nonce;
+}
+
+static void encrypt(const struct ps_cipher *c, uint64_t count, uint8_t *out, struct ps_span plain,
+                    struct ps_span bound)
+{
+    struct nonce nonce = nonce_of(count);
+    if (c->kind == PS_AES_256_GCM)
+        crypto_aead_aes256gcm_encrypt_afternm(out, NULL, plain.data, plain.size, bound.data,
+                                              bound.size, NULL, nonce.bytes, &c->expanded);
+#ifdef crypto_aead_aegis128l_KEYBYTES
+    else if (c->kind == PS_AEGIS_128L)
+        crypto_aead_aegis128l_encrypt(out, NULL, plain.data, plain.size, bound.data, bound.size,
+                                      NULL, nonce.bytes, c->key);
+#endif
+    else
+        crypto_aead_chacha20poly1305_ietf_encrypt(out, NULL, plain.data, plain.size, bound.data,
+                                                  bound.size, NULL, nonce.bytes, c->key);
+}
+
+static int decrypt(const struct ps_cipher *c, uint8_t *bytes, size_t size, struct ps_span bound)
+{
+    struct nonce nonce = nonce_of(c->nonce);
+    size += ps_cipher_tag_size(c->kind);
+    if (c->kind == PS_AES_256_GCM)
+        return crypto_aead_aes256gcm_decrypt_afternm(bytes, NULL, NULL, bytes, size, bound.data,
+                                                     bound.size, nonce.bytes, &c->expanded);
+#ifdef crypto_aead_aegis128l_KEYBYTES
+    if (c->kind == PS_AEGIS_128L)
+        return crypto_aead_aegis128l_decrypt(bytes, NULL, NULL, bytes, size, bound.data, bound.size,
+                                             nonce.bytes, c->key);
+#endif
+    return crypto_aead_chacha20poly1305_ietf_decrypt(bytes, NULL, NULL, bytes, size, bound.data,
+                                                     bound.size, nonce.bytes, c->key);
+}
+
+/* Both ends count the same bytes, so they take Noise's REKEY step at the same moment. */
+static void advance(struct ps_cipher *cipher, size_t size)
+{
+    uint64_t nonce = cipher->nonce + 1, cost = size + 64;
+    if (cost < cipher->size_until_rekey) {
+        cipher->size_until_rekey -= cost;
+    } else {
+        uint8_t zeros[32] = {0}, next[32 + PS_TAG_SIZE_MAX];
+        encrypt(cipher, UINT64_MAX, next, (struct ps_span){zeros, sizeof zeros}, ps_text_span(""));
+        ps_cipher_start(cipher, cipher->kind, next);
+        sodium_memzero(next, sizeof next);
+    }
+    cipher->nonce = nonce;
+}
+
+void ps_cipher_seal(struct ps_cipher *cipher, uint8_t *out, struct ps_span plain,
+                    struct ps_span bound)
+{
+    encrypt(cipher, cipher->nonce, out, plain, bound);
+    advance(cipher, plain.size);
+}
+
+bool ps_cipher_open(struct ps_cipher *cipher, uint8_t *bytes, size_t size, struct ps_span bound)
+{
+    if (decrypt(cipher, bytes, size, bound) != 0)
+        return false;
+    advance(cipher, size);
+    return true;
+}

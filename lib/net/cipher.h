@@ -1,0 +1,34 @@
+/* One direction of a connection: a key, and a nonce that counts what it has sealed. */
+#pragma once
+
+#include "base/bytes.h"
+
+#include <sodium.h>
+
+/* From the slowest to the fastest. The numbers go over the wire. */
+enum ps_cipher_kind { PS_CHACHA20_POLY1305, PS_AES_256_GCM, PS_AEGIS_128L, PS_CIPHER_COUNT };
+
+enum { PS_TAG_SIZE_MAX = 32 };
+
+struct ps_cipher {
+    crypto_aead_aes256gcm_state expanded;
+    enum ps_cipher_kind kind;
+    uint8_t key[32];
+    uint64_t nonce;
+    uint64_t size_until_rekey;
+};
+
+/* Bit k is set if this libsodium runs kind k fast on this processor. */
+unsigned ps_ciphers_at_hand(void);
+
+size_t ps_cipher_tag_size(enum ps_cipher_kind kind);
+
+void ps_cipher_start(struct ps_cipher *cipher, enum ps_cipher_kind kind, const uint8_t key[32]);
+
+/* Writes plain.size bytes and a tag. `bound` is authenticated along with them, but not written. */
+void ps_cipher_seal(struct ps_cipher *cipher, uint8_t *out, struct ps_span plain,
+                    struct ps_span bound);
+
+/* Opens size bytes and the tag behind them, in place. */
+PS_MUST_CHECK bool ps_cipher_open(struct ps_cipher *cipher, uint8_t *bytes, size_t size,
+                                  struct ps_span bound);

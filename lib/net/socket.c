@@ -1,0 +1,155 @@
+#include "net/socket.h"
+
+#include <errno.h>
+#include <netdb.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static void set_option(int descriptor, int level, int name, int value)
+{
+    setsockopt(descriptor, level, name, &value, sizeof value);
+}
+
+static int look_up(struct addrinfo **found, const char *address, int flags, struct ps_error *err)
+{
+    struct ps_address_parts parts;
+    if (ps_address_split(&parts, address, err) < 0)
+        return -1;
+    char port[8];
+    snprintf(port, sizeof port, "%u", parts.port);
+    const struct addrinfo hints = {.ai_flags = flags | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+    int status = getaddrinfo(*parts.host ? parts.host : NULL, port, &hints, found);
+    return status ? ps_fail_passing(err, "cannot find the host %s: %s", parts.host,
+                                    gai_strerror(status))
+                  : 0;
+}
+
+static struct ps_address describe(const struct sockaddr_storage *address, socklen_t size)
+{
+    char host[128] = "?", port[8] = "0";
+    getnameinfo((const struct sockaddr *)address, size, host, sizeof host, port, sizeof port,
+                NI_NUMERICHOST | NI_NUMERICSERV);
+    bool is_mapped = strncmp(host, "::ffff:", 7) == 0 && strchr(host, '.');
+    return ps_address_join(host + (is_mapped ? 7 : 0), (unsigned)strtoul(port, NULL, 10));
+}
+
+static struct ps_address name_of(int descriptor, int (*get)(int, __SOCKADDR_ARG, socklen_t *))
+{
+    struct sockaddr_storage address = {0};
+    socklen_t size = sizeof address;
+    get(descriptor, (struct sockaddr *)&address, &size);
+    return describe(&address, size);
+}
+
+static int close_failed(int descriptor)
+{
+    int cause = errno;
+    close(descriptor);
+    errno = cause;
+    return -1;
+}
+
+static int open_socket(const struct addrinfo *choice)
+{
+    return socket(choice->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+}
+
+static int listen_on(const struct addrinfo *choice)
+{
+    int descriptor = open_socket(choice);
+    if (descriptor < 0)
+        return -1;
+    set_option(descriptor, SOL_SOCKET, SO_REUSEADDR, 1);
+    if (choice->ai_family == AF_INET6)
+        set_option(descriptor, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+    if (bind(descriptor, choice->ai_addr, choice->ai_addrlen) < 0 ||
+        listen(descriptor, SOMAXCONN) < 0)
+        return close_failed(descriptor);
+    return descriptor;
+}
+
+int ps_socket_listen(const char *address, struct ps_address *bound, struct ps_error *err)
+{
+    struct addrinfo *all;
+    if (look_up(&all, address, AI_PASSIVE, err) < 0)
+        return -1;
+    /* For every interface, IPv6 goes first, as that socket takes IPv4 too. A port in use ends the
+     * search: under another family it would be a second server behind the same name. */
+    int descriptor = -1;
+    errno = 0;
+    for (int round = *address == ':' ? 0 : 1; round < 2; round++)
+        for (const struct addrinfo *choice = all; choice; choice = choice->ai_next)
+            if (descriptor < 0 && errno != EADDRINUSE &&
+                (round == 1 || choice->ai_family == AF_INET6))
+                descriptor = listen_on(choice);
+    if (descriptor >= 0) {
+        *bound = name_of(descriptor, getsockname);
+    } else {
+        bool is_taken = errno == EADDRINUSE;
+        ps_error_set_errno(err, "cannot listen on %s", address);
+        if (is_taken)
+            ps_error_append(err, "; stop what uses that port, or choose another with --listen");
+    }
+    freeaddrinfo(all);
+    return descriptor;
+}
+
+int ps_socket_accept(int listener, struct ps_address *remote)
+{
+    int descriptor = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (descriptor >= 0) {
+        set_option(descriptor, IPPROTO_TCP, TCP_NODELAY, 1);
+        *remote = name_of(descriptor, getpeername);
+    }
+    return descriptor;
+}
+
+int ps_dial_start(struct ps_dial *dial, const char *address, struct ps_error *err)
+{
+    if (look_up(&dial->all, address, 0, err) < 0)
+        return -1;
+    dial->next = dial->all;
+    return 0;
+}
+
+int ps_dial_next(struct ps_dial *dial)
+{
+    while (dial->next) {
+        const struct addrinfo *choice = dial->next;
+        dial->next = choice->ai_next;
+        int descriptor = open_socket(choice);
+        if (descriptor < 0)
+            continue;
+        set_option(descriptor, IPPROTO_TCP, TCP_NODELAY, 1);
+        if (connect(descriptor, choice->ai_addr, choice->ai_addrlen) == 0 || errno == EINPROGRESS)
+            return descriptor;
+        close_failed(descriptor);
+    }
+    return -1;
+}
+
+int ps_dial_outcome(int descriptor)
+{
+    int cause = 0;
+    if (getsockopt(descriptor, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){sizeof cause}) < 0)
+        return errno;
+    /* Dialling a free local port can get that very port as the source, and so reach itself. */
+    if (cause == 0 &&
+        strcmp(name_of(descriptor, getsockname).text, name_of(descriptor, getpeername).text) == 0) {
+        setsockopt(descriptor, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0},
+                   sizeof(struct linger));
+        return ECONNREFUSED;
+    }
+    return cause;
+}
+
+void ps_dial_free(struct ps_dial *dial)
+{
+    if (dial->all)
+        freeaddrinfo(dial->all);
+    *dial = (struct ps_dial){0};
+}

@@ -1,0 +1,234 @@
+#include "os/file.h"
+
+#include "base/text.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+int ps_file_open(struct ps_file *file, const char *path, struct ps_error *err)
+{
+    bool is_standard = strcmp(path, "-") == 0;
+    file->name = is_standard ? "standard input" : path;
+    file->descriptor =
+        is_standard ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3) : open(path, O_RDONLY | O_CLOEXEC);
+    return file->descriptor < 0 ? ps_fail_errno(err, "%s", file->name) : 0;
+}
+
+int ps_file_open_scratch(struct ps_file *file, struct ps_error *err)
+{
+    const char *folder = getenv("TMPDIR");
+    folder = folder && *folder ? folder : "/tmp";
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/pskit-XXXXXX", folder);
+    *file = (struct ps_file){mkostemp(path, O_CLOEXEC), "a temporary file (TMPDIR says where)"};
+    if (file->descriptor < 0)
+        return ps_fail_errno(err, "cannot make a temporary file in %s (TMPDIR says where)", folder);
+    unlink(path);
+    return 0;
+}
+
+int ps_file_make_seekable(struct ps_file *file, struct ps_error *err)
+{
+    if (ps_file_size(file) >= 0)
+        return 0;
+    struct ps_file copy;
+    if (ps_file_open_scratch(&copy, err) < 0)
+        return -1;
+    char block[1 << 16];
+    for (ssize_t size; (size = ps_file_read(file, block, sizeof block, err)) != 0;) {
+        if (size < 0 || ps_file_write(&copy, block, (size_t)size, err) < 0) {
+            ps_file_close(&copy);
+            return -1;
+        }
+    }
+    lseek(copy.descriptor, 0, SEEK_SET);
+    ps_file_close(file);
+    file->descriptor = copy.descriptor;
+    return 0;
+}
+
+void ps_file_close(struct ps_file *file)
+{
+    if (file->descriptor >= 0)
+        close(file->descriptor);
+    file->descriptor = -1;
+}
+
+int64_t ps_file_size(const struct ps_file *file)
+{
+    struct stat status;
+    return fstat(file->descriptor, &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : -1;
+}
+
+ssize_t ps_file_read(const struct ps_file *file, void *out, size_t size, struct ps_error *err)
+{
+    size_t done = 0;
+    while (done < size) {
+        ssize_t got = read(file->descriptor, (char *)out + done, size - done);
+        if (got == 0)
+            break;
+        if (got < 0 && errno != EINTR)
+            return ps_fail_errno(err, "cannot read %s", file->name);
+        done += (size_t)PS_MAX(got, 0);
+    }
+    return (ssize_t)done;
+}
+
+int ps_file_read_at(const struct ps_file *file, void *out, size_t size, uint64_t offset,
+                    struct ps_error *err)
+{
+    for (size_t done = 0; done < size;) {
+        uint64_t at = offset + done;
+        ssize_t got = pread(file->descriptor, (char *)out + done, size - done, (off_t)at);
+        if (got == 0)
+            return ps_fail(err, "%s is truncated: it ends before byte %ju", file->name,
+                           (uintmax_t)(offset + size));
+        if (got < 0 && errno != EINTR)
+            return ps_fail_errno(err, "cannot read %s", file->name);
+        done += (size_t)PS_MAX(got, 0);
+    }
+    return 0;
+}
+
+int ps_file_write(const struct ps_file *file, const void *bytes, size_t size, struct ps_error *err)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t put = write(file->descriptor, (const char *)bytes + done, size - done);
+        if (put < 0 && errno != EINTR)
+            return ps_fail_errno(err, "cannot write %s", file->name);
+        done += (size_t)PS_MAX(put, 0);
+    }
+    return 0;
+}
+
+char *ps_file_read_text(struct ps_arena *arena, const char *path, size_t size_max,
+                        struct ps_error *err)
+{
+    struct ps_file file;
+    if (ps_file_open(&file, path, err) < 0)
+        return NULL;
+    uint8_t *bytes = ps_allocate(size_max + 1, 1, err);
+    ssize_t size = bytes ? ps_file_read(&file, bytes, size_max + 1, err) : -1;
+    char *text = NULL;
+    if (size > (ssize_t)size_max)
+        ps_error_set(err, PS_ERROR_FAILED, "%s is over the limit of %zu bytes", file.name,
+                     size_max);
+    else if (size >= 0 &&
+             !(text = ps_text_decode(arena, (struct ps_span){bytes, (size_t)size}, err)))
+        ps_error_prefix(err, "%s", file.name);
+    free(bytes);
+    ps_file_close(&file);
+    return text;
+}
+
+bool ps_path_exists(const char *path)
+{
+    return access(path, F_OK) == 0;
+}
+
+bool ps_path_is_file(const char *path)
+{
+    struct stat status;
+    return strcmp(path, "-") != 0 && stat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+bool ps_path_is_folder(const char *path)
+{
+    struct stat status;
+    return strcmp(path, "-") != 0 && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+const char *ps_path_base(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+const char *ps_path_absolute(struct ps_arena *arena, const char *path, struct ps_error *err)
+{
+    if (*path == '/' || strcmp(path, "-") == 0)
+        return path;
+    char here[PATH_MAX];
+    if (getcwd(here, sizeof here))
+        return ps_arena_print(arena, err, "%s/%s", here, path);
+    ps_error_set_errno(err, "cannot find the working folder");
+    return NULL;
+}
+
+int ps_folder_make(const char *path, struct ps_error *err)
+{
+    char part[PATH_MAX];
+    size_t size = strlen(path);
+    if (size >= sizeof part)
+        return ps_fail(err, "the path %.60s... is too long", path);
+    for (size_t end = 1; end <= size; end++) {
+        if (path[end] != '/' && end < size)
+            continue;
+        memcpy(part, path, end);
+        part[end] = '\0';
+        if (mkdir(part, 0777) < 0 && errno != EEXIST)
+            return ps_fail_errno(err, "cannot make the folder %s", part);
+    }
+    return ps_path_is_folder(path) ? 0 : ps_fail(err, "%s exists and is not a folder", path);
+}
+
+static int compare_paths(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+int ps_folder_list(struct ps_texts *paths, struct ps_arena *arena, const char *path,
+                   struct ps_error *err)
+{
+    DIR *folder = opendir(path);
+    if (!folder)
+        return ps_fail_errno(err, "%s", path);
+    const char *slash = ps_text_ends_with(path, "/") ? "" : "/";
+    size_t first = paths->count;
+    int result = 0;
+    for (const struct dirent *entry; result == 0 && (errno = 0, entry = readdir(folder));) {
+        if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
+            continue;
+        const char *whole = ps_arena_print(arena, err, "%s%s%s", path, slash, entry->d_name);
+        result = whole ? ps_texts_add(paths, arena, whole, err) : -1;
+    }
+    if (result == 0 && errno != 0)
+        result = ps_fail_errno(err, "cannot list %s", path);
+    closedir(folder);
+    if (paths->count > first)
+        qsort(paths->items + first, paths->count - first, sizeof *paths->items, compare_paths);
+    return result;
+}
+
+int ps_folder_remove(const char *path, struct ps_error *err)
+{
+    struct ps_arena arena = {0};
+    struct ps_texts paths = {0};
+    int result = ps_folder_list(&paths, &arena, path, err);
+    for (size_t i = 0; result == 0 && i < paths.count; i++)
+        if (unlink(paths.items[i]) < 0)
+            result = ps_fail_errno(err, "cannot remove %s", paths.items[i]);
+    ps_arena_free(&arena);
+    if (result == 0 && rmdir(path) < 0)
+        return ps_fail_errno(err, "cannot remove %s", path);
+    return result;
+}
+
+int ps_folder_sync(const char *path, struct ps_error *err)
+{
+    /* A folder that we may write but not read, or a file system without the call, is no fault. */
+    int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0)
+        return errno == EACCES ? 0 : ps_fail_errno(err, "%s", path);
+    int result =
+        fsync(folder) < 0 && errno != EINVAL ? ps_fail_errno(err, "cannot write %s", path) : 0;
+    close(folder);
+    return result;
+}

@@ -1,0 +1,67 @@
+/* Files and folders, with errors that name them. The path "-" is standard input. */
+#pragma once
+
+#include "base/bytes.h"
+#include "base/option.h"
+
+#include <sys/types.h>
+
+/* The name is borrowed, and only used in messages. */
+struct ps_file {
+    int descriptor;
+    const char *name;
+};
+
+#define PS_FILE_CLOSED ((struct ps_file){.descriptor = -1})
+
+PS_MUST_CHECK int ps_file_open(struct ps_file *file, const char *path, struct ps_error *err);
+
+/* An empty file without a name, in $TMPDIR, that goes away when it is closed. */
+PS_MUST_CHECK int ps_file_open_scratch(struct ps_file *file, struct ps_error *err);
+
+/* If the file is a pipe, reads it to its end into a scratch file that takes its place. */
+PS_MUST_CHECK int ps_file_make_seekable(struct ps_file *file, struct ps_error *err);
+
+void ps_file_close(struct ps_file *file);
+
+/* The size of a regular file, or -1 for anything else. */
+int64_t ps_file_size(const struct ps_file *file);
+
+/* Returns how much it read, which is less than size only at the end, or -1. */
+PS_MUST_CHECK ssize_t ps_file_read(const struct ps_file *file, void *out, size_t size,
+                                   struct ps_error *err);
+
+/* Fails if the file ends early. */
+PS_MUST_CHECK int ps_file_read_at(const struct ps_file *file, void *out, size_t size,
+                                  uint64_t offset, struct ps_error *err);
+
+PS_MUST_CHECK int ps_file_write(const struct ps_file *file, const void *bytes, size_t size,
+                                struct ps_error *err);
+
+/* Reads a whole text file of at most size_max bytes, as ps_text_decode does. */
+PS_MUST_CHECK char *ps_file_read_text(struct ps_arena *arena, const char *path, size_t size_max,
+                                      struct ps_error *err);
+
+bool ps_path_exists(const char *path);
+bool ps_path_is_file(const char *path); /* a regular one */
+bool ps_path_is_folder(const char *path);
+
+/* What follows the last slash. */
+const char *ps_path_base(const char *path);
+
+/* Puts the working folder in front of a relative path other than "-". */
+PS_MUST_CHECK const char *ps_path_absolute(struct ps_arena *arena, const char *path,
+                                           struct ps_error *err);
+
+/* Makes the folder and its missing parents. */
+PS_MUST_CHECK int ps_folder_make(const char *path, struct ps_error *err);
+
+/* Adds the paths of what the folder holds, sorted by name. */
+PS_MUST_CHECK int ps_folder_list(struct ps_texts *paths, struct ps_arena *arena, const char *path,
+                                 struct ps_error *err);
+
+/* Removes a folder that holds only files. */
+PS_MUST_CHECK int ps_folder_remove(const char *path, struct ps_error *err);
+
+/* Makes the folder's entries durable. */
+PS_MUST_CHECK int ps_folder_sync(const char *path, struct ps_error *err);

@@ -1,0 +1,140 @@
+#include "os/pool.h"
+
+#include "base/memory.h"
+#include "os/thread.h"
+
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/* Loops follow each other within microseconds, and waking a sleeper takes longer than that. */
+enum { SPIN_COUNT = 200 };
+
+struct helper {
+    struct ps_pool *pool;
+    struct ps_thread thread;
+    size_t index;
+};
+
+struct ps_pool {
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    atomic_size_t started_count;  /* of loops */
+    atomic_size_t finished_count; /* of loops that every helper has left */
+    atomic_size_t busy_count, next_task;
+    size_t task_count, helper_count;
+    ps_pool_task *task; /* NULL tells the helpers to end */
+    void *context;
+    struct helper helpers[];
+};
+
+static void await(struct ps_pool *pool, const atomic_size_t *counter, size_t value)
+{
+    for (int spin = 0; spin < SPIN_COUNT; spin++) {
+        if (*counter == value)
+            return;
+        sched_yield();
+    }
+    pthread_mutex_lock(&pool->lock);
+    while (*counter != value)
+        pthread_cond_wait(&pool->changed, &pool->lock);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+static void advance(struct ps_pool *pool, atomic_size_t *counter)
+{
+    pthread_mutex_lock(&pool->lock);
+    ++*counter;
+    pthread_cond_broadcast(&pool->changed);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+static void take_tasks(struct ps_pool *pool, size_t thread)
+{
+    for (size_t task; (task = pool->next_task++) < pool->task_count;)
+        pool->task(pool->context, task, thread);
+}
+
+static void help(void *context)
+{
+    struct helper *helper = context;
+    struct ps_pool *pool = helper->pool;
+    for (size_t loop = 1;; loop++) {
+        await(pool, &pool->started_count, loop);
+        if (!pool->task)
+            return;
+        take_tasks(pool, helper->index);
+        if (--pool->busy_count == 0)
+            advance(pool, &pool->finished_count);
+    }
+}
+
+struct ps_pool *ps_pool_new(size_t thread_count, struct ps_error *err)
+{
+    struct ps_pool *pool = ps_allocate(1, sizeof *pool + thread_count * sizeof(struct helper), err);
+    if (!pool)
+        return NULL;
+    pthread_mutex_init(&pool->lock, NULL);
+    pthread_cond_init(&pool->changed, NULL);
+    for (; pool->helper_count + 1 < thread_count; pool->helper_count++) {
+        struct helper *helper = &pool->helpers[pool->helper_count];
+        *helper = (struct helper){.pool = pool, .index = pool->helper_count + 1};
+        if (ps_thread_start(&helper->thread, help, helper, err) < 0) {
+            ps_pool_free(pool);
+            return NULL;
+        }
+    }
+    return pool;
+}
+
+void ps_pool_free(struct ps_pool *pool)
+{
+    if (!pool)
+        return;
+    pool->task = NULL;
+    advance(pool, &pool->started_count);
+    for (size_t i = 0; i < pool->helper_count; i++)
+        ps_thread_join(&pool->helpers[i].thread);
+    pthread_cond_destroy(&pool->changed);
+    pthread_mutex_destroy(&pool->lock);
+    free(pool);
+}
+
+void ps_pool_run(struct ps_pool *pool, size_t task_count, ps_pool_task *task, void *context)
+{
+    if (pool->helper_count == 0 || task_count == 1) {
+        for (size_t i = 0; i < task_count; i++)
+            task(context, i, 0);
+        return;
+    }
+    pool->task = task;
+    pool->context = context;
+    pool->task_count = task_count;
+    pool->next_task = 0;
+    pool->busy_count = pool->helper_count;
+    advance(pool, &pool->started_count);
+    take_tasks(pool, 0);
+    await(pool, &pool->finished_count, pool->started_count);
+}
+
+/* A container sees all of its host's cores, but may run on only its quota of them. */
+static size_t quota_core_count(void)
+{
+    FILE *file = fopen("/sys/fs/cgroup/cpu.max", "re");
+    if (!file)
+        return SIZE_MAX;
+    char line[64] = "", *end = line;
+    uint64_t quota = fgets(line, sizeof line, file) ? strtoull(line, &end, 10) : 0;
+    uint64_t period = strtoull(end, NULL, 10);
+    fclose(file);
+    return quota && period ? ps_divide_up(quota, period) : SIZE_MAX;
+}
+
+size_t ps_core_count(void)
+{
+    cpu_set_t cores;
+    size_t count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? (size_t)CPU_COUNT(&cores) : 1;
+    size_t quota = quota_core_count();
+    return PS_MIN(count, quota);
+}

@@ -1,0 +1,44 @@
+#include "os/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* Returns only if it fails. */
+static void become(const char *const *arguments, const int *descriptors, pid_t parent)
+{
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
+        return;
+    signal(SIGINT, SIG_IGN);
+    signal(SIGHUP, SIG_IGN);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    for (; *descriptors >= 0; descriptors++)
+        fcntl(*descriptors, F_SETFD, 0);
+    execv(arguments[0], (char *const *)arguments);
+}
+
+pid_t ps_process_start(const char *const *arguments, const int *descriptors, struct ps_error *err)
+{
+    /* The pipe closes on a successful exec, and else carries errno. */
+    int verdict[2], cause = 0;
+    if (pipe2(verdict, O_CLOEXEC) < 0)
+        return ps_fail_errno(err, "cannot start %s", arguments[0]);
+    pid_t parent = getpid(), child = fork();
+    if (child == 0) {
+        become(arguments, descriptors, parent);
+        cause = errno;
+        _exit(write(verdict[1], &cause, sizeof cause) > 0 ? 127 : 126);
+    }
+    cause = child < 0 ? errno : 0;
+    close(verdict[1]);
+    if (child > 0 && read(verdict[0], &cause, sizeof cause) > 0)
+        waitpid(child, NULL, 0);
+    close(verdict[0]);
+    errno = cause;
+    return cause ? ps_fail_errno(err, "cannot start %s", arguments[0]) : child;
+}

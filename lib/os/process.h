@@ -1,0 +1,12 @@
+/* Child processes that cannot outlive their parent. */
+#pragma once
+
+#include "base/error.h"
+
+#include <sys/types.h>
+
+/* arguments ends with NULL, and starts with the program's path. The child inherits the standard
+ * streams and the descriptors listed, a list that ends with -1. It ignores SIGINT and SIGHUP, so
+ * that a terminal's signals reach it only through its parent. Call it from the main thread. */
+PS_MUST_CHECK pid_t ps_process_start(const char *const *arguments, const int *descriptors,
+                                     struct ps_error *err);

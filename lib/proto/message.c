@@ -1,0 +1,93 @@
+#include "proto/message.h"
+
+/* In the order in which they are written. */
+enum field {
+    GENERATION = 1 << 0,
+    ATTEMPT = 1 << 1,
+    VERSION = 1 << 2,
+    BATCH = 1 << 3,
+    CODE = 1 << 4,
+    PLANE = 1 << 5,
+    OFFSET = 1 << 6,
+    COUNT = 1 << 7,
+    SCALE = 1 << 8,
+    TEXT = 1 << 9,
+    BODY = 1 << 10,
+};
+
+#define NUMBERS_OF(m)                                                                              \
+    {                                                                                              \
+        &(m)->generation, &(m)->attempt, &(m)->version, &(m)->batch, &(m)->code, &(m)->plane,      \
+            &(m)->offset, &(m)->count                                                              \
+    }
+
+static const struct {
+    const char *name;
+    unsigned fields;
+} types[PS_MESSAGE_TYPE_COUNT] = {
+    [PS_JOIN] = {"JOIN", CODE | TEXT | BODY},
+    [PS_PING] = {"PING", 0},
+    [PS_LEAVE] = {"LEAVE", TEXT},
+    [PS_READY] = {"READY", GENERATION},
+    [PS_REPORT] = {"REPORT", ATTEMPT | CODE | TEXT | BODY},
+    [PS_MEASURED] = {"MEASURED", GENERATION | BODY},
+    [PS_PINNED] = {"PINNED", GENERATION},
+    [PS_PONG] = {"PONG", 0},
+    [PS_END] = {"END", CODE | TEXT},
+    [PS_WELCOME] = {"WELCOME", GENERATION | BODY},
+    [PS_TRAIN] = {"TRAIN", ATTEMPT | VERSION | BATCH},
+    [PS_SCORE] = {"SCORE", ATTEMPT | VERSION | OFFSET | COUNT},
+    [PS_ASSIGN] = {"ASSIGN", GENERATION | OFFSET | COUNT | BODY},
+    [PS_START] = {"START", VERSION},
+    [PS_MEASURE] = {"MEASURE", VERSION | BODY},
+    [PS_COMMIT] = {"COMMIT", VERSION | SCALE | BODY},
+    [PS_PIN] = {"PIN", VERSION | COUNT},
+    [PS_UNPIN] = {"UNPIN", VERSION},
+    [PS_PULL] = {"PULL", GENERATION | VERSION | CODE | PLANE | OFFSET | COUNT},
+    [PS_PUSH] = {"PUSH", GENERATION | ATTEMPT | BATCH | OFFSET | BODY},
+    [PS_PUSH_END] = {"PUSH_END", GENERATION | ATTEMPT | BATCH},
+    [PS_LOAD] = {"LOAD", GENERATION | PLANE | OFFSET | BODY},
+    [PS_FETCH] = {"FETCH", ATTEMPT | CODE | OFFSET},
+    [PS_ACK] = {"ACK", 0},
+    [PS_VALUES] = {"VALUES", VERSION | BODY},
+    [PS_REFUSE] = {"REFUSE", TEXT},
+};
+
+const char *ps_message_name(enum ps_message_type type)
+{
+    return types[type].name;
+}
+
+void ps_message_put(struct ps_buffer *head, const struct ps_message *m)
+{
+    unsigned fields = types[m->type].fields;
+    const uint64_t *const numbers[] = NUMBERS_OF(m);
+    ps_put_u8(head, m->type);
+    for (size_t i = 0; i < PS_COUNT_OF(numbers); i++)
+        if (fields >> i & 1)
+            ps_put_u64(head, *numbers[i]);
+    if (fields & SCALE)
+        ps_put_f64(head, m->scale);
+    if (fields & TEXT)
+        ps_put_span(head,
+                    (struct ps_span){m->text.data, PS_MIN(m->text.size, PS_MESSAGE_TEXT_MAX)});
+}
+
+bool ps_message_get(struct ps_message *m, struct ps_span head, struct ps_span body)
+{
+    struct ps_cursor cursor = {.rest = head};
+    uint8_t type = ps_get_u8(&cursor);
+    if (type == 0 || type >= PS_MESSAGE_TYPE_COUNT)
+        return false;
+    *m = (struct ps_message){(enum ps_message_type)type, .text = ps_text_span(""), .body = body};
+    unsigned fields = types[type].fields;
+    uint64_t *const numbers[] = NUMBERS_OF(m);
+    for (size_t i = 0; i < PS_COUNT_OF(numbers); i++)
+        if (fields >> i & 1)
+            *numbers[i] = ps_get_u64(&cursor);
+    if (fields & SCALE)
+        m->scale = ps_get_f64(&cursor);
+    if (fields & TEXT)
+        m->text = ps_get_span(&cursor);
+    return ps_cursor_finished(&cursor) && (fields & BODY || body.size == 0);
+}

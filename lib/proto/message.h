@@ -1,0 +1,88 @@
+/* The messages between roles, and their codec. pskit-protocol(7) tells the conversations. */
+#pragma once
+
+#include "base/bytes.h"
+
+/* Which part of a ps-serve process a connection is for. The numbers go over the wire, as do all
+ * in this file. */
+enum ps_service { PS_SERVICE_COORDINATOR, PS_SERVICE_STORE, PS_SERVICE_DATA };
+
+enum ps_role {
+    PS_ROLE_WORKER,
+    PS_ROLE_EVALUATOR,
+    PS_ROLE_SERVER,
+    PS_ROLE_FIRST_SERVER,
+    PS_ROLE_COUNT
+};
+
+enum ps_reading {
+    PS_READ_LATEST,  /* whatever the server holds */
+    PS_READ_VERSION, /* that version, once it is there; refused if it has passed */
+    PS_READ_PINNED,
+};
+
+enum ps_task_outcome {
+    PS_TASK_DONE,
+    PS_TASK_OVERTAKEN, /* its version has passed, so another worker has done it */
+    PS_TASK_FAILED,
+};
+
+enum ps_data_set { PS_DATA_TRAIN, PS_DATA_VALID, PS_DATA_SET_COUNT };
+
+/* Each is followed by the fields that it carries. */
+enum ps_message_type {
+    /* To the coordinator. */
+    PS_JOIN = 1, /* code: role; text: name; body: a worker's fingerprint, or a server's address */
+    PS_PING,
+    PS_LEAVE,    /* text: why */
+    PS_READY,    /* generation */
+    PS_REPORT,   /* attempt; code: outcome; text: why it failed; body: metrics */
+    PS_MEASURED, /* generation; body: the exact sum of squares */
+    PS_PINNED,   /* generation */
+
+    /* From the coordinator. */
+    PS_PONG,
+    PS_END,     /* code: 0 if the job is done; text: why it failed */
+    PS_WELCOME, /* generation; body: the servers' addresses, then the job */
+    PS_TRAIN,   /* attempt, version, batch */
+    PS_SCORE,   /* attempt, version; offset and count of records */
+    PS_ASSIGN,  /* generation; offset: the server's number; count of servers; body: the job */
+    PS_START,   /* version */
+    PS_MEASURE, /* version; body: the attempt for each slot */
+    PS_COMMIT,  /* version; scale; body: the attempt for each slot */
+    PS_PIN,     /* version; count of pins to add */
+    PS_UNPIN,   /* version */
+
+    /* To a store or the data service. Each gets one reply, in order. */
+    PS_PULL,     /* generation, version; code: reading; plane; offset and count of floats */
+    PS_PUSH,     /* generation, attempt, batch, offset; body: floats */
+    PS_PUSH_END, /* generation, attempt, batch */
+    PS_LOAD,     /* generation, plane, offset; body: floats */
+    PS_FETCH,    /* code: data set; offset: chunk; attempt: the data set's digest */
+
+    /* Their replies. */
+    PS_ACK,
+    PS_VALUES, /* version; body: floats, or a chunk's zstd frame */
+    PS_REFUSE, /* text: why */
+    PS_MESSAGE_TYPE_COUNT,
+};
+
+enum { PS_MESSAGE_TEXT_MAX = 2048, PS_MESSAGE_FLOATS_MAX = 1 << 16 };
+
+/* It owns nothing. A generation is one assignment of slices to servers; when a server is lost the
+ * next begins, and all that carries the old number is refused. */
+struct ps_message {
+    enum ps_message_type type;
+    uint64_t generation, attempt, version, batch, code, plane, offset, count;
+    double scale;
+    struct ps_span text, body;
+};
+
+const char *ps_message_name(enum ps_message_type type);
+
+/* Writes all but the body. */
+void ps_message_put(struct ps_buffer *head, const struct ps_message *message);
+
+/* Returns whether head and body make a message. Fields that it does not carry are 0. */
+PS_MUST_CHECK bool ps_message_get(struct ps_message *message, struct ps_span head,
+                                  struct ps_span body);

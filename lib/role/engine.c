@@ -1,0 +1,81 @@
+#include "role/engine.h"
+
+#include "data/loader.h"
+
+/* A worker that computes very many lanes decodes chunks again rather than hold more than this. */
+#define CACHE_SIZE_MAX ((size_t)2 << 30)
+
+static int assemble(struct ps_engine *e, struct ps_error *err)
+{
+    const struct ps_engine_terms *t = &e->terms;
+    const struct ps_catalog *catalog = ps_dataset_catalog(t->data);
+    size_t capacity = PS_MIN(t->rules.batch_size, ps_catalog_record_count(catalog));
+    if (ps_model_build(&e->model, &e->arena, &t->source, t->schema, t->purpose, err) < 0)
+        return -1;
+    if (ps_layout_check_same(t->layout, &e->model.layout, err) < 0)
+        return ps_fail_within(err, "the state does not fit %s", t->source.name);
+    if (ps_catalog_check_fit(catalog, &e->model.schema, t->purpose != PS_FOR_PREDICTING, err) < 0 ||
+        !(e->records = ps_arena_allocate(&e->arena, capacity, sizeof *e->records, err)) ||
+        !(e->keys = ps_arena_allocate(&e->arena, capacity, sizeof *e->keys, err)) ||
+        !(e->losses = ps_arena_allocate(&e->arena, capacity, sizeof *e->losses, err)) ||
+        !(e->outputs =
+              ps_arena_allocate(&e->arena, capacity, e->model.class_count * sizeof(float), err)) ||
+        !(e->loader = ps_loader_new(t->data, &e->model.schema, capacity, err)) ||
+        (t->purpose == PS_FOR_TRAINING && !(e->order = ps_order_new(catalog, t->rules, err))))
+        return -1;
+    e->runner = t->device.backend->open(&e->model.graph, capacity, t->device.thread_count, err);
+    return e->runner ? 0 : -1;
+}
+
+int ps_engine_open(struct ps_engine *e, struct ps_engine_terms terms, struct ps_error *err)
+{
+    *e = (struct ps_engine){.terms = terms};
+    if (assemble(e, err) == 0)
+        return 0;
+    ps_engine_close(e);
+    return -1;
+}
+
+void ps_engine_close(struct ps_engine *e)
+{
+    if (e->runner)
+        e->terms.device.backend->close(e->runner);
+    ps_order_free(e->order);
+    ps_loader_free(e->loader);
+    ps_arena_free(&e->arena);
+    *e = (struct ps_engine){0};
+}
+
+static int run(struct ps_engine *e, size_t count, struct ps_pass pass, struct ps_metrics *metrics,
+               struct ps_error *err)
+{
+    if (ps_loader_gather(e->loader, e->records, count, &pass.batch, err) < 0)
+        return -1;
+    pass.batch.keys = e->keys;
+    pass.outputs = e->outputs;
+    pass.losses = e->losses;
+    e->terms.device.backend->run(e->runner, &pass);
+    if (e->terms.purpose != PS_FOR_PREDICTING)
+        ps_metrics_add(metrics, e->outputs, e->model.class_count, e->losses,
+                       (const void *)pass.batch.columns[e->model.label_field], count);
+    return 0;
+}
+
+int ps_engine_train(struct ps_engine *e, uint64_t epoch, uint64_t batch, const float *weights,
+                    float *gradient, struct ps_metrics *metrics, struct ps_error *err)
+{
+    size_t count = ps_order_batch(e->order, epoch, batch, e->records, e->keys);
+    if (count == 0)
+        return ps_fail(err, "the data has no batch %ju", (uintmax_t)batch);
+    size_t cache_size = ps_order_working_size(e->order);
+    ps_loader_allow(e->loader, PS_MIN(cache_size, CACHE_SIZE_MAX));
+    return run(e, count, (struct ps_pass){.weights = weights, .gradient = gradient}, metrics, err);
+}
+
+int ps_engine_score(struct ps_engine *e, uint64_t first, size_t count, const float *weights,
+                    struct ps_metrics *metrics, struct ps_error *err)
+{
+    for (size_t i = 0; i < count; i++)
+        e->records[i] = first + i;
+    return run(e, count, (struct ps_pass){.weights = weights}, metrics, err);
+}

@@ -1,0 +1,145 @@
+#include "role/journal.h"
+
+#include "os/clock.h"
+#include "role/json.h"
+
+#include <fcntl.h>
+#include <math.h>
+#include <stdio.h>
+#include <unistd.h>
+
+enum { EVENTS_FORMAT = 1 };
+
+/* Takes over the details. */
+static void write_line(struct ps_journal *j, const char *name, json_t *details)
+{
+    json_t *object =
+        json_pack("{s:f, s:s}", "time", round(ps_clock_wall_ms()) / 1e3, "event", name);
+    json_object_update(object, details);
+    json_decref(details);
+    j->line.size = 0;
+    ps_json_put_line(&j->line, object);
+    if (j->has_failed)
+        return;
+    j->has_failed = ps_buffer_check(&j->line, &j->failure) < 0 ||
+                    ps_file_write(&j->file, j->line.data, j->line.size, &j->failure) < 0;
+    if (!j->has_failed)
+        j->size += j->line.size;
+    else if (ftruncate(j->file.descriptor, (off_t)j->size) < 0)
+        ps_error_append(&j->failure, "; its last line may be cut");
+}
+
+/* A crash may have left half a line. */
+static int cut_to_whole_lines(struct ps_journal *j, struct ps_error *err)
+{
+    int64_t size = ps_file_size(&j->file);
+    for (j->size = (uint64_t)PS_MAX(size, 0); j->size > 0; j->size--) {
+        char last;
+        if (ps_file_read_at(&j->file, &last, 1, j->size - 1, err) < 0)
+            return -1;
+        if (last == '\n')
+            break;
+    }
+    if ((int64_t)j->size < size && ftruncate(j->file.descriptor, (off_t)j->size) < 0)
+        return ps_fail_errno(err, "cannot write %s", j->file.name);
+    return 0;
+}
+
+int ps_journal_open(struct ps_journal *j, struct ps_arena *arena, const char *run,
+                    const struct ps_job *job, const struct ps_log *log, struct ps_error *err)
+{
+    *j = (struct ps_journal){PS_FILE_CLOSED, log, job};
+    if (!(j->file.name = ps_arena_print(arena, err, "%s/events.jsonl", run)))
+        return -1;
+    j->file.descriptor = open(j->file.name, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+    if (j->file.descriptor < 0)
+        return ps_fail_errno(err, "cannot write %s", j->file.name);
+    if (cut_to_whole_lines(j, err) < 0)
+        return -1;
+    write_line(j, "start",
+               json_pack("{s:i, s:s, s:o, s:o}", "format", EVENTS_FORMAT, "pskit", PS_VERSION,
+                         "versions", ps_json_count(job->pace.version_count), "options",
+                         ps_json_settings(&job->settings)));
+    *err = j->failure;
+    return j->has_failed ? -1 : 0;
+}
+
+void ps_journal_close(struct ps_journal *j)
+{
+    ps_file_close(&j->file);
+    ps_buffer_free(&j->line);
+}
+
+static uint64_t epoch_of(const struct ps_journal *j, uint64_t version)
+{
+    return ps_divide_up(version, j->job->pace.epoch_versions);
+}
+
+static void tell_user(struct ps_journal *j, const struct ps_event *e,
+                      const struct ps_summary *summary)
+{
+    uintmax_t version = e->version;
+    if (e->kind == PS_EVENT_STEP) {
+        char detail[64];
+        snprintf(detail, sizeof detail, "epoch %ju, loss %.3f", (uintmax_t)epoch_of(j, version),
+                 summary->position.loss_average);
+        j->log->progress(j->log->context, version, j->job->pace.version_count,
+                         summary->records_per_second, detail);
+    } else if (e->kind == PS_EVENT_SCORE) {
+        ps_log_say(j->log, PS_LOG_NOTE,
+                   "version %ju: accuracy %.2f%%, loss %.4f on %ju validation records (%s)",
+                   version, 100 * ps_metrics_accuracy(e->metrics), ps_metrics_loss(e->metrics),
+                   (uintmax_t)e->metrics->record_count, e->who);
+    } else if (e->kind == PS_EVENT_RUNNING && (j->has_run || version > 0)) {
+        ps_log_say(j->log, PS_LOG_NOTE, "%s version %ju",
+                   j->has_run ? "going back to" : "resuming from", version);
+    } else if (e->kind == PS_EVENT_FAULT) {
+        ps_log_say(j->log, PS_LOG_WARNING, "%s: %s", e->who, e->text);
+    } else if (e->kind == PS_EVENT_WARNING) {
+        ps_log_say(j->log, PS_LOG_WARNING, "%s", e->text);
+    }
+    j->has_run |= e->kind == PS_EVENT_RUNNING;
+}
+
+void ps_journal_note(struct ps_journal *j, const struct ps_event *e,
+                     const struct ps_summary *summary)
+{
+    static const char *const names[] = {
+        [PS_EVENT_RUNNING] = "running", [PS_EVENT_JOIN] = "join",
+        [PS_EVENT_STEP] = "step",       [PS_EVENT_EPOCH] = "epoch",
+        [PS_EVENT_SCORE] = "score",     [PS_EVENT_CHECKPOINT] = "checkpoint",
+        [PS_EVENT_FAULT] = "fault",     [PS_EVENT_RETRY] = "fault",
+        [PS_EVENT_WARNING] = "warning",
+    };
+    json_t *details = e->metrics ? ps_json_score(e->version, e->metrics)
+                                 : json_pack("{s:o}", "version", ps_json_count(e->version));
+    if (e->kind == PS_EVENT_STEP || e->kind == PS_EVENT_EPOCH)
+        json_object_set_new(details, "epoch", ps_json_count(epoch_of(j, e->version)));
+    if (e->kind == PS_EVENT_STEP)
+        json_object_set_new(details, "lr", ps_json_real(ps_job_rate(j->job, e->version - 1)));
+    if (e->who)
+        json_object_set_new(details, "who", ps_json_text(e->who));
+    if (e->text)
+        json_object_set_new(details, "text", ps_json_text(e->text));
+    write_line(j, names[e->kind], details);
+    tell_user(j, e, summary);
+}
+
+void ps_journal_note_refusal(struct ps_journal *j, const char *address, const char *cause)
+{
+    write_line(j, "refusal",
+               json_pack("{s:o, s:o}", "who", ps_json_text(address), "text", ps_json_text(cause)));
+}
+
+void ps_journal_note_end(struct ps_journal *j, const struct ps_ending *ending,
+                         const struct ps_summary *summary)
+{
+    json_t *details = ps_json_summary(summary);
+    const char *outcome = ending->kind == PS_JOB_DONE       ? "done"
+                          : ending->kind == PS_ROLE_STOPPED ? "stopped"
+                                                            : "failed";
+    json_object_set_new(details, "outcome", json_string(outcome));
+    if (ending->kind == PS_ROLE_FAILED)
+        json_object_set_new(details, "text", ps_json_text(ending->error.text));
+    write_line(j, "end", details);
+}

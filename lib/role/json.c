@@ -1,0 +1,111 @@
+#include "role/json.h"
+
+#include "base/text.h"
+
+#include <math.h>
+
+json_t *ps_json_text(const char *text)
+{
+    struct ps_buffer clean = {0};
+    for (struct ps_cursor cursor = {.rest = ps_text_span(text)}; cursor.rest.size > 0;) {
+        size_t size = ps_text_character(cursor.rest, &(uint32_t){0});
+        const uint8_t *character = ps_get_bytes(&cursor, PS_MAX(size, 1)).data;
+        ps_put_bytes(&clean, size ? character : (const uint8_t *)"\xef\xbf\xbd", size ? size : 3);
+    }
+    json_t *value =
+        clean.failed ? NULL : json_stringn(clean.size ? (const char *)clean.data : "", clean.size);
+    ps_buffer_free(&clean);
+    return value;
+}
+
+json_t *ps_json_real(double number)
+{
+    return isfinite(number) ? json_real(number) : json_null();
+}
+
+json_t *ps_json_count(uint64_t count)
+{
+    return json_integer((json_int_t)count);
+}
+
+json_t *ps_json_score(uint64_t version, const struct ps_metrics *metrics)
+{
+    return json_pack("{s:o, s:o, s:o, s:o}", "version", ps_json_count(version), "records",
+                     ps_json_count(metrics->record_count), "loss",
+                     ps_json_real(ps_metrics_loss(metrics)), "accuracy",
+                     ps_json_real(ps_metrics_accuracy(metrics)));
+}
+
+json_t *ps_json_summary(const struct ps_summary *summary)
+{
+    const struct ps_position *position = &summary->position;
+    json_t *object =
+        json_pack("{s:o, s:o, s:o, s:o, s:o, s:b}", "version", ps_json_count(position->version),
+                  "records_trained", ps_json_count(position->record_count), "records_per_second",
+                  ps_json_real(round(summary->records_per_second * 10) / 10), "seconds",
+                  ps_json_real(round(summary->seconds * 1e3) / 1e3), "loss_average",
+                  ps_json_real(position->loss_average), "mixed", position->is_mixed);
+    if (summary->has_score)
+        json_object_set_new(object, "valid",
+                            ps_json_score(summary->scored_version, &summary->score));
+    return object;
+}
+
+json_t *ps_json_shape(const struct ps_shape *shape)
+{
+    json_t *sizes = json_array();
+    for (size_t i = 0; i < shape->rank; i++)
+        json_array_append_new(sizes, ps_json_count(shape->sizes[i]));
+    return sizes;
+}
+
+json_t *ps_json_schema(const struct ps_schema *schema)
+{
+    json_t *fields = json_array();
+    for (size_t i = 0; i < schema->field_count; i++) {
+        const struct ps_field *field = &schema->fields[i];
+        json_t *object =
+            json_pack("{s:o, s:s, s:o}", "name", ps_json_text(field->name), "type",
+                      ps_dtype_name(field->dtype), "shape", ps_json_shape(&field->shape));
+        if (field->role == PS_FIELD_LABEL)
+            json_object_set_new(object, "classes", ps_json_count(field->class_count));
+        if (field->class_names) {
+            json_t *names = json_array();
+            for (size_t k = 0; k < field->class_count; k++)
+                json_array_append_new(names, ps_json_text(field->class_names[k]));
+            json_object_set_new(object, "class_names", names);
+        }
+        json_array_append_new(fields, object);
+    }
+    return fields;
+}
+
+json_t *ps_json_settings(const struct ps_settings *settings)
+{
+    json_t *object = json_object();
+    for (size_t i = 0; i < settings->count; i++) {
+        const char *key = settings->items[i].key;
+        json_t *value = ps_json_text(settings->items[i].value),
+               *before = json_object_get(object, key);
+        if (json_is_array(before))
+            json_array_append_new(before, value);
+        else
+            json_object_set_new(object, key, before ? json_pack("[Oo]", before, value) : value);
+    }
+    return object;
+}
+
+static int put_text(const char *text, size_t size, void *buffer)
+{
+    ps_put_bytes(buffer, text, size);
+    return 0;
+}
+
+void ps_json_put_line(struct ps_buffer *buffer, json_t *value)
+{
+    /* At 15 digits, 9339 / 10000 still reads 0.9339. */
+    if (json_dump_callback(value, put_text, buffer, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15)) < 0)
+        buffer->failed = true;
+    ps_put_u8(buffer, '\n');
+    json_decref(value);
+}

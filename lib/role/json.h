@@ -1,0 +1,25 @@
+/* Our values as jansson's. */
+#pragma once
+
+#include "job/coordinator.h"
+
+#include <jansson.h>
+
+/* Bytes that are no UTF-8, as a file's name may have, become U+FFFD. */
+json_t *ps_json_text(const char *text);
+
+/* null unless it is finite. */
+json_t *ps_json_real(double number);
+json_t *ps_json_count(uint64_t count);
+
+/* {"version", "records", "loss", "accuracy"} */
+json_t *ps_json_score(uint64_t version, const struct ps_metrics *metrics);
+json_t *ps_json_summary(const struct ps_summary *summary);
+json_t *ps_json_schema(const struct ps_schema *schema);
+json_t *ps_json_shape(const struct ps_shape *shape);
+
+/* A key that occurs more than once gets a list. */
+json_t *ps_json_settings(const struct ps_settings *settings);
+
+/* Adds the value, which it takes over, as one line. */
+void ps_json_put_line(struct ps_buffer *buffer, json_t *value);

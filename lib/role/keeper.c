@@ -1,0 +1,197 @@
+#include "role/keeper.h"
+
+#include "format/run.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+struct saving {
+    struct ps_client client;
+    const struct ps_manifest *manifest;
+    float values[PS_PIECE_FLOATS_MAX];
+};
+
+static const float *pull_piece(void *context, const struct ps_piece *piece, struct ps_error *err)
+{
+    struct saving *s = context;
+    if (ps_client_pull_pinned(&s->client, s->manifest->version, piece->plane, piece->slice,
+                              s->values, err) < 0)
+        return NULL;
+    if (ps_floats_are_finite(s->values, piece->slice.end - piece->slice.first))
+        return s->values;
+    ps_error_set(err, PS_ERROR_FAILED,
+                 "training has diverged: version %ju is not finite, and is not saved; "
+                 "lower --lr, or set --clip",
+                 (uintmax_t)s->manifest->version);
+    return NULL;
+}
+
+static struct ps_manifest describe(const struct ps_setup *setup, const struct ps_position *position)
+{
+    const struct ps_job *job = &setup->job;
+    return (struct ps_manifest){
+        .identity = ps_unique_number(),
+        .version = position->version,
+        .batch_count = ps_pace_first_batch(&job->pace, position->version),
+        .record_count = position->record_count,
+        .loss_average = position->loss_average,
+        .is_final = position->version == job->pace.version_count,
+        .is_mixed = position->is_mixed,
+        .fingerprint = position->fingerprint,
+        .model_name = job->model_name,
+        .model_text = job->model_text,
+        .model_parameters = job->options.set,
+        .schema = job->schema,
+        .train_digest = ps_catalog_digest(ps_dataset_catalog(setup->data[PS_DATA_TRAIN])),
+        .layout = job->layout,
+        .optimizer = ps_optimizer_name(&job->options.optimizer),
+        .plane_count = 1 + ps_optimizer_slot_count(&job->options.optimizer),
+    };
+}
+
+static int connect_to(struct ps_client *client, const struct ps_keeper *keeper,
+                      const struct ps_cluster *cluster, struct ps_error *err)
+{
+    return ps_client_open(client, keeper->terms, err) < 0
+               ? -1
+               : ps_client_attach(client, cluster, keeper->setup->job.layout.count, err);
+}
+
+int ps_keeper_save(const struct ps_keeper *keeper, const struct ps_cluster *cluster,
+                   const struct ps_position *position, struct ps_error *err)
+{
+    struct ps_setup *setup = keeper->setup;
+    struct ps_arena arena = {0};
+    struct ps_manifest manifest = describe(setup, position);
+    ps_manifest_divide(&manifest, cluster->server_count);
+    struct saving *s = ps_arena_allocate(&arena, 1, sizeof *s, err);
+    if (!s)
+        return -1;
+    s->manifest = &manifest;
+    int result = ps_job_settings_overlay(&manifest.settings, &arena, &setup->job.settings, err);
+    ps_job_settings_strip(&manifest.settings);
+    if (result < 0 || connect_to(&s->client, keeper, cluster, err) < 0 ||
+        ps_checkpoint_write_folder(setup->run, &manifest, pull_piece, s, err) < 0)
+        result = -1;
+    ps_client_close(&s->client);
+    ps_arena_free(&arena);
+    if (result < 0)
+        return -1;
+    free(setup->first_weights); /* no recovery goes back that far now */
+    setup->first_weights = NULL;
+    return ps_run_prune(setup->run, setup->job.options.keep, err);
+}
+
+static int open_version(struct ps_checkpoint **checkpoint, const char *run, uint64_t version,
+                        struct ps_error *err)
+{
+    struct ps_arena arena = {0};
+    const char *path = ps_run_checkpoint_path(&arena, run, version, err);
+    *checkpoint = path ? ps_checkpoint_open(path, err) : NULL;
+    ps_arena_free(&arena);
+    return *checkpoint ? 0 : -1;
+}
+
+static int verify_version(const char *run, uint64_t version, struct ps_error *err)
+{
+    struct ps_checkpoint *checkpoint;
+    int result = open_version(&checkpoint, run, version, err) < 0
+                     ? -1
+                     : ps_checkpoint_read_weights(checkpoint, NULL, err);
+    ps_checkpoint_close(checkpoint);
+    return result;
+}
+
+/* Shortens the list to end with a sound checkpoint. If there is none, nothing is touched. */
+static int pass_over_damaged(struct ps_versions *versions, const char *run,
+                             const struct ps_log *log, struct ps_error *err)
+{
+    if (verify_version(run, versions->items[versions->count - 1], err) == 0)
+        return 0;
+    size_t count = versions->count - 1;
+    struct ps_error older = *err;
+    while (older.kind == PS_ERROR_DAMAGED && count > 0 &&
+           verify_version(run, versions->items[count - 1], &older) < 0)
+        count--;
+    if (older.kind != PS_ERROR_DAMAGED || count == 0)
+        return -1;
+    ps_log_say(log, PS_LOG_WARNING,
+               "%s; using version %ju, and renaming what is newer to *.damaged-N", err->text,
+               (uintmax_t)versions->items[count - 1]);
+    for (; versions->count > count; versions->count--)
+        if (ps_run_set_aside(run, versions->items[versions->count - 1], err) < 0)
+            return -1;
+    return 0;
+}
+
+int ps_keeper_open_newest(struct ps_checkpoint **checkpoint, const char *run, bool must_be_sound,
+                          const struct ps_log *log, struct ps_error *err)
+{
+    struct ps_arena arena = {0};
+    struct ps_versions versions;
+    *checkpoint = NULL;
+    int result = ps_run_list(&versions, &arena, run, err);
+    if (result == 0 && versions.count > 0 && must_be_sound)
+        result = pass_over_damaged(&versions, run, log, err);
+    if (result == 0 && versions.count > 0)
+        result = open_version(checkpoint, run, versions.items[versions.count - 1], err);
+    ps_arena_free(&arena);
+    return result;
+}
+
+static int load_checkpoint(struct ps_client *client, struct ps_checkpoint *checkpoint,
+                           const struct ps_job *job, struct ps_position *position,
+                           struct ps_error *err)
+{
+    const struct ps_manifest *m = ps_checkpoint_manifest(checkpoint);
+    if (ps_layout_check_same(&m->layout, &job->layout, err) < 0 ||
+        m->version > job->pace.version_count ||
+        m->plane_count != 1 + ps_optimizer_slot_count(&job->options.optimizer) ||
+        m->batch_count != ps_pace_first_batch(&job->pace, m->version))
+        return ps_fail(err, "%s belongs to another job", ps_checkpoint_path(checkpoint));
+    for (struct ps_piece piece = {0}; ps_manifest_next_piece(m, &piece);) {
+        const float *values = ps_checkpoint_read(checkpoint, &piece, err);
+        if (!values || ps_client_load(client, piece.plane, piece.slice, values, err) < 0)
+            return -1;
+    }
+    *position = (struct ps_position){m->version, m->record_count, m->loss_average, m->is_mixed};
+    snprintf(position->fingerprint, sizeof position->fingerprint, "%s", m->fingerprint);
+    return 0;
+}
+
+static int restore(const struct ps_keeper *keeper, struct ps_client *client,
+                   struct ps_position *position, struct ps_error *err)
+{
+    const struct ps_setup *setup = keeper->setup;
+    struct ps_checkpoint *checkpoint;
+    *position = (struct ps_position){.loss_average = NAN};
+    int result = ps_keeper_open_newest(&checkpoint, setup->run, false, keeper->log, err);
+    if (checkpoint)
+        result = load_checkpoint(client, checkpoint, &setup->job, position, err);
+    else if (result == 0 && setup->first_weights)
+        result = ps_client_load(client, 0, (struct ps_slice){0, setup->job.layout.count},
+                                setup->first_weights, err);
+    else if (result == 0 && setup->job.options.init)
+        result = ps_fail(err, "%s has lost its checkpoints", setup->run);
+    ps_checkpoint_close(checkpoint);
+    return result;
+}
+
+int ps_keeper_restore(const struct ps_keeper *keeper, const struct ps_cluster *cluster,
+                      struct ps_position *position, struct ps_error *err)
+{
+    /* Even with nothing to load it connects, so that a server that cannot be reached shows now. */
+    struct ps_client client;
+    int result = connect_to(&client, keeper, cluster, err) < 0
+                     ? -1
+                     : restore(keeper, &client, position, err);
+    ps_client_close(&client);
+    struct ps_checkpoint *older;
+    if (result < 0 && err->kind == PS_ERROR_DAMAGED &&
+        ps_keeper_open_newest(&older, keeper->setup->run, true, keeper->log, err) == 0) {
+        ps_checkpoint_close(older);
+        return ps_fail_passing(err, "the newest checkpoint could not be read");
+    }
+    return result;
+}

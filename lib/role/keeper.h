@@ -1,0 +1,30 @@
+/* Moves checkpoints between the servers and the run folder, on server 0.
+ *
+ * It is a client like any other: it pulls a pinned version while training goes on, and loads a
+ * checkpoint onto however many servers there are now. So no other server needs a disk. */
+#pragma once
+
+#include "client/client.h"
+#include "format/checkpoint.h"
+#include "job/coordinator.h"
+#include "role/setup.h"
+
+/* All is borrowed. */
+struct ps_keeper {
+    struct ps_setup *setup;
+    struct ps_client_terms terms;
+    const struct ps_log *log;
+};
+
+PS_MUST_CHECK int ps_keeper_save(const struct ps_keeper *keeper, const struct ps_cluster *cluster,
+                                 const struct ps_position *position, struct ps_error *err);
+
+PS_MUST_CHECK int ps_keeper_restore(const struct ps_keeper *keeper,
+                                    const struct ps_cluster *cluster, struct ps_position *position,
+                                    struct ps_error *err);
+
+/* Opens a run's newest checkpoint, or gives NULL if it has none. With must_be_sound it reads it
+ * through first; if it is damaged and an older one is not, it is reported and set aside. */
+PS_MUST_CHECK int ps_keeper_open_newest(struct ps_checkpoint **checkpoint, const char *run,
+                                        bool must_be_sound, const struct ps_log *log,
+                                        struct ps_error *err);

@@ -1,0 +1,181 @@
+#include "role/serve.h"
+
+#include "data/order.h"
+#include "os/signals.h"
+#include "role/journal.h"
+#include "role/keeper.h"
+#include "role/lodgers.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { NAMED_RECORDS_MAX = 16 };
+
+struct head {
+    struct ps_station station;
+    struct ps_setup setup;
+    struct ps_journal journal;
+    struct ps_lodgers lodgers;
+    struct ps_coordinator *coordinator;
+
+    /* The keeper's errand. */
+    struct ps_keeper keeper;
+    struct ps_errand errand;
+    atomic_bool is_cancelled;
+    bool is_saving, has_failed;
+    const struct ps_cluster *cluster;
+    struct ps_position position;
+    struct ps_error failure;
+};
+
+static void report(void *context, const struct ps_event *event)
+{
+    struct head *h = context;
+    struct ps_summary summary;
+    ps_coordinator_summarise(h->coordinator, &summary);
+    ps_journal_note(&h->journal, event, &summary);
+}
+
+static void begin_restore(void *context, const struct ps_cluster *cluster)
+{
+    struct head *h = context;
+    h->is_saving = false;
+    h->cluster = cluster;
+    ps_errand_begin(&h->errand);
+}
+
+static void begin_save(void *context, const struct ps_cluster *cluster,
+                       const struct ps_position *position)
+{
+    struct head *h = context;
+    h->is_saving = true;
+    h->cluster = cluster;
+    h->position = *position;
+    ps_errand_begin(&h->errand);
+}
+
+static void run_errand(void *context)
+{
+    struct head *h = context;
+    h->has_failed =
+        (h->is_saving ? ps_keeper_save(&h->keeper, h->cluster, &h->position, &h->failure)
+                      : ps_keeper_restore(&h->keeper, h->cluster, &h->position, &h->failure)) < 0;
+}
+
+static void wake(void *context)
+{
+    const struct head *h = context;
+    ps_loop_wake(h->station.wire.loop);
+}
+
+static void name_records(void *context, uint64_t batch, struct ps_error *text)
+{
+    const struct head *h = context;
+    const struct ps_job *job = &h->setup.job;
+    uint64_t epoch = batch / job->pace.epoch_batches, position = batch % job->pace.epoch_batches;
+    ps_error_append(text, "batch %ju of epoch %ju", (uintmax_t)position + 1, (uintmax_t)epoch + 1);
+    struct ps_error ignored;
+    struct ps_order_rules rules = {job->options.seed, job->options.batch, job->pace.slot_count,
+                                   PS_WINDOW_SIZE};
+    struct ps_order *order =
+        ps_order_new(ps_dataset_catalog(h->setup.data[PS_DATA_TRAIN]), rules, &ignored);
+    uint64_t *records = ps_allocate(2 * rules.batch_size, sizeof *records, &ignored);
+    size_t count = order && records
+                       ? ps_order_batch(order, epoch, position, records, records + rules.batch_size)
+                       : 0;
+    for (size_t i = 0; i < PS_MIN(count, NAMED_RECORDS_MAX); i++)
+        ps_error_append(text, "%s%ju", i ? ", " : ": records ", (uintmax_t)records[i]);
+    if (count > NAMED_RECORDS_MAX)
+        ps_error_append(text, " and %zu more", count - NAMED_RECORDS_MAX);
+    free(records);
+    ps_order_free(order);
+}
+
+static void take_wake(struct head *h)
+{
+    for (int number; (number = ps_signals_next(h->station.signals)) != 0;) {
+        if (number == SIGUSR1)
+            ps_coordinator_ask_checkpoint(h->coordinator);
+        else if (ps_signal_means_stop(number))
+            ps_coordinator_stop(h->coordinator, number);
+    }
+    if (ps_lodgers_failure(&h->lodgers))
+        ps_coordinator_fail(h->coordinator, ps_lodgers_failure(&h->lodgers));
+    if (!ps_errand_collect(&h->errand))
+        return;
+    const struct ps_error *failure = h->has_failed ? &h->failure : NULL;
+    if (h->is_saving)
+        ps_coordinator_saved(h->coordinator, failure);
+    else
+        ps_coordinator_restored(h->coordinator, &h->position, failure);
+}
+
+static void coordinate(struct head *h)
+{
+    while (ps_coordinator_ending(h->coordinator)->kind == PS_RUNNING) {
+        struct ps_input input;
+        enum ps_wire_news news = ps_wire_next(&h->station.wire, &input);
+        if (news == PS_WIRE_INPUT)
+            ps_coordinator_step(h->coordinator, &input);
+        else if (news == PS_WIRE_WOKEN)
+            take_wake(h);
+        else if (ps_station_log_refusal(&h->station, &input))
+            ps_journal_note_refusal(&h->journal, input.address, input.cause->text);
+        if (h->journal.has_failed)
+            ps_coordinator_fail(h->coordinator, &h->journal.failure);
+    }
+}
+
+static int open_head(struct head *h, struct ps_serve_terms terms, const struct ps_settings *flags,
+                     struct ps_error *err)
+{
+    struct ps_job *job = &h->setup.job;
+    struct ps_coordinator_host host = {
+        .context = h, report, begin_restore, begin_save, name_records};
+    if (ps_station_open(&h->station, terms.key, terms.log, terms.listen, err) < 0 ||
+        ps_setup_open(&h->setup, flags, terms.log, err) < 0 ||
+        ps_journal_open(&h->journal, &job->arena, h->setup.run, job, terms.log, err) < 0)
+        return -1;
+    host.port = h->station.wire.port;
+    h->keeper = (struct ps_keeper){
+        &h->setup,
+        {terms.key, h->lodgers.address.text, ps_job_patience_ms(job), &h->is_cancelled},
+        terms.log};
+    if (!(h->coordinator = ps_coordinator_new(host, job, ps_unique_number(), terms.wait_ms, err)) ||
+        ps_station_begin(&h->station, terms.address_file, err) < 0 ||
+        ps_errand_open(&h->errand, run_errand, wake, h, err) < 0 ||
+        ps_lodgers_start(&h->lodgers, &h->station, terms.key, h->setup.data, err) < 0)
+        return -1;
+    ps_log_say(terms.log, PS_LOG_NOTE,
+               "%s: %zu weights, %ju records, %ju steps; run folder %s; listening on %s",
+               job->model_name, job->layout.count, (uintmax_t)job->pace.record_count,
+               (uintmax_t)job->pace.version_count, h->setup.run, h->station.bound.text);
+    return 0;
+}
+
+struct ps_ending ps_serve_first(struct ps_serve_terms terms, const struct ps_settings *flags,
+                                struct ps_summary *summary, char **run)
+{
+    struct ps_ending ending = {PS_ROLE_FAILED};
+    struct head h = {.setup.lock = PS_FILE_CLOSED, .journal.file = PS_FILE_CLOSED};
+    *run = NULL;
+    if (open_head(&h, terms, flags, &ending.error) == 0) {
+        coordinate(&h);
+        ending = *ps_coordinator_ending(h.coordinator);
+        ps_coordinator_summarise(h.coordinator, summary);
+        ps_journal_note_end(&h.journal, &ending, summary);
+        if (h.journal.has_failed && ending.kind == PS_JOB_DONE)
+            ending = (struct ps_ending){PS_ROLE_FAILED, .error = h.journal.failure};
+        *run = strdup(h.setup.run);
+    }
+    h.is_cancelled = true;
+    ps_errand_close(&h.errand);
+    ps_lodgers_stop(&h.lodgers);
+    ps_station_close(&h.station);
+    ps_lodgers_free(&h.lodgers);
+    ps_coordinator_free(h.coordinator);
+    ps_journal_close(&h.journal);
+    ps_setup_close(&h.setup);
+    return ending;
+}

@@ -1,0 +1,61 @@
+#include "role/serve.h"
+
+#include "job/server.h"
+#include "role/station.h"
+
+#include <string.h>
+
+/* A host alone, or one with port 0, gets the port that we listen on. */
+static int choose_address(struct ps_address *address, const char *advertise, const char *bound,
+                          struct ps_error *err)
+{
+    struct ps_address_parts own, told;
+    *address = ps_address_complete(bound, "");
+    if (!advertise)
+        return 0;
+    if (ps_address_split(&own, bound, err) < 0)
+        return -1;
+    if (!strchr(advertise, ':'))
+        *address = ps_address_join(advertise, own.port);
+    else if (ps_address_split(&told, advertise, err) == 0)
+        *address = ps_address_join(told.host, told.port ? told.port : own.port);
+    else
+        return ps_fail_within(err, "--advertise");
+    return 0;
+}
+
+static void serve(struct ps_station *station, struct ps_server *server, struct ps_ending *ending)
+{
+    for (*ending = (struct ps_ending){PS_RUNNING}; ending->kind == PS_RUNNING;) {
+        struct ps_input input;
+        enum ps_wire_news news = ps_wire_next(&station->wire, &input);
+        if (news == PS_WIRE_REFUSED)
+            ps_station_log_refusal(station, &input);
+        else if (news == PS_WIRE_WOKEN)
+            ps_station_heed_signals(station, ending);
+        else
+            ps_server_step(server, &input);
+        if (ps_server_ending(server)->kind != PS_RUNNING)
+            *ending = *ps_server_ending(server);
+    }
+}
+
+struct ps_ending ps_serve_other(struct ps_serve_terms terms, const char *first_address,
+                                const char *advertise)
+{
+    struct ps_ending ending = {PS_ROLE_FAILED};
+    struct ps_error *err = &ending.error;
+    struct ps_station station;
+    struct ps_address address;
+    struct ps_tether_terms tether = {first_address, PS_ROLE_SERVER, station.name,
+                                     address.text,  terms.wait_ms,  terms.log};
+    struct ps_server *server = NULL;
+    if (ps_station_open(&station, terms.key, terms.log, terms.listen, err) == 0 &&
+        choose_address(&address, advertise, station.bound.text, err) == 0 &&
+        (server = ps_server_new(station.wire.port, tether, err)) &&
+        ps_station_begin(&station, terms.address_file, err) == 0)
+        serve(&station, server, &ending);
+    ps_server_free(server);
+    ps_station_close(&station);
+    return ending;
+}

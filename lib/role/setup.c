@@ -1,0 +1,255 @@
+#include "role/setup.h"
+
+#include "data/loader.h"
+#include "format/checkpoint.h"
+#include "format/run.h"
+#include "os/home.h"
+#include "role/keeper.h"
+#include "role/zoo.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { JOB_TEXT_MAX = 16 << 20 };
+
+/* What the steps of ps_setup_open pass on. */
+struct draft {
+    struct ps_setup *setup;
+    struct ps_arena *arena;
+    const struct ps_log *log;
+    struct ps_settings given;
+    struct ps_job_options options;
+    struct ps_checkpoint *checkpoint; /* to resume from, or to take first weights from */
+    const struct ps_manifest *saved;  /* if it is to resume from */
+    struct ps_model_source source;
+};
+
+static int read_job_file(struct ps_settings *settings, struct ps_arena *arena, const char *name,
+                         struct ps_error *err)
+{
+    const char *path = ps_home_find(arena, "job", name, &(struct ps_texts){0}, err);
+    char *text = path ? ps_file_read_text(arena, path, JOB_TEXT_MAX, err) : NULL;
+    if (!text || ps_settings_parse(settings, arena, path, text, err) < 0)
+        return -1;
+    for (size_t i = 0; i < settings->count; i++) {
+        struct ps_setting *item = &settings->items[i];
+        const struct ps_option *option = ps_option_find(ps_job_option_table, item->key);
+        if (strcmp(item->key, "job") == 0)
+            return ps_fail_usage(err, "%s: a job file cannot name another", item->origin);
+        bool is_single =
+            option && option->kind != PS_OPTION_LIST && option->kind != PS_OPTION_PAIRS;
+        for (size_t k = 0; is_single && k < i; k++)
+            if (strcmp(settings->items[k].key, item->key) == 0 &&
+                strcmp(settings->items[k].value, item->value) != 0)
+                return ps_fail_usage(err, "%s: %s has another value at %s", item->origin, item->key,
+                                     settings->items[k].origin);
+    }
+    struct ps_job_options ignored;
+    return ps_job_options_read(&ignored, arena, settings, err);
+}
+
+int ps_setup_gather(struct ps_settings *given, struct ps_job_options *options,
+                    struct ps_arena *arena, const struct ps_settings *flags, struct ps_error *err)
+{
+    *given = (struct ps_settings){0};
+    if (ps_job_options_read(options, arena, flags, err) < 0 ||
+        (options->job && read_job_file(given, arena, options->job, err) < 0) ||
+        ps_job_settings_overlay(given, arena, flags, err) < 0 ||
+        ps_job_options_read(options, arena, given, err) < 0)
+        return -1;
+    return ps_job_options_check_mode(options, err);
+}
+
+const char *ps_setup_name_run(struct ps_arena *arena, struct ps_error *err)
+{
+    char moment[32];
+    struct tm parts;
+    strftime(moment, sizeof moment, "%Y%m%d-%H%M%S", localtime_r(&(time_t){time(NULL)}, &parts));
+    return ps_arena_print(arena, err, "run-%s-%d", moment, (int)getpid());
+}
+
+static int copy_settings(struct ps_settings *copy, struct ps_arena *arena,
+                         const struct ps_settings *settings, struct ps_error *err)
+{
+    struct ps_buffer bytes = {0};
+    ps_settings_put(&bytes, settings);
+    struct ps_cursor cursor = {ps_buffer_span(&bytes), bytes.failed};
+    ps_settings_get(&cursor, arena, copy);
+    ps_buffer_free(&bytes);
+    return cursor.failed ? ps_fail(err, "out of memory") : 0;
+}
+
+static int find_saved_job(struct draft *d, struct ps_error *err)
+{
+    struct ps_setup *setup = d->setup;
+    struct ps_settings *settings = &setup->job.settings;
+    if (ps_path_exists(setup->run) &&
+        (ps_run_lock(&setup->lock, d->arena, setup->run, err) < 0 ||
+         ps_keeper_open_newest(&d->checkpoint, setup->run, true, d->log, err) < 0))
+        return -1;
+    d->saved = d->checkpoint ? ps_checkpoint_manifest(d->checkpoint) : NULL;
+    if ((d->saved && copy_settings(settings, d->arena, &d->saved->settings, err) < 0) ||
+        ps_job_settings_overlay(settings, d->arena, &d->given, err) < 0 ||
+        ps_job_options_read(&d->options, d->arena, settings, err) < 0)
+        return -1;
+    if (d->saved && ps_job_settings_check_resume(settings, d->arena, &d->saved->settings, err) < 0)
+        return ps_fail_within(err, "cannot resume %s", setup->run);
+    return 0;
+}
+
+/* A zoo model may change with a release, and the job goes on with its own. A user's edit is meant.
+ */
+static int check_model_unchanged(struct draft *d, struct ps_error *err)
+{
+    const char *name = ps_settings_find(&d->given, "model");
+    struct ps_model_source now;
+    if (!name)
+        return 0;
+    if (ps_zoo_read(&now, d->arena, name, &d->options.model_path, err) < 0)
+        return -1;
+    if (strcmp(now.text, d->saved->model_text) == 0)
+        return 0;
+    if (now.name == name || strcmp(now.name, d->saved->model_name) != 0)
+        return ps_fail(
+            err,
+            "cannot resume %s: --model %s is not the text that the job was started with, from %s",
+            d->setup->run, name, d->saved->model_name);
+    ps_log_say(d->log, PS_LOG_WARNING,
+               "%s has changed since the job was started; going on with the saved text", now.name);
+    return 0;
+}
+
+static int take_saved_model(struct draft *d, struct ps_error *err)
+{
+    const struct ps_manifest *manifest = ps_checkpoint_manifest(d->checkpoint);
+    struct ps_settings *settings = &d->setup->job.settings;
+    d->source.name = ps_arena_print(d->arena, err, "%s", manifest->model_name);
+    d->source.text = ps_arena_print(d->arena, err, "%s", manifest->model_text);
+    for (size_t i = 0; !d->saved && i < manifest->model_parameters.count; i++) {
+        const struct ps_setting *item = &manifest->model_parameters.items[i];
+        const char *pair = ps_arena_print(d->arena, err, "%s=%s", item->key, item->value);
+        if (!pair ||
+            (!ps_settings_find(&d->options.set, item->key) &&
+             ps_settings_add(settings, d->arena, (struct ps_setting){"set", pair, NULL}, err) < 0))
+            return -1;
+    }
+    return d->source.name && d->source.text
+               ? ps_job_options_read(&d->options, d->arena, settings, err)
+               : -1;
+}
+
+static int choose_model(struct draft *d, struct ps_error *err)
+{
+    const struct ps_job_options *o = &d->options;
+    if (!o->model && !o->init && !d->saved)
+        return ps_fail_usage(err, "a new job needs --model");
+    if (o->train.count == 0)
+        return ps_fail_usage(err, "a new job needs --train");
+    if (d->saved)
+        return check_model_unchanged(d, err) < 0 ? -1 : take_saved_model(d, err);
+    if (o->init && !(d->checkpoint = ps_checkpoint_open(o->init, err)))
+        return ps_fail_within(err, "--init");
+    return o->model ? ps_zoo_read(&d->source, d->arena, o->model, &o->model_path, err)
+                    : take_saved_model(d, err);
+}
+
+static int open_data(struct draft *d, struct ps_error *err)
+{
+    struct ps_setup *setup = d->setup;
+    const struct ps_texts *paths[PS_DATA_SET_COUNT] = {&d->options.train, &d->options.valid};
+    for (size_t i = 0; i < PS_DATA_SET_COUNT && paths[i]->count; i++) {
+        if (!(setup->data[i] = ps_dataset_open(paths[i], err)))
+            return -1;
+        const struct ps_catalog *catalog = ps_dataset_catalog(setup->data[i]);
+        ps_catalog_put(&setup->catalogs[i], catalog);
+        if (ps_buffer_check(&setup->catalogs[i], err) < 0)
+            return -1;
+        setup->job.data[i] = (struct ps_job_data){ps_catalog_record_count(catalog),
+                                                  ps_buffer_span(&setup->catalogs[i])};
+    }
+    if (d->saved &&
+        ps_catalog_digest(ps_dataset_catalog(setup->data[PS_DATA_TRAIN])) != d->saved->train_digest)
+        return ps_fail(err,
+                       "cannot resume %s: --train is not the data that the job was started with; "
+                       "to go on with other data, use --init and a new --dir",
+                       setup->run);
+
+    /* A resume may start in another folder. */
+    for (size_t i = 0; i < setup->job.settings.count; i++) {
+        struct ps_setting *item = &setup->job.settings.items[i];
+        bool is_path = strcmp(item->key, "train") == 0 || strcmp(item->key, "valid") == 0;
+        if (is_path && !(item->value = ps_path_absolute(d->arena, item->value, err)))
+            return -1;
+    }
+    return 0;
+}
+
+static int build_job(struct draft *d, struct ps_error *err)
+{
+    struct ps_setup *setup = d->setup;
+    struct ps_job *job = &setup->job;
+    struct ps_model model;
+    job->schema = ps_dataset_catalog(setup->data[PS_DATA_TRAIN])->schema;
+    d->source.parameters = d->options.set;
+    if (ps_model_build(&model, d->arena, &d->source, &job->schema, PS_FOR_TRAINING, err) < 0 ||
+        (setup->data[PS_DATA_VALID] &&
+         ps_catalog_check_fit(ps_dataset_catalog(setup->data[PS_DATA_VALID]), &model.schema, true,
+                              err) < 0))
+        return -1;
+    job->model_name = d->source.name;
+    job->model_text = d->source.text;
+    job->layout = model.layout;
+    if (ps_job_settings_complete(&job->settings, d->arena,
+                                 d->saved ? &(struct ps_settings){0} : &model.defaults, err) < 0)
+        return -1;
+    return ps_job_derive(job, err);
+}
+
+static int take_checkpoint(struct draft *d, struct ps_error *err)
+{
+    struct ps_setup *setup = d->setup;
+    const struct ps_job *job = &setup->job;
+    if (ps_layout_check_same(&ps_checkpoint_manifest(d->checkpoint)->layout, &job->layout, err) < 0)
+        return ps_fail_within(err, "%s does not fit the model", ps_checkpoint_path(d->checkpoint));
+    if (d->saved && d->saved->version > job->pace.version_count)
+        return ps_fail(
+            err,
+            "cannot resume %s: it is at version %ju, and --epochs or --steps ends the job at %ju",
+            setup->run, (uintmax_t)d->saved->version, (uintmax_t)job->pace.version_count);
+    if (d->saved)
+        return 0;
+    setup->first_weights = ps_allocate(job->layout.count, sizeof(float), err);
+    return setup->first_weights
+               ? ps_checkpoint_read_weights(d->checkpoint, setup->first_weights, err)
+               : -1;
+}
+
+int ps_setup_open(struct ps_setup *setup, const struct ps_settings *flags, const struct ps_log *log,
+                  struct ps_error *err)
+{
+    *setup = (struct ps_setup){.lock = PS_FILE_CLOSED};
+    struct draft d = {setup, &setup->job.arena, log};
+    if (ps_setup_gather(&d.given, &d.options, d.arena, flags, err) < 0 ||
+        !(setup->run = d.options.dir ? d.options.dir : ps_setup_name_run(d.arena, err)))
+        return -1;
+    bool is_sound = find_saved_job(&d, err) == 0 && choose_model(&d, err) == 0 &&
+                    open_data(&d, err) == 0 && build_job(&d, err) == 0 &&
+                    (!d.checkpoint || take_checkpoint(&d, err) == 0);
+    ps_checkpoint_close(d.checkpoint);
+    if (!is_sound)
+        return -1;
+    return setup->lock.descriptor >= 0 ? 0 : ps_run_lock(&setup->lock, d.arena, setup->run, err);
+}
+
+void ps_setup_close(struct ps_setup *setup)
+{
+    for (size_t i = 0; i < PS_DATA_SET_COUNT; i++) {
+        ps_dataset_close(setup->data[i]);
+        ps_buffer_free(&setup->catalogs[i]);
+    }
+    free(setup->first_weights);
+    ps_file_close(&setup->lock);
+    ps_arena_free(&setup->job.arena);
+}

@@ -1,0 +1,30 @@
+/* From what a user typed, and what the run folder holds, to a job. */
+#pragma once
+
+#include "base/log.h"
+#include "data/dataset.h"
+#include "job/job.h"
+#include "os/file.h"
+
+struct ps_setup {
+    struct ps_job job;
+    const char *run;
+    struct ps_file lock;
+    struct ps_dataset *data[PS_DATA_SET_COUNT]; /* NULL where the job has none */
+    struct ps_buffer catalogs[PS_DATA_SET_COUNT];
+    float *first_weights; /* from --init, or NULL */
+};
+
+/* The flags over the job file that they name, checked one by one and read into options. */
+PS_MUST_CHECK int ps_setup_gather(struct ps_settings *given, struct ps_job_options *options,
+                                  struct ps_arena *arena, const struct ps_settings *flags,
+                                  struct ps_error *err);
+
+/* A name for a run folder, for a job that was given none. */
+PS_MUST_CHECK const char *ps_setup_name_run(struct ps_arena *arena, struct ps_error *err);
+
+/* The run folder is made, and locked, only once all else is sound. Whether it fails or not, the
+ * setup must be closed. The flags are borrowed. */
+PS_MUST_CHECK int ps_setup_open(struct ps_setup *setup, const struct ps_settings *flags,
+                                const struct ps_log *log, struct ps_error *err);
+void ps_setup_close(struct ps_setup *setup);

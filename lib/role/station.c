@@ -1,0 +1,70 @@
+#include "role/station.h"
+
+#include "net/socket.h"
+#include "os/output.h"
+#include "os/signals.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <unistd.h>
+
+enum { REFUSAL_BURST = 20, REFUSAL_PERIOD_MS = 10000 };
+
+int ps_station_open(struct ps_station *s, const struct ps_key *key, const struct ps_log *log,
+                    const char *listen, struct ps_error *err)
+{
+    *s = (struct ps_station){.log = log, .signals = -1, .refusal_credit = REFUSAL_BURST};
+    char host[65] = "";
+    gethostname(host, sizeof host - 1);
+    snprintf(s->name, sizeof s->name, "%s/%d", host, (int)getpid());
+    if (ps_wire_open(&s->wire, key, err) < 0)
+        return -1;
+    if (!listen)
+        return 0;
+    int listener = ps_socket_listen(listen, &s->bound, err);
+    return listener < 0 ? -1 : ps_loop_listen(s->wire.loop, listener, err);
+}
+
+int ps_station_begin(struct ps_station *s, const char *address_file, struct ps_error *err)
+{
+    if ((s->signals = ps_signals_open(err)) < 0 || ps_loop_watch(s->wire.loop, s->signals, err) < 0)
+        return -1;
+    return address_file ? ps_output_line(address_file, s->bound.text, err) : 0;
+}
+
+void ps_station_close(struct ps_station *s)
+{
+    if (s->signals >= 0)
+        close(s->signals);
+    if (s->wire.loop)
+        ps_loop_part(s->wire.loop);
+    ps_wire_close(&s->wire);
+}
+
+void ps_station_heed_signals(const struct ps_station *s, struct ps_ending *ending)
+{
+    for (int number; (number = ps_signals_next(s->signals)) != 0;)
+        if (ps_signal_means_stop(number))
+            *ending = (struct ps_ending){PS_ROLE_STOPPED, number};
+}
+
+bool ps_station_log_refusal(struct ps_station *s, const struct ps_input *input)
+{
+    s->refusal_credit = fmin(
+        s->refusal_credit + (input->now_ms - s->refused_at_ms) / REFUSAL_PERIOD_MS, REFUSAL_BURST);
+    s->refused_at_ms = input->now_ms;
+    if (s->refusal_credit < 1)
+        return false;
+    s->refusal_credit--;
+    ps_log_say(s->log, PS_LOG_WARNING, "refused %s: %s", input->address, input->cause->text);
+    return true;
+}
+
+struct ps_address ps_station_local_address(const char *bound)
+{
+    struct ps_address_parts parts;
+    struct ps_error ignored;
+    if (ps_address_split(&parts, bound, &ignored) == 0 && ps_host_is_wildcard(parts.host))
+        return ps_address_join("127.0.0.1", parts.port);
+    return ps_address_complete(bound, "");
+}

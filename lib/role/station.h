@@ -1,0 +1,37 @@
+/* What the processes of all roles have in common: a wire, signals, and a name. */
+#pragma once
+
+#include "base/log.h"
+#include "client/wire.h"
+
+/* It must not move. */
+struct ps_station {
+    struct ps_wire wire;
+    const struct ps_log *log;
+    int signals;
+    char name[80];           /* "host/pid" */
+    struct ps_address bound; /* if it listens */
+    double refused_at_ms, refusal_credit;
+};
+
+/* Whether it fails or not, the station must be closed. listen may be NULL. */
+PS_MUST_CHECK int ps_station_open(struct ps_station *station, const struct ps_key *key,
+                                  const struct ps_log *log, const char *listen,
+                                  struct ps_error *err);
+
+/* From now on signals wake the wire. Call it before any thread starts. Then the address is written
+ * to address_file, unless that is NULL. */
+PS_MUST_CHECK int ps_station_begin(struct ps_station *station, const char *address_file,
+                                   struct ps_error *err);
+
+/* Delivers what was sent. */
+void ps_station_close(struct ps_station *station);
+
+/* Takes the pending signals, and fills in the ending if one of them means to stop. */
+void ps_station_heed_signals(const struct ps_station *station, struct ps_ending *ending);
+
+/* Logs a refusal and returns true, unless strangers are flooding the log. */
+bool ps_station_log_refusal(struct ps_station *station, const struct ps_input *input);
+
+/* Where a listening address can be reached from its own machine. */
+struct ps_address ps_station_local_address(const char *bound);

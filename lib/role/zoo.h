@@ -1,0 +1,20 @@
+/* Models by name, and checkpoints made from other people's weights. */
+#pragma once
+
+#include "base/option.h"
+#include "format/manifest.h"
+#include "model/model.h"
+#include "os/file.h"
+
+/* Fills in the source's name and text. The folders are searched first, then $PS_MODEL_PATH, then
+ * the models that we ship. */
+PS_MUST_CHECK int ps_zoo_read(struct ps_model_source *source, struct ps_arena *arena,
+                              const char *name, const struct ps_texts *folders,
+                              struct ps_error *err);
+
+struct ps_model_source ps_manifest_model(const struct ps_manifest *manifest);
+
+/* Writes a checkpoint stream with the weights of a safetensors file. schema may be NULL. */
+PS_MUST_CHECK int ps_zoo_import(const struct ps_file *out, const char *path,
+                                const struct ps_model_source *source,
+                                const struct ps_schema *schema, struct ps_error *err);

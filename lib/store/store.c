@@ -1,0 +1,180 @@
+#include "store/store.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Floats that are merged and applied while they are in the first-level cache. */
+enum { BLOCK = 1024 };
+
+struct state {
+    struct state *older;
+    uint64_t version;
+    size_t pin_count;
+    float planes[];
+};
+
+struct ps_store {
+    const struct ps_layout *layout;
+    struct ps_slice slice;
+    struct ps_optimizer optimizer;
+    size_t count, plane_count;
+    struct state *present; /* then the older ones, all pinned */
+    struct state *spare;
+};
+
+static struct state *new_state(const struct ps_store *store, struct ps_error *err)
+{
+    return ps_allocate(1, sizeof(struct state) + store->plane_count * store->count * sizeof(float),
+                       err);
+}
+
+struct ps_store *ps_store_new(const struct ps_layout *layout, struct ps_slice slice,
+                              const struct ps_optimizer *optimizer, uint64_t seed,
+                              struct ps_error *err)
+{
+    struct ps_store *store = ps_allocate(1, sizeof *store, err);
+    if (!store)
+        return NULL;
+    *store = (struct ps_store){layout, slice, *optimizer, slice.end - slice.first,
+                               1 + ps_optimizer_slot_count(optimizer)};
+    if (!(store->present = new_state(store, err))) {
+        free(store);
+        return NULL;
+    }
+    ps_layout_initialise(layout, seed, slice, store->present->planes);
+    return store;
+}
+
+void ps_store_free(struct ps_store *store)
+{
+    if (!store)
+        return;
+    for (struct state *state = store->present, *older; state; state = older) {
+        older = state->older;
+        free(state);
+    }
+    free(store->spare);
+    free(store);
+}
+
+float *ps_store_plane(struct ps_store *store, size_t plane)
+{
+    return plane < store->plane_count ? store->present->planes + plane * store->count : NULL;
+}
+
+static void merge(float *restrict merged, const struct ps_addend *addends, size_t addend_count,
+                  size_t at, size_t count)
+{
+    for (size_t t = 0; t < addend_count; t++) {
+        const float *restrict gradient = addends[t].gradient + at;
+        float share = addends[t].share;
+        if (t == 0)
+            for (size_t i = 0; i < count; i++)
+                merged[i] = share * gradient[i];
+        else
+            for (size_t i = 0; i < count; i++)
+                merged[i] += share * gradient[i];
+    }
+}
+
+/* The block that starts at `first`: within one tensor, and ending where every server's would. */
+static struct ps_slice block_at(const struct ps_store *store, size_t first,
+                                const struct ps_tensor **tensor)
+{
+    *tensor = ps_layout_at(store->layout, first);
+    size_t end = PS_MIN((first / BLOCK + 1) * BLOCK, store->slice.end);
+    return ps_tensor_within(*tensor, (struct ps_slice){first, end});
+}
+
+void ps_store_measure(const struct ps_store *store, const struct ps_addend *addends,
+                      size_t addend_count, struct ps_exact *squares)
+{
+    for (struct ps_slice block = {.end = store->slice.first}; block.end < store->slice.end;) {
+        const struct ps_tensor *tensor;
+        block = block_at(store, block.end, &tensor);
+        if (tensor->kind != PS_TENSOR_DENSE)
+            continue;
+        float merged[BLOCK];
+        merge(merged, addends, addend_count, block.first - store->slice.first,
+              block.end - block.first);
+        ps_slice_add_squares(squares, block, merged);
+    }
+}
+
+static void follow(float *statistic, const float *observed, size_t count, float momentum)
+{
+    for (size_t i = 0; i < count; i++)
+        statistic[i] = (1 - momentum) * statistic[i] + momentum * observed[i];
+}
+
+/* Gives a pinned present state a successor, with room but no values yet. */
+static int part_from_pins(struct ps_store *store, struct ps_error *err)
+{
+    if (store->present->pin_count == 0)
+        return 0;
+    struct state *next = store->spare ? store->spare : new_state(store, err);
+    if (!next)
+        return -1;
+    store->spare = NULL;
+    next->older = store->present;
+    store->present = next;
+    return 0;
+}
+
+int ps_store_apply(struct ps_store *store, const struct ps_addend *addends, size_t addend_count,
+                   float scale, double rate, uint64_t step, struct ps_error *err)
+{
+    const struct state *before = store->present;
+    if (part_from_pins(store, err) < 0)
+        return -1;
+    struct ps_update update = ps_update_of(&store->optimizer, rate, step);
+    for (struct ps_slice block = {.end = store->slice.first}; block.end < store->slice.end;) {
+        const struct ps_tensor *tensor;
+        block = block_at(store, block.end, &tensor);
+        size_t at = block.first - store->slice.first, count = block.end - block.first;
+        float merged[BLOCK] = {0}, *planes[1 + PS_SLOTS_MAX] = {store->present->planes + at};
+        for (size_t p = 0; p < store->plane_count; p++) {
+            planes[p] = store->present->planes + p * store->count + at;
+            if (before != store->present)
+                memcpy(planes[p], before->planes + p * store->count + at, count * sizeof(float));
+        }
+        merge(merged, addends, addend_count, at, count);
+        if (tensor->kind == PS_TENSOR_STATISTIC) {
+            follow(planes[0], merged, count, (float)tensor->momentum);
+            continue;
+        }
+        for (size_t i = 0; scale != 1 && i < count; i++)
+            merged[i] *= scale;
+        ps_update_apply(&update, planes, merged, count);
+    }
+    return 0;
+}
+
+void ps_store_pin(struct ps_store *store, uint64_t version, size_t pin_count)
+{
+    store->present->version = version;
+    store->present->pin_count += pin_count;
+}
+
+void ps_store_unpin(struct ps_store *store, uint64_t version)
+{
+    for (struct state **link = &store->present; *link; link = &(*link)->older) {
+        struct state *state = *link;
+        if (state->pin_count == 0 || state->version != version)
+            continue;
+        if (--state->pin_count == 0 && state != store->present) {
+            *link = state->older;
+            free(store->spare);
+            store->spare = state;
+        }
+        return;
+    }
+}
+
+const float *ps_store_pinned(const struct ps_store *store, uint64_t version, size_t plane)
+{
+    for (const struct state *state = store->present; state; state = state->older)
+        if (state->pin_count > 0 && state->version == version && plane < store->plane_count)
+            return state->planes + plane * store->count;
+    return NULL;
+}

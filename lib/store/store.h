@@ -1,0 +1,44 @@
+/* One server's slice of the weights and the optimizer's slots.
+ *
+ * The store has no policy: it applies what it is given, reads, and pins. It belongs to one thread
+ * and does no I/O. */
+#pragma once
+
+#include "store/optimizer.h"
+#include "tensor/layout.h"
+
+struct ps_store;
+
+/* One batch's gradient over the slice, and its share of the step's records. */
+struct ps_addend {
+    const float *gradient;
+    float share;
+};
+
+/* Starts at the layout's first values. The layout is borrowed. */
+PS_MUST_CHECK struct ps_store *ps_store_new(const struct ps_layout *layout, struct ps_slice slice,
+                                            const struct ps_optimizer *optimizer, uint64_t seed,
+                                            struct ps_error *err);
+void ps_store_free(struct ps_store *store);
+
+/* Plane 0 is the weights, and the others are the slots. It starts at the slice's first float, and
+ * may be written while nothing is pinned. NULL if there is no such plane. */
+float *ps_store_plane(struct ps_store *store, size_t plane);
+
+/* The sum of squares of the step's gradient, for clipping. They are added in the order given. */
+void ps_store_measure(const struct ps_store *store, const struct ps_addend *addends,
+                      size_t addend_count, struct ps_exact *squares);
+
+/* Takes the optimizer's step-th step, with the gradient multiplied by scale, and moves the
+ * statistics. It fails, and changes nothing, only for lack of memory. */
+PS_MUST_CHECK int ps_store_apply(struct ps_store *store, const struct ps_addend *addends,
+                                 size_t addend_count, float scale, double rate, uint64_t step,
+                                 struct ps_error *err);
+
+/* Keeps the present state readable under a number until each pin is taken off. It copies
+ * nothing: the next step writes its result elsewhere. */
+void ps_store_pin(struct ps_store *store, uint64_t version, size_t pin_count);
+void ps_store_unpin(struct ps_store *store, uint64_t version);
+
+/* NULL if there is no such pin or plane. */
+const float *ps_store_pinned(const struct ps_store *store, uint64_t version, size_t plane);

@@ -1,0 +1,73 @@
+/* Where a model's tensors lie in one flat block of floats, and which server holds which part.
+ *
+ * Weights, gradients and optimizer slots all use the same offsets. In a gradient block, a
+ * statistic's place holds the value that the batch observed. */
+#pragma once
+
+#include "tensor/exact.h"
+#include "tensor/shape.h"
+
+enum { PS_TENSORS_MAX = 16384 };
+#define PS_WEIGHTS_MAX ((size_t)1 << 38)
+
+/* The numbers are stored in files. */
+enum ps_tensor_kind {
+    PS_TENSOR_DENSE,     /* follows the optimizer */
+    PS_TENSOR_STATISTIC, /* moves towards each observed value by its momentum */
+};
+
+struct ps_tensor {
+    const char *name;
+    enum ps_tensor_kind kind;
+    struct ps_shape shape; /* a layer's weights are [positions..., inputs, outputs] */
+    size_t offset;         /* in floats */
+    double centre, spread; /* first values are uniform within centre +- spread */
+    double momentum;
+};
+
+/* Starts zeroed. */
+struct ps_layout {
+    struct ps_tensor *tensors;
+    size_t tensor_count;
+    size_t count; /* of floats */
+};
+
+/* The floats [first, end) of a block. */
+struct ps_slice {
+    size_t first, end;
+};
+
+/* Puts a tensor behind the others. Its name is not copied. */
+PS_MUST_CHECK int ps_layout_add(struct ps_layout *layout, struct ps_arena *arena,
+                                struct ps_tensor tensor, struct ps_error *err);
+
+const struct ps_tensor *ps_layout_find(const struct ps_layout *layout, const char *name);
+
+/* The tensor that holds a float. */
+const struct ps_tensor *ps_layout_at(const struct ps_layout *layout, size_t offset);
+
+/* Fails, naming the first tensor that differs in name, kind or shape. */
+PS_MUST_CHECK int ps_layout_check_same(const struct ps_layout *found,
+                                       const struct ps_layout *wanted, struct ps_error *err);
+
+/* The part of a tensor within a slice; it is empty if first >= end. */
+struct ps_slice ps_tensor_within(const struct ps_tensor *tensor, struct ps_slice slice);
+
+/* One server's share of count floats. Shares differ by 64 floats at most, and may be empty. */
+struct ps_slice ps_slice_of(size_t count, size_t server, size_t server_count);
+
+/* Writes a slice's first values, which follow from (seed, name, index) alone. */
+void ps_layout_initialise(const struct ps_layout *layout, uint64_t seed, struct ps_slice slice,
+                          float *out);
+
+/* Adds up the squares of values, which are the floats `slice` of one tensor. The total is the same
+ * however ps_slice_of cuts the block. */
+void ps_slice_add_squares(struct ps_exact *sum, struct ps_slice slice, const float *values);
+
+/* The factor that brings a gradient's norm down to limit, as clip_grad_norm_ computes it. */
+float ps_clip_scale(const struct ps_exact *squares, double limit);
+
+bool ps_floats_are_finite(const float *values, size_t count);
+
+void ps_layout_put(struct ps_buffer *buffer, const struct ps_layout *layout);
+void ps_layout_get(struct ps_cursor *cursor, struct ps_arena *arena, struct ps_layout *layout);

@@ -1,0 +1,53 @@
+/* What a record holds, and a batch of records. */
+#pragma once
+
+#include "tensor/shape.h"
+
+#define PS_RECORD_SIZE_MAX ((size_t)64 << 20)
+enum { PS_FIELDS_MAX = 4096, PS_CLASSES_MAX = 1 << 24 };
+
+/* The numbers are stored in files. */
+enum ps_field_role {
+    PS_FIELD_FEATURE,
+    PS_FIELD_LABEL, /* an i32 scalar below class_count */
+};
+
+struct ps_field {
+    const char *name;
+    enum ps_field_role role;
+    enum ps_dtype dtype;
+    struct ps_shape shape;
+    size_t class_count;
+    const char **class_names; /* class_count of them, or NULL if the classes are just numbers */
+};
+
+struct ps_schema {
+    struct ps_field *fields;
+    size_t field_count;
+};
+
+/* Records by column: columns[f] is [count, shape of field f], or NULL if the data lacks it. */
+struct ps_batch {
+    size_t count;
+    const uint8_t *const *columns;
+    const uint64_t *keys; /* [count]: each record's random stream, for training only */
+};
+
+size_t ps_field_size(const struct ps_field *field);
+size_t ps_schema_record_size(const struct ps_schema *schema);
+
+/* The field's position, or -1. */
+int ps_schema_find(const struct ps_schema *schema, const char *name);
+
+/* Fails, naming the first difference, unless a field of data can stand in for the wanted one:
+ * the same type and shape, no further classes, and the same class names if both have any. */
+PS_MUST_CHECK int ps_field_check_fit(const struct ps_field *found, const struct ps_field *wanted,
+                                     struct ps_error *err);
+
+/* Widens *schema to cover records of `other` too. They must have the same fields in the same
+ * order, and may differ only in how many unnamed classes they have seen. */
+PS_MUST_CHECK int ps_schema_merge(struct ps_schema *schema, const struct ps_schema *other,
+                                  struct ps_error *err);
+
+void ps_schema_put(struct ps_buffer *buffer, const struct ps_schema *schema);
+void ps_schema_get(struct ps_cursor *cursor, struct ps_arena *arena, struct ps_schema *schema);
