@@ -1,0 +1,155 @@
+# shellcheck shell=bash
+# What the command-line tests share. A test is a function named test_*. Each runs in an empty
+# folder, stops at its first failing command, and gives one line of TAP.
+
+PATH=$PS_BUILD/bin:$PS_BUILD/tests/cli:$PATH
+unset PS_KEY_FILE PS_MODEL_PATH CREDENTIALS_DIRECTORY
+SKIPPED=77
+
+fail() {
+    echo "$*" >&2
+    exit 1
+}
+
+skip() {
+    echo "$*" >"$scratch/skip"
+    exit $SKIPPED
+}
+
+same() {
+    [[ $1 == "$2" ]] || fail "expected '$2', found '$1'"
+}
+
+differ() {
+    [[ -n $1 && -n $2 && $1 != "$2" ]] || fail "expected two values that differ, found '$1' and '$2'"
+}
+
+# holds FILTER [FILE]: the jq filter is true of the last line.
+holds() {
+    local line
+    line=$(tail -n 1 "${2:--}")
+    [[ $(jq "$1" <<<"$line") == true ]] || fail "$1 is not true of: $line"
+}
+
+# events RUN FILTER: applies a jq filter to the list of the run's events.
+events() {
+    jq -cs "$2" "$1/events.jsonl"
+}
+
+# refuses STATUS WORDS COMMAND...: it ends with that status and one error, which has those words.
+refuses() {
+    local wanted=$1 words=$2 status=0
+    shift 2
+    "$@" >refused.out 2>refused.err || status=$?
+    cat refused.err >&2
+    same "status $status" "status $wanted"
+    same "$(grep -c 'error: ' refused.err) errors" "1 errors"
+    grep 'error: ' refused.err | grep -qF -- "$words" || fail "the error does not say: $words"
+}
+
+# await COMMAND...: until it succeeds, for up to two minutes.
+await() {
+    local deadline=$((SECONDS + 120))
+    until "$@" 2>/dev/null; do
+        ((SECONDS < deadline)) || fail "gave up waiting for: $*"
+        sleep 0.02
+    done
+}
+
+# ends STATUS PID...: each of those children ends with that status.
+ends() {
+    local wanted=$1 pid status
+    shift
+    for pid; do
+        await is_gone "$pid"
+        status=0
+        wait "$pid" || status=$?
+        same "status $status" "status $wanted"
+    done
+}
+
+is_gone() {
+    [[ ! -e /proc/$1 ]] || grep -qs '^State:.Z' "/proc/$1/status"
+}
+
+version_of() {
+    tail -n 50 "$1/events.jsonl" | sed -n 's/.*"event": "step", "version": \([0-9]*\).*/\1/p' | tail -n 1
+}
+
+# has_reached RUN VERSION
+has_reached() {
+    local version
+    version=$(version_of "$1")
+    ((${version:-0} >= $2))
+}
+
+# make_shard FILE COUNT [SIDE]: grey images of ten classes.
+make_shard() {
+    ps-shard import -q <(make-data images "$2" "${3:-12}") <(make-data labels "$2") -o "$1"
+}
+
+# A model with every kind of state and randomness.
+make_model() {
+    cat >small.model <<'MODEL'
+default optimizer = adam
+default lr = 0.01
+output logits = input() | pad_crop(1) | flip | conv(8, 3) | batch_norm | relu | max_pool(2)
+    | dense(32) | relu | dropout(0.1) | dense(data_classes(10))
+loss cross_entropy(logits, label())
+MODEL
+}
+
+# alter FILE OFFSET: flips the bits of one byte.
+alter() {
+    local byte
+    byte=$(od -An -tu1 -j "$2" -N 1 "$1")
+    # shellcheck disable=SC2059
+    printf "\\$(printf %03o $((byte ^ 255)))" | dd of="$1" bs=1 seek="$2" conv=notrunc status=none
+}
+
+# serve JOB-OPTIONS: starts server 0 with a fresh key, and sets `server` and `address`.
+serve() {
+    [[ -e key ]] || ps-ctl keygen -o key
+    export PS_KEY_FILE=$PWD/key
+    rm -f address
+    ps-serve --listen "${address:-127.0.0.1:0}" --address-file address --json "$@" >summary 2>>server.err &
+    # shellcheck disable=SC2034
+    server=$!
+    await test -s address
+    address=$(cat address)
+}
+
+end_children() {
+    local pid
+    for pid in $(jobs -p); do
+        kill -KILL "$pid" 2>/dev/null || true
+    done
+}
+
+run_tests() {
+    local name names status number=0 scratch
+    names=$(compgen -A function "test_${PS_ONLY:-}")
+    echo "1..$(wc -w <<<"$names")"
+    for name in $names; do
+        scratch=$(mktemp -d)
+        mkdir "$scratch/work"
+        (
+            set -Eeuo pipefail
+            trap 'echo "line $LINENO failed: $BASH_COMMAND" >&2' ERR
+            trap end_children EXIT
+            cd "$scratch/work"
+            "$name"
+        ) </dev/null >"$scratch/log" 2>&1
+        status=$?
+        number=$((number + 1))
+        if ((status == SKIPPED)); then
+            echo "ok $number - ${name#test_} # SKIP $(cat "$scratch/skip")"
+        elif ((status == 0)); then
+            echo "ok $number - ${name#test_}"
+        else
+            tail -n 30 "$scratch/log" "$scratch"/work/*.err 2>/dev/null | sed 's/^/# /'
+            echo "not ok $number - ${name#test_}"
+        fi
+        rm -rf "$scratch"
+    done
+}

@@ -1,0 +1,116 @@
+#include "cases.h"
+
+#include "../unit/check.h"
+
+enum { CLASS_COUNT = 5 };
+
+/* An op's gradient for its input is only needed behind a layer with weights. */
+// clang-format off
+static const struct op_case listed[] = {
+    {"x = x | pad_crop(2) | flip | normalize([0.4, 0.5, 0.6], [0.2, 0.3, 0.4])", PS_U8, {3, {6, 7, 3}}, 9},
+    {"x = x | pad_crop(9) | normalize(0.5, 2)", PS_I16, {3, {4, 4, 19}}, 20},
+    {"x = x | dense(150) | relu | dropout(0.3) | dense(7, bias=false)", PS_F64, {1, {11}}, 70},
+    {"x = x | dense(6) | batch_norm | relu", PS_I8, {2, {3, 4}}, 5},
+    {"x = x | dense(3) | batch_norm", PS_I32, {1, {3}}, 1},
+    {"x = x | normalize(-100, 1) | conv(16, 1) | batch_norm", PS_F32, {3, {5, 5, 2}}, 4},
+    {"x = x | conv(16, 3, pad=1) | conv(32, 3, 2, 1) | batch_norm | conv(64, 3, pad=1) | mean_pool", PS_F32, {3, {8, 8, 3}}, 3},
+    {"x = x | conv(112, 1) | conv(16, 3, pad=1)", PS_F32, {3, {3, 5, 1}}, 2},
+    {"x = x | conv(16, 3) | conv(16, 3, pad=1)", PS_F32, {3, {23, 26, 1}}, 1},
+    {"x = x | conv(5, 3, pad=1) | conv(7, 2, 2) | batch_norm", PS_F32, {3, {7, 6, 2}}, 18},
+    {"x = x | conv(16, 7, 2, 3) | max_pool(3, 2, 1) | conv(32, 1, 2)", PS_F32, {3, {15, 13, 3}}, 2},
+    {"x = x | conv(9, 2) | relu | max_pool(2)", PS_F32, {3, {8, 9, 1}}, 3},
+    {"x = x | conv(4, 1)\nx = x + x + conv(x, 4, 3, pad=1)", PS_F32, {3, {4, 4, 2}}, 3},
+    {"x = x | conv(16, 3, pad=1, bias=false) | batch_norm | relu\n"
+     "y = x | conv(32, 3, 2, 1, false) | batch_norm | relu | conv(32, 3, pad=1) | batch_norm\n"
+     "x = y + shortcut(x, 32, 2) | relu | mean_pool", PS_U8, {3, {7, 7, 3}}, 17},
+    {"x = x | conv(3, 1) | shortcut(8, 3)", PS_F32, {3, {7, 5, 2}}, 2},
+};
+// clang-format on
+
+size_t op_listed_count(void)
+{
+    return PS_COUNT_OF(listed);
+}
+
+struct op_case op_case_at(size_t index)
+{
+    if (index < PS_COUNT_OF(listed))
+        return listed[index];
+    static const size_t widths[] = {1, 3, 4, 8, 12, 16, 24, 32, 48, 64, 80};
+    size_t draws[8];
+    for (size_t i = 0; i < PS_COUNT_OF(draws); i++)
+        draws[i] = ps_random_draw(ps_random_draw(0, index), i);
+    size_t size = 1 + draws[0] % 5, pad = draws[1] % size,
+           least = size > 2 * pad ? size - 2 * pad : 1;
+    struct op_case c = {
+        "", PS_F32, {3, {least + draws[2] % 7, least + draws[3] % 7, 2}}, 1 + draws[4] % 3};
+    snprintf(c.body, sizeof c.body, "x = x | conv(%zu, 1) | conv(%zu, %zu, %zu, %zu)",
+             widths[draws[5] % PS_COUNT_OF(widths)], widths[draws[6] % PS_COUNT_OF(widths)], size,
+             1 + draws[7] % 4, pad);
+    return c;
+}
+
+static void *allocate(struct op_trial *t, size_t count, size_t size)
+{
+    struct ps_error err;
+    void *memory = ps_arena_allocate(&t->arena, count, size, &err);
+    require(memory);
+    return memory;
+}
+
+static const uint8_t *make_inputs(struct op_trial *t, enum ps_dtype dtype, size_t count)
+{
+    size_t size = ps_dtype_size(dtype);
+    uint8_t *values = allocate(t, count, size);
+    for (size_t i = 0; i < count; i++) {
+        uint64_t bits = ps_random_draw(1, i);
+        float single = 2 * ps_random_unit(bits) - 1;
+        if (dtype == PS_F32)
+            memcpy(values + i * size, &single, size);
+        else if (dtype == PS_F64)
+            memcpy(values + i * size, &(double){single}, size);
+        else
+            ps_store_integer(values + i * size, dtype == PS_U8 ? bits : bits % 7 - 3, size);
+    }
+    return values;
+}
+
+void op_trial_open(struct op_trial *t, const struct op_case *c, enum ps_purpose purpose)
+{
+    *t = (struct op_trial){
+        .fields = {{"x", PS_FIELD_FEATURE, c->dtype, c->shape},
+                   {"label", PS_FIELD_LABEL, PS_I32, .class_count = CLASS_COUNT}}};
+    struct ps_error err;
+    struct ps_model_source source = {"case",
+                                     ps_arena_print(&t->arena, &err,
+                                                    "x = input()\n%s\noutput y = x | dense(%d)\n"
+                                                    "loss cross_entropy(y, label())",
+                                                    c->body, CLASS_COUNT)};
+    assert_succeeds(ps_model_build(&t->model, &t->arena, &source, &(struct ps_schema){t->fields, 2},
+                                   purpose, &err));
+
+    /* Gains of 1 and means of 0 would hide mistakes. */
+    struct ps_layout *layout = &t->model.layout;
+    for (size_t i = 0; i < layout->tensor_count; i++)
+        if (layout->tensors[i].spread == 0)
+            layout->tensors[i].spread = 0.5;
+    t->weights = allocate(t, layout->count, sizeof(float));
+    ps_layout_initialise(layout, 3, (struct ps_slice){0, layout->count}, t->weights);
+
+    int32_t *labels = allocate(t, c->count, sizeof *labels);
+    uint64_t *keys = allocate(t, c->count, sizeof *keys);
+    for (size_t r = 0; r < c->count; r++) {
+        keys[r] = ps_random_draw(2, r);
+        labels[r] = (int32_t)(keys[r] % CLASS_COUNT);
+    }
+    t->columns[0] = make_inputs(t, c->dtype, c->count * ps_shape_count(&c->shape));
+    t->columns[1] = (uint8_t *)labels;
+    t->batch = (struct ps_batch){c->count, t->columns, keys};
+}
+
+struct ps_pass op_trial_pass(struct op_trial *t)
+{
+    return (struct ps_pass){t->batch, t->weights, allocate(t, t->model.layout.count, sizeof(float)),
+                            allocate(t, t->batch.count * CLASS_COUNT, sizeof(float)),
+                            allocate(t, t->batch.count, sizeof(float))};
+}

@@ -1,0 +1,192 @@
+#include "check.h"
+
+#include "data/loader.h"
+#include "format/checkpoint.h"
+#include "format/shard_reader.h"
+#include "format/shard_writer.h"
+
+#include <unistd.h>
+
+struct scratch {
+    struct ps_file file;
+    char path[32];
+};
+
+static void open_scratch(struct scratch *s)
+{
+    struct ps_error err;
+    assert_succeeds(ps_file_open_scratch(&s->file, &err));
+    snprintf(s->path, sizeof s->path, "/proc/self/fd/%d", s->file.descriptor);
+}
+
+static struct ps_field fields[] = {
+    {"x", PS_FIELD_FEATURE, PS_F32},
+    {"label", PS_FIELD_LABEL, PS_I32, .class_count = 2,
+     .class_names = (const char *[]){"no", "yes"}},
+};
+static const struct ps_schema schema = {fields, 2};
+
+/* Record r is (r % 16, r % modulus). There are 1,024 to a chunk. */
+static void write_shard(const struct scratch *s, int32_t count, int32_t modulus)
+{
+    struct ps_error err;
+    struct ps_shard_writer *writer = ps_shard_writer_open(&s->file, &schema, &err);
+    require(writer);
+    for (int32_t r = 0; r < count; r++) {
+        float x = (float)(r % 16);
+        int32_t label = r % modulus;
+        assert_succeeds(ps_shard_writer_add(
+            writer, (const uint8_t *[]){(uint8_t *)&x, (uint8_t *)&label}, &err));
+    }
+    assert_succeeds(ps_shard_writer_close(writer, 0, &err));
+}
+
+static int read_in_order(const char *path, struct ps_error *err)
+{
+    struct ps_shard_reader reader;
+    int found = ps_shard_reader_open(&reader, path, err) < 0 ? -1 : 1;
+    while (found > 0 && (found = ps_shard_reader_next(&reader, err)) > 0)
+        assert_true(ps_dtype_read(PS_F32, reader.values[0], 0) ==
+                    (double)((reader.record_count - 1) % 16));
+    ps_shard_reader_close(&reader);
+    return found;
+}
+
+static int read_by_index(const char *path, struct ps_error *err)
+{
+    struct ps_dataset *data = ps_dataset_open(&(struct ps_texts){&path, 1}, err);
+    struct ps_loader *loader = data ? ps_loader_new(data, &schema, 4, err) : NULL;
+    struct ps_batch batch;
+    int result =
+        loader ? ps_loader_gather(loader, (uint64_t[]){2099, 3, 1025, 4}, 4, &batch, err) : -1;
+    if (result == 0)
+        assert_memory_equal(batch.columns[0], ((float[]){3, 3, 1, 4}), 4 * sizeof(float));
+    ps_loader_free(loader);
+    ps_dataset_close(data);
+    return result;
+}
+
+static void assert_all_damage_shows(const struct scratch *s,
+                                    int (*read_all)(const char *, struct ps_error *))
+{
+    struct ps_error err;
+    int descriptor = s->file.descriptor;
+    off_t size = ps_file_size(&s->file);
+    assert_succeeds(read_all(s->path, &err));
+    for (off_t at = 0; at < size; at++) {
+        uint8_t byte = 0;
+        require(pread(descriptor, &byte, 1, at) == 1);
+        require(pwrite(descriptor, &(uint8_t){byte ^ (uint8_t)(1 << at % 8)}, 1, at) == 1);
+        assert_fails(read_all(s->path, &err), "damaged");
+        require(pwrite(descriptor, &byte, 1, at) == 1);
+    }
+    require(pwrite(descriptor, "", 1, size) == 1);
+    assert_fails(read_all(s->path, &err), "damaged");
+    while (size-- > 0) {
+        require(ftruncate(descriptor, size) == 0);
+        assert_fails(read_all(s->path, &err), size == 0 ? "empty" : "damaged");
+    }
+}
+
+static void any_damage_to_a_shard_shows(void **state)
+{
+    for (int way = 0; way < 2; way++) {
+        struct scratch s;
+        open_scratch(&s);
+        write_shard(&s, 2100, 2);
+        assert_all_damage_shows(&s, way ? read_by_index : read_in_order);
+        ps_file_close(&s.file);
+    }
+}
+
+static void a_label_out_of_range_names_its_record(void **state)
+{
+    struct scratch s;
+    struct ps_error err;
+    open_scratch(&s);
+    write_shard(&s, 2100, 3);
+    assert_fails(read_in_order(s.path, &err), "record 2: the label 2 is out of range");
+    assert_fails(read_by_index(s.path, &err), "record 2048: the label 2 is out of range");
+    ps_file_close(&s.file);
+}
+
+static const float *made_up_piece(void *context, const struct ps_piece *piece, struct ps_error *err)
+{
+    float *values = context;
+    for (size_t i = piece->slice.first; i < piece->slice.end; i++)
+        values[i - piece->slice.first] = (float)(i % 7 + 10 * piece->plane);
+    return values;
+}
+
+static void write_checkpoint(const struct scratch *s, size_t float_count, size_t part_count)
+{
+    static float values[PS_PIECE_FLOATS_MAX];
+    struct ps_error err;
+    struct ps_tensor tensor = {"w", .shape = {1, {float_count}}};
+    struct ps_manifest manifest = {.fingerprint = "",
+                                   .model_name = "m",
+                                   .model_text = "",
+                                   .schema = schema,
+                                   .layout = {&tensor, 1, float_count},
+                                   .optimizer = "sgd",
+                                   .plane_count = 2};
+    ps_manifest_divide(&manifest, part_count);
+    assert_succeeds(ps_checkpoint_write_stream(&s->file, &manifest, made_up_piece, values, &err));
+}
+
+static int hash_checkpoint(const char *path, struct ps_state_hash *hash, struct ps_error *err)
+{
+    struct ps_checkpoint *checkpoint = ps_checkpoint_open(path, err);
+    int result = checkpoint ? ps_checkpoint_hash(checkpoint, hash, err) : -1;
+    ps_checkpoint_close(checkpoint);
+    return result;
+}
+
+static int read_checkpoint(const char *path, struct ps_error *err)
+{
+    return hash_checkpoint(path, &(struct ps_state_hash){0}, err);
+}
+
+static void any_damage_to_a_checkpoint_shows(void **state)
+{
+    struct scratch s;
+    open_scratch(&s);
+    write_checkpoint(&s, 130, 2);
+    assert_all_damage_shows(&s, read_checkpoint);
+    ps_file_close(&s.file);
+}
+
+static void the_hash_follows_the_state_and_not_the_parts(void **state)
+{
+    struct ps_state_hash hashes[3];
+    for (size_t i = 0; i < PS_COUNT_OF(hashes); i++) {
+        struct scratch s;
+        struct ps_error err;
+        open_scratch(&s);
+        write_checkpoint(&s, 600000 + (i == 2), i == 1 ? 5 : 1);
+        assert_succeeds(hash_checkpoint(s.path, &hashes[i], &err));
+        ps_file_close(&s.file);
+    }
+    assert_string_equal(hashes[0].text, hashes[1].text);
+    assert_string_not_equal(hashes[0].text, hashes[2].text);
+}
+
+static void a_newer_format_is_told_from_damage(void **state)
+{
+    struct scratch s;
+    struct ps_error err;
+    open_scratch(&s);
+    struct ps_sections sections = {.file = s.file};
+    struct ps_section first = {PS_TAG_CHECKPOINT, .meta = {(const uint8_t *)"\x63\0\0\0", 4}};
+    assert_succeeds(ps_sections_write(&sections, &first, (struct ps_span){0}, &err));
+    assert_fails(read_checkpoint(s.path, &err), "checkpoint format 99");
+    assert_int_equal(err.kind, PS_ERROR_FAILED);
+    assert_fails(read_in_order(s.path, &err), "is a checkpoint, where a shard is expected");
+    ps_sections_free(&sections);
+    ps_file_close(&s.file);
+}
+
+RUN_TESTS(TEST(any_damage_to_a_shard_shows), TEST(a_label_out_of_range_names_its_record),
+          TEST(any_damage_to_a_checkpoint_shows),
+          TEST(the_hash_follows_the_state_and_not_the_parts),
+          TEST(a_newer_format_is_told_from_damage))

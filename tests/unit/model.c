@@ -1,0 +1,128 @@
+#include "check.h"
+
+#include "graph/plan.h"
+#include "role/zoo.h"
+
+#define END "output y = x | dense(3)\nloss cross_entropy(y, label())\n"
+
+static struct ps_field fields[] = {
+    {"image", PS_FIELD_FEATURE, PS_U8, {3, {8, 8, 3}}},
+    {"label", PS_FIELD_LABEL, PS_I32, .class_count = 3},
+};
+
+static int build(struct ps_model *model, struct ps_arena *arena, const char *text, const char *set,
+                 struct ps_error *err)
+{
+    struct ps_model_source source = {"m", text};
+    if (set && ps_settings_parse_pairs(&source.parameters, arena, set, err) < 0)
+        return -1;
+    return ps_model_build(model, arena, &source, &(struct ps_schema){fields, 2}, PS_FOR_TRAINING,
+                          err);
+}
+
+static void errors_give_the_line_and_the_cause(void **state)
+{
+    static const char *const cases[][2] = {
+        {"x = input()\n\nx = x + conv(x, 4, 3)\n",
+         "m:3: `+`: the shapes [8, 8, 3] and [6, 6, 4] disagree"},
+        {"x = input(shape=[32, 32, 3])",
+         "m:1: input: the model takes [32, 32, 3], but the data's `image` is [8, 8, 3]"},
+        {"x = input()\n  | relu\n  | conv(4, 9)\n  | relu",
+         "m:3: conv: a window of [9, 9] does not fit in [8, 8, 3]"},
+        {"block b(x)\n  return x | dense(2) | max_pool(2)\nend\nx = top: b(input())",
+         "m:2: max_pool: it takes [height, width, channels], not [2] (in top)"},
+        {"output y = input() | dense(2)\nloss cross_entropy(y, label())",
+         "m:2: cross_entropy: the data's `label` has labels up to 2"},
+        {"x = input(\"photo\")", "no input named `photo`; its fields are `image`, `label`"},
+        {"x = input() | cnov(3)", "m:1: there is no layer or block named `cnov`"},
+        {"x = input() | conv(4, 3, padding=1)", "no argument `padding`; it takes x, width, size"},
+        {"x = input() | conv(4)", "the argument `size` is missing"},
+        {"x = input() | dense(2.5)", "width must be a whole number"},
+        {"x = input() | a: dense(4) | a: dense(4)", "a tensor named a.weight already"},
+        {"x = input() | conv(4, 3) | flip", "must come before any layer with weights"},
+        {"x = input()\nz = x | dense(4)\n" END,
+         "m:2: the result of this layer never reaches the loss"},
+        {"x = input()\n", "ends without an `output`"},
+        {"x = (1 +\n2\n", "m:1: this bracket is never closed"},
+        {"repeat k in 2\nx = 1\n", "m:1: this has no `end`"},
+        {"block b(x)\n  y = x\nend\nx = b(1)", "m:3: this block ends without a `return`"},
+        {"block b(x)\n  return b(x)\nend\nx = b(1)", "nest more than 128 deep"},
+        {"block in(x)\n  return y\nend\nblock out(y)\n  return in(1)\nend\nx = out(1)",
+         "m:2: `y` has no value here"},
+        {"repeat i in 1e8\nrepeat k in 1e8\nend\nend", "steps to build"},
+        {"x = input() | dense(2e8) | dense(2e8)", "over the limit"},
+        {"format 2", "this model has format 2"},
+    };
+    for (size_t i = 0; i < PS_COUNT_OF(cases); i++) {
+        struct ps_arena arena = {0};
+        struct ps_model model;
+        struct ps_error err;
+        assert_fails(build(&model, &arena, cases[i][0], NULL, &err), cases[i][1]);
+        ps_arena_free(&arena);
+    }
+}
+
+static void parameters_can_be_set(void **state)
+{
+    const char *text = "param n = 1\nparam width = 2 * n\nx = input()\nrepeat k in n\n"
+                       "x = x | fc: dense(width + k)\nend\n" END;
+    struct ps_arena arena = {0};
+    struct ps_model model;
+    struct ps_error err;
+    assert_succeeds(build(&model, &arena, text, "n=3", &err));
+    const struct ps_tensor *last = ps_layout_find(&model.layout, "2.fc.weight");
+    require(last);
+    assert_string_equal(ps_shape_text(&last->shape).text, "[7, 8]");
+    assert_fails(build(&model, &arena, text, "depth=3", &err),
+                 "no parameter `depth`; it has n, width");
+    assert_fails(build(&model, &arena, text, "n=[1]", &err), "--set n=[1]: it must be a number");
+    ps_arena_free(&arena);
+}
+
+static void build_zoo_model(struct ps_model *model, struct ps_arena *arena, const char *name)
+{
+    struct ps_model_source source = {0};
+    struct ps_error err;
+    assert_succeeds(ps_zoo_read(&source, arena, name, &(struct ps_texts){0}, &err));
+    assert_succeeds(ps_model_build(model, arena, &source, NULL, PS_FOR_TRAINING, &err));
+}
+
+static void the_zoo_has_pytorchs_parameter_counts(void **state)
+{
+    static const char *const names[] = {"resnet20", "resnet56", "mnist-cnn"};
+    static const size_t counts[] = {269722, 853018, 1199882};
+    for (size_t i = 0; i < PS_COUNT_OF(names); i++) {
+        struct ps_arena arena = {0};
+        struct ps_model model;
+        build_zoo_model(&model, &arena, names[i]);
+        size_t count = 0;
+        for (size_t t = 0; t < model.layout.tensor_count; t++)
+            if (model.layout.tensors[t].kind == PS_TENSOR_DENSE)
+                count += ps_shape_count(&model.layout.tensors[t].shape);
+        assert_int_equal(count, counts[i]);
+        ps_arena_free(&arena);
+    }
+}
+
+/* The conformance tests show that sharing room spoils nothing. */
+static void the_plan_shares_room(void **state)
+{
+    struct ps_arena arena = {0};
+    struct ps_model model;
+    struct ps_error err;
+    build_zoo_model(&model, &arena, "resnet56");
+    size_t count = model.graph.node_count, unshared_size = 0;
+    struct ps_stage *stages = ps_arena_allocate(&arena, count, sizeof *stages, &err);
+    require(stages);
+    for (size_t n = 0; n < count; n++) {
+        stages[n] = (struct ps_stage){n, n + 1, false};
+        unshared_size += ps_value_size(&model.graph.values[model.graph.nodes[n].outputs[0]]);
+    }
+    struct ps_plan plan;
+    assert_succeeds(ps_plan_make(&plan, &arena, &model.graph, stages, count, 1, &err));
+    assert_in_range(plan.shared_size, 1, unshared_size / 3);
+    ps_arena_free(&arena);
+}
+
+RUN_TESTS(TEST(errors_give_the_line_and_the_cause), TEST(parameters_can_be_set),
+          TEST(the_zoo_has_pytorchs_parameter_counts), TEST(the_plan_shares_room))

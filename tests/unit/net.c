@@ -1,0 +1,223 @@
+#include "check.h"
+
+#include "net/channel.h"
+#include "net/noise.h"
+
+#include <jansson.h>
+
+static const struct ps_key key = {{1, 2, 3}}, other_key = {{1, 2, 4}};
+
+static struct ps_span from_hex(json_t *text, uint8_t out[256])
+{
+    size_t size = 0;
+    require(json_is_string(text));
+    require(sodium_hex2bin(out, 256, json_string_value(text), json_string_length(text), NULL, &size,
+                           NULL) == 0);
+    return (struct ps_span){out, size};
+}
+
+static void start_from_vector(struct ps_noise *noise, json_t *vector, bool is_initiator)
+{
+    uint8_t prologue[256], psk[256], secret[256];
+    struct ps_key shared;
+    from_hex(json_array_get(json_object_get(vector, "init_psks"), 0), psk);
+    memcpy(shared.bytes, psk, sizeof shared.bytes);
+    from_hex(json_object_get(vector, is_initiator ? "init_ephemeral" : "resp_ephemeral"), secret);
+    ps_noise_start(noise, is_initiator,
+                   from_hex(json_object_get(vector, "init_prologue"), prologue), &shared, secret);
+}
+
+static void follow_vector(json_t *vector)
+{
+    struct ps_noise ends[2];
+    struct ps_cipher sending[2], receiving[2];
+    start_from_vector(&ends[0], vector, true);
+    start_from_vector(&ends[1], vector, false);
+    json_t *messages = json_object_get(vector, "messages");
+    assert_int_equal(json_array_size(messages), 6);
+    for (size_t i = 0; i < json_array_size(messages); i++) {
+        uint8_t plain[256], wanted[256], found[256];
+        struct ps_span payload =
+            from_hex(json_object_get(json_array_get(messages, i), "payload"), plain);
+        size_t size =
+            from_hex(json_object_get(json_array_get(messages, i), "ciphertext"), wanted).size;
+        if (i < 2)
+            assert_true(ps_noise_write(&ends[i], found, payload));
+        else
+            ps_cipher_seal(&sending[i % 2], found, payload, ps_text_span(""));
+        assert_memory_equal(found, wanted, size);
+        assert_true(
+            i < 2 ? ps_noise_read(&ends[!i], found, payload.size)
+                  : ps_cipher_open(&receiving[!(i % 2)], found, payload.size, ps_text_span("")));
+        assert_memory_equal(found + (i < 2 ? 32 : 0), plain, payload.size);
+        for (size_t k = 0; i == 1 && k < 2; k++) {
+            assert_memory_equal(
+                ends[k].hash, from_hex(json_object_get(vector, "handshake_hash"), wanted).data, 32);
+            ps_noise_split(&ends[k], PS_CHACHA20_POLY1305, &sending[k], &receiving[k]);
+        }
+    }
+}
+
+static void the_handshake_matches_the_published_vectors(void **state)
+{
+    const char *data = getenv("PS_TEST_DATA");
+    if (!data || !*data)
+        skip();
+    require(sodium_init() >= 0);
+    char path[4096];
+    snprintf(path, sizeof path, "%s/noise/nnpsk0.json", data);
+    json_t *all = json_load_file(path, 0, NULL), *vectors = json_object_get(all, "vectors");
+    size_t followed_count = 0;
+    for (size_t i = 0; i < json_array_size(vectors); i++) {
+        json_t *vector = json_array_get(vectors, i);
+        if (strstr(json_string_value(json_object_get(vector, "protocol_name")),
+                   "ChaChaPoly_SHA256")) {
+            follow_vector(vector);
+            followed_count++;
+        }
+    }
+    assert_int_equal(followed_count, 1);
+    json_decref(all);
+}
+
+struct pair {
+    struct ps_channel *client, *server;
+    struct ps_error client_error, server_error;
+    struct ps_frame frame;
+};
+
+/* Feeds a byte at a time, until something comes of it. */
+static enum ps_channel_news feed(struct ps_channel *to, struct ps_span bytes,
+                                 struct ps_frame *frame, struct ps_error *err)
+{
+    enum ps_channel_news news = ps_channel_next(to, frame, err);
+    for (size_t i = 0, room; news == PS_CHANNEL_HUNGRY && i < bytes.size; i++) {
+        *ps_channel_room(to, &room) = bytes.data[i];
+        require(room > 0);
+        ps_channel_received(to, 1);
+        news = ps_channel_next(to, frame, err);
+    }
+    return news;
+}
+
+static enum ps_channel_news carry(struct ps_channel *from, struct ps_channel *to,
+                                  struct ps_frame *frame, struct ps_error *err)
+{
+    struct ps_span bytes = ps_channel_pending(from);
+    enum ps_channel_news news = feed(to, bytes, frame, err);
+    ps_channel_sent(from, bytes.size);
+    return news;
+}
+
+static void make_pair(struct pair *p, const struct ps_key *client_key, unsigned ciphers,
+                      uint16_t version)
+{
+    require(sodium_init() >= 0);
+    p->client = ps_channel_new((struct ps_channel_terms){client_key, true, 7, ciphers, version},
+                               &p->client_error);
+    p->server = ps_channel_new((struct ps_channel_terms){&key, false, 0, ps_ciphers_at_hand(), 1},
+                               &p->server_error);
+    require(p->client && p->server);
+}
+
+static void shake_hands(struct pair *p, enum ps_channel_news wanted)
+{
+    assert_int_equal(carry(p->client, p->server, &p->frame, &p->server_error), wanted);
+    if (wanted == PS_CHANNEL_FAILED) {
+        assert_int_equal(ps_channel_pending(p->server).size, 9);
+        assert_memory_equal(ps_channel_pending(p->server).data, "pskit\n\1\0\0", 9);
+    }
+    assert_int_equal(carry(p->server, p->client, &p->frame, &p->client_error), wanted);
+}
+
+static void free_pair(struct pair *p)
+{
+    ps_channel_free(p->client);
+    ps_channel_free(p->server);
+}
+
+static void frames_pass_under_the_best_common_cipher(void **state)
+{
+    static uint8_t body[20000] = {[19999] = 42};
+    require(sodium_init() >= 0);
+    for (unsigned kind = 0; kind < PS_CIPHER_COUNT; kind++) {
+        if (!(ps_ciphers_at_hand() >> kind & 1))
+            continue;
+        struct pair p;
+        struct ps_error err;
+        make_pair(&p, &key, (2U << kind) - 1, 1);
+        shake_hands(&p, PS_CHANNEL_OPENED);
+        assert_int_equal(ps_channel_cipher(p.server), kind);
+        assert_int_equal(ps_channel_service(p.server), 7);
+        assert_succeeds(ps_channel_send(
+            p.client, (struct ps_frame){ps_text_span("a secret"), {body, sizeof body}}, &err));
+        assert_null(memmem(ps_channel_pending(p.client).data, ps_channel_pending(p.client).size,
+                           "secret", 6));
+        assert_int_equal(carry(p.client, p.server, &p.frame, &err), PS_CHANNEL_FRAME);
+        assert_memory_equal(p.frame.head.data, "a secret", 8);
+        assert_memory_equal(p.frame.body.data, body, sizeof body);
+        free_pair(&p);
+    }
+}
+
+static void both_ends_name_a_wrong_key(void **state)
+{
+    struct pair p;
+    make_pair(&p, &other_key, 1, 1);
+    shake_hands(&p, PS_CHANNEL_FAILED);
+    assert_non_null(strstr(p.client_error.text, "wrong key"));
+    assert_non_null(strstr(p.server_error.text, "wrong key"));
+    free_pair(&p);
+}
+
+static void both_ends_name_a_wrong_version(void **state)
+{
+    struct pair p;
+    make_pair(&p, &key, 1, 2);
+    shake_hands(&p, PS_CHANNEL_FAILED);
+    assert_non_null(strstr(p.client_error.text, "protocol version 1, and this process version 2"));
+    assert_non_null(strstr(p.server_error.text, "protocol version 2, and this process version 1"));
+    free_pair(&p);
+}
+
+static void no_altered_or_replayed_frame_is_delivered(void **state)
+{
+    enum { SIZE = 8 + 4 + 16 + 4 + 16 };
+    for (size_t at = 0; at <= SIZE; at++) {
+        struct pair p;
+        struct ps_error err;
+        make_pair(&p, &key, 1, 1);
+        shake_hands(&p, PS_CHANNEL_OPENED);
+        assert_succeeds(ps_channel_send(
+            p.client, (struct ps_frame){ps_text_span("head"), ps_text_span("body")}, &err));
+        uint8_t bytes[SIZE + PS_HEAD_SIZE_MAX] = {0};
+        memcpy(bytes, ps_channel_pending(p.client).data, SIZE);
+        if (at < SIZE)
+            bytes[at] ^= 4;
+        else
+            assert_int_equal(feed(p.server, (struct ps_span){bytes, SIZE}, &p.frame, &err),
+                             PS_CHANNEL_FRAME);
+        assert_int_equal(feed(p.server, (struct ps_span){bytes, sizeof bytes}, &p.frame, &err),
+                         PS_CHANNEL_FAILED);
+        free_pair(&p);
+    }
+}
+
+static void both_ends_change_keys_together(void **state)
+{
+    struct ps_cipher sending, receiving;
+    ps_cipher_start(&sending, PS_CHACHA20_POLY1305, key.bytes);
+    sending.size_until_rekey = 100;
+    receiving = sending;
+    for (int i = 0; i < 4; i++) {
+        uint8_t sealed[4 + PS_TAG_SIZE_MAX];
+        ps_cipher_seal(&sending, sealed, ps_text_span("text"), ps_text_span(""));
+        assert_true(ps_cipher_open(&receiving, sealed, 4, ps_text_span("")));
+    }
+    assert_memory_not_equal(sending.key, key.bytes, sizeof key.bytes);
+}
+
+RUN_TESTS(TEST(the_handshake_matches_the_published_vectors),
+          TEST(frames_pass_under_the_best_common_cipher), TEST(both_ends_name_a_wrong_key),
+          TEST(both_ends_name_a_wrong_version), TEST(no_altered_or_replayed_frame_is_delivered),
+          TEST(both_ends_change_keys_together))
