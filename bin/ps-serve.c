@@ -17,6 +17,12 @@ static int print_summary(struct cli *cli, const struct ps_summary *s, const char
            s->records_per_second, s->seconds);
     cli_print_text(run);
     printf("\n");
+    if (s->position.skipped_record_count > 0)
+        printf("%ju records were skipped\n", (uintmax_t)s->position.skipped_record_count);
+    if (s->staleness.count > 0)
+        printf("staleness: mean %.1f, most %ju; %ju gradients refused and done again\n",
+               (double)s->staleness.sum / (double)s->staleness.count, (uintmax_t)s->staleness.most,
+               (uintmax_t)s->staleness.refused_count);
     if (s->position.is_mixed)
         printf("the workers' arithmetic differed, so the bits depend on who computed what\n");
     if (s->has_score)
@@ -36,8 +42,10 @@ static int serve_first(struct cli *cli, struct ps_serve_terms terms)
     if (status == 0)
         status = print_summary(cli, &summary, run ? run : "");
     else if (status > 0)
-        ps_log_say(&cli->log, PS_LOG_NOTE, "stopped; to resume, run it again with --dir %s",
-                   run ? run : "");
+        ps_log_say(
+            &cli->log, PS_LOG_NOTE,
+            "stopped at version %ju; with --dir %s, the same command resumes from version %ju",
+            (uintmax_t)summary.position.version, run ? run : "", (uintmax_t)summary.saved_version);
     free(run);
     return status;
 }

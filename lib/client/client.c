@@ -52,7 +52,8 @@ int ps_client_pull_pinned(struct ps_client *client, uint64_t version, size_t pla
 int ps_client_load(struct ps_client *client, size_t plane, struct ps_slice range, const float *from,
                    struct ps_error *err)
 {
-    ps_transfer_push(&client->transfer, (struct ps_message){PS_LOAD, .plane = plane}, range, from);
+    ps_transfer_push(&client->transfer, (struct ps_message){PS_LOAD, .plane = plane}, range, from,
+                     0);
     return await_transfer(client, err);
 }
 

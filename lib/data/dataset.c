@@ -171,11 +171,13 @@ int ps_dataset_read(struct ps_dataset *d, size_t chunk, struct ps_span *packed,
         return d->fetcher.fetch(d->fetcher.context, chunk, packed, err);
 
     struct ps_file file = shard->file;
-    if (shard->file.descriptor < 0 && ps_file_open(&file, listed->path, err) < 0)
-        return -1;
-    int result = ps_shard_index_fetch(&shard->index, &file, chunk - listed->first_chunk, &d->bytes,
-                                      packed, err);
+    int result = shard->file.descriptor < 0 && ps_file_open(&file, listed->path, err) < 0
+                     ? -1
+                     : ps_shard_index_fetch(&shard->index, &file, chunk - listed->first_chunk,
+                                            &d->bytes, packed, err);
     if (shard->file.descriptor < 0)
         ps_file_close(&file);
-    return result;
+    /* Our copy may be damaged where server 0's is not. */
+    return result < 0 && d->fetcher.fetch ? d->fetcher.fetch(d->fetcher.context, chunk, packed, err)
+                                          : result;
 }

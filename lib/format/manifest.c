@@ -6,6 +6,8 @@ void ps_manifest_put(struct ps_buffer *buffer, const struct ps_manifest *m)
     ps_put_u64(buffer, m->version);
     ps_put_u64(buffer, m->batch_count);
     ps_put_u64(buffer, m->record_count);
+    ps_put_u64(buffer, m->skipped_batch_count);
+    ps_put_u64(buffer, m->skipped_record_count);
     ps_put_f64(buffer, m->loss_average);
     ps_put_u8(buffer, m->is_final);
     ps_put_u8(buffer, m->is_mixed);
@@ -30,6 +32,8 @@ void ps_manifest_get(struct ps_cursor *cursor, struct ps_arena *arena, struct ps
     m->version = ps_get_u64(cursor);
     m->batch_count = ps_get_u64(cursor);
     m->record_count = ps_get_u64(cursor);
+    m->skipped_batch_count = ps_get_u64(cursor);
+    m->skipped_record_count = ps_get_u64(cursor);
     m->loss_average = ps_get_f64(cursor);
     m->is_final = ps_get_u8(cursor);
     m->is_mixed = ps_get_u8(cursor);

@@ -12,7 +12,8 @@ struct ps_manifest {
     uint64_t version;
     uint64_t batch_count;  /* the data position: batches done, over all epochs */
     uint64_t record_count; /* that the state has learned from */
-    double loss_average;   /* of recent training; NaN before any */
+    uint64_t skipped_batch_count, skipped_record_count;
+    double loss_average; /* of recent training; NaN before any */
     bool is_final, is_mixed;
     const char *fingerprint; /* of the first worker's arithmetic, or "" */
 

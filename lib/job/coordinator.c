@@ -1,6 +1,7 @@
 #include "job/coordinator_state.h"
 
 #include "base/text.h"
+#include "job/staging.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -8,6 +9,9 @@
 /* A job that is over this soon after its start, or after it lost a worker, waits for the workers
  * that it expects, so that they are told and do not wait for it. */
 enum { LATECOMER_MS = 3000 };
+
+/* When server 0 cannot reach a server that is still there, it tries again after a pause. */
+enum { RETRY_MS = 500, FAILED_SAVES_MAX = 10 };
 
 struct ps_coordinator *ps_coordinator_new(struct ps_coordinator_host host, const struct ps_job *job,
                                           uint64_t first_generation, double wait_ms,
@@ -24,7 +28,9 @@ struct ps_coordinator *ps_coordinator_new(struct ps_coordinator_host host, const
     c->position.loss_average = NAN;
     TAILQ_INIT(&c->idle);
     ps_job_put(&c->job_bytes, job);
-    size_t capacity = 256 + 16 * PS_MAX(job->pace.slot_count, job->options.workers);
+    size_t capacity =
+        256 + 16 * PS_MAX(job->pace.slot_count, job->options.workers) * job->pace.task_batches;
+    capacity = PS_MIN(capacity, PS_BATCHES_AHEAD_MAX);
     if (ps_buffer_check(&c->job_bytes, err) == 0 &&
         (c->addresses = ps_allocate(job->options.servers, sizeof *c->addresses, err)) &&
         (c->attempts = ps_allocate(job->pace.step_batches, sizeof *c->attempts, err)) &&
@@ -107,11 +113,15 @@ bool ps_coordinator_host_done(struct ps_coordinator *c, const struct ps_error *f
 {
     c->is_host_busy = false;
     bool is_current = c->phase == PS_RESTORING || c->phase == PS_TRAINING;
-    if (failure && failure->kind != PS_ERROR_PASSING) {
+    if (c->phase == PS_TRAINING)
+        c->failed_save_count = failure ? c->failed_save_count + 1 : 0;
+    if (failure &&
+        (failure->kind != PS_ERROR_PASSING || c->failed_save_count == FAILED_SAVES_MAX)) {
         ps_coordinator_end(c, (struct ps_ending){PS_ROLE_FAILED, .error = *failure});
     } else if (failure && is_current) {
         ps_coordinator_report(
             c, (struct ps_event){PS_EVENT_FAULT, .who = "server 0", .text = failure->text});
+        c->assign_at_ms = c->now_ms + RETRY_MS;
         ps_coordinator_regather(c);
     }
     return !failure && is_current;
@@ -185,10 +195,23 @@ static void advance_stop(struct ps_coordinator *c)
     }
 }
 
+static void finish(struct ps_coordinator *c)
+{
+    struct ps_ending outcome = {PS_JOB_DONE};
+    if (c->has_score && !isfinite(ps_metrics_loss(&c->score))) {
+        outcome.kind = PS_ROLE_FAILED;
+        ps_error_append(&outcome.error,
+                        "the final validation loss is not finite: training has diverged "
+                        "(lower --lr, or set --clip), or --valid holds a NaN");
+    }
+    ps_coordinator_end(c, outcome);
+}
+
 static void advance_training(struct ps_coordinator *c)
 {
     if (c->answers_owed > 0)
         return;
+    ps_cuts_use_pins(c);
     ps_steps_advance(c);
     if (c->answers_owed > 0 || c->phase != PS_TRAINING)
         return;
@@ -203,12 +226,13 @@ static void advance_training(struct ps_coordinator *c)
     if (c->position.version < c->job->pace.version_count)
         ps_steps_resume(c);
     else if (ps_cuts_are_done(c))
-        ps_coordinator_end(c, (struct ps_ending){PS_JOB_DONE});
+        finish(c);
 }
 
 void ps_coordinator_advance(struct ps_coordinator *c)
 {
-    if (c->phase == PS_GATHERING && !c->is_host_busy && !c->is_stopping && ps_roster_assign(c))
+    if (c->phase == PS_GATHERING && !c->is_host_busy && !c->is_stopping &&
+        c->now_ms >= c->assign_at_ms && ps_roster_assign(c))
         c->phase = PS_ASSIGNING;
     if (c->phase == PS_ASSIGNING && c->answers_owed == 0) {
         c->phase = PS_RESTORING;
@@ -285,8 +309,16 @@ static bool take_message(struct ps_coordinator *c, struct ps_member *member,
         ps_port_send(&c->host.port, member->peer, (struct ps_message){PS_PONG});
         return true;
     }
+    if (m->type == PS_RETIRE) {
+        ps_roster_retire(c, member);
+        return true;
+    }
     if (member->role >= PS_ROLE_SERVER)
         return take_answer(c, member, m);
+    if (m->type == PS_STARVING && member->lease == PS_LEASE_TRAIN) {
+        ps_leases_note_starving(c, member, true);
+        return true;
+    }
     if (m->type == PS_READY && member->is_placed && !member->is_ready) {
         ps_roster_ready(c, member);
         return true;
@@ -319,7 +351,7 @@ void ps_coordinator_step(struct ps_coordinator *c, const struct ps_input *input)
     if (input->kind != PS_INPUT_TICK) {
         take_peer_input(c, input);
     } else if (c->phase != PS_ENDED) {
-        ps_roster_expire(c);
+        ps_roster_tick(c);
         watch_for_absence(c);
         if (c->phase == PS_TRAINING)
             ps_cuts_note_time(c);
@@ -334,8 +366,9 @@ const struct ps_ending *ps_coordinator_ending(const struct ps_coordinator *c)
 
 void ps_coordinator_summarise(const struct ps_coordinator *c, struct ps_summary *summary)
 {
-    *summary =
-        (struct ps_summary){c->position, .has_score = c->has_score, c->scored_version, c->score};
+    *summary = (struct ps_summary){c->position,       c->saved_version,
+                                   c->staleness,      .has_score = c->has_score,
+                                   c->scored_version, c->score};
     if (c->first_step_records == 0)
         return;
     summary->seconds = (c->last_step_at_ms - c->first_lease_at_ms) / 1e3;

@@ -9,6 +9,7 @@
 /* What a checkpoint keeps of the coordinator. */
 struct ps_position {
     uint64_t version, record_count;
+    uint64_t skipped_batch_count, skipped_record_count;
     double loss_average; /* NaN before any training */
     bool is_mixed;       /* the workers' fingerprints differed */
     char fingerprint[256];
@@ -23,12 +24,15 @@ struct ps_event {
         PS_EVENT_SCORE,   /* metrics; who is "workers" or "side-car" */
         PS_EVENT_CHECKPOINT,
         PS_EVENT_FAULT,   /* who; text */
-        PS_EVENT_RETRY,   /* who; text: a task failed, and goes to the next worker */
+        PS_EVENT_RETRY,   /* who; text; perhaps batch: a task failed, and is tried again */
+        PS_EVENT_SKIP,    /* who; text; batch: it failed too often, and --skip-limit allows that */
+        PS_EVENT_RETIRE,  /* who has been told to stop */
         PS_EVENT_WARNING, /* text */
     } kind;
     uint64_t version;
     const struct ps_metrics *metrics;
     const char *who, *text;
+    const uint64_t *batch, *staleness; /* where they apply */
 };
 
 /* Of `restore` and `save`, one runs at a time. The cluster holds until it is reported as done. */
@@ -46,8 +50,16 @@ struct ps_coordinator_host {
     void (*name_records)(void *context, uint64_t batch, struct ps_error *text);
 };
 
+/* Of async gradients, in this start. */
+struct ps_staleness {
+    uint64_t count, sum, most;
+    uint64_t refused_count;
+};
+
 struct ps_summary {
     struct ps_position position;
+    uint64_t saved_version; /* 0 if there is no checkpoint */
+    struct ps_staleness staleness;
     double seconds, records_per_second; /* of this start */
     bool has_score;
     uint64_t scored_version;

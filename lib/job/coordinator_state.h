@@ -17,6 +17,7 @@ enum ps_lease_kind { PS_LEASE_TRAIN, PS_LEASE_SCORE, PS_LEASE_SIDE, PS_LEASE_NON
 
 struct ps_member {
     ps_peer peer;
+    uint64_t number; /* no other member ever has it */
     enum ps_role role;
     char name[96];
     struct ps_address detail; /* a server's address, or a worker's fingerprint */
@@ -25,10 +26,16 @@ struct ps_member {
     bool is_ready;
     bool owes_answer; /* a server, to a broadcast */
 
-    bool is_idle;
+    double retired_at_ms; /* NaN unless it has been told to stop */
+    uint64_t retired_version;
+
+    bool is_idle, is_starving;
+    unsigned failure_count; /* in a row */
+    double rests_until_ms;  /* NaN unless it has just failed */
     TAILQ_ENTRY(ps_member) idle_link;
     enum ps_lease_kind lease;
     uint64_t task, attempt;
+    uint64_t batches_left; /* this task and its followers */
     double leased_at_ms;
     bool has_trained;
     uint64_t last_batch;
@@ -50,6 +57,8 @@ struct ps_coordinator {
     enum ps_phase phase;
     double waiting_since_ms; /* for servers or workers; NaN if none is missing */
     struct ps_error last_fault;
+    double assign_at_ms;        /* no sooner */
+    unsigned failed_save_count; /* in a row */
 
     bool is_stopping; /* `outcome` takes effect once a checkpoint is saved */
     double stop_at_ms;
@@ -63,6 +72,7 @@ struct ps_coordinator {
     struct ps_address *addresses;
     struct ps_cluster cluster;
     size_t answers_owed;
+    uint64_t joined_count;
     bool has_warned_of_workers;
 
     /* leases.c */
@@ -70,6 +80,8 @@ struct ps_coordinator {
     double typical_ms[2];
     TAILQ_HEAD(, ps_member) idle;
     uint64_t attempt_count;
+    size_t starving_count;
+    struct ps_staleness staleness;
 
     /* steps.c */
     struct ps_position position;
@@ -112,7 +124,9 @@ void ps_roster_ready(struct ps_coordinator *c, struct ps_member *member);
 void ps_roster_lose(struct ps_coordinator *c, struct ps_member *member, const char *why);
 /* Closes its connection, and forgets it without a word. */
 void ps_roster_dismiss(struct ps_coordinator *c, struct ps_member *member);
-void ps_roster_expire(struct ps_coordinator *c);
+void ps_roster_retire(struct ps_coordinator *c, struct ps_member *member);
+/* Drops the silent, lets the retiring go, and wakes the resting. */
+void ps_roster_tick(struct ps_coordinator *c);
 /* If there are enough servers, gives each its slice. */
 bool ps_roster_assign(struct ps_coordinator *c);
 void ps_roster_welcome_all(struct ps_coordinator *c);
@@ -123,6 +137,7 @@ void ps_roster_ask_servers(struct ps_coordinator *c, struct ps_message message);
 /* leases.c */
 void ps_leases_offer(struct ps_coordinator *c, struct ps_member *member);
 void ps_leases_dispatch(struct ps_coordinator *c);
+void ps_leases_note_starving(struct ps_coordinator *c, struct ps_member *member, bool is_starving);
 /* Returns false if the report makes no sense. */
 bool ps_leases_report(struct ps_coordinator *c, struct ps_member *member,
                       const struct ps_message *report);
@@ -130,8 +145,10 @@ bool ps_leases_report(struct ps_coordinator *c, struct ps_member *member,
 void ps_leases_withdraw(struct ps_coordinator *c, struct ps_member *member, const char *why);
 
 /* steps.c */
+/* done has the batch's metrics, and for async mode its worker and staleness. */
 void ps_steps_take(struct ps_coordinator *c, uint64_t batch, uint64_t attempt,
-                   const struct ps_metrics *metrics);
+                   struct ps_event done);
+void ps_steps_skip(struct ps_coordinator *c, uint64_t batch);
 /* Commits a step that is whole. */
 void ps_steps_advance(struct ps_coordinator *c);
 /* Lets training go on from the limit. */
@@ -144,6 +161,8 @@ void ps_cuts_start(struct ps_coordinator *c);
 /* Notes what is due at the new version, or by now. */
 void ps_cuts_note_version(struct ps_coordinator *c);
 void ps_cuts_note_time(struct ps_coordinator *c);
+/* Once the servers have answered, starts what the pins are for. */
+void ps_cuts_use_pins(struct ps_coordinator *c);
 /* At the limit, makes the cut that is wanted. Returns whether training may go on. */
 bool ps_cuts_advance(struct ps_coordinator *c);
 bool ps_cuts_are_done(const struct ps_coordinator *c);

@@ -72,9 +72,11 @@ void ps_cuts_note_time(struct ps_coordinator *c)
         c->wants |= PS_WANT_SCORE;
 
     /* A side-car that the job counts on may come back; another need not. */
-    c->side_lost_at_ms = c->side_car ? NAN : fmin(c->side_lost_at_ms, c->now_ms);
-    while (c->side_count > 0 && c->now_ms - c->side_lost_at_ms >= (o->evaluator ? c->wait_ms : 0))
-        leave_side_queue(c, 0, "it is gone");
+    c->side_lost_at_ms =
+        c->side_car && c->side_car->is_ready ? NAN : fmin(c->side_lost_at_ms, c->now_ms);
+    while (c->side_count > 0 &&
+           c->now_ms - c->side_lost_at_ms >= (o->evaluator || c->side_car ? c->wait_ms : 0))
+        leave_side_queue(c, 0, "it is gone, or cannot reach the servers");
 }
 
 static uint64_t score_task_records(const struct ps_coordinator *c)
@@ -98,7 +100,7 @@ static void join_side_queue(struct ps_coordinator *c)
 }
 
 /* Every server has one pin on the present version for each who wanted it. */
-static void use_pins(struct ps_coordinator *c)
+void ps_cuts_use_pins(struct ps_coordinator *c)
 {
     if (c->pinning & PS_WANT_SAVE) {
         c->is_saving = c->is_host_busy = true;
@@ -119,7 +121,6 @@ static void use_pins(struct ps_coordinator *c)
 
 bool ps_cuts_advance(struct ps_coordinator *c)
 {
-    use_pins(c);
     if ((c->is_saving ? c->saving_version : c->saved_version) == c->position.version)
         c->wants &= ~(unsigned)PS_WANT_SAVE;
     if (c->wants & PS_WANT_SAVE && !c->is_stopping)
@@ -136,7 +137,8 @@ bool ps_cuts_advance(struct ps_coordinator *c)
     ps_roster_ask_servers(c,
                           (struct ps_message){PS_PIN, .version = c->position.version,
                                               .count = (uint64_t)__builtin_popcount(c->pinning)});
-    return false;
+    /* Only a commit changes a sync job's state, and that waits for the answers. */
+    return c->job->options.mode == PS_SYNC && !c->is_stopping && !is_final(c);
 }
 
 bool ps_cuts_are_done(const struct ps_coordinator *c)

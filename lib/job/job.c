@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+enum { TASK_BATCHES_MAX = 4096, STALENESS_MIN = 16 };
+
 static int derive_pace(struct ps_pace *pace, const struct ps_job_options *o, uint64_t record_count,
                        struct ps_error *err)
 {
@@ -14,6 +16,8 @@ static int derive_pace(struct ps_pace *pace, const struct ps_job_options *o, uin
                        (uintmax_t)record_count, (uintmax_t)o->batch);
     pace->slot_count = PS_MAX(o->mode == PS_SYNC ? o->grads_to_wait : o->lanes, 1);
     pace->step_batches = o->mode == PS_SYNC ? pace->slot_count : 1;
+    pace->task_batches =
+        PS_MIN(ps_divide_up(PS_MAX(o->records_per_task, 1), o->batch), TASK_BATCHES_MAX);
     pace->epoch_versions = ps_divide_up(pace->epoch_batches, pace->step_batches);
     pace->version_count = o->epochs ? o->epochs * pace->epoch_versions : o->steps;
     if (o->steps)
@@ -27,6 +31,9 @@ int ps_job_derive(struct ps_job *job, struct ps_error *err)
     if (ps_job_options_read(o, &job->arena, &job->settings, err) < 0 ||
         ps_job_options_check(o, err) < 0)
         return -1;
+    /* With n workers of one speed, a gradient lags by about n for each batch since its pull. */
+    if (o->mode == PS_ASYNC && !ps_settings_find(&job->settings, "max-staleness"))
+        o->max_staleness = PS_MAX(4 * PS_MAX(o->workers, o->lanes) * o->pull_every, STALENESS_MIN);
     job->scored_count = job->data[PS_DATA_VALID].record_count;
     if (o->eval_steps)
         job->scored_count = PS_MIN(job->scored_count, o->eval_steps * o->eval_batch);

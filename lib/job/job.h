@@ -12,6 +12,7 @@ struct ps_pace {
     uint64_t epoch_batches, epoch_versions;
     uint64_t step_batches; /* in a full step; 1 in async mode */
     uint64_t slot_count;   /* of the data order */
+    uint64_t task_batches; /* the most in a lease; 1 in sync mode */
     uint64_t version_count;
 };
 

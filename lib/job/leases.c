@@ -17,6 +17,10 @@ enum {
     STRAGGLE_FACTOR = 3,
     STRAGGLE_MIN_MS = 250,
     HOLDERS_MAX = 3,
+
+    /* A worker that fails leaves the task to the others for a while, longer each time. */
+    REST_MS = 100,
+    REST_MAX_MS = 5000,
 };
 
 void ps_leases_offer(struct ps_coordinator *c, struct ps_member *member)
@@ -44,9 +48,9 @@ static void send_task(struct ps_coordinator *c, struct ps_member *member, enum p
                            .count = c->job->scored_count};
     if (kind == PS_LEASE_TRAIN) {
         m = (struct ps_message){PS_TRAIN, .attempt = member->attempt,
-                                .version = c->position.version, .batch = task};
+                                .version = c->position.version, .batch = task,
+                                .count = member->batches_left};
         member->has_trained = true;
-        member->last_batch = task;
         c->first_lease_at_ms = fmin(c->first_lease_at_ms, c->now_ms);
     } else if (kind == PS_LEASE_SCORE) {
         struct ps_slice records = ps_cuts_score_records(c, task);
@@ -60,8 +64,15 @@ static void send_task(struct ps_coordinator *c, struct ps_member *member, enum p
 static void lease(struct ps_coordinator *c, struct ps_member *member, enum ps_lease_kind kind,
                   struct ps_ledger_entry *entry)
 {
-    ps_ledger_lease(&c->ledgers[kind], entry, c->now_ms);
-    send_task(c, member, kind, entry->task);
+    const struct ps_pace *pace = &c->job->pace;
+    uint64_t first = entry->task, count_max = kind == PS_LEASE_TRAIN ? pace->task_batches : 1;
+    member->batches_left = 0;
+    do {
+        ps_ledger_lease(&c->ledgers[kind], entry, c->now_ms);
+        member->last_batch = kind == PS_LEASE_TRAIN ? entry->task : member->last_batch;
+        entry = ps_ledger_find(&c->ledgers[kind], ps_pace_follower(pace, entry->task));
+    } while (++member->batches_left < count_max && entry && entry->holder_count == 0);
+    send_task(c, member, kind, first);
 }
 
 /* The next batch of the worker's own lane, whose chunks it has decoded already. */
@@ -71,7 +82,8 @@ static struct ps_ledger_entry *own_batch(const struct ps_coordinator *c,
     const struct ps_ledger *ledger = &c->ledgers[PS_LEASE_TRAIN];
     uint64_t batch = ps_pace_follower(&c->job->pace, member->last_batch);
     struct ps_ledger_entry *entry = member->has_trained ? ps_ledger_find(ledger, batch) : NULL;
-    bool is_near = batch <= TAILQ_FIRST(&ledger->open)->task + 4 * c->job->pace.slot_count;
+    bool is_near = batch <= TAILQ_FIRST(&ledger->open)->task +
+                                4 * c->job->pace.slot_count * c->job->pace.task_batches;
     return entry && entry->holder_count == 0 && is_near ? entry : NULL;
 }
 
@@ -96,9 +108,11 @@ static void lease_open(struct ps_coordinator *c, enum ps_lease_kind kind)
 static void relieve_straggler(struct ps_coordinator *c, enum ps_lease_kind kind)
 {
     struct ps_ledger_entry *entry = TAILQ_FIRST(&c->ledgers[kind].leased);
+    double batch_count = kind == PS_LEASE_TRAIN ? (double)c->job->pace.task_batches : 1;
     if (entry && !TAILQ_EMPTY(&c->idle) && entry->holder_count < HOLDERS_MAX &&
         c->typical_ms[kind] > 0 &&
-        c->now_ms - entry->leased_at_ms > STRAGGLE_FACTOR * c->typical_ms[kind] + STRAGGLE_MIN_MS)
+        c->now_ms - entry->leased_at_ms >
+            STRAGGLE_FACTOR * c->typical_ms[kind] * batch_count + STRAGGLE_MIN_MS)
         lease(c, TAILQ_FIRST(&c->idle), kind, entry);
 }
 
@@ -110,7 +124,8 @@ void ps_leases_dispatch(struct ps_coordinator *c)
         lease_open(c, PS_LEASE_SCORE);
         relieve_straggler(c, PS_LEASE_SCORE);
     }
-    if (c->position.version < c->limit) {
+    /* With no new leases the servers come to rest, and a slow worker's gradient is fresh. */
+    if (c->position.version < c->limit && c->starving_count == 0) {
         ps_ledger_extend(&c->ledgers[PS_LEASE_TRAIN], ps_pace_first_batch(&c->job->pace, c->limit));
         lease_own_batches(c);
         lease_open(c, PS_LEASE_TRAIN);
@@ -137,25 +152,58 @@ static void fail_job(struct ps_coordinator *c, const struct ps_member *member, c
     ps_coordinator_end(c, failure);
 }
 
-static void give_back(struct ps_coordinator *c, struct ps_member *member, unsigned strikes,
-                      const char *why)
+void ps_leases_note_starving(struct ps_coordinator *c, struct ps_member *member, bool is_starving)
+{
+    c->starving_count = c->starving_count + is_starving - member->is_starving;
+    member->is_starving = is_starving;
+}
+
+/* Lets go of all that the member holds. Returns the task that it was at, unless that is done. */
+static struct ps_ledger_entry *release(struct ps_coordinator *c, struct ps_member *member)
 {
     struct ps_ledger *ledger = &c->ledgers[member->lease];
-    struct ps_ledger_entry *entry = ps_ledger_find(ledger, member->task);
-    if (!entry)
-        return;
-    ps_ledger_release(ledger, entry);
-    entry->strikes += strikes;
-    if (entry->strikes >= STRIKES_MAX && why)
-        fail_job(c, member, why);
+    for (uint64_t task = member->task; member->batches_left > 0; member->batches_left--) {
+        struct ps_ledger_entry *entry = ps_ledger_find(ledger, task);
+        if (entry)
+            ps_ledger_release(ledger, entry);
+        task = ps_pace_follower(&c->job->pace, task);
+    }
+    return ps_ledger_find(ledger, member->task);
 }
 
 void ps_leases_withdraw(struct ps_coordinator *c, struct ps_member *member, const char *why)
 {
     engage(c, member);
-    if (member->lease == PS_LEASE_TRAIN || member->lease == PS_LEASE_SCORE)
-        give_back(c, member, why ? LOSS_STRIKES : 0,
-                  why ? "workers keep getting lost on one task" : NULL);
+    ps_leases_note_starving(c, member, false);
+    bool holds_tasks = member->lease == PS_LEASE_TRAIN || member->lease == PS_LEASE_SCORE;
+    struct ps_ledger_entry *entry = holds_tasks ? release(c, member) : NULL;
+    if (entry && why && (entry->strikes += LOSS_STRIKES) >= STRIKES_MAX)
+        fail_job(c, member, "workers keep getting lost on one task");
+}
+
+static void take_failure(struct ps_coordinator *c, struct ps_member *member, const char *why)
+{
+    bool is_training = member->lease == PS_LEASE_TRAIN, is_alone = c->ready_worker_count == 1;
+    struct ps_event event = {PS_EVENT_RETRY, .who = member->name, .text = why,
+                             .batch = is_training ? &member->task : NULL};
+    ps_coordinator_report(c, event);
+    if (!is_alone)
+        member->rests_until_ms = c->now_ms + fmin(++member->failure_count * REST_MS, REST_MAX_MS);
+    struct ps_ledger_entry *entry = release(c, member);
+    /* One broken machine says nothing about a task, however often it tries. */
+    if (!entry || (entry->last_failer == member->number && !is_alone))
+        return;
+    entry->last_failer = member->number;
+    if ((entry->strikes += FAILURE_STRIKES) < STRIKES_MAX)
+        return;
+    if (!is_training || c->position.skipped_batch_count >= c->job->options.skip_limit) {
+        fail_job(c, member, why);
+        return;
+    }
+    event.kind = PS_EVENT_SKIP;
+    ps_coordinator_report(c, event);
+    ps_ledger_finish(&c->ledgers[PS_LEASE_TRAIN], entry);
+    ps_steps_skip(c, member->task);
 }
 
 /* Only those who train have a say in the job's bits. */
@@ -168,7 +216,7 @@ static void note_fingerprint(struct ps_position *position, const char *fingerpri
 
 /* The first result counts; a later one finds its task done. */
 static void take_result(struct ps_coordinator *c, const struct ps_member *member,
-                        const struct ps_metrics *metrics)
+                        const struct ps_metrics *metrics, uint64_t staleness)
 {
     struct ps_ledger *ledger = &c->ledgers[member->lease];
     struct ps_ledger_entry *entry = ps_ledger_find(ledger, member->task);
@@ -181,7 +229,12 @@ static void take_result(struct ps_coordinator *c, const struct ps_member *member
         ps_cuts_take_score(c, metrics);
     } else {
         note_fingerprint(&c->position, member->detail.text);
-        ps_steps_take(c, member->task, member->attempt, metrics);
+        c->staleness.count += c->job->options.mode == PS_ASYNC;
+        c->staleness.sum += staleness;
+        c->staleness.most = PS_MAX(c->staleness.most, staleness);
+        ps_steps_take(
+            c, member->task, member->attempt,
+            (struct ps_event){.metrics = metrics, .who = member->name, .staleness = &staleness});
     }
 }
 
@@ -211,18 +264,24 @@ bool ps_leases_report(struct ps_coordinator *c, struct ps_member *member,
         return false;
     char why[1024];
     ps_text_scrub(why, sizeof why, report->text);
+    ps_leases_note_starving(c, member, false);
+    c->staleness.refused_count += report->offset;
     if (member->lease == PS_LEASE_SIDE) {
         ps_cuts_take_side_score(c, is_done ? &metrics : NULL, why);
     } else if (is_done) {
-        take_result(c, member, &metrics);
+        take_result(c, member, &metrics, report->count);
+        member->failure_count = 0;
+        member->leased_at_ms = c->now_ms;
+        member->task = ps_pace_follower(&c->job->pace, member->task);
+        if (--member->batches_left > 0)
+            return true;
+    } else if (report->code == PS_TASK_FAILED) {
+        take_failure(c, member, why);
     } else {
-        if (report->code == PS_TASK_FAILED)
-            ps_coordinator_report(
-                c, (struct ps_event){PS_EVENT_RETRY, .who = member->name, .text = why});
-        give_back(c, member, report->code == PS_TASK_FAILED ? FAILURE_STRIKES : LOSS_STRIKES, why);
+        release(c, member);
     }
     member->lease = PS_LEASE_NONE;
-    if (member->role == PS_ROLE_WORKER)
+    if (member->role == PS_ROLE_WORKER && isnan(member->rests_until_ms))
         ps_leases_offer(c, member);
     return true;
 }

@@ -12,6 +12,7 @@ struct ps_ledger_entry {
     uint64_t task;
     bool is_done, was_leased;
     unsigned holder_count, strikes;
+    uint64_t last_failer; /* the number of a member, or 0 */
     double leased_at_ms;
 };
 

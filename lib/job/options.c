@@ -44,6 +44,16 @@ const struct ps_option ps_job_option_table[] = {
      .traits = PS_FIXED},
     {"lanes", PS_OPTION_COUNT, AT(lanes), "N",
      "async: streams of data (default: --workers)", NULL, 1, PS_LANES_MAX, .traits = PS_FIXED},
+    {"max-staleness", PS_OPTION_COUNT, AT(max_staleness), "N",
+     "async: how many versions a gradient may lag", NULL, 0, 1e12},
+    {"scale-by-staleness", PS_OPTION_FLAG, AT(scale_by_staleness), NULL,
+     "async: divide a gradient's rate by its staleness", "false"},
+    {"pull-every", PS_OPTION_COUNT, AT(pull_every), "N",
+     "async: batches between pulls, with local updates", "1", 1, 1e6},
+    {"records-per-task", PS_OPTION_COUNT, AT(records_per_task), "N",
+     "async: the size of a lease (default: one batch)", NULL, 1, 1e12},
+    {"skip-limit", PS_OPTION_COUNT, AT(skip_limit), "N",
+     "batches that keep failing and may be skipped", "0"},
     {"lease", PS_OPTION_DURATION, AT(lease_ms), "TIME", "how long a silent worker keeps its task",
      "10s", 200},
 
@@ -199,9 +209,14 @@ int ps_job_options_check(const struct ps_job_options *o, struct ps_error *err)
 {
     if (ps_job_options_check_mode(o, err) < 0)
         return -1;
-    if (o->mode == PS_SYNC && o->lanes)
-        return ps_fail_usage(
-            err, "--lanes needs --mode async; a sync job's lanes follow --grads-to-wait");
+    const char *of_async = o->lanes                ? "lanes"
+                           : o->max_staleness      ? "max-staleness"
+                           : o->scale_by_staleness ? "scale-by-staleness"
+                           : o->pull_every > 1     ? "pull-every"
+                           : o->records_per_task   ? "records-per-task"
+                                                   : NULL;
+    if (o->mode == PS_SYNC && of_async)
+        return ps_fail_usage(err, "--%s needs --mode async", of_async);
     if (o->optimizer.momentum != 0 && o->optimizer.kind != PS_SGD &&
         o->optimizer.kind != PS_NESTEROV)
         return ps_fail_usage(err, "--momentum is for sgd and nesterov, and the optimizer is %s",

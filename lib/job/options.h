@@ -21,6 +21,8 @@ struct ps_job_options {
     bool drop_remainder, evaluator;
     unsigned mode;
     uint64_t servers, workers, grads_to_wait, lanes;
+    uint64_t max_staleness, pull_every, records_per_task, skip_limit;
+    bool scale_by_staleness;
     struct ps_optimizer optimizer;
     double lr, clip, gamma;
     unsigned schedule;

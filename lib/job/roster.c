@@ -9,45 +9,50 @@
 
 /* A server that listens on every interface is found where its connection came from. If that is
  * our own machine, the host stays empty, which stands for wherever a worker finds server 0. */
-static bool locate_server(struct ps_member *server, const char *source)
+static int locate_server(struct ps_member *server, const char *source, struct ps_error *err)
 {
     struct ps_address_parts own, seen;
-    struct ps_error ignored;
     if (server->role == PS_ROLE_FIRST_SERVER) {
         server->detail = (struct ps_address){""};
-        return true;
+        return 0;
     }
-    if (ps_address_split(&own, server->detail.text, &ignored) < 0 ||
-        ps_address_split(&seen, source, &ignored) < 0)
-        return false;
+    if (ps_address_split(&own, server->detail.text, err) < 0 ||
+        ps_address_split(&seen, source, err) < 0)
+        return -1;
+    if (ps_host_is_loopback(own.host) && !ps_host_is_loopback(seen.host))
+        return ps_fail(err,
+                       "this server listens on %s, which other machines cannot reach; "
+                       "give it --listen :PORT, or --advertise",
+                       server->detail.text);
     if (ps_host_is_wildcard(own.host))
         server->detail = ps_address_join(ps_host_is_loopback(seen.host) ? "" : seen.host, own.port);
-    return true;
+    return 0;
 }
 
-static struct ps_member *new_member(struct ps_coordinator *c, const struct ps_input *input)
+static int describe_member(struct ps_coordinator *c, struct ps_member *member,
+                           const struct ps_input *input, struct ps_error *err)
 {
     static const char *const nouns[PS_ROLE_COUNT] = {"worker", "side-car", "server", "server 0"};
     const struct ps_message *join = &input->message;
-    struct ps_error ignored;
-    if (join->type != PS_JOIN || join->code >= PS_ROLE_COUNT ||
-        ps_grow(&c->members, &c->member_capacity, (size_t)input->peer + 1,
-                sizeof(struct ps_member *), &ignored) < 0)
-        return NULL;
-    struct ps_member *member = ps_allocate(1, sizeof *member, &ignored);
-    if (!member)
-        return NULL;
-    *member = (struct ps_member){input->peer, (enum ps_role)join->code, .heard_at_ms = c->now_ms,
+    if (join->type != PS_JOIN || join->code >= PS_ROLE_COUNT)
+        return ps_fail(err, "expected a JOIN, not a %s", ps_message_name(join->type));
+    *member = (struct ps_member){input->peer,
+                                 ++c->joined_count,
+                                 (enum ps_role)join->code,
+                                 .heard_at_ms = c->now_ms,
+                                 .retired_at_ms = NAN,
+                                 .rests_until_ms = NAN,
                                  .lease = PS_LEASE_NONE};
     char name[80];
     ps_text_scrub(name, sizeof name, join->text);
     snprintf(member->name, sizeof member->name, "%s %s", nouns[member->role], name);
     ps_text_scrub(member->detail.text, sizeof c->position.fingerprint, join->body);
-    if (member->role >= PS_ROLE_SERVER && !locate_server(member, input->address)) {
-        free(member);
-        return NULL;
-    }
-    return member;
+    if (member->role == PS_ROLE_EVALUATOR && c->job->scored_count == 0)
+        return ps_fail(err, "the job has no --valid data to score");
+    if (member->role >= PS_ROLE_SERVER && locate_server(member, input->address, err) < 0)
+        return -1;
+    return ps_grow(&c->members, &c->member_capacity, (size_t)input->peer + 1,
+                   sizeof(struct ps_member *), err);
 }
 
 static void welcome(struct ps_coordinator *c, struct ps_member *member)
@@ -74,16 +79,13 @@ void ps_roster_welcome_all(struct ps_coordinator *c)
 
 void ps_roster_join(struct ps_coordinator *c, const struct ps_input *input)
 {
-    struct ps_member *member = new_member(c, input);
-    if (member && member->role == PS_ROLE_EVALUATOR && c->job->scored_count == 0) {
+    struct ps_error err;
+    struct ps_member *member = ps_allocate(1, sizeof *member, &err);
+    if (!member || describe_member(c, member, input, &err) < 0) {
         ps_port_send(&c->host.port, input->peer,
-                     (struct ps_message){
-                         PS_REFUSE, .text = ps_text_span("the job has no --valid data to score")});
-        free(member);
-        member = NULL;
-    }
-    if (!member) {
+                     (struct ps_message){PS_REFUSE, .text = ps_text_span(err.text)});
         ps_port_close(&c->host.port, input->peer);
+        free(member);
         return;
     }
     c->members[member->peer] = member;
@@ -130,9 +132,8 @@ void ps_roster_dismiss(struct ps_coordinator *c, struct ps_member *member)
     forget(c, member, NULL);
 }
 
-void ps_roster_lose(struct ps_coordinator *c, struct ps_member *member, const char *why)
+static void remove_member(struct ps_coordinator *c, struct ps_member *member, const char *why)
 {
-    ps_coordinator_report(c, (struct ps_event){PS_EVENT_FAULT, .who = member->name, .text = why});
     bool held_slice = member->role >= PS_ROLE_SERVER && member->is_placed,
          was_side_car = c->side_car == member;
     c->unsettled_at_ms = c->now_ms;
@@ -143,7 +144,42 @@ void ps_roster_lose(struct ps_coordinator *c, struct ps_member *member, const ch
         ps_roster_welcome_all(c);
 }
 
-void ps_roster_expire(struct ps_coordinator *c)
+void ps_roster_lose(struct ps_coordinator *c, struct ps_member *member, const char *why)
+{
+    ps_coordinator_report(c, (struct ps_event){PS_EVENT_FAULT, .who = member->name, .text = why});
+    remove_member(c, member, why);
+}
+
+void ps_roster_retire(struct ps_coordinator *c, struct ps_member *member)
+{
+    if (!isnan(member->retired_at_ms))
+        return;
+    member->retired_at_ms = c->now_ms;
+    member->retired_version = c->position.version;
+    ps_coordinator_report(c, (struct ps_event){PS_EVENT_RETIRE, .who = member->name});
+    if (member->role >= PS_ROLE_SERVER && member->is_placed)
+        c->wants |= PS_WANT_SAVE;
+}
+
+/* When a whole job is signalled, its roles hear of it a moment apart. A checkpoint needs the
+ * servers until it is written, and in async mode the workers until its cut is made. */
+static bool may_retire(const struct ps_coordinator *c, const struct ps_member *member)
+{
+    double waited_ms = c->now_ms - member->retired_at_ms;
+    if (!(waited_ms >= 2 * PS_TICK_MS))
+        return false;
+    if (c->phase != PS_TRAINING || !member->is_placed)
+        return true;
+    if (waited_ms > ps_job_patience_ms(c->job) && !c->is_saving)
+        return true;
+    if (member->role >= PS_ROLE_SERVER)
+        return !c->is_stopping && c->saved_version >= member->retired_version;
+    bool is_cut_wanted = c->is_stopping || c->wants & PS_WANT_SAVE;
+    return member->role != PS_ROLE_WORKER || c->job->options.mode == PS_SYNC || !is_cut_wanted ||
+           c->position.version == c->limit;
+}
+
+void ps_roster_tick(struct ps_coordinator *c)
 {
     for (size_t i = 0; i < c->member_capacity; i++) {
         struct ps_member *member = c->members[i];
@@ -156,6 +192,12 @@ void ps_roster_expire(struct ps_coordinator *c)
             snprintf(why, sizeof why, "it has been silent for %g s", limit_ms / 1e3);
             ps_port_close(&c->host.port, member->peer);
             ps_roster_lose(c, member, why);
+        } else if (may_retire(c, member)) {
+            ps_port_close(&c->host.port, member->peer);
+            remove_member(c, member, NULL);
+        } else if (c->now_ms >= member->rests_until_ms) {
+            member->rests_until_ms = NAN;
+            ps_leases_offer(c, member);
         }
     }
 }

@@ -38,6 +38,11 @@ const struct ps_ending *ps_server_ending(const struct ps_server *s)
     return &s->tether.ending;
 }
 
+void ps_server_retire(struct ps_server *s, int signal_number)
+{
+    ps_tether_retire(&s->tether, signal_number);
+}
+
 static int take_assignment(struct ps_server *s, const struct ps_message *m, struct ps_error *err)
 {
     end_generation(s);
@@ -47,23 +52,26 @@ static int take_assignment(struct ps_server *s, const struct ps_message *m, stru
     if (ps_job_get(job, m->body, err) < 0)
         return -1;
     s->generation = m->generation;
+    s->is_first = m->offset == 0;
     s->slice = ps_slice_of(job->layout.count, m->offset, m->count);
     if (!(s->addends =
               ps_arena_allocate(&job->arena, job->pace.step_batches, sizeof *s->addends, err)) ||
         !(s->staging =
               ps_staging_new(s->slice.end - s->slice.first, job->pace.step_batches, err)) ||
         !(s->store = ps_store_new(&job->layout, s->slice, &job->options.optimizer,
-                                  job->options.seed, err)))
+                                  job->options.seed, true, err)))
         return -1;
     ps_tether_settle(&s->tether, job);
     ps_tether_send(&s->tether, (struct ps_message){PS_READY, .generation = s->generation});
     return 0;
 }
 
-int ps_server_apply(struct ps_server *s, size_t addend_count, float scale, struct ps_error *err)
+int ps_server_apply(struct ps_server *s, size_t addend_count, float scale, double rate_factor,
+                    struct ps_error *err)
 {
-    if (ps_store_apply(s->store, s->addends, addend_count, scale, ps_job_rate(&s->job, s->version),
-                       s->version + 1, err) < 0)
+    if (addend_count > 0 &&
+        ps_store_apply(s->store, s->addends, addend_count, scale,
+                       rate_factor * ps_job_rate(&s->job, s->version), s->version + 1, err) < 0)
         return -1;
     s->version++;
     return 0;
@@ -75,23 +83,29 @@ static void open_version(struct ps_server *s)
     ps_server_unpark(s);
 }
 
-/* Lines up the named attempts in slot order, each weighted by its records. */
+/* Lines up the named attempts in slot order, each weighted by its records. Attempt 0 is a skip. */
 static int gather_step(struct ps_server *s, const struct ps_message *m, size_t *count,
                        struct ps_error *err)
 {
     const struct ps_pace *pace = &s->job.pace;
-    uint64_t first = ps_pace_first_batch(pace, s->version), record_count = 0;
-    *count = ps_pace_first_batch(pace, s->version + 1) - first;
-    for (size_t i = 0; i < *count; i++)
-        record_count += ps_pace_batch_records(pace, first + i);
+    uint64_t first = ps_pace_first_batch(pace, s->version),
+             end = ps_pace_first_batch(pace, s->version + 1);
+    uint64_t record_count = 0;
     struct ps_cursor attempts = {.rest = m->body};
-    for (size_t i = 0; i < *count; i++) {
-        const struct ps_draft *draft =
-            ps_staging_find(s->staging, first + i, ps_get_u64(&attempts));
-        if (!draft)
+    for (uint64_t batch = first; batch < end; batch++)
+        record_count += ps_get_u64(&attempts) ? ps_pace_batch_records(pace, batch) : 0;
+    if (!ps_cursor_finished(&attempts))
+        return ps_fail_passing(err, "server 0 committed a step of the wrong size");
+    attempts.rest = m->body;
+    *count = 0;
+    for (uint64_t batch = first; batch < end; batch++) {
+        uint64_t attempt = ps_get_u64(&attempts);
+        const struct ps_draft *draft = ps_staging_find(s->staging, batch, attempt);
+        if (attempt && !draft)
             return ps_fail_passing(err, "server 0 committed a gradient that never arrived here");
-        double share = (double)ps_pace_batch_records(pace, first + i) / (double)record_count;
-        s->addends[i] = (struct ps_addend){draft->values, (float)share};
+        double share = (double)ps_pace_batch_records(pace, batch) / (double)record_count;
+        if (attempt)
+            s->addends[(*count)++] = (struct ps_addend){draft->values, (float)share};
     }
     return 0;
 }
@@ -100,7 +114,8 @@ static int measure(struct ps_server *s, size_t count, struct ps_error *err)
 {
     struct ps_exact squares = {0};
     struct ps_buffer body = {0};
-    ps_store_measure(s->store, s->addends, count, &squares);
+    if (count > 0)
+        ps_store_measure(s->store, s->addends, count, &squares);
     ps_exact_put(&body, &squares);
     int result = ps_buffer_check(&body, err);
     if (result == 0)
@@ -117,7 +132,7 @@ static int take_step(struct ps_server *s, const struct ps_message *m, struct ps_
         return -1;
     if (m->type == PS_MEASURE)
         return measure(s, count, err);
-    if (ps_server_apply(s, count, (float)m->scale, err) < 0)
+    if (ps_server_apply(s, count, (float)m->scale, 1, err) < 0)
         return -1;
     open_version(s);
     return 0;
@@ -137,6 +152,11 @@ static int obey(struct ps_server *s, const struct ps_message *m, struct ps_error
     } else if (m->type == PS_PIN && is_of_now) {
         ps_store_pin(s->store, m->version, m->count);
         ps_tether_send(&s->tether, (struct ps_message){PS_PINNED, .generation = s->generation});
+    } else if (m->type == PS_SKIP && s->has_started) {
+        if (ps_staging_judge(s->staging, m->batch) == PS_CLAIM_NEW) {
+            ps_staging_mark(s->staging, m->batch);
+            s->version++;
+        }
     } else if (m->type == PS_UNPIN && s->has_started) {
         ps_store_unpin(s->store, m->version);
     } else {

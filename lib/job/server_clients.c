@@ -115,6 +115,8 @@ static enum answer push(struct ps_server *s, ps_peer peer, const struct ps_messa
     struct ps_draft *draft = draft_of(s, peer, m, err);
     if (!draft)
         return OUT_OF_MEMORY;
+    if (m->offset == s->slice.first)
+        draft->filled_count = 0; /* a refused gradient is done again under the same attempt */
     size_t count = m->body.size / sizeof(float);
     if (m->body.size % sizeof(float) || !holds(s, m->offset, count) ||
         m->offset != s->slice.first + draft->filled_count)
@@ -122,6 +124,25 @@ static enum answer push(struct ps_server *s, ps_peer peer, const struct ps_messa
     memcpy(draft->values + draft->filled_count, m->body.data, m->body.size);
     draft->filled_count += count;
     return reply(s, peer, (struct ps_message){PS_ACK});
+}
+
+/* Server 0 alone rules on staleness, and the worker passes its verdict on. So a batch that any
+ * server has applied is on server 0, which then refuses no second try of it. */
+static enum answer apply_async(struct ps_server *s, ps_peer peer, const struct ps_message *m,
+                               const float *gradient, bool is_new, struct ps_error *err)
+{
+    const struct ps_job_options *o = &s->job.options;
+    uint64_t staleness = s->is_first ? s->version - PS_MIN(m->version, s->version) : m->count;
+    if (is_new && s->is_first && staleness > o->max_staleness)
+        return refuse(s, peer, "the gradient is too stale");
+    if (is_new) {
+        s->addends[0] = (struct ps_addend){gradient, 1};
+        if (ps_server_apply(s, 1, 1, o->scale_by_staleness ? 1 / (double)PS_MAX(staleness, 1) : 1,
+                            err) < 0)
+            return OUT_OF_MEMORY;
+        ps_staging_mark(s->staging, m->batch);
+    }
+    return reply(s, peer, (struct ps_message){PS_ACK, .count = staleness});
 }
 
 /* A batch that is done is acknowledged and dropped, so doing one again is always safe. */
@@ -134,18 +155,16 @@ static enum answer end_push(struct ps_server *s, ps_peer peer, const struct ps_m
     enum ps_claim claim = ps_staging_judge(s->staging, m->batch);
     if (draft->filled_count != s->slice.end - s->slice.first || claim == PS_CLAIM_TOO_EARLY)
         return NONSENSE;
-    if (claim == PS_CLAIM_NEW && s->job.options.mode == PS_ASYNC) {
-        s->addends[0] = (struct ps_addend){draft->values, 1};
-        if (ps_server_apply(s, 1, 1, err) < 0)
-            return OUT_OF_MEMORY;
-        ps_staging_mark(s->staging, m->batch);
-    }
-    if (claim == PS_CLAIM_NEW && s->job.options.mode == PS_SYNC)
+    bool is_sync = s->job.options.mode == PS_SYNC;
+    enum answer outcome = is_sync
+                              ? reply(s, peer, (struct ps_message){PS_ACK})
+                              : apply_async(s, peer, m, draft->values, claim == PS_CLAIM_NEW, err);
+    if (is_sync && claim == PS_CLAIM_NEW)
         ps_staging_keep(s->staging, draft);
     else
         ps_staging_drop(s->staging, draft);
     s->clients[peer].draft = NULL;
-    return reply(s, peer, (struct ps_message){PS_ACK});
+    return outcome;
 }
 
 static enum answer answer(struct ps_server *s, ps_peer peer, const struct ps_message *m,

@@ -27,7 +27,7 @@ struct ps_server {
     struct ps_job job;
     uint64_t generation, version;
     struct ps_slice slice;
-    bool has_started;
+    bool is_first, has_started;
     struct ps_addend *addends; /* room for one step's */
 };
 
@@ -40,6 +40,6 @@ void ps_server_unpark(struct ps_server *server);
 
 void ps_server_close_clients(struct ps_server *server);
 
-/* Takes the store to its next version. */
+/* Takes the store to its next version. Without addends, only the number changes. */
 PS_MUST_CHECK int ps_server_apply(struct ps_server *server, size_t addend_count, float scale,
-                                  struct ps_error *err);
+                                  double rate_factor, struct ps_error *err);

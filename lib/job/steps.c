@@ -16,16 +16,19 @@ static void time_step(struct ps_coordinator *c, uint64_t record_count)
     c->last_step_at_ms = c->now_ms;
 }
 
-static void count_version(struct ps_coordinator *c)
+static void count_version(struct ps_coordinator *c, struct ps_event step)
 {
     struct ps_position *p = &c->position;
     double loss = ps_metrics_loss(&c->step_metrics),
            weight = fmax(LOSS_WEIGHT, 1 / (double)++p->version);
     p->record_count += c->step_metrics.record_count;
-    p->loss_average =
-        isnan(p->loss_average) ? loss : p->loss_average + weight * (loss - p->loss_average);
+    if (!isnan(loss)) /* else all of it was skipped */
+        p->loss_average =
+            isnan(p->loss_average) ? loss : p->loss_average + weight * (loss - p->loss_average);
     time_step(c, c->step_metrics.record_count);
-    ps_coordinator_report(c, (struct ps_event){PS_EVENT_STEP, .metrics = &c->step_metrics});
+    step.kind = PS_EVENT_STEP;
+    step.metrics = &c->step_metrics;
+    ps_coordinator_report(c, step);
     ps_metrics_merge(&c->epoch_metrics, &c->step_metrics);
     c->step_metrics = (struct ps_metrics){0};
     if (p->version % c->job->pace.epoch_versions == 0) {
@@ -35,14 +38,22 @@ static void count_version(struct ps_coordinator *c)
     ps_cuts_note_version(c);
 }
 
-void ps_steps_take(struct ps_coordinator *c, uint64_t batch, uint64_t attempt,
-                   const struct ps_metrics *metrics)
+void ps_steps_take(struct ps_coordinator *c, uint64_t batch, uint64_t attempt, struct ps_event done)
 {
-    ps_metrics_merge(&c->step_metrics, metrics);
+    ps_metrics_merge(&c->step_metrics, done.metrics);
     if (c->job->options.mode == PS_ASYNC)
-        count_version(c); /* every server has applied it */
+        count_version(c, done); /* every server has applied it */
     else
         c->attempts[batch - ps_pace_first_batch(&c->job->pace, c->position.version)] = attempt;
+}
+
+void ps_steps_skip(struct ps_coordinator *c, uint64_t batch)
+{
+    c->position.skipped_batch_count++;
+    c->position.skipped_record_count += ps_pace_batch_records(&c->job->pace, batch);
+    if (c->job->options.mode == PS_ASYNC)
+        ps_roster_tell_servers(c, (struct ps_message){PS_SKIP, .batch = batch});
+    ps_steps_take(c, batch, 0, (struct ps_event){.metrics = &(struct ps_metrics){0}});
 }
 
 void ps_steps_advance(struct ps_coordinator *c)
@@ -72,7 +83,7 @@ void ps_steps_advance(struct ps_coordinator *c)
     message.scale = c->is_measuring ? ps_clip_scale(&c->squares, job->options.clip) : 1;
     c->is_measuring = false;
     ps_roster_tell_servers(c, message);
-    count_version(c);
+    count_version(c, (struct ps_event){0});
 }
 
 static uint64_t next_multiple(uint64_t version, uint64_t every)

@@ -3,9 +3,10 @@
 #include "base/text.h"
 
 #include <math.h>
+#include <signal.h>
 #include <string.h>
 
-enum { PAUSE_MAX_MS = 500, FIRST_PING_MS = 250, FIRST_PATIENCE_MS = 30000, PATIENCE_MIN_MS = 3000 };
+enum { PAUSE_MAX_MS = 500, FIRST_PING_MS = 250, FIRST_PATIENCE_MS = 10000, PATIENCE_MIN_MS = 3000 };
 
 void ps_tether_start(struct ps_tether *t, const struct ps_port *port, struct ps_tether_terms terms)
 {
@@ -23,6 +24,7 @@ void ps_tether_settle(struct ps_tether *t, const struct ps_job *job)
     t->ping_ms = fmin(job->options.lease_ms / 4, 1000);
     t->patience_ms = ps_job_patience_ms(job);
     t->pause_ms = 0;
+    t->is_failing = false;
     *t->logged_cause.text = '\0';
     t->lost_at_ms = NAN;
 }
@@ -38,7 +40,9 @@ static void drop(struct ps_tether *t, double now_ms, const struct ps_error *caus
     if (t->state != PS_TETHER_DOWN)
         ps_port_close(t->port, t->peer);
     t->state = PS_TETHER_DOWN;
-    if (cause->kind == PS_ERROR_PASSING && strcmp(cause->text, t->logged_cause.text) != 0)
+    if (t->stop_signal && t->ending.kind == PS_RUNNING)
+        t->ending = (struct ps_ending){PS_ROLE_STOPPED, t->stop_signal};
+    else if (cause->kind == PS_ERROR_PASSING && strcmp(cause->text, t->logged_cause.text) != 0)
         ps_log_say(t->terms.log, PS_LOG_NOTE, "%s; trying again", cause->text);
     t->cause = t->logged_cause = *cause;
     t->retry_at_ms = now_ms + t->pause_ms;
@@ -59,6 +63,8 @@ void ps_tether_leave(struct ps_tether *t, double now_ms, const struct ps_error *
         return;
     }
     t->state = PS_TETHER_LEAVING;
+    t->is_failing = true;
+    t->lost_at_ms = fmin(t->lost_at_ms, now_ms);
     t->cause = *cause;
 }
 
@@ -108,7 +114,7 @@ static enum ps_tether_news tick(struct ps_tether *t, double now_ms)
 static enum ps_tether_news hear(struct ps_tether *t, const struct ps_message *message)
 {
     if (message->type == PS_PONG) {
-        t->lost_at_ms = NAN;
+        t->lost_at_ms = t->is_failing ? t->lost_at_ms : NAN;
         return PS_TETHER_QUIET;
     }
     if (message->type != PS_END)
@@ -147,4 +153,13 @@ enum ps_tether_news ps_tether_step(struct ps_tether *t, const struct ps_input *i
                                           .text = ps_text_span(t->terms.name),
                                           .body = ps_text_span(t->terms.detail)});
     return PS_TETHER_QUIET;
+}
+
+void ps_tether_retire(struct ps_tether *t, int signal_number)
+{
+    if (((t->stop_signal && signal_number == SIGINT) || t->state != PS_TETHER_UP) &&
+        t->ending.kind == PS_RUNNING)
+        t->ending = (struct ps_ending){PS_ROLE_STOPPED, signal_number};
+    t->stop_signal = signal_number;
+    ps_tether_send(t, (struct ps_message){PS_RETIRE});
 }

@@ -20,7 +20,9 @@ struct ps_tether {
     struct ps_tether_terms terms;
     enum { PS_TETHER_DOWN, PS_TETHER_OPENING, PS_TETHER_UP, PS_TETHER_LEAVING } state;
     ps_peer peer;
-    bool is_held; /* by its owner, who is not ready to join again */
+    bool is_held;    /* by its owner, who is not ready to join again */
+    bool is_failing; /* it left by itself, and has not settled since */
+    int stop_signal; /* once it is retiring */
     double ping_ms, patience_ms, pause_ms;
     double lost_at_ms; /* NaN while all is well */
     double retry_at_ms, heard_at_ms, pinged_at_ms;
@@ -49,3 +51,7 @@ void ps_tether_send(const struct ps_tether *tether, struct ps_message message);
 
 /* Leaves, to join again; or for good, unless the cause is PS_ERROR_PASSING. */
 void ps_tether_leave(struct ps_tether *tether, double now_ms, const struct ps_error *cause);
+
+/* A signal says to stop. The coordinator may first need this role for a last checkpoint, so it
+ * works on until it is let go, or gets SIGINT on top. */
+void ps_tether_retire(struct ps_tether *tether, int signal_number);

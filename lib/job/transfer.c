@@ -69,6 +69,7 @@ static void ask(struct ps_transfer *t, struct ps_leg *leg)
             leg->asked += message.count;
         } else if (leg->owes_end) {
             message.type = PS_PUSH_END;
+            message.count = t->staleness;
             leg->owes_end = false;
         } else {
             break;
@@ -87,7 +88,7 @@ static void begin(struct ps_transfer *t, struct ps_message request, struct ps_sl
     for (struct ps_leg *leg = t->legs; leg < t->legs + t->leg_count; leg++) {
         leg->asked = leg->answered = PS_MAX(range.first, leg->share.first);
         leg->end = PS_MAX(leg->asked, PS_MIN(range.end, leg->share.end));
-        leg->owes_end = request.type == PS_PUSH;
+        leg->owes_end = leg >= t->legs + t->end_first && leg < t->legs + t->end_end;
         ask(t, leg);
         leg->is_busy = leg->in_flight_count > 0;
         t->busy_count += leg->is_busy;
@@ -99,15 +100,26 @@ void ps_transfer_pull(struct ps_transfer *t, struct ps_message request, struct p
 {
     t->into = into;
     t->from = NULL;
+    t->end_first = t->end_end = 0;
+    t->version = UINT64_MAX;
     begin(t, request, range);
 }
 
 void ps_transfer_push(struct ps_transfer *t, struct ps_message request, struct ps_slice range,
-                      const float *from)
+                      const float *from, size_t end_count)
 {
     t->into = NULL;
     t->from = from;
+    t->end_first = t->staleness = 0;
+    t->end_end = end_count;
     begin(t, request, range);
+}
+
+void ps_transfer_end_push(struct ps_transfer *t)
+{
+    t->end_first = t->end_end;
+    t->end_end = t->leg_count;
+    begin(t, t->request, (struct ps_slice){0, 0});
 }
 
 static int take_reply(struct ps_transfer *t, struct ps_leg *leg, const struct ps_message *reply,
@@ -126,6 +138,10 @@ static int take_reply(struct ps_transfer *t, struct ps_leg *leg, const struct ps
     } else if (t->into) {
         memcpy(t->into + (leg->answered - t->first), reply->body.data, reply->body.size);
     }
+    if (leg == t->legs && reply->type == PS_VALUES)
+        t->version = PS_MIN(t->version, reply->version);
+    if (leg == t->legs && reply->type == PS_ACK)
+        t->staleness = reply->count;
     leg->answered += count;
     leg->in_flight_count--;
     ask(t, leg);

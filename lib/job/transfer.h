@@ -32,6 +32,9 @@ struct ps_transfer {
     size_t first; /* the float that `into` or `from` points to */
     float *into;
     const float *from;
+    size_t end_first, end_end; /* the servers that get PS_PUSH_END */
+    uint64_t version,
+        staleness; /* as server 0 gave them: with its first values, and its last PS_ACK */
     bool is_refused;
     struct ps_error refusal;
 };
@@ -46,10 +49,13 @@ void ps_transfer_close(struct ps_transfer *transfer);
 void ps_transfer_pull(struct ps_transfer *transfer, struct ps_message request,
                       struct ps_slice range, float *into);
 
-/* request is a PS_LOAD, or a PS_PUSH of the whole block, after which every server gets PS_PUSH_END.
- */
+/* request is a PS_LOAD, or a PS_PUSH of the whole block. Then the first end_count servers get
+ * PS_PUSH_END. */
 void ps_transfer_push(struct ps_transfer *transfer, struct ps_message request,
-                      struct ps_slice range, const float *from);
+                      struct ps_slice range, const float *from, size_t end_count);
+
+/* Sends the last push's PS_PUSH_END to the remaining servers, of which there must be some. */
+void ps_transfer_end_push(struct ps_transfer *transfer);
 
 /* Takes any input, and passes over those of other peers. */
 enum ps_transfer_news ps_transfer_step(struct ps_transfer *transfer, const struct ps_input *input,

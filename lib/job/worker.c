@@ -2,12 +2,16 @@
 
 #include "base/text.h"
 #include "job/transfer.h"
+#include "store/store.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum phase { JOINING, CONNECTING, IDLE, PULLING, COMPUTING, PUSHING };
+
+/* After this many refusals of one batch, the coordinator holds the faster workers back. */
+enum { REFUSALS_UNTIL_STARVING = 2 };
 
 #define NO_VERSION UINT64_MAX
 
@@ -22,8 +26,14 @@ struct ps_worker {
     float *weights, *gradient;
     uint64_t held_version; /* of the weights, if they are exactly one */
 
+    /* Async. The weights are those of `local`, if there are updates between pulls. */
+    struct ps_store *local;
+    uint64_t local_step_count;
+    uint64_t base_version; /* that was pulled, and one more for each own gradient since */
+    uint64_t batches_until_pull;
+
     struct ps_task task;
-    uint64_t attempt;
+    uint64_t attempt, batches_left, refusal_count;
     struct ps_buffer metrics; /* of the task, encoded */
 };
 
@@ -43,7 +53,10 @@ static void forget_job(struct ps_worker *w)
     w->host.prepare(w->host.context, NULL, &(struct ps_error){0});
     ps_arena_free(&w->job.arena);
     ps_buffer_free(&w->job_bytes);
-    free(w->weights);
+    if (!w->local)
+        free(w->weights);
+    ps_store_free(w->local);
+    w->local = NULL;
     free(w->gradient);
     w->weights = w->gradient = NULL;
 }
@@ -63,6 +76,16 @@ const struct ps_ending *ps_worker_ending(const struct ps_worker *w)
     return &w->tether.ending;
 }
 
+void ps_worker_retire(struct ps_worker *w, int signal_number)
+{
+    ps_tether_retire(&w->tether, signal_number);
+}
+
+static struct ps_slice whole_block(const struct ps_worker *w)
+{
+    return (struct ps_slice){0, w->job.layout.count};
+}
+
 static void start_over(struct ps_worker *w)
 {
     w->tether.is_held |= w->phase == COMPUTING; /* until the host is done with our blocks */
@@ -76,6 +99,16 @@ static void leave(struct ps_worker *w, double now_ms, const struct ps_error *cau
     start_over(w);
 }
 
+static float *make_weights(struct ps_worker *w, struct ps_error *err)
+{
+    const struct ps_job *job = &w->job;
+    if (job->options.pull_every == 1)
+        return ps_allocate(job->layout.count, sizeof(float), err);
+    w->local_step_count = 0;
+    w->local = ps_store_new(&job->layout, whole_block(w), &job->options.optimizer, 0, false, err);
+    return w->local ? ps_store_plane(w->local, 0) : NULL;
+}
+
 static int take_job(struct ps_worker *w, struct ps_span bytes, struct ps_error *err)
 {
     if (w->weights && bytes.size == w->job_bytes.size &&
@@ -85,7 +118,7 @@ static int take_job(struct ps_worker *w, struct ps_span bytes, struct ps_error *
     ps_put_bytes(&w->job_bytes, bytes.data, bytes.size);
     if (ps_buffer_check(&w->job_bytes, err) < 0 || ps_job_get(&w->job, bytes, err) < 0 ||
         !(w->gradient = ps_allocate(w->job.layout.count, sizeof(float), err)) ||
-        !(w->weights = ps_allocate(w->job.layout.count, sizeof(float), err)))
+        !(w->weights = make_weights(w, err)))
         return -1;
     return w->host.prepare(w->host.context, &w->job, err);
 }
@@ -105,6 +138,7 @@ static int take_welcome(struct ps_worker *w, const struct ps_message *welcome, s
                      : take_job(w, cursor.rest, err);
     w->phase = CONNECTING;
     w->held_version = NO_VERSION;
+    w->batches_until_pull = 0;
     if (result == 0)
         result = ps_transfer_open(&w->transfer, &w->host.port, &cluster, w->tether.terms.address,
                                   w->job.layout.count, ps_job_patience_ms(&w->job), err);
@@ -112,42 +146,48 @@ static int take_welcome(struct ps_worker *w, const struct ps_message *welcome, s
     return result;
 }
 
-static struct ps_slice whole_block(const struct ps_worker *w)
+static bool is_async_training(const struct ps_worker *w)
 {
-    return (struct ps_slice){0, w->job.layout.count};
+    return w->task.is_training && w->job.options.mode == PS_ASYNC;
 }
 
 static void compute(struct ps_worker *w)
 {
-    bool is_exact = !w->task.is_training || w->job.options.mode == PS_SYNC;
-    w->held_version = is_exact ? w->task.version : NO_VERSION;
+    w->held_version = is_async_training(w) ? NO_VERSION : w->task.version;
     w->phase = COMPUTING;
     w->host.compute(w->host.context, &w->task);
 }
 
-static int take_task(struct ps_worker *w, const struct ps_message *m, struct ps_error *err)
+static void get_weights(struct ps_worker *w)
 {
-    bool is_training = m->type == PS_TRAIN,
-         is_latest = is_training && w->job.options.mode == PS_ASYNC;
-    uint64_t valid_count = w->job.data[PS_DATA_VALID].record_count;
-    if (!is_training &&
-        (m->count == 0 || m->count > valid_count || m->offset > valid_count - m->count))
-        return ps_fail(err, "server 0 asked for the score of records that do not exist");
-    w->attempt = m->attempt;
-    w->task = (struct ps_task){is_training, m->version, m->batch,   m->offset,
-                               m->count,    w->weights, w->gradient};
-    if (!is_latest && w->held_version == m->version) {
+    if (is_async_training(w) ? w->batches_until_pull > 0 : w->held_version == w->task.version) {
         compute(w);
-        return 0;
+        return;
     }
     w->held_version = NO_VERSION;
+    w->batches_until_pull = is_async_training(w) ? w->job.options.pull_every : 0;
     w->phase = PULLING;
-    enum ps_reading reading = is_latest     ? PS_READ_LATEST
-                              : is_training ? PS_READ_VERSION
-                                            : PS_READ_PINNED;
+    enum ps_reading reading = is_async_training(w)  ? PS_READ_LATEST
+                              : w->task.is_training ? PS_READ_VERSION
+                                                    : PS_READ_PINNED;
     ps_transfer_pull(&w->transfer,
-                     (struct ps_message){PS_PULL, .version = m->version, .code = reading},
+                     (struct ps_message){PS_PULL, .version = w->task.version, .code = reading},
                      whole_block(w), w->weights);
+}
+
+static int take_task(struct ps_worker *w, const struct ps_message *m, struct ps_error *err)
+{
+    bool is_training = m->type == PS_TRAIN;
+    uint64_t valid_count = w->job.data[PS_DATA_VALID].record_count;
+    if (m->count == 0 ||
+        (!is_training && (m->count > valid_count || m->offset > valid_count - m->count)))
+        return ps_fail(err, "server 0 gave a task of records that do not exist");
+    w->attempt = m->attempt;
+    w->batches_left = is_training ? m->count : 1;
+    w->task = (struct ps_task){is_training, m->version, m->batch,   m->offset,
+                               m->count,    w->weights, w->gradient};
+    w->refusal_count = 0;
+    get_weights(w);
     return 0;
 }
 
@@ -160,17 +200,43 @@ static int obey(struct ps_worker *w, const struct ps_message *message, struct ps
     return ps_fail_passing(err, "server 0 sent a %s out of turn", ps_message_name(message->type));
 }
 
+/* Each batch of a task is reported, and any but a done one ends the task. */
 static void report(struct ps_worker *w, enum ps_task_outcome outcome, const char *why)
 {
-    w->phase = IDLE;
-    struct ps_message message = {PS_REPORT, .attempt = w->attempt, .code = outcome,
+    struct ps_message message = {PS_REPORT,
+                                 .attempt = w->attempt,
+                                 .code = outcome,
+                                 .offset = w->refusal_count,
+                                 .count = w->transfer.staleness,
                                  .text = ps_text_span(why)};
     if (outcome == PS_TASK_DONE)
         message.body = ps_buffer_span(&w->metrics);
+    else
+        w->batches_until_pull = 0;
     ps_tether_send(&w->tether, message);
+    w->phase = IDLE;
+    w->refusal_count = 0;
+    if (outcome == PS_TASK_DONE && --w->batches_left > 0) {
+        w->task.batch = ps_pace_follower(&w->job.pace, w->task.batch);
+        get_weights(w);
+    }
 }
 
-static void finish_transfer(struct ps_worker *w)
+/* Every server has the gradient. Between pulls, our own weights take it too. */
+static int finish_push(struct ps_worker *w, struct ps_error *err)
+{
+    if (is_async_training(w) && --w->batches_until_pull > 0) {
+        double rate = ps_job_rate(&w->job, PS_MIN(w->base_version, w->job.pace.version_count - 1));
+        w->base_version++;
+        if (ps_store_apply(w->local, &(struct ps_addend){w->gradient, 1}, 1, 1, rate,
+                           ++w->local_step_count, err) < 0)
+            return -1;
+    }
+    report(w, PS_TASK_DONE, "");
+    return 0;
+}
+
+static int finish_transfer(struct ps_worker *w, struct ps_error *err)
 {
     if (w->phase == CONNECTING) {
         w->phase = IDLE;
@@ -178,10 +244,26 @@ static void finish_transfer(struct ps_worker *w)
         ps_tether_send(&w->tether,
                        (struct ps_message){PS_READY, .generation = w->transfer.generation});
     } else if (w->phase == PULLING) {
+        w->base_version = w->transfer.version;
         compute(w);
+    } else if (w->transfer.end_end < w->transfer.leg_count) {
+        ps_transfer_end_push(&w->transfer);
     } else {
-        report(w, PS_TASK_DONE, "");
+        return finish_push(w, err);
     }
+    return 0;
+}
+
+static void take_refusal(struct ps_worker *w, const char *why)
+{
+    if (w->phase != PUSHING) {
+        report(w, PS_TASK_OVERTAKEN, why);
+        return;
+    }
+    if (++w->refusal_count == REFUSALS_UNTIL_STARVING)
+        ps_tether_send(&w->tether, (struct ps_message){PS_STARVING});
+    w->batches_until_pull = 0;
+    get_weights(w);
 }
 
 void ps_worker_step(struct ps_worker *w, const struct ps_input *input)
@@ -195,11 +277,10 @@ void ps_worker_step(struct ps_worker *w, const struct ps_input *input)
     if (news != PS_TETHER_OTHER)
         return;
     enum ps_transfer_news outcome = ps_transfer_step(&w->transfer, input, &err);
-    if (outcome == PS_TRANSFER_DONE)
-        finish_transfer(w);
-    else if (outcome == PS_TRANSFER_REFUSED)
-        report(w, PS_TASK_OVERTAKEN, err.text);
-    else if (outcome == PS_TRANSFER_BROKEN)
+    if (outcome == PS_TRANSFER_REFUSED)
+        take_refusal(w, err.text);
+    else if (outcome == PS_TRANSFER_BROKEN ||
+             (outcome == PS_TRANSFER_DONE && finish_transfer(w, &err) < 0))
         leave(w, input->now_ms, &err);
 }
 
@@ -233,8 +314,9 @@ static void push(struct ps_worker *w, const struct ps_metrics *metrics)
         clip(w);
     w->phase = PUSHING;
     ps_transfer_push(&w->transfer,
-                     (struct ps_message){PS_PUSH, .attempt = w->attempt, .batch = w->task.batch},
-                     whole_block(w), w->gradient);
+                     (struct ps_message){PS_PUSH, .attempt = w->attempt, .version = w->base_version,
+                                         .batch = w->task.batch},
+                     whole_block(w), w->gradient, is_async_training(w) ? 1 : w->transfer.leg_count);
 }
 
 void ps_worker_computed(struct ps_worker *w, const struct ps_task_result *result, double now_ms)

@@ -44,4 +44,6 @@ void ps_worker_free(struct ps_worker *worker);
 void ps_worker_step(struct ps_worker *worker, const struct ps_input *input);
 void ps_worker_computed(struct ps_worker *worker, const struct ps_task_result *result,
                         double now_ms);
+/* As ps_tether_retire. */
+void ps_worker_retire(struct ps_worker *worker, int signal_number);
 const struct ps_ending *ps_worker_ending(const struct ps_worker *worker);

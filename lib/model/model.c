@@ -34,6 +34,10 @@ static int check_layers_are_used(struct ps_builder *b)
             b->error_line = node->line;
             return ps_fail(b->err, "the result of this layer never reaches the loss");
         }
+        if (node->op == PS_OP_CROSS_ENTROPY && node->outputs[0] != graph->loss) {
+            b->error_line = node->line;
+            return ps_fail(b->err, "cross_entropy can only be the loss");
+        }
         for (size_t i = 0; i < PS_OP_INPUTS_MAX; i++)
             is_used[node->inputs[i]] = true;
     }

@@ -327,6 +327,8 @@ static bool take_opening(struct ps_loop *loop, uint32_t peer, struct ps_loop_eve
     struct ps_link *link = loop->links[peer];
     if (!link->is_accepted) {
         link->state = PS_LINK_OPEN;
+        /* An empty frame proves the key now, however long our owner has nothing to say. */
+        ps_loop_send(loop, peer, (struct ps_frame){ps_text_span(""), ps_text_span("")});
         return announce(loop, PS_LOOP_OPENED, peer, event);
     }
     flush(loop, peer);
@@ -347,7 +349,7 @@ static bool visit(struct ps_loop *loop, struct ps_loop_event *event)
                                     : ps_channel_next(link->channel, &event->frame, &loop->cause);
     if (news == PS_CHANNEL_FRAME) {
         link->state = PS_LINK_OPEN;
-        return announce(loop, PS_LOOP_FRAME, peer, event);
+        return event->frame.head.size > 0 && announce(loop, PS_LOOP_FRAME, peer, event);
     }
     if (news == PS_CHANNEL_OPENED)
         return take_opening(loop, peer, event);

@@ -1,7 +1,8 @@
 /* One thread's connections, as a queue of events. It knows no message type.
  *
  * Peers are small numbers. One is used again only after its owner has closed it or been told that
- * it closed. A peer that dialled us first shows with a frame, so it has proven to hold the key. */
+ * it closed. A peer that dialled us first shows with a frame, or by closing, once it has proven to
+ * hold the key. */
 #pragma once
 
 #include "base/address.h"

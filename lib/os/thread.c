@@ -1,6 +1,8 @@
 #include "os/thread.h"
 
 #include <errno.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 static void *enter(void *argument)
 {
@@ -25,6 +27,11 @@ void ps_thread_join(struct ps_thread *thread)
     if (thread->run)
         pthread_join(thread->handle, NULL);
     thread->run = NULL;
+}
+
+void ps_thread_stand_back(void)
+{
+    setpriority(PRIO_PROCESS, (id_t)gettid(), 10); /* on Linux, each thread has its own */
 }
 
 static void run_errands(void *context)

@@ -20,6 +20,9 @@ PS_MUST_CHECK int ps_thread_start(struct ps_thread *thread, void (*run)(void *co
 /* Does nothing if the thread was never started. */
 void ps_thread_join(struct ps_thread *thread);
 
+/* Lowers the calling thread's priority for good, so that it runs on what others leave. */
+void ps_thread_stand_back(void);
+
 /* Starts zeroed. Between ps_errand_begin and a true ps_errand_collect, what `run` touches belongs
  * to the errand's thread. */
 struct ps_errand {

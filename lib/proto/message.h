@@ -35,8 +35,11 @@ enum ps_message_type {
     PS_JOIN = 1, /* code: role; text: name; body: a worker's fingerprint, or a server's address */
     PS_PING,
     PS_LEAVE,    /* text: why */
+    PS_RETIRE,   /* it has been told to stop, and does when the coordinator closes */
+    PS_STARVING, /* its gradient keeps being too stale */
     PS_READY,    /* generation */
-    PS_REPORT,   /* attempt; code: outcome; text: why it failed; body: metrics */
+    PS_REPORT,   /* attempt; code: outcome; text: why it failed; count: staleness; offset: refusals;
+                    body: metrics */
     PS_MEASURED, /* generation; body: the exact sum of squares */
     PS_PINNED,   /* generation */
 
@@ -44,24 +47,25 @@ enum ps_message_type {
     PS_PONG,
     PS_END,     /* code: 0 if the job is done; text: why it failed */
     PS_WELCOME, /* generation; body: the servers' addresses, then the job */
-    PS_TRAIN,   /* attempt, version, batch */
+    PS_TRAIN,   /* attempt, version, batch; count of batches, each the follower of the last */
     PS_SCORE,   /* attempt, version; offset and count of records */
     PS_ASSIGN,  /* generation; offset: the server's number; count of servers; body: the job */
     PS_START,   /* version */
     PS_MEASURE, /* version; body: the attempt for each slot */
     PS_COMMIT,  /* version; scale; body: the attempt for each slot */
+    PS_SKIP,    /* batch */
     PS_PIN,     /* version; count of pins to add */
     PS_UNPIN,   /* version */
 
     /* To a store or the data service. Each gets one reply, in order. */
     PS_PULL,     /* generation, version; code: reading; plane; offset and count of floats */
     PS_PUSH,     /* generation, attempt, batch, offset; body: floats */
-    PS_PUSH_END, /* generation, attempt, batch */
+    PS_PUSH_END, /* generation, attempt, batch; version that was pulled; count: staleness */
     PS_LOAD,     /* generation, plane, offset; body: floats */
     PS_FETCH,    /* code: data set; offset: chunk; attempt: the data set's digest */
 
     /* Their replies. */
-    PS_ACK,
+    PS_ACK,    /* count: staleness */
     PS_VALUES, /* version; body: floats, or a chunk's zstd frame */
     PS_REFUSE, /* text: why */
     PS_MESSAGE_TYPE_COUNT,

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 enum { EVENTS_FORMAT = 1 };
@@ -45,11 +46,12 @@ static int cut_to_whole_lines(struct ps_journal *j, struct ps_error *err)
     return 0;
 }
 
-int ps_journal_open(struct ps_journal *j, struct ps_arena *arena, const char *run,
-                    const struct ps_job *job, const struct ps_log *log, struct ps_error *err)
+int ps_journal_open(struct ps_journal *j, struct ps_setup *setup, const struct ps_log *log,
+                    struct ps_error *err)
 {
-    *j = (struct ps_journal){PS_FILE_CLOSED, log, job};
-    if (!(j->file.name = ps_arena_print(arena, err, "%s/events.jsonl", run)))
+    struct ps_job *job = &setup->job;
+    *j = (struct ps_journal){PS_FILE_CLOSED, log, setup, job};
+    if (!(j->file.name = ps_arena_print(&job->arena, err, "%s/events.jsonl", setup->run)))
         return -1;
     j->file.descriptor = open(j->file.name, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     if (j->file.descriptor < 0)
@@ -95,10 +97,24 @@ static void tell_user(struct ps_journal *j, const struct ps_event *e,
                    j->has_run ? "going back to" : "resuming from", version);
     } else if (e->kind == PS_EVENT_FAULT) {
         ps_log_say(j->log, PS_LOG_WARNING, "%s: %s", e->who, e->text);
+    } else if (e->kind == PS_EVENT_SKIP) {
+        ps_log_say(j->log, PS_LOG_WARNING, "skipping a batch, whose records events.jsonl lists: %s",
+                   e->text);
     } else if (e->kind == PS_EVENT_WARNING) {
         ps_log_say(j->log, PS_LOG_WARNING, "%s", e->text);
     }
     j->has_run |= e->kind == PS_EVENT_RUNNING;
+}
+
+static json_t *list_records(const struct ps_journal *j, uint64_t batch)
+{
+    size_t count;
+    uint64_t *records = ps_setup_list_records(j->setup, batch, &count);
+    json_t *list = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(list, ps_json_count(records[i]));
+    free(records);
+    return list;
 }
 
 void ps_journal_note(struct ps_journal *j, const struct ps_event *e,
@@ -109,7 +125,8 @@ void ps_journal_note(struct ps_journal *j, const struct ps_event *e,
         [PS_EVENT_STEP] = "step",       [PS_EVENT_EPOCH] = "epoch",
         [PS_EVENT_SCORE] = "score",     [PS_EVENT_CHECKPOINT] = "checkpoint",
         [PS_EVENT_FAULT] = "fault",     [PS_EVENT_RETRY] = "fault",
-        [PS_EVENT_WARNING] = "warning",
+        [PS_EVENT_WARNING] = "warning", [PS_EVENT_SKIP] = "skip",
+        [PS_EVENT_RETIRE] = "retire",
     };
     json_t *details = e->metrics ? ps_json_score(e->version, e->metrics)
                                  : json_pack("{s:o}", "version", ps_json_count(e->version));
@@ -117,6 +134,10 @@ void ps_journal_note(struct ps_journal *j, const struct ps_event *e,
         json_object_set_new(details, "epoch", ps_json_count(epoch_of(j, e->version)));
     if (e->kind == PS_EVENT_STEP)
         json_object_set_new(details, "lr", ps_json_real(ps_job_rate(j->job, e->version - 1)));
+    if (e->staleness)
+        json_object_set_new(details, "staleness", ps_json_count(*e->staleness));
+    if (e->batch)
+        json_object_set_new(details, "record_numbers", list_records(j, *e->batch));
     if (e->who)
         json_object_set_new(details, "who", ps_json_text(e->who));
     if (e->text)

@@ -3,11 +3,12 @@
 
 #include "base/log.h"
 #include "job/coordinator.h"
-#include "os/file.h"
+#include "role/setup.h"
 
 struct ps_journal {
     struct ps_file file;
     const struct ps_log *log;
+    const struct ps_setup *setup;
     const struct ps_job *job;
     struct ps_buffer line;
     uint64_t size; /* of the file's whole lines */
@@ -16,8 +17,7 @@ struct ps_journal {
 };
 
 /* Whether it fails or not, the journal must be closed. */
-PS_MUST_CHECK int ps_journal_open(struct ps_journal *journal, struct ps_arena *arena,
-                                  const char *run, const struct ps_job *job,
+PS_MUST_CHECK int ps_journal_open(struct ps_journal *journal, struct ps_setup *setup,
                                   const struct ps_log *log, struct ps_error *err);
 void ps_journal_close(struct ps_journal *journal);
 

@@ -45,6 +45,14 @@ json_t *ps_json_summary(const struct ps_summary *summary)
                   ps_json_real(round(summary->records_per_second * 10) / 10), "seconds",
                   ps_json_real(round(summary->seconds * 1e3) / 1e3), "loss_average",
                   ps_json_real(position->loss_average), "mixed", position->is_mixed);
+    const struct ps_staleness *staleness = &summary->staleness;
+    json_object_set_new(object, "records_skipped", ps_json_count(position->skipped_record_count));
+    if (staleness->count > 0)
+        json_object_set_new(object, "staleness",
+                            json_pack("{s:f, s:o, s:o}", "mean",
+                                      (double)staleness->sum / (double)staleness->count, "max",
+                                      ps_json_count(staleness->most), "refused",
+                                      ps_json_count(staleness->refused_count)));
     if (summary->has_score)
         json_object_set_new(object, "valid",
                             ps_json_score(summary->scored_version, &summary->score));

@@ -35,6 +35,8 @@ static struct ps_manifest describe(const struct ps_setup *setup, const struct ps
         .version = position->version,
         .batch_count = ps_pace_first_batch(&job->pace, position->version),
         .record_count = position->record_count,
+        .skipped_batch_count = position->skipped_batch_count,
+        .skipped_record_count = position->skipped_record_count,
         .loss_average = position->loss_average,
         .is_final = position->version == job->pace.version_count,
         .is_mixed = position->is_mixed,
@@ -80,7 +82,11 @@ int ps_keeper_save(const struct ps_keeper *keeper, const struct ps_cluster *clus
         return -1;
     free(setup->first_weights); /* no recovery goes back that far now */
     setup->first_weights = NULL;
-    return ps_run_prune(setup->run, setup->job.options.keep, err);
+    /* Finite weights can still be past saving. Until a step from them has worked, they push no
+     * older checkpoint out. */
+    uint64_t keep = setup->job.options.keep;
+    return ps_run_prune(setup->run,
+                        keep + (keep > 0 && *keeper->trained_version <= position->version), err);
 }
 
 static int open_version(struct ps_checkpoint **checkpoint, const char *run, uint64_t version,
@@ -155,7 +161,9 @@ static int load_checkpoint(struct ps_client *client, struct ps_checkpoint *check
         if (!values || ps_client_load(client, piece.plane, piece.slice, values, err) < 0)
             return -1;
     }
-    *position = (struct ps_position){m->version, m->record_count, m->loss_average, m->is_mixed};
+    *position = (struct ps_position){
+        m->version,      m->record_count, m->skipped_batch_count, m->skipped_record_count,
+        m->loss_average, m->is_mixed};
     snprintf(position->fingerprint, sizeof position->fingerprint, "%s", m->fingerprint);
     return 0;
 }

@@ -14,6 +14,7 @@ struct ps_keeper {
     struct ps_setup *setup;
     struct ps_client_terms terms;
     const struct ps_log *log;
+    const _Atomic uint64_t *trained_version; /* how far the job has come */
 };
 
 PS_MUST_CHECK int ps_keeper_save(const struct ps_keeper *keeper, const struct ps_cluster *cluster,

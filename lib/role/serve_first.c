@@ -1,6 +1,6 @@
 #include "role/serve.h"
 
-#include "data/order.h"
+#include "format/run.h"
 #include "os/signals.h"
 #include "role/journal.h"
 #include "role/keeper.h"
@@ -23,6 +23,7 @@ struct head {
     struct ps_keeper keeper;
     struct ps_errand errand;
     atomic_bool is_cancelled;
+    _Atomic uint64_t trained_version;
     bool is_saving, has_failed;
     const struct ps_cluster *cluster;
     struct ps_position position;
@@ -34,6 +35,7 @@ static void report(void *context, const struct ps_event *event)
     struct head *h = context;
     struct ps_summary summary;
     ps_coordinator_summarise(h->coordinator, &summary);
+    h->trained_version = summary.position.version;
     ps_journal_note(&h->journal, event, &summary);
 }
 
@@ -58,6 +60,7 @@ static void begin_save(void *context, const struct ps_cluster *cluster,
 static void run_errand(void *context)
 {
     struct head *h = context;
+    ps_thread_stand_back();
     h->has_failed =
         (h->is_saving ? ps_keeper_save(&h->keeper, h->cluster, &h->position, &h->failure)
                       : ps_keeper_restore(&h->keeper, h->cluster, &h->position, &h->failure)) < 0;
@@ -75,21 +78,13 @@ static void name_records(void *context, uint64_t batch, struct ps_error *text)
     const struct ps_job *job = &h->setup.job;
     uint64_t epoch = batch / job->pace.epoch_batches, position = batch % job->pace.epoch_batches;
     ps_error_append(text, "batch %ju of epoch %ju", (uintmax_t)position + 1, (uintmax_t)epoch + 1);
-    struct ps_error ignored;
-    struct ps_order_rules rules = {job->options.seed, job->options.batch, job->pace.slot_count,
-                                   PS_WINDOW_SIZE};
-    struct ps_order *order =
-        ps_order_new(ps_dataset_catalog(h->setup.data[PS_DATA_TRAIN]), rules, &ignored);
-    uint64_t *records = ps_allocate(2 * rules.batch_size, sizeof *records, &ignored);
-    size_t count = order && records
-                       ? ps_order_batch(order, epoch, position, records, records + rules.batch_size)
-                       : 0;
+    size_t count;
+    uint64_t *records = ps_setup_list_records(&h->setup, batch, &count);
     for (size_t i = 0; i < PS_MIN(count, NAMED_RECORDS_MAX); i++)
         ps_error_append(text, "%s%ju", i ? ", " : ": records ", (uintmax_t)records[i]);
     if (count > NAMED_RECORDS_MAX)
         ps_error_append(text, " and %zu more", count - NAMED_RECORDS_MAX);
     free(records);
-    ps_order_free(order);
 }
 
 static void take_wake(struct head *h)
@@ -135,13 +130,14 @@ static int open_head(struct head *h, struct ps_serve_terms terms, const struct p
         .context = h, report, begin_restore, begin_save, name_records};
     if (ps_station_open(&h->station, terms.key, terms.log, terms.listen, err) < 0 ||
         ps_setup_open(&h->setup, flags, terms.log, err) < 0 ||
-        ps_journal_open(&h->journal, &job->arena, h->setup.run, job, terms.log, err) < 0)
+        ps_journal_open(&h->journal, &h->setup, terms.log, err) < 0)
         return -1;
     host.port = h->station.wire.port;
     h->keeper = (struct ps_keeper){
         &h->setup,
         {terms.key, h->lodgers.address.text, ps_job_patience_ms(job), &h->is_cancelled},
-        terms.log};
+        terms.log,
+        &h->trained_version};
     if (!(h->coordinator = ps_coordinator_new(host, job, ps_unique_number(), terms.wait_ms, err)) ||
         ps_station_begin(&h->station, terms.address_file, err) < 0 ||
         ps_errand_open(&h->errand, run_errand, wake, h, err) < 0 ||
@@ -163,6 +159,9 @@ struct ps_ending ps_serve_first(struct ps_serve_terms terms, const struct ps_set
     if (open_head(&h, terms, flags, &ending.error) == 0) {
         coordinate(&h);
         ending = *ps_coordinator_ending(h.coordinator);
+        if (ending.kind == PS_JOB_DONE &&
+            ps_run_prune(h.setup.run, h.setup.job.options.keep, &ending.error) < 0)
+            ending.kind = PS_ROLE_FAILED;
         ps_coordinator_summarise(h.coordinator, summary);
         ps_journal_note_end(&h.journal, &ending, summary);
         if (h.journal.has_failed && ending.kind == PS_JOB_DONE)

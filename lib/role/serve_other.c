@@ -24,20 +24,19 @@ static int choose_address(struct ps_address *address, const char *advertise, con
     return 0;
 }
 
-static void serve(struct ps_station *station, struct ps_server *server, struct ps_ending *ending)
+static struct ps_ending serve(struct ps_station *station, struct ps_server *server)
 {
-    for (*ending = (struct ps_ending){PS_RUNNING}; ending->kind == PS_RUNNING;) {
+    for (int number; ps_server_ending(server)->kind == PS_RUNNING;) {
         struct ps_input input;
         enum ps_wire_news news = ps_wire_next(&station->wire, &input);
-        if (news == PS_WIRE_REFUSED)
-            ps_station_log_refusal(station, &input);
-        else if (news == PS_WIRE_WOKEN)
-            ps_station_heed_signals(station, ending);
-        else
+        if (news == PS_WIRE_INPUT)
             ps_server_step(server, &input);
-        if (ps_server_ending(server)->kind != PS_RUNNING)
-            *ending = *ps_server_ending(server);
+        else if (news == PS_WIRE_REFUSED)
+            ps_station_log_refusal(station, &input);
+        else if ((number = ps_station_stop_signal(station)) != 0)
+            ps_server_retire(server, number);
     }
+    return *ps_server_ending(server);
 }
 
 struct ps_ending ps_serve_other(struct ps_serve_terms terms, const char *first_address,
@@ -54,7 +53,7 @@ struct ps_ending ps_serve_other(struct ps_serve_terms terms, const char *first_a
         choose_address(&address, advertise, station.bound.text, err) == 0 &&
         (server = ps_server_new(station.wire.port, tether, err)) &&
         ps_station_begin(&station, terms.address_file, err) == 0)
-        serve(&station, server, &ending);
+        ending = serve(&station, server);
     ps_server_free(server);
     ps_station_close(&station);
     return ending;

@@ -1,6 +1,7 @@
 #include "role/setup.h"
 
 #include "data/loader.h"
+#include "data/order.h"
 #include "format/checkpoint.h"
 #include "format/run.h"
 #include "os/home.h"
@@ -241,6 +242,23 @@ int ps_setup_open(struct ps_setup *setup, const struct ps_settings *flags, const
     if (!is_sound)
         return -1;
     return setup->lock.descriptor >= 0 ? 0 : ps_run_lock(&setup->lock, d.arena, setup->run, err);
+}
+
+uint64_t *ps_setup_list_records(const struct ps_setup *setup, uint64_t batch, size_t *count)
+{
+    const struct ps_pace *pace = &setup->job.pace;
+    struct ps_error ignored;
+    struct ps_order_rules rules = {setup->job.options.seed, pace->batch_size, pace->slot_count,
+                                   PS_WINDOW_SIZE};
+    struct ps_order *order =
+        ps_order_new(ps_dataset_catalog(setup->data[PS_DATA_TRAIN]), rules, &ignored);
+    uint64_t *records = order ? ps_allocate(2 * rules.batch_size, sizeof *records, &ignored) : NULL;
+    *count = records
+                 ? ps_order_batch(order, batch / pace->epoch_batches, batch % pace->epoch_batches,
+                                  records, records + rules.batch_size)
+                 : 0;
+    ps_order_free(order);
+    return records;
 }
 
 void ps_setup_close(struct ps_setup *setup)

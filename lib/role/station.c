@@ -41,11 +41,12 @@ void ps_station_close(struct ps_station *s)
     ps_wire_close(&s->wire);
 }
 
-void ps_station_heed_signals(const struct ps_station *s, struct ps_ending *ending)
+int ps_station_stop_signal(const struct ps_station *s)
 {
-    for (int number; (number = ps_signals_next(s->signals)) != 0;)
-        if (ps_signal_means_stop(number))
-            *ending = (struct ps_ending){PS_ROLE_STOPPED, number};
+    int number;
+    while ((number = ps_signals_next(s->signals)) != 0 && !ps_signal_means_stop(number))
+        continue;
+    return number;
 }
 
 bool ps_station_log_refusal(struct ps_station *s, const struct ps_input *input)

@@ -27,8 +27,8 @@ PS_MUST_CHECK int ps_station_begin(struct ps_station *station, const char *addre
 /* Delivers what was sent. */
 void ps_station_close(struct ps_station *station);
 
-/* Takes the pending signals, and fills in the ending if one of them means to stop. */
-void ps_station_heed_signals(const struct ps_station *station, struct ps_ending *ending);
+/* Takes the pending signals, and returns one that means to stop, or 0. */
+int ps_station_stop_signal(const struct ps_station *station);
 
 /* Logs a refusal and returns true, unless strangers are flooding the log. */
 bool ps_station_log_refusal(struct ps_station *station, const struct ps_input *input);

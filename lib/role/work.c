@@ -138,19 +138,20 @@ static void collect(struct hand *h, double now_ms)
     ps_worker_computed(h->worker, &h->result, now_ms);
 }
 
-static void work(struct hand *h, struct ps_ending *ending)
+static struct ps_ending work(struct hand *h)
 {
-    for (*ending = (struct ps_ending){PS_RUNNING}; ending->kind == PS_RUNNING;) {
+    while (ps_worker_ending(h->worker)->kind == PS_RUNNING) {
         struct ps_input input;
         if (ps_wire_next(&h->station.wire, &input) == PS_WIRE_INPUT) {
             ps_worker_step(h->worker, &input);
-        } else {
-            ps_station_heed_signals(&h->station, ending);
-            collect(h, input.now_ms);
+            continue;
         }
-        if (ps_worker_ending(h->worker)->kind != PS_RUNNING)
-            *ending = *ps_worker_ending(h->worker);
+        int number = ps_station_stop_signal(&h->station);
+        if (number)
+            ps_worker_retire(h->worker, number);
+        collect(h, input.now_ms);
     }
+    return *ps_worker_ending(h->worker);
 }
 
 struct ps_ending ps_work(struct ps_work_terms terms)
@@ -172,8 +173,8 @@ struct ps_ending ps_work(struct ps_work_terms terms)
              (struct ps_worker_host){h.station.wire.port, &h, prepare, compute}, tether, err)) &&
         ps_station_begin(&h.station, NULL, err) == 0 &&
         ps_errand_open(&h.errand, run_task, wake, &h, err) == 0) {
-        work(&h, &ending);
-        ps_loop_hang_up(h.station.wire.loop); /* that hands the task back at once */
+        ending = work(&h);
+        ps_loop_hang_up(h.station.wire.loop); /* before it waits for a running task */
     }
     h.is_cancelled = true;
     ps_errand_close(&h.errand);

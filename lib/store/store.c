@@ -29,7 +29,7 @@ static struct state *new_state(const struct ps_store *store, struct ps_error *er
 }
 
 struct ps_store *ps_store_new(const struct ps_layout *layout, struct ps_slice slice,
-                              const struct ps_optimizer *optimizer, uint64_t seed,
+                              const struct ps_optimizer *optimizer, uint64_t seed, bool will_pin,
                               struct ps_error *err)
 {
     struct ps_store *store = ps_allocate(1, sizeof *store, err);
@@ -37,10 +37,15 @@ struct ps_store *ps_store_new(const struct ps_layout *layout, struct ps_slice sl
         return NULL;
     *store = (struct ps_store){layout, slice, *optimizer, slice.end - slice.first,
                                1 + ps_optimizer_slot_count(optimizer)};
-    if (!(store->present = new_state(store, err))) {
-        free(store);
+    if (!(store->present = new_state(store, err)) ||
+        (will_pin && !(store->spare = new_state(store, err)))) {
+        ps_store_free(store);
         return NULL;
     }
+    /* Touched now, its pages cost the step after a pin nothing, and a lack of them shows at once.
+     */
+    for (size_t i = 0; will_pin && i < store->plane_count * store->count; i += BLOCK)
+        store->spare->planes[i] = 1;
     ps_layout_initialise(layout, seed, slice, store->present->planes);
     return store;
 }

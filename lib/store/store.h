@@ -18,7 +18,7 @@ struct ps_addend {
 /* Starts at the layout's first values. The layout is borrowed. */
 PS_MUST_CHECK struct ps_store *ps_store_new(const struct ps_layout *layout, struct ps_slice slice,
                                             const struct ps_optimizer *optimizer, uint64_t seed,
-                                            struct ps_error *err);
+                                            bool will_pin, struct ps_error *err);
 void ps_store_free(struct ps_store *store);
 
 /* Plane 0 is the weights, and the others are the slots. It starts at the slice's first float, and

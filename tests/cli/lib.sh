@@ -16,6 +16,11 @@ skip() {
     exit $SKIPPED
 }
 
+# A figure for whoever runs the tests.
+remark() {
+    echo "# $*" >&3
+}
+
 same() {
     [[ $1 == "$2" ]] || fail "expected '$2', found '$1'"
 }
@@ -139,7 +144,7 @@ run_tests() {
             trap end_children EXIT
             cd "$scratch/work"
             "$name"
-        ) </dev/null >"$scratch/log" 2>&1
+        ) </dev/null 3>&1 >"$scratch/log" 2>&1
         status=$?
         number=$((number + 1))
         if ((status == SKIPPED)); then

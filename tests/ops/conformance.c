@@ -84,7 +84,7 @@ static void compare_if_at_hand(const char *name)
     for (size_t i = 0; (set = ps_cpu_set_at(i)) && strcmp(set->name, name) != 0;)
         i++;
     if (!set)
-        skip();
+        SKIP("this processor lacks it");
     else
         compare_set(set);
 }

@@ -43,12 +43,28 @@
             fail_msg("%s is %.9g, not %.9g", #found, (double)(found), (double)(wanted));           \
     } while (0)
 
+/* For a test that cannot run here. cmocka's own skip() reads as a failure in its TAP. */
+static const char *skip_reason;
+#define SKIP(reason) (void)(skip_reason = (reason))
+
+static inline int run_as_tap(const struct CMUnitTest *tests, size_t count)
+{
+    printf("1..%zu\n", count);
+    for (size_t i = 0; i < count; i++) {
+        const struct CMUnitTest one[] = {tests[i]};
+        skip_reason = NULL;
+        bool has_passed = cmocka_run_group_tests(one, NULL, NULL) == 0;
+        printf("%s %zu - %s%s%s\n", has_passed ? "ok" : "not ok", i + 1, tests[i].name,
+               skip_reason ? " # SKIP " : "", skip_reason ? skip_reason : "");
+    }
+    return 0;
+}
+
 #define RUN_TESTS(...)                                                                             \
     int main(void)                                                                                 \
     {                                                                                              \
         const struct CMUnitTest tests[] = {__VA_ARGS__};                                           \
-        cmocka_set_message_output(CM_OUTPUT_TAP);                                                  \
-        return cmocka_run_group_tests(tests, NULL, NULL) != 0;                                     \
+        return run_as_tap(tests, PS_COUNT_OF(tests));                                              \
     }
 
 #define TEST(name) cmocka_unit_test(name)

@@ -61,8 +61,10 @@ static void follow_vector(json_t *vector)
 static void the_handshake_matches_the_published_vectors(void **state)
 {
     const char *data = getenv("PS_TEST_DATA");
-    if (!data || !*data)
-        skip();
+    if (!data || !*data) {
+        SKIP("PS_TEST_DATA is unset");
+        return;
+    }
     require(sodium_init() >= 0);
     char path[4096];
     snprintf(path, sizeof path, "%s/noise/nnpsk0.json", data);

@@ -16,7 +16,7 @@ static const struct ps_layout layout = {tensors, PS_COUNT_OF(tensors), COUNT};
 static struct ps_store *make_store(struct ps_slice slice, struct ps_optimizer optimizer)
 {
     struct ps_error err;
-    struct ps_store *store = ps_store_new(&layout, slice, &optimizer, 5, &err);
+    struct ps_store *store = ps_store_new(&layout, slice, &optimizer, 5, true, &err);
     require(store);
     return store;
 }

@@ -219,8 +219,8 @@ static void norm_gradient_prepare(const struct ps_cpu_call *c)
     const float *mean = c->in[2], *gain = c->in[4], *dgain = c->in[5], *dbias = c->in[6];
     for (size_t k = 0; k < c->a->in.channels; k++) {
         double inverse = inverse_deviation(c, c->in[3][k]), pass = gain[k] * inverse;
-        double share = -pass / sample_count(c);
-        set_affine(c, k, mean[k], share * inverse * dgain[k], share * dbias[k]);
+        set_affine(c, k, mean[k], -pass * inverse * dgain[k] / sample_count(c),
+                   -dbias[k] / sample_count(c));
         set_channel(c, 3, k, pass);
     }
 }
@@ -234,7 +234,7 @@ static void norm_gradient(const struct ps_cpu_call *c)
         const float *dy = c->in[0] + at, *x = c->in[1] + at;
         float *dx = c->out[0] + at;
         PS_FOR_VECTORISED (i, length)
-            dx[i] = (x[i] - centre[i]) * scale[i] + shift[i] + dy[i] * pass[i];
+            dx[i] = (x[i] - centre[i]) * scale[i] + (dy[i] + shift[i]) * pass[i];
     }
 }
 

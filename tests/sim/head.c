@@ -1,0 +1,149 @@
+/* Server 0's coordinator and keeper. Each checkpoint and each score is checked against the oracle.
+ */
+#include "world.h"
+
+#include <assert.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void report(void *context, const struct ps_event *event)
+{
+    struct sim_world *w = context;
+    const struct ps_job *job = &w->oracle.job;
+    sim_trace(w, "event %d at version %ju %s %s", event->kind, (uintmax_t)event->version,
+              event->who ? event->who : "", event->text ? event->text : "");
+    if (event->kind == PS_EVENT_FAULT &&
+        (strstr(event->text, "out of turn") || strstr(event->text, "never arrived")))
+        sim_violate(w, "%s: %s", event->who, event->text);
+    if (event->kind != PS_EVENT_SCORE)
+        return;
+    struct ps_task whole = {.count = job->scored_count,
+                            .weights = w->oracle.states[event->version].planes[0]};
+    struct ps_task_result wanted = sim_oracle_compute(&w->oracle, &whole);
+    if (event->metrics->record_count != job->scored_count ||
+        ps_metrics_loss(event->metrics) != ps_metrics_loss(&wanted.metrics))
+        sim_violate(w, "the score of version %ju is wrong", (uintmax_t)event->version);
+    w->has_final_score |= event->version == job->pace.version_count;
+}
+
+static void connect_keeper(struct sim_world *w, const struct ps_cluster *cluster, bool is_saving)
+{
+    struct sim_head *h = &w->head;
+    struct ps_error err;
+    assert(!h->transfer.legs);
+    h->is_saving = is_saving;
+    h->plane = 0;
+    if (ps_transfer_open(&h->transfer, &h->keeper->port, cluster, h->node->address.text, SIM_FLOATS,
+                         ps_job_patience_ms(&w->oracle.job), &err) < 0)
+        abort();
+}
+
+static void restore(void *context, const struct ps_cluster *cluster)
+{
+    struct sim_world *w = context;
+    w->head.position = w->saved_position;
+    w->head.state = w->saved_state;
+    connect_keeper(w, cluster, false);
+}
+
+static void save(void *context, const struct ps_cluster *cluster,
+                 const struct ps_position *position)
+{
+    struct sim_world *w = context;
+    w->head.position = *position;
+    connect_keeper(w, cluster, true);
+}
+
+static void name_records(void *context, uint64_t batch, struct ps_error *text)
+{
+    ps_error_append(text, "batch %ju", (uintmax_t)batch);
+}
+
+static bool is_same(const float *a, const float *b)
+{
+    for (size_t i = 0; i < SIM_FLOATS; i++)
+        if (a[i] != b[i])
+            return false;
+    return true;
+}
+
+static int write_checkpoint(struct sim_world *w, struct ps_error *err)
+{
+    const struct sim_head *h = &w->head;
+    const struct sim_state *wanted = &w->oracle.states[h->position.version];
+    if (!is_same(h->state.planes[0], wanted->planes[0]) ||
+        !is_same(h->state.planes[1], wanted->planes[1]) ||
+        h->position.record_count != wanted->record_count)
+        sim_violate(w, "the checkpoint of version %ju is wrong", (uintmax_t)h->position.version);
+    if (h->position.version <= w->saved_position.version)
+        sim_violate(w, "version %ju is saved a second time", (uintmax_t)h->position.version);
+    if (w->is_disk_full) {
+        w->is_disk_full = false;
+        return ps_fail(err, "the disk is full");
+    }
+    w->saved_position = h->position;
+    w->saved_state = h->state;
+    return 0;
+}
+
+static void step_keeper(struct sim_node *node, struct ps_input *input)
+{
+    struct sim_world *w = node->owner;
+    struct sim_head *h = &w->head;
+    struct ps_error err;
+    enum ps_transfer_news news = ps_transfer_step(&h->transfer, input, &err);
+    if (news == PS_TRANSFER_PENDING)
+        return;
+    if (news == PS_TRANSFER_DONE &&
+        h->plane <= ps_optimizer_slot_count(&w->oracle.job.options.optimizer)) {
+        struct ps_message request = {h->is_saving ? PS_PULL : PS_LOAD,
+                                     .version = h->position.version, .code = PS_READ_PINNED,
+                                     .plane = h->plane};
+        float *values = h->state.planes[h->plane++];
+        if (h->is_saving)
+            ps_transfer_pull(&h->transfer, request, (struct ps_slice){0, SIM_FLOATS}, values);
+        else
+            ps_transfer_push(&h->transfer, request, (struct ps_slice){0, SIM_FLOATS}, values, 0);
+        return;
+    }
+    ps_transfer_close(&h->transfer);
+    bool has_failed = news != PS_TRANSFER_DONE || (h->is_saving && write_checkpoint(w, &err) < 0);
+    if (h->is_saving)
+        ps_coordinator_saved(h->coordinator, has_failed ? &err : NULL);
+    else
+        ps_coordinator_restored(h->coordinator, &h->position, has_failed ? &err : NULL);
+}
+
+static void step_coordinator(struct sim_node *node, struct ps_input *input)
+{
+    const struct sim_world *w = node->owner;
+    ps_coordinator_step(w->head.coordinator, input);
+}
+
+void sim_head_start(struct sim_world *w)
+{
+    struct sim_head *h = &w->head;
+    struct ps_error err;
+    /* Each start may use another number of the servers; the rest stand by. */
+    size_t server_count = 0;
+    for (size_t i = 0; i < w->process_count; i++)
+        server_count += w->processes[i].role >= PS_ROLE_SERVER;
+    w->oracle.job.options.servers = 1 + sim_draw(&w->network, server_count);
+    struct ps_coordinator_host host = {h->node->port, w, report, restore, save, name_records};
+    h->coordinator = ps_coordinator_new(host, &w->oracle.job, sim_draw(&w->network, UINT64_MAX),
+                                        SIM_WAIT_MS, &err);
+    assert(h->coordinator);
+    h->node->step = step_coordinator;
+    h->keeper->step = step_keeper;
+}
+
+void sim_head_end(struct sim_world *w, bool vanishes)
+{
+    struct sim_head *h = &w->head;
+    ps_transfer_close(&h->transfer);
+    sim_take_down(h->keeper, vanishes);
+    sim_take_down(h->node, vanishes);
+    ps_coordinator_free(h->coordinator);
+    h->coordinator = NULL;
+}

@@ -1,0 +1,139 @@
+#include "oracle.h"
+
+#include "base/random.h"
+#include "format/section.h"
+#include "store/store.h"
+
+#include <assert.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void set(struct sim_oracle *o, const char *key, uint64_t number)
+{
+    struct ps_error err;
+    const char *value = ps_arena_print(&o->job.arena, &err, "%ju", (uintmax_t)number);
+    if (ps_settings_add(&o->job.settings, &o->job.arena, (struct ps_setting){key, value, NULL},
+                        &err) < 0)
+        abort();
+}
+
+static void draw_options(struct sim_oracle *o, struct sim_network *n)
+{
+    struct ps_error err;
+    bool is_sync = sim_draw(n, 2);
+    if (ps_settings_parse_pairs(&o->job.settings, &o->job.arena,
+                                is_sync ? "valid=v,lease=500ms,momentum=0.9,schedule=cosine"
+                                        : "valid=v,lease=500ms,mode=async,lr=1",
+                                &err) < 0)
+        abort();
+    set(o, "batch", 1 + sim_draw(n, 7));
+    set(o, "epochs", 1 + sim_draw(n, 3));
+    set(o, "workers", 1 + sim_draw(n, 5));
+    set(o, "evaluator", sim_draw(n, 4) == 0);
+    set(o, "checkpoint-every", sim_draw(n, 9));
+    set(o, "eval-every", sim_draw(n, 12));
+    set(o, "skip-limit", 1);
+    set(o, is_sync ? "grads-to-wait" : "lanes", 1 + sim_draw(n, 4));
+    if (is_sync) {
+        set(o, "clip", sim_draw(n, 2));
+    } else {
+        set(o, "max-staleness", sim_draw(n, 8));
+        set(o, "pull-every", 1 + sim_draw(n, 3));
+        set(o, "records-per-task", 1 + sim_draw(n, 20));
+    }
+    if (sim_draw(n, 4) == 0 &&
+        ps_settings_parse_pairs(&o->job.settings, &o->job.arena,
+                                "checkpoint-every=150ms,eval-every=400ms", &err) < 0)
+        abort();
+}
+
+static void make_gradient(const struct sim_oracle *o, uint64_t batch, const float *weights,
+                          float *gradient)
+{
+    const struct ps_pace *pace = &o->job.pace;
+    uint64_t key = ps_checksum(
+        (struct ps_span){(const uint8_t *)weights, SIM_FLOATS * sizeof *weights}, batch);
+    for (size_t i = 0; i < SIM_FLOATS; i++) {
+        uint64_t record = i % SIM_RECORDS_MAX;
+        bool is_in_batch =
+            record < pace->record_count && record / pace->batch_size == batch % pace->epoch_batches;
+        gradient[i] = o->job.options.mode == PS_SYNC ? ps_random_unit(ps_random_draw(key, i)) - 0.5F
+                                                     : -(float)is_in_batch;
+    }
+}
+
+struct ps_task_result sim_oracle_compute(const struct sim_oracle *o, const struct ps_task *task)
+{
+    struct ps_task_result result = {.metrics.record_count = task->count};
+    if (task->is_training) {
+        result.metrics.record_count = ps_pace_batch_records(&o->job.pace, task->batch);
+        make_gradient(o, task->batch, task->weights, task->gradient);
+        task->gradient[SIM_FLOATS - 1] += task->batch == o->poisoned_batch ? NAN : 0;
+    }
+    for (uint64_t r = task->first; !task->is_training && r < task->first + task->count; r++)
+        ps_exact_add(&result.metrics.loss, (double)task->weights[r % SIM_FLOATS] * (double)(r + 1));
+    return result;
+}
+
+/* One step on one store, with nothing in between. Returns its records. */
+static uint64_t take_step(const struct sim_oracle *o, struct ps_store *store, uint64_t version)
+{
+    const struct ps_pace *pace = &o->job.pace;
+    float gradients[4][SIM_FLOATS];
+    struct ps_addend addends[4];
+    uint64_t sizes[4], record_count = 0;
+    size_t count = 0;
+    for (uint64_t batch = ps_pace_first_batch(pace, version);
+         batch < ps_pace_first_batch(pace, version + 1); batch++) {
+        if (batch != o->poisoned_batch) {
+            make_gradient(o, batch, ps_store_plane(store, 0), gradients[count]);
+            record_count += sizes[count++] = ps_pace_batch_records(pace, batch);
+        }
+    }
+    if (count == 0)
+        return 0;
+    for (size_t i = 0; i < count; i++)
+        addends[i] =
+            (struct ps_addend){gradients[i], (float)((double)sizes[i] / (double)record_count)};
+    struct ps_exact squares = {0};
+    struct ps_error err;
+    ps_store_measure(store, addends, count, &squares);
+    float scale = o->job.options.clip > 0 ? ps_clip_scale(&squares, o->job.options.clip) : 1;
+    if (ps_store_apply(store, addends, count, scale, ps_job_rate(&o->job, version), version + 1,
+                       &err) < 0)
+        abort();
+    return record_count;
+}
+
+void sim_oracle_open(struct sim_oracle *o, struct sim_network *n)
+{
+    *o = (struct sim_oracle){.tensor = {"w", .shape = {1, {SIM_FLOATS}}}};
+    static struct ps_field field = {"x"};
+    struct ps_job *job = &o->job;
+    *job = (struct ps_job){.model_name = "",
+                           .model_text = "",
+                           .schema = {&field, 1},
+                           .layout = {&o->tensor, 1, SIM_FLOATS}};
+    job->data[PS_DATA_TRAIN].record_count = 1 + sim_draw(n, SIM_RECORDS_MAX);
+    job->data[PS_DATA_VALID].record_count = 1 + sim_draw(n, 900);
+    draw_options(o, n);
+    struct ps_error err;
+    if (ps_job_settings_complete(&job->settings, &job->arena, &(struct ps_settings){0}, &err) < 0 ||
+        ps_job_derive(job, &err) < 0)
+        abort();
+    o->poisoned_batch = sim_draw(n, 5) ? UINT64_MAX : sim_draw(n, job->pace.epoch_batches);
+
+    struct ps_store *store = ps_store_new(&job->layout, (struct ps_slice){0, SIM_FLOATS},
+                                          &job->options.optimizer, 0, false, &err);
+    o->states =
+        ps_arena_allocate(&job->arena, job->pace.version_count + 1, sizeof *o->states, &err);
+    assert(store && o->states);
+    for (uint64_t version = 0; version < job->pace.version_count; version++) {
+        struct sim_state *next = &o->states[version + 1];
+        next->record_count = next[-1].record_count + take_step(o, store, version);
+        for (size_t plane = 0; ps_store_plane(store, plane); plane++)
+            memcpy(next->planes[plane], ps_store_plane(store, plane), sizeof next->planes[plane]);
+    }
+    ps_store_free(store);
+}

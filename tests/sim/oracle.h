@@ -1,0 +1,31 @@
+/* A made-up job whose every version is known beforehand.
+ *
+ * In sync mode a gradient is a hash of the weights and the batch, so one wrong bit anywhere spoils
+ * all that follows. In async mode each server has a counter for each record, and a gradient adds 1
+ * to those of its batch. */
+#pragma once
+
+#include "job/job.h"
+#include "job/worker.h"
+#include "network.h"
+
+enum { SIM_SERVERS_MAX = 4, SIM_RECORDS_MAX = 64, SIM_FLOATS = SIM_SERVERS_MAX * SIM_RECORDS_MAX };
+
+struct sim_state {
+    float planes[2][SIM_FLOATS];
+    uint64_t record_count;
+};
+
+struct sim_oracle {
+    struct ps_job job;
+    struct ps_tensor tensor;
+    uint64_t poisoned_batch;  /* whose gradient is NaN; UINT64_MAX for none */
+    struct sim_state *states; /* by version */
+};
+
+/* Draws the job's options. */
+void sim_oracle_open(struct sim_oracle *oracle, struct sim_network *network);
+
+/* What a worker's back end would do. */
+struct ps_task_result sim_oracle_compute(const struct sim_oracle *oracle,
+                                         const struct ps_task *task);

@@ -1,0 +1,165 @@
+/* The life of each process, and what the wire shows of it. */
+#include "world.h"
+
+#include <assert.h>
+#include <math.h>
+#include <signal.h>
+#include <string.h>
+
+static void log_line(void *context, enum ps_log_level level, const char *text)
+{
+}
+
+static int prepare(void *context, const struct ps_job *job, struct ps_error *err)
+{
+    return 0;
+}
+
+static void compute(void *context, const struct ps_task *task)
+{
+    struct sim_process *p = context;
+    struct sim_network *network = &p->world->network;
+    assert(isinf(p->task_done_at_ms));
+    p->task = *task;
+    /* Now and then a step outlasts a lease. */
+    p->task_done_at_ms = network->now_ms + (sim_draw(network, 40) ? p->step_ms : 900);
+}
+
+static void step_worker(struct sim_node *node, struct ps_input *input)
+{
+    const struct sim_process *p = node->owner;
+    ps_worker_step(p->worker, input);
+}
+
+/* Without fencing, a push would count for whichever attempt has its slot now. */
+static void strip_fence(const struct sim_world *w, struct ps_message *m)
+{
+    const struct ps_pace *pace = &w->oracle.job.pace;
+    const struct ps_message *lease = &w->leases[m->batch % pace->epoch_batches % pace->slot_count];
+    m->batch = lease->batch;
+    m->attempt = lease->attempt;
+}
+
+static void step_server(struct sim_node *node, struct ps_input *input)
+{
+    const struct sim_process *p = node->owner;
+    struct sim_world *w = p->world;
+    struct ps_message *m = &input->message;
+    bool is_sync = w->oracle.job.options.mode == PS_SYNC;
+    if (w->sabotage == SIM_NO_FENCING && is_sync && (m->type == PS_PUSH || m->type == PS_PUSH_END))
+        strip_fence(w, m);
+    if (p == w->processes && m->type == PS_START) {
+        w->first_server_version = m->version;
+        for (size_t i = 0; i < PS_COUNT_OF(w->applied); i++)
+            w->applied[i] = i < m->version;
+    }
+    if (p == w->processes && m->type == PS_SKIP)
+        w->first_server_version++;
+    w->push_at_first_server = p == w->processes && m->type == PS_PUSH_END && !is_sync ? m : NULL;
+    ps_server_step(p->server, input);
+    w->push_at_first_server = NULL;
+}
+
+void sim_watch(struct sim_node *from, const struct ps_message *message)
+{
+    struct sim_world *w = from->network->nodes[0].owner;
+    const struct ps_job *job = &w->oracle.job;
+    sim_trace(w, "%s sends %s attempt %ju version %ju batch %ju", from->address.text,
+              ps_message_name(message->type), (uintmax_t)message->attempt,
+              (uintmax_t)message->version, (uintmax_t)message->batch);
+    if (message->type == PS_TRAIN)
+        w->leases[message->batch % job->pace.epoch_batches % job->pace.slot_count] = *message;
+    const struct ps_message *push = w->push_at_first_server;
+    if (message->type != PS_ACK || !push || w->applied[push->batch])
+        return;
+    w->applied[push->batch] = true;
+    if (w->first_server_version++ > push->version + job->options.max_staleness)
+        sim_violate(w, "batch %ju was applied though it was too stale", (uintmax_t)push->batch);
+}
+
+void sim_process_start(struct sim_process *p)
+{
+    static const struct ps_log log = {.line = log_line};
+    struct sim_world *w = p->world;
+    struct ps_error err;
+    const char *name = p->node->address.text;
+    struct ps_tether_terms terms = {w->head.node->address.text,
+                                    p->role,
+                                    name,
+                                    p->role == PS_ROLE_SERVER ? name : "",
+                                    SIM_WAIT_MS,
+                                    &log};
+    sim_trace(w, "%s starts", name);
+    if (p->role == PS_ROLE_FIRST_SERVER)
+        sim_head_start(w);
+    if (p->role >= PS_ROLE_SERVER)
+        p->server = ps_server_new(p->node->port, terms, &err);
+    else
+        p->worker =
+            ps_worker_new((struct ps_worker_host){p->node->port, p, prepare, compute}, terms, &err);
+    p->node->step = p->server ? step_server : step_worker;
+    p->task_done_at_ms = INFINITY;
+    p->is_up = true;
+}
+
+void sim_process_end(struct sim_process *p, bool vanishes)
+{
+    struct sim_world *w = p->world;
+    if (!p->is_up)
+        return;
+    sim_trace(w, "%s ends", p->node->address.text);
+    if (p->role == PS_ROLE_FIRST_SERVER)
+        sim_head_end(w, vanishes);
+    sim_take_down(p->node, vanishes);
+    ps_server_free(p->server);
+    ps_worker_free(p->worker);
+    p->server = NULL;
+    p->worker = NULL;
+    p->is_up = false;
+    p->start_at_ms = w->network.now_ms + (double)sim_draw(&w->network, 2000);
+}
+
+void sim_process_terminate(struct sim_process *p)
+{
+    if (p->role == PS_ROLE_FIRST_SERVER)
+        ps_coordinator_stop(p->world->head.coordinator, SIGTERM);
+    else if (p->server)
+        ps_server_retire(p->server, SIGTERM);
+    else
+        ps_worker_retire(p->worker, SIGTERM);
+}
+
+static void take_ending(struct sim_process *p, const struct ps_ending *ending)
+{
+    struct sim_world *w = p->world;
+    bool is_first = p->role == PS_ROLE_FIRST_SERVER;
+    if (ending->kind == PS_ROLE_FAILED && !w->is_done &&
+        !strstr(ending->error.text, "the disk is full"))
+        sim_violate(w, "%s failed: %s", p->node->address.text, ending->error.text);
+    if (ending->kind == PS_JOB_DONE &&
+        (!w->has_final_score || w->saved_position.version != w->oracle.job.pace.version_count))
+        sim_violate(w, "the job ended before its last checkpoint and score");
+    w->is_done |= is_first && ending->kind == PS_JOB_DONE;
+    sim_process_end(p, false);
+}
+
+void sim_process_run(struct sim_process *p)
+{
+    struct sim_world *w = p->world;
+    double now_ms = w->network.now_ms;
+    if (!p->is_up && !w->is_done && now_ms >= p->start_at_ms)
+        sim_process_start(p);
+    if (!p->is_up || sim_is_frozen(p->node))
+        return;
+    if (now_ms >= p->task_done_at_ms) {
+        struct ps_task_result result = sim_oracle_compute(&w->oracle, &p->task);
+        p->task_done_at_ms = INFINITY;
+        ps_worker_computed(p->worker, &result, now_ms);
+    }
+    const struct ps_ending *ending = p->role == PS_ROLE_FIRST_SERVER
+                                         ? ps_coordinator_ending(w->head.coordinator)
+                                     : p->server ? ps_server_ending(p->server)
+                                                 : ps_worker_ending(p->worker);
+    if (ending->kind != PS_RUNNING)
+        take_ending(p, ending);
+}

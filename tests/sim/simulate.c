@@ -1,0 +1,169 @@
+/* Runs whole jobs under delays, cut connections, partitions, stalls, crashes, signals and full
+ * disks, and checks the guarantees of pskit-guarantees(7).
+ *
+ *     simulate               some hundred seeds, and the two sabotages, as TAP
+ *     simulate FIRST COUNT   those seeds
+ *     simulate SEED          that one, with a trace */
+#include "world.h"
+
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/* The server's sources are built into this program with the first name in place of the second. */
+#undef ps_staging_judge
+#include "job/staging.h"
+enum ps_claim sim_judge(const struct ps_staging *staging, uint64_t batch);
+
+enum { QUICK_SEED_COUNT = 400, FAULTS_MAX = 14, DEADLINE_MS = 600000 };
+
+static enum sim_sabotage sabotage;
+
+enum ps_claim sim_judge(const struct ps_staging *staging, uint64_t batch)
+{
+    return sabotage == SIM_NO_DUPLICATE_DETECTION ? PS_CLAIM_NEW : ps_staging_judge(staging, batch);
+}
+
+void sim_violate(struct sim_world *w, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    if (!*w->violation.text)
+        vsnprintf(w->violation.text, sizeof w->violation.text, format, arguments);
+    va_end(arguments);
+}
+
+void sim_trace(const struct sim_world *w, const char *format, ...)
+{
+    if (!w->is_traced)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    printf("%8.0f ", w->network.now_ms);
+    vprintf(format, arguments);
+    printf("\n");
+    va_end(arguments);
+}
+
+static void add_process(struct sim_world *w, enum ps_role role)
+{
+    size_t number = w->process_count++;
+    char address[32];
+    snprintf(address, sizeof address, "%s%zu:1", role >= PS_ROLE_SERVER ? "server" : "worker",
+             number);
+    struct sim_process *p = &w->processes[number];
+    *p = (struct sim_process){w, role,
+                              sim_add_node(&w->network, number, address, PS_SERVICE_STORE, p)};
+    p->start_at_ms = (double)sim_draw(&w->network, 300);
+    p->step_ms = (double)(1 + sim_draw(&w->network, sim_draw(&w->network, 4) ? 30 : 200));
+}
+
+static void populate(struct sim_world *w)
+{
+    struct sim_network *n = &w->network;
+    n->delay_ms = (double)sim_draw(n, 20);
+    sim_oracle_open(&w->oracle, n);
+    w->saved_position.loss_average = NAN;
+    w->head.node = sim_add_node(n, 0, "server0:1", PS_SERVICE_COORDINATOR, w);
+    w->head.keeper = sim_add_node(n, 0, "keeper:1", PS_SERVICE_DATA, w);
+    add_process(w, PS_ROLE_FIRST_SERVER);
+    for (uint64_t left = sim_draw(n, SIM_SERVERS_MAX); left > 0; left--)
+        add_process(w, PS_ROLE_SERVER);
+    for (uint64_t left = w->oracle.job.options.workers; left > 0; left--)
+        add_process(w, PS_ROLE_WORKER);
+    if (w->oracle.job.options.evaluator)
+        add_process(w, PS_ROLE_EVALUATOR);
+}
+
+static void inject_fault(struct sim_world *w)
+{
+    struct sim_network *n = &w->network;
+    struct sim_process *p = &w->processes[sim_draw(n, w->process_count)];
+    struct sim_machine *machine = &n->machines[p->node->machine];
+    double until_ms = n->now_ms + (double)sim_draw(n, sim_draw(n, 3) ? 1200 : 5000);
+    uint64_t kind = sim_draw(n, 12);
+    sim_trace(w, "fault %ju hits %s", (uintmax_t)kind, p->node->address.text);
+    if (kind < 3)
+        machine->frozen_until_ms = until_ms;
+    else if (kind < 5)
+        machine->parted_until_ms = until_ms;
+    else if (kind < 7)
+        sim_cut(p->node);
+    else if (kind < 9)
+        sim_process_end(p, kind == 8);
+    else if (kind == 9 && p->is_up && !sim_is_frozen(p->node))
+        sim_process_terminate(p);
+    else if (kind == 10 && w->head.coordinator && !sim_is_frozen(w->head.node))
+        ps_coordinator_ask_checkpoint(w->head.coordinator);
+    else if (kind == 11)
+        w->is_disk_full = sim_draw(n, 3) == 0;
+}
+
+static bool is_anyone_up(const struct sim_world *w)
+{
+    for (size_t i = 0; i < w->process_count; i++)
+        if (w->processes[i].is_up)
+            return true;
+    return false;
+}
+
+/* Returns whether the guarantees held; if not, the text says how. */
+static bool simulate(uint64_t seed, bool is_traced, struct ps_error *violation)
+{
+    static struct sim_world world;
+    struct sim_world *w = &world;
+    *w = (struct sim_world){
+        {seed, .watch = sim_watch}, .sabotage = sabotage, .is_traced = is_traced};
+    struct sim_network *n = &w->network;
+    populate(w);
+    uint64_t faults_left = sim_draw(n, FAULTS_MAX + 1), steps_per_fault = 20 + sim_draw(n, 400);
+    while (!*w->violation.text && (!w->is_done || is_anyone_up(w))) {
+        if (faults_left > 0 && !w->is_done && sim_draw(n, steps_per_fault) == 0) {
+            faults_left--;
+            inject_fault(w);
+        }
+        sim_advance(n);
+        for (size_t i = 0; i < w->process_count; i++)
+            sim_process_run(&w->processes[i]);
+        if (n->now_ms > DEADLINE_MS)
+            sim_violate(w, w->is_done ? "a role outlives the job" : "the job hangs");
+    }
+    for (size_t i = 0; i < w->process_count; i++)
+        sim_process_end(&w->processes[i], false);
+    ps_arena_free(&w->oracle.job.arena);
+    *violation = w->violation;
+    return !*violation->text;
+}
+
+/* Returns whether all pass. It stops at the first that does not. */
+static bool run_seeds(uint64_t first, uint64_t count, bool is_traced)
+{
+    for (uint64_t seed = first; seed < first + count; seed++) {
+        struct ps_error violation;
+        if (!simulate(seed, is_traced, &violation)) {
+            printf("# seed %ju: %s\n", (uintmax_t)seed, violation.text);
+            return false;
+        }
+    }
+    return true;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc > 1) {
+        uint64_t count = argc > 2 ? strtoull(argv[2], NULL, 10) : 1;
+        bool have_passed = run_seeds(strtoull(argv[1], NULL, 10), count, argc == 2);
+        if (have_passed)
+            printf("%ju seeds passed\n", (uintmax_t)count);
+        return !have_passed;
+    }
+    static const char *const claims[] = {"the guarantees hold", "without fencing they do not",
+                                         "without duplicate detection they do not"};
+    printf("1..%zu\n", PS_COUNT_OF(claims));
+    for (sabotage = SIM_INTACT; sabotage < PS_COUNT_OF(claims); sabotage++) {
+        bool is_right = run_seeds(0, QUICK_SEED_COUNT, false) == (sabotage == SIM_INTACT);
+        printf("%s %d - %s\n", is_right ? "ok" : "not ok", sabotage + 1, claims[sabotage]);
+    }
+    return 0;
+}

@@ -1,0 +1,77 @@
+/* One simulated job: the real coordinator, servers and workers, and made-up hosts around them. */
+#pragma once
+
+#include "job/coordinator.h"
+#include "job/server.h"
+#include "oracle.h"
+
+enum { SIM_WORKERS_MAX = 6, SIM_WAIT_MS = 30000 };
+
+/* To show that the checks can fail. */
+enum sim_sabotage { SIM_INTACT, SIM_NO_FENCING, SIM_NO_DUPLICATE_DETECTION };
+
+struct sim_world;
+
+/* One machine, with one process. */
+struct sim_process {
+    struct sim_world *world;
+    enum ps_role role;
+    struct sim_node *node;
+    double start_at_ms; /* while it is down */
+    bool is_up;
+
+    struct ps_server *server;
+    struct ps_worker *worker;
+    struct ps_task task;
+    double task_done_at_ms, step_ms; /* INFINITY without a task */
+};
+
+/* Server 0's, besides its store. */
+struct sim_head {
+    struct ps_coordinator *coordinator;
+    struct sim_node *node, *keeper;
+    struct ps_transfer transfer;
+    bool is_saving;
+    size_t plane;
+    struct ps_position position;
+    struct sim_state state;
+};
+
+struct sim_world {
+    struct sim_network network;
+    struct sim_oracle oracle;
+    enum sim_sabotage sabotage;
+    bool is_traced;
+    struct sim_process processes[SIM_SERVERS_MAX + SIM_WORKERS_MAX]; /* server 0 first */
+    size_t process_count;
+    struct sim_head head;
+
+    /* The disk. */
+    struct ps_position saved_position;
+    struct sim_state saved_state;
+    bool is_disk_full;
+
+    /* What the wire has shown. */
+    struct ps_message leases[4]; /* the last for each slot */
+    uint64_t first_server_version;
+    bool applied[SIM_RECORDS_MAX * 3];
+    const struct ps_message *push_at_first_server;
+
+    bool is_done, has_final_score;
+    struct ps_error violation; /* empty while all is well */
+};
+
+PS_PRINTF(2, 3) void sim_violate(struct sim_world *world, const char *format, ...);
+PS_PRINTF(2, 3) void sim_trace(const struct sim_world *world, const char *format, ...);
+
+/* head.c */
+void sim_head_start(struct sim_world *world);
+void sim_head_end(struct sim_world *world, bool vanishes);
+
+/* process.c */
+void sim_process_start(struct sim_process *process);
+void sim_process_end(struct sim_process *process, bool vanishes);
+/* Finishes its task, starts it, or notices that it has ended, when that is due. */
+void sim_process_run(struct sim_process *process);
+void sim_process_terminate(struct sim_process *process);
+void sim_watch(struct sim_node *from, const struct ps_message *message);
