@@ -91,10 +91,12 @@ const char *ps_run_resolve(struct ps_arena *arena, const char *name, struct ps_e
     const char *manifest = ps_arena_print(arena, err, PS_MANIFEST_FILE, name);
     if (!copy || !manifest)
         return NULL;
-    if (ps_path_is_folder(name))
-        return ps_path_exists(manifest) ? copy : find_version(arena, name, NULL, err);
-    char *at = strrchr(copy, '@');
     uint64_t version;
+    if (ps_path_is_folder(name))
+        return ps_path_exists(manifest) || parse_name(ps_path_base(name), &version)
+                   ? copy
+                   : find_version(arena, name, NULL, err);
+    char *at = strrchr(copy, '@');
     if (!at || ps_path_exists(name) || !ps_text_to_count(at + 1, &version))
         return copy;
     *at = '\0';

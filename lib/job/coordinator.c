@@ -331,7 +331,7 @@ static void take_peer_input(struct ps_coordinator *c, const struct ps_input *inp
     struct ps_member *member = input->peer < c->member_capacity ? c->members[input->peer] : NULL;
     if (input->kind == PS_INPUT_CLOSED) {
         if (member)
-            ps_roster_lose(c, member, input->cause->text);
+            ps_roster_lose(c, member, PS_VANISHED, input->cause->text);
     } else if (!member) {
         ps_roster_join(c, input);
     } else if (input->message.type == PS_LEAVE || !take_message(c, member, &input->message)) {
@@ -339,7 +339,7 @@ static void take_peer_input(struct ps_coordinator *c, const struct ps_input *inp
         if (input->message.type == PS_LEAVE)
             ps_text_scrub(why, sizeof why, input->message.text);
         ps_port_close(&c->host.port, member->peer);
-        ps_roster_lose(c, member, why);
+        ps_roster_lose(c, member, PS_LEFT, why);
     }
 }
 

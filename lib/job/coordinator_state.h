@@ -43,6 +43,13 @@ struct ps_member {
 
 enum ps_phase { PS_GATHERING, PS_ASSIGNING, PS_RESTORING, PS_TRAINING, PS_ENDED };
 
+/* How a member goes. */
+enum ps_parting {
+    PS_DISMISSED, /* by us, or by a signal */
+    PS_LEFT,      /* by itself, as it could not reach a server */
+    PS_VANISHED,  /* it died or fell silent, perhaps of its task */
+};
+
 /* Who wants the next cut. */
 enum ps_want { PS_WANT_SAVE = 1, PS_WANT_SCORE = 2, PS_WANT_SIDE = 4 };
 
@@ -121,7 +128,8 @@ bool ps_coordinator_host_done(struct ps_coordinator *c, const struct ps_error *f
 void ps_roster_join(struct ps_coordinator *c, const struct ps_input *input);
 void ps_roster_ready(struct ps_coordinator *c, struct ps_member *member);
 /* Forgets a member, and reports why. */
-void ps_roster_lose(struct ps_coordinator *c, struct ps_member *member, const char *why);
+void ps_roster_lose(struct ps_coordinator *c, struct ps_member *member, enum ps_parting parting,
+                    const char *why);
 /* Closes its connection, and forgets it without a word. */
 void ps_roster_dismiss(struct ps_coordinator *c, struct ps_member *member);
 void ps_roster_retire(struct ps_coordinator *c, struct ps_member *member);
@@ -141,8 +149,9 @@ void ps_leases_note_starving(struct ps_coordinator *c, struct ps_member *member,
 /* Returns false if the report makes no sense. */
 bool ps_leases_report(struct ps_coordinator *c, struct ps_member *member,
                       const struct ps_message *report);
-/* The member is going. why is NULL unless that may be its task's fault. */
-void ps_leases_withdraw(struct ps_coordinator *c, struct ps_member *member, const char *why);
+/* The member is going. */
+void ps_leases_withdraw(struct ps_coordinator *c, struct ps_member *member,
+                        enum ps_parting parting);
 
 /* steps.c */
 /* done has the batch's metrics, and for async mode its worker and staleness. */

@@ -171,14 +171,19 @@ static struct ps_ledger_entry *release(struct ps_coordinator *c, struct ps_membe
     return ps_ledger_find(ledger, member->task);
 }
 
-void ps_leases_withdraw(struct ps_coordinator *c, struct ps_member *member, const char *why)
+void ps_leases_withdraw(struct ps_coordinator *c, struct ps_member *member, enum ps_parting parting)
 {
     engage(c, member);
     ps_leases_note_starving(c, member, false);
     bool holds_tasks = member->lease == PS_LEASE_TRAIN || member->lease == PS_LEASE_SCORE;
     struct ps_ledger_entry *entry = holds_tasks ? release(c, member) : NULL;
-    if (entry && why && (entry->strikes += LOSS_STRIKES) >= STRIKES_MAX)
-        fail_job(c, member, "workers keep getting lost on one task");
+    if (entry && parting == PS_VANISHED && (entry->strikes += LOSS_STRIKES) >= STRIKES_MAX)
+        fail_job(c, member, "workers keep dying on one task");
+    if (entry && parting == PS_LEFT) {
+        entry->left_at_ms = fmin(entry->left_at_ms, c->now_ms);
+        if (c->now_ms - entry->left_at_ms > c->wait_ms)
+            fail_job(c, member, c->last_fault.text);
+    }
 }
 
 static void take_failure(struct ps_coordinator *c, struct ps_member *member, const char *why)
@@ -277,8 +282,8 @@ bool ps_leases_report(struct ps_coordinator *c, struct ps_member *member,
             return true;
     } else if (report->code == PS_TASK_FAILED) {
         take_failure(c, member, why);
-    } else {
-        release(c, member);
+    } else if (release(c, member)) {
+        fail_job(c, member, "a server has lost a version that is still needed");
     }
     member->lease = PS_LEASE_NONE;
     if (member->role == PS_ROLE_WORKER && isnan(member->rests_until_ms))

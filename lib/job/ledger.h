@@ -14,6 +14,7 @@ struct ps_ledger_entry {
     unsigned holder_count, strikes;
     uint64_t last_failer; /* the number of a member, or 0 */
     double leased_at_ms;
+    double left_at_ms; /* when a worker first gave it up for want of a server; NaN if none has */
 };
 
 TAILQ_HEAD(ps_ledger_list, ps_ledger_entry);

@@ -77,6 +77,19 @@ void ps_roster_welcome_all(struct ps_coordinator *c)
             welcome(c, c->members[i]);
 }
 
+/* A server at another's address shows that the other is gone, before its silence does. */
+static void lose_predecessor(struct ps_coordinator *c, const struct ps_member *server)
+{
+    for (size_t i = 0; server->role >= PS_ROLE_SERVER && i < c->member_capacity; i++) {
+        struct ps_member *other = c->members[i];
+        if (other && other->role == server->role &&
+            strcmp(other->detail.text, server->detail.text) == 0) {
+            ps_port_close(&c->host.port, other->peer);
+            ps_roster_lose(c, other, PS_VANISHED, "another server has joined with its address");
+        }
+    }
+}
+
 void ps_roster_join(struct ps_coordinator *c, const struct ps_input *input)
 {
     struct ps_error err;
@@ -88,6 +101,7 @@ void ps_roster_join(struct ps_coordinator *c, const struct ps_input *input)
         free(member);
         return;
     }
+    lose_predecessor(c, member);
     c->members[member->peer] = member;
     c->role_counts[member->role]++;
     ps_coordinator_report(
@@ -115,9 +129,9 @@ void ps_roster_ready(struct ps_coordinator *c, struct ps_member *member)
     }
 }
 
-static void forget(struct ps_coordinator *c, struct ps_member *member, const char *why)
+static void forget(struct ps_coordinator *c, struct ps_member *member, enum ps_parting parting)
 {
-    ps_leases_withdraw(c, member, why);
+    ps_leases_withdraw(c, member, parting);
     c->ready_worker_count -= member->role == PS_ROLE_WORKER && member->is_ready;
     c->role_counts[member->role]--;
     c->members[member->peer] = NULL;
@@ -129,25 +143,27 @@ static void forget(struct ps_coordinator *c, struct ps_member *member, const cha
 void ps_roster_dismiss(struct ps_coordinator *c, struct ps_member *member)
 {
     ps_port_close(&c->host.port, member->peer);
-    forget(c, member, NULL);
+    forget(c, member, PS_DISMISSED);
 }
 
-static void remove_member(struct ps_coordinator *c, struct ps_member *member, const char *why)
+static void remove_member(struct ps_coordinator *c, struct ps_member *member,
+                          enum ps_parting parting)
 {
     bool held_slice = member->role >= PS_ROLE_SERVER && member->is_placed,
          was_side_car = c->side_car == member;
     c->unsettled_at_ms = c->now_ms;
-    forget(c, member, why);
+    forget(c, member, parting);
     if (held_slice)
         ps_coordinator_regather(c);
     else if (was_side_car && c->phase == PS_TRAINING)
         ps_roster_welcome_all(c);
 }
 
-void ps_roster_lose(struct ps_coordinator *c, struct ps_member *member, const char *why)
+void ps_roster_lose(struct ps_coordinator *c, struct ps_member *member, enum ps_parting parting,
+                    const char *why)
 {
     ps_coordinator_report(c, (struct ps_event){PS_EVENT_FAULT, .who = member->name, .text = why});
-    remove_member(c, member, why);
+    remove_member(c, member, parting);
 }
 
 void ps_roster_retire(struct ps_coordinator *c, struct ps_member *member)
@@ -191,10 +207,10 @@ void ps_roster_tick(struct ps_coordinator *c)
             char why[64];
             snprintf(why, sizeof why, "it has been silent for %g s", limit_ms / 1e3);
             ps_port_close(&c->host.port, member->peer);
-            ps_roster_lose(c, member, why);
+            ps_roster_lose(c, member, PS_VANISHED, why);
         } else if (may_retire(c, member)) {
             ps_port_close(&c->host.port, member->peer);
-            remove_member(c, member, NULL);
+            remove_member(c, member, PS_DISMISSED);
         } else if (c->now_ms >= member->rests_until_ms) {
             member->rests_until_ms = NAN;
             ps_leases_offer(c, member);

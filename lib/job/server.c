@@ -69,8 +69,7 @@ static int take_assignment(struct ps_server *s, const struct ps_message *m, stru
 int ps_server_apply(struct ps_server *s, size_t addend_count, float scale, double rate_factor,
                     struct ps_error *err)
 {
-    if (addend_count > 0 &&
-        ps_store_apply(s->store, s->addends, addend_count, scale,
+    if (ps_store_apply(s->store, s->addends, addend_count, scale,
                        rate_factor * ps_job_rate(&s->job, s->version), s->version + 1, err) < 0)
         return -1;
     s->version++;
@@ -138,6 +137,14 @@ static int take_step(struct ps_server *s, const struct ps_message *m, struct ps_
     return 0;
 }
 
+static int skip(struct ps_server *s, uint64_t batch, struct ps_error *err)
+{
+    if (ps_staging_judge(s->staging, batch) != PS_CLAIM_NEW)
+        return 0;
+    ps_staging_mark(s->staging, batch);
+    return ps_server_apply(s, 0, 1, 1, err);
+}
+
 static int obey(struct ps_server *s, const struct ps_message *m, struct ps_error *err)
 {
     bool is_of_now = s->has_started && m->version == s->version;
@@ -153,10 +160,7 @@ static int obey(struct ps_server *s, const struct ps_message *m, struct ps_error
         ps_store_pin(s->store, m->version, m->count);
         ps_tether_send(&s->tether, (struct ps_message){PS_PINNED, .generation = s->generation});
     } else if (m->type == PS_SKIP && s->has_started) {
-        if (ps_staging_judge(s->staging, m->batch) == PS_CLAIM_NEW) {
-            ps_staging_mark(s->staging, m->batch);
-            s->version++;
-        }
+        return skip(s, m->batch, err);
     } else if (m->type == PS_UNPIN && s->has_started) {
         ps_store_unpin(s->store, m->version);
     } else {

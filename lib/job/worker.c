@@ -222,10 +222,12 @@ static void report(struct ps_worker *w, enum ps_task_outcome outcome, const char
     }
 }
 
-/* Every server has the gradient. Between pulls, our own weights take it too. */
+/* Every server has the gradient. Our own weights take it too, and so do our own optimizer's slots,
+ * which no pull replaces. */
 static int finish_push(struct ps_worker *w, struct ps_error *err)
 {
-    if (is_async_training(w) && --w->batches_until_pull > 0) {
+    w->batches_until_pull -= is_async_training(w);
+    if (w->local) {
         double rate = ps_job_rate(&w->job, PS_MIN(w->base_version, w->job.pace.version_count - 1));
         w->base_version++;
         if (ps_store_apply(w->local, &(struct ps_addend){w->gradient, 1}, 1, 1, rate,

@@ -143,6 +143,8 @@ int ps_store_apply(struct ps_store *store, const struct ps_addend *addends, size
             if (before != store->present)
                 memcpy(planes[p], before->planes + p * store->count + at, count * sizeof(float));
         }
+        if (addend_count == 0)
+            continue;
         merge(merged, addends, addend_count, at, count);
         if (tensor->kind == PS_TENSOR_STATISTIC) {
             follow(planes[0], merged, count, (float)tensor->momentum);

@@ -30,7 +30,8 @@ void ps_store_measure(const struct ps_store *store, const struct ps_addend *adde
                       size_t addend_count, struct ps_exact *squares);
 
 /* Takes the optimizer's step-th step, with the gradient multiplied by scale, and moves the
- * statistics. It fails, and changes nothing, only for lack of memory. */
+ * statistics. Without addends the next state equals this one. It fails, and changes nothing, only
+ * for lack of memory. */
 PS_MUST_CHECK int ps_store_apply(struct ps_store *store, const struct ps_addend *addends,
                                  size_t addend_count, float scale, double rate, uint64_t step,
                                  struct ps_error *err);
