@@ -1,4 +1,4 @@
-/* A job's options, and how the layers that give them combine. ps-serve(1) describes each.
+/* A job's options, and how the layers that give them combine. pskit-job(5) describes each.
  *
  * From the weakest: the built-in defaults, the model's, those saved in the run folder, a job
  * file's, and the command line's. */

@@ -57,7 +57,9 @@ class Job:
     def __init__(self, options: str) -> None:
         shutil.rmtree("run", ignore_errors=True)
         command = ["ps-run", "-q", "--dir", "run", *options.split()]
-        self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        self.process = subprocess.Popen(
+            command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
 
     def __enter__(self) -> "Job":
         return self
@@ -120,8 +122,12 @@ def save() -> None:
     added = [[seconds[v] - statistics.median(quiet) for v in versions] for versions in during]
     taken = [saved["time"] - spans[saved["version"]][1] for saved in saves]
     print(f"save: a step takes {spread(quiet, 2)} s, and a save {spread(taken, 1)} s beside them")
-    print(f"save: the step after the cut is {spread([a[0] for a in added], 2)} s longer; the target is under 0.3")
-    print(f"save: all steps during a save are {spread([sum(a) for a in added], 2)} s longer together")
+    print(
+        f"save: the step after the cut is {spread([a[0] for a in added], 2)} s longer; the target is under 0.3"
+    )
+    print(
+        f"save: all steps during a save are {spread([sum(a) for a in added], 2)} s longer together"
+    )
 
 
 def coordinator_microseconds(workers: int, servers: int) -> float:
@@ -143,11 +149,15 @@ def coordinator() -> None:
     sizes = [(4, 1), (32, 4), (128, 8)]
     rounds = [[coordinator_microseconds(*size) for size in sizes] for _ in range(3)]
     for (workers, servers), costs in zip(sizes, zip(*rounds, strict=True), strict=True):
-        print(f"coordinator: {spread(list(costs), 1)} µs a task with {workers} workers, {servers} servers")
+        print(
+            f"coordinator: {spread(list(costs), 1)} µs a task with {workers} workers, {servers} servers"
+        )
 
 
 def main() -> None:
-    benchmarks: dict[str, Callable[[], None]] = {b.__name__: b for b in (train, kill, save, coordinator)}
+    benchmarks: dict[str, Callable[[], None]] = {
+        b.__name__: b for b in (train, kill, save, coordinator)
+    }
     build = os.environ["PS_BUILD"]
     os.environ["PATH"] = f"{build}/bin:{build}/tests/cli:{os.environ['PATH']}"
     if unknown := set(sys.argv[1:]) - set(benchmarks):

@@ -86,7 +86,9 @@ class Trial:
     def ours(self, options: str) -> tuple[list[Tensors], float]:
         self.run_count += 1
         run = f"{self.name}-{self.run_count}"
-        line = shell(f"ps-run -q --json --init {self.name}.ckpt {self.options} {options} --dir {run}")
+        line = shell(
+            f"ps-run -q --json --init {self.name}.ckpt {self.options} {options} --dir {run}"
+        )
         return read_planes(run, self.first), json.loads(line)["loss_average"]
 
     def theirs(self) -> nn.Module:
@@ -94,13 +96,18 @@ class Trial:
 
     def backward(self, model: nn.Module) -> float:
         model.zero_grad()
-        loss = nn.functional.cross_entropy(model(self.images.to(next(model.parameters()))), self.labels)
+        loss = nn.functional.cross_entropy(
+            model(self.images.to(next(model.parameters()))), self.labels
+        )
         loss.backward()
         return loss.item()
 
 
 def judge(what: str, error: float, limit: float) -> bool:
-    print(f"{'ok  ' if error <= limit else 'FAIL'} {what}: {error:.2g} (limit {limit:.2g})", flush=True)
+    print(
+        f"{'ok  ' if error <= limit else 'FAIL'} {what}: {error:.2g} (limit {limit:.2g})",
+        flush=True,
+    )
     return error <= limit
 
 
@@ -148,7 +155,12 @@ def check_all() -> list[bool]:
     published.load_state_dict(safetensors.torch.load_file(DATA / "resnet56/weights.safetensors"))
     resnet = Trial("resnet56", published, "colour.shard", "--batch 32 --set augment=false")
     # Batches of 16, 16, 16 and 2 on two workers make one step, which must equal the whole.
-    cnn = Trial("mnist-cnn", torch_peer.mnist_cnn(), "grey.shard", "--batch 16 --grads-to-wait 4 --workers 2")
+    cnn = Trial(
+        "mnist-cnn",
+        torch_peer.mnist_cnn(),
+        "grey.shard",
+        "--batch 16 --grads-to-wait 4 --workers 2",
+    )
     verdicts = check_gradient(resnet) + check_gradient(cnn)
     for optimizer in OPTIMIZERS:
         verdicts += [check_steps(cnn, optimizer, extras, 5e-3) for extras in (False, True)]
