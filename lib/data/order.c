@@ -2,6 +2,7 @@
 
 #include "base/random.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 struct lane {
@@ -54,6 +55,7 @@ struct ps_order *ps_order_new(const struct ps_catalog *catalog, struct ps_order_
     uint64_t window_count = ps_divide_up(ps_catalog_record_count(catalog), window_records);
     *o = (struct ps_order){.catalog = catalog, .rules = rules, .epoch = UINT64_MAX};
     o->lane_count = PS_MIN(window_count, rules.slot_count);
+    assert(o->lane_count > 0);
     o->lanes = ps_arena_allocate(&o->arena, o->lane_count, sizeof *o->lanes, err);
     o->chunks = ps_arena_allocate(&o->arena, catalog->chunk_count, sizeof *o->chunks, err);
     o->starts = ps_arena_allocate(&o->arena, catalog->chunk_count, sizeof *o->starts, err);

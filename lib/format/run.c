@@ -143,7 +143,7 @@ static int remove_checkpoint(struct ps_arena *arena, const char *run, uint64_t v
                                    : ps_folder_remove(draft, err);
 }
 
-int ps_run_prune(const char *run, size_t keep_count, struct ps_error *err)
+int ps_run_prune(const char *run, size_t keep_count, uint64_t trained_version, struct ps_error *err)
 {
     if (keep_count == 0)
         return 0;
@@ -151,7 +151,8 @@ int ps_run_prune(const char *run, size_t keep_count, struct ps_error *err)
     struct ps_versions versions;
     int result = ps_run_list(&versions, &arena, run, err);
     for (size_t i = 0; result == 0 && i + keep_count < versions.count; i++)
-        result = remove_checkpoint(&arena, run, versions.items[i], err);
+        if (versions.items[i] >= trained_version || versions.items[i + 1] < trained_version)
+            result = remove_checkpoint(&arena, run, versions.items[i], err);
     ps_arena_free(&arena);
     return result;
 }

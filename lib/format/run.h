@@ -26,8 +26,10 @@ PS_MUST_CHECK const char *ps_run_resolve(struct ps_arena *arena, const char *nam
 PS_MUST_CHECK int ps_run_lock(struct ps_file *lock, struct ps_arena *arena, const char *run,
                               struct ps_error *err);
 
-/* Removes all but the newest keep_count checkpoints; 0 keeps all. */
-PS_MUST_CHECK int ps_run_prune(const char *run, size_t keep_count, struct ps_error *err);
+/* Removes all but the newest keep_count checkpoints; 0 keeps all. Finite weights can still be past
+ * saving, so it also spares the newest below trained_version, from which a step has worked. */
+PS_MUST_CHECK int ps_run_prune(const char *run, size_t keep_count, uint64_t trained_version,
+                               struct ps_error *err);
 
 /* Renames a damaged checkpoint, so that it is no longer listed but can still be looked at. */
 PS_MUST_CHECK int ps_run_set_aside(const char *run, uint64_t version, struct ps_error *err);

@@ -136,6 +136,7 @@ void ps_coordinator_restored(struct ps_coordinator *c, const struct ps_position 
         c->position = *position;
         c->limit = position->version;
         c->is_measuring = false;
+        c->step_skipped_batches = c->step_skipped_records = 0;
         c->step_metrics = c->epoch_metrics = (struct ps_metrics){0};
         ps_ledger_reset(&c->ledgers[PS_LEASE_TRAIN],
                         ps_pace_first_batch(&c->job->pace, position->version));
@@ -153,7 +154,7 @@ static void begin_stop(struct ps_coordinator *c, struct ps_ending outcome)
         return;
     c->is_stopping = true;
     c->outcome = outcome;
-    c->stop_at_ms = c->now_ms + fmin(ps_job_patience_ms(c->job), c->wait_ms);
+    c->stopped_at_ms = c->now_ms;
 }
 
 void ps_coordinator_stop(struct ps_coordinator *c, int signal_number)
@@ -176,16 +177,13 @@ void ps_coordinator_ask_checkpoint(struct ps_coordinator *c)
 
 static void advance_stop(struct ps_coordinator *c)
 {
-    /* A sync step can just be left. Async batches that are under way may be half applied, so
-     * workers must finish them first. */
-    if (c->job->options.mode == PS_SYNC)
-        c->limit = c->position.version;
     ps_steps_pause(c);
     c->wants = PS_WANT_SAVE;
     if (c->limit == c->position.version) {
         if (ps_cuts_advance(c) && !c->is_saving)
             ps_coordinator_end(c, c->outcome);
-    } else if (!c->is_saving && (c->ready_worker_count == 0 || c->now_ms > c->stop_at_ms)) {
+    } else if (!c->is_saving &&
+               (c->ready_worker_count == 0 || ps_steps_have_stalled(c, c->stopped_at_ms))) {
         ps_coordinator_report(
             c, (struct ps_event){
                    PS_EVENT_WARNING,
@@ -339,7 +337,7 @@ static void take_peer_input(struct ps_coordinator *c, const struct ps_input *inp
         if (input->message.type == PS_LEAVE)
             ps_text_scrub(why, sizeof why, input->message.text);
         ps_port_close(&c->host.port, member->peer);
-        ps_roster_lose(c, member, PS_LEFT, why);
+        ps_roster_lose(c, member, PS_CUT_OFF, why);
     }
 }
 

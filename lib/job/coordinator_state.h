@@ -3,6 +3,7 @@
  *     coordinator.c  its phases, from gathering the servers to the end
  *     roster.c       who is connected
  *     leases.c       who works on what
+ *     setbacks.c     tasks that fail, or whose worker is lost
  *     steps.c        finished batches into versions
  *     cuts.c         pinned versions, saved and scored
  *
@@ -30,6 +31,7 @@ struct ps_member {
     uint64_t retired_version;
 
     bool is_idle, is_starving;
+    double starves_until_ms;
     unsigned failure_count; /* in a row */
     double rests_until_ms;  /* NaN unless it has just failed */
     TAILQ_ENTRY(ps_member) idle_link;
@@ -46,8 +48,8 @@ enum ps_phase { PS_GATHERING, PS_ASSIGNING, PS_RESTORING, PS_TRAINING, PS_ENDED 
 /* How a member goes. */
 enum ps_parting {
     PS_DISMISSED, /* by us, or by a signal */
-    PS_LEFT,      /* by itself, as it could not reach a server */
-    PS_VANISHED,  /* it died or fell silent, perhaps of its task */
+    PS_CUT_OFF,   /* it fell silent, or left as it could not reach a server */
+    PS_VANISHED,  /* it died, perhaps of its task */
 };
 
 /* Who wants the next cut. */
@@ -68,7 +70,7 @@ struct ps_coordinator {
     unsigned failed_save_count; /* in a row */
 
     bool is_stopping; /* `outcome` takes effect once a checkpoint is saved */
-    double stop_at_ms;
+    double stopped_at_ms;
     struct ps_ending outcome, ending;
 
     /* roster.c */
@@ -95,6 +97,7 @@ struct ps_coordinator {
     uint64_t limit; /* the version at which training next pauses */
     uint64_t *attempts;
     struct ps_metrics step_metrics, epoch_metrics;
+    uint64_t step_skipped_batches, step_skipped_records; /* a cut within the step omits them */
     bool is_measuring;
     struct ps_exact squares;
     double first_lease_at_ms, first_step_at_ms, last_step_at_ms;
@@ -153,6 +156,14 @@ bool ps_leases_report(struct ps_coordinator *c, struct ps_member *member,
 void ps_leases_withdraw(struct ps_coordinator *c, struct ps_member *member,
                         enum ps_parting parting);
 
+/* setbacks.c. The entry is the member's task, released already; NULL if that is done. */
+void ps_setbacks_failure(struct ps_coordinator *c, struct ps_member *member,
+                         struct ps_ledger_entry *entry, const char *why);
+void ps_setbacks_parting(struct ps_coordinator *c, const struct ps_member *member,
+                         struct ps_ledger_entry *entry, enum ps_parting parting);
+void ps_setbacks_fail_job(struct ps_coordinator *c, const struct ps_member *member,
+                          const char *why);
+
 /* steps.c */
 /* done has the batch's metrics, and for async mode its worker and staleness. */
 void ps_steps_take(struct ps_coordinator *c, uint64_t batch, uint64_t attempt,
@@ -162,6 +173,8 @@ void ps_steps_skip(struct ps_coordinator *c, uint64_t batch);
 void ps_steps_advance(struct ps_coordinator *c);
 /* Lets training go on from the limit. */
 void ps_steps_resume(struct ps_coordinator *c);
+/* Whether no version has come for too long, counting from no earlier than since_ms. */
+bool ps_steps_have_stalled(const struct ps_coordinator *c, double since_ms);
 /* Brings the limit as near as can be, for a cut. */
 void ps_steps_pause(struct ps_coordinator *c);
 

@@ -14,16 +14,31 @@ static bool is_final(const struct ps_coordinator *c)
     return c->position.version == c->job->pace.version_count;
 }
 
+static void warn_unscored(struct ps_coordinator *c, uint64_t version, const char *why)
+{
+    char text[1200];
+    snprintf(text, sizeof text, "the side-car did not score version %ju: %s", (uintmax_t)version,
+             why);
+    ps_coordinator_report(c, (struct ps_event){PS_EVENT_WARNING, .text = text});
+}
+
 void ps_cuts_start(struct ps_coordinator *c)
 {
+    uint64_t version = c->position.version;
+    c->wants = is_final(c) ? PS_WANT_SIDE : 0;
+    for (size_t i = 0; i < c->side_count; i++) {
+        if (c->side_queue[i] < version)
+            warn_unscored(c, c->side_queue[i], "a server was lost");
+        c->wants |= c->side_queue[i] == version ? PS_WANT_SIDE : 0;
+    }
     c->is_saving = c->is_scoring = false;
     c->side_count = c->pinning = 0;
-    c->saved_version = c->position.version;
+    c->saved_version = version;
     c->saved_at_ms = c->scored_at_ms = c->now_ms;
     ps_ledger_reset(&c->ledgers[PS_LEASE_SCORE], c->score_task_end);
-    /* What was saved at this version may not have been scored yet. */
-    c->wants = is_final(c) ? PS_WANT_SIDE : 0;
-    if (c->position.version > 0 && (!c->has_score || c->scored_version != c->position.version))
+    /* A later version's score is of a state that is gone, and this one's may still be missing. */
+    c->has_score &= c->scored_version <= version;
+    if (version > 0 && (!c->has_score || c->scored_version != version))
         ps_cuts_note_version(c);
 }
 
@@ -48,12 +63,8 @@ static void unpin(struct ps_coordinator *c, uint64_t version)
 static void leave_side_queue(struct ps_coordinator *c, size_t position, const char *why)
 {
     uint64_t version = c->side_queue[position];
-    if (why) {
-        char text[1200];
-        snprintf(text, sizeof text, "the side-car did not score version %ju: %s",
-                 (uintmax_t)version, why);
-        ps_coordinator_report(c, (struct ps_event){PS_EVENT_WARNING, .text = text});
-    }
+    if (why)
+        warn_unscored(c, version, why);
     memmove(&c->side_queue[position], &c->side_queue[position + 1],
             (--c->side_count - position) * sizeof version);
     unpin(c, version);

@@ -7,26 +7,20 @@
 #include <string.h>
 
 enum {
-    /* A task may fail three times. A worker that dies on it is more likely preempted than
-     * poisoned, so that may happen more often. */
-    STRIKES_MAX = 24,
-    FAILURE_STRIKES = 8,
-    LOSS_STRIKES = 1,
-
     /* An idle worker takes over a task that has run this many times longer than is typical. */
     STRAGGLE_FACTOR = 3,
     STRAGGLE_MIN_MS = 250,
     HOLDERS_MAX = 3,
-
-    /* A worker that fails leaves the task to the others for a while, longer each time. */
-    REST_MS = 100,
-    REST_MAX_MS = 5000,
 };
 
 void ps_leases_offer(struct ps_coordinator *c, struct ps_member *member)
 {
     member->is_idle = true;
-    TAILQ_INSERT_TAIL(&c->idle, member, idle_link);
+    /* Those who have lanes stay in front of those who stand by. */
+    if (member->has_trained && member->failure_count == 0)
+        TAILQ_INSERT_HEAD(&c->idle, member, idle_link);
+    else
+        TAILQ_INSERT_TAIL(&c->idle, member, idle_link);
 }
 
 static void engage(struct ps_coordinator *c, struct ps_member *member)
@@ -91,7 +85,9 @@ static void lease_own_batches(struct ps_coordinator *c)
 {
     const struct ps_ledger *ledger = &c->ledgers[PS_LEASE_TRAIN];
     struct ps_member *next = TAILQ_FIRST(&c->idle);
-    for (struct ps_member *member; (member = next) && !TAILQ_EMPTY(&ledger->open);) {
+    for (size_t left = c->job->pace.slot_count; left > 0 && next && !TAILQ_EMPTY(&ledger->open);
+         left--) {
+        struct ps_member *member = next;
         next = TAILQ_NEXT(member, idle_link);
         struct ps_ledger_entry *entry = own_batch(c, member);
         if (entry)
@@ -109,10 +105,10 @@ static void relieve_straggler(struct ps_coordinator *c, enum ps_lease_kind kind)
 {
     struct ps_ledger_entry *entry = TAILQ_FIRST(&c->ledgers[kind].leased);
     double batch_count = kind == PS_LEASE_TRAIN ? (double)c->job->pace.task_batches : 1;
+    double typical_ms = c->typical_ms[kind] > 0 ? c->typical_ms[kind] : c->job->options.lease_ms;
     if (entry && !TAILQ_EMPTY(&c->idle) && entry->holder_count < HOLDERS_MAX &&
-        c->typical_ms[kind] > 0 &&
         c->now_ms - entry->leased_at_ms >
-            STRAGGLE_FACTOR * c->typical_ms[kind] * batch_count + STRAGGLE_MIN_MS)
+            STRAGGLE_FACTOR * typical_ms * batch_count + STRAGGLE_MIN_MS)
         lease(c, TAILQ_FIRST(&c->idle), kind, entry);
 }
 
@@ -136,26 +132,12 @@ void ps_leases_dispatch(struct ps_coordinator *c)
         send_task(c, c->side_car, PS_LEASE_SIDE, c->side_queue[0]);
 }
 
-static void fail_job(struct ps_coordinator *c, const struct ps_member *member, const char *why)
-{
-    struct ps_ending failure = {PS_ROLE_FAILED};
-    struct ps_error *text = &failure.error;
-    ps_error_append(text, "%s (%s, at version %ju, on ", why, member->name,
-                    (uintmax_t)c->position.version);
-    if (member->lease == PS_LEASE_TRAIN) {
-        c->host.name_records(c->host.context, member->task, text);
-    } else {
-        struct ps_slice records = ps_cuts_score_records(c, member->task);
-        ps_error_append(text, "validation records %zu to %zu", records.first, records.end - 1);
-    }
-    ps_error_append(text, ")");
-    ps_coordinator_end(c, failure);
-}
-
 void ps_leases_note_starving(struct ps_coordinator *c, struct ps_member *member, bool is_starving)
 {
     c->starving_count = c->starving_count + is_starving - member->is_starving;
     member->is_starving = is_starving;
+    /* Should it be stuck, it holds the others up for no longer than it has had its batch. */
+    member->starves_until_ms = 2 * c->now_ms - member->leased_at_ms + STRAGGLE_MIN_MS;
 }
 
 /* Lets go of all that the member holds. Returns the task that it was at, unless that is done. */
@@ -175,40 +157,8 @@ void ps_leases_withdraw(struct ps_coordinator *c, struct ps_member *member, enum
 {
     engage(c, member);
     ps_leases_note_starving(c, member, false);
-    bool holds_tasks = member->lease == PS_LEASE_TRAIN || member->lease == PS_LEASE_SCORE;
-    struct ps_ledger_entry *entry = holds_tasks ? release(c, member) : NULL;
-    if (entry && parting == PS_VANISHED && (entry->strikes += LOSS_STRIKES) >= STRIKES_MAX)
-        fail_job(c, member, "workers keep dying on one task");
-    if (entry && parting == PS_LEFT) {
-        entry->left_at_ms = fmin(entry->left_at_ms, c->now_ms);
-        if (c->now_ms - entry->left_at_ms > c->wait_ms)
-            fail_job(c, member, c->last_fault.text);
-    }
-}
-
-static void take_failure(struct ps_coordinator *c, struct ps_member *member, const char *why)
-{
-    bool is_training = member->lease == PS_LEASE_TRAIN, is_alone = c->ready_worker_count == 1;
-    struct ps_event event = {PS_EVENT_RETRY, .who = member->name, .text = why,
-                             .batch = is_training ? &member->task : NULL};
-    ps_coordinator_report(c, event);
-    if (!is_alone)
-        member->rests_until_ms = c->now_ms + fmin(++member->failure_count * REST_MS, REST_MAX_MS);
-    struct ps_ledger_entry *entry = release(c, member);
-    /* One broken machine says nothing about a task, however often it tries. */
-    if (!entry || (entry->last_failer == member->number && !is_alone))
-        return;
-    entry->last_failer = member->number;
-    if ((entry->strikes += FAILURE_STRIKES) < STRIKES_MAX)
-        return;
-    if (!is_training || c->position.skipped_batch_count >= c->job->options.skip_limit) {
-        fail_job(c, member, why);
-        return;
-    }
-    event.kind = PS_EVENT_SKIP;
-    ps_coordinator_report(c, event);
-    ps_ledger_finish(&c->ledgers[PS_LEASE_TRAIN], entry);
-    ps_steps_skip(c, member->task);
+    if (member->lease == PS_LEASE_TRAIN || member->lease == PS_LEASE_SCORE)
+        ps_setbacks_parting(c, member, release(c, member), parting);
 }
 
 /* Only those who train have a say in the job's bits. */
@@ -281,9 +231,9 @@ bool ps_leases_report(struct ps_coordinator *c, struct ps_member *member,
         if (--member->batches_left > 0)
             return true;
     } else if (report->code == PS_TASK_FAILED) {
-        take_failure(c, member, why);
+        ps_setbacks_failure(c, member, release(c, member), why);
     } else if (release(c, member)) {
-        fail_job(c, member, "a server has lost a version that is still needed");
+        ps_setbacks_fail_job(c, member, "a server has lost a version that is still needed");
     }
     member->lease = PS_LEASE_NONE;
     if (member->role == PS_ROLE_WORKER && isnan(member->rests_until_ms))

@@ -2,7 +2,6 @@
 
 #include "base/memory.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 int ps_ledger_open(struct ps_ledger *l, size_t capacity, struct ps_error *err)
@@ -41,7 +40,7 @@ void ps_ledger_extend(struct ps_ledger *l, uint64_t end)
 {
     for (; l->end < end && l->end - l->first < l->capacity; l->end++) {
         struct ps_ledger_entry *entry = entry_of(l, l->end);
-        *entry = (struct ps_ledger_entry){.task = l->end, .left_at_ms = NAN};
+        *entry = (struct ps_ledger_entry){.task = l->end};
         TAILQ_INSERT_TAIL(&l->open, entry, link);
     }
 }

@@ -7,14 +7,21 @@
 
 #include <sys/queue.h>
 
+/* What has gone wrong with a task. Starts zeroed. */
+struct ps_setbacks {
+    double first_at_ms;
+    unsigned failure_count, death_count, cut_off_count;
+    unsigned failer_count;
+    uint64_t failers[3]; /* the numbers of the members that failed at it */
+};
+
 struct ps_ledger_entry {
     TAILQ_ENTRY(ps_ledger_entry) link;
     uint64_t task;
     bool is_done, was_leased;
-    unsigned holder_count, strikes;
-    uint64_t last_failer; /* the number of a member, or 0 */
+    unsigned holder_count;
     double leased_at_ms;
-    double left_at_ms; /* when a worker first gave it up for want of a server; NaN if none has */
+    struct ps_setbacks setbacks;
 };
 
 TAILQ_HEAD(ps_ledger_list, ps_ledger_entry);

@@ -98,6 +98,8 @@ void ps_roster_join(struct ps_coordinator *c, const struct ps_input *input)
         ps_port_send(&c->host.port, input->peer,
                      (struct ps_message){PS_REFUSE, .text = ps_text_span(err.text)});
         ps_port_close(&c->host.port, input->peer);
+        ps_coordinator_report(
+            c, (struct ps_event){PS_EVENT_FAULT, .who = input->address, .text = err.text});
         free(member);
         return;
     }
@@ -166,6 +168,17 @@ void ps_roster_lose(struct ps_coordinator *c, struct ps_member *member, enum ps_
     remove_member(c, member, parting);
 }
 
+static bool has_lasting_worker(const struct ps_coordinator *c)
+{
+    for (size_t i = 0; i < c->member_capacity; i++) {
+        const struct ps_member *member = c->members[i];
+        if (member && member->role == PS_ROLE_WORKER && member->is_ready &&
+            isnan(member->retired_at_ms))
+            return true;
+    }
+    return false;
+}
+
 void ps_roster_retire(struct ps_coordinator *c, struct ps_member *member)
 {
     if (!isnan(member->retired_at_ms))
@@ -173,7 +186,10 @@ void ps_roster_retire(struct ps_coordinator *c, struct ps_member *member)
     member->retired_at_ms = c->now_ms;
     member->retired_version = c->position.version;
     ps_coordinator_report(c, (struct ps_event){PS_EVENT_RETIRE, .who = member->name});
-    if (member->role >= PS_ROLE_SERVER && member->is_placed)
+    /* Once the last async worker is gone, no cut can be made. */
+    bool is_last = member->role == PS_ROLE_WORKER && c->job->options.mode == PS_ASYNC &&
+                   !has_lasting_worker(c);
+    if (member->is_placed && (member->role >= PS_ROLE_SERVER || is_last))
         c->wants |= PS_WANT_SAVE;
 }
 
@@ -181,12 +197,11 @@ void ps_roster_retire(struct ps_coordinator *c, struct ps_member *member)
  * servers until it is written, and in async mode the workers until its cut is made. */
 static bool may_retire(const struct ps_coordinator *c, const struct ps_member *member)
 {
-    double waited_ms = c->now_ms - member->retired_at_ms;
-    if (!(waited_ms >= 2 * PS_TICK_MS))
+    if (!(c->now_ms - member->retired_at_ms >= 2 * PS_TICK_MS))
         return false;
     if (c->phase != PS_TRAINING || !member->is_placed)
         return true;
-    if (waited_ms > ps_job_patience_ms(c->job) && !c->is_saving)
+    if (ps_steps_have_stalled(c, member->retired_at_ms) && !c->is_saving)
         return true;
     if (member->role >= PS_ROLE_SERVER)
         return !c->is_stopping && c->saved_version >= member->retired_version;
@@ -207,13 +222,15 @@ void ps_roster_tick(struct ps_coordinator *c)
             char why[64];
             snprintf(why, sizeof why, "it has been silent for %g s", limit_ms / 1e3);
             ps_port_close(&c->host.port, member->peer);
-            ps_roster_lose(c, member, PS_VANISHED, why);
+            ps_roster_lose(c, member, PS_CUT_OFF, why);
         } else if (may_retire(c, member)) {
             ps_port_close(&c->host.port, member->peer);
             remove_member(c, member, PS_DISMISSED);
         } else if (c->now_ms >= member->rests_until_ms) {
             member->rests_until_ms = NAN;
             ps_leases_offer(c, member);
+        } else if (member->is_starving && c->now_ms > member->starves_until_ms) {
+            ps_leases_note_starving(c, member, false);
         }
     }
 }

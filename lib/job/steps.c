@@ -22,6 +22,9 @@ static void count_version(struct ps_coordinator *c, struct ps_event step)
     double loss = ps_metrics_loss(&c->step_metrics),
            weight = fmax(LOSS_WEIGHT, 1 / (double)++p->version);
     p->record_count += c->step_metrics.record_count;
+    p->skipped_batch_count += c->step_skipped_batches;
+    p->skipped_record_count += c->step_skipped_records;
+    c->step_skipped_batches = c->step_skipped_records = 0;
     if (!isnan(loss)) /* else all of it was skipped */
         p->loss_average =
             isnan(p->loss_average) ? loss : p->loss_average + weight * (loss - p->loss_average);
@@ -49,8 +52,8 @@ void ps_steps_take(struct ps_coordinator *c, uint64_t batch, uint64_t attempt, s
 
 void ps_steps_skip(struct ps_coordinator *c, uint64_t batch)
 {
-    c->position.skipped_batch_count++;
-    c->position.skipped_record_count += ps_pace_batch_records(&c->job->pace, batch);
+    c->step_skipped_batches++;
+    c->step_skipped_records += ps_pace_batch_records(&c->job->pace, batch);
     if (c->job->options.mode == PS_ASYNC)
         ps_roster_tell_servers(c, (struct ps_message){PS_SKIP, .batch = batch});
     ps_steps_take(c, batch, 0, (struct ps_event){.metrics = &(struct ps_metrics){0}});
@@ -100,12 +103,20 @@ void ps_steps_resume(struct ps_coordinator *c)
     c->limit = o->mode == PS_SYNC ? version + 1 : PS_MIN(cut, c->job->pace.version_count);
 }
 
-/* Once the batches below the limit are done and no other was ever leased, every server has applied
- * exactly those. */
+/* A sync step that is under way has changed nothing yet. Async batches may be half applied: once
+ * those below the limit are done and no other was ever leased, every server has exactly those. */
 void ps_steps_pause(struct ps_coordinator *c)
 {
-    if (c->job->options.mode == PS_SYNC)
+    if (c->job->options.mode == PS_SYNC) {
+        c->limit = c->position.version;
         return;
+    }
     ps_ledger_trim(&c->ledgers[PS_LEASE_TRAIN]);
     c->limit = c->ledgers[PS_LEASE_TRAIN].end;
+}
+
+bool ps_steps_have_stalled(const struct ps_coordinator *c, double since_ms)
+{
+    double patience_ms = ps_job_patience_ms(c->job) + 3 * c->typical_ms[PS_LEASE_TRAIN];
+    return c->now_ms - fmax(since_ms, c->last_step_at_ms) > patience_ms;
 }

@@ -262,7 +262,7 @@ static void take_refusal(struct ps_worker *w, const char *why)
         report(w, PS_TASK_OVERTAKEN, why);
         return;
     }
-    if (++w->refusal_count == REFUSALS_UNTIL_STARVING)
+    if (++w->refusal_count >= REFUSALS_UNTIL_STARVING)
         ps_tether_send(&w->tether, (struct ps_message){PS_STARVING});
     w->batches_until_pull = 0;
     get_weights(w);

@@ -90,6 +90,11 @@ static int start_again(struct cluster *c, struct child *child, int signal_number
 {
     static const char *const names[PS_ROLE_COUNT] = {"a worker", "the side-car", "a server",
                                                      "server 0"};
+    if (child->role == PS_ROLE_FIRST_SERVER && c->roles.reads_pipe)
+        return ps_fail(
+            err,
+            "server 0 died of SIG%s, and cannot be started again, as its data came from a pipe",
+            sigabbrev_np(signal_number));
     if (c->restart_count == c->terms->restart_count || !*c->address.text)
         return ps_fail(err, "%s died of SIG%s, after %zu restarts (--restarts)", names[child->role],
                        sigabbrev_np(signal_number), c->restart_count);
@@ -116,7 +121,7 @@ static int take_exit(struct cluster *c, struct child *child, int wait_status, st
         c->status = c->status == 0 || (c->was_signalled && status < 128) ? status : c->status;
         c->phase = c->phase < LEAVING ? LEAVING : c->phase;
         c->deadline_ms = ps_clock_ms() + (status == 0 ? LEAVING_MS : 0);
-    } else if (status != 0 && (status < 128 || c->phase < TERMINATED)) {
+    } else if (status != 0 && c->phase < LEAVING) {
         stop(c, status == 2 ? 2 : 1);
     }
     return result;

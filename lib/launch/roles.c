@@ -5,6 +5,14 @@
 #include "role/setup.h"
 #include "role/station.h"
 
+static bool has_pipe(const struct ps_texts *paths)
+{
+    for (size_t i = 0; i < paths->count; i++)
+        if (!ps_path_is_file(paths->items[i]) && !ps_path_is_folder(paths->items[i]))
+            return true;
+    return false;
+}
+
 int ps_roles_plan(struct ps_roles *roles, struct ps_error *err)
 {
     struct ps_settings given;
@@ -16,6 +24,7 @@ int ps_roles_plan(struct ps_roles *roles, struct ps_error *err)
     roles->counts[PS_ROLE_SERVER] = options.servers - 1;
     roles->counts[PS_ROLE_WORKER] = options.workers;
     roles->counts[PS_ROLE_EVALUATOR] = options.evaluator;
+    roles->reads_pipe = has_pipe(&options.train) || has_pipe(&options.valid);
     size_t share = ps_core_count() / options.workers;
     roles->thread_count =
         roles->terms->thread_count ? roles->terms->thread_count : PS_MAX(share, 1);

@@ -12,6 +12,7 @@ struct ps_roles {
     const char *run; /* if the job names none */
     size_t counts[PS_ROLE_COUNT];
     size_t thread_count;
+    bool reads_pipe;
 };
 
 /* Reads the job's options, to count the processes. */

@@ -354,8 +354,9 @@ static bool visit(struct ps_loop *loop, struct ps_loop_event *event)
     if (news == PS_CHANNEL_OPENED)
         return take_opening(loop, peer, event);
     if (news == PS_CHANNEL_FAILED && is_stranger(link)) {
+        announce(loop, PS_LOOP_REFUSED, peer, event);
         ps_loop_close(loop, peer);
-        return announce(loop, PS_LOOP_REFUSED, peer, event);
+        return true;
     }
     if (news == PS_CHANNEL_FAILED)
         return lose(loop, peer, event);

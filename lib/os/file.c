@@ -67,6 +67,14 @@ int64_t ps_file_size(const struct ps_file *file)
     return fstat(file->descriptor, &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : -1;
 }
 
+static int fail_reading(const struct ps_file *file, struct ps_error *err)
+{
+    bool is_damaged = errno == EIO;
+    ps_error_set_errno(err, "cannot read %s", file->name);
+    err->kind = is_damaged ? PS_ERROR_DAMAGED : err->kind;
+    return -1;
+}
+
 ssize_t ps_file_read(const struct ps_file *file, void *out, size_t size, struct ps_error *err)
 {
     size_t done = 0;
@@ -75,7 +83,7 @@ ssize_t ps_file_read(const struct ps_file *file, void *out, size_t size, struct 
         if (got == 0)
             break;
         if (got < 0 && errno != EINTR)
-            return ps_fail_errno(err, "cannot read %s", file->name);
+            return fail_reading(file, err);
         done += (size_t)PS_MAX(got, 0);
     }
     return (ssize_t)done;
@@ -91,7 +99,7 @@ int ps_file_read_at(const struct ps_file *file, void *out, size_t size, uint64_t
             return ps_fail(err, "%s is truncated: it ends before byte %ju", file->name,
                            (uintmax_t)(offset + size));
         if (got < 0 && errno != EINTR)
-            return ps_fail_errno(err, "cannot read %s", file->name);
+            return fail_reading(file, err);
         done += (size_t)PS_MAX(got, 0);
     }
     return 0;

@@ -14,9 +14,10 @@ static void become(const char *const *arguments, const int *descriptors, pid_t p
         return;
     signal(SIGINT, SIG_IGN);
     signal(SIGHUP, SIG_IGN);
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
+    sigset_t blocked;
+    sigemptyset(&blocked);
+    sigaddset(&blocked, SIGUSR1); /* until the child listens for it */
+    sigprocmask(SIG_SETMASK, &blocked, NULL);
     for (; *descriptors >= 0; descriptors++)
         fcntl(*descriptors, F_SETFD, 0);
     execv(arguments[0], (char *const *)arguments);

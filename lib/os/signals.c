@@ -26,6 +26,14 @@ int ps_signals_open(struct ps_error *err)
     return descriptor < 0 ? ps_fail_errno(err, "cannot watch for signals") : descriptor;
 }
 
+void ps_signals_defer_requests(void)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGUSR1);
+    pthread_sigmask(SIG_BLOCK, &set, NULL);
+}
+
 int ps_signals_next(int descriptor)
 {
     struct signalfd_siginfo information;

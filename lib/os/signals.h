@@ -8,6 +8,9 @@
  * before any thread starts. */
 PS_MUST_CHECK int ps_signals_open(struct ps_error *err);
 
+/* Blocks SIGUSR1 alone, so that one that comes early waits for ps_signals_open. */
+void ps_signals_defer_requests(void);
+
 /* The next pending signal, or 0. */
 int ps_signals_next(int descriptor);
 

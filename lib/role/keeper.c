@@ -82,11 +82,7 @@ int ps_keeper_save(const struct ps_keeper *keeper, const struct ps_cluster *clus
         return -1;
     free(setup->first_weights); /* no recovery goes back that far now */
     setup->first_weights = NULL;
-    /* Finite weights can still be past saving. Until a step from them has worked, they push no
-     * older checkpoint out. */
-    uint64_t keep = setup->job.options.keep;
-    return ps_run_prune(setup->run,
-                        keep + (keep > 0 && *keeper->trained_version <= position->version), err);
+    return ps_run_prune(setup->run, setup->job.options.keep, *keeper->trained_version, err);
 }
 
 static int open_version(struct ps_checkpoint **checkpoint, const char *run, uint64_t version,
@@ -111,7 +107,7 @@ static int verify_version(const char *run, uint64_t version, struct ps_error *er
 
 /* Shortens the list to end with a sound checkpoint. If there is none, nothing is touched. */
 static int pass_over_damaged(struct ps_versions *versions, const char *run,
-                             const struct ps_log *log, struct ps_error *err)
+                             struct ps_error *finding, struct ps_error *err)
 {
     if (verify_version(run, versions->items[versions->count - 1], err) == 0)
         return 0;
@@ -122,24 +118,24 @@ static int pass_over_damaged(struct ps_versions *versions, const char *run,
         count--;
     if (older.kind != PS_ERROR_DAMAGED || count == 0)
         return -1;
-    ps_log_say(log, PS_LOG_WARNING,
-               "%s; using version %ju, and renaming what is newer to *.damaged-N", err->text,
-               (uintmax_t)versions->items[count - 1]);
+    ps_error_set(finding, PS_ERROR_PASSING,
+                 "%s; using version %ju, and renaming what is newer to *.damaged-N", err->text,
+                 (uintmax_t)versions->items[count - 1]);
     for (; versions->count > count; versions->count--)
         if (ps_run_set_aside(run, versions->items[versions->count - 1], err) < 0)
             return -1;
     return 0;
 }
 
-int ps_keeper_open_newest(struct ps_checkpoint **checkpoint, const char *run, bool must_be_sound,
-                          const struct ps_log *log, struct ps_error *err)
+int ps_keeper_open_newest(struct ps_checkpoint **checkpoint, const char *run,
+                          struct ps_error *finding, struct ps_error *err)
 {
     struct ps_arena arena = {0};
     struct ps_versions versions;
     *checkpoint = NULL;
     int result = ps_run_list(&versions, &arena, run, err);
-    if (result == 0 && versions.count > 0 && must_be_sound)
-        result = pass_over_damaged(&versions, run, log, err);
+    if (result == 0 && versions.count > 0 && finding)
+        result = pass_over_damaged(&versions, run, finding, err);
     if (result == 0 && versions.count > 0)
         result = open_version(checkpoint, run, versions.items[versions.count - 1], err);
     ps_arena_free(&arena);
@@ -174,7 +170,7 @@ static int restore(const struct ps_keeper *keeper, struct ps_client *client,
     const struct ps_setup *setup = keeper->setup;
     struct ps_checkpoint *checkpoint;
     *position = (struct ps_position){.loss_average = NAN};
-    int result = ps_keeper_open_newest(&checkpoint, setup->run, false, keeper->log, err);
+    int result = ps_keeper_open_newest(&checkpoint, setup->run, NULL, err);
     if (checkpoint)
         result = load_checkpoint(client, checkpoint, &setup->job, position, err);
     else if (result == 0 && setup->first_weights)
@@ -196,10 +192,11 @@ int ps_keeper_restore(const struct ps_keeper *keeper, const struct ps_cluster *c
                      : restore(keeper, &client, position, err);
     ps_client_close(&client);
     struct ps_checkpoint *older;
+    struct ps_error finding = *err;
     if (result < 0 && err->kind == PS_ERROR_DAMAGED &&
-        ps_keeper_open_newest(&older, keeper->setup->run, true, keeper->log, err) == 0) {
+        ps_keeper_open_newest(&older, keeper->setup->run, &finding, err) == 0) {
         ps_checkpoint_close(older);
-        return ps_fail_passing(err, "the newest checkpoint could not be read");
+        return ps_fail_passing(err, "%s", finding.text);
     }
     return result;
 }

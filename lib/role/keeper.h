@@ -13,8 +13,7 @@
 struct ps_keeper {
     struct ps_setup *setup;
     struct ps_client_terms terms;
-    const struct ps_log *log;
-    const _Atomic uint64_t *trained_version; /* how far the job has come */
+    const _Atomic uint64_t *trained_version; /* of the last step that had a gradient */
 };
 
 PS_MUST_CHECK int ps_keeper_save(const struct ps_keeper *keeper, const struct ps_cluster *cluster,
@@ -24,8 +23,8 @@ PS_MUST_CHECK int ps_keeper_restore(const struct ps_keeper *keeper,
                                     const struct ps_cluster *cluster, struct ps_position *position,
                                     struct ps_error *err);
 
-/* Opens a run's newest checkpoint, or gives NULL if it has none. With must_be_sound it reads it
- * through first; if it is damaged and an older one is not, it is reported and set aside. */
+/* Opens a run's newest checkpoint, or gives NULL if it has none. Given a finding, it reads it
+ * through first; if it is damaged and an older one is not, it is set aside, and the finding says
+ * so. */
 PS_MUST_CHECK int ps_keeper_open_newest(struct ps_checkpoint **checkpoint, const char *run,
-                                        bool must_be_sound, const struct ps_log *log,
-                                        struct ps_error *err);
+                                        struct ps_error *finding, struct ps_error *err);

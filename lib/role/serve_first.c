@@ -35,7 +35,9 @@ static void report(void *context, const struct ps_event *event)
     struct head *h = context;
     struct ps_summary summary;
     ps_coordinator_summarise(h->coordinator, &summary);
-    h->trained_version = summary.position.version;
+    if (event->kind == PS_EVENT_RUNNING ||
+        (event->kind == PS_EVENT_STEP && event->metrics->record_count > 0))
+        h->trained_version = event->version;
     ps_journal_note(&h->journal, event, &summary);
 }
 
@@ -136,13 +138,15 @@ static int open_head(struct head *h, struct ps_serve_terms terms, const struct p
     h->keeper = (struct ps_keeper){
         &h->setup,
         {terms.key, h->lodgers.address.text, ps_job_patience_ms(job), &h->is_cancelled},
-        terms.log,
         &h->trained_version};
     if (!(h->coordinator = ps_coordinator_new(host, job, ps_unique_number(), terms.wait_ms, err)) ||
         ps_station_begin(&h->station, terms.address_file, err) < 0 ||
         ps_errand_open(&h->errand, run_errand, wake, h, err) < 0 ||
         ps_lodgers_start(&h->lodgers, &h->station, terms.key, h->setup.data, err) < 0)
         return -1;
+    if (*h->setup.finding.text)
+        report(h, &(struct ps_event){PS_EVENT_FAULT, .who = "server 0",
+                                     .text = h->setup.finding.text});
     ps_log_say(terms.log, PS_LOG_NOTE,
                "%s: %zu weights, %ju records, %ju steps; run folder %s; listening on %s",
                job->model_name, job->layout.count, (uintmax_t)job->pace.record_count,
@@ -159,8 +163,8 @@ struct ps_ending ps_serve_first(struct ps_serve_terms terms, const struct ps_set
     if (open_head(&h, terms, flags, &ending.error) == 0) {
         coordinate(&h);
         ending = *ps_coordinator_ending(h.coordinator);
-        if (ending.kind == PS_JOB_DONE &&
-            ps_run_prune(h.setup.run, h.setup.job.options.keep, &ending.error) < 0)
+        if (ending.kind == PS_JOB_DONE && ps_run_prune(h.setup.run, h.setup.job.options.keep,
+                                                       h.trained_version + 1, &ending.error) < 0)
             ending.kind = PS_ROLE_FAILED;
         ps_coordinator_summarise(h.coordinator, summary);
         ps_journal_note_end(&h.journal, &ending, summary);

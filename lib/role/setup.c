@@ -5,6 +5,7 @@
 #include "format/checkpoint.h"
 #include "format/run.h"
 #include "os/home.h"
+#include "os/output.h"
 #include "role/keeper.h"
 #include "role/zoo.h"
 
@@ -82,13 +83,53 @@ static int copy_settings(struct ps_settings *copy, struct ps_arena *arena,
     return cursor.failed ? ps_fail(err, "out of memory") : 0;
 }
 
+#define FIRST_START_FILE "%s/first-start"
+
+static const char *slots_key(const struct ps_job_options *options)
+{
+    return options->mode == PS_SYNC ? "grads-to-wait" : "lanes";
+}
+
+/* Before the first checkpoint a job just starts over, but another --workers must not change its
+ * bits. */
+static int recall_first_start(struct draft *d, struct ps_error *err)
+{
+    struct ps_settings *settings = &d->setup->job.settings, first = {0};
+    const char *path = ps_arena_print(d->arena, err, FIRST_START_FILE, d->setup->run),
+               *key = slots_key(&d->options);
+    if (!path || ps_settings_find(settings, key) || !ps_path_exists(path))
+        return path ? 0 : -1;
+    char *text = ps_file_read_text(d->arena, path, JOB_TEXT_MAX, err);
+    if (!text || ps_settings_parse(&first, d->arena, path, text, err) < 0)
+        return -1;
+    const char *value = ps_settings_find(&first, key);
+    return value ? ps_settings_add(settings, d->arena, (struct ps_setting){key, value, path}, err)
+                 : 0;
+}
+
+static int claim_new_run(struct ps_setup *setup, struct ps_error *err)
+{
+    struct ps_arena *arena = &setup->job.arena;
+    struct ps_versions versions;
+    if ((setup->lock.descriptor < 0 && ps_run_lock(&setup->lock, arena, setup->run, err) < 0) ||
+        ps_run_list(&versions, arena, setup->run, err) < 0)
+        return -1;
+    if (versions.count > 0)
+        return ps_fail(err, "%s was used by another job while this one started", setup->run);
+    const char *path = ps_arena_print(arena, err, FIRST_START_FILE, setup->run);
+    const char *text =
+        ps_arena_print(arena, err, "format = 1\n%s = %ju", slots_key(&setup->job.options),
+                       (uintmax_t)setup->job.pace.slot_count);
+    return path && text ? ps_output_line(path, text, err) : -1;
+}
+
 static int find_saved_job(struct draft *d, struct ps_error *err)
 {
     struct ps_setup *setup = d->setup;
     struct ps_settings *settings = &setup->job.settings;
     if (ps_path_exists(setup->run) &&
         (ps_run_lock(&setup->lock, d->arena, setup->run, err) < 0 ||
-         ps_keeper_open_newest(&d->checkpoint, setup->run, true, d->log, err) < 0))
+         ps_keeper_open_newest(&d->checkpoint, setup->run, &setup->finding, err) < 0))
         return -1;
     d->saved = d->checkpoint ? ps_checkpoint_manifest(d->checkpoint) : NULL;
     if ((d->saved && copy_settings(settings, d->arena, &d->saved->settings, err) < 0) ||
@@ -97,7 +138,7 @@ static int find_saved_job(struct draft *d, struct ps_error *err)
         return -1;
     if (d->saved && ps_job_settings_check_resume(settings, d->arena, &d->saved->settings, err) < 0)
         return ps_fail_within(err, "cannot resume %s", setup->run);
-    return 0;
+    return d->saved ? 0 : recall_first_start(d, err);
 }
 
 /* A zoo model may change with a release, and the job goes on with its own. A user's edit is meant.
@@ -241,7 +282,7 @@ int ps_setup_open(struct ps_setup *setup, const struct ps_settings *flags, const
     ps_checkpoint_close(d.checkpoint);
     if (!is_sound)
         return -1;
-    return setup->lock.descriptor >= 0 ? 0 : ps_run_lock(&setup->lock, d.arena, setup->run, err);
+    return d.saved ? 0 : claim_new_run(setup, err);
 }
 
 uint64_t *ps_setup_list_records(const struct ps_setup *setup, uint64_t batch, size_t *count)

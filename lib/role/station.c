@@ -14,6 +14,7 @@ int ps_station_open(struct ps_station *s, const struct ps_key *key, const struct
                     const char *listen, struct ps_error *err)
 {
     *s = (struct ps_station){.log = log, .signals = -1, .refusal_credit = REFUSAL_BURST};
+    ps_signals_defer_requests();
     char host[65] = "";
     gethostname(host, sizeof host - 1);
     snprintf(s->name, sizeof s->name, "%s/%d", host, (int)getpid());

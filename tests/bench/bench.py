@@ -122,9 +122,8 @@ def save() -> None:
     added = [[seconds[v] - statistics.median(quiet) for v in versions] for versions in during]
     taken = [saved["time"] - spans[saved["version"]][1] for saved in saves]
     print(f"save: a step takes {spread(quiet, 2)} s, and a save {spread(taken, 1)} s beside them")
-    print(
-        f"save: the step after the cut is {spread([a[0] for a in added], 2)} s longer; the target is under 0.3"
-    )
+    held = spread([a[0] for a in added], 2)
+    print(f"save: the step after the cut is {held} s longer; the target is under 0.3")
     print(
         f"save: all steps during a save are {spread([sum(a) for a in added], 2)} s longer together"
     )
@@ -149,9 +148,8 @@ def coordinator() -> None:
     sizes = [(4, 1), (32, 4), (128, 8)]
     rounds = [[coordinator_microseconds(*size) for size in sizes] for _ in range(3)]
     for (workers, servers), costs in zip(sizes, zip(*rounds, strict=True), strict=True):
-        print(
-            f"coordinator: {spread(list(costs), 1)} µs a task with {workers} workers, {servers} servers"
-        )
+        cost = spread(list(costs), 1)
+        print(f"coordinator: {cost} µs a task with {workers} workers, {servers} servers")
 
 
 def main() -> None:

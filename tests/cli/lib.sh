@@ -88,6 +88,11 @@ has_reached() {
     ((${version:-0} >= $2))
 }
 
+# has_events RUN COUNT PATTERN
+has_events() {
+    (($(grep -c "$3" "$1/events.jsonl") >= $2))
+}
+
 # make_shard FILE COUNT [SIDE]: grey images of ten classes.
 make_shard() {
     ps-shard import -q <(make-data images "$2" "${3:-12}") <(make-data labels "$2") -o "$1"

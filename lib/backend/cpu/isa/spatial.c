@@ -63,7 +63,7 @@ static void find_maxima(const struct ps_attributes *a, const float *x, struct wi
             const float *pixel = x + offset_of(a->in, row, column);
             PS_FOR_VECTORISED (k, channels) {
                 float value = pixel[k], before = best[k];
-                best[k] = (value > before) | (value != value) ? value : before;
+                best[k] = ((value > before) | (value != value)) ? value : before;
             }
         }
     }

@@ -66,8 +66,8 @@ void PS_OWN(ps_sweep_forward)(const struct ps_sweep *sweep, const float *in, con
                               float *out)
 {
     const struct ps_sweep s = *sweep;
+    struct span span = {0};
     for (size_t first = 0; first < s.height * s.width; first += SPAN) {
-        struct span span;
         list_span(&s, first, &span);
         for (size_t channel = 0, block; channel < s.channels; channel += block) {
             const float *weights = packed + channel * s.window_rows * s.run;

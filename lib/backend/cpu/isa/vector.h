@@ -38,9 +38,10 @@ typedef float ps_vector __attribute__((vector_size(PS_LANES * 4), aligned(4), ma
 #define PS_INLINE static inline __attribute__((always_inline))
 
 /* i from 0 to a count that is known once the function is inlined. */
-#define PS_FOR_UNROLLED(i, count) _Pragma("GCC unroll 16") for (size_t i = 0; i < (count); i++)
+#define PS_FOR_UNROLLED(i, count) _Pragma("GCC unroll 16") for (size_t i = 0; (i) < (count); (i)++)
 
 /* For a loop whose rounds are independent. Its output may be the same array as an input. */
+// NOLINTNEXTLINE(bugprone-macro-parentheses): OpenMP needs the plain form of a loop
 #define PS_FOR_VECTORISED(i, count) _Pragma("omp simd") for (size_t i = 0; i < (count); i++)
 
 /* The index-th vector of an array of floats. */

@@ -1,0 +1,99 @@
+#include "job/coordinator_state.h"
+
+#include <math.h>
+
+enum {
+    FAILURES_MAX = 3,
+    /* A worker that dies on a task is more likely preempted than poisoned. */
+    DEATHS_MAX = 8,
+    /* How long the workers that are expected have, to come and try too. */
+    NEWCOMERS_MS = 3000,
+    /* A worker that fails leaves the task to the others for a while, longer each time. */
+    REST_MS = 100,
+    REST_MAX_MS = 5000,
+};
+
+void ps_setbacks_fail_job(struct ps_coordinator *c, const struct ps_member *member, const char *why)
+{
+    struct ps_ending failure = {PS_ROLE_FAILED};
+    struct ps_error *text = &failure.error;
+    ps_error_append(text, "%s (%s, at version %ju, on ", why, member->name,
+                    (uintmax_t)c->position.version);
+    if (member->lease == PS_LEASE_TRAIN) {
+        c->host.name_records(c->host.context, member->task, text);
+    } else {
+        struct ps_slice records = ps_cuts_score_records(c, member->task);
+        ps_error_append(text, "validation records %zu to %zu", records.first, records.end - 1);
+    }
+    ps_error_append(text, ")");
+    ps_coordinator_end(c, failure);
+}
+
+static struct ps_event event_of(enum ps_event_kind kind, const struct ps_member *member,
+                                const char *why)
+{
+    return (struct ps_event){kind, .who = member->name, .text = why,
+                             .batch = member->lease == PS_LEASE_TRAIN ? &member->task : NULL};
+}
+
+static void give_up_on(struct ps_coordinator *c, const struct ps_member *member,
+                       struct ps_ledger_entry *entry, const char *why)
+{
+    if (member->lease != PS_LEASE_TRAIN ||
+        c->position.skipped_batch_count + c->step_skipped_batches >= c->job->options.skip_limit) {
+        ps_setbacks_fail_job(c, member, why);
+        return;
+    }
+    ps_coordinator_report(c, event_of(PS_EVENT_SKIP, member, why));
+    ps_ledger_finish(&c->ledgers[PS_LEASE_TRAIN], entry);
+    ps_steps_skip(c, member->task);
+}
+
+/* Returns how long the task has been in trouble. */
+static double note_time(struct ps_setbacks *s, double now_ms)
+{
+    if (s->failure_count + s->death_count + s->cut_off_count == 0)
+        s->first_at_ms = now_ms;
+    return now_ms - s->first_at_ms;
+}
+
+static void note_failer(struct ps_setbacks *s, uint64_t number)
+{
+    for (size_t i = 0; i < s->failer_count; i++)
+        if (s->failers[i] == number)
+            return;
+    if (s->failer_count < PS_COUNT_OF(s->failers))
+        s->failers[s->failer_count++] = number;
+}
+
+void ps_setbacks_failure(struct ps_coordinator *c, struct ps_member *member,
+                         struct ps_ledger_entry *entry, const char *why)
+{
+    ps_coordinator_report(c, event_of(PS_EVENT_RETRY, member, why));
+    member->rests_until_ms = c->now_ms + fmin(++member->failure_count * REST_MS, REST_MAX_MS);
+    if (!entry)
+        return;
+    struct ps_setbacks *s = &entry->setbacks;
+    double troubled_ms = note_time(s, c->now_ms);
+    note_failer(s, member->number);
+    /* One broken machine says nothing about a task, however often it tries. */
+    bool have_all_tried =
+        s->failer_count >= c->ready_worker_count &&
+        (c->ready_worker_count >= c->job->options.workers || troubled_ms > NEWCOMERS_MS);
+    if (++s->failure_count >= FAILURES_MAX &&
+        (s->failer_count == PS_COUNT_OF(s->failers) || have_all_tried || troubled_ms > c->wait_ms))
+        give_up_on(c, member, entry, why);
+}
+
+void ps_setbacks_parting(struct ps_coordinator *c, const struct ps_member *member,
+                         struct ps_ledger_entry *entry, enum ps_parting parting)
+{
+    if (!entry || parting == PS_DISMISSED)
+        return;
+    struct ps_setbacks *s = &entry->setbacks;
+    double troubled_ms = note_time(s, c->now_ms);
+    if (parting == PS_VANISHED && ++s->death_count >= DEATHS_MAX)
+        give_up_on(c, member, entry, "workers keep dying on one task");
+    if (parting == PS_CUT_OFF && ++s->cut_off_count >= DEATHS_MAX && troubled_ms > c->wait_ms)
+        ps_setbacks_fail_job(c, member, c->last_fault.text);
+}
