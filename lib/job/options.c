@@ -48,6 +48,8 @@ const struct ps_option ps_job_option_table[] = {
      "async: how many versions a gradient may lag", NULL, 0, 1e12},
     {"scale-by-staleness", PS_OPTION_FLAG, AT(scale_by_staleness), NULL,
      "async: divide a gradient's rate by its staleness", "false"},
+    {"look-ahead", PS_OPTION_FLAG, AT(look_ahead), NULL,
+     "async: pull where momentum will have taken the weights", "true"},
     {"pull-every", PS_OPTION_COUNT, AT(pull_every), "N",
      "async: batches between pulls, with local updates", "1", 1, 1e6},
     {"records-per-task", PS_OPTION_COUNT, AT(records_per_task), "N",

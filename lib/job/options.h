@@ -22,7 +22,7 @@ struct ps_job_options {
     unsigned mode;
     uint64_t servers, workers, grads_to_wait, lanes;
     uint64_t max_staleness, pull_every, records_per_task, skip_limit;
-    bool scale_by_staleness;
+    bool scale_by_staleness, look_ahead;
     struct ps_optimizer optimizer;
     double lr, clip, gamma;
     unsigned schedule;

@@ -56,6 +56,8 @@ static int take_assignment(struct ps_server *s, const struct ps_message *m, stru
     s->slice = ps_slice_of(job->layout.count, m->offset, m->count);
     if (!(s->addends =
               ps_arena_allocate(&job->arena, job->pace.step_batches, sizeof *s->addends, err)) ||
+        !(s->foreseen = ps_arena_allocate(
+              &job->arena, PS_MIN(job->layout.count, PS_MESSAGE_FLOATS_MAX), sizeof(float), err)) ||
         !(s->staging =
               ps_staging_new(s->slice.end - s->slice.first, job->pace.step_batches, err)) ||
         !(s->store = ps_store_new(&job->layout, s->slice, &job->options.optimizer,

@@ -53,6 +53,11 @@ static enum answer answer_pull(struct ps_server *s, ps_peer peer, const struct p
         return refuse(s, peer, "that version is gone");
     struct ps_span body = {(const uint8_t *)(plane + (m->offset - s->slice.first)),
                            m->count * sizeof *plane};
+    if (m->code == PS_READ_LATEST && m->plane == 0 && m->scale > 0) {
+        ps_store_foresee(s->store, (struct ps_slice){m->offset, m->offset + m->count},
+                         ps_job_rate(&s->job, s->version), s->version, m->scale, s->foreseen);
+        body.data = (const uint8_t *)s->foreseen;
+    }
     return reply(s, peer,
                  (struct ps_message){PS_VALUES, .version = is_pinned ? m->version : s->version,
                                      .body = body});

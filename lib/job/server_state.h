@@ -28,6 +28,7 @@ struct ps_server {
     uint64_t generation, version;
     struct ps_slice slice;
     bool is_first, has_started;
+    float *foreseen;           /* room for one message's */
     struct ps_addend *addends; /* room for one step's */
 };
 

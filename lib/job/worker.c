@@ -14,6 +14,7 @@ enum phase { JOINING, CONNECTING, IDLE, PULLING, COMPUTING, PUSHING };
 enum { REFUSALS_UNTIL_STARVING = 2 };
 
 #define NO_VERSION UINT64_MAX
+#define STALENESS_WEIGHT 0.1 /* of each gradient, in a moving average */
 
 struct ps_worker {
     struct ps_worker_host host;
@@ -31,6 +32,7 @@ struct ps_worker {
     uint64_t local_step_count;
     uint64_t base_version; /* that was pulled, and one more for each own gradient since */
     uint64_t batches_until_pull;
+    double usual_staleness;
 
     struct ps_task task;
     uint64_t attempt, batches_left, refusal_count;
@@ -105,7 +107,11 @@ static float *make_weights(struct ps_worker *w, struct ps_error *err)
     if (job->options.pull_every == 1)
         return ps_allocate(job->layout.count, sizeof(float), err);
     w->local_step_count = 0;
-    w->local = ps_store_new(&job->layout, whole_block(w), &job->options.optimizer, 0, false, err);
+    /* The servers' momentum is in the weights that we pull, by looking ahead. So a local step has
+     * none, and takes at once all the effect that its gradient will come to have. */
+    struct ps_optimizer optimizer = job->options.optimizer;
+    optimizer.momentum = optimizer.beta1 = 0;
+    w->local = ps_store_new(&job->layout, whole_block(w), &optimizer, 0, false, err);
     return w->local ? ps_store_plane(w->local, 0) : NULL;
 }
 
@@ -170,9 +176,11 @@ static void get_weights(struct ps_worker *w)
     enum ps_reading reading = is_async_training(w)  ? PS_READ_LATEST
                               : w->task.is_training ? PS_READ_VERSION
                                                     : PS_READ_PINNED;
-    ps_transfer_pull(&w->transfer,
-                     (struct ps_message){PS_PULL, .version = w->task.version, .code = reading},
-                     whole_block(w), w->weights);
+    ps_transfer_pull(
+        &w->transfer,
+        (struct ps_message){PS_PULL, .version = w->task.version, .code = reading,
+                            .scale = w->job.options.look_ahead ? w->usual_staleness : 0},
+        whole_block(w), w->weights);
 }
 
 static int take_task(struct ps_worker *w, const struct ps_message *m, struct ps_error *err)
@@ -226,9 +234,11 @@ static void report(struct ps_worker *w, enum ps_task_outcome outcome, const char
  * which no pull replaces. */
 static int finish_push(struct ps_worker *w, struct ps_error *err)
 {
+    w->usual_staleness += STALENESS_WEIGHT * ((double)w->transfer.staleness - w->usual_staleness);
     w->batches_until_pull -= is_async_training(w);
     if (w->local) {
         double rate = ps_job_rate(&w->job, PS_MIN(w->base_version, w->job.pace.version_count - 1));
+        rate /= fmax(1 - w->job.options.optimizer.momentum, 0.01);
         w->base_version++;
         if (ps_store_apply(w->local, &(struct ps_addend){w->gradient, 1}, 1, 1, rate,
                            ++w->local_step_count, err) < 0)

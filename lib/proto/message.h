@@ -58,8 +58,9 @@ enum ps_message_type {
     PS_UNPIN,   /* version */
 
     /* To a store or the data service. Each gets one reply, in order. */
-    PS_PULL,     /* generation, version; code: reading; plane; offset and count of floats */
-    PS_PUSH,     /* generation, attempt, batch, offset; body: floats */
+    PS_PULL, /* generation, version; code: reading; plane; offset and count of floats; scale: how
+                many versions to look ahead */
+    PS_PUSH, /* generation, attempt, batch, offset; body: floats */
     PS_PUSH_END, /* generation, attempt, batch; version that was pulled; count: staleness */
     PS_LOAD,     /* generation, plane, offset; body: floats */
     PS_FETCH,    /* code: data set; offset: chunk; attempt: the data set's digest */

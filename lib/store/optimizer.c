@@ -2,6 +2,7 @@
 
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
 const char *ps_optimizer_name(const struct ps_optimizer *optimizer)
 {
@@ -91,4 +92,23 @@ void ps_update_apply(const struct ps_update *u, float *const *planes, const floa
         with_momentum(*u, planes[0], planes[1], gradient, count);
     else
         plain(*u, planes[0], gradient, count);
+}
+
+void ps_update_coast(const struct ps_update *u, double step_count, const float *const *planes,
+                     float *restrict out, size_t count)
+{
+    bool is_adam = u->kind == PS_ADAM || u->kind == PS_ADAMW;
+    double kept = is_adam ? 1 - u->first_gain : u->kind == PS_ADAGRAD ? 0 : u->momentum;
+    float reach = (float)(u->rate * (kept < 1 ? kept * (1 - pow(kept, step_count)) / (1 - kept)
+                                              : step_count));
+    const float *weights = planes[0], *first = planes[1], *second = planes[2];
+    if (kept == 0)
+        memcpy(out, weights, count * sizeof *out);
+    else if (is_adam)
+        for (size_t i = 0; i < count; i++)
+            out[i] = weights[i] -
+                     reach * (first[i] / (sqrtf(second[i]) * u->second_correction + u->epsilon));
+    else
+        for (size_t i = 0; i < count; i++)
+            out[i] = weights[i] - reach * first[i];
 }

@@ -32,3 +32,7 @@ struct ps_update ps_update_of(const struct ps_optimizer *optimizer, double rate,
 /* planes are the weights, then the slots; each has count floats. */
 void ps_update_apply(const struct ps_update *update, float *const *planes, const float *gradient,
                      size_t count);
+
+/* Writes where the weights will be after step_count more steps, going by their momentum alone. */
+void ps_update_coast(const struct ps_update *update, double step_count, const float *const *planes,
+                     float *out, size_t count);

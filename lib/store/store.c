@@ -157,6 +157,17 @@ int ps_store_apply(struct ps_store *store, const struct ps_addend *addends, size
     return 0;
 }
 
+void ps_store_foresee(const struct ps_store *store, struct ps_slice range, double rate,
+                      uint64_t step, double step_count, float *out)
+{
+    struct ps_update update = ps_update_of(&store->optimizer, rate, PS_MAX(step, 1));
+    const float *planes[1 + PS_SLOTS_MAX] = {NULL};
+    for (size_t p = 0; p < store->plane_count; p++)
+        planes[p] = store->present->planes + p * store->count + (range.first - store->slice.first);
+    /* A statistic's slots are always 0, so it stays where it is. */
+    ps_update_coast(&update, step_count, planes, out, range.end - range.first);
+}
+
 void ps_store_pin(struct ps_store *store, uint64_t version, size_t pin_count)
 {
     store->present->version = version;

@@ -36,6 +36,11 @@ PS_MUST_CHECK int ps_store_apply(struct ps_store *store, const struct ps_addend 
                                  size_t addend_count, float scale, double rate, uint64_t step,
                                  struct ps_error *err);
 
+/* Writes the floats `range` of the weights as they will be after step_count more steps at that
+ * rate, if no gradient comes. step is the last one taken. */
+void ps_store_foresee(const struct ps_store *store, struct ps_slice range, double rate,
+                      uint64_t step, double step_count, float *out);
+
 /* Keeps the present state readable under a number until each pin is taken off. It copies
  * nothing: the next step writes its result elsewhere. */
 void ps_store_pin(struct ps_store *store, uint64_t version, size_t pin_count);

@@ -64,6 +64,21 @@ static void statistics_follow_and_never_decay(void **state)
     ps_store_free(store);
 }
 
+static void foresight_is_where_the_weights_go_without_gradients(void **state)
+{
+    static float foreseen[COUNT];
+    struct ps_store *store =
+        make_store((struct ps_slice){0, COUNT}, (struct ps_optimizer){PS_SGD, 0.9});
+    step(store, 2, 1);
+    float statistic = ps_store_plane(store, 0)[1503];
+    ps_store_foresee(store, (struct ps_slice){1000, COUNT}, 0.1, 1, 3, foreseen);
+    for (uint64_t number = 2; number <= 4; number++)
+        step(store, 0, number);
+    assert_near(foreseen[7], ps_store_plane(store, 0)[1007], 1e-6);
+    assert_true(foreseen[503] == statistic);
+    ps_store_free(store);
+}
+
 static void a_pin_keeps_its_version_while_training_goes_on(void **state)
 {
     struct ps_optimizer adam = {PS_ADAM, 0, 0, 0.9, 0.999, 1e-8};
@@ -159,5 +174,6 @@ static void a_models_rate_goes_with_its_optimizer(void **state)
 
 RUN_TESTS(TEST(five_steps_agree_with_torch), TEST(statistics_follow_and_never_decay),
           TEST(a_pin_keeps_its_version_while_training_goes_on),
-          TEST(the_number_of_servers_changes_no_bit), TEST(schedules_give_their_rates),
-          TEST(a_models_rate_goes_with_its_optimizer))
+          TEST(the_number_of_servers_changes_no_bit),
+          TEST(foresight_is_where_the_weights_go_without_gradients),
+          TEST(schedules_give_their_rates), TEST(a_models_rate_goes_with_its_optimizer))
