@@ -43,7 +43,7 @@ int ps_client_attach(struct ps_client *client, const struct ps_cluster *cluster,
 int ps_client_pull_pinned(struct ps_client *client, uint64_t version, size_t plane,
                           struct ps_slice range, float *into, struct ps_error *err)
 {
-    struct ps_message request = {PS_PULL, .version = version, .code = PS_READ_PINNED,
+    struct ps_message request = {PS_PULL, .version = version, .code = PS_READ_AT_LEISURE,
                                  .plane = plane};
     ps_transfer_pull(&client->transfer, request, range, into);
     return await_transfer(client, err);

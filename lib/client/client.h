@@ -32,6 +32,7 @@ void ps_client_close(struct ps_client *client);
 PS_MUST_CHECK int ps_client_attach(struct ps_client *client, const struct ps_cluster *cluster,
                                    size_t float_count, struct ps_error *err);
 
+/* It gives way to the workers. */
 PS_MUST_CHECK int ps_client_pull_pinned(struct ps_client *client, uint64_t version, size_t plane,
                                         struct ps_slice range, float *into, struct ps_error *err);
 

@@ -177,8 +177,7 @@ void ps_server_step(struct ps_server *s, const struct ps_input *input)
     enum ps_tether_news news = ps_tether_step(&s->tether, input);
     bool has_failed = news == PS_TETHER_MESSAGE
                           ? obey(s, &input->message, &err) < 0
-                          : news == PS_TETHER_OTHER && input->kind != PS_INPUT_TICK &&
-                                ps_server_serve(s, input, &err) < 0;
+                          : news == PS_TETHER_OTHER && ps_server_serve(s, input, &err) < 0;
     if (has_failed)
         ps_tether_leave(&s->tether, input->now_ms, &err);
     if (has_failed || news == PS_TETHER_LOST)

@@ -5,6 +5,9 @@
 
 enum answer { OUT_OF_MEMORY = -1, ANSWERED, NONSENSE };
 
+/* Under full load a save gets one piece for each 32 of the workers', and one a tick. */
+enum { LEISURE_COST = 32, LULL_MS = 3 };
+
 static void forget(struct ps_server *s, struct ps_server_client *client)
 {
     if (s->staging)
@@ -41,12 +44,17 @@ static bool holds(const struct ps_server *s, uint64_t offset, uint64_t count)
 
 static bool must_wait(const struct ps_server *s, const struct ps_message *pull)
 {
+    if (pull->code == PS_READ_AT_LEISURE && s->now_ms - s->busy_at_ms < LULL_MS &&
+        s->leisure_credit < LEISURE_COST)
+        return true;
     return !s->has_started || (pull->code == PS_READ_VERSION && pull->version > s->version);
 }
 
 static enum answer answer_pull(struct ps_server *s, ps_peer peer, const struct ps_message *m)
 {
-    bool is_pinned = m->code == PS_READ_PINNED;
+    bool is_pinned = m->code >= PS_READ_PINNED;
+    if (m->code == PS_READ_AT_LEISURE)
+        s->leisure_credit = 0;
     const float *plane = is_pinned ? ps_store_pinned(s->store, m->version, m->plane)
                                    : ps_store_plane(s->store, m->plane);
     if (!plane || (m->code == PS_READ_VERSION && m->version != s->version))
@@ -67,7 +75,7 @@ static enum answer pull(struct ps_server *s, ps_peer peer, const struct ps_messa
                         struct ps_error *err)
 {
     struct ps_server_client *client = &s->clients[peer];
-    if (!holds(s, m->offset, m->count) || m->code > PS_READ_PINNED ||
+    if (!holds(s, m->offset, m->count) || m->code > PS_READ_AT_LEISURE ||
         client->parked_count == PS_PARKED_MAX)
         return NONSENSE;
     if (!must_wait(s, m) && client->parked_count == 0)
@@ -75,17 +83,21 @@ static enum answer pull(struct ps_server *s, ps_peer peer, const struct ps_messa
     if (!client->parked && !(client->parked = ps_allocate(PS_PARKED_MAX, sizeof *m, err)))
         return OUT_OF_MEMORY;
     client->parked[client->parked_count++] = *m;
+    s->is_leisure_parked |= m->code == PS_READ_AT_LEISURE;
     return ANSWERED;
 }
 
 void ps_server_unpark(struct ps_server *s)
 {
+    s->is_leisure_parked = false;
     for (ps_peer peer = 0; peer < s->client_capacity; peer++) {
         struct ps_server_client *client = &s->clients[peer];
         size_t count = 0;
         for (; count < client->parked_count && !must_wait(s, &client->parked[count]); count++)
             answer_pull(s, peer, &client->parked[count]);
         client->parked_count -= count;
+        s->is_leisure_parked |=
+            client->parked_count > 0 && client->parked[count].code == PS_READ_AT_LEISURE;
         if (count > 0)
             memmove(client->parked, client->parked + count,
                     client->parked_count * sizeof *client->parked);
@@ -191,8 +203,24 @@ static enum answer answer(struct ps_server *s, ps_peer peer, const struct ps_mes
     return m->type == PS_PUSH_END && s->has_started ? end_push(s, peer, m, err) : NONSENSE;
 }
 
+static void earn_leisure(struct ps_server *s, const struct ps_input *input)
+{
+    s->now_ms = input->now_ms;
+    if (input->kind == PS_INPUT_TICK) {
+        s->leisure_credit = LEISURE_COST;
+    } else if (input->kind == PS_INPUT_MESSAGE && input->message.code != PS_READ_AT_LEISURE) {
+        s->busy_at_ms = input->now_ms;
+        s->leisure_credit += s->leisure_credit < LEISURE_COST;
+    }
+    if (s->is_leisure_parked && s->leisure_credit == LEISURE_COST)
+        ps_server_unpark(s);
+}
+
 int ps_server_serve(struct ps_server *s, const struct ps_input *input, struct ps_error *err)
 {
+    earn_leisure(s, input);
+    if (input->kind == PS_INPUT_TICK)
+        return 0;
     ps_peer peer = input->peer;
     if (ps_grow(&s->clients, &s->client_capacity, (size_t)peer + 1, sizeof *s->clients, err) < 0)
         return -1;

@@ -21,6 +21,11 @@ struct ps_server {
     struct ps_server_client *clients; /* by peer */
     size_t client_capacity;
 
+    /* While workers keep it busy, a pull at leisure needs credit, which their requests earn. */
+    double now_ms, busy_at_ms;
+    unsigned leisure_credit;
+    bool is_leisure_parked;
+
     /* Of the generation; store is NULL while there is none. */
     struct ps_store *store;
     struct ps_staging *staging;
@@ -32,7 +37,8 @@ struct ps_server {
     struct ps_addend *addends; /* room for one step's */
 };
 
-/* It fails only for lack of memory. A peer that misbehaves is closed. */
+/* Takes a tick, or a client's input. It fails only for lack of memory. A peer that misbehaves is
+ * closed. */
 PS_MUST_CHECK int ps_server_serve(struct ps_server *server, const struct ps_input *input,
                                   struct ps_error *err);
 

@@ -19,6 +19,7 @@ enum ps_reading {
     PS_READ_LATEST,  /* whatever the server holds */
     PS_READ_VERSION, /* that version, once it is there; refused if it has passed */
     PS_READ_PINNED,
+    PS_READ_AT_LEISURE, /* pinned too, but training goes first */
 };
 
 enum ps_task_outcome {

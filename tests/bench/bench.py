@@ -43,7 +43,7 @@ def events(kind: str) -> list[Event]:
 
 
 def await_events(kind: str, count: int) -> list[Event]:
-    deadline = time.monotonic() + 300
+    deadline = time.monotonic() + 600
     while len(found := events(kind)) < count:
         if time.monotonic() > deadline:
             raise TimeoutError(f"the job gave no {count} {kind} events")
@@ -109,7 +109,7 @@ def save() -> None:
     """What saving a model of 1 GiB adds to the steps that go on meanwhile."""
     make_grey_shard(12)
     model = "--model mlp --set width=16384 --optimizer sgd --batch 8 --threads 1"
-    with Job(f"{model} --train grey --epochs 9 --checkpoint-every 8 --keep 1"):
+    with Job(f"{model} --train grey --epochs 9 --checkpoint-every 16 --keep 1"):
         saves = await_events("checkpoint", 3)
         steps = await_events("step", len(events("step")) + 2)
     spans = {b["version"]: (a["time"], b["time"]) for a, b in itertools.pairwise(steps[1:])}

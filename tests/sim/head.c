@@ -98,7 +98,7 @@ static void step_keeper(struct sim_node *node, struct ps_input *input)
     if (news == PS_TRANSFER_DONE &&
         h->plane <= ps_optimizer_slot_count(&w->oracle.job.options.optimizer)) {
         struct ps_message request = {h->is_saving ? PS_PULL : PS_LOAD,
-                                     .version = h->position.version, .code = PS_READ_PINNED,
+                                     .version = h->position.version, .code = PS_READ_AT_LEISURE,
                                      .plane = h->plane};
         float *values = h->state.planes[h->plane++];
         if (h->is_saving)
