@@ -38,7 +38,7 @@ const struct ps_option cli_option_table[] = {
     {"address-file", PS_OPTION_TEXT, AT(address_file), "FILE", "gets the address once it is bound"},
     {"wait", PS_OPTION_DURATION, AT(wait_ms), "TIME|forever", "for a missing peer", "10m", 1},
     {"device", PS_OPTION_TEXT, AT(device), "cpu|ref", "what computes", "cpu"},
-    {"threads", PS_OPTION_COUNT, AT(threads), "N", "to compute on (default: every core in all)",
+    {"threads", PS_OPTION_COUNT, AT(threads), "N", "to compute on (default: the cores at hand)",
      NULL, 1, 1024},
     {"restarts", PS_OPTION_COUNT, AT(restarts), "N", "how often killed processes are started again",
      "10", 0, 1e6},

@@ -13,7 +13,8 @@ static void report(void *context, const struct ps_event *event)
     const struct ps_job *job = &w->oracle.job;
     sim_trace(w, "event %d at version %ju %s %s", event->kind, (uintmax_t)event->version,
               event->who ? event->who : "", event->text ? event->text : "");
-    if (event->kind == PS_EVENT_FAULT && event->text &&
+    /* Stripping the fences confuses the roles too, but it must show in the state itself. */
+    if (event->kind == PS_EVENT_FAULT && event->text && w->sabotage != SIM_NO_FENCING &&
         (strstr(event->text, "out of turn") || strstr(event->text, "never arrived")))
         sim_violate(w, "%s: %s", event->who, event->text);
     if (event->kind != PS_EVENT_SCORE)
