@@ -136,6 +136,8 @@ void ps_roster_lose(struct ps_coordinator *c, struct ps_member *member, enum ps_
 /* Closes its connection, and forgets it without a word. */
 void ps_roster_dismiss(struct ps_coordinator *c, struct ps_member *member);
 void ps_roster_retire(struct ps_coordinator *c, struct ps_member *member);
+/* Whether some worker is ready and not retiring. */
+bool ps_roster_has_lasting_worker(const struct ps_coordinator *c);
 /* Drops the silent, lets the retiring go, and wakes the resting. */
 void ps_roster_tick(struct ps_coordinator *c);
 /* If there are enough servers, gives each its slice. */

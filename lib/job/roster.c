@@ -168,7 +168,7 @@ void ps_roster_lose(struct ps_coordinator *c, struct ps_member *member, enum ps_
     remove_member(c, member, parting);
 }
 
-static bool has_lasting_worker(const struct ps_coordinator *c)
+bool ps_roster_has_lasting_worker(const struct ps_coordinator *c)
 {
     for (size_t i = 0; i < c->member_capacity; i++) {
         const struct ps_member *member = c->members[i];
@@ -188,7 +188,7 @@ void ps_roster_retire(struct ps_coordinator *c, struct ps_member *member)
     ps_coordinator_report(c, (struct ps_event){PS_EVENT_RETIRE, .who = member->name});
     /* Once the last async worker is gone, no cut can be made. */
     bool is_last = member->role == PS_ROLE_WORKER && c->job->options.mode == PS_ASYNC &&
-                   !has_lasting_worker(c);
+                   !ps_roster_has_lasting_worker(c);
     if (member->is_placed && (member->role >= PS_ROLE_SERVER || is_last))
         c->wants |= PS_WANT_SAVE;
 }

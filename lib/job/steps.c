@@ -97,6 +97,9 @@ static uint64_t next_multiple(uint64_t version, uint64_t every)
 void ps_steps_resume(struct ps_coordinator *c)
 {
     const struct ps_job_options *o = &c->job->options;
+    /* Async batches that nobody stays to finish would rule out the next cut. */
+    if (o->mode == PS_ASYNC && !ps_roster_has_lasting_worker(c))
+        return;
     uint64_t version = c->position.version;
     uint64_t cut = PS_MIN(next_multiple(version, o->checkpoint_every.versions),
                           next_multiple(version, o->eval_every.versions));
