@@ -27,6 +27,7 @@ static void cut_lanes(struct ps_order *o, uint64_t window_records)
 {
     uint64_t record_count = ps_catalog_record_count(o->catalog);
     size_t batch_size = o->rules.batch_size, slot_count = o->rules.slot_count;
+    assert(slot_count > 0 && o->lane_count > 0);
     uint64_t batch_count = ps_divide_up(record_count, batch_size);
     for (size_t slot = 0; slot < slot_count && slot < batch_count; slot++)
         o->lanes[slot % o->lane_count].count +=
@@ -55,7 +56,6 @@ struct ps_order *ps_order_new(const struct ps_catalog *catalog, struct ps_order_
     uint64_t window_count = ps_divide_up(ps_catalog_record_count(catalog), window_records);
     *o = (struct ps_order){.catalog = catalog, .rules = rules, .epoch = UINT64_MAX};
     o->lane_count = PS_MIN(window_count, rules.slot_count);
-    assert(o->lane_count > 0);
     o->lanes = ps_arena_allocate(&o->arena, o->lane_count, sizeof *o->lanes, err);
     o->chunks = ps_arena_allocate(&o->arena, catalog->chunk_count, sizeof *o->chunks, err);
     o->starts = ps_arena_allocate(&o->arena, catalog->chunk_count, sizeof *o->starts, err);
