@@ -4,6 +4,8 @@
 
 PATH=$PS_BUILD/bin:$PS_BUILD/tests/cli:$PATH
 unset PS_KEY_FILE PS_MODEL_PATH CREDENTIALS_DIRECTORY
+# By default a sanitizer exits with 1, which would pass for an expected failure.
+export ASAN_OPTIONS=exitcode=99 UBSAN_OPTIONS=exitcode=99
 SKIPPED=77
 
 fail() {
