@@ -1,9 +1,10 @@
 ACLOCAL_AMFLAGS = -I build-aux/m4
 
 DEFS =
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/lib \
+OWN_CPPFLAGS = -D_GNU_SOURCE \
 	-DPS_VERSION='"$(VERSION)"' -DPS_TOOL_FOLDER='"$(bindir)"' \
-	-DPS_LIBRARY_FOLDER='"$(pkglibdir)"' -DPS_DATA_FOLDER='"$(pkgdatadir)"' \
+	-DPS_LIBRARY_FOLDER='"$(pkglibdir)"' -DPS_DATA_FOLDER='"$(pkgdatadir)"'
+AM_CPPFLAGS = $(OWN_CPPFLAGS) -I$(srcdir)/lib \
 	$(SODIUM_CFLAGS) $(ZSTD_CFLAGS) $(XXHASH_CFLAGS) $(JANSSON_CFLAGS) \
 	$(ARCHIVE_CFLAGS) $(OPENBLAS_CFLAGS) $(CMOCKA_CFLAGS)
 

@@ -14,8 +14,11 @@ struct cli_options {
     const char *output;
     const char *key_file, *connect, *listen, *advertise, *address_file;
     double wait_ms;
+    unsigned seal;
+    bool profile;
     const char *device;
     uint64_t threads, restarts;
+    uint64_t server_threads;
     unsigned format, split;
     const char *label, *classes;
     uint64_t skip, take;
@@ -45,6 +48,7 @@ struct cli {
     struct ps_log log;
     struct cli_progress progress;
     struct ps_key key;
+    struct ps_profile *profile; /* with --profile, once there is a device */
     struct ps_error err;
 };
 
@@ -70,6 +74,9 @@ void cli_print_verbs(const char *tool, const struct cli_command *commands);
 struct ps_log cli_log(struct cli *cli);
 void cli_say(struct cli *cli, const char *prefix, const char *text);
 void cli_clear_progress(struct cli *cli);
+
+/* cli_profile.c; it does nothing without --profile */
+void cli_print_profile(struct cli *cli);
 
 /* cli_use.c */
 

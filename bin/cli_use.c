@@ -42,12 +42,17 @@ int cli_prepare_network(struct cli *cli)
         return ps_fail_within(&cli->err, "--connect");
     signal(SIGPIPE, SIG_IGN);                       /* a job outlives whoever reads its log */
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}); /* a core file would hold the key */
+    cli->key.seal = (enum ps_seal)cli->options.seal;
     return ps_key_load(&cli->key, cli->options.key_file, &cli->log, &cli->err);
 }
 
 int cli_device(struct cli *cli, struct ps_device *device)
 {
     device->thread_count = cli->options.threads ? cli->options.threads : ps_core_count();
+    if (cli->options.profile &&
+        !(cli->profile = ps_arena_allocate(&cli->arena, 1, sizeof *cli->profile, &cli->err)))
+        return -1;
+    device->profile = cli->profile;
     device->backend = ps_backend_find(cli->options.device, &cli->err);
     return device->backend ? 0 : -1;
 }

@@ -62,6 +62,7 @@ static int be_side_car(struct cli *cli)
     if (cli_prepare_network(cli) < 0 || cli_device(cli, &terms.device) < 0)
         return -1;
     struct ps_ending ending = ps_work(terms);
+    cli_print_profile(cli);
     return cli_status_of(cli, &ending);
 }
 
@@ -123,6 +124,7 @@ static int evaluate(struct cli *cli)
     if (cli_device(cli, &terms.device) < 0 || !(terms.data = ps_dataset_open(&o->data, &cli->err)))
         return -1;
     int result = score_all(cli, &terms);
+    cli_print_profile(cli);
     ps_dataset_close(terms.data);
     return result;
 }
@@ -133,8 +135,8 @@ int main(int argc, char **argv)
         {NULL, "[CHECKPOINT...]",
          "Scores checkpoints on data, or with --connect those of a running job.",
          "ps-eval --data test.shard run",
-         "data predict follow eval-batch eval-steps key-file connect wait device threads json "
-         "quiet",
+         "data predict follow eval-batch eval-steps key-file connect wait seal device threads "
+         "profile json quiet",
          0, SIZE_MAX, evaluate},
         {0},
     };

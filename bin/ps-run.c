@@ -18,9 +18,12 @@ static int run(struct cli *cli)
         .flags = &cli->job_flags,
         .listen = o->listen,
         .wait = ps_settings_find(&cli->given, "wait"),
+        .seal = ps_settings_find(&cli->given, "seal"),
         .device = o->device,
         .address_file = o->address_file,
         .thread_count = o->threads,
+        .server_thread_count = o->server_threads,
+        .profiles = o->profile,
         .restart_count = o->restarts,
         .is_json = o->json,
         .is_quiet = o->quiet,
@@ -33,8 +36,9 @@ int main(int argc, char **argv)
     static const struct cli_command commands[] = {
         {NULL, "", "Runs a job's servers and workers on this machine, with a fresh key.",
          "ps-run --workers 2 --model resnet56 --train train.shard --valid test.shard --dir run",
-         "key-file listen=127.0.0.1:0 address-file wait device threads restarts json quiet", 0, 0,
-         run, true},
+         "key-file listen=127.0.0.1:0 address-file wait seal device threads server-threads "
+         "profile restarts json quiet",
+         0, 0, run, true},
         {0},
     };
     return cli_main(argc, argv, "ps-run", commands);

@@ -1,5 +1,6 @@
 #include "cli.h"
 
+#include "os/pool.h"
 #include "role/serve.h"
 
 #include <stdio.h>
@@ -76,7 +77,13 @@ static int serve(struct cli *cli)
     const struct cli_options *o = &cli->options;
     if (check_usage(cli) < 0 || cli_prepare_network(cli) < 0)
         return -1;
-    struct ps_serve_terms terms = {&cli->key, &cli->log, o->listen, o->address_file, o->wait_ms};
+    struct ps_serve_terms terms = {
+        &cli->key,
+        &cli->log,
+        o->listen,
+        o->address_file,
+        o->wait_ms,
+        o->threads ? o->threads : PS_MIN(PS_MAX(ps_core_count() / 2, 1), PS_SERVER_THREADS_USUAL)};
     if (!o->connect)
         return serve_first(cli, terms);
     struct ps_ending ending = ps_serve_other(terms, o->connect, o->advertise);
@@ -89,7 +96,8 @@ int main(int argc, char **argv)
         {NULL, "", "Holds a job's weights. Server 0 is given the job; the others take --connect.",
          "ps-serve --key-file job.key --listen :2222 --workers 4 --model resnet56 --train "
          "train.shard --dir run",
-         "key-file listen connect advertise address-file wait json quiet", 0, 0, serve, true},
+         "key-file listen connect advertise address-file wait seal threads json quiet", 0, 0, serve,
+         true},
         {0},
     };
     return cli_main(argc, argv, "ps-serve", commands);

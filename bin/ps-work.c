@@ -10,6 +10,7 @@ static int work(struct cli *cli)
     if (cli_prepare_network(cli) < 0 || cli_device(cli, &terms.device) < 0)
         return -1;
     struct ps_ending ending = ps_work(terms);
+    cli_print_profile(cli);
     return cli_status_of(cli, &ending);
 }
 
@@ -18,7 +19,7 @@ int main(int argc, char **argv)
     static const struct cli_command commands[] = {
         {NULL, "", "Computes gradients and scores for a job, until it ends.",
          "ps-work --key-file job.key --connect head:2222",
-         "key-file connect wait device threads quiet", 0, 0, work},
+         "key-file connect wait seal device threads profile json quiet", 0, 0, work},
         {0},
     };
     return cli_main(argc, argv, "ps-work", commands);

@@ -1,5 +1,6 @@
 #include "backend/backend.h"
 
+#include "backend/features.h"
 #include "backend/ref/ref.h"
 #include "os/home.h"
 
@@ -15,6 +16,22 @@ int ps_backend_check_name(const char *device, struct ps_error *err)
     return ps_fail_usage(err, "--device: expected cpu or ref, not `%s`", device);
 }
 
+/* OpenBLAS goes by a processor's model, and takes one newer than itself for a Pentium 4. Going by
+ * features also gives all processors of one instruction set the same bits. */
+static void choose_blas_kernels(void)
+{
+#ifdef __x86_64__
+    const char *wish = getenv("PS_CPU_ISA");
+    bool takes_any = !wish || !*wish || strcmp(wish, "avx512") == 0;
+    if (!takes_any && strcmp(wish, "avx2") != 0)
+        setenv("OPENBLAS_CORETYPE", "Prescott", 0);
+    else if (takes_any && ps_has_avx512())
+        setenv("OPENBLAS_CORETYPE", "SkylakeX", 0);
+    else if (ps_has_avx2())
+        setenv("OPENBLAS_CORETYPE", "Haswell", 0);
+#endif
+}
+
 const struct ps_backend *ps_backend_find(const char *device, struct ps_error *err)
 {
     if (ps_backend_check_name(device, err) < 0)
@@ -23,6 +40,7 @@ const struct ps_backend *ps_backend_find(const char *device, struct ps_error *er
         return &ps_ref_backend;
     /* OpenBLAS starts a thread for each core as it loads, unless it reads this. */
     setenv("OPENBLAS_NUM_THREADS", "1", 1);
+    choose_blas_kernels();
     return ps_home_module("cpu", "ps_cpu_backend", err);
 }
 

@@ -3,29 +3,47 @@
  * Its results depend on the graph, the pass and its fingerprint, never on the thread count. */
 #pragma once
 
-#include "graph/graph.h"
+#include "backend/profile.h"
+#include "tensor/bf16.h"
 #include "tensor/schema.h"
+
+/* Lets a run overlap the transfers around it. Both are called on the thread that runs. */
+struct ps_flow {
+    void *context;
+    /* Returns once the weights below that offset are there, or false to give the run up. */
+    bool (*await_weights)(void *context, size_t end);
+    /* The gradient is final from that offset on. */
+    void (*offer_gradient)(void *context, size_t first);
+};
 
 /* One run. Blocks follow the model's layout. */
 struct ps_pass {
     struct ps_batch batch;
     const float *weights;
-    float *gradient; /* for a training graph */
-    float *outputs;  /* [count, size of the output] */
-    float *losses;   /* [count], if the graph has a loss */
+    float *gradient;            /* for a training graph */
+    float *outputs;             /* [count, size of the output] */
+    float *losses;              /* [count], if the graph has a loss */
+    const struct ps_flow *flow; /* or NULL */
+    struct ps_profile *profile; /* gets the time of each op, unless it is NULL */
+};
+
+struct ps_run_terms {
+    size_t capacity; /* the most records in a batch */
+    size_t thread_count;
+    enum ps_precision precision; /* of what is multiplied; one that the back end has */
 };
 
 struct ps_fingerprint {
     char text[256];
+    bool has_bf16;
 };
 
 struct ps_backend {
     /* Names the arithmetic: back ends with the same fingerprint give the same bits. */
     int (*describe)(struct ps_fingerprint *fingerprint, struct ps_error *err);
 
-    /* Plans for batches of 1 to capacity records. The graph must outlive the runner. */
-    void *(*open)(const struct ps_graph *graph, size_t capacity, size_t thread_count,
-                  struct ps_error *err);
+    /* The graph must outlive the runner. */
+    void *(*open)(const struct ps_graph *graph, struct ps_run_terms terms, struct ps_error *err);
     void (*run)(void *runner, const struct ps_pass *pass);
     void (*close)(void *runner);
 };
@@ -38,3 +56,14 @@ PS_MUST_CHECK const struct ps_backend *ps_backend_find(const char *device, struc
 
 /* Where a value lies in the caller's memory; NULL for PS_VALUE_WORK. */
 void *ps_pass_locate(const struct ps_pass *pass, const struct ps_value *value);
+
+static inline bool ps_pass_await_weights(const struct ps_pass *pass, size_t end)
+{
+    return !pass->flow || pass->flow->await_weights(pass->flow->context, end);
+}
+
+static inline void ps_pass_offer_gradient(const struct ps_pass *pass, size_t first)
+{
+    if (pass->flow && pass->gradient)
+        pass->flow->offer_gradient(pass->flow->context, first);
+}

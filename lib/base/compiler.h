@@ -7,6 +7,15 @@
 
 #define PS_MUST_CHECK __attribute__((warn_unused_result))
 #define PS_PRINTF(text, first) __attribute__((format(printf, text, first)))
+
+/* For a plain loop that is worth vectorising with the widest registers at hand. Nothing is
+ * contracted or reordered, so every version gives the same bits. */
+#if defined(__x86_64__) && !defined(__clang__)
+#define PS_FOR_EACH_ISA __attribute__((target_clones("avx512f", "avx2", "default")))
+#else
+#define PS_FOR_EACH_ISA
+#endif
+
 #define PS_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define PS_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define PS_MAX(a, b) ((a) > (b) ? (a) : (b))

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 struct ps_arena_block {
     struct ps_arena_block *next;
@@ -26,6 +27,18 @@ void *ps_allocate(size_t count, size_t size, struct ps_error *err)
 {
     void *memory = is_absurd(count, size) ? NULL : calloc(PS_MAX(count * size, 1), 1);
     return memory ? memory : exhausted(count, size, err);
+}
+
+void *ps_allocate_block(size_t size, struct ps_error *err)
+{
+    enum { HUGE_PAGE_SIZE = 2 << 20 };
+    void *block = NULL;
+    bool is_huge = size >= HUGE_PAGE_SIZE;
+    if (posix_memalign(&block, is_huge ? HUGE_PAGE_SIZE : PS_CACHE_LINE_SIZE, PS_MAX(size, 1)))
+        return exhausted(1, size, err);
+    if (is_huge) /* only a hint, so code that makes no system calls may count it as none */
+        madvise(block, size / HUGE_PAGE_SIZE * HUGE_PAGE_SIZE, MADV_HUGEPAGE);
+    return memset(block, 0, size);
 }
 
 int ps_grow(void *array, size_t *capacity, size_t count, size_t size, struct ps_error *err)

@@ -6,6 +6,12 @@
 /* Zeroed room for count elements, for free(). A count of 0 is fine. */
 PS_MUST_CHECK void *ps_allocate(size_t count, size_t size, struct ps_error *err);
 
+enum { PS_CACHE_LINE_SIZE = 64 };
+
+/* The same for a block that is read from end to end again and again: it starts at a cache line,
+ * and its pages are touched now, and are huge where the system has such. */
+PS_MUST_CHECK void *ps_allocate_block(size_t size, struct ps_error *err);
+
 /* Makes *array, which has room for *capacity elements, hold at least count. New room is zeroed. */
 PS_MUST_CHECK int ps_grow(void *array, size_t *capacity, size_t count, size_t size,
                           struct ps_error *err);

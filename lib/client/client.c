@@ -2,10 +2,18 @@
 
 #include "base/text.h"
 
+static void *place(void *context, ps_peer peer, const struct ps_message *message)
+{
+    return ps_transfer_place(context, peer, message);
+}
+
 int ps_client_open(struct ps_client *client, struct ps_client_terms terms, struct ps_error *err)
 {
     *client = (struct ps_client){.terms = terms};
-    return ps_wire_open(&client->wire, terms.key, err);
+    if (ps_wire_open(&client->wire, terms.key, err) < 0)
+        return -1;
+    ps_wire_place(&client->wire, place, &client->transfer);
+    return 0;
 }
 
 void ps_client_close(struct ps_client *client)
@@ -52,8 +60,7 @@ int ps_client_pull_pinned(struct ps_client *client, uint64_t version, size_t pla
 int ps_client_load(struct ps_client *client, size_t plane, struct ps_slice range, const float *from,
                    struct ps_error *err)
 {
-    ps_transfer_push(&client->transfer, (struct ps_message){PS_LOAD, .plane = plane}, range, from,
-                     0);
+    ps_transfer_push(&client->transfer, (struct ps_message){PS_LOAD, .plane = plane}, range, from);
     return await_transfer(client, err);
 }
 

@@ -17,7 +17,9 @@ static void send_message(void *context, ps_peer peer, const struct ps_message *m
     struct ps_wire *wire = context;
     wire->head.size = 0; /* it has room for any head */
     ps_message_put(&wire->head, message);
-    ps_loop_send(wire->loop, peer, (struct ps_frame){ps_buffer_span(&wire->head), message->body});
+    ps_loop_send(wire->loop, peer,
+                 (struct ps_frame){ps_buffer_span(&wire->head), message->body, message->is_followed,
+                                   message->is_lasting});
 }
 
 static void close_peer(void *context, ps_peer peer)
@@ -26,10 +28,32 @@ static void close_peer(void *context, ps_peer peer)
     ps_loop_close(wire->loop, peer);
 }
 
+static void settle(void *context)
+{
+    const struct ps_wire *wire = context;
+    ps_loop_settle(wire->loop);
+}
+
+static void *place(void *context, uint32_t peer, struct ps_span head, size_t body_size)
+{
+    const struct ps_wire *wire = context;
+    struct ps_message message;
+    return ps_message_get(&message, head, (struct ps_span){NULL, body_size})
+               ? wire->placer(wire->placer_context, peer, &message)
+               : NULL;
+}
+
+void ps_wire_place(struct ps_wire *wire, ps_placer *placer, void *context)
+{
+    wire->placer = placer;
+    wire->placer_context = context;
+    ps_loop_place(wire->loop, (struct ps_body_placer){place, wire});
+}
+
 int ps_wire_open(struct ps_wire *wire, const struct ps_key *key, struct ps_error *err)
 {
-    *wire =
-        (struct ps_wire){.port = {wire, dial, send_message, close_peer}, .clock_ms = ps_clock_ms()};
+    *wire = (struct ps_wire){.port = {wire, dial, send_message, close_peer, settle},
+                             .clock_ms = ps_clock_ms()};
     ps_buffer_extend(&wire->head, PS_HEAD_SIZE_MAX);
     return ps_buffer_check(&wire->head, err) < 0 || !(wire->loop = ps_loop_new(key, err)) ? -1 : 0;
 }

@@ -13,6 +13,8 @@ struct ps_wire {
     double now_ms; /* it leaves out the times when this process was frozen */
     double clock_ms, tick_at_ms;
     struct ps_error cause;
+    ps_placer *placer;
+    void *placer_context;
 };
 
 enum ps_wire_news {
@@ -24,6 +26,9 @@ enum ps_wire_news {
 PS_MUST_CHECK int ps_wire_open(struct ps_wire *wire, const struct ps_key *key,
                                struct ps_error *err);
 void ps_wire_close(struct ps_wire *wire);
+
+/* For the connections that come afterwards. */
+void ps_wire_place(struct ps_wire *wire, ps_placer *placer, void *context);
 
 /* Waits no longer than to the next tick. The input holds until the next call. */
 enum ps_wire_news ps_wire_next(struct ps_wire *wire, struct ps_input *input);

@@ -4,11 +4,11 @@
 
 struct life {
     size_t size;
-    size_t last_node; /* that reads it */
+    size_t last_unit; /* that reads it */
     const struct ps_stage *first_stage, *last_stage;
 };
 
-/* Rooms in use, by offset. Each is free again after node `until`. */
+/* Rooms in use, by offset. Each is free again after unit `until`. */
 struct region {
     struct tenant {
         size_t offset, size, until;
@@ -18,6 +18,7 @@ struct region {
 
 struct planner {
     const struct ps_graph *graph;
+    const struct ps_unit *units;
     struct ps_room *rooms;
     struct life *lives;
     struct region shared, local;
@@ -25,22 +26,21 @@ struct planner {
 
 static void trace_stage(struct planner *p, const struct ps_stage *stage)
 {
-    for (size_t n = stage->first; n < stage->end; n++) {
-        const struct ps_node *node = &p->graph->nodes[n];
-        for (size_t i = 0; i < PS_OP_INPUTS_MAX; i++) {
-            p->lives[node->inputs[i]].last_node = n;
-            p->lives[node->inputs[i]].last_stage = stage;
+    for (size_t u = stage->first; u < stage->end; u++) {
+        for (const ps_value_id *id = p->units[u].reads; *id; id++) {
+            p->lives[*id].last_unit = u;
+            p->lives[*id].last_stage = stage;
         }
-        for (size_t i = 0; i < PS_OP_OUTPUTS_MAX; i++)
-            p->lives[node->outputs[i]] = (struct life){0, n, stage, stage};
+        for (const ps_value_id *id = p->units[u].writes; *id; id++)
+            p->lives[*id] = (struct life){0, u, stage, stage};
     }
 }
 
-static void evict_before(struct region *region, size_t node)
+static void evict_before(struct region *region, size_t unit)
 {
     size_t kept = 0;
     for (size_t i = 0; i < region->tenant_count; i++)
-        if (region->tenants[i].until >= node)
+        if (region->tenants[i].until >= unit)
             region->tenants[kept++] = region->tenants[i];
     region->tenant_count = kept;
 }
@@ -65,38 +65,50 @@ static size_t take_over(struct region *region, size_t offset, size_t until)
     return offset;
 }
 
-static void place(struct planner *p, size_t n, ps_value_id id, size_t capacity)
+static ps_value_id find_donor(const struct planner *p, size_t u, ps_value_id id, bool is_local)
 {
-    const struct ps_node *node = &p->graph->nodes[n];
+    const struct ps_unit *unit = &p->units[u];
+    for (size_t i = 0; id == unit->result && i < PS_COUNT_OF(unit->donors); i++) {
+        ps_value_id x = unit->donors[i];
+        if (x && p->graph->values[x].kind == PS_VALUE_WORK && p->lives[x].last_unit == u &&
+            p->rooms[x].is_local == is_local)
+            return x;
+    }
+    return 0;
+}
+
+static void place(struct planner *p, size_t u, ps_value_id id, size_t capacity)
+{
     const struct ps_value *value = &p->graph->values[id];
     struct life *life = &p->lives[id];
-    bool is_local = value->is_batched && life->first_stage == life->last_stage &&
-                    life->first_stage->is_by_record;
-    size_t copies = value->is_batched && !is_local ? capacity : 1;
+    size_t bundle_count = PS_MIN(life->first_stage->bundle_count, capacity);
+    bool is_local = value->is_batched && life->first_stage == life->last_stage && bundle_count > 0;
+    size_t copies = is_local ? bundle_count : value->is_batched ? capacity : 1;
     life->size = ps_round_up(ps_value_size(value) * copies, PS_PLAN_ALIGNMENT);
+    /* Values that are read side by side should not fall into the same sets of a cache. */
+    life->size += life->size % 1024 == 0 ? 5 * PS_PLAN_ALIGNMENT : 0;
 
     /* Within a stage, early records reach its end before late ones enter. So a shared value holds
      * its room for the whole of every stage that touches it. */
     struct region *region = is_local ? &p->local : &p->shared;
-    size_t until = is_local ? life->last_node : life->last_stage->end - 1;
-    evict_before(region, is_local ? n : life->first_stage->first);
+    size_t until = is_local ? life->last_unit : life->last_stage->end - 1;
+    evict_before(region, is_local ? u : life->first_stage->first);
 
-    ps_value_id x = node->inputs[0];
-    bool is_in_place = ps_op_of(node->op)->in_place && p->graph->values[x].kind == PS_VALUE_WORK &&
-                       p->lives[x].last_node == n && p->rooms[x].is_local == is_local;
-    size_t offset = is_in_place ? take_over(region, p->rooms[x].offset, until)
-                                : take_first_gap(region, life->size, until);
+    ps_value_id donor = find_donor(p, u, id, is_local);
+    size_t offset = donor ? take_over(region, p->rooms[donor].offset, until)
+                          : take_first_gap(region, life->size, until);
     p->rooms[id] = (struct ps_room){offset, is_local};
 }
 
 int ps_plan_make(struct ps_plan *plan, struct ps_arena *arena, const struct ps_graph *graph,
-                 const struct ps_stage *stages, size_t stage_count, size_t capacity,
-                 struct ps_error *err)
+                 const struct ps_unit *units, const struct ps_stage *stages, size_t stage_count,
+                 size_t capacity, struct ps_error *err)
 {
     size_t count = graph->value_count;
     struct ps_arena scratch = {0};
     struct planner p = {
         .graph = graph,
+        .units = units,
         .rooms = ps_arena_allocate(arena, count, sizeof *p.rooms, err),
         .lives = ps_arena_allocate(&scratch, count, sizeof *p.lives, err),
         .shared.tenants = ps_arena_allocate(&scratch, count, sizeof(struct tenant), err),
@@ -105,13 +117,10 @@ int ps_plan_make(struct ps_plan *plan, struct ps_arena *arena, const struct ps_g
     bool has_memory = p.rooms && p.lives && p.shared.tenants && p.local.tenants;
     for (size_t s = 0; has_memory && s < stage_count; s++)
         trace_stage(&p, &stages[s]);
-    for (size_t n = 0; has_memory && n < graph->node_count; n++) {
-        for (size_t i = 0; i < PS_OP_OUTPUTS_MAX; i++) {
-            ps_value_id id = graph->nodes[n].outputs[i];
-            if (id && graph->values[id].kind == PS_VALUE_WORK)
-                place(&p, n, id, capacity);
-        }
-    }
+    for (size_t u = 0; has_memory && u < stages[stage_count - 1].end; u++)
+        for (const ps_value_id *id = units[u].writes; *id; id++)
+            if (graph->values[*id].kind == PS_VALUE_WORK)
+                place(&p, u, *id, capacity);
     *plan = (struct ps_plan){p.rooms, p.shared.size, p.local.size};
     ps_arena_free(&scratch);
     return has_memory ? 0 : -1;

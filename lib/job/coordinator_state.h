@@ -82,7 +82,7 @@ struct ps_coordinator {
     struct ps_cluster cluster;
     size_t answers_owed;
     uint64_t joined_count;
-    bool has_warned_of_workers;
+    bool has_warned_of_workers, has_warned_of_precision;
 
     /* leases.c */
     struct ps_ledger ledgers[2]; /* for training and for scoring */

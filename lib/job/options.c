@@ -1,5 +1,7 @@
 #include "job/options.h"
 
+#include "tensor/bf16.h"
+
 #include <string.h>
 
 #define AT(member) offsetof(struct ps_job_options, member)
@@ -83,6 +85,11 @@ const struct ps_option ps_job_option_table[] = {
      .traits = RECIPE},
     {"clip", PS_OPTION_REAL, AT(clip), "NORM", "the largest gradient norm; 0 for any", "0", 0, 1e30,
      .traits = RECIPE},
+
+    {"precision", PS_OPTION_CHOICE, AT(precision), PS_PRECISIONS,
+     "of what training multiplies; sums stay fp32", "fp32", .traits = PS_FIXED},
+    {"wire", PS_OPTION_CHOICE, AT(wire), PS_PRECISIONS,
+     "of the weights and gradients that training sends", "fp32", .traits = PS_FIXED},
 
     {"checkpoint-every", PS_OPTION_INTERVAL, AT(checkpoint_every), "N|TIME",
      "between checkpoints", "5m"},

@@ -20,6 +20,7 @@ struct ps_job_options {
     uint64_t seed, batch;
     bool drop_remainder, evaluator;
     unsigned mode;
+    unsigned precision, wire; /* each an enum ps_precision */
     uint64_t servers, workers, grads_to_wait, lanes;
     uint64_t max_staleness, pull_every, records_per_task, skip_limit;
     bool scale_by_staleness, look_ahead;

@@ -19,7 +19,14 @@ struct ps_port {
     void (*send)(void *context, ps_peer peer, const struct ps_message *message);
     /* The peer gives no more input. */
     void (*close)(void *context, ps_peer peer);
+    /* Lets go of the lasting bodies that were sent. It may be NULL. */
+    void (*settle)(void *context);
 };
+
+/* Says where the body of an arriving message should be opened to, or NULL, so that it need not be
+ * copied. The message has only its body's size yet, and may never arrive. It changes nothing, and
+ * several threads may ask at once for different peers. */
+typedef void *ps_placer(void *context, ps_peer peer, const struct ps_message *message);
 
 enum { PS_TICK_MS = 50 };
 
@@ -47,6 +54,12 @@ static inline void ps_port_send(const struct ps_port *port, ps_peer peer, struct
 static inline void ps_port_close(const struct ps_port *port, ps_peer peer)
 {
     port->close(port->context, peer);
+}
+
+static inline void ps_port_settle(const struct ps_port *port)
+{
+    if (port->settle)
+        port->settle(port->context);
 }
 
 /* How a role ended. */

@@ -90,6 +90,25 @@ static void lose_predecessor(struct ps_coordinator *c, const struct ps_member *s
     }
 }
 
+/* Only in a job that asks for bf16 does having it change a worker's arithmetic. */
+static void note_precision(struct ps_coordinator *c, struct ps_member *worker, uint64_t lowest)
+{
+    char text[256];
+    size_t length = strlen(worker->detail.text);
+    if (worker->role != PS_ROLE_WORKER || c->job->options.precision != PS_BF16)
+        return;
+    if (lowest == PS_BF16) {
+        snprintf(worker->detail.text + length, sizeof worker->detail.text - length, ", bf16");
+    } else if (!c->has_warned_of_precision) {
+        c->has_warned_of_precision = true;
+        snprintf(text, sizeof text,
+                 "--precision bf16 needs AVX-512 BF16, which %s lacks; it and others like it fall "
+                 "back to fp32",
+                 worker->name);
+        ps_coordinator_report(c, (struct ps_event){PS_EVENT_WARNING, .text = text});
+    }
+}
+
 void ps_roster_join(struct ps_coordinator *c, const struct ps_input *input)
 {
     struct ps_error err;
@@ -104,6 +123,7 @@ void ps_roster_join(struct ps_coordinator *c, const struct ps_input *input)
         return;
     }
     lose_predecessor(c, member);
+    note_precision(c, member, input->message.precision);
     c->members[member->peer] = member;
     c->role_counts[member->role]++;
     ps_coordinator_report(

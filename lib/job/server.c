@@ -2,12 +2,13 @@
 
 #include <stdlib.h>
 
-struct ps_server *ps_server_new(struct ps_port port, struct ps_tether_terms terms,
-                                struct ps_error *err)
+struct ps_server *ps_server_new(struct ps_port port, struct ps_crew crew,
+                                struct ps_tether_terms terms, struct ps_error *err)
 {
     struct ps_server *s = ps_allocate(1, sizeof *s, err);
     if (s) {
         s->port = port;
+        s->crew = crew;
         ps_tether_start(&s->tether, &s->port, terms);
     }
     return s;
@@ -16,6 +17,10 @@ struct ps_server *ps_server_new(struct ps_port port, struct ps_tether_terms term
 static void end_generation(struct ps_server *s)
 {
     ps_server_close_clients(s);
+    if (s->is_updating)
+        ps_staging_drop(s->staging, s->applied);
+    s->is_updating = false;
+    s->applied = NULL;
     ps_store_free(s->store);
     ps_staging_free(s->staging);
     ps_arena_free(&s->job.arena);
@@ -58,6 +63,9 @@ static int take_assignment(struct ps_server *s, const struct ps_message *m, stru
               ps_arena_allocate(&job->arena, job->pace.step_batches, sizeof *s->addends, err)) ||
         !(s->foreseen = ps_arena_allocate(
               &job->arena, PS_MIN(job->layout.count, PS_MESSAGE_FLOATS_MAX), sizeof(float), err)) ||
+        !(s->narrowed =
+              ps_arena_allocate(&job->arena, PS_MIN(job->layout.count, PS_MESSAGE_FLOATS_MAX),
+                                sizeof(uint16_t), err)) ||
         !(s->staging =
               ps_staging_new(s->slice.end - s->slice.first, job->pace.step_batches, err)) ||
         !(s->store = ps_store_new(&job->layout, s->slice, &job->options.optimizer,
@@ -66,22 +74,6 @@ static int take_assignment(struct ps_server *s, const struct ps_message *m, stru
     ps_tether_settle(&s->tether, job);
     ps_tether_send(&s->tether, (struct ps_message){PS_READY, .generation = s->generation});
     return 0;
-}
-
-int ps_server_apply(struct ps_server *s, size_t addend_count, float scale, double rate_factor,
-                    struct ps_error *err)
-{
-    if (ps_store_apply(s->store, s->addends, addend_count, scale,
-                       rate_factor * ps_job_rate(&s->job, s->version), s->version + 1, err) < 0)
-        return -1;
-    s->version++;
-    return 0;
-}
-
-static void open_version(struct ps_server *s)
-{
-    ps_staging_pass(s->staging, ps_pace_first_batch(&s->job.pace, s->version));
-    ps_server_unpark(s);
 }
 
 /* Lines up the named attempts in slot order, each weighted by its records. Attempt 0 is a skip. */
@@ -133,23 +125,16 @@ static int take_step(struct ps_server *s, const struct ps_message *m, struct ps_
         return -1;
     if (m->type == PS_MEASURE)
         return measure(s, count, err);
-    if (ps_server_apply(s, count, (float)m->scale, 1, err) < 0)
+    if (ps_server_begin_update(s, count, (float)m->scale, 1, err) < 0)
         return -1;
-    open_version(s);
+    ps_server_unpark(s);
     return 0;
-}
-
-static int skip(struct ps_server *s, uint64_t batch, struct ps_error *err)
-{
-    if (ps_staging_judge(s->staging, batch) != PS_CLAIM_NEW)
-        return 0;
-    ps_staging_mark(s->staging, batch);
-    return ps_server_apply(s, 0, 1, 1, err);
 }
 
 static int obey(struct ps_server *s, const struct ps_message *m, struct ps_error *err)
 {
     bool is_of_now = s->has_started && m->version == s->version;
+    ps_server_finish_update(s);
     if (m->type == PS_ASSIGN)
         return take_assignment(s, m, err);
     if ((m->type == PS_MEASURE || m->type == PS_COMMIT) && is_of_now)
@@ -157,13 +142,16 @@ static int obey(struct ps_server *s, const struct ps_message *m, struct ps_error
     if (m->type == PS_START && s->store && !s->has_started) {
         s->has_started = true;
         s->version = m->version;
-        open_version(s);
+        ps_staging_pass(s->staging, ps_pace_first_batch(&s->job.pace, s->version));
+        ps_server_unpark(s);
     } else if (m->type == PS_PIN && is_of_now) {
         ps_store_pin(s->store, m->version, m->count);
         ps_tether_send(&s->tether, (struct ps_message){PS_PINNED, .generation = s->generation});
     } else if (m->type == PS_SKIP && s->has_started) {
-        return skip(s, m->batch, err);
+        if (ps_staging_judge(s->staging, m->batch) == PS_CLAIM_NEW)
+            return ps_server_apply_batch(s, m->batch, NULL, 1, err);
     } else if (m->type == PS_UNPIN && s->has_started) {
+        ps_port_settle(&s->port);
         ps_store_unpin(s->store, m->version);
     } else {
         return ps_fail_passing(err, "server 0 sent a %s out of turn", ps_message_name(m->type));

@@ -59,16 +59,20 @@ static enum answer answer_pull(struct ps_server *s, ps_peer peer, const struct p
                                    : ps_store_plane(s->store, m->plane);
     if (!plane || (m->code == PS_READ_VERSION && m->version != s->version))
         return refuse(s, peer, "that version is gone");
-    struct ps_span body = {(const uint8_t *)(plane + (m->offset - s->slice.first)),
-                           m->count * sizeof *plane};
-    if (m->code == PS_READ_LATEST && m->plane == 0 && m->scale > 0) {
+    const float *values = plane + (m->offset - s->slice.first);
+    if (!is_pinned)
+        ps_server_update_to(s, m->offset + m->count);
+    if (m->code == PS_READ_LATEST && m->plane == 0 && m->scale > 0 &&
+        ps_optimizer_has_momentum(&s->job.options.optimizer)) {
         ps_store_foresee(s->store, (struct ps_slice){m->offset, m->offset + m->count},
                          ps_job_rate(&s->job, s->version), s->version, m->scale, s->foreseen);
-        body.data = (const uint8_t *)s->foreseen;
+        values = s->foreseen;
     }
-    return reply(s, peer,
-                 (struct ps_message){PS_VALUES, .version = is_pinned ? m->version : s->version,
-                                     .body = body});
+    return reply(
+        s, peer,
+        (struct ps_message){PS_VALUES, .version = is_pinned ? m->version : s->version,
+                            .body = ps_floats_pack(values, m->count, m->precision, s->narrowed),
+                            .is_lasting = values != s->foreseen && m->precision == PS_FP32});
 }
 
 static enum answer pull(struct ps_server *s, ps_peer peer, const struct ps_message *m,
@@ -126,62 +130,79 @@ static struct ps_draft *draft_of(struct ps_server *s, ps_peer peer, const struct
     return *draft;
 }
 
-static enum answer push(struct ps_server *s, ps_peer peer, const struct ps_message *m,
-                        struct ps_error *err)
+/* A draft fills from its end. Returns where the message's floats belong, unless they do not fit. */
+static float *room_for(const struct ps_server *s, struct ps_draft *draft,
+                       const struct ps_message *m)
 {
-    struct ps_draft *draft = draft_of(s, peer, m, err);
-    if (!draft)
-        return OUT_OF_MEMORY;
-    if (m->offset == s->slice.first)
-        draft->filled_count = 0; /* a refused gradient is done again under the same attempt */
-    size_t count = m->body.size / sizeof(float);
-    if (m->body.size % sizeof(float) || !holds(s, m->offset, count) ||
-        m->offset != s->slice.first + draft->filled_count)
-        return NONSENSE;
-    memcpy(draft->values + draft->filled_count, m->body.data, m->body.size);
-    draft->filled_count += count;
-    return reply(s, peer, (struct ps_message){PS_ACK});
+    size_t size = ps_precision_size(m->precision), count = m->body.size / size;
+    if (m->body.size % size || !holds(s, m->offset, count))
+        return NULL;
+    /* A refused gradient is done again under the same attempt. */
+    bool follows = m->offset + count == s->slice.end - draft->filled_count;
+    return follows || m->offset + count == s->slice.end
+               ? draft->values + (m->offset - s->slice.first)
+               : NULL;
+}
+
+void *ps_server_place(const struct ps_server *s, ps_peer peer, const struct ps_message *m)
+{
+    struct ps_draft *draft = peer < s->client_capacity ? s->clients[peer].draft : NULL;
+    return draft && (m->type == PS_PUSH || m->type == PS_PUSH_END) && m->precision == PS_FP32 &&
+                   draft->attempt == m->attempt && draft->batch == m->batch
+               ? room_for(s, draft, m)
+               : NULL;
 }
 
 /* Server 0 alone rules on staleness, and the worker passes its verdict on. So a batch that any
- * server has applied is on server 0, which then refuses no second try of it. */
-static enum answer apply_async(struct ps_server *s, ps_peer peer, const struct ps_message *m,
-                               const float *gradient, bool is_new, struct ps_error *err)
-{
-    const struct ps_job_options *o = &s->job.options;
-    uint64_t staleness = s->is_first ? s->version - PS_MIN(m->version, s->version) : m->count;
-    if (is_new && s->is_first && staleness > o->max_staleness)
-        return refuse(s, peer, "the gradient is too stale");
-    if (is_new) {
-        s->addends[0] = (struct ps_addend){gradient, 1};
-        if (ps_server_apply(s, 1, 1, o->scale_by_staleness ? 1 / (double)PS_MAX(staleness, 1) : 1,
-                            err) < 0)
-            return OUT_OF_MEMORY;
-        ps_staging_mark(s->staging, m->batch);
-    }
-    return reply(s, peer, (struct ps_message){PS_ACK, .count = staleness});
-}
-
-/* A batch that is done is acknowledged and dropped, so doing one again is always safe. */
+ * server has applied is on server 0, which then refuses no second try of it.
+ *
+ * A batch that is done is acknowledged and dropped, so doing one again is always safe. */
 static enum answer end_push(struct ps_server *s, ps_peer peer, const struct ps_message *m,
                             struct ps_error *err)
 {
+    const struct ps_job_options *o = &s->job.options;
+    struct ps_draft *draft = s->clients[peer].draft;
+    enum ps_claim claim = ps_staging_judge(s->staging, m->batch);
+    if (m->offset != s->slice.first || claim == PS_CLAIM_TOO_EARLY)
+        return NONSENSE;
+    s->clients[peer].draft = NULL;
+    uint64_t staleness = s->is_first ? s->version - PS_MIN(m->version, s->version) : m->count;
+    struct ps_message verdict = {PS_ACK, .count = o->mode == PS_ASYNC ? staleness : 0};
+    if (claim == PS_CLAIM_NEW && s->is_first && verdict.count > o->max_staleness)
+        verdict = (struct ps_message){PS_REFUSE, .text = ps_text_span("the gradient is too stale")};
+    double factor = o->scale_by_staleness ? 1 / (double)PS_MAX(staleness, 1) : 1;
+    if (claim != PS_CLAIM_NEW || verdict.type == PS_REFUSE)
+        ps_staging_drop(s->staging, draft);
+    else if (o->mode == PS_SYNC)
+        ps_staging_keep(s->staging, draft);
+    else if (ps_server_apply_batch(s, m->batch, draft, factor, err) < 0)
+        return OUT_OF_MEMORY;
+    verdict.is_followed = m->wanted > 0;
+    reply(s, peer, verdict);
+    const struct ps_message request = {PS_PULL,
+                                       .code = PS_READ_LATEST,
+                                       .offset = s->slice.first,
+                                       .count = m->wanted,
+                                       .precision = m->precision,
+                                       .scale = m->scale};
+    return m->wanted > 0 ? pull(s, peer, &request, err) : ANSWERED;
+}
+
+static enum answer push(struct ps_server *s, ps_peer peer, const struct ps_message *m,
+                        struct ps_error *err)
+{
+    /* The last update's draft is free afterwards, so that one worker needs no second. */
+    ps_server_finish_update(s);
     struct ps_draft *draft = draft_of(s, peer, m, err);
     if (!draft)
         return OUT_OF_MEMORY;
-    enum ps_claim claim = ps_staging_judge(s->staging, m->batch);
-    if (draft->filled_count != s->slice.end - s->slice.first || claim == PS_CLAIM_TOO_EARLY)
+    float *room = room_for(s, draft, m);
+    if (!room)
         return NONSENSE;
-    bool is_sync = s->job.options.mode == PS_SYNC;
-    enum answer outcome = is_sync
-                              ? reply(s, peer, (struct ps_message){PS_ACK})
-                              : apply_async(s, peer, m, draft->values, claim == PS_CLAIM_NEW, err);
-    if (is_sync && claim == PS_CLAIM_NEW)
-        ps_staging_keep(s->staging, draft);
-    else
-        ps_staging_drop(s->staging, draft);
-    s->clients[peer].draft = NULL;
-    return outcome;
+    ps_floats_unpack(room, m->body, m->precision);
+    draft->filled_count = s->slice.end - m->offset;
+    return m->type == PS_PUSH_END ? end_push(s, peer, m, err)
+                                  : reply(s, peer, (struct ps_message){PS_ACK});
 }
 
 static enum answer answer(struct ps_server *s, ps_peer peer, const struct ps_message *m,
@@ -198,9 +219,8 @@ static enum answer answer(struct ps_server *s, ps_peer peer, const struct ps_mes
         return NONSENSE;
     if (m->type == PS_LOAD)
         return load(s, peer, m);
-    if (m->type == PS_PUSH && s->has_started)
-        return push(s, peer, m, err);
-    return m->type == PS_PUSH_END && s->has_started ? end_push(s, peer, m, err) : NONSENSE;
+    return (m->type == PS_PUSH || m->type == PS_PUSH_END) && s->has_started ? push(s, peer, m, err)
+                                                                            : NONSENSE;
 }
 
 static void earn_leisure(struct ps_server *s, const struct ps_input *input)
@@ -219,8 +239,11 @@ static void earn_leisure(struct ps_server *s, const struct ps_input *input)
 int ps_server_serve(struct ps_server *s, const struct ps_input *input, struct ps_error *err)
 {
     earn_leisure(s, input);
-    if (input->kind == PS_INPUT_TICK)
+    if (input->kind == PS_INPUT_TICK) {
+        if (input->now_ms - s->busy_at_ms >= LULL_MS)
+            ps_server_finish_update(s);
         return 0;
+    }
     ps_peer peer = input->peer;
     if (ps_grow(&s->clients, &s->client_capacity, (size_t)peer + 1, sizeof *s->clients, err) < 0)
         return -1;

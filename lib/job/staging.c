@@ -1,7 +1,5 @@
 #include "job/staging.h"
 
-#include "base/memory.h"
-
 #include <stdlib.h>
 
 /* Far more than the workers that can hold one task, so only long-dead attempts are pushed out. */
@@ -43,7 +41,7 @@ struct ps_draft *ps_staging_begin(struct ps_staging *s, uint64_t batch, uint64_t
     struct ps_draft *draft = s->spares;
     if (draft)
         s->spares = draft->next;
-    else if (!(draft = ps_allocate(1, sizeof *draft + s->float_count * sizeof(float), err)))
+    else if (!(draft = ps_allocate_block(sizeof *draft + s->float_count * sizeof(float), err)))
         return NULL;
     *draft = (struct ps_draft){.batch = batch, .attempt = attempt};
     return draft;

@@ -1,14 +1,14 @@
 /* Gradients on their way into a server's store. It belongs to one thread and does no I/O. */
 #pragma once
 
-#include "base/error.h"
+#include "base/memory.h"
 
 /* One attempt's gradient over the server's slice. */
 struct ps_draft {
     struct ps_draft *next;
     uint64_t batch, attempt;
     size_t filled_count;
-    float values[];
+    _Alignas(PS_CACHE_LINE_SIZE) float values[];
 };
 
 struct ps_staging;

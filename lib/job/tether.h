@@ -13,6 +13,7 @@ struct ps_tether_terms {
     const char *name, *detail; /* the text and the body of PS_JOIN */
     double wait_ms;
     const struct ps_log *log;
+    bool has_bf16;
 };
 
 struct ps_tether {

@@ -4,17 +4,28 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
+
+/* The simulator takes small pieces, so that its few floats make many. */
+#ifndef PS_PIECE_FLOATS
+#define PS_PIECE_FLOATS PS_MESSAGE_FLOATS_MAX
+#endif
 
 enum { IN_FLIGHT_MAX = 8 };
 
+/* On one connection, the replies to a push all come before those to a pull. */
 struct ps_leg {
     ps_peer peer;
-    bool is_dialled, is_busy, owes_end;
+    bool is_dialled, is_open;
     struct ps_address address;
     struct ps_slice share;
-    size_t asked, answered, end; /* floats: how far the requests and the replies have come */
-    size_t in_flight_count;
+
+    struct ps_slice unsent;
+    bool owes_end; /* which carries the last piece */
+    size_t ack_count;
+
+    struct ps_slice unasked;
+    size_t answered; /* the float up to which replies have come */
+    size_t values_count;
 };
 
 int ps_transfer_open(struct ps_transfer *t, const struct ps_port *port,
@@ -23,9 +34,12 @@ int ps_transfer_open(struct ps_transfer *t, const struct ps_port *port,
 {
     *t = (struct ps_transfer){port, cluster->generation, .patience_ms = patience_ms,
                               .heard_at_ms = NAN};
-    if (!(t->legs = ps_allocate(cluster->server_count, sizeof *t->legs, err)))
+    if (!(t->legs = ps_allocate(cluster->server_count, sizeof *t->legs, err)) ||
+        !(t->narrowed = ps_allocate(PS_MIN(float_count, PS_PIECE_FLOATS), sizeof(uint16_t), err))) {
+        ps_transfer_close(t);
         return -1;
-    t->leg_count = t->busy_count = cluster->server_count;
+    }
+    t->leg_count = cluster->server_count;
     for (size_t i = 0; i < t->leg_count; i++) {
         struct ps_leg *leg = &t->legs[i];
         leg->address = ps_address_complete(cluster->addresses[i].text, first_address);
@@ -35,7 +49,7 @@ int ps_transfer_open(struct ps_transfer *t, const struct ps_port *port,
             ps_transfer_close(t);
             return -1;
         }
-        leg->is_dialled = leg->is_busy = true;
+        leg->is_dialled = true;
     }
     return 0;
 }
@@ -46,104 +60,243 @@ void ps_transfer_close(struct ps_transfer *t)
         if (t->legs[i].is_dialled)
             ps_port_close(t->port, t->legs[i].peer);
     free(t->legs);
+    free(t->narrowed);
     t->legs = NULL;
-    t->leg_count = t->busy_count = 0;
+    t->narrowed = NULL;
+    t->leg_count = 0;
 }
 
-static size_t piece_count(const struct ps_leg *leg, size_t first)
+static size_t piece_count(size_t first, size_t end)
 {
-    return PS_MIN(leg->end - first, PS_MESSAGE_FLOATS_MAX);
+    return PS_MIN(end - first, PS_PIECE_FLOATS);
+}
+
+static bool is_in_flight(const struct ps_leg *leg)
+{
+    return !leg->is_open || leg->ack_count + leg->values_count > 0;
+}
+
+static bool is_pushing(const struct ps_leg *leg)
+{
+    return leg->owes_end || leg->unsent.first < leg->unsent.end || leg->ack_count > 0;
+}
+
+static bool may_pull(const struct ps_transfer *t, const struct ps_leg *leg)
+{
+    return !leg->owes_end && !t->pull.is_refused && leg->unasked.first < leg->unasked.end &&
+           leg->ack_count + leg->values_count < IN_FLIGHT_MAX;
+}
+
+static size_t take_unasked(struct ps_leg *leg)
+{
+    size_t count = piece_count(leg->unasked.first, leg->unasked.end);
+    leg->unasked.first += count;
+    leg->values_count += count > 0;
+    return count;
+}
+
+static bool push_piece(struct ps_transfer *t, struct ps_leg *leg)
+{
+    size_t count = piece_count(leg->unsent.first, leg->unsent.end), first = leg->unsent.end - count;
+    bool is_end = leg->owes_end && first == leg->unsent.first;
+    if (leg->ack_count >= IN_FLIGHT_MAX ||
+        (is_end ? leg >= t->legs + t->ending_count : count == 0 || first < t->offered))
+        return false;
+    struct ps_message message = t->push.request;
+    message.offset = leg->unsent.end = first;
+    message.body = ps_floats_pack(t->from + (count ? first - t->push.first : 0), count,
+                                  message.precision, t->narrowed);
+    leg->ack_count++;
+    if (is_end) {
+        leg->owes_end = false;
+        message.type = PS_PUSH_END;
+        message.count = t->staleness;
+        message.wanted = take_unasked(leg);
+        message.scale = t->pull.request.scale;
+    }
+    ps_port_send(t->port, leg->peer, message);
+    return true;
 }
 
 static void ask(struct ps_transfer *t, struct ps_leg *leg)
 {
-    for (; !t->is_refused && leg->in_flight_count < IN_FLIGHT_MAX; leg->in_flight_count++) {
-        struct ps_message message = t->request;
-        if (leg->asked < leg->end) {
-            message.offset = leg->asked;
-            message.count = piece_count(leg, leg->asked);
-            if (t->from)
-                message.body =
-                    (struct ps_span){(const uint8_t *)(t->from + (leg->asked - t->first)),
-                                     message.count * sizeof(float)};
-            leg->asked += message.count;
-        } else if (leg->owes_end) {
-            message.type = PS_PUSH_END;
-            message.count = t->staleness;
-            leg->owes_end = false;
-        } else {
-            break;
-        }
+    while (push_piece(t, leg))
+        continue;
+    while (may_pull(t, leg)) {
+        struct ps_message message = t->pull.request;
+        message.offset = leg->unasked.first;
+        message.count = take_unasked(leg);
+        message.is_followed = may_pull(t, leg);
         ps_port_send(t->port, leg->peer, message);
     }
 }
 
-static void begin(struct ps_transfer *t, struct ps_message request, struct ps_slice range)
+static void ask_all(struct ps_transfer *t)
 {
-    t->request = request;
-    t->request.generation = t->generation;
-    t->first = range.first;
-    t->is_refused = false;
-    t->heard_at_ms = NAN;
-    for (struct ps_leg *leg = t->legs; leg < t->legs + t->leg_count; leg++) {
-        leg->asked = leg->answered = PS_MAX(range.first, leg->share.first);
-        leg->end = PS_MAX(leg->asked, PS_MIN(range.end, leg->share.end));
-        leg->owes_end = leg >= t->legs + t->end_first && leg < t->legs + t->end_end;
+    for (struct ps_leg *leg = t->legs; leg < t->legs + t->leg_count; leg++)
         ask(t, leg);
-        leg->is_busy = leg->in_flight_count > 0;
-        t->busy_count += leg->is_busy;
+}
+
+static struct ps_slice part_of(const struct ps_leg *leg, struct ps_slice range)
+{
+    size_t first = PS_MAX(range.first, leg->share.first);
+    return (struct ps_slice){first, PS_MAX(first, PS_MIN(range.end, leg->share.end))};
+}
+
+static void plan_pull(struct ps_transfer *t, struct ps_message request, struct ps_slice range,
+                      float *into)
+{
+    request.generation = t->generation;
+    t->pull = (struct ps_direction){request, range.first};
+    t->into = into;
+    t->version = UINT64_MAX;
+    for (struct ps_leg *leg = t->legs; leg < t->legs + t->leg_count; leg++) {
+        leg->unasked = part_of(leg, range);
+        leg->answered = leg->unasked.first;
     }
 }
 
 void ps_transfer_pull(struct ps_transfer *t, struct ps_message request, struct ps_slice range,
                       float *into)
 {
-    t->into = into;
-    t->from = NULL;
-    t->end_first = t->end_end = 0;
-    t->version = UINT64_MAX;
-    begin(t, request, range);
+    t->heard_at_ms = NAN;
+    t->push.is_refused = false;
+    plan_pull(t, request, range, into);
+    ask_all(t);
 }
 
 void ps_transfer_push(struct ps_transfer *t, struct ps_message request, struct ps_slice range,
-                      const float *from, size_t end_count)
+                      const float *from)
 {
-    t->into = NULL;
+    t->heard_at_ms = NAN;
+    request.generation = t->generation;
+    t->pull = (struct ps_direction){0};
+    t->push = (struct ps_direction){request, range.first};
     t->from = from;
-    t->end_first = t->staleness = 0;
-    t->end_end = end_count;
-    begin(t, request, range);
+    t->offered = request.type == PS_LOAD ? 0 : SIZE_MAX;
+    t->ending_count = t->staleness = 0;
+    for (struct ps_leg *leg = t->legs; leg < t->legs + t->leg_count; leg++) {
+        leg->unsent = part_of(leg, range);
+        leg->owes_end = request.type == PS_PUSH;
+        leg->unasked.first = leg->answered = leg->unasked.end;
+    }
+    ask_all(t);
 }
 
-void ps_transfer_end_push(struct ps_transfer *t)
+void ps_transfer_offer(struct ps_transfer *t, size_t first)
 {
-    t->end_first = t->end_end;
-    t->end_end = t->leg_count;
-    begin(t, t->request, (struct ps_slice){0, 0});
+    t->offered = first;
+    ask_all(t);
+}
+
+void ps_transfer_end_push(struct ps_transfer *t, bool first_rules, float *into, double look_ahead)
+{
+    if (into)
+        plan_pull(t,
+                  (struct ps_message){PS_PULL, .code = PS_READ_LATEST,
+                                      .precision = t->push.request.precision, .scale = look_ahead},
+                  (struct ps_slice){0, SIZE_MAX}, into);
+    t->ending_count = first_rules ? 1 : t->leg_count;
+    ps_transfer_offer(t, 0);
+}
+
+void ps_transfer_drop_push(struct ps_transfer *t)
+{
+    for (struct ps_leg *leg = t->legs; leg < t->legs + t->leg_count; leg++) {
+        leg->unsent.end = leg->unsent.first;
+        leg->owes_end = false;
+    }
+}
+
+bool ps_transfer_is_pushing(const struct ps_transfer *t)
+{
+    for (size_t i = 0; i < t->leg_count; i++)
+        if (is_pushing(&t->legs[i]))
+            return true;
+    return false;
+}
+
+bool ps_transfer_is_quiet(const struct ps_transfer *t)
+{
+    for (size_t i = 0; i < t->leg_count; i++)
+        if (is_in_flight(&t->legs[i]) || is_pushing(&t->legs[i]))
+            return false;
+    return true;
+}
+
+size_t ps_transfer_pulled_end(const struct ps_transfer *t)
+{
+    for (size_t i = 0; i < t->leg_count; i++)
+        if (t->legs[i].answered < t->legs[i].unasked.end)
+            return t->legs[i].answered;
+    return SIZE_MAX;
+}
+
+static struct ps_leg *leg_of(const struct ps_transfer *t, ps_peer peer)
+{
+    for (size_t i = 0; i < t->leg_count; i++)
+        if (t->legs[i].peer == peer)
+            return &t->legs[i];
+    return NULL;
+}
+
+static bool are_next_values(const struct ps_transfer *t, const struct ps_leg *leg,
+                            const struct ps_message *m)
+{
+    return m->type == PS_VALUES && leg->ack_count == 0 && leg->values_count > 0 &&
+           m->body.size == piece_count(leg->answered, leg->unasked.end) *
+                               ps_precision_size(t->pull.request.precision);
+}
+
+void *ps_transfer_place(const struct ps_transfer *t, ps_peer peer, const struct ps_message *m)
+{
+    const struct ps_leg *leg = leg_of(t, peer);
+    return leg && !t->pull.is_refused && are_next_values(t, leg, m) &&
+                   t->pull.request.precision == PS_FP32
+               ? t->into + (leg->answered - t->pull.first)
+               : NULL;
+}
+
+static void refuse(struct ps_transfer *t, struct ps_direction *direction, struct ps_span why)
+{
+    direction->is_refused = true;
+    t->refusal.kind = PS_ERROR_PASSING;
+    ps_text_scrub(t->refusal.text, sizeof t->refusal.text, why);
+}
+
+static void take_ack(struct ps_transfer *t, struct ps_leg *leg, const struct ps_message *reply)
+{
+    leg->ack_count--;
+    if (reply->type == PS_REFUSE) {
+        refuse(t, &t->push, reply->text);
+        ps_transfer_drop_push(t);
+    }
+    if (leg == t->legs && !is_pushing(leg)) {
+        t->staleness = reply->count;
+        t->ending_count = t->ending_count ? t->leg_count : 0;
+        ask_all(t);
+    }
 }
 
 static int take_reply(struct ps_transfer *t, struct ps_leg *leg, const struct ps_message *reply,
                       struct ps_error *err)
 {
-    size_t count = piece_count(leg, leg->answered);
-    bool is_expected = t->into
-                           ? reply->type == PS_VALUES && reply->body.size == count * sizeof(float)
-                           : reply->type == PS_ACK;
-    if (leg->in_flight_count == 0 || (!is_expected && reply->type != PS_REFUSE))
+    if (leg->ack_count > 0 && (reply->type == PS_ACK || reply->type == PS_REFUSE)) {
+        take_ack(t, leg, reply);
+    } else if (leg->values_count > 0 &&
+               (reply->type == PS_REFUSE || (reply->type == PS_VALUES && t->pull.is_refused))) {
+        leg->values_count--;
+        if (reply->type == PS_REFUSE)
+            refuse(t, &t->pull, reply->text);
+    } else if (are_next_values(t, leg, reply)) {
+        leg->values_count--;
+        leg->answered += ps_floats_unpack(t->into + (leg->answered - t->pull.first), reply->body,
+                                          t->pull.request.precision);
+        if (leg == t->legs)
+            t->version = PS_MIN(t->version, reply->version);
+    } else {
         return ps_fail_passing(err, "it sent a %s out of turn", ps_message_name(reply->type));
-    if (reply->type == PS_REFUSE) {
-        t->is_refused = true;
-        t->refusal.kind = PS_ERROR_PASSING;
-        ps_text_scrub(t->refusal.text, sizeof t->refusal.text, reply->text);
-    } else if (t->into) {
-        memcpy(t->into + (leg->answered - t->first), reply->body.data, reply->body.size);
     }
-    if (leg == t->legs && reply->type == PS_VALUES)
-        t->version = PS_MIN(t->version, reply->version);
-    if (leg == t->legs && reply->type == PS_ACK)
-        t->staleness = reply->count;
-    leg->answered += count;
-    leg->in_flight_count--;
     ask(t, leg);
     return 0;
 }
@@ -158,29 +311,25 @@ static enum ps_transfer_news break_off(struct ps_transfer *t, const struct ps_le
 
 static enum ps_transfer_news tick(struct ps_transfer *t, double now_ms, struct ps_error *err)
 {
-    if (isnan(t->heard_at_ms))
+    size_t i = 0;
+    while (i < t->leg_count && !is_in_flight(&t->legs[i]))
+        i++;
+    if (isnan(t->heard_at_ms) || i == t->leg_count)
         t->heard_at_ms = now_ms;
-    for (size_t i = 0; now_ms - t->heard_at_ms > t->patience_ms && i < t->leg_count; i++) {
-        if (t->legs[i].is_busy) {
-            ps_error_set(err, PS_ERROR_PASSING, "it has been silent for %.0f s",
-                         t->patience_ms / 1e3);
-            return break_off(t, &t->legs[i], err);
-        }
-    }
-    return PS_TRANSFER_PENDING;
+    if (now_ms - t->heard_at_ms <= t->patience_ms)
+        return PS_TRANSFER_PENDING;
+    ps_error_set(err, PS_ERROR_PASSING, "it has been silent for %.0f s", t->patience_ms / 1e3);
+    return break_off(t, &t->legs[i], err);
 }
 
 enum ps_transfer_news ps_transfer_step(struct ps_transfer *t, const struct ps_input *input,
                                        struct ps_error *err)
 {
     if (input->kind == PS_INPUT_TICK)
-        return tick(t, input->now_ms, err);
-    size_t number = 0;
-    while (number < t->leg_count && t->legs[number].peer != input->peer)
-        number++;
-    if (number == t->leg_count)
+        return t->leg_count ? tick(t, input->now_ms, err) : PS_TRANSFER_PENDING;
+    struct ps_leg *leg = leg_of(t, input->peer);
+    if (!leg)
         return PS_TRANSFER_PENDING;
-    struct ps_leg *leg = &t->legs[number];
     if (input->kind == PS_INPUT_CLOSED) {
         leg->is_dialled = false;
         *err = *input->cause;
@@ -188,11 +337,12 @@ enum ps_transfer_news ps_transfer_step(struct ps_transfer *t, const struct ps_in
     }
     if (input->kind == PS_INPUT_MESSAGE && take_reply(t, leg, &input->message, err) < 0)
         return break_off(t, leg, err);
+    leg->is_open = true;
     t->heard_at_ms = input->now_ms;
-    leg->is_busy = leg->in_flight_count > 0;
-    if (leg->is_busy || --t->busy_count > 0)
+    if (is_in_flight(leg) || !ps_transfer_is_quiet(t))
         return PS_TRANSFER_PENDING;
-    if (t->is_refused)
-        *err = t->refusal;
-    return t->is_refused ? PS_TRANSFER_REFUSED : PS_TRANSFER_DONE;
+    if (!t->pull.is_refused && !t->push.is_refused)
+        return PS_TRANSFER_DONE;
+    *err = t->refusal;
+    return PS_TRANSFER_REFUSED;
 }

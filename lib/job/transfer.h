@@ -1,5 +1,9 @@
 /* Pulls and pushes across all servers: it cuts a range of floats into each server's pieces, and
- * keeps a few of them in flight on every connection. One transfer runs at a time. */
+ * keeps a few of them in flight on every connection.
+ *
+ * A pull goes from the first float up, as the forward pass reads them, and a push from the last one
+ * down, as the backward pass writes them. Either starts only while the transfer is quiet, but for
+ * the pull that follows from the end of a push. */
 #pragma once
 
 #include "job/port.h"
@@ -16,8 +20,15 @@ struct ps_cluster {
 enum ps_transfer_news {
     PS_TRANSFER_BROKEN = -1, /* the connections are closed */
     PS_TRANSFER_PENDING,
-    PS_TRANSFER_DONE,    /* connecting, pulling or pushing */
-    PS_TRANSFER_REFUSED, /* a server said no, and the error says why; all may go on */
+    PS_TRANSFER_DONE,    /* it has just become quiet */
+    PS_TRANSFER_REFUSED, /* that too, but a server said no, and the error says why; all may go on */
+};
+
+/* The last pull or push. */
+struct ps_direction {
+    struct ps_message request;
+    size_t first; /* the float that its block starts with */
+    bool is_refused;
 };
 
 /* Starts zeroed. */
@@ -25,17 +36,17 @@ struct ps_transfer {
     const struct ps_port *port;
     uint64_t generation;
     struct ps_leg *legs;
-    size_t leg_count, busy_count;
+    size_t leg_count;
     double patience_ms, heard_at_ms;
+    uint8_t *narrowed; /* room for a piece in bf16 */
 
-    struct ps_message request;
-    size_t first; /* the float that `into` or `from` points to */
+    struct ps_direction pull, push;
     float *into;
     const float *from;
-    size_t end_first, end_end; /* the servers that get PS_PUSH_END */
-    uint64_t version,
-        staleness; /* as server 0 gave them: with its first values, and its last PS_ACK */
-    bool is_refused;
+    size_t offered;      /* the push may send the floats from this one on */
+    size_t ending_count; /* it may end on this many servers */
+    uint64_t version;    /* of server 0's first values */
+    uint64_t staleness;  /* in server 0's last PS_ACK */
     struct ps_error refusal;
 };
 
@@ -49,13 +60,31 @@ void ps_transfer_close(struct ps_transfer *transfer);
 void ps_transfer_pull(struct ps_transfer *transfer, struct ps_message request,
                       struct ps_slice range, float *into);
 
-/* request is a PS_LOAD, or a PS_PUSH of the whole block. Then the first end_count servers get
- * PS_PUSH_END. */
+/* request is a PS_LOAD, which goes out at once, or a PS_PUSH of the whole block, which waits for
+ * ps_transfer_offer and ps_transfer_end_push. */
 void ps_transfer_push(struct ps_transfer *transfer, struct ps_message request,
-                      struct ps_slice range, const float *from, size_t end_count);
+                      struct ps_slice range, const float *from);
 
-/* Sends the last push's PS_PUSH_END to the remaining servers, of which there must be some. */
-void ps_transfer_end_push(struct ps_transfer *transfer);
+/* The floats from `first` on are ready to be pushed. */
+void ps_transfer_offer(struct ps_transfer *transfer, size_t first);
+
+/* All are ready. Where server 0 rules on staleness, the others get the end once it has taken the
+ * gradient. Given `into`, the same messages pull the latest weights, look_ahead versions ahead. */
+void ps_transfer_end_push(struct ps_transfer *transfer, bool first_rules, float *into,
+                          double look_ahead);
+
+/* Sends no more of the push. */
+void ps_transfer_drop_push(struct ps_transfer *transfer);
+
+bool ps_transfer_is_pushing(const struct ps_transfer *transfer);
+bool ps_transfer_is_quiet(const struct ps_transfer *transfer);
+
+/* The floats of the pull below this one have arrived; SIZE_MAX once all have. */
+size_t ps_transfer_pulled_end(const struct ps_transfer *transfer);
+
+/* As ps_placer. */
+void *ps_transfer_place(const struct ps_transfer *transfer, ps_peer peer,
+                        const struct ps_message *message);
 
 /* Takes any input, and passes over those of other peers. */
 enum ps_transfer_news ps_transfer_step(struct ps_transfer *transfer, const struct ps_input *input,

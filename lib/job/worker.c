@@ -1,14 +1,22 @@
 #include "job/worker.h"
 
 #include "base/text.h"
+#include "job/replica.h"
 #include "job/transfer.h"
-#include "store/store.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum phase { JOINING, CONNECTING, IDLE, PULLING, COMPUTING, PUSHING };
+enum phase {
+    JOINING,
+    CONNECTING,
+    IDLE,
+    STARTING, /* it has a batch, and waits for the transfer */
+    COMPUTING,
+    COMPUTED, /* it waits for the end of the pull */
+    PUSHING,
+};
 
 /* After this many refusals of one batch, the coordinator holds the faster workers back. */
 enum { REFUSALS_UNTIL_STARVING = 2 };
@@ -24,19 +32,21 @@ struct ps_worker {
 
     struct ps_job job;
     struct ps_buffer job_bytes;
-    float *weights, *gradient;
-    uint64_t held_version; /* of the weights, if they are exactly one */
+    struct ps_replica replica;
+    bool is_pulling;
+    uint64_t held_version, held_precision; /* of the weights, if they are exactly one version */
 
-    /* Async. The weights are those of `local`, if there are updates between pulls. */
-    struct ps_store *local;
-    uint64_t local_step_count;
+    /* Async. */
     uint64_t base_version; /* that was pulled, and one more for each own gradient since */
     uint64_t batches_until_pull;
     double usual_staleness;
 
     struct ps_task task;
+    struct ps_task_result result;
+    size_t offered, checked; /* the gradient from there on is final, and is finite and on its way */
+    bool has_begun_push;
     uint64_t attempt, batches_left, refusal_count;
-    struct ps_buffer metrics; /* of the task, encoded */
+    struct ps_buffer metrics;
 };
 
 struct ps_worker *ps_worker_new(struct ps_worker_host host, struct ps_tether_terms terms,
@@ -55,12 +65,7 @@ static void forget_job(struct ps_worker *w)
     w->host.prepare(w->host.context, NULL, &(struct ps_error){0});
     ps_arena_free(&w->job.arena);
     ps_buffer_free(&w->job_bytes);
-    if (!w->local)
-        free(w->weights);
-    ps_store_free(w->local);
-    w->local = NULL;
-    free(w->gradient);
-    w->weights = w->gradient = NULL;
+    ps_replica_close(&w->replica);
 }
 
 void ps_worker_free(struct ps_worker *w)
@@ -90,7 +95,11 @@ static struct ps_slice whole_block(const struct ps_worker *w)
 
 static void start_over(struct ps_worker *w)
 {
-    w->tether.is_held |= w->phase == COMPUTING; /* until the host is done with our blocks */
+    if (w->phase == COMPUTING) {
+        w->tether.is_held = true; /* until the host is done with our blocks */
+        w->host.abandon(w->host.context);
+    }
+    w->is_pulling = false;
     w->phase = JOINING;
     ps_transfer_close(&w->transfer);
 }
@@ -101,30 +110,15 @@ static void leave(struct ps_worker *w, double now_ms, const struct ps_error *cau
     start_over(w);
 }
 
-static float *make_weights(struct ps_worker *w, struct ps_error *err)
-{
-    const struct ps_job *job = &w->job;
-    if (job->options.pull_every == 1)
-        return ps_allocate(job->layout.count, sizeof(float), err);
-    w->local_step_count = 0;
-    /* The servers' momentum is in the weights that we pull, by looking ahead. So a local step has
-     * none, and takes at once all the effect that its gradient will come to have. */
-    struct ps_optimizer optimizer = job->options.optimizer;
-    optimizer.momentum = optimizer.beta1 = 0;
-    w->local = ps_store_new(&job->layout, whole_block(w), &optimizer, 0, false, err);
-    return w->local ? ps_store_plane(w->local, 0) : NULL;
-}
-
 static int take_job(struct ps_worker *w, struct ps_span bytes, struct ps_error *err)
 {
-    if (w->weights && bytes.size == w->job_bytes.size &&
+    if (w->replica.weights && bytes.size == w->job_bytes.size &&
         memcmp(bytes.data, w->job_bytes.data, bytes.size) == 0)
         return 0;
     forget_job(w);
     ps_put_bytes(&w->job_bytes, bytes.data, bytes.size);
     if (ps_buffer_check(&w->job_bytes, err) < 0 || ps_job_get(&w->job, bytes, err) < 0 ||
-        !(w->gradient = ps_allocate(w->job.layout.count, sizeof(float), err)) ||
-        !(w->weights = make_weights(w, err)))
+        ps_replica_open(&w->replica, &w->job, err) < 0)
         return -1;
     return w->host.prepare(w->host.context, &w->job, err);
 }
@@ -157,30 +151,45 @@ static bool is_async_training(const struct ps_worker *w)
     return w->task.is_training && w->job.options.mode == PS_ASYNC;
 }
 
-static void compute(struct ps_worker *w)
+static uint64_t precision_of_task(const struct ps_worker *w)
 {
-    w->held_version = is_async_training(w) ? NO_VERSION : w->task.version;
-    w->phase = COMPUTING;
-    w->host.compute(w->host.context, &w->task);
+    return w->task.is_training ? w->job.options.wire : PS_FP32;
 }
 
-static void get_weights(struct ps_worker *w)
+static double look_ahead(const struct ps_worker *w)
 {
-    if (is_async_training(w) ? w->batches_until_pull > 0 : w->held_version == w->task.version) {
-        compute(w);
-        return;
-    }
+    return w->job.options.look_ahead ? w->usual_staleness : 0;
+}
+
+static void expect_weights(struct ps_worker *w)
+{
+    w->is_pulling = true;
     w->held_version = NO_VERSION;
     w->batches_until_pull = is_async_training(w) ? w->job.options.pull_every : 0;
-    w->phase = PULLING;
+}
+
+static void start_batch(struct ps_worker *w)
+{
+    bool has_weights = is_async_training(w) ? w->batches_until_pull > 0
+                                            : w->held_version == w->task.version &&
+                                                  w->held_precision == precision_of_task(w);
+    if (has_weights ? ps_transfer_is_pushing(&w->transfer) : !ps_transfer_is_quiet(&w->transfer))
+        return;
     enum ps_reading reading = is_async_training(w)  ? PS_READ_LATEST
                               : w->task.is_training ? PS_READ_VERSION
                                                     : PS_READ_PINNED;
-    ps_transfer_pull(
-        &w->transfer,
-        (struct ps_message){PS_PULL, .version = w->task.version, .code = reading,
-                            .scale = w->job.options.look_ahead ? w->usual_staleness : 0},
-        whole_block(w), w->weights);
+    if (!has_weights) {
+        expect_weights(w);
+        ps_transfer_pull(&w->transfer,
+                         (struct ps_message){PS_PULL, .version = w->task.version, .code = reading,
+                                             .precision = precision_of_task(w),
+                                             .scale = look_ahead(w)},
+                         whole_block(w), w->replica.weights);
+    }
+    w->phase = COMPUTING;
+    w->offered = w->checked = w->job.layout.count;
+    w->has_begun_push = false;
+    w->host.compute(w->host.context, &w->task);
 }
 
 static int take_task(struct ps_worker *w, const struct ps_message *m, struct ps_error *err)
@@ -192,10 +201,10 @@ static int take_task(struct ps_worker *w, const struct ps_message *m, struct ps_
         return ps_fail(err, "server 0 gave a task of records that do not exist");
     w->attempt = m->attempt;
     w->batches_left = is_training ? m->count : 1;
-    w->task = (struct ps_task){is_training, m->version, m->batch,   m->offset,
-                               m->count,    w->weights, w->gradient};
+    w->task = (struct ps_task){is_training, m->version,         m->batch,           m->offset,
+                               m->count,    w->replica.weights, w->replica.gradient};
     w->refusal_count = 0;
-    get_weights(w);
+    w->phase = STARTING;
     return 0;
 }
 
@@ -226,56 +235,145 @@ static void report(struct ps_worker *w, enum ps_task_outcome outcome, const char
     w->refusal_count = 0;
     if (outcome == PS_TASK_DONE && --w->batches_left > 0) {
         w->task.batch = ps_pace_follower(&w->job.pace, w->task.batch);
-        get_weights(w);
+        w->phase = STARTING;
     }
 }
 
-/* Every server has the gradient. Our own weights take it too, and so do our own optimizer's slots,
- * which no pull replaces. */
+static void note_arrivals(struct ps_worker *w)
+{
+    const struct ps_transfer *t = &w->transfer;
+    if (!w->is_pulling || ps_transfer_pulled_end(t) != SIZE_MAX)
+        return;
+    w->is_pulling = false;
+    w->base_version = t->version;
+    w->held_version = t->pull.request.code == PS_READ_LATEST ? NO_VERSION : t->pull.request.version;
+    w->held_precision = t->pull.request.precision;
+}
+
+static bool must_clip(const struct ps_worker *w)
+{
+    return w->job.options.mode == PS_ASYNC && w->job.options.clip > 0;
+}
+
+/* Returns whether the gradient is finite from there on. No server takes any before the end. */
+static bool check_gradient(struct ps_worker *w, size_t first)
+{
+    if (!ps_floats_are_finite(w->replica.gradient + first, w->checked - first))
+        return false;
+    w->checked = first;
+    if (!w->has_begun_push)
+        ps_transfer_push(&w->transfer,
+                         (struct ps_message){PS_PUSH, .attempt = w->attempt,
+                                             .version = w->base_version, .batch = w->task.batch,
+                                             .precision = w->job.options.wire},
+                         whole_block(w), w->replica.gradient);
+    w->has_begun_push = true;
+    return true;
+}
+
+static void feed_host(struct ps_worker *w)
+{
+    if (w->is_pulling && w->transfer.pull.is_refused)
+        w->host.abandon(w->host.context);
+    else
+        w->host.supply(w->host.context,
+                       w->is_pulling ? ps_transfer_pulled_end(&w->transfer) : SIZE_MAX);
+    if (w->is_pulling || w->offered >= w->checked || must_clip(w))
+        return;
+    if (check_gradient(w, w->offered))
+        ps_transfer_offer(&w->transfer, w->checked);
+    w->offered = w->checked;
+}
+
+static void end_push(struct ps_worker *w)
+{
+    if (!isfinite(ps_metrics_loss(&w->result.metrics)) || !check_gradient(w, 0)) {
+        ps_transfer_drop_push(&w->transfer);
+        report(w, PS_TASK_FAILED,
+               "the loss or the gradient is not finite: training has diverged "
+               "(lower --lr, or set --clip), or the data holds a NaN");
+        return;
+    }
+    if (must_clip(w))
+        ps_replica_clip(&w->replica);
+    /* In sync mode the next pull is there before the servers have made its version. */
+    bool pulls_too = is_async_training(w) && !w->replica.local;
+    if (pulls_too)
+        expect_weights(w);
+    w->phase = PUSHING;
+    ps_transfer_end_push(&w->transfer, is_async_training(w), pulls_too ? w->replica.weights : NULL,
+                         look_ahead(w));
+}
+
+static int conclude(struct ps_worker *w, struct ps_error *err)
+{
+    w->metrics.size = 0;
+    ps_metrics_put(&w->metrics, &w->result.metrics);
+    if (ps_buffer_check(&w->metrics, err) < 0)
+        return -1;
+    if (w->is_pulling) {
+        w->is_pulling = false;
+        report(w, PS_TASK_OVERTAKEN, w->transfer.refusal.text);
+    } else if (w->result.has_failed) {
+        *err = w->result.error;
+        if (err->kind == PS_ERROR_PASSING)
+            return -1;
+        ps_transfer_drop_push(&w->transfer);
+        report(w, PS_TASK_FAILED, err->text);
+    } else if (w->task.is_training) {
+        end_push(w);
+    } else {
+        report(w, PS_TASK_DONE, "");
+    }
+    return 0;
+}
+
 static int finish_push(struct ps_worker *w, struct ps_error *err)
 {
+    if (w->transfer.push.is_refused) {
+        if (++w->refusal_count >= REFUSALS_UNTIL_STARVING)
+            ps_tether_send(&w->tether, (struct ps_message){PS_STARVING});
+        if (w->replica.local)
+            w->batches_until_pull = 0;
+        w->phase = STARTING;
+        return 0;
+    }
     w->usual_staleness += STALENESS_WEIGHT * ((double)w->transfer.staleness - w->usual_staleness);
-    w->batches_until_pull -= is_async_training(w);
-    if (w->local) {
-        double rate = ps_job_rate(&w->job, PS_MIN(w->base_version, w->job.pace.version_count - 1));
-        rate /= fmax(1 - w->job.options.optimizer.momentum, 0.01);
-        w->base_version++;
-        if (ps_store_apply(w->local, &(struct ps_addend){w->gradient, 1}, 1, 1, rate,
-                           ++w->local_step_count, err) < 0)
+    if (w->replica.local) {
+        w->batches_until_pull--;
+        if (ps_replica_step(&w->replica, w->base_version++, err) < 0)
             return -1;
     }
     report(w, PS_TASK_DONE, "");
     return 0;
 }
 
-static int finish_transfer(struct ps_worker *w, struct ps_error *err)
+/* Goes through every phase that has what it waits for. */
+static int advance(struct ps_worker *w, struct ps_error *err)
 {
-    if (w->phase == CONNECTING) {
+    const struct ps_transfer *t = &w->transfer;
+    note_arrivals(w);
+    if (w->phase == CONNECTING && ps_transfer_is_quiet(t)) {
         w->phase = IDLE;
         ps_tether_settle(&w->tether, &w->job);
-        ps_tether_send(&w->tether,
-                       (struct ps_message){PS_READY, .generation = w->transfer.generation});
-    } else if (w->phase == PULLING) {
-        w->base_version = w->transfer.version;
-        compute(w);
-    } else if (w->transfer.end_end < w->transfer.leg_count) {
-        ps_transfer_end_push(&w->transfer);
-    } else {
-        return finish_push(w, err);
+        ps_tether_send(&w->tether, (struct ps_message){PS_READY, .generation = t->generation});
     }
+    if (w->phase == COMPUTED && (!w->is_pulling || ps_transfer_is_quiet(t)) && conclude(w, err) < 0)
+        return -1;
+    if (w->phase == PUSHING && !ps_transfer_is_pushing(t) && finish_push(w, err) < 0)
+        return -1;
+    if (w->phase == STARTING)
+        start_batch(w);
+    if (w->phase == COMPUTING)
+        feed_host(w);
     return 0;
 }
 
-static void take_refusal(struct ps_worker *w, const char *why)
+static void go_on(struct ps_worker *w, double now_ms)
 {
-    if (w->phase != PUSHING) {
-        report(w, PS_TASK_OVERTAKEN, why);
-        return;
-    }
-    if (++w->refusal_count >= REFUSALS_UNTIL_STARVING)
-        ps_tether_send(&w->tether, (struct ps_message){PS_STARVING});
-    w->batches_until_pull = 0;
-    get_weights(w);
+    struct ps_error err;
+    if (advance(w, &err) < 0)
+        leave(w, now_ms, &err);
 }
 
 void ps_worker_step(struct ps_worker *w, const struct ps_input *input)
@@ -284,51 +382,22 @@ void ps_worker_step(struct ps_worker *w, const struct ps_input *input)
     enum ps_tether_news news = ps_tether_step(&w->tether, input);
     if (news == PS_TETHER_LOST)
         start_over(w);
-    if (news == PS_TETHER_MESSAGE && obey(w, &input->message, &err) < 0)
+    if ((news == PS_TETHER_MESSAGE && obey(w, &input->message, &err) < 0) ||
+        (news == PS_TETHER_OTHER &&
+         ps_transfer_step(&w->transfer, input, &err) == PS_TRANSFER_BROKEN))
         leave(w, input->now_ms, &err);
-    if (news != PS_TETHER_OTHER)
-        return;
-    enum ps_transfer_news outcome = ps_transfer_step(&w->transfer, input, &err);
-    if (outcome == PS_TRANSFER_REFUSED)
-        take_refusal(w, err.text);
-    else if (outcome == PS_TRANSFER_BROKEN ||
-             (outcome == PS_TRANSFER_DONE && finish_transfer(w, &err) < 0))
-        leave(w, input->now_ms, &err);
+    /* Weights that were pulled with a push grow stale while there is no task. */
+    if (input->kind == PS_INPUT_TICK && w->phase == IDLE && !w->is_pulling && !w->replica.local)
+        w->batches_until_pull = 0;
+    go_on(w, input->now_ms);
 }
 
-static void clip(struct ps_worker *w)
+void ps_worker_offer(struct ps_worker *w, size_t first, double now_ms)
 {
-    const struct ps_layout *layout = &w->job.layout;
-    const struct ps_tensor *end = layout->tensors + layout->tensor_count;
-    struct ps_exact squares = {0};
-    for (const struct ps_tensor *tensor = layout->tensors; tensor < end; tensor++)
-        if (tensor->kind == PS_TENSOR_DENSE)
-            ps_slice_add_squares(&squares, ps_tensor_within(tensor, whole_block(w)),
-                                 w->gradient + tensor->offset);
-    float scale = ps_clip_scale(&squares, w->job.options.clip);
-    for (const struct ps_tensor *tensor = layout->tensors; tensor < end; tensor++) {
-        size_t count = tensor->kind == PS_TENSOR_DENSE ? ps_shape_count(&tensor->shape) : 0;
-        for (size_t i = 0; i < count; i++)
-            w->gradient[tensor->offset + i] *= scale;
-    }
-}
-
-static void push(struct ps_worker *w, const struct ps_metrics *metrics)
-{
-    if (!isfinite(ps_metrics_loss(metrics)) ||
-        !ps_floats_are_finite(w->gradient, w->job.layout.count)) {
-        report(w, PS_TASK_FAILED,
-               "the loss or the gradient is not finite: training has diverged "
-               "(lower --lr, or set --clip), or the data holds a NaN");
+    if (w->phase != COMPUTING)
         return;
-    }
-    if (w->job.options.mode == PS_ASYNC && w->job.options.clip > 0)
-        clip(w);
-    w->phase = PUSHING;
-    ps_transfer_push(&w->transfer,
-                     (struct ps_message){PS_PUSH, .attempt = w->attempt, .version = w->base_version,
-                                         .batch = w->task.batch},
-                     whole_block(w), w->gradient, is_async_training(w) ? 1 : w->transfer.leg_count);
+    w->offered = PS_MIN(w->offered, first);
+    go_on(w, now_ms);
 }
 
 void ps_worker_computed(struct ps_worker *w, const struct ps_task_result *result, double now_ms)
@@ -336,18 +405,17 @@ void ps_worker_computed(struct ps_worker *w, const struct ps_task_result *result
     w->tether.is_held = false;
     if (w->phase != COMPUTING)
         return;
-    w->phase = IDLE;
-    w->metrics.size = 0;
-    ps_metrics_put(&w->metrics, &result->metrics);
-    struct ps_error err;
-    if (ps_buffer_check(&w->metrics, &err) < 0)
-        leave(w, now_ms, &err);
-    else if (result->has_failed && result->error.kind == PS_ERROR_PASSING)
-        leave(w, now_ms, &result->error);
-    else if (result->has_failed)
-        report(w, PS_TASK_FAILED, result->error.text);
-    else if (w->task.is_training)
-        push(w, &result->metrics);
-    else
-        report(w, PS_TASK_DONE, "");
+    w->phase = COMPUTED;
+    w->result = *result;
+    go_on(w, now_ms);
+}
+
+bool ps_worker_is_pushing(const struct ps_worker *w)
+{
+    return w->phase == PUSHING;
+}
+
+void *ps_worker_place(const struct ps_worker *w, ps_peer peer, const struct ps_message *message)
+{
+    return ps_transfer_place(&w->transfer, peer, message);
 }

@@ -29,8 +29,12 @@ struct ps_worker_host {
     /* The job holds until the next call. With NULL, the host lets go of the last one. No task is
      * being computed. */
     int (*prepare)(void *context, const struct ps_job *job, struct ps_error *err);
-    /* Starts a task. ps_worker_computed follows. */
+    /* Starts a task, whose weights are not there yet. ps_worker_computed follows. */
     void (*compute)(void *context, const struct ps_task *task);
+    /* The weights below that offset are there; SIZE_MAX means all. */
+    void (*supply)(void *context, size_t end);
+    /* No more weights may come, and the result will be dropped. */
+    void (*abandon)(void *context);
 };
 
 struct ps_worker;
@@ -42,8 +46,17 @@ PS_MUST_CHECK struct ps_worker *ps_worker_new(struct ps_worker_host host,
 void ps_worker_free(struct ps_worker *worker);
 
 void ps_worker_step(struct ps_worker *worker, const struct ps_input *input);
+/* While a task is computed: its gradient is final from that offset on. */
+void ps_worker_offer(struct ps_worker *worker, size_t first, double now_ms);
 void ps_worker_computed(struct ps_worker *worker, const struct ps_task_result *result,
                         double now_ms);
 /* As ps_tether_retire. */
 void ps_worker_retire(struct ps_worker *worker, int signal_number);
 const struct ps_ending *ps_worker_ending(const struct ps_worker *worker);
+
+/* Whether it has computed a gradient, and waits for the servers to take it. */
+bool ps_worker_is_pushing(const struct ps_worker *worker);
+
+/* As ps_placer. */
+void *ps_worker_place(const struct ps_worker *worker, ps_peer peer,
+                      const struct ps_message *message);

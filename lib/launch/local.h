@@ -9,11 +9,12 @@ struct ps_local_terms {
     const struct ps_key *key;
     const struct ps_log *log;
     const struct ps_settings *flags; /* the job's */
-    const char *listen, *wait, *device;
-    const char *address_file; /* or NULL */
-    size_t thread_count;      /* of each worker; 0 divides the cores among them */
-    size_t restart_count;     /* how many killed processes are started again */
-    bool is_json, is_quiet;
+    const char *listen, *wait, *seal, *device;
+    const char *address_file;   /* or NULL */
+    size_t thread_count;        /* of each worker; 0 divides the cores among them */
+    size_t server_thread_count; /* 0 for what the workers leave */
+    size_t restart_count;       /* how many killed processes are started again */
+    bool is_json, is_quiet, profiles;
 };
 
 /* Returns the exit status for the job, or -1. A role that fails reports that itself. */

@@ -2,6 +2,7 @@
 
 #include "os/home.h"
 #include "os/pool.h"
+#include "role/serve.h"
 #include "role/setup.h"
 #include "role/station.h"
 
@@ -28,6 +29,11 @@ int ps_roles_plan(struct ps_roles *roles, struct ps_error *err)
     size_t share = ps_core_count() / options.workers;
     roles->thread_count =
         roles->terms->thread_count ? roles->terms->thread_count : PS_MAX(share, 1);
+    size_t taken = PS_MIN(roles->thread_count * options.workers, ps_core_count());
+    size_t left = (ps_core_count() - taken) / options.servers;
+    roles->server_thread_count = roles->terms->server_thread_count
+                                     ? roles->terms->server_thread_count
+                                     : PS_MIN(PS_MAX(left, 1), PS_SERVER_THREADS_USUAL);
     return 0;
 }
 
@@ -71,9 +77,10 @@ const char *const *ps_roles_command(const struct ps_roles *roles, enum ps_role r
     add_word(&c, ps_home_tool(roles->arena, tools[role], err));
     add_option(&c, "key-file", roles->key_file);
     add_option(&c, "wait", terms->wait);
+    add_option(&c, "seal", terms->seal);
     if (terms->is_quiet || role != PS_ROLE_FIRST_SERVER)
         add_word(&c, "--quiet");
-    if (terms->is_json && (role == PS_ROLE_FIRST_SERVER || role == PS_ROLE_EVALUATOR))
+    if (terms->is_json && role != PS_ROLE_SERVER)
         add_word(&c, "--json");
     if (role == PS_ROLE_FIRST_SERVER)
         add_first_server(&c, roles, address, address_file);
@@ -81,9 +88,12 @@ const char *const *ps_roles_command(const struct ps_roles *roles, enum ps_role r
         add_option(&c, "connect", ps_station_local_address(address).text);
     if (role == PS_ROLE_SERVER)
         add_option(&c, "listen", ps_address_complete(":0", address).text);
-    if (role == PS_ROLE_WORKER || role == PS_ROLE_EVALUATOR) {
+    bool computes = role == PS_ROLE_WORKER || role == PS_ROLE_EVALUATOR;
+    if (computes)
         add_option(&c, "device", terms->device);
-        add_word(&c, ps_arena_print(c.arena, err, "--threads=%zu", roles->thread_count));
-    }
+    if (computes && terms->profiles)
+        add_word(&c, "--profile");
+    add_word(&c, ps_arena_print(c.arena, err, "--threads=%zu",
+                                computes ? roles->thread_count : roles->server_thread_count));
     return c.has_failed || ps_texts_add(&c.words, c.arena, NULL, err) < 0 ? NULL : c.words.items;
 }

@@ -11,7 +11,7 @@ struct ps_roles {
     const char *key_file;
     const char *run; /* if the job names none */
     size_t counts[PS_ROLE_COUNT];
-    size_t thread_count;
+    size_t thread_count, server_thread_count;
     bool reads_pipe;
 };
 

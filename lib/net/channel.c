@@ -10,8 +10,8 @@
 enum {
     MAGIC_SIZE = 6,
     PREAMBLE_SIZE = 8,
-    OFFER_SIZE = 4,  /* ciphers, service, and two bytes of zero */
-    CHOICE_SIZE = 4, /* the cipher, and three bytes of zero */
+    OFFER_SIZE = 4,  /* ciphers, service, seal, and a byte of zero */
+    CHOICE_SIZE = 4, /* the cipher, the seal, and two bytes of zero */
     SIZES_SIZE = 8,
     SLACK_SIZE = 2 * PS_HEAD_SIZE_MAX, /* of the input, so that any head fits */
     IDLE_SIZE_MAX = 8 << 20,           /* a larger buffer is given back when it is empty */
@@ -23,6 +23,8 @@ struct ps_channel {
     struct ps_noise noise;
     struct ps_cipher sending, receiving;
     struct ps_channel_terms terms;
+    enum ps_seal seal;
+    struct ps_body_placer placer;
     enum { GREETING, AT_HEAD, AT_BODY } state;
     uint8_t *in;
     size_t in_first, in_end, in_capacity;
@@ -49,7 +51,8 @@ static void start_noise(struct ps_channel *c, const uint8_t *preamble)
 
 static int send_offer(struct ps_channel *c, struct ps_error *err)
 {
-    const uint8_t offer[OFFER_SIZE] = {(uint8_t)c->terms.ciphers, c->terms.service};
+    const uint8_t offer[OFFER_SIZE] = {(uint8_t)c->terms.ciphers, c->terms.service,
+                                       (uint8_t)c->terms.key->seal};
     put_preamble(&c->out, c->terms.version);
     uint8_t *message = ps_buffer_extend(&c->out, PS_NOISE_OVERHEAD + sizeof offer);
     if (!message)
@@ -147,7 +150,8 @@ static enum ps_channel_news answer_offer(struct ps_channel *c, struct ps_error *
     if (!ps_noise_read(&c->noise, c->in + PREAMBLE_SIZE, OFFER_SIZE))
         return ps_fail(err, "it has the wrong key");
     unsigned common = (offer[0] & c->terms.ciphers) | 1U << PS_CHACHA20_POLY1305;
-    const uint8_t choice[CHOICE_SIZE] = {(uint8_t)(31 - __builtin_clz(common))};
+    c->seal = offer[2] == PS_SEAL_AUTH ? c->terms.key->seal : PS_SEAL_ENCRYPT;
+    const uint8_t choice[CHOICE_SIZE] = {(uint8_t)(31 - __builtin_clz(common)), (uint8_t)c->seal};
     uint8_t message[PS_NOISE_OVERHEAD + CHOICE_SIZE];
     if (!ps_noise_write(&c->noise, message, (struct ps_span){choice, sizeof choice}))
         return ps_fail(err, "its handshake is malformed");
@@ -185,7 +189,25 @@ static enum ps_channel_news read_answer(struct ps_channel *c, struct ps_error *e
     if (cipher >= PS_CIPHER_COUNT ||
         !((c->terms.ciphers | 1U << PS_CHACHA20_POLY1305) >> cipher & 1))
         return ps_fail(err, "it chose a cipher that was not offered");
+    if (message[33] > c->terms.key->seal)
+        return ps_fail(err, "it chose not to encrypt, which was not offered");
+    c->seal = (enum ps_seal)message[33];
     return open_channel(c, cipher, size);
+}
+
+void ps_channel_place(struct ps_channel *c, struct ps_body_placer placer)
+{
+    c->placer = placer;
+}
+
+static bool open_body(struct ps_channel *c, struct ps_frame *frame, uint8_t *body)
+{
+    const struct ps_body_placer *p = &c->placer;
+    struct ps_span sealed = frame->body;
+    uint8_t *out = p->place ? p->place(p->context, p->peer, frame->head, sealed.size) : NULL;
+    frame->body.data = out = out ? out : body;
+    return c->seal == PS_SEAL_AUTH ? ps_cipher_check(&c->receiving, out, sealed)
+                                   : ps_cipher_open(&c->receiving, out, sealed, ps_text_span(""));
 }
 
 static enum ps_channel_news read_frame(struct ps_channel *c, struct ps_frame *frame,
@@ -202,7 +224,8 @@ static enum ps_channel_news read_frame(struct ps_channel *c, struct ps_frame *fr
     if (c->state == AT_HEAD) {
         if (held < size)
             return hunger(c, size, err);
-        if (!ps_cipher_open(&c->receiving, head, head_size, (struct ps_span){start, SIZES_SIZE}))
+        if (!ps_cipher_open(&c->receiving, head, (struct ps_span){head, head_size},
+                            (struct ps_span){start, SIZES_SIZE}))
             return ps_fail_passing(err, "a frame was altered on the way");
         c->state = AT_BODY;
     }
@@ -210,9 +233,9 @@ static enum ps_channel_news read_frame(struct ps_channel *c, struct ps_frame *fr
     size += body_size ? body_size + tag_size : 0;
     if (held < size)
         return hunger(c, size, err);
-    if (body_size && !ps_cipher_open(&c->receiving, body, body_size, ps_text_span("")))
-        return ps_fail_passing(err, "a frame was altered on the way");
     *frame = (struct ps_frame){{head, head_size}, {body, body_size}};
+    if (body_size && !open_body(c, frame, body))
+        return ps_fail_passing(err, "a frame was altered on the way");
     c->in_first += size;
     c->state = AT_HEAD;
     return PS_CHANNEL_FRAME;
@@ -241,7 +264,9 @@ int ps_channel_send(struct ps_channel *c, struct ps_frame frame, struct ps_error
     ps_store_integer(out, frame.head.size, 4);
     ps_store_integer(out + 4, frame.body.size, 4);
     ps_cipher_seal(&c->sending, out + SIZES_SIZE, frame.head, (struct ps_span){out, SIZES_SIZE});
-    if (frame.body.size)
+    if (frame.body.size && c->seal == PS_SEAL_AUTH)
+        ps_cipher_vouch(&c->sending, out + body_offset, frame.body);
+    else if (frame.body.size)
         ps_cipher_seal(&c->sending, out + body_offset, frame.body, ps_text_span(""));
     return 0;
 }
@@ -273,4 +298,9 @@ uint8_t ps_channel_service(const struct ps_channel *c)
 enum ps_cipher_kind ps_channel_cipher(const struct ps_channel *c)
 {
     return c->sending.kind;
+}
+
+enum ps_seal ps_channel_seal(const struct ps_channel *c)
+{
+    return c->seal;
 }

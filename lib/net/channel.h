@@ -13,6 +13,17 @@ enum { PS_PROTOCOL_VERSION = 1, PS_HEAD_SIZE_MAX = 4096 };
 
 struct ps_frame {
     struct ps_span head, body;
+
+    /* Hints for ps_loop_send. */
+    bool is_followed; /* another comes at once */
+    bool is_lasting;  /* the body holds until ps_loop_settle */
+};
+
+/* Gives the place that the body of a frame should be opened to, or NULL. The head is authentic. */
+struct ps_body_placer {
+    void *(*place)(void *context, uint32_t peer, struct ps_span head, size_t body_size);
+    void *context;
+    uint32_t peer;
 };
 
 struct ps_channel_terms {
@@ -41,6 +52,8 @@ void ps_channel_free(struct ps_channel *channel);
 uint8_t *ps_channel_room(struct ps_channel *channel, size_t *size);
 void ps_channel_received(struct ps_channel *channel, size_t size);
 
+void ps_channel_place(struct ps_channel *channel, struct ps_body_placer placer);
+
 /* A frame holds until the next call. */
 enum ps_channel_news ps_channel_next(struct ps_channel *channel, struct ps_frame *frame,
                                      struct ps_error *err);
@@ -55,3 +68,4 @@ void ps_channel_sent(struct ps_channel *channel, size_t size);
 /* Once it has opened. */
 uint8_t ps_channel_service(const struct ps_channel *channel);
 enum ps_cipher_kind ps_channel_cipher(const struct ps_channel *channel);
+enum ps_seal ps_channel_seal(const struct ps_channel *channel);

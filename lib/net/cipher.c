@@ -59,19 +59,21 @@ static void encrypt(const struct ps_cipher *c, uint64_t count, uint8_t *out, str
                                                   bound.size, NULL, nonce.bytes, c->key);
 }
 
-static int decrypt(const struct ps_cipher *c, uint8_t *bytes, size_t size, struct ps_span bound)
+static int decrypt(const struct ps_cipher *c, uint8_t *out, struct ps_span sealed,
+                   struct ps_span bound)
 {
     struct nonce nonce = nonce_of(c->nonce);
-    size += ps_cipher_tag_size(c->kind);
+    const uint8_t *bytes = sealed.data;
+    size_t size = sealed.size + ps_cipher_tag_size(c->kind);
     if (c->kind == PS_AES_256_GCM)
-        return crypto_aead_aes256gcm_decrypt_afternm(bytes, NULL, NULL, bytes, size, bound.data,
+        return crypto_aead_aes256gcm_decrypt_afternm(out, NULL, NULL, bytes, size, bound.data,
                                                      bound.size, nonce.bytes, &c->expanded);
 #ifdef crypto_aead_aegis128l_KEYBYTES
     if (c->kind == PS_AEGIS_128L)
-        return crypto_aead_aegis128l_decrypt(bytes, NULL, NULL, bytes, size, bound.data, bound.size,
+        return crypto_aead_aegis128l_decrypt(out, NULL, NULL, bytes, size, bound.data, bound.size,
                                              nonce.bytes, c->key);
 #endif
-    return crypto_aead_chacha20poly1305_ietf_decrypt(bytes, NULL, NULL, bytes, size, bound.data,
+    return crypto_aead_chacha20poly1305_ietf_decrypt(out, NULL, NULL, bytes, size, bound.data,
                                                      bound.size, nonce.bytes, c->key);
 }
 
@@ -97,10 +99,30 @@ void ps_cipher_seal(struct ps_cipher *cipher, uint8_t *out, struct ps_span plain
     advance(cipher, plain.size);
 }
 
-bool ps_cipher_open(struct ps_cipher *cipher, uint8_t *bytes, size_t size, struct ps_span bound)
+bool ps_cipher_open(struct ps_cipher *cipher, uint8_t *out, struct ps_span sealed,
+                    struct ps_span bound)
 {
-    if (decrypt(cipher, bytes, size, bound) != 0)
+    if (decrypt(cipher, out, sealed, bound) != 0)
         return false;
-    advance(cipher, size);
+    advance(cipher, sealed.size);
+    return true;
+}
+
+void ps_cipher_vouch(struct ps_cipher *cipher, uint8_t *out, struct ps_span plain)
+{
+    /* In this order the wait for memory is hidden behind the arithmetic. */
+    encrypt(cipher, cipher->nonce, out + plain.size, ps_text_span(""), plain);
+    memcpy(out, plain.data, plain.size);
+    advance(cipher, plain.size);
+}
+
+bool ps_cipher_check(struct ps_cipher *cipher, uint8_t *out, struct ps_span vouched)
+{
+    uint8_t nothing[1];
+    if (decrypt(cipher, nothing, (struct ps_span){vouched.data + vouched.size, 0}, vouched) != 0)
+        return false;
+    if (out != vouched.data)
+        memcpy(out, vouched.data, vouched.size);
+    advance(cipher, vouched.size);
     return true;
 }

@@ -29,6 +29,10 @@ void ps_cipher_start(struct ps_cipher *cipher, enum ps_cipher_kind kind, const u
 void ps_cipher_seal(struct ps_cipher *cipher, uint8_t *out, struct ps_span plain,
                     struct ps_span bound);
 
-/* Opens size bytes and the tag behind them, in place. */
-PS_MUST_CHECK bool ps_cipher_open(struct ps_cipher *cipher, uint8_t *bytes, size_t size,
+/* Opens sealed.size bytes and the tag behind them. `out` may be where they are. */
+PS_MUST_CHECK bool ps_cipher_open(struct ps_cipher *cipher, uint8_t *out, struct ps_span sealed,
                                   struct ps_span bound);
+
+/* The same two, for bytes that are authenticated but not encrypted. */
+void ps_cipher_vouch(struct ps_cipher *cipher, uint8_t *out, struct ps_span plain);
+PS_MUST_CHECK bool ps_cipher_check(struct ps_cipher *cipher, uint8_t *out, struct ps_span vouched);

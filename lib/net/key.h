@@ -4,8 +4,12 @@
 #include "base/error.h"
 #include "base/log.h"
 
+#define PS_SEALS "encrypt|auth"
+enum ps_seal { PS_SEAL_ENCRYPT, PS_SEAL_AUTH };
+
 struct ps_key {
     uint8_t bytes[32];
+    enum ps_seal seal; /* how this process asks to use it; no file holds that */
 };
 
 struct ps_key_text {

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
@@ -35,7 +36,14 @@ void ps_link_free(struct ps_link *link)
     free(link);
 }
 
-void ps_link_flush(struct ps_link *link)
+static void seal(struct ps_link *link, struct ps_frame frame)
+{
+    struct ps_error ignored;
+    if (ps_channel_send(link->channel, frame, &ignored) < 0)
+        shutdown(link->descriptor, SHUT_RDWR);
+}
+
+static void write_pending(struct ps_link *link)
 {
     for (struct ps_span pending; (pending = ps_channel_pending(link->channel)).size > 0;) {
         ssize_t size = send(link->descriptor, pending.data, pending.size, MSG_NOSIGNAL);
@@ -45,8 +53,69 @@ void ps_link_flush(struct ps_link *link)
             shutdown(link->descriptor, SHUT_RDWR);
         ps_channel_sent(link->channel, size < 0 ? pending.size : (size_t)size);
     }
-    if (link->state == PS_LINK_PARTING)
+}
+
+/* Each goes to the socket while it is in cache. */
+static void send_queued(struct ps_link *link)
+{
+    for (const struct ps_queued *q = link->queued; q < link->queued + link->queued_count; q++) {
+        seal(link, (struct ps_frame){{q->head, q->head_size}, q->body});
+        write_pending(link);
+    }
+    link->queued_count = 0;
+}
+
+void ps_link_send(struct ps_link *link, struct ps_frame frame)
+{
+    send_queued(link);
+    seal(link, frame);
+}
+
+bool ps_link_queue(struct ps_link *link, struct ps_frame frame)
+{
+    if (frame.body.size < PS_BULKY_SIZE || frame.head.size > PS_QUEUED_HEAD_SIZE_MAX ||
+        link->queued_count == PS_QUEUED_MAX)
+        return false;
+    struct ps_queued *queued = &link->queued[link->queued_count++];
+    *queued = (struct ps_queued){.head_size = frame.head.size, .body = frame.body};
+    memcpy(queued->head, frame.head.data, frame.head.size);
+    return true;
+}
+
+void ps_link_flush(struct ps_link *link)
+{
+    send_queued(link);
+    write_pending(link);
+    if (link->state == PS_LINK_PARTING && ps_channel_pending(link->channel).size == 0)
         shutdown(link->descriptor, SHUT_WR);
+}
+
+void ps_link_ripen(struct ps_link *link)
+{
+    while ((link->news = ps_channel_next(link->channel, &link->frame, &link->cause)) ==
+           PS_CHANNEL_HUNGRY) {
+        int received = ps_link_receive(link, &link->cause);
+        if (received < 0)
+            link->news = PS_CHANNEL_FAILED;
+        if (received <= 0)
+            return;
+    }
+}
+
+enum ps_channel_news ps_link_next(struct ps_link *link, struct ps_frame *frame,
+                                  struct ps_error *err)
+{
+    enum ps_channel_news news = link->news;
+    link->news = PS_CHANNEL_HUNGRY;
+    if (news == PS_CHANNEL_FRAME)
+        *frame = link->frame;
+    else if (news == PS_CHANNEL_FAILED)
+        *err = link->cause;
+    else if (!ps_link_is_clogged(link))
+        news = ps_channel_next(link->channel, frame, err);
+    if (news == PS_CHANNEL_FRAME)
+        link->is_bulky = frame->body.size >= PS_BULKY_SIZE;
+    return news;
 }
 
 int ps_link_receive(struct ps_link *link, struct ps_error *err)

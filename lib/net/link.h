@@ -12,6 +12,15 @@ enum ps_link_state {
                         end */
 };
 
+enum { PS_QUEUED_MAX = 8, PS_QUEUED_HEAD_SIZE_MAX = 64, PS_BULKY_SIZE = 16 << 10 };
+
+/* A frame that is not sealed yet. */
+struct ps_queued {
+    uint8_t head[PS_QUEUED_HEAD_SIZE_MAX];
+    size_t head_size;
+    struct ps_span body;
+};
+
 struct ps_link {
     struct ps_link *next; /* on its way to another loop */
     int descriptor;
@@ -22,12 +31,36 @@ struct ps_link {
     struct ps_address address;
     struct ps_dial dial;
     struct ps_channel *channel;
+    uint32_t peer;
+
+    struct ps_queued queued[PS_QUEUED_MAX];
+    size_t queued_count;
+
+    bool is_bulky;             /* its last frame had a body of PS_BULKY_SIZE */
+    enum ps_channel_news news; /* that ps_link_ripen found; else PS_CHANNEL_HUNGRY */
+    struct ps_frame frame;
+    struct ps_error cause;
 };
 
 PS_MUST_CHECK struct ps_link *ps_link_new(struct ps_channel_terms terms, struct ps_error *err);
 void ps_link_free(struct ps_link *link);
 
-/* Sends what the socket takes. A broken socket shows when it is next read. */
+/* Seals the frame behind those that are queued. */
+void ps_link_send(struct ps_link *link, struct ps_frame frame);
+
+/* Leaves the sealing to a later call, which must come while the body holds. Returns false if the
+ * frame is not worth that, or there is no room. */
+bool ps_link_queue(struct ps_link *link, struct ps_frame frame);
+
+/* Reads until the channel has news or the socket is empty, and keeps the news for ps_link_next. */
+void ps_link_ripen(struct ps_link *link);
+
+/* As ps_channel_next, but a clogged link stays hungry. */
+enum ps_channel_news ps_link_next(struct ps_link *link, struct ps_frame *frame,
+                                  struct ps_error *err);
+
+/* Seals what is queued, and sends what the socket takes. A broken socket shows when it is next
+ * read. */
 void ps_link_flush(struct ps_link *link);
 
 /* Reads once for the channel. Returns 1 if bytes came, 0 if none are there yet, or -1. */

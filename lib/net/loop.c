@@ -1,6 +1,7 @@
 #include "net/loop.h"
 
-#include "net/link.h"
+#include "net/round.h"
+#include "net/waiter.h"
 #include "os/clock.h"
 
 #include <errno.h>
@@ -17,7 +18,7 @@ enum {
     PARTING_MS = 1000,
     SWEEP_MS = 100,
     STRANGERS_MAX = 512,
-    READY_MAX = 64
+    READY_MAX = PS_ROUND_LINKS_MAX
 };
 
 /* What epoll reports, besides peers. */
@@ -34,6 +35,11 @@ struct ps_loop {
     struct ps_loop *forwards[UINT8_MAX + 1];
     double sweep_ms; /* when to look for links past their deadline */
 
+    struct ps_body_placer placer;
+    struct ps_pool *pool;
+    struct ps_round unsettled;
+
+    struct ps_waiter waiter;
     struct epoll_event ready[READY_MAX];
     int ready_count, ready_position;
     uint32_t visited; /* the peer whose frames are being handed out */
@@ -111,6 +117,16 @@ int ps_loop_watch(struct ps_loop *loop, int descriptor, struct ps_error *err)
                : 0;
 }
 
+void ps_loop_place(struct ps_loop *loop, struct ps_body_placer placer)
+{
+    loop->placer = placer;
+}
+
+void ps_loop_share(struct ps_loop *loop, struct ps_pool *pool)
+{
+    loop->pool = pool;
+}
+
 void ps_loop_wake(struct ps_loop *loop)
 {
     eventfd_write(loop->waker, 1);
@@ -138,6 +154,8 @@ static int add_link(struct ps_loop *loop, struct ps_link *link, uint32_t *peer,
         return -1;
     }
     loop->links[*peer] = link;
+    link->peer = loop->placer.peer = *peer;
+    ps_channel_place(link->channel, loop->placer);
     set_deadline(loop, link, GREETING_MS);
     return 0;
 }
@@ -146,6 +164,7 @@ static struct ps_link *take_link(struct ps_loop *loop, uint32_t peer)
 {
     struct ps_link *link = loop->links[peer];
     loop->links[peer] = NULL;
+    ps_round_remove(&loop->unsettled, link);
     if (link->descriptor >= 0)
         watch(loop, EPOLL_CTL_DEL, link->descriptor, 0, peer);
     if (loop->visited == peer)
@@ -156,14 +175,25 @@ static struct ps_link *take_link(struct ps_loop *loop, uint32_t peer)
     return link;
 }
 
-static void flush(struct ps_loop *loop, uint32_t peer)
+static void watch_again(struct ps_loop *loop, struct ps_link *link)
 {
-    struct ps_link *link = loop->links[peer];
-    ps_link_flush(link);
     uint32_t interest = ps_link_interest(link);
     if (interest != link->interest)
-        watch(loop, EPOLL_CTL_MOD, link->descriptor, interest, peer);
+        watch(loop, EPOLL_CTL_MOD, link->descriptor, interest, link->peer);
     link->interest = interest;
+}
+
+static void flush(struct ps_loop *loop, uint32_t peer)
+{
+    ps_link_flush(loop->links[peer]);
+    watch_again(loop, loop->links[peer]);
+}
+
+void ps_loop_settle(struct ps_loop *loop)
+{
+    ps_round_flush(&loop->unsettled, loop->pool);
+    while (loop->unsettled.count > 0)
+        watch_again(loop, loop->unsettled.links[--loop->unsettled.count]);
 }
 
 static struct ps_link *new_link(const struct ps_loop *loop, bool is_initiator, uint8_t service,
@@ -206,12 +236,20 @@ static struct ps_link *owned_link(const struct ps_loop *loop, uint32_t peer)
 void ps_loop_send(struct ps_loop *loop, uint32_t peer, struct ps_frame frame)
 {
     struct ps_link *link = owned_link(loop, peer);
-    struct ps_error ignored;
     if (!link || link->state != PS_LINK_OPEN)
         return;
-    if (ps_channel_send(link->channel, frame, &ignored) < 0)
-        shutdown(link->descriptor, SHUT_RDWR);
-    flush(loop, peer);
+    bool is_queued = loop->pool && frame.is_lasting && ps_link_queue(link, frame);
+    if (!is_queued)
+        ps_link_send(link, frame);
+    if (!is_queued && !frame.is_followed)
+        flush(loop, peer);
+    else if (ps_round_add(&loop->unsettled, link))
+        ps_loop_settle(loop);
+}
+
+enum ps_seal ps_loop_seal(const struct ps_loop *loop, uint32_t peer)
+{
+    return ps_channel_seal(loop->links[peer]->channel);
 }
 
 /* Closing a socket with unread input resets it, and can cost the peer our last words. */
@@ -344,9 +382,7 @@ static bool visit(struct ps_loop *loop, struct ps_loop_event *event)
 {
     uint32_t peer = loop->visited;
     struct ps_link *link = loop->links[peer];
-    enum ps_channel_news news = ps_link_is_clogged(link)
-                                    ? PS_CHANNEL_HUNGRY
-                                    : ps_channel_next(link->channel, &event->frame, &loop->cause);
+    enum ps_channel_news news = ps_link_next(link, &event->frame, &loop->cause);
     if (news == PS_CHANNEL_FRAME) {
         link->state = PS_LINK_OPEN;
         return event->frame.head.size > 0 && announce(loop, PS_LOOP_FRAME, peer, event);
@@ -429,6 +465,23 @@ static bool sweep(struct ps_loop *loop, double now_ms, struct ps_loop_event *eve
     return false;
 }
 
+static void poll_links(struct ps_loop *loop, double deadline_ms)
+{
+    ps_loop_settle(loop);
+    loop->ready_position = 0;
+    loop->ready_count = ps_waiter_wait(&loop->waiter, loop->epoll, loop->ready, READY_MAX,
+                                       fmin(deadline_ms, loop->sweep_ms));
+    if (!loop->pool)
+        return;
+    struct ps_round bulky = {0};
+    for (int i = 0; i < loop->ready_count; i++) {
+        struct ps_link *link = owned_link(loop, loop->ready[i].data.u32);
+        if (link && link->is_bulky && !ps_link_is_clogged(link))
+            ps_round_add(&bulky, link);
+    }
+    ps_round_ripen(&bulky, loop->pool);
+}
+
 struct ps_loop_event ps_loop_next(struct ps_loop *loop, double deadline_ms)
 {
     struct ps_loop_event event = {0};
@@ -443,9 +496,7 @@ struct ps_loop_event ps_loop_next(struct ps_loop *loop, double deadline_ms)
                 break;
             if (has_polled && now_ms >= deadline_ms)
                 return (struct ps_loop_event){PS_LOOP_TIMEOUT};
-            loop->ready_position = 0;
-            loop->ready_count = epoll_wait(loop->epoll, loop->ready, READY_MAX,
-                                           ps_clock_timeout(fmin(deadline_ms, loop->sweep_ms)));
+            poll_links(loop, deadline_ms);
             has_polled = true;
         }
     }

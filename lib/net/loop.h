@@ -7,6 +7,7 @@
 
 #include "base/address.h"
 #include "net/channel.h"
+#include "os/pool.h"
 
 enum ps_loop_event_kind {
     PS_LOOP_TIMEOUT,
@@ -40,6 +41,11 @@ void ps_loop_forward(struct ps_loop *loop, uint8_t service, struct ps_loop *othe
 
 PS_MUST_CHECK int ps_loop_watch(struct ps_loop *loop, int descriptor, struct ps_error *err);
 
+/* Both hold for the connections that come afterwards. The placer's peer is ignored. With a pool,
+ * which is borrowed, its threads seal and open the frames of different peers. */
+void ps_loop_place(struct ps_loop *loop, struct ps_body_placer placer);
+void ps_loop_share(struct ps_loop *loop, struct ps_pool *pool);
+
 /* Any thread may call this. */
 void ps_loop_wake(struct ps_loop *loop);
 
@@ -49,6 +55,12 @@ PS_MUST_CHECK int ps_loop_dial(struct ps_loop *loop, const char *address, uint8_
 
 /* Never blocks. If it cannot be done, the connection closes. */
 void ps_loop_send(struct ps_loop *loop, uint32_t peer, struct ps_frame frame);
+
+/* Sends all that the hints of frames have let wait. ps_loop_next does that too, before it waits. */
+void ps_loop_settle(struct ps_loop *loop);
+
+/* What an open peer has agreed to. */
+enum ps_seal ps_loop_seal(const struct ps_loop *loop, uint32_t peer);
 
 /* What was sent is still delivered. The peer gives no more events. */
 void ps_loop_close(struct ps_loop *loop, uint32_t peer);

@@ -96,7 +96,8 @@ bool ps_noise_read(struct ps_noise *noise, uint8_t *message, size_t payload_size
         return false;
     uint8_t next_hash[SIZE];
     hash_more(next_hash, noise->hash, (struct ps_span){message + SIZE, payload_size + TAG_SIZE});
-    if (!ps_cipher_open(&noise->cipher, message + SIZE, payload_size, span_of(noise->hash)))
+    if (!ps_cipher_open(&noise->cipher, message + SIZE,
+                        (struct ps_span){message + SIZE, payload_size}, span_of(noise->hash)))
         return false;
     memcpy(noise->hash, next_hash, SIZE);
     return true;

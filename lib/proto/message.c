@@ -10,22 +10,24 @@ enum field {
     PLANE = 1 << 5,
     OFFSET = 1 << 6,
     COUNT = 1 << 7,
-    SCALE = 1 << 8,
-    TEXT = 1 << 9,
-    BODY = 1 << 10,
+    PRECISION = 1 << 8,
+    WANTED = 1 << 9,
+    SCALE = 1 << 10,
+    TEXT = 1 << 11,
+    BODY = 1 << 12,
 };
 
 #define NUMBERS_OF(m)                                                                              \
     {                                                                                              \
         &(m)->generation, &(m)->attempt, &(m)->version, &(m)->batch, &(m)->code, &(m)->plane,      \
-            &(m)->offset, &(m)->count                                                              \
+            &(m)->offset, &(m)->count, &(m)->precision, &(m)->wanted                               \
     }
 
 static const struct {
     const char *name;
     unsigned fields;
 } types[PS_MESSAGE_TYPE_COUNT] = {
-    [PS_JOIN] = {"JOIN", CODE | TEXT | BODY},
+    [PS_JOIN] = {"JOIN", CODE | PRECISION | TEXT | BODY},
     [PS_PING] = {"PING", 0},
     [PS_LEAVE] = {"LEAVE", TEXT},
     [PS_RETIRE] = {"RETIRE", 0},
@@ -46,9 +48,10 @@ static const struct {
     [PS_SKIP] = {"SKIP", BATCH},
     [PS_PIN] = {"PIN", VERSION | COUNT},
     [PS_UNPIN] = {"UNPIN", VERSION},
-    [PS_PULL] = {"PULL", GENERATION | VERSION | CODE | PLANE | OFFSET | COUNT | SCALE},
-    [PS_PUSH] = {"PUSH", GENERATION | ATTEMPT | BATCH | OFFSET | BODY},
-    [PS_PUSH_END] = {"PUSH_END", GENERATION | ATTEMPT | VERSION | BATCH | COUNT},
+    [PS_PULL] = {"PULL", GENERATION | VERSION | CODE | PLANE | OFFSET | COUNT | PRECISION | SCALE},
+    [PS_PUSH] = {"PUSH", GENERATION | ATTEMPT | BATCH | OFFSET | PRECISION | BODY},
+    [PS_PUSH_END] = {"PUSH_END", GENERATION | ATTEMPT | VERSION | BATCH | OFFSET | COUNT |
+                                     PRECISION | WANTED | SCALE | BODY},
     [PS_LOAD] = {"LOAD", GENERATION | PLANE | OFFSET | BODY},
     [PS_FETCH] = {"FETCH", ATTEMPT | CODE | OFFSET},
     [PS_ACK] = {"ACK", COUNT},
@@ -92,5 +95,24 @@ bool ps_message_get(struct ps_message *m, struct ps_span head, struct ps_span bo
         m->scale = ps_get_f64(&cursor);
     if (fields & TEXT)
         m->text = ps_get_span(&cursor);
-    return ps_cursor_finished(&cursor) && (fields & BODY || body.size == 0);
+    return ps_cursor_finished(&cursor) && m->precision <= PS_BF16 &&
+           (fields & BODY || body.size == 0);
+}
+
+struct ps_span ps_floats_pack(const float *values, size_t count, uint64_t precision, uint8_t *room)
+{
+    if (precision == PS_BF16)
+        ps_bf16_narrow(room, values, count);
+    return (struct ps_span){precision == PS_BF16 ? room : (const uint8_t *)values,
+                            count * ps_precision_size(precision)};
+}
+
+size_t ps_floats_unpack(float *values, struct ps_span body, uint64_t precision)
+{
+    size_t count = body.size / ps_precision_size(precision);
+    if (precision == PS_BF16)
+        ps_bf16_widen(values, body.data, count);
+    else if (count > 0 && body.data != (const uint8_t *)values)
+        memcpy(values, body.data, count * sizeof *values);
+    return count;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/bytes.h"
+#include "tensor/bf16.h"
 
 /* Which part of a ps-serve process a connection is for. The numbers go over the wire, as do all
  * in this file. */
@@ -33,7 +34,8 @@ enum ps_data_set { PS_DATA_TRAIN, PS_DATA_VALID, PS_DATA_SET_COUNT };
 /* Each is followed by the fields that it carries. */
 enum ps_message_type {
     /* To the coordinator. */
-    PS_JOIN = 1, /* code: role; text: name; body: a worker's fingerprint, or a server's address */
+    PS_JOIN = 1, /* code: role; precision: the lowest that it computes in; text: name; body: a
+                    worker's fingerprint, or a server's address */
     PS_PING,
     PS_LEAVE,    /* text: why */
     PS_RETIRE,   /* it has been told to stop, and does when the coordinator closes */
@@ -59,10 +61,12 @@ enum ps_message_type {
     PS_UNPIN,   /* version */
 
     /* To a store or the data service. Each gets one reply, in order. */
-    PS_PULL, /* generation, version; code: reading; plane; offset and count of floats; scale: how
-                many versions to look ahead */
-    PS_PUSH, /* generation, attempt, batch, offset; body: floats */
-    PS_PUSH_END, /* generation, attempt, batch; version that was pulled; count: staleness */
+    PS_PULL, /* generation, version; code: reading; plane; offset and count of floats; precision;
+                scale: how many versions to look ahead */
+    PS_PUSH, /* generation, attempt, batch, offset, precision; body: floats */
+    PS_PUSH_END, /* a PS_PUSH with the last floats; version that was pulled; count: staleness. If
+                    any floats are wanted, it is also a PS_PULL of that many of the latest, with its
+                    scale, and gets both replies */
     PS_LOAD,     /* generation, plane, offset; body: floats */
     PS_FETCH,    /* code: data set; offset: chunk; attempt: the data set's digest */
 
@@ -79,9 +83,13 @@ enum { PS_MESSAGE_TEXT_MAX = 2048, PS_MESSAGE_FLOATS_MAX = 1 << 16 };
  * next begins, and all that carries the old number is refused. */
 struct ps_message {
     enum ps_message_type type;
-    uint64_t generation, attempt, version, batch, code, plane, offset, count;
+    uint64_t generation, attempt, version, batch, code, plane, offset, count, precision, wanted;
     double scale;
     struct ps_span text, body;
+
+    /* Hints from the sender to its own port. */
+    bool is_followed; /* another for that peer comes at once */
+    bool is_lasting;  /* the body holds until ps_port_settle */
 };
 
 const char *ps_message_name(enum ps_message_type type);
@@ -92,3 +100,14 @@ void ps_message_put(struct ps_buffer *head, const struct ps_message *message);
 /* Returns whether head and body make a message. Fields that it does not carry are 0. */
 PS_MUST_CHECK bool ps_message_get(struct ps_message *message, struct ps_span head,
                                   struct ps_span body);
+
+/* Floats as a body. bf16 is written to `room`. */
+struct ps_span ps_floats_pack(const float *values, size_t count, uint64_t precision, uint8_t *room);
+
+/* Returns how many floats the body held. It may lie where they belong already. */
+size_t ps_floats_unpack(float *values, struct ps_span body, uint64_t precision);
+
+static inline size_t ps_precision_size(uint64_t precision)
+{
+    return precision == PS_BF16 ? sizeof(uint16_t) : sizeof(float);
+}

@@ -1,6 +1,7 @@
 #include "role/engine.h"
 
 #include "data/loader.h"
+#include "os/clock.h"
 
 /* A worker that computes very many lanes decodes chunks again rather than hold more than this. */
 #define CACHE_SIZE_MAX ((size_t)2 << 30)
@@ -23,7 +24,9 @@ static int assemble(struct ps_engine *e, struct ps_error *err)
         !(e->loader = ps_loader_new(t->data, &e->model.schema, capacity, err)) ||
         (t->purpose == PS_FOR_TRAINING && !(e->order = ps_order_new(catalog, t->rules, err))))
         return -1;
-    e->runner = t->device.backend->open(&e->model.graph, capacity, t->device.thread_count, err);
+    e->runner = t->device.backend->open(
+        &e->model.graph, (struct ps_run_terms){capacity, t->device.thread_count, t->precision},
+        err);
     return e->runner ? 0 : -1;
 }
 
@@ -46,30 +49,83 @@ void ps_engine_close(struct ps_engine *e)
     *e = (struct ps_engine){0};
 }
 
-static int run(struct ps_engine *e, size_t count, struct ps_pass pass, struct ps_metrics *metrics,
+static void spend(const struct ps_engine *e, enum ps_profile_phase phase, double ms)
+{
+    if (e->terms.device.profile)
+        e->terms.device.profile->phase_ms[phase] += ms;
+}
+
+static bool await_weights(void *context, size_t end)
+{
+    struct ps_engine *e = context;
+    double start_ms = ps_clock_ms();
+    e->is_given_up = !e->terms.flow->await_weights(e->terms.flow->context, end);
+    double waited_ms = ps_clock_ms() - start_ms;
+    spend(e, PS_PHASE_WIRE, waited_ms);
+    spend(e, PS_PHASE_COMPUTE, -waited_ms);
+    return !e->is_given_up;
+}
+
+static void offer_gradient(void *context, size_t first)
+{
+    const struct ps_engine *e = context;
+    e->terms.flow->offer_gradient(e->terms.flow->context, first);
+}
+
+static int run(struct ps_engine *e, struct ps_pass pass, struct ps_metrics *metrics,
                struct ps_error *err)
 {
-    if (ps_loader_gather(e->loader, e->records, count, &pass.batch, err) < 0)
-        return -1;
+    const struct ps_flow flow = {e, await_weights, offer_gradient};
+    double start_ms = ps_clock_ms();
+    pass.batch = e->batch;
     pass.batch.keys = e->keys;
     pass.outputs = e->outputs;
     pass.losses = e->losses;
+    pass.flow = e->terms.flow ? &flow : NULL;
+    pass.profile = e->terms.device.profile;
     e->terms.device.backend->run(e->runner, &pass);
+    spend(e, PS_PHASE_COMPUTE, ps_clock_ms() - start_ms);
+    if (e->is_given_up)
+        return ps_fail_passing(err, "the task was given up");
+    if (pass.profile)
+        pass.profile->record_count += pass.batch.count;
     if (e->terms.purpose != PS_FOR_PREDICTING)
         ps_metrics_add(metrics, e->outputs, e->model.class_count, e->losses,
-                       (const void *)pass.batch.columns[e->model.label_field], count);
+                       (const void *)pass.batch.columns[e->model.label_field], pass.batch.count);
     return 0;
 }
 
-int ps_engine_train(struct ps_engine *e, uint64_t epoch, uint64_t batch, const float *weights,
-                    float *gradient, struct ps_metrics *metrics, struct ps_error *err)
+static int gather(struct ps_engine *e, size_t count, double start_ms, struct ps_error *err)
 {
+    int result = ps_loader_gather(e->loader, e->records, count, &e->batch, err);
+    if (result < 0)
+        e->batch.count = 0;
+    spend(e, PS_PHASE_INPUT, ps_clock_ms() - start_ms);
+    return result;
+}
+
+int ps_engine_gather(struct ps_engine *e, uint64_t epoch, uint64_t batch, struct ps_error *err)
+{
+    if (e->batch.count > 0 && e->epoch == epoch && e->batch_number == batch)
+        return 0;
+    double start_ms = ps_clock_ms();
+    e->batch.count = 0;
+    e->epoch = epoch;
+    e->batch_number = batch;
     size_t count = ps_order_batch(e->order, epoch, batch, e->records, e->keys);
     if (count == 0)
         return ps_fail(err, "the data has no batch %ju", (uintmax_t)batch);
     size_t cache_size = ps_order_working_size(e->order);
     ps_loader_allow(e->loader, PS_MIN(cache_size, CACHE_SIZE_MAX));
-    return run(e, count, (struct ps_pass){.weights = weights, .gradient = gradient}, metrics, err);
+    return gather(e, count, start_ms, err);
+}
+
+int ps_engine_train(struct ps_engine *e, uint64_t epoch, uint64_t batch, const float *weights,
+                    float *gradient, struct ps_metrics *metrics, struct ps_error *err)
+{
+    if (ps_engine_gather(e, epoch, batch, err) < 0)
+        return -1;
+    return run(e, (struct ps_pass){.weights = weights, .gradient = gradient}, metrics, err);
 }
 
 int ps_engine_score(struct ps_engine *e, uint64_t first, size_t count, const float *weights,
@@ -77,5 +133,7 @@ int ps_engine_score(struct ps_engine *e, uint64_t first, size_t count, const flo
 {
     for (size_t i = 0; i < count; i++)
         e->records[i] = first + i;
-    return run(e, count, (struct ps_pass){.weights = weights}, metrics, err);
+    if (gather(e, count, ps_clock_ms(), err) < 0)
+        return -1;
+    return run(e, (struct ps_pass){.weights = weights}, metrics, err);
 }

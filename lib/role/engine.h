@@ -11,6 +11,7 @@
 struct ps_device {
     const struct ps_backend *backend;
     size_t thread_count;
+    struct ps_profile *profile; /* or NULL */
 };
 
 /* All is borrowed. */
@@ -22,6 +23,8 @@ struct ps_engine_terms {
     struct ps_dataset *data;
     enum ps_purpose purpose;
     struct ps_order_rules rules; /* but for training, only its batch size counts */
+    enum ps_precision precision;
+    const struct ps_flow *flow; /* or NULL, if the weights are always there */
 };
 
 /* Starts zeroed. Callers may read the model, and the outputs of the last batch. */
@@ -34,12 +37,19 @@ struct ps_engine {
     struct ps_order *order;
     uint64_t *records, *keys;
     float *outputs, *losses;
+    struct ps_batch batch;        /* the last that was gathered; its count is 0 if that failed */
+    uint64_t epoch, batch_number; /* of that, in training */
+    bool is_given_up;             /* the last run, by the flow */
 };
 
 /* On failure the engine is closed. */
 PS_MUST_CHECK int ps_engine_open(struct ps_engine *engine, struct ps_engine_terms terms,
                                  struct ps_error *err);
 void ps_engine_close(struct ps_engine *engine);
+
+/* Gathers a training batch, which ps_engine_train then need not. */
+int ps_engine_gather(struct ps_engine *engine, uint64_t epoch, uint64_t batch,
+                     struct ps_error *err);
 
 /* Both add to the metrics. */
 PS_MUST_CHECK int ps_engine_train(struct ps_engine *engine, uint64_t epoch, uint64_t batch,

@@ -5,10 +5,10 @@
 static void run_store(void *context)
 {
     struct ps_lodgers *l = context;
-    const struct ps_ending *ending = ps_server_ending(l->server);
+    const struct ps_ending *ending = ps_server_ending(l->shop.server);
     for (struct ps_input input; !l->is_closing && ending->kind == PS_RUNNING;)
         if (ps_wire_next(&l->store_wire, &input) == PS_WIRE_INPUT)
-            ps_server_step(l->server, &input);
+            ps_server_step(l->shop.server, &input);
     l->has_store_failed = ending->kind == PS_ROLE_FAILED;
     ps_loop_wake(l->station->wire.loop);
     ps_loop_hang_up(l->store_wire.loop);
@@ -45,7 +45,7 @@ static void say_nothing(void *context, enum ps_log_level level, const char *text
 }
 
 int ps_lodgers_start(struct ps_lodgers *l, struct ps_station *station, const struct ps_key *key,
-                     struct ps_dataset *const *data, struct ps_error *err)
+                     struct ps_dataset *const *data, size_t thread_count, struct ps_error *err)
 {
     /* The coordinator tells the user whatever the store could. */
     static const struct ps_log silence = {.line = say_nothing};
@@ -55,7 +55,7 @@ int ps_lodgers_start(struct ps_lodgers *l, struct ps_station *station, const str
     struct ps_tether_terms terms = {
         l->address.text, PS_ROLE_FIRST_SERVER, station->name, "", INFINITY, &silence};
     if (ps_wire_open(&l->store_wire, key, err) < 0 || ps_wire_open(&l->depot_wire, key, err) < 0 ||
-        !(l->server = ps_server_new(l->store_wire.port, terms, err)))
+        ps_shop_open(&l->shop, &l->store_wire, thread_count, terms, err) < 0)
         return -1;
     ps_loop_forward(station->wire.loop, PS_SERVICE_STORE, l->store_wire.loop);
     ps_loop_forward(station->wire.loop, PS_SERVICE_DATA, l->depot_wire.loop);
@@ -66,7 +66,7 @@ int ps_lodgers_start(struct ps_lodgers *l, struct ps_station *station, const str
 
 const struct ps_error *ps_lodgers_failure(const struct ps_lodgers *l)
 {
-    return l->has_store_failed ? &ps_server_ending(l->server)->error : NULL;
+    return l->has_store_failed ? &ps_server_ending(l->shop.server)->error : NULL;
 }
 
 void ps_lodgers_stop(struct ps_lodgers *l)
@@ -82,7 +82,7 @@ void ps_lodgers_stop(struct ps_lodgers *l)
 
 void ps_lodgers_free(struct ps_lodgers *l)
 {
-    ps_server_free(l->server);
+    ps_shop_close(&l->shop, &l->store_wire);
     ps_wire_close(&l->store_wire);
     ps_wire_close(&l->depot_wire);
 }

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "data/dataset.h"
-#include "job/server.h"
 #include "os/thread.h"
+#include "role/shop.h"
 #include "role/station.h"
 
 /* Starts zeroed, and must not move. */
@@ -13,7 +13,7 @@ struct ps_lodgers {
     struct ps_dataset *const *data; /* [PS_DATA_SET_COUNT]; the depot alone reads their chunks */
     struct ps_address address;
     struct ps_wire store_wire, depot_wire;
-    struct ps_server *server;
+    struct ps_shop shop;
     struct ps_thread store_thread, depot_thread;
     atomic_bool is_closing, has_store_failed;
 };
@@ -21,7 +21,7 @@ struct ps_lodgers {
 /* Whether it fails or not, they must be stopped, and be freed after the station is closed. */
 PS_MUST_CHECK int ps_lodgers_start(struct ps_lodgers *lodgers, struct ps_station *station,
                                    const struct ps_key *key, struct ps_dataset *const *data,
-                                   struct ps_error *err);
+                                   size_t thread_count, struct ps_error *err);
 
 /* Why the store gave up, or NULL. It wakes the station when it does. */
 const struct ps_error *ps_lodgers_failure(const struct ps_lodgers *lodgers);

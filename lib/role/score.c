@@ -70,7 +70,7 @@ int ps_score(const struct ps_score_terms *terms, struct ps_checkpoint *checkpoin
     *metrics = (struct ps_metrics){0};
     if (open_engine(&engine, terms, manifest, err) < 0)
         return -1;
-    float *weights = ps_allocate(manifest->layout.count, sizeof *weights, err);
+    float *weights = ps_allocate_block(manifest->layout.count * sizeof *weights, err);
     int result = weights && ps_checkpoint_read_weights(checkpoint, weights, err) == 0
                      ? run_batches(terms, &engine, weights, metrics, err)
                      : -1;

@@ -5,12 +5,16 @@
 #include "job/coordinator.h"
 #include "net/key.h"
 
+/* The most that a server takes unless it is told to. */
+enum { PS_SERVER_THREADS_USUAL = 8 };
+
 struct ps_serve_terms {
     const struct ps_key *key;
     const struct ps_log *log;
     const char *listen;
     const char *address_file; /* or NULL */
     double wait_ms;
+    size_t thread_count; /* of the store */
 };
 
 /* Server 0: the coordinator, a store, the keeper of checkpoints, and the depot of data, each on a

@@ -142,7 +142,8 @@ static int open_head(struct head *h, struct ps_serve_terms terms, const struct p
     if (!(h->coordinator = ps_coordinator_new(host, job, ps_unique_number(), terms.wait_ms, err)) ||
         ps_station_begin(&h->station, terms.address_file, err) < 0 ||
         ps_errand_open(&h->errand, run_errand, wake, h, err) < 0 ||
-        ps_lodgers_start(&h->lodgers, &h->station, terms.key, h->setup.data, err) < 0)
+        ps_lodgers_start(&h->lodgers, &h->station, terms.key, h->setup.data, terms.thread_count,
+                         err) < 0)
         return -1;
     if (*h->setup.finding.text)
         report(h, &(struct ps_event){PS_EVENT_FAULT, .who = "server 0",

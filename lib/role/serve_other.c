@@ -1,6 +1,6 @@
 #include "role/serve.h"
 
-#include "job/server.h"
+#include "role/shop.h"
 #include "role/station.h"
 
 #include <string.h>
@@ -29,6 +29,8 @@ static struct ps_ending serve(struct ps_station *station, struct ps_server *serv
     for (int number; ps_server_ending(server)->kind == PS_RUNNING;) {
         struct ps_input input;
         enum ps_wire_news news = ps_wire_next(&station->wire, &input);
+        if (news == PS_WIRE_INPUT && input.kind == PS_INPUT_OPENED)
+            ps_station_note_seal(station, &input);
         if (news == PS_WIRE_INPUT)
             ps_server_step(server, &input);
         else if (news == PS_WIRE_REFUSED)
@@ -48,13 +50,13 @@ struct ps_ending ps_serve_other(struct ps_serve_terms terms, const char *first_a
     struct ps_address address;
     struct ps_tether_terms tether = {first_address, PS_ROLE_SERVER, station.name,
                                      address.text,  terms.wait_ms,  terms.log};
-    struct ps_server *server = NULL;
+    struct ps_shop shop = {0};
     if (ps_station_open(&station, terms.key, terms.log, terms.listen, err) == 0 &&
         choose_address(&address, advertise, station.bound.text, err) == 0 &&
-        (server = ps_server_new(station.wire.port, tether, err)) &&
-        ps_station_begin(&station, terms.address_file, err) == 0)
-        ending = serve(&station, server);
-    ps_server_free(server);
+        ps_station_begin(&station, terms.address_file, err) == 0 &&
+        ps_shop_open(&shop, &station.wire, terms.thread_count, tether, err) == 0)
+        ending = serve(&station, shop.server);
+    ps_shop_close(&shop, &station.wire);
     ps_station_close(&station);
     return ending;
 }

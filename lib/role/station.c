@@ -13,7 +13,8 @@ enum { REFUSAL_BURST = 20, REFUSAL_PERIOD_MS = 10000 };
 int ps_station_open(struct ps_station *s, const struct ps_key *key, const struct ps_log *log,
                     const char *listen, struct ps_error *err)
 {
-    *s = (struct ps_station){.log = log, .signals = -1, .refusal_credit = REFUSAL_BURST};
+    *s = (struct ps_station){
+        .log = log, .signals = -1, .refusal_credit = REFUSAL_BURST, .wanted_seal = key->seal};
     ps_signals_defer_requests();
     char host[65] = "";
     gethostname(host, sizeof host - 1);
@@ -60,6 +61,15 @@ bool ps_station_log_refusal(struct ps_station *s, const struct ps_input *input)
     s->refusal_credit--;
     ps_log_say(s->log, PS_LOG_WARNING, "refused %s: %s", input->address, input->cause->text);
     return true;
+}
+
+void ps_station_note_seal(struct ps_station *s, const struct ps_input *input)
+{
+    if (ps_loop_seal(s->wire.loop, input->peer) >= s->wanted_seal)
+        return;
+    s->wanted_seal = PS_SEAL_ENCRYPT;
+    ps_log_say(s->log, PS_LOG_WARNING,
+               "%s was not given --seal auth, so what goes there stays encrypted", input->address);
 }
 
 struct ps_address ps_station_local_address(const char *bound)

@@ -12,6 +12,7 @@ struct ps_station {
     char name[80];           /* "host/pid" */
     struct ps_address bound; /* if it listens */
     double refused_at_ms, refusal_credit;
+    enum ps_seal wanted_seal; /* until a peer has been found to want another */
 };
 
 /* Whether it fails or not, the station must be closed. listen may be NULL. */
@@ -32,6 +33,9 @@ int ps_station_stop_signal(const struct ps_station *station);
 
 /* Logs a refusal and returns true, unless strangers are flooding the log. */
 bool ps_station_log_refusal(struct ps_station *station, const struct ps_input *input);
+
+/* Takes a PS_INPUT_OPENED, and warns once if that peer will not do without encryption. */
+void ps_station_note_seal(struct ps_station *station, const struct ps_input *input);
 
 /* Where a listening address can be reached from its own machine. */
 struct ps_address ps_station_local_address(const char *bound);

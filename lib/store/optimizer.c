@@ -10,19 +10,29 @@ const char *ps_optimizer_name(const struct ps_optimizer *optimizer)
     return names[optimizer->kind];
 }
 
+static bool is_adam(unsigned kind)
+{
+    return kind == PS_ADAM || kind == PS_ADAMW;
+}
+
+bool ps_optimizer_has_momentum(const struct ps_optimizer *o)
+{
+    return is_adam(o->kind) ? o->beta1 != 0 : o->momentum != 0;
+}
+
 size_t ps_optimizer_slot_count(const struct ps_optimizer *optimizer)
 {
-    if (optimizer->kind == PS_ADAM || optimizer->kind == PS_ADAMW)
+    if (is_adam(optimizer->kind))
         return 2;
     return optimizer->kind == PS_ADAGRAD || optimizer->momentum != 0;
 }
 
 struct ps_update ps_update_of(const struct ps_optimizer *o, double rate, uint64_t step)
 {
-    bool is_adam = o->kind == PS_ADAM || o->kind == PS_ADAMW;
+
     return (struct ps_update){
         .kind = (enum ps_optimizer_kind)o->kind,
-        .rate = (float)(is_adam ? rate / (1 - pow(o->beta1, (double)step)) : rate),
+        .rate = (float)(is_adam(o->kind) ? rate / (1 - pow(o->beta1, (double)step)) : rate),
         .decay = (float)(o->kind == PS_ADAMW ? 0 : o->weight_decay),
         .shrink = (float)(o->kind == PS_ADAMW ? 1 - rate * o->weight_decay : 1),
         .momentum = (float)o->momentum,
@@ -41,15 +51,16 @@ static float flushed(float value)
     return fabsf(value) < FLT_MIN ? 0 : value;
 }
 
-static void plain(struct ps_update u, float *restrict weights, const float *restrict gradient,
-                  size_t count)
+PS_FOR_EACH_ISA static void plain(struct ps_update u, float *restrict weights,
+                                  const float *restrict gradient, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         weights[i] -= u.rate * (gradient[i] + u.decay * weights[i]);
 }
 
-static void with_momentum(struct ps_update u, float *restrict weights, float *restrict velocity,
-                          const float *restrict gradient, size_t count)
+PS_FOR_EACH_ISA static void with_momentum(struct ps_update u, float *restrict weights,
+                                          float *restrict velocity, const float *restrict gradient,
+                                          size_t count)
 {
     float direct = u.kind == PS_NESTEROV ? 1 : 0, carried = u.kind == PS_NESTEROV ? u.momentum : 1;
     for (size_t i = 0; i < count; i++) {
@@ -59,8 +70,9 @@ static void with_momentum(struct ps_update u, float *restrict weights, float *re
     }
 }
 
-static void adam(struct ps_update u, float *restrict weights, float *restrict first,
-                 float *restrict second, const float *restrict gradient, size_t count)
+PS_FOR_EACH_ISA static void adam(struct ps_update u, float *restrict weights, float *restrict first,
+                                 float *restrict second, const float *restrict gradient,
+                                 size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         float slope = gradient[i] + u.decay * weights[i];
@@ -71,8 +83,9 @@ static void adam(struct ps_update u, float *restrict weights, float *restrict fi
     }
 }
 
-static void adagrad(struct ps_update u, float *restrict weights, float *restrict squares,
-                    const float *restrict gradient, size_t count)
+PS_FOR_EACH_ISA static void adagrad(struct ps_update u, float *restrict weights,
+                                    float *restrict squares, const float *restrict gradient,
+                                    size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         float slope = gradient[i] + u.decay * weights[i];
@@ -84,7 +97,7 @@ static void adagrad(struct ps_update u, float *restrict weights, float *restrict
 void ps_update_apply(const struct ps_update *u, float *const *planes, const float *gradient,
                      size_t count)
 {
-    if (u->kind == PS_ADAM || u->kind == PS_ADAMW)
+    if (is_adam(u->kind))
         adam(*u, planes[0], planes[1], planes[2], gradient, count);
     else if (u->kind == PS_ADAGRAD)
         adagrad(*u, planes[0], planes[1], gradient, count);
@@ -94,17 +107,17 @@ void ps_update_apply(const struct ps_update *u, float *const *planes, const floa
         plain(*u, planes[0], gradient, count);
 }
 
-void ps_update_coast(const struct ps_update *u, double step_count, const float *const *planes,
-                     float *restrict out, size_t count)
+PS_FOR_EACH_ISA void ps_update_coast(const struct ps_update *u, double step_count,
+                                     const float *const *planes, float *restrict out, size_t count)
 {
-    bool is_adam = u->kind == PS_ADAM || u->kind == PS_ADAMW;
-    double kept = is_adam ? 1 - u->first_gain : u->kind == PS_ADAGRAD ? 0 : u->momentum;
+
+    double kept = is_adam(u->kind) ? 1 - u->first_gain : u->kind == PS_ADAGRAD ? 0 : u->momentum;
     float reach = (float)(u->rate * (kept < 1 ? kept * (1 - pow(kept, step_count)) / (1 - kept)
                                               : step_count));
     const float *weights = planes[0], *first = planes[1], *second = planes[2];
     if (kept == 0)
         memcpy(out, weights, count * sizeof *out);
-    else if (is_adam)
+    else if (is_adam(u->kind))
         for (size_t i = 0; i < count; i++)
             out[i] = weights[i] -
                      reach * (first[i] / (sqrtf(second[i]) * u->second_correction + u->epsilon));

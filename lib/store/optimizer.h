@@ -16,6 +16,8 @@ struct ps_optimizer {
 
 const char *ps_optimizer_name(const struct ps_optimizer *optimizer);
 
+bool ps_optimizer_has_momentum(const struct ps_optimizer *optimizer);
+
 /* How many floats of its own it keeps for each weight. They start at 0. */
 size_t ps_optimizer_slot_count(const struct ps_optimizer *optimizer);
 

@@ -10,7 +10,7 @@ struct state {
     struct state *older;
     uint64_t version;
     size_t pin_count;
-    float planes[];
+    _Alignas(PS_CACHE_LINE_SIZE) float planes[];
 };
 
 struct ps_store {
@@ -19,13 +19,20 @@ struct ps_store {
     struct ps_optimizer optimizer;
     size_t count, plane_count;
     struct state *present; /* then the older ones, all pinned */
-    struct state *spare;
+    struct state *spare;   /* made ahead, so that the step after a pin waits for no page */
+
+    /* Of the last step. */
+    const struct state *before;
+    const struct ps_addend *addends;
+    size_t addend_count;
+    float scale;
+    struct ps_update update;
 };
 
 static struct state *new_state(const struct ps_store *store, struct ps_error *err)
 {
-    return ps_allocate(1, sizeof(struct state) + store->plane_count * store->count * sizeof(float),
-                       err);
+    return ps_allocate_block(
+        sizeof(struct state) + store->plane_count * store->count * sizeof(float), err);
 }
 
 struct ps_store *ps_store_new(const struct ps_layout *layout, struct ps_slice slice,
@@ -42,10 +49,6 @@ struct ps_store *ps_store_new(const struct ps_layout *layout, struct ps_slice sl
         ps_store_free(store);
         return NULL;
     }
-    /* Touched now, its pages cost the step after a pin nothing, and a lack of them shows at once.
-     */
-    for (size_t i = 0; will_pin && i < store->plane_count * store->count; i += BLOCK)
-        store->spare->planes[i] = 1;
     ps_layout_initialise(layout, seed, slice, store->present->planes);
     return store;
 }
@@ -67,9 +70,12 @@ float *ps_store_plane(struct ps_store *store, size_t plane)
     return plane < store->plane_count ? store->present->planes + plane * store->count : NULL;
 }
 
-static void merge(float *restrict merged, const struct ps_addend *addends, size_t addend_count,
-                  size_t at, size_t count)
+/* Gives the floats, in `merged` unless a single gradient is all there is to them. */
+PS_FOR_EACH_ISA static const float *merge(float *restrict merged, const struct ps_addend *addends,
+                                          size_t addend_count, float scale, size_t at, size_t count)
 {
+    if (addend_count == 1 && addends[0].share == 1 && scale == 1)
+        return addends[0].gradient + at;
     for (size_t t = 0; t < addend_count; t++) {
         const float *restrict gradient = addends[t].gradient + at;
         float share = addends[t].share;
@@ -80,6 +86,9 @@ static void merge(float *restrict merged, const struct ps_addend *addends, size_
             for (size_t i = 0; i < count; i++)
                 merged[i] += share * gradient[i];
     }
+    for (size_t i = 0; scale != 1 && addend_count > 0 && i < count; i++)
+        merged[i] *= scale;
+    return merged;
 }
 
 /* The block that starts at `first`: within one tensor, and ending where every server's would. */
@@ -100,9 +109,9 @@ void ps_store_measure(const struct ps_store *store, const struct ps_addend *adde
         if (tensor->kind != PS_TENSOR_DENSE)
             continue;
         float merged[BLOCK];
-        merge(merged, addends, addend_count, block.first - store->slice.first,
-              block.end - block.first);
-        ps_slice_add_squares(squares, block, merged);
+        ps_slice_add_squares(squares, block,
+                             merge(merged, addends, addend_count, 1,
+                                   block.first - store->slice.first, block.end - block.first));
     }
 }
 
@@ -126,34 +135,49 @@ static int part_from_pins(struct ps_store *store, struct ps_error *err)
     return 0;
 }
 
+int ps_store_begin(struct ps_store *store, const struct ps_addend *addends, size_t addend_count,
+                   float scale, double rate, uint64_t step, struct ps_error *err)
+{
+    store->before = store->present;
+    store->addends = addends;
+    store->addend_count = addend_count;
+    store->scale = scale;
+    store->update = ps_update_of(&store->optimizer, rate, step);
+    return part_from_pins(store, err);
+}
+
+void ps_store_update(struct ps_store *store, struct ps_slice range)
+{
+    for (struct ps_slice block = {.end = range.first}; block.end < range.end;) {
+        const struct ps_tensor *tensor;
+        block = block_at(store, block.end, &tensor);
+        block.end = PS_MIN(block.end, range.end);
+        size_t at = block.first - store->slice.first, count = block.end - block.first;
+        float room[BLOCK], *planes[1 + PS_SLOTS_MAX] = {store->present->planes + at};
+        for (size_t p = 0; p < store->plane_count; p++) {
+            planes[p] = store->present->planes + p * store->count + at;
+            if (store->before != store->present)
+                memcpy(planes[p], store->before->planes + p * store->count + at,
+                       count * sizeof(float));
+        }
+        if (store->addend_count == 0)
+            continue;
+        bool is_statistic = tensor->kind == PS_TENSOR_STATISTIC;
+        const float *merged = merge(room, store->addends, store->addend_count,
+                                    is_statistic ? 1 : store->scale, at, count);
+        if (is_statistic)
+            follow(planes[0], merged, count, (float)tensor->momentum);
+        else
+            ps_update_apply(&store->update, planes, merged, count);
+    }
+}
+
 int ps_store_apply(struct ps_store *store, const struct ps_addend *addends, size_t addend_count,
                    float scale, double rate, uint64_t step, struct ps_error *err)
 {
-    const struct state *before = store->present;
-    if (part_from_pins(store, err) < 0)
+    if (ps_store_begin(store, addends, addend_count, scale, rate, step, err) < 0)
         return -1;
-    struct ps_update update = ps_update_of(&store->optimizer, rate, step);
-    for (struct ps_slice block = {.end = store->slice.first}; block.end < store->slice.end;) {
-        const struct ps_tensor *tensor;
-        block = block_at(store, block.end, &tensor);
-        size_t at = block.first - store->slice.first, count = block.end - block.first;
-        float merged[BLOCK] = {0}, *planes[1 + PS_SLOTS_MAX] = {store->present->planes + at};
-        for (size_t p = 0; p < store->plane_count; p++) {
-            planes[p] = store->present->planes + p * store->count + at;
-            if (before != store->present)
-                memcpy(planes[p], before->planes + p * store->count + at, count * sizeof(float));
-        }
-        if (addend_count == 0)
-            continue;
-        merge(merged, addends, addend_count, at, count);
-        if (tensor->kind == PS_TENSOR_STATISTIC) {
-            follow(planes[0], merged, count, (float)tensor->momentum);
-            continue;
-        }
-        for (size_t i = 0; scale != 1 && i < count; i++)
-            merged[i] *= scale;
-        ps_update_apply(&update, planes, merged, count);
-    }
+    ps_store_update(store, store->slice);
     return 0;
 }
 

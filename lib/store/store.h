@@ -36,6 +36,16 @@ PS_MUST_CHECK int ps_store_apply(struct ps_store *store, const struct ps_addend 
                                  size_t addend_count, float scale, double rate, uint64_t step,
                                  struct ps_error *err);
 
+/* The same step, but no float changes yet: each must be passed to ps_store_update once, before it
+ * is read, and all before any other call that changes the store. The addends are borrowed so long.
+ */
+PS_MUST_CHECK int ps_store_begin(struct ps_store *store, const struct ps_addend *addends,
+                                 size_t addend_count, float scale, double rate, uint64_t step,
+                                 struct ps_error *err);
+
+/* Several threads may call this at once, on ranges that do not overlap. */
+void ps_store_update(struct ps_store *store, struct ps_slice range);
+
 /* Writes the floats `range` of the weights as they will be after step_count more steps at that
  * rate, if no gradient comes. step is the last one taken. */
 void ps_store_foresee(const struct ps_store *store, struct ps_slice range, double rate,

@@ -106,7 +106,7 @@ float ps_clip_scale(const struct ps_exact *squares, double limit)
     return (float)fmin(1, limit / (sqrt(ps_exact_value(squares)) + 1e-6));
 }
 
-bool ps_floats_are_finite(const float *values, size_t count)
+PS_FOR_EACH_ISA bool ps_floats_are_finite(const float *values, size_t count)
 {
     /* Only an exponent of all ones carries into the sign. No early exit, so that it vectorises. */
     uint32_t carried = 0;

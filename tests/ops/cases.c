@@ -24,6 +24,12 @@ static const struct op_case listed[] = {
      "y = x | conv(32, 3, 2, 1, false) | batch_norm | relu | conv(32, 3, pad=1) | batch_norm\n"
      "x = y + shortcut(x, 32, 2) | relu | mean_pool", PS_U8, {3, {7, 7, 3}}, 17},
     {"x = x | conv(3, 1) | shortcut(8, 3)", PS_F32, {3, {7, 5, 2}}, 2},
+    {"x = x | conv(19, 1) | relu | max_pool(2) | conv(16, 1) | max_pool(2)", PS_F32, {3, {8, 4, 1}}, 2},
+    {"x = x | conv(16, 1) | batch_norm | relu\n"
+     "y = x | conv(16, 3, pad=1, bias=false) | batch_norm | relu | conv(16, 3, pad=1) | batch_norm\n"
+     "x = y + x | relu | conv(32, 3, pad=1) | mean_pool", PS_F32, {3, {4, 4, 2}}, 19},
+    {"x = x | conv(30, 1) | conv(45, 3, pad=2) | conv(80, 3) | mean_pool", PS_F32, {3, {9, 10, 1}}, 1},
+    {"x = x | conv(300, 1) | batch_norm | conv(2, 1) | batch_norm", PS_F32, {3, {2, 11, 3}}, 2},
 };
 // clang-format on
 
@@ -32,10 +38,41 @@ size_t op_listed_count(void)
     return PS_COUNT_OF(listed);
 }
 
-struct op_case op_case_at(size_t index)
+static size_t draw(uint64_t *seed, size_t count)
 {
-    if (index < PS_COUNT_OF(listed))
-        return listed[index];
+    *seed = ps_random_draw(*seed, 0);
+    return *seed % count;
+}
+
+/* Layers of one shape in any order, with branches, so that each way of fusing them occurs. */
+static struct op_case random_network(uint64_t seed)
+{
+    static const char *const layers[] = {
+        "x | batch_norm",
+        "x | relu",
+        "x + y",
+        "y + x | relu",
+        "x + x",
+        "x | conv(w, 1)",
+        "x | batch_norm | relu",
+        "x | conv(w, 3, pad=1, bias=false)",
+        "x | conv(w, 3, pad=1)",
+        "x + conv(x, w, 3, pad=1)",
+        "x + batch_norm(conv(y, w, 1))",
+    };
+    static const size_t widths[] = {3, 16, 20};
+    struct op_case c = {"", PS_F32, {3, {4, 3 + draw(&seed, 2), 2}}, 2 + draw(&seed, 3)};
+    size_t length = (size_t)snprintf(c.body, sizeof c.body, "w = %zu\nx = x | conv(w, 1)\ny = x",
+                                     widths[draw(&seed, PS_COUNT_OF(widths))]);
+    for (size_t i = 0; i < 7; i++)
+        length += (size_t)snprintf(c.body + length, sizeof c.body - length, "\nx = %s%s",
+                                   layers[draw(&seed, PS_COUNT_OF(layers))],
+                                   draw(&seed, 4) ? "" : "\ny = x");
+    return c;
+}
+
+static struct op_case random_convolution(size_t index)
+{
     static const size_t widths[] = {1, 3, 4, 8, 12, 16, 24, 32, 48, 64, 80};
     size_t draws[8];
     for (size_t i = 0; i < PS_COUNT_OF(draws); i++)
@@ -48,6 +85,13 @@ struct op_case op_case_at(size_t index)
              widths[draws[5] % PS_COUNT_OF(widths)], widths[draws[6] % PS_COUNT_OF(widths)], size,
              1 + draws[7] % 4, pad);
     return c;
+}
+
+struct op_case op_case_at(size_t index)
+{
+    if (index < PS_COUNT_OF(listed))
+        return listed[index];
+    return index % 3 ? random_convolution(index) : random_network(index);
 }
 
 static void *allocate(struct op_trial *t, size_t count, size_t size)
@@ -75,7 +119,8 @@ static const uint8_t *make_inputs(struct op_trial *t, enum ps_dtype dtype, size_
     return values;
 }
 
-void op_trial_open(struct op_trial *t, const struct op_case *c, enum ps_purpose purpose)
+void op_trial_open(struct op_trial *t, const struct op_case *c, enum ps_purpose purpose,
+                   uint64_t seed)
 {
     *t = (struct op_trial){
         .fields = {{"x", PS_FIELD_FEATURE, c->dtype, c->shape},
@@ -95,7 +140,7 @@ void op_trial_open(struct op_trial *t, const struct op_case *c, enum ps_purpose 
         if (layout->tensors[i].spread == 0)
             layout->tensors[i].spread = 0.5;
     t->weights = allocate(t, layout->count, sizeof(float));
-    ps_layout_initialise(layout, 3, (struct ps_slice){0, layout->count}, t->weights);
+    ps_layout_initialise(layout, seed, (struct ps_slice){0, layout->count}, t->weights);
 
     int32_t *labels = allocate(t, c->count, sizeof *labels);
     uint64_t *keys = allocate(t, c->count, sizeof *keys);

@@ -5,13 +5,13 @@
 #include "model/model.h"
 
 struct op_case {
-    char body[256]; /* from x, the input, to x */
+    char body[512]; /* from x, the input, to x */
     enum ps_dtype dtype;
     struct ps_shape shape;
     size_t count; /* of records */
 };
 
-/* The listed cases, and then as many random convolutions as are asked for. */
+/* The listed cases, and then as many random convolutions and networks as are asked for. */
 struct op_case op_case_at(size_t index);
 size_t op_listed_count(void);
 
@@ -25,7 +25,8 @@ struct op_trial {
     float *weights;
 };
 
-void op_trial_open(struct op_trial *trial, const struct op_case *c, enum ps_purpose purpose);
+void op_trial_open(struct op_trial *trial, const struct op_case *c, enum ps_purpose purpose,
+                   uint64_t seed);
 
 /* Room for the results, and a pass that fills it. */
 struct ps_pass op_trial_pass(struct op_trial *trial);

@@ -5,7 +5,7 @@
 #include "backend/cpu/runner.h"
 #include "backend/ref/ref.h"
 
-enum { RANDOM_CASE_COUNT = 150 };
+enum { RANDOM_CASE_COUNT = 180 };
 
 /* AVX-512's tiles and blocks in plain C, so that any processor checks them. */
 ps_cpu_chooser ps_cpu_choose_wide;
@@ -13,71 +13,123 @@ ps_cpu_chooser ps_cpu_choose_wide;
 static void run_reference(struct op_trial *t, const struct ps_pass *pass)
 {
     struct ps_error err;
-    void *runner = ps_ref_backend.open(&t->model.graph, t->batch.count, 1, &err);
+    void *runner =
+        ps_ref_backend.open(&t->model.graph, (struct ps_run_terms){t->batch.count, 1}, &err);
     require(runner);
     ps_ref_backend.run(runner, pass);
     ps_ref_backend.close(runner);
 }
 
-/* It runs twice, with room for more records, so that what is left in memory would show. */
-static struct ps_pass run_cpu(struct op_trial *t, const struct ps_cpu_set *set, size_t thread_count)
+static struct ps_cpu_runner *open_cpu(struct op_trial *t, const struct ps_cpu_set *set,
+                                      struct ps_run_terms terms)
 {
     struct ps_error err;
-    struct ps_pass pass = op_trial_pass(t);
-    struct ps_cpu_runner *runner = ps_cpu_runner_open(
-        set, &t->model.graph, t->batch.count + thread_count - 1, thread_count, &err);
+    struct ps_cpu_runner *runner = ps_cpu_runner_open(set, &t->model.graph, terms, &err);
     require(runner);
+    return runner;
+}
+
+/* With threads it runs twice, with room for more records, so that what is left in memory shows. */
+static struct ps_pass run_cpu(struct op_trial *t, const struct ps_cpu_set *set, size_t thread_count,
+                              enum ps_precision precision)
+{
+    struct ps_pass pass = op_trial_pass(t);
+    struct ps_cpu_runner *runner = open_cpu(
+        t, set, (struct ps_run_terms){t->batch.count + thread_count - 1, thread_count, precision});
     for (size_t i = 0; i < thread_count && i < 2; i++)
         ps_cpu_runner_run(runner, &pass);
     ps_cpu_runner_close(runner);
     return pass;
 }
 
-static void assert_close(const float *found, const float *wanted, size_t count, const char *what,
-                         const struct op_case *c)
+static double largest_of(const float *values, size_t count)
 {
     double largest = 0;
     for (size_t i = 0; i < count; i++)
-        largest = fmax(largest, fabsf(wanted[i]));
-    /* One case has a mean 100 times its spread, which costs float inputs two digits. */
-    double tolerance = (2e-5 * largest + 1e-6) * (strstr(c->body, "-100") ? 300 : 1);
-    for (size_t i = 0; i < count; i++)
-        if (!(fabsf(found[i] - wanted[i]) <= tolerance))
-            fail_msg("%s[%zu] is %g, not %g, in: %s", what, i, (double)found[i], (double)wanted[i],
-                     c->body);
+        largest = fmax(largest, fabsf(values[i]));
+    return largest;
 }
 
-static void compare_case(const struct ps_cpu_set *set, const struct op_case *c,
-                         enum ps_purpose purpose)
+struct comparison {
+    double share, floor; /* of the largest value, and beside it */
+    char complaint[1024];
+};
+
+static void compare(struct comparison *c, const float *found, const float *wanted, size_t count,
+                    const char *what)
+{
+    double tolerance = c->share * largest_of(wanted, count) + c->floor;
+    for (size_t i = 0; i < count && !*c->complaint; i++)
+        if (!(fabsf(found[i] - wanted[i]) <= tolerance))
+            snprintf(c->complaint, sizeof c->complaint, "%s[%zu] is %g, not %g", what, i,
+                     (double)found[i], (double)wanted[i]);
+}
+
+/* Returns whether the result differs from the reference's by more than fp32's rounding. */
+static bool try_case(const struct ps_cpu_set *set, const struct op_case *c, enum ps_purpose purpose,
+                     enum ps_precision precision, uint64_t seed, struct comparison *comparison)
 {
     struct op_trial t;
-    op_trial_open(&t, c, purpose);
-    struct ps_pass wanted = op_trial_pass(&t), found = run_cpu(&t, set, 1),
-                   threaded = run_cpu(&t, set, 3);
+    op_trial_open(&t, c, purpose, seed);
+    struct ps_pass wanted = op_trial_pass(&t), found = run_cpu(&t, set, 1, precision),
+                   threaded = run_cpu(&t, set, 3, precision);
     run_reference(&t, &wanted);
-    size_t output_count = c->count * t.model.class_count;
-    assert_close(found.outputs, wanted.outputs, output_count, "output", c);
-    assert_close(found.losses, wanted.losses, c->count, "loss", c);
+    size_t output_count = c->count * t.model.class_count, weight_count = t.model.layout.count;
+    /* One case has a mean 100 times its spread, which costs float inputs two digits. */
+    double slack = strstr(c->body, "-100") ? 300 : 1;
+    *comparison = (struct comparison){precision == PS_BF16 ? 0.03 : 2e-5 * slack, 1e-6 * slack};
+    compare(comparison, found.outputs, wanted.outputs, output_count, "output");
+    compare(comparison, found.losses, wanted.losses, c->count, "loss");
     for (size_t i = 0; i < t.model.layout.tensor_count; i++) {
         const struct ps_tensor *tensor = &t.model.layout.tensors[i];
-        assert_close(found.gradient + tensor->offset, wanted.gradient + tensor->offset,
-                     ps_shape_count(&tensor->shape), tensor->name, c);
+        /* A bias before batch norm has a gradient of 0, so both sides give only their rounding. */
+        bool is_zero =
+            largest_of(wanted.gradient + tensor->offset, ps_shape_count(&tensor->shape)) < 2e-5;
+        comparison->floor = (is_zero ? 5e-5 : 1e-6) * slack;
+        compare(comparison, found.gradient + tensor->offset, wanted.gradient + tensor->offset,
+                ps_shape_count(&tensor->shape), tensor->name);
     }
     assert_memory_equal(threaded.outputs, found.outputs, output_count * sizeof(float));
-    assert_memory_equal(threaded.gradient, found.gradient, t.model.layout.count * sizeof(float));
+    assert_memory_equal(threaded.gradient, found.gradient, weight_count * sizeof(float));
+    struct comparison strict = {1e-4};
+    compare(&strict, found.gradient, wanted.gradient, weight_count, "gradient");
     ps_arena_free(&t.arena);
+    return *strict.complaint;
 }
 
-static void compare_set(const struct ps_cpu_set *set)
+static bool has_kinks(const struct op_case *c)
 {
+    return strstr(c->body, "relu") || strstr(c->body, "max_pool");
+}
+
+/* Rounding may put one number on the other side of a kink, but hardly with two sets of weights. */
+static bool compare_case(const struct ps_cpu_set *set, const struct op_case *c,
+                         enum ps_purpose purpose, enum ps_precision precision)
+{
+    struct comparison comparison;
+    bool is_coarse = try_case(set, c, purpose, precision, 3, &comparison);
+    if (*comparison.complaint && has_kinks(c))
+        try_case(set, c, purpose, precision, 4, &comparison);
+    if (*comparison.complaint)
+        fail_msg("%s, in %s: %s", comparison.complaint, precision ? "bf16" : "fp32", c->body);
+    return is_coarse;
+}
+
+static void compare_set(const struct ps_cpu_set *set, bool runs_bf16)
+{
+    size_t coarse_count = 0;
     for (size_t i = 0; i < op_listed_count() + RANDOM_CASE_COUNT; i++) {
         struct op_case c = op_case_at(i);
-        compare_case(set, &c, PS_FOR_TRAINING);
-        if (i < op_listed_count())
-            compare_case(set, &c, PS_FOR_SCORING);
+        compare_case(set, &c, PS_FOR_TRAINING, PS_FP32);
+        if (strstr(c.body, "batch_norm") || i < op_listed_count())
+            compare_case(set, &c, PS_FOR_SCORING, PS_FP32);
+        if (runs_bf16 && i < 100 && !has_kinks(&c) && !strstr(c.body, "batch_norm"))
+            coarse_count += compare_case(set, &c, PS_FOR_TRAINING, PS_BF16);
     }
+    assert_true(!runs_bf16 || coarse_count > 40);
 }
 
+/* All but AVX-512 can emulate bf16. */
 static void compare_if_at_hand(const char *name)
 {
     const struct ps_cpu_set *set;
@@ -86,7 +138,7 @@ static void compare_if_at_hand(const char *name)
     if (!set)
         SKIP("this processor lacks it");
     else
-        compare_set(set);
+        compare_set(set, strcmp(name, "avx512") != 0 || ps_cpu_set_has_bf16(set));
 }
 
 static void avx512_agrees_with_the_reference(void **state)
@@ -99,6 +151,11 @@ static void avx2_agrees_with_the_reference(void **state)
     compare_if_at_hand("avx2");
 }
 
+static void neon_agrees_with_the_reference(void **state)
+{
+    compare_if_at_hand("neon");
+}
+
 static void portable_agrees_with_the_reference(void **state)
 {
     compare_if_at_hand("portable");
@@ -106,7 +163,84 @@ static void portable_agrees_with_the_reference(void **state)
 
 static void sixteen_lanes_in_plain_c_agree_with_the_reference(void **state)
 {
-    compare_set(&(struct ps_cpu_set){"wide", ps_cpu_choose_wide});
+#ifdef PS_HAS_WIDE
+    compare_set(&(struct ps_cpu_set){"wide", ps_cpu_choose_wide}, true);
+#else
+    SKIP("this build lacks it");
+#endif
+}
+
+/* Hands out weights only as they are asked for, and takes the gradient as it is offered. */
+struct trickle {
+    const float *weights, *gradient;
+    float *given, *taken;
+    size_t count, given_end, taken_first, early_count;
+};
+
+static bool give_weights(void *context, size_t end)
+{
+    struct trickle *t = context;
+    for (; t->given_end < PS_MIN(end, t->count); t->given_end++)
+        t->given[t->given_end] = t->weights[t->given_end];
+    return true;
+}
+
+static void take_gradient(void *context, size_t first)
+{
+    struct trickle *t = context;
+    t->early_count += first > 0 && first < t->taken_first;
+    for (; t->taken_first > first; t->taken_first--)
+        t->taken[t->taken_first - 1] = t->gradient[t->taken_first - 1];
+}
+
+static void a_run_that_overlaps_its_transfers_gives_the_same_bits(void **state)
+{
+    for (size_t i = 0; i < op_listed_count() + 30; i++) {
+        struct op_case c = op_case_at(i);
+        struct op_trial t;
+        op_trial_open(&t, &c, PS_FOR_TRAINING, 3);
+        struct ps_pass plain = run_cpu(&t, ps_cpu_set_at(0), 1, PS_FP32), pass = op_trial_pass(&t);
+        size_t count = t.model.layout.count;
+        struct trickle trickle = {
+            t.weights, pass.gradient,       op_trial_pass(&t).gradient, op_trial_pass(&t).gradient,
+            count,     .taken_first = count};
+        pass.weights = trickle.given;
+        pass.flow = &(struct ps_flow){&trickle, give_weights, take_gradient};
+        struct ps_cpu_runner *runner =
+            open_cpu(&t, ps_cpu_set_at(0), (struct ps_run_terms){c.count, 1});
+        ps_cpu_runner_run(runner, &pass);
+        ps_cpu_runner_close(runner);
+        assert_memory_equal(trickle.taken, plain.gradient, count * sizeof(float));
+        assert_true(trickle.early_count > 0);
+        ps_arena_free(&t.arena);
+    }
+}
+
+static void the_cases_hold_both_kinds_of_convolution(void **state)
+{
+    struct ps_profile *profile = calloc(1, sizeof *profile);
+    require(profile);
+    for (size_t i = 0; i < op_listed_count(); i++) {
+        struct op_case c = op_case_at(i);
+        struct op_trial t;
+        op_trial_open(&t, &c, PS_FOR_TRAINING, 3);
+        struct ps_pass pass = op_trial_pass(&t);
+        pass.profile = profile;
+        struct ps_cpu_runner *runner =
+            open_cpu(&t, ps_cpu_set_at(0), (struct ps_run_terms){c.count, 1});
+        ps_cpu_runner_run(runner, &pass);
+        ps_cpu_runner_close(runner);
+        ps_arena_free(&t.arena);
+    }
+    size_t counts[2][2] = {{0}};
+    for (const struct ps_cost *cost = profile->costs; cost < profile->costs + profile->cost_count;
+         cost++)
+        if (strstr(cost->name, "conv") && cost->flop > 0)
+            counts[strstr(cost->name, "gradients") != NULL]
+                  [strstr(cost->name, "Winograd") != NULL]++;
+    for (size_t i = 0; i < 4; i++)
+        assert_in_range(counts[i / 2][i % 2], 5, PS_COSTS_MAX);
+    free(profile);
 }
 
 static double loss_with(struct op_trial *t, const struct ps_pass *pass, size_t index, float weight)
@@ -138,12 +272,13 @@ static bool slope_fits(struct op_trial *t, const struct ps_pass *pass, size_t in
 
 static void the_reference_agrees_with_finite_differences(void **state)
 {
-    for (size_t i = 0; i < op_listed_count() + 20; i++) {
+    for (size_t i = 0; i < op_listed_count() + 30; i++) {
         struct op_case c = op_case_at(i);
-        if (strstr(c.body, "-100"))
-            continue; /* its rounding is too coarse for differences */
+        /* One's rounding is too coarse for differences, and the others' kinks are too dense. */
+        if (strstr(c.body, "-100") || (i >= op_listed_count() && has_kinks(&c)))
+            continue;
         struct op_trial t;
-        op_trial_open(&t, &c, PS_FOR_TRAINING);
+        op_trial_open(&t, &c, PS_FOR_TRAINING, 3);
         struct ps_pass exact = op_trial_pass(&t), probe = op_trial_pass(&t);
         run_reference(&t, &exact);
         for (const struct ps_tensor *w = t.model.layout.tensors;
@@ -168,7 +303,7 @@ static void the_cases_hold_every_op(void **state)
     for (size_t i = 0; i < op_listed_count(); i++) {
         struct op_case c = op_case_at(i);
         struct op_trial t;
-        op_trial_open(&t, &c, PS_FOR_TRAINING);
+        op_trial_open(&t, &c, PS_FOR_TRAINING, 3);
         for (size_t n = 0; n < t.model.graph.node_count; n++)
             is_held[t.model.graph.nodes[n].op] = true;
         ps_arena_free(&t.arena);
@@ -196,6 +331,8 @@ static void random_ops_draw_as_documented(void **state)
 
 RUN_TESTS(TEST(the_cases_hold_every_op), TEST(the_reference_agrees_with_finite_differences),
           TEST(avx512_agrees_with_the_reference), TEST(avx2_agrees_with_the_reference),
-          TEST(portable_agrees_with_the_reference),
+          TEST(neon_agrees_with_the_reference), TEST(portable_agrees_with_the_reference),
+          TEST(the_cases_hold_both_kinds_of_convolution),
+          TEST(a_run_that_overlaps_its_transfers_gives_the_same_bits),
           TEST(sixteen_lanes_in_plain_c_agree_with_the_reference),
           TEST(random_ops_draw_as_documented))

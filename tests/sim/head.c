@@ -105,7 +105,7 @@ static void step_keeper(struct sim_node *node, struct ps_input *input)
         if (h->is_saving)
             ps_transfer_pull(&h->transfer, request, (struct ps_slice){0, SIM_FLOATS}, values);
         else
-            ps_transfer_push(&h->transfer, request, (struct ps_slice){0, SIM_FLOATS}, values, 0);
+            ps_transfer_push(&h->transfer, request, (struct ps_slice){0, SIM_FLOATS}, values);
         return;
     }
     ps_transfer_close(&h->transfer);

@@ -21,13 +21,53 @@ static void compute(void *context, const struct ps_task *task)
     struct sim_network *network = &p->world->network;
     assert(isinf(p->task_done_at_ms));
     p->task = *task;
+    p->has_weights = p->is_abandoned = p->has_result = false;
     /* Now and then a step outlasts a lease. */
     p->task_done_at_ms = network->now_ms + (sim_draw(network, 40) ? p->step_ms : 900);
+}
+
+static void supply(void *context, size_t end)
+{
+    struct sim_process *p = context;
+    p->has_weights = end == SIZE_MAX;
+}
+
+static void abandon(void *context)
+{
+    struct sim_process *p = context;
+    p->is_abandoned = true;
+}
+
+/* The gradient is offered in parts, some time before the task ends. */
+static void go_on_computing(struct sim_process *p, double now_ms)
+{
+    struct sim_world *w = p->world;
+    if (!p->has_weights && !p->is_abandoned)
+        return;
+    if (!p->has_result && !p->is_abandoned)
+        p->result = sim_oracle_compute(&w->oracle, &p->task);
+    p->has_result = true;
+    if (!p->is_abandoned && p->task.is_training && sim_draw(&w->network, 2)) {
+        ps_worker_offer(p->worker, sim_draw(&w->network, SIM_FLOATS), now_ms);
+        return;
+    }
+    p->task_done_at_ms = INFINITY;
+    ps_worker_computed(p->worker, p->is_abandoned ? &(struct ps_task_result){0} : &p->result,
+                       now_ms);
+}
+
+/* Bodies are opened where their receiver asks, as on a real wire. */
+static void place_body(struct ps_message *m, void *place)
+{
+    if (place && m->body.size > 0)
+        m->body.data = memcpy(place, m->body.data, m->body.size);
 }
 
 static void step_worker(struct sim_node *node, struct ps_input *input)
 {
     const struct sim_process *p = node->owner;
+    if (input->kind == PS_INPUT_MESSAGE)
+        place_body(&input->message, ps_worker_place(p->worker, input->peer, &input->message));
     ps_worker_step(p->worker, input);
 }
 
@@ -56,6 +96,8 @@ static void step_server(struct sim_node *node, struct ps_input *input)
     if (p == w->processes && m->type == PS_SKIP)
         w->first_server_version++;
     w->push_at_first_server = p == w->processes && m->type == PS_PUSH_END && !is_sync ? m : NULL;
+    if (input->kind == PS_INPUT_MESSAGE)
+        place_body(m, ps_server_place(p->server, input->peer, m));
     ps_server_step(p->server, input);
     w->push_at_first_server = NULL;
 }
@@ -93,10 +135,11 @@ void sim_process_start(struct sim_process *p)
     if (p->role == PS_ROLE_FIRST_SERVER)
         sim_head_start(w);
     if (p->role >= PS_ROLE_SERVER)
-        p->server = ps_server_new(p->node->port, terms, &err);
+        p->server = ps_server_new(p->node->port, (struct ps_crew){0}, terms, &err);
     else
-        p->worker =
-            ps_worker_new((struct ps_worker_host){p->node->port, p, prepare, compute}, terms, &err);
+        p->worker = ps_worker_new(
+            (struct ps_worker_host){p->node->port, p, prepare, compute, supply, abandon}, terms,
+            &err);
     p->node->step = p->server ? step_server : step_worker;
     p->task_done_at_ms = INFINITY;
     p->is_up = true;
@@ -151,11 +194,8 @@ void sim_process_run(struct sim_process *p)
         sim_process_start(p);
     if (!p->is_up || sim_is_frozen(p->node))
         return;
-    if (now_ms >= p->task_done_at_ms) {
-        struct ps_task_result result = sim_oracle_compute(&w->oracle, &p->task);
-        p->task_done_at_ms = INFINITY;
-        ps_worker_computed(p->worker, &result, now_ms);
-    }
+    if (now_ms >= p->task_done_at_ms)
+        go_on_computing(p, now_ms);
     const struct ps_ending *ending = p->role == PS_ROLE_FIRST_SERVER
                                          ? ps_coordinator_ending(w->head.coordinator)
                                      : p->server ? ps_server_ending(p->server)

@@ -23,6 +23,8 @@ struct sim_process {
     struct ps_server *server;
     struct ps_worker *worker;
     struct ps_task task;
+    struct ps_task_result result;
+    bool has_weights, is_abandoned, has_result;
     double task_done_at_ms, step_ms; /* INFINITY without a task */
 };
 

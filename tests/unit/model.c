@@ -116,14 +116,44 @@ static void the_plan_shares_room(void **state)
     struct ps_stage *stages = ps_arena_allocate(&arena, count, sizeof *stages, &err);
     require(stages);
     for (size_t n = 0; n < count; n++) {
-        stages[n] = (struct ps_stage){n, n + 1, false};
+        stages[n] = (struct ps_stage){n, n + 1};
         unshared_size += ps_value_size(&model.graph.values[model.graph.nodes[n].outputs[0]]);
     }
     struct ps_plan plan;
-    assert_succeeds(ps_plan_make(&plan, &arena, &model.graph, stages, count, 1, &err));
+    struct ps_units units;
+    assert_succeeds(ps_graph_split(&model.graph, &arena, &units, &err));
+    assert_succeeds(ps_plan_make(&plan, &arena, &model.graph, units.items, stages, count, 1, &err));
     assert_in_range(plan.shared_size, 1, unshared_size / 3);
     ps_arena_free(&arena);
 }
 
-RUN_TESTS(TEST(errors_give_the_line_and_the_cause), TEST(parameters_can_be_set),
+/* The conformance tests show that fusing spoils nothing. */
+static void resnets_batch_norms_go_into_its_convolutions(void **state)
+{
+    struct ps_arena arena = {0};
+    struct ps_model model;
+    struct ps_units units;
+    struct ps_error err;
+    build_zoo_model(&model, &arena, "resnet56");
+    assert_succeeds(ps_graph_fuse(&model.graph, &arena, &units, &err));
+    size_t counts[PS_UNIT_BACKWARD + 1] = {0}, moments_count = 0, slope_count = 0, kept_count = 0;
+    for (const struct ps_unit *u = units.items; u < units.items + units.count; u++) {
+        counts[u->kind]++;
+        moments_count += u->kind == PS_UNIT_FORWARD && u->after.steps[PS_BLEND_SUM];
+        slope_count += u->kind == PS_UNIT_BACKWARD && u->before.steps[PS_BLEND_SLOPE];
+        kept_count += u->before.result != 0;
+    }
+    assert_int_equal(counts[PS_UNIT_FORWARD], 55);
+    assert_int_equal(counts[PS_UNIT_BACKWARD], 55);
+    assert_int_equal(moments_count, 55);
+    assert_int_equal(slope_count, 55);
+    /* Of each block, the input is stored, and what lies between its convolutions computed again.
+     * The others are the last block's result, the head's bias, and the gradients of both. */
+    assert_int_equal(kept_count, 27);
+    assert_int_equal(counts[PS_UNIT_BLEND], 27 + 4);
+    ps_arena_free(&arena);
+}
+
+RUN_TESTS(TEST(resnets_batch_norms_go_into_its_convolutions),
+          TEST(errors_give_the_line_and_the_cause), TEST(parameters_can_be_set),
           TEST(the_zoo_has_pytorchs_parameter_counts), TEST(the_plan_shares_room))

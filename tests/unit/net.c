@@ -5,7 +5,8 @@
 
 #include <jansson.h>
 
-static const struct ps_key key = {{1, 2, 3}}, other_key = {{1, 2, 4}};
+static const struct ps_key key = {{1, 2, 3}}, other_key = {{1, 2, 4}},
+                           trusting_key = {{1, 2, 3}, PS_SEAL_AUTH};
 
 static struct ps_span from_hex(json_t *text, uint8_t out[256])
 {
@@ -46,9 +47,10 @@ static void follow_vector(json_t *vector)
         else
             ps_cipher_seal(&sending[i % 2], found, payload, ps_text_span(""));
         assert_memory_equal(found, wanted, size);
-        assert_true(
-            i < 2 ? ps_noise_read(&ends[!i], found, payload.size)
-                  : ps_cipher_open(&receiving[!(i % 2)], found, payload.size, ps_text_span("")));
+        assert_true(i < 2
+                        ? ps_noise_read(&ends[!i], found, payload.size)
+                        : ps_cipher_open(&receiving[!(i % 2)], found,
+                                         (struct ps_span){found, payload.size}, ps_text_span("")));
         assert_memory_equal(found + (i < 2 ? 32 : 0), plain, payload.size);
         for (size_t k = 0; i == 1 && k < 2; k++) {
             assert_memory_equal(
@@ -83,6 +85,7 @@ static void the_handshake_matches_the_published_vectors(void **state)
 }
 
 struct pair {
+    const struct ps_key *server_key; /* NULL for the usual one */
     struct ps_channel *client, *server;
     struct ps_error client_error, server_error;
     struct ps_frame frame;
@@ -117,7 +120,8 @@ static void make_pair(struct pair *p, const struct ps_key *client_key, unsigned 
     require(sodium_init() >= 0);
     p->client = ps_channel_new((struct ps_channel_terms){client_key, true, 7, ciphers, version},
                                &p->client_error);
-    p->server = ps_channel_new((struct ps_channel_terms){&key, false, 0, ps_ciphers_at_hand(), 1},
+    p->server = ps_channel_new((struct ps_channel_terms){p->server_key ? p->server_key : &key,
+                                                         false, 0, ps_ciphers_at_hand(), 1},
                                &p->server_error);
     require(p->client && p->server);
 }
@@ -145,7 +149,7 @@ static void frames_pass_under_the_best_common_cipher(void **state)
     for (unsigned kind = 0; kind < PS_CIPHER_COUNT; kind++) {
         if (!(ps_ciphers_at_hand() >> kind & 1))
             continue;
-        struct pair p;
+        struct pair p = {0};
         struct ps_error err;
         make_pair(&p, &key, (2U << kind) - 1, 1);
         shake_hands(&p, PS_CHANNEL_OPENED);
@@ -162,9 +166,39 @@ static void frames_pass_under_the_best_common_cipher(void **state)
     }
 }
 
+static void *place_body(void *context, uint32_t peer, struct ps_span head, size_t body_size)
+{
+    assert_int_equal(peer, 9);
+    assert_int_equal(body_size, 8);
+    assert_memory_equal(head.data, "head", 4);
+    return context;
+}
+
+static void bodies_are_readable_only_if_both_ends_ask_for_that(void **state)
+{
+    require(sodium_init() >= 0);
+    for (unsigned way = 0; way < 4 * PS_CIPHER_COUNT; way++) {
+        struct pair p = {way & 1 ? &trusting_key : &key};
+        struct ps_error err;
+        char place[8];
+        make_pair(&p, way & 2 ? &trusting_key : &key, ps_ciphers_at_hand() & ((2U << way / 4) - 1),
+                  1);
+        shake_hands(&p, PS_CHANNEL_OPENED);
+        ps_channel_place(p.server, (struct ps_body_placer){place_body, place, 9});
+        assert_succeeds(ps_channel_send(
+            p.client, (struct ps_frame){ps_text_span("head"), ps_text_span("a secret")}, &err));
+        struct ps_span sent = ps_channel_pending(p.client);
+        assert_int_equal(memmem(sent.data, sent.size, "secret", 6) != NULL, way % 4 == 3);
+        assert_int_equal(carry(p.client, p.server, &p.frame, &err), PS_CHANNEL_FRAME);
+        assert_ptr_equal(p.frame.body.data, place);
+        assert_memory_equal(place, "a secret", 8);
+        free_pair(&p);
+    }
+}
+
 static void both_ends_name_a_wrong_key(void **state)
 {
-    struct pair p;
+    struct pair p = {0};
     make_pair(&p, &other_key, 1, 1);
     shake_hands(&p, PS_CHANNEL_FAILED);
     assert_non_null(strstr(p.client_error.text, "wrong key"));
@@ -174,7 +208,7 @@ static void both_ends_name_a_wrong_key(void **state)
 
 static void both_ends_name_a_wrong_version(void **state)
 {
-    struct pair p;
+    struct pair p = {0};
     make_pair(&p, &key, 1, 2);
     shake_hands(&p, PS_CHANNEL_FAILED);
     assert_non_null(strstr(p.client_error.text, "protocol version 1, and this process version 2"));
@@ -185,10 +219,11 @@ static void both_ends_name_a_wrong_version(void **state)
 static void no_altered_or_replayed_frame_is_delivered(void **state)
 {
     enum { SIZE = 8 + 4 + 16 + 4 + 16 };
-    for (size_t at = 0; at <= SIZE; at++) {
-        struct pair p;
+    for (size_t way = 0; way < 2 * (SIZE + 1); way++) {
+        size_t at = way / 2;
+        struct pair p = {&trusting_key};
         struct ps_error err;
-        make_pair(&p, &key, 1, 1);
+        make_pair(&p, way % 2 ? &trusting_key : &key, 1, 1);
         shake_hands(&p, PS_CHANNEL_OPENED);
         assert_succeeds(ps_channel_send(
             p.client, (struct ps_frame){ps_text_span("head"), ps_text_span("body")}, &err));
@@ -214,12 +249,14 @@ static void both_ends_change_keys_together(void **state)
     for (int i = 0; i < 4; i++) {
         uint8_t sealed[4 + PS_TAG_SIZE_MAX];
         ps_cipher_seal(&sending, sealed, ps_text_span("text"), ps_text_span(""));
-        assert_true(ps_cipher_open(&receiving, sealed, 4, ps_text_span("")));
+        assert_true(
+            ps_cipher_open(&receiving, sealed, (struct ps_span){sealed, 4}, ps_text_span("")));
     }
     assert_memory_not_equal(sending.key, key.bytes, sizeof key.bytes);
 }
 
 RUN_TESTS(TEST(the_handshake_matches_the_published_vectors),
-          TEST(frames_pass_under_the_best_common_cipher), TEST(both_ends_name_a_wrong_key),
-          TEST(both_ends_name_a_wrong_version), TEST(no_altered_or_replayed_frame_is_delivered),
-          TEST(both_ends_change_keys_together))
+          TEST(frames_pass_under_the_best_common_cipher),
+          TEST(bodies_are_readable_only_if_both_ends_ask_for_that),
+          TEST(both_ends_name_a_wrong_key), TEST(both_ends_name_a_wrong_version),
+          TEST(no_altered_or_replayed_frame_is_delivered), TEST(both_ends_change_keys_together))

@@ -8,6 +8,7 @@ static int describe(struct ps_fingerprint *fingerprint, struct ps_error *err)
     const struct ps_cpu_set *set = ps_cpu_set_select(err);
     if (!set)
         return -1;
+    fingerprint->has_bf16 = ps_cpu_set_has_bf16(set);
     char release[64] = "";
     sscanf(openblas_get_config(), "OpenBLAS %63s", release);
     snprintf(fingerprint->text, sizeof fingerprint->text,
@@ -16,11 +17,11 @@ static int describe(struct ps_fingerprint *fingerprint, struct ps_error *err)
     return 0;
 }
 
-static void *open_runner(const struct ps_graph *graph, size_t capacity, size_t thread_count,
+static void *open_runner(const struct ps_graph *graph, struct ps_run_terms terms,
                          struct ps_error *err)
 {
     const struct ps_cpu_set *set = ps_cpu_set_select(err);
-    return set ? ps_cpu_runner_open(set, graph, capacity, thread_count, err) : NULL;
+    return set ? ps_cpu_runner_open(set, graph, terms, err) : NULL;
 }
 
 static void run(void *runner, const struct ps_pass *pass)

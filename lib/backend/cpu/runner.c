@@ -1,125 +1,78 @@
 #include "backend/cpu/runner.h"
 
-#include "graph/plan.h"
+#include "backend/cpu/schedule.h"
+#include "os/clock.h"
 #include "os/pages.h"
 
-#include <cblas.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { GROUPS_MAX = 16 };
 
-/* A node, with its kernel and the offsets of its blocks within those of its stage. */
-struct step {
-    const struct ps_cpu_kernel *kernel;
-    size_t prepared_offset, partial_offset, partial_size;
+/* What one thread has to itself. */
+struct desk {
+    uint8_t *local; /* its local values, then its scratch */
+    float **at;     /* by value */
+    double *ms;     /* by unit */
 };
 
 struct ps_cpu_runner {
     const struct ps_graph *graph;
+    struct ps_run_terms terms;
     struct ps_arena arena;
-    struct step *steps;
-    struct ps_stage *stages;
-    size_t stage_count;
-    struct ps_plan plan;
-    struct ps_cpu_needs needs; /* the most that any stage has */
+    struct ps_cpu_schedule schedule;
     struct ps_pages pages;
-    uint8_t *shared, *prepared, *partials, *threads;
-    size_t thread_size; /* its local values, then its scratch */
+    uint8_t *shared, *prepared, *partials;
+    struct desk *desks;
+    size_t *record_sizes; /* by value; 0 unless it is batched */
     struct ps_pool *pool;
 
     /* Of the stage that is running. */
     const struct ps_pass *pass;
     const struct ps_stage *stage;
+    const struct ps_cpu_stage *details;
     size_t group_count;
 };
 
-static bool reads_sum_from(const struct ps_graph *graph, const struct ps_node *node,
-                           const size_t *makers, size_t first_node)
+static int map_memory(struct ps_cpu_runner *r, struct ps_error *err)
 {
-    for (size_t i = 0; i < PS_OP_INPUTS_MAX; i++)
-        if (!graph->values[node->inputs[i]].is_batched && makers[node->inputs[i]] > first_node)
-            return true;
-    return false;
-}
-
-static int cut_stages(struct ps_cpu_runner *r, const struct ps_cpu_set *set, struct ps_error *err)
-{
-    const struct ps_graph *graph = r->graph;
-    /* For each value, the number of nodes up to the one that makes it. */
-    size_t *makers = ps_arena_allocate(&r->arena, graph->value_count, sizeof *makers, err);
-    r->steps = ps_arena_allocate(&r->arena, graph->node_count, sizeof *r->steps, err);
-    r->stages = ps_arena_allocate(&r->arena, graph->node_count, sizeof *r->stages, err);
-    if (!makers || !r->steps || !r->stages)
-        return -1;
-    struct ps_stage *stage = NULL;
-    for (size_t n = 0; n < graph->node_count; n++) {
-        const struct ps_node *node = &graph->nodes[n];
-        r->steps[n].kernel = set->choose(node);
-        bool is_by_record = r->steps[n].kernel->record != NULL;
-        if (!stage || !is_by_record || !stage->is_by_record ||
-            reads_sum_from(graph, node, makers, stage->first)) {
-            stage = &r->stages[r->stage_count++];
-            *stage = (struct ps_stage){.first = n, .is_by_record = is_by_record};
-        }
-        stage->end = n + 1;
-        for (size_t i = 0; i < ps_op_of(node->op)->output_count; i++)
-            makers[node->outputs[i]] = n + 1;
-    }
-    return 0;
-}
-
-static size_t aligned(size_t size)
-{
-    return ps_round_up(size, PS_PLAN_ALIGNMENT);
-}
-
-static void lay_out_stage(struct ps_cpu_runner *r, const struct ps_stage *stage)
-{
-    size_t prepared = 0, partial = 0;
-    for (size_t n = stage->first; n < stage->end; n++) {
-        struct step *step = &r->steps[n];
-        if (!step->kernel->needs)
-            continue;
-        struct ps_cpu_needs needs = step->kernel->needs(&r->graph->nodes[n].attributes);
-        *step = (struct step){step->kernel, prepared, partial, needs.partial};
-        prepared += aligned(needs.prepared);
-        partial += aligned(needs.partial);
-        r->needs.scratch = PS_MAX(r->needs.scratch, aligned(needs.scratch));
-    }
-    r->needs.prepared = PS_MAX(r->needs.prepared, prepared);
-    r->needs.partial = PS_MAX(r->needs.partial, partial);
-}
-
-static int map_memory(struct ps_cpu_runner *r, size_t capacity, size_t thread_count,
-                      struct ps_error *err)
-{
-    for (size_t s = 0; s < r->stage_count; s++)
-        lay_out_stage(r, &r->stages[s]);
-    r->thread_size = r->plan.local_size + r->needs.scratch;
-    size_t partials_size = PS_MIN(capacity, GROUPS_MAX) * r->needs.partial;
-    size_t size = r->plan.shared_size + r->needs.prepared + partials_size;
-    if (ps_pages_map(&r->pages, size + thread_count * r->thread_size, err) < 0)
-        return ps_fail_within(err, "for batches of %zu records", capacity);
+    const struct ps_cpu_schedule *s = &r->schedule;
+    size_t thread_count = r->terms.thread_count, value_count = r->graph->value_count;
+    size_t desk_size = s->plan.local_size + s->needs.scratch;
+    size_t partials_size = PS_MIN(r->terms.capacity, GROUPS_MAX) * s->needs.partial;
+    size_t size = s->plan.shared_size + s->needs.prepared + partials_size;
+    if (ps_pages_map(&r->pages, size + thread_count * desk_size, err) < 0)
+        return ps_fail_within(err, "for batches of %zu records", r->terms.capacity);
     r->shared = r->pages.data;
-    r->prepared = r->shared + r->plan.shared_size;
-    r->partials = r->prepared + r->needs.prepared;
-    r->threads = r->partials + partials_size;
+    r->prepared = r->shared + s->plan.shared_size;
+    r->partials = r->prepared + s->needs.prepared;
+    if (!(r->desks = ps_arena_allocate(&r->arena, thread_count, sizeof *r->desks, err)) ||
+        !(r->record_sizes = ps_arena_allocate(&r->arena, value_count, sizeof(size_t), err)))
+        return -1;
+    for (size_t id = 0; id < value_count; id++)
+        if (r->graph->values[id].is_batched)
+            r->record_sizes[id] = ps_value_size(&r->graph->values[id]);
+    for (size_t t = 0; t < thread_count; t++) {
+        struct desk *desk = &r->desks[t];
+        desk->local = r->shared + size + t * desk_size;
+        if (!(desk->at = ps_arena_allocate(&r->arena, value_count, sizeof *desk->at, err)) ||
+            !(desk->ms = ps_arena_allocate(&r->arena, s->units.count, sizeof *desk->ms, err)))
+            return -1;
+    }
     return 0;
 }
 
 struct ps_cpu_runner *ps_cpu_runner_open(const struct ps_cpu_set *set, const struct ps_graph *graph,
-                                         size_t capacity, size_t thread_count, struct ps_error *err)
+                                         struct ps_run_terms terms, struct ps_error *err)
 {
     struct ps_cpu_runner *r = ps_allocate(1, sizeof *r, err);
     if (!r)
         return NULL;
-    openblas_set_num_threads(1);
     r->graph = graph;
-    if (cut_stages(r, set, err) == 0 &&
-        ps_plan_make(&r->plan, &r->arena, graph, r->stages, r->stage_count, capacity, err) == 0 &&
-        map_memory(r, capacity, thread_count, err) == 0)
-        r->pool = ps_pool_new(thread_count, err);
+    r->terms = terms;
+    if (ps_cpu_schedule_make(&r->schedule, &r->arena, set, graph, terms.capacity, err) == 0 &&
+        map_memory(r, err) == 0)
+        r->pool = ps_pool_new(terms.thread_count, err);
     if (r->pool)
         return r;
     ps_cpu_runner_close(r);
@@ -134,105 +87,187 @@ void ps_cpu_runner_close(struct ps_cpu_runner *r)
     free(r);
 }
 
-static float *locate(const struct ps_cpu_runner *r, ps_value_id id, size_t record, uint8_t *local)
+static void locate(const struct ps_cpu_runner *r, const ps_value_id *ids, size_t record,
+                   const struct desk *desk)
 {
-    const struct ps_value *value = &r->graph->values[id];
-    struct ps_room room = r->plan.rooms[id];
-    if (room.is_local)
-        return (void *)(local + room.offset);
-    uint8_t *first =
-        value->kind == PS_VALUE_WORK ? r->shared + room.offset : ps_pass_locate(r->pass, value);
-    return (void *)(first + (value->is_batched ? record * ps_value_size(value) : 0));
+    for (; *ids; ids++) {
+        const struct ps_value *value = &r->graph->values[*ids];
+        struct ps_room room = r->schedule.plan.rooms[*ids];
+        uint8_t *first =
+            value->kind == PS_VALUE_WORK ? r->shared + room.offset : ps_pass_locate(r->pass, value);
+        desk->at[*ids] = (void *)(room.is_local ? desk->local + room.offset
+                                                : first + record * r->record_sizes[*ids]);
+    }
 }
 
-static void *partial_of(const struct ps_cpu_runner *r, size_t n, size_t group)
+static struct ps_cpu_call call_of(const struct ps_cpu_runner *r, size_t u, size_t record,
+                                  size_t group, size_t thread)
 {
-    return r->partials + group * r->needs.partial + r->steps[n].partial_offset;
-}
-
-static struct ps_cpu_call call_of(const struct ps_cpu_runner *r, size_t n, size_t record,
-                                  size_t thread)
-{
-    const struct ps_node *node = &r->graph->nodes[n];
-    const struct ps_batch *batch = &r->pass->batch;
-    uint8_t *local = r->threads + thread * r->thread_size;
+    const struct ps_unit *unit = &r->schedule.units.items[u];
+    const struct ps_cpu_step *step = &r->schedule.steps[u];
+    const struct desk *desk = &r->desks[thread];
+    locate(r, unit->reads, record, desk);
+    locate(r, unit->writes, record, desk);
     struct ps_cpu_call call = {
-        .a = &node->attributes,
-        .count = batch->count,
-        .key = batch->keys ? batch->keys[record] : 0,
-        .prepared = (void *)(r->prepared + r->steps[n].prepared_offset),
-        .scratch = (void *)(local + r->plan.local_size),
-        .partial = partial_of(r, n, 0),
+        .unit = unit,
+        .a = unit->attributes,
+        .is_narrow = r->terms.precision == PS_BF16,
+        .count = r->pass->batch.count,
+        .at = desk->at,
+        .prepared = (void *)(r->prepared + step->prepared_offset),
+        .scratch = (void *)(desk->local + r->schedule.plan.local_size),
+        .partial = r->partials + group * r->details->partial_size + step->partial_offset,
+        .group_count = r->group_count,
+        .group_step = r->details->partial_size,
     };
-    for (size_t i = 0; i < PS_OP_INPUTS_MAX && node->inputs[i]; i++)
-        call.in[i] = locate(r, node->inputs[i], record, local);
-    for (size_t i = 0; i < PS_OP_OUTPUTS_MAX && node->outputs[i]; i++)
-        call.out[i] = locate(r, node->outputs[i], record, local);
+    for (size_t i = 0; unit->kind == PS_UNIT_NODE && i < PS_OP_INPUTS_MAX; i++)
+        call.in[i] = desk->at[unit->node->inputs[i]];
+    for (size_t i = 0; unit->kind == PS_UNIT_NODE && i < PS_OP_OUTPUTS_MAX; i++)
+        call.out[i] = desk->at[unit->node->outputs[i]];
     return call;
 }
 
-static void prepare_node(void *context, size_t index, size_t thread)
+static double now_ms(const struct ps_cpu_runner *r)
 {
-    const struct ps_cpu_runner *r = context;
-    size_t n = r->stage->first + index;
-    if (r->steps[n].kernel->prepare) {
-        struct ps_cpu_call call = call_of(r, n, 0, thread);
-        r->steps[n].kernel->prepare(&call);
+    return r->pass->profile ? ps_clock_ms() : 0;
+}
+
+static void run_ends(const struct ps_cpu_runner *r, bool is_finishing, size_t part, size_t thread)
+{
+    for (size_t u = r->stage->first; u < r->stage->end; u++) {
+        const struct ps_cpu_kernel *kernel = r->schedule.steps[u].kernel;
+        void (*run)(const struct ps_cpu_call *) = is_finishing ? kernel->finish : kernel->prepare;
+        if (!run)
+            continue;
+        double start_ms = now_ms(r);
+        struct ps_cpu_call call = call_of(r, u, 0, 0, thread);
+        call.part = part;
+        call.part_count = r->terms.thread_count;
+        run(&call);
+        r->desks[thread].ms[u] += now_ms(r) - start_ms;
     }
+}
+
+static void prepare_part(void *context, size_t part, size_t thread)
+{
+    run_ends(context, false, part, thread);
+}
+
+static void finish_part(void *context, size_t part, size_t thread)
+{
+    run_ends(context, true, part, thread);
+}
+
+static void run_records(const struct ps_cpu_runner *r, const struct ps_cpu_kernel *kernel,
+                        struct ps_cpu_call *call, size_t first)
+{
+    const struct ps_node *node = call->unit->node;
+    for (size_t record = first; record < first + call->bundle_count; record++) {
+        call->key = r->pass->batch.keys ? r->pass->batch.keys[record] : 0;
+        kernel->record(call);
+        for (size_t i = 0; i < PS_OP_INPUTS_MAX && node->inputs[i]; i++)
+            call->in[i] =
+                (const void *)((const uint8_t *)call->in[i] + r->record_sizes[node->inputs[i]]);
+        for (size_t i = 0; i < PS_OP_OUTPUTS_MAX && node->outputs[i]; i++)
+            call->out[i] += r->record_sizes[node->outputs[i]] / sizeof(float);
+    }
+}
+
+static struct ps_cpu_ahead look_ahead(const struct ps_cpu_runner *r, size_t first, size_t count)
+{
+    struct ps_cpu_ahead ahead = {0};
+
+    for (size_t i = r->details->stream_count; first + count <= r->pass->batch.count && i-- > 0;) {
+        ps_value_id id = r->details->streams[i];
+        size_t size = r->record_sizes[id];
+        ahead.streams[ahead.count++] = (struct ps_cpu_stream){
+            r->shared + r->schedule.plan.rooms[id].offset + first * size, count * size};
+    }
+    return ahead;
+}
+
+static size_t group_start(const struct ps_cpu_runner *r, size_t group)
+{
+    return r->pass->batch.count * group / r->group_count;
 }
 
 static void run_group(void *context, size_t group, size_t thread)
 {
     const struct ps_cpu_runner *r = context;
-    size_t count = r->pass->batch.count;
-    size_t first = count * group / r->group_count, end = count * (group + 1) / r->group_count;
-    for (size_t record = first; record < end; record++) {
-        for (size_t n = r->stage->first; n < r->stage->end; n++) {
-            struct ps_cpu_call call = call_of(r, n, record, thread);
-            if (r->steps[n].partial_size) {
-                call.partial = partial_of(r, n, group);
-                if (record == first)
-                    memset(call.partial, 0, r->steps[n].partial_size);
-            }
-            r->steps[n].kernel->record(&call);
+    size_t partial_size = r->details->partial_size, end = group_start(r, group + 1);
+    memset(r->partials + group * partial_size, 0, partial_size);
+    for (size_t first = group_start(r, group), count; first < end; first += count) {
+        count = PS_MIN(r->stage->bundle_count, end - first);
+        size_t next =
+            first + count < end ? first + count : group_start(r, group + r->terms.thread_count);
+        struct ps_cpu_ahead ahead = look_ahead(r, next, count);
+        for (size_t u = r->stage->first; u < r->stage->end; u++) {
+            double start_ms = now_ms(r);
+            const struct ps_cpu_kernel *kernel = r->schedule.steps[u].kernel;
+            struct ps_cpu_call call = call_of(r, u, first, group, thread);
+            call.bundle_count = count;
+            call.ahead = &ahead;
+            if (kernel->bundle)
+                kernel->bundle(&call);
+            else
+                run_records(r, kernel, &call, first);
+            r->desks[thread].ms[u] += now_ms(r) - start_ms;
         }
     }
 }
 
-static void finish_node(const struct ps_cpu_runner *r, size_t n)
+static void run_by_bundle(struct ps_cpu_runner *r)
 {
-    const struct ps_cpu_kernel *kernel = r->steps[n].kernel;
-    if (!kernel->finish)
-        return;
-    struct ps_cpu_call call = call_of(r, n, 0, 0);
-    for (size_t group = 1; group < r->group_count; group++)
-        kernel->merge(&call, partial_of(r, n, group));
-    kernel->finish(&call);
+    /* More threads can share half bundles, which cost little more than whole ones. */
+    size_t count = r->pass->batch.count, bundle_count = r->stage->bundle_count;
+    r->group_count =
+        r->details->partial_size
+            ? PS_MIN(ps_divide_up(count, ps_divide_up(bundle_count, 2)), GROUPS_MAX)
+            : PS_MIN(count, PS_MAX(ps_divide_up(count, bundle_count), r->terms.thread_count));
+    if (r->details->prepared_size)
+        ps_pool_run(r->pool, r->terms.thread_count, prepare_part, r);
+    ps_pool_run(r->pool, r->group_count, run_group, r);
+    if (r->details->partial_size)
+        ps_pool_run(r->pool, r->terms.thread_count, finish_part, r);
 }
 
-static void run_by_record(struct ps_cpu_runner *r)
+static void run_whole(const struct ps_cpu_runner *r)
 {
-    const struct ps_stage *stage = r->stage;
-    bool has_sums = false;
-    for (size_t n = stage->first; n < stage->end; n++)
-        has_sums |= r->steps[n].partial_size > 0;
-    size_t count = r->pass->batch.count;
-    r->group_count = has_sums ? PS_MIN(count, GROUPS_MAX) : count;
-    ps_pool_run(r->pool, stage->end - stage->first, prepare_node, r);
-    ps_pool_run(r->pool, r->group_count, run_group, r);
-    for (size_t n = stage->first; n < stage->end; n++)
-        finish_node(r, n);
+    size_t u = r->stage->first;
+    double start_ms = now_ms(r);
+    struct ps_cpu_call call = call_of(r, u, 0, 0, 0);
+    r->schedule.steps[u].kernel->batch(&call, r->pool);
+    r->desks[0].ms[u] += (now_ms(r) - start_ms) * (double)r->terms.thread_count;
+}
+
+static void report_costs(const struct ps_cpu_runner *r)
+{
+    for (size_t u = 0; u < r->schedule.units.count; u++) {
+        double ms = 0;
+        for (const struct desk *desk = r->desks; desk < r->desks + r->terms.thread_count; desk++) {
+            ms += desk->ms[u];
+            desk->ms[u] = 0;
+        }
+        ps_profile_add_unit(r->pass->profile, &r->schedule.units.items[u],
+                            r->schedule.steps[u].kernel->method, r->pass->batch.count,
+                            ms / (double)r->terms.thread_count);
+    }
 }
 
 void ps_cpu_runner_run(struct ps_cpu_runner *r, const struct ps_pass *pass)
 {
     r->pass = pass;
-    for (r->stage = r->stages; r->stage < r->stages + r->stage_count; r->stage++) {
-        if (r->stage->is_by_record) {
-            run_by_record(r);
-        } else {
-            struct ps_cpu_call call = call_of(r, r->stage->first, 0, 0);
-            r->steps[r->stage->first].kernel->batch(&call, r->pool);
-        }
+    for (size_t s = 0; s < r->schedule.stage_count; s++) {
+        r->stage = &r->schedule.stages[s];
+        r->details = &r->schedule.details[s];
+        if (!ps_pass_await_weights(pass, r->details->weights_end))
+            return;
+        if (r->stage->bundle_count)
+            run_by_bundle(r);
+        else
+            run_whole(r);
+        ps_pass_offer_gradient(pass, r->details->gradient_end);
     }
+    if (pass->profile)
+        report_costs(r);
 }

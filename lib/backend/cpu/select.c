@@ -1,5 +1,7 @@
 #include "backend/cpu/kernel.h"
 
+#include "backend/features.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,17 +13,17 @@ static const struct ps_cpu_set sets[] = {
     {"avx512", ps_cpu_choose_avx512},
     {"avx2", ps_cpu_choose_avx2},
 #endif
+#ifdef __aarch64__
+    {"neon", ps_cpu_choose_portable}, /* every such processor has it */
+#else
     {"portable", ps_cpu_choose_portable},
+#endif
 };
 
 const struct ps_cpu_set *ps_cpu_set_at(size_t index)
 {
 #ifdef __x86_64__
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
-        index += 2;
-    else if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512vl") ||
-             !__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512dq"))
-        index += 1;
+    index += (size_t)!ps_has_avx512() + !ps_has_avx2();
 #endif
     return index < PS_COUNT_OF(sets) ? &sets[index] : NULL;
 }
@@ -36,4 +38,14 @@ const struct ps_cpu_set *ps_cpu_set_select(struct ps_error *err)
     for (size_t i = 0; (set = ps_cpu_set_at(i)) && strcmp(set->name, name) != 0; i++)
         ps_error_append(err, "%s %s", i ? "," : "", set->name);
     return set;
+}
+
+bool ps_cpu_set_has_bf16(const struct ps_cpu_set *set)
+{
+#ifdef __x86_64__
+    if (set == sets)
+        return __builtin_cpu_supports("avx512bf16");
+#endif
+    const char *wish = getenv("PS_CPU_BF16");
+    return wish && strcmp(wish, "emulate") == 0;
 }

@@ -15,7 +15,7 @@ struct runner {
 
 static int describe(struct ps_fingerprint *fingerprint, struct ps_error *err)
 {
-    snprintf(fingerprint->text, sizeof fingerprint->text, "ref, pskit " PS_VERSION);
+    *fingerprint = (struct ps_fingerprint){"ref, pskit " PS_VERSION};
     return 0;
 }
 
@@ -26,7 +26,7 @@ static void close_runner(void *opaque)
     free(runner);
 }
 
-static void *open_runner(const struct ps_graph *graph, size_t capacity, size_t thread_count,
+static void *open_runner(const struct ps_graph *graph, struct ps_run_terms terms,
                          struct ps_error *err)
 {
     struct runner *runner = ps_allocate(1, sizeof *runner, err);
@@ -36,9 +36,11 @@ static void *open_runner(const struct ps_graph *graph, size_t capacity, size_t t
     size_t count = graph->node_count;
     struct ps_stage *stages = ps_arena_allocate(&runner->arena, count, sizeof *stages, err);
     for (size_t n = 0; stages && n < count; n++)
-        stages[n] = (struct ps_stage){n, n + 1, false};
-    if (stages &&
-        ps_plan_make(&runner->plan, &runner->arena, graph, stages, count, capacity, err) == 0)
+        stages[n] = (struct ps_stage){n, n + 1};
+    struct ps_units units;
+    if (stages && ps_graph_split(graph, &runner->arena, &units, err) == 0 &&
+        ps_plan_make(&runner->plan, &runner->arena, graph, units.items, stages, count,
+                     terms.capacity, err) == 0)
         runner->memory = ps_arena_allocate(&runner->arena, runner->plan.shared_size, 1, err);
     if (runner->memory)
         return runner;
@@ -55,6 +57,8 @@ static float *locate(const struct runner *runner, const struct ps_pass *pass, ps
 static void run(void *opaque, const struct ps_pass *pass)
 {
     const struct runner *runner = opaque;
+    if (!ps_pass_await_weights(pass, SIZE_MAX))
+        return;
     for (size_t n = 0; n < runner->graph->node_count; n++) {
         const struct ps_node *node = &runner->graph->nodes[n];
         struct ps_ref_call call = {&node->attributes, pass->batch.count, pass->batch.keys};

@@ -2,18 +2,20 @@
 
 #include <assert.h>
 
-const struct ps_cpu_kernel *PS_OWN(ps_cpu_choose)(const struct ps_node *node)
+const struct ps_cpu_kernel *PS_OWN(ps_cpu_choose)(const struct ps_unit *unit)
 {
     static ps_cpu_chooser *const choosers[] = {
-        PS_OWN(ps_cpu_choose_conv),
-        PS_OWN(ps_cpu_choose_channel),
         PS_OWN(ps_cpu_choose_pointwise),
         PS_OWN(ps_cpu_choose_spatial),
         ps_cpu_choose_blas,
     };
+    if (unit->kind == PS_UNIT_BLEND)
+        return &PS_OWN(ps_cpu_blend);
+    if (unit->kind != PS_UNIT_NODE)
+        return PS_OWN(ps_winograd_wins)(unit) ? &PS_OWN(ps_cpu_winograd) : &PS_OWN(ps_cpu_direct);
     const struct ps_cpu_kernel *kernel = NULL;
     for (size_t i = 0; !kernel && i < PS_COUNT_OF(choosers); i++)
-        kernel = choosers[i](node);
+        kernel = choosers[i](unit);
     assert(kernel);
     return kernel;
 }

@@ -32,34 +32,47 @@ static void dropout(const struct ps_cpu_call *c)
     }
 }
 
-/* A NaN passes, so that it reaches the loss and is noticed. */
-static void relu(const struct ps_cpu_call *c)
+/* A record is read as rows of whole pixels, with each channel's numbers repeated along a row. That
+ * makes the inner loop long and plain whatever the number of channels. */
+static size_t normalize_row_length(const struct ps_attributes *a)
 {
-    size_t count = ps_extent_count(c->a->in);
-    const float *x = c->in[0];
-    float *y = c->out[0];
-    PS_FOR_VECTORISED (i, count)
-        y[i] = x[i] < 0 ? 0 : x[i];
+    return ps_round_up(128, a->in.channels);
 }
 
-static void relu_gradient(const struct ps_cpu_call *c)
+static struct ps_cpu_needs normalize_needs(const struct ps_unit *unit)
 {
-    size_t count = ps_extent_count(c->a->in);
-    const float *dy = c->in[0], *y = c->in[1];
-    float *dx = c->out[0];
-    PS_FOR_VECTORISED (i, count) {
-        float passed = dy[i];
-        dx[i] = y[i] > 0 ? passed : 0;
+    return (struct ps_cpu_needs){2 * normalize_row_length(unit->attributes) * sizeof(float)};
+}
+
+static void normalize_prepare(const struct ps_cpu_call *c)
+{
+    size_t length = normalize_row_length(c->a), end;
+    for (size_t i = ps_cpu_share(c, length, &end); i < end; i++) {
+        size_t k = i % c->a->in.channels % PS_NORMALIZE_CHANNELS_MAX;
+        c->prepared[i] = c->a->mean[k];
+        c->prepared[length + i] = 1 / c->a->deviation[k];
     }
 }
 
-static void add(const struct ps_cpu_call *c)
+static void normalize(const struct ps_cpu_call *c)
 {
-    size_t count = ps_extent_count(c->a->in);
-    const float *x = c->in[0], *other = c->in[1];
-    float *y = c->out[0];
-    PS_FOR_VECTORISED (i, count)
-        y[i] = x[i] + other[i];
+    size_t length = normalize_row_length(c->a), total = ps_extent_count(c->a->in);
+    const float *mean = c->prepared, *scale = mean + length;
+    for (size_t at = 0; at < total; at += length) {
+        const float *x = c->in[0] + at;
+        float *y = c->out[0] + at;
+        size_t count = PS_MIN(length, total - at);
+        PS_FOR_VECTORISED (i, count)
+            y[i] = (x[i] - mean[i]) * scale[i];
+    }
+}
+
+static void observe(const struct ps_cpu_call *c, struct ps_pool *pool)
+{
+    double count = (double)(c->count * ps_extent_pixels(c->a->in));
+    memcpy(c->out[0], c->in[0], c->a->in.channels * sizeof(float));
+    for (size_t k = 0; k < c->a->in.channels; k++)
+        c->out[1][k] = (float)(c->in[1][k] * (count / fmax(count - 1, 1)));
 }
 
 /* The logarithm of the label's probability; each class's probability too, unless that is NULL. */
@@ -94,14 +107,13 @@ static void cross_entropy_gradient(const struct ps_cpu_call *c)
 static const struct ps_cpu_kernel kernels[PS_OP_COUNT] = {
     [PS_OP_CONVERT] = {.record = convert},
     [PS_OP_DROPOUT] = {.record = dropout},
-    [PS_OP_RELU] = {.record = relu},
-    [PS_OP_RELU_GRADIENT] = {.record = relu_gradient},
-    [PS_OP_ADD] = {.record = add},
+    [PS_OP_NORMALIZE] = {normalize_needs, normalize_prepare, normalize},
+    [PS_OP_OBSERVE] = {.batch = observe},
     [PS_OP_CROSS_ENTROPY] = {.record = cross_entropy},
     [PS_OP_CROSS_ENTROPY_GRADIENT] = {.record = cross_entropy_gradient},
 };
 
-const struct ps_cpu_kernel *PS_OWN(ps_cpu_choose_pointwise)(const struct ps_node *node)
+const struct ps_cpu_kernel *PS_OWN(ps_cpu_choose_pointwise)(const struct ps_unit *unit)
 {
-    return ps_cpu_kernel_in(kernels, node);
+    return ps_cpu_kernel_in(kernels, unit);
 }

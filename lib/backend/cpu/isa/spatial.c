@@ -45,66 +45,101 @@ struct window {
     size_t top, bottom, left, right;
 };
 
-static struct window window_of(const struct ps_attributes *a, size_t pixel)
+static struct window window_of(const struct ps_attributes *a, size_t row, size_t column)
 {
-    size_t row = pixel / a->out.width * a->stride, column = pixel % a->out.width * a->stride;
+    row *= a->stride;
+    column *= a->stride;
     return (struct window){
         PS_MAX(row, a->pad) - a->pad, PS_MIN(row + a->size - a->pad, a->in.height),
         PS_MAX(column, a->pad) - a->pad, PS_MIN(column + a->size - a->pad, a->in.width)};
 }
 
-static void find_maxima(const struct ps_attributes *a, const float *x, struct window w, float *best)
+/* A NaN wins. */
+PS_INLINE ps_vector find_maxima(struct ps_extent e, const float *x, struct window w, size_t count)
 {
-    size_t channels = a->in.channels;
-    PS_FOR_VECTORISED (k, channels)
-        best[k] = -INFINITY;
+    ps_vector best = ps_splat(-INFINITY);
     for (size_t row = w.top; row < w.bottom; row++) {
         for (size_t column = w.left; column < w.right; column++) {
-            const float *pixel = x + offset_of(a->in, row, column);
-            PS_FOR_VECTORISED (k, channels) {
-                float value = pixel[k], before = best[k];
-                best[k] = ((value > before) | (value != value)) ? value : before;
-            }
+            ps_vector v = ps_load(x + offset_of(e, row, column), count);
+            best = ps_choose((v > best) | (v != v), v, best);
         }
     }
+    return best;
+}
+
+/* Gives dy to the first pixel that holds the maximum. Where windows overlap, dx adds up. */
+PS_INLINE void claim_maxima(struct ps_extent e, const float *x, struct window w, ps_vector dy,
+                            float *dx, bool adds, size_t count)
+{
+    ps_vector best = find_maxima(e, x, w, count);
+    for (size_t row = w.top; row < w.bottom; row++) {
+        for (size_t column = w.left; column < w.right; column++) {
+            size_t at = offset_of(e, row, column);
+            ps_mask holds = ps_load(x + at, count) == best;
+            ps_vector claimed = ps_where(holds, dy);
+            if (adds)
+                claimed += ps_load(dx + at, count);
+            ps_store(dx + at, claimed, count);
+            dy = ps_where(~holds, dy);
+        }
+    }
+}
+
+struct pooling {
+    struct ps_extent in;
+    const float *x, *dy;
+    float *y, *dx;
+};
+
+PS_INLINE void pool_lanes(struct pooling p, struct window w, size_t corner, size_t at, bool adds,
+                          bool is_forward, size_t count)
+{
+    if (is_forward)
+        ps_store(p.y + at, find_maxima(p.in, p.x + corner, w, count), count);
+    else
+        claim_maxima(p.in, p.x + corner, w, ps_load(p.dy + at, count), p.dx + corner, adds, count);
+}
+
+/* With a `size`, all windows are whole and of that size, and tile x. */
+PS_INLINE void pool(const struct ps_cpu_call *c, bool is_forward, size_t size)
+{
+    const struct ps_attributes a = *c->a; /* a copy, which no store can alias */
+    const struct pooling p = {a.in, c->in[!is_forward], c->in[0], c->out[0], c->out[0]};
+    size_t left = a.in.channels % PS_LANES, whole = a.in.channels - left;
+    if (!is_forward && !size)
+        zeroed(p.dx, a.in);
+    for (size_t row = 0, at = 0; row < a.out.height; row++) {
+        for (size_t column = 0; column < a.out.width; column++, at += a.in.channels) {
+            size_t corner = offset_of(a.in, row * size, column * size);
+            struct window w = size ? (struct window){0, size, 0, size} : window_of(&a, row, column);
+            for (size_t k = 0; k < whole; k += PS_LANES)
+                pool_lanes(p, w, corner + k, at + k, !size, is_forward, PS_LANES);
+            if (left)
+                pool_lanes(p, w, corner + whole, at + whole, !size, is_forward, left);
+        }
+    }
+}
+
+static bool halves(const struct ps_attributes *a)
+{
+    return a->size == 2 && a->stride == 2 && a->pad == 0 && a->in.height % 2 == 0 &&
+           a->in.width % 2 == 0;
 }
 
 static void max_pool(const struct ps_cpu_call *c)
 {
-    for (size_t p = 0; p < ps_extent_pixels(c->a->out); p++)
-        find_maxima(c->a, c->in[0], window_of(c->a, p), c->out[0] + p * c->a->in.channels);
-}
-
-static struct ps_cpu_needs max_pool_gradient_needs(const struct ps_attributes *a)
-{
-    return (struct ps_cpu_needs){.scratch = a->in.channels * sizeof(float)};
-}
-
-/* Gives dy to each channel of a pixel that holds the maximum, and strikes that maximum out. */
-static void claim_maxima(const float *x, const float *dy, float *best, float *dx, size_t channels)
-{
-    PS_FOR_VECTORISED (k, channels) {
-        float offered = dy[k], maximum = best[k];
-        dx[k] += x[k] == maximum ? offered : 0;
-        best[k] = x[k] == maximum ? NAN : maximum;
-    }
+    if (halves(c->a))
+        pool(c, true, 2);
+    else
+        pool(c, true, 0);
 }
 
 static void max_pool_gradient(const struct ps_cpu_call *c)
 {
-    const struct ps_attributes *a = c->a;
-    size_t channels = a->in.channels;
-    float *dx = zeroed(c->out[0], a->in);
-    for (size_t p = 0; p < ps_extent_pixels(a->out); p++) {
-        struct window w = window_of(a, p);
-        find_maxima(a, c->in[1], w, c->scratch);
-        for (size_t row = w.top; row < w.bottom; row++) {
-            for (size_t column = w.left; column < w.right; column++) {
-                size_t at = offset_of(a->in, row, column);
-                claim_maxima(c->in[1] + at, c->in[0] + p * channels, c->scratch, dx + at, channels);
-            }
-        }
-    }
+    if (halves(c->a))
+        pool(c, false, 2);
+    else
+        pool(c, false, 0);
 }
 
 static void mean_pool(const struct ps_cpu_call *c)
@@ -157,14 +192,14 @@ static const struct ps_cpu_kernel kernels[PS_OP_COUNT] = {
     [PS_OP_PAD_CROP] = {.record = pad_crop},
     [PS_OP_FLIP] = {.record = flip},
     [PS_OP_MAX_POOL] = {.record = max_pool},
-    [PS_OP_MAX_POOL_GRADIENT] = {max_pool_gradient_needs, .record = max_pool_gradient},
+    [PS_OP_MAX_POOL_GRADIENT] = {.record = max_pool_gradient},
     [PS_OP_MEAN_POOL] = {.record = mean_pool},
     [PS_OP_MEAN_POOL_GRADIENT] = {.record = mean_pool_gradient},
     [PS_OP_SHORTCUT] = {.record = shortcut},
     [PS_OP_SHORTCUT_GRADIENT] = {.record = shortcut_gradient},
 };
 
-const struct ps_cpu_kernel *PS_OWN(ps_cpu_choose_spatial)(const struct ps_node *node)
+const struct ps_cpu_kernel *PS_OWN(ps_cpu_choose_spatial)(const struct ps_unit *unit)
 {
-    return ps_cpu_kernel_in(kernels, node);
+    return ps_cpu_kernel_in(kernels, unit);
 }

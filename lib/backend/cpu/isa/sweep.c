@@ -1,7 +1,6 @@
 #include "backend/cpu/isa/sweep.h"
 
 enum {
-    WIDEST = PS_REGISTER_COUNT / 8, /* vectors in a block; six of them fill 3/4 of the registers */
     TALLEST = 12,
     SPAN = 96,            /* pixels whose windows stay in cache while each block passes them */
     BAND_SIZE = 24 << 10, /* bytes of in and out that stay in the first-level cache */
@@ -13,11 +12,20 @@ struct span {
     size_t ins[SPAN + TALLEST], outs[SPAN + TALLEST];
 };
 
+PS_INLINE ps_vector accumulate(ps_vector sum, const float *scalar, ps_vector v, bool is_narrow)
+{
+    if (!is_narrow)
+        return ps_multiply_add(sum, ps_splat(*scalar), v);
+    uint32_t pair; /* as a float, it might be a NaN that arithmetic would change */
+    memcpy(&pair, scalar, sizeof pair);
+    return ps_multiply_add_pairs(sum, (ps_vector)(pair + (ps_bits){0}), v);
+}
+
 PS_INLINE void forward_tile(const struct ps_sweep *s, const struct span *span, size_t first,
                             const float *in, const float *packed, float *out, size_t pixels,
-                            size_t vectors)
+                            size_t vectors, bool is_narrow)
 {
-    ps_vector sums[TALLEST][WIDEST];
+    ps_vector sums[TALLEST][PS_WIDEST];
     const float *windows[TALLEST];
     PS_FOR_UNROLLED (p, pixels) {
         windows[p] = in + span->ins[first + p];
@@ -25,12 +33,13 @@ PS_INLINE void forward_tile(const struct ps_sweep *s, const struct span *span, s
             sums[p][v] = (ps_vector){0};
     }
     for (size_t row = 0; row < s->window_rows; row++) {
+        ps_fetch_ahead(s->ahead);
         size_t k = row * s->window_row_step, end = k + s->run;
         for (; k < end; k++, packed += vectors * PS_LANES) {
             PS_FOR_UNROLLED (p, pixels)
                 PS_FOR_UNROLLED (v, vectors)
                     sums[p][v] =
-                        PS_MULTIPLY_ADD(sums[p][v], windows[p][k], PS_VECTOR_AT(packed, v));
+                        accumulate(sums[p][v], windows[p] + k, PS_VECTOR_AT(packed, v), is_narrow);
         }
     }
     PS_FOR_UNROLLED (p, pixels)
@@ -39,13 +48,13 @@ PS_INLINE void forward_tile(const struct ps_sweep *s, const struct span *span, s
 }
 
 PS_INLINE void forward_block(const struct ps_sweep *s, const struct span *span, const float *in,
-                             const float *packed, float *out, size_t vectors)
+                             const float *packed, float *out, size_t vectors, bool is_narrow)
 {
-    size_t pixels = vectors == WIDEST ? 6 : 8, first = 0;
+    size_t pixels = vectors == PS_WIDEST ? 6 : 8, first = 0;
     for (; first + 4 < span->count; first += pixels)
-        forward_tile(s, span, first, in, packed, out, pixels, vectors);
+        forward_tile(s, span, first, in, packed, out, pixels, vectors, is_narrow);
     if (first < span->count)
-        forward_tile(s, span, first, in, packed, out, 4, vectors);
+        forward_tile(s, span, first, in, packed, out, 4, vectors, is_narrow);
 }
 
 static void list_span(const struct ps_sweep *s, size_t first, struct span *span)
@@ -62,8 +71,8 @@ static void list_span(const struct ps_sweep *s, size_t first, struct span *span)
     }
 }
 
-void PS_OWN(ps_sweep_forward)(const struct ps_sweep *sweep, const float *in, const float *packed,
-                              float *out)
+PS_INLINE void sweep_forward(const struct ps_sweep *sweep, const float *in, const float *packed,
+                             float *out, bool is_narrow)
 {
     const struct ps_sweep s = *sweep;
     struct span span = {0};
@@ -71,31 +80,32 @@ void PS_OWN(ps_sweep_forward)(const struct ps_sweep *sweep, const float *in, con
         list_span(&s, first, &span);
         for (size_t channel = 0, block; channel < s.channels; channel += block) {
             const float *weights = packed + channel * s.window_rows * s.run;
-            block = ps_sweep_block(s.channels - channel);
+            block = ps_block_size(s.channels - channel);
             if (block == PS_LANES)
-                forward_block(&s, &span, in, weights, out + channel, 1);
-            else if (block == (size_t)WIDEST * PS_LANES)
-                forward_block(&s, &span, in, weights, out + channel, WIDEST);
+                forward_block(&s, &span, in, weights, out + channel, 1, is_narrow);
+            else if (block == (size_t)PS_WIDEST * PS_LANES)
+                forward_block(&s, &span, in, weights, out + channel, PS_WIDEST, is_narrow);
             else
-                forward_block(&s, &span, in, weights, out + channel, 2);
+                forward_block(&s, &span, in, weights, out + channel, 2, is_narrow);
         }
     }
 }
 
 /* Takes `floats` of the run, starting where in and sums point. */
 PS_INLINE void correlate_tile(const struct ps_sweep *s, const float *in, const float *out,
-                              float *sums, size_t floats, size_t vectors)
+                              float *sums, size_t floats, size_t vectors, bool is_narrow)
 {
-    ps_vector tile[TALLEST][WIDEST];
+    ps_vector tile[TALLEST][PS_WIDEST];
     PS_FOR_UNROLLED (k, floats)
         PS_FOR_UNROLLED (v, vectors)
             tile[k][v] = (ps_vector){0};
     for (size_t row = 0; row < s->height; row++) {
+        ps_fetch_ahead(s->ahead);
         const float *x = in + row * s->in_row_step, *y = out + row * s->out_row_step;
         for (size_t left = s->width; left > 0; left--) {
             PS_FOR_UNROLLED (k, floats)
                 PS_FOR_UNROLLED (v, vectors)
-                    tile[k][v] = PS_MULTIPLY_ADD(tile[k][v], x[k], PS_VECTOR_AT(y, v));
+                    tile[k][v] = accumulate(tile[k][v], x + k, PS_VECTOR_AT(y, v), is_narrow);
             x += s->in_column_step;
             y += s->out_column_step;
         }
@@ -106,24 +116,24 @@ PS_INLINE void correlate_tile(const struct ps_sweep *s, const float *in, const f
 }
 
 PS_INLINE void correlate_block(const struct ps_sweep *s, const float *in, const float *out,
-                               float *sums, size_t vectors)
+                               float *sums, size_t vectors, bool is_narrow)
 {
-    size_t floats = vectors == WIDEST ? 6 : TALLEST;
+    size_t floats = vectors == PS_WIDEST ? 6 : TALLEST;
     for (size_t row = 0; row < s->window_rows; row++) {
         size_t k = 0;
         for (; k + floats <= s->run; k += floats)
-            correlate_tile(s, in + k, out, sums + k * s->channels, floats, vectors);
+            correlate_tile(s, in + k, out, sums + k * s->channels, floats, vectors, is_narrow);
         for (; k + 3 <= s->run; k += 3)
-            correlate_tile(s, in + k, out, sums + k * s->channels, 3, vectors);
+            correlate_tile(s, in + k, out, sums + k * s->channels, 3, vectors, is_narrow);
         for (; k < s->run; k++)
-            correlate_tile(s, in + k, out, sums + k * s->channels, 1, vectors);
+            correlate_tile(s, in + k, out, sums + k * s->channels, 1, vectors, is_narrow);
         in += s->window_row_step;
         sums += s->run * s->channels;
     }
 }
 
-void PS_OWN(ps_sweep_correlate)(const struct ps_sweep *sweep, const float *in, const float *out,
-                                float *sums)
+PS_INLINE void sweep_correlate(const struct ps_sweep *sweep, const float *in, const float *out,
+                               float *sums, bool is_narrow)
 {
     /* A tile's sums go to memory once a band, so a band has at least 64 pixels. */
     struct ps_sweep band = *sweep;
@@ -133,13 +143,31 @@ void PS_OWN(ps_sweep_correlate)(const struct ps_sweep *sweep, const float *in, c
         band.height = PS_MIN(band_rows, sweep->height - row);
         const float *x = in + row * band.in_row_step, *y = out + row * band.out_row_step;
         for (size_t channel = 0, block; channel < band.channels; channel += block) {
-            block = ps_sweep_block(band.channels - channel);
+            block = ps_block_size(band.channels - channel);
             if (block == PS_LANES)
-                correlate_block(&band, x, y + channel, sums + channel, 1);
-            else if (block == (size_t)WIDEST * PS_LANES)
-                correlate_block(&band, x, y + channel, sums + channel, WIDEST);
+                correlate_block(&band, x, y + channel, sums + channel, 1, is_narrow);
+            else if (block == (size_t)PS_WIDEST * PS_LANES)
+                correlate_block(&band, x, y + channel, sums + channel, PS_WIDEST, is_narrow);
             else
-                correlate_block(&band, x, y + channel, sums + channel, 2);
+                correlate_block(&band, x, y + channel, sums + channel, 2, is_narrow);
         }
     }
+}
+
+void PS_OWN(ps_sweep_forward)(const struct ps_sweep *sweep, const float *in, const float *packed,
+                              float *out)
+{
+    if (sweep->is_narrow)
+        sweep_forward(sweep, in, packed, out, true);
+    else
+        sweep_forward(sweep, in, packed, out, false);
+}
+
+void PS_OWN(ps_sweep_correlate)(const struct ps_sweep *sweep, const float *in, const float *out,
+                                float *sums)
+{
+    if (sweep->is_narrow)
+        sweep_correlate(sweep, in, out, sums, true);
+    else
+        sweep_correlate(sweep, in, out, sums, false);
 }

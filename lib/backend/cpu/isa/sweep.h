@@ -14,19 +14,12 @@ struct ps_sweep {
     size_t in_row_step, in_column_step;
     size_t out_row_step, out_column_step;
     size_t window_rows, run, window_row_step;
+    bool is_narrow; /* each float that is multiplied is a pair of bf16 */
+    struct ps_cpu_ahead *ahead;
 };
 
-/* How many of the remaining channels the next block takes. Packed weights are one
- * [window_rows, run, block] array for each block in turn. */
-static inline size_t ps_sweep_block(size_t remaining)
-{
-    size_t size = (size_t)PS_LANES * PS_REGISTER_COUNT / 8;
-    while (size > remaining)
-        size /= 2;
-    return size;
-}
-
-/* out[pixel] = window[pixel] * packed */
+/* out[pixel] = window[pixel] * weights. Those are packed: one [window_rows, run, block] array for
+ * each ps_block_size in turn. */
 void PS_OWN(ps_sweep_forward)(const struct ps_sweep *sweep, const float *in, const float *packed,
                               float *out);
 

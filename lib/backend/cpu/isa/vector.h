@@ -3,6 +3,7 @@
 #pragma once
 
 #include "backend/cpu/kernel.h"
+#include "tensor/bf16.h"
 
 #include <string.h>
 
@@ -32,8 +33,16 @@ enum { PS_LANES = 4, PS_REGISTER_COUNT = 16 };
 #include <arm_neon.h>
 #endif
 
+enum {
+    PS_WIDEST =
+        PS_REGISTER_COUNT / 8, /* vectors in a block; six blocks fill 3/4 of the registers */
+    PS_BLOCK_FLOATS = 16,      /* a cache line, and whole vectors in any set */
+};
+
 /* Aligned like a float, and free to alias one. */
 typedef float ps_vector __attribute__((vector_size(PS_LANES * 4), aligned(4), may_alias));
+typedef int32_t ps_mask __attribute__((vector_size(PS_LANES * 4)));
+typedef uint32_t ps_bits __attribute__((vector_size(PS_LANES * 4)));
 
 #define PS_INLINE static inline __attribute__((always_inline))
 
@@ -44,30 +53,156 @@ typedef float ps_vector __attribute__((vector_size(PS_LANES * 4), aligned(4), ma
 // NOLINTNEXTLINE(bugprone-macro-parentheses): OpenMP needs the plain form of a loop
 #define PS_FOR_VECTORISED(i, count) _Pragma("omp simd") for (size_t i = 0; i < (count); i++)
 
-/* The index-th vector of an array of floats. */
-#define PS_VECTOR_AT(floats, index) (((ps_vector *)(void *)(floats))[index])
+/* Makes the compiler step a pointer, where it would keep dozens of its offsets on the stack. */
+#define PS_OPAQUE(pointer) __asm__("" : "+r"(pointer))
 
-/* sum + scalar * vector, rounded once where the processor can. */
+/* The index-th vector of an array of floats, and the first. */
+#define PS_VECTOR_AT(floats, index) (((ps_vector *)(void *)(floats))[index])
+#define PS_VECTOR(floats) PS_VECTOR_AT(floats, 0)
+
+static inline size_t ps_whole_vectors(size_t float_count)
+{
+    return ps_round_up(float_count, PS_LANES);
+}
+
+/* How many of the remaining channels, in whole vectors, a tile of sums takes next. */
+static inline size_t ps_block_size(size_t remaining)
+{
+    size_t size = (size_t)PS_LANES * PS_WIDEST;
+    while (size > remaining)
+        size /= 2;
+    return size;
+}
+
+/* Points each block into the memory, unless that is NULL. Returns how many floats they take. */
+static inline size_t ps_carve(float *memory, float **const *blocks, const size_t *float_counts,
+                              size_t block_count)
+{
+    size_t total = 0;
+    for (size_t i = 0; i < block_count; i++) {
+        *blocks[i] = memory ? memory + total : NULL;
+        total += ps_round_up(float_counts[i], PS_BLOCK_FLOATS);
+    }
+    return total;
+}
+
+PS_INLINE ps_vector ps_splat(float scalar)
+{
+    return scalar - (ps_vector){0};
+}
+
+PS_INLINE ps_vector ps_where(ps_mask mask, ps_vector v)
+{
+    return (ps_vector)(mask & (ps_mask)v);
+}
+
+PS_INLINE ps_vector ps_choose(ps_mask mask, ps_vector chosen, ps_vector other)
+{
+    return (ps_vector)((mask & (ps_mask)chosen) | (~mask & (ps_mask)other));
+}
+
+/* sum + a * b, and sum - a * b, rounded once where the processor can. */
 #if defined(__AVX512F__)
-#define PS_MULTIPLY_ADD(sum, scalar, vector) _mm512_fmadd_ps(_mm512_set1_ps(scalar), vector, sum)
+#define ps_multiply_add(sum, a, b) _mm512_fmadd_ps(a, b, sum)
+#define ps_multiply_subtract(sum, a, b) _mm512_fnmadd_ps(a, b, sum)
 #elif defined(__AVX2__) && !defined(PS_LIKE_AVX512)
-#define PS_MULTIPLY_ADD(sum, scalar, vector) _mm256_fmadd_ps(_mm256_set1_ps(scalar), vector, sum)
+#define ps_multiply_add(sum, a, b) _mm256_fmadd_ps(a, b, sum)
+#define ps_multiply_subtract(sum, a, b) _mm256_fnmadd_ps(a, b, sum)
 #elif defined(__aarch64__) && !defined(PS_LIKE_AVX512)
-#define PS_MULTIPLY_ADD(sum, scalar, vector) vfmaq_n_f32(sum, vector, scalar)
+#define ps_multiply_add(sum, a, b) vfmaq_f32(sum, a, b)
+#define ps_multiply_subtract(sum, a, b) vfmsq_f32(sum, a, b)
 #else
-#define PS_MULTIPLY_ADD(sum, scalar, vector) ((sum) + (scalar) * (vector))
+#define ps_multiply_add(sum, a, b) ((sum) + (a) * (b))
+#define ps_multiply_subtract(sum, a, b) ((sum) - (a) * (b))
 #endif
 
-/* Each gives NULL for a node that it does not take, but for the last, which takes all. */
-ps_cpu_chooser PS_OWN(ps_cpu_choose_conv);
-ps_cpu_chooser PS_OWN(ps_cpu_choose_channel);
+/* The first count lanes. The others read as 0, and their memory is not touched. */
+PS_INLINE ps_vector ps_load(const float *floats, size_t count)
+{
+    if (count == PS_LANES)
+        return PS_VECTOR(floats);
+#if defined(__AVX512F__)
+    return _mm512_maskz_loadu_ps((__mmask16)((1U << count) - 1), floats);
+#elif defined(__AVX2__) && !defined(PS_LIKE_AVX512)
+    return _mm256_maskload_ps(floats, (__m256i)((ps_mask){0, 1, 2, 3, 4, 5, 6, 7} < (int)count));
+#else
+    ps_vector v = {0};
+    memcpy(&v, floats, PS_MIN(count, PS_LANES) * sizeof *floats);
+    return v;
+#endif
+}
+
+PS_INLINE void ps_store(float *floats, ps_vector v, size_t count)
+{
+    if (count == PS_LANES) {
+        PS_VECTOR(floats) = v;
+        return;
+    }
+#if defined(__AVX512F__)
+    _mm512_mask_storeu_ps(floats, (__mmask16)((1U << count) - 1), v);
+#elif defined(__AVX2__) && !defined(PS_LIKE_AVX512)
+    _mm256_maskstore_ps(floats, (__m256i)((ps_mask){0, 1, 2, 3, 4, 5, 6, 7} < (int)count), v);
+#else
+    memcpy(floats, &v, PS_MIN(count, PS_LANES) * sizeof *floats);
+#endif
+}
+
+/* Two bf16 in each lane, rounded as ps_bf16_of does. */
+PS_INLINE ps_vector ps_pair(ps_vector low, ps_vector high)
+{
+    ps_bits halves[2];
+    PS_FOR_UNROLLED (i, 2) {
+        ps_vector v = i ? high : low;
+        ps_bits bits = (ps_bits)v, rounded = bits + 0x7FFF + (bits >> 16 & 1);
+        halves[i] = (ps_bits)ps_choose(v != v, (ps_vector)(bits | 0x400000), (ps_vector)rounded);
+    }
+    return (ps_vector)(halves[0] >> 16 | (halves[1] & 0xFFFF0000));
+}
+
+/* sum + the products of both halves of such lanes. Only AVX-512 with BF16 has an instruction. */
+PS_INLINE ps_vector ps_multiply_add_pairs(ps_vector sum, ps_vector a, ps_vector b)
+{
+#if defined(__AVX512F__)
+    /* In assembly, so that no other line is compiled for BF16. */
+    __asm__("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+#else
+    sum = ps_multiply_add(sum, (ps_vector)((ps_bits)a & 0xFFFF0000),
+                          (ps_vector)((ps_bits)b & 0xFFFF0000));
+    return ps_multiply_add(sum, (ps_vector)((ps_bits)a << 16), (ps_vector)((ps_bits)b << 16));
+#endif
+}
+
+/* Fetches a little, for a kernel to call about every 200 multiply-adds. */
+PS_INLINE void ps_fetch_ahead(struct ps_cpu_ahead *ahead)
+{
+    enum { LINE_SIZE = 64, LINE_COUNT = 8, SIZE = LINE_SIZE * LINE_COUNT };
+    if (ahead->count == 0)
+        return;
+    struct ps_cpu_stream *stream = &ahead->streams[ahead->count - 1];
+    if (stream->size < SIZE) {
+        ahead->count--;
+        return;
+    }
+    PS_FOR_UNROLLED (i, LINE_COUNT)
+        __builtin_prefetch(stream->at + i * LINE_SIZE, 0, 2);
+    stream->at += SIZE;
+    stream->size -= SIZE;
+}
+
+extern const struct ps_cpu_kernel PS_OWN(ps_cpu_blend);
+extern const struct ps_cpu_kernel PS_OWN(ps_cpu_direct);
+extern const struct ps_cpu_kernel PS_OWN(ps_cpu_winograd);
+bool PS_OWN(ps_winograd_wins)(const struct ps_unit *unit);
+
+/* Each gives NULL for a node that it does not take, but for the last, which takes every unit. */
 ps_cpu_chooser PS_OWN(ps_cpu_choose_pointwise);
 ps_cpu_chooser PS_OWN(ps_cpu_choose_spatial);
 ps_cpu_chooser PS_OWN(ps_cpu_choose);
 
 static inline const struct ps_cpu_kernel *ps_cpu_kernel_in(const struct ps_cpu_kernel *table,
-                                                           const struct ps_node *node)
+                                                           const struct ps_unit *unit)
 {
-    const struct ps_cpu_kernel *kernel = &table[node->op];
+    const struct ps_cpu_kernel *kernel = &table[unit->node->op];
     return kernel->record || kernel->batch ? kernel : NULL;
 }

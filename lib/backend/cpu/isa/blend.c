@@ -1,0 +1,403 @@
+#include "backend/cpu/isa/blend.h"
+
+#include <math.h>
+
+enum trait {
+    SLOPE = 1 << 0,
+    SHIFT = 1 << 1,
+    AFFINE = 1 << 2,
+    ADD = 1 << 3,
+    RELU = 1 << 4,
+    GATE = 1 << 5,
+    TOTAL = 1 << 6,    /* sums the result */
+    MOMENTS = 1 << 7,  /* sums its distances from an origin, and their squares */
+    PRODUCTS = 1 << 8, /* sums it, and its products with batch norm's centred input */
+    KEEPS = 1 << 9,
+    PASSES = 1 << 10, /* writes to a grid */
+    SUMS = TOTAL | MOMENTS | PRODUCTS,
+};
+
+/* Rows of a number for each channel: prepared ones, and those in scratch. */
+enum { CENTRES, SCALES, SHIFTS, PASS_FACTORS, MEANS, FACTOR_ROWS };
+enum { FIRST_SUMS, SECOND_SUMS, ORIGINS, SUM_ROWS };
+
+/* Floats that stay in the first-level cache while each vector of channels passes them. */
+enum { CHUNK = 2048 };
+
+static const struct ps_blend *blend_of(const struct ps_unit *unit, enum ps_side side)
+{
+    return side == PS_BEFORE ? &unit->before : &unit->after;
+}
+
+static struct ps_extent extent_of(const struct ps_unit *unit, enum ps_side side)
+{
+    const struct ps_attributes *a = unit->attributes;
+    if (unit->kind == PS_UNIT_BLEND)
+        return (struct ps_extent){ps_extent_pixels(a->in), 1, a->in.channels};
+    return (side == PS_BEFORE) == (unit->kind == PS_UNIT_FORWARD) ? a->in : a->out;
+}
+
+static size_t row_length(struct ps_extent extent)
+{
+    return ps_round_up(extent.channels, PS_BLOCK_FLOATS);
+}
+
+/* Of the blends before that side. */
+static struct ps_cpu_needs needs_up_to(const struct ps_unit *unit, size_t side_count)
+{
+    struct ps_cpu_needs needs = {0};
+    for (enum ps_side side = PS_BEFORE; side < side_count; side++) {
+        size_t length = row_length(extent_of(unit, side));
+        needs.prepared += FACTOR_ROWS * length * sizeof(float);
+        needs.scratch += SUM_ROWS * length * sizeof(float);
+        needs.partial +=
+            blend_of(unit, side)->steps[PS_BLEND_SUM] ? 2 * length * sizeof(double) : 0;
+    }
+    return needs;
+}
+
+struct ps_cpu_needs PS_OWN(ps_blend_needs)(const struct ps_unit *unit)
+{
+    struct ps_cpu_needs needs = needs_up_to(unit, PS_AFTER + 1);
+    needs.bundle_count = CHUNK / ps_extent_count(unit->attributes->in);
+    return needs;
+}
+
+static bool is_folded(const struct ps_unit *unit, enum ps_side side)
+{
+    return side == PS_AFTER && unit->kind == PS_UNIT_FORWARD && unit->after.steps[PS_BLEND_NORM];
+}
+
+static float input_at(const struct ps_cpu_call *c, const struct ps_node *node, size_t input,
+                      size_t channel)
+{
+    return c->at[node->inputs[input]][channel];
+}
+
+static double inverse_deviation(const struct ps_cpu_call *c, const struct ps_node *node,
+                                size_t variance_input, size_t channel)
+{
+    return 1 / sqrt((double)input_at(c, node, variance_input, channel) + node->attributes.epsilon);
+}
+
+static double norm_scale(const struct ps_cpu_call *c, const struct ps_node *norm, size_t channel)
+{
+    return input_at(c, norm, 3, channel) * inverse_deviation(c, norm, 2, channel);
+}
+
+float PS_OWN(ps_blend_folded_scale)(const struct ps_cpu_call *c, size_t channel)
+{
+    return is_folded(c->unit, PS_AFTER)
+               ? (float)norm_scale(c, c->unit->after.steps[PS_BLEND_NORM], channel)
+               : 1;
+}
+
+static void find_factors(const struct ps_cpu_call *c, enum ps_side side, size_t k, double *factors)
+{
+    const struct ps_node *const *steps = blend_of(c->unit, side)->steps;
+    const struct ps_node *slope = steps[PS_BLEND_SLOPE], *norm = steps[PS_BLEND_NORM];
+    double bias = steps[PS_BLEND_BIAS] ? input_at(c, steps[PS_BLEND_BIAS], 1, k) : 0;
+    factors[SHIFTS] = bias;
+    if (slope) {
+        double count = (double)(c->count * ps_extent_pixels(slope->attributes.in));
+        double inverse = inverse_deviation(c, slope, 3, k);
+        factors[PASS_FACTORS] = input_at(c, slope, 4, k) * inverse;
+        factors[CENTRES] = input_at(c, slope, 2, k);
+        factors[SCALES] = -factors[PASS_FACTORS] * inverse * input_at(c, slope, 5, k) / count;
+        factors[SHIFTS] = -input_at(c, slope, 6, k) / count;
+    } else if (norm) {
+        factors[CENTRES] = input_at(c, norm, 1, k) - bias;
+        factors[SCALES] = norm_scale(c, norm, k);
+        factors[SHIFTS] = input_at(c, norm, 4, k) -
+                          (is_folded(c->unit, side) ? factors[CENTRES] * factors[SCALES] : 0);
+    }
+    if (steps[PS_BLEND_SUM] && steps[PS_BLEND_SUM]->op == PS_OP_NORM_WEIGHT_GRADIENT)
+        factors[MEANS] = input_at(c, steps[PS_BLEND_SUM], 2, k);
+}
+
+void PS_OWN(ps_blend_prepare)(const struct ps_cpu_call *c)
+{
+    for (enum ps_side side = PS_BEFORE; side <= PS_AFTER; side++) {
+        struct ps_extent extent = extent_of(c->unit, side);
+        float *rows = c->prepared + needs_up_to(c->unit, side).prepared / sizeof(float);
+        size_t length = row_length(extent), end;
+        for (size_t k = ps_cpu_share(c, length, &end); k < end; k++) {
+            double factors[FACTOR_ROWS] = {0};
+            if (k < extent.channels)
+                find_factors(c, side, k, factors);
+            for (size_t row = 0; row < FACTOR_ROWS; row++)
+                rows[row * length + k] = (float)factors[row];
+        }
+    }
+}
+
+static unsigned traits_of(const struct ps_unit *unit, enum ps_side side)
+{
+    static const unsigned by_op[PS_OP_COUNT] = {
+        [PS_OP_NORM_GRADIENT] = SLOPE,
+        [PS_OP_BIAS] = SHIFT,
+        [PS_OP_NORM] = AFFINE,
+        [PS_OP_ADD] = ADD,
+        [PS_OP_RELU] = RELU,
+        [PS_OP_RELU_GRADIENT] = GATE,
+        [PS_OP_BIAS_GRADIENT] = TOTAL,
+        [PS_OP_MOMENTS] = MOMENTS,
+        [PS_OP_NORM_WEIGHT_GRADIENT] = PRODUCTS,
+    };
+    const struct ps_blend *blend = blend_of(unit, side);
+    unsigned traits = blend->result ? KEEPS : 0;
+    for (size_t i = 0; i < PS_BLEND_STEP_COUNT; i++)
+        traits |= blend->steps[i] ? by_op[blend->steps[i]->op] : 0;
+    if (traits & AFFINE)
+        traits = is_folded(unit, side) ? (traits & ~(unsigned)AFFINE) | SHIFT
+                                       : traits & ~(unsigned)SHIFT;
+    return traits;
+}
+
+static const float *second_input(const struct ps_cpu_call *c, const struct ps_node *node)
+{
+    return node ? c->at[node->inputs[1]] : NULL;
+}
+
+struct ps_blender PS_OWN(ps_blender_open)(const struct ps_cpu_call *c, enum ps_side side)
+{
+    const struct ps_blend *blend = blend_of(c->unit, side);
+    struct ps_cpu_needs before = needs_up_to(c->unit, side);
+    struct ps_blender b = {
+        .traits = traits_of(c->unit, side),
+        .extent = extent_of(c->unit, side),
+        .factors = c->prepared + before.prepared / sizeof(float),
+        .source = c->at[blend->source],
+        .slope_x = second_input(c, blend->steps[PS_BLEND_SLOPE]),
+        .addend = c->at[blend->addend],
+        .gate = second_input(c, blend->steps[PS_BLEND_GATE]),
+        .sum_x = second_input(c, blend->steps[PS_BLEND_SUM]),
+        .result = c->at[blend->result],
+        .sums = c->scratch + before.scratch / sizeof(float),
+        .totals = (void *)(c->partial + before.partial),
+    };
+    if (b.traits & SUMS)
+        memset(b.sums, 0, SUM_ROWS * row_length(b.extent) * sizeof(float));
+    return b;
+}
+
+/* Pixels that lie within one run of the blend's values, starting `at` floats into them. */
+struct chunk {
+    size_t at, row_count, width;
+    const float *from;
+    size_t from_row_step, from_pixel_step;
+    struct ps_grid to;
+};
+
+/* One vector of channels. */
+struct lanes {
+    ps_vector centre, scale, shift, pass, origin, first_sum, second_sum;
+};
+
+PS_INLINE ps_vector blend_vector(const struct ps_blender *b, struct lanes *l, ps_vector v,
+                                 size_t at, unsigned traits, size_t count)
+{
+    if (traits & SLOPE)
+        v = ps_multiply_add((v + l->shift) * l->pass, ps_load(b->slope_x + at, count) - l->centre,
+                            l->scale);
+    if (traits & SHIFT)
+        v += l->shift;
+    if (traits & AFFINE)
+        v = ps_multiply_add(l->shift, v - l->centre, l->scale);
+    if (traits & ADD)
+        v += ps_load(b->addend + at, count);
+    if (traits & RELU) /* a NaN passes, so that it reaches the loss and is noticed */
+        v = ps_where(~(v < 0), v);
+    if (traits & GATE)
+        v = ps_where(ps_load(b->gate + at, count) > 0, v);
+    if (traits & MOMENTS) {
+        l->first_sum += v - l->origin;
+        l->second_sum = ps_multiply_add(l->second_sum, v - l->origin, v - l->origin);
+    }
+    if (traits & (TOTAL | PRODUCTS))
+        l->first_sum += v;
+    if (traits & PRODUCTS)
+        l->second_sum =
+            ps_multiply_add(l->second_sum, v, ps_load(b->sum_x + at, count) - l->origin);
+    if (traits & KEEPS)
+        ps_store(b->result + at, v, count);
+    return v;
+}
+
+PS_INLINE void blend_lanes(const struct ps_blender *b, const struct chunk *c, size_t k,
+                           unsigned traits, size_t count)
+{
+    size_t length = row_length(b->extent), channels = b->extent.channels, at = c->at + k;
+    const float *factors = b->factors + k;
+    float *sums = b->sums + k;
+    struct lanes l = {
+        PS_VECTOR(factors + CENTRES * length),
+        PS_VECTOR(factors + SCALES * length),
+        PS_VECTOR(factors + SHIFTS * length),
+        PS_VECTOR(factors + PASS_FACTORS * length),
+        PS_VECTOR(traits & MOMENTS ? sums + ORIGINS * length : factors + MEANS * length),
+    };
+    for (size_t row = 0; row < c->row_count; row++) {
+        size_t from = row * c->from_row_step + k, to = row * c->to.row_step + k;
+        for (size_t end = at + c->width * channels; at < end; at += channels) {
+            ps_vector v = blend_vector(b, &l, ps_load(c->from + from, count), at, traits, count);
+            if (traits & PASSES)
+                ps_store(c->to.first + to, v, count);
+            from += c->from_pixel_step;
+            to += c->to.pixel_step;
+        }
+    }
+    if (traits & SUMS) {
+        PS_VECTOR(sums + FIRST_SUMS * length) += l.first_sum;
+        PS_VECTOR(sums + SECOND_SUMS * length) += l.second_sum;
+    }
+}
+
+PS_INLINE void blend_vectors(const struct ps_blender *blender, const struct chunk *chunk,
+                             unsigned traits)
+{
+    const struct ps_blender b = *blender; /* a copy, which no store can alias */
+    const struct chunk c = *chunk;
+    for (size_t k = 0; k + PS_LANES <= b.extent.channels; k += PS_LANES)
+        blend_lanes(&b, &c, k, traits, PS_LANES);
+}
+
+#define WITH_OWN_LOOP(traits)                                                                      \
+    case traits:                                                                                   \
+        blend_vectors(b, chunk, traits);                                                           \
+        break
+
+/* The blends of the usual networks get loops that test nothing. */
+static void blend_chunk(const struct ps_blender *b, const struct chunk *chunk, unsigned traits)
+{
+    switch (traits) {
+        WITH_OWN_LOOP(PASSES);
+        WITH_OWN_LOOP(KEEPS);
+        WITH_OWN_LOOP(MOMENTS | KEEPS);
+        WITH_OWN_LOOP(AFFINE | RELU | PASSES);
+        WITH_OWN_LOOP(AFFINE | RELU | KEEPS);
+        WITH_OWN_LOOP(AFFINE | ADD | RELU | KEEPS | PASSES);
+        WITH_OWN_LOOP(SHIFT | RELU | KEEPS);
+        WITH_OWN_LOOP(SHIFT | ADD | RELU | KEEPS);
+        WITH_OWN_LOOP(SLOPE | PASSES);
+        WITH_OWN_LOOP(GATE | PRODUCTS | KEEPS);
+        WITH_OWN_LOOP(ADD | GATE | PRODUCTS | KEEPS);
+        WITH_OWN_LOOP(GATE | TOTAL | KEEPS);
+        WITH_OWN_LOOP(GATE | TOTAL | PASSES);
+    default:
+        blend_vectors(b, chunk, traits);
+    }
+    size_t left = b->extent.channels % PS_LANES;
+    if (left)
+        blend_lanes(b, chunk, b->extent.channels - left, traits, left);
+}
+
+/* Floats sum the distances from the first pixel, which loses nothing to a large mean. */
+static void find_origins(const struct ps_blender *b, struct chunk chunk)
+{
+    chunk.row_count = chunk.width = 1;
+    chunk.to.first = b->sums + ORIGINS * row_length(b->extent);
+    blend_chunk(b, &chunk, (b->traits & ~(unsigned)(MOMENTS | KEEPS)) | PASSES);
+}
+
+void PS_OWN(ps_blender_run)(struct ps_blender *b, size_t first_row, size_t row_count,
+                            const struct ps_grid *from, const struct ps_grid *to)
+{
+    size_t width = b->extent.width, channels = b->extent.channels;
+    size_t first = first_row * width * channels;
+    if (!from && !to) { /* then the rows are one */
+        width *= row_count;
+        row_count = 1;
+    }
+    size_t pixels = PS_MAX(CHUNK / channels, 4), rows = PS_MAX(pixels / width, 1);
+    struct chunk c = {.from_row_step = from ? from->row_step : width * channels,
+                      .from_pixel_step = from ? from->pixel_step : channels,
+                      .to = to ? *to : (struct ps_grid){0}};
+    for (size_t row = 0; row < row_count; row += rows) {
+        for (size_t column = 0; column < width; column += pixels) {
+            c.at = first + (row * width + column) * channels;
+            c.row_count = PS_MIN(rows, row_count - row);
+            c.width = PS_MIN(pixels, width - column);
+            c.from = from ? from->first + row * from->row_step + column * from->pixel_step
+                          : b->source + c.at;
+            if (to)
+                c.to.first = to->first + row * to->row_step + column * to->pixel_step;
+            if (b->traits & MOMENTS && b->summed_count == 0)
+                find_origins(b, c);
+            b->summed_count += c.row_count * c.width;
+            blend_chunk(b, &c, b->traits | (to ? PASSES : 0));
+        }
+    }
+}
+
+void PS_OWN(ps_blender_close)(const struct ps_blender *b)
+{
+    size_t length = row_length(b->extent);
+    const float *first = b->sums, *second = b->sums + length, *origin = b->sums + 2 * length;
+    double pixels = (double)b->summed_count;
+    for (size_t k = 0; b->traits & SUMS && k < b->extent.channels; k++) {
+        b->totals[k] += first[k] + pixels * origin[k];
+        b->totals[length + k] += second[k] + origin[k] * (2.0 * first[k] + pixels * origin[k]);
+    }
+}
+
+static void finish_channel(const struct ps_cpu_call *c, const struct ps_node *sum, size_t k,
+                           double first, double second)
+{
+    float *out = c->at[sum->outputs[0]], *other = c->at[sum->outputs[1]];
+    if (sum->op == PS_OP_MOMENTS) {
+        double count = (double)(c->count * ps_extent_pixels(sum->attributes.in));
+        double mean = first / count, variance = second / count - mean * mean;
+        out[k] = (float)mean;
+        other[k] = (float)(variance < 0 ? 0 : variance);
+    } else if (sum->op == PS_OP_NORM_WEIGHT_GRADIENT) {
+        out[k] = (float)(second * inverse_deviation(c, sum, 3, k));
+        other[k] = (float)first;
+    } else {
+        out[k] = (float)first;
+    }
+}
+
+void PS_OWN(ps_blend_finish)(const struct ps_cpu_call *c)
+{
+    for (enum ps_side side = PS_BEFORE; side <= PS_AFTER; side++) {
+        const struct ps_node *sum = blend_of(c->unit, side)->steps[PS_BLEND_SUM];
+        struct ps_extent extent = extent_of(c->unit, side);
+        const uint8_t *partial = c->partial + needs_up_to(c->unit, side).partial;
+        size_t end;
+        for (size_t k = ps_cpu_share(c, extent.channels, &end); sum && k < end; k++) {
+            double first = 0, second = 0;
+            for (size_t group = 0; group < c->group_count; group++) {
+                const double *totals = (const void *)(partial + group * c->group_step);
+                first += totals[k];
+                second += totals[row_length(extent) + k];
+            }
+            finish_channel(c, sum, k, first, second);
+        }
+    }
+}
+
+struct ps_grid PS_OWN(ps_frame_open)(float *frame, struct ps_frame_shape shape,
+                                     struct ps_extent extent)
+{
+    size_t step = shape.pixel_step, row = shape.width * step, held = extent.width * step;
+    size_t corner = shape.top * row + shape.left * step, total = shape.height * row;
+    memset(frame, 0, (step == extent.channels ? corner : total) * sizeof *frame);
+    for (size_t r = 0; step == extent.channels && r < extent.height; r++) {
+        size_t at = corner + r * row + held;
+        memset(frame + at, 0, (r + 1 < extent.height ? row - held : total - at) * sizeof *frame);
+    }
+    return (struct ps_grid){frame + corner, row, step};
+}
+
+static void blend_bundle(const struct ps_cpu_call *c)
+{
+    struct ps_blender b = PS_OWN(ps_blender_open)(c, PS_AFTER);
+    PS_OWN(ps_blender_run)(&b, 0, c->bundle_count * b.extent.height, NULL, NULL);
+    PS_OWN(ps_blender_close)(&b);
+}
+
+const struct ps_cpu_kernel PS_OWN(ps_cpu_blend) = {.needs = PS_OWN(ps_blend_needs),
+                                                   .prepare = PS_OWN(ps_blend_prepare),
+                                                   .bundle = blend_bundle,
+                                                   .finish = PS_OWN(ps_blend_finish)};

@@ -1,0 +1,287 @@
+/* Direct convolution and both of its gradients, for any window and any number of channels.
+ *
+ * With bf16, each float that the inner loops see holds two halves that are next to each other in
+ * the sum: two channels, or for the weights' gradient two rows of pixels. */
+#include "backend/cpu/isa/filter.h"
+#include "backend/cpu/isa/sweep.h"
+
+/* A band of the result has at least this many pixels in each sweep, so that weights are reused. */
+enum { BAND_PIXELS = 96 };
+
+/* Along one axis, pixels of the result that meet the same taps of the window. Going forward that is
+ * all of them. dx is a convolution of dy too, in which the pixels that are a stride apart meet taps
+ * that are a stride apart, in reverse. */
+struct phase {
+    size_t tap_count, first_tap;
+    ptrdiff_t tap_step;
+    size_t first_source; /* in the frame, under the first pixel's first tap */
+};
+
+/* Lengths are in floats. */
+struct geometry {
+    const struct ps_attributes *a;
+    bool is_forward;
+    struct ps_extent source, result;
+    struct ps_frame_shape frame, x_frame;
+    size_t outs;                /* the result's channels, in whole vectors */
+    size_t phase_count, stride; /* along each axis */
+    size_t band_rows;
+};
+
+/* Wide enough for every phase's windows, on all four sides. */
+static size_t dy_border(const struct ps_attributes *a)
+{
+    size_t before = (a->size - 1 - a->pad) / a->stride;
+    size_t below = (a->in.height - 1 + a->pad) / a->stride + 1 - a->out.height;
+    size_t right = (a->in.width - 1 + a->pad) / a->stride + 1 - a->out.width;
+    return PS_MAX(before, PS_MAX(below, right));
+}
+
+static struct ps_frame_shape frame_around(struct ps_extent e, size_t border, size_t pixel_step)
+{
+    return (struct ps_frame_shape){border, border, e.height + 2 * border, e.width + 2 * border,
+                                   pixel_step};
+}
+
+static struct geometry geometry_of(const struct ps_unit *unit)
+{
+    const struct ps_attributes *a = unit->attributes;
+    struct ps_frame_shape x_frame = frame_around(a->in, a->pad, a->in.channels);
+    struct geometry g = {a, true, a->in, a->out, x_frame, .phase_count = 1, .stride = a->stride};
+    if (unit->kind == PS_UNIT_BACKWARD) {
+        size_t border = unit->node ? dy_border(a) : 0;
+        g = (struct geometry){a,
+                              false,
+                              a->out,
+                              a->in,
+                              frame_around(a->out, border, ps_whole_vectors(a->out.channels)),
+                              x_frame,
+                              .phase_count = a->stride,
+                              .stride = 1};
+    }
+    g.outs = ps_whole_vectors(g.result.channels);
+    size_t rows = ps_divide_up(BAND_PIXELS, ps_divide_up(g.result.width, g.phase_count));
+    g.band_rows = PS_MIN(rows * g.phase_count, g.result.height);
+    return g;
+}
+
+static struct phase phase_of(const struct geometry *g, size_t first_pixel)
+{
+    const struct ps_attributes *a = g->a;
+    size_t first_tap = (first_pixel + a->pad) % a->stride;
+    if (g->is_forward)
+        return (struct phase){a->size, 0, 1, 0};
+    if (first_tap >= a->size)
+        return (struct phase){0};
+    size_t count = ps_divide_up(a->size - first_tap, a->stride);
+    return (struct phase){count, first_tap + (count - 1) * a->stride, -(ptrdiff_t)a->stride,
+                          g->frame.top + (first_pixel + a->pad) / a->stride + 1 - count};
+}
+
+/* How many of the source's channels share one float. */
+static size_t pairing_of(const struct ps_cpu_call *c, const struct geometry *g)
+{
+    return c->is_narrow && g->frame.pixel_step % 2 == 0 ? 2 : 1;
+}
+
+/* One call. */
+struct work {
+    const struct ps_cpu_call *call;
+    struct geometry g;
+    struct ps_blender before, after;
+    float *frame, *x_frame, *band;
+    float *narrow, *narrow_x;
+};
+
+static size_t lay_out(struct work *w, float *scratch)
+{
+    const struct geometry *g = &w->g;
+    float **blocks[] = {&w->frame, &w->x_frame, &w->band, &w->narrow, &w->narrow_x};
+    size_t counts[] = {ps_frame_count(g->frame), ps_frame_count(g->x_frame),
+                       g->band_rows * g->result.width * g->outs, ps_frame_count(g->frame),
+                       ps_frame_count(g->x_frame)};
+    return ps_carve(scratch, blocks, counts, PS_COUNT_OF(counts));
+}
+
+static struct ps_cpu_needs needs(const struct ps_unit *unit)
+{
+    struct work w = {.g = geometry_of(unit)};
+    struct ps_cpu_needs n = PS_OWN(ps_blend_needs)(unit);
+    if (unit->node)
+        n.prepared += w.g.a->size * w.g.a->size * w.g.frame.pixel_step * w.g.outs * sizeof(float);
+    n.scratch += lay_out(&w, NULL) * sizeof(float);
+    n.partial += PS_OWN(ps_filter_sums_size)(unit);
+    return n;
+}
+
+static float *pack_phase(const struct ps_cpu_call *c, const struct geometry *g,
+                         const struct ps_filter *filter, struct phase down, struct phase across,
+                         float *packed)
+{
+    size_t pairing = pairing_of(c, g), depth = g->frame.pixel_step / pairing;
+    for (size_t channel = 0, block, end; channel < g->outs; channel += block) {
+        block = ps_block_size(g->outs - channel);
+        for (size_t t = 0; t < down.tap_count * across.tap_count; t++, packed += depth * block) {
+            size_t row = down.first_tap + t / across.tap_count * (size_t)down.tap_step;
+            size_t column = across.first_tap + t % across.tap_count * (size_t)across.tap_step;
+            size_t tap = row * g->a->size + column;
+            for (size_t i = ps_cpu_share(c, depth, &end); i < end; i++) {
+                for (size_t k = 0; k < block; k += PS_LANES) {
+                    ps_vector v = ps_filter_vector(filter, tap, i * pairing, channel + k);
+                    if (pairing == 2)
+                        v = ps_pair(v, ps_filter_vector(filter, tap, 2 * i + 1, channel + k));
+                    PS_VECTOR(packed + i * block + k) = v;
+                }
+            }
+        }
+    }
+    return packed;
+}
+
+static void prepare(const struct ps_cpu_call *c)
+{
+    PS_OWN(ps_blend_prepare)(c);
+    if (!c->unit->node)
+        return;
+    const struct geometry g = geometry_of(c->unit);
+    const struct ps_filter filter = PS_OWN(ps_filter_open)(c);
+    float *packed = c->prepared + PS_OWN(ps_blend_needs)(c->unit).prepared / sizeof(float);
+    for (size_t row = 0; row < g.phase_count; row++)
+        for (size_t column = 0; column < g.phase_count; column++)
+            packed = pack_phase(c, &g, &filter, phase_of(&g, row), phase_of(&g, column), packed);
+}
+
+static void sweep_band(const struct work *w, const float *frame, const float *packed,
+                       size_t first_row, size_t row_count)
+{
+    const struct geometry *g = &w->g;
+    size_t pairing = pairing_of(w->call, g), phases = g->phase_count;
+    size_t step = g->frame.pixel_step / pairing, row_step = g->frame.width * step;
+    for (size_t row = 0; row < PS_MIN(phases, row_count); row++) {
+        for (size_t column = 0; column < phases; column++) {
+            struct phase down = phase_of(g, row), across = phase_of(g, column);
+            struct ps_sweep sweep = {
+                .height = ps_divide_up(row_count - row, phases),
+                .width = ps_divide_up(g->result.width - PS_MIN(column, g->result.width), phases),
+                .channels = g->outs,
+                .in_row_step = g->stride * row_step,
+                .in_column_step = g->stride * step,
+                .out_row_step = phases * g->result.width * g->outs,
+                .out_column_step = phases * g->outs,
+                .window_rows = down.tap_count,
+                .run = across.tap_count * step,
+                .window_row_step = row_step,
+                .is_narrow = pairing == 2,
+                .ahead = w->call->ahead,
+            };
+            size_t top = down.first_source + first_row / phases * g->stride;
+            if (sweep.width > 0)
+                PS_OWN(ps_sweep_forward)
+            (&sweep, frame + top * row_step + across.first_source * step, packed,
+             w->band + (row * g->result.width + column) * g->outs);
+            packed += sweep.window_rows * sweep.run * g->outs;
+        }
+    }
+}
+
+static void convolve(struct work *w, const float *frame, const float *packed, size_t record)
+{
+    const struct geometry *g = &w->g;
+    if (pairing_of(w->call, g) == 2) {
+        ps_bf16_narrow((uint8_t *)w->narrow, frame,
+                       g->frame.height * g->frame.width * g->frame.pixel_step);
+        frame = w->narrow;
+    }
+    for (size_t row = 0; row < g->result.height; row += g->band_rows) {
+        size_t row_count = PS_MIN(g->band_rows, g->result.height - row);
+        sweep_band(w, frame, packed, row, row_count);
+        PS_OWN(ps_blender_run)
+        (&w->after, record * g->result.height + row, row_count,
+         &(struct ps_grid){w->band, g->result.width * g->outs, g->outs}, NULL);
+    }
+}
+
+/* Pairs each of row_count rows with the one `gap` below it, or with zeros. */
+static void pair_rows(float *to, const float *from, size_t row_step, size_t length,
+                      size_t row_count, size_t gap)
+{
+    for (size_t row = 0; row < row_count; row++, from += row_step, to += row_step) {
+        for (size_t k = 0; k < length; k += PS_LANES) {
+            size_t count = PS_MIN(PS_LANES, length - k);
+            ps_vector below =
+                row + gap < row_count ? ps_load(from + gap * row_step + k, count) : (ps_vector){0};
+            ps_store(to + k, ps_pair(ps_load(from + k, count), below), count);
+        }
+    }
+}
+
+static void correlate(const struct work *w, const float *frame, size_t record)
+{
+    const struct geometry *g = &w->g;
+    const struct ps_attributes *a = g->a;
+    size_t row = a->in.width * a->in.channels, x_row = g->x_frame.width * a->in.channels;
+    size_t outs = g->frame.pixel_step, dy_row = g->frame.width * outs;
+    size_t pairing = w->call->is_narrow ? 2 : 1;
+    const float *x =
+        w->call->at[w->call->unit->weight_node->inputs[1]] + record * a->in.height * row;
+    const float *dy = frame + g->frame.top * dy_row + g->frame.left * outs;
+    for (size_t r = 0; a->pad > 0 && r < a->in.height; r++)
+        memcpy(w->x_frame + (r + a->pad) * x_row + a->pad * a->in.channels, x + r * row,
+               row * sizeof *x);
+    x = a->pad > 0 ? w->x_frame : x;
+    if (pairing == 2) {
+        pair_rows(w->narrow_x, x, x_row, x_row, g->x_frame.height, a->stride);
+        pair_rows(w->narrow, dy, dy_row, a->out.width * outs, a->out.height, 1);
+    }
+    struct ps_sweep sweep = {
+        .height = ps_divide_up(a->out.height, pairing),
+        .width = a->out.width,
+        .channels = outs,
+        .in_row_step = pairing * a->stride * x_row,
+        .in_column_step = a->stride * a->in.channels,
+        .out_row_step = pairing * dy_row,
+        .out_column_step = outs,
+        .window_rows = a->size,
+        .run = a->size * a->in.channels,
+        .window_row_step = x_row,
+        .is_narrow = pairing == 2,
+        .ahead = w->call->ahead,
+    };
+    PS_OWN(ps_sweep_correlate)
+    (&sweep, pairing == 2 ? w->narrow_x : x, pairing == 2 ? w->narrow : dy,
+     PS_OWN(ps_filter_sums)(w->call));
+}
+
+static void run(const struct ps_cpu_call *c)
+{
+    struct ps_cpu_needs blends = PS_OWN(ps_blend_needs)(c->unit);
+    struct work w = {c, geometry_of(c->unit), PS_OWN(ps_blender_open)(c, PS_BEFORE),
+                     PS_OWN(ps_blender_open)(c, PS_AFTER)};
+    const struct geometry *g = &w.g;
+    lay_out(&w, c->scratch + blends.scratch / sizeof(float));
+    bool is_framed = g->a->pad > 0 || g->frame.top > 0 ||
+                     g->frame.pixel_step != g->source.channels ||
+                     !ps_blend_is_empty(&c->unit->before);
+    struct ps_grid inside = PS_OWN(ps_frame_open)(w.frame, g->frame, g->source);
+    if (c->unit->weight_node)
+        PS_OWN(ps_frame_open)(w.x_frame, g->x_frame, g->a->in);
+    for (size_t record = 0; record < c->bundle_count; record++) {
+        if (is_framed)
+            PS_OWN(ps_blender_run)
+        (&w.before, record * g->source.height, g->source.height, NULL, &inside);
+        const float *frame =
+            is_framed ? w.frame : w.before.source + record * ps_extent_count(g->source);
+        if (c->unit->weight_node)
+            correlate(&w, frame, record);
+        if (c->unit->node)
+            convolve(&w, frame, c->prepared + blends.prepared / sizeof(float), record);
+    }
+    PS_OWN(ps_blender_close)(&w.before);
+    PS_OWN(ps_blender_close)(&w.after);
+}
+
+const struct ps_cpu_kernel PS_OWN(ps_cpu_direct) = {.needs = needs,
+                                                    .prepare = prepare,
+                                                    .bundle = run,
+                                                    .finish = PS_OWN(ps_filter_finish),
+                                                    .method = "direct"};

@@ -1,0 +1,46 @@
+#include "backend/cpu/isa/filter.h"
+
+struct ps_filter PS_OWN(ps_filter_open)(const struct ps_cpu_call *c)
+{
+    const float *weights = c->at[c->unit->node->inputs[1]];
+    size_t ins = c->a->in.channels, outs = c->a->out.channels;
+    struct ps_filter f = c->unit->kind == PS_UNIT_FORWARD
+                             ? (struct ps_filter){weights, ins, outs, outs, 1, c->scratch}
+                             : (struct ps_filter){weights, outs, ins, 1, outs, c->scratch};
+    for (size_t k = 0; k < ps_whole_vectors(f.out_count); k++)
+        c->scratch[k] = k < f.out_count ? PS_OWN(ps_blend_folded_scale)(c, k) : 0;
+    return f;
+}
+
+static size_t row_count(const struct ps_unit *unit)
+{
+    const struct ps_attributes *a = unit->attributes;
+    return unit->weight_node ? a->size * a->size * a->in.channels : 0;
+}
+
+size_t PS_OWN(ps_filter_sums_size)(const struct ps_unit *unit)
+{
+    return row_count(unit) * ps_whole_vectors(unit->attributes->out.channels) * sizeof(float);
+}
+
+float *PS_OWN(ps_filter_sums)(const struct ps_cpu_call *c)
+{
+    return (void *)(c->partial + PS_OWN(ps_blend_needs)(c->unit).partial);
+}
+
+void PS_OWN(ps_filter_finish)(const struct ps_cpu_call *c)
+{
+    PS_OWN(ps_blend_finish)(c);
+    size_t outs = c->a->out.channels, length = ps_whole_vectors(outs), end;
+    size_t group_step = c->group_step / sizeof(float);
+    const float *sums = PS_OWN(ps_filter_sums)(c);
+    for (size_t row = ps_cpu_share(c, row_count(c->unit), &end); row < end; row++) {
+        float *out = c->at[c->unit->weight_node->outputs[0]] + row * outs;
+        for (size_t k = 0; k < outs; k += PS_LANES) {
+            ps_vector sum = PS_VECTOR(sums + row * length + k);
+            for (size_t group = 1; group < c->group_count; group++)
+                sum += PS_VECTOR(sums + group * group_step + row * length + k);
+            ps_store(out + k, sum, PS_MIN(PS_LANES, outs - k));
+        }
+    }
+}

@@ -1,0 +1,44 @@
+/* A convolution's weights on their way into a kernel, and their gradient on its way out. */
+#pragma once
+
+#include "backend/cpu/isa/blend.h"
+
+/* The weights as the unit's direction sees them: going backward, ins and outs change places. */
+struct ps_filter {
+    const float *weights;
+    size_t in_count, out_count;
+    size_t in_step, out_step;
+    const float *scales; /* by out */
+};
+
+/* Scratch for ps_filter_open, in bytes. */
+static inline size_t ps_filter_scratch(const struct ps_attributes *a)
+{
+    return ps_round_up(PS_MAX(a->in.channels, a->out.channels), PS_BLOCK_FLOATS) * sizeof(float);
+}
+
+struct ps_filter PS_OWN(ps_filter_open)(const struct ps_cpu_call *call);
+
+/* The weights from one in to a vector of outs. They are 0 beyond either count. */
+PS_INLINE ps_vector ps_filter_vector(const struct ps_filter *f, size_t tap, size_t in, size_t out)
+{
+    ps_vector v = {0};
+    if (in >= f->in_count)
+        return v;
+    size_t count = PS_MIN(PS_LANES, f->out_count - out);
+    const float *first =
+        f->weights + tap * f->in_count * f->out_count + in * f->in_step + out * f->out_step;
+    if (f->out_step == 1)
+        return ps_load(first, count) * PS_VECTOR(f->scales + out);
+    for (size_t i = 0; i < count; i++)
+        v[i] = first[i * f->out_step];
+    return v;
+}
+
+/* A group's sums for the gradient are [size, size, in, out in whole vectors], behind the blends'.
+ */
+size_t PS_OWN(ps_filter_sums_size)(const struct ps_unit *unit);
+float *PS_OWN(ps_filter_sums)(const struct ps_cpu_call *call);
+
+/* The `finish` of every convolution. */
+void PS_OWN(ps_filter_finish)(const struct ps_cpu_call *call);

@@ -1,0 +1,89 @@
+#include "backend/cpu/isa/product.h"
+
+enum { TALLEST = 8 };
+
+/* result[r] = sum over k of left[r * left_row_step + k * left_depth_step] * right[k] */
+struct term {
+    size_t row_count, depth;
+    size_t left_row_step, left_depth_step, right_step, result_step;
+    bool adds;
+};
+
+PS_INLINE void multiply_tile(struct term t, const float *left, const float *right, float *result,
+                             size_t rows, size_t vectors)
+{
+    ps_vector sums[TALLEST][PS_WIDEST];
+    PS_FOR_UNROLLED (r, rows)
+        PS_FOR_UNROLLED (v, vectors)
+            sums[r][v] = (ps_vector){0};
+    for (size_t k = t.depth; k > 0; k -= 2) {
+        PS_FOR_UNROLLED (step, 2) {
+            PS_FOR_UNROLLED (r, rows)
+                PS_FOR_UNROLLED (v, vectors)
+                    sums[r][v] = ps_multiply_add(sums[r][v], ps_splat(left[r * t.left_row_step]),
+                                                 PS_VECTOR_AT(right, v));
+            left += t.left_depth_step;
+            right += t.right_step;
+        }
+    }
+    if (t.adds)
+        PS_FOR_UNROLLED (r, rows)
+            PS_FOR_UNROLLED (v, vectors)
+                sums[r][v] += PS_VECTOR_AT(result + r * t.result_step, v);
+    PS_FOR_UNROLLED (r, rows)
+        PS_FOR_UNROLLED (v, vectors)
+            PS_VECTOR_AT(result + r * t.result_step, v) = sums[r][v];
+}
+
+PS_INLINE void multiply_block(struct term t, const float *left, const float *right, float *result,
+                              size_t vectors, struct ps_cpu_ahead *ahead)
+{
+    size_t tall = vectors == PS_WIDEST ? 6 : TALLEST;
+    for (size_t rest = t.row_count, rows; rest > 0; rest -= rows) {
+        ps_fetch_ahead(ahead);
+        rows = rest == tall || rest >= tall + 4 ? tall : 4;
+        if (rows == tall)
+            multiply_tile(t, left, right, result, tall, vectors);
+        else
+            multiply_tile(t, left, right, result, 4, vectors);
+        left += rows * t.left_row_step;
+        result += rows * t.result_step;
+    }
+}
+
+PS_INLINE void multiply(struct term t, const float *left, const float *right, float *result,
+                        bool is_packed, struct ps_cpu_ahead *ahead)
+{
+    for (size_t channel = 0, block; channel < t.result_step; channel += block) {
+        block = ps_block_size(t.result_step - channel);
+        const float *columns = right + (is_packed ? channel * t.depth : channel);
+        if (block == (size_t)PS_WIDEST * PS_LANES) {
+            t.right_step = is_packed ? (size_t)PS_WIDEST * PS_LANES : t.result_step;
+            multiply_block(t, left, columns, result + channel, PS_WIDEST, ahead);
+        } else if (block == PS_LANES) {
+            t.right_step = is_packed ? PS_LANES : t.result_step;
+            multiply_block(t, left, columns, result + channel, 1, ahead);
+        } else {
+            t.right_step = is_packed ? 2 * (size_t)PS_LANES : t.result_step;
+            multiply_block(t, left, columns, result + channel, 2, ahead);
+        }
+    }
+}
+
+void PS_OWN(ps_products_forward)(const struct ps_products *products, const float *in,
+                                 const float *packed, float *out)
+{
+    const struct ps_products p = *products;
+    for (size_t i = 0; i < p.count; i++)
+        multiply((struct term){p.row_count, p.ins, p.ins, 1, 0, p.outs}, in + i * p.in_step,
+                 packed + i * p.weight_step, out + i * p.out_step, true, p.ahead);
+}
+
+void PS_OWN(ps_products_correlate)(const struct ps_products *products, const float *in,
+                                   const float *out, float *sums, bool adds)
+{
+    const struct ps_products p = *products;
+    for (size_t i = 0; i < p.count; i++)
+        multiply((struct term){p.ins, p.row_count, 1, p.ins, 0, p.outs, adds}, in + i * p.in_step,
+                 out + i * p.out_step, sums + i * p.weight_step, false, p.ahead);
+}

@@ -1,0 +1,37 @@
+/* The order of a graph's work on the CPU, and its memory.
+ *
+ * The units are cut into stages wherever one needs a result of the whole batch, such as batch
+ * norm's moments, and wherever a stage's weights would outgrow the cache. */
+#pragma once
+
+#include "backend/cpu/kernel.h"
+#include "graph/plan.h"
+
+/* A unit's kernel, and the offsets of its blocks within those of its stage. */
+struct ps_cpu_step {
+    const struct ps_cpu_kernel *kernel;
+    size_t prepared_offset, partial_offset;
+};
+
+/* What the runner knows of a stage. Sizes are in bytes, and ends in floats of the layout. */
+struct ps_cpu_stage {
+    size_t prepared_size, partial_size;
+    size_t weights_end;  /* it reads none from here on */
+    size_t gradient_end; /* later stages write none from here on */
+    size_t stream_count;
+    ps_value_id streams[PS_AHEAD_STREAMS_MAX]; /* its batched values that are not local */
+};
+
+struct ps_cpu_schedule {
+    struct ps_units units;
+    struct ps_cpu_step *steps; /* by unit */
+    struct ps_stage *stages;
+    struct ps_cpu_stage *details; /* by stage */
+    size_t stage_count;
+    struct ps_plan plan;
+    struct ps_cpu_needs needs; /* the most that any stage has */
+};
+
+PS_MUST_CHECK int ps_cpu_schedule_make(struct ps_cpu_schedule *schedule, struct ps_arena *arena,
+                                       const struct ps_cpu_set *set, const struct ps_graph *graph,
+                                       size_t capacity, struct ps_error *err);

@@ -1,0 +1,77 @@
+#include "backend/profile.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+const char *ps_phase_name(enum ps_profile_phase phase)
+{
+    static const char *const names[PS_PHASE_COUNT] = {"input", "compute", "wire", "waiting"};
+    return names[phase];
+}
+
+static struct ps_cost conv_cost(const struct ps_unit *unit, const char *method)
+{
+    const struct ps_attributes *a = unit->attributes;
+    size_t product_count = (size_t)(unit->node != NULL) + (unit->weight_node != NULL);
+    struct ps_cost cost = {.flop = 2 * (double)(product_count * a->size * a->size) *
+                                   (double)a->in.channels * (double)ps_extent_count(a->out)};
+    snprintf(cost.name, sizeof cost.name, "%s %zux%zu/%zu %zux%zux%zu to %zu, %s",
+             unit->weight_node ? "conv_gradients" : "conv", a->size, a->size, a->stride,
+             a->in.height, a->in.width, a->in.channels, a->out.channels, method ? method : "");
+    return cost;
+}
+
+static struct ps_cost node_cost(const struct ps_node *node)
+{
+    struct ps_cost cost = {0};
+    size_t ins = ps_extent_count(node->attributes.in), outs = node->attributes.out.channels;
+    const char *name = ps_op_of(node->op)->name;
+    if (node->op == PS_OP_DENSE || node->op == PS_OP_DENSE_GRADIENT ||
+        node->op == PS_OP_DENSE_WEIGHT_GRADIENT) {
+        cost.flop = 2 * (double)ins * (double)outs;
+        snprintf(cost.name, sizeof cost.name, "%s %zu to %zu", name, ins, outs);
+    } else {
+        snprintf(cost.name, sizeof cost.name, "%s", name);
+    }
+    return cost;
+}
+
+static struct ps_cost blend_cost(const struct ps_blend *blend)
+{
+    struct ps_cost cost = {0};
+    for (size_t i = 0; i < PS_BLEND_STEP_COUNT; i++) {
+        size_t length = strlen(cost.name);
+        if (blend->steps[i])
+            snprintf(cost.name + length, sizeof cost.name - length, "%s%s", length ? " + " : "",
+                     ps_op_of(blend->steps[i]->op)->name);
+    }
+    return cost;
+}
+
+void ps_profile_add_unit(struct ps_profile *p, const struct ps_unit *unit, const char *method,
+                         size_t record_count, double ms)
+{
+    struct ps_cost one = unit->kind == PS_UNIT_NODE    ? node_cost(unit->node)
+                         : unit->kind == PS_UNIT_BLEND ? blend_cost(&unit->after)
+                                                       : conv_cost(unit, method);
+    size_t i = 0;
+    while (i < PS_MIN(p->cost_count, PS_COSTS_MAX - 1) && strcmp(p->costs[i].name, one.name) != 0)
+        i++;
+    if (i == p->cost_count)
+        snprintf(p->costs[p->cost_count++].name, sizeof one.name, "%s",
+                 i < PS_COSTS_MAX - 1 ? one.name : "all others");
+    p->costs[i].ms += ms;
+    p->costs[i].flop += one.flop * (double)record_count;
+}
+
+static int compare_costs(const void *left, const void *right)
+{
+    double a = ((const struct ps_cost *)left)->ms, b = ((const struct ps_cost *)right)->ms;
+    return (a < b) - (a > b);
+}
+
+void ps_profile_sort(struct ps_profile *p)
+{
+    qsort(p->costs, p->cost_count, sizeof *p->costs, compare_costs);
+}

@@ -1,0 +1,309 @@
+#include "graph/fuse.h"
+
+#include <assert.h>
+
+enum { MEMBERS_MAX = 2 * PS_BLEND_STEP_COUNT + 2 };
+
+struct use {
+    size_t count;                 /* of readings; the caller's is one */
+    const struct ps_node *reader; /* the last */
+    const struct ps_node *sum;
+    struct ps_unit *keeper; /* a convolution that stores it on its way in */
+};
+
+struct fuser {
+    const struct ps_graph *graph;
+    struct use *uses;       /* by value */
+    bool *is_taken;         /* by node */
+    struct ps_unit *placed; /* by node: a unit stands where its last node did */
+    struct ps_units *units;
+};
+
+/* PS_BLEND_STEP_COUNT if no blend takes it. */
+static enum ps_blend_step step_of(const struct ps_node *node)
+{
+    switch (node->op) {
+    case PS_OP_NORM_GRADIENT:
+        return PS_BLEND_SLOPE;
+    case PS_OP_BIAS:
+        return PS_BLEND_BIAS;
+    case PS_OP_NORM:
+        return PS_BLEND_NORM;
+    case PS_OP_ADD:
+        return PS_BLEND_ADD;
+    case PS_OP_RELU:
+        return PS_BLEND_RELU;
+    case PS_OP_RELU_GRADIENT:
+        return PS_BLEND_GATE;
+    case PS_OP_MOMENTS:
+    case PS_OP_BIAS_GRADIENT:
+    case PS_OP_NORM_WEIGHT_GRADIENT:
+        return PS_BLEND_SUM;
+    default:
+        return PS_BLEND_STEP_COUNT;
+    }
+}
+
+bool ps_blend_is_empty(const struct ps_blend *blend)
+{
+    for (size_t i = 0; i < PS_BLEND_STEP_COUNT; i++)
+        if (blend->steps[i])
+            return false;
+    return true;
+}
+
+static size_t list_members(const struct ps_unit *unit, const struct ps_node **members)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < PS_BLEND_STEP_COUNT; i++) {
+        members[count] = unit->before.steps[i];
+        count += members[count] != NULL;
+        members[count] = unit->after.steps[i];
+        count += members[count] != NULL;
+    }
+    members[count] = unit->node;
+    count += members[count] != NULL;
+    members[count] = unit->weight_node;
+    return count + (members[count] != NULL);
+}
+
+static size_t count_readings(const struct ps_unit *unit, ps_value_id id)
+{
+    const struct ps_node *members[MEMBERS_MAX];
+    size_t count = 0;
+    for (size_t m = list_members(unit, members); id && m-- > 0;)
+        for (size_t i = 0; i < PS_OP_INPUTS_MAX; i++)
+            count += members[m]->inputs[i] == id;
+    return count;
+}
+
+static void find_uses(struct fuser *f)
+{
+    const struct ps_graph *graph = f->graph;
+    for (size_t id = 0; id < graph->value_count; id++)
+        f->uses[id].count = graph->values[id].kind != PS_VALUE_WORK;
+    for (const struct ps_node *node = graph->nodes; node < graph->nodes + graph->node_count;
+         node++) {
+        for (size_t i = 0; i < PS_OP_INPUTS_MAX; i++) {
+            f->uses[node->inputs[i]].count++;
+            f->uses[node->inputs[i]].reader = node;
+        }
+        if (step_of(node) == PS_BLEND_SUM)
+            f->uses[node->inputs[0]].sum = node;
+    }
+}
+
+static bool is_free(const struct fuser *f, const struct ps_node *node)
+{
+    return node && !f->is_taken[node - f->graph->nodes];
+}
+
+static void add_step(struct fuser *f, struct ps_blend *blend, const struct ps_node *node)
+{
+    enum ps_blend_step step = step_of(node);
+    assert(step < PS_BLEND_STEP_COUNT);
+    f->is_taken[node - f->graph->nodes] = true;
+    blend->steps[step] = node;
+    if (node->op == PS_OP_ADD)
+        blend->addend = node->inputs[node->inputs[0] == blend->result];
+    if (step != PS_BLEND_SUM)
+        blend->result = node->outputs[0];
+}
+
+/* Follows a blend's result for as long as one node alone reads it. Returns the last such node. */
+static const struct ps_node *extend(struct fuser *f, struct ps_blend *blend,
+                                    const struct ps_node *last, enum ps_blend_step first_step)
+{
+    for (;;) {
+        const struct use *use = &f->uses[blend->result];
+        const struct ps_node *next = use->reader;
+        if (use->count != 1 || !is_free(f, next) || step_of(next) < first_step ||
+            step_of(next) >= PS_BLEND_SUM ||
+            (next->inputs[0] != blend->result && next->op != PS_OP_ADD))
+            break;
+        add_step(f, blend, next);
+        first_step = step_of(next) + 1;
+        last = next;
+    }
+    /* Its other inputs are from the forward pass, so a sum can always be taken early. */
+    if (is_free(f, f->uses[blend->result].sum))
+        add_step(f, blend, f->uses[blend->result].sum);
+    return last;
+}
+
+static void start_unit(struct fuser *f, const struct ps_node *node)
+{
+    struct ps_unit unit = {PS_UNIT_NODE, node, .attributes = &node->attributes};
+    const struct ps_node *last = node;
+    if (step_of(node) < PS_BLEND_STEP_COUNT) {
+        unit.kind = PS_UNIT_BLEND;
+        unit.node = NULL;
+        unit.after.source = unit.after.result = node->inputs[0];
+        add_step(f, &unit.after, node);
+        if (step_of(node) == PS_BLEND_SUM)
+            unit.after.result = 0;
+        else
+            last = extend(f, &unit.after, node, step_of(node) + 1);
+    } else if (node->op == PS_OP_CONV) {
+        unit.kind = PS_UNIT_FORWARD;
+    } else if (node->op == PS_OP_CONV_WEIGHT_GRADIENT) {
+        const struct ps_node *next = node + 1;
+        bool has_dx = next < f->graph->nodes + f->graph->node_count &&
+                      next->op == PS_OP_CONV_GRADIENT && next->inputs[0] == node->inputs[0];
+        unit.kind = PS_UNIT_BACKWARD;
+        unit.weight_node = node;
+        unit.node = has_dx ? next : NULL;
+    }
+    if (unit.kind >= PS_UNIT_FORWARD)
+        unit.before.source = node->inputs[0];
+    if (unit.kind >= PS_UNIT_FORWARD && unit.node) {
+        f->is_taken[unit.node - f->graph->nodes] = true;
+        unit.after.result = unit.node->outputs[0];
+        last = extend(f, &unit.after, unit.node, PS_BLEND_BIAS);
+    }
+    f->placed[last - f->graph->nodes] = unit;
+}
+
+/* Makes the blend that stands right before a convolution its way in. */
+static void take_in(struct fuser *f, struct ps_unit *conv)
+{
+    const struct ps_unit *previous = f->units->count ? &f->units->items[f->units->count - 1] : NULL;
+    ps_value_id id = conv->before.source;
+    size_t own_count = (size_t)(conv->node != NULL) + (conv->weight_node != NULL);
+    if (!previous || previous->kind != PS_UNIT_BLEND || previous->after.result != id ||
+        count_readings(conv, id) != own_count)
+        return;
+    conv->before = previous->after;
+    f->units->count--;
+    if (f->uses[id].count == count_readings(conv, id))
+        conv->before.result = 0;
+}
+
+/* Batch norm's input is stored for its gradient anyway. So where only a convolution's gradient
+ * reads its result again, that is computed again and not stored. */
+static void recompute_for(struct fuser *f, const struct ps_unit *backward)
+{
+    ps_value_id id = backward->weight_node->inputs[1];
+    struct ps_unit *forward = f->uses[id].keeper;
+    if (!forward || f->uses[id].count != 1 + count_readings(backward, id))
+        return;
+    f->units->items[f->units->count++] =
+        (struct ps_unit){PS_UNIT_BLEND, .after = forward->before,
+                         .attributes = &forward->before.steps[PS_BLEND_NORM]->attributes};
+    forward->before.result = 0;
+}
+
+static void append(struct fuser *f, struct ps_unit unit)
+{
+    if (unit.kind >= PS_UNIT_FORWARD)
+        take_in(f, &unit);
+    if (unit.kind == PS_UNIT_BACKWARD)
+        recompute_for(f, &unit);
+    struct ps_unit *added = &f->units->items[f->units->count++];
+    *added = unit;
+    if (unit.kind == PS_UNIT_FORWARD && unit.before.steps[PS_BLEND_NORM] && !unit.before.addend)
+        f->uses[unit.before.result].keeper = added;
+}
+
+static void find_donors(struct ps_unit *unit)
+{
+    const struct ps_attributes *a = unit->attributes;
+    if (unit->kind == PS_UNIT_NODE) {
+        unit->result = unit->node->outputs[0];
+        unit->donors[0] = ps_op_of(unit->node->op)->in_place ? unit->node->inputs[0] : 0;
+        return;
+    }
+    unit->result = unit->after.result;
+    unit->donors[0] = unit->after.source;
+    unit->donors[1] = unit->after.addend;
+    /* With a pad, a record is copied into a border before any of its result is written. */
+    if (unit->kind >= PS_UNIT_FORWARD && a->pad > 0 && a->in.height == a->out.height &&
+        a->in.width == a->out.width && a->in.channels == a->out.channels)
+        unit->donors[0] = unit->before.source;
+    for (size_t i = 0; i < PS_COUNT_OF(unit->donors); i++)
+        if (unit->weight_node && unit->donors[i] == unit->weight_node->inputs[1])
+            unit->donors[i] = 0;
+}
+
+static bool holds(const ps_value_id *ids, size_t count, ps_value_id id)
+{
+    while (count > 0 && ids[count - 1] != id)
+        count--;
+    return count > 0;
+}
+
+static int list_values(const struct ps_graph *graph, struct ps_arena *arena, struct ps_unit *unit,
+                       struct ps_error *err)
+{
+    const struct ps_node *members[MEMBERS_MAX];
+    ps_value_id made[MEMBERS_MAX * PS_OP_OUTPUTS_MAX];
+    size_t member_count = list_members(unit, members), made_count = 0;
+    size_t read_count = 0, write_count = 0;
+    unit->reads =
+        ps_arena_allocate(arena, member_count * PS_OP_INPUTS_MAX + 1, sizeof *unit->reads, err);
+    unit->writes =
+        ps_arena_allocate(arena, member_count * PS_OP_OUTPUTS_MAX + 1, sizeof *unit->writes, err);
+    if (!unit->reads || !unit->writes)
+        return -1;
+    for (size_t m = 0; m < member_count; m++) {
+        for (size_t i = 0; i < PS_OP_OUTPUTS_MAX && members[m]->outputs[i]; i++) {
+            ps_value_id id = made[made_count++] = members[m]->outputs[i];
+            if (unit->kind == PS_UNIT_NODE || !graph->values[id].is_batched ||
+                id == unit->before.result || id == unit->after.result)
+                unit->writes[write_count++] = id;
+        }
+    }
+    for (size_t m = 0; m < member_count; m++) {
+        for (size_t i = 0; i < PS_OP_INPUTS_MAX && members[m]->inputs[i]; i++) {
+            ps_value_id id = members[m]->inputs[i];
+            if (!holds(made, made_count, id) && !holds(unit->reads, read_count, id))
+                unit->reads[read_count++] = id;
+        }
+    }
+    return 0;
+}
+
+static int complete(const struct ps_graph *graph, struct ps_arena *arena, struct ps_units *units,
+                    struct ps_error *err)
+{
+    for (size_t u = 0; u < units->count; u++) {
+        find_donors(&units->items[u]);
+        if (list_values(graph, arena, &units->items[u], err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int ps_graph_fuse(const struct ps_graph *graph, struct ps_arena *arena, struct ps_units *units,
+                  struct ps_error *err)
+{
+    struct ps_arena scratch = {0};
+    size_t count = graph->node_count;
+    *units = (struct ps_units){ps_arena_allocate(arena, count, sizeof *units->items, err)};
+    struct fuser f = {graph, ps_arena_allocate(&scratch, graph->value_count, sizeof *f.uses, err),
+                      ps_arena_allocate(&scratch, count, sizeof *f.is_taken, err),
+                      ps_arena_allocate(&scratch, count, sizeof *f.placed, err), units};
+    int result = units->items && f.uses && f.is_taken && f.placed ? 0 : -1;
+    if (result == 0)
+        find_uses(&f);
+    for (size_t n = 0; result == 0 && n < count; n++) {
+        if (!f.is_taken[n])
+            start_unit(&f, &graph->nodes[n]);
+        if (f.placed[n].attributes)
+            append(&f, f.placed[n]);
+    }
+    ps_arena_free(&scratch);
+    return result < 0 ? -1 : complete(graph, arena, units, err);
+}
+
+int ps_graph_split(const struct ps_graph *graph, struct ps_arena *arena, struct ps_units *units,
+                   struct ps_error *err)
+{
+    units->count = graph->node_count;
+    if (!(units->items = ps_arena_allocate(arena, units->count, sizeof *units->items, err)))
+        return -1;
+    for (size_t n = 0; n < units->count; n++)
+        units->items[n] = (struct ps_unit){PS_UNIT_NODE, &graph->nodes[n],
+                                           .attributes = &graph->nodes[n].attributes};
+    return complete(graph, arena, units, err);
+}

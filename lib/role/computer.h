@@ -1,0 +1,40 @@
+/* The thread of a worker that computes its tasks, while another talks.
+ *
+ * It starts on a task while the weights are still arriving, offers the gradient while the backward
+ * pass still runs, and gathers the likely next batch while the gradient leaves. */
+#pragma once
+
+#include "job/worker.h"
+#include "net/key.h"
+#include "role/engine.h"
+
+/* All is borrowed. */
+struct ps_computer_terms {
+    struct ps_device device;
+    const struct ps_key *key;
+    const char *address; /* of server 0, for data that is not here */
+    bool is_side_car, has_bf16;
+
+    /* Called on its thread, when there is a result or more of the gradient. */
+    void (*wake)(void *context);
+    void *context;
+};
+
+struct ps_computer;
+
+PS_MUST_CHECK struct ps_computer *ps_computer_new(struct ps_computer_terms terms,
+                                                  struct ps_error *err);
+
+/* Gives up a running task, and ends the thread. The job is let go of afterwards, as ever. */
+void ps_computer_stop(struct ps_computer *computer);
+void ps_computer_free(struct ps_computer *computer);
+
+struct ps_worker_host ps_computer_host(struct ps_computer *computer, struct ps_port port);
+
+/* Tells the worker what there is to tell. Returns whether a task has just ended, and then
+ * gives its result and its version. */
+bool ps_computer_collect(struct ps_computer *computer, struct ps_worker *worker, double now_ms,
+                         struct ps_task_result *result, uint64_t *version);
+
+/* For the profile: the last gradient has left. */
+void ps_computer_note_pushed(struct ps_computer *computer);

@@ -1,0 +1,22 @@
+/* bfloat16: the upper half of a float. */
+#pragma once
+
+#include "base/compiler.h"
+
+#include <string.h>
+
+#define PS_PRECISIONS "fp32|bf16"
+enum ps_precision { PS_FP32, PS_BF16 };
+
+/* The nearest, and of two the even one. NaNs stay NaNs. */
+static inline uint16_t ps_bf16_of(float value)
+{
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    uint32_t rounded = bits + 0x7FFF + (bits >> 16 & 1);
+    return (uint16_t)((value != value ? bits | 0x400000 : rounded) >> 16);
+}
+
+/* Between floats and little-endian bf16, which need not be aligned. */
+void ps_bf16_narrow(uint8_t *restrict out, const float *restrict values, size_t count);
+void ps_bf16_widen(float *restrict out, const uint8_t *restrict bytes, size_t count);
