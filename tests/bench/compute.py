@@ -1,0 +1,125 @@
+"""Training and scoring, beside PyTorch."""
+
+import json
+import sys
+import time
+from pathlib import Path
+
+from harness import (
+    ROUNDS,
+    Job,
+    alternate,
+    await_events,
+    compare,
+    make_grey_shard,
+    rate_of,
+    shell,
+    spread,
+)
+
+RESNET = "--model resnet56 --train cifar --batch 64"
+PAIR = f"{RESNET} --workers 2 --threads 1"
+
+
+def import_cifar(split: str = "train") -> None:
+    shell(f'cat "$PS_TEST_DATA"/cifar10/*.xz.* | ps-shard import -q --split {split} -o cifar')
+
+
+def ours(options: str, environment: str = "") -> float:
+    return rate_of(f"rm -rf run; {environment} ps-run -q --json {options} --dir run")
+
+
+def peer(arguments: str, environment: str = "") -> float:
+    script = '"$PS_TEST_DATA/../peers/torch_peer.py"'
+    return rate_of(f'{environment} "{sys.executable}" {script} {arguments}')
+
+
+def processor_has(flag: str) -> bool:
+    return flag in Path("/proc/cpuinfo").read_text().split()
+
+
+def train() -> None:
+    """ResNet56, one server and two one-thread workers, against PyTorch DDP."""
+    import_cifar()
+    rates = alternate(lambda: ours(f"{PAIR} --steps 25"), lambda: peer("ddp"))
+    compare("train", rates[0], rates[1], "records/s", 1.5)
+
+
+def bf16() -> None:
+    """The same in bf16."""
+    if not processor_has("avx512_bf16"):
+        print("bf16: skipped, as this processor lacks AVX-512 BF16")
+        return
+    import_cifar()
+    job = f"{PAIR} --steps 25 --precision bf16"
+    rates = alternate(lambda: ours(job), lambda: peer("ddp --bf16"))
+    compare("bf16", rates[0], rates[1], "records/s", 1.5)
+
+
+def avx2() -> None:
+    """The same in fp32, with both sides held to AVX2."""
+    import_cifar()
+    held = "ATEN_CPU_CAPABILITY=avx2 ONEDNN_MAX_CPU_ISA=AVX2 MKL_ENABLE_INSTRUCTIONS=AVX2"
+    rates = alternate(
+        lambda: ours(f"{PAIR} --steps 25", "PS_CPU_ISA=avx2"), lambda: peer("ddp", held)
+    )
+    compare("avx2", rates[0], rates[1], "records/s", 1)
+
+
+def scoring_rate() -> float:
+    start = time.perf_counter()
+    line = shell("ps-eval -q --json --threads 1 --eval-steps 16 --data cifar resnet")
+    return float(json.loads(line)["records"] / (time.perf_counter() - start))
+
+
+def infer() -> None:
+    """The whole of a ps-eval of ResNet56 on one thread, its start included."""
+    import_cifar("test")
+    shell(f"ps-run -q {RESNET} --steps 2 --dir resnet")
+    rates = alternate(scoring_rate, lambda: peer("speed resnet56 --infer"))
+    compare("infer", rates[0], rates[1], "records/s", 1.3)
+
+
+def mnist() -> None:
+    """mnist-cnn with one worker of one thread, against PyTorch on one thread without a network."""
+    make_grey_shard(28)
+    job = "--model mnist-cnn --train grey --threads 1 --steps 100"
+    recipe = "--optimizer sgd --momentum 0.9 --lr 1e-3"
+    rates = alternate(lambda: ours(f"{job} {recipe}"), lambda: peer("speed mnist-cnn"))
+    compare("mnist", rates[0], rates[1], "records/s", 1.3)
+
+
+def scaling() -> None:
+    """Two workers, and two threads, against twice the rate of one."""
+    import_cifar()
+    workers, single, threads = alternate(
+        lambda: ours(f"{PAIR} --steps 13"),
+        lambda: 2 * ours(f"{RESNET} --threads 1 --steps 13"),
+        lambda: ours(f"{RESNET} --threads 2 --steps 25"),
+    )
+    compare("two workers", workers, single, "records/s", 0.9)
+    compare("two threads", threads, single, "records/s", 0.9)
+
+
+def peak_mib(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/status").read_text().split()
+    return int(fields[fields.index("VmHWM:") + 1]) / 1024
+
+
+def start() -> None:
+    """The time from starting ps-run to ResNet56's first step, and the most memory held by then."""
+    import_cifar()
+    for name, options in (("two workers", PAIR), ("one worker, two threads", f"{RESNET} --threads 2")):
+        seconds, steps, servers, workers = [], [], [], []
+        for _ in range(ROUNDS):
+            started = time.time()
+            with Job(f"{options} --checkpoint-every 4") as job:
+                times = [step["time"] for step in await_events("step", 8)]
+                seconds.append(times[0] - started)
+                steps.append(times[2] - times[1])
+                servers.append(peak_mib(job.child("--train")))
+                workers.append(peak_mib(job.child("ps-work")))
+        print(f"start, {name}: the first step ends at {spread(seconds, 2)} s; the target is 0.5")
+        print(f"start, {name}: a later step takes {spread(steps, 2)} s")
+        print(f"start, {name}: the server holds {spread(servers, 1)} MiB; the target is 40")
+        print(f"start, {name}: a worker holds {spread(workers, 1)} MiB; the target is 350")
