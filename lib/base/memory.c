@@ -36,7 +36,7 @@ void *ps_allocate_block(size_t size, struct ps_error *err)
     bool is_huge = size >= HUGE_PAGE_SIZE;
     if (posix_memalign(&block, is_huge ? HUGE_PAGE_SIZE : PS_CACHE_LINE_SIZE, PS_MAX(size, 1)))
         return exhausted(1, size, err);
-    if (is_huge) /* only a hint, so code that makes no system calls may count it as none */
+    if (is_huge)
         madvise(block, size / HUGE_PAGE_SIZE * HUGE_PAGE_SIZE, MADV_HUGEPAGE);
     return memset(block, 0, size);
 }

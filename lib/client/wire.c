@@ -38,7 +38,7 @@ static void *place(void *context, uint32_t peer, struct ps_span head, size_t bod
 {
     const struct ps_wire *wire = context;
     struct ps_message message;
-    return ps_message_get(&message, head, (struct ps_span){NULL, body_size})
+    return wire->placer && ps_message_get(&message, head, (struct ps_span){NULL, body_size})
                ? wire->placer(wire->placer_context, peer, &message)
                : NULL;
 }

@@ -27,7 +27,7 @@ PS_MUST_CHECK int ps_wire_open(struct ps_wire *wire, const struct ps_key *key,
                                struct ps_error *err);
 void ps_wire_close(struct ps_wire *wire);
 
-/* For the connections that come afterwards. */
+/* For the connections that come afterwards. NULL ends it for all. */
 void ps_wire_place(struct ps_wire *wire, ps_placer *placer, void *context);
 
 /* Waits no longer than to the next tick. The input holds until the next call. */

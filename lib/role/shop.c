@@ -25,6 +25,8 @@ int ps_shop_open(struct ps_shop *shop, struct ps_wire *wire, size_t thread_count
 
 void ps_shop_close(struct ps_shop *shop, struct ps_wire *wire)
 {
+    if (shop->server)
+        ps_wire_place(wire, NULL, NULL); /* the wire may still read while it parts */
     ps_server_free(shop->server);
     if (shop->pool)
         ps_loop_share(wire->loop, NULL);

@@ -75,6 +75,8 @@ struct ps_ending ps_work(struct ps_work_terms terms)
         ps_loop_hang_up(h.station.wire.loop); /* before it waits for a running task */
     }
     ps_computer_stop(h.computer);
+    if (h.worker)
+        ps_wire_place(&h.station.wire, NULL, NULL);
     ps_worker_free(h.worker);
     ps_computer_free(h.computer);
     ps_station_close(&h.station);

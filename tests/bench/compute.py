@@ -109,7 +109,10 @@ def peak_mib(pid: int) -> float:
 def start() -> None:
     """The time from starting ps-run to ResNet56's first step, and the most memory held by then."""
     import_cifar()
-    for name, options in (("two workers", PAIR), ("one worker, two threads", f"{RESNET} --threads 2")):
+    for name, options in (
+        ("two workers", PAIR),
+        ("one worker, two threads", f"{RESNET} --threads 2"),
+    ):
         seconds, steps, servers, workers = [], [], [], []
         for _ in range(ROUNDS):
             started = time.time()

@@ -3,12 +3,15 @@
 import os
 import statistics
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from harness import results
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
-def draw_ratios(axes: Any, ratios: dict[str, Any]) -> None:
+
+def draw_ratios(axes: "Axes", ratios: dict[str, Any]) -> None:
     for row, figures in enumerate(ratios.values()):
         values, middle = figures["ratios"], statistics.median(figures["ratios"])
         reach = [[middle - min(values)], [max(values) - middle]]
@@ -20,7 +23,7 @@ def draw_ratios(axes: Any, ratios: dict[str, Any]) -> None:
     axes.set(title="Measured", xlabel="Rate over the peer's: median, range, and target in red")
 
 
-def draw_model(axes: Any, model: dict[str, Any]) -> None:
+def draw_model(axes: "Axes", model: dict[str, Any]) -> None:
     for servers, efficiencies in model["efficiencies"].items():
         speedups = [n * e for n, e in zip(model["workers"], efficiencies, strict=True)]
         axes.loglog(model["workers"], speedups, "--", base=2, label=f"--servers {servers}")

@@ -84,7 +84,9 @@ def record(name: str, figures: object) -> None:
     Path(os.environ["PS_BUILD"], "bench.json").write_text(json.dumps(results() | {name: figures}))
 
 
-def compare(name: str, ours: list[float], theirs: list[float], unit: str, target: float | None) -> None:
+def compare(
+    name: str, ours: list[float], theirs: list[float], unit: str, target: float | None
+) -> None:
     """Prints two rates, and their ratio within each round."""
     ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
     print(f"{name}: {spread(ours, 1)} against {spread(theirs, 1)} {unit}")

@@ -64,7 +64,9 @@ def wire() -> None:
     has_aegis = cipher == "AEGIS-128L"
     compare(f"wire, {cipher}", encrypted, echo, "MB/s", 0.8 if has_aegis else None)
     compare(f"wire, {cipher}, auth", authenticated, echo, "MB/s", None if has_aegis else 0.5)
-    ours, plain = alternate(lambda: 1e6 * job_seconds(16, "encrypt"), lambda: 1e6 * echo_seconds(16))
+    ours, plain = alternate(
+        lambda: 1e6 * job_seconds(16, "encrypt"), lambda: 1e6 * echo_seconds(16)
+    )
     ratios = [a / b for a, b in zip(ours, plain, strict=True)]
     print(f"wire, 16 floats: {spread(ours, 1)} against {spread(plain, 1)} µs a round trip")
     print(f"wire, 16 floats: ratio {spread(ratios, 2)}; the target is 1.5 or less")
@@ -90,7 +92,7 @@ def model() -> None:
     task = statistics.median(job_seconds(16, "encrypt") for _ in range(3))
     exchange = max(trip, 8 * RESNET_FLOATS / LINK_BYTES_PER_SECOND)
     print(f"model: a step takes {spread(steps, 3)} s, a worker's exchange {1e3 * trip:.1f} ms,")
-    print(f"model: and a small message {1e6 * task:.0f} µs. What follows is computed, not measured.")
+    print(f"model: and a small message {1e6 * task:.0f} µs. The rest is computed, not measured.")
     workers = [2**k for k in range(10)]
     curves = {}
     for servers in (1, 4, 16):

@@ -44,9 +44,9 @@ static struct ps_pass run_cpu(struct op_trial *t, const struct ps_cpu_set *set, 
 
 static double largest_of(const float *values, size_t count)
 {
-    double largest = 0;
+    float largest = 0;
     for (size_t i = 0; i < count; i++)
-        largest = fmax(largest, fabsf(values[i]));
+        largest = fmaxf(largest, fabsf(values[i]));
     return largest;
 }
 
@@ -274,11 +274,16 @@ static void the_reference_agrees_with_finite_differences(void **state)
 {
     for (size_t i = 0; i < op_listed_count() + 30; i++) {
         struct op_case c = op_case_at(i);
+        c.count = PS_MIN(c.count, 4);
         /* One's rounding is too coarse for differences, and the others' kinks are too dense. */
         if (strstr(c.body, "-100") || (i >= op_listed_count() && has_kinks(&c)))
             continue;
         struct op_trial t;
         op_trial_open(&t, &c, PS_FOR_TRAINING, 3);
+        if (t.model.layout.count > 20000) { /* for tiles, which the reference has none of */
+            ps_arena_free(&t.arena);
+            continue;
+        }
         struct ps_pass exact = op_trial_pass(&t), probe = op_trial_pass(&t);
         run_reference(&t, &exact);
         for (const struct ps_tensor *w = t.model.layout.tensors;

@@ -19,15 +19,12 @@ if [[ ! -d root ]]; then
 fi
 
 libraries=$PWD/root/usr/lib/aarch64-linux-gnu
-printf '%s\0' "$PS_SOURCE"/lib/{base,tensor,graph,model,backend,backend/{ref,cpu,cpu/isa}}/*.c \
-    "$PS_SOURCE"/lib/os/{clock,file,home,pages,pool,thread}.c "$PS_SOURCE"/tests/ops/*.c |
-    xargs -0 -P "$(nproc)" -n 1 sh -c 'for source; do :; done
-        aarch64-linux-gnu-gcc -c "$@" -o "$(echo "$source" | cksum | cut -d " " -f 1).o"' sh \
-        "$@" -I"$PS_SOURCE/lib" -isystem root/usr/include \
-        -isystem root/usr/include/aarch64-linux-gnu/openblas-serial
-aarch64-linux-gnu-gcc -o conformance ./*.o -pthread -L"$libraries" -L"$libraries/openblas-serial" \
-    -Wl,-rpath,"$libraries:$libraries/openblas-serial",--disable-new-dtags -lopenblas -lcmocka -lm
-rm ./*.o
+aarch64-linux-gnu-gcc -o conformance "$@" -I"$PS_SOURCE/lib" -isystem root/usr/include \
+    -isystem root/usr/include/aarch64-linux-gnu/openblas-serial \
+    "$PS_SOURCE"/lib/{base,tensor,graph,model,backend,backend/{ref,cpu,cpu/isa}}/*.c \
+    "$PS_SOURCE"/lib/os/{clock,file,home,pages,pool,thread}.c "$PS_SOURCE"/tests/ops/*.c \
+    -L"$libraries" -L"$libraries/openblas-serial" -lopenblas -lcmocka -lm \
+    -Wl,-rpath,"$libraries:$libraries/openblas-serial",--disable-new-dtags
 qemu-aarch64 -L /usr/aarch64-linux-gnu ./conformance 2>errors | grep '^\(not \)\?ok' | tee results
 if grep -q '^not ok' results || ! grep -q '^ok .* neon_agrees_with_the_reference$' results; then
     cat errors >&2

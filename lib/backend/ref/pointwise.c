@@ -139,11 +139,12 @@ static void norm_gradient(const struct ps_ref_call *c)
 
 static double log_sum_exp(const float *logits, size_t count)
 {
-    double top = logits[0], sum = 0;
+    float top = logits[0];
+    double sum = 0;
     for (size_t k = 0; k < count; k++)
-        top = fmax(top, logits[k]);
+        top = fmaxf(top, logits[k]);
     for (size_t k = 0; k < count; k++)
-        sum += exp(logits[k] - top);
+        sum += exp((double)logits[k] - top);
     return top + log(sum);
 }
 
