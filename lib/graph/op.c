@@ -24,6 +24,22 @@ static int shape_pair(const struct ps_shape *inputs, const struct ps_attributes 
     return shape_same(inputs, a, result, err);
 }
 
+static int shape_concat(const struct ps_shape *inputs, const struct ps_attributes *a,
+                        struct ps_shape *result, struct ps_error *err)
+{
+    size_t added = ps_shape_channels(&inputs[1]);
+    struct ps_shape shapes[2] = {inputs[0], inputs[1]};
+    for (size_t i = 0; i < 2; i++) {
+        shapes[i].rank = PS_MAX(shapes[i].rank, 1);
+        shapes[i].sizes[shapes[i].rank - 1] = a->in.channels + added;
+    }
+    if (!ps_shape_equal(&shapes[0], &shapes[1]))
+        return ps_fail(err, "the shapes %s and %s disagree in more than their last size",
+                       ps_shape_text(&inputs[0]).text, ps_shape_text(&inputs[1]).text);
+    *result = shapes[0];
+    return 0;
+}
+
 static int shape_image(const struct ps_shape *inputs, const struct ps_attributes *a,
                        struct ps_shape *result, struct ps_error *err)
 {
@@ -99,6 +115,18 @@ static const struct ps_op ops[PS_OP_COUNT] = {
         .rules = {{{PS_X0}, PS_OP_RELU_GRADIENT, {PS_DY, PS_Y}}}},
     [PS_OP_RELU_GRADIENT] = {"relu_gradient", 2, 1, .in_place = true},
 
+    [PS_OP_SIGMOID] = {"sigmoid", 1, 1, .in_place = true, .shape = shape_same,
+        .rules = {{{PS_X0}, PS_OP_SIGMOID_GRADIENT, {PS_DY, PS_Y}}}},
+    [PS_OP_SIGMOID_GRADIENT] = {"sigmoid_gradient", 2, 1, .in_place = true},
+
+    [PS_OP_TANH] = {"tanh", 1, 1, .in_place = true, .shape = shape_same,
+        .rules = {{{PS_X0}, PS_OP_TANH_GRADIENT, {PS_DY, PS_Y}}}},
+    [PS_OP_TANH_GRADIENT] = {"tanh_gradient", 2, 1, .in_place = true},
+
+    [PS_OP_GELU] = {"gelu", 1, 1, .in_place = true, .shape = shape_same,
+        .rules = {{{PS_X0}, PS_OP_GELU_GRADIENT, {PS_DY, PS_X0}}}},
+    [PS_OP_GELU_GRADIENT] = {"gelu_gradient", 2, 1, .in_place = true},
+
     [PS_OP_ADD] = {"add", 2, 1, .in_place = true, .shape = shape_pair,
         .rules = {{{PS_X0}}, {{PS_X1}}}},
 
@@ -128,6 +156,18 @@ static const struct ps_op ops[PS_OP_COUNT] = {
                    {PS_DY, PS_X0, PS_X1, PS_X2, PS_X3, PS_DX3, PS_DX4}}}},
     [PS_OP_NORM_WEIGHT_GRADIENT] = {"batch_norm_weight_gradient", 4, 2, PS_REACH_SUM},
     [PS_OP_NORM_GRADIENT] = {"batch_norm_gradient", 7, 1},
+
+    [PS_OP_LAYER_NORM] = {"layer_norm", 3, 1, .in_place = true, .shape = shape_same,
+        .rules = {{{PS_X1, PS_X2}, PS_OP_LAYER_NORM_WEIGHT_GRADIENT, {PS_DY, PS_X0}},
+                  {{PS_X0}, PS_OP_LAYER_NORM_GRADIENT, {PS_DY, PS_X0, PS_X1}}}},
+    [PS_OP_LAYER_NORM_WEIGHT_GRADIENT] = {"layer_norm_weight_gradient", 2, 2, PS_REACH_SUM},
+    [PS_OP_LAYER_NORM_GRADIENT] = {"layer_norm_gradient", 3, 1, .in_place = true},
+
+    [PS_OP_CONCAT] = {"concat", 2, 1, .shape = shape_concat,
+        .rules = {{{PS_X0}, PS_OP_CONCAT_FIRST_GRADIENT, {PS_DY}},
+                  {{PS_X1}, PS_OP_CONCAT_SECOND_GRADIENT, {PS_DY}}}},
+    [PS_OP_CONCAT_FIRST_GRADIENT] = {"concat_first_gradient", 1, 1},
+    [PS_OP_CONCAT_SECOND_GRADIENT] = {"concat_second_gradient", 1, 1},
 
     [PS_OP_MAX_POOL] = {"max_pool", 1, 1, .shape = shape_window,
         .rules = {{{PS_X0}, PS_OP_MAX_POOL_GRADIENT, {PS_DY, PS_X0}}}},

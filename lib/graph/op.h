@@ -9,35 +9,47 @@
 
 enum ps_op_code {
     PS_OP_NONE,
-    PS_OP_CONVERT,                /* field -> y as floats; bytes become 0..1 */
-    PS_OP_NORMALIZE,              /* x -> (x - mean) / deviation, by channel */
-    PS_OP_PAD_CROP,               /* x -> x moved by up to pad pixels each way, zeros moving in */
-    PS_OP_FLIP,                   /* x -> x, or its mirror image half of the time */
-    PS_OP_DROPOUT,                /* x -> 0 with probability rate, else x / (1 - rate) */
-    PS_OP_RELU,                   /* x -> y */
-    PS_OP_RELU_GRADIENT,          /* dy, y -> dx */
-    PS_OP_ADD,                    /* x, other -> y */
-    PS_OP_BIAS,                   /* x, bias -> y */
-    PS_OP_BIAS_GRADIENT,          /* dy -> dbias */
-    PS_OP_CONV,                   /* x, weight [size, size, in, out] -> y */
-    PS_OP_CONV_GRADIENT,          /* dy, weight -> dx */
-    PS_OP_CONV_WEIGHT_GRADIENT,   /* dy, x -> dweight */
-    PS_OP_DENSE,                  /* x, weight [shape of x, out] -> y */
-    PS_OP_DENSE_GRADIENT,         /* dy, weight -> dx */
-    PS_OP_DENSE_WEIGHT_GRADIENT,  /* dy, x -> dweight */
-    PS_OP_MOMENTS,                /* x -> mean, variance, by channel over the whole batch */
-    PS_OP_OBSERVE,                /* mean, variance -> mean, unbiased variance */
-    PS_OP_NORM,                   /* x, mean, variance, gain, bias -> y */
-    PS_OP_NORM_WEIGHT_GRADIENT,   /* dy, x, mean, variance -> dgain, dbias */
-    PS_OP_NORM_GRADIENT,          /* dy, x, mean, variance, gain, dgain, dbias -> dx */
-    PS_OP_MAX_POOL,               /* x -> y */
-    PS_OP_MAX_POOL_GRADIENT,      /* dy, x -> dx; the first of equal maxima takes it */
-    PS_OP_MEAN_POOL,              /* x -> the mean of each channel */
-    PS_OP_MEAN_POOL_GRADIENT,     /* dy -> dx */
-    PS_OP_SHORTCUT,               /* x -> every stride-th pixel, between zero channels */
-    PS_OP_SHORTCUT_GRADIENT,      /* dy -> dx */
-    PS_OP_CROSS_ENTROPY,          /* logits, label -> the record's loss */
-    PS_OP_CROSS_ENTROPY_GRADIENT, /* logits, label -> the gradient of the batch's mean loss */
+    PS_OP_CONVERT,               /* field -> y as floats; bytes become 0..1 */
+    PS_OP_NORMALIZE,             /* x -> (x - mean) / deviation, by channel */
+    PS_OP_PAD_CROP,              /* x -> x moved by up to pad pixels each way, zeros moving in */
+    PS_OP_FLIP,                  /* x -> x, or its mirror image half of the time */
+    PS_OP_DROPOUT,               /* x -> 0 with probability rate, else x / (1 - rate) */
+    PS_OP_RELU,                  /* x -> y */
+    PS_OP_RELU_GRADIENT,         /* dy, y -> dx */
+    PS_OP_SIGMOID,               /* x -> y */
+    PS_OP_SIGMOID_GRADIENT,      /* dy, y -> dx */
+    PS_OP_TANH,                  /* x -> y */
+    PS_OP_TANH_GRADIENT,         /* dy, y -> dx */
+    PS_OP_GELU,                  /* x -> x times the normal distribution's share below x */
+    PS_OP_GELU_GRADIENT,         /* dy, x -> dx */
+    PS_OP_ADD,                   /* x, other -> y */
+    PS_OP_BIAS,                  /* x, bias -> y */
+    PS_OP_BIAS_GRADIENT,         /* dy -> dbias */
+    PS_OP_CONV,                  /* x, weight [size, size, in, out] -> y */
+    PS_OP_CONV_GRADIENT,         /* dy, weight -> dx */
+    PS_OP_CONV_WEIGHT_GRADIENT,  /* dy, x -> dweight */
+    PS_OP_DENSE,                 /* x, weight [shape of x, out] -> y */
+    PS_OP_DENSE_GRADIENT,        /* dy, weight -> dx */
+    PS_OP_DENSE_WEIGHT_GRADIENT, /* dy, x -> dweight */
+    PS_OP_MOMENTS,               /* x -> mean, variance, by channel over the whole batch */
+    PS_OP_OBSERVE,               /* mean, variance -> mean, unbiased variance */
+    PS_OP_NORM,                  /* x, mean, variance, gain, bias -> y */
+    PS_OP_NORM_WEIGHT_GRADIENT,  /* dy, x, mean, variance -> dgain, dbias */
+    PS_OP_NORM_GRADIENT,         /* dy, x, mean, variance, gain, dgain, dbias -> dx */
+    PS_OP_LAYER_NORM,            /* x, gain, bias -> y, by the moments of each pixel */
+    PS_OP_LAYER_NORM_WEIGHT_GRADIENT, /* dy, x -> dgain, dbias */
+    PS_OP_LAYER_NORM_GRADIENT,        /* dy, x, gain -> dx */
+    PS_OP_CONCAT,                     /* x, other -> the channels of both */
+    PS_OP_CONCAT_FIRST_GRADIENT,      /* dy -> dx */
+    PS_OP_CONCAT_SECOND_GRADIENT,     /* dy -> dother */
+    PS_OP_MAX_POOL,                   /* x -> y */
+    PS_OP_MAX_POOL_GRADIENT,          /* dy, x -> dx; the first of equal maxima takes it */
+    PS_OP_MEAN_POOL,                  /* x -> the mean of each channel */
+    PS_OP_MEAN_POOL_GRADIENT,         /* dy -> dx */
+    PS_OP_SHORTCUT,                   /* x -> every stride-th pixel, between zero channels */
+    PS_OP_SHORTCUT_GRADIENT,          /* dy -> dx */
+    PS_OP_CROSS_ENTROPY,              /* logits, label -> the record's loss */
+    PS_OP_CROSS_ENTROPY_GRADIENT,     /* logits, label -> the gradient of the batch's mean loss */
     PS_OP_COUNT,
 };
 
@@ -54,6 +66,7 @@ struct ps_attributes {
     enum ps_dtype dtype; /* of x */
     size_t size, stride, pad;
     float rate, epsilon;
+    float smoothing; /* the share of a label that is spread over all classes */
     float mean[PS_NORMALIZE_CHANNELS_MAX], deviation[PS_NORMALIZE_CHANNELS_MAX];
     uint64_t salt; /* gives each random op its own stream */
 };

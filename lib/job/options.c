@@ -12,7 +12,7 @@ const struct ps_option ps_job_option_table[] = {
     {"job", PS_OPTION_TEXT, AT(job), "NAME|FILE",
      "these options as `key = value` lines; flags win", .traits = PS_OF_THIS_START},
     {"model", PS_OPTION_TEXT, AT(model), "NAME|FILE",
-     "linear, mlp, mnist-cnn, resnet20, resnet56, or yours"},
+     "linear, mlp, mnist-cnn, resnet18, 20, 50 or 56, or yours"},
     {"set", PS_OPTION_PAIRS, AT(set), "K=V,K=V", "the model's parameters", .traits = PS_FIXED},
     {"model-path", PS_OPTION_LIST, AT(model_path), "FOLDER",
      "where to look for NAME.model first", .traits = PS_OF_THIS_START},

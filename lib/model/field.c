@@ -121,6 +121,10 @@ static int call_cross_entropy(struct ps_builder *b, const struct ps_term *argume
 {
     struct ps_model *model = b->model;
     struct ps_node node = {PS_OP_CROSS_ENTROPY, .inputs = {arguments[0].value, arguments[1].value}};
+    double smoothing = arguments[2].numbers[0];
+    if (smoothing < 0 || smoothing >= 1)
+        return ps_fail(b->err, "smoothing must be at least 0 and below 1, not %g", smoothing);
+    node.attributes.smoothing = b->purpose == PS_FOR_TRAINING ? (float)smoothing : 0;
     if (ps_builder_apply(b, &node, result) < 0)
         return -1;
     model->class_count = node.attributes.in.channels;
@@ -150,7 +154,11 @@ const struct ps_function ps_field_functions[] = {
     {"data_classes",
      call_data_classes,
      {{"otherwise", PS_TERM_NUMBER}, {"field", PS_TERM_TEXT, true, NAN}}},
-    {"cross_entropy", call_cross_entropy, {{"scores", PS_TERM_TENSOR}, {"label", PS_TERM_LABEL}}},
+    {"cross_entropy",
+     call_cross_entropy,
+     {{"scores", PS_TERM_TENSOR},
+      {"label", PS_TERM_LABEL},
+      {"smoothing", PS_TERM_NUMBER, true, 0}}},
     {"if", call_if, {{"condition", PS_TERM_NUMBER}, {"then"}, {"otherwise"}}},
     {0},
 };

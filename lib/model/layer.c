@@ -138,15 +138,48 @@ static int call_batch_norm(struct ps_builder *b, const struct ps_term *arguments
     return ps_builder_apply(b, &node, result);
 }
 
-static int call_relu(struct ps_builder *b, const struct ps_term *arguments, struct ps_term *result)
+static int call_layer_norm(struct ps_builder *b, const struct ps_term *arguments,
+                           struct ps_term *result)
 {
-    return ps_builder_apply(b, &(struct ps_node){PS_OP_RELU, {arguments[0].value}}, result);
+    struct ps_node node = {PS_OP_LAYER_NORM, .inputs = {arguments[0].value},
+                           .attributes.epsilon = (float)arguments[1].numbers[0]};
+    struct ps_shape x = shape_of(b, &arguments[0]), shape = {1, {ps_shape_channels(&x)}};
+    if (node.attributes.epsilon <= 0)
+        return ps_fail(b->err, "epsilon must be above 0");
+    if (shape.sizes[0] == 1)
+        return ps_fail(b->err, "it works across channels, and %s has only one",
+                       ps_shape_text(&x).text);
+    if (ensure_label(b, node.op) < 0 ||
+        add_tensor(b, (struct ps_tensor){"weight", .shape = shape, .centre = 1}, &node.inputs[1]) <
+            0 ||
+        add_tensor(b, (struct ps_tensor){"bias", .shape = shape}, &node.inputs[2]) < 0)
+        return -1;
+    return ps_builder_apply(b, &node, result);
 }
 
-static int call_mean_pool(struct ps_builder *b, const struct ps_term *arguments,
-                          struct ps_term *result)
+#define PLAIN_LAYER(name, op)                                                                      \
+    static int name(struct ps_builder *b, const struct ps_term *arguments, struct ps_term *result) \
+    {                                                                                              \
+        return ps_builder_apply(b, &(struct ps_node){op, {arguments[0].value}}, result);           \
+    }
+
+PLAIN_LAYER(call_relu, PS_OP_RELU)
+PLAIN_LAYER(call_sigmoid, PS_OP_SIGMOID)
+PLAIN_LAYER(call_tanh, PS_OP_TANH)
+PLAIN_LAYER(call_gelu, PS_OP_GELU)
+PLAIN_LAYER(call_mean_pool, PS_OP_MEAN_POOL)
+
+static int call_concat(struct ps_builder *b, const struct ps_term *arguments,
+                       struct ps_term *result)
 {
-    return ps_builder_apply(b, &(struct ps_node){PS_OP_MEAN_POOL, {arguments[0].value}}, result);
+    *result = arguments[0];
+    for (size_t i = 1; i < PS_ARGUMENTS_MAX; i++)
+        if (arguments[i].kind == PS_TERM_TENSOR &&
+            ps_builder_apply(b,
+                             &(struct ps_node){PS_OP_CONCAT, {result->value, arguments[i].value}},
+                             result) < 0)
+            return -1;
+    return 0;
 }
 
 static int call_max_pool(struct ps_builder *b, const struct ps_term *arguments,
@@ -227,6 +260,7 @@ static int call_flip(struct ps_builder *b, const struct ps_term *arguments, stru
 
 // clang-format off
 #define X {"x", PS_TERM_TENSOR}
+#define MORE(name) {name, PS_TERM_TENSOR, true, NAN}
 #define NEEDS(name) {name, PS_TERM_NUMBER}
 #define TAKES(name, fallback) {name, PS_TERM_NUMBER, true, fallback}
 
@@ -236,7 +270,13 @@ const struct ps_function ps_layer_functions[] = {
     {"dense", call_dense, {X, NEEDS("width"), TAKES("bias", 1)}},
     {"batch_norm", call_batch_norm,
      {X, TAKES("gain", 1), TAKES("momentum", 0.1), TAKES("epsilon", 1e-5)}},
+    {"layer_norm", call_layer_norm, {X, TAKES("epsilon", 1e-5)}},
     {"relu", call_relu, {X}},
+    {"sigmoid", call_sigmoid, {X}},
+    {"tanh", call_tanh, {X}},
+    {"gelu", call_gelu, {X}},
+    {"concat", call_concat,
+     {X, {"x2", PS_TERM_TENSOR}, MORE("x3"), MORE("x4"), MORE("x5"), MORE("x6"), MORE("x7"), MORE("x8")}},
     {"max_pool", call_max_pool, {X, NEEDS("size"), TAKES("stride", NAN), TAKES("pad", 0)}},
     {"mean_pool", call_mean_pool, {X}},
     {"shortcut", call_shortcut, {X, NEEDS("width"), TAKES("stride", 1)}},

@@ -42,7 +42,8 @@ static int skip_body(struct ps_builder *b)
         }
         if (b->token[-1].kind != PS_TOKEN_LINE_END)
             continue;
-        open_count += ps_token_is(b->token, "block") || ps_token_is(b->token, "repeat");
+        open_count += ps_token_is(b->token, "block") || ps_token_is(b->token, "repeat") ||
+                      ps_token_is(b->token, "if");
         open_count -= ps_token_is(b->token, "end");
     }
     return 0;
@@ -175,6 +176,31 @@ static int run_repeat(struct ps_builder *b)
     return 0;
 }
 
+static int run_if(struct ps_builder *b)
+{
+    struct ps_term term;
+    if (ps_builder_expression(b, &term) < 0)
+        return -1;
+    if (term.kind != PS_TERM_NUMBER)
+        return ps_fail(b->err, "a condition must be a number, not %s",
+                       ps_term_kind_name(term.kind));
+    if (end_line(b) < 0)
+        return -1;
+    const struct ps_token *body = b->token;
+    if (skip_body(b) < 0)
+        return -1;
+    if (term.numbers[0] == 0)
+        return 0;
+    b->token = body;
+    if (ps_builder_descend(b) < 0)
+        return -1;
+    while (!ps_builder_accept(b, "end"))
+        if (run_statement(b) < 0)
+            return -1;
+    b->depth--;
+    return 0;
+}
+
 static int run_output(struct ps_builder *b)
 {
     struct ps_model *model = b->model;
@@ -227,13 +253,15 @@ static int run_unterminated(struct ps_builder *b)
     };
 
     if (b->token->kind == PS_TOKEN_DEFAULT)
-        return b->depth ? ps_fail(b->err, "`default` cannot be inside a block or a repeat")
+        return b->depth ? ps_fail(b->err, "`default` cannot be inside a block, a repeat or an if")
                         : run_default(b);
     if (ps_builder_accept(b, "repeat"))
         return run_repeat(b);
+    if (ps_builder_accept(b, "if"))
+        return run_if(b);
     for (size_t i = 0; i < PS_COUNT_OF(outermost); i++)
         if (ps_builder_accept(b, outermost[i].keyword))
-            return b->depth ? ps_fail(b->err, "`%s` cannot be inside a block or a repeat",
+            return b->depth ? ps_fail(b->err, "`%s` cannot be inside a block, a repeat or an if",
                                       outermost[i].keyword)
                             : outermost[i].run(b);
     return run_assignment(b);

@@ -29,6 +29,11 @@ static const struct op_case listed[] = {
      "y = x | conv(16, 3, pad=1, bias=false) | batch_norm | relu | conv(16, 3, pad=1) | batch_norm\n"
      "x = y + x | relu | conv(32, 3, pad=1) | mean_pool", PS_F32, {3, {4, 4, 2}}, 19},
     {"x = x | conv(30, 1) | conv(45, 3, pad=2) | conv(80, 3) | mean_pool", PS_F32, {3, {9, 10, 1}}, 1},
+    {"x = x | normalize(0, 0.2) | dense(21) | sigmoid | dense(18) | layer_norm | gelu | dense(9) | tanh", PS_F32, {1, {5}}, 40},
+    {"x = x | normalize(0, 0.01) | dense(40)\nx = concat(tanh(x), sigmoid(x), gelu(x) | layer_norm)", PS_F32, {1, {3}}, 6},
+    {"y = x | conv(5, 1)\nx = concat(x, y, y) | layer_norm | conv(4, 3) | gelu", PS_F32, {3, {4, 5, 2}}, 3},
+    {"x = x | dense(8)\nsmoothing = 0.2", PS_F32, {1, {4}}, 7},
+    {"x = x | conv(256, 1) | conv(256, 1) | conv(3, 2, pad=1) | conv(256, 3, 2, 1)", PS_F32, {3, {2, 3, 2}}, 2},
     {"x = x | conv(300, 1) | batch_norm | conv(2, 1) | batch_norm", PS_F32, {3, {2, 11, 3}}, 2},
 };
 // clang-format on
@@ -126,11 +131,11 @@ void op_trial_open(struct op_trial *t, const struct op_case *c, enum ps_purpose 
         .fields = {{"x", PS_FIELD_FEATURE, c->dtype, c->shape},
                    {"label", PS_FIELD_LABEL, PS_I32, .class_count = CLASS_COUNT}}};
     struct ps_error err;
-    struct ps_model_source source = {"case",
-                                     ps_arena_print(&t->arena, &err,
-                                                    "x = input()\n%s\noutput y = x | dense(%d)\n"
-                                                    "loss cross_entropy(y, label())",
-                                                    c->body, CLASS_COUNT)};
+    struct ps_model_source source = {
+        "case", ps_arena_print(&t->arena, &err,
+                               "x = input()\nsmoothing = 0\n%s\noutput y = x | dense(%d)\n"
+                               "loss cross_entropy(y, label(), smoothing)",
+                               c->body, CLASS_COUNT)};
     assert_succeeds(ps_model_build(&t->model, &t->arena, &source, &(struct ps_schema){t->fields, 2},
                                    purpose, &err));
 

@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Trains with the real tools and with PyTorch, from the same weights on the same records.
 
-`make check-peer` runs it. It needs torch, numpy, safetensors, the zstd tool, and PS_TEST_DATA with
-peers/torch_peer.py beside it. PyTorch computes in float64, so each difference is our own rounding.
+`make check-peer` runs it. It needs torch, timm, numpy, safetensors, the zstd tool, Hugging Face for
+timm's weights, and PS_TEST_DATA with peers/torch_peer.py beside it. PyTorch computes in float64, so
+each difference is our own rounding.
 """
 
 import copy
@@ -16,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import safetensors.torch
+import timm
 import torch
 from torch import nn
 
@@ -36,6 +38,32 @@ OPTIMIZERS: dict[str, tuple[Maker, dict[str, float]]] = {
     "adamw --lr 1e-4": (torch.optim.AdamW, {"lr": 1e-4}),
     "adagrad --lr 1e-4": (torch.optim.Adagrad, {"lr": 1e-4}),
 }
+
+
+MIXED = """output y = input(shape=[32, 32, 3])
+    | normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
+    | conv: conv(12, 5, 3) | norm: layer_norm | gelu | mean_pool | both | head: dense(10)
+loss cross_entropy(y, label(), smoothing=0.1)
+"""
+BOTH = "block both(x)\nreturn concat(tanh(x), sigmoid(x))\nend\n"
+
+
+class Mixed(nn.Module):
+    """The layers that no model of the zoo has."""
+
+    smoothing = 0.1
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.conv, self.norm, self.head = (
+            nn.Conv2d(3, 12, 5, 3),
+            nn.LayerNorm(12),
+            nn.Linear(24, 10),
+        )
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        x = nn.functional.gelu(self.norm(self.conv(x).permute(0, 2, 3, 1))).mean((1, 2))
+        return self.head(torch.cat([x.tanh(), x.sigmoid()], 1))
 
 
 def shell(command: str) -> bytes:
@@ -97,7 +125,9 @@ class Trial:
     def backward(self, model: nn.Module) -> float:
         model.zero_grad()
         loss = nn.functional.cross_entropy(
-            model(self.images.to(next(model.parameters()))), self.labels
+            model(self.images.to(next(model.parameters()))),
+            self.labels,
+            label_smoothing=getattr(model, "smoothing", 0.0),
         )
         loss.backward()
         return loss.item()
@@ -145,6 +175,27 @@ def check_steps(trial: Trial, optimizer: str, extras: bool, limit: float) -> boo
     return judge(f"{trial.name} five steps of {optimizer} {more}", error, limit)
 
 
+def check_pretrained(name: str) -> bool:
+    """timm's ImageNet weights, on four enlarged CIFAR images."""
+    model = timm.create_model(f"{name}.a1_in1k", pretrained=True).eval()
+    safetensors.torch.save_file(model.state_dict(), f"{name}.safetensors")
+    rows = shell("ps-shard dump --take 4 colour.shard").splitlines()
+    small = torch.tensor([json.loads(row)["image"] for row in rows]).permute(0, 3, 1, 2).float()
+    images = nn.functional.interpolate(small, 224, mode="bilinear").round()
+    pixels = images.permute(0, 2, 3, 1).byte().numpy()
+    header = np.array([0x804, *pixels.shape], ">u4")
+    Path("large.idx").write_bytes(header.tobytes() + pixels.tobytes())
+    shell("ps-shard import -q large.idx -o large.shard")
+    lines = shell(
+        f"ps-ckpt import --model {name} {name}.safetensors"
+        " | ps-eval -q --json --predict --data large.shard -"
+    )
+    found = torch.tensor([json.loads(line)["outputs"] for line in lines.splitlines()])
+    with torch.no_grad():
+        wanted = model.double()(torch_peer.normalise(images.double()))
+    return judge(f"{name} pretrained logits", float((found - wanted).abs().max()), 1e-3)
+
+
 def check_all() -> list[bool]:
     shell(f"cat '{DATA}'/cifar10/*.xz.* | ps-shard import -q --split test -o cifar.shard")
     shell("ps-shard cat --take 32 cifar.shard -o colour.shard")
@@ -161,7 +212,10 @@ def check_all() -> list[bool]:
         "grey.shard",
         "--batch 16 --grads-to-wait 4 --workers 2",
     )
-    verdicts = check_gradient(resnet) + check_gradient(cnn)
+    Path("mixed.model").write_text(BOTH + MIXED)
+    mixed = Trial("mixed.model", Mixed(), "colour.shard", "--batch 32")
+    verdicts = check_gradient(resnet) + check_gradient(cnn) + check_gradient(mixed)
+    verdicts += [check_pretrained(name) for name in ("resnet18", "resnet50")]
     for optimizer in OPTIMIZERS:
         verdicts += [check_steps(cnn, optimizer, extras, 5e-3) for extras in (False, True)]
         verdicts.append(check_steps(resnet, optimizer, False, 2e-2))

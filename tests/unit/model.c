@@ -23,6 +23,13 @@ static int build(struct ps_model *model, struct ps_arena *arena, const char *tex
 static void errors_give_the_line_and_the_cause(void **state)
 {
     static const char *const cases[][2] = {
+        {"x = input()\nx = concat(x, max_pool(x, 2))",
+         "m:2: concat: the shapes [8, 8, 3] and [4, 4, 3] disagree in more than their last size"},
+        {"x = input()\nif x\nend", "m:2: a condition must be a number, not a tensor"},
+        {"x = input()\nif 0\nif 1\nend\n", "m:2: this has no `end`"},
+        {"x = input() | conv(1, 3) | layer_norm", "m:1: layer_norm: it works across channels"},
+        {"output y = input() | dense(3)\nloss cross_entropy(y, label(), 1)",
+         "m:2: cross_entropy: smoothing must be at least 0 and below 1"},
         {"x = input()\n\nx = x + conv(x, 4, 3)\n",
          "m:3: `+`: the shapes [8, 8, 3] and [6, 6, 4] disagree"},
         {"x = input(shape=[32, 32, 3])",
@@ -90,8 +97,9 @@ static void build_zoo_model(struct ps_model *model, struct ps_arena *arena, cons
 
 static void the_zoo_has_pytorchs_parameter_counts(void **state)
 {
-    static const char *const names[] = {"resnet20", "resnet56", "mnist-cnn"};
-    static const size_t counts[] = {269722, 853018, 1199882};
+    static const char *const names[] = {"resnet20", "resnet56", "mnist-cnn", "resnet18",
+                                        "resnet50"};
+    static const size_t counts[] = {269722, 853018, 1199882, 11689512, 25557032};
     for (size_t i = 0; i < PS_COUNT_OF(names); i++) {
         struct ps_arena arena = {0};
         struct ps_model model;

@@ -13,6 +13,7 @@ struct ps_ref_call {
 
 typedef void ps_ref_kernel(const struct ps_ref_call *call);
 
-/* Each op is in one of the two. */
+/* Each op is in one of these. */
 extern ps_ref_kernel *const ps_ref_pointwise[PS_OP_COUNT];
 extern ps_ref_kernel *const ps_ref_spatial[PS_OP_COUNT];
+extern ps_ref_kernel *const ps_ref_across[PS_OP_COUNT];

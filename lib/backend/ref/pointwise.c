@@ -50,6 +50,52 @@ static void relu_gradient(const struct ps_ref_call *c)
         c->out[0][i] = c->in[1][i] > 0 ? c->in[0][i] : 0;
 }
 
+static void sigmoid(const struct ps_ref_call *c)
+{
+    for (size_t i = 0; i < total_of(c); i++)
+        c->out[0][i] = (float)(1 / (1 + exp(-(double)c->in[0][i])));
+}
+
+static void sigmoid_gradient(const struct ps_ref_call *c)
+{
+    for (size_t i = 0; i < total_of(c); i++)
+        c->out[0][i] = (float)(c->in[0][i] * c->in[1][i] * (1.0 - c->in[1][i]));
+}
+
+static void hyperbolic_tangent(const struct ps_ref_call *c)
+{
+    for (size_t i = 0; i < total_of(c); i++)
+        c->out[0][i] = (float)(tanh((double)c->in[0][i]));
+}
+
+static void hyperbolic_tangent_gradient(const struct ps_ref_call *c)
+{
+    for (size_t i = 0; i < total_of(c); i++)
+        c->out[0][i] = (float)(c->in[0][i] * (1 - (double)c->in[1][i] * c->in[1][i]));
+}
+
+static double normal_share(double x)
+{
+    return erfc(-x * M_SQRT1_2) / 2;
+}
+
+static double gelu_slope(double x)
+{
+    return normal_share(x) + x * exp(-x * x / 2) / sqrt(2 * M_PI);
+}
+
+static void gelu(const struct ps_ref_call *c)
+{
+    for (size_t i = 0; i < total_of(c); i++)
+        c->out[0][i] = (float)(c->in[0][i] * normal_share(c->in[0][i]));
+}
+
+static void gelu_gradient(const struct ps_ref_call *c)
+{
+    for (size_t i = 0; i < total_of(c); i++)
+        c->out[0][i] = (float)(c->in[0][i] * gelu_slope(c->in[1][i]));
+}
+
 static void add(const struct ps_ref_call *c)
 {
     for (size_t i = 0; i < total_of(c); i++)
@@ -148,9 +194,10 @@ static double log_sum_exp(const float *logits, size_t count)
     return top + log(sum);
 }
 
-static size_t label_of(const struct ps_ref_call *c, size_t record)
+static double target_of(const struct ps_ref_call *c, size_t record, size_t k)
 {
-    return (size_t)ps_dtype_read(PS_I32, c->in[1], record);
+    bool is_label = k == (size_t)ps_dtype_read(PS_I32, c->in[1], record);
+    return (1.0 - c->a->smoothing) * is_label + c->a->smoothing / (double)c->a->in.channels;
 }
 
 static void cross_entropy(const struct ps_ref_call *c)
@@ -158,7 +205,10 @@ static void cross_entropy(const struct ps_ref_call *c)
     size_t classes = c->a->in.channels;
     for (size_t r = 0; r < c->count; r++) {
         const float *logits = c->in[0] + r * classes;
-        c->out[0][r] = (float)(log_sum_exp(logits, classes) - logits[label_of(c, r)]);
+        double total = log_sum_exp(logits, classes), loss = 0;
+        for (size_t k = 0; k < classes; k++)
+            loss += target_of(c, r, k) > 0 ? target_of(c, r, k) * (total - logits[k]) : 0;
+        c->out[0][r] = (float)loss;
     }
 }
 
@@ -170,7 +220,7 @@ static void cross_entropy_gradient(const struct ps_ref_call *c)
         double total = log_sum_exp(logits, classes);
         for (size_t k = 0; k < classes; k++)
             c->out[0][r * classes + k] =
-                (float)((exp(logits[k] - total) - (k == label_of(c, r))) / (double)c->count);
+                (float)((exp(logits[k] - total) - target_of(c, r, k)) / (double)c->count);
     }
 }
 
@@ -180,6 +230,12 @@ ps_ref_kernel *const ps_ref_pointwise[PS_OP_COUNT] = {
     [PS_OP_DROPOUT] = dropout,
     [PS_OP_RELU] = relu,
     [PS_OP_RELU_GRADIENT] = relu_gradient,
+    [PS_OP_SIGMOID] = sigmoid,
+    [PS_OP_SIGMOID_GRADIENT] = sigmoid_gradient,
+    [PS_OP_TANH] = hyperbolic_tangent,
+    [PS_OP_TANH_GRADIENT] = hyperbolic_tangent_gradient,
+    [PS_OP_GELU] = gelu,
+    [PS_OP_GELU_GRADIENT] = gelu_gradient,
     [PS_OP_ADD] = add,
     [PS_OP_BIAS] = bias,
     [PS_OP_BIAS_GRADIENT] = bias_gradient,

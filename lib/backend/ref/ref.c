@@ -54,6 +54,13 @@ static float *locate(const struct runner *runner, const struct ps_pass *pass, ps
     return outside ? outside : (void *)(runner->memory + runner->plan.rooms[id].offset);
 }
 
+static ps_ref_kernel *kernel_of(enum ps_op_code op)
+{
+    return ps_ref_pointwise[op] ? ps_ref_pointwise[op]
+           : ps_ref_spatial[op] ? ps_ref_spatial[op]
+                                : ps_ref_across[op];
+}
+
 static void run(void *opaque, const struct ps_pass *pass)
 {
     const struct runner *runner = opaque;
@@ -66,7 +73,7 @@ static void run(void *opaque, const struct ps_pass *pass)
             call.in[i] = locate(runner, pass, node->inputs[i]);
         for (size_t i = 0; i < PS_OP_OUTPUTS_MAX; i++)
             call.out[i] = locate(runner, pass, node->outputs[i]);
-        (ps_ref_pointwise[node->op] ? ps_ref_pointwise : ps_ref_spatial)[node->op](&call);
+        kernel_of(node->op)(&call);
     }
 }
 

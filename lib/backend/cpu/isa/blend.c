@@ -1,6 +1,4 @@
-#include "backend/cpu/isa/blend.h"
-
-#include <math.h>
+#include "backend/cpu/isa/blend_blocks.h"
 
 enum trait {
     SLOPE = 1 << 0,
@@ -16,120 +14,6 @@ enum trait {
     PASSES = 1 << 10, /* writes to a grid */
     SUMS = TOTAL | MOMENTS | PRODUCTS,
 };
-
-/* Rows of a number for each channel: prepared ones, and those in scratch. */
-enum { CENTRES, SCALES, SHIFTS, PASS_FACTORS, MEANS, FACTOR_ROWS };
-enum { FIRST_SUMS, SECOND_SUMS, ORIGINS, SUM_ROWS };
-
-/* Floats that stay in the first-level cache while each vector of channels passes them. */
-enum { CHUNK = 2048 };
-
-static const struct ps_blend *blend_of(const struct ps_unit *unit, enum ps_side side)
-{
-    return side == PS_BEFORE ? &unit->before : &unit->after;
-}
-
-static struct ps_extent extent_of(const struct ps_unit *unit, enum ps_side side)
-{
-    const struct ps_attributes *a = unit->attributes;
-    if (unit->kind == PS_UNIT_BLEND)
-        return (struct ps_extent){ps_extent_pixels(a->in), 1, a->in.channels};
-    return (side == PS_BEFORE) == (unit->kind == PS_UNIT_FORWARD) ? a->in : a->out;
-}
-
-static size_t row_length(struct ps_extent extent)
-{
-    return ps_round_up(extent.channels, PS_BLOCK_FLOATS);
-}
-
-/* Of the blends before that side. */
-static struct ps_cpu_needs needs_up_to(const struct ps_unit *unit, size_t side_count)
-{
-    struct ps_cpu_needs needs = {0};
-    for (enum ps_side side = PS_BEFORE; side < side_count; side++) {
-        size_t length = row_length(extent_of(unit, side));
-        needs.prepared += FACTOR_ROWS * length * sizeof(float);
-        needs.scratch += SUM_ROWS * length * sizeof(float);
-        needs.partial +=
-            blend_of(unit, side)->steps[PS_BLEND_SUM] ? 2 * length * sizeof(double) : 0;
-    }
-    return needs;
-}
-
-struct ps_cpu_needs PS_OWN(ps_blend_needs)(const struct ps_unit *unit)
-{
-    struct ps_cpu_needs needs = needs_up_to(unit, PS_AFTER + 1);
-    needs.bundle_count = CHUNK / ps_extent_count(unit->attributes->in);
-    return needs;
-}
-
-static bool is_folded(const struct ps_unit *unit, enum ps_side side)
-{
-    return side == PS_AFTER && unit->kind == PS_UNIT_FORWARD && unit->after.steps[PS_BLEND_NORM];
-}
-
-static float input_at(const struct ps_cpu_call *c, const struct ps_node *node, size_t input,
-                      size_t channel)
-{
-    return c->at[node->inputs[input]][channel];
-}
-
-static double inverse_deviation(const struct ps_cpu_call *c, const struct ps_node *node,
-                                size_t variance_input, size_t channel)
-{
-    return 1 / sqrt((double)input_at(c, node, variance_input, channel) + node->attributes.epsilon);
-}
-
-static double norm_scale(const struct ps_cpu_call *c, const struct ps_node *norm, size_t channel)
-{
-    return input_at(c, norm, 3, channel) * inverse_deviation(c, norm, 2, channel);
-}
-
-float PS_OWN(ps_blend_folded_scale)(const struct ps_cpu_call *c, size_t channel)
-{
-    return is_folded(c->unit, PS_AFTER)
-               ? (float)norm_scale(c, c->unit->after.steps[PS_BLEND_NORM], channel)
-               : 1;
-}
-
-static void find_factors(const struct ps_cpu_call *c, enum ps_side side, size_t k, double *factors)
-{
-    const struct ps_node *const *steps = blend_of(c->unit, side)->steps;
-    const struct ps_node *slope = steps[PS_BLEND_SLOPE], *norm = steps[PS_BLEND_NORM];
-    double bias = steps[PS_BLEND_BIAS] ? input_at(c, steps[PS_BLEND_BIAS], 1, k) : 0;
-    factors[SHIFTS] = bias;
-    if (slope) {
-        double count = (double)(c->count * ps_extent_pixels(slope->attributes.in));
-        double inverse = inverse_deviation(c, slope, 3, k);
-        factors[PASS_FACTORS] = input_at(c, slope, 4, k) * inverse;
-        factors[CENTRES] = input_at(c, slope, 2, k);
-        factors[SCALES] = -factors[PASS_FACTORS] * inverse * input_at(c, slope, 5, k) / count;
-        factors[SHIFTS] = -input_at(c, slope, 6, k) / count;
-    } else if (norm) {
-        factors[CENTRES] = input_at(c, norm, 1, k) - bias;
-        factors[SCALES] = norm_scale(c, norm, k);
-        factors[SHIFTS] = input_at(c, norm, 4, k) -
-                          (is_folded(c->unit, side) ? factors[CENTRES] * factors[SCALES] : 0);
-    }
-    if (steps[PS_BLEND_SUM] && steps[PS_BLEND_SUM]->op == PS_OP_NORM_WEIGHT_GRADIENT)
-        factors[MEANS] = input_at(c, steps[PS_BLEND_SUM], 2, k);
-}
-
-void PS_OWN(ps_blend_prepare)(const struct ps_cpu_call *c)
-{
-    for (enum ps_side side = PS_BEFORE; side <= PS_AFTER; side++) {
-        struct ps_extent extent = extent_of(c->unit, side);
-        float *rows = c->prepared + needs_up_to(c->unit, side).prepared / sizeof(float);
-        size_t length = row_length(extent), end;
-        for (size_t k = ps_cpu_share(c, length, &end); k < end; k++) {
-            double factors[FACTOR_ROWS] = {0};
-            if (k < extent.channels)
-                find_factors(c, side, k, factors);
-            for (size_t row = 0; row < FACTOR_ROWS; row++)
-                rows[row * length + k] = (float)factors[row];
-        }
-    }
-}
 
 static unsigned traits_of(const struct ps_unit *unit, enum ps_side side)
 {
@@ -312,7 +196,7 @@ void PS_OWN(ps_blender_run)(struct ps_blender *b, size_t first_row, size_t row_c
     size_t pixels = PS_MAX(CHUNK / channels, 4), rows = PS_MAX(pixels / width, 1);
     struct chunk c = {.from_row_step = from ? from->row_step : width * channels,
                       .from_pixel_step = from ? from->pixel_step : channels,
-                      .to = to ? *to : (struct ps_grid){0}};
+                      .to = to ? *to : (struct ps_grid){b->sums}};
     for (size_t row = 0; row < row_count; row += rows) {
         for (size_t column = 0; column < width; column += pixels) {
             c.at = first + (row * width + column) * channels;
@@ -341,49 +225,14 @@ void PS_OWN(ps_blender_close)(const struct ps_blender *b)
     }
 }
 
-static void finish_channel(const struct ps_cpu_call *c, const struct ps_node *sum, size_t k,
-                           double first, double second)
-{
-    float *out = c->at[sum->outputs[0]], *other = c->at[sum->outputs[1]];
-    if (sum->op == PS_OP_MOMENTS) {
-        double count = (double)(c->count * ps_extent_pixels(sum->attributes.in));
-        double mean = first / count, variance = second / count - mean * mean;
-        out[k] = (float)mean;
-        other[k] = (float)(variance < 0 ? 0 : variance);
-    } else if (sum->op == PS_OP_NORM_WEIGHT_GRADIENT) {
-        out[k] = (float)(second * inverse_deviation(c, sum, 3, k));
-        other[k] = (float)first;
-    } else {
-        out[k] = (float)first;
-    }
-}
-
-void PS_OWN(ps_blend_finish)(const struct ps_cpu_call *c)
-{
-    for (enum ps_side side = PS_BEFORE; side <= PS_AFTER; side++) {
-        const struct ps_node *sum = blend_of(c->unit, side)->steps[PS_BLEND_SUM];
-        struct ps_extent extent = extent_of(c->unit, side);
-        const uint8_t *partial = c->partial + needs_up_to(c->unit, side).partial;
-        size_t end;
-        for (size_t k = ps_cpu_share(c, extent.channels, &end); sum && k < end; k++) {
-            double first = 0, second = 0;
-            for (size_t group = 0; group < c->group_count; group++) {
-                const double *totals = (const void *)(partial + group * c->group_step);
-                first += totals[k];
-                second += totals[row_length(extent) + k];
-            }
-            finish_channel(c, sum, k, first, second);
-        }
-    }
-}
-
 struct ps_grid PS_OWN(ps_frame_open)(float *frame, struct ps_frame_shape shape,
                                      struct ps_extent extent)
 {
     size_t step = shape.pixel_step, row = shape.width * step, held = extent.width * step;
     size_t corner = shape.top * row + shape.left * step, total = shape.height * row;
-    memset(frame, 0, (step == extent.channels ? corner : total) * sizeof *frame);
-    for (size_t r = 0; step == extent.channels && r < extent.height; r++) {
+    bool has_spare_lanes = step != extent.channels && extent.channels % PS_LANES != 0;
+    memset(frame, 0, (has_spare_lanes ? total : corner) * sizeof *frame);
+    for (size_t r = 0; !has_spare_lanes && r < extent.height; r++) {
         size_t at = corner + r * row + held;
         memset(frame + at, 0, (r + 1 < extent.height ? row - held : total - at) * sizeof *frame);
     }

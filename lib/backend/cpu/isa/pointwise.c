@@ -75,6 +75,11 @@ static void observe(const struct ps_cpu_call *c, struct ps_pool *pool)
         c->out[1][k] = (float)(c->in[1][k] * (count / fmax(count - 1, 1)));
 }
 
+static size_t label_of(const struct ps_cpu_call *c)
+{
+    return (size_t) * (const int32_t *)(const void *)c->in[1];
+}
+
 /* The logarithm of the label's probability; each class's probability too, unless that is NULL. */
 static double softmax(const struct ps_cpu_call *c, float *probabilities)
 {
@@ -87,21 +92,27 @@ static double softmax(const struct ps_cpu_call *c, float *probabilities)
         total += exp(logits[k] - top);
     for (size_t k = 0; probabilities && k < classes; k++)
         probabilities[k] = (float)(exp(logits[k] - top) / total);
-    return logits[*(const int32_t *)(const void *)c->in[1]] - top - log(total);
+    return logits[label_of(c)] - top - log(total);
 }
 
 static void cross_entropy(const struct ps_cpu_call *c)
 {
-    *c->out[0] = (float)-softmax(c, NULL);
+    const float *logits = c->in[0];
+    size_t classes = c->a->in.channels;
+    double lead = 0; /* of the label's score over the mean */
+    for (size_t k = 0; c->a->smoothing > 0 && k < classes; k++)
+        lead += ((double)logits[label_of(c)] - logits[k]) / (double)classes;
+    *c->out[0] = (float)(c->a->smoothing * lead - softmax(c, NULL));
 }
 
 static void cross_entropy_gradient(const struct ps_cpu_call *c)
 {
     float *dx = c->out[0];
     double log_probability = softmax(c, dx);
-    dx[*(const int32_t *)(const void *)c->in[1]] = (float)expm1(log_probability);
+    dx[label_of(c)] = (float)(expm1(log_probability) + c->a->smoothing);
+    float spread = c->a->smoothing / (float)c->a->in.channels;
     for (size_t k = 0; k < c->a->in.channels; k++)
-        dx[k] /= (float)c->count;
+        dx[k] = (dx[k] - spread) / (float)c->count;
 }
 
 static const struct ps_cpu_kernel kernels[PS_OP_COUNT] = {

@@ -61,7 +61,7 @@ PS_INLINE ps_vector find_maxima(struct ps_extent e, const float *x, struct windo
     for (size_t row = w.top; row < w.bottom; row++) {
         for (size_t column = w.left; column < w.right; column++) {
             ps_vector v = ps_load(x + offset_of(e, row, column), count);
-            best = ps_choose((v > best) | (v != v), v, best);
+            best = ps_choose((v > best) | ps_is_nan(v), v, best);
         }
     }
     return best;

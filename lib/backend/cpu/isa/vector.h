@@ -91,6 +91,11 @@ PS_INLINE ps_vector ps_splat(float scalar)
     return scalar - (ps_vector){0};
 }
 
+PS_INLINE ps_mask ps_is_nan(ps_vector v)
+{
+    return v != v; // NOLINT(misc-redundant-expression)
+}
+
 PS_INLINE ps_vector ps_where(ps_mask mask, ps_vector v)
 {
     return (ps_vector)(mask & (ps_mask)v);
@@ -154,7 +159,8 @@ PS_INLINE ps_vector ps_pair(ps_vector low, ps_vector high)
     PS_FOR_UNROLLED (i, 2) {
         ps_vector v = i ? high : low;
         ps_bits bits = (ps_bits)v, rounded = bits + 0x7FFF + (bits >> 16 & 1);
-        halves[i] = (ps_bits)ps_choose(v != v, (ps_vector)(bits | 0x400000), (ps_vector)rounded);
+        halves[i] =
+            (ps_bits)ps_choose(ps_is_nan(v), (ps_vector)(bits | 0x400000), (ps_vector)rounded);
     }
     return (ps_vector)(halves[0] >> 16 | (halves[1] & 0xFFFF0000));
 }
@@ -196,6 +202,8 @@ extern const struct ps_cpu_kernel PS_OWN(ps_cpu_winograd);
 bool PS_OWN(ps_winograd_wins)(const struct ps_unit *unit);
 
 /* Each gives NULL for a node that it does not take, but for the last, which takes every unit. */
+ps_cpu_chooser PS_OWN(ps_cpu_choose_across);
+ps_cpu_chooser PS_OWN(ps_cpu_choose_curve);
 ps_cpu_chooser PS_OWN(ps_cpu_choose_pointwise);
 ps_cpu_chooser PS_OWN(ps_cpu_choose_spatial);
 ps_cpu_chooser PS_OWN(ps_cpu_choose);
@@ -204,5 +212,5 @@ static inline const struct ps_cpu_kernel *ps_cpu_kernel_in(const struct ps_cpu_k
                                                            const struct ps_unit *unit)
 {
     const struct ps_cpu_kernel *kernel = &table[unit->node->op];
-    return kernel->record || kernel->batch ? kernel : NULL;
+    return kernel->record || kernel->bundle || kernel->batch ? kernel : NULL;
 }
