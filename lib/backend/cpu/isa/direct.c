@@ -23,7 +23,9 @@ struct geometry {
     bool is_forward;
     struct ps_extent source, result;
     struct ps_frame_shape frame, x_frame;
+    size_t ins;                 /* the channels in the frame; it may have a gap behind them */
     size_t outs;                /* the result's channels, in whole vectors */
+    size_t band_step;           /* from pixel to pixel */
     size_t phase_count, stride; /* along each axis */
     size_t band_rows;
 };
@@ -37,10 +39,16 @@ static size_t dy_border(const struct ps_attributes *a)
     return PS_MAX(before, PS_MAX(below, right));
 }
 
+/* Pixels that are a multiple of 1 KiB apart would crowd into a few sets of the cache. */
+static size_t spread_out(size_t pixel_step)
+{
+    return pixel_step + (pixel_step % 256 == 0 ? PS_BLOCK_FLOATS : 0);
+}
+
 static struct ps_frame_shape frame_around(struct ps_extent e, size_t border, size_t pixel_step)
 {
     return (struct ps_frame_shape){border, border, e.height + 2 * border, e.width + 2 * border,
-                                   pixel_step};
+                                   spread_out(pixel_step)};
 }
 
 static struct geometry geometry_of(const struct ps_unit *unit)
@@ -59,7 +67,9 @@ static struct geometry geometry_of(const struct ps_unit *unit)
                               .phase_count = a->stride,
                               .stride = 1};
     }
+    g.ins = g.is_forward ? a->in.channels : ps_whole_vectors(a->out.channels);
     g.outs = ps_whole_vectors(g.result.channels);
+    g.band_step = spread_out(g.outs);
     size_t rows = ps_divide_up(BAND_PIXELS, ps_divide_up(g.result.width, g.phase_count));
     g.band_rows = PS_MIN(rows * g.phase_count, g.result.height);
     return g;
@@ -81,7 +91,7 @@ static struct phase phase_of(const struct geometry *g, size_t first_pixel)
 /* How many of the source's channels share one float. */
 static size_t pairing_of(const struct ps_cpu_call *c, const struct geometry *g)
 {
-    return c->is_narrow && g->frame.pixel_step % 2 == 0 ? 2 : 1;
+    return c->is_narrow && g->ins % 2 == 0 ? 2 : 1;
 }
 
 /* One call. */
@@ -98,7 +108,7 @@ static size_t lay_out(struct work *w, float *scratch)
     const struct geometry *g = &w->g;
     float **blocks[] = {&w->frame, &w->x_frame, &w->band, &w->narrow, &w->narrow_x};
     size_t counts[] = {ps_frame_count(g->frame), ps_frame_count(g->x_frame),
-                       g->band_rows * g->result.width * g->outs, ps_frame_count(g->frame),
+                       g->band_rows * g->result.width * g->band_step, ps_frame_count(g->frame),
                        ps_frame_count(g->x_frame)};
     return ps_carve(scratch, blocks, counts, PS_COUNT_OF(counts));
 }
@@ -108,7 +118,7 @@ static struct ps_cpu_needs needs(const struct ps_unit *unit)
     struct work w = {.g = geometry_of(unit)};
     struct ps_cpu_needs n = PS_OWN(ps_blend_needs)(unit);
     if (unit->node)
-        n.prepared += w.g.a->size * w.g.a->size * w.g.frame.pixel_step * w.g.outs * sizeof(float);
+        n.prepared += w.g.a->size * w.g.a->size * w.g.ins * w.g.outs * sizeof(float);
     n.scratch += lay_out(&w, NULL) * sizeof(float);
     n.partial += PS_OWN(ps_filter_sums_size)(unit);
     return n;
@@ -118,7 +128,7 @@ static float *pack_phase(const struct ps_cpu_call *c, const struct geometry *g,
                          const struct ps_filter *filter, struct phase down, struct phase across,
                          float *packed)
 {
-    size_t pairing = pairing_of(c, g), depth = g->frame.pixel_step / pairing;
+    size_t pairing = pairing_of(c, g), depth = g->ins / pairing;
     for (size_t channel = 0, block, end; channel < g->outs; channel += block) {
         block = ps_block_size(g->outs - channel);
         for (size_t t = 0; t < down.tap_count * across.tap_count; t++, packed += depth * block) {
@@ -166,10 +176,12 @@ static void sweep_band(const struct work *w, const float *frame, const float *pa
                 .channels = g->outs,
                 .in_row_step = g->stride * row_step,
                 .in_column_step = g->stride * step,
-                .out_row_step = phases * g->result.width * g->outs,
-                .out_column_step = phases * g->outs,
+                .out_row_step = phases * g->result.width * g->band_step,
+                .out_column_step = phases * g->band_step,
                 .window_rows = down.tap_count,
-                .run = across.tap_count * step,
+                .window_columns = across.tap_count,
+                .run = g->ins / pairing,
+                .window_column_step = step,
                 .window_row_step = row_step,
                 .is_narrow = pairing == 2,
                 .ahead = w->call->ahead,
@@ -178,8 +190,8 @@ static void sweep_band(const struct work *w, const float *frame, const float *pa
             if (sweep.width > 0)
                 PS_OWN(ps_sweep_forward)
             (&sweep, frame + top * row_step + across.first_source * step, packed,
-             w->band + (row * g->result.width + column) * g->outs);
-            packed += sweep.window_rows * sweep.run * g->outs;
+             w->band + (row * g->result.width + column) * g->band_step);
+            packed += sweep.window_rows * sweep.window_columns * sweep.run * g->outs;
         }
     }
 }
@@ -197,7 +209,7 @@ static void convolve(struct work *w, const float *frame, const float *packed, si
         sweep_band(w, frame, packed, row, row_count);
         PS_OWN(ps_blender_run)
         (&w->after, record * g->result.height + row, row_count,
-         &(struct ps_grid){w->band, g->result.width * g->outs, g->outs}, NULL);
+         &(struct ps_grid){w->band, g->result.width * g->band_step, g->band_step}, NULL);
     }
 }
 
@@ -215,34 +227,48 @@ static void pair_rows(float *to, const float *from, size_t row_step, size_t leng
     }
 }
 
+/* The record's x in the shape of its frame. */
+static const float *frame_x(const struct work *w, size_t record)
+{
+    const struct ps_attributes *a = w->g.a;
+    size_t step = w->g.x_frame.pixel_step, channels = a->in.channels;
+    size_t run = step == channels ? a->in.width : 1; /* pixels that are copied at once */
+    const float *x =
+        w->call->at[w->call->unit->weight_node->inputs[1]] + record * ps_extent_count(a->in);
+    if (a->pad == 0 && step == channels)
+        return x;
+    for (size_t row = 0; row < a->in.height; row++)
+        for (size_t column = 0; column < a->in.width; column += run, x += run * channels)
+            memcpy(w->x_frame + ((row + a->pad) * w->g.x_frame.width + column + a->pad) * step, x,
+                   run * channels * sizeof *x);
+    return w->x_frame;
+}
+
 static void correlate(const struct work *w, const float *frame, size_t record)
 {
     const struct geometry *g = &w->g;
     const struct ps_attributes *a = g->a;
-    size_t row = a->in.width * a->in.channels, x_row = g->x_frame.width * a->in.channels;
-    size_t outs = g->frame.pixel_step, dy_row = g->frame.width * outs;
+    size_t x_step = g->x_frame.pixel_step, x_row = g->x_frame.width * x_step;
+    size_t dy_step = g->frame.pixel_step, dy_row = g->frame.width * dy_step;
     size_t pairing = w->call->is_narrow ? 2 : 1;
-    const float *x =
-        w->call->at[w->call->unit->weight_node->inputs[1]] + record * a->in.height * row;
-    const float *dy = frame + g->frame.top * dy_row + g->frame.left * outs;
-    for (size_t r = 0; a->pad > 0 && r < a->in.height; r++)
-        memcpy(w->x_frame + (r + a->pad) * x_row + a->pad * a->in.channels, x + r * row,
-               row * sizeof *x);
-    x = a->pad > 0 ? w->x_frame : x;
+    const float *x = frame_x(w, record);
+    const float *dy = frame + g->frame.top * dy_row + g->frame.left * dy_step;
     if (pairing == 2) {
         pair_rows(w->narrow_x, x, x_row, x_row, g->x_frame.height, a->stride);
-        pair_rows(w->narrow, dy, dy_row, a->out.width * outs, a->out.height, 1);
+        pair_rows(w->narrow, dy, dy_row, a->out.width * dy_step, a->out.height, 1);
     }
     struct ps_sweep sweep = {
         .height = ps_divide_up(a->out.height, pairing),
         .width = a->out.width,
-        .channels = outs,
+        .channels = g->ins,
         .in_row_step = pairing * a->stride * x_row,
-        .in_column_step = a->stride * a->in.channels,
+        .in_column_step = a->stride * x_step,
         .out_row_step = pairing * dy_row,
-        .out_column_step = outs,
+        .out_column_step = dy_step,
         .window_rows = a->size,
-        .run = a->size * a->in.channels,
+        .window_columns = a->size,
+        .run = a->in.channels,
+        .window_column_step = x_step,
         .window_row_step = x_row,
         .is_narrow = pairing == 2,
         .ahead = w->call->ahead,

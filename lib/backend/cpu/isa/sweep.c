@@ -12,6 +12,24 @@ struct span {
     size_t ins[SPAN + TALLEST], outs[SPAN + TALLEST];
 };
 
+/* Where the pixels of a window's row have no gaps, they are one run. */
+static struct ps_sweep with_longest_runs(struct ps_sweep s)
+{
+    if (s.run == s.window_column_step || s.window_columns == 0) {
+        s.run *= s.window_columns;
+        s.window_columns = 1;
+    }
+    return s;
+}
+
+PS_INLINE void next_run(const struct ps_sweep *s, size_t *row, size_t *column)
+{
+    if (++*column == s->window_columns) {
+        *column = 0;
+        ++*row;
+    }
+}
+
 PS_INLINE ps_vector accumulate(ps_vector sum, const float *scalar, ps_vector v, bool is_narrow)
 {
     if (!is_narrow)
@@ -32,9 +50,9 @@ PS_INLINE void forward_tile(const struct ps_sweep *s, const struct span *span, s
         PS_FOR_UNROLLED (v, vectors)
             sums[p][v] = (ps_vector){0};
     }
-    for (size_t row = 0; row < s->window_rows; row++) {
+    for (size_t row = 0, column = 0; row < s->window_rows; next_run(s, &row, &column)) {
         ps_fetch_ahead(s->ahead);
-        size_t k = row * s->window_row_step, end = k + s->run;
+        size_t k = row * s->window_row_step + column * s->window_column_step, end = k + s->run;
         for (; k < end; k++, packed += vectors * PS_LANES) {
             PS_FOR_UNROLLED (p, pixels)
                 PS_FOR_UNROLLED (v, vectors)
@@ -74,12 +92,12 @@ static void list_span(const struct ps_sweep *s, size_t first, struct span *span)
 PS_INLINE void sweep_forward(const struct ps_sweep *sweep, const float *in, const float *packed,
                              float *out, bool is_narrow)
 {
-    const struct ps_sweep s = *sweep;
+    const struct ps_sweep s = with_longest_runs(*sweep);
     struct span span = {0};
     for (size_t first = 0; first < s.height * s.width; first += SPAN) {
         list_span(&s, first, &span);
         for (size_t channel = 0, block; channel < s.channels; channel += block) {
-            const float *weights = packed + channel * s.window_rows * s.run;
+            const float *weights = packed + channel * s.window_rows * s.window_columns * s.run;
             block = ps_block_size(s.channels - channel);
             if (block == PS_LANES)
                 forward_block(&s, &span, in, weights, out + channel, 1, is_narrow);
@@ -96,9 +114,12 @@ PS_INLINE void correlate_tile(const struct ps_sweep *s, const float *in, const f
                               float *sums, size_t floats, size_t vectors, bool is_narrow)
 {
     ps_vector tile[TALLEST][PS_WIDEST];
-    PS_FOR_UNROLLED (k, floats)
-        PS_FOR_UNROLLED (v, vectors)
+    PS_FOR_UNROLLED (k, floats) {
+        PS_FOR_UNROLLED (v, vectors) {
             tile[k][v] = (ps_vector){0};
+            __builtin_prefetch(sums + k * s->channels + v * PS_LANES, 1);
+        }
+    }
     for (size_t row = 0; row < s->height; row++) {
         ps_fetch_ahead(s->ahead);
         const float *x = in + row * s->in_row_step, *y = out + row * s->out_row_step;
@@ -119,15 +140,15 @@ PS_INLINE void correlate_block(const struct ps_sweep *s, const float *in, const 
                                float *sums, size_t vectors, bool is_narrow)
 {
     size_t floats = vectors == PS_WIDEST ? 6 : TALLEST;
-    for (size_t row = 0; row < s->window_rows; row++) {
+    for (size_t row = 0, column = 0; row < s->window_rows; next_run(s, &row, &column)) {
+        const float *run = in + row * s->window_row_step + column * s->window_column_step;
         size_t k = 0;
         for (; k + floats <= s->run; k += floats)
-            correlate_tile(s, in + k, out, sums + k * s->channels, floats, vectors, is_narrow);
+            correlate_tile(s, run + k, out, sums + k * s->channels, floats, vectors, is_narrow);
         for (; k + 3 <= s->run; k += 3)
-            correlate_tile(s, in + k, out, sums + k * s->channels, 3, vectors, is_narrow);
+            correlate_tile(s, run + k, out, sums + k * s->channels, 3, vectors, is_narrow);
         for (; k < s->run; k++)
-            correlate_tile(s, in + k, out, sums + k * s->channels, 1, vectors, is_narrow);
-        in += s->window_row_step;
+            correlate_tile(s, run + k, out, sums + k * s->channels, 1, vectors, is_narrow);
         sums += s->run * s->channels;
     }
 }
@@ -136,7 +157,7 @@ PS_INLINE void sweep_correlate(const struct ps_sweep *sweep, const float *in, co
                                float *sums, bool is_narrow)
 {
     /* A tile's sums go to memory once a band, so a band has at least 64 pixels. */
-    struct ps_sweep band = *sweep;
+    struct ps_sweep band = with_longest_runs(*sweep);
     size_t row_size = (sweep->in_row_step + sweep->out_row_step) * sizeof(float);
     size_t band_rows = PS_MAX(BAND_SIZE / row_size, ps_divide_up(64, sweep->width));
     for (size_t row = 0; row < sweep->height; row += band_rows) {

@@ -1,7 +1,7 @@
 /* The inner loops of direct convolution, channels last.
  *
- * With channels last, one row of a window is a contiguous run of floats. Both loops broadcast one
- * float of that run against whole vectors of output channels, and keep a tile of sums in
+ * With channels last, a pixel or a whole row of a window is a run of floats. Both loops broadcast
+ * one float of that run against whole vectors of output channels, and keep a tile of sums in
  * registers. */
 #pragma once
 
@@ -13,16 +13,18 @@ struct ps_sweep {
     size_t height, width, channels;
     size_t in_row_step, in_column_step;
     size_t out_row_step, out_column_step;
-    size_t window_rows, run, window_row_step;
+    size_t window_rows, window_columns, run; /* a run of floats for each pixel of a window */
+    size_t window_row_step, window_column_step;
     bool is_narrow; /* each float that is multiplied is a pair of bf16 */
     struct ps_cpu_ahead *ahead;
 };
 
-/* out[pixel] = window[pixel] * weights. Those are packed: one [window_rows, run, block] array for
- * each ps_block_size in turn. */
+/* out[pixel] = window[pixel] * weights. Those are packed: one [window rows, columns, run, block]
+ * array for each ps_block_size in turn. */
 void PS_OWN(ps_sweep_forward)(const struct ps_sweep *sweep, const float *in, const float *packed,
                               float *out);
 
-/* sums[window_rows, run, channels] += the outer products of window[pixel] and out[pixel] */
+/* sums[window rows, columns, run, channels] += the outer products of window[pixel] and out[pixel]
+ */
 void PS_OWN(ps_sweep_correlate)(const struct ps_sweep *sweep, const float *in, const float *out,
                                 float *sums);
