@@ -34,9 +34,11 @@ int ps_transfer_open(struct ps_transfer *t, const struct ps_port *port,
 {
     *t = (struct ps_transfer){port, cluster->generation, .patience_ms = patience_ms,
                               .heard_at_ms = NAN};
-    if (!(t->legs = ps_allocate(cluster->server_count, sizeof *t->legs, err)) ||
-        !(t->narrowed = ps_allocate(PS_MIN(float_count, PS_PIECE_FLOATS), sizeof(uint16_t), err))) {
-        ps_transfer_close(t);
+    if (!(t->narrowed = ps_allocate(PS_MIN(float_count, PS_PIECE_FLOATS), sizeof(uint16_t), err)))
+        return -1;
+    if (!(t->legs = ps_allocate(cluster->server_count, sizeof *t->legs, err))) {
+        free(t->narrowed);
+        t->narrowed = NULL;
         return -1;
     }
     t->leg_count = cluster->server_count;
