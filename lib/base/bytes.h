@@ -5,6 +5,8 @@
 
 #include "base/memory.h"
 
+#include <string.h>
+
 struct ps_span {
     const uint8_t *data;
     size_t size;
@@ -42,6 +44,20 @@ void ps_buffer_free(struct ps_buffer *buffer);
 static inline struct ps_span ps_buffer_span(const struct ps_buffer *buffer)
 {
     return (struct ps_span){buffer->data, buffer->size};
+}
+
+/* ps_put_bytes for inner loops, where most values are short. */
+static inline void ps_put_short(struct ps_buffer *buffer, const void *bytes, size_t size)
+{
+    if (size >= buffer->capacity - buffer->size) {
+        ps_put_bytes(buffer, bytes, size);
+        return;
+    }
+    if (size == 8)
+        memcpy(buffer->data + buffer->size, bytes, 8);
+    else if (size > 0)
+        memcpy(buffer->data + buffer->size, bytes, size);
+    buffer->size += size;
 }
 
 struct ps_span ps_text_span(const char *text);
