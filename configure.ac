@@ -36,6 +36,13 @@ PS_REQUIRE([XXHASH], [libxxhash >= 0.8.0], [libxxhash-dev], [xxhash-devel])
 PS_REQUIRE([JANSSON], [jansson >= 2.13], [libjansson-dev], [jansson-devel])
 PS_REQUIRE([ARCHIVE], [libarchive >= 3.4.0], [libarchive-dev], [libarchive-devel])
 PS_REQUIRE([OPENBLAS], [openblas], [libopenblas-dev], [openblas-devel])
+PS_REQUIRE([ZLIB], [zlib], [zlib1g-dev], [zlib-devel])
+PS_REQUIRE([SNAPPY], [snappy], [libsnappy-dev], [snappy-devel])
+PS_REQUIRE([ISAL], [libisal], [libisal-dev], [isa-l-devel])
+PS_REQUIRE([UTF8PROC], [libutf8proc], [libutf8proc-dev], [utf8proc-devel])
+PS_REQUIRE([JPEG], [libjpeg], [libjpeg-dev], [libjpeg-turbo-devel])
+PS_REQUIRE([PNG], [libpng >= 1.6.32], [libpng-dev], [libpng-devel])
+PS_REQUIRE([EXIF], [libexif], [libexif-dev], [libexif-devel])
 AS_IF([test -n "$missing"], [AC_MSG_ERROR([these libraries are missing:$missing])])
 
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no

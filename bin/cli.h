@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "base/option.h"
+#include "exchange/import.h"
 #include "job/port.h"
 #include "net/key.h"
 #include "role/engine.h"
@@ -19,8 +20,7 @@ struct cli_options {
     const char *device;
     uint64_t threads, restarts;
     uint64_t server_threads;
-    unsigned format, split;
-    const char *label, *classes;
+    struct ps_import import;
     uint64_t skip, take;
     struct ps_texts data;
     uint64_t eval_batch, eval_steps;

@@ -91,7 +91,8 @@ void cli_print_schema(const struct ps_schema *schema)
         if (field->role == PS_FIELD_LABEL)
             printf(": %zu classes", field->class_count);
         else
-            printf(": %s %s", ps_dtype_name(field->dtype), ps_shape_text(&field->shape).text);
+            printf(": %s%s", ps_field_type(field).text,
+                   field->role == PS_FIELD_TARGET ? ", a target" : "");
         for (size_t k = 0;
              field->class_names && k < PS_MIN(field->class_count, CLASS_NAMES_SHOWN + 1); k++) {
             printf("%s", k ? ", " : ": ");

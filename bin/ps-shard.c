@@ -1,25 +1,50 @@
 #include "cli.h"
+#include "records.h"
 
 #include "data/dataset.h"
-#include "exchange/import.h"
+#include "format/checkpoint.h"
 #include "format/shard_index.h"
 #include "format/shard_reader.h"
 #include "format/shard_writer.h"
 #include "os/home.h"
 #include "os/output.h"
 
-#include <math.h>
 #include <stdio.h>
 #include <string.h>
+
+/* Of a shard, or of the data that a checkpoint was trained on. */
+static int read_schema(struct cli *cli, const char *path, struct ps_schema *schema)
+{
+    struct ps_shard_reader reader;
+    struct ps_error other;
+    struct ps_checkpoint *checkpoint = NULL;
+    struct ps_buffer bytes = {0};
+    if (ps_shard_reader_open(&reader, path, &cli->err) == 0)
+        ps_schema_put(&bytes, &reader.schema);
+    else if ((checkpoint = ps_checkpoint_open(path, &other)))
+        ps_schema_put(&bytes, &ps_checkpoint_manifest(checkpoint)->schema);
+    else if (ps_path_is_folder(path))
+        cli->err = other;
+    struct ps_cursor cursor = {ps_buffer_span(&bytes), bytes.failed};
+    ps_schema_get(&cursor, &cli->arena, schema);
+    ps_buffer_free(&bytes);
+    ps_checkpoint_close(checkpoint);
+    ps_shard_reader_close(&reader);
+    return cursor.failed ? ps_fail_within(&cli->err, "--like") : 0;
+}
 
 static int import(struct cli *cli)
 {
     const struct cli_options *o = &cli->options;
     const struct ps_importer *importer =
         cli_input(cli) ? ps_home_module("import", "ps_importer", &cli->err) : NULL;
-    struct ps_import request = {cli->operands, o->format, o->split, o->label, o->classes};
+    struct ps_import request = o->import;
+    struct ps_schema like;
     struct ps_output output;
-    if (!importer || ps_output_open(&output, o->output, true, &cli->err) < 0)
+    request.paths = cli->operands;
+    request.like = o->like ? &like : NULL;
+    if (!importer || (o->like && read_schema(cli, o->like, &like) < 0) ||
+        ps_output_open(&output, o->output, true, &cli->err) < 0)
         return -1;
     return ps_output_close(&output, importer->run(&request, &output.file, &cli->log, &cli->err),
                            &cli->err);
@@ -55,7 +80,7 @@ static int open_selection(struct selection *s, struct cli *cli)
 }
 
 /* 1 and the record's fields, 0 after the last, or -1. */
-static int next_selected(struct selection *s, const uint8_t *const **values)
+static int next_selected(struct selection *s, const struct ps_span **values)
 {
     while (s->take > 0 && s->current < s->open_count) {
         int found = ps_shard_reader_next(&s->readers[s->current], &s->cli->err);
@@ -86,7 +111,7 @@ static int copy_selection(struct selection *s, const struct ps_file *out, struct
     struct ps_shard_writer *writer = ps_shard_writer_open(out, &s->schema, err);
     if (!writer)
         return -1;
-    const uint8_t *const *values;
+    const struct ps_span *values;
     int found;
     while ((found = next_selected(s, &values)) > 0 && ps_shard_writer_add(writer, values, err) == 0)
         continue;
@@ -104,43 +129,13 @@ static int cat(struct cli *cli)
         &s, ps_output_close(&output, copy_selection(&s, &output.file, &cli->err), &cli->err));
 }
 
-/* Prints the elements from *index on as nested lists. */
-static void print_values(const struct ps_field *field, const uint8_t *values, size_t axis,
-                         size_t *index)
-{
-    if (axis < field->shape.rank) {
-        for (size_t i = 0; i < field->shape.sizes[axis]; i++) {
-            putchar(i ? ',' : '[');
-            print_values(field, values, axis + 1, index);
-        }
-        putchar(']');
-        return;
-    }
-    double number = ps_dtype_read(field->dtype, values, (*index)++);
-    if (field->dtype < PS_F32)
-        printf("%d", (int)number);
-    else if (isfinite(number))
-        printf("%.*g", field->dtype == PS_F32 ? 9 : 17, number);
-    else
-        printf("null");
-}
-
 static int dump(struct cli *cli)
 {
     struct selection s;
-    const uint8_t *const *values;
+    const struct ps_span *values;
     int found = open_selection(&s, cli);
-    while (found >= 0 && !ferror(stdout) && (found = next_selected(&s, &values)) > 0) {
-        for (size_t f = 0; f < s.schema.field_count; f++) {
-            json_t *name = ps_json_text(s.schema.fields[f].name);
-            fputs(f ? ", " : "{", stdout);
-            json_dumpf(name, stdout, JSON_ENCODE_ANY);
-            json_decref(name);
-            fputs(": ", stdout);
-            print_values(&s.schema.fields[f], values[f], 0, &(size_t){0});
-        }
-        puts("}");
-    }
+    while (found >= 0 && !ferror(stdout) && (found = next_selected(&s, &values)) > 0)
+        cli_print_record(&s.schema, values);
     return close_selection(&s, found < 0 ? -1 : 0);
 }
 
@@ -220,9 +215,12 @@ static int info(struct cli *cli)
 int main(int argc, char **argv)
 {
     static const struct cli_command commands[] = {
-        {"import", "FILE...", "Turns CIFAR binary or IDX files, packed or not, into a shard.",
-         "ps-shard import --split train cifar-10-binary.tar.gz -o train.shard",
-         "output format split label classes quiet", 0, SIZE_MAX, import},
+        {"import", "FILE...", "Makes a shard of tables, images, arrays or records, packed or not.",
+         "ps-shard import --label income census.csv -o train.shard",
+         "output format split like label target classes map-label fields drop rename type join "
+         "resize columns header-line data-line separator item-separator no-quotes decimal missing "
+         "encoding skip-bad unpack-ratio quiet",
+         0, SIZE_MAX, import},
         {"info", "SHARD...", "Prints the number of records, and their fields.",
          "ps-shard info --json train.shard", "json", 0, SIZE_MAX, info},
         {"cat", "SHARD...", "Joins shards, or takes a part of them.",

@@ -3,6 +3,12 @@
 #include "base/random.h"
 #include "format/section.h"
 
+size_t ps_catalog_record_size(const struct ps_catalog *catalog)
+{
+    size_t least = ps_schema_record_size(&catalog->schema);
+    return PS_MAX(least, catalog->raw_size / ps_catalog_record_count(catalog));
+}
+
 uint64_t ps_catalog_digest(const struct ps_catalog *catalog)
 {
     uint64_t digest = 0;
@@ -32,6 +38,7 @@ size_t ps_find_start(const uint64_t *starts, size_t count, uint64_t value)
 void ps_catalog_put(struct ps_buffer *buffer, const struct ps_catalog *catalog)
 {
     ps_schema_put(buffer, &catalog->schema);
+    ps_put_u64(buffer, catalog->raw_size);
     ps_put_u32(buffer, catalog->chunk_count);
     for (size_t i = 0; i < catalog->chunk_count; i++)
         ps_put_u32(buffer, ps_catalog_chunk_records(catalog, i));
@@ -65,6 +72,7 @@ void ps_catalog_get(struct ps_cursor *cursor, struct ps_arena *arena, struct ps_
 {
     *catalog = (struct ps_catalog){0};
     ps_schema_get(cursor, arena, &catalog->schema);
+    catalog->raw_size = ps_get_u64(cursor);
     get_starts(cursor, arena, catalog);
     catalog->shards =
         ps_get_array(cursor, arena, &catalog->shard_count, sizeof *catalog->shards, 16);

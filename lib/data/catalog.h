@@ -14,7 +14,8 @@ struct ps_catalog {
     struct ps_schema schema;
     struct ps_catalog_shard *shards;
     size_t shard_count, chunk_count;
-    uint64_t *starts; /* [chunk_count + 1]: each chunk's first record */
+    uint64_t *starts;  /* [chunk_count + 1]: each chunk's first record */
+    uint64_t raw_size; /* of all records */
 };
 
 static inline uint64_t ps_catalog_record_count(const struct ps_catalog *catalog)
@@ -26,6 +27,9 @@ static inline size_t ps_catalog_chunk_records(const struct ps_catalog *catalog, 
 {
     return catalog->starts[chunk + 1] - catalog->starts[chunk];
 }
+
+/* The mean, in bytes. */
+size_t ps_catalog_record_size(const struct ps_catalog *catalog);
 
 /* Depends on the shards' contents and order, not on their paths. */
 uint64_t ps_catalog_digest(const struct ps_catalog *catalog);

@@ -68,6 +68,7 @@ static int add_shard(struct ps_dataset *d, const char *path, struct ps_error *er
     catalog->shards[catalog->shard_count++] =
         (struct ps_catalog_shard){absolute, shard->index.digest, catalog->chunk_count};
     catalog->chunk_count += shard->index.chunk_count;
+    catalog->raw_size += shard->index.raw_size;
     if (catalog->shard_count == 1)
         catalog->schema = shard->index.schema;
     else if (ps_schema_merge(&catalog->schema, &shard->index.schema, err) < 0)

@@ -6,18 +6,17 @@
 #include <string.h>
 #include <sys/queue.h>
 
-#define NO_CHUNK SIZE_MAX
-
 struct entry {
     TAILQ_ENTRY(entry) by_use;
-    size_t chunk;
-    uint8_t columns[];
+    size_t number;
+    struct ps_chunk chunk;
 };
 
 struct column {
     uint8_t *values; /* NULL if the data lacks the field */
-    size_t size;     /* of a record's value */
-    size_t before;   /* bytes of a stored record in front of it */
+    size_t field;    /* its position in the data */
+    bool varies;     /* its values are spans of `held` */
+    struct ps_buffer held;
 };
 
 struct ps_loader {
@@ -30,7 +29,7 @@ struct ps_loader {
 
     struct entry **cached;       /* by chunk */
     TAILQ_HEAD(, entry) entries; /* the longest unused first */
-    size_t entry_size, cache_size, cache_size_max;
+    size_t cache_size, cache_size_max;
     struct ps_unpacker unpacker;
 };
 
@@ -42,7 +41,7 @@ int ps_catalog_check_fit(const struct ps_catalog *catalog, const struct ps_schem
     for (size_t i = 0; i < wanted->field_count; i++) {
         const struct ps_field *field = &wanted->fields[i];
         int position = ps_schema_find(&catalog->schema, field->name);
-        if (position < 0 && (needs_labels || field->role != PS_FIELD_LABEL))
+        if (position < 0 && (needs_labels || field->role == PS_FIELD_FEATURE))
             return ps_fail(err, "%s does not fit the model: it has no field `%s`", path,
                            field->name);
         if (position >= 0 && ps_field_check_fit(&catalog->schema.fields[position], field, err) < 0)
@@ -65,10 +64,11 @@ static int bind_columns(struct ps_loader *l, const struct ps_schema *wanted, siz
         if (position < 0)
             continue;
         struct column *column = &l->columns[i];
-        column->size = ps_field_size(&stored->fields[position]);
-        column->before =
-            ps_schema_record_size(&(struct ps_schema){stored->fields, (size_t)position});
-        if (!(column->values = ps_arena_allocate(&l->arena, capacity, column->size, err)))
+        column->field = (size_t)position;
+        column->varies = stored->fields[position].form != PS_FORM_ARRAY;
+        size_t size =
+            column->varies ? sizeof(struct ps_span) : ps_field_size(&stored->fields[position]);
+        if (!(column->values = ps_arena_allocate(&l->arena, capacity, size, err)))
             return -1;
         l->batch_columns[i] = column->values;
     }
@@ -84,9 +84,6 @@ struct ps_loader *ps_loader_new(struct ps_dataset *dataset, const struct ps_sche
     l->dataset = dataset;
     l->catalog = ps_dataset_catalog(dataset);
     TAILQ_INIT(&l->entries);
-    for (size_t i = 0; i < l->catalog->chunk_count; i++)
-        l->entry_size = PS_MAX(l->entry_size, ps_catalog_chunk_records(l->catalog, i));
-    l->entry_size *= ps_schema_record_size(&l->catalog->schema);
     l->cached = ps_arena_allocate(&l->arena, l->catalog->chunk_count, sizeof(struct entry *), err);
     if (l->cached && bind_columns(l, wanted, capacity, err) == 0)
         return l;
@@ -94,10 +91,23 @@ struct ps_loader *ps_loader_new(struct ps_dataset *dataset, const struct ps_sche
     return NULL;
 }
 
+static void free_entry(struct entry *entry)
+{
+    if (entry)
+        ps_chunk_free(&entry->chunk);
+    free(entry);
+}
+
 void ps_loader_free(struct ps_loader *l)
 {
     if (!l)
         return;
+    for (struct entry *entry = TAILQ_FIRST(&l->entries), *next; entry; entry = next) {
+        next = TAILQ_NEXT(entry, by_use);
+        free_entry(entry);
+    }
+    for (size_t i = 0; l->columns && i < l->column_count; i++)
+        ps_buffer_free(&l->columns[i].held);
     ps_unpacker_free(&l->unpacker);
     ps_arena_free(&l->arena);
     free(l);
@@ -108,38 +118,76 @@ void ps_loader_allow(struct ps_loader *l, size_t cache_size)
     l->cache_size_max = cache_size;
 }
 
-/* An entry without a chunk, at the head of the list. */
-static struct entry *vacate(struct ps_loader *l, struct ps_error *err)
+/* Makes room for size bytes, and gives an entry that is in no list: the last to go, or a new one.
+ */
+static struct entry *vacate(struct ps_loader *l, size_t size, struct ps_error *err)
 {
-    struct entry *entry = TAILQ_FIRST(&l->entries);
-    if (!entry || l->cache_size + l->entry_size <= l->cache_size_max) {
-        if (!(entry = ps_arena_allocate(&l->arena, 1, sizeof *entry + l->entry_size, err)))
-            return NULL;
-        l->cache_size += l->entry_size;
-        TAILQ_INSERT_HEAD(&l->entries, entry, by_use);
-    } else if (entry->chunk != NO_CHUNK) {
-        l->cached[entry->chunk] = NULL;
+    struct entry *spare = NULL, *next = TAILQ_FIRST(&l->entries);
+    while (next && l->cache_size + size > l->cache_size_max) {
+        struct entry *entry = next;
+        next = TAILQ_NEXT(entry, by_use);
+        TAILQ_REMOVE(&l->entries, entry, by_use);
+        l->cached[entry->number] = NULL;
+        l->cache_size -= entry->chunk.size;
+        free_entry(spare);
+        spare = entry;
     }
-    entry->chunk = NO_CHUNK;
-    return entry;
+    return spare ? spare : ps_allocate(1, sizeof *spare, err);
 }
 
 static struct entry *decode(struct ps_loader *l, size_t chunk, struct ps_error *err)
 {
     const struct ps_catalog *catalog = l->catalog;
-    struct entry *entry = vacate(l, err);
     struct ps_span packed;
-    if (!entry || ps_dataset_read(l->dataset, chunk, &packed, err) < 0)
+    struct entry *entry = ps_dataset_read(l->dataset, chunk, &packed, err) < 0
+                              ? NULL
+                              : vacate(l, ps_unpacked_size(packed), err);
+    if (!entry)
         return NULL;
     const struct ps_catalog_shard *shard = &catalog->shards[ps_catalog_shard_of(catalog, chunk)];
-    if (ps_chunk_decode(entry->columns, &l->unpacker, &catalog->schema, packed,
+    if (ps_chunk_decode(&entry->chunk, &l->unpacker, &catalog->schema, packed,
                         ps_catalog_chunk_records(catalog, chunk),
                         catalog->starts[chunk] - catalog->starts[shard->first_chunk], err) < 0) {
         ps_error_prefix(err, "%s", shard->path);
+        free_entry(entry);
         return NULL;
     }
-    entry->chunk = chunk;
+    entry->number = chunk;
+    l->cache_size += entry->chunk.size;
+    TAILQ_INSERT_TAIL(&l->entries, entry, by_use);
     return l->cached[chunk] = entry;
+}
+
+/* Values are copied, as their chunk may leave the cache before the batch is whole. */
+static void copy_record(struct ps_loader *l, size_t row, const struct ps_chunk *chunk,
+                        size_t record)
+{
+    for (struct column *c = l->columns; c < l->columns + l->column_count; c++) {
+        if (!c->values)
+            continue;
+        struct ps_span value = ps_chunk_value(chunk, c->field, record);
+        if (c->varies) {
+            c->held.size = row ? c->held.size : 0;
+            ps_put_bytes(&c->held, value.data, value.size);
+            ((struct ps_span *)c->values)[row].size = value.size;
+        } else {
+            memcpy(c->values + row * value.size, value.data, value.size);
+        }
+    }
+}
+
+static int finish_batch(struct ps_loader *l, size_t count, struct ps_batch *batch,
+                        struct ps_error *err)
+{
+    for (struct column *c = l->columns; c < l->columns + l->column_count; c++) {
+        if (ps_buffer_check(&c->held, err) < 0)
+            return -1;
+        struct ps_span *spans = (struct ps_span *)c->values;
+        for (size_t i = 0; c->varies && i < count; i++)
+            spans[i].data = i ? spans[i - 1].data + spans[i - 1].size : c->held.data;
+    }
+    *batch = (struct ps_batch){count, l->batch_columns, NULL};
+    return 0;
 }
 
 int ps_loader_gather(struct ps_loader *l, const uint64_t *records, size_t count,
@@ -152,13 +200,7 @@ int ps_loader_gather(struct ps_loader *l, const uint64_t *records, size_t count,
             return -1;
         TAILQ_REMOVE(&l->entries, entry, by_use);
         TAILQ_INSERT_TAIL(&l->entries, entry, by_use);
-        size_t held = ps_catalog_chunk_records(l->catalog, chunk);
-        size_t position = records[i] - l->catalog->starts[chunk];
-        for (const struct column *c = l->columns; c < l->columns + l->column_count; c++)
-            if (c->values)
-                memcpy(c->values + i * c->size,
-                       entry->columns + held * c->before + position * c->size, c->size);
+        copy_record(l, i, &entry->chunk, records[i] - l->catalog->starts[chunk]);
     }
-    *batch = (struct ps_batch){count, l->batch_columns, NULL};
-    return 0;
+    return finish_batch(l, count, batch, err);
 }

@@ -51,8 +51,7 @@ struct ps_order *ps_order_new(const struct ps_catalog *catalog, struct ps_order_
     struct ps_order *o = ps_allocate(1, sizeof *o, err);
     if (!o)
         return NULL;
-    uint64_t window_records =
-        ps_divide_up(rules.window_size, ps_schema_record_size(&catalog->schema));
+    uint64_t window_records = ps_divide_up(rules.window_size, ps_catalog_record_size(catalog));
     uint64_t window_count = ps_divide_up(ps_catalog_record_count(catalog), window_records);
     *o = (struct ps_order){.catalog = catalog, .rules = rules, .epoch = UINT64_MAX};
     o->lane_count = PS_MIN(window_count, rules.slot_count);

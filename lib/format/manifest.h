@@ -5,7 +5,7 @@
 #include "tensor/layout.h"
 #include "tensor/schema.h"
 
-enum { PS_CHECKPOINT_FORMAT = 1, PS_PARTS_MAX = 512, PS_PLANES_MAX = 3 };
+enum { PS_CHECKPOINT_FORMAT = 2, PS_PARTS_MAX = 512, PS_PLANES_MAX = 3 };
 
 struct ps_manifest {
     uint64_t identity; /* tells checkpoints of the same version apart */

@@ -221,6 +221,12 @@ const uint8_t *ps_unpack(struct ps_unpacker *unpacker, struct ps_span packed, si
     return NULL;
 }
 
+size_t ps_unpacked_size(struct ps_span packed)
+{
+    unsigned long long size = ZSTD_getFrameContentSize(packed.data, packed.size);
+    return size <= PS_SECTION_SIZE_MAX ? size : 0;
+}
+
 void ps_unpacker_free(struct ps_unpacker *unpacker)
 {
     ZSTD_freeDCtx(unpacker->context);
@@ -247,6 +253,8 @@ void ps_planes_split(uint8_t *restrict planes, const uint8_t *restrict elements,
         memcpy(planes, elements, count);
     else if (size == 4)
         transpose(planes, elements, count, 4, true);
+    else if (size == 8)
+        transpose(planes, elements, count, 8, true);
     else
         transpose(planes, elements, count, size, true);
 }
@@ -258,6 +266,8 @@ void ps_planes_join(uint8_t *restrict elements, const uint8_t *restrict planes, 
         memcpy(elements, planes, count);
     else if (size == 4)
         transpose(elements, planes, count, 4, false);
+    else if (size == 8)
+        transpose(elements, planes, count, 8, false);
     else
         transpose(elements, planes, count, size, false);
 }

@@ -70,6 +70,9 @@ struct ps_unpacker {
 /* Returns the contents, which must be raw_size bytes, until the next call. */
 PS_MUST_CHECK const uint8_t *ps_unpack(struct ps_unpacker *unpacker, struct ps_span packed,
                                        size_t raw_size, struct ps_error *err);
+
+/* The size that a zstd frame declares for its contents, or 0 if none within the limit. */
+size_t ps_unpacked_size(struct ps_span packed);
 void ps_unpacker_free(struct ps_unpacker *unpacker);
 
 /* Between count elements of `size` bytes, and `size` planes of count bytes. The high bytes of

@@ -24,16 +24,21 @@ static bool parse_entries(struct ps_shard_index *index, struct ps_span meta, uin
 {
     struct ps_cursor cursor = {.rest = meta};
     size_t record_size = ps_schema_record_size(&index->schema);
+    uint32_t format = ps_schema_format(&index->schema);
     for (size_t i = 0; i < index->chunk_count; i++) {
         struct ps_chunk_entry *entry = &index->entries[i];
         entry->record_count = ps_get_u32(&cursor);
         entry->stored_size = ps_get_u32(&cursor);
         entry->checksum = ps_get_u64(&cursor);
-        ps_cursor_require(&cursor, entry->record_count > 0 &&
-                                       entry->record_count * record_size <= PS_SECTION_SIZE_MAX &&
+        size_t least = entry->record_count * record_size;
+        size_t raw_size = format > 1 ? ps_get_u32(&cursor) : least;
+        entry->raw_size = (uint32_t)raw_size;
+        ps_cursor_require(&cursor, least > 0 && least <= raw_size &&
+                                       raw_size <= PS_SECTION_SIZE_MAX &&
                                        entry->stored_size <= PS_SECTION_SIZE_MAX);
         index->offsets[i] = offset;
         offset += entry->stored_size;
+        index->raw_size += raw_size;
         index->record_count += entry->record_count;
     }
     return !cursor.failed && offset == end;
@@ -48,7 +53,8 @@ static int read_index(struct ps_shard_index *index, struct ps_arena *arena,
     if (ps_file_read_at(file, tail, sizeof tail, file_size - sizeof tail, err) < 0)
         return -1;
     size_t count = ps_load_integer(tail, 4);
-    size_t meta_size = count * PS_CHUNK_ENTRY_SIZE + 4, size = PS_SECTION_OVERHEAD + meta_size;
+    size_t meta_size = count * ps_chunk_entry_size(ps_schema_format(&index->schema)) + 4;
+    size_t size = PS_SECTION_OVERHEAD + meta_size;
     if (meta_size > PS_SECTION_SIZE_MAX || sections->offset + size > file_size)
         return fail_index(file, err);
     if (read_bytes(file, &sections->bytes, size, file_size - size, err) < 0)

@@ -8,7 +8,7 @@ struct ps_shard_index {
     struct ps_chunk_entry *entries;
     uint64_t *offsets; /* of the chunks */
     size_t chunk_count;
-    uint64_t record_count;
+    uint64_t record_count, raw_size;
     uint64_t salt;
     uint64_t digest; /* of the whole file */
 };

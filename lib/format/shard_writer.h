@@ -11,8 +11,8 @@ PS_MUST_CHECK struct ps_shard_writer *ps_shard_writer_open(const struct ps_file 
                                                            const struct ps_schema *schema,
                                                            struct ps_error *err);
 
-/* values[f] is the record's field f. */
-PS_MUST_CHECK int ps_shard_writer_add(struct ps_shard_writer *writer, const uint8_t *const *values,
+/* values[f] is the record's field f, and has the size of that field unless it varies. */
+PS_MUST_CHECK int ps_shard_writer_add(struct ps_shard_writer *writer, const struct ps_span *values,
                                       struct ps_error *err);
 
 /* Completes the shard if result is 0, and frees the writer. Returns the outcome of both. */

@@ -4,13 +4,16 @@
 #include <math.h>
 #include <string.h>
 
-/* The data's field of that name, or without a name its only field in that role. Among several
- * labels, the one named `label` is meant. */
+/* The data's field of that name, or without a name its only field in that role. Among several,
+ * the one named `label`, `image` or `features` is meant. */
 static const struct ps_field *find_in_data(struct ps_builder *b, const char *name,
                                            enum ps_field_role role)
 {
-    if (!name && role == PS_FIELD_LABEL && ps_schema_find(b->data, "label") >= 0)
-        name = "label";
+    static const char *const usual[] = {"label", "image", "features"};
+    for (size_t i = 0; !name && i < PS_COUNT_OF(usual); i++) {
+        int position = ps_schema_find(b->data, usual[i]);
+        name = position >= 0 && b->data->fields[position].role == role ? usual[i] : NULL;
+    }
     const struct ps_field *found = NULL;
     size_t found_count = 0;
     for (size_t i = 0; i < b->data->field_count; i++) {
@@ -80,6 +83,12 @@ static int call_input(struct ps_builder *b, const struct ps_term *arguments, str
         const struct ps_field *found = find_in_data(b, name, PS_FIELD_FEATURE);
         if (!found)
             return -1;
+        if (found->form != PS_FORM_ARRAY)
+            return ps_fail(b->err,
+                           "the data's `%s` is %s, where numbers of one shape are expected; import "
+                           "it with %s",
+                           found->name, ps_field_type(found).text,
+                           found->form == PS_FORM_JPEG ? "--resize WIDTHxHEIGHT" : "--type");
         if (has_shape && !ps_shape_equal(&field.shape, &found->shape))
             return ps_fail(b->err, "the model takes %s, but the data's `%s` is %s",
                            ps_shape_text(&field.shape).text, found->name,

@@ -75,6 +75,14 @@ json_t *ps_json_schema(const struct ps_schema *schema)
         json_t *object =
             json_pack("{s:o, s:s, s:o}", "name", ps_json_text(field->name), "type",
                       ps_dtype_name(field->dtype), "shape", ps_json_shape(&field->shape));
+        if (field->form == PS_FORM_LIST || field->form == PS_FORM_TEXTS)
+            json_object_set_new(object, "list", json_true());
+        if (field->form > PS_FORM_LIST)
+            json_object_set_new(
+                object, "type",
+                json_string(field->form == PS_FORM_TEXTS ? "text" : ps_field_type(field).text));
+        if (field->role == PS_FIELD_TARGET)
+            json_object_set_new(object, "target", json_true());
         if (field->role == PS_FIELD_LABEL)
             json_object_set_new(object, "classes", ps_json_count(field->class_count));
         if (field->class_names) {

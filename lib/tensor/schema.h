@@ -1,6 +1,7 @@
 /* What a record holds, and a batch of records. */
 #pragma once
 
+#include "base/option.h"
 #include "tensor/shape.h"
 
 #define PS_RECORD_SIZE_MAX ((size_t)64 << 20)
@@ -9,7 +10,19 @@ enum { PS_FIELDS_MAX = 4096, PS_CLASSES_MAX = 1 << 24 };
 /* The numbers are stored in files. */
 enum ps_field_role {
     PS_FIELD_FEATURE,
-    PS_FIELD_LABEL, /* an i32 scalar below class_count */
+    PS_FIELD_LABEL,  /* an i32 scalar below class_count */
+    PS_FIELD_TARGET, /* the label of a regression: an array of f32 */
+};
+
+/* A missing value is NaN, PS_MISSING_I64, or empty. Other types have none. */
+enum ps_field_form {
+    PS_FORM_ARRAY, /* of the field's type and shape; the other forms vary in size */
+    PS_FORM_LIST,  /* any number of the field's type */
+    PS_FORM_TEXT,  /* UTF-8, without an end mark */
+    PS_FORM_TEXTS, /* any number of texts, each as ps_get_span reads it */
+    PS_FORM_BYTES,
+    PS_FORM_JPEG, /* upright, grey or of three channels, and known to decode */
+    PS_FORM_COUNT,
 };
 
 struct ps_field {
@@ -19,22 +32,34 @@ struct ps_field {
     struct ps_shape shape;
     size_t class_count;
     const char **class_names; /* class_count of them, or NULL if the classes are just numbers */
+    enum ps_field_form form;
+    struct ps_texts sources; /* the input's columns that it was made of, unless just its namesake */
 };
 
 struct ps_schema {
     struct ps_field *fields;
     size_t field_count;
+    struct ps_settings origin; /* what else an import needs, to read more data in the same way */
 };
 
-/* Records by column: columns[f] is [count, shape of field f], or NULL if the data lacks it. */
+struct ps_type_text {
+    char text[8 + sizeof(struct ps_shape_text)];
+};
+
+/* Records by column: columns[f] is [count, shape of field f], or NULL if the data lacks it. For
+ * a field that varies in size it is [count] of struct ps_span. */
 struct ps_batch {
     size_t count;
     const uint8_t *const *columns;
     const uint64_t *keys; /* [count]: each record's random stream, for training only */
 };
 
+/* A value that varies in size counts as the four bytes that say its size. */
 size_t ps_field_size(const struct ps_field *field);
 size_t ps_schema_record_size(const struct ps_schema *schema);
+
+/* Such as "u8 [32, 32, 3]", "i64", "i64 []" for a list, or "text". */
+struct ps_type_text ps_field_type(const struct ps_field *field);
 
 /* The field's position, or -1. */
 int ps_schema_find(const struct ps_schema *schema, const char *name);
@@ -48,6 +73,9 @@ PS_MUST_CHECK int ps_field_check_fit(const struct ps_field *found, const struct 
  * order, and may differ only in how many unnamed classes they have seen. */
 PS_MUST_CHECK int ps_schema_merge(struct ps_schema *schema, const struct ps_schema *other,
                                   struct ps_error *err);
+
+/* 1 if the first format of shards and checkpoints can hold it, and else 2. */
+uint32_t ps_schema_format(const struct ps_schema *schema);
 
 void ps_schema_put(struct ps_buffer *buffer, const struct ps_schema *schema);
 void ps_schema_get(struct ps_cursor *cursor, struct ps_arena *arena, struct ps_schema *schema);

@@ -1,5 +1,6 @@
 #include "tensor/shape.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -7,8 +8,8 @@ static const struct {
     const char *name;
     size_t size;
 } dtypes[PS_DTYPE_COUNT] = {
-    [PS_U8] = {"u8", 1},   [PS_I8] = {"i8", 1},   [PS_I16] = {"i16", 2},
-    [PS_I32] = {"i32", 4}, [PS_F32] = {"f32", 4}, [PS_F64] = {"f64", 8},
+    [PS_U8] = {"u8", 1},   [PS_I8] = {"i8", 1},   [PS_I16] = {"i16", 2}, [PS_I32] = {"i32", 4},
+    [PS_F32] = {"f32", 4}, [PS_F64] = {"f64", 8}, [PS_I64] = {"i64", 8},
 };
 
 const char *ps_dtype_name(enum ps_dtype dtype)
@@ -28,6 +29,7 @@ double ps_dtype_read(enum ps_dtype dtype, const void *array, size_t index)
         int8_t i8;
         int16_t i16;
         int32_t i32;
+        int64_t i64;
         float f32;
         double f64;
     } element = {.f64 = 0};
@@ -41,6 +43,8 @@ double ps_dtype_read(enum ps_dtype dtype, const void *array, size_t index)
         return element.i16;
     case PS_I32:
         return element.i32;
+    case PS_I64:
+        return element.i64 == PS_MISSING_I64 ? NAN : (double)element.i64;
     case PS_F32:
         return element.f32;
     default:

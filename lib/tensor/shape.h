@@ -4,7 +4,9 @@
 #include "base/bytes.h"
 
 /* The numbers are stored in files. */
-enum ps_dtype { PS_U8, PS_I8, PS_I16, PS_I32, PS_F32, PS_F64, PS_DTYPE_COUNT };
+enum ps_dtype { PS_U8, PS_I8, PS_I16, PS_I32, PS_F32, PS_F64, PS_I64, PS_DTYPE_COUNT };
+
+#define PS_MISSING_I64 INT64_MIN
 
 enum { PS_RANK_MAX = 6 };
 #define PS_ELEMENTS_MAX ((size_t)1 << 34)
@@ -21,7 +23,13 @@ struct ps_shape_text {
 const char *ps_dtype_name(enum ps_dtype dtype);
 size_t ps_dtype_size(enum ps_dtype dtype);
 
-/* Element index of an array in the machine's byte order, which need not be aligned. */
+static inline bool ps_dtype_is_whole(enum ps_dtype dtype)
+{
+    return dtype != PS_F32 && dtype != PS_F64;
+}
+
+/* Element index of an array in the machine's byte order, which need not be aligned. An i64 is
+ * rounded, and a missing one is NaN. */
 double ps_dtype_read(enum ps_dtype dtype, const void *array, size_t index);
 
 /* Whether no size is 0 and there are at most PS_ELEMENTS_MAX elements. */

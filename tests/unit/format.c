@@ -36,7 +36,7 @@ static void write_shard(const struct scratch *s, int32_t count, int32_t modulus)
         float x = (float)(r % 16);
         int32_t label = r % modulus;
         assert_succeeds(ps_shard_writer_add(
-            writer, (const uint8_t *[]){(uint8_t *)&x, (uint8_t *)&label}, &err));
+            writer, (struct ps_span[]){{(uint8_t *)&x, 4}, {(uint8_t *)&label, 4}}, &err));
     }
     assert_succeeds(ps_shard_writer_close(writer, 0, &err));
 }
@@ -46,7 +46,7 @@ static int read_in_order(const char *path, struct ps_error *err)
     struct ps_shard_reader reader;
     int found = ps_shard_reader_open(&reader, path, err) < 0 ? -1 : 1;
     while (found > 0 && (found = ps_shard_reader_next(&reader, err)) > 0)
-        assert_true(ps_dtype_read(PS_F32, reader.values[0], 0) ==
+        assert_true(ps_dtype_read(PS_F32, reader.values[0].data, 0) ==
                     (double)((reader.record_count - 1) % 16));
     ps_shard_reader_close(&reader);
     return found;

@@ -1,10 +1,11 @@
 /* IDX is one big-endian array a file. An array of rank 1 holds the labels for one of higher rank;
  * several of each are paired in order. */
+#include "exchange/import/recognise.h"
 #include "exchange/import/source.h"
 
-#include "format/chunk.h"
-
 #include <stdlib.h>
+
+enum { HEADER_SIZE_MAX = 4 + 4 * PS_RANK_MAX };
 
 struct array {
     const struct ps_member *member;
@@ -21,14 +22,16 @@ static bool parse_dtype(uint8_t code, enum ps_dtype *dtype)
         [PS_I32] = 0x0c, [PS_F32] = 0x0d, [PS_F64] = 0x0e,
     };
     for (*dtype = 0; *dtype < PS_DTYPE_COUNT; ++*dtype)
-        if (codes[*dtype] == code)
+        if (code && codes[*dtype] == code)
             return true;
     return false;
 }
 
-static bool parse_header(const struct ps_start *start, struct array *array)
+static bool parse_header(struct ps_span head, struct array *array)
 {
-    const uint8_t *bytes = start->bytes;
+    uint8_t bytes[HEADER_SIZE_MAX] = {0};
+    if (head.size > 0)
+        memcpy(bytes, head.data, PS_MIN(head.size, sizeof bytes));
     size_t rank = bytes[3];
     if (bytes[0] || bytes[1] || !parse_dtype(bytes[2], &array->dtype) || rank < 1 ||
         rank > PS_RANK_MAX)
@@ -54,26 +57,27 @@ static uint64_t file_size(const struct array *array)
     return array->header_size + array->count * record_size(array);
 }
 
-bool ps_idx_has_header(const struct ps_start *start)
+bool ps_idx_has_header(struct ps_span head)
 {
     struct array array;
-    return parse_header(start, &array);
+    return parse_header(head, &array);
 }
 
-bool ps_idx_is_whole(const struct ps_start *start, uint64_t size)
+bool ps_idx_is_whole(struct ps_span head, uint64_t size)
 {
     struct array array;
-    return parse_header(start, &array) && file_size(&array) == size;
+    return parse_header(head, &array) && file_size(&array) == size;
 }
 
 static int open_array(struct array *array, const struct ps_member *member, struct ps_error *err)
 {
     const char *name = member->file.name;
-    struct ps_start start = {{0}};
+    uint8_t start[HEADER_SIZE_MAX];
+    struct ps_span head = {start, PS_MIN(member->size, sizeof start)};
     array->member = member;
-    if (ps_file_read_at(&member->file, start.bytes, PS_MIN(member->size, sizeof start), 0, err) < 0)
+    if (ps_file_read_at(&member->file, start, head.size, 0, err) < 0)
         return -1;
-    if (!parse_header(&start, array))
+    if (!parse_header(head, array))
         return ps_fail(err, "%s does not start with an IDX header of rank 1 to %d", name,
                        PS_RANK_MAX);
     if (member->size < array->header_size)
@@ -85,7 +89,7 @@ static int open_array(struct array *array, const struct ps_member *member, struc
         return ps_fail(err, "%s is %s: its header promises %ju bytes, and it has %ju", name,
                        member->size < file_size(array) ? "truncated" : "damaged",
                        (uintmax_t)file_size(array), (uintmax_t)member->size);
-    if (array->shape.rank == 0 && array->dtype >= PS_F32)
+    if (array->shape.rank == 0 && !ps_dtype_is_whole(array->dtype))
         return ps_fail(err, "%s holds %s numbers, where labels must be whole", name,
                        ps_dtype_name(array->dtype));
     return 0;
@@ -122,54 +126,60 @@ static int read_records(const struct array *array, uint64_t first, size_t count,
     return 0;
 }
 
-static int read_label(const struct array *labels, const struct ps_field *field, uint64_t record,
-                      int32_t *label, struct ps_error *err)
+static int read_pair(struct ps_intake *in, const struct array *inputs, const struct array *labels,
+                     uint8_t *record, struct ps_error *err)
 {
-    uint8_t bytes[4];
-    if (read_records(labels, record, 1, bytes, err) < 0)
+    struct ps_shape shape = inputs->shape;
+    if (shape.rank == 2)
+        shape.sizes[shape.rank++] = 1; /* a grey image */
+    struct ps_column *column =
+        ps_intake_column(in, ps_text_span(shape.rank > 1 ? "image" : "features"), err);
+    struct ps_column *label_column =
+        column && labels ? ps_intake_column(in, ps_text_span("label"), err) : NULL;
+    if (!column || (labels && !label_column))
         return -1;
-    *label = (int32_t)ps_dtype_read(labels->dtype, bytes, 0);
-    if (ps_label_check(field, *label, err) < 0)
-        return ps_fail_within(err, "%s: record %ju", labels->member->file.name, (uintmax_t)record);
+    for (uint64_t r = 0; r < inputs->count; r++) {
+        uint8_t label[4];
+        /* A survey looks at the shape alone. */
+        if (((r == 0 || !in->is_surveying) && read_records(inputs, r, 1, record, err) < 0) ||
+            (labels && read_records(labels, r, 1, label, err) < 0))
+            return -1;
+        in->place = (struct ps_place){(labels ? labels : inputs)->member->file.name, "record", r};
+        ps_intake_put(in, column,
+                      (struct ps_cell){
+                          PS_CELL_NUMBERS, inputs->dtype, {record, record_size(inputs)}, &shape});
+        if (labels)
+            ps_intake_put(
+                in, label_column,
+                (struct ps_cell){PS_CELL_NUMBERS, labels->dtype, {label, record_size(labels)}});
+        if (ps_intake_record(in, 0, err) < 0)
+            return -1;
+    }
     return 0;
 }
 
-static struct ps_field field_of(const struct array *inputs)
+/* labels is NULL if the inputs have none. */
+static int check_pair(const struct array *inputs, const struct array *labels,
+                      const struct array *first, bool has_labels, struct ps_error *err)
 {
-    struct ps_field field = {inputs->shape.rank > 1 ? "image" : "features", PS_FIELD_FEATURE,
-                             inputs->dtype, inputs->shape};
-    if (field.shape.rank == 2)
-        field.shape.sizes[field.shape.rank++] = 1; /* a grey image */
-    return field;
+    const char *name = inputs->member->file.name;
+    if (has_labels && !labels)
+        return ps_fail(err, "%s has no file of labels, where the other images do", name);
+    if (labels && labels->count != inputs->count)
+        return ps_fail(err, "%s has %ju records, but %s has %ju labels", name,
+                       (uintmax_t)inputs->count, labels->member->file.name,
+                       (uintmax_t)labels->count);
+    if (inputs->dtype != first->dtype || !ps_shape_equal(&inputs->shape, &first->shape))
+        return ps_fail(err, "%s holds %s %s, unlike %s", name, ps_dtype_name(inputs->dtype),
+                       ps_shape_text(&inputs->shape).text, first->member->file.name);
+    return 0;
 }
 
-static int count_classes(const struct ps_source *source, struct ps_field *field,
-                         struct ps_error *err)
+int ps_idx_read(struct ps_source *source, struct ps_error *err)
 {
-    const struct ps_field widest = {"label", .class_count = PS_CLASSES_MAX};
-    struct array labels;
-    int found;
-    for (size_t position = 0; (found = next_array(source, &position, true, &labels, err)) > 0;) {
-        field->class_count = PS_MAX(field->class_count, 1);
-        for (uint64_t r = 0; r < labels.count; r++) {
-            int32_t label;
-            if (read_label(&labels, &widest, r, &label, err) < 0)
-                return -1;
-            field->class_count = PS_MAX(field->class_count, (size_t)label + 1);
-        }
-    }
-    return found;
-}
-
-/* Calls `take`, unless it is NULL, with each array of inputs and its labels, if there are any. */
-static int visit_pairs(struct ps_source *source, struct ps_shard_writer *writer,
-                       int (*take)(struct ps_source *, struct ps_shard_writer *,
-                                   const struct array *, const struct array *, struct ps_error *),
-                       struct ps_error *err)
-{
-    bool has_labels = source->schema.field_count > 1;
+    struct array first = {0}, inputs, labels;
+    bool has_labels = false;
     for (size_t input_position = 0, label_position = 0;;) {
-        struct array inputs, labels;
         int has_inputs = next_array(source, &input_position, false, &inputs, err);
         int is_labelled =
             has_inputs < 0 ? -1 : next_array(source, &label_position, true, &labels, err);
@@ -178,49 +188,15 @@ static int visit_pairs(struct ps_source *source, struct ps_shard_writer *writer,
         if (!has_inputs)
             return ps_fail(err, "%s holds labels, but no file holds their images",
                            labels.member->file.name);
-        const char *name = inputs.member->file.name;
-        if (has_labels && !is_labelled)
-            return ps_fail(err, "%s has no file of labels, where the other images do", name);
-        if (is_labelled && labels.count != inputs.count)
-            return ps_fail(err, "%s has %ju records, but %s has %ju labels", name,
-                           (uintmax_t)inputs.count, labels.member->file.name,
-                           (uintmax_t)labels.count);
-        struct ps_field field = field_of(&inputs);
-        if (!source->fields[0].name)
-            source->fields[0] = field;
-        if (ps_field_check_fit(&field, &source->fields[0], err) < 0)
-            return ps_fail_within(err, "%s", name);
-        if (take && take(source, writer, &inputs, is_labelled ? &labels : NULL, err) < 0)
+        first = first.member ? first : inputs;
+        has_labels |= is_labelled;
+        const struct array *paired = is_labelled ? &labels : NULL;
+        if (check_pair(&inputs, paired, &first, has_labels, err) < 0)
+            return -1;
+        uint8_t *record = ps_allocate(record_size(&inputs), 1, err);
+        int result = record ? read_pair(&source->intake, &inputs, paired, record, err) : -1;
+        free(record);
+        if (result < 0)
             return -1;
     }
-}
-
-int ps_idx_describe(struct ps_source *source, struct ps_error *err)
-{
-    source->fields[1] = (struct ps_field){"label", PS_FIELD_LABEL, PS_I32};
-    if (count_classes(source, &source->fields[1], err) < 0)
-        return -1;
-    source->schema.field_count = source->fields[1].class_count ? 2 : 1;
-    return visit_pairs(source, NULL, NULL, err);
-}
-
-static int copy_pair(struct ps_source *source, struct ps_shard_writer *writer,
-                     const struct array *inputs, const struct array *labels, struct ps_error *err)
-{
-    int32_t label = 0;
-    uint8_t *record = ps_allocate(record_size(inputs), 1, err);
-    const uint8_t *values[] = {record, (uint8_t *)&label};
-    int result = record ? 0 : -1;
-    for (uint64_t r = 0; result == 0 && r < inputs->count; r++, source->record_count++)
-        if (read_records(inputs, r, 1, record, err) < 0 ||
-            (labels && read_label(labels, &source->fields[1], r, &label, err) < 0) ||
-            ps_shard_writer_add(writer, values, err) < 0)
-            result = -1;
-    free(record);
-    return result;
-}
-
-int ps_idx_copy(struct ps_source *source, struct ps_shard_writer *writer, struct ps_error *err)
-{
-    return visit_pairs(source, writer, copy_pair, err);
 }

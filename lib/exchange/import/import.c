@@ -1,166 +1,239 @@
+/* Finds the format, and takes each file to its reader: once for the survey, and once to write. */
+#include "exchange/import/census.h"
+#include "exchange/import/recognise.h"
 #include "exchange/import/source.h"
 
-#include "base/text.h"
+static const struct format {
+    enum ps_import_format kind; /* as ps_recognise gives it for its files */
+    ps_text_reader *read_text;
+    ps_entry_reader *read; /* with neither, the files are gathered as members */
+    ps_source_finisher *finish;
+} formats[PS_IMPORT_FORMAT_COUNT] = {
+    [PS_IMPORT_CSV] = {PS_IMPORT_CSV, ps_table_read},
+    [PS_IMPORT_TSV] = {PS_IMPORT_CSV, ps_table_read},
+    [PS_IMPORT_JSONL] = {PS_IMPORT_JSONL, ps_jsonl_read},
+    [PS_IMPORT_LIBSVM] = {PS_IMPORT_LIBSVM, ps_libsvm_read},
+    [PS_IMPORT_LIBFM] = {PS_IMPORT_LIBSVM, ps_libsvm_read},
+    [PS_IMPORT_TFRECORD] = {PS_IMPORT_TFRECORD, .read = ps_tfrecord_read},
+    [PS_IMPORT_RECORDIO] = {PS_IMPORT_RECORDIO, .read = ps_recordio_read},
+    [PS_IMPORT_NUMPY] = {PS_IMPORT_NUMPY, .finish = ps_numpy_read},
+    [PS_IMPORT_IMAGES] = {PS_IMPORT_IMAGES, .read = ps_picture_read},
+    [PS_IMPORT_WEBDATASET] = {PS_IMPORT_WEBDATASET, NULL, ps_webdataset_read, ps_webdataset_finish},
+    [PS_IMPORT_CIFAR10] = {PS_IMPORT_IDX, .finish = ps_cifar_read},
+    [PS_IMPORT_CIFAR100] = {PS_IMPORT_IDX, .finish = ps_cifar_read},
+    [PS_IMPORT_IDX] = {PS_IMPORT_IDX, .finish = ps_idx_read},
+};
 
-#include <string.h>
-
-static int recognise(const struct ps_source *source, const struct ps_member *member,
-                     const struct ps_start *start)
+/* A file that is no data. That is an error if the user named it. */
+static int pass_over(struct ps_source *source, const struct ps_entry *entry, bool is_empty,
+                     struct ps_error *err)
 {
-    int cifar = ps_cifar_recognise(member);
-    if (cifar == PS_MEMBER_CLASS_NAMES)
+    const char *name = entry->stream->name, *advice = ps_recognise_foreign(entry->stream->ahead);
+    if (entry->is_named && is_empty && source->import->paths.count > 1) {
+        if (!source->intake.is_surveying)
+            ps_log_say(source->intake.log, PS_LOG_WARNING, "%s is empty", name);
+    } else if (entry->is_named) {
+        return advice
+                   ? ps_fail(err, "%s is %s", name, advice)
+                   : ps_fail(
+                         err,
+                         is_empty
+                             ? "%s is empty"
+                             : "%s is in no known format, or it is truncated; --format names one",
+                         name);
+    }
+    source->ignored_count++;
+    if (!source->ignored_example)
+        source->ignored_example = ps_arena_print(&source->intake.arena, err, "%s%s%s", name,
+                                                 advice ? ", which is " : "", advice ? advice : "");
+    return source->ignored_example ? 0 : -1;
+}
+
+/* Returns 1 if the file is of the wanted split, 0 if not, or -1. */
+static int check_split(struct ps_source *source, const struct ps_entry *entry, struct ps_error *err)
+{
+    static const char *const names[] = {NULL, "training", "validation", "test"};
+    enum ps_import_split wanted = source->import->split,
+                         split = ps_recognise_split(entry->path, source->format);
+    if (!split || wanted != PS_SPLIT_AUTO)
+        return !split || wanted == PS_SPLIT_ALL || wanted == split;
+    for (enum ps_import_split other = PS_SPLIT_TRAIN; other < PS_SPLIT_ALL; other++)
+        if (other != split && source->split_examples[other])
+            return ps_fail_usage(err,
+                                 "there is both %s data (%s) and %s data (%s); choose with --split "
+                                 "train, valid, test or all",
+                                 names[other], source->split_examples[other], names[split],
+                                 entry->path);
+    if (!source->split_examples[split])
+        source->split_examples[split] =
+            ps_arena_print(&source->intake.arena, err, "%s", entry->path);
+    return source->split_examples[split] ? 1 : -1;
+}
+
+/* Tells CIFAR from IDX, now that the size is known. */
+static int kind_of_member(const struct ps_source *source, const struct ps_member *member,
+                          struct ps_span head, bool is_named)
+{
+    int given = (int)source->import->format, cifar = ps_cifar_recognise(member->base, member->size);
+    if (cifar == PS_KIND_CLASS_NAMES)
         return cifar;
-    bool is_cifar_ruled_out = source->import->format == PS_IMPORT_IDX || cifar == 0;
+    bool is_cifar_ruled_out = given == PS_IMPORT_IDX || cifar == 0;
     int found =
-        ps_idx_is_whole(start, member->size) || (is_cifar_ruled_out && ps_idx_has_header(start))
+        ps_idx_is_whole(head, member->size) || (is_cifar_ruled_out && ps_idx_has_header(head))
             ? PS_IMPORT_IDX
             : cifar;
-    return source->import->format && (found || member->is_named) ? (int)source->import->format
-                                                                 : found;
+    return given && (found || is_named) ? given : found;
 }
 
-static enum ps_import_split split_of(const struct ps_member *member)
+static int gather(struct ps_source *source, const struct ps_entry *entry, struct ps_error *err)
 {
-    if (strcasestr(member->base, "train") || strcasestr(member->base, "data_batch"))
-        return PS_SPLIT_TRAIN;
-    return strcasestr(member->base, "test") || strcasestr(member->base, "t10k") ? PS_SPLIT_TEST
-                                                                                : PS_SPLIT_AUTO;
+    uint8_t start[32] = {0};
+    struct ps_span head = {start, PS_MIN(entry->stream->ahead.size, sizeof start)};
+    memcpy(start, entry->stream->ahead.data, head.size);
+    bool has_split = ps_recognise_split(entry->path, source->format);
+    struct ps_member *member = ps_members_add(&source->members, entry, err);
+    if (!member)
+        return -1;
+    member->kind = source->format == PS_IMPORT_NUMPY
+                       ? PS_IMPORT_NUMPY
+                       : kind_of_member(source, member, head, entry->is_named);
+    if (member->kind != 0)
+        return 0;
+    ps_members_drop_last(&source->members);
+    if (start[0] == 0x80 && start[1] <= 5 && (has_split || entry->is_named))
+        return ps_fail(err, "%s is a Python pickle; get the binary version of the data set",
+                       entry->stream->name);
+    return pass_over(source, entry, false, err);
 }
 
-static int wants(void *context, struct ps_member *member, struct ps_error *err)
+static int read_text(struct ps_source *source, const struct ps_entry *entry, struct ps_error *err)
+{
+    struct ps_lines lines;
+    int result = ps_lines_open(&lines, entry->stream, source->import->encoding, err) < 0
+                     ? -1
+                     : formats[source->format].read_text(source, &lines, err);
+    if (result == 0 && lines.has_guessed_bytes && !source->intake.is_surveying)
+        ps_log_say(
+            source->intake.log, PS_LOG_NOTE,
+            "%s is not UTF-8, and is read as Latin-1 (Windows-1252); --encoding names another",
+            entry->stream->name);
+    ps_lines_close(&lines);
+    return result;
+}
+
+static int kind_of_entry(const struct ps_source *source, const struct ps_entry *entry)
+{
+    enum ps_import_format wanted = formats[source->format].kind;
+    if (wanted == PS_IMPORT_WEBDATASET)
+        return entry->path[ps_webdataset_key_size(entry->path)] && !entry->is_named ? (int)wanted
+                                                                                    : 0;
+    if (source->import->format && entry->is_named && entry->stream->ahead.size > 0)
+        return (int)wanted;
+    int kind = ps_recognise(source->import, entry);
+    if (kind >= 0)
+        return kind;
+    /* Only the start of a file was judged, and that may be what is damaged. */
+    bool is_named_so = (wanted == PS_IMPORT_TFRECORD && strcasestr(entry->base, "tfrec")) ||
+                       (wanted == PS_IMPORT_RECORDIO && strcasestr(entry->base, "recordio")) ||
+                       (wanted == PS_IMPORT_CSV && ps_name_has_ending(entry->base, "csv tsv"));
+    return wanted == PS_IMPORT_IDX || is_named_so ? (int)wanted : 0;
+}
+
+static int visit(void *context, const struct ps_entry *entry, struct ps_error *err)
 {
     struct ps_source *source = context;
-    struct ps_start start = {{0}};
-    if (ps_file_read_at(&member->file, start.bytes, PS_MIN(member->size, sizeof start), 0, err) < 0)
-        return -1;
-    member->kind = recognise(source, member, &start);
-    if (member->kind == 0 && start.bytes[0] == 0x80 && split_of(member) != PS_SPLIT_AUTO)
-        return ps_fail(err, "%s is a Python pickle; get the binary version of the data set",
-                       member->file.name);
-    if (member->kind == 0 && member->is_named)
-        return ps_fail(
-            err, member->size ? "%s is not CIFAR binary or IDX, or it is truncated" : "%s is empty",
-            member->file.name);
-    source->ignored_count += member->kind == 0;
-    unsigned wanted = source->import->split, split = split_of(member);
-    bool is_other_split =
-        split && wanted != split && wanted != PS_SPLIT_AUTO && wanted != PS_SPLIT_ALL;
-    return member->kind == PS_MEMBER_CLASS_NAMES || (member->kind != 0 && !is_other_split);
+    const struct format *format = &formats[source->format];
+    int kind = kind_of_entry(source, entry);
+    bool is_beside =
+        source->import->format || kind == PS_IMPORT_IMAGES || format->kind == PS_IMPORT_IMAGES;
+    if (kind != 0 && kind != (int)format->kind && (entry->is_named || !is_beside))
+        return ps_fail_usage(
+            err,
+            "%s is %s, and the files before it are %s; name the files, or choose with --format",
+            entry->stream->name, ps_format_name((enum ps_import_format)kind),
+            ps_format_name(source->format));
+    if (kind != (int)format->kind)
+        return pass_over(source, entry, entry->stream->ahead.size == 0, err);
+    int wanted = check_split(source, entry, err);
+    if (wanted <= 0)
+        return wanted;
+    return (format->read_text ? read_text
+            : format->read    ? format->read
+                              : gather)(source, entry, err);
 }
 
-static int settle_format(struct ps_source *source, struct ps_error *err)
+static int settle_members(struct ps_source *source, struct ps_error *err)
 {
-    const struct ps_member *first = NULL, *by_split[PS_SPLIT_ALL] = {NULL};
+    const struct ps_member *first = NULL;
+    ps_members_sort(&source->members);
     for (size_t i = 0; i < source->members.count; i++) {
         const struct ps_member *member = &source->members.items[i];
-        if (member->kind == PS_MEMBER_CLASS_NAMES)
+        if (member->kind == PS_KIND_CLASS_NAMES)
             continue;
         if (first && member->kind != first->kind)
             return ps_fail(err, "%s and %s are in different formats", first->file.name,
                            member->file.name);
         first = first ? first : member;
-        by_split[split_of(member)] = member;
+        source->format = (enum ps_import_format)first->kind;
     }
-    if (!first)
-        return ps_fail(err, "found no CIFAR binary or IDX file%s",
-                       source->import->split ? " of that --split" : "");
-    if (source->import->split == PS_SPLIT_AUTO && by_split[PS_SPLIT_TRAIN] &&
-        by_split[PS_SPLIT_TEST])
-        return ps_fail_usage(err,
-                             "there is both training data (%s) and test data (%s); choose with "
-                             "--split train, test or all",
-                             by_split[PS_SPLIT_TRAIN]->base, by_split[PS_SPLIT_TEST]->base);
-    source->format = (enum ps_import_format)first->kind;
-    if (source->import->label && source->format != PS_IMPORT_CIFAR100)
-        return ps_fail_usage(
-            err, "--label chooses between CIFAR-100's two labels, and this data has no two");
     return 0;
 }
 
-int ps_source_name_classes(struct ps_source *source, struct ps_field *label, char *text,
-                           const char *separators, struct ps_error *err)
+static int fail_without_records(const struct ps_source *source, struct ps_error *err)
 {
-    struct ps_texts names = {0};
-    while (text) {
-        const char *name = ps_text_trim(strsep(&text, separators));
-        if (*name && ps_texts_add(&names, &source->arena, name, err) < 0)
-            return -1;
-    }
-    label->class_names = names.items;
-    label->class_count = names.count;
-    return 0;
+    const char *path = source->import->paths.items[0];
+    ps_error_set(err, PS_ERROR_FAILED, "%s%s has no %srecords%s",
+                 strcmp(path, "-") == 0 ? "standard input" : path,
+                 source->import->paths.count > 1 ? ", like the rest," : "",
+                 source->intake.skipped_count ? "good " : "",
+                 source->import->split ? " of that --split" : "");
+    if (source->ignored_example)
+        ps_error_append(err, "; files in no known format were ignored, such as %s",
+                        source->ignored_example);
+    return -1;
 }
 
-static int apply_classes(struct ps_source *source, struct ps_error *err)
+static int make_pass(struct ps_source *source, struct ps_error *err)
 {
-    const char *classes = source->import->classes;
-    int position = ps_schema_find(&source->schema, "label");
-    if (!classes)
-        return 0;
-    if (position < 0)
-        return ps_fail_usage(err, "--classes is given, but the data has no labels");
-    struct ps_field *label = &source->fields[position];
-    uint64_t count;
-    if (ps_text_to_count(classes, &count)) {
-        label->class_names = count == label->class_count ? label->class_names : NULL;
-        label->class_count = count;
-    } else {
-        char *text = ps_text_decode(&source->arena, ps_text_span(classes), err);
-        if (!text || ps_source_name_classes(source, label, text, ",\n", err) < 0)
+    struct ps_intake *in = &source->intake;
+    bool has_members = !formats[source->format].read && !formats[source->format].read_text;
+    in->record_count = in->skipped_count = 0;
+    if (source->members.count == 0) {
+        source->ignored_count = 0;
+        source->walk.is_last = has_members || !in->is_surveying;
+        source->walk.keeps_members = source->format == PS_IMPORT_WEBDATASET;
+        if (ps_walk_run(&source->walk, visit, source, err) < 0 || settle_members(source, err) < 0)
             return -1;
     }
-    if (label->class_count == 0 || label->class_count > PS_CLASSES_MAX)
-        return ps_fail_usage(err, "--classes: expected 1 to %d classes", PS_CLASSES_MAX);
-    return 0;
+    if (formats[source->format].finish && formats[source->format].finish(source, err) < 0)
+        return -1;
+    return in->record_count > 0 ? 0 : fail_without_records(source, err);
 }
 
-static void report(const struct ps_source *source, const struct ps_log *log)
+static int convert(struct ps_source *source, struct ps_error *err)
 {
-    static const char *const names[] = {NULL, "CIFAR-10", "CIFAR-100", "IDX"};
-    struct ps_error text = {0}; /* a sentence that grows */
-    for (size_t i = 0; i < source->schema.field_count; i++) {
-        const struct ps_field *field = &source->fields[i];
-        if (field->role == PS_FIELD_LABEL)
-            ps_error_append(&text, "; %s of %zu classes", field->name, field->class_count);
-        else
-            ps_error_append(&text, "; %s %s %s", field->name, ps_dtype_name(field->dtype),
-                            ps_shape_text(&field->shape).text);
-    }
-    if (source->ignored_count)
-        ps_error_append(&text, "; other files ignored: %zu", source->ignored_count);
-    ps_log_say(log, PS_LOG_NOTE, "%ju records of %s%s", (uintmax_t)source->record_count,
-               names[source->format], text.text);
-}
-
-static int convert(struct ps_source *source, const struct ps_file *out, struct ps_error *err)
-{
-    for (size_t i = 0; i < source->import->paths.count; i++)
-        if (ps_members_add(&source->members, source->import->paths.items[i], err) < 0)
-            return -1;
-    if (settle_format(source, err) < 0)
+    struct ps_intake *in = &source->intake;
+    if (ps_intake_open(in, err) < 0 ||
+        (!source->format && ps_census_take(&source->walk, &source->format, err) < 0))
         return -1;
-    bool is_idx = source->format == PS_IMPORT_IDX;
-    if ((is_idx ? ps_idx_describe : ps_cifar_describe)(source, err) < 0 ||
-        apply_classes(source, err) < 0)
+    if (in->is_surveying && (make_pass(source, err) < 0 || ps_plan_from_survey(in, err) < 0))
         return -1;
-    struct ps_shard_writer *writer = ps_shard_writer_open(out, &source->schema, err);
-    if (!writer)
-        return -1;
-    return ps_shard_writer_close(writer,
-                                 (is_idx ? ps_idx_copy : ps_cifar_copy)(source, writer, err), err);
+    in->is_surveying = false;
+    return make_pass(source, err);
 }
 
 static int run(const struct ps_import *import, const struct ps_file *out, const struct ps_log *log,
                struct ps_error *err)
 {
-    struct ps_source source = {.import = import};
-    source.members = (struct ps_members){&source.arena, wants, &source};
-    source.schema.fields = source.fields;
-    int result = convert(&source, out, err);
+    struct ps_source source = {import, {import, log, out}, {import}, import->format};
+    int result = ps_intake_finish(&source.intake, convert(&source, err), err);
     if (result == 0)
-        report(&source, log);
+        ps_source_report(&source, ps_format_name(source.format));
     ps_members_close(&source.members);
-    ps_arena_free(&source.arena);
+    ps_walk_close(&source.walk);
+    ps_sample_free(&source.sample);
+    ps_buffer_free(&source.scratch);
+    ps_intake_free(&source.intake);
     return result;
 }
 

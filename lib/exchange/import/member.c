@@ -1,179 +1,63 @@
 #include "exchange/import/member.h"
 
-#include <archive.h>
-#include <archive_entry.h>
+#include <fcntl.h>
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
-enum { NESTING_MAX = 8, MEMBERS_MAX = 512, BLOCK_SIZE = 1 << 16 };
-#define MEMBER_SIZE_MAX ((uint64_t)64 << 30)
+enum { MEMBERS_MAX = 512 };
 
-static int expand(struct ps_members *members, struct ps_member member, size_t depth,
-                  struct ps_error *err);
-
-static int fail_archive(struct archive *archive, const char *name, struct ps_error *err)
+static int hold(struct ps_file *file, struct ps_stream *stream, struct ps_error *err)
 {
-    const char *cause = archive_error_string(archive);
-    return ps_fail(err, "%s is truncated or damaged: %s", name,
-                   cause ? cause : "it cannot be unpacked");
+    if (!stream->file)
+        return ps_stream_spool(stream, file, err);
+    file->descriptor = fcntl(stream->file->descriptor, F_DUPFD_CLOEXEC, 3);
+    return file->descriptor < 0 ? ps_fail_errno(err, "%s", stream->name) : 0;
 }
 
-/* Takes over the member's file. */
-static int offer(struct ps_members *members, struct ps_member member, struct ps_error *err)
+struct ps_member *ps_members_add(struct ps_members *members, const struct ps_entry *entry,
+                                 struct ps_error *err)
 {
-    member.size = (uint64_t)ps_file_size(&member.file);
-    int wanted = members->wants(members->context, &member, err);
-    if (wanted > 0 && members->count == MEMBERS_MAX)
-        wanted =
-            ps_fail(err, "there are more than %d files to import, which is the limit", MEMBERS_MAX);
-    if (wanted > 0 &&
-        ps_arena_push(members->arena, &members->items, &members->count, sizeof member, err)) {
-        members->items[members->count - 1] = member;
-        return 0;
+    if (members->count == MEMBERS_MAX) {
+        ps_error_set(err, PS_ERROR_FAILED,
+                     "there are more than %d files of arrays, which is the limit", MEMBERS_MAX);
+        return NULL;
     }
-    ps_file_close(&member.file);
-    return wanted == 0 ? 0 : -1;
+    if (!members->items && !(members->items = ps_arena_allocate(&members->arena, MEMBERS_MAX,
+                                                                sizeof *members->items, err)))
+        return NULL;
+    struct ps_member *member = &members->items[members->count];
+    const char *name = ps_arena_print(&members->arena, err, "%s", entry->stream->name);
+    *member = (struct ps_member){.base = ps_arena_print(&members->arena, err, "%s", entry->base),
+                                 .path_number = entry->path_number};
+    if (!name || !member->base || hold(&member->file, entry->stream, err) < 0)
+        return NULL;
+    member->file.name = name;
+    member->size = (uint64_t)ps_file_size(&member->file);
+    members->count++;
+    return member;
 }
 
-static int copy_entry(struct archive *archive, const struct ps_file *copy, const char *name,
-                      struct ps_error *err)
+void ps_members_drop_last(struct ps_members *members)
 {
-    char block[BLOCK_SIZE];
-    uint64_t total = 0;
-    for (la_ssize_t size; (size = archive_read_data(archive, block, sizeof block)) != 0;) {
-        if (size < 0)
-            return fail_archive(archive, name, err);
-        total += (uint64_t)size;
-        if (total > MEMBER_SIZE_MAX)
-            return ps_fail(err, "%s unpacks to more than 64 GiB, which is the limit", name);
-        if (ps_file_write(copy, block, (size_t)size, err) < 0)
-            return -1;
-    }
-    return 0;
+    ps_file_close(&members->items[--members->count].file);
 }
 
-static int expand_entry(struct ps_members *members, struct archive *archive,
-                        struct archive_entry *entry, struct ps_member member, size_t depth,
-                        struct ps_error *err)
+static int compare_members(const void *first, const void *second)
 {
-    const char *name = member.file.name;
-    if (archive_format(archive) != ARCHIVE_FORMAT_RAW) {
-        const char *path = archive_entry_pathname(entry) ? archive_entry_pathname(entry) : "?";
-        if (archive_entry_filetype(entry) != AE_IFREG || *ps_path_base(path) == '.')
-            return 0;
-        if (!(name = ps_arena_print(members->arena, err, "%s: %s", name, path)))
-            return -1;
-        member.base = name + strlen(name) - strlen(ps_path_base(path));
-        member.is_named = false;
-    }
-    if (ps_file_open_scratch(&member.file, err) < 0)
-        return -1;
-    if (copy_entry(archive, &member.file, name, err) < 0) {
-        ps_file_close(&member.file);
-        return -1;
-    }
-    member.file.name = name;
-    return expand(members, member, depth + 1, err);
+    const struct ps_member *a = first, *b = second;
+    if (a->path_number != b->path_number)
+        return a->path_number < b->path_number ? -1 : 1;
+    return strverscmp(a->file.name, b->file.name);
 }
 
-/* Reads the first header, and gives its status. */
-static int open_archive(struct archive **archive, struct archive_entry **entry,
-                        const struct ps_file *file, bool may_be_archive)
+void ps_members_sort(struct ps_members *members)
 {
-    /* Not mtree, which can name files outside the archive, and takes much plain text for its own.
-     */
-    static int (*const formats[])(struct archive *) = {
-        archive_read_support_format_tar,  archive_read_support_format_zip,
-        archive_read_support_format_7zip, archive_read_support_format_cpio,
-        archive_read_support_format_rar,  archive_read_support_format_rar5,
-        archive_read_support_format_ar,   archive_read_support_format_iso9660,
-        archive_read_support_format_xar,  archive_read_support_format_cab,
-    };
-    archive_read_free(*archive);
-    if (!(*archive = archive_read_new()))
-        return ARCHIVE_FATAL;
-    archive_read_support_filter_all(*archive);
-    archive_read_support_format_raw(*archive);
-    for (size_t i = 0; may_be_archive && i < PS_COUNT_OF(formats); i++)
-        formats[i](*archive);
-    lseek(file->descriptor, 0, SEEK_SET);
-    int status = archive_read_open_fd(*archive, file->descriptor, BLOCK_SIZE);
-    return status < ARCHIVE_WARN ? status : archive_read_next_header(*archive, entry);
-}
-
-/* Takes over the member's file. */
-static int expand(struct ps_members *members, struct ps_member member, size_t depth,
-                  struct ps_error *err)
-{
-    if (ps_file_size(&member.file) == 0)
-        return offer(members, member, err);
-    struct archive *archive = NULL;
-    struct archive_entry *entry = NULL;
-    int status = open_archive(&archive, &entry, &member.file, true);
-    if (status == ARCHIVE_EOF) /* data that starts with zeros looks like an empty tar */
-        status = open_archive(&archive, &entry, &member.file, false);
-    if (status == ARCHIVE_OK && archive_format(archive) == ARCHIVE_FORMAT_RAW &&
-        archive_filter_count(archive) == 1) {
-        archive_read_free(archive);
-        return offer(members, member, err);
-    }
-    int result = archive ? 0 : ps_fail(err, "out of memory");
-    if (depth >= NESTING_MAX)
-        result = ps_fail(err, "%s is nested more than %d deep", member.file.name, NESTING_MAX);
-    while (result == 0 && status != ARCHIVE_EOF) {
-        result = status == ARCHIVE_OK || status == ARCHIVE_WARN
-                     ? expand_entry(members, archive, entry, member, depth, err)
-                     : fail_archive(archive, member.file.name, err);
-        status = result == 0 ? archive_read_next_header(archive, &entry) : status;
-    }
-    archive_read_free(archive);
-    ps_file_close(&member.file);
-    return result;
-}
-
-static int add_path(struct ps_members *members, const char *path, size_t depth,
-                    struct ps_error *err)
-{
-    if (!ps_path_is_folder(path)) {
-        struct ps_member member = {.base = ps_path_base(path), .is_named = depth == 0};
-        if (ps_file_open(&member.file, path, err) < 0)
-            return -1;
-        if (ps_file_make_seekable(&member.file, err) == 0)
-            return expand(members, member, depth, err);
-        ps_file_close(&member.file);
-        return -1;
-    }
-    if (depth >= NESTING_MAX)
-        return ps_fail(err, "%s is nested more than %d deep", path, NESTING_MAX);
-    struct ps_texts paths = {0};
-    int result = ps_folder_list(&paths, members->arena, path, err);
-    for (size_t i = 0; result == 0 && i < paths.count; i++)
-        if (*ps_path_base(paths.items[i]) != '.')
-            result = add_path(members, paths.items[i], depth + 1, err);
-    return result;
-}
-
-static int compare_members(const void *a, const void *b)
-{
-    return strverscmp(((const struct ps_member *)a)->file.name,
-                      ((const struct ps_member *)b)->file.name);
-}
-
-int ps_members_add(struct ps_members *members, const char *path, struct ps_error *err)
-{
-    size_t first = members->count;
-    if (add_path(members, path, 0, err) < 0)
-        return -1;
-    if (members->count > first)
-        qsort(members->items + first, members->count - first, sizeof *members->items,
-              compare_members);
-    return 0;
+    if (members->count > 0)
+        qsort(members->items, members->count, sizeof *members->items, compare_members);
 }
 
 void ps_members_close(struct ps_members *members)
 {
-    for (size_t i = 0; i < members->count; i++)
-        ps_file_close(&members->items[i].file);
-    members->count = 0;
+    while (members->count > 0)
+        ps_members_drop_last(members);
+    ps_arena_free(&members->arena);
 }

@@ -1,30 +1,30 @@
-/* The plain files within whatever a user names: folders, archives and compression, nested too.
- *
- * Importers need sizes, and members in an order of their own choosing, so what comes out of an
- * archive or a pipe is spooled to nameless temporary files. */
+/* Files that are read side by side, or out of order: CIFAR, IDX and NumPy's arrays. What comes out
+ * of an archive or a pipe is spooled to a nameless temporary file. */
 #pragma once
 
-#include "os/file.h"
+#include "exchange/import/walk.h"
 
 struct ps_member {
-    struct ps_file file; /* seekable; named like "archive.tar: folder/file" */
-    const char *base;    /* its own name, without any folder */
+    struct ps_file file; /* seekable; named as its entry */
+    const char *base;
     uint64_t size;
-    bool is_named; /* by the user, rather than found in a folder or an archive */
-    int kind;      /* for the caller */
+    int kind;           /* for the caller */
+    size_t path_number; /* of what the user named */
 };
 
-/* Starts zeroed but for its arena and `wants`, which may set the member's kind. */
+/* Starts zeroed. */
 struct ps_members {
-    struct ps_arena *arena;
-    int (*wants)(void *context, struct ps_member *member, struct ps_error *err); /* 1, 0 or -1 */
-    void *context;
+    struct ps_arena arena;
     struct ps_member *items;
     size_t count;
 };
 
-/* Adds what path holds, sorted by name. Hidden files within it are passed over. */
-PS_MUST_CHECK int ps_members_add(struct ps_members *members, const char *path,
-                                 struct ps_error *err);
+/* Returns the new last member. */
+PS_MUST_CHECK struct ps_member *ps_members_add(struct ps_members *members,
+                                               const struct ps_entry *entry, struct ps_error *err);
+void ps_members_drop_last(struct ps_members *members);
+
+/* By name, within each of the user's paths. */
+void ps_members_sort(struct ps_members *members);
 
 void ps_members_close(struct ps_members *members);

@@ -1,45 +1,57 @@
-/* What the importers of each format share. */
+/* What the readers of each format share. A reader runs once for each pass of the intake. */
 #pragma once
 
-#include "exchange/import.h"
+#include "exchange/import/intake.h"
+#include "exchange/import/lines.h"
 #include "exchange/import/member.h"
-#include "format/shard_writer.h"
 
-/* A member's kind is one of the formats, or this. */
-enum { PS_MEMBER_CLASS_NAMES = -1 };
+/* The files of one sample of a WebDataset. */
+struct ps_sample {
+    struct ps_buffer key, name, bytes;
+    struct ps_sample_part {
+        struct ps_column *column;
+        size_t offset, size;
+        enum ps_cell_kind kind;
+    } * parts;
+    size_t part_count, part_capacity;
+};
+
+void ps_sample_free(struct ps_sample *sample);
 
 struct ps_source {
     const struct ps_import *import;
-    struct ps_arena arena;
-    struct ps_members members;
-    enum ps_import_format format; /* of every member with data */
+    struct ps_intake intake;
+    struct ps_walk walk;
+    enum ps_import_format format;
+    const char *split_examples[PS_SPLIT_ALL];
     size_t ignored_count;
+    const char *ignored_example;
 
-    struct ps_field fields[3];
-    struct ps_schema schema;
-    uint64_t record_count;
+    /* Each is for some formats. */
+    struct ps_members members;
+    const char *first_table;
+    size_t image_depth;
+    struct ps_sample sample;
+    enum { PS_PAYLOAD_UNKNOWN, PS_PAYLOAD_EXAMPLES, PS_PAYLOAD_BYTES } payload;
+    struct ps_buffer scratch;
 };
 
-/* The first bytes of a member, padded with zeros. */
-struct ps_start {
-    uint8_t bytes[32];
-};
+/* Reads all the records of one file. */
+typedef int ps_entry_reader(struct ps_source *source, const struct ps_entry *entry,
+                            struct ps_error *err);
+PS_MUST_CHECK ps_entry_reader ps_tfrecord_read, ps_recordio_read, ps_picture_read,
+    ps_webdataset_read;
 
-/* PS_IMPORT_CIFAR10, PS_IMPORT_CIFAR100, PS_MEMBER_CLASS_NAMES, or 0. */
-int ps_cifar_recognise(const struct ps_member *member);
+typedef int ps_text_reader(struct ps_source *source, struct ps_lines *lines, struct ps_error *err);
+PS_MUST_CHECK ps_text_reader ps_table_read, ps_jsonl_read, ps_libsvm_read;
 
-bool ps_idx_has_header(const struct ps_start *start);
-bool ps_idx_is_whole(const struct ps_start *start, uint64_t size);
+/* These come after the last file. The first three read source->members. */
+typedef int ps_source_finisher(struct ps_source *source, struct ps_error *err);
+PS_MUST_CHECK ps_source_finisher ps_cifar_read, ps_idx_read, ps_numpy_read, ps_webdataset_finish;
 
-/* `describe` fills in the schema, and `copy` writes the records. */
-PS_MUST_CHECK int ps_cifar_describe(struct ps_source *source, struct ps_error *err);
-PS_MUST_CHECK int ps_cifar_copy(struct ps_source *source, struct ps_shard_writer *writer,
-                                struct ps_error *err);
-PS_MUST_CHECK int ps_idx_describe(struct ps_source *source, struct ps_error *err);
-PS_MUST_CHECK int ps_idx_copy(struct ps_source *source, struct ps_shard_writer *writer,
-                              struct ps_error *err);
+/* Takes one record of TFRecord or RecordIO, as ps_intake_record does. */
+PS_MUST_CHECK int ps_example_take(struct ps_source *source, struct ps_span record,
+                                  struct ps_error *err);
 
-/* Names a label's classes from text, which it cuts up at the separators. Blank names are dropped.
- */
-PS_MUST_CHECK int ps_source_name_classes(struct ps_source *source, struct ps_field *label,
-                                         char *text, const char *separators, struct ps_error *err);
+/* Prints what was imported. */
+void ps_source_report(const struct ps_source *source, const char *format_name);

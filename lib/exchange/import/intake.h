@@ -1,0 +1,233 @@
+/* Where the readers of all formats put their records: named columns, and a cell in each.
+ *
+ *     intake.c   columns, records, and the budget for bad ones
+ *     survey.c   a first pass, which finds what each column holds
+ *     plan.c     from that and the options to a schema
+ *     like.c     or from --like
+ *     classes.c  labels
+ *     convert.c  the second pass: cells into the schema's values
+ *
+ * With --like there is no survey. */
+#pragma once
+
+#include "base/dictionary.h"
+#include "exchange/import/image.h"
+#include "exchange/import/word.h"
+#include "format/shard_writer.h"
+
+enum { PS_COLUMNS_MAX = 1 << 16, PS_NAME_SIZE_MAX = 1024 };
+
+/* A value as the input has it. It borrows its bytes. */
+struct ps_cell {
+    enum ps_cell_kind {
+        PS_CELL_ABSENT,
+        PS_CELL_WORD,    /* of a table: a number, a text or a spelling of missing */
+        PS_CELL_STRING,  /* a text, a file, or other bytes */
+        PS_CELL_STRINGS, /* as in PS_FORM_TEXTS */
+        PS_CELL_NUMBERS,
+    } kind;
+    enum ps_dtype dtype;
+    struct ps_span bytes;
+    const struct ps_shape *shape; /* of numbers, if the format gives one */
+};
+
+/* What a column's cells have been. Each example says where it is, and is NULL before the first. */
+struct ps_survey {
+    uint64_t present_count, number_count, text_count;
+    const char *text_example, *number_example;
+
+    /* Words. The sets are of decimal marks. */
+    bool has_ids, has_blank_words;
+    unsigned unfit_marks, proven_marks, real_marks;
+    const char *mark_example;
+    bool has_comma;
+
+    /* Numbers. */
+    enum ps_dtype dtype;
+    bool has_numbers, has_varied;
+    struct ps_shape shape;
+
+    /* Strings. */
+    bool has_strings, has_string_lists, has_binary;
+    uint64_t image_count;
+    struct ps_shape image_shape;
+    bool has_varied_images, has_png;
+
+    struct ps_dictionary labels;
+};
+
+struct ps_column {
+    const char *source, *name; /* as the input calls it, and after --rename */
+    enum ps_field_role role;
+    bool is_unwanted; /* by --drop */
+    struct ps_cell cell;
+
+    /* What a reader may say of it. */
+    bool is_list, is_image;
+    bool may_be_raw;      /* its strings may be the bytes of an array */
+    bool is_optional;     /* only --fields brings it in */
+    bool is_tentative;    /* it is left out if it is empty or, as a label, has one class */
+    bool is_second_label; /* --classes is not about it */
+    size_t class_count;
+    const char **class_names;
+
+    enum ps_import_mark mark;
+    struct ps_survey survey;
+};
+
+/* How one field of the schema is filled. */
+struct ps_binding {
+    struct ps_column **columns; /* NULL for one that the input has not shown */
+    size_t column_count;
+    size_t size; /* as ps_field_size gives it */
+    struct ps_buffer room;
+    struct ps_dictionary classes;
+    bool has_numeral_classes;
+    uint64_t missing_count;
+};
+
+/* For messages. */
+struct ps_place {
+    const char *name;
+    const char *unit; /* "line" or "record", or NULL if the file is the record */
+    uint64_t number;
+    bool has_offset;
+    uint64_t offset;
+};
+
+/* Starts zeroed but for its first three members. */
+struct ps_intake {
+    const struct ps_import *import;
+    const struct ps_log *log;
+    const struct ps_file *out;
+    struct ps_arena arena;
+
+    /* From the readers. */
+    struct ps_place place;
+    struct ps_texts header; /* the first table's columns */
+    bool has_semicolons;
+    bool has_open_columns; /* a later record may bring more */
+    bool sorts_columns;    /* their order means nothing */
+    const char *label;     /* --label, unless the reader has settled that */
+
+    struct ps_column **columns, **filled;
+    size_t column_count, filled_count;
+    struct ps_dictionary sources;      /* numbered as the columns */
+    struct ps_dictionary folded_names; /* each leads to its first column */
+    struct ps_column **by_folded_name;
+    size_t folded_count;
+
+    /* The options, read. */
+    struct ps_texts fields, drop, classes;
+    struct ps_dictionary missing, mapped_labels;
+    size_t missing_text_count; /* the first so many spellings count among texts too */
+    bool starts_missing[256];
+    struct ps_texts label_images;
+    size_t resize_height, resize_width, resize_side;
+
+    bool is_surveying;
+    unsigned proven_marks; /* in any column */
+    struct ps_schema schema;
+    struct ps_binding *bindings;
+    struct ps_span *values;
+    size_t bound_column_count;
+    struct ps_shard_writer *writer;
+    uint64_t record_count, skipped_count;
+    struct ps_image image;
+    struct ps_buffer name, folded;
+};
+
+/* intake.c */
+
+PS_MUST_CHECK int ps_intake_open(struct ps_intake *intake, struct ps_error *err);
+/* Completes the shard if result is 0. Returns the outcome of both. */
+PS_MUST_CHECK int ps_intake_finish(struct ps_intake *intake, int result, struct ps_error *err);
+void ps_intake_free(struct ps_intake *intake);
+
+/* The column that the input calls so, made at its first mention. */
+PS_MUST_CHECK struct ps_column *ps_intake_column(struct ps_intake *intake, struct ps_span source,
+                                                 struct ps_error *err);
+/* By either of its names, in any case. NULL if there is none. */
+struct ps_column *ps_intake_find(struct ps_intake *intake, const char *name);
+/* Makes it the label, unless the options say otherwise. */
+void ps_intake_suggest_label(const struct ps_intake *intake, struct ps_column *column);
+
+static inline void ps_intake_put(struct ps_intake *intake, struct ps_column *column,
+                                 struct ps_cell cell)
+{
+    if (cell.kind == PS_CELL_ABSENT)
+        return;
+    if (column->cell.kind == PS_CELL_ABSENT)
+        intake->filled[intake->filled_count++] = column;
+    column->cell = cell;
+}
+
+/* Takes the cells that were put as one record. If `result` is -1, the record is bad for the cause
+ * in err. A bad record fails the import, unless --skip-bad allows it. */
+PS_MUST_CHECK int ps_intake_record(struct ps_intake *intake, int result, struct ps_error *err);
+
+/* Like ps_intake_record, for so many records that are all bad. */
+PS_MUST_CHECK int ps_intake_reject(struct ps_intake *intake, uint64_t count, struct ps_error *err);
+
+/* Puts the place in front of the error. */
+void ps_intake_locate(const struct ps_intake *intake, struct ps_error *err);
+
+static inline bool ps_intake_is_missing(const struct ps_intake *intake, struct ps_span word,
+                                        bool is_text)
+{
+    if (word.size == 0 || !intake->starts_missing[word.data[0]])
+        return word.size == 0;
+    int64_t number = ps_dictionary_find(&intake->missing, word);
+    return number >= 0 && (!is_text || (size_t)number < intake->missing_text_count);
+}
+
+/* An option's value, or else the one that --like's data was imported with, or NULL. */
+const char *ps_intake_setting(const struct ps_intake *intake, const char *given, const char *key);
+
+/* Whether a name or a pattern with * ? and [], from an option, means the column. */
+bool ps_column_matches(const struct ps_column *column, const char *pattern);
+bool ps_column_is_among(const struct ps_column *column, const struct ps_texts *patterns);
+
+/* survey.c */
+
+PS_MUST_CHECK int ps_survey_record(struct ps_intake *intake, struct ps_error *err);
+PS_MUST_CHECK int ps_survey_word(struct ps_intake *intake, struct ps_column *column,
+                                 struct ps_span word, struct ps_error *err);
+/* Settles the column's decimal mark, if its words have needed one. */
+PS_MUST_CHECK int ps_survey_settle_mark(const struct ps_intake *intake, struct ps_column *column,
+                                        struct ps_error *err);
+/* Gives the field the form, type and shape that hold all of the column. */
+PS_MUST_CHECK int ps_survey_type(const struct ps_intake *intake, struct ps_column *column,
+                                 struct ps_field *field, struct ps_error *err);
+/* Likewise for a column whose type is given, so that its words need not be judged. */
+void ps_survey_shape(const struct ps_intake *intake, const struct ps_column *column,
+                     struct ps_field *field);
+
+/* plan.c */
+
+/* Ends the error with the columns' names. */
+void ps_plan_list_columns(const struct ps_intake *intake, struct ps_error *err);
+PS_MUST_CHECK int ps_plan_from_survey(struct ps_intake *intake, struct ps_error *err);
+
+/* like.c */
+
+PS_MUST_CHECK int ps_like_check_options(const struct ps_intake *intake, struct ps_error *err);
+/* Makes the schema at the first record, and binds the columns that are new since the last call. */
+PS_MUST_CHECK int ps_like_bind(struct ps_intake *intake, struct ps_error *err);
+/* Fails if a field has found no column. */
+PS_MUST_CHECK int ps_like_check_bound(const struct ps_intake *intake, struct ps_error *err);
+
+/* classes.c */
+
+PS_MUST_CHECK int ps_classes_read_map(struct ps_intake *intake, struct ps_error *err);
+PS_MUST_CHECK int ps_classes_survey(struct ps_intake *intake, struct ps_column *column,
+                                    struct ps_error *err);
+PS_MUST_CHECK int ps_classes_plan(struct ps_intake *intake, const struct ps_column *column,
+                                  struct ps_field *field, struct ps_error *err);
+PS_MUST_CHECK int ps_classes_convert(struct ps_intake *intake, const struct ps_field *field,
+                                     struct ps_binding *binding, struct ps_error *err);
+
+/* convert.c */
+
+/* Fills intake->values. */
+PS_MUST_CHECK int ps_convert_record(struct ps_intake *intake, struct ps_error *err);

@@ -1,0 +1,164 @@
+#include "exchange/import/image.h"
+
+#include "exchange/import/stream.h"
+
+#include <setjmp.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include <jpeglib.h>
+
+#include <jerror.h>
+
+/* Each scan of a progressive file costs a pass over the image, however few bytes it has. */
+enum { SCANS_MAX = 100, QUALITY = 95, MEMORY_MAX = 512 << 20 };
+
+struct guard {
+    struct jpeg_error_mgr errors; /* first, so that libjpeg's pointer leads here */
+    struct jpeg_progress_mgr progress;
+    jmp_buf exit;
+    struct ps_error *err;
+};
+
+static void give_up(j_common_ptr codec)
+{
+    struct guard *guard = (struct guard *)codec->err;
+    char cause[JMSG_LENGTH_MAX];
+    codec->err->format_message(codec, cause);
+    ps_error_set(guard->err, PS_ERROR_FAILED, "the JPEG cannot be read: %s", cause);
+    longjmp(guard->exit, 1);
+}
+
+/* For most of what libjpeg only warns of, it makes up pixels. */
+static void take_warning(j_common_ptr codec, int level)
+{
+    int code = codec->err->msg_code;
+    if (level < 0 && code != JWRN_EXTRANEOUS_DATA && code != JWRN_JFIF_MAJOR &&
+        code != JWRN_ADOBE_XFORM && code != JWRN_NOT_SEQUENTIAL)
+        give_up(codec);
+}
+
+static void count_scans(j_common_ptr codec)
+{
+    struct guard *guard = (struct guard *)codec->err;
+    if (((j_decompress_ptr)codec)->input_scan_number <= SCANS_MAX)
+        return;
+    ps_error_set(guard->err, PS_ERROR_FAILED, "the JPEG is over the limit of %d scans", SCANS_MAX);
+    longjmp(guard->exit, 1);
+}
+
+static struct jpeg_error_mgr *arm(struct guard *guard, struct ps_error *err)
+{
+    jpeg_std_error(&guard->errors);
+    guard->errors.error_exit = give_up;
+    guard->errors.emit_message = take_warning;
+    guard->progress.progress_monitor = count_scans;
+    guard->err = err;
+    return &guard->errors;
+}
+
+/* Files with Adobe's marker store each ink inverted. */
+static void mix_inks(uint8_t *rgb, const uint8_t *cmyk, size_t count, bool is_inverted)
+{
+    unsigned flip = is_inverted ? 0 : 255;
+    for (size_t i = 0; i < count; i++)
+        for (size_t c = 0; c < 3; c++)
+            rgb[3 * i + c] =
+                (uint8_t)(((cmyk[4 * i + c] ^ flip) * (cmyk[4 * i + 3] ^ flip) + 127) / 255);
+}
+
+static int read_pixels(struct jpeg_decompress_struct *codec, struct ps_image *image,
+                       struct ps_error *err)
+{
+    bool has_inks = codec->num_components == 4;
+    size_t row_size = image->width * image->channels;
+    uint8_t *pixels = ps_image_room(&image->pixels, image->height * row_size, err);
+    uint8_t *inks = pixels ? ps_image_room(&image->spare, 4 * image->width, err) : NULL;
+    if (!inks)
+        return -1;
+    codec->out_color_space = has_inks ? JCS_CMYK : image->channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
+    jpeg_start_decompress(codec);
+    for (size_t y = 0; y < image->height; y++, pixels += row_size) {
+        jpeg_read_scanlines(codec, has_inks ? &inks : &pixels, 1);
+        if (has_inks)
+            mix_inks(pixels, inks, image->width, codec->saw_Adobe_marker);
+    }
+    image->is_changed = has_inks;
+    return 0;
+}
+
+static int read_file(struct jpeg_decompress_struct *codec, struct guard *guard,
+                     struct ps_image *image, struct ps_span file, bool decodes)
+{
+    if (setjmp(guard->exit))
+        return -1;
+    jpeg_create_decompress(codec);
+    codec->progress = &guard->progress;
+    codec->mem->max_memory_to_use = MEMORY_MAX;
+    jpeg_mem_src(codec, file.data, file.size);
+    jpeg_save_markers(codec, JPEG_APP0 + 1, UINT16_MAX);
+    jpeg_read_header(codec, TRUE);
+    for (jpeg_saved_marker_ptr marker = codec->marker_list; marker; marker = marker->next) {
+        struct ps_span block = {marker->data, marker->data_length};
+        if (PS_STARTS_WITH(block, "Exif\0\0")) {
+            ps_image_take_exif(image, (struct ps_span){block.data + 6, block.size - 6});
+            break;
+        }
+    }
+    if (ps_image_set_size(image, codec->image_height, codec->image_width,
+                          codec->num_components == 1 ? 1 : 3, guard->err) < 0)
+        return -1;
+    return decodes ? read_pixels(codec, image, guard->err) : 0;
+}
+
+int ps_jpeg_read(struct ps_image *image, struct ps_span file, bool decodes, struct ps_error *err)
+{
+    struct guard guard = {0};
+    struct jpeg_decompress_struct codec = {.err = arm(&guard, err)};
+    int result = read_file(&codec, &guard, image, file, decodes);
+    jpeg_destroy_decompress(&codec);
+    return result;
+}
+
+struct output {
+    uint8_t *bytes;
+    unsigned long size;
+};
+
+static int write_file(struct jpeg_compress_struct *codec, struct guard *guard,
+                      const struct ps_image *image, struct output *output)
+{
+    if (setjmp(guard->exit))
+        return -1;
+    jpeg_create_compress(codec);
+    jpeg_mem_dest(codec, &output->bytes, &output->size);
+    codec->image_width = (JDIMENSION)image->width;
+    codec->image_height = (JDIMENSION)image->height;
+    codec->input_components = (int)image->channels;
+    codec->in_color_space = image->channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
+    jpeg_set_defaults(codec);
+    jpeg_set_quality(codec, QUALITY, TRUE);
+    codec->comp_info[0].h_samp_factor = codec->comp_info[0].v_samp_factor = 1; /* full colour */
+    jpeg_start_compress(codec, TRUE);
+    while (codec->next_scanline < image->height) {
+        uint8_t *row = image->pixels.data + codec->next_scanline * image->width * image->channels;
+        jpeg_write_scanlines(codec, &row, 1);
+    }
+    jpeg_finish_compress(codec);
+    return 0;
+}
+
+int ps_jpeg_write(const struct ps_image *image, struct ps_buffer *file, struct ps_error *err)
+{
+    struct guard guard = {0};
+    struct jpeg_compress_struct codec = {.err = arm(&guard, err)};
+    struct output output = {0};
+    int result = write_file(&codec, &guard, image, &output);
+    if (result < 0 && codec.dest) /* only then is `output` the buffer as it has grown */
+        codec.dest->term_destination(&codec);
+    jpeg_destroy_compress(&codec);
+    if (result == 0)
+        ps_put_bytes(file, output.bytes, output.size);
+    free(output.bytes);
+    return result < 0 ? -1 : ps_buffer_check(file, err);
+}

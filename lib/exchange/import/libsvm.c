@@ -1,0 +1,106 @@
+/* libsvm and libfm: a label, perhaps qid:N, and id:value pairs. */
+#include "exchange/import/recognise.h"
+#include "exchange/import/source.h"
+
+#include <math.h>
+
+struct reader {
+    struct ps_intake *intake;
+    struct ps_column *label, *ids, *weights;
+    struct ps_buffer id_values, weight_values;
+};
+
+/* It is empty at the line's end, and at a comment. */
+static struct ps_span next_token(struct ps_span *line)
+{
+    size_t start = 0;
+    while (start < line->size && line->data[start] <= ' ')
+        start++;
+    size_t end = start;
+    while (end < line->size && line->data[end] > ' ' && line->data[end] != '#')
+        end++;
+    struct ps_span token = {line->data + start, end - start};
+    *line = (struct ps_span){line->data + end, line->size - end};
+    return token;
+}
+
+static bool cut_pair(struct ps_span token, struct ps_span *key, struct ps_span *value)
+{
+    const uint8_t *colon = memchr(token.data, ':', token.size);
+    *key = (struct ps_span){token.data, colon ? (size_t)(colon - token.data) : 0};
+    *value = (struct ps_span){token.data + key->size + 1, token.size - key->size - 1};
+    return colon;
+}
+
+bool ps_libsvm_has_pairs(struct ps_span line)
+{
+    struct ps_span label = next_token(&line), key, value;
+    if (!ps_word_to_plain_number(label, &(struct ps_number){0}))
+        return false;
+    return cut_pair(next_token(&line), &key, &value) && !memchr(value.data, ',', value.size) &&
+           (ps_word_to_count(key, &(int64_t){0}) || ps_word_is(key, "qid"));
+}
+
+static int put_pair(struct reader *r, struct ps_span token, struct ps_error *err)
+{
+    struct ps_span key, value;
+    struct ps_number id, weight;
+    bool is_pair = cut_pair(token, &key, &value) && ps_word_to_plain_number(value, &weight);
+    if (is_pair && ps_word_is(key, "qid")) {
+        struct ps_column *query = ps_intake_column(r->intake, key, err);
+        if (query)
+            ps_intake_put(r->intake, query, (struct ps_cell){PS_CELL_WORD, .bytes = value});
+        return query ? 0 : -1;
+    }
+    if (!is_pair || !ps_word_to_plain_number(key, &id) || !id.is_exact || id.whole < 0)
+        return ps_fail(err, "`%s` is not id:value, with a whole id from 0 to 2^63 and a number",
+                       ps_word_quote(token).text);
+    float narrow = (float)weight.real;
+    if (!isfinite(narrow))
+        return ps_fail(err, "the value of `%s` does not fit the type f32",
+                       ps_word_quote(token).text);
+    ps_put_short(&r->id_values, &id.whole, 8);
+    ps_put_short(&r->weight_values, &narrow, 4);
+    return 0;
+}
+
+static int put_line(struct reader *r, struct ps_span line, struct ps_error *err)
+{
+    struct ps_span token = next_token(&line);
+    r->id_values.size = r->weight_values.size = 0;
+    if (!memchr(token.data, ':', token.size)) {
+        if (!ps_word_to_plain_number(token, &(struct ps_number){0}))
+            return ps_fail(err, "the label `%s` is not one number", ps_word_quote(token).text);
+        if (!r->label && !(r->label = ps_intake_column(r->intake, ps_text_span("label"), err)))
+            return -1;
+        ps_intake_put(r->intake, r->label, (struct ps_cell){PS_CELL_WORD, .bytes = token});
+        token = next_token(&line);
+    }
+    for (; token.size > 0; token = next_token(&line))
+        if (put_pair(r, token, err) < 0)
+            return -1;
+    ps_intake_put(r->intake, r->ids,
+                  (struct ps_cell){PS_CELL_NUMBERS, PS_I64, ps_buffer_span(&r->id_values)});
+    ps_intake_put(r->intake, r->weights,
+                  (struct ps_cell){PS_CELL_NUMBERS, PS_F32, ps_buffer_span(&r->weight_values)});
+    return ps_buffer_check(&r->id_values, err) < 0 ? -1 : ps_buffer_check(&r->weight_values, err);
+}
+
+int ps_libsvm_read(struct ps_source *source, struct ps_lines *lines, struct ps_error *err)
+{
+    struct ps_intake *in = &source->intake;
+    struct reader r = {in};
+    if (!(r.ids = ps_intake_column(in, ps_text_span("ids"), err)) ||
+        !(r.weights = ps_intake_column(in, ps_text_span("weights"), err)))
+        return -1;
+    r.ids->is_list = r.weights->is_list = in->has_open_columns = true;
+    int found;
+    for (struct ps_span line; (found = ps_lines_next(lines, &line, err)) > 0;) {
+        in->place = (struct ps_place){lines->text.name, "line", lines->number};
+        if ((found = ps_intake_record(in, put_line(&r, line, err), err)) < 0)
+            break;
+    }
+    ps_buffer_free(&r.id_values);
+    ps_buffer_free(&r.weight_values);
+    return found;
+}
