@@ -53,11 +53,12 @@ static inline void ps_put_short(struct ps_buffer *buffer, const void *bytes, siz
         ps_put_bytes(buffer, bytes, size);
         return;
     }
-    if (size == 8)
-        memcpy(buffer->data + buffer->size, bytes, 8);
-    else if (size > 0)
-        memcpy(buffer->data + buffer->size, bytes, size);
+    uint8_t *room = buffer->data + buffer->size;
     buffer->size += size;
+    if (size == 8)
+        memcpy(room, bytes, 8);
+    else if (size > 0)
+        memcpy(room, bytes, size);
 }
 
 struct ps_span ps_text_span(const char *text);

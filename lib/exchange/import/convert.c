@@ -1,5 +1,7 @@
 #include "exchange/import/intake.h"
 
+#include "exchange/import/decimal.h"
+
 #include <math.h>
 
 /* One cell on its way into one field. */
@@ -53,6 +55,17 @@ static int put_number(const struct passage *p, const struct ps_number *number)
     return 0;
 }
 
+/* The quick way, where the mark is settled or the word has none. */
+static bool read_decimal(const struct ps_column *column, struct ps_span word, double *real)
+{
+    struct ps_decimal decimal;
+    if (!ps_decimal_read(&decimal, word, (uint8_t) "0.,"[column->mark]) ||
+        !ps_decimal_round(real, decimal.digits, -(int)decimal.scale))
+        return false;
+    *real *= decimal.is_negative ? -1 : 1;
+    return true;
+}
+
 /* Where no survey has settled the decimal mark, the first word that has one does. */
 static int settle_mark(const struct passage *p, struct ps_span word)
 {
@@ -73,6 +86,8 @@ static int put_word(const struct passage *p, struct ps_span word)
         number.real = (double)number.whole;
         return put_number(p, &number);
     }
+    if (!ps_dtype_is_whole(p->field->dtype) && read_decimal(p->column, word, &number.real))
+        return put_number(p, &(struct ps_number){PS_NUMBER_REAL, .real = number.real});
     if (!p->column->mark && settle_mark(p, word) < 0)
         return -1;
     if (!ps_word_to_number(word, p->column->mark, &number))
@@ -281,24 +296,55 @@ static int convert_field(struct passage *p, struct ps_span *value)
     return 0;
 }
 
+void ps_convert_prepare(struct ps_intake *in)
+{
+    for (size_t f = 0; f < in->schema.field_count; f++) {
+        const struct ps_field *field = &in->schema.fields[f];
+        bool is_scalar = field->form == PS_FORM_ARRAY && field->shape.rank == 0;
+        in->bindings[f].size = ps_field_size(field);
+        in->bindings[f].way = field->form == PS_FORM_TEXT || field->form == PS_FORM_BYTES
+                                  ? PS_WAY_TEXT
+                              : is_scalar && field->dtype == PS_I64 ? PS_WAY_I64
+                              : is_scalar && field->dtype == PS_F64 ? PS_WAY_F64
+                                                                    : PS_WAY_ANY;
+    }
+}
+
+/* The quick way, for most of a table's cells. */
+static bool take_word(const struct ps_intake *in, struct ps_binding *binding, struct ps_span *value)
+{
+    const struct ps_column *column = binding->columns[0];
+    if (!binding->way || !column || column->cell.kind != PS_CELL_WORD)
+        return false;
+    struct ps_span word = column->cell.bytes;
+    bool is_missing = ps_intake_is_missing(in, word, binding->way == PS_WAY_TEXT);
+    binding->missing_count += is_missing;
+    if (binding->way == PS_WAY_TEXT) {
+        *value = (struct ps_span){word.data, is_missing ? 0 : word.size};
+        return true;
+    }
+    *value = (struct ps_span){(const uint8_t *)&binding->scalar, 8};
+    if (binding->way == PS_WAY_I64) {
+        binding->scalar.whole = PS_MISSING_I64;
+        return is_missing || ps_word_to_count(word, &binding->scalar.whole);
+    }
+    binding->scalar.real = NAN;
+    return is_missing || read_decimal(column, word, &binding->scalar.real);
+}
+
 int ps_convert_record(struct ps_intake *in, struct ps_error *err)
 {
     size_t size = 0;
-    for (size_t f = 0; f < in->schema.field_count; f++) {
-        struct passage p = {in, &in->schema.fields[f], &in->bindings[f], in->bindings[f].columns[0],
-                            err};
+    for (size_t f = 0, count = in->schema.field_count; f < count; f++) {
+        struct ps_binding *binding = &in->bindings[f];
         struct ps_span *value = &in->values[f];
-        bool is_plain = p.column && p.column->cell.kind == PS_CELL_WORD &&
-                        (p.field->form == PS_FORM_TEXT || p.field->form == PS_FORM_BYTES);
-        if (is_plain) {
-            *value = p.column->cell.bytes;
-            value->size = ps_intake_is_missing(in, *value, true) ? 0 : value->size;
-        } else if (convert_field(&p, value) < 0) {
-            return -1;
+        if (!take_word(in, binding, value)) {
+            if (convert_field(&(struct passage){in, &in->schema.fields[f], binding, .err = err},
+                              value) < 0)
+                return -1;
+            binding->missing_count += value->size == 0;
         }
-        p.binding->missing_count += value->size == 0;
-        size += value->size + (p.field->form == PS_FORM_ARRAY ? 0 : 4);
-        if (size > PS_RECORD_SIZE_MAX)
+        if ((size += value->size + 4) > PS_RECORD_SIZE_MAX)
             return ps_fail(err, "the record is over the limit of 64 MiB");
     }
     return 0;

@@ -23,7 +23,7 @@ static int add_missing(struct ps_intake *in, const char *list, struct ps_error *
     if (ps_words_split(&words, &in->arena, list, ",", err) < 0)
         return -1;
     for (size_t i = 0; i < words.count; i++) {
-        in->starts_missing[(uint8_t)*words.items[i]] = true;
+        in->ends_missing[(uint8_t)words.items[i][strlen(words.items[i]) - 1]] = true;
         if (ps_dictionary_add(&in->missing, ps_text_span(words.items[i]), err) < 0)
             return -1;
     }
@@ -198,10 +198,22 @@ void ps_intake_locate(const struct ps_intake *in, struct ps_error *err)
     ps_error_prefix(err, "%s", place->name);
 }
 
+void ps_intake_put_words(struct ps_intake *in, struct ps_column *const *columns,
+                         const struct ps_span *words, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        columns[i]->cell.kind = PS_CELL_WORD;
+        columns[i]->cell.bytes = words[i];
+    }
+    memcpy(in->filled, columns, count * sizeof(struct ps_column *));
+    in->filled_count = count;
+}
+
 static void clear_cells(struct ps_intake *in)
 {
-    for (; in->filled_count > 0; in->filled_count--)
-        in->filled[in->filled_count - 1]->cell.kind = PS_CELL_ABSENT;
+    for (size_t i = 0, count = in->filled_count; i < count; i++)
+        in->filled[i]->cell.kind = PS_CELL_ABSENT;
+    in->filled_count = 0;
 }
 
 int ps_intake_reject(struct ps_intake *in, uint64_t count, struct ps_error *err)
@@ -230,8 +242,7 @@ static int prepare_writer(struct ps_intake *in, struct ps_error *err)
         return -1;
     if (in->writer)
         return 0;
-    for (size_t f = 0; f < in->schema.field_count; f++)
-        in->bindings[f].size = ps_field_size(&in->schema.fields[f]);
+    ps_convert_prepare(in);
     in->values = ps_arena_allocate(&in->arena, in->schema.field_count, sizeof *in->values, err);
     return in->values && (in->writer = ps_shard_writer_open(in->out, &in->schema, err)) ? 0 : -1;
 }

@@ -84,6 +84,11 @@ struct ps_binding {
     struct ps_dictionary classes;
     bool has_numeral_classes;
     uint64_t missing_count;
+    union {
+        int64_t whole;
+        double real;
+    } scalar;
+    enum { PS_WAY_ANY, PS_WAY_TEXT, PS_WAY_I64, PS_WAY_F64 } way; /* for a word */
 };
 
 /* For messages. */
@@ -121,7 +126,7 @@ struct ps_intake {
     struct ps_texts fields, drop, classes;
     struct ps_dictionary missing, mapped_labels;
     size_t missing_text_count; /* the first so many spellings count among texts too */
-    bool starts_missing[256];
+    bool ends_missing[256];    /* by a spelling's last byte */
     struct ps_texts label_images;
     size_t resize_height, resize_width, resize_side;
 
@@ -152,6 +157,10 @@ struct ps_column *ps_intake_find(struct ps_intake *intake, const char *name);
 /* Makes it the label, unless the options say otherwise. */
 void ps_intake_suggest_label(const struct ps_intake *intake, struct ps_column *column);
 
+/* For a record of only these columns, which all differ. */
+void ps_intake_put_words(struct ps_intake *intake, struct ps_column *const *columns,
+                         const struct ps_span *words, size_t count);
+
 static inline void ps_intake_put(struct ps_intake *intake, struct ps_column *column,
                                  struct ps_cell cell)
 {
@@ -175,7 +184,7 @@ void ps_intake_locate(const struct ps_intake *intake, struct ps_error *err);
 static inline bool ps_intake_is_missing(const struct ps_intake *intake, struct ps_span word,
                                         bool is_text)
 {
-    if (word.size == 0 || !intake->starts_missing[word.data[0]])
+    if (word.size == 0 || !intake->ends_missing[word.data[word.size - 1]])
         return word.size == 0;
     int64_t number = ps_dictionary_find(&intake->missing, word);
     return number >= 0 && (!is_text || (size_t)number < intake->missing_text_count);
@@ -228,6 +237,8 @@ PS_MUST_CHECK int ps_classes_convert(struct ps_intake *intake, const struct ps_f
                                      struct ps_binding *binding, struct ps_error *err);
 
 /* convert.c */
+
+void ps_convert_prepare(struct ps_intake *intake);
 
 /* Fills intake->values. */
 PS_MUST_CHECK int ps_convert_record(struct ps_intake *intake, struct ps_error *err);

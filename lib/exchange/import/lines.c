@@ -45,11 +45,12 @@ static ssize_t pull_recoded(void *context, uint8_t *out, size_t size, struct ps_
 /* How many bytes at the start need no change. */
 static size_t count_plain(const uint8_t *bytes, size_t size)
 {
-    const uint64_t ones = 0x0101010101010101U;
     size_t count = 0;
-    for (uint64_t word; count + 8 <= size; count += 8) {
-        memcpy(&word, bytes + count, 8);
-        if ((word | (word - ones) | ((word ^ '\r' * ones) - ones)) & ones << 7)
+    for (; count + 32 <= size; count += 32) {
+        uint8_t is_odd = 0;
+        for (size_t i = 0; i < 32; i++) /* this vectorises */
+            is_odd |= ((int8_t)bytes[count + i] <= 0) | (bytes[count + i] == '\r');
+        if (is_odd)
             break;
     }
     while (count < size && bytes[count] > 0 && bytes[count] < 0x80 && bytes[count] != '\r')

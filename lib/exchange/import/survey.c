@@ -1,5 +1,7 @@
 #include "exchange/import/intake.h"
 
+#include "exchange/import/decimal.h"
+
 enum {
     BOTH_MARKS = PS_MARK_POINT | PS_MARK_COMMA,
     TEXT_LEAD = 256,          /* texts beyond the numbers, after which a column is plainly text */
@@ -43,17 +45,12 @@ int ps_survey_word(struct ps_intake *in, struct ps_column *column, struct ps_spa
                    struct ps_error *err)
 {
     struct ps_survey *s = &column->survey;
-    if (s->text_count > s->number_count + TEXT_LEAD)
-        return 0;
     if (ps_intake_is_missing(in, word, false)) {
         s->has_blank_words |= !ps_intake_is_missing(in, word, true);
         return 0;
     }
     bool has_mark = false;
-    unsigned fitting =
-        ps_word_to_count(word, &(int64_t){0})
-            ? BOTH_MARKS
-            : try_marks(s, word, column->mark ? column->mark : BOTH_MARKS, &has_mark);
+    unsigned fitting = try_marks(s, word, column->mark ? column->mark : BOTH_MARKS, &has_mark);
     ++*(fitting ? &s->number_count : &s->text_count);
     if (!fitting)
         return note_example(in, &s->text_example, word, err);
@@ -134,11 +131,32 @@ static int survey_cell(struct ps_intake *in, struct ps_column *column, struct ps
                         ps_get_span(&(struct ps_cursor){cell->bytes}), err);
 }
 
+/* The quick way, for the words that change nothing but a count. */
+static bool passes(const struct ps_intake *in, struct ps_column *column)
+{
+    struct ps_survey *s = &column->survey;
+    struct ps_span word = column->cell.bytes;
+    if (column->cell.kind != PS_CELL_WORD || column->role == PS_FIELD_LABEL)
+        return false;
+    if (s->text_count > s->number_count + TEXT_LEAD || word.size == 0)
+        return true;
+    if (in->ends_missing[word.data[word.size - 1]])
+        return false;
+    bool is_settled = s->proven_marks && s->unfit_marks == (s->proven_marks ^ BOTH_MARKS);
+    bool is_usual = is_settled ? ps_decimal_read(&(struct ps_decimal){0}, word,
+                                                 s->proven_marks == PS_MARK_COMMA ? ',' : '.')
+                               : ps_word_to_count(word, &(int64_t){0});
+    s->number_count += is_usual;
+    return is_usual;
+}
+
 int ps_survey_record(struct ps_intake *in, struct ps_error *err)
 {
-    for (size_t i = 0; i < in->filled_count; i++)
-        if (!in->filled[i]->is_unwanted && survey_cell(in, in->filled[i], err) < 0)
-            return in->place.unit ? ps_fail_within(err, "`%s`", in->filled[i]->source) : -1;
+    for (size_t i = 0; i < in->filled_count; i++) {
+        struct ps_column *column = in->filled[i];
+        if (!column->is_unwanted && !passes(in, column) && survey_cell(in, column, err) < 0)
+            return in->place.unit ? ps_fail_within(err, "`%s`", column->source) : -1;
+    }
     return 0;
 }
 

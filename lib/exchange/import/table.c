@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-enum { SAMPLE_SIZE = 64 << 10, SAMPLE_LINES = 16 };
+enum { SAMPLE_SIZE = 64 << 10, SAMPLE_LINES = 16, TAIL_SIZE = 1024 };
 
 struct table {
     struct ps_source *source;
@@ -113,19 +113,24 @@ static bool repeats_header(const struct table *t)
            !ps_word_to_plain_number(t->row.cells[names->count - 1], &(struct ps_number){0});
 }
 
+static bool is_totals(const struct ps_row *row)
+{
+    struct ps_span first = row->count > 1 ? row->cells[0] : ps_text_span("");
+    first.size -= first.size > 0 && first.data[first.size - 1] == ':';
+    return first.size > 0 && first.data[0] > '9' &&
+           (ps_word_is(first, "total") || ps_word_is(first, "totals") ||
+            ps_word_is(first, "grand total") || ps_word_is(first, "sum"));
+}
+
 static int check_for_totals(const struct table *t, struct ps_error *err)
 {
     const struct ps_row *row = &t->row;
-    struct ps_span first = row->cells[0], rest = t->lines->text.ahead;
-    first.size -= first.size > 0 && first.data[first.size - 1] == ':';
-    if (row->count < 2 || (!ps_word_is(first, "total") && !ps_word_is(first, "totals") &&
-                           !ps_word_is(first, "grand total") && !ps_word_is(first, "sum")))
+    struct ps_span rest = t->lines->text.ahead;
+    if (!t->lines->text.has_ended || !is_totals(row))
         return 0;
     for (size_t i = row->size; i < rest.size; i++)
         if (rest.data[i] > ' ' && rest.data[i] != (uint8_t)row->separator)
             return 0;
-    if (!t->lines->text.has_ended)
-        return 0;
     if (ps_row_filled_count(row) < t->layout.names.count)
         return ps_fail(err, "this last row holds totals; --skip-bad 1 leaves it out");
     if (!t->intake->is_surveying)
@@ -154,9 +159,8 @@ static int take_row(struct table *t, struct ps_error *err)
             : ps_fail(
                   err, "it has %zu cells, where %s has %zu; a separator within a cell needs quotes",
                   row->count, t->layout.has_header ? "the header" : "the list of columns", width);
-    for (size_t i = 0; result == 0 && i < width; i++)
-        ps_intake_put(t->intake, t->columns[i],
-                      (struct ps_cell){PS_CELL_WORD, .bytes = row->cells[i]});
+    if (result == 0)
+        ps_intake_put_words(t->intake, t->columns, row->cells, width);
     return ps_intake_record(t->intake, result, err);
 }
 
@@ -170,8 +174,9 @@ static int read_rows(struct table *t, struct ps_error *err)
         t->row.has_no_quotes =
             t->intake->import->no_quotes || (!is_data && line != t->layout.header_line);
         int found = ps_row_cut(&t->row, text->ahead, text->has_ended, err);
-        /* The last row waits until it is known to be the last. */
-        if (found > 0 && text->ahead.size == t->row.size && !text->has_ended)
+        /* Totals wait until it is known whether they are the last row. */
+        if (found > 0 && is_totals(&t->row) && text->ahead.size < t->row.size + TAIL_SIZE &&
+            !text->has_ended)
             found = 0;
         if (found < 0 || (found == 0 && text->has_ended))
             return found;

@@ -1,7 +1,7 @@
 #include "exchange/import/word.h"
 
 #include "base/text.h"
-#include "exchange/import/stream.h"
+#include "exchange/import/decimal.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -75,22 +75,9 @@ static bool take_exponent(struct scan *s)
 
 static double nearest_double(struct scan *s)
 {
-    static const double powers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
-                                    1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
-                                    1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
-    size_t size = (size_t)abs(s->exponent);
-    if (s->count <= EXACT_DIGITS_MAX && size < PS_COUNT_OF(powers)) {
-        /* Both operands are exact, so there is one rounding. */
-        if (s->value <= (uint64_t)1 << 53)
-            return s->exponent < 0 ? (double)s->value / powers[size]
-                                   : (double)s->value * powers[size];
-        /* Here there are two, which errs only if the first lands midway between two doubles. */
-        long double value = (long double)s->value;
-        long double wide = s->exponent < 0 ? value / powers[size] : value * powers[size];
-        long double beyond = wide + (wide - (double)wide);
-        if (beyond == wide || (double)beyond != beyond)
-            return (double)wide;
-    }
+    double size;
+    if (s->count <= EXACT_DIGITS_MAX && ps_decimal_round(&size, s->value, s->exponent))
+        return size;
     snprintf(s->digits + s->count, sizeof s->digits - s->count, "0e%d", s->exponent - 1);
     return strtod(s->digits, NULL);
 }
