@@ -22,6 +22,9 @@ struct cli_options {
     uint64_t server_threads;
     struct ps_import import;
     uint64_t skip, take;
+    const char *rest, *stratify, *group;
+    double fraction;
+    uint64_t count, seed, memory_mib;
     struct ps_texts data;
     uint64_t eval_batch, eval_steps;
     bool predict, follow, tensors, model_text;

@@ -1,11 +1,9 @@
 #include "cli.h"
-#include "records.h"
+#include "sequences.h"
 
-#include "data/dataset.h"
 #include "format/checkpoint.h"
 #include "format/shard_index.h"
 #include "format/shard_reader.h"
-#include "format/shard_writer.h"
 #include "os/home.h"
 #include "os/output.h"
 
@@ -48,95 +46,6 @@ static int import(struct cli *cli)
         return -1;
     return ps_output_close(&output, importer->run(&request, &output.file, &cli->log, &cli->err),
                            &cli->err);
-}
-
-/* The records of several shards in a row, within --skip and --take. */
-struct selection {
-    struct cli *cli;
-    struct ps_shard_reader *readers;
-    size_t open_count, current;
-    uint64_t skip, take;
-    struct ps_schema schema; /* covers them all */
-};
-
-static int open_selection(struct selection *s, struct cli *cli)
-{
-    *s = (struct selection){cli, .skip = cli->options.skip};
-    s->take = ps_settings_find(&cli->given, "take") ? cli->options.take : UINT64_MAX;
-    if (!cli_input(cli) || !(s->readers = ps_arena_allocate(&cli->arena, cli->operands.count,
-                                                            sizeof *s->readers, &cli->err)))
-        return -1;
-    while (s->open_count < cli->operands.count) {
-        struct ps_shard_reader *reader = &s->readers[s->open_count];
-        if (ps_shard_reader_open(reader, cli->operands.items[s->open_count++], &cli->err) < 0)
-            return -1;
-        if (reader == s->readers)
-            s->schema = reader->schema;
-        else if (ps_schema_merge(&s->schema, &reader->schema, &cli->err) < 0)
-            return ps_fail_within(&cli->err, "%s disagrees with %s", reader->sections.file.name,
-                                  s->readers->sections.file.name);
-    }
-    return 0;
-}
-
-/* 1 and the record's fields, 0 after the last, or -1. */
-static int next_selected(struct selection *s, const struct ps_span **values)
-{
-    while (s->take > 0 && s->current < s->open_count) {
-        int found = ps_shard_reader_next(&s->readers[s->current], &s->cli->err);
-        if (found < 0)
-            return -1;
-        if (found == 0) {
-            s->current++;
-        } else if (s->skip > 0) {
-            s->skip--;
-        } else {
-            s->take--;
-            *values = s->readers[s->current].values;
-            return 1;
-        }
-    }
-    return 0;
-}
-
-static int close_selection(struct selection *s, int result)
-{
-    for (size_t i = 0; i < s->open_count; i++)
-        ps_shard_reader_close(&s->readers[i]);
-    return result;
-}
-
-static int copy_selection(struct selection *s, const struct ps_file *out, struct ps_error *err)
-{
-    struct ps_shard_writer *writer = ps_shard_writer_open(out, &s->schema, err);
-    if (!writer)
-        return -1;
-    const struct ps_span *values;
-    int found;
-    while ((found = next_selected(s, &values)) > 0 && ps_shard_writer_add(writer, values, err) == 0)
-        continue;
-    return ps_shard_writer_close(writer, found ? -1 : 0, err);
-}
-
-static int cat(struct cli *cli)
-{
-    struct selection s;
-    struct ps_output output;
-    if (open_selection(&s, cli) < 0 ||
-        ps_output_open(&output, cli->options.output, true, &cli->err) < 0)
-        return close_selection(&s, -1);
-    return close_selection(
-        &s, ps_output_close(&output, copy_selection(&s, &output.file, &cli->err), &cli->err));
-}
-
-static int dump(struct cli *cli)
-{
-    struct selection s;
-    const struct ps_span *values;
-    int found = open_selection(&s, cli);
-    while (found >= 0 && !ferror(stdout) && (found = next_selected(&s, &values)) > 0)
-        cli_print_record(&s.schema, values);
-    return close_selection(&s, found < 0 ? -1 : 0);
 }
 
 /* The reader must be closed. */
@@ -225,9 +134,16 @@ int main(int argc, char **argv)
          "ps-shard info --json train.shard", "json", 0, SIZE_MAX, info},
         {"cat", "SHARD...", "Joins shards, or takes a part of them.",
          "ps-shard cat --skip 1000 --take 500 train.shard > part.shard", "output skip take", 0,
-         SIZE_MAX, cat},
+         SIZE_MAX, cli_cat},
+        {"split", "SHARD...", "Takes a random part of the records, and perhaps the rest.",
+         "ps-shard split --fraction 0.1 --stratify label all.shard -o valid.shard --rest "
+         "train.shard",
+         "output rest fraction count stratify group seed quiet", 0, SIZE_MAX, cli_split},
+        {"shuffle", "SHARD...", "Writes the records in a random order.",
+         "ps-shard shuffle --seed 1 sorted.shard -o mixed.shard", "output seed memory", 0, SIZE_MAX,
+         cli_shuffle},
         {"dump", "SHARD...", "Prints each record as a line of JSON.",
-         "ps-shard dump --take 1 train.shard", "skip take json", 0, SIZE_MAX, dump},
+         "ps-shard dump --take 1 train.shard", "skip take json", 0, SIZE_MAX, cli_dump},
         {"verify", "SHARD...", "Checks every byte and every label.", "ps-shard verify train.shard",
          "json", 0, SIZE_MAX, verify},
         {0},

@@ -30,6 +30,15 @@ int ps_shard_reader_start(struct ps_shard_reader *reader, struct ps_file file, s
     return reader->values ? 0 : -1;
 }
 
+static void free_room(struct ps_shard_reader *reader)
+{
+    ps_sections_free(&reader->sections);
+    ps_unpacker_free(&reader->unpacker);
+    ps_chunk_free(&reader->chunk);
+    ps_buffer_free(&reader->entry);
+    reader->chunk_position = 0;
+}
+
 static int take_index(struct ps_shard_reader *reader, const struct ps_section *section,
                       struct ps_error *err)
 {
@@ -41,6 +50,7 @@ static int take_index(struct ps_shard_reader *reader, const struct ps_section *s
     if (ps_get_u32(&meta) != count || !ps_cursor_finished(&meta) ||
         digest != reader->entries_digest)
         return ps_sections_reject(&reader->sections, section, err);
+    free_room(reader); /* many shards may be open at once */
     return ps_sections_read_end(&reader->sections, err);
 }
 
@@ -86,9 +96,6 @@ int ps_shard_reader_next(struct ps_shard_reader *reader, struct ps_error *err)
 void ps_shard_reader_close(struct ps_shard_reader *reader)
 {
     ps_file_close(&reader->sections.file);
-    ps_sections_free(&reader->sections);
-    ps_unpacker_free(&reader->unpacker);
-    ps_chunk_free(&reader->chunk);
-    ps_buffer_free(&reader->entry);
+    free_room(reader);
     ps_arena_free(&reader->arena);
 }

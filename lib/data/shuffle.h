@@ -1,0 +1,12 @@
+/* A full shuffle in bounded memory.
+ *
+ * Each record draws a key from the seed and its position, and the records are sorted by key. So the
+ * order does not depend on the memory. What does not fit is dealt by its key's leading bits to
+ * nameless temporary files, and each of those is sorted in the same way. */
+#pragma once
+
+#include "data/sequence.h"
+#include "format/shard_writer.h"
+
+PS_MUST_CHECK int ps_shuffle(struct ps_sequence *sequence, struct ps_shard_writer *writer,
+                             uint64_t seed, size_t memory_size, struct ps_error *err);
