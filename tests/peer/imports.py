@@ -1,0 +1,302 @@
+#!/usr/bin/env python3
+"""Checks ps-shard's importers against the formats' own libraries: `make check-imports`.
+
+It needs PS_TEST_DATA. `imports.py samples FOLDER` writes the files of tests/samples instead.
+"""
+
+import base64
+import io
+import json
+import os
+import subprocess
+import sys
+import tarfile
+import tempfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import recordio
+import tensorflow as tf
+from PIL import Image, ImageOps
+from recordio.recordio.header import Compressor
+from recordio.recordio.writer import Writer
+from sklearn.datasets import dump_svmlight_file
+
+Record = dict[str, Any]
+DATA = Path(os.environ.get("PS_TEST_DATA", "."))
+RANDOM = np.random.default_rng(1)
+
+
+def imported(*arguments: object) -> list[Record]:
+    command = ["ps-shard", "import", "-q", "-o", "out.shard", *map(str, arguments)]
+    subprocess.run(command, check=True)
+    lines = subprocess.run(["ps-shard", "dump", "out.shard"], check=True, capture_output=True)
+    return [json.loads(line) for line in lines.stdout.splitlines()]
+
+
+def column(records: list[Record], name: str) -> list[Any]:
+    return [record[name] for record in records]
+
+
+def same_table(records: list[Record], table: pd.DataFrame) -> None:
+    assert list(records[0]) == list(table.columns)
+    for name in table:
+        assert column(records, name) == [None if pd.isna(x) else x for x in table[name]], name
+
+
+def pixels(file: bytes | Path) -> np.ndarray:
+    image = ImageOps.exif_transpose(Image.open(io.BytesIO(file) if type(file) is bytes else file))
+    if image.mode == "I;16":
+        return np.round(np.asarray(image) / 257)[..., None]
+    return np.atleast_3d(np.asarray(image.convert("L" if image.mode[0] in "1L" else "RGB")))
+
+
+def distance(found: object, wanted: np.ndarray) -> np.ndarray:
+    assert np.shape(found) == wanted.shape, (np.shape(found), wanted.shape)
+    return np.abs(np.asarray(found, float) - wanted)
+
+
+def encoded(array: np.ndarray, kind: str, **options: object) -> bytes:
+    file = io.BytesIO()
+    Image.fromarray(array).save(file, kind, **options)
+    return file.getvalue()
+
+
+def noise(*shape: int) -> np.ndarray:
+    return RANDOM.integers(0, 256, shape, np.uint8)
+
+
+def example(**features: list[Any]) -> bytes:
+    message = tf.train.Example()
+    for name, values in features.items():
+        feature = message.features.feature[name]
+        kind = {bytes: "bytes_list", float: "float_list"}.get(type([*values, 0][0]), "int64_list")
+        getattr(feature, kind).value.extend(values)
+    return message.SerializeToString(deterministic=True)
+
+
+def write_tfrecord(path: object, records: Iterable[bytes], compression: str = "") -> None:
+    with tf.io.TFRecordWriter(str(path), compression) as writer:
+        for record in records:
+            writer.write(record)
+
+
+def write_recordio(path: object, records: Iterable[bytes], kind: Compressor, size: int) -> None:
+    with open(str(path), "wb") as file:
+        writer = Writer(file, size, kind)  # recordio.File would ignore the compressor
+        for record in records:
+            writer.write(record)
+        writer.flush()
+
+
+def check_adult() -> str:
+    names = [f"c{i}" for i in range(15)]
+    rules = ["--map-label", "<=50K.=<=50K", "--map-label", ">50K.=>50K"]
+    counts = []
+    for part, options in (
+        ("data", ["--columns", ",".join(names), "--label", "c14"]),
+        ("test", ["--like", "train.shard", *rules]),
+    ):
+        path = DATA / f"adult/adult.{part}.gz"
+        table = pd.read_csv(path, names=names, skipinitialspace=True, na_values="?", comment="|")
+        table["c14"] = table["c14"].str.startswith(">").astype(int)
+        same_table(imported(path, *options), table)
+        os.rename("out.shard", "train.shard")
+        counts.append(len(table))
+    assert counts == [32561, 16281]
+    return f"{counts} records equal pandas's"
+
+
+def check_criteo() -> str:
+    path = DATA / "criteo/train.tiny.csv"
+    records = imported(path)
+    same_table(records, pd.read_csv(path))
+    assert (len(records), sum(column(records, "Label"))) == (1999, 418)
+    return "1999 records, 418 clicks, equal pandas's"
+
+
+def check_reals() -> str:
+    values = RANDOM.normal(size=(50000, 4)) * 10.0 ** RANDOM.integers(-30, 30, (50000, 4))
+    values[:, :2] = RANDOM.normal(size=(50000, 2))
+    table = pd.DataFrame(values, columns=list("abcd"))
+    for options in ({}, {"sep": ";", "decimal": ",", "encoding": "utf-16"}):
+        table.to_csv("reals.csv", index=False, **options)
+        records = imported("reals.csv")
+        assert np.array_equal(pd.DataFrame(records).to_numpy(float), values)
+    return "200000 doubles come back to the bit, with either decimal mark"
+
+
+def same_examples(records: list[Record], stored: list[bytes]) -> None:
+    assert len(records) == len(stored)
+    for record, serialised in zip(records, stored, strict=True):
+        features = tf.train.Example.FromString(serialised).features.feature
+        assert set(record) == set(features)
+        for name, feature in features.items():
+            kind = feature.WhichOneof("kind")
+            wanted, found = list(getattr(feature, kind).value), record[name]
+            if kind != "bytes_list":
+                dtype = np.float32 if kind == "float_list" else np.int64
+                assert np.array_equal(np.ravel(found).astype(dtype), np.array(wanted, dtype)), name
+            elif isinstance(found, list):
+                assert distance(found, pixels(wanted[0])).max() == 0
+            else:
+                assert found.encode() in (wanted[0], base64.b64encode(wanted[0]))
+
+
+def check_tfrecord_samples() -> str:
+    counts = []
+    for path in sorted((DATA / "tfrecord").iterdir()):
+        stored = tf.data.TFRecordDataset(str(path), "GZIP" if path.suffix == ".gz" else "")
+        records = imported(path)
+        same_examples(records, list(stored.as_numpy_iterator()))
+        counts.append(len(records))
+    assert counts == [128, 128, 160, 1000, 234]
+    return f"{counts} records equal TensorFlow's"
+
+
+def check_written_records() -> str:
+    sets = [
+        [example(image=noise(784).astype(float).tolist(), label=[i % 10]) for i in range(50)],
+        [example(image=[encoded(noise(40 + i, 50, 3), "JPEG")], label=[i]) for i in range(20)],
+        [example(feature=RANDOM.integers(0, 5383, 10).tolist(), label=[i % 2]) for i in range(500)],
+    ]
+    for stored in sets:
+        for compression in ("", "GZIP", "ZLIB"):
+            write_tfrecord("records", stored, compression)
+            same_examples(imported("records"), stored)
+        for kind in Compressor:
+            write_recordio("records", stored, kind, 16384)
+            same_examples(imported("records"), stored)
+    return "small images, JPEG bytes and ten ids, by TensorFlow and pyrecordio, in 3 compressions"
+
+
+def check_recordio_sample() -> str:
+    path = DATA / "recordio/test_data_with_snappy_compression"
+    with recordio.File(str(path), "r") as file:
+        wanted = [record.decode() for record in file]
+    assert column(imported(path), "record") == wanted and len(wanted) == 20
+    return "20 records equal pyrecordio's"
+
+
+def check_webdataset() -> str:
+    path = DATA / "webdataset/sample.tgz"
+    records = imported(path, "--fields", "image,__key__")
+    with tarfile.open(path) as tar:
+        files = {member.name: tar.extractfile(member).read() for member in tar}
+    for record in records:
+        assert record["label"] == int(files[record["__key__"] + ".cls"])
+        assert distance(record["image"], pixels(files[record["__key__"] + ".png"])).max() == 0
+    assert len(records) == 90
+    return "90 samples equal Pillow's"
+
+
+def check_numpy() -> str:
+    counts = []
+    for path in sorted((DATA / "numpy").iterdir()):
+        records, loaded = imported(path), np.load(path)
+        arrays = list(loaded.values()) if path.suffix == ".npz" else [loaded]
+        assert [column(records, name) for name in records[0]] == [a.tolist() for a in arrays]
+        counts.append(len(records))
+    assert counts == [10000, 10, 10]
+    kinds = "?", "u1", "i1", "<u2", ">i2", "u4", ">i4", "u8", "i8", "f2", ">f4", "f8", "U3", ">U3"
+    for kind in kinds:
+        values = (RANDOM.normal(size=(7, 2, 3, 4)) * 20).round(1)
+        array = (np.abs(values) if "u" in kind else values).astype(kind)
+        np.savez_compressed("a.npz", c=array, f=np.asfortranarray(array))
+        records = imported("a.npz")
+        for name in "cf":
+            assert np.array_equal(np.array(column(records, name)).astype(kind).ravel(), array.ravel())
+    return f"{counts} records equal NumPy's, and so do {len(kinds)} types in both orders"
+
+
+def check_libsvm() -> str:
+    dense = (RANDOM.random((200, 30)) < 0.1) * RANDOM.normal(size=(200, 30)).astype(np.float32)
+    labels = RANDOM.choice([-1, 1], 200)
+    dump_svmlight_file(dense, labels, "data.svm", comment="made up", query_id=np.arange(200) // 9)
+    for i, record in enumerate(imported("data.svm")):
+        assert (record["label"], record["qid"]) == (labels[i] > 0, i // 9)
+        assert record["ids"] == np.flatnonzero(dense[i]).tolist()
+        assert np.array_equal(np.float32(record["weights"]), dense[i][record["ids"]])
+    return "200 records that scikit-learn wrote"
+
+
+def check_images() -> str:
+    worst = 0.0
+    for path in sorted((DATA / "images/jpeg").glob("*.jpeg")):
+        reference = path.with_name(path.name.replace(".progressive", "")).with_suffix(".png")
+        found = imported(path)[0]["image"]
+        assert distance(found, pixels(path)).max() <= 1, path
+        if reference.exists():
+            worst = max(worst, distance(found, pixels(reference)).mean())
+    assert 0 < worst < 8  # the tolerance of the suite that these files are from
+    for path in [*(DATA / "images/png").glob("*.png"), DATA / "images/jpeg/png-named.JPEG"]:
+        assert distance(imported(path)[0]["image"], pixels(path)).max() <= ("16" in path.name), path
+    return f"within 1 of Pillow's; the worst JPEG is off its reference PNG by a mean of {worst:.2f}"
+
+
+def turned(array: np.ndarray, orientation: int, kind: str) -> bytes:
+    exif = Image.Exif()
+    exif[0x112] = orientation
+    return encoded(array, kind, exif=exif)
+
+
+def check_turns_and_sizes() -> str:
+    for kind in ("JPEG", "PNG"):
+        for orientation in range(1, 9):
+            Path("turned").write_bytes(turned(noise(9, 14, 3), orientation, kind))
+            assert distance(imported("turned")[0]["image"], pixels(Path("turned"))).max() == 0
+    array = noise(61, 83, 3)
+    Path("large.png").write_bytes(encoded(array, "PNG"))
+    for size in ((32, 32), (7, 100), (200, 61)):
+        wanted = np.asarray(Image.fromarray(array).resize(size, Image.Resampling.BILINEAR))
+        found = imported("large.png", "--resize", f"{size[0]}x{size[1]}")[0]["image"]
+        assert distance(found, wanted).max() <= 1
+    return "8 orientations equal Pillow's, and resizing is within 1 of it"
+
+
+def write_samples(folder: Path) -> None:
+    ramp = np.arange(18, dtype=np.uint8).reshape(2, 3, 3) * 10
+    stored = [
+        example(ids=[i, -(2**40)][: i % 3], x=[i / 2], name=[b"n%d" % i], label=[i % 2],
+                raw=[bytes([i, 200, 0, 3])], image=[encoded(ramp + i, "PNG")])
+        for i in range(4)
+    ]  # fmt: skip
+    write_tfrecord(folder / "examples.tfrecord", stored)
+    write_tfrecord(folder / "examples.tfrecord.zz", stored, "ZLIB")
+    write_recordio(folder / "python-snappy.recordio", stored, Compressor.snappy, 450)
+    write_recordio(folder / "python-gzip.recordio", stored, Compressor.gzip, 450)
+    np.savez_compressed(
+        folder / "arrays.npz",
+        x_train=np.asfortranarray(ramp.astype(">f2") / 4),
+        y_train=np.array([1, 0], np.uint16),
+        name_train=np.array(["Zoë", "b"]),
+        x_test=ramp[:1].astype(np.float32),
+        y_test=np.array([1]),
+        name_test=np.array(["c"]),
+    )
+    (folder / "ramp.png").write_bytes(encoded(ramp, "PNG"))
+    (folder / "grey16.png").write_bytes(encoded(ramp[..., 0].astype(np.uint16) * 257, "PNG"))
+    halves = np.zeros((16, 32, 3), np.uint8)
+    halves[:, :16, 0] = halves[:, 16:, 2] = 200
+    (folder / "halves.jpeg").write_bytes(encoded(halves, "JPEG", progressive=True))
+    (folder / "turned.jpeg").write_bytes(turned(halves, 6, "JPEG"))
+    Image.fromarray(halves).convert("CMYK").save(folder / "cmyk.jpeg")
+    (folder / "huge.png").write_bytes(encoded(np.zeros((1, 70000), bool), "PNG"))
+
+
+def main() -> None:
+    if sys.argv[1:2] == ["samples"]:
+        return write_samples(Path(sys.argv[2]))
+    os.environ["PATH"] = f"{os.environ['PS_BUILD']}/bin:{os.environ['PATH']}"
+    checks: list[Callable[[], str]] = [f for n, f in globals().items() if n.startswith("check_")]
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        for check in checks:
+            print(f"ok {check.__name__.removeprefix('check_')}: {check()}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
