@@ -103,7 +103,7 @@ int ps_webdataset_read(struct ps_source *source, const struct ps_entry *entry, s
             return -1;
         sample->key.size = sample->name.size = 0;
         ps_put_bytes(&sample->key, entry->path, size);
-        ps_put_bytes(&sample->name, name, ps_webdataset_key_size(name));
+        ps_put_bytes(&sample->name, name, strlen(name) - PS_MIN(strlen(ending) + 1, strlen(name)));
         ps_put_u8(&sample->name, 0);
     }
     if (ps_buffer_check(&sample->key, err) < 0 || ps_buffer_check(&sample->name, err) < 0 ||
