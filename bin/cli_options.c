@@ -60,7 +60,7 @@ const struct ps_option cli_option_table[] = {
     {"tensors", PS_OPTION_FLAG, AT(tensors), NULL, "list every tensor too"},
     {"model-text", PS_OPTION_FLAG, AT(model_text), NULL, "print only the model's text"},
 
-    {"data", PS_OPTION_LIST, AT(data), "SHARD", "what to score: a shard, a folder of them, or -"},
+    {"data", PS_OPTION_LIST, AT(data), "SHARD", "what to score: a shard, a folder of them, -, or ps://"},
     {"predict", PS_OPTION_FLAG, AT(predict), NULL, "write each record's class and outputs"},
     {"follow", PS_OPTION_FLAG, AT(follow), NULL, "score a run's checkpoints as they appear"},
     {"eval-batch", PS_OPTION_COUNT, AT(eval_batch), "N", "records scored at once", "256", 1,

@@ -196,7 +196,7 @@ static int import(struct cli *cli)
     struct ps_output output;
     int result = -1;
     if (path && ps_zoo_read(&source, &cli->arena, o->model, &o->model_path, err) == 0 &&
-        (!like || (data = ps_dataset_open(&(struct ps_texts){&like, 1}, err))) &&
+        (!like || (data = ps_dataset_open(&(struct ps_texts){&like, 1}, NULL, err))) &&
         ps_output_open(&output, o->output, true, err) == 0) {
         result = ps_zoo_import(&output.file, path, &source,
                                data ? &ps_dataset_catalog(data)->schema : NULL, err);

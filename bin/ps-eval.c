@@ -1,10 +1,12 @@
 #include "cli.h"
 #include "predictions.h"
 
+#include "client/remote.h"
 #include "role/follow.h"
 #include "role/score.h"
 #include "role/work.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -104,6 +106,26 @@ static size_t count_standard_inputs(const struct ps_texts *paths)
     return count;
 }
 
+static int score_data(struct cli *cli, struct ps_score_terms *terms)
+{
+    static const atomic_bool never = false;
+    const struct cli_options *o = &cli->options;
+    for (size_t i = 0; i < o->data.count; i++)
+        if (ps_path_is_url(o->data.items[i]) && cli_prepare_network(cli) < 0)
+            return -1;
+    struct ps_remote remote = {
+        {&cli->key, NULL, fmin(o->wait_ms, PS_REMOTE_PATIENCE_MS), &never}, &cli->log, o->wait_ms};
+    struct ps_shard_supplier supplier = ps_remote_supplier(&remote);
+    int result = (terms->data = ps_dataset_open(&o->data, &supplier, &cli->err))
+                     ? score_all(cli, terms)
+                     : -1;
+    if (terms->data)
+        cli_print_profile(cli);
+    ps_dataset_close(terms->data);
+    ps_remote_close(&remote);
+    return result;
+}
+
 static int evaluate(struct cli *cli)
 {
     const struct cli_options *o = &cli->options;
@@ -121,12 +143,7 @@ static int evaluate(struct cli *cli)
                                    .log = &cli->log,
                                    .predicted = o->predict ? cli_print_predictions : NULL,
                                    .context = cli};
-    if (cli_device(cli, &terms.device) < 0 || !(terms.data = ps_dataset_open(&o->data, &cli->err)))
-        return -1;
-    int result = score_all(cli, &terms);
-    cli_print_profile(cli);
-    ps_dataset_close(terms.data);
-    return result;
+    return cli_device(cli, &terms.device) < 0 ? -1 : score_data(cli, &terms);
 }
 
 int main(int argc, char **argv)

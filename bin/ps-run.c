@@ -1,6 +1,16 @@
 #include "cli.h"
 
 #include "launch/local.h"
+#include "os/file.h"
+
+/* A fresh key would not open it. */
+static bool reads_url(const struct ps_settings *flags)
+{
+    for (size_t i = 0; i < flags->count; i++)
+        if (ps_path_is_url(flags->items[i].value))
+            return true;
+    return false;
+}
 
 static int run(struct cli *cli)
 {
@@ -9,8 +19,9 @@ static int run(struct cli *cli)
         return ps_fail_usage(&cli->err,
                              "expected a job: --model and --train, or --dir to resume one");
     if (ps_backend_check_name(o->device, &cli->err) < 0 ||
-        (o->key_file ? ps_key_load(&cli->key, o->key_file, &cli->log, &cli->err)
-                     : ps_key_generate(&cli->key, &cli->err)) < 0)
+        (o->key_file || reads_url(&cli->job_flags)
+             ? ps_key_load(&cli->key, o->key_file, &cli->log, &cli->err)
+             : ps_key_generate(&cli->key, &cli->err)) < 0)
         return -1;
     struct ps_local_terms terms = {
         .key = &cli->key,

@@ -6,6 +6,7 @@
 #include "format/shard_reader.h"
 #include "os/home.h"
 #include "os/output.h"
+#include "role/supply.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -121,6 +122,16 @@ static int info(struct cli *cli)
     return cli_input(cli) ? cli_check_each(cli, info_one) : -1;
 }
 
+static int serve(struct cli *cli)
+{
+    const struct cli_options *o = &cli->options;
+    if (!cli_input(cli) || cli_prepare_network(cli) < 0)
+        return -1;
+    struct ps_ending ending = ps_supply(
+        (struct ps_serve_terms){&cli->key, &cli->log, o->listen, o->address_file}, &cli->operands);
+    return cli_status_of(cli, &ending);
+}
+
 int main(int argc, char **argv)
 {
     static const struct cli_command commands[] = {
@@ -146,6 +157,9 @@ int main(int argc, char **argv)
          "ps-shard dump --take 1 train.shard", "skip take json", 0, SIZE_MAX, cli_dump},
         {"verify", "SHARD...", "Checks every byte and every label.", "ps-shard verify train.shard",
          "json", 0, SIZE_MAX, verify},
+        {"serve", "SHARD|FOLDER...", "Offers shards to a job's machines, as ps://host:port/name.",
+         "ps-shard serve --key-file job.key --listen :2223 train.shard test.shard",
+         "key-file listen address-file seal quiet", 0, SIZE_MAX, serve},
         {0},
     };
     return cli_main(argc, argv, "ps-shard", commands);

@@ -86,8 +86,8 @@ static int await_depot(struct ps_client *client, struct ps_input *input, struct 
     return result;
 }
 
-static int ask_depot(struct ps_client *client, struct ps_message request, struct ps_input *reply,
-                     struct ps_error *err)
+int ps_client_ask(struct ps_client *client, struct ps_message request, struct ps_input *reply,
+                  struct ps_error *err)
 {
     if (!client->has_depot) {
         if (ps_loop_dial(client->wire.loop, client->terms.address, PS_SERVICE_DATA, &client->depot,
@@ -105,13 +105,17 @@ int ps_client_fetch(struct ps_client *client, enum ps_data_set set, uint64_t dig
 {
     struct ps_message request = {PS_FETCH, .attempt = digest, .code = set, .offset = chunk};
     struct ps_input reply;
-    if (ask_depot(client, request, &reply, err) < 0)
+    if (ps_client_ask(client, request, &reply, err) < 0)
         return ps_fail_within(err, "fetching data from server 0 at %s", client->terms.address);
-    if (reply.message.type != PS_VALUES) {
-        err->kind = PS_ERROR_FAILED;
-        ps_text_scrub(err->text, sizeof err->text, reply.message.text);
-        return -1;
-    }
-    *packed = reply.message.body;
-    return 0;
+    return ps_client_take_values(&reply, packed, err);
+}
+
+int ps_client_take_values(const struct ps_input *reply, struct ps_span *bytes, struct ps_error *err)
+{
+    *bytes = reply->message.body;
+    if (reply->message.type == PS_VALUES)
+        return 0;
+    err->kind = PS_ERROR_FAILED;
+    ps_text_scrub(err->text, sizeof err->text, reply->message.text);
+    return -1;
 }

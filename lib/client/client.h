@@ -43,3 +43,9 @@ PS_MUST_CHECK int ps_client_load(struct ps_client *client, size_t plane, struct 
 /* Gets a chunk's zstd frame from server 0. It holds until the next call. */
 PS_MUST_CHECK int ps_client_fetch(struct ps_client *client, enum ps_data_set set, uint64_t digest,
                                   size_t chunk, struct ps_span *packed, struct ps_error *err);
+
+/* The two halves of that, for any data service: a request, and its reply's bytes or refusal. */
+PS_MUST_CHECK int ps_client_ask(struct ps_client *client, struct ps_message request,
+                                struct ps_input *reply, struct ps_error *err);
+PS_MUST_CHECK int ps_client_take_values(const struct ps_input *reply, struct ps_span *bytes,
+                                        struct ps_error *err);

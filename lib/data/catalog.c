@@ -82,6 +82,7 @@ void ps_catalog_get(struct ps_cursor *cursor, struct ps_arena *arena, struct ps_
         shard->path = ps_get_text(cursor, arena);
         shard->digest = ps_get_u64(cursor);
         shard->first_chunk = ps_get_u32(cursor);
+        ps_cursor_require(cursor, shard->first_chunk <= catalog->chunk_count);
         ps_cursor_require(cursor, i ? shard->first_chunk >= shard[-1].first_chunk
                                     : shard->first_chunk == 0);
     }

@@ -28,6 +28,13 @@ static inline size_t ps_catalog_chunk_records(const struct ps_catalog *catalog, 
     return catalog->starts[chunk + 1] - catalog->starts[chunk];
 }
 
+static inline size_t ps_catalog_shard_chunks(const struct ps_catalog *catalog, size_t shard)
+{
+    size_t end = shard + 1 < catalog->shard_count ? catalog->shards[shard + 1].first_chunk
+                                                  : catalog->chunk_count;
+    return end - catalog->shards[shard].first_chunk;
+}
+
 /* The mean, in bytes. */
 size_t ps_catalog_record_size(const struct ps_catalog *catalog);
 

@@ -18,8 +18,12 @@ struct ps_dataset {
     struct ps_arena arena;
     struct ps_catalog catalog;
     struct shard *shards;
-    size_t open_count;
+    size_t shard_capacity, open_count;
+    uint64_t *starts; /* the catalog's, where it is built here */
+    size_t start_capacity;
+    const char *first_name;
     struct ps_chunk_fetcher fetcher;
+    struct ps_shard_supplier supplier;
     struct ps_buffer bytes;
 };
 
@@ -40,8 +44,8 @@ static int read_index(struct ps_dataset *d, struct shard *shard, const char *pat
     return 0;
 }
 
-static int list_shards(struct ps_texts *all, struct ps_arena *arena, const char *path,
-                       struct ps_error *err)
+int ps_shards_list(struct ps_texts *all, struct ps_arena *arena, const char *path,
+                   struct ps_error *err)
 {
     if (!(path = ps_arena_print(arena, err, "%s", path)))
         return -1;
@@ -58,53 +62,101 @@ static int list_shards(struct ps_texts *all, struct ps_arena *arena, const char 
     return result;
 }
 
-static int add_shard(struct ps_dataset *d, const char *path, struct ps_error *err)
+static const char *spoken(const char *path)
+{
+    return strcmp(path, "-") == 0 ? "standard input" : path;
+}
+
+/* Makes room for a shard with its chunks, and gives the last of the starts so far. */
+static uint64_t *add_entry(struct ps_dataset *d, struct ps_catalog_shard listed, size_t chunk_count,
+                           const struct ps_schema *schema, struct ps_error *err)
 {
     struct ps_catalog *catalog = &d->catalog;
-    struct shard *shard = &d->shards[catalog->shard_count];
-    const char *absolute = ps_path_absolute(&d->arena, path, err);
-    if (!absolute || read_index(d, shard, path, err) < 0)
+    if (catalog->shard_count == 0) {
+        catalog->schema = *schema;
+        d->first_name = spoken(listed.path);
+    } else if (ps_schema_merge(&catalog->schema, schema, err) < 0) {
+        ps_error_prefix(err, "%s disagrees with %s", spoken(listed.path), d->first_name);
+        return NULL;
+    }
+    listed.first_chunk = catalog->chunk_count;
+    if (!(listed.path = ps_path_absolute(&d->arena, listed.path, err)) ||
+        ps_grow(&d->shards, &d->shard_capacity, catalog->shard_count + 1, sizeof *d->shards, err) <
+            0 ||
+        ps_grow(&d->starts, &d->start_capacity, listed.first_chunk + chunk_count + 1,
+                sizeof *d->starts, err) < 0 ||
+        !ps_arena_push(&d->arena, &catalog->shards, &catalog->shard_count, sizeof listed, err))
+        return NULL;
+    catalog->shards[catalog->shard_count - 1] = listed;
+    catalog->chunk_count += chunk_count;
+    catalog->starts = d->starts;
+    return d->starts + listed.first_chunk;
+}
+
+static int add_file(struct ps_dataset *d, const char *path, struct ps_error *err)
+{
+    struct shard shard = {0};
+    if (read_index(d, &shard, path, err) < 0)
         return -1;
-    catalog->shards[catalog->shard_count++] =
-        (struct ps_catalog_shard){absolute, shard->index.digest, catalog->chunk_count};
-    catalog->chunk_count += shard->index.chunk_count;
-    catalog->raw_size += shard->index.raw_size;
-    if (catalog->shard_count == 1)
-        catalog->schema = shard->index.schema;
-    else if (ps_schema_merge(&catalog->schema, &shard->index.schema, err) < 0)
-        return ps_fail_within(err, "%s disagrees with %s", shard->file.name,
-                              d->shards[0].file.name);
+    const struct ps_shard_index *index = &shard.index;
+    uint64_t *start = add_entry(d, (struct ps_catalog_shard){path, index->digest},
+                                index->chunk_count, &index->schema, err);
+    if (!start) {
+        ps_file_close(&shard.file);
+        return -1;
+    }
+    for (size_t k = 0; k < index->chunk_count; k++)
+        start[k + 1] = start[k] + index->entries[k].record_count;
+    d->catalog.raw_size += index->raw_size;
+    d->shards[d->catalog.shard_count - 1] = shard;
+    return 0;
+}
+
+/* Its shards keep their digests, so a job is the same wherever they come from. */
+static int add_url(struct ps_dataset *d, const char *url, struct ps_error *err)
+{
+    struct ps_cursor cursor = {0};
+    struct ps_catalog theirs;
+    if (d->supplier.fetch(d->supplier.context, url, 0, 0, &cursor.rest, err) < 0)
+        return -1;
+    ps_catalog_get(&cursor, &d->arena, &theirs);
+    if (!ps_cursor_finished(&cursor))
+        return ps_fail(err, "%s sent a list of shards that makes no sense", url);
+    for (size_t i = 0; i < theirs.shard_count; i++) {
+        size_t count = ps_catalog_shard_chunks(&theirs, i);
+        uint64_t *start = add_entry(d, (struct ps_catalog_shard){url, theirs.shards[i].digest},
+                                    count, &theirs.schema, err);
+        if (!start)
+            return -1;
+        for (size_t k = 0; k < count; k++)
+            start[k + 1] =
+                start[k] + ps_catalog_chunk_records(&theirs, theirs.shards[i].first_chunk + k);
+    }
+    d->catalog.raw_size += theirs.raw_size;
     return 0;
 }
 
 static int build_catalog(struct ps_dataset *d, const struct ps_texts *paths, struct ps_error *err)
 {
-    struct ps_catalog *catalog = &d->catalog;
     struct ps_texts all = {0};
     for (size_t i = 0; i < paths->count; i++)
-        if (list_shards(&all, &d->arena, paths->items[i], err) < 0)
+        if (ps_shards_list(&all, &d->arena, paths->items[i], err) < 0)
             return -1;
-    d->shards = ps_arena_allocate(&d->arena, all.count, sizeof *d->shards, err);
-    catalog->shards = ps_arena_allocate(&d->arena, all.count, sizeof *catalog->shards, err);
-    if (!d->shards || !catalog->shards)
-        return -1;
     for (size_t i = 0; i < all.count; i++)
-        if (add_shard(d, all.items[i], err) < 0)
+        if ((d->supplier.fetch && ps_path_is_url(all.items[i]) ? add_url : add_file)(
+                d, all.items[i], err) < 0)
             return -1;
-    if (catalog->chunk_count == 0)
-        return ps_fail(err, "%s holds no records", all.count ? d->shards[0].file.name : "the data");
-
-    uint64_t *start = ps_arena_allocate(&d->arena, catalog->chunk_count + 1, sizeof *start, err);
-    catalog->starts = start;
-    for (size_t i = 0; start && i < all.count; i++)
-        for (size_t k = 0; k < d->shards[i].index.chunk_count; k++, start++)
-            start[1] = start[0] + d->shards[i].index.entries[k].record_count;
-    return start ? 0 : -1;
+    if (d->catalog.chunk_count == 0)
+        return ps_fail(err, "%s holds no records", all.count ? spoken(all.items[0]) : "the data");
+    return 0;
 }
 
-struct ps_dataset *ps_dataset_open(const struct ps_texts *paths, struct ps_error *err)
+struct ps_dataset *ps_dataset_open(const struct ps_texts *paths,
+                                   const struct ps_shard_supplier *supplier, struct ps_error *err)
 {
     struct ps_dataset *d = ps_allocate(1, sizeof *d, err);
+    if (d && supplier)
+        d->supplier = *supplier;
     if (d && build_catalog(d, paths, err) == 0)
         return d;
     ps_dataset_close(d);
@@ -112,18 +164,18 @@ struct ps_dataset *ps_dataset_open(const struct ps_texts *paths, struct ps_error
 }
 
 struct ps_dataset *ps_dataset_attach(struct ps_span catalog, struct ps_chunk_fetcher fetcher,
-                                     struct ps_error *err)
+                                     struct ps_shard_supplier supplier, struct ps_error *err)
 {
     struct ps_dataset *d = ps_allocate(1, sizeof *d, err);
     if (!d)
         return NULL;
     d->fetcher = fetcher;
+    d->supplier = supplier;
     struct ps_cursor cursor = {.rest = catalog};
     ps_catalog_get(&cursor, &d->arena, &d->catalog);
     if (!ps_cursor_finished(&cursor))
         ps_error_set(err, PS_ERROR_FAILED, "the job's list of shards makes no sense");
-    else if ((d->shards =
-                  ps_arena_allocate(&d->arena, d->catalog.shard_count, sizeof *d->shards, err)))
+    else if ((d->shards = ps_allocate(d->catalog.shard_count, sizeof *d->shards, err)))
         return d;
     ps_dataset_close(d);
     return NULL;
@@ -136,6 +188,8 @@ void ps_dataset_close(struct ps_dataset *d)
     for (size_t i = 0; d->shards && i < d->catalog.shard_count; i++)
         if (d->shards[i].place == HERE)
             ps_file_close(&d->shards[i].file);
+    free(d->shards);
+    free(d->starts);
     ps_buffer_free(&d->bytes);
     ps_arena_free(&d->arena);
     free(d);
@@ -166,6 +220,12 @@ int ps_dataset_read(struct ps_dataset *d, size_t chunk, struct ps_span *packed,
     size_t number = ps_catalog_shard_of(&d->catalog, chunk);
     const struct ps_catalog_shard *listed = &d->catalog.shards[number];
     struct shard *shard = &d->shards[number];
+    if (d->supplier.fetch && ps_path_is_url(listed->path)) {
+        int result = d->supplier.fetch(d->supplier.context, listed->path, listed->digest,
+                                       chunk - listed->first_chunk, packed, err);
+        if (result == 0 || !d->fetcher.fetch)
+            return result;
+    }
     if (shard->place == UNSEEN)
         look_for(d, shard, listed);
     if (shard->place == ELSEWHERE || chunk - listed->first_chunk >= shard->index.chunk_count)

@@ -12,13 +12,30 @@ struct ps_chunk_fetcher {
     void *context;
 };
 
-/* Each path is a shard, a folder of *.shard, or a pipe, which is spooled. There must be records. */
+/* Gets a chunk's zstd frame of the shard with that digest at a ps:// URL, or with the digest 0 the
+ * URL's encoded catalog. Either holds until the next call. */
+struct ps_shard_supplier {
+    int (*fetch)(void *context, const char *url, uint64_t digest, size_t chunk,
+                 struct ps_span *bytes, struct ps_error *err);
+    void *context;
+};
+
+/* Adds the path, or if it is a folder those of its *.shard. */
+PS_MUST_CHECK int ps_shards_list(struct ps_texts *all, struct ps_arena *arena, const char *path,
+                                 struct ps_error *err);
+
+/* Each path is a shard, a folder of *.shard, a pipe, which is spooled, or a URL if there is a
+ * supplier. There must be records. */
 PS_MUST_CHECK struct ps_dataset *ps_dataset_open(const struct ps_texts *paths,
+                                                 const struct ps_shard_supplier *supplier,
                                                  struct ps_error *err);
 
-/* From an encoded catalog. A shard is read in place if its path leads to the same file here. */
-PS_MUST_CHECK struct ps_dataset *
-ps_dataset_attach(struct ps_span catalog, struct ps_chunk_fetcher fetcher, struct ps_error *err);
+/* From an encoded catalog. A shard is read in place if its path leads to the same file here, or
+ * from its supplier if that answers. */
+PS_MUST_CHECK struct ps_dataset *ps_dataset_attach(struct ps_span catalog,
+                                                   struct ps_chunk_fetcher fetcher,
+                                                   struct ps_shard_supplier supplier,
+                                                   struct ps_error *err);
 
 void ps_dataset_close(struct ps_dataset *dataset);
 

@@ -17,7 +17,7 @@ const struct ps_option ps_job_option_table[] = {
     {"model-path", PS_OPTION_LIST, AT(model_path), "FOLDER",
      "where to look for NAME.model first", .traits = PS_OF_THIS_START},
     {"train", PS_OPTION_LIST, AT(train), "SHARD",
-     "training data: a shard, a folder of them, or -"},
+     "training data: a shard, a folder of them, -, or ps://HOST:PORT/NAME"},
     {"valid", PS_OPTION_LIST, AT(valid), "SHARD", "validation data, likewise"},
     {"dir", PS_OPTION_TEXT, AT(dir), "RUN",
      "the run folder, to start or resume (default: a new one)", .traits = PS_OF_THIS_START},

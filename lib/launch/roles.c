@@ -9,7 +9,8 @@
 static bool has_pipe(const struct ps_texts *paths)
 {
     for (size_t i = 0; i < paths->count; i++)
-        if (!ps_path_is_file(paths->items[i]) && !ps_path_is_folder(paths->items[i]))
+        if (!ps_path_is_file(paths->items[i]) && !ps_path_is_folder(paths->items[i]) &&
+            !ps_path_is_url(paths->items[i]))
             return true;
     return false;
 }

@@ -18,6 +18,8 @@ int ps_file_open(struct ps_file *file, const char *path, struct ps_error *err)
     file->name = is_standard ? "standard input" : path;
     file->descriptor =
         is_standard ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3) : open(path, O_RDONLY | O_CLOEXEC);
+    if (file->descriptor < 0 && ps_path_is_url(path))
+        return ps_fail_usage(err, "%s: only --train, --valid and --data take such a source", path);
     return file->descriptor < 0 ? ps_fail_errno(err, "%s", file->name) : 0;
 }
 
@@ -136,6 +138,11 @@ char *ps_file_read_text(struct ps_arena *arena, const char *path, size_t size_ma
     return text;
 }
 
+bool ps_path_is_url(const char *path)
+{
+    return strncmp(path, PS_URL_START, strlen(PS_URL_START)) == 0;
+}
+
 bool ps_path_exists(const char *path)
 {
     return access(path, F_OK) == 0;
@@ -161,7 +168,7 @@ const char *ps_path_base(const char *path)
 
 const char *ps_path_absolute(struct ps_arena *arena, const char *path, struct ps_error *err)
 {
-    if (*path == '/' || strcmp(path, "-") == 0)
+    if (*path == '/' || strcmp(path, "-") == 0 || ps_path_is_url(path))
         return path;
     char here[PATH_MAX];
     if (getcwd(here, sizeof here))

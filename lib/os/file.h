@@ -42,6 +42,9 @@ PS_MUST_CHECK int ps_file_write(const struct ps_file *file, const void *bytes, s
 PS_MUST_CHECK char *ps_file_read_text(struct ps_arena *arena, const char *path, size_t size_max,
                                       struct ps_error *err);
 
+#define PS_URL_START "ps://"
+bool ps_path_is_url(const char *path);
+
 bool ps_path_exists(const char *path);
 bool ps_path_is_file(const char *path); /* a regular one */
 bool ps_path_is_folder(const char *path);
@@ -49,7 +52,7 @@ bool ps_path_is_folder(const char *path);
 /* What follows the last slash. */
 const char *ps_path_base(const char *path);
 
-/* Puts the working folder in front of a relative path other than "-". */
+/* Puts the working folder in front of a relative path other than "-" or a URL. */
 PS_MUST_CHECK const char *ps_path_absolute(struct ps_arena *arena, const char *path,
                                            struct ps_error *err);
 

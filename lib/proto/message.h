@@ -68,7 +68,8 @@ enum ps_message_type {
                     any floats are wanted, it is also a PS_PULL of that many of the latest, with its
                     scale, and gets both replies */
     PS_LOAD,     /* generation, plane, offset; body: floats */
-    PS_FETCH,    /* code: data set; offset: chunk; attempt: the data set's digest */
+    PS_FETCH, /* code: data set; offset: chunk; attempt: the data set's digest. For ps-shard serve,
+                 see client/remote.h */
 
     /* Their replies. */
     PS_ACK,    /* count: staleness */

@@ -1,6 +1,6 @@
 #include "role/computer.h"
 
-#include "client/client.h"
+#include "client/remote.h"
 #include "os/clock.h"
 #include "os/thread.h"
 
@@ -33,6 +33,7 @@ struct ps_computer {
     const struct ps_job *job;
     struct bench benches[PS_DATA_SET_COUNT];
     struct ps_client client;
+    struct ps_remote remote; /* what it cannot reach, server 0 fetches */
     struct ps_flow flow;
     struct ps_task task;
     size_t announced;
@@ -55,9 +56,9 @@ static int open_bench(struct ps_computer *c, enum ps_data_set set, struct ps_err
     bench->computer = c;
     if (bench->engine.runner)
         return 0;
-    if (!bench->data &&
-        !(bench->data = ps_dataset_attach(job->data[set].catalog,
-                                          (struct ps_chunk_fetcher){fetch, bench}, err)))
+    if (!bench->data && !(bench->data = ps_dataset_attach(job->data[set].catalog,
+                                                          (struct ps_chunk_fetcher){fetch, bench},
+                                                          ps_remote_supplier(&c->remote), err)))
         return -1;
     const struct ps_catalog *catalog = ps_dataset_catalog(bench->data);
     if (ps_catalog_record_count(catalog) != job->data[set].record_count)
@@ -229,6 +230,7 @@ void ps_computer_free(struct ps_computer *c)
     if (!c)
         return;
     ps_client_close(&c->client);
+    ps_remote_close(&c->remote);
     pthread_cond_destroy(&c->changed);
     pthread_mutex_destroy(&c->lock);
     free(c);
@@ -252,6 +254,7 @@ static int prepare(void *context, const struct ps_job *job, struct ps_error *err
     if (!job)
         return 0;
     c->client.terms.patience_ms = ps_job_patience_ms(job);
+    c->remote.terms = c->client.terms;
     /* A machine that cannot run the model should leave now, not fail the job's tasks. */
     return open_bench(c, c->terms.is_side_car ? PS_DATA_VALID : PS_DATA_TRAIN, err);
 }

@@ -1,11 +1,13 @@
 #include "role/serve.h"
 
+#include "client/remote.h"
 #include "format/run.h"
 #include "os/signals.h"
 #include "role/journal.h"
 #include "role/keeper.h"
 #include "role/lodgers.h"
 
+#include <math.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +16,7 @@ enum { NAMED_RECORDS_MAX = 16 };
 
 struct head {
     struct ps_station station;
+    struct ps_remote remote; /* the depot's thread has it, once that runs */
     struct ps_setup setup;
     struct ps_journal journal;
     struct ps_lodgers lodgers;
@@ -130,8 +133,13 @@ static int open_head(struct head *h, struct ps_serve_terms terms, const struct p
     struct ps_job *job = &h->setup.job;
     struct ps_coordinator_host host = {
         .context = h, report, begin_restore, begin_save, name_records};
+    h->remote = (struct ps_remote){
+        {terms.key, NULL, fmin(terms.wait_ms, PS_REMOTE_PATIENCE_MS), &h->is_cancelled},
+        terms.log,
+        terms.wait_ms};
+    struct ps_shard_supplier supplier = ps_remote_supplier(&h->remote);
     if (ps_station_open(&h->station, terms.key, terms.log, terms.listen, err) < 0 ||
-        ps_setup_open(&h->setup, flags, terms.log, err) < 0 ||
+        ps_setup_open(&h->setup, flags, &supplier, terms.log, err) < 0 ||
         ps_journal_open(&h->journal, &h->setup, terms.log, err) < 0)
         return -1;
     host.port = h->station.wire.port;
@@ -181,5 +189,6 @@ struct ps_ending ps_serve_first(struct ps_serve_terms terms, const struct ps_set
     ps_coordinator_free(h.coordinator);
     ps_journal_close(&h.journal);
     ps_setup_close(&h.setup);
+    ps_remote_close(&h.remote);
     return ending;
 }

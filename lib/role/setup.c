@@ -21,6 +21,7 @@ struct draft {
     struct ps_setup *setup;
     struct ps_arena *arena;
     const struct ps_log *log;
+    const struct ps_shard_supplier *supplier;
     struct ps_settings given;
     struct ps_job_options options;
     struct ps_checkpoint *checkpoint; /* to resume from, or to take first weights from */
@@ -202,7 +203,7 @@ static int open_data(struct draft *d, struct ps_error *err)
     struct ps_setup *setup = d->setup;
     const struct ps_texts *paths[PS_DATA_SET_COUNT] = {&d->options.train, &d->options.valid};
     for (size_t i = 0; i < PS_DATA_SET_COUNT && paths[i]->count; i++) {
-        if (!(setup->data[i] = ps_dataset_open(paths[i], err)))
+        if (!(setup->data[i] = ps_dataset_open(paths[i], d->supplier, err)))
             return -1;
         const struct ps_catalog *catalog = ps_dataset_catalog(setup->data[i]);
         ps_catalog_put(&setup->catalogs[i], catalog);
@@ -268,11 +269,12 @@ static int take_checkpoint(struct draft *d, struct ps_error *err)
                : -1;
 }
 
-int ps_setup_open(struct ps_setup *setup, const struct ps_settings *flags, const struct ps_log *log,
+int ps_setup_open(struct ps_setup *setup, const struct ps_settings *flags,
+                  const struct ps_shard_supplier *supplier, const struct ps_log *log,
                   struct ps_error *err)
 {
     *setup = (struct ps_setup){.lock = PS_FILE_CLOSED};
-    struct draft d = {setup, &setup->job.arena, log};
+    struct draft d = {setup, &setup->job.arena, log, supplier};
     if (ps_setup_gather(&d.given, &d.options, d.arena, flags, err) < 0 ||
         !(setup->run = d.options.dir ? d.options.dir : ps_setup_name_run(d.arena, err)))
         return -1;

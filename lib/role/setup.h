@@ -27,7 +27,8 @@ PS_MUST_CHECK const char *ps_setup_name_run(struct ps_arena *arena, struct ps_er
 /* The run folder is made, and locked, only once all else is sound. Whether it fails or not, the
  * setup must be closed. The flags are borrowed. */
 PS_MUST_CHECK int ps_setup_open(struct ps_setup *setup, const struct ps_settings *flags,
-                                const struct ps_log *log, struct ps_error *err);
+                                const struct ps_shard_supplier *supplier, const struct ps_log *log,
+                                struct ps_error *err);
 /* The numbers of a training batch's records, for free(); or NULL. Any thread may call it. */
 uint64_t *ps_setup_list_records(const struct ps_setup *setup, uint64_t batch, size_t *count);
 

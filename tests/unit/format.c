@@ -54,7 +54,7 @@ static int read_in_order(const char *path, struct ps_error *err)
 
 static int read_by_index(const char *path, struct ps_error *err)
 {
-    struct ps_dataset *data = ps_dataset_open(&(struct ps_texts){&path, 1}, err);
+    struct ps_dataset *data = ps_dataset_open(&(struct ps_texts){&path, 1}, NULL, err);
     struct ps_loader *loader = data ? ps_loader_new(data, &schema, 4, err) : NULL;
     struct ps_batch batch;
     int result =
