@@ -1,5 +1,6 @@
 #include "check.h"
 
+#include "base/random.h"
 #include "data/loader.h"
 #include "format/checkpoint.h"
 #include "format/shard_reader.h"
@@ -110,6 +111,78 @@ static void a_label_out_of_range_names_its_record(void **state)
     ps_file_close(&s.file);
 }
 
+/* Record r's value of field f is up to 800 bytes of a pattern, and empty for one in nine. */
+static struct ps_span varying_value(uint64_t record, size_t field)
+{
+    static uint8_t pattern[2048];
+    for (size_t i = 0; !pattern[sizeof pattern - 1] && i < sizeof pattern; i++)
+        pattern[i] = (uint8_t)(ps_random_draw(7, i) | 1);
+    uint64_t bits = ps_random_draw(record, field);
+    return (struct ps_span){pattern + bits % 1000, bits % 9 ? (bits >> 32) % 101 * 8 : 0};
+}
+
+static void values_that_vary_in_size_come_back_in_any_order(void **state)
+{
+    enum { COUNT = 700, BATCH = 50 };
+    struct ps_field varying[] = {{"ids", .dtype = PS_I64, .form = PS_FORM_LIST},
+                                 {"blob", .form = PS_FORM_BYTES}};
+    struct ps_schema both = {varying, 2};
+    struct scratch s;
+    struct ps_error err;
+    open_scratch(&s);
+    struct ps_shard_writer *writer = ps_shard_writer_open(&s.file, &both, &err);
+    require(writer);
+    for (uint64_t r = 0; r < COUNT; r++)
+        assert_succeeds(ps_shard_writer_add(
+            writer, (struct ps_span[]){varying_value(r, 0), varying_value(r, 1)}, &err));
+    assert_succeeds(ps_shard_writer_close(writer, 0, &err));
+
+    /* The cache has room for one chunk, so a batch outlives those that it came from. */
+    struct ps_dataset *data =
+        ps_dataset_open(&(struct ps_texts){(const char *[]){s.path}, 1}, NULL, &err);
+    struct ps_loader *loader = data ? ps_loader_new(data, &both, BATCH, &err) : NULL;
+    require(loader && ps_dataset_catalog(data)->chunk_count > 4);
+    assert_in_range(ps_catalog_record_size(ps_dataset_catalog(data)), 650, 800);
+    for (uint64_t first = 0, records[BATCH]; first < COUNT; first += BATCH) {
+        struct ps_batch batch;
+        for (size_t i = 0; i < BATCH; i++)
+            records[i] = ps_random_permute(1, COUNT, first + i);
+        assert_succeeds(ps_loader_gather(loader, records, BATCH, &batch, &err));
+        for (size_t i = 0; i < 2 * BATCH; i++) {
+            struct ps_span found = ((const struct ps_span *)batch.columns[i % 2])[i / 2];
+            struct ps_span wanted = varying_value(records[i / 2], i % 2);
+            assert_int_equal(found.size, wanted.size);
+            assert_memory_equal(found.data, wanted.data, wanted.size);
+        }
+    }
+    ps_loader_free(loader);
+    ps_dataset_close(data);
+    ps_file_close(&s.file);
+}
+
+static void sizes_that_disagree_with_their_chunk_are_damage(void **state)
+{
+    static const char *const contents[] = {"\4\0\0\0abcd", "\x08\0\0\0abcd", "\0\0\0\0abcd",
+                                           "\2\0\0\0abcd"};
+    struct ps_field list = {"x", .dtype = PS_I32, .form = PS_FORM_LIST};
+    struct ps_unpacker unpacker = {0};
+    struct ps_chunk chunk = {0};
+    struct ps_error err;
+    for (size_t i = 0; i < PS_COUNT_OF(contents); i++) {
+        struct ps_buffer packed = {0};
+        assert_succeeds(ps_pack(&packed, (struct ps_span){(const uint8_t *)contents[i], 8}, &err));
+        int result = ps_chunk_decode(&chunk, &unpacker, &(struct ps_schema){&list, 1},
+                                     ps_buffer_span(&packed), 1, 0, &err);
+        if (i == 0)
+            assert_succeeds(result);
+        else
+            assert_fails(result, "damaged");
+        ps_buffer_free(&packed);
+    }
+    ps_chunk_free(&chunk);
+    ps_unpacker_free(&unpacker);
+}
+
 static const float *made_up_piece(void *context, const struct ps_piece *piece, struct ps_error *err)
 {
     float *values = context;
@@ -187,6 +260,8 @@ static void a_newer_format_is_told_from_damage(void **state)
 }
 
 RUN_TESTS(TEST(any_damage_to_a_shard_shows), TEST(a_label_out_of_range_names_its_record),
+          TEST(values_that_vary_in_size_come_back_in_any_order),
+          TEST(sizes_that_disagree_with_their_chunk_are_damage),
           TEST(any_damage_to_a_checkpoint_shows),
           TEST(the_hash_follows_the_state_and_not_the_parts),
           TEST(a_newer_format_is_told_from_damage))
