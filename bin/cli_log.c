@@ -70,7 +70,7 @@ static void log_progress(void *context, uint64_t done, uint64_t total, double re
     if (!is_terminal && now_ms - p->shown_at_ms < LINE_EVERY_MS)
         return;
     p->shown_at_ms = now_ms;
-    double share = (double)done / (double)total;
+    double share = total ? (double)done / (double)total : 0;
     uintmax_t left = (uintmax_t)fmin((now_ms - p->start_ms) / 1e3 * (double)(total - done) /
                                          (double)(done - p->first_done),
                                      1e15);
@@ -78,6 +78,9 @@ static void log_progress(void *context, uint64_t done, uint64_t total, double re
     snprintf(text, sizeof text, "%2d%%, %.0f records/s, %ju:%02ju:%02ju left%s%s",
              (int)(100 * share), records_per_second, left / 3600, left / 60 % 60, left % 60,
              *detail ? ", " : "", detail);
+    if (total == 0)
+        snprintf(text, sizeof text, "version %ju, %.0f records/s, %s", (uintmax_t)done,
+                 records_per_second, detail);
     if (is_terminal)
         draw_bar(cli, share, text);
     else

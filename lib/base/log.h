@@ -1,6 +1,7 @@
 /* Where the library's remarks go. It prints nothing itself.
  *
- * Any thread may call `line`; only the thread that runs a role calls `progress`. */
+ * Any thread may call `line`; only the thread that runs a role calls `progress`, whose total
+ * is 0 while it is not known. */
 #pragma once
 
 #include "base/compiler.h"

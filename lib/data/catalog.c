@@ -50,11 +50,22 @@ void ps_catalog_put(struct ps_buffer *buffer, const struct ps_catalog *catalog)
     }
 }
 
+/* Without chunks, which no other catalog is. */
+void ps_catalog_put_stream(struct ps_buffer *buffer, const struct ps_schema *schema)
+{
+    ps_catalog_put(buffer, &(struct ps_catalog){*schema, &(struct ps_catalog_shard){"-"}, 1});
+}
+
 static void get_starts(struct ps_cursor *cursor, struct ps_arena *arena, struct ps_catalog *catalog)
 {
     size_t count = ps_get_u32(cursor), record_size = ps_schema_record_size(&catalog->schema);
     struct ps_error ignored;
-    if (ps_cursor_require(cursor, count > 0 && count <= cursor->rest.size / 4))
+    if (count == 0) {
+        catalog->is_stream = true;
+        catalog->chunk_count = PS_STREAM_RECORDS;
+        return;
+    }
+    if (ps_cursor_require(cursor, count <= cursor->rest.size / 4))
         catalog->starts = ps_arena_allocate(arena, count + 1, sizeof *catalog->starts, &ignored);
     if (!catalog->starts) {
         cursor->failed = true;

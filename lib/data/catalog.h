@@ -10,17 +10,22 @@ struct ps_catalog_shard {
     size_t first_chunk;
 };
 
+/* A live stream counts as this many records. Its chunks are its batches, as ps_spool_read gives
+ * them, and it has no `starts`. */
+#define PS_STREAM_RECORDS ((uint64_t)1 << 50)
+
 struct ps_catalog {
     struct ps_schema schema;
     struct ps_catalog_shard *shards;
     size_t shard_count, chunk_count;
     uint64_t *starts;  /* [chunk_count + 1]: each chunk's first record */
     uint64_t raw_size; /* of all records */
+    bool is_stream;
 };
 
 static inline uint64_t ps_catalog_record_count(const struct ps_catalog *catalog)
 {
-    return catalog->starts[catalog->chunk_count];
+    return catalog->is_stream ? PS_STREAM_RECORDS : catalog->starts[catalog->chunk_count];
 }
 
 static inline size_t ps_catalog_chunk_records(const struct ps_catalog *catalog, size_t chunk)
@@ -47,4 +52,5 @@ size_t ps_catalog_shard_of(const struct ps_catalog *catalog, size_t chunk);
 size_t ps_find_start(const uint64_t *starts, size_t count, uint64_t value);
 
 void ps_catalog_put(struct ps_buffer *buffer, const struct ps_catalog *catalog);
+void ps_catalog_put_stream(struct ps_buffer *buffer, const struct ps_schema *schema);
 void ps_catalog_get(struct ps_cursor *cursor, struct ps_arena *arena, struct ps_catalog *catalog);

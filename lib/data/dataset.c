@@ -120,7 +120,7 @@ static int add_url(struct ps_dataset *d, const char *url, struct ps_error *err)
     if (d->supplier.fetch(d->supplier.context, url, 0, 0, &cursor.rest, err) < 0)
         return -1;
     ps_catalog_get(&cursor, &d->arena, &theirs);
-    if (!ps_cursor_finished(&cursor))
+    if (!ps_cursor_finished(&cursor) || theirs.is_stream)
         return ps_fail(err, "%s sent a list of shards that makes no sense", url);
     for (size_t i = 0; i < theirs.shard_count; i++) {
         size_t count = ps_catalog_shard_chunks(&theirs, i);

@@ -30,6 +30,7 @@ struct ps_loader {
     struct entry **cached;       /* by chunk */
     TAILQ_HEAD(, entry) entries; /* the longest unused first */
     size_t cache_size, cache_size_max;
+    struct ps_chunk streamed;
     struct ps_unpacker unpacker;
 };
 
@@ -84,7 +85,8 @@ struct ps_loader *ps_loader_new(struct ps_dataset *dataset, const struct ps_sche
     l->dataset = dataset;
     l->catalog = ps_dataset_catalog(dataset);
     TAILQ_INIT(&l->entries);
-    l->cached = ps_arena_allocate(&l->arena, l->catalog->chunk_count, sizeof(struct entry *), err);
+    l->cached = ps_arena_allocate(&l->arena, l->catalog->is_stream ? 0 : l->catalog->chunk_count,
+                                  sizeof(struct entry *), err);
     if (l->cached && bind_columns(l, wanted, capacity, err) == 0)
         return l;
     ps_loader_free(l);
@@ -108,6 +110,7 @@ void ps_loader_free(struct ps_loader *l)
     }
     for (size_t i = 0; l->columns && i < l->column_count; i++)
         ps_buffer_free(&l->columns[i].held);
+    ps_chunk_free(&l->streamed);
     ps_unpacker_free(&l->unpacker);
     ps_arena_free(&l->arena);
     free(l);
@@ -190,9 +193,28 @@ static int finish_batch(struct ps_loader *l, size_t count, struct ps_batch *batc
     return 0;
 }
 
+static int gather_streamed(struct ps_loader *l, uint64_t first, size_t count,
+                           struct ps_batch *batch, struct ps_error *err)
+{
+    struct ps_cursor reply = {0};
+    if (ps_dataset_read(l->dataset, first / count, &reply.rest, err) < 0)
+        return -1;
+    size_t held = ps_get_u32(&reply);
+    if (held == 0 || held > count)
+        return ps_fail(err, "server 0 sent a batch of %zu records", held);
+    if (ps_chunk_decode(&l->streamed, &l->unpacker, &l->catalog->schema, reply.rest, held, first,
+                        err) < 0)
+        return -1;
+    for (size_t i = 0; i < held; i++)
+        copy_record(l, i, &l->streamed, i);
+    return finish_batch(l, held, batch, err);
+}
+
 int ps_loader_gather(struct ps_loader *l, const uint64_t *records, size_t count,
                      struct ps_batch *batch, struct ps_error *err)
 {
+    if (l->catalog->is_stream)
+        return gather_streamed(l, records[0], count, batch, err);
     for (size_t i = 0; i < count; i++) {
         size_t chunk = ps_find_start(l->catalog->starts, l->catalog->chunk_count, records[i]);
         struct entry *entry = l->cached[chunk] ? l->cached[chunk] : decode(l, chunk, err);

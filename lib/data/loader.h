@@ -21,6 +21,7 @@ void ps_loader_free(struct ps_loader *loader);
 /* Lets the cache grow to that many bytes. It starts with room for one chunk. */
 void ps_loader_allow(struct ps_loader *loader, size_t cache_size);
 
-/* The batch holds until the next call. It has no keys. */
+/* The batch holds until the next call. It has no keys. A stream takes only the records of a whole
+ * batch, and at its end gives fewer. */
 PS_MUST_CHECK int ps_loader_gather(struct ps_loader *loader, const uint64_t *records, size_t count,
                                    struct ps_batch *batch, struct ps_error *err);

@@ -54,6 +54,8 @@ struct ps_order *ps_order_new(const struct ps_catalog *catalog, struct ps_order_
     uint64_t window_records = ps_divide_up(rules.window_size, ps_catalog_record_size(catalog));
     uint64_t window_count = ps_divide_up(ps_catalog_record_count(catalog), window_records);
     *o = (struct ps_order){.catalog = catalog, .rules = rules, .epoch = UINT64_MAX};
+    if (catalog->is_stream)
+        return o;
     o->lane_count = PS_MIN(window_count, rules.slot_count);
     o->lanes = ps_arena_allocate(&o->arena, o->lane_count, sizeof *o->lanes, err);
     o->chunks = ps_arena_allocate(&o->arena, catalog->chunk_count, sizeof *o->chunks, err);
@@ -92,9 +94,21 @@ static void enter_epoch(struct ps_order *o, uint64_t epoch)
     o->used_lane_count = 0;
 }
 
+static size_t list_in_turn(struct ps_order *o, uint64_t batch, uint64_t *records, uint64_t *keys)
+{
+    uint64_t key = ps_random_key(o->rules.seed, "stream");
+    for (size_t i = 0; i < o->rules.batch_size; i++) {
+        records[i] = batch * o->rules.batch_size + i;
+        keys[i] = ps_random_draw(key, records[i]);
+    }
+    return o->rules.batch_size;
+}
+
 size_t ps_order_batch(struct ps_order *o, uint64_t epoch, uint64_t batch, uint64_t *records,
                       uint64_t *keys)
 {
+    if (o->catalog->is_stream)
+        return list_in_turn(o, batch, records, keys);
     if (epoch != o->epoch)
         enter_epoch(o, epoch);
     size_t slot = batch % o->rules.slot_count, number = slot % o->lane_count;

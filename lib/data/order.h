@@ -3,7 +3,8 @@
  * An epoch shuffles the chunks and cuts that row into lanes. The slots of a step take their batches
  * from the lanes in turn, so a worker that keeps its slot decodes only one lane's chunks. A lane is
  * cut into windows, and within a window the records are shuffled. Data that fits one window has one
- * lane, and so a full shuffle. */
+ * lane, and so a full shuffle. A stream keeps its own order, and every batch of it is listed whole.
+ */
 #pragma once
 
 #include "data/catalog.h"

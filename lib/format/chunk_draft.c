@@ -40,24 +40,33 @@ static void move_as_planes(struct ps_buffer *planes, struct ps_buffer *column, s
         ps_buffer_free(column);
 }
 
-int ps_chunk_draft_write(struct ps_chunk_draft *draft, struct ps_sections *sections,
-                         struct ps_section *section, struct ps_error *err)
+static int move_all(struct ps_chunk_draft *draft, struct ps_error *err)
 {
-    draft->planes.size = 0;
+    draft->planes.size = draft->record_count = draft->size = 0;
     for (size_t f = 0; f < draft->schema->field_count; f++) {
         move_as_planes(&draft->planes, &draft->columns[f].sizes, 4);
         move_as_planes(&draft->planes, &draft->columns[f].values,
                        ps_dtype_size(draft->schema->fields[f].dtype));
     }
+    return ps_buffer_check(&draft->planes, err);
+}
+
+int ps_chunk_draft_write(struct ps_chunk_draft *draft, struct ps_sections *sections,
+                         struct ps_section *section, struct ps_error *err)
+{
     uint8_t meta[4];
     ps_store_integer(meta, draft->record_count, sizeof meta);
     *section = (struct ps_section){PS_TAG_CHUNK, .meta = {meta, sizeof meta}};
-    draft->record_count = draft->size = 0;
-    int result = ps_buffer_check(&draft->planes, err) < 0
+    int result = move_all(draft, err) < 0
                      ? -1
                      : ps_sections_write(sections, section, ps_buffer_span(&draft->planes), err);
     section->meta = (struct ps_span){0};
     return result;
+}
+
+int ps_chunk_draft_pack(struct ps_chunk_draft *draft, struct ps_buffer *out, struct ps_error *err)
+{
+    return move_all(draft, err) < 0 ? -1 : ps_pack(out, ps_buffer_span(&draft->planes), err);
 }
 
 void ps_chunk_draft_free(struct ps_chunk_draft *draft)
@@ -68,4 +77,5 @@ void ps_chunk_draft_free(struct ps_chunk_draft *draft)
     }
     free(draft->columns);
     ps_buffer_free(&draft->planes);
+    *draft = (struct ps_chunk_draft){draft->schema};
 }

@@ -21,4 +21,9 @@ PS_MUST_CHECK int ps_chunk_draft_add(struct ps_chunk_draft *draft, const struct 
 PS_MUST_CHECK int ps_chunk_draft_write(struct ps_chunk_draft *draft, struct ps_sections *sections,
                                        struct ps_section *section, struct ps_error *err);
 
+/* Likewise, but adds only their zstd frame to a buffer. */
+PS_MUST_CHECK int ps_chunk_draft_pack(struct ps_chunk_draft *draft, struct ps_buffer *out,
+                                      struct ps_error *err);
+
+/* It can be used again. */
 void ps_chunk_draft_free(struct ps_chunk_draft *draft);

@@ -38,6 +38,18 @@ static int pack(struct ps_sections *sections, uint8_t *out, size_t *size, struct
     return ZSTD_isError(*size) ? ps_fail(err, "cannot compress: %s", ZSTD_getErrorName(*size)) : 0;
 }
 
+int ps_pack(struct ps_buffer *out, struct ps_span raw, struct ps_error *err)
+{
+    struct ps_sections sections = {0};
+    size_t room_size = ZSTD_compressBound(raw.size), size = room_size;
+    uint8_t *room = ps_buffer_extend(out, room_size);
+    int result = room ? pack(&sections, room, &size, raw, err) : ps_fail(err, "out of memory");
+    if (result == 0)
+        out->size -= room_size - size;
+    ps_sections_free(&sections);
+    return result;
+}
+
 int ps_sections_write(struct ps_sections *sections, struct ps_section *section, struct ps_span raw,
                       struct ps_error *err)
 {
@@ -115,6 +127,13 @@ int ps_sections_reject(const struct ps_sections *sections, const struct ps_secti
     return fail_damaged(sections, sections->offset - section->stored_size, err);
 }
 
+static ssize_t read_some(const struct ps_sections *sections, void *out, size_t size,
+                         struct ps_error *err)
+{
+    return sections->read ? sections->read(sections->context, out, size, err)
+                          : ps_file_read(&sections->file, out, size, err);
+}
+
 /* Reads until the buffer holds size bytes. It grows only as they arrive. */
 static int fill(struct ps_sections *sections, size_t size, struct ps_error *err)
 {
@@ -122,8 +141,7 @@ static int fill(struct ps_sections *sections, size_t size, struct ps_error *err)
     while (bytes->size < size) {
         size_t wanted = PS_MIN(size - bytes->size, (size_t)4 << 20);
         uint8_t *room = ps_buffer_extend(bytes, wanted);
-        ssize_t got =
-            room ? ps_file_read(&sections->file, room, wanted, err) : ps_fail(err, "out of memory");
+        ssize_t got = room ? read_some(sections, room, wanted, err) : ps_fail(err, "out of memory");
         if (got < 0)
             return -1;
         bytes->size -= wanted - (size_t)got;
@@ -167,7 +185,7 @@ int ps_sections_read_first(struct ps_sections *sections, uint32_t tag, uint32_t 
 {
     const char *name = sections->file.name, *kind = kind_of(tag);
     uint8_t start[12];
-    ssize_t size = ps_file_read(&sections->file, start, sizeof start, err);
+    ssize_t size = read_some(sections, start, sizeof start, err);
     if (size <= 0)
         return size < 0 ? -1
                         : ps_fail_damaged(err, "%s is empty, where a %s is expected", name, kind);
@@ -194,7 +212,7 @@ int ps_sections_read_first(struct ps_sections *sections, uint32_t tag, uint32_t 
 int ps_sections_read_end(struct ps_sections *sections, struct ps_error *err)
 {
     uint8_t byte;
-    ssize_t size = ps_file_read(&sections->file, &byte, 1, err);
+    ssize_t size = read_some(sections, &byte, 1, err);
     if (size > 0)
         return ps_fail_damaged(
             err, "%s goes on after its end, at byte %ju: it is damaged, or two files joined",

@@ -32,6 +32,9 @@ struct ps_sections {
     uint64_t salt, index, offset;
     struct ps_buffer bytes;
     struct ZSTD_CCtx_s *packer;
+    /* If it is set, it stands in for ps_file_read. */
+    ssize_t (*read)(void *context, void *out, size_t size, struct ps_error *err);
+    void *context;
 };
 
 /* Closes no file. */
@@ -60,6 +63,9 @@ bool ps_section_parse(struct ps_span bytes, uint64_t salt, struct ps_section *se
 /* Always fails: the file is damaged at the section that was read last. */
 PS_MUST_CHECK int ps_sections_reject(const struct ps_sections *sections,
                                      const struct ps_section *section, struct ps_error *err);
+
+/* Adds a zstd frame that is no section's. */
+PS_MUST_CHECK int ps_pack(struct ps_buffer *out, struct ps_span raw, struct ps_error *err);
 
 /* Starts zeroed, and belongs to one thread. */
 struct ps_unpacker {

@@ -23,6 +23,7 @@ struct ps_coordinator *ps_coordinator_new(struct ps_coordinator_host host, const
     c->host = host;
     c->job = job;
     c->wait_ms = wait_ms;
+    c->supplied_version = job->options.stream ? 0 : UINT64_MAX;
     c->cluster.generation = first_generation;
     c->unsettled_at_ms = c->waiting_since_ms = c->side_lost_at_ms = c->first_lease_at_ms = NAN;
     c->position.loss_average = NAN;
@@ -160,6 +161,18 @@ static void begin_stop(struct ps_coordinator *c, struct ps_ending outcome)
 void ps_coordinator_stop(struct ps_coordinator *c, int signal_number)
 {
     begin_stop(c, (struct ps_ending){PS_ROLE_STOPPED, signal_number});
+    ps_coordinator_advance(c);
+}
+
+void ps_coordinator_give_up(struct ps_coordinator *c, const struct ps_error *failure)
+{
+    begin_stop(c, (struct ps_ending){PS_ROLE_FAILED, .error = *failure});
+    ps_coordinator_advance(c);
+}
+
+void ps_coordinator_supply(struct ps_coordinator *c, uint64_t version)
+{
+    c->supplied_version = version;
     ps_coordinator_advance(c);
 }
 

@@ -88,6 +88,12 @@ void ps_coordinator_ask_checkpoint(struct ps_coordinator *coordinator);
 /* Saves a checkpoint and ends, leaving the other roles to wait for the next start. */
 void ps_coordinator_stop(struct ps_coordinator *coordinator, int signal_number);
 
+/* Saves a checkpoint, and fails. */
+void ps_coordinator_give_up(struct ps_coordinator *coordinator, const struct ps_error *failure);
+
+/* For a stream: its records reach as far as that version. */
+void ps_coordinator_supply(struct ps_coordinator *coordinator, uint64_t version);
+
 void ps_coordinator_fail(struct ps_coordinator *coordinator, const struct ps_error *failure);
 
 /* PS_RUNNING until the others have been told, too. */

@@ -94,7 +94,8 @@ struct ps_coordinator {
 
     /* steps.c */
     struct ps_position position;
-    uint64_t limit; /* the version at which training next pauses */
+    uint64_t limit;            /* the version at which training next pauses */
+    uint64_t supplied_version; /* the last that there are records for */
     uint64_t *attempts;
     struct ps_metrics step_metrics, epoch_metrics;
     uint64_t step_skipped_batches, step_skipped_records; /* a cut within the step omits them */

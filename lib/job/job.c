@@ -20,6 +20,8 @@ static int derive_pace(struct ps_pace *pace, const struct ps_job_options *o, uin
         PS_MIN(ps_divide_up(PS_MAX(o->records_per_task, 1), o->batch), TASK_BATCHES_MAX);
     pace->epoch_versions = ps_divide_up(pace->epoch_batches, pace->step_batches);
     pace->version_count = o->epochs ? o->epochs * pace->epoch_versions : o->steps;
+    if (o->stream)
+        pace->version_count = pace->epoch_versions;
     if (o->steps)
         pace->version_count = PS_MIN(pace->version_count, o->steps);
     return 0;
@@ -38,6 +40,17 @@ int ps_job_derive(struct ps_job *job, struct ps_error *err)
     if (o->eval_steps)
         job->scored_count = PS_MIN(job->scored_count, o->eval_steps * o->eval_batch);
     return derive_pace(&job->pace, o, job->data[PS_DATA_TRAIN].record_count, err);
+}
+
+int ps_job_end_stream(struct ps_job *job, uint64_t record_count, struct ps_error *err)
+{
+    struct ps_pace pace;
+    if (record_count == 0)
+        return ps_fail(err, "the stream holds no records");
+    if (derive_pace(&pace, &job->options, record_count, err) < 0)
+        return -1;
+    job->pace = pace;
+    return 0;
 }
 
 void ps_job_put(struct ps_buffer *buffer, const struct ps_job *job)
@@ -80,7 +93,7 @@ int ps_job_get(struct ps_job *job, struct ps_span bytes, struct ps_error *err)
 double ps_job_rate(const struct ps_job *job, uint64_t version)
 {
     const struct ps_job_options *o = &job->options;
-    uint64_t total = job->pace.version_count;
+    uint64_t total = o->stream && o->steps ? o->steps : job->pace.version_count;
     uint64_t warmup = o->warmup.count ? ps_portion_versions(o->warmup.items[0], total) : 0;
     double rate = o->lr;
     for (size_t i = 0; o->schedule == PS_STEP && i < o->milestones.count; i++)

@@ -38,6 +38,10 @@ struct ps_job {
 
 PS_MUST_CHECK int ps_job_derive(struct ps_job *job, struct ps_error *err);
 
+/* Changes only the pace, now that a stream's length is known. */
+PS_MUST_CHECK int ps_job_end_stream(struct ps_job *job, uint64_t record_count,
+                                    struct ps_error *err);
+
 void ps_job_put(struct ps_buffer *buffer, const struct ps_job *job);
 
 /* Whether it fails or not, the job's arena must be freed. */

@@ -19,6 +19,8 @@ const struct ps_option ps_job_option_table[] = {
     {"train", PS_OPTION_LIST, AT(train), "SHARD",
      "training data: a shard, a folder of them, -, or ps://HOST:PORT/NAME"},
     {"valid", PS_OPTION_LIST, AT(valid), "SHARD", "validation data, likewise"},
+    {"stream", PS_OPTION_FLAG, AT(stream), NULL, "train once on --train's pipe, as it arrives",
+     "false", .traits = PS_FIXED},
     {"dir", PS_OPTION_TEXT, AT(dir), "RUN",
      "the run folder, to start or resume (default: a new one)", .traits = PS_OF_THIS_START},
     {"init", PS_OPTION_TEXT, AT(init), "CHECKPOINT", "first weights", .traits = PS_OF_THIS_START},

@@ -18,7 +18,7 @@ struct ps_job_options {
     struct ps_texts model_path, train, valid;
     uint64_t epochs, steps; /* 0 for no limit */
     uint64_t seed, batch;
-    bool drop_remainder, evaluator;
+    bool stream, drop_remainder, evaluator;
     unsigned mode;
     unsigned precision, wire; /* each an enum ps_precision */
     uint64_t servers, workers, grads_to_wait, lanes;

@@ -81,15 +81,18 @@ static int gather_step(struct ps_server *s, const struct ps_message *m, size_t *
                        struct ps_error *err)
 {
     const struct ps_pace *pace = &s->job.pace;
+    struct ps_cursor body = {.rest = m->body};
+    if (s->job.options.stream && ps_job_end_stream(&s->job, ps_get_u64(&body), err) < 0)
+        return -1;
     uint64_t first = ps_pace_first_batch(pace, s->version),
              end = ps_pace_first_batch(pace, s->version + 1);
     uint64_t record_count = 0;
-    struct ps_cursor attempts = {.rest = m->body};
+    struct ps_cursor attempts = body;
     for (uint64_t batch = first; batch < end; batch++)
         record_count += ps_get_u64(&attempts) ? ps_pace_batch_records(pace, batch) : 0;
     if (!ps_cursor_finished(&attempts))
         return ps_fail_passing(err, "server 0 committed a step of the wrong size");
-    attempts.rest = m->body;
+    attempts = body;
     *count = 0;
     for (uint64_t batch = first; batch < end; batch++) {
         uint64_t attempt = ps_get_u64(&attempts);

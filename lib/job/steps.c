@@ -67,6 +67,8 @@ void ps_steps_advance(struct ps_coordinator *c)
         c->ledgers[PS_LEASE_TRAIN].first < end)
         return;
     c->scratch.size = 0;
+    if (job->options.stream) /* the servers weigh its last batches by that */
+        ps_put_u64(&c->scratch, job->pace.record_count);
     for (size_t i = 0; i < end - ps_pace_first_batch(&job->pace, version); i++)
         ps_put_u64(&c->scratch, c->attempts[i]);
     struct ps_ending failure = {PS_ROLE_FAILED};
@@ -104,6 +106,7 @@ void ps_steps_resume(struct ps_coordinator *c)
     uint64_t cut = PS_MIN(next_multiple(version, o->checkpoint_every.versions),
                           next_multiple(version, o->eval_every.versions));
     c->limit = o->mode == PS_SYNC ? version + 1 : PS_MIN(cut, c->job->pace.version_count);
+    c->limit = PS_MIN(c->limit, PS_MAX(c->supplied_version, version));
 }
 
 /* A sync step that is under way has changed nothing yet. Async batches may be half applied: once

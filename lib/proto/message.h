@@ -54,8 +54,8 @@ enum ps_message_type {
     PS_SCORE,   /* attempt, version; offset and count of records */
     PS_ASSIGN,  /* generation; offset: the server's number; count of servers; body: the job */
     PS_START,   /* version */
-    PS_MEASURE, /* version; body: the attempt for each slot */
-    PS_COMMIT,  /* version; scale; body: the attempt for each slot */
+    PS_MEASURE, /* version; body: a stream's count of records, and the attempt for each slot */
+    PS_COMMIT,  /* version; scale; body: likewise */
     PS_SKIP,    /* batch */
     PS_PIN,     /* version; count of pins to add */
     PS_UNPIN,   /* version */

@@ -46,6 +46,14 @@ static int cut_to_whole_lines(struct ps_journal *j, struct ps_error *err)
     return 0;
 }
 
+/* 0 while it is not known. */
+static uint64_t length_of(const struct ps_job *job)
+{
+    return job->pace.record_count == PS_STREAM_RECORDS && !job->options.steps
+               ? 0
+               : job->pace.version_count;
+}
+
 int ps_journal_open(struct ps_journal *j, struct ps_setup *setup, const struct ps_log *log,
                     struct ps_error *err)
 {
@@ -60,8 +68,8 @@ int ps_journal_open(struct ps_journal *j, struct ps_setup *setup, const struct p
         return -1;
     write_line(j, "start",
                json_pack("{s:i, s:s, s:o, s:o}", "format", EVENTS_FORMAT, "pskit", PS_VERSION,
-                         "versions", ps_json_count(job->pace.version_count), "options",
-                         ps_json_settings(&job->settings)));
+                         "versions", length_of(job) ? ps_json_count(length_of(job)) : json_null(),
+                         "options", ps_json_settings(&job->settings)));
     *err = j->failure;
     return j->has_failed ? -1 : 0;
 }
@@ -85,8 +93,8 @@ static void tell_user(struct ps_journal *j, const struct ps_event *e,
         char detail[64];
         snprintf(detail, sizeof detail, "epoch %ju, loss %.3f", (uintmax_t)epoch_of(j, version),
                  summary->position.loss_average);
-        j->log->progress(j->log->context, version, j->job->pace.version_count,
-                         summary->records_per_second, detail);
+        j->log->progress(j->log->context, version, length_of(j->job), summary->records_per_second,
+                         detail);
     } else if (e->kind == PS_EVENT_SCORE) {
         ps_log_say(j->log, PS_LOG_NOTE,
                    "version %ju: accuracy %.2f%%, loss %.4f on %ju validation records (%s)",

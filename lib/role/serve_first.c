@@ -27,7 +27,7 @@ struct head {
     struct ps_errand errand;
     atomic_bool is_cancelled;
     _Atomic uint64_t trained_version;
-    bool is_saving, has_failed;
+    bool is_busy, is_saving, has_failed;
     const struct ps_cluster *cluster;
     struct ps_position position;
     struct ps_error failure;
@@ -41,12 +41,15 @@ static void report(void *context, const struct ps_event *event)
     if (event->kind == PS_EVENT_RUNNING ||
         (event->kind == PS_EVENT_STEP && event->metrics->record_count > 0))
         h->trained_version = event->version;
+    if (h->setup.feeder)
+        ps_feeder_note(h->setup.feeder, event);
     ps_journal_note(&h->journal, event, &summary);
 }
 
 static void begin_restore(void *context, const struct ps_cluster *cluster)
 {
     struct head *h = context;
+    h->is_busy = true;
     h->is_saving = false;
     h->cluster = cluster;
     ps_errand_begin(&h->errand);
@@ -56,7 +59,7 @@ static void begin_save(void *context, const struct ps_cluster *cluster,
                        const struct ps_position *position)
 {
     struct head *h = context;
-    h->is_saving = true;
+    h->is_busy = h->is_saving = true;
     h->cluster = cluster;
     h->position = *position;
     ps_errand_begin(&h->errand);
@@ -104,6 +107,7 @@ static void take_wake(struct head *h)
         ps_coordinator_fail(h->coordinator, ps_lodgers_failure(&h->lodgers));
     if (!ps_errand_collect(&h->errand))
         return;
+    h->is_busy = false;
     const struct ps_error *failure = h->has_failed ? &h->failure : NULL;
     if (h->is_saving)
         ps_coordinator_saved(h->coordinator, failure);
@@ -122,6 +126,8 @@ static void coordinate(struct head *h)
             take_wake(h);
         else if (ps_station_log_refusal(&h->station, &input))
             ps_journal_note_refusal(&h->journal, input.address, input.cause->text);
+        if (h->setup.feeder && news == PS_WIRE_WOKEN)
+            ps_feeder_steer(h->setup.feeder, h->coordinator, h->is_busy);
         if (h->journal.has_failed)
             ps_coordinator_fail(h->coordinator, &h->journal.failure);
     }
@@ -150,16 +156,20 @@ static int open_head(struct head *h, struct ps_serve_terms terms, const struct p
     if (!(h->coordinator = ps_coordinator_new(host, job, ps_unique_number(), terms.wait_ms, err)) ||
         ps_station_begin(&h->station, terms.address_file, err) < 0 ||
         ps_errand_open(&h->errand, run_errand, wake, h, err) < 0 ||
+        (h->setup.feeder && ps_feeder_start(h->setup.feeder, terms.wait_ms, wake, h, err) < 0) ||
         ps_lodgers_start(&h->lodgers, &h->station, terms.key, h->setup.data, terms.thread_count,
                          err) < 0)
         return -1;
     if (*h->setup.finding.text)
         report(h, &(struct ps_event){PS_EVENT_FAULT, .who = "server 0",
                                      .text = h->setup.finding.text});
-    ps_log_say(terms.log, PS_LOG_NOTE,
-               "%s: %zu weights, %ju records, %ju steps; run folder %s; listening on %s",
-               job->model_name, job->layout.count, (uintmax_t)job->pace.record_count,
-               (uintmax_t)job->pace.version_count, h->setup.run, h->station.bound.text);
+    struct ps_error length = {.text = "a stream"};
+    if (!h->setup.feeder)
+        ps_error_set(&length, PS_ERROR_FAILED, "%ju records, %ju steps",
+                     (uintmax_t)job->pace.record_count, (uintmax_t)job->pace.version_count);
+    ps_log_say(terms.log, PS_LOG_NOTE, "%s: %zu weights, %s; run folder %s; listening on %s",
+               job->model_name, job->layout.count, length.text, h->setup.run,
+               h->station.bound.text);
     return 0;
 }
 
@@ -184,6 +194,8 @@ struct ps_ending ps_serve_first(struct ps_serve_terms terms, const struct ps_set
     h.is_cancelled = true;
     ps_errand_close(&h.errand);
     ps_lodgers_stop(&h.lodgers);
+    ps_feeder_close(h.setup.feeder); /* before the loop that it wakes */
+    h.setup.feeder = NULL;
     ps_station_close(&h.station);
     ps_lodgers_free(&h.lodgers);
     ps_coordinator_free(h.coordinator);

@@ -198,15 +198,57 @@ static int choose_model(struct draft *d, struct ps_error *err)
                     : take_saved_model(d, err);
 }
 
+/* A schedule needs the job's length, and the model's gives way to that. */
+static int settle_schedule(struct draft *d, struct ps_error *err)
+{
+    const struct ps_job_options *o = &d->options;
+    struct ps_settings *settings = &d->setup->job.settings;
+    if (o->steps)
+        return 0;
+    if (o->schedule != PS_CONSTANT || (o->warmup.count && o->warmup.items[0].is_percentage))
+        return ps_fail_usage(err,
+                             "with --stream, a --schedule or a --warmup in percent needs --steps");
+    static const struct ps_setting plain[] = {
+        {"schedule", "constant"}, {"warmup", "0"}, {"epochs", "1"}};
+    for (size_t i = 0; i < PS_COUNT_OF(plain); i++)
+        if (!ps_settings_find(settings, plain[i].key) &&
+            ps_settings_add(settings, d->arena, plain[i], err) < 0)
+            return -1;
+    return 0;
+}
+
+static struct ps_dataset *open_stream(struct draft *d, struct ps_error *err)
+{
+    struct ps_setup *setup = d->setup;
+    const char *path = d->options.train.items[0];
+    struct ps_buffer *catalog = &setup->catalogs[PS_DATA_TRAIN];
+    if (d->options.epochs > 1 || d->options.train.count > 1 || ps_path_is_folder(path) ||
+        ps_path_is_url(path)) {
+        ps_error_set(err, PS_ERROR_USAGE,
+                     "--stream takes one pipe or file as --train, for one epoch");
+        return NULL;
+    }
+    if (settle_schedule(d, err) < 0 || !(setup->feeder = ps_feeder_open(path, setup->run, err)))
+        return NULL;
+    ps_catalog_put_stream(catalog, ps_feeder_schema(setup->feeder));
+    return ps_buffer_check(catalog, err) < 0
+               ? NULL
+               : ps_dataset_attach(ps_buffer_span(catalog), ps_feeder_fetcher(setup->feeder),
+                                   (struct ps_shard_supplier){0}, err);
+}
+
 static int open_data(struct draft *d, struct ps_error *err)
 {
     struct ps_setup *setup = d->setup;
     const struct ps_texts *paths[PS_DATA_SET_COUNT] = {&d->options.train, &d->options.valid};
     for (size_t i = 0; i < PS_DATA_SET_COUNT && paths[i]->count; i++) {
-        if (!(setup->data[i] = ps_dataset_open(paths[i], d->supplier, err)))
+        bool is_stream = i == PS_DATA_TRAIN && d->options.stream;
+        if (!(setup->data[i] =
+                  is_stream ? open_stream(d, err) : ps_dataset_open(paths[i], d->supplier, err)))
             return -1;
         const struct ps_catalog *catalog = ps_dataset_catalog(setup->data[i]);
-        ps_catalog_put(&setup->catalogs[i], catalog);
+        if (!is_stream)
+            ps_catalog_put(&setup->catalogs[i], catalog);
         if (ps_buffer_check(&setup->catalogs[i], err) < 0)
             return -1;
         setup->job.data[i] = (struct ps_job_data){ps_catalog_record_count(catalog),
@@ -281,10 +323,11 @@ int ps_setup_open(struct ps_setup *setup, const struct ps_settings *flags,
     bool is_sound = find_saved_job(&d, err) == 0 && choose_model(&d, err) == 0 &&
                     open_data(&d, err) == 0 && build_job(&d, err) == 0 &&
                     (!d.checkpoint || take_checkpoint(&d, err) == 0);
+    uint64_t version = d.saved ? d.saved->version : 0;
     ps_checkpoint_close(d.checkpoint);
-    if (!is_sound)
+    if (!is_sound || (!d.saved && claim_new_run(setup, err) < 0))
         return -1;
-    return d.saved ? 0 : claim_new_run(setup, err);
+    return setup->feeder ? ps_feeder_settle(setup->feeder, &setup->job, version, log, err) : 0;
 }
 
 uint64_t *ps_setup_list_records(const struct ps_setup *setup, uint64_t batch, size_t *count)
@@ -300,6 +343,7 @@ uint64_t *ps_setup_list_records(const struct ps_setup *setup, uint64_t batch, si
                  ? ps_order_batch(order, batch / pace->epoch_batches, batch % pace->epoch_batches,
                                   records, records + rules.batch_size)
                  : 0;
+    *count = PS_MIN(*count, ps_pace_batch_records(pace, batch));
     ps_order_free(order);
     return records;
 }
@@ -310,6 +354,7 @@ void ps_setup_close(struct ps_setup *setup)
         ps_dataset_close(setup->data[i]);
         ps_buffer_free(&setup->catalogs[i]);
     }
+    ps_feeder_close(setup->feeder);
     free(setup->first_weights);
     ps_file_close(&setup->lock);
     ps_arena_free(&setup->job.arena);

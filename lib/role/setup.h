@@ -5,6 +5,7 @@
 #include "data/dataset.h"
 #include "job/job.h"
 #include "os/file.h"
+#include "role/feeder.h"
 
 struct ps_setup {
     struct ps_job job;
@@ -12,8 +13,9 @@ struct ps_setup {
     struct ps_file lock;
     struct ps_dataset *data[PS_DATA_SET_COUNT]; /* NULL where the job has none */
     struct ps_buffer catalogs[PS_DATA_SET_COUNT];
-    struct ps_error finding; /* of a damaged checkpoint, or empty */
-    float *first_weights;    /* from --init, or NULL */
+    struct ps_feeder *feeder; /* with --stream */
+    struct ps_error finding;  /* of a damaged checkpoint, or empty */
+    float *first_weights;     /* from --init, or NULL */
 };
 
 /* The flags over the job file that they name, checked one by one and read into options. */

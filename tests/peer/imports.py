@@ -208,7 +208,9 @@ def check_numpy() -> str:
         np.savez_compressed("a.npz", c=array, f=np.asfortranarray(array))
         records = imported("a.npz")
         for name in "cf":
-            assert np.array_equal(np.array(column(records, name)).astype(kind).ravel(), array.ravel())
+            assert np.array_equal(
+                np.array(column(records, name)).astype(kind).ravel(), array.ravel()
+            )
     return f"{counts} records equal NumPy's, and so do {len(kinds)} types in both orders"
 
 

@@ -1,0 +1,259 @@
+#include "role/feeder.h"
+
+#include "data/spool.h"
+#include "format/run.h"
+#include "format/shard_reader.h"
+#include "format/shard_writer.h"
+#include "os/clock.h"
+#include "os/output.h"
+#include "os/thread.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { AHEAD_SIZE = 64 << 20, AHEAD_STEPS = 4, GLANCE_MS = 20 };
+
+struct ps_feeder {
+    struct ps_arena arena;
+    const char *path, *run, *folder, *schema_path;
+    struct ps_schema schema;
+    struct ps_job *job;
+    uint64_t batch_size, step_records;
+    struct ps_spool *spool;
+    _Atomic uint64_t version;
+
+    struct ps_thread thread;
+    double wait_ms;
+    void (*wake)(void *context);
+    void *context;
+    atomic_bool is_closing, has_failed;
+    struct ps_error failure;
+
+    /* The thread's. */
+    struct ps_sections sections;
+    bool is_within_shard, has_whole_shard;
+    bool is_dry;           /* the pipe has ended */
+    uint64_t pending_size; /* read since the last shard's end */
+};
+
+static int read_schema(struct ps_feeder *f, struct ps_error *err)
+{
+    bool is_resumed = ps_path_exists(f->schema_path);
+    struct ps_sections *sections = &f->sections;
+    if (ps_file_open(&sections->file, is_resumed ? f->schema_path : f->path, err) < 0 ||
+        ps_shard_read_schema(sections, &f->arena, &f->schema, err) < 0)
+        return -1;
+    f->is_within_shard = !is_resumed;
+    if (is_resumed)
+        ps_file_close(&sections->file);
+    return 0;
+}
+
+struct ps_feeder *ps_feeder_open(const char *path, const char *run, struct ps_error *err)
+{
+    struct ps_feeder *f = ps_allocate(1, sizeof *f, err);
+    if (!f)
+        return NULL;
+    f->path = path;
+    f->run = run;
+    f->sections.file = PS_FILE_CLOSED;
+    if ((f->folder = ps_arena_print(&f->arena, err, "%s/stream", run)) &&
+        (f->schema_path = ps_arena_print(&f->arena, err, "%s/empty.shard", f->folder)) &&
+        read_schema(f, err) == 0)
+        return f;
+    ps_feeder_close(f);
+    return NULL;
+}
+
+void ps_feeder_close(struct ps_feeder *f)
+{
+    if (!f)
+        return;
+    f->is_closing = true;
+    ps_thread_join(&f->thread);
+    ps_spool_close(f->spool);
+    ps_file_close(&f->sections.file);
+    ps_sections_free(&f->sections);
+    ps_arena_free(&f->arena);
+    free(f);
+}
+
+const struct ps_schema *ps_feeder_schema(const struct ps_feeder *f)
+{
+    return &f->schema;
+}
+
+static int fetch(void *context, size_t batch, struct ps_span *bytes, struct ps_error *err)
+{
+    const struct ps_feeder *f = context;
+    return ps_spool_read(f->spool, batch * f->batch_size, f->batch_size, bytes, err);
+}
+
+struct ps_chunk_fetcher ps_feeder_fetcher(struct ps_feeder *f)
+{
+    return (struct ps_chunk_fetcher){fetch, f};
+}
+
+static int keep_schema(const struct ps_feeder *f, struct ps_error *err)
+{
+    struct ps_output output;
+    if (ps_folder_make(f->folder, err) < 0 ||
+        ps_output_open(&output, f->schema_path, true, err) < 0)
+        return -1;
+    struct ps_shard_writer *writer = ps_shard_writer_open(&output.file, &f->schema, err);
+    return ps_output_close(&output, writer ? ps_shard_writer_close(writer, 0, err) : -1, err);
+}
+
+int ps_feeder_settle(struct ps_feeder *f, struct ps_job *job, uint64_t version,
+                     const struct ps_log *log, struct ps_error *err)
+{
+    f->job = job;
+    f->batch_size = job->pace.batch_size;
+    f->step_records = job->pace.step_batches * f->batch_size;
+    f->version = version;
+    bool is_resumed = !f->is_within_shard;
+    if ((!is_resumed && keep_schema(f, err) < 0) ||
+        !(f->spool = ps_spool_open(f->folder, &f->schema, version * f->step_records, err)))
+        return -1;
+    struct ps_spool_state state = ps_spool_state(f->spool);
+    if (is_resumed)
+        ps_log_say(log, PS_LOG_WARNING, "the stream has had %ju records; %s",
+                   (uintmax_t)state.record_count,
+                   state.has_ended ? "it has ended, so --train is not read"
+                                   : "those of --train are taken to follow them");
+    if (state.has_ended)
+        return ps_job_end_stream(job, state.record_count, err);
+    return is_resumed ? ps_file_open(&f->sections.file, f->path, err) : 0;
+}
+
+/* As ps_file_read, but it gives up. */
+static ssize_t read_pipe(void *context, void *out, size_t size, struct ps_error *err)
+{
+    struct ps_feeder *f = context;
+    const struct ps_file *file = &f->sections.file;
+    size_t done = 0;
+    for (double heard_at_ms = ps_clock_ms(); done < size && !f->is_dry;) {
+        bool is_ready = poll(&(struct pollfd){file->descriptor, POLLIN}, 1, GLANCE_MS) > 0;
+        if (!is_ready && (f->is_closing || ps_clock_ms() - heard_at_ms > f->wait_ms))
+            return ps_fail(err, "gave up after %g s (--wait): %s is silent", f->wait_ms / 1e3,
+                           file->name);
+        ssize_t got = is_ready ? read(file->descriptor, (char *)out + done, size - done) : -1;
+        if (is_ready && got < 0 && errno != EINTR && errno != EAGAIN)
+            return ps_fail_errno(err, "cannot read %s", file->name);
+        heard_at_ms = got > 0 ? ps_clock_ms() : heard_at_ms;
+        done += (size_t)PS_MAX(got, 0);
+        f->is_dry = got == 0;
+    }
+    f->pending_size += done;
+    return (ssize_t)done;
+}
+
+static int check_schema(const struct ps_schema *ours, const struct ps_schema *theirs,
+                        struct ps_arena *arena, struct ps_error *err)
+{
+    struct ps_schema merged = {
+        ps_arena_copy(arena, ours->fields, ours->field_count * sizeof *ours->fields, err),
+        ours->field_count};
+    int result = merged.fields ? ps_schema_merge(&merged, theirs, err) : -1;
+    for (size_t i = 0; result == 0 && i < ours->field_count; i++)
+        result = ps_field_check_fit(&theirs->fields[i], &ours->fields[i], err);
+    return result;
+}
+
+/* Returns 1, 0 at the stream's end, or -1. */
+static int begin_shard(struct ps_feeder *f, struct ps_error *err)
+{
+    struct ps_arena arena = {0};
+    struct ps_schema schema;
+    f->sections.salt = f->sections.index = f->pending_size = 0;
+    int result = ps_shard_read_schema(&f->sections, &arena, &schema, err);
+    if (result == 0 && check_schema(&f->schema, &schema, &arena, err) < 0)
+        result = ps_fail_within(err, "%s disagrees with the stream's start", f->sections.file.name);
+    ps_arena_free(&arena);
+    f->is_within_shard = true;
+    return result == 0 ? 1 : f->has_whole_shard && f->is_dry && f->pending_size == 0 ? 0 : -1;
+}
+
+static int take_section(struct ps_feeder *f, struct ps_error *err)
+{
+    struct ps_section section;
+    if (ps_sections_read(&f->sections, &section, err) < 0)
+        return -1;
+    if (section.tag == PS_TAG_INDEX) {
+        f->is_within_shard = false;
+        f->has_whole_shard = true;
+        return 1;
+    }
+    if (section.tag != PS_TAG_CHUNK || section.meta.size != 4)
+        return ps_sections_reject(&f->sections, &section, err);
+    return ps_spool_append(f->spool, section.packed, ps_load_integer(section.meta.data, 4), err) < 0
+               ? -1
+               : 1;
+}
+
+static bool is_far_ahead(struct ps_feeder *f)
+{
+    struct ps_spool_state state = ps_spool_state(f->spool);
+    uint64_t lead =
+        PS_MAX(AHEAD_SIZE / PS_MAX(state.record_size, 1), AHEAD_STEPS * f->step_records);
+    return state.record_count > f->version * f->step_records + lead;
+}
+
+static void run(void *context)
+{
+    struct ps_feeder *f = context;
+    int found = 1;
+    while (found > 0 && !f->is_closing) {
+        if (is_far_ahead(f)) {
+            poll(NULL, 0, GLANCE_MS);
+            continue;
+        }
+        found = (f->is_within_shard ? take_section : begin_shard)(f, &f->failure);
+        f->has_failed = found < 0 || (found == 0 && ps_spool_end(f->spool, &f->failure) < 0);
+        f->wake(f->context);
+    }
+}
+
+int ps_feeder_start(struct ps_feeder *f, double wait_ms, void (*wake)(void *context), void *context,
+                    struct ps_error *err)
+{
+    f->wait_ms = wait_ms;
+    f->wake = wake;
+    f->context = context;
+    f->sections.read = read_pipe;
+    f->sections.context = f;
+    return ps_spool_state(f->spool).has_ended ? 0 : ps_thread_start(&f->thread, run, f, err);
+}
+
+/* A step is let go only when a record follows it, so the last is known for what it is. */
+void ps_feeder_steer(struct ps_feeder *f, struct ps_coordinator *coordinator, bool is_pace_in_use)
+{
+    struct ps_spool_state state = ps_spool_state(f->spool);
+    struct ps_job *job = f->job;
+    struct ps_error err;
+    uint64_t margin = job->options.drop_remainder ? f->batch_size : 1;
+    if (f->has_failed)
+        ps_coordinator_give_up(coordinator, &f->failure);
+    else if (state.has_ended && !is_pace_in_use && job->pace.record_count != state.record_count &&
+             ps_job_end_stream(job, state.record_count, &err) < 0)
+        ps_coordinator_give_up(coordinator, &err);
+    else if (job->pace.record_count == state.record_count)
+        ps_coordinator_supply(coordinator, UINT64_MAX);
+    else
+        ps_coordinator_supply(coordinator,
+                              (PS_MAX(state.record_count, margin) - margin) / f->step_records);
+}
+
+void ps_feeder_note(struct ps_feeder *f, const struct ps_event *event)
+{
+    if (event->kind == PS_EVENT_STEP || event->kind == PS_EVENT_RUNNING)
+        f->version = event->version;
+    struct ps_arena arena = {0};
+    struct ps_versions kept;
+    if (event->kind == PS_EVENT_CHECKPOINT &&
+        ps_run_list(&kept, &arena, f->run, &(struct ps_error){0}) == 0 && kept.count > 0)
+        ps_spool_prune(f->spool, kept.items[0] * f->step_records);
+    ps_arena_free(&arena);
+}
