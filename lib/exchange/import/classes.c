@@ -46,7 +46,7 @@ static struct ps_span canonical(struct ps_intake *in, struct ps_span word)
 static int read_label(struct ps_intake *in, const struct ps_cell *cell, struct ps_span *label,
                       struct ps_error *err)
 {
-    struct ps_word_text text = {""};
+    struct ps_word_text text;
     struct ps_span word = ps_text_span("");
     if (cell->kind == PS_CELL_STRINGS ||
         (cell->kind == PS_CELL_NUMBERS && cell->bytes.size > ps_dtype_size(cell->dtype)))

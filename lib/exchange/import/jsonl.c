@@ -137,7 +137,7 @@ static int take_line(struct reader *r, struct ps_span line)
     r->name.size = 0;
     if (json_is_object(value))
         result = put_members(r, value);
-    else if (line.data[0] == '[' || line.size == 1)
+    else if (PS_STARTS_WITH(line, "[") || line.size == 1)
         result = ps_fail(r->err, "expected a whole object on each line; `jq -c '.[]'` makes those "
                                  "of an array, and `jq -c .` of indented objects");
     else

@@ -42,11 +42,11 @@ static int read_pixels(png_structp codec, png_infop info, struct ps_image *image
     return 0;
 }
 
-static int read_file(png_structp codec, png_infop info, struct ps_image *image, bool decodes,
-                     struct ps_error *err)
+/* Inlined, its variables would share a frame with setjmp. */
+__attribute__((noinline)) static int read_file(png_structp codec, png_infop info,
+                                               struct ps_image *image, bool decodes,
+                                               struct ps_error *err)
 {
-    if (setjmp(png_jmpbuf(codec)))
-        return -1;
     /* Our own limit has the clearer message. Texts and profiles, which may be bombs, stay packed.
      */
     png_set_user_limits(codec, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
@@ -64,6 +64,14 @@ static int read_file(png_structp codec, png_infop info, struct ps_image *image, 
     return decodes ? read_pixels(codec, info, image, err) : 0;
 }
 
+static int try_file(png_structp codec, png_infop info, struct ps_image *image, bool decodes,
+                    struct ps_error *err)
+{
+    if (setjmp(png_jmpbuf(codec)))
+        return -1;
+    return read_file(codec, info, image, decodes, err);
+}
+
 int ps_png_read(struct ps_image *image, struct ps_span file, bool decodes, struct ps_error *err)
 {
     struct ps_cursor cursor = {file};
@@ -71,7 +79,7 @@ int ps_png_read(struct ps_image *image, struct ps_span file, bool decodes, struc
     png_infop info = codec ? png_create_info_struct(codec) : NULL;
     if (info)
         png_set_read_fn(codec, &cursor, feed);
-    int result = info ? read_file(codec, info, image, decodes, err) : ps_fail(err, "out of memory");
+    int result = info ? try_file(codec, info, image, decodes, err) : ps_fail(err, "out of memory");
     png_destroy_read_struct(&codec, &info, NULL);
     return result;
 }
