@@ -26,7 +26,7 @@ int ps_roles_plan(struct ps_roles *roles, struct ps_error *err)
     roles->counts[PS_ROLE_SERVER] = options.servers - 1;
     roles->counts[PS_ROLE_WORKER] = options.workers;
     roles->counts[PS_ROLE_EVALUATOR] = options.evaluator;
-    roles->reads_pipe = has_pipe(&options.train) || has_pipe(&options.valid);
+    roles->reads_pipe = options.stream || has_pipe(&options.train) || has_pipe(&options.valid);
     size_t share = ps_core_count() / options.workers;
     roles->thread_count =
         roles->terms->thread_count ? roles->terms->thread_count : PS_MAX(share, 1);

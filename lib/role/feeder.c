@@ -1,5 +1,6 @@
 #include "role/feeder.h"
 
+#include "base/text.h"
 #include "data/spool.h"
 #include "format/run.h"
 #include "format/shard_reader.h"
@@ -118,6 +119,13 @@ int ps_feeder_settle(struct ps_feeder *f, struct ps_job *job, uint64_t version,
         !(f->spool = ps_spool_open(f->folder, &f->schema, version * f->step_records, err)))
         return -1;
     struct ps_spool_state state = ps_spool_state(f->spool);
+    /* A file starts over, and a pipe goes on. */
+    if (is_resumed && !state.has_ended && state.record_count > 0 && ps_path_is_file(f->path) &&
+        !ps_text_ends_with(f->path, "stream/empty.shard"))
+        return ps_fail(err,
+                       "the stream has had %ju records, which %s may hold again; give what follows "
+                       "them in a pipe, as from `ps-shard cat --skip %ju`",
+                       (uintmax_t)state.record_count, f->path, (uintmax_t)state.record_count);
     if (is_resumed)
         ps_log_say(log, PS_LOG_WARNING, "the stream has had %ju records; %s",
                    (uintmax_t)state.record_count,

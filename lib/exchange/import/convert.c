@@ -118,10 +118,10 @@ static const char *item_separators(const struct passage *p, const char *usual)
 
 static int put_word_list(const struct passage *p, struct ps_span list)
 {
-    const char *separators =
-        item_separators(p, p->in->import->decimal == PS_MARK_COMMA ? "|; []\n" : "|;, []\n");
-    if (!p->in->import->decimal)
-        p->column->mark = PS_MARK_POINT;
+    bool has_commas =
+        p->in->decimal ? p->in->decimal == PS_MARK_COMMA : p->in->proven_marks == PS_MARK_COMMA;
+    const char *separators = item_separators(p, has_commas ? "|; []\n" : "|;, []\n");
+    p->column->mark = has_commas ? PS_MARK_COMMA : PS_MARK_POINT;
     while (list.size > 0) {
         struct ps_span item = next_item(&list, separators);
         if (item.size > 0 && put_word(p, item) < 0)
@@ -195,7 +195,9 @@ static int put_as_numbers(const struct passage *p, const struct ps_cell *cell)
     bool is_array = field->form == PS_FORM_ARRAY;
     size_t count = is_array ? ps_shape_count(&field->shape) / p->binding->column_count : 0;
     if (cell->kind == PS_CELL_NUMBERS && cell->bytes.size > 0)
-        return put_numbers(p, cell);
+        return p->in->import->like && ps_like_check_axes(field, p->column, p->err) < 0
+                   ? -1
+                   : put_numbers(p, cell);
     if (cell->kind == PS_CELL_STRING && (p->column->is_image || ps_image_kind(cell->bytes)))
         return put_pixels(p, cell->bytes);
     if (cell->kind == PS_CELL_ABSENT || ps_intake_is_missing(p->in, cell->bytes, false))

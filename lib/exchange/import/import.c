@@ -55,8 +55,15 @@ static int check_split(struct ps_source *source, const struct ps_entry *entry, s
     static const char *const names[] = {NULL, "training", "validation", "test"};
     enum ps_import_split wanted = source->import->split,
                          split = ps_recognise_split(entry->path, source->format);
-    if (!split || wanted != PS_SPLIT_AUTO)
-        return !split || wanted == PS_SPLIT_ALL || wanted == split;
+    if (!split || wanted == PS_SPLIT_ALL || wanted == split)
+        return 1;
+    if (wanted != PS_SPLIT_AUTO) {
+        source->other_split_count++;
+        if (!source->other_split_example)
+            source->other_split_example =
+                ps_arena_print(&source->intake.arena, err, "%s", entry->path);
+        return source->other_split_example ? 0 : -1;
+    }
     for (enum ps_import_split other = PS_SPLIT_TRAIN; other < PS_SPLIT_ALL; other++)
         if (other != split && source->split_examples[other])
             return ps_fail_usage(err,
@@ -199,7 +206,7 @@ static int make_pass(struct ps_source *source, struct ps_error *err)
     bool has_members = !formats[source->format].read && !formats[source->format].read_text;
     in->record_count = in->skipped_count = 0;
     if (source->members.count == 0) {
-        source->ignored_count = 0;
+        source->ignored_count = source->other_split_count = 0;
         source->walk.is_last = has_members || !in->is_surveying;
         source->walk.keeps_members = source->format == PS_IMPORT_WEBDATASET;
         if (ps_walk_run(&source->walk, visit, source, err) < 0 || settle_members(source, err) < 0)

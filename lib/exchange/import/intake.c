@@ -53,6 +53,10 @@ int ps_intake_open(struct ps_intake *in, struct ps_error *err)
     const struct ps_import *o = in->import;
     const char *missing = ps_intake_setting(in, o->missing, "missing");
     const char *resize = ps_intake_setting(in, o->resize, "resize");
+    const char *decimal = ps_intake_setting(in, NULL, "decimal");
+    in->decimal = o->decimal || !decimal          ? (enum ps_import_mark)o->decimal
+                  : strcmp(decimal, "comma") == 0 ? PS_MARK_COMMA
+                                                  : PS_MARK_POINT;
     in->label = o->label;
     in->is_surveying = !o->like;
     if (!(in->filled =
@@ -139,7 +143,7 @@ static void apply_options(const struct ps_intake *in, struct ps_column *column)
     for (size_t i = 0; i < o->rename.count; i++)
         if (strcasecmp(o->rename.items[i].key, column->source) == 0)
             column->name = o->rename.items[i].value;
-    column->mark = (enum ps_import_mark)o->decimal;
+    column->mark = in->decimal;
     column->is_unwanted = ps_column_is_among(column, &in->drop);
     if (o->target && ps_column_matches(column, o->target))
         column->role = PS_FIELD_TARGET;
@@ -149,12 +153,31 @@ static void apply_options(const struct ps_intake *in, struct ps_column *column)
         ps_intake_suggest_label(in, column);
 }
 
+/* Under --like, a later record may spell a key in another case, unless that tells two fields apart.
+ */
+static struct ps_column *find_twin(struct ps_intake *in, struct ps_span source)
+{
+    if (!in->import->like || !in->has_open_columns)
+        return NULL;
+    int64_t number =
+        ps_dictionary_find(&in->folded_names, ps_word_normalise(&in->folded, source, true));
+    struct ps_column *twin = number >= 0 ? in->by_folded_name[number] : NULL;
+    size_t field_count = 0;
+    for (size_t f = 0; twin && f < in->import->like->field_count; f++)
+        field_count += strcasecmp(in->import->like->fields[f].name, twin->name) == 0;
+    return twin && !twin->cell.kind && field_count < 2 && ps_word_is(source, twin->source) ? twin
+                                                                                           : NULL;
+}
+
 struct ps_column *ps_intake_column(struct ps_intake *in, struct ps_span source,
                                    struct ps_error *err)
 {
     int64_t number = ps_dictionary_find(&in->sources, source);
     if (number >= 0)
         return in->columns[number];
+    struct ps_column *twin = find_twin(in, source);
+    if (twin)
+        return twin;
     if (in->column_count == PS_COLUMNS_MAX || source.size > PS_NAME_SIZE_MAX ||
         !ps_word_is_utf8(source)) {
         ps_error_set(err, PS_ERROR_FAILED,

@@ -129,6 +129,7 @@ struct ps_intake {
     bool ends_missing[256];    /* by a spelling's last byte */
     struct ps_texts label_images;
     size_t resize_height, resize_width, resize_side;
+    enum ps_import_mark decimal;
 
     bool is_surveying;
     unsigned proven_marks; /* in any column */
@@ -223,6 +224,8 @@ PS_MUST_CHECK int ps_plan_from_survey(struct ps_intake *intake, struct ps_error 
 PS_MUST_CHECK int ps_like_check_options(const struct ps_intake *intake, struct ps_error *err);
 /* Makes the schema at the first record, and binds the columns that are new since the last call. */
 PS_MUST_CHECK int ps_like_bind(struct ps_intake *intake, struct ps_error *err);
+PS_MUST_CHECK int ps_like_check_axes(const struct ps_field *field, const struct ps_column *column,
+                                     struct ps_error *err);
 /* Fails if a field has found no column. */
 PS_MUST_CHECK int ps_like_check_bound(const struct ps_intake *intake, struct ps_error *err);
 

@@ -1,5 +1,7 @@
 #include "exchange/import/intake.h"
 
+#include <strings.h>
+
 static const char *source_of(const struct ps_field *field, size_t i)
 {
     return field->sources.count > 0 ? field->sources.items[i] : field->name;
@@ -37,11 +39,24 @@ int ps_like_check_options(const struct ps_intake *in, struct ps_error *err)
     return check_role(o->like, o->target, PS_FIELD_TARGET, err);
 }
 
-/* A field that was renamed is found under either name. */
+/* A column that --rename has changed answers only to its new name. */
+static struct ps_column *column_named(struct ps_intake *in, const char *name)
+{
+    for (size_t i = 0; in->import->rename.count > 0 && i < in->column_count; i++)
+        if (in->columns[i]->name != in->columns[i]->source &&
+            strcasecmp(in->columns[i]->name, name) == 0)
+            return in->columns[i];
+    struct ps_column *column = ps_intake_find(in, name);
+    return column && column->name == column->source ? column : NULL;
+}
+
+/* A field that was renamed is found under either name, and first under that which --rename gives.
+ */
 static struct ps_column *find_column(struct ps_intake *in, const struct ps_field *field, size_t i)
 {
-    struct ps_column *column = ps_intake_find(in, source_of(field, i));
-    return column || field->sources.count != 1 ? column : ps_intake_find(in, field->name);
+    struct ps_column *by_name = field->sources.count == 1 ? column_named(in, field->name) : NULL;
+    struct ps_column *by_source = column_named(in, source_of(field, i));
+    return !by_source || (by_name && by_name->name != by_name->source) ? by_name : by_source;
 }
 
 static bool is_dropped(const struct ps_intake *in, const struct ps_field *field)
@@ -83,8 +98,8 @@ static int choose_fields(struct ps_intake *in, struct ps_error *err)
 }
 
 /* Channels first has as many values as channels last. */
-static int check_axes(const struct ps_field *field, const struct ps_column *column,
-                      struct ps_error *err)
+int ps_like_check_axes(const struct ps_field *field, const struct ps_column *column,
+                       struct ps_error *err)
 {
     const struct ps_shape *shape =
         column && column->cell.kind == PS_CELL_NUMBERS ? column->cell.shape : NULL;
@@ -106,7 +121,7 @@ int ps_like_bind(struct ps_intake *in, struct ps_error *err)
         for (size_t i = 0; i < binding->column_count; i++)
             if (!binding->columns[i])
                 binding->columns[i] = find_column(in, &in->schema.fields[f], i);
-        if (check_axes(&in->schema.fields[f], binding->columns[0], err) < 0)
+        if (ps_like_check_axes(&in->schema.fields[f], binding->columns[0], err) < 0)
             return ps_fail_within(err, "%s", in->place.name);
     }
     for (const struct ps_field *field = like->fields; field < like->fields + like->field_count;

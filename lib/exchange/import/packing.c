@@ -19,6 +19,8 @@ struct ps_package {
     struct ps_error failure;
     bool has_failed; /* in the stream below */
     locale_t utf8;
+    struct ps_span fed; /* the last bytes that libarchive was given */
+    uint64_t fed_size;
 
     z_stream inflater;
     bool has_begun, is_between_members;
@@ -96,6 +98,8 @@ static la_ssize_t feed(struct archive *archive, void *context, const void **byte
     p->has_failed = p->has_failed || ps_stream_peek(p->stream, 1, &p->failure) < 0;
     size_t size = p->stream->ahead.size;
     *bytes = p->stream->ahead.data;
+    p->fed = p->stream->ahead;
+    p->fed_size += size;
     ps_stream_pass(p->stream, size);
     return p->has_failed ? ARCHIVE_FATAL : (la_ssize_t)size;
 }
@@ -106,6 +110,8 @@ static int open_archive(struct ps_package *p, struct ps_error *err)
         return ps_fail(err, "out of memory");
     const struct ps_file *file = p->stream->file ? p->stream->file : &p->file;
     int status;
+    archive_read_set_options(p->archive,
+                             p->packing == PS_PACKED_TAPE ? "tar:read_concatenated_archives" : "");
     if (p->packing != PS_PACKED_INDEXED) {
         status = archive_read_open(p->archive, p, NULL, feed, NULL);
     } else if (p->stream->file || ps_stream_spool(p->stream, &p->file, err) == 0) {
@@ -148,9 +154,19 @@ void ps_package_close(struct ps_package *p)
 /* What follows an archive's end is read too, as the checksum of its compression comes last. */
 static int drain(struct ps_package *p, struct ps_error *err)
 {
+    if (p->packing != PS_PACKED_TAPE)
+        return p->has_failed ? fail_package(p, NULL, err) : 0;
     const void *ignored;
-    while (p->packing == PS_PACKED_TAPE && feed(NULL, p, &ignored) > 0)
-        continue;
+    uint64_t left = p->fed_size - (uint64_t)archive_filter_bytes(p->archive, 0);
+    size_t at = p->fed.size - PS_MIN(left, p->fed.size);
+    do {
+        for (; at < p->fed.size; at++)
+            if (p->fed.data[at] != 0)
+                return ps_fail(err,
+                               "%s goes on behind its archive's end; name each archive on its own",
+                               p->stream->name);
+        at = 0;
+    } while (feed(NULL, p, &ignored) > 0);
     return p->has_failed ? fail_package(p, NULL, err) : 0;
 }
 

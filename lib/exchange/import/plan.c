@@ -225,8 +225,12 @@ static int choose_fields(struct ps_intake *in, struct ps_error *err)
 static int note_origin(struct ps_intake *in, struct ps_error *err)
 {
     const struct ps_import *o = in->import;
-    const struct ps_setting kept[] = {
-        {"resize", o->resize}, {"missing", o->missing}, {"item-separator", o->item_separator}};
+    const struct ps_setting kept[] = {{"resize", o->resize},
+                                      {"missing", o->missing},
+                                      {"item-separator", o->item_separator},
+                                      {"decimal", !o->decimal                   ? NULL
+                                                  : o->decimal == PS_MARK_COMMA ? "comma"
+                                                                                : "point"}};
     for (size_t i = 0; i < PS_COUNT_OF(kept) + in->header.count; i++) {
         struct ps_setting item =
             i < PS_COUNT_OF(kept)

@@ -125,7 +125,8 @@ enum ps_import_split ps_find_split_word(struct ps_span name, struct ps_span *wor
             *word = (struct ps_span){start, strlen(words[i].word)};
             size_t end = at + word->size;
             if (end <= name.size && ps_word_is(*word, words[i].word) &&
-                (end == name.size || !islower(name.data[end])))
+                (end == name.size || !(islower(name.data[end]) ||
+                                       (isupper(name.data[end]) && isupper(name.data[end - 1])))))
                 return words[i].split;
         }
     }

@@ -50,6 +50,9 @@ void ps_source_report(const struct ps_source *source, const char *format_name)
         ps_log_say(in->log, PS_LOG_NOTE, "other files ignored: %zu%s%s", ignored_count,
                    source->ignored_example ? ", such as " : "",
                    source->ignored_example ? source->ignored_example : "");
+    if (source->other_split_count > 0)
+        ps_log_say(in->log, PS_LOG_NOTE, "files of other splits left out: %zu, such as %s",
+                   source->other_split_count, source->other_split_example);
     if (in->skipped_count > 0)
         ps_log_say(in->log, PS_LOG_WARNING, "bad records skipped: %ju",
                    (uintmax_t)in->skipped_count);

@@ -26,6 +26,8 @@ struct ps_source {
     const char *split_examples[PS_SPLIT_ALL];
     size_t ignored_count;
     const char *ignored_example;
+    size_t other_split_count;
+    const char *other_split_example;
 
     /* Each is for some formats. */
     struct ps_members members;

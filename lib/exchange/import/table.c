@@ -15,6 +15,7 @@ struct table {
     struct ps_table_layout layout;
     struct ps_row row;
     struct ps_column **columns;
+    bool has_warned;
 };
 
 /* The sample is the same however the bytes arrive. */
@@ -147,11 +148,18 @@ static int take_row(struct table *t, struct ps_error *err)
     bool fits = !row->fault && row->count >= width && used_count <= width;
     if ((!row->fault && used_count == 0) || (fits && repeats_header(t)))
         return 0;
-    /* A row that fits is data even if it starts with #, as a colour does. */
-    if ((!fits || (width == 1 && PS_STARTS_WITH(row->cells[0], "# "))) &&
-        ps_line_is_comment(
-            ps_word_trim((struct ps_span){t->lines->text.ahead.data, row->size - 1})))
+    /* A row that fits may start with #, as a colour does, but not with # and a space. */
+    struct ps_span line = ps_word_trim((struct ps_span){t->lines->text.ahead.data, row->size - 1});
+    if ((!fits || PS_STARTS_WITH(line, "# ")) && ps_line_is_comment(line)) {
+        if (fits && used_count > 1 && !t->has_warned && !t->intake->is_surveying) {
+            t->has_warned = true;
+            ps_log_say(t->intake->log, PS_LOG_WARNING,
+                       "%s: rows that start with `# `, such as line %ju, are left out as comments; "
+                       "quotes around the first cell keep them",
+                       t->lines->text.name, (uintmax_t)t->intake->place.number);
+        }
         return 0;
+    }
     int result =
         row->fault ? ps_fail(err, "%s", row->fault)
         : fits
