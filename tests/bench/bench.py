@@ -13,6 +13,7 @@ from collections.abc import Callable
 import compute
 import faults
 import figure
+import imports
 import network
 
 WITH_DATA = [
@@ -25,7 +26,16 @@ WITH_DATA = [
     compute.start,
     network.model,
 ]
-OTHERS = [network.wire, faults.kill, faults.save, faults.coordinator, figure.plot]
+OTHERS = [
+    network.wire,
+    faults.kill,
+    faults.save,
+    faults.coordinator,
+    imports.import_speed,
+    imports.import_growth,
+    imports.import_memory,
+    figure.plot,
+]
 
 
 def main() -> None:

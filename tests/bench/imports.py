@@ -1,7 +1,6 @@
-#!/usr/bin/env python3
-"""The importers' benchmarks; arguments pick some. Run them on a quiet machine.
+"""The importers, beside pandas and on long inputs.
 
-`import-speed` needs pandas in this interpreter. `import-memory` pipes PS_STREAM_GB gigabytes, by
+`import_speed` needs pandas in this interpreter. `import_memory` pipes PS_STREAM_GB gigabytes, by
 default 10, and needs as much room in TMPDIR.
 """
 
@@ -10,7 +9,6 @@ import random
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -97,22 +95,3 @@ def import_memory() -> None:
     seconds = time.perf_counter() - start
     size = count * len(rows) / MB / 1000
     print(f"import: {size:.1f} GB from a pipe in {peak:.0f} MiB and {seconds:.0f} s", flush=True)
-
-
-BENCHMARKS = {
-    "import-speed": import_speed,
-    "import-growth": import_growth,
-    "import-memory": import_memory,
-}
-
-
-def main() -> None:
-    os.environ["PATH"] = f"{Path(os.environ['PS_BUILD']).resolve()}/bin:{os.environ['PATH']}"
-    with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
-        for name in sys.argv[1:] or BENCHMARKS:
-            BENCHMARKS[name]()
-
-
-if __name__ == "__main__":
-    main()
