@@ -249,7 +249,8 @@ int ps_classes_convert(struct ps_intake *in, const struct ps_field *field,
          index_classes(in, field, binding, err) < 0) ||
         read_label(in, &cell, &label, err) < 0)
         return -1;
-    bool is_number = cell.kind == PS_CELL_NUMBERS && binding->columns[0]->class_count > 0;
+    bool is_number = cell.kind == PS_CELL_NUMBERS &&
+                     (binding->columns[0]->class_count > 0 || binding->columns[0]->has_positions);
     int64_t class = is_number ? -1 : ps_dictionary_find(&binding->classes, label);
     if (class < 0 && label.size == 0)
         return ps_fail(err, "the label `%s` is missing, or spelled as --missing says", field->name);

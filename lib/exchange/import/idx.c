@@ -138,6 +138,8 @@ static int read_pair(struct ps_intake *in, const struct array *inputs, const str
         column && labels ? ps_intake_column(in, ps_text_span("label"), err) : NULL;
     if (!column || (labels && !label_column))
         return -1;
+    if (labels)
+        label_column->has_positions = in->import->classes != NULL;
     for (uint64_t r = 0; r < inputs->count; r++) {
         uint8_t label[4];
         /* A survey looks at the shape alone. */
