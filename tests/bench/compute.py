@@ -89,16 +89,27 @@ def mnist() -> None:
     compare("mnist", rates[0], rates[1], "records/s", 1.3)
 
 
+def two_jobs() -> float:
+    job = f"ps-run -q --json {RESNET} --threads 1 --steps 13"
+    lines = shell(f"rm -rf a b; {job} --dir a & {job} --dir b; wait $!").splitlines()
+    return float(sum(json.loads(line)["records_per_second"] for line in lines))
+
+
 def scaling() -> None:
-    """Two workers, and two threads, against twice the rate of one."""
+    """Two workers, and two threads, against twice the rate of one.
+
+    Two jobs that have nothing to do with each other show what the machine itself allows.
+    """
     import_cifar()
-    workers, single, threads = alternate(
+    workers, single, threads, jobs = alternate(
         lambda: ours(f"{PAIR} --steps 13"),
         lambda: 2 * ours(f"{RESNET} --threads 1 --steps 13"),
         lambda: ours(f"{RESNET} --threads 2 --steps 25"),
+        two_jobs,
     )
     compare("two workers", workers, single, "records/s", 0.9)
     compare("two threads", threads, single, "records/s", 0.9)
+    compare("two separate jobs", jobs, single, "records/s", None)
 
 
 def peak_mib(pid: int) -> float:

@@ -46,8 +46,13 @@ typedef uint32_t ps_bits __attribute__((vector_size(PS_LANES * 4)));
 
 #define PS_INLINE static inline __attribute__((always_inline))
 
-/* i from 0 to a count that is known once the function is inlined. */
+/* i from 0 to a count that is known once the function is inlined. With ASan's checks, the widest
+ * tiles would take minutes to compile. */
+#if defined(__SANITIZE_ADDRESS__) && (defined(__AVX512F__) || defined(PS_LIKE_AVX512))
+#define PS_FOR_UNROLLED(i, count) for (size_t i = 0; (i) < (count); (i)++)
+#else
 #define PS_FOR_UNROLLED(i, count) _Pragma("GCC unroll 16") for (size_t i = 0; (i) < (count); (i)++)
+#endif
 
 /* For a loop whose rounds are independent. Its output may be the same array as an input. */
 // NOLINTNEXTLINE(bugprone-macro-parentheses): OpenMP needs the plain form of a loop
