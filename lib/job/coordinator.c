@@ -324,6 +324,13 @@ static bool take_message(struct ps_coordinator *c, struct ps_member *member,
         ps_roster_retire(c, member);
         return true;
     }
+    if (m->type == PS_FULL && member->role >= PS_ROLE_SERVER) {
+        struct ps_ending outcome = {PS_ROLE_FAILED};
+        ps_text_scrub(outcome.error.text, sizeof outcome.error.text, m->text);
+        if (member->is_placed)
+            begin_stop(c, outcome);
+        return true;
+    }
     if (member->role >= PS_ROLE_SERVER)
         return take_answer(c, member, m);
     if (m->type == PS_STARVING && member->lease == PS_LEASE_TRAIN) {

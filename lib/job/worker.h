@@ -20,7 +20,7 @@ struct ps_task {
 struct ps_task_result {
     bool has_failed; /* with PS_ERROR_PASSING, it is not the task's fault */
     struct ps_error error;
-    struct ps_metrics metrics;
+    struct ps_metrics metrics; /* the host's, until its next task */
 };
 
 struct ps_worker_host {

@@ -76,9 +76,10 @@ struct ps_function {
     struct ps_parameter parameters[PS_ARGUMENTS_MAX];
 };
 
-/* Both end with a row without a name. */
+/* Each ends with a row without a name. */
 extern const struct ps_function ps_layer_functions[];
 extern const struct ps_function ps_field_functions[];
+extern const struct ps_function ps_picture_functions[];
 
 static inline struct ps_term ps_term_number(double number)
 {
@@ -101,6 +102,17 @@ int ps_builder_whole(struct ps_builder *b, const struct ps_term *term, const cha
 /* Adds a forward node, and gives its result. */
 int ps_builder_apply(struct ps_builder *b, struct ps_node *node, struct ps_term *result);
 const char *ps_term_kind_name(enum ps_term_kind kind);
+
+/* field.c */
+/* The data's field of that name, or without a name its only field in that role. Among several,
+ * the one named `label`, `image` or `features` is meant. There must be data. */
+const struct ps_field *ps_builder_find_field(struct ps_builder *b, const char *name,
+                                             enum ps_field_role role);
+/* Makes the field one of the batch's columns, and gives a PS_VALUE_FIELD for it. */
+int ps_builder_add_column(struct ps_builder *b, struct ps_field field, ps_value_id *id);
+
+/* metric.c. It starts behind the keyword, and leaves the end of the line. */
+int ps_builder_run_metric(struct ps_builder *b);
 
 /* expression.c */
 int ps_builder_expression(struct ps_builder *b, struct ps_term *result);

@@ -5,7 +5,8 @@
 
 const struct ps_function *ps_function_find(const char *name)
 {
-    const struct ps_function *const tables[] = {ps_layer_functions, ps_field_functions};
+    const struct ps_function *const tables[] = {ps_layer_functions, ps_field_functions,
+                                                ps_picture_functions};
     for (size_t t = 0; t < PS_COUNT_OF(tables); t++)
         for (const struct ps_function *function = tables[t]; function->name; function++)
             if (strcmp(function->name, name) == 0)

@@ -4,10 +4,8 @@
 #include <math.h>
 #include <string.h>
 
-/* The data's field of that name, or without a name its only field in that role. Among several,
- * the one named `label`, `image` or `features` is meant. */
-static const struct ps_field *find_in_data(struct ps_builder *b, const char *name,
-                                           enum ps_field_role role)
+const struct ps_field *ps_builder_find_field(struct ps_builder *b, const char *name,
+                                             enum ps_field_role role)
 {
     static const char *const usual[] = {"label", "image", "features"};
     for (size_t i = 0; !name && i < PS_COUNT_OF(usual); i++) {
@@ -36,7 +34,7 @@ static const struct ps_field *find_in_data(struct ps_builder *b, const char *nam
     return NULL;
 }
 
-static int add_column(struct ps_builder *b, struct ps_field field, ps_value_id *id)
+int ps_builder_add_column(struct ps_builder *b, struct ps_field field, ps_value_id *id)
 {
     struct ps_schema *schema = &b->model->schema;
     int position = ps_schema_find(schema, field.name);
@@ -80,7 +78,7 @@ static int call_input(struct ps_builder *b, const struct ps_term *arguments, str
     if (has_shape && read_shape(b, &arguments[1], &field.shape) < 0)
         return -1;
     if (b->data) {
-        const struct ps_field *found = find_in_data(b, name, PS_FIELD_FEATURE);
+        const struct ps_field *found = ps_builder_find_field(b, name, PS_FIELD_FEATURE);
         if (!found)
             return -1;
         if (found->form != PS_FORM_ARRAY)
@@ -98,7 +96,9 @@ static int call_input(struct ps_builder *b, const struct ps_term *arguments, str
         return ps_fail(b->err, "this model takes its sizes from data; name some with --like SHARD");
     }
     struct ps_node node = {.op = PS_OP_CONVERT};
-    return add_column(b, field, &node.inputs[0]) < 0 ? -1 : ps_builder_apply(b, &node, result);
+    return ps_builder_add_column(b, field, &node.inputs[0]) < 0
+               ? -1
+               : ps_builder_apply(b, &node, result);
 }
 
 static int call_label(struct ps_builder *b, const struct ps_term *arguments, struct ps_term *result)
@@ -106,9 +106,10 @@ static int call_label(struct ps_builder *b, const struct ps_term *arguments, str
     /* Without data, the loss settles the number of classes. */
     const char *name = arguments[0].text;
     struct ps_field declared = {name ? name : "label", PS_FIELD_LABEL, PS_I32, .class_count = 1};
-    const struct ps_field *field = b->data ? find_in_data(b, name, PS_FIELD_LABEL) : &declared;
+    const struct ps_field *field =
+        b->data ? ps_builder_find_field(b, name, PS_FIELD_LABEL) : &declared;
     *result = (struct ps_term){.kind = PS_TERM_LABEL};
-    return field ? add_column(b, *field, &result->value) : -1;
+    return field ? ps_builder_add_column(b, *field, &result->value) : -1;
 }
 
 static int call_data_classes(struct ps_builder *b, const struct ps_term *arguments,
@@ -118,7 +119,7 @@ static int call_data_classes(struct ps_builder *b, const struct ps_term *argumen
         *result = arguments[0];
         return 0;
     }
-    const struct ps_field *field = find_in_data(b, arguments[1].text, PS_FIELD_LABEL);
+    const struct ps_field *field = ps_builder_find_field(b, arguments[1].text, PS_FIELD_LABEL);
     if (!field)
         return -1;
     *result = ps_term_number((double)field->class_count);
@@ -136,18 +137,20 @@ static int call_cross_entropy(struct ps_builder *b, const struct ps_term *argume
     node.attributes.smoothing = b->purpose == PS_FOR_TRAINING ? (float)smoothing : 0;
     if (ps_builder_apply(b, &node, result) < 0)
         return -1;
-    model->class_count = node.attributes.in.channels;
-    model->label_field = model->graph.values[node.inputs[1]].place;
-    struct ps_field *label = &model->schema.fields[model->label_field];
-    if (model->class_count > PS_CLASSES_MAX)
+    struct ps_outlet *outlet = &model->outlets[0];
+    outlet->kind = PS_OUTLET_CLASSES;
+    outlet->count = node.attributes.in.channels;
+    outlet->label_field = model->graph.values[node.inputs[1]].place;
+    struct ps_field *label = &model->schema.fields[outlet->label_field];
+    if (outlet->count > PS_CLASSES_MAX)
         return ps_fail(b->err, "there are more than %d classes, which is the limit",
                        PS_CLASSES_MAX);
     if (!b->data)
-        label->class_count = model->class_count;
-    if (label->class_count > model->class_count)
+        label->class_count = outlet->count;
+    if (label->class_count > outlet->count)
         return ps_fail(b->err,
                        "the data's `%s` has labels up to %zu, out of range for scores of [%zu]",
-                       label->name, label->class_count - 1, model->class_count);
+                       label->name, label->class_count - 1, outlet->count);
     return 0;
 }
 

@@ -3,7 +3,10 @@
 
 #include "base/settings.h"
 #include "graph/graph.h"
+#include "tensor/gauge.h"
 #include "tensor/layout.h"
+#include "tensor/outlet.h"
+#include "tensor/picture.h"
 #include "tensor/schema.h"
 
 enum { PS_MODEL_TEXT_MAX = 4 << 20 };
@@ -26,9 +29,10 @@ struct ps_model {
     struct ps_layout layout;
     struct ps_schema schema;     /* the fields that it reads, numbered as the graph's columns */
     struct ps_settings defaults; /* job options */
-    const char *output_name;
-    size_t class_count; /* the size of the output */
-    size_t label_field;
+    struct ps_outlet outlets[PS_OUTLETS_MAX];
+    size_t outlet_count;
+    struct ps_picture_plan pictures;
+    struct ps_gauges gauges;
 };
 
 /* data is what the records hold, or NULL to go by what the text declares. The model points into

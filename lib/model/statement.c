@@ -213,8 +213,9 @@ static int run_output(struct ps_builder *b)
     if (term.kind != PS_TERM_TENSOR)
         return ps_fail(b->err, "the output must be a tensor, not %s", ps_term_kind_name(term.kind));
     model->graph.output = term.value;
-    model->output_name = ps_arena_print(b->arena, b->err, "%s", name);
-    return model->output_name ? ps_builder_bind(b, name, &term) : -1;
+    model->outlet_count = 1;
+    model->outlets[0].name = ps_arena_print(b->arena, b->err, "%s", name);
+    return model->outlets[0].name ? ps_builder_bind(b, name, &term) : -1;
 }
 
 static int run_loss(struct ps_builder *b)
@@ -249,7 +250,7 @@ static int run_unterminated(struct ps_builder *b)
         int (*run)(struct ps_builder *b);
     } outermost[] = {
         {"format", run_format}, {"param", run_param}, {"block", run_block_definition},
-        {"output", run_output}, {"loss", run_loss},
+        {"output", run_output}, {"loss", run_loss},   {"metric", ps_builder_run_metric},
     };
 
     if (b->token->kind == PS_TOKEN_DEFAULT)

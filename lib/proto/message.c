@@ -36,6 +36,7 @@ static const struct {
     [PS_REPORT] = {"REPORT", ATTEMPT | CODE | OFFSET | COUNT | TEXT | BODY},
     [PS_MEASURED] = {"MEASURED", GENERATION | BODY},
     [PS_PINNED] = {"PINNED", GENERATION},
+    [PS_FULL] = {"FULL", TEXT},
     [PS_PONG] = {"PONG", 0},
     [PS_END] = {"END", CODE | TEXT},
     [PS_WELCOME] = {"WELCOME", GENERATION | BODY},

@@ -45,6 +45,7 @@ enum ps_message_type {
                     body: metrics */
     PS_MEASURED, /* generation; body: the exact sum of squares */
     PS_PINNED,   /* generation */
+    PS_FULL,     /* text: which table has outgrown its memory */
 
     /* From the coordinator. */
     PS_PONG,

@@ -36,6 +36,7 @@ struct ps_computer {
     struct ps_remote remote; /* what it cannot reach, server 0 fetches */
     struct ps_flow flow;
     struct ps_task task;
+    struct ps_metrics metrics; /* the last result borrows them */
     size_t announced;
     uint64_t last_batch;
 };
@@ -171,7 +172,9 @@ static void run(void *context)
     for (double idle_since_ms = NAN; take_task(c); idle_since_ms = ps_clock_ms()) {
         note_idling(c, idle_since_ms);
         struct ps_task_result result = {0};
-        result.has_failed = run_task(c, &result.metrics, &result.error) < 0;
+        ps_metrics_clear(&c->metrics);
+        result.has_failed = run_task(c, &c->metrics, &result.error) < 0;
+        result.metrics = c->metrics;
         pthread_mutex_lock(&c->lock);
         c->result = result;
         c->has_result = true;
@@ -231,6 +234,7 @@ void ps_computer_free(struct ps_computer *c)
         return;
     ps_client_close(&c->client);
     ps_remote_close(&c->remote);
+    ps_metrics_clear(&c->metrics);
     pthread_cond_destroy(&c->changed);
     pthread_mutex_destroy(&c->lock);
     free(c);

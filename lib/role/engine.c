@@ -1,7 +1,9 @@
 #include "role/engine.h"
 
 #include "data/loader.h"
+#include "data/pictures.h"
 #include "os/clock.h"
+#include "role/tally.h"
 
 /* A worker that computes very many lanes decodes chunks again rather than hold more than this. */
 #define CACHE_SIZE_MAX ((size_t)2 << 30)
@@ -19,8 +21,11 @@ static int assemble(struct ps_engine *e, struct ps_error *err)
         !(e->records = ps_arena_allocate(&e->arena, capacity, sizeof *e->records, err)) ||
         !(e->keys = ps_arena_allocate(&e->arena, capacity, sizeof *e->keys, err)) ||
         !(e->losses = ps_arena_allocate(&e->arena, capacity, sizeof *e->losses, err)) ||
-        !(e->outputs =
-              ps_arena_allocate(&e->arena, capacity, e->model.class_count * sizeof(float), err)) ||
+        !(e->outputs[0] = ps_arena_allocate(&e->arena, capacity,
+                                            e->model.outlets[0].count * sizeof(float), err)) ||
+        (e->model.pictures.count &&
+         !(e->pictures = ps_pictures_new(&e->model.pictures, &e->model.schema, capacity,
+                                         t->device.thread_count, err))) ||
         !(e->loader = ps_loader_new(t->data, &e->model.schema, capacity, err)) ||
         (t->purpose == PS_FOR_TRAINING && !(e->order = ps_order_new(catalog, t->rules, err))))
         return -1;
@@ -45,6 +50,7 @@ void ps_engine_close(struct ps_engine *e)
         e->terms.device.backend->close(e->runner);
     ps_order_free(e->order);
     ps_loader_free(e->loader);
+    ps_pictures_free(e->pictures);
     ps_arena_free(&e->arena);
     *e = (struct ps_engine){0};
 }
@@ -78,8 +84,8 @@ static int run(struct ps_engine *e, struct ps_pass pass, struct ps_metrics *metr
     const struct ps_flow flow = {e, await_weights, offer_gradient};
     double start_ms = ps_clock_ms();
     pass.batch = e->batch;
-    pass.batch.keys = e->keys;
-    pass.outputs = e->outputs;
+
+    pass.outputs = e->outputs[0];
     pass.losses = e->losses;
     pass.flow = e->terms.flow ? &flow : NULL;
     pass.profile = e->terms.device.profile;
@@ -89,15 +95,18 @@ static int run(struct ps_engine *e, struct ps_pass pass, struct ps_metrics *metr
         return ps_fail_passing(err, "the task was given up");
     if (pass.profile)
         pass.profile->record_count += pass.batch.count;
-    if (e->terms.purpose != PS_FOR_PREDICTING)
-        ps_metrics_add(metrics, e->outputs, e->model.class_count, e->losses,
-                       (const void *)pass.batch.columns[e->model.label_field], pass.batch.count);
-    return 0;
+    if (e->terms.purpose == PS_FOR_PREDICTING)
+        return 0;
+    return ps_tally_add(metrics, &e->model, e->terms.purpose, &e->batch, e->outputs, e->losses,
+                        err);
 }
 
 static int gather(struct ps_engine *e, size_t count, double start_ms, struct ps_error *err)
 {
     int result = ps_loader_gather(e->loader, e->records, count, &e->batch, err);
+    e->batch.keys = e->keys;
+    if (result == 0 && e->pictures)
+        result = ps_pictures_prepare(e->pictures, &e->batch, err);
     if (result < 0)
         e->batch.count = 0;
     spend(e, PS_PHASE_INPUT, ps_clock_ms() - start_ms);

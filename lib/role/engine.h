@@ -14,6 +14,15 @@ struct ps_device {
     struct ps_profile *profile; /* or NULL */
 };
 
+/* Where the rows of tables come from. */
+struct ps_row_source {
+    void *context;
+    /* sets are by table, and have their keys, sightings and room for their values. It fills that
+     * room, or points `values` at its own; in training it also gives `gradient`. Its memory holds
+     * until the next call. It may block. */
+    int (*fetch)(void *context, struct ps_row_set *sets, struct ps_error *err);
+};
+
 /* All is borrowed. */
 struct ps_engine_terms {
     struct ps_device device;
@@ -25,6 +34,7 @@ struct ps_engine_terms {
     struct ps_order_rules rules; /* but for training, only its batch size counts */
     enum ps_precision precision;
     const struct ps_flow *flow; /* or NULL, if the weights are always there */
+    struct ps_row_source rows;  /* for a model with tables */
 };
 
 /* Starts zeroed. Callers may read the model, and the outputs of the last batch. */
@@ -34,9 +44,11 @@ struct ps_engine {
     struct ps_model model;
     void *runner;
     struct ps_loader *loader;
+    struct ps_pictures *pictures; /* or NULL */
     struct ps_order *order;
     uint64_t *records, *keys;
-    float *outputs, *losses;
+    float *outputs[PS_OUTLETS_MAX]; /* each [count, the outlet's count] */
+    float *losses;
     struct ps_batch batch;        /* the last that was gathered; its count is 0 if that failed */
     uint64_t epoch, batch_number; /* of that, in training */
     bool is_given_up;             /* the last run, by the flow */

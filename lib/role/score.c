@@ -1,22 +1,21 @@
 #include "role/score.h"
 
 #include "os/clock.h"
+#include "role/weights.h"
 #include "role/zoo.h"
-
-#include <stdlib.h>
 
 static const struct ps_field *label_in_data(const struct ps_engine *engine)
 {
     const struct ps_schema *schema = &ps_dataset_catalog(engine->terms.data)->schema;
-    int position =
-        ps_schema_find(schema, engine->model.schema.fields[engine->model.label_field].name);
+    int position = ps_schema_find(
+        schema, engine->model.schema.fields[engine->model.outlets[0].label_field].name);
     return position < 0 ? NULL : &schema->fields[position];
 }
 
 /* Imported weights know no class names, and the data may. */
 static const struct ps_field *best_label(const struct ps_engine *engine)
 {
-    const struct ps_field *own = &engine->model.schema.fields[engine->model.label_field];
+    const struct ps_field *own = &engine->model.schema.fields[engine->model.outlets[0].label_field];
     const struct ps_field *of_data = label_in_data(engine);
     return !own->class_names && of_data ? of_data : own;
 }
@@ -27,9 +26,9 @@ static int run_batches(const struct ps_score_terms *t, struct ps_engine *engine,
     uint64_t total = ps_catalog_record_count(ps_dataset_catalog(t->data));
     if (t->batch_count_max)
         total = PS_MIN(total, t->batch_count_max * t->batch_size);
-    struct ps_predictions p = {.class_count = engine->model.class_count,
-                               .outputs = engine->outputs,
-                               .output_name = engine->model.output_name,
+    struct ps_predictions p = {.class_count = engine->model.outlets[0].count,
+                               .outputs = engine->outputs[0],
+                               .output_name = engine->model.outlets[0].name,
                                .label = best_label(engine)};
     double start_ms = ps_clock_ms();
     for (; (p.count = PS_MIN(t->batch_size, total - p.first)) > 0; p.first += p.count) {
@@ -70,11 +69,12 @@ int ps_score(const struct ps_score_terms *terms, struct ps_checkpoint *checkpoin
     *metrics = (struct ps_metrics){0};
     if (open_engine(&engine, terms, manifest, err) < 0)
         return -1;
-    float *weights = ps_allocate_block(manifest->layout.count * sizeof *weights, err);
-    int result = weights && ps_checkpoint_read_weights(checkpoint, weights, err) == 0
-                     ? run_batches(terms, &engine, weights, metrics, err)
-                     : -1;
-    free(weights);
+    struct ps_weights *weights = ps_weights_load(checkpoint, err);
+    if (weights)
+        engine.terms.rows = ps_weights_rows(weights);
+    int result =
+        weights ? run_batches(terms, &engine, ps_weights_block(weights), metrics, err) : -1;
+    ps_weights_free(weights);
     ps_engine_close(&engine);
     return result;
 }

@@ -160,7 +160,7 @@ void ps_store_update(struct ps_store *store, struct ps_slice range)
                 memcpy(planes[p], store->before->planes + p * store->count + at,
                        count * sizeof(float));
         }
-        if (store->addend_count == 0)
+        if (store->addend_count == 0 || tensor->is_frozen)
             continue;
         bool is_statistic = tensor->kind == PS_TENSOR_STATISTIC;
         const float *merged = merge(room, store->addends, store->addend_count,

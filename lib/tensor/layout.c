@@ -28,6 +28,25 @@ int ps_layout_add(struct ps_layout *layout, struct ps_arena *arena, struct ps_te
     return 0;
 }
 
+int ps_layout_add_table(struct ps_layout *layout, struct ps_arena *arena, struct ps_table table,
+                        struct ps_error *err)
+{
+    if (layout->table_count == PS_TABLES_MAX)
+        return ps_fail(err, "there are more than %d tables, which is the limit", PS_TABLES_MAX);
+    if (table.width == 0 || table.width > PS_TABLE_WIDTH_MAX)
+        return ps_fail(err, "a table's width must be from 1 to %d, not %zu", PS_TABLE_WIDTH_MAX,
+                       table.width);
+    for (size_t i = 0; i < layout->table_count; i++)
+        if (strcmp(layout->tables[i].name, table.name) == 0)
+            return ps_fail(err, "there is a table named %s already", table.name);
+    struct ps_table *added =
+        ps_arena_push(arena, &layout->tables, &layout->table_count, sizeof table, err);
+    if (!added)
+        return -1;
+    *added = table;
+    return 0;
+}
+
 const struct ps_tensor *ps_layout_find(const struct ps_layout *layout, const char *name)
 {
     for (size_t i = 0; i < layout->tensor_count; i++)

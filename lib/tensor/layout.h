@@ -6,6 +6,7 @@
 
 #include "tensor/exact.h"
 #include "tensor/shape.h"
+#include "tensor/table.h"
 
 enum { PS_TENSORS_MAX = 16384 };
 #define PS_WEIGHTS_MAX ((size_t)1 << 38)
@@ -23,13 +24,16 @@ struct ps_tensor {
     size_t offset;         /* in floats */
     double centre, spread; /* first values are uniform within centre +- spread */
     double momentum;
+    bool is_frozen; /* no update touches it */
 };
 
 /* Starts zeroed. */
 struct ps_layout {
     struct ps_tensor *tensors;
     size_t tensor_count;
-    size_t count; /* of floats */
+    size_t count;            /* of floats */
+    struct ps_table *tables; /* they lie outside the block */
+    size_t table_count;
 };
 
 /* The floats [first, end) of a block. */
@@ -40,6 +44,10 @@ struct ps_slice {
 /* Puts a tensor behind the others. Its name is not copied. */
 PS_MUST_CHECK int ps_layout_add(struct ps_layout *layout, struct ps_arena *arena,
                                 struct ps_tensor tensor, struct ps_error *err);
+
+/* Likewise. It fails if there is one of that name already. */
+PS_MUST_CHECK int ps_layout_add_table(struct ps_layout *layout, struct ps_arena *arena,
+                                      struct ps_table table, struct ps_error *err);
 
 const struct ps_tensor *ps_layout_find(const struct ps_layout *layout, const char *name);
 

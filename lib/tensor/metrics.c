@@ -29,6 +29,11 @@ void ps_metrics_merge(struct ps_metrics *metrics, const struct ps_metrics *other
     ps_exact_merge(&metrics->loss, &other->loss);
 }
 
+void ps_metrics_clear(struct ps_metrics *metrics)
+{
+    *metrics = (struct ps_metrics){0};
+}
+
 static double mean(double sum, uint64_t count)
 {
     return count ? sum / (double)count : NAN;

@@ -17,6 +17,9 @@ void ps_metrics_add(struct ps_metrics *metrics, const float *scores, size_t clas
                     const float *losses, const int32_t *labels, size_t count);
 void ps_metrics_merge(struct ps_metrics *metrics, const struct ps_metrics *other);
 
+/* Lets go of what it holds, and leaves it zeroed. */
+void ps_metrics_clear(struct ps_metrics *metrics);
+
 /* Means over the records; NaN if there are none. */
 double ps_metrics_loss(const struct ps_metrics *metrics);
 double ps_metrics_accuracy(const struct ps_metrics *metrics);

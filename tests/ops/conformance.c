@@ -74,7 +74,7 @@ static bool try_case(const struct ps_cpu_set *set, const struct op_case *c, enum
     struct ps_pass wanted = op_trial_pass(&t), found = run_cpu(&t, set, 1, precision),
                    threaded = run_cpu(&t, set, 3, precision);
     run_reference(&t, &wanted);
-    size_t output_count = c->count * t.model.class_count, weight_count = t.model.layout.count;
+    size_t output_count = c->count * t.model.outlets[0].count, weight_count = t.model.layout.count;
     /* One case has a mean 100 times its spread, which costs float inputs two digits. */
     double slack = strstr(c->body, "-100") ? 300 : 1;
     *comparison = (struct comparison){precision == PS_BF16 ? 0.03 : 2e-5 * slack, 1e-6 * slack};

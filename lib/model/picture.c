@@ -1,0 +1,4 @@
+/* The functions through which a model takes images of any size. */
+#include "model/builder.h"
+
+const struct ps_function ps_picture_functions[] = {{0}};

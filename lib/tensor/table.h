@@ -1,0 +1,22 @@
+/* Sparse tables: rows of floats under 64-bit keys, which come into being on first use. */
+#pragma once
+
+#include "base/compiler.h"
+
+enum { PS_TABLES_MAX = 256, PS_TABLE_WIDTH_MAX = 16384 };
+
+struct ps_table {
+    const char *name;
+    size_t width;
+    double spread; /* first values are uniform within +- spread */
+    bool is_frozen;
+};
+
+/* The rows of one table that a batch uses, each once. It owns nothing. */
+struct ps_row_set {
+    size_t count;
+    const uint64_t *keys;
+    const uint32_t *sightings; /* how often the batch holds each key */
+    float *values;             /* [count, width] */
+    float *gradient; /* likewise, in training; a run writes all of it unless it is frozen */
+};
