@@ -17,6 +17,7 @@ struct ps_order {
     struct ps_order_rules rules;
     struct lane *lanes;
     size_t lane_count, used_lane_count;
+    bool is_even;
 
     uint64_t epoch;
     size_t *chunks;   /* the epoch's row */
@@ -56,6 +57,7 @@ struct ps_order *ps_order_new(const struct ps_catalog *catalog, struct ps_order_
     *o = (struct ps_order){.catalog = catalog, .rules = rules, .epoch = UINT64_MAX};
     if (catalog->is_stream)
         return o;
+    o->is_even = window_count > 1 && !rules.is_uneven;
     o->lane_count = PS_MIN(window_count, rules.slot_count);
     o->lanes = ps_arena_allocate(&o->arena, o->lane_count, sizeof *o->lanes, err);
     o->chunks = ps_arena_allocate(&o->arena, catalog->chunk_count, sizeof *o->chunks, err);
@@ -80,12 +82,31 @@ static uint64_t epoch_key(const struct ps_order *o, const char *purpose)
     return ps_random_draw(ps_random_key(o->rules.seed, purpose), o->epoch);
 }
 
+/* A permutation in which each two neighbours come from the two halves of [0, total), in a random
+ * order, and likewise within each half. So any stretch of it has its share of any range, to within
+ * about one, where a plain shuffle is off by the share's square root. */
+static uint64_t permute_evenly(uint64_t key, uint64_t total, uint64_t index)
+{
+    uint64_t first = ps_random_draw(key, 3) % total; /* so that no place is special */
+    for (uint64_t count = total; count > 1; index /= 2) {
+        bool is_upper_longer = ps_random_draw(key, 0) & 1;
+        uint64_t lower_count = (count + !is_upper_longer) / 2;
+        bool is_upper = index / 2 == count / 2 ? is_upper_longer
+                                               : (ps_random_draw(key, 4 + index / 2) ^ index) & 1;
+        first += is_upper ? lower_count : 0;
+        count = is_upper ? count - lower_count : lower_count;
+        key = ps_random_draw(key, 1 + is_upper);
+    }
+    return first % total;
+}
+
 static void enter_epoch(struct ps_order *o, uint64_t epoch)
 {
     o->epoch = epoch;
     uint64_t key = epoch_key(o, "chunks"), position = 0;
     for (size_t i = 0; i < o->catalog->chunk_count; i++) {
-        o->chunks[i] = ps_random_permute(key, o->catalog->chunk_count, i);
+        o->chunks[i] =
+            (o->is_even ? permute_evenly : ps_random_permute)(key, o->catalog->chunk_count, i);
         o->starts[i] = position;
         position += ps_catalog_chunk_records(o->catalog, o->chunks[i]);
     }

@@ -3,8 +3,10 @@
  * An epoch shuffles the chunks and cuts that row into lanes. The slots of a step take their batches
  * from the lanes in turn, so a worker that keeps its slot decodes only one lane's chunks. A lane is
  * cut into windows, and within a window the records are shuffled. Data that fits one window has one
- * lane, and so a full shuffle. A stream keeps its own order, and every batch of it is listed whole.
- */
+ * lane, and so a full shuffle. In more data, every stretch of the row draws evenly from all over
+ * the data, so that each window has its share of each class though the classes come sorted.
+ *
+ * A stream keeps its own order, and every batch of it is listed whole. */
 #pragma once
 
 #include "data/catalog.h"
@@ -15,6 +17,7 @@ struct ps_order_rules {
     uint64_t seed;
     size_t batch_size, slot_count;
     size_t window_size; /* in bytes of records */
+    bool is_uneven;     /* the row is a plain shuffle, as a job that began with one must keep */
 };
 
 struct ps_order;

@@ -3,7 +3,7 @@
 #include "base/random.h"
 #include "data/order.h"
 
-enum { CHUNKS_MAX = 800, RECORDS_MAX = 64000, BATCH_MAX = 64 };
+enum { CHUNKS_MAX = 50000, CLASSES_MAX = 1000, BATCH_MAX = 64 };
 
 struct data {
     struct ps_field field;
@@ -39,7 +39,7 @@ static void each_epoch_holds_every_record_once(void **state)
         uint64_t count = make_data(&d, 1, 1 + ps_random_draw(seed, 1001) % 30, 20, seed);
         struct ps_order_rules rules = {seed, 1 + ps_random_draw(seed, 1002) % 17,
                                        1 + ps_random_draw(seed, 1003) % 9,
-                                       1 + ps_random_draw(seed, 1004) % 150};
+                                       1 + ps_random_draw(seed, 1004) % 150, seed % 5 == 0};
         struct ps_order *order = make_order(&d, rules);
         bool seen[600] = {false};
         for (uint64_t batch = ps_divide_up(count, rules.batch_size); batch-- > 0;) {
@@ -91,24 +91,108 @@ static void batches_mix_data_that_is_sorted_by_class(void **state)
     }
 }
 
-static void lanes_share_almost_no_chunk(void **state)
+struct sorted {
+    size_t record_size, chunk_count, chunk_records, class_count;
+};
+
+/* How far the classes in stretches of `length` batches are from their shares: the mean of the
+ * squares, over what a full shuffle gives. */
+static double unevenness(struct sorted s, struct ps_order_rules rules, size_t length)
 {
     struct data d;
-    uint64_t count = make_data(&d, 3076, CHUNKS_MAX, RECORDS_MAX / CHUNKS_MAX, 0);
+    uint64_t count = make_data(&d, s.record_size, s.chunk_count, s.chunk_records, 0);
+    struct ps_order *order = make_order(&d, rules);
+    size_t stretch_count = count / BATCH_MAX / length;
+    double drawn = (double)(length * BATCH_MAX), share = drawn / (double)s.class_count, sum = 0;
+    for (size_t stretch = 0; stretch < stretch_count; stretch++) {
+        double seen[CLASSES_MAX] = {0};
+        for (size_t batch = stretch * length; batch < (stretch + 1) * length; batch++) {
+            uint64_t records[BATCH_MAX], keys[BATCH_MAX];
+            for (size_t i = ps_order_batch(order, 0, batch, records, keys); i-- > 0;)
+                seen[records[i] * s.class_count / count]++;
+        }
+        for (size_t k = 0; k < s.class_count; k++)
+            sum += (seen[k] - share) * (seen[k] - share);
+    }
+    ps_order_free(order);
+    return sum / (double)stretch_count / (drawn - share) / (1 - drawn / (double)count);
+}
+
+static void sorted_classes_come_as_evenly_as_in_a_full_shuffle(void **state)
+{
+    const struct sorted cifar = {3076, 2273, 22, 10}, imagenet = {100000, CHUNKS_MAX, 1, 1000};
+    for (size_t slot_count = 1; slot_count <= 4; slot_count *= 4) {
+        struct ps_order_rules rules = {0, BATCH_MAX, slot_count, PS_WINDOW_SIZE};
+        for (size_t length = 1; length <= 144; length *= 12) {
+            require(unevenness(cifar, rules, length) < 1.5);
+            require(unevenness(imagenet, rules, length) < 1.1);
+        }
+    }
+    require(unevenness(cifar, (struct ps_order_rules){0, BATCH_MAX, 1, PS_WINDOW_SIZE, true}, 144) >
+            5);
+}
+
+/* Evenness must not tie a chunk to a part of the epoch, or to the same company. */
+static void chunks_meet_and_part_as_by_chance(void **state)
+{
+    enum { CHUNKS = 45, WINDOWS = 3, EPOCHS = 600 };
+    struct data d;
+    make_data(&d, 1, CHUNKS, 1, 0);
+    struct ps_order *order =
+        make_order(&d, (struct ps_order_rules){0, CHUNKS / WINDOWS, 1, CHUNKS / WINDOWS});
+    size_t visits[CHUNKS][WINDOWS] = {0}, meetings[CHUNKS][CHUNKS] = {0};
+    for (uint64_t batch = 0; batch < (uint64_t)EPOCHS * WINDOWS; batch++) {
+        uint64_t records[BATCH_MAX], keys[BATCH_MAX];
+        size_t size = ps_order_batch(order, batch / WINDOWS, batch % WINDOWS, records, keys);
+        for (size_t i = 0; i < size; i++) {
+            visits[records[i]][batch % WINDOWS]++;
+            for (size_t k = 0; k < size; k++)
+                meetings[records[i]][records[k]] += k != i;
+        }
+    }
+    for (size_t i = 0; i < CHUNKS; i++) {
+        for (size_t window = 0; window < WINDOWS; window++)
+            assert_in_range(visits[i][window], 140, 260);
+        for (size_t k = 0; k < CHUNKS; k++)
+            assert_in_range(meetings[i][k], 0, EPOCHS / 2);
+    }
+    ps_order_free(order);
+}
+
+/* A job that is resumed within an epoch must not get some records twice. */
+static void the_uneven_order_is_that_of_released_jobs(void **state)
+{
+    struct data d;
+    make_data(&d, 1, 20, 50, 0);
+    struct ps_order *order = make_order(&d, (struct ps_order_rules){1, 4, 2, 300, true});
+    uint64_t records[4], keys[4];
+    ps_order_batch(order, 1, 101, records, keys);
+    assert_memory_equal(records, ((uint64_t[]){142, 417, 839, 230}), sizeof records);
+    ps_order_free(order);
+}
+
+static void lanes_share_almost_no_chunk(void **state)
+{
+    enum { CHUNKS = 800 };
+    struct data d;
+    uint64_t count = make_data(&d, 3076, CHUNKS, 80, 0);
     struct ps_order *order =
         make_order(&d, (struct ps_order_rules){0, BATCH_MAX, 4, PS_WINDOW_SIZE});
-    unsigned readers[CHUNKS_MAX] = {0};
+    unsigned readers[CHUNKS] = {0};
     for (uint64_t batch = 0; batch < count / BATCH_MAX; batch++) {
         uint64_t records[BATCH_MAX], keys[BATCH_MAX];
         for (size_t i = ps_order_batch(order, 0, batch, records, keys); i-- > 0;)
-            readers[ps_find_start(d.starts, CHUNKS_MAX, records[i])] |= 1U << batch % 4;
+            readers[ps_find_start(d.starts, CHUNKS, records[i])] |= 1U << batch % 4;
     }
     size_t read_count = 0;
-    for (size_t i = 0; i < CHUNKS_MAX; i++)
+    for (size_t i = 0; i < CHUNKS; i++)
         read_count += (size_t)__builtin_popcount(readers[i]);
-    assert_in_range(read_count, CHUNKS_MAX, CHUNKS_MAX + 3);
+    assert_in_range(read_count, CHUNKS, CHUNKS + 3);
     ps_order_free(order);
 }
 
 RUN_TESTS(TEST(each_epoch_holds_every_record_once), TEST(the_order_follows_from_seed_and_epoch),
-          TEST(batches_mix_data_that_is_sorted_by_class), TEST(lanes_share_almost_no_chunk))
+          TEST(batches_mix_data_that_is_sorted_by_class),
+          TEST(sorted_classes_come_as_evenly_as_in_a_full_shuffle),
+          TEST(chunks_meet_and_part_as_by_chance), TEST(the_uneven_order_is_that_of_released_jobs),
+          TEST(lanes_share_almost_no_chunk))
