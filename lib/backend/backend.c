@@ -53,8 +53,14 @@ void *ps_pass_locate(const struct ps_pass *pass, const struct ps_value *value)
         return (void *)(pass->weights + value->place);
     case PS_VALUE_GRADIENT:
         return pass->gradient + value->place;
+    case PS_VALUE_NUMBERS:
+        return (void *)pass->features.numbers[value->place];
+    case PS_VALUE_PICKS:
+        return (void *)pass->features.picks[value->place];
+    case PS_VALUE_ROWS:
+        return (void *)&pass->rows[value->place];
     case PS_VALUE_OUTPUT:
-        return pass->outputs;
+        return pass->outputs[value->place];
     case PS_VALUE_LOSS:
         return pass->losses;
     default:

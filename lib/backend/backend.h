@@ -5,7 +5,9 @@
 
 #include "backend/profile.h"
 #include "tensor/bf16.h"
+#include "tensor/feature.h"
 #include "tensor/schema.h"
+#include "tensor/table.h"
 
 /* Lets a run overlap the transfers around it. Both are called on the thread that runs. */
 struct ps_flow {
@@ -21,10 +23,12 @@ struct ps_pass {
     struct ps_batch batch;
     const float *weights;
     float *gradient;            /* for a training graph */
-    float *outputs;             /* [count, size of the output] */
+    float *const *outputs;      /* by outlet: [count, size of the output] */
     float *losses;              /* [count], if the graph has a loss */
     const struct ps_flow *flow; /* or NULL */
     struct ps_profile *profile; /* gets the time of each op, unless it is NULL */
+    struct ps_feature_batch features;
+    const struct ps_row_set *rows; /* by table */
 };
 
 struct ps_run_terms {

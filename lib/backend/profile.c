@@ -17,8 +17,9 @@ static struct ps_cost conv_cost(const struct ps_unit *unit, const char *method)
     struct ps_cost cost = {.flop = 2 * (double)(product_count * a->size * a->size) *
                                    (double)a->in.channels * (double)ps_extent_count(a->out)};
     snprintf(cost.name, sizeof cost.name, "%s %zux%zu/%zu %zux%zux%zu to %zu, %s",
-             unit->weight_node ? "conv_gradients" : "conv", a->size, a->size, a->stride,
-             a->in.height, a->in.width, a->in.channels, a->out.channels, method ? method : "");
+             unit->kind == PS_UNIT_BACKWARD ? "conv_gradients" : "conv", a->size, a->size,
+             a->stride, a->in.height, a->in.width, a->in.channels, a->out.channels,
+             method ? method : "");
     return cost;
 }
 

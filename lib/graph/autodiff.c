@@ -1,5 +1,7 @@
 #include "graph/autodiff.h"
 
+#include "tensor/table.h"
+
 #include <assert.h>
 #include <stdlib.h>
 
@@ -25,7 +27,10 @@ static int follow_rule(struct ps_graph *graph, ps_value_id *gradients,
                        ps_value_id *named, struct ps_error *err)
 {
     ps_value_id targets[PS_OP_OUTPUTS_MAX] = {named[rule->targets[0]], named[rule->targets[1]]};
-    if (!graph->values[targets[0]].needs_gradient)
+    /* The CPU has no kernel for a convolution's dx alone. */
+    bool is_wasted =
+        rule->op == PS_OP_CONV_WEIGHT_GRADIENT && !graph->values[targets[0]].needs_gradient;
+    if (!graph->values[targets[0]].needs_gradient && !is_wasted)
         return 0;
     if (rule->op == PS_OP_NONE)
         return contribute(graph, gradients, targets[0], named[PS_DY], err);
@@ -35,6 +40,8 @@ static int follow_rule(struct ps_graph *graph, ps_value_id *gradients,
         node.inputs[i] = named[rule->operands[i]];
     if (ps_graph_apply_like(graph, &node, targets, err) < 0)
         return -1;
+    if (is_wasted)
+        graph->values[node.outputs[0]].kind = PS_VALUE_WORK;
     for (size_t i = 0; i < PS_OP_OUTPUTS_MAX && targets[i]; i++) {
         named[rule->targets[i] - PS_X0 + PS_DX0] = node.outputs[i];
         if (contribute(graph, gradients, targets[i], node.outputs[i], err) < 0)
@@ -47,24 +54,46 @@ static int reverse_node(struct ps_graph *graph, ps_value_id *gradients, struct p
                         struct ps_error *err)
 {
     ps_value_id result = forward.outputs[0];
-    if (!graph->values[result].needs_gradient)
+    if (!gradients[result])
         return 0;
     ps_value_id named[PS_DY + 1] = {[PS_Y] = result, [PS_DY] = gradients[result]};
     for (size_t i = 0; i <= PS_X4 - PS_X0; i++)
         named[PS_X0 + i] = forward.inputs[i];
     const struct ps_op *op = ps_op_of(forward.op);
+    if (op->frozen_rule.op && !graph->values[named[op->rules[0].targets[0]]].needs_gradient)
+        return follow_rule(graph, gradients, &forward, &op->frozen_rule, named, err);
     for (size_t i = 0; i < PS_COUNT_OF(op->rules) && op->rules[i].targets[0]; i++)
         if (follow_rule(graph, gradients, &forward, &op->rules[i], named, err) < 0)
             return -1;
     return 0;
 }
 
+static void share_tables(struct ps_graph *graph)
+{
+    bool is_begun[PS_TABLES_MAX] = {false};
+    for (struct ps_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        if (node->op != PS_OP_EMBED_GRADIENT)
+            continue;
+        size_t table = graph->values[node->outputs[0]].place;
+        node->attributes.adds = is_begun[table];
+        is_begun[table] = true;
+    }
+}
+
 int ps_graph_differentiate(struct ps_graph *graph, struct ps_error *err)
 {
+    size_t forward_count = graph->node_count;
+    struct ps_node share = {PS_OP_SHARE, {graph->loss}};
+    if (ps_graph_apply_like(graph, &share, share.inputs, err) < 0)
+        return -1;
     ps_value_id *gradients = ps_allocate(graph->value_count, sizeof *gradients, err);
-    int result = gradients ? 0 : -1;
-    for (size_t i = graph->node_count; result == 0 && i-- > 0;)
+    if (!gradients)
+        return -1;
+    gradients[graph->loss] = share.outputs[0];
+    int result = 0;
+    for (size_t i = forward_count; result == 0 && i-- > 0;)
         result = reverse_node(graph, gradients, graph->nodes[i], err);
     free(gradients);
+    share_tables(graph);
     return result;
 }

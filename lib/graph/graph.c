@@ -64,7 +64,8 @@ int ps_graph_apply_like(struct ps_graph *graph, struct ps_node *node, const ps_v
 {
     for (size_t i = 0; i < ps_op_of(node->op)->output_count; i++) {
         struct ps_value result = graph->values[likes[i]];
-        result.kind = result.kind == PS_VALUE_WEIGHT ? PS_VALUE_GRADIENT : PS_VALUE_WORK;
+        if (result.kind != PS_VALUE_ROWS)
+            result.kind = result.kind == PS_VALUE_WEIGHT ? PS_VALUE_GRADIENT : PS_VALUE_WORK;
         result.needs_gradient = false;
         if (ps_graph_add_value(graph, result, &node->outputs[i], err) < 0)
             return -1;

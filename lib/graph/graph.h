@@ -15,7 +15,10 @@ enum ps_value_kind {
     PS_VALUE_FIELD,    /* the batch's column number `place` */
     PS_VALUE_WEIGHT,   /* at offset `place` of the weights */
     PS_VALUE_GRADIENT, /* at offset `place` of the gradient */
-    PS_VALUE_OUTPUT,
+    PS_VALUE_NUMBERS,  /* the batch's numbers `place` */
+    PS_VALUE_PICKS,    /* a struct ps_picks of lookup `place` */
+    PS_VALUE_ROWS,     /* the struct ps_row_set of table `place`, for its values or its gradient */
+    PS_VALUE_OUTPUT,   /* of outlet `place` */
     PS_VALUE_LOSS,
 };
 
@@ -41,7 +44,7 @@ struct ps_graph {
     struct ps_value *values;
     struct ps_node *nodes;
     size_t value_count, node_count;
-    ps_value_id output, loss;
+    ps_value_id loss;
 };
 
 PS_MUST_CHECK int ps_graph_add_value(struct ps_graph *graph, struct ps_value value, ps_value_id *id,
@@ -52,7 +55,7 @@ PS_MUST_CHECK int ps_graph_apply(struct ps_graph *graph, struct ps_node *node,
                                  struct ps_error *err);
 
 /* Adds a node whose outputs are shaped like the given values. One like a weight is written to that
- * weight's place in the gradient. */
+ * weight's place in the gradient, and one like rows to theirs. */
 PS_MUST_CHECK int ps_graph_apply_like(struct ps_graph *graph, struct ps_node *node,
                                       const ps_value_id *likes, struct ps_error *err);
 

@@ -92,6 +92,28 @@ static int shape_channels(const struct ps_shape *inputs, const struct ps_attribu
     return 0;
 }
 
+static int shape_chosen(const struct ps_shape *inputs, const struct ps_attributes *a,
+                        struct ps_shape *result, struct ps_error *err)
+{
+    *result = a->shape;
+    return 0;
+}
+
+static int shape_second(const struct ps_shape *inputs, const struct ps_attributes *a,
+                        struct ps_shape *result, struct ps_error *err)
+{
+    *result = inputs[1];
+    return 0;
+}
+
+static int shape_pairs(const struct ps_shape *inputs, const struct ps_attributes *a,
+                       struct ps_shape *result, struct ps_error *err)
+{
+    if (inputs[0].rank != 2)
+        return ps_fail(err, "it takes [slots, width], not %s", ps_shape_text(&inputs[0]).text);
+    return shape_channels(inputs, a, result, err);
+}
+
 static int shape_loss(const struct ps_shape *inputs, const struct ps_attributes *a,
                       struct ps_shape *result, struct ps_error *err)
 {
@@ -146,16 +168,18 @@ static const struct ps_op ops[PS_OP_COUNT] = {
     [PS_OP_DENSE_GRADIENT] = {"dense_gradient", 2, 1},
     [PS_OP_DENSE_WEIGHT_GRADIENT] = {"dense_weight_gradient", 2, 1, PS_REACH_SUM},
 
-    /* In training, norm's mean and variance are always the moments of its own x. */
+    /* In training, norm's mean and variance are the moments of its own x, unless it is frozen. */
     [PS_OP_MOMENTS] = {"moments", 1, 2, PS_REACH_SUM, .stops_gradient = true,
         .shape = shape_channels},
     [PS_OP_OBSERVE] = {"observe", 2, 2, PS_REACH_WHOLE},
     [PS_OP_NORM] = {"batch_norm", 5, 1, .in_place = true, .shape = shape_same,
         .rules = {{{PS_X3, PS_X4}, PS_OP_NORM_WEIGHT_GRADIENT, {PS_DY, PS_X0, PS_X1, PS_X2}},
                   {{PS_X0}, PS_OP_NORM_GRADIENT,
-                   {PS_DY, PS_X0, PS_X1, PS_X2, PS_X3, PS_DX3, PS_DX4}}}},
+                   {PS_DY, PS_X0, PS_X1, PS_X2, PS_X3, PS_DX3, PS_DX4}}},
+        .frozen_rule = {{PS_X0}, PS_OP_FROZEN_NORM_GRADIENT, {PS_DY, PS_X2, PS_X3}}},
     [PS_OP_NORM_WEIGHT_GRADIENT] = {"batch_norm_weight_gradient", 4, 2, PS_REACH_SUM},
     [PS_OP_NORM_GRADIENT] = {"batch_norm_gradient", 7, 1},
+    [PS_OP_FROZEN_NORM_GRADIENT] = {"frozen_norm_gradient", 3, 1, .in_place = true},
 
     [PS_OP_LAYER_NORM] = {"layer_norm", 3, 1, .in_place = true, .shape = shape_same,
         .rules = {{{PS_X1, PS_X2}, PS_OP_LAYER_NORM_WEIGHT_GRADIENT, {PS_DY, PS_X0}},
@@ -181,9 +205,54 @@ static const struct ps_op ops[PS_OP_COUNT] = {
         .rules = {{{PS_X0}, PS_OP_SHORTCUT_GRADIENT, {PS_DY}}}},
     [PS_OP_SHORTCUT_GRADIENT] = {"shortcut_gradient", 1, 1},
 
+    [PS_OP_COPY] = {"copy", 1, 1, .in_place = true, .shape = shape_chosen,
+        .rules = {{{PS_X0}, PS_OP_COPY, {PS_DY}}}},
+    [PS_OP_SCALE] = {"scale", 1, 1, .in_place = true, .shape = shape_same,
+        .rules = {{{PS_X0}, PS_OP_SCALE, {PS_DY}}}},
+    [PS_OP_SHIFT] = {"shift", 1, 1, .in_place = true, .shape = shape_same, .rules = {{{PS_X0}}}},
+    [PS_OP_MULTIPLY] = {"multiply", 2, 1, .in_place = true, .shape = shape_pair,
+        .rules = {{{PS_X0}, PS_OP_MULTIPLY, {PS_DY, PS_X1}},
+                  {{PS_X1}, PS_OP_MULTIPLY, {PS_DY, PS_X0}}}},
+
+    [PS_OP_MAP] = {"map", 1, 1, .in_place = true, .shape = shape_same,
+        .rules = {{{PS_X0}, PS_OP_MAP_GRADIENT, {PS_DY, PS_X0}}}},
+    [PS_OP_MAP_GRADIENT] = {"map_gradient", 2, 1, .in_place = true},
+
+    [PS_OP_SOFTMAX] = {"softmax", 1, 1, .shape = shape_same,
+        .rules = {{{PS_X0}, PS_OP_SOFTMAX_GRADIENT, {PS_DY, PS_Y}}}},
+    [PS_OP_SOFTMAX_GRADIENT] = {"softmax_gradient", 2, 1},
+
+    [PS_OP_SUM] = {"sum", 1, 1, .shape = shape_chosen, .rules = {{{PS_X0}, PS_OP_SPREAD, {PS_DY}}}},
+    [PS_OP_SPREAD] = {"spread", 1, 1, .shape = shape_chosen,
+        .rules = {{{PS_X0}, PS_OP_SUM, {PS_DY}}}},
+
+    [PS_OP_SLICE] = {"slice", 1, 1, .shape = shape_chosen,
+        .rules = {{{PS_X0}, PS_OP_SLICE_GRADIENT, {PS_DY}}}},
+    [PS_OP_SLICE_GRADIENT] = {"slice_gradient", 1, 1},
+
+    [PS_OP_PAIRS] = {"pairs", 1, 1, .shape = shape_pairs,
+        .rules = {{{PS_X0}, PS_OP_PAIRS_GRADIENT, {PS_DY, PS_X0}}}},
+    [PS_OP_PAIRS_GRADIENT] = {"pairs_gradient", 2, 1},
+
+    [PS_OP_EMBED] = {"embed", 2, 1, .shape = shape_chosen,
+        .rules = {{{PS_X1}, PS_OP_EMBED_GRADIENT, {PS_DY, PS_X0, PS_X1}}}},
+    [PS_OP_EMBED_GRADIENT] = {"embed_gradient", 3, 1, PS_REACH_SUM},
+
+    [PS_OP_SURVEY] = {"survey", 2, 2, PS_REACH_SUM, .shape = shape_second},
+    [PS_OP_STANDARDIZE] = {"standardize", 2, 1, .shape = shape_same},
+    [PS_OP_RESCALE] = {"rescale", 2, 1, .in_place = true, .shape = shape_same,
+        .rules = {{{PS_X0}, PS_OP_RESCALE_GRADIENT, {PS_DY, PS_X1}}}},
+    [PS_OP_RESCALE_GRADIENT] = {"rescale_gradient", 2, 1, .in_place = true},
+
     [PS_OP_CROSS_ENTROPY] = {"cross_entropy", 2, 1, .shape = shape_loss,
-        .rules = {{{PS_X0}, PS_OP_CROSS_ENTROPY_GRADIENT, {PS_X0, PS_X1}}}},
-    [PS_OP_CROSS_ENTROPY_GRADIENT] = {"cross_entropy_gradient", 2, 1},
+        .rules = {{{PS_X0}, PS_OP_CROSS_ENTROPY_GRADIENT, {PS_X0, PS_X1, PS_DY}}}},
+    [PS_OP_CROSS_ENTROPY_GRADIENT] = {"cross_entropy_gradient", 3, 1},
+
+    [PS_OP_LOGISTIC_LOSS] = {"logistic_loss", 2, 1, .shape = shape_same,
+        .rules = {{{PS_X0}, PS_OP_LOGISTIC_LOSS_GRADIENT, {PS_X0, PS_X1, PS_DY}}}},
+    [PS_OP_LOGISTIC_LOSS_GRADIENT] = {"logistic_loss_gradient", 3, 1},
+
+    [PS_OP_SHARE] = {"share", 1, 1},
 };
 // clang-format on
 

@@ -7,6 +7,8 @@
 #include "base/random.h"
 #include "tensor/shape.h"
 
+#include <math.h>
+
 enum ps_op_code {
     PS_OP_NONE,
     PS_OP_CONVERT,               /* field -> y as floats; bytes become 0..1 */
@@ -36,6 +38,7 @@ enum ps_op_code {
     PS_OP_NORM,                  /* x, mean, variance, gain, bias -> y */
     PS_OP_NORM_WEIGHT_GRADIENT,  /* dy, x, mean, variance -> dgain, dbias */
     PS_OP_NORM_GRADIENT,         /* dy, x, mean, variance, gain, dgain, dbias -> dx */
+    PS_OP_FROZEN_NORM_GRADIENT,  /* dy, variance, gain -> dx */
     PS_OP_LAYER_NORM,            /* x, gain, bias -> y, by the moments of each pixel */
     PS_OP_LAYER_NORM_WEIGHT_GRADIENT, /* dy, x -> dgain, dbias */
     PS_OP_LAYER_NORM_GRADIENT,        /* dy, x, gain -> dx */
@@ -48,8 +51,31 @@ enum ps_op_code {
     PS_OP_MEAN_POOL_GRADIENT,         /* dy -> dx */
     PS_OP_SHORTCUT,                   /* x -> every stride-th pixel, between zero channels */
     PS_OP_SHORTCUT_GRADIENT,          /* dy -> dx */
-    PS_OP_CROSS_ENTROPY,              /* logits, label -> the record's loss */
-    PS_OP_CROSS_ENTROPY_GRADIENT,     /* logits, label -> the gradient of the batch's mean loss */
+    PS_OP_COPY,                       /* x -> x in another shape */
+    PS_OP_SCALE,                      /* x -> x * number */
+    PS_OP_SHIFT,                      /* x -> x + number */
+    PS_OP_MULTIPLY,                   /* x, other -> y */
+    PS_OP_MAP,                        /* x -> the function of each number */
+    PS_OP_MAP_GRADIENT,               /* dy, x -> dx */
+    PS_OP_SOFTMAX,                    /* x -> y, across the channels of each pixel */
+    PS_OP_SOFTMAX_GRADIENT,           /* dy, y -> dx */
+    PS_OP_SUM,                        /* x -> its sums along the axis */
+    PS_OP_SPREAD,                     /* x -> x repeated along the axis */
+    PS_OP_SLICE,                      /* x -> the part of the axis */
+    PS_OP_SLICE_GRADIENT,             /* dy -> dx */
+    PS_OP_PAIRS,            /* x -> by channel, the sum of the products of all pairs of pixels */
+    PS_OP_PAIRS_GRADIENT,   /* dy, x -> dx */
+    PS_OP_EMBED,            /* picks, rows -> y [slots, width] */
+    PS_OP_EMBED_GRADIENT,   /* dy, picks, rows -> drows */
+    PS_OP_SURVEY,           /* x, survey -> the survey with this batch, twice */
+    PS_OP_STANDARDIZE,      /* x, survey -> (x - mean) / deviation, and 0 for NaN */
+    PS_OP_RESCALE,          /* x, survey -> x * deviation + mean */
+    PS_OP_RESCALE_GRADIENT, /* dy, survey -> dx */
+    PS_OP_CROSS_ENTROPY,    /* logits, label -> the record's loss */
+    PS_OP_CROSS_ENTROPY_GRADIENT, /* logits, label, dy -> dx */
+    PS_OP_LOGISTIC_LOSS,          /* logits, targets -> the binary cross-entropy of each */
+    PS_OP_LOGISTIC_LOSS_GRADIENT, /* logits, targets, dy -> dx */
+    PS_OP_SHARE,                  /* loss -> 1 / the number of records: the gradient of its mean */
     PS_OP_COUNT,
 };
 
@@ -60,6 +86,16 @@ struct ps_extent {
     size_t height, width, channels;
 };
 
+enum ps_map { PS_MAP_EXP, PS_MAP_LOG, PS_MAP_SQRT, PS_MAP_ABS, PS_MAP_RECIPROCAL };
+
+/* A shape seen as [outer, size, inner], and the part [first, first + count) of the middle. */
+struct ps_axis {
+    size_t outer, size, inner, first, count;
+};
+
+/* A survey has these rows, each with a number for each of x. It leaves out every NaN. */
+enum { PS_SURVEY_COUNT, PS_SURVEY_MEAN, PS_SURVEY_DEVIATION, PS_SURVEY_ROWS };
+
 /* An op's gradient ops get a copy, so `in` and `out` always describe the forward x and y. */
 struct ps_attributes {
     struct ps_extent in, out;
@@ -68,7 +104,16 @@ struct ps_attributes {
     float rate, epsilon;
     float smoothing; /* the share of a label that is spread over all classes */
     float mean[PS_NORMALIZE_CHANNELS_MAX], deviation[PS_NORMALIZE_CHANNELS_MAX];
-    uint64_t salt; /* gives each random op its own stream */
+    uint64_t salt;              /* gives each random op its own stream */
+    const float *class_weights; /* or NULL */
+
+    struct ps_shape shape; /* of y, where the model chooses it */
+    struct ps_axis axis;
+    float number;
+    enum ps_map map;
+
+    bool squares; /* a slot sums the squares of its weighted rows */
+    bool adds;    /* to a table's gradient, which another lookup has begun */
 };
 
 enum ps_reach {
@@ -114,6 +159,7 @@ struct ps_op {
     int (*shape)(const struct ps_shape *inputs, const struct ps_attributes *attributes,
                  struct ps_shape *result, struct ps_error *err);
     struct ps_rule rules[2];
+    struct ps_rule frozen_rule; /* if it has one, it replaces those when the weights are frozen */
 };
 
 const struct ps_op *ps_op_of(enum ps_op_code code);
@@ -128,6 +174,12 @@ static inline size_t ps_extent_pixels(struct ps_extent extent)
 static inline size_t ps_extent_count(struct ps_extent extent)
 {
     return extent.height * extent.width * extent.channels;
+}
+
+/* A column that has only varied by rounding tells nothing. */
+static inline float ps_standardize(float x, float mean, float deviation)
+{
+    return !isnan(x) && deviation > 1e-6F * fabsf(mean) ? (x - mean) / deviation : 0;
 }
 
 /* The random ops' draws, which every back end must share. key is the record's. */

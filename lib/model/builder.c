@@ -8,8 +8,8 @@ enum { DEPTH_MAX = 128, STEPS_MAX = 1 << 22, BINDINGS_MAX = 4096, WHOLE_MAX = 1 
 
 const char *ps_term_kind_name(enum ps_term_kind kind)
 {
-    static const char *const names[] = {"nothing",  "a number", "a list",
-                                        "a string", "a tensor", "a label"};
+    static const char *const names[] = {"nothing", "a number", "a list", "a string", "a tensor",
+                                        "a label", "fields",   "keys",   "a list"};
     return names[kind];
 }
 
@@ -102,11 +102,25 @@ int ps_builder_whole(struct ps_builder *b, const struct ps_term *term, const cha
     return 0;
 }
 
+int ps_builder_read_shape(struct ps_builder *b, const struct ps_term *list, struct ps_shape *shape)
+{
+    if (list->count > PS_RANK_MAX)
+        return ps_fail(b->err, "a shape has at most %d sizes", PS_RANK_MAX);
+    for (shape->rank = 0; shape->rank < list->count; shape->rank++) {
+        struct ps_term size = ps_term_number(list->numbers[shape->rank]);
+        if (ps_builder_whole(b, &size, "a size", 1, &shape->sizes[shape->rank]) < 0)
+            return -1;
+    }
+    if (!ps_shape_is_sound(shape))
+        return ps_fail(b->err, "the shape %s is too big", ps_shape_text(shape).text);
+    return 0;
+}
+
 int ps_builder_apply(struct ps_builder *b, struct ps_node *node, struct ps_term *result)
 {
     node->line = b->line;
     if (ps_graph_apply(&b->model->graph, node, b->err) < 0)
         return -1;
-    *result = (struct ps_term){.kind = PS_TERM_TENSOR, .value = node->outputs[0]};
+    *result = ps_term_tensor(node->outputs[0]);
     return 0;
 }

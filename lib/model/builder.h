@@ -1,9 +1,10 @@
 /* The state of a model while its text runs. Private to this folder.
  *
- * The text is run straight from its tokens: statement.c and expression.c know the language,
- * layer.c and field.c the functions that it can call. */
+ * The text is run straight from its tokens: statement.c and expression.c know the language, and
+ * each file with a table of ps_function some of what it can call. */
 #pragma once
 
+#include "base/dictionary.h"
 #include "model/model.h"
 #include "model/token.h"
 
@@ -15,16 +16,22 @@ enum ps_term_kind {
     PS_TERM_LIST,
     PS_TERM_TEXT,
     PS_TERM_TENSOR,
-    PS_TERM_LABEL
+    PS_TERM_LABEL,
+    PS_TERM_FIELDS,
+    PS_TERM_KEYS,
+    PS_TERM_LONG_LIST, /* as a parameter's kind: a list that may be over PS_LIST_MAX */
 };
 
 /* What an expression gives. */
 struct ps_term {
     enum ps_term_kind kind;
     double numbers[PS_LIST_MAX]; /* a number is a list of one */
-    size_t count;
+    size_t count;                /* of numbers, fields or sources */
+    const double *all;           /* the numbers of a list that is longer than that */
     const char *text;
-    ps_value_id value; /* of a tensor or a label */
+    ps_value_id value;     /* of a tensor or a label */
+    const bool *is_chosen; /* by field of the data */
+    const struct ps_key_source *sources;
 };
 
 struct ps_binding {
@@ -36,6 +43,20 @@ struct ps_block {
     const char *name;
     const char *parameters[PS_ARGUMENTS_MAX];
     const struct ps_token *body;
+};
+
+/* What a loss has made of a value. */
+struct ps_verdict {
+    ps_value_id scores;
+    enum ps_outlet_kind kind;
+    size_t label_field;
+};
+
+/* One name of a `freeze` statement. */
+struct ps_freeze {
+    const char *pattern;
+    size_t line;
+    bool has_matched;
 };
 
 struct ps_builder {
@@ -61,6 +82,14 @@ struct ps_builder {
     size_t line;              /* of the call being made */
     bool is_labelled;         /* that call has a label of its own */
     size_t unlabelled_counts[PS_OP_COUNT], random_count;
+
+    struct ps_dictionary data_names,
+        column_names; /* numbered as the data's fields, and the model's */
+    size_t record_size;
+    ps_value_id outputs[PS_OUTLETS_MAX];
+    struct ps_verdict *verdicts;
+    struct ps_freeze *freezes;
+    size_t verdict_count, freeze_count;
 };
 
 struct ps_parameter {
@@ -76,7 +105,19 @@ struct ps_function {
     struct ps_parameter parameters[PS_ARGUMENTS_MAX];
 };
 
+// clang-format off
+#define PS_TAKES_X {"x", PS_TERM_TENSOR}
+#define PS_NEEDS(name) {name, PS_TERM_NUMBER}
+#define PS_TAKES(name, fallback) {name, PS_TERM_NUMBER, true, fallback}
+#define PS_MAY_TAKE(name, kind) {name, kind, true, NAN}
+// clang-format on
+
 /* Each ends with a row without a name. */
+extern const struct ps_function ps_arithmetic_functions[];
+extern const struct ps_function ps_key_functions[];
+extern const struct ps_function ps_loss_functions[];
+extern const struct ps_function ps_number_functions[];
+extern const struct ps_function ps_selection_functions[];
 extern const struct ps_function ps_layer_functions[];
 extern const struct ps_function ps_field_functions[];
 extern const struct ps_function ps_picture_functions[];
@@ -84,6 +125,26 @@ extern const struct ps_function ps_picture_functions[];
 static inline struct ps_term ps_term_number(double number)
 {
     return (struct ps_term){.kind = PS_TERM_NUMBER, .numbers = {number}, .count = 1};
+}
+
+static inline double ps_term_item(const struct ps_term *list, size_t index)
+{
+    return list->all ? list->all[index] : list->numbers[index];
+}
+
+static inline struct ps_term ps_term_tensor(ps_value_id value)
+{
+    return (struct ps_term){.kind = PS_TERM_TENSOR, .value = value};
+}
+
+static inline struct ps_shape ps_builder_shape(const struct ps_builder *b, const struct ps_term *x)
+{
+    return b->model->graph.values[x->value].shape;
+}
+
+static inline size_t ps_builder_size(const struct ps_builder *b, const struct ps_term *x)
+{
+    return ps_shape_count(&b->model->graph.values[x->value].shape);
 }
 
 /* builder.c */
@@ -99,16 +160,69 @@ int ps_builder_descend(struct ps_builder *b);
 int ps_builder_enter(struct ps_builder *b, const char *label);
 int ps_builder_whole(struct ps_builder *b, const struct ps_term *term, const char *name, size_t low,
                      size_t *whole);
+int ps_builder_read_shape(struct ps_builder *b, const struct ps_term *list, struct ps_shape *shape);
 /* Adds a forward node, and gives its result. */
 int ps_builder_apply(struct ps_builder *b, struct ps_node *node, struct ps_term *result);
 const char *ps_term_kind_name(enum ps_term_kind kind);
 
+/* weight.c */
+/* Gives a layer without a label one such as "conv3". The caller's scope is restored for us. */
+int ps_builder_ensure_label(struct ps_builder *b, enum ps_op_code op);
+/* Both take their names, and whether they are frozen, from the scope. */
+int ps_builder_add_tensor(struct ps_builder *b, struct ps_tensor tensor, ps_value_id *id);
+int ps_builder_add_table(struct ps_builder *b, struct ps_table table, ps_value_id *id);
+bool ps_builder_is_frozen(struct ps_builder *b);
+int ps_builder_run_freeze(struct ps_builder *b);
+int ps_builder_check_freezes(struct ps_builder *b);
+
+/* arithmetic.c. Each changes *x. Of two operands, one may be a number. */
+int ps_builder_reshape(struct ps_builder *b, struct ps_term *x, struct ps_shape shape);
+int ps_builder_calculate(struct ps_builder *b, char sign, struct ps_term *x, struct ps_term other);
+int ps_builder_take_mean(struct ps_builder *b, struct ps_term *x);
+
+/* selection.c */
+/* Cuts a text at its spaces, but for those behind a backslash. The words are in the scratch. */
+int ps_builder_split(struct ps_builder *b, const char *text, struct ps_texts *words);
+bool ps_pattern_matches(const char *pattern, const char *name);
+/* Takes fields as they are, and a string as their patterns. */
+int ps_builder_select(struct ps_builder *b, const struct ps_term *term, struct ps_term *fields);
+/* Takes other from the fields, or adds it. */
+int ps_builder_merge_fields(struct ps_builder *b, struct ps_term *fields,
+                            const struct ps_term *other, bool subtracts);
+/* The field of the data that its name makes the weights of that one, or NULL. */
+const struct ps_field *ps_builder_weights_of(struct ps_builder *b, const struct ps_field *field);
+/* The reverse. */
+const struct ps_field *ps_builder_weighed_by(struct ps_builder *b, const struct ps_field *weights);
+
+/* key.c */
+int ps_builder_join_keys(struct ps_builder *b, struct ps_term *keys, const struct ps_term *other);
+size_t ps_builder_count_slots(const struct ps_builder *b, const struct ps_term *keys);
+
+/* number.c. `numbers` says how the fields are read. */
+int ps_builder_read_numbers(struct ps_builder *b, const struct ps_term *fields,
+                            struct ps_numbers numbers, struct ps_term *result);
+
+/* outlet.c */
+int ps_builder_add_output(struct ps_builder *b, const char *name, struct ps_term *term);
+int ps_builder_add_loss(struct ps_builder *b, struct ps_term term);
+int ps_builder_add_verdict(struct ps_builder *b, struct ps_verdict verdict);
+/* Checks the graph, and fits it to the purpose. */
+int ps_builder_finish(struct ps_builder *b);
+
 /* field.c */
+int ps_builder_need_data(struct ps_builder *b);
+/* The data's field of that name, or NULL. */
+const struct ps_field *ps_builder_field_named(const struct ps_builder *b, const char *name);
+void ps_builder_list_fields(struct ps_builder *b); /* at the end of the error */
+int ps_builder_check_array(struct ps_builder *b, const struct ps_field *field);
+/* Makes the field one of the batch's columns, and gives its position. */
+int ps_builder_place_column(struct ps_builder *b, struct ps_field field, size_t *position);
 /* The data's field of that name, or without a name its only field in that role. Among several,
- * the one named `label`, `image` or `features` is meant. There must be data. */
+ * the one named `label`, `image` or `features` is meant. A target stands in for a label.
+ * There must be data. */
 const struct ps_field *ps_builder_find_field(struct ps_builder *b, const char *name,
                                              enum ps_field_role role);
-/* Makes the field one of the batch's columns, and gives a PS_VALUE_FIELD for it. */
+/* As ps_builder_place_column, but it gives a PS_VALUE_FIELD. */
 int ps_builder_add_column(struct ps_builder *b, struct ps_field field, ps_value_id *id);
 
 /* metric.c. It starts behind the keyword, and leaves the end of the line. */

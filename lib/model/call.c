@@ -5,8 +5,9 @@
 
 const struct ps_function *ps_function_find(const char *name)
 {
-    const struct ps_function *const tables[] = {ps_layer_functions, ps_field_functions,
-                                                ps_picture_functions};
+    const struct ps_function *const tables[] = {
+        ps_layer_functions, ps_field_functions, ps_picture_functions, ps_arithmetic_functions,
+        ps_key_functions,   ps_loss_functions,  ps_number_functions,  ps_selection_functions};
     for (size_t t = 0; t < PS_COUNT_OF(tables); t++)
         for (const struct ps_function *function = tables[t]; function->name; function++)
             if (strcmp(function->name, name) == 0)
@@ -67,8 +68,13 @@ static int complete_argument(struct ps_builder *b, const struct ps_parameter *pa
             *argument = ps_term_number(parameter->fallback);
         return 0;
     }
-    bool is_short_list = parameter->kind == PS_TERM_LIST && argument->kind == PS_TERM_NUMBER;
-    if (parameter->kind != PS_TERM_NONE && parameter->kind != argument->kind && !is_short_list)
+    if (parameter->kind == PS_TERM_FIELDS)
+        return ps_builder_select(b, argument, argument);
+    if (parameter->kind == PS_TERM_LIST && argument->all)
+        return ps_fail(b->err, "%s holds at most %d numbers", parameter->name, PS_LIST_MAX);
+    bool is_list = (parameter->kind == PS_TERM_LIST || parameter->kind == PS_TERM_LONG_LIST) &&
+                   (argument->kind == PS_TERM_NUMBER || argument->kind == PS_TERM_LIST);
+    if (parameter->kind != PS_TERM_NONE && parameter->kind != argument->kind && !is_list)
         return ps_fail(b->err, "%s must be %s, not %s", parameter->name,
                        ps_term_kind_name(parameter->kind), ps_term_kind_name(argument->kind));
     return 0;

@@ -13,14 +13,20 @@ static const char *const levels[][7] = {
 static int read_list(struct ps_builder *b, struct ps_term *result)
 {
     *result = (struct ps_term){.kind = PS_TERM_LIST};
+    double *all = NULL;
     do {
         struct ps_term item;
         if (ps_builder_expression(b, &item) < 0)
             return -1;
-        if (item.kind != PS_TERM_NUMBER || result->count == PS_LIST_MAX)
-            return ps_fail(b->err, "a list holds up to %d numbers, and nothing else", PS_LIST_MAX);
-        result->numbers[result->count++] = item.numbers[0];
+        if (item.kind != PS_TERM_NUMBER)
+            return ps_fail(b->err, "a list holds numbers, and nothing else");
+        if (!ps_arena_push(&b->scratch, &all, &result->count, sizeof *all, b->err))
+            return -1;
+        all[result->count - 1] = item.numbers[0];
     } while (ps_builder_accept(b, ",") && !ps_token_is(b->token, "]"));
+    for (size_t i = 0; i < PS_MIN(result->count, PS_LIST_MAX); i++)
+        result->numbers[i] = all[i];
+    result->all = result->count > PS_LIST_MAX ? all : NULL;
     return ps_builder_expect(b, "]");
 }
 
@@ -64,8 +70,11 @@ static int read_signed(struct ps_builder *b, struct ps_term *result)
     bool is_negated = ps_builder_accept(b, "-");
     if (read_primary(b, result) < 0)
         return -1;
+    if (is_negated && result->kind == PS_TERM_TENSOR)
+        return ps_builder_calculate(b, '*', result, ps_term_number(-1));
     if (is_negated && result->kind != PS_TERM_NUMBER)
-        return ps_fail(b->err, "`-` takes a number, not %s", ps_term_kind_name(result->kind));
+        return ps_fail(b->err, "`-` takes a number or a tensor, not %s",
+                       ps_term_kind_name(result->kind));
     if (is_negated)
         result->numbers[0] = -result->numbers[0];
     return 0;
@@ -94,14 +103,26 @@ static double calculate(const char *sign, double left, double right)
     }
 }
 
+static bool is_operand(const struct ps_term *term)
+{
+    return term->kind == PS_TERM_TENSOR || term->kind == PS_TERM_NUMBER;
+}
+
 static int combine(struct ps_builder *b, const struct ps_token *sign, struct ps_term *left,
                    const struct ps_term *right)
 {
-    if (left->kind == PS_TERM_TENSOR && right->kind == PS_TERM_TENSOR && ps_token_is(sign, "+")) {
-        struct ps_node node = {PS_OP_ADD, .inputs = {left->value, right->value}};
+    char mark = *sign->text;
+    bool has_tensor = left->kind == PS_TERM_TENSOR || right->kind == PS_TERM_TENSOR;
+    if (has_tensor && is_operand(left) && is_operand(right) && strchr("+-*/", mark)) {
         b->line = sign->line;
-        return ps_builder_apply(b, &node, left) < 0 ? ps_fail_within(b->err, "`+`") : 0;
+        return ps_builder_calculate(b, mark, left, *right) < 0
+                   ? ps_fail_within(b->err, "`%c`", mark)
+                   : 0;
     }
+    if (left->kind == PS_TERM_FIELDS && right->kind == PS_TERM_FIELDS && strchr("+-", mark))
+        return ps_builder_merge_fields(b, left, right, mark == '-');
+    if (left->kind == PS_TERM_KEYS && right->kind == PS_TERM_KEYS && mark == '+')
+        return ps_builder_join_keys(b, left, right);
     if (left->kind != PS_TERM_NUMBER || right->kind != PS_TERM_NUMBER)
         return ps_fail(b->err, "`%s` cannot take %s and %s", sign->text,
                        ps_term_kind_name(left->kind), ps_term_kind_name(right->kind));

@@ -4,96 +4,137 @@
 #include <math.h>
 #include <string.h>
 
+int ps_builder_need_data(struct ps_builder *b)
+{
+    return b->data ? 0
+                   : ps_fail(b->err,
+                             "this model takes its sizes from data; name some with --like SHARD");
+}
+
+const struct ps_field *ps_builder_field_named(const struct ps_builder *b, const char *name)
+{
+    int64_t position = ps_dictionary_find(&b->data_names, ps_text_span(name));
+    return position < 0 ? NULL : &b->data->fields[position];
+}
+
+void ps_builder_list_fields(struct ps_builder *b)
+{
+    for (size_t i = 0; i < b->data->field_count; i++)
+        ps_error_append(b->err, "%s`%s`", i ? ", " : "; its fields are ", b->data->fields[i].name);
+}
+
+/* The last of them is left in *found. */
+static size_t count_in_role(const struct ps_schema *data, enum ps_field_role role,
+                            const struct ps_field **found)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < data->field_count; i++) {
+        if (data->fields[i].role == role) {
+            *found = &data->fields[i];
+            count++;
+        }
+    }
+    return count;
+}
+
 const struct ps_field *ps_builder_find_field(struct ps_builder *b, const char *name,
                                              enum ps_field_role role)
 {
     static const char *const usual[] = {"label", "image", "features"};
-    for (size_t i = 0; !name && i < PS_COUNT_OF(usual); i++) {
-        int position = ps_schema_find(b->data, usual[i]);
-        name = position >= 0 && b->data->fields[position].role == role ? usual[i] : NULL;
-    }
-    const struct ps_field *found = NULL;
-    size_t found_count = 0;
-    for (size_t i = 0; i < b->data->field_count; i++) {
-        const struct ps_field *field = &b->data->fields[i];
-        if (field->role == role && (!name || strcmp(field->name, name) == 0)) {
-            found = field;
-            found_count++;
-        }
-    }
-    if (found_count == 1)
+    bool is_input = role == PS_FIELD_FEATURE;
+    const char *noun = is_input ? "input" : "label";
+    const struct ps_field *found = name ? ps_builder_field_named(b, name) : NULL;
+    if (found && (found->role == PS_FIELD_FEATURE) == is_input)
         return found;
-    const char *noun = role == PS_FIELD_LABEL ? "label" : "input";
-    if (name)
+    if (name) {
         ps_error_set(b->err, PS_ERROR_FAILED, "the data has no %s named `%s`", noun, name);
-    else
-        ps_error_set(b->err, PS_ERROR_FAILED, "the data must have one %s, and has %zu", noun,
-                     found_count);
-    for (size_t i = 0; i < b->data->field_count; i++)
-        ps_error_append(b->err, "%s`%s`", i ? ", " : "; its fields are ", b->data->fields[i].name);
+        ps_builder_list_fields(b);
+        return NULL;
+    }
+    for (size_t i = 0; i < PS_COUNT_OF(usual); i++)
+        if ((found = ps_builder_field_named(b, usual[i])) && found->role == role)
+            return found;
+    size_t count = count_in_role(b->data, role, &found);
+    if (count == 0 && !is_input)
+        count = count_in_role(b->data, PS_FIELD_TARGET, &found);
+    if (count == 1)
+        return found;
+    ps_error_set(b->err, PS_ERROR_FAILED, "the data must have one %s, and has %zu", noun, count);
+    ps_builder_list_fields(b);
     return NULL;
+}
+
+int ps_builder_check_array(struct ps_builder *b, const struct ps_field *field)
+{
+    if (field->form == PS_FORM_ARRAY)
+        return 0;
+    return ps_fail(b->err,
+                   "the data's `%s` is %s, where numbers of one shape are expected; import it with "
+                   "%s",
+                   field->name, ps_field_type(field).text,
+                   field->form == PS_FORM_JPEG ? "--resize WIDTHxHEIGHT" : "--type");
+}
+
+int ps_builder_place_column(struct ps_builder *b, struct ps_field field, size_t *position)
+{
+    struct ps_schema *schema = &b->model->schema;
+    int64_t number = ps_dictionary_add(&b->column_names, ps_text_span(field.name), b->err);
+    if (number < 0)
+        return -1;
+    *position = (size_t)number;
+    if (*position < schema->field_count)
+        return ps_field_check_fit(&field, &schema->fields[*position], b->err);
+    b->record_size += ps_field_size(&field);
+    if (schema->field_count == PS_FIELDS_MAX || b->record_size > PS_RECORD_SIZE_MAX)
+        return ps_fail(b->err, "a record is limited to %d fields and 64 MiB", PS_FIELDS_MAX);
+    field.name = ps_arena_print(b->arena, b->err, "%s", field.name);
+    if (!field.name ||
+        !ps_arena_push(b->arena, &schema->fields, &schema->field_count, sizeof field, b->err))
+        return -1;
+    schema->fields[*position] = field;
+    return 0;
 }
 
 int ps_builder_add_column(struct ps_builder *b, struct ps_field field, ps_value_id *id)
 {
-    struct ps_schema *schema = &b->model->schema;
-    int position = ps_schema_find(schema, field.name);
-    if (position >= 0 && ps_field_check_fit(&field, &schema->fields[position], b->err) < 0)
-        return -1;
-    if (position < 0) {
-        if (schema->field_count == PS_FIELDS_MAX ||
-            ps_schema_record_size(schema) + ps_field_size(&field) > PS_RECORD_SIZE_MAX)
-            return ps_fail(b->err, "a record is limited to %d fields and 64 MiB", PS_FIELDS_MAX);
-        position = (int)schema->field_count;
-        field.name = ps_arena_print(b->arena, b->err, "%s", field.name);
-        if (!field.name ||
-            !ps_arena_push(b->arena, &schema->fields, &schema->field_count, sizeof field, b->err))
-            return -1;
-        schema->fields[position] = field;
-    }
-    struct ps_value column = {PS_VALUE_FIELD, field.dtype, field.shape, (size_t)position,
-                              .is_batched = true};
-    return ps_graph_add_value(&b->model->graph, column, id, b->err);
+    struct ps_value column = {PS_VALUE_FIELD, field.dtype, field.shape, .is_batched = true};
+    return ps_builder_place_column(b, field, &column.place) < 0
+               ? -1
+               : ps_graph_add_value(&b->model->graph, column, id, b->err);
 }
 
-static int read_shape(struct ps_builder *b, const struct ps_term *list, struct ps_shape *shape)
+/* *name is left as it is if the term is nothing. */
+static int read_name(struct ps_builder *b, const struct ps_term *term, const char **name)
 {
-    if (list->count > PS_RANK_MAX)
-        return ps_fail(b->err, "a shape has at most %d sizes", PS_RANK_MAX);
-    for (shape->rank = 0; shape->rank < list->count; shape->rank++) {
-        struct ps_term size = ps_term_number(list->numbers[shape->rank]);
-        if (ps_builder_whole(b, &size, "a size", 1, &shape->sizes[shape->rank]) < 0)
-            return -1;
-    }
-    if (!ps_shape_is_sound(shape))
-        return ps_fail(b->err, "the shape %s is too big", ps_shape_text(shape).text);
+    if (term->kind == PS_TERM_TEXT)
+        *name = term->text;
+    else if (term->kind == PS_TERM_FIELDS && term->count == 1)
+        for (size_t i = 0; i < b->data->field_count; i++)
+            *name = term->is_chosen[i] ? b->data->fields[i].name : *name;
+    else if (term->kind != PS_TERM_NONE)
+        return ps_fail(b->err, "field must be a string or one field");
     return 0;
 }
 
 static int call_input(struct ps_builder *b, const struct ps_term *arguments, struct ps_term *result)
 {
-    const char *name = arguments[0].text;
+    const char *name = NULL;
+    if (read_name(b, &arguments[0], &name) < 0)
+        return -1;
     bool has_shape = arguments[1].kind != PS_TERM_NONE;
     struct ps_field field = {.name = name ? name : "image", .dtype = PS_U8};
-    if (has_shape && read_shape(b, &arguments[1], &field.shape) < 0)
+    if (has_shape ? ps_builder_read_shape(b, &arguments[1], &field.shape) < 0
+                  : ps_builder_need_data(b) < 0)
         return -1;
     if (b->data) {
         const struct ps_field *found = ps_builder_find_field(b, name, PS_FIELD_FEATURE);
-        if (!found)
+        if (!found || ps_builder_check_array(b, found) < 0)
             return -1;
-        if (found->form != PS_FORM_ARRAY)
-            return ps_fail(b->err,
-                           "the data's `%s` is %s, where numbers of one shape are expected; import "
-                           "it with %s",
-                           found->name, ps_field_type(found).text,
-                           found->form == PS_FORM_JPEG ? "--resize WIDTHxHEIGHT" : "--type");
         if (has_shape && !ps_shape_equal(&field.shape, &found->shape))
             return ps_fail(b->err, "the model takes %s, but the data's `%s` is %s",
                            ps_shape_text(&field.shape).text, found->name,
                            ps_shape_text(&found->shape).text);
         field = *found;
-    } else if (!has_shape) {
-        return ps_fail(b->err, "this model takes its sizes from data; name some with --like SHARD");
     }
     struct ps_node node = {.op = PS_OP_CONVERT};
     return ps_builder_add_column(b, field, &node.inputs[0]) < 0
@@ -126,31 +167,29 @@ static int call_data_classes(struct ps_builder *b, const struct ps_term *argumen
     return 0;
 }
 
-static int call_cross_entropy(struct ps_builder *b, const struct ps_term *arguments,
-                              struct ps_term *result)
+static int call_target(struct ps_builder *b, const struct ps_term *arguments,
+                       struct ps_term *result)
 {
-    struct ps_model *model = b->model;
-    struct ps_node node = {PS_OP_CROSS_ENTROPY, .inputs = {arguments[0].value, arguments[1].value}};
-    double smoothing = arguments[2].numbers[0];
-    if (smoothing < 0 || smoothing >= 1)
-        return ps_fail(b->err, "smoothing must be at least 0 and below 1, not %g", smoothing);
-    node.attributes.smoothing = b->purpose == PS_FOR_TRAINING ? (float)smoothing : 0;
-    if (ps_builder_apply(b, &node, result) < 0)
-        return -1;
-    struct ps_outlet *outlet = &model->outlets[0];
-    outlet->kind = PS_OUTLET_CLASSES;
-    outlet->count = node.attributes.in.channels;
-    outlet->label_field = model->graph.values[node.inputs[1]].place;
-    struct ps_field *label = &model->schema.fields[outlet->label_field];
-    if (outlet->count > PS_CLASSES_MAX)
-        return ps_fail(b->err, "there are more than %d classes, which is the limit",
-                       PS_CLASSES_MAX);
-    if (!b->data)
-        label->class_count = outlet->count;
-    if (label->class_count > outlet->count)
-        return ps_fail(b->err,
-                       "the data's `%s` has labels up to %zu, out of range for scores of [%zu]",
-                       label->name, label->class_count - 1, outlet->count);
+    return call_label(b, arguments, result) < 0
+               ? -1
+               : ps_builder_apply(b, &(struct ps_node){PS_OP_CONVERT, {result->value}}, result);
+}
+
+static int call_data_has(struct ps_builder *b, const struct ps_term *arguments,
+                         struct ps_term *result)
+{
+    *result = ps_term_number(ps_builder_field_named(b, arguments[0].text) != NULL);
+    return 0;
+}
+
+static int call_count(struct ps_builder *b, const struct ps_term *arguments, struct ps_term *result)
+{
+    const struct ps_term *x = &arguments[0];
+    if (x->kind == PS_TERM_TEXT)
+        return ps_fail(b->err, "it cannot count a string");
+    *result = ps_term_number((double)(x->kind == PS_TERM_KEYS ? ps_builder_count_slots(b, x)
+                                      : x->value              ? ps_builder_size(b, x)
+                                                              : x->count));
     return 0;
 }
 
@@ -161,16 +200,14 @@ static int call_if(struct ps_builder *b, const struct ps_term *arguments, struct
 }
 
 const struct ps_function ps_field_functions[] = {
-    {"input", call_input, {{"field", PS_TERM_TEXT, true, NAN}, {"shape", PS_TERM_LIST, true, NAN}}},
-    {"label", call_label, {{"field", PS_TERM_TEXT, true, NAN}}},
+    {"input", call_input, {PS_MAY_TAKE("field", PS_TERM_NONE), PS_MAY_TAKE("shape", PS_TERM_LIST)}},
+    {"label", call_label, {PS_MAY_TAKE("field", PS_TERM_TEXT)}},
+    {"target", call_target, {PS_MAY_TAKE("field", PS_TERM_TEXT)}},
     {"data_classes",
      call_data_classes,
-     {{"otherwise", PS_TERM_NUMBER}, {"field", PS_TERM_TEXT, true, NAN}}},
-    {"cross_entropy",
-     call_cross_entropy,
-     {{"scores", PS_TERM_TENSOR},
-      {"label", PS_TERM_LABEL},
-      {"smoothing", PS_TERM_NUMBER, true, 0}}},
-    {"if", call_if, {{"condition", PS_TERM_NUMBER}, {"then"}, {"otherwise"}}},
+     {PS_NEEDS("otherwise"), PS_MAY_TAKE("field", PS_TERM_TEXT)}},
+    {"data_has", call_data_has, {{"field", PS_TERM_TEXT}}},
+    {"count", call_count, {{"x"}}},
+    {"if", call_if, {PS_NEEDS("condition"), {"then"}, {"otherwise"}}},
     {0},
 };

@@ -3,41 +3,7 @@
 #include "model/builder.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
-
-static struct ps_shape shape_of(const struct ps_builder *b, const struct ps_term *tensor)
-{
-    return b->model->graph.values[tensor->value].shape;
-}
-
-/* Gives a layer without a label one such as "conv3". The caller's scope is restored for us. */
-static int ensure_label(struct ps_builder *b, enum ps_op_code op)
-{
-    if (b->is_labelled)
-        return 0;
-    char label[64];
-    snprintf(label, sizeof label, "%s%zu", ps_op_of(op)->name, ++b->unlabelled_counts[op]);
-    return ps_builder_enter(b, label);
-}
-
-static int add_tensor(struct ps_builder *b, struct ps_tensor tensor, ps_value_id *id)
-{
-    struct ps_layout *layout = &b->model->layout;
-    tensor.name = ps_arena_print(b->arena, b->err, "%s%s", b->scope, tensor.name);
-    if (!tensor.name)
-        return -1;
-    if (ps_layout_find(layout, tensor.name))
-        return ps_fail(b->err,
-                       "there is a tensor named %s already; give this layer, or the block "
-                       "that it is in, another label",
-                       tensor.name);
-    struct ps_value value = {PS_VALUE_WEIGHT, PS_F32, tensor.shape, layout->count,
-                             .needs_gradient = tensor.kind == PS_TENSOR_DENSE};
-    if (ps_layout_add(layout, b->arena, tensor, b->err) < 0)
-        return -1;
-    return ps_graph_add_value(&b->model->graph, value, id, b->err);
-}
 
 /* Applies a node whose second input is a weight of that shape, and then perhaps a bias. */
 static int apply_weighted(struct ps_builder *b, struct ps_node *node, struct ps_shape shape,
@@ -46,14 +12,16 @@ static int apply_weighted(struct ps_builder *b, struct ps_node *node, struct ps_
     size_t width = ps_shape_channels(&shape);
     double spread = 1 / sqrt((double)ps_shape_count(&shape) / (double)width);
     struct ps_tensor weight = {"weight", .shape = shape, .spread = spread};
-    if (ensure_label(b, node->op) < 0 || add_tensor(b, weight, &node->inputs[1]) < 0 ||
+    if (ps_builder_ensure_label(b, node->op) < 0 ||
+        ps_builder_add_tensor(b, weight, &node->inputs[1]) < 0 ||
         ps_builder_apply(b, node, result) < 0)
         return -1;
     if (has_bias->numbers[0] == 0)
         return 0;
     struct ps_tensor bias = {"bias", .shape = {1, {width}}, .spread = spread};
     struct ps_node sum = {PS_OP_BIAS, .inputs = {result->value}};
-    return add_tensor(b, bias, &sum.inputs[1]) < 0 ? -1 : ps_builder_apply(b, &sum, result);
+    return ps_builder_add_tensor(b, bias, &sum.inputs[1]) < 0 ? -1
+                                                              : ps_builder_apply(b, &sum, result);
 }
 
 /* arguments are size, stride and pad; the stride defaults to the size. */
@@ -77,7 +45,7 @@ static int call_conv(struct ps_builder *b, const struct ps_term *arguments, stru
     if (ps_builder_whole(b, &arguments[1], "width", 1, &a->out.channels) < 0 ||
         read_window(b, &arguments[2], a) < 0)
         return -1;
-    struct ps_shape x = shape_of(b, &arguments[0]);
+    struct ps_shape x = ps_builder_shape(b, &arguments[0]);
     struct ps_shape weight = {4, {a->size, a->size, ps_shape_channels(&x), a->out.channels}};
     return apply_weighted(b, &node, weight, &arguments[5], result);
 }
@@ -87,12 +55,23 @@ static int call_dense(struct ps_builder *b, const struct ps_term *arguments, str
     struct ps_node node = {PS_OP_DENSE, .inputs = {arguments[0].value}};
     if (ps_builder_whole(b, &arguments[1], "width", 1, &node.attributes.out.channels) < 0)
         return -1;
-    struct ps_shape weight = shape_of(b, &arguments[0]);
+    struct ps_shape weight = ps_builder_shape(b, &arguments[0]);
     if (weight.rank == PS_RANK_MAX)
         return ps_fail(b->err, "it takes at most %d axes, not %s", PS_RANK_MAX - 1,
                        ps_shape_text(&weight).text);
     weight.sizes[weight.rank++] = node.attributes.out.channels;
     return apply_weighted(b, &node, weight, &arguments[2], result);
+}
+
+static int call_bias(struct ps_builder *b, const struct ps_term *arguments, struct ps_term *result)
+{
+    struct ps_node node = {PS_OP_BIAS, .inputs = {arguments[0].value}};
+    struct ps_shape x = ps_builder_shape(b, &arguments[0]);
+    struct ps_tensor bias = {"bias", .shape = {1, {ps_shape_channels(&x)}}};
+    if (ps_builder_ensure_label(b, node.op) < 0 ||
+        ps_builder_add_tensor(b, bias, &node.inputs[1]) < 0)
+        return -1;
+    return ps_builder_apply(b, &node, result);
 }
 
 /* Replaces the running statistics by the batch's moments, and reports those to the servers. */
@@ -120,7 +99,7 @@ static int call_batch_norm(struct ps_builder *b, const struct ps_term *arguments
                            .attributes.epsilon = (float)arguments[3].numbers[0]};
     if (momentum < 0 || momentum > 1 || node.attributes.epsilon <= 0)
         return ps_fail(b->err, "momentum must be from 0 to 1, and epsilon above 0");
-    struct ps_shape x = shape_of(b, &arguments[0]), shape = {1, {ps_shape_channels(&x)}};
+    struct ps_shape x = ps_builder_shape(b, &arguments[0]), shape = {1, {ps_shape_channels(&x)}};
     const struct ps_tensor tensors[] = {
         {"weight", PS_TENSOR_DENSE, shape, .centre = gain},
         {"bias", PS_TENSOR_DENSE, shape},
@@ -128,12 +107,13 @@ static int call_batch_norm(struct ps_builder *b, const struct ps_term *arguments
         {"running_var", PS_TENSOR_STATISTIC, shape, .centre = 1, .momentum = momentum},
     };
     static const size_t positions[] = {3, 4, 1, 2};
-    if (ensure_label(b, PS_OP_NORM) < 0)
+    if (ps_builder_ensure_label(b, PS_OP_NORM) < 0)
         return -1;
     for (size_t i = 0; i < PS_COUNT_OF(tensors); i++)
-        if (add_tensor(b, tensors[i], &node.inputs[positions[i]]) < 0)
+        if (ps_builder_add_tensor(b, tensors[i], &node.inputs[positions[i]]) < 0)
             return -1;
-    if (b->purpose == PS_FOR_TRAINING && use_moments(b, node.inputs[0], &node.inputs[1]) < 0)
+    if (b->purpose == PS_FOR_TRAINING && !ps_builder_is_frozen(b) &&
+        use_moments(b, node.inputs[0], &node.inputs[1]) < 0)
         return -1;
     return ps_builder_apply(b, &node, result);
 }
@@ -143,16 +123,16 @@ static int call_layer_norm(struct ps_builder *b, const struct ps_term *arguments
 {
     struct ps_node node = {PS_OP_LAYER_NORM, .inputs = {arguments[0].value},
                            .attributes.epsilon = (float)arguments[1].numbers[0]};
-    struct ps_shape x = shape_of(b, &arguments[0]), shape = {1, {ps_shape_channels(&x)}};
+    struct ps_shape x = ps_builder_shape(b, &arguments[0]), shape = {1, {ps_shape_channels(&x)}};
     if (node.attributes.epsilon <= 0)
         return ps_fail(b->err, "epsilon must be above 0");
     if (shape.sizes[0] == 1)
         return ps_fail(b->err, "it works across channels, and %s has only one",
                        ps_shape_text(&x).text);
-    if (ensure_label(b, node.op) < 0 ||
-        add_tensor(b, (struct ps_tensor){"weight", .shape = shape, .centre = 1}, &node.inputs[1]) <
-            0 ||
-        add_tensor(b, (struct ps_tensor){"bias", .shape = shape}, &node.inputs[2]) < 0)
+    if (ps_builder_ensure_label(b, node.op) < 0 ||
+        ps_builder_add_tensor(b, (struct ps_tensor){"weight", .shape = shape, .centre = 1},
+                              &node.inputs[1]) < 0 ||
+        ps_builder_add_tensor(b, (struct ps_tensor){"bias", .shape = shape}, &node.inputs[2]) < 0)
         return -1;
     return ps_builder_apply(b, &node, result);
 }
@@ -198,7 +178,7 @@ static int call_shortcut(struct ps_builder *b, const struct ps_term *arguments,
     if (ps_builder_whole(b, &arguments[1], "width", 1, &a->out.channels) < 0 ||
         ps_builder_whole(b, &arguments[2], "stride", 1, &a->stride) < 0)
         return -1;
-    struct ps_shape x = shape_of(b, &arguments[0]);
+    struct ps_shape x = ps_builder_shape(b, &arguments[0]);
     *result = arguments[0];
     bool is_identity = a->stride == 1 && a->out.channels == ps_shape_channels(&x);
     return is_identity ? 0 : ps_builder_apply(b, &node, result);
@@ -208,7 +188,7 @@ static int call_normalize(struct ps_builder *b, const struct ps_term *arguments,
                           struct ps_term *result)
 {
     struct ps_node node = {PS_OP_NORMALIZE, .inputs = {arguments[0].value}};
-    struct ps_shape x = shape_of(b, &arguments[0]);
+    struct ps_shape x = ps_builder_shape(b, &arguments[0]);
     const struct ps_term *mean = &arguments[1], *deviation = &arguments[2];
     for (const struct ps_term *list = mean; list <= deviation; list++)
         if (list->count != 1 && list->count != ps_shape_channels(&x))
@@ -229,7 +209,7 @@ static int apply_random(struct ps_builder *b, struct ps_node *node, bool has_eff
                         struct ps_term *result)
 {
     node->attributes.salt = b->random_count++;
-    *result = (struct ps_term){.kind = PS_TERM_TENSOR, .value = node->inputs[0]};
+    *result = ps_term_tensor(node->inputs[0]);
     return has_effect && b->purpose == PS_FOR_TRAINING ? ps_builder_apply(b, node, result) : 0;
 }
 
@@ -259,31 +239,33 @@ static int call_flip(struct ps_builder *b, const struct ps_term *arguments, stru
 }
 
 // clang-format off
-#define X {"x", PS_TERM_TENSOR}
-#define MORE(name) {name, PS_TERM_TENSOR, true, NAN}
-#define NEEDS(name) {name, PS_TERM_NUMBER}
-#define TAKES(name, fallback) {name, PS_TERM_NUMBER, true, fallback}
+#define MORE(name) PS_MAY_TAKE(name, PS_TERM_TENSOR)
 
 const struct ps_function ps_layer_functions[] = {
     {"conv", call_conv,
-     {X, NEEDS("width"), NEEDS("size"), TAKES("stride", 1), TAKES("pad", 0), TAKES("bias", 1)}},
-    {"dense", call_dense, {X, NEEDS("width"), TAKES("bias", 1)}},
+     {PS_TAKES_X, PS_NEEDS("width"), PS_NEEDS("size"), PS_TAKES("stride", 1),
+      PS_TAKES("pad", 0), PS_TAKES("bias", 1)}},
+    {"dense", call_dense, {PS_TAKES_X, PS_NEEDS("width"), PS_TAKES("bias", 1)}},
+    {"bias", call_bias, {PS_TAKES_X}},
     {"batch_norm", call_batch_norm,
-     {X, TAKES("gain", 1), TAKES("momentum", 0.1), TAKES("epsilon", 1e-5)}},
-    {"layer_norm", call_layer_norm, {X, TAKES("epsilon", 1e-5)}},
-    {"relu", call_relu, {X}},
-    {"sigmoid", call_sigmoid, {X}},
-    {"tanh", call_tanh, {X}},
-    {"gelu", call_gelu, {X}},
+     {PS_TAKES_X, PS_TAKES("gain", 1), PS_TAKES("momentum", 0.1), PS_TAKES("epsilon", 1e-5)}},
+    {"layer_norm", call_layer_norm, {PS_TAKES_X, PS_TAKES("epsilon", 1e-5)}},
+    {"relu", call_relu, {PS_TAKES_X}},
+    {"sigmoid", call_sigmoid, {PS_TAKES_X}},
+    {"tanh", call_tanh, {PS_TAKES_X}},
+    {"gelu", call_gelu, {PS_TAKES_X}},
     {"concat", call_concat,
-     {X, {"x2", PS_TERM_TENSOR}, MORE("x3"), MORE("x4"), MORE("x5"), MORE("x6"), MORE("x7"), MORE("x8")}},
-    {"max_pool", call_max_pool, {X, NEEDS("size"), TAKES("stride", NAN), TAKES("pad", 0)}},
-    {"mean_pool", call_mean_pool, {X}},
-    {"shortcut", call_shortcut, {X, NEEDS("width"), TAKES("stride", 1)}},
-    {"normalize", call_normalize, {X, {"mean", PS_TERM_LIST}, {"deviation", PS_TERM_LIST}}},
-    {"dropout", call_dropout, {X, NEEDS("rate")}},
-    {"pad_crop", call_pad_crop, {X, NEEDS("pad")}},
-    {"flip", call_flip, {X, TAKES("enabled", 1)}},
+     {PS_TAKES_X, {"x2", PS_TERM_TENSOR}, MORE("x3"), MORE("x4"), MORE("x5"),
+      MORE("x6"), MORE("x7"), MORE("x8")}},
+    {"max_pool", call_max_pool,
+     {PS_TAKES_X, PS_NEEDS("size"), PS_TAKES("stride", NAN), PS_TAKES("pad", 0)}},
+    {"mean_pool", call_mean_pool, {PS_TAKES_X}},
+    {"shortcut", call_shortcut, {PS_TAKES_X, PS_NEEDS("width"), PS_TAKES("stride", 1)}},
+    {"normalize", call_normalize,
+     {PS_TAKES_X, {"mean", PS_TERM_LIST}, {"deviation", PS_TERM_LIST}}},
+    {"dropout", call_dropout, {PS_TAKES_X, PS_NEEDS("rate")}},
+    {"pad_crop", call_pad_crop, {PS_TAKES_X, PS_NEEDS("pad")}},
+    {"flip", call_flip, {PS_TAKES_X, PS_TAKES("enabled", 1)}},
     {0},
 };
 // clang-format on

@@ -1,7 +1,5 @@
 #include "model/builder.h"
 
-#include "graph/autodiff.h"
-
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,54 +18,22 @@ static int check_parameters_are_known(struct ps_builder *b)
     return 0;
 }
 
-/* A layer that leads nowhere is a slip, such as `x | relu` written for `y | relu`. */
-static int check_layers_are_used(struct ps_builder *b)
+static int index_data(struct ps_builder *b)
 {
-    const struct ps_graph *graph = &b->model->graph;
-    bool *is_used = ps_arena_allocate(&b->scratch, graph->value_count, sizeof *is_used, b->err);
-    if (!is_used)
-        return -1;
-    is_used[graph->loss] = true;
-    for (size_t n = graph->node_count; n-- > 0;) {
-        const struct ps_node *node = &graph->nodes[n];
-        if (!is_used[node->outputs[0]] && node->op != PS_OP_OBSERVE) {
-            b->error_line = node->line;
-            return ps_fail(b->err, "the result of this layer never reaches the loss");
-        }
-        if (node->op == PS_OP_CROSS_ENTROPY && node->outputs[0] != graph->loss) {
-            b->error_line = node->line;
-            return ps_fail(b->err, "cross_entropy can only be the loss");
-        }
-        for (size_t i = 0; i < PS_OP_INPUTS_MAX; i++)
-            is_used[node->inputs[i]] = true;
+    for (size_t i = 0; b->data && i < b->data->field_count; i++) {
+        const char *name = b->data->fields[i].name;
+        int64_t number = ps_dictionary_add(&b->data_names, ps_text_span(name), b->err);
+        if (number != (int64_t)i)
+            return number < 0 ? -1 : ps_fail(b->err, "the data has two fields named `%s`", name);
     }
     return 0;
-}
-
-static int finish(struct ps_builder *b)
-{
-    struct ps_graph *graph = &b->model->graph;
-    if (!graph->output || !graph->loss)
-        return ps_fail(b->err, "the model ends without %s",
-                       graph->output ? "a `loss`" : "an `output`");
-    if (b->model->layout.count == 0)
-        return ps_fail(b->err, "the model has no layer with weights");
-    if (check_layers_are_used(b) < 0)
-        return -1;
-    graph->values[graph->output].kind = PS_VALUE_OUTPUT;
-    graph->values[graph->loss].kind = PS_VALUE_LOSS;
-    if (b->purpose == PS_FOR_PREDICTING) {
-        graph->node_count--; /* as every node leads to the loss, it is the last */
-        graph->loss = 0;
-    }
-    return b->purpose == PS_FOR_TRAINING ? ps_graph_differentiate(graph, b->err) : 0;
 }
 
 static int build(struct ps_builder *b)
 {
     size_t line;
     b->token = ps_tokenize(&b->scratch, b->source->text, &line, b->err);
-    if (b->token && ps_builder_run(b) == 0 && finish(b) == 0)
+    if (b->token && ps_builder_run(b) == 0 && ps_builder_finish(b) == 0)
         return check_parameters_are_known(b);
     if (b->token)
         line = b->error_line ? b->error_line : b->token->line;
@@ -83,7 +49,9 @@ int ps_model_build(struct ps_model *model, struct ps_arena *arena,
     *model = (struct ps_model){.graph.arena = arena};
     struct ps_builder b = {model,     arena, .source = source, .data = data, .purpose = purpose,
                            .err = err};
-    int result = build(&b);
+    int result = index_data(&b) < 0 ? -1 : build(&b);
+    ps_dictionary_free(&b.data_names);
+    ps_dictionary_free(&b.column_names);
     free(b.bindings);
     ps_arena_free(&b.scratch);
     return result;

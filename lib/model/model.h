@@ -3,6 +3,7 @@
 
 #include "base/settings.h"
 #include "graph/graph.h"
+#include "tensor/feature.h"
 #include "tensor/gauge.h"
 #include "tensor/layout.h"
 #include "tensor/outlet.h"
@@ -27,7 +28,9 @@ struct ps_model_source {
 struct ps_model {
     struct ps_graph graph;
     struct ps_layout layout;
-    struct ps_schema schema;     /* the fields that it reads, numbered as the graph's columns */
+    struct ps_schema schema; /* the fields that it reads, numbered as the graph's columns */
+    bool *is_read;           /* by field: the graph needs it, for this purpose */
+    struct ps_feature_plan features;
     struct ps_settings defaults; /* job options */
     struct ps_outlet outlets[PS_OUTLETS_MAX];
     size_t outlet_count;

@@ -31,8 +31,13 @@ static int read_assignment(struct ps_builder *b, const char **name, struct ps_te
                                                                    : ps_builder_expression(b, term);
 }
 
-/* From the start of a body, moves past its `end`. */
-static int skip_body(struct ps_builder *b)
+static bool is_else(const struct ps_token *token)
+{
+    return ps_token_is(token, "else") && token[1].kind == PS_TOKEN_LINE_END;
+}
+
+/* From the start of a body, moves past its `end`. *otherwise gets what follows its own `else`. */
+static int skip_body(struct ps_builder *b, const struct ps_token **otherwise)
 {
     size_t opening_line = b->token[-1].line;
     for (size_t open_count = 1; open_count > 0; b->token++, b->step_count++) {
@@ -42,6 +47,8 @@ static int skip_body(struct ps_builder *b)
         }
         if (b->token[-1].kind != PS_TOKEN_LINE_END)
             continue;
+        if (otherwise && !*otherwise && open_count == 1 && is_else(b->token))
+            *otherwise = b->token + 2;
         open_count += ps_token_is(b->token, "block") || ps_token_is(b->token, "repeat") ||
                       ps_token_is(b->token, "if");
         open_count -= ps_token_is(b->token, "end");
@@ -104,7 +111,7 @@ static int run_param(struct ps_builder *b)
     struct ps_term term;
     if (read_assignment(b, &name, &term) < 0)
         return -1;
-    if (term.kind == PS_TERM_TENSOR || term.kind == PS_TERM_LABEL)
+    if (term.kind > PS_TERM_TEXT)
         return ps_fail(b->err, "a parameter is a number, a list or a string");
     const char *given = ps_settings_find(&b->source->parameters, name);
     if (given && override(b, given, &term) < 0)
@@ -134,7 +141,7 @@ static int run_block_definition(struct ps_builder *b)
         return -1;
     block.body = b->token;
     b->blocks[b->block_count - 1] = block;
-    return skip_body(b);
+    return skip_body(b, NULL);
 }
 
 static int run_round(struct ps_builder *b, const char *counter, size_t round)
@@ -164,7 +171,7 @@ static int run_repeat(struct ps_builder *b)
         ps_builder_whole(b, &term, "the number of repeats", 0, &count) < 0 || end_line(b) < 0)
         return -1;
     const struct ps_token *body = b->token;
-    if (skip_body(b) < 0)
+    if (skip_body(b, NULL) < 0)
         return -1;
     const struct ps_token *after = b->token;
     for (size_t round = 0; round < count; round++) {
@@ -186,52 +193,32 @@ static int run_if(struct ps_builder *b)
                        ps_term_kind_name(term.kind));
     if (end_line(b) < 0)
         return -1;
-    const struct ps_token *body = b->token;
-    if (skip_body(b) < 0)
+    const struct ps_token *body = b->token, *otherwise = NULL;
+    if (skip_body(b, &otherwise) < 0 || ps_builder_descend(b) < 0)
         return -1;
-    if (term.numbers[0] == 0)
-        return 0;
-    b->token = body;
-    if (ps_builder_descend(b) < 0)
-        return -1;
-    while (!ps_builder_accept(b, "end"))
+    const struct ps_token *after = b->token;
+    b->token = term.numbers[0] != 0 ? body : otherwise;
+    while (b->token && b->token + 1 != after && b->token + 2 != otherwise)
         if (run_statement(b) < 0)
             return -1;
+    b->token = after;
     b->depth--;
     return 0;
 }
 
 static int run_output(struct ps_builder *b)
 {
-    struct ps_model *model = b->model;
     const char *name = "";
     struct ps_term term;
-    if (read_assignment(b, &name, &term) < 0)
-        return -1;
-    if (model->graph.output)
-        return ps_fail(b->err, "a model has one output");
-    if (term.kind != PS_TERM_TENSOR)
-        return ps_fail(b->err, "the output must be a tensor, not %s", ps_term_kind_name(term.kind));
-    model->graph.output = term.value;
-    model->outlet_count = 1;
-    model->outlets[0].name = ps_arena_print(b->arena, b->err, "%s", name);
-    return model->outlets[0].name ? ps_builder_bind(b, name, &term) : -1;
+    return read_assignment(b, &name, &term) < 0 || ps_builder_add_output(b, name, &term) < 0
+               ? -1
+               : ps_builder_bind(b, name, &term);
 }
 
 static int run_loss(struct ps_builder *b)
 {
-    struct ps_graph *graph = &b->model->graph;
     struct ps_term term;
-    if (ps_builder_expression(b, &term) < 0)
-        return -1;
-    if (graph->loss)
-        return ps_fail(b->err, "a model has one loss");
-    const struct ps_node *last = graph->node_count ? &graph->nodes[graph->node_count - 1] : NULL;
-    if (term.kind != PS_TERM_TENSOR || !last || last->op != PS_OP_CROSS_ENTROPY ||
-        last->outputs[0] != term.value || last->inputs[0] != graph->output)
-        return ps_fail(b->err, "the loss must be the cross_entropy of the model's output");
-    graph->loss = term.value;
-    return 0;
+    return ps_builder_expression(b, &term) < 0 ? -1 : ps_builder_add_loss(b, term);
 }
 
 static int run_assignment(struct ps_builder *b)
@@ -248,23 +235,33 @@ static int run_unterminated(struct ps_builder *b)
     static const struct {
         const char *keyword;
         int (*run)(struct ps_builder *b);
-    } outermost[] = {
-        {"format", run_format}, {"param", run_param}, {"block", run_block_definition},
-        {"output", run_output}, {"loss", run_loss},   {"metric", ps_builder_run_metric},
+        bool is_outermost;
+    } statements[] = {
+        {"format", run_format, true},
+        {"param", run_param, true},
+        {"block", run_block_definition, true},
+        {"freeze", ps_builder_run_freeze, true},
+        {"repeat", run_repeat},
+        {"if", run_if},
+        {"output", run_output},
+        {"loss", run_loss},
+        {"metric", ps_builder_run_metric},
     };
 
     if (b->token->kind == PS_TOKEN_DEFAULT)
-        return b->depth ? ps_fail(b->err, "`default` cannot be inside a block, a repeat or an if")
-                        : run_default(b);
-    if (ps_builder_accept(b, "repeat"))
-        return run_repeat(b);
-    if (ps_builder_accept(b, "if"))
-        return run_if(b);
-    for (size_t i = 0; i < PS_COUNT_OF(outermost); i++)
-        if (ps_builder_accept(b, outermost[i].keyword))
-            return b->depth ? ps_fail(b->err, "`%s` cannot be inside a block, a repeat or an if",
-                                      outermost[i].keyword)
-                            : outermost[i].run(b);
+        return b->block_depth || *b->scope
+                   ? ps_fail(b->err, "`default` cannot be inside a block or a repeat")
+                   : run_default(b);
+    /* `freeze` and `metric` were free as names in older models. */
+    bool is_name = ps_token_is(b->token, "freeze") || ps_token_is(b->token, "metric");
+    if (is_name && ps_token_is(b->token + 1, "="))
+        return run_assignment(b);
+    for (size_t i = 0; i < PS_COUNT_OF(statements); i++)
+        if (ps_builder_accept(b, statements[i].keyword))
+            return b->depth && statements[i].is_outermost
+                       ? ps_fail(b->err, "`%s` cannot be inside a block, a repeat or an if",
+                                 statements[i].keyword)
+                       : statements[i].run(b);
     return run_assignment(b);
 }
 

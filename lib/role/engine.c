@@ -1,5 +1,6 @@
 #include "role/engine.h"
 
+#include "data/features.h"
 #include "data/loader.h"
 #include "data/pictures.h"
 #include "os/clock.h"
@@ -7,6 +8,35 @@
 
 /* A worker that computes very many lanes decodes chunks again rather than hold more than this. */
 #define CACHE_SIZE_MAX ((size_t)2 << 30)
+
+/* Data to predict from need not have what only the loss reads, such as the records' weights. */
+static int check_data(struct ps_engine *e, struct ps_error *err)
+{
+    const struct ps_schema *all = &e->model.schema;
+    struct ps_schema wanted = {
+        ps_arena_allocate(&e->arena, all->field_count, sizeof *all->fields, err)};
+    if (!wanted.fields)
+        return -1;
+    for (size_t i = 0; i < all->field_count; i++)
+        if (e->model.is_read[i] || all->fields[i].role != PS_FIELD_FEATURE)
+            wanted.fields[wanted.field_count++] = all->fields[i];
+    return ps_catalog_check_fit(ps_dataset_catalog(e->terms.data), &wanted,
+                                e->terms.purpose != PS_FOR_PREDICTING, err);
+}
+
+static int make_room(struct ps_engine *e, size_t capacity, struct ps_error *err)
+{
+    struct ps_arena *arena = &e->arena;
+    for (size_t i = 0; i < e->model.outlet_count; i++)
+        if (!(e->outputs[i] = ps_arena_allocate(arena, capacity,
+                                                e->model.outlets[i].count * sizeof(float), err)))
+            return -1;
+    e->records = ps_arena_allocate(arena, capacity, sizeof *e->records, err);
+    e->keys = ps_arena_allocate(arena, capacity, sizeof *e->keys, err);
+    e->losses = ps_arena_allocate(arena, capacity, sizeof *e->losses, err);
+    e->row_sets = ps_arena_allocate(arena, e->model.layout.table_count, sizeof *e->row_sets, err);
+    return e->records && e->keys && e->losses && e->row_sets ? 0 : -1;
+}
 
 static int assemble(struct ps_engine *e, struct ps_error *err)
 {
@@ -17,12 +47,11 @@ static int assemble(struct ps_engine *e, struct ps_error *err)
         return -1;
     if (ps_layout_check_same(t->layout, &e->model.layout, err) < 0)
         return ps_fail_within(err, "the state does not fit %s", t->source.name);
-    if (ps_catalog_check_fit(catalog, &e->model.schema, t->purpose != PS_FOR_PREDICTING, err) < 0 ||
-        !(e->records = ps_arena_allocate(&e->arena, capacity, sizeof *e->records, err)) ||
-        !(e->keys = ps_arena_allocate(&e->arena, capacity, sizeof *e->keys, err)) ||
-        !(e->losses = ps_arena_allocate(&e->arena, capacity, sizeof *e->losses, err)) ||
-        !(e->outputs[0] = ps_arena_allocate(&e->arena, capacity,
-                                            e->model.outlets[0].count * sizeof(float), err)) ||
+    if (e->model.layout.table_count > 0 && !t->rows.fetch)
+        return ps_fail(err, "%s has tables, and nothing here holds their rows", t->source.name);
+    if (check_data(e, err) < 0 || make_room(e, capacity, err) < 0 ||
+        !(e->features = ps_features_new(&e->model.features, &e->model.schema, &e->model.layout,
+                                        capacity, err)) ||
         (e->model.pictures.count &&
          !(e->pictures = ps_pictures_new(&e->model.pictures, &e->model.schema, capacity,
                                          t->device.thread_count, err))) ||
@@ -51,6 +80,7 @@ void ps_engine_close(struct ps_engine *e)
     ps_order_free(e->order);
     ps_loader_free(e->loader);
     ps_pictures_free(e->pictures);
+    ps_features_free(e->features);
     ps_arena_free(&e->arena);
     *e = (struct ps_engine){0};
 }
@@ -78,14 +108,28 @@ static void offer_gradient(void *context, size_t first)
     e->terms.flow->offer_gradient(e->terms.flow->context, first);
 }
 
+static int fetch_rows(struct ps_engine *e, struct ps_error *err)
+{
+    if (e->model.layout.table_count == 0)
+        return 0;
+    double start_ms = ps_clock_ms();
+    ps_features_list_rows(e->features, e->row_sets);
+    int result = e->terms.rows.fetch(e->terms.rows.context, e->row_sets, err);
+    spend(e, PS_PHASE_WIRE, ps_clock_ms() - start_ms);
+    return result;
+}
+
 static int run(struct ps_engine *e, struct ps_pass pass, struct ps_metrics *metrics,
                struct ps_error *err)
 {
     const struct ps_flow flow = {e, await_weights, offer_gradient};
+    if (fetch_rows(e, err) < 0)
+        return -1;
     double start_ms = ps_clock_ms();
     pass.batch = e->batch;
-
-    pass.outputs = e->outputs[0];
+    pass.features = e->feature_batch;
+    pass.rows = e->row_sets;
+    pass.outputs = e->outputs;
     pass.losses = e->losses;
     pass.flow = e->terms.flow ? &flow : NULL;
     pass.profile = e->terms.device.profile;
@@ -107,6 +151,10 @@ static int gather(struct ps_engine *e, size_t count, double start_ms, struct ps_
     e->batch.keys = e->keys;
     if (result == 0 && e->pictures)
         result = ps_pictures_prepare(e->pictures, &e->batch, err);
+    if (result == 0)
+        result = ps_features_read(e->features, &e->batch, &e->feature_batch, err);
+    if (result == 0)
+        ps_features_list_rows(e->features, e->row_sets);
     if (result < 0)
         e->batch.count = 0;
     spend(e, PS_PHASE_INPUT, ps_clock_ms() - start_ms);

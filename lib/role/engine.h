@@ -45,6 +45,9 @@ struct ps_engine {
     void *runner;
     struct ps_loader *loader;
     struct ps_pictures *pictures; /* or NULL */
+    struct ps_features *features;
+    struct ps_feature_batch feature_batch;
+    struct ps_row_set *row_sets; /* by table, of the last batch that was gathered */
     struct ps_order *order;
     uint64_t *records, *keys;
     float *outputs[PS_OUTLETS_MAX]; /* each [count, the outlet's count] */

@@ -2,9 +2,10 @@
 
 #include "../unit/check.h"
 
-enum { CLASS_COUNT = 5 };
+#include "base/random.h"
 
-/* An op's gradient for its input is only needed behind a layer with weights. */
+/* An op's gradient for its input is only needed behind a layer with weights. trial.c has the
+ * fields beside x. */
 // clang-format off
 static const struct op_case listed[] = {
     {"x = x | pad_crop(2) | flip | normalize([0.4, 0.5, 0.6], [0.2, 0.3, 0.4])", PS_U8, {3, {6, 7, 3}}, 9},
@@ -35,6 +36,20 @@ static const struct op_case listed[] = {
     {"x = x | dense(8)\nsmoothing = 0.2", PS_F32, {1, {4}}, 7},
     {"x = x | conv(256, 1) | conv(256, 1) | conv(3, 2, pad=1) | conv(256, 3, 2, 1)", PS_F32, {3, {2, 3, 2}}, 2},
     {"x = x | conv(300, 1) | batch_norm | conv(2, 1) | batch_norm", PS_F32, {3, {2, 11, 3}}, 2},
+    {"k = categories(\"ids\")\nv = k | embed(64, 0.5)\nx = concat(x, pairs(v), sum(embed(k, 1, 0.5), 0), dense(v, 8))", PS_F32, {1, {2}}, 70},
+    {"x = categories(\"tags* ids\") + buckets(\"amounts\", digits=1) | embed(19, 0.5) | pairs", PS_F32, {0}, 23},
+    {"k = categories(\"tags*\", \"mean\")\nx = concat(v: embed(k, 37, 0.5), v: embed(k, 37, 0.5, true)) | tanh", PS_F32, {0}, 9},
+    {"x = concat(v: embed(categories(\"ids\"), 3, 0.5, true) | flatten, v: embed(categories(\"tags\"), 3, 0.5) | flatten)", PS_F32, {0}, 5},
+    {"freeze \"a\"\nk = categories(\"ids\")\nx = a: embed(k, 5, 0.5) * b: embed(k, 5, 0.5)", PS_F32, {0}, 4},
+    {"x = concat(x, numbers(\"amounts\"), missing(\"amounts\"), numbers(\"x\", log=true)) | dense(4)", PS_F32, {1, {70}}, 21},
+    {"x = x | dense(6)\noutput z = x | dense(2) | rescale(label(\"goal\"))\nloss squared_error(z, label(\"goal\"), \"mass\") / 4", PS_F32, {1, {3}}, 18},
+    {"x = x | dense(6)\noutput z = x | dense(2)\nloss binary_cross_entropy(z, label(\"goal\"), 0.1, [0.5, 3], \"mass\")", PS_F32, {1, {3}}, 18},
+    {"x = x | dense(5)\nloss cross_entropy(x, label(), 0.3, [1, 2, 0, 4, 0.5], \"mass\")", PS_F32, {1, {3}}, 11},
+    {"x = x | dense(20)\nx = exp(x) + log(2 + tanh(x)) - sqrt(square(x) + 1) / (3 + sigmoid(x)) * abs(x + 9)", PS_F32, {1, {3}}, 19},
+    {"x = x | dense(60) | reshape([3, 4, 5]) | softmax\nx = x * sum(x, 0) + mean(x) - (mean(x, 1) | reshape([3, 1, 5]))", PS_F32, {1, {3}}, 17},
+    {"x = x | conv(18, 1) | bias\nx = slice(x, 1, 2, 0) * slice(x, 0, 2, 0) * slice(slice(x, 7), 0, 1, 0) | sum(-1)", PS_F32, {3, {3, 2, 2}}, 3},
+    {"freeze \"b c d e\"\nx = x | conv(16, 1) | b: conv(16, 3, pad=1) | c: batch_norm | tanh | d: layer_norm | e: dense(7)", PS_F32, {3, {4, 4, 2}}, 5},
+    {"freeze \"a b\"\nx = x | a: conv(16, 3) | b: batch_norm | relu | conv(16, 3, pad=1) | batch_norm", PS_F32, {3, {6, 6, 2}}, 5},
 };
 // clang-format on
 
@@ -97,70 +112,4 @@ struct op_case op_case_at(size_t index)
     if (index < PS_COUNT_OF(listed))
         return listed[index];
     return index % 3 ? random_convolution(index) : random_network(index);
-}
-
-static void *allocate(struct op_trial *t, size_t count, size_t size)
-{
-    struct ps_error err;
-    void *memory = ps_arena_allocate(&t->arena, count, size, &err);
-    require(memory);
-    return memory;
-}
-
-static const uint8_t *make_inputs(struct op_trial *t, enum ps_dtype dtype, size_t count)
-{
-    size_t size = ps_dtype_size(dtype);
-    uint8_t *values = allocate(t, count, size);
-    for (size_t i = 0; i < count; i++) {
-        uint64_t bits = ps_random_draw(1, i);
-        float single = 2 * ps_random_unit(bits) - 1;
-        if (dtype == PS_F32)
-            memcpy(values + i * size, &single, size);
-        else if (dtype == PS_F64)
-            memcpy(values + i * size, &(double){single}, size);
-        else
-            ps_store_integer(values + i * size, dtype == PS_U8 ? bits : bits % 7 - 3, size);
-    }
-    return values;
-}
-
-void op_trial_open(struct op_trial *t, const struct op_case *c, enum ps_purpose purpose,
-                   uint64_t seed)
-{
-    *t = (struct op_trial){
-        .fields = {{"x", PS_FIELD_FEATURE, c->dtype, c->shape},
-                   {"label", PS_FIELD_LABEL, PS_I32, .class_count = CLASS_COUNT}}};
-    struct ps_error err;
-    struct ps_model_source source = {
-        "case", ps_arena_print(&t->arena, &err,
-                               "x = input()\nsmoothing = 0\n%s\noutput y = x | dense(%d)\n"
-                               "loss cross_entropy(y, label(), smoothing)",
-                               c->body, CLASS_COUNT)};
-    assert_succeeds(ps_model_build(&t->model, &t->arena, &source, &(struct ps_schema){t->fields, 2},
-                                   purpose, &err));
-
-    /* Gains of 1 and means of 0 would hide mistakes. */
-    struct ps_layout *layout = &t->model.layout;
-    for (size_t i = 0; i < layout->tensor_count; i++)
-        if (layout->tensors[i].spread == 0)
-            layout->tensors[i].spread = 0.5;
-    t->weights = allocate(t, layout->count, sizeof(float));
-    ps_layout_initialise(layout, seed, (struct ps_slice){0, layout->count}, t->weights);
-
-    int32_t *labels = allocate(t, c->count, sizeof *labels);
-    uint64_t *keys = allocate(t, c->count, sizeof *keys);
-    for (size_t r = 0; r < c->count; r++) {
-        keys[r] = ps_random_draw(2, r);
-        labels[r] = (int32_t)(keys[r] % CLASS_COUNT);
-    }
-    t->columns[0] = make_inputs(t, c->dtype, c->count * ps_shape_count(&c->shape));
-    t->columns[1] = (uint8_t *)labels;
-    t->batch = (struct ps_batch){c->count, t->columns, keys};
-}
-
-struct ps_pass op_trial_pass(struct op_trial *t)
-{
-    return (struct ps_pass){t->batch, t->weights, allocate(t, t->model.layout.count, sizeof(float)),
-                            allocate(t, t->batch.count * CLASS_COUNT, sizeof(float)),
-                            allocate(t, t->batch.count, sizeof(float))};
 }

@@ -1,6 +1,6 @@
 /* The CPU back end against the reference, and the reference against finite differences. */
 #include "../unit/check.h"
-#include "cases.h"
+#include "trial.h"
 
 #include "backend/cpu/runner.h"
 #include "backend/ref/ref.h"
@@ -74,11 +74,22 @@ static bool try_case(const struct ps_cpu_set *set, const struct op_case *c, enum
     struct ps_pass wanted = op_trial_pass(&t), found = run_cpu(&t, set, 1, precision),
                    threaded = run_cpu(&t, set, 3, precision);
     run_reference(&t, &wanted);
-    size_t output_count = c->count * t.model.outlets[0].count, weight_count = t.model.layout.count;
+    size_t weight_count = t.model.layout.count;
     /* One case has a mean 100 times its spread, which costs float inputs two digits. */
     double slack = strstr(c->body, "-100") ? 300 : 1;
     *comparison = (struct comparison){precision == PS_BF16 ? 0.03 : 2e-5 * slack, 1e-6 * slack};
-    compare(comparison, found.outputs, wanted.outputs, output_count, "output");
+    for (size_t i = 0; i < t.model.outlet_count; i++) {
+        size_t count = c->count * t.model.outlets[i].count;
+        compare(comparison, found.outputs[i], wanted.outputs[i], count, t.model.outlets[i].name);
+        assert_memory_equal(threaded.outputs[i], found.outputs[i], count * sizeof(float));
+    }
+    for (size_t i = 0; purpose == PS_FOR_TRAINING && i < t.model.layout.table_count; i++) {
+        const struct ps_table *table = &t.model.layout.tables[i];
+        size_t count = table->is_frozen ? 0 : t.rows[i].count * table->width;
+        compare(comparison, found.rows[i].gradient, wanted.rows[i].gradient, count, table->name);
+        assert_memory_equal(threaded.rows[i].gradient, found.rows[i].gradient,
+                            count * sizeof(float));
+    }
     compare(comparison, found.losses, wanted.losses, c->count, "loss");
     for (size_t i = 0; i < t.model.layout.tensor_count; i++) {
         const struct ps_tensor *tensor = &t.model.layout.tensors[i];
@@ -89,11 +100,10 @@ static bool try_case(const struct ps_cpu_set *set, const struct op_case *c, enum
         compare(comparison, found.gradient + tensor->offset, wanted.gradient + tensor->offset,
                 ps_shape_count(&tensor->shape), tensor->name);
     }
-    assert_memory_equal(threaded.outputs, found.outputs, output_count * sizeof(float));
     assert_memory_equal(threaded.gradient, found.gradient, weight_count * sizeof(float));
     struct comparison strict = {1e-4};
     compare(&strict, found.gradient, wanted.gradient, weight_count, "gradient");
-    ps_arena_free(&t.arena);
+    op_trial_close(&t);
     return *strict.complaint;
 }
 
@@ -212,7 +222,7 @@ static void a_run_that_overlaps_its_transfers_gives_the_same_bits(void **state)
         ps_cpu_runner_close(runner);
         assert_memory_equal(trickle.taken, plain.gradient, count * sizeof(float));
         assert_true(trickle.early_count > 0);
-        ps_arena_free(&t.arena);
+        op_trial_close(&t);
     }
 }
 
@@ -230,7 +240,7 @@ static void the_cases_hold_both_kinds_of_convolution(void **state)
             open_cpu(&t, ps_cpu_set_at(0), (struct ps_run_terms){c.count, 1});
         ps_cpu_runner_run(runner, &pass);
         ps_cpu_runner_close(runner);
-        ps_arena_free(&t.arena);
+        op_trial_close(&t);
     }
     size_t counts[2][2] = {{0}};
     for (const struct ps_cost *cost = profile->costs; cost < profile->costs + profile->cost_count;
@@ -243,12 +253,12 @@ static void the_cases_hold_both_kinds_of_convolution(void **state)
     free(profile);
 }
 
-static double loss_with(struct op_trial *t, const struct ps_pass *pass, size_t index, float weight)
+static double loss_with(struct op_trial *t, const struct ps_pass *pass, float *weight, float value)
 {
-    float before = t->weights[index];
-    t->weights[index] = weight;
+    float before = *weight;
+    *weight = value;
     run_reference(t, pass);
-    t->weights[index] = before;
+    *weight = before;
     double sum = 0;
     for (size_t r = 0; r < t->batch.count; r++)
         sum += pass->losses[r];
@@ -256,18 +266,46 @@ static double loss_with(struct op_trial *t, const struct ps_pass *pass, size_t i
 }
 
 /* A long step may cross a kink and a short one drowns in rounding, so one of them must fit. */
-static bool slope_fits(struct op_trial *t, const struct ps_pass *pass, size_t index, double slope)
+static bool slope_fits(struct op_trial *t, const struct ps_pass *pass, float *weight, double slope)
 {
     for (int exponent = -7; exponent >= -13; exponent -= 2) {
-        float above = t->weights[index] + ldexpf(1, exponent),
-              below = t->weights[index] - ldexpf(1, exponent);
+        float above = *weight + ldexpf(1, exponent), below = *weight - ldexpf(1, exponent);
         double width = (double)above - below;
         double found =
-            (loss_with(t, pass, index, above) - loss_with(t, pass, index, below)) / width;
+            (loss_with(t, pass, weight, above) - loss_with(t, pass, weight, below)) / width;
         if (fabs(found - slope) <= 0.004 * fabs(slope) + 2e-7 / width)
             return true;
     }
     return false;
+}
+
+/* The steepest weight, so that a wrong factor shows, and one other. */
+static bool slopes_fit(struct op_trial *t, float *weights, const float *gradient, size_t count)
+{
+    struct ps_pass probe = op_trial_pass(t);
+    size_t steepest = 0, other = ps_random_draw(t->model.layout.count, count) % count;
+    for (size_t k = 0; k < count; k++)
+        steepest = fabsf(gradient[k]) > fabsf(gradient[steepest]) ? k : steepest;
+    return slope_fits(t, &probe, &weights[steepest], gradient[steepest]) &&
+           slope_fits(t, &probe, &weights[other], gradient[other]);
+}
+
+static void check_slopes(struct op_trial *t, const char *body)
+{
+    const struct ps_layout *layout = &t->model.layout;
+    struct ps_pass exact = op_trial_pass(t);
+    run_reference(t, &exact);
+    for (const struct ps_tensor *w = layout->tensors; w < layout->tensors + layout->tensor_count;
+         w++)
+        if (w->kind == PS_TENSOR_DENSE && !w->is_frozen &&
+            !slopes_fit(t, t->weights + w->offset, exact.gradient + w->offset,
+                        ps_shape_count(&w->shape)))
+            fail_msg("the gradient of %s is wrong in: %s", w->name, body);
+    for (size_t i = 0; i < layout->table_count; i++)
+        if (!layout->tables[i].is_frozen &&
+            !slopes_fit(t, t->rows[i].values, exact.rows[i].gradient,
+                        t->rows[i].count * layout->tables[i].width))
+            fail_msg("the gradient of %s is wrong in: %s", layout->tables[i].name, body);
 }
 
 static void the_reference_agrees_with_finite_differences(void **state)
@@ -280,25 +318,9 @@ static void the_reference_agrees_with_finite_differences(void **state)
             continue;
         struct op_trial t;
         op_trial_open(&t, &c, PS_FOR_TRAINING, 3);
-        if (t.model.layout.count > 20000) { /* for tiles, which the reference has none of */
-            ps_arena_free(&t.arena);
-            continue;
-        }
-        struct ps_pass exact = op_trial_pass(&t), probe = op_trial_pass(&t);
-        run_reference(&t, &exact);
-        for (const struct ps_tensor *w = t.model.layout.tensors;
-             w < t.model.layout.tensors + t.model.layout.tensor_count; w++) {
-            /* The steepest weight, so that a wrong factor shows, and one other. */
-            size_t count = ps_shape_count(&w->shape),
-                   picks[] = {w->offset, w->offset + ps_random_draw(i, w->offset) % count};
-            for (size_t k = w->offset; k < w->offset + count; k++)
-                picks[0] =
-                    fabsf(exact.gradient[k]) > fabsf(exact.gradient[picks[0]]) ? k : picks[0];
-            for (size_t k = 0; w->kind == PS_TENSOR_DENSE && k < PS_COUNT_OF(picks); k++)
-                if (!slope_fits(&t, &probe, picks[k], exact.gradient[picks[k]]))
-                    fail_msg("the gradient of %s is wrong in: %s", w->name, c.body);
-        }
-        ps_arena_free(&t.arena);
+        if (t.model.layout.count <= 20000) /* larger ones are for tiles, which it has none of */
+            check_slopes(&t, c.body);
+        op_trial_close(&t);
     }
 }
 
@@ -311,7 +333,7 @@ static void the_cases_hold_every_op(void **state)
         op_trial_open(&t, &c, PS_FOR_TRAINING, 3);
         for (size_t n = 0; n < t.model.graph.node_count; n++)
             is_held[t.model.graph.nodes[n].op] = true;
-        ps_arena_free(&t.arena);
+        op_trial_close(&t);
     }
     for (enum ps_op_code op = PS_OP_NONE + 1; op < PS_OP_COUNT; op++)
         if (!is_held[op])

@@ -58,7 +58,8 @@ static void errors_give_the_line_and_the_cause(void **state)
          "m:2: `y` has no value here"},
         {"repeat i in 1e8\nrepeat k in 1e8\nend\nend", "steps to build"},
         {"x = input() | dense(2e8) | dense(2e8)", "over the limit"},
-        {"x = cross_entropy(input() | dense(3), label())\n" END, "m:1: cross_entropy can only be"},
+        {"x = cross_entropy(input() | dense(3), label())\n" END,
+         "m:1: an output depends on `label`"},
         {"format 2", "this model has format 2"},
     };
     for (size_t i = 0; i < PS_COUNT_OF(cases); i++) {

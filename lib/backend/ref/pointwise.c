@@ -3,11 +3,6 @@
 
 #include <math.h>
 
-static size_t total_of(const struct ps_ref_call *c)
-{
-    return c->count * ps_extent_count(c->a->in);
-}
-
 /* How many values of the batch each channel has. */
 static double sample_count(const struct ps_ref_call *c)
 {
@@ -16,14 +11,14 @@ static double sample_count(const struct ps_ref_call *c)
 
 static void convert(const struct ps_ref_call *c)
 {
-    for (size_t i = 0; i < total_of(c); i++)
+    for (size_t i = 0; i < ps_ref_total(c); i++)
         c->out[0][i] =
             (float)(ps_dtype_read(c->a->dtype, c->in[0], i) / (c->a->dtype == PS_U8 ? 255 : 1));
 }
 
 static void normalize(const struct ps_ref_call *c)
 {
-    for (size_t i = 0; i < total_of(c); i++) {
+    for (size_t i = 0; i < ps_ref_total(c); i++) {
         size_t channel = i % c->a->in.channels % PS_NORMALIZE_CHANNELS_MAX;
         c->out[0][i] = (c->in[0][i] - c->a->mean[channel]) / c->a->deviation[channel];
     }
@@ -32,7 +27,7 @@ static void normalize(const struct ps_ref_call *c)
 static void dropout(const struct ps_ref_call *c)
 {
     size_t size = ps_extent_count(c->a->in);
-    for (size_t i = 0; i < total_of(c); i++)
+    for (size_t i = 0; i < ps_ref_total(c); i++)
         c->out[0][i] = ps_dropout_keeps(c->a, c->keys[i / size], i % size)
                            ? c->in[0][i] / (1 - c->a->rate)
                            : 0;
@@ -40,37 +35,37 @@ static void dropout(const struct ps_ref_call *c)
 
 static void relu(const struct ps_ref_call *c)
 {
-    for (size_t i = 0; i < total_of(c); i++)
+    for (size_t i = 0; i < ps_ref_total(c); i++)
         c->out[0][i] = c->in[0][i] < 0 ? 0 : c->in[0][i];
 }
 
 static void relu_gradient(const struct ps_ref_call *c)
 {
-    for (size_t i = 0; i < total_of(c); i++)
+    for (size_t i = 0; i < ps_ref_total(c); i++)
         c->out[0][i] = c->in[1][i] > 0 ? c->in[0][i] : 0;
 }
 
 static void sigmoid(const struct ps_ref_call *c)
 {
-    for (size_t i = 0; i < total_of(c); i++)
+    for (size_t i = 0; i < ps_ref_total(c); i++)
         c->out[0][i] = (float)(1 / (1 + exp(-(double)c->in[0][i])));
 }
 
 static void sigmoid_gradient(const struct ps_ref_call *c)
 {
-    for (size_t i = 0; i < total_of(c); i++)
+    for (size_t i = 0; i < ps_ref_total(c); i++)
         c->out[0][i] = (float)(c->in[0][i] * c->in[1][i] * (1.0 - c->in[1][i]));
 }
 
 static void hyperbolic_tangent(const struct ps_ref_call *c)
 {
-    for (size_t i = 0; i < total_of(c); i++)
+    for (size_t i = 0; i < ps_ref_total(c); i++)
         c->out[0][i] = (float)(tanh((double)c->in[0][i]));
 }
 
 static void hyperbolic_tangent_gradient(const struct ps_ref_call *c)
 {
-    for (size_t i = 0; i < total_of(c); i++)
+    for (size_t i = 0; i < ps_ref_total(c); i++)
         c->out[0][i] = (float)(c->in[0][i] * (1 - (double)c->in[1][i] * c->in[1][i]));
 }
 
@@ -86,32 +81,32 @@ static double gelu_slope(double x)
 
 static void gelu(const struct ps_ref_call *c)
 {
-    for (size_t i = 0; i < total_of(c); i++)
+    for (size_t i = 0; i < ps_ref_total(c); i++)
         c->out[0][i] = (float)(c->in[0][i] * normal_share(c->in[0][i]));
 }
 
 static void gelu_gradient(const struct ps_ref_call *c)
 {
-    for (size_t i = 0; i < total_of(c); i++)
+    for (size_t i = 0; i < ps_ref_total(c); i++)
         c->out[0][i] = (float)(c->in[0][i] * gelu_slope(c->in[1][i]));
 }
 
 static void add(const struct ps_ref_call *c)
 {
-    for (size_t i = 0; i < total_of(c); i++)
+    for (size_t i = 0; i < ps_ref_total(c); i++)
         c->out[0][i] = c->in[0][i] + c->in[1][i];
 }
 
 static void bias(const struct ps_ref_call *c)
 {
-    for (size_t i = 0; i < total_of(c); i++)
+    for (size_t i = 0; i < ps_ref_total(c); i++)
         c->out[0][i] = c->in[0][i] + c->in[1][i % c->a->in.channels];
 }
 
 static double channel_sum(const struct ps_ref_call *c, const float *values, size_t channel)
 {
     double sum = 0;
-    for (size_t i = channel; i < total_of(c); i += c->a->in.channels)
+    for (size_t i = channel; i < ps_ref_total(c); i += c->a->in.channels)
         sum += values[i];
     return sum;
 }
@@ -126,7 +121,7 @@ static void moments(const struct ps_ref_call *c)
 {
     for (size_t k = 0; k < c->a->in.channels; k++) {
         double mean = channel_sum(c, c->in[0], k) / sample_count(c), squares = 0;
-        for (size_t i = k; i < total_of(c); i += c->a->in.channels)
+        for (size_t i = k; i < ps_ref_total(c); i += c->a->in.channels)
             squares += (c->in[0][i] - mean) * (c->in[0][i] - mean);
         c->out[0][k] = (float)mean;
         c->out[1][k] = (float)(squares / sample_count(c));
@@ -155,7 +150,7 @@ static double standardised(const struct ps_ref_call *c, const float *const *oper
 
 static void norm(const struct ps_ref_call *c)
 {
-    for (size_t i = 0; i < total_of(c); i++) {
+    for (size_t i = 0; i < ps_ref_total(c); i++) {
         size_t k = i % c->a->in.channels;
         c->out[0][i] = (float)(standardised(c, c->in, i) * c->in[3][k] + c->in[4][k]);
     }
@@ -165,7 +160,7 @@ static void norm_weight_gradient(const struct ps_ref_call *c)
 {
     for (size_t k = 0; k < c->a->in.channels; k++) {
         double sum = 0;
-        for (size_t i = k; i < total_of(c); i += c->a->in.channels)
+        for (size_t i = k; i < ps_ref_total(c); i += c->a->in.channels)
             sum += c->in[0][i] * standardised(c, &c->in[1], i);
         c->out[0][k] = (float)sum;
         c->out[1][k] = (float)channel_sum(c, c->in[0], k);
@@ -175,7 +170,7 @@ static void norm_weight_gradient(const struct ps_ref_call *c)
 static void norm_gradient(const struct ps_ref_call *c)
 {
     const float *dy = c->in[0], *gain = c->in[4], *dgain = c->in[5], *dbias = c->in[6];
-    for (size_t i = 0; i < total_of(c); i++) {
+    for (size_t i = 0; i < ps_ref_total(c); i++) {
         size_t k = i % c->a->in.channels;
         double through_moments =
             (dbias[k] + standardised(c, &c->in[1], i) * dgain[k]) / sample_count(c);
@@ -183,44 +178,12 @@ static void norm_gradient(const struct ps_ref_call *c)
     }
 }
 
-static double log_sum_exp(const float *logits, size_t count)
+static void frozen_norm_gradient(const struct ps_ref_call *c)
 {
-    float top = logits[0];
-    double sum = 0;
-    for (size_t k = 0; k < count; k++)
-        top = fmaxf(top, logits[k]);
-    for (size_t k = 0; k < count; k++)
-        sum += exp((double)logits[k] - top);
-    return top + log(sum);
-}
-
-static double target_of(const struct ps_ref_call *c, size_t record, size_t k)
-{
-    bool is_label = k == (size_t)ps_dtype_read(PS_I32, c->in[1], record);
-    return (1.0 - c->a->smoothing) * is_label + c->a->smoothing / (double)c->a->in.channels;
-}
-
-static void cross_entropy(const struct ps_ref_call *c)
-{
-    size_t classes = c->a->in.channels;
-    for (size_t r = 0; r < c->count; r++) {
-        const float *logits = c->in[0] + r * classes;
-        double total = log_sum_exp(logits, classes), loss = 0;
-        for (size_t k = 0; k < classes; k++)
-            loss += target_of(c, r, k) > 0 ? target_of(c, r, k) * (total - logits[k]) : 0;
-        c->out[0][r] = (float)loss;
-    }
-}
-
-static void cross_entropy_gradient(const struct ps_ref_call *c)
-{
-    size_t classes = c->a->in.channels;
-    for (size_t r = 0; r < c->count; r++) {
-        const float *logits = c->in[0] + r * classes;
-        double total = log_sum_exp(logits, classes);
-        for (size_t k = 0; k < classes; k++)
-            c->out[0][r * classes + k] =
-                (float)((exp(logits[k] - total) - target_of(c, r, k)) / (double)c->count);
+    for (size_t i = 0; i < ps_ref_total(c); i++) {
+        size_t k = i % c->a->in.channels;
+        c->out[0][i] =
+            (float)(c->in[0][i] * c->in[2][k] / sqrt((double)c->in[1][k] + c->a->epsilon));
     }
 }
 
@@ -244,6 +207,5 @@ ps_ref_kernel *const ps_ref_pointwise[PS_OP_COUNT] = {
     [PS_OP_NORM] = norm,
     [PS_OP_NORM_WEIGHT_GRADIENT] = norm_weight_gradient,
     [PS_OP_NORM_GRADIENT] = norm_gradient,
-    [PS_OP_CROSS_ENTROPY] = cross_entropy,
-    [PS_OP_CROSS_ENTROPY_GRADIENT] = cross_entropy_gradient,
+    [PS_OP_FROZEN_NORM_GRADIENT] = frozen_norm_gradient,
 };

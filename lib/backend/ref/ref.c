@@ -56,9 +56,12 @@ static float *locate(const struct runner *runner, const struct ps_pass *pass, ps
 
 static ps_ref_kernel *kernel_of(enum ps_op_code op)
 {
-    return ps_ref_pointwise[op] ? ps_ref_pointwise[op]
-           : ps_ref_spatial[op] ? ps_ref_spatial[op]
-                                : ps_ref_across[op];
+    ps_ref_kernel *const *const tables[] = {ps_ref_pointwise,  ps_ref_spatial, ps_ref_across,
+                                            ps_ref_arithmetic, ps_ref_feature, ps_ref_loss};
+    size_t t = 0;
+    while (t + 1 < PS_COUNT_OF(tables) && !tables[t][op])
+        t++;
+    return tables[t][op];
 }
 
 static void run(void *opaque, const struct ps_pass *pass)

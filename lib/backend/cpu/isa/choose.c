@@ -1,12 +1,19 @@
-#include "backend/cpu/isa/vector.h"
+#include "backend/cpu/isa/small.h"
 
 #include <assert.h>
 
 const struct ps_cpu_kernel *PS_OWN(ps_cpu_choose)(const struct ps_unit *unit)
 {
     static ps_cpu_chooser *const choosers[] = {
-        PS_OWN(ps_cpu_choose_across),  PS_OWN(ps_cpu_choose_curve), PS_OWN(ps_cpu_choose_pointwise),
-        PS_OWN(ps_cpu_choose_spatial), ps_cpu_choose_blas,
+        PS_OWN(ps_cpu_choose_across),
+        PS_OWN(ps_cpu_choose_curve),
+        PS_OWN(ps_cpu_choose_pointwise),
+        PS_OWN(ps_cpu_choose_spatial),
+        PS_OWN(ps_cpu_choose_arithmetic),
+        PS_OWN(ps_cpu_choose_embed),
+        PS_OWN(ps_cpu_choose_loss),
+        PS_OWN(ps_cpu_choose_survey),
+        ps_cpu_choose_blas,
     };
     if (unit->kind == PS_UNIT_BLEND)
         return &PS_OWN(ps_cpu_blend);

@@ -75,44 +75,28 @@ static void observe(const struct ps_cpu_call *c, struct ps_pool *pool)
         c->out[1][k] = (float)(c->in[1][k] * (count / fmax(count - 1, 1)));
 }
 
-static size_t label_of(const struct ps_cpu_call *c)
+static struct ps_cpu_needs frozen_norm_needs(const struct ps_unit *unit)
 {
-    return (size_t) * (const int32_t *)(const void *)c->in[1];
+    return (struct ps_cpu_needs){unit->attributes->in.channels * sizeof(float)};
 }
 
-/* The logarithm of the label's probability; each class's probability too, unless that is NULL. */
-static double softmax(const struct ps_cpu_call *c, float *probabilities)
+static void frozen_norm_prepare(const struct ps_cpu_call *c)
 {
-    const float *logits = c->in[0];
-    size_t classes = c->a->in.channels;
-    double top = logits[0], total = 0;
-    for (size_t k = 1; k < classes; k++)
-        top = logits[k] > top ? logits[k] : top;
-    for (size_t k = 0; k < classes; k++)
-        total += exp(logits[k] - top);
-    for (size_t k = 0; probabilities && k < classes; k++)
-        probabilities[k] = (float)(exp(logits[k] - top) / total);
-    return logits[label_of(c)] - top - log(total);
+    size_t end;
+    for (size_t k = ps_cpu_share(c, c->a->in.channels, &end); k < end; k++)
+        c->prepared[k] = c->in[2][k] / sqrtf(c->in[1][k] + c->a->epsilon);
 }
 
-static void cross_entropy(const struct ps_cpu_call *c)
+static void frozen_norm_gradient(const struct ps_cpu_call *c)
 {
-    const float *logits = c->in[0];
-    size_t classes = c->a->in.channels;
-    double lead = 0; /* of the label's score over the mean */
-    for (size_t k = 0; c->a->smoothing > 0 && k < classes; k++)
-        lead += ((double)logits[label_of(c)] - logits[k]) / (double)classes;
-    *c->out[0] = (float)(c->a->smoothing * lead - softmax(c, NULL));
-}
-
-static void cross_entropy_gradient(const struct ps_cpu_call *c)
-{
-    float *dx = c->out[0];
-    double log_probability = softmax(c, dx);
-    dx[label_of(c)] = (float)(expm1(log_probability) + c->a->smoothing);
-    float spread = c->a->smoothing / (float)c->a->in.channels;
-    for (size_t k = 0; k < c->a->in.channels; k++)
-        dx[k] = (dx[k] - spread) / (float)c->count;
+    size_t channels = c->a->in.channels, total = c->bundle_count * ps_extent_count(c->a->in);
+    const float *scales = c->prepared;
+    for (size_t at = 0; at < total; at += channels) {
+        const float *dy = c->in[0] + at;
+        float *dx = c->out[0] + at;
+        PS_FOR_VECTORISED (k, channels)
+            dx[k] = dy[k] * scales[k];
+    }
 }
 
 static const struct ps_cpu_kernel kernels[PS_OP_COUNT] = {
@@ -120,8 +104,8 @@ static const struct ps_cpu_kernel kernels[PS_OP_COUNT] = {
     [PS_OP_DROPOUT] = {.record = dropout},
     [PS_OP_NORMALIZE] = {normalize_needs, normalize_prepare, normalize},
     [PS_OP_OBSERVE] = {.batch = observe},
-    [PS_OP_CROSS_ENTROPY] = {.record = cross_entropy},
-    [PS_OP_CROSS_ENTROPY_GRADIENT] = {.record = cross_entropy_gradient},
+    [PS_OP_FROZEN_NORM_GRADIENT] = {frozen_norm_needs, frozen_norm_prepare,
+                                    .bundle = frozen_norm_gradient},
 };
 
 const struct ps_cpu_kernel *PS_OWN(ps_cpu_choose_pointwise)(const struct ps_unit *unit)

@@ -1,0 +1,223 @@
+#include "data/features.h"
+
+#include "data/keys.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdlib.h>
+
+/* A table's distinct keys, and room for their rows. */
+struct census {
+    size_t leader; /* the first table that looks up the same keys; only that one has any */
+    size_t count, key_capacity, sighting_capacity, value_capacity;
+    uint64_t *keys;
+    uint32_t *sightings;
+    float *values;
+};
+
+struct ps_features {
+    struct ps_arena arena;
+    const struct ps_feature_plan *plan;
+    const struct ps_schema *schema;
+    const struct ps_layout *layout;
+    struct census *censuses;       /* by table */
+    struct ps_keys *keys;          /* by lookup, for those of leaders */
+    const struct ps_picks **picks; /* by lookup */
+    float **numbers;
+    uint32_t *places; /* open addressing: a key's row plus one, or 0 */
+    size_t place_capacity;
+};
+
+/* The table's first lookup from that one on, or the number of lookups. */
+static size_t next_lookup(const struct ps_feature_plan *plan, size_t table, size_t from)
+{
+    while (from < plan->lookup_count && plan->lookups[from].table != table)
+        from++;
+    return from;
+}
+
+static bool look_up_the_same(const struct ps_feature_plan *plan, size_t table, size_t other)
+{
+    for (size_t a = 0, b = 0;; a++, b++) {
+        a = next_lookup(plan, table, a);
+        b = next_lookup(plan, other, b);
+        if (a == plan->lookup_count || b == plan->lookup_count)
+            return a == b;
+        if (plan->lookups[a].sources != plan->lookups[b].sources)
+            return false;
+    }
+}
+
+static int open_table(struct ps_features *f, size_t table, size_t capacity, struct ps_error *err)
+{
+    const struct ps_feature_plan *plan = f->plan;
+    size_t leader = 0;
+    while (!look_up_the_same(plan, leader, table))
+        leader++;
+    f->censuses[table].leader = leader;
+    for (size_t l = 0, led = 0; (l = next_lookup(plan, table, l)) < plan->lookup_count;
+         l++, led++) {
+        led = next_lookup(plan, leader, led);
+        if (led == l && ps_keys_open(&f->keys[l], &plan->lookups[l], f->schema, capacity, err) < 0)
+            return -1;
+        f->picks[l] = f->keys[led].records;
+    }
+    return 0;
+}
+
+static int assemble(struct ps_features *f, size_t capacity, struct ps_error *err)
+{
+    const struct ps_feature_plan *plan = f->plan;
+    struct ps_arena *arena = &f->arena;
+    size_t table_count = f->layout->table_count;
+    if (!(f->censuses = ps_arena_allocate(arena, table_count, sizeof *f->censuses, err)) ||
+        !(f->keys = ps_arena_allocate(arena, plan->lookup_count, sizeof *f->keys, err)) ||
+        !(f->picks = ps_arena_allocate(arena, plan->lookup_count, sizeof(void *), err)) ||
+        !(f->numbers = ps_arena_allocate(arena, plan->numbers_count, sizeof *f->numbers, err)))
+        return -1;
+    for (size_t t = 0; t < table_count; t++)
+        if (open_table(f, t, capacity, err) < 0)
+            return -1;
+    for (size_t n = 0; n < plan->numbers_count; n++)
+        if (!(f->numbers[n] =
+                  ps_arena_allocate(arena, capacity, plan->numbers[n].count * sizeof(float), err)))
+            return -1;
+    return 0;
+}
+
+struct ps_features *ps_features_new(const struct ps_feature_plan *plan,
+                                    const struct ps_schema *schema, const struct ps_layout *layout,
+                                    size_t capacity, struct ps_error *err)
+{
+    struct ps_features *f = ps_allocate(1, sizeof *f, err);
+    if (!f)
+        return NULL;
+    *f = (struct ps_features){.plan = plan, .schema = schema, .layout = layout};
+    if (assemble(f, capacity, err) == 0)
+        return f;
+    ps_features_free(f);
+    return NULL;
+}
+
+void ps_features_free(struct ps_features *f)
+{
+    if (!f)
+        return;
+    for (size_t t = 0; f->censuses && t < f->layout->table_count; t++) {
+        free(f->censuses[t].keys);
+        free(f->censuses[t].sightings);
+        free(f->censuses[t].values);
+    }
+    for (size_t l = 0; f->keys && l < f->plan->lookup_count; l++)
+        ps_keys_close(&f->keys[l]);
+    free(f->places);
+    ps_arena_free(&f->arena);
+    free(f);
+}
+
+/* Keys are hashes already. */
+static void number_keys(struct census *c, struct ps_keys *k, uint32_t *places, size_t mask)
+{
+    size_t count = c->count;
+    for (size_t i = 0; i < k->count; i++) {
+        uint64_t key = k->keys[i];
+        size_t at = key & mask;
+        while (places[at] && c->keys[places[at] - 1] != key)
+            at = (at + 1) & mask;
+        if (!places[at]) {
+            c->keys[count] = key;
+            c->sightings[count] = 0;
+            places[at] = (uint32_t)++count;
+        }
+        k->picks[i].row = places[at] - 1;
+        c->sightings[places[at] - 1]++;
+    }
+    c->count = count;
+}
+
+static int take_census(struct ps_features *f, size_t table, const struct ps_batch *batch,
+                       struct ps_error *err)
+{
+    const struct ps_feature_plan *plan = f->plan;
+    struct census *c = &f->censuses[table];
+    size_t total = 0, place_count = 16;
+    for (size_t l = 0; (l = next_lookup(plan, table, l)) < plan->lookup_count; l++) {
+        if (ps_keys_read(&f->keys[l], batch, err) < 0)
+            return -1;
+        total += f->keys[l].count;
+    }
+    if (total >= UINT32_MAX)
+        return ps_fail(err, "a batch holds over 2^32 keys of one table; make it smaller");
+    while (place_count < 3 * total)
+        place_count *= 2;
+    if (ps_grow(&f->places, &f->place_capacity, place_count, sizeof *f->places, err) < 0 ||
+        ps_grow(&c->keys, &c->key_capacity, total + 1, sizeof *c->keys, err) < 0 ||
+        ps_grow(&c->sightings, &c->sighting_capacity, total + 1, sizeof *c->sightings, err) < 0)
+        return -1;
+    memset(f->places, 0, place_count * sizeof *f->places);
+    c->count = 0;
+    for (size_t l = 0; (l = next_lookup(plan, table, l)) < plan->lookup_count; l++)
+        number_keys(c, &f->keys[l], f->places, place_count - 1);
+    return 0;
+}
+
+static int make_room(struct census *c, size_t float_count, struct ps_error *err)
+{
+    if (c->values && float_count <= c->value_capacity)
+        return 0;
+    free(c->values);
+    c->value_capacity = float_count + float_count / 4;
+    c->values = ps_allocate_block(c->value_capacity * sizeof(float), err);
+    return c->values ? 0 : -1;
+}
+
+static float read_number(const struct ps_numbers *n, size_t index, double x)
+{
+    if (n->form == PS_NUMBER_LOGARITHM)
+        x = copysign(log1p(fabs(x)), x);
+    if (n->means)
+        x = (x - n->means[index]) / n->deviations[index];
+    if (!(fabs(x) <= FLT_MAX))
+        return n->missing;
+    return n->form == PS_NUMBER_ABSENCE ? 0 : (float)x;
+}
+
+static void read_numbers(const struct ps_features *f, const struct ps_numbers *n,
+                         const struct ps_batch *batch, float *out)
+{
+    for (size_t i = 0, first = 0; i < n->field_count; i++) {
+        const struct ps_field *field = &f->schema->fields[n->fields[i]];
+        const uint8_t *column = batch->columns[n->fields[i]];
+        size_t count = ps_shape_count(&field->shape);
+        for (size_t r = 0; r < batch->count; r++)
+            for (size_t k = 0; k < count; k++)
+                out[r * n->count + first + k] =
+                    read_number(n, first + k, ps_dtype_read(field->dtype, column, r * count + k));
+        first += count;
+    }
+}
+
+int ps_features_read(struct ps_features *f, const struct ps_batch *batch,
+                     struct ps_feature_batch *result, struct ps_error *err)
+{
+    for (size_t t = 0; t < f->layout->table_count; t++) {
+        const struct ps_table *table = &f->layout->tables[t];
+        struct census *c = &f->censuses[t];
+        if ((c->leader == t && take_census(f, t, batch, err) < 0) ||
+            make_room(c, f->censuses[c->leader].count * table->width, err) < 0)
+            return ps_fail_within(err, "the table %s", table->name);
+    }
+    for (size_t n = 0; n < f->plan->numbers_count; n++)
+        read_numbers(f, &f->plan->numbers[n], batch, f->numbers[n]);
+    *result = (struct ps_feature_batch){f->picks, (const float *const *)f->numbers};
+    return 0;
+}
+
+void ps_features_list_rows(const struct ps_features *f, struct ps_row_set *sets)
+{
+    for (size_t t = 0; t < f->layout->table_count; t++) {
+        const struct census *leader = &f->censuses[f->censuses[t].leader];
+        sets[t] = (struct ps_row_set){leader->count, leader->keys, leader->sightings,
+                                      f->censuses[t].values};
+    }
+}

@@ -1,0 +1,224 @@
+/* Arithmetic on tensors, and the functions that change their shapes. */
+#include "model/builder.h"
+
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+static int apply_to(struct ps_builder *b, struct ps_term *x, enum ps_op_code op,
+                    struct ps_attributes attributes)
+{
+    return ps_builder_apply(b, &(struct ps_node){op, {x->value}, .attributes = attributes}, x);
+}
+
+int ps_builder_reshape(struct ps_builder *b, struct ps_term *x, struct ps_shape shape)
+{
+    struct ps_shape now = ps_builder_shape(b, x);
+    if (ps_shape_count(&now) != ps_shape_count(&shape))
+        return ps_fail(b->err, "%s and %s hold different amounts", ps_shape_text(&now).text,
+                       ps_shape_text(&shape).text);
+    return ps_shape_equal(&now, &shape)
+               ? 0
+               : apply_to(b, x, PS_OP_COPY, (struct ps_attributes){.shape = shape});
+}
+
+static struct ps_axis axis_of(const struct ps_shape *shape, size_t index)
+{
+    struct ps_axis axis = {1, shape->sizes[index], 1};
+    for (size_t i = 0; i < shape->rank; i++)
+        *(i < index ? &axis.outer : &axis.inner) *= i == index ? 1 : shape->sizes[i];
+    return axis;
+}
+
+/* Puts sizes of 1 in front. */
+static struct ps_shape with_rank(struct ps_shape shape, size_t rank)
+{
+    struct ps_shape wider = {rank};
+    for (size_t i = 0; i < rank; i++)
+        wider.sizes[i] = i + shape.rank < rank ? 1 : shape.sizes[i + shape.rank - rank];
+    return wider;
+}
+
+static int stretch(struct ps_builder *b, struct ps_term *x, const struct ps_shape *goal)
+{
+    struct ps_shape shape = with_rank(ps_builder_shape(b, x), goal->rank);
+    for (size_t i = 0; i < goal->rank; i++) {
+        if (shape.sizes[i] == goal->sizes[i])
+            continue;
+        shape.sizes[i] = goal->sizes[i];
+        if (apply_to(b, x, PS_OP_SPREAD,
+                     (struct ps_attributes){.shape = shape, .axis = axis_of(&shape, i)}) < 0)
+            return -1;
+    }
+    return ps_builder_reshape(b, x, shape);
+}
+
+/* NumPy's rule. */
+static int broadcast(struct ps_builder *b, struct ps_term *x, struct ps_term *other)
+{
+    struct ps_shape left = ps_builder_shape(b, x), right = ps_builder_shape(b, other);
+    size_t rank = PS_MAX(left.rank, right.rank);
+    struct ps_shape goal = with_rank(left, rank), second = with_rank(right, rank);
+    for (size_t i = 0; i < rank; i++) {
+        if (goal.sizes[i] != second.sizes[i] && goal.sizes[i] > 1 && second.sizes[i] > 1)
+            return ps_fail(b->err, "the shapes %s and %s disagree", ps_shape_text(&left).text,
+                           ps_shape_text(&right).text);
+        goal.sizes[i] = PS_MAX(goal.sizes[i], second.sizes[i]);
+    }
+    return stretch(b, x, &goal) < 0 ? -1 : stretch(b, other, &goal);
+}
+
+static int invert(struct ps_builder *b, char sign, struct ps_term *x)
+{
+    if (x->kind == PS_TERM_NUMBER) {
+        x->numbers[0] = sign == '-' ? -x->numbers[0] : 1 / x->numbers[0];
+        return 0;
+    }
+    return sign == '-'
+               ? apply_to(b, x, PS_OP_SCALE, (struct ps_attributes){.number = -1})
+               : apply_to(b, x, PS_OP_MAP, (struct ps_attributes){.map = PS_MAP_RECIPROCAL});
+}
+
+int ps_builder_calculate(struct ps_builder *b, char sign, struct ps_term *x, struct ps_term other)
+{
+    bool adds = sign == '+' || sign == '-';
+    if ((sign == '-' || sign == '/') && invert(b, sign, &other) < 0)
+        return -1;
+    if (x->kind == PS_TERM_TENSOR && other.kind == PS_TERM_TENSOR) {
+        if (broadcast(b, x, &other) < 0)
+            return -1;
+        struct ps_node node = {adds ? PS_OP_ADD : PS_OP_MULTIPLY, {x->value, other.value}};
+        return ps_builder_apply(b, &node, x);
+    }
+    double number = (x->kind == PS_TERM_NUMBER ? x : &other)->numbers[0];
+    *x = x->kind == PS_TERM_NUMBER ? other : *x;
+    if (!(fabs(number) <= FLT_MAX))
+        return ps_fail(b->err, "the result is not finite");
+    return number == !adds ? 0
+                           : apply_to(b, x, adds ? PS_OP_SHIFT : PS_OP_SCALE,
+                                      (struct ps_attributes){.number = (float)number});
+}
+
+/* It may count from the end. */
+static int read_axis(struct ps_builder *b, const struct ps_term *term, const struct ps_shape *shape,
+                     size_t *index)
+{
+    double given = term->numbers[0], number = given < 0 ? given + (double)shape->rank : given;
+    if (number != floor(number) || number < 0 || number >= (double)shape->rank)
+        return ps_fail(b->err, "%s has no axis %g", ps_shape_text(shape).text, given);
+    *index = (size_t)number;
+    return 0;
+}
+
+/* Without an axis it takes all of x. */
+static int reduce(struct ps_builder *b, struct ps_term *x, const struct ps_term *axis,
+                  bool takes_mean)
+{
+    struct ps_shape shape = ps_builder_shape(b, x);
+    struct ps_attributes a = {.shape = {1, {1}}, .axis = {1, ps_shape_count(&shape), 1}};
+    if (axis->kind != PS_TERM_NONE) {
+        size_t index;
+        if (read_axis(b, axis, &shape, &index) < 0)
+            return -1;
+        a.axis = axis_of(&shape, index);
+        a.shape = (struct ps_shape){shape.rank - 1};
+        for (size_t i = 0; i < a.shape.rank; i++)
+            a.shape.sizes[i] = shape.sizes[i + (i >= index)];
+    }
+    if (a.axis.size == 1)
+        return ps_builder_reshape(b, x, a.shape);
+    if (apply_to(b, x, PS_OP_SUM, a) < 0)
+        return -1;
+    return takes_mean ? ps_builder_calculate(b, '/', x, ps_term_number((double)a.axis.size)) : 0;
+}
+
+int ps_builder_take_mean(struct ps_builder *b, struct ps_term *x)
+{
+    return reduce(b, x, &(struct ps_term){0}, true);
+}
+
+static int call_sum(struct ps_builder *b, const struct ps_term *arguments, struct ps_term *result)
+{
+    *result = arguments[0];
+    return reduce(b, result, &arguments[1], false);
+}
+
+static int call_mean(struct ps_builder *b, const struct ps_term *arguments, struct ps_term *result)
+{
+    *result = arguments[0];
+    return reduce(b, result, &arguments[1], true);
+}
+
+static int call_reshape(struct ps_builder *b, const struct ps_term *arguments,
+                        struct ps_term *result)
+{
+    struct ps_shape shape = {0};
+    *result = arguments[0];
+    return ps_builder_read_shape(b, &arguments[1], &shape) < 0
+               ? -1
+               : ps_builder_reshape(b, result, shape);
+}
+
+static int call_flatten(struct ps_builder *b, const struct ps_term *arguments,
+                        struct ps_term *result)
+{
+    *result = arguments[0];
+    return ps_builder_reshape(b, result, (struct ps_shape){1, {ps_builder_size(b, result)}});
+}
+
+static int call_slice(struct ps_builder *b, const struct ps_term *arguments, struct ps_term *result)
+{
+    struct ps_attributes a = {.shape = ps_builder_shape(b, &arguments[0])};
+    size_t index;
+    if (read_axis(b, &arguments[3], &a.shape, &index) < 0)
+        return -1;
+    a.axis = axis_of(&a.shape, index);
+    if (ps_builder_whole(b, &arguments[1], "first", 0, &a.axis.first) < 0 ||
+        ps_builder_whole(b, &arguments[2], "count", 1, &a.axis.count) < 0)
+        return -1;
+    if (a.axis.first + a.axis.count > a.axis.size)
+        return ps_fail(b->err, "%zu from %zu on do not fit in axis %zu of %s", a.axis.count,
+                       a.axis.first, index, ps_shape_text(&a.shape).text);
+    a.shape.sizes[index] = a.axis.count;
+    *result = arguments[0];
+    return apply_to(b, result, PS_OP_SLICE, a);
+}
+
+static int call_square(struct ps_builder *b, const struct ps_term *arguments,
+                       struct ps_term *result)
+{
+    *result = arguments[0];
+    return ps_builder_calculate(b, '*', result, arguments[0]);
+}
+
+#define PLAIN(name, op, function)                                                                  \
+    static int name(struct ps_builder *b, const struct ps_term *arguments, struct ps_term *result) \
+    {                                                                                              \
+        *result = arguments[0];                                                                    \
+        return apply_to(b, result, op, (struct ps_attributes){.map = (function)});                 \
+    }
+
+PLAIN(call_exp, PS_OP_MAP, PS_MAP_EXP)
+PLAIN(call_log, PS_OP_MAP, PS_MAP_LOG)
+PLAIN(call_sqrt, PS_OP_MAP, PS_MAP_SQRT)
+PLAIN(call_abs, PS_OP_MAP, PS_MAP_ABS)
+PLAIN(call_softmax, PS_OP_SOFTMAX, 0)
+PLAIN(call_pairs, PS_OP_PAIRS, 0)
+
+const struct ps_function ps_arithmetic_functions[] = {
+    {"sum", call_sum, {PS_TAKES_X, PS_TAKES("axis", NAN)}},
+    {"mean", call_mean, {PS_TAKES_X, PS_TAKES("axis", NAN)}},
+    {"reshape", call_reshape, {PS_TAKES_X, {"shape", PS_TERM_LIST}}},
+    {"flatten", call_flatten, {PS_TAKES_X}},
+    {"slice",
+     call_slice,
+     {PS_TAKES_X, PS_NEEDS("first"), PS_TAKES("count", 1), PS_TAKES("axis", -1)}},
+    {"square", call_square, {PS_TAKES_X}},
+    {"exp", call_exp, {PS_TAKES_X}},
+    {"log", call_log, {PS_TAKES_X}},
+    {"sqrt", call_sqrt, {PS_TAKES_X}},
+    {"abs", call_abs, {PS_TAKES_X}},
+    {"softmax", call_softmax, {PS_TAKES_X}},
+    {"pairs", call_pairs, {PS_TAKES_X}},
+    {0},
+};

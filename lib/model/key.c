@@ -1,0 +1,240 @@
+/* The functions that make keys of fields, and the one that looks them up in a table. */
+#include "model/builder.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { LOOKUPS_MAX = 1024, SOURCES_MAX = 1 << 16, DIGITS_MAX = 53 };
+
+static const struct ps_field *field_of(const struct ps_builder *b, const struct ps_key_source *s)
+{
+    return &b->model->schema.fields[s->field];
+}
+
+size_t ps_builder_count_slots(const struct ps_builder *b, const struct ps_term *keys)
+{
+    size_t count = 0;
+    for (const struct ps_key_source *s = keys->sources; s < keys->sources + keys->count; s++)
+        count += s->is_crossed ? 0 : ps_shape_count(&field_of(b, s)->shape);
+    return count;
+}
+
+/* Empty keys, with room for that many sources. */
+static struct ps_key_source *new_keys(struct ps_builder *b, size_t room, struct ps_term *keys)
+{
+    if (room > SOURCES_MAX) {
+        ps_error_set(b->err, PS_ERROR_FAILED, "keys come from at most %d fields", SOURCES_MAX);
+        return NULL;
+    }
+    struct ps_key_source *sources = ps_arena_allocate(b->arena, room, sizeof *sources, b->err);
+    b->step_count += room;
+    *keys = (struct ps_term){PS_TERM_KEYS, .sources = sources};
+    return sources;
+}
+
+int ps_builder_join_keys(struct ps_builder *b, struct ps_term *keys, const struct ps_term *other)
+{
+    const struct ps_term first = *keys;
+    if (other->count == 0)
+        return 0;
+    struct ps_key_source *sources = new_keys(b, first.count + other->count, keys);
+    if (!sources)
+        return -1;
+    memcpy(sources, first.sources, first.count * sizeof *sources);
+    memcpy(sources + first.count, other->sources, other->count * sizeof *sources);
+    keys->count = first.count + other->count;
+    return 0;
+}
+
+static bool is_list(const struct ps_field *field)
+{
+    return field->form == PS_FORM_LIST || field->form == PS_FORM_TEXTS;
+}
+
+static int check_source(struct ps_builder *b, const struct ps_key_source *source,
+                        const struct ps_field *field, const struct ps_field *weights)
+{
+    bool is_bucket = source->digit_count || source->edge_count;
+    if (field->form == PS_FORM_JPEG || (is_bucket && field->form > PS_FORM_LIST))
+        return ps_fail(b->err, "the data's `%s` is %s, which makes no %s", field->name,
+                       ps_field_type(field).text, is_bucket ? "buckets" : "categories");
+    if (weights && (weights->form > PS_FORM_LIST || is_list(weights) != is_list(field) ||
+                    !ps_shape_equal(&weights->shape, &field->shape)))
+        return ps_fail(b->err, "`%s` is %s, and cannot weigh `%s`, which is %s", weights->name,
+                       ps_field_type(weights).text, field->name, ps_field_type(field).text);
+    return 0;
+}
+
+static int read_pooling(struct ps_builder *b, const char *text, bool *takes_mean)
+{
+    *takes_mean = text && strcmp(text, "mean") == 0;
+    if (text && !*takes_mean && strcmp(text, "sum") != 0)
+        return ps_fail(b->err, "pooling is \"sum\" or \"mean\", not \"%s\"", text);
+    return 0;
+}
+
+/* options are the arguments pooling, weights and as. */
+static int make_keys(struct ps_builder *b, const struct ps_term *fields, struct ps_key_source model,
+                     const struct ps_term *options, struct ps_term *keys)
+{
+    const struct ps_field *all = b->data->fields, *named = NULL;
+    struct ps_key_source *sources = new_keys(b, fields->count, keys);
+    if (!sources || read_pooling(b, options[0].text, &model.takes_mean) < 0 ||
+        (options[1].text &&
+         !(named = ps_builder_find_field(b, options[1].text, PS_FIELD_FEATURE))) ||
+        (options[2].text &&
+         !(model.name = ps_arena_print(b->arena, b->err, "%s", options[2].text))))
+        return -1;
+    for (size_t i = 0; i < b->data->field_count; i++) {
+        if (!fields->is_chosen[i] || ps_builder_weighed_by(b, &all[i]))
+            continue;
+        const struct ps_field *paired = ps_builder_weights_of(b, &all[i]);
+        const struct ps_field *weights =
+            !named && paired && fields->is_chosen[paired - all] ? paired : named;
+        struct ps_key_source *source = &sources[keys->count++];
+        *source = model;
+        source->name = model.name ? model.name : all[i].name;
+        source->weight_field = PS_NO_FIELD;
+        if (check_source(b, source, &all[i], weights) < 0 ||
+            ps_builder_place_column(b, all[i], &source->field) < 0 ||
+            (weights && ps_builder_place_column(b, *weights, &source->weight_field) < 0))
+            return -1;
+    }
+    return 0;
+}
+
+static int call_categories(struct ps_builder *b, const struct ps_term *arguments,
+                           struct ps_term *result)
+{
+    return make_keys(b, &arguments[0], (struct ps_key_source){0}, &arguments[1], result);
+}
+
+static int read_edges(struct ps_builder *b, const struct ps_term *list,
+                      struct ps_key_source *source)
+{
+    double *edges = ps_arena_allocate(b->arena, list->count, sizeof *edges, b->err);
+    if (!edges)
+        return -1;
+    b->step_count += list->count;
+    for (size_t i = 0; i < list->count; i++) {
+        edges[i] = ps_term_item(list, i);
+        if (i > 0 && edges[i] <= edges[i - 1])
+            return ps_fail(b->err, "edges must rise, and %g follows %g", edges[i], edges[i - 1]);
+    }
+    source->edges = edges;
+    source->edge_count = list->count;
+    return 0;
+}
+
+static int call_buckets(struct ps_builder *b, const struct ps_term *arguments,
+                        struct ps_term *result)
+{
+    struct ps_key_source model = {.digit_count = arguments[1].count ? 0 : 3};
+    if (arguments[1].count && arguments[2].count)
+        return ps_fail(b->err, "it takes edges or digits, not both");
+    if ((arguments[1].count && read_edges(b, &arguments[1], &model) < 0) ||
+        (arguments[2].count &&
+         ps_builder_whole(b, &arguments[2], "digits", 1, &model.digit_count) < 0))
+        return -1;
+    if (model.digit_count > DIGITS_MAX)
+        return ps_fail(b->err, "a number has only %d binary digits", DIGITS_MAX);
+    return make_keys(b, &arguments[0], model, &arguments[3], result);
+}
+
+static int find_crossed(struct ps_builder *b, const struct ps_term *keys, const char *pattern,
+                        struct ps_key_source *found)
+{
+    b->step_count += keys->count / 16;
+    for (const struct ps_key_source *s = keys->sources; s < keys->sources + keys->count; s++) {
+        const struct ps_field *field = field_of(b, s);
+        if (!ps_pattern_matches(pattern, field->name))
+            continue;
+        if (is_list(field) || ps_shape_count(&field->shape) > 1)
+            return ps_fail(b->err, "`%s` is %s, and only single values can be crossed", field->name,
+                           ps_field_type(field).text);
+        *found = *s;
+        found->weight_field = PS_NO_FIELD;
+        return 0;
+    }
+    return ps_fail(b->err, "the keys have no field named `%s`", pattern);
+}
+
+static int call_crosses(struct ps_builder *b, const struct ps_term *arguments,
+                        struct ps_term *result)
+{
+    struct ps_texts words;
+    if (ps_builder_split(b, arguments[1].text, &words) < 0)
+        return -1;
+    size_t room = words.count;
+    for (const char *at = arguments[1].text; *at; at++)
+        room += *at == ':';
+    struct ps_key_source *sources = new_keys(b, room, result);
+    for (size_t i = 0; sources && i < words.count; i++) {
+        char *rest = (char *)words.items[i];
+        if (!strchr(rest, ':'))
+            return ps_fail(b->err, "a cross joins fields with colons, and `%s` has none", rest);
+        for (bool is_first = true; rest; is_first = false) {
+            if (find_crossed(b, &arguments[0], strsep(&rest, ":"), &sources[result->count]) < 0)
+                return -1;
+            sources[result->count++].is_crossed = !is_first;
+        }
+    }
+    return sources ? 0 : -1;
+}
+
+static int add_lookup(struct ps_builder *b, const struct ps_term *keys, size_t table,
+                      ps_value_id *id)
+{
+    struct ps_feature_plan *plan = &b->model->features;
+    struct ps_value picks = {PS_VALUE_PICKS,
+                             PS_U8,
+                             {1, {sizeof(struct ps_picks)}},
+                             plan->lookup_count,
+                             .is_batched = true};
+    if (plan->lookup_count == LOOKUPS_MAX)
+        return ps_fail(b->err, "there are more than %d lookups, which is the limit", LOOKUPS_MAX);
+    if (!ps_arena_push(b->arena, &plan->lookups, &plan->lookup_count, sizeof *plan->lookups,
+                       b->err))
+        return -1;
+    plan->lookups[picks.place] = (struct ps_lookup){table, keys->sources, keys->count};
+    return ps_graph_add_value(&b->model->graph, picks, id, b->err);
+}
+
+static int call_embed(struct ps_builder *b, const struct ps_term *arguments, struct ps_term *result)
+{
+    const struct ps_term *keys = &arguments[0];
+    struct ps_table table = {.spread = arguments[2].numbers[0]};
+    if (ps_builder_whole(b, &arguments[1], "width", 1, &table.width) < 0)
+        return -1;
+    if (keys->count == 0)
+        return ps_fail(b->err, "its keys come from no field");
+    if (table.spread < 0)
+        return ps_fail(b->err, "spread must be at least 0, not %g", table.spread);
+    struct ps_node node = {
+        PS_OP_EMBED, .attributes = {.shape = {2, {ps_builder_count_slots(b, keys), table.width}},
+                                    .squares = arguments[3].numbers[0] != 0}};
+    if (ps_builder_ensure_label(b, node.op) < 0 ||
+        ps_builder_add_table(b, table, &node.inputs[1]) < 0 ||
+        add_lookup(b, keys, b->model->graph.values[node.inputs[1]].place, &node.inputs[0]) < 0)
+        return -1;
+    return ps_builder_apply(b, &node, result);
+}
+
+#define KEY_OPTIONS                                                                                \
+    PS_MAY_TAKE("pooling", PS_TERM_TEXT), PS_MAY_TAKE("weights", PS_TERM_TEXT),                    \
+        PS_MAY_TAKE("as", PS_TERM_TEXT)
+
+const struct ps_function ps_key_functions[] = {
+    {"categories", call_categories, {{"fields", PS_TERM_FIELDS}, KEY_OPTIONS}},
+    {"buckets",
+     call_buckets,
+     {{"fields", PS_TERM_FIELDS},
+      PS_MAY_TAKE("edges", PS_TERM_LONG_LIST),
+      PS_TAKES("digits", NAN),
+      KEY_OPTIONS}},
+    {"crosses", call_crosses, {{"keys", PS_TERM_KEYS}, {"names", PS_TERM_TEXT}}},
+    {"embed",
+     call_embed,
+     {{"keys", PS_TERM_KEYS}, PS_NEEDS("width"), PS_TAKES("spread", 0.02), PS_TAKES("squares", 0)}},
+    {0},
+};

@@ -1,0 +1,186 @@
+/* The losses. Each gives one number for a record, and says what its scores mean. */
+#include "model/builder.h"
+
+#include <float.h>
+#include <math.h>
+
+/* The order of the arguments. */
+enum { SCORES, LABEL, SMOOTHING, CLASS_WEIGHTS, WEIGHT };
+
+static size_t column_of(const struct ps_builder *b, const struct ps_term *label)
+{
+    return b->model->graph.values[label->value].place;
+}
+
+static struct ps_field *field_of(const struct ps_builder *b, const struct ps_term *label)
+{
+    return &b->model->schema.fields[column_of(b, label)];
+}
+
+/* Without data, the loss settles what the label is. */
+static void declare_target(struct ps_builder *b, const struct ps_term *label, size_t count)
+{
+    struct ps_field *field = field_of(b, label);
+    struct ps_value *value = &b->model->graph.values[label->value];
+    *field = (struct ps_field){field->name, PS_FIELD_TARGET, PS_F32,
+                               count > 1 ? (struct ps_shape){1, {count}} : (struct ps_shape){0}};
+    value->dtype = field->dtype;
+    value->shape = field->shape;
+}
+
+static int read_options(struct ps_builder *b, const struct ps_term *arguments, size_t class_count,
+                        struct ps_attributes *a)
+{
+    const struct ps_term *list = &arguments[CLASS_WEIGHTS];
+    double smoothing = arguments[SMOOTHING].numbers[0];
+    if (smoothing < 0 || smoothing >= 1)
+        return ps_fail(b->err, "smoothing must be at least 0 and below 1, not %g", smoothing);
+    a->smoothing = b->purpose == PS_FOR_TRAINING ? (float)smoothing : 0;
+    if (list->count == 0 || (list->count == 1 && list->numbers[0] == 1))
+        return 0;
+    if (list->count != class_count)
+        return ps_fail(b->err, "there are %zu class_weights for %zu classes", list->count,
+                       class_count);
+    float *weights = ps_arena_allocate(b->arena, class_count, sizeof *weights, b->err);
+    b->step_count += class_count / 16;
+    for (size_t k = 0; weights && k < class_count; k++) {
+        double weight = ps_term_item(list, k);
+        if (weight < 0 || weight > FLT_MAX)
+            return ps_fail(b->err, "a class's weight must be from 0 to 3e38, not %g", weight);
+        weights[k] = (float)weight;
+    }
+    a->class_weights = weights;
+    return weights ? 0 : -1;
+}
+
+static int weigh_records(struct ps_builder *b, const struct ps_term *weight, struct ps_term *loss)
+{
+    struct ps_term fields, factor;
+    if (!weight->text || !*weight->text)
+        return 0;
+    if (ps_builder_select(b, weight, &fields) < 0 ||
+        ps_builder_read_numbers(b, &fields, (struct ps_numbers){.missing = 1}, &factor) < 0)
+        return -1;
+    if (ps_builder_size(b, &factor) != 1)
+        return ps_fail(b->err, "a record's weight is one number, and `%s` gives %zu", weight->text,
+                       ps_builder_size(b, &factor));
+    return ps_builder_calculate(b, '*', loss, factor);
+}
+
+static int call_cross_entropy(struct ps_builder *b, const struct ps_term *arguments,
+                              struct ps_term *result)
+{
+    const struct ps_term *scores = &arguments[SCORES];
+    struct ps_node node = {PS_OP_CROSS_ENTROPY, .inputs = {scores->value, arguments[LABEL].value}};
+    struct ps_field *label = field_of(b, &arguments[LABEL]);
+    size_t count = ps_builder_size(b, scores);
+    if (label->role == PS_FIELD_TARGET)
+        return ps_fail(b->err,
+                       "the data's `%s` is a quantity, not a class; import it with --label, or "
+                       "take a model with squared_error",
+                       label->name);
+    if (read_options(b, arguments, count, &node.attributes) < 0 ||
+        ps_builder_apply(b, &node, result) < 0)
+        return -1;
+    if (count > PS_CLASSES_MAX)
+        return ps_fail(b->err, "there are more than %d classes, which is the limit",
+                       PS_CLASSES_MAX);
+    if (!b->data)
+        label->class_count = count;
+    if (label->class_count > count)
+        return ps_fail(b->err,
+                       "the data's `%s` has labels up to %zu, out of range for scores of [%zu]",
+                       label->name, label->class_count - 1, count);
+    struct ps_verdict verdict = {scores->value, PS_OUTLET_CLASSES, column_of(b, &arguments[LABEL])};
+    return ps_builder_add_verdict(b, verdict) < 0 ? -1
+                                                  : weigh_records(b, &arguments[WEIGHT], result);
+}
+
+/* Gives a label or a tensor as a tensor in the shape of the scores. */
+static int read_goal(struct ps_builder *b, const struct ps_term *arguments,
+                     enum ps_outlet_kind kind, struct ps_term *goal)
+{
+    const struct ps_term *scores = &arguments[SCORES];
+    *goal = arguments[LABEL];
+    if (goal->kind != PS_TERM_LABEL && goal->kind != PS_TERM_TENSOR)
+        return ps_fail(b->err, "label must be a label or a tensor, not %s",
+                       ps_term_kind_name(goal->kind));
+    if (ps_builder_size(b, scores) != ps_builder_size(b, goal))
+        return ps_fail(b->err, "there are %zu scores for a label of %zu",
+                       ps_builder_size(b, scores), ps_builder_size(b, goal));
+    if (goal->kind == PS_TERM_LABEL &&
+        (ps_builder_add_verdict(b, (struct ps_verdict){scores->value, kind, column_of(b, goal)}) <
+             0 ||
+         ps_builder_apply(b, &(struct ps_node){PS_OP_CONVERT, {goal->value}}, goal) < 0))
+        return -1;
+    return ps_builder_reshape(b, goal, ps_builder_shape(b, scores));
+}
+
+static int check_binary(struct ps_builder *b, const struct ps_term *label, size_t count)
+{
+    if (label->kind == PS_TERM_TENSOR && b->model->graph.values[label->value].needs_gradient)
+        return ps_fail(b->err, "its label cannot depend on weights");
+    if (label->kind != PS_TERM_LABEL)
+        return 0;
+    struct ps_field *field = field_of(b, label);
+    if (!b->data && count > 1)
+        declare_target(b, label, count);
+    if (field->class_count > 2)
+        return ps_fail(b->err, "the data's `%s` has %zu classes, not two; take cross_entropy",
+                       field->name, field->class_count);
+    /* Data that has shown only class 0 so far may yet bring the other. */
+    if (field->role == PS_FIELD_LABEL && !field->class_names)
+        field->class_count = 2;
+    return 0;
+}
+
+static int call_binary_cross_entropy(struct ps_builder *b, const struct ps_term *arguments,
+                                     struct ps_term *result)
+{
+    struct ps_node node = {PS_OP_LOGISTIC_LOSS, {arguments[SCORES].value}};
+    struct ps_term goal;
+    if (check_binary(b, &arguments[LABEL], ps_builder_size(b, &arguments[SCORES])) < 0 ||
+        read_options(b, arguments, 2, &node.attributes) < 0 ||
+        read_goal(b, arguments, PS_OUTLET_BINARY, &goal) < 0)
+        return -1;
+    node.inputs[1] = goal.value;
+    return ps_builder_apply(b, &node, result) < 0 || ps_builder_take_mean(b, result) < 0
+               ? -1
+               : weigh_records(b, &arguments[WEIGHT], result);
+}
+
+static int call_squared_error(struct ps_builder *b, const struct ps_term *arguments,
+                              struct ps_term *result)
+{
+    const struct ps_term *label = &arguments[LABEL];
+    struct ps_term goal;
+    *result = arguments[SCORES];
+    if (label->kind == PS_TERM_LABEL && !b->data)
+        declare_target(b, label, ps_builder_size(b, result));
+    if (label->kind == PS_TERM_LABEL && field_of(b, label)->role != PS_FIELD_TARGET)
+        return ps_fail(b->err,
+                       "the data's `%s` is a class, not a quantity; import it with --target",
+                       field_of(b, label)->name);
+    if (read_goal(b, arguments, PS_OUTLET_VALUES, &goal) < 0 ||
+        ps_builder_calculate(b, '-', result, goal) < 0 ||
+        ps_builder_calculate(b, '*', result, *result) < 0 || ps_builder_take_mean(b, result) < 0)
+        return -1;
+    return weigh_records(b, &arguments[2], result);
+}
+
+#define LOSS_OPTIONS                                                                               \
+    PS_TAKES("smoothing", 0), PS_MAY_TAKE("class_weights", PS_TERM_LONG_LIST),                     \
+        PS_MAY_TAKE("weight", PS_TERM_TEXT)
+
+const struct ps_function ps_loss_functions[] = {
+    {"cross_entropy",
+     call_cross_entropy,
+     {{"scores", PS_TERM_TENSOR}, {"label", PS_TERM_LABEL}, LOSS_OPTIONS}},
+    {"binary_cross_entropy",
+     call_binary_cross_entropy,
+     {{"scores", PS_TERM_TENSOR}, {"label"}, LOSS_OPTIONS}},
+    {"squared_error",
+     call_squared_error,
+     {{"scores", PS_TERM_TENSOR}, {"label"}, PS_MAY_TAKE("weight", PS_TERM_TEXT)}},
+    {0},
+};

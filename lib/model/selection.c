@@ -1,0 +1,207 @@
+/* Sets of the data's inputs, chosen by name and by kind. */
+#include "model/builder.h"
+
+#include "base/text.h"
+
+#include <fnmatch.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+enum kind { INTEGER, REAL, TEXT, LIST, WEIGHTS, JPEG, KIND_COUNT };
+
+static const char *const kind_names[KIND_COUNT] = {"integer", "real",    "text",
+                                                   "list",    "weights", "jpeg"};
+
+int ps_builder_split(struct ps_builder *b, const char *text, struct ps_texts *words)
+{
+    *words = (struct ps_texts){0};
+    b->step_count += strlen(text) / 16;
+    char *at = ps_arena_print(&b->scratch, b->err, "%s", text);
+    if (!at)
+        return -1;
+    while (*(at += strspn(at, " "))) {
+        if (ps_texts_add(words, &b->scratch, at, b->err) < 0)
+            return -1;
+        while (*at && *at != ' ')
+            at += at[0] == '\\' && at[1] ? 2 : 1;
+        if (*at)
+            *at++ = '\0';
+    }
+    return 0;
+}
+
+bool ps_pattern_matches(const char *pattern, const char *name)
+{
+    return strcmp(pattern, name) == 0 || fnmatch(pattern, name, FNM_CASEFOLD) == 0;
+}
+
+static const struct ps_field *input_named(const struct ps_builder *b, const char *start, int size,
+                                          const char *end)
+{
+    char name[2048];
+    snprintf(name, sizeof name, "%.*s%s", size, start, end);
+    const struct ps_field *field = ps_builder_field_named(b, name);
+    return field && field->role == PS_FIELD_FEATURE ? field : NULL;
+}
+
+/* Only lists and arrays pair up by name: a plain column `class_weights` is just a number. */
+static bool can_weigh(const struct ps_field *weights, const struct ps_field *items)
+{
+    if (!weights || !items || weights->form > PS_FORM_LIST)
+        return false;
+    if (weights->form == PS_FORM_LIST)
+        return items->form == PS_FORM_LIST || items->form == PS_FORM_TEXTS;
+    return weights->shape.rank > 0 && ps_shape_equal(&weights->shape, &items->shape) &&
+           ps_dtype_is_whole(items->dtype);
+}
+
+const struct ps_field *ps_builder_weights_of(struct ps_builder *b, const struct ps_field *field)
+{
+    const struct ps_field *weights = input_named(b, field->name, -1, "_weights");
+    if (!weights && strcmp(field->name, "ids") == 0)
+        weights = input_named(b, "", 0, "weights");
+    return can_weigh(weights, field) ? weights : NULL;
+}
+
+const struct ps_field *ps_builder_weighed_by(struct ps_builder *b, const struct ps_field *weights)
+{
+    const char *name = weights->name;
+    const struct ps_field *items = NULL;
+    if (strcmp(name, "weights") == 0)
+        items = input_named(b, "", 0, "ids");
+    else if (ps_text_ends_with(name, "_weights"))
+        items = input_named(b, name, (int)(strlen(name) - strlen("_weights")), "");
+    return items && ps_builder_weights_of(b, items) == weights ? items : NULL;
+}
+
+static enum kind kind_of(struct ps_builder *b, const struct ps_field *field)
+{
+    static const enum kind by_form[PS_FORM_COUNT] = {[PS_FORM_LIST] = LIST,
+                                                     [PS_FORM_TEXT] = TEXT,
+                                                     [PS_FORM_TEXTS] = LIST,
+                                                     [PS_FORM_BYTES] = TEXT,
+                                                     [PS_FORM_JPEG] = JPEG};
+    if (ps_builder_weighed_by(b, field))
+        return WEIGHTS;
+    if (field->form == PS_FORM_ARRAY)
+        return ps_dtype_is_whole(field->dtype) ? INTEGER : REAL;
+    return by_form[field->form];
+}
+
+static bool *new_set(struct ps_builder *b, struct ps_term *set)
+{
+    bool *is_chosen = ps_arena_allocate(&b->scratch, b->data->field_count, sizeof(bool), b->err);
+    b->step_count += b->data->field_count / 16;
+    *set = (struct ps_term){PS_TERM_FIELDS, .is_chosen = is_chosen};
+    return is_chosen;
+}
+
+static void count_chosen(const struct ps_builder *b, struct ps_term *set)
+{
+    set->count = 0;
+    for (size_t i = 0; i < b->data->field_count; i++)
+        set->count += set->is_chosen[i];
+}
+
+static bool choose_named(const struct ps_builder *b, const char *name, bool *is_chosen)
+{
+    const struct ps_field *field = input_named(b, name, -1, "");
+    if (field)
+        is_chosen[field - b->data->fields] = true;
+    return field;
+}
+
+static int choose_matching(struct ps_builder *b, const char *pattern, bool *is_chosen)
+{
+    if (choose_named(b, pattern, is_chosen))
+        return 0;
+    bool has_matched = false;
+    b->step_count += b->data->field_count / 16;
+    for (size_t i = 0; i < b->data->field_count; i++)
+        if (b->data->fields[i].role == PS_FIELD_FEATURE &&
+            ps_pattern_matches(pattern, b->data->fields[i].name))
+            has_matched = is_chosen[i] = true;
+    if (has_matched)
+        return 0;
+    ps_error_set(b->err, PS_ERROR_FAILED, "the data has no input named `%s`", pattern);
+    ps_builder_list_fields(b);
+    return -1;
+}
+
+int ps_builder_select(struct ps_builder *b, const struct ps_term *term, struct ps_term *fields)
+{
+    const struct ps_term given = *term;
+    *fields = given;
+    if (given.kind == PS_TERM_FIELDS)
+        return 0;
+    if (given.kind != PS_TERM_TEXT)
+        return ps_fail(b->err, "it takes fields or a string of their names, not %s",
+                       ps_term_kind_name(given.kind));
+    struct ps_texts patterns = {0};
+    bool *is_chosen = ps_builder_need_data(b) < 0 ? NULL : new_set(b, fields);
+    if (!is_chosen ||
+        (!choose_named(b, given.text, is_chosen) && ps_builder_split(b, given.text, &patterns) < 0))
+        return -1;
+    for (size_t i = 0; i < patterns.count; i++)
+        if (choose_matching(b, patterns.items[i], is_chosen) < 0)
+            return -1;
+    count_chosen(b, fields);
+    return 0;
+}
+
+int ps_builder_merge_fields(struct ps_builder *b, struct ps_term *fields,
+                            const struct ps_term *other, bool subtracts)
+{
+    const bool *left = fields->is_chosen, *right = other->is_chosen;
+    bool *is_chosen = new_set(b, fields);
+    if (!is_chosen)
+        return -1;
+    for (size_t i = 0; i < b->data->field_count; i++)
+        is_chosen[i] = subtracts ? left[i] && !right[i] : left[i] || right[i];
+    count_chosen(b, fields);
+    return 0;
+}
+
+static int read_kinds(struct ps_builder *b, const char *text, bool *is_wanted)
+{
+    struct ps_texts words;
+    if (ps_builder_split(b, text, &words) < 0)
+        return -1;
+    for (size_t i = 0; i < words.count; i++) {
+        size_t kind = 0;
+        while (kind < KIND_COUNT && strcmp(kind_names[kind], words.items[i]) != 0)
+            kind++;
+        if (kind == KIND_COUNT)
+            return ps_fail(b->err, "a kind is integer, real, text, list, weights or jpeg, not `%s`",
+                           words.items[i]);
+        is_wanted[kind] = true;
+    }
+    return 0;
+}
+
+static int call_fields(struct ps_builder *b, const struct ps_term *arguments,
+                       struct ps_term *result)
+{
+    *result = arguments[0];
+    if (result->kind == PS_TERM_NONE &&
+        ps_builder_select(b, &(struct ps_term){PS_TERM_TEXT, .text = "*"}, result) < 0)
+        return -1;
+    if (arguments[1].kind == PS_TERM_NONE)
+        return 0;
+    const bool *among = result->is_chosen;
+    bool is_wanted[KIND_COUNT] = {false}, *is_chosen = new_set(b, result);
+    if (!is_chosen || read_kinds(b, arguments[1].text, is_wanted) < 0)
+        return -1;
+    for (size_t i = 0; i < b->data->field_count; i++)
+        is_chosen[i] = among[i] && is_wanted[kind_of(b, &b->data->fields[i])];
+    count_chosen(b, result);
+    return 0;
+}
+
+const struct ps_function ps_selection_functions[] = {
+    {"fields",
+     call_fields,
+     {PS_MAY_TAKE("names", PS_TERM_FIELDS), PS_MAY_TAKE("kind", PS_TERM_TEXT)}},
+    {0},
+};

@@ -1,0 +1,123 @@
+/* How layers get their tensors and tables, and which of those are frozen. */
+#include "model/builder.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { FREEZES_MAX = 1024 };
+
+int ps_builder_ensure_label(struct ps_builder *b, enum ps_op_code op)
+{
+    if (b->is_labelled)
+        return 0;
+    char label[64];
+    snprintf(label, sizeof label, "%s%zu", ps_op_of(op)->name, ++b->unlabelled_counts[op]);
+    return ps_builder_enter(b, label);
+}
+
+bool ps_builder_is_frozen(struct ps_builder *b)
+{
+    bool is_frozen = false;
+    for (char *dot = b->scope; (dot = strchr(dot, '.')); *dot++ = '.') {
+        *dot = '\0';
+        for (size_t i = 0; i < b->freeze_count; i++)
+            if (ps_pattern_matches(b->freezes[i].pattern, b->scope))
+                is_frozen = b->freezes[i].has_matched = true;
+    }
+    return is_frozen;
+}
+
+int ps_builder_run_freeze(struct ps_builder *b)
+{
+    size_t line = b->token->line;
+    struct ps_term term;
+    struct ps_texts words;
+    if (ps_builder_expression(b, &term) < 0)
+        return -1;
+    if (term.kind != PS_TERM_TEXT)
+        return ps_fail(b->err, "`freeze` takes a string of labels, not %s",
+                       ps_term_kind_name(term.kind));
+    if (b->model->layout.tensor_count + b->model->layout.table_count > 0)
+        return ps_fail(b->err, "`freeze` must come before any layer with weights");
+    if (ps_builder_split(b, term.text, &words) < 0)
+        return -1;
+    if (b->freeze_count + words.count > FREEZES_MAX)
+        return ps_fail(b->err, "`freeze` takes at most %d labels", FREEZES_MAX);
+    for (size_t i = 0; i < words.count; i++) {
+        if (!ps_arena_push(&b->scratch, &b->freezes, &b->freeze_count, sizeof *b->freezes, b->err))
+            return -1;
+        b->freezes[b->freeze_count - 1] = (struct ps_freeze){words.items[i], line};
+    }
+    return 0;
+}
+
+static void list_outer_labels(struct ps_builder *b)
+{
+    const struct ps_layout *layout = &b->model->layout;
+    const char *last = NULL;
+    for (size_t i = 0; i < layout->table_count + layout->tensor_count; i++) {
+        const char *name = i < layout->table_count ? layout->tables[i].name
+                                                   : layout->tensors[i - layout->table_count].name;
+        size_t size = strcspn(name, ".");
+        if (!last || strcspn(last, ".") != size || strncmp(last, name, size) != 0)
+            ps_error_append(b->err, "%s%.*s", last ? ", " : "; the outermost are ", (int)size,
+                            name);
+        last = name;
+    }
+}
+
+int ps_builder_check_freezes(struct ps_builder *b)
+{
+    for (size_t i = 0; i < b->freeze_count; i++) {
+        if (b->freezes[i].has_matched)
+            continue;
+        b->error_line = b->freezes[i].line;
+        ps_error_set(b->err, PS_ERROR_FAILED, "freeze: no layer with weights has the label `%s`",
+                     b->freezes[i].pattern);
+        list_outer_labels(b);
+        return -1;
+    }
+    return 0;
+}
+
+int ps_builder_add_tensor(struct ps_builder *b, struct ps_tensor tensor, ps_value_id *id)
+{
+    struct ps_layout *layout = &b->model->layout;
+    tensor.name = ps_arena_print(b->arena, b->err, "%s%s", b->scope, tensor.name);
+    if (!tensor.name)
+        return -1;
+    if (ps_layout_find(layout, tensor.name))
+        return ps_fail(b->err,
+                       "there is a tensor named %s already; give this layer, or the block "
+                       "that it is in, another label",
+                       tensor.name);
+    tensor.is_frozen = ps_builder_is_frozen(b);
+    struct ps_value value = {PS_VALUE_WEIGHT, PS_F32, tensor.shape, layout->count,
+                             .needs_gradient = tensor.kind == PS_TENSOR_DENSE && !tensor.is_frozen};
+    if (ps_layout_add(layout, b->arena, tensor, b->err) < 0)
+        return -1;
+    return ps_graph_add_value(&b->model->graph, value, id, b->err);
+}
+
+int ps_builder_add_table(struct ps_builder *b, struct ps_table table, ps_value_id *id)
+{
+    struct ps_layout *layout = &b->model->layout;
+    table.name = ps_arena_print(b->arena, b->err, "%.*s", (int)strlen(b->scope) - 1, b->scope);
+    if (!table.name)
+        return -1;
+    table.is_frozen = ps_builder_is_frozen(b);
+    struct ps_value rows = {PS_VALUE_ROWS, PS_F32, .needs_gradient = !table.is_frozen};
+    while (rows.place < layout->table_count &&
+           strcmp(layout->tables[rows.place].name, table.name) != 0)
+        rows.place++;
+    if (rows.place == layout->table_count &&
+        ps_layout_add_table(layout, b->arena, table, b->err) < 0)
+        return -1;
+    const struct ps_table *held = &layout->tables[rows.place];
+    if (held->width != table.width || held->spread != table.spread)
+        return ps_fail(b->err,
+                       "the table %s has a width of %zu and a spread of %g already; give the same "
+                       "to share it, or else another label",
+                       held->name, held->width, held->spread);
+    return ps_graph_add_value(&b->model->graph, rows, id, b->err);
+}
