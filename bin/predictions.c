@@ -47,7 +47,9 @@ static void print_number(double number, bool is_json)
 static void print_row(const struct ps_predictions *p, size_t row, bool is_json)
 {
     const float *logits = p->outputs + row * p->class_count;
-    size_t best = ps_best_class(logits, p->class_count);
+    struct ps_guess guess = {PS_OUTLET_CLASSES, p->class_count, logits};
+    ps_guess_choose(&guess);
+    size_t best = guess.best;
     char number[24];
     snprintf(number, sizeof number, "%zu", best);
     const char *name = p->label->class_names && best < p->label->class_count

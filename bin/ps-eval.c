@@ -14,18 +14,17 @@
 static int print_score(struct cli *cli, const char *name, uint64_t version,
                        const struct ps_metrics *metrics)
 {
-    char text[160];
-    snprintf(text, sizeof text, "version %ju: accuracy %.2f%% (%ju of %ju), loss %.4f",
-             (uintmax_t)version, 100 * ps_metrics_accuracy(metrics),
-             (uintmax_t)metrics->right_count, (uintmax_t)metrics->record_count,
-             ps_metrics_loss(metrics));
+    char text[1024];
+    snprintf(text, sizeof text, "version %ju: %s", (uintmax_t)version,
+             ps_metrics_text(metrics, true).text);
     cli_clear_progress(cli);
     if (cli->options.predict) {
         if (metrics->record_count > 0)
             ps_log_say(&cli->log, PS_LOG_NOTE, "%s", text);
     } else if (cli->options.json) {
         json_t *object = ps_json_score(version, metrics);
-        json_object_set_new(object, "correct", ps_json_count(metrics->right_count));
+        if (!metrics->lacks_accuracy)
+            json_object_set_new(object, "correct", ps_json_count(metrics->right_count));
         if (name)
             json_object_set_new(object, "checkpoint", ps_json_text(name));
         if (cli_print_json(cli, object) < 0)
@@ -77,6 +76,7 @@ static int score(struct cli *cli, const struct ps_score_terms *terms,
                      ? -1
                      : print_score(cli, ps_checkpoint_path(checkpoint),
                                    ps_checkpoint_manifest(checkpoint)->version, &metrics);
+    ps_metrics_clear(&metrics);
     ps_checkpoint_close(checkpoint);
     return result;
 }

@@ -27,15 +27,14 @@ static int print_summary(struct cli *cli, const struct ps_summary *s, const char
     if (s->position.is_mixed)
         printf("the workers' arithmetic differed, so the bits depend on who computed what\n");
     if (s->has_score)
-        printf("accuracy %.2f%%, loss %.4f on %ju validation records\n",
-               100 * ps_metrics_accuracy(&s->score), ps_metrics_loss(&s->score),
+        printf("%s on %ju validation records\n", ps_metrics_text(&s->score, false).text,
                (uintmax_t)s->score.record_count);
     return 0;
 }
 
 static int serve_first(struct cli *cli, struct ps_serve_terms terms)
 {
-    struct ps_summary summary;
+    struct ps_summary summary = {0};
     char *run;
     struct ps_ending ending = ps_serve_first(terms, &cli->job_flags, &summary, &run);
     cli_clear_progress(cli);
@@ -47,6 +46,7 @@ static int serve_first(struct cli *cli, struct ps_serve_terms terms)
             &cli->log, PS_LOG_NOTE,
             "stopped at version %ju; with --dir %s, the same command resumes from version %ju",
             (uintmax_t)summary.position.version, run ? run : "", (uintmax_t)summary.saved_version);
+    ps_metrics_clear(&summary.score);
     free(run);
     return status;
 }

@@ -53,6 +53,8 @@ void ps_coordinator_free(struct ps_coordinator *c)
     ps_buffer_free(&c->job_bytes);
     ps_buffer_free(&c->welcome);
     ps_buffer_free(&c->scratch);
+    ps_metrics_clear(&c->scoring);
+    ps_metrics_clear(&c->score);
     free(c->members);
     free(c->addresses);
     free(c->attempts);
@@ -382,11 +384,16 @@ const struct ps_ending *ps_coordinator_ending(const struct ps_coordinator *c)
     return &c->ending;
 }
 
-void ps_coordinator_summarise(const struct ps_coordinator *c, struct ps_summary *summary)
+void ps_coordinator_summarise(struct ps_coordinator *c, struct ps_summary *summary)
 {
-    *summary = (struct ps_summary){c->position,       c->saved_version,
-                                   c->staleness,      .has_score = c->has_score,
-                                   c->scored_version, c->score};
+    *summary = (struct ps_summary){c->position, c->saved_version, c->staleness};
+    if (c->ending.kind != PS_RUNNING && c->has_score) {
+        summary->has_score = true;
+        summary->scored_version = c->scored_version;
+        summary->score = c->score;
+        c->score = (struct ps_metrics){0};
+        c->has_score = false;
+    }
     if (c->first_step_records == 0)
         return;
     summary->seconds = (c->last_step_at_ms - c->first_lease_at_ms) / 1e3;

@@ -99,4 +99,6 @@ void ps_coordinator_fail(struct ps_coordinator *coordinator, const struct ps_err
 /* PS_RUNNING until the others have been told, too. */
 const struct ps_ending *ps_coordinator_ending(const struct ps_coordinator *coordinator);
 
-void ps_coordinator_summarise(const struct ps_coordinator *coordinator, struct ps_summary *summary);
+/* The first summary after the end takes over the last score, which the caller must clear. No other
+ * has a score. */
+void ps_coordinator_summarise(struct ps_coordinator *coordinator, struct ps_summary *summary);

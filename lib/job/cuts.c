@@ -121,7 +121,7 @@ void ps_cuts_use_pins(struct ps_coordinator *c)
     if (c->pinning & PS_WANT_SCORE) {
         c->is_scoring = true;
         c->scoring_version = c->position.version;
-        c->scoring = (struct ps_metrics){0};
+        ps_metrics_clear(&c->scoring);
         c->first_score_task = c->score_task_end;
         c->score_task_end += ps_divide_up(c->job->scored_count, score_task_records(c));
     }
@@ -172,12 +172,19 @@ void ps_coordinator_saved(struct ps_coordinator *c, const struct ps_error *failu
 
 void ps_cuts_take_score(struct ps_coordinator *c, const struct ps_metrics *metrics)
 {
-    ps_metrics_merge(&c->scoring, metrics);
+    struct ps_ending failure = {PS_ROLE_FAILED};
+    if (ps_metrics_merge(&c->scoring, metrics, &failure.error) < 0) {
+        ps_coordinator_end(c, failure);
+        return;
+    }
     if (c->ledgers[PS_LEASE_SCORE].first < c->score_task_end)
         return;
     c->is_scoring = false;
     c->has_score = true;
+    ps_metrics_settle(&c->scoring);
+    ps_metrics_clear(&c->score);
     c->score = c->scoring;
+    c->scoring = (struct ps_metrics){0};
     c->scored_version = c->scoring_version;
     c->scored_at_ms = c->now_ms;
     ps_coordinator_report(

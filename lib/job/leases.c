@@ -209,27 +209,23 @@ static bool read_metrics(const struct ps_coordinator *c, const struct ps_member 
     return ps_cursor_finished(&cursor) && (is_late || metrics->record_count == count);
 }
 
-bool ps_leases_report(struct ps_coordinator *c, struct ps_member *member,
-                      const struct ps_message *report)
+static void take_report(struct ps_coordinator *c, struct ps_member *member,
+                        const struct ps_message *report, const struct ps_metrics *metrics)
 {
-    struct ps_metrics metrics = {0};
     bool is_done = report->code == PS_TASK_DONE;
-    if (member->lease == PS_LEASE_NONE || report->attempt != member->attempt ||
-        (is_done && !read_metrics(c, member, report->body, &metrics)))
-        return false;
     char why[1024];
     ps_text_scrub(why, sizeof why, report->text);
     ps_leases_note_starving(c, member, false);
     c->staleness.refused_count += report->offset;
     if (member->lease == PS_LEASE_SIDE) {
-        ps_cuts_take_side_score(c, is_done ? &metrics : NULL, why);
+        ps_cuts_take_side_score(c, is_done ? metrics : NULL, why);
     } else if (is_done) {
-        take_result(c, member, &metrics, report->count);
+        take_result(c, member, metrics, report->count);
         member->failure_count = 0;
         member->leased_at_ms = c->now_ms;
         member->task = ps_pace_follower(&c->job->pace, member->task);
         if (--member->batches_left > 0)
-            return true;
+            return;
     } else if (report->code == PS_TASK_FAILED) {
         ps_setbacks_failure(c, member, release(c, member), why);
     } else if (release(c, member)) {
@@ -238,5 +234,17 @@ bool ps_leases_report(struct ps_coordinator *c, struct ps_member *member,
     member->lease = PS_LEASE_NONE;
     if (member->role == PS_ROLE_WORKER && isnan(member->rests_until_ms))
         ps_leases_offer(c, member);
-    return true;
+}
+
+bool ps_leases_report(struct ps_coordinator *c, struct ps_member *member,
+                      const struct ps_message *report)
+{
+    struct ps_metrics metrics = {0};
+    bool makes_sense =
+        member->lease != PS_LEASE_NONE && report->attempt == member->attempt &&
+        (report->code != PS_TASK_DONE || read_metrics(c, member, report->body, &metrics));
+    if (makes_sense)
+        take_report(c, member, report, &metrics);
+    ps_metrics_clear(&metrics);
+    return makes_sense;
 }

@@ -32,7 +32,7 @@ static void count_version(struct ps_coordinator *c, struct ps_event step)
     step.kind = PS_EVENT_STEP;
     step.metrics = &c->step_metrics;
     ps_coordinator_report(c, step);
-    ps_metrics_merge(&c->epoch_metrics, &c->step_metrics);
+    ps_metrics_merge_totals(&c->epoch_metrics, &c->step_metrics);
     c->step_metrics = (struct ps_metrics){0};
     if (p->version % c->job->pace.epoch_versions == 0) {
         ps_coordinator_report(c, (struct ps_event){PS_EVENT_EPOCH, .metrics = &c->epoch_metrics});
@@ -43,7 +43,7 @@ static void count_version(struct ps_coordinator *c, struct ps_event step)
 
 void ps_steps_take(struct ps_coordinator *c, uint64_t batch, uint64_t attempt, struct ps_event done)
 {
-    ps_metrics_merge(&c->step_metrics, done.metrics);
+    ps_metrics_merge_totals(&c->step_metrics, done.metrics);
     if (c->job->options.mode == PS_ASYNC)
         count_version(c, done); /* every server has applied it */
     else

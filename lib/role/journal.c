@@ -96,10 +96,9 @@ static void tell_user(struct ps_journal *j, const struct ps_event *e,
         j->log->progress(j->log->context, version, length_of(j->job), summary->records_per_second,
                          detail);
     } else if (e->kind == PS_EVENT_SCORE) {
-        ps_log_say(j->log, PS_LOG_NOTE,
-                   "version %ju: accuracy %.2f%%, loss %.4f on %ju validation records (%s)",
-                   version, 100 * ps_metrics_accuracy(e->metrics), ps_metrics_loss(e->metrics),
-                   (uintmax_t)e->metrics->record_count, e->who);
+        ps_log_say(j->log, PS_LOG_NOTE, "version %ju: %s on %ju validation records (%s)", version,
+                   ps_metrics_text(e->metrics, false).text, (uintmax_t)e->metrics->record_count,
+                   e->who);
     } else if (e->kind == PS_EVENT_RUNNING && (j->has_run || version > 0)) {
         ps_log_say(j->log, PS_LOG_NOTE, "%s version %ju",
                    j->has_run ? "going back to" : "resuming from", version);

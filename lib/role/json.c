@@ -28,12 +28,33 @@ json_t *ps_json_count(uint64_t count)
     return json_integer((json_int_t)count);
 }
 
+static json_t *matrix_of(const struct ps_meter *meter)
+{
+    json_t *rows = json_array();
+    for (size_t label = 0; label < meter->width; label++) {
+        json_t *row = json_array();
+        for (size_t i = 0; i < meter->width; i++)
+            json_array_append_new(row, ps_json_count(meter->counts[label * meter->width + i]));
+        json_array_append_new(rows, row);
+    }
+    return rows;
+}
+
 json_t *ps_json_score(uint64_t version, const struct ps_metrics *metrics)
 {
-    return json_pack("{s:o, s:o, s:o, s:o}", "version", ps_json_count(version), "records",
-                     ps_json_count(metrics->record_count), "loss",
-                     ps_json_real(ps_metrics_loss(metrics)), "accuracy",
-                     ps_json_real(ps_metrics_accuracy(metrics)));
+    json_t *object = json_pack("{s:o, s:o, s:o}", "version", ps_json_count(version), "records",
+                               ps_json_count(metrics->record_count), "loss",
+                               ps_json_real(ps_metrics_loss(metrics)));
+    if (!metrics->lacks_accuracy)
+        json_object_set_new(object, "accuracy", ps_json_real(ps_metrics_accuracy(metrics)));
+    for (size_t i = 0; i < metrics->meter_count; i++) {
+        const struct ps_meter *meter = &metrics->meters[i];
+        json_object_set_new(object, meter->name,
+                            meter->kind == PS_GAUGE_CONFUSION
+                                ? matrix_of(meter)
+                                : ps_json_real(ps_meter_value(meter)));
+    }
+    return object;
 }
 
 json_t *ps_json_summary(const struct ps_summary *summary)

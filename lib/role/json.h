@@ -12,7 +12,7 @@ json_t *ps_json_text(const char *text);
 json_t *ps_json_real(double number);
 json_t *ps_json_count(uint64_t count);
 
-/* {"version", "records", "loss", "accuracy"} */
+/* "version", "records", "loss", "accuracy" if there is one, and each meter. */
 json_t *ps_json_score(uint64_t version, const struct ps_metrics *metrics);
 json_t *ps_json_summary(const struct ps_summary *summary);
 json_t *ps_json_schema(const struct ps_schema *schema);

@@ -4,7 +4,16 @@
 #include "model/model.h"
 #include "tensor/metrics.h"
 
-/* outputs are by outlet, and losses by record. */
+/* Gives metrics that have no meters yet the empty ones of that model. */
+PS_MUST_CHECK int ps_tally_open(struct ps_metrics *metrics, const struct ps_model *model,
+                                struct ps_error *err);
+
+/* outputs are by outlet, and losses by record. For training it keeps only the totals, and allocates
+ * nothing. */
 PS_MUST_CHECK int ps_tally_add(struct ps_metrics *metrics, const struct ps_model *model,
                                enum ps_purpose purpose, const struct ps_batch *batch,
                                float *const *outputs, const float *losses, struct ps_error *err);
+
+/* The guess for one record, not yet normalised. `outputs` are the outlet's. */
+struct ps_guess ps_tally_judge(const struct ps_model *model, const struct ps_outlet *outlet,
+                               const struct ps_batch *batch, const float *outputs, size_t record);
