@@ -1,6 +1,7 @@
 #include "data/loader.h"
 
 #include "format/chunk.h"
+#include "tensor/picture.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -13,9 +14,10 @@ struct entry {
 };
 
 struct column {
-    uint8_t *values; /* NULL if the data lacks the field */
-    size_t field;    /* its position in the data */
-    bool varies;     /* its values are spans of `held` */
+    uint8_t *values;  /* NULL if the data lacks the field */
+    size_t field;     /* its position in the data */
+    bool is_picture;  /* its values are struct ps_picture, which starts with a span */
+    size_t span_step; /* from one value to the next, if they are spans of `held`; else 0 */
     struct ps_buffer held;
 };
 
@@ -34,18 +36,30 @@ struct ps_loader {
     struct ps_unpacker unpacker;
 };
 
+static const char *name_of(const struct ps_catalog_shard *shard)
+{
+    return strcmp(shard->path, "-") == 0 ? "standard input" : shard->path;
+}
+
+static int check_field(const struct ps_field *found, const struct ps_field *wanted,
+                       struct ps_error *err)
+{
+    return wanted->form == PS_FORM_JPEG && found->role == wanted->role
+               ? ps_picture_check_field(found, err)
+               : ps_field_check_fit(found, wanted, err);
+}
+
 int ps_catalog_check_fit(const struct ps_catalog *catalog, const struct ps_schema *wanted,
                          bool needs_labels, struct ps_error *err)
 {
-    const char *path = catalog->shards[0].path;
-    path = strcmp(path, "-") == 0 ? "standard input" : path;
+    const char *path = name_of(catalog->shards);
     for (size_t i = 0; i < wanted->field_count; i++) {
         const struct ps_field *field = &wanted->fields[i];
         int position = ps_schema_find(&catalog->schema, field->name);
         if (position < 0 && (needs_labels || field->role == PS_FIELD_FEATURE))
             return ps_fail(err, "%s does not fit the model: it has no field `%s`", path,
                            field->name);
-        if (position >= 0 && ps_field_check_fit(&catalog->schema.fields[position], field, err) < 0)
+        if (position >= 0 && check_field(&catalog->schema.fields[position], field, err) < 0)
             return ps_fail_within(err, "%s does not fit the model", path);
     }
     return 0;
@@ -66,9 +80,11 @@ static int bind_columns(struct ps_loader *l, const struct ps_schema *wanted, siz
             continue;
         struct column *column = &l->columns[i];
         column->field = (size_t)position;
-        column->varies = stored->fields[position].form != PS_FORM_ARRAY;
-        size_t size =
-            column->varies ? sizeof(struct ps_span) : ps_field_size(&stored->fields[position]);
+        column->is_picture = wanted->fields[i].form == PS_FORM_JPEG;
+        if (wanted->fields[i].form != PS_FORM_ARRAY)
+            column->span_step =
+                column->is_picture ? sizeof(struct ps_picture) : sizeof(struct ps_span);
+        size_t size = column->span_step ? column->span_step : ps_field_size(&wanted->fields[i]);
         if (!(column->values = ps_arena_allocate(&l->arena, capacity, size, err)))
             return -1;
         l->batch_columns[i] = column->values;
@@ -161,18 +177,39 @@ static struct entry *decode(struct ps_loader *l, size_t chunk, struct ps_error *
     return l->cached[chunk] = entry;
 }
 
+static struct ps_span *span_at(const struct column *c, size_t row)
+{
+    return (void *)(c->values + row * c->span_step);
+}
+
+static struct ps_picture picture_of(const struct ps_catalog *catalog, size_t field, uint64_t record)
+{
+    const struct ps_field *stored = &catalog->schema.fields[field];
+    const struct ps_catalog_shard *shard = catalog->shards;
+    if (!catalog->is_stream) {
+        size_t chunk = ps_find_start(catalog->starts, catalog->chunk_count, record);
+        shard += ps_catalog_shard_of(catalog, chunk);
+        record -= catalog->starts[shard->first_chunk];
+    }
+    return (struct ps_picture){.shape = stored->form == PS_FORM_ARRAY ? &stored->shape : NULL,
+                               .shard = name_of(shard),
+                               .record = record};
+}
+
 /* Values are copied, as their chunk may leave the cache before the batch is whole. */
 static void copy_record(struct ps_loader *l, size_t row, const struct ps_chunk *chunk,
-                        size_t record)
+                        uint64_t chunk_start, uint64_t record)
 {
     for (struct column *c = l->columns; c < l->columns + l->column_count; c++) {
         if (!c->values)
             continue;
-        struct ps_span value = ps_chunk_value(chunk, c->field, record);
-        if (c->varies) {
+        struct ps_span value = ps_chunk_value(chunk, c->field, record - chunk_start);
+        if (c->is_picture)
+            ((struct ps_picture *)c->values)[row] = picture_of(l->catalog, c->field, record);
+        if (c->span_step) {
             c->held.size = row ? c->held.size : 0;
             ps_put_bytes(&c->held, value.data, value.size);
-            ((struct ps_span *)c->values)[row].size = value.size;
+            span_at(c, row)->size = value.size;
         } else {
             memcpy(c->values + row * value.size, value.data, value.size);
         }
@@ -185,9 +222,9 @@ static int finish_batch(struct ps_loader *l, size_t count, struct ps_batch *batc
     for (struct column *c = l->columns; c < l->columns + l->column_count; c++) {
         if (ps_buffer_check(&c->held, err) < 0)
             return -1;
-        struct ps_span *spans = (struct ps_span *)c->values;
-        for (size_t i = 0; c->varies && i < count; i++)
-            spans[i].data = i ? spans[i - 1].data + spans[i - 1].size : c->held.data;
+        for (size_t i = 0; c->span_step && i < count; i++)
+            span_at(c, i)->data =
+                i ? span_at(c, i - 1)->data + span_at(c, i - 1)->size : c->held.data;
     }
     *batch = (struct ps_batch){count, l->batch_columns, NULL};
     return 0;
@@ -206,7 +243,7 @@ static int gather_streamed(struct ps_loader *l, uint64_t first, size_t count,
                         err) < 0)
         return -1;
     for (size_t i = 0; i < held; i++)
-        copy_record(l, i, &l->streamed, i);
+        copy_record(l, i, &l->streamed, first, first + i);
     return finish_batch(l, held, batch, err);
 }
 
@@ -222,7 +259,7 @@ int ps_loader_gather(struct ps_loader *l, const uint64_t *records, size_t count,
             return -1;
         TAILQ_REMOVE(&l->entries, entry, by_use);
         TAILQ_INSERT_TAIL(&l->entries, entry, by_use);
-        copy_record(l, i, &entry->chunk, records[i] - l->catalog->starts[chunk]);
+        copy_record(l, i, &entry->chunk, l->catalog->starts[chunk], records[i]);
     }
     return finish_batch(l, count, batch, err);
 }

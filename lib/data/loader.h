@@ -6,13 +6,13 @@
 struct ps_loader;
 
 /* Fails unless the data has each wanted field, in a form that fits. Labels may be missing unless
- * needs_labels. */
+ * needs_labels. Pixels of any size may stand in for JPEG files. */
 PS_MUST_CHECK int ps_catalog_check_fit(const struct ps_catalog *catalog,
                                        const struct ps_schema *wanted, bool needs_labels,
                                        struct ps_error *err);
 
 /* Batches have the wanted fields as columns, for up to capacity records. The data set and the
- * schema are borrowed, and must fit. */
+ * schema are borrowed, and must fit. A column that is wanted as JPEG is of struct ps_picture. */
 PS_MUST_CHECK struct ps_loader *ps_loader_new(struct ps_dataset *dataset,
                                               const struct ps_schema *wanted, size_t capacity,
                                               struct ps_error *err);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "tensor/picture.h"
-#include "tensor/schema.h"
 
 struct ps_pictures;
 
@@ -12,6 +11,10 @@ PS_MUST_CHECK struct ps_pictures *ps_pictures_new(const struct ps_picture_plan *
                                                   size_t thread_count, struct ps_error *err);
 void ps_pictures_free(struct ps_pictures *pictures);
 
-/* Replaces the columns that the plan names. They hold until the next call. */
+/* Replaces the columns that the plan names, which are of struct ps_picture, by u8 [count, height,
+ * width, channels]. They hold until the next call. */
 PS_MUST_CHECK int ps_pictures_prepare(struct ps_pictures *pictures, struct ps_batch *batch,
                                       struct ps_error *err);
+
+/* For a worker's fingerprint: what decodes JPEG files here, as that has a say in the bits. */
+const char *ps_pictures_library(void);

@@ -1,7 +1,11 @@
 #include "role/work.h"
 
+#include "data/pictures.h"
 #include "role/computer.h"
 #include "role/station.h"
+
+#include <stdio.h>
+#include <string.h>
 
 struct hand {
     struct ps_work_terms terms;
@@ -51,13 +55,24 @@ static struct ps_ending work(struct hand *h)
     return *ps_worker_ending(h->worker);
 }
 
+static int describe(const struct ps_backend *backend, struct ps_fingerprint *fingerprint,
+                    struct ps_error *err)
+{
+    if (backend->describe(fingerprint, err) < 0)
+        return -1;
+    size_t length = strlen(fingerprint->text);
+    snprintf(fingerprint->text + length, sizeof fingerprint->text - length, ", %s",
+             ps_pictures_library());
+    return 0;
+}
+
 struct ps_ending ps_work(struct ps_work_terms terms)
 {
     struct ps_ending ending = {PS_ROLE_FAILED};
     struct ps_error *err = &ending.error;
     struct hand h = {.terms = terms};
     struct ps_fingerprint fingerprint;
-    if (terms.device.backend->describe(&fingerprint, err) < 0)
+    if (describe(terms.device.backend, &fingerprint, err) < 0)
         return ending;
     struct ps_tether_terms tether = {
         terms.address,       terms.scored ? PS_ROLE_EVALUATOR : PS_ROLE_WORKER,

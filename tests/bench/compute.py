@@ -1,6 +1,8 @@
 """Training and scoring, beside PyTorch."""
 
+import itertools
 import json
+import random
 import sys
 import time
 from pathlib import Path
@@ -89,6 +91,37 @@ def mnist() -> None:
     compare("mnist", rates[0], rates[1], "records/s", 1.3)
 
 
+def import_photographs() -> None:
+    """JPEG files of ImageNet's usual size, 500x375 and 100 KB, each a mosaic of CIFAR's photos."""
+    from PIL import Image
+
+    import_cifar("test")
+    rows = shell("ps-shard dump --take 400 cifar").splitlines()
+    pixels = (bytes(v for line in json.loads(r)["image"] for p in line for v in p) for r in rows)
+    photographs = [Image.frombytes("RGB", (32, 32), each) for each in pixels]
+    generator = random.Random(1)
+    for number in range(200):
+        mosaic = Image.new("RGB", (500, 375))
+        for corner in itertools.product(range(0, 500, 32), range(0, 375, 32)):
+            mosaic.paste(generator.choice(photographs), corner)
+        Path(f"images/{number % 10}").mkdir(parents=True, exist_ok=True)
+        mosaic.save(f"images/{number % 10}/{number}.jpeg", quality=93)
+    shell("ps-shard import -q images -o photographs")
+
+
+def resnet50() -> None:
+    """ResNet-50 at 224x224 in batches of 8, from JPEG files through a server and a worker of two
+    threads, against PyTorch on two threads with neither input nor network."""
+    import_photographs()
+    job = "--model resnet50 --set classes=1000 --train photographs --batch 8 --threads 2 --steps 9"
+    recipe = "--optimizer sgd --momentum 0.9 --lr 1e-3"
+    script = Path(__file__).with_name("resnet_peer.py")
+    rates = alternate(
+        lambda: ours(f"{job} {recipe}"), lambda: rate_of(f'"{sys.executable}" "{script}" 2')
+    )
+    compare("resnet50", rates[0], rates[1], "records/s", 1)
+
+
 def two_jobs() -> float:
     job = f"ps-run -q --json {RESNET} --threads 1 --steps 13"
     lines = shell(f"rm -rf a b; {job} --dir a & {job} --dir b; wait $!").splitlines()
@@ -113,8 +146,9 @@ def scaling() -> None:
 
 
 def peak_mib(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/status").read_text().split()
-    return int(fields[fields.index("VmHWM:") + 1]) / 1024
+    """0 once it has ended. A child's rusage would count our own memory from before its exec."""
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return sum(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) / 1024
 
 
 def start() -> None:

@@ -13,7 +13,9 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-ROUNDS = 3
+from compute import peak_mib
+from harness import ROUNDS
+
 MB = 10**6
 
 
@@ -69,12 +71,6 @@ def import_growth() -> None:
     ratios = [import_seconds("large.csv") / import_seconds("small.csv") for _ in range(ROUNDS)]
     ratio = statistics.median(ratios)
     print(f"import: ten times {size // MB} MB takes {ratio:.1f} times as long", flush=True)
-
-
-def peak_mib(pid: int) -> float:
-    """0 once it has ended. A child's rusage would count our own memory from before its exec."""
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return sum(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) / 1024
 
 
 def import_memory() -> None:

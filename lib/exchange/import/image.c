@@ -3,8 +3,6 @@
 #include "exchange/import/stream.h"
 
 #include <libexif/exif-data.h>
-#include <math.h>
-#include <stdlib.h>
 
 const char *ps_image_kind(struct ps_span head)
 {
@@ -28,23 +26,12 @@ const char *ps_image_kind(struct ps_span head)
 int ps_image_set_size(struct ps_image *image, size_t height, size_t width, size_t channels,
                       struct ps_error *err)
 {
-    if (height > PS_IMAGE_SIDE_MAX || width > PS_IMAGE_SIDE_MAX ||
-        height * width > PS_IMAGE_PIXELS_MAX)
-        return ps_fail(err, "an image of %zux%zu is over the limit of %d pixels, or %d a side",
-                       width, height, PS_IMAGE_PIXELS_MAX, PS_IMAGE_SIDE_MAX);
+    if (ps_picture_check_size(height, width, err) < 0)
+        return -1;
     image->height = height;
     image->width = width;
     image->channels = channels;
     return 0;
-}
-
-uint8_t *ps_image_room(struct ps_buffer *buffer, size_t size, struct ps_error *err)
-{
-    if (size > buffer->capacity) /* a buffer that grows would double */
-        ps_buffer_free(buffer);
-    buffer->size = 0;
-    uint8_t *room = ps_buffer_extend(buffer, size);
-    return ps_buffer_check(buffer, err) < 0 ? NULL : room;
 }
 
 void ps_image_take_exif(struct ps_image *image, struct ps_span tiff)
@@ -80,7 +67,7 @@ static int turn_upright(struct ps_image *image, struct ps_error *err)
     bool transposes = o >= 5, mirrors_x = o == 2 || o == 3 || o == 6 || o == 7,
          mirrors_y = o == 3 || o == 4 || o == 7 || o == 8;
     size_t height = image->height, width = image->width, channels = image->channels;
-    uint8_t *out = ps_image_room(&image->spare, height * width * channels, err);
+    uint8_t *out = ps_pixels_room(&image->spare, height * width * channels, err);
     if (!out)
         return -1;
     for (size_t y = 0; y < height; y++) {
@@ -120,75 +107,37 @@ int ps_image_set_channels(struct ps_image *image, size_t channels, struct ps_err
     if (channels == image->channels)
         return 0;
     size_t count = image->height * image->width;
-    const uint8_t *in = image->pixels.data;
-    uint8_t *out = ps_image_room(&image->spare, count * channels, err);
+    uint8_t *out = ps_pixels_room(&image->spare, count * channels, err);
     if (!out)
         return -1;
-    for (size_t i = 0; i < count; i++) {
-        if (channels == 3)
-            memset(out + 3 * i, in[i], 3);
-        else /* BT.601, as JPEG has it */
-            out[i] = (uint8_t)((299 * in[3 * i] + 587 * in[3 * i + 1] + 114 * in[3 * i + 2] + 500) /
-                               1000);
-    }
+    ps_pixels_recolour(out, image->pixels.data, count, channels);
     image->channels = channels;
-    take_spare(image);
-    return 0;
-}
-
-/* Resamples the middle axis of [outer, from, inner]. weights has room for `from`. */
-static void resample(uint8_t *out, const uint8_t *in, float *weights, const size_t sizes[3],
-                     size_t to)
-{
-    size_t outer = sizes[0], from = sizes[1], inner = sizes[2];
-    double scale = (double)from / (double)to, reach = fmax(scale, 1);
-    for (size_t i = 0; i < to; i++) {
-        double centre = ((double)i + 0.5) * scale;
-        size_t first = (size_t)fmax(centre - reach + 0.5, 0);
-        size_t count = (size_t)fmin(centre + reach + 0.5, (double)from) - first;
-        float total = 0;
-        for (size_t k = 0; k < count; k++)
-            total += weights[k] =
-                (float)fmax(1 - fabs((double)(first + k) + 0.5 - centre) / reach, 0);
-        for (size_t a = 0; a < outer; a++) {
-            const uint8_t *window = in + (a * from + first) * inner;
-            for (size_t b = 0; b < inner; b++) {
-                float sum = 0;
-                for (size_t k = 0; k < count; k++)
-                    sum += weights[k] * (float)window[k * inner + b];
-                out[(a * to + i) * inner + b] =
-                    (uint8_t)(sum / total + 0.5F); // NOLINT: it is not negative
-            }
-        }
-    }
-}
-
-static int resize_axis(struct ps_image *image, bool is_width, size_t to, struct ps_error *err)
-{
-    size_t height = image->height, width = image->width, channels = image->channels;
-    const size_t sizes[] = {is_width ? height : 1, is_width ? width : height,
-                            is_width ? channels : width * channels};
-    if (sizes[1] == to)
-        return 0;
-    if (ps_image_set_size(image, is_width ? height : to, is_width ? to : width, channels, err) < 0)
-        return -1;
-    uint8_t *out = ps_image_room(&image->spare, sizes[0] * to * sizes[2], err);
-    float *weights = out ? ps_allocate(sizes[1], sizeof *weights, err) : NULL;
-    if (!weights)
-        return -1;
-    resample(out, image->pixels.data, weights, sizes, to);
-    free(weights);
     take_spare(image);
     return 0;
 }
 
 int ps_image_resize(struct ps_image *image, size_t height, size_t width, struct ps_error *err)
 {
-    return resize_axis(image, true, width, err) < 0 ? -1 : resize_axis(image, false, height, err);
+    if (height == image->height && width == image->width)
+        return 0;
+    size_t channels = image->channels;
+    struct ps_pixels in = {image->pixels.data, channels, image->width * channels};
+    struct ps_resampling resampling = {PS_BILINEAR, ps_stretch_whole(image->height, height),
+                                       ps_stretch_whole(image->width, width)};
+    /* The rows are resized first, so an image of the new width and the old height is made too. */
+    if (ps_picture_check_size(image->height, width, err) < 0 ||
+        ps_image_set_size(image, height, width, channels, err) < 0)
+        return -1;
+    uint8_t *out = ps_pixels_room(&image->spare, height * width * channels, err);
+    if (!out || ps_resample(out, in, resampling, &image->scratch, err) < 0)
+        return -1;
+    take_spare(image);
+    return 0;
 }
 
 void ps_image_free(struct ps_image *image)
 {
     ps_buffer_free(&image->pixels);
     ps_buffer_free(&image->spare);
+    ps_buffer_free(&image->scratch);
 }

@@ -1,9 +1,7 @@
 /* JPEG and PNG files as pixels. */
 #pragma once
 
-#include "base/bytes.h"
-
-enum { PS_IMAGE_PIXELS_MAX = 52 << 20, PS_IMAGE_SIDE_MAX = 65500 };
+#include "tensor/picture.h"
 
 /* Starts zeroed, and can be used again. */
 struct ps_image {
@@ -11,7 +9,7 @@ struct ps_image {
     unsigned orientation;           /* as in EXIF: how the file's pixels are turned upright */
     bool is_jpeg;
     bool is_changed; /* from what a plain decoder makes of the file */
-    struct ps_buffer pixels, spare;
+    struct ps_buffer pixels, spare, scratch;
 };
 
 /* "JPEG", "PNG", another format that is known by its start, or NULL. */
@@ -34,9 +32,6 @@ void ps_image_free(struct ps_image *image);
 
 PS_MUST_CHECK int ps_image_set_size(struct ps_image *image, size_t height, size_t width,
                                     size_t channels, struct ps_error *err);
-
-/* Empties the buffer, and gives it size bytes. */
-PS_MUST_CHECK uint8_t *ps_image_room(struct ps_buffer *buffer, size_t size, struct ps_error *err);
 
 /* Takes the orientation from an EXIF block, which starts with its TIFF header. */
 void ps_image_take_exif(struct ps_image *image, struct ps_span tiff);

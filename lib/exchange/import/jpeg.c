@@ -1,61 +1,11 @@
 #include "exchange/import/image.h"
 
 #include "exchange/import/stream.h"
+#include "format/jpeg_guard.h"
 
-#include <setjmp.h>
-#include <stdio.h>
 #include <stdlib.h>
 
-#include <jpeglib.h>
-
-#include <jerror.h>
-
-/* Each scan of a progressive file costs a pass over the image, however few bytes it has. */
-enum { SCANS_MAX = 100, QUALITY = 95, MEMORY_MAX = 512 << 20 };
-
-struct guard {
-    struct jpeg_error_mgr errors; /* first, so that libjpeg's pointer leads here */
-    struct jpeg_progress_mgr progress;
-    jmp_buf exit;
-    struct ps_error *err;
-};
-
-static void give_up(j_common_ptr codec)
-{
-    struct guard *guard = (struct guard *)codec->err;
-    char cause[JMSG_LENGTH_MAX];
-    codec->err->format_message(codec, cause);
-    ps_error_set(guard->err, PS_ERROR_FAILED, "the JPEG cannot be read: %s", cause);
-    longjmp(guard->exit, 1);
-}
-
-/* For most of what libjpeg only warns of, it makes up pixels. */
-static void take_warning(j_common_ptr codec, int level)
-{
-    int code = codec->err->msg_code;
-    if (level < 0 && code != JWRN_EXTRANEOUS_DATA && code != JWRN_JFIF_MAJOR &&
-        code != JWRN_ADOBE_XFORM && code != JWRN_NOT_SEQUENTIAL)
-        give_up(codec);
-}
-
-static void count_scans(j_common_ptr codec)
-{
-    struct guard *guard = (struct guard *)codec->err;
-    if (((j_decompress_ptr)codec)->input_scan_number <= SCANS_MAX)
-        return;
-    ps_error_set(guard->err, PS_ERROR_FAILED, "the JPEG is over the limit of %d scans", SCANS_MAX);
-    longjmp(guard->exit, 1);
-}
-
-static struct jpeg_error_mgr *arm(struct guard *guard, struct ps_error *err)
-{
-    jpeg_std_error(&guard->errors);
-    guard->errors.error_exit = give_up;
-    guard->errors.emit_message = take_warning;
-    guard->progress.progress_monitor = count_scans;
-    guard->err = err;
-    return &guard->errors;
-}
+enum { QUALITY = 95 };
 
 /* Files with Adobe's marker store each ink inverted. */
 static void mix_inks(uint8_t *rgb, const uint8_t *cmyk, size_t count, bool is_inverted)
@@ -72,8 +22,8 @@ static int read_pixels(struct jpeg_decompress_struct *codec, struct ps_image *im
 {
     bool has_inks = codec->num_components == 4;
     size_t row_size = image->width * image->channels;
-    uint8_t *pixels = ps_image_room(&image->pixels, image->height * row_size, err);
-    uint8_t *inks = pixels ? ps_image_room(&image->spare, 4 * image->width, err) : NULL;
+    uint8_t *pixels = ps_pixels_room(&image->pixels, image->height * row_size, err);
+    uint8_t *inks = pixels ? ps_pixels_room(&image->spare, 4 * image->width, err) : NULL;
     if (!inks)
         return -1;
     codec->out_color_space = has_inks ? JCS_CMYK : image->channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
@@ -87,15 +37,12 @@ static int read_pixels(struct jpeg_decompress_struct *codec, struct ps_image *im
     return 0;
 }
 
-static int read_file(struct jpeg_decompress_struct *codec, struct guard *guard,
+static int read_file(struct jpeg_decompress_struct *codec, struct ps_jpeg_guard *guard,
                      struct ps_image *image, struct ps_span file, bool decodes)
 {
     if (setjmp(guard->exit))
         return -1;
-    jpeg_create_decompress(codec);
-    codec->progress = &guard->progress;
-    codec->mem->max_memory_to_use = MEMORY_MAX;
-    jpeg_mem_src(codec, file.data, file.size);
+    ps_jpeg_open(codec, file);
     jpeg_save_markers(codec, JPEG_APP0 + 1, UINT16_MAX);
     jpeg_read_header(codec, TRUE);
     for (jpeg_saved_marker_ptr marker = codec->marker_list; marker; marker = marker->next) {
@@ -113,8 +60,8 @@ static int read_file(struct jpeg_decompress_struct *codec, struct guard *guard,
 
 int ps_jpeg_read(struct ps_image *image, struct ps_span file, bool decodes, struct ps_error *err)
 {
-    struct guard guard = {0};
-    struct jpeg_decompress_struct codec = {.err = arm(&guard, err)};
+    struct ps_jpeg_guard guard;
+    struct jpeg_decompress_struct codec = {.err = ps_jpeg_arm(&guard, err)};
     int result = read_file(&codec, &guard, image, file, decodes);
     jpeg_destroy_decompress(&codec);
     return result;
@@ -125,7 +72,7 @@ struct output {
     unsigned long size;
 };
 
-static int write_file(struct jpeg_compress_struct *codec, struct guard *guard,
+static int write_file(struct jpeg_compress_struct *codec, struct ps_jpeg_guard *guard,
                       const struct ps_image *image, struct output *output)
 {
     if (setjmp(guard->exit))
@@ -150,8 +97,8 @@ static int write_file(struct jpeg_compress_struct *codec, struct guard *guard,
 
 int ps_jpeg_write(const struct ps_image *image, struct ps_buffer *file, struct ps_error *err)
 {
-    struct guard guard = {0};
-    struct jpeg_compress_struct codec = {.err = arm(&guard, err)};
+    struct ps_jpeg_guard guard;
+    struct jpeg_compress_struct codec = {.err = ps_jpeg_arm(&guard, err)};
     struct output output = {0};
     int result = write_file(&codec, &guard, image, &output);
     if (result < 0 && codec.dest) /* only then is `output` the buffer as it has grown */

@@ -70,7 +70,7 @@ static int read_block(struct array *a, uint64_t first, size_t count, struct ps_e
     const struct ps_npy *npy = &a->npy;
     size_t run_count = npy->is_by_columns ? a->element_count : 1;
     size_t step = a->element_count / run_count * npy->width, run_size = count * step;
-    uint8_t *block = ps_image_room(&a->block, run_count * run_size, err);
+    uint8_t *block = ps_pixels_room(&a->block, run_count * run_size, err);
     for (size_t i = 0; block && i < run_count; i++)
         if (ps_file_read_at(&a->member->file, block + i * run_size, run_size,
                             npy->header_size + (i * npy->shape.sizes[0] + first) * step, err) < 0)
@@ -83,7 +83,7 @@ static const uint8_t *stored_row(struct array *a, size_t row, size_t count, stru
     size_t width = a->npy.width;
     if (!a->npy.is_by_columns)
         return a->block.data + row * a->element_count * width;
-    uint8_t *out = ps_image_room(&a->row, a->element_count * width, err);
+    uint8_t *out = ps_pixels_room(&a->row, a->element_count * width, err);
     for (size_t i = 0; out && i < a->element_count; i++) {
         size_t from = 0; /* the same indices, with the first varying fastest */
         for (size_t axis = a->shape.rank, rest = i; axis-- > 0; rest /= a->shape.sizes[axis])
@@ -97,7 +97,7 @@ static int put_row(struct ps_intake *in, struct array *a, const uint8_t *stored,
                    struct ps_error *err)
 {
     struct ps_cell cell = {PS_CELL_NUMBERS, a->npy.dtype, .shape = &a->shape};
-    uint8_t *values = ps_image_room(
+    uint8_t *values = ps_pixels_room(
         &a->values, a->npy.is_text ? 0 : a->element_count * ps_dtype_size(cell.dtype), err);
     if (!stored || !values ||
         (!a->npy.is_text && ps_npy_convert(&a->npy, values, stored, a->element_count, err) < 0))

@@ -26,7 +26,7 @@ static int read_pixels(png_structp codec, png_infop info, struct ps_image *image
                        struct ps_error *err)
 {
     size_t row_size = image->width * image->channels;
-    uint8_t *pixels = ps_image_room(&image->pixels, image->height * row_size, err);
+    uint8_t *pixels = ps_pixels_room(&image->pixels, image->height * row_size, err);
     if (!pixels)
         return -1;
     png_set_expand(codec);

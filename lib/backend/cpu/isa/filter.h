@@ -11,12 +11,7 @@ struct ps_filter {
     const float *scales; /* by out */
 };
 
-/* Scratch for ps_filter_open, in bytes. */
-static inline size_t ps_filter_scratch(const struct ps_attributes *a)
-{
-    return ps_round_up(PS_MAX(a->in.channels, a->out.channels), PS_BLOCK_FLOATS) * sizeof(float);
-}
-
+/* The scales are in the call's scratch, of which the blends' needs are enough. */
 struct ps_filter PS_OWN(ps_filter_open)(const struct ps_cpu_call *call);
 
 /* The weights from one in to a vector of outs. They are 0 beyond either count. */
