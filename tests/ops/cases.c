@@ -36,6 +36,8 @@ static const struct op_case listed[] = {
     {"x = x | dense(8)\nsmoothing = 0.2", PS_F32, {1, {4}}, 7},
     {"x = x | conv(256, 1) | conv(256, 1) | conv(3, 2, pad=1) | conv(256, 3, 2, 1)", PS_F32, {3, {2, 3, 2}}, 2},
     {"x = x | conv(300, 1) | batch_norm | conv(2, 1) | batch_norm", PS_F32, {3, {2, 11, 3}}, 2},
+    {"x = x | dense(112) | dense(48) | tanh | dense(16) | dense(176, bias=false)", PS_F32, {1, {32}}, 71},
+    {"x = x | conv(8, 1) | dense(64) | dense(32)", PS_F32, {3, {2, 3, 1}}, 8},
     {"k = categories(\"ids\")\nv = k | embed(64, 0.5)\nx = concat(x, pairs(v), sum(embed(k, 1, 0.5), 0), dense(v, 8))", PS_F32, {1, {2}}, 70},
     {"x = categories(\"tags* ids\") + buckets(\"amounts\", digits=1) | embed(19, 0.5) | pairs", PS_F32, {0}, 23},
     {"k = categories(\"tags*\", \"mean\")\nx = concat(v: embed(k, 37, 0.5), v: embed(k, 37, 0.5, true)) | tanh", PS_F32, {0}, 9},

@@ -1,4 +1,5 @@
 /* Arithmetic, and sums and parts along an axis. */
+#include "backend/cpu/isa/blend.h"
 #include "backend/cpu/isa/small.h"
 
 #include <math.h>
@@ -26,6 +27,23 @@ static void shift(const struct ps_cpu_call *c)
     PS_FOR_VECTORISED (i, total)
         y[i] = x[i] + number;
 }
+
+static void add(const struct ps_cpu_call *c)
+{
+    const struct ps_blend *blend = &c->unit->after;
+    const float *x = c->at[blend->source], *other = c->at[blend->addend];
+    float *y = c->at[blend->result];
+    size_t total = ps_bundle_total(c);
+    PS_FOR_VECTORISED (i, total)
+        y[i] = x[i] + other[i];
+}
+
+static struct ps_cpu_needs add_needs(const struct ps_unit *unit)
+{
+    return (struct ps_cpu_needs){.bundle_count = PS_OWN(ps_blend_needs)(unit).bundle_count};
+}
+
+const struct ps_cpu_kernel PS_OWN(ps_cpu_add) = {add_needs, .bundle = add};
 
 static void multiply(const struct ps_cpu_call *c)
 {
