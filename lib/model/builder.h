@@ -122,6 +122,9 @@ extern const struct ps_function ps_layer_functions[];
 extern const struct ps_function ps_field_functions[];
 extern const struct ps_function ps_picture_functions[];
 
+/* All of those, and then NULL. */
+extern const struct ps_function *const ps_function_tables[];
+
 static inline struct ps_term ps_term_number(double number)
 {
     return (struct ps_term){.kind = PS_TERM_NUMBER, .numbers = {number}, .count = 1};

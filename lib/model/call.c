@@ -3,13 +3,15 @@
 #include <math.h>
 #include <string.h>
 
+const struct ps_function *const ps_function_tables[] = {
+    ps_layer_functions,      ps_field_functions,     ps_picture_functions,
+    ps_arithmetic_functions, ps_key_functions,       ps_loss_functions,
+    ps_number_functions,     ps_selection_functions, NULL};
+
 const struct ps_function *ps_function_find(const char *name)
 {
-    const struct ps_function *const tables[] = {
-        ps_layer_functions, ps_field_functions, ps_picture_functions, ps_arithmetic_functions,
-        ps_key_functions,   ps_loss_functions,  ps_number_functions,  ps_selection_functions};
-    for (size_t t = 0; t < PS_COUNT_OF(tables); t++)
-        for (const struct ps_function *function = tables[t]; function->name; function++)
+    for (const struct ps_function *const *table = ps_function_tables; *table; table++)
+        for (const struct ps_function *function = *table; function->name; function++)
             if (strcmp(function->name, name) == 0)
                 return function;
     return NULL;

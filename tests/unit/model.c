@@ -1,6 +1,7 @@
 #include "check.h"
 
 #include "graph/plan.h"
+#include "model/builder.h"
 #include "role/zoo.h"
 
 #define END "output y = x | dense(3)\nloss cross_entropy(y, label())\n"
@@ -60,6 +61,21 @@ static void errors_give_the_line_and_the_cause(void **state)
         {"x = input() | dense(2e8) | dense(2e8)", "over the limit"},
         {"x = cross_entropy(input() | dense(3), label())\n" END,
          "m:1: an output depends on `label`"},
+        {"freeze \"b\"\nx = input() | a: dense(2)\n" END,
+         "m:1: freeze: no layer with weights has the label `b`; the outermost are a, dense1"},
+        {"x = input() | dense(2)\nfreeze \"a\"", "m:2: `freeze` must come before any layer"},
+        {"freeze \"*\"\nx = input()\n" END, "no weights that are not frozen"},
+        {"x = input() | dense(2)\nloss x", "one number for each record, not [2]"},
+        {"x = input()\n" END "output y = x", "an output named `y` already"},
+        {"x = input()\nloss squared_error(x | dense(1), label())",
+         "`label` is a class, not a quantity"},
+        {"x = input()\nloss binary_cross_entropy(x | dense(1), label())", "has 3 classes, not two"},
+        {"x = input()\nloss cross_entropy(x | dense(3), label(), 0, [1, 2])",
+         "2 class_weights for 3"},
+        {"x = input() | sum(3)", "[8, 8, 3] has no axis 3"},
+        {"x = input() | slice(2, 2)", "2 from 2 on do not fit in axis 2"},
+        {"x = input() | reshape([5])", "[8, 8, 3] and [5] hold different amounts"},
+        {"x = input() / 0", "the result is not finite"},
         {"format 2", "this model has format 2"},
     };
     for (size_t i = 0; i < PS_COUNT_OF(cases); i++) {
@@ -86,6 +102,77 @@ static void parameters_can_be_set(void **state)
                  "no parameter `depth`; it has n, width");
     assert_fails(build(&model, &arena, text, "n=[1]", &err), "--set n=[1]: it must be a number");
     ps_arena_free(&arena);
+}
+
+static size_t count_ops(const struct ps_model *model, enum ps_op_code op)
+{
+    size_t count = 0;
+    for (size_t n = 0; n < model->graph.node_count; n++)
+        count += model->graph.nodes[n].op == op;
+    return count;
+}
+
+static void the_backward_pass_ends_at_frozen_layers(void **state)
+{
+    const char *text = "param frozen = \"\"\nfreeze frozen\nblock unit(x)\n"
+                       "return x | conv(4, 3) | batch_norm | relu\nend\n"
+                       "x = input() | a1: unit | a2: unit | a10: unit\n" END;
+    struct ps_arena arena = {0};
+    struct ps_model model;
+    struct ps_error err;
+    assert_succeeds(build(&model, &arena, text, "frozen=a1 a2.conv*", &err));
+    for (size_t i = 0; i < model.layout.tensor_count; i++)
+        assert_int_equal(model.layout.tensors[i].is_frozen, i < 8);
+    assert_int_equal(count_ops(&model, PS_OP_MOMENTS), 2);
+    assert_int_equal(count_ops(&model, PS_OP_NORM_WEIGHT_GRADIENT), 2);
+    assert_int_equal(count_ops(&model, PS_OP_NORM_GRADIENT), 1);
+    assert_int_equal(count_ops(&model, PS_OP_CONV_WEIGHT_GRADIENT), 1);
+    ps_arena_free(&arena);
+}
+
+static void the_first_loss_says_what_an_output_means(void **state)
+{
+    const char *text = "x = input() | dense(4)\noutput hidden = x\n" END
+                       "output other = x | dense(1)\nloss squared_error(other, target())\n";
+    struct ps_arena arena = {0};
+    struct ps_model model;
+    struct ps_error err;
+    assert_succeeds(build(&model, &arena, text, NULL, &err));
+    assert_int_equal(model.outlet_count, 3);
+    for (size_t i = 0; i < 3; i++) {
+        assert_int_equal(model.outlets[i].kind, i == 1 ? PS_OUTLET_CLASSES : PS_OUTLET_PLAIN);
+        assert_int_equal(model.outlets[i].count, ((size_t[]){4, 3, 1})[i]);
+    }
+    ps_arena_free(&arena);
+}
+
+static void check_entry(FILE *page, const struct ps_function *function)
+{
+    char start[64], line[512] = "";
+    size_t size = (size_t)snprintf(start, sizeof start, ".It Fn %s ", function->name);
+    rewind(page);
+    while (strncmp(line, start, size) != 0)
+        if (!fgets(line, sizeof line, page))
+            fail_msg("pskit-model(5) has no entry for %s", function->name);
+    const char *at = line + size - 1;
+    for (const struct ps_parameter *p = function->parameters; p->name && strcmp(at, " ...\n") != 0;
+         p++) {
+        if (strncmp(++at, p->name, strlen(p->name)) != 0)
+            fail_msg("`%s` is out of place in: %s", p->name, line);
+        at += strcspn(at, " \n");
+    }
+}
+
+static void the_manual_has_each_function_with_its_arguments(void **state)
+{
+    char path[4096];
+    snprintf(path, sizeof path, "%s/man/pskit-model.5", getenv("PS_SOURCE"));
+    FILE *page = fopen(path, "r");
+    require(page);
+    for (const struct ps_function *const *table = ps_function_tables; *table; table++)
+        for (const struct ps_function *function = *table; function->name; function++)
+            check_entry(page, function);
+    fclose(page);
 }
 
 static void build_zoo_model(struct ps_model *model, struct ps_arena *arena, const char *name)
@@ -163,6 +250,9 @@ static void resnets_batch_norms_go_into_its_convolutions(void **state)
     ps_arena_free(&arena);
 }
 
-RUN_TESTS(TEST(resnets_batch_norms_go_into_its_convolutions),
+RUN_TESTS(TEST(the_backward_pass_ends_at_frozen_layers),
+          TEST(the_first_loss_says_what_an_output_means),
+          TEST(the_manual_has_each_function_with_its_arguments),
+          TEST(resnets_batch_norms_go_into_its_convolutions),
           TEST(errors_give_the_line_and_the_cause), TEST(parameters_can_be_set),
           TEST(the_zoo_has_pytorchs_parameter_counts), TEST(the_plan_shares_room))
