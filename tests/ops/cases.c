@@ -93,6 +93,39 @@ static struct op_case random_network(uint64_t seed)
     return c;
 }
 
+/* Likewise for small records, so that each way of sharing their memory occurs. */
+static struct op_case random_formula(uint64_t seed)
+{
+    static const char *const layers[] = {
+        "x + y",
+        "y - x",
+        "x * tanh(y)",
+        "square(x) / 2",
+        "x + 1",
+        "x | bias",
+        "x | softmax",
+        "x | layer_norm",
+        "x | dropout(0.2)",
+        "x + mean(y, 0)",
+        "x * sigmoid(pairs(y))",
+        "x + t: embed(k, w, 0.5)",
+        "x | dense(3 * w) | reshape([3, w])",
+        "concat(x, y) | slice(2, w)",
+    };
+    static const size_t widths[] = {5, 16, 32};
+    struct op_case c = {"", PS_F32, {0}, 1 + draw(&seed, 40)};
+    size_t length = (size_t)snprintf(
+        c.body, sizeof c.body, "w = %zu\nk = categories(\"ids\")\nx = k | t: embed(w, 0.5)\ny = x",
+        widths[draw(&seed, PS_COUNT_OF(widths))]);
+    for (size_t i = 0; i < 7; i++)
+        length += (size_t)snprintf(c.body + length, sizeof c.body - length, "\nx = %s%s",
+                                   layers[draw(&seed, PS_COUNT_OF(layers))],
+                                   draw(&seed, 4) ? "" : "\ny = x");
+    snprintf(c.body + length, sizeof c.body - length, "\noutput z = %s",
+             draw(&seed, 2) ? "x" : "y");
+    return c;
+}
+
 static struct op_case random_convolution(size_t index)
 {
     static const size_t widths[] = {1, 3, 4, 8, 12, 16, 24, 32, 48, 64, 80};
@@ -113,5 +146,7 @@ struct op_case op_case_at(size_t index)
 {
     if (index < PS_COUNT_OF(listed))
         return listed[index];
+    if (index % 7 == 0)
+        return random_formula(index);
     return index % 3 ? random_convolution(index) : random_network(index);
 }

@@ -5,7 +5,7 @@
 #include "backend/cpu/runner.h"
 #include "backend/ref/ref.h"
 
-enum { RANDOM_CASE_COUNT = 180 };
+enum { RANDOM_CASE_COUNT = 210 };
 
 /* AVX-512's tiles and blocks in plain C, so that any processor checks them. */
 ps_cpu_chooser ps_cpu_choose_wide;
