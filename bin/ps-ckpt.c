@@ -1,4 +1,5 @@
 #include "cli.h"
+#include "values.h"
 
 #include "format/checkpoint.h"
 #include "format/run.h"
@@ -62,7 +63,27 @@ static int list(struct cli *cli)
     return cli_check_each(cli, list_one);
 }
 
-static int print_info_as_json(struct cli *cli, const struct ps_checkpoint *checkpoint)
+static json_t *describe_tables(const struct ps_manifest *m, const struct ps_table_census *censuses)
+{
+    json_t *tables = json_array();
+    for (size_t t = 0; t < m->layout.table_count; t++)
+        json_array_append_new(tables,
+                              json_pack("{s:o, s:o, s:o, s:o, s:o}", "name",
+                                        ps_json_text(m->layout.tables[t].name), "width",
+                                        ps_json_count(m->layout.tables[t].width), "optimizer",
+                                        ps_json_text(m->tables[t].optimizer), "rows",
+                                        ps_json_count(censuses[t].row_count), "candidates",
+                                        ps_json_count(censuses[t].candidate_count)));
+    return tables;
+}
+
+static size_t increment_count(const struct ps_manifest *m)
+{
+    return PS_MAX(m->row_files.count, 1) - 1;
+}
+
+static int print_info_as_json(struct cli *cli, const struct ps_checkpoint *checkpoint,
+                              const struct ps_table_census *censuses)
 {
     const struct ps_manifest *m = ps_checkpoint_manifest(checkpoint);
     json_t *object = describe(checkpoint), *tensors = json_array();
@@ -82,6 +103,8 @@ static int print_info_as_json(struct cli *cli, const struct ps_checkpoint *check
                   ps_json_count(m->batch_count), "parts", ps_json_count(m->part_count), "mixed",
                   m->is_mixed, "options", ps_json_settings(&m->settings), "fields",
                   ps_json_schema(&m->schema), "tensors", tensors));
+    json_object_set_new(object, "tables", describe_tables(m, censuses));
+    json_object_set_new(object, "increments", ps_json_count(increment_count(m)));
     return cli_print_json(cli, object);
 }
 
@@ -96,15 +119,30 @@ static void print_line(const char *heading, const char *text, const char *value)
     printf("\n");
 }
 
+static void print_tables(const struct ps_manifest *m, const struct ps_table_census *censuses)
+{
+    for (size_t t = 0; t < m->layout.table_count; t++) {
+        char text[160];
+        snprintf(text, sizeof text, "%ju rows of width %zu, %ju candidates, %s",
+                 (uintmax_t)censuses[t].row_count, m->layout.tables[t].width,
+                 (uintmax_t)censuses[t].candidate_count, m->tables[t].optimizer);
+        print_line("table", m->layout.tables[t].name, text);
+    }
+    if (increment_count(m) > 0)
+        printf("increments %zu, on version %ju\n", increment_count(m),
+               (uintmax_t)m->row_files.items[0].version);
+}
+
 static int print_info(struct cli *cli, struct ps_checkpoint *checkpoint)
 {
     const struct ps_manifest *m = ps_checkpoint_manifest(checkpoint);
-    if (ps_checkpoint_read_weights(checkpoint, NULL, &cli->err) < 0)
+    struct ps_table_census censuses[PS_TABLES_MAX];
+    if (ps_checkpoint_verify(checkpoint, censuses, &cli->err) < 0)
         return -1;
     if (cli->options.model_text)
         return fputs(m->model_text, stdout) < 0 ? cli_flush(cli) : 0;
     if (cli->options.json)
-        return print_info_as_json(cli, checkpoint);
+        return print_info_as_json(cli, checkpoint, censuses);
     print_line("checkpoint", ps_checkpoint_path(checkpoint), NULL);
     printf("version    %ju%s\n", (uintmax_t)m->version, m->is_final ? " (final)" : "");
     if (!isnan(m->loss_average))
@@ -115,6 +153,7 @@ static int print_info(struct cli *cli, struct ps_checkpoint *checkpoint)
         print_line("set", m->model_parameters.items[i].key, m->model_parameters.items[i].value);
     printf("weights    %zu in %zu tensors\n", m->layout.count, m->layout.tensor_count);
     print_line("optimizer", *m->optimizer ? m->optimizer : "none", NULL);
+    print_tables(m, censuses);
     cli_print_schema(&m->schema);
     for (size_t i = 0; i < m->settings.count; i++)
         print_line("option", m->settings.items[i].key, m->settings.items[i].value);
@@ -131,7 +170,7 @@ static int info(struct cli *cli)
 
 static int print_soundness(struct cli *cli, struct ps_checkpoint *checkpoint)
 {
-    if (ps_checkpoint_read_weights(checkpoint, NULL, &cli->err) < 0)
+    if (ps_checkpoint_verify(checkpoint, NULL, &cli->err) < 0)
         return -1;
     if (cli->options.json)
         return cli_print_json(cli, describe(checkpoint));
@@ -174,14 +213,23 @@ static int copy(struct cli *cli, struct ps_checkpoint *checkpoint)
     struct ps_output output;
     if (ps_output_open(&output, cli->options.output, true, &cli->err) < 0)
         return -1;
-    int result = ps_checkpoint_write_stream(&output.file, ps_checkpoint_manifest(checkpoint),
-                                            ps_checkpoint_read, checkpoint, &cli->err);
-    return ps_output_close(&output, result, &cli->err);
+    return ps_output_close(&output, ps_checkpoint_copy(checkpoint, &output.file, &cli->err),
+                           &cli->err);
 }
 
 static int cat(struct cli *cli)
 {
     return with_checkpoint(cli, cli_input(cli), copy);
+}
+
+static int print_values(struct cli *cli, struct ps_checkpoint *checkpoint)
+{
+    return values_print(cli, checkpoint, cli->operands.items[1]);
+}
+
+static int dump(struct cli *cli)
+{
+    return with_checkpoint(cli, cli->operands.items[0], print_values);
 }
 
 static int import(struct cli *cli)
@@ -217,8 +265,10 @@ int main(int argc, char **argv)
          verify},
         {"cat", "CHECKPOINT", "Writes a checkpoint as one stream.", "ps-ckpt cat run > model.ckpt",
          "output", 0, 1, cat},
-        {"hash", "CHECKPOINT", "Prints a digest of weights, statistics and optimizer state.",
+        {"hash", "CHECKPOINT", "Prints a digest of weights, rows, statistics and optimizer state.",
          "ps-ckpt hash run", "json", 0, 1, hash},
+        {"dump", "CHECKPOINT NAME", "Prints a table's rows, or a tensor, as JSON Lines.",
+         "ps-ckpt dump run embedding > rows.jsonl", "", 2, 2, dump},
         {"import", "FILE", "Makes a checkpoint from PyTorch's weights in safetensors.",
          "ps-ckpt import --model resnet56 weights.safetensors > model.ckpt",
          "model set model-path like output", 0, 1, import},

@@ -118,6 +118,10 @@ static int set_single(const struct ps_option *option, void *place, const char *v
             return 0;
         return ps_fail_usage(err, "a time of at least %gms with its unit, such as 30s or 10m",
                              option->low);
+    case PS_OPTION_SIZE:
+        return ps_text_to_size(value, place)
+                   ? 0
+                   : ps_fail_usage(err, "a size with its unit, such as 512MiB or 2GB, or 0");
     case PS_OPTION_INTERVAL:
         return to_interval(value, place)
                    ? 0
@@ -196,6 +200,7 @@ bool ps_option_agrees(const struct ps_option *option, const void *target, const 
     case PS_OPTION_CHOICE:
         return *(const unsigned *)a == *(const unsigned *)b;
     case PS_OPTION_COUNT:
+    case PS_OPTION_SIZE:
         return *(const uint64_t *)a == *(const uint64_t *)b;
     case PS_OPTION_REAL:
     case PS_OPTION_DURATION:

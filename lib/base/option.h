@@ -11,6 +11,7 @@ enum ps_option_kind {
     PS_OPTION_TEXT,     /* const char * */
     PS_OPTION_CHOICE,   /* unsigned: the position in the row's argument, "a|b|c" */
     PS_OPTION_DURATION, /* double, in milliseconds, at least low */
+    PS_OPTION_SIZE,     /* uint64_t, in bytes */
     PS_OPTION_INTERVAL, /* struct ps_interval */
     PS_OPTION_PORTIONS, /* struct ps_portions, at most high of them */
     PS_OPTION_LIST,     /* struct ps_texts; repeatable */

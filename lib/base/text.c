@@ -1,9 +1,11 @@
 #include "base/text.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 enum encoding { UTF8, UTF16_LITTLE, UTF16_BIG };
 
@@ -183,4 +185,23 @@ bool ps_text_to_duration(const char *text, double *duration_ms)
         }
     }
     return false;
+}
+
+bool ps_text_to_size(const char *text, uint64_t *size)
+{
+    static const char letters[] = "KMGTP";
+    double number;
+    const char *unit = read_real(text, &number);
+    if (!unit || number < 0)
+        return false;
+    unit += strspn(unit, " ");
+    const char *letter = *unit ? strchr(letters, toupper((unsigned char)*unit)) : NULL;
+    bool is_decimal = letter && strcasecmp(unit + 1, "B") == 0;
+    if (letter ? !is_decimal && unit[1] && strcasecmp(unit + 1, "i") != 0 &&
+                     strcasecmp(unit + 1, "iB") != 0
+               : *unit || number > 0)
+        return false;
+    number *= letter ? pow(is_decimal ? 1000 : 1024, (double)(letter - letters + 1)) : 1;
+    *size = number < 0x1p63 ? (uint64_t)ceil(number) : 0;
+    return number < 0x1p63;
 }

@@ -26,3 +26,6 @@ bool ps_text_to_count(const char *text, uint64_t *count);
 bool ps_text_to_real(const char *text, double *real);
 /* "250ms", "1.5s", "10m", "2h", or "forever", which is INFINITY. */
 bool ps_text_to_duration(const char *text, double *duration_ms);
+/* "0", "64KiB", "1.5GB" or "2T". A letter alone counts in 1024s, as it does for systemd and Slurm.
+ */
+bool ps_text_to_size(const char *text, uint64_t *size);

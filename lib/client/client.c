@@ -64,6 +64,13 @@ int ps_client_load(struct ps_client *client, size_t plane, struct ps_slice range
     return await_transfer(client, err);
 }
 
+int ps_client_ask_server(struct ps_client *client, size_t server, struct ps_message request,
+                         struct ps_error *err)
+{
+    ps_transfer_ask(&client->transfer, server, request);
+    return await_transfer(client, err);
+}
+
 /* On failure the connection is gone. */
 static int await_depot(struct ps_client *client, struct ps_input *input, struct ps_error *err)
 {

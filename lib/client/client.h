@@ -40,6 +40,10 @@ PS_MUST_CHECK int ps_client_pull_pinned(struct ps_client *client, uint64_t versi
 PS_MUST_CHECK int ps_client_load(struct ps_client *client, size_t plane, struct ps_slice range,
                                  const float *from, struct ps_error *err);
 
+/* The reply is transfer.answer, until the next call. */
+PS_MUST_CHECK int ps_client_ask_server(struct ps_client *client, size_t server,
+                                       struct ps_message request, struct ps_error *err);
+
 /* Gets a chunk's zstd frame from server 0. It holds until the next call. */
 PS_MUST_CHECK int ps_client_fetch(struct ps_client *client, enum ps_data_set set, uint64_t digest,
                                   size_t chunk, struct ps_span *packed, struct ps_error *err);

@@ -1,21 +1,25 @@
 #include "format/checkpoint.h"
 
 #include "format/piece.h"
+#include "format/row_file.h"
 #include "format/run.h"
 
-#include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 struct ps_checkpoint {
     struct ps_arena arena;
     struct ps_manifest manifest;
     const char *path;
     struct ps_file first;  /* the manifest, or the whole stream */
-    struct ps_file *parts; /* NULL for a stream */
+    struct ps_file *parts; /* and then the row files; NULL for a stream */
     size_t open_part_count;
     struct ps_sections sections;
     struct ps_unpacker unpacker;
+    struct ps_row_reader *row_reader;
+    bool holds_rows;
+    off_t rows_offset;
     float values[PS_PIECE_FLOATS_MAX];
 };
 
@@ -50,14 +54,32 @@ static int open_folder(struct ps_checkpoint *c, struct ps_error *err)
     if (read_manifest(c, ps_arena_print(&c->arena, err, PS_MANIFEST_FILE, c->path), err) < 0 ||
         ps_sections_read_end(&c->sections, err) < 0)
         return -1;
-    c->parts = ps_arena_allocate(&c->arena, c->manifest.part_count, sizeof *c->parts, err);
-    for (; c->parts && c->open_part_count < c->manifest.part_count; c->open_part_count++) {
+    const struct ps_manifest *m = &c->manifest;
+    size_t count = m->part_count + m->row_files.count;
+    c->parts = ps_arena_allocate(&c->arena, count, sizeof *c->parts, err);
+    for (; c->parts && c->open_part_count < count; c->open_part_count++) {
+        size_t i = c->open_part_count;
         const char *path =
-            ps_arena_print(&c->arena, err, PS_PART_FILE, c->path, c->open_part_count);
+            i < m->part_count
+                ? ps_arena_print(&c->arena, err, PS_PART_FILE, c->path, i)
+                : ps_arena_print(&c->arena, err, PS_ROW_FILE, c->path,
+                                 (uintmax_t)m->row_files.items[i - m->part_count].version);
         if (open_file(c, &c->parts[c->open_part_count], path, err) < 0)
             return -1;
     }
     return c->parts ? 0 : -1;
+}
+
+static int open_stream(struct ps_checkpoint *c, struct ps_error *err)
+{
+    if (read_manifest(c, c->path, err) < 0)
+        return -1;
+    if (c->manifest.row_files.count > 1)
+        return ps_fail(err,
+                       "%s has increments, and can be read only from its folder; `ps-ckpt cat "
+                       "FOLDER` makes a stream of that",
+                       c->first.name);
+    return 0;
 }
 
 struct ps_checkpoint *ps_checkpoint_open(const char *name, struct ps_error *err)
@@ -69,8 +91,8 @@ struct ps_checkpoint *ps_checkpoint_open(const char *name, struct ps_error *err)
             return NULL;
         c->first = PS_FILE_CLOSED;
         c->path = ps_run_resolve(&c->arena, name, err);
-        if (c->path && (ps_path_is_folder(c->path) ? open_folder(c, err)
-                                                   : read_manifest(c, c->path, err)) == 0)
+        if (c->path &&
+            (ps_path_is_folder(c->path) ? open_folder(c, err) : open_stream(c, err)) == 0)
             return c;
         bool is_pruned = c->path && strcmp(c->path, name) != 0 && !ps_path_exists(c->path);
         ps_checkpoint_close(c);
@@ -86,6 +108,7 @@ void ps_checkpoint_close(struct ps_checkpoint *c)
     ps_file_close(&c->first);
     for (size_t i = 0; i < c->open_part_count; i++)
         ps_file_close(&c->parts[i]);
+    ps_row_reader_free(c->row_reader);
     ps_sections_free(&c->sections);
     ps_unpacker_free(&c->unpacker);
     ps_arena_free(&c->arena);
@@ -132,7 +155,8 @@ const float *ps_checkpoint_read(void *checkpoint, const struct ps_piece *piece,
         }
     }
     bool ends_file = ps_piece_ends_part(&c->manifest, piece) &&
-                     (c->parts || piece->part + 1 == c->manifest.part_count);
+                     (c->parts || (piece->part + 1 == c->manifest.part_count &&
+                                   c->manifest.row_files.count == 0));
     if (read_piece(c, piece, err) < 0 || (ends_file && ps_sections_read_end(&c->sections, err) < 0))
         return NULL;
     return c->values;
@@ -150,34 +174,35 @@ int ps_checkpoint_read_weights(struct ps_checkpoint *c, float *weights, struct p
     return 0;
 }
 
-int ps_checkpoint_hash(struct ps_checkpoint *c, struct ps_state_hash *hash, struct ps_error *err)
+int ps_checkpoint_hold_rows(struct ps_checkpoint *c, struct ps_error *err)
 {
-    const struct ps_manifest *m = &c->manifest;
-    uint8_t digest[32];
-    crypto_generichash_state planes[PS_PLANES_MAX];
-    if (sodium_init() < 0)
-        return ps_fail(err, "cannot start libsodium");
-    for (size_t i = 0; i < m->plane_count; i++)
-        crypto_generichash_init(&planes[i], NULL, 0, sizeof digest);
-    for (struct ps_piece piece = {0}; ps_manifest_next_piece(m, &piece);) {
-        if (!ps_checkpoint_read(c, &piece, err))
-            return -1;
-        crypto_generichash_update(&planes[piece.plane], (const uint8_t *)c->values,
-                                  (piece.slice.end - piece.slice.first) * sizeof(float));
-    }
+    if (!c->parts && ps_file_make_seekable(&c->first, err) < 0)
+        return -1;
+    c->rows_offset = c->parts ? 0 : lseek(c->first.descriptor, 0, SEEK_CUR);
+    c->holds_rows = true;
+    return 0;
+}
 
-    struct ps_buffer whole = {0};
-    for (size_t i = 0; i < m->layout.tensor_count; i++) {
-        ps_put_text(&whole, m->layout.tensors[i].name);
-        ps_shape_put(&whole, &m->layout.tensors[i].shape);
-    }
-    for (size_t i = 0; i < m->plane_count; i++) {
-        crypto_generichash_final(&planes[i], digest, sizeof digest);
-        ps_put_bytes(&whole, digest, sizeof digest);
-    }
-    crypto_generichash(digest, sizeof digest, whole.data, whole.size, NULL, 0);
-    sodium_bin2hex(hash->text, sizeof hash->text, digest, sizeof digest);
-    int result = ps_buffer_check(&whole, err);
-    ps_buffer_free(&whole);
-    return result;
+int ps_checkpoint_rows(struct ps_checkpoint *c, struct ps_entry_stream *rows, struct ps_error *err)
+{
+    const struct ps_file *files = c->parts ? c->parts + c->manifest.part_count : &c->first;
+    for (size_t i = 0; c->holds_rows && i < c->manifest.row_files.count; i++)
+        if (lseek(files[i].descriptor, c->rows_offset, SEEK_SET) < 0)
+            return ps_fail_errno(err, "cannot read %s again", files[i].name);
+    ps_row_reader_free(c->row_reader);
+    c->row_reader = ps_row_reader_new(&c->manifest, files, err);
+    *rows = ps_row_reader_stream(c->row_reader);
+    return c->row_reader ? 0 : -1;
+}
+
+static int all_rows(void *checkpoint, uint32_t stamp_min, struct ps_entry_stream *rows,
+                    struct ps_error *err)
+{
+    return ps_checkpoint_rows(checkpoint, rows, err);
+}
+
+int ps_checkpoint_copy(struct ps_checkpoint *c, const struct ps_file *stream, struct ps_error *err)
+{
+    return ps_checkpoint_write_stream(
+        stream, &c->manifest, (struct ps_checkpoint_source){ps_checkpoint_read, c, all_rows}, err);
 }

@@ -1,23 +1,24 @@
 #include "format/checkpoint.h"
 
 #include "format/piece.h"
+#include "format/row_file.h"
 #include "format/run.h"
 #include "os/output.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 struct writer {
     struct ps_sections sections;
     struct ps_buffer bytes;
     const struct ps_manifest *manifest;
-    ps_piece_source *source;
-    void *context;
+    struct ps_checkpoint_source source;
     struct ps_piece piece;
 };
 
 static int write_manifest(struct writer *w, struct ps_error *err)
 {
-    ps_put_u32(&w->bytes, ps_schema_format(&w->manifest->schema));
+    ps_put_u32(&w->bytes, ps_manifest_format(w->manifest));
     ps_manifest_put(&w->bytes, w->manifest);
     struct ps_section section = {PS_TAG_CHECKPOINT, .meta = ps_buffer_span(&w->bytes)};
     return ps_buffer_check(&w->bytes, err) < 0
@@ -27,7 +28,7 @@ static int write_manifest(struct writer *w, struct ps_error *err)
 
 static int write_piece(struct writer *w, struct ps_error *err)
 {
-    const float *values = w->source(w->context, &w->piece, err);
+    const float *values = w->source.piece(w->source.context, &w->piece, err);
     if (!values)
         return -1;
     size_t count = w->piece.slice.end - w->piece.slice.first;
@@ -54,6 +55,22 @@ static int write_part(struct writer *w, struct ps_error *err)
     return 0;
 }
 
+static int write_rows(struct writer *w, struct ps_error *err)
+{
+    const struct ps_row_files *files = &w->manifest->row_files;
+    uint64_t stamp_min = files->count > 1 ? files->items[files->count - 2].version + 1 : 0;
+    struct ps_entry_stream rows;
+    return w->source.rows(w->source.context, (uint32_t)stamp_min, &rows, err) < 0
+               ? -1
+               : ps_row_file_write(&w->sections, w->manifest, rows, err);
+}
+
+static void add_own_row_file(struct ps_manifest *m)
+{
+    if (m->layout.table_count > 0)
+        m->row_files.items[m->row_files.count++] = (struct ps_row_file){m->identity, m->version};
+}
+
 static int release(struct writer *w, int result)
 {
     ps_sections_free(&w->sections);
@@ -62,12 +79,17 @@ static int release(struct writer *w, int result)
 }
 
 int ps_checkpoint_write_stream(const struct ps_file *file, const struct ps_manifest *manifest,
-                               ps_piece_source *source, void *context, struct ps_error *err)
+                               struct ps_checkpoint_source source, struct ps_error *err)
 {
-    struct writer w = {{.file = *file}, .manifest = manifest, .source = source, .context = context};
+    struct ps_manifest whole = *manifest;
+    whole.row_files.count = 0;
+    add_own_row_file(&whole);
+    struct writer w = {{.file = *file}, .manifest = &whole, .source = source};
     int result = write_manifest(&w, err);
     for (size_t i = 0; result == 0 && i < manifest->part_count; i++)
         result = write_part(&w, err);
+    if (result == 0 && whole.row_files.count > 0)
+        result = write_rows(&w, err);
     return release(&w, result);
 }
 
@@ -83,28 +105,59 @@ static int write_file(struct writer *w, const char *path, const char *name,
     return ps_output_close(&output, write(w, err), err);
 }
 
+/* Returns how many of the files it could link into the draft: all, or none. */
+static size_t link_row_files(struct ps_arena *arena, const char *run, const char *draft,
+                             const struct ps_row_files *files)
+{
+    struct ps_error ignored;
+    const char *paths[PS_ROW_FILES_MAX],
+        *base = files->count ? ps_run_checkpoint_path(
+                                   arena, run, files->items[files->count - 1].version, &ignored)
+                             : NULL;
+    size_t count = 0;
+    for (; base && count < files->count; count++) {
+        uintmax_t version = files->items[count].version;
+        const char *from = ps_arena_print(arena, &ignored, PS_ROW_FILE, base, version);
+        paths[count] = ps_arena_print(arena, &ignored, PS_ROW_FILE, draft, version);
+        if (!from || !paths[count] || link(from, paths[count]) < 0)
+            break;
+    }
+    while (count > 0 && count < files->count)
+        unlink(paths[--count]);
+    return count;
+}
+
 static int write_draft(struct writer *w, struct ps_arena *arena, const char *draft,
                        const char *final, struct ps_error *err)
 {
-    if (ps_folder_make(draft, err) < 0 ||
-        write_file(w, ps_arena_print(arena, err, PS_MANIFEST_FILE, draft), final, write_manifest,
+    if (write_file(w, ps_arena_print(arena, err, PS_MANIFEST_FILE, draft), final, write_manifest,
                    err) < 0)
         return -1;
     for (size_t i = 0; i < w->manifest->part_count; i++)
         if (write_file(w, ps_arena_print(arena, err, PS_PART_FILE, draft, i), final, write_part,
                        err) < 0)
             return -1;
+    if (w->manifest->row_files.count > 0 &&
+        (write_file(w,
+                    ps_arena_print(arena, err, PS_ROW_FILE, draft, (uintmax_t)w->manifest->version),
+                    final, write_rows, err) < 0))
+        return -1;
     return rename(draft, final) < 0 ? ps_fail_errno(err, "cannot write %s", final) : 0;
 }
 
-int ps_checkpoint_write_folder(const char *run, const struct ps_manifest *manifest,
-                               ps_piece_source *source, void *context, struct ps_error *err)
+int ps_checkpoint_write_folder(const char *run, struct ps_manifest *manifest,
+                               struct ps_checkpoint_source source, struct ps_error *err)
 {
-    struct writer w = {.manifest = manifest, .source = source, .context = context};
+    struct writer w = {.manifest = manifest, .source = source};
     struct ps_arena arena = {0};
     const char *final = ps_run_checkpoint_path(&arena, run, manifest->version, err);
     const char *draft = final ? ps_run_draft_path(&arena, run, manifest->version, err) : NULL;
-    int result = draft ? write_draft(&w, &arena, draft, final, err) : -1;
+    int result = draft ? ps_folder_make(draft, err) : -1;
+    if (result == 0) {
+        manifest->row_files.count = link_row_files(&arena, run, draft, &manifest->row_files);
+        add_own_row_file(manifest);
+        result = write_draft(&w, &arena, draft, final, err);
+    }
     struct ps_error ignored;
     if (result == 0)
         result = ps_folder_sync(run, err);

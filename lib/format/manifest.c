@@ -1,5 +1,55 @@
 #include "format/manifest.h"
 
+uint32_t ps_manifest_format(const struct ps_manifest *m)
+{
+    return m->layout.table_count || m->steering.size ? 3 : ps_schema_format(&m->schema);
+}
+
+static void put_tables(struct ps_buffer *buffer, const struct ps_manifest *m)
+{
+    ps_layout_put_tables(buffer, &m->layout);
+    for (size_t t = 0; t < m->layout.table_count; t++) {
+        ps_put_text(buffer, m->tables[t].optimizer);
+        ps_put_u8(buffer, m->tables[t].form.slot_count);
+        ps_put_u8(buffer, m->tables[t].form.decays);
+    }
+    ps_put_u32(buffer, m->row_files.count);
+    for (size_t i = 0; i < m->row_files.count; i++) {
+        ps_put_u64(buffer, m->row_files.items[i].identity);
+        ps_put_u64(buffer, m->row_files.items[i].version);
+    }
+}
+
+static void get_tables(struct ps_cursor *cursor, struct ps_arena *arena, struct ps_manifest *m)
+{
+    struct ps_error ignored;
+    ps_layout_get_tables(cursor, arena, &m->layout);
+    m->tables = ps_arena_allocate(arena, m->layout.table_count, sizeof *m->tables, &ignored);
+    if (!m->tables) {
+        cursor->failed = true;
+        return;
+    }
+    for (size_t t = 0; t < m->layout.table_count; t++) {
+        struct ps_saved_table *table = &m->tables[t];
+        *table = (struct ps_saved_table){ps_get_text(cursor, arena), {m->layout.tables[t].width}};
+        table->form.slot_count = ps_get_u8(cursor);
+        table->form.decays = ps_get_u8(cursor);
+        ps_cursor_require(cursor, table->form.slot_count < PS_PLANES_MAX);
+    }
+    size_t count = ps_get_u32(cursor);
+    m->row_files.count =
+        ps_cursor_require(cursor, !count == !m->layout.table_count && count <= PS_ROW_FILES_MAX)
+            ? count
+            : 0;
+    for (size_t i = 0; i < m->row_files.count; i++) {
+        struct ps_row_file *file = &m->row_files.items[i];
+        file->identity = ps_get_u64(cursor);
+        file->version = ps_get_u64(cursor);
+        ps_cursor_require(cursor, (i == 0 || file[-1].version < file->version) &&
+                                      (i + 1 < count || file->version == m->version));
+    }
+}
+
 void ps_manifest_put(struct ps_buffer *buffer, const struct ps_manifest *m)
 {
     ps_put_u64(buffer, m->identity);
@@ -24,6 +74,10 @@ void ps_manifest_put(struct ps_buffer *buffer, const struct ps_manifest *m)
     ps_put_u32(buffer, m->part_count);
     for (size_t i = 0; i < m->part_count; i++)
         ps_put_u64(buffer, m->part_ends[i]);
+    if (ps_manifest_format(m) < 3)
+        return;
+    put_tables(buffer, m);
+    ps_put_span(buffer, m->steering);
 }
 
 void ps_manifest_get(struct ps_cursor *cursor, struct ps_arena *arena, struct ps_manifest *m)
@@ -57,6 +111,13 @@ void ps_manifest_get(struct ps_cursor *cursor, struct ps_arena *arena, struct ps
         end = m->part_ends[i];
     }
     ps_cursor_require(cursor, end == m->layout.count);
+    if (cursor->rest.size == 0)
+        return;
+    get_tables(cursor, arena, m);
+    m->steering = ps_get_span(cursor);
+    m->steering.data =
+        ps_arena_copy(arena, m->steering.data, m->steering.size, &(struct ps_error){0});
+    ps_cursor_require(cursor, m->steering.data);
 }
 
 void ps_manifest_divide(struct ps_manifest *m, size_t part_count)

@@ -3,9 +3,23 @@
 
 #include "base/settings.h"
 #include "tensor/layout.h"
+#include "tensor/row.h"
 #include "tensor/schema.h"
 
-enum { PS_CHECKPOINT_FORMAT = 2, PS_PARTS_MAX = 512, PS_PLANES_MAX = 3 };
+enum { PS_CHECKPOINT_FORMAT = 3, PS_PARTS_MAX = 512, PS_PLANES_MAX = 3, PS_ROW_FILES_MAX = 65 };
+
+struct ps_saved_table {
+    const char *optimizer;
+    struct ps_row_form form;
+};
+
+/* A base and its increments, the oldest first. */
+struct ps_row_files {
+    struct ps_row_file {
+        uint64_t identity, version; /* of the checkpoint that wrote it */
+    } items[PS_ROW_FILES_MAX];
+    size_t count;
+};
 
 struct ps_manifest {
     uint64_t identity; /* tells checkpoints of the same version apart */
@@ -29,7 +43,14 @@ struct ps_manifest {
     size_t part_count;
     size_t
         part_ends[PS_PARTS_MAX]; /* each part holds the floats from the previous end to its own */
+
+    struct ps_saved_table *tables; /* beside the layout's */
+    struct ps_row_files row_files; /* none without tables */
+    struct ps_span steering;       /* what scores have decided so far; it may be empty */
 };
+
+/* The oldest format that can hold it. */
+uint32_t ps_manifest_format(const struct ps_manifest *manifest);
 
 void ps_manifest_put(struct ps_buffer *buffer, const struct ps_manifest *manifest);
 void ps_manifest_get(struct ps_cursor *cursor, struct ps_arena *arena,

@@ -7,6 +7,7 @@
 #define PS_TAG_PIECE PS_TAG('P', 'I', 'E', 'C')
 #define PS_MANIFEST_FILE "%s/manifest"
 #define PS_PART_FILE "%s/part-%zu"
+#define PS_ROW_FILE "%s/rows-%ju"
 
 enum { PS_PIECE_META_SIZE = 12 };
 

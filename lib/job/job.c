@@ -1,5 +1,7 @@
 #include "job/job.h"
 
+#include "job/table_options.h"
+
 #include <math.h>
 
 enum { TASK_BATCHES_MAX = 4096, STALENESS_MIN = 16 };
@@ -31,7 +33,8 @@ int ps_job_derive(struct ps_job *job, struct ps_error *err)
 {
     struct ps_job_options *o = &job->options;
     if (ps_job_options_read(o, &job->arena, &job->settings, err) < 0 ||
-        ps_job_options_check(o, err) < 0)
+        ps_job_options_check(o, err) < 0 ||
+        !(job->row_rules = ps_table_options_read(&job->arena, o, &job->layout, err)))
         return -1;
     /* With n workers of one speed, a gradient lags by about n for each batch since its pull. */
     if (o->mode == PS_ASYNC && !ps_settings_find(&job->settings, "max-staleness"))
@@ -60,6 +63,9 @@ void ps_job_put(struct ps_buffer *buffer, const struct ps_job *job)
     ps_put_text(buffer, job->model_text);
     ps_schema_put(buffer, &job->schema);
     ps_layout_put(buffer, &job->layout);
+    ps_layout_put_tables(buffer, &job->layout);
+    for (size_t i = 0; i < job->layout.tensor_count; i++)
+        ps_put_u8(buffer, job->layout.tensors[i].is_frozen);
     for (size_t i = 0; i < PS_DATA_SET_COUNT; i++) {
         ps_put_u64(buffer, job->data[i].record_count);
         ps_put_span(buffer, job->data[i].catalog);
@@ -76,6 +82,9 @@ int ps_job_get(struct ps_job *job, struct ps_span bytes, struct ps_error *err)
     job->model_text = ps_get_text(&cursor, arena);
     ps_schema_get(&cursor, arena, &job->schema);
     ps_layout_get(&cursor, arena, &job->layout);
+    ps_layout_get_tables(&cursor, arena, &job->layout);
+    for (size_t i = 0; i < job->layout.tensor_count; i++)
+        job->layout.tensors[i].is_frozen = ps_get_u8(&cursor);
     for (size_t i = 0; i < PS_DATA_SET_COUNT; i++) {
         job->data[i].record_count = ps_get_u64(&cursor);
         struct ps_span catalog = ps_get_span(&cursor);
@@ -90,12 +99,22 @@ int ps_job_get(struct ps_job *job, struct ps_span bytes, struct ps_error *err)
     return 0;
 }
 
+struct ps_row_form ps_job_row_form(const struct ps_job *job, size_t table)
+{
+    return ps_row_form_of(&job->row_rules[table], job->layout.tables[table].width);
+}
+
 double ps_job_rate(const struct ps_job *job, uint64_t version)
+{
+    return ps_job_rate_of(job, job->options.lr, version);
+}
+
+double ps_job_rate_of(const struct ps_job *job, double peak_rate, uint64_t version)
 {
     const struct ps_job_options *o = &job->options;
     uint64_t total = o->stream && o->steps ? o->steps : job->pace.version_count;
     uint64_t warmup = o->warmup.count ? ps_portion_versions(o->warmup.items[0], total) : 0;
-    double rate = o->lr;
+    double rate = peak_rate;
     for (size_t i = 0; o->schedule == PS_STEP && i < o->milestones.count; i++)
         if (version >= ps_portion_versions(o->milestones.items[i], total))
             rate *= o->gamma;

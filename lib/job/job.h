@@ -3,6 +3,7 @@
 
 #include "job/options.h"
 #include "proto/message.h"
+#include "store/row_rules.h"
 #include "tensor/layout.h"
 #include "tensor/schema.h"
 
@@ -33,7 +34,8 @@ struct ps_job {
     /* These follow from the rest, by ps_job_derive. */
     struct ps_job_options options;
     struct ps_pace pace;
-    uint64_t scored_count; /* of validation records */
+    const struct ps_row_rules *row_rules; /* by table */
+    uint64_t scored_count;                /* of validation records */
 };
 
 PS_MUST_CHECK int ps_job_derive(struct ps_job *job, struct ps_error *err);
@@ -49,6 +51,9 @@ PS_MUST_CHECK int ps_job_get(struct ps_job *job, struct ps_span bytes, struct ps
 
 /* The learning rate of the step that takes a version to the next. */
 double ps_job_rate(const struct ps_job *job, uint64_t version);
+double ps_job_rate_of(const struct ps_job *job, double peak_rate, uint64_t version);
+
+struct ps_row_form ps_job_row_form(const struct ps_job *job, size_t table);
 
 /* How long a peer that holds no task may be silent before it counts as lost. */
 double ps_job_patience_ms(const struct ps_job *job);

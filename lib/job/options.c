@@ -12,7 +12,7 @@ const struct ps_option ps_job_option_table[] = {
     {"job", PS_OPTION_TEXT, AT(job), "NAME|FILE",
      "these options as `key = value` lines; flags win", .traits = PS_OF_THIS_START},
     {"model", PS_OPTION_TEXT, AT(model), "NAME|FILE",
-     "linear, mlp, mnist-cnn, resnet18, 20, 50 or 56, or yours"},
+     "linear, mlp, mnist-cnn, resnetN, deepfm, wide-deep, or yours"},
     {"set", PS_OPTION_PAIRS, AT(set), "K=V,K=V", "the model's parameters", .traits = PS_FIXED},
     {"model-path", PS_OPTION_LIST, AT(model_path), "FOLDER",
      "where to look for NAME.model first", .traits = PS_OF_THIS_START},
@@ -24,6 +24,8 @@ const struct ps_option ps_job_option_table[] = {
     {"dir", PS_OPTION_TEXT, AT(dir), "RUN",
      "the run folder, to start or resume (default: a new one)", .traits = PS_OF_THIS_START},
     {"init", PS_OPTION_TEXT, AT(init), "CHECKPOINT", "first weights", .traits = PS_OF_THIS_START},
+    {"init-except", PS_OPTION_LIST, AT(init_except), "NAME",
+     "a layer or table that starts anew, despite --init", .traits = PS_OF_THIS_START},
     {"epochs", PS_OPTION_COUNT, AT(epochs), "N", "passes over the data (default: 1)",
      .low = 1, .high = 1e6, .traits = PS_OF_RECIPE},
     {"steps", PS_OPTION_COUNT, AT(steps), "N", "the length in versions",
@@ -87,6 +89,8 @@ const struct ps_option ps_job_option_table[] = {
      .traits = RECIPE},
     {"clip", PS_OPTION_REAL, AT(clip), "NORM", "the largest gradient norm; 0 for any", "0", 0, 1e30,
      .traits = RECIPE},
+    {"table", PS_OPTION_PAIRS, AT(table), "[NAME.]K=V,...",
+     "tables' optimizer, admission, eviction and memory", .traits = PS_OF_RECIPE},
 
     {"precision", PS_OPTION_CHOICE, AT(precision), PS_PRECISIONS,
      "of what training multiplies; sums stay fp32", "fp32", .traits = PS_FIXED},
@@ -96,6 +100,8 @@ const struct ps_option ps_job_option_table[] = {
     {"checkpoint-every", PS_OPTION_INTERVAL, AT(checkpoint_every), "N|TIME",
      "between checkpoints", "5m"},
     {"keep", PS_OPTION_COUNT, AT(keep), "N", "checkpoints to keep; 0 for all", "5", 0, 1e9},
+    {"increments", PS_OPTION_COUNT, AT(increments), "N",
+     "checkpoints with only the changed rows, after a full one", "0", 0, PS_INCREMENTS_MAX},
     {"eval-every", PS_OPTION_INTERVAL, AT(eval_every), "N|TIME",
      "between scores, besides the last", "never"},
     {"eval-batch", PS_OPTION_COUNT, AT(eval_batch), "N", "records scored at once", "256", 1,
@@ -113,12 +119,24 @@ int ps_job_options_read(struct ps_job_options *options, struct ps_arena *arena,
     return ps_options_apply(ps_job_option_table, options, arena, settings, err);
 }
 
+/* Pairs add up. One that is said again moves to the end, so that resumes do not pile them up. */
+static void make_way(struct ps_settings *base, const struct ps_setting *item)
+{
+    const struct ps_option *option = ps_option_find(ps_job_option_table, item->key);
+    bool adds_up = option && option->kind == PS_OPTION_PAIRS;
+    size_t count = 0;
+    for (size_t i = 0; i < base->count; i++)
+        if (strcmp(base->items[i].key, item->key) != 0 ||
+            (adds_up && strcmp(base->items[i].value, item->value) != 0))
+            base->items[count++] = base->items[i];
+    base->count = count;
+}
+
 int ps_job_settings_overlay(struct ps_settings *base, struct ps_arena *arena,
                             const struct ps_settings *top, struct ps_error *err)
 {
     for (size_t i = 0; i < top->count; i++)
-        if (strcmp(top->items[i].key, "set") != 0) /* those add up */
-            ps_settings_remove(base, top->items[i].key);
+        make_way(base, &top->items[i]);
     if (ps_settings_find(top, "epochs") || ps_settings_find(top, "steps")) {
         ps_settings_remove(base, "epochs");
         ps_settings_remove(base, "steps");

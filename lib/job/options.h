@@ -7,15 +7,15 @@
 #include "base/option.h"
 #include "store/optimizer.h"
 
-enum { PS_SERVERS_MAX = 512, PS_LANES_MAX = 2048 };
+enum { PS_SERVERS_MAX = 512, PS_LANES_MAX = 2048, PS_INCREMENTS_MAX = 64 };
 
 enum ps_mode { PS_SYNC, PS_ASYNC };
 enum ps_schedule { PS_CONSTANT, PS_STEP, PS_LINEAR, PS_COSINE };
 
 struct ps_job_options {
     const char *job, *model, *dir, *init;
-    struct ps_settings set;
-    struct ps_texts model_path, train, valid;
+    struct ps_settings set, table;
+    struct ps_texts model_path, train, valid, init_except;
     uint64_t epochs, steps; /* 0 for no limit */
     uint64_t seed, batch;
     bool stream, drop_remainder, evaluator;
@@ -29,7 +29,7 @@ struct ps_job_options {
     unsigned schedule;
     struct ps_portions warmup, milestones;
     struct ps_interval checkpoint_every, eval_every;
-    uint64_t keep, eval_batch, eval_steps;
+    uint64_t keep, increments, eval_batch, eval_steps;
     double lease_ms;
 };
 

@@ -1,5 +1,7 @@
 #include "job/replica.h"
 
+#include "store/pile.h"
+
 #include <math.h>
 #include <stdlib.h>
 
@@ -12,7 +14,7 @@ int ps_replica_open(struct ps_replica *r, const struct ps_job *job, struct ps_er
 {
     *r = (struct ps_replica){job,
                              .gradient = ps_allocate_block(job->layout.count * sizeof(float), err)};
-    if (!r->gradient)
+    if (!r->gradient || ps_cargo_open(&r->cargo, &job->layout, err) < 0)
         return -1;
     if (job->options.pull_every == 1)
         return (r->weights = ps_allocate_block(job->layout.count * sizeof(float), err)) ? 0 : -1;
@@ -31,6 +33,7 @@ void ps_replica_close(struct ps_replica *r)
     if (!r->local)
         free(r->weights);
     ps_store_free(r->local);
+    ps_cargo_close(&r->cargo);
     free(r->gradient);
     *r = (struct ps_replica){0};
 }
@@ -41,10 +44,14 @@ void ps_replica_clip(const struct ps_replica *r)
     const struct ps_tensor *end = layout->tensors + layout->tensor_count;
     struct ps_exact squares = {0};
     for (const struct ps_tensor *tensor = layout->tensors; tensor < end; tensor++)
-        if (tensor->kind == PS_TENSOR_DENSE)
+        if (tensor->kind == PS_TENSOR_DENSE && !tensor->is_frozen)
             ps_slice_add_squares(&squares, ps_tensor_within(tensor, whole_block(r)),
                                  r->gradient + tensor->offset);
+    for (size_t t = 0; t < layout->table_count; t++)
+        ps_row_set_add_squares(&squares, ps_cargo_gradient(&r->cargo, t), layout->tables[t].width);
     float scale = ps_clip_scale(&squares, r->job->options.clip);
+    for (size_t t = 0; t < layout->table_count; t++)
+        ps_row_set_scale(ps_cargo_gradient(&r->cargo, t), layout->tables[t].width, scale);
     for (const struct ps_tensor *tensor = layout->tensors; tensor < end; tensor++) {
         size_t count = tensor->kind == PS_TENSOR_DENSE ? ps_shape_count(&tensor->shape) : 0;
         for (size_t i = 0; i < count; i++)

@@ -1,13 +1,14 @@
 /* A worker's own copy of the weights, and its gradient. It does no I/O. */
 #pragma once
 
-#include "job/job.h"
+#include "job/cargo.h"
 #include "store/store.h"
 
 /* Starts zeroed. */
 struct ps_replica {
     const struct ps_job *job;
     float *weights, *gradient;
+    struct ps_cargo cargo;
 
     /* With updates between pulls, the weights are this store's. */
     struct ps_store *local;

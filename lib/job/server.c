@@ -21,6 +21,7 @@ static void end_generation(struct ps_server *s)
         ps_staging_drop(s->staging, s->applied);
     s->is_updating = false;
     s->applied = NULL;
+    ps_server_close_tables(s);
     ps_store_free(s->store);
     ps_staging_free(s->staging);
     ps_arena_free(&s->job.arena);
@@ -57,17 +58,19 @@ static int take_assignment(struct ps_server *s, const struct ps_message *m, stru
     if (ps_job_get(job, m->body, err) < 0)
         return -1;
     s->generation = m->generation;
-    s->is_first = m->offset == 0;
+    s->number = m->offset;
+    s->server_count = m->count;
     s->slice = ps_slice_of(job->layout.count, m->offset, m->count);
-    if (!(s->addends =
-              ps_arena_allocate(&job->arena, job->pace.step_batches, sizeof *s->addends, err)) ||
-        !(s->foreseen = ps_arena_allocate(
-              &job->arena, PS_MIN(job->layout.count, PS_MESSAGE_FLOATS_MAX), sizeof(float), err)) ||
-        !(s->narrowed =
-              ps_arena_allocate(&job->arena, PS_MIN(job->layout.count, PS_MESSAGE_FLOATS_MAX),
-                                sizeof(uint16_t), err)) ||
-        !(s->staging =
-              ps_staging_new(s->slice.end - s->slice.first, job->pace.step_batches, err)) ||
+    size_t slot_count = job->pace.step_batches;
+    size_t room_count =
+        PS_MIN(job->layout.table_count ? SIZE_MAX : job->layout.count, PS_MESSAGE_FLOATS_MAX);
+    if (!(s->addends = ps_arena_allocate(&job->arena, slot_count, sizeof *s->addends, err)) ||
+        !(s->drafts = ps_arena_allocate(&job->arena, slot_count, sizeof(struct ps_draft *), err)) ||
+        !(s->foreseen = ps_arena_allocate(&job->arena, room_count, sizeof(float), err)) ||
+        !(s->narrowed = ps_arena_allocate(&job->arena, room_count, sizeof(uint16_t), err)) ||
+        !(s->staging = ps_staging_new(s->slice.end - s->slice.first, job->layout.table_count,
+                                      slot_count, err)) ||
+        ps_server_open_tables(s, err) < 0 ||
         !(s->store = ps_store_new(&job->layout, s->slice, &job->options.optimizer,
                                   job->options.seed, true, err)))
         return -1;
@@ -100,8 +103,10 @@ static int gather_step(struct ps_server *s, const struct ps_message *m, size_t *
         if (attempt && !draft)
             return ps_fail_passing(err, "server 0 committed a gradient that never arrived here");
         double share = (double)ps_pace_batch_records(pace, batch) / (double)record_count;
-        if (attempt)
-            s->addends[(*count)++] = (struct ps_addend){draft->values, (float)share};
+        if (!attempt)
+            continue;
+        s->drafts[*count] = draft;
+        s->addends[(*count)++] = (struct ps_addend){draft->values, (float)share};
     }
     return 0;
 }
@@ -112,6 +117,8 @@ static int measure(struct ps_server *s, size_t count, struct ps_error *err)
     struct ps_buffer body = {0};
     if (count > 0)
         ps_store_measure(s->store, s->addends, count, &squares);
+    if (ps_server_measure_tables(s, count, &squares, err) < 0)
+        return -1;
     ps_exact_put(&body, &squares);
     int result = ps_buffer_check(&body, err);
     if (result == 0)
@@ -128,7 +135,8 @@ static int take_step(struct ps_server *s, const struct ps_message *m, struct ps_
         return -1;
     if (m->type == PS_MEASURE)
         return measure(s, count, err);
-    if (ps_server_begin_update(s, count, (float)m->scale, 1, err) < 0)
+    if (ps_server_begin_update(s, count, (float)m->scale, 1, err) < 0 ||
+        ps_server_update_tables(s, count, (float)m->scale, 1, err) < 0)
         return -1;
     ps_server_unpark(s);
     return 0;
@@ -143,19 +151,26 @@ static int obey(struct ps_server *s, const struct ps_message *m, struct ps_error
     if ((m->type == PS_MEASURE || m->type == PS_COMMIT) && is_of_now)
         return take_step(s, m, err);
     if (m->type == PS_START && s->store && !s->has_started) {
+        if (ps_server_start_tables(s, err) < 0)
+            return -1;
         s->has_started = true;
         s->version = m->version;
         ps_staging_pass(s->staging, ps_pace_first_batch(&s->job.pace, s->version));
         ps_server_unpark(s);
     } else if (m->type == PS_PIN && is_of_now) {
+        if (ps_server_pin_tables(s, m->count, err) < 0)
+            return -1;
         ps_store_pin(s->store, m->version, m->count);
         ps_tether_send(&s->tether, (struct ps_message){PS_PINNED, .generation = s->generation});
     } else if (m->type == PS_SKIP && s->has_started) {
         if (ps_staging_judge(s->staging, m->batch) == PS_CLAIM_NEW)
-            return ps_server_apply_batch(s, m->batch, NULL, 1, err);
+            return ps_server_apply_batch(s, m->batch, NULL, 1, err) < 0
+                       ? -1
+                       : ps_server_update_tables(s, 0, 1, 1, err);
     } else if (m->type == PS_UNPIN && s->has_started) {
         ps_port_settle(&s->port);
         ps_store_unpin(s->store, m->version);
+        ps_server_unpin_tables(s, m->version);
     } else {
         return ps_fail_passing(err, "server 0 sent a %s out of turn", ps_message_name(m->type));
     }

@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum answer { OUT_OF_MEMORY = -1, ANSWERED, NONSENSE };
-
 /* Under full load a save gets one piece for each 32 of the workers', and one a tick. */
 enum { LEISURE_COST = 32, LULL_MS = 3 };
 
@@ -12,6 +10,8 @@ static void forget(struct ps_server *s, struct ps_server_client *client)
 {
     if (s->staging)
         ps_staging_drop(s->staging, client->draft);
+    for (size_t i = 0; i < client->parked_count; i++)
+        free((void *)client->parked[i].body.data);
     free(client->parked);
     *client = (struct ps_server_client){0};
 }
@@ -25,13 +25,13 @@ void ps_server_close_clients(struct ps_server *s)
     }
 }
 
-static enum answer reply(const struct ps_server *s, ps_peer peer, struct ps_message message)
+static enum ps_answer reply(const struct ps_server *s, ps_peer peer, struct ps_message message)
 {
     ps_port_send(&s->port, peer, message);
-    return ANSWERED;
+    return PS_ANSWERED;
 }
 
-static enum answer refuse(const struct ps_server *s, ps_peer peer, const char *why)
+static enum ps_answer refuse(const struct ps_server *s, ps_peer peer, const char *why)
 {
     return reply(s, peer, (struct ps_message){PS_REFUSE, .text = ps_text_span(why)});
 }
@@ -50,11 +50,13 @@ static bool must_wait(const struct ps_server *s, const struct ps_message *pull)
     return !s->has_started || (pull->code == PS_READ_VERSION && pull->version > s->version);
 }
 
-static enum answer answer_pull(struct ps_server *s, ps_peer peer, const struct ps_message *m)
+static enum ps_answer answer_pull(struct ps_server *s, ps_peer peer, const struct ps_message *m)
 {
     bool is_pinned = m->code >= PS_READ_PINNED;
     if (m->code == PS_READ_AT_LEISURE)
         s->leisure_credit = 0;
+    if (m->type != PS_PULL)
+        return reply(s, peer, ps_server_read_rows(s, m));
     const float *plane = is_pinned ? ps_store_pinned(s->store, m->version, m->plane)
                                    : ps_store_plane(s->store, m->plane);
     if (!plane || (m->code == PS_READ_VERSION && m->version != s->version))
@@ -75,20 +77,25 @@ static enum answer answer_pull(struct ps_server *s, ps_peer peer, const struct p
                             .is_lasting = values != s->foreseen && m->precision == PS_FP32});
 }
 
-static enum answer pull(struct ps_server *s, ps_peer peer, const struct ps_message *m,
-                        struct ps_error *err)
+static enum ps_answer pull(struct ps_server *s, ps_peer peer, const struct ps_message *m,
+                           struct ps_error *err)
 {
     struct ps_server_client *client = &s->clients[peer];
-    if (!holds(s, m->offset, m->count) || m->code > PS_READ_AT_LEISURE ||
-        client->parked_count == PS_PARKED_MAX)
-        return NONSENSE;
+    if (!(m->type == PS_PULL ? holds(s, m->offset, m->count) : ps_server_can_read_rows(s, m)) ||
+        m->code > PS_READ_AT_LEISURE || client->parked_count == PS_PARKED_MAX)
+        return PS_NONSENSE;
     if (!must_wait(s, m) && client->parked_count == 0)
         return answer_pull(s, peer, m);
     if (!client->parked && !(client->parked = ps_allocate(PS_PARKED_MAX, sizeof *m, err)))
-        return OUT_OF_MEMORY;
-    client->parked[client->parked_count++] = *m;
+        return PS_SERVER_FAILED;
+    uint8_t *body = m->body.size ? ps_allocate(m->body.size, 1, err) : NULL;
+    if (m->body.size && !body)
+        return PS_SERVER_FAILED;
+    client->parked[client->parked_count] = *m;
+    client->parked[client->parked_count++].body.data =
+        body ? memcpy(body, m->body.data, m->body.size) : NULL;
     s->is_leisure_parked |= m->code == PS_READ_AT_LEISURE;
-    return ANSWERED;
+    return PS_ANSWERED;
 }
 
 void ps_server_unpark(struct ps_server *s)
@@ -97,8 +104,10 @@ void ps_server_unpark(struct ps_server *s)
     for (ps_peer peer = 0; peer < s->client_capacity; peer++) {
         struct ps_server_client *client = &s->clients[peer];
         size_t count = 0;
-        for (; count < client->parked_count && !must_wait(s, &client->parked[count]); count++)
+        for (; count < client->parked_count && !must_wait(s, &client->parked[count]); count++) {
             answer_pull(s, peer, &client->parked[count]);
+            free((void *)client->parked[count].body.data);
+        }
         client->parked_count -= count;
         s->is_leisure_parked |=
             client->parked_count > 0 && client->parked[count].code == PS_READ_AT_LEISURE;
@@ -108,12 +117,12 @@ void ps_server_unpark(struct ps_server *s)
     }
 }
 
-static enum answer load(struct ps_server *s, ps_peer peer, const struct ps_message *m)
+static enum ps_answer load(struct ps_server *s, ps_peer peer, const struct ps_message *m)
 {
     float *plane = ps_store_plane(s->store, m->plane);
     if (s->has_started || !plane || m->body.size % sizeof *plane ||
         !holds(s, m->offset, m->body.size / sizeof *plane))
-        return NONSENSE;
+        return PS_NONSENSE;
     memcpy(plane + (m->offset - s->slice.first), m->body.data, m->body.size);
     return reply(s, peer, (struct ps_message){PS_ACK});
 }
@@ -157,26 +166,27 @@ void *ps_server_place(const struct ps_server *s, ps_peer peer, const struct ps_m
  * server has applied is on server 0, which then refuses no second try of it.
  *
  * A batch that is done is acknowledged and dropped, so doing one again is always safe. */
-static enum answer end_push(struct ps_server *s, ps_peer peer, const struct ps_message *m,
-                            struct ps_error *err)
+static enum ps_answer end_push(struct ps_server *s, ps_peer peer, const struct ps_message *m,
+                               struct ps_error *err)
 {
     const struct ps_job_options *o = &s->job.options;
     struct ps_draft *draft = s->clients[peer].draft;
     enum ps_claim claim = ps_staging_judge(s->staging, m->batch);
     if (m->offset != s->slice.first || claim == PS_CLAIM_TOO_EARLY)
-        return NONSENSE;
+        return PS_NONSENSE;
     s->clients[peer].draft = NULL;
-    uint64_t staleness = s->is_first ? s->version - PS_MIN(m->version, s->version) : m->count;
+    uint64_t staleness = s->number == 0 ? s->version - PS_MIN(m->version, s->version) : m->count;
     struct ps_message verdict = {PS_ACK, .count = o->mode == PS_ASYNC ? staleness : 0};
-    if (claim == PS_CLAIM_NEW && s->is_first && verdict.count > o->max_staleness)
+    if (claim == PS_CLAIM_NEW && s->number == 0 && verdict.count > o->max_staleness)
         verdict = (struct ps_message){PS_REFUSE, .text = ps_text_span("the gradient is too stale")};
     double factor = o->scale_by_staleness ? 1 / (double)PS_MAX(staleness, 1) : 1;
-    if (claim != PS_CLAIM_NEW || verdict.type == PS_REFUSE)
+    bool is_taken = claim == PS_CLAIM_NEW && verdict.type == PS_ACK;
+    if (!is_taken)
         ps_staging_drop(s->staging, draft);
     else if (o->mode == PS_SYNC)
         ps_staging_keep(s->staging, draft);
     else if (ps_server_apply_batch(s, m->batch, draft, factor, err) < 0)
-        return OUT_OF_MEMORY;
+        return PS_SERVER_FAILED;
     verdict.is_followed = m->wanted > 0;
     reply(s, peer, verdict);
     const struct ps_message request = {PS_PULL,
@@ -185,42 +195,58 @@ static enum answer end_push(struct ps_server *s, ps_peer peer, const struct ps_m
                                        .count = m->wanted,
                                        .precision = m->precision,
                                        .scale = m->scale};
-    return m->wanted > 0 ? pull(s, peer, &request, err) : ANSWERED;
+    enum ps_answer outcome = m->wanted > 0 ? pull(s, peer, &request, err) : PS_ANSWERED;
+    if (!is_taken || o->mode == PS_SYNC || s->table_count == 0)
+        return outcome;
+    ps_port_settle(&s->port); /* the worker need not wait for the rows */
+    return ps_server_update_tables(s, 1, 1, factor, err) < 0 ? PS_SERVER_FAILED : outcome;
 }
 
-static enum answer push(struct ps_server *s, ps_peer peer, const struct ps_message *m,
-                        struct ps_error *err)
+static enum ps_answer push(struct ps_server *s, ps_peer peer, const struct ps_message *m,
+                           struct ps_error *err)
 {
     /* The last update's draft is free afterwards, so that one worker needs no second. */
     ps_server_finish_update(s);
     struct ps_draft *draft = draft_of(s, peer, m, err);
     if (!draft)
-        return OUT_OF_MEMORY;
+        return PS_SERVER_FAILED;
+    if (m->type == PS_PUSH_ROWS) {
+        enum ps_answer outcome = ps_server_take_rows(s, draft, m, err);
+        return outcome == PS_ANSWERED
+                   ? reply(s, peer, (struct ps_message){PS_ACK, .is_followed = true})
+                   : outcome;
+    }
     float *room = room_for(s, draft, m);
     if (!room)
-        return NONSENSE;
+        return PS_NONSENSE;
     ps_floats_unpack(room, m->body, m->precision);
     draft->filled_count = s->slice.end - m->offset;
     return m->type == PS_PUSH_END ? end_push(s, peer, m, err)
                                   : reply(s, peer, (struct ps_message){PS_ACK});
 }
 
-static enum answer answer(struct ps_server *s, ps_peer peer, const struct ps_message *m,
-                          struct ps_error *err)
+static enum ps_answer answer(struct ps_server *s, ps_peer peer, const struct ps_message *m,
+                             struct ps_error *err)
 {
     if (m->type == PS_JOIN)
         return refuse(s, peer,
                       "that is not server 0; --connect takes the server that was given the job");
     if (!s->store || m->generation != s->generation)
-        return NONSENSE; /* closing makes it join again */
-    if (m->type == PS_PULL)
+        return PS_NONSENSE; /* closing makes it join again */
+    if (m->type == PS_PULL || m->type == PS_LOOKUP || m->type == PS_TABLE || m->type == PS_DUMP)
         return pull(s, peer, m, err);
     if (s->clients[peer].parked_count > 0)
-        return NONSENSE;
+        return PS_NONSENSE;
     if (m->type == PS_LOAD)
         return load(s, peer, m);
-    return (m->type == PS_PUSH || m->type == PS_PUSH_END) && s->has_started ? push(s, peer, m, err)
-                                                                            : NONSENSE;
+    if (m->type == PS_LOAD_ROWS) {
+        enum ps_answer outcome = ps_server_load_rows(s, m, err);
+        return outcome == PS_ANSWERED ? reply(s, peer, (struct ps_message){PS_ACK}) : outcome;
+    }
+    return (m->type == PS_PUSH || m->type == PS_PUSH_ROWS || m->type == PS_PUSH_END) &&
+                   s->has_started
+               ? push(s, peer, m, err)
+               : PS_NONSENSE;
 }
 
 static void earn_leisure(struct ps_server *s, const struct ps_input *input)
@@ -248,12 +274,12 @@ int ps_server_serve(struct ps_server *s, const struct ps_input *input, struct ps
     if (ps_grow(&s->clients, &s->client_capacity, (size_t)peer + 1, sizeof *s->clients, err) < 0)
         return -1;
     s->clients[peer].is_connected = true;
-    enum answer outcome =
-        input->kind == PS_INPUT_MESSAGE ? answer(s, peer, &input->message, err) : NONSENSE;
-    if (outcome == NONSENSE) {
+    enum ps_answer outcome =
+        input->kind == PS_INPUT_MESSAGE ? answer(s, peer, &input->message, err) : PS_NONSENSE;
+    if (outcome == PS_NONSENSE) {
         if (input->kind != PS_INPUT_CLOSED)
             ps_port_close(&s->port, peer);
         forget(s, &s->clients[peer]);
     }
-    return outcome == OUT_OF_MEMORY ? -1 : 0;
+    return outcome == PS_SERVER_FAILED ? -1 : 0;
 }

@@ -19,6 +19,7 @@ int ps_server_apply_batch(struct ps_server *s, uint64_t batch, struct ps_draft *
                           double rate_factor, struct ps_error *err)
 {
     s->addends[0] = (struct ps_addend){draft ? draft->values : NULL, 1};
+    s->drafts[0] = draft;
     if (ps_server_begin_update(s, draft != NULL, 1, rate_factor, err) < 0) {
         ps_staging_drop(s->staging, draft);
         return -1;

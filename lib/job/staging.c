@@ -6,18 +6,20 @@
 enum { SLOT_DRAFTS_MAX = 16 };
 
 struct ps_staging {
-    size_t float_count, slot_count;
+    size_t float_count, table_count, slot_count;
     struct ps_draft *spares;
     uint64_t first_open;                    /* the lowest batch that is not done */
     uint8_t done[PS_BATCHES_AHEAD_MAX / 8]; /* a ring of bits, for the batches from there on */
     struct ps_draft *kept[];                /* by batch % slot_count, the newest first */
 };
 
-struct ps_staging *ps_staging_new(size_t float_count, size_t slot_count, struct ps_error *err)
+struct ps_staging *ps_staging_new(size_t float_count, size_t table_count, size_t slot_count,
+                                  struct ps_error *err)
 {
     struct ps_staging *s = ps_allocate(1, sizeof *s + slot_count * sizeof(struct ps_draft *), err);
     if (s) {
         s->float_count = float_count;
+        s->table_count = table_count;
         s->slot_count = slot_count;
     }
     return s;
@@ -30,9 +32,28 @@ void ps_staging_free(struct ps_staging *s)
     ps_staging_pass(s, UINT64_MAX);
     for (struct ps_draft *draft = s->spares, *next; draft; draft = next) {
         next = draft->next;
+        for (size_t t = 0; t < s->table_count; t++)
+            ps_pile_free(&draft->piles[t]);
+        free(draft->piles);
         free(draft);
     }
     free(s);
+}
+
+static struct ps_draft *new_draft(const struct ps_staging *s, struct ps_error *err)
+{
+    struct ps_draft *draft = ps_allocate_block(sizeof *draft + s->float_count * sizeof(float), err);
+    if (draft && (draft->piles = ps_allocate(s->table_count, sizeof *draft->piles, err)))
+        return draft;
+    free(draft);
+    return NULL;
+}
+
+void ps_staging_clear_piles(const struct ps_staging *s, struct ps_draft *draft)
+{
+    for (size_t t = 0; t < s->table_count; t++)
+        ps_pile_clear(&draft->piles[t]);
+    draft->parcel_count = 0;
 }
 
 struct ps_draft *ps_staging_begin(struct ps_staging *s, uint64_t batch, uint64_t attempt,
@@ -41,9 +62,10 @@ struct ps_draft *ps_staging_begin(struct ps_staging *s, uint64_t batch, uint64_t
     struct ps_draft *draft = s->spares;
     if (draft)
         s->spares = draft->next;
-    else if (!(draft = ps_allocate_block(sizeof *draft + s->float_count * sizeof(float), err)))
+    else if (!(draft = new_draft(s, err)))
         return NULL;
-    *draft = (struct ps_draft){.batch = batch, .attempt = attempt};
+    *draft = (struct ps_draft){.batch = batch, .attempt = attempt, .piles = draft->piles};
+    ps_staging_clear_piles(s, draft);
     return draft;
 }
 

@@ -1,32 +1,10 @@
 #include "job/transfer.h"
 
 #include "base/text.h"
+#include "job/leg.h"
 
 #include <math.h>
 #include <stdlib.h>
-
-/* The simulator takes small pieces, so that its few floats make many. */
-#ifndef PS_PIECE_FLOATS
-#define PS_PIECE_FLOATS PS_MESSAGE_FLOATS_MAX
-#endif
-
-enum { IN_FLIGHT_MAX = 8 };
-
-/* On one connection, the replies to a push all come before those to a pull. */
-struct ps_leg {
-    ps_peer peer;
-    bool is_dialled, is_open;
-    struct ps_address address;
-    struct ps_slice share;
-
-    struct ps_slice unsent;
-    bool owes_end; /* which carries the last piece */
-    size_t ack_count;
-
-    struct ps_slice unasked;
-    size_t answered; /* the float up to which replies have come */
-    size_t values_count;
-};
 
 int ps_transfer_open(struct ps_transfer *t, const struct ps_port *port,
                      const struct ps_cluster *cluster, const char *first_address,
@@ -75,7 +53,7 @@ static size_t piece_count(size_t first, size_t end)
 
 static bool is_in_flight(const struct ps_leg *leg)
 {
-    return !leg->is_open || leg->ack_count + leg->values_count > 0;
+    return !leg->is_open || ps_leg_awaited_count(leg) > 0;
 }
 
 static bool is_pushing(const struct ps_leg *leg)
@@ -86,7 +64,7 @@ static bool is_pushing(const struct ps_leg *leg)
 static bool may_pull(const struct ps_transfer *t, const struct ps_leg *leg)
 {
     return !leg->owes_end && !t->pull.is_refused && leg->unasked.first < leg->unasked.end &&
-           leg->ack_count + leg->values_count < IN_FLIGHT_MAX;
+           ps_leg_awaited_count(leg) < PS_IN_FLIGHT_MAX;
 }
 
 static size_t take_unasked(struct ps_leg *leg)
@@ -101,7 +79,7 @@ static bool push_piece(struct ps_transfer *t, struct ps_leg *leg)
 {
     size_t count = piece_count(leg->unsent.first, leg->unsent.end), first = leg->unsent.end - count;
     bool is_end = leg->owes_end && first == leg->unsent.first;
-    if (leg->ack_count >= IN_FLIGHT_MAX ||
+    if (leg->ack_count >= PS_IN_FLIGHT_MAX ||
         (is_end ? leg >= t->legs + t->ending_count : count == 0 || first < t->offered))
         return false;
     struct ps_message message = t->push.request;
@@ -122,6 +100,7 @@ static bool push_piece(struct ps_transfer *t, struct ps_leg *leg)
 
 static void ask(struct ps_transfer *t, struct ps_leg *leg)
 {
+    ps_leg_push_rows(leg, t); /* if any are left, there is no room for the end either */
     while (push_piece(t, leg))
         continue;
     while (may_pull(t, leg)) {
@@ -131,6 +110,7 @@ static void ask(struct ps_transfer *t, struct ps_leg *leg)
         message.is_followed = may_pull(t, leg);
         ps_port_send(t->port, leg->peer, message);
     }
+    ps_leg_ask_rows(leg, t);
 }
 
 static void ask_all(struct ps_transfer *t)
@@ -155,6 +135,7 @@ static void plan_pull(struct ps_transfer *t, struct ps_message request, struct p
     for (struct ps_leg *leg = t->legs; leg < t->legs + t->leg_count; leg++) {
         leg->unasked = part_of(leg, range);
         leg->answered = leg->unasked.first;
+        leg->to_ask = (struct ps_parcel){0}; /* of a refused task */
     }
 }
 
@@ -206,6 +187,7 @@ void ps_transfer_drop_push(struct ps_transfer *t)
 {
     for (struct ps_leg *leg = t->legs; leg < t->legs + t->leg_count; leg++) {
         leg->unsent.end = leg->unsent.first;
+        leg->to_push = (struct ps_parcel){0};
         leg->owes_end = false;
     }
 }
@@ -259,9 +241,9 @@ void *ps_transfer_place(const struct ps_transfer *t, ps_peer peer, const struct 
                : NULL;
 }
 
-static void refuse(struct ps_transfer *t, struct ps_direction *direction, struct ps_span why)
+void ps_transfer_refuse(struct ps_transfer *t, bool *is_refused, struct ps_span why)
 {
-    direction->is_refused = true;
+    *is_refused = true;
     t->refusal.kind = PS_ERROR_PASSING;
     ps_text_scrub(t->refusal.text, sizeof t->refusal.text, why);
 }
@@ -270,7 +252,7 @@ static void take_ack(struct ps_transfer *t, struct ps_leg *leg, const struct ps_
 {
     leg->ack_count--;
     if (reply->type == PS_REFUSE) {
-        refuse(t, &t->push, reply->text);
+        ps_transfer_refuse(t, &t->push.is_refused, reply->text);
         ps_transfer_drop_push(t);
     }
     if (leg == t->legs && !is_pushing(leg)) {
@@ -289,14 +271,14 @@ static int take_reply(struct ps_transfer *t, struct ps_leg *leg, const struct ps
                (reply->type == PS_REFUSE || (reply->type == PS_VALUES && t->pull.is_refused))) {
         leg->values_count--;
         if (reply->type == PS_REFUSE)
-            refuse(t, &t->pull, reply->text);
+            ps_transfer_refuse(t, &t->pull.is_refused, reply->text);
     } else if (are_next_values(t, leg, reply)) {
         leg->values_count--;
         leg->answered += ps_floats_unpack(t->into + (leg->answered - t->pull.first), reply->body,
                                           t->pull.request.precision);
         if (leg == t->legs)
             t->version = PS_MIN(t->version, reply->version);
-    } else {
+    } else if (!ps_leg_take_rows(leg, t, reply)) {
         return ps_fail_passing(err, "it sent a %s out of turn", ps_message_name(reply->type));
     }
     ask(t, leg);

@@ -6,8 +6,8 @@
  * the pull that follows from the end of a push. */
 #pragma once
 
+#include "job/cargo.h"
 #include "job/port.h"
-#include "tensor/layout.h"
 
 /* One generation's servers. An address is completed by that of server 0, as ps_address_complete
  * does. */
@@ -24,7 +24,7 @@ enum ps_transfer_news {
     PS_TRANSFER_REFUSED, /* that too, but a server said no, and the error says why; all may go on */
 };
 
-/* The last pull or push. */
+/* The last pull, push or lookup. */
 struct ps_direction {
     struct ps_message request;
     size_t first; /* the float that its block starts with */
@@ -40,7 +40,8 @@ struct ps_transfer {
     double patience_ms, heard_at_ms;
     uint8_t *narrowed; /* room for a piece in bf16 */
 
-    struct ps_direction pull, push;
+    struct ps_direction pull, push, lookup;
+    struct ps_cargo *cargo;
     float *into;
     const float *from;
     size_t offered;      /* the push may send the floats from this one on */
@@ -48,6 +49,8 @@ struct ps_transfer {
     uint64_t version;    /* of server 0's first values */
     uint64_t staleness;  /* in server 0's last PS_ACK */
     struct ps_error refusal;
+    struct ps_message
+        answer; /* to ps_transfer_ask; it holds as long as the input that brought it */
 };
 
 /* Starts to connect. float_count is the size of the whole block. */
@@ -68,10 +71,22 @@ void ps_transfer_push(struct ps_transfer *transfer, struct ps_message request,
 /* The floats from `first` on are ready to be pushed. */
 void ps_transfer_offer(struct ps_transfer *transfer, size_t first);
 
+/* The push also has the cargo's gradient. Only ps_transfer_end_push may follow. */
+void ps_transfer_add_rows(struct ps_transfer *transfer, struct ps_cargo *cargo);
+
 /* All are ready. Where server 0 rules on staleness, the others get the end once it has taken the
  * gradient. Given `into`, the same messages pull the latest weights, look_ahead versions ahead. */
 void ps_transfer_end_push(struct ps_transfer *transfer, bool first_rules, float *into,
                           double look_ahead);
+
+/* Gets the cargo's values, behind a pull if there is one. request is a PS_LOOKUP without its
+ * generation, table and keys. No push or other lookup may be under way. */
+void ps_transfer_look_up(struct ps_transfer *transfer, struct ps_message request,
+                         struct ps_cargo *cargo);
+bool ps_transfer_has_rows(const struct ps_transfer *transfer);
+
+/* Sends one server a request that gets one reply. */
+void ps_transfer_ask(struct ps_transfer *transfer, size_t server, struct ps_message request);
 
 /* Sends no more of the push. */
 void ps_transfer_drop_push(struct ps_transfer *transfer);

@@ -33,7 +33,7 @@ struct ps_worker {
     struct ps_job job;
     struct ps_buffer job_bytes;
     struct ps_replica replica;
-    bool is_pulling;
+    bool is_pulling, is_looking_up;
     uint64_t held_version, held_precision; /* of the weights, if they are exactly one version */
 
     /* Async. */
@@ -63,9 +63,9 @@ struct ps_worker *ps_worker_new(struct ps_worker_host host, struct ps_tether_ter
 static void forget_job(struct ps_worker *w)
 {
     w->host.prepare(w->host.context, NULL, &(struct ps_error){0});
+    ps_replica_close(&w->replica);
     ps_arena_free(&w->job.arena);
     ps_buffer_free(&w->job_bytes);
-    ps_replica_close(&w->replica);
 }
 
 void ps_worker_free(struct ps_worker *w)
@@ -99,7 +99,7 @@ static void start_over(struct ps_worker *w)
         w->tether.is_held = true; /* until the host is done with our blocks */
         w->host.abandon(w->host.context);
     }
-    w->is_pulling = false;
+    w->is_pulling = w->is_looking_up = false;
     w->phase = JOINING;
     ps_transfer_close(&w->transfer);
 }
@@ -156,6 +156,13 @@ static uint64_t precision_of_task(const struct ps_worker *w)
     return w->task.is_training ? w->job.options.wire : PS_FP32;
 }
 
+static enum ps_reading reading_of_task(const struct ps_worker *w)
+{
+    return is_async_training(w)  ? PS_READ_LATEST
+           : w->task.is_training ? PS_READ_VERSION
+                                 : PS_READ_PINNED;
+}
+
 static double look_ahead(const struct ps_worker *w)
 {
     return w->job.options.look_ahead ? w->usual_staleness : 0;
@@ -175,16 +182,13 @@ static void start_batch(struct ps_worker *w)
                                                   w->held_precision == precision_of_task(w);
     if (has_weights ? ps_transfer_is_pushing(&w->transfer) : !ps_transfer_is_quiet(&w->transfer))
         return;
-    enum ps_reading reading = is_async_training(w)  ? PS_READ_LATEST
-                              : w->task.is_training ? PS_READ_VERSION
-                                                    : PS_READ_PINNED;
     if (!has_weights) {
         expect_weights(w);
-        ps_transfer_pull(&w->transfer,
-                         (struct ps_message){PS_PULL, .version = w->task.version, .code = reading,
-                                             .precision = precision_of_task(w),
-                                             .scale = look_ahead(w)},
-                         whole_block(w), w->replica.weights);
+        ps_transfer_pull(
+            &w->transfer,
+            (struct ps_message){PS_PULL, .version = w->task.version, .code = reading_of_task(w),
+                                .precision = precision_of_task(w), .scale = look_ahead(w)},
+            whole_block(w), w->replica.weights);
     }
     w->phase = COMPUTING;
     w->offered = w->checked = w->job.layout.count;
@@ -273,11 +277,16 @@ static bool check_gradient(struct ps_worker *w, size_t first)
 
 static void feed_host(struct ps_worker *w)
 {
-    if (w->is_pulling && w->transfer.pull.is_refused)
+    const struct ps_transfer *t = &w->transfer;
+    if ((w->is_pulling && t->pull.is_refused) || (w->is_looking_up && t->lookup.is_refused)) {
         w->host.abandon(w->host.context);
-    else
-        w->host.supply(w->host.context,
-                       w->is_pulling ? ps_transfer_pulled_end(&w->transfer) : SIZE_MAX);
+        return;
+    }
+    w->host.supply(w->host.context, w->is_pulling ? ps_transfer_pulled_end(t) : SIZE_MAX);
+    if (w->is_looking_up && ps_transfer_has_rows(t)) {
+        w->is_looking_up = false;
+        w->host.supply_rows(w->host.context);
+    }
     if (w->is_pulling || w->offered >= w->checked || must_clip(w))
         return;
     if (check_gradient(w, w->offered))
@@ -287,7 +296,8 @@ static void feed_host(struct ps_worker *w)
 
 static void end_push(struct ps_worker *w)
 {
-    if (!isfinite(ps_metrics_loss(&w->result.metrics)) || !check_gradient(w, 0)) {
+    if (!isfinite(ps_metrics_loss(&w->result.metrics)) || !ps_cargo_is_finite(&w->replica.cargo) ||
+        !check_gradient(w, 0)) {
         ps_transfer_drop_push(&w->transfer);
         report(w, PS_TASK_FAILED,
                "the loss or the gradient is not finite: training has diverged "
@@ -301,6 +311,7 @@ static void end_push(struct ps_worker *w)
     if (pulls_too)
         expect_weights(w);
     w->phase = PUSHING;
+    ps_transfer_add_rows(&w->transfer, &w->replica.cargo);
     ps_transfer_end_push(&w->transfer, is_async_training(w), pulls_too ? w->replica.weights : NULL,
                          look_ahead(w));
 }
@@ -311,8 +322,8 @@ static int conclude(struct ps_worker *w, struct ps_error *err)
     ps_metrics_put(&w->metrics, &w->result.metrics);
     if (ps_buffer_check(&w->metrics, err) < 0)
         return -1;
-    if (w->is_pulling) {
-        w->is_pulling = false;
+    if (w->is_pulling || w->is_looking_up) {
+        w->is_pulling = w->is_looking_up = false;
         report(w, PS_TASK_OVERTAKEN, w->transfer.refusal.text);
     } else if (w->result.has_failed) {
         *err = w->result.error;
@@ -358,7 +369,8 @@ static int advance(struct ps_worker *w, struct ps_error *err)
         ps_tether_settle(&w->tether, &w->job);
         ps_tether_send(&w->tether, (struct ps_message){PS_READY, .generation = t->generation});
     }
-    if (w->phase == COMPUTED && (!w->is_pulling || ps_transfer_is_quiet(t)) && conclude(w, err) < 0)
+    bool is_reading = w->is_pulling || w->is_looking_up;
+    if (w->phase == COMPUTED && (!is_reading || ps_transfer_is_quiet(t)) && conclude(w, err) < 0)
         return -1;
     if (w->phase == PUSHING && !ps_transfer_is_pushing(t) && finish_push(w, err) < 0)
         return -1;
@@ -390,6 +402,22 @@ void ps_worker_step(struct ps_worker *w, const struct ps_input *input)
     if (input->kind == PS_INPUT_TICK && w->phase == IDLE && !w->is_pulling && !w->replica.local)
         w->batches_until_pull = 0;
     go_on(w, input->now_ms);
+}
+
+void ps_worker_want_rows(struct ps_worker *w, struct ps_row_set *sets, double now_ms)
+{
+    struct ps_error err;
+    if (ps_cargo_load(&w->replica.cargo, sets, w->transfer.leg_count, &err) < 0) {
+        leave(w, now_ms, &err);
+        return;
+    }
+    w->is_looking_up = true;
+    ps_transfer_look_up(
+        &w->transfer,
+        (struct ps_message){PS_LOOKUP, .version = w->task.version, .code = reading_of_task(w),
+                            .count = w->task.is_training, .precision = precision_of_task(w)},
+        &w->replica.cargo);
+    go_on(w, now_ms);
 }
 
 void ps_worker_offer(struct ps_worker *w, size_t first, double now_ms)

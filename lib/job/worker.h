@@ -7,6 +7,7 @@
 
 #include "job/tether.h"
 #include "tensor/metrics.h"
+#include "tensor/table.h"
 
 struct ps_task {
     bool is_training;
@@ -35,6 +36,8 @@ struct ps_worker_host {
     void (*supply)(void *context, size_t end);
     /* No more weights may come, and the result will be dropped. */
     void (*abandon)(void *context);
+    /* The rows that it wanted are there. */
+    void (*supply_rows)(void *context);
 };
 
 struct ps_worker;
@@ -46,6 +49,9 @@ PS_MUST_CHECK struct ps_worker *ps_worker_new(struct ps_worker_host host,
 void ps_worker_free(struct ps_worker *worker);
 
 void ps_worker_step(struct ps_worker *worker, const struct ps_input *input);
+/* While a task is computed and not abandoned: it needs these rows, a set for each table, and waits
+ * for them. The worker gives the sets their values and gradients, and keeps no pointer to them. */
+void ps_worker_want_rows(struct ps_worker *worker, struct ps_row_set *sets, double now_ms);
 /* While a task is computed: its gradient is final from that offset on. */
 void ps_worker_offer(struct ps_worker *worker, size_t first, double now_ms);
 void ps_worker_computed(struct ps_worker *worker, const struct ps_task_result *result,

@@ -69,8 +69,17 @@ enum ps_message_type {
                     any floats are wanted, it is also a PS_PULL of that many of the latest, with its
                     scale, and gets both replies */
     PS_LOAD,     /* generation, plane, offset; body: floats */
+    PS_LOOKUP, /* generation, version; code: reading; plane: table; count: 1 in training; precision;
+                  body: keys */
+    PS_PUSH_ROWS, /* generation, attempt, batch; plane: table; offset: how many came before it;
+                     precision; body: keys, sightings and gradients */
+    PS_TABLE,     /* generation, version; code: reading; plane: table. It gets the table's state */
+    PS_DUMP,      /* likewise; offset: the first hash; count: the oldest stamp. It gets a page of
+                     entries, with their last hash for a version */
+    PS_LOAD_ROWS, /* generation; plane: table; scale and count: its decay; body: a page of entries
+                   */
     PS_FETCH, /* code: data set; offset: chunk; attempt: the data set's digest. For ps-shard serve,
-                 see client/remote.h */
+                     see client/remote.h */
 
     /* Their replies. */
     PS_ACK,    /* count: staleness */
@@ -80,6 +89,11 @@ enum ps_message_type {
 };
 
 enum { PS_MESSAGE_TEXT_MAX = 2048, PS_MESSAGE_FLOATS_MAX = 1 << 16 };
+
+/* What is sent at once. The simulator takes small pieces, so that its few floats make many. */
+#ifndef PS_PIECE_FLOATS
+#define PS_PIECE_FLOATS PS_MESSAGE_FLOATS_MAX
+#endif
 
 /* It owns nothing. A generation is one assignment of slices to servers; when a server is lost the
  * next begins, and all that carries the old number is refused. */

@@ -26,6 +26,8 @@ struct ps_computer {
     pthread_cond_t changed;
     bool has_task, has_result, is_busy, is_abandoned, is_ending;
     size_t supplied, awaited;
+    struct ps_row_set *wanted_rows; /* until the worker has been told */
+    bool has_rows;
     struct ps_task next_task;
     struct ps_task_result result;
 
@@ -47,6 +49,23 @@ static int fetch(void *context, size_t chunk, struct ps_span *packed, struct ps_
     struct ps_computer *c = bench->computer;
     return ps_client_fetch(&c->client, (enum ps_data_set)(bench - c->benches), bench->digest, chunk,
                            packed, err);
+}
+
+static int fetch_rows(void *context, struct ps_row_set *sets, struct ps_error *err)
+{
+    struct ps_computer *c = context;
+    pthread_mutex_lock(&c->lock);
+    c->wanted_rows = sets;
+    c->has_rows = false;
+    pthread_mutex_unlock(&c->lock);
+    c->terms.wake(c->terms.context);
+    pthread_mutex_lock(&c->lock);
+    while (!c->has_rows && !c->is_abandoned)
+        pthread_cond_wait(&c->changed, &c->lock);
+    bool has_rows = c->has_rows;
+    c->wanted_rows = NULL;
+    pthread_mutex_unlock(&c->lock);
+    return has_rows ? 0 : ps_fail_passing(err, "the task was given up");
 }
 
 static int open_bench(struct ps_computer *c, enum ps_data_set set, struct ps_error *err)
@@ -76,6 +95,7 @@ static int open_bench(struct ps_computer *c, enum ps_data_set set, struct ps_err
         {o->seed, is_training ? o->batch : o->eval_batch, job->pace.slot_count, PS_WINDOW_SIZE},
         is_training && c->terms.has_bf16 ? (enum ps_precision)o->precision : PS_FP32,
         &c->flow,
+        {c, fetch_rows},
     };
     return ps_engine_open(&bench->engine, terms, err);
 }
@@ -286,9 +306,15 @@ static void supply(void *context, size_t end)
         pthread_cond_broadcast(&c->changed);
 }
 
+static void supply_rows(void *context)
+{
+    struct ps_computer *c = context;
+    raise_flag(c, &c->has_rows);
+}
+
 struct ps_worker_host ps_computer_host(struct ps_computer *c, struct ps_port port)
 {
-    return (struct ps_worker_host){port, c, prepare, compute, supply, abandon};
+    return (struct ps_worker_host){port, c, prepare, compute, supply, abandon, supply_rows};
 }
 
 bool ps_computer_collect(struct ps_computer *c, struct ps_worker *worker, double now_ms,
@@ -299,10 +325,14 @@ bool ps_computer_collect(struct ps_computer *c, struct ps_worker *worker, double
     if (has_result)
         *result = c->result;
     c->has_result = false;
+    struct ps_row_set *wanted_rows = c->is_abandoned ? NULL : c->wanted_rows;
+    c->wanted_rows = NULL;
     pthread_mutex_unlock(&c->lock);
     *version = c->next_task.version;
     if (has_result)
         ps_worker_computed(worker, result, now_ms);
+    else if (wanted_rows)
+        ps_worker_want_rows(worker, wanted_rows, now_ms);
     else
         ps_worker_offer(worker, c->offered, now_ms);
     return has_result;

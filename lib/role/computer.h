@@ -15,7 +15,7 @@ struct ps_computer_terms {
     const char *address; /* of server 0, for data that is not here */
     bool is_side_car, has_bf16;
 
-    /* Called on its thread, when there is a result or more of the gradient. */
+    /* Called on its thread, when there is a result or more of the gradient, or it needs rows. */
     void (*wake)(void *context);
     void *context;
 };

@@ -1,5 +1,6 @@
 #include "role/keeper.h"
 
+#include "client/entries.h"
 #include "format/run.h"
 
 #include <math.h>
@@ -9,8 +10,17 @@
 struct saving {
     struct ps_client client;
     const struct ps_manifest *manifest;
+    struct ps_table_dump dump;
     float values[PS_PIECE_FLOATS_MAX];
 };
+
+static int fail_diverged(const struct saving *s, struct ps_error *err)
+{
+    return ps_fail(err,
+                   "training has diverged: version %ju is not finite, and is not saved; "
+                   "lower --lr, or set --clip",
+                   (uintmax_t)s->manifest->version);
+}
 
 static const float *pull_piece(void *context, const struct ps_piece *piece, struct ps_error *err)
 {
@@ -20,11 +30,50 @@ static const float *pull_piece(void *context, const struct ps_piece *piece, stru
         return NULL;
     if (ps_floats_are_finite(s->values, piece->slice.end - piece->slice.first))
         return s->values;
-    ps_error_set(err, PS_ERROR_FAILED,
-                 "training has diverged: version %ju is not finite, and is not saved; "
-                 "lower --lr, or set --clip",
-                 (uintmax_t)s->manifest->version);
+    (void)fail_diverged(s, err);
     return NULL;
+}
+
+static int begin_table(void *context, size_t table, struct ps_table_state *state,
+                       struct ps_error *err)
+{
+    struct saving *s = context;
+    return ps_table_dump_stream(&s->dump).begin(&s->dump, table, state, err);
+}
+
+static int next_entry(void *context, struct ps_entry *entry, struct ps_error *err)
+{
+    struct saving *s = context;
+    int got = ps_table_dump_stream(&s->dump).next(&s->dump, entry, err);
+    if (got <= 0 || entry->sightings > 0)
+        return got;
+    size_t offset = ps_row_floats_offset(s->manifest->tables[s->dump.table].form),
+           size = s->dump.row_size - offset;
+    memcpy(s->values, entry->row + offset, size);
+    return ps_floats_are_finite(s->values, size / sizeof(float)) ? 1 : fail_diverged(s, err);
+}
+
+static int pull_rows(void *context, uint32_t stamp_min, struct ps_entry_stream *rows,
+                     struct ps_error *err)
+{
+    struct saving *s = context;
+    s->dump.stamp_min = stamp_min;
+    *rows = (struct ps_entry_stream){s, begin_table, next_entry};
+    return 0;
+}
+
+static int describe_tables(struct ps_manifest *m, struct ps_arena *arena,
+                           const struct ps_setup *setup, struct ps_error *err)
+{
+    const struct ps_job *job = &setup->job;
+    if (!(m->tables = ps_arena_allocate(arena, job->layout.table_count, sizeof *m->tables, err)))
+        return -1;
+    for (size_t t = 0; t < job->layout.table_count; t++)
+        m->tables[t] = (struct ps_saved_table){ps_row_optimizer_name(&job->row_rules[t]),
+                                               ps_job_row_form(job, t)};
+    if (setup->row_files.count <= job->options.increments)
+        m->row_files = setup->row_files;
+    return 0;
 }
 
 static struct ps_manifest describe(const struct ps_setup *setup, const struct ps_position *position)
@@ -71,17 +120,22 @@ int ps_keeper_save(const struct ps_keeper *keeper, const struct ps_cluster *clus
     if (!s)
         return -1;
     s->manifest = &manifest;
+    s->dump = (struct ps_table_dump){&s->client, &setup->job, position->version};
     int result = ps_job_settings_overlay(&manifest.settings, &arena, &setup->job.settings, err);
     ps_job_settings_strip(&manifest.settings);
-    if (result < 0 || connect_to(&s->client, keeper, cluster, err) < 0 ||
-        ps_checkpoint_write_folder(setup->run, &manifest, pull_piece, s, err) < 0)
+    if (result < 0 || describe_tables(&manifest, &arena, setup, err) < 0 ||
+        connect_to(&s->client, keeper, cluster, err) < 0 ||
+        ps_checkpoint_write_folder(setup->run, &manifest,
+                                   (struct ps_checkpoint_source){pull_piece, s, pull_rows},
+                                   err) < 0)
         result = -1;
+    ps_table_dump_free(&s->dump);
     ps_client_close(&s->client);
     ps_arena_free(&arena);
     if (result < 0)
         return -1;
-    free(setup->first_weights); /* no recovery goes back that far now */
-    setup->first_weights = NULL;
+    ps_origin_close(&setup->origin); /* no recovery goes back that far now */
+    setup->row_files = manifest.row_files;
     return ps_run_prune(setup->run, setup->job.options.keep, *keeper->trained_version, err);
 }
 
@@ -100,7 +154,7 @@ static int verify_version(const char *run, uint64_t version, struct ps_error *er
     struct ps_checkpoint *checkpoint;
     int result = open_version(&checkpoint, run, version, err) < 0
                      ? -1
-                     : ps_checkpoint_read_weights(checkpoint, NULL, err);
+                     : ps_checkpoint_verify(checkpoint, NULL, err);
     ps_checkpoint_close(checkpoint);
     return result;
 }
@@ -142,6 +196,24 @@ int ps_keeper_open_newest(struct ps_checkpoint **checkpoint, const char *run,
     return result;
 }
 
+static int load_tables(struct ps_client *client, struct ps_checkpoint *checkpoint,
+                       const struct ps_job *job, struct ps_error *err)
+{
+    struct ps_entry_stream rows;
+    if (ps_checkpoint_rows(checkpoint, &rows, err) < 0)
+        return -1;
+    for (size_t t = 0; t < job->layout.table_count; t++) {
+        struct ps_table_state state;
+        size_t row_size = ps_row_size(ps_job_row_form(job, t));
+        if (row_size != ps_row_size(ps_checkpoint_manifest(checkpoint)->tables[t].form))
+            return ps_fail(err, "%s belongs to another job", ps_checkpoint_path(checkpoint));
+        if (rows.begin(rows.context, t, &state, err) < 0 ||
+            ps_table_load(client, t, row_size, state.decay, rows, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 static int load_checkpoint(struct ps_client *client, struct ps_checkpoint *checkpoint,
                            const struct ps_job *job, struct ps_position *position,
                            struct ps_error *err)
@@ -161,21 +233,22 @@ static int load_checkpoint(struct ps_client *client, struct ps_checkpoint *check
         m->version,      m->record_count, m->skipped_batch_count, m->skipped_record_count,
         m->loss_average, m->is_mixed};
     snprintf(position->fingerprint, sizeof position->fingerprint, "%s", m->fingerprint);
-    return 0;
+    return load_tables(client, checkpoint, job, err);
 }
 
 static int restore(const struct ps_keeper *keeper, struct ps_client *client,
                    struct ps_position *position, struct ps_error *err)
 {
-    const struct ps_setup *setup = keeper->setup;
+    struct ps_setup *setup = keeper->setup;
     struct ps_checkpoint *checkpoint;
     *position = (struct ps_position){.loss_average = NAN};
     int result = ps_keeper_open_newest(&checkpoint, setup->run, NULL, err);
+    setup->row_files =
+        checkpoint ? ps_checkpoint_manifest(checkpoint)->row_files : (struct ps_row_files){0};
     if (checkpoint)
         result = load_checkpoint(client, checkpoint, &setup->job, position, err);
-    else if (result == 0 && setup->first_weights)
-        result = ps_client_load(client, 0, (struct ps_slice){0, setup->job.layout.count},
-                                setup->first_weights, err);
+    else if (result == 0 && setup->origin.weights)
+        result = ps_origin_load(&setup->origin, client, &setup->job, err);
     else if (result == 0 && setup->job.options.init)
         result = ps_fail(err, "%s has lost its checkpoints", setup->run);
     ps_checkpoint_close(checkpoint);

@@ -43,7 +43,8 @@ static int run_batches(const struct ps_score_terms *t, struct ps_engine *engine,
 }
 
 static int open_engine(struct ps_engine *engine, const struct ps_score_terms *t,
-                       const struct ps_manifest *manifest, struct ps_error *err)
+                       const struct ps_manifest *manifest, struct ps_row_source rows,
+                       struct ps_error *err)
 {
     struct ps_engine_terms terms = {t->device,
                                     ps_manifest_model(manifest),
@@ -51,7 +52,8 @@ static int open_engine(struct ps_engine *engine, const struct ps_score_terms *t,
                                     &manifest->layout,
                                     t->data,
                                     t->predicted ? PS_FOR_PREDICTING : PS_FOR_SCORING,
-                                    {.batch_size = t->batch_size}};
+                                    {.batch_size = t->batch_size},
+                                    .rows = rows};
     if (ps_engine_open(engine, terms, err) < 0)
         return -1;
     if (!t->predicted || !label_in_data(engine))
@@ -65,16 +67,14 @@ int ps_score(const struct ps_score_terms *terms, struct ps_checkpoint *checkpoin
              struct ps_metrics *metrics, struct ps_error *err)
 {
     const struct ps_manifest *manifest = ps_checkpoint_manifest(checkpoint);
-    struct ps_engine engine;
+    struct ps_engine engine = {0};
     *metrics = (struct ps_metrics){0};
-    if (open_engine(&engine, terms, manifest, err) < 0)
-        return -1;
     struct ps_weights *weights = ps_weights_load(checkpoint, err);
-    if (weights)
-        engine.terms.rows = ps_weights_rows(weights);
     int result =
-        weights ? run_batches(terms, &engine, ps_weights_block(weights), metrics, err) : -1;
-    ps_weights_free(weights);
+        !weights || open_engine(&engine, terms, manifest, ps_weights_rows(weights), err) < 0
+            ? -1
+            : run_batches(terms, &engine, ps_weights_block(weights), metrics, err);
     ps_engine_close(&engine);
+    ps_weights_free(weights);
     return result;
 }

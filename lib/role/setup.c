@@ -192,6 +192,8 @@ static int choose_model(struct draft *d, struct ps_error *err)
         return ps_fail_usage(err, "a new job needs --train");
     if (d->saved)
         return check_model_unchanged(d, err) < 0 ? -1 : take_saved_model(d, err);
+    if (o->init_except.count > 0 && !o->init)
+        return ps_fail_usage(err, "--init-except needs --init");
     if (o->init && !(d->checkpoint = ps_checkpoint_open(o->init, err)))
         return ps_fail_within(err, "--init");
     return o->model ? ps_zoo_read(&d->source, d->arena, o->model, &o->model_path, err)
@@ -292,23 +294,39 @@ static int build_job(struct draft *d, struct ps_error *err)
     return ps_job_derive(job, err);
 }
 
+static int check_tables_unchanged(const struct draft *d, struct ps_error *err)
+{
+    const struct ps_job *job = &d->setup->job;
+    for (size_t t = 0; t < job->layout.table_count; t++) {
+        const struct ps_saved_table *saved = &d->saved->tables[t];
+        if (strcmp(saved->optimizer, ps_row_optimizer_name(&job->row_rules[t])) != 0 ||
+            saved->form.decays != ps_job_row_form(job, t).decays)
+            return ps_fail(err,
+                           "cannot resume %s: table %s was started with optimizer=%s and %s "
+                           "weight-decay, which --table cannot change",
+                           d->setup->run, job->layout.tables[t].name, saved->optimizer,
+                           saved->form.decays ? "a" : "no");
+    }
+    return 0;
+}
+
 static int take_checkpoint(struct draft *d, struct ps_error *err)
 {
     struct ps_setup *setup = d->setup;
     const struct ps_job *job = &setup->job;
-    if (ps_layout_check_same(&ps_checkpoint_manifest(d->checkpoint)->layout, &job->layout, err) < 0)
+    if (!d->saved) {
+        struct ps_checkpoint *checkpoint = d->checkpoint;
+        d->checkpoint = NULL;
+        return ps_origin_open(&setup->origin, checkpoint, job, err);
+    }
+    if (ps_layout_check_same(&d->saved->layout, &job->layout, err) < 0)
         return ps_fail_within(err, "%s does not fit the model", ps_checkpoint_path(d->checkpoint));
-    if (d->saved && d->saved->version > job->pace.version_count)
+    if (d->saved->version > job->pace.version_count)
         return ps_fail(
             err,
             "cannot resume %s: it is at version %ju, and --epochs or --steps ends the job at %ju",
             setup->run, (uintmax_t)d->saved->version, (uintmax_t)job->pace.version_count);
-    if (d->saved)
-        return 0;
-    setup->first_weights = ps_allocate(job->layout.count, sizeof(float), err);
-    return setup->first_weights
-               ? ps_checkpoint_read_weights(d->checkpoint, setup->first_weights, err)
-               : -1;
+    return check_tables_unchanged(d, err);
 }
 
 int ps_setup_open(struct ps_setup *setup, const struct ps_settings *flags,
@@ -355,7 +373,7 @@ void ps_setup_close(struct ps_setup *setup)
         ps_buffer_free(&setup->catalogs[i]);
     }
     ps_feeder_close(setup->feeder);
-    free(setup->first_weights);
+    ps_origin_close(&setup->origin);
     ps_file_close(&setup->lock);
     ps_arena_free(&setup->job.arena);
 }

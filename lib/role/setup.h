@@ -6,6 +6,7 @@
 #include "job/job.h"
 #include "os/file.h"
 #include "role/feeder.h"
+#include "role/origin.h"
 
 struct ps_setup {
     struct ps_job job;
@@ -15,7 +16,8 @@ struct ps_setup {
     struct ps_buffer catalogs[PS_DATA_SET_COUNT];
     struct ps_feeder *feeder; /* with --stream */
     struct ps_error finding;  /* of a damaged checkpoint, or empty */
-    float *first_weights;     /* from --init, or NULL */
+    struct ps_origin origin;
+    struct ps_row_files row_files; /* of the checkpoint that the servers' state has grown from */
 };
 
 /* The flags over the job file that they name, checked one by one and read into options. */

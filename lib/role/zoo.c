@@ -45,6 +45,9 @@ static int import(const struct ps_file *out, struct ps_arena *arena, struct ps_f
     struct ps_model model;
     if (ps_model_build(&model, arena, source, schema, PS_FOR_SCORING, err) < 0)
         return -1;
+    if (model.layout.table_count > 0)
+        return ps_fail(err, "%s has the table %s, whose keys a safetensors file cannot give",
+                       source->name, model.layout.tables[0].name);
     float *weights = ps_arena_allocate(arena, model.layout.count, sizeof *weights, err);
     if (!weights || ps_file_make_seekable(in, err) < 0 ||
         ps_safetensors_read(in, &model.layout, weights, err) < 0)
@@ -63,7 +66,8 @@ static int import(const struct ps_file *out, struct ps_arena *arena, struct ps_f
         .plane_count = 1,
     };
     ps_manifest_divide(&manifest, 1);
-    return ps_checkpoint_write_stream(out, &manifest, piece_of_block, weights, err);
+    return ps_checkpoint_write_stream(out, &manifest,
+                                      (struct ps_checkpoint_source){piece_of_block, weights}, err);
 }
 
 int ps_zoo_import(const struct ps_file *out, const char *path, const struct ps_model_source *source,

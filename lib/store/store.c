@@ -106,7 +106,7 @@ void ps_store_measure(const struct ps_store *store, const struct ps_addend *adde
     for (struct ps_slice block = {.end = store->slice.first}; block.end < store->slice.end;) {
         const struct ps_tensor *tensor;
         block = block_at(store, block.end, &tensor);
-        if (tensor->kind != PS_TENSOR_DENSE)
+        if (tensor->kind != PS_TENSOR_DENSE || tensor->is_frozen)
             continue;
         float merged[BLOCK];
         ps_slice_add_squares(squares, block,

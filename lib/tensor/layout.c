@@ -36,9 +36,8 @@ int ps_layout_add_table(struct ps_layout *layout, struct ps_arena *arena, struct
     if (table.width == 0 || table.width > PS_TABLE_WIDTH_MAX)
         return ps_fail(err, "a table's width must be from 1 to %d, not %zu", PS_TABLE_WIDTH_MAX,
                        table.width);
-    for (size_t i = 0; i < layout->table_count; i++)
-        if (strcmp(layout->tables[i].name, table.name) == 0)
-            return ps_fail(err, "there is a table named %s already", table.name);
+    if (ps_layout_find_table(layout, table.name))
+        return ps_fail(err, "there is a table named %s already", table.name);
     struct ps_table *added =
         ps_arena_push(arena, &layout->tables, &layout->table_count, sizeof table, err);
     if (!added)
@@ -53,6 +52,20 @@ const struct ps_tensor *ps_layout_find(const struct ps_layout *layout, const cha
         if (strcmp(layout->tensors[i].name, name) == 0)
             return &layout->tensors[i];
     return NULL;
+}
+
+const struct ps_table *ps_layout_find_table(const struct ps_layout *layout, const char *name)
+{
+    for (size_t i = 0; i < layout->table_count; i++)
+        if (strcmp(layout->tables[i].name, name) == 0)
+            return &layout->tables[i];
+    return NULL;
+}
+
+bool ps_name_is_under(const char *name, struct ps_span stem)
+{
+    return stem.size > 0 && strncmp(name, (const char *)stem.data, stem.size) == 0 &&
+           (name[stem.size] == '\0' || name[stem.size] == '.' || name[stem.size - 1] == '.');
 }
 
 const struct ps_tensor *ps_layout_at(const struct ps_layout *layout, size_t offset)
@@ -78,6 +91,15 @@ int ps_layout_check_same(const struct ps_layout *found, const struct ps_layout *
     if (found->tensor_count != wanted->tensor_count)
         return ps_fail(err, "it has %zu tensors where the model has %zu", found->tensor_count,
                        wanted->tensor_count);
+    for (size_t i = 0; i < PS_MIN(found->table_count, wanted->table_count); i++) {
+        const struct ps_table *a = &found->tables[i], *b = &wanted->tables[i];
+        if (strcmp(a->name, b->name) != 0 || a->width != b->width)
+            return ps_fail(err, "it has table %s of width %zu where the model has %s of width %zu",
+                           a->name, a->width, b->name, b->width);
+    }
+    if (found->table_count != wanted->table_count)
+        return ps_fail(err, "it has %zu tables where the model has %zu", found->table_count,
+                       wanted->table_count);
     return 0;
 }
 
@@ -168,4 +190,28 @@ void ps_layout_get(struct ps_cursor *cursor, struct ps_arena *arena, struct ps_l
         ps_cursor_require(cursor, ps_layout_add(layout, arena, tensor, &ignored) == 0);
     }
     ps_cursor_require(cursor, layout->count > 0);
+}
+
+void ps_layout_put_tables(struct ps_buffer *buffer, const struct ps_layout *layout)
+{
+    ps_put_u32(buffer, layout->table_count);
+    for (size_t i = 0; i < layout->table_count; i++) {
+        ps_put_text(buffer, layout->tables[i].name);
+        ps_put_u32(buffer, layout->tables[i].width);
+        ps_put_f64(buffer, layout->tables[i].spread);
+        ps_put_u8(buffer, layout->tables[i].is_frozen);
+    }
+}
+
+void ps_layout_get_tables(struct ps_cursor *cursor, struct ps_arena *arena,
+                          struct ps_layout *layout)
+{
+    struct ps_error ignored;
+    for (uint32_t left = ps_get_u32(cursor); left > 0 && !cursor->failed; left--) {
+        struct ps_table table = {.name = ps_get_text(cursor, arena)};
+        table.width = ps_get_u32(cursor);
+        table.spread = ps_get_f64(cursor);
+        table.is_frozen = ps_get_u8(cursor);
+        ps_cursor_require(cursor, ps_layout_add_table(layout, arena, table, &ignored) == 0);
+    }
 }

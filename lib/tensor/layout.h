@@ -50,11 +50,15 @@ PS_MUST_CHECK int ps_layout_add_table(struct ps_layout *layout, struct ps_arena 
                                       struct ps_table table, struct ps_error *err);
 
 const struct ps_tensor *ps_layout_find(const struct ps_layout *layout, const char *name);
+const struct ps_table *ps_layout_find_table(const struct ps_layout *layout, const char *name);
+
+/* A name also stands for those under it, as `fc` and `fc.` do for `fc.weight`. */
+bool ps_name_is_under(const char *name, struct ps_span stem);
 
 /* The tensor that holds a float. */
 const struct ps_tensor *ps_layout_at(const struct ps_layout *layout, size_t offset);
 
-/* Fails, naming the first tensor that differs in name, kind or shape. */
+/* Fails, naming the first tensor or table that differs in name, kind or shape. */
 PS_MUST_CHECK int ps_layout_check_same(const struct ps_layout *found,
                                        const struct ps_layout *wanted, struct ps_error *err);
 
@@ -77,5 +81,10 @@ float ps_clip_scale(const struct ps_exact *squares, double limit);
 
 bool ps_floats_are_finite(const float *values, size_t count);
 
+/* The tensors, but not which are frozen. */
 void ps_layout_put(struct ps_buffer *buffer, const struct ps_layout *layout);
 void ps_layout_get(struct ps_cursor *cursor, struct ps_arena *arena, struct ps_layout *layout);
+
+void ps_layout_put_tables(struct ps_buffer *buffer, const struct ps_layout *layout);
+void ps_layout_get_tables(struct ps_cursor *cursor, struct ps_arena *arena,
+                          struct ps_layout *layout);

@@ -15,6 +15,7 @@ import faults
 import figure
 import imports
 import network
+import sparse
 
 WITH_DATA = [
     compute.train,
@@ -25,9 +26,11 @@ WITH_DATA = [
     compute.scaling,
     compute.start,
     network.model,
+    sparse.deepfm,
 ]
 OTHERS = [
     network.wire,
+    sparse.keys,
     faults.kill,
     faults.save,
     faults.coordinator,

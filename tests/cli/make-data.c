@@ -3,7 +3,12 @@
  *
  *     make-data cifar10|cifar100|images|labels|one-hot|poisoned COUNT [SIDE]
  *
- * one-hot is IDX of [COUNT, COUNT] floats; poisoned is that with a NaN in record 5. */
+ * one-hot is IDX of [COUNT, COUNT] floats; poisoned is that with a NaN in record 5.
+ *
+ *     make-data ids COUNT KINDS
+ *
+ * is JSON Lines of ten uniform ids below KINDS, and whether the first is odd. With 0 kinds, no id
+ * comes twice. */
 #include "base/random.h"
 
 #include <math.h>
@@ -50,6 +55,16 @@ static void put_record(const char *kind, uint32_t r, uint32_t count, uint32_t si
     }
 }
 
+static void put_ids(uint64_t record, uint32_t kind_count)
+{
+    uint64_t ids[10];
+    for (size_t i = 0; i < 10; i++) {
+        ids[i] = kind_count ? ps_random_draw(0, record * 10 + i) % kind_count : record * 10 + i;
+        printf("%s%ju", i ? "," : "{\"id\":[", (uintmax_t)ids[i]);
+    }
+    printf("],\"label\":%d}\n", (int)((kind_count ? ids[0] : record) % 2));
+}
+
 int main(int argc, char **argv)
 {
     if (argc < 3)
@@ -59,9 +74,13 @@ int main(int argc, char **argv)
              side = argc > 3 ? (uint32_t)strtoul(argv[3], NULL, 10) : 12;
     if (strcmp(kind, "images") == 0 || strcmp(kind, "labels") == 0)
         put_header(0x08, *kind == 'i' ? 3 : 1, count, side);
-    else if (strncmp(kind, "cifar", 5) != 0)
+    else if (strncmp(kind, "cifar", 5) != 0 && strcmp(kind, "ids") != 0)
         put_header(0x0d, 2, count, count);
-    for (uint32_t r = 0; r < count; r++)
-        put_record(kind, r, count, side);
+    for (uint32_t r = 0; r < count; r++) {
+        if (strcmp(kind, "ids") == 0)
+            put_ids(r, side);
+        else
+            put_record(kind, r, count, side);
+    }
     return fflush(stdout) != 0;
 }

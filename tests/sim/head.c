@@ -21,7 +21,9 @@ static void report(void *context, const struct ps_event *event)
         return;
     struct ps_task whole = {.count = job->scored_count,
                             .weights = w->oracle.states[event->version].planes[0]};
-    struct ps_task_result wanted = sim_oracle_compute(&w->oracle, &whole);
+    struct ps_row_set rows = {job->layout.table_count * SIM_KEYS,
+                              .values = w->oracle.states[event->version].scored_rows};
+    struct ps_task_result wanted = sim_oracle_compute(&w->oracle, &whole, &rows);
     if (event->metrics->record_count != job->scored_count ||
         ps_metrics_loss(event->metrics) != ps_metrics_loss(&wanted.metrics))
         sim_violate(w, "the score of version %ju is wrong", (uintmax_t)event->version);
@@ -34,7 +36,7 @@ static void connect_keeper(struct sim_world *w, const struct ps_cluster *cluster
     struct ps_error err;
     assert(!h->transfer.legs);
     h->is_saving = is_saving;
-    h->plane = 0;
+    h->plane = h->asked_count = h->next_hash = 0;
     if (ps_transfer_open(&h->transfer, &h->keeper->port, cluster, h->node->address.text, SIM_FLOATS,
                          ps_job_patience_ms(&w->oracle.job), &err) < 0)
         abort();
@@ -53,6 +55,7 @@ static void save(void *context, const struct ps_cluster *cluster,
 {
     struct sim_world *w = context;
     w->head.position = *position;
+    w->head.state.table = (struct sim_table){0};
     connect_keeper(w, cluster, true);
 }
 
@@ -75,6 +78,7 @@ static int write_checkpoint(struct sim_world *w, struct ps_error *err)
     const struct sim_state *wanted = &w->oracle.states[h->position.version];
     if (!is_same(h->state.planes[0], wanted->planes[0]) ||
         !is_same(h->state.planes[1], wanted->planes[1]) ||
+        !sim_table_equals(&h->state.table, &wanted->table, w->oracle.job.options.mode == PS_SYNC) ||
         h->position.record_count != wanted->record_count)
         sim_violate(w, "the checkpoint of version %ju is wrong", (uintmax_t)h->position.version);
     if (h->position.version <= w->saved_position.version)
@@ -86,6 +90,44 @@ static int write_checkpoint(struct sim_world *w, struct ps_error *err)
     w->saved_position = h->position;
     w->saved_state = h->state;
     return 0;
+}
+
+/* Each of these takes the last answer, and returns whether it has asked again. */
+
+static bool save_table(struct sim_world *w, size_t row_size)
+{
+    struct sim_head *h = &w->head;
+    const struct ps_message *answer = &h->transfer.answer;
+    struct ps_table_state state;
+    if (h->asked_count == 1) {
+        ps_table_state_get(&(struct ps_cursor){.rest = answer->body}, &state);
+        h->state.table.decay = state.decay;
+    } else if (h->asked_count > 1) {
+        if (!sim_table_take_page(&h->state.table, answer->body, row_size))
+            sim_violate(w, "a page of version %ju makes no sense", (uintmax_t)h->position.version);
+        if ((h->next_hash = answer->version + 1) == 0)
+            return false;
+    }
+    ps_transfer_ask(&h->transfer, ps_server_of(h->next_hash, h->transfer.leg_count),
+                    (struct ps_message){h->asked_count++ ? PS_DUMP : PS_TABLE,
+                                        .version = h->position.version, .code = PS_READ_AT_LEISURE,
+                                        .offset = h->next_hash});
+    return true;
+}
+
+static bool load_table(struct sim_head *h, size_t row_size)
+{
+    const struct sim_table *table = &h->state.table;
+    if (h->position.version == 0 || h->asked_count == h->transfer.leg_count)
+        return false;
+    struct ps_buffer page = {0};
+    sim_table_put_page(table, &page, row_size, h->asked_count, h->transfer.leg_count);
+    ps_transfer_ask(&h->transfer, h->asked_count++,
+                    (struct ps_message){PS_LOAD_ROWS, .count = table->decay.halvings,
+                                        .scale = table->decay.fraction,
+                                        .body = ps_buffer_span(&page)});
+    ps_buffer_free(&page);
+    return true;
 }
 
 static void step_keeper(struct sim_node *node, struct ps_input *input)
@@ -107,6 +149,11 @@ static void step_keeper(struct sim_node *node, struct ps_input *input)
         else
             ps_transfer_push(&h->transfer, request, (struct ps_slice){0, SIM_FLOATS}, values);
         return;
+    }
+    if (news == PS_TRANSFER_DONE && w->oracle.job.layout.table_count > 0) {
+        size_t row_size = ps_row_size(ps_job_row_form(&w->oracle.job, 0));
+        if (h->is_saving ? save_table(w, row_size) : load_table(h, row_size))
+            return;
     }
     ps_transfer_close(&h->transfer);
     bool has_failed = news != PS_TRANSFER_DONE || (h->is_saving && write_checkpoint(w, &err) < 0);

@@ -2,6 +2,7 @@
 
 #include "base/random.h"
 #include "format/section.h"
+#include "store/pile.h"
 #include "store/store.h"
 
 #include <assert.h>
@@ -18,6 +19,21 @@ static void set(struct sim_oracle *o, const char *key, uint64_t number)
         abort();
 }
 
+static void add_table(struct sim_oracle *o, struct sim_network *n, bool is_sync)
+{
+    static const char *const rules[] = {"optimizer=sgd",
+                                        "optimizer=adam,weight-decay=20,admit-after=3",
+                                        "optimizer=adagrad,evict-after=3,admit-after=2",
+                                        "optimizer=ftrl,l1=0.1,memory=100KiB,when-full=evict"};
+    struct ps_error err;
+    o->table = (struct ps_table){"t", SIM_WIDTH, is_sync};
+    o->job.layout.tables = &o->table;
+    o->job.layout.table_count = 1;
+    struct ps_setting setting = {"table", rules[is_sync ? sim_draw(n, PS_COUNT_OF(rules)) : 0]};
+    if (ps_settings_add(&o->job.settings, &o->job.arena, setting, &err) < 0)
+        abort();
+}
+
 static void draw_options(struct sim_oracle *o, struct sim_network *n)
 {
     struct ps_error err;
@@ -27,6 +43,8 @@ static void draw_options(struct sim_oracle *o, struct sim_network *n)
                                         : "valid=v,lease=500ms,mode=async,lr=1",
                                 &err) < 0)
         abort();
+    if (sim_draw(n, 2))
+        add_table(o, n, is_sync);
     set(o, "batch", 1 + sim_draw(n, 7));
     set(o, "epochs", 1 + sim_draw(n, 3));
     set(o, "workers", 1 + sim_draw(n, 5));
@@ -49,11 +67,17 @@ static void draw_options(struct sim_oracle *o, struct sim_network *n)
 }
 
 static void make_gradient(const struct sim_oracle *o, uint64_t batch, const float *weights,
-                          float *gradient)
+                          float *gradient, const struct ps_row_set *rows)
 {
     const struct ps_pace *pace = &o->job.pace;
     uint64_t key = ps_checksum(
         (struct ps_span){(const uint8_t *)weights, SIM_FLOATS * sizeof *weights}, batch);
+    key = ps_checksum(
+        (struct ps_span){(const uint8_t *)rows->values, rows->count * SIM_WIDTH * sizeof(float)},
+        key);
+    for (size_t i = 0; i < rows->count * SIM_WIDTH; i++)
+        rows->gradient[i] =
+            o->job.options.mode == PS_SYNC ? ps_random_unit(ps_random_draw(~key, i)) - 0.5F : -1;
     for (size_t i = 0; i < SIM_FLOATS; i++) {
         uint64_t record = i % SIM_RECORDS_MAX;
         bool is_in_batch =
@@ -63,22 +87,54 @@ static void make_gradient(const struct sim_oracle *o, uint64_t batch, const floa
     }
 }
 
-struct ps_task_result sim_oracle_compute(const struct sim_oracle *o, const struct ps_task *task)
+struct ps_task_result sim_oracle_compute(const struct sim_oracle *o, const struct ps_task *task,
+                                         const struct ps_row_set *rows)
 {
     struct ps_task_result result = {.metrics.record_count = task->count};
     if (task->is_training) {
         result.metrics.record_count = ps_pace_batch_records(&o->job.pace, task->batch);
-        make_gradient(o, task->batch, task->weights, task->gradient);
-        task->gradient[SIM_FLOATS - 1] += task->batch == o->poisoned_batch ? NAN : 0;
+        make_gradient(o, task->batch, task->weights, task->gradient, rows);
+        *(rows->count ? rows->gradient : &task->gradient[SIM_FLOATS - 1]) +=
+            task->batch == o->poisoned_batch ? NAN : 0;
     }
     for (uint64_t r = task->first; !task->is_training && r < task->first + task->count; r++)
-        ps_exact_add(&result.metrics.loss, (double)task->weights[r % SIM_FLOATS] * (double)(r + 1));
+        ps_exact_add(&result.metrics.loss,
+                     ((double)task->weights[r % SIM_FLOATS] +
+                      (rows->count ? rows->values[r % (rows->count * SIM_WIDTH)] : 0)) *
+                         (double)(r + 1));
     return result;
 }
 
-/* One step on one store, with nothing in between. Returns its records. */
-static uint64_t take_step(const struct sim_oracle *o, struct ps_store *store, uint64_t version)
+static void update_table(const struct sim_oracle *o, struct ps_rows *table, struct ps_row_set set,
+                         float scale, uint64_t version)
 {
+    struct ps_error err;
+    ps_row_set_scale(set, SIM_WIDTH, scale);
+    if (table && ps_rows_apply(table, &set, ps_job_rate_of(&o->job, o->job.row_rules->lr, version),
+                               1, version + 1, &err) < 0)
+        abort();
+}
+
+static void note_table(const struct sim_oracle *o, const struct ps_rows *table,
+                       struct sim_state *state)
+{
+    struct ps_buffer page = {0};
+    struct sim_rows rows;
+    sim_rows_choose(&rows, false, 0);
+    ps_rows_read(table, PS_PRESENT, false, rows.keys, SIM_KEYS, state->scored_rows);
+    ps_rows_dump(table, PS_PRESENT, 0, 0, PS_PAGE_SIZE, &page);
+    state->table.decay = ps_rows_state(table, PS_PRESENT)->decay;
+    if (!sim_table_take_page(&state->table, ps_buffer_span(&page),
+                             ps_row_size(ps_job_row_form(&o->job, 0))))
+        abort();
+    ps_buffer_free(&page);
+}
+
+/* One step on one store, with nothing in between. Returns its records. */
+static uint64_t take_step(const struct sim_oracle *o, struct ps_store *store, struct ps_rows *table,
+                          uint64_t version)
+{
+    struct sim_rows rows[4] = {0};
     const struct ps_pace *pace = &o->job.pace;
     float gradients[4][SIM_FLOATS];
     struct ps_addend addends[4];
@@ -87,22 +143,37 @@ static uint64_t take_step(const struct sim_oracle *o, struct ps_store *store, ui
     for (uint64_t batch = ps_pace_first_batch(pace, version);
          batch < ps_pace_first_batch(pace, version + 1); batch++) {
         if (batch != o->poisoned_batch) {
-            make_gradient(o, batch, ps_store_plane(store, 0), gradients[count]);
+            if (table) {
+                sim_rows_choose(&rows[count], true, batch);
+                ps_rows_read(table, PS_PRESENT, true, rows[count].keys, rows[count].set.count,
+                             rows[count].values);
+            }
+            make_gradient(o, batch, ps_store_plane(store, 0), gradients[count], &rows[count].set);
             record_count += sizes[count++] = ps_pace_batch_records(pace, batch);
         }
     }
-    if (count == 0)
+    if (count == 0) {
+        update_table(o, table, rows[0].set, 1, version);
         return 0;
+    }
     for (size_t i = 0; i < count; i++)
         addends[i] =
             (struct ps_addend){gradients[i], (float)((double)sizes[i] / (double)record_count)};
     struct ps_exact squares = {0};
     struct ps_error err;
     ps_store_measure(store, addends, count, &squares);
+    struct ps_pile_sum sum = {0};
+    ps_pile_sum_clear(&sum);
+    for (size_t i = 0; i < count; i++)
+        if (ps_pile_sum_add(&sum, rows[i].set, SIM_WIDTH, addends[i].share, &err) < 0)
+            abort();
+    ps_row_set_add_squares(&squares, ps_pile_set(&sum.pile), SIM_WIDTH);
     float scale = o->job.options.clip > 0 ? ps_clip_scale(&squares, o->job.options.clip) : 1;
     if (ps_store_apply(store, addends, count, scale, ps_job_rate(&o->job, version), version + 1,
                        &err) < 0)
         abort();
+    update_table(o, table, ps_pile_set(&sum.pile), scale, version);
+    ps_pile_sum_free(&sum);
     return record_count;
 }
 
@@ -128,12 +199,17 @@ void sim_oracle_open(struct sim_oracle *o, struct sim_network *n)
                                           &job->options.optimizer, 0, false, &err);
     o->states =
         ps_arena_allocate(&job->arena, job->pace.version_count + 1, sizeof *o->states, &err);
+    struct ps_rows *table =
+        job->layout.table_count ? ps_rows_new(&o->table, job->row_rules, 0, 0, 1, &err) : NULL;
     assert(store && o->states);
     for (uint64_t version = 0; version < job->pace.version_count; version++) {
         struct sim_state *next = &o->states[version + 1];
-        next->record_count = next[-1].record_count + take_step(o, store, version);
+        next->record_count = next[-1].record_count + take_step(o, store, table, version);
+        if (table)
+            note_table(o, table, next);
         for (size_t plane = 0; ps_store_plane(store, plane); plane++)
             memcpy(next->planes[plane], ps_store_plane(store, plane), sizeof next->planes[plane]);
     }
     ps_store_free(store);
+    ps_rows_free(table);
 }

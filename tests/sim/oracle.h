@@ -2,23 +2,27 @@
  *
  * In sync mode a gradient is a hash of the weights and the batch, so one wrong bit anywhere spoils
  * all that follows. In async mode each server has a counter for each record, and a gradient adds 1
- * to those of its batch. */
+ * to those of its batch. Half of the jobs have a table, whose rows are treated likewise. */
 #pragma once
 
 #include "job/job.h"
 #include "job/worker.h"
 #include "network.h"
+#include "table.h"
 
 enum { SIM_SERVERS_MAX = 4, SIM_RECORDS_MAX = 64, SIM_FLOATS = SIM_SERVERS_MAX * SIM_RECORDS_MAX };
 
 struct sim_state {
     float planes[2][SIM_FLOATS];
+    struct sim_table table;
+    float scored_rows[SIM_KEYS * SIM_WIDTH];
     uint64_t record_count;
 };
 
 struct sim_oracle {
     struct ps_job job;
     struct ps_tensor tensor;
+    struct ps_table table;
     uint64_t poisoned_batch;  /* whose gradient is NaN; UINT64_MAX for none */
     struct sim_state *states; /* by version */
 };
@@ -28,4 +32,4 @@ void sim_oracle_open(struct sim_oracle *oracle, struct sim_network *network);
 
 /* What a worker's back end would do. */
 struct ps_task_result sim_oracle_compute(const struct sim_oracle *oracle,
-                                         const struct ps_task *task);
+                                         const struct ps_task *task, const struct ps_row_set *rows);

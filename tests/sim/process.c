@@ -22,6 +22,9 @@ static void compute(void *context, const struct ps_task *task)
     assert(isinf(p->task_done_at_ms));
     p->task = *task;
     p->has_weights = p->is_abandoned = p->has_result = false;
+    p->wants_rows = p->world->oracle.job.layout.table_count > 0;
+    p->has_rows = !p->wants_rows;
+    p->rows.set = (struct ps_row_set){0};
     /* Now and then a step outlasts a lease. */
     p->task_done_at_ms = network->now_ms + (sim_draw(network, 40) ? p->step_ms : 900);
 }
@@ -30,6 +33,12 @@ static void supply(void *context, size_t end)
 {
     struct sim_process *p = context;
     p->has_weights = end == SIZE_MAX;
+}
+
+static void supply_rows(void *context)
+{
+    struct sim_process *p = context;
+    p->has_rows = true;
 }
 
 static void abandon(void *context)
@@ -42,10 +51,15 @@ static void abandon(void *context)
 static void go_on_computing(struct sim_process *p, double now_ms)
 {
     struct sim_world *w = p->world;
-    if (!p->has_weights && !p->is_abandoned)
+    if (p->wants_rows && !p->is_abandoned) {
+        p->wants_rows = false;
+        sim_rows_choose(&p->rows, p->task.is_training, p->task.batch);
+        ps_worker_want_rows(p->worker, &p->rows.set, now_ms);
+    }
+    if ((!p->has_weights || !p->has_rows) && !p->is_abandoned)
         return;
     if (!p->has_result && !p->is_abandoned)
-        p->result = sim_oracle_compute(&w->oracle, &p->task);
+        p->result = sim_oracle_compute(&w->oracle, &p->task, &p->rows.set);
     p->has_result = true;
     if (!p->is_abandoned && p->task.is_training && sim_draw(&w->network, 2)) {
         ps_worker_offer(p->worker, sim_draw(&w->network, SIM_FLOATS), now_ms);
@@ -86,7 +100,8 @@ static void step_server(struct sim_node *node, struct ps_input *input)
     struct sim_world *w = p->world;
     struct ps_message *m = &input->message;
     bool is_sync = w->oracle.job.options.mode == PS_SYNC;
-    if (w->sabotage == SIM_NO_FENCING && is_sync && (m->type == PS_PUSH || m->type == PS_PUSH_END))
+    if (w->sabotage == SIM_NO_FENCING && is_sync &&
+        (m->type == PS_PUSH || m->type == PS_PUSH_ROWS || m->type == PS_PUSH_END))
         strip_fence(w, m);
     if (p == w->processes && m->type == PS_START) {
         w->first_server_version = m->version;
@@ -137,9 +152,9 @@ void sim_process_start(struct sim_process *p)
     if (p->role >= PS_ROLE_SERVER)
         p->server = ps_server_new(p->node->port, (struct ps_crew){0}, terms, &err);
     else
-        p->worker = ps_worker_new(
-            (struct ps_worker_host){p->node->port, p, prepare, compute, supply, abandon}, terms,
-            &err);
+        p->worker = ps_worker_new((struct ps_worker_host){p->node->port, p, prepare, compute,
+                                                          supply, abandon, supply_rows},
+                                  terms, &err);
     p->node->step = p->server ? step_server : step_worker;
     p->task_done_at_ms = INFINITY;
     p->is_up = true;

@@ -24,7 +24,8 @@ struct sim_process {
     struct ps_worker *worker;
     struct ps_task task;
     struct ps_task_result result;
-    bool has_weights, is_abandoned, has_result;
+    struct sim_rows rows;
+    bool has_weights, wants_rows, has_rows, is_abandoned, has_result;
     double task_done_at_ms, step_ms; /* INFINITY without a task */
 };
 
@@ -35,6 +36,8 @@ struct sim_head {
     struct ps_transfer transfer;
     bool is_saving;
     size_t plane;
+    size_t asked_count; /* about the table */
+    uint64_t next_hash;
     struct ps_position position;
     struct sim_state state;
 };

@@ -204,7 +204,8 @@ static void write_checkpoint(const struct scratch *s, size_t float_count, size_t
                                    .optimizer = "sgd",
                                    .plane_count = 2};
     ps_manifest_divide(&manifest, part_count);
-    assert_succeeds(ps_checkpoint_write_stream(&s->file, &manifest, made_up_piece, values, &err));
+    assert_succeeds(ps_checkpoint_write_stream(
+        &s->file, &manifest, (struct ps_checkpoint_source){made_up_piece, values}, &err));
 }
 
 static int hash_checkpoint(const char *path, struct ps_state_hash *hash, struct ps_error *err)

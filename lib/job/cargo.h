@@ -1,0 +1,47 @@
+/* The rows of one batch, as a worker asks for them and sends their gradient: grouped by server, and
+ * cut into parcels of one message each. It belongs to one thread and does no I/O. */
+#pragma once
+
+#include "job/job.h"
+
+/* Starts zeroed. */
+struct ps_cargo {
+    const struct ps_layout *layout;
+    struct ps_lot *lots; /* by table */
+    uint8_t *body;       /* room for one parcel's */
+};
+
+/* Keys [first, end) of a table, in the cargo's order. It is empty after a server's last. */
+struct ps_parcel {
+    size_t server, table, first, end;
+    bool is_gradient; /* which frozen tables do not have */
+};
+
+/* Whether it fails or not, it must be closed. The layout is borrowed. */
+PS_MUST_CHECK int ps_cargo_open(struct ps_cargo *cargo, const struct ps_layout *layout,
+                                struct ps_error *err);
+void ps_cargo_close(struct ps_cargo *cargo);
+
+/* Copies the sets' keys, and points their values and gradients at its own room. */
+PS_MUST_CHECK int ps_cargo_load(struct ps_cargo *cargo, struct ps_row_set *sets,
+                                size_t server_count, struct ps_error *err);
+
+/* A table's gradient, without its keys. */
+struct ps_row_set ps_cargo_gradient(const struct ps_cargo *cargo, size_t table);
+bool ps_cargo_is_finite(const struct ps_cargo *cargo);
+
+struct ps_parcel ps_cargo_first(const struct ps_cargo *cargo, size_t server, bool is_gradient);
+struct ps_parcel ps_cargo_after(const struct ps_cargo *cargo, struct ps_parcel parcel);
+
+static inline size_t ps_parcel_count(struct ps_parcel parcel)
+{
+    return parcel.end - parcel.first;
+}
+
+/* The bodies of a PS_LOOKUP and a PS_PUSH_ROWS. They hold until the next call. */
+struct ps_span ps_cargo_keys(const struct ps_cargo *cargo, struct ps_parcel parcel);
+struct ps_span ps_cargo_pack(struct ps_cargo *cargo, struct ps_parcel parcel, uint64_t precision);
+
+/* Takes the answer to a PS_LOOKUP. Returns whether it has the right size. */
+bool ps_cargo_unpack(struct ps_cargo *cargo, struct ps_parcel parcel, struct ps_span body,
+                     uint64_t precision);

@@ -1,0 +1,147 @@
+#include "job/table_options.h"
+
+#include "store/rows.h"
+
+#include <limits.h>
+#include <math.h>
+
+#define AT(member) offsetof(struct ps_row_rules, member)
+
+static const struct ps_option keys[] = {
+    {"optimizer", PS_OPTION_CHOICE, AT(optimizer), PS_ROW_OPTIMIZERS},
+    {"lr", PS_OPTION_REAL, AT(lr), .high = 1e30},
+    {"weight-decay", PS_OPTION_REAL, AT(weight_decay), .high = 1e6},
+    {"l1", PS_OPTION_REAL, AT(l1), .high = 1e6},
+    {"l2", PS_OPTION_REAL, AT(l2), .high = 1e6},
+    {"beta1", PS_OPTION_REAL, AT(beta1), .high = 0.999999},
+    {"beta2", PS_OPTION_REAL, AT(beta2), .high = 0.999999},
+    {"epsilon", PS_OPTION_REAL, AT(epsilon), .low = 1e-30, .high = 1e6},
+    {"admit-after", PS_OPTION_COUNT, AT(admit_after), .low = 1, .high = 1e9},
+    {"evict-after", PS_OPTION_COUNT, AT(evict_after), .high = 4e9},
+    {"memory", PS_OPTION_SIZE, AT(memory_size)},
+    {"when-full", PS_OPTION_CHOICE, AT(when_full), PS_WHEN_FULL},
+    {0},
+};
+
+static int fail_unknown_table(const struct ps_layout *layout, struct ps_span name,
+                              struct ps_error *err)
+{
+    ps_error_set(err, PS_ERROR_USAGE, "the model has no table `%.*s`", (int)name.size, name.data);
+    for (size_t t = 0; t < layout->table_count; t++)
+        ps_error_append(err, "%s%s", t ? ", " : "; it has ", layout->tables[t].name);
+    return -1;
+}
+
+/* Without a name, `memory` is what the tables that have none of their own share. */
+static int take_pair(struct ps_row_rules *rules, uint64_t *shared_size,
+                     const struct ps_layout *layout, struct ps_setting pair, struct ps_error *err)
+{
+    const char *dot = strrchr(pair.key, '.');
+    struct ps_span name = {(const uint8_t *)pair.key, dot ? (size_t)(dot - pair.key) : 0};
+    const struct ps_option *key = ps_option_find(keys, dot ? dot + 1 : pair.key);
+    if (!key) {
+        ps_error_set(err, PS_ERROR_USAGE, "there is no such key");
+        for (key = keys; key->name; key++)
+            ps_error_append(err, "%s%s", key == keys ? "; tables take " : ", ", key->name);
+        return -1;
+    }
+    struct ps_row_rules checked = {0};
+    if (ps_option_set(key, &checked, NULL, pair.value, err) < 0)
+        return -1;
+    if (!dot && key->kind == PS_OPTION_SIZE) {
+        *shared_size = checked.memory_size;
+        return 0;
+    }
+    size_t named_count = 0;
+    for (size_t t = 0; t < layout->table_count; t++) {
+        if (dot && !ps_name_is_under(layout->tables[t].name, name))
+            continue;
+        if (ps_option_set(key, &rules[t], NULL, pair.value, err) < 0)
+            return -1;
+        named_count++;
+    }
+    return dot && named_count == 0 ? fail_unknown_table(layout, name, err) : 0;
+}
+
+/* What is not said is the job's, if the optimizer is the job's too. */
+static void complete(struct ps_row_rules *r, const struct ps_job_options *o)
+{
+    const struct ps_optimizer *dense = &o->optimizer;
+    unsigned alike = dense->kind == PS_ADAGRAD                           ? PS_ROW_ADAGRAD
+                     : dense->kind == PS_ADAM || dense->kind == PS_ADAMW ? PS_ROW_ADAM
+                                                                         : PS_ROW_SGD;
+    r->optimizer = r->optimizer == UINT_MAX ? alike : r->optimizer;
+    bool is_alike = r->optimizer == alike, is_adam = r->optimizer == PS_ROW_ADAM;
+    /* Rows have no momentum, so they take at once all the effect that it would give a gradient. */
+    if (isnan(r->lr))
+        r->lr = is_alike ? o->lr / fmax(1 - dense->momentum, 0.01) : is_adam ? 0.001 : 0.01;
+    if (isnan(r->weight_decay))
+        r->weight_decay = is_alike ? dense->weight_decay : 0;
+    if (isnan(r->epsilon))
+        r->epsilon = is_alike ? dense->epsilon : is_adam ? 1e-8 : 1e-10;
+}
+
+static int check(const struct ps_row_rules *r, const struct ps_table *table, struct ps_error *err)
+{
+    size_t size_min = PS_PARTITION_COUNT * ps_rows_cost(ps_row_form_of(r, table->width));
+    if (r->l1 > 0 && r->optimizer != PS_ROW_FTRL)
+        return ps_fail_usage(err, "l1 is for ftrl, and its optimizer is %s; set l1=0",
+                             ps_row_optimizer_name(r));
+    if (r->weight_decay > 0 && r->optimizer == PS_ROW_FTRL)
+        return ps_fail_usage(err, "ftrl takes l1 and l2, not weight-decay");
+    if (r->weight_decay * r->lr >= 1)
+        return ps_fail_usage(err, "lr times weight-decay must be below 1");
+    if (r->when_full == PS_FULL_EVICTS && r->memory_size == 0)
+        return ps_fail_usage(err, "when-full=evict needs memory=SIZE");
+    if (r->when_full == PS_FULL_EVICTS && r->memory_size < size_min)
+        return ps_fail_usage(
+            err, "to evict it needs %zu KiB of memory, a row for each partition, and has %ju",
+            size_min >> 10, (uintmax_t)r->memory_size >> 10);
+    return 0;
+}
+
+/* Each gets room for the same number of rows. */
+static void share_memory(struct ps_row_rules *rules, const struct ps_layout *layout, uint64_t size)
+{
+    size_t total_cost = 0;
+    for (size_t t = 0; t < layout->table_count; t++)
+        if (rules[t].memory_size == 0)
+            total_cost += ps_rows_cost(ps_row_form_of(&rules[t], layout->tables[t].width));
+    for (size_t t = 0; size > 0 && total_cost > 0 && t < layout->table_count; t++)
+        if (rules[t].memory_size == 0)
+            rules[t].memory_size = PS_MAX(size / total_cost, 1) *
+                                   ps_rows_cost(ps_row_form_of(&rules[t], layout->tables[t].width));
+}
+
+struct ps_row_rules *ps_table_options_read(struct ps_arena *arena, const struct ps_job_options *o,
+                                           const struct ps_layout *layout, struct ps_error *err)
+{
+    struct ps_row_rules *rules = ps_arena_allocate(arena, layout->table_count, sizeof *rules, err);
+    for (size_t t = 0; rules && t < layout->table_count; t++)
+        rules[t] = (struct ps_row_rules){UINT_MAX,
+                                         NAN,
+                                         NAN,
+                                         .beta1 = o->optimizer.beta1,
+                                         .beta2 = o->optimizer.beta2,
+                                         .epsilon = NAN,
+                                         .admit_after = 1};
+    uint64_t shared_size = 0;
+    for (size_t i = 0; rules && i < o->table.count; i++) {
+        if (take_pair(rules, &shared_size, layout, o->table.items[i], err) < 0) {
+            ps_error_prefix(err, "--table %s", o->table.items[i].key);
+            return NULL;
+        }
+    }
+    if (!rules)
+        return NULL;
+    for (size_t t = 0; t < layout->table_count; t++)
+        complete(&rules[t], o);
+    share_memory(rules, layout, shared_size);
+    for (size_t t = 0; t < layout->table_count; t++) {
+        if (check(&rules[t], &layout->tables[t], err) < 0) {
+            ps_error_prefix(err, "--table, for %s", layout->tables[t].name);
+            return NULL;
+        }
+    }
+    return rules;
+}

@@ -1,0 +1,12 @@
+/* What --table says of each table. pskit-job(5) describes its keys. */
+#pragma once
+
+#include "job/options.h"
+#include "store/row_rules.h"
+#include "tensor/layout.h"
+
+/* Gives the rules of each of the layout's tables. */
+PS_MUST_CHECK struct ps_row_rules *ps_table_options_read(struct ps_arena *arena,
+                                                         const struct ps_job_options *options,
+                                                         const struct ps_layout *layout,
+                                                         struct ps_error *err);

@@ -1,0 +1,33 @@
+/* The gradient of some of a table's rows. It belongs to one thread. */
+#pragma once
+
+#include "store/shelf.h"
+#include "tensor/exact.h"
+#include "tensor/table.h"
+
+/* Starts zeroed. Each buffer holds an array of a ps_row_set. */
+struct ps_pile {
+    struct ps_buffer keys, sightings, gradient;
+};
+
+void ps_pile_clear(struct ps_pile *pile);
+void ps_pile_free(struct ps_pile *pile);
+struct ps_row_set ps_pile_set(const struct ps_pile *pile);
+
+/* Adds up piles, key by key. Starts zeroed. */
+struct ps_pile_sum {
+    struct ps_pile pile;
+    struct ps_shelf shelf; /* numbers the keys */
+    struct ps_chunks chunks;
+};
+
+void ps_pile_sum_clear(struct ps_pile_sum *sum);
+void ps_pile_sum_free(struct ps_pile_sum *sum);
+
+/* Adds the set's sightings, and its gradient times share. */
+PS_MUST_CHECK int ps_pile_sum_add(struct ps_pile_sum *sum, struct ps_row_set set, size_t width,
+                                  float share, struct ps_error *err);
+
+/* For clipping. The sum does not depend on the order of the rows. */
+void ps_row_set_add_squares(struct ps_exact *sum, struct ps_row_set set, size_t width);
+void ps_row_set_scale(struct ps_row_set set, size_t width, float scale);

@@ -1,0 +1,135 @@
+#include "store/rows_state.h"
+
+#include <stdlib.h>
+
+/* Most pins keep few entries of each partition. */
+enum { PIN_CHUNK_SIZE = 256 };
+
+#define PARTITION_HASHES ((uint64_t)1 << (64 - PS_PARTITION_BITS))
+
+struct ps_layer *ps_layer_new(struct ps_row_form form, size_t chunk_size, struct ps_error *err)
+{
+    struct ps_layer *layer = ps_allocate(1, sizeof *layer, err);
+    if (layer) {
+        layer->chunks[PS_ROW] = ps_chunks_of(ps_row_size(form), chunk_size);
+        layer->chunks[PS_CANDIDATE] = ps_chunks_of(sizeof(uint32_t), chunk_size);
+    }
+    return layer;
+}
+
+void ps_layer_free(struct ps_layer *layer)
+{
+    for (size_t kind = 0; kind < PS_ENTRY_KIND_COUNT; kind++) {
+        for (size_t p = 0; layer->chunks[kind].slab && p < PS_PARTITION_COUNT; p++)
+            ps_shelf_free(&layer->shelves[kind][p]);
+        ps_chunks_free(&layer->chunks[kind]);
+    }
+    free(layer);
+}
+
+const struct ps_table_state *ps_rows_state(const struct ps_rows *r, uint64_t version)
+{
+    for (const struct ps_layer *layer = r->present; layer; layer = layer->older)
+        if (layer->version == version && (layer->pin_count > 0 || layer == r->present))
+            return &layer->state;
+    return NULL;
+}
+
+int ps_rows_pin(struct ps_rows *r, uint64_t version, size_t pin_count, struct ps_error *err)
+{
+    struct ps_layer *layer = r->present->older;
+    if (!layer || layer->version != version) {
+        if (!(layer = ps_layer_new(r->form, PIN_CHUNK_SIZE, err)))
+            return -1;
+        layer->version = version;
+        layer->state = r->present->state;
+        layer->older = r->present->older;
+        r->present->older = layer;
+    }
+    layer->pin_count += pin_count;
+    r->keeper = layer;
+    return 0;
+}
+
+void ps_rows_unpin(struct ps_rows *r, uint64_t version)
+{
+    struct ps_layer *oldest = r->present;
+    r->keeper = NULL;
+    for (struct ps_layer *layer = r->present->older; layer; layer = layer->older) {
+        layer->pin_count -= layer->version == version && layer->pin_count > 0;
+        if (layer->pin_count > 0) {
+            r->keeper = r->keeper ? r->keeper : layer;
+            oldest = layer;
+        }
+    }
+    while (oldest->older) {
+        struct ps_layer *layer = oldest->older;
+        oldest->older = layer->older;
+        ps_layer_free(layer);
+    }
+}
+
+int ps_rows_preserve(struct ps_rows *r, enum ps_entry_kind kind, const struct ps_record *record,
+                     struct ps_error *err)
+{
+    struct ps_layer *layer = r->keeper;
+    if (!layer || record->stamp > layer->version)
+        return 0;
+    struct ps_record *copy =
+        ps_shelf_add(&layer->shelves[kind][ps_partition_of(ps_key_hash(record->key))],
+                     &layer->chunks[kind], record->key, err);
+    if (!copy)
+        return -1;
+    memcpy(copy, record, layer->chunks[kind].record_size);
+    return 0;
+}
+
+struct dumping {
+    struct ps_buffer *page;
+    uint64_t version, stamp_min;
+    enum ps_entry_kind kind;
+    size_t row_size;
+};
+
+static void dump_record(void *context, const struct ps_record *record)
+{
+    const struct dumping *d = context;
+    if (record->stamp < d->stamp_min || record->stamp > d->version)
+        return;
+    struct ps_entry entry = {record->key, record->stamp,
+                             d->kind == PS_ROW ? 0 : (uint32_t)ps_load_integer(record->body, 4),
+                             record->body};
+    ps_entry_put(d->page, &entry, d->row_size);
+}
+
+static double partition_size(const struct ps_rows *r, uint64_t version, size_t partition)
+{
+    size_t size = 0;
+    for (const struct ps_layer *l = r->present; l && l->version >= version; l = l->older)
+        for (size_t kind = 0; kind < PS_ENTRY_KIND_COUNT; kind++)
+            size += l->shelves[kind][partition].count * l->chunks[kind].record_size;
+    return (double)size;
+}
+
+uint64_t ps_rows_dump(const struct ps_rows *r, uint64_t version, uint32_t stamp_min, uint64_t first,
+                      size_t page_size, struct ps_buffer *page)
+{
+    /* What is visited counts, not what is kept, so that no call takes long. */
+    struct dumping d = {page, version, stamp_min, .row_size = ps_row_size(r->form)};
+    for (double room = (double)page_size;;) {
+        size_t partition = ps_partition_of(first);
+        uint64_t last = first | (PARTITION_HASHES - 1);
+        double size = partition_size(r, version, partition) * (double)(last - first) /
+                      (double)PARTITION_HASHES;
+        if (size > room)
+            last = first + (uint64_t)((double)(last - first) * (0.999 * room / size));
+        for (const struct ps_layer *l = r->present; l && l->version >= version; l = l->older)
+            for (d.kind = 0; d.kind < PS_ENTRY_KIND_COUNT; d.kind++)
+                ps_shelf_visit(&l->shelves[d.kind][partition], &l->chunks[d.kind], first, last,
+                               dump_record, &d);
+        room -= size;
+        if (room < 0 || partition + 1 == r->end_partition)
+            return last;
+        first = last + 1;
+    }
+}

@@ -1,0 +1,110 @@
+/* A table's contents as servers and checkpoints both know them.
+ *
+ * Keys are placed and ordered by their hash, which is one to one. Its top bits give the partition,
+ * and servers hold runs of partitions. */
+#pragma once
+
+#include "base/bytes.h"
+#include "base/random.h"
+
+enum { PS_PARTITION_BITS = 10, PS_PARTITION_COUNT = 1 << PS_PARTITION_BITS };
+
+/* An entry keeps the version of its last use in 32 bits. */
+#define PS_STAMP_MAX (UINT32_MAX - 1)
+
+static inline uint64_t ps_key_hash(uint64_t key)
+{
+    return ps_random_draw(key, 0);
+}
+
+static inline size_t ps_partition_of(uint64_t hash)
+{
+    return hash >> (64 - PS_PARTITION_BITS);
+}
+
+static inline size_t ps_server_of(uint64_t hash, size_t server_count)
+{
+    return ps_partition_of(hash) * server_count >> PS_PARTITION_BITS;
+}
+
+static inline size_t ps_first_partition(size_t server, size_t server_count)
+{
+    return ps_divide_up(server << PS_PARTITION_BITS, server_count);
+}
+
+/* What weight decay has left of a weight since the job began: fraction / 2^halvings. Each row
+ * notes it when it is written, and so knows what it has missed. */
+struct ps_decay {
+    double fraction;
+    uint32_t halvings; /* it may wrap around */
+};
+
+#define PS_NO_DECAY ((struct ps_decay){1, 0})
+
+void ps_decay_advance(struct ps_decay *decay, double factor);
+
+/* A row's bytes are its note of the decay, if it decays, and then its weights and each slot. */
+struct ps_row_form {
+    size_t width, slot_count;
+    bool decays;
+};
+
+size_t ps_row_size(struct ps_row_form form);
+
+static inline size_t ps_row_floats_offset(struct ps_row_form form)
+{
+    return form.decays ? sizeof(float) + sizeof(uint32_t) : 0;
+}
+
+/* Writes the row's weights as they are by now. out may be their own place. */
+void ps_row_read(struct ps_row_form form, const uint8_t *row, struct ps_decay now, float *out);
+
+/* Says that its weights are those of now. */
+void ps_row_note_decay(struct ps_row_form form, uint8_t *row, struct ps_decay now);
+
+/* Entries are evicted in the order of (stamp, key). */
+struct ps_age {
+    uint32_t stamp;
+    uint64_t key;
+};
+
+static inline bool ps_age_is_below(struct ps_age age, struct ps_age floor)
+{
+    return age.stamp != floor.stamp ? age.stamp < floor.stamp : age.key < floor.key;
+}
+
+/* All of a table but its entries. */
+struct ps_table_state {
+    struct ps_decay decay;
+    struct ps_age floors[PS_PARTITION_COUNT]; /* all that lay below one has been evicted */
+};
+
+/* Takes the higher of each pair of floors. */
+void ps_table_state_raise(struct ps_table_state *state, const struct ps_table_state *other);
+
+void ps_table_state_put(struct ps_buffer *buffer, const struct ps_table_state *state);
+void ps_table_state_get(struct ps_cursor *cursor, struct ps_table_state *state);
+
+/* A key with its row, or with its sightings while it waits for admission. It owns nothing. */
+struct ps_entry {
+    uint64_t key;
+    uint32_t stamp;     /* the version that its last use made */
+    uint32_t sightings; /* 0 if it has a row */
+    const uint8_t *row;
+};
+
+enum { PS_ENTRY_HEAD_SIZE = 16 };
+
+/* Entries travel and are stored in pages of about this size. It is a multiple of four bytes. */
+#define PS_PAGE_SIZE ((size_t)1 << 20)
+
+void ps_entry_put(struct ps_buffer *page, const struct ps_entry *entry, size_t row_size);
+void ps_entry_get(struct ps_cursor *page, struct ps_entry *entry, size_t row_size);
+
+/* Gives each table's entries in the order of their hashes, and the tables in turn. */
+struct ps_entry_stream {
+    void *context;
+    int (*begin)(void *context, size_t table, struct ps_table_state *state, struct ps_error *err);
+    /* Returns 1 with an entry that holds until the next call, 0 after the table's last, or -1. */
+    int (*next)(void *context, struct ps_entry *entry, struct ps_error *err);
+};

@@ -1,0 +1,108 @@
+"""Sparse tables: DeepFM beside PyTorch, and tables of many keys."""
+
+import itertools
+import os
+import time
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from compute import ours, peer
+from harness import ROUNDS, Job, alternate, compare, events, shell, spread
+
+WIDTH = 16
+KEY_SIZE = 8 + 2 * 4 * WIDTH  # a key, its row, and Adagrad's slot
+BATCH = 500
+
+
+def make_ids(name: str, record_count: int, kind_count: int) -> None:
+    shell(f"make-data ids {record_count} {kind_count} | ps-shard import -q --label label - -o {name}")
+
+
+def deepfm() -> None:
+    """One server and one worker of one thread, against PyTorch on one thread without a network."""
+    make_ids("ids", 256 * 200, 5383)
+    job = "--model deepfm --set width=64 --train ids --batch 256 --threads 1 --steps 2000"
+    job += " --optimizer sgd --lr 1e-3 --schedule constant"
+    best = shell("wire cipher").strip()
+    sides = {
+        f"async, {best}": f"{job} --mode async",
+        f"sync, {best}": job,
+        "async, ChaCha20-Poly1305": f"{job} --mode async --cipher chacha20-poly1305",
+    }
+    if best == "AEGIS-128L":
+        sides["async, AES-256-GCM"] = f"{job} --mode async --cipher aes-256-gcm"
+    theirs, *rates = alternate(
+        lambda: peer("speed deepfm"), *(partial(ours, options) for options in sides.values())
+    )
+    for name, rate in zip(sides, rates, strict=True):
+        target = 1 if name == "async, AEGIS-128L" else None
+        compare(f"deepfm, {name}", rate, theirs, "records/s", target)
+
+
+@dataclass
+class Growth:
+    """What it took two servers to make a table."""
+
+    sizes: list[int]  # the most bytes that each has held
+    stall_ms: float
+    key_ns: float
+    server_key_ns: float  # processor time
+
+
+def peak_size(pid: int) -> int:
+    return 1024 * int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0])
+
+
+def processor_seconds(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def await_epoch(job: Job) -> None:
+    path = Path("run/events.jsonl")
+    while not path.exists() or b'"epoch",' not in path.read_bytes():
+        if job.process.poll() is not None:
+            raise ChildProcessError("ps-run ended")
+        time.sleep(0.05)
+
+
+def grow(key_count: int) -> Growth:
+    """The first epoch makes a row for every key that it sees."""
+    options = f"--model sum.model --train {key_count} --batch {BATCH} --servers 2 --threads 1"
+    with Job(f"{options} --optimizer adagrad --epochs 1000") as job:
+        await_epoch(job)
+        servers = [job.child("ps-serve.*--train"), job.child("ps-serve.*--connect")]
+        sizes = [peak_size(pid) for pid in servers]
+        seconds = sum(processor_seconds(pid) for pid in servers)
+    times = [event["time"] for event in events("step")[: key_count // (10 * BATCH)]]
+    stall = max(b - a for a, b in itertools.pairwise(times))
+    scale = 1e9 / key_count
+    return Growth(sizes, 1e3 * stall, scale * (times[-1] - times[0]), scale * seconds)
+
+
+def keys() -> None:
+    """20 million keys on two servers, against 2 million."""
+    few, many = 2_000_000, 20_000_000
+    for count in (few, many):
+        make_ids(str(count), count // 10, 0)
+    Path("sum.model").write_text(
+        f'output y = categories(fields("*")) | embed({WIDTH}) | sum(0) | dense(1)\n'
+        "loss binary_cross_entropy(y, label())\n"
+    )
+    rounds = [(grow(few), grow(many)) for _ in range(ROUNDS)]
+    figures = {
+        "memory over keys, rows and slots (1.3 or less)": [
+            sum(b.sizes) / (many * KEY_SIZE) for _, b in rounds
+        ],
+        "the larger server's memory over the other's (1.02 or less)": [
+            max(b.sizes) / min(b.sizes) for _, b in rounds
+        ],
+        "the longest step in ms (100 or less)": [b.stall_ms for _, b in rounds],
+        "ns for a key": [b.key_ns for _, b in rounds],
+        "that over the time with 2 million (2 or less)": [b.key_ns / a.key_ns for a, b in rounds],
+        "the servers' processor time for a key, in ns": [b.server_key_ns for _, b in rounds],
+        "that over theirs with 2 million": [b.server_key_ns / a.server_key_ns for a, b in rounds],
+    }
+    for name, values in figures.items():
+        print(f"keys: {name}: {spread(values, 3)}")
