@@ -1,6 +1,8 @@
 #include "net/cipher.h"
 
+#include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 /* Well below what is safe under one AES-GCM key. */
 #define REKEY_SIZE ((uint64_t)1 << 35)
@@ -15,6 +17,23 @@ unsigned ps_ciphers_at_hand(void)
 #endif
     }
     return kinds;
+}
+
+int ps_ciphers_allowed(unsigned *kinds, struct ps_error *err)
+{
+    static const char *const names[PS_CIPHER_COUNT] = {"ChaCha20-Poly1305", "AES-256-GCM",
+                                                       "AEGIS-128L"};
+    const char *name = getenv("PS_CIPHER");
+    *kinds = ps_ciphers_at_hand();
+    for (unsigned kind = 0; name && kind < PS_CIPHER_COUNT; kind++) {
+        if (strcasecmp(name, names[kind]) == 0) {
+            *kinds &= (2U << kind) - 1;
+            return 0;
+        }
+    }
+    return name && *name
+               ? ps_fail(err, "PS_CIPHER must be %s, %s or %s", names[2], names[1], names[0])
+               : 0;
 }
 
 size_t ps_cipher_tag_size(enum ps_cipher_kind kind)

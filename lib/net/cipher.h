@@ -21,6 +21,9 @@ struct ps_cipher {
 /* Bit k is set if this libsodium runs kind k fast on this processor. */
 unsigned ps_ciphers_at_hand(void);
 
+/* Those, but none that is faster than the one that $PS_CIPHER names. */
+PS_MUST_CHECK int ps_ciphers_allowed(unsigned *kinds, struct ps_error *err);
+
 size_t ps_cipher_tag_size(enum ps_cipher_kind kind);
 
 void ps_cipher_start(struct ps_cipher *cipher, enum ps_cipher_kind kind, const uint8_t key[32]);

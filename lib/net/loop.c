@@ -29,6 +29,7 @@ enum {
 
 struct ps_loop {
     const struct ps_key *key;
+    unsigned ciphers;
     int epoll, waker, listener;
     struct ps_link **links; /* by peer */
     size_t link_capacity;
@@ -60,9 +61,12 @@ static int watch(struct ps_loop *loop, int operation, int descriptor, uint32_t i
 
 struct ps_loop *ps_loop_new(const struct ps_key *key, struct ps_error *err)
 {
-    struct ps_loop *loop = ps_allocate(1, sizeof *loop, err);
+    unsigned ciphers;
+    struct ps_loop *loop =
+        ps_ciphers_allowed(&ciphers, err) < 0 ? NULL : ps_allocate(1, sizeof *loop, err);
     if (!loop)
         return NULL;
+    loop->ciphers = ciphers;
     loop->key = key;
     loop->listener = -1;
     loop->visited = NOBODY;
@@ -199,8 +203,8 @@ void ps_loop_settle(struct ps_loop *loop)
 static struct ps_link *new_link(const struct ps_loop *loop, bool is_initiator, uint8_t service,
                                 struct ps_error *err)
 {
-    return ps_link_new((struct ps_channel_terms){loop->key, is_initiator, service,
-                                                 ps_ciphers_at_hand(), PS_PROTOCOL_VERSION},
+    return ps_link_new((struct ps_channel_terms){loop->key, is_initiator, service, loop->ciphers,
+                                                 PS_PROTOCOL_VERSION},
                        err);
 }
 

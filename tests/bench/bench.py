@@ -23,6 +23,7 @@ WITH_DATA = [
     compute.avx2,
     compute.infer,
     compute.mnist,
+    compute.resnet50,
     compute.scaling,
     compute.start,
     network.model,

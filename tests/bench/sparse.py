@@ -10,6 +10,7 @@ from pathlib import Path
 from compute import ours, peer
 from harness import ROUNDS, Job, alternate, compare, events, shell, spread
 
+CIPHERS = ["AEGIS-128L", "AES-256-GCM", "ChaCha20-Poly1305"]
 WIDTH = 16
 KEY_SIZE = 8 + 2 * 4 * WIDTH  # a key, its row, and Adagrad's slot
 BATCH = 500
@@ -25,16 +26,10 @@ def deepfm() -> None:
     job = "--model deepfm --set width=64 --train ids --batch 256 --threads 1 --steps 2000"
     job += " --optimizer sgd --lr 1e-3 --schedule constant"
     best = shell("wire cipher").strip()
-    sides = {
-        f"async, {best}": f"{job} --mode async",
-        f"sync, {best}": job,
-        "async, ChaCha20-Poly1305": f"{job} --mode async --cipher chacha20-poly1305",
-    }
-    if best == "AEGIS-128L":
-        sides["async, AES-256-GCM"] = f"{job} --mode async --cipher aes-256-gcm"
-    theirs, *rates = alternate(
-        lambda: peer("speed deepfm"), *(partial(ours, options) for options in sides.values())
-    )
+    ciphers = CIPHERS[CIPHERS.index(best) :]
+    sides = {f"async, {c}": partial(ours, f"{job} --mode async", f"PS_CIPHER={c}") for c in ciphers}
+    sides[f"sync, {best}"] = partial(ours, job)
+    theirs, *rates = alternate(lambda: peer("speed deepfm"), *sides.values())
     for name, rate in zip(sides, rates, strict=True):
         target = 1 if name == "async, AEGIS-128L" else None
         compare(f"deepfm, {name}", rate, theirs, "records/s", target)
