@@ -27,6 +27,11 @@ struct cli_options {
     uint64_t count, seed, memory_mib;
     struct ps_texts data;
     uint64_t eval_batch, eval_steps;
+    uint64_t workers;
+    double lease_ms;
+    const char *best, *id, *remember;
+    unsigned scores;
+    bool ensemble;
     bool predict, follow, tensors, model_text;
     const char *model, *like;
     struct ps_settings set;

@@ -1,5 +1,7 @@
 #include "cli.h"
 
+#include "score/brief.h"
+
 #define AT(member) offsetof(struct cli_options, member)
 
 // clang-format off
@@ -61,8 +63,18 @@ const struct ps_option cli_option_table[] = {
     {"model-text", PS_OPTION_FLAG, AT(model_text), NULL, "print only the model's text"},
 
     {"data", PS_OPTION_LIST, AT(data), "SHARD", "what to score: a shard, a folder of them, -, or ps://"},
+    {"best", PS_OPTION_TEXT, AT(best), "METRIC", "rank by it, and name the winner"},
+    {"ensemble", PS_OPTION_FLAG, AT(ensemble), NULL, "take the mean of all their predictions too"},
     {"predict", PS_OPTION_FLAG, AT(predict), NULL, "write each record's class and outputs"},
+    {"id", PS_OPTION_TEXT, AT(id), "FIELD", "to copy into each prediction"},
+    {"scores", PS_OPTION_CHOICE, AT(scores), PS_ROW_SCORES, "that each prediction lists", "outputs"},
     {"follow", PS_OPTION_FLAG, AT(follow), NULL, "score a run's checkpoints as they appear"},
+    {"remember", PS_OPTION_TEXT, AT(remember), "FILE",
+     "what --follow has scored (default: RUN/scores.jsonl)"},
+    {"workers", PS_OPTION_COUNT, AT(workers), "N", "processes to start here; more can come by --listen",
+     NULL, 1, 2048},
+    {"lease", PS_OPTION_DURATION, AT(lease_ms), "TIME", "how long a silent worker keeps its task",
+     "10s", 200},
     {"eval-batch", PS_OPTION_COUNT, AT(eval_batch), "N", "records scored at once", "256", 1,
      1 << 20},
     {"eval-steps", PS_OPTION_COUNT, AT(eval_steps), "N", "batches to score; 0 for all", "0", 0,

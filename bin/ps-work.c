@@ -1,10 +1,11 @@
 #include "cli.h"
 
-#include "role/work.h"
+#include "score/hand.h"
 
 static int work(struct cli *cli)
 {
     struct ps_work_terms terms = {&cli->key, &cli->log, cli->options.connect, cli->options.wait_ms};
+    terms.work_for_ps_eval = ps_hand_work;
     if (!terms.address)
         return ps_fail_usage(&cli->err, "expected --connect, with the address of server 0");
     if (cli_prepare_network(cli) < 0 || cli_device(cli, &terms.device) < 0)

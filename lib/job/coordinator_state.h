@@ -193,6 +193,7 @@ bool ps_cuts_advance(struct ps_coordinator *c);
 bool ps_cuts_are_done(const struct ps_coordinator *c);
 /* The records of a score task. */
 struct ps_slice ps_cuts_score_records(const struct ps_coordinator *c, uint64_t task);
+uint64_t ps_cuts_omitted_count(const struct ps_coordinator *c);
 void ps_cuts_take_score(struct ps_coordinator *c, const struct ps_metrics *metrics);
 /* metrics is NULL if that version goes unscored, for the reason given. */
 void ps_cuts_take_side_score(struct ps_coordinator *c, const struct ps_metrics *metrics,

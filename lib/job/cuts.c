@@ -170,6 +170,11 @@ void ps_coordinator_saved(struct ps_coordinator *c, const struct ps_error *failu
     ps_coordinator_advance(c);
 }
 
+uint64_t ps_cuts_omitted_count(const struct ps_coordinator *c)
+{
+    return c->job->data[PS_DATA_VALID].record_count - c->job->scored_count;
+}
+
 void ps_cuts_take_score(struct ps_coordinator *c, const struct ps_metrics *metrics)
 {
     struct ps_ending failure = {PS_ROLE_FAILED};
@@ -182,6 +187,7 @@ void ps_cuts_take_score(struct ps_coordinator *c, const struct ps_metrics *metri
     c->is_scoring = false;
     c->has_score = true;
     ps_metrics_settle(&c->scoring);
+    c->scoring.omitted_count = ps_cuts_omitted_count(c);
     ps_metrics_clear(&c->score);
     c->score = c->scoring;
     c->scoring = (struct ps_metrics){0};

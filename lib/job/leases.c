@@ -199,7 +199,9 @@ static bool read_metrics(const struct ps_coordinator *c, const struct ps_member 
     struct ps_cursor cursor = {.rest = body};
     ps_metrics_get(&cursor, metrics);
     uint64_t count = c->job->scored_count;
-    if (member->lease == PS_LEASE_TRAIN) {
+    if (member->lease == PS_LEASE_SIDE) {
+        metrics->omitted_count = ps_cuts_omitted_count(c);
+    } else if (member->lease == PS_LEASE_TRAIN) {
         count = ps_pace_batch_records(&c->job->pace, member->task);
     } else if (member->lease == PS_LEASE_SCORE) {
         struct ps_slice records = ps_cuts_score_records(c, member->task);

@@ -189,13 +189,22 @@ static int supervise(struct cluster *c, struct ps_error *err)
     return result < 0 ? -1 : c->status;
 }
 
-/* The key is in a file without a name, so it is in no argument and nothing is left of it. */
+int ps_local_share_key(const struct ps_key *key, struct ps_error *err)
+{
+    int descriptor = memfd_create("ps.key", MFD_CLOEXEC);
+    if (descriptor >= 0 && fchmod(descriptor, 0600) == 0 &&
+        dprintf(descriptor, "%s\n", ps_key_text(key).text) >= 0)
+        return descriptor;
+    ps_error_set_errno(err, "cannot pass the key on");
+    if (descriptor >= 0)
+        close(descriptor);
+    return -1;
+}
+
 static int share_key(struct cluster *c, struct ps_error *err)
 {
-    c->key = memfd_create("ps.key", MFD_CLOEXEC);
-    if (c->key < 0 || fchmod(c->key, 0600) < 0 ||
-        dprintf(c->key, "%s\n", ps_key_text(c->terms->key).text) < 0)
-        return ps_fail_errno(err, "cannot pass the key on");
+    if ((c->key = ps_local_share_key(c->terms->key, err)) < 0)
+        return -1;
     c->roles.key_file = ps_arena_print(c->roles.arena, err, "/proc/self/fd/%d", c->key);
     return c->roles.key_file ? 0 : -1;
 }

@@ -19,3 +19,7 @@ struct ps_local_terms {
 
 /* Returns the exit status for the job, or -1. A role that fails reports that itself. */
 PS_MUST_CHECK int ps_local_run(const struct ps_local_terms *terms, struct ps_error *err);
+
+/* The descriptor of a file without a name that holds the key. So the key is in no argument, and
+ * nothing is left of it. */
+PS_MUST_CHECK int ps_local_share_key(const struct ps_key *key, struct ps_error *err);

@@ -131,6 +131,10 @@ static int score(struct ps_computer *c, struct ps_metrics *metrics, struct ps_er
                             PS_MIN(batch_size, task->count - done), task->weights, metrics,
                             err) < 0)
             return -1;
+    if (c->terms.is_side_car) { /* it has scored all, so its report need not grow with them */
+        ps_metrics_settle(metrics);
+        metrics->omitted_count = c->job->data[PS_DATA_VALID].record_count - task->count;
+    }
     return 0;
 }
 

@@ -45,6 +45,8 @@ json_t *ps_json_score(uint64_t version, const struct ps_metrics *metrics)
     json_t *object = json_pack("{s:o, s:o, s:o}", "version", ps_json_count(version), "records",
                                ps_json_count(metrics->record_count), "loss",
                                ps_json_real(ps_metrics_loss(metrics)));
+    if (metrics->omitted_count > 0)
+        json_object_set_new(object, "records_omitted", ps_json_count(metrics->omitted_count));
     if (!metrics->lacks_accuracy)
         json_object_set_new(object, "accuracy", ps_json_real(ps_metrics_accuracy(metrics)));
     for (size_t i = 0; i < metrics->meter_count; i++) {

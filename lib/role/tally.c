@@ -40,6 +40,23 @@ int ps_tally_open(struct ps_metrics *metrics, const struct ps_model *model, stru
     return 0;
 }
 
+int ps_tally_check_metric(const struct ps_model *model, const char *name, enum ps_sense *sense,
+                          struct ps_error *err)
+{
+    struct ps_metrics empty = {0};
+    enum ps_sense own = PS_SENSE_UNKNOWN;
+    int result = ps_tally_open(&empty, model, err) < 0
+                     ? -1
+                     : ps_metrics_find(&empty, name, &(double){0}, &own, err);
+    ps_metrics_clear(&empty);
+    *sense = *sense ? *sense : own;
+    if (result == 0 && !*sense)
+        return ps_fail_usage(
+            err, "the model does not say which way %s is better; write max:%s or min:%s", name,
+            name, name);
+    return result;
+}
+
 struct ps_guess ps_tally_judge(const struct ps_model *model, const struct ps_outlet *outlet,
                                const struct ps_batch *batch, const float *outputs, size_t record)
 {

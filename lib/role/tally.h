@@ -8,6 +8,10 @@
 PS_MUST_CHECK int ps_tally_open(struct ps_metrics *metrics, const struct ps_model *model,
                                 struct ps_error *err);
 
+/* Fails unless the model's scores have that metric. *sense gets its own, unless it has one. */
+PS_MUST_CHECK int ps_tally_check_metric(const struct ps_model *model, const char *name,
+                                        enum ps_sense *sense, struct ps_error *err);
+
 /* outputs are by outlet, and losses by record. For training it keeps only the totals, and allocates
  * nothing. */
 PS_MUST_CHECK int ps_tally_add(struct ps_metrics *metrics, const struct ps_model *model,

@@ -2,7 +2,6 @@
 
 #include "data/pictures.h"
 #include "role/computer.h"
-#include "role/station.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -37,7 +36,13 @@ static void take_wakening(struct hand *h, double now_ms)
         h->terms.scored(h->terms.context, version, &result.metrics);
 }
 
-static struct ps_ending work(struct hand *h)
+static bool is_from_ps_eval(const struct ps_input *input)
+{
+    return input->kind == PS_INPUT_MESSAGE && input->message.type == PS_WELCOME &&
+           ps_get_u32(&(struct ps_cursor){.rest = input->message.body}) == 0;
+}
+
+static struct ps_ending work(struct hand *h, struct ps_tether_terms tether)
 {
     ps_wire_place(&h->station.wire, place, h->worker);
     while (ps_worker_ending(h->worker)->kind == PS_RUNNING) {
@@ -46,6 +51,8 @@ static struct ps_ending work(struct hand *h)
             take_wakening(h, input.now_ms);
             continue;
         }
+        if (h->terms.work_for_ps_eval && is_from_ps_eval(&input))
+            return h->terms.work_for_ps_eval(&h->terms, &h->station, tether, &input);
         if (input.kind == PS_INPUT_OPENED)
             ps_station_note_seal(&h->station, &input);
         if (h->terms.device.profile && ps_worker_is_pushing(h->worker))
@@ -86,7 +93,7 @@ struct ps_ending ps_work(struct ps_work_terms terms)
         (h.computer = ps_computer_new(computer, err)) &&
         (h.worker =
              ps_worker_new(ps_computer_host(h.computer, h.station.wire.port), tether, err))) {
-        ending = work(&h);
+        ending = work(&h, tether);
         ps_loop_hang_up(h.station.wire.loop); /* before it waits for a running task */
     }
     ps_computer_stop(h.computer);

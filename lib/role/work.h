@@ -1,10 +1,9 @@
 /* The process of a worker or a side-car: one thread talks, and another computes. */
 #pragma once
 
-#include "base/log.h"
-#include "job/port.h"
-#include "net/key.h"
+#include "job/tether.h"
 #include "role/engine.h"
+#include "role/station.h"
 
 struct ps_work_terms {
     const struct ps_key *key;
@@ -16,6 +15,11 @@ struct ps_work_terms {
     /* Given this, it is a side-car. */
     void (*scored)(void *context, uint64_t version, const struct ps_metrics *metrics);
     void *context;
+
+    /* It takes the connection over, if the welcome names no servers. It may be NULL. */
+    struct ps_ending (*work_for_ps_eval)(const struct ps_work_terms *terms,
+                                         struct ps_station *station, struct ps_tether_terms tether,
+                                         const struct ps_input *welcome);
 };
 
 struct ps_ending ps_work(struct ps_work_terms terms);

@@ -103,6 +103,14 @@ int ps_metrics_find(const struct ps_metrics *metrics, const char *name, double *
     return -1;
 }
 
+const char *ps_metric_split(const char *text, enum ps_sense *sense)
+{
+    *sense = strncmp(text, "max:", 4) == 0   ? PS_SENSE_HIGHER
+             : strncmp(text, "min:", 4) == 0 ? PS_SENSE_LOWER
+                                             : PS_SENSE_UNKNOWN;
+    return *sense ? text + 4 : text;
+}
+
 struct ps_metrics_text ps_metrics_text(const struct ps_metrics *metrics, bool counts_right)
 {
     struct ps_error line = {0};
@@ -123,6 +131,9 @@ struct ps_metrics_text ps_metrics_text(const struct ps_metrics *metrics, bool co
         else
             ps_error_append(&line, ", %s undefined", meter->name);
     }
+    if (metrics->omitted_count > 0)
+        ps_error_append(&line, " (--eval-steps leaves out %ju records)",
+                        (uintmax_t)metrics->omitted_count);
     struct ps_metrics_text text;
     snprintf(text.text, sizeof text.text, "%.*s", (int)sizeof text.text - 1, line.text);
     return text;

@@ -12,6 +12,8 @@ struct ps_metrics {
 
     struct ps_meter *meters;
     size_t meter_count;
+
+    uint64_t omitted_count; /* of the data's records, by --eval-steps; it is set once all are in */
 };
 
 void ps_metrics_merge_totals(struct ps_metrics *metrics, const struct ps_metrics *other);
@@ -34,6 +36,9 @@ double ps_metrics_accuracy(const struct ps_metrics *metrics);
  * if there is none. */
 PS_MUST_CHECK int ps_metrics_find(const struct ps_metrics *metrics, const char *name, double *value,
                                   enum ps_sense *sense, struct ps_error *err);
+
+/* Gives the name in "NAME", "max:NAME" or "min:NAME", and the sense that this asks for. */
+const char *ps_metric_split(const char *text, enum ps_sense *sense);
 
 struct ps_metrics_text {
     char text[768];
