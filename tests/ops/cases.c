@@ -10,7 +10,7 @@
 static const struct op_case listed[] = {
     {"x = x | pad_crop(2) | flip | normalize([0.4, 0.5, 0.6], [0.2, 0.3, 0.4])", PS_U8, {3, {6, 7, 3}}, 9},
     {"x = x | pad_crop(9) | normalize(0.5, 2)", PS_I16, {3, {4, 4, 19}}, 20},
-    {"x = x | dense(150) | relu | dropout(0.3) | dense(7, bias=false)", PS_F64, {1, {11}}, 70},
+    {"x = x | dense(300) | relu | dropout(0.3) | dense(7, bias=false)", PS_F64, {1, {11}}, 70},
     {"x = x | dense(6) | batch_norm | relu", PS_I8, {2, {3, 4}}, 5},
     {"x = x | dense(3) | batch_norm", PS_I32, {1, {3}}, 1},
     {"x = x | normalize(-100, 1) | conv(16, 1) | batch_norm", PS_F32, {3, {5, 5, 2}}, 4},

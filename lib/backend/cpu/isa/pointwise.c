@@ -19,16 +19,24 @@ static void convert(const struct ps_cpu_call *c)
     }
 }
 
+/* As ps_dropout_keeps. Drawing in a loop of its own leaves the choice without a branch, which the
+ * processor could never predict. */
 static void dropout(const struct ps_cpu_call *c)
 {
-    const struct ps_attributes a = *c->a;
-    size_t count = ps_extent_count(a.in);
-    uint64_t key = c->key;
-    const float *x = c->in[0], scale = 1 / (1 - a.rate);
-    float *y = c->out[0];
-    PS_FOR_VECTORISED (i, count) {
-        float kept = x[i] * scale;
-        y[i] = ps_dropout_keeps(&a, key, i) ? kept : 0;
+    enum { RUN = 256 };
+    uint64_t key = ps_random_draw(c->key, c->a->salt);
+    const float scale = 1 / (1 - c->a->rate);
+    int32_t least = (int32_t)ceilf(c->a->rate * 0x1p24F), draws[RUN];
+    for (size_t at = 0, total = ps_extent_count(c->a->in); at < total; at += RUN) {
+        const float *x = c->in[0] + at;
+        float *y = c->out[0] + at;
+        size_t count = PS_MIN(RUN, total - at);
+        PS_FOR_VECTORISED (i, count)
+            draws[i] = (int32_t)(ps_random_draw(key, at + i) >> 40);
+        PS_FOR_VECTORISED (i, count) {
+            float kept = x[i] * scale;
+            y[i] = draws[i] >= least ? kept : 0;
+        }
     }
 }
 
