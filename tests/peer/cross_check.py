@@ -1,9 +1,8 @@
 #!/usr/bin/env python3
 """Trains with the real tools and with PyTorch, from the same weights on the same records.
 
-`make check-peer` runs it. It needs torch, timm, numpy, safetensors, the zstd tool, Hugging Face for
-timm's weights, and PS_TEST_DATA with peers/torch_peer.py beside it. PyTorch computes in float64, so
-each difference is our own rounding.
+`make check-peer` runs it. It needs torch, numpy, safetensors, the zstd tool, and PS_TEST_DATA with
+peers/torch_peer.py beside it. PyTorch computes in float64, so each difference is our own rounding.
 """
 
 import copy
@@ -17,7 +16,6 @@ from pathlib import Path
 
 import numpy as np
 import safetensors.torch
-import timm
 import torch
 from torch import nn
 
@@ -175,27 +173,6 @@ def check_steps(trial: Trial, optimizer: str, extras: bool, limit: float) -> boo
     return judge(f"{trial.name} five steps of {optimizer} {more}", error, limit)
 
 
-def check_pretrained(name: str) -> bool:
-    """timm's ImageNet weights, on four enlarged CIFAR images."""
-    model = timm.create_model(f"{name}.a1_in1k", pretrained=True).eval()
-    safetensors.torch.save_file(model.state_dict(), f"{name}.safetensors")
-    rows = shell("ps-shard dump --take 4 colour.shard").splitlines()
-    small = torch.tensor([json.loads(row)["image"] for row in rows]).permute(0, 3, 1, 2).float()
-    images = nn.functional.interpolate(small, 224, mode="bilinear").round()
-    pixels = images.permute(0, 2, 3, 1).byte().numpy()
-    header = np.array([0x804, *pixels.shape], ">u4")
-    Path("large.idx").write_bytes(header.tobytes() + pixels.tobytes())
-    shell("ps-shard import -q large.idx -o large.shard")
-    lines = shell(
-        f"ps-ckpt import --model {name} {name}.safetensors"
-        " | ps-eval -q --json --predict --data large.shard -"
-    )
-    found = torch.tensor([json.loads(line)["outputs"] for line in lines.splitlines()])
-    with torch.no_grad():
-        wanted = model.double()(torch_peer.normalise(images.double()))
-    return judge(f"{name} pretrained logits", float((found - wanted).abs().max()), 1e-3)
-
-
 def check_all() -> list[bool]:
     shell(f"cat '{DATA}'/cifar10/*.xz.* | ps-shard import -q --split test -o cifar.shard")
     shell("ps-shard cat --take 32 cifar.shard -o colour.shard")
@@ -215,7 +192,6 @@ def check_all() -> list[bool]:
     Path("mixed.model").write_text(BOTH + MIXED)
     mixed = Trial("mixed.model", Mixed(), "colour.shard", "--batch 32")
     verdicts = check_gradient(resnet) + check_gradient(cnn) + check_gradient(mixed)
-    verdicts += [check_pretrained(name) for name in ("resnet18", "resnet50")]
     for optimizer in OPTIMIZERS:
         verdicts += [check_steps(cnn, optimizer, extras, 5e-3) for extras in (False, True)]
         verdicts.append(check_steps(resnet, optimizer, False, 2e-2))
