@@ -20,6 +20,8 @@ struct cli_options {
     const char *device;
     uint64_t threads, restarts;
     uint64_t server_threads;
+    struct ps_texts on;
+    double on_wait_ms;
     struct ps_import import;
     uint64_t skip, take;
     const char *rest, *stratify, *group;

@@ -1,5 +1,6 @@
 #include "cli.h"
 
+#include "role/hooks.h"
 #include "score/brief.h"
 
 #define AT(member) offsetof(struct cli_options, member)
@@ -95,6 +96,9 @@ const struct ps_option cli_option_table[] = {
     {"server-threads", PS_OPTION_COUNT, AT(server_threads), "N",
      "of each server (default: the cores left over)", NULL, 1, 1024},
     {"profile", PS_OPTION_FLAG, AT(profile), NULL, "at the end, print the time by phase and by op"},
+    {"on", PS_OPTION_LIST, AT(on), "EVENT=COMMAND", "at " PS_HOOK_EVENTS},
+    {"on-wait", PS_OPTION_DURATION, AT(on_wait_ms), "TIME|forever",
+     "for those commands, after the job's end", "10s", 1},
     {"restarts", PS_OPTION_COUNT, AT(restarts), "N", "how often killed processes are started again",
      "10", 0, 1e6},
 

@@ -30,6 +30,8 @@ static int run(struct cli *cli)
         .listen = o->listen,
         .wait = ps_settings_find(&cli->given, "wait"),
         .seal = ps_settings_find(&cli->given, "seal"),
+        .on = o->on,
+        .on_wait = ps_settings_find(&cli->given, "on-wait"),
         .device = o->device,
         .address_file = o->address_file,
         .thread_count = o->threads,
@@ -48,7 +50,7 @@ int main(int argc, char **argv)
         {NULL, "", "Runs a job's servers and workers on this machine, with a fresh key.",
          "ps-run --workers 2 --model resnet56 --train train.shard --valid test.shard --dir run",
          "key-file listen=127.0.0.1:0 address-file wait seal device threads server-threads "
-         "profile restarts json quiet",
+         "profile restarts on on-wait json quiet",
          0, 0, run, true},
         {0},
     };

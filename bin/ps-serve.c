@@ -26,6 +26,9 @@ static int print_summary(struct cli *cli, const struct ps_summary *s, const char
                (uintmax_t)s->staleness.refused_count);
     if (s->position.is_mixed)
         printf("the workers' arithmetic differed, so the bits depend on who computed what\n");
+    if (s->position.steering.kept.version > 0)
+        printf("the best score, %.6g, is that of version %ju\n", s->position.steering.kept.value,
+               (uintmax_t)s->position.steering.kept.version);
     if (s->has_score)
         printf("%s on %ju validation records\n", ps_metrics_text(&s->score, false).text,
                (uintmax_t)s->score.record_count);
@@ -36,6 +39,8 @@ static int serve_first(struct cli *cli, struct ps_serve_terms terms)
 {
     struct ps_summary summary = {0};
     char *run;
+    if (!(terms.hooks = ps_hooks_new(&cli->options.on, &cli->log, &cli->err)))
+        return -1;
     struct ps_ending ending = ps_serve_first(terms, &cli->job_flags, &summary, &run);
     cli_clear_progress(cli);
     int status = cli_status_of(cli, &ending);
@@ -48,6 +53,8 @@ static int serve_first(struct cli *cli, struct ps_serve_terms terms)
             (uintmax_t)summary.position.version, run ? run : "", (uintmax_t)summary.saved_version);
     ps_metrics_clear(&summary.score);
     free(run);
+    fflush(stdout); /* a failure shows again at the exit */
+    ps_hooks_free(terms.hooks, cli->options.on_wait_ms);
     return status;
 }
 
@@ -59,6 +66,8 @@ static int check_usage(struct cli *cli)
             &cli->err,
             "--%s is a job option, and only server 0, which has no --connect, is given the job",
             cli->job_flags.items[0].key);
+    if (o->connect && o->on.count > 0)
+        return ps_fail_usage(&cli->err, "--on is for server 0, which has no --connect");
     if (!o->connect && o->advertise)
         return ps_fail_usage(
             &cli->err,
@@ -96,8 +105,8 @@ int main(int argc, char **argv)
         {NULL, "", "Holds a job's weights. Server 0 is given the job; the others take --connect.",
          "ps-serve --key-file job.key --listen :2222 --workers 4 --model resnet56 --train "
          "train.shard --dir run",
-         "key-file listen connect advertise address-file wait seal threads json quiet", 0, 0, serve,
-         true},
+         "key-file listen connect advertise address-file wait seal threads on on-wait json quiet",
+         0, 0, serve, true},
         {0},
     };
     return cli_main(argc, argv, "ps-serve", commands);

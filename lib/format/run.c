@@ -9,9 +9,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <unistd.h>
 
 #define PREFIX "ckpt-"
 #define NAME PREFIX "%09ju"
+#define BEST "best"
 #define DRAFT_PREFIX ".draft-"
 
 enum { LISTED_MAX = 40 };
@@ -85,6 +87,32 @@ static const char *find_version(struct ps_arena *arena, const char *run, const u
     return NULL;
 }
 
+static bool find_best(struct ps_arena *arena, const char *run, uint64_t *version)
+{
+    char target[32] = "";
+    const char *path = ps_arena_print(arena, &(struct ps_error){0}, "%s/" BEST, run);
+    return path && readlink(path, target, sizeof target - 1) > 0 && parse_name(target, version);
+}
+
+int ps_run_mark_best(const char *run, uint64_t version, struct ps_error *err)
+{
+    struct ps_arena arena = {0};
+    uint64_t marked = 0;
+    const char *checkpoint = ps_run_checkpoint_path(&arena, run, version, err),
+               *path = ps_arena_print(&arena, err, "%s/" BEST, run),
+               *draft = ps_arena_print(&arena, err, "%s/." BEST, run);
+    int result = checkpoint && path && draft ? 0 : -1;
+    if (result == 0 && ps_path_exists(checkpoint) &&
+        !(find_best(&arena, run, &marked) && marked == version)) {
+        unlink(draft);
+        result = symlink(ps_path_base(checkpoint), draft) < 0 || rename(draft, path) < 0
+                     ? ps_fail_errno(err, "cannot make the link %s", path)
+                     : ps_folder_sync(run, err);
+    }
+    ps_arena_free(&arena);
+    return result;
+}
+
 const char *ps_run_resolve(struct ps_arena *arena, const char *name, struct ps_error *err)
 {
     char *copy = ps_arena_print(arena, err, "%s", name);
@@ -97,9 +125,15 @@ const char *ps_run_resolve(struct ps_arena *arena, const char *name, struct ps_e
                    ? copy
                    : find_version(arena, name, NULL, err);
     char *at = strrchr(copy, '@');
-    if (!at || ps_path_exists(name) || !ps_text_to_count(at + 1, &version))
+    bool is_best = at && strcmp(at + 1, BEST) == 0;
+    if (!at || ps_path_exists(name) || (!is_best && !ps_text_to_count(at + 1, &version)))
         return copy;
     *at = '\0';
+    if (is_best && !find_best(arena, copy, &version)) {
+        ps_error_set(err, PS_ERROR_FAILED, "%s has no best checkpoint; --keep-best makes one",
+                     copy);
+        return NULL;
+    }
     return find_version(arena, copy, &version, err);
 }
 
@@ -150,8 +184,11 @@ int ps_run_prune(const char *run, size_t keep_count, uint64_t trained_version, s
     struct ps_arena arena = {0};
     struct ps_versions versions;
     int result = ps_run_list(&versions, &arena, run, err);
+    uint64_t best;
+    bool has_best = find_best(&arena, run, &best);
     for (size_t i = 0; result == 0 && i + keep_count < versions.count; i++)
-        if (versions.items[i] >= trained_version || versions.items[i + 1] < trained_version)
+        if ((versions.items[i] >= trained_version || versions.items[i + 1] < trained_version) &&
+            !(has_best && versions.items[i] == best))
             result = remove_checkpoint(&arena, run, versions.items[i], err);
     ps_arena_free(&arena);
     return result;

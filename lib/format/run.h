@@ -18,7 +18,8 @@ PS_MUST_CHECK const char *ps_run_draft_path(struct ps_arena *arena, const char *
 PS_MUST_CHECK int ps_run_list(struct ps_versions *versions, struct ps_arena *arena, const char *run,
                               struct ps_error *err);
 
-/* Turns a run folder or RUN@VERSION into a checkpoint's folder. Other names come back as copies. */
+/* Turns a run folder, RUN@VERSION or RUN@best into a checkpoint's folder. Other names come back as
+ * copies. */
 PS_MUST_CHECK const char *ps_run_resolve(struct ps_arena *arena, const char *name,
                                          struct ps_error *err);
 
@@ -26,8 +27,12 @@ PS_MUST_CHECK const char *ps_run_resolve(struct ps_arena *arena, const char *nam
 PS_MUST_CHECK int ps_run_lock(struct ps_file *lock, struct ps_arena *arena, const char *run,
                               struct ps_error *err);
 
-/* Removes all but the newest keep_count checkpoints; 0 keeps all. Finite weights can still be past
- * saving, so it also spares the newest below trained_version, from which a step has worked. */
+/* Points the link RUN/best at that version's checkpoint, if there is one. */
+PS_MUST_CHECK int ps_run_mark_best(const char *run, uint64_t version, struct ps_error *err);
+
+/* Removes all but the best and the newest keep_count checkpoints; 0 keeps all. Finite weights can
+ * still be past saving, so it also spares the newest below trained_version, from which a step has
+ * worked. */
 PS_MUST_CHECK int ps_run_prune(const char *run, size_t keep_count, uint64_t trained_version,
                                struct ps_error *err);
 

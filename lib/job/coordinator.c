@@ -13,6 +13,12 @@ enum { LATECOMER_MS = 3000 };
 /* When server 0 cannot reach a server that is still there, it tries again after a pause. */
 enum { RETRY_MS = 500, FAILED_SAVES_MAX = 10 };
 
+bool ps_position_is_final(const struct ps_position *position, const struct ps_job *job)
+{
+    return position->version == job->pace.version_count ||
+           ps_steering_has_stopped(&position->steering, &job->options);
+}
+
 struct ps_coordinator *ps_coordinator_new(struct ps_coordinator_host host, const struct ps_job *job,
                                           uint64_t first_generation, double wait_ms,
                                           struct ps_error *err)
@@ -236,7 +242,7 @@ static void advance_training(struct ps_coordinator *c)
         ps_steps_pause(c);
     if (c->position.version < c->limit || !ps_cuts_advance(c))
         return;
-    if (c->position.version < c->job->pace.version_count)
+    if (!ps_position_is_final(&c->position, c->job))
         ps_steps_resume(c);
     else if (ps_cuts_are_done(c))
         finish(c);
@@ -264,7 +270,7 @@ void ps_coordinator_advance(struct ps_coordinator *c)
 
 static void watch_for_absence(struct ps_coordinator *c)
 {
-    bool has_work = c->position.version < c->job->pace.version_count || c->is_scoring;
+    bool has_work = !ps_position_is_final(&c->position, c->job) || c->is_scoring;
     bool lacks_workers = c->phase == PS_TRAINING && has_work && c->ready_worker_count == 0;
     if (c->phase == PS_TRAINING && !lacks_workers)
         c->waiting_since_ms = NAN;
@@ -387,6 +393,8 @@ const struct ps_ending *ps_coordinator_ending(const struct ps_coordinator *c)
 void ps_coordinator_summarise(struct ps_coordinator *c, struct ps_summary *summary)
 {
     *summary = (struct ps_summary){c->position, c->saved_version, c->staleness};
+    summary->has_stopped_early = c->position.version < c->job->pace.version_count &&
+                                 ps_position_is_final(&c->position, c->job);
     if (c->ending.kind != PS_RUNNING && c->has_score) {
         summary->has_score = true;
         summary->scored_version = c->scored_version;

@@ -2,7 +2,7 @@
  * makes the cuts at which the state is saved and scored. It never sees a weight. */
 #pragma once
 
-#include "job/job.h"
+#include "job/steering.h"
 #include "job/transfer.h"
 #include "tensor/metrics.h"
 
@@ -13,7 +13,10 @@ struct ps_position {
     double loss_average; /* NaN before any training */
     bool is_mixed;       /* the workers' fingerprints differed */
     char fingerprint[256];
+    struct ps_steering steering;
 };
+
+bool ps_position_is_final(const struct ps_position *position, const struct ps_job *job);
 
 struct ps_event {
     enum ps_event_kind {
@@ -28,11 +31,15 @@ struct ps_event {
         PS_EVENT_SKIP,    /* who; text; batch: it failed too often, and --skip-limit allows that */
         PS_EVENT_RETIRE,  /* who has been told to stop */
         PS_EVENT_WARNING, /* text */
+        PS_EVENT_BEST,    /* these three are what the present version's score has decided */
+        PS_EVENT_PLATEAU,
+        PS_EVENT_EARLY_STOP,
     } kind;
     uint64_t version;
     const struct ps_metrics *metrics;
     const char *who, *text;
     const uint64_t *batch, *staleness; /* where they apply */
+    bool is_worker_lost;               /* of a fault */
 };
 
 /* Of `restore` and `save`, one runs at a time. The cluster holds until it is reported as done. */
@@ -61,6 +68,7 @@ struct ps_summary {
     uint64_t saved_version; /* 0 if there is no checkpoint */
     struct ps_staleness staleness;
     double seconds, records_per_second; /* of this start */
+    bool has_stopped_early;
     bool has_score;
     uint64_t scored_version;
     struct ps_metrics score;

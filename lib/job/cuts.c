@@ -11,7 +11,7 @@ enum { SCORE_TASK_RECORDS_MIN = 256 };
 
 static bool is_final(const struct ps_coordinator *c)
 {
-    return c->position.version == c->job->pace.version_count;
+    return ps_position_is_final(&c->position, c->job);
 }
 
 static void warn_unscored(struct ps_coordinator *c, uint64_t version, const char *why)
@@ -20,6 +20,18 @@ static void warn_unscored(struct ps_coordinator *c, uint64_t version, const char
     snprintf(text, sizeof text, "the side-car did not score version %ju: %s", (uintmax_t)version,
              why);
     ps_coordinator_report(c, (struct ps_event){PS_EVENT_WARNING, .text = text});
+}
+
+/* Whether scores steer this job, so that nothing else happens at a version until it is judged. */
+static bool is_steered(const struct ps_coordinator *c)
+{
+    return ps_options_steer(&c->job->options);
+}
+
+static void tell_rate(struct ps_coordinator *c)
+{
+    ps_roster_tell_servers(
+        c, (struct ps_message){PS_RATE, .scale = ps_steering_rate_scale(&c->position.steering)});
 }
 
 void ps_cuts_start(struct ps_coordinator *c)
@@ -38,8 +50,11 @@ void ps_cuts_start(struct ps_coordinator *c)
     ps_ledger_reset(&c->ledgers[PS_LEASE_SCORE], c->score_task_end);
     /* A later version's score is of a state that is gone, and this one's may still be missing. */
     c->has_score &= c->scored_version <= version;
-    if (version > 0 && (!c->has_score || c->scored_version != version))
+    bool lacks_verdict = is_steered(c) && c->position.steering.judged_version < version;
+    if (version > 0 && (!c->has_score || c->scored_version != version || lacks_verdict))
         ps_cuts_note_version(c);
+    if (c->position.steering.fall_count > 0)
+        tell_rate(c);
 }
 
 static bool is_due(const struct ps_coordinator *c, struct ps_interval every)
@@ -138,18 +153,22 @@ bool ps_cuts_advance(struct ps_coordinator *c)
         c->wants |= PS_WANT_SIDE;
     if (!c->side_car && !c->job->options.evaluator)
         c->wants &= ~(unsigned)PS_WANT_SIDE;
+    bool awaits_verdict =
+        is_steered(c) && !c->is_stopping && (c->is_scoring || c->wants & PS_WANT_SCORE);
+    if (awaits_verdict && c->is_scoring)
+        return false;
     if (!c->wants)
         return true;
     /* Training waits for the last save or score, rather than skip one or pile up pins. */
     if ((c->wants & PS_WANT_SAVE && c->is_saving) || (c->wants & PS_WANT_SCORE && c->is_scoring))
         return false;
-    c->pinning = c->wants;
-    c->wants = 0;
+    c->pinning = awaits_verdict ? PS_WANT_SCORE : c->wants;
+    c->wants &= ~c->pinning;
     ps_roster_ask_servers(c,
                           (struct ps_message){PS_PIN, .version = c->position.version,
                                               .count = (uint64_t)__builtin_popcount(c->pinning)});
     /* Only a commit changes a sync job's state, and that waits for the answers. */
-    return c->job->options.mode == PS_SYNC && !c->is_stopping && !is_final(c);
+    return c->job->options.mode == PS_SYNC && !c->is_stopping && !is_final(c) && !awaits_verdict;
 }
 
 bool ps_cuts_are_done(const struct ps_coordinator *c)
@@ -175,6 +194,25 @@ uint64_t ps_cuts_omitted_count(const struct ps_coordinator *c)
     return c->job->data[PS_DATA_VALID].record_count - c->job->scored_count;
 }
 
+/* Each decision is saved, and the pin for that also shows that the servers have the new rate. */
+static int steer(struct ps_coordinator *c, struct ps_error *err)
+{
+    int decisions = ps_steering_judge(&c->position.steering, &c->job->options, c->scored_version,
+                                      &c->score, err);
+    if (decisions <= 0)
+        return decisions;
+    c->wants |= PS_WANT_SAVE;
+    if (decisions & PS_KEEP_IT)
+        ps_coordinator_report(c, (struct ps_event){PS_EVENT_BEST});
+    if (decisions & PS_LOWER_RATE) {
+        tell_rate(c);
+        ps_coordinator_report(c, (struct ps_event){PS_EVENT_PLATEAU});
+    }
+    if (decisions & PS_STOP_EARLY)
+        ps_coordinator_report(c, (struct ps_event){PS_EVENT_EARLY_STOP});
+    return 0;
+}
+
 void ps_cuts_take_score(struct ps_coordinator *c, const struct ps_metrics *metrics)
 {
     struct ps_ending failure = {PS_ROLE_FAILED};
@@ -196,6 +234,8 @@ void ps_cuts_take_score(struct ps_coordinator *c, const struct ps_metrics *metri
     ps_coordinator_report(
         c, (struct ps_event){PS_EVENT_SCORE, c->scored_version, &c->score, "workers"});
     unpin(c, c->scored_version);
+    if (is_steered(c) && steer(c, &failure.error) < 0)
+        ps_coordinator_end(c, failure);
 }
 
 void ps_cuts_take_side_score(struct ps_coordinator *c, const struct ps_metrics *metrics,

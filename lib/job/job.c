@@ -1,5 +1,6 @@
 #include "job/job.h"
 
+#include "job/steering.h"
 #include "job/table_options.h"
 
 #include <math.h>
@@ -42,7 +43,12 @@ int ps_job_derive(struct ps_job *job, struct ps_error *err)
     job->scored_count = job->data[PS_DATA_VALID].record_count;
     if (o->eval_steps)
         job->scored_count = PS_MIN(job->scored_count, o->eval_steps * o->eval_batch);
-    return derive_pace(&job->pace, o, job->data[PS_DATA_TRAIN].record_count, err);
+    job->rate_scale = 1;
+    if (derive_pace(&job->pace, o, job->data[PS_DATA_TRAIN].record_count, err) < 0)
+        return -1;
+    if (ps_options_steer(o) && !o->eval_every.versions && o->eval_every.ms == 0)
+        o->eval_every.versions = job->pace.epoch_versions;
+    return 0;
 }
 
 int ps_job_end_stream(struct ps_job *job, uint64_t record_count, struct ps_error *err)
@@ -114,7 +120,7 @@ double ps_job_rate_of(const struct ps_job *job, double peak_rate, uint64_t versi
     const struct ps_job_options *o = &job->options;
     uint64_t total = o->stream && o->steps ? o->steps : job->pace.version_count;
     uint64_t warmup = o->warmup.count ? ps_portion_versions(o->warmup.items[0], total) : 0;
-    double rate = peak_rate;
+    double rate = peak_rate * job->rate_scale;
     for (size_t i = 0; o->schedule == PS_STEP && i < o->milestones.count; i++)
         if (version >= ps_portion_versions(o->milestones.items[i], total))
             rate *= o->gamma;

@@ -36,6 +36,9 @@ struct ps_job {
     struct ps_pace pace;
     const struct ps_row_rules *row_rules; /* by table */
     uint64_t scored_count;                /* of validation records */
+
+    /* How far plateaus have lowered the rate, as a server or a worker was last told. */
+    double rate_scale;
 };
 
 PS_MUST_CHECK int ps_job_derive(struct ps_job *job, struct ps_error *err);

@@ -44,6 +44,7 @@ static void send_task(struct ps_coordinator *c, struct ps_member *member, enum p
         m = (struct ps_message){PS_TRAIN, .attempt = member->attempt,
                                 .version = c->position.version, .batch = task,
                                 .count = member->batches_left};
+        m.scale = ps_steering_rate_scale(&c->position.steering);
         member->has_trained = true;
         c->first_lease_at_ms = fmin(c->first_lease_at_ms, c->now_ms);
     } else if (kind == PS_LEASE_SCORE) {

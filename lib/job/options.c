@@ -108,6 +108,16 @@ const struct ps_option ps_job_option_table[] = {
      1 << 20},
     {"eval-steps", PS_OPTION_COUNT, AT(eval_steps), "N", "batches to score; 0 for all", "0", 0,
      1e12},
+    {"keep-best", PS_OPTION_TEXT, AT(keep_best), "METRIC",
+     "save the version that scores best, and keep it as RUN@best"},
+    {"early-stop", PS_OPTION_COUNT, AT(early_stop), "N",
+     "end after so many scores in a row without a gain", NULL, 0, 1e12},
+    {"plateau", PS_OPTION_COUNT, AT(plateau), "N", "lower the rate after so many such scores", NULL,
+     0, 1e12},
+    {"plateau-factor", PS_OPTION_REAL, AT(plateau_factor), "X", "by which it falls", "0.1", 0, 1},
+    {"monitor", PS_OPTION_TEXT, AT(monitor), "METRIC",
+     "that those two watch (default: --keep-best's, or loss)"},
+    {"min-delta", PS_OPTION_REAL, AT(min_delta), "X", "what a gain must exceed", NULL, 0, 1e30},
     {0},
 };
 // clang-format on
@@ -116,7 +126,10 @@ int ps_job_options_read(struct ps_job_options *options, struct ps_arena *arena,
                         const struct ps_settings *settings, struct ps_error *err)
 {
     *options = (struct ps_job_options){0};
-    return ps_options_apply(ps_job_option_table, options, arena, settings, err);
+    int result = ps_options_apply(ps_job_option_table, options, arena, settings, err);
+    if (options->keep_best && strcmp(options->keep_best, "none") == 0)
+        options->keep_best = NULL;
+    return result;
 }
 
 /* Pairs add up. One that is said again moves to the end, so that resumes do not pile them up. */
@@ -234,6 +247,22 @@ int ps_job_options_check_mode(const struct ps_job_options *o, struct ps_error *e
     return 0;
 }
 
+static int check_scores(const struct ps_job_options *o, struct ps_error *err)
+{
+    const char *counter = o->early_stop ? "--early-stop" : o->plateau ? "--plateau" : NULL;
+    const char *steerer = counter ? counter : o->keep_best ? "--keep-best" : NULL;
+    bool has_interval = o->eval_every.versions || o->eval_every.ms > 0;
+    const char *asker = o->evaluator ? "--evaluator" : has_interval ? "--eval-every" : steerer;
+    if (asker && o->valid.count == 0)
+        return ps_fail_usage(err, "%s needs --valid", asker);
+    if (counter && o->eval_every.ms > 0)
+        return ps_fail_usage(
+            err, "%s needs --eval-every in versions, so that no clock steers the job", counter);
+    if (steerer && o->stream && !has_interval)
+        return ps_fail_usage(err, "%s needs --eval-every, as a stream has no epochs", steerer);
+    return 0;
+}
+
 int ps_job_options_check(const struct ps_job_options *o, struct ps_error *err)
 {
     if (ps_job_options_check_mode(o, err) < 0)
@@ -250,11 +279,7 @@ int ps_job_options_check(const struct ps_job_options *o, struct ps_error *err)
         o->optimizer.kind != PS_NESTEROV)
         return ps_fail_usage(err, "--momentum is for sgd and nesterov, and the optimizer is %s",
                              ps_optimizer_name(&o->optimizer));
-    bool asks_for_scores = o->evaluator || o->eval_every.versions || o->eval_every.ms > 0;
-    if (asks_for_scores && o->valid.count == 0)
-        return ps_fail_usage(err, "%s needs --valid",
-                             o->evaluator ? "--evaluator" : "--eval-every");
-    return 0;
+    return check_scores(o, err);
 }
 
 int ps_job_settings_check_resume(const struct ps_settings *settings, struct ps_arena *arena,

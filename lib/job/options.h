@@ -30,6 +30,9 @@ struct ps_job_options {
     struct ps_portions warmup, milestones;
     struct ps_interval checkpoint_every, eval_every;
     uint64_t keep, increments, eval_batch, eval_steps;
+    const char *keep_best, *monitor; /* or NULL */
+    uint64_t early_stop, plateau;
+    double plateau_factor, min_delta;
     double lease_ms;
 };
 

@@ -184,7 +184,8 @@ static void remove_member(struct ps_coordinator *c, struct ps_member *member,
 void ps_roster_lose(struct ps_coordinator *c, struct ps_member *member, enum ps_parting parting,
                     const char *why)
 {
-    ps_coordinator_report(c, (struct ps_event){PS_EVENT_FAULT, .who = member->name, .text = why});
+    ps_coordinator_report(c, (struct ps_event){PS_EVENT_FAULT, .who = member->name, .text = why,
+                                               .is_worker_lost = member->role == PS_ROLE_WORKER});
     remove_member(c, member, parting);
 }
 

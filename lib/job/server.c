@@ -162,6 +162,8 @@ static int obey(struct ps_server *s, const struct ps_message *m, struct ps_error
             return -1;
         ps_store_pin(s->store, m->version, m->count);
         ps_tether_send(&s->tether, (struct ps_message){PS_PINNED, .generation = s->generation});
+    } else if (m->type == PS_RATE && s->store) {
+        s->job.rate_scale = m->scale;
     } else if (m->type == PS_SKIP && s->has_started) {
         if (ps_staging_judge(s->staging, m->batch) == PS_CLAIM_NEW)
             return ps_server_apply_batch(s, m->batch, NULL, 1, err) < 0

@@ -204,6 +204,7 @@ static int take_task(struct ps_worker *w, const struct ps_message *m, struct ps_
         (!is_training && (m->count > valid_count || m->offset > valid_count - m->count)))
         return ps_fail(err, "server 0 gave a task of records that do not exist");
     w->attempt = m->attempt;
+    w->job.rate_scale = m->scale;
     w->batches_left = is_training ? m->count : 1;
     w->task = (struct ps_task){is_training, m->version,         m->batch,           m->offset,
                                m->count,    w->replica.weights, w->replica.gradient};

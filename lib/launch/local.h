@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/log.h"
-#include "base/settings.h"
+#include "base/option.h"
 #include "net/key.h"
 
 struct ps_local_terms {
@@ -10,6 +10,8 @@ struct ps_local_terms {
     const struct ps_log *log;
     const struct ps_settings *flags; /* the job's */
     const char *listen, *wait, *seal, *device;
+    struct ps_texts on;
+    const char *on_wait;        /* or NULL */
     const char *address_file;   /* or NULL */
     size_t thread_count;        /* of each worker; 0 divides the cores among them */
     size_t server_thread_count; /* 0 for what the workers leave */

@@ -64,6 +64,9 @@ static void add_first_server(struct command *c, const struct ps_roles *roles, co
     add_option(c, "listen", *address ? address : terms->listen);
     add_option(c, "address-file", address_file);
     add_option(c, "dir", roles->run);
+    add_option(c, "on-wait", terms->on_wait);
+    for (size_t i = 0; i < terms->on.count; i++)
+        add_option(c, "on", terms->on.items[i]);
     for (size_t i = 0; i < terms->flags->count; i++)
         add_option(c, terms->flags->items[i].key, terms->flags->items[i].value);
 }

@@ -172,7 +172,8 @@ static int check_name(struct ps_builder *b, const char *name)
 {
     static const char *const taken[] = {
         "version", "records", "loss", "accuracy", "correct",    "time",       "event",
-        "who",     "rank",    "best", "members",  "checkpoint", "train_loss", "records_omitted"};
+        "who",     "rank",    "best", "members",  "checkpoint", "train_loss", "records_omitted",
+        "dir"};
     for (size_t i = 0; i < PS_COUNT_OF(taken); i++)
         if (strcmp(name, taken[i]) == 0)
             return ps_fail(b->err, "a metric cannot be named `%s`", name);

@@ -51,7 +51,8 @@ enum ps_message_type {
     PS_PONG,
     PS_END,     /* code: 0 if the job is done; text: why it failed */
     PS_WELCOME, /* generation; body: the servers' addresses, then the job */
-    PS_TRAIN,   /* attempt, version, batch; count of batches, each the follower of the last */
+    PS_TRAIN,   /* attempt, version, batch; count of batches, each the follower of the last;
+                   scale: as in PS_RATE */
     PS_SCORE,   /* attempt, version; offset and count of records */
     PS_ASSIGN,  /* generation; offset: the server's number; count of servers; body: the job */
     PS_START,   /* version */
@@ -60,6 +61,7 @@ enum ps_message_type {
     PS_SKIP,    /* batch */
     PS_PIN,     /* version; count of pins to add */
     PS_UNPIN,   /* version */
+    PS_RATE,    /* scale: of the learning rate, from now on */
 
     /* To a store or the data service. Each gets one reply, in order. */
     PS_PULL, /* generation, version; code: reading; plane; offset and count of floats; precision;

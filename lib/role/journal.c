@@ -1,5 +1,6 @@
 #include "role/journal.h"
 
+#include "format/run.h"
 #include "os/clock.h"
 #include "role/json.h"
 
@@ -11,15 +12,27 @@
 
 enum { EVENTS_FORMAT = 1 };
 
-/* Takes over the details. */
-static void write_line(struct ps_journal *j, const char *name, json_t *details)
+#define NO_HOOK PS_HOOK_EVENT_COUNT
+
+static void call_hooks(const struct ps_journal *j, enum ps_hook_event event, json_t *line)
 {
-    json_t *object =
-        json_pack("{s:f, s:s}", "time", round(ps_clock_wall_ms()) / 1e3, "event", name);
-    json_object_update(object, details);
-    json_decref(details);
+    struct ps_arena arena = {0};
+    uint64_t version = (uint64_t)json_integer_value(json_object_get(line, "version"));
+    const char *path =
+        event == PS_ON_CHECKPOINT
+            ? ps_run_checkpoint_path(&arena, j->setup->run, version, &(struct ps_error){0})
+            : NULL;
+    json_object_set_new(line, "dir", ps_json_text(j->setup->run));
+    if (path)
+        json_object_set_new(line, "checkpoint", ps_json_text(path));
+    ps_hooks_fire(j->hooks, event, line);
+    ps_arena_free(&arena);
+}
+
+static void append_line(struct ps_journal *j, json_t *object)
+{
     j->line.size = 0;
-    ps_json_put_line(&j->line, object);
+    ps_json_put_line(&j->line, json_incref(object));
     if (j->has_failed)
         return;
     j->has_failed = ps_buffer_check(&j->line, &j->failure) < 0 ||
@@ -28,6 +41,20 @@ static void write_line(struct ps_journal *j, const char *name, json_t *details)
         j->size += j->line.size;
     else if (ftruncate(j->file.descriptor, (off_t)j->size) < 0)
         ps_error_append(&j->failure, "; its last line may be cut");
+}
+
+/* Takes over the details. A command finds its event in the file already. */
+static void write_line(struct ps_journal *j, const char *name, enum ps_hook_event hook,
+                       json_t *details)
+{
+    json_t *object =
+        json_pack("{s:f, s:s}", "time", round(ps_clock_wall_ms()) / 1e3, "event", name);
+    json_object_update(object, details);
+    json_decref(details);
+    append_line(j, object);
+    if (hook != NO_HOOK)
+        call_hooks(j, hook, object);
+    json_decref(object);
 }
 
 /* A crash may have left half a line. */
@@ -55,10 +82,10 @@ static uint64_t length_of(const struct ps_job *job)
 }
 
 int ps_journal_open(struct ps_journal *j, struct ps_setup *setup, const struct ps_log *log,
-                    struct ps_error *err)
+                    struct ps_hooks *hooks, struct ps_error *err)
 {
     struct ps_job *job = &setup->job;
-    *j = (struct ps_journal){PS_FILE_CLOSED, log, setup, job};
+    *j = (struct ps_journal){PS_FILE_CLOSED, log, setup, job, hooks};
     if (!(j->file.name = ps_arena_print(&job->arena, err, "%s/events.jsonl", setup->run)))
         return -1;
     j->file.descriptor = open(j->file.name, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
@@ -66,7 +93,7 @@ int ps_journal_open(struct ps_journal *j, struct ps_setup *setup, const struct p
         return ps_fail_errno(err, "cannot write %s", j->file.name);
     if (cut_to_whole_lines(j, err) < 0)
         return -1;
-    write_line(j, "start",
+    write_line(j, "start", PS_ON_START,
                json_pack("{s:i, s:s, s:o, s:o}", "format", EVENTS_FORMAT, "pskit", PS_VERSION,
                          "versions", length_of(job) ? ps_json_count(length_of(job)) : json_null(),
                          "options", ps_json_settings(&job->settings)));
@@ -83,6 +110,13 @@ void ps_journal_close(struct ps_journal *j)
 static uint64_t epoch_of(const struct ps_journal *j, uint64_t version)
 {
     return ps_divide_up(version, j->job->pace.epoch_versions);
+}
+
+static double rate_of(const struct ps_journal *j, const struct ps_summary *summary,
+                      uint64_t version)
+{
+    double scale = ps_steering_rate_scale(&summary->position.steering);
+    return ps_job_rate_of(j->job, j->job->options.lr * scale, version);
 }
 
 static void tell_user(struct ps_journal *j, const struct ps_event *e,
@@ -102,6 +136,13 @@ static void tell_user(struct ps_journal *j, const struct ps_event *e,
     } else if (e->kind == PS_EVENT_RUNNING && (j->has_run || version > 0)) {
         ps_log_say(j->log, PS_LOG_NOTE, "%s version %ju",
                    j->has_run ? "going back to" : "resuming from", version);
+    } else if (e->kind == PS_EVENT_PLATEAU) {
+        ps_log_say(j->log, PS_LOG_NOTE, "version %ju: %s is on a plateau; the rate falls to %g",
+                   version, ps_options_monitor(&j->job->options), rate_of(j, summary, version));
+    } else if (e->kind == PS_EVENT_EARLY_STOP) {
+        ps_log_say(j->log, PS_LOG_NOTE, "version %ju: %s has not improved in %ju scores; stopping",
+                   version, ps_options_monitor(&j->job->options),
+                   (uintmax_t)summary->position.steering.stale_count);
     } else if (e->kind == PS_EVENT_FAULT) {
         ps_log_say(j->log, PS_LOG_WARNING, "%s: %s", e->who, e->text);
     } else if (e->kind == PS_EVENT_SKIP) {
@@ -124,6 +165,15 @@ static json_t *list_records(const struct ps_journal *j, uint64_t batch)
     return list;
 }
 
+static enum ps_hook_event hook_of(const struct ps_event *e)
+{
+    return e->kind == PS_EVENT_EPOCH        ? PS_ON_EPOCH
+           : e->kind == PS_EVENT_CHECKPOINT ? PS_ON_CHECKPOINT
+           : e->kind == PS_EVENT_SCORE      ? PS_ON_EVALUATION
+           : e->is_worker_lost              ? PS_ON_WORKER_LOSS
+                                            : NO_HOOK;
+}
+
 void ps_journal_note(struct ps_journal *j, const struct ps_event *e,
                      const struct ps_summary *summary)
 {
@@ -133,14 +183,19 @@ void ps_journal_note(struct ps_journal *j, const struct ps_event *e,
         [PS_EVENT_SCORE] = "score",     [PS_EVENT_CHECKPOINT] = "checkpoint",
         [PS_EVENT_FAULT] = "fault",     [PS_EVENT_RETRY] = "fault",
         [PS_EVENT_WARNING] = "warning", [PS_EVENT_SKIP] = "skip",
-        [PS_EVENT_RETIRE] = "retire",
+        [PS_EVENT_RETIRE] = "retire",   [PS_EVENT_BEST] = "best",
+        [PS_EVENT_PLATEAU] = "plateau", [PS_EVENT_EARLY_STOP] = "early-stop",
     };
     json_t *details = e->metrics ? ps_json_score(e->version, e->metrics)
                                  : json_pack("{s:o}", "version", ps_json_count(e->version));
     if (e->kind == PS_EVENT_STEP || e->kind == PS_EVENT_EPOCH)
         json_object_set_new(details, "epoch", ps_json_count(epoch_of(j, e->version)));
     if (e->kind == PS_EVENT_STEP)
-        json_object_set_new(details, "lr", ps_json_real(ps_job_rate(j->job, e->version - 1)));
+        json_object_set_new(details, "lr", ps_json_real(rate_of(j, summary, e->version - 1)));
+    if (e->kind == PS_EVENT_PLATEAU)
+        json_object_set_new(details, "lr", ps_json_real(rate_of(j, summary, e->version)));
+    if (e->kind == PS_EVENT_BEST)
+        json_object_set_new(details, "value", ps_json_real(summary->position.steering.kept.value));
     if (e->staleness)
         json_object_set_new(details, "staleness", ps_json_count(*e->staleness));
     if (e->batch)
@@ -149,13 +204,13 @@ void ps_journal_note(struct ps_journal *j, const struct ps_event *e,
         json_object_set_new(details, "who", ps_json_text(e->who));
     if (e->text)
         json_object_set_new(details, "text", ps_json_text(e->text));
-    write_line(j, names[e->kind], details);
+    write_line(j, names[e->kind], hook_of(e), details);
     tell_user(j, e, summary);
 }
 
 void ps_journal_note_refusal(struct ps_journal *j, const char *address, const char *cause)
 {
-    write_line(j, "refusal",
+    write_line(j, "refusal", NO_HOOK,
                json_pack("{s:o, s:o}", "who", ps_json_text(address), "text", ps_json_text(cause)));
 }
 
@@ -169,5 +224,5 @@ void ps_journal_note_end(struct ps_journal *j, const struct ps_ending *ending,
     json_object_set_new(details, "outcome", json_string(outcome));
     if (ending->kind == PS_ROLE_FAILED)
         json_object_set_new(details, "text", ps_json_text(ending->error.text));
-    write_line(j, "end", details);
+    write_line(j, "end", PS_ON_END, details);
 }

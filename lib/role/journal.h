@@ -1,8 +1,9 @@
-/* What the coordinator reports, as lines in events.jsonl and as words for the user. */
+/* What the coordinator reports, as lines in events.jsonl, as words for the user, and to --on. */
 #pragma once
 
 #include "base/log.h"
 #include "job/coordinator.h"
+#include "role/hooks.h"
 #include "role/setup.h"
 
 struct ps_journal {
@@ -10,6 +11,7 @@ struct ps_journal {
     const struct ps_log *log;
     const struct ps_setup *setup;
     const struct ps_job *job;
+    struct ps_hooks *hooks;
     struct ps_buffer line;
     uint64_t size; /* of the file's whole lines */
     bool has_run, has_failed;
@@ -18,7 +20,8 @@ struct ps_journal {
 
 /* Whether it fails or not, the journal must be closed. */
 PS_MUST_CHECK int ps_journal_open(struct ps_journal *journal, struct ps_setup *setup,
-                                  const struct ps_log *log, struct ps_error *err);
+                                  const struct ps_log *log, struct ps_hooks *hooks,
+                                  struct ps_error *err);
 void ps_journal_close(struct ps_journal *journal);
 
 /* summary is the job's state just after the event. */

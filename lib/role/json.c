@@ -76,6 +76,13 @@ json_t *ps_json_summary(const struct ps_summary *summary)
                                       (double)staleness->sum / (double)staleness->count, "max",
                                       ps_json_count(staleness->most), "refused",
                                       ps_json_count(staleness->refused_count)));
+    const struct ps_mark *best = &position->steering.kept;
+    if (best->version > 0)
+        json_object_set_new(object, "best",
+                            json_pack("{s:o, s:o}", "version", ps_json_count(best->version),
+                                      "value", ps_json_real(best->value)));
+    if (summary->has_stopped_early)
+        json_object_set_new(object, "stopped_early", json_true());
     if (summary->has_score)
         json_object_set_new(object, "valid",
                             ps_json_score(summary->scored_version, &summary->score));

@@ -87,7 +87,7 @@ static struct ps_manifest describe(const struct ps_setup *setup, const struct ps
         .skipped_batch_count = position->skipped_batch_count,
         .skipped_record_count = position->skipped_record_count,
         .loss_average = position->loss_average,
-        .is_final = position->version == job->pace.version_count,
+        .is_final = ps_position_is_final(position, job),
         .is_mixed = position->is_mixed,
         .fingerprint = position->fingerprint,
         .model_name = job->model_name,
@@ -109,6 +109,21 @@ static int connect_to(struct ps_client *client, const struct ps_keeper *keeper,
                : ps_client_attach(client, cluster, keeper->setup->job.layout.count, err);
 }
 
+static uint64_t valid_digest(const struct ps_setup *setup)
+{
+    const struct ps_dataset *valid = setup->data[PS_DATA_VALID];
+    return valid ? ps_catalog_digest(ps_dataset_catalog(valid)) : 0;
+}
+
+int ps_keeper_tidy(const struct ps_setup *setup, const struct ps_position *position,
+                   uint64_t trained_version, struct ps_error *err)
+{
+    uint64_t best = position->steering.kept.version;
+    return best > 0 && ps_run_mark_best(setup->run, best, err) < 0
+               ? -1
+               : ps_run_prune(setup->run, setup->job.options.keep, trained_version, err);
+}
+
 int ps_keeper_save(const struct ps_keeper *keeper, const struct ps_cluster *cluster,
                    const struct ps_position *position, struct ps_error *err)
 {
@@ -123,12 +138,17 @@ int ps_keeper_save(const struct ps_keeper *keeper, const struct ps_cluster *clus
     s->dump = (struct ps_table_dump){&s->client, &setup->job, position->version};
     int result = ps_job_settings_overlay(&manifest.settings, &arena, &setup->job.settings, err);
     ps_job_settings_strip(&manifest.settings);
-    if (result < 0 || describe_tables(&manifest, &arena, setup, err) < 0 ||
+    struct ps_buffer steering = {0};
+    ps_steering_put(&steering, &position->steering, &setup->job, valid_digest(setup));
+    manifest.steering = ps_buffer_span(&steering);
+    if (result < 0 || ps_buffer_check(&steering, err) < 0 ||
+        describe_tables(&manifest, &arena, setup, err) < 0 ||
         connect_to(&s->client, keeper, cluster, err) < 0 ||
         ps_checkpoint_write_folder(setup->run, &manifest,
                                    (struct ps_checkpoint_source){pull_piece, s, pull_rows},
                                    err) < 0)
         result = -1;
+    ps_buffer_free(&steering);
     ps_table_dump_free(&s->dump);
     ps_client_close(&s->client);
     ps_arena_free(&arena);
@@ -136,7 +156,7 @@ int ps_keeper_save(const struct ps_keeper *keeper, const struct ps_cluster *clus
         return -1;
     ps_origin_close(&setup->origin); /* no recovery goes back that far now */
     setup->row_files = manifest.row_files;
-    return ps_run_prune(setup->run, setup->job.options.keep, *keeper->trained_version, err);
+    return ps_keeper_tidy(setup, position, *keeper->trained_version, err);
 }
 
 static int open_version(struct ps_checkpoint **checkpoint, const char *run, uint64_t version,
@@ -215,9 +235,10 @@ static int load_tables(struct ps_client *client, struct ps_checkpoint *checkpoin
 }
 
 static int load_checkpoint(struct ps_client *client, struct ps_checkpoint *checkpoint,
-                           const struct ps_job *job, struct ps_position *position,
+                           const struct ps_setup *setup, struct ps_position *position,
                            struct ps_error *err)
 {
+    const struct ps_job *job = &setup->job;
     const struct ps_manifest *m = ps_checkpoint_manifest(checkpoint);
     if (ps_layout_check_same(&m->layout, &job->layout, err) < 0 ||
         m->version > job->pace.version_count ||
@@ -233,6 +254,9 @@ static int load_checkpoint(struct ps_client *client, struct ps_checkpoint *check
         m->version,      m->record_count, m->skipped_batch_count, m->skipped_record_count,
         m->loss_average, m->is_mixed};
     snprintf(position->fingerprint, sizeof position->fingerprint, "%s", m->fingerprint);
+    if (!ps_steering_get(&position->steering, m->steering, job, valid_digest(setup)))
+        return ps_fail(err, "%s has a record of its scores that makes no sense",
+                       ps_checkpoint_path(checkpoint));
     return load_tables(client, checkpoint, job, err);
 }
 
@@ -246,7 +270,7 @@ static int restore(const struct ps_keeper *keeper, struct ps_client *client,
     setup->row_files =
         checkpoint ? ps_checkpoint_manifest(checkpoint)->row_files : (struct ps_row_files){0};
     if (checkpoint)
-        result = load_checkpoint(client, checkpoint, &setup->job, position, err);
+        result = load_checkpoint(client, checkpoint, setup, position, err);
     else if (result == 0 && setup->origin.weights)
         result = ps_origin_load(&setup->origin, client, &setup->job, err);
     else if (result == 0 && setup->job.options.init)

@@ -19,6 +19,10 @@ struct ps_keeper {
 PS_MUST_CHECK int ps_keeper_save(const struct ps_keeper *keeper, const struct ps_cluster *cluster,
                                  const struct ps_position *position, struct ps_error *err);
 
+/* Marks the best checkpoint, and prunes as ps_run_prune does. Each save ends with this. */
+PS_MUST_CHECK int ps_keeper_tidy(const struct ps_setup *setup, const struct ps_position *position,
+                                 uint64_t trained_version, struct ps_error *err);
+
 PS_MUST_CHECK int ps_keeper_restore(const struct ps_keeper *keeper,
                                     const struct ps_cluster *cluster, struct ps_position *position,
                                     struct ps_error *err);

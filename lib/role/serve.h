@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "job/coordinator.h"
 #include "net/key.h"
+#include "role/hooks.h"
 
 /* The most that a server takes unless it is told to. */
 enum { PS_SERVER_THREADS_USUAL = 8 };
@@ -14,7 +15,8 @@ struct ps_serve_terms {
     const char *listen;
     const char *address_file; /* or NULL */
     double wait_ms;
-    size_t thread_count; /* of the store */
+    size_t thread_count;    /* of the store */
+    struct ps_hooks *hooks; /* for server 0 */
 };
 
 /* Server 0: the coordinator, a store, the keeper of checkpoints, and the depot of data, each on a

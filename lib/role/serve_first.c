@@ -1,7 +1,6 @@
 #include "role/serve.h"
 
 #include "client/remote.h"
-#include "format/run.h"
 #include "os/signals.h"
 #include "role/journal.h"
 #include "role/keeper.h"
@@ -126,6 +125,8 @@ static void coordinate(struct head *h)
             take_wake(h);
         else if (ps_station_log_refusal(&h->station, &input))
             ps_journal_note_refusal(&h->journal, input.address, input.cause->text);
+        if (news == PS_WIRE_WOKEN || input.kind == PS_INPUT_TICK)
+            ps_hooks_advance(h->journal.hooks);
         if (h->setup.feeder && news == PS_WIRE_WOKEN)
             ps_feeder_steer(h->setup.feeder, h->coordinator, h->is_busy);
         if (h->journal.has_failed)
@@ -146,7 +147,7 @@ static int open_head(struct head *h, struct ps_serve_terms terms, const struct p
     struct ps_shard_supplier supplier = ps_remote_supplier(&h->remote);
     if (ps_station_open(&h->station, terms.key, terms.log, terms.listen, err) < 0 ||
         ps_setup_open(&h->setup, flags, &supplier, terms.log, err) < 0 ||
-        ps_journal_open(&h->journal, &h->setup, terms.log, err) < 0)
+        ps_journal_open(&h->journal, &h->setup, terms.log, terms.hooks, err) < 0)
         return -1;
     host.port = h->station.wire.port;
     h->keeper = (struct ps_keeper){
@@ -182,10 +183,10 @@ struct ps_ending ps_serve_first(struct ps_serve_terms terms, const struct ps_set
     if (open_head(&h, terms, flags, &ending.error) == 0) {
         coordinate(&h);
         ending = *ps_coordinator_ending(h.coordinator);
-        if (ending.kind == PS_JOB_DONE && ps_run_prune(h.setup.run, h.setup.job.options.keep,
-                                                       h.trained_version + 1, &ending.error) < 0)
-            ending.kind = PS_ROLE_FAILED;
         ps_coordinator_summarise(h.coordinator, summary);
+        if (ending.kind == PS_JOB_DONE &&
+            ps_keeper_tidy(&h.setup, &summary->position, h.trained_version + 1, &ending.error) < 0)
+            ending.kind = PS_ROLE_FAILED;
         ps_journal_note_end(&h.journal, &ending, summary);
         if (h.journal.has_failed && ending.kind == PS_JOB_DONE)
             ending = (struct ps_ending){PS_ROLE_FAILED, .error = h.journal.failure};

@@ -7,6 +7,7 @@
 #include "os/home.h"
 #include "os/output.h"
 #include "role/keeper.h"
+#include "role/tally.h"
 #include "role/zoo.h"
 
 #include <stdlib.h>
@@ -273,6 +274,16 @@ static int open_data(struct draft *d, struct ps_error *err)
     return 0;
 }
 
+static int check_metric(const struct ps_model *model, const char *option, const char *metric,
+                        struct ps_error *err)
+{
+    enum ps_sense sense;
+    const char *name = metric ? ps_metric_split(metric, &sense) : NULL;
+    return name && ps_tally_check_metric(model, name, &sense, err) < 0
+               ? ps_fail_within(err, "--%s", option)
+               : 0;
+}
+
 static int build_job(struct draft *d, struct ps_error *err)
 {
     struct ps_setup *setup = d->setup;
@@ -291,7 +302,10 @@ static int build_job(struct draft *d, struct ps_error *err)
     if (ps_job_settings_complete(&job->settings, d->arena,
                                  d->saved ? &(struct ps_settings){0} : &model.defaults, err) < 0)
         return -1;
-    return ps_job_derive(job, err);
+    return ps_job_derive(job, err) < 0 ||
+                   check_metric(&model, "keep-best", job->options.keep_best, err) < 0
+               ? -1
+               : check_metric(&model, "monitor", job->options.monitor, err);
 }
 
 static int check_tables_unchanged(const struct draft *d, struct ps_error *err)

@@ -19,15 +19,11 @@ static void report(void *context, const struct ps_event *event)
         sim_violate(w, "%s: %s", event->who, event->text);
     if (event->kind != PS_EVENT_SCORE)
         return;
-    struct ps_task whole = {.count = job->scored_count,
-                            .weights = w->oracle.states[event->version].planes[0]};
-    struct ps_row_set rows = {job->layout.table_count * SIM_KEYS,
-                              .values = w->oracle.states[event->version].scored_rows};
-    struct ps_task_result wanted = sim_oracle_compute(&w->oracle, &whole, &rows);
+    struct ps_metrics wanted = sim_oracle_score(&w->oracle, event->version);
     if (event->metrics->record_count != job->scored_count ||
-        ps_metrics_loss(event->metrics) != ps_metrics_loss(&wanted.metrics))
+        ps_metrics_loss(event->metrics) != ps_metrics_loss(&wanted))
         sim_violate(w, "the score of version %ju is wrong", (uintmax_t)event->version);
-    w->has_final_score |= event->version == job->pace.version_count;
+    w->has_final_score |= event->version == w->oracle.last_version;
 }
 
 static void connect_keeper(struct sim_world *w, const struct ps_cluster *cluster, bool is_saving)
@@ -87,6 +83,7 @@ static int write_checkpoint(struct sim_world *w, struct ps_error *err)
         w->is_disk_full = false;
         return ps_fail(err, "the disk is full");
     }
+    w->has_saved_best |= h->position.version == w->oracle.steering.kept.version;
     w->saved_position = h->position;
     w->saved_state = h->state;
     return 0;

@@ -64,6 +64,13 @@ static void draw_options(struct sim_oracle *o, struct sim_network *n)
         ps_settings_parse_pairs(&o->job.settings, &o->job.arena,
                                 "checkpoint-every=150ms,eval-every=400ms", &err) < 0)
         abort();
+    if (is_sync && sim_draw(n, 2)) {
+        set(o, "eval-every", sim_draw(n, 4));
+        set(o, "plateau", 1 + sim_draw(n, 2));
+        set(o, "early-stop", sim_draw(n, 5));
+        if (ps_settings_parse_pairs(&o->job.settings, &o->job.arena, "keep-best=loss", &err) < 0)
+            abort();
+    }
 }
 
 static void make_gradient(const struct sim_oracle *o, uint64_t batch, const float *weights,
@@ -177,6 +184,28 @@ static uint64_t take_step(const struct sim_oracle *o, struct ps_store *store, st
     return record_count;
 }
 
+struct ps_metrics sim_oracle_score(const struct sim_oracle *o, uint64_t version)
+{
+    struct ps_task whole = {.count = o->job.scored_count, .weights = o->states[version].planes[0]};
+    struct ps_row_set rows = {o->job.layout.table_count * SIM_KEYS,
+                              .values = o->states[version].scored_rows};
+    return sim_oracle_compute(o, &whole, &rows).metrics;
+}
+
+/* Returns whether the job goes on. */
+static bool steer(struct sim_oracle *o, uint64_t version)
+{
+    const struct ps_job_options *options = &o->job.options;
+    bool is_last = version == o->job.pace.version_count;
+    if (ps_options_steer(options) && (is_last || version % options->eval_every.versions == 0)) {
+        struct ps_metrics score = sim_oracle_score(o, version);
+        if (ps_steering_judge(&o->steering, options, version, &score, &(struct ps_error){0}) < 0)
+            abort();
+    }
+    o->job.rate_scale = ps_steering_rate_scale(&o->steering);
+    return !is_last && !ps_steering_has_stopped(&o->steering, options);
+}
+
 void sim_oracle_open(struct sim_oracle *o, struct sim_network *n)
 {
     *o = (struct sim_oracle){.tensor = {"w", .shape = {1, {SIM_FLOATS}}}};
@@ -202,14 +231,15 @@ void sim_oracle_open(struct sim_oracle *o, struct sim_network *n)
     struct ps_rows *table =
         job->layout.table_count ? ps_rows_new(&o->table, job->row_rules, 0, 0, 1, &err) : NULL;
     assert(store && o->states);
-    for (uint64_t version = 0; version < job->pace.version_count; version++) {
+    do {
+        uint64_t version = o->last_version++;
         struct sim_state *next = &o->states[version + 1];
         next->record_count = next[-1].record_count + take_step(o, store, table, version);
         if (table)
             note_table(o, table, next);
         for (size_t plane = 0; ps_store_plane(store, plane); plane++)
             memcpy(next->planes[plane], ps_store_plane(store, plane), sizeof next->planes[plane]);
-    }
+    } while (steer(o, o->last_version));
     ps_store_free(store);
     ps_rows_free(table);
 }

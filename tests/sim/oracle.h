@@ -5,7 +5,7 @@
  * to those of its batch. Half of the jobs have a table, whose rows are treated likewise. */
 #pragma once
 
-#include "job/job.h"
+#include "job/steering.h"
 #include "job/worker.h"
 #include "network.h"
 #include "table.h"
@@ -25,6 +25,8 @@ struct sim_oracle {
     struct ps_table table;
     uint64_t poisoned_batch;  /* whose gradient is NaN; UINT64_MAX for none */
     struct sim_state *states; /* by version */
+    uint64_t last_version;
+    struct ps_steering steering; /* at that version */
 };
 
 /* Draws the job's options. */
@@ -33,3 +35,5 @@ void sim_oracle_open(struct sim_oracle *oracle, struct sim_network *network);
 /* What a worker's back end would do. */
 struct ps_task_result sim_oracle_compute(const struct sim_oracle *oracle,
                                          const struct ps_task *task, const struct ps_row_set *rows);
+
+struct ps_metrics sim_oracle_score(const struct sim_oracle *oracle, uint64_t version);

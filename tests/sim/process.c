@@ -195,7 +195,8 @@ static void take_ending(struct sim_process *p, const struct ps_ending *ending)
         !strstr(ending->error.text, "the disk is full"))
         sim_violate(w, "%s failed: %s", p->node->address.text, ending->error.text);
     if (ending->kind == PS_JOB_DONE &&
-        (!w->has_final_score || w->saved_position.version != w->oracle.job.pace.version_count))
+        (!w->has_final_score || w->saved_position.version != w->oracle.last_version ||
+         (w->oracle.steering.kept.version > 0 && !w->has_saved_best)))
         sim_violate(w, "the job ended before its last checkpoint and score");
     w->is_done |= is_first && ending->kind == PS_JOB_DONE;
     sim_process_end(p, false);

@@ -62,7 +62,7 @@ struct sim_world {
     bool applied[SIM_RECORDS_MAX * 3];
     const struct ps_message *push_at_first_server;
 
-    bool is_done, has_final_score;
+    bool is_done, has_final_score, has_saved_best;
     struct ps_error violation; /* empty while all is well */
 };
 

@@ -1,0 +1,51 @@
+#include "os/shell.h"
+
+#include "os/file.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* Returns an errno. Our ways with signals, and the descriptor that holds the key, are not passed
+ * on. */
+static int spawn(pid_t *pid, const char *command, int input)
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    sigset_t none, all;
+    sigemptyset(&none);
+    sigfillset(&all);
+    posix_spawn_file_actions_init(&actions);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
+                                              POSIX_SPAWN_SETPGROUP);
+    const char *const arguments[] = {"sh", "-c", "--", command, NULL};
+    int cause =
+        posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO) ||
+                posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO) ||
+                posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1)
+            ? ENOMEM
+            : posix_spawn(pid, "/bin/sh", &actions, &attributes, (char *const *)arguments, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+    return cause;
+}
+
+/* The input is a file and not a pipe, so that a command that never reads it holds nothing up. */
+pid_t ps_shell_start(const char *command, struct ps_span input, struct ps_error *err)
+{
+    struct ps_file file = {memfd_create("input", MFD_CLOEXEC), "the command's input"};
+    pid_t pid = -1;
+    if (file.descriptor < 0)
+        return ps_fail_errno(err, "cannot make %s", file.name);
+    if (ps_file_write(&file, input.data, input.size, err) == 0 &&
+        (lseek(file.descriptor, 0, SEEK_SET) < 0 ||
+         (errno = spawn(&pid, command, file.descriptor)) != 0))
+        pid = ps_fail_errno(err, "cannot start /bin/sh");
+    ps_file_close(&file);
+    return pid;
+}

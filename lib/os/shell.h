@@ -1,0 +1,10 @@
+/* A user's command, run by /bin/sh. */
+#pragma once
+
+#include "base/bytes.h"
+
+#include <sys/types.h>
+
+/* It does not wait. The command reads `input`, writes to our standard error, has no other
+ * descriptor of ours, and leads a process group of its own. */
+PS_MUST_CHECK pid_t ps_shell_start(const char *command, struct ps_span input, struct ps_error *err);
