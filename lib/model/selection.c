@@ -8,10 +8,10 @@
 #include <stdio.h>
 #include <string.h>
 
-enum kind { INTEGER, REAL, TEXT, LIST, WEIGHTS, JPEG, KIND_COUNT };
+enum kind { INTEGER, REAL, TEXT, LIST, WEIGHTS, JPEG, ARRAY, KIND_COUNT };
 
-static const char *const kind_names[KIND_COUNT] = {"integer", "real",    "text",
-                                                   "list",    "weights", "jpeg"};
+static const char *const kind_names[KIND_COUNT] = {"integer", "real", "text", "list",
+                                                   "weights", "jpeg", "array"};
 
 int ps_builder_split(struct ps_builder *b, const char *text, struct ps_texts *words)
 {
@@ -173,7 +173,8 @@ static int read_kinds(struct ps_builder *b, const char *text, bool *is_wanted)
         while (kind < KIND_COUNT && strcmp(kind_names[kind], words.items[i]) != 0)
             kind++;
         if (kind == KIND_COUNT)
-            return ps_fail(b->err, "a kind is integer, real, text, list, weights or jpeg, not `%s`",
+            return ps_fail(b->err,
+                           "a kind is integer, real, text, list, weights, jpeg or array, not `%s`",
                            words.items[i]);
         is_wanted[kind] = true;
     }
@@ -193,8 +194,11 @@ static int call_fields(struct ps_builder *b, const struct ps_term *arguments,
     bool is_wanted[KIND_COUNT] = {false}, *is_chosen = new_set(b, result);
     if (!is_chosen || read_kinds(b, arguments[1].text, is_wanted) < 0)
         return -1;
-    for (size_t i = 0; i < b->data->field_count; i++)
-        is_chosen[i] = among[i] && is_wanted[kind_of(b, &b->data->fields[i])];
+    for (size_t i = 0; i < b->data->field_count; i++) {
+        const struct ps_field *field = &b->data->fields[i];
+        bool is_array = field->form == PS_FORM_ARRAY && field->shape.rank > 0;
+        is_chosen[i] = among[i] && (is_wanted[kind_of(b, field)] || (is_array && is_wanted[ARRAY]));
+    }
     count_chosen(b, result);
     return 0;
 }
