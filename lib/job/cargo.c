@@ -52,6 +52,15 @@ static int make_room(struct ps_lot *lot, size_t count, size_t width, struct ps_e
 
 static void group(struct ps_lot *lot, const struct ps_row_set *set, size_t server_count)
 {
+    lot->count = set->count;
+    if (server_count == 1) {
+        memcpy(lot->keys, set->keys, set->count * sizeof *lot->keys);
+        memcpy(lot->sightings, set->sightings, set->count * sizeof *lot->sightings);
+        for (size_t i = 0; i < set->count; i++)
+            lot->places[i] = (uint32_t)i;
+        lot->starts[1] = set->count;
+        return;
+    }
     size_t next[PS_SERVERS_MAX];
     memset(next, 0, server_count * sizeof *next);
     for (size_t i = 0; i < set->count; i++)
@@ -66,7 +75,6 @@ static void group(struct ps_lot *lot, const struct ps_row_set *set, size_t serve
         lot->sightings[at] = set->sightings[i];
         lot->places[at] = (uint32_t)i;
     }
-    lot->count = set->count;
 }
 
 int ps_cargo_load(struct ps_cargo *c, struct ps_row_set *sets, size_t server_count,
@@ -127,6 +135,8 @@ struct ps_span ps_cargo_keys(const struct ps_cargo *c, struct ps_parcel p)
 /* How many rows from `first` on lie side by side for the host too. With one server, all do. */
 static size_t run_length(const struct ps_lot *lot, size_t first, size_t end)
 {
+    if (lot->places[end - 1] - lot->places[first] == end - 1 - first)
+        return end - first; /* a server's places rise */
     size_t count = 1;
     while (first + count < end && lot->places[first + count] == lot->places[first] + count)
         count++;
@@ -146,6 +156,15 @@ struct ps_span ps_cargo_pack(struct ps_cargo *c, struct ps_parcel p, uint64_t pr
         out = rows.data == out ? out + rows.size : mempcpy(out, rows.data, rows.size);
     }
     return (struct ps_span){c->body, (size_t)(out - c->body)};
+}
+
+void *ps_cargo_place(const struct ps_cargo *c, struct ps_parcel p, size_t size)
+{
+    const struct ps_lot *lot = &c->lots[p.table];
+    size_t width = c->layout->tables[p.table].width, count = ps_parcel_count(p);
+    bool is_whole = size == count * width * sizeof(float) &&
+                    lot->places[p.end - 1] - lot->places[p.first] == count - 1;
+    return is_whole ? lot->values + lot->places[p.first] * width : NULL;
 }
 
 bool ps_cargo_unpack(struct ps_cargo *c, struct ps_parcel p, struct ps_span body,

@@ -42,6 +42,9 @@ static inline size_t ps_parcel_count(struct ps_parcel parcel)
 struct ps_span ps_cargo_keys(const struct ps_cargo *cargo, struct ps_parcel parcel);
 struct ps_span ps_cargo_pack(struct ps_cargo *cargo, struct ps_parcel parcel, uint64_t precision);
 
+/* Where that many bytes of fp32 for the parcel can be opened to, or NULL. */
+void *ps_cargo_place(const struct ps_cargo *cargo, struct ps_parcel parcel, size_t size);
+
 /* Takes the answer to a PS_LOOKUP. Returns whether it has the right size. */
 bool ps_cargo_unpack(struct ps_cargo *cargo, struct ps_parcel parcel, struct ps_span body,
                      uint64_t precision);

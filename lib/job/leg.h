@@ -44,3 +44,7 @@ void ps_leg_ask_rows(struct ps_leg *leg, const struct ps_transfer *transfer);
 /* Returns whether it is the reply that a lookup or a question waits for. */
 bool ps_leg_take_rows(struct ps_leg *leg, struct ps_transfer *transfer,
                       const struct ps_message *reply);
+
+/* As ps_placer. */
+void *ps_leg_place_rows(const struct ps_leg *leg, const struct ps_transfer *transfer,
+                        const struct ps_message *reply);

@@ -235,6 +235,8 @@ static bool are_next_values(const struct ps_transfer *t, const struct ps_leg *le
 void *ps_transfer_place(const struct ps_transfer *t, ps_peer peer, const struct ps_message *m)
 {
     const struct ps_leg *leg = leg_of(t, peer);
+    if (leg && leg->values_count == 0)
+        return ps_leg_place_rows(leg, t, m);
     return leg && !t->pull.is_refused && are_next_values(t, leg, m) &&
                    t->pull.request.precision == PS_FP32
                ? t->into + (leg->answered - t->pull.first)

@@ -74,6 +74,20 @@ void ps_transfer_ask(struct ps_transfer *t, size_t server, struct ps_message req
     ps_port_send(t->port, t->legs[server].peer, request);
 }
 
+static bool are_rows_next(const struct ps_leg *leg)
+{
+    return leg->rows_count > 0 && leg->ack_count + leg->values_count == 0;
+}
+
+void *ps_leg_place_rows(const struct ps_leg *leg, const struct ps_transfer *t,
+                        const struct ps_message *reply)
+{
+    return reply->type == PS_VALUES && are_rows_next(leg) && !t->lookup.is_refused &&
+                   t->lookup.request.precision == PS_FP32
+               ? ps_cargo_place(t->cargo, leg->to_take, reply->body.size)
+               : NULL;
+}
+
 bool ps_leg_take_rows(struct ps_leg *leg, struct ps_transfer *t, const struct ps_message *reply)
 {
     bool is_refusal = reply->type == PS_REFUSE;
@@ -84,8 +98,7 @@ bool ps_leg_take_rows(struct ps_leg *leg, struct ps_transfer *t, const struct ps
             ps_transfer_refuse(t, &t->pull.is_refused, reply->text);
         return is_refusal || reply->type == PS_VALUES || reply->type == PS_ACK;
     }
-    if (leg->rows_count == 0 || leg->ack_count + leg->values_count > 0 ||
-        (!is_refusal && reply->type != PS_VALUES))
+    if (!are_rows_next(leg) || (!is_refusal && reply->type != PS_VALUES))
         return false;
     leg->rows_count--;
     if (is_refusal)

@@ -5,9 +5,11 @@
 /* Each partition wastes half a chunk. */
 enum { CHUNK_SIZE = 2048 };
 
-/* How many keys ahead a row is fetched, and at most how much of it. Its place in the index is
- * fetched twice as early. */
-enum { AHEAD = 8, AHEAD_SIZE_MAX = 512 };
+/* How many keys are searched for side by side. */
+enum { GROUP = 64 };
+
+/* How many keys ahead the rest of a row is fetched, and at most how much of it. */
+enum { AHEAD = 4, AHEAD_SIZE_MAX = 512 };
 
 struct ps_rows *ps_rows_new(const struct ps_table *table, const struct ps_row_rules *rules,
                             uint64_t seed, size_t server, size_t server_count, struct ps_error *err)
@@ -51,33 +53,61 @@ bool ps_rows_hold(const struct ps_rows *r, const uint64_t *keys, size_t count)
     return true;
 }
 
-static struct ps_record *find(const struct ps_layer *layer, enum ps_entry_kind kind, uint64_t key,
-                              bool is_sure)
+static struct ps_record *find_row(const struct ps_layer *layer, uint64_t key)
 {
     uint64_t hash = ps_key_hash(key);
-    const struct ps_shelf *shelf = &layer->shelves[kind][ps_partition_of(hash)];
-    uint32_t number = ps_shelf_find(shelf, &layer->chunks[kind], key, hash, is_sure);
-    return number == PS_NOT_ON_SHELF ? NULL : ps_shelf_at(shelf, &layer->chunks[kind], number);
+    const struct ps_shelf *shelf = &layer->shelves[PS_ROW][ps_partition_of(hash)];
+    uint32_t number = ps_shelf_find(shelf, &layer->chunks[PS_ROW], key, hash, true);
+    return number == PS_NOT_ON_SHELF ? NULL : ps_shelf_at(shelf, &layer->chunks[PS_ROW], number);
 }
 
-/* In a big table both steps to a row miss the cache. */
-static void fetch_ahead(const struct ps_rows *r, const uint64_t *keys, size_t left_count,
-                        size_t size)
+/* Each step from a key to its row misses the cache, so a group of keys takes each together. It
+ * gives the records that the index points to, which may be other keys'. */
+static void guess_rows(const struct ps_layer *layer, const uint64_t *keys, size_t count,
+                       struct ps_record **guesses)
 {
-    if (left_count > 2 * AHEAD) {
-        uint64_t hash = ps_key_hash(keys[2 * AHEAD]);
-        const struct ps_shelf *shelf = &r->present->shelves[PS_ROW][ps_partition_of(hash)];
-        if (shelf->index)
-            __builtin_prefetch(shelf->index + ps_shelf_home(shelf, hash));
+    const struct ps_chunks *chunks = &layer->chunks[PS_ROW];
+    const struct ps_shelf *shelves[GROUP];
+    uint64_t hashes[GROUP];
+    uint32_t numbers[GROUP];
+    for (size_t i = 0; i < count; i++) {
+        hashes[i] = ps_key_hash(keys[i]);
+        shelves[i] = &layer->shelves[PS_ROW][ps_partition_of(hashes[i])];
+        if (shelves[i]->index)
+            __builtin_prefetch(shelves[i]->index + ps_shelf_home(shelves[i], hashes[i]));
     }
-    const uint8_t *record =
-        left_count > AHEAD ? (const void *)find(r->present, PS_ROW, keys[AHEAD], false) : NULL;
-    if (!record)
-        return;
-    size = PS_MIN(sizeof(struct ps_record) + size, AHEAD_SIZE_MAX);
-    for (size_t at = 0; at < size; at += PS_CACHE_LINE_SIZE)
-        __builtin_prefetch(record + at);
-    __builtin_prefetch(record + size - 1);
+    for (size_t i = 0; i < count; i++)
+        if ((numbers[i] = ps_shelf_find(shelves[i], chunks, keys[i], hashes[i], false)) !=
+            PS_NOT_ON_SHELF)
+            __builtin_prefetch(shelves[i]->chunks + (numbers[i] >> chunks->shift));
+    for (size_t i = 0; i < count; i++) {
+        guesses[i] =
+            numbers[i] == PS_NOT_ON_SHELF ? NULL : ps_shelf_at(shelves[i], chunks, numbers[i]);
+        __builtin_prefetch(guesses[i]);
+    }
+}
+
+/* Goes through the keys in turn, and gives the present row of each, or NULL. */
+struct finder {
+    const struct ps_layer *layer;
+    const uint64_t *keys;
+    size_t count, wanted_size;
+    struct ps_record *guesses[GROUP];
+};
+
+static struct ps_record *find_next(struct finder *f, size_t i)
+{
+    size_t within = i % GROUP;
+    if (within == 0)
+        guess_rows(f->layer, f->keys + i, PS_MIN(f->count - i, GROUP), f->guesses);
+    const uint8_t *ahead = within + AHEAD < GROUP && i + AHEAD < f->count
+                               ? (const void *)f->guesses[within + AHEAD]
+                               : NULL;
+    size_t size = PS_MIN(sizeof(struct ps_record) + f->wanted_size, AHEAD_SIZE_MAX);
+    for (size_t at = size; ahead && at > 0; at -= PS_MIN(at, PS_CACHE_LINE_SIZE))
+        __builtin_prefetch(ahead + at - 1);
+    struct ps_record *guess = f->guesses[within];
+    return guess && guess->key == f->keys[i] ? guess : find_row(f->layer, f->keys[i]);
 }
 
 PS_FOR_EACH_ISA static void write_first_values(const struct ps_rows *r, uint64_t key, float *out)
@@ -89,14 +119,17 @@ PS_FOR_EACH_ISA static void write_first_values(const struct ps_rows *r, uint64_t
         out[i] = spread * (2 * ps_random_unit(ps_random_draw(stream, i)) - 1) + 0;
 }
 
-static const struct ps_record *find_as_of(const struct ps_rows *r, uint64_t version, uint64_t key)
+static const struct ps_record *find_as_of(const struct ps_rows *r, uint64_t version, uint64_t key,
+                                          const struct ps_record *present)
 {
-    for (const struct ps_layer *l = r->present; l && l->version >= version; l = l->older) {
-        const struct ps_record *record = find(l, PS_ROW, key, true);
-        if (record && record->stamp <= version)
-            return record;
+    const struct ps_record *record = present;
+    for (const struct ps_layer *l = r->present->older; !record || record->stamp > version;
+         l = l->older) {
+        if (!l || l->version < version)
+            return NULL;
+        record = find_row(l, key);
     }
-    return NULL;
+    return record;
 }
 
 bool ps_rows_read(const struct ps_rows *r, uint64_t version, bool is_training, const uint64_t *keys,
@@ -106,10 +139,11 @@ bool ps_rows_read(const struct ps_rows *r, uint64_t version, bool is_training, c
     if (!state)
         return false;
     bool would_admit = is_training && r->rules.admit_after <= 1 && !r->table->is_frozen;
-    size_t width = r->form.width, size = ps_row_floats_offset(r->form) + width * sizeof *out;
+    size_t width = r->form.width;
+    struct finder finder = {r->present, keys, count,
+                            ps_row_floats_offset(r->form) + width * sizeof *out};
     for (size_t i = 0; i < count; i++, out += width) {
-        fetch_ahead(r, keys + i, count - i, size);
-        const struct ps_record *record = find_as_of(r, version, keys[i]);
+        const struct ps_record *record = find_as_of(r, version, keys[i], find_next(&finder, i));
         if (record)
             ps_row_read(r->form, record->body, state->decay, out);
         else if (would_admit)
@@ -176,10 +210,9 @@ int ps_rows_apply(struct ps_rows *r, const struct ps_row_set *set, double rate, 
     ps_decay_advance(decay, 1 - rate * r->rules.weight_decay);
     struct ps_row_update update =
         ps_row_update_of(&r->rules, r->form.width, rate * rate_factor, version);
-    size_t row_size = ps_row_size(r->form);
+    struct finder finder = {r->present, set->keys, set->count, ps_row_size(r->form)};
     for (size_t i = 0; i < set->count; i++) {
-        fetch_ahead(r, set->keys + i, set->count - i, row_size);
-        struct ps_record *record = find(r->present, PS_ROW, set->keys[i], true);
+        struct ps_record *record = find_next(&finder, i);
         int verdict =
             record ? ps_rows_preserve(r, PS_ROW, record, err)
                    : count_sightings(r, set->keys[i], set->sightings[i], (uint32_t)version, err);

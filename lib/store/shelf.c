@@ -5,6 +5,12 @@
 /* A slab starts with the address of the one before it, and a spare chunk with that of the next. */
 enum { SLAB_HEAD_SIZE = PS_CACHE_LINE_SIZE, SLAB_SIZE_MIN = 16 << 10, SLAB_SIZE_MAX = 8 << 20 };
 
+/* Rows are used in no order, so all but small tables are worth huge pages. */
+enum { SMALL_SLAB_SIZE_MAX = 64 << 10, HUGE_SLAB_SIZE_MIN = 2 << 20 };
+
+/* Narrow records in big chunks would have a page for every few. */
+enum { SHIFT_MAX = 4 };
+
 enum { PHASE_COUNT = 64, PLACES_MIN = 16, VISIT_AHEAD = 12 };
 #define LOAD_MAX 0.8
 #define GROWTH 1.5
@@ -12,7 +18,7 @@ enum { PHASE_COUNT = 64, PLACES_MIN = 16, VISIT_AHEAD = 12 };
 struct ps_chunks ps_chunks_of(size_t body_size, size_t chunk_size)
 {
     struct ps_chunks chunks = {sizeof(struct ps_record) + body_size};
-    while (chunks.record_size << chunks.shift < chunk_size)
+    while (chunks.record_size << chunks.shift < chunk_size && chunks.shift < SHIFT_MAX)
         chunks.shift++;
     return chunks;
 }
@@ -49,6 +55,8 @@ static uint8_t *take_chunk(struct ps_chunks *c, struct ps_error *err)
     size_t size = c->record_size << c->shift;
     if (c->slab_used_size + size > c->slab_size) {
         size_t slab_size = PS_MIN(PS_MAX(2 * c->slab_size, SLAB_SIZE_MIN), SLAB_SIZE_MAX);
+        if (slab_size > SMALL_SLAB_SIZE_MAX)
+            slab_size = PS_MAX(slab_size, HUGE_SLAB_SIZE_MIN);
         while (slab_size < SLAB_HEAD_SIZE + size)
             slab_size *= 2;
         uint8_t *slab = ps_allocate_block(slab_size, err);

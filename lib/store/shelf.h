@@ -20,7 +20,7 @@ struct ps_chunks {
     size_t slab_size, slab_used_size;
 };
 
-/* body_size is a multiple of four. A chunk is at least chunk_size. */
+/* body_size is a multiple of four. A chunk is at least chunk_size, or holds 16 records. */
 struct ps_chunks ps_chunks_of(size_t body_size, size_t chunk_size);
 void ps_chunks_free(struct ps_chunks *chunks);
 
