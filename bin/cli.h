@@ -38,6 +38,9 @@ struct cli_options {
     const char *model, *like;
     struct ps_settings set;
     struct ps_texts model_path;
+    struct ps_texts vary;
+    uint64_t trials, rungs, reduction, parallel;
+    const char *launcher;
 };
 
 extern const struct ps_option cli_option_table[];

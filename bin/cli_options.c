@@ -2,6 +2,8 @@
 
 #include "role/hooks.h"
 #include "score/brief.h"
+#include "tune/halving.h"
+#include "tune/plan.h"
 
 #define AT(member) offsetof(struct cli_options, member)
 
@@ -80,6 +82,17 @@ const struct ps_option cli_option_table[] = {
      1 << 20},
     {"eval-steps", PS_OPTION_COUNT, AT(eval_steps), "N", "batches to score; 0 for all", "0", 0,
      1e12},
+
+    {"vary", PS_OPTION_LIST, AT(vary), "NAME=VALUES",
+     "a job option or set.NAME, with A,B,C or LOW..HIGH[:log]"},
+    {"trials", PS_OPTION_COUNT, AT(trials), "N", "how many to draw (default: the whole grid)", NULL,
+     1, PS_TRIALS_MAX},
+    {"rungs", PS_OPTION_COUNT, AT(rungs), "N", "points at which trials are compared (default: 3)",
+     NULL, 1, PS_RUNGS_MAX},
+    {"reduction", PS_OPTION_COUNT, AT(reduction), "N", "one in so many goes on (default: 3)", NULL,
+     2, 1000},
+    {"parallel", PS_OPTION_COUNT, AT(parallel), "N", "trials at a time", "1", 1, PS_TRIALS_MAX},
+    {"launcher", PS_OPTION_TEXT, AT(launcher), "COMMAND", "to put before each ps-run, such as srun"},
 
     {"key-file", PS_OPTION_TEXT, AT(key_file), "FILE", "the job's key, from `ps-ctl keygen`"},
     {"connect", PS_OPTION_TEXT, AT(connect), "ADDRESS", "server 0, as host:port or [v6]:port"},

@@ -76,7 +76,44 @@ int ps_settings_parse(struct ps_settings *settings, struct ps_arena *arena, cons
     return 0;
 }
 
-static char *cut_pair(char **rest)
+static int put_line(struct ps_buffer *text, const struct ps_setting *item, struct ps_arena *arena,
+                    struct ps_error *err)
+{
+    /* What reads back as it was is right, whatever the reader's rules. */
+    static const char *const quotes[] = {"", "\"", "'"};
+    for (size_t i = 0; i < PS_COUNT_OF(quotes); i++) {
+        struct ps_settings read = {0};
+        const char *line =
+            ps_arena_print(arena, err, "%s = %s%s%s", item->key, quotes[i], item->value, quotes[i]);
+        char *decoded = line ? ps_text_decode(arena, ps_text_span(line), err) : NULL;
+        if (decoded && ps_settings_parse(&read, arena, "", decoded, err) == 0 && read.count == 1 &&
+            strcmp(read.items->value, item->value) == 0) {
+            ps_put_bytes(text, "\n", text->size > 0);
+            ps_put_bytes(text, line, strlen(line));
+            return ps_buffer_check(text, err);
+        }
+    }
+    return ps_fail_usage(err,
+                         "the value of --%s cannot stand in a job file, which takes one line of "
+                         "UTF-8 with one kind of quotes",
+                         item->key);
+}
+
+const char *ps_settings_text(const struct ps_settings *settings, struct ps_arena *arena,
+                             struct ps_error *err)
+{
+    struct ps_buffer text = {0};
+    struct ps_arena scratch = {0};
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < settings->count; i++)
+        result = put_line(&text, &settings->items[i], &scratch, err);
+    const char *copy = result == 0 ? ps_arena_copy(arena, text.data, text.size, err) : NULL;
+    ps_arena_free(&scratch);
+    ps_buffer_free(&text);
+    return copy;
+}
+
+char *ps_settings_cut_item(char **rest)
 {
     char *pair = *rest, *at = pair;
     for (int depth = 0; *at && (*at != ',' || depth > 0); at++)
@@ -93,7 +130,7 @@ int ps_settings_parse_pairs(struct ps_settings *settings, struct ps_arena *arena
     if (!rest)
         return -1;
     while (rest) {
-        char *value = cut_pair(&rest);
+        char *value = ps_settings_cut_item(&rest);
         char *key = ps_text_trim(strsep(&value, "="));
         if (!value || !*key)
             return ps_fail_usage(err, "expected NAME=VALUE,NAME=VALUE, found `%s`", pairs);

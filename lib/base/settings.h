@@ -28,6 +28,13 @@ void ps_settings_remove(struct ps_settings *settings, const char *key);
 PS_MUST_CHECK int ps_settings_parse(struct ps_settings *settings, struct ps_arena *arena,
                                     const char *file_name, char *text, struct ps_error *err);
 
+/* The lines that give these settings, without a last line feed. */
+PS_MUST_CHECK const char *ps_settings_text(const struct ps_settings *settings,
+                                           struct ps_arena *arena, struct ps_error *err);
+
+/* As strsep at a comma, but for one within square brackets. */
+char *ps_settings_cut_item(char **rest);
+
 /* Adds "K=V,K=V". A comma within square brackets belongs to its value. */
 PS_MUST_CHECK int ps_settings_parse_pairs(struct ps_settings *settings, struct ps_arena *arena,
                                           const char *pairs, struct ps_error *err);

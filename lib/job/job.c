@@ -27,6 +27,11 @@ static int derive_pace(struct ps_pace *pace, const struct ps_job_options *o, uin
         pace->version_count = pace->epoch_versions;
     if (o->steps)
         pace->version_count = PS_MIN(pace->version_count, o->steps);
+    pace->planned_count = pace->version_count;
+    if (o->pause_at.count > 0) {
+        uint64_t pause = ps_portion_versions(o->pause_at.items[0], pace->planned_count);
+        pace->version_count = PS_MIN(PS_MAX(pause, 1), pace->planned_count);
+    }
     return 0;
 }
 
@@ -118,7 +123,7 @@ double ps_job_rate(const struct ps_job *job, uint64_t version)
 double ps_job_rate_of(const struct ps_job *job, double peak_rate, uint64_t version)
 {
     const struct ps_job_options *o = &job->options;
-    uint64_t total = o->stream && o->steps ? o->steps : job->pace.version_count;
+    uint64_t total = o->stream && o->steps ? o->steps : job->pace.planned_count;
     uint64_t warmup = o->warmup.count ? ps_portion_versions(o->warmup.items[0], total) : 0;
     double rate = peak_rate * job->rate_scale;
     for (size_t i = 0; o->schedule == PS_STEP && i < o->milestones.count; i++)

@@ -11,10 +11,11 @@
 struct ps_pace {
     uint64_t record_count, batch_size;
     uint64_t epoch_batches, epoch_versions;
-    uint64_t step_batches; /* in a full step; 1 in async mode */
-    uint64_t slot_count;   /* of the data order */
-    uint64_t task_batches; /* the most in a lease; 1 in sync mode */
-    uint64_t version_count;
+    uint64_t step_batches;  /* in a full step; 1 in async mode */
+    uint64_t slot_count;    /* of the data order */
+    uint64_t task_batches;  /* the most in a lease; 1 in sync mode */
+    uint64_t version_count; /* at which this start ends */
+    uint64_t planned_count; /* of versions, which is more if it pauses */
 };
 
 struct ps_job_data {
@@ -60,6 +61,11 @@ struct ps_row_form ps_job_row_form(const struct ps_job *job, size_t table);
 
 /* How long a peer that holds no task may be silent before it counts as lost. */
 double ps_job_patience_ms(const struct ps_job *job);
+
+static inline bool ps_pace_pauses_at(const struct ps_pace *pace, uint64_t version)
+{
+    return version == pace->version_count && version < pace->planned_count;
+}
 
 /* The batches of that step are from this one to that of the next version. */
 uint64_t ps_pace_first_batch(const struct ps_pace *pace, uint64_t version);

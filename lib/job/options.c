@@ -30,6 +30,8 @@ const struct ps_option ps_job_option_table[] = {
      .low = 1, .high = 1e6, .traits = PS_OF_RECIPE},
     {"steps", PS_OPTION_COUNT, AT(steps), "N", "the length in versions",
      .low = 1, .high = 1e12, .traits = PS_OF_RECIPE},
+    {"pause-at", PS_OPTION_PORTIONS, AT(pause_at), "N|P%",
+     "end this start there, with a checkpoint and a score", .high = 1, .traits = PS_OF_THIS_START},
     {"seed", PS_OPTION_COUNT, AT(seed), "N", "for first weights, order and augmentation", "0",
      .traits = PS_FIXED},
     {"batch", PS_OPTION_COUNT, AT(batch), "N", "records in one gradient", "64", 1, 1 << 20,
@@ -279,6 +281,8 @@ int ps_job_options_check(const struct ps_job_options *o, struct ps_error *err)
         o->optimizer.kind != PS_NESTEROV)
         return ps_fail_usage(err, "--momentum is for sgd and nesterov, and the optimizer is %s",
                              ps_optimizer_name(&o->optimizer));
+    if (o->stream && o->pause_at.count > 0)
+        return ps_fail_usage(err, "--pause-at cannot go with --stream; use --steps");
     return check_scores(o, err);
 }
 

@@ -87,7 +87,8 @@ static struct ps_manifest describe(const struct ps_setup *setup, const struct ps
         .skipped_batch_count = position->skipped_batch_count,
         .skipped_record_count = position->skipped_record_count,
         .loss_average = position->loss_average,
-        .is_final = ps_position_is_final(position, job),
+        .is_final = ps_position_is_final(position, job) &&
+                    !ps_pace_pauses_at(&job->pace, position->version),
         .is_mixed = position->is_mixed,
         .fingerprint = position->fingerprint,
         .model_name = job->model_name,

@@ -336,10 +336,11 @@ static int take_checkpoint(struct draft *d, struct ps_error *err)
     if (ps_layout_check_same(&d->saved->layout, &job->layout, err) < 0)
         return ps_fail_within(err, "%s does not fit the model", ps_checkpoint_path(d->checkpoint));
     if (d->saved->version > job->pace.version_count)
-        return ps_fail(
-            err,
-            "cannot resume %s: it is at version %ju, and --epochs or --steps ends the job at %ju",
-            setup->run, (uintmax_t)d->saved->version, (uintmax_t)job->pace.version_count);
+        return ps_fail(err, "cannot resume %s: it is at version %ju, and %s ends the job at %ju",
+                       setup->run, (uintmax_t)d->saved->version,
+                       job->pace.version_count < job->pace.planned_count ? "--pause-at"
+                                                                         : "--epochs or --steps",
+                       (uintmax_t)job->pace.version_count);
     return check_tables_unchanged(d, err);
 }
 

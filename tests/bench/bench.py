@@ -10,6 +10,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 
+import candidates
 import compute
 import faults
 import figure
@@ -32,6 +33,7 @@ WITH_DATA = [
 OTHERS = [
     network.wire,
     sparse.keys,
+    candidates.candidates,
     faults.kill,
     faults.save,
     faults.coordinator,

@@ -1,0 +1,219 @@
+#include "tune/plan.h"
+
+#include "format/run.h"
+#include "os/output.h"
+#include "role/setup.h"
+#include "tune/halving.h"
+
+enum { FORMAT = 1, TEXT_MAX = 16 << 20 };
+
+/* The file has these keys, and then the job's options. */
+#define PLAN_FILE "%s/search"
+
+struct saved {
+    struct ps_plan_terms terms;
+    uint64_t format;
+};
+
+#define AT(member) offsetof(struct saved, member)
+
+static const struct ps_option keys[] = {
+    {"format", PS_OPTION_COUNT, AT(format)},
+    {"vary", PS_OPTION_LIST, AT(terms.vary)},
+    {"best", PS_OPTION_TEXT, AT(terms.metric)},
+    {"trials", PS_OPTION_COUNT, AT(terms.trial_count), .low = 1, .high = PS_TRIALS_MAX},
+    {"rungs", PS_OPTION_COUNT, AT(terms.rung_count), .low = 1, .high = PS_RUNGS_MAX},
+    {"reduction", PS_OPTION_COUNT, AT(terms.reduction), .low = 2, .high = 1000},
+    {0},
+};
+
+static int read_saved(struct saved *saved, struct ps_settings *job, struct ps_arena *arena,
+                      const char *path, struct ps_error *err)
+{
+    struct ps_settings all = {0}, own = {0};
+    char *text = ps_file_read_text(arena, path, TEXT_MAX, err);
+    if (!text || ps_settings_parse(&all, arena, path, text, err) < 0)
+        return -1;
+    for (size_t i = 0; i < all.count; i++)
+        if (ps_settings_add(ps_option_find(keys, all.items[i].key) ? &own : job, arena,
+                            all.items[i], err) < 0)
+            return -1;
+    if (ps_options_apply(keys, saved, arena, &own, err) < 0)
+        return -1;
+    return saved->format == FORMAT ? 0
+                                   : ps_fail(err, "%s has format %ju, and this pskit reads %d",
+                                             path, (uintmax_t)saved->format, FORMAT);
+}
+
+/* A resume may start in another folder, and a launcher's command too. */
+static int anchor_paths(struct ps_settings *job, struct ps_arena *arena, struct ps_error *err)
+{
+    for (struct ps_setting *item = job->items; job->count && item < job->items + job->count;
+         item++) {
+        bool is_data = strcmp(item->key, "train") == 0 || strcmp(item->key, "valid") == 0;
+        bool is_input = is_data || strcmp(item->key, "init") == 0;
+        bool is_folder = strcmp(item->key, "model-path") == 0 && !strchr(item->value, ':');
+        if (is_data && !ps_path_is_url(item->value) && strcmp(item->value, "-") != 0 &&
+            !ps_path_exists(item->value))
+            return ps_fail(err, "--%s %s: there is no such file", item->key, item->value);
+        if (is_input && (strcmp(item->value, "-") == 0 ||
+                         (ps_path_exists(item->value) && !ps_path_is_file(item->value) &&
+                          !ps_path_is_folder(item->value))))
+            return ps_fail_usage(err, "--%s cannot be a pipe, as every trial reads it", item->key);
+        if ((is_input || is_folder ||
+             (strcmp(item->key, "model") == 0 && ps_path_is_file(item->value))) &&
+            !(item->value = ps_path_absolute(arena, item->value, err)))
+            return -1;
+    }
+    return 0;
+}
+
+/* All but the number of trials. */
+static const char *text_of(const struct ps_plan_terms *t, const struct ps_settings *job,
+                           struct ps_arena *arena, struct ps_error *err)
+{
+    struct ps_settings own = {0};
+    for (size_t i = 0; i <= t->vary.count; i++)
+        if (ps_settings_add(&own, arena,
+                            i ? (struct ps_setting){"vary", t->vary.items[i - 1]}
+                              : (struct ps_setting){"best", t->metric},
+                            err) < 0)
+            return NULL;
+    const char *first = ps_settings_text(&own, arena, err),
+               *second = first ? ps_settings_text(job, arena, err) : NULL;
+    return second ? ps_arena_print(arena, err, "rungs = %ju\nreduction = %ju\n%s\n%s",
+                                   (uintmax_t)t->rung_count, (uintmax_t)t->reduction, first, second)
+                  : NULL;
+}
+
+static int check_unchanged(struct ps_plan *p, const struct saved *saved,
+                           const struct ps_settings *saved_job, struct ps_error *err)
+{
+    const char *now = text_of(&p->terms, &p->job, &p->arena, err),
+               *then = now ? text_of(&saved->terms, saved_job, &p->arena, err) : NULL;
+    if (!then)
+        return -1;
+    size_t line = 0;
+    for (size_t i = 0; now[i] && now[i] == then[i]; i++)
+        line = now[i] == '\n' ? i + 1 : line;
+    if (strcmp(now, then) != 0)
+        return ps_fail(err, "cannot resume %s: it was started with `%.*s` where this has `%.*s`",
+                       p->folder, (int)strcspn(then + line, "\n"), then + line,
+                       (int)strcspn(now + line, "\n"), now + line);
+    if (p->terms.trial_count < saved->terms.trial_count)
+        return ps_fail(err, "cannot resume %s with fewer than its %ju --trials", p->folder,
+                       (uintmax_t)saved->terms.trial_count);
+    return 0;
+}
+
+static void fill_in(struct ps_plan_terms *t, const struct ps_plan_terms *fallback)
+{
+    t->vary = t->vary.count ? t->vary : fallback->vary;
+    t->metric = t->metric ? t->metric : fallback->metric;
+    t->trial_count = t->trial_count ? t->trial_count : fallback->trial_count;
+    t->rung_count = t->rung_count ? t->rung_count : fallback->rung_count;
+    t->reduction = t->reduction ? t->reduction : fallback->reduction;
+}
+
+static int count_trials(struct ps_plan *p, struct ps_error *err)
+{
+    uint64_t grid_count = p->space.grid_count, *count = &p->terms.trial_count;
+    if (*count == 0 && grid_count == 0)
+        return ps_fail_usage(err, "a range in --vary needs --trials");
+    if (*count == 0 && grid_count > PS_TRIALS_MAX)
+        return ps_fail_usage(
+            err, "the grid has more than %d points, which is the limit; --trials draws some",
+            PS_TRIALS_MAX);
+    if (*count == 0 || (grid_count > 0 && *count > grid_count))
+        *count = grid_count;
+    return 0;
+}
+
+/* A wrong value shows now, and not hours later. */
+static int check_trials(struct ps_plan *p, struct ps_error *err)
+{
+    int result = 0;
+    for (size_t trial = 0; result == 0 && trial < p->terms.trial_count; trial++) {
+        struct ps_arena arena = {0};
+        result = ps_plan_trial(p, trial, &(struct ps_settings){0}, &arena, err) ? 0 : -1;
+        ps_arena_free(&arena);
+    }
+    return result;
+}
+
+static int settle(struct ps_plan *p, struct ps_error *err)
+{
+    struct ps_job_options o;
+    fill_in(&p->terms, &(struct ps_plan_terms){.metric = "loss", .rung_count = 3, .reduction = 3});
+    if (ps_job_options_read(&o, &p->arena, &p->job, err) < 0)
+        return -1;
+    p->seed = o.seed;
+    p->worker_count = o.workers;
+    if (p->terms.vary.count == 0)
+        return ps_fail_usage(err, "a new search needs --vary");
+    if (o.valid.count == 0)
+        return ps_fail_usage(err, "a search needs --valid, to compare its trials on");
+    if (o.stream || o.pause_at.count > 0)
+        return ps_fail_usage(err, "a search cannot take --%s", o.stream ? "stream" : "pause-at");
+    return ps_space_parse(&p->space, &p->arena, &p->terms.vary, err) < 0 || count_trials(p, err) < 0
+               ? -1
+               : check_trials(p, err);
+}
+
+static int claim(struct ps_plan *p, const char *path, struct ps_error *err)
+{
+    const char *rest = text_of(&p->terms, &p->job, &p->arena, err);
+    const char *text = rest ? ps_arena_print(&p->arena, err, "format = %d\ntrials = %ju\n%s",
+                                             FORMAT, (uintmax_t)p->terms.trial_count, rest)
+                            : NULL;
+    return text && ps_run_lock(&p->lock, &p->arena, p->folder, err) == 0
+               ? ps_output_line(path, text, err)
+               : -1;
+}
+
+int ps_plan_open(struct ps_plan *p, struct ps_plan_terms terms, struct ps_error *err)
+{
+    *p = (struct ps_plan){.terms = terms, .lock = PS_FILE_CLOSED};
+    struct ps_job_options given;
+    if (ps_setup_gather(&p->job, &given, &p->arena, terms.flags, err) < 0 ||
+        anchor_paths(&p->job, &p->arena, err) < 0)
+        return -1;
+    if (!(p->folder = given.dir))
+        return ps_fail_usage(err, "expected --dir, the search's folder");
+    ps_settings_remove(&p->job, "dir");
+    ps_settings_remove(&p->job, "job");
+    struct saved saved = {0};
+    struct ps_settings saved_job = {0};
+    const char *path = ps_arena_print(&p->arena, err, PLAN_FILE, p->folder);
+    if (!path || (ps_path_exists(path) && read_saved(&saved, &saved_job, &p->arena, path, err) < 0))
+        return -1;
+    fill_in(&p->terms, &saved.terms);
+    if (p->job.count == 0)
+        p->job = saved_job;
+    return settle(p, err) < 0 || (saved.format && check_unchanged(p, &saved, &saved_job, err) < 0)
+               ? -1
+               : claim(p, path, err);
+}
+
+void ps_plan_close(struct ps_plan *p)
+{
+    ps_file_close(&p->lock);
+    ps_arena_free(&p->arena);
+}
+
+const char *ps_plan_trial(const struct ps_plan *p, size_t trial, struct ps_settings *values,
+                          struct ps_arena *arena, struct ps_error *err)
+{
+    struct ps_settings job = {0};
+    struct ps_job_options options;
+    if (ps_job_settings_overlay(&job, arena, &p->job, err) < 0 ||
+        ps_space_draw(&p->space, p->seed, trial, values, arena, err) < 0)
+        return NULL;
+    for (size_t i = 0; i < values->count; i++)
+        if (ps_dimension_set(&p->space.dimensions[i], values->items[i].value, &job, arena, err) < 0)
+            return NULL;
+    if (anchor_paths(&job, arena, err) == 0 && ps_job_options_read(&options, arena, &job, err) == 0)
+        return ps_settings_text(&job, arena, err);
+    ps_error_prefix(err, "--vary");
+    return NULL;
+}

@@ -1,0 +1,37 @@
+/* What a search is to do, as its user gave it or as its folder keeps it. */
+#pragma once
+
+#include "os/file.h"
+#include "tune/space.h"
+
+enum { PS_TRIALS_MAX = 10000 };
+
+/* The pieces that a command line gives; 0 or NULL where it does not. */
+struct ps_plan_terms {
+    const struct ps_settings *flags; /* the job's, with the search's folder as `dir` */
+    struct ps_texts vary;
+    const char *metric;
+    uint64_t trial_count, rung_count, reduction;
+};
+
+/* It points into its own arena, and into the terms. */
+struct ps_plan {
+    struct ps_arena arena;
+    struct ps_plan_terms terms; /* complete */
+    const char *folder;
+    struct ps_file lock;
+    struct ps_settings job; /* what all trials share */
+    uint64_t seed, worker_count;
+    struct ps_space space;
+};
+
+/* The folder is made, and locked, only once all else is sound. Whether it fails or not, the plan
+ * must be closed. */
+PS_MUST_CHECK int ps_plan_open(struct ps_plan *plan, struct ps_plan_terms terms,
+                               struct ps_error *err);
+void ps_plan_close(struct ps_plan *plan);
+
+/* Gives a trial's varied values, and returns its job file's text. */
+PS_MUST_CHECK const char *ps_plan_trial(const struct ps_plan *plan, size_t trial,
+                                        struct ps_settings *values, struct ps_arena *arena,
+                                        struct ps_error *err);

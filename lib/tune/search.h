@@ -1,0 +1,48 @@
+/* Runs a plan's trials, as ps-run commands. All that it knows is in their folders, so it can be
+ * killed at any moment. No process of it outlives the call, or the caller. */
+#pragma once
+
+#include "base/log.h"
+#include "tensor/gauge.h"
+#include "tune/halving.h"
+#include "tune/plan.h"
+
+#include <jansson.h>
+
+/* All is borrowed. */
+struct ps_search_terms {
+    const struct ps_log *log;
+    const char *launcher; /* words for the shell, or NULL */
+    size_t parallel_count;
+    struct ps_settings passed; /* options of ps-run */
+};
+
+struct ps_trial {
+    const char *folder, *job_text;
+    struct ps_settings values;
+    json_t *summary;   /* of its highest rung, or NULL */
+    const char *cause; /* of its failure */
+    pid_t pid;
+    unsigned try_count; /* at this rung, since this start */
+};
+
+struct ps_search {
+    const struct ps_plan *plan;
+    struct ps_search_terms terms;
+    struct ps_arena arena;
+    struct ps_trial *trials;
+    struct ps_halving halving;
+    const char *metric;
+    enum ps_sense sense;
+
+    size_t running_count;
+};
+
+/* Returns 0 once every trial has had its turn, the number of a signal that stopped it, or -1. The
+ * search must be closed. */
+PS_MUST_CHECK int ps_search_run(struct ps_search *search, const struct ps_plan *plan,
+                                struct ps_search_terms terms, struct ps_error *err);
+void ps_search_close(struct ps_search *search);
+
+/* At its highest rung; NaN if there is none. */
+double ps_search_value(const struct ps_search *search, size_t trial);

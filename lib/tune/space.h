@@ -1,0 +1,32 @@
+/* What a search varies, and the values that each trial gets. It does no I/O. */
+#pragma once
+
+#include "base/option.h"
+
+struct ps_dimension {
+    const char *name;         /* as the user wrote it */
+    const char *option, *key; /* key is that of a pair, or NULL */
+    struct ps_texts values;   /* none for a range */
+    double low, high;
+    bool is_whole, is_logarithmic;
+};
+
+struct ps_space {
+    struct ps_dimension *dimensions;
+    size_t count;
+    uint64_t grid_count; /* of combinations, or UINT64_MAX; 0 if there is a range */
+};
+
+/* Each text is NAME=VALUE,... or NAME=LOW..HIGH[:log]. */
+PS_MUST_CHECK int ps_space_parse(struct ps_space *space, struct ps_arena *arena,
+                                 const struct ps_texts *texts, struct ps_error *err);
+
+/* Adds a setting for each dimension, by its name. A grid's first grid_count trials all differ. */
+PS_MUST_CHECK int ps_space_draw(const struct ps_space *space, uint64_t seed, uint64_t trial,
+                                struct ps_settings *values, struct ps_arena *arena,
+                                struct ps_error *err);
+
+/* The job option that gives a dimension that value. */
+PS_MUST_CHECK int ps_dimension_set(const struct ps_dimension *dimension, const char *value,
+                                   struct ps_settings *job, struct ps_arena *arena,
+                                   struct ps_error *err);
