@@ -17,9 +17,10 @@ static struct ps_cost conv_cost(const struct ps_unit *unit, const char *method)
     struct ps_cost cost = {.flop = 2 * (double)(product_count * a->size * a->size) *
                                    (double)a->in.channels * (double)ps_extent_count(a->out)};
     snprintf(cost.name, sizeof cost.name, "%s %zux%zu/%zu %zux%zux%zu to %zu, %s",
-             unit->kind == PS_UNIT_BACKWARD ? "conv_gradients" : "conv", a->size, a->size,
-             a->stride, a->in.height, a->in.width, a->in.channels, a->out.channels,
-             method ? method : "");
+             product_count == 2 ? "conv_gradients"
+                                : ps_op_of((unit->node ? unit->node : unit->weight_node)->op)->name,
+             a->size, a->size, a->stride, a->in.height, a->in.width, a->in.channels,
+             a->out.channels, method ? method : "");
     return cost;
 }
 
@@ -53,9 +54,11 @@ static struct ps_cost blend_cost(const struct ps_blend *blend)
 void ps_profile_add_unit(struct ps_profile *p, const struct ps_unit *unit, const char *method,
                          size_t record_count, double ms)
 {
-    struct ps_cost one = unit->kind == PS_UNIT_NODE    ? node_cost(unit->node)
-                         : unit->kind == PS_UNIT_BLEND ? blend_cost(&unit->after)
-                                                       : conv_cost(unit, method);
+    bool convolves = unit->kind >= PS_UNIT_FORWARD ||
+                     (unit->node && unit->node->op == PS_OP_CONV_WEIGHT_GRADIENT);
+    struct ps_cost one = convolves                    ? conv_cost(unit, method)
+                         : unit->kind == PS_UNIT_NODE ? node_cost(unit->node)
+                                                      : blend_cost(&unit->after);
     size_t i = 0;
     while (i < PS_MIN(p->cost_count, PS_COSTS_MAX - 1) && strcmp(p->costs[i].name, one.name) != 0)
         i++;

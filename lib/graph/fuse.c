@@ -17,6 +17,7 @@ struct fuser {
     bool *is_taken;         /* by node */
     struct ps_unit *placed; /* by node: a unit stands where its last node did */
     struct ps_units *units;
+    struct ps_parting parting;
 };
 
 /* PS_BLEND_STEP_COUNT if no blend takes it. */
@@ -146,6 +147,8 @@ static void start_unit(struct fuser *f, const struct ps_node *node)
             last = extend(f, &unit.after, node, step_of(node) + 1);
     } else if (node->op == PS_OP_CONV) {
         unit.kind = PS_UNIT_FORWARD;
+    } else if (node->op == PS_OP_CONV_GRADIENT) {
+        unit.kind = PS_UNIT_BACKWARD;
     } else if (node->op == PS_OP_CONV_WEIGHT_GRADIENT) {
         const struct ps_node *next = node + 1;
         bool has_dx = next < f->graph->nodes + f->graph->node_count &&
@@ -181,11 +184,10 @@ static void take_in(struct fuser *f, struct ps_unit *conv)
 
 /* Batch norm's input is stored for its gradient anyway. So where only a convolution's gradient
  * reads its result again, that is computed again and not stored. */
-static void recompute_for(struct fuser *f, const struct ps_unit *backward)
+static void recompute(struct fuser *f, ps_value_id id, size_t reading_count)
 {
-    ps_value_id id = backward->weight_node->inputs[1];
     struct ps_unit *forward = f->uses[id].keeper;
-    if (!forward || f->uses[id].count != 1 + count_readings(backward, id))
+    if (!forward || f->uses[id].count != 1 + reading_count)
         return;
     f->units->items[f->units->count++] =
         (struct ps_unit){PS_UNIT_BLEND, .after = forward->before,
@@ -195,12 +197,22 @@ static void recompute_for(struct fuser *f, const struct ps_unit *backward)
 
 static void append(struct fuser *f, struct ps_unit unit)
 {
-    if (unit.kind >= PS_UNIT_FORWARD)
+    const struct ps_unit whole = unit;
+    bool parts = unit.weight_node && f->parting.is_wanted(f->parting.context, &unit);
+    if (parts)
+        unit.weight_node = NULL;
+    bool is_left = !parts || unit.node;
+    if (unit.kind >= PS_UNIT_FORWARD && is_left)
         take_in(f, &unit);
-    if (unit.kind == PS_UNIT_BACKWARD)
-        recompute_for(f, &unit);
-    struct ps_unit *added = &f->units->items[f->units->count++];
-    *added = unit;
+    if (whole.weight_node)
+        recompute(f, whole.weight_node->inputs[1],
+                  count_readings(&unit, whole.weight_node->inputs[1]) + parts);
+    struct ps_unit *added = &f->units->items[f->units->count];
+    if (is_left)
+        f->units->items[f->units->count++] = unit;
+    if (parts)
+        f->units->items[f->units->count++] =
+            (struct ps_unit){PS_UNIT_NODE, whole.weight_node, .attributes = whole.attributes};
     if (unit.kind == PS_UNIT_FORWARD && unit.before.steps[PS_BLEND_NORM] && !unit.before.addend)
         f->uses[unit.before.result].keeper = added;
 }
@@ -274,15 +286,18 @@ static int complete(const struct ps_graph *graph, struct ps_arena *arena, struct
     return 0;
 }
 
-int ps_graph_fuse(const struct ps_graph *graph, struct ps_arena *arena, struct ps_units *units,
-                  struct ps_error *err)
+int ps_graph_fuse(const struct ps_graph *graph, struct ps_parting parting, struct ps_arena *arena,
+                  struct ps_units *units, struct ps_error *err)
 {
     struct ps_arena scratch = {0};
     size_t count = graph->node_count;
     *units = (struct ps_units){ps_arena_allocate(arena, count, sizeof *units->items, err)};
-    struct fuser f = {graph, ps_arena_allocate(&scratch, graph->value_count, sizeof *f.uses, err),
+    struct fuser f = {graph,
+                      ps_arena_allocate(&scratch, graph->value_count, sizeof *f.uses, err),
                       ps_arena_allocate(&scratch, count, sizeof *f.is_taken, err),
-                      ps_arena_allocate(&scratch, count, sizeof *f.placed, err), units};
+                      ps_arena_allocate(&scratch, count, sizeof *f.placed, err),
+                      units,
+                      parting};
     int result = units->items && f.uses && f.is_taken && f.placed ? 0 : -1;
     if (result == 0)
         find_uses(&f);

@@ -30,7 +30,7 @@ enum ps_unit_kind {
     PS_UNIT_NODE,     /* node */
     PS_UNIT_BLEND,    /* after */
     PS_UNIT_FORWARD,  /* before, node, after */
-    PS_UNIT_BACKWARD, /* before, weight_node, and node and after unless dx is not needed */
+    PS_UNIT_BACKWARD, /* before, then weight_node, or node and after, or both */
 };
 
 struct ps_unit {
@@ -50,9 +50,16 @@ struct ps_units {
     size_t count;
 };
 
+/* Says whether the weight_node of a PS_UNIT_BACKWARD is to follow as a PS_UNIT_NODE instead. */
+struct ps_parting {
+    bool (*is_wanted)(const void *context, const struct ps_unit *unit);
+    const void *context;
+};
+
 /* The units point into the graph. */
-PS_MUST_CHECK int ps_graph_fuse(const struct ps_graph *graph, struct ps_arena *arena,
-                                struct ps_units *units, struct ps_error *err);
+PS_MUST_CHECK int ps_graph_fuse(const struct ps_graph *graph, struct ps_parting parting,
+                                struct ps_arena *arena, struct ps_units *units,
+                                struct ps_error *err);
 
 /* Makes each node a PS_UNIT_NODE of its own. */
 PS_MUST_CHECK int ps_graph_split(const struct ps_graph *graph, struct ps_arena *arena,

@@ -16,7 +16,7 @@ import torchvision
 
 sys.dont_write_bytecode = True
 sys.path.insert(0, str(Path(os.environ["PS_TEST_DATA"], "..", "peers")))
-import torch_peer
+import torch_peer  # noqa: E402
 
 BATCH = 8
 

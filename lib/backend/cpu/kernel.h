@@ -7,15 +7,17 @@
 #include "graph/fuse.h"
 #include "os/pool.h"
 
-enum { PS_AHEAD_STREAMS_MAX = 8 };
+/* The runner has so many values fetched, if their records are no larger than that. */
+enum { PS_AHEAD_STREAMS_MAX = 8, PS_AHEAD_VALUE_SIZE = 256 << 10 };
 
-/* Memory that the next bundle will touch. Kernels that are busy multiplying fetch it meanwhile. */
+/* Memory that the next bundle will touch, and on top of it what a kernel itself needs soon.
+ * Kernels that are busy multiplying fetch it meanwhile, the last stream first. */
 struct ps_cpu_ahead {
     size_t count;
     struct ps_cpu_stream {
         const uint8_t *at;
         size_t size;
-    } streams[PS_AHEAD_STREAMS_MAX];
+    } streams[3 * PS_AHEAD_STREAMS_MAX];
 };
 
 struct ps_cpu_call {
@@ -30,21 +32,24 @@ struct ps_cpu_call {
     const float *in[PS_OP_INPUTS_MAX];
     float *out[PS_OP_OUTPUTS_MAX]; /* of a PS_UNIT_NODE */
 
-    float *prepared; /* written by `prepare`, and then only read */
-    float *scratch;  /* this thread's, for the length of the call */
+    float *prepared;     /* written by `prepare`, and then only read */
+    float *scratch;      /* this thread's, for the length of the call */
+    size_t scratch_step; /* in `batch`: the floats from each thread's scratch to the next's */
     struct ps_cpu_ahead *ahead;
 
     /* The sums of this bundle's group, zero at first. In `finish`, those of the first group. */
     uint8_t *partial;
     size_t group_count, group_step;
 
-    size_t part, part_count; /* threads share `prepare` and `finish` */
+    size_t part, part_count; /* threads share `prepare`, `finish` and `batch` */
 };
 
 /* Sizes are in bytes, and each block is aligned for any vector. */
 struct ps_cpu_needs {
     size_t prepared, scratch, partial;
-    size_t bundle_count; /* that it works best with */
+    size_t bundle_count;   /* that it works best with */
+    bool has_many_weights; /* and so takes that many records, however large they are */
+    bool leaves_weights;   /* their gradient is better off in a unit of its own */
 };
 
 /* It has one of `record`, `bundle` and `batch`. The rest is optional. */

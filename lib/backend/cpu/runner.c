@@ -34,11 +34,16 @@ struct ps_cpu_runner {
     size_t group_count;
 };
 
+static size_t desk_size_of(const struct ps_cpu_schedule *s)
+{
+    return s->plan.local_size + s->needs.scratch;
+}
+
 static int map_memory(struct ps_cpu_runner *r, struct ps_error *err)
 {
     const struct ps_cpu_schedule *s = &r->schedule;
     size_t thread_count = r->terms.thread_count, value_count = r->graph->value_count;
-    size_t desk_size = s->plan.local_size + s->needs.scratch;
+    size_t desk_size = desk_size_of(s);
     size_t partials_size = PS_MIN(r->terms.capacity, GROUPS_MAX) * s->needs.partial;
     size_t size = s->plan.shared_size + s->needs.prepared + partials_size;
     if (ps_pages_map(&r->pages, size + thread_count * desk_size, err) < 0)
@@ -119,6 +124,7 @@ static struct ps_cpu_call call_of(const struct ps_cpu_runner *r, size_t u, size_
         .partial = r->partials + group * r->details->partial_size + step->partial_offset,
         .group_count = r->group_count,
         .group_step = r->details->partial_size,
+        .part_count = r->terms.thread_count,
     };
     for (size_t i = 0; unit->kind == PS_UNIT_NODE && i < PS_OP_INPUTS_MAX; i++)
         call.in[i] = desk->at[unit->node->inputs[i]];
@@ -142,7 +148,6 @@ static void run_ends(const struct ps_cpu_runner *r, bool is_finishing, size_t pa
         double start_ms = now_ms(r);
         struct ps_cpu_call call = call_of(r, u, 0, 0, thread);
         call.part = part;
-        call.part_count = r->terms.thread_count;
         run(&call);
         r->desks[thread].ms[u] += now_ms(r) - start_ms;
     }
@@ -236,6 +241,7 @@ static void run_whole(const struct ps_cpu_runner *r)
     size_t u = r->stage->first;
     double start_ms = now_ms(r);
     struct ps_cpu_call call = call_of(r, u, 0, 0, 0);
+    call.scratch_step = desk_size_of(&r->schedule) / sizeof(float);
     r->schedule.steps[u].kernel->batch(&call, r->pool);
     r->desks[0].ms[u] += (now_ms(r) - start_ms) * (double)r->terms.thread_count;
 }

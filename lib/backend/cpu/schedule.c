@@ -18,6 +18,12 @@ static struct ps_cpu_needs needs_of(const struct ps_cpu_schedule *s, size_t u)
     return kernel->needs ? kernel->needs(&s->units.items[u]) : (struct ps_cpu_needs){0};
 }
 
+static bool leaves_weights(const void *context, const struct ps_unit *unit)
+{
+    const struct ps_cpu_set *set = context;
+    return set->choose(unit)->needs(unit).leaves_weights;
+}
+
 /* makers has, for each value, the number of units up to the one that makes it. */
 static bool joins_last_stage(const struct ps_cpu_schedule *s, const struct ps_graph *graph,
                              const size_t *makers, size_t u)
@@ -41,6 +47,7 @@ static void add_to_last_stage(struct ps_cpu_schedule *s, size_t u)
     stage->end = u + 1;
     if (!s->steps[u].kernel->batch)
         stage->bundle_count = PS_MAX(stage->bundle_count, PS_MAX(needs.bundle_count, 1));
+    details->has_many_weights |= needs.has_many_weights;
     s->steps[u].prepared_offset = details->prepared_size;
     s->steps[u].partial_offset = details->partial_size;
     details->prepared_size += aligned(needs.prepared);
@@ -70,7 +77,7 @@ static void note_extent(struct ps_cpu_schedule *s, size_t stage, ps_value_id id,
 {
     size_t end = value->place + ps_shape_count(&value->shape);
     size_t *bundle_count = &s->stages[stage].bundle_count;
-    if (value->is_batched)
+    if (value->is_batched && !s->details[stage].has_many_weights)
         *bundle_count = PS_MIN(*bundle_count, PS_MAX(BUNDLE_VALUE_SIZE / ps_value_size(value), 1));
     if (value->kind == PS_VALUE_WEIGHT)
         s->details[stage].weights_end = PS_MAX(s->details[stage].weights_end, end);
@@ -84,7 +91,7 @@ static void note_stream(struct ps_cpu_schedule *s, size_t stage, ps_value_id id,
     struct ps_cpu_stage *details = &s->details[stage];
     const struct ps_room *rooms = s->plan.rooms;
     if (value->kind != PS_VALUE_WORK || !value->is_batched || rooms[id].is_local ||
-        ps_value_size(value) > BUNDLE_VALUE_SIZE || details->stream_count == PS_AHEAD_STREAMS_MAX)
+        ps_value_size(value) > PS_AHEAD_VALUE_SIZE || details->stream_count == PS_AHEAD_STREAMS_MAX)
         return;
     for (size_t i = 0; i < details->stream_count; i++)
         if (rooms[details->streams[i]].offset == rooms[id].offset)
@@ -98,7 +105,8 @@ int ps_cpu_schedule_make(struct ps_cpu_schedule *s, struct ps_arena *arena,
 {
     *s = (struct ps_cpu_schedule){0};
     size_t *makers = ps_arena_allocate(arena, graph->value_count, sizeof *makers, err);
-    if (!makers || ps_graph_fuse(graph, arena, &s->units, err) < 0 ||
+    if (!makers ||
+        ps_graph_fuse(graph, (struct ps_parting){leaves_weights, set}, arena, &s->units, err) < 0 ||
         !(s->steps = ps_arena_allocate(arena, s->units.count, sizeof *s->steps, err)) ||
         !(s->stages = ps_arena_allocate(arena, s->units.count, sizeof *s->stages, err)) ||
         !(s->details = ps_arena_allocate(arena, s->units.count, sizeof *s->details, err)))

@@ -16,6 +16,7 @@ struct ps_cpu_step {
 /* What the runner knows of a stage. Sizes are in bytes, and ends in floats of the layout. */
 struct ps_cpu_stage {
     size_t prepared_size, partial_size;
+    bool has_many_weights;
     size_t weights_end;  /* it reads none from here on */
     size_t gradient_end; /* later stages write none from here on */
     size_t stream_count;

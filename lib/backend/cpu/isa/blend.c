@@ -15,6 +15,12 @@ enum trait {
     SUMS = TOTAL | MOMENTS | PRODUCTS,
 };
 
+enum {
+    LARGE_CHANNELS = 64,
+    LARGE_COUNT = 16 << 10,  /* of floats in a record */
+    SUMMED_PIXELS_MAX = 512, /* that are added one by one as floats, before doubles take them */
+};
+
 static unsigned traits_of(const struct ps_unit *unit, enum ps_side side)
 {
     static const unsigned by_op[PS_OP_COUNT] = {
@@ -60,6 +66,7 @@ struct ps_blender PS_OWN(ps_blender_open)(const struct ps_cpu_call *c, enum ps_s
         .sums = c->scratch + before.scratch / sizeof(float),
         .totals = (void *)(c->partial + before.partial),
     };
+    b.is_large = b.extent.channels >= LARGE_CHANNELS && ps_extent_count(b.extent) >= LARGE_COUNT;
     if (b.traits & SUMS)
         memset(b.sums, 0, SUM_ROWS * row_length(b.extent) * sizeof(float));
     return b;
@@ -108,19 +115,35 @@ PS_INLINE ps_vector blend_vector(const struct ps_blender *b, struct lanes *l, ps
     return v;
 }
 
-PS_INLINE void blend_lanes(const struct ps_blender *b, const struct chunk *c, size_t k,
-                           unsigned traits, size_t count)
+PS_INLINE struct lanes open_lanes(const struct ps_blender *b, size_t k, unsigned traits)
 {
-    size_t length = row_length(b->extent), channels = b->extent.channels, at = c->at + k;
+    size_t length = row_length(b->extent);
     const float *factors = b->factors + k;
-    float *sums = b->sums + k;
-    struct lanes l = {
+    return (struct lanes){
         PS_VECTOR(factors + CENTRES * length),
         PS_VECTOR(factors + SCALES * length),
         PS_VECTOR(factors + SHIFTS * length),
         PS_VECTOR(factors + PASS_FACTORS * length),
-        PS_VECTOR(traits & MOMENTS ? sums + ORIGINS * length : factors + MEANS * length),
+        PS_VECTOR(traits & MOMENTS ? b->sums + ORIGINS * length + k : factors + MEANS * length),
     };
+}
+
+PS_INLINE void close_lanes(const struct ps_blender *b, const struct lanes *l, size_t k,
+                           unsigned traits)
+{
+    size_t length = row_length(b->extent);
+    if (traits & SUMS) {
+        PS_VECTOR(b->sums + FIRST_SUMS * length + k) += l->first_sum;
+        PS_VECTOR(b->sums + SECOND_SUMS * length + k) += l->second_sum;
+    }
+}
+
+/* One vector of channels, through all of the chunk's pixels. */
+PS_INLINE void blend_lanes(const struct ps_blender *b, const struct chunk *c, size_t k,
+                           unsigned traits, size_t count)
+{
+    size_t channels = b->extent.channels, at = c->at + k;
+    struct lanes l = open_lanes(b, k, traits);
     for (size_t row = 0; row < c->row_count; row++) {
         size_t from = row * c->from_row_step + k, to = row * c->to.row_step + k;
         for (size_t end = at + c->width * channels; at < end; at += channels) {
@@ -131,9 +154,19 @@ PS_INLINE void blend_lanes(const struct ps_blender *b, const struct chunk *c, si
             to += c->to.pixel_step;
         }
     }
-    if (traits & SUMS) {
-        PS_VECTOR(sums + FIRST_SUMS * length) += l.first_sum;
-        PS_VECTOR(sums + SECOND_SUMS * length) += l.second_sum;
+    close_lanes(b, &l, k, traits);
+}
+
+/* One pixel's whole vectors. */
+PS_INLINE void blend_pixel(const struct ps_blender *b, const float *from, float *to, size_t at,
+                           unsigned traits)
+{
+    for (size_t k = 0; k + PS_LANES <= b->extent.channels; k += PS_LANES) {
+        struct lanes l = open_lanes(b, k, traits);
+        ps_vector v = blend_vector(b, &l, PS_VECTOR(from + k), at + k, traits, PS_LANES);
+        if (traits & PASSES)
+            PS_VECTOR(to + k) = v;
+        close_lanes(b, &l, k, traits);
     }
 }
 
@@ -142,8 +175,15 @@ PS_INLINE void blend_vectors(const struct ps_blender *blender, const struct chun
 {
     const struct ps_blender b = *blender; /* a copy, which no store can alias */
     const struct chunk c = *chunk;
-    for (size_t k = 0; k + PS_LANES <= b.extent.channels; k += PS_LANES)
-        blend_lanes(&b, &c, k, traits, PS_LANES);
+    if (!b.is_large) {
+        for (size_t k = 0; k + PS_LANES <= b.extent.channels; k += PS_LANES)
+            blend_lanes(&b, &c, k, traits, PS_LANES);
+        return;
+    }
+    for (size_t row = 0, at = c.at; row < c.row_count; row++)
+        for (size_t p = 0; p < c.width; p++, at += b.extent.channels)
+            blend_pixel(&b, c.from + row * c.from_row_step + p * c.from_pixel_step,
+                        c.to.first + row * c.to.row_step + p * c.to.pixel_step, at, traits);
 }
 
 #define WITH_OWN_LOOP(traits)                                                                      \
@@ -163,7 +203,11 @@ static void blend_chunk(const struct ps_blender *b, const struct chunk *chunk, u
         WITH_OWN_LOOP(AFFINE | ADD | RELU | KEEPS | PASSES);
         WITH_OWN_LOOP(SHIFT | RELU | KEEPS);
         WITH_OWN_LOOP(SHIFT | ADD | RELU | KEEPS);
+        WITH_OWN_LOOP(AFFINE | KEEPS);
+        WITH_OWN_LOOP(SLOPE | KEEPS);
         WITH_OWN_LOOP(SLOPE | PASSES);
+        WITH_OWN_LOOP(SLOPE | KEEPS | PASSES);
+        WITH_OWN_LOOP(PRODUCTS);
         WITH_OWN_LOOP(GATE | PRODUCTS | KEEPS);
         WITH_OWN_LOOP(ADD | GATE | PRODUCTS | KEEPS);
         WITH_OWN_LOOP(GATE | TOTAL | KEEPS);
@@ -182,6 +226,13 @@ static void find_origins(const struct ps_blender *b, struct chunk chunk)
     chunk.row_count = chunk.width = 1;
     chunk.to.first = b->sums + ORIGINS * row_length(b->extent);
     blend_chunk(b, &chunk, (b->traits & ~(unsigned)(MOMENTS | KEEPS)) | PASSES);
+}
+
+static void restart_sums(struct ps_blender *b)
+{
+    PS_OWN(ps_blender_close)(b);
+    memset(b->sums, 0, SUM_ROWS * row_length(b->extent) * sizeof(float));
+    b->summed_count = 0;
 }
 
 void PS_OWN(ps_blender_run)(struct ps_blender *b, size_t first_row, size_t row_count,
@@ -206,12 +257,29 @@ void PS_OWN(ps_blender_run)(struct ps_blender *b, size_t first_row, size_t row_c
                           : b->source + c.at;
             if (to)
                 c.to.first = to->first + row * to->row_step + column * to->pixel_step;
+            if (b->is_large && b->traits & SUMS && b->summed_count >= SUMMED_PIXELS_MAX)
+                restart_sums(b);
             if (b->traits & MOMENTS && b->summed_count == 0)
                 find_origins(b, c);
             b->summed_count += c.row_count * c.width;
             blend_chunk(b, &c, b->traits | (to ? PASSES : 0));
         }
     }
+}
+
+void PS_OWN(ps_blender_foresee)(const struct ps_blender *b, size_t first_row, size_t row_count,
+                                struct ps_cpu_ahead *ahead)
+{
+    const float *values[] = {b->result != b->addend ? b->result : NULL,
+                             b->sum_x,
+                             b->gate,
+                             b->addend,
+                             b->slope_x,
+                             b->source};
+    size_t length = b->extent.width * b->extent.channels;
+    for (size_t i = 0; i < PS_COUNT_OF(values); i++)
+        if (values[i])
+            ps_fetch_soon(ahead, values[i] + first_row * length, row_count * length);
 }
 
 void PS_OWN(ps_blender_close)(const struct ps_blender *b)

@@ -15,6 +15,7 @@ struct ps_grid {
 /* One blend, for the length of one call. */
 struct ps_blender {
     unsigned traits;
+    bool is_large; /* so it goes in the order of memory, which the processor can foresee */
     struct ps_extent extent;
     const float *factors;
     const float *source, *slope_x, *addend, *gate, *sum_x;
@@ -38,6 +39,9 @@ struct ps_blender PS_OWN(ps_blender_open)(const struct ps_cpu_call *call, enum p
  * blend's source. They go to its result, if it has one, and to the other grid. */
 void PS_OWN(ps_blender_run)(struct ps_blender *blender, size_t first_row, size_t row_count,
                             const struct ps_grid *from, const struct ps_grid *to);
+/* Has the memory fetched that those rows will touch. */
+void PS_OWN(ps_blender_foresee)(const struct ps_blender *blender, size_t first_row,
+                                size_t row_count, struct ps_cpu_ahead *ahead);
 void PS_OWN(ps_blender_close)(const struct ps_blender *blender);
 
 /* A record within zeros, so that the inner loops meet no edge. */

@@ -23,6 +23,8 @@ const struct ps_cpu_kernel *PS_OWN(ps_cpu_choose)(const struct ps_unit *unit)
         return only_adds(&unit->after) ? &PS_OWN(ps_cpu_add) : &PS_OWN(ps_cpu_blend);
     if (unit->kind != PS_UNIT_NODE)
         return PS_OWN(ps_winograd_wins)(unit) ? &PS_OWN(ps_cpu_winograd) : &PS_OWN(ps_cpu_direct);
+    if (unit->node->op == PS_OP_CONV_WEIGHT_GRADIENT)
+        return &PS_OWN(ps_cpu_outer);
     const struct ps_cpu_kernel *kernel = NULL;
     for (size_t i = 0; !kernel && i < PS_COUNT_OF(choosers); i++)
         kernel = choosers[i](unit);

@@ -1,5 +1,9 @@
 /* Direct convolution and both of its gradients, for any window and any number of channels.
  *
+ * A 1x1 convolution cuts a record into strips of rows, which stay in cache from the first blend to
+ * the last, and fetches each while it multiplies the one before. To the others a record is one
+ * strip.
+ *
  * With bf16, each float that the inner loops see holds two halves that are next to each other in
  * the sum: two channels, or for the weights' gradient two rows of pixels. */
 #include "backend/cpu/isa/filter.h"
@@ -7,6 +11,12 @@
 
 /* A band of the result has at least this many pixels in each sweep, so that weights are reused. */
 enum { BAND_PIXELS = 96 };
+
+/* In pixels. A strip is long where its pass over the weights costs more than its own room. */
+enum { SHORT_STRIP = 56, LONG_STRIP = 196, CACHED_WEIGHTS = 64 << 10 };
+
+/* With so many weights, and so few pixels for each, the groups' sums cost more than outer.c. */
+enum { MANY_WEIGHTS = 256 << 10, FEW_PIXELS = 400 };
 
 /* Along one axis, pixels of the result that meet the same taps of the window. Going forward that is
  * all of them. dx is a convolution of dy too, in which the pixels that are a stride apart meet taps
@@ -21,7 +31,7 @@ struct phase {
 struct geometry {
     const struct ps_attributes *a;
     bool is_forward;
-    struct ps_extent source, result;
+    struct ps_extent x, y, source, result; /* of a strip */
     struct ps_frame_shape frame, x_frame;
     size_t ins;                 /* the channels in the frame; it may have a gap behind them */
     size_t outs;                /* the result's channels, in whole vectors */
@@ -39,39 +49,48 @@ static size_t dy_border(const struct ps_attributes *a)
     return PS_MAX(before, PS_MAX(below, right));
 }
 
-/* Pixels that are a multiple of 1 KiB apart would crowd into a few sets of the cache. */
-static size_t spread_out(size_t pixel_step)
-{
-    return pixel_step + (pixel_step % 256 == 0 ? PS_BLOCK_FLOATS : 0);
-}
-
 static struct ps_frame_shape frame_around(struct ps_extent e, size_t border, size_t pixel_step)
 {
     return (struct ps_frame_shape){border, border, e.height + 2 * border, e.width + 2 * border,
-                                   spread_out(pixel_step)};
+                                   ps_spread_out(pixel_step)};
+}
+
+/* In rows of y. */
+static size_t strip_height(const struct ps_attributes *a)
+{
+    if (a->size > 1)
+        return a->out.height;
+    size_t pixels = a->in.channels * a->out.channels <= CACHED_WEIGHTS ? SHORT_STRIP : LONG_STRIP;
+    return ps_even_part(a->out.height, ps_divide_up(pixels, a->out.width));
+}
+
+/* For the strip from that row of y on. */
+static void set_strip(struct geometry *g, size_t first_row)
+{
+    const struct ps_attributes *a = g->a;
+    g->x = a->in;
+    g->y = a->out;
+    g->y.height = PS_MIN(strip_height(a), a->out.height - first_row);
+    if (a->size == 1)
+        g->x.height = PS_MIN(g->y.height * a->stride, a->in.height - first_row * a->stride);
+    g->source = g->is_forward ? g->x : g->y;
+    g->result = g->is_forward ? g->y : g->x;
 }
 
 static struct geometry geometry_of(const struct ps_unit *unit)
 {
     const struct ps_attributes *a = unit->attributes;
-    struct ps_frame_shape x_frame = frame_around(a->in, a->pad, a->in.channels);
-    struct geometry g = {a, true, a->in, a->out, x_frame, .phase_count = 1, .stride = a->stride};
-    if (unit->kind == PS_UNIT_BACKWARD) {
-        size_t border = unit->node ? dy_border(a) : 0;
-        g = (struct geometry){a,
-                              false,
-                              a->out,
-                              a->in,
-                              frame_around(a->out, border, ps_whole_vectors(a->out.channels)),
-                              x_frame,
-                              .phase_count = a->stride,
-                              .stride = 1};
-    }
+    struct geometry g = {a, unit->kind == PS_UNIT_FORWARD};
+    set_strip(&g, 0);
     g.ins = g.is_forward ? a->in.channels : ps_whole_vectors(a->out.channels);
     g.outs = ps_whole_vectors(g.result.channels);
-    g.band_step = spread_out(g.outs);
+    g.x_frame = frame_around(g.x, a->pad, a->in.channels);
+    g.frame = g.is_forward ? g.x_frame : frame_around(g.y, unit->node ? dy_border(a) : 0, g.ins);
+    g.phase_count = g.is_forward ? 1 : a->stride;
+    g.stride = g.is_forward ? a->stride : 1;
+    g.band_step = ps_spread_out(g.outs);
     size_t rows = ps_divide_up(BAND_PIXELS, ps_divide_up(g.result.width, g.phase_count));
-    g.band_rows = PS_MIN(rows * g.phase_count, g.result.height);
+    g.band_rows = a->size == 1 ? g.result.height : PS_MIN(rows * g.phase_count, g.result.height);
     return g;
 }
 
@@ -99,8 +118,11 @@ struct work {
     const struct ps_cpu_call *call;
     struct geometry g;
     struct ps_blender before, after;
+    const float *packed;
     float *frame, *x_frame, *band;
     float *narrow, *narrow_x;
+    bool is_framed;
+    bool foresees; /* as its records are too large for the runner to fetch */
 };
 
 static size_t lay_out(struct work *w, float *scratch)
@@ -121,28 +143,40 @@ static struct ps_cpu_needs needs(const struct ps_unit *unit)
         n.prepared += w.g.a->size * w.g.a->size * w.g.ins * w.g.outs * sizeof(float);
     n.scratch += lay_out(&w, NULL) * sizeof(float);
     n.partial += PS_OWN(ps_filter_sums_size)(unit);
+    n.leaves_weights = PS_OWN(ps_filter_sums_size)(unit) >= MANY_WEIGHTS * sizeof(float) &&
+                       ps_extent_pixels(w.g.a->out) <= FEW_PIXELS;
     return n;
+}
+
+/* This call's share of one tap's weights for a block of outs. */
+static void pack_tap(const struct ps_cpu_call *c, const struct geometry *g,
+                     const struct ps_filter *filter, size_t tap, size_t channel, size_t block,
+                     float *packed)
+{
+    size_t pairing = pairing_of(c, g), end;
+    for (size_t n = ps_cpu_share(c, ps_divide_up(g->ins, PS_FILTER_INS), &end); n < end; n++) {
+        size_t in = n * PS_FILTER_INS, count = PS_MIN(PS_FILTER_INS, g->ins - in);
+        for (size_t k = 0; k < block; k += PS_LANES) {
+            ps_vector v[PS_FILTER_INS];
+            PS_OWN(ps_filter_read)(filter, tap, in, channel + k, v);
+            float *to = packed + in / pairing * block + k;
+            for (size_t i = 0; i < count; i += pairing, to += block)
+                PS_VECTOR(to) = pairing == 2 ? ps_pair(v[i], v[i + 1]) : v[i];
+        }
+    }
 }
 
 static float *pack_phase(const struct ps_cpu_call *c, const struct geometry *g,
                          const struct ps_filter *filter, struct phase down, struct phase across,
                          float *packed)
 {
-    size_t pairing = pairing_of(c, g), depth = g->ins / pairing;
-    for (size_t channel = 0, block, end; channel < g->outs; channel += block) {
+    size_t depth = g->ins / pairing_of(c, g);
+    for (size_t channel = 0, block; channel < g->outs; channel += block) {
         block = ps_block_size(g->outs - channel);
         for (size_t t = 0; t < down.tap_count * across.tap_count; t++, packed += depth * block) {
             size_t row = down.first_tap + t / across.tap_count * (size_t)down.tap_step;
             size_t column = across.first_tap + t % across.tap_count * (size_t)across.tap_step;
-            size_t tap = row * g->a->size + column;
-            for (size_t i = ps_cpu_share(c, depth, &end); i < end; i++) {
-                for (size_t k = 0; k < block; k += PS_LANES) {
-                    ps_vector v = ps_filter_vector(filter, tap, i * pairing, channel + k);
-                    if (pairing == 2)
-                        v = ps_pair(v, ps_filter_vector(filter, tap, 2 * i + 1, channel + k));
-                    PS_VECTOR(packed + i * block + k) = v;
-                }
-            }
+            pack_tap(c, g, filter, row * g->a->size + column, channel, block, packed);
         }
     }
     return packed;
@@ -196,19 +230,24 @@ static void sweep_band(const struct work *w, const float *frame, const float *pa
     }
 }
 
-static void convolve(struct work *w, const float *frame, const float *packed, size_t record)
+static void convolve(struct work *w, const float *frame, const float *packed, size_t first_row)
 {
     const struct geometry *g = &w->g;
     if (pairing_of(w->call, g) == 2) {
         ps_bf16_narrow((uint8_t *)w->narrow, frame,
-                       g->frame.height * g->frame.width * g->frame.pixel_step);
+                       (g->source.height + 2 * g->frame.top) * g->frame.width *
+                           g->frame.pixel_step);
         frame = w->narrow;
     }
     for (size_t row = 0; row < g->result.height; row += g->band_rows) {
         size_t row_count = PS_MIN(g->band_rows, g->result.height - row);
+        size_t stream_count = w->call->ahead->count;
+        if (w->foresees)
+            PS_OWN(ps_blender_foresee)(&w->after, first_row + row, row_count, w->call->ahead);
         sweep_band(w, frame, packed, row, row_count);
+        w->call->ahead->count = PS_MIN(w->call->ahead->count, stream_count);
         PS_OWN(ps_blender_run)
-        (&w->after, record * g->result.height + row, row_count,
+        (&w->after, first_row + row, row_count,
          &(struct ps_grid){w->band, g->result.width * g->band_step, g->band_step}, NULL);
     }
 }
@@ -227,38 +266,42 @@ static void pair_rows(float *to, const float *from, size_t row_step, size_t leng
     }
 }
 
-/* The record's x in the shape of its frame. */
-static const float *frame_x(const struct work *w, size_t record)
+static const float *x_at(const struct work *w, size_t row)
+{
+    struct ps_extent e = w->g.x;
+    return w->call->at[w->call->unit->weight_node->inputs[1]] + row * e.width * e.channels;
+}
+
+/* The strip's x in the shape of its frame. */
+static const float *frame_x(const struct work *w, const float *x)
 {
     const struct ps_attributes *a = w->g.a;
     size_t step = w->g.x_frame.pixel_step, channels = a->in.channels;
     size_t run = step == channels ? a->in.width : 1; /* pixels that are copied at once */
-    const float *x =
-        w->call->at[w->call->unit->weight_node->inputs[1]] + record * ps_extent_count(a->in);
     if (a->pad == 0 && step == channels)
         return x;
-    for (size_t row = 0; row < a->in.height; row++)
+    for (size_t row = 0; row < w->g.x.height; row++)
         for (size_t column = 0; column < a->in.width; column += run, x += run * channels)
             memcpy(w->x_frame + ((row + a->pad) * w->g.x_frame.width + column + a->pad) * step, x,
                    run * channels * sizeof *x);
     return w->x_frame;
 }
 
-static void correlate(const struct work *w, const float *frame, size_t record)
+static void correlate(const struct work *w, const float *frame, size_t first_x_row)
 {
     const struct geometry *g = &w->g;
     const struct ps_attributes *a = g->a;
     size_t x_step = g->x_frame.pixel_step, x_row = g->x_frame.width * x_step;
     size_t dy_step = g->frame.pixel_step, dy_row = g->frame.width * dy_step;
     size_t pairing = w->call->is_narrow ? 2 : 1;
-    const float *x = frame_x(w, record);
+    const float *x = frame_x(w, x_at(w, first_x_row));
     const float *dy = frame + g->frame.top * dy_row + g->frame.left * dy_step;
     if (pairing == 2) {
-        pair_rows(w->narrow_x, x, x_row, x_row, g->x_frame.height, a->stride);
-        pair_rows(w->narrow, dy, dy_row, a->out.width * dy_step, a->out.height, 1);
+        pair_rows(w->narrow_x, x, x_row, x_row, g->x.height + 2 * a->pad, a->stride);
+        pair_rows(w->narrow, dy, dy_row, a->out.width * dy_step, g->y.height, 1);
     }
     struct ps_sweep sweep = {
-        .height = ps_divide_up(a->out.height, pairing),
+        .height = ps_divide_up(g->y.height, pairing),
         .width = a->out.width,
         .channels = g->ins,
         .in_row_step = pairing * a->stride * x_row,
@@ -270,6 +313,7 @@ static void correlate(const struct work *w, const float *frame, size_t record)
         .run = a->in.channels,
         .window_column_step = x_step,
         .window_row_step = x_row,
+        .sums_step = g->ins,
         .is_narrow = pairing == 2,
         .ahead = w->call->ahead,
     };
@@ -278,29 +322,55 @@ static void correlate(const struct work *w, const float *frame, size_t record)
      PS_OWN(ps_filter_sums)(w->call));
 }
 
+/* The rows are the strip's first, counted through the bundle. */
+static void take_strip(struct work *w, const struct ps_grid *inside, size_t x_row, size_t y_row,
+                       size_t next_count)
+{
+    const struct ps_cpu_call *c = w->call;
+    const struct geometry *g = &w->g;
+    size_t row = g->is_forward ? x_row : y_row, stream_count = c->ahead->count;
+    const float *frame =
+        w->is_framed ? w->frame : w->before.source + row * g->source.width * g->source.channels;
+    if (w->is_framed)
+        PS_OWN(ps_blender_run)(&w->before, row, g->source.height, NULL, inside);
+    if (w->foresees && next_count) {
+        size_t x_count = (next_count - 1) * g->a->stride + 1;
+        if (c->unit->weight_node)
+            ps_fetch_soon(c->ahead, x_at(w, x_row + g->x.height),
+                          x_count * g->x.width * g->x.channels);
+        PS_OWN(ps_blender_foresee)
+        (&w->before, row + g->source.height, g->is_forward ? x_count : next_count, c->ahead);
+    }
+    if (c->unit->weight_node)
+        correlate(w, frame, x_row);
+    if (c->unit->node)
+        convolve(w, frame, w->packed, g->is_forward ? y_row : x_row);
+    c->ahead->count = PS_MIN(c->ahead->count, stream_count);
+}
+
 static void run(const struct ps_cpu_call *c)
 {
+    const struct ps_attributes *a = c->a;
     struct ps_cpu_needs blends = PS_OWN(ps_blend_needs)(c->unit);
     struct work w = {c, geometry_of(c->unit), PS_OWN(ps_blender_open)(c, PS_BEFORE),
-                     PS_OWN(ps_blender_open)(c, PS_AFTER)};
+                     PS_OWN(ps_blender_open)(c, PS_AFTER),
+                     c->prepared + blends.prepared / sizeof(float)};
     const struct geometry *g = &w.g;
     lay_out(&w, c->scratch + blends.scratch / sizeof(float));
-    bool is_framed = g->a->pad > 0 || g->frame.top > 0 ||
-                     g->frame.pixel_step != g->source.channels ||
-                     !ps_blend_is_empty(&c->unit->before);
+    w.is_framed = a->pad > 0 || g->frame.top > 0 || g->frame.pixel_step != g->source.channels ||
+                  !ps_blend_is_empty(&c->unit->before);
+    w.foresees = PS_MAX(ps_extent_count(a->in), ps_extent_count(a->out)) * sizeof(float) >
+                 PS_AHEAD_VALUE_SIZE;
     struct ps_grid inside = PS_OWN(ps_frame_open)(w.frame, g->frame, g->source);
     if (c->unit->weight_node)
-        PS_OWN(ps_frame_open)(w.x_frame, g->x_frame, g->a->in);
+        PS_OWN(ps_frame_open)(w.x_frame, g->x_frame, g->x);
     for (size_t record = 0; record < c->bundle_count; record++) {
-        if (is_framed)
-            PS_OWN(ps_blender_run)
-        (&w.before, record * g->source.height, g->source.height, NULL, &inside);
-        const float *frame =
-            is_framed ? w.frame : w.before.source + record * ps_extent_count(g->source);
-        if (c->unit->weight_node)
-            correlate(&w, frame, record);
-        if (c->unit->node)
-            convolve(&w, frame, c->prepared + blends.prepared / sizeof(float), record);
+        for (size_t row = 0; row < a->out.height; row += g->y.height) {
+            set_strip(&w.g, row);
+            take_strip(&w, &inside, record * a->in.height + row * a->stride,
+                       record * a->out.height + row,
+                       PS_MIN(g->y.height, a->out.height - row - g->y.height));
+        }
     }
     PS_OWN(ps_blender_close)(&w.before);
     PS_OWN(ps_blender_close)(&w.after);

@@ -12,6 +12,34 @@ struct ps_filter PS_OWN(ps_filter_open)(const struct ps_cpu_call *c)
     return f;
 }
 
+void PS_OWN(ps_filter_read)(const struct ps_filter *f, size_t tap, size_t in, size_t out,
+                            ps_vector *vectors)
+{
+    size_t ins = PS_MIN(PS_FILTER_INS, f->in_count - PS_MIN(in, f->in_count));
+    size_t outs = PS_MIN(PS_LANES, f->out_count - out), in_step = f->in_step,
+           out_step = f->out_step;
+    size_t at = tap * f->in_count * f->out_count + in * in_step + out * out_step;
+    const float *weights = f->weights;
+    if (ins < PS_FILTER_INS || outs < PS_LANES)
+        memset(vectors, 0, PS_FILTER_INS * sizeof *vectors);
+    if (out_step == 1) {
+        for (size_t i = 0; i < ins; i++)
+            vectors[i] = ps_load(weights + at + i * in_step, outs) * PS_VECTOR(f->scales + out);
+        return;
+    }
+    for (size_t k = 0; k < outs && ins > 0; k++) {
+        const float *row = weights + at + k * out_step;
+        float *column = (float *)vectors + k;
+        __builtin_prefetch(row + (size_t)4 * PS_FILTER_INS);
+        if (ins == PS_FILTER_INS)
+            PS_FOR_UNROLLED (i, PS_FILTER_INS)
+                column[i * PS_LANES] = row[i];
+        else
+            for (size_t i = 0; i < ins; i++)
+                column[i * PS_LANES] = row[i];
+    }
+}
+
 static size_t row_count(const struct ps_unit *unit)
 {
     const struct ps_attributes *a = unit->attributes;

@@ -14,21 +14,12 @@ struct ps_filter {
 /* The scales are in the call's scratch, of which the blends' needs are enough. */
 struct ps_filter PS_OWN(ps_filter_open)(const struct ps_cpu_call *call);
 
-/* The weights from one in to a vector of outs. They are 0 beyond either count. */
-PS_INLINE ps_vector ps_filter_vector(const struct ps_filter *f, size_t tap, size_t in, size_t out)
-{
-    ps_vector v = {0};
-    if (in >= f->in_count)
-        return v;
-    size_t count = PS_MIN(PS_LANES, f->out_count - out);
-    const float *first =
-        f->weights + tap * f->in_count * f->out_count + in * f->in_step + out * f->out_step;
-    if (f->out_step == 1)
-        return ps_load(first, count) * PS_VECTOR(f->scales + out);
-    for (size_t i = 0; i < count; i++)
-        v[i] = first[i * f->out_step];
-    return v;
-}
+enum { PS_FILTER_INS = PS_BLOCK_FLOATS };
+
+/* The weights from each of PS_FILTER_INS ins to a vector of outs. They are 0 beyond either count.
+ */
+void PS_OWN(ps_filter_read)(const struct ps_filter *filter, size_t tap, size_t in, size_t out,
+                            ps_vector *vectors);
 
 /* A group's sums for the gradient are [size, size, in, out in whole vectors], behind the blends'.
  */

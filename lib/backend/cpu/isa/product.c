@@ -2,21 +2,31 @@
 
 enum { TALLEST = 8 };
 
+/* How a term's `right` lies. Weights that are too many for the cache are fetched a block ahead. */
+enum order { PLAIN, PACKED, PACKED_AND_FETCHED };
+enum { CACHED_WEIGHTS = 64 * 64 }; /* of one matrix */
+
 /* result[r] = sum over k of left[r * left_row_step + k * left_depth_step] * right[k] */
 struct term {
     size_t row_count, depth;
     size_t left_row_step, left_depth_step, right_step, result_step;
     bool adds;
+    const float *later; /* what a tile fetches first */
+    size_t later_step;
 };
 
 PS_INLINE void multiply_tile(struct term t, const float *left, const float *right, float *result,
-                             size_t rows, size_t vectors)
+                             size_t rows, size_t vectors, enum order order)
 {
     ps_vector sums[TALLEST][PS_WIDEST];
     PS_FOR_UNROLLED (r, rows)
         PS_FOR_UNROLLED (v, vectors)
             sums[r][v] = (ps_vector){0};
     for (size_t k = t.depth; k > 0; k -= 2) {
+        if (order == PACKED_AND_FETCHED) {
+            __builtin_prefetch(t.later, 0, 2);
+            t.later += t.later_step;
+        }
         PS_FOR_UNROLLED (step, 2) {
             PS_FOR_UNROLLED (r, rows)
                 PS_FOR_UNROLLED (v, vectors)
@@ -36,47 +46,62 @@ PS_INLINE void multiply_tile(struct term t, const float *left, const float *righ
 }
 
 PS_INLINE void multiply_block(struct term t, const float *left, const float *right, float *result,
-                              size_t vectors, struct ps_cpu_ahead *ahead)
+                              size_t vectors, enum order order, struct ps_cpu_ahead *ahead)
 {
     size_t tall = vectors == PS_WIDEST ? 6 : TALLEST;
+    if (order == PACKED_AND_FETCHED) { /* each tile has a share of the next block */
+        t.later = right + t.depth * t.right_step;
+        t.later_step = ps_divide_up(2 * t.right_step, ps_divide_up(t.row_count, tall));
+    }
     for (size_t rest = t.row_count, rows; rest > 0; rest -= rows) {
         ps_fetch_ahead(ahead);
         rows = rest == tall || rest >= tall + 4 ? tall : 4;
         if (rows == tall)
-            multiply_tile(t, left, right, result, tall, vectors);
+            multiply_tile(t, left, right, result, tall, vectors, order);
         else
-            multiply_tile(t, left, right, result, 4, vectors);
+            multiply_tile(t, left, right, result, 4, vectors, order);
+        if (order == PACKED_AND_FETCHED)
+            t.later += t.depth / 2 * t.later_step;
         left += rows * t.left_row_step;
         result += rows * t.result_step;
     }
 }
 
 PS_INLINE void multiply(struct term t, const float *left, const float *right, float *result,
-                        bool is_packed, struct ps_cpu_ahead *ahead)
+                        enum order order, struct ps_cpu_ahead *ahead)
 {
+    bool is_packed = order != PLAIN;
     for (size_t channel = 0, block; channel < t.result_step; channel += block) {
         block = ps_block_size(t.result_step - channel);
         const float *columns = right + (is_packed ? channel * t.depth : channel);
         if (block == (size_t)PS_WIDEST * PS_LANES) {
             t.right_step = is_packed ? (size_t)PS_WIDEST * PS_LANES : t.result_step;
-            multiply_block(t, left, columns, result + channel, PS_WIDEST, ahead);
+            multiply_block(t, left, columns, result + channel, PS_WIDEST, order, ahead);
         } else if (block == PS_LANES) {
             t.right_step = is_packed ? PS_LANES : t.result_step;
-            multiply_block(t, left, columns, result + channel, 1, ahead);
+            multiply_block(t, left, columns, result + channel, 1, order, ahead);
         } else {
             t.right_step = is_packed ? 2 * (size_t)PS_LANES : t.result_step;
-            multiply_block(t, left, columns, result + channel, 2, ahead);
+            multiply_block(t, left, columns, result + channel, 2, order, ahead);
         }
     }
+}
+
+PS_INLINE void forward(struct ps_products p, const float *in, const float *packed, float *out,
+                       enum order order)
+{
+    for (size_t i = 0; i < p.count; i++)
+        multiply((struct term){p.row_count, p.ins, p.ins, 1, 0, p.outs}, in + i * p.in_step,
+                 packed + i * p.weight_step, out + i * p.out_step, order, p.ahead);
 }
 
 void PS_OWN(ps_products_forward)(const struct ps_products *products, const float *in,
                                  const float *packed, float *out)
 {
-    const struct ps_products p = *products;
-    for (size_t i = 0; i < p.count; i++)
-        multiply((struct term){p.row_count, p.ins, p.ins, 1, 0, p.outs}, in + i * p.in_step,
-                 packed + i * p.weight_step, out + i * p.out_step, true, p.ahead);
+    if (products->ins * products->outs > CACHED_WEIGHTS)
+        forward(*products, in, packed, out, PACKED_AND_FETCHED);
+    else
+        forward(*products, in, packed, out, PACKED);
 }
 
 void PS_OWN(ps_products_correlate)(const struct ps_products *products, const float *in,
@@ -85,5 +110,5 @@ void PS_OWN(ps_products_correlate)(const struct ps_products *products, const flo
     const struct ps_products p = *products;
     for (size_t i = 0; i < p.count; i++)
         multiply((struct term){p.ins, p.row_count, 1, p.ins, 0, p.outs, adds}, in + i * p.in_step,
-                 out + i * p.out_step, sums + i * p.weight_step, false, p.ahead);
+                 out + i * p.out_step, sums + i * p.weight_step, PLAIN, p.ahead);
 }

@@ -2,13 +2,18 @@
 
 enum {
     TALLEST = 12,
-    SPAN = 96,            /* pixels whose windows stay in cache while each block passes them */
-    BAND_SIZE = 24 << 10, /* bytes of in and out that stay in the first-level cache */
+    SPAN = 200,                /* pixels whose windows stay in cache while each block passes them */
+    SLAB = 512,                /* floats of each such window, at most */
+    CACHED_WEIGHTS = 32 << 10, /* floats that need no fetching */
+    STRETCH = 32,              /* floats of a run between two fetches */
+    BAND_SIZE = 24 << 10,      /* bytes of in and out that stay in the first-level cache */
+    BAND_PIXELS = 224, /* a tile's sums go to memory once a band, so it has at least these */
 };
 
 /* A span's pixels, as offsets. The last is repeated, so that a tile may overhang. */
 struct span {
     size_t count;
+    bool adds; /* to what an earlier slab has left in `out` */
     size_t ins[SPAN + TALLEST], outs[SPAN + TALLEST];
 };
 
@@ -48,16 +53,18 @@ PS_INLINE void forward_tile(const struct ps_sweep *s, const struct span *span, s
     PS_FOR_UNROLLED (p, pixels) {
         windows[p] = in + span->ins[first + p];
         PS_FOR_UNROLLED (v, vectors)
-            sums[p][v] = (ps_vector){0};
+            sums[p][v] = span->adds ? PS_VECTOR_AT(out + span->outs[first + p], v) : (ps_vector){0};
     }
     for (size_t row = 0, column = 0; row < s->window_rows; next_run(s, &row, &column)) {
-        ps_fetch_ahead(s->ahead);
         size_t k = row * s->window_row_step + column * s->window_column_step, end = k + s->run;
-        for (; k < end; k++, packed += vectors * PS_LANES) {
-            PS_FOR_UNROLLED (p, pixels)
-                PS_FOR_UNROLLED (v, vectors)
-                    sums[p][v] =
-                        accumulate(sums[p][v], windows[p] + k, PS_VECTOR_AT(packed, v), is_narrow);
+        while (k < end) {
+            ps_fetch_ahead(s->ahead);
+            for (size_t stop = PS_MIN(k + STRETCH, end); k < stop;
+                 k++, packed += vectors * PS_LANES)
+                PS_FOR_UNROLLED (p, pixels)
+                    PS_FOR_UNROLLED (v, vectors)
+                        sums[p][v] = accumulate(sums[p][v], windows[p] + k, PS_VECTOR_AT(packed, v),
+                                                is_narrow);
         }
     }
     PS_FOR_UNROLLED (p, pixels)
@@ -89,22 +96,60 @@ static void list_span(const struct ps_sweep *s, size_t first, struct span *span)
     }
 }
 
-PS_INLINE void sweep_forward(const struct ps_sweep *sweep, const float *in, const float *packed,
-                             float *out, bool is_narrow)
+/* The slab s starts `offset` floats into windows of `depth` floats. */
+PS_INLINE void forward_slab(const struct ps_sweep *s, const struct span *span, const float *in,
+                            const float *packed, float *out, size_t depth, size_t offset,
+                            bool is_narrow)
+{
+    size_t own_depth = s->window_rows * s->window_columns * s->run;
+    for (size_t channel = 0, block; channel < s->channels; channel += block) {
+        block = ps_block_size(s->channels - channel);
+        const float *weights = packed + channel * depth + offset * block;
+        size_t stream_count = s->ahead->count, next = channel + block;
+        if (depth * s->channels > CACHED_WEIGHTS && next < s->channels)
+            ps_fetch_soon(s->ahead, weights + depth * block, own_depth * block);
+        if (block == PS_LANES)
+            forward_block(s, span, in, weights, out + channel, 1, is_narrow);
+        else if (block == (size_t)PS_WIDEST * PS_LANES)
+            forward_block(s, span, in, weights, out + channel, PS_WIDEST, is_narrow);
+        else
+            forward_block(s, span, in, weights, out + channel, 2, is_narrow);
+        s->ahead->count = PS_MIN(s->ahead->count, stream_count);
+    }
+}
+
+static void take_slab(const struct ps_sweep *sweep, const struct span *span, const float *in,
+                      const float *packed, float *out, size_t depth, size_t offset)
+{
+    const struct ps_sweep s = *sweep; /* a copy, which no store can alias */
+    if (s.is_narrow)
+        forward_slab(&s, span, in, packed, out, depth, offset, true);
+    else
+        forward_slab(&s, span, in, packed, out, depth, offset, false);
+}
+
+void PS_OWN(ps_sweep_forward)(const struct ps_sweep *sweep, const float *in, const float *packed,
+                              float *out)
 {
     const struct ps_sweep s = with_longest_runs(*sweep);
-    struct span span = {0};
+    size_t depth = s.window_rows * s.window_columns * s.run;
+    struct ps_sweep slab = s;
+    slab.window_rows = slab.window_columns = 1;
+    struct span span;
     for (size_t first = 0; first < s.height * s.width; first += SPAN) {
         list_span(&s, first, &span);
-        for (size_t channel = 0, block; channel < s.channels; channel += block) {
-            const float *weights = packed + channel * s.window_rows * s.window_columns * s.run;
-            block = ps_block_size(s.channels - channel);
-            if (block == PS_LANES)
-                forward_block(&s, &span, in, weights, out + channel, 1, is_narrow);
-            else if (block == (size_t)PS_WIDEST * PS_LANES)
-                forward_block(&s, &span, in, weights, out + channel, PS_WIDEST, is_narrow);
-            else
-                forward_block(&s, &span, in, weights, out + channel, 2, is_narrow);
+        span.adds = false;
+        if (depth <= SLAB) {
+            take_slab(&s, &span, in, packed, out, depth, 0);
+            continue;
+        }
+        for (size_t offset = 0; offset < depth; offset += slab.run, span.adds = true) {
+            size_t k = offset % s.run, number = offset / s.run;
+            slab.run = ps_even_part(s.run - k, SLAB);
+            take_slab(&slab, &span,
+                      in + number / s.window_columns * s.window_row_step +
+                          number % s.window_columns * s.window_column_step + k,
+                      packed, out, depth, offset);
         }
     }
 }
@@ -117,7 +162,7 @@ PS_INLINE void correlate_tile(const struct ps_sweep *s, const float *in, const f
     PS_FOR_UNROLLED (k, floats) {
         PS_FOR_UNROLLED (v, vectors) {
             tile[k][v] = (ps_vector){0};
-            __builtin_prefetch(sums + k * s->channels + v * PS_LANES, 1);
+            __builtin_prefetch(sums + k * s->sums_step + v * PS_LANES, 1);
         }
     }
     for (size_t row = 0; row < s->height; row++) {
@@ -133,7 +178,7 @@ PS_INLINE void correlate_tile(const struct ps_sweep *s, const float *in, const f
     }
     PS_FOR_UNROLLED (k, floats)
         PS_FOR_UNROLLED (v, vectors)
-            PS_VECTOR_AT(sums + k * s->channels, v) += tile[k][v];
+            PS_VECTOR_AT(sums + k * s->sums_step, v) += tile[k][v];
 }
 
 PS_INLINE void correlate_block(const struct ps_sweep *s, const float *in, const float *out,
@@ -143,23 +188,25 @@ PS_INLINE void correlate_block(const struct ps_sweep *s, const float *in, const 
     for (size_t row = 0, column = 0; row < s->window_rows; next_run(s, &row, &column)) {
         const float *run = in + row * s->window_row_step + column * s->window_column_step;
         size_t k = 0;
-        for (; k + floats <= s->run; k += floats)
-            correlate_tile(s, run + k, out, sums + k * s->channels, floats, vectors, is_narrow);
+        /* Two tiles of 4 are faster than one of 6 and two of 1. */
+        for (; k + floats <= s->run && s->run - k != 8; k += floats)
+            correlate_tile(s, run + k, out, sums + k * s->sums_step, floats, vectors, is_narrow);
+        for (; k + 4 <= s->run && (s->run - k) % 3 != 0; k += 4)
+            correlate_tile(s, run + k, out, sums + k * s->sums_step, 4, vectors, is_narrow);
         for (; k + 3 <= s->run; k += 3)
-            correlate_tile(s, run + k, out, sums + k * s->channels, 3, vectors, is_narrow);
+            correlate_tile(s, run + k, out, sums + k * s->sums_step, 3, vectors, is_narrow);
         for (; k < s->run; k++)
-            correlate_tile(s, run + k, out, sums + k * s->channels, 1, vectors, is_narrow);
-        sums += s->run * s->channels;
+            correlate_tile(s, run + k, out, sums + k * s->sums_step, 1, vectors, is_narrow);
+        sums += s->run * s->sums_step;
     }
 }
 
 PS_INLINE void sweep_correlate(const struct ps_sweep *sweep, const float *in, const float *out,
                                float *sums, bool is_narrow)
 {
-    /* A tile's sums go to memory once a band, so a band has at least 64 pixels. */
     struct ps_sweep band = with_longest_runs(*sweep);
     size_t row_size = (sweep->in_row_step + sweep->out_row_step) * sizeof(float);
-    size_t band_rows = PS_MAX(BAND_SIZE / row_size, ps_divide_up(64, sweep->width));
+    size_t band_rows = PS_MAX(BAND_SIZE / row_size, ps_divide_up(BAND_PIXELS, sweep->width));
     for (size_t row = 0; row < sweep->height; row += band_rows) {
         band.height = PS_MIN(band_rows, sweep->height - row);
         const float *x = in + row * band.in_row_step, *y = out + row * band.out_row_step;
@@ -173,15 +220,6 @@ PS_INLINE void sweep_correlate(const struct ps_sweep *sweep, const float *in, co
                 correlate_block(&band, x, y + channel, sums + channel, 2, is_narrow);
         }
     }
-}
-
-void PS_OWN(ps_sweep_forward)(const struct ps_sweep *sweep, const float *in, const float *packed,
-                              float *out)
-{
-    if (sweep->is_narrow)
-        sweep_forward(sweep, in, packed, out, true);
-    else
-        sweep_forward(sweep, in, packed, out, false);
 }
 
 void PS_OWN(ps_sweep_correlate)(const struct ps_sweep *sweep, const float *in, const float *out,

@@ -15,7 +15,8 @@ struct ps_sweep {
     size_t out_row_step, out_column_step;
     size_t window_rows, window_columns, run; /* a run of floats for each pixel of a window */
     size_t window_row_step, window_column_step;
-    bool is_narrow; /* each float that is multiplied is a pair of bf16 */
+    size_t sums_step; /* from one float of a run to the next, in ps_sweep_correlate */
+    bool is_narrow;   /* each float that is multiplied is a pair of bf16 */
     struct ps_cpu_ahead *ahead;
 };
 

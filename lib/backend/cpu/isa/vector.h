@@ -79,6 +79,18 @@ static inline size_t ps_block_size(size_t remaining)
     return size;
 }
 
+/* Pixels that are a multiple of 1 KiB apart would crowd into a few sets of the cache. */
+static inline size_t ps_spread_out(size_t pixel_step)
+{
+    return pixel_step + (pixel_step % 256 == 0 ? PS_BLOCK_FLOATS : 0);
+}
+
+/* The size of the fewest equal parts of count that are no larger than `most`. */
+static inline size_t ps_even_part(size_t count, size_t most)
+{
+    return ps_divide_up(count, ps_divide_up(count, most));
+}
+
 /* Points each block into the memory, unless that is NULL. Returns how many floats they take. */
 static inline size_t ps_carve(float *memory, float **const *blocks, const size_t *float_counts,
                               size_t block_count)
@@ -184,6 +196,14 @@ PS_INLINE ps_vector ps_multiply_add_pairs(ps_vector sum, ps_vector a, ps_vector 
 #endif
 }
 
+/* Has these floats fetched before all else, unless the pointer is NULL. */
+static inline void ps_fetch_soon(struct ps_cpu_ahead *ahead, const float *floats, size_t count)
+{
+    if (floats && ahead->count < PS_COUNT_OF(ahead->streams))
+        ahead->streams[ahead->count++] =
+            (struct ps_cpu_stream){(const uint8_t *)floats, count * sizeof *floats};
+}
+
 /* Fetches a little, for a kernel to call about every 200 multiply-adds. */
 PS_INLINE void ps_fetch_ahead(struct ps_cpu_ahead *ahead)
 {
@@ -203,6 +223,7 @@ PS_INLINE void ps_fetch_ahead(struct ps_cpu_ahead *ahead)
 
 extern const struct ps_cpu_kernel PS_OWN(ps_cpu_blend);
 extern const struct ps_cpu_kernel PS_OWN(ps_cpu_direct);
+extern const struct ps_cpu_kernel PS_OWN(ps_cpu_outer);
 extern const struct ps_cpu_kernel PS_OWN(ps_cpu_winograd);
 bool PS_OWN(ps_winograd_wins)(const struct ps_unit *unit);
 

@@ -70,7 +70,18 @@ static struct ps_cpu_needs needs(const struct ps_unit *unit)
     n.scratch += lay_out(&w, NULL, unit->weight_node) * sizeof(float);
     n.partial += PS_OWN(ps_filter_sums_size)(unit);
     n.bundle_count = ps_divide_up(BUNDLE_TILES, w.g.tile_rows * w.g.tile_columns);
+    n.has_many_weights = w.g.ins * w.g.outs > 128 * 128;
     return n;
+}
+
+/* For `count` ins and one vector of outs. `to` has `block` floats for each in. */
+static void transform_weights(const struct geometry *g, ps_vector taps[9][PS_FILTER_INS],
+                              size_t count, float *to, size_t block)
+{
+    const size_t step = (size_t)PS_FILTER_INS * PS_LANES;
+    for (size_t i = 0; i < count; i++)
+        ps_transform(ps_line_of_taps, 3, PS_WINDOW, (const float *)&taps[0][i], 3 * step, step,
+                     to + i * block, PS_WINDOW * g->weight_step, g->weight_step);
 }
 
 static void prepare(const struct ps_cpu_call *c)
@@ -82,15 +93,14 @@ static void prepare(const struct ps_cpu_call *c)
     bool is_forward = c->unit->kind == PS_UNIT_FORWARD;
     for (size_t channel = 0, block, end; channel < g.outs; channel += block) {
         block = ps_block_size(g.outs - channel);
-        for (size_t in = ps_cpu_share(c, g.ins, &end); in < end; in++) {
-            for (size_t k = 0; k < block; k += PS_LANES) {
-                ps_vector taps[9];
+        for (size_t n = ps_cpu_share(c, ps_divide_up(g.ins, PS_FILTER_INS), &end); n < end; n++) {
+            for (size_t k = 0, in = n * PS_FILTER_INS; k < block; k += PS_LANES) {
+                ps_vector taps[9][PS_FILTER_INS];
                 for (size_t t = 0; t < 9; t++)
-                    taps[t] = ps_filter_vector(&filter, is_forward ? t : 8 - t, in, channel + k);
-                ps_transform(ps_line_of_taps, 3, PS_WINDOW, (const float *)taps,
-                             3 * (size_t)PS_LANES, PS_LANES,
-                             packed + channel * g.ins + in * block + k, PS_WINDOW * g.weight_step,
-                             g.weight_step);
+                    PS_OWN(ps_filter_read)
+                    (&filter, is_forward ? t : 8 - t, in, channel + k, taps[t]);
+                transform_weights(&g, taps, PS_MIN(PS_FILTER_INS, g.ins - in),
+                                  packed + channel * g.ins + in * block + k, block);
             }
         }
     }
