@@ -57,7 +57,7 @@ struct ps_order *ps_order_new(const struct ps_catalog *catalog, struct ps_order_
     *o = (struct ps_order){.catalog = catalog, .rules = rules, .epoch = UINT64_MAX};
     if (catalog->is_stream)
         return o;
-    o->is_even = window_count > 1 && !rules.is_uneven;
+    o->is_even = window_count > 1;
     o->lane_count = PS_MIN(window_count, rules.slot_count);
     o->lanes = ps_arena_allocate(&o->arena, o->lane_count, sizeof *o->lanes, err);
     o->chunks = ps_arena_allocate(&o->arena, catalog->chunk_count, sizeof *o->chunks, err);

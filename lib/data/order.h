@@ -17,7 +17,6 @@ struct ps_order_rules {
     uint64_t seed;
     size_t batch_size, slot_count;
     size_t window_size; /* in bytes of records */
-    bool is_uneven;     /* the row is a plain shuffle, as a job that began with one must keep */
 };
 
 struct ps_order;

@@ -39,7 +39,7 @@ static void each_epoch_holds_every_record_once(void **state)
         uint64_t count = make_data(&d, 1, 1 + ps_random_draw(seed, 1001) % 30, 20, seed);
         struct ps_order_rules rules = {seed, 1 + ps_random_draw(seed, 1002) % 17,
                                        1 + ps_random_draw(seed, 1003) % 9,
-                                       1 + ps_random_draw(seed, 1004) % 150, seed % 5 == 0};
+                                       1 + ps_random_draw(seed, 1004) % 150};
         struct ps_order *order = make_order(&d, rules);
         bool seen[600] = {false};
         for (uint64_t batch = ps_divide_up(count, rules.batch_size); batch-- > 0;) {
@@ -128,8 +128,6 @@ static void sorted_classes_come_as_evenly_as_in_a_full_shuffle(void **state)
             require(unevenness(imagenet, rules, length) < 1.1);
         }
     }
-    require(unevenness(cifar, (struct ps_order_rules){0, BATCH_MAX, 1, PS_WINDOW_SIZE, true}, 144) >
-            5);
 }
 
 /* Evenness must not tie a chunk to a part of the epoch, or to the same company. */
@@ -159,18 +157,6 @@ static void chunks_meet_and_part_as_by_chance(void **state)
     ps_order_free(order);
 }
 
-/* A job that is resumed within an epoch must not get some records twice. */
-static void the_uneven_order_is_that_of_released_jobs(void **state)
-{
-    struct data d;
-    make_data(&d, 1, 20, 50, 0);
-    struct ps_order *order = make_order(&d, (struct ps_order_rules){1, 4, 2, 300, true});
-    uint64_t records[4], keys[4];
-    ps_order_batch(order, 1, 101, records, keys);
-    assert_memory_equal(records, ((uint64_t[]){142, 417, 839, 230}), sizeof records);
-    ps_order_free(order);
-}
-
 static void lanes_share_almost_no_chunk(void **state)
 {
     enum { CHUNKS = 800 };
@@ -194,5 +180,4 @@ static void lanes_share_almost_no_chunk(void **state)
 RUN_TESTS(TEST(each_epoch_holds_every_record_once), TEST(the_order_follows_from_seed_and_epoch),
           TEST(batches_mix_data_that_is_sorted_by_class),
           TEST(sorted_classes_come_as_evenly_as_in_a_full_shuffle),
-          TEST(chunks_meet_and_part_as_by_chance), TEST(the_uneven_order_is_that_of_released_jobs),
-          TEST(lanes_share_almost_no_chunk))
+          TEST(chunks_meet_and_part_as_by_chance), TEST(lanes_share_almost_no_chunk))
