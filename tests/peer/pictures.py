@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Compares what `image` makes of JPEG files with torchvision and Pillow, and the logits of timm's
-ImageNet weights on such files with PyTorch's. `make check-peer` runs it.
+ImageNet weights on such files with PyTorch's; and fine-tunes such weights. `make check-peer` runs it.
 
-It needs timm, Hugging Face for its weights, and PS_TEST_DATA.
+It needs timm, Hugging Face for its weights, the zstd tool, and PS_TEST_DATA.
 """
 
 import json
@@ -18,7 +18,7 @@ import torch
 from PIL import Image
 from torchvision import transforms
 
-SAMPLES = Path(os.environ["PS_TEST_DATA"], "images/jpeg")
+DATA = Path(os.environ["PS_TEST_DATA"])
 FILTERS = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
 SIDE = 20
 
@@ -30,7 +30,7 @@ def shell(command: str) -> bytes:
 def make_files(name: str, sizes: list[tuple[int, int]]) -> list[Image.Image]:
     """NAME.shard, of a photograph in each size and in several kinds of JPEG; gives its images."""
     Path(name).mkdir()
-    photograph = Image.open(SAMPLES / "video-001.png")
+    photograph = Image.open(DATA / "images/jpeg/video-001.png")
     for number, size in enumerate(sizes):
         image = photograph.convert("L" if number % 5 == 4 else "RGB").resize(size)
         image.save(f"{name}/{number:02}.jpeg", subsampling=number % 3, progressive=number % 2)
@@ -93,12 +93,35 @@ def check_pretrained(name: str, images: list[Image.Image]) -> bool:
     return judge(f"{name} logits from JPEG files", float((found - wanted).abs().max()), 1e-3)
 
 
+def check_fine_tuning() -> list[bool]:
+    """The shipped recipe, on a few of CIFAR-10's images, with ResNet-18 at half its usual size."""
+    weights = timm.create_model("resnet18.a1_in1k", pretrained=True).state_dict()
+    safetensors.torch.save_file(weights, "weights.safetensors")
+    shell("ps-ckpt import --model resnet18 weights.safetensors -o imagenet.ckpt")
+    shell(f"cat '{DATA}'/cifar10/*.xz.* | ps-shard import -q --split test -o cifar.shard")
+    shell("ps-shard cat --take 640 cifar.shard -o train.shard")
+    shell("ps-shard cat --skip 640 --take 500 cifar.shard -o valid.shard")
+    summary = shell(
+        "ps-run -q --json --job fine-tune --model resnet18 --set size=112 --init imagenet.ckpt"
+        " --train train.shard --valid valid.shard --dir run"
+    )
+    # A checkpoint's first pieces hold its first weights, and ResNet-18 has over 2^21 before layer4.
+    before, after = (
+        shell(f"ps-ckpt cat {c} | zstd -dc")[: 4 << 21] for c in ("imagenet.ckpt", "run")
+    )
+    return [
+        judge("fine-tuning, share of errors", 1 - json.loads(summary)["valid"]["accuracy"], 0.35),
+        judge("fine-tuning, change in the frozen layers", int(before != after), 0),
+    ]
+
+
 def main() -> int:
     os.environ["PATH"] = f"{os.environ['PS_BUILD']}/bin:{os.environ['PATH']}"
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         usual = make_files("usual", [(500, 375), (333, 500), (150, 103), (640, 427), (301, 301)])
         verdicts = check_pixels() + [check_pretrained(n, usual) for n in ("resnet18", "resnet50")]
+        verdicts += check_fine_tuning()
     print(f"{sum(verdicts)} passed, {len(verdicts) - sum(verdicts)} failed")
     return 0 if all(verdicts) else 1
 
