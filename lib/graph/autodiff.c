@@ -27,10 +27,7 @@ static int follow_rule(struct ps_graph *graph, ps_value_id *gradients,
                        ps_value_id *named, struct ps_error *err)
 {
     ps_value_id targets[PS_OP_OUTPUTS_MAX] = {named[rule->targets[0]], named[rule->targets[1]]};
-    /* The CPU has no kernel for a convolution's dx alone. */
-    bool is_wasted =
-        rule->op == PS_OP_CONV_WEIGHT_GRADIENT && !graph->values[targets[0]].needs_gradient;
-    if (!graph->values[targets[0]].needs_gradient && !is_wasted)
+    if (!graph->values[targets[0]].needs_gradient)
         return 0;
     if (rule->op == PS_OP_NONE)
         return contribute(graph, gradients, targets[0], named[PS_DY], err);
@@ -40,8 +37,6 @@ static int follow_rule(struct ps_graph *graph, ps_value_id *gradients,
         node.inputs[i] = named[rule->operands[i]];
     if (ps_graph_apply_like(graph, &node, targets, err) < 0)
         return -1;
-    if (is_wasted)
-        graph->values[node.outputs[0]].kind = PS_VALUE_WORK;
     for (size_t i = 0; i < PS_OP_OUTPUTS_MAX && targets[i]; i++) {
         named[rule->targets[i] - PS_X0 + PS_DX0] = node.outputs[i];
         if (contribute(graph, gradients, targets[i], node.outputs[i], err) < 0)

@@ -1,6 +1,7 @@
 #include "graph/fuse.h"
 
 #include <assert.h>
+#include <string.h>
 
 enum { MEMBERS_MAX = 2 * PS_BLEND_STEP_COUNT + 2 };
 
@@ -132,6 +133,15 @@ static const struct ps_node *extend(struct fuser *f, struct ps_blend *blend,
     return last;
 }
 
+/* A sum of two convolutions gives both one dy, and either may lack one of its gradients. */
+static bool is_dx_for(const struct ps_node *node, const struct ps_node *weight_node)
+{
+    const struct ps_attributes *a = &node->attributes, *b = &weight_node->attributes;
+    return node->op == PS_OP_CONV_GRADIENT && node->inputs[0] == weight_node->inputs[0] &&
+           memcmp(&a->in, &b->in, sizeof a->in) == 0 && a->size == b->size &&
+           a->stride == b->stride && a->pad == b->pad;
+}
+
 static void start_unit(struct fuser *f, const struct ps_node *node)
 {
     struct ps_unit unit = {PS_UNIT_NODE, node, .attributes = &node->attributes};
@@ -151,8 +161,7 @@ static void start_unit(struct fuser *f, const struct ps_node *node)
         unit.kind = PS_UNIT_BACKWARD;
     } else if (node->op == PS_OP_CONV_WEIGHT_GRADIENT) {
         const struct ps_node *next = node + 1;
-        bool has_dx = next < f->graph->nodes + f->graph->node_count &&
-                      next->op == PS_OP_CONV_GRADIENT && next->inputs[0] == node->inputs[0];
+        bool has_dx = next < f->graph->nodes + f->graph->node_count && is_dx_for(next, node);
         unit.kind = PS_UNIT_BACKWARD;
         unit.weight_node = node;
         unit.node = has_dx ? next : NULL;
@@ -198,7 +207,8 @@ static void recompute(struct fuser *f, ps_value_id id, size_t reading_count)
 static void append(struct fuser *f, struct ps_unit unit)
 {
     const struct ps_unit whole = unit;
-    bool parts = unit.weight_node && f->parting.is_wanted(f->parting.context, &unit);
+    bool parts =
+        unit.weight_node && f->parting.is_wanted && f->parting.is_wanted(f->parting.context, &unit);
     if (parts)
         unit.weight_node = NULL;
     bool is_left = !parts || unit.node;

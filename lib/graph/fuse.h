@@ -52,7 +52,7 @@ struct ps_units {
 
 /* Says whether the weight_node of a PS_UNIT_BACKWARD is to follow as a PS_UNIT_NODE instead. */
 struct ps_parting {
-    bool (*is_wanted)(const void *context, const struct ps_unit *unit);
+    bool (*is_wanted)(const void *context, const struct ps_unit *unit); /* or NULL */
     const void *context;
 };
 

@@ -98,7 +98,7 @@ static void prepare(const struct ps_cpu_call *c)
                 ps_vector taps[9][PS_FILTER_INS];
                 for (size_t t = 0; t < 9; t++)
                     PS_OWN(ps_filter_read)
-                    (&filter, is_forward ? t : 8 - t, in, channel + k, taps[t]);
+                (&filter, is_forward ? t : 8 - t, in, channel + k, taps[t]);
                 transform_weights(&g, taps, PS_MIN(PS_FILTER_INS, g.ins - in),
                                   packed + channel * g.ins + in * block + k, block);
             }
