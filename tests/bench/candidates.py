@@ -9,7 +9,7 @@ from harness import alternate, shell, spread
 
 def candidates() -> None:
     """Five candidates of two models, on one worker and on two, of one thread each."""
-    shell("make-data cifar10 5000 | ps-shard import -q --format cifar10 - -o cifar")
+    shell("make-data cifar10 2500 | ps-shard import -q --format cifar10 - -o cifar")
     models = ["resnet56", "resnet20", "resnet56", "resnet20", "resnet20"]
     for seed, model in enumerate(models):
         shell(f"ps-run -q --model {model} --train cifar --steps 1 --seed {seed} --dir run-{seed}")
