@@ -14,6 +14,7 @@ struct ps_position {
     bool is_mixed;       /* the workers' fingerprints differed */
     char fingerprint[256];
     struct ps_steering steering;
+    bool has_side_score; /* no checkpoint keeps this; a restore may know it otherwise */
 };
 
 bool ps_position_is_final(const struct ps_position *position, const struct ps_job *job);

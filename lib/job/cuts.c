@@ -37,7 +37,8 @@ static void tell_rate(struct ps_coordinator *c)
 void ps_cuts_start(struct ps_coordinator *c)
 {
     uint64_t version = c->position.version;
-    c->wants = is_final(c) ? PS_WANT_SIDE : 0;
+    bool is_owed = is_final(c) || (c->job->options.evaluator && version > 0);
+    c->wants = is_owed && !c->position.has_side_score ? PS_WANT_SIDE : 0;
     for (size_t i = 0; i < c->side_count; i++) {
         if (c->side_queue[i] < version)
             warn_unscored(c, c->side_queue[i], "a server was lost");

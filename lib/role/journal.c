@@ -101,6 +101,20 @@ int ps_journal_open(struct ps_journal *j, struct ps_setup *setup, const struct p
     return j->has_failed ? -1 : 0;
 }
 
+bool ps_journal_has_side_score(const struct ps_journal *j, uint64_t version)
+{
+    char mark[80], *line = NULL;
+    snprintf(mark, sizeof mark, "\"event\": \"score\", \"version\": %ju,", (uintmax_t)version);
+    FILE *file = fopen(j->file.name, "re");
+    bool has_it = false;
+    for (size_t capacity = 0; file && !has_it && getline(&line, &capacity, file) > 0;)
+        has_it = strstr(line, mark) && strstr(line, "\"who\": \"side-car\"");
+    free(line);
+    if (file)
+        fclose(file);
+    return has_it;
+}
+
 void ps_journal_close(struct ps_journal *j)
 {
     ps_file_close(&j->file);

@@ -71,6 +71,8 @@ static void run_errand(void *context)
     h->has_failed =
         (h->is_saving ? ps_keeper_save(&h->keeper, h->cluster, &h->position, &h->failure)
                       : ps_keeper_restore(&h->keeper, h->cluster, &h->position, &h->failure)) < 0;
+    if (!h->is_saving && !h->has_failed && h->setup.job.options.evaluator)
+        h->position.has_side_score = ps_journal_has_side_score(&h->journal, h->position.version);
 }
 
 static void wake(void *context)

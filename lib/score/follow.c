@@ -291,7 +291,8 @@ static int open_version(struct ps_follower *f, uint64_t version, const char *pat
 enum ps_entrant_news ps_follower_next(struct ps_follower *f, struct ps_checkpoint **checkpoint,
                                       struct ps_error *err)
 {
-    int result = f->queue_count == 0 ? look(f, err) : 0;
+    bool looks = f->queue_count == 0;
+    int result = looks ? look(f, err) : 0;
     for (*checkpoint = NULL; result == 0 && !*checkpoint && f->queue_count > 0;) {
         struct ps_arena arena = {0};
         uint64_t version = f->queue[--f->queue_count];
@@ -305,7 +306,7 @@ enum ps_entrant_news ps_follower_next(struct ps_follower *f, struct ps_checkpoin
         return PS_ENTRANT_NO_MORE;
     if (f->job == FAILED)
         ps_error_set(err, PS_ERROR_FAILED, "the job in %s has failed", f->terms.run);
-    else if (ps_clock_ms() - f->alive_at_ms > f->terms.wait_ms)
+    else if (looks && ps_clock_ms() - f->alive_at_ms > f->terms.wait_ms)
         ps_error_set(err, PS_ERROR_FAILED, "gave up after %g s (--wait): nothing happens in %s",
                      f->terms.wait_ms / 1e3, f->terms.run);
     else
