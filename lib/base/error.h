@@ -5,18 +5,7 @@
 #pragma once
 
 #include "base/compiler.h"
-
-enum ps_error_kind {
-    PS_ERROR_FAILED,
-    PS_ERROR_USAGE,   /* the command line is wrong: exit status 2 */
-    PS_ERROR_PASSING, /* a peer went away, so another try may succeed */
-    PS_ERROR_DAMAGED, /* a file of ours is cut or altered */
-};
-
-struct ps_error {
-    enum ps_error_kind kind;
-    char text[1536];
-};
+#include "ps.h"
 
 PS_PRINTF(3, 4)
 void ps_error_set(struct ps_error *err, enum ps_error_kind kind, const char *format, ...);
