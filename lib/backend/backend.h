@@ -9,13 +9,15 @@
 #include "tensor/schema.h"
 #include "tensor/table.h"
 
-/* Lets a run overlap the transfers around it. Both are called on the thread that runs. */
+/* Lets a run overlap the transfers around it. All are called on the thread that runs. */
 struct ps_flow {
     void *context;
     /* Returns once the weights below that offset are there, or false to give the run up. */
     bool (*await_weights)(void *context, size_t end);
     /* The gradient is final from that offset on. */
     void (*offer_gradient)(void *context, size_t first);
+    /* The gradients of all tables are final. It may be NULL, and a run need not call it. */
+    void (*offer_rows)(void *context);
 };
 
 /* One run. Blocks follow the model's layout. */
@@ -70,4 +72,10 @@ static inline void ps_pass_offer_gradient(const struct ps_pass *pass, size_t fir
 {
     if (pass->flow && pass->gradient)
         pass->flow->offer_gradient(pass->flow->context, first);
+}
+
+static inline void ps_pass_offer_rows(const struct ps_pass *pass)
+{
+    if (pass->flow && pass->flow->offer_rows)
+        pass->flow->offer_rows(pass->flow->context);
 }

@@ -4,6 +4,7 @@
 
 #include <assert.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* Adds one more term to the gradient of a value that feeds several nodes. */
 static int contribute(struct ps_graph *graph, ps_value_id *gradients, ps_value_id value,
@@ -63,16 +64,41 @@ static int reverse_node(struct ps_graph *graph, ps_value_id *gradients, struct p
     return 0;
 }
 
-static void share_tables(struct ps_graph *graph)
+/* Returns the last node that writes a table's gradient, or NULL. */
+static struct ps_node *share_tables(struct ps_graph *graph)
 {
     bool is_begun[PS_TABLES_MAX] = {false};
+    struct ps_node *last = NULL;
     for (struct ps_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
         if (node->op != PS_OP_EMBED_GRADIENT)
             continue;
         size_t table = graph->values[node->outputs[0]].place;
         node->attributes.adds = is_begun[table];
         is_begun[table] = true;
+        last = node;
     }
+    return last;
+}
+
+/* Nothing reads the gradient of a dense layer's weights. So it can wait for those of the tables,
+ * which then travel while it is computed. */
+static int put_rows_first(struct ps_graph *graph, struct ps_error *err)
+{
+    struct ps_node *last = share_tables(graph), *kept = graph->nodes;
+    if (!last)
+        return 0;
+    last->attributes.ends_rows = true;
+    size_t count = 0;
+    for (const struct ps_node *node = graph->nodes; node < last; node++)
+        count += node->op == PS_OP_DENSE_WEIGHT_GRADIENT;
+    struct ps_node *waiting = ps_allocate(count + 1, sizeof *waiting, err), *next = waiting;
+    if (!waiting)
+        return -1;
+    for (const struct ps_node *node = graph->nodes; node <= last; node++)
+        *(node->op == PS_OP_DENSE_WEIGHT_GRADIENT ? next++ : kept++) = *node;
+    memcpy(kept, waiting, count * sizeof *waiting);
+    free(waiting);
+    return 0;
 }
 
 int ps_graph_differentiate(struct ps_graph *graph, struct ps_error *err)
@@ -89,6 +115,5 @@ int ps_graph_differentiate(struct ps_graph *graph, struct ps_error *err)
     for (size_t i = forward_count; result == 0 && i-- > 0;)
         result = reverse_node(graph, gradients, graph->nodes[i], err);
     free(gradients);
-    share_tables(graph);
-    return result;
+    return result < 0 ? -1 : put_rows_first(graph, err);
 }

@@ -112,8 +112,9 @@ struct ps_attributes {
     float number;
     enum ps_map map;
 
-    bool squares; /* a slot sums the squares of its weighted rows */
-    bool adds;    /* to a table's gradient, which another lookup has begun */
+    bool squares;   /* a slot sums the squares of its weighted rows */
+    bool adds;      /* to a table's gradient, which another lookup has begun */
+    bool ends_rows; /* no later node writes a table's gradient */
 };
 
 enum ps_reach {

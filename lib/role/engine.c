@@ -108,6 +108,13 @@ static void offer_gradient(void *context, size_t first)
     e->terms.flow->offer_gradient(e->terms.flow->context, first);
 }
 
+static void offer_rows(void *context)
+{
+    const struct ps_engine *e = context;
+    if (e->terms.flow->offer_rows)
+        e->terms.flow->offer_rows(e->terms.flow->context);
+}
+
 static int fetch_rows(struct ps_engine *e, struct ps_error *err)
 {
     if (e->model.layout.table_count == 0)
@@ -122,7 +129,7 @@ static int fetch_rows(struct ps_engine *e, struct ps_error *err)
 static int run(struct ps_engine *e, struct ps_pass pass, struct ps_metrics *metrics,
                struct ps_error *err)
 {
-    const struct ps_flow flow = {e, await_weights, offer_gradient};
+    const struct ps_flow flow = {e, await_weights, offer_gradient, offer_rows};
     if (fetch_rows(e, err) < 0)
         return -1;
     double start_ms = ps_clock_ms();

@@ -185,6 +185,9 @@ struct trickle {
     const float *weights, *gradient;
     float *given, *taken;
     size_t count, given_end, taken_first, early_count;
+    const struct ps_layout *layout;
+    const struct ps_row_set *rows, *final_rows;
+    size_t rows_offer_count;
 };
 
 static bool give_weights(void *context, size_t end)
@@ -203,6 +206,16 @@ static void take_gradient(void *context, size_t first)
         t->taken[t->taken_first - 1] = t->gradient[t->taken_first - 1];
 }
 
+static void take_rows(void *context)
+{
+    struct trickle *t = context;
+    t->rows_offer_count++;
+    for (size_t i = 0; i < t->layout->table_count; i++)
+        assert_memory_equal(t->rows[i].gradient, t->final_rows[i].gradient,
+                            t->rows[i].count * t->layout->tables[i].width * sizeof(float));
+    assert_true(t->taken_first > 0);
+}
+
 static void a_run_that_overlaps_its_transfers_gives_the_same_bits(void **state)
 {
     for (size_t i = 0; i < op_listed_count() + 30; i++) {
@@ -211,17 +224,24 @@ static void a_run_that_overlaps_its_transfers_gives_the_same_bits(void **state)
         op_trial_open(&t, &c, PS_FOR_TRAINING, 3);
         struct ps_pass plain = run_cpu(&t, ps_cpu_set_at(0), 1, PS_FP32), pass = op_trial_pass(&t);
         size_t count = t.model.layout.count;
-        struct trickle trickle = {
-            t.weights, pass.gradient,       op_trial_pass(&t).gradient, op_trial_pass(&t).gradient,
-            count,     .taken_first = count};
+        struct trickle trickle = {t.weights,
+                                  pass.gradient,
+                                  op_trial_pass(&t).gradient,
+                                  op_trial_pass(&t).gradient,
+                                  count,
+                                  .taken_first = count,
+                                  .layout = &t.model.layout,
+                                  .rows = pass.rows,
+                                  .final_rows = plain.rows};
         pass.weights = trickle.given;
-        pass.flow = &(struct ps_flow){&trickle, give_weights, take_gradient};
+        pass.flow = &(struct ps_flow){&trickle, give_weights, take_gradient, take_rows};
         struct ps_cpu_runner *runner =
             open_cpu(&t, ps_cpu_set_at(0), (struct ps_run_terms){c.count, 1});
         ps_cpu_runner_run(runner, &pass);
         ps_cpu_runner_close(runner);
         assert_memory_equal(trickle.taken, plain.gradient, count * sizeof(float));
-        assert_true(trickle.early_count > 0);
+        assert_true(trickle.early_count > 0 || trickle.rows_offer_count > 0);
+        assert_int_equal(trickle.rows_offer_count, t.model.layout.table_count > 0);
         op_trial_close(&t);
     }
 }

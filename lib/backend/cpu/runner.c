@@ -243,6 +243,8 @@ static void run_whole(const struct ps_cpu_runner *r)
     struct ps_cpu_call call = call_of(r, u, 0, 0, 0);
     call.scratch_step = desk_size_of(&r->schedule) / sizeof(float);
     r->schedule.steps[u].kernel->batch(&call, r->pool);
+    if (call.a->ends_rows)
+        ps_pass_offer_rows(r->pass);
     r->desks[0].ms[u] += (now_ms(r) - start_ms) * (double)r->terms.thread_count;
 }
 
