@@ -1,0 +1,16 @@
+/* A schema's fields as the public API shows them. */
+#pragma once
+
+#include "tensor/schema.h"
+
+/* The most records that one call takes. */
+enum { PS_CALL_RECORDS_MAX = 1 << 24 };
+
+PS_MUST_CHECK int ps_fields_describe(const struct ps_schema *schema, int field,
+                                     struct ps_field_info *info, struct ps_error *err);
+
+/* The field's position. The failure lists those that there are. */
+PS_MUST_CHECK int ps_fields_find(const struct ps_schema *schema, const char *name,
+                                 struct ps_error *err);
+
+PS_MUST_CHECK int ps_fields_check_count(size_t record_count, struct ps_error *err);

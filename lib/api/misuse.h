@@ -1,0 +1,16 @@
+/* Checks on what callers of the public API pass. Each failure is PS_ERROR_USAGE. */
+#pragma once
+
+#include "base/error.h"
+
+/* The first line of a public function: callers may pass no error, and the library needs one. */
+#define PS_ERROR_OR_SPARE(err) ((err) ? (err) : &(struct ps_error){PS_ERROR_FAILED})
+
+/* Whether an argument is NULL; if so, the error names it and the function. */
+#define PS_IS_NULL(argument, err)                                                                  \
+    (!(argument) &&                                                                                \
+     (ps_error_set(err, PS_ERROR_USAGE, "%s: %s is NULL", __func__, #argument), true))
+
+/* Fails unless there is a `noun`, such as "field", of that number among count of them. */
+PS_MUST_CHECK int ps_misuse_check_number(const char *noun, int number, size_t count,
+                                         struct ps_error *err);

@@ -1,0 +1,208 @@
+#include "api/records.h"
+
+#include "api/fields.h"
+#include "api/misuse.h"
+#include "data/loader.h"
+#include "tensor/picture.h"
+
+#include <stdlib.h>
+
+#define OWN_CACHE_SIZE ((size_t)512 << 20)
+#define JOB_CACHE_SIZE ((size_t)2 << 30)
+
+struct ps_records {
+    struct ps_dataset *dataset;
+    const struct ps_catalog *catalog;
+    bool is_lent;
+    size_t cache_size, stream_batch_size;
+    size_t capacity; /* of the loader, and of each field's offsets */
+    struct ps_loader *loader;
+    size_t *offsets; /* [fields that vary in size, capacity + 1] */
+};
+
+struct ps_records *ps_records_wrap(struct ps_dataset *dataset, struct ps_error *err)
+{
+    struct ps_records *r = ps_allocate(1, sizeof *r, err);
+    if (r)
+        *r = (struct ps_records){dataset, ps_dataset_catalog(dataset), true, JOB_CACHE_SIZE};
+    return r;
+}
+
+void ps_records_unwrap(struct ps_records *r)
+{
+    if (!r)
+        return;
+    ps_loader_free(r->loader);
+    free(r->offsets);
+    free(r);
+}
+
+void ps_records_set_batch_size(struct ps_records *r, size_t batch_size)
+{
+    r->stream_batch_size = batch_size;
+}
+
+struct ps_dataset *ps_records_dataset(const struct ps_records *r)
+{
+    return r->dataset;
+}
+
+struct ps_records *ps_records_open(const char *const *paths, size_t path_count,
+                                   struct ps_error *err)
+{
+    err = PS_ERROR_OR_SPARE(err);
+    if (PS_IS_NULL(paths, err))
+        return NULL;
+    if (path_count == 0) {
+        ps_error_set(err, PS_ERROR_USAGE, "ps_records_open: there must be a path");
+        return NULL;
+    }
+    for (size_t i = 0; i < path_count; i++)
+        if (PS_IS_NULL(paths[i], err))
+            return NULL;
+    struct ps_dataset *dataset =
+        ps_dataset_open(&(struct ps_texts){(const char **)paths, path_count}, NULL, err);
+    struct ps_records *r = dataset ? ps_records_wrap(dataset, err) : NULL;
+    if (!r) {
+        ps_dataset_close(dataset);
+        return NULL;
+    }
+    r->is_lent = false;
+    r->cache_size = OWN_CACHE_SIZE;
+    return r;
+}
+
+void ps_records_close(struct ps_records *records)
+{
+    if (!records || records->is_lent)
+        return;
+    struct ps_dataset *dataset = records->dataset;
+    ps_records_unwrap(records);
+    ps_dataset_close(dataset);
+}
+
+int64_t ps_records_count(const struct ps_records *records, struct ps_error *err)
+{
+    err = PS_ERROR_OR_SPARE(err);
+    if (PS_IS_NULL(records, err))
+        return -1;
+    return records->catalog->is_stream ? ps_fail_usage(err, "a live stream has no count of records")
+                                       : (int64_t)ps_catalog_record_count(records->catalog);
+}
+
+int ps_records_field_count(const struct ps_records *records, struct ps_error *err)
+{
+    err = PS_ERROR_OR_SPARE(err);
+    return PS_IS_NULL(records, err) ? -1 : (int)records->catalog->schema.field_count;
+}
+
+int ps_records_field(const struct ps_records *records, int field, struct ps_field_info *info,
+                     struct ps_error *err)
+{
+    err = PS_ERROR_OR_SPARE(err);
+    if (PS_IS_NULL(records, err) || PS_IS_NULL(info, err))
+        return -1;
+    return ps_fields_describe(&records->catalog->schema, field, info, err);
+}
+
+int ps_records_find(const struct ps_records *records, const char *name, struct ps_error *err)
+{
+    err = PS_ERROR_OR_SPARE(err);
+    if (PS_IS_NULL(records, err) || PS_IS_NULL(name, err))
+        return -1;
+    return ps_fields_find(&records->catalog->schema, name, err);
+}
+
+int ps_records_set_cache(struct ps_records *records, size_t size, struct ps_error *err)
+{
+    err = PS_ERROR_OR_SPARE(err);
+    if (PS_IS_NULL(records, err))
+        return -1;
+    records->cache_size = size;
+    return 0;
+}
+
+static int check_streamed(const struct ps_records *r, const uint64_t *numbers, size_t count,
+                          struct ps_error *err)
+{
+    bool is_batch = count == r->stream_batch_size && numbers[0] % count == 0;
+    for (size_t i = 0; is_batch && i < count; i++)
+        is_batch = numbers[i] == numbers[0] + i;
+    return is_batch ? 0 : ps_fail_usage(err, "a live stream is read one whole lease at a time");
+}
+
+int ps_records_check(const struct ps_records *r, const uint64_t *numbers, size_t count,
+                     struct ps_error *err)
+{
+    if (ps_fields_check_count(count, err) < 0)
+        return -1;
+    if (r->catalog->is_stream && count > 0)
+        return check_streamed(r, numbers, count, err);
+    uint64_t total = ps_catalog_record_count(r->catalog);
+    for (size_t i = 0; i < count; i++)
+        if (numbers[i] >= total)
+            return ps_fail_usage(err, "there is no record %ju: they go from 0 to %ju",
+                                 (uintmax_t)numbers[i], (uintmax_t)total - 1);
+    return 0;
+}
+
+/* A larger loader starts with an empty cache, so the room at least doubles. */
+static int make_room(struct ps_records *r, size_t count, struct ps_error *err)
+{
+    if (count <= r->capacity)
+        return 0;
+    const struct ps_schema *schema = &r->catalog->schema;
+    size_t capacity = PS_MAX(count, 2 * r->capacity), varying_count = 0;
+    for (size_t f = 0; f < schema->field_count; f++)
+        varying_count += schema->fields[f].form != PS_FORM_ARRAY;
+    ps_loader_free(r->loader);
+    free(r->offsets);
+    r->offsets = ps_allocate(capacity + 1, varying_count * sizeof *r->offsets, err);
+    r->loader = r->offsets ? ps_loader_new(r->dataset, schema, capacity, err) : NULL;
+    r->capacity = r->loader ? capacity : 0;
+    return r->loader ? 0 : -1;
+}
+
+/* The loader lays such values end to end. */
+static struct ps_values join_spans(const struct ps_field *field, const uint8_t *spans, size_t count,
+                                   size_t *offsets)
+{
+    size_t step = field->form == PS_FORM_JPEG ? sizeof(struct ps_picture) : sizeof(struct ps_span);
+    offsets[0] = 0;
+    for (size_t i = 0; i < count; i++)
+        offsets[i + 1] = offsets[i] + ((const struct ps_span *)(spans + i * step))->size;
+    const void *data = offsets[count] ? ((const struct ps_span *)spans)->data : (void *)offsets;
+    return (struct ps_values){data, offsets[count], offsets};
+}
+
+int64_t ps_records_read(struct ps_records *records, const uint64_t *numbers, size_t count,
+                        struct ps_values *columns, size_t column_count, struct ps_error *err)
+{
+    err = PS_ERROR_OR_SPARE(err);
+    if (PS_IS_NULL(records, err) || (count > 0 && PS_IS_NULL(numbers, err)) ||
+        PS_IS_NULL(columns, err))
+        return -1;
+    const struct ps_schema *schema = &records->catalog->schema;
+    if (column_count != schema->field_count)
+        return ps_fail_usage(err, "the records have %zu fields, and there is room for %zu columns",
+                             schema->field_count, column_count);
+    if (ps_records_check(records, numbers, count, err) < 0 ||
+        make_room(records, PS_MAX(count, 1), err) < 0)
+        return -1;
+    struct ps_batch batch = {0};
+    ps_loader_allow(records->loader, records->cache_size);
+    if (count > 0 && ps_loader_gather(records->loader, numbers, count, &batch, err) < 0)
+        return -1;
+    size_t *offsets = records->offsets;
+    for (size_t f = 0; f < column_count; f++) {
+        const struct ps_field *field = &schema->fields[f];
+        const uint8_t *values = batch.columns ? batch.columns[f] : (const uint8_t *)"";
+        if (field->form == PS_FORM_ARRAY) {
+            columns[f] = (struct ps_values){values, batch.count * ps_field_size(field)};
+        } else {
+            columns[f] = join_spans(field, values, batch.count, offsets);
+            offsets += records->capacity + 1;
+        }
+    }
+    return (int64_t)batch.count;
+}
