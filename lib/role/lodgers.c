@@ -1,5 +1,7 @@
 #include "role/lodgers.h"
 
+#include "client/pull.h"
+
 #include <math.h>
 
 static void run_store(void *context)
@@ -23,6 +25,7 @@ static void answer_fetch(struct ps_lodgers *l, const struct ps_input *input)
     const struct ps_catalog *catalog = data ? ps_dataset_catalog(data) : NULL;
     struct ps_span packed;
     struct ps_error err;
+    ps_handout_forget(&l->handout, input->peer);
     if (!catalog || m->attempt != ps_catalog_digest(catalog) || m->offset >= catalog->chunk_count)
         ps_port_close(port, input->peer); /* it has another job's catalog, and will join again */
     else if (ps_dataset_read(data, m->offset, &packed, &err) < 0)
@@ -35,9 +38,19 @@ static void answer_fetch(struct ps_lodgers *l, const struct ps_input *input)
 static void run_depot(void *context)
 {
     struct ps_lodgers *l = context;
-    for (struct ps_input input; !l->is_closing;)
-        if (ps_wire_next(&l->depot_wire, &input) == PS_WIRE_INPUT && input.kind == PS_INPUT_MESSAGE)
+    for (struct ps_input input; !l->is_closing;) {
+        if (ps_wire_next(&l->depot_wire, &input) != PS_WIRE_INPUT)
+            continue;
+        if (input.kind == PS_INPUT_CLOSED)
+            ps_handout_forget(&l->handout, input.peer);
+        if (input.kind != PS_INPUT_MESSAGE)
+            continue;
+        if (input.message.type == PS_FETCH && input.message.code == PS_FETCH_STATE)
+            ps_handout_answer(&l->handout, &l->depot_wire.port, &input, l->station->wire.loop);
+        else
             answer_fetch(l, &input);
+    }
+    ps_handout_free(&l->handout);
 }
 
 static void say_nothing(void *context, enum ps_log_level level, const char *text)

@@ -1,9 +1,10 @@
 /* The two services of server 0 that have their own thread and connections, so that a lease never
- * queues behind tensors or data: its store, and the depot from which workers fetch chunks. */
+ * queues behind tensors or data: its store, and the depot that hands out chunks and pulls. */
 #pragma once
 
 #include "data/dataset.h"
 #include "os/thread.h"
+#include "role/handout.h"
 #include "role/shop.h"
 #include "role/station.h"
 
@@ -14,6 +15,7 @@ struct ps_lodgers {
     struct ps_address address;
     struct ps_wire store_wire, depot_wire;
     struct ps_shop shop;
+    struct ps_handout handout;
     struct ps_thread store_thread, depot_thread;
     atomic_bool is_closing, has_store_failed;
 };

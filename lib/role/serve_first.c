@@ -43,6 +43,7 @@ static void report(void *context, const struct ps_event *event)
     if (h->setup.feeder)
         ps_feeder_note(h->setup.feeder, event);
     ps_journal_note(&h->journal, event, &summary);
+    ps_handout_note(&h->lodgers.handout, event);
 }
 
 static void begin_restore(void *context, const struct ps_cluster *cluster)
@@ -104,6 +105,7 @@ static void take_wake(struct head *h)
         else if (ps_signal_means_stop(number))
             ps_coordinator_stop(h->coordinator, number);
     }
+    ps_handout_steer(&h->lodgers.handout, h->coordinator);
     if (ps_lodgers_failure(&h->lodgers))
         ps_coordinator_fail(h->coordinator, ps_lodgers_failure(&h->lodgers));
     if (!ps_errand_collect(&h->errand))
@@ -152,6 +154,7 @@ static int open_head(struct head *h, struct ps_serve_terms terms, const struct p
         ps_journal_open(&h->journal, &h->setup, terms.log, terms.hooks, err) < 0)
         return -1;
     host.port = h->station.wire.port;
+    h->lodgers.handout.run = h->setup.run;
     h->keeper = (struct ps_keeper){
         &h->setup,
         {terms.key, h->lodgers.address.text, ps_job_patience_ms(job), &h->is_cancelled},
