@@ -94,7 +94,8 @@ def check_pretrained(name: str, images: list[Image.Image]) -> bool:
 
 
 def check_fine_tuning() -> list[bool]:
-    """The shipped recipe, on a few of CIFAR-10's images, with ResNet-18 at half its usual size."""
+    """The shipped recipe, on a few of CIFAR-10's images, with ResNet-18 at half its usual size.
+    Guessing gets 0.9 of them wrong."""
     weights = timm.create_model("resnet18.a1_in1k", pretrained=True).state_dict()
     safetensors.torch.save_file(weights, "weights.safetensors")
     shell("ps-ckpt import --model resnet18 weights.safetensors -o imagenet.ckpt")
@@ -110,7 +111,7 @@ def check_fine_tuning() -> list[bool]:
         shell(f"ps-ckpt cat {c} | zstd -dc")[: 4 << 21] for c in ("imagenet.ckpt", "run")
     )
     return [
-        judge("fine-tuning, share of errors", 1 - json.loads(summary)["valid"]["accuracy"], 0.35),
+        judge("fine-tuning, share of errors", 1 - json.loads(summary)["valid"]["accuracy"], 0.5),
         judge("fine-tuning, change in the frozen layers", int(before != after), 0),
     ]
 

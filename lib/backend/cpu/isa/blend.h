@@ -39,7 +39,7 @@ struct ps_blender PS_OWN(ps_blender_open)(const struct ps_cpu_call *call, enum p
  * blend's source. They go to its result, if it has one, and to the other grid. */
 void PS_OWN(ps_blender_run)(struct ps_blender *blender, size_t first_row, size_t row_count,
                             const struct ps_grid *from, const struct ps_grid *to);
-/* Has the memory fetched that those rows will touch. */
+/* Has the memory that those rows will touch fetched meanwhile. */
 void PS_OWN(ps_blender_foresee)(const struct ps_blender *blender, size_t first_row,
                                 size_t row_count, struct ps_cpu_ahead *ahead);
 void PS_OWN(ps_blender_close)(const struct ps_blender *blender);
