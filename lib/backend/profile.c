@@ -10,15 +10,20 @@ const char *ps_phase_name(enum ps_profile_phase phase)
     return names[phase];
 }
 
+static const char *conv_name(const struct ps_unit *unit)
+{
+    if (!unit->node)
+        return ps_op_of(PS_OP_CONV_WEIGHT_GRADIENT)->name;
+    return unit->weight_node ? "conv_gradients" : ps_op_of(unit->node->op)->name;
+}
+
 static struct ps_cost conv_cost(const struct ps_unit *unit, const char *method)
 {
     const struct ps_attributes *a = unit->attributes;
     size_t product_count = (size_t)(unit->node != NULL) + (unit->weight_node != NULL);
     struct ps_cost cost = {.flop = 2 * (double)(product_count * a->size * a->size) *
                                    (double)a->in.channels * (double)ps_extent_count(a->out)};
-    snprintf(cost.name, sizeof cost.name, "%s %zux%zu/%zu %zux%zux%zu to %zu, %s",
-             product_count == 2 ? "conv_gradients"
-                                : ps_op_of((unit->node ? unit->node : unit->weight_node)->op)->name,
+    snprintf(cost.name, sizeof cost.name, "%s %zux%zu/%zu %zux%zux%zu to %zu, %s", conv_name(unit),
              a->size, a->size, a->stride, a->in.height, a->in.width, a->in.channels,
              a->out.channels, method ? method : "");
     return cost;
@@ -51,14 +56,19 @@ static struct ps_cost blend_cost(const struct ps_blend *blend)
     return cost;
 }
 
+static struct ps_cost cost_of(const struct ps_unit *unit, const char *method)
+{
+    if (unit->kind == PS_UNIT_BLEND)
+        return blend_cost(&unit->after);
+    if (unit->kind == PS_UNIT_NODE && unit->node->op != PS_OP_CONV_WEIGHT_GRADIENT)
+        return node_cost(unit->node);
+    return conv_cost(unit, method);
+}
+
 void ps_profile_add_unit(struct ps_profile *p, const struct ps_unit *unit, const char *method,
                          size_t record_count, double ms)
 {
-    bool convolves = unit->kind >= PS_UNIT_FORWARD ||
-                     (unit->node && unit->node->op == PS_OP_CONV_WEIGHT_GRADIENT);
-    struct ps_cost one = convolves                    ? conv_cost(unit, method)
-                         : unit->kind == PS_UNIT_NODE ? node_cost(unit->node)
-                                                      : blend_cost(&unit->after);
+    struct ps_cost one = cost_of(unit, method);
     size_t i = 0;
     while (i < PS_MIN(p->cost_count, PS_COSTS_MAX - 1) && strcmp(p->costs[i].name, one.name) != 0)
         i++;

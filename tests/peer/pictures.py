@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Compares what `image` makes of JPEG files with torchvision and Pillow, and the logits of timm's
-ImageNet weights on such files with PyTorch's; and fine-tunes such weights. `make check-peer` runs it.
+ImageNet weights on such files with PyTorch's; and fine-tunes such weights.
 
-It needs timm, Hugging Face for its weights, the zstd tool, and PS_TEST_DATA.
+`make check-peer` runs it. It needs timm, Hugging Face, the zstd tool, and PS_TEST_DATA.
 """
 
 import json

@@ -135,7 +135,7 @@ void PS_OWN(ps_sweep_forward)(const struct ps_sweep *sweep, const float *in, con
     size_t depth = s.window_rows * s.window_columns * s.run;
     struct ps_sweep slab = s;
     slab.window_rows = slab.window_columns = 1;
-    struct span span;
+    struct span span = {0};
     for (size_t first = 0; first < s.height * s.width; first += SPAN) {
         list_span(&s, first, &span);
         span.adds = false;
