@@ -324,7 +324,7 @@ int main(int argc, char **argv)
          "job.",
          "ps-eval --data test.shard --workers 4 --best accuracy run-a run-b",
          "data best ensemble predict id scores follow remember eval-batch eval-steps workers lease "
-         "key-file connect listen address-file wait seal device threads profile restarts json "
+         "key-file connect listen=none address-file wait seal device threads profile restarts json "
          "quiet",
          0, SIZE_MAX, evaluate},
         {0},

@@ -23,9 +23,8 @@ void ps_contest_note_progress(const struct ps_contest *c, uint64_t done_count, d
 {
     if (done_count == 0)
         return;
-    uint64_t total = c->entrant_count ? c->entrant_count * c->record_count
-                                      : ps_round_up(done_count, c->record_count);
-    c->log->progress(c->log->context, done_count, total,
+    uint64_t total = PS_MAX(c->entrant_count, 1) * c->record_count;
+    c->log->progress(c->log->context, (done_count - 1) % total + 1, total,
                      1e3 * (double)done_count / (ps_clock_ms() - start_ms), "");
 }
 
@@ -57,8 +56,10 @@ int ps_contest_run_here(const struct ps_contest *c, struct ps_device device, str
     for (uint64_t done_count = 0;; done_count += c->record_count) {
         struct ps_entrant entrant;
         enum ps_entrant_news news;
-        while ((news = c->next(c->context, &entrant, err)) == PS_ENTRANT_NOT_YET)
+        while ((news = c->next(c->context, &entrant, err)) == PS_ENTRANT_NOT_YET) {
             poll(NULL, 0, LOOK_EVERY_MS);
+            start_ms += LOOK_EVERY_MS; /* the rate leaves waiting out */
+        }
         if (news == PS_ENTRANT_NO_MORE)
             return 0;
         if (news == PS_ENTRANT_FAILED ||

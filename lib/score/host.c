@@ -147,6 +147,8 @@ static int tick(struct host *h, double now_ms, struct ps_error *err)
         h->source = PS_ENTRANT_GIVEN;
     if (view.worker_count > 0 || view.entrant_count == 0)
         h->manned_at_ms = now_ms;
+    if (view.entrant_count == 0)
+        h->start_ms += PS_TICK_MS; /* the rate leaves waiting out */
     ps_contest_note_progress(h->contest, view.done_count, h->start_ms);
     if (now_ms - h->manned_at_ms > h->terms.wait_ms)
         return ps_fail(err, "gave up after %g s (--wait): there is no worker",

@@ -161,7 +161,7 @@ static double run_term(struct ps_formula term, const struct ps_guess *v, size_t 
 
 void ps_formula_add(struct ps_formula f, struct ps_exact *sums, const struct ps_guess *v)
 {
-    double stack[PS_FORMULA_STEPS_MAX];
+    double stack[PS_FORMULA_STEPS_MAX] = {0};
     for (size_t i = 0; i < f.step_count; i++) {
         if (!is_sum(&f.steps[i]))
             continue;
