@@ -178,9 +178,14 @@ static inline size_t ps_extent_count(struct ps_extent extent)
 }
 
 /* A column that has only varied by rounding tells nothing. */
+static inline bool ps_has_varied(float mean, float deviation)
+{
+    return deviation > 1e-6F * fabsf(mean);
+}
+
 static inline float ps_standardize(float x, float mean, float deviation)
 {
-    return !isnan(x) && deviation > 1e-6F * fabsf(mean) ? (x - mean) / deviation : 0;
+    return !isnan(x) && ps_has_varied(mean, deviation) ? (x - mean) / deviation : 0;
 }
 
 /* The random ops' draws, which every back end must share. key is the record's. */

@@ -44,11 +44,17 @@ static struct ps_stretch middle(size_t length, size_t resized, size_t count)
     return s;
 }
 
+struct ps_shape ps_view_cover(const struct ps_view *v)
+{
+    return (struct ps_shape){
+        2, {(size_t)((double)v->height / v->centre), (size_t)((double)v->width / v->centre)}};
+}
+
 static struct ps_resampling choose_middle(const struct ps_view *v, size_t height, size_t width)
 {
     bool is_ready = height == v->height && width == v->width;
-    size_t rows = is_ready ? height : (size_t)((double)v->height / v->centre);
-    size_t columns = is_ready ? width : (size_t)((double)v->width / v->centre);
+    size_t rows = is_ready ? height : ps_view_cover(v).sizes[0];
+    size_t columns = is_ready ? width : ps_view_cover(v).sizes[1];
     if (rows * width >= columns * height)
         columns = rows * width / height;
     else

@@ -37,6 +37,9 @@ PS_MUST_CHECK int ps_picture_check_field(const struct ps_field *field, struct ps
 /* Fails if an image is over the limits. */
 PS_MUST_CHECK int ps_picture_check_size(size_t height, size_t width, struct ps_error *err);
 
+/* The [height, width] that an image must cover before its middle is taken. */
+struct ps_shape ps_view_cover(const struct ps_view *view);
+
 /* The part that the view takes of an image of that size, as torchvision's RandomResizedCrop, or
  * else its Resize and CenterCrop, would. key is the record's, and counts only for the former. */
 struct ps_resampling ps_view_choose(const struct ps_view *view, size_t height, size_t width,
