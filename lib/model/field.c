@@ -11,9 +11,14 @@ int ps_builder_need_data(struct ps_builder *b)
                              "this model takes its sizes from data; name some with --like SHARD");
 }
 
+static int64_t position_of(const struct ps_builder *b, const char *name)
+{
+    return ps_dictionary_find(&b->data_names, ps_text_span(name));
+}
+
 const struct ps_field *ps_builder_field_named(const struct ps_builder *b, const char *name)
 {
-    int64_t position = ps_dictionary_find(&b->data_names, ps_text_span(name));
+    int64_t position = position_of(b, name);
     return position < 0 ? NULL : &b->data->fields[position];
 }
 
@@ -43,17 +48,18 @@ const struct ps_field *ps_builder_find_field(struct ps_builder *b, const char *n
     static const char *const usual[] = {"label", "image", "features"};
     bool is_input = role == PS_FIELD_FEATURE;
     const char *noun = is_input ? "input" : "label";
-    const struct ps_field *found = name ? ps_builder_field_named(b, name) : NULL;
-    if (found && (found->role == PS_FIELD_FEATURE) == is_input)
-        return found;
+    const struct ps_field *all = b->data->fields, *found = NULL;
+    int64_t at = name ? position_of(b, name) : -1;
+    if (at >= 0 && (all[at].role == PS_FIELD_FEATURE) == is_input)
+        return &all[at];
     if (name) {
         ps_error_set(b->err, PS_ERROR_FAILED, "the data has no %s named `%s`", noun, name);
         ps_builder_list_fields(b);
         return NULL;
     }
     for (size_t i = 0; i < PS_COUNT_OF(usual); i++)
-        if ((found = ps_builder_field_named(b, usual[i])) && found->role == role)
-            return found;
+        if ((at = position_of(b, usual[i])) >= 0 && all[at].role == role)
+            return &all[at];
     size_t count = count_in_role(b->data, role, &found);
     if (count == 0 && !is_input)
         count = count_in_role(b->data, PS_FIELD_TARGET, &found);
