@@ -17,14 +17,16 @@ static const struct ps_option *find_option(struct cli *cli, const char *word,
 {
     size_t size = strcspn(word + 2, "=");
     const struct ps_option *const tables[] = {cli_option_table,
-                                              cli->command->takes_job ? ps_job_option_table : NULL};
-    for (size_t t = 0; t < PS_COUNT_OF(tables) && tables[t]; t++) {
-        for (const struct ps_option *option = tables[t]; option->name; option++) {
+                                              cli->command->takes_job ? ps_job_option_table : NULL,
+                                              cli->command->own_options};
+    struct ps_settings *const lists[] = {&cli->given, &cli->job_flags, &cli->own_flags};
+    for (size_t t = 0; t < PS_COUNT_OF(tables); t++) {
+        for (const struct ps_option *option = tables[t]; option && option->name; option++) {
             bool is_named = word[1] == '-' ? strlen(option->name) == size &&
                                                  strncmp(option->name, word + 2, size) == 0
                                            : option->letter == word[1];
-            if (is_named && (t == 1 || cli_takes(cli->command, option->name, NULL))) {
-                *settings = t == 0 ? &cli->given : &cli->job_flags;
+            if (is_named && (t > 0 || cli_takes(cli->command, option->name, NULL))) {
+                *settings = lists[t];
                 return option;
             }
         }
@@ -77,7 +79,9 @@ static int apply_options(struct cli *cli)
         if (!setting.value || ps_settings_add(&all, &cli->arena, setting, &cli->err) < 0)
             return -1;
     }
-    if (ps_job_settings_overlay(&all, &cli->arena, &cli->given, &cli->err) < 0)
+    const struct ps_option *own = cli->command->own_options;
+    if (ps_job_settings_overlay(&all, &cli->arena, &cli->given, &cli->err) < 0 ||
+        (own && ps_options_apply(own, &cli->options, &cli->arena, &cli->own_flags, &cli->err) < 0))
         return -1;
     return ps_options_apply(cli_option_table, &cli->options, &cli->arena, &all, &cli->err);
 }

@@ -38,6 +38,11 @@ struct cli_options {
     const char *model, *like;
     struct ps_settings set;
     struct ps_texts model_path;
+    bool history, dry_run, partial;
+    double tolerance;
+    uint64_t last, keep, keep_every;
+    unsigned weight_format, weight_type;
+    struct ps_settings renames;
     struct ps_texts vary;
     uint64_t trials, rungs, reduction, parallel;
     const char *launcher;
@@ -57,6 +62,7 @@ struct cli {
     struct ps_arena arena;
     struct cli_options options;
     struct ps_settings given, job_flags; /* as typed: the tool's own options, and the job's */
+    struct ps_settings own_flags;        /* likewise, the command's own */
     struct ps_texts operands;
     struct ps_log log;
     struct cli_progress progress;
@@ -73,6 +79,8 @@ struct cli_command {
     /* Returns the exit status, or -1 with cli->err filled. */
     int (*run)(struct cli *cli);
     bool takes_job;
+    /* Those that no other tool has, or that mean something else there; or NULL. */
+    const struct ps_option *own_options;
 };
 
 /* The commands end with one without `run`. */

@@ -41,6 +41,8 @@ void cli_print_help(const char *tool, const struct cli_command *command)
 {
     printf("Usage: %s%s%s [OPTION...] %s\n%s\n\n", tool, command->verb ? " " : "",
            command->verb ? command->verb : "", command->operands, command->summary);
+    for (const struct ps_option *option = command->own_options; option && option->name; option++)
+        print_option(option, (struct ps_span){0});
     for (const struct ps_option *option = cli_option_table; option->name; option++) {
         struct ps_span fallback = {0};
         if (cli_takes(command, option->name, &fallback))

@@ -1,10 +1,14 @@
-/* Weights from a safetensors file, with PyTorch's names and layouts. */
+/* The safetensors format: a u64 size, that much JSON with each array's type, shape and place, and
+ * then their bytes. */
 #pragma once
 
-#include "os/file.h"
-#include "tensor/layout.h"
+#include "exchange/packer.h"
 
-/* Fills weights, a block in that layout, from a seekable file. It fails, naming them, if tensors
- * are missing, extra or misshapen. */
-PS_MUST_CHECK int ps_safetensors_read(const struct ps_file *file, const struct ps_layout *layout,
-                                      float *weights, struct ps_error *err);
+/* start is at least 9 bytes. */
+bool ps_safetensors_recognise(const uint8_t *start);
+
+/* Lists what a seekable file holds, and checks that all of it is there. */
+PS_MUST_CHECK int ps_safetensors_list(struct ps_arrays *arrays, struct ps_arena *arena,
+                                      const struct ps_file *file, struct ps_error *err);
+
+ps_packer ps_safetensors_pack;

@@ -45,6 +45,9 @@ const struct ps_manifest *ps_checkpoint_manifest(const struct ps_checkpoint *che
 /* The folder or file that the name led to. */
 const char *ps_checkpoint_path(const struct ps_checkpoint *checkpoint);
 
+/* The bytes of all its files, or -1 for a pipe. */
+int64_t ps_checkpoint_stored_size(const struct ps_checkpoint *checkpoint);
+
 /* A ps_piece_source over a ps_checkpoint. Pieces must be asked for in order, each once. */
 PS_MUST_CHECK const float *ps_checkpoint_read(void *checkpoint, const struct ps_piece *piece,
                                               struct ps_error *err);

@@ -125,6 +125,14 @@ const char *ps_checkpoint_path(const struct ps_checkpoint *c)
     return c->path;
 }
 
+int64_t ps_checkpoint_stored_size(const struct ps_checkpoint *c)
+{
+    int64_t size = ps_file_size(&c->first);
+    for (size_t i = 0; i < c->open_part_count; i++)
+        size += ps_file_size(&c->parts[i]);
+    return size;
+}
+
 static int read_piece(struct ps_checkpoint *c, const struct ps_piece *piece, struct ps_error *err)
 {
     struct ps_section section;

@@ -87,7 +87,7 @@ static const char *find_version(struct ps_arena *arena, const char *run, const u
     return NULL;
 }
 
-static bool find_best(struct ps_arena *arena, const char *run, uint64_t *version)
+bool ps_run_find_best(struct ps_arena *arena, const char *run, uint64_t *version)
 {
     char target[32] = "";
     const char *path = ps_arena_print(arena, &(struct ps_error){0}, "%s/" BEST, run);
@@ -103,7 +103,7 @@ int ps_run_mark_best(const char *run, uint64_t version, struct ps_error *err)
                *draft = ps_arena_print(&arena, err, "%s/." BEST, run);
     int result = checkpoint && path && draft ? 0 : -1;
     if (result == 0 && ps_path_exists(checkpoint) &&
-        !(find_best(&arena, run, &marked) && marked == version)) {
+        !(ps_run_find_best(&arena, run, &marked) && marked == version)) {
         unlink(draft);
         result = symlink(ps_path_base(checkpoint), draft) < 0 || rename(draft, path) < 0
                      ? ps_fail_errno(err, "cannot make the link %s", path)
@@ -129,7 +129,7 @@ const char *ps_run_resolve(struct ps_arena *arena, const char *name, struct ps_e
     if (!at || ps_path_exists(name) || (!is_best && !ps_text_to_count(at + 1, &version)))
         return copy;
     *at = '\0';
-    if (is_best && !find_best(arena, copy, &version)) {
+    if (is_best && !ps_run_find_best(arena, copy, &version)) {
         ps_error_set(err, PS_ERROR_FAILED, "%s has no best checkpoint; --keep-best makes one",
                      copy);
         return NULL;
@@ -165,8 +165,7 @@ int ps_run_lock(struct ps_file *lock, struct ps_arena *arena, const char *run, s
     return remove_drafts(arena, run, err);
 }
 
-static int remove_checkpoint(struct ps_arena *arena, const char *run, uint64_t version,
-                             struct ps_error *err)
+int ps_run_remove(struct ps_arena *arena, const char *run, uint64_t version, struct ps_error *err)
 {
     /* It loses its name first, so that nobody finds half of it. */
     const char *path = ps_run_checkpoint_path(arena, run, version, err);
@@ -185,11 +184,11 @@ int ps_run_prune(const char *run, size_t keep_count, uint64_t trained_version, s
     struct ps_versions versions;
     int result = ps_run_list(&versions, &arena, run, err);
     uint64_t best;
-    bool has_best = find_best(&arena, run, &best);
+    bool has_best = ps_run_find_best(&arena, run, &best);
     for (size_t i = 0; result == 0 && i + keep_count < versions.count; i++)
         if ((versions.items[i] >= trained_version || versions.items[i + 1] < trained_version) &&
             !(has_best && versions.items[i] == best))
-            result = remove_checkpoint(&arena, run, versions.items[i], err);
+            result = ps_run_remove(&arena, run, versions.items[i], err);
     ps_arena_free(&arena);
     return result;
 }

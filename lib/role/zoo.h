@@ -1,4 +1,4 @@
-/* Models by name, and checkpoints made from other people's weights. */
+/* Models by name. */
 #pragma once
 
 #include "base/option.h"
@@ -13,8 +13,3 @@ PS_MUST_CHECK int ps_zoo_read(struct ps_model_source *source, struct ps_arena *a
                               struct ps_error *err);
 
 struct ps_model_source ps_manifest_model(const struct ps_manifest *manifest);
-
-/* Writes a checkpoint stream with the weights of a safetensors file. schema may be NULL. */
-PS_MUST_CHECK int ps_zoo_import(const struct ps_file *out, const char *path,
-                                const struct ps_model_source *source,
-                                const struct ps_schema *schema, struct ps_error *err);

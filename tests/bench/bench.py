@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Callable
 
 import candidates
+import checkpoints
 import compute
 import faults
 import figure
@@ -34,6 +35,7 @@ OTHERS = [
     network.wire,
     sparse.keys,
     candidates.candidates,
+    checkpoints.large_checkpoint,
     faults.kill,
     faults.save,
     faults.coordinator,

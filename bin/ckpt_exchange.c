@@ -1,0 +1,78 @@
+/* ps-ckpt export and import. */
+#include "ckpt.h"
+
+#include "base/text.h"
+#include "exchange/weights.h"
+#include "role/zoo.h"
+
+static enum ps_weight_format export_format(const struct cli *cli)
+{
+    const struct cli_options *o = &cli->options;
+    return ps_settings_find(&cli->own_flags, "format") ? o->weight_format
+           : ps_text_ends_with(o->output, ".npz")      ? PS_WEIGHTS_NPZ
+           : ps_text_ends_with(o->output, ".onnx")     ? PS_WEIGHTS_ONNX
+                                                       : PS_WEIGHTS_SAFETENSORS;
+}
+
+static int write_export(struct cli *cli, const struct ps_file *out, void *checkpoint)
+{
+    const struct cli_options *o = &cli->options;
+    struct ps_weights_export terms = {export_format(cli), o->weight_type, o->renames};
+    if (terms.format != PS_WEIGHTS_ONNX)
+        return ps_weights_export(out, checkpoint, &terms, &cli->err);
+    if (terms.type || terms.renames.count)
+        return ps_fail_usage(&cli->err, "--dtype and --rename are for safetensors and npz");
+    return ps_fail(&cli->err, "this release cannot write ONNX");
+}
+
+static int export(struct cli *cli, struct ps_checkpoint *checkpoint)
+{
+    return ckpt_write(cli, write_export, checkpoint);
+}
+
+int ckpt_export(struct cli *cli)
+{
+    return ckpt_with(cli, cli_input(cli), export);
+}
+
+struct input {
+    struct ps_file file;
+    const struct ps_schema *schema; /* of --like, or NULL */
+};
+
+static int write_import(struct cli *cli, const struct ps_file *out, void *context)
+{
+    const struct cli_options *o = &cli->options;
+    struct input *in = context;
+    struct ps_weights_import terms = {.model.parameters = o->set,
+                                      .schema = in->schema,
+                                      .renames = o->renames,
+                                      .is_partial = o->partial,
+                                      .log = &cli->log};
+    if (ps_file_make_seekable(&in->file, &cli->err) < 0 ||
+        ps_weights_recognise(&terms.format, &in->file, &cli->err) < 0)
+        return -1;
+    if (terms.format == PS_WEIGHTS_ONNX)
+        return ps_fail(&cli->err, "this release cannot read ONNX");
+    if (!o->model)
+        return ps_fail_usage(&cli->err, "expected --model, since %s holds only weights",
+                             in->file.name);
+    return ps_zoo_read(&terms.model, &cli->arena, o->model, &o->model_path, &cli->err) < 0
+               ? -1
+               : ps_weights_import(out, &in->file, &terms, &cli->err);
+}
+
+int ckpt_import(struct cli *cli)
+{
+    const char *path = cli_input(cli), *like = cli->options.like;
+    struct input in = {0};
+    if (!path || ps_file_open(&in.file, path, &cli->err) < 0)
+        return -1;
+    struct ps_dataset *data =
+        like ? ps_dataset_open(&(struct ps_texts){&like, 1}, NULL, &cli->err) : NULL;
+    in.schema = data ? &ps_dataset_catalog(data)->schema : NULL;
+    int result = like && !data ? -1 : ckpt_write(cli, write_import, &in);
+    ps_dataset_close(data);
+    ps_file_close(&in.file);
+    return result;
+}
