@@ -2,6 +2,7 @@
 #include "ckpt.h"
 
 #include "base/text.h"
+#include "exchange/onnx/export.h"
 #include "exchange/weights.h"
 #include "role/zoo.h"
 
@@ -22,7 +23,7 @@ static int write_export(struct cli *cli, const struct ps_file *out, void *checkp
         return ps_weights_export(out, checkpoint, &terms, &cli->err);
     if (terms.type || terms.renames.count)
         return ps_fail_usage(&cli->err, "--dtype and --rename are for safetensors and npz");
-    return ps_fail(&cli->err, "this release cannot write ONNX");
+    return ps_onnx_export(checkpoint, out, &cli->err);
 }
 
 static int export(struct cli *cli, struct ps_checkpoint *checkpoint)
