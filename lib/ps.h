@@ -93,6 +93,108 @@ int ps_records_set_cache(struct ps_records *records, size_t size, struct ps_erro
 int64_t ps_records_read(struct ps_records *records, const uint64_t *numbers, size_t count,
                         struct ps_values *columns, size_t column_count, struct ps_error *err);
 
+/* Checkpoints. See ps_snapshot(3). */
+
+/* These two point into the snapshot. */
+struct ps_tensor_info {
+    const char *name;
+    int is_statistic; /* such as a batch norm's mean, which no optimizer moves */
+    size_t rank;
+    const size_t *shape;
+    size_t count; /* of floats */
+};
+
+struct ps_table_info {
+    const char *name;
+    size_t width;
+    size_t row_count;
+};
+
+/* One version's weights and rows, in memory. Any number of threads may read it at once. */
+struct ps_snapshot;
+
+/* name is a run folder, RUN@VERSION, RUN@best, a checkpoint's folder, a stream file, or "-". */
+struct ps_snapshot *ps_snapshot_open(const char *name, struct ps_error *err);
+
+/* Takes a running job's present version from its server 0. key_file may be NULL. */
+struct ps_snapshot *ps_snapshot_pull(const char *address, const char *key_file, double wait_seconds,
+                                     struct ps_error *err);
+
+void ps_snapshot_close(struct ps_snapshot *snapshot);
+
+int64_t ps_snapshot_version(const struct ps_snapshot *snapshot, struct ps_error *err);
+
+int ps_snapshot_tensor_count(const struct ps_snapshot *snapshot, struct ps_error *err);
+int ps_snapshot_tensor(const struct ps_snapshot *snapshot, int tensor, struct ps_tensor_info *info,
+                       struct ps_error *err);
+int ps_snapshot_find_tensor(const struct ps_snapshot *snapshot, const char *name,
+                            struct ps_error *err);
+
+/* Copies a whole tensor, whose count value_count must be. */
+int ps_snapshot_read(const struct ps_snapshot *snapshot, int tensor, float *values,
+                     size_t value_count, struct ps_error *err);
+
+int ps_snapshot_table_count(const struct ps_snapshot *snapshot, struct ps_error *err);
+int ps_snapshot_table(const struct ps_snapshot *snapshot, int table, struct ps_table_info *info,
+                      struct ps_error *err);
+int ps_snapshot_find_table(const struct ps_snapshot *snapshot, const char *name,
+                           struct ps_error *err);
+
+/* Copies the keys of up to key_count rows from the row `first` on, and gives how many. */
+int64_t ps_snapshot_list(const struct ps_snapshot *snapshot, int table, size_t first,
+                         uint64_t *keys, size_t key_count, struct ps_error *err);
+
+/* Fills values, [key_count, width], with zeros for a key without a row, and gives how many keys
+ * have one. found is NULL, or gets 1 or 0 for each key. */
+int64_t ps_snapshot_look_up(const struct ps_snapshot *snapshot, int table, const uint64_t *keys,
+                            size_t key_count, float *values, size_t value_count, uint8_t *found,
+                            struct ps_error *err);
+
+/* Running a checkpoint. See ps_predictor(3). */
+
+enum ps_output_kind {
+    PS_OUTPUT_PLAIN,   /* no loss says what it means */
+    PS_OUTPUT_CLASSES, /* a logit for each class, for a softmax */
+    PS_OUTPUT_BINARY,  /* logits, each for a sigmoid */
+    PS_OUTPUT_VALUES   /* estimates of a target */
+};
+
+/* It points into the predictor. */
+struct ps_output_info {
+    const char *name;
+    int kind;     /* an enum ps_output_kind */
+    size_t count; /* of floats, for each record */
+    size_t class_count;
+    const char *const *class_names; /* NULL if the classes are just numbers */
+};
+
+struct ps_predictor;
+
+/* device is "cpu", "ref" or NULL; a thread count or a batch size of 0 takes the default. The
+ * snapshot may be closed afterwards. */
+struct ps_predictor *ps_predictor_open(struct ps_snapshot *snapshot, const char *device,
+                                       size_t thread_count, size_t batch_size,
+                                       struct ps_error *err);
+void ps_predictor_close(struct ps_predictor *predictor);
+
+int ps_predictor_input_count(const struct ps_predictor *predictor, struct ps_error *err);
+int ps_predictor_input(const struct ps_predictor *predictor, int input, struct ps_field_info *info,
+                       struct ps_error *err);
+int ps_predictor_output_count(const struct ps_predictor *predictor, struct ps_error *err);
+int ps_predictor_output(const struct ps_predictor *predictor, int output,
+                        struct ps_output_info *info, struct ps_error *err);
+
+/* Takes a column of count records for each input, and fills one of floats for each output. Those
+ * hold until the next run. count may be above the batch size. */
+int ps_predictor_run(struct ps_predictor *predictor, size_t count, const struct ps_values *inputs,
+                     size_t input_count, struct ps_values *outputs, size_t output_count,
+                     struct ps_error *err);
+
+/* The same on what ps_records_read gives for those numbers, whose count it returns likewise. */
+int64_t ps_predictor_run_records(struct ps_predictor *predictor, struct ps_records *records,
+                                 const uint64_t *numbers, size_t count, struct ps_values *outputs,
+                                 size_t output_count, struct ps_error *err);
+
 #ifdef __cplusplus
 }
 #endif

@@ -131,8 +131,8 @@ static int check_streamed(const struct ps_records *r, const uint64_t *numbers, s
     return is_batch ? 0 : ps_fail_usage(err, "a live stream is read one whole lease at a time");
 }
 
-int ps_records_check(const struct ps_records *r, const uint64_t *numbers, size_t count,
-                     struct ps_error *err)
+static int check_numbers(const struct ps_records *r, const uint64_t *numbers, size_t count,
+                         struct ps_error *err)
 {
     if (ps_fields_check_count(count, err) < 0)
         return -1;
@@ -186,7 +186,7 @@ int64_t ps_records_read(struct ps_records *records, const uint64_t *numbers, siz
     if (column_count != schema->field_count)
         return ps_fail_usage(err, "the records have %zu fields, and there is room for %zu columns",
                              schema->field_count, column_count);
-    if (ps_records_check(records, numbers, count, err) < 0 ||
+    if (check_numbers(records, numbers, count, err) < 0 ||
         make_room(records, PS_MAX(count, 1), err) < 0)
         return -1;
     struct ps_batch batch = {0};

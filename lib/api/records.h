@@ -12,7 +12,3 @@ void ps_records_unwrap(struct ps_records *records);
 void ps_records_set_batch_size(struct ps_records *records, size_t batch_size);
 
 struct ps_dataset *ps_records_dataset(const struct ps_records *records);
-
-/* Fails unless ps_loader_gather can take those numbers. */
-PS_MUST_CHECK int ps_records_check(const struct ps_records *records, const uint64_t *numbers,
-                                   size_t count, struct ps_error *err);

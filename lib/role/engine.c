@@ -9,6 +9,12 @@
 /* A worker that computes very many lanes decodes chunks again rather than hold more than this. */
 #define CACHE_SIZE_MAX ((size_t)2 << 30)
 
+bool ps_engine_reads(const struct ps_engine *e, size_t field)
+{
+    /* Every view is prepared, even one that only the loss takes. */
+    return e->model.is_read[field] || e->model.schema.fields[field].form == PS_FORM_JPEG;
+}
+
 /* Data to predict from need not have what only the loss reads, such as the records' weights. */
 static int check_data(struct ps_engine *e, struct ps_error *err)
 {
@@ -18,7 +24,7 @@ static int check_data(struct ps_engine *e, struct ps_error *err)
     if (!wanted.fields)
         return -1;
     for (size_t i = 0; i < all->field_count; i++)
-        if (e->model.is_read[i] || all->fields[i].role != PS_FIELD_FEATURE)
+        if (ps_engine_reads(e, i) || all->fields[i].role != PS_FIELD_FEATURE)
             wanted.fields[wanted.field_count++] = all->fields[i];
     return ps_catalog_check_fit(ps_dataset_catalog(e->terms.data), &wanted,
                                 e->terms.purpose != PS_FOR_PREDICTING, err);
@@ -38,25 +44,35 @@ static int make_room(struct ps_engine *e, size_t capacity, struct ps_error *err)
     return e->records && e->keys && e->losses && e->row_sets ? 0 : -1;
 }
 
+static int open_data(struct ps_engine *e, size_t capacity, struct ps_error *err)
+{
+    const struct ps_engine_terms *t = &e->terms;
+    if (check_data(e, err) < 0 ||
+        !(e->loader = ps_loader_new(t->data, &e->model.schema, capacity, err)))
+        return -1;
+    if (t->purpose != PS_FOR_TRAINING)
+        return 0;
+    return (e->order = ps_order_new(ps_dataset_catalog(t->data), t->rules, err)) ? 0 : -1;
+}
+
 static int assemble(struct ps_engine *e, struct ps_error *err)
 {
     const struct ps_engine_terms *t = &e->terms;
-    const struct ps_catalog *catalog = ps_dataset_catalog(t->data);
-    size_t capacity = PS_MIN(t->rules.batch_size, ps_catalog_record_count(catalog));
+    size_t capacity = t->rules.batch_size;
+    if (t->data)
+        capacity = PS_MIN(capacity, ps_catalog_record_count(ps_dataset_catalog(t->data)));
     if (ps_model_build(&e->model, &e->arena, &t->source, t->schema, t->purpose, err) < 0)
         return -1;
     if (ps_layout_check_same(t->layout, &e->model.layout, err) < 0)
         return ps_fail_within(err, "the state does not fit %s", t->source.name);
     if (e->model.layout.table_count > 0 && !t->rows.fetch)
         return ps_fail(err, "%s has tables, and nothing here holds their rows", t->source.name);
-    if (check_data(e, err) < 0 || make_room(e, capacity, err) < 0 ||
+    if ((t->data && open_data(e, capacity, err) < 0) || make_room(e, capacity, err) < 0 ||
         !(e->features = ps_features_new(&e->model.features, &e->model.schema, &e->model.layout,
                                         capacity, err)) ||
         (e->model.pictures.count &&
          !(e->pictures = ps_pictures_new(&e->model.pictures, &e->model.schema, capacity,
-                                         t->device.thread_count, err))) ||
-        !(e->loader = ps_loader_new(t->data, &e->model.schema, capacity, err)) ||
-        (t->purpose == PS_FOR_TRAINING && !(e->order = ps_order_new(catalog, t->rules, err))))
+                                         t->device.thread_count, err))))
         return -1;
     e->runner = t->device.backend->open(
         &e->model.graph, (struct ps_run_terms){capacity, t->device.thread_count, t->precision},
@@ -152,16 +168,20 @@ static int run(struct ps_engine *e, struct ps_pass pass, struct ps_metrics *metr
                         err);
 }
 
+static int prepare(struct ps_engine *e, struct ps_error *err)
+{
+    e->batch.keys = e->keys;
+    if ((e->pictures && ps_pictures_prepare(e->pictures, &e->batch, err) < 0) ||
+        ps_features_read(e->features, &e->batch, &e->feature_batch, err) < 0)
+        return -1;
+    ps_features_list_rows(e->features, e->row_sets);
+    return 0;
+}
+
 static int gather(struct ps_engine *e, size_t count, double start_ms, struct ps_error *err)
 {
-    int result = ps_loader_gather(e->loader, e->records, count, &e->batch, err);
-    e->batch.keys = e->keys;
-    if (result == 0 && e->pictures)
-        result = ps_pictures_prepare(e->pictures, &e->batch, err);
-    if (result == 0)
-        result = ps_features_read(e->features, &e->batch, &e->feature_batch, err);
-    if (result == 0)
-        ps_features_list_rows(e->features, e->row_sets);
+    int result =
+        ps_loader_gather(e->loader, e->records, count, &e->batch, err) < 0 ? -1 : prepare(e, err);
     if (result < 0)
         e->batch.count = 0;
     spend(e, PS_PHASE_INPUT, ps_clock_ms() - start_ms);
@@ -200,4 +220,11 @@ int ps_engine_score(struct ps_engine *e, uint64_t first, size_t count, const flo
     if (gather(e, count, ps_clock_ms(), err) < 0)
         return -1;
     return run(e, (struct ps_pass){.weights = weights}, metrics, err);
+}
+
+int ps_engine_predict(struct ps_engine *e, struct ps_batch batch, const float *weights,
+                      struct ps_error *err)
+{
+    e->batch = batch;
+    return prepare(e, err) < 0 ? -1 : run(e, (struct ps_pass){.weights = weights}, NULL, err);
 }

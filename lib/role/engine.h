@@ -29,7 +29,7 @@ struct ps_engine_terms {
     struct ps_model_source source;
     const struct ps_schema *schema; /* that the model was made for */
     const struct ps_layout *layout; /* that it must have */
-    struct ps_dataset *data;
+    struct ps_dataset *data;        /* or NULL, for ps_engine_predict alone */
     enum ps_purpose purpose;
     struct ps_order_rules rules; /* but for training, only its batch size counts */
     enum ps_precision precision;
@@ -75,3 +75,11 @@ PS_MUST_CHECK int ps_engine_train(struct ps_engine *engine, uint64_t epoch, uint
 PS_MUST_CHECK int ps_engine_score(struct ps_engine *engine, uint64_t first, size_t count,
                                   const float *weights, struct ps_metrics *metrics,
                                   struct ps_error *err);
+
+/* Whether a batch must have that field of the model's schema, labels aside. */
+bool ps_engine_reads(const struct ps_engine *engine, size_t field);
+
+/* Runs an engine that is for predicting on up to the batch size of the caller's records. Their
+ * columns are as a loader would give them for the model's schema. */
+PS_MUST_CHECK int ps_engine_predict(struct ps_engine *engine, struct ps_batch batch,
+                                    const float *weights, struct ps_error *err);

@@ -1,0 +1,14 @@
+/* What our tools may take for granted, and a library in someone else's process may not. */
+#pragma once
+
+#include "backend/backend.h"
+
+#include <locale.h>
+
+/* Gives this thread the C locale, in which models and options write their numbers. Pass the result
+ * to ps_guest_leave. */
+locale_t ps_guest_enter(void);
+void ps_guest_leave(locale_t before);
+
+/* ps_backend_find, leaving the environment as it was. */
+PS_MUST_CHECK const struct ps_backend *ps_guest_backend(const char *device, struct ps_error *err);

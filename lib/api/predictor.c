@@ -1,0 +1,247 @@
+#include "api/fields.h"
+#include "api/guest.h"
+#include "api/inlet.h"
+#include "api/misuse.h"
+#include "api/records.h"
+#include "api/snapshot.h"
+#include "data/loader.h"
+#include "os/pool.h"
+#include "role/zoo.h"
+
+#include <stdlib.h>
+
+enum { THREADS_MAX = 1024, BATCH_SIZE_DEFAULT = 256, BATCH_SIZE_MAX = 1 << 20 };
+
+struct ps_predictor {
+    struct ps_arena arena;
+    struct ps_snapshot *snapshot;
+    struct ps_engine engine;
+    struct ps_schema wanted;    /* the inputs, as the model has them */
+    struct ps_schema described; /* and as callers give them */
+    struct ps_inlet *inlets;
+    const uint8_t **columns;   /* by field of the model */
+    struct ps_values *offered; /* what ps_records_read gave last */
+    size_t offered_capacity;
+    struct result {
+        float *values;
+        size_t capacity;
+    } results[PS_OUTLETS_MAX];
+};
+
+/* A model that resizes images asks for JPEG files, but may have learned from pixels. */
+static struct ps_field describe(const struct ps_field *wanted, const struct ps_schema *trained)
+{
+    int position = wanted->form == PS_FORM_JPEG ? ps_schema_find(trained, wanted->name) : -1;
+    return position < 0 ? *wanted : trained->fields[position];
+}
+
+static int open_inlets(struct ps_predictor *p, struct ps_error *err)
+{
+    const struct ps_schema *all = &p->engine.model.schema;
+    struct ps_arena *arena = &p->arena;
+    size_t size = sizeof *all->fields, count = 0;
+    if (!(p->wanted.fields = ps_arena_allocate(arena, all->field_count, size, err)) ||
+        !(p->described.fields = ps_arena_allocate(arena, all->field_count, size, err)) ||
+        !(p->inlets = ps_arena_allocate(arena, all->field_count, sizeof *p->inlets, err)) ||
+        !(p->columns = ps_arena_allocate(arena, all->field_count, sizeof *p->columns, err)))
+        return -1;
+    for (size_t f = 0; f < all->field_count; f++) {
+        if (!ps_engine_reads(&p->engine, f))
+            continue;
+        if (ps_inlet_open(&p->inlets[count], arena, &all->fields[f],
+                          p->engine.terms.rules.batch_size, err) < 0)
+            return -1;
+        p->columns[f] = p->inlets[count].column;
+        p->wanted.fields[count] = all->fields[f];
+        p->described.fields[count++] = describe(&all->fields[f], p->engine.terms.schema);
+    }
+    p->wanted.field_count = p->described.field_count = count;
+    return 0;
+}
+
+static int assemble(struct ps_predictor *p, const char *device, size_t thread_count,
+                    size_t batch_size, struct ps_error *err)
+{
+    const struct ps_manifest *m = ps_snapshot_manifest(p->snapshot);
+    if (thread_count > THREADS_MAX)
+        return ps_fail_usage(err, "%zu threads are over the limit of %d", thread_count,
+                             THREADS_MAX);
+    if (batch_size > BATCH_SIZE_MAX)
+        return ps_fail_usage(err, "a batch size of %zu is over the limit of %d", batch_size,
+                             BATCH_SIZE_MAX);
+    if (!*m->model_text)
+        return ps_fail_usage(err,
+                             "the checkpoint has no model to run: its workers brought their own");
+    struct ps_engine_terms terms = {
+        .device = {ps_guest_backend(device, err), thread_count ? thread_count : ps_core_count()},
+        .source = ps_manifest_model(m),
+        .schema = &m->schema,
+        .layout = &m->layout,
+        .purpose = PS_FOR_PREDICTING,
+        .rules = {.batch_size = batch_size ? batch_size : BATCH_SIZE_DEFAULT},
+        .rows = ps_snapshot_rows(p->snapshot)};
+    return !terms.device.backend || ps_engine_open(&p->engine, terms, err) < 0
+               ? -1
+               : open_inlets(p, err);
+}
+
+struct ps_predictor *ps_predictor_open(struct ps_snapshot *snapshot, const char *device,
+                                       size_t thread_count, size_t batch_size, struct ps_error *err)
+{
+    err = PS_ERROR_OR_SPARE(err);
+    struct ps_predictor *p = PS_IS_NULL(snapshot, err) ? NULL : ps_allocate(1, sizeof *p, err);
+    if (!p)
+        return NULL;
+    ps_snapshot_hold(p->snapshot = snapshot);
+    locale_t before = ps_guest_enter();
+    int result = assemble(p, device ? device : "cpu", thread_count, batch_size, err);
+    ps_guest_leave(before);
+    if (result == 0)
+        return p;
+    ps_predictor_close(p);
+    return NULL;
+}
+
+void ps_predictor_close(struct ps_predictor *predictor)
+{
+    if (!predictor)
+        return;
+    ps_engine_close(&predictor->engine);
+    for (size_t i = 0; i < PS_OUTLETS_MAX; i++)
+        free(predictor->results[i].values);
+    free(predictor->offered);
+    ps_arena_free(&predictor->arena);
+    ps_snapshot_close(predictor->snapshot);
+    free(predictor);
+}
+
+int ps_predictor_input_count(const struct ps_predictor *predictor, struct ps_error *err)
+{
+    err = PS_ERROR_OR_SPARE(err);
+    return PS_IS_NULL(predictor, err) ? -1 : (int)predictor->described.field_count;
+}
+
+int ps_predictor_input(const struct ps_predictor *predictor, int input, struct ps_field_info *info,
+                       struct ps_error *err)
+{
+    err = PS_ERROR_OR_SPARE(err);
+    if (PS_IS_NULL(predictor, err) || PS_IS_NULL(info, err) ||
+        ps_misuse_check_number("input", input, predictor->described.field_count, err) < 0)
+        return -1;
+    return ps_fields_describe(&predictor->described, input, info, err);
+}
+
+int ps_predictor_output_count(const struct ps_predictor *predictor, struct ps_error *err)
+{
+    err = PS_ERROR_OR_SPARE(err);
+    return PS_IS_NULL(predictor, err) ? -1 : (int)predictor->engine.model.outlet_count;
+}
+
+int ps_predictor_output(const struct ps_predictor *predictor, int output,
+                        struct ps_output_info *info, struct ps_error *err)
+{
+    static const int kinds[] = {[PS_OUTLET_PLAIN] = PS_OUTPUT_PLAIN,
+                                [PS_OUTLET_CLASSES] = PS_OUTPUT_CLASSES,
+                                [PS_OUTLET_BINARY] = PS_OUTPUT_BINARY,
+                                [PS_OUTLET_VALUES] = PS_OUTPUT_VALUES};
+    err = PS_ERROR_OR_SPARE(err);
+    if (PS_IS_NULL(predictor, err) || PS_IS_NULL(info, err) ||
+        ps_misuse_check_number("output", output, predictor->engine.model.outlet_count, err) < 0)
+        return -1;
+    const struct ps_model *model = &predictor->engine.model;
+    const struct ps_outlet *o = &model->outlets[output];
+    *info = (struct ps_output_info){o->name, kinds[o->kind], o->count};
+    if (o->kind != PS_OUTLET_PLAIN) {
+        info->class_count = model->schema.fields[o->label_field].class_count;
+        info->class_names = model->schema.fields[o->label_field].class_names;
+    }
+    return 0;
+}
+
+static int check_outputs(const struct ps_predictor *p, size_t output_count, struct ps_error *err)
+{
+    size_t count = p->engine.model.outlet_count;
+    return output_count == count
+               ? 0
+               : ps_fail_usage(err, "the model has %zu outputs, and there is room for %zu", count,
+                               output_count);
+}
+
+static int run_batch(struct ps_predictor *p, size_t first, size_t count, struct ps_error *err)
+{
+    struct ps_engine *e = &p->engine;
+    for (size_t i = 0; i < p->wanted.field_count; i++)
+        ps_inlet_cut(&p->inlets[i], first, count);
+    if (ps_engine_predict(e, (struct ps_batch){count, p->columns}, ps_snapshot_block(p->snapshot),
+                          err) < 0)
+        return -1;
+    for (size_t i = 0; i < e->model.outlet_count; i++) {
+        size_t width = e->model.outlets[i].count;
+        memcpy(p->results[i].values + first * width, e->outputs[i], count * width * sizeof(float));
+    }
+    return 0;
+}
+
+/* Runs on what the inlets have taken. */
+static int run(struct ps_predictor *p, size_t count, struct ps_values *outputs,
+               struct ps_error *err)
+{
+    const struct ps_model *model = &p->engine.model;
+    size_t batch_size = p->engine.terms.rules.batch_size;
+    for (size_t i = 0; i < model->outlet_count; i++)
+        if (ps_grow(&p->results[i].values, &p->results[i].capacity, PS_MAX(count, 1),
+                    model->outlets[i].count * sizeof(float), err) < 0)
+            return -1;
+    for (size_t first = 0; first < count; first += batch_size)
+        if (run_batch(p, first, PS_MIN(batch_size, count - first), err) < 0)
+            return -1;
+    for (size_t i = 0; i < model->outlet_count; i++)
+        outputs[i] = (struct ps_values){p->results[i].values,
+                                        count * model->outlets[i].count * sizeof(float)};
+    return 0;
+}
+
+int ps_predictor_run(struct ps_predictor *predictor, size_t count, const struct ps_values *inputs,
+                     size_t input_count, struct ps_values *outputs, size_t output_count,
+                     struct ps_error *err)
+{
+    err = PS_ERROR_OR_SPARE(err);
+    if (PS_IS_NULL(predictor, err) || PS_IS_NULL(inputs, err) || PS_IS_NULL(outputs, err) ||
+        ps_fields_check_count(count, err) < 0 || check_outputs(predictor, output_count, err) < 0)
+        return -1;
+    if (input_count != predictor->wanted.field_count)
+        return ps_fail_usage(err, "the model has %zu inputs, and %zu are given",
+                             predictor->wanted.field_count, input_count);
+    for (size_t i = 0; i < input_count; i++) {
+        const struct ps_schema *form =
+            inputs[i].offsets ? &predictor->wanted : &predictor->described;
+        if (ps_inlet_take(&predictor->inlets[i], &form->fields[i], inputs[i], count, err) < 0)
+            return -1;
+    }
+    return run(predictor, count, outputs, err);
+}
+
+int64_t ps_predictor_run_records(struct ps_predictor *predictor, struct ps_records *records,
+                                 const uint64_t *numbers, size_t count, struct ps_values *outputs,
+                                 size_t output_count, struct ps_error *err)
+{
+    err = PS_ERROR_OR_SPARE(err);
+    if (PS_IS_NULL(predictor, err) || PS_IS_NULL(records, err) || PS_IS_NULL(outputs, err) ||
+        check_outputs(predictor, output_count, err) < 0)
+        return -1;
+    const struct ps_catalog *catalog = ps_dataset_catalog(ps_records_dataset(records));
+    const struct ps_schema *data = &catalog->schema;
+    if (ps_catalog_check_fit(catalog, &predictor->wanted, true, err) < 0 ||
+        ps_grow(&predictor->offered, &predictor->offered_capacity, data->field_count,
+                sizeof *predictor->offered, err) < 0)
+        return -1;
+    int64_t got =
+        ps_records_read(records, numbers, count, predictor->offered, data->field_count, err);
+    for (size_t i = 0; got >= 0 && i < predictor->wanted.field_count; i++) {
+        int f = ps_schema_find(data, predictor->wanted.fields[i].name);
+        if (ps_inlet_take(&predictor->inlets[i], &data->fields[f], predictor->offered[f],
+                          (size_t)got, err) < 0)
+            return -1;
+    }
+    return got < 0 || run(predictor, (size_t)got, outputs, err) < 0 ? -1 : got;
+}

@@ -1,0 +1,48 @@
+#include "api/misuse.h"
+#include "base/address.h"
+#include "client/pull.h"
+
+#include <sodium.h>
+#include <stdio.h>
+
+enum { PATIENCE_MS = 60000 };
+
+static void say_nothing(void *context, enum ps_log_level level, const char *text)
+{
+}
+
+static int pull(const struct ps_file *copy, const char *address, const char *key_file,
+                double wait_ms, struct ps_error *err)
+{
+    static const struct ps_log silence = {.line = say_nothing};
+    struct ps_key key = {0};
+    struct ps_client_terms terms = {&key, address, PS_MIN(wait_ms, PATIENCE_MS)};
+    int result = ps_key_load(&key, key_file, &silence, err) < 0
+                     ? -1
+                     : ps_checkpoint_pull(copy, terms, wait_ms, NULL, err);
+    sodium_memzero(&key, sizeof key);
+    return result;
+}
+
+struct ps_snapshot *ps_snapshot_pull(const char *address, const char *key_file, double wait_seconds,
+                                     struct ps_error *err)
+{
+    err = PS_ERROR_OR_SPARE(err);
+    if (!(wait_seconds > 0)) {
+        ps_error_set(err, PS_ERROR_USAGE, "the wait must be above 0 seconds, not %g", wait_seconds);
+        return NULL;
+    }
+    struct ps_file copy;
+    if (PS_IS_NULL(address, err) ||
+        ps_address_split(&(struct ps_address_parts){0}, address, err) < 0 ||
+        ps_file_open_scratch(&copy, err) < 0)
+        return NULL;
+    char name[sizeof "/proc/self/fd/-2147483648"];
+    snprintf(name, sizeof name, "/proc/self/fd/%d", copy.descriptor);
+    struct ps_snapshot *snapshot = NULL;
+    if (pull(&copy, address, key_file, wait_seconds * 1e3, err) == 0 &&
+        !(snapshot = ps_snapshot_open(name, err)))
+        ps_error_prefix(err, "the checkpoint from %s", address);
+    ps_file_close(&copy);
+    return snapshot;
+}
