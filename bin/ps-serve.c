@@ -46,11 +46,11 @@ static int serve_first(struct cli *cli, struct ps_serve_terms terms)
     int status = cli_status_of(cli, &ending);
     if (status == 0)
         status = print_summary(cli, &summary, run ? run : "");
-    else if (status > 0)
+    else if (status > 0 && run)
         ps_log_say(
             &cli->log, PS_LOG_NOTE,
             "stopped at version %ju; with --dir %s, the same command resumes from version %ju",
-            (uintmax_t)summary.position.version, run ? run : "", (uintmax_t)summary.saved_version);
+            (uintmax_t)summary.position.version, run, (uintmax_t)summary.saved_version);
     ps_metrics_clear(&summary.score);
     free(run);
     fflush(stdout); /* a failure shows again at the exit */
@@ -73,8 +73,9 @@ static int check_usage(struct cli *cli)
             &cli->err,
             "--advertise needs --connect: server 0 is reached wherever the others connect to it");
     if (!o->connect && cli->job_flags.count == 0)
-        return ps_fail_usage(&cli->err,
-                             "expected a job (--model and --train), or --connect to join one");
+        return ps_fail_usage(
+            &cli->err,
+            "expected a job (--model and --train, or --records), or --connect to join one");
     struct ps_job_options options;
     return ps_job_options_read(&options, &cli->arena, &cli->job_flags, &cli->err) < 0
                ? -1

@@ -27,6 +27,63 @@ struct ps_error {
 /* The release of the loaded library, such as "0.1.0". */
 const char *ps_version(void);
 
+/* A worker with a model of its own. See ps_session(3). */
+
+struct ps_session;
+struct ps_records;
+
+/* key_file may be NULL. It connects at its first lease. */
+struct ps_session *ps_session_new(const char *address, const char *key_file, struct ps_error *err);
+void ps_session_free(struct ps_session *session);
+
+/* These five come before the first lease. Those that add give a number; values may be NULL. */
+int ps_session_configure(struct ps_session *session, const char *name, const char *value,
+                         struct ps_error *err);
+int ps_session_add_tensor(struct ps_session *session, const char *name, size_t rank,
+                          const size_t *sizes, const float *values, struct ps_error *err);
+int ps_session_add_statistic(struct ps_session *session, const char *name, size_t rank,
+                             const size_t *sizes, const float *values, double momentum,
+                             struct ps_error *err);
+int ps_session_add_table(struct ps_session *session, const char *name, size_t width, double spread,
+                         struct ps_error *err);
+int ps_session_set_rows(struct ps_session *session, int table, const uint64_t *keys,
+                        size_t key_count, const float *values, size_t count, struct ps_error *err);
+
+enum ps_lease {
+    PS_LEASE_OVER, /* the job is done */
+    PS_LEASE_TO_TRAIN,
+    PS_LEASE_TO_SCORE,
+    PS_LEASE_TO_KEEP, /* the final state can be pulled */
+    PS_LEASE_NOT_YET
+};
+
+/* Gives an enum ps_lease. A negative timeout waits as long as the job lives. */
+int ps_session_lease(struct ps_session *session, int timeout_ms, struct ps_error *err);
+
+/* Of the lease. The pointers hold until it ends. */
+const uint64_t *ps_session_records(const struct ps_session *session, size_t *count);
+uint64_t ps_session_version(const struct ps_session *session);
+uint64_t ps_session_epoch(const struct ps_session *session);
+struct ps_records *ps_session_data(struct ps_session *session, struct ps_error *err);
+
+/* count is the number of floats. A pull gives 1, or 0 if the lease has lapsed. */
+int ps_session_pull(struct ps_session *session, int tensor, float *values, size_t count,
+                    struct ps_error *err);
+int ps_session_pull_rows(struct ps_session *session, int table, const uint64_t *keys,
+                         size_t key_count, float *values, size_t count, struct ps_error *err);
+int ps_session_push(struct ps_session *session, int tensor, const float *values, size_t count,
+                    struct ps_error *err);
+int ps_session_push_rows(struct ps_session *session, int table, const uint64_t *keys,
+                         size_t key_count, const float *values, size_t count, struct ps_error *err);
+
+/* Either ends the lease. loss is the records' mean, and right_count may be -1. */
+int ps_session_report(struct ps_session *session, double loss, int64_t right_count,
+                      struct ps_error *err);
+int ps_session_fail(struct ps_session *session, const char *why, struct ps_error *err);
+
+/* Until the servers have taken what was reported. */
+int ps_session_wait(struct ps_session *session, struct ps_error *err);
+
 /* Shards. See ps_records(3). */
 
 enum ps_use { PS_USE_INPUT, PS_USE_LABEL, PS_USE_TARGET };
@@ -69,8 +126,6 @@ struct ps_values {
     /* NULL for arrays. Otherwise record i has the bytes from offsets[i] to offsets[i + 1]. */
     const size_t *offsets;
 };
-
-struct ps_records;
 
 /* Each path is a shard, a folder of *.shard, a pipe, or "-". */
 struct ps_records *ps_records_open(const char *const *paths, size_t path_count,

@@ -53,7 +53,7 @@ static int make_room(struct ps_lot *lot, size_t count, size_t width, struct ps_e
 static void group(struct ps_lot *lot, const struct ps_row_set *set, size_t server_count)
 {
     lot->count = set->count;
-    if (server_count == 1) {
+    if (server_count == 1 && set->count > 0) {
         memcpy(lot->keys, set->keys, set->count * sizeof *lot->keys);
         memcpy(lot->sightings, set->sightings, set->count * sizeof *lot->sightings);
         for (size_t i = 0; i < set->count; i++)

@@ -31,7 +31,8 @@ struct ps_coordinator *ps_coordinator_new(struct ps_coordinator_host host, const
     c->wait_ms = wait_ms;
     c->supplied_version = job->options.stream ? 0 : UINT64_MAX;
     c->cluster.generation = first_generation;
-    c->unsettled_at_ms = c->waiting_since_ms = c->side_lost_at_ms = c->first_lease_at_ms = NAN;
+    c->unsettled_at_ms = c->waiting_since_ms = c->side_lost_at_ms = c->first_lease_at_ms =
+        c->last_call_at_ms = NAN;
     c->position.loss_average = NAN;
     TAILQ_INIT(&c->idle);
     ps_job_put(&c->job_bytes, job);
@@ -244,7 +245,7 @@ static void advance_training(struct ps_coordinator *c)
         return;
     if (!ps_position_is_final(&c->position, c->job))
         ps_steps_resume(c);
-    else if (ps_cuts_are_done(c))
+    else if (ps_cuts_are_done(c) && ps_roster_make_last_call(c))
         finish(c);
 }
 
@@ -341,6 +342,10 @@ static bool take_message(struct ps_coordinator *c, struct ps_member *member,
     }
     if (member->role >= PS_ROLE_SERVER)
         return take_answer(c, member, m);
+    if (m->type == PS_KEPT && member->is_called) {
+        member->wants_last = false;
+        return true;
+    }
     if (m->type == PS_STARVING && member->lease == PS_LEASE_TRAIN) {
         ps_leases_note_starving(c, member, true);
         return true;

@@ -25,7 +25,8 @@ struct ps_member {
     double heard_at_ms;
     bool is_placed; /* it has been sent this generation's PS_ASSIGN or PS_WELCOME */
     bool is_ready;
-    bool owes_answer; /* a server, to a broadcast */
+    bool owes_answer;           /* a server, to a broadcast */
+    bool wants_last, is_called; /* a worker, for a PS_LAST that it has not yet answered */
 
     double retired_at_ms; /* NaN unless it has been told to stop */
     uint64_t retired_version;
@@ -83,6 +84,7 @@ struct ps_coordinator {
     size_t answers_owed;
     uint64_t joined_count;
     bool has_warned_of_workers, has_warned_of_precision;
+    double last_call_at_ms; /* NaN before the first PS_LAST */
 
     /* leases.c */
     struct ps_ledger ledgers[2]; /* for training and for scoring */
@@ -143,6 +145,8 @@ bool ps_roster_has_lasting_worker(const struct ps_coordinator *c);
 void ps_roster_tick(struct ps_coordinator *c);
 /* If there are enough servers, gives each its slice. */
 bool ps_roster_assign(struct ps_coordinator *c);
+/* Lets the workers that want it pull the final state. Returns whether that is over. */
+bool ps_roster_make_last_call(struct ps_coordinator *c);
 void ps_roster_welcome_all(struct ps_coordinator *c);
 void ps_roster_tell_servers(struct ps_coordinator *c, struct ps_message message);
 /* Likewise, and c->answers_owed counts down as they answer. */

@@ -137,6 +137,16 @@ double ps_job_rate_of(const struct ps_job *job, double peak_rate, uint64_t versi
     return o->schedule == PS_COSINE ? rate * (1 + cos(M_PI * passed)) / 2 : rate;
 }
 
+void ps_job_list_counted(const struct ps_job *job, uint64_t batch, uint64_t *records)
+{
+    const struct ps_pace *pace = &job->pace;
+    uint64_t key =
+        ps_random_draw(ps_random_key(job->options.seed, "records"), batch / pace->epoch_batches);
+    for (size_t i = 0; i < ps_pace_batch_records(pace, batch); i++)
+        records[i] = ps_random_permute(key, pace->record_count,
+                                       batch % pace->epoch_batches * pace->batch_size + i);
+}
+
 double ps_job_patience_ms(const struct ps_job *job)
 {
     return fmax(3 * job->options.lease_ms, 3000);

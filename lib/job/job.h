@@ -59,6 +59,9 @@ double ps_job_rate_of(const struct ps_job *job, double peak_rate, uint64_t versi
 
 struct ps_row_form ps_job_row_form(const struct ps_job *job, size_t table);
 
+/* With --records: the numbers of a batch's records. */
+void ps_job_list_counted(const struct ps_job *job, uint64_t batch, uint64_t *records);
+
 /* How long a peer that holds no task may be silent before it counts as lost. */
 double ps_job_patience_ms(const struct ps_job *job);
 

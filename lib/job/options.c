@@ -19,6 +19,9 @@ const struct ps_option ps_job_option_table[] = {
     {"train", PS_OPTION_LIST, AT(train), "SHARD",
      "training data: a shard, a folder of them, -, or ps://HOST:PORT/NAME"},
     {"valid", PS_OPTION_LIST, AT(valid), "SHARD", "validation data, likewise"},
+    {"records", PS_OPTION_COUNT, AT(records), "N",
+     "without --model: records that the workers have, for --train", NULL, 1, 1e12, .traits = PS_FIXED},
+    {"valid-records", PS_OPTION_COUNT, AT(valid_records), "N", "likewise, for --valid", NULL, 1, 1e12},
     {"stream", PS_OPTION_FLAG, AT(stream), NULL, "train once on --train's pipe, as it arrives",
      "false", .traits = PS_FIXED},
     {"dir", PS_OPTION_TEXT, AT(dir), "RUN",
@@ -255,7 +258,7 @@ static int check_scores(const struct ps_job_options *o, struct ps_error *err)
     const char *steerer = counter ? counter : o->keep_best ? "--keep-best" : NULL;
     bool has_interval = o->eval_every.versions || o->eval_every.ms > 0;
     const char *asker = o->evaluator ? "--evaluator" : has_interval ? "--eval-every" : steerer;
-    if (asker && o->valid.count == 0)
+    if (asker && o->valid.count == 0 && !o->valid_records)
         return ps_fail_usage(err, "%s needs --valid", asker);
     if (counter && o->eval_every.ms > 0)
         return ps_fail_usage(

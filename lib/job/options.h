@@ -16,7 +16,8 @@ struct ps_job_options {
     const char *job, *model, *dir, *init;
     struct ps_settings set, table;
     struct ps_texts model_path, train, valid, init_except;
-    uint64_t epochs, steps; /* 0 for no limit */
+    uint64_t epochs, steps;          /* 0 for no limit */
+    uint64_t records, valid_records; /* that the workers have themselves, or 0 */
     uint64_t seed, batch;
     bool stream, drop_remainder, evaluator;
     unsigned mode;

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { LAST_CALL_MS = 120000 };
+
 /* A server that listens on every interface is found where its connection came from. If that is
  * our own machine, the host stays empty, which stands for wherever a worker finds server 0. */
 static int locate_server(struct ps_member *server, const char *source, struct ps_error *err)
@@ -40,6 +42,7 @@ static int describe_member(struct ps_coordinator *c, struct ps_member *member,
                                  ++c->joined_count,
                                  (enum ps_role)join->code,
                                  .heard_at_ms = c->now_ms,
+                                 .wants_last = join->wanted > 0,
                                  .retired_at_ms = NAN,
                                  .rests_until_ms = NAN,
                                  .lease = PS_LEASE_NONE};
@@ -254,6 +257,23 @@ void ps_roster_tick(struct ps_coordinator *c)
             ps_leases_note_starving(c, member, false);
         }
     }
+}
+
+bool ps_roster_make_last_call(struct ps_coordinator *c)
+{
+    bool is_awaited = false;
+    for (size_t i = 0; i < c->member_capacity; i++) {
+        struct ps_member *member = c->members[i];
+        if (!member || !member->wants_last)
+            continue;
+        if (member->is_ready && !member->is_called)
+            ps_port_send(&c->host.port, member->peer,
+                         (struct ps_message){PS_LAST, .version = c->position.version});
+        member->is_called = member->is_ready;
+        is_awaited = true;
+    }
+    c->last_call_at_ms = fmin(c->last_call_at_ms, c->now_ms);
+    return !is_awaited || c->now_ms - c->last_call_at_ms > fmin(c->wait_ms, LAST_CALL_MS);
 }
 
 static void ask(struct ps_coordinator *c, struct ps_member *server, struct ps_message message)

@@ -151,6 +151,7 @@ enum ps_tether_news ps_tether_step(struct ps_tether *t, const struct ps_input *i
     t->pinged_at_ms = input->now_ms;
     ps_tether_send(t, (struct ps_message){PS_JOIN, .code = t->terms.role,
                                           .precision = t->terms.has_bf16 ? PS_BF16 : PS_FP32,
+                                          .wanted = t->terms.wants_last,
                                           .text = ps_text_span(t->terms.name),
                                           .body = ps_text_span(t->terms.detail)});
     return PS_TETHER_QUIET;

@@ -14,6 +14,7 @@ struct ps_tether_terms {
     double wait_ms;
     const struct ps_log *log;
     bool has_bf16;
+    bool wants_last; /* a task in which to pull the final state */
 };
 
 struct ps_tether {

@@ -71,7 +71,7 @@ void ps_transfer_push(struct ps_transfer *transfer, struct ps_message request,
 /* The floats from `first` on are ready to be pushed. */
 void ps_transfer_offer(struct ps_transfer *transfer, size_t first);
 
-/* The push also has the cargo's gradient. Only ps_transfer_end_push may follow. */
+/* The push also has the cargo's gradient. It leaves with the next offer, or the end. */
 void ps_transfer_add_rows(struct ps_transfer *transfer, struct ps_cargo *cargo);
 
 /* All are ready. Where server 0 rules on staleness, the others get the end once it has taken the

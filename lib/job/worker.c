@@ -44,7 +44,8 @@ struct ps_worker {
     struct ps_task task;
     struct ps_task_result result;
     size_t offered, checked; /* the gradient from there on is final, and is finite and on its way */
-    bool has_begun_push;
+    bool has_begun_push, offers_rows, has_added_rows;
+    uint64_t last_version; /* of a PS_LAST that waits for its turn, or 0 */
     uint64_t attempt, batches_left, refusal_count;
     struct ps_buffer metrics;
 };
@@ -100,6 +101,7 @@ static void start_over(struct ps_worker *w)
         w->host.abandon(w->host.context);
     }
     w->is_pulling = w->is_looking_up = false;
+    w->last_version = 0;
     w->phase = JOINING;
     ps_transfer_close(&w->transfer);
 }
@@ -158,14 +160,14 @@ static uint64_t precision_of_task(const struct ps_worker *w)
 
 static enum ps_reading reading_of_task(const struct ps_worker *w)
 {
-    return is_async_training(w)  ? PS_READ_LATEST
-           : w->task.is_training ? PS_READ_VERSION
-                                 : PS_READ_PINNED;
+    return is_async_training(w) || w->task.is_last ? PS_READ_LATEST
+           : w->task.is_training                   ? PS_READ_VERSION
+                                                   : PS_READ_PINNED;
 }
 
 static double look_ahead(const struct ps_worker *w)
 {
-    return w->job.options.look_ahead ? w->usual_staleness : 0;
+    return w->job.options.look_ahead && w->task.is_training ? w->usual_staleness : 0;
 }
 
 static void expect_weights(struct ps_worker *w)
@@ -192,7 +194,7 @@ static void start_batch(struct ps_worker *w)
     }
     w->phase = COMPUTING;
     w->offered = w->checked = w->job.layout.count;
-    w->has_begun_push = false;
+    w->has_begun_push = w->offers_rows = w->has_added_rows = false;
     w->host.compute(w->host.context, &w->task);
 }
 
@@ -219,6 +221,10 @@ static int obey(struct ps_worker *w, const struct ps_message *message, struct ps
         return take_welcome(w, message, err);
     if ((message->type == PS_TRAIN || message->type == PS_SCORE) && w->phase == IDLE)
         return take_task(w, message, err);
+    if (message->type == PS_LAST && w->phase >= IDLE) {
+        w->last_version = message->version;
+        return 0;
+    }
     return ps_fail_passing(err, "server 0 sent a %s out of turn", ps_message_name(message->type));
 }
 
@@ -276,6 +282,17 @@ static bool check_gradient(struct ps_worker *w, size_t first)
     return true;
 }
 
+/* Likewise for the tables. */
+static bool check_rows(struct ps_worker *w)
+{
+    if (w->has_added_rows)
+        return true;
+    if (!ps_cargo_is_finite(&w->replica.cargo) || !check_gradient(w, w->checked))
+        return false;
+    ps_transfer_add_rows(&w->transfer, &w->replica.cargo);
+    return w->has_added_rows = true;
+}
+
 static void feed_host(struct ps_worker *w)
 {
     const struct ps_transfer *t = &w->transfer;
@@ -288,17 +305,17 @@ static void feed_host(struct ps_worker *w)
         w->is_looking_up = false;
         w->host.supply_rows(w->host.context);
     }
-    if (w->is_pulling || w->offered >= w->checked || must_clip(w))
+    bool has_news = w->offered < w->checked || (w->offers_rows && !w->has_added_rows);
+    if (w->is_pulling || !has_news || must_clip(w))
         return;
-    if (check_gradient(w, w->offered))
+    if (check_gradient(w, w->offered) && (!w->offers_rows || check_rows(w)))
         ps_transfer_offer(&w->transfer, w->checked);
     w->offered = w->checked;
 }
 
 static void end_push(struct ps_worker *w)
 {
-    if (!isfinite(ps_metrics_loss(&w->result.metrics)) || !ps_cargo_is_finite(&w->replica.cargo) ||
-        !check_gradient(w, 0)) {
+    if (!isfinite(ps_metrics_loss(&w->result.metrics)) || !check_gradient(w, 0) || !check_rows(w)) {
         ps_transfer_drop_push(&w->transfer);
         report(w, PS_TASK_FAILED,
                "the loss or the gradient is not finite: training has diverged "
@@ -312,13 +329,17 @@ static void end_push(struct ps_worker *w)
     if (pulls_too)
         expect_weights(w);
     w->phase = PUSHING;
-    ps_transfer_add_rows(&w->transfer, &w->replica.cargo);
     ps_transfer_end_push(&w->transfer, is_async_training(w), pulls_too ? w->replica.weights : NULL,
                          look_ahead(w));
 }
 
 static int conclude(struct ps_worker *w, struct ps_error *err)
 {
+    if (w->task.is_last) {
+        ps_tether_send(&w->tether, (struct ps_message){PS_KEPT});
+        w->phase = IDLE;
+        return 0;
+    }
     w->metrics.size = 0;
     ps_metrics_put(&w->metrics, &w->result.metrics);
     if (ps_buffer_check(&w->metrics, err) < 0)
@@ -375,6 +396,12 @@ static int advance(struct ps_worker *w, struct ps_error *err)
         return -1;
     if (w->phase == PUSHING && !ps_transfer_is_pushing(t) && finish_push(w, err) < 0)
         return -1;
+    if (w->phase == IDLE && w->last_version) {
+        w->task = (struct ps_task){
+            .version = w->last_version, .weights = w->replica.weights, .is_last = true};
+        w->last_version = 0;
+        w->phase = STARTING;
+    }
     if (w->phase == STARTING)
         start_batch(w);
     if (w->phase == COMPUTING)
@@ -405,11 +432,16 @@ void ps_worker_step(struct ps_worker *w, const struct ps_input *input)
     go_on(w, input->now_ms);
 }
 
-void ps_worker_want_rows(struct ps_worker *w, struct ps_row_set *sets, double now_ms)
+void ps_worker_want_rows(struct ps_worker *w, struct ps_row_set *sets, bool wants_values,
+                         double now_ms)
 {
     struct ps_error err;
     if (ps_cargo_load(&w->replica.cargo, sets, w->transfer.leg_count, &err) < 0) {
         leave(w, now_ms, &err);
+        return;
+    }
+    if (!wants_values) {
+        w->host.supply_rows(w->host.context);
         return;
     }
     w->is_looking_up = true;
@@ -421,11 +453,12 @@ void ps_worker_want_rows(struct ps_worker *w, struct ps_row_set *sets, double no
     go_on(w, now_ms);
 }
 
-void ps_worker_offer(struct ps_worker *w, size_t first, double now_ms)
+void ps_worker_offer(struct ps_worker *w, size_t first, bool has_rows, double now_ms)
 {
     if (w->phase != COMPUTING)
         return;
     w->offered = PS_MIN(w->offered, first);
+    w->offers_rows = has_rows;
     go_on(w, now_ms);
 }
 

@@ -16,6 +16,7 @@ struct ps_task {
     uint64_t first, count; /* validation records to score */
     const float *weights;
     float *gradient;
+    bool is_last; /* it only reads the final state */
 };
 
 struct ps_task_result {
@@ -50,10 +51,12 @@ void ps_worker_free(struct ps_worker *worker);
 
 void ps_worker_step(struct ps_worker *worker, const struct ps_input *input);
 /* While a task is computed and not abandoned: it needs these rows, a set for each table, and waits
- * for them. The worker gives the sets their values and gradients, and keeps no pointer to them. */
-void ps_worker_want_rows(struct ps_worker *worker, struct ps_row_set *sets, double now_ms);
-/* While a task is computed: its gradient is final from that offset on. */
-void ps_worker_offer(struct ps_worker *worker, size_t first, double now_ms);
+ * for them. The worker gives the sets their values and gradients, and keeps no pointer to them.
+ * Unless it wants values, it only gets the room. The last sets are those that are pushed. */
+void ps_worker_want_rows(struct ps_worker *worker, struct ps_row_set *sets, bool wants_values,
+                         double now_ms);
+/* While a task is computed: its gradient is final from that offset on, and perhaps the tables'. */
+void ps_worker_offer(struct ps_worker *worker, size_t first, bool has_rows, double now_ms);
 void ps_worker_computed(struct ps_worker *worker, const struct ps_task_result *result,
                         double now_ms);
 /* As ps_tether_retire. */

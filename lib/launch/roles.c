@@ -1,5 +1,6 @@
 #include "launch/roles.h"
 
+#include "format/run.h"
 #include "os/home.h"
 #include "os/pool.h"
 #include "role/serve.h"
@@ -15,11 +16,24 @@ static bool has_pipe(const struct ps_texts *paths)
     return false;
 }
 
+/* Without one, server 0 would wait for workers that are not ours. */
+static int check_model(const struct ps_job_options *o, struct ps_arena *arena, struct ps_error *err)
+{
+    struct ps_versions versions = {0};
+    if (!o->model && o->dir && ps_path_is_folder(o->dir) &&
+        ps_run_list(&versions, arena, o->dir, err) < 0)
+        return -1;
+    return o->model || o->init || versions.count > 0
+               ? 0
+               : ps_fail_usage(err, "a new job needs --model");
+}
+
 int ps_roles_plan(struct ps_roles *roles, struct ps_error *err)
 {
     struct ps_settings given;
     struct ps_job_options options;
     if (ps_setup_gather(&given, &options, roles->arena, roles->terms->flags, err) < 0 ||
+        check_model(&options, roles->arena, err) < 0 ||
         (!options.dir && !(roles->run = ps_setup_name_run(roles->arena, err))))
         return -1;
     roles->counts[PS_ROLE_FIRST_SERVER] = 1;

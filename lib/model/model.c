@@ -46,6 +46,9 @@ int ps_model_build(struct ps_model *model, struct ps_arena *arena,
                    const struct ps_model_source *source, const struct ps_schema *data,
                    enum ps_purpose purpose, struct ps_error *err)
 {
+    if (!*source->text && strcmp(source->name, PS_NO_MODEL) == 0)
+        return ps_fail(
+            err, "the tensors were declared by a program on libps, and only that has their model");
     *model = (struct ps_model){.graph.arena = arena};
     struct ps_builder b = {model,     arena, .source = source, .data = data, .purpose = purpose,
                            .err = err};

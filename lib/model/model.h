@@ -18,6 +18,9 @@ enum ps_purpose {
     PS_FOR_PREDICTING, /* gives outputs, and needs no label */
 };
 
+/* The name, with an empty text, where the workers have declared the tensors. */
+#define PS_NO_MODEL "declared"
+
 struct ps_model_source {
     const char *name; /* of its file, for messages */
     const char *text;

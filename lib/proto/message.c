@@ -27,7 +27,7 @@ static const struct {
     const char *name;
     unsigned fields;
 } types[PS_MESSAGE_TYPE_COUNT] = {
-    [PS_JOIN] = {"JOIN", CODE | PRECISION | TEXT | BODY},
+    [PS_JOIN] = {"JOIN", CODE | PRECISION | WANTED | TEXT | BODY},
     [PS_PING] = {"PING", 0},
     [PS_LEAVE] = {"LEAVE", TEXT},
     [PS_RETIRE] = {"RETIRE", 0},
@@ -37,6 +37,7 @@ static const struct {
     [PS_MEASURED] = {"MEASURED", GENERATION | BODY},
     [PS_PINNED] = {"PINNED", GENERATION},
     [PS_FULL] = {"FULL", TEXT},
+    [PS_KEPT] = {"KEPT", 0},
     [PS_PONG] = {"PONG", 0},
     [PS_END] = {"END", CODE | TEXT},
     [PS_WELCOME] = {"WELCOME", GENERATION | BODY},
@@ -50,6 +51,7 @@ static const struct {
     [PS_PIN] = {"PIN", VERSION | COUNT},
     [PS_UNPIN] = {"UNPIN", VERSION},
     [PS_RATE] = {"RATE", SCALE},
+    [PS_LAST] = {"LAST", VERSION},
     [PS_PULL] = {"PULL", GENERATION | VERSION | CODE | PLANE | OFFSET | COUNT | PRECISION | SCALE},
     [PS_PUSH] = {"PUSH", GENERATION | ATTEMPT | BATCH | OFFSET | PRECISION | BODY},
     [PS_PUSH_END] = {"PUSH_END", GENERATION | ATTEMPT | VERSION | BATCH | OFFSET | COUNT |
@@ -62,6 +64,7 @@ static const struct {
     [PS_DUMP] = {"DUMP", GENERATION | VERSION | CODE | PLANE | OFFSET | COUNT},
     [PS_LOAD_ROWS] = {"LOAD_ROWS", GENERATION | PLANE | COUNT | SCALE | BODY},
     [PS_FETCH] = {"FETCH", ATTEMPT | CODE | OFFSET},
+    [PS_DECLARE] = {"DECLARE", OFFSET | COUNT | BODY},
     [PS_ACK] = {"ACK", COUNT},
     [PS_VALUES] = {"VALUES", VERSION | BODY},
     [PS_REFUSE] = {"REFUSE", TEXT},

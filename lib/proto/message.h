@@ -35,7 +35,7 @@ enum ps_data_set { PS_DATA_TRAIN, PS_DATA_VALID, PS_DATA_SET_COUNT };
 enum ps_message_type {
     /* To the coordinator. */
     PS_JOIN = 1, /* code: role; precision: the lowest that it computes in; text: name; body: a
-                    worker's fingerprint, or a server's address */
+                    worker's fingerprint, or a server's address; wanted: 1 for a PS_LAST */
     PS_PING,
     PS_LEAVE,    /* text: why */
     PS_RETIRE,   /* it has been told to stop, and does when the coordinator closes */
@@ -46,6 +46,8 @@ enum ps_message_type {
     PS_MEASURED, /* generation; body: the exact sum of squares */
     PS_PINNED,   /* generation */
     PS_FULL,     /* text: which table has outgrown its memory */
+
+    PS_KEPT, /* it is done with the PS_LAST */
 
     /* From the coordinator. */
     PS_PONG,
@@ -62,6 +64,8 @@ enum ps_message_type {
     PS_PIN,     /* version; count of pins to add */
     PS_UNPIN,   /* version */
     PS_RATE,    /* scale: of the learning rate, from now on */
+
+    PS_LAST, /* version: the job is done, and the servers stay for a last pull */
 
     /* To a store or the data service. Each gets one reply, in order. */
     PS_PULL, /* generation, version; code: reading; plane; offset and count of floats; precision;
@@ -82,6 +86,8 @@ enum ps_message_type {
                    */
     PS_FETCH, /* code: data set; offset: chunk; attempt: the data set's digest. For ps-shard serve,
                      see client/remote.h */
+
+    PS_DECLARE, /* offset; count: the size of all; body: a piece. See role/declaration.h */
 
     /* Their replies. */
     PS_ACK,    /* count: staleness */

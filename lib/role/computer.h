@@ -4,9 +4,9 @@
  * pass still runs, and gathers the likely next batch while the gradient leaves. */
 #pragma once
 
-#include "job/worker.h"
 #include "net/key.h"
 #include "role/engine.h"
+#include "role/handoff.h"
 
 /* All is borrowed. */
 struct ps_computer_terms {
@@ -29,12 +29,7 @@ PS_MUST_CHECK struct ps_computer *ps_computer_new(struct ps_computer_terms terms
 void ps_computer_stop(struct ps_computer *computer);
 void ps_computer_free(struct ps_computer *computer);
 
-struct ps_worker_host ps_computer_host(struct ps_computer *computer, struct ps_port port);
-
-/* Tells the worker what there is to tell. Returns whether a task has just ended, and then
- * gives its result and its version. */
-bool ps_computer_collect(struct ps_computer *computer, struct ps_worker *worker, double now_ms,
-                         struct ps_task_result *result, uint64_t *version);
+struct ps_handoff *ps_computer_handoff(struct ps_computer *computer);
 
 /* For the profile: the last gradient has left. */
 void ps_computer_note_pushed(struct ps_computer *computer);

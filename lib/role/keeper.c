@@ -6,6 +6,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 struct saving {
     struct ps_client client;
@@ -95,7 +96,7 @@ static struct ps_manifest describe(const struct ps_setup *setup, const struct ps
         .model_text = job->model_text,
         .model_parameters = job->options.set,
         .schema = job->schema,
-        .train_digest = ps_catalog_digest(ps_dataset_catalog(setup->data[PS_DATA_TRAIN])),
+        .train_digest = ps_setup_digest(setup, PS_DATA_TRAIN),
         .layout = job->layout,
         .optimizer = ps_optimizer_name(&job->options.optimizer),
         .plane_count = 1 + ps_optimizer_slot_count(&job->options.optimizer),
@@ -108,12 +109,6 @@ static int connect_to(struct ps_client *client, const struct ps_keeper *keeper,
     return ps_client_open(client, keeper->terms, err) < 0
                ? -1
                : ps_client_attach(client, cluster, keeper->setup->job.layout.count, err);
-}
-
-static uint64_t valid_digest(const struct ps_setup *setup)
-{
-    const struct ps_dataset *valid = setup->data[PS_DATA_VALID];
-    return valid ? ps_catalog_digest(ps_dataset_catalog(valid)) : 0;
 }
 
 int ps_keeper_tidy(const struct ps_setup *setup, const struct ps_position *position,
@@ -140,7 +135,8 @@ int ps_keeper_save(const struct ps_keeper *keeper, const struct ps_cluster *clus
     int result = ps_job_settings_overlay(&manifest.settings, &arena, &setup->job.settings, err);
     ps_job_settings_strip(&manifest.settings);
     struct ps_buffer steering = {0};
-    ps_steering_put(&steering, &position->steering, &setup->job, valid_digest(setup));
+    ps_steering_put(&steering, &position->steering, &setup->job,
+                    ps_setup_digest(setup, PS_DATA_VALID));
     manifest.steering = ps_buffer_span(&steering);
     if (result < 0 || ps_buffer_check(&steering, err) < 0 ||
         describe_tables(&manifest, &arena, setup, err) < 0 ||
@@ -156,6 +152,8 @@ int ps_keeper_save(const struct ps_keeper *keeper, const struct ps_cluster *clus
     if (result < 0)
         return -1;
     ps_origin_close(&setup->origin); /* no recovery goes back that far now */
+    if (setup->declaration)
+        unlink(setup->declaration);
     setup->row_files = manifest.row_files;
     return ps_keeper_tidy(setup, position, *keeper->trained_version, err);
 }
@@ -255,7 +253,8 @@ static int load_checkpoint(struct ps_client *client, struct ps_checkpoint *check
         m->version,      m->record_count, m->skipped_batch_count, m->skipped_record_count,
         m->loss_average, m->is_mixed};
     snprintf(position->fingerprint, sizeof position->fingerprint, "%s", m->fingerprint);
-    if (!ps_steering_get(&position->steering, m->steering, job, valid_digest(setup)))
+    if (!ps_steering_get(&position->steering, m->steering, job,
+                         ps_setup_digest(setup, PS_DATA_VALID)))
         return ps_fail(err, "%s has a record of its scores that makes no sense",
                        ps_checkpoint_path(checkpoint));
     return load_tables(client, checkpoint, job, err);
@@ -274,7 +273,7 @@ static int restore(const struct ps_keeper *keeper, struct ps_client *client,
         result = load_checkpoint(client, checkpoint, setup, position, err);
     else if (result == 0 && setup->origin.weights)
         result = ps_origin_load(&setup->origin, client, &setup->job, err);
-    else if (result == 0 && setup->job.options.init)
+    else if (result == 0 && (setup->job.options.init || !*setup->job.model_text))
         result = ps_fail(err, "%s has lost its checkpoints", setup->run);
     ps_checkpoint_close(checkpoint);
     return result;

@@ -20,6 +20,10 @@ static void answer_fetch(struct ps_lodgers *l, const struct ps_input *input)
 {
     const struct ps_port *port = &l->depot_wire.port;
     const struct ps_message *m = &input->message;
+    if (m->type == PS_DECLARE) {
+        ps_port_send(port, input->peer, (struct ps_message){PS_ACK}); /* the job has its tensors */
+        return;
+    }
     struct ps_dataset *data =
         m->type == PS_FETCH && m->code < PS_DATA_SET_COUNT ? l->data[m->code] : NULL;
     const struct ps_catalog *catalog = data ? ps_dataset_catalog(data) : NULL;

@@ -2,6 +2,7 @@
 
 #include "client/remote.h"
 #include "os/signals.h"
+#include "role/declaration.h"
 #include "role/journal.h"
 #include "role/keeper.h"
 #include "role/lodgers.h"
@@ -20,6 +21,8 @@ struct head {
     struct ps_journal journal;
     struct ps_lodgers lodgers;
     struct ps_coordinator *coordinator;
+    const struct ps_serve_terms *terms;
+    int stop_signal; /* that came before there was a job */
 
     /* The keeper's errand. */
     struct ps_keeper keeper;
@@ -138,6 +141,19 @@ static void coordinate(struct head *h)
     }
 }
 
+static int await_declaration(void *context, const char *path, struct ps_error *err)
+{
+    struct head *h = context;
+    if (ps_station_begin(&h->station, h->terms->address_file, err) < 0)
+        return -1;
+    ps_log_say(h->terms->log, PS_LOG_NOTE,
+               "there is no --model: waiting on %s for a worker to declare its tensors",
+               h->station.bound.text);
+    int outcome = ps_declaration_await(&h->station, path, h->terms->wait_ms, err);
+    h->stop_signal = PS_MAX(outcome, 0);
+    return outcome == 0 ? 0 : -1;
+}
+
 static int open_head(struct head *h, struct ps_serve_terms terms, const struct ps_settings *flags,
                      struct ps_error *err)
 {
@@ -150,7 +166,9 @@ static int open_head(struct head *h, struct ps_serve_terms terms, const struct p
         terms.wait_ms};
     struct ps_shard_supplier supplier = ps_remote_supplier(&h->remote);
     if (ps_station_open(&h->station, terms.key, terms.log, terms.listen, err) < 0 ||
-        ps_setup_open(&h->setup, flags, &supplier, terms.log, err) < 0 ||
+        ps_setup_open(&h->setup,
+                      (struct ps_setup_terms){flags, &supplier, terms.log, await_declaration, h},
+                      err) < 0 ||
         ps_journal_open(&h->journal, &h->setup, terms.log, terms.hooks, err) < 0)
         return -1;
     host.port = h->station.wire.port;
@@ -160,7 +178,7 @@ static int open_head(struct head *h, struct ps_serve_terms terms, const struct p
         {terms.key, h->lodgers.address.text, ps_job_patience_ms(job), &h->is_cancelled},
         &h->trained_version};
     if (!(h->coordinator = ps_coordinator_new(host, job, ps_unique_number(), terms.wait_ms, err)) ||
-        ps_station_begin(&h->station, terms.address_file, err) < 0 ||
+        (h->station.signals < 0 && ps_station_begin(&h->station, terms.address_file, err) < 0) ||
         ps_errand_open(&h->errand, run_errand, wake, h, err) < 0 ||
         (h->setup.feeder && ps_feeder_start(h->setup.feeder, terms.wait_ms, wake, h, err) < 0) ||
         ps_lodgers_start(&h->lodgers, &h->station, terms.key, h->setup.data, terms.thread_count,
@@ -183,7 +201,7 @@ struct ps_ending ps_serve_first(struct ps_serve_terms terms, const struct ps_set
                                 struct ps_summary *summary, char **run)
 {
     struct ps_ending ending = {PS_ROLE_FAILED};
-    struct head h = {.setup.lock = PS_FILE_CLOSED, .journal.file = PS_FILE_CLOSED};
+    struct head h = {.terms = &terms, .setup.lock = PS_FILE_CLOSED, .journal.file = PS_FILE_CLOSED};
     *run = NULL;
     if (open_head(&h, terms, flags, &ending.error) == 0) {
         coordinate(&h);
@@ -197,6 +215,8 @@ struct ps_ending ps_serve_first(struct ps_serve_terms terms, const struct ps_set
             ending = (struct ps_ending){PS_ROLE_FAILED, .error = h.journal.failure};
         *run = strdup(h.setup.run);
     }
+    if (h.stop_signal)
+        ending = (struct ps_ending){PS_ROLE_STOPPED, h.stop_signal};
     h.is_cancelled = true;
     ps_errand_close(&h.errand);
     ps_lodgers_stop(&h.lodgers);

@@ -6,6 +6,7 @@
 #include "format/run.h"
 #include "os/home.h"
 #include "os/output.h"
+#include "role/declaration.h"
 #include "role/keeper.h"
 #include "role/tally.h"
 #include "role/zoo.h"
@@ -21,8 +22,7 @@ enum { JOB_TEXT_MAX = 16 << 20 };
 struct draft {
     struct ps_setup *setup;
     struct ps_arena *arena;
-    const struct ps_log *log;
-    const struct ps_shard_supplier *supplier;
+    struct ps_setup_terms terms;
     struct ps_settings given;
     struct ps_job_options options;
     struct ps_checkpoint *checkpoint; /* to resume from, or to take first weights from */
@@ -160,7 +160,7 @@ static int check_model_unchanged(struct draft *d, struct ps_error *err)
             err,
             "cannot resume %s: --model %s is not the text that the job was started with, from %s",
             d->setup->run, name, d->saved->model_name);
-    ps_log_say(d->log, PS_LOG_WARNING,
+    ps_log_say(d->terms.log, PS_LOG_WARNING,
                "%s has changed since the job was started; going on with the saved text", now.name);
     return 0;
 }
@@ -187,18 +187,42 @@ static int take_saved_model(struct draft *d, struct ps_error *err)
 static int choose_model(struct draft *d, struct ps_error *err)
 {
     const struct ps_job_options *o = &d->options;
-    if (!o->model && !o->init && !d->saved)
-        return ps_fail_usage(err, "a new job needs --model");
-    if (o->train.count == 0)
-        return ps_fail_usage(err, "a new job needs --train");
+    if (o->train.count == 0 && !o->records)
+        return ps_fail_usage(
+            err, o->model || o->init
+                     ? "a new job needs --train"
+                     : "a new job needs --model and --train, or --records for workers of your own");
     if (d->saved)
         return check_model_unchanged(d, err) < 0 ? -1 : take_saved_model(d, err);
     if (o->init_except.count > 0 && !o->init)
         return ps_fail_usage(err, "--init-except needs --init");
     if (o->init && !(d->checkpoint = ps_checkpoint_open(o->init, err)))
         return ps_fail_within(err, "--init");
-    return o->model ? ps_zoo_read(&d->source, d->arena, o->model, &o->model_path, err)
-                    : take_saved_model(d, err);
+    if (o->model)
+        return ps_zoo_read(&d->source, d->arena, o->model, &o->model_path, err);
+    d->source = (struct ps_model_source){PS_NO_MODEL, ""};
+    return o->init ? take_saved_model(d, err) : 0;
+}
+
+static bool is_declared(const struct draft *d)
+{
+    return !*d->source.text && strcmp(d->source.name, PS_NO_MODEL) == 0;
+}
+
+static int check_sources(const struct draft *d, struct ps_error *err)
+{
+    const struct ps_job_options *o = &d->options;
+    if (!is_declared(d) && (o->records || o->valid_records))
+        return ps_fail_usage(err, "--%srecords is for workers of your own; a model needs shards",
+                             o->records ? "" : "valid-");
+    if ((o->records && o->train.count) || (o->valid_records && o->valid.count))
+        return ps_fail_usage(err, "a data set is either shards or a count of --records, not both");
+    if (is_declared(d) && (o->stream || o->evaluator || o->set.count))
+        return ps_fail_usage(err, "--%s needs --model",
+                             o->stream      ? "stream"
+                             : o->evaluator ? "evaluator"
+                                            : "set");
+    return 0;
 }
 
 /* A schedule needs the job's length, and the model's gives way to that. */
@@ -244,10 +268,14 @@ static int open_data(struct draft *d, struct ps_error *err)
 {
     struct ps_setup *setup = d->setup;
     const struct ps_texts *paths[PS_DATA_SET_COUNT] = {&d->options.train, &d->options.valid};
-    for (size_t i = 0; i < PS_DATA_SET_COUNT && paths[i]->count; i++) {
+    setup->job.data[PS_DATA_TRAIN].record_count = d->options.records;
+    setup->job.data[PS_DATA_VALID].record_count = d->options.valid_records;
+    for (size_t i = 0; i < PS_DATA_SET_COUNT; i++) {
+        if (paths[i]->count == 0)
+            continue;
         bool is_stream = i == PS_DATA_TRAIN && d->options.stream;
-        if (!(setup->data[i] =
-                  is_stream ? open_stream(d, err) : ps_dataset_open(paths[i], d->supplier, err)))
+        if (!(setup->data[i] = is_stream ? open_stream(d, err)
+                                         : ps_dataset_open(paths[i], d->terms.supplier, err)))
             return -1;
         const struct ps_catalog *catalog = ps_dataset_catalog(setup->data[i]);
         if (!is_stream)
@@ -257,8 +285,7 @@ static int open_data(struct draft *d, struct ps_error *err)
         setup->job.data[i] = (struct ps_job_data){ps_catalog_record_count(catalog),
                                                   ps_buffer_span(&setup->catalogs[i])};
     }
-    if (d->saved &&
-        ps_catalog_digest(ps_dataset_catalog(setup->data[PS_DATA_TRAIN])) != d->saved->train_digest)
+    if (d->saved && ps_setup_digest(setup, PS_DATA_TRAIN) != d->saved->train_digest)
         return ps_fail(err,
                        "cannot resume %s: --train is not the data that the job was started with; "
                        "to go on with other data, use --init and a new --dir",
@@ -308,6 +335,47 @@ static int build_job(struct draft *d, struct ps_error *err)
                : check_metric(&model, "monitor", job->options.monitor, err);
 }
 
+/* The file stays, for a start that comes before the first checkpoint. */
+static int await_declaration(struct draft *d, struct ps_error *err)
+{
+    struct ps_setup *setup = d->setup;
+    const char *path = ps_arena_print(d->arena, err, PS_DECLARATION_FILE, setup->run);
+    if (!path || ps_job_options_check(&d->options, err) < 0 ||
+        (setup->lock.descriptor < 0 && ps_run_lock(&setup->lock, d->arena, setup->run, err) < 0) ||
+        (!ps_path_exists(path) && d->terms.await_declaration(d->terms.context, path, err) < 0))
+        return -1;
+    setup->declaration = path;
+    return (d->checkpoint = ps_checkpoint_open(path, err)) ? 0 : -1;
+}
+
+/* The job outlives the checkpoint that has its tensors. */
+static int build_declared_job(struct draft *d, struct ps_error *err)
+{
+    static struct ps_field number = {"record", .dtype = PS_I64};
+    struct ps_setup *setup = d->setup;
+    struct ps_job *job = &setup->job;
+    if (!d->checkpoint && await_declaration(d, err) < 0)
+        return -1;
+    const struct ps_layout *layout = &ps_checkpoint_manifest(d->checkpoint)->layout;
+    struct ps_buffer bytes = {0};
+    ps_layout_put(&bytes, layout);
+    ps_layout_put_tables(&bytes, layout);
+    struct ps_cursor cursor = {ps_buffer_span(&bytes), bytes.failed};
+    ps_layout_get(&cursor, d->arena, &job->layout);
+    ps_layout_get_tables(&cursor, d->arena, &job->layout);
+    ps_buffer_free(&bytes);
+    if (cursor.failed)
+        return ps_fail(err, "out of memory");
+    job->model_name = PS_NO_MODEL;
+    job->model_text = "";
+    job->schema = setup->data[PS_DATA_TRAIN]
+                      ? ps_dataset_catalog(setup->data[PS_DATA_TRAIN])->schema
+                      : (struct ps_schema){&number, 1};
+    return ps_job_settings_complete(&job->settings, d->arena, &(struct ps_settings){0}, err) < 0
+               ? -1
+               : ps_job_derive(job, err);
+}
+
 static int check_tables_unchanged(const struct draft *d, struct ps_error *err)
 {
     const struct ps_job *job = &d->setup->job;
@@ -344,29 +412,41 @@ static int take_checkpoint(struct draft *d, struct ps_error *err)
     return check_tables_unchanged(d, err);
 }
 
-int ps_setup_open(struct ps_setup *setup, const struct ps_settings *flags,
-                  const struct ps_shard_supplier *supplier, const struct ps_log *log,
-                  struct ps_error *err)
+uint64_t ps_setup_digest(const struct ps_setup *setup, enum ps_data_set set)
+{
+    return setup->data[set] ? ps_catalog_digest(ps_dataset_catalog(setup->data[set])) : 0;
+}
+
+int ps_setup_open(struct ps_setup *setup, struct ps_setup_terms terms, struct ps_error *err)
 {
     *setup = (struct ps_setup){.lock = PS_FILE_CLOSED};
-    struct draft d = {setup, &setup->job.arena, log, supplier};
-    if (ps_setup_gather(&d.given, &d.options, d.arena, flags, err) < 0 ||
+    struct draft d = {setup, &setup->job.arena, terms};
+    if (ps_setup_gather(&d.given, &d.options, d.arena, terms.flags, err) < 0 ||
         !(setup->run = d.options.dir ? d.options.dir : ps_setup_name_run(d.arena, err)))
         return -1;
     bool is_sound = find_saved_job(&d, err) == 0 && choose_model(&d, err) == 0 &&
-                    open_data(&d, err) == 0 && build_job(&d, err) == 0 &&
+                    check_sources(&d, err) == 0 && open_data(&d, err) == 0 &&
+                    (is_declared(&d) ? build_declared_job : build_job)(&d, err) == 0 &&
                     (!d.checkpoint || take_checkpoint(&d, err) == 0);
     uint64_t version = d.saved ? d.saved->version : 0;
     ps_checkpoint_close(d.checkpoint);
     if (!is_sound || (!d.saved && claim_new_run(setup, err) < 0))
         return -1;
-    return setup->feeder ? ps_feeder_settle(setup->feeder, &setup->job, version, log, err) : 0;
+    return setup->feeder ? ps_feeder_settle(setup->feeder, &setup->job, version, terms.log, err)
+                         : 0;
 }
 
 uint64_t *ps_setup_list_records(const struct ps_setup *setup, uint64_t batch, size_t *count)
 {
     const struct ps_pace *pace = &setup->job.pace;
     struct ps_error ignored;
+    if (setup->job.options.records) {
+        uint64_t *numbers = ps_allocate(pace->batch_size, sizeof *numbers, &ignored);
+        *count = numbers ? ps_pace_batch_records(pace, batch) : 0;
+        if (numbers)
+            ps_job_list_counted(&setup->job, batch, numbers);
+        return numbers;
+    }
     struct ps_order_rules rules = {setup->job.options.seed, pace->batch_size, pace->slot_count,
                                    PS_WINDOW_SIZE};
     struct ps_order *order =

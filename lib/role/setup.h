@@ -17,6 +17,7 @@ struct ps_setup {
     struct ps_feeder *feeder; /* with --stream */
     struct ps_error finding;  /* of a damaged checkpoint, or empty */
     struct ps_origin origin;
+    const char *declaration;       /* the file that the origin is from, or NULL */
     struct ps_row_files row_files; /* of the checkpoint that the servers' state has grown from */
 };
 
@@ -28,11 +29,25 @@ PS_MUST_CHECK int ps_setup_gather(struct ps_settings *given, struct ps_job_optio
 /* A name for a run folder, for a job that was given none. */
 PS_MUST_CHECK const char *ps_setup_name_run(struct ps_arena *arena, struct ps_error *err);
 
+/* All is borrowed. */
+struct ps_setup_terms {
+    const struct ps_settings *flags;
+    const struct ps_shard_supplier *supplier;
+    const struct ps_log *log;
+    /* For a new job without a model: returns once a worker has declared its tensors into that file.
+     */
+    int (*await_declaration)(void *context, const char *path, struct ps_error *err);
+    void *context;
+};
+
 /* The run folder is made, and locked, only once all else is sound. Whether it fails or not, the
- * setup must be closed. The flags are borrowed. */
-PS_MUST_CHECK int ps_setup_open(struct ps_setup *setup, const struct ps_settings *flags,
-                                const struct ps_shard_supplier *supplier, const struct ps_log *log,
+ * setup must be closed. */
+PS_MUST_CHECK int ps_setup_open(struct ps_setup *setup, struct ps_setup_terms terms,
                                 struct ps_error *err);
+
+/* 0 without shards. */
+uint64_t ps_setup_digest(const struct ps_setup *setup, enum ps_data_set set);
+
 /* The numbers of a training batch's records, for free(); or NULL. Any thread may call it. */
 uint64_t *ps_setup_list_records(const struct ps_setup *setup, uint64_t batch, size_t *count);
 

@@ -31,8 +31,9 @@ static void take_wakening(struct hand *h, double now_ms)
         ps_worker_retire(h->worker, number);
     struct ps_task_result result;
     uint64_t version;
-    if (ps_computer_collect(h->computer, h->worker, now_ms, &result, &version) && h->terms.scored &&
-        !result.has_failed)
+    if (ps_handoff_collect(ps_computer_handoff(h->computer), h->worker, now_ms, &result,
+                           &version) &&
+        h->terms.scored && !result.has_failed)
         h->terms.scored(h->terms.context, version, &result.metrics);
 }
 
@@ -91,8 +92,8 @@ struct ps_ending ps_work(struct ps_work_terms terms)
     if (ps_station_open(&h.station, terms.key, terms.log, NULL, err) == 0 &&
         ps_station_begin(&h.station, NULL, err) == 0 &&
         (h.computer = ps_computer_new(computer, err)) &&
-        (h.worker =
-             ps_worker_new(ps_computer_host(h.computer, h.station.wire.port), tether, err))) {
+        (h.worker = ps_worker_new(
+             ps_handoff_host(ps_computer_handoff(h.computer), h.station.wire.port), tether, err))) {
         ending = work(&h, tether);
         ps_loop_hang_up(h.station.wire.loop); /* before it waits for a running task */
     }

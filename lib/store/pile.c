@@ -55,19 +55,23 @@ PS_FOR_EACH_ISA static void add_row(float *restrict sum, const float *restrict t
         sum[i] += share * term[i];
 }
 
+uint32_t ps_pile_sum_find(const struct ps_pile_sum *sum, uint64_t key)
+{
+    return ps_shelf_find(&sum->shelf, &sum->chunks, key, ps_key_hash(key), true);
+}
+
 int ps_pile_sum_add(struct ps_pile_sum *sum, struct ps_row_set set, size_t width, float share,
                     struct ps_error *err)
 {
     for (size_t i = 0; i < set.count; i++) {
-        uint32_t number =
-            ps_shelf_find(&sum->shelf, &sum->chunks, set.keys[i], ps_key_hash(set.keys[i]), true);
+        uint32_t number = ps_pile_sum_find(sum, set.keys[i]);
         if (number == PS_NOT_ON_SHELF) {
             number = sum->shelf.count;
             if (add_key(sum, set.keys[i], width, err) < 0)
                 return -1;
         }
         uint32_t *sightings = (uint32_t *)(void *)sum->pile.sightings.data + number;
-        *sightings += PS_MIN(set.sightings[i], UINT32_MAX - *sightings);
+        *sightings += PS_MIN(set.sightings ? set.sightings[i] : 1, UINT32_MAX - *sightings);
         add_row((float *)(void *)sum->pile.gradient.data + number * width, set.gradient + i * width,
                 share, width);
     }

@@ -24,7 +24,10 @@ struct ps_pile_sum {
 void ps_pile_sum_clear(struct ps_pile_sum *sum);
 void ps_pile_sum_free(struct ps_pile_sum *sum);
 
-/* Adds the set's sightings, and its gradient times share. */
+/* A key's place in the sum, or PS_NOT_ON_SHELF. */
+uint32_t ps_pile_sum_find(const struct ps_pile_sum *sum, uint64_t key);
+
+/* Adds the set's gradient times share, and its sightings, or 1 if it has none. */
 PS_MUST_CHECK int ps_pile_sum_add(struct ps_pile_sum *sum, struct ps_row_set set, size_t width,
                                   float share, struct ps_error *err);
 

@@ -17,7 +17,9 @@ BATCH = 500
 
 
 def make_ids(name: str, record_count: int, kind_count: int) -> None:
-    shell(f"make-data ids {record_count} {kind_count} | ps-shard import -q --label label - -o {name}")
+    shell(
+        f"make-data ids {record_count} {kind_count} | ps-shard import -q --label label - -o {name}"
+    )
 
 
 def deepfm() -> None:

@@ -47,6 +47,18 @@ static void abandon(void *context)
     p->is_abandoned = true;
 }
 
+static bool is_final_state(const struct sim_process *p)
+{
+    const struct sim_oracle *o = &p->world->oracle;
+    const struct sim_state *state = &o->states[p->task.version];
+    bool is_same = p->task.version == p->world->saved_position.version;
+    for (size_t i = 0; i < SIM_FLOATS; i++)
+        is_same &= p->task.weights[i] == state->planes[0][i];
+    for (size_t i = 0; i < p->rows.set.count * SIM_WIDTH; i++)
+        is_same &= p->rows.set.values[i] == state->scored_rows[i];
+    return is_same;
+}
+
 /* The gradient is offered in parts, some time before the task ends. */
 static void go_on_computing(struct sim_process *p, double now_ms)
 {
@@ -54,15 +66,18 @@ static void go_on_computing(struct sim_process *p, double now_ms)
     if (p->wants_rows && !p->is_abandoned) {
         p->wants_rows = false;
         sim_rows_choose(&p->rows, p->task.is_training, p->task.batch);
-        ps_worker_want_rows(p->worker, &p->rows.set, now_ms);
+        ps_worker_want_rows(p->worker, &p->rows.set, true, now_ms);
     }
     if ((!p->has_weights || !p->has_rows) && !p->is_abandoned)
         return;
     if (!p->has_result && !p->is_abandoned)
         p->result = sim_oracle_compute(&w->oracle, &p->task, &p->rows.set);
+    if (p->task.is_last && !p->is_abandoned && !is_final_state(p))
+        sim_violate(w, "the last pull is not of the final state");
     p->has_result = true;
     if (!p->is_abandoned && p->task.is_training && sim_draw(&w->network, 2)) {
-        ps_worker_offer(p->worker, sim_draw(&w->network, SIM_FLOATS), now_ms);
+        size_t first = sim_draw(&w->network, SIM_FLOATS);
+        ps_worker_offer(p->worker, first, sim_draw(&w->network, 2), now_ms);
         return;
     }
     p->task_done_at_ms = INFINITY;
@@ -145,7 +160,9 @@ void sim_process_start(struct sim_process *p)
                                     name,
                                     p->role == PS_ROLE_SERVER ? name : "",
                                     SIM_WAIT_MS,
-                                    &log};
+                                    &log,
+                                    .wants_last =
+                                        p->role == PS_ROLE_WORKER && sim_draw(&w->network, 2)};
     sim_trace(w, "%s starts", name);
     if (p->role == PS_ROLE_FIRST_SERVER)
         sim_head_start(w);

@@ -1,0 +1,186 @@
+#include "api/session_state.h"
+
+#include "role/declaration.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { PATIENCE_MS = 60000 };
+
+static void say_nothing(void *context, enum ps_log_level level, const char *text)
+{
+}
+
+static const struct ps_log silence = {.line = say_nothing};
+
+static int prepare(void *context, const struct ps_job *job, struct ps_error *err)
+{
+    struct ps_session *s = context;
+    s->job = job;
+    s->job_count++;
+    if (job && job->options.stream)
+        return ps_fail(err, "a job with --stream takes only ps-work");
+    if (job && ps_layout_check_same(&job->layout, &s->layout, err) < 0)
+        return ps_fail_within(err, "the job at %s is not this worker's", s->address);
+    return 0;
+}
+
+static void wake(void *context)
+{
+    const struct ps_session *s = context;
+    ps_loop_wake(s->wire.loop);
+}
+
+static int open_session(struct ps_session *s, const char *address, const char *key_file,
+                        struct ps_error *err)
+{
+    char host[65] = "";
+    gethostname(host, sizeof host - 1);
+    snprintf(s->name, sizeof s->name, "%s/%d", host, (int)getpid());
+    s->arithmetic = "a program on libps";
+    s->wait_ms = 600000;
+    if (!address)
+        return ps_fail_usage(err, "the address is NULL");
+    if (ps_address_split(&(struct ps_address_parts){0}, address, err) < 0 ||
+        !(s->address = ps_arena_print(&s->arena, err, "%s", address)) ||
+        ps_key_load(&s->key, key_file, &silence, err) < 0 ||
+        ps_wire_open(&s->wire, &s->key, err) < 0)
+        return -1;
+    return ps_pantry_open(&s->pantry,
+                          (struct ps_client_terms){&s->key, s->address, 0, &s->is_cancelled}, err);
+}
+
+struct ps_session *ps_session_new(const char *address, const char *key_file, struct ps_error *err)
+{
+    err = PS_ERROR_OR_SPARE(err);
+    struct ps_session *s = ps_allocate(1, sizeof *s, err);
+    if (!s)
+        return NULL;
+    ps_handoff_open(&s->handoff, (struct ps_handoff_terms){prepare, s, wake, s});
+    if (open_session(s, address, key_file, err) == 0)
+        return s;
+    ps_session_free(s);
+    return NULL;
+}
+
+void ps_session_free(struct ps_session *s)
+{
+    if (!s)
+        return;
+    /* A last report may still be on its way. */
+    ps_handoff_await_sent(&s->handoff);
+    s->is_cancelled = true;
+    if (s->thread.run)
+        wake(s);
+    ps_thread_join(&s->thread);
+    ps_worker_free(s->worker);
+    ps_wire_close(&s->wire);
+    ps_session_drop_data(s);
+    ps_pantry_close(&s->pantry);
+    ps_session_drop_first_values(s);
+    for (size_t t = 0; t < s->layout.table_count; t++)
+        ps_pile_sum_free(&s->tables[t].gradient);
+    ps_pile_sum_free(&s->distinct);
+    ps_handoff_close(&s->handoff);
+    free(s->records);
+    ps_arena_free(&s->arena);
+    explicit_bzero(&s->key, sizeof s->key);
+    free(s);
+}
+
+int ps_session_configure(struct ps_session *s, const char *name, const char *value,
+                         struct ps_error *err)
+{
+    static const struct ps_option options[] = {
+        {"wait", PS_OPTION_DURATION, offsetof(struct ps_session, wait_ms), .low = 1},
+        {"seal", PS_OPTION_CHOICE, offsetof(struct ps_session, key.seal), PS_SEALS},
+        {"arithmetic", PS_OPTION_TEXT, offsetof(struct ps_session, arithmetic)},
+        {0},
+    };
+    err = PS_ERROR_OR_SPARE(err);
+    if (!s || !name || !value || s->has_started)
+        return ps_fail_usage(
+            err, "configuring takes a session before its first lease, a name and a value");
+    const struct ps_option *option = ps_option_find(options, name);
+    if (!option)
+        return ps_fail_usage(err, "a session has no option `%s`; it has wait, seal and arithmetic",
+                             name);
+    const char *copy = ps_arena_print(&s->arena, err, "%s", value);
+    double wait_ms = s->wait_ms;
+    enum ps_seal seal = s->key.seal;
+    if (copy && ps_option_set(option, s, &s->arena, copy, err) == 0)
+        return 0;
+    s->wait_ms = wait_ms;
+    s->key.seal = seal;
+    return ps_fail_within(err, "%s", name);
+}
+
+static int declare(struct ps_session *s, struct ps_error *err)
+{
+    struct ps_client client;
+    struct ps_client_terms terms = {&s->key, s->address, PS_MIN(s->wait_ms, PATIENCE_MS),
+                                    &s->is_cancelled};
+    int result =
+        ps_client_open(&client, terms, err) < 0
+            ? -1
+            : ps_declaration_offer(&client, s->wait_ms, ps_session_write_declaration, s, err);
+    ps_client_close(&client);
+    ps_session_drop_first_values(s);
+    return result;
+}
+
+static void *place(void *context, ps_peer peer, const struct ps_message *message)
+{
+    return ps_worker_place(context, peer, message);
+}
+
+static void work(struct ps_session *s)
+{
+    ps_wire_place(&s->wire, place, s->worker);
+    while (ps_worker_ending(s->worker)->kind == PS_RUNNING && !s->is_cancelled) {
+        struct ps_input input;
+        if (ps_wire_next(&s->wire, &input) == PS_WIRE_INPUT)
+            ps_worker_step(s->worker, &input);
+        else
+            ps_handoff_collect(&s->handoff, s->worker, input.now_ms, &(struct ps_task_result){0},
+                               &(uint64_t){0});
+        ps_handoff_note_sent(&s->handoff, s->worker);
+    }
+    s->ending = *ps_worker_ending(s->worker);
+    ps_wire_place(&s->wire, NULL, NULL);
+    ps_loop_part(s->wire.loop);
+}
+
+static void talk(void *context)
+{
+    struct ps_session *s = context;
+    struct ps_tether_terms terms = {s->address, PS_ROLE_WORKER, s->name,           s->arithmetic,
+                                    s->wait_ms, &silence,       .wants_last = true};
+    s->ending.kind = PS_ROLE_FAILED;
+    if (declare(s, &s->ending.error) == 0 &&
+        (s->worker =
+             ps_worker_new(ps_handoff_host(&s->handoff, s->wire.port), terms, &s->ending.error)))
+        work(s);
+    ps_handoff_end(&s->handoff);
+}
+
+int ps_session_start(struct ps_session *s, struct ps_error *err)
+{
+    if (s->has_started)
+        return 0;
+    if (s->layout.tensor_count == 0)
+        return ps_fail_usage(err,
+                             "a session must declare at least one tensor before its first lease");
+    if (!(s->is_pushed =
+              ps_arena_allocate(&s->arena, s->layout.tensor_count, sizeof *s->is_pushed, err)))
+        return -1;
+    /* The program's signals are for its own threads. */
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    s->has_started = ps_thread_start(&s->thread, talk, s, err) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return s->has_started ? 0 : -1;
+}

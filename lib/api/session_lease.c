@@ -1,0 +1,269 @@
+#include "api/session_state.h"
+
+#include "api/records.h"
+
+#include <math.h>
+#include <stdio.h>
+
+void ps_session_drop_data(struct ps_session *s)
+{
+    for (size_t i = 0; i < PS_DATA_SET_COUNT; i++) {
+        ps_records_unwrap(s->data[i]);
+        s->data[i] = NULL;
+    }
+    ps_order_free(s->order);
+    s->order = NULL;
+    ps_pantry_empty(&s->pantry);
+}
+
+static int list_batch(struct ps_session *s, struct ps_error *err)
+{
+    const struct ps_job *job = s->job;
+    uint64_t batch = s->task.batch % job->pace.epoch_batches;
+    s->epoch = s->task.batch / job->pace.epoch_batches;
+    if (job->options.records) {
+        ps_job_list_counted(job, s->task.batch, s->records);
+        return 0;
+    }
+    const struct ps_dataset *data = ps_pantry_get(&s->pantry, job, PS_DATA_TRAIN, err);
+    struct ps_order_rules rules = {job->options.seed, job->pace.batch_size, job->pace.slot_count,
+                                   PS_WINDOW_SIZE};
+    if (!data || (!s->order && !(s->order = ps_order_new(ps_dataset_catalog(data), rules, err))))
+        return -1;
+    ps_order_batch(s->order, s->epoch, batch, s->records, s->records + s->record_count);
+    return 0;
+}
+
+static int begin(struct ps_session *s, struct ps_error *err)
+{
+    const struct ps_task *task = &s->task;
+    if (s->seen_job_count != s->job_count)
+        ps_session_drop_data(s);
+    s->seen_job_count = s->job_count;
+    s->lease = task->is_training ? PS_LEASE_TO_TRAIN
+               : task->is_last   ? PS_LEASE_TO_KEEP
+                                 : PS_LEASE_TO_SCORE;
+    s->record_count =
+        task->is_training ? ps_pace_batch_records(&s->job->pace, task->batch) : task->count;
+    memset(s->is_pushed, 0, s->layout.tensor_count * sizeof *s->is_pushed);
+    for (size_t t = 0; t < s->layout.table_count; t++)
+        ps_pile_sum_clear(&s->tables[t].gradient);
+    if (ps_grow(&s->records, &s->record_capacity, 2 * s->record_count, sizeof *s->records, err) < 0)
+        return -1;
+    for (size_t i = 0; !task->is_training && i < s->record_count; i++)
+        s->records[i] = task->first + i;
+    return task->is_training ? list_batch(s, err) : 0;
+}
+
+static void finish(struct ps_session *s, const struct ps_task_result *result)
+{
+    s->lease = PS_LEASE_OVER;
+    s->record_count = 0;
+    ps_handoff_finish(&s->handoff, result);
+}
+
+int ps_session_lease(struct ps_session *s, int timeout_ms, struct ps_error *err)
+{
+    err = PS_ERROR_OR_SPARE(err);
+    if (!s)
+        return ps_fail_usage(err, "the session is NULL");
+    if (s->lease == PS_LEASE_TO_KEEP)
+        finish(s, &(struct ps_task_result){0});
+    if (s->lease != PS_LEASE_OVER)
+        return ps_fail_usage(
+            err, "the last lease has not been ended by ps_session_report or ps_session_fail");
+    if (ps_session_start(s, err) < 0)
+        return -1;
+    int got =
+        ps_handoff_take(&s->handoff, &s->task, timeout_ms < 0 ? INFINITY : (double)timeout_ms);
+    if (got == 0)
+        return PS_LEASE_NOT_YET;
+    if (got < 0)
+        return s->ending.kind == PS_JOB_DONE ? PS_LEASE_OVER
+                                             : ps_fail(err, "%s", s->ending.error.text);
+    if (begin(s, err) == 0)
+        return s->lease;
+    finish(s, &(struct ps_task_result){true, *err});
+    return -1;
+}
+
+const uint64_t *ps_session_records(const struct ps_session *s, size_t *count)
+{
+    if (count)
+        *count = s ? s->record_count : 0;
+    return s && s->record_count ? s->records : NULL;
+}
+
+uint64_t ps_session_version(const struct ps_session *s)
+{
+    return s ? s->task.version : 0;
+}
+
+uint64_t ps_session_epoch(const struct ps_session *s)
+{
+    return s ? s->epoch : 0;
+}
+
+static int check_lease(const struct ps_session *s, bool must_train, struct ps_error *err)
+{
+    if (!s || s->lease == PS_LEASE_OVER)
+        return ps_fail_usage(err, "that takes a session with a lease");
+    return must_train && !s->task.is_training ? ps_fail_usage(err, "that takes a lease to train")
+                                              : 0;
+}
+
+struct ps_records *ps_session_data(struct ps_session *s, struct ps_error *err)
+{
+    err = PS_ERROR_OR_SPARE(err);
+    if (check_lease(s, false, err) < 0)
+        return NULL;
+    enum ps_data_set set = s->lease == PS_LEASE_TO_SCORE ? PS_DATA_VALID : PS_DATA_TRAIN;
+    if (s->job->data[set].catalog.size == 0) {
+        ps_error_set(err, PS_ERROR_USAGE,
+                     "the job has only a count of these records, and no shards");
+        return NULL;
+    }
+    struct ps_dataset *data = s->data[set] ? NULL : ps_pantry_get(&s->pantry, s->job, set, err);
+    return data ? s->data[set] = ps_records_wrap(data, err) : s->data[set];
+}
+
+static const struct ps_tensor *tensor_of(const struct ps_session *s, int number,
+                                         const float *values, size_t count, struct ps_error *err)
+{
+    const struct ps_tensor *tensor =
+        number >= 0 && (size_t)number < s->layout.tensor_count ? &s->layout.tensors[number] : NULL;
+    if (!tensor)
+        ps_error_set(err, PS_ERROR_USAGE, "there is no tensor %d", number);
+    else if (!values || count != ps_shape_count(&tensor->shape))
+        ps_error_set(err, PS_ERROR_USAGE, "%s has %zu floats, and was given %zu", tensor->name,
+                     ps_shape_count(&tensor->shape), values ? count : 0);
+    else
+        return tensor;
+    return NULL;
+}
+
+int ps_session_pull(struct ps_session *s, int number, float *values, size_t count,
+                    struct ps_error *err)
+{
+    err = PS_ERROR_OR_SPARE(err);
+    const struct ps_tensor *tensor =
+        check_lease(s, false, err) < 0 ? NULL : tensor_of(s, number, values, count, err);
+    if (!tensor)
+        return -1;
+    if (!ps_handoff_await_weights(&s->handoff, tensor->offset + count))
+        return 0;
+    memcpy(values, s->task.weights + tensor->offset, count * sizeof *values);
+    return 1;
+}
+
+int ps_session_push(struct ps_session *s, int number, const float *values, size_t count,
+                    struct ps_error *err)
+{
+    err = PS_ERROR_OR_SPARE(err);
+    const struct ps_tensor *tensor =
+        check_lease(s, true, err) < 0 ? NULL : tensor_of(s, number, values, count, err);
+    if (!tensor)
+        return -1;
+    memcpy(s->task.gradient + tensor->offset, values, count * sizeof *values);
+    s->is_pushed[number] = true;
+    return 0;
+}
+
+int ps_session_pull_rows(struct ps_session *s, int table, const uint64_t *keys, size_t key_count,
+                         float *values, size_t count, struct ps_error *err)
+{
+    err = PS_ERROR_OR_SPARE(err);
+    if (check_lease(s, false, err) < 0 ||
+        ps_session_check_rows(s, table, keys, key_count, values, count, err) < 0)
+        return -1;
+    ps_pile_sum_clear(&s->distinct);
+    if (ps_pile_sum_add(&s->distinct, (struct ps_row_set){key_count, keys, .gradient = values}, 0,
+                        1, err) < 0)
+        return -1;
+    memset(s->sets, 0, s->layout.table_count * sizeof *s->sets);
+    s->sets[table] = ps_pile_set(&s->distinct.pile);
+    bool has_rows = ps_handoff_await_rows(&s->handoff, s->sets, true);
+    size_t width = s->layout.tables[table].width;
+    for (size_t i = 0; i < key_count; i++, values += width) {
+        if (has_rows)
+            memcpy(values, s->sets[table].values + ps_pile_sum_find(&s->distinct, keys[i]) * width,
+                   width * sizeof *values);
+        else
+            memset(values, 0, width * sizeof *values);
+    }
+    return has_rows;
+}
+
+int ps_session_push_rows(struct ps_session *s, int table, const uint64_t *keys, size_t key_count,
+                         const float *values, size_t count, struct ps_error *err)
+{
+    err = PS_ERROR_OR_SPARE(err);
+    if (check_lease(s, true, err) < 0 ||
+        ps_session_check_rows(s, table, keys, key_count, values, count, err) < 0)
+        return -1;
+    return ps_pile_sum_add(&s->tables[table].gradient,
+                           (struct ps_row_set){key_count, keys, .gradient = (float *)values},
+                           s->layout.tables[table].width, 1, err);
+}
+
+/* What was not pushed stays as it is, but for momentum and decay. */
+static bool complete_gradient(struct ps_session *s)
+{
+    for (size_t i = 0; i < s->layout.tensor_count; i++) {
+        const struct ps_tensor *tensor = &s->job->layout.tensors[i];
+        size_t size = s->is_pushed[i] ? 0 : ps_shape_count(&tensor->shape) * sizeof(float);
+        if (tensor->kind == PS_TENSOR_STATISTIC)
+            memcpy(s->task.gradient + tensor->offset, s->task.weights + tensor->offset, size);
+        else
+            memset(s->task.gradient + tensor->offset, 0, size);
+    }
+    for (size_t t = 0; t < s->layout.table_count; t++)
+        s->sets[t] = ps_pile_set(&s->tables[t].gradient.pile);
+    if (s->layout.table_count > 0 && !ps_handoff_await_rows(&s->handoff, s->sets, false))
+        return false;
+    for (size_t t = 0; t < s->layout.table_count; t++) {
+        const struct ps_buffer *gradient = &s->tables[t].gradient.pile.gradient;
+        if (gradient->size > 0)
+            memcpy(s->sets[t].gradient, gradient->data, gradient->size);
+    }
+    return true;
+}
+
+int ps_session_report(struct ps_session *s, double loss, int64_t right_count, struct ps_error *err)
+{
+    err = PS_ERROR_OR_SPARE(err);
+    if (check_lease(s, false, err) < 0)
+        return -1;
+    if (right_count > (int64_t)s->record_count)
+        return ps_fail_usage(err, "%jd of %zu records cannot be right", (intmax_t)right_count,
+                             s->record_count);
+    struct ps_task_result result = {
+        .error = {PS_ERROR_PASSING, "the task was given up"},
+        .metrics = {s->record_count, (uint64_t)PS_MAX(right_count, 0), right_count < 0}};
+    ps_exact_add(&result.metrics.loss, loss * (double)s->record_count);
+    result.has_failed = !ps_handoff_await_weights(&s->handoff, SIZE_MAX) ||
+                        (s->task.is_training && !complete_gradient(s));
+    finish(s, &result);
+    return !result.has_failed;
+}
+
+int ps_session_fail(struct ps_session *s, const char *why, struct ps_error *err)
+{
+    err = PS_ERROR_OR_SPARE(err);
+    if (check_lease(s, false, err) < 0)
+        return -1;
+    struct ps_task_result result = {true};
+    snprintf(result.error.text, sizeof result.error.text, "%s",
+             why ? why : "the worker gave no reason");
+    finish(s, &result);
+    return 0;
+}
+
+int ps_session_wait(struct ps_session *s, struct ps_error *err)
+{
+    err = PS_ERROR_OR_SPARE(err);
+    if (!s)
+        return ps_fail_usage(err, "the session is NULL");
+    ps_handoff_await_sent(&s->handoff);
+    return 0;
+}

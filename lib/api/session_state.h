@@ -1,0 +1,70 @@
+/* What the files of a session share:
+ *
+ *     session.c          its life, and the thread that talks
+ *     session_declare.c  its tensors and tables, and their first values
+ *     session_lease.c    what the caller's thread does with a lease */
+#pragma once
+
+#include "api/misuse.h"
+#include "data/order.h"
+#include "os/file.h"
+#include "os/thread.h"
+#include "role/handoff.h"
+#include "role/pantry.h"
+#include "store/pile.h"
+
+struct ps_session_table {
+    struct ps_buffer first_keys, first_rows;
+    struct ps_pile_sum gradient;
+};
+
+struct ps_session {
+    struct ps_arena arena;
+    struct ps_key key;
+    const char *address, *arithmetic;
+    double wait_ms;
+
+    struct ps_layout layout;
+    struct ps_buffer first_weights;
+    struct ps_session_table tables[PS_TABLES_MAX];
+
+    /* The talking thread's, once it runs. */
+    bool has_started;
+    struct ps_thread thread;
+    atomic_bool is_cancelled;
+    char name[80];
+    struct ps_wire wire;
+    struct ps_worker *worker;
+    struct ps_ending ending;  /* for the caller, once the handoff has ended */
+    const struct ps_job *job; /* for the caller too, during a lease */
+    uint64_t job_count;
+
+    struct ps_handoff handoff;
+
+    /* The caller's. */
+    int lease; /* its kind, or PS_LEASE_OVER */
+    struct ps_task task;
+    uint64_t epoch, seen_job_count;
+    uint64_t *records;
+    size_t record_count, record_capacity;
+    bool *is_pushed; /* by tensor */
+    struct ps_pantry pantry;
+    struct ps_order *order;
+    struct ps_records *data[PS_DATA_SET_COUNT];
+    struct ps_pile_sum distinct; /* numbers the keys of a pull */
+    struct ps_row_set sets[PS_TABLES_MAX];
+};
+
+/* session.c. It starts the thread, unless that has been done. */
+PS_MUST_CHECK int ps_session_start(struct ps_session *session, struct ps_error *err);
+
+/* session_declare.c */
+int ps_session_write_declaration(void *session, const struct ps_file *file, struct ps_error *err);
+void ps_session_drop_first_values(struct ps_session *session);
+/* Fails unless count floats are those of so many rows of that table. */
+PS_MUST_CHECK int ps_session_check_rows(const struct ps_session *session, int table,
+                                        const uint64_t *keys, size_t key_count, const float *values,
+                                        size_t count, struct ps_error *err);
+
+/* session_lease.c */
+void ps_session_drop_data(struct ps_session *session);

@@ -1,0 +1,20 @@
+/* How a job without a model learns its tensors: its first worker sends them, with their first
+ * values, as a checkpoint of version 0. Server 0 keeps that until the job has one of its own. */
+#pragma once
+
+#include "client/client.h"
+#include "os/file.h"
+#include "role/station.h"
+
+#define PS_DECLARATION_FILE "%s/declared"
+
+/* On server 0, before the coordinator runs. Returns 0 once the file is there, the number of a
+ * signal that says to stop, or -1. It leaves no peer connected. */
+PS_MUST_CHECK int ps_declaration_await(struct ps_station *station, const char *path, double wait_ms,
+                                       struct ps_error *err);
+
+/* Returns once server 0 has a job. `write` makes the checkpoint, if it is asked for. */
+PS_MUST_CHECK int ps_declaration_offer(struct ps_client *client, double wait_ms,
+                                       int (*write)(void *context, const struct ps_file *file,
+                                                    struct ps_error *err),
+                                       void *context, struct ps_error *err);

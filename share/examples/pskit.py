@@ -1,0 +1,244 @@
+"""Trains a PyTorch model against ps-serve, through libps and ctypes.
+
+    worker = pskit.Worker(model, "head:2222")
+    for lease in worker:                          # in place of the loop over batches
+        loss = criterion(model(x[lease.records]), y[lease.records])
+        worker.report(loss)                       # in place of backward() and the optimizer
+
+    ps-serve --key-file job.key --listen :2222 --workers 2 --records 50000 --optimizer adam
+
+The first worker's model gives the first weights, and afterwards each has the final ones. An
+Embedding or EmbeddingBag with sparse=True becomes a table on the servers, and takes any 64-bit
+id. Set PSKIT_LIBRARY to the path of libps.so, unless pkg-config knows pskit.
+"""
+
+import ctypes
+import os
+import subprocess
+from collections.abc import Iterator
+from ctypes import POINTER, c_char_p, c_double, c_int, c_int64, c_size_t, c_uint64, c_void_p
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+OVER, TO_TRAIN, TO_SCORE, TO_KEEP, NOT_YET = range(5)
+ROWS = [c_void_p, c_int, c_void_p, c_size_t, c_void_p, c_size_t, c_void_p]
+SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
+    "new": (c_void_p, [c_char_p, c_char_p, c_void_p]),
+    "free": (None, [c_void_p]),
+    "configure": (c_int, [c_void_p, c_char_p, c_char_p, c_void_p]),
+    "add_tensor": (c_int, [c_void_p, c_char_p, c_size_t, c_void_p, c_void_p, c_void_p]),
+    "add_statistic": (
+        c_int,
+        [c_void_p, c_char_p, c_size_t, c_void_p, c_void_p, c_double, c_void_p],
+    ),
+    "add_table": (c_int, [c_void_p, c_char_p, c_size_t, c_double, c_void_p]),
+    "set_rows": (c_int, ROWS),
+    "lease": (c_int, [c_void_p, c_int, c_void_p]),
+    "records": (POINTER(c_uint64), [c_void_p, c_void_p]),
+    "version": (c_uint64, [c_void_p]),
+    "epoch": (c_uint64, [c_void_p]),
+    "pull": (c_int, [c_void_p, c_int, c_void_p, c_size_t, c_void_p]),
+    "push": (c_int, [c_void_p, c_int, c_void_p, c_size_t, c_void_p]),
+    "pull_rows": (c_int, ROWS),
+    "push_rows": (c_int, ROWS),
+    "report": (c_int, [c_void_p, c_double, c_int64, c_void_p]),
+}
+
+
+class Error(Exception):
+    """What libps says of a failure."""
+
+
+class Failure(ctypes.Structure):
+    _fields_ = [("kind", c_int), ("text", ctypes.c_char * 1536)]
+
+
+@dataclass
+class Lease:
+    records: Tensor  # their numbers, among --records or else --valid-records
+    training: bool
+    version: int
+    epoch: int
+
+
+def load_library() -> ctypes.CDLL:
+    path = os.environ.get("PSKIT_LIBRARY")
+    if not path:
+        folder = subprocess.check_output(["pkg-config", "--variable=libdir", "pskit"], text=True)
+        path = f"{folder.strip()}/pskit/libps.so"
+    library = ctypes.CDLL(path)
+    for name, (result, arguments) in SIGNATURES.items():
+        function = getattr(library, f"ps_session_{name}")
+        function.restype, function.argtypes = result, arguments
+    return library
+
+
+def plain(tensor: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+    return tensor.detach().to("cpu", dtype).contiguous()
+
+
+def is_table(module: nn.Module) -> bool:
+    kinds = (nn.Embedding, nn.EmbeddingBag)
+    return isinstance(module, kinds) and module.sparse and module.weight.requires_grad
+
+
+class Worker:
+    """Options are those of ps_session_configure(3), such as wait="30s"."""
+
+    def __init__(
+        self, model: nn.Module, address: str, key_file: str | None = None, **options: str
+    ) -> None:
+        self.model, self.library, self.failure = model, load_library(), Failure()
+        path = os.fsencode(key_file) if key_file else None
+        self.session = self.library.ps_session_new(
+            address.encode(), path, ctypes.byref(self.failure)
+        )
+        if not self.session:
+            raise Error(self.failure.text.decode(errors="replace"))
+        for name, value in ({"arithmetic": f"PyTorch {torch.__version__}"} | options).items():
+            self.call("configure", name.encode(), value.encode())
+        self.has_final_weights = False
+        self.kind = OVER
+        self.used: list[tuple[int, Tensor, Tensor]] = []  # a table, keys, and their rows
+        self.tables: list[Any] = []
+        for name, module in model.named_modules():
+            if is_table(module):
+                self.add_table(f"{name}.weight".lstrip("."), module)
+        rows = {id(table.weight) for table in self.tables}
+        weights = {
+            n: p for n, p in model.named_parameters() if p.requires_grad and id(p) not in rows
+        }
+        saved = model.state_dict()
+        buffers = {n: b for n, b in model.named_buffers() if n in saved and b.is_floating_point()}
+        self.tensors = {n: t for n, t in (weights | buffers).items() if t.numel() > 0}
+        self.buffer_names = set(buffers)
+        for name, tensor in self.tensors.items():
+            values, sizes = plain(tensor), (c_size_t * tensor.dim())(*tensor.shape)
+            declared = (name.encode(), tensor.dim(), sizes, values.data_ptr())
+            # A buffer, such as batch norm's, becomes the mean of what the workers make of it.
+            if name in buffers:
+                self.call("add_statistic", *declared, 1.0)
+            else:
+                self.call("add_tensor", *declared)
+
+    def call(self, name: str, *arguments: object) -> int:
+        function = getattr(self.library, f"ps_session_{name}")
+        result = int(function(self.session, *arguments, ctypes.byref(self.failure)))
+        if result < 0:
+            raise Error(self.failure.text.decode(errors="replace"))
+        return result
+
+    def call_on_rows(self, name: str, table: int, keys: Tensor, rows: Tensor) -> int:
+        return self.call(name, table, keys.data_ptr(), keys.numel(), rows.data_ptr(), rows.numel())
+
+    def add_table(self, name: str, module: nn.Embedding | nn.EmbeddingBag) -> None:
+        if module.max_norm is not None or module.scale_grad_by_freq:
+            raise Error(f"{name}: a table has no max_norm or scale_grad_by_freq")
+        if isinstance(module, nn.EmbeddingBag) and module.padding_idx is not None:
+            raise Error(f"{name}: an EmbeddingBag's table has no padding_idx")
+        rows = plain(module.weight)
+        spread = float(rows.square().mean().sqrt()) * 3**0.5  # for ids beyond its own
+        table = self.call("add_table", name.encode(), rows.shape[1], spread)
+        self.call_on_rows("set_rows", table, torch.arange(len(rows)), rows)
+        self.tables.append(module)
+
+    def look_up(
+        self,
+        table: int,
+        ids: Tensor,
+        offsets: Tensor | None = None,
+        per_sample_weights: Tensor | None = None,
+    ) -> Tensor:
+        module, keys = self.tables[table], plain(ids, torch.int64).flatten()
+        rows = torch.empty(len(keys), module.weight.shape[1], dtype=torch.float32)
+        self.call_on_rows("pull_rows", table, keys, rows)
+        self.used.append((table, keys, rows.requires_grad_()))
+        rows = rows.to(module.weight)
+        if isinstance(module, nn.Embedding):
+            return rows.view(*ids.shape, rows.shape[1])
+        places = torch.arange(len(keys), device=ids.device).view(ids.shape)
+        return functional.embedding_bag(
+            places,
+            rows,
+            offsets,
+            mode=module.mode,
+            per_sample_weights=per_sample_weights,
+            include_last_offset=module.include_last_offset,
+        )
+
+    def pull(self) -> bool:
+        """Returns whether the lease still holds."""
+        for number, tensor in enumerate(self.tensors.values()):
+            values = torch.empty(tensor.shape, dtype=torch.float32)
+            if not self.call("pull", number, values.data_ptr(), values.numel()):
+                return False
+            tensor.data.copy_(values)
+            tensor.grad = None
+        return True
+
+    def pull_tables(self) -> bool:
+        for table, module in enumerate(self.tables):
+            rows = torch.empty(module.weight.shape, dtype=torch.float32)
+            if not self.call_on_rows("pull_rows", table, torch.arange(len(rows)), rows):
+                return False
+            module.weight.data.copy_(rows)
+        return True
+
+    def lease(self) -> Lease:
+        count = c_size_t()
+        numbers = self.library.ps_session_records(self.session, ctypes.byref(count))
+        return Lease(
+            torch.tensor(numbers[: count.value], dtype=torch.int64),
+            self.kind == TO_TRAIN,
+            self.library.ps_session_version(self.session),
+            self.library.ps_session_epoch(self.session),
+        )
+
+    def __iter__(self) -> Iterator[Lease]:
+        """Gives each lease with the model's weights pulled, until the job is done."""
+        had_gradients = torch.is_grad_enabled()
+        for table, module in enumerate(self.tables):
+            module.forward = partial(self.look_up, table)
+        try:
+            # Short waits let Ctrl-C through.
+            while (kind := self.call("lease", 200)) != OVER:
+                self.kind = kind
+                self.used.clear()
+                if kind == TO_KEEP:
+                    self.has_final_weights = self.pull() and self.pull_tables()
+                elif kind != NOT_YET and self.pull():
+                    self.model.train(kind == TO_TRAIN)
+                    torch.set_grad_enabled(kind == TO_TRAIN)
+                    yield self.lease()
+                elif kind != NOT_YET:
+                    self.call("report", 0.0, -1)
+        finally:
+            torch.set_grad_enabled(had_gradients)
+            for module in self.tables:
+                del module.forward
+            self.library.ps_session_free(self.session)
+            self.session = None
+
+    def push(self) -> None:
+        for number, (name, tensor) in enumerate(self.tensors.items()):
+            value = tensor if name in self.buffer_names else tensor.grad
+            if value is not None:
+                floats = plain(value.to_dense())
+                self.call("push", number, floats.data_ptr(), floats.numel())
+        for table, keys, rows in self.used:
+            if rows.grad is not None:
+                padding = self.tables[table].padding_idx
+                kept = slice(None) if padding is None else keys != padding
+                self.call_on_rows("push_rows", table, keys[kept], plain(rows.grad[kept]))
+
+    def report(self, loss: Tensor, right: int = -1) -> None:
+        """Ends a lease, with the mean loss of its records and perhaps how many were right."""
+        if self.kind == TO_TRAIN:
+            torch.autograd.backward(loss)
+            self.push()
+        self.call("report", float(loss.detach()), int(right))
