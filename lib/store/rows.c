@@ -73,7 +73,7 @@ static void guess_rows(const struct ps_layer *layer, const uint64_t *keys, size_
     for (size_t i = 0; i < count; i++) {
         hashes[i] = ps_key_hash(keys[i]);
         shelves[i] = &layer->shelves[PS_ROW][ps_partition_of(hashes[i])];
-        if (shelves[i]->index)
+        if (shelves[i]->count > 0)
             __builtin_prefetch(shelves[i]->index + ps_shelf_home(shelves[i], hashes[i]));
     }
     for (size_t i = 0; i < count; i++)
