@@ -1,5 +1,6 @@
 #include "api/session_state.h"
 
+#include "api/guest.h"
 #include "role/declaration.h"
 
 #include <signal.h>
@@ -110,7 +111,10 @@ int ps_session_configure(struct ps_session *s, const char *name, const char *val
     const char *copy = ps_arena_print(&s->arena, err, "%s", value);
     double wait_ms = s->wait_ms;
     enum ps_seal seal = s->key.seal;
-    if (copy && ps_option_set(option, s, &s->arena, copy, err) == 0)
+    locale_t before = ps_guest_enter();
+    int result = copy ? ps_option_set(option, s, &s->arena, copy, err) : -1;
+    ps_guest_leave(before);
+    if (result == 0)
         return 0;
     s->wait_ms = wait_ms;
     s->key.seal = seal;
@@ -158,11 +162,13 @@ static void talk(void *context)
     struct ps_session *s = context;
     struct ps_tether_terms terms = {s->address, PS_ROLE_WORKER, s->name,           s->arithmetic,
                                     s->wait_ms, &silence,       .wants_last = true};
+    locale_t before = ps_guest_enter();
     s->ending.kind = PS_ROLE_FAILED;
     if (declare(s, &s->ending.error) == 0 &&
         (s->worker =
              ps_worker_new(ps_handoff_host(&s->handoff, s->wire.port), terms, &s->ending.error)))
         work(s);
+    ps_guest_leave(before);
     ps_handoff_end(&s->handoff);
 }
 
