@@ -93,6 +93,17 @@ static int scan_sign(struct scanner *s)
     return emit(s, PS_TOKEN_SIGN, 1);
 }
 
+/* The size of a label such as `layer1.0.conv1`, if the text starts with one and its colon. */
+static size_t measure_label(const char *text)
+{
+    for (size_t size = 0, part; (part = strspn(text + size, LETTERS DIGITS)) > 0; size++) {
+        size += part;
+        if (text[size] != '.')
+            return text[size] == ':' ? size : 0;
+    }
+    return 0;
+}
+
 static int scan(struct scanner *s)
 {
     char first = *s->at;
@@ -108,6 +119,9 @@ static int scan(struct scanner *s)
     }
     if (first == '"')
         return scan_string(s);
+    size_t label_size = measure_label(s->at);
+    if (label_size > 0)
+        return emit(s, PS_TOKEN_WORD, label_size);
     if (strchr(LETTERS, first))
         return scan_word(s);
     return strchr(DIGITS ".", first) ? scan_number(s) : scan_sign(s);
