@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "exchange/onnx/export.h"
+#include "exchange/onnx/import.h"
 #include "exchange/weights.h"
 #include "role/zoo.h"
 
@@ -41,6 +42,18 @@ struct input {
     const struct ps_schema *schema; /* of --like, or NULL */
 };
 
+static int import_onnx(struct cli *cli, const struct ps_file *out, const struct input *in)
+{
+    const struct cli_options *o = &cli->options;
+    const char *path = cli_input(cli);
+    if (o->model || o->renames.count || o->partial)
+        return ps_fail_usage(
+            &cli->err,
+            "an ONNX file holds its own model, so it takes no --model, --rename or --partial");
+    struct ps_onnx_import_options options = {path, o->set, in->schema, &cli->log};
+    return ps_onnx_import(out, &in->file, &options, &cli->err);
+}
+
 static int write_import(struct cli *cli, const struct ps_file *out, void *context)
 {
     const struct cli_options *o = &cli->options;
@@ -54,7 +67,7 @@ static int write_import(struct cli *cli, const struct ps_file *out, void *contex
         ps_weights_recognise(&terms.format, &in->file, &cli->err) < 0)
         return -1;
     if (terms.format == PS_WEIGHTS_ONNX)
-        return ps_fail(&cli->err, "this release cannot read ONNX");
+        return import_onnx(cli, out, in);
     if (!o->model)
         return ps_fail_usage(&cli->err, "expected --model, since %s holds only weights",
                              in->file.name);

@@ -25,7 +25,7 @@ size_t ps_element_size(enum ps_element element)
     return sizes[element];
 }
 
-static float from_half(uint64_t bits)
+float ps_half_widen(uint64_t bits)
 {
     int exponent = (int)(bits >> 10 & 31), mantissa = (int)(bits & 1023);
     float size = exponent == 31 ? (mantissa ? NAN : INFINITY)
@@ -76,8 +76,9 @@ int ps_array_read(const struct ps_array *array, size_t first, size_t count, floa
         if (array->element == PS_ELEMENT_BF16)
             ps_bf16_widen(out, bytes, part);
         for (size_t i = 0; array->element != PS_ELEMENT_BF16 && i < part; i++)
-            out[i] = array->element == PS_ELEMENT_F16 ? from_half(ps_load_integer(bytes + 2 * i, 2))
-                                                      : (float)ps_dtype_read(PS_F64, bytes, i);
+            out[i] = array->element == PS_ELEMENT_F16
+                         ? ps_half_widen(ps_load_integer(bytes + 2 * i, 2))
+                         : (float)ps_dtype_read(PS_F64, bytes, i);
     }
     return 0;
 }

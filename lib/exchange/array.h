@@ -50,6 +50,8 @@ PS_MUST_CHECK int ps_array_read(const struct ps_array *array, size_t first, size
 PS_MUST_CHECK int ps_array_turn(const struct ps_array *array, const size_t sizes[3],
                                 const struct ps_file *out, uint64_t offset, struct ps_error *err);
 
+float ps_half_widen(uint64_t bits);
+
 /* Rounds floats to F16 or BF16, to the nearest and of two the even. It fails on one that would
  * become infinite. */
 PS_MUST_CHECK int ps_floats_narrow(uint8_t *out, enum ps_element element, const float *values,

@@ -5,58 +5,21 @@
  *
  * Four nested lists need no code generator, and reading them in place copies nothing twice. */
 #include "exchange/import/source.h"
+#include "exchange/protobuf_read.h"
 
-enum wire_type { VARINT = 0, FIXED64 = 1, SIZED = 2, FIXED32 = 5 };
 enum list_kind { BYTES_LIST = 1, FLOAT_LIST, INT64_LIST };
 
-struct item {
-    uint64_t number, type;
-    struct ps_span bytes; /* its value, without any size */
-};
-
-static uint64_t get_varint(struct ps_cursor *cursor)
-{
-    uint64_t value = 0;
-    for (size_t i = 0; i < PS_MIN(cursor->rest.size, 10); i++) {
-        value |= (uint64_t)(cursor->rest.data[i] & 0x7f) << (7 * i);
-        if (cursor->rest.data[i] < 0x80) {
-            ps_get_bytes(cursor, i + 1);
-            return value;
-        }
-    }
-    cursor->failed = true;
-    return 0;
-}
-
-static bool next_item(struct ps_cursor *message, struct item *item)
-{
-    if (message->rest.size == 0 || message->failed)
-        return false;
-    uint64_t tag = get_varint(message);
-    *item = (struct item){tag >> 3, tag & 7, message->rest};
-    if (item->type == VARINT) {
-        get_varint(message);
-        item->bytes.size -= message->rest.size;
-    } else if (ps_cursor_require(message, item->type == SIZED || item->type == FIXED32 ||
-                                              item->type == FIXED64)) {
-        item->bytes = ps_get_bytes(message, item->type == SIZED     ? get_varint(message)
-                                            : item->type == FIXED32 ? 4
-                                                                    : 8);
-    }
-    return ps_cursor_require(message, item->number > 0);
-}
-
 /* Numbers come packed or one by one. Returns the count of items, or -1. */
-static ssize_t put_list(struct ps_buffer *out, struct item list)
+static ssize_t put_list(struct ps_buffer *out, struct ps_wire_item list)
 {
     struct ps_cursor items = {list.bytes};
     ssize_t count = 0;
-    for (struct item item; next_item(&items, &item); count++) {
+    for (struct ps_wire_item item; ps_wire_next(&items, &item); count++) {
         struct ps_cursor packed = {item.bytes};
-        enum wire_type single = list.number == FLOAT_LIST   ? FIXED32
-                                : list.number == INT64_LIST ? VARINT
-                                                            : SIZED;
-        if (item.number != 1 || (item.type != SIZED && item.type != single) ||
+        enum ps_wire_type single = list.number == FLOAT_LIST   ? PS_WIRE_FIXED32
+                                   : list.number == INT64_LIST ? PS_WIRE_VARINT
+                                                               : PS_WIRE_SIZED;
+        if (item.number != 1 || (item.type != PS_WIRE_SIZED && item.type != single) ||
             (list.number == FLOAT_LIST && item.bytes.size % 4))
             return -1;
         if (list.number == BYTES_LIST)
@@ -65,7 +28,7 @@ static ssize_t put_list(struct ps_buffer *out, struct item list)
             ps_put_bytes(out, item.bytes.data, item.bytes.size);
         while (list.number == INT64_LIST && packed.rest.size > 0 && !packed.failed &&
                out->size <= 2 * PS_RECORD_SIZE_MAX)
-            ps_put_u64(out, get_varint(&packed));
+            ps_put_u64(out, ps_get_varint(&packed));
         if (packed.failed || out->size > 2 * PS_RECORD_SIZE_MAX)
             return -1;
     }
@@ -78,9 +41,10 @@ static bool read_feature(struct ps_buffer *out, struct ps_span feature, struct p
     struct ps_cursor lists = {feature};
     size_t start = out->size;
     *cell = (struct ps_cell){PS_CELL_ABSENT};
-    for (struct item list; next_item(&lists, &list);) {
+    for (struct ps_wire_item list; ps_wire_next(&lists, &list);) {
         out->size = start;
-        ssize_t count = list.type == SIZED && list.number <= INT64_LIST ? put_list(out, list) : -1;
+        ssize_t count =
+            list.type == PS_WIRE_SIZED && list.number <= INT64_LIST ? put_list(out, list) : -1;
         if (count < 0)
             return false;
         cell->kind = out->size == start          ? PS_CELL_ABSENT
@@ -102,8 +66,9 @@ static bool read_entry(struct ps_buffer *values, struct ps_buffer *features, str
 {
     struct ps_cursor parts = {entry};
     struct ps_span spans[2] = {ps_text_span(""), ps_text_span("")};
-    for (struct item part; next_item(&parts, &part) &&
-                           ps_cursor_require(&parts, part.number <= 2 && part.type == SIZED);)
+    for (struct ps_wire_item part;
+         ps_wire_next(&parts, &part) &&
+         ps_cursor_require(&parts, part.number <= 2 && part.type == PS_WIRE_SIZED);)
         spans[part.number - 1] = part.bytes;
     struct feature feature = {spans[0]};
     if (parts.failed || features->size > PS_COLUMNS_MAX * sizeof feature ||
@@ -119,12 +84,13 @@ static const char *read_example(struct ps_buffer *values, struct ps_buffer *feat
 {
     struct ps_cursor example = {record};
     bool has_sequences = false;
-    for (struct item item; next_item(&example, &item) &&
-                           ps_cursor_require(&example, item.number <= 2 && item.type == SIZED);) {
+    for (struct ps_wire_item item;
+         ps_wire_next(&example, &item) &&
+         ps_cursor_require(&example, item.number <= 2 && item.type == PS_WIRE_SIZED);) {
         struct ps_cursor entries = {item.bytes};
         has_sequences |= item.number == 2 && item.bytes.size > 0;
-        for (struct item entry; item.number == 1 && next_item(&entries, &entry);)
-            ps_cursor_require(&entries, entry.number == 1 && entry.type == SIZED &&
+        for (struct ps_wire_item entry; item.number == 1 && ps_wire_next(&entries, &entry);)
+            ps_cursor_require(&entries, entry.number == 1 && entry.type == PS_WIRE_SIZED &&
                                             read_entry(values, features, entry.bytes));
         example.failed |= entries.failed;
     }
