@@ -3,11 +3,12 @@
 file must pass ONNX's checker, and onnxruntime must give what `ps-eval --predict` does. The inputs
 are made from the file's contract alone, as pskit-onnx(7) says. `make check-peer` runs it.
 
-It needs onnx, onnxruntime, Pillow and libxxhash. Arguments choose cases by the start of their names.
+It needs onnx, onnxruntime, Pillow and libxxhash. Arguments choose the cases that start so.
 """
 
 import bisect
 import ctypes
+import io
 import json
 import math
 import os
@@ -170,32 +171,33 @@ class Case(NamedTuple):
     data: str
     model: str
     options: str = ""
+    parameters: str = ""
 
 
 TASKS = {"two": "--label clicked", "more": "--label kind", "quantity": "--target spend"}
-SLOW = "--steps 2 --batch 2 --optimizer adam --lr 0.002 --warmup 0 --schedule constant"
+SLOW = "--steps 2 --batch 2 --lr 0.001"
 CASES = [
     *(
-        Case(f"{model} for {task}", task, model, options)
-        for model, options in (
-            ("linear", "--set categorical=item"),
-            ("mlp", "--set pooling=mean --lr 0.02"),
-            ("deepfm", "--set spread=0.2,batch_norm=true"),
-            ("wide-deep", "--set crosses=city:price --lr 0.02"),
+        Case(f"{model} for {task}", task, model, *rest)
+        for model, *rest in (
+            ("linear", "", "categorical=item"),
+            ("mlp", "--lr 0.02", "pooling=mean"),
+            ("deepfm", "", "spread=0.2,batch_norm=true"),
+            ("wide-deep", "--lr 0.02", "crosses=city:price"),
         )
         for task in TASKS
     ),
-    Case("deepfm without lists", "two", "deepfm", "--set 'fields=city item pair,spread=0.2'"),
+    Case("deepfm without lists", "two", "deepfm", "", "fields=city item pair,spread=0.2"),
     Case("linear on images", "grey", "linear"),
     Case("mlp on images", "grey", "mlp"),
     Case("mnist-cnn", "grey", "mnist-cnn"),
-    Case("resnet20", "small", "resnet20", "--steps 4 --optimizer adam --lr 0.03"),
-    Case("resnet56", "small", "resnet56", "--steps 4 --optimizer adam --lr 0.03"),
+    Case("resnet20", "small", "resnet20", SLOW),
+    Case("resnet56", "small", "resnet56", SLOW),
     Case("resnet18", "files", "resnet18", SLOW),
-    Case("resnet50", "files", "resnet50", f"{SLOW} --set centre=0.95,filter=bicubic"),
+    Case("resnet50", "files", "resnet50", SLOW, "centre=0.95,filter=bicubic"),
     Case("every op on images", "small", "./spatial.model", "--optimizer adam --lr 0.05"),
     Case("every op on tables", "both", "./tabular.model", "--servers 2 --weight-decay 0.5"),
-    Case("tables with few rows", "two", "mlp", "--table admit-after=20"),
+    Case("tables with few rows", "two", "mlp", "--table admit-after=8"),
     Case("tables without rows", "two", "mlp", "--table admit-after=200"),
 ]
 
@@ -268,20 +270,37 @@ def check_classes(session: onnxruntime.InferenceSession, lines: list[Record]) ->
             assert line[f"{prefix}name"] == entry.get("classes", "01")[best]
 
 
-def check(case: Case, records: list[Record]) -> bool:
-    length = "" if "--steps" in case.options else "--steps 6"
-    batch = "" if "--batch" in case.options else f"--batch {16 if len(records) > 8 else 4}"
-    shell(
-        f"rm -rf run && ps-run -q --threads 1 --model {case.model} --train {case.data}.shard"
-        f" {length} {batch} {case.options} --dir run"
+def train(case: Case, batch_size: int) -> str:
+    """Gives the checkpoint's name."""
+    model = f"--model {case.model}" + (f" --set '{case.parameters}'" if case.parameters else "")
+    options = (
+        case.options if case.options == SLOW else f"--steps 6 --batch {batch_size} {case.options}"
     )
-    file = shell("ps-ckpt cat run | ps-ckpt export --format onnx -")
-    assert file == shell("ps-ckpt export --format onnx run")
+    shell(
+        f"rm -rf run; ps-run -q --threads 1 {model} --train {case.data}.shard {options} --dir run"
+    )
+    if not case.model.startswith("resnet"):
+        return "run"
+    # A residual branch starts with a gain of 0, which would hide any fault within it.
+    tensors = dict(np.load(io.BytesIO(shell("ps-ckpt export --format npz run"))))
+    draw = np.random.default_rng(1)
+    for name, tensor in tensors.items():
+        if name.endswith(".weight") and tensor.ndim == 1:
+            tensor[:] = draw.uniform(0.8, 1.6, tensor.shape)
+    np.savez("gains.npz", **tensors)
+    shell(f"ps-ckpt import -q {model} --like {case.data}.shard gains.npz > gains.ckpt")
+    return "gains.ckpt"
+
+
+def check(case: Case, records: list[Record]) -> bool:
+    run = train(case, min(16, len(records) // 2))
+    file = shell(f"ps-ckpt cat {run} | ps-ckpt export --format onnx -")
+    assert file == shell(f"ps-ckpt export --format onnx {run}")
     onnx.checker.check_model(file, full_check=True)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
-    text = shell(f"ps-eval -q --json --predict --data {case.data}.test run")
+    text = shell(f"ps-eval -q --json --predict --data {case.data}.test {run}")
     lines = [json.loads(line) for line in text.splitlines()]
     check_classes(session, lines)
     errors, spreads = [], []
