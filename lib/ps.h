@@ -143,8 +143,7 @@ int ps_records_find(const struct ps_records *records, const char *name, struct p
 /* Bounds the bytes of decoded records that are kept between reads. */
 int ps_records_set_cache(struct ps_records *records, size_t size, struct ps_error *err);
 
-/* Fills a column for each field; they hold until the next read. Gives the number of records read,
- * which is below count only at the end of a job's live stream. */
+/* Fills a column for each field; they hold until the next read. Gives count. */
 int64_t ps_records_read(struct ps_records *records, const uint64_t *numbers, size_t count,
                         struct ps_values *columns, size_t column_count, struct ps_error *err);
 
@@ -245,7 +244,7 @@ int ps_predictor_run(struct ps_predictor *predictor, size_t count, const struct 
                      size_t input_count, struct ps_values *outputs, size_t output_count,
                      struct ps_error *err);
 
-/* The same on what ps_records_read gives for those numbers, whose count it returns likewise. */
+/* The same on what ps_records_read gives for those numbers, and it too gives count. */
 int64_t ps_predictor_run_records(struct ps_predictor *predictor, struct ps_records *records,
                                  const uint64_t *numbers, size_t count, struct ps_values *outputs,
                                  size_t output_count, struct ps_error *err);

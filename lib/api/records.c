@@ -14,7 +14,7 @@ struct ps_records {
     struct ps_dataset *dataset;
     const struct ps_catalog *catalog;
     bool is_lent;
-    size_t cache_size, stream_batch_size;
+    size_t cache_size;
     size_t capacity; /* of the loader, and of each field's offsets */
     struct ps_loader *loader;
     size_t *offsets; /* [fields that vary in size, capacity + 1] */
@@ -35,11 +35,6 @@ void ps_records_unwrap(struct ps_records *r)
     ps_loader_free(r->loader);
     free(r->offsets);
     free(r);
-}
-
-void ps_records_set_batch_size(struct ps_records *r, size_t batch_size)
-{
-    r->stream_batch_size = batch_size;
 }
 
 struct ps_dataset *ps_records_dataset(const struct ps_records *r)
@@ -84,10 +79,7 @@ void ps_records_close(struct ps_records *records)
 int64_t ps_records_count(const struct ps_records *records, struct ps_error *err)
 {
     err = PS_ERROR_OR_SPARE(err);
-    if (PS_IS_NULL(records, err))
-        return -1;
-    return records->catalog->is_stream ? ps_fail_usage(err, "a live stream has no count of records")
-                                       : (int64_t)ps_catalog_record_count(records->catalog);
+    return PS_IS_NULL(records, err) ? -1 : (int64_t)ps_catalog_record_count(records->catalog);
 }
 
 int ps_records_field_count(const struct ps_records *records, struct ps_error *err)
@@ -122,22 +114,11 @@ int ps_records_set_cache(struct ps_records *records, size_t size, struct ps_erro
     return 0;
 }
 
-static int check_streamed(const struct ps_records *r, const uint64_t *numbers, size_t count,
-                          struct ps_error *err)
-{
-    bool is_batch = count == r->stream_batch_size && numbers[0] % count == 0;
-    for (size_t i = 0; is_batch && i < count; i++)
-        is_batch = numbers[i] == numbers[0] + i;
-    return is_batch ? 0 : ps_fail_usage(err, "a live stream is read one whole lease at a time");
-}
-
 static int check_numbers(const struct ps_records *r, const uint64_t *numbers, size_t count,
                          struct ps_error *err)
 {
     if (ps_fields_check_count(count, err) < 0)
         return -1;
-    if (r->catalog->is_stream && count > 0)
-        return check_streamed(r, numbers, count, err);
     uint64_t total = ps_catalog_record_count(r->catalog);
     for (size_t i = 0; i < count; i++)
         if (numbers[i] >= total)

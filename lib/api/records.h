@@ -3,12 +3,9 @@
 
 #include "data/dataset.h"
 
-/* A handle on a borrowed data set, with a cache for shuffled reading. ps_records_close leaves it
- * alone, so it can be lent to callers; ps_records_unwrap frees it. */
+/* A handle on a borrowed data set, which is no live stream, with a cache for shuffled reading.
+ * ps_records_close leaves it alone, so it can be lent to callers; ps_records_unwrap frees it. */
 PS_MUST_CHECK struct ps_records *ps_records_wrap(struct ps_dataset *dataset, struct ps_error *err);
 void ps_records_unwrap(struct ps_records *records);
-
-/* A live stream is read a whole batch at a time, and not at all until its batch size is set. */
-void ps_records_set_batch_size(struct ps_records *records, size_t batch_size);
 
 struct ps_dataset *ps_records_dataset(const struct ps_records *records);

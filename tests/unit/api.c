@@ -136,52 +136,16 @@ static void records_refuse_misuse(void **state)
     ps_records_close(NULL);
 }
 
-struct stream {
-    struct ps_dataset *shard;
-    struct ps_buffer reply;
-};
-
-/* Batch 2 is the last, and short. */
-static int fetch_batch(void *context, size_t batch, struct ps_span *bytes, struct ps_error *error)
+static void closing_a_lent_handle_leaves_it_open(void **state)
 {
-    struct stream *stream = context;
-    assert_int_equal(batch, 2);
-    assert_succeeds(ps_dataset_read(stream->shard, 0, bytes, &err));
-    ps_put_u32(&stream->reply, 3);
-    ps_put_bytes(&stream->reply, bytes->data, bytes->size);
-    *bytes = ps_buffer_span(&stream->reply);
-    return 0;
-}
-
-static void a_lent_stream_gives_whole_batches(void **state)
-{
-    struct ps_records *file = open_records("v2.shard");
-    struct stream stream = {ps_records_dataset(file)};
-    struct ps_buffer catalog = {0};
-    ps_catalog_put_stream(&catalog, &ps_dataset_catalog(stream.shard)->schema);
-    struct ps_dataset *dataset =
-        ps_dataset_attach(ps_buffer_span(&catalog), (struct ps_chunk_fetcher){fetch_batch, &stream},
-                          (struct ps_shard_supplier){0}, &err);
-    require(dataset);
-    struct ps_records *r = ps_records_wrap(dataset, &err);
-    require(r);
-    ps_records_set_batch_size(r, 4);
-    ps_records_close(r);
-
+    struct ps_records *owner = open_records("v2.shard");
+    struct ps_records *lent = ps_records_wrap(ps_records_dataset(owner), &err);
     struct ps_values c[FIELD_COUNT];
-    const uint64_t numbers[] = {8, 9, 10, 11, 12}, mixed[] = {8, 10, 9, 11};
-    assert_misuse(ps_records_count(r, e) < 0, "no count");
-    assert_misuse(ps_records_read(r, numbers, 2, c, FIELD_COUNT, e) < 0, "one whole lease");
-    assert_misuse(ps_records_read(r, numbers + 1, 4, c, FIELD_COUNT, e) < 0, "one whole lease");
-    assert_misuse(ps_records_read(r, mixed, 4, c, FIELD_COUNT, e) < 0, "one whole lease");
-    assert_int_equal(ps_records_read(r, numbers, 4, c, FIELD_COUNT, &err), 3);
-    assert_column(c[NAME], "xZoë", 5);
-    assert_column(c[LABEL], (int32_t[]){0, 0, 1}, 12);
-    ps_records_unwrap(r);
-    ps_dataset_close(dataset);
-    ps_buffer_free(&catalog);
-    ps_buffer_free(&stream.reply);
-    ps_records_close(file);
+    ps_records_close(lent);
+    assert_int_equal(ps_records_read(lent, (uint64_t[]){2}, 1, c, FIELD_COUNT, &err), 1);
+    assert_column(c[NAME], "Zoë", 4);
+    ps_records_unwrap(lent);
+    ps_records_close(owner);
 }
 
 static void a_snapshot_tells_rows_from_absent_keys(void **state)
@@ -417,7 +381,7 @@ static void unsound_columns_are_refused(void **state)
 }
 
 RUN_TESTS(TEST(records_describe_their_fields), TEST(records_come_in_any_order_with_any_cache),
-          TEST(records_refuse_misuse), TEST(a_lent_stream_gives_whole_batches),
+          TEST(records_refuse_misuse), TEST(closing_a_lent_handle_leaves_it_open),
           TEST(a_snapshot_tells_rows_from_absent_keys), TEST(a_snapshot_refuses_misuse),
           TEST(a_predictor_leaves_the_environment_alone),
           TEST(predictors_share_a_snapshot_and_give_the_known_loss),
