@@ -23,12 +23,15 @@ def peak_mib(process: "subprocess.Popen[bytes]") -> float:
     return usage.ru_maxrss / 1024
 
 
-def large_checkpoint() -> None:
+def make_large() -> None:
     """All but one bias gets random first values, which zstd can hardly compress."""
     header = json.dumps({"head.bias": {"dtype": "F32", "shape": [2], "data_offsets": [0, 8]}})
     Path("bias").write_bytes(len(header).to_bytes(8, "little") + header.encode() + bytes(8))
     Path("wide.model").write_text(MODEL)
     shell("ps-ckpt import --model ./wide.model --partial bias >large.ckpt")
+
+
+def pass_large() -> None:
     size_gib = Path("large.ckpt").stat().st_size / 2**30
     start = time.monotonic()
     with subprocess.Popen(["ps-ckpt", "cat", "large.ckpt"], stdout=subprocess.PIPE) as cat:
@@ -40,3 +43,8 @@ def large_checkpoint() -> None:
     )
     if size_gib <= 4 or sum(peaks) >= LIMIT_MIB:
         raise RuntimeError("the checkpoint is too small, or the memory too large")
+
+
+def large_checkpoint() -> None:
+    make_large()
+    pass_large()
