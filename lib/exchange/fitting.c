@@ -24,9 +24,9 @@ static void complain(struct fitter *f, const char *text)
 
 #define COMPLAIN(f, ...) complain(f, ps_arena_print((f)->arena, (f)->err, __VA_ARGS__))
 
-static int64_t find(struct fitter *f, const char *prefix, const char *name, const char *suffix)
+static int64_t find(struct fitter *f, const char *prefix, const char *name)
 {
-    const char *whole = ps_arena_print(f->arena, f->err, "%s%s%s", prefix, name, suffix);
+    const char *whole = ps_arena_print(f->arena, f->err, "%s%s", prefix, name);
     f->has_failed |= !whole;
     return whole ? ps_dictionary_find(&f->names, ps_text_span(whole)) : -1;
 }
@@ -40,18 +40,20 @@ static void choose_prefix(struct fitter *f, const struct ps_layout *layout)
     for (size_t p = 0; p < PS_COUNT_OF(prefixes); p++) {
         size_t count = 0;
         for (size_t i = 0; i < layout->tensor_count; i++)
-            count += find(f, prefixes[p], layout->tensors[i].name, "") >= 0;
+            count += find(f, prefixes[p], layout->tensors[i].name) >= 0;
         f->prefix = count > most ? prefixes[p] : f->prefix;
         most = PS_MAX(most, count);
     }
 }
 
-static const struct ps_array *claim(struct fitter *f, const char *name, const char *suffix,
-                                    bool is_keys)
+static const struct ps_array *claim(struct fitter *f, const char *name, bool is_keys)
 {
-    int64_t number = find(f, f->prefix, name, suffix);
+    f->has_failed |= !name;
+    if (!name)
+        return NULL;
+    int64_t number = find(f, f->prefix, name);
     if (number < 0) {
-        COMPLAIN(f, "%s%s%s is missing", f->prefix, name, suffix);
+        COMPLAIN(f, "%s%s is missing", f->prefix, name);
         return NULL;
     }
     f->is_claimed[number] = true;
@@ -74,8 +76,11 @@ static const struct ps_array *if_shaped(struct fitter *f, const struct ps_array 
 
 static struct ps_table_arrays fit_table(struct fitter *f, const struct ps_table *table)
 {
-    const struct ps_array *keys = claim(f, table->name, PS_TABLE_KEYS, true),
-                          *rows = claim(f, table->name, PS_TABLE_ROWS, false);
+    const struct ps_array *keys = claim(
+                              f, ps_torch_table_name(f->arena, table, PS_TABLE_KEYS, f->err), true),
+                          *rows =
+                              claim(f, ps_torch_table_name(f->arena, table, PS_TABLE_ROWS, f->err),
+                                    false);
     size_t count = rows ? rows->shape.sizes[0] : keys ? keys->shape.sizes[0] : 0;
     rows = if_shaped(f, rows, &(struct ps_shape){2, {count, table->width}});
     keys = if_shaped(f, keys, &(struct ps_shape){1, {count}});
@@ -93,7 +98,7 @@ static int fit(struct fitter *f, struct ps_fitting *fitting, const struct ps_lay
     choose_prefix(f, layout);
     for (size_t i = 0; i < layout->tensor_count; i++) {
         fitting->tensors[i] =
-            if_shaped(f, claim(f, layout->tensors[i].name, "", false), &forms[i].shape);
+            if_shaped(f, claim(f, layout->tensors[i].name, false), &forms[i].shape);
         f->fitting_count += fitting->tensors[i] != NULL;
     }
     for (size_t t = 0; t < layout->table_count; t++)

@@ -99,12 +99,12 @@ int ps_safetensors_list(struct ps_arrays *arrays, struct ps_arena *arena,
 static int add_entry(json_t *header, const struct ps_array *array, uint64_t offset,
                      struct ps_error *err)
 {
+    uint64_t end = offset + ps_array_size(array);
     json_t *sizes = json_array();
     for (size_t i = 0; i < array->shape.rank; i++)
         json_array_append_new(sizes, json_integer((json_int_t)array->shape.sizes[i]));
-    json_t *entry =
-        json_pack("{s:s, s:o, s:[II]}", "dtype", element_names[array->element], "shape", sizes,
-                  "data_offsets", (json_int_t)offset, (json_int_t)(offset + ps_array_size(array)));
+    json_t *entry = json_pack("{s:s, s:o, s:[II]}", "dtype", element_names[array->element], "shape",
+                              sizes, "data_offsets", (json_int_t)offset, (json_int_t)end);
     return json_object_set_new(header, array->name, entry) < 0 ||
                    strcmp(array->name, "__metadata__") == 0
                ? ps_fail(err, "%s cannot be a name in safetensors; give it another with --rename",

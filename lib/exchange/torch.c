@@ -1,6 +1,15 @@
 #include "exchange/torch.h"
 
 #include "base/dictionary.h"
+#include "base/text.h"
+
+const char *ps_torch_table_name(struct ps_arena *arena, const struct ps_table *table,
+                                const char *suffix, struct ps_error *err)
+{
+    size_t cut = ps_text_ends_with(table->name, PS_TABLE_ROWS) ? strlen(PS_TABLE_ROWS) : 0;
+    return ps_arena_print(arena, err, "%.*s%s", (int)(strlen(table->name) - cut), table->name,
+                          suffix);
+}
 
 /* Ours is [positions..., inputs, outputs]. PyTorch has an image's channels before its positions,
  * and flattens any other input as it is. */
@@ -28,11 +37,11 @@ const struct ps_torch_form *ps_torch_forms(struct ps_arena *arena, const struct 
     }
     for (size_t i = 0; forms && model && i < model->graph.node_count; i++) {
         const struct ps_node *node = &model->graph.nodes[i];
-        if (node->op != PS_OP_CONV)
+        if (node->op != PS_OP_CONV && node->op != PS_OP_DENSE)
             continue;
         const struct ps_tensor *weight =
             ps_layout_at(layout, model->graph.values[node->inputs[1]].place);
-        forms[weight - layout->tensors] = layer_form(&weight->shape, PS_OP_CONV);
+        forms[weight - layout->tensors] = layer_form(&weight->shape, node->op);
     }
     return forms;
 }

@@ -4,9 +4,13 @@
 #include "exchange/array.h"
 #include "model/model.h"
 
-/* A table is two arrays, with these behind its name. */
+/* A table is two arrays, with these behind its stem. */
 #define PS_TABLE_KEYS ".keys"
 #define PS_TABLE_ROWS ".weight"
+
+/* The name of one of them. The stem is the table's name, less a PS_TABLE_ROWS at its end. */
+PS_MUST_CHECK const char *ps_torch_table_name(struct ps_arena *arena, const struct ps_table *table,
+                                              const char *suffix, struct ps_error *err);
 
 struct ps_torch_form {
     struct ps_shape shape;

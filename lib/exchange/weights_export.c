@@ -96,7 +96,7 @@ static int add_floats(struct exporter *e, const struct ps_torch_form *forms,
     uint64_t offset = layout->count * sizeof(float);
     for (size_t t = 0; element == e->terms->type && t < layout->table_count; t++) {
         const struct ps_table *table = &layout->tables[t];
-        struct ps_array rows = {ps_arena_print(&e->arena, err, "%s" PS_TABLE_ROWS, table->name),
+        struct ps_array rows = {ps_torch_table_name(&e->arena, table, PS_TABLE_ROWS, err),
                                 PS_ELEMENT_F32,
                                 {2, {row_counts[t], table->width}},
                                 &e->floats,
@@ -120,7 +120,7 @@ static int gather(struct exporter *e, struct ps_error *err)
     size_t row_counts[PS_TABLES_MAX] = {0};
     for (size_t t = 0; t < layout->table_count; t++) {
         const struct ps_table *table = &layout->tables[t];
-        struct ps_array keys = {ps_arena_print(&e->arena, err, "%s" PS_TABLE_KEYS, table->name),
+        struct ps_array keys = {ps_torch_table_name(&e->arena, table, PS_TABLE_KEYS, err),
                                 PS_ELEMENT_I64,
                                 {1},
                                 &e->keys,

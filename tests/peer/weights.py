@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,8 @@ from torch import nn
 DATA = Path(os.environ["PS_TEST_DATA"])
 sys.dont_write_bytecode = True
 sys.path.insert(0, str(DATA.parent / "peers"))
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "share/examples"))
+import pskit  # noqa: E402
 import torch_peer  # noqa: E402
 
 Tensors = dict[str, torch.Tensor]
@@ -161,13 +164,41 @@ def tables() -> None:
     print(f"tables: {len(keys)} rows in and out")
 
 
+def outside_worker() -> None:
+    """A checkpoint without a model holds its worker's own layouts."""
+    model = nn.Sequential(nn.Conv2d(2, 3, 2), nn.Flatten(), nn.Linear(12, 4))
+    model.register_parameter("gain", nn.Parameter(torch.tensor(2.0)))
+    table = nn.Embedding(5, 4, sparse=True)
+    whole = nn.ModuleDict({"net": model, "table": table})
+    shell("ps-ctl keygen -o key")
+    os.environ["PS_KEY_FILE"] = "key"
+    options = "--listen 127.0.0.1:0 --address-file address --records 64 --wait 60s --dir outside"
+    with subprocess.Popen(["ps-serve", "-q", *options.split()]) as server:
+        while server.poll() is None and not Path("address").exists():
+            time.sleep(0.02)
+        worker = pskit.Worker(whole, Path("address").read_text().strip())
+        for lease in worker:
+            images = torch.randn(len(lease.records), 2, 3, 3)
+            outputs = model(images) * model.get_parameter("gain") + table(lease.records % 5)
+            worker.report(outputs.square().mean())
+    shell("ps-ckpt export outside -o outside.npz")
+    for found in exported("ps-ckpt export outside"), np.load("outside.npz"):
+        wanted = whole.state_dict() | {"table.keys": torch.as_tensor(found["table.keys"])}
+        assert sorted(wanted["table.keys"].tolist()) == list(range(5))
+        wanted["table.weight"] = wanted["table.weight"][wanted["table.keys"]]
+        assert set(found) == set(wanted)
+        assert all(np.array_equal(found[k], v) for k, v in wanted.items())
+    print("an outside worker's tensors: as it declared them")
+
+
 def main() -> None:
     build = os.environ["PS_BUILD"]
     os.environ["PATH"] = f"{build}/bin:{build}/tests/cli:{os.environ['PATH']}"
+    os.environ["PSKIT_LIBRARY"] = f"{build}/lib/.libs/libps.so"
     torch.manual_seed(0)
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        for check in layouts, narrow_types, numpy_files, tables, trained_models:
+        for check in layouts, narrow_types, numpy_files, tables, outside_worker, trained_models:
             check()
 
 
