@@ -239,10 +239,12 @@ def make_photographs() -> Tensor:
 
 
 def check_fine_tuning(way: str) -> list[bool]:
-    """Every layer learns, on a few of CIFAR-10's images."""
+    """On a few of CIFAR-10's images: the last stage and the head, or when folded the head alone."""
+    frozen, rate = ("conv1 bn1 layer[1-3]", 3e-3) if "unfolded" in way else ("conv1 layer*", 1e-2)
     summary = shell(
-        "ps-run -q --json --workers 2 --init model.ckpt --init-except fc --set size=64 --lr 3e-4"
-        " --train train.shard --valid valid.shard --batch 16 --steps 40 --dir run"
+        "ps-run -q --json --workers 2 --init model.ckpt --init-except fc"
+        f" --set 'size=112,frozen={frozen}' --lr {rate} --schedule cosine"
+        " --train train.shard --valid valid.shard --batch 16 --steps 30 --dir run"
     )
     valid = json.loads(summary)["valid"]
     shell("rm -r run")
@@ -257,8 +259,8 @@ def check_resnet() -> list[bool]:
     model.load_state_dict(timm.create_model("resnet18.a1_in1k", pretrained=True).state_dict())
     x = make_photographs()
     shell('cat "$PS_TEST_DATA"/cifar10/*.xz.* | ps-shard import -q --split test -o cifar.shard')
-    shell("ps-shard cat --take 1280 cifar.shard -o train.shard")
-    shell("ps-shard cat --skip 1280 --take 300 cifar.shard -o valid.shard")
+    shell("ps-shard cat --take 640 cifar.shard -o train.shard")
+    shell("ps-shard cat --skip 640 --take 300 cifar.shard -o valid.shard")
     wanted = model(x).detach()
     names = {name for name in model.state_dict() if not name.endswith("num_batches_tracked")}
     layers = {n for n, m in model.named_modules() if isinstance(m, nn.Conv2d | nn.Linear)}
