@@ -172,7 +172,7 @@ static int obey(struct ps_server *s, const struct ps_message *m, struct ps_error
     } else if (m->type == PS_UNPIN && s->has_started) {
         ps_port_settle(&s->port);
         ps_store_unpin(s->store, m->version);
-        ps_server_unpin_tables(s, m->version);
+        return ps_server_unpin_tables(s, m->version, err);
     } else {
         return ps_fail_passing(err, "server 0 sent a %s out of turn", ps_message_name(m->type));
     }

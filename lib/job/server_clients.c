@@ -172,7 +172,10 @@ static enum ps_answer end_push(struct ps_server *s, ps_peer peer, const struct p
     const struct ps_job_options *o = &s->job.options;
     struct ps_draft *draft = s->clients[peer].draft;
     enum ps_claim claim = ps_staging_judge(s->staging, m->batch);
-    if (m->offset != s->slice.first || claim == PS_CLAIM_TOO_EARLY)
+    if (m->plane == 0) /* a refused try may have had rows here */
+        ps_staging_clear_piles(s->staging, draft);
+    if (m->offset != s->slice.first || m->plane != draft->parcel_count ||
+        claim == PS_CLAIM_TOO_EARLY)
         return PS_NONSENSE;
     s->clients[peer].draft = NULL;
     uint64_t staleness = s->number == 0 ? s->version - PS_MIN(m->version, s->version) : m->count;

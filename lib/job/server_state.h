@@ -96,7 +96,8 @@ void ps_server_close_tables(struct ps_server *server);
 PS_MUST_CHECK int ps_server_start_tables(struct ps_server *server, struct ps_error *err);
 PS_MUST_CHECK int ps_server_pin_tables(struct ps_server *server, size_t pin_count,
                                        struct ps_error *err);
-void ps_server_unpin_tables(struct ps_server *server, uint64_t version);
+PS_MUST_CHECK int ps_server_unpin_tables(struct ps_server *server, uint64_t version,
+                                         struct ps_error *err);
 PS_MUST_CHECK int ps_server_measure_tables(struct ps_server *server, size_t addend_count,
                                            struct ps_exact *squares, struct ps_error *err);
 PS_MUST_CHECK int ps_server_update_tables(struct ps_server *server, size_t addend_count,

@@ -45,10 +45,12 @@ int ps_server_pin_tables(struct ps_server *s, size_t pin_count, struct ps_error 
     return 0;
 }
 
-void ps_server_unpin_tables(struct ps_server *s, uint64_t version)
+int ps_server_unpin_tables(struct ps_server *s, uint64_t version, struct ps_error *err)
 {
     for (size_t t = 0; t < s->table_count; t++)
-        ps_rows_unpin(s->tables[t].rows, version);
+        if (ps_rows_unpin(s->tables[t].rows, version, err) < 0)
+            return -1;
+    return 0;
 }
 
 /* The step's gradient. That of a lone batch stays where it is. */

@@ -32,7 +32,7 @@ static int fail_unknown_table(const struct ps_layout *layout, struct ps_span nam
     return -1;
 }
 
-/* Without a name, `memory` is what the tables that have none of their own share. */
+/* Without a name, `memory` is what the tables share, but for those that later get their own. */
 static int take_pair(struct ps_row_rules *rules, uint64_t *shared_size,
                      const struct ps_layout *layout, struct ps_setting pair, struct ps_error *err)
 {
@@ -50,6 +50,8 @@ static int take_pair(struct ps_row_rules *rules, uint64_t *shared_size,
         return -1;
     if (!dot && key->kind == PS_OPTION_SIZE) {
         *shared_size = checked.memory_size;
+        for (size_t t = 0; t < layout->table_count; t++)
+            rules[t].memory_size = 0;
         return 0;
     }
     size_t named_count = 0;

@@ -90,6 +90,7 @@ static bool push_piece(struct ps_transfer *t, struct ps_leg *leg)
     if (is_end) {
         leg->owes_end = false;
         message.type = PS_PUSH_END;
+        message.plane = leg->pushed_parcel_count;
         message.count = t->staleness;
         message.wanted = take_unasked(leg);
         message.scale = t->pull.request.scale;

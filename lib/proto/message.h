@@ -71,9 +71,9 @@ enum ps_message_type {
     PS_PULL, /* generation, version; code: reading; plane; offset and count of floats; precision;
                 scale: how many versions to look ahead */
     PS_PUSH, /* generation, attempt, batch, offset, precision; body: floats */
-    PS_PUSH_END, /* a PS_PUSH with the last floats; version that was pulled; count: staleness. If
-                    any floats are wanted, it is also a PS_PULL of that many of the latest, with its
-                    scale, and gets both replies */
+    PS_PUSH_END, /* a PS_PUSH with the last floats; version that was pulled; plane: how many
+                    PS_PUSH_ROWS came; count: staleness. If any floats are wanted, it is also a
+                    PS_PULL of that many of the latest, with its scale, and gets both replies */
     PS_LOAD,     /* generation, plane, offset; body: floats */
     PS_LOOKUP, /* generation, version; code: reading; plane: table; count: 1 in training; precision;
                   body: keys */

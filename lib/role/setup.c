@@ -217,11 +217,22 @@ static int check_sources(const struct draft *d, struct ps_error *err)
                              o->records ? "" : "valid-");
     if ((o->records && o->train.count) || (o->valid_records && o->valid.count))
         return ps_fail_usage(err, "a data set is either shards or a count of --records, not both");
-    if (is_declared(d) && (o->stream || o->evaluator || o->set.count))
-        return ps_fail_usage(err, "--%s needs --model",
-                             o->stream      ? "stream"
-                             : o->evaluator ? "evaluator"
-                                            : "set");
+    const char *of_model = o->stream              ? "stream"
+                           : o->evaluator         ? "evaluator"
+                           : o->set.count         ? "set"
+                           : o->init_except.count ? "init-except"
+                                                  : NULL;
+    if (is_declared(d) && of_model)
+        return ps_fail_usage(err, "--%s needs --model", of_model);
+    const char *const metrics[] = {o->keep_best, o->monitor};
+    for (size_t i = 0; is_declared(d) && i < PS_COUNT_OF(metrics); i++) {
+        enum ps_sense sense;
+        double value;
+        if (metrics[i] &&
+            ps_metrics_find(&(struct ps_metrics){0}, ps_metric_split(metrics[i], &sense), &value,
+                            &sense, err) < 0)
+            return ps_fail_within(err, "--%s", i ? "monitor" : "keep-best");
+    }
     return 0;
 }
 

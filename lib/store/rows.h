@@ -42,7 +42,7 @@ bool ps_rows_are_full(const struct ps_rows *rows);
  * meanwhile are copied. */
 PS_MUST_CHECK int ps_rows_pin(struct ps_rows *rows, uint64_t version, size_t pin_count,
                               struct ps_error *err);
-void ps_rows_unpin(struct ps_rows *rows, uint64_t version);
+PS_MUST_CHECK int ps_rows_unpin(struct ps_rows *rows, uint64_t version, struct ps_error *err);
 
 /* NULL if the version is not pinned. Other servers' floors are 0. */
 const struct ps_table_state *ps_rows_state(const struct ps_rows *rows, uint64_t version);

@@ -30,7 +30,7 @@ void ps_layer_free(struct ps_layer *layer)
 const struct ps_table_state *ps_rows_state(const struct ps_rows *r, uint64_t version)
 {
     for (const struct ps_layer *layer = r->present; layer; layer = layer->older)
-        if (layer->version == version && (layer->pin_count > 0 || layer == r->present))
+        if (layer->version == version)
             return &layer->state;
     return NULL;
 }
@@ -51,28 +51,10 @@ int ps_rows_pin(struct ps_rows *r, uint64_t version, size_t pin_count, struct ps
     return 0;
 }
 
-void ps_rows_unpin(struct ps_rows *r, uint64_t version)
+/* Copies a record to a pin's layer, if it is of that version. */
+static int keep(struct ps_layer *layer, enum ps_entry_kind kind, const struct ps_record *record,
+                struct ps_error *err)
 {
-    struct ps_layer *oldest = r->present;
-    r->keeper = NULL;
-    for (struct ps_layer *layer = r->present->older; layer; layer = layer->older) {
-        layer->pin_count -= layer->version == version && layer->pin_count > 0;
-        if (layer->pin_count > 0) {
-            r->keeper = r->keeper ? r->keeper : layer;
-            oldest = layer;
-        }
-    }
-    while (oldest->older) {
-        struct ps_layer *layer = oldest->older;
-        oldest->older = layer->older;
-        ps_layer_free(layer);
-    }
-}
-
-int ps_rows_preserve(struct ps_rows *r, enum ps_entry_kind kind, const struct ps_record *record,
-                     struct ps_error *err)
-{
-    struct ps_layer *layer = r->keeper;
     if (!layer || record->stamp > layer->version)
         return 0;
     struct ps_record *copy =
@@ -81,6 +63,43 @@ int ps_rows_preserve(struct ps_rows *r, enum ps_entry_kind kind, const struct ps
     if (!copy)
         return -1;
     memcpy(copy, record, layer->chunks[kind].record_size);
+    return 0;
+}
+
+int ps_rows_preserve(struct ps_rows *r, enum ps_entry_kind kind, const struct ps_record *record,
+                     struct ps_error *err)
+{
+    return keep(r->keeper, kind, record, err);
+}
+
+/* So a long pin costs one copy of what changes, however many others come and go. */
+static int hand_down(const struct ps_layer *layer, struct ps_error *err)
+{
+    for (enum ps_entry_kind kind = 0; layer->older && kind < PS_ENTRY_KIND_COUNT; kind++) {
+        for (size_t p = 0; p < PS_PARTITION_COUNT; p++) {
+            const struct ps_shelf *shelf = &layer->shelves[kind][p];
+            for (uint32_t number = 0; number < shelf->count; number++)
+                if (keep(layer->older, kind, ps_shelf_at(shelf, &layer->chunks[kind], number),
+                         err) < 0)
+                    return -1;
+        }
+    }
+    return 0;
+}
+
+int ps_rows_unpin(struct ps_rows *r, uint64_t version, struct ps_error *err)
+{
+    struct ps_layer **link = &r->present->older;
+    while (*link && (*link)->version != version)
+        link = &(*link)->older;
+    struct ps_layer *layer = *link;
+    if (!layer || --layer->pin_count > 0)
+        return 0;
+    if (hand_down(layer, err) < 0)
+        return -1;
+    *link = layer->older;
+    r->keeper = r->present->older;
+    ps_layer_free(layer);
     return 0;
 }
 

@@ -14,7 +14,7 @@ enum ps_entry_kind { PS_ROW, PS_CANDIDATE, PS_ENTRY_KIND_COUNT };
 struct ps_layer {
     struct ps_layer *older;
     uint64_t version;
-    size_t pin_count; /* once it is 0, the layer stays for older pins */
+    size_t pin_count;
     struct ps_table_state state;
     struct ps_chunks chunks[PS_ENTRY_KIND_COUNT];
     struct ps_shelf shelves[PS_ENTRY_KIND_COUNT][PS_PARTITION_COUNT];
@@ -27,7 +27,7 @@ struct ps_rows {
     uint64_t random_key;
     size_t first_partition, end_partition;
     struct ps_layer *present;
-    struct ps_layer *keeper; /* the newest that is pinned, or NULL */
+    struct ps_layer *keeper; /* the newest pin's, or NULL */
     bool is_full;
 
     bool has_loaded;

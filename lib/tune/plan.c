@@ -5,6 +5,8 @@
 #include "role/setup.h"
 #include "tune/halving.h"
 
+#include <unistd.h>
+
 enum { FORMAT = 1, TEXT_MAX = 16 << 20 };
 
 /* The file has these keys, and then the job's options. */
@@ -13,12 +15,14 @@ enum { FORMAT = 1, TEXT_MAX = 16 << 20 };
 struct saved {
     struct ps_plan_terms terms;
     uint64_t format;
+    const char *start_folder;
 };
 
 #define AT(member) offsetof(struct saved, member)
 
 static const struct ps_option keys[] = {
     {"format", PS_OPTION_COUNT, AT(format)},
+    {"started-in", PS_OPTION_TEXT, AT(start_folder)},
     {"vary", PS_OPTION_LIST, AT(terms.vary)},
     {"best", PS_OPTION_TEXT, AT(terms.metric)},
     {"trials", PS_OPTION_COUNT, AT(terms.trial_count), .low = 1, .high = PS_TRIALS_MAX},
@@ -46,38 +50,43 @@ static int read_saved(struct saved *saved, struct ps_settings *job, struct ps_ar
 }
 
 /* A resume may start in another folder, and a launcher's command too. */
-static int anchor_paths(struct ps_settings *job, struct ps_arena *arena, struct ps_error *err)
+static int anchor_path(struct ps_setting *item, const char *folder, struct ps_arena *arena,
+                       struct ps_error *err)
 {
-    for (struct ps_setting *item = job->items; job->count && item < job->items + job->count;
-         item++) {
-        bool is_data = strcmp(item->key, "train") == 0 || strcmp(item->key, "valid") == 0;
-        bool is_input = is_data || strcmp(item->key, "init") == 0;
-        bool is_folder = strcmp(item->key, "model-path") == 0 && !strchr(item->value, ':');
-        if (is_data && !ps_path_is_url(item->value) && strcmp(item->value, "-") != 0 &&
-            !ps_path_exists(item->value))
-            return ps_fail(err, "--%s %s: there is no such file", item->key, item->value);
-        if (is_input && (strcmp(item->value, "-") == 0 ||
-                         (ps_path_exists(item->value) && !ps_path_is_file(item->value) &&
-                          !ps_path_is_folder(item->value))))
-            return ps_fail_usage(err, "--%s cannot be a pipe, as every trial reads it", item->key);
-        if ((is_input || is_folder ||
-             (strcmp(item->key, "model") == 0 && ps_path_is_file(item->value))) &&
-            !(item->value = ps_path_absolute(arena, item->value, err)))
-            return -1;
-    }
+    bool is_data = strcmp(item->key, "train") == 0 || strcmp(item->key, "valid") == 0;
+    bool is_input = is_data || strcmp(item->key, "init") == 0;
+    const char *path = *item->value == '/'
+                           ? item->value
+                           : ps_arena_print(arena, err, "%s/%s", folder, item->value);
+    if (!path || ps_path_is_url(item->value))
+        return path ? 0 : -1;
+    bool is_special = ps_path_exists(path) && !ps_path_is_file(path) && !ps_path_is_folder(path);
+    if (is_input && (is_special || strcmp(item->value, "-") == 0))
+        return ps_fail_usage(err, "--%s cannot be a pipe, as every trial reads it", item->key);
+    if (is_data && !ps_path_exists(path))
+        return ps_fail(err, "--%s %s: there is no such file", item->key, item->value);
+    if (is_input || (strcmp(item->key, "model-path") == 0 && !strchr(item->value, ':')) ||
+        (strcmp(item->key, "model") == 0 && ps_path_is_file(path)))
+        item->value = path;
     return 0;
 }
 
-/* All but the number of trials. */
+static int anchor_paths(struct ps_settings *job, const char *folder, struct ps_arena *arena,
+                        struct ps_error *err)
+{
+    for (size_t i = 0; i < job->count; i++)
+        if (anchor_path(&job->items[i], folder, arena, err) < 0)
+            return -1;
+    return 0;
+}
+
+/* What a resume cannot change. */
 static const char *text_of(const struct ps_plan_terms *t, const struct ps_settings *job,
                            struct ps_arena *arena, struct ps_error *err)
 {
     struct ps_settings own = {0};
-    for (size_t i = 0; i <= t->vary.count; i++)
-        if (ps_settings_add(&own, arena,
-                            i ? (struct ps_setting){"vary", t->vary.items[i - 1]}
-                              : (struct ps_setting){"best", t->metric},
-                            err) < 0)
+    for (size_t i = 0; i < t->vary.count; i++)
+        if (ps_settings_add(&own, arena, (struct ps_setting){"vary", t->vary.items[i]}, err) < 0)
             return NULL;
     const char *first = ps_settings_text(&own, arena, err),
                *second = first ? ps_settings_text(job, arena, err) : NULL;
@@ -162,9 +171,12 @@ static int settle(struct ps_plan *p, struct ps_error *err)
 
 static int claim(struct ps_plan *p, const char *path, struct ps_error *err)
 {
-    const char *rest = text_of(&p->terms, &p->job, &p->arena, err);
-    const char *text = rest ? ps_arena_print(&p->arena, err, "format = %d\ntrials = %ju\n%s",
-                                             FORMAT, (uintmax_t)p->terms.trial_count, rest)
+    struct ps_setting items[] = {{"best", p->terms.metric}, {"started-in", p->start_folder}};
+    const char *own =
+        ps_settings_text(&(struct ps_settings){items, PS_COUNT_OF(items)}, &p->arena, err);
+    const char *rest = own ? text_of(&p->terms, &p->job, &p->arena, err) : NULL;
+    const char *text = rest ? ps_arena_print(&p->arena, err, "format = %d\ntrials = %ju\n%s\n%s",
+                                             FORMAT, (uintmax_t)p->terms.trial_count, own, rest)
                             : NULL;
     return text && ps_run_lock(&p->lock, &p->arena, p->folder, err) == 0
                ? ps_output_line(path, text, err)
@@ -175,8 +187,11 @@ int ps_plan_open(struct ps_plan *p, struct ps_plan_terms terms, struct ps_error 
 {
     *p = (struct ps_plan){.terms = terms, .lock = PS_FILE_CLOSED};
     struct ps_job_options given;
+    char here[PATH_MAX];
+    if (!getcwd(here, sizeof here))
+        return ps_fail_errno(err, "cannot find the working folder");
     if (ps_setup_gather(&p->job, &given, &p->arena, terms.flags, err) < 0 ||
-        anchor_paths(&p->job, &p->arena, err) < 0)
+        anchor_paths(&p->job, here, &p->arena, err) < 0)
         return -1;
     if (!(p->folder = given.dir))
         return ps_fail_usage(err, "expected --dir, the search's folder");
@@ -186,6 +201,9 @@ int ps_plan_open(struct ps_plan *p, struct ps_plan_terms terms, struct ps_error 
     struct ps_settings saved_job = {0};
     const char *path = ps_arena_print(&p->arena, err, PLAN_FILE, p->folder);
     if (!path || (ps_path_exists(path) && read_saved(&saved, &saved_job, &p->arena, path, err) < 0))
+        return -1;
+    if (!(p->start_folder =
+              saved.start_folder ? saved.start_folder : ps_arena_print(&p->arena, err, "%s", here)))
         return -1;
     fill_in(&p->terms, &saved.terms);
     if (p->job.count == 0)
@@ -212,7 +230,8 @@ const char *ps_plan_trial(const struct ps_plan *p, size_t trial, struct ps_setti
     for (size_t i = 0; i < values->count; i++)
         if (ps_dimension_set(&p->space.dimensions[i], values->items[i].value, &job, arena, err) < 0)
             return NULL;
-    if (anchor_paths(&job, arena, err) == 0 && ps_job_options_read(&options, arena, &job, err) == 0)
+    if (anchor_paths(&job, p->start_folder, arena, err) == 0 &&
+        ps_job_options_read(&options, arena, &job, err) == 0)
         return ps_settings_text(&job, arena, err);
     ps_error_prefix(err, "--vary");
     return NULL;

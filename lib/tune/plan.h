@@ -19,6 +19,7 @@ struct ps_plan {
     struct ps_arena arena;
     struct ps_plan_terms terms; /* complete */
     const char *folder;
+    const char *start_folder; /* the first working folder, for paths among the varied values */
     struct ps_file lock;
     struct ps_settings job; /* what all trials share */
     uint64_t seed, worker_count;

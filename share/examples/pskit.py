@@ -26,6 +26,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 OVER, TO_TRAIN, TO_SCORE, TO_KEEP, NOT_YET = range(5)
+PART_ROWS = 1 << 16
 ROWS = [c_void_p, c_int, c_void_p, c_size_t, c_void_p, c_size_t, c_void_p]
 SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "new": (c_void_p, [c_char_p, c_char_p, c_void_p]),
@@ -109,10 +110,12 @@ class Worker:
         for name, module in model.named_modules():
             if is_table(module):
                 self.add_table(f"{name}.weight".lstrip("."), module)
-        rows = {id(table.weight) for table in self.tables}
-        weights = {
-            n: p for n, p in model.named_parameters() if p.requires_grad and id(p) not in rows
-        }
+        rows = [id(table.weight) for table in self.tables]
+        if sum(id(p) in rows for _, p in model.named_parameters(remove_duplicate=False)) > len(
+            set(rows)
+        ):
+            raise Error("a sparse embedding's weight is tied to another; give it sparse=False")
+        weights = {n: p for n, p in model.named_parameters() if id(p) not in rows}
         saved = model.state_dict()
         buffers = {n: b for n, b in model.named_buffers() if n in saved and b.is_floating_point()}
         self.tensors = {n: t for n, t in (weights | buffers).items() if t.numel() > 0}
@@ -123,6 +126,8 @@ class Worker:
             # A buffer, such as batch norm's, becomes the mean of what the workers make of it.
             if name in buffers:
                 self.call("add_statistic", *declared, 1.0)
+            elif not tensor.requires_grad:
+                self.call("add_statistic", *declared, 0.0)
             else:
                 self.call("add_tensor", *declared)
 
@@ -183,10 +188,15 @@ class Worker:
 
     def pull_tables(self) -> bool:
         for table, module in enumerate(self.tables):
-            rows = torch.empty(module.weight.shape, dtype=torch.float32)
-            if not self.call_on_rows("pull_rows", table, torch.arange(len(rows)), rows):
-                return False
-            module.weight.data.copy_(rows)
+            for part, keys in zip(
+                module.weight.data.split(PART_ROWS),
+                torch.arange(len(module.weight)).split(PART_ROWS),
+                strict=True,
+            ):
+                rows = torch.empty(part.shape, dtype=torch.float32)
+                if not self.call_on_rows("pull_rows", table, keys, rows):
+                    return False
+                part.copy_(rows)
         return True
 
     def lease(self) -> Lease:
@@ -230,11 +240,13 @@ class Worker:
             if value is not None:
                 floats = plain(value.to_dense())
                 self.call("push", number, floats.data_ptr(), floats.numel())
+        if any(table.weight.grad is not None for table in self.tables):
+            raise Error("a sparse embedding's weight was used directly; give it sparse=False")
         for table, keys, rows in self.used:
             if rows.grad is not None:
-                padding = self.tables[table].padding_idx
-                kept = slice(None) if padding is None else keys != padding
-                self.call_on_rows("push_rows", table, keys[kept], plain(rows.grad[kept]))
+                if (padding := self.tables[table].padding_idx) is not None:
+                    rows.grad[keys == padding] = 0  # it is still in use, and so is not evicted
+                self.call_on_rows("push_rows", table, keys, plain(rows.grad))
 
     def report(self, loss: Tensor, right: int = -1) -> None:
         """Ends a lease, with the mean loss of its records and perhaps how many were right."""

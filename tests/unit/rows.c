@@ -189,7 +189,7 @@ static void pins_keep_their_version_through_admission_and_eviction(void **state)
             size_t p = ps_random_draw(c, version) % PS_COUNT_OF(pins);
             if (pins[p]) {
                 assert_holds(rows, pins[p], &pinned[p]);
-                ps_rows_unpin(rows, pins[p]);
+                assert_succeeds(ps_rows_unpin(rows, pins[p], &err));
                 require(!ps_rows_state(rows, pins[p]));
             } else {
                 assert_succeeds(ps_rows_pin(rows, version, 1, &err));
