@@ -36,7 +36,7 @@ const struct ps_field *ps_predictions_find_id(const struct ps_schema *data, cons
 
 static void put(struct ps_buffer *out, const char *text)
 {
-    ps_put_short(out, text, strlen(text));
+    ps_put_bytes(out, text, strlen(text));
 }
 
 static void put_count(struct ps_buffer *out, uint64_t count)
