@@ -1,15 +1,11 @@
-#include "role/setup.h"
+#include "role/setup_draft.h"
 
-#include "data/loader.h"
 #include "data/order.h"
 #include "format/checkpoint.h"
 #include "format/run.h"
 #include "os/home.h"
 #include "os/output.h"
-#include "role/declaration.h"
 #include "role/keeper.h"
-#include "role/tally.h"
-#include "role/zoo.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -17,18 +13,6 @@
 #include <unistd.h>
 
 enum { JOB_TEXT_MAX = 16 << 20 };
-
-/* What the steps of ps_setup_open pass on. */
-struct draft {
-    struct ps_setup *setup;
-    struct ps_arena *arena;
-    struct ps_setup_terms terms;
-    struct ps_settings given;
-    struct ps_job_options options;
-    struct ps_checkpoint *checkpoint; /* to resume from, or to take first weights from */
-    const struct ps_manifest *saved;  /* if it is to resume from */
-    struct ps_model_source source;
-};
 
 static int read_job_file(struct ps_settings *settings, struct ps_arena *arena, const char *name,
                          struct ps_error *err)
@@ -94,7 +78,7 @@ static const char *slots_key(const struct ps_job_options *options)
 
 /* Before the first checkpoint a job just starts over, but another --workers must not change its
  * bits. */
-static int recall_first_start(struct draft *d, struct ps_error *err)
+static int recall_first_start(struct ps_setup_draft *d, struct ps_error *err)
 {
     struct ps_settings *settings = &d->setup->job.settings, first = {0};
     const char *path = ps_arena_print(d->arena, err, FIRST_START_FILE, d->setup->run),
@@ -125,7 +109,7 @@ static int claim_new_run(struct ps_setup *setup, struct ps_error *err)
     return path && text ? ps_output_line(path, text, err) : -1;
 }
 
-static int find_saved_job(struct draft *d, struct ps_error *err)
+static int find_saved_job(struct ps_setup_draft *d, struct ps_error *err)
 {
     struct ps_setup *setup = d->setup;
     struct ps_settings *settings = &setup->job.settings;
@@ -143,101 +127,8 @@ static int find_saved_job(struct draft *d, struct ps_error *err)
     return d->saved ? 0 : recall_first_start(d, err);
 }
 
-/* A zoo model may change with a release, and the job goes on with its own. A user's edit is meant.
- */
-static int check_model_unchanged(struct draft *d, struct ps_error *err)
-{
-    const char *name = ps_settings_find(&d->given, "model");
-    struct ps_model_source now;
-    if (!name)
-        return 0;
-    if (ps_zoo_read(&now, d->arena, name, &d->options.model_path, err) < 0)
-        return -1;
-    if (strcmp(now.text, d->saved->model_text) == 0)
-        return 0;
-    if (now.name == name || strcmp(now.name, d->saved->model_name) != 0)
-        return ps_fail(
-            err,
-            "cannot resume %s: --model %s is not the text that the job was started with, from %s",
-            d->setup->run, name, d->saved->model_name);
-    ps_log_say(d->terms.log, PS_LOG_WARNING,
-               "%s has changed since the job was started; going on with the saved text", now.name);
-    return 0;
-}
-
-static int take_saved_model(struct draft *d, struct ps_error *err)
-{
-    const struct ps_manifest *manifest = ps_checkpoint_manifest(d->checkpoint);
-    struct ps_settings *settings = &d->setup->job.settings;
-    d->source.name = ps_arena_print(d->arena, err, "%s", manifest->model_name);
-    d->source.text = ps_arena_print(d->arena, err, "%s", manifest->model_text);
-    for (size_t i = 0; !d->saved && i < manifest->model_parameters.count; i++) {
-        const struct ps_setting *item = &manifest->model_parameters.items[i];
-        const char *pair = ps_arena_print(d->arena, err, "%s=%s", item->key, item->value);
-        if (!pair ||
-            (!ps_settings_find(&d->options.set, item->key) &&
-             ps_settings_add(settings, d->arena, (struct ps_setting){"set", pair, NULL}, err) < 0))
-            return -1;
-    }
-    return d->source.name && d->source.text
-               ? ps_job_options_read(&d->options, d->arena, settings, err)
-               : -1;
-}
-
-static int choose_model(struct draft *d, struct ps_error *err)
-{
-    const struct ps_job_options *o = &d->options;
-    if (o->train.count == 0 && !o->records)
-        return ps_fail_usage(
-            err, o->model || o->init
-                     ? "a new job needs --train"
-                     : "a new job needs --model and --train, or --records for workers of your own");
-    if (d->saved)
-        return check_model_unchanged(d, err) < 0 ? -1 : take_saved_model(d, err);
-    if (o->init_except.count > 0 && !o->init)
-        return ps_fail_usage(err, "--init-except needs --init");
-    if (o->init && !(d->checkpoint = ps_checkpoint_open(o->init, err)))
-        return ps_fail_within(err, "--init");
-    if (o->model)
-        return ps_zoo_read(&d->source, d->arena, o->model, &o->model_path, err);
-    d->source = (struct ps_model_source){PS_NO_MODEL, ""};
-    return o->init ? take_saved_model(d, err) : 0;
-}
-
-static bool is_declared(const struct draft *d)
-{
-    return !*d->source.text && strcmp(d->source.name, PS_NO_MODEL) == 0;
-}
-
-static int check_sources(const struct draft *d, struct ps_error *err)
-{
-    const struct ps_job_options *o = &d->options;
-    if (!is_declared(d) && (o->records || o->valid_records))
-        return ps_fail_usage(err, "--%srecords is for workers of your own; a model needs shards",
-                             o->records ? "" : "valid-");
-    if ((o->records && o->train.count) || (o->valid_records && o->valid.count))
-        return ps_fail_usage(err, "a data set is either shards or a count of --records, not both");
-    const char *of_model = o->stream              ? "stream"
-                           : o->evaluator         ? "evaluator"
-                           : o->set.count         ? "set"
-                           : o->init_except.count ? "init-except"
-                                                  : NULL;
-    if (is_declared(d) && of_model)
-        return ps_fail_usage(err, "--%s needs --model", of_model);
-    const char *const metrics[] = {o->keep_best, o->monitor};
-    for (size_t i = 0; is_declared(d) && i < PS_COUNT_OF(metrics); i++) {
-        enum ps_sense sense;
-        double value;
-        if (metrics[i] &&
-            ps_metrics_find(&(struct ps_metrics){0}, ps_metric_split(metrics[i], &sense), &value,
-                            &sense, err) < 0)
-            return ps_fail_within(err, "--%s", i ? "monitor" : "keep-best");
-    }
-    return 0;
-}
-
 /* A schedule needs the job's length, and the model's gives way to that. */
-static int settle_schedule(struct draft *d, struct ps_error *err)
+static int settle_schedule(struct ps_setup_draft *d, struct ps_error *err)
 {
     const struct ps_job_options *o = &d->options;
     struct ps_settings *settings = &d->setup->job.settings;
@@ -255,7 +146,7 @@ static int settle_schedule(struct draft *d, struct ps_error *err)
     return 0;
 }
 
-static struct ps_dataset *open_stream(struct draft *d, struct ps_error *err)
+static struct ps_dataset *open_stream(struct ps_setup_draft *d, struct ps_error *err)
 {
     struct ps_setup *setup = d->setup;
     const char *path = d->options.train.items[0];
@@ -275,7 +166,7 @@ static struct ps_dataset *open_stream(struct draft *d, struct ps_error *err)
                                    (struct ps_shard_supplier){0}, err);
 }
 
-static int open_data(struct draft *d, struct ps_error *err)
+static int open_data(struct ps_setup_draft *d, struct ps_error *err)
 {
     struct ps_setup *setup = d->setup;
     const struct ps_texts *paths[PS_DATA_SET_COUNT] = {&d->options.train, &d->options.valid};
@@ -312,82 +203,7 @@ static int open_data(struct draft *d, struct ps_error *err)
     return 0;
 }
 
-static int check_metric(const struct ps_model *model, const char *option, const char *metric,
-                        struct ps_error *err)
-{
-    enum ps_sense sense;
-    const char *name = metric ? ps_metric_split(metric, &sense) : NULL;
-    return name && ps_tally_check_metric(model, name, &sense, err) < 0
-               ? ps_fail_within(err, "--%s", option)
-               : 0;
-}
-
-static int build_job(struct draft *d, struct ps_error *err)
-{
-    struct ps_setup *setup = d->setup;
-    struct ps_job *job = &setup->job;
-    struct ps_model model;
-    job->schema = ps_dataset_catalog(setup->data[PS_DATA_TRAIN])->schema;
-    d->source.parameters = d->options.set;
-    if (ps_model_build(&model, d->arena, &d->source, &job->schema, PS_FOR_TRAINING, err) < 0 ||
-        (setup->data[PS_DATA_VALID] &&
-         ps_catalog_check_fit(ps_dataset_catalog(setup->data[PS_DATA_VALID]), &model.schema, true,
-                              err) < 0))
-        return -1;
-    job->model_name = d->source.name;
-    job->model_text = d->source.text;
-    job->layout = model.layout;
-    if (ps_job_settings_complete(&job->settings, d->arena,
-                                 d->saved ? &(struct ps_settings){0} : &model.defaults, err) < 0)
-        return -1;
-    return ps_job_derive(job, err) < 0 ||
-                   check_metric(&model, "keep-best", job->options.keep_best, err) < 0
-               ? -1
-               : check_metric(&model, "monitor", job->options.monitor, err);
-}
-
-/* The file stays, for a start that comes before the first checkpoint. */
-static int await_declaration(struct draft *d, struct ps_error *err)
-{
-    struct ps_setup *setup = d->setup;
-    const char *path = ps_arena_print(d->arena, err, PS_DECLARATION_FILE, setup->run);
-    if (!path || ps_job_options_check(&d->options, err) < 0 ||
-        (setup->lock.descriptor < 0 && ps_run_lock(&setup->lock, d->arena, setup->run, err) < 0) ||
-        (!ps_path_exists(path) && d->terms.await_declaration(d->terms.context, path, err) < 0))
-        return -1;
-    setup->declaration = path;
-    return (d->checkpoint = ps_checkpoint_open(path, err)) ? 0 : -1;
-}
-
-/* The job outlives the checkpoint that has its tensors. */
-static int build_declared_job(struct draft *d, struct ps_error *err)
-{
-    static struct ps_field number = {"record", .dtype = PS_I64};
-    struct ps_setup *setup = d->setup;
-    struct ps_job *job = &setup->job;
-    if (!d->checkpoint && await_declaration(d, err) < 0)
-        return -1;
-    const struct ps_layout *layout = &ps_checkpoint_manifest(d->checkpoint)->layout;
-    struct ps_buffer bytes = {0};
-    ps_layout_put(&bytes, layout);
-    ps_layout_put_tables(&bytes, layout);
-    struct ps_cursor cursor = {ps_buffer_span(&bytes), bytes.failed};
-    ps_layout_get(&cursor, d->arena, &job->layout);
-    ps_layout_get_tables(&cursor, d->arena, &job->layout);
-    ps_buffer_free(&bytes);
-    if (cursor.failed)
-        return ps_fail(err, "out of memory");
-    job->model_name = PS_NO_MODEL;
-    job->model_text = "";
-    job->schema = setup->data[PS_DATA_TRAIN]
-                      ? ps_dataset_catalog(setup->data[PS_DATA_TRAIN])->schema
-                      : (struct ps_schema){&number, 1};
-    return ps_job_settings_complete(&job->settings, d->arena, &(struct ps_settings){0}, err) < 0
-               ? -1
-               : ps_job_derive(job, err);
-}
-
-static int check_tables_unchanged(const struct draft *d, struct ps_error *err)
+static int check_tables_unchanged(const struct ps_setup_draft *d, struct ps_error *err)
 {
     const struct ps_job *job = &d->setup->job;
     for (size_t t = 0; t < job->layout.table_count; t++) {
@@ -403,7 +219,7 @@ static int check_tables_unchanged(const struct draft *d, struct ps_error *err)
     return 0;
 }
 
-static int take_checkpoint(struct draft *d, struct ps_error *err)
+static int take_checkpoint(struct ps_setup_draft *d, struct ps_error *err)
 {
     struct ps_setup *setup = d->setup;
     const struct ps_job *job = &setup->job;
@@ -431,13 +247,12 @@ uint64_t ps_setup_digest(const struct ps_setup *setup, enum ps_data_set set)
 int ps_setup_open(struct ps_setup *setup, struct ps_setup_terms terms, struct ps_error *err)
 {
     *setup = (struct ps_setup){.lock = PS_FILE_CLOSED};
-    struct draft d = {setup, &setup->job.arena, terms};
+    struct ps_setup_draft d = {setup, &setup->job.arena, terms};
     if (ps_setup_gather(&d.given, &d.options, d.arena, terms.flags, err) < 0 ||
         !(setup->run = d.options.dir ? d.options.dir : ps_setup_name_run(d.arena, err)))
         return -1;
-    bool is_sound = find_saved_job(&d, err) == 0 && choose_model(&d, err) == 0 &&
-                    check_sources(&d, err) == 0 && open_data(&d, err) == 0 &&
-                    (is_declared(&d) ? build_declared_job : build_job)(&d, err) == 0 &&
+    bool is_sound = find_saved_job(&d, err) == 0 && ps_setup_choose_model(&d, err) == 0 &&
+                    open_data(&d, err) == 0 && ps_setup_build_job(&d, err) == 0 &&
                     (!d.checkpoint || take_checkpoint(&d, err) == 0);
     uint64_t version = d.saved ? d.saved->version : 0;
     ps_checkpoint_close(d.checkpoint);
