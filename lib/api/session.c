@@ -10,12 +10,6 @@
 
 enum { PATIENCE_MS = 60000 };
 
-static void say_nothing(void *context, enum ps_log_level level, const char *text)
-{
-}
-
-static const struct ps_log silence = {.line = say_nothing};
-
 static int prepare(void *context, const struct ps_job *job, struct ps_error *err)
 {
     struct ps_session *s = context;
@@ -46,7 +40,7 @@ static int open_session(struct ps_session *s, const char *address, const char *k
         return ps_fail_usage(err, "the address is NULL");
     if (ps_address_split(&(struct ps_address_parts){0}, address, err) < 0 ||
         !(s->address = ps_arena_print(&s->arena, err, "%s", address)) ||
-        ps_key_load(&s->key, key_file, &silence, err) < 0 ||
+        ps_key_load(&s->key, key_file, &ps_log_silence, err) < 0 ||
         ps_wire_open(&s->wire, &s->key, err) < 0)
         return -1;
     return ps_pantry_open(&s->pantry,
@@ -160,8 +154,8 @@ static void work(struct ps_session *s)
 static void talk(void *context)
 {
     struct ps_session *s = context;
-    struct ps_tether_terms terms = {s->address, PS_ROLE_WORKER, s->name,           s->arithmetic,
-                                    s->wait_ms, &silence,       .wants_last = true};
+    struct ps_tether_terms terms = {s->address, PS_ROLE_WORKER,  s->name,           s->arithmetic,
+                                    s->wait_ms, &ps_log_silence, .wants_last = true};
     locale_t before = ps_guest_enter();
     s->ending.kind = PS_ROLE_FAILED;
     if (declare(s, &s->ending.error) == 0 &&

@@ -7,17 +7,12 @@
 
 enum { PATIENCE_MS = 60000 };
 
-static void say_nothing(void *context, enum ps_log_level level, const char *text)
-{
-}
-
 static int pull(const struct ps_file *copy, const char *address, const char *key_file,
                 double wait_ms, struct ps_error *err)
 {
-    static const struct ps_log silence = {.line = say_nothing};
     struct ps_key key = {0};
     struct ps_client_terms terms = {&key, address, PS_MIN(wait_ms, PATIENCE_MS)};
-    int result = ps_key_load(&key, key_file, &silence, err) < 0
+    int result = ps_key_load(&key, key_file, &ps_log_silence, err) < 0
                      ? -1
                      : ps_checkpoint_pull(copy, terms, wait_ms, NULL, err);
     sodium_memzero(&key, sizeof key);

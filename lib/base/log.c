@@ -12,3 +12,9 @@ void ps_log_say(const struct ps_log *log, enum ps_log_level level, const char *f
     va_end(arguments);
     log->line(log->context, level, text);
 }
+
+static void say_nothing(void *context, enum ps_log_level level, const char *text)
+{
+}
+
+const struct ps_log ps_log_silence = {.line = say_nothing};

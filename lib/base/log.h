@@ -17,3 +17,6 @@ struct ps_log {
 
 PS_PRINTF(3, 4)
 void ps_log_say(const struct ps_log *log, enum ps_log_level level, const char *format, ...);
+
+/* It drops every line, and takes no progress. */
+extern const struct ps_log ps_log_silence;

@@ -57,20 +57,15 @@ static void run_depot(void *context)
     ps_handout_free(&l->handout);
 }
 
-static void say_nothing(void *context, enum ps_log_level level, const char *text)
-{
-}
-
 int ps_lodgers_start(struct ps_lodgers *l, struct ps_station *station, const struct ps_key *key,
                      struct ps_dataset *const *data, size_t thread_count, struct ps_error *err)
 {
-    /* The coordinator tells the user whatever the store could. */
-    static const struct ps_log silence = {.line = say_nothing};
     l->station = station;
     l->data = data;
     l->address = ps_station_local_address(station->bound.text);
-    struct ps_tether_terms terms = {
-        l->address.text, PS_ROLE_FIRST_SERVER, station->name, "", INFINITY, &silence};
+    /* The coordinator tells the user whatever the store could. */
+    struct ps_tether_terms terms = {l->address.text, PS_ROLE_FIRST_SERVER, station->name, "",
+                                    INFINITY,        &ps_log_silence};
     if (ps_wire_open(&l->store_wire, key, err) < 0 || ps_wire_open(&l->depot_wire, key, err) < 0 ||
         ps_shop_open(&l->shop, &l->store_wire, thread_count, terms, err) < 0)
         return -1;

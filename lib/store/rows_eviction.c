@@ -35,14 +35,15 @@ static int clear_shelf(struct ps_rows *r, enum ps_entry_kind kind, size_t partit
 {
     struct ps_shelf *shelf = &r->present->shelves[kind][partition];
     struct ps_chunks *chunks = &r->present->chunks[kind];
-    if (r->keeper) {
-        struct ps_shelf *kept = &r->keeper->shelves[kind][partition];
+    struct ps_layer *pinned = r->present->older;
+    if (pinned) {
+        struct ps_shelf *kept = &pinned->shelves[kind][partition];
         size_t count = kept->count;
         for (uint32_t number = 0; number < shelf->count; number++) {
             const struct ps_record *record = ps_shelf_at(shelf, chunks, number);
-            count += is_evicted(record, floor) && record->stamp <= r->keeper->version;
+            count += is_evicted(record, floor) && record->stamp <= pinned->version;
         }
-        if (ps_shelf_reserve(kept, &r->keeper->chunks[kind], count, partition, err) < 0)
+        if (ps_shelf_reserve(kept, &pinned->chunks[kind], count, partition, err) < 0)
             return -1;
     }
     for (uint32_t number = shelf->count; number-- > 0;) {

@@ -47,7 +47,6 @@ int ps_rows_pin(struct ps_rows *r, uint64_t version, size_t pin_count, struct ps
         r->present->older = layer;
     }
     layer->pin_count += pin_count;
-    r->keeper = layer;
     return 0;
 }
 
@@ -69,7 +68,7 @@ static int keep(struct ps_layer *layer, enum ps_entry_kind kind, const struct ps
 int ps_rows_preserve(struct ps_rows *r, enum ps_entry_kind kind, const struct ps_record *record,
                      struct ps_error *err)
 {
-    return keep(r->keeper, kind, record, err);
+    return keep(r->present->older, kind, record, err);
 }
 
 /* So a long pin costs one copy of what changes, however many others come and go. */
@@ -98,7 +97,6 @@ int ps_rows_unpin(struct ps_rows *r, uint64_t version, struct ps_error *err)
     if (hand_down(layer, err) < 0)
         return -1;
     *link = layer->older;
-    r->keeper = r->present->older;
     ps_layer_free(layer);
     return 0;
 }

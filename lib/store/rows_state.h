@@ -26,8 +26,7 @@ struct ps_rows {
     struct ps_row_form form;
     uint64_t random_key;
     size_t first_partition, end_partition;
-    struct ps_layer *present;
-    struct ps_layer *keeper; /* the newest pin's, or NULL */
+    struct ps_layer *present; /* then those of the pins, the newest first */
     bool is_full;
 
     bool has_loaded;

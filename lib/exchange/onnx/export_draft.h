@@ -4,18 +4,8 @@
 #pragma once
 
 #include "base/dictionary.h"
+#include "exchange/onnx/type.h"
 #include "tensor/shape.h"
-
-/* TensorProto.DataType. */
-enum ps_onnx_type {
-    PS_ONNX_FLOAT = 1,
-    PS_ONNX_UINT8 = 2,
-    PS_ONNX_INT8 = 3,
-    PS_ONNX_INT16 = 5,
-    PS_ONNX_INT32 = 6,
-    PS_ONNX_INT64 = 7,
-    PS_ONNX_DOUBLE = 11,
-};
 
 /* Stands for the name of a tensor of the graph; 0 is none. */
 typedef uint32_t ps_onnx_name;

@@ -184,8 +184,7 @@ static int cast(struct ps_onnx_walk *w, bool is_whole)
 static int apply_cast(struct ps_onnx_walk *w)
 {
     int64_t element = (int64_t)fmin(fmax(ps_onnx_number(w, "to", 0), 0), 255);
-    if (!ps_onnx_is_real(element) && element != PS_ONNX_ELEMENT_I32 &&
-        element != PS_ONNX_ELEMENT_I64)
+    if (!ps_onnx_is_real(element) && element != PS_ONNX_INT32 && element != PS_ONNX_INT64)
         return ps_onnx_lack(w, "to other types than floats, int32 and int64");
     return cast(w, !ps_onnx_is_real(element));
 }

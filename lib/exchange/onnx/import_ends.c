@@ -11,7 +11,7 @@ static bool is_channel_count(size_t size)
 static int check_input(struct ps_onnx_walk *w, const struct ps_onnx_file_port *port,
                        const struct ps_shape *shape)
 {
-    const char *why = !ps_onnx_is_real(port->element) && port->element != PS_ONNX_ELEMENT_U8
+    const char *why = !ps_onnx_is_real(port->element) && port->element != PS_ONNX_UINT8
                           ? "is not of floats or bytes"
                       : port->shape.rank < 2      ? "has no axis but the batch"
                       : !ps_shape_is_sound(shape) ? "has a free size beside the batch"
@@ -57,7 +57,7 @@ int ps_onnx_take_input(struct ps_onnx_walk *w, struct ps_onnx_value *x,
     x->is_turned =
         x->shape.rank == 3 && (is_channel_count(sizes[0]) || !is_channel_count(sizes[2]));
     x->held = x->is_turned ? (struct ps_shape){3, {sizes[1], sizes[2], sizes[0]}} : x->shape;
-    bool has_bytes = port->element == PS_ONNX_ELEMENT_U8;
+    bool has_bytes = port->element == PS_ONNX_UINT8;
     struct ps_field field = {"features", .dtype = has_bytes ? PS_U8 : PS_F32, .shape = x->held};
     if (is_only && x->held.rank == 3 && is_channel_count(x->held.sizes[2])) {
         draft->image = x->held;

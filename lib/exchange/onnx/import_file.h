@@ -3,6 +3,7 @@
  * Nothing here recurses or allocates, so neither nesting nor a false count costs anything. */
 #pragma once
 
+#include "exchange/onnx/type.h"
 #include "exchange/protobuf_read.h"
 #include "tensor/shape.h"
 
@@ -13,17 +14,6 @@ enum ps_onnx_graph_field {
     PS_ONNX_INITIALIZER = 5,
     PS_ONNX_INPUT = 11,
     PS_ONNX_OUTPUT = 12,
-};
-
-enum ps_onnx_element {
-    PS_ONNX_ELEMENT_F32 = 1,
-    PS_ONNX_ELEMENT_U8 = 2,
-    PS_ONNX_ELEMENT_I32 = 6,
-    PS_ONNX_ELEMENT_I64 = 7,
-    PS_ONNX_ELEMENT_BOOL = 9,
-    PS_ONNX_ELEMENT_F16 = 10,
-    PS_ONNX_ELEMENT_F64 = 11,
-    PS_ONNX_ELEMENT_BF16 = 16,
 };
 
 struct ps_onnx_model {
@@ -75,8 +65,8 @@ bool ps_onnx_is(struct ps_span name, const char *text);
 
 static inline bool ps_onnx_is_real(int64_t element)
 {
-    return element == PS_ONNX_ELEMENT_F32 || element == PS_ONNX_ELEMENT_F16 ||
-           element == PS_ONNX_ELEMENT_F64 || element == PS_ONNX_ELEMENT_BF16;
+    return element == PS_ONNX_FLOAT || element == PS_ONNX_FLOAT16 || element == PS_ONNX_DOUBLE ||
+           element == PS_ONNX_BFLOAT16;
 }
 
 /* A name from the file, fit for a message. */

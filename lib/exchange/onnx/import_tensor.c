@@ -15,10 +15,10 @@ static const struct type {
     size_t size;
     uint64_t field; /* that lists them, unless they are raw */
 } types[] = {
-    [PS_ONNX_ELEMENT_F32] = {4, FLOAT_DATA},  [PS_ONNX_ELEMENT_U8] = {1, INT32_DATA},
-    [PS_ONNX_ELEMENT_I32] = {4, INT32_DATA},  [PS_ONNX_ELEMENT_I64] = {8, INT64_DATA},
-    [PS_ONNX_ELEMENT_BOOL] = {1, INT32_DATA}, [PS_ONNX_ELEMENT_F16] = {2, INT32_DATA},
-    [PS_ONNX_ELEMENT_F64] = {8, DOUBLE_DATA}, [PS_ONNX_ELEMENT_BF16] = {2, INT32_DATA},
+    [PS_ONNX_FLOAT] = {4, FLOAT_DATA},   [PS_ONNX_UINT8] = {1, INT32_DATA},
+    [PS_ONNX_INT32] = {4, INT32_DATA},   [PS_ONNX_INT64] = {8, INT64_DATA},
+    [PS_ONNX_BOOL] = {1, INT32_DATA},    [PS_ONNX_FLOAT16] = {2, INT32_DATA},
+    [PS_ONNX_DOUBLE] = {8, DOUBLE_DATA}, [PS_ONNX_BFLOAT16] = {2, INT32_DATA},
 };
 
 bool ps_onnx_tensor_is_readable(const struct ps_onnx_tensor *tensor)
@@ -29,15 +29,15 @@ bool ps_onnx_tensor_is_readable(const struct ps_onnx_tensor *tensor)
 static double convert(int64_t element, uint64_t bits)
 {
     switch (element) {
-    case PS_ONNX_ELEMENT_F32:
+    case PS_ONNX_FLOAT:
         return ps_dtype_read(PS_F32, &(uint32_t){(uint32_t)bits}, 0);
-    case PS_ONNX_ELEMENT_BF16:
+    case PS_ONNX_BFLOAT16:
         return ps_dtype_read(PS_F32, &(uint32_t){(uint32_t)bits << 16}, 0);
-    case PS_ONNX_ELEMENT_F16:
+    case PS_ONNX_FLOAT16:
         return ps_half_widen(bits & 0xffff);
-    case PS_ONNX_ELEMENT_F64:
+    case PS_ONNX_DOUBLE:
         return ps_dtype_read(PS_F64, &bits, 0);
-    case PS_ONNX_ELEMENT_I32:
+    case PS_ONNX_INT32:
         return (int32_t)bits;
     default:
         return (double)(int64_t)bits;
