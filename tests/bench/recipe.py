@@ -47,14 +47,16 @@ def draw_curve(kills: dict[str, Event]) -> None:
 def recipe() -> None:
     """resnet56-quick to its end, while a worker and each server is killed once.
 
-    PS_BENCH_EPOCHS replaces the recipe's. The events stay in the build folder.
+    PS_BENCH_EPOCHS and PS_BENCH_SEED replace the recipe's. The events stay in the build folder.
     """
     for split in ("train", "test"):
         shell(f'cat "$PS_TEST_DATA"/cifar10/*.xz.* | ps-shard import -q --split {split} -o {split}')
-    epochs = os.environ.get("PS_BENCH_EPOCHS")
     options = f"--job resnet56-quick {CLUSTER} --train train --valid test"
+    for option in ("epochs", "seed"):
+        if value := os.environ.get(f"PS_BENCH_{option.upper()}"):
+            options += f" --{option} {value}"
     kills, started = {}, time.monotonic()
-    with Job(options + (f" --epochs {epochs}" if epochs else "")) as job:
+    with Job(options) as job:
         total = await_events("start", 1)[0]["versions"]
         for who, pattern, share in KILLS:
             await_version(job, share * total)
