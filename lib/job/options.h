@@ -35,7 +35,7 @@ struct ps_job_options {
     const char *keep_best, *monitor; /* or NULL */
     uint64_t early_stop, plateau;
     double plateau_factor, min_delta;
-    double lease_ms;
+    double lease_ms, task_timeout_ms;
     const char *tensorboard, *prometheus; /* or NULL */
 };
 
