@@ -66,6 +66,14 @@ static int answer_question(const struct cli *cli, const char *word,
     return ANSWERED;
 }
 
+static int merge_repeats(struct cli *cli)
+{
+    const struct ps_option *own = cli->command->own_options;
+    if (own && ps_options_merge_repeats(own, &cli->own_flags, &cli->arena, &cli->err) < 0)
+        return -1;
+    return ps_options_merge_repeats(cli_option_table, &cli->given, &cli->arena, &cli->err);
+}
+
 static int apply_options(struct cli *cli)
 {
     struct ps_settings all = {0};
@@ -105,7 +113,7 @@ static int parse_words(struct cli *cli, char **words)
                              cli->operands.items[command->operand_max]);
     if (cli->operands.count < command->operand_min)
         return ps_fail_usage(&cli->err, "expected %s", command->operands);
-    return apply_options(cli);
+    return merge_repeats(cli) < 0 ? -1 : apply_options(cli);
 }
 
 /* How many words an option takes up, with its value; 0 if the word is none that commands share. */

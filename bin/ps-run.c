@@ -20,7 +20,8 @@
 // clang-format off
 static const struct ps_option own_options[] = {
     {"dry-run", PS_OPTION_FLAG, AT(dry_run), NULL, "only check the job, and print shapes and memory"},
-    {"hosts", PS_OPTION_TEXT, AT(hosts.list), "HOST,...", "run the roles there, over SSH"},
+    {"hosts", PS_OPTION_TEXT, AT(hosts.list), "HOST,...", "run the roles there, over SSH",
+     .repeat = PS_REPEAT_JOINS},
     {"ssh", PS_OPTION_TEXT, AT(hosts.client), "COMMAND", "the client for that (default: ssh)"},
     {"remote-program", PS_OPTION_TEXT, AT(hosts.program), "PATH", "ps-run there (default: as here)"},
     {"deputy", PS_OPTION_FLAG, AT(deputy), NULL, "what --hosts runs there"},

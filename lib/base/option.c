@@ -152,6 +152,12 @@ int ps_option_set(const struct ps_option *option, void *target, struct ps_arena 
     return 0;
 }
 
+static int fail_within_setting(const struct ps_setting *item, struct ps_error *err)
+{
+    return item->origin ? ps_fail_within(err, "%s: %s", item->origin, item->key)
+                        : ps_fail_within(err, "--%s", item->key);
+}
+
 int ps_options_apply(const struct ps_option *table, void *target, struct ps_arena *arena,
                      const struct ps_settings *settings, struct ps_error *err)
 {
@@ -165,8 +171,139 @@ int ps_options_apply(const struct ps_option *table, void *target, struct ps_aren
             continue;
         if (!option)
             ps_error_set(err, PS_ERROR_USAGE, "there is no such option");
-        return item->origin ? ps_fail_within(err, "%s: %s", item->origin, item->key)
-                            : ps_fail_within(err, "--%s", item->key);
+        return fail_within_setting(item, err);
+    }
+    return 0;
+}
+
+static bool is_same_key(const struct ps_option *option, const char *a, const char *b)
+{
+    return (option->repeat == PS_REPEAT_KEYS_FOLD_CASE ? strcasecmp(a, b) : strcmp(a, b)) == 0;
+}
+
+/* Checks the pairs of one setting against each other, and those of the option's earlier ones. */
+static int check_pairs(const struct ps_option *option, const struct ps_settings *earlier,
+                       const struct ps_setting *item, struct ps_arena *arena, struct ps_error *err)
+{
+    struct ps_settings pairs = {0};
+    for (size_t i = 0; i < earlier->count; i++)
+        if (strcmp(earlier->items[i].key, item->key) == 0 &&
+            ps_settings_parse_pairs(&pairs, arena, earlier->items[i].value, err) < 0)
+            return -1;
+    size_t earlier_count = pairs.count;
+    if (ps_settings_parse_pairs(&pairs, arena, item->value, err) < 0)
+        return fail_within_setting(item, err);
+    for (size_t i = earlier_count; i < pairs.count; i++) {
+        const struct ps_setting *pair = &pairs.items[i];
+        for (const struct ps_setting *other = pairs.items; other < pair; other++) {
+            if (is_same_key(option, other->key, pair->key) &&
+                strcmp(other->value, pair->value) != 0) {
+                ps_error_set(err, PS_ERROR_USAGE, "%s is given twice, as `%s` and as `%s`",
+                             pair->key, other->value, pair->value);
+                return fail_within_setting(item, err);
+            }
+        }
+    }
+    return 0;
+}
+
+static bool can_join(const struct ps_option *option, const char *first, const char *second)
+{
+    uint64_t count;
+    if (option->repeat == PS_REPEAT_JOINS_NAMES)
+        return !ps_text_to_count(first, &count) && !ps_text_to_count(second, &count);
+    return option->repeat == PS_REPEAT_JOINS ||
+           (option->kind == PS_OPTION_PORTIONS && option->high > 1);
+}
+
+static int merge_values(const struct ps_option *option, struct ps_setting *first,
+                        const struct ps_setting *second, struct ps_arena *arena,
+                        struct ps_error *err)
+{
+    if (strcmp(first->value, second->value) == 0)
+        return 0;
+    if (can_join(option, first->value, second->value)) {
+        first->value = ps_arena_print(arena, err, "%s,%s", first->value, second->value);
+        return first->value ? 0 : -1;
+    }
+    if (second->origin)
+        return ps_fail_usage(err, "%s: %s has another value at %s", second->origin, second->key,
+                             first->origin);
+    return ps_fail_usage(err, "--%s is given twice, as `%s` and as `%s`, and takes one value",
+                         second->key, first->value, second->value);
+}
+
+static struct ps_setting *find_first(const struct ps_settings *settings, const char *key)
+{
+    for (size_t i = 0; i < settings->count; i++)
+        if (strcmp(settings->items[i].key, key) == 0)
+            return &settings->items[i];
+    return NULL;
+}
+
+int ps_options_merge_repeats(const struct ps_option *table, struct ps_settings *settings,
+                             struct ps_arena *arena, struct ps_error *err)
+{
+    struct ps_settings merged = {0};
+    for (size_t i = 0; i < settings->count; i++) {
+        const struct ps_setting *item = &settings->items[i];
+        const struct ps_option *option = ps_option_find(table, item->key);
+        if (option && !*item->value) {
+            ps_error_set(err, PS_ERROR_USAGE, "the value is empty");
+            return fail_within_setting(item, err);
+        }
+        bool has_pairs = option && option->kind == PS_OPTION_PAIRS;
+        if (has_pairs && option->repeat != PS_REPEAT_KEYS &&
+            check_pairs(option, &merged, item, arena, err) < 0)
+            return -1;
+        bool is_single = option && !has_pairs && option->kind != PS_OPTION_LIST;
+        struct ps_setting *first = is_single ? find_first(&merged, item->key) : NULL;
+        if ((first ? merge_values(option, first, item, arena, err)
+                   : ps_settings_add(&merged, arena, *item, err)) < 0)
+            return -1;
+    }
+    *settings = merged;
+    return 0;
+}
+
+/* Takes the pairs whose keys are among `later` out of the setting, and adds the others there. Its
+ * value is NULL if none is left. */
+static int keep_new_pairs(struct ps_setting *item, struct ps_settings *later,
+                          struct ps_arena *arena, struct ps_error *err)
+{
+    struct ps_settings pairs = {0};
+    if (ps_settings_parse_pairs(&pairs, arena, item->value, err) < 0)
+        return fail_within_setting(item, err);
+    size_t later_count = later->count;
+    const char *kept = NULL;
+    for (size_t i = pairs.count; i-- > 0;) {
+        struct ps_setting pair = pairs.items[i];
+        if (ps_settings_find(later, pair.key))
+            continue;
+        kept = ps_arena_print(arena, err, "%s=%s%s%s", pair.key, pair.value, kept ? "," : "",
+                              kept ? kept : "");
+        if (!kept || ps_settings_add(later, arena, pair, err) < 0)
+            return -1;
+    }
+    if (later->count - later_count < pairs.count)
+        item->value = kept;
+    return 0;
+}
+
+int ps_options_drop_overridden_pairs(const struct ps_option *table, struct ps_settings *settings,
+                                     struct ps_arena *arena, struct ps_error *err)
+{
+    for (const struct ps_option *option = table; option->name; option++) {
+        struct ps_settings later = {0};
+        for (size_t i = settings->count; option->kind == PS_OPTION_PAIRS && i-- > 0;) {
+            struct ps_setting *item = &settings->items[i];
+            if (strcmp(item->key, option->name) != 0)
+                continue;
+            if (keep_new_pairs(item, &later, arena, err) < 0)
+                return -1;
+            if (!item->value)
+                memmove(item, item + 1, (--settings->count - i) * sizeof *item);
+        }
     }
     return 0;
 }

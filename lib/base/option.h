@@ -18,6 +18,15 @@ enum ps_option_kind {
     PS_OPTION_PAIRS,    /* struct ps_settings; repeatable */
 };
 
+/* What it means to give an option again in one place, such as a command line or a job file. */
+enum ps_option_repeat {
+    PS_REPEAT_BY_KIND,        /* lists and pairs add up; all else, and each key, has one value */
+    PS_REPEAT_JOINS,          /* a text that is a list with commas */
+    PS_REPEAT_JOINS_NAMES,    /* likewise, but a whole number is a count, and stands alone */
+    PS_REPEAT_KEYS,           /* pairs in which a key may have several values */
+    PS_REPEAT_KEYS_FOLD_CASE, /* pairs whose keys are the same in any letter case */
+};
+
 /* Every so many versions, or so much time. Both are 0 for never. */
 struct ps_interval {
     uint64_t versions;
@@ -48,6 +57,7 @@ struct ps_option {
     double low, high;
     char letter;
     unsigned traits; /* the table's owner says what these mean */
+    enum ps_option_repeat repeat;
 };
 
 const struct ps_option *ps_option_find(const struct ps_option *table, const char *name);
@@ -60,6 +70,19 @@ PS_MUST_CHECK int ps_option_set(const struct ps_option *option, void *target,
 PS_MUST_CHECK int ps_options_apply(const struct ps_option *table, void *target,
                                    struct ps_arena *arena, const struct ps_settings *settings,
                                    struct ps_error *err);
+
+/* For the settings of one command line or file: joins the parts of each list with commas, drops
+ * what only repeats itself, and refuses a second value for an option or for a key of its pairs.
+ * Settings that the table lacks stay as they are. */
+PS_MUST_CHECK int ps_options_merge_repeats(const struct ps_option *table,
+                                           struct ps_settings *settings, struct ps_arena *arena,
+                                           struct ps_error *err);
+
+/* For settings that were laid over others: removes each pair whose key comes again later, so that
+ * they mean the same and can stand in one command line or file. */
+PS_MUST_CHECK int ps_options_drop_overridden_pairs(const struct ps_option *table,
+                                                   struct ps_settings *settings,
+                                                   struct ps_arena *arena, struct ps_error *err);
 
 /* Whether two targets hold the same value for an option. Texts, intervals and lists never do. */
 bool ps_option_agrees(const struct ps_option *option, const void *target, const void *other);

@@ -43,7 +43,8 @@ static int read_saved(struct saved *saved, struct ps_settings *job, struct ps_ar
         if (ps_settings_add(ps_option_find(keys, all.items[i].key) ? &own : job, arena,
                             all.items[i], err) < 0)
             return -1;
-    if (ps_options_apply(keys, saved, arena, &own, err) < 0)
+    if (ps_options_apply(keys, saved, arena, &own, err) < 0 ||
+        ps_options_drop_overridden_pairs(ps_job_option_table, job, arena, err) < 0)
         return -1;
     return saved->format == FORMAT ? 0
                                    : ps_fail(err, "%s has format %ju, and this pskit reads %d",
@@ -228,7 +229,8 @@ const char *ps_plan_trial(const struct ps_plan *p, size_t trial, struct ps_setti
     for (size_t i = 0; i < values->count; i++)
         if (ps_dimension_set(&p->space.dimensions[i], values->items[i].value, &job, arena, err) < 0)
             return NULL;
-    if (anchor_paths(&job, p->start_folder, arena, err) == 0 &&
+    if (ps_options_drop_overridden_pairs(ps_job_option_table, &job, arena, err) == 0 &&
+        anchor_paths(&job, p->start_folder, arena, err) == 0 &&
         ps_job_options_read(&options, arena, &job, err) == 0)
         return ps_settings_text(&job, arena, err);
     ps_error_prefix(err, "--vary");
