@@ -16,7 +16,8 @@ struct ps_task {
     uint64_t first, count; /* validation records to score */
     const float *weights;
     float *gradient;
-    bool is_last; /* it only reads the final state */
+    bool is_last;  /* it only reads the final state */
+    bool is_check; /* it scores the `count` records of the training batch */
 };
 
 struct ps_task_result {

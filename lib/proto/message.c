@@ -69,6 +69,7 @@ static const struct {
     [PS_VALUES] = {"VALUES", VERSION | BODY},
     [PS_REFUSE] = {"REFUSE", TEXT},
     [PS_CONTROL] = {"CONTROL", VERSION | CODE},
+    [PS_CHECK] = {"CHECK", ATTEMPT | VERSION | BATCH | COUNT},
 };
 
 const char *ps_message_name(enum ps_message_type type)

@@ -105,6 +105,9 @@ enum ps_message_type {
 
     /* To the coordinator, from one who is no role. See client/control.h. */
     PS_CONTROL, /* code: the control; version: for a save */
+
+    /* From the coordinator. Like a PS_SCORE, but of the records of a training batch. */
+    PS_CHECK, /* attempt, version, batch; count of records */
     PS_MESSAGE_TYPE_COUNT,
 };
 
