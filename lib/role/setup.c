@@ -22,19 +22,12 @@ static int read_job_file(struct ps_settings *settings, struct ps_arena *arena, c
     char *text = path ? ps_file_read_text(arena, path, JOB_TEXT_MAX, err) : NULL;
     if (!text || ps_settings_parse(settings, arena, path, text, err) < 0)
         return -1;
-    for (size_t i = 0; i < settings->count; i++) {
-        struct ps_setting *item = &settings->items[i];
-        const struct ps_option *option = ps_option_find(ps_job_option_table, item->key);
-        if (strcmp(item->key, "job") == 0)
-            return ps_fail_usage(err, "%s: a job file cannot name another", item->origin);
-        bool is_single =
-            option && option->kind != PS_OPTION_LIST && option->kind != PS_OPTION_PAIRS;
-        for (size_t k = 0; is_single && k < i; k++)
-            if (strcmp(settings->items[k].key, item->key) == 0 &&
-                strcmp(settings->items[k].value, item->value) != 0)
-                return ps_fail_usage(err, "%s: %s has another value at %s", item->origin, item->key,
-                                     settings->items[k].origin);
-    }
+    for (size_t i = 0; i < settings->count; i++)
+        if (strcmp(settings->items[i].key, "job") == 0)
+            return ps_fail_usage(err, "%s: a job file cannot name another",
+                                 settings->items[i].origin);
+    if (ps_options_merge_repeats(ps_job_option_table, settings, arena, err) < 0)
+        return -1;
     struct ps_job_options ignored;
     return ps_job_options_read(&ignored, arena, settings, err);
 }
@@ -46,6 +39,7 @@ int ps_setup_gather(struct ps_settings *given, struct ps_job_options *options,
     if (ps_job_options_read(options, arena, flags, err) < 0 ||
         (options->job && read_job_file(given, arena, options->job, err) < 0) ||
         ps_job_settings_overlay(given, arena, flags, err) < 0 ||
+        ps_options_drop_overridden_pairs(ps_job_option_table, given, arena, err) < 0 ||
         ps_job_options_read(options, arena, given, err) < 0)
         return -1;
     return ps_job_options_check_mode(options, err);
