@@ -6,7 +6,7 @@ OWN_CPPFLAGS = -D_GNU_SOURCE \
 	-DPS_LIBRARY_FOLDER='"$(pkglibdir)"' -DPS_DATA_FOLDER='"$(pkgdatadir)"'
 AM_CPPFLAGS = $(OWN_CPPFLAGS) -I$(srcdir)/lib \
 	$(SODIUM_CFLAGS) $(ZSTD_CFLAGS) $(XXHASH_CFLAGS) $(JANSSON_CFLAGS) \
-	$(ARCHIVE_CFLAGS) $(ISAL_CFLAGS) $(OPENBLAS_CFLAGS) $(CMOCKA_CFLAGS)
+	$(ARCHIVE_CFLAGS) $(ISAL_CFLAGS) $(ICU_CFLAGS) $(OPENBLAS_CFLAGS) $(CMOCKA_CFLAGS)
 
 # Callbacks share signatures, and tables leave out what is zero; hence the two exceptions.
 WARNINGS = -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wundef -Wvla -Wwrite-strings \

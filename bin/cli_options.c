@@ -47,7 +47,7 @@ const struct ps_option cli_option_table[] = {
     {"missing", PS_OPTION_TEXT, AT(import.missing), "TEXT,...",
      "the spellings of missing, besides an empty cell", .repeat = PS_REPEAT_JOINS},
     {"encoding", PS_OPTION_TEXT, AT(import.encoding), "NAME",
-     "of text that is not UTF-8, UTF-16 or Latin-1"},
+     "of text that is not UTF-8 and has no byte-order mark"},
     {"skip-bad", PS_OPTION_COUNT, AT(import.skip_bad), "N", "bad records that may be left out", "0"},
     {"unpack-ratio", PS_OPTION_COUNT, AT(import.unpack_ratio), "N",
      "how many times its size the input may unpack to", "500", 1},

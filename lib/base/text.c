@@ -1,13 +1,13 @@
 #include "base/text.h"
 
+#include "base/decoder.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-
-enum encoding { UTF8, UTF16_LITTLE, UTF16_BIG };
 
 size_t ps_text_character(struct ps_span bytes, uint32_t *code)
 {
@@ -26,87 +26,65 @@ size_t ps_text_character(struct ps_span bytes, uint32_t *code)
     return *code < lowest[size] || *code > 0x10ffff || is_surrogate ? 0 : size;
 }
 
-static enum encoding guess_encoding(struct ps_span bytes)
-{
-    if (bytes.size < 2 || bytes.size % 2)
-        return UTF8;
-    uint8_t a = bytes.data[0], b = bytes.data[1];
-    if ((a == 0xff && b == 0xfe) || (a && !b))
-        return UTF16_LITTLE;
-    return (a == 0xfe && b == 0xff) || (!a && b) ? UTF16_BIG : UTF8;
-}
+/* What word processors put in, and what was typed. */
+static const struct {
+    const char *typeset, *typed;
+} plain_forms[] = {{"\u00a0", " "},  {"\u202f", " "}, {"\u201c", "\""},
+                   {"\u201d", "\""}, {"\u2212", "-"}, {"\u200b", ""}};
 
-static uint32_t get_unit(struct ps_cursor *cursor, enum encoding encoding)
+static void make_plain(char *text)
 {
-    uint32_t a = ps_get_u8(cursor), b = ps_get_u8(cursor);
-    return encoding == UTF16_LITTLE ? b << 8 | a : a << 8 | b;
-}
-
-static uint32_t get_character(struct ps_cursor *cursor, enum encoding encoding)
-{
-    uint32_t code;
-    if (encoding == UTF8) {
-        size_t size = ps_text_character(cursor->rest, &code);
-        if (size == 0)
-            return ps_get_u8(cursor); /* Latin-1 */
-        ps_get_bytes(cursor, size);
-        return code;
+    char *out = text;
+    while (*text) {
+        size_t i = 0;
+        while (i < PS_COUNT_OF(plain_forms) &&
+               strncmp(text, plain_forms[i].typeset, strlen(plain_forms[i].typeset)) != 0)
+            i++;
+        if (i == PS_COUNT_OF(plain_forms)) {
+            *out++ = *text++;
+        } else {
+            text += strlen(plain_forms[i].typeset);
+            out = mempcpy(out, plain_forms[i].typed, strlen(plain_forms[i].typed));
+        }
     }
-    code = get_unit(cursor, encoding);
-    if (code < 0xd800 || code >= 0xe000)
-        return code;
-    uint32_t low = get_unit(cursor, encoding);
-    bool is_pair = code < 0xdc00 && low >= 0xdc00 && low < 0xe000;
-    return is_pair ? 0x10000 + ((code - 0xd800) << 10) + (low - 0xdc00) : 0;
+    *out = '\0';
 }
 
-static char *put_character(char *out, uint32_t code)
+size_t ps_text_line_count(struct ps_span text)
 {
-    unsigned more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-    *out++ = (char)(more ? (0xff80U >> more) | code >> (6 * more) : code);
-    while (more--)
-        *out++ = (char)(0x80 | (code >> (6 * more) & 0x3f));
-    return out;
+    size_t count = 0;
+    for (size_t i = 0; i < text.size; i++)
+        count += text.data[i] == '\n';
+    return count;
 }
 
-static uint32_t plain_form(uint32_t code)
+static int decode_all(struct ps_decoder *decoder, struct ps_buffer *text, struct ps_span bytes,
+                      struct ps_error *err)
 {
-    switch (code) {
-    case '\r':
-        return '\n';
-    case 0xa0:
-    case 0x202f:
-        return ' ';
-    case 0x201c:
-    case 0x201d:
-        return '"';
-    case 0x2212:
-        return '-';
-    default:
-        return code;
-    }
+    do {
+        uint8_t piece[4096];
+        ps_put_bytes(text, piece, ps_decoder_run(decoder, piece, sizeof piece, &bytes, true));
+    } while (bytes.size > 0 && !ps_decoder_fault(decoder));
+    if (ps_buffer_check(text, err) < 0)
+        return -1;
+    if (ps_decoder_fault(decoder))
+        return ps_fail(err, "line %zu %s; save the file as UTF-8, or convert it with iconv",
+                       ps_text_line_count(ps_buffer_span(text)) + 1, ps_decoder_fault(decoder));
+    text->size -= text->size > 0 && text->data[text->size - 1] == PS_DOS_END;
+    return 0;
 }
 
 char *ps_text_decode(struct ps_arena *arena, struct ps_span bytes, struct ps_error *err)
 {
-    char *text = ps_arena_allocate(arena, bytes.size + 1, 2, err);
-    if (!text)
-        return NULL;
-    enum encoding encoding = guess_encoding(bytes);
-    struct ps_cursor cursor = {.rest = bytes};
-    char *out = text;
-    for (uint32_t previous = 0; cursor.rest.size > 0;) {
-        uint32_t code = get_character(&cursor, encoding);
-        if (code == 0) {
-            ps_error_set(err, PS_ERROR_FAILED, "this is not a text file");
-            return NULL;
-        }
-        bool is_dropped = code == 0xfeff || code == 0x200b || (code == '\n' && previous == '\r') ||
-                          (code == 0x1a && cursor.rest.size == 0);
-        if (!is_dropped)
-            out = put_character(out, plain_form(code));
-        previous = code;
-    }
+    struct ps_decoder *decoder = ps_decoder_new(bytes, NULL, false, err);
+    struct ps_buffer decoded = {0};
+    char *text = NULL;
+    if (decoder && decode_all(decoder, &decoded, bytes, err) == 0)
+        text = ps_arena_copy(arena, decoded.data, decoded.size, err);
+    if (text)
+        make_plain(text);
+    ps_buffer_free(&decoded);
+    ps_decoder_free(decoder);
     return text;
 }
 
@@ -118,9 +96,11 @@ void ps_text_scrub(char *out, size_t out_size, struct ps_span text)
         size_t size = ps_text_character(cursor.rest, &code);
         if ((size_t)(end - out) < PS_MAX(size, 1))
             break;
-        bool is_control = code < 0x20 || (code >= 0x7f && code < 0xa0);
-        out = put_character(out, size == 0 || is_control ? '?' : code);
-        ps_get_bytes(&cursor, PS_MAX(size, 1));
+        struct ps_span character = ps_get_bytes(&cursor, PS_MAX(size, 1));
+        if (size == 0 || code < 0x20 || (code >= 0x7f && code < 0xa0))
+            *out++ = '?';
+        else
+            out = mempcpy(out, character.data, size);
     }
     *out = '\0';
 }

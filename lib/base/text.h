@@ -3,9 +3,10 @@
 
 #include "base/bytes.h"
 
-/* Turns a file's bytes into UTF-8 with plain line feeds. It takes UTF-8 and UTF-16 with or
- * without a byte-order mark, Latin-1, CRLF and CR. No-break spaces, curly quotes and the minus
- * sign, which word processors put in, become their ASCII forms. */
+enum { PS_DOS_END = 0x1a };
+
+/* Decodes a whole file that a person has typed, as base/decoder.h does. No-break spaces, curly
+ * quotes and the minus sign, which word processors put in, become their ASCII forms. */
 PS_MUST_CHECK char *ps_text_decode(struct ps_arena *arena, struct ps_span bytes,
                                    struct ps_error *err);
 
@@ -15,6 +16,9 @@ void ps_text_scrub(char *out, size_t out_size, struct ps_span text);
 
 /* The size of the UTF-8 character that bytes start with, or 0 if it is malformed. */
 size_t ps_text_character(struct ps_span bytes, uint32_t *code);
+
+/* How many line feeds it has. */
+size_t ps_text_line_count(struct ps_span text);
 
 /* Cuts the blanks off both ends, in place. */
 char *ps_text_trim(char *text);

@@ -36,6 +36,10 @@ copy_needs() {
 for binary in "${binaries[@]}"; do
     copy_needs "$binary"
 done
+# ICU decodes Unicode without its 30 MiB of tables, and the pack reads no other encoding.
+for tables in "$libraries"/libicudata.so.*; do
+    echo "const char icudt${tables##*.}_dat[256];" | cc -x c -shared -fPIC -o "$tables" -
+done
 strip --strip-debug "${binaries[@]}" "$libraries"/libps.*
 glibc=$(objdump -p "${binaries[@]}" "$libraries"/* | sed -n 's/.* GLIBC_\([0-9.]*\)$/\1/p' | sort -V | tail -n 1)
 

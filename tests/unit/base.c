@@ -17,17 +17,22 @@ static void text_decodes_as_people_save_it(void **state)
         BYTES("a = \xc3\xa9\nb\n"),
         BYTES("\xef\xbb\xbf"
               "a = \xc3\xa9\r\nb\r\n"),
-        BYTES("a = \xe9\rb\r"),
+        BYTES("a = \xc3\xa9\rb\r"),
         BYTES("a\xc2\xa0= \xc3\xa9\nb\n\x1a"),
         BYTES("\xff\xfe"
               "a\0 \0=\0 \0\xe9\0\r\0\n\0b\0\n\0"),
-        BYTES("\0a\0 \0=\0 \0\xe9\0\n\0b\0\n"),
+        BYTES("\xfe\xff\0a\0 \0=\0 \0\xe9\0\n\0b\0\n"),
     };
     struct ps_arena arena = {0};
     struct ps_error err;
     for (size_t i = 0; i < PS_COUNT_OF(forms); i++)
         assert_string_equal(ps_text_decode(&arena, forms[i], &err), "a = \xc3\xa9\nb\n");
     assert_null(ps_text_decode(&arena, BYTES("ab\0c"), &err));
+    assert_non_null(strstr(err.text, "line 1 has a NUL"));
+    assert_null(ps_text_decode(&arena, BYTES("a = b\r\nc = \xe9\r\n"), &err));
+    assert_non_null(strstr(err.text, "line 2 is not UTF-8"));
+    assert_null(ps_text_decode(&arena, BYTES("\n\na = \xc3"), &err));
+    assert_non_null(strstr(err.text, "line 3 is not UTF-8"));
     ps_arena_free(&arena);
 }
 

@@ -117,14 +117,9 @@ static int gather(struct ps_source *source, const struct ps_entry *entry, struct
 static int read_text(struct ps_source *source, const struct ps_entry *entry, struct ps_error *err)
 {
     struct ps_lines lines;
-    int result = ps_lines_open(&lines, entry->stream, source->import->encoding, err) < 0
-                     ? -1
-                     : formats[source->format].read_text(source, &lines, err);
-    if (result == 0 && lines.has_guessed_bytes && !source->intake.is_surveying)
-        ps_log_say(
-            source->intake.log, PS_LOG_NOTE,
-            "%s is not UTF-8, and is read as Latin-1 (Windows-1252); --encoding names another",
-            entry->stream->name);
+    int result = ps_lines_open(&lines, entry->stream, source->import->encoding, false, err);
+    if (result == 0)
+        result = formats[source->format].read_text(source, &lines, err);
     ps_lines_close(&lines);
     return result;
 }

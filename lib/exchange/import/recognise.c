@@ -7,6 +7,7 @@
 
 #include <ctype.h>
 
+#define TEXT_ENDINGS "csv tsv jsonl ndjson"
 #define IMAGE_ENDINGS "jpg jpeg jpe png gif bmp webp tif tiff heic avif ppm pgm"
 
 enum ps_import_format ps_recognise_mark(struct ps_span head)
@@ -49,7 +50,7 @@ static bool is_text(struct ps_span head)
     size_t size = PS_MIN(head.size, 4096), control_count = 0;
     for (size_t i = 0; i < size; i++)
         control_count += head.data[i] < ' ' && !isspace(head.data[i]);
-    return ps_lines_wide_encoding(head) || control_count <= (size + 16) / 32;
+    return ps_decoder_finds_mark(head) || control_count <= (size + 16) / 32;
 }
 
 static int recognise_lines(struct ps_lines *lines, const struct ps_entry *entry)
@@ -58,7 +59,7 @@ static int recognise_lines(struct ps_lines *lines, const struct ps_entry *entry)
     (void)!ps_stream_peek(&lines->text, SIZE_MAX, &ignored); /* the head may end anywhere */
     lines->text.has_ended = true;
     struct ps_span text = lines->text.ahead, line = {0};
-    bool is_sure = entry->is_named || ps_name_has_ending(entry->base, "csv tsv jsonl ndjson");
+    bool is_sure = entry->is_named || ps_name_has_ending(entry->base, TEXT_ENDINGS);
     bool has_line = ps_lines_next(lines, &line, &ignored) > 0;
     if (has_line && line.data[0] == '{')
         return is_sure || line.data[line.size - 1] == '}' || lines->text.ahead.size == 0
@@ -83,7 +84,7 @@ static int recognise_text(const struct ps_import *import, const struct ps_entry 
     if (!entry->is_named &&
         ps_name_has_ending(entry->base, "md html htm xml names py sh js css yaml yml"))
         return 0;
-    int kind = ps_lines_open(&lines, &head, import->encoding, &ignored) < 0
+    int kind = ps_lines_open(&lines, &head, import->encoding, true, &ignored) < 0
                    ? PS_IMPORT_CSV
                    : recognise_lines(&lines, entry);
     ps_lines_close(&lines);
@@ -105,7 +106,10 @@ static int judge(const struct ps_import *import, const struct ps_entry *entry)
         return PS_IMPORT_IMAGES;
     if (head.size == 0 || ps_recognise_foreign(head))
         return 0;
-    return import->encoding || is_text(head) ? recognise_text(import, entry) : PS_KIND_BINARY;
+    /* UTF-16 without its mark looks binary. The reader then names --encoding. */
+    if (import->encoding || is_text(head) || ps_name_has_ending(entry->base, TEXT_ENDINGS))
+        return recognise_text(import, entry);
+    return PS_KIND_BINARY;
 }
 
 int ps_recognise(const struct ps_import *import, const struct ps_entry *entry, int *kind,

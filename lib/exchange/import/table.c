@@ -1,4 +1,5 @@
 /* CSV and its kin. */
+#include "base/text.h"
 #include "exchange/import/row.h"
 #include "exchange/import/source.h"
 #include "exchange/import/table_layout.h"
@@ -27,9 +28,8 @@ static int find_layout(struct table *t, struct ps_error *err)
     for (;; size *= 2) {
         if (ps_stream_peek(text, size + 1, err) < 0)
             return -1;
-        size_t line_count = 0;
-        for (size_t i = 0; i < PS_MIN(size, text->ahead.size); i++)
-            line_count += text->ahead.data[i] == '\n';
+        size_t line_count =
+            ps_text_line_count((struct ps_span){text->ahead.data, PS_MIN(size, text->ahead.size)});
         if (line_count == 0 && size >= PS_LINE_SIZE_MAX)
             return ps_lines_extend(t->lines, err);
         if (line_count >= SAMPLE_LINES + PS_MAX(o->header_line, o->data_line) ||
