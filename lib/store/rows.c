@@ -132,8 +132,8 @@ static const struct ps_record *find_as_of(const struct ps_rows *r, uint64_t vers
     return record;
 }
 
-bool ps_rows_read(const struct ps_rows *r, uint64_t version, bool is_training, const uint64_t *keys,
-                  size_t count, float *out)
+static bool read_rows(const struct ps_rows *r, uint64_t version, bool is_training,
+                      const uint64_t *keys, size_t count, float *out, uint8_t *has_row)
 {
     const struct ps_table_state *state = ps_rows_state(r, version);
     if (!state)
@@ -144,6 +144,8 @@ bool ps_rows_read(const struct ps_rows *r, uint64_t version, bool is_training, c
                             ps_row_floats_offset(r->form) + width * sizeof *out};
     for (size_t i = 0; i < count; i++, out += width) {
         const struct ps_record *record = find_as_of(r, version, keys[i], find_next(&finder, i));
+        if (has_row)
+            has_row[i] = record != NULL;
         if (record)
             ps_row_read(r->form, record->body, state->decay, out);
         else if (would_admit)
@@ -154,15 +156,45 @@ bool ps_rows_read(const struct ps_rows *r, uint64_t version, bool is_training, c
     return true;
 }
 
+bool ps_rows_read(const struct ps_rows *r, uint64_t version, bool is_training, const uint64_t *keys,
+                  size_t count, float *out)
+{
+    return read_rows(r, version, is_training, keys, count, out, NULL);
+}
+
+bool ps_rows_look_up(const struct ps_rows *r, uint64_t version, const uint64_t *keys, size_t count,
+                     float *out, uint8_t *has_row)
+{
+    return read_rows(r, version, false, keys, count, out, has_row);
+}
+
 static float *floats_of(const struct ps_rows *r, struct ps_record *record)
 {
     return (void *)(record->body + ps_row_floats_offset(r->form));
+}
+
+void ps_rows_set_epoch(struct ps_rows *r, uint64_t epoch, uint64_t epoch_versions)
+{
+    r->epoch = epoch;
+    r->epoch_versions = epoch_versions;
+}
+
+/* The epoch whose gradients count towards admission in the step that makes that version. The first
+ * has every record once, so no other need count. But an evicted key must be able to return, so a
+ * table that evicts counts each epoch from 0. It tells a candidate's epoch by its stamp, and so
+ * passes over an async gradient that arrives among the versions of another epoch. */
+static uint64_t counted_epoch(const struct ps_rows *r, uint64_t version)
+{
+    bool evicts = r->rules.evict_after > 0 || r->rules.when_full == PS_FULL_EVICTS;
+    return evicts && r->epoch_versions > 0 ? (version - 1) / r->epoch_versions : 0;
 }
 
 /* Counts the sightings of a key that has no row. Returns 1 if it is to get one now, 0 or -1. */
 static int count_sightings(struct ps_rows *r, uint64_t key, uint64_t sightings, uint32_t stamp,
                            struct ps_error *err)
 {
+    if (r->rules.admit_after > 1 && r->epoch != counted_epoch(r, stamp))
+        return 0;
     uint64_t hash = ps_key_hash(key);
     struct ps_shelf *shelf = &r->present->shelves[PS_CANDIDATE][ps_partition_of(hash)];
     struct ps_chunks *chunks = &r->present->chunks[PS_CANDIDATE];
@@ -171,7 +203,8 @@ static int count_sightings(struct ps_rows *r, uint64_t key, uint64_t sightings, 
         number == PS_NOT_ON_SHELF ? NULL : ps_shelf_at(shelf, chunks, number);
     if (record && ps_rows_preserve(r, PS_CANDIDATE, record, err) < 0)
         return -1;
-    sightings = PS_MAX(sightings, 1) + (record ? ps_load_integer(record->body, 4) : 0);
+    bool has_count = record && (r->epoch == 0 || record->stamp > r->epoch * r->epoch_versions);
+    sightings = PS_MAX(sightings, 1) + (has_count ? ps_load_integer(record->body, 4) : 0);
     if (sightings >= r->rules.admit_after) {
         if (record)
             ps_shelf_remove(shelf, chunks, number);

@@ -30,6 +30,14 @@ bool ps_rows_hold(const struct ps_rows *rows, const uint64_t *keys, size_t count
 bool ps_rows_read(const struct ps_rows *rows, uint64_t version, bool is_training,
                   const uint64_t *keys, size_t count, float *out);
 
+/* Likewise for evaluation, and says of each key whether it has a row; has_row is [count]. */
+bool ps_rows_look_up(const struct ps_rows *rows, uint64_t version, const uint64_t *keys,
+                     size_t count, float *out, uint8_t *has_row);
+
+/* Says which epoch the next gradients are from, and how many versions an epoch has, so that a key
+ * is not counted again for the same records. Without this call every gradient counts. */
+void ps_rows_set_epoch(struct ps_rows *rows, uint64_t epoch, uint64_t epoch_versions);
+
 /* Makes that version: all rows decay by the schedule's rate, the set's keys are counted, admitted
  * and updated at that rate times rate_factor, and then the old are evicted. */
 PS_MUST_CHECK int ps_rows_apply(struct ps_rows *rows, const struct ps_row_set *set, double rate,

@@ -28,6 +28,7 @@ struct ps_rows {
     size_t first_partition, end_partition;
     struct ps_layer *present; /* then those of the pins, the newest first */
     bool is_full;
+    uint64_t epoch, epoch_versions; /* as ps_rows_set_epoch last gave them, or 0 */
 
     bool has_loaded;
     uint64_t loaded_hash;

@@ -18,5 +18,6 @@ struct ps_row_set {
     const uint64_t *keys;
     const uint32_t *sightings; /* how often the batch holds each key */
     float *values;             /* [count, width] */
-    float *gradient; /* likewise, in training; a run writes all of it unless it is frozen */
+    float *gradient;  /* likewise, in training; a run writes all of it unless it is frozen */
+    uint8_t *has_row; /* [count], in evaluation: whether each key has a row; or NULL */
 };
