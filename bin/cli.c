@@ -69,7 +69,8 @@ static int answer_question(const struct cli *cli, const char *word,
 static int merge_repeats(struct cli *cli)
 {
     const struct ps_option *own = cli->command->own_options;
-    if (own && ps_options_merge_repeats(own, &cli->own_flags, &cli->arena, &cli->err) < 0)
+    if ((own && ps_options_merge_repeats(own, &cli->own_flags, &cli->arena, &cli->err) < 0) ||
+        ps_options_merge_repeats(ps_job_option_table, &cli->job_flags, &cli->arena, &cli->err) < 0)
         return -1;
     return ps_options_merge_repeats(cli_option_table, &cli->given, &cli->arena, &cli->err);
 }

@@ -5,9 +5,9 @@
 PATH=$PS_BUILD/tests/abuse:$PATH
 
 # Dense weights, Adam's moments, and tables that admit and evict.
+recipe=(--model deepfm --train train.shard --batch 4 --schedule constant --table 'admit-after=2,evict-after=50')
 # shellcheck disable=SC2034
-job=(--model deepfm --set 'width=4,hidden=32' --train train.shard --batch 4 --grads-to-wait 1
-    --schedule constant --table 'admit-after=2,evict-after=50')
+job=("${recipe[@]}" --set 'width=4,hidden=32' --grads-to-wait 1)
 
 make_ids() {
     make-data ids 200 300 | ps-shard import -q --label label - -o train.shard

@@ -143,8 +143,9 @@ def check_gradient(trial: Trial) -> list[bool]:
 
 
 def check_steps(trial: Trial, optimizer: str, extras: bool, limit: float) -> bool:
-    more = "--weight-decay 0.05 --clip 0.3 --schedule cosine" if extras else "--weight-decay 0"
-    (weights, *_), _ = trial.ours(f"--steps 5 --optimizer {optimizer} --schedule constant {more}")
+    plain = "--weight-decay 0 --schedule constant"
+    more = "--weight-decay 0.05 --clip 0.3 --schedule cosine" if extras else plain
+    (weights, *_), _ = trial.ours(f"--steps 5 --optimizer {optimizer} {more}")
     model = trial.theirs()
     maker, settings = OPTIMIZERS[optimizer]
     stepper = maker(model.parameters(), weight_decay=0.05 if extras else 0, **settings)
