@@ -2,6 +2,10 @@
 
 uint32_t ps_manifest_format(const struct ps_manifest *m)
 {
+    /* The history is stripped with the optimizer's state. */
+    bool has_history = *m->optimizer && ps_layout_has_history(&m->layout);
+    if (has_history || ps_schema_format(&m->schema) >= 3)
+        return 4;
     return m->layout.table_count || m->steering.size ? 3 : ps_schema_format(&m->schema);
 }
 
@@ -78,6 +82,8 @@ void ps_manifest_put(struct ps_buffer *buffer, const struct ps_manifest *m)
         return;
     put_tables(buffer, m);
     ps_put_span(buffer, m->steering);
+    if (ps_manifest_format(m) >= 4)
+        ps_layout_put_history(buffer, &m->layout);
 }
 
 void ps_manifest_get(struct ps_cursor *cursor, struct ps_arena *arena, struct ps_manifest *m)
@@ -118,6 +124,8 @@ void ps_manifest_get(struct ps_cursor *cursor, struct ps_arena *arena, struct ps
     m->steering.data =
         ps_arena_copy(arena, m->steering.data, m->steering.size, &(struct ps_error){0});
     ps_cursor_require(cursor, m->steering.data);
+    if (cursor->rest.size > 0)
+        ps_layout_get_history(cursor, &m->layout);
 }
 
 void ps_manifest_divide(struct ps_manifest *m, size_t part_count)

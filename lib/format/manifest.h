@@ -6,7 +6,7 @@
 #include "tensor/row.h"
 #include "tensor/schema.h"
 
-enum { PS_CHECKPOINT_FORMAT = 3, PS_PARTS_MAX = 512, PS_PLANES_MAX = 3, PS_ROW_FILES_MAX = 65 };
+enum { PS_CHECKPOINT_FORMAT = 4, PS_PARTS_MAX = 512, PS_PLANES_MAX = 3, PS_ROW_FILES_MAX = 65 };
 
 struct ps_saved_table {
     const char *optimizer;

@@ -183,8 +183,8 @@ static int advance(struct ps_row_reader *r, struct place *p, struct ps_error *er
     uint64_t before = p->hash;
     ps_entry_get(&p->rest, &p->entry, r->row_size);
     p->hash = ps_key_hash(p->entry.key);
-    if (p->rest.failed || p->entry.stamp > p->name.version ||
-        (p->state != AT_START && p->hash <= before))
+    uint64_t stamp_max = r->manifest->layout.tables[r->table].prior_versions + p->name.version;
+    if (p->rest.failed || p->entry.stamp > stamp_max || (p->state != AT_START && p->hash <= before))
         return reject(p, err);
     p->state = AT_ENTRY;
     return 0;

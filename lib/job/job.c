@@ -75,6 +75,7 @@ void ps_job_put(struct ps_buffer *buffer, const struct ps_job *job)
     ps_schema_put(buffer, &job->schema);
     ps_layout_put(buffer, &job->layout);
     ps_layout_put_tables(buffer, &job->layout);
+    ps_layout_put_history(buffer, &job->layout);
     for (size_t i = 0; i < job->layout.tensor_count; i++)
         ps_put_u8(buffer, job->layout.tensors[i].is_frozen);
     for (size_t i = 0; i < PS_DATA_SET_COUNT; i++) {
@@ -94,6 +95,7 @@ int ps_job_get(struct ps_job *job, struct ps_span bytes, struct ps_error *err)
     ps_schema_get(&cursor, arena, &job->schema);
     ps_layout_get(&cursor, arena, &job->layout);
     ps_layout_get_tables(&cursor, arena, &job->layout);
+    ps_layout_get_history(&cursor, &job->layout);
     for (size_t i = 0; i < job->layout.tensor_count; i++)
         job->layout.tensors[i].is_frozen = ps_get_u8(&cursor);
     for (size_t i = 0; i < PS_DATA_SET_COUNT; i++) {

@@ -23,6 +23,7 @@ int ps_replica_open(struct ps_replica *r, const struct ps_job *job, struct ps_er
     optimizer.momentum = optimizer.beta1 = 0;
     if (!(r->local = ps_store_new(&job->layout, whole_block(r), &optimizer, 0, false, err)))
         return -1;
+    ps_store_ignore_history(r->local);
     r->weights = ps_store_plane(r->local, 0);
     return 0;
 }

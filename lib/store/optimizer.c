@@ -26,6 +26,13 @@ size_t ps_optimizer_slot_count(const struct ps_optimizer *optimizer)
     return optimizer->kind == PS_ADAGRAD || optimizer->momentum != 0;
 }
 
+bool ps_optimizer_shares_slots(const struct ps_optimizer *optimizer,
+                               const struct ps_optimizer *other)
+{
+    return ps_optimizer_slot_count(optimizer) == ps_optimizer_slot_count(other) &&
+           (optimizer->kind == PS_ADAGRAD) == (other->kind == PS_ADAGRAD);
+}
+
 struct ps_update ps_update_of(const struct ps_optimizer *o, double rate, uint64_t step)
 {
     return (struct ps_update){

@@ -30,6 +30,10 @@ double ps_optimizer_friction(const struct ps_optimizer *optimizer);
 /* How many floats of its own it keeps for each weight. They start at 0. */
 size_t ps_optimizer_slot_count(const struct ps_optimizer *optimizer);
 
+/* Whether its slots mean the same as the other's, so that it can carry on with them. */
+bool ps_optimizer_shares_slots(const struct ps_optimizer *optimizer,
+                               const struct ps_optimizer *other);
+
 /* The factors of one step. */
 struct ps_update {
     enum ps_optimizer_kind kind;

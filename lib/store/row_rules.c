@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#define FTRL_ROOT_MIN 0x1p-10f /* as a share of l1 */
+
 static const struct {
     const char *name;
     enum ps_optimizer_kind kind;
@@ -41,6 +43,12 @@ struct ps_row_update ps_row_update_of(const struct ps_row_rules *r, size_t width
                                   (float)(r->l2 * r->lr)};
 }
 
+static inline float ftrl_weight(const struct ps_row_update *u, float linear, float root)
+{
+    float excess = fabsf(linear) - u->l1;
+    return excess > 0 ? -copysignf(excess, linear) / (root + u->l2) : 0;
+}
+
 /* McMahan's z is kept times the rate, so that a schedule changes the steps and not the weights. A
  * weight that has had no gradient keeps its first value. */
 PS_FOR_EACH_ISA static void ftrl(struct ps_row_update u, float *restrict weights,
@@ -52,8 +60,7 @@ PS_FOR_EACH_ISA static void ftrl(struct ps_row_update u, float *restrict weights
         squares[i] += gradient[i] * gradient[i];
         float root = sqrtf(squares[i]);
         linear[i] += u.update.rate * gradient[i] - (root - before) * weights[i];
-        float excess = fabsf(linear[i]) - u.l1;
-        float weight = excess > 0 ? -copysignf(excess, linear[i]) / (root + u.l2) : 0;
+        float weight = ftrl_weight(&u, linear[i], root);
         weights[i] = root > 0 ? weight : weights[i];
     }
 }
@@ -66,4 +73,27 @@ void ps_row_update_apply(const struct ps_row_update *u, float *floats, const flo
         ftrl(*u, floats, floats + u->width, floats + 2 * u->width, gradient);
     else
         ps_update_apply(&u->update, planes, gradient, u->width);
+}
+
+void ps_row_update_fit_slots(const struct ps_row_update *u, float *floats)
+{
+    if (!u->is_ftrl)
+        return;
+    const float *weights = floats;
+    float *linear = floats + u->width, *squares = floats + 2 * u->width;
+    for (size_t i = 0; i < u->width; i++) {
+        float root = sqrtf(squares[i]);
+        if (ftrl_weight(u, linear[i], root) == weights[i])
+            continue;
+        if (weights[i] == 0) {
+            linear[i] = copysignf(u->l1, linear[i]);
+            continue;
+        }
+        /* z holds the weight as its excess over l1, which a tiny root would round away. */
+        if (root + u->l2 < u->l1 * FTRL_ROOT_MIN) {
+            squares[i] = (u->l1 * FTRL_ROOT_MIN) * (u->l1 * FTRL_ROOT_MIN);
+            root = sqrtf(squares[i]);
+        }
+        linear[i] = -weights[i] * (root + u->l2) - copysignf(u->l1, weights[i]);
+    }
 }

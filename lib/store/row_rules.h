@@ -37,3 +37,7 @@ struct ps_row_update ps_row_update_of(const struct ps_row_rules *rules, size_t w
 
 /* floats are a row's weights and slots. */
 void ps_row_update_apply(const struct ps_row_update *update, float *floats, const float *gradient);
+
+/* FTRL computes each weight anew from its slots. For a row that comes from other rules, this sets
+ * z so that they give the weight that it has. Slots that do so already stay as they are. */
+void ps_row_update_fit_slots(const struct ps_row_update *update, float *floats);

@@ -27,7 +27,7 @@ struct ps_rows *ps_rows_new(const struct ps_table *table, const struct ps_row_ru
         free(r);
         return NULL;
     }
-    r->present->version = PS_PRESENT;
+    r->present->stamp = PS_PRESENT;
     r->present->state.decay = PS_NO_DECAY;
     return r;
 }
@@ -119,13 +119,13 @@ PS_FOR_EACH_ISA static void write_first_values(const struct ps_rows *r, uint64_t
         out[i] = spread * (2 * ps_random_unit(ps_random_draw(stream, i)) - 1) + 0;
 }
 
-static const struct ps_record *find_as_of(const struct ps_rows *r, uint64_t version, uint64_t key,
+static const struct ps_record *find_as_of(const struct ps_rows *r, uint64_t stamp, uint64_t key,
                                           const struct ps_record *present)
 {
     const struct ps_record *record = present;
-    for (const struct ps_layer *l = r->present->older; !record || record->stamp > version;
+    for (const struct ps_layer *l = r->present->older; !record || record->stamp > stamp;
          l = l->older) {
-        if (!l || l->version < version)
+        if (!l || l->stamp < stamp)
             return NULL;
         record = find_row(l, key);
     }
@@ -140,10 +140,11 @@ static bool read_rows(const struct ps_rows *r, uint64_t version, bool is_trainin
         return false;
     bool would_admit = is_training && r->rules.admit_after <= 1 && !r->table->is_frozen;
     size_t width = r->form.width;
+    uint64_t stamp = ps_rows_stamp_of(r, version);
     struct finder finder = {r->present, keys, count,
                             ps_row_floats_offset(r->form) + width * sizeof *out};
     for (size_t i = 0; i < count; i++, out += width) {
-        const struct ps_record *record = find_as_of(r, version, keys[i], find_next(&finder, i));
+        const struct ps_record *record = find_as_of(r, stamp, keys[i], find_next(&finder, i));
         if (has_row)
             has_row[i] = record != NULL;
         if (record)
@@ -193,7 +194,7 @@ static uint64_t counted_epoch(const struct ps_rows *r, uint64_t version)
 static int count_sightings(struct ps_rows *r, uint64_t key, uint64_t sightings, uint32_t stamp,
                            struct ps_error *err)
 {
-    if (r->rules.admit_after > 1 && r->epoch != counted_epoch(r, stamp))
+    if (r->rules.admit_after > 1 && r->epoch != counted_epoch(r, stamp - r->table->prior_versions))
         return 0;
     uint64_t hash = ps_key_hash(key);
     struct ps_shelf *shelf = &r->present->shelves[PS_CANDIDATE][ps_partition_of(hash)];
@@ -203,7 +204,8 @@ static int count_sightings(struct ps_rows *r, uint64_t key, uint64_t sightings, 
         number == PS_NOT_ON_SHELF ? NULL : ps_shelf_at(shelf, chunks, number);
     if (record && ps_rows_preserve(r, PS_CANDIDATE, record, err) < 0)
         return -1;
-    bool has_count = record && (r->epoch == 0 || record->stamp > r->epoch * r->epoch_versions);
+    uint64_t epoch_start = ps_rows_stamp_of(r, r->epoch * r->epoch_versions);
+    bool has_count = record && (r->epoch == 0 || record->stamp > epoch_start);
     sightings = PS_MAX(sightings, 1) + (has_count ? ps_load_integer(record->body, 4) : 0);
     if (sightings >= r->rules.admit_after) {
         if (record)
@@ -235,32 +237,38 @@ static struct ps_record *add_row(struct ps_rows *r, uint64_t key, struct ps_deca
 int ps_rows_apply(struct ps_rows *r, const struct ps_row_set *set, double rate, double rate_factor,
                   uint64_t version, struct ps_error *err)
 {
+    uint64_t stamp = ps_rows_stamp_of(r, version);
     if (version > PS_STAMP_MAX)
         return ps_fail(err, "a job with tables is limited to %u versions", PS_STAMP_MAX);
+    if (stamp > PS_STAMP_MAX)
+        return ps_fail(err,
+                       "a chain of jobs with tables is limited to %u versions; "
+                       "--init-weights-only starts the count anew",
+                       PS_STAMP_MAX);
     if (r->table->is_frozen)
         return 0;
     struct ps_decay *decay = &r->present->state.decay, before = *decay;
     ps_decay_advance(decay, 1 - rate * r->rules.weight_decay);
-    struct ps_row_update update =
-        ps_row_update_of(&r->rules, r->form.width, rate * rate_factor, version);
+    struct ps_row_update update = ps_row_update_of(&r->rules, r->form.width, rate * rate_factor,
+                                                   r->table->prior_steps + version);
     struct finder finder = {r->present, set->keys, set->count, ps_row_size(r->form)};
     for (size_t i = 0; i < set->count; i++) {
         struct ps_record *record = find_next(&finder, i);
         int verdict =
             record ? ps_rows_preserve(r, PS_ROW, record, err)
-                   : count_sightings(r, set->keys[i], set->sightings[i], (uint32_t)version, err);
+                   : count_sightings(r, set->keys[i], set->sightings[i], (uint32_t)stamp, err);
         if (verdict < 0 || (verdict == 1 && !(record = add_row(r, set->keys[i], before, err))))
             return ps_fail_within(err, "table %s", r->table->name);
         if (!record)
             continue;
-        record->stamp = (uint32_t)version;
+        record->stamp = (uint32_t)stamp;
         if (r->form.decays) {
             ps_row_read(r->form, record->body, *decay, floats_of(r, record));
             ps_row_note_decay(r->form, record->body, *decay);
         }
         ps_row_update_apply(&update, floats_of(r, record), set->gradient + i * r->form.width);
     }
-    return ps_rows_evict(r, version, err);
+    return ps_rows_evict(r, stamp, err);
 }
 
 void ps_rows_load_decay(struct ps_rows *r, struct ps_decay decay)

@@ -58,9 +58,9 @@ PS_MUST_CHECK int ps_rows_unpin(struct ps_rows *rows, uint64_t version, struct p
 /* NULL if the version is not pinned. Other servers' floors are 0. */
 const struct ps_table_state *ps_rows_state(const struct ps_rows *rows, uint64_t version);
 
-/* Adds to the page, in no order, the pinned entries whose stamps are at least stamp_min and whose
- * hashes are from `first`, which it holds, to the one that it returns. */
-uint64_t ps_rows_dump(const struct ps_rows *rows, uint64_t version, uint32_t stamp_min,
+/* Adds to the page, in no order, the pinned entries whose hashes are from `first`, which it holds,
+ * to the one that it returns. Unless version_min is 0, it leaves out those last used before it. */
+uint64_t ps_rows_dump(const struct ps_rows *rows, uint64_t version, uint32_t version_min,
                       uint64_t first, size_t page_size, struct ps_buffer *page);
 
 /* These fill a new table: its decay, its entries by rising hash, and then the end of them. */

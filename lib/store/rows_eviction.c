@@ -55,7 +55,7 @@ static int clear_shelf(struct ps_rows *r, enum ps_entry_kind kind, size_t partit
         size_t count = kept->count;
         for (uint32_t number = 0; number < shelf->count; number++) {
             const struct ps_record *record = ps_shelf_at(shelf, chunks, number);
-            count += is_evicted(record, floor) && record->stamp <= pinned->version;
+            count += is_evicted(record, floor) && record->stamp <= pinned->stamp;
         }
         if (ps_shelf_reserve(kept, &pinned->chunks[kind], count, partition, err) < 0)
             return -1;
@@ -90,11 +90,11 @@ static struct ps_age age_of(struct ps_senior senior)
 
 /* The lowest floor that leaves at most `size`, of seniors that cost more. By quickselect. */
 static struct ps_age select_floor(struct ps_senior *seniors, size_t count, size_t size,
-                                  uint64_t version)
+                                  uint64_t stamp)
 {
-    struct ps_age floor = {(uint32_t)version + 1, 0};
+    struct ps_age floor = {(uint32_t)stamp + 1, 0};
     while (count > 0) {
-        struct ps_senior *drawn = &seniors[ps_random_draw(version, count) % count], pivot = *drawn;
+        struct ps_senior *drawn = &seniors[ps_random_draw(stamp, count) % count], pivot = *drawn;
         *drawn = seniors[--count];
         size_t older_count = 0, newer_size = pivot.cost;
         for (size_t i = 0; i < count; i++) {
@@ -117,7 +117,7 @@ static struct ps_age select_floor(struct ps_senior *seniors, size_t count, size_
     return floor;
 }
 
-static int make_room(struct ps_rows *r, size_t partition, size_t size, uint64_t version,
+static int make_room(struct ps_rows *r, size_t partition, size_t size, uint64_t stamp,
                      struct ps_error *err)
 {
     size_t count = 0;
@@ -132,26 +132,26 @@ static int make_room(struct ps_rows *r, size_t partition, size_t size, uint64_t 
                 (struct ps_senior){record->key, record->stamp, (uint32_t)cost_of(r, kind)};
         }
     }
-    return raise_floor(r, partition, select_floor(r->seniors, count, size, version), err);
+    return raise_floor(r, partition, select_floor(r->seniors, count, size, stamp), err);
 }
 
-static int sweep(struct ps_rows *r, uint64_t version, struct ps_error *err)
+static int sweep(struct ps_rows *r, uint64_t stamp, struct ps_error *err)
 {
     uint64_t age = r->rules.evict_after, period = ps_divide_up(age, SWEEP_COUNT);
-    if (age == 0 || version < age)
+    if (age == 0 || stamp < age)
         return 0;
     /* Each version of a period has its share of the partitions. */
-    size_t first = ps_divide_up(version % period * PS_PARTITION_COUNT, period);
-    size_t end = ps_divide_up((version % period + 1) * PS_PARTITION_COUNT, period);
+    size_t first = ps_divide_up(stamp % period * PS_PARTITION_COUNT, period);
+    size_t end = ps_divide_up((stamp % period + 1) * PS_PARTITION_COUNT, period);
     for (size_t p = PS_MAX(first, r->first_partition); p < PS_MIN(end, r->end_partition); p++)
-        if (raise_floor(r, p, (struct ps_age){(uint32_t)(version - age + 1), 0}, err) < 0)
+        if (raise_floor(r, p, (struct ps_age){(uint32_t)(stamp - age + 1), 0}, err) < 0)
             return -1;
     return 0;
 }
 
-int ps_rows_evict(struct ps_rows *r, uint64_t version, struct ps_error *err)
+int ps_rows_evict(struct ps_rows *r, uint64_t stamp, struct ps_error *err)
 {
-    if (sweep(r, version, err) < 0)
+    if (sweep(r, stamp, err) < 0)
         return -1;
     size_t quota = r->rules.memory_size / PS_PARTITION_COUNT, total = 0;
     for (size_t p = r->first_partition; r->rules.memory_size && p < r->end_partition; p++) {
@@ -159,7 +159,7 @@ int ps_rows_evict(struct ps_rows *r, uint64_t version, struct ps_error *err)
         size_t kept_size = PS_MAX(quota - quota / CLEARED_SHARE, cost_of(r, PS_ROW));
         if (r->rules.when_full == PS_FULL_STOPS)
             total += size;
-        else if (size > quota && make_room(r, p, kept_size, version, err) < 0)
+        else if (size > quota && make_room(r, p, kept_size, stamp, err) < 0)
             return -1;
     }
     r->is_full = total > quota * (r->end_partition - r->first_partition);

@@ -30,7 +30,7 @@ void ps_layer_free(struct ps_layer *layer)
 const struct ps_table_state *ps_rows_state(const struct ps_rows *r, uint64_t version)
 {
     for (const struct ps_layer *layer = r->present; layer; layer = layer->older)
-        if (layer->version == version)
+        if (layer->stamp == ps_rows_stamp_of(r, version))
             return &layer->state;
     return NULL;
 }
@@ -38,10 +38,11 @@ const struct ps_table_state *ps_rows_state(const struct ps_rows *r, uint64_t ver
 int ps_rows_pin(struct ps_rows *r, uint64_t version, size_t pin_count, struct ps_error *err)
 {
     struct ps_layer *layer = r->present->older;
-    if (!layer || layer->version != version) {
+    uint64_t stamp = ps_rows_stamp_of(r, version);
+    if (!layer || layer->stamp != stamp) {
         if (!(layer = ps_layer_new(r->form, PIN_CHUNK_SIZE, err)))
             return -1;
-        layer->version = version;
+        layer->stamp = stamp;
         layer->state = r->present->state;
         layer->older = r->present->older;
         r->present->older = layer;
@@ -54,7 +55,7 @@ int ps_rows_pin(struct ps_rows *r, uint64_t version, size_t pin_count, struct ps
 static int keep(struct ps_layer *layer, enum ps_entry_kind kind, const struct ps_record *record,
                 struct ps_error *err)
 {
-    if (!layer || record->stamp > layer->version)
+    if (!layer || record->stamp > layer->stamp)
         return 0;
     struct ps_record *copy =
         ps_shelf_add(&layer->shelves[kind][ps_partition_of(ps_key_hash(record->key))],
@@ -89,7 +90,7 @@ static int hand_down(const struct ps_layer *layer, struct ps_error *err)
 int ps_rows_unpin(struct ps_rows *r, uint64_t version, struct ps_error *err)
 {
     struct ps_layer **link = &r->present->older;
-    while (*link && (*link)->version != version)
+    while (*link && (*link)->stamp != ps_rows_stamp_of(r, version))
         link = &(*link)->older;
     struct ps_layer *layer = *link;
     if (!layer || --layer->pin_count > 0)
@@ -103,7 +104,7 @@ int ps_rows_unpin(struct ps_rows *r, uint64_t version, struct ps_error *err)
 
 struct dumping {
     struct ps_buffer *page;
-    uint64_t version, stamp_min;
+    uint64_t stamp_min, stamp_max;
     enum ps_entry_kind kind;
     size_t row_size;
 };
@@ -111,7 +112,7 @@ struct dumping {
 static void dump_record(void *context, const struct ps_record *record)
 {
     const struct dumping *d = context;
-    if (record->stamp < d->stamp_min || record->stamp > d->version)
+    if (record->stamp < d->stamp_min || record->stamp > d->stamp_max)
         return;
     struct ps_entry entry = {record->key, record->stamp,
                              d->kind == PS_ROW ? 0 : (uint32_t)ps_load_integer(record->body, 4),
@@ -119,28 +120,30 @@ static void dump_record(void *context, const struct ps_record *record)
     ps_entry_put(d->page, &entry, d->row_size);
 }
 
-static double partition_size(const struct ps_rows *r, uint64_t version, size_t partition)
+static double partition_size(const struct ps_rows *r, uint64_t stamp, size_t partition)
 {
     size_t size = 0;
-    for (const struct ps_layer *l = r->present; l && l->version >= version; l = l->older)
+    for (const struct ps_layer *l = r->present; l && l->stamp >= stamp; l = l->older)
         for (size_t kind = 0; kind < PS_ENTRY_KIND_COUNT; kind++)
             size += l->shelves[kind][partition].count * l->chunks[kind].record_size;
     return (double)size;
 }
 
-uint64_t ps_rows_dump(const struct ps_rows *r, uint64_t version, uint32_t stamp_min, uint64_t first,
-                      size_t page_size, struct ps_buffer *page)
+uint64_t ps_rows_dump(const struct ps_rows *r, uint64_t version, uint32_t version_min,
+                      uint64_t first, size_t page_size, struct ps_buffer *page)
 {
+    uint64_t stamp = ps_rows_stamp_of(r, version);
+    struct dumping d = {page, version_min ? ps_rows_stamp_of(r, version_min) : 0, stamp,
+                        .row_size = ps_row_size(r->form)};
     /* What is visited counts, not what is kept, so that no call takes long. */
-    struct dumping d = {page, version, stamp_min, .row_size = ps_row_size(r->form)};
     for (double room = (double)page_size;;) {
         size_t partition = ps_partition_of(first);
         uint64_t last = first | (PARTITION_HASHES - 1);
-        double size = partition_size(r, version, partition) * (double)(last - first) /
-                      (double)PARTITION_HASHES;
+        double size =
+            partition_size(r, stamp, partition) * (double)(last - first) / (double)PARTITION_HASHES;
         if (size > room)
             last = first + (uint64_t)((double)(last - first) * (0.999 * room / size));
-        for (const struct ps_layer *l = r->present; l && l->version >= version; l = l->older)
+        for (const struct ps_layer *l = r->present; l && l->stamp >= stamp; l = l->older)
             for (d.kind = 0; d.kind < PS_ENTRY_KIND_COUNT; d.kind++)
                 ps_shelf_visit(&l->shelves[d.kind][partition], &l->chunks[d.kind], first, last,
                                dump_record, &d);

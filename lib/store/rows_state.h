@@ -2,7 +2,7 @@
  *
  * The present is one layer. Each pin has another, which takes the entries that change or go while
  * it is the newest. So an entry of a pinned version is the one, in the present or in the layers
- * from that pin on, whose stamp is no later than the version. */
+ * from that pin on, whose stamp is no later than the pin's. */
 #pragma once
 
 #include "store/rows.h"
@@ -13,7 +13,7 @@ enum ps_entry_kind { PS_ROW, PS_CANDIDATE, PS_ENTRY_KIND_COUNT };
 
 struct ps_layer {
     struct ps_layer *older;
-    uint64_t version;
+    uint64_t stamp; /* of the pinned version, or PS_PRESENT */
     size_t pin_count;
     struct ps_table_state state;
     struct ps_chunks chunks[PS_ENTRY_KIND_COUNT];
@@ -37,6 +37,12 @@ struct ps_rows {
     size_t senior_capacity;
 };
 
+/* Rows go on ageing from where a warm start found them, though the job's versions start at 0. */
+static inline uint64_t ps_rows_stamp_of(const struct ps_rows *rows, uint64_t version)
+{
+    return version == PS_PRESENT ? PS_PRESENT : rows->table->prior_versions + version;
+}
+
 /* rows_pins.c */
 PS_MUST_CHECK struct ps_layer *ps_layer_new(struct ps_row_form form, size_t chunk_size,
                                             struct ps_error *err);
@@ -47,4 +53,4 @@ PS_MUST_CHECK int ps_rows_preserve(struct ps_rows *rows, enum ps_entry_kind kind
                                    const struct ps_record *record, struct ps_error *err);
 
 /* rows_eviction.c */
-PS_MUST_CHECK int ps_rows_evict(struct ps_rows *rows, uint64_t version, struct ps_error *err);
+PS_MUST_CHECK int ps_rows_evict(struct ps_rows *rows, uint64_t stamp, struct ps_error *err);

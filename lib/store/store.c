@@ -20,13 +20,15 @@ struct ps_store {
     size_t count, plane_count;
     struct state *present; /* then the older ones, all pinned */
     struct state *spare;   /* made ahead, so that the step after a pin waits for no page */
+    bool ignores_history;
 
     /* Of the last step. */
     const struct state *before;
     const struct ps_addend *addends;
     size_t addend_count;
     float scale;
-    struct ps_update update;
+    double rate;
+    uint64_t step;
 };
 
 static struct state *new_state(const struct ps_store *store, struct ps_error *err)
@@ -63,6 +65,11 @@ void ps_store_free(struct ps_store *store)
     }
     free(store->spare);
     free(store);
+}
+
+void ps_store_ignore_history(struct ps_store *store)
+{
+    store->ignores_history = true;
 }
 
 float *ps_store_plane(struct ps_store *store, size_t plane)
@@ -142,12 +149,23 @@ int ps_store_begin(struct ps_store *store, const struct ps_addend *addends, size
     store->addends = addends;
     store->addend_count = addend_count;
     store->scale = scale;
-    store->update = ps_update_of(&store->optimizer, rate, step);
+    store->rate = rate;
+    store->step = step;
     return part_from_pins(store, err);
+}
+
+static struct ps_update update_of(const struct ps_store *store, const struct ps_tensor *tensor,
+                                  double rate, uint64_t step)
+{
+    if (!store->ignores_history)
+        step += tensor->prior_steps;
+    return ps_update_of(&store->optimizer, rate, PS_MAX(step, 1));
 }
 
 void ps_store_update(struct ps_store *store, struct ps_slice range)
 {
+    const struct ps_tensor *previous = NULL;
+    struct ps_update update;
     for (struct ps_slice block = {.end = range.first}; block.end < range.end;) {
         const struct ps_tensor *tensor;
         block = block_at(store, block.end, &tensor);
@@ -162,13 +180,16 @@ void ps_store_update(struct ps_store *store, struct ps_slice range)
         }
         if (store->addend_count == 0 || tensor->is_frozen)
             continue;
+        if (tensor != previous)
+            update = update_of(store, tensor, store->rate, store->step);
+        previous = tensor;
         bool is_statistic = tensor->kind == PS_TENSOR_STATISTIC;
         const float *merged = merge(room, store->addends, store->addend_count,
                                     is_statistic ? 1 : store->scale, at, count);
         if (is_statistic)
             follow(planes[0], merged, count, (float)tensor->momentum);
         else
-            ps_update_apply(&store->update, planes, merged, count);
+            ps_update_apply(&update, planes, merged, count);
     }
 }
 
@@ -184,12 +205,18 @@ int ps_store_apply(struct ps_store *store, const struct ps_addend *addends, size
 void ps_store_foresee(const struct ps_store *store, struct ps_slice range, double rate,
                       uint64_t step, double step_count, float *out)
 {
-    struct ps_update update = ps_update_of(&store->optimizer, rate, PS_MAX(step, 1));
-    const float *planes[1 + PS_SLOTS_MAX] = {NULL};
-    for (size_t p = 0; p < store->plane_count; p++)
-        planes[p] = store->present->planes + p * store->count + (range.first - store->slice.first);
-    /* A statistic's slots are always 0, so it stays where it is. */
-    ps_update_coast(&update, step_count, planes, out, range.end - range.first);
+    for (struct ps_slice part = {.end = range.first}; part.end < range.end;) {
+        const struct ps_tensor *tensor = ps_layout_at(store->layout, part.end);
+        part = ps_tensor_within(tensor, range);
+        struct ps_update update = update_of(store, tensor, rate, step);
+        const float *planes[1 + PS_SLOTS_MAX] = {NULL};
+        for (size_t p = 0; p < store->plane_count; p++)
+            planes[p] =
+                store->present->planes + p * store->count + (part.first - store->slice.first);
+        /* The slots of a statistic or a frozen tensor are always 0, so it stays where it is. */
+        ps_update_coast(&update, step_count, planes, out + (part.first - range.first),
+                        part.end - part.first);
+    }
 }
 
 void ps_store_pin(struct ps_store *store, uint64_t version, size_t pin_count)

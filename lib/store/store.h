@@ -21,6 +21,9 @@ PS_MUST_CHECK struct ps_store *ps_store_new(const struct ps_layout *layout, stru
                                             bool will_pin, struct ps_error *err);
 void ps_store_free(struct ps_store *store);
 
+/* For a store whose slots start empty, whatever the tensors' prior steps. */
+void ps_store_ignore_history(struct ps_store *store);
+
 /* Plane 0 is the weights, and the others are the slots. It starts at the slice's first float, and
  * may be written while nothing is pinned. NULL if there is no such plane. */
 float *ps_store_plane(struct ps_store *store, size_t plane);
@@ -29,9 +32,9 @@ float *ps_store_plane(struct ps_store *store, size_t plane);
 void ps_store_measure(const struct ps_store *store, const struct ps_addend *addends,
                       size_t addend_count, struct ps_exact *squares);
 
-/* Takes the optimizer's step-th step, with the gradient multiplied by scale, and moves the
- * statistics. Without addends the next state equals this one. It fails, and changes nothing, only
- * for lack of memory. */
+/* Takes the optimizer's step-th step after each tensor's prior steps, with the gradient multiplied
+ * by scale, and moves the statistics. Without addends the next state equals this one. It fails, and
+ * changes nothing, only for lack of memory. */
 PS_MUST_CHECK int ps_store_apply(struct ps_store *store, const struct ps_addend *addends,
                                  size_t addend_count, float scale, double rate, uint64_t step,
                                  struct ps_error *err);

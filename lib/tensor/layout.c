@@ -68,6 +68,14 @@ bool ps_name_is_under(const char *name, struct ps_span stem)
            (name[stem.size] == '\0' || name[stem.size] == '.' || name[stem.size - 1] == '.');
 }
 
+bool ps_name_is_under_any(const char *name, const struct ps_texts *stems)
+{
+    for (size_t i = 0; i < stems->count; i++)
+        if (ps_name_is_under(name, ps_text_span(stems->items[i])))
+            return true;
+    return false;
+}
+
 const struct ps_tensor *ps_layout_at(const struct ps_layout *layout, size_t offset)
 {
     size_t low = 0, high = layout->tensor_count;
@@ -213,5 +221,54 @@ void ps_layout_get_tables(struct ps_cursor *cursor, struct ps_arena *arena,
         table.spread = ps_get_f64(cursor);
         table.is_frozen = ps_get_u8(cursor);
         ps_cursor_require(cursor, ps_layout_add_table(layout, arena, table, &ignored) == 0);
+    }
+}
+
+bool ps_layout_has_history(const struct ps_layout *layout)
+{
+    for (size_t i = 0; i < layout->tensor_count; i++)
+        if (layout->tensors[i].prior_steps > 0)
+            return true;
+    for (size_t i = 0; i < layout->table_count; i++)
+        if (layout->tables[i].prior_steps > 0 || layout->tables[i].prior_versions > 0)
+            return true;
+    return false;
+}
+
+void ps_layout_put_history(struct ps_buffer *buffer, const struct ps_layout *layout)
+{
+    for (size_t i = 0; i < layout->tensor_count; i++)
+        ps_put_u64(buffer, layout->tensors[i].prior_steps);
+    for (size_t i = 0; i < layout->table_count; i++) {
+        ps_put_u64(buffer, layout->tables[i].prior_steps);
+        ps_put_u64(buffer, layout->tables[i].prior_versions);
+    }
+}
+
+/* Adding a version to it cannot overflow. */
+static uint64_t get_prior_count(struct ps_cursor *cursor)
+{
+    uint64_t count = ps_get_u64(cursor);
+    ps_cursor_require(cursor, count <= INT64_MAX);
+    return count;
+}
+
+void ps_layout_get_history(struct ps_cursor *cursor, struct ps_layout *layout)
+{
+    for (size_t i = 0; i < layout->tensor_count; i++)
+        layout->tensors[i].prior_steps = get_prior_count(cursor);
+    for (size_t i = 0; i < layout->table_count; i++) {
+        layout->tables[i].prior_steps = get_prior_count(cursor);
+        layout->tables[i].prior_versions = get_prior_count(cursor);
+    }
+}
+
+void ps_layout_copy_history(struct ps_layout *to, const struct ps_layout *from)
+{
+    for (size_t i = 0; i < to->tensor_count; i++)
+        to->tensors[i].prior_steps = from->tensors[i].prior_steps;
+    for (size_t i = 0; i < to->table_count; i++) {
+        to->tables[i].prior_steps = from->tables[i].prior_steps;
+        to->tables[i].prior_versions = from->tables[i].prior_versions;
     }
 }

@@ -4,6 +4,7 @@
  * statistic's place holds the value that the batch observed. */
 #pragma once
 
+#include "base/option.h"
 #include "tensor/exact.h"
 #include "tensor/shape.h"
 #include "tensor/table.h"
@@ -24,7 +25,8 @@ struct ps_tensor {
     size_t offset;         /* in floats */
     double centre, spread; /* first values are uniform within centre +- spread */
     double momentum;
-    bool is_frozen; /* no update touches it */
+    bool is_frozen;       /* no update touches it */
+    uint64_t prior_steps; /* that its optimizer had taken before a warm start's version 0 */
 };
 
 /* Starts zeroed. */
@@ -54,6 +56,7 @@ const struct ps_table *ps_layout_find_table(const struct ps_layout *layout, cons
 
 /* A name also stands for those under it, as `fc` and `fc.` do for `fc.weight`. */
 bool ps_name_is_under(const char *name, struct ps_span stem);
+bool ps_name_is_under_any(const char *name, const struct ps_texts *stems);
 
 /* The tensor that holds a float. */
 const struct ps_tensor *ps_layout_at(const struct ps_layout *layout, size_t offset);
@@ -88,3 +91,11 @@ void ps_layout_get(struct ps_cursor *cursor, struct ps_arena *arena, struct ps_l
 void ps_layout_put_tables(struct ps_buffer *buffer, const struct ps_layout *layout);
 void ps_layout_get_tables(struct ps_cursor *cursor, struct ps_arena *arena,
                           struct ps_layout *layout);
+
+/* The history is the prior steps and versions of all its tensors and tables. */
+bool ps_layout_has_history(const struct ps_layout *layout);
+void ps_layout_put_history(struct ps_buffer *buffer, const struct ps_layout *layout);
+void ps_layout_get_history(struct ps_cursor *cursor, struct ps_layout *layout);
+
+/* The two must pass ps_layout_check_same. */
+void ps_layout_copy_history(struct ps_layout *to, const struct ps_layout *from);

@@ -10,6 +10,8 @@ struct ps_table {
     size_t width;
     double spread; /* first values are uniform within +- spread */
     bool is_frozen;
+    uint64_t prior_steps;    /* that its optimizer had taken before a warm start's version 0 */
+    uint64_t prior_versions; /* that its rows had aged by then; a stamp is a version plus this */
 };
 
 /* The rows of one table that a batch uses, each once. It owns nothing. */
