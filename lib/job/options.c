@@ -8,6 +8,7 @@
 
 #define AT(member) offsetof(struct ps_job_options, member)
 #define RECIPE (PS_FIXED | PS_OF_RECIPE)
+#define TUNING (PS_INHERITED | PS_OF_OPTIMIZER)
 
 // clang-format off
 const struct ps_option ps_job_option_table[] = {
@@ -28,9 +29,12 @@ const struct ps_option ps_job_option_table[] = {
      "false", .traits = PS_FIXED},
     {"dir", PS_OPTION_TEXT, AT(dir), "RUN",
      "the run folder, to start or resume (default: a new one)", .traits = PS_OF_THIS_START},
-    {"init", PS_OPTION_TEXT, AT(init), "CHECKPOINT", "first weights", .traits = PS_OF_THIS_START},
+    {"init", PS_OPTION_TEXT, AT(init), "CHECKPOINT",
+     "warm start: carry on from it, with its optimizer", .traits = PS_OF_THIS_START},
+    {"init-weights-only", PS_OPTION_FLAG, AT(init_weights_only), NULL,
+     "with --init: a fresh optimizer and the model's defaults", .traits = PS_OF_THIS_START},
     {"init-except", PS_OPTION_LIST, AT(init_except), "NAME",
-     "a layer or table that starts anew, despite --init", .traits = PS_OF_THIS_START},
+     "a layer, table or field that starts anew, despite --init", .traits = PS_OF_THIS_START},
     {"epochs", PS_OPTION_COUNT, AT(epochs), "N", "passes over the data (default: 1)",
      .low = 1, .high = 1e6, .traits = PS_OF_RECIPE},
     {"steps", PS_OPTION_COUNT, AT(steps), "N", "the length in versions",
@@ -40,7 +44,7 @@ const struct ps_option ps_job_option_table[] = {
     {"seed", PS_OPTION_COUNT, AT(seed), "N", "for first weights, order and augmentation", "0",
      .traits = PS_FIXED},
     {"batch", PS_OPTION_COUNT, AT(batch), "N", "records in one gradient", "64", 1, 1 << 20,
-     .traits = RECIPE},
+     .traits = RECIPE | PS_INHERITED},
     {"drop-remainder", PS_OPTION_FLAG, AT(drop_remainder), NULL,
      "leave out each epoch's short last batch", "false", .traits = RECIPE},
 
@@ -75,19 +79,19 @@ const struct ps_option ps_job_option_table[] = {
      "how long a live worker may take over one batch", "30m", 200},
 
     {"optimizer", PS_OPTION_CHOICE, AT(optimizer.kind), PS_OPTIMIZERS,
-     "the update rule (default: the model's)", .traits = RECIPE},
+     "the update rule (default: the model's)", .traits = RECIPE | PS_INHERITED},
     {"lr", PS_OPTION_REAL, AT(lr), "RATE", "the peak learning rate", .high = 1e30,
-     .traits = PS_OF_RECIPE},
+     .traits = PS_OF_RECIPE | TUNING},
     {"momentum", PS_OPTION_REAL, AT(optimizer.momentum), "X", "for sgd and nesterov", .high = 1,
-     .traits = RECIPE},
+     .traits = RECIPE | TUNING},
     {"weight-decay", PS_OPTION_REAL, AT(optimizer.weight_decay), "X", "as torch.optim applies it",
-     .high = 1e6, .traits = RECIPE},
+     .high = 1e6, .traits = RECIPE | TUNING},
     {"beta1", PS_OPTION_REAL, AT(optimizer.beta1), "X", "for adam and adamw", "0.9", 0, 0.999999,
-     .traits = RECIPE},
+     .traits = RECIPE | TUNING},
     {"beta2", PS_OPTION_REAL, AT(optimizer.beta2), "X", "likewise", "0.999", 0, 0.999999,
-     .traits = RECIPE},
+     .traits = RECIPE | TUNING},
     {"epsilon", PS_OPTION_REAL, AT(optimizer.epsilon), "X", "for adam, adamw and adagrad",
-     .low = 1e-30, .high = 1e6, .traits = RECIPE},
+     .low = 1e-30, .high = 1e6, .traits = RECIPE | TUNING},
     {"schedule", PS_OPTION_CHOICE, AT(schedule), "constant|step|linear|cosine",
      "how the rate falls (default: the model's)", .traits = RECIPE},
     {"warmup", PS_OPTION_PORTIONS, AT(warmup), "N|P%", "versions over which the rate rises",
@@ -97,7 +101,7 @@ const struct ps_option ps_job_option_table[] = {
     {"gamma", PS_OPTION_REAL, AT(gamma), "X", "the factor at each milestone", "0.1", 0, 1e6,
      .traits = RECIPE},
     {"clip", PS_OPTION_REAL, AT(clip), "NORM", "the largest gradient norm; 0 for any", "0", 0, 1e30,
-     .traits = RECIPE},
+     .traits = RECIPE | PS_INHERITED},
     {"table", PS_OPTION_PAIRS, AT(table), "[NAME.]K=V,...",
      "tables' optimizer, admission, eviction and memory", .traits = PS_OF_RECIPE},
 
@@ -187,14 +191,31 @@ static int add_default(struct ps_settings *settings, struct ps_arena *arena, con
 static bool is_overruled(const char *key, const struct ps_settings *given,
                          const struct ps_job_options *chosen, const struct ps_job_options *model)
 {
-    static const char *const of_optimizer[] = {"lr",    "momentum", "weight-decay",
-                                               "beta1", "beta2",    "epsilon"};
-    for (size_t i = 0; i < PS_COUNT_OF(of_optimizer); i++)
-        if (strcmp(key, of_optimizer[i]) == 0)
-            return ps_settings_find(given, "optimizer") &&
-                   chosen->optimizer.kind != model->optimizer.kind;
+    if (ps_option_find(ps_job_option_table, key)->traits & PS_OF_OPTIMIZER)
+        return ps_settings_find(given, "optimizer") &&
+               chosen->optimizer.kind != model->optimizer.kind;
     return strcmp(key, "warmup") == 0 && ps_settings_find(given, "schedule") &&
            chosen->schedule != model->schedule;
+}
+
+int ps_job_settings_inherit(struct ps_settings *settings, struct ps_arena *arena,
+                            const struct ps_settings *saved, struct ps_error *err)
+{
+    struct ps_job_options chosen, earlier;
+    if (ps_job_options_read(&chosen, arena, settings, err) < 0 ||
+        ps_job_options_read(&earlier, arena, saved, err) < 0)
+        return -1;
+    const struct ps_settings given = *settings;
+    for (const struct ps_option *option = ps_job_option_table; option->name; option++) {
+        const char *value = ps_settings_find(saved, option->name);
+        if (!value || !(option->traits & PS_INHERITED) ||
+            is_overruled(option->name, &given, &chosen, &earlier))
+            continue;
+        if (add_default(settings, arena, option->name, ps_arena_print(arena, err, "%s", value),
+                        err) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 static int underlay_model(struct ps_settings *settings, struct ps_arena *arena,

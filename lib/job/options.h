@@ -1,7 +1,7 @@
 /* A job's options, and how the layers that give them combine. pskit-job(5) describes each.
  *
- * From the weakest: the built-in defaults, the model's, those saved in the run folder, a job
- * file's, and the command line's. */
+ * From the weakest: the built-in defaults, the model's, those of --init's checkpoint, those saved
+ * in the run folder, a job file's, and the command line's. */
 #pragma once
 
 #include "base/address.h"
@@ -20,7 +20,7 @@ struct ps_job_options {
     uint64_t epochs, steps;          /* 0 for no limit */
     uint64_t records, valid_records; /* that the workers have themselves, or 0 */
     uint64_t seed, batch;
-    bool stream, drop_remainder, evaluator;
+    bool stream, drop_remainder, evaluator, init_weights_only;
     unsigned mode;
     unsigned precision, wire; /* each an enum ps_precision */
     uint64_t servers, workers, grads_to_wait, lanes;
@@ -43,6 +43,8 @@ enum ps_job_option_trait {
     PS_OF_THIS_START = 1, /* it is not saved */
     PS_FIXED = 2,         /* a resume cannot change it */
     PS_OF_RECIPE = 4,     /* a model may give its default */
+    PS_INHERITED = 8,     /* a warm start takes it from its checkpoint */
+    PS_OF_OPTIMIZER = 16, /* a value that suits one optimizer would wreck another */
 };
 
 extern const struct ps_option ps_job_option_table[];
@@ -53,6 +55,11 @@ PS_MUST_CHECK int ps_job_options_read(struct ps_job_options *options, struct ps_
 /* Lays `top` over `base`, in place. */
 PS_MUST_CHECK int ps_job_settings_overlay(struct ps_settings *base, struct ps_arena *arena,
                                           const struct ps_settings *top, struct ps_error *err);
+
+/* Adds the options that a warm start takes from the `saved` ones of its checkpoint, where the
+ * settings lack them. Those of tables are left to ps_table_options_inherit. */
+PS_MUST_CHECK int ps_job_settings_inherit(struct ps_settings *settings, struct ps_arena *arena,
+                                          const struct ps_settings *saved, struct ps_error *err);
 
 /* Adds every default that a job's first start fixes, the model's among them, so that a resume
  * depends on none. */

@@ -9,13 +9,13 @@
 
 static const struct ps_option keys[] = {
     {"optimizer", PS_OPTION_CHOICE, AT(optimizer), PS_ROW_OPTIMIZERS},
-    {"lr", PS_OPTION_REAL, AT(lr), .high = 1e30},
-    {"weight-decay", PS_OPTION_REAL, AT(weight_decay), .high = 1e6},
-    {"l1", PS_OPTION_REAL, AT(l1), .high = 1e6},
-    {"l2", PS_OPTION_REAL, AT(l2), .high = 1e6},
-    {"beta1", PS_OPTION_REAL, AT(beta1), .high = 0.999999},
-    {"beta2", PS_OPTION_REAL, AT(beta2), .high = 0.999999},
-    {"epsilon", PS_OPTION_REAL, AT(epsilon), .low = 1e-30, .high = 1e6},
+    {"lr", PS_OPTION_REAL, AT(lr), .high = 1e30, .traits = PS_OF_OPTIMIZER},
+    {"weight-decay", PS_OPTION_REAL, AT(weight_decay), .high = 1e6, .traits = PS_OF_OPTIMIZER},
+    {"l1", PS_OPTION_REAL, AT(l1), .high = 1e6, .traits = PS_OF_OPTIMIZER},
+    {"l2", PS_OPTION_REAL, AT(l2), .high = 1e6, .traits = PS_OF_OPTIMIZER},
+    {"beta1", PS_OPTION_REAL, AT(beta1), .high = 0.999999, .traits = PS_OF_OPTIMIZER},
+    {"beta2", PS_OPTION_REAL, AT(beta2), .high = 0.999999, .traits = PS_OF_OPTIMIZER},
+    {"epsilon", PS_OPTION_REAL, AT(epsilon), .low = 1e-30, .high = 1e6, .traits = PS_OF_OPTIMIZER},
     {"admit-after", PS_OPTION_COUNT, AT(admit_after), .low = 1, .high = 1e9},
     {"evict-after", PS_OPTION_COUNT, AT(evict_after), .high = 4e9},
     {"memory", PS_OPTION_SIZE, AT(memory_size)},
@@ -32,13 +32,27 @@ static int fail_unknown_table(const struct ps_layout *layout, struct ps_span nam
     return -1;
 }
 
+/* A pair's key is [NAME.]KEY. Gives NULL for an unknown KEY. */
+static const struct ps_option *option_of(const char *key)
+{
+    const char *dot = strrchr(key, '.');
+    return ps_option_find(keys, dot ? dot + 1 : key);
+}
+
+static bool is_for_table(const char *key, const char *table)
+{
+    const char *dot = strrchr(key, '.');
+    return !dot ||
+           ps_name_is_under(table, (struct ps_span){(const uint8_t *)key, (size_t)(dot - key)});
+}
+
 /* Without a name, `memory` is what the tables share, but for those that later get their own. */
 static int take_pair(struct ps_row_rules *rules, uint64_t *shared_size,
                      const struct ps_layout *layout, struct ps_setting pair, struct ps_error *err)
 {
     const char *dot = strrchr(pair.key, '.');
     struct ps_span name = {(const uint8_t *)pair.key, dot ? (size_t)(dot - pair.key) : 0};
-    const struct ps_option *key = ps_option_find(keys, dot ? dot + 1 : pair.key);
+    const struct ps_option *key = option_of(pair.key);
     if (!key) {
         ps_error_set(err, PS_ERROR_USAGE, "there is no such key");
         for (key = keys; key->name; key++)
@@ -56,7 +70,7 @@ static int take_pair(struct ps_row_rules *rules, uint64_t *shared_size,
     }
     size_t named_count = 0;
     for (size_t t = 0; t < layout->table_count; t++) {
-        if (dot && !ps_name_is_under(layout->tables[t].name, name))
+        if (!is_for_table(pair.key, layout->tables[t].name))
             continue;
         if (ps_option_set(key, &rules[t], NULL, pair.value, err) < 0)
             return -1;
@@ -65,13 +79,18 @@ static int take_pair(struct ps_row_rules *rules, uint64_t *shared_size,
     return dot && named_count == 0 ? fail_unknown_table(layout, name, err) : 0;
 }
 
+static unsigned optimizer_like(const struct ps_optimizer *dense)
+{
+    if (dense->kind == PS_ADAGRAD)
+        return PS_ROW_ADAGRAD;
+    return ps_optimizer_is_adam(dense->kind) ? PS_ROW_ADAM : PS_ROW_SGD;
+}
+
 /* What is not said is the job's, if the optimizer is the job's too. */
 static void complete(struct ps_row_rules *r, const struct ps_job_options *o)
 {
     const struct ps_optimizer *dense = &o->optimizer;
-    unsigned alike = dense->kind == PS_ADAGRAD           ? PS_ROW_ADAGRAD
-                     : ps_optimizer_is_adam(dense->kind) ? PS_ROW_ADAM
-                                                         : PS_ROW_SGD;
+    unsigned alike = optimizer_like(dense);
     r->optimizer = r->optimizer == UINT_MAX ? alike : r->optimizer;
     bool is_alike = r->optimizer == alike, is_adam = r->optimizer == PS_ROW_ADAM;
     /* Rows have no momentum, so they take at once all the effect that it would give a gradient. */
@@ -146,4 +165,90 @@ struct ps_row_rules *ps_table_options_read(struct ps_arena *arena, const struct 
         }
     }
     return rules;
+}
+
+/* The optimizer that the pairs give a table, if they give it one. ps_table_options_read reports a
+ * wrong value. */
+static unsigned optimizer_of(const struct ps_settings *pairs, const char *table, unsigned otherwise)
+{
+    const struct ps_option *option = option_of("optimizer");
+    struct ps_row_rules rules = {otherwise};
+    struct ps_error ignored;
+    for (size_t i = 0; i < pairs->count; i++)
+        if (option_of(pairs->items[i].key) == option && is_for_table(pairs->items[i].key, table))
+            (void)!ps_option_set(option, &rules, NULL, pairs->items[i].value, &ignored);
+    return rules.optimizer;
+}
+
+static bool keeps_optimizer(const struct ps_job_options *now, const struct ps_job_options *saved,
+                            const char *table)
+{
+    unsigned inherited = optimizer_of(&saved->table, table, optimizer_like(&now->optimizer));
+    return optimizer_of(&now->table, table, inherited) ==
+           optimizer_of(&saved->table, table, optimizer_like(&saved->optimizer));
+}
+
+/* It replaces an earlier pair of that key, so that a chain of warm starts piles none up. */
+static int set_pair(struct ps_settings *pairs, struct ps_arena *arena, const char *key,
+                    const char *value, struct ps_error *err)
+{
+    if (!key)
+        return -1;
+    ps_settings_remove(pairs, key);
+    return ps_settings_add(pairs, arena, (struct ps_setting){key, value}, err);
+}
+
+/* A pair that no longer suits all of its tables is given to each of those that it does. */
+static int inherit_pair(struct ps_settings *pairs, struct ps_arena *arena, struct ps_setting pair,
+                        const struct ps_layout *layout, const bool *has_same_optimizer,
+                        struct ps_error *err)
+{
+    const struct ps_option *option = option_of(pair.key);
+    bool is_tuning = option && option->traits & PS_OF_OPTIMIZER, has_table = false,
+         suits_all = true;
+    for (size_t t = 0; t < layout->table_count; t++) {
+        if (is_for_table(pair.key, layout->tables[t].name)) {
+            has_table = true;
+            suits_all = suits_all && (!is_tuning || has_same_optimizer[t]);
+        }
+    }
+    if (suits_all)
+        return has_table ? set_pair(pairs, arena, pair.key, pair.value, err) : 0;
+    for (size_t t = 0; t < layout->table_count; t++) {
+        const char *table = layout->tables[t].name;
+        if (has_same_optimizer[t] && is_for_table(pair.key, table) &&
+            set_pair(pairs, arena, ps_arena_print(arena, err, "%s.%s", table, option->name),
+                     pair.value, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int ps_table_options_inherit(struct ps_settings *settings, struct ps_arena *arena,
+                             const struct ps_settings *saved, const struct ps_layout *layout,
+                             struct ps_error *err)
+{
+    struct ps_job_options now, earlier;
+    if (ps_job_options_read(&now, arena, settings, err) < 0 ||
+        ps_job_options_read(&earlier, arena, saved, err) < 0)
+        return -1;
+    bool has_same_optimizer[PS_TABLES_MAX];
+    for (size_t t = 0; t < layout->table_count; t++)
+        has_same_optimizer[t] = keeps_optimizer(&now, &earlier, layout->tables[t].name);
+    struct ps_settings pairs = {0};
+    for (size_t i = 0; i < earlier.table.count; i++)
+        if (inherit_pair(&pairs, arena, earlier.table.items[i], layout, has_same_optimizer, err) <
+            0)
+            return -1;
+    for (size_t i = 0; i < now.table.count; i++)
+        if (set_pair(&pairs, arena, now.table.items[i].key, now.table.items[i].value, err) < 0)
+            return -1;
+    ps_settings_remove(settings, "table");
+    for (size_t i = 0; i < pairs.count; i++) {
+        const char *text =
+            ps_arena_print(arena, err, "%s=%s", pairs.items[i].key, pairs.items[i].value);
+        if (!text || ps_settings_add(settings, arena, (struct ps_setting){"table", text}, err) < 0)
+            return -1;
+    }
+    return 0;
 }

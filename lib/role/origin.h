@@ -7,11 +7,13 @@
 
 /* Starts zeroed. */
 struct ps_origin {
-    float *weights;                   /* NULL without --init */
+    float *weights; /* and then each slot that is carried on; NULL without --init */
+    size_t plane_count;
     struct ps_checkpoint *checkpoint; /* if it has tables, which stay on disk */
 };
 
-/* Takes the checkpoint over. Whether it fails or not, it must be closed. */
+/* Takes the checkpoint over, and gives the job's layout its history. Whether it fails or not, it
+ * must be closed. */
 PS_MUST_CHECK int ps_origin_open(struct ps_origin *origin, struct ps_checkpoint *checkpoint,
                                  const struct ps_job *job, struct ps_error *err);
 void ps_origin_close(struct ps_origin *origin);

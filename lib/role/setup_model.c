@@ -2,6 +2,8 @@
 
 #include "data/loader.h"
 #include "format/run.h"
+#include "job/table_options.h"
+#include "model/warm_start.h"
 #include "role/declaration.h"
 #include "role/tally.h"
 #include "role/zoo.h"
@@ -59,6 +61,8 @@ static int choose_model(struct ps_setup_draft *d, struct ps_error *err)
         return check_model_unchanged(d, err) < 0 ? -1 : take_saved_model(d, err);
     if (o->init_except.count > 0 && !o->init)
         return ps_fail_usage(err, "--init-except needs --init");
+    if (o->init_weights_only && !o->init)
+        return ps_fail_usage(err, "--init-weights-only needs --init");
     if (o->init && !(d->checkpoint = ps_checkpoint_open(o->init, err)))
         return ps_fail_within(err, "--init");
     if (o->model)
@@ -109,25 +113,89 @@ static int check_metric(const struct ps_model *model, const char *option, const 
                : 0;
 }
 
+/* The job outlives the checkpoint. */
+static int copy_schema(struct ps_schema *copy, struct ps_arena *arena,
+                       const struct ps_schema *schema, struct ps_error *err)
+{
+    struct ps_buffer bytes = {0};
+    ps_schema_put(&bytes, schema);
+    struct ps_cursor cursor = {ps_buffer_span(&bytes), bytes.failed};
+    ps_schema_get(&cursor, arena, copy);
+    ps_buffer_free(&bytes);
+    return cursor.failed ? ps_fail(err, "out of memory") : 0;
+}
+
+/* Weights belong to the fields in the order in which their first job had them. */
+static int choose_schema(struct ps_setup_draft *d, struct ps_error *err)
+{
+    struct ps_job *job = &d->setup->job;
+    if (d->saved)
+        return copy_schema(&job->schema, d->arena, &d->saved->schema, err);
+    const struct ps_schema *data = &ps_dataset_catalog(d->setup->data[PS_DATA_TRAIN])->schema;
+    const struct ps_manifest *m = d->checkpoint ? ps_checkpoint_manifest(d->checkpoint) : NULL;
+    job->schema = *data;
+    if (!m || !*m->model_text)
+        return 0;
+    struct ps_schema learned;
+    struct ps_warm_start start = {.source = ps_manifest_model(m),
+                                  .schema = &learned,
+                                  .is_imported = m->settings.count == 0,
+                                  .excepted = &d->options.init_except};
+    if (copy_schema(&learned, d->arena, &m->schema, err) < 0 ||
+        ps_warm_start_match(&job->schema, d->arena, &start, &d->source, data, err) < 0)
+        return ps_fail_within(err, "--init %s", d->options.init);
+    return 0;
+}
+
+/* A warm start's checkpoint has more say than the model's defaults, which it may change. */
+static int inherit_options(struct ps_setup_draft *d, struct ps_settings *defaults,
+                           struct ps_error *err)
+{
+    struct ps_job *job = &d->setup->job;
+    const struct ps_manifest *m = d->checkpoint ? ps_checkpoint_manifest(d->checkpoint) : NULL;
+    if (!m || m->settings.count == 0 || d->options.init_weights_only)
+        return 0;
+    if (m->layout.table_count > 0)
+        ps_settings_remove(defaults, "table");
+    if (ps_job_settings_inherit(&job->settings, d->arena, &m->settings, err) < 0)
+        return -1;
+    return ps_table_options_inherit(&job->settings, d->arena, &m->settings, &job->layout, err);
+}
+
+/* Once the job has its layout. */
+static int complete_job(struct ps_setup_draft *d, struct ps_settings defaults, struct ps_error *err)
+{
+    struct ps_job *job = &d->setup->job;
+    if (d->saved) {
+        struct ps_error ignored; /* the resume reports it */
+        if (ps_layout_check_same(&d->saved->layout, &job->layout, &ignored) == 0)
+            ps_layout_copy_history(&job->layout, &d->saved->layout);
+        defaults = (struct ps_settings){0};
+    } else if (inherit_options(d, &defaults, err) < 0) {
+        return -1;
+    }
+    return ps_job_settings_complete(&job->settings, d->arena, &defaults, err) < 0
+               ? -1
+               : ps_job_derive(job, err);
+}
+
 static int build_job(struct ps_setup_draft *d, struct ps_error *err)
 {
     struct ps_setup *setup = d->setup;
     struct ps_job *job = &setup->job;
     struct ps_model model;
-    job->schema = ps_dataset_catalog(setup->data[PS_DATA_TRAIN])->schema;
     d->source.parameters = d->options.set;
-    if (ps_model_build(&model, d->arena, &d->source, &job->schema, PS_FOR_TRAINING, err) < 0 ||
-        (setup->data[PS_DATA_VALID] &&
-         ps_catalog_check_fit(ps_dataset_catalog(setup->data[PS_DATA_VALID]), &model.schema, true,
-                              err) < 0))
+    if (choose_schema(d, err) < 0 ||
+        ps_model_build(&model, d->arena, &d->source, &job->schema, PS_FOR_TRAINING, err) < 0)
         return -1;
+    for (size_t i = 0; i < PS_DATA_SET_COUNT; i++)
+        if (setup->data[i] &&
+            ps_catalog_check_fit(ps_dataset_catalog(setup->data[i]), &model.schema, true, err) < 0)
+            return -1;
     job->model_name = d->source.name;
     job->model_text = d->source.text;
     job->layout = model.layout;
-    if (ps_job_settings_complete(&job->settings, d->arena,
-                                 d->saved ? &(struct ps_settings){0} : &model.defaults, err) < 0)
-        return -1;
-    return ps_job_derive(job, err) < 0 ||
+    return complete_job(d, model.defaults, err) < 0 ||
                    check_metric(&model, "keep-best", job->options.keep_best, err) < 0
                ? -1
                : check_metric(&model, "monitor", job->options.monitor, err);
@@ -171,9 +239,7 @@ static int build_declared_job(struct ps_setup_draft *d, struct ps_error *err)
     job->schema = setup->data[PS_DATA_TRAIN]
                       ? ps_dataset_catalog(setup->data[PS_DATA_TRAIN])->schema
                       : (struct ps_schema){&number, 1};
-    return ps_job_settings_complete(&job->settings, d->arena, &(struct ps_settings){0}, err) < 0
-               ? -1
-               : ps_job_derive(job, err);
+    return complete_job(d, (struct ps_settings){0}, err);
 }
 
 int ps_setup_choose_model(struct ps_setup_draft *d, struct ps_error *err)

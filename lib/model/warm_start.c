@@ -1,0 +1,349 @@
+#include "model/warm_start.h"
+
+#include <string.h>
+
+/* Both models are built for predicting, so that a field which only the loss reads does not count
+ * as read. */
+struct matching {
+    const struct ps_warm_start *start;
+    struct ps_model earlier, later;
+    struct ps_schema *schema;
+    struct ps_error *err;
+};
+
+static bool is_excepted(const struct matching *m, const char *field)
+{
+    const struct ps_texts *names = m->start->excepted;
+    for (size_t i = 0; i < names->count; i++)
+        if (strcmp(names->items[i], field) == 0)
+            return true;
+    return false;
+}
+
+static const struct ps_field *field_named(const struct ps_schema *schema, const char *name)
+{
+    int position = ps_schema_find(schema, name);
+    return position < 0 ? NULL : &schema->fields[position];
+}
+
+/* The first new field of the data that can take the place of one that is gone, or -1. */
+static int find_replacement(const struct matching *m, const struct ps_schema *data,
+                            const bool *is_placed, const struct ps_field *gone)
+{
+    struct ps_error ignored;
+    for (size_t i = 0; i < data->field_count; i++)
+        if (!is_placed[i] && !field_named(m->start->schema, data->fields[i].name) &&
+            ps_field_check_fit(&data->fields[i], gone, &ignored) == 0)
+            return (int)i;
+    return -1;
+}
+
+/* The checkpoint's field also says how its keys are made, and how --like reads it. An imported
+ * model without tables has only declared its inputs, so the data knows more about them. */
+static bool keeps_input(const struct matching *m, const struct ps_field *found,
+                        const struct ps_field *saved)
+{
+    struct ps_error ignored;
+    if (m->start->is_imported && m->earlier.layout.table_count == 0)
+        return false;
+    return saved->role == PS_FIELD_FEATURE && !is_excepted(m, saved->name) &&
+           ps_field_check_fit(found, saved, &ignored) == 0;
+}
+
+static int order_fields(struct matching *m, struct ps_arena *arena, const struct ps_schema *data)
+{
+    const struct ps_schema *saved = m->start->schema;
+    struct ps_field *fields = ps_arena_allocate(arena, data->field_count, sizeof *fields, m->err);
+    if (!fields)
+        return -1;
+    bool is_placed[PS_FIELDS_MAX] = {false};
+    size_t count = 0;
+    for (const struct ps_field *f = saved->fields; f < saved->fields + saved->field_count; f++) {
+        int position = ps_schema_find(data, f->name);
+        if (position < 0 && is_excepted(m, f->name))
+            position = find_replacement(m, data, is_placed, f);
+        if (position < 0 || is_placed[position])
+            continue;
+        fields[count++] = keeps_input(m, &data->fields[position], f) ? *f : data->fields[position];
+        is_placed[position] = true;
+    }
+    for (size_t i = 0; i < data->field_count; i++)
+        if (!is_placed[i])
+            fields[count++] = data->fields[i];
+    *m->schema = *data;
+    m->schema->fields = fields;
+    return 0;
+}
+
+/* Whether the model has one label, and the last layer, which gives its classes, starts anew. */
+static bool has_new_head(const struct matching *m)
+{
+    const struct ps_model *model = &m->earlier;
+    size_t label_count = 0;
+    for (size_t i = 0; i < model->schema.field_count; i++)
+        label_count += model->schema.fields[i].role != PS_FIELD_FEATURE;
+    const char *last = "";
+    for (size_t i = 0; i < model->layout.tensor_count; i++)
+        if (model->layout.tensors[i].kind == PS_TENSOR_DENSE)
+            last = model->layout.tensors[i].name;
+    return label_count == 1 && ps_name_is_under_any(last, m->start->excepted);
+}
+
+/* New data need not show every class, but the model keeps them all. Whether it has room for more
+ * is up to the layouts. */
+static int match_label(struct ps_field *label, const struct ps_field *saved, struct ps_error *err)
+{
+    struct ps_field found = *label;
+    label->class_count = PS_MIN(found.class_count, saved->class_count);
+    if (ps_field_check_fit(label, saved, err) < 0) {
+        ps_error_append(err, "; import the data --like the checkpoint, or give the last layer to "
+                             "--init-except");
+        return -1;
+    }
+    *label = *saved;
+    if (found.class_count > saved->class_count) {
+        label->class_count = found.class_count;
+        label->class_names = found.class_names;
+    }
+    return 0;
+}
+
+static bool is_kept_label(const struct matching *m, const struct ps_field *field)
+{
+    return field->role != PS_FIELD_FEATURE && !is_excepted(m, field->name) && !has_new_head(m) &&
+           (!m->start->is_imported || field->class_names);
+}
+
+static int match_labels(struct matching *m)
+{
+    const struct ps_schema *read = &m->earlier.schema;
+    for (const struct ps_field *f = read->fields; f < read->fields + read->field_count; f++) {
+        if (!is_kept_label(m, f))
+            continue;
+        int position = ps_schema_find(m->schema, f->name);
+        if (position < 0)
+            return ps_fail(m->err,
+                           "the data has no label `%s`; for another, give the last layer to "
+                           "--init-except",
+                           f->name);
+        const struct ps_field *saved = field_named(m->start->schema, f->name);
+        if (match_label(&m->schema->fields[position], saved, m->err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static bool is_input(const struct ps_model *model, const struct ps_field *field)
+{
+    return field && field->role == PS_FIELD_FEATURE && model->is_read[field - model->schema.fields];
+}
+
+/* Imported weights tell the shape of their input, but not what the data will call it. */
+static bool has_anonymous_input(const struct matching *m)
+{
+    const struct ps_schema *read = &m->earlier.schema;
+    size_t input_count = 0, source_count = 0;
+    for (const struct ps_field *f = read->fields; f < read->fields + read->field_count; f++) {
+        input_count += is_input(&m->earlier, f);
+        source_count += f->sources.count;
+    }
+    return m->start->is_imported && input_count == 1 && source_count == 0 &&
+           m->earlier.layout.table_count == 0;
+}
+
+/* The first input of one model that the other lacks and --init-except does not name, or NULL. */
+static const char *find_lone_input(const struct matching *m, const struct ps_model *model,
+                                   const struct ps_model *other)
+{
+    const struct ps_schema *read = &model->schema;
+    for (const struct ps_field *f = read->fields; f < read->fields + read->field_count; f++)
+        if (is_input(model, f) && !is_excepted(m, f->name) &&
+            !is_input(other, field_named(&other->schema, f->name)))
+            return f->name;
+    return NULL;
+}
+
+/* Inputs that only come, or only go, change the shape of each layer that takes them by position,
+ * and --init-except must name those. An exchange may leave every shape as it was. */
+static int check_inputs_are_the_same(const struct matching *m)
+{
+    const char *gone = find_lone_input(m, &m->earlier, &m->later),
+               *added = find_lone_input(m, &m->later, &m->earlier);
+    if (m->start->excepted->count > 0 && !(gone && added))
+        return 0;
+    if (gone)
+        return ps_fail(
+            m->err, "it reads the field `%s`, which %s; --init-except %s goes on without it", gone,
+            field_named(m->schema, gone) ? "the model now leaves out" : "the data lacks", gone);
+    if (added)
+        return ps_fail(
+            m->err,
+            "it has not learned from the field `%s`; leave that out of the model or the data, "
+            "or add it with --init-except %s",
+            added, added);
+    return 0;
+}
+
+static int check_types(const struct matching *m)
+{
+    const struct ps_schema *read = &m->earlier.schema;
+    for (const struct ps_field *f = read->fields; f < read->fields + read->field_count; f++) {
+        const struct ps_field *now = field_named(&m->later.schema, f->name);
+        if (!now || f->role != PS_FIELD_FEATURE || is_excepted(m, f->name) ||
+            ps_field_check_fit(now, f, m->err) == 0)
+            continue;
+        ps_error_append(m->err, "; import the data --like the checkpoint");
+        return -1;
+    }
+    return 0;
+}
+
+static bool make_same_keys(const struct ps_key_source *a, const struct ps_key_source *b)
+{
+    bool is_same = strcmp(a->name, b->name) == 0 && a->digit_count == b->digit_count &&
+                   a->edge_count == b->edge_count;
+    for (size_t i = 0; is_same && i < a->edge_count; i++)
+        is_same = a->edges[i] == b->edges[i];
+    return is_same;
+}
+
+/* Whether the later model looks one of its fields up in the table as that source does. */
+static bool looks_up_alike(const struct matching *m, const struct ps_table *table,
+                           const struct ps_field *field, const struct ps_key_source *source)
+{
+    const struct ps_model *model = &m->later;
+    const struct ps_feature_plan *plan = &model->features;
+    bool is_list = field->form == PS_FORM_LIST || field->form == PS_FORM_TEXTS;
+    for (const struct ps_lookup *l = plan->lookups; l < plan->lookups + plan->lookup_count; l++) {
+        if (&model->layout.tables[l->table] != table)
+            continue;
+        for (const struct ps_key_source *s = l->sources; s < l->sources + l->source_count; s++)
+            if (&model->schema.fields[s->field] == field && make_same_keys(s, source) &&
+                (!is_list || s->takes_mean == source->takes_mean))
+                return true;
+    }
+    return false;
+}
+
+/* Other parameters can make other keys of a field, and leave every shape as it was. */
+static int check_lookup(const struct matching *m, const struct ps_lookup *lookup)
+{
+    const char *name = m->earlier.layout.tables[lookup->table].name;
+    const struct ps_table *table = ps_layout_find_table(&m->later.layout, name);
+    if (!table || ps_name_is_under_any(name, m->start->excepted))
+        return 0;
+    for (const struct ps_key_source *s = lookup->sources;
+         s < lookup->sources + lookup->source_count; s++) {
+        const struct ps_field *field =
+            field_named(&m->later.schema, m->earlier.schema.fields[s->field].name);
+        if (is_input(&m->later, field) && !is_excepted(m, field->name) &&
+            !looks_up_alike(m, table, field, s))
+            return ps_fail(
+                m->err,
+                "the model would look the field `%s` up in %s in another way than it learned to; "
+                "give it the checkpoint's --set, or --init-except %s",
+                field->name, name, field->name);
+    }
+    return 0;
+}
+
+/* The inputs that lie side by side in one lookup, or in one vector of numbers. */
+struct group {
+    const struct ps_schema *schema;
+    size_t count;
+    const struct ps_key_source *sources; /* or else */
+    const size_t *fields;
+};
+
+static struct group group_of_keys(const struct ps_model *model, size_t i)
+{
+    const struct ps_lookup *lookup = &model->features.lookups[i];
+    return (struct group){&model->schema, lookup->source_count, .sources = lookup->sources};
+}
+
+static struct group group_of_numbers(const struct ps_model *model, size_t i)
+{
+    const struct ps_numbers *numbers = &model->features.numbers[i];
+    return (struct group){&model->schema, numbers->field_count, .fields = numbers->fields};
+}
+
+static const struct ps_field *member_of(struct group group, size_t i)
+{
+    return &group.schema->fields[group.sources ? group.sources[i].field : group.fields[i]];
+}
+
+static size_t count_elements(struct group group)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < group.count; i++)
+        count += ps_shape_count(&member_of(group, i)->shape);
+    return count;
+}
+
+/* Where a group keeps its size, no shape shows that an input has slid onto another's weights. */
+static int check_positions(const struct matching *m, struct group earlier, struct group later)
+{
+    if (count_elements(earlier) != count_elements(later))
+        return 0;
+    size_t offset = 0, later_offset = 0;
+    for (size_t i = 0, k = 0; i < earlier.count; i++) {
+        const struct ps_field *field = member_of(earlier, i);
+        while (k < later.count && later_offset < offset)
+            later_offset += ps_shape_count(&member_of(later, k++)->shape);
+        bool has_stayed = k < later.count && later_offset == offset &&
+                          strcmp(member_of(later, k)->name, field->name) == 0;
+        if (!has_stayed && !is_excepted(m, field->name) &&
+            is_input(&m->later, field_named(later.schema, field->name)))
+            return ps_fail(m->err,
+                           "the field `%s` would move among the model's inputs, onto another's "
+                           "weights; give a new field the type of the one that it replaces, or "
+                           "--init-except %s",
+                           field->name, field->name);
+        offset += ps_shape_count(&field->shape);
+    }
+    return 0;
+}
+
+static int check_groups(const struct matching *m)
+{
+    const struct ps_feature_plan *earlier = &m->earlier.features, *later = &m->later.features;
+    for (size_t i = 0; i < PS_MIN(earlier->lookup_count, later->lookup_count); i++) {
+        const char *table = m->earlier.layout.tables[earlier->lookups[i].table].name;
+        if (strcmp(table, m->later.layout.tables[later->lookups[i].table].name) == 0 &&
+            check_positions(m, group_of_keys(&m->earlier, i), group_of_keys(&m->later, i)) < 0)
+            return -1;
+    }
+    for (size_t i = 0; i < PS_MIN(earlier->numbers_count, later->numbers_count); i++)
+        if (check_positions(m, group_of_numbers(&m->earlier, i), group_of_numbers(&m->later, i)) <
+            0)
+            return -1;
+    return 0;
+}
+
+static int check_inputs(const struct matching *m)
+{
+    if (has_anonymous_input(m))
+        return 0;
+    if (check_types(m) < 0 || check_inputs_are_the_same(m) < 0)
+        return -1;
+    for (size_t i = 0; i < m->earlier.features.lookup_count; i++)
+        if (check_lookup(m, &m->earlier.features.lookups[i]) < 0)
+            return -1;
+    return check_groups(m);
+}
+
+int ps_warm_start_match(struct ps_schema *schema, struct ps_arena *arena,
+                        const struct ps_warm_start *start, const struct ps_model_source *source,
+                        const struct ps_schema *data, struct ps_error *err)
+{
+    struct matching m = {start, .schema = schema, .err = err};
+    struct ps_arena scratch = {0};
+    bool matches =
+        ps_model_build(&m.earlier, &scratch, &start->source, start->schema, PS_FOR_PREDICTING,
+                       err) == 0 &&
+        order_fields(&m, arena, data) == 0 && match_labels(&m) == 0 &&
+        ps_model_build(&m.later, &scratch, source, schema, PS_FOR_PREDICTING, err) == 0 &&
+        check_inputs(&m) == 0;
+    ps_arena_free(&scratch);
+    return matches ? 0 : -1;
+}

@@ -1,0 +1,24 @@
+/* Matches a warm start's data with the fields that its checkpoint has learned from.
+ *
+ * A model takes fields in the order of its schema, and its weights belong to those positions. So
+ * the new job's schema has its data's fields in the checkpoint's order, and each that matches is
+ * the checkpoint's own. */
+#pragma once
+
+#include "model/model.h"
+
+/* All is borrowed. */
+struct ps_warm_start {
+    struct ps_model_source source;  /* the checkpoint's model */
+    const struct ps_schema *schema; /* that it was built on */
+    bool is_imported; /* no job has trained it, so its fields may be just its model's defaults */
+    const struct ps_texts *excepted; /* what --init-except names: layers, tables and fields */
+};
+
+/* Gives the schema to build the job's model on, which points into the arena, data and start's
+ * schema. Fails, naming the field, unless that model will read each field as the checkpoint's does.
+ * Whether their layouts agree is left to the caller. */
+PS_MUST_CHECK int ps_warm_start_match(struct ps_schema *schema, struct ps_arena *arena,
+                                      const struct ps_warm_start *start,
+                                      const struct ps_model_source *source,
+                                      const struct ps_schema *data, struct ps_error *err);
