@@ -1,6 +1,6 @@
 #include "data/features.h"
 
-#include "data/keys.h"
+#include "data/occurrences.h"
 
 #include <float.h>
 #include <math.h>
@@ -9,9 +9,10 @@
 /* A table's distinct keys, and room for their rows. */
 struct census {
     size_t leader; /* the first table that looks up the same keys; only that one has any */
-    size_t count, key_capacity, sighting_capacity, value_capacity;
+    size_t count, key_capacity, sighting_capacity, value_capacity, has_row_capacity;
     uint64_t *keys;
     uint32_t *sightings;
+    uint8_t *has_row;
     float *values;
 };
 
@@ -23,6 +24,7 @@ struct ps_features {
     struct census *censuses;       /* by table */
     struct ps_keys *keys;          /* by lookup, for those of leaders */
     const struct ps_picks **picks; /* by lookup */
+    struct ps_occurrences *occurrences;
     float **numbers;
     uint32_t *places; /* open addressing: a key's row plus one, or 0 */
     size_t place_capacity;
@@ -82,7 +84,8 @@ static int assemble(struct ps_features *f, size_t capacity, struct ps_error *err
         if (!(f->numbers[n] =
                   ps_arena_allocate(arena, capacity, plan->numbers[n].count * sizeof(float), err)))
             return -1;
-    return 0;
+    f->occurrences = ps_occurrences_new(f->keys, plan->lookup_count, err);
+    return f->occurrences ? 0 : -1;
 }
 
 struct ps_features *ps_features_new(const struct ps_feature_plan *plan,
@@ -107,9 +110,11 @@ void ps_features_free(struct ps_features *f)
         free(f->censuses[t].keys);
         free(f->censuses[t].sightings);
         free(f->censuses[t].values);
+        free(f->censuses[t].has_row);
     }
     for (size_t l = 0; f->keys && l < f->plan->lookup_count; l++)
         ps_keys_close(&f->keys[l]);
+    ps_occurrences_free(f->occurrences);
     free(f->places);
     ps_arena_free(&f->arena);
     free(f);
@@ -161,8 +166,11 @@ static int take_census(struct ps_features *f, size_t table, const struct ps_batc
     return 0;
 }
 
-static int make_room(struct census *c, size_t float_count, struct ps_error *err)
+static int make_room(struct census *c, size_t row_count, size_t width, struct ps_error *err)
 {
+    size_t float_count = row_count * width;
+    if (ps_grow(&c->has_row, &c->has_row_capacity, row_count + 1, sizeof *c->has_row, err) < 0)
+        return -1;
     if (c->values && float_count <= c->value_capacity)
         return 0;
     free(c->values);
@@ -200,13 +208,17 @@ static void read_numbers(const struct ps_features *f, const struct ps_numbers *n
 int ps_features_read(struct ps_features *f, const struct ps_batch *batch,
                      struct ps_feature_batch *result, struct ps_error *err)
 {
+    uint32_t *sightings[PS_TABLES_MAX];
     for (size_t t = 0; t < f->layout->table_count; t++) {
         const struct ps_table *table = &f->layout->tables[t];
         struct census *c = &f->censuses[t];
         if ((c->leader == t && take_census(f, t, batch, err) < 0) ||
-            make_room(c, f->censuses[c->leader].count * table->width, err) < 0)
+            make_room(c, f->censuses[c->leader].count, table->width, err) < 0)
             return ps_fail_within(err, "the table %s", table->name);
+        sightings[t] = c->sightings;
     }
+    if (ps_occurrences_discount_repeats(f->occurrences, sightings, err) < 0)
+        return -1;
     for (size_t n = 0; n < f->plan->numbers_count; n++)
         read_numbers(f, &f->plan->numbers[n], batch, f->numbers[n]);
     *result = (struct ps_feature_batch){f->picks, (const float *const *)f->numbers};
@@ -217,7 +229,22 @@ void ps_features_list_rows(const struct ps_features *f, struct ps_row_set *sets)
 {
     for (size_t t = 0; t < f->layout->table_count; t++) {
         const struct census *leader = &f->censuses[f->censuses[t].leader];
-        sets[t] = (struct ps_row_set){leader->count, leader->keys, leader->sightings,
-                                      f->censuses[t].values};
+        sets[t] = (struct ps_row_set){.count = leader->count,
+                                      .keys = leader->keys,
+                                      .sightings = leader->sightings,
+                                      .values = f->censuses[t].values,
+                                      .has_row = f->censuses[t].has_row};
     }
+}
+
+int ps_features_count_unknown(struct ps_features *f, struct ps_row_set *sets,
+                              struct ps_unknown_keys *sums, struct ps_error *err)
+{
+    /* Only leaders have lookups, so each answers for the tables that share its keys. */
+    for (size_t t = 0; t < f->layout->table_count; t++) {
+        size_t leader = f->censuses[t].leader;
+        for (size_t i = 0; leader != t && i < sets[t].count; i++)
+            sets[leader].has_row[i] &= sets[t].has_row[i];
+    }
+    return ps_occurrences_count_unknown(f->occurrences, sets, sums, err);
 }

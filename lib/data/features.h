@@ -5,6 +5,7 @@
 #include "tensor/feature.h"
 #include "tensor/layout.h"
 #include "tensor/schema.h"
+#include "tensor/unknown_keys.h"
 
 struct ps_features;
 
@@ -20,5 +21,10 @@ PS_MUST_CHECK int ps_features_read(struct ps_features *features, const struct ps
                                    struct ps_feature_batch *result, struct ps_error *err);
 
 /* Writes each table's distinct keys in the last batch, in order of first sighting and with room
- * for their values. Tables that look up the same keys get the same pointer to them. */
+ * for their values and has_row. Tables that look up the same keys get the same pointer to them. A
+ * key has one sighting for each value that makes it, however often that value is looked up. */
 void ps_features_list_rows(const struct ps_features *features, struct ps_row_set *sets);
+
+/* Adds the last batch's values to the sums, once the sets' has_row is filled, which it spoils. */
+PS_MUST_CHECK int ps_features_count_unknown(struct ps_features *features, struct ps_row_set *sets,
+                                            struct ps_unknown_keys *sums, struct ps_error *err);

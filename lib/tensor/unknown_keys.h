@@ -1,0 +1,38 @@
+/* For each field that a model looks up in tables: how many of its values had a key without a row.
+ * The counts merge exactly, in any order. */
+#pragma once
+
+#include "base/bytes.h"
+#include "ps.h"
+
+/* Starts zeroed, and owns the names. */
+struct ps_unknown_keys {
+    struct ps_field_keys *fields;
+    size_t field_count, field_capacity;
+};
+
+/* Adds to the counts at that position, which is at most field_count. Fails if another field is
+ * there. */
+PS_MUST_CHECK int ps_unknown_keys_add(struct ps_unknown_keys *keys, size_t position,
+                                      struct ps_field_keys counts, struct ps_error *err);
+PS_MUST_CHECK int ps_unknown_keys_merge(struct ps_unknown_keys *keys,
+                                        const struct ps_unknown_keys *other, struct ps_error *err);
+
+/* Leaves it zeroed. */
+void ps_unknown_keys_clear(struct ps_unknown_keys *keys);
+
+/* 0 for a field without values, such as a list that is always empty. */
+double ps_unknown_share(const struct ps_field_keys *field);
+
+struct ps_unknown_keys_text {
+    char text[768];
+};
+
+/* For people, such as "unknown keys: user 12.5%, tags 0.03%", or "" if there is no field. It leaves
+ * out the fields whose keys are all known, and of too many those with the smallest shares. */
+struct ps_unknown_keys_text ps_unknown_keys_text(const struct ps_unknown_keys *keys);
+
+void ps_unknown_keys_put(struct ps_buffer *buffer, const struct ps_unknown_keys *keys);
+
+/* Into a zeroed one, which must be cleared whether the cursor fails or not. */
+void ps_unknown_keys_get(struct ps_cursor *cursor, struct ps_unknown_keys *keys);
