@@ -98,12 +98,16 @@ static void say_full(struct ps_server *s, size_t table)
 int ps_server_update_tables(struct ps_server *s, size_t addend_count, float scale,
                             double rate_factor, struct ps_error *err)
 {
+    /* A step's batches are all of one epoch. */
+    const struct ps_pace *pace = &s->job.pace;
+    uint64_t epoch = addend_count > 0 ? s->drafts[0]->batch / pace->epoch_batches : 0;
     for (size_t t = 0; t < s->table_count; t++) {
         struct ps_row_set set;
         if (add_up(s, t, addend_count, &set, err) < 0)
             return -1;
         ps_row_set_scale(set, s->job.layout.tables[t].width, scale);
         double rate = ps_job_rate_of(&s->job, s->job.row_rules[t].lr, s->version - 1);
+        ps_rows_set_epoch(s->tables[t].rows, epoch, pace->epoch_versions);
         if (ps_rows_apply(s->tables[t].rows, &set, rate, rate_factor, s->version, err) < 0)
             return -1;
         if (!s->has_said_full && ps_rows_are_full(s->tables[t].rows))

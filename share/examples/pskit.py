@@ -105,7 +105,7 @@ class Worker:
             self.call("configure", name.encode(), value.encode())
         self.has_final_weights = False
         self.kind = OVER
-        self.used: list[tuple[int, Tensor, Tensor]] = []  # a table, keys, and their rows
+        self.used: list[tuple[int, Tensor, Tensor, Tensor]] = []  # a table, ids, keys, their rows
         self.tables: list[Any] = []
         for name, module in model.named_modules():
             if is_table(module):
@@ -152,6 +152,18 @@ class Worker:
         self.call_on_rows("set_rows", table, torch.arange(len(rows)), rows)
         self.tables.append(module)
 
+    def rows_of(self, table: int, ids: Tensor) -> Tensor:
+        """Ids that are looked up again share their rows, and so count once towards admission."""
+        keys = plain(ids, torch.int64).flatten().clone()
+        for used_table, used_ids, used_keys, rows in self.used:
+            is_same_place = used_table == table and used_ids.data_ptr() == ids.data_ptr()
+            if is_same_place and torch.equal(used_keys, keys):
+                return rows
+        rows = torch.empty(len(keys), self.tables[table].weight.shape[1], dtype=torch.float32)
+        self.call_on_rows("pull_rows", table, keys, rows)
+        self.used.append((table, ids, keys, rows.requires_grad_()))
+        return rows
+
     def look_up(
         self,
         table: int,
@@ -159,14 +171,11 @@ class Worker:
         offsets: Tensor | None = None,
         per_sample_weights: Tensor | None = None,
     ) -> Tensor:
-        module, keys = self.tables[table], plain(ids, torch.int64).flatten()
-        rows = torch.empty(len(keys), module.weight.shape[1], dtype=torch.float32)
-        self.call_on_rows("pull_rows", table, keys, rows)
-        self.used.append((table, keys, rows.requires_grad_()))
-        rows = rows.to(module.weight)
+        module = self.tables[table]
+        rows = self.rows_of(table, ids).to(module.weight)
         if isinstance(module, nn.Embedding):
             return rows.view(*ids.shape, rows.shape[1])
-        places = torch.arange(len(keys), device=ids.device).view(ids.shape)
+        places = torch.arange(len(rows), device=ids.device).view(ids.shape)
         return functional.embedding_bag(
             places,
             rows,
@@ -242,7 +251,7 @@ class Worker:
                 self.call("push", number, floats.data_ptr(), floats.numel())
         if any(table.weight.grad is not None for table in self.tables):
             raise Error("a sparse embedding's weight was used directly; give it sparse=False")
-        for table, keys, rows in self.used:
+        for table, _, keys, rows in self.used:
             if rows.grad is not None:
                 if (padding := self.tables[table].padding_idx) is not None:
                     rows.grad[keys == padding] = 0  # it is still in use, and so is not evicted

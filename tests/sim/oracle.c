@@ -116,7 +116,10 @@ static void update_table(const struct sim_oracle *o, struct ps_rows *table, stru
                          float scale, uint64_t version)
 {
     struct ps_error err;
+    uint64_t epoch_versions = o->job.pace.epoch_versions;
     ps_row_set_scale(set, SIM_WIDTH, scale);
+    if (table)
+        ps_rows_set_epoch(table, version / epoch_versions, epoch_versions);
     if (table && ps_rows_apply(table, &set, ps_job_rate_of(&o->job, o->job.row_rules->lr, version),
                                1, version + 1, &err) < 0)
         abort();
