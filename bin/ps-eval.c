@@ -37,7 +37,11 @@ static void print_live_score(void *context, uint64_t version, const struct ps_me
             json_object_set_new(score, "correct", ps_json_count(metrics->right_count));
         result = cli_print_json(cli, score);
     } else if (!cli->options.quiet) {
-        printf("version %ju: %s\n", (uintmax_t)version, ps_metrics_text(metrics, true).text);
+        struct ps_error line = {0};
+        standings_append_text(&line, metrics);
+        printf("version %ju: ", (uintmax_t)version);
+        cli_print_text(line.text);
+        printf("\n");
     }
     if (result < 0 || cli_flush(cli) < 0) /* the job still gets the score */
         ps_log_say(&cli->log, PS_LOG_WARNING, "%s", cli->err.text);

@@ -32,6 +32,10 @@ static int print_summary(struct cli *cli, const struct ps_summary *s, const char
     if (s->has_score)
         printf("%s on %ju validation records\n", ps_metrics_text(&s->score, false).text,
                (uintmax_t)s->score.record_count);
+    if (s->has_score && s->score.unknown_keys.field_count > 0) {
+        cli_print_text(ps_unknown_keys_text(&s->score.unknown_keys).text);
+        printf("\n");
+    }
     return 0;
 }
 

@@ -58,9 +58,12 @@ json_t *standings_describe(const struct ps_checkpoint *checkpoint, const struct 
 {
     const struct ps_manifest *manifest = checkpoint ? ps_checkpoint_manifest(checkpoint) : NULL;
     uint64_t version = manifest ? manifest->version : 0;
-    json_t *score = metrics ? ps_json_score(version, metrics)
-                            : json_pack("{s:o}", "version", ps_json_count(version));
-    if (metrics && !metrics->lacks_accuracy)
+    bool is_scored = metrics && metrics->record_count > 0;
+    json_t *score = is_scored ? ps_json_score(version, metrics)
+                              : json_pack("{s:o}", "version", ps_json_count(version));
+    if (metrics && !is_scored)
+        ps_json_add_unknown_keys(score, &metrics->unknown_keys);
+    if (is_scored && !metrics->lacks_accuracy)
         json_object_set_new(score, "correct", ps_json_count(metrics->right_count));
     if (manifest)
         json_object_set_new(score, TRAIN_LOSS, ps_json_real(manifest->loss_average));
@@ -106,6 +109,32 @@ static int print(struct cli *cli, json_t *score, const char *text)
     return cli_flush(cli);
 }
 
+void standings_append_text(struct ps_error *line, const struct ps_metrics *metrics)
+{
+    struct ps_unknown_keys_text unknown = ps_unknown_keys_text(&metrics->unknown_keys);
+    if (metrics->record_count > 0)
+        ps_error_append(line, "%s%s", ps_metrics_text(metrics, true).text,
+                        *unknown.text ? "; " : "");
+    ps_error_append(line, "%s", unknown.text);
+}
+
+/* Standard output has the predictions, so their summary goes to standard error. */
+static int note_beside_predictions(struct cli *cli, json_t *score, const char *text)
+{
+    if (!cli->options.json || cli->options.quiet) {
+        ps_log_say(&cli->log, PS_LOG_NOTE, "%s", text);
+        return 0;
+    }
+    struct ps_buffer line = {0};
+    ps_json_put_line(&line, json_incref(score));
+    int result = ps_buffer_check(&line, &cli->err);
+    cli_clear_progress(cli);
+    if (result == 0)
+        fwrite(line.data, 1, line.size, stderr);
+    ps_buffer_free(&line);
+    return result;
+}
+
 int standings_add(struct standings *s, json_t *score, const struct ps_metrics *metrics)
 {
     struct cli *cli = s->cli;
@@ -114,13 +143,14 @@ int standings_add(struct standings *s, json_t *score, const struct ps_metrics *m
     if (!isnan(value_of(score, "version")))
         ps_error_append(&line, "version %.0f: ", value_of(score, "version"));
     if (metrics)
-        ps_error_append(&line, "%s", ps_metrics_text(metrics, true).text);
+        standings_append_text(&line, metrics);
     else
         ps_error_append(&line, "training loss %.4f", value_of(score, TRAIN_LOSS));
     bool waits = s->metric && (!cli->options.follow || (cli->options.quiet && !cli->options.json));
     int result = 0;
-    if (cli->options.predict && metrics && metrics->record_count > 0)
-        ps_log_say(&cli->log, PS_LOG_NOTE, "%s", line.text);
+    if (cli->options.predict && metrics &&
+        (metrics->record_count > 0 || metrics->unknown_keys.field_count > 0))
+        result = note_beside_predictions(cli, score, line.text);
     else if (!cli->options.predict && !waits)
         result = print(cli, score, line.text);
     const char *text = s->metric ? ps_arena_print(&cli->arena, &cli->err, "%s", line.text) : NULL;

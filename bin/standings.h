@@ -24,6 +24,9 @@ int standings_check(struct standings *standings, struct ps_candidate candidate);
 json_t *standings_describe(const struct ps_checkpoint *checkpoint,
                            const struct ps_metrics *metrics);
 
+/* Adds the metrics, if the records had labels, and the unknown keys, for people. */
+void standings_append_text(struct ps_error *line, const struct ps_metrics *metrics);
+
 /* Both take over the score. The first only keeps it for the ranking. */
 int standings_keep(struct standings *standings, json_t *score, const char *text);
 int standings_add(struct standings *standings, json_t *score, const struct ps_metrics *metrics);

@@ -250,6 +250,17 @@ int64_t ps_predictor_run_records(struct ps_predictor *predictor, struct ps_recor
                                  const uint64_t *numbers, size_t count, struct ps_values *outputs,
                                  size_t output_count, struct ps_error *err);
 
+/* The values of one field that a model looks up in tables. */
+struct ps_field_keys {
+    const char *name; /* of the field, or of a cross's fields with colons between them */
+    uint64_t count;
+    uint64_t unknown_count; /* of those, how many had a key without a row */
+};
+
+/* Points *fields at the counts of the last run, which hold until the next. Gives their number. */
+int ps_predictor_unknown_keys(const struct ps_predictor *predictor,
+                              const struct ps_field_keys **fields, struct ps_error *err);
+
 #ifdef __cplusplus
 }
 #endif

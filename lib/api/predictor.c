@@ -26,6 +26,7 @@ struct ps_predictor {
         float *values;
         size_t capacity;
     } results[PS_OUTLETS_MAX];
+    struct ps_unknown_keys unknown_keys; /* of the last run */
 };
 
 /* A model that resizes images asks for JPEG files, but may have learned from pixels. */
@@ -111,6 +112,7 @@ void ps_predictor_close(struct ps_predictor *predictor)
     for (size_t i = 0; i < PS_OUTLETS_MAX; i++)
         free(predictor->results[i].values);
     free(predictor->offered);
+    ps_unknown_keys_clear(&predictor->unknown_keys);
     ps_arena_free(&predictor->arena);
     ps_snapshot_close(predictor->snapshot);
     free(predictor);
@@ -174,7 +176,7 @@ static int run_batch(struct ps_predictor *p, size_t first, size_t count, struct 
     for (size_t i = 0; i < p->wanted.field_count; i++)
         ps_inlet_cut(&p->inlets[i], first, count);
     if (ps_engine_predict(e, (struct ps_batch){count, p->columns}, ps_snapshot_block(p->snapshot),
-                          err) < 0)
+                          &p->unknown_keys, err) < 0)
         return -1;
     for (size_t i = 0; i < e->model.outlet_count; i++) {
         size_t width = e->model.outlets[i].count;
@@ -189,6 +191,7 @@ static int run(struct ps_predictor *p, size_t count, struct ps_values *outputs,
 {
     const struct ps_model *model = &p->engine.model;
     size_t batch_size = p->engine.terms.rules.batch_size;
+    ps_unknown_keys_clear(&p->unknown_keys);
     for (size_t i = 0; i < model->outlet_count; i++)
         if (ps_grow(&p->results[i].values, &p->results[i].capacity, PS_MAX(count, 1),
                     model->outlets[i].count * sizeof(float), err) < 0)
@@ -245,4 +248,14 @@ int64_t ps_predictor_run_records(struct ps_predictor *predictor, struct ps_recor
             return -1;
     }
     return got < 0 || run(predictor, (size_t)got, outputs, err) < 0 ? -1 : got;
+}
+
+int ps_predictor_unknown_keys(const struct ps_predictor *predictor,
+                              const struct ps_field_keys **fields, struct ps_error *err)
+{
+    err = PS_ERROR_OR_SPARE(err);
+    if (PS_IS_NULL(predictor, err) || PS_IS_NULL(fields, err))
+        return -1;
+    *fields = predictor->unknown_keys.fields;
+    return (int)predictor->unknown_keys.field_count;
 }

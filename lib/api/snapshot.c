@@ -94,7 +94,8 @@ static int fetch(void *context, struct ps_row_set *sets, struct ps_error *err)
 {
     const struct ps_snapshot *s = context;
     for (size_t t = 0; t < s->manifest.layout.table_count; t++)
-        ps_album_look_up(&s->albums[t], sets[t].keys, sets[t].count, sets[t].values, NULL);
+        ps_album_look_up(&s->albums[t], sets[t].keys, sets[t].count, sets[t].values,
+                         sets[t].has_row);
     return 0;
 }
 

@@ -7,12 +7,13 @@
 /* What a key and its sightings count for in a parcel. */
 enum { KEY_FLOATS = (sizeof(uint64_t) + sizeof(uint32_t)) / sizeof(float) };
 
-/* Keys and sightings are in the order of their servers, and values and gradient in the host's. */
+/* Keys and sightings are in the order of their servers, and the rest in the host's. */
 struct ps_lot {
     size_t count, capacity;
     float *values, *gradient; /* the first is the start of one block with all */
     uint64_t *keys;
     uint32_t *sightings, *places;
+    uint8_t *has_row;
     size_t starts[PS_SERVERS_MAX + 1];
 };
 
@@ -39,7 +40,8 @@ static int make_room(struct ps_lot *lot, size_t count, size_t width, struct ps_e
         return 0;
     size_t capacity = ps_round_up(count + count / 4 + 1, PS_CACHE_LINE_SIZE / sizeof(float));
     free(lot->values);
-    lot->values = ps_allocate_block(capacity * (2 * width + KEY_FLOATS + 1) * sizeof(float), err);
+    lot->values =
+        ps_allocate_block(capacity * ((2 * width + KEY_FLOATS + 1) * sizeof(float) + 1), err);
     if (!lot->values)
         return -1;
     lot->capacity = capacity;
@@ -47,6 +49,7 @@ static int make_room(struct ps_lot *lot, size_t count, size_t width, struct ps_e
     lot->keys = (void *)(lot->gradient + capacity * width);
     lot->sightings = (void *)(lot->keys + capacity);
     lot->places = lot->sightings + capacity;
+    lot->has_row = (void *)(lot->places + capacity);
     return 0;
 }
 
@@ -87,6 +90,7 @@ int ps_cargo_load(struct ps_cargo *c, struct ps_row_set *sets, size_t server_cou
         group(lot, &sets[t], server_count);
         sets[t].values = lot->values;
         sets[t].gradient = lot->gradient;
+        sets[t].has_row = lot->has_row;
     }
     return 0;
 }
@@ -165,6 +169,18 @@ void *ps_cargo_place(const struct ps_cargo *c, struct ps_parcel p, size_t size)
     bool is_whole = size == count * width * sizeof(float) &&
                     lot->places[p.end - 1] - lot->places[p.first] == count - 1;
     return is_whole ? lot->values + lot->places[p.first] * width : NULL;
+}
+
+bool ps_cargo_unpack_for_evaluation(struct ps_cargo *c, struct ps_parcel p, struct ps_span body)
+{
+    const struct ps_lot *lot = &c->lots[p.table];
+    size_t count = ps_parcel_count(p);
+    if (body.size < count)
+        return false;
+    body.size -= count;
+    for (size_t i = 0; i < count; i++)
+        lot->has_row[lot->places[p.first + i]] = body.data[body.size + i] != 0;
+    return ps_cargo_unpack(c, p, body, PS_FP32);
 }
 
 bool ps_cargo_unpack(struct ps_cargo *c, struct ps_parcel p, struct ps_span body,

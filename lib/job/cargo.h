@@ -22,7 +22,7 @@ PS_MUST_CHECK int ps_cargo_open(struct ps_cargo *cargo, const struct ps_layout *
                                 struct ps_error *err);
 void ps_cargo_close(struct ps_cargo *cargo);
 
-/* Copies the sets' keys, and points their values and gradients at its own room. */
+/* Copies the sets' keys, and points their values, gradients and has_row at its own room. */
 PS_MUST_CHECK int ps_cargo_load(struct ps_cargo *cargo, struct ps_row_set *sets,
                                 size_t server_count, struct ps_error *err);
 
@@ -48,3 +48,7 @@ void *ps_cargo_place(const struct ps_cargo *cargo, struct ps_parcel parcel, size
 /* Takes the answer to a PS_LOOKUP. Returns whether it has the right size. */
 bool ps_cargo_unpack(struct ps_cargo *cargo, struct ps_parcel parcel, struct ps_span body,
                      uint64_t precision);
+
+/* Likewise, where the answer also says which keys have a row. */
+bool ps_cargo_unpack_for_evaluation(struct ps_cargo *cargo, struct ps_parcel parcel,
+                                    struct ps_span body);

@@ -9,17 +9,25 @@ bool ps_server_can_read_rows(const struct ps_server *s, const struct ps_message 
         return m->code >= PS_READ_PINNED &&
                (m->type == PS_TABLE || ps_server_of(m->offset, s->server_count) == s->number);
     size_t count = m->body.size / sizeof *s->keys;
+    size_t key_floats = s->job.layout.tables[m->plane].width + (m->count == 0); /* for has_row */
     return count > 0 && m->body.size % sizeof *s->keys == 0 &&
-           count <= PS_MESSAGE_FLOATS_MAX / s->job.layout.tables[m->plane].width;
+           count <= PS_MESSAGE_FLOATS_MAX / key_floats;
 }
 
+/* A lookup for evaluation gets fp32, and then a byte for each key: whether it has a row. */
 static struct ps_span look_up(struct ps_server *s, const struct ps_message *m, uint64_t version)
 {
+    const struct ps_rows *rows = s->tables[m->plane].rows;
     size_t count = m->body.size / sizeof *s->keys;
+    size_t float_count = count * s->job.layout.tables[m->plane].width;
     memcpy(s->keys, m->body.data, m->body.size);
-    ps_rows_read(s->tables[m->plane].rows, version, m->count > 0, s->keys, count, s->foreseen);
-    return ps_floats_pack(s->foreseen, count * s->job.layout.tables[m->plane].width, m->precision,
-                          s->narrowed);
+    if (m->count > 0) {
+        ps_rows_read(rows, version, true, s->keys, count, s->foreseen);
+        return ps_floats_pack(s->foreseen, float_count, m->precision, s->narrowed);
+    }
+    ps_rows_look_up(rows, version, s->keys, count, s->foreseen,
+                    (uint8_t *)(s->foreseen + float_count));
+    return (struct ps_span){(const uint8_t *)s->foreseen, float_count * sizeof(float) + count};
 }
 
 struct ps_message ps_server_read_rows(struct ps_server *s, const struct ps_message *m)

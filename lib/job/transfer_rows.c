@@ -83,7 +83,7 @@ void *ps_leg_place_rows(const struct ps_leg *leg, const struct ps_transfer *t,
                         const struct ps_message *reply)
 {
     return reply->type == PS_VALUES && are_rows_next(leg) && !t->lookup.is_refused &&
-                   t->lookup.request.precision == PS_FP32
+                   t->lookup.request.count > 0 && t->lookup.request.precision == PS_FP32
                ? ps_cargo_place(t->cargo, leg->to_take, reply->body.size)
                : NULL;
 }
@@ -105,7 +105,11 @@ bool ps_leg_take_rows(struct ps_leg *leg, struct ps_transfer *t, const struct ps
         ps_transfer_refuse(t, &t->lookup.is_refused, reply->text);
     if (t->lookup.is_refused)
         return true;
-    if (!ps_cargo_unpack(t->cargo, leg->to_take, reply->body, t->lookup.request.precision))
+    const struct ps_message *request = &t->lookup.request;
+    bool fits = request->count > 0
+                    ? ps_cargo_unpack(t->cargo, leg->to_take, reply->body, request->precision)
+                    : ps_cargo_unpack_for_evaluation(t->cargo, leg->to_take, reply->body);
+    if (!fits)
         return false;
     leg->to_take = ps_cargo_after(t->cargo, leg->to_take);
     return true;

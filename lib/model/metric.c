@@ -174,10 +174,11 @@ static int read_known(struct ps_builder *b, size_t outlet, struct ps_gauge *gaug
  * ps_is_metric keeps out of TensorBoard, the report and the status. */
 static int check_name(struct ps_builder *b, const char *name)
 {
-    static const char *const taken[] = {
-        "version", "records", "loss", "accuracy", "correct",    "time",       "event",
-        "who",     "rank",    "best", "members",  "checkpoint", "train_loss", "records_omitted",
-        "dir",     "epoch"};
+    static const char *const taken[] = {"version",     "records", "loss",    "accuracy",
+                                        "correct",     "time",    "event",   "who",
+                                        "rank",        "best",    "members", "checkpoint",
+                                        "train_loss",  "dir",     "epoch",   "records_omitted",
+                                        "unknown_keys"};
     for (size_t i = 0; i < PS_COUNT_OF(taken); i++)
         if (strcmp(name, taken[i]) == 0)
             return ps_fail(b->err, "a metric cannot be named `%s`", name);

@@ -222,14 +222,17 @@ int ps_engine_gather_range(struct ps_engine *e, uint64_t first, size_t count, st
 int ps_engine_score(struct ps_engine *e, uint64_t first, size_t count, const float *weights,
                     struct ps_metrics *metrics, struct ps_error *err)
 {
-    if (ps_engine_gather_range(e, first, count, err) < 0)
+    if (ps_engine_gather_range(e, first, count, err) < 0 ||
+        run(e, (struct ps_pass){.weights = weights}, metrics, err) < 0)
         return -1;
-    return run(e, (struct ps_pass){.weights = weights}, metrics, err);
+    return ps_features_count_unknown(e->features, e->row_sets, &metrics->unknown_keys, err);
 }
 
 int ps_engine_predict(struct ps_engine *e, struct ps_batch batch, const float *weights,
-                      struct ps_error *err)
+                      struct ps_unknown_keys *unknown_keys, struct ps_error *err)
 {
     e->batch = batch;
-    return prepare(e, err) < 0 ? -1 : run(e, (struct ps_pass){.weights = weights}, NULL, err);
+    if (prepare(e, err) < 0 || run(e, (struct ps_pass){.weights = weights}, NULL, err) < 0)
+        return -1;
+    return ps_features_count_unknown(e->features, e->row_sets, unknown_keys, err);
 }

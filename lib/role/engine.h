@@ -19,8 +19,8 @@ struct ps_device {
 struct ps_row_source {
     void *context;
     /* sets are by table, and have their keys, sightings and room for their values. It fills that
-     * room, or points `values` at its own; in training it also gives `gradient`. Its memory holds
-     * until the next call. It may block. */
+     * room, or points `values` at its own; in training it also gives `gradient`, and
+     * otherwise likewise `has_row`. Its memory holds until the next call. It may block. */
     int (*fetch)(void *context, struct ps_row_set *sets, struct ps_error *err);
 };
 
@@ -76,7 +76,7 @@ PS_MUST_CHECK int ps_engine_train(struct ps_engine *engine, uint64_t epoch, uint
                                   const float *weights, float *gradient, struct ps_metrics *metrics,
                                   struct ps_error *err);
 
-/* count is at most the batch size. */
+/* count is at most the batch size. An engine that is for predicting adds only the unknown keys. */
 PS_MUST_CHECK int ps_engine_score(struct ps_engine *engine, uint64_t first, size_t count,
                                   const float *weights, struct ps_metrics *metrics,
                                   struct ps_error *err);
@@ -85,6 +85,7 @@ PS_MUST_CHECK int ps_engine_score(struct ps_engine *engine, uint64_t first, size
 bool ps_engine_reads(const struct ps_engine *engine, size_t field);
 
 /* Runs an engine that is for predicting on up to the batch size of the caller's records. Their
- * columns are as a loader would give them for the model's schema. */
+ * columns are as a loader would give them for the model's schema. It adds to the unknown keys. */
 PS_MUST_CHECK int ps_engine_predict(struct ps_engine *engine, struct ps_batch batch,
-                                    const float *weights, struct ps_error *err);
+                                    const float *weights, struct ps_unknown_keys *unknown_keys,
+                                    struct ps_error *err);

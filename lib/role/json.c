@@ -40,6 +40,20 @@ static json_t *matrix_of(const struct ps_meter *meter)
     return rows;
 }
 
+void ps_json_add_unknown_keys(json_t *object, const struct ps_unknown_keys *keys)
+{
+    if (keys->field_count == 0)
+        return;
+    json_t *shares = json_object();
+    for (size_t i = 0; i < keys->field_count; i++) {
+        json_t *name = ps_json_text(keys->fields[i].name);
+        json_object_set_new(shares, json_string_value(name),
+                            json_real(ps_unknown_share(&keys->fields[i])));
+        json_decref(name);
+    }
+    json_object_set_new(object, "unknown_keys", shares);
+}
+
 json_t *ps_json_score(uint64_t version, const struct ps_metrics *metrics)
 {
     json_t *object = json_pack("{s:o, s:o, s:o}", "version", ps_json_count(version), "records",
@@ -56,6 +70,7 @@ json_t *ps_json_score(uint64_t version, const struct ps_metrics *metrics)
                                 ? matrix_of(meter)
                                 : ps_json_real(ps_meter_value(meter)));
     }
+    ps_json_add_unknown_keys(object, &metrics->unknown_keys);
     return object;
 }
 

@@ -12,7 +12,10 @@ json_t *ps_json_text(const char *text);
 json_t *ps_json_real(double number);
 json_t *ps_json_count(uint64_t count);
 
-/* "version", "records", "loss", "accuracy" if there is one, and each meter. */
+/* Gives the object "unknown_keys", with each field's share, unless the model has no table. */
+void ps_json_add_unknown_keys(json_t *object, const struct ps_unknown_keys *keys);
+
+/* "version", "records", "loss", "accuracy" if there is one, each meter, and the unknown keys. */
 json_t *ps_json_score(uint64_t version, const struct ps_metrics *metrics);
 json_t *ps_json_summary(const struct ps_summary *summary);
 /* "done", "stopped" or "failed". */

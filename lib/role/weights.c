@@ -75,8 +75,8 @@ static int fetch(void *context, struct ps_row_set *sets, struct ps_error *err)
 {
     const struct ps_weights *w = context;
     for (size_t t = 0; t < w->table_count; t++)
-        ps_rows_read(w->tables[t].rows, PS_PRESENT, false, sets[t].keys, sets[t].count,
-                     sets[t].values);
+        ps_rows_look_up(w->tables[t].rows, PS_PRESENT, sets[t].keys, sets[t].count, sets[t].values,
+                        sets[t].has_row);
     return 0;
 }
 

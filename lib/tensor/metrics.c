@@ -29,6 +29,8 @@ static int open_like(struct ps_metrics *metrics, const struct ps_metrics *other,
 int ps_metrics_merge(struct ps_metrics *metrics, const struct ps_metrics *other,
                      struct ps_error *err)
 {
+    if (ps_unknown_keys_merge(&metrics->unknown_keys, &other->unknown_keys, err) < 0)
+        return -1;
     if (other->record_count == 0)
         return 0;
     if (metrics->record_count == 0 && !metrics->meters && open_like(metrics, other, err) < 0)
@@ -53,6 +55,7 @@ void ps_metrics_clear(struct ps_metrics *metrics)
     for (size_t i = 0; i < metrics->meter_count; i++)
         ps_meter_close(&metrics->meters[i]);
     free(metrics->meters);
+    ps_unknown_keys_clear(&metrics->unknown_keys);
     *metrics = (struct ps_metrics){0};
 }
 
@@ -145,6 +148,7 @@ void ps_metrics_put(struct ps_buffer *buffer, const struct ps_metrics *metrics)
     ps_put_u64(buffer, metrics->right_count);
     ps_put_u8(buffer, metrics->lacks_accuracy);
     ps_exact_put(buffer, &metrics->loss);
+    ps_unknown_keys_put(buffer, &metrics->unknown_keys);
     ps_put_u32(buffer, metrics->meter_count);
     for (size_t i = 0; i < metrics->meter_count; i++)
         ps_meter_put(buffer, &metrics->meters[i]);
@@ -156,6 +160,7 @@ void ps_metrics_get(struct ps_cursor *cursor, struct ps_metrics *metrics)
     metrics->right_count = ps_get_u64(cursor);
     metrics->lacks_accuracy = ps_get_u8(cursor);
     ps_exact_get(cursor, &metrics->loss);
+    ps_unknown_keys_get(cursor, &metrics->unknown_keys);
     size_t count = ps_get_u32(cursor);
     if (!ps_cursor_require(cursor,
                            metrics->right_count <= metrics->record_count && count <= METERS_MAX) ||

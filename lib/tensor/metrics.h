@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tensor/meter.h"
+#include "tensor/unknown_keys.h"
 
 /* Starts zeroed. Training keeps only the totals, which own nothing. */
 struct ps_metrics {
@@ -12,6 +13,9 @@ struct ps_metrics {
 
     struct ps_meter *meters;
     size_t meter_count;
+
+    /* Also of records without labels, which count nowhere else. */
+    struct ps_unknown_keys unknown_keys;
 
     uint64_t omitted_count; /* of the data's records, by --eval-steps; it is set once all are in */
 };

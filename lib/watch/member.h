@@ -37,7 +37,7 @@ static inline uint64_t ps_count_in(const json_t *object, const char *key)
 static inline bool ps_is_metric(const char *key)
 {
     static const char *const others[] = {"time", "event",           "version", "records",
-                                         "who",  "records_omitted", "epoch"};
+                                         "who",  "records_omitted", "epoch",   "unknown_keys"};
     for (size_t i = 0; i < PS_COUNT_OF(others); i++)
         if (strcmp(key, others[i]) == 0)
             return false;

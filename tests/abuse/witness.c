@@ -27,7 +27,7 @@ static void send_head(int descriptor, struct ps_cipher *sending, struct ps_span 
 static void converse(const struct target *target, uint8_t service, unsigned ciphers,
                      const struct ps_file *secrets)
 {
-    uint8_t greeting[GREETING_SIZE] = "pskit\n\1", answer[ANSWER_SIZE], ephemeral[PS_KEY_SIZE];
+    uint8_t greeting[GREETING_SIZE] = "pskit\n\2", answer[ANSWER_SIZE], ephemeral[PS_KEY_SIZE];
     const uint8_t offer[TERMS_SIZE] = {(uint8_t)ciphers, service};
     struct ps_noise noise;
     struct ps_cipher sending, receiving;

@@ -96,6 +96,15 @@ static void run_on_columns(struct ps_predictor *predictor, struct ps_records *re
                              checked(ps_predictor_output_count(predictor, &err)), &err));
 }
 
+static void print_unknown_keys(const struct ps_predictor *predictor)
+{
+    const struct ps_field_keys *fields = NULL;
+    size_t count = checked(ps_predictor_unknown_keys(predictor, &fields, &err));
+    for (size_t i = 0; i < count; i++)
+        fprintf(stderr, "%s %lu/%lu\n", fields[i].name, (unsigned long)fields[i].unknown_count,
+                (unsigned long)fields[i].count);
+}
+
 /* With BY_COLUMNS set, the records pass through this program. */
 static void predict(struct ps_predictor *predictor, struct ps_records *records)
 {
@@ -120,6 +129,7 @@ static void predict(struct ps_predictor *predictor, struct ps_records *records)
         }
         puts("]");
     }
+    print_unknown_keys(predictor);
     free(numbers);
 }
 

@@ -5,8 +5,8 @@
 #include "proto/message.h"
 #include "target.h"
 
-#define PREAMBLE "pskit\n\1\0"
-_Static_assert(PS_PROTOCOL_VERSION == 1, "the preamble has the version");
+#define PREAMBLE "pskit\n\2\0"
+_Static_assert(PS_PROTOCOL_VERSION == 2, "the preamble has the version");
 
 enum { PREAMBLE_SIZE = 8, TERMS_SIZE = 4, MESSAGE_SIZE = PS_NOISE_OVERHEAD + TERMS_SIZE };
 

@@ -320,6 +320,8 @@ static void a_predictor_describes_itself_and_refuses_misuse(void **state)
     assert_misuse(ps_predictor_output_count(NULL, e) < 0, "predictor is NULL");
     assert_misuse(ps_predictor_input(NULL, 0, &in, e) < 0, "predictor is NULL");
     assert_misuse(ps_predictor_input(p, 0, NULL, e) < 0, "info is NULL");
+    assert_misuse(ps_predictor_unknown_keys(NULL, NULL, e) < 0, "predictor is NULL");
+    assert_misuse(ps_predictor_unknown_keys(p, NULL, e) < 0, "fields is NULL");
     assert_misuse(ps_predictor_input(p, 1, &in, e) < 0, "no input 1");
     assert_misuse(ps_predictor_output(NULL, 0, &out, e) < 0, "predictor is NULL");
     assert_misuse(ps_predictor_output(p, 0, NULL, e) < 0, "info is NULL");
