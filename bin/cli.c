@@ -1,6 +1,7 @@
 /* From the command line to a command, and from its result to the exit status. */
 #include "cli.h"
 
+#include "cli_overwrite.h"
 #include "ps.h"
 
 #include <fcntl.h>
@@ -198,7 +199,10 @@ int cli_main(int argc, char **argv, const char *tool, const struct cli_command *
     cli.log = cli_log(&cli);
     prepare_process();
     int status = parse(&cli, argv + (argc > 0), commands);
-    status = status == ANSWERED ? 0 : status == 0 ? cli.command->run(&cli) : status;
+    if (status == ANSWERED)
+        status = 0;
+    else if (status == 0)
+        status = cli_check_outputs(&cli) < 0 ? -1 : cli.command->run(&cli);
     cli_clear_progress(&cli);
     if (status < 0 || (status == 0 && cli_flush(&cli) < 0))
         status = report_failure(&cli);

@@ -1,3 +1,4 @@
+#include "cli_overwrite.h"
 #include "run_dry.h"
 
 #include "launch/emit.h"
@@ -123,12 +124,20 @@ static int emit_slurm(struct cli *cli, struct ps_deployment *deployment)
                : ps_emit_slurm(deployment, &cli->options.emission, &cli->err);
 }
 
+static int check_output(void *cli, const char *path)
+{
+    return cli_check_output(cli, path);
+}
+
 static int emit_systemd(struct cli *cli, struct ps_deployment *deployment)
 {
     if (ps_deployment_plan(deployment, &cli->err) < 0 || choose_key(cli, deployment) < 0)
         return -1;
-    struct ps_systemd_terms terms = {&cli->key, !needs_given_key(deployment),
-                                     cli->options.hosts.list};
+    struct ps_systemd_terms terms = {.key = &cli->key,
+                                     .is_key_fresh = !needs_given_key(deployment),
+                                     .hosts = cli->options.hosts.list,
+                                     .check_output = check_output,
+                                     .context = cli};
     return ps_systemd_emit(deployment, terms, &cli->err);
 }
 

@@ -2,6 +2,7 @@
 
 #include "data/shuffle.h"
 #include "data/split.h"
+#include "os/file_id.h"
 #include "os/output.h"
 #include "records.h"
 
@@ -115,7 +116,7 @@ static int deal_records(struct ps_split *split, struct ps_sequence *sequence,
     return found;
 }
 
-/* Neither file gets its name before both are written, as one may replace the input. */
+/* Neither file gets its name before both are written. */
 static int write_parts(struct cli *cli, struct ps_split *split, struct ps_sequence *sequence)
 {
     const struct cli_options *o = &cli->options;
@@ -152,6 +153,8 @@ static int split(struct cli *cli, struct ps_sequence *sequence)
 /* Neither need exist yet. */
 static bool is_same_file(const char *a, const char *b)
 {
+    if (ps_file_id_equal(ps_file_id_of_output(a), ps_file_id_of_output(b)))
+        return true;
     char paths[2][PATH_MAX], folders[2][PATH_MAX];
     const char *bases[2];
     for (size_t i = 0; i < 2; i++) {

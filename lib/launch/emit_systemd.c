@@ -295,6 +295,17 @@ static int recall_key(const struct emitter *e, struct ps_key *key, struct ps_err
     return ps_key_load(key, path, d->terms->log, err);
 }
 
+static int check_outputs(const struct emitter *e, struct ps_error *err)
+{
+    const struct ps_deployment *d = e->deployment;
+    for (const struct file *file = e->files; file < e->files + e->file_count; file++) {
+        const char *path = ps_arena_print(d->arena, err, "%s/%s", d->output, file->path);
+        if (!path || (file->text && e->terms.check_output(e->terms.context, path) < 0))
+            return -1;
+    }
+    return 0;
+}
+
 int ps_systemd_emit(struct ps_deployment *d, struct ps_systemd_terms terms, struct ps_error *err)
 {
     struct emitter e = {d, terms, {d, .core_count = terms.hosts ? 0 : ps_core_count()}};
@@ -303,6 +314,8 @@ int ps_systemd_emit(struct ps_deployment *d, struct ps_systemd_terms terms, stru
         return -1;
     if (is_listing(&e))
         return list_files(&e, err);
+    if (check_outputs(&e, err) < 0)
+        return -1;
     int result = recall_key(&e, &kept, err);
     for (size_t i = 0; result == 0 && i < e.file_count; i++)
         result = write_file(&e, &e.files[i], kept.bytes ? &kept : terms.key, err);

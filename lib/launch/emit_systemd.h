@@ -8,6 +8,10 @@ struct ps_systemd_terms {
     const struct ps_key *key;
     bool is_key_fresh; /* then one that the output folder has already is kept */
     const char *hosts; /* or NULL for this machine */
+    /* Is asked about each file but the key, before any is written. Its failure ends the emission,
+     * and it fills the error itself. */
+    int (*check_output)(void *context, const char *path);
+    void *context;
 };
 
 /* The deployment has been planned. Its output is a folder to copy into /etc, or one of such for

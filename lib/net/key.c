@@ -48,8 +48,10 @@ int ps_key_write(const struct ps_key *key, const struct ps_file *file, struct ps
     return result;
 }
 
-static const char *default_path(struct ps_arena *arena, struct ps_error *err)
+const char *ps_key_find(const char *path, struct ps_arena *arena, struct ps_error *err)
 {
+    if (path)
+        return path;
     const char *file = getenv("PS_KEY_FILE"), *folder = getenv("CREDENTIALS_DIRECTORY");
     if (file && *file)
         return file;
@@ -105,7 +107,7 @@ int ps_key_load(struct ps_key *key, const char *path, const struct ps_log *log,
     if (!bytes)
         return -1;
     struct ps_arena arena = {0};
-    path = path ? path : default_path(&arena, err);
+    path = ps_key_find(path, &arena, err);
     int result = path ? read_key(bytes, path, err) : -1;
     struct stat status;
     if (result == 0 && stat(path, &status) == 0 && S_ISREG(status.st_mode) &&

@@ -17,7 +17,11 @@ struct ps_key {
 
 PS_MUST_CHECK int ps_key_generate(struct ps_key *key, struct ps_error *err);
 
-/* Reads path or, if that is NULL, $PS_KEY_FILE or else $CREDENTIALS_DIRECTORY/ps.key. */
+/* The path or, if that is NULL, $PS_KEY_FILE or else $CREDENTIALS_DIRECTORY/ps.key. */
+PS_MUST_CHECK const char *ps_key_find(const char *path, struct ps_arena *arena,
+                                      struct ps_error *err);
+
+/* Reads the file that ps_key_find gives. */
 PS_MUST_CHECK int ps_key_load(struct ps_key *key, const char *path, const struct ps_log *log,
                               struct ps_error *err);
 

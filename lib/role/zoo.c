@@ -4,17 +4,23 @@
 
 #include <stdlib.h>
 
-int ps_zoo_read(struct ps_model_source *source, struct ps_arena *arena, const char *name,
-                const struct ps_texts *folders, struct ps_error *err)
+const char *ps_zoo_find(struct ps_arena *arena, const char *name, const struct ps_texts *folders,
+                        struct ps_error *err)
 {
     struct ps_texts all = {0};
     const char *more = getenv("PS_MODEL_PATH");
     for (size_t i = 0; i < folders->count; i++)
         if (ps_texts_add(&all, arena, folders->items[i], err) < 0)
-            return -1;
+            return NULL;
     if (more && ps_texts_add(&all, arena, more, err) < 0)
-        return -1;
-    const char *path = ps_home_find(arena, "model", name, &all, err);
+        return NULL;
+    return ps_home_find(arena, "model", name, &all, err);
+}
+
+int ps_zoo_read(struct ps_model_source *source, struct ps_arena *arena, const char *name,
+                const struct ps_texts *folders, struct ps_error *err)
+{
+    const char *path = ps_zoo_find(arena, name, folders, err);
     if (!path)
         return -1;
     /* Checkpoints keep this name, and should not tell where pskit is installed. */

@@ -6,8 +6,12 @@
 #include "model/model.h"
 #include "os/file.h"
 
-/* Fills in the source's name and text. The folders are searched first, then $PS_MODEL_PATH, then
- * the models that we ship. */
+/* The path of the model's text. The folders are searched first, then $PS_MODEL_PATH, then the
+ * models that we ship. */
+PS_MUST_CHECK const char *ps_zoo_find(struct ps_arena *arena, const char *name,
+                                      const struct ps_texts *folders, struct ps_error *err);
+
+/* Fills in the source's name and text, from the file that ps_zoo_find gives. */
 PS_MUST_CHECK int ps_zoo_read(struct ps_model_source *source, struct ps_arena *arena,
                               const char *name, const struct ps_texts *folders,
                               struct ps_error *err);
