@@ -1,6 +1,7 @@
 /* Named arrays that lie in files, as safetensors and npz both hold them. */
 #pragma once
 
+#include "base/option.h"
 #include "os/file.h"
 #include "tensor/shape.h"
 
@@ -28,6 +29,7 @@ struct ps_array {
 struct ps_arrays {
     struct ps_array *items;
     size_t count;
+    struct ps_texts inputs; /* as exchange/input_order.h lists them, if the file can say */
 };
 
 PS_MUST_CHECK int ps_arrays_add(struct ps_arrays *arrays, struct ps_arena *arena,

@@ -4,6 +4,8 @@
 #include <jansson.h>
 #include <stdlib.h>
 
+#define INPUTS_KEY "pskit.inputs"
+
 /* The format's own limit is 100 MB, of which jansson would make gigabytes. */
 enum { HEADER_SIZE_MAX = 16 << 20, ALIGNMENT = 8 };
 
@@ -68,6 +70,30 @@ static int read_entry(struct ps_array *array, json_t *entry, struct ps_error *er
     return 0;
 }
 
+/* Metadata can only be texts, so the list is JSON within one. */
+static int read_inputs(struct ps_texts *inputs, struct ps_arena *arena, const json_t *header,
+                       const struct ps_file *file, struct ps_error *err)
+{
+    const json_t *text = json_object_get(json_object_get(header, "__metadata__"), INPUTS_KEY);
+    if (!text)
+        return 0;
+    json_t *list = json_is_string(text) ? json_loads(json_string_value(text), 0, NULL) : NULL;
+    bool is_list = json_is_array(list);
+    int result = 0;
+    for (size_t i = 0; is_list && result == 0 && i < json_array_size(list); i++) {
+        const char *name = json_string_value(json_array_get(list, i));
+        is_list = name != NULL;
+        if (is_list) {
+            name = ps_arena_copy(arena, name, strlen(name), err);
+            result = name ? ps_texts_add(inputs, arena, name, err) : -1;
+        }
+    }
+    json_decref(list);
+    return is_list ? result
+                   : ps_fail(err, "%s: its metadata " INPUTS_KEY " is not a JSON list of texts",
+                             file->name);
+}
+
 int ps_safetensors_list(struct ps_arrays *arrays, struct ps_arena *arena,
                         const struct ps_file *file, struct ps_error *err)
 {
@@ -81,7 +107,7 @@ int ps_safetensors_list(struct ps_arrays *arrays, struct ps_arena *arena,
     if (sizeof start + size > (uint64_t)ps_file_size(file))
         return ps_fail(err, "%s is truncated within its header", file->name);
     json_t *header = read_header(file, size, err);
-    int result = header ? 0 : -1;
+    int result = header ? read_inputs(&arrays->inputs, arena, header, file, err) : -1;
     for (void *at = json_object_iter(header); result == 0 && at;
          at = json_object_iter_next(header, at)) {
         const char *key = json_object_iter_key(at);
@@ -116,6 +142,23 @@ static int add_entry(json_t *header, const struct ps_array *array, uint64_t offs
                : 0;
 }
 
+/* One input has no order. A name that is not UTF-8 is left out, as JSON cannot hold it. */
+static int add_inputs(json_t *header, const struct ps_texts *inputs, struct ps_error *err)
+{
+    if (inputs->count < 2)
+        return 0;
+    errno = 0;
+    json_t *list = json_array();
+    for (size_t i = 0; i < inputs->count; i++)
+        json_array_append_new(list, json_string(inputs->items[i]));
+    char *text = errno == ENOMEM ? NULL : json_dumps(list, JSON_COMPACT);
+    bool is_set = text && json_object_set_new(header, "__metadata__",
+                                              json_pack("{s:s}", INPUTS_KEY, text)) == 0;
+    free(text);
+    json_decref(list);
+    return is_set ? 0 : ps_fail(err, "out of memory");
+}
+
 static int write_header(const struct ps_file *out, const json_t *header, struct ps_error *err)
 {
     size_t size = json_dumpb(header, NULL, 0, JSON_COMPACT), padded = ps_round_up(size, ALIGNMENT);
@@ -141,7 +184,7 @@ int ps_safetensors_pack(const struct ps_file *out, const struct ps_arrays *array
 {
     json_t *header = json_object();
     uint64_t offset = 0;
-    int result = 0;
+    int result = add_inputs(header, &arrays->inputs, err);
     for (size_t i = 0; result == 0 && i < arrays->count; i++) {
         result = add_entry(header, &arrays->items[i], offset, err);
         offset += ps_array_size(&arrays->items[i]);

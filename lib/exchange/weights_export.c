@@ -1,5 +1,6 @@
 #include "exchange/weights.h"
 
+#include "exchange/input_order.h"
 #include "exchange/npz.h"
 #include "exchange/safetensors.h"
 #include "exchange/torch.h"
@@ -62,7 +63,8 @@ static const struct ps_torch_form *find_forms(struct exporter *e, struct ps_erro
     if (!*m->model_text)
         return ps_torch_forms(&e->arena, &m->layout, NULL, err);
     if (ps_model_build(&model, &e->arena, &source, &m->schema, PS_FOR_SCORING, err) == 0 &&
-        ps_layout_check_same(&m->layout, &model.layout, err) == 0)
+        ps_layout_check_same(&m->layout, &model.layout, err) == 0 &&
+        ps_input_order_list(&e->arrays.inputs, &e->arena, &model, err) == 0)
         return ps_torch_forms(&e->arena, &m->layout, &model, err);
     ps_error_prefix(err, "%s", ps_checkpoint_path(e->scan.checkpoint));
     return NULL;

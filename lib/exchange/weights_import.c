@@ -1,6 +1,7 @@
 #include "exchange/weights.h"
 
 #include "exchange/fitting.h"
+#include "exchange/input_order.h"
 #include "exchange/key_order.h"
 #include "exchange/npz.h"
 #include "exchange/safetensors.h"
@@ -75,6 +76,18 @@ static int survey(struct importer *i, const struct ps_array *array, uint64_t *ch
     return 0;
 }
 
+/* Rows go by key, so an import that takes no matrix has no use for the inputs' order. */
+static int check_input_order(struct importer *i, struct ps_error *err)
+{
+    const struct ps_layout *layout = &i->model.layout;
+    bool takes_matrix = false;
+    for (size_t t = 0; t < layout->tensor_count; t++)
+        takes_matrix = takes_matrix || (i->fitting.tensors[t] && layout->tensors[t].shape.rank > 1);
+    if (takes_matrix && ps_input_order_check(&i->arrays.inputs, &i->arena, &i->model, err) < 0)
+        return ps_fail_within(err, "%s", i->file->name);
+    return 0;
+}
+
 static int prepare(struct importer *i, uint64_t *checksum, struct ps_error *err)
 {
     const struct ps_layout *layout = &i->model.layout;
@@ -83,6 +96,7 @@ static int prepare(struct importer *i, uint64_t *checksum, struct ps_error *err)
         ps_arrays_rename(&i->arrays, &i->arena, &i->terms->renames, err) < 0 ||
         ps_fitting_find(&i->fitting, &i->arena, &i->arrays, i->file->name, layout, forms, i->terms,
                         err) < 0 ||
+        check_input_order(i, err) < 0 ||
         !(i->values = ps_arena_allocate(&i->arena, PS_PIECE_FLOATS_MAX, sizeof(float), err)) ||
         ps_file_open_scratch(&i->block, err) < 0)
         return -1;
