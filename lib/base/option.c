@@ -327,6 +327,18 @@ static bool pairs_within(const struct ps_settings *a, const struct ps_settings *
     return true;
 }
 
+static bool texts_within(const struct ps_texts *a, const struct ps_texts *b)
+{
+    for (size_t i = 0; i < a->count; i++) {
+        size_t k = 0;
+        while (k < b->count && strcmp(a->items[i], b->items[k]) != 0)
+            k++;
+        if (k == b->count)
+            return false;
+    }
+    return true;
+}
+
 bool ps_option_agrees(const struct ps_option *option, const void *target, const void *other)
 {
     const void *a = (const char *)target + option->offset;
@@ -346,6 +358,8 @@ bool ps_option_agrees(const struct ps_option *option, const void *target, const 
         return portions_agree(a, b);
     case PS_OPTION_PAIRS:
         return pairs_within(a, b) && pairs_within(b, a);
+    case PS_OPTION_LIST:
+        return texts_within(a, b) && texts_within(b, a);
     default:
         return false;
     }

@@ -84,7 +84,8 @@ PS_MUST_CHECK int ps_options_drop_overridden_pairs(const struct ps_option *table
                                                    struct ps_settings *settings,
                                                    struct ps_arena *arena, struct ps_error *err);
 
-/* Whether two targets hold the same value for an option. Texts, intervals and lists never do. */
+/* Whether two targets hold the same value for an option. Texts and intervals never do, and a
+ * list's order does not count. */
 bool ps_option_agrees(const struct ps_option *option, const void *target, const void *other);
 
 PS_MUST_CHECK int ps_texts_add(struct ps_texts *texts, struct ps_arena *arena, const char *text,

@@ -2,9 +2,9 @@
 
 #include "base/text.h"
 #include "format/chunk_draft.h"
-#include "os/output.h"
 
-#include <fcntl.h>
+#include <errno.h>
+#include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,7 +12,9 @@
 
 /* A segment is a row of sections, counted from 1, whose metadata is a u32 count and a zstd frame.
  * It may end after any of them, so the file `ended` has a line with the stream's length. */
-enum { SEGMENT_SIZE = 4 << 20, CACHE_COUNT = 4 };
+enum { SEGMENT_SIZE = 4 << 20, CACHE_COUNT = 4, LENGTH_SIZE_MAX = 64 };
+
+#define END_FILE "ended"
 
 struct entry {
     uint64_t first, segment; /* the first record of the chunk, and of its file */
@@ -24,8 +26,9 @@ struct path {
 };
 
 struct ps_spool {
-    char folder[PATH_MAX];
-    pthread_mutex_t lock; /* of the state and the entries */
+    char folder[PATH_MAX]; /* for messages */
+    struct ps_file held;   /* that folder */
+    pthread_mutex_t lock;  /* of the state and the entries */
     struct ps_spool_state state;
     struct entry *entries;
     size_t entry_count, capacity;
@@ -58,8 +61,18 @@ static struct path segment_path(const struct ps_spool *s, uint64_t segment)
 static struct path end_path(const struct ps_spool *s)
 {
     struct path path;
-    snprintf(path.text, sizeof path.text, "%s/ended", s->folder);
+    snprintf(path.text, sizeof path.text, "%s/" END_FILE, s->folder);
     return path;
+}
+
+static struct ps_location folder_of(const struct ps_spool *s)
+{
+    return (struct ps_location){s->held.descriptor, ".", s->folder};
+}
+
+static struct ps_location locate(const struct ps_spool *s, const struct path *path)
+{
+    return (struct ps_location){s->held.descriptor, ps_path_base(path->text), path->text};
 }
 
 /* The section is the one that `sections` has just passed. */
@@ -76,17 +89,19 @@ static int add_entry(struct ps_spool *s, const struct ps_sections *sections,
             (uint32_t)(sections->offset - section->stored_size), (uint32_t)section->stored_size};
         s->state.record_count += count;
         s->state.record_size = ps_unpacked_size(meta.rest) / count;
+        s->state.has_ended = false;
     }
     pthread_mutex_unlock(&s->lock);
     return result;
 }
 
-static int take_up_segment(struct ps_spool *s, const char *path, struct ps_error *err)
+static int take_up_segment(struct ps_spool *s, const char *name, struct ps_error *err)
 {
     struct ps_sections sections = {.index = 1};
-    if (!ps_text_to_count(ps_path_base(path), &s->segment))
+    if (!ps_text_to_count(name, &s->segment))
         return 0;
-    if (ps_file_open(&sections.file, path, err) < 0)
+    struct path path = segment_path(s, s->segment);
+    if (ps_location_open(&sections.file, locate(s, &path), O_RDONLY, err) < 0)
         return -1;
     if (s->segment != s->state.record_count) /* what is before a gap is of no use */
         s->entry_count = 0;
@@ -104,9 +119,10 @@ static int read_length(const struct ps_spool *s, struct ps_arena *arena, uint64_
                        struct ps_error *err)
 {
     struct path path = end_path(s);
-    char *text = ps_file_read_text(arena, path.text, 64, err);
-    if (!text)
+    struct ps_span line;
+    if (ps_location_read(&line, arena, locate(s, &path), LENGTH_SIZE_MAX, err) < 0)
         return -1;
+    char *text = (char *)line.data;
     text[strcspn(text, "\n")] = '\0';
     return !*text || (ps_text_to_count(text, length) && *length >= s->state.record_count)
                ? 0
@@ -125,11 +141,12 @@ static int fail_lost(const struct ps_spool *s, uint64_t first, uint64_t end, str
 static int take_up(struct ps_spool *s, uint64_t position, struct ps_error *err)
 {
     struct ps_arena arena = {0};
-    struct ps_texts paths = {0};
-    int result = ps_folder_list(&paths, &arena, s->folder, err);
-    for (size_t i = 0; result == 0 && i < paths.count; i++)
-        result = take_up_segment(s, paths.items[i], err);
-    s->state.has_ended = ps_path_exists(end_path(s).text);
+    struct ps_texts names = {0};
+    int result = ps_location_list(&names, &arena, folder_of(s), err);
+    for (size_t i = 0; result == 0 && i < names.count; i++)
+        result = take_up_segment(s, names.items[i], err);
+    struct path end = end_path(s);
+    s->state.has_ended = ps_location_exists(locate(s, &end));
     /* If the machine went down, the job may have trained on more than the disk has. */
     uint64_t length = PS_MAX(s->state.record_count, s->state.has_ended ? 0 : position);
     if (result == 0 && s->state.has_ended)
@@ -147,17 +164,18 @@ static int take_up(struct ps_spool *s, uint64_t position, struct ps_error *err)
     return first > position ? fail_lost(s, position, first, err) : 0;
 }
 
-struct ps_spool *ps_spool_open(const char *folder, const struct ps_schema *schema,
+struct ps_spool *ps_spool_open(struct ps_location folder, const struct ps_schema *schema,
                                uint64_t position, struct ps_error *err)
 {
     struct ps_spool *s = ps_allocate(1, sizeof *s, err);
     if (!s)
         return NULL;
-    snprintf(s->folder, sizeof s->folder, "%s", folder);
+    snprintf(s->folder, sizeof s->folder, "%s", folder.name);
     pthread_mutex_init(&s->lock, NULL);
     s->sections.file = PS_FILE_CLOSED;
     s->draft.schema = schema;
-    if ((s->values = ps_allocate(schema->field_count, sizeof *s->values, err)) &&
+    if (ps_location_open(&s->held, folder, O_RDONLY | O_DIRECTORY, err) == 0 &&
+        (s->values = ps_allocate(schema->field_count, sizeof *s->values, err)) &&
         take_up(s, position, err) == 0)
         return s;
     ps_spool_close(s);
@@ -178,6 +196,7 @@ void ps_spool_close(struct ps_spool *s)
     if (!s)
         return;
     close_segment(s, &(struct ps_error){0});
+    ps_file_close(&s->held);
     for (size_t i = 0; i < CACHE_COUNT; i++)
         ps_chunk_free(&s->cache[i].chunk);
     ps_sections_free(&s->sections);
@@ -205,10 +224,18 @@ static int open_segment(struct ps_spool *s, struct ps_error *err)
     s->path = segment_path(s, s->segment);
     s->sections.index = 1;
     s->sections.offset = 0;
-    s->sections.file = (struct ps_file){
-        open(s->path.text, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666), s->path.text};
-    return s->sections.file.descriptor < 0 ? ps_fail_errno(err, "cannot write %s", s->path.text)
-                                           : 0;
+    return ps_location_open_private(&s->sections.file, locate(s, &s->path),
+                                    O_WRONLY | O_CREAT | O_TRUNC, err);
+}
+
+/* It is gone for good before a record follows, or a crash could leave a length that is too short.
+ */
+static int remove_end(const struct ps_spool *s, struct ps_error *err)
+{
+    struct path path = end_path(s);
+    if (ps_location_unlink(locate(s, &path)) < 0 && errno != ENOENT)
+        return ps_fail_errno(err, "cannot remove %s", path.text);
+    return ps_location_sync(folder_of(s), err);
 }
 
 int ps_spool_append(struct ps_spool *s, struct ps_span packed, size_t record_count,
@@ -218,7 +245,7 @@ int ps_spool_append(struct ps_spool *s, struct ps_span packed, size_t record_cou
     ps_put_u32(&s->meta, record_count);
     ps_put_bytes(&s->meta, packed.data, packed.size);
     struct ps_section section = {PS_TAG_CHUNK, .meta = ps_buffer_span(&s->meta)};
-    if (ps_buffer_check(&s->meta, err) < 0 ||
+    if (ps_buffer_check(&s->meta, err) < 0 || (s->state.has_ended && remove_end(s, err) < 0) ||
         (s->sections.file.descriptor < 0 && open_segment(s, err) < 0) ||
         ps_sections_write(&s->sections, &section, (struct ps_span){0}, err) < 0 ||
         add_entry(s, &s->sections, &section, err) < 0)
@@ -229,8 +256,9 @@ int ps_spool_append(struct ps_spool *s, struct ps_span packed, size_t record_cou
 int ps_spool_end(struct ps_spool *s, struct ps_error *err)
 {
     char length[24];
-    snprintf(length, sizeof length, "%ju", (uintmax_t)s->state.record_count);
-    if (close_segment(s, err) < 0 || ps_output_line(end_path(s).text, length, err) < 0)
+    snprintf(length, sizeof length, "%ju\n", (uintmax_t)s->state.record_count);
+    if (close_segment(s, err) < 0 ||
+        ps_location_replace(folder_of(s), END_FILE, ps_text_span(length), PS_SYNCED, err) < 0)
         return -1;
     pthread_mutex_lock(&s->lock);
     s->state.has_ended = true;
@@ -258,7 +286,8 @@ static int decode(struct ps_spool *s, struct cached *cached, struct entry entry,
     struct ps_section section;
     s->bytes.size = 0;
     uint8_t *room = ps_buffer_extend(&s->bytes, entry.stored_size);
-    if (ps_buffer_check(&s->bytes, err) < 0 || ps_file_open(&file, path.text, err) < 0)
+    if (ps_buffer_check(&s->bytes, err) < 0 ||
+        ps_location_open(&file, locate(s, &path), O_RDONLY, err) < 0)
         return -1;
     int result = ps_file_read_at(&file, room, entry.stored_size, entry.offset, err);
     ps_file_close(&file);
@@ -331,17 +360,17 @@ static void forget_segments_before(struct ps_spool *s, uint64_t segment)
 void ps_spool_prune(struct ps_spool *s, uint64_t position)
 {
     struct ps_arena arena = {0};
-    struct ps_texts paths = {0};
+    struct ps_texts names = {0};
     const char *previous = NULL;
-    bool is_listed = ps_folder_list(&paths, &arena, s->folder, &(struct ps_error){0}) == 0;
-    for (size_t i = 0; is_listed && i < paths.count; i++) {
+    bool is_listed = ps_location_list(&names, &arena, folder_of(s), &(struct ps_error){0}) == 0;
+    for (size_t i = 0; is_listed && i < names.count; i++) {
         uint64_t segment;
-        if (!ps_text_to_count(ps_path_base(paths.items[i]), &segment) || segment > position)
+        if (!ps_text_to_count(names.items[i], &segment) || segment > position)
             continue;
         forget_segments_before(s, segment);
         if (previous)
-            unlink(previous);
-        previous = paths.items[i];
+            unlinkat(s->held.descriptor, previous, 0);
+        previous = names.items[i];
     }
     ps_arena_free(&arena);
 }

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "format/manifest.h"
-#include "os/file.h"
+#include "os/location.h"
 
 /* Gives the floats of a piece, which hold until the next call, or NULL. */
 typedef const float *ps_piece_source(void *context, const struct ps_piece *piece,
@@ -28,9 +28,10 @@ PS_MUST_CHECK int ps_checkpoint_write_stream(const struct ps_file *file,
 /* Adds a checkpoint to a run folder. It appears whole and durable, or not at all.
  *
  * If the manifest comes with the row_files of an earlier checkpoint of the run, and they can be
- * linked to, it adds an increment to them. It leaves with its own. */
-PS_MUST_CHECK int ps_checkpoint_write_folder(const char *run, struct ps_manifest *manifest,
-                                             struct ps_checkpoint_source source,
+ * linked to, it adds an increment to them. It leaves with its own. retention.h says what an
+ * interim checkpoint is. */
+PS_MUST_CHECK int ps_checkpoint_write_folder(struct ps_location run, struct ps_manifest *manifest,
+                                             struct ps_checkpoint_source source, bool is_interim,
                                              struct ps_error *err);
 
 struct ps_checkpoint;
@@ -38,6 +39,14 @@ struct ps_checkpoint;
 /* name is a run folder, RUN@VERSION, a checkpoint's folder, a stream file, or "-". All of its
  * files are opened at once, so it can be read to the end even if it is pruned. */
 PS_MUST_CHECK struct ps_checkpoint *ps_checkpoint_open(const char *name, struct ps_error *err);
+
+/* Likewise for a checkpoint's folder or a stream file. */
+PS_MUST_CHECK struct ps_checkpoint *ps_checkpoint_open_at(struct ps_location location,
+                                                          struct ps_error *err);
+
+/* Likewise for the newest in a run folder. */
+PS_MUST_CHECK struct ps_checkpoint *ps_checkpoint_open_newest(struct ps_location run,
+                                                              struct ps_error *err);
 void ps_checkpoint_close(struct ps_checkpoint *checkpoint);
 
 const struct ps_manifest *ps_checkpoint_manifest(const struct ps_checkpoint *checkpoint);
@@ -62,6 +71,12 @@ PS_MUST_CHECK int ps_checkpoint_rows(struct ps_checkpoint *checkpoint, struct ps
 
 /* Called in its place, this lets any number of those calls follow. A pipe is spooled. */
 PS_MUST_CHECK int ps_checkpoint_hold_rows(struct ps_checkpoint *checkpoint, struct ps_error *err);
+
+/* The first, before anything is read, lets the second take it back to that state. A pipe is
+ * spooled. */
+PS_MUST_CHECK int ps_checkpoint_allow_rewind(struct ps_checkpoint *checkpoint,
+                                             struct ps_error *err);
+PS_MUST_CHECK int ps_checkpoint_rewind(struct ps_checkpoint *checkpoint, struct ps_error *err);
 
 /* Each of the rest reads and checks all of it. */
 

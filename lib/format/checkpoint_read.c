@@ -9,6 +9,9 @@
 #include <string.h>
 #include <unistd.h>
 
+/* A running job may prune a checkpoint between our finding and opening it. */
+enum { OPEN_TRIES = 9 };
+
 struct ps_checkpoint {
     struct ps_arena arena;
     struct ps_manifest manifest;
@@ -21,24 +24,24 @@ struct ps_checkpoint {
     struct ps_row_reader *row_reader;
     bool holds_rows;
     off_t rows_offset;
+    off_t pieces_offset;    /* in `first`, for a rewind */
+    uint64_t manifest_size; /* likewise */
     float values[PS_PIECE_FLOATS_MAX];
 };
 
-static int open_file(const struct ps_checkpoint *c, struct ps_file *file, const char *path,
-                     struct ps_error *err)
+static int open_member(const struct ps_checkpoint *c, struct ps_file *file,
+                       struct ps_location member, struct ps_error *err)
 {
-    if (path && ps_file_open(file, path, err) == 0)
+    if (ps_location_open(file, member, O_RDONLY, err) == 0)
         return 0;
-    if (path && path != c->path && !ps_path_exists(path))
+    if (member.path && !ps_location_exists(member))
         return ps_fail_damaged(err, "%s is damaged: its %s is missing", c->path,
-                               ps_path_base(path));
+                               ps_path_base(member.path));
     return -1;
 }
 
-static int read_manifest(struct ps_checkpoint *c, const char *path, struct ps_error *err)
+static int read_manifest(struct ps_checkpoint *c, struct ps_error *err)
 {
-    if (open_file(c, &c->first, path, err) < 0)
-        return -1;
     c->sections.file = c->first;
     struct ps_cursor meta;
     if (ps_sections_read_first(&c->sections, PS_TAG_CHECKPOINT, PS_CHECKPOINT_FORMAT, &meta, err) <
@@ -53,9 +56,10 @@ static int read_manifest(struct ps_checkpoint *c, const char *path, struct ps_er
     return 0;
 }
 
-static int open_folder(struct ps_checkpoint *c, struct ps_error *err)
+static int open_folder(struct ps_checkpoint *c, struct ps_location folder, struct ps_error *err)
 {
-    if (read_manifest(c, ps_arena_print(&c->arena, err, PS_MANIFEST_FILE, c->path), err) < 0 ||
+    struct ps_location manifest = ps_location_in(folder, &c->arena, err, PS_MANIFEST_FILE);
+    if (open_member(c, &c->first, manifest, err) < 0 || read_manifest(c, err) < 0 ||
         ps_sections_read_end(&c->sections, err) < 0)
         return -1;
     const struct ps_manifest *m = &c->manifest;
@@ -63,20 +67,22 @@ static int open_folder(struct ps_checkpoint *c, struct ps_error *err)
     c->parts = ps_arena_allocate(&c->arena, count, sizeof *c->parts, err);
     for (; c->parts && c->open_part_count < count; c->open_part_count++) {
         size_t i = c->open_part_count;
-        const char *path =
+        struct ps_location member =
             i < m->part_count
-                ? ps_arena_print(&c->arena, err, PS_PART_FILE, c->path, i)
-                : ps_arena_print(&c->arena, err, PS_ROW_FILE, c->path,
+                ? ps_location_in(folder, &c->arena, err, PS_PART_FILE, i)
+                : ps_location_in(folder, &c->arena, err, PS_ROW_FILE,
                                  (uintmax_t)m->row_files.items[i - m->part_count].version);
-        if (open_file(c, &c->parts[c->open_part_count], path, err) < 0)
+        if (open_member(c, &c->parts[c->open_part_count], member, err) < 0)
             return -1;
     }
     return c->parts ? 0 : -1;
 }
 
-static int open_stream(struct ps_checkpoint *c, struct ps_error *err)
+static int open_stream(struct ps_checkpoint *c, struct ps_location file, struct ps_error *err)
 {
-    if (read_manifest(c, c->path, err) < 0)
+    int result = file.base == AT_FDCWD ? ps_file_open(&c->first, file.name, err) /* it may be - */
+                                       : ps_location_open(&c->first, file, O_RDONLY, err);
+    if (result < 0 || read_manifest(c, err) < 0)
         return -1;
     if (c->manifest.row_files.count > 1)
         return ps_fail(err,
@@ -97,24 +103,54 @@ static int check_size(const struct ps_checkpoint *c, struct ps_error *err)
     return 0;
 }
 
+struct ps_checkpoint *ps_checkpoint_open_at(struct ps_location location, struct ps_error *err)
+{
+    struct ps_checkpoint *c = location.path ? ps_allocate(1, sizeof *c, err) : NULL;
+    if (!c)
+        return NULL;
+    c->first = PS_FILE_CLOSED;
+    c->path = location.name = ps_arena_print(&c->arena, err, "%s", location.name);
+    bool is_folder = strcmp(location.path, "-") != 0 && ps_location_is_folder(location);
+    if (c->path && (is_folder ? open_folder : open_stream)(c, location, err) == 0 &&
+        check_size(c, err) == 0)
+        return c;
+    ps_checkpoint_close(c);
+    return NULL;
+}
+
 struct ps_checkpoint *ps_checkpoint_open(const char *name, struct ps_error *err)
 {
-    /* A running job may prune the checkpoint between our finding and opening it. */
-    for (int tries_left = 8;; tries_left--) {
-        struct ps_checkpoint *c = ps_allocate(1, sizeof *c, err);
-        if (!c)
-            return NULL;
-        c->first = PS_FILE_CLOSED;
-        c->path = ps_run_resolve(&c->arena, name, err);
-        if (c->path &&
-            (ps_path_is_folder(c->path) ? open_folder(c, err) : open_stream(c, err)) == 0 &&
-            check_size(c, err) == 0)
-            return c;
-        bool is_pruned = c->path && strcmp(c->path, name) != 0 && !ps_path_exists(c->path);
-        ps_checkpoint_close(c);
-        if (!is_pruned || tries_left == 0)
-            return NULL;
+    struct ps_arena arena = {0};
+    struct ps_checkpoint *c = NULL;
+    for (int try = 0; !c && try < OPEN_TRIES; try++) {
+        const char *path = ps_run_resolve(&arena, name, err);
+        c = ps_checkpoint_open_at(ps_location_of(path), err);
+        if (!path || strcmp(path, name) == 0 || ps_path_exists(path))
+            break;
     }
+    ps_arena_free(&arena);
+    return c;
+}
+
+struct ps_checkpoint *ps_checkpoint_open_newest(struct ps_location run, struct ps_error *err)
+{
+    struct ps_arena arena = {0};
+    struct ps_checkpoint *c = NULL;
+    struct ps_versions versions;
+    for (int try = 0; !c && try < OPEN_TRIES && ps_run_list_at(&versions, &arena, run, err) == 0;
+         try++) {
+        if (versions.count == 0) {
+            ps_error_set(err, PS_ERROR_FAILED, "%s holds no checkpoint", run.name);
+            break;
+        }
+        struct ps_location newest =
+            ps_run_checkpoint(run, versions.items[versions.count - 1], &arena, err);
+        c = ps_checkpoint_open_at(newest, err);
+        if (!newest.path || ps_location_exists(newest))
+            break;
+    }
+    ps_arena_free(&arena);
+    return c;
 }
 
 void ps_checkpoint_close(struct ps_checkpoint *c)
@@ -196,6 +232,25 @@ int ps_checkpoint_read_weights(struct ps_checkpoint *c, float *weights, struct p
                    (piece.slice.end - piece.slice.first) * sizeof *weights);
     }
     return 0;
+}
+
+int ps_checkpoint_allow_rewind(struct ps_checkpoint *c, struct ps_error *err)
+{
+    if (ps_file_make_seekable(&c->first, err) < 0)
+        return -1;
+    c->sections.file = c->first;
+    c->pieces_offset = lseek(c->first.descriptor, 0, SEEK_CUR);
+    c->manifest_size = c->sections.offset;
+    return 0;
+}
+
+int ps_checkpoint_rewind(struct ps_checkpoint *c, struct ps_error *err)
+{
+    bool has_moved = lseek(c->first.descriptor, c->pieces_offset, SEEK_SET) >= 0;
+    for (size_t i = 0; has_moved && i < c->open_part_count; i++)
+        has_moved = lseek(c->parts[i].descriptor, 0, SEEK_SET) >= 0;
+    c->sections.offset = c->manifest_size;
+    return has_moved ? 0 : ps_fail_errno(err, "cannot read %s again", c->path);
 }
 
 int ps_checkpoint_hold_rows(struct ps_checkpoint *c, struct ps_error *err)

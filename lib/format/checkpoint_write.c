@@ -1,9 +1,8 @@
 #include "format/checkpoint.h"
 
 #include "format/piece.h"
+#include "format/retention.h"
 #include "format/row_file.h"
-#include "format/run.h"
-#include "os/output.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -93,76 +92,87 @@ int ps_checkpoint_write_stream(const struct ps_file *file, const struct ps_manif
     return release(&w, result);
 }
 
-/* Messages name the checkpoint, as its draft will be gone. */
-static int write_file(struct writer *w, const char *path, const char *name,
+/* Messages name the checkpoint, as its draft will be gone. Without `write` the file is empty. */
+static int write_file(struct writer *w, struct ps_location file, const char *name,
                       int (*write)(struct writer *w, struct ps_error *err), struct ps_error *err)
 {
-    struct ps_output output;
-    if (!path || ps_output_open(&output, path, true, err) < 0)
+    file.name = name;
+    if (ps_location_open(&w->sections.file, file, O_WRONLY | O_CREAT | O_EXCL, err) < 0)
         return -1;
-    output.file.name = name;
-    w->sections.file = output.file;
-    return ps_output_close(&output, write(w, err), err);
+    int result = write ? write(w, err) : 0;
+    if (result == 0 && fsync(w->sections.file.descriptor) < 0)
+        result = ps_fail_errno(err, "cannot write %s", name);
+    ps_file_close(&w->sections.file);
+    return result;
 }
 
 /* Returns how many of the files it could link into the draft: all, or none. */
-static size_t link_row_files(struct ps_arena *arena, const char *run, const char *draft,
-                             const struct ps_row_files *files)
+static size_t link_row_files(struct ps_arena *arena, struct ps_location run,
+                             struct ps_location draft, const struct ps_row_files *files)
 {
+    if (files->count == 0)
+        return 0;
     struct ps_error ignored;
-    const char *paths[PS_ROW_FILES_MAX],
-        *base = files->count ? ps_run_checkpoint_path(
-                                   arena, run, files->items[files->count - 1].version, &ignored)
-                             : NULL;
+    struct ps_location links[PS_ROW_FILES_MAX],
+        base = ps_run_checkpoint(run, files->items[files->count - 1].version, arena, &ignored);
     size_t count = 0;
-    for (; base && count < files->count; count++) {
+    for (; count < files->count; count++) {
         uintmax_t version = files->items[count].version;
-        const char *from = ps_arena_print(arena, &ignored, PS_ROW_FILE, base, version);
-        paths[count] = ps_arena_print(arena, &ignored, PS_ROW_FILE, draft, version);
-        if (!from || !paths[count] || link(from, paths[count]) < 0)
+        struct ps_location from = ps_location_in(base, arena, &ignored, PS_ROW_FILE, version),
+                           to = ps_location_in(draft, arena, &ignored, PS_ROW_FILE, version);
+        if (!from.path || !to.path || linkat(from.base, from.path, to.base, to.path, 0) < 0)
             break;
+        links[count] = to;
     }
     while (count > 0 && count < files->count)
-        unlink(paths[--count]);
+        ps_location_unlink(links[--count]);
     return count;
 }
 
-static int write_draft(struct writer *w, struct ps_arena *arena, const char *draft,
-                       const char *final, struct ps_error *err)
+static int write_draft(struct writer *w, struct ps_arena *arena, struct ps_location draft,
+                       const char *name, bool is_interim, struct ps_error *err)
 {
-    if (write_file(w, ps_arena_print(arena, err, PS_MANIFEST_FILE, draft), final, write_manifest,
-                   err) < 0)
+    const struct ps_manifest *m = w->manifest;
+    struct ps_location file = ps_location_in(draft, arena, err, PS_MANIFEST_FILE);
+    if (write_file(w, file, name, write_manifest, err) < 0)
         return -1;
-    for (size_t i = 0; i < w->manifest->part_count; i++)
-        if (write_file(w, ps_arena_print(arena, err, PS_PART_FILE, draft, i), final, write_part,
-                       err) < 0)
+    for (size_t i = 0; i < m->part_count; i++) {
+        file = ps_location_in(draft, arena, err, PS_PART_FILE, i);
+        if (write_file(w, file, name, write_part, err) < 0)
             return -1;
-    if (w->manifest->row_files.count > 0 &&
-        (write_file(w,
-                    ps_arena_print(arena, err, PS_ROW_FILE, draft, (uintmax_t)w->manifest->version),
-                    final, write_rows, err) < 0))
+    }
+    if (m->row_files.count > 0) {
+        file = ps_location_in(draft, arena, err, PS_ROW_FILE, (uintmax_t)m->version);
+        if (write_file(w, file, name, write_rows, err) < 0)
+            return -1;
+    }
+    if (is_interim &&
+        write_file(w, ps_location_in(draft, arena, err, PS_INTERIM_FILE), name, NULL, err) < 0)
         return -1;
-    return rename(draft, final) < 0 ? ps_fail_errno(err, "cannot write %s", final) : 0;
+    return ps_location_sync(draft, err);
 }
 
-int ps_checkpoint_write_folder(const char *run, struct ps_manifest *manifest,
-                               struct ps_checkpoint_source source, struct ps_error *err)
+int ps_checkpoint_write_folder(struct ps_location run, struct ps_manifest *manifest,
+                               struct ps_checkpoint_source source, bool is_interim,
+                               struct ps_error *err)
 {
     struct writer w = {.manifest = manifest, .source = source};
     struct ps_arena arena = {0};
-    const char *final = ps_run_checkpoint_path(&arena, run, manifest->version, err);
-    const char *draft = final ? ps_run_draft_path(&arena, run, manifest->version, err) : NULL;
-    int result = draft ? ps_folder_make(draft, err) : -1;
+    struct ps_location final = ps_run_checkpoint(run, manifest->version, &arena, err),
+                       draft = ps_run_draft(run, manifest->version, &arena, err);
+    int result = final.path ? ps_location_make_folder(draft, 0777, err) : -1;
     if (result == 0) {
         manifest->row_files.count = link_row_files(&arena, run, draft, &manifest->row_files);
         add_own_row_file(manifest);
-        result = write_draft(&w, &arena, draft, final, err);
+        result = write_draft(&w, &arena, draft, final.name, is_interim, err);
     }
+    if (result == 0 && ps_location_rename(draft, final) < 0)
+        result = ps_fail_errno(err, "cannot write %s", final.name);
     struct ps_error ignored;
     if (result == 0)
-        result = ps_folder_sync(run, err);
-    else if (draft && ps_path_exists(draft) && ps_folder_remove(draft, &ignored) < 0)
-        ps_error_append(err, "; %s is left over", draft);
+        result = ps_location_sync(run, err);
+    else if (ps_location_exists(draft) && ps_location_remove_folder(draft, &ignored) < 0)
+        ps_error_append(err, "; %s is left over", draft.name);
     ps_arena_free(&arena);
     return release(&w, result);
 }

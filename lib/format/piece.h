@@ -5,9 +5,9 @@
 #include "format/section.h"
 
 #define PS_TAG_PIECE PS_TAG('P', 'I', 'E', 'C')
-#define PS_MANIFEST_FILE "%s/manifest"
-#define PS_PART_FILE "%s/part-%zu"
-#define PS_ROW_FILE "%s/rows-%ju"
+#define PS_MANIFEST_FILE "manifest"
+#define PS_PART_FILE "part-%zu"
+#define PS_ROW_FILE "rows-%ju"
 
 enum { PS_PIECE_META_SIZE = 12 };
 

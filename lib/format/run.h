@@ -1,20 +1,57 @@
-/* A run folder: one job's checkpoints, its events.jsonl, and its lock. */
+/* A run folder: its lock, and the names of its checkpoints. retention.h says which of those stay.
+ */
 #pragma once
 
-#include "os/file.h"
+#include "os/location.h"
 
 struct ps_versions {
     uint64_t *items; /* oldest first */
     size_t count;
 };
 
+/* A run folder that one process has claimed. */
+struct ps_run {
+    struct ps_location folder; /* by descriptor once it is claimed, and by path until then */
+    struct ps_file lock;
+};
+
+static inline struct ps_run ps_run_unclaimed(const char *path)
+{
+    return (struct ps_run){ps_location_of(path), PS_FILE_CLOSED};
+}
+
+static inline bool ps_run_is_claimed(const struct ps_run *run)
+{
+    return run->lock.descriptor >= 0;
+}
+
+/* Makes the folder, holds and locks it, and removes drafts that a crash left. It does nothing the
+ * second time. If another process has claimed the folder, errno is EWOULDBLOCK. Whether it fails or
+ * not, the run must be released. */
+PS_MUST_CHECK int ps_run_claim(struct ps_run *run, struct ps_arena *arena, struct ps_error *err);
+void ps_run_release(struct ps_run *run);
+
+/* Fails if the folder has been deleted, or if another process has put its own lock there. */
+PS_MUST_CHECK int ps_run_check_claim(const struct ps_run *run, struct ps_error *err);
+
+/* A path for others to find a claimed folder by, also after it was moved. NULL if there is none. */
+const char *ps_run_current_path(const struct ps_run *run, struct ps_arena *arena,
+                                struct ps_error *err);
+
+struct ps_location ps_run_checkpoint(struct ps_location run, uint64_t version,
+                                     struct ps_arena *arena, struct ps_error *err);
 PS_MUST_CHECK const char *ps_run_checkpoint_path(struct ps_arena *arena, const char *run,
                                                  uint64_t version, struct ps_error *err);
 
-/* Where a checkpoint is while it is written or removed. */
-PS_MUST_CHECK const char *ps_run_draft_path(struct ps_arena *arena, const char *run,
-                                            uint64_t version, struct ps_error *err);
+/* Whether that is the name of a checkpoint's folder. */
+bool ps_run_parse_name(const char *name, uint64_t *version);
 
+/* Where a checkpoint is while it is written or removed. */
+struct ps_location ps_run_draft(struct ps_location run, uint64_t version, struct ps_arena *arena,
+                                struct ps_error *err);
+
+PS_MUST_CHECK int ps_run_list_at(struct ps_versions *versions, struct ps_arena *arena,
+                                 struct ps_location run, struct ps_error *err);
 PS_MUST_CHECK int ps_run_list(struct ps_versions *versions, struct ps_arena *arena, const char *run,
                               struct ps_error *err);
 
@@ -23,26 +60,10 @@ PS_MUST_CHECK int ps_run_list(struct ps_versions *versions, struct ps_arena *are
 PS_MUST_CHECK const char *ps_run_resolve(struct ps_arena *arena, const char *name,
                                          struct ps_error *err);
 
-/* Makes the folder, claims it until the lock is closed, and removes drafts that a crash left. If
- * another has claimed it, errno is EWOULDBLOCK. */
-PS_MUST_CHECK int ps_run_lock(struct ps_file *lock, struct ps_arena *arena, const char *run,
-                              struct ps_error *err);
+/* The caller has claimed the run. */
+PS_MUST_CHECK int ps_run_remove(struct ps_location run, uint64_t version, struct ps_error *err);
 
-/* Points the link RUN/best at that version's checkpoint, if there is one. */
-PS_MUST_CHECK int ps_run_mark_best(const char *run, uint64_t version, struct ps_error *err);
-
-/* Gives the version that RUN/best points at, if there is that link. */
-bool ps_run_find_best(struct ps_arena *arena, const char *run, uint64_t *version);
-
-/* The caller holds the lock. */
-PS_MUST_CHECK int ps_run_remove(struct ps_arena *arena, const char *run, uint64_t version,
-                                struct ps_error *err);
-
-/* Removes all but the best and the newest keep_count checkpoints; 0 keeps all. Finite weights can
- * still be past saving, so it also spares the newest below trained_version, from which a step has
- * worked. */
-PS_MUST_CHECK int ps_run_prune(const char *run, size_t keep_count, uint64_t trained_version,
-                               struct ps_error *err);
-
-/* Renames a damaged checkpoint, so that it is no longer listed but can still be looked at. */
-PS_MUST_CHECK int ps_run_set_aside(const char *run, uint64_t version, struct ps_error *err);
+/* Renames an entry of the run to NAME.REASON-N, so that it is out of the way but can still be
+ * looked at. */
+PS_MUST_CHECK int ps_run_set_aside(struct ps_location run, const char *name, const char *reason,
+                                   struct ps_error *err);

@@ -207,6 +207,11 @@ uint64_t ps_cuts_omitted_count(const struct ps_coordinator *c)
 /* Each decision is saved, and the pin for that also shows that the servers have the new rate. */
 static int steer(struct ps_coordinator *c, struct ps_error *err)
 {
+    /* A job without the pause would not have this score. */
+    uint64_t every = c->job->options.eval_every.versions;
+    if (ps_pace_pauses_at(&c->job->pace, c->scored_version) &&
+        (every == 0 || c->scored_version % every != 0))
+        return 0;
     int decisions = ps_steering_judge(&c->position.steering, &c->job->options, c->scored_version,
                                       &c->score, err);
     if (decisions <= 0)

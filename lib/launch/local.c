@@ -3,6 +3,7 @@
 #include "launch/roles.h"
 #include "launch/supervisor.h"
 #include "os/clock.h"
+#include "os/location.h"
 #include "os/process.h"
 #include "role/hooks.h"
 
@@ -22,8 +23,19 @@ struct cluster {
     struct ps_supervisor supervisor;
     pid_t *pids; /* by child */
     int key, address_pipe;
+    int run_folder; /* once server 0 has made it */
     bool has_address_news;
 };
+
+/* If the folder was moved, its old path may be another job's by the time that server 0 restarts. */
+static int find_run_folder(struct cluster *c, struct ps_error *err)
+{
+    const char *path = ps_folder_current_path(c->run_folder, c->roles.run, c->roles.arena, err);
+    if (!path)
+        return ps_fail_within(err, "cannot start server 0 again");
+    c->roles.run = path;
+    return 0;
+}
 
 static int start(void *context, size_t child, struct ps_error *err)
 {
@@ -31,6 +43,8 @@ static int start(void *context, size_t child, struct ps_error *err)
     const char *address = c->supervisor.address.text;
     const struct ps_child *who = &c->supervisor.children[child];
     size_t turn = who->role == PS_ROLE_EVALUATOR ? c->roles.counts[PS_ROLE_WORKER] : who->index;
+    if (who->role == PS_ROLE_FIRST_SERVER && c->run_folder >= 0 && find_run_folder(c, err) < 0)
+        return -1;
     int ends[2] = {-1, -1};
     if (!*address && pipe2(ends, O_CLOEXEC) < 0)
         return ps_fail_errno(err, "cannot make a pipe");
@@ -68,6 +82,7 @@ static int take_address(struct cluster *c, struct ps_error *err)
     ssize_t size = read(c->address_pipe, address.text, sizeof address.text - 1);
     close(c->address_pipe);
     c->address_pipe = -1;
+    c->run_folder = open(c->roles.run, O_PATH | O_DIRECTORY | O_CLOEXEC);
     address.text[strcspn(address.text, "\n")] = '\0';
     return size <= 0 ? 0 : ps_supervisor_take_address(&c->supervisor, address.text, err);
 }
@@ -133,12 +148,14 @@ int ps_local_terms_check(const struct ps_local_terms *terms, struct ps_error *er
 int ps_local_run(const struct ps_local_terms *terms, struct ps_error *err)
 {
     struct ps_arena arena = {0};
-    struct cluster c = {terms, {terms, &arena}, .key = -1, .address_pipe = -1};
+    struct cluster c = {terms, {terms, &arena}, .key = -1, .address_pipe = -1, .run_folder = -1};
     int status = prepare(&c, err) < 0 ? -1 : ps_supervisor_run(&c.supervisor, err);
     if (c.key >= 0)
         close(c.key);
     if (c.address_pipe >= 0)
         close(c.address_pipe);
+    if (c.run_folder >= 0)
+        close(c.run_folder);
     ps_arena_free(&arena);
     return status;
 }

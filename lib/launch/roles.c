@@ -4,6 +4,7 @@
 #include "launch/command.h"
 #include "os/home.h"
 #include "os/pool.h"
+#include "role/first_start.h"
 #include "role/serve.h"
 #include "role/setup.h"
 #include "role/station.h"
@@ -21,10 +22,15 @@ static bool has_pipe(const struct ps_texts *paths)
 static int check_model(const struct ps_job_options *o, struct ps_arena *arena, struct ps_error *err)
 {
     struct ps_versions versions = {0};
-    if (!o->model && o->dir && ps_path_is_folder(o->dir) &&
-        ps_run_list(&versions, arena, o->dir, err) < 0)
+    struct ps_first_start first = {0};
+    if (o->model || o->init)
+        return 0;
+    if (o->dir && ps_path_is_folder(o->dir) &&
+        (ps_run_list(&versions, arena, o->dir, err) < 0 ||
+         (versions.count == 0 &&
+          ps_first_start_read(&first, arena, ps_location_of(o->dir), err) < 0)))
         return -1;
-    return o->model || o->init || versions.count > 0
+    return versions.count > 0 || (ps_first_start_fixes_job(&first) && *first.model_text)
                ? 0
                : ps_fail_usage(err, "a new job needs --model");
 }
@@ -54,8 +60,10 @@ int ps_roles_plan(struct ps_roles *roles, struct ps_error *err)
     struct ps_settings given;
     struct ps_job_options options;
     if (ps_setup_gather(&given, &options, roles->arena, roles->terms->flags, err) < 0 ||
-        check_model(&options, roles->arena, err) < 0 ||
-        (!options.dir && !(roles->run = ps_setup_name_run(roles->arena, err))))
+        check_model(&options, roles->arena, err) < 0)
+        return -1;
+    roles->run = options.dir ? options.dir : ps_setup_name_run(roles->arena, err);
+    if (!roles->run)
         return -1;
     if (roles->terms->has_others) {
         options.servers = options.workers = 1;
@@ -85,7 +93,9 @@ const char *const *ps_roles_command(const struct ps_roles *roles, enum ps_role r
         ps_command_add_option(&c, "listen", *address ? address : terms->listen);
         ps_command_add_option(&c, "address-file", address_file);
         ps_command_add_option(&c, "dir", roles->run);
-        ps_command_add_settings(&c, terms->flags);
+        for (size_t i = 0; i < terms->flags->count; i++)
+            if (strcmp(terms->flags->items[i].key, "dir") != 0)
+                ps_command_add_option(&c, terms->flags->items[i].key, terms->flags->items[i].value);
     } else {
         ps_command_add_option(&c, "connect", ps_station_local_address(address).text);
     }

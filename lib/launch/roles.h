@@ -20,7 +20,7 @@ struct ps_roles {
     const struct ps_local_terms *terms;
     struct ps_arena *arena;
     const char *key_file;
-    const char *run; /* if the job names none */
+    const char *run; /* the folder, in place of the one that the job names */
     size_t counts[PS_ROLE_COUNT];
     struct ps_threads threads;
     bool reads_pipe;

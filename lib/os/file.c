@@ -1,8 +1,8 @@
 #include "os/file.h"
 
 #include "base/text.h"
+#include "os/location.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -67,6 +67,15 @@ int64_t ps_file_size(const struct ps_file *file)
 {
     struct stat status;
     return fstat(file->descriptor, &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : -1;
+}
+
+void ps_file_take_over_access(const struct ps_file *file, const struct stat *old)
+{
+    mode_t mode = old->st_mode & ACCESSPERMS;
+    if (fchown(file->descriptor, old->st_uid, old->st_gid) < 0 &&
+        fchown(file->descriptor, (uid_t)-1, old->st_gid) < 0)
+        mode &= S_IRWXU | (mode & S_IRWXO) << 3 | S_IRWXO;
+    fchmod(file->descriptor, mode);
 }
 
 static int fail_reading(const struct ps_file *file, struct ps_error *err)
@@ -211,56 +220,27 @@ int ps_folder_make(const char *path, struct ps_error *err)
     return ps_path_is_folder(path) ? 0 : ps_fail(err, "%s exists and is not a folder", path);
 }
 
-static int compare_paths(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 int ps_folder_list(struct ps_texts *paths, struct ps_arena *arena, const char *path,
                    struct ps_error *err)
 {
-    DIR *folder = opendir(path);
-    if (!folder)
-        return ps_fail_errno(err, "%s", path);
-    const char *slash = ps_text_ends_with(path, "/") ? "" : "/";
     size_t first = paths->count;
-    int result = 0;
-    for (const struct dirent *entry; result == 0 && (errno = 0, entry = readdir(folder));) {
-        if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
-            continue;
-        const char *whole = ps_arena_print(arena, err, "%s%s%s", path, slash, entry->d_name);
-        result = whole ? ps_texts_add(paths, arena, whole, err) : -1;
+    struct ps_location folder = ps_location_of(path);
+    if (ps_location_list(paths, arena, folder, err) < 0)
+        return -1;
+    for (size_t i = first; i < paths->count; i++) {
+        paths->items[i] = ps_location_in(folder, arena, err, "%s", paths->items[i]).path;
+        if (!paths->items[i])
+            return -1;
     }
-    if (result == 0 && errno != 0)
-        result = ps_fail_errno(err, "cannot list %s", path);
-    closedir(folder);
-    if (paths->count > first)
-        qsort(paths->items + first, paths->count - first, sizeof *paths->items, compare_paths);
-    return result;
+    return 0;
 }
 
 int ps_folder_remove(const char *path, struct ps_error *err)
 {
-    struct ps_arena arena = {0};
-    struct ps_texts paths = {0};
-    int result = ps_folder_list(&paths, &arena, path, err);
-    for (size_t i = 0; result == 0 && i < paths.count; i++)
-        if (unlink(paths.items[i]) < 0)
-            result = ps_fail_errno(err, "cannot remove %s", paths.items[i]);
-    ps_arena_free(&arena);
-    if (result == 0 && rmdir(path) < 0)
-        return ps_fail_errno(err, "cannot remove %s", path);
-    return result;
+    return ps_location_remove_folder(ps_location_of(path), err);
 }
 
 int ps_folder_sync(const char *path, struct ps_error *err)
 {
-    /* A folder that we may write but not read, or a file system without the call, is no fault. */
-    int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder < 0)
-        return errno == EACCES ? 0 : ps_fail_errno(err, "%s", path);
-    int result =
-        fsync(folder) < 0 && errno != EINVAL ? ps_fail_errno(err, "cannot write %s", path) : 0;
-    close(folder);
-    return result;
+    return ps_location_sync(ps_location_of(path), err);
 }

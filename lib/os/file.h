@@ -4,6 +4,7 @@
 #include "base/bytes.h"
 #include "base/option.h"
 
+#include <sys/stat.h>
 #include <sys/types.h>
 
 /* The name is borrowed, and only used in messages. */
@@ -26,6 +27,10 @@ void ps_file_close(struct ps_file *file);
 
 /* The size of a regular file, or -1 for anything else. */
 int64_t ps_file_size(const struct ps_file *file);
+
+/* Gives it the permissions, owner and group of a file that it is to replace, as far as we may and
+ * the file system can. A group that is not the old one gets no more than everybody had. */
+void ps_file_take_over_access(const struct ps_file *file, const struct stat *old);
 
 /* Returns how much it read, which is less than size only at the end, or -1. */
 PS_MUST_CHECK ssize_t ps_file_read(const struct ps_file *file, void *out, size_t size,

@@ -64,17 +64,6 @@ int ps_output_open_anew(struct ps_output *output, const char *path, mode_t mode,
     return file->descriptor < 0 ? ps_fail_errno(err, "cannot write %s", file->name) : 0;
 }
 
-/* As far as we may, and the file system can. A group that is not the old one gets no more than
- * everybody had. */
-static void take_over_access(int descriptor, const struct stat *old)
-{
-    mode_t mode = old->st_mode & ACCESSPERMS;
-    if (fchown(descriptor, old->st_uid, old->st_gid) < 0 &&
-        fchown(descriptor, (uid_t)-1, old->st_gid) < 0)
-        mode &= S_IRWXU | (mode & S_IRWXO) << 3 | S_IRWXO;
-    fchmod(descriptor, mode);
-}
-
 int ps_output_open(struct ps_output *output, const char *path, bool is_binary, struct ps_error *err)
 {
     /* Whoever opened a draft while it was too open could go on reading it, so it starts private. */
@@ -83,7 +72,7 @@ int ps_output_open(struct ps_output *output, const char *path, bool is_binary, s
     if (ps_output_open_anew(output, path, replaces ? 0600 : 0666, err) < 0)
         return -1;
     if (replaces && *output->target)
-        take_over_access(output->file.descriptor, &old);
+        ps_file_take_over_access(&output->file, &old);
     if (is_binary && isatty(output->file.descriptor)) {
         ps_file_close(&output->file);
         return ps_fail_usage(err, "refusing to write binary data to a terminal; "

@@ -16,17 +16,20 @@ void ps_reception_discard(struct ps_reception *r)
 {
     struct ps_error ignored;
     if (r->is_open)
-        (void)!ps_output_close(&r->output, -1, &ignored);
+        (void)!ps_replacement_close(&r->output, -1, PS_UNSYNCED, &ignored);
     r->is_open = false;
 }
 
-static int check(const char *path, struct ps_error *err)
+static int check(struct ps_location run, struct ps_error *err)
 {
-    struct ps_checkpoint *checkpoint = ps_checkpoint_open(path, err);
+    struct ps_arena arena = {0};
+    struct ps_location file = ps_location_in(run, &arena, err, PS_DECLARATION_FILE);
+    struct ps_checkpoint *checkpoint = ps_checkpoint_open_at(file, err);
     int result = checkpoint ? ps_checkpoint_verify(checkpoint, NULL, err) : -1;
     ps_checkpoint_close(checkpoint);
     if (result < 0)
-        unlink(path);
+        ps_location_unlink(file);
+    ps_arena_free(&arena);
     return result;
 }
 
@@ -40,7 +43,7 @@ static int take_piece(struct ps_reception *r, const struct ps_input *input, stru
         return GO_ON;
     if (m->offset == 0) {
         ps_reception_discard(r);
-        if (ps_output_open(&r->output, r->path, true, err) < 0)
+        if (ps_replacement_open(&r->output, r->run, PS_DECLARATION_FILE, err) < 0)
             return -1;
         r->is_open = true;
         r->sender = input->peer;
@@ -55,7 +58,8 @@ static int take_piece(struct ps_reception *r, const struct ps_input *input, stru
     if (r->size < m->count)
         return GO_ON;
     r->is_open = false;
-    r->is_done = ps_output_close(&r->output, 0, err) == 0 && check(r->path, err) == 0;
+    r->is_done =
+        ps_replacement_close(&r->output, 0, PS_SYNCED, err) == 0 && check(r->run, err) == 0;
     return r->is_done ? NOT_NEEDED : -1;
 }
 
@@ -96,10 +100,10 @@ int ps_reception_step(struct ps_reception *r, const struct ps_input *input, stru
     return 0;
 }
 
-int ps_declaration_await(struct ps_station *station, const char *path, double wait_ms,
+int ps_declaration_await(struct ps_station *station, struct ps_location run, double wait_ms,
                          struct ps_error *err)
 {
-    struct ps_reception r = {&station->wire.port, path, wait_ms, station->wire.now_ms};
+    struct ps_reception r = {&station->wire.port, run, wait_ms, station->wire.now_ms};
     int outcome = 0;
     while (outcome == 0 && !r.is_done) {
         struct ps_input input;

@@ -3,19 +3,19 @@
 #pragma once
 
 #include "client/client.h"
-#include "os/output.h"
+#include "os/location.h"
 #include "role/station.h"
 
-#define PS_DECLARATION_FILE "%s/declared"
+#define PS_DECLARATION_FILE "declared"
 
 /* Server 0's side, apart from its loop. Starts zeroed but for its first four members. */
 struct ps_reception {
     const struct ps_port *port;
-    const char *path;
+    struct ps_location run;
     double wait_ms, heard_at_ms;
     bool is_open, is_done;
     ps_peer sender;
-    struct ps_output output;
+    struct ps_replacement output;
     uint64_t size;
 };
 
@@ -28,8 +28,8 @@ void ps_reception_discard(struct ps_reception *reception);
 
 /* On server 0, before the coordinator runs. Returns 0 once the file is there, the number of a
  * signal that says to stop, or -1. It leaves no peer connected. */
-PS_MUST_CHECK int ps_declaration_await(struct ps_station *station, const char *path, double wait_ms,
-                                       struct ps_error *err);
+PS_MUST_CHECK int ps_declaration_await(struct ps_station *station, struct ps_location run,
+                                       double wait_ms, struct ps_error *err);
 
 /* Returns once server 0 has a job. `write` makes the checkpoint, if it is asked for. */
 PS_MUST_CHECK int ps_declaration_offer(struct ps_client *client, double wait_ms,

@@ -34,13 +34,13 @@ static void fill_pipe(void *context)
     sigaddset(&broken, SIGPIPE);
     pthread_sigmask(SIG_BLOCK, &broken, NULL);
     ps_thread_stand_back();
-    struct ps_checkpoint *checkpoint = ps_checkpoint_open(p->run, &p->failure);
+    struct ps_checkpoint *checkpoint = ps_checkpoint_open_newest(p->run, &p->failure);
     p->has_failed = !checkpoint || ps_checkpoint_copy(checkpoint, &p->inlet, &p->failure) < 0;
     ps_checkpoint_close(checkpoint);
     ps_file_close(&p->inlet);
 }
 
-static int begin_stream(struct ps_pull *p, const char *run, struct ps_error *err)
+static int begin_stream(struct ps_pull *p, struct ps_location run, struct ps_error *err)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)

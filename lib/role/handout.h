@@ -6,7 +6,7 @@
 
 #include "client/wire.h"
 #include "job/coordinator.h"
-#include "os/file.h"
+#include "os/location.h"
 #include "os/thread.h"
 
 enum { PS_PULLS_MAX = 16 };
@@ -18,7 +18,7 @@ struct ps_pull {
     uint64_t version; /* the oldest that will do */
     uint64_t size;    /* sent so far */
 
-    const char *run;
+    struct ps_location run;
     struct ps_thread thread;
     struct ps_file spout, inlet;
     atomic_bool has_failed;
@@ -27,7 +27,7 @@ struct ps_pull {
 
 /* Starts zeroed, and must not move. */
 struct ps_handout {
-    const char *run; /* set before the job runs */
+    struct ps_location run; /* set before the job runs */
     _Atomic uint64_t start_count, version, saved_version;
     atomic_bool wants_save;
 

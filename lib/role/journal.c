@@ -3,8 +3,8 @@
 #include "format/run.h"
 #include "os/clock.h"
 #include "role/json.h"
+#include "role/past_events.h"
 #include "watch/history.h"
-#include "watch/member.h"
 
 #include <fcntl.h>
 #include <math.h>
@@ -18,11 +18,13 @@ static void call_hooks(const struct ps_journal *j, enum ps_hook_event event, jso
 {
     struct ps_arena arena = {0};
     uint64_t version = (uint64_t)json_integer_value(json_object_get(line, "version"));
-    const char *path =
-        event == PS_ON_CHECKPOINT
-            ? ps_run_checkpoint_path(&arena, j->setup->run, version, &(struct ps_error){0})
-            : NULL;
-    json_object_set_new(line, "dir", ps_json_text(j->setup->run));
+    struct ps_error ignored;
+    const char *run = ps_run_current_path(&j->setup->held, &arena, &ignored);
+    const char *path = run && event == PS_ON_CHECKPOINT
+                           ? ps_run_checkpoint_path(&arena, run, version, &ignored)
+                           : NULL;
+    if (run)
+        json_object_set_new(line, "dir", ps_json_text(run));
     if (path)
         json_object_set_new(line, "checkpoint", ps_json_text(path));
     ps_hooks_fire(j->hooks, event, line);
@@ -85,12 +87,15 @@ static int cut_to_whole_lines(struct ps_journal *j, struct ps_error *err)
 static int open_board(struct ps_journal *j, struct ps_arena *arena, struct ps_error *err)
 {
     const char *folder = j->job->options.tensorboard;
-    if ((folder && strcmp(folder, "none") == 0) ||
-        ps_board_open(&j->board, arena, folder ? folder : j->setup->run, err) == 0)
+    if (folder && strcmp(folder, "none") == 0)
         return 0;
     if (folder)
-        return ps_fail_within(err, "--tensorboard");
-    warn_of_board(j, err);
+        return ps_folder_make(folder, err) < 0 ||
+                       ps_board_open(&j->board, arena, ps_location_of(folder), err) < 0
+                   ? ps_fail_within(err, "--tensorboard")
+                   : 0;
+    if (ps_board_open(&j->board, arena, j->setup->held.folder, err) < 0)
+        warn_of_board(j, err);
     return 0;
 }
 
@@ -116,11 +121,10 @@ int ps_journal_open(struct ps_journal *j, struct ps_setup *setup, const struct p
 {
     struct ps_job *job = &setup->job;
     *j = (struct ps_journal){PS_FILE_CLOSED, log, setup, job, hooks, {PS_FILE_CLOSED}};
-    if (!(j->file.name = ps_arena_print(&job->arena, err, "%s/events.jsonl", setup->run)))
+    struct ps_location events =
+        ps_location_in(setup->held.folder, &job->arena, err, PS_EVENTS_FILE);
+    if (ps_location_open(&j->file, events, O_RDWR | O_CREAT | O_APPEND, err) < 0)
         return -1;
-    j->file.descriptor = open(j->file.name, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
-    if (j->file.descriptor < 0)
-        return ps_fail_errno(err, "cannot write %s", j->file.name);
     if (cut_to_whole_lines(j, err) < 0 || open_board(j, &job->arena, err) < 0)
         return -1;
     write_line(
@@ -132,28 +136,6 @@ int ps_journal_open(struct ps_journal *j, struct ps_setup *setup, const struct p
                   list_class_names(&job->schema)));
     *err = j->failure;
     return j->has_failed ? -1 : 0;
-}
-
-bool ps_journal_has_side_score(const struct ps_journal *j, uint64_t version)
-{
-    char *line = NULL;
-    FILE *file = fopen(j->file.name, "re");
-    bool has_it = false;
-    for (size_t capacity = 0; file && getline(&line, &capacity, file) > 0;) {
-        if (!strstr(line, "\"side-car\"") && !strstr(line, "\"running\""))
-            continue; /* nearly all are steps, which are not worth parsing */
-        json_t *event = json_loads(line, 0, NULL);
-        uint64_t its_version = ps_count_in(event, "version");
-        if (ps_says(event, "event", "running"))
-            has_it &= its_version >= version;
-        else if (ps_says(event, "event", "score") && ps_says(event, "who", "side-car"))
-            has_it |= its_version == version;
-        json_decref(event);
-    }
-    free(line);
-    if (file)
-        fclose(file);
-    return has_it;
 }
 
 void ps_journal_close(struct ps_journal *j)

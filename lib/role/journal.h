@@ -27,10 +27,6 @@ PS_MUST_CHECK int ps_journal_open(struct ps_journal *journal, struct ps_setup *s
                                   struct ps_error *err);
 void ps_journal_close(struct ps_journal *journal);
 
-/* Whether the file has the side-car's score of that version, and no recovery has undone it. Any
- * thread may ask. */
-bool ps_journal_has_side_score(const struct ps_journal *journal, uint64_t version);
-
 /* summary is the job's state just after the event. */
 void ps_journal_note(struct ps_journal *journal, const struct ps_event *event,
                      const struct ps_summary *summary);

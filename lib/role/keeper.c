@@ -1,12 +1,11 @@
 #include "role/keeper.h"
 
 #include "client/entries.h"
-#include "format/run.h"
+#include "format/retention.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 struct saving {
     struct ps_client client;
@@ -115,15 +114,19 @@ int ps_keeper_tidy(const struct ps_setup *setup, const struct ps_position *posit
                    uint64_t trained_version, struct ps_error *err)
 {
     uint64_t best = position->steering.kept.version;
-    return best > 0 && ps_run_mark_best(setup->run, best, err) < 0
-               ? -1
-               : ps_run_prune(setup->run, setup->job.options.keep, trained_version, err);
+    struct ps_location run = setup->held.folder;
+    if (ps_run_check_claim(&setup->held, err) < 0 ||
+        (best > 0 && ps_run_mark_best(run, best, err) < 0))
+        return -1;
+    return ps_run_prune(run, setup->job.options.keep, trained_version, err);
 }
 
 int ps_keeper_save(const struct ps_keeper *keeper, const struct ps_cluster *cluster,
-                   const struct ps_position *position, struct ps_error *err)
+                   const struct ps_position *position, bool is_interim, struct ps_error *err)
 {
     struct ps_setup *setup = keeper->setup;
+    if (ps_run_check_claim(&setup->held, err) < 0)
+        return -1;
     struct ps_arena arena = {0};
     struct ps_manifest manifest = describe(setup, position);
     ps_manifest_divide(&manifest, cluster->server_count);
@@ -141,9 +144,9 @@ int ps_keeper_save(const struct ps_keeper *keeper, const struct ps_cluster *clus
     if (result < 0 || ps_buffer_check(&steering, err) < 0 ||
         describe_tables(&manifest, &arena, setup, err) < 0 ||
         connect_to(&s->client, keeper, cluster, err) < 0 ||
-        ps_checkpoint_write_folder(setup->run, &manifest,
+        ps_checkpoint_write_folder(setup->held.folder, &manifest,
                                    (struct ps_checkpoint_source){pull_piece, s, pull_rows},
-                                   err) < 0)
+                                   is_interim, err) < 0)
         result = -1;
     ps_buffer_free(&steering);
     ps_table_dump_free(&s->dump);
@@ -152,23 +155,21 @@ int ps_keeper_save(const struct ps_keeper *keeper, const struct ps_cluster *clus
     if (result < 0)
         return -1;
     ps_origin_close(&setup->origin); /* no recovery goes back that far now */
-    if (setup->declaration)
-        unlink(setup->declaration);
+    ps_location_unlink(setup->declaration);
     setup->row_files = manifest.row_files;
     return ps_keeper_tidy(setup, position, *keeper->trained_version, err);
 }
 
-static int open_version(struct ps_checkpoint **checkpoint, const char *run, uint64_t version,
+static int open_version(struct ps_checkpoint **checkpoint, struct ps_location run, uint64_t version,
                         struct ps_error *err)
 {
     struct ps_arena arena = {0};
-    const char *path = ps_run_checkpoint_path(&arena, run, version, err);
-    *checkpoint = path ? ps_checkpoint_open(path, err) : NULL;
+    *checkpoint = ps_checkpoint_open_at(ps_run_checkpoint(run, version, &arena, err), err);
     ps_arena_free(&arena);
     return *checkpoint ? 0 : -1;
 }
 
-static int verify_version(const char *run, uint64_t version, struct ps_error *err)
+static int verify_version(struct ps_location run, uint64_t version, struct ps_error *err)
 {
     struct ps_checkpoint *checkpoint;
     int result = open_version(&checkpoint, run, version, err) < 0
@@ -179,8 +180,8 @@ static int verify_version(const char *run, uint64_t version, struct ps_error *er
 }
 
 /* Shortens the list to end with a sound checkpoint. If there is none, nothing is touched. */
-static int pass_over_damaged(struct ps_versions *versions, const char *run,
-                             struct ps_error *finding, struct ps_error *err)
+static int pass_over_damaged(struct ps_versions *versions, struct ps_location run,
+                             struct ps_arena *arena, struct ps_error *finding, struct ps_error *err)
 {
     if (verify_version(run, versions->items[versions->count - 1], err) == 0)
         return 0;
@@ -194,21 +195,24 @@ static int pass_over_damaged(struct ps_versions *versions, const char *run,
     ps_error_set(finding, PS_ERROR_PASSING,
                  "%s; using version %ju, and renaming what is newer to *.damaged-N", err->text,
                  (uintmax_t)versions->items[count - 1]);
-    for (; versions->count > count; versions->count--)
-        if (ps_run_set_aside(run, versions->items[versions->count - 1], err) < 0)
+    for (; versions->count > count; versions->count--) {
+        const char *path =
+            ps_run_checkpoint(run, versions->items[versions->count - 1], arena, err).path;
+        if (!path || ps_run_set_aside(run, ps_path_base(path), "damaged", err) < 0)
             return -1;
+    }
     return 0;
 }
 
-int ps_keeper_open_newest(struct ps_checkpoint **checkpoint, const char *run,
+int ps_keeper_open_newest(struct ps_checkpoint **checkpoint, struct ps_location run,
                           struct ps_error *finding, struct ps_error *err)
 {
     struct ps_arena arena = {0};
     struct ps_versions versions;
     *checkpoint = NULL;
-    int result = ps_run_list(&versions, &arena, run, err);
+    int result = ps_run_list_at(&versions, &arena, run, err);
     if (result == 0 && versions.count > 0 && finding)
-        result = pass_over_damaged(&versions, run, finding, err);
+        result = pass_over_damaged(&versions, run, &arena, finding, err);
     if (result == 0 && versions.count > 0)
         result = open_version(checkpoint, run, versions.items[versions.count - 1], err);
     ps_arena_free(&arena);
@@ -257,7 +261,8 @@ static int load_checkpoint(struct ps_client *client, struct ps_checkpoint *check
     if (ps_layout_check_same(&m->layout, &job->layout, err) < 0 ||
         m->version > job->pace.version_count ||
         m->plane_count != 1 + ps_optimizer_slot_count(&job->options.optimizer) ||
-        m->batch_count != ps_pace_first_batch(&job->pace, m->version))
+        (!job->options.stream && /* a stream may go on after a short step */
+         m->batch_count != ps_pace_first_batch(&job->pace, m->version)))
         return ps_fail(err, "%s belongs to another job", ps_checkpoint_path(checkpoint));
     for (struct ps_piece piece = {0}; ps_manifest_next_piece(m, &piece);) {
         const float *values = ps_checkpoint_read(checkpoint, &piece, err);
@@ -275,7 +280,7 @@ static int restore(const struct ps_keeper *keeper, struct ps_client *client,
     struct ps_setup *setup = keeper->setup;
     struct ps_checkpoint *checkpoint;
     *position = (struct ps_position){.loss_average = NAN};
-    int result = ps_keeper_open_newest(&checkpoint, setup->run, NULL, err);
+    int result = ps_keeper_open_newest(&checkpoint, setup->held.folder, NULL, err);
     setup->row_files =
         checkpoint ? ps_checkpoint_manifest(checkpoint)->row_files : (struct ps_row_files){0};
     if (checkpoint)
@@ -300,7 +305,7 @@ int ps_keeper_restore(const struct ps_keeper *keeper, const struct ps_cluster *c
     struct ps_checkpoint *older;
     struct ps_error finding = *err;
     if (result < 0 && err->kind == PS_ERROR_DAMAGED &&
-        ps_keeper_open_newest(&older, keeper->setup->run, &finding, err) == 0) {
+        ps_keeper_open_newest(&older, keeper->setup->held.folder, &finding, err) == 0) {
         ps_checkpoint_close(older);
         return ps_fail_passing(err, "%s", finding.text);
     }

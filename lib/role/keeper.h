@@ -16,8 +16,10 @@ struct ps_keeper {
     const _Atomic uint64_t *trained_version; /* of the last step that had a gradient */
 };
 
+/* format/retention.h says what an interim checkpoint is. */
 PS_MUST_CHECK int ps_keeper_save(const struct ps_keeper *keeper, const struct ps_cluster *cluster,
-                                 const struct ps_position *position, struct ps_error *err);
+                                 const struct ps_position *position, bool is_interim,
+                                 struct ps_error *err);
 
 /* Marks the best checkpoint, and prunes as ps_run_prune does. Each save ends with this. */
 PS_MUST_CHECK int ps_keeper_tidy(const struct ps_setup *setup, const struct ps_position *position,
@@ -35,5 +37,5 @@ PS_MUST_CHECK int ps_keeper_read_position(struct ps_position *position,
 /* Opens a run's newest checkpoint, or gives NULL if it has none. Given a finding, it reads it
  * through first; if it is damaged and an older one is not, it is set aside, and the finding says
  * so. */
-PS_MUST_CHECK int ps_keeper_open_newest(struct ps_checkpoint **checkpoint, const char *run,
+PS_MUST_CHECK int ps_keeper_open_newest(struct ps_checkpoint **checkpoint, struct ps_location run,
                                         struct ps_error *finding, struct ps_error *err);

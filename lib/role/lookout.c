@@ -36,7 +36,7 @@ static void post(void *context)
     struct ps_lookout *l = context;
     struct ps_error err;
     if (l->bulletin.failed ||
-        ps_bulletin_post(l->terms.setup->run, ps_buffer_span(&l->bulletin), &err) == 0 ||
+        ps_bulletin_post(l->terms.setup->held.folder, ps_buffer_span(&l->bulletin), &err) == 0 ||
         l->has_warned)
         return;
     l->has_warned = true;
@@ -205,11 +205,14 @@ static void answer(struct ps_lookout *l, ps_peer peer, const struct ps_message *
         l->fresh_until_ms = 0;
     refresh(l);
     tell(l, peer);
-    if (m->code == PS_CONTROL_SAVE)
-        ps_coordinator_ensure_checkpoint(l->terms.coordinator,
-                                         m->version ? m->version : UINT64_MAX);
-    else if (m->code == PS_CONTROL_STOP)
+    if (m->code == PS_CONTROL_SAVE) {
+        uint64_t version = m->version ? m->version : UINT64_MAX;
+        if (l->terms.note_save_request)
+            l->terms.note_save_request(l->terms.context, version);
+        ps_coordinator_ensure_checkpoint(l->terms.coordinator, version);
+    } else if (m->code == PS_CONTROL_STOP) {
         ps_coordinator_call_off(l->terms.coordinator);
+    }
 }
 
 void ps_lookout_step(struct ps_lookout *l, const struct ps_input *input)

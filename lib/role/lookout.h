@@ -11,6 +11,10 @@ struct ps_lookout_terms {
     struct ps_coordinator *coordinator;
     const struct ps_setup *setup;
     struct ps_station *station; /* it has begun */
+    /* A user wants a checkpoint of that version, or of the present one if that is lower. It may
+     * be NULL. */
+    void (*note_save_request)(void *context, uint64_t version);
+    void *context;
 };
 
 struct ps_lookout;

@@ -1,12 +1,16 @@
 #include "role/serve.h"
 
 #include "client/remote.h"
+#include "format/retention.h"
+#include "os/clock.h"
 #include "os/signals.h"
 #include "role/declaration.h"
 #include "role/journal.h"
 #include "role/keeper.h"
 #include "role/lodgers.h"
 #include "role/lookout.h"
+#include "role/past_events.h"
+#include "role/save_plan.h"
 
 #include <math.h>
 #include <signal.h>
@@ -26,17 +30,36 @@ struct head {
     const struct ps_serve_terms *terms;
     int stop_signal;  /* that came before there was a job */
     bool has_started; /* as the journal says */
+    struct ps_save_plan save_plan;
 
     /* The keeper's errand. */
     struct ps_keeper keeper;
     struct ps_errand errand;
     atomic_bool is_cancelled;
     _Atomic uint64_t trained_version;
-    bool is_busy, is_saving, has_failed;
+    bool is_busy, is_saving, is_interim, has_failed;
     const struct ps_cluster *cluster;
     struct ps_position position;
     struct ps_error failure;
 };
+
+/* The checkpoint that is wanted may be there already, as an interim one. */
+static void keep_if_wanted(struct head *h, uint64_t saved_version)
+{
+    struct ps_error err;
+    if (ps_save_plan_meets_request(&h->save_plan, saved_version) &&
+        ps_run_make_regular(h->setup.held.folder, saved_version, &err) < 0)
+        ps_log_say(h->station.log, PS_LOG_WARNING, "%s", err.text);
+}
+
+static void note_save_request(void *context, uint64_t version)
+{
+    struct head *h = context;
+    struct ps_summary summary;
+    ps_coordinator_summarise(h->coordinator, &summary);
+    h->save_plan.requested_version = PS_MIN(version, summary.position.version);
+    keep_if_wanted(h, summary.saved_version);
+}
 
 static void report(void *context, const struct ps_event *event)
 {
@@ -46,8 +69,12 @@ static void report(void *context, const struct ps_event *event)
     if (event->kind == PS_EVENT_RUNNING ||
         (event->kind == PS_EVENT_STEP && event->metrics->record_count > 0))
         h->trained_version = event->version;
+    if (event->kind == PS_EVENT_BEST || event->kind == PS_EVENT_PLATEAU)
+        note_save_request(h, event->version);
+    if (event->kind == PS_EVENT_CHECKPOINT)
+        keep_if_wanted(h, event->version);
     if (h->setup.feeder)
-        ps_feeder_note(h->setup.feeder, event);
+        ps_feeder_note(h->setup.feeder, event, &summary.position);
     ps_journal_note(&h->journal, event, &summary);
     ps_handout_note(&h->lodgers.handout, event);
     ps_lookout_note(h->lookout, event);
@@ -69,6 +96,7 @@ static void begin_save(void *context, const struct ps_cluster *cluster,
     h->is_busy = h->is_saving = true;
     h->cluster = cluster;
     h->position = *position;
+    h->is_interim = !ps_save_plan_take(&h->save_plan, &h->setup.job, position, ps_clock_ms());
     ps_errand_begin(&h->errand);
 }
 
@@ -77,10 +105,12 @@ static void run_errand(void *context)
     struct head *h = context;
     ps_thread_stand_back();
     h->has_failed =
-        (h->is_saving ? ps_keeper_save(&h->keeper, h->cluster, &h->position, &h->failure)
-                      : ps_keeper_restore(&h->keeper, h->cluster, &h->position, &h->failure)) < 0;
+        (h->is_saving
+             ? ps_keeper_save(&h->keeper, h->cluster, &h->position, h->is_interim, &h->failure)
+             : ps_keeper_restore(&h->keeper, h->cluster, &h->position, &h->failure)) < 0;
     if (!h->is_saving && !h->has_failed && h->setup.job.options.evaluator)
-        h->position.has_side_score = ps_journal_has_side_score(&h->journal, h->position.version);
+        h->position.has_side_score =
+            ps_past_has_side_score(h->setup.held.folder, h->position.version);
 }
 
 static void wake(void *context)
@@ -107,8 +137,10 @@ static void name_records(void *context, uint64_t batch, struct ps_error *text)
 static void take_wake(struct head *h)
 {
     for (int number; (number = ps_signals_next(h->station.signals)) != 0;) {
-        if (number == SIGUSR1)
+        if (number == SIGUSR1) {
+            note_save_request(h, UINT64_MAX);
             ps_coordinator_ask_checkpoint(h->coordinator);
+        }
         if (!ps_signal_means_stop(number))
             continue;
         ps_notifier_say_stopping(h->station.notifier, &h->errand.thread.handle);
@@ -148,7 +180,7 @@ static void coordinate(struct head *h)
     }
 }
 
-static int await_declaration(void *context, const char *path, struct ps_error *err)
+static int await_declaration(void *context, struct ps_error *err)
 {
     struct head *h = context;
     if (ps_station_begin(&h->station, h->terms->address_file, err) < 0)
@@ -156,7 +188,7 @@ static int await_declaration(void *context, const char *path, struct ps_error *e
     ps_log_say(h->terms->log, PS_LOG_NOTE,
                "there is no --model: waiting on %s for a worker to declare its tensors",
                h->station.bound.text);
-    int outcome = ps_declaration_await(&h->station, path, h->terms->wait_ms, err);
+    int outcome = ps_declaration_await(&h->station, h->setup.held.folder, h->terms->wait_ms, err);
     h->stop_signal = PS_MAX(outcome, 0);
     return outcome == 0 ? 0 : -1;
 }
@@ -176,23 +208,26 @@ static int open_head(struct head *h, struct ps_serve_terms terms, const struct p
         return -1;
     terms.log = h->station.log;
     if (ps_setup_open(&h->setup,
-                      (struct ps_setup_terms){flags, &supplier, terms.log, await_declaration, h},
+                      (struct ps_setup_terms){flags, &supplier, terms.log, await_declaration, h,
+                                              .wait_ms = terms.wait_ms},
                       err) < 0 ||
         ps_journal_open(&h->journal, &h->setup, terms.log, terms.hooks, err) < 0)
         return -1;
     h->has_started = true;
     host.port = h->station.wire.port;
-    h->lodgers.handout.run = h->setup.run;
+    h->lodgers.handout.run = h->setup.held.folder;
+    h->save_plan.regular_at_ms = ps_clock_ms();
     h->keeper = (struct ps_keeper){
         &h->setup,
         {terms.key, h->lodgers.address.text, ps_job_patience_ms(job), &h->is_cancelled},
         &h->trained_version};
     if (!(h->coordinator = ps_coordinator_new(host, job, ps_unique_number(), terms.wait_ms, err)) ||
         (h->station.signals < 0 && ps_station_begin(&h->station, terms.address_file, err) < 0) ||
-        !(h->lookout = ps_lookout_new(
-              (struct ps_lookout_terms){h->coordinator, &h->setup, &h->station}, err)) ||
+        !(h->lookout = ps_lookout_new((struct ps_lookout_terms){h->coordinator, &h->setup,
+                                                                &h->station, note_save_request, h},
+                                      err)) ||
         ps_errand_open(&h->errand, run_errand, wake, h, err) < 0 ||
-        (h->setup.feeder && ps_feeder_start(h->setup.feeder, terms.wait_ms, wake, h, err) < 0) ||
+        (h->setup.feeder && ps_feeder_start(h->setup.feeder, wake, h, err) < 0) ||
         ps_lodgers_start(&h->lodgers, &h->station, terms.key, h->setup.data, terms.thread_count,
                          err) < 0)
         return -1;
@@ -214,7 +249,7 @@ struct ps_ending ps_serve_first(struct ps_serve_terms terms, const struct ps_set
 {
     struct ps_ending ending = {PS_ROLE_FAILED};
     struct head h = {.terms = &terms,
-                     .setup.lock = PS_FILE_CLOSED,
+                     .setup.held = ps_run_unclaimed(NULL),
                      .journal.file = PS_FILE_CLOSED,
                      .journal.board.file = PS_FILE_CLOSED};
     *run = NULL;
@@ -229,10 +264,14 @@ struct ps_ending ps_serve_first(struct ps_serve_terms terms, const struct ps_set
         if (h.journal.has_failed && ending.kind == PS_JOB_DONE)
             ending = (struct ps_ending){PS_ROLE_FAILED, .error = h.journal.failure};
         ps_lookout_note_end(h.lookout, &ending, summary);
-        *run = strdup(h.setup.run);
+        const char *path =
+            ps_run_current_path(&h.setup.held, &h.setup.job.arena, &(struct ps_error){0});
+        *run = path ? strdup(path) : NULL;
     } else if (h.has_started) {
         ps_journal_note_end(&h.journal, &ending, &h.setup.opening);
     }
+    if (h.has_started && ending.kind == PS_ROLE_FAILED && ending.error.kind != PS_ERROR_PASSING)
+        ps_setup_withdraw(&h.setup);
     if (h.stop_signal)
         ending = (struct ps_ending){PS_ROLE_STOPPED, h.stop_signal};
     h.is_cancelled = true;

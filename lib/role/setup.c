@@ -4,7 +4,6 @@
 #include "format/checkpoint.h"
 #include "format/run.h"
 #include "os/home.h"
-#include "os/output.h"
 #include "role/keeper.h"
 
 #include <math.h>
@@ -64,64 +63,53 @@ static int copy_settings(struct ps_settings *copy, struct ps_arena *arena,
     return cursor.failed ? ps_fail(err, "out of memory") : 0;
 }
 
-#define FIRST_START_FILE "%s/first-start"
-
-static const char *slots_key(const struct ps_job_options *options)
+int ps_setup_claim_run(struct ps_setup_draft *d, struct ps_error *err)
 {
-    return options->mode == PS_SYNC ? "grads-to-wait" : "lanes";
-}
-
-/* Before the first checkpoint a job just starts over, but another --workers must not change its
- * bits. */
-static int recall_first_start(struct ps_setup_draft *d, struct ps_error *err)
-{
-    struct ps_settings *settings = &d->setup->job.settings, first = {0};
-    const char *path = ps_arena_print(d->arena, err, FIRST_START_FILE, d->setup->run),
-               *key = slots_key(&d->options);
-    if (!path || ps_settings_find(settings, key) || !ps_path_exists(path))
-        return path ? 0 : -1;
-    char *text = ps_file_read_text(d->arena, path, JOB_TEXT_MAX, err);
-    if (!text || ps_settings_parse(&first, d->arena, path, text, err) < 0)
-        return -1;
-    const char *value = ps_settings_find(&first, key);
-    return value ? ps_settings_add(settings, d->arena, (struct ps_setting){key, value, path}, err)
-                 : 0;
-}
-
-static int claim_new_run(struct ps_setup *setup, struct ps_error *err)
-{
-    struct ps_arena *arena = &setup->job.arena;
+    struct ps_run *held = &d->setup->held;
     struct ps_versions versions;
-    if ((setup->lock.descriptor < 0 && ps_run_lock(&setup->lock, arena, setup->run, err) < 0) ||
-        ps_run_list(&versions, arena, setup->run, err) < 0)
+    struct ps_first_start first;
+    if (ps_run_is_claimed(held))
+        return 0;
+    if (ps_run_claim(held, d->arena, err) < 0 ||
+        ps_run_list_at(&versions, d->arena, held->folder, err) < 0 ||
+        ps_first_start_read(&first, d->arena, held->folder, err) < 0)
         return -1;
-    if (versions.count > 0)
-        return ps_fail(err, "%s was used by another job while this one started", setup->run);
-    const char *path = ps_arena_print(arena, err, FIRST_START_FILE, setup->run);
-    const char *text =
-        ps_arena_print(arena, err, "format = 1\n%s = %ju", slots_key(&setup->job.options),
-                       (uintmax_t)setup->job.pace.slot_count);
-    return path && text ? ps_output_line(path, text, err) : -1;
+    if (versions.count > 0 || ps_first_start_fixes_job(&first))
+        return ps_fail(err, "%s was used by another job while this one started", d->setup->run);
+    return 0;
 }
 
 static int find_saved_job(struct ps_setup_draft *d, struct ps_error *err)
 {
     struct ps_setup *setup = d->setup;
-    struct ps_settings *settings = &setup->job.settings;
     bool is_dry = d->terms.is_dry;
-    if (ps_path_exists(setup->run) &&
-        ((!is_dry && ps_run_lock(&setup->lock, d->arena, setup->run, err) < 0) ||
-         ps_keeper_open_newest(&d->checkpoint, setup->run, is_dry ? NULL : &setup->finding, err) <
-             0))
+    if (!ps_path_exists(setup->run))
+        return 0;
+    if ((!is_dry && ps_run_claim(&setup->held, d->arena, err) < 0) ||
+        ps_keeper_open_newest(&d->checkpoint, setup->held.folder, is_dry ? NULL : &setup->finding,
+                              err) < 0)
         return -1;
     d->saved = d->checkpoint ? ps_checkpoint_manifest(d->checkpoint) : NULL;
-    if ((d->saved && copy_settings(settings, d->arena, &d->saved->settings, err) < 0) ||
+    return ps_setup_recall_first_start(d, err);
+}
+
+/* Lays the given options over those of the job that the folder holds. */
+static int choose_settings(struct ps_setup_draft *d, struct ps_error *err)
+{
+    struct ps_settings *settings = &d->setup->job.settings;
+    const struct ps_settings *fixed =
+        ps_first_start_fixes_job(&d->first) ? &d->first.settings : NULL;
+    if (d->saved)
+        fixed = &d->saved->settings;
+    if ((fixed && copy_settings(settings, d->arena, fixed, err) < 0) ||
         ps_job_settings_overlay(settings, d->arena, &d->given, err) < 0 ||
         ps_job_options_read(&d->options, d->arena, settings, err) < 0)
         return -1;
-    if (d->saved && ps_job_settings_check_resume(settings, d->arena, &d->saved->settings, err) < 0)
-        return ps_fail_within(err, "cannot resume %s", setup->run);
-    return d->saved ? 0 : recall_first_start(d, err);
+    if (!fixed)
+        return ps_setup_recall_slots(d, err);
+    if (ps_job_settings_check_resume(settings, d->arena, fixed, err) < 0)
+        return ps_fail_within(err, "cannot resume %s", d->setup->run);
+    return d->saved ? ps_setup_check_init(d, err) : 0;
 }
 
 /* A schedule needs the job's length, and the model's gives way to that. */
@@ -154,13 +142,34 @@ static struct ps_dataset *open_stream(struct ps_setup_draft *d, struct ps_error 
                      "--stream takes one pipe or file as --train, for one epoch");
         return NULL;
     }
-    if (settle_schedule(d, err) < 0 || !(setup->feeder = ps_feeder_open(path, setup->run, err)))
+    struct ps_feeder_terms terms = {.path = path,
+                                    .is_path_given = ps_settings_find(&d->given, "train") != NULL,
+                                    .run = &setup->held,
+                                    .log = d->terms.log,
+                                    .wait_ms = d->terms.wait_ms};
+    if (settle_schedule(d, err) < 0 || !(setup->feeder = ps_feeder_open(terms, err)))
         return NULL;
     ps_catalog_put_stream(catalog, ps_feeder_schema(setup->feeder));
     return ps_buffer_check(catalog, err) < 0
                ? NULL
                : ps_dataset_attach(ps_buffer_span(catalog), ps_feeder_fetcher(setup->feeder),
                                    (struct ps_shard_supplier){0}, err);
+}
+
+static struct ps_dataset *open_shards(struct ps_setup_draft *d, enum ps_data_set set,
+                                      struct ps_error *err)
+{
+    return ps_setup_list_shards(d, set, err) < 0
+               ? NULL
+               : ps_dataset_open(&d->shards[set], d->terms.supplier, err);
+}
+
+static bool has_other_data(const struct ps_setup_draft *d)
+{
+    uint64_t digest = ps_setup_digest(d->setup, PS_DATA_TRAIN);
+    if (d->saved)
+        return digest != d->saved->train_digest;
+    return ps_first_start_fixes_job(&d->first) && digest != d->first.train_digest;
 }
 
 static int open_data(struct ps_setup_draft *d, struct ps_error *err)
@@ -173,8 +182,7 @@ static int open_data(struct ps_setup_draft *d, struct ps_error *err)
         if (paths[i]->count == 0)
             continue;
         bool is_stream = i == PS_DATA_TRAIN && d->options.stream;
-        if (!(setup->data[i] = is_stream ? open_stream(d, err)
-                                         : ps_dataset_open(paths[i], d->terms.supplier, err)))
+        if (!(setup->data[i] = is_stream ? open_stream(d, err) : open_shards(d, i, err)))
             return -1;
         const struct ps_catalog *catalog = ps_dataset_catalog(setup->data[i]);
         if (!is_stream)
@@ -184,7 +192,7 @@ static int open_data(struct ps_setup_draft *d, struct ps_error *err)
         setup->job.data[i] = (struct ps_job_data){ps_catalog_record_count(catalog),
                                                   ps_buffer_span(&setup->catalogs[i])};
     }
-    if (d->saved && ps_setup_digest(setup, PS_DATA_TRAIN) != d->saved->train_digest)
+    if (has_other_data(d))
         return ps_fail(err,
                        "cannot resume %s: --train is not the data that the job was started with; "
                        "to go on with other data, use --init and a new --dir",
@@ -246,22 +254,26 @@ uint64_t ps_setup_digest(const struct ps_setup *setup, enum ps_data_set set)
 
 int ps_setup_open(struct ps_setup *setup, struct ps_setup_terms terms, struct ps_error *err)
 {
-    *setup = (struct ps_setup){.lock = PS_FILE_CLOSED, .opening.position.loss_average = NAN};
+    *setup =
+        (struct ps_setup){.held = ps_run_unclaimed(NULL), .opening.position.loss_average = NAN};
     struct ps_setup_draft d = {setup, &setup->job.arena, terms};
     if (ps_setup_gather(&d.given, &d.options, d.arena, terms.flags, err) < 0 ||
         !(setup->run = d.options.dir ? d.options.dir : ps_setup_name_run(d.arena, err)))
         return -1;
-    bool is_sound = find_saved_job(&d, err) == 0 && ps_setup_choose_model(&d, err) == 0 &&
-                    open_data(&d, err) == 0 && ps_setup_build_job(&d, err) == 0 &&
+    setup->held = ps_run_unclaimed(setup->run);
+    bool is_sound = find_saved_job(&d, err) == 0 && choose_settings(&d, err) == 0 &&
+                    ps_setup_choose_model(&d, err) == 0 && open_data(&d, err) == 0 &&
+                    ps_setup_build_job(&d, err) == 0 &&
                     (!d.checkpoint || take_checkpoint(&d, err) == 0);
     ps_checkpoint_close(d.checkpoint);
     if (!is_sound || terms.is_dry)
         return is_sound ? 0 : -1;
-    if (!d.saved && claim_new_run(setup, err) < 0)
+    if (ps_setup_claim_run(&d, err) < 0)
         return -1;
-    uint64_t version = setup->opening.position.version;
-    return setup->feeder ? ps_feeder_settle(setup->feeder, &setup->job, version, terms.log, err)
-                         : 0;
+    if (setup->feeder &&
+        ps_feeder_settle(setup->feeder, &setup->job, &setup->opening.position, err) < 0)
+        return -1;
+    return ps_setup_fix_job(&d, err);
 }
 
 uint64_t *ps_setup_list_records(const struct ps_setup *setup, uint64_t batch, size_t *count)
@@ -285,6 +297,8 @@ uint64_t *ps_setup_list_records(const struct ps_setup *setup, uint64_t batch, si
                                   records, records + rules.batch_size)
                  : 0;
     *count = PS_MIN(*count, ps_pace_batch_records(pace, batch));
+    for (size_t i = 0; setup->feeder && i < *count; i++)
+        records[i] = ps_feeder_record_number(setup->feeder, records[i]);
     ps_order_free(order);
     return records;
 }
@@ -297,6 +311,6 @@ void ps_setup_close(struct ps_setup *setup)
     }
     ps_feeder_close(setup->feeder);
     ps_origin_close(&setup->origin);
-    ps_file_close(&setup->lock);
+    ps_run_release(&setup->held);
     ps_arena_free(&setup->job.arena);
 }

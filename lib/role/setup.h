@@ -3,23 +3,23 @@
 
 #include "base/log.h"
 #include "data/dataset.h"
+#include "format/run.h"
 #include "job/coordinator.h"
-#include "os/file.h"
 #include "role/feeder.h"
 #include "role/origin.h"
 
 struct ps_setup {
     struct ps_job job;
-    const char *run;
+    const char *run;           /* the folder's name, for messages */
     struct ps_summary opening; /* what holds until the first restore */
-    struct ps_file lock;
+    struct ps_run held;
     struct ps_dataset *data[PS_DATA_SET_COUNT]; /* NULL where the job has none */
     struct ps_buffer catalogs[PS_DATA_SET_COUNT];
     struct ps_feeder *feeder; /* with --stream */
     struct ps_error finding;  /* of a damaged checkpoint, or empty */
     struct ps_origin origin;
-    const char *declaration;       /* the file that the origin is from, or NULL */
-    struct ps_row_files row_files; /* of the checkpoint that the servers' state has grown from */
+    struct ps_location declaration; /* the file that the origin is from; or it has no path */
+    struct ps_row_files row_files;  /* of the checkpoint that the servers' state has grown from */
 };
 
 /* The flags over the job file that they name, checked one by one and read into options. */
@@ -35,17 +35,22 @@ struct ps_setup_terms {
     const struct ps_settings *flags;
     const struct ps_shard_supplier *supplier;
     const struct ps_log *log;
-    /* For a new job without a model: returns once a worker has declared its tensors into that file.
-     */
-    int (*await_declaration)(void *context, const char *path, struct ps_error *err);
+    /* For a new job without a model: returns once a worker has declared its tensors into the run
+     * folder. */
+    int (*await_declaration)(void *context, struct ps_error *err);
     void *context;
-    bool is_dry; /* nothing is written or locked, and the job cannot be run */
+    bool is_dry;    /* nothing is written or locked, and the job cannot be run */
+    double wait_ms; /* for a stream's pipe */
 };
 
 /* The run folder is made, and locked, only once all else is sound. Whether it fails or not, the
  * setup must be closed. */
 PS_MUST_CHECK int ps_setup_open(struct ps_setup *setup, struct ps_setup_terms terms,
                                 struct ps_error *err);
+
+/* For a start that has failed for good. If the job has no checkpoint it is no longer fixed, so that
+ * its model, data or options can be mended. */
+void ps_setup_withdraw(struct ps_setup *setup);
 
 /* The version at which this start ends, or 0 while that is not known. */
 static inline uint64_t ps_setup_length(const struct ps_setup *setup)

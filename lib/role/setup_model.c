@@ -8,26 +8,31 @@
 #include "role/tally.h"
 #include "role/zoo.h"
 
-/* A zoo model may change with a release, and the job goes on with its own. A user's edit is meant.
- */
-static int check_model_unchanged(struct ps_setup_draft *d, struct ps_error *err)
+/* A zoo model may change with a release, and the job goes on with its own. A user's edit is meant,
+ * unless the job was running then and has crashed since. */
+static int check_model_unchanged(struct ps_setup_draft *d, const char *first_name,
+                                 const char *first_text, struct ps_error *err)
 {
-    const char *name = ps_settings_find(&d->given, "model");
+    const char *name = ps_settings_find(&d->given, "model"),
+               *last_name = ps_settings_find(&d->first.settings, "model");
     struct ps_model_source now;
     if (!name)
         return 0;
-    if (ps_zoo_read(&now, d->arena, name, &d->options.model_path, err) < 0)
-        return -1;
-    if (strcmp(now.text, d->saved->model_text) == 0)
+    bool is_read = ps_zoo_read(&now, d->arena, name, &d->options.model_path, err) == 0;
+    if (is_read && strcmp(now.text, first_text) == 0)
         return 0;
-    if (now.name == name || strcmp(now.name, d->saved->model_name) != 0)
-        return ps_fail(
-            err,
-            "cannot resume %s: --model %s is not the text that the job was started with, from %s",
-            d->setup->run, name, d->saved->model_name);
-    ps_log_say(d->terms.log, PS_LOG_WARNING,
-               "%s has changed since the job was started; going on with the saved text", now.name);
-    return 0;
+    bool is_from_zoo = is_read && now.name != name && strcmp(now.name, first_name) == 0;
+    if (is_from_zoo || (last_name && strcmp(name, last_name) == 0 && ps_setup_follows_crash(d))) {
+        ps_log_say(d->terms.log, PS_LOG_WARNING,
+                   "%s has changed since the job was started; going on with the saved text",
+                   first_name);
+        return 0;
+    }
+    if (!is_read)
+        return -1;
+    return ps_fail(
+        err, "cannot resume %s: --model %s is not the text that the job was started with, from %s",
+        d->setup->run, name, first_name);
 }
 
 static int take_saved_model(struct ps_setup_draft *d, struct ps_error *err)
@@ -58,13 +63,19 @@ static int choose_model(struct ps_setup_draft *d, struct ps_error *err)
                      ? "a new job needs --train"
                      : "a new job needs --model and --train, or --records for workers of your own");
     if (d->saved)
-        return check_model_unchanged(d, err) < 0 ? -1 : take_saved_model(d, err);
+        return check_model_unchanged(d, d->saved->model_name, d->saved->model_text, err) < 0
+                   ? -1
+                   : take_saved_model(d, err);
     if (o->init_except.count > 0 && !o->init)
         return ps_fail_usage(err, "--init-except needs --init");
     if (o->init_weights_only && !o->init)
         return ps_fail_usage(err, "--init-weights-only needs --init");
-    if (o->init && !(d->checkpoint = ps_checkpoint_open(o->init, err)))
-        return ps_fail_within(err, "--init");
+    if (o->init && ps_setup_open_init(d, err) < 0)
+        return -1;
+    if (ps_first_start_fixes_job(&d->first)) {
+        d->source = (struct ps_model_source){d->first.model_name, d->first.model_text};
+        return check_model_unchanged(d, d->source.name, d->source.text, err);
+    }
     if (o->model)
         return ps_zoo_read(&d->source, d->arena, o->model, &o->model_path, err);
     d->source = (struct ps_model_source){PS_NO_MODEL, ""};
@@ -207,13 +218,16 @@ static int await_declaration(struct ps_setup_draft *d, struct ps_error *err)
     struct ps_setup *setup = d->setup;
     if (d->terms.is_dry)
         return ps_fail_usage(err, "a new job needs --model");
-    const char *path = ps_arena_print(d->arena, err, PS_DECLARATION_FILE, setup->run);
-    if (!path || ps_job_options_check(&d->options, err) < 0 ||
-        (setup->lock.descriptor < 0 && ps_run_lock(&setup->lock, d->arena, setup->run, err) < 0) ||
-        (!ps_path_exists(path) && d->terms.await_declaration(d->terms.context, path, err) < 0))
+    if (ps_job_options_check(&d->options, err) < 0 || ps_setup_claim_run(d, err) < 0)
         return -1;
-    setup->declaration = path;
-    return (d->checkpoint = ps_checkpoint_open(path, err)) ? 0 : -1;
+    struct ps_location file =
+        ps_location_in(setup->held.folder, d->arena, err, PS_DECLARATION_FILE);
+    if (!file.path ||
+        (!ps_location_exists(file) && d->terms.await_declaration(d->terms.context, err) < 0))
+        return -1;
+    setup->declaration = file;
+    d->checkpoint = ps_checkpoint_open_at(file, err);
+    return d->checkpoint ? 0 : -1;
 }
 
 /* The job outlives the checkpoint that has its tensors. */

@@ -31,7 +31,8 @@ struct ps_follower {
     ino_t events_inode;
     bool has_looked;
     enum { UNDER_WAY, DONE, FAILED } job;
-    uint64_t length; /* in versions, by the job's last start; 0 if it is not known */
+    uint64_t length;        /* the least in versions, by the job's last start */
+    uint64_t saved_version; /* by the last such event */
     bool newest_is_final;
     double alive_at_ms;
 };
@@ -199,7 +200,9 @@ static int take_event(struct ps_follower *f, json_t *event, struct ps_error *err
     const char *name = ps_text_in(event, "event"), *outcome = ps_text_in(event, "outcome");
     if (strcmp(name, "start") == 0) {
         f->job = UNDER_WAY;
-        f->length = ps_count_in(event, "versions");
+        /* A stream that goes on has no length, and its last checkpoint is final no longer. */
+        uint64_t length = ps_count_in(event, "versions");
+        f->length = length ? length : f->saved_version + 1;
         f->newest_is_final = false;
     }
     /* A job that had failed before we came may be about to start again. */
@@ -207,7 +210,10 @@ static int take_event(struct ps_follower *f, json_t *event, struct ps_error *err
         f->job = strcmp(outcome, "done") == 0                      ? DONE
                  : strcmp(outcome, "failed") == 0 && f->has_looked ? FAILED
                                                                    : UNDER_WAY;
-    return strcmp(name, "checkpoint") == 0 ? enqueue(f, ps_count_in(event, "version"), err) : 0;
+    if (strcmp(name, "checkpoint") != 0)
+        return 0;
+    f->saved_version = ps_count_in(event, "version");
+    return enqueue(f, f->saved_version, err);
 }
 
 static int read_events(struct ps_follower *f, struct ps_error *err)

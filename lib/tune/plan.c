@@ -1,6 +1,5 @@
 #include "tune/plan.h"
 
-#include "format/run.h"
 #include "launch/anchor.h"
 #include "os/output.h"
 #include "role/setup.h"
@@ -177,14 +176,14 @@ static int claim(struct ps_plan *p, const char *path, struct ps_error *err)
     const char *text = rest ? ps_arena_print(&p->arena, err, "format = %d\ntrials = %ju\n%s\n%s",
                                              FORMAT, (uintmax_t)p->terms.trial_count, own, rest)
                             : NULL;
-    return text && ps_run_lock(&p->lock, &p->arena, p->folder, err) == 0
-               ? ps_output_line(path, text, err)
-               : -1;
+    p->held = ps_run_unclaimed(p->folder);
+    return text && ps_run_claim(&p->held, &p->arena, err) == 0 ? ps_output_line(path, text, err)
+                                                               : -1;
 }
 
 int ps_plan_open(struct ps_plan *p, struct ps_plan_terms terms, struct ps_error *err)
 {
-    *p = (struct ps_plan){.terms = terms, .lock = PS_FILE_CLOSED};
+    *p = (struct ps_plan){.terms = terms, .held = ps_run_unclaimed(NULL)};
     struct ps_job_options given;
     char here[PATH_MAX];
     if (!getcwd(here, sizeof here))
@@ -214,8 +213,18 @@ int ps_plan_open(struct ps_plan *p, struct ps_plan_terms terms, struct ps_error 
 
 void ps_plan_close(struct ps_plan *p)
 {
-    ps_file_close(&p->lock);
+    ps_run_release(&p->held);
     ps_arena_free(&p->arena);
+}
+
+int ps_plan_check_folder(const struct ps_plan *p, struct ps_error *err)
+{
+    if (ps_location_leads_to(ps_location_of(p->folder), p->held.folder.base))
+        return 0;
+    return ps_fail(
+        err,
+        "the search's folder %s has been moved or deleted; give --dir where it is now to go on",
+        p->folder);
 }
 
 const char *ps_plan_trial(const struct ps_plan *p, size_t trial, struct ps_settings *values,

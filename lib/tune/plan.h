@@ -1,7 +1,7 @@
 /* What a search is to do, as its user gave it or as its folder keeps it. */
 #pragma once
 
-#include "os/file.h"
+#include "format/run.h"
 #include "tune/space.h"
 
 enum { PS_TRIALS_MAX = 10000 };
@@ -20,7 +20,7 @@ struct ps_plan {
     struct ps_plan_terms terms; /* complete */
     const char *folder;
     const char *start_folder; /* the first working folder, for paths among the varied values */
-    struct ps_file lock;
+    struct ps_run held;
     struct ps_settings job; /* what all trials share */
     uint64_t seed, worker_count;
     struct ps_space space;
@@ -31,6 +31,9 @@ struct ps_plan {
 PS_MUST_CHECK int ps_plan_open(struct ps_plan *plan, struct ps_plan_terms terms,
                                struct ps_error *err);
 void ps_plan_close(struct ps_plan *plan);
+
+/* Trials find the folder by its path, so this fails if that leads elsewhere by now. */
+PS_MUST_CHECK int ps_plan_check_folder(const struct ps_plan *plan, struct ps_error *err);
 
 /* Gives a trial's varied values, and returns its job file's text. */
 PS_MUST_CHECK const char *ps_plan_trial(const struct ps_plan *plan, size_t trial,

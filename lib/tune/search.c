@@ -254,6 +254,8 @@ static int supervise(struct ps_search *s, int signals, struct ps_error *err)
                 signal_trials(s, SIGKILL);
             outcome = outcome == 0 && ps_signal_means_stop(number) ? number : outcome;
         }
+        if (outcome == 0)
+            outcome = ps_plan_check_folder(s->plan, err);
         reap(s, &outcome, err);
     }
 }

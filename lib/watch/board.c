@@ -80,30 +80,29 @@ static int flush(struct ps_board *b, double time, struct ps_error *err)
 
 /* TensorBoard reads a folder's files in the order of their names, and a job may resume within a
  * second, or on a machine whose clock is behind. */
-static const char *choose_path(struct ps_arena *arena, const char *folder, double time,
-                               struct ps_error *err)
+static int open_file(struct ps_board *b, struct ps_arena *arena, struct ps_location folder,
+                     double time, struct ps_error *err)
 {
-    struct ps_texts paths = {0};
-    if (ps_folder_make(folder, err) < 0 || ps_folder_list(&paths, arena, folder, err) < 0)
-        return NULL;
+    struct ps_texts names = {0};
+    if (ps_location_list(&names, arena, folder, err) < 0)
+        return -1;
     uintmax_t seconds = (uintmax_t)time;
-    for (size_t i = 0; i < paths.count; i++) {
-        const char *name = ps_path_base(paths.items[i]);
+    for (size_t i = 0; i < names.count; i++) {
+        const char *name = names.items[i];
         if (strncmp(name, NAME_START, strlen(NAME_START)) == 0)
             seconds = PS_MAX(seconds, strtoull(name + strlen(NAME_START), NULL, 10) + 1);
     }
-    return ps_arena_print(arena, err, "%s/" NAME_START "%010ju.pskit", folder, seconds);
+    struct ps_location file =
+        ps_location_in(folder, arena, err, NAME_START "%010ju.pskit", seconds);
+    return ps_location_open(&b->file, file, O_WRONLY | O_CREAT | O_EXCL, err);
 }
 
-int ps_board_open(struct ps_board *b, struct ps_arena *arena, const char *folder,
+int ps_board_open(struct ps_board *b, struct ps_arena *arena, struct ps_location folder,
                   struct ps_error *err)
 {
     double time = ps_clock_wall_ms() / 1e3;
-    if (!(b->file.name = choose_path(arena, folder, time, err)))
+    if (open_file(b, arena, folder, time, err) < 0)
         return -1;
-    b->file.descriptor = open(b->file.name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (b->file.descriptor < 0)
-        return ps_fail_errno(err, "cannot write %s", b->file.name);
     add_event(b, time, 0, EVENT_FILE_VERSION, ps_text_span("brain.Event:2"));
     return flush(b, time, err);
 }

@@ -1,7 +1,7 @@
 /* A job's events as scalars in a TensorBoard file. pskit-events(5) lists the tags. */
 #pragma once
 
-#include "os/file.h"
+#include "os/location.h"
 
 #include <jansson.h>
 
@@ -13,9 +13,9 @@ struct ps_board {
     uint64_t record_count;         /* since the latter */
 };
 
-/* Makes the folder, and a new file in it whose name sorts after those that are there. */
-PS_MUST_CHECK int ps_board_open(struct ps_board *board, struct ps_arena *arena, const char *folder,
-                                struct ps_error *err);
+/* Makes a new file in the folder, whose name sorts after those that are there. */
+PS_MUST_CHECK int ps_board_open(struct ps_board *board, struct ps_arena *arena,
+                                struct ps_location folder, struct ps_error *err);
 
 /* Takes a line of events.jsonl. Steps are written about once a second. After a failure the board is
  * closed, and a closed one does nothing. */

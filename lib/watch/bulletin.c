@@ -1,16 +1,11 @@
 #include "watch/bulletin.h"
 
 #include "os/clock.h"
-#include "os/file.h"
 #include "watch/member.h"
-
-#include <fcntl.h>
-#include <stdio.h>
-#include <unistd.h>
 
 enum { STATUS_SIZE_MAX = 64 << 20, SILENT_MS = 15 * PS_BULLETIN_EVERY_MS };
 
-#define BULLETIN "%s/status.json"
+#define BULLETIN "status.json"
 
 json_t *ps_status_parse(struct ps_span text, struct ps_error *err)
 {
@@ -33,29 +28,9 @@ bool ps_status_has_ended(const json_t *status)
            ps_says(status, "state", "failed");
 }
 
-static int replace(const char *path, const char *draft, struct ps_span text, struct ps_error *err)
+int ps_bulletin_post(struct ps_location run, struct ps_span text, struct ps_error *err)
 {
-    struct ps_file file = {open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666),
-                           path};
-    if (file.descriptor < 0)
-        return ps_fail_errno(err, "cannot write %s", path);
-    int result = ps_file_write(&file, text.data, text.size, err);
-    ps_file_close(&file);
-    if (result == 0 && rename(draft, path) < 0)
-        result = ps_fail_errno(err, "cannot write %s", path);
-    if (result < 0)
-        unlink(draft);
-    return result;
-}
-
-int ps_bulletin_post(const char *run, struct ps_span text, struct ps_error *err)
-{
-    struct ps_arena arena = {0};
-    const char *path = ps_arena_print(&arena, err, BULLETIN, run),
-               *draft = ps_arena_print(&arena, err, "%s/.status.json", run);
-    int result = path && draft ? replace(path, draft, text, err) : -1;
-    ps_arena_free(&arena);
-    return result;
+    return ps_location_replace(run, BULLETIN, text, PS_UNSYNCED, err);
 }
 
 static json_t *load(struct ps_arena *arena, const char *path, struct ps_error *err)
@@ -76,7 +51,7 @@ static json_t *load(struct ps_arena *arena, const char *path, struct ps_error *e
 json_t *ps_bulletin_read(const char *run, struct ps_error *err)
 {
     struct ps_arena arena = {0};
-    const char *path = ps_arena_print(&arena, err, BULLETIN, run);
+    const char *path = ps_arena_print(&arena, err, "%s/" BULLETIN, run);
     json_t *status = path && ps_path_is_file(path) ? load(&arena, path, err) : NULL;
     if (path && !status && !ps_path_is_file(path))
         ps_error_set(err, PS_ERROR_PASSING,

@@ -1,7 +1,7 @@
 /* A job's status, as ps-ctl(1) describes it, and its copy in the run folder. */
 #pragma once
 
-#include "base/bytes.h"
+#include "os/location.h"
 
 #include <jansson.h>
 
@@ -13,7 +13,8 @@ PS_MUST_CHECK json_t *ps_status_parse(struct ps_span text, struct ps_error *err)
 bool ps_status_has_ended(const json_t *status);
 
 /* Readers see the old text or the new. It is not synced. */
-PS_MUST_CHECK int ps_bulletin_post(const char *run, struct ps_span text, struct ps_error *err);
+PS_MUST_CHECK int ps_bulletin_post(struct ps_location run, struct ps_span text,
+                                   struct ps_error *err);
 
 /* The state is "silent" if a job has not ended, and posts no more. The lack of a status is
  * PS_ERROR_PASSING. */

@@ -196,6 +196,20 @@ int rename(const char *from, const char *to)
     return fails("rename", EIO) ? -1 : next(from, to);
 }
 
+int renameat(int from_folder, const char *from, int to_folder, const char *to)
+{
+    FIND_NEXT(renameat);
+    return fails("rename", EIO) ? -1 : next(from_folder, from, to_folder, to);
+}
+
+int mkdirat(int folder, const char *path, mode_t mode)
+{
+    FIND_NEXT(mkdirat);
+    return faccessat(folder, path, F_OK, 0) != 0 && fails("mkdir", ENOSPC)
+               ? -1
+               : next(folder, path, mode);
+}
+
 int mkdir(const char *path, mode_t mode)
 {
     FIND_NEXT(mkdir);

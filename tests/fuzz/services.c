@@ -113,7 +113,8 @@ static int talk_to_depot(struct talk *t, struct ps_arena *arena, struct ps_error
     struct ps_lodgers lodgers = {&station, data, .depot_wire.port = t->port};
     struct ps_buffer checkpoint = {0};
     fuzz_read_source(&checkpoint, CHECKPOINT, arena);
-    lodgers.handout.run = fuzz_write_file("saved", ps_buffer_span(&checkpoint), arena);
+    fuzz_write_file("ckpt-000000001", ps_buffer_span(&checkpoint), arena);
+    lodgers.handout.run = ps_location_of(fuzz_folder());
     lodgers.handout.start_count = t->variant % 4 > 0;
     lodgers.handout.version = t->variant % 4 > 1;
     lodgers.handout.saved_version = t->variant % 4 > 2;
@@ -129,13 +130,13 @@ static int talk_to_depot(struct talk *t, struct ps_arena *arena, struct ps_error
 
 static int talk_to_reception(struct talk *t, struct ps_arena *arena, struct ps_error *err)
 {
-    struct ps_reception r = {
-        &t->port, ps_arena_print(arena, err, PS_DECLARATION_FILE, fuzz_folder()), WAIT_MS};
+    struct ps_reception r = {&t->port, ps_location_of(fuzz_folder()), WAIT_MS};
     int result = 0;
     while (result == 0 && !r.is_done && next_input(t))
         result = ps_reception_step(&r, &t->input, err);
     ps_reception_discard(&r);
-    FUZZ_REQUIRE(ps_path_exists(r.path) == r.is_done);
+    FUZZ_REQUIRE(ps_location_exists(ps_location_in(r.run, arena, err, PS_DECLARATION_FILE)) ==
+                 r.is_done);
     return result < 0 || r.is_done ? result : ps_fail(err, "nothing is declared");
 }
 

@@ -80,7 +80,8 @@ static int read_batch(struct trial *t, uint64_t first, size_t count, struct ps_e
 static int start(struct trial *t, uint64_t position, struct ps_error *err)
 {
     ps_spool_close(t->spool);
-    return (t->spool = ps_spool_open(fuzz_folder(), t->schema, position, err)) ? 0 : -1;
+    return (t->spool = ps_spool_open(ps_location_of(fuzz_folder()), t->schema, position, err)) ? 0
+                                                                                               : -1;
 }
 
 static int obey(struct trial *t, const char *line, struct ps_error *err)

@@ -1,0 +1,253 @@
+#include "os/location.h"
+
+#include "base/text.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static const char *join(const char *folder, const char *entry, struct ps_arena *arena,
+                        struct ps_error *err)
+{
+    return ps_arena_print(arena, err, "%s%s%s", folder, ps_text_ends_with(folder, "/") ? "" : "/",
+                          entry);
+}
+
+struct ps_location ps_location_in(struct ps_location folder, struct ps_arena *arena,
+                                  struct ps_error *err, const char *format, ...)
+{
+    char entry[NAME_MAX + 1];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(entry, sizeof entry, format, arguments);
+    va_end(arguments);
+    const char *name = folder.path ? join(folder.name, entry, arena, err) : NULL;
+    return (struct ps_location){folder.base, name ? join(folder.path, entry, arena, err) : NULL,
+                                name};
+}
+
+static bool look_at(struct ps_location location, struct stat *status)
+{
+    return location.path && fstatat(location.base, location.path, status, 0) == 0;
+}
+
+bool ps_location_exists(struct ps_location location)
+{
+    return look_at(location, &(struct stat){0});
+}
+
+bool ps_location_is_folder(struct ps_location location)
+{
+    struct stat status;
+    return look_at(location, &status) && S_ISDIR(status.st_mode);
+}
+
+bool ps_location_leads_to(struct ps_location location, int descriptor)
+{
+    struct stat there, held;
+    return look_at(location, &there) && fstat(descriptor, &held) == 0 &&
+           there.st_dev == held.st_dev && there.st_ino == held.st_ino;
+}
+
+const char *ps_folder_current_path(int descriptor, const char *name, struct ps_arena *arena,
+                                   struct ps_error *err)
+{
+    if (ps_location_leads_to(ps_location_of(name), descriptor))
+        return name;
+    char link[32], path[PATH_MAX];
+    snprintf(link, sizeof link, "/proc/self/fd/%d", descriptor);
+    if (realpath(link, path) && ps_location_leads_to(ps_location_of(path), descriptor))
+        return ps_arena_print(arena, err, "%s", path);
+    ps_error_set(err, PS_ERROR_FAILED, "the folder %s has been deleted", name);
+    return NULL;
+}
+
+static int open_with_mode(struct ps_file *file, struct ps_location location, int flags, mode_t mode,
+                          struct ps_error *err)
+{
+    *file = (struct ps_file){-1, location.name};
+    if (!location.path)
+        return -1;
+    file->descriptor = openat(location.base, location.path, flags | O_CLOEXEC, mode);
+    if (file->descriptor >= 0)
+        return 0;
+    return ps_fail_errno(err, "%s%s", (flags & O_ACCMODE) == O_RDONLY ? "" : "cannot write ",
+                         location.name);
+}
+
+int ps_location_open(struct ps_file *file, struct ps_location location, int flags,
+                     struct ps_error *err)
+{
+    return open_with_mode(file, location, flags, 0666, err);
+}
+
+int ps_location_open_private(struct ps_file *file, struct ps_location location, int flags,
+                             struct ps_error *err)
+{
+    return open_with_mode(file, location, flags, 0600, err);
+}
+
+int ps_location_read(struct ps_span *bytes, struct ps_arena *arena, struct ps_location location,
+                     size_t size_max, struct ps_error *err)
+{
+    struct ps_file file;
+    if (ps_location_open(&file, location, O_RDONLY | O_NONBLOCK, err) < 0)
+        return -1;
+    int64_t size = ps_file_size(&file);
+    uint8_t *room = NULL;
+    if (size < 0 || (uint64_t)size > size_max)
+        ps_error_set(err, PS_ERROR_DAMAGED, "%s is damaged: it is not a file of up to %zu bytes",
+                     location.name, size_max);
+    else
+        room = ps_arena_allocate(arena, (size_t)size + 1, 1, err);
+    int result = room ? ps_file_read_at(&file, room, (size_t)size, 0, err) : -1;
+    ps_file_close(&file);
+    *bytes = (struct ps_span){room, (size_t)size};
+    return result;
+}
+
+int ps_location_rename(struct ps_location from, struct ps_location to)
+{
+    errno = ENOMEM;
+    return from.path && to.path ? renameat(from.base, from.path, to.base, to.path) : -1;
+}
+
+int ps_location_unlink(struct ps_location file)
+{
+    errno = ENOMEM;
+    return file.path ? unlinkat(file.base, file.path, 0) : -1;
+}
+
+int ps_location_make_folder(struct ps_location folder, mode_t mode, struct ps_error *err)
+{
+    if (!folder.path)
+        return -1;
+    return mkdirat(folder.base, folder.path, mode) < 0 && errno != EEXIST
+               ? ps_fail_errno(err, "cannot make the folder %s", folder.name)
+               : 0;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static int read_names(struct ps_texts *names, struct ps_arena *arena, DIR *entries,
+                      const char *folder_name, struct ps_error *err)
+{
+    for (const struct dirent *entry; errno = 0, entry = readdir(entries);) {
+        if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
+            continue;
+        const char *name = ps_arena_print(arena, err, "%s", entry->d_name);
+        if (!name || ps_texts_add(names, arena, name, err) < 0)
+            return -1;
+    }
+    return errno != 0 ? ps_fail_errno(err, "cannot list %s", folder_name) : 0;
+}
+
+int ps_location_list(struct ps_texts *names, struct ps_arena *arena, struct ps_location folder,
+                     struct ps_error *err)
+{
+    struct ps_file file;
+    if (ps_location_open(&file, folder, O_RDONLY | O_DIRECTORY, err) < 0)
+        return -1;
+    DIR *entries = fdopendir(file.descriptor);
+    if (!entries) {
+        ps_error_set_errno(err, "%s", folder.name);
+        ps_file_close(&file);
+        return -1;
+    }
+    size_t first = names->count;
+    int result = read_names(names, arena, entries, folder.name, err);
+    closedir(entries);
+    if (names->count > first)
+        qsort(names->items + first, names->count - first, sizeof *names->items, compare_names);
+    return result;
+}
+
+int ps_location_remove_folder(struct ps_location folder, struct ps_error *err)
+{
+    struct ps_arena arena = {0};
+    struct ps_texts names = {0};
+    int result = ps_location_list(&names, &arena, folder, err);
+    for (size_t i = 0; result == 0 && i < names.count; i++)
+        if (ps_location_unlink(ps_location_in(folder, &arena, err, "%s", names.items[i])) < 0)
+            result = ps_fail_errno(err, "cannot remove %s/%s", folder.name, names.items[i]);
+    ps_arena_free(&arena);
+    if (result == 0 && unlinkat(folder.base, folder.path, AT_REMOVEDIR) < 0)
+        return ps_fail_errno(err, "cannot remove %s", folder.name);
+    return result;
+}
+
+int ps_location_sync(struct ps_location folder, struct ps_error *err)
+{
+    /* A folder that we may write but not read, or a file system without the call, is no fault. */
+    int descriptor = openat(folder.base, folder.path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (descriptor < 0)
+        return errno == EACCES ? 0 : ps_fail_errno(err, "%s", folder.name);
+    int result = fsync(descriptor) < 0 && errno != EINVAL
+                     ? ps_fail_errno(err, "cannot write %s", folder.name)
+                     : 0;
+    close(descriptor);
+    return result;
+}
+
+static int open_draft(struct ps_replacement *r, struct ps_error *err)
+{
+    /* Whoever opened a draft while it was too open could go on reading it, so it starts private. */
+    struct stat old;
+    bool replaces = look_at(r->target, &old);
+    ps_location_unlink(r->draft);
+    r->file =
+        (struct ps_file){openat(r->draft.base, r->draft.path,
+                                O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, replaces ? 0600 : 0666),
+                         r->target.name};
+    if (r->file.descriptor < 0)
+        return ps_fail_errno(err, "cannot write %s", r->target.name);
+    if (replaces)
+        ps_file_take_over_access(&r->file, &old);
+    return 0;
+}
+
+int ps_replacement_open(struct ps_replacement *r, struct ps_location folder, const char *name,
+                        struct ps_error *err)
+{
+    *r = (struct ps_replacement){.file = PS_FILE_CLOSED, .folder = folder};
+    r->target = ps_location_in(folder, &r->arena, err, "%s", name);
+    r->draft = ps_location_in(folder, &r->arena, err, ".%s", name);
+    if (r->target.path && r->draft.path && open_draft(r, err) == 0)
+        return 0;
+    ps_arena_free(&r->arena);
+    return -1;
+}
+
+int ps_replacement_close(struct ps_replacement *r, int result, enum ps_durability durability,
+                         struct ps_error *err)
+{
+    if (result == 0 && durability == PS_SYNCED && fsync(r->file.descriptor) < 0)
+        result = ps_fail_errno(err, "cannot write %s", r->target.name);
+    ps_file_close(&r->file);
+    if (result == 0 && ps_location_rename(r->draft, r->target) < 0)
+        result = ps_fail_errno(err, "cannot write %s", r->target.name);
+    if (result < 0)
+        ps_location_unlink(r->draft);
+    else if (durability == PS_SYNCED)
+        result = ps_location_sync(r->folder, err);
+    ps_arena_free(&r->arena);
+    return result;
+}
+
+int ps_location_replace(struct ps_location folder, const char *name, struct ps_span bytes,
+                        enum ps_durability durability, struct ps_error *err)
+{
+    struct ps_replacement r;
+    if (ps_replacement_open(&r, folder, name, err) < 0)
+        return -1;
+    return ps_replacement_close(&r, ps_file_write(&r.file, bytes.data, bytes.size, err), durability,
+                                err);
+}
