@@ -88,7 +88,11 @@ void ps_inlet_cut(const struct ps_inlet *inlet, size_t first, size_t count)
     else if (inlet->wanted->form == PS_FORM_JPEG)
         for (size_t i = 0; i < count; i++)
             ((struct ps_picture *)inlet->column)[i] =
-                (struct ps_picture){value_of(inlet, first + i), shape, "the batch", first + i};
+                (struct ps_picture){.bytes = value_of(inlet, first + i),
+                                    .shape = shape,
+                                    .shard = "the batch",
+                                    .record = first + i,
+                                    .may_be_turned = true};
     else
         for (size_t i = 0; i < count; i++)
             ((struct ps_span *)inlet->column)[i] = value_of(inlet, first + i);

@@ -1,7 +1,9 @@
 #include "data/jpeg.h"
 
+#include "format/exif.h"
 #include "format/jpeg_guard.h"
 
+#include <errno.h>
 #include <math.h>
 
 enum {
@@ -60,23 +62,53 @@ static int read_part(struct jpeg_decompress_struct *codec, const struct request 
     return 0;
 }
 
+/* Which part the view takes depends on the upright image, so all of it is decoded. */
+static int read_turned(struct jpeg_decompress_struct *codec, unsigned orientation,
+                       const struct request *q, struct ps_error *err)
+{
+    jpeg_start_decompress(codec);
+    size_t channels = (size_t)codec->output_components, row_size = codec->output_width * channels;
+    size_t size = codec->output_height * row_size;
+    uint8_t *upright = ps_pixels_room(q->buffer, 2 * size, err);
+    if (!upright)
+        return -1;
+    uint8_t *stored = upright + size;
+    for (uint8_t *row = stored; row < stored + size; row += row_size)
+        jpeg_read_scanlines(codec, &row, 1);
+    bool swaps = ps_exif_swaps_sides(orientation);
+    size_t height = swaps ? codec->output_width : codec->output_height;
+    size_t width = swaps ? codec->output_height : codec->output_width;
+    ps_exif_turn_upright(upright, stored, height, width, channels, orientation);
+    *q->pixels = (struct ps_pixels){upright, channels, width * channels};
+    *q->resampling = ps_view_choose(q->view, height, width, q->key);
+    return 0;
+}
+
 static int read_file(struct jpeg_decompress_struct *codec, struct ps_jpeg_guard *guard,
-                     struct ps_span file, const struct request *q)
+                     const struct ps_picture *file, const struct request *q)
 {
     if (setjmp(guard->exit))
         return -1;
-    ps_jpeg_open(codec, file);
+    ps_jpeg_open(codec, file->bytes);
+    if (file->may_be_turned)
+        ps_exif_keep_markers(codec);
     ps_jpeg_read_header(codec);
     codec->out_color_space =
         codec->num_components == 1 || q->view->channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
+    errno = 0;
+    unsigned orientation = ps_exif_orientation(ps_exif_find_block(codec));
+    if (errno == ENOMEM)
+        return ps_fail_errno(guard->err, "cannot read its EXIF block");
+    if (orientation != PS_EXIF_UPRIGHT)
+        return read_turned(codec, orientation, q, guard->err);
     *q->resampling = ps_view_choose(q->view, codec->image_height, codec->image_width, q->key);
     choose_scale(codec, q->resampling);
     return read_part(codec, q, guard->err);
 }
 
 static int decode(struct ps_pixels *pixels, struct ps_resampling *resampling,
-                  struct ps_buffer *buffer, struct ps_span file, const struct ps_view *view,
-                  uint64_t key, struct ps_error *err)
+                  struct ps_buffer *buffer, const struct ps_picture *file,
+                  const struct ps_view *view, uint64_t key, struct ps_error *err)
 {
     struct ps_jpeg_guard guard;
     struct jpeg_decompress_struct codec = {.err = ps_jpeg_arm(&guard, err)};

@@ -10,6 +10,6 @@ struct ps_jpeg_decoder {
      * a smaller scale if the part is far larger than the view. *resampling then takes *pixels to
      * the view's size. */
     int (*decode)(struct ps_pixels *pixels, struct ps_resampling *resampling,
-                  struct ps_buffer *buffer, struct ps_span file, const struct ps_view *view,
-                  uint64_t key, struct ps_error *err);
+                  struct ps_buffer *buffer, const struct ps_picture *file,
+                  const struct ps_view *view, uint64_t key, struct ps_error *err);
 };

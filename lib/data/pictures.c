@@ -104,8 +104,7 @@ static int find_pixels(const struct ps_pictures *p, size_t row, struct desk *des
     if (source->bytes.size == 0)
         return ps_fail(err, "the image is missing");
     if (!shape)
-        return p->decoder->decode(pixels, resampling, &desk->decoded, source->bytes, p->view, key,
-                                  err);
+        return p->decoder->decode(pixels, resampling, &desk->decoded, source, p->view, key, err);
     size_t channels = shape->rank == 3 ? shape->sizes[2] : 1;
     *pixels = (struct ps_pixels){source->bytes.data, channels, shape->sizes[1] * channels};
     *resampling = ps_view_choose(p->view, shape->sizes[0], shape->sizes[1], key);

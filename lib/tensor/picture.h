@@ -28,7 +28,8 @@ struct ps_picture {
     struct ps_span bytes;
     const struct ps_shape *shape; /* of its pixels, or NULL for a JPEG file */
     const char *shard;
-    uint64_t record; /* within the shard */
+    uint64_t record;    /* within the shard */
+    bool may_be_turned; /* a JPEG file that no import has turned upright */
 };
 
 /* Fails unless the field holds JPEG files, or pixels that are grey or RGB. */

@@ -166,6 +166,34 @@ static void decoding_a_part_gives_the_pixels_of_the_whole(void **state)
     }
 }
 
+static void a_callers_file_is_turned_upright(void **state)
+{
+    /* The start of a file, with an EXIF block that says to turn the image clockwise. */
+    static const char start[] = "\xff\xd8\xff\xe1\0\x22"
+                                "Exif\0\0MM\0*\0\0\0\x08\0\1"
+                                "\1\x12\0\3\0\0\0\1\0\6\0\0\0\0\0\0";
+    enum { HEIGHT = 30, WIDTH = 50 };
+    struct ps_shape shape = {3, {HEIGHT, WIDTH, 3}};
+    uint8_t *pixels = make_pixels(&shape, 60), upright[WIDTH][HEIGHT][3];
+    struct ps_span plain = encode(pixels, &shape, 0);
+    decode(pixels, plain);
+    for (size_t y = 0; y < HEIGHT; y++)
+        for (size_t x = 0; x < WIDTH; x++)
+            memcpy(upright[x][HEIGHT - 1 - y], pixels + (y * WIDTH + x) * 3, 3);
+    struct ps_buffer file = {0};
+    ps_put_bytes(&file, start, sizeof start - 1);
+    ps_put_bytes(&file, plain.data + 2, plain.size - 2);
+
+    uint8_t found[24 * 24 * 3], wanted[sizeof found];
+    take_view(found, usual, (struct ps_picture){ps_buffer_span(&file), .may_be_turned = true}, 0);
+    take_view(wanted, usual, as_pixels(upright[0][0], &(struct ps_shape){3, {WIDTH, HEIGHT, 3}}),
+              0);
+    assert_memory_equal(found, wanted, sizeof found);
+    ps_buffer_free(&file);
+    free((void *)plain.data);
+    free(pixels);
+}
+
 static void decoding_at_a_smaller_scale_changes_little(void **state)
 {
     for (uint64_t i = 0; i < 36; i++) {
@@ -235,4 +263,5 @@ static void a_bad_image_names_its_record(void **state)
 
 RUN_TESTS(TEST(the_middle_is_torchvisions), TEST(random_parts_are_spread_as_torchvisions),
           TEST(decoding_a_part_gives_the_pixels_of_the_whole),
-          TEST(decoding_at_a_smaller_scale_changes_little), TEST(a_bad_image_names_its_record))
+          TEST(a_callers_file_is_turned_upright), TEST(decoding_at_a_smaller_scale_changes_little),
+          TEST(a_bad_image_names_its_record))

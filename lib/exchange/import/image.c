@@ -2,8 +2,7 @@
 
 #include "exchange/import/shortage.h"
 #include "exchange/import/stream.h"
-
-#include <libexif/exif-data.h>
+#include "format/exif.h"
 
 const char *ps_image_kind(struct ps_span head)
 {
@@ -41,28 +40,10 @@ int ps_image_set_size(struct ps_image *image, size_t height, size_t width, size_
     return 0;
 }
 
-static unsigned read_orientation(struct ps_span tiff)
-{
-    struct ps_buffer block = {0};
-    ps_put_bytes(&block, "Exif\0", 6);
-    ps_put_bytes(&block, tiff.data, PS_MIN(tiff.size, UINT16_MAX));
-    ExifData *exif =
-        block.failed ? NULL : exif_data_new_from_data(block.data, (unsigned)block.size);
-    ps_buffer_free(&block);
-    if (!exif)
-        return 1;
-    const ExifEntry *entry = exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
-    unsigned value = entry && entry->format == EXIF_FORMAT_SHORT && entry->size >= 2
-                         ? exif_get_short(entry->data, exif_data_get_byte_order(exif))
-                         : 1;
-    exif_data_unref(exif);
-    return value >= 1 && value <= 8 ? value : 1;
-}
-
 void ps_image_take_exif(struct ps_image *image, struct ps_span tiff)
 {
     for (int tries = 0; ps_shortage_asks(&tries);)
-        image->orientation = read_orientation(tiff);
+        image->orientation = ps_exif_orientation(tiff);
     image->orientation = errno == ENOMEM ? 0 : image->orientation;
 }
 
@@ -77,20 +58,11 @@ static void take_spare(struct ps_image *image)
 /* The image has its upright sizes already. */
 static int turn_upright(struct ps_image *image, struct ps_error *err)
 {
-    unsigned o = image->orientation;
-    bool transposes = o >= 5, mirrors_x = o == 2 || o == 3 || o == 6 || o == 7,
-         mirrors_y = o == 3 || o == 4 || o == 7 || o == 8;
     size_t height = image->height, width = image->width, channels = image->channels;
     uint8_t *out = ps_pixels_room(&image->spare, height * width * channels, err);
     if (!out)
         return -1;
-    for (size_t y = 0; y < height; y++) {
-        for (size_t x = 0; x < width; x++, out += channels) {
-            size_t row = mirrors_y ? height - 1 - y : y, column = mirrors_x ? width - 1 - x : x;
-            size_t from = transposes ? column * height + row : row * width + column;
-            memcpy(out, image->pixels.data + from * channels, channels);
-        }
-    }
+    ps_exif_turn_upright(out, image->pixels.data, height, width, channels, image->orientation);
     take_spare(image);
     return 0;
 }
@@ -112,7 +84,7 @@ int ps_image_read(struct ps_image *image, struct ps_span file, bool decodes, str
         errno = ENOMEM;
         return ps_fail_errno(err, "cannot read its EXIF block");
     }
-    if (image->orientation >= 5) {
+    if (ps_exif_swaps_sides(image->orientation)) {
         size_t height = image->height;
         image->height = image->width;
         image->width = height;

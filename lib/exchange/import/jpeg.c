@@ -1,6 +1,7 @@
 #include "exchange/import/image.h"
 
 #include "exchange/import/stream.h"
+#include "format/exif.h"
 #include "format/jpeg_guard.h"
 
 #include <stdlib.h>
@@ -37,26 +38,15 @@ static int read_pixels(struct jpeg_decompress_struct *codec, struct ps_image *im
     return 0;
 }
 
-static void find_exif(const struct jpeg_decompress_struct *codec, struct ps_image *image)
-{
-    for (jpeg_saved_marker_ptr marker = codec->marker_list; marker; marker = marker->next) {
-        struct ps_span block = {marker->data, marker->data_length};
-        if (PS_STARTS_WITH(block, "Exif\0\0")) {
-            ps_image_take_exif(image, (struct ps_span){block.data + 6, block.size - 6});
-            break;
-        }
-    }
-}
-
 static int read_file(struct jpeg_decompress_struct *codec, struct ps_jpeg_guard *guard,
                      struct ps_image *image, struct ps_span file, bool decodes)
 {
     if (setjmp(guard->exit))
         return -1;
     ps_jpeg_open(codec, file);
-    jpeg_save_markers(codec, JPEG_APP0 + 1, UINT16_MAX);
+    ps_exif_keep_markers(codec);
     ps_jpeg_read_header(codec);
-    find_exif(codec, image);
+    ps_image_take_exif(image, ps_exif_find_block(codec));
     if (ps_image_set_size(image, codec->image_height, codec->image_width,
                           codec->num_components == 1 ? 1 : 3, guard->err) < 0)
         return -1;
