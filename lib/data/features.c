@@ -190,19 +190,28 @@ static float read_number(const struct ps_numbers *n, size_t index, double x)
     return n->form == PS_NUMBER_ABSENCE ? 0 : (float)x;
 }
 
-static void read_numbers(const struct ps_features *f, const struct ps_numbers *n,
-                         const struct ps_batch *batch, float *out)
+static int read_numbers(const struct ps_features *f, const struct ps_numbers *n,
+                        const struct ps_batch *batch, float *out, struct ps_error *err)
 {
     for (size_t i = 0, first = 0; i < n->field_count; i++) {
         const struct ps_field *field = &f->schema->fields[n->fields[i]];
         const uint8_t *column = batch->columns[n->fields[i]];
         size_t count = ps_shape_count(&field->shape);
-        for (size_t r = 0; r < batch->count; r++)
+        for (size_t r = 0; r < batch->count; r++) {
+            float *row = out + r * n->count + first;
             for (size_t k = 0; k < count; k++)
-                out[r * n->count + first + k] =
+                row[k] =
                     read_number(n, first + k, ps_dtype_read(field->dtype, column, r * count + k));
+            if (n->refuses_missing && !ps_floats_are_finite(row, count))
+                return ps_fail(err,
+                               "a value of `%s` is missing or not finite, and the model has no "
+                               "number for that; fill it in, or have it taken as 0 with the "
+                               "model's fill_missing=true",
+                               field->name);
+        }
         first += count;
     }
+    return 0;
 }
 
 int ps_features_read(struct ps_features *f, const struct ps_batch *batch,
@@ -220,7 +229,8 @@ int ps_features_read(struct ps_features *f, const struct ps_batch *batch,
     if (ps_occurrences_discount_repeats(f->occurrences, sightings, err) < 0)
         return -1;
     for (size_t n = 0; n < f->plan->numbers_count; n++)
-        read_numbers(f, &f->plan->numbers[n], batch, f->numbers[n]);
+        if (read_numbers(f, &f->plan->numbers[n], batch, f->numbers[n], err) < 0)
+            return -1;
     *result = (struct ps_feature_batch){f->picks, (const float *const *)f->numbers};
     return 0;
 }

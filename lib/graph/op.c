@@ -222,6 +222,10 @@ static const struct ps_op ops[PS_OP_COUNT] = {
         .rules = {{{PS_X0}, PS_OP_SOFTMAX_GRADIENT, {PS_DY, PS_Y}}}},
     [PS_OP_SOFTMAX_GRADIENT] = {"softmax_gradient", 2, 1},
 
+    [PS_OP_LOG_SOFTMAX] = {"log_softmax", 1, 1, .shape = shape_same,
+        .rules = {{{PS_X0}, PS_OP_LOG_SOFTMAX_GRADIENT, {PS_DY, PS_Y}}}},
+    [PS_OP_LOG_SOFTMAX_GRADIENT] = {"log_softmax_gradient", 2, 1},
+
     [PS_OP_SUM] = {"sum", 1, 1, .shape = shape_chosen, .rules = {{{PS_X0}, PS_OP_SPREAD, {PS_DY}}}},
     [PS_OP_SPREAD] = {"spread", 1, 1, .shape = shape_chosen,
         .rules = {{{PS_X0}, PS_OP_SUM, {PS_DY}}}},
@@ -229,6 +233,10 @@ static const struct ps_op ops[PS_OP_COUNT] = {
     [PS_OP_SLICE] = {"slice", 1, 1, .shape = shape_chosen,
         .rules = {{{PS_X0}, PS_OP_SLICE_GRADIENT, {PS_DY}}}},
     [PS_OP_SLICE_GRADIENT] = {"slice_gradient", 1, 1},
+
+    [PS_OP_TRANSPOSE] = {"transpose", 1, 1, .shape = shape_chosen,
+        .rules = {{{PS_X0}, PS_OP_TRANSPOSE_GRADIENT, {PS_DY}}}},
+    [PS_OP_TRANSPOSE_GRADIENT] = {"transpose_gradient", 1, 1},
 
     [PS_OP_PAIRS] = {"pairs", 1, 1, .shape = shape_pairs,
         .rules = {{{PS_X0}, PS_OP_PAIRS_GRADIENT, {PS_DY, PS_X0}}}},

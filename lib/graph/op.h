@@ -59,10 +59,14 @@ enum ps_op_code {
     PS_OP_MAP_GRADIENT,               /* dy, x -> dx */
     PS_OP_SOFTMAX,                    /* x -> y, across the channels of each pixel */
     PS_OP_SOFTMAX_GRADIENT,           /* dy, y -> dx */
+    PS_OP_LOG_SOFTMAX,                /* x -> the logarithm of that, which never underflows */
+    PS_OP_LOG_SOFTMAX_GRADIENT,       /* dy, y -> dx */
     PS_OP_SUM,                        /* x -> its sums along the axis */
     PS_OP_SPREAD,                     /* x -> x repeated along the axis */
     PS_OP_SLICE,                      /* x -> the part of the axis */
     PS_OP_SLICE_GRADIENT,             /* dy -> dx */
+    PS_OP_TRANSPOSE,                  /* x as a matrix [axis.size, axis.inner] -> its transpose */
+    PS_OP_TRANSPOSE_GRADIENT,         /* dy -> dx */
     PS_OP_PAIRS,            /* x -> by channel, the sum of the products of all pairs of pixels */
     PS_OP_PAIRS_GRADIENT,   /* dy, x -> dx */
     PS_OP_EMBED,            /* picks, rows -> y [slots, width] */
@@ -86,7 +90,7 @@ struct ps_extent {
     size_t height, width, channels;
 };
 
-enum ps_map { PS_MAP_EXP, PS_MAP_LOG, PS_MAP_SQRT, PS_MAP_ABS, PS_MAP_RECIPROCAL };
+enum ps_map { PS_MAP_EXP, PS_MAP_LOG, PS_MAP_SQRT, PS_MAP_ABS, PS_MAP_RECIPROCAL, PS_MAP_SOFTPLUS };
 
 /* A shape seen as [outer, size, inner], and the part [first, first + count) of the middle. */
 struct ps_axis {

@@ -149,14 +149,59 @@ static int call_mean(struct ps_builder *b, const struct ps_term *arguments, stru
     return reduce(b, result, &arguments[1], true);
 }
 
+/* Whether each axis of `coarse` is a run of adjacent axes of `fine`. */
+static bool merges_axes(const struct ps_shape *fine, const struct ps_shape *coarse)
+{
+    for (size_t i = 0, k = 0; i < coarse->rank; i++) {
+        size_t size = 1;
+        while (size < coarse->sizes[i] && k < fine->rank)
+            size *= fine->sizes[k++];
+        if (size != coarse->sizes[i])
+            return false;
+    }
+    return true;
+}
+
 static int call_reshape(struct ps_builder *b, const struct ps_term *arguments,
                         struct ps_term *result)
 {
-    struct ps_shape shape = {0};
+    struct ps_shape old = ps_builder_shape(b, &arguments[0]), shape = {0};
     *result = arguments[0];
-    return ps_builder_read_shape(b, &arguments[1], &shape) < 0
-               ? -1
-               : ps_builder_reshape(b, result, shape);
+    if (ps_builder_read_shape(b, &arguments[1], &shape) < 0 ||
+        ps_builder_reshape(b, result, shape) < 0)
+        return -1;
+    if (arguments[2].numbers[0] != 0 && !merges_axes(&old, &shape) && !merges_axes(&shape, &old))
+        return ps_fail(b->err, "%s has other axes than %s, or has them in another order",
+                       ps_shape_text(&old).text, ps_shape_text(&shape).text);
+    return 0;
+}
+
+/* Moves the first `count` axes behind the others. */
+static int rotate_axes(struct ps_builder *b, struct ps_term *x, size_t count)
+{
+    struct ps_shape old = ps_builder_shape(b, x);
+    struct ps_attributes a = {.shape = old, .axis = {.outer = 1, .size = 1, .inner = 1}};
+    for (size_t i = 0; i < old.rank; i++) {
+        a.shape.sizes[i] = old.sizes[(i + count) % old.rank];
+        *(i < count ? &a.axis.size : &a.axis.inner) *= old.sizes[i];
+    }
+    if (a.axis.size == 1 || a.axis.inner == 1)
+        return ps_builder_reshape(b, x, a.shape);
+    return apply_to(b, x, PS_OP_TRANSPOSE, a);
+}
+
+static int call_channels_last(struct ps_builder *b, const struct ps_term *arguments,
+                              struct ps_term *result)
+{
+    *result = arguments[0];
+    return rotate_axes(b, result, 1);
+}
+
+static int call_channels_first(struct ps_builder *b, const struct ps_term *arguments,
+                               struct ps_term *result)
+{
+    *result = arguments[0];
+    return rotate_axes(b, result, PS_MAX(ps_builder_shape(b, result).rank, 1) - 1);
 }
 
 static int call_flatten(struct ps_builder *b, const struct ps_term *arguments,
@@ -202,13 +247,17 @@ PLAIN(call_exp, PS_OP_MAP, PS_MAP_EXP)
 PLAIN(call_log, PS_OP_MAP, PS_MAP_LOG)
 PLAIN(call_sqrt, PS_OP_MAP, PS_MAP_SQRT)
 PLAIN(call_abs, PS_OP_MAP, PS_MAP_ABS)
+PLAIN(call_softplus, PS_OP_MAP, PS_MAP_SOFTPLUS)
 PLAIN(call_softmax, PS_OP_SOFTMAX, 0)
+PLAIN(call_log_softmax, PS_OP_LOG_SOFTMAX, 0)
 PLAIN(call_pairs, PS_OP_PAIRS, 0)
 
 const struct ps_function ps_arithmetic_functions[] = {
     {"sum", call_sum, {PS_TAKES_X, PS_TAKES("axis", NAN)}},
     {"mean", call_mean, {PS_TAKES_X, PS_TAKES("axis", NAN)}},
-    {"reshape", call_reshape, {PS_TAKES_X, {"shape", PS_TERM_LIST}}},
+    {"reshape", call_reshape, {PS_TAKES_X, {"shape", PS_TERM_LIST}, PS_TAKES("strict", 0)}},
+    {"channels_first", call_channels_first, {PS_TAKES_X}},
+    {"channels_last", call_channels_last, {PS_TAKES_X}},
     {"flatten", call_flatten, {PS_TAKES_X}},
     {"slice",
      call_slice,
@@ -218,7 +267,9 @@ const struct ps_function ps_arithmetic_functions[] = {
     {"log", call_log, {PS_TAKES_X}},
     {"sqrt", call_sqrt, {PS_TAKES_X}},
     {"abs", call_abs, {PS_TAKES_X}},
+    {"softplus", call_softplus, {PS_TAKES_X}},
     {"softmax", call_softmax, {PS_TAKES_X}},
+    {"log_softmax", call_log_softmax, {PS_TAKES_X}},
     {"pairs", call_pairs, {PS_TAKES_X}},
     {0},
 };

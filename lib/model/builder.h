@@ -114,6 +114,7 @@ struct ps_function {
 
 /* Each ends with a row without a name. */
 extern const struct ps_function ps_arithmetic_functions[];
+extern const struct ps_function ps_column_functions[];
 extern const struct ps_function ps_key_functions[];
 extern const struct ps_function ps_loss_functions[];
 extern const struct ps_function ps_number_functions[];

@@ -4,9 +4,11 @@
 #include <string.h>
 
 const struct ps_function *const ps_function_tables[] = {
-    ps_layer_functions,      ps_field_functions,     ps_picture_functions,
-    ps_arithmetic_functions, ps_key_functions,       ps_loss_functions,
-    ps_number_functions,     ps_selection_functions, NULL};
+    ps_layer_functions,   ps_field_functions,
+    ps_picture_functions, ps_arithmetic_functions,
+    ps_key_functions,     ps_loss_functions,
+    ps_number_functions,  ps_selection_functions,
+    ps_column_functions,  NULL};
 
 static const struct ps_function *find_function(const char *name)
 {

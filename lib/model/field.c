@@ -195,6 +195,70 @@ static int call_data_has(struct ps_builder *b, const struct ps_term *arguments,
     return 0;
 }
 
+/* The input that `input` would read, or NULL if the term is a set of several fields or none. */
+static int find_single_input(struct ps_builder *b, const struct ps_term *term,
+                             const struct ps_field **field)
+{
+    const char *name = NULL;
+    *field = NULL;
+    if (term->kind == PS_TERM_FIELDS && term->count != 1)
+        return 0;
+    if (ps_builder_need_data(b) < 0 || read_name(b, term, &name) < 0)
+        return -1;
+    *field = ps_builder_find_field(b, name, PS_FIELD_FEATURE);
+    return *field ? 0 : -1;
+}
+
+/* Bytes in rows and columns are pixels, and so are any in a field of the usual name. */
+static size_t count_image_channels(const struct ps_field *field)
+{
+    if (field->form == PS_FORM_JPEG)
+        return 3;
+    if (field->form != PS_FORM_ARRAY || field->dtype != PS_U8)
+        return 0;
+    if (field->shape.rank > 2)
+        return ps_shape_channels(&field->shape);
+    return field->shape.rank == 2 || strcmp(field->name, "image") == 0;
+}
+
+static int call_image_channels(struct ps_builder *b, const struct ps_term *arguments,
+                               struct ps_term *result)
+{
+    const struct ps_field *field;
+    if (find_single_input(b, &arguments[0], &field) < 0)
+        return -1;
+    *result = ps_term_number(field ? (double)count_image_channels(field) : 0);
+    return 0;
+}
+
+static int call_has_shape(struct ps_builder *b, const struct ps_term *arguments,
+                          struct ps_term *result)
+{
+    const struct ps_field *field;
+    struct ps_shape shape = {0};
+    if (ps_builder_read_shape(b, &arguments[0], &shape) < 0 ||
+        find_single_input(b, &arguments[1], &field) < 0)
+        return -1;
+    *result = ps_term_number(field && ps_shape_equal(&field->shape, &shape));
+    return 0;
+}
+
+static int call_is_set(struct ps_builder *b, const struct ps_term *arguments,
+                       struct ps_term *result)
+{
+    if (!ps_settings_find(&b->declared, arguments[0].text))
+        return ps_fail(b->err, "there is no parameter `%s` above", arguments[0].text);
+    *result = ps_term_number(ps_settings_find(&b->source->parameters, arguments[0].text) != NULL);
+    return 0;
+}
+
+static int call_is_training(struct ps_builder *b, const struct ps_term *arguments,
+                            struct ps_term *result)
+{
+    *result = ps_term_number(b->purpose == PS_FOR_TRAINING);
+    return 0;
+}
+
 static int call_count(struct ps_builder *b, const struct ps_term *arguments, struct ps_term *result)
 {
     const struct ps_term *x = &arguments[0];
@@ -220,6 +284,10 @@ const struct ps_function ps_field_functions[] = {
      call_data_classes,
      {PS_NEEDS("otherwise"), PS_MAY_TAKE("field", PS_TERM_TEXT)}},
     {"data_has", call_data_has, {{"field", PS_TERM_TEXT}}},
+    {"image_channels", call_image_channels, {PS_MAY_TAKE("field", PS_TERM_NONE)}},
+    {"has_shape", call_has_shape, {{"shape", PS_TERM_LIST}, PS_MAY_TAKE("field", PS_TERM_NONE)}},
+    {"is_set", call_is_set, {{"parameter", PS_TERM_TEXT}}},
+    {"is_training", call_is_training},
     {"count", call_count, {{"x"}}},
     {"if", call_if, {PS_NEEDS("condition"), {"then"}, {"otherwise"}}},
     {0},

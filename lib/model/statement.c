@@ -223,6 +223,17 @@ static int run_loss(struct ps_builder *b)
     return ps_builder_expression(b, &term) < 0 ? -1 : ps_builder_add_loss(b, term);
 }
 
+static int run_require(struct ps_builder *b)
+{
+    struct ps_term condition, message;
+    if (ps_builder_expression(b, &condition) < 0 || ps_builder_expect(b, ",") < 0 ||
+        ps_builder_expression(b, &message) < 0)
+        return -1;
+    if (condition.kind != PS_TERM_NUMBER || message.kind != PS_TERM_TEXT)
+        return ps_fail(b->err, "`require` takes a number and a string");
+    return condition.numbers[0] != 0 ? 0 : ps_fail_usage(b->err, "%s", message.text);
+}
+
 static int run_assignment(struct ps_builder *b)
 {
     const char *name = "";
@@ -247,6 +258,7 @@ static int run_unterminated(struct ps_builder *b)
         {"if", run_if},
         {"output", run_output},
         {"loss", run_loss},
+        {"require", run_require},
         {"metric", ps_builder_run_metric},
     };
 
@@ -254,8 +266,9 @@ static int run_unterminated(struct ps_builder *b)
         return b->block_depth || *b->scope
                    ? ps_fail(b->err, "`default` cannot be inside a block or a repeat")
                    : run_default(b);
-    /* These two keywords may be names too, as they are in the texts of some checkpoints. */
-    bool is_name = ps_token_is(b->token, "freeze") || ps_token_is(b->token, "metric");
+    /* These keywords may be names too, as they are in the texts of some checkpoints. */
+    bool is_name = ps_token_is(b->token, "freeze") || ps_token_is(b->token, "metric") ||
+                   ps_token_is(b->token, "require");
     if (is_name && ps_token_is(b->token + 1, "="))
         return run_assignment(b);
     for (size_t i = 0; i < PS_COUNT_OF(statements); i++)

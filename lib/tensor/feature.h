@@ -36,6 +36,7 @@ struct ps_numbers {
     enum ps_number_form form;
     const double *means, *deviations; /* [count], or both NULL */
     float missing;                    /* stands for what is missing, or no finite float */
+    bool refuses_missing;             /* such a value is an error instead */
 };
 
 /* Starts zeroed. */

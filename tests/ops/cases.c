@@ -56,6 +56,7 @@ static const struct op_case listed[] = {
     {"x = x | dense(5)\nloss cross_entropy(x, label(), 0.3, [1, 2, 0, 4, 0.5], \"mass\")", PS_F32, {1, {3}}, 11},
     {"x = x | dense(20)\nx = exp(x) + log(2 + tanh(x)) - sqrt(square(x) + 1) / (3 + sigmoid(x)) * abs(x + 9)", PS_F32, {1, {3}}, 19},
     {"x = x | dense(60) | reshape([3, 4, 5]) | softmax\nx = x * sum(x, 0) + mean(x) - (mean(x, 1) | reshape([3, 1, 5]))", PS_F32, {1, {3}}, 17},
+    {"x = x | dense(60) | reshape([3, 4, 5]) | log_softmax | channels_first\nx = softplus(x + 2) | reshape([3, 20]) | channels_last", PS_F32, {1, {3}}, 17},
     {"x = x | conv(18, 1) | bias\nx = slice(x, 1, 2, 0) * slice(x, 0, 2, 0) * slice(slice(x, 7), 0, 1, 0) | sum(-1)", PS_F32, {3, {3, 2, 2}}, 3},
     {"freeze \"b c d e\"\nx = x | conv(16, 1) | b: conv(16, 3, pad=1) | c: batch_norm | tanh | d: layer_norm | e: dense(7)", PS_F32, {3, {4, 4, 2}}, 5},
     {"freeze \"a b\"\nx = x | a: conv(16, 3) | b: batch_norm | relu | conv(16, 3, pad=1) | batch_norm", PS_F32, {3, {6, 6, 2}}, 5},

@@ -161,6 +161,7 @@ output logits = x | dense(data_classes(3))
 output money = x | dense(1) | rescale(label("spend"))
 output age = log(sqrt(abs(x) + 1)) / exp(-square(x) / 9) | reshape([2, 3, 1, 2]) | mean(1)
 output single = sum(x, 0)
+output turned = x | reshape([2, 2, 3]) | channels_first | log_softmax | channels_last | softplus
 output prices = numbers("price", log=true, standardize=false)
 loss cross_entropy(logits, label("kind")) + squared_error(money, label("spend")) / 100
 loss square(sum(categories("item") | aside: embed(2)) - sum(x | dense(2)))

@@ -218,7 +218,8 @@ static void without_data_a_loss_settles_the_label(void **state)
 static void check_entry(FILE *page, const struct ps_function *function)
 {
     char start[64], line[512] = "";
-    size_t size = (size_t)snprintf(start, sizeof start, ".It Fn %s ", function->name);
+    size_t size = (size_t)snprintf(start, sizeof start, ".It Fn %s%c", function->name,
+                                   function->parameters[0].name ? ' ' : '\n');
     rewind(page);
     while (strncmp(line, start, size) != 0)
         if (!fgets(line, sizeof line, page))

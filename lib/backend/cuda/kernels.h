@@ -13,6 +13,7 @@
     X(blend_by_four, blend)                                                                        \
     X(embed, embed)                                                                                \
     X(embed_gradient, embed)                                                                       \
+    X(swap_axes, node)                                                                             \
     X(join, node)                                                                                  \
     X(max_pool, node)                                                                              \
     X(max_pool_gradient, node)                                                                     \

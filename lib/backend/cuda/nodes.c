@@ -106,6 +106,8 @@ static enum ps_kernel choose(struct ps_cuda_call *c, struct ps_node_arguments *n
     switch (n->op) {
     case PS_OP_SOFTMAX:
     case PS_OP_SOFTMAX_GRADIENT:
+    case PS_OP_LOG_SOFTMAX:
+    case PS_OP_LOG_SOFTMAX_GRADIENT:
     case PS_OP_CROSS_ENTROPY:
     case PS_OP_CROSS_ENTROPY_GRADIENT:
     case PS_OP_LAYER_NORM:
@@ -135,6 +137,11 @@ static enum ps_kernel choose(struct ps_cuda_call *c, struct ps_node_arguments *n
         return PS_KERNEL_slice;
     case PS_OP_SLICE_GRADIENT:
         return PS_KERNEL_join;
+    case PS_OP_TRANSPOSE:
+        return PS_KERNEL_swap_axes;
+    case PS_OP_TRANSPOSE_GRADIENT:
+        n->a.axis = (struct ps_axis){.size = n->a.axis.inner, .inner = n->a.axis.size};
+        return PS_KERNEL_swap_axes;
     case PS_OP_PAIRS:
         return PS_KERNEL_pairs;
     case PS_OP_PAIRS_GRADIENT:

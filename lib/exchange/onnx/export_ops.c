@@ -68,7 +68,8 @@ static struct ps_onnx_value map(const struct call *c)
                                       [PS_MAP_LOG] = "Log",
                                       [PS_MAP_SQRT] = "Sqrt",
                                       [PS_MAP_ABS] = "Abs",
-                                      [PS_MAP_RECIPROCAL] = "Reciprocal"};
+                                      [PS_MAP_RECIPROCAL] = "Reciprocal",
+                                      [PS_MAP_SOFTPLUS] = "Softplus"};
     return as_x(c, PS_ONNX_APPLY(c->d, ops[c->a->map], either(c, 0)));
 }
 
@@ -98,7 +99,7 @@ static struct ps_onnx_value copy(const struct call *c)
 static struct ps_onnx_value softmax(const struct call *c)
 {
     struct ps_shape shape = with_channels(c->x_shape);
-    return from_view(c, ps_onnx_apply_with(c->d, "Softmax", view(c, 0, shape), "axis", -1), shape);
+    return from_view(c, ps_onnx_apply_with(c->d, c->op, view(c, 0, shape), "axis", -1), shape);
 }
 
 static struct ps_shape around_axis(const struct call *c, size_t size)
@@ -125,6 +126,16 @@ static struct ps_onnx_value slice(const struct call *c)
     ps_onnx_name x = view(c, 0, around_axis(c, axis.size));
     return from_view(c, take_part(c, x, 2, axis.first, axis.first + axis.count, 1),
                      around_axis(c, axis.count));
+}
+
+static struct ps_onnx_value transpose(const struct call *c)
+{
+    struct ps_axis axis = c->a->axis;
+    struct ps_onnx_node node = {"Transpose",
+                                {view(c, 0, (struct ps_shape){2, {axis.size, axis.inner}})},
+                                {{"perm", PS_ONNX_INTEGERS, {0, 2, 1}, 3}}};
+    return from_view(c, ps_onnx_add_node(c->d, node),
+                     (struct ps_shape){2, {axis.inner, axis.size}});
 }
 
 static struct ps_onnx_value pairs(const struct call *c)
@@ -163,10 +174,12 @@ static const struct rule {
     [PS_OP_SHIFT] = {by_number, "Add"},
     [PS_OP_MULTIPLY] = {binary, "Mul"},
     [PS_OP_MAP] = {map},
-    [PS_OP_SOFTMAX] = {softmax},
+    [PS_OP_SOFTMAX] = {softmax, "Softmax"},
+    [PS_OP_LOG_SOFTMAX] = {softmax, "LogSoftmax"},
     [PS_OP_SUM] = {sum},
     [PS_OP_SPREAD] = {spread},
     [PS_OP_SLICE] = {slice},
+    [PS_OP_TRANSPOSE] = {transpose},
     [PS_OP_PAIRS] = {pairs},
     [PS_OP_EMBED] = {ps_onnx_draw_embed},
     [PS_OP_STANDARDIZE] = {ps_onnx_draw_standardize},

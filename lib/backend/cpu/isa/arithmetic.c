@@ -66,6 +66,8 @@ static double value_of(enum ps_map map, double x)
         return sqrt(x);
     case PS_MAP_ABS:
         return fabs(x);
+    case PS_MAP_SOFTPLUS:
+        return fmax(x, 0) + log1p(exp(-fabs(x)));
     default:
         return 1 / x;
     }
@@ -82,6 +84,8 @@ static double slope_of(enum ps_map map, double x)
         return 0.5 / sqrt(x);
     case PS_MAP_ABS:
         return (x > 0) - (x < 0);
+    case PS_MAP_SOFTPLUS:
+        return 1 / (1 + exp(-x));
     default:
         return -1 / (x * x);
     }
@@ -163,6 +167,24 @@ static void slice_gradient(const struct ps_cpu_call *c)
                a.count * a.inner * sizeof(float));
 }
 
+static void transpose_records(const struct ps_cpu_call *c, size_t rows, size_t columns)
+{
+    for (size_t at = 0; at < ps_bundle_total(c); at += rows * columns)
+        for (size_t row = 0; row < rows; row++)
+            for (size_t column = 0; column < columns; column++)
+                c->out[0][at + column * rows + row] = c->in[0][at + row * columns + column];
+}
+
+static void transpose(const struct ps_cpu_call *c)
+{
+    transpose_records(c, c->a->axis.size, c->a->axis.inner);
+}
+
+static void transpose_gradient(const struct ps_cpu_call *c)
+{
+    transpose_records(c, c->a->axis.inner, c->a->axis.size);
+}
+
 static const struct ps_cpu_kernel kernels[PS_OP_COUNT] = {
     [PS_OP_COPY] = {ps_small_needs, .bundle = copy},
     [PS_OP_SCALE] = {ps_small_needs, .bundle = scale},
@@ -174,6 +196,8 @@ static const struct ps_cpu_kernel kernels[PS_OP_COUNT] = {
     [PS_OP_SPREAD] = {ps_small_needs, .bundle = spread},
     [PS_OP_SLICE] = {ps_small_needs, .bundle = slice},
     [PS_OP_SLICE_GRADIENT] = {ps_small_needs, .bundle = slice_gradient},
+    [PS_OP_TRANSPOSE] = {ps_small_needs, .bundle = transpose},
+    [PS_OP_TRANSPOSE_GRADIENT] = {ps_small_needs, .bundle = transpose_gradient},
 };
 
 const struct ps_cpu_kernel *PS_OWN(ps_cpu_choose_arithmetic)(const struct ps_unit *unit)

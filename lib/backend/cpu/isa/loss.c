@@ -3,17 +3,28 @@
 
 #include <math.h>
 
+/* The largest logit, and the sum of the exponentials of all less that one. */
+struct normalizer {
+    double top, total;
+};
+
+static struct normalizer normalizer_of(const float *logits, size_t classes)
+{
+    struct normalizer n = {logits[0]};
+    for (size_t k = 1; k < classes; k++)
+        n.top = logits[k] > n.top ? logits[k] : n.top;
+    for (size_t k = 0; k < classes; k++)
+        n.total += exp(logits[k] - n.top);
+    return n;
+}
+
 /* The logarithm of one class's probability; each class's probability too, unless that is NULL. */
 static double soften(const float *logits, size_t classes, size_t one, float *probabilities)
 {
-    double top = logits[0], total = 0;
-    for (size_t k = 1; k < classes; k++)
-        top = logits[k] > top ? logits[k] : top;
-    for (size_t k = 0; k < classes; k++)
-        total += exp(logits[k] - top);
+    struct normalizer n = normalizer_of(logits, classes);
     for (size_t k = 0; probabilities && k < classes; k++)
-        probabilities[k] = (float)(exp(logits[k] - top) / total);
-    return logits[one] - top - log(total);
+        probabilities[k] = (float)(exp(logits[k] - n.top) / n.total);
+    return logits[one] - n.top - log(n.total);
 }
 
 static void softmax(const struct ps_cpu_call *c)
@@ -32,6 +43,30 @@ static void softmax_gradient(const struct ps_cpu_call *c)
             mean += (double)dy[k] * y[k];
         for (size_t k = 0; k < channels; k++)
             c->out[0][at + k] = (float)(y[k] * (dy[k] - mean));
+    }
+}
+
+static void log_softmax(const struct ps_cpu_call *c)
+{
+    size_t channels = c->a->in.channels;
+    for (size_t at = 0; at < ps_bundle_total(c); at += channels) {
+        struct normalizer n = normalizer_of(c->in[0] + at, channels);
+        double log_total = log(n.total);
+        for (size_t k = at; k < at + channels; k++)
+            c->out[0][k] = (float)(c->in[0][k] - n.top - log_total);
+    }
+}
+
+static void log_softmax_gradient(const struct ps_cpu_call *c)
+{
+    size_t channels = c->a->in.channels;
+    for (size_t at = 0; at < ps_bundle_total(c); at += channels) {
+        const float *dy = c->in[0] + at, *y = c->in[1] + at;
+        double total = 0;
+        for (size_t k = 0; k < channels; k++)
+            total += dy[k];
+        for (size_t k = 0; k < channels; k++)
+            c->out[0][at + k] = (float)(dy[k] - exp((double)y[k]) * total);
     }
 }
 
@@ -123,6 +158,8 @@ static void share(const struct ps_cpu_call *c)
 static const struct ps_cpu_kernel kernels[PS_OP_COUNT] = {
     [PS_OP_SOFTMAX] = {ps_small_needs, .bundle = softmax},
     [PS_OP_SOFTMAX_GRADIENT] = {ps_small_needs, .bundle = softmax_gradient},
+    [PS_OP_LOG_SOFTMAX] = {ps_small_needs, .bundle = log_softmax},
+    [PS_OP_LOG_SOFTMAX_GRADIENT] = {ps_small_needs, .bundle = log_softmax_gradient},
     [PS_OP_CROSS_ENTROPY] = {.record = cross_entropy},
     [PS_OP_CROSS_ENTROPY_GRADIENT] = {.record = cross_entropy_gradient},
     [PS_OP_LOGISTIC_LOSS] = {ps_small_needs, .bundle = logistic_loss},

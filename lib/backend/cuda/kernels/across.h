@@ -23,12 +23,19 @@ INLINE bool is_layer_norm(enum ps_op_code op)
     return op == PS_OP_LAYER_NORM || op == PS_OP_LAYER_NORM_GRADIENT;
 }
 
+INLINE bool is_softmax_gradient(enum ps_op_code op)
+{
+    return op == PS_OP_SOFTMAX_GRADIENT || op == PS_OP_LOG_SOFTMAX_GRADIENT;
+}
+
 INLINE uint32_t total_count_of(enum ps_op_code op)
 {
     switch (op) {
     case PS_OP_SOFTMAX_GRADIENT:
+    case PS_OP_LOG_SOFTMAX_GRADIENT:
         return 1;
     case PS_OP_SOFTMAX:
+    case PS_OP_LOG_SOFTMAX:
     case PS_OP_LAYER_NORM:
         return 2;
     case PS_OP_LAYER_NORM_GRADIENT:
@@ -89,6 +96,8 @@ INLINE float term_of(struct pixel p, uint32_t total, uint32_t k)
         return layer_term(p, total, k);
     if (p.n->op == PS_OP_SOFTMAX_GRADIENT)
         return input_at(p, 0, k) * input_at(p, 1, k);
+    if (p.n->op == PS_OP_LOG_SOFTMAX_GRADIENT)
+        return input_at(p, 0, k);
     if (total != TARGETS)
         return total == TOP ? input_at(p, 0, k) : exponential_at(p, k);
     float target = target_at(p, k);
@@ -104,6 +113,10 @@ INLINE float result_at(struct pixel p, uint32_t k)
     const float *totals = p.totals;
     if (n->op == PS_OP_SOFTMAX_GRADIENT)
         return input_at(p, 1, k) * (input_at(p, 0, k) - totals[0]);
+    if (n->op == PS_OP_LOG_SOFTMAX_GRADIENT)
+        return input_at(p, 0, k) - expf(input_at(p, 1, k)) * totals[0];
+    if (n->op == PS_OP_LOG_SOFTMAX)
+        return input_at(p, 0, k) - totals[TOP] - logf(totals[EXPONENTIALS]);
     if (!is_layer_norm(n->op)) {
         float share = exponential_at(p, k) / totals[EXPONENTIALS];
         return n->op == PS_OP_SOFTMAX
@@ -135,7 +148,7 @@ INLINE void run_across(const struct ps_node_arguments *n, struct ps_block block)
 {
     SHARED float parts[PS_BLOCK_THREADS], totals[PS_ACROSS_PIXELS * TOTALS_MAX];
     for (uint32_t total = 0; total < total_count_of(n->op); total++) {
-        bool is_top = total == TOP && !is_layer_norm(n->op) && n->op != PS_OP_SOFTMAX_GRADIENT;
+        bool is_top = total == TOP && !is_layer_norm(n->op) && !is_softmax_gradient(n->op);
         EACH_THREAD (t) {
             struct pixel p = pixel_of(n, block, t, totals);
             float part = is_top ? -INFINITY : 0;

@@ -55,3 +55,13 @@ INLINE void run_join(const struct ps_node_arguments *n, struct ps_block block)
         plain(n->out[0])[i] = value;
     }
 }
+
+/* Each record is a matrix of [size, inner]. */
+INLINE void run_swap_axes(const struct ps_node_arguments *n, struct ps_block block)
+{
+    uint32_t rows = (uint32_t)n->a.axis.size, columns = (uint32_t)n->a.axis.inner;
+    EACH_INDEX (uint32_t, i, n->count) {
+        uint32_t record = i / rows / columns, column = i / rows % columns, row = i % rows;
+        store(n->out[0], i, load(n->in[0], (record * rows + row) * columns + column));
+    }
+}

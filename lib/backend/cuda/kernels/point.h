@@ -34,6 +34,8 @@ INLINE float map_value(enum ps_map map, float x)
         return sqrtf(x);
     case PS_MAP_ABS:
         return fabsf(x);
+    case PS_MAP_SOFTPLUS:
+        return softplus(x);
     default:
         return 1 / x;
     }
@@ -50,6 +52,8 @@ INLINE float map_slope(enum ps_map map, float x)
         return 0.5F / sqrtf(x);
     case PS_MAP_ABS:
         return (float)((x > 0) - (x < 0));
+    case PS_MAP_SOFTPLUS:
+        return sigmoid(x);
     default:
         return -1 / (x * x);
     }

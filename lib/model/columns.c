@@ -1,0 +1,114 @@
+/* The function that feeds fields to weights which were trained elsewhere. Those know their inputs
+ * by position alone, so the order must be stated, or be that of a table's columns. */
+#include "model/builder.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { NAMES, EXCLUDE, FILL_MISSING };
+
+struct order {
+    bool *is_taken;    /* by field of the data */
+    size_t *positions; /* in the data */
+    size_t count;
+};
+
+/* The import notes the header of a CSV or TSV file. The features of a tf.Example, the keys of a
+ * JSON object and the arrays of an archive have no order. */
+static bool has_ordered_columns(const struct ps_schema *data)
+{
+    return ps_settings_find(&data->origin, "column") != NULL;
+}
+
+static int check_order_is_known(struct ps_builder *b, const char *pattern, const size_t *positions,
+                                size_t count)
+{
+    if (count == 0 || has_ordered_columns(b->data))
+        return 0;
+    const struct ps_field *first = &b->data->fields[positions[0]];
+    if (count > 1) {
+        ps_error_set(b->err, PS_ERROR_USAGE,
+                     "`%s` takes %zu fields, whose order only a CSV or TSV file would tell; name "
+                     "them in the model's order, as in --set 'fields=NAME NAME ...'",
+                     pattern, count);
+        ps_builder_list_fields(b);
+        return -1;
+    }
+    if (first->sources.count > 1 && strcmp(pattern, first->name) != 0)
+        return ps_fail_usage(b->err,
+                             "`%s` was joined from columns that have no order, starting with `%s` "
+                             "and `%s`; if that is the model's order, say so with --set fields=%s",
+                             first->name, first->sources.items[0], first->sources.items[1],
+                             first->name);
+    return 0;
+}
+
+static int take_matching(struct ps_builder *b, const char *pattern, const struct ps_term *excluded,
+                         struct order *order)
+{
+    struct ps_term matching;
+    size_t first = order->count;
+    if (ps_builder_select(b, &(struct ps_term){PS_TERM_TEXT, .text = pattern}, &matching) < 0)
+        return -1;
+    for (size_t i = 0; i < b->data->field_count; i++) {
+        if (!matching.is_chosen[i] || order->is_taken[i] ||
+            (excluded->is_chosen && excluded->is_chosen[i]))
+            continue;
+        order->is_taken[i] = true;
+        order->positions[order->count++] = i;
+    }
+    return check_order_is_known(b, pattern, order->positions + first, order->count - first);
+}
+
+static int find_order(struct ps_builder *b, const struct ps_term *arguments, struct order *order)
+{
+    const char *names = arguments[NAMES].text;
+    size_t count = b->data->field_count;
+    order->is_taken = ps_arena_allocate(&b->scratch, count, sizeof *order->is_taken, b->err);
+    order->positions = ps_arena_allocate(b->arena, count, sizeof *order->positions, b->err);
+    if (!order->is_taken || !order->positions)
+        return -1;
+    if (ps_builder_field_named(b, names))
+        return take_matching(b, names, &arguments[EXCLUDE], order);
+    struct ps_texts patterns;
+    if (ps_builder_split(b, names, &patterns) < 0)
+        return -1;
+    for (size_t i = 0; i < patterns.count; i++)
+        if (ps_builder_step(b) < 0 ||
+            take_matching(b, patterns.items[i], &arguments[EXCLUDE], order) < 0)
+            return -1;
+    return 0;
+}
+
+static int call_columns(struct ps_builder *b, const struct ps_term *arguments,
+                        struct ps_term *result)
+{
+    struct order order = {0};
+    if (ps_builder_need_data(b) < 0 || find_order(b, arguments, &order) < 0)
+        return -1;
+    bool fills = arguments[FILL_MISSING].numbers[0] != 0;
+    struct ps_term fields = {PS_TERM_FIELDS, .count = order.count, .is_chosen = order.is_taken};
+    struct ps_numbers how = {.missing = fills ? 0 : NAN, .refuses_missing = !fills};
+    if (ps_builder_read_numbers(b, &fields, how, result) < 0)
+        return -1;
+    const struct ps_field *first = &b->data->fields[order.positions[0]];
+
+    /* A set is read in the data's order, which ours replaces. */
+    struct ps_feature_plan *plan = &b->model->features;
+    for (size_t i = 0; i < order.count; i++)
+        if (ps_builder_place_column(b, b->data->fields[order.positions[i]], &order.positions[i]) <
+            0)
+            return -1;
+    plan->numbers[plan->numbers_count - 1].fields = order.positions;
+    return order.count == 1 && first->shape.rank > 1 ? ps_builder_reshape(b, result, first->shape)
+                                                     : 0;
+}
+
+const struct ps_function ps_column_functions[] = {
+    {"columns",
+     call_columns,
+     {[NAMES] = {"names", PS_TERM_TEXT},
+      [EXCLUDE] = PS_MAY_TAKE("exclude", PS_TERM_FIELDS),
+      [FILL_MISSING] = PS_TAKES("fill_missing", 0)}},
+    {0},
+};
