@@ -119,11 +119,11 @@ static int import_weights(const struct ps_file *out, const struct ps_file *in, c
     terms.schema = &ps_dataset_catalog(fuzz_sample_data())->schema;
     if (terms.format != PS_WEIGHTS_ONNX)
         return ps_weights_import(out, in, &terms, err);
-    return ps_onnx_import(
-        out, in,
-        &(struct ps_onnx_import_options){in->name, .schema = terms.is_partial ? terms.schema : NULL,
-                                         .log = &ps_log_silence},
-        err);
+    struct ps_onnx_import_options onnx = {
+        .path = in->name, .schema = terms.is_partial ? terms.schema : NULL, .log = &ps_log_silence};
+    if (ps_settings_parse_pairs(&onnx.parameters, arena, "mean=[0]", err) < 0)
+        return -1;
+    return ps_onnx_import(out, in, &onnx, err);
 }
 
 /* The first part may have --rename's pairs. A `?` there means --partial, or for ONNX --like. The

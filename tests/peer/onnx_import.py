@@ -63,7 +63,7 @@ def unit(inputs: int, width: int, size: int, stride: int) -> nn.Module:
 
 def make_pictorial() -> nn.Module:
     def connect(n: Net, x: Tensor) -> Tensor:
-        x = F.max_pool2d(F.silu(n.stem((x - n.mean) / n.deviation)), 3, 2, 1)
+        x = F.max_pool2d(F.silu(n.stem((x - n.centre) / n.deviation)), 3, 2, 1)
         x = F.relu(n.down(x) + F.pad(x[:, :, ::2, ::2], (0, 0, 0, 0, 2, 2)))
         x = x * torch.sigmoid(n.gate(x.mean((2, 3))))[:, :, None, None]
         y = n.mix(n.norm(x.permute(0, 2, 3, 1))).permute(0, 3, 1, 2)
@@ -73,7 +73,7 @@ def make_pictorial() -> nn.Module:
 
     return Net(
         connect,
-        mean=torch.rand(1, 3, 1, 1),
+        centre=torch.rand(1, 3, 1, 1),
         deviation=torch.rand(3, 1, 1) + 0.2,
         scale=torch.randn(2, 1, 1),
         stem=nn.Conv2d(3, 4, 3, padding="same"),
@@ -88,7 +88,7 @@ def make_pictorial() -> nn.Module:
 
 def make_tabular() -> nn.Module:
     def connect(n: Net, x: Tensor) -> Tensor:
-        y = n.body((x - n.mean) / n.deviation)
+        y = n.body((x - n.centre) / n.deviation)
         a, b = y.chunk(2, 1)
         z = torch.cat([y[:, 1:5] ** 2, a * b.exp(), 2 / (1 + (-b).abs().sqrt())], 1)
         return n.head(z) / 2 + (1 - y[:, -1].unsqueeze(1))
@@ -96,7 +96,7 @@ def make_tabular() -> nn.Module:
     layers = [nn.Linear(20, 8), nn.BatchNorm1d(8), nn.GELU(), nn.Dropout(0.2)]
     body = nn.Sequential(*layers, nn.Linear(8, 8, bias=False), nn.LayerNorm(8), nn.Tanh())
     mean, deviation = torch.rand(20), torch.rand(20) + 0.5
-    return Net(connect, mean=mean, deviation=deviation, body=body, head=nn.Linear(12, 3))
+    return Net(connect, centre=mean, deviation=deviation, body=body, head=nn.Linear(12, 3))
 
 
 def make_mlp() -> nn.Module:
@@ -134,7 +134,7 @@ def make_records(shape: tuple[int, ...]) -> Tensor:
     return x / 255 if is_image else x
 
 
-def compare(what: str, wanted: Tensor, options: str = "") -> bool:
+def compare(what: str, wanted: Tensor, options: str = "--set 'mean=[0]'") -> bool:
     shell(f"ps-ckpt import -q {options} model.onnx -o model.ckpt")
     lines = shell("ps-eval -q --json --predict --data x.shard model.ckpt").splitlines()
     found = torch.tensor([json.loads(line)["outputs"] for line in lines])
@@ -189,8 +189,9 @@ def check_ends() -> list[bool]:
         export(model, x.to(kind), "TorchScript")
         verdicts.append(compare(f"weights of {kind}", model.float()(x).detach()))
     model = make_mlp().eval()
-    export(nn.Sequential(model, nn.LogSoftmax(1)).eval(), x, "TorchScript")
-    return [*verdicts, compare("a last log-softmax is left to the loss", model(x).detach())]
+    model = nn.Sequential(model, nn.LogSoftmax(1)).eval()
+    export(model, x, "TorchScript")
+    return [*verdicts, compare("a last log-softmax", model(x).detach())]
 
 
 def check_lacks() -> list[bool]:

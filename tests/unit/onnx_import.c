@@ -32,7 +32,10 @@ static int import(struct ps_span bytes)
 {
     struct ps_file in = {memfd_create("in", 0), "in"}, out = {memfd_create("out", 0), "out"};
     assert_succeeds(ps_file_write(&in, bytes.data, bytes.size, &err));
-    struct ps_onnx_import_options options = {"-", .log = &(struct ps_log){.line = ignore}};
+    struct ps_setting unnormalized = {"mean", "[0]"};
+    struct ps_onnx_import_options options = {.path = "-",
+                                             .parameters = {.items = &unnormalized, .count = 1},
+                                             .log = &(struct ps_log){.line = ignore}};
     err = (struct ps_error){0};
     int result = ps_onnx_import(&out, &in, &options, &err);
     assert_true(result == 0 ? ps_file_size(&out) > 0 : ps_file_size(&out) == 0);

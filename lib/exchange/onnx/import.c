@@ -32,11 +32,25 @@ static bool suits_output(const struct ps_field *label, const struct ps_draft *dr
                : label->class_count == draft->output_count && draft->result != PS_DRAFT_SHARES;
 }
 
+static int suggest_fields(struct ps_onnx_walk *w, const struct ps_settings *parameters,
+                          struct ps_schema *schema)
+{
+    size_t count = w->draft.input_count;
+    *schema = (struct ps_schema){ps_arena_allocate(w->arena, count, sizeof *schema->fields, w->err),
+                                 count};
+    for (size_t i = 0; schema->fields && i < count; i++)
+        schema->fields[i] = ps_draft_input_field(&w->draft.inputs[i], parameters);
+    return schema->fields ? 0 : -1;
+}
+
 /* The data's fields, or else those that the file suggests; with one label, which suits the file. */
 static int make_schema(struct ps_onnx_walk *w, const struct ps_schema *data,
-                       struct ps_schema *schema)
+                       const struct ps_settings *parameters, struct ps_schema *schema)
 {
-    const struct ps_schema *given = data ? data : &w->draft.inputs;
+    struct ps_schema suggested;
+    if (!data && suggest_fields(w, parameters, &suggested) < 0)
+        return -1;
+    const struct ps_schema *given = data ? data : &suggested;
     *schema = (struct ps_schema){.origin = given->origin};
     if (!(schema->fields =
               ps_arena_allocate(w->arena, given->field_count + 1, sizeof *schema->fields, w->err)))
@@ -129,17 +143,6 @@ static const float *piece_of_block(void *block, const struct ps_piece *piece, st
     return (const float *)block + piece->slice.first;
 }
 
-static void advise(const struct ps_onnx_walk *w, const struct ps_settings *parameters)
-{
-    if (w->draft.image.rank && !ps_settings_find(parameters, "mean"))
-        ps_log_say(w->log, PS_LOG_NOTE,
-                   "the model gets pixels from 0 to 1; if it learned from others, --set "
-                   "mean=[...],deviation=[...]");
-    if (w->draft.head)
-        ps_log_say(w->log, PS_LOG_NOTE, "for other classes, train it with --init-except %s",
-                   w->draft.head->label);
-}
-
 static float *convert(struct ps_onnx_walk *w, struct ps_span bytes, const struct ps_schema *data,
                       struct ps_manifest *manifest)
 {
@@ -154,7 +157,7 @@ static float *convert(struct ps_onnx_walk *w, struct ps_span bytes, const struct
     struct ps_model model;
     if (ps_onnx_walk_run(w, &file) < 0 ||
         !(source.text = ps_draft_text(&w->draft, w->arena, w->err)) ||
-        make_schema(w, data, &schema) < 0 ||
+        make_schema(w, data, &source.parameters, &schema) < 0 ||
         ps_model_build(&model, w->arena, &source, &schema, PS_FOR_SCORING, w->err) < 0)
         return NULL;
     if (model.layout.count > SPARE_WEIGHTS + WEIGHTS_A_BYTE_MAX * w->store->size) {
@@ -194,7 +197,9 @@ static int import(struct ps_onnx_walk *w, const struct ps_file *out, const struc
     float *weights = convert(w, (struct ps_span){bytes, (size_t)size}, options->schema, &manifest);
     if (!weights)
         return ps_fail_within(w->err, "%s", ps_path_name(path));
-    advise(w, &options->parameters);
+    if (w->draft.head)
+        ps_log_say(w->log, PS_LOG_NOTE, "for other classes, train it with --init-except %s",
+                   w->draft.head->label);
     manifest.identity = ps_checksum(
         (struct ps_span){(uint8_t *)weights, manifest.layout.count * sizeof *weights}, 0);
     if (ps_manifest_strip(&manifest, w->arena, w->err) < 0)

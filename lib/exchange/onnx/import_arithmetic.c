@@ -27,7 +27,7 @@ PLAIN(gelu)
 PLAIN(sqrt)
 PLAIN(abs)
 PLAIN(exp)
-PLAIN(log)
+PLAIN(softplus)
 
 static int use_number(struct ps_onnx_walk *w, char sign, double number, bool is_first)
 {
@@ -49,6 +49,20 @@ static int apply_neg(struct ps_onnx_walk *w)
     return use_number(w, '*', -1, false);
 }
 
+/* A probability underflows long before its logarithm does, so that is taken of the logits. */
+static int apply_log(struct ps_onnx_walk *w)
+{
+    const struct ps_draft_step *x = w->out->step;
+    if (ps_draft_is_call(x, "softmax")) {
+        w->out->step = x->left;
+        return call_plain(w, "log_softmax");
+    }
+    if (!ps_draft_is_call(x, "sigmoid"))
+        return call_plain(w, "log");
+    w->out->step = x->left;
+    return apply_neg(w) < 0 || apply_softplus(w) < 0 ? -1 : apply_neg(w);
+}
+
 static int apply_reciprocal(struct ps_onnx_walk *w)
 {
     return use_number(w, '/', 1, true);
@@ -62,6 +76,8 @@ static int apply_pow(struct ps_onnx_walk *w)
     double power = given.count == 1 ? given.items[0] : NAN;
     if (fabs(power) != 2 && fabs(power) != 1 && fabs(power) != 0.5)
         return ps_onnx_lack(w, "other than to 2, 1, 0.5 or their negatives");
+    if (w->in[1]->shape.rank > w->out->shape.rank + 1)
+        return ps_onnx_lack(w, "that broadcasts along the batch");
     if (fabs(power) != 1 && call_plain(w, fabs(power) == 2 ? "square" : "sqrt") < 0)
         return -1;
     return power < 0 ? apply_reciprocal(w) : 0;
@@ -218,6 +234,9 @@ static int apply_binary(struct ps_onnx_walk *w)
                        : ps_onnx_is(op, "Sub") ? "-"
                        : ps_onnx_is(op, "Mul") ? "*"
                                                : "/";
+    /* Those wrap round, and their quotients are cut. */
+    if (w->in[0]->is_whole)
+        return ps_onnx_lack(w, "of bytes");
     if (w->in[0]->kind == w->in[1]->kind)
         return use_records(w, *sign);
     bool is_first = w->in[0]->kind == PS_ONNX_CONSTANT;
@@ -235,9 +254,9 @@ static int apply_softmax(struct ps_onnx_walk *w)
     bool is_last = axis + 1 == x->shape.rank;
     if (!is_last && (axis > 0 || w->opset < 13))
         return ps_onnx_lack(w, "along another axis than the channels");
-    if (ps_onnx_arrange(w, x, !is_last) < 0 || call_plain(w, "softmax") < 0)
+    if (ps_onnx_arrange(w, x, !is_last) < 0)
         return -1;
-    return ps_onnx_is(w->node.op, "LogSoftmax") ? apply_log(w) : 0;
+    return call_plain(w, ps_onnx_is(w->node.op, "LogSoftmax") ? "log_softmax" : "softmax");
 }
 
 /* goes is by the axes of x's shape. */
@@ -294,6 +313,7 @@ const struct ps_onnx_rule ps_onnx_arithmetic_rules[] = {
     {"Relu", "r", "", apply_relu},
     {"Sigmoid", "r", "", apply_sigmoid},
     {"Tanh", "r", "", apply_tanh},
+    {"Softplus", "r", "", apply_softplus},
     {"Gelu", "r", "approximate=none", apply_gelu},
     {"Erf", "r", "", apply_erf},
     {"Sqrt", "r", "", apply_sqrt},

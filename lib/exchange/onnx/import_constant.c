@@ -1,6 +1,7 @@
 /* Constants, and the ops with which exporters compute shapes and settings from them. */
 #include "exchange/onnx/import_graph.h"
 
+#include <float.h>
 #include <math.h>
 
 /* In one constant that is computed with, and in all. A layer's weights count in neither. */
@@ -14,7 +15,7 @@ int ps_onnx_take_tensor(struct ps_onnx_walk *w, struct ps_onnx_value *x, struct 
     if (!ps_onnx_read_tensor(tensor, message))
         return ps_fail(w->err,
                        "it is damaged: a tensor is malformed, or has over 6 axes or 2^34 numbers");
-    *x = (struct ps_onnx_value){PS_ONNX_CONSTANT, tensor->name, tensor->shape, tensor,
+    *x = (struct ps_onnx_value){PS_ONNX_CONSTANT, tensor->name, tensor->shape, .stored = tensor,
                                 .is_whole = !ps_onnx_is_real(tensor->element)};
     if (ps_onnx_tensor_is_readable(tensor))
         return ps_onnx_tensor_check(w->store, tensor, w->err);
@@ -168,8 +169,8 @@ static int apply_constant_of_shape(struct ps_onnx_walk *w)
 static int cast(struct ps_onnx_walk *w, bool is_whole)
 {
     struct ps_onnx_value *x = w->in[0];
-    if (x->kind == PS_ONNX_RECORDS)
-        return is_whole ? ps_onnx_lack(w, "to whole numbers") : 0;
+    if (x->kind == PS_ONNX_RECORDS && is_whole)
+        return ps_onnx_lack(w, "to whole numbers");
     if (x->is_whole || !is_whole) {
         w->out->is_whole = is_whole;
         return 0;
@@ -232,9 +233,16 @@ static double calculate(char initial, double a, double b)
     return initial == 'A' ? a + b : initial == 'S' ? a - b : initial == 'M' ? a * b : a / b;
 }
 
+static bool is_float(double number)
+{
+    return fabs(number) <= FLT_MAX && (float)number == number;
+}
+
 static int apply_arithmetic(struct ps_onnx_walk *w)
 {
     struct ps_onnx_value *a = w->in[0], *b = w->in[1];
+    if (a->stored && a->stored->element == PS_ONNX_UINT8)
+        return ps_onnx_lack(w, "of bytes");
     if (ps_onnx_load(w, a) < 0 || ps_onnx_load(w, b) < 0)
         return -1;
     bool a_is_one = ps_shape_count(&a->shape) == 1, b_is_one = ps_shape_count(&b->shape) == 1;
@@ -245,8 +253,11 @@ static int apply_arithmetic(struct ps_onnx_walk *w)
         return ps_onnx_lack(w, "of constants in different shapes");
     double *numbers = ps_onnx_make_constant(w, w->out, shape, a->is_whole);
     for (size_t i = 0; numbers && i < ps_shape_count(&shape); i++) {
-        double number = calculate((char)w->node.op.data[0], a->numbers[a_is_one ? 0 : i],
-                                  b->numbers[b_is_one ? 0 : i]);
+        double left = a->numbers[a_is_one ? 0 : i], right = b->numbers[b_is_one ? 0 : i];
+        double number = calculate((char)w->node.op.data[0], left, right);
+        /* Floats give a float: 0.7 * 10 is 7, and not so little less that a cast would give 6. */
+        if (!a->is_whole && is_float(left) && is_float(right) && fabs(number) <= FLT_MAX)
+            number = (float)number;
         if (!isfinite(number))
             return ps_onnx_lack(w, "of the batch's size, or with no finite result");
         numbers[i] = a->is_whole ? trunc(number) : number;

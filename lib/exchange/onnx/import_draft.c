@@ -43,15 +43,15 @@ void ps_draft_trace(struct ps_draft *draft)
         draft->head = step;
 }
 
-static PS_PRINTF(2, 3) void say(struct writer *w, const char *format, ...)
+void ps_draft_say(struct ps_buffer *text, const char *format, ...)
 {
     char piece[PIECE_SIZE_MAX];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(piece, sizeof piece, format, arguments);
     va_end(arguments);
-    if (w->text.size <= PS_MODEL_TEXT_MAX)
-        ps_put_bytes(&w->text, piece, strlen(piece));
+    if (text->size <= PS_MODEL_TEXT_MAX)
+        ps_put_bytes(text, piece, strlen(piece));
 }
 
 static struct ps_draft_number name_variable(size_t variable)
@@ -89,10 +89,11 @@ static void write_call(struct writer *w, const struct ps_draft_step *step)
         w->text.size - w->line_start + strlen(call) + 3 > COLUMNS) {
         w->line_start = w->text.size + 1;
         w->line_has_layer = false;
-        say(w, "\n   ");
+        ps_draft_say(&w->text, "\n   ");
     }
     w->line_has_layer |= is_layer;
-    say(w, "%s%s%s", step->left ? " | " : " ", call, step->left || has_arguments ? "" : "()");
+    ps_draft_say(&w->text, "%s%s%s", step->left ? " | " : " ", call,
+                 step->left || has_arguments ? "" : "()");
 }
 
 static struct ps_draft_step *find_used(struct ps_draft_step *step)
@@ -131,88 +132,68 @@ static int write_steps(struct writer *w, struct ps_error *err)
         w->reads_left[last->variable] = last->use_count;
         w->line_start = w->text.size;
         w->line_has_layer = false;
-        say(w, "%s =", name_variable(last->variable).text);
+        ps_draft_say(&w->text, "%s =", name_variable(last->variable).text);
         if (step->left || step->sign)
-            say(w, " %s", name_side(step, step->left).text);
+            ps_draft_say(&w->text, " %s", name_side(step, step->left).text);
         if (step->sign)
-            say(w, " %c %s", step->sign, name_side(step, step->right).text);
+            ps_draft_say(&w->text, " %c %s", step->sign, name_side(step, step->right).text);
         for (; step != end; step = find_used(step->next))
             if (step->function)
                 write_call(w, step);
-        say(w, "\n");
+        ps_draft_say(&w->text, "\n");
     }
     return 0;
 }
 
-/* A file does not say how its images were prepared, so that is left to parameters. */
-static void write_image_source(struct writer *w, const struct ps_shape *image)
+/* Where the text cannot do what the file says, the user must agree to what it does instead. */
+static void write_conditions(struct writer *w)
 {
-    if (image->sizes[0] == image->sizes[1])
-        say(w, "param size = %zu\n", image->sizes[0]);
-    else
-        say(w, "param size = [%zu, %zu]\n", image->sizes[0], image->sizes[1]);
-    say(w,
-        "param augment = false\n"
-        "param centre = 1\n"
-        "param filter = \"bilinear\"\n"
-        "param mean = [0]\n"
-        "param deviation = [1]\n\n"
-        "block source()\n"
-        "    return image(size, augment=augment, channels=%zu, centre=centre, filter=filter)\n"
-        "        | flip(augment) | normalize(mean, deviation)\n"
-        "end\n",
-        image->sizes[2]);
-}
-
-/* The shape is checked, as an array with its channels first would fit a `reshape` too. */
-static void write_planes_source(struct writer *w, const struct ps_shape *shape)
-{
-    say(w, "\nblock source()\n    return input(shape=%s)\nend\n", ps_shape_text(shape).text);
-}
-
-static void write_number_source(struct writer *w, const struct ps_shape *shape)
-{
-    say(w,
-        "param fields = if(data_has(\"image\"), \"image\", \"*\")\n"
-        "param exclude = \"\"\n\n"
-        "block source()\n"
-        "    used = fields(fields) - fields(exclude)\n"
-        "    if count(used) == 1\n"
-        "        x = input(used)\n"
-        "    else\n"
-        "        x = numbers(used, standardize=false)\n"
-        "    end\n"
-        "    return x | reshape(%s)\n"
-        "end\n",
-        ps_shape_text(shape).text);
+    const struct ps_draft_step *in_training_mode = NULL, *tied = NULL;
+    for (const struct ps_draft_step *step = w->draft->last; step; step = step->previous) {
+        if (step->use_count && step->is_in_training_mode)
+            in_training_mode = step;
+        if (step->use_count && step->is_tied)
+            tied = step;
+    }
+    if (in_training_mode)
+        ps_draft_say(&w->text,
+                     "param eval_mode = false\n"
+                     "require eval_mode, \"the file has a %s in training mode, which has no fixed "
+                     "result for a record; export the model after eval(), or have it scored as in "
+                     "that mode with --set eval_mode=true\"\n\n",
+                     in_training_mode->function);
+    if (tied)
+        ps_draft_say(&w->text,
+                     "param untie = false\n"
+                     "require untie + (is_training() == 0), \"in the file, %s shares its weight "
+                     "with another layer, and here each has a copy; --set untie=true lets the "
+                     "copies train apart\"\n\n",
+                     tied->label);
 }
 
 static void write_start(struct writer *w)
 {
     const struct ps_draft *draft = w->draft;
-    say(w, "# Imported from ONNX.\n");
+    ps_draft_say(&w->text, "# Imported from ONNX.\n");
     if (draft->head)
-        say(w, "# For other classes, train it with --init-except %s.\n", draft->head->label);
-    say(w, "format 1\nparam frozen = \"\"\nfreeze frozen\n");
+        ps_draft_say(&w->text, "# For other classes, train it with --init-except %s.\n",
+                     draft->head->label);
+    ps_draft_say(&w->text, "format 1\nparam frozen = \"\"\nfreeze frozen\n");
     for (const struct ps_draft_step *step = draft->first; step; step = step->next)
         if (step->use_count && step->is_frozen)
-            say(w, "freeze \"%s\"\n", step->label);
-    say(w, "\ndefault optimizer = adam\ndefault lr = 1e-4\n\n");
+            ps_draft_say(&w->text, "freeze \"%s\"\n", step->label);
+    ps_draft_say(&w->text, "\ndefault optimizer = adam\ndefault lr = 1e-4\n\n");
+    write_conditions(w);
     if (draft->result != PS_DRAFT_SHARES)
-        say(w, "param classes = data_classes(%zu)\n",
-            draft->result == PS_DRAFT_CLASSES ? draft->output_count : 0);
+        ps_draft_say(&w->text, "param classes = data_classes(%zu)\n",
+                     draft->result == PS_DRAFT_CLASSES ? draft->output_count : 0);
     if (draft->head && draft->result == PS_DRAFT_SHARES)
-        say(w, "outputs = count(label())\n");
+        ps_draft_say(&w->text, "outputs = count(label())\n");
     else if (draft->head)
-        say(w, "outputs = if(classes%s, classes, count(label()))\n",
-            draft->output_count == 1 ? " > 2" : "");
-    if (draft->image.rank)
-        write_image_source(w, &draft->image);
-    else if (draft->inputs.field_count == 1 && draft->inputs.fields[0].shape.rank == 3)
-        write_planes_source(w, &draft->inputs.fields[0].shape);
-    else if (draft->inputs.field_count == 1)
-        write_number_source(w, &draft->inputs.fields[0].shape);
-    say(w, "\n");
+        ps_draft_say(&w->text, "outputs = if(classes%s, classes, count(label()))\n",
+                     draft->output_count == 1 ? " > 2" : "");
+    ps_draft_write_inputs(&w->text, draft);
+    ps_draft_say(&w->text, "\n");
 }
 
 static void write_loss(struct writer *w)
@@ -220,20 +201,25 @@ static void write_loss(struct writer *w)
     const struct ps_draft *draft = w->draft;
     struct ps_draft_number x = name_variable(draft->output->variable);
     if (draft->result == PS_DRAFT_SHARES) {
-        say(w, "\noutput logits = %s\nloss binary_cross_entropy(logits, label())\n", x.text);
+        ps_draft_say(&w->text, "\noutput logits = %s\nloss binary_cross_entropy(logits, label())\n",
+                     x.text);
         return;
     }
-    say(w, "\nif classes\n    output logits = %s\n", x.text);
+    ps_draft_say(&w->text, "\nif classes\n    output logits = %s\n", x.text);
     if (draft->output_count > 1)
-        say(w, "    loss cross_entropy(logits, label())\n");
+        ps_draft_say(&w->text, "    loss cross_entropy(logits, label())\n");
     else
-        say(w, "    if count(logits) == 1\n"
-               "        loss binary_cross_entropy(logits, label())\n"
-               "    else\n"
-               "        loss cross_entropy(logits, label())\n"
-               "    end\n");
-    say(w, "else\n    output estimate = %s\n    loss squared_error(estimate, label())\nend\n",
-        x.text);
+        ps_draft_say(&w->text, "    if count(logits) == 1\n"
+                               "        loss binary_cross_entropy(logits, label())\n"
+                               "    else\n"
+                               "        loss cross_entropy(logits, label())\n"
+                               "    end\n");
+    ps_draft_say(&w->text,
+                 "else\n"
+                 "    output estimate = %s%s\n"
+                 "    loss squared_error(estimate, label())\n"
+                 "end\n",
+                 x.text, draft->had_softmax ? " | softmax" : "");
 }
 
 const char *ps_draft_text(struct ps_draft *draft, struct ps_arena *arena, struct ps_error *err)

@@ -3,11 +3,6 @@
 
 #include <math.h>
 
-static bool is_channel_count(size_t size)
-{
-    return size == 1 || size == 3;
-}
-
 static int check_input(struct ps_onnx_walk *w, const struct ps_onnx_file_port *port,
                        const struct ps_shape *shape)
 {
@@ -24,22 +19,20 @@ static int check_input(struct ps_onnx_walk *w, const struct ps_onnx_file_port *p
 }
 
 /* One of several has the field of its name. */
-static int read_named(struct ps_onnx_walk *w, struct ps_onnx_value *x, struct ps_field *field,
-                      struct ps_span name)
+static int name_input(struct ps_onnx_walk *w, struct ps_draft_input *input, struct ps_span name)
 {
-    if (!(field->name = ps_onnx_clean_name(w, name)))
+    const struct ps_draft *draft = &w->draft;
+    input->field = ps_onnx_clean_name(w, name);
+    input->block = ps_arena_print(w->arena, w->err, "source%zu", draft->input_count + 1);
+    if (!input->field || !input->block)
         return -1;
-    if (!*field->name || ps_schema_find(&w->draft.inputs, field->name) >= 0 ||
-        strcmp(field->name, "label") == 0)
-        return ps_fail(w->err, "the input `%s` needs another name, to have a field of its own",
-                       ps_onnx_show(name).text);
-    struct ps_draft_step input = {.function = "input"}, reshape = {.function = "reshape"};
-    struct ps_shape_text shape = ps_shape_text(&x->held);
-    if (x->is_turned)
-        return ps_onnx_call(w, x, input, "\"%s\", %s", field->name, shape.text);
-    return ps_onnx_call(w, x, input, "\"%s\"", field->name) < 0
-               ? -1
-               : ps_onnx_call(w, x, reshape, "%s", shape.text);
+    bool is_taken = !*input->field || strcmp(input->field, "label") == 0;
+    for (size_t i = 0; i < draft->input_count; i++)
+        is_taken |= strcmp(draft->inputs[i].field, input->field) == 0;
+    return is_taken
+               ? ps_fail(w->err, "the input `%s` needs another name, to have a field of its own",
+                         ps_onnx_show(name).text)
+               : 0;
 }
 
 int ps_onnx_take_input(struct ps_onnx_walk *w, struct ps_onnx_value *x,
@@ -53,45 +46,37 @@ int ps_onnx_take_input(struct ps_onnx_walk *w, struct ps_onnx_value *x,
         return -1;
     w->batch = port->shape.sizes[0] ? (double)port->shape.sizes[0] : NAN;
 
-    const size_t *sizes = x->shape.sizes;
-    x->is_turned =
-        x->shape.rank == 3 && (is_channel_count(sizes[0]) || !is_channel_count(sizes[2]));
-    x->held = x->is_turned ? (struct ps_shape){3, {sizes[1], sizes[2], sizes[0]}} : x->shape;
-    bool has_bytes = port->element == PS_ONNX_UINT8;
-    struct ps_field field = {"features", .dtype = has_bytes ? PS_U8 : PS_F32, .shape = x->held};
-    if (is_only && x->held.rank == 3 && is_channel_count(x->held.sizes[2])) {
-        draft->image = x->held;
-        field = (struct ps_field){"image", .dtype = PS_U8, .form = PS_FORM_JPEG};
-    }
-    if ((is_only ? ps_onnx_call(w, x, (struct ps_draft_step){.function = "source"}, NULL)
-                 : read_named(w, x, &field, port->name)) < 0 ||
-        !ps_arena_push(w->arena, &draft->inputs.fields, &draft->inputs.field_count, sizeof field,
-                       w->err))
+    struct ps_draft_input input = ps_draft_input_of(x->shape, is_only);
+    input.block = "source";
+    input.takes_bytes = port->element == PS_ONNX_UINT8;
+    if ((!is_only && name_input(w, &input, port->name) < 0) ||
+        !ps_arena_push(w->arena, &draft->inputs, &draft->input_count, sizeof input, w->err))
         return -1;
-    draft->inputs.fields[draft->inputs.field_count - 1] = field;
-    /* Our bytes come divided by 255. */
-    return has_bytes
-               ? ps_onnx_add_step(w, x, (struct ps_draft_step){x->step, .sign = '*', .number = 255})
-               : 0;
+    draft->inputs[draft->input_count - 1] = input;
+    x->held = input.held;
+    x->is_turned = input.is_turned;
+    x->is_whole = input.takes_bytes;
+    return ps_onnx_call(w, x, (struct ps_draft_step){.function = input.block}, NULL);
 }
 
-static bool is_call(const struct ps_draft_step *step, const char *function)
-{
-    return step->function && strcmp(step->function, function) == 0;
-}
-
-/* The losses take logits, so what turns those into probabilities is left to them. */
+/* The losses take logits, so what turns those into probabilities is left to them. The results of a
+ * log-softmax are logits as they are. */
 static void take_off_probabilities(struct ps_onnx_walk *w, struct ps_onnx_value *x)
 {
+    struct ps_draft *draft = &w->draft;
     struct ps_draft_step *last = x->step;
-    if (is_call(last, "log") && is_call(last->left, "softmax"))
-        last = last->left;
-    bool has_shares = is_call(last, "sigmoid");
-    if (!has_shares && !(is_call(last, "softmax") && x->held.rank == 1))
+    if (ps_draft_is_call(last, "sigmoid"))
+        draft->result = PS_DRAFT_SHARES;
+    else if (ps_draft_is_call(last, "softmax") && draft->result == PS_DRAFT_CLASSES &&
+             x->held.rank == 1)
+        draft->had_softmax = true;
+    else
         return;
-    w->draft.result = has_shares ? PS_DRAFT_SHARES : w->draft.result;
     x->step = last->left;
-    ps_log_say(w->log, PS_LOG_NOTE, "the output is the logits before the last %s", last->function);
+    ps_log_say(w->log, PS_LOG_NOTE,
+               "the output is the logits before the last %s; ps-eval --scores probabilities gives "
+               "the graph's result",
+               last->function);
 }
 
 int ps_onnx_take_output(struct ps_onnx_walk *w, struct ps_onnx_value x)
@@ -102,10 +87,10 @@ int ps_onnx_take_output(struct ps_onnx_walk *w, struct ps_onnx_value x)
     draft->output_count = ps_shape_count(&x.shape);
     bool is_vector = x.shape.rank > 0 && draft->output_count == x.shape.sizes[0];
     draft->result = is_vector && draft->output_count > 1 ? PS_DRAFT_CLASSES : PS_DRAFT_QUANTITIES;
-    if (ps_onnx_is_reordered(&x))
-        ps_log_say(w->log, PS_LOG_NOTE, "the output has its channels last: %s",
-                   ps_shape_text(&x.held).text);
     take_off_probabilities(w, &x);
+    if (ps_onnx_is_reordered(&x) &&
+        ps_onnx_call(w, &x, (struct ps_draft_step){.function = "channels_first"}, NULL) < 0)
+        return -1;
     if (x.held.rank != 1 &&
         ps_onnx_call(w, &x, (struct ps_draft_step){.function = "flatten", .keeps_width = true},
                      NULL) < 0)

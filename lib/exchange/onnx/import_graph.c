@@ -57,19 +57,19 @@ static int define(struct ps_onnx_walk *w, struct ps_span name, struct ps_onnx_va
         return 0;
     /* Unoptimised, the dynamo exporter may give a result the name of a buffer, such as `mean`. */
     const struct ps_onnx_value *old = find(w, name);
-    if (old && (old->kind != PS_ONNX_CONSTANT || value.kind == PS_ONNX_CONSTANT))
-        return ps_fail(w->err, "it is damaged: `%s` is made twice", ps_onnx_show(name).text);
+    if (old && old->kind == PS_ONNX_CONSTANT && value.kind != PS_ONNX_CONSTANT)
+        return ps_fail(w->err,
+                       "`%s` names a constant and then a result, so a later use could mean either; "
+                       "rename that buffer of the model, or export it with optimize=True",
+                       ps_onnx_show(name).text);
     if (old)
-        ps_log_say(w->log, PS_LOG_WARNING,
-                   "`%s` names a constant and then a result; later uses are taken for the result",
-                   ps_onnx_show(name).text);
+        return ps_fail(w->err, "it is damaged: `%s` is made twice", ps_onnx_show(name).text);
     if (w->value_count == VALUES_MAX)
         return ps_fail(w->err, "it has more than %d values, which is the limit", VALUES_MAX);
     value.name = name;
     struct ps_onnx_value *kept = ps_arena_copy(w->arena, &value, sizeof value, w->err);
     int64_t number = kept ? ps_dictionary_add(&w->names, name, w->err) : -1;
-    if (number < 0 ||
-        (!old && !ps_arena_push(w->arena, &w->values, &w->value_count, sizeof(void *), w->err)))
+    if (number < 0 || !ps_arena_push(w->arena, &w->values, &w->value_count, sizeof(void *), w->err))
         return -1;
     w->values[number] = kept;
     return 0;

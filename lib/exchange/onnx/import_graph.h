@@ -27,11 +27,12 @@ struct ps_onnx_value {
     struct ps_span name;
     struct ps_shape shape; /* ONNX's; of records, without the batch */
 
+    bool is_whole; /* its type is one of integers */
+
     /* A constant. Among whole numbers, NaN is the size of a free batch. */
     const struct ps_onnx_tensor *stored;
     const double *numbers; /* NULL until a stored one is loaded */
-    bool is_whole;
-    bool is_transposed; /* from how it is stored */
+    bool is_transposed;    /* from how it is stored */
 
     /* Records. */
     struct ps_draft_step *step;

@@ -43,7 +43,7 @@ static int slide_window(struct ps_onnx_walk *w, double size, size_t channels, st
     if (!(size >= 1 && size <= WINDOW_MAX && stride >= 1 && stride <= WINDOW_MAX))
         return ps_onnx_lack(w, "with a size or stride beyond 1 to 255");
     *window = (struct window){(size_t)size, (size_t)stride};
-    if (automatic && !ps_onnx_is(automatic->text, "NOTSET"))
+    if (automatic && automatic->text.size > 0 && !ps_onnx_is(automatic->text, "NOTSET"))
         pad = ps_onnx_is(automatic->text, "VALID") ? 0 : find_same_pad(image, window);
     if (!(pad >= 0 && pad < size))
         return ps_onnx_lack(w, "with pads that are unequal, or not below its size");
@@ -79,13 +79,11 @@ static int weigh(struct ps_onnx_walk *w, struct ps_draft_step *step)
         return ps_onnx_lack(w, "with a bias that is not one number for each output");
     step->weights[0] = weight;
     step->weights[1] = bias && !stands_for_no_bias(bias) ? bias : NULL;
-    size_t known_count = w->weights.count;
-    if (ps_onnx_label(w, step) < 0 || ps_dictionary_add(&w->weights, weight->name, w->err) < 0)
-        return -1;
-    if (w->weights.count == known_count)
-        ps_log_say(w->log, PS_LOG_WARNING, "layers share `%s`; %s gets a copy, which trains apart",
-                   ps_onnx_show(weight->name).text, step->label);
-    return 0;
+    /* A stored tensor may come under several names, as through Identity or Transpose. */
+    struct ps_span name =
+        weight->stored && weight->stored->name.size ? weight->stored->name : weight->name;
+    step->is_tied = ps_dictionary_find(&w->weights, name) >= 0;
+    return ps_dictionary_add(&w->weights, name, w->err) < 0 ? -1 : ps_onnx_label(w, step);
 }
 
 static int call_conv(struct ps_onnx_walk *w, struct ps_draft_step step, struct window window)
@@ -156,9 +154,8 @@ static int apply_dense(struct ps_onnx_walk *w)
     return ps_onnx_call(w, x, step, "%s", step.weights[1] ? "" : "bias=false");
 }
 
-static int normalise(struct ps_onnx_walk *w, const char *function, double momentum)
+static int normalise(struct ps_onnx_walk *w, struct ps_draft_step step, double momentum)
 {
-    struct ps_draft_step step = {.function = function};
     size_t channels = ps_shape_channels(&w->out->held);
     double epsilon = ps_onnx_number(w, "epsilon", 1e-5);
     if (!(epsilon > 0 && epsilon < 1e30 && momentum >= 0 && momentum <= 1))
@@ -179,10 +176,14 @@ static int normalise(struct ps_onnx_walk *w, const char *function, double moment
 
 static int apply_batch_norm(struct ps_onnx_walk *w)
 {
+    struct ps_draft_step step = {.function = "batch_norm",
+                                 .is_in_training_mode = ps_onnx_number(w, "training_mode", 0) != 0};
+    /* Before opset 14, it is in training mode if it gives its statistics too. */
+    step.is_in_training_mode |= w->opset < 14 && w->node.output_count > 1;
     /* ONNX's momentum is the share that stays. */
     return ps_onnx_arrange(w, w->out, w->out->shape.rank > 1) < 0
                ? -1
-               : normalise(w, "batch_norm", 1 - ps_onnx_number(w, "momentum", 0.9));
+               : normalise(w, step, 1 - ps_onnx_number(w, "momentum", 0.9));
 }
 
 static int apply_layer_norm(struct ps_onnx_walk *w)
@@ -192,7 +193,11 @@ static int apply_layer_norm(struct ps_onnx_walk *w)
         return -1;
     if (axis + 1 != w->out->shape.rank)
         return ps_onnx_lack(w, "over several axes");
-    return ps_onnx_arrange(w, w->out, false) < 0 ? -1 : normalise(w, "layer_norm", 0.1);
+    if (w->out->shape.sizes[axis] == 1)
+        return ps_onnx_lack(w, "over a single number");
+    return ps_onnx_arrange(w, w->out, false) < 0
+               ? -1
+               : normalise(w, (struct ps_draft_step){.function = "layer_norm"}, 0.1);
 }
 
 static int apply_max_pool(struct ps_onnx_walk *w)
@@ -247,15 +252,17 @@ static int apply_average_pool(struct ps_onnx_walk *w)
 
 static int apply_dropout(struct ps_onnx_walk *w)
 {
-    struct ps_onnx_list ratio;
-    if (ps_onnx_list(w, "ratio", 1, &ratio) < 0)
+    struct ps_onnx_list ratio, mode;
+    if (ps_onnx_list(w, "ratio", 1, &ratio) < 0 || ps_onnx_list(w, "training_mode", 2, &mode) < 0)
         return -1;
     double rate = ratio.count ? ratio.items[0] : 0.5;
     if (!(rate >= 0 && rate < 1))
         return ps_onnx_misfit(w);
-    return ps_onnx_call(w, w->out,
-                        (struct ps_draft_step){.function = "dropout", .keeps_width = true}, "%s",
-                        ps_draft_number(rate).text);
+    struct ps_draft_step step = {.function = "dropout",
+                                 .keeps_width = true,
+                                 .is_in_training_mode =
+                                     mode.count > 0 && mode.items[0] != 0 && rate > 0};
+    return ps_onnx_call(w, w->out, step, "%s", ps_draft_number(rate).text);
 }
 
 #define WINDOW "auto_pad dilations=1 kernel_shape= strides= "
