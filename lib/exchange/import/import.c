@@ -3,6 +3,7 @@
 #include "exchange/import/recognise.h"
 #include "exchange/import/shortage.h"
 #include "exchange/import/source.h"
+#include "os/file_id.h"
 
 static const struct format {
     enum ps_import_format kind; /* as ps_recognise gives it for its files */
@@ -25,29 +26,39 @@ static const struct format {
     [PS_IMPORT_IDX] = {PS_IMPORT_IDX, .finish = ps_idx_read},
 };
 
-/* A file that is no data. That is an error if the user named it. */
-static int pass_over(struct ps_source *source, const struct ps_entry *entry, bool is_empty,
-                     struct ps_error *err)
+/* For a file that the user has named, and that is not of the import's format. */
+static int refuse_named(struct ps_source *source, const struct ps_entry *entry, int kind,
+                        struct ps_error *err)
 {
     const char *name = entry->stream->name, *advice = ps_recognise_foreign(entry->stream->ahead);
-    if (entry->is_named && is_empty && source->import->paths.count > 1) {
-        if (!source->intake.is_surveying)
-            ps_log_say(source->intake.log, PS_LOG_WARNING, "%s is empty", name);
-    } else if (entry->is_named) {
-        return advice
-                   ? ps_fail(err, "%s is %s", name, advice)
-                   : ps_fail(
-                         err,
-                         is_empty
-                             ? "%s is empty"
-                             : "%s is in no known format, or it is truncated; --format names one",
-                         name);
-    }
-    source->ignored_count++;
-    if (!source->ignored_example)
-        source->ignored_example = ps_arena_print(&source->intake.arena, err, "%s%s%s", name,
-                                                 advice ? ", which is " : "", advice ? advice : "");
-    return source->ignored_example ? 0 : -1;
+    if (kind > 0)
+        return ps_fail_usage(
+            err,
+            "%s is %s, and the files before it are %s; name the files, or choose with --format",
+            name, ps_format_name((enum ps_import_format)kind), ps_format_name(source->format));
+    if (advice)
+        return ps_fail(err, "%s is %s", name, advice);
+    if (kind == PS_KIND_BINARY || entry->stream->ahead.size > 0)
+        return ps_fail(err, "%s is in no known format, or it is truncated; --format names one",
+                       name);
+    /* An empty text has no records to lose, but an empty archive has lost them. */
+    if (source->import->paths.count == 1 || ps_name_says_packed(entry->base))
+        return ps_fail(err, "%s is empty", name);
+    if (!source->intake.is_surveying)
+        ps_log_say(source->intake.log, PS_LOG_WARNING, "%s is empty", name);
+    return 0;
+}
+
+static int pass_over(struct ps_source *source, const struct ps_entry *entry, int kind,
+                     struct ps_error *err)
+{
+    if (entry->is_named)
+        return refuse_named(source, entry, kind, err);
+    const struct ps_file *file = entry->stream->file;
+    if (file && ps_file_id_equal(ps_file_id_of_descriptor(file->descriptor),
+                                 ps_file_id_of_descriptor(source->intake.out->descriptor)))
+        return 0; /* the shell has put our output into the folder */
+    return ps_strays_add(&source->strays, entry, kind, source->format, err);
 }
 
 /* Returns 1 if the file is of the wanted split, 0 if not, or -1. */
@@ -105,13 +116,15 @@ static int gather(struct ps_source *source, const struct ps_entry *entry, struct
     member->kind = source->format == PS_IMPORT_NUMPY
                        ? PS_IMPORT_NUMPY
                        : kind_of_member(source, member, head, entry->is_named);
-    if (member->kind != 0)
+    if (member->kind == PS_KIND_CLASS_NAMES)
         return 0;
+    if (member->kind != 0)
+        return ps_strays_note_taken(&source->strays, entry, source->format, err);
     ps_members_drop_last(&source->members);
     if (start[0] == 0x80 && start[1] <= 5 && (has_split || entry->is_named))
         return ps_fail(err, "%s is a Python pickle; get the binary version of the data set",
                        entry->stream->name);
-    return pass_over(source, entry, false, err);
+    return pass_over(source, entry, PS_KIND_BINARY, err);
 }
 
 static int read_text(struct ps_source *source, const struct ps_entry *entry, struct ps_error *err)
@@ -124,50 +137,55 @@ static int read_text(struct ps_source *source, const struct ps_entry *entry, str
     return result;
 }
 
-static int kind_of_entry(const struct ps_source *source, const struct ps_entry *entry,
-                         struct ps_error *err)
+/* Files outside a tar are samples only if the user says so, and keeps no tar among them. */
+static bool is_part_of_sample(const struct ps_source *source, const struct ps_entry *entry)
+{
+    if (entry->is_named || !entry->path[ps_webdataset_key_size(entry->path)])
+        return false;
+    /* The walk has opened those that are sound. */
+    if (ps_name_has_ending(entry->base, "tar tgz gz bz2 xz zst lz4"))
+        return false;
+    return entry->is_in_archive || (source->import->format && !entry->is_beside_tar);
+}
+
+/* The kind is as ps_recognise gives it, unless the options or the name say more. */
+static int find_kind(const struct ps_source *source, const struct ps_entry *entry, int *kind,
+                     struct ps_error *err)
 {
     enum ps_import_format wanted = formats[source->format].kind;
-    if (wanted == PS_IMPORT_WEBDATASET)
-        return entry->path[ps_webdataset_key_size(entry->path)] && !entry->is_named ? (int)wanted
-                                                                                    : 0;
-    if (source->import->format && entry->is_named && entry->stream->ahead.size > 0)
-        return (int)wanted;
-    int kind;
-    if (ps_recognise(source->import, entry, &kind, err) < 0)
+    bool is_declared = source->import->format && entry->is_named && entry->stream->ahead.size > 0;
+    if (wanted == PS_IMPORT_WEBDATASET ? is_part_of_sample(source, entry) : is_declared) {
+        *kind = (int)wanted;
+        return 0;
+    }
+    if (ps_recognise(source->import, entry, kind, err) < 0)
         return -1;
-    if (kind >= 0)
-        return kind;
     /* Only the start of a file was judged, and that may be what is damaged. */
     bool is_named_so = (wanted == PS_IMPORT_TFRECORD && strcasestr(entry->base, "tfrec")) ||
                        (wanted == PS_IMPORT_RECORDIO && strcasestr(entry->base, "recordio")) ||
                        (wanted == PS_IMPORT_CSV && ps_name_has_ending(entry->base, "csv tsv"));
-    return wanted == PS_IMPORT_IDX || is_named_so ? (int)wanted : 0;
+    if (*kind < 0 && (wanted == PS_IMPORT_IDX || is_named_so))
+        *kind = (int)wanted;
+    return 0;
 }
 
 static int visit(void *context, const struct ps_entry *entry, struct ps_error *err)
 {
     struct ps_source *source = context;
     const struct format *format = &formats[source->format];
-    int kind = kind_of_entry(source, entry, err);
-    if (kind < 0)
+    int kind;
+    if (find_kind(source, entry, &kind, err) < 0)
         return -1;
-    bool is_beside =
-        source->import->format || kind == PS_IMPORT_IMAGES || format->kind == PS_IMPORT_IMAGES;
-    if (kind != 0 && kind != (int)format->kind && (entry->is_named || !is_beside))
-        return ps_fail_usage(
-            err,
-            "%s is %s, and the files before it are %s; name the files, or choose with --format",
-            entry->stream->name, ps_format_name((enum ps_import_format)kind),
-            ps_format_name(source->format));
     if (kind != (int)format->kind)
-        return pass_over(source, entry, entry->stream->ahead.size == 0, err);
+        return pass_over(source, entry, kind, err);
     int wanted = check_split(source, entry, err);
     if (wanted <= 0)
         return wanted;
-    return (format->read_text ? read_text
-            : format->read    ? format->read
-                              : gather)(source, entry, err);
+    if (!format->read_text && !format->read)
+        return gather(source, entry, err);
+    if (ps_strays_note_taken(&source->strays, entry, source->format, err) < 0)
+        return -1;
+    return format->read_text ? read_text(source, entry, err) : format->read(source, entry, err);
 }
 
 static int settle_members(struct ps_source *source, struct ps_error *err)
@@ -194,9 +212,9 @@ static int fail_without_records(const struct ps_source *source, struct ps_error 
                  source->import->paths.count > 1 ? ", like the rest," : "",
                  source->intake.skipped_count ? "good " : "",
                  source->import->split ? " of that --split" : "");
-    if (source->ignored_example)
+    if (source->strays.example)
         ps_error_append(err, "; files in no known format were ignored, such as %s",
-                        source->ignored_example);
+                        source->strays.example);
     return -1;
 }
 
@@ -206,10 +224,12 @@ static int make_pass(struct ps_source *source, struct ps_error *err)
     bool has_members = !formats[source->format].read && !formats[source->format].read_text;
     in->record_count = in->skipped_count = 0;
     if (source->members.count == 0) {
-        source->ignored_count = source->other_split_count = 0;
+        source->other_split_count = 0;
+        ps_strays_start_pass(&source->strays);
         source->walk.is_last = has_members || !in->is_surveying;
         source->walk.keeps_members = source->format == PS_IMPORT_WEBDATASET;
-        if (ps_walk_run(&source->walk, visit, source, err) < 0 || settle_members(source, err) < 0)
+        if (ps_walk_run(&source->walk, visit, source, err) < 0 ||
+            ps_strays_end_pass(&source->strays, err) < 0 || settle_members(source, err) < 0)
             return -1;
     }
     if (formats[source->format].finish && formats[source->format].finish(source, err) < 0)
@@ -232,7 +252,11 @@ static int convert(struct ps_source *source, struct ps_error *err)
 static int run(const struct ps_import *import, const struct ps_file *out, const struct ps_log *log,
                struct ps_error *err)
 {
-    struct ps_source source = {import, {import, log, out}, {import}, import->format};
+    struct ps_source source = {.import = import,
+                               .intake = {import, log, out},
+                               .walk = {import},
+                               .format = import->format,
+                               .strays = {import}};
     errno = 0;
     int result = ps_intake_finish(&source.intake, convert(&source, err), err);
     if (result < 0 && ps_shortage_is_cause(err))
@@ -240,6 +264,7 @@ static int run(const struct ps_import *import, const struct ps_file *out, const 
     if (result == 0)
         ps_source_report(&source, ps_format_name(source.format));
     ps_members_close(&source.members);
+    ps_strays_free(&source.strays);
     ps_walk_close(&source.walk);
     ps_sample_free(&source.sample);
     ps_buffer_free(&source.scratch);

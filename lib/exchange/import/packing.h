@@ -1,4 +1,6 @@
-/* One layer of compression or one archive, taken off a stream. */
+/* One layer of compression or one archive, taken off a stream.
+ *
+ * It gives all that was packed, or fails: bytes that belong to no stream or member are damage. */
 #pragma once
 
 #include "exchange/import/stream.h"
@@ -23,9 +25,17 @@ size_t ps_packing_try_zlib(struct ps_span head, uint8_t *out, size_t size);
 
 struct ps_package;
 
+enum ps_item_kind {
+    PS_ITEM_FILE,
+    PS_ITEM_FOLDER,
+    PS_ITEM_HARD_LINK,
+    PS_ITEM_SYMBOLIC_LINK,
+    PS_ITEM_OTHER,
+};
+
 struct ps_package_item {
     const char *path; /* NULL within compression; it holds until the next item */
-    enum { PS_ITEM_FILE, PS_ITEM_FOLDER, PS_ITEM_HARD_LINK, PS_ITEM_OTHER } kind;
+    enum ps_item_kind kind;
 };
 
 /* The stream is borrowed. */

@@ -45,11 +45,11 @@ void ps_source_report(const struct ps_source *source, const char *format_name)
         ps_log_say(
             in->log, PS_LOG_NOTE,
             "there is no label, so this serves for prediction; --label or --target names one");
-    size_t ignored_count = source->ignored_count + source->walk.hidden_count;
+    size_t ignored_count = source->strays.count + source->walk.hidden_count;
     if (ignored_count > 0)
         ps_log_say(in->log, PS_LOG_NOTE, "other files ignored: %zu%s%s", ignored_count,
-                   source->ignored_example ? ", such as " : "",
-                   source->ignored_example ? source->ignored_example : "");
+                   source->strays.example ? ", such as " : "",
+                   source->strays.example ? source->strays.example : "");
     if (source->other_split_count > 0)
         ps_log_say(in->log, PS_LOG_NOTE, "files of other splits left out: %zu, such as %s",
                    source->other_split_count, source->other_split_example);

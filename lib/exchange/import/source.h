@@ -4,6 +4,7 @@
 #include "exchange/import/intake.h"
 #include "exchange/import/lines.h"
 #include "exchange/import/member.h"
+#include "exchange/import/strays.h"
 
 /* The files of one sample of a WebDataset. */
 struct ps_sample {
@@ -24,8 +25,7 @@ struct ps_source {
     struct ps_walk walk;
     enum ps_import_format format;
     const char *split_examples[PS_SPLIT_ALL];
-    size_t ignored_count;
-    const char *ignored_example;
+    struct ps_strays strays;
     size_t other_split_count;
     const char *other_split_example;
 

@@ -6,12 +6,10 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <strings.h>
 #include <unistd.h>
 
 enum { NESTING_MAX = 16, FOLDER_DEPTH_MAX = 32 };
 #define UNPACKED_SIZE_FREE ((uint64_t)64 << 20)
-#define COMPRESSIONS "gz bz2 xz zst zstd lz4 lz lzma z zz zlib gzip"
 
 /* A file that is read from its start on each walk. */
 struct ps_origin {
@@ -28,18 +26,6 @@ struct unpacking {
 };
 
 static int expand(struct ps_walk *walk, struct ps_entry entry, size_t depth, struct ps_error *err);
-
-bool ps_name_has_ending(const char *name, const char *endings)
-{
-    const char *point = strrchr(ps_path_base(name), '.');
-    for (const char *at = endings; point && *at; at += strspn(at, " ")) {
-        size_t size = strcspn(at, " ");
-        if (strlen(point + 1) == size && strncasecmp(point + 1, at, size) == 0)
-            return true;
-        at += size;
-    }
-    return false;
-}
 
 static ssize_t pull_origin(void *context, uint8_t *out, size_t size, struct ps_error *err)
 {
@@ -96,7 +82,7 @@ static const char *path_within(const struct ps_walk *walk, struct ps_arena *aren
     const char *point = strrchr(outer->base, '.');
     int size = point ? (int)(point - outer->path) : (int)strlen(outer->path);
     if (!path)
-        return ps_name_has_ending(outer->base, COMPRESSIONS)
+        return ps_name_has_ending(outer->base, PS_COMPRESSION_ENDINGS)
                    ? ps_arena_print(arena, err, "%.*s", size, outer->path)
                    : outer->path;
     while (*path == '/' || strncmp(path, "./", 2) == 0)
@@ -106,24 +92,35 @@ static const char *path_within(const struct ps_walk *walk, struct ps_arena *aren
     return ps_arena_print(arena, err, "%.*s/%s", size, outer->path, path);
 }
 
-static int expand_item(struct unpacking *u, const struct ps_entry *outer,
-                       const struct ps_package_item *item, size_t depth, struct ps_error *err)
+/* A link has no bytes in an archive, where in a folder it would give its target's records. */
+static int leave_item_out(const struct unpacking *u, const struct ps_package_item *item,
+                          struct ps_error *err)
 {
-    if (item->path &&
-        (item->kind == PS_ITEM_FOLDER || item->kind == PS_ITEM_OTHER || is_hidden(item->path))) {
-        u->walk->hidden_count += item->kind != PS_ITEM_FOLDER;
+    u->walk->hidden_count += item->kind != PS_ITEM_FOLDER;
+    if (is_hidden(item->path) || (!u->walk->keeps_members && ps_name_says_document(item->path)))
         return 0;
-    }
     if (item->kind == PS_ITEM_HARD_LINK)
         return ps_fail(err, "%s: %s is a hard link; pack it with tar --hard-dereference", u->name,
                        item->path);
+    if (item->kind == PS_ITEM_SYMBOLIC_LINK)
+        return ps_fail(err, "%s: %s is a symbolic link; pack it with tar --dereference", u->name,
+                       item->path);
+    return 0;
+}
+
+static int expand_item(struct unpacking *u, const struct ps_entry *outer,
+                       const struct ps_package_item *item, size_t depth, struct ps_error *err)
+{
+    if (item->path && (item->kind != PS_ITEM_FILE || is_hidden(item->path)))
+        return leave_item_out(u, item, err);
     struct ps_arena arena = {0};
     struct ps_stream stream = {
         item->path ? ps_arena_print(&arena, err, "%s: %s", u->name, item->path) : u->name,
         pull_unpacked, u};
     struct ps_entry entry = {&stream, path_within(u->walk, &arena, outer, item->path, err),
                              .is_named = outer->is_named && !item->path,
-                             .is_in_archive = outer->is_in_archive || item->path};
+                             .is_in_archive = outer->is_in_archive || item->path,
+                             .is_beside_tar = outer->is_beside_tar};
     int result = stream.name && entry.path ? expand(u->walk, entry, depth + 1, err) : -1;
     ps_stream_free(&stream);
     ps_arena_free(&arena);
@@ -135,8 +132,9 @@ static enum ps_packing packing_of(const struct ps_walk *walk, const struct ps_en
     struct ps_span head = entry->stream->ahead;
     uint8_t start[12];
     bool is_kept = walk->keeps_members && entry->is_in_archive &&
-                   !ps_name_has_ending(entry->base, "tar tgz " COMPRESSIONS);
-    if (is_kept || ps_recognise_mark(head) || ps_recognise_foreign(head))
+                   !ps_name_has_ending(entry->base, "tar tgz " PS_COMPRESSION_ENDINGS);
+    bool is_document = !entry->is_named && ps_name_says_document(entry->base); /* .docx is a zip */
+    if (is_kept || is_document || ps_recognise_mark(head) || ps_recognise_foreign(head))
         return PS_PACKED_NOT;
     size_t size = ps_packing_try_zlib(head, start, sizeof start);
     if (ps_recognise_mark((struct ps_span){start, size}) == PS_IMPORT_TFRECORD)
@@ -211,14 +209,21 @@ static int walk_folder(struct ps_walk *walk, const char *folder, size_t root_siz
     int result = ps_folder_list(&paths, &arena, folder, err);
     if (paths.count > 0)
         qsort(paths.items, paths.count, sizeof *paths.items, compare_paths);
+    bool has_tar = false;
+    for (size_t i = 0; i < paths.count; i++)
+        has_tar |= ps_name_says_tar(paths.items[i]);
     for (size_t i = 0; result == 0 && i < paths.count; i++) {
         const char *path = paths.items[i], *base = ps_path_base(path);
-        struct ps_entry entry = {.path = path + root_size + strspn(path + root_size, "/")};
+        struct ps_entry entry = {.path = path + root_size + strspn(path + root_size, "/"),
+                                 .is_beside_tar = has_tar};
         bool is_shown = !is_hidden(base) && strcmp(base, "__MACOSX") != 0;
         if (is_shown && ps_path_is_folder(path))
             result = walk_folder(walk, path, root_size, depth + 1, err);
         else if (is_shown && (ps_path_is_file(path) || !ps_path_exists(path)))
             result = walk_file(walk, &(struct ps_origin){0}, path, entry, err);
+        else if (is_shown && (ps_name_says_records(base) || ps_name_says_packed(base)))
+            result = ps_fail_usage(
+                err, "%s is a pipe or a device, which is read only if it is named", path);
         else
             walk->hidden_count++;
     }

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "exchange/import.h"
+#include "exchange/import/file_name.h"
 #include "exchange/import/stream.h"
 
 /* It holds during its visit. */
@@ -13,6 +14,7 @@ struct ps_entry {
     const char *base;         /* the last part of that */
     bool is_named;            /* by the user, rather than found in a folder or an archive */
     bool is_in_archive;
+    bool is_beside_tar; /* its folder holds a file that is named as one */
     size_t path_number; /* of what the user named */
 };
 
@@ -36,6 +38,3 @@ PS_MUST_CHECK int ps_walk_run(struct ps_walk *walk,
                               int (*visit)(void *, const struct ps_entry *, struct ps_error *),
                               void *context, struct ps_error *err);
 void ps_walk_close(struct ps_walk *walk);
-
-/* Whether the name ends with a point and one of the endings, which have spaces between them. */
-bool ps_name_has_ending(const char *name, const char *endings);
