@@ -77,7 +77,8 @@ static int add_id(struct cli *cli, struct ps_schema *schema)
         return -1;
     for (size_t f = 0; f < count; f++)
         fields[f] = schema->fields[f];
-    fields[count] = (struct ps_field){name, PS_FIELD_FEATURE, PS_U8, .form = PS_FORM_TEXT};
+    fields[count] = (struct ps_field){name, PS_FIELD_FEATURE, PS_U8, .form = PS_FORM_TEXT,
+                                      .spelling = PS_SPELLING_VERBATIM};
     schema->fields = fields;
     schema->field_count++;
     return 0;

@@ -1,6 +1,7 @@
 /* Checkpoints hold rows under these keys, so the rules can never change. */
 #include "data/keys.h"
 
+#include "base/id.h"
 #include "base/random.h"
 
 #include <math.h>
@@ -132,6 +133,17 @@ static int lay_out(struct ps_keys *k, const struct ps_batch *batch, struct ps_er
     return 0;
 }
 
+/* An id has one key, whether its column came out as integers or as texts. */
+static uint64_t key_of_canonical(struct ps_span text, uint64_t seed)
+{
+    struct ps_id_room room;
+    int64_t integer = PS_MISSING_I64;
+    text = ps_id_canonical(text, &room);
+    if (text.size == 0 || ps_id_to_integer(text, &integer))
+        return ps_random_draw(seed, (uint64_t)integer);
+    return XXH3_64bits_withSeed(text.data, text.size, seed);
+}
+
 static void make_keys(const struct ps_key_source *source, const struct ps_field *field,
                       uint64_t seed, struct ps_span value, size_t count, uint64_t *keys)
 {
@@ -139,7 +151,9 @@ static void make_keys(const struct ps_key_source *source, const struct ps_field 
         struct ps_cursor texts = {value};
         for (size_t i = 0; i < count; i++) {
             struct ps_span text = field->form == PS_FORM_TEXTS ? ps_get_span(&texts) : value;
-            keys[i] = XXH3_64bits_withSeed(text.data, text.size, seed);
+            keys[i] = ps_field_is_canonical(field)
+                          ? key_of_canonical(text, seed)
+                          : XXH3_64bits_withSeed(text.data, text.size, seed);
         }
     } else if (source->digit_count || source->edge_count) {
         /* The elements of an array are different quantities. */

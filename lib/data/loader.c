@@ -19,6 +19,9 @@ struct column {
     bool is_picture;  /* its values are struct ps_picture, which starts with a span */
     size_t span_step; /* from one value to the next, if they are spans of `held`; else 0 */
     struct ps_buffer held;
+    enum ps_dtype dtype; /* the model's */
+    bool is_widened;     /* the data has i64 instead */
+    struct ps_buffer widened;
 };
 
 struct ps_loader {
@@ -36,12 +39,23 @@ struct ps_loader {
     struct ps_unpacker unpacker;
 };
 
+/* Whole numbers import as i64, so a small file may have i64 where the training data had fractions.
+ */
+static bool is_widened(const struct ps_field *found, const struct ps_field *wanted)
+{
+    return found->dtype == PS_I64 && !ps_dtype_is_whole(wanted->dtype);
+}
+
 static int check_field(const struct ps_field *found, const struct ps_field *wanted,
                        struct ps_error *err)
 {
-    return wanted->form == PS_FORM_JPEG && found->role == wanted->role
-               ? ps_picture_check_field(found, err)
-               : ps_field_check_fit(found, wanted, err);
+    if (wanted->form == PS_FORM_JPEG && found->role == wanted->role)
+        return ps_picture_check_field(found, err);
+    struct ps_field loaded = *found;
+    if (is_widened(found, wanted) && found->form == wanted->form &&
+        ps_shape_equal(&found->shape, &wanted->shape))
+        loaded.dtype = wanted->dtype;
+    return ps_field_check_fit(&loaded, wanted, err);
 }
 
 int ps_catalog_check_fit(const struct ps_catalog *catalog, const struct ps_schema *wanted,
@@ -75,6 +89,8 @@ static int bind_columns(struct ps_loader *l, const struct ps_schema *wanted, siz
             continue;
         struct column *column = &l->columns[i];
         column->field = (size_t)position;
+        column->dtype = wanted->fields[i].dtype;
+        column->is_widened = is_widened(&stored->fields[position], &wanted->fields[i]);
         column->is_picture = wanted->fields[i].form == PS_FORM_JPEG;
         if (wanted->fields[i].form != PS_FORM_ARRAY)
             column->span_step =
@@ -119,8 +135,10 @@ void ps_loader_free(struct ps_loader *l)
         next = TAILQ_NEXT(entry, by_use);
         free_entry(entry);
     }
-    for (size_t i = 0; l->columns && i < l->column_count; i++)
+    for (size_t i = 0; l->columns && i < l->column_count; i++) {
         ps_buffer_free(&l->columns[i].held);
+        ps_buffer_free(&l->columns[i].widened);
+    }
     ps_chunk_free(&l->streamed);
     ps_unpacker_free(&l->unpacker);
     ps_arena_free(&l->arena);
@@ -191,14 +209,37 @@ static struct ps_picture picture_of(const struct ps_catalog *catalog, size_t fie
                                .record = record};
 }
 
+static int widen(struct column *c, struct ps_span *value, struct ps_error *err)
+{
+    c->widened.size = 0;
+    for (size_t i = 0; i < value->size / sizeof(int64_t); i++) {
+        int64_t integer;
+        memcpy(&integer, value->data + i * sizeof integer, sizeof integer);
+        double wide = ps_dtype_read(PS_I64, value->data, i);
+        float narrow = (float)wide;
+        long double held = c->dtype == PS_F32 ? narrow : wide;
+        if (integer != PS_MISSING_I64 && held != (long double)integer)
+            return ps_fail(err, "the model's type %s would round %jd; import with --like",
+                           ps_dtype_name(c->dtype), (intmax_t)integer);
+        if (c->dtype == PS_F32)
+            ps_put_short(&c->widened, &narrow, sizeof narrow);
+        else
+            ps_put_short(&c->widened, &wide, sizeof wide);
+    }
+    *value = ps_buffer_span(&c->widened);
+    return ps_buffer_check(&c->widened, err);
+}
+
 /* Values are copied, as their chunk may leave the cache before the batch is whole. */
-static void copy_record(struct ps_loader *l, size_t row, const struct ps_chunk *chunk,
-                        uint64_t chunk_start, uint64_t record)
+static int copy_record(struct ps_loader *l, size_t row, const struct ps_chunk *chunk,
+                       uint64_t chunk_start, uint64_t record, struct ps_error *err)
 {
     for (struct column *c = l->columns; c < l->columns + l->column_count; c++) {
         if (!c->values)
             continue;
         struct ps_span value = ps_chunk_value(chunk, c->field, record - chunk_start);
+        if (c->is_widened && widen(c, &value, err) < 0)
+            return ps_fail_within(err, "`%s`", l->catalog->schema.fields[c->field].name);
         if (c->is_picture)
             ((struct ps_picture *)c->values)[row] = picture_of(l->catalog, c->field, record);
         if (c->span_step) {
@@ -209,6 +250,7 @@ static void copy_record(struct ps_loader *l, size_t row, const struct ps_chunk *
             memcpy(c->values + row * value.size, value.data, value.size);
         }
     }
+    return 0;
 }
 
 static int finish_batch(struct ps_loader *l, size_t count, struct ps_batch *batch,
@@ -238,7 +280,8 @@ static int gather_streamed(struct ps_loader *l, uint64_t first, size_t count,
                         err) < 0)
         return -1;
     for (size_t i = 0; i < held; i++)
-        copy_record(l, i, &l->streamed, first, first + i);
+        if (copy_record(l, i, &l->streamed, first, first + i, err) < 0)
+            return -1;
     return finish_batch(l, held, batch, err);
 }
 
@@ -254,7 +297,8 @@ int ps_loader_gather(struct ps_loader *l, const uint64_t *records, size_t count,
             return -1;
         TAILQ_REMOVE(&l->entries, entry, by_use);
         TAILQ_INSERT_TAIL(&l->entries, entry, by_use);
-        copy_record(l, i, &entry->chunk, l->catalog->starts[chunk], records[i]);
+        if (copy_record(l, i, &entry->chunk, l->catalog->starts[chunk], records[i], err) < 0)
+            return -1;
     }
     return finish_batch(l, count, batch, err);
 }

@@ -7,7 +7,7 @@
 #include "format/section.h"
 #include "tensor/schema.h"
 
-enum { PS_SHARD_FORMAT = 2 };
+enum { PS_SHARD_FORMAT = 3 };
 #define PS_TAG_CHUNK PS_TAG('C', 'H', 'N', 'K')
 #define PS_TAG_INDEX PS_TAG('I', 'N', 'D', 'X')
 

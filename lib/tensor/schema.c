@@ -1,10 +1,13 @@
 #include "tensor/schema.h"
 
+#include "base/id.h"
 #include "base/text.h"
 
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
+
+enum { SPELLING_SHIFT = 4 }; /* within the byte of the form */
 
 size_t ps_field_size(const struct ps_field *field)
 {
@@ -58,6 +61,14 @@ static int check_numbering(const struct ps_field *named, struct ps_error *err)
     return 0;
 }
 
+static bool is_same_class(const char *a, const char *b)
+{
+    bool x, y;
+    if (ps_id_to_boolean(ps_text_span(a), &x) && ps_id_to_boolean(ps_text_span(b), &y))
+        return x == y;
+    return strcmp(a, b) == 0;
+}
+
 static int check_form(const struct ps_field *found, const struct ps_field *wanted,
                       struct ps_error *err)
 {
@@ -67,13 +78,13 @@ static int check_form(const struct ps_field *found, const struct ps_field *wante
                        roles[found->role], roles[wanted->role]);
     if (found->form != wanted->form || found->dtype != wanted->dtype ||
         !ps_shape_equal(&found->shape, &wanted->shape))
-        return ps_fail(err, "the field `%s` is %s, where %s is expected", found->name,
-                       ps_field_type(found).text, ps_field_type(wanted).text);
+        return ps_fail(err, "the field `%s` is %s, where %s is expected; import with --like",
+                       found->name, ps_field_type(found).text, ps_field_type(wanted).text);
     if (!found->class_names != !wanted->class_names)
         return check_numbering(found->class_names ? found : wanted, err);
     for (size_t i = 0; found->class_names && i < PS_MIN(found->class_count, wanted->class_count);
          i++)
-        if (strcmp(found->class_names[i], wanted->class_names[i]) != 0)
+        if (!is_same_class(found->class_names[i], wanted->class_names[i]))
             return ps_fail(err, "class %zu of `%s` is `%s`, where `%s` is expected", i, found->name,
                            found->class_names[i], wanted->class_names[i]);
     return 0;
@@ -97,7 +108,15 @@ int ps_field_check_fit(const struct ps_field *found, const struct ps_field *want
     if (found->class_count > wanted->class_count && wanted->role == PS_FIELD_LABEL)
         return ps_fail(err, "`%s` has labels up to %zu, which is out of range for %zu classes",
                        found->name, found->class_count - 1, wanted->class_count);
-    return check_form(found, wanted, err) < 0 ? -1 : check_sources(found, wanted, err);
+    if (check_form(found, wanted, err) < 0)
+        return -1;
+    if (found->spelling == PS_SPELLING_RESPELLED && !ps_field_is_canonical(wanted))
+        return ps_fail(
+            err,
+            "`%s` has texts such as NA, 1.0, True or a list, to which the model's earlier "
+            "version of pskit gave other keys; import with --like",
+            found->name);
+    return check_sources(found, wanted, err);
 }
 
 /* Names must cover the classes of every shard. With any laxer rule the verdict would depend on
@@ -113,6 +132,7 @@ static int merge_field(struct ps_field *ours, const struct ps_field *theirs, str
     if (!ours->class_names)
         ours->class_names = theirs->class_names;
     ours->class_count = PS_MAX(ours->class_count, theirs->class_count);
+    ours->spelling = PS_MAX(ours->spelling, theirs->spelling);
     return 0;
 }
 
@@ -125,8 +145,8 @@ int ps_schema_merge(struct ps_schema *schema, const struct ps_schema *other, str
         struct ps_field *ours = &schema->fields[i];
         const struct ps_field *theirs = &other->fields[i];
         if (strcmp(ours->name, theirs->name) != 0)
-            return ps_fail(err, "field %zu is `%s`, where `%s` is expected", i + 1, theirs->name,
-                           ours->name);
+            return ps_fail(err, "field %zu is `%s`, where `%s` is expected; import with --like",
+                           i + 1, theirs->name, ours->name);
         if (merge_field(ours, theirs, err) < 0)
             return -1;
     }
@@ -135,13 +155,16 @@ int ps_schema_merge(struct ps_schema *schema, const struct ps_schema *other, str
 
 uint32_t ps_schema_format(const struct ps_schema *schema)
 {
+    uint32_t format = schema->origin.count > 0 ? 2 : 1;
     for (size_t i = 0; i < schema->field_count; i++) {
         const struct ps_field *field = &schema->fields[i];
+        if (field->spelling != PS_SPELLING_UNSTATED)
+            return 3;
         if (field->form != PS_FORM_ARRAY || field->role == PS_FIELD_TARGET ||
             field->dtype == PS_I64 || field->sources.count > 0)
-            return 2;
+            format = 2;
     }
-    return schema->origin.count > 0 ? 2 : 1;
+    return format;
 }
 
 static void put_texts(struct ps_buffer *buffer, struct ps_texts texts)
@@ -178,7 +201,7 @@ void ps_schema_put(struct ps_buffer *buffer, const struct ps_schema *schema)
         put_texts(buffer, (struct ps_texts){field->class_names,
                                             field->class_names ? field->class_count : 0});
         if (is_extended) {
-            ps_put_u8(buffer, field->form);
+            ps_put_u8(buffer, field->form | field->spelling << SPELLING_SHIFT);
             put_texts(buffer, field->sources);
         }
     }
@@ -187,6 +210,7 @@ void ps_schema_put(struct ps_buffer *buffer, const struct ps_schema *schema)
 static bool is_sound(const struct ps_field *field)
 {
     if (field->dtype >= PS_DTYPE_COUNT || field->form >= PS_FORM_COUNT ||
+        field->spelling >= PS_SPELLING_COUNT ||
         (field->form != PS_FORM_ARRAY &&
          (field->shape.rank > 0 || field->role != PS_FIELD_FEATURE)) ||
         (field->form > PS_FORM_LIST && field->dtype != PS_U8))
@@ -209,7 +233,9 @@ static void get_field(struct ps_cursor *cursor, struct ps_arena *arena, struct p
     struct ps_texts names = get_texts(cursor, arena);
     field->class_names = names.count ? names.items : NULL;
     if (is_extended) {
-        field->form = ps_get_u8(cursor);
+        unsigned form = ps_get_u8(cursor);
+        field->form = form % (1U << SPELLING_SHIFT);
+        field->spelling = form >> SPELLING_SHIFT;
         field->sources = get_texts(cursor, arena);
     }
     ps_cursor_require(cursor,

@@ -25,6 +25,16 @@ enum ps_field_form {
     PS_FORM_COUNT,
 };
 
+/* How the importer has read a field's cells. A model's field keeps that of its training data, which
+ * decides its keys. The numbers are stored in files, and a later one covers an earlier one. */
+enum ps_field_spelling {
+    PS_SPELLING_UNSTATED,  /* as before shard format 3: a text as written, but NA as missing */
+    PS_SPELLING_VERBATIM,  /* a text as written, NA too */
+    PS_SPELLING_CANONICAL, /* a text as base/id.h spells it; an f64 holds no rounded integer */
+    PS_SPELLING_RESPELLED, /* canonical, and for some cell that differs from unstated */
+    PS_SPELLING_COUNT,
+};
+
 struct ps_field {
     const char *name;
     enum ps_field_role role;
@@ -34,7 +44,13 @@ struct ps_field {
     const char **class_names; /* class_count of them, or NULL if the classes are just numbers */
     enum ps_field_form form;
     struct ps_texts sources; /* the input's columns that it was made of, unless just its namesake */
+    enum ps_field_spelling spelling;
 };
+
+static inline bool ps_field_is_canonical(const struct ps_field *field)
+{
+    return field->spelling >= PS_SPELLING_CANONICAL;
+}
 
 struct ps_schema {
     struct ps_field *fields;
@@ -65,7 +81,8 @@ struct ps_type_text ps_field_type(const struct ps_field *field);
 int ps_schema_find(const struct ps_schema *schema, const char *name);
 
 /* Fails, naming the first difference, unless a field of data can stand in for the wanted one:
- * the same type and shape, no further classes, and the same class names if both have any. */
+ * the same type and shape, no further classes, the same class names if both have any, and texts
+ * that give the wanted keys. */
 PS_MUST_CHECK int ps_field_check_fit(const struct ps_field *found, const struct ps_field *wanted,
                                      struct ps_error *err);
 
@@ -75,7 +92,7 @@ PS_MUST_CHECK int ps_field_check_fit(const struct ps_field *found, const struct 
 PS_MUST_CHECK int ps_schema_merge(struct ps_schema *schema, const struct ps_schema *other,
                                   struct ps_error *err);
 
-/* 1 if the first format of shards and checkpoints can hold it, and else 2. */
+/* The first format of shards that can hold it, from 1 to 3. */
 uint32_t ps_schema_format(const struct ps_schema *schema);
 
 void ps_schema_put(struct ps_buffer *buffer, const struct ps_schema *schema);

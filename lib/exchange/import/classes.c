@@ -1,5 +1,6 @@
 #include "exchange/import/intake.h"
 
+#include "base/id.h"
 #include "base/text.h"
 #include "format/chunk.h"
 
@@ -42,13 +43,19 @@ static struct ps_span canonical(struct ps_intake *in, struct ps_span word)
     return ps_word_normalise(&in->name, is_whole ? ps_text_span(text.text) : word, false);
 }
 
-/* The name of the cell's class, after --map-label. It is empty if the label is missing. */
-static int read_label(struct ps_intake *in, const struct ps_cell *cell, struct ps_span *label,
+/* The name of the cell's class, after --map-label. It is empty if the label is missing. A table's
+ * NA is missing, unless the classes that were given have that name. */
+static int read_label(struct ps_intake *in, const struct ps_cell *cell,
+                      const struct ps_dictionary *classes, struct ps_span *label,
                       struct ps_error *err)
 {
     struct ps_word_text text;
     struct ps_span word = ps_text_span("");
-    if (cell->kind == PS_CELL_STRINGS ||
+    struct ps_cursor numerals = {cell->bytes};
+    if (cell->kind == PS_CELL_NUMERALS)
+        word = ps_get_span(&numerals);
+    if ((cell->kind == PS_CELL_STRINGS && cell->bytes.size > 0) ||
+        (cell->kind == PS_CELL_NUMERALS && numerals.rest.size > 0) ||
         (cell->kind == PS_CELL_NUMBERS && cell->bytes.size > ps_dtype_size(cell->dtype)))
         return ps_fail(err,
                        "it has several values, where a label has one; --target takes an array, "
@@ -57,7 +64,8 @@ static int read_label(struct ps_intake *in, const struct ps_cell *cell, struct p
         struct ps_number number = ps_number_of_element(cell->dtype, cell->bytes.data, 0);
         text = ps_number_text(&number);
         word = ps_text_span(text.text);
-    } else if (cell->kind != PS_CELL_ABSENT && cell->bytes.size > 0) {
+    } else if ((cell->kind == PS_CELL_WORD || cell->kind == PS_CELL_STRING) &&
+               cell->bytes.size > 0) {
         word = ps_word_trim(cell->bytes);
     }
     if (word.size > PS_NAME_SIZE_MAX || !ps_word_is_utf8(word))
@@ -68,9 +76,25 @@ static int read_label(struct ps_intake *in, const struct ps_cell *cell, struct p
     rule = rule < 0 ? ps_dictionary_find(&in->mapped_labels, *label) : rule;
     if (rule >= 0)
         *label = canonical(in, ps_text_span(in->label_images.items[rule]));
-    else if (cell->kind != PS_CELL_STRING && ps_intake_is_missing(in, word, true))
+    else if (cell->kind != PS_CELL_STRING && ps_intake_is_missing(in, word, true) &&
+             ps_dictionary_find(classes, word) < 0)
         label->size = 0;
     return ps_buffer_check(&in->name, err);
+}
+
+/* True and true are one class, under the spelling that came first. */
+static int unify_boolean(struct ps_intake *in, struct ps_survey *s, struct ps_span *label,
+                         struct ps_error *err)
+{
+    bool boolean;
+    if (!ps_id_to_boolean(*label, &boolean))
+        return 0;
+    if (!s->boolean_labels[boolean])
+        s->boolean_labels[boolean] = ps_arena_copy(&in->arena, label->data, label->size, err);
+    if (!s->boolean_labels[boolean])
+        return -1;
+    *label = ps_text_span(s->boolean_labels[boolean]);
+    return 0;
 }
 
 int ps_classes_survey(struct ps_intake *in, struct ps_column *column, struct ps_error *err)
@@ -79,7 +103,8 @@ int ps_classes_survey(struct ps_intake *in, struct ps_column *column, struct ps_
     struct ps_span label;
     if (in->import->classes || column->class_count)
         return 0;
-    if (read_label(in, &column->cell, &label, err) < 0 ||
+    if (read_label(in, &column->cell, &(struct ps_dictionary){0}, &label, err) < 0 ||
+        unify_boolean(in, &column->survey, &label, err) < 0 ||
         (label.size > 0 && ps_dictionary_add(labels, label, err) < 0))
         return -1;
     if (labels->count > NAMED_CLASSES_MAX || labels->bytes.size > NAMES_SIZE_MAX)
@@ -139,9 +164,25 @@ static int name_classes(struct ps_intake *in, const struct ps_dictionary *labels
     return warn_of_twins(in, field, err);
 }
 
+/* False is class 0 in any letter case. Among 0 and 1, false and true are those. */
+static bool plan_booleans(const struct ps_survey *s, struct ps_field *field)
+{
+    int name_count = (s->boolean_labels[0] != NULL) + (s->boolean_labels[1] != NULL);
+    int number_count = (ps_dictionary_find(&s->labels, ps_text_span("0")) >= 0) +
+                       (ps_dictionary_find(&s->labels, ps_text_span("1")) >= 0);
+    if (name_count == 0 || s->labels.count < 2 ||
+        (size_t)name_count + (size_t)number_count < s->labels.count)
+        return false;
+    field->class_count = 2;
+    field->class_names = number_count > 0 ? NULL : (const char **)s->boolean_labels;
+    return true;
+}
+
 static int classes_of_survey(struct ps_intake *in, const struct ps_column *column,
                              struct ps_field *field, struct ps_error *err)
 {
+    if (plan_booleans(&column->survey, field))
+        return 0;
     const struct ps_dictionary *labels = &column->survey.labels;
     const char *quantity = NULL, *highest = NULL;
     bool are_numerals = true, are_counts = true;
@@ -210,6 +251,9 @@ static int index_classes(struct ps_intake *in, const struct ps_field *field,
 {
     for (size_t i = 0; i < field->class_count; i++) {
         struct ps_span name = canonical(in, ps_text_span(field->class_names[i]));
+        bool boolean;
+        if (ps_id_to_boolean(name, &boolean))
+            binding->boolean_classes[boolean] = i + 1;
         binding->has_numeral_classes |= ps_word_to_plain_number(name, &(struct ps_number){0});
         int64_t number = ps_dictionary_add(&binding->classes, name, err);
         if (number != (int64_t)i)
@@ -260,6 +304,17 @@ static struct ps_cell cell_to_read(const struct ps_intake *in, const struct ps_f
     return takes_name ? (struct ps_cell){PS_CELL_STRING, .bytes = ps_text_span(name)} : *cell;
 }
 
+/* For a label that names no class. Returns -1 unless it is a boolean that stands for one. */
+static int64_t class_of_boolean(const struct ps_field *field, const struct ps_binding *binding,
+                                const struct ps_cell *cell, struct ps_span label)
+{
+    bool boolean = ps_word_is(label, "1");
+    bool is_number = cell->is_boolean && (boolean || ps_word_is(label, "0"));
+    if (!is_number && !ps_id_to_boolean(label, &boolean))
+        return -1;
+    return field->class_names ? (int64_t)binding->boolean_classes[boolean] - 1 : boolean;
+}
+
 int ps_classes_convert(struct ps_intake *in, const struct ps_field *field,
                        struct ps_binding *binding, struct ps_error *err)
 {
@@ -267,14 +322,19 @@ int ps_classes_convert(struct ps_intake *in, const struct ps_field *field,
     struct ps_span label;
     if ((field->class_names && binding->classes.count == 0 &&
          index_classes(in, field, binding, err) < 0) ||
-        read_label(in, &cell, &label, err) < 0)
+        read_label(in, &cell, &binding->classes, &label, err) < 0)
         return -1;
     /* --map-label may have made a name of it. */
     bool is_position = cell.kind == PS_CELL_NUMBERS && binding->columns[0]->has_positions &&
                        ps_word_to_plain_number(label, &(struct ps_number){0});
     int64_t class = is_position ? -1 : ps_dictionary_find(&binding->classes, label);
     if (class < 0 && label.size == 0)
-        return ps_fail(err, "the label `%s` is missing, or spelled as --missing says", field->name);
+        return ps_fail(err, "the label `%s` is missing%s", field->name,
+                       cell.kind == PS_CELL_WORD && cell.bytes.size > 0
+                           ? ", or spelled so; with `--missing ,` a label such as NA is a class"
+                           : "");
+    if (class < 0)
+        class = class_of_boolean(field, binding, &cell, label);
     /* A table's 0 and 1 need not mean what another table called no and yes. */
     bool takes_numbers =
         is_position || !field->class_names ||

@@ -47,6 +47,13 @@ static inline bool ps_decimal_read(struct ps_decimal *decimal, struct ps_span wo
     return ps_decimal_take(&decimal->digits, at + 1, end) == end;
 }
 
+static inline bool ps_decimal_has_fraction(struct ps_decimal decimal)
+{
+    for (; decimal.scale > 0 && decimal.digits % 10 == 0; decimal.scale--)
+        decimal.digits /= 10;
+    return decimal.scale > 0;
+}
+
 /* The double nearest to digits * 10^exponent, or false where that takes more precision. */
 static inline bool ps_decimal_round(double *out, uint64_t digits, int exponent)
 {

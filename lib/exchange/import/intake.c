@@ -59,6 +59,8 @@ int ps_intake_open(struct ps_intake *in, struct ps_error *err)
                   : strcmp(decimal, "comma") == 0 ? PS_MARK_COMMA
                                                   : PS_MARK_POINT;
     in->label = o->label;
+    in->has_given_missing = missing != NULL;
+    in->item_separator = ps_intake_setting(in, o->item_separator, "item-separator");
     in->is_surveying = !o->like;
     if (!(in->filled =
               ps_arena_allocate(&in->arena, PS_COLUMNS_MAX, sizeof(struct ps_column *), err)) ||
@@ -97,6 +99,7 @@ void ps_intake_free(struct ps_intake *in)
     ps_dictionary_free(&in->missing);
     ps_dictionary_free(&in->mapped_labels);
     ps_image_free(&in->image);
+    ps_list_literal_free(&in->list);
     ps_buffer_free(&in->name);
     ps_buffer_free(&in->folded);
     ps_arena_free(&in->arena);

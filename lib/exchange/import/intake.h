@@ -2,7 +2,8 @@
  *
  *     intake.c   columns, records, and the budget for bad ones
  *     survey.c   a first pass, which finds what each column holds
- *     plan.c     from that and the options to a schema
+ *     typing.c   from that to a field's type
+ *     plan.c     from those and the options to a schema
  *     like.c     or from --like
  *     classes.c  labels
  *     convert.c  the second pass: cells into the schema's values
@@ -12,48 +13,48 @@
 
 #include "base/dictionary.h"
 #include "exchange/import/image.h"
+#include "exchange/import/list_literal.h"
 #include "exchange/import/word.h"
 #include "format/shard_writer.h"
 
 enum { PS_COLUMNS_MAX = 1 << 16, PS_NAME_SIZE_MAX = 1024 };
 
-/* A value as the input has it. It borrows its bytes. */
-struct ps_cell {
-    enum ps_cell_kind {
-        PS_CELL_ABSENT,
-        PS_CELL_WORD,    /* of a table: a number, a text or a spelling of missing */
-        PS_CELL_STRING,  /* a text, a file, or other bytes */
-        PS_CELL_STRINGS, /* as in PS_FORM_TEXTS */
-        PS_CELL_NUMBERS,
-    } kind;
-    enum ps_dtype dtype;
-    struct ps_span bytes;
-    const struct ps_shape *shape; /* of numbers, if the format gives one */
-};
+#define PS_BOTH_MARKS ((unsigned)PS_MARK_POINT | PS_MARK_COMMA)
 
 /* What a column's cells have been. Each example says where it is, and is NULL before the first. */
 struct ps_survey {
-    uint64_t present_count, number_count, text_count;
-    const char *text_example, *number_example;
+    /* Cells that are not missing, each in one count. */
+    uint64_t number_count;  /* words that spell a number */
+    uint64_t numeral_count; /* strings that do */
+    uint64_t array_count;   /* numbers that have a type or a shape */
+    uint64_t boolean_count, text_count, text_list_count;
+    const char *text_example, *boolean_example, *array_example;
 
-    /* Words. The sets are of decimal marks. */
-    bool has_ids, has_blank_words;
-    unsigned unfit_marks, proven_marks, real_marks;
-    const char *mark_example;
-    bool has_comma;
+    /* Numbers, however they came. The sets are of decimal marks. */
+    uint64_t fraction_count; /* of cells */
+    unsigned unfit_marks, proven_marks, fraction_marks;
+    const char *mark_example, *rounded_example;
+    bool has_ids; /* as PS_NUMBER_ID */
+    bool has_comma, has_blank_words;
 
-    /* Numbers. */
+    /* Arrays and lists. */
     enum ps_dtype dtype;
-    bool has_numbers, has_varied;
     struct ps_shape shape;
+    bool has_varied, has_empty_lists;
+    bool has_true_lists;    /* of the format's own, which no word or string spells */
+    uint64_t literal_count; /* of the others, unless empty */
+
+    /* Whether PS_SPELLING_RESPELLED holds for its cells as texts, and as lists of texts. */
+    bool is_respelled, has_respelled_items;
 
     /* Strings. */
-    bool has_strings, has_string_lists, has_binary;
+    bool has_strings, has_binary;
     uint64_t image_count;
     struct ps_shape image_shape;
     bool has_varied_images, has_png;
 
     struct ps_dictionary labels;
+    const char *boolean_labels[2]; /* false and true, as first spelled */
 };
 
 struct ps_column {
@@ -84,6 +85,8 @@ struct ps_binding {
     struct ps_buffer room;
     struct ps_dictionary classes;
     bool has_numeral_classes;
+    size_t boolean_classes[2]; /* 1 + the classes named false and true, or 0 */
+    bool respells;             /* a text may differ from its canonical spelling */
     uint64_t missing_count;
     union {
         int64_t whole;
@@ -127,7 +130,9 @@ struct ps_intake {
     struct ps_texts fields, drop, classes;
     struct ps_dictionary missing, mapped_labels;
     size_t missing_text_count; /* the first so many spellings count among texts too */
-    bool ends_missing[256];    /* by a spelling's last byte */
+    bool has_given_missing;
+    const char *item_separator; /* or NULL */
+    bool ends_missing[256];     /* by a spelling's last byte */
     struct ps_texts label_images;
     size_t resize_height, resize_width, resize_side;
     enum ps_import_mark decimal;
@@ -141,6 +146,7 @@ struct ps_intake {
     struct ps_shard_writer *writer;
     uint64_t record_count, skipped_count;
     struct ps_image image;
+    struct ps_list_literal list;
     struct ps_buffer name, folded;
 };
 
@@ -192,6 +198,15 @@ static inline bool ps_intake_is_missing(const struct ps_intake *intake, struct p
     return number >= 0 && (!is_text || (size_t)number < intake->missing_text_count);
 }
 
+/* Among texts, NA is a text unless --missing has it. */
+static inline bool ps_intake_is_missing_text(const struct ps_intake *intake,
+                                             const struct ps_field *field, struct ps_span word)
+{
+    if (field->spelling != PS_SPELLING_UNSTATED && !intake->has_given_missing)
+        return word.size == 0;
+    return ps_intake_is_missing(intake, word, true);
+}
+
 /* An option's value, or else the one that --like's data was imported with, or NULL. */
 const char *ps_intake_setting(const struct ps_intake *intake, const char *given, const char *key);
 
@@ -202,17 +217,25 @@ bool ps_column_is_among(const struct ps_column *column, const struct ps_texts *p
 /* survey.c */
 
 PS_MUST_CHECK int ps_survey_record(struct ps_intake *intake, struct ps_error *err);
-PS_MUST_CHECK int ps_survey_word(struct ps_intake *intake, struct ps_column *column,
-                                 struct ps_span word, struct ps_error *err);
+/* Notes which decimal marks a word can have, if it is a number. */
+PS_MUST_CHECK int ps_survey_marks(struct ps_intake *intake, struct ps_column *column,
+                                  struct ps_span word, struct ps_error *err);
+bool ps_survey_is_empty(const struct ps_survey *survey);
+
+/* typing.c */
+
 /* Settles the column's decimal mark, if its words have needed one. */
-PS_MUST_CHECK int ps_survey_settle_mark(const struct ps_intake *intake, struct ps_column *column,
+PS_MUST_CHECK int ps_typing_settle_mark(const struct ps_intake *intake, struct ps_column *column,
                                         struct ps_error *err);
 /* Gives the field the form, type and shape that hold all of the column. */
-PS_MUST_CHECK int ps_survey_type(const struct ps_intake *intake, struct ps_column *column,
-                                 struct ps_field *field, struct ps_error *err);
+PS_MUST_CHECK int ps_typing_infer(const struct ps_intake *intake, struct ps_column *column,
+                                  struct ps_field *field, struct ps_error *err);
 /* Likewise for a column whose type is given, so that its words need not be judged. */
-void ps_survey_shape(const struct ps_intake *intake, const struct ps_column *column,
+void ps_typing_shape(const struct ps_intake *intake, const struct ps_column *column,
                      struct ps_field *field);
+/* For a field whose type is settled. Only a type that the user has named may round. */
+enum ps_field_spelling ps_typing_spelling(const struct ps_column *column,
+                                          const struct ps_field *field, bool is_named);
 
 /* plan.c */
 
@@ -226,7 +249,7 @@ PS_MUST_CHECK int ps_like_check_options(const struct ps_intake *intake, struct p
 /* Makes the schema at the first record, and binds the columns that are new since the last call. */
 PS_MUST_CHECK int ps_like_bind(struct ps_intake *intake, struct ps_error *err);
 PS_MUST_CHECK int ps_like_check_axes(const struct ps_field *field, const struct ps_column *column,
-                                     struct ps_error *err);
+                                     const struct ps_cell *cell, struct ps_error *err);
 /* Whether there is --like, and a first record has shown that no field needs the column. */
 bool ps_like_leaves_out(const struct ps_intake *intake, const struct ps_column *column);
 /* Fails if a field has found no column. */

@@ -1,4 +1,5 @@
 /* JSON Lines: an object a line. The members of a nested object become columns named outer.inner. */
+#include "exchange/import/json_numbers.h"
 #include "exchange/import/source.h"
 
 #include <jansson.h>
@@ -13,68 +14,118 @@ struct reader {
 
 /* The leaves of a value, or of arrays within arrays. */
 struct leaves {
-    size_t whole_count, real_count, string_count, null_count;
+    size_t count, boolean_count, null_count;
+    bool has_strings, has_numerals, has_fractions, has_rounded;
     struct ps_shape shape;
     bool is_ragged, has_objects;
 };
+
+/* Of any leaf but a string. */
+static struct ps_number number_of(const json_t *leaf)
+{
+    if (json_is_integer(leaf) || json_is_boolean(leaf))
+        return ps_number_of_integer(json_is_true(leaf) ? 1 : json_integer_value(leaf));
+    double real = json_is_real(leaf) ? json_real_value(leaf) : NAN;
+    return ps_number_of_element(PS_F64, (const uint8_t *)&real, 0);
+}
+
+static struct ps_span span_of(const json_t *string)
+{
+    return (struct ps_span){(const uint8_t *)json_string_value(string), json_string_length(string)};
+}
+
+static void count_leaf(struct leaves *l, const json_t *leaf)
+{
+    l->count++;
+    l->has_objects |= json_is_object(leaf);
+    l->boolean_count += json_is_boolean(leaf);
+    l->null_count += json_is_null(leaf);
+    if (json_is_string(leaf)) {
+        struct ps_span text = span_of(leaf);
+        bool is_numeral = ps_json_numbers_unwrap(&text);
+        l->has_numerals |= is_numeral;
+        l->has_strings |= !is_numeral;
+    } else if (json_is_number(leaf)) {
+        struct ps_number number = number_of(leaf);
+        l->has_fractions |= !number.is_exact;
+        l->has_rounded |= number.is_rounded;
+    }
+}
 
 static void count_leaves(struct leaves *l, const json_t *value, size_t depth)
 {
     if (!json_is_array(value)) {
         l->is_ragged |= depth != l->shape.rank;
-        l->has_objects |= json_is_object(value);
-        ++*(json_is_string(value) ? &l->string_count
-            : json_is_null(value) ? &l->null_count
-            : json_is_real(value) ? &l->real_count
-                                  : &l->whole_count);
+        count_leaf(l, value);
         return;
     }
-    bool is_first = l->whole_count + l->real_count + l->string_count + l->null_count == 0;
-    if (depth == l->shape.rank && depth < PS_RANK_MAX && is_first)
+    if (depth == l->shape.rank && depth < PS_RANK_MAX && l->count == 0)
         l->shape.sizes[l->shape.rank++] = json_array_size(value);
     l->is_ragged |= depth >= l->shape.rank || l->shape.sizes[depth] != json_array_size(value);
     for (size_t i = 0; !l->is_ragged && i < json_array_size(value); i++)
         count_leaves(l, json_array_get(value, i), depth + 1);
 }
 
-static struct ps_span span_of(const json_t *string)
+static void put_spelled(struct ps_buffer *out, const json_t *leaf)
 {
-    return json_is_string(string) ? (struct ps_span){(const uint8_t *)json_string_value(string),
-                                                     json_string_length(string)}
-                                  : ps_text_span("");
+    if (json_is_string(leaf)) {
+        struct ps_span text = span_of(leaf);
+        ps_json_numbers_unwrap(&text);
+        ps_put_span(out, text);
+    } else if (json_is_boolean(leaf)) {
+        ps_put_text(out, json_is_true(leaf) ? "true" : "false");
+    } else {
+        struct ps_number number = number_of(leaf);
+        ps_put_text(out, json_is_null(leaf) ? "" : ps_number_text(&number).text);
+    }
 }
 
 static void put_leaves(struct ps_buffer *out, const json_t *value, const struct ps_cell *cell)
 {
-    int64_t whole = json_is_integer(value) ? json_integer_value(value) : json_is_true(value);
     if (json_is_array(value))
         for (size_t i = 0; i < json_array_size(value); i++)
             put_leaves(out, json_array_get(value, i), cell);
-    else if (cell->kind == PS_CELL_STRINGS)
-        ps_put_span(out, span_of(value));
+    else if (cell->kind != PS_CELL_NUMBERS)
+        put_spelled(out, value);
     else if (cell->dtype == PS_I64)
-        ps_put_u64(out, (uint64_t)(json_is_null(value) ? PS_MISSING_I64 : whole));
+        ps_put_u64(out, (uint64_t)(json_is_null(value) ? PS_MISSING_I64 : number_of(value).whole));
     else
-        ps_put_f64(out, json_is_null(value)   ? NAN
-                        : json_is_real(value) ? json_real_value(value)
-                                              : (double)whole);
+        ps_put_f64(out, number_of(value).real);
+}
+
+/* JSON has one kind of number, so 7.0 is the integer 7. */
+static struct ps_cell cell_for(const struct leaves *l)
+{
+    if (l->has_strings)
+        return (struct ps_cell){.kind = PS_CELL_STRINGS};
+    if (l->has_numerals || (l->has_fractions && l->has_rounded))
+        return (struct ps_cell){.kind = PS_CELL_NUMERALS};
+    return (struct ps_cell){.kind = PS_CELL_NUMBERS,
+                            .dtype = l->has_fractions ? PS_F64 : PS_I64,
+                            .is_boolean = l->boolean_count > 0 &&
+                                          l->boolean_count + l->null_count == l->count};
 }
 
 static int cell_of(struct reader *r, const json_t *value, struct ps_cell *cell)
 {
     struct leaves l = {0};
-    *cell = (struct ps_cell){json_is_string(value) ? PS_CELL_STRING : PS_CELL_ABSENT,
-                             .bytes = span_of(value)};
-    if (json_is_string(value) || json_is_null(value) ||
-        (json_is_array(value) && json_array_size(value) == 0))
+    if (json_is_null(value))
         return 0;
+    if (json_is_string(value)) {
+        cell->bytes = span_of(value);
+        cell->kind = ps_json_numbers_unwrap(&cell->bytes) ? PS_CELL_WORD : PS_CELL_STRING;
+        return 0;
+    }
+    if (json_is_array(value) && json_array_size(value) == 0) {
+        *cell = (struct ps_cell){.kind = PS_CELL_STRINGS, .bytes = ps_text_span("")};
+        return 0;
+    }
     count_leaves(&l, value, 0);
-    if (l.has_objects || l.is_ragged ||
-        (l.string_count && (l.whole_count || l.real_count || l.shape.rank > 1)))
-        return ps_fail(r->err, "an array must hold only texts, or only numbers in rows of one "
-                               "length; --drop leaves it out");
-    *cell = (struct ps_cell){l.string_count ? PS_CELL_STRINGS : PS_CELL_NUMBERS,
-                             l.real_count ? PS_F64 : PS_I64};
+    if (l.has_objects || l.is_ragged || (l.has_strings && l.shape.rank > 1))
+        return ps_fail(r->err,
+                       "an array must hold texts and numbers, or only numbers in rows of one "
+                       "length; --drop leaves it out");
+    *cell = cell_for(&l);
     r->items.size = 0;
     put_leaves(&r->items, value, cell);
     if (ps_buffer_check(&r->items, r->err) < 0 ||
@@ -111,28 +162,15 @@ static int put_members(struct reader *r, json_t *object)
     return 0;
 }
 
-/* Python writes NaN for a missing number, which JSON has no word for. */
-static struct ps_span without_nan(struct ps_buffer *out, struct ps_span line)
-{
-    if (!memmem(line.data, line.size, "NaN", 3))
-        return line;
-    out->size = 0;
-    bool is_quoted = false;
-    for (size_t i = 0, size; i < line.size; i += size) {
-        bool is_nan = !is_quoted && line.size - i >= 3 && memcmp(line.data + i, "NaN", 3) == 0;
-        size = is_nan ? 3 : line.data[i] == '\\' && i + 1 < line.size ? 2 : 1;
-        is_quoted ^= line.data[i] == '"';
-        ps_put_bytes(out, is_nan ? (const uint8_t *)"null" : line.data + i, is_nan ? 4 : size);
-    }
-    return out->failed ? line : ps_buffer_span(out);
-}
-
 static int take_line(struct reader *r, struct ps_span line)
 {
     json_error_t failure;
-    line = without_nan(&r->line, line);
+    bool has_wrapped = ps_json_numbers_protect(&line, &r->line);
+    if (ps_buffer_check(&r->line, r->err) < 0)
+        return -1;
     json_t *value =
-        json_loadb((const char *)line.data, line.size, JSON_REJECT_DUPLICATES, &failure);
+        json_loadb((const char *)line.data, line.size,
+                   JSON_REJECT_DUPLICATES | (has_wrapped ? JSON_ALLOW_NUL : 0), &failure);
     int result;
     r->name.size = 0;
     if (json_is_object(value))

@@ -8,6 +8,8 @@ struct reader {
     struct ps_intake *intake;
     struct ps_column *label, *ids, *weights;
     struct ps_buffer id_values, weight_values;
+    struct ps_shape shape;
+    bool has_long_ids; /* in this line; then id_values holds numerals */
 };
 
 /* It is empty at the line's end, and at a comment. */
@@ -41,6 +43,22 @@ bool ps_libsvm_has_pairs(struct ps_span line)
            (ps_word_to_count(key, &(int64_t){0}) || ps_word_is(key, "qid"));
 }
 
+static bool is_long_id(struct ps_span key, const struct ps_number *id)
+{
+    return id->kind == PS_NUMBER_ID && !id->is_exact && key.data[0] >= '1' && key.data[0] <= '9';
+}
+
+static void put_id(struct reader *r, struct ps_span key, const struct ps_number *id)
+{
+    if (!r->has_long_ids)
+        ps_put_short(&r->id_values, &id->whole, sizeof id->whole);
+    else if (id->is_exact)
+        ps_put_text(&r->id_values, ps_number_text(id).text);
+    else
+        ps_put_span(&r->id_values, key);
+}
+
+/* Returns 1 at the first id that i64 cannot hold, for the line to be read again. */
 static int put_pair(struct reader *r, struct ps_span token, struct ps_error *err)
 {
     struct ps_span key, value;
@@ -52,35 +70,53 @@ static int put_pair(struct reader *r, struct ps_span token, struct ps_error *err
             ps_intake_put(r->intake, query, (struct ps_cell){PS_CELL_WORD, .bytes = value});
         return query ? 0 : -1;
     }
-    if (!is_pair || !ps_word_to_plain_number(key, &id) || !id.is_exact || id.whole < 0)
-        return ps_fail(err, "`%s` is not id:value, with a whole id from 0 to 2^63 and a number",
+    if (!is_pair || !ps_word_to_plain_number(key, &id) ||
+        (id.is_exact ? id.whole < 0 : !is_long_id(key, &id)))
+        return ps_fail(err, "`%s` is not id:value, with a whole id from 0 up and a number",
                        ps_word_quote(token).text);
+    if (!id.is_exact && !r->has_long_ids)
+        return 1;
     float narrow = (float)weight.real;
     if (!isfinite(narrow))
         return ps_fail(err, "the value of `%s` does not fit the type f32",
                        ps_word_quote(token).text);
-    ps_put_short(&r->id_values, &id.whole, 8);
+    put_id(r, key, &id);
     ps_put_short(&r->weight_values, &narrow, 4);
     return 0;
 }
 
+static int put_pairs(struct reader *r, struct ps_span pairs, bool has_long_ids,
+                     struct ps_error *err)
+{
+    int result = 0;
+    r->id_values.size = r->weight_values.size = 0;
+    r->has_long_ids = has_long_ids;
+    for (struct ps_span token = next_token(&pairs); result == 0 && token.size > 0;
+         token = next_token(&pairs))
+        result = put_pair(r, token, err);
+    return result;
+}
+
 static int put_line(struct reader *r, struct ps_span line, struct ps_error *err)
 {
-    struct ps_span token = next_token(&line);
-    r->id_values.size = r->weight_values.size = 0;
+    struct ps_span rest = line, token = next_token(&rest);
     if (!memchr(token.data, ':', token.size)) {
         if (!ps_word_to_plain_number(token, &(struct ps_number){0}))
             return ps_fail(err, "the label `%s` is not one number", ps_word_quote(token).text);
         if (!r->label && !(r->label = ps_intake_column(r->intake, ps_text_span("label"), err)))
             return -1;
         ps_intake_put(r->intake, r->label, (struct ps_cell){PS_CELL_WORD, .bytes = token});
-        token = next_token(&line);
+        line = rest;
     }
-    for (; token.size > 0; token = next_token(&line))
-        if (put_pair(r, token, err) < 0)
-            return -1;
+    int result = put_pairs(r, line, false, err);
+    if (result > 0)
+        result = put_pairs(r, line, true, err);
+    if (result < 0)
+        return -1;
+    r->shape = (struct ps_shape){1, {r->weight_values.size / sizeof(float)}};
     ps_intake_put(r->intake, r->ids,
-                  (struct ps_cell){PS_CELL_NUMBERS, PS_I64, ps_buffer_span(&r->id_values)});
+                  (struct ps_cell){r->has_long_ids ? PS_CELL_NUMERALS : PS_CELL_NUMBERS, PS_I64,
+                                   ps_buffer_span(&r->id_values), &r->shape});
     ps_intake_put(r->intake, r->weights,
                   (struct ps_cell){PS_CELL_NUMBERS, PS_F32, ps_buffer_span(&r->weight_values)});
     return ps_buffer_check(&r->id_values, err) < 0 ? -1 : ps_buffer_check(&r->weight_values, err);

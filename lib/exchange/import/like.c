@@ -99,10 +99,10 @@ static int choose_fields(struct ps_intake *in, struct ps_error *err)
 
 /* Channels first has as many values as channels last. */
 int ps_like_check_axes(const struct ps_field *field, const struct ps_column *column,
-                       struct ps_error *err)
+                       const struct ps_cell *cell, struct ps_error *err)
 {
     const struct ps_shape *shape =
-        column && column->cell.kind == PS_CELL_NUMBERS ? column->cell.shape : NULL;
+        cell->kind == PS_CELL_NUMBERS || cell->kind == PS_CELL_NUMERALS ? cell->shape : NULL;
     if (!shape || shape->rank < 2 || shape->rank != field->shape.rank ||
         ps_shape_equal(shape, &field->shape))
         return 0;
@@ -121,7 +121,8 @@ int ps_like_bind(struct ps_intake *in, struct ps_error *err)
         for (size_t i = 0; i < binding->column_count; i++)
             if (!binding->columns[i])
                 binding->columns[i] = find_column(in, &in->schema.fields[f], i);
-        if (ps_like_check_axes(&in->schema.fields[f], binding->columns[0], err) < 0)
+        const struct ps_column *first = binding->columns[0];
+        if (first && ps_like_check_axes(&in->schema.fields[f], first, &first->cell, err) < 0)
             return ps_fail_within(err, "%s", in->place.name);
     }
     for (const struct ps_field *field = like->fields; field < like->fields + like->field_count;

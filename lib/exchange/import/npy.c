@@ -4,6 +4,8 @@
 #include "exchange/import/stream.h"
 #include "tensor/schema.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <utf8proc.h>
 
@@ -20,7 +22,7 @@ static bool parse_type(struct ps_npy *npy, const char *text)
         char kind;
         size_t width;
         enum ps_dtype dtype;
-    } types[] = {{'b', 1, PS_U8},  {'u', 1, PS_U8},  {'u', 2, PS_I32}, {'u', 4, PS_I64},
+    } types[] = {{'b', 1, PS_I8},  {'u', 1, PS_U8},  {'u', 2, PS_I32}, {'u', 4, PS_I64},
                  {'u', 8, PS_I64}, {'i', 1, PS_I8},  {'i', 2, PS_I16}, {'i', 4, PS_I32},
                  {'i', 8, PS_I64}, {'f', 2, PS_F32}, {'f', 4, PS_F32}, {'f', 8, PS_F64}};
     if (!*text || !strchr("<>|=", *text) || !text[1])
@@ -103,24 +105,52 @@ static uint32_t widen_half(uint64_t bits)
     return wide;
 }
 
-int ps_npy_convert(const struct ps_npy *npy, uint8_t *out, const uint8_t *in, size_t count,
-                   struct ps_error *err)
+static bool exceeds_i64(const struct ps_npy *npy, const uint8_t *in, size_t count)
+{
+    for (size_t i = 0; npy->kind == 'u' && npy->width == 8 && i < count; i++)
+        if (load(npy, in + i * npy->width, npy->width) > INT64_MAX)
+            return true;
+    return false;
+}
+
+static void put_numerals(const struct ps_npy *npy, struct ps_buffer *out, const uint8_t *in,
+                         size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        char numeral[24];
+        snprintf(numeral, sizeof numeral, "%" PRIu64, load(npy, in + i * npy->width, npy->width));
+        ps_put_text(out, numeral);
+    }
+}
+
+static void put_numbers(const struct ps_npy *npy, struct ps_buffer *out, const uint8_t *in,
+                        size_t count)
 {
     size_t width = ps_dtype_size(npy->dtype);
-    bool is_u64 = npy->kind == 'u' && npy->width == 8;
-    if (width == npy->width && !npy->is_big_endian && !is_u64) {
-        memcpy(out, in, count * width);
-        return 0;
+    if (width == npy->width && !npy->is_big_endian) {
+        ps_put_bytes(out, in, count * width);
+        return;
     }
-    for (size_t i = 0; i < count; i++) {
+    uint8_t *values = ps_buffer_extend(out, count * width);
+    for (size_t i = 0; values && i < count; i++) {
         uint64_t bits = load(npy, in + i * npy->width, npy->width);
-        if (is_u64 && bits > INT64_MAX)
-            return ps_fail(err, "%ju does not fit the type i64; save the array with .view('int64')",
-                           (uintmax_t)bits);
-        ps_store_integer(out + i * width,
+        ps_store_integer(values + i * width,
                          npy->kind == 'f' && npy->width == 2 ? widen_half(bits) : bits, width);
     }
-    return 0;
+}
+
+int ps_npy_convert(const struct ps_npy *npy, const uint8_t *in, const struct ps_shape *shape,
+                   struct ps_buffer *room, struct ps_cell *cell, struct ps_error *err)
+{
+    size_t count = ps_shape_count(shape);
+    bool is_spelled = exceeds_i64(npy, in, count);
+    room->size = 0;
+    (is_spelled ? put_numerals : put_numbers)(npy, room, in, count);
+    *cell = (struct ps_cell){.kind = is_spelled ? PS_CELL_NUMERALS : PS_CELL_NUMBERS,
+                             .dtype = npy->dtype,
+                             .bytes = ps_buffer_span(room),
+                             .shape = shape};
+    return ps_buffer_check(room, err);
 }
 
 void ps_npy_put_text(const struct ps_npy *npy, struct ps_buffer *out, const uint8_t *in)

@@ -1,7 +1,7 @@
 /* The header and the element types of NumPy's .npy files. */
 #pragma once
 
-#include "tensor/shape.h"
+#include "exchange/import/cell.h"
 
 enum { PS_NPY_HEAD_SIZE = 16 << 10 };
 
@@ -19,9 +19,11 @@ struct ps_npy {
 PS_MUST_CHECK int ps_npy_parse(struct ps_npy *npy, struct ps_span head, uint64_t size,
                                struct ps_error *err);
 
-/* Turns count stored numbers into npy->dtype. */
-PS_MUST_CHECK int ps_npy_convert(const struct ps_npy *npy, uint8_t *out, const uint8_t *in,
-                                 size_t count, struct ps_error *err);
+/* Makes a cell of stored numbers that have that shape. It borrows the shape, and `room`, whose
+ * contents it replaces. It has npy->dtype, or numerals where a u64 is too large for that. */
+PS_MUST_CHECK int ps_npy_convert(const struct ps_npy *npy, const uint8_t *in,
+                                 const struct ps_shape *shape, struct ps_buffer *room,
+                                 struct ps_cell *cell, struct ps_error *err);
 
 /* Adds one stored text as UTF-8, or as the bytes that it is. */
 void ps_npy_put_text(const struct ps_npy *npy, struct ps_buffer *out, const uint8_t *in);

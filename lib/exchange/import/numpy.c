@@ -94,25 +94,32 @@ static const uint8_t *stored_row(struct array *a, size_t row, size_t count, stru
     return out;
 }
 
-static int put_row(struct ps_intake *in, struct array *a, const uint8_t *stored,
-                   struct ps_error *err)
+static int cell_of_texts(struct ps_intake *in, struct array *a, const uint8_t *stored,
+                         struct ps_cell *cell, struct ps_error *err)
 {
-    struct ps_cell cell = {PS_CELL_NUMBERS, a->npy.dtype, .shape = &a->shape};
-    uint8_t *values = ps_pixels_room(
-        &a->values, a->npy.is_text ? 0 : a->element_count * ps_dtype_size(cell.dtype), err);
-    if (!stored || !values ||
-        (!a->npy.is_text && ps_npy_convert(&a->npy, values, stored, a->element_count, err) < 0))
-        return -1;
-    for (size_t i = 0; a->npy.is_text && i < a->element_count; i++) {
-        cell.kind = a->shape.rank ? PS_CELL_STRINGS : PS_CELL_STRING;
+    a->values.size = 0;
+    for (size_t i = 0; i < a->element_count; i++) {
         in->name.size = 0;
         ps_npy_put_text(&a->npy, a->shape.rank ? &in->name : &a->values, stored + i * a->npy.width);
         if (a->shape.rank)
             ps_put_span(&a->values, ps_buffer_span(&in->name));
     }
-    cell.bytes = ps_buffer_span(&a->values);
-    ps_intake_put(in, a->column, cell);
+    *cell =
+        (struct ps_cell){.kind = a->shape.rank ? PS_CELL_STRINGS : PS_CELL_STRING,
+                         .bytes = a->values.size ? ps_buffer_span(&a->values) : ps_text_span("")};
     return ps_buffer_check(&a->values, err);
+}
+
+static int put_row(struct ps_intake *in, struct array *a, const uint8_t *stored,
+                   struct ps_error *err)
+{
+    struct ps_cell cell;
+    if (!stored ||
+        (a->npy.is_text ? cell_of_texts(in, a, stored, &cell, err)
+                        : ps_npy_convert(&a->npy, stored, &a->shape, &a->values, &cell, err)) < 0)
+        return -1;
+    ps_intake_put(in, a->column, cell);
+    return 0;
 }
 
 static int read_together(struct ps_intake *in, struct array **arrays, size_t array_count,

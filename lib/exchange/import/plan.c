@@ -76,8 +76,7 @@ static bool is_wanted(const struct ps_intake *in, const struct ps_column *column
         return true;
     if (column->role == PS_FIELD_LABEL)
         return !column->is_tentative || s->labels.count > 1 || in->label || in->import->classes;
-    if (column->is_tentative && column->role == PS_FIELD_FEATURE &&
-        s->number_count + s->text_count == 0)
+    if (column->is_tentative && column->role == PS_FIELD_FEATURE && ps_survey_is_empty(s))
         return false;
     return column->role == PS_FIELD_TARGET || (in->fields.count == 0 && !column->is_optional);
 }
@@ -197,12 +196,15 @@ static int type_field(struct ps_intake *in, struct ps_field *field,
                           "--type: `%s` is a label, which has classes; --target makes it a number",
                           field->name)
                     : ps_classes_plan(in, first, field, err);
-    if (!type && !is_joined && !is_target)
-        return ps_survey_type(in, first, field, err);
+    if (!type && !is_joined && !is_target) {
+        int result = ps_typing_infer(in, first, field, err);
+        field->spelling = ps_typing_spelling(first, field, false);
+        return result;
+    }
     if (is_joined)
         field->shape = (struct ps_shape){1, {binding->column_count}};
     else
-        ps_survey_shape(in, first, field);
+        ps_typing_shape(in, first, field);
     field->dtype = is_joined || is_target ? PS_F32 : field->dtype;
     if (type && !parse_type(type, field))
         return ps_fail_usage(
@@ -217,9 +219,10 @@ static int type_field(struct ps_intake *in, struct ps_field *field,
         (field->form != PS_FORM_ARRAY || ps_shape_count(&field->shape) != binding->column_count))
         return ps_fail_usage(err, "--join makes `%s` of %zu numbers, which is not %s", field->name,
                              binding->column_count, ps_field_type(field).text);
+    field->spelling = ps_typing_spelling(first, field, !type || *type != '[');
     bool has_scalars = is_joined || (field->form == PS_FORM_ARRAY && field->shape.rank == 0);
     for (size_t i = 0; has_scalars && i < binding->column_count; i++)
-        if (ps_survey_settle_mark(in, binding->columns[i], err) < 0)
+        if (ps_typing_settle_mark(in, binding->columns[i], err) < 0)
             return -1;
     return 0;
 }

@@ -1,11 +1,13 @@
 #include "exchange/import/intake.h"
 
+#include "base/id.h"
 #include "exchange/import/decimal.h"
 
+#include <math.h>
+
 enum {
-    BOTH_MARKS = PS_MARK_POINT | PS_MARK_COMMA,
-    TEXT_LEAD = 256,          /* texts beyond the numbers, after which a column is plainly text */
-    SMALL_PIXELS = 256 * 256, /* up to which JPEG files of one size are stored decoded */
+    TEXT_LEAD = 256,      /* texts beyond all else, after which a column is plainly text */
+    EXACT_WORD_SIZE = 15, /* up to which no integer is rounded */
 };
 
 static int note_example(struct ps_intake *in, const char **example, struct ps_span word,
@@ -19,70 +21,189 @@ static int note_example(struct ps_intake *in, const char **example, struct ps_sp
     return (*example = ps_arena_print(&in->arena, err, "%s", text.text)) ? 0 : -1;
 }
 
-/* Returns the marks under which the word is a number. */
-static unsigned try_marks(struct ps_survey *s, struct ps_span word, unsigned marks, bool *has_mark)
+static bool is_fraction(const struct ps_number *number)
 {
-    unsigned fitting = 0, proving = 0;
-    for (unsigned mark = PS_MARK_POINT; mark <= PS_MARK_COMMA; mark++) {
-        struct ps_number number;
-        if (!(marks & mark) || !ps_word_to_number(word, mark, &number))
-            continue;
-        *has_mark = number.has_fraction_mark || number.has_group_mark;
-        s->has_ids |= number.kind == PS_NUMBER_ID;
-        s->real_marks |= number.kind != PS_NUMBER_REAL ? 0 : *has_mark ? mark : BOTH_MARKS;
-        if (!*has_mark)
-            return BOTH_MARKS;
-        fitting |= mark;
-        proving |= number.has_fraction_mark ? mark : 0;
-        if (s->proven_marks == mark && proving)
-            break;
-    }
-    s->proven_marks |= fitting == proving ? proving : 0;
-    return fitting;
+    return !number->is_exact && number->kind == PS_NUMBER_REAL;
 }
 
-int ps_survey_word(struct ps_intake *in, struct ps_column *column, struct ps_span word,
-                   struct ps_error *err)
+/* `marks` are those under which the word has this value. */
+static int note_number(struct ps_intake *in, struct ps_survey *s, const struct ps_number *number,
+                       unsigned marks, struct ps_span word, struct ps_error *err)
+{
+    s->has_ids |= number->kind == PS_NUMBER_ID;
+    s->fraction_marks |= is_fraction(number) ? marks : 0;
+    return number->is_rounded ? note_example(in, &s->rounded_example, word, err) : 0;
+}
+
+/* How a word reads as a number, under each decimal mark that its column may have. */
+struct reading {
+    unsigned fitting_marks;
+    bool has_mark, has_fraction;
+};
+
+static int read_number(struct ps_intake *in, struct ps_column *column, struct ps_span word,
+                       struct reading *r, struct ps_error *err)
 {
     struct ps_survey *s = &column->survey;
-    if (ps_intake_is_missing(in, word, false)) {
-        s->has_blank_words |= !ps_intake_is_missing(in, word, true);
-        return 0;
+    unsigned proving_marks = 0;
+    for (unsigned mark = PS_MARK_POINT; mark <= PS_MARK_COMMA; mark++) {
+        struct ps_number number;
+        if ((column->mark && column->mark != mark) || !ps_word_to_number(word, mark, &number))
+            continue;
+        r->has_mark = number.has_fraction_mark || number.has_group_mark;
+        r->has_fraction |= is_fraction(&number);
+        r->fitting_marks |= r->has_mark ? mark : PS_BOTH_MARKS;
+        proving_marks |= number.has_fraction_mark ? mark : 0;
+        if (note_number(in, s, &number, r->has_mark ? mark : PS_BOTH_MARKS, word, err) < 0)
+            return -1;
+        if (!r->has_mark || (s->proven_marks == mark && proving_marks))
+            break;
     }
-    bool has_mark = false;
-    unsigned fitting = try_marks(s, word, column->mark ? column->mark : BOTH_MARKS, &has_mark);
-    ++*(fitting ? &s->number_count : &s->text_count);
-    if (!fitting)
-        return note_example(in, &s->text_example, word, err);
-    if (!has_mark)
+    if (!r->has_mark)
         return 0;
-    unsigned unfit = s->unfit_marks | (BOTH_MARKS & ~fitting);
-    if (unfit == BOTH_MARKS && s->unfit_marks != BOTH_MARKS)
+    s->proven_marks |= r->fitting_marks == proving_marks ? proving_marks : 0;
+    unsigned unfit = s->unfit_marks | (PS_BOTH_MARKS & ~r->fitting_marks);
+    if (unfit == PS_BOTH_MARKS && s->unfit_marks != PS_BOTH_MARKS)
         s->mark_example = NULL; /* this is the one that breaks the rule */
     s->unfit_marks = unfit;
     s->has_comma = s->has_comma || (!s->proven_marks && memchr(word.data, ',', word.size));
     return note_example(in, &s->mark_example, word, err);
 }
 
-static enum ps_dtype common_dtype(enum ps_dtype a, enum ps_dtype b)
+int ps_survey_marks(struct ps_intake *in, struct ps_column *column, struct ps_span word,
+                    struct ps_error *err)
 {
-    return a == b ? a : ps_dtype_is_whole(a) && ps_dtype_is_whole(b) ? PS_I64 : PS_F64;
+    return read_number(in, column, word, &(struct reading){0}, err);
 }
 
-static int survey_numbers(struct ps_intake *in, struct ps_survey *s, const struct ps_cell *cell,
-                          struct ps_error *err)
+static void note_array(struct ps_survey *s, enum ps_dtype dtype, struct ps_shape shape)
 {
+    if (s->array_count++ == 0) {
+        s->dtype = dtype;
+        s->shape = shape;
+    }
+    if (dtype != s->dtype)
+        s->dtype = ps_dtype_is_whole(dtype) && ps_dtype_is_whole(s->dtype) ? PS_I64 : PS_F64;
+    s->has_varied |= !ps_shape_equal(&shape, &s->shape);
+}
+
+/* An array of floats is taken as its writer has typed it. A lone float may be an id from a column
+ * that pandas has made floats for the sake of a gap. */
+static bool holds_fraction(const struct ps_column *column, const struct ps_shape *shape)
+{
+    const struct ps_cell *cell = &column->cell;
+    if (ps_dtype_is_whole(cell->dtype) || cell->bytes.size == 0)
+        return false;
+    if (shape->rank > 0 || column->is_list)
+        return true;
+    struct ps_number number = ps_number_of_element(cell->dtype, cell->bytes.data, 0);
+    return !isnan(number.real) &&
+           (!number.is_exact || (cell->dtype == PS_F32 && fabs(number.real) > 0x1p24));
+}
+
+static int survey_numbers(struct ps_intake *in, struct ps_column *column, struct ps_error *err)
+{
+    struct ps_survey *s = &column->survey;
+    const struct ps_cell *cell = &column->cell;
     size_t count = cell->bytes.size / ps_dtype_size(cell->dtype);
     struct ps_shape shape = cell->shape ? *cell->shape : (struct ps_shape){count != 1, {count}};
-    s->has_varied |= s->has_numbers && !ps_shape_equal(&shape, &s->shape);
-    s->dtype = s->has_numbers ? common_dtype(s->dtype, cell->dtype) : cell->dtype;
-    s->shape = shape;
-    s->has_numbers = true;
-    s->present_count++;
-    if (s->number_example || count == 0)
+    note_array(s, cell->dtype, shape);
+    s->has_true_lists |= shape.rank > 0;
+    s->is_respelled |= cell->is_boolean;
+    if (holds_fraction(column, &shape)) {
+        s->fraction_count++;
+        s->fraction_marks = PS_BOTH_MARKS;
+    }
+    for (size_t i = 0;
+         i < count && (!s->array_example || (cell->dtype == PS_I64 && !s->rounded_example)); i++) {
+        struct ps_number number = ps_number_of_element(cell->dtype, cell->bytes.data, i);
+        if (isnan(number.real) || (s->array_example && !number.is_rounded))
+            continue;
+        const char **example = number.is_rounded ? &s->rounded_example : &s->array_example;
+        if (note_example(in, example, ps_text_span(ps_number_text(&number).text), err) < 0)
+            return -1;
+        s->array_example = s->array_example ? s->array_example : *example;
+    }
+    return 0;
+}
+
+static int survey_numerals(struct ps_intake *in, struct ps_survey *s, const struct ps_cell *cell,
+                           struct ps_error *err)
+{
+    bool has_fraction = false;
+    for (struct ps_cursor items = {cell->bytes}; items.rest.size > 0;) {
+        struct ps_span item = ps_get_span(&items);
+        struct ps_number number;
+        if (!ps_word_to_plain_number(item, &number))
+            continue;
+        has_fraction |= is_fraction(&number);
+        if (note_number(in, s, &number, PS_BOTH_MARKS, item, err) < 0 ||
+            note_example(in, &s->array_example, item, err) < 0)
+            return -1;
+    }
+    s->fraction_count += has_fraction;
+    note_array(s, has_fraction ? PS_F64 : PS_I64, *cell->shape);
+    return 0;
+}
+
+static void survey_strings(struct ps_survey *s, const struct ps_cell *cell)
+{
+    s->has_empty_lists |= cell->bytes.size == 0;
+    s->text_list_count += cell->bytes.size > 0;
+    for (struct ps_cursor items = {cell->bytes}; items.rest.size > 0 && !s->has_respelled_items;)
+        s->has_respelled_items = !ps_id_is_canonical(ps_get_span(&items));
+}
+
+/* For a word or a string that is no number. */
+static int survey_text(struct ps_intake *in, struct ps_column *column, struct ps_span text,
+                       struct ps_error *err)
+{
+    struct ps_survey *s = &column->survey;
+    const struct ps_cell *list = &in->list.cell;
+    int is_list = column->may_be_raw ? 0 : ps_list_literal_read(&in->list, text, false, err);
+    if (is_list < 0)
+        return -1;
+    if (!is_list) {
+        s->text_count++;
+        return note_example(in, &s->text_example, text, err);
+    }
+    s->literal_count += list->bytes.size > 0;
+    if (list->kind == PS_CELL_NUMERALS)
+        return survey_numerals(in, s, list, err);
+    survey_strings(s, list);
+    return 0;
+}
+
+static int survey_boolean(struct ps_intake *in, struct ps_survey *s, struct ps_span word,
+                          struct ps_error *err)
+{
+    s->boolean_count++;
+    return note_example(in, &s->boolean_example, word, err);
+}
+
+static int survey_word(struct ps_intake *in, struct ps_column *column, struct ps_span word,
+                       struct ps_error *err)
+{
+    struct ps_survey *s = &column->survey;
+    struct reading reading = {0};
+    if (ps_intake_is_missing(in, word, false)) {
+        s->has_blank_words |= !ps_intake_is_missing(in, word, true);
         return 0;
-    struct ps_number first = ps_number_of_element(cell->dtype, cell->bytes.data, 0);
-    return note_example(in, &s->number_example, ps_text_span(ps_number_text(&first).text), err);
+    }
+    if (ps_id_to_boolean(word, &(bool){0}))
+        return survey_boolean(in, s, word, err);
+    if (read_number(in, column, word, &reading, err) < 0)
+        return -1;
+    if (!reading.fitting_marks)
+        return survey_text(in, column, word, err);
+    s->number_count++;
+    s->fraction_count += reading.has_fraction;
+    return 0;
+}
+
+static bool is_plainly_text(const struct ps_survey *s)
+{
+    return s->text_count > s->number_count + s->array_count + s->literal_count + TEXT_LEAD;
 }
 
 static void note_image(struct ps_survey *s, const struct ps_image *image)
@@ -112,163 +233,116 @@ static int survey_string(struct ps_intake *in, struct ps_column *column, struct 
     if (ps_intake_is_missing(in, string, false))
         return 0;
     s->has_binary = s->has_binary || !ps_word_is_utf8(string);
-    s->text_count++;
-    return note_example(in, &s->text_example, string, err);
+    struct ps_number number;
+    if (is_plainly_text(s))
+        return 0;
+    if (!ps_word_to_plain_number(string, &number))
+        return survey_text(in, column, string, err);
+    s->numeral_count++;
+    return note_number(in, s, &number, PS_BOTH_MARKS, string, err);
 }
 
 static int survey_cell(struct ps_intake *in, struct ps_column *column, struct ps_error *err)
 {
+    struct ps_survey *s = &column->survey;
     const struct ps_cell *cell = &column->cell;
-    if (column->role == PS_FIELD_LABEL)
-        return ps_classes_survey(in, column, err);
-    if (cell->kind == PS_CELL_WORD)
-        return ps_survey_word(in, column, cell->bytes, err);
-    if (cell->kind == PS_CELL_NUMBERS)
-        return survey_numbers(in, &column->survey, cell, err);
-    if (cell->kind == PS_CELL_STRING)
+    switch (cell->kind) {
+    case PS_CELL_WORD:
+        return survey_word(in, column, cell->bytes, err);
+    case PS_CELL_STRING:
         return survey_string(in, column, cell->bytes, err);
-    column->survey.has_string_lists = true;
-    column->survey.text_count++;
-    return note_example(in, &column->survey.text_example,
-                        ps_get_span(&(struct ps_cursor){cell->bytes}), err);
+    case PS_CELL_STRINGS:
+        s->has_true_lists |= cell->bytes.size > 0;
+        survey_strings(s, cell);
+        return 0;
+    case PS_CELL_NUMERALS:
+        s->has_true_lists |= cell->shape->rank > 0;
+        return survey_numerals(in, s, cell, err);
+    default:
+        if (!cell->is_boolean || cell->shape)
+            return survey_numbers(in, column, err);
+        s->is_respelled = true;
+        return survey_boolean(in, s, ps_text_span(cell->bytes.data[0] ? "true" : "false"), err);
+    }
+}
+
+/* Only --type makes a list of a word that has no brackets. */
+static bool has_respelled_item(const struct ps_intake *in, struct ps_span word)
+{
+    while (in->import->type.count > 0 && word.size > 0)
+        if (!ps_id_is_canonical(
+                ps_word_next_item(&word, in->item_separator ? in->item_separator : "|")))
+            return true;
+    return false;
+}
+
+/* Any column may yet turn out to be text. */
+static void note_spelling(const struct ps_intake *in, struct ps_survey *s,
+                          const struct ps_cell *cell)
+{
+    bool is_word = cell->kind == PS_CELL_WORD;
+    if (s->is_respelled || cell->bytes.size == 0 || (!is_word && cell->kind != PS_CELL_STRING))
+        return;
+    s->is_respelled =
+        (is_word && !in->has_given_missing && ps_intake_is_missing(in, cell->bytes, true)) ||
+        !ps_id_is_canonical(cell->bytes);
+    s->has_respelled_items = s->has_respelled_items || ps_list_literal_may_be(cell->bytes) ||
+                             (is_word && has_respelled_item(in, cell->bytes));
+}
+
+static bool takes_usual_number(struct ps_survey *s, struct ps_span word)
+{
+    bool is_settled = s->proven_marks && s->unfit_marks == (s->proven_marks ^ PS_BOTH_MARKS);
+    enum ps_import_mark mark = is_settled ? s->proven_marks : PS_MARK_AUTO;
+    if (!(s->fraction_marks & mark)) {
+        int64_t count;
+        return ps_word_to_padded_count(word, mark, &count) &&
+               (count <= PS_EXACT_INTEGER_MAX || s->rounded_example);
+    }
+    struct ps_decimal decimal;
+    if (!ps_decimal_read(&decimal, word, mark == PS_MARK_COMMA ? ',' : '.'))
+        return false;
+    bool has_fraction = ps_decimal_has_fraction(decimal);
+    s->fraction_count += has_fraction;
+    return has_fraction || word.size <= EXACT_WORD_SIZE;
 }
 
 /* The quick way, for the words that change nothing but a count. */
-static bool passes(const struct ps_intake *in, struct ps_column *column)
+static bool takes_usual_word(const struct ps_intake *in, struct ps_column *column)
 {
     struct ps_survey *s = &column->survey;
     struct ps_span word = column->cell.bytes;
-    if (column->cell.kind != PS_CELL_WORD || column->role == PS_FIELD_LABEL)
+    if (column->cell.kind != PS_CELL_WORD)
         return false;
-    if (s->text_count > s->number_count + TEXT_LEAD || word.size == 0)
+    if (is_plainly_text(s) || word.size == 0)
         return true;
-    if (in->ends_missing[word.data[word.size - 1]])
+    if (in->ends_missing[word.data[word.size - 1]] || !takes_usual_number(s, word))
         return false;
-    bool is_settled = s->proven_marks && s->unfit_marks == (s->proven_marks ^ BOTH_MARKS);
-    bool is_usual = is_settled ? ps_decimal_read(&(struct ps_decimal){0}, word,
-                                                 s->proven_marks == PS_MARK_COMMA ? ',' : '.')
-                               : ps_word_to_count(word, &(int64_t){0});
-    s->number_count += is_usual;
-    return is_usual;
+    s->number_count++;
+    return true;
+}
+
+static int survey_column(struct ps_intake *in, struct ps_column *column, struct ps_error *err)
+{
+    if (column->role == PS_FIELD_LABEL)
+        return ps_classes_survey(in, column, err);
+    note_spelling(in, &column->survey, &column->cell);
+    return takes_usual_word(in, column) ? 0 : survey_cell(in, column, err);
 }
 
 int ps_survey_record(struct ps_intake *in, struct ps_error *err)
 {
     for (size_t i = 0; i < in->filled_count; i++) {
         struct ps_column *column = in->filled[i];
-        if (!column->is_unwanted && !passes(in, column) && survey_cell(in, column, err) < 0)
+        if (!column->is_unwanted && survey_column(in, column, err) < 0)
             return in->place.unit ? ps_fail_within(err, "`%s`", column->source) : -1;
     }
     return 0;
 }
 
-/* 1.234 is taken with a decimal point, unless the file gives cause for doubt. */
-int ps_survey_settle_mark(const struct ps_intake *in, struct ps_column *column,
-                          struct ps_error *err)
+bool ps_survey_is_empty(const struct ps_survey *s)
 {
-    const struct ps_survey *s = &column->survey;
-    if (column->mark || !s->mark_example)
-        return 0;
-    if (s->unfit_marks == BOTH_MARKS)
-        return ps_fail_usage(err,
-                             "%s has another decimal mark than the numbers of `%s` before it; "
-                             "say which is right with --decimal point or comma",
-                             s->mark_example, column->source);
-    unsigned mark = s->proven_marks;
-    if (!mark && in->proven_marks == PS_MARK_COMMA && (s->has_comma || in->has_semicolons))
-        mark = PS_MARK_COMMA;
-    else if (!mark && (in->proven_marks == PS_MARK_POINT || (!(in->proven_marks & PS_MARK_COMMA) &&
-                                                             !s->has_comma && !in->has_semicolons)))
-        mark = PS_MARK_POINT;
-    if (!mark || mark & s->unfit_marks)
-        return ps_fail_usage(err,
-                             "%s in `%s` could have a decimal mark or a mark between thousands; "
-                             "settle that with --decimal point or comma, or use --type '%s=text'",
-                             s->mark_example, column->source, column->source);
-    column->mark = mark;
-    return 0;
-}
-
-static int type_words(const struct ps_intake *in, struct ps_column *column, struct ps_field *field,
-                      struct ps_error *err)
-{
-    const struct ps_survey *s = &column->survey;
-    if (s->text_count > 0 && s->number_count >= s->text_count)
-        ps_log_say(in->log, PS_LOG_WARNING,
-                   "%s is no number, so `%s` is text, though %ju of its values are numbers; for "
-                   "numbers use --type '%s=f64' with --missing or --skip-bad",
-                   s->text_example, column->source, (uintmax_t)s->number_count, column->source);
-    bool has_codes = s->has_ids && !s->real_marks;
-    if (s->text_count > 0 || has_codes ||
-        (s->number_count == 0 && (s->has_blank_words || s->has_strings))) {
-        field->form = PS_FORM_TEXT;
-        return 0;
-    }
-    if (ps_survey_settle_mark(in, column, err) < 0)
-        return -1;
-    bool is_real =
-        s->real_marks & (column->mark ? column->mark : BOTH_MARKS) || s->number_count == 0;
-    field->dtype = is_real ? PS_F64 : PS_I64;
-    return 0;
-}
-
-static void type_images(const struct ps_intake *in, const struct ps_survey *s,
-                        struct ps_field *field)
-{
-    const size_t *sizes = s->image_shape.sizes;
-    size_t pixels = sizes[0] * sizes[1];
-    bool is_small =
-        s->has_png ? pixels * sizes[2] <= PS_RECORD_SIZE_MAX / 2 : pixels <= SMALL_PIXELS;
-    if (in->resize_width)
-        field->shape = (struct ps_shape){3, {in->resize_height, in->resize_width, sizes[2]}};
-    else if (!in->resize_side && !s->has_varied_images && is_small)
-        field->shape = s->image_shape;
-    else
-        field->form = PS_FORM_JPEG;
-}
-
-static void type_numbers(const struct ps_intake *in, const struct ps_column *column,
-                         struct ps_field *field)
-{
-    const struct ps_survey *s = &column->survey;
-    bool has_gaps = s->present_count < in->record_count;
-    field->dtype = has_gaps && ps_dtype_is_whole(s->dtype) ? PS_I64 : s->dtype;
-    if (column->is_list || s->has_varied || ps_shape_count(&s->shape) == 0 ||
-        (has_gaps && s->shape.rank == 1))
-        field->form = PS_FORM_LIST;
-    else
-        field->shape = s->shape;
-}
-
-void ps_survey_shape(const struct ps_intake *in, const struct ps_column *column,
-                     struct ps_field *field)
-{
-    const struct ps_survey *s = &column->survey;
-    if (s->has_string_lists)
-        field->form = PS_FORM_TEXTS;
-    else if (s->image_count > 0)
-        type_images(in, s, field);
-    else if (s->has_binary)
-        field->form = PS_FORM_BYTES;
-    else if (s->has_numbers)
-        type_numbers(in, column, field);
-    else
-        field->dtype = PS_F64;
-}
-
-int ps_survey_type(const struct ps_intake *in, struct ps_column *column, struct ps_field *field,
-                   struct ps_error *err)
-{
-    const struct ps_survey *s = &column->survey;
-    if (s->number_example && s->text_count > 0)
-        return ps_fail_usage(err,
-                             "`%s` has both numbers (%s) and texts (%s); choose with --type "
-                             "'%s=text' or '%s=f64'",
-                             column->source, s->number_example, s->text_example, column->source,
-                             column->source);
-    if (s->image_count == 0 && !s->has_string_lists && !s->has_binary &&
-        (!s->has_numbers || s->text_count > 0))
-        return type_words(in, column, field, err);
-    ps_survey_shape(in, column, field);
-    return 0;
+    return s->number_count + s->numeral_count + s->array_count + s->boolean_count + s->text_count +
+               s->text_list_count ==
+           0;
 }

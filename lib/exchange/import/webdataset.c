@@ -13,12 +13,13 @@ static int cell_of_npy(struct ps_cell *cell, struct ps_npy *npy, struct ps_arena
         return -1;
     if (npy->is_by_columns || npy->is_text)
         return ps_fail(err, "an array in a sample must hold numbers, in C order");
-    size_t count = ps_shape_count(&npy->shape), size = count * ps_dtype_size(npy->dtype);
-    uint8_t *values = ps_arena_allocate(arena, size, 1, err);
-    if (!values || ps_npy_convert(npy, values, cell->bytes.data + npy->header_size, count, err) < 0)
-        return -1;
-    *cell = (struct ps_cell){PS_CELL_NUMBERS, npy->dtype, {values, size}, &npy->shape};
-    return 0;
+    struct ps_buffer room = {0};
+    int result =
+        ps_npy_convert(npy, cell->bytes.data + npy->header_size, &npy->shape, &room, cell, err);
+    if (result == 0)
+        cell->bytes.data = ps_arena_copy(arena, room.data, room.size, err);
+    ps_buffer_free(&room);
+    return result == 0 && cell->bytes.data ? 0 : -1;
 }
 
 static int put_part(struct ps_source *source, const struct ps_sample_part *part,

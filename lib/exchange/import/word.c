@@ -85,23 +85,55 @@ static double nearest_double(struct scan *s)
 static struct ps_number number_of_real(double real)
 {
     bool is_exact = fabs(real) <= 0x1p53 && real == (double)(int64_t)real;
-    return (struct ps_number){PS_NUMBER_REAL, is_exact, .whole = is_exact ? (int64_t)real : 0,
-                              real};
+    return (struct ps_number){.kind = PS_NUMBER_REAL,
+                              .is_exact = is_exact,
+                              .whole = is_exact ? (int64_t)real : 0,
+                              .real = real};
 }
 
-static bool finish_number(struct scan *s, bool is_negative, struct ps_number *number)
+/* Whether a fraction of zeros is all that follows the integer, which then has so many digits. */
+static bool is_integer(const struct scan *s, size_t *digit_count)
 {
+    size_t count = s->count;
+    int exponent = s->exponent;
+    for (; exponent < 0 && count > 0 && s->digits[count - 1] == '0'; exponent++)
+        count--;
+    *digit_count = count;
+    return exponent >= 0 || count == 0;
+}
+
+static void finish_integer(const struct scan *s, size_t digit_count, bool is_negative,
+                           struct ps_number *number)
+{
+    uint64_t value = 0;
+    for (size_t i = 0; i < digit_count; i++)
+        value = value * 10 + (uint64_t)(s->digits[i] - '0');
+    if (digit_count <= EXACT_DIGITS_MAX && value <= INT64_MAX) {
+        number->is_exact = true;
+        number->whole = is_negative ? -(int64_t)value : (int64_t)value;
+        number->is_rounded = ps_number_of_integer(number->whole).is_rounded;
+        return;
+    }
+    char held[DIGITS_MAX];
+    snprintf(held, sizeof held, "%.0f", fabs(number->real));
+    number->kind = PS_NUMBER_ID;
+    number->is_rounded = strlen(held) != digit_count || memcmp(held, s->digits, digit_count) != 0;
+}
+
+/* A number with an exponent was a double to its writer, so beyond 2^53 it stands for no one
+ * integer. */
+static bool finish_number(struct scan *s, bool is_negative, bool has_exponent,
+                          struct ps_number *number)
+{
+    size_t digit_count;
+    bool is_whole = is_integer(s, &digit_count);
     double size = nearest_double(s);
     number->real = is_negative ? -size : size;
-    if (number->kind == PS_NUMBER_REAL) {
-        struct ps_number plain = number_of_real(number->real);
-        number->is_exact = plain.is_exact;
-        number->whole = plain.whole;
-    } else if (s->count <= EXACT_DIGITS_MAX && s->value <= INT64_MAX) {
-        number->is_exact = true;
-        number->whole = is_negative ? -(int64_t)s->value : (int64_t)s->value;
-    } else {
-        number->kind = PS_NUMBER_ID;
+    if (is_whole && has_exponent) {
+        number->is_exact = size < 0x1p53;
+        number->whole = number->is_exact ? (int64_t)number->real : 0;
+    } else if (is_whole) {
+        finish_integer(s, digit_count, is_negative, number);
     }
     return isfinite(size);
 }
@@ -134,12 +166,13 @@ bool ps_word_to_number(struct ps_span word, enum ps_import_mark mark, struct ps_
     }
     if (size == 0 && s.exponent == 0)
         return false;
-    if (take(&s, "e", 1) || take(&s, "E", 1)) {
+    bool has_exponent = take(&s, "e", 1) || take(&s, "E", 1);
+    if (has_exponent) {
         number->kind = PS_NUMBER_REAL;
         if (!take_exponent(&s))
             return false;
     }
-    return s.rest.size == 0 && finish_number(&s, is_negative, number);
+    return s.rest.size == 0 && finish_number(&s, is_negative, has_exponent, number);
 }
 
 bool ps_word_to_plain_number(struct ps_span word, struct ps_number *number)
@@ -149,12 +182,11 @@ bool ps_word_to_plain_number(struct ps_span word, struct ps_number *number)
 
 struct ps_number ps_number_of_element(enum ps_dtype dtype, const uint8_t *array, size_t index)
 {
-    struct ps_number number = number_of_real(ps_dtype_read(dtype, array, index));
-    if (dtype == PS_I64 && !isnan(number.real)) {
-        memcpy(&number.whole, array + 8 * index, 8);
-        number.is_exact = true;
-    }
-    return number;
+    int64_t whole = PS_MISSING_I64;
+    if (dtype == PS_I64)
+        memcpy(&whole, array + index * sizeof whole, sizeof whole);
+    return whole == PS_MISSING_I64 ? number_of_real(ps_dtype_read(dtype, array, index))
+                                   : ps_number_of_integer(whole);
 }
 
 struct ps_word_text ps_number_text(const struct ps_number *number)
@@ -223,6 +255,28 @@ struct ps_span ps_word_normalise(struct ps_buffer *out, struct ps_span word, boo
     ps_put_u8(out, 0);
     free(mapped);
     return out->failed ? ps_text_span("") : (struct ps_span){out->data, out->size - 1};
+}
+
+/* The size of the separator that the text starts with, or 0. */
+static size_t separator_size(struct ps_span text, const char *separators)
+{
+    if (text.data[0] < 0x80)
+        return strchr(separators, text.data[0]) != NULL;
+    size_t size = ps_text_character(text, &(uint32_t){0});
+    return memmem(separators, strlen(separators), text.data, size) ? size : 0;
+}
+
+struct ps_span ps_word_next_item(struct ps_span *list, const char *separators)
+{
+    size_t size = 0, gap = 0;
+    while (
+        size < list->size &&
+        !(gap = separator_size((struct ps_span){list->data + size, list->size - size}, separators)))
+        size++;
+    struct ps_span item = ps_word_trim((struct ps_span){list->data, size});
+    size += gap;
+    *list = (struct ps_span){list->data + size, list->size - size};
+    return item;
 }
 
 int ps_words_split(struct ps_texts *items, struct ps_arena *arena, const char *list,
