@@ -29,10 +29,11 @@ Array = np.ndarray[Any, Any]
 BATCH, LIMIT = 3, 2e-4
 
 
-def run(model: bytes, x: Array) -> Array:
+def run(model: bytes, x: Array, optimizes: bool = False) -> Array:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if not optimizes:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     return np.asarray(session.run(None, {session.get_inputs()[0].name: x})[0])
@@ -285,7 +286,10 @@ def transpose(g: Graph) -> str:
 def take_slice(g: Graph) -> str:
     axis = g.axis()
     size = g.size_at(axis)
-    start, end = g.draw.randint(-size - 1, size), g.draw.choice([2**63 - 1, *range(-size, size + 2)])
+    start, end = (
+        g.draw.randint(-size - 1, size),
+        g.draw.choice([2**63 - 1, *range(-size, size + 2)]),
+    )
     if g.opset < 10:
         return g.node("Slice", g.last, starts=[start], ends=[end], axes=[axis])
     step = g.draw.choice([1, 1, 1, 2, -1])
@@ -378,7 +382,7 @@ def check_graph(seed: int, imported: Counter[str]) -> bool:
     wanted = run(g.model(g.last), g.x).reshape(len(g.x), -1)
     lines = shell("ps-eval -q --json --predict --data x.shard model.ckpt").splitlines()
     ours = np.array([json.loads(line)["outputs"] for line in lines], "f8")
-    exported = run(shell("ps-ckpt export --format onnx model.ckpt"), g.x)
+    exported = run(shell("ps-ckpt export --format onnx model.ckpt"), g.x, optimizes=True)
     for what, y in ("imported", ours), ("exported again", exported):
         found = restore_last_op(y, result.stderr)
         error = np.abs(found - wanted).max() if found.shape == wanted.shape else np.inf
@@ -425,6 +429,12 @@ SAMPLES = {
     " {d = Dropout(x, rate, trains) y = Add(d, bias)}",
     "tied": ROW + ", float[2,2] w = {1, 2, 3, 4}>"
     " {h = MatMul(x, w) t = Transpose(w) y = MatMul(h, t)}",
+    "offset": ROW.replace("float", "double") + ", double mean = {1700000000}>"
+    " {d = Sub(x, mean) y = Add(d, bias)}",
+    "casts": ROW + ", int64 big = {4294967298}, bool yes = {1}>"
+    " {y = Cast<to=16>(x) a = Cast<to=6>(big) b = CastLike(bias, yes)}",
+    "sparse-windows": "(float[n,1,4,4] x) => (float[n,1,1,1] y) <float[1,1,1,1] w = {1}>"
+    ' {y = Conv<strides=[4, 4], auto_pad="SAME_UPPER">(x, w)}',
     "name-twice": ROW + "> {bias = Relu(x) y = Add(x, bias)}",
 }
 

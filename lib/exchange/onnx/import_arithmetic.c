@@ -204,7 +204,8 @@ static int use_constant(struct ps_onnx_walk *w, char sign, struct ps_onnx_value 
     bool learns = sign == '+' && is_bias(constant);
     if (count == 0 || constant->shape.rank > w->out->shape.rank + 1)
         return ps_onnx_lack(w, "that broadcasts along the batch");
-    if (ps_onnx_load(w, constant) < 0)
+    bool is_offset = sign == '+' || sign == '-';
+    if (ps_onnx_load(w, constant) < 0 || (is_offset && ps_onnx_check_offset(w, constant) < 0))
         return -1;
     if (count == 1 && !(learns && ps_shape_count(&w->out->shape) == 1))
         return use_number(w, sign, constant->numbers[0], is_first);

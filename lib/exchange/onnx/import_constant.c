@@ -7,6 +7,9 @@
 /* In one constant that is computed with, and in all. A layer's weights count in neither. */
 enum { NUMBERS_MAX = 1 << 16, ALL_NUMBERS_MAX = 1 << 24 };
 
+/* Floats of this size are 2^-9 apart, so a difference from one has few digits left. */
+enum { OFFSET_MAX = 1 << 14 };
+
 int ps_onnx_take_tensor(struct ps_onnx_walk *w, struct ps_onnx_value *x, struct ps_span message)
 {
     struct ps_onnx_tensor *tensor = ps_arena_allocate(w->arena, 1, sizeof *tensor, w->err);
@@ -71,6 +74,19 @@ int ps_onnx_load(struct ps_onnx_walk *w, struct ps_onnx_value *x)
                             w->err) < 0)
         return -1;
     x->numbers = loading.numbers;
+    return 0;
+}
+
+int ps_onnx_check_offset(struct ps_onnx_walk *w, struct ps_onnx_value *offset)
+{
+    if (!w->takes_doubles)
+        return 0;
+    if (ps_onnx_load(w, offset) < 0)
+        return -1;
+    for (size_t i = 0; i < ps_shape_count(&offset->shape); i++)
+        if (fabs(offset->numbers[i]) > OFFSET_MAX)
+            return ps_onnx_lack(
+                w, "of doubles with an offset beyond 16,384, as it computes in floats");
     return 0;
 }
 
@@ -182,17 +198,41 @@ static int cast(struct ps_onnx_walk *w, bool is_whole)
     return numbers ? 0 : -1;
 }
 
+static int cast_to_int32(struct ps_onnx_walk *w)
+{
+    if (cast(w, true) < 0 || ps_onnx_load(w, w->out) < 0)
+        return -1;
+    for (size_t i = 0; i < ps_shape_count(&w->out->shape); i++)
+        if (w->out->numbers[i] < INT32_MIN || w->out->numbers[i] > INT32_MAX)
+            return ps_onnx_lack(w, "to int32 of a number that does not fit");
+    return 0;
+}
+
+static int cast_to(struct ps_onnx_walk *w, int64_t element)
+{
+    if (element == PS_ONNX_INT32)
+        return cast_to_int32(w);
+    if (!ps_onnx_is_real(element) && element != PS_ONNX_INT64)
+        return ps_onnx_lack(w, "to other types than floats, int32 and int64");
+    return cast(w, element == PS_ONNX_INT64);
+}
+
 static int apply_cast(struct ps_onnx_walk *w)
 {
     int64_t element = (int64_t)fmin(fmax(ps_onnx_number(w, "to", 0), 0), 255);
-    if (!ps_onnx_is_real(element) && element != PS_ONNX_INT32 && element != PS_ONNX_INT64)
-        return ps_onnx_lack(w, "to other types than floats, int32 and int64");
-    return cast(w, !ps_onnx_is_real(element));
+    /* On a processor, onnxruntime rounds to that type, and computes float16 in floats as we do. */
+    return element == PS_ONNX_BFLOAT16 ? ps_onnx_lack(w, "to bfloat16") : cast_to(w, element);
 }
 
 static int apply_cast_like(struct ps_onnx_walk *w)
 {
-    return cast(w, w->in[1]->is_whole);
+    const struct ps_onnx_value *like = w->in[1];
+    if (!like->is_whole)
+        return cast(w, false);
+    if (like->kind == PS_ONNX_RECORDS)
+        return cast_to(w, PS_ONNX_UINT8);
+    /* Which integers a computed constant has is not kept, so the number must fit either kind. */
+    return cast_to(w, like->stored ? like->stored->element : PS_ONNX_INT32);
 }
 
 static int apply_transpose(struct ps_onnx_walk *w)

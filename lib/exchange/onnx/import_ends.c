@@ -45,6 +45,7 @@ int ps_onnx_take_input(struct ps_onnx_walk *w, struct ps_onnx_value *x,
     if (check_input(w, port, &x->shape) < 0)
         return -1;
     w->batch = port->shape.sizes[0] ? (double)port->shape.sizes[0] : NAN;
+    w->takes_doubles |= port->element == PS_ONNX_DOUBLE;
 
     struct ps_draft_input input = ps_draft_input_of(x->shape, is_only);
     input.block = "source";

@@ -53,6 +53,7 @@ struct ps_onnx_walk {
     struct ps_draft draft;
     int64_t opset;
     double batch; /* NaN if it is free */
+    bool takes_doubles;
     struct ps_dictionary names, labels, weights, lacks;
     struct ps_onnx_value **values; /* by the number of their name */
     size_t value_count, step_count, number_count, spare_label_count;
@@ -152,6 +153,9 @@ PS_MUST_CHECK int ps_onnx_take_tensor(struct ps_onnx_walk *w, struct ps_onnx_val
 
 /* Gives a small constant its numbers. */
 PS_MUST_CHECK int ps_onnx_load(struct ps_onnx_walk *w, struct ps_onnx_value *x);
+
+/* For a constant that is added or taken off. Fails if the graph needs its doubles to do that. */
+PS_MUST_CHECK int ps_onnx_check_offset(struct ps_onnx_walk *w, struct ps_onnx_value *offset);
 
 /* Makes x a constant, and returns its numbers, which are 0. */
 PS_MUST_CHECK double *ps_onnx_make_constant(struct ps_onnx_walk *w, struct ps_onnx_value *x,

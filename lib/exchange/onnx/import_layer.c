@@ -22,13 +22,16 @@ static void set_image(struct ps_onnx_value *x, size_t channels, size_t height, s
     x->held = (struct ps_shape){3, {height, width, channels}};
 }
 
-/* The pad that keeps ceil(side / stride) places, or -1 unless it is the same on all four sides. */
+/* The pad that keeps ceil(side / stride) places, or -1 unless it is the same on all four sides.
+ * Where the windows leave several places over, runtimes disagree on which those are. */
 static double find_same_pad(const struct ps_shape *image, const struct window *window)
 {
     size_t totals[2];
     for (size_t i = 0; i < 2; i++) {
         size_t side = image->sizes[i];
         size_t reach = (ps_divide_up(side, window->stride) - 1) * window->stride + window->size;
+        if (reach + 1 < side)
+            return -1;
         totals[i] = reach > side ? reach - side : 0;
     }
     return totals[0] == totals[1] && totals[0] % 2 == 0 ? (double)totals[0] / 2 : -1;
@@ -46,7 +49,7 @@ static int slide_window(struct ps_onnx_walk *w, double size, size_t channels, st
     if (automatic && automatic->text.size > 0 && !ps_onnx_is(automatic->text, "NOTSET"))
         pad = ps_onnx_is(automatic->text, "VALID") ? 0 : find_same_pad(image, window);
     if (!(pad >= 0 && pad < size))
-        return ps_onnx_lack(w, "with pads that are unequal, or not below its size");
+        return ps_onnx_lack(w, "with pads that are unequal, negative, or not below its size");
     window->pad = (size_t)pad;
     size_t sides[2];
     for (size_t i = 0; i < 2; i++) {
@@ -73,10 +76,12 @@ static bool stands_for_no_bias(const struct ps_onnx_value *bias)
 /* Gives a convolution or a dense layer its weight, its bias and its label. */
 static int weigh(struct ps_onnx_walk *w, struct ps_draft_step *step)
 {
-    const struct ps_onnx_value *weight = w->in[1], *bias = w->in[2];
+    struct ps_onnx_value *weight = w->in[1], *bias = w->in[2];
     if (bias && (ps_shape_count(&bias->shape) != step->width ||
                  ps_shape_channels(&bias->shape) != step->width))
         return ps_onnx_lack(w, "with a bias that is not one number for each output");
+    if (bias && ps_onnx_check_offset(w, bias) < 0)
+        return -1;
     step->weights[0] = weight;
     step->weights[1] = bias && !stands_for_no_bias(bias) ? bias : NULL;
     /* A stored tensor may come under several names, as through Identity or Transpose. */
@@ -180,6 +185,8 @@ static int apply_batch_norm(struct ps_onnx_walk *w)
                                  .is_in_training_mode = ps_onnx_number(w, "training_mode", 0) != 0};
     /* Before opset 14, it is in training mode if it gives its statistics too. */
     step.is_in_training_mode |= w->opset < 14 && w->node.output_count > 1;
+    if (ps_onnx_check_offset(w, w->in[3]) < 0)
+        return -1;
     /* ONNX's momentum is the share that stays. */
     return ps_onnx_arrange(w, w->out, w->out->shape.rank > 1) < 0
                ? -1
