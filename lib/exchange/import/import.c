@@ -1,5 +1,6 @@
 /* Finds the format, and takes each file to its reader: once for the survey, and once to write. */
 #include "exchange/import/census.h"
+#include "exchange/import/conflicts.h"
 #include "exchange/import/recognise.h"
 #include "exchange/import/shortage.h"
 #include "exchange/import/source.h"
@@ -240,10 +241,12 @@ static int make_pass(struct ps_source *source, struct ps_error *err)
 static int convert(struct ps_source *source, struct ps_error *err)
 {
     struct ps_intake *in = &source->intake;
-    if (ps_intake_open(in, err) < 0 ||
+    if (ps_conflicts_check_options(source->import, err) < 0 || ps_intake_open(in, err) < 0 ||
         (!source->format && ps_census_take(&source->walk, &source->format, err) < 0))
         return -1;
-    if (in->is_surveying && (make_pass(source, err) < 0 || ps_plan_from_survey(in, err) < 0))
+    if (in->is_surveying &&
+        (make_pass(source, err) < 0 || ps_conflicts_check_columns(in, err) < 0 ||
+         ps_plan_from_survey(in, err) < 0))
         return -1;
     in->is_surveying = false;
     return make_pass(source, err);
