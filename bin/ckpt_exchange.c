@@ -50,7 +50,11 @@ static int import_onnx(struct cli *cli, const struct ps_file *out, const struct 
         return ps_fail_usage(
             &cli->err,
             "an ONNX file holds its own model, so it takes no --model, --rename or --partial");
-    struct ps_onnx_import_options options = {path, o->set, in->schema, &cli->log};
+    struct ps_onnx_import_options options = {.path = path,
+                                             .parameters = o->set,
+                                             .schema = in->schema,
+                                             .log = &cli->log,
+                                             .replaced = ps_file_id_of_output(o->output)};
     return ps_onnx_import(out, &in->file, &options, &cli->err);
 }
 

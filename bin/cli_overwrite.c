@@ -15,7 +15,7 @@ enum { FOLDER_DEPTH_MAX = 32 }; /* as for an import */
  * lead to them. Users may keep any other file there, such as a log or an exported model. */
 #define RUN_FILES                                                                                  \
     "@(manifest|part-+([0-9])|rows-+([0-9])|events.jsonl|status.json|first-start|best-checkpoint|" \
-    "declared|search|empty.shard|+([0-9]))"
+    "interim|declared|search|empty.shard|+([0-9]))"
 #define RUN_FOLDERS "@(ckpt-+([0-9])|stream)"
 
 /* Which files of a folder are read, if an input is one. */

@@ -212,7 +212,7 @@ int ps_onnx_import(const struct ps_file *out, const struct ps_file *in,
                    const struct ps_onnx_import_options *options, struct ps_error *err)
 {
     struct ps_arena arena = {0};
-    struct ps_onnx_store store = {0};
+    struct ps_onnx_store store = {.replaced = options->replaced};
     struct ps_onnx_walk *w = ps_arena_allocate(&arena, 1, sizeof *w, err);
     if (!w)
         return -1;

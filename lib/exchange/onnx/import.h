@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "os/file.h"
+#include "os/file_id.h"
 #include "tensor/schema.h"
 
 struct ps_onnx_import_options {
@@ -10,6 +11,7 @@ struct ps_onnx_import_options {
     struct ps_settings parameters;  /* of the model text */
     const struct ps_schema *schema; /* the data that it will score, or NULL */
     const struct ps_log *log;
+    struct ps_file_id replaced; /* by the output, so it may not hold external data */
 };
 
 /* Writes a checkpoint stream, and nothing before the whole file has been found good. `in` is a

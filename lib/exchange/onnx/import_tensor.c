@@ -85,6 +85,8 @@ static int find_range(struct ps_onnx_store *store, const struct ps_onnx_tensor *
     *offset = 0;
     if (size < 0)
         return ps_fail(err, "it is not a regular file");
+    if (ps_file_id_equal(ps_file_id_of_descriptor(file->descriptor), store->replaced))
+        return ps_fail_usage(err, "it is also the output; write to another file");
     if ((tensor->offset.data && !ps_text_to_count(ps_onnx_show(tensor->offset).text, offset)) ||
         (tensor->length.data && !ps_text_to_count(ps_onnx_show(tensor->length).text, &length)) ||
         length != raw_size(tensor))

@@ -3,12 +3,14 @@
 
 #include "base/dictionary.h"
 #include "exchange/onnx/import_file.h"
+#include "os/file_id.h"
 
 /* Where a model's tensors are. The owner frees `files`. */
 struct ps_onnx_store {
     const char *folder; /* of the model's file, or NULL if it has none */
     uint64_t size;      /* of that, and of the external files that have been met */
     struct ps_dictionary files;
+    struct ps_file_id replaced; /* by the output */
 };
 
 /* Whether we read its type, as we must for the functions below. */
