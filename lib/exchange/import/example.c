@@ -7,7 +7,11 @@
 #include "exchange/import/source.h"
 #include "exchange/protobuf_read.h"
 
+#define WHOLE_COLUMN "record"
+
 enum list_kind { BYTES_LIST = 1, FLOAT_LIST, INT64_LIST };
+
+enum { VALUES_SIZE_MAX = 2 * PS_RECORD_SIZE_MAX }; /* of a record, once its varints are unpacked */
 
 /* Numbers come packed or one by one. Returns the count of items, or -1. */
 static ssize_t put_list(struct ps_buffer *out, struct ps_wire_item list)
@@ -27,9 +31,9 @@ static ssize_t put_list(struct ps_buffer *out, struct ps_wire_item list)
         else if (list.number == FLOAT_LIST)
             ps_put_bytes(out, item.bytes.data, item.bytes.size);
         while (list.number == INT64_LIST && packed.rest.size > 0 && !packed.failed &&
-               out->size <= 2 * PS_RECORD_SIZE_MAX)
+               out->size <= VALUES_SIZE_MAX)
             ps_put_u64(out, ps_get_varint(&packed));
-        if (packed.failed || out->size > 2 * PS_RECORD_SIZE_MAX)
+        if (packed.failed || out->size > VALUES_SIZE_MAX)
             return -1;
     }
     return items.failed ? -1 : count;
@@ -62,6 +66,9 @@ struct feature {
     struct ps_cell cell;
 };
 
+enum { FEATURES_SIZE_MAX = PS_COLUMNS_MAX * sizeof(struct feature) };
+
+/* Other messages can have the same nesting, so a name must be one too. */
 static bool read_entry(struct ps_buffer *values, struct ps_buffer *features, struct ps_span entry)
 {
     struct ps_cursor parts = {entry};
@@ -71,16 +78,35 @@ static bool read_entry(struct ps_buffer *values, struct ps_buffer *features, str
          ps_cursor_require(&parts, part.number <= 2 && part.type == PS_WIRE_SIZED);)
         spans[part.number - 1] = part.bytes;
     struct feature feature = {spans[0]};
-    if (parts.failed || features->size > PS_COLUMNS_MAX * sizeof feature ||
-        !read_feature(values, spans[1], &feature.cell))
+    if (parts.failed || features->size > FEATURES_SIZE_MAX || feature.name.size == 0 ||
+        !ps_word_is_utf8(feature.name) || !read_feature(values, spans[1], &feature.cell))
         return false;
     ps_put_bytes(features, &feature, sizeof feature);
     return true;
 }
 
-/* Returns why the record is none, or NULL. */
-static const char *read_example(struct ps_buffer *values, struct ps_buffer *features,
-                                struct ps_span record)
+/* FeatureLists {1: repeated {1: name, 2: FeatureList}} */
+static bool are_feature_lists(struct ps_span bytes)
+{
+    struct ps_cursor entries = {bytes};
+    for (struct ps_wire_item entry, name; ps_wire_next(&entries, &entry);)
+        ps_cursor_require(&entries, entry.number == 1 && entry.type == PS_WIRE_SIZED &&
+                                        ps_wire_next(&(struct ps_cursor){entry.bytes}, &name) &&
+                                        name.number <= 2 && name.type == PS_WIRE_SIZED);
+    return !entries.failed;
+}
+
+enum verdict { EXAMPLE, NO_EXAMPLE, SEQUENCE_EXAMPLE, TOO_MANY_FEATURES, TOO_LARGE };
+
+static const char *const faults[] = {
+    [NO_EXAMPLE] = "it is no tf.Example",
+    [SEQUENCE_EXAMPLE] = "it is a tf.SequenceExample, whose feature lists are not read",
+    [TOO_MANY_FEATURES] = "its tf.Example has more features than the limit of 65536 columns",
+    [TOO_LARGE] = "its tf.Example is over the limit of 64 MiB",
+};
+
+static enum verdict read_example(struct ps_buffer *values, struct ps_buffer *features,
+                                 struct ps_span record)
 {
     struct ps_cursor example = {record};
     bool has_sequences = false;
@@ -89,14 +115,19 @@ static const char *read_example(struct ps_buffer *values, struct ps_buffer *feat
          ps_cursor_require(&example, item.number <= 2 && item.type == PS_WIRE_SIZED);) {
         struct ps_cursor entries = {item.bytes};
         has_sequences |= item.number == 2 && item.bytes.size > 0;
+        ps_cursor_require(&entries, item.number == 1 || are_feature_lists(item.bytes));
         for (struct ps_wire_item entry; item.number == 1 && ps_wire_next(&entries, &entry);)
             ps_cursor_require(&entries, entry.number == 1 && entry.type == PS_WIRE_SIZED &&
                                             read_entry(values, features, entry.bytes));
         example.failed |= entries.failed;
     }
-    return example.failed  ? "it is no tf.Example, or is over the limit of 64 MiB"
-           : has_sequences ? "it is a tf.SequenceExample, whose feature lists are not read"
-                           : NULL;
+    if (features->size > FEATURES_SIZE_MAX)
+        return TOO_MANY_FEATURES;
+    if (values->size > VALUES_SIZE_MAX)
+        return TOO_LARGE;
+    if (example.failed)
+        return NO_EXAMPLE;
+    return has_sequences ? SEQUENCE_EXAMPLE : EXAMPLE;
 }
 
 static int put_features(struct ps_intake *in, const uint8_t *values, struct ps_span features,
@@ -115,39 +146,100 @@ static int put_features(struct ps_intake *in, const uint8_t *values, struct ps_s
             values += size;
         }
         column->may_be_raw = true;
+        column->is_tentative = false; /* a feature may be named as whole records are */
         ps_intake_put(in, column, feature.cell);
     }
     return 0;
 }
 
-static int put_record(struct ps_source *source, struct ps_span record, struct ps_error *err)
+static int put_whole(struct ps_intake *in, struct ps_span record, struct ps_error *err)
+{
+    struct ps_column *column = ps_intake_column(in, ps_text_span(WHOLE_COLUMN), err);
+    if (!column)
+        return -1;
+    ps_intake_put(in, column, (struct ps_cell){PS_CELL_STRING, .bytes = record});
+    return 0;
+}
+
+/* Whether --like, if it is given, has a field of whole records. */
+static bool may_take_whole(const struct ps_import *import)
+{
+    const struct ps_schema *like = import->like;
+    for (size_t f = 0; like && f < like->field_count; f++) {
+        const struct ps_field *field = &like->fields[f];
+        if (strcmp(field->sources.count ? field->sources.items[0] : field->name, WHOLE_COLUMN) == 0)
+            return true;
+    }
+    return !like || ps_settings_find(&import->rename, WHOLE_COLUMN);
+}
+
+/* The records so far were taken whole, and now turn out to be bad ones among examples. A survey can
+ * take them back, as it has written nothing. */
+static int reject_whole_records(struct ps_source *source, struct ps_error *err)
 {
     struct ps_intake *in = &source->intake;
-    struct ps_buffer features = {0}, *values = &source->scratch;
-    values->size = 0;
-    const char *fault =
-        source->payload == PS_PAYLOAD_BYTES ? NULL : read_example(values, &features, record);
-    /* The first record tells whether the file holds examples or something else. */
-    if (!source->payload && record.size > 0)
-        source->payload =
-            fault && !strstr(fault, "Sequence") ? PS_PAYLOAD_BYTES : PS_PAYLOAD_EXAMPLES;
-    int result = 0;
-    if (source->payload == PS_PAYLOAD_BYTES) {
-        struct ps_column *column = ps_intake_column(in, ps_text_span("record"), err);
-        if (column)
-            ps_intake_put(in, column, (struct ps_cell){PS_CELL_STRING, .bytes = record});
-        result = column ? 0 : -1;
-    } else if (fault || values->failed || features.failed) {
-        result = ps_fail(err, "%s", fault ? fault : "out of memory");
-    } else {
-        result = put_features(in, values->data, ps_buffer_span(&features), err);
+    struct ps_place here = in->place;
+    ps_error_set(err, PS_ERROR_FAILED, "it is no tf.Example, though record %ju of %s is one",
+                 (uintmax_t)here.number, here.name);
+    in->place = source->first_whole_record;
+    if (!in->is_surveying) {
+        ps_intake_locate(in, err);
+        return -1;
     }
-    ps_buffer_free(&features);
-    return result;
+    if (ps_intake_reject(in, in->record_count, err) < 0)
+        return -1;
+    in->place = here;
+    in->record_count = 0;
+    struct ps_column *column = ps_intake_find(in, WHOLE_COLUMN);
+    ps_dictionary_free(&column->survey.labels);
+    column->survey = (struct ps_survey){0};
+    column->is_tentative = true;
+    source->payload = PS_PAYLOAD_EXAMPLES;
+    return 0;
+}
+
+/* Records are taken whole only if none of them is a tf.Example with a feature. */
+static int settle_payload(struct ps_source *source, enum verdict verdict, bool has_features,
+                          struct ps_error *err)
+{
+    struct ps_intake *in = &source->intake;
+    if (source->payload == PS_PAYLOAD_BYTES)
+        return verdict == EXAMPLE && has_features ? reject_whole_records(source, err) : 0;
+    if (source->payload == PS_PAYLOAD_EXAMPLES || (verdict == EXAMPLE && !has_features))
+        return 0;
+    if (verdict != NO_EXAMPLE || !may_take_whole(source->import)) {
+        source->payload = PS_PAYLOAD_EXAMPLES;
+        return 0;
+    }
+    source->payload = PS_PAYLOAD_BYTES;
+    source->first_whole_record = in->place;
+    source->first_whole_record.name = ps_arena_print(&in->arena, err, "%s", in->place.name);
+    return source->first_whole_record.name ? 0 : -1;
+}
+
+static int put_record(struct ps_source *source, struct ps_span record, enum verdict verdict,
+                      struct ps_span features, struct ps_error *err)
+{
+    if (source->payload == PS_PAYLOAD_BYTES)
+        return put_whole(&source->intake, record, err);
+    if (verdict != EXAMPLE)
+        return ps_fail(err, "%s", faults[verdict]);
+    return put_features(&source->intake, source->scratch.data, features, err);
 }
 
 int ps_example_take(struct ps_source *source, struct ps_span record, struct ps_error *err)
 {
-    source->intake.has_open_columns = source->intake.sorts_columns = true;
-    return ps_intake_record(&source->intake, put_record(source, record, err), err);
+    struct ps_intake *in = &source->intake;
+    struct ps_buffer features = {0}, *values = &source->scratch;
+    in->has_open_columns = in->sorts_columns = true;
+    values->size = 0;
+    enum verdict verdict = read_example(values, &features, record);
+    int result = values->failed || features.failed
+                     ? ps_fail(err, "out of memory")
+                     : settle_payload(source, verdict, features.size > 0, err);
+    if (result == 0)
+        result = ps_intake_record(
+            in, put_record(source, record, verdict, ps_buffer_span(&features), err), err);
+    ps_buffer_free(&features);
+    return result;
 }

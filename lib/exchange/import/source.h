@@ -35,6 +35,7 @@ struct ps_source {
     size_t image_depth;
     struct ps_sample sample;
     enum { PS_PAYLOAD_UNKNOWN, PS_PAYLOAD_EXAMPLES, PS_PAYLOAD_BYTES } payload;
+    struct ps_place first_whole_record;
     struct ps_buffer scratch;
 };
 
