@@ -13,8 +13,10 @@ import json
 import math
 import os
 import random
+import re
 import struct
 import sys
+from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -55,12 +57,35 @@ def integer_of(number: float) -> int:
     return int(number) if abs(number) < 2**63 and number == int(number) else bits_of(number)
 
 
+def respell(text: str) -> str:
+    if text in ("True", "TRUE", "False", "FALSE"):
+        return text.lower()
+    if re.fullmatch(r"-?(0|[1-9][0-9]*)(\.0+)?", text):
+        return str(Fraction(text))
+    match = re.fullmatch(r"(-?(0|[1-9][0-9]*)(\.[0-9]+)?)[eE][-+]?[0-9]{1,3}", text)
+    if match and len(match[1]) <= 23 and ("." in text or "+" in text):
+        number = Fraction(text)
+        if number.denominator == 1 and abs(number) <= 2**53:
+            return str(number)
+    return text
+
+
+def key_of_text(part: Entry, text: str) -> int:
+    seed = int(part["seed"])
+    if part.get("spelling") == "canonical":
+        text = respell(text)
+        if not text:
+            return mix(seed, MISSING)
+        if re.fullmatch(r"0|-?[1-9][0-9]*", text) and abs(int(text)) < 2**63:
+            return mix(seed, int(text))
+    data = text.encode()
+    return int(XXHASH.XXH3_64bits_withSeed(data, ctypes.c_size_t(len(data)), ctypes.c_uint64(seed)))
+
+
 def key_of(part: Entry, value: str | float | None, position: int) -> int:
     seed = int(part["seed"])
     if part["type"] == "text":
-        data = str(value or "").encode()
-        size = ctypes.c_size_t(len(data))
-        return int(XXHASH.XXH3_64bits_withSeed(data, size, ctypes.c_uint64(seed)))
+        return key_of_text(part, str(value or ""))
     is_bucket = "digits" in part or "edges" in part
     seed += position if is_bucket else 0
     if value is None:
@@ -122,6 +147,7 @@ def make_input(entry: Entry, records: list[Record]) -> Array:
 
 def serve(session: onnxruntime.InferenceSession, records: list[Record]) -> dict[str, Array]:
     contract = json.loads(session.get_modelmeta().custom_metadata_map["pskit.contract"])
+    assert contract["format"] in (1, 2)
     feed = {entry["name"]: make_input(entry, records) for entry in contract["inputs"]}
     names = [entry["name"] for entry in contract["outputs"]]
     results = dict(zip(names, session.run(names, feed), strict=True))
@@ -204,12 +230,31 @@ CASES = [
 ]
 
 
+SPELLINGS = [
+    *(
+        "1107",
+        "1107.0",
+        "1.107E3",
+        "1107e0",
+        "1107e+0",
+        "1107.5",
+        "-3.00",
+        "-0",
+        "0.0",
+        "007",
+        "+5",
+    ),
+    *("True", "TRUE", "true", "tRUE", "NA", "", "1.0e16", "25.0e-1", str(2**63), f"{2**63}.0"),
+]
+
+
 def make_record(draw: random.Random, variety: int) -> Record:
     """With more variety it has keys that training has not met."""
     count = draw.randrange(4)
     return {
         "city": draw.choice(["Oslo", "Köln", "", "Lima", "Ōsaka"][: 2 + variety]),
         "tags": [f"t{draw.randrange(5 * variety)}" for _ in range(draw.randrange(4))],
+        "code": draw.choice(SPELLINGS),
         "item": draw.choice([None, 2**62 + 1, *range(-2, 3 * variety)]),
         "history": [draw.randrange(4 * variety) for _ in range(draw.randrange(4))],
         "ids": [draw.randrange(5 * variety) for _ in range(count)],
@@ -230,10 +275,13 @@ def make_record(draw: random.Random, variety: int) -> Record:
 def import_tables(name: str, draw: random.Random) -> list[Record]:
     parts = {"train": [make_record(draw, 2) for _ in range(64)]}
     parts["test"] = [make_record(draw, 3) for _ in range(40)]
+    for records in parts.values():
+        for record, code in zip(records, SPELLINGS, strict=False):
+            record["code"] = code
     parts["test"][0] |= {"tags": [], "history": [], "ids": [], "weights": []}
     for part, records in parts.items():
         Path(f"{part}.jsonl").write_text("".join(json.dumps(r) + "\n" for r in records))
-    fields = "city,tags,item,history,ids,weights,pair,shares,age,price,ratio,trio,constant"
+    fields = "city,tags,code,item,history,ids,weights,pair,shares,age,price,ratio,trio,constant"
     shell(
         f"ps-shard import -q train.jsonl {TASKS.get(name, '--label kind --target spend')}"
         f" --fields {fields} --type ratio=f32,constant=i16 -o {name}.shard"

@@ -470,6 +470,7 @@ def write_samples(folder: Path) -> None:
         model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> g {text}')
         onnx.save(model, folder / f"{name}.onnx")
     np.savez(folder / "booleans.npz", x=np.array([[True, False]]))
+    np.savez(folder / "mask.npz", x=np.array([1, 0, 0, 1, 1, 0], bool).reshape(1, 3, 1, 2))
     (folder / "unsorted.tfrecord").write_bytes(make_tfrecord(z=1, a=2))
 
 

@@ -5,8 +5,6 @@
 #include <stdio.h>
 #include <xxhash.h>
 
-enum { CONTRACT_FORMAT = 1 };
-
 /* These two take the value over. jansson refuses a NULL on either side. */
 static void set(struct ps_onnx_exporter *e, json_t *object, const char *key, json_t *value)
 {
@@ -78,6 +76,23 @@ static json_t *describe_values(struct ps_onnx_exporter *e, size_t position)
     return input;
 }
 
+static bool has_canonical_texts(const struct ps_onnx_exporter *e,
+                                const struct ps_key_source *source)
+{
+    const struct ps_field *field = &e->model.schema.fields[source->field];
+    return field->form > PS_FORM_LIST && ps_field_is_canonical(field);
+}
+
+/* A caller that knows only format 1 would make other keys of canonical texts. */
+static int choose_format(const struct ps_onnx_exporter *e)
+{
+    for (size_t k = 0; k < e->keys_count; k++)
+        for (size_t i = 0; i < e->keys[k].source_count; i++)
+            if (has_canonical_texts(e, &e->keys[k].sources[i]))
+                return 2;
+    return 1;
+}
+
 static json_t *describe_source(struct ps_onnx_exporter *e, const struct ps_key_source *source)
 {
     /* Many readers of JSON would round a number of 64 bits. */
@@ -86,6 +101,8 @@ static json_t *describe_source(struct ps_onnx_exporter *e, const struct ps_key_s
     json_t *part = json_object();
     describe_field(e, part, source->field);
     set_text(e, part, "seed", seed);
+    if (has_canonical_texts(e, source))
+        set_text(e, part, "spelling", "canonical");
     if (source->digit_count)
         set(e, part, "digits", json_integer((json_int_t)source->digit_count));
     if (source->edge_count) {
@@ -145,7 +162,7 @@ char *ps_onnx_describe(struct ps_onnx_exporter *e)
         describe_keys(e, inputs, &e->keys[i]);
     for (size_t i = 0; i < e->model.outlet_count; i++)
         append(e, outputs, describe_output(e, i));
-    json_t *contract = json_pack("{s:i}", "format", CONTRACT_FORMAT);
+    json_t *contract = json_pack("{s:i}", "format", choose_format(e));
     set(e, contract, "inputs", inputs);
     set(e, contract, "outputs", outputs);
     char *text = json_dumps(contract, 0);
