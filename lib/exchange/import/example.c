@@ -7,6 +7,9 @@
 #include "exchange/import/source.h"
 #include "exchange/protobuf_read.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 #define WHOLE_COLUMN "record"
 
 enum list_kind { BYTES_LIST = 1, FLOAT_LIST, INT64_LIST };
@@ -130,8 +133,49 @@ static enum verdict read_example(struct ps_buffer *values, struct ps_buffer *fea
     return has_sequences ? SEQUENCE_EXAMPLE : EXAMPLE;
 }
 
+static bool has_lowest_i64(const struct ps_cell *cell)
+{
+    if (cell->kind != PS_CELL_NUMBERS || cell->dtype != PS_I64)
+        return false;
+    for (size_t at = 0; at < cell->bytes.size; at += sizeof(int64_t))
+        if ((int64_t)ps_load_integer(cell->bytes.data + at, sizeof(int64_t)) == PS_MISSING_I64)
+            return true;
+    return false;
+}
+
+/* Writers store an unsigned id as the int64 of the same bits. So 2^63 comes as the lowest i64,
+ * which is our mark for missing, and stays an id only as a numeral. */
+static int spell_integers(struct ps_cell *cell, struct ps_arena *arena, struct ps_error *err)
+{
+    size_t count = cell->bytes.size / sizeof(int64_t);
+    struct ps_buffer numerals = {0};
+    for (struct ps_cursor integers = {cell->bytes}; integers.rest.size > 0;) {
+        char numeral[24];
+        snprintf(numeral, sizeof numeral, "%" PRId64, (int64_t)ps_get_u64(&integers));
+        ps_put_text(&numerals, numeral);
+    }
+    struct ps_shape shape = {.rank = count != 1, .sizes = {count}};
+    *cell =
+        (struct ps_cell){.kind = PS_CELL_NUMERALS, .dtype = PS_I64, .bytes.size = numerals.size};
+    if (ps_buffer_check(&numerals, err) == 0) {
+        cell->bytes.data = ps_arena_copy(arena, numerals.data, numerals.size, err);
+        cell->shape = ps_arena_copy(arena, &shape, sizeof shape, err);
+    }
+    ps_buffer_free(&numerals);
+    return cell->bytes.data && cell->shape ? 0 : -1;
+}
+
+/* Data that is imported --like an older shard keeps the keys that it has always had. */
+static bool reads_lowest_as_missing(const struct ps_intake *in, const struct ps_column *column)
+{
+    const struct ps_schema *like = in->import->like;
+    int position = like ? ps_schema_find(like, column->name) : -1;
+    return position >= 0 && !ps_field_is_canonical(&like->fields[position]);
+}
+
+/* The arena must last until the record is taken. */
 static int put_features(struct ps_intake *in, const uint8_t *values, struct ps_span features,
-                        struct ps_error *err)
+                        struct ps_arena *arena, struct ps_error *err)
 {
     for (size_t at = 0; at < features.size; at += sizeof(struct feature)) {
         struct feature feature;
@@ -145,6 +189,9 @@ static int put_features(struct ps_intake *in, const uint8_t *values, struct ps_s
             feature.cell.bytes = (struct ps_span){values + skipped, size - skipped};
             values += size;
         }
+        if (has_lowest_i64(&feature.cell) && !reads_lowest_as_missing(in, column) &&
+            spell_integers(&feature.cell, arena, err) < 0)
+            return -1;
         column->may_be_raw = true;
         column->is_tentative = false; /* a feature may be named as whole records are */
         ps_intake_put(in, column, feature.cell);
@@ -218,19 +265,20 @@ static int settle_payload(struct ps_source *source, enum verdict verdict, bool h
 }
 
 static int put_record(struct ps_source *source, struct ps_span record, enum verdict verdict,
-                      struct ps_span features, struct ps_error *err)
+                      struct ps_span features, struct ps_arena *arena, struct ps_error *err)
 {
     if (source->payload == PS_PAYLOAD_BYTES)
         return put_whole(&source->intake, record, err);
     if (verdict != EXAMPLE)
         return ps_fail(err, "%s", faults[verdict]);
-    return put_features(&source->intake, source->scratch.data, features, err);
+    return put_features(&source->intake, source->scratch.data, features, arena, err);
 }
 
 int ps_example_take(struct ps_source *source, struct ps_span record, struct ps_error *err)
 {
     struct ps_intake *in = &source->intake;
     struct ps_buffer features = {0}, *values = &source->scratch;
+    struct ps_arena arena = {0};
     in->has_open_columns = in->sorts_columns = true;
     values->size = 0;
     enum verdict verdict = read_example(values, &features, record);
@@ -239,7 +287,8 @@ int ps_example_take(struct ps_source *source, struct ps_span record, struct ps_e
                      : settle_payload(source, verdict, features.size > 0, err);
     if (result == 0)
         result = ps_intake_record(
-            in, put_record(source, record, verdict, ps_buffer_span(&features), err), err);
+            in, put_record(source, record, verdict, ps_buffer_span(&features), &arena, err), err);
+    ps_arena_free(&arena);
     ps_buffer_free(&features);
     return result;
 }
