@@ -4,6 +4,7 @@
 #include "exchange/import/intake.h"
 #include "exchange/import/lines.h"
 #include "exchange/import/member.h"
+#include "exchange/import/sample_names.h"
 #include "exchange/import/strays.h"
 
 /* The files of one sample of a WebDataset. */
@@ -15,6 +16,7 @@ struct ps_sample {
         enum ps_cell_kind kind;
     } * parts;
     size_t part_count, part_capacity;
+    struct ps_sample_names names;
 };
 
 void ps_sample_free(struct ps_sample *sample);

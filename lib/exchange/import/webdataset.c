@@ -49,12 +49,16 @@ int ps_webdataset_finish(struct ps_source *source, struct ps_error *err)
     struct ps_intake *in = &source->intake;
     if (sample->part_count == 0)
         return 0;
+    if (ps_sample_check_adjacent(sample, err) < 0)
+        return -1;
     struct ps_arena arena = {0};
     struct ps_column *key = ps_intake_column(in, ps_text_span("__key__"), err);
     int result = key ? 0 : -1;
     in->place = (struct ps_place){(const char *)sample->name.data};
     if (result == 0 && sample->bytes.size > PS_RECORD_SIZE_MAX)
         result = ps_fail(err, "the sample is over the limit of 64 MiB");
+    if (result == 0)
+        result = ps_sample_check_dots(sample, in, err);
     for (size_t i = 0; result == 0 && i < sample->part_count; i++)
         result = put_part(source, &sample->parts[i], &arena, err);
     if (key) {
@@ -119,5 +123,6 @@ void ps_sample_free(struct ps_sample *sample)
     ps_buffer_free(&sample->key);
     ps_buffer_free(&sample->name);
     ps_buffer_free(&sample->bytes);
+    ps_sample_names_free(&sample->names);
     free(sample->parts);
 }
