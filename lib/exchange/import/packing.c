@@ -233,12 +233,13 @@ static int fail_after_stream(const struct ps_package *p, uint64_t stream_end, st
                    p->stream->name, (uintmax_t)stream_end);
 }
 
-/* Tape programs fill their last block with zeros. Other zeros are what a crash leaves of a stream
+/* Tape programs fill their last block with zeros, or add whole ones. Other zeros are what a crash leaves of a stream
  * that was being appended. */
 static int check_padding(const struct ps_package *p, uint64_t start, uint64_t end,
                          struct ps_error *err)
 {
-    return start == end || end % TAR_BLOCK_SIZE == 0 ? 0 : fail_after_stream(p, start, err);
+    bool is_padding = end % TAR_BLOCK_SIZE == 0 || (end - start) % TAR_BLOCK_SIZE == 0;
+    return is_padding ? 0 : fail_after_stream(p, start, err);
 }
 
 /* libarchive ends bzip2 and lz4 in silence at bytes that start no further stream. */
