@@ -21,6 +21,10 @@ enum { LOCATOR_END64_OFFSET = 8 };
 #define START_7Z_MARK "7z\xbc\xaf\x27\x1c"
 enum { START_7Z_SIZE = 32, START_7Z_INDEX_OFFSET = 12, START_7Z_INDEX_SIZE = 20 };
 
+/* RAR 5 ends with a header of a checksum and four bytes: its size, its type, and two of flags. */
+#define START_RAR5_MARK "Rar!\x1a\x07\x01"
+enum { RAR5_END_SIZE = 3, RAR5_END_TYPE = 5 };
+
 /* Only its comment may follow the end record, and the zeros with which bsdtar fills a block. */
 static const uint8_t *find_end(struct ps_span tail)
 {
@@ -89,6 +93,19 @@ static int check_7z(const struct ps_file *file, const uint8_t *start, struct ps_
     return 0;
 }
 
+static int check_rar5(const struct ps_file *file, struct ps_error *err)
+{
+    uint8_t end[4];
+    if (ps_file_read_at(file, end, sizeof end, (uint64_t)ps_file_size(file) - sizeof end, err) < 0)
+        return -1;
+    bool has_next_volume = end[3] != 0;
+    if (end[0] == RAR5_END_SIZE && end[1] == RAR5_END_TYPE && !has_next_volume)
+        return 0;
+    return ps_fail(err,
+                   "%s is truncated, encrypted or one volume of several: its end mark is missing",
+                   file->name);
+}
+
 int ps_archive_check_end(const struct ps_file *file, struct ps_error *err)
 {
     uint8_t start[START_7Z_SIZE] = {0};
@@ -97,5 +114,7 @@ int ps_archive_check_end(const struct ps_file *file, struct ps_error *err)
         return -1;
     if (PS_STARTS_WITH(head, "PK"))
         return check_zip(file, err);
+    if (PS_STARTS_WITH(head, START_RAR5_MARK))
+        return check_rar5(file, err);
     return PS_STARTS_WITH(head, START_7Z_MARK) ? check_7z(file, start, err) : 0;
 }

@@ -233,8 +233,8 @@ static int fail_after_stream(const struct ps_package *p, uint64_t stream_end, st
                    p->stream->name, (uintmax_t)stream_end);
 }
 
-/* Tape programs fill their last block with zeros, or add whole ones. Other zeros are what a crash leaves of a stream
- * that was being appended. */
+/* Tape programs fill their last block with zeros, or add whole ones. Other zeros are what a crash
+ * leaves of a stream that was being appended. */
 static int check_padding(const struct ps_package *p, uint64_t start, uint64_t end,
                          struct ps_error *err)
 {
