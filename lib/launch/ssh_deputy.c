@@ -1,7 +1,6 @@
 #include "launch/ssh_deputy.h"
 
 #include "base/address.h"
-#include "base/text.h"
 #include "launch/command.h"
 #include "launch/ssh.h"
 #include "os/clock.h"
@@ -15,12 +14,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { CHILDREN_MAX = 4096, KEY_LINE_MAX = 256, GENERATIONS_MAX = 100, FIRST_PATIENCE_MS = 60000 };
+enum { CHILDREN_MAX = 4096, KEY_LINE_MAX = 256, FIRST_PATIENCE_MS = 60000 };
 
 struct deputy {
     const struct ps_log *log;
@@ -189,33 +187,14 @@ static int serve(struct deputy *d, struct ps_error *err)
     return 0;
 }
 
-/* What a killed server 0 had started, by --on, has become ours. Each death may orphan more. */
-static void kill_orphans(void)
-{
-    for (int round = 0; round < GENERATIONS_MAX; round++) {
-        char word[16];
-        FILE *children = fopen("/proc/thread-self/children", "re");
-        uint64_t pid = 0;
-        while (children && fscanf(children, "%15s", word) == 1 && ps_text_to_count(word, &pid))
-            if (kill((pid_t)pid, SIGKILL) == 0)
-                waitpid((pid_t)pid, NULL, 0);
-        if (children)
-            fclose(children);
-        if (pid == 0)
-            return;
-    }
-}
-
 static void dismiss(struct deputy *d)
 {
-    bool is_cut_short = false;
     for (size_t i = 0; i < CHILDREN_MAX; i++)
-        is_cut_short |= d->pids[i] > 0 && kill(d->pids[i], SIGKILL) == 0;
+        if (d->pids[i] > 0)
+            kill(d->pids[i], SIGKILL);
     for (size_t i = 0; i < CHILDREN_MAX; i++)
         if (d->pids[i] > 0)
             waitpid(d->pids[i], NULL, 0);
-    if (is_cut_short)
-        kill_orphans();
     const int descriptors[] = {d->key,          d->signals,   d->nothing,
                                d->address_pipe, d->output[0], d->output[1]};
     for (size_t i = 0; i < PS_COUNT_OF(descriptors); i++)
@@ -245,7 +224,6 @@ int ps_deputy_run(const struct ps_log *log, struct ps_error *err)
                        .address_pipe = -1,
                        .output = {-1, -1}};
     signal(SIGPIPE, SIG_IGN);
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
     gethostname(d.name, sizeof d.name - 1);
     ps_ssh_line_open(&d.line, fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3),
                      fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3));

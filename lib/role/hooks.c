@@ -27,6 +27,7 @@ struct hook {
 
 struct ps_hooks {
     const struct ps_log *log;
+    struct ps_reaper reaper; /* from the first event on */
     size_t count;
     struct hook items[];
 };
@@ -81,7 +82,7 @@ static void start_next(const struct ps_hooks *h, struct hook *hook)
     const uint8_t *end = memchr(line, '\n', backlog->size - hook->taken_size);
     struct ps_span input = {line, (size_t)(end - line) + 1};
     struct ps_error err;
-    pid_t pid = ps_shell_start(hook->command, input, &err);
+    pid_t pid = ps_shell_start(&h->reaper, hook->command, input, &err);
     if (pid < 0)
         ps_log_say(h->log, PS_LOG_WARNING, "--on %s: %s", hook->text, err.text);
     hook->pid = PS_MAX(pid, 0);
@@ -118,6 +119,11 @@ void ps_hooks_fire(struct ps_hooks *h, enum ps_hook_event event, const json_t *d
 {
     if (h->count == 0)
         return;
+    struct ps_error err;
+    if (h->reaper.pid == 0 && ps_reaper_start(&h->reaper, &err) < 0) {
+        ps_log_say(h->log, PS_LOG_WARNING, "--on misses the event %s: %s", names[event], err.text);
+        return;
+    }
     struct ps_buffer line = {0};
     json_t *object = json_deep_copy(details);
     json_object_set_new(object, "event", json_string(names[event]));
@@ -141,9 +147,10 @@ void ps_hooks_free(struct ps_hooks *h, double wait_ms)
 {
     if (!h)
         return;
-    for (double deadline_ms = ps_clock_ms() + wait_ms;
-         is_any_running(h) && ps_clock_ms() < deadline_ms; ps_hooks_advance(h))
+    double deadline_ms = ps_clock_ms() + wait_ms;
+    for (; is_any_running(h) && ps_clock_ms() < deadline_ms; ps_hooks_advance(h))
         poll(NULL, 0, LOOK_EVERY_MS);
+    bool is_any_late = is_any_running(h);
     for (struct hook *hook = h->items; hook < h->items + h->count; hook++) {
         size_t missed_count = 0;
         for (size_t i = hook->taken_size; i < hook->backlog.size; i++)
@@ -157,5 +164,10 @@ void ps_hooks_free(struct ps_hooks *h, double wait_ms)
         }
         ps_buffer_free(&hook->backlog);
     }
+    if (!ps_reaper_stop(&h->reaper, deadline_ms - ps_clock_ms()) && !is_any_late)
+        ps_log_say(h->log, PS_LOG_WARNING,
+                   "--on: killed a command's background processes %g s after the job's end "
+                   "(--on-wait)",
+                   wait_ms / 1e3);
     free(h);
 }

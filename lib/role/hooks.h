@@ -1,5 +1,6 @@
 /* The commands of --on. Each runs for one event at a time, in order, beside the job and the other
- * commands. No call but the last blocks. */
+ * commands. None outlives this process, nor does what it has put in the background. No call but the
+ * last blocks. */
 #pragma once
 
 #include "base/log.h"

@@ -137,8 +137,10 @@ static void children_hear_nothing_of_the_manager(void **state)
     struct ps_error err;
     struct manager m = open_manager(getpid());
     setenv("KEPT", "yes", 1);
+    struct ps_reaper reaper;
+    assert_succeeds(ps_reaper_start(&reaper, &err));
     const pid_t children[] = {
-        ps_shell_start(test, ps_text_span(""), &err),
+        ps_shell_start(&reaper, test, ps_text_span(""), &err),
         ps_process_start((const char *const[]){"/bin/sh", "-c", test, NULL}, (int[]){-1}, &err)};
     for (size_t i = 0; i < PS_COUNT_OF(children); i++) {
         int status = -1;
@@ -146,6 +148,7 @@ static void children_hear_nothing_of_the_manager(void **state)
         waitpid(children[i], &status, 0);
         assert_int_equal(status, 0);
     }
+    assert_true(ps_reaper_stop(&reaper, 0));
     close_manager(&m);
 }
 
