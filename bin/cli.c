@@ -190,7 +190,7 @@ static int report_failure(struct cli *cli)
         ps_error_append(&cli->err, " (see %s%s%s --help)", cli->tool, verb ? " " : "",
                         verb ? verb : "");
     cli_say(cli, "error: ", cli->err.text);
-    return is_usage ? 2 : 1;
+    return ps_exit_status(&cli->err);
 }
 
 int cli_main(int argc, char **argv, const char *tool, const struct cli_command *commands)

@@ -34,7 +34,7 @@ struct cli_options {
     struct ps_texts data;
     uint64_t eval_batch, eval_steps;
     uint64_t workers;
-    double lease_ms;
+    double lease_ms, task_timeout_ms;
     const char *best, *id, *remember;
     unsigned scores;
     bool ensemble;
@@ -132,3 +132,5 @@ int cli_flush(struct cli *cli);
 void cli_print_text(const char *text);
 void cli_print_schema(const struct ps_schema *schema);
 int cli_status_of(struct cli *cli, const struct ps_ending *ending);
+/* A ps_quitter, whose context is the cli. */
+void cli_quit(void *context, const struct ps_ending *ending);

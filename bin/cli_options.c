@@ -82,6 +82,8 @@ const struct ps_option cli_option_table[] = {
      NULL, 1, 2048},
     {"lease", PS_OPTION_DURATION, AT(lease_ms), "TIME", "how long a silent worker keeps its task",
      "10s", 200},
+    {"task-timeout", PS_OPTION_DURATION, AT(task_timeout_ms), "TIME|forever",
+     "how long a live worker may take over one batch", "30m", 200},
     {"eval-batch", PS_OPTION_COUNT, AT(eval_batch), "N", "records scored at once", "256", 1,
      1 << 20},
     {"eval-steps", PS_OPTION_COUNT, AT(eval_steps), "N", "batches to score; 0 for all", "0", 0,
@@ -116,7 +118,7 @@ const struct ps_option cli_option_table[] = {
     {"on", PS_OPTION_LIST, AT(on), "EVENT=COMMAND", "at " PS_HOOK_EVENTS},
     {"on-wait", PS_OPTION_DURATION, AT(on_wait_ms), "TIME|forever",
      "for those commands, after the job's end", "10s", 1},
-    {"restarts", PS_OPTION_COUNT, AT(restarts), "N", "how often killed processes are started again",
+    {"restarts", PS_OPTION_COUNT, AT(restarts), "N", "how often killed or hung processes are started again",
      "10", 0, 1e6},
 
     {"json", PS_OPTION_FLAG, AT(json), NULL, "write one JSON object a line"},

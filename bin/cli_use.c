@@ -129,8 +129,20 @@ int cli_status_of(struct cli *cli, const struct ps_ending *ending)
     case PS_ROLE_STOPPED:
         return 128 + ending->signal_number;
     case PS_JOB_FAILED: /* server 0 has said why */
-        return cli->options.quiet ? 1 : -1;
+        return cli->options.quiet ? ps_exit_status(&cli->err) : -1;
+    case PS_ROLE_FAULTED:
+        cli_say(cli, "error: ", cli->err.text);
+        return PS_EXIT_FAULT;
     default:
         return -1;
     }
+}
+
+void cli_quit(void *context, const struct ps_ending *ending)
+{
+    struct cli *cli = context;
+    int status = cli_status_of(cli, ending);
+    if (status < 0)
+        cli_say(cli, "error: ", cli->err.text);
+    _exit(status < 0 ? ps_exit_status(&cli->err) : status);
 }

@@ -45,8 +45,7 @@ static bool is_late(const struct job *job, double since_ms)
 
 static int give_up(const struct job *job, const char *why)
 {
-    return ps_fail(&job->cli->err, "gave up after %g s (--wait): %s",
-                   job->cli->options.wait_ms / 1e3, why);
+    return ps_fail_timeout(&job->cli->err, job->cli->options.wait_ms, "%s", why);
 }
 
 /* Only --watch waits for a job to begin. */
@@ -57,8 +56,10 @@ static int read_folder(struct job *job, double pause_ms)
     double since_ms = ps_clock_ms();
     for (bool is_first = true; take(job, ps_bulletin_read(job->run, &cli->err)) < 0;
          is_first = false) {
-        if (!cli->options.watch || cli->err.kind != PS_ERROR_PASSING || is_late(job, since_ms))
-            return -1;
+        if (!cli->options.watch || cli->err.kind != PS_ERROR_PASSING)
+            return ps_fail(&cli->err, "%s", cli->err.text);
+        if (is_late(job, since_ms))
+            return give_up(job, cli->err.text);
         if (is_first)
             ps_log_say(&cli->log, PS_LOG_NOTE, "%s; waiting", cli->err.text);
         poll(NULL, 0, POLL_MS);

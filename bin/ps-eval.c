@@ -51,7 +51,7 @@ static int be_side_car(struct cli *cli)
 {
     if (refuse(cli,
                "data predict follow eval-batch eval-steps best ensemble id scores remember workers "
-               "listen address-file lease restarts",
+               "listen address-file lease task-timeout restarts",
                "does not go with --connect: a side-car scores the job's --valid data") < 0)
         return -1;
     if (cli->operands.count > 0)
@@ -61,6 +61,7 @@ static int be_side_car(struct cli *cli)
                                   cli->options.connect,
                                   cli->options.wait_ms,
                                   .scored = print_live_score,
+                                  .quit = cli_quit,
                                   .context = cli};
     if (cli_prepare_network(cli) < 0 || cli_device(cli, &terms.device) < 0)
         return -1;
@@ -184,7 +185,8 @@ static int spread(struct cli *cli, const struct ps_contest *contest)
                                   ps_settings_find(&cli->given, "listen"),
                                   o->address_file,
                                   o->wait_ms,
-                                  o->lease_ms};
+                                  o->lease_ms,
+                                  o->task_timeout_ms};
     for (size_t i = 0; i < PS_COUNT_OF(passed_on); i++) {
         struct ps_setting option = {passed_on[i], ps_settings_find(&cli->given, passed_on[i]),
                                     NULL};
@@ -288,8 +290,8 @@ static int check_usage(struct cli *cli)
                     : refuse(cli, "id scores", "needs --predict")) < 0 ||
         (o->follow ? refuse(cli, "ensemble", "does not go with --follow")
                    : refuse(cli, "remember", "needs --follow")) < 0 ||
-        (!has_workers(cli) &&
-         refuse(cli, "address-file lease restarts", "needs --workers or --listen") < 0))
+        (!has_workers(cli) && refuse(cli, "address-file lease task-timeout restarts",
+                                     "needs --workers or --listen") < 0))
         return -1;
     if (count > 1 && (o->follow || (o->predict && !o->ensemble)))
         return ps_fail_usage(
@@ -326,8 +328,8 @@ int main(int argc, char **argv)
          "job.",
          "ps-eval --data test.shard --workers 4 --best accuracy run-a run-b",
          "data best ensemble predict id scores follow remember eval-batch eval-steps workers lease "
-         "key-file connect listen=none address-file wait seal device threads profile restarts json "
-         "quiet",
+         "task-timeout key-file connect listen=none address-file wait seal device threads profile "
+         "restarts json quiet",
          0, SIZE_MAX, evaluate},
         {0},
     };

@@ -5,6 +5,8 @@
 static int work(struct cli *cli)
 {
     struct ps_work_terms terms = {&cli->key, &cli->log, cli->options.connect, cli->options.wait_ms};
+    terms.quit = cli_quit;
+    terms.context = cli;
     terms.work_for_ps_eval = ps_hand_work;
     if (!terms.address)
         return ps_fail_usage(&cli->err, "expected --connect, with the address of server 0");

@@ -17,6 +17,7 @@ enum ps_error_kind {
     PS_ERROR_PASSING, /* a peer went away, so another try may succeed */
     PS_ERROR_DAMAGED, /* a file of ours is cut or altered */
     PS_ERROR_DEVICE,  /* a GPU is missing or full, or has failed */
+    PS_ERROR_TIMEOUT, /* a peer did not come in time */
 };
 
 /* A function that fails returns -1 or NULL, and fills one of these with a sentence. */
@@ -24,6 +25,10 @@ struct ps_error {
     enum ps_error_kind kind;
     char text[1536];
 };
+
+/* The status with which a program should exit after that error: 2 for wrong usage, 198 where a
+ * scheduler should try again, and else 1. */
+int ps_exit_status(const struct ps_error *err);
 
 /* The release of the loaded library, such as "0.1.0". */
 const char *ps_version(void);

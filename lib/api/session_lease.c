@@ -78,9 +78,14 @@ int ps_session_lease(struct ps_session *s, int timeout_ms, struct ps_error *err)
         ps_handoff_take(&s->handoff, &s->task, timeout_ms < 0 ? INFINITY : (double)timeout_ms);
     if (got == 0)
         return PS_LEASE_NOT_YET;
-    if (got < 0)
-        return s->ending.kind == PS_JOB_DONE ? PS_LEASE_OVER
-                                             : ps_fail(err, "%s", s->ending.error.text);
+    if (got < 0 && s->ending.kind == PS_JOB_DONE)
+        return PS_LEASE_OVER;
+    if (got < 0) {
+        bool is_timeout = s->ending.error.kind == PS_ERROR_TIMEOUT;
+        ps_error_set(err, is_timeout ? PS_ERROR_TIMEOUT : PS_ERROR_FAILED, "%s",
+                     s->ending.error.text);
+        return -1;
+    }
     if (begin(s, err) == 0)
         return s->lease;
     finish(s, &(struct ps_task_result){true, *err});

@@ -51,3 +51,28 @@ void ps_error_append(struct ps_error *err, const char *format, ...)
     append(err, format, arguments);
     va_end(arguments);
 }
+
+void ps_error_set_timeout(struct ps_error *err, double wait_ms, const char *format, ...)
+{
+    struct ps_error fresh;
+    ps_error_set(&fresh, PS_ERROR_TIMEOUT, "gave up after %g s (--wait): ", wait_ms / 1e3);
+    va_list arguments;
+    va_start(arguments, format);
+    append(&fresh, format, arguments);
+    va_end(arguments);
+    *err = fresh;
+}
+
+int ps_exit_status(const struct ps_error *err)
+{
+    switch (err ? err->kind : PS_ERROR_FAILED) {
+    case PS_ERROR_USAGE:
+        return 2;
+    case PS_ERROR_PASSING:
+    case PS_ERROR_DEVICE:
+    case PS_ERROR_TIMEOUT:
+        return PS_EXIT_UNAVAILABLE;
+    default:
+        return 1;
+    }
+}

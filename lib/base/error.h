@@ -18,6 +18,17 @@ PS_PRINTF(2, 3) void ps_error_prefix(struct ps_error *err, const char *format, .
 
 PS_PRINTF(2, 3) void ps_error_append(struct ps_error *err, const char *format, ...);
 
+/* Says that --wait has run out, and then the cause. An argument may be err's own text. */
+PS_PRINTF(3, 4)
+void ps_error_set_timeout(struct ps_error *err, double wait_ms, const char *format, ...);
+
+/* Kubeflow and our Slurm script retry only a status above 128. No signal gives these two, and
+ * neither does systemd or ssh. */
+enum {
+    PS_EXIT_UNAVAILABLE = 198, /* a peer or a GPU is missing: try later, or on another machine */
+    PS_EXIT_FAULT = 199,       /* a worker has hung, or its GPU has failed: start it again */
+};
+
 /* Whether a worker should leave, and not report that its task failed. */
 static inline bool ps_error_is_the_workers(const struct ps_error *err)
 {
@@ -28,6 +39,7 @@ static inline bool ps_error_is_the_workers(const struct ps_error *err)
 #define ps_fail(err, ...) (ps_error_set(err, PS_ERROR_FAILED, __VA_ARGS__), -1)
 #define ps_fail_usage(err, ...) (ps_error_set(err, PS_ERROR_USAGE, __VA_ARGS__), -1)
 #define ps_fail_passing(err, ...) (ps_error_set(err, PS_ERROR_PASSING, __VA_ARGS__), -1)
+#define ps_fail_timeout(err, ...) (ps_error_set_timeout(err, __VA_ARGS__), -1)
 #define ps_fail_damaged(err, ...) (ps_error_set(err, PS_ERROR_DAMAGED, __VA_ARGS__), -1)
 #define ps_fail_errno(err, ...) (ps_error_set_errno(err, __VA_ARGS__), -1)
 #define ps_fail_within(err, ...) (ps_error_prefix(err, __VA_ARGS__), -1)

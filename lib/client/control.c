@@ -39,7 +39,7 @@ static int ask(struct ps_controller *c, double pause_ms, struct ps_message reque
         if (err->kind != PS_ERROR_PASSING)
             return -1;
         if (ps_clock_ms() >= deadline_ms)
-            return ps_fail_within(err, "gave up after %g s (--wait)", c->wait_ms / 1e3);
+            return ps_fail_timeout(err, c->wait_ms, "%s", err->text);
         if (is_first)
             ps_log_say(c->log, PS_LOG_NOTE, "%s: %s; waiting", c->client.terms.address, err->text);
     }

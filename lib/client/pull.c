@@ -18,7 +18,7 @@ struct pull {
 static int pause_for(struct pull *p, int pause_ms, struct ps_error *err)
 {
     if (ps_clock_ms() >= p->deadline_ms)
-        return ps_fail_within(err, "gave up after %g s (--wait)", p->wait_ms / 1e3);
+        return ps_fail_timeout(err, p->wait_ms, "%s", err->text);
     if (pause_ms == REDIAL_MS && p->log && !p->has_said_why) {
         ps_log_say(p->log, PS_LOG_NOTE, "%s: %s; waiting", p->client.terms.address, err->text);
         p->has_said_why = true;

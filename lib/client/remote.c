@@ -69,8 +69,7 @@ static int ask_until_answered(const struct ps_remote *remote, struct ps_remote_p
             remote->wait_ms == 0)
             return -1;
         if (ps_clock_ms() >= deadline_ms)
-            return ps_fail(err, "gave up after %g s (--wait): %s", remote->wait_ms / 1e3,
-                           err->text);
+            return ps_fail_timeout(err, remote->wait_ms, "%s", err->text);
         if (is_first)
             ps_log_say(remote->log, PS_LOG_NOTE, "%s: %s; trying again", url, err->text);
         poll(NULL, 0, RETRY_MS);

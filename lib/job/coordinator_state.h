@@ -51,6 +51,7 @@ struct ps_member {
     uint64_t task, attempt;
     uint64_t batches_left; /* this task and its followers */
     double leased_at_ms;
+    double progressed_at_ms; /* when it last began a batch of a longer task */
     bool has_trained;
     uint64_t last_batch;
 
@@ -68,6 +69,7 @@ enum ps_parting {
     PS_DISMISSED, /* by us, or by a signal */
     PS_CUT_OFF,   /* it fell silent, or left as it could not reach a server */
     PS_VANISHED,  /* it died, perhaps of its task */
+    PS_HUNG,      /* it is alive, and does not finish its batch */
 };
 
 /* Who wants the next cut. */
@@ -111,6 +113,10 @@ struct ps_coordinator {
     uint64_t attempt_count;
     size_t starving_count;
     struct ps_staleness staleness;
+
+    /* setbacks.c */
+    uint64_t side_hang_version;
+    unsigned side_hang_count; /* on that version */
 
     /* steps.c */
     struct ps_position position;
@@ -176,7 +182,7 @@ void ps_roster_dismiss(struct ps_coordinator *c, struct ps_member *member);
 void ps_roster_retire(struct ps_coordinator *c, struct ps_member *member);
 /* Whether some worker is ready and not retiring. */
 bool ps_roster_has_lasting_worker(const struct ps_coordinator *c);
-/* Drops the silent, lets the retiring go, and wakes the resting. */
+/* Drops the silent and the hung, lets the retiring go, and wakes the resting. */
 void ps_roster_tick(struct ps_coordinator *c);
 /* If there are enough servers, gives each its slice. */
 bool ps_roster_assign(struct ps_coordinator *c);
@@ -203,6 +209,7 @@ void ps_setbacks_failure(struct ps_coordinator *c, struct ps_member *member,
                          struct ps_ledger_entry *entry, const char *why);
 void ps_setbacks_parting(struct ps_coordinator *c, const struct ps_member *member,
                          struct ps_ledger_entry *entry, enum ps_parting parting);
+void ps_setbacks_side_car_hang(struct ps_coordinator *c, uint64_t version);
 void ps_setbacks_fail_job(struct ps_coordinator *c, const struct ps_member *member,
                           const char *why);
 

@@ -17,8 +17,8 @@ void ps_coordinator_end(struct ps_coordinator *c, struct ps_ending ending)
 /* Handlers may still hold members when the job ends, so those go here. */
 void ps_endings_take_leave(struct ps_coordinator *c)
 {
-    struct ps_message end = {PS_END, .code = c->outcome.kind != PS_JOB_DONE,
-                             .text = ps_text_span(c->outcome.error.text)};
+    struct ps_message end =
+        ps_end_message(c->outcome.kind == PS_JOB_DONE ? NULL : &c->outcome.error);
     for (size_t i = 0; i < c->member_capacity; i++) {
         struct ps_member *member = c->members[i];
         if (!member)
@@ -105,21 +105,24 @@ void ps_endings_watch_for_absence(struct ps_coordinator *c)
         c->waiting_since_ms = NAN;
     else if (isnan(c->waiting_since_ms))
         c->waiting_since_ms = c->now_ms;
-    if (!(c->now_ms - c->waiting_since_ms > c->wait_ms) ||
+    /* Our own store is no missing peer just because --wait is shorter than its start. */
+    bool has_own_store = c->role_counts[PS_ROLE_FIRST_SERVER] > 0;
+    double limit_ms = has_own_store ? c->wait_ms : fmax(c->wait_ms, ps_job_patience_ms(c->job));
+    if (!(c->now_ms - c->waiting_since_ms > limit_ms) ||
         (c->phase != PS_GATHERING && !lacks_workers))
         return;
 
     struct ps_ending outcome = {PS_ROLE_FAILED};
     size_t server_count = c->role_counts[PS_ROLE_SERVER] + c->role_counts[PS_ROLE_FIRST_SERVER];
-    ps_error_append(&outcome.error, "gave up after %g s (--wait): ", c->wait_ms / 1e3);
     if (lacks_workers)
-        ps_error_append(&outcome.error, "there is no worker");
+        ps_error_set_timeout(&outcome.error, c->wait_ms, "there is no worker");
     else if (server_count < c->job->options.servers)
-        ps_error_append(&outcome.error, "%zu of %ju servers are here", server_count,
-                        (uintmax_t)c->job->options.servers);
+        ps_error_set_timeout(&outcome.error, c->wait_ms, "%zu of %ju servers are here",
+                             server_count, (uintmax_t)c->job->options.servers);
     else
-        ps_error_append(&outcome.error, *c->last_fault.text ? "the servers cannot be set up"
-                                                            : "there is no side-car");
+        ps_error_set_timeout(&outcome.error, c->wait_ms,
+                             *c->last_fault.text ? "the servers cannot be set up"
+                                                 : "there is no side-car");
     if (*c->last_fault.text)
         ps_error_append(&outcome.error, "; the last fault was %s", c->last_fault.text);
     ps_endings_begin_stop(c, outcome);

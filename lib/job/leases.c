@@ -162,6 +162,8 @@ void ps_leases_withdraw(struct ps_coordinator *c, struct ps_member *member, enum
     ps_leases_note_starving(c, member, false);
     if (member->lease == PS_LEASE_TRAIN || member->lease == PS_LEASE_SCORE)
         ps_setbacks_parting(c, member, release(c, member), parting);
+    else if (member->lease == PS_LEASE_SIDE && parting == PS_HUNG)
+        ps_setbacks_side_car_hang(c, member->task);
 }
 
 /* Only those who train have a say in the job's bits. */
@@ -249,7 +251,9 @@ bool ps_leases_report(struct ps_coordinator *c, struct ps_member *member,
     bool makes_sense =
         member->lease != PS_LEASE_NONE && report->attempt == member->attempt &&
         (report->code != PS_TASK_DONE || read_metrics(c, member, report->body, &metrics));
-    if (makes_sense)
+    if (makes_sense && report->code == PS_TASK_ONGOING)
+        member->progressed_at_ms = c->now_ms;
+    else if (makes_sense)
         take_report(c, member, report, &metrics);
     ps_metrics_clear(&metrics);
     return makes_sense;

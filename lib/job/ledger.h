@@ -10,7 +10,7 @@
 /* What has gone wrong with a task. Starts zeroed. */
 struct ps_setbacks {
     double first_at_ms;
-    unsigned failure_count, death_count, cut_off_count;
+    unsigned failure_count, death_count, cut_off_count, hang_count;
     unsigned failer_count;
     uint64_t failers[3]; /* the numbers of the members that failed at it */
 };

@@ -56,6 +56,17 @@ static inline void ps_port_close(const struct ps_port *port, ps_peer peer)
     port->close(port->context, peer);
 }
 
+/* A refusal blames the task's data. If its source is only out of reach, the worker is hung up on
+ * instead, and tries again. */
+static inline void ps_port_refuse_fetch(const struct ps_port *port, ps_peer peer,
+                                        const struct ps_error *cause)
+{
+    if (cause->kind == PS_ERROR_TIMEOUT)
+        ps_port_close(port, peer);
+    else
+        ps_port_send(port, peer, (struct ps_message){PS_REFUSE, .text = ps_text_span(cause->text)});
+}
+
 static inline void ps_port_settle(const struct ps_port *port)
 {
     if (port->settle)
@@ -70,7 +81,24 @@ struct ps_ending {
         PS_JOB_FAILED, /* server 0 said so, and reports it itself */
         PS_ROLE_FAILED,
         PS_ROLE_STOPPED,
+        PS_ROLE_FAULTED, /* a failure that a new process on this machine may not have */
     } kind;
     int signal_number; /* that stopped it */
     struct ps_error error;
 };
+
+/* What all say of a worker that is alive and makes no progress. It takes the seconds. */
+#define PS_HUNG_FORMAT "a batch has not ended after %g s (--task-timeout)"
+
+/* A task fails once so many workers have hung on it. */
+enum { PS_HANGS_MAX = 3 };
+
+/* Tells a role that the job is over. failure is NULL if the job is done, and is borrowed. */
+static inline struct ps_message ps_end_message(const struct ps_error *failure)
+{
+    if (!failure)
+        return (struct ps_message){PS_END, .code = PS_END_DONE};
+    bool is_transient = ps_exit_status(failure) == PS_EXIT_UNAVAILABLE;
+    return (struct ps_message){PS_END, .code = is_transient ? PS_END_GAVE_UP : PS_END_FAILED,
+                               .text = ps_text_span(failure->text)};
+}

@@ -237,6 +237,12 @@ static bool may_retire(const struct ps_coordinator *c, const struct ps_member *m
            c->position.version == c->limit;
 }
 
+static bool is_hung(const struct ps_coordinator *c, const struct ps_member *member)
+{
+    double batch_ms = c->now_ms - fmax(member->leased_at_ms, member->progressed_at_ms);
+    return member->lease != PS_LEASE_NONE && batch_ms > c->job->options.task_timeout_ms;
+}
+
 void ps_roster_tick(struct ps_coordinator *c)
 {
     for (size_t i = 0; i < c->member_capacity; i++) {
@@ -250,6 +256,11 @@ void ps_roster_tick(struct ps_coordinator *c)
             snprintf(why, sizeof why, "it has been silent for %g s", limit_ms / 1e3);
             ps_port_close(&c->host.port, member->peer);
             ps_roster_lose(c, member, PS_CUT_OFF, why);
+        } else if (is_hung(c, member)) {
+            char why[96];
+            snprintf(why, sizeof why, PS_HUNG_FORMAT, c->job->options.task_timeout_ms / 1e3);
+            ps_port_close(&c->host.port, member->peer);
+            ps_roster_lose(c, member, PS_HUNG, why);
         } else if (may_retire(c, member)) {
             ps_port_close(&c->host.port, member->peer);
             remove_member(c, member, PS_DISMISSED);

@@ -13,9 +13,10 @@ enum {
     REST_MAX_MS = 5000,
 };
 
-void ps_setbacks_fail_job(struct ps_coordinator *c, const struct ps_member *member, const char *why)
+static void end_job(struct ps_coordinator *c, const struct ps_member *member,
+                    enum ps_error_kind kind, const char *why)
 {
-    struct ps_ending failure = {PS_ROLE_FAILED};
+    struct ps_ending failure = {PS_ROLE_FAILED, .error.kind = kind};
     struct ps_error *text = &failure.error;
     ps_error_append(text, "%s (%s, at version %ju, on ", why, member->name,
                     (uintmax_t)c->position.version);
@@ -26,7 +27,16 @@ void ps_setbacks_fail_job(struct ps_coordinator *c, const struct ps_member *memb
         ps_error_append(text, "validation records %zu to %zu", records.first, records.end - 1);
     }
     ps_error_append(text, ")");
-    ps_coordinator_end(c, failure);
+    /* After a timeout the state is sound, and the next start goes on from it. */
+    if (kind == PS_ERROR_TIMEOUT)
+        ps_endings_begin_stop(c, failure);
+    else
+        ps_coordinator_end(c, failure);
+}
+
+void ps_setbacks_fail_job(struct ps_coordinator *c, const struct ps_member *member, const char *why)
+{
+    end_job(c, member, PS_ERROR_FAILED, why);
 }
 
 static struct ps_event event_of(enum ps_event_kind kind, const struct ps_member *member,
@@ -37,11 +47,11 @@ static struct ps_event event_of(enum ps_event_kind kind, const struct ps_member 
 }
 
 static void give_up_on(struct ps_coordinator *c, const struct ps_member *member,
-                       struct ps_ledger_entry *entry, const char *why)
+                       struct ps_ledger_entry *entry, enum ps_error_kind kind, const char *why)
 {
     if (member->lease != PS_LEASE_TRAIN ||
         c->position.skipped_batch_count + c->step_skipped_batches >= c->job->options.skip_limit) {
-        ps_setbacks_fail_job(c, member, why);
+        end_job(c, member, kind, why);
         return;
     }
     ps_coordinator_report(c, event_of(PS_EVENT_SKIP, member, why));
@@ -52,7 +62,7 @@ static void give_up_on(struct ps_coordinator *c, const struct ps_member *member,
 /* Returns how long the task has been in trouble. */
 static double note_time(struct ps_setbacks *s, double now_ms)
 {
-    if (s->failure_count + s->death_count + s->cut_off_count == 0)
+    if (s->failure_count + s->death_count + s->cut_off_count + s->hang_count == 0)
         s->first_at_ms = now_ms;
     return now_ms - s->first_at_ms;
 }
@@ -82,7 +92,7 @@ void ps_setbacks_failure(struct ps_coordinator *c, struct ps_member *member,
         (c->ready_worker_count >= c->job->options.workers || troubled_ms > NEWCOMERS_MS);
     if (++s->failure_count >= FAILURES_MAX &&
         (s->failer_count == PS_COUNT_OF(s->failers) || have_all_tried || troubled_ms > c->wait_ms))
-        give_up_on(c, member, entry, why);
+        give_up_on(c, member, entry, PS_ERROR_FAILED, why);
 }
 
 void ps_setbacks_parting(struct ps_coordinator *c, const struct ps_member *member,
@@ -93,7 +103,18 @@ void ps_setbacks_parting(struct ps_coordinator *c, const struct ps_member *membe
     struct ps_setbacks *s = &entry->setbacks;
     double troubled_ms = note_time(s, c->now_ms);
     if (parting == PS_VANISHED && ++s->death_count >= DEATHS_MAX)
-        give_up_on(c, member, entry, "workers keep dying on one task");
+        give_up_on(c, member, entry, PS_ERROR_FAILED, "workers keep dying on one task");
+    if (parting == PS_HUNG && ++s->hang_count >= PS_HANGS_MAX)
+        give_up_on(c, member, entry, PS_ERROR_TIMEOUT,
+                   "workers keep hanging on one task; if it is only slow, raise --task-timeout");
     if (parting == PS_CUT_OFF && ++s->cut_off_count >= DEATHS_MAX && troubled_ms > c->wait_ms)
-        ps_setbacks_fail_job(c, member, c->last_fault.text);
+        end_job(c, member, PS_ERROR_TIMEOUT, c->last_fault.text);
+}
+
+void ps_setbacks_side_car_hang(struct ps_coordinator *c, uint64_t version)
+{
+    c->side_hang_count = version == c->side_hang_version ? c->side_hang_count + 1 : 1;
+    c->side_hang_version = version;
+    if (c->side_hang_count >= PS_HANGS_MAX)
+        ps_cuts_take_side_score(c, NULL, "it keeps hanging (--task-timeout)");
 }

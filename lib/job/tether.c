@@ -110,8 +110,7 @@ static enum ps_tether_news tick(struct ps_tether *t, double now_ms)
         t->lost_at_ms = now_ms;
     struct ps_error cause;
     if (now_ms - t->lost_at_ms > t->terms.wait_ms) {
-        ps_error_set(&cause, PS_ERROR_FAILED, "gave up after %g s (--wait): %s",
-                     t->terms.wait_ms / 1e3, t->cause.text);
+        ps_error_set_timeout(&cause, t->terms.wait_ms, "%s", t->cause.text);
         drop(t, now_ms, &cause);
     } else if (t->state == PS_TETHER_DOWN && !t->is_held && now_ms >= t->retry_at_ms) {
         if (t->port->dial(t->port->context, t->terms.address, PS_SERVICE_COORDINATOR, &t->peer,
@@ -130,7 +129,8 @@ static enum ps_tether_news hear(struct ps_tether *t, const struct ps_message *me
     }
     if (message->type != PS_END)
         return t->state == PS_TETHER_UP ? PS_TETHER_MESSAGE : PS_TETHER_QUIET;
-    t->ending.kind = message->code == 0 ? PS_JOB_DONE : PS_JOB_FAILED;
+    t->ending.kind = message->code == PS_END_DONE ? PS_JOB_DONE : PS_JOB_FAILED;
+    t->ending.error.kind = message->code == PS_END_GAVE_UP ? PS_ERROR_TIMEOUT : PS_ERROR_FAILED;
     ps_text_scrub(t->ending.error.text, sizeof t->ending.error.text, message->text);
     ps_error_prefix(&t->ending.error, "the job failed");
     return PS_TETHER_QUIET;

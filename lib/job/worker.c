@@ -330,6 +330,13 @@ void ps_worker_offer(struct ps_worker *w, size_t first, bool has_rows, double no
     go_on(w, now_ms);
 }
 
+void ps_worker_note_progress(const struct ps_worker *w)
+{
+    if (w->phase == PS_WORKER_COMPUTING && !w->task.is_training && !w->task.is_last)
+        ps_tether_send(&w->tether, (struct ps_message){PS_REPORT, .attempt = w->attempt,
+                                                       .code = PS_TASK_ONGOING});
+}
+
 void ps_worker_computed(struct ps_worker *w, const struct ps_task_result *result, double now_ms)
 {
     w->tether.is_held = false;

@@ -59,6 +59,8 @@ void ps_worker_want_rows(struct ps_worker *worker, struct ps_row_set *sets, bool
                          double now_ms);
 /* While a task is computed: its gradient is final from that offset on, and perhaps the tables'. */
 void ps_worker_offer(struct ps_worker *worker, size_t first, bool has_rows, double now_ms);
+/* The host has begun another batch of an evaluation task, which renews the task's deadline. */
+void ps_worker_note_progress(const struct ps_worker *worker);
 void ps_worker_computed(struct ps_worker *worker, const struct ps_task_result *result,
                         double now_ms);
 /* As ps_tether_retire. */

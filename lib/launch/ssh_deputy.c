@@ -181,8 +181,7 @@ static int serve(struct deputy *d, struct ps_error *err)
         reap(d);
         ps_ssh_line_beat(&d->line);
         if (ps_clock_ms() - d->line.heard_at_ms > d->patience_ms)
-            return ps_fail(err, "gave up after %g s (--wait): ps-run is silent",
-                           d->patience_ms / 1e3);
+            return ps_fail_timeout(err, d->patience_ms, "ps-run is silent");
     }
     return 0;
 }

@@ -1,10 +1,10 @@
 #include "launch/staff.h"
 
 #include "launch/command.h"
+#include "launch/exit_status.h"
 #include "os/home.h"
 #include "os/pool.h"
 #include "os/process.h"
-#include "os/signals.h"
 
 #include <signal.h>
 #include <sys/wait.h>
@@ -60,22 +60,36 @@ static bool has_just_ended(pid_t *pid, int *wait_status)
     return true;
 }
 
+static bool has_member(const struct ps_staff *s)
+{
+    for (size_t i = 0; i < s->terms.count; i++)
+        if (s->pids[i] != 0)
+            return true;
+    return false;
+}
+
+static int take_exit(struct ps_staff *s, pid_t *place, int wait_status, struct ps_error *err)
+{
+    struct ps_exit end = ps_exit_read(wait_status, false);
+    if (end.status == PS_EXIT_UNAVAILABLE && has_member(s))
+        return 0;
+    ps_error_set(err, ps_exit_error_kind(&end), "a worker %s", end.words);
+    if (!end.is_restartable)
+        return -1;
+    if (s->restart_count == s->terms.restart_count) {
+        ps_error_append(err, ", after %zu restarts (--restarts)", s->restart_count);
+        return -1;
+    }
+    s->restart_count++;
+    ps_log_say(s->terms.log, PS_LOG_WARNING, "%s; starting it again", err->text);
+    return start(s, place, err);
+}
+
 int ps_staff_look_after(struct ps_staff *s, struct ps_error *err)
 {
     for (size_t i = 0; s->pids && i < s->terms.count; i++) {
         int status = 0;
-        if (!has_just_ended(&s->pids[i], &status))
-            continue;
-        int number = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status) - 128;
-        if (!WIFSIGNALED(status) && number != SIGTERM)
-            return ps_fail(err, "a worker ended with status %d", WEXITSTATUS(status));
-        if (s->restart_count == s->terms.restart_count)
-            return ps_fail(err, "a worker died of SIG%s, after %zu restarts (--restarts)",
-                           ps_signal_abbreviation(number), s->restart_count);
-        s->restart_count++;
-        ps_log_say(s->terms.log, PS_LOG_WARNING, "a worker died of SIG%s; starting it again",
-                   ps_signal_abbreviation(number));
-        if (start(s, &s->pids[i], err) < 0)
+        if (has_just_ended(&s->pids[i], &status) && take_exit(s, &s->pids[i], status, err) < 0)
             return -1;
     }
     return 0;

@@ -31,7 +31,8 @@ struct ps_staff {
 PS_MUST_CHECK int ps_staff_start(struct ps_staff *staff, struct ps_staff_terms terms,
                                  const char *address, struct ps_error *err);
 
-/* Starts those again that were killed. Fails if one has failed, or too many were killed. */
+/* Starts those again that were killed or have hung. Fails if one has failed, if none is left, or
+ * after too many restarts. */
 PS_MUST_CHECK int ps_staff_look_after(struct ps_staff *staff, struct ps_error *err);
 
 /* For the end, when none is started again. */

@@ -1,5 +1,6 @@
 #include "launch/supervisor.h"
 
+#include "launch/exit_status.h"
 #include "os/clock.h"
 #include "os/output.h"
 #include "os/signals.h"
@@ -7,7 +8,6 @@
 #include <math.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 enum {
@@ -78,27 +78,41 @@ int ps_supervisor_allow_restart(struct ps_supervisor *s, const char *loss, bool 
     return 0;
 }
 
-static int start_again(struct ps_supervisor *s, size_t child, int signal_number, const char *place,
-                       struct ps_error *err)
+static int start_again(struct ps_supervisor *s, size_t child, const struct ps_exit *end,
+                       const char *place, struct ps_error *err)
 {
     static const char *const names[PS_ROLE_COUNT] = {"a worker", "the side-car", "a server",
                                                      "server 0"};
     char loss[400];
-    snprintf(loss, sizeof loss, "%s%s died of SIG%s", names[s->children[child].role], place,
-             ps_signal_abbreviation(signal_number));
-    return ps_supervisor_allow_restart(s, loss, child == 0, err) < 0 ? -1 : start(s, child, err);
+    snprintf(loss, sizeof loss, "%s%s %s", names[s->children[child].role], place, end->words);
+    if (ps_supervisor_allow_restart(s, loss, child == 0, err) == 0)
+        return start(s, child, err);
+    err->kind = ps_exit_error_kind(end);
+    return -1;
+}
+
+/* One machine's dead GPU or broken link need not stop the workers that are left. */
+static bool can_do_without(const struct ps_supervisor *s, size_t child, int status)
+{
+    if (status != PS_EXIT_UNAVAILABLE || s->children[child].role != PS_ROLE_WORKER)
+        return false;
+    for (size_t i = 0; i < s->child_count; i++)
+        if (s->children[i].role == PS_ROLE_WORKER && s->children[i].is_running)
+            return true;
+    return false;
 }
 
 int ps_supervisor_take_exit(struct ps_supervisor *s, size_t child, int wait_status,
                             const char *place, struct ps_error *err)
 {
-    int status = WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
-    bool is_first = child == 0, was_terminated = status == 128 + SIGTERM;
+    bool is_first = child == 0;
+    struct ps_exit end = ps_exit_read(wait_status, is_first);
+    int status = end.status;
     s->children[child].is_running = false;
     s->running_count--;
     int result = 0;
-    if (s->phase == PS_SUPERVISING && (WIFSIGNALED(wait_status) || (was_terminated && !is_first))) {
-        if ((result = start_again(s, child, status - 128, place, err)) == 0)
+    if (s->phase == PS_SUPERVISING && end.is_restartable) {
+        if ((result = start_again(s, child, &end, place, err)) == 0)
             return 0;
         status = 1;
     }
@@ -107,8 +121,8 @@ int ps_supervisor_take_exit(struct ps_supervisor *s, size_t child, int wait_stat
         s->status = s->status == 0 || (s->was_signalled && status < 128) ? status : s->status;
         s->phase = s->phase < PS_LEAVING ? PS_LEAVING : s->phase;
         s->deadline_ms = ps_clock_ms() + (status == 0 ? LEAVING_MS : 0);
-    } else if (status != 0 && s->phase < PS_LEAVING) {
-        stop(s, status == 2 ? 2 : 1);
+    } else if (status != 0 && s->phase < PS_LEAVING && !can_do_without(s, child, status)) {
+        stop(s, status == 2 || status == PS_EXIT_UNAVAILABLE ? status : 1);
     }
     return result;
 }

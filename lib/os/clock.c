@@ -1,7 +1,6 @@
 #include "os/clock.h"
 
 #include <math.h>
-#include <time.h>
 
 static double read_ms(clockid_t clock)
 {
@@ -23,4 +22,12 @@ double ps_clock_wall_ms(void)
 int ps_clock_timeout(double deadline_ms)
 {
     return (int)fmin(fmax(ceil(deadline_ms - ps_clock_ms()), 0), 1e9);
+}
+
+struct timespec ps_clock_moment_in(double duration_ms)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    long ns = now.tv_nsec + (long)(fmin(duration_ms, 1e12) * 1e6);
+    return (struct timespec){now.tv_sec + ns / 1000000000, ns % 1000000000};
 }

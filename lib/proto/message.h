@@ -27,6 +27,13 @@ enum ps_task_outcome {
     PS_TASK_DONE,
     PS_TASK_OVERTAKEN, /* its version has passed, so another worker has done it */
     PS_TASK_FAILED,
+    PS_TASK_ONGOING, /* an evaluation task has reached another batch */
+};
+
+enum ps_job_outcome {
+    PS_END_DONE,
+    PS_END_FAILED,
+    PS_END_GAVE_UP, /* on a peer or a device, so another start may succeed */
 };
 
 enum ps_control { PS_CONTROL_STATUS, PS_CONTROL_SAVE, PS_CONTROL_STOP };
@@ -60,7 +67,7 @@ enum ps_message_type {
 
     /* From the coordinator. */
     PS_PONG,
-    PS_END,     /* code: 0 if the job is done; text: why it failed */
+    PS_END,     /* code: the job's outcome; text: why it failed */
     PS_WELCOME, /* generation; body: the servers' addresses, then the job */
     PS_TRAIN,   /* attempt, version, batch; count of batches, each the follower of the last;
                    scale: as in PS_RATE */

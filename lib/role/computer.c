@@ -7,6 +7,9 @@
 #include <math.h>
 #include <stdlib.h>
 
+/* Building the model may take longer than a batch, so a short --task-timeout does not apply. */
+enum { SETUP_TIMEOUT_MIN_MS = 60000 };
+
 struct ps_computer {
     struct ps_computer_terms terms;
     struct ps_thread thread;
@@ -81,15 +84,22 @@ static void offer_rows(void *context)
     ps_handoff_offer_rows(&c->handoff);
 }
 
+static void begin_batch(const struct ps_computer *c)
+{
+    ps_watchdog_arm(c->terms.watchdog, c->job->options.task_timeout_ms);
+}
+
 static int score(struct ps_computer *c, struct ps_metrics *metrics, struct ps_error *err)
 {
     const struct ps_task *task = &c->task;
     uint64_t batch_size = c->job->options.eval_batch;
-    for (uint64_t done = 0; done < task->count; done += batch_size)
+    for (uint64_t done = 0; done < task->count; done += batch_size) {
+        begin_batch(c);
         if (ps_engine_score(&c->engines[PS_DATA_VALID], task->first + done,
                             PS_MIN(batch_size, task->count - done), task->weights, metrics,
                             err) < 0)
             return -1;
+    }
     if (c->terms.is_side_car) { /* it has scored all, so its report need not grow with them */
         ps_metrics_settle(metrics);
         metrics->omitted_count = c->job->data[PS_DATA_VALID].record_count - task->count;
@@ -154,11 +164,15 @@ static void run(void *context)
         note_idling(c, idle_since_ms);
         struct ps_task_result result = {0};
         ps_metrics_clear(&c->metrics);
+        begin_batch(c);
         result.has_failed = run_task(c, &c->metrics, &result.error) < 0;
         result.metrics = c->metrics;
         ps_handoff_finish(&c->handoff, &result);
-        if (c->task.is_training && !result.has_failed)
+        if (c->task.is_training && !result.has_failed) {
+            begin_batch(c);
             gather_ahead(c);
+        }
+        ps_watchdog_disarm(c->terms.watchdog);
     }
 }
 
@@ -172,8 +186,13 @@ static int prepare(void *context, const struct ps_job *job, struct ps_error *err
         ps_engine_close(&c->engines[i]);
     ps_pantry_empty(&c->pantry);
     c->job = job;
+    if (!job)
+        return 0;
     /* A machine that cannot run the model should leave now, not fail the job's tasks. */
-    return job ? open_engine(c, c->terms.is_side_car ? PS_DATA_VALID : PS_DATA_TRAIN, err) : 0;
+    ps_watchdog_arm(c->terms.watchdog, fmax(job->options.task_timeout_ms, SETUP_TIMEOUT_MIN_MS));
+    int result = open_engine(c, c->terms.is_side_car ? PS_DATA_VALID : PS_DATA_TRAIN, err);
+    ps_watchdog_disarm(c->terms.watchdog);
+    return result;
 }
 
 struct ps_computer *ps_computer_new(struct ps_computer_terms terms, struct ps_error *err)

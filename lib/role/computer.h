@@ -7,6 +7,7 @@
 #include "net/key.h"
 #include "role/engine.h"
 #include "role/handoff.h"
+#include "role/watchdog.h"
 
 /* All is borrowed. */
 struct ps_computer_terms {
@@ -18,6 +19,8 @@ struct ps_computer_terms {
     /* Called on its thread, when there is a result or more of the gradient, or it needs rows. */
     void (*wake)(void *context);
     void *context;
+
+    struct ps_watchdog *watchdog; /* it is armed for each batch */
 };
 
 struct ps_computer;

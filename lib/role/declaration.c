@@ -90,10 +90,8 @@ int ps_reception_step(struct ps_reception *r, const struct ps_input *input, stru
     if (input->kind == PS_INPUT_MESSAGE)
         return take_message(r, input, err);
     if (input->now_ms - r->heard_at_ms > r->wait_ms)
-        return ps_fail(err,
-                       "gave up after %g s (--wait): there is no --model, and no worker has "
-                       "declared its tensors",
-                       r->wait_ms / 1e3);
+        return ps_fail_timeout(err, r->wait_ms,
+                               "there is no --model, and no worker has declared its tensors");
     if (input->kind == PS_INPUT_CLOSED ? input->peer == r->sender
                                        : input->now_ms - r->heard_at_ms > SILENCE_MS)
         ps_reception_discard(r);
@@ -173,7 +171,5 @@ int ps_declaration_offer(struct ps_client *client, double wait_ms,
     if (verdict >= 0)
         return 0;
     ps_error_prefix(err, "server 0 at %s", client->terms.address);
-    return err->kind == PS_ERROR_PASSING
-               ? ps_fail(err, "gave up after %g s (--wait): %s", wait_ms / 1e3, err->text)
-               : -1;
+    return err->kind == PS_ERROR_PASSING ? ps_fail_timeout(err, wait_ms, "%s", err->text) : -1;
 }

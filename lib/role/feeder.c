@@ -122,8 +122,7 @@ static ssize_t read_pipe(void *context, void *out, size_t size, struct ps_error 
     for (double heard_at_ms = ps_clock_ms(); done < size && !f->is_dry;) {
         bool is_ready = poll(&(struct pollfd){file->descriptor, POLLIN}, 1, GLANCE_MS) > 0;
         if (!is_ready && (f->is_closing || ps_clock_ms() - heard_at_ms > f->terms.wait_ms))
-            return ps_fail(err, "gave up after %g s (--wait): %s is silent", f->terms.wait_ms / 1e3,
-                           file->name);
+            return ps_fail_timeout(err, f->terms.wait_ms, "%s is silent", file->name);
         ssize_t got = is_ready ? read(file->descriptor, (char *)out + done, size - done) : -1;
         if (is_ready && got < 0 && errno != EINTR && errno != EAGAIN)
             return ps_fail_errno(err, "cannot read %s", file->name);

@@ -3,7 +3,6 @@
 #include "os/clock.h"
 
 #include <math.h>
-#include <time.h>
 
 void ps_handoff_open(struct ps_handoff *h, struct ps_handoff_terms terms)
 {
@@ -128,17 +127,9 @@ void ps_handoff_end(struct ps_handoff *h)
     raise_flag(h, &h->is_ending);
 }
 
-static struct timespec moment_in(double duration_ms)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    long ns = now.tv_nsec + (long)(fmin(duration_ms, 1e12) * 1e6);
-    return (struct timespec){now.tv_sec + ns / 1000000000, ns % 1000000000};
-}
-
 int ps_handoff_take(struct ps_handoff *h, struct ps_task *task, double timeout_ms)
 {
-    struct timespec deadline = moment_in(timeout_ms);
+    struct timespec deadline = ps_clock_moment_in(timeout_ms);
     pthread_mutex_lock(&h->lock);
     h->is_busy = false;
     pthread_cond_broadcast(&h->changed);

@@ -31,8 +31,7 @@ static void answer_fetch(struct ps_lodgers *l, const struct ps_input *input)
     if (!catalog || m->attempt != ps_catalog_digest(catalog) || m->offset >= catalog->chunk_count)
         ps_port_close(port, input->peer); /* it has another job's catalog, and will join again */
     else if (ps_dataset_read(data, m->offset, &packed, &err) < 0)
-        ps_port_send(port, input->peer,
-                     (struct ps_message){PS_REFUSE, .text = ps_text_span(err.text)});
+        ps_port_refuse_fetch(port, input->peer, &err);
     else
         ps_port_send(port, input->peer, (struct ps_message){PS_VALUES, .body = packed});
 }

@@ -9,6 +9,7 @@
 struct hand {
     struct ps_work_terms terms;
     struct ps_station station;
+    struct ps_watchdog *watchdog;
     struct ps_computer *computer;
     struct ps_worker *worker;
     uint64_t task_count;
@@ -48,6 +49,16 @@ static bool is_from_ps_eval(const struct ps_input *input)
            ps_get_u32(&(struct ps_cursor){.rest = input->message.body}) == 0;
 }
 
+struct ps_ending ps_work_conclude(const struct ps_station *station, struct ps_watchdog *watchdog,
+                                  struct ps_ending ending, bool has_done_task)
+{
+    if (ending.kind == PS_ROLE_FAILED && ending.error.kind == PS_ERROR_DEVICE && has_done_task)
+        ending.kind = PS_ROLE_FAULTED;
+    ps_loop_hang_up(station->wire.loop);
+    ps_watchdog_expect_exit(watchdog, &ending);
+    return ending;
+}
+
 static struct ps_ending work(struct hand *h, struct ps_tether_terms tether)
 {
     ps_notifier_set_status(h->station.notifier, "joining server 0 at %s", h->terms.address);
@@ -59,16 +70,19 @@ static struct ps_ending work(struct hand *h, struct ps_tether_terms tether)
             continue;
         }
         if (h->terms.work_for_ps_eval && is_from_ps_eval(&input))
-            return h->terms.work_for_ps_eval(&h->terms, &h->station, tether, &input);
+            return h->terms.work_for_ps_eval(&h->terms, &h->station, h->watchdog, tether, &input);
         if (input.kind == PS_INPUT_MESSAGE && input.message.type == PS_WELCOME)
             ps_notifier_set_status(h->station.notifier, "joined server 0 at %s", h->terms.address);
         if (input.kind == PS_INPUT_OPENED)
             ps_station_note_seal(&h->station, &input);
         if (h->terms.device.profile && ps_worker_is_pushing(h->worker))
             ps_computer_note_pushed(h->computer);
+        if (input.kind == PS_INPUT_TICK && ps_watchdog_take_progress(h->watchdog))
+            ps_worker_note_progress(h->worker);
         ps_worker_step(h->worker, &input);
     }
-    return *ps_worker_ending(h->worker);
+    return ps_work_conclude(&h->station, h->watchdog, *ps_worker_ending(h->worker),
+                            h->task_count > 0);
 }
 
 static int describe(struct ps_device device, struct ps_fingerprint *fingerprint,
@@ -80,6 +94,23 @@ static int describe(struct ps_device device, struct ps_fingerprint *fingerprint,
     snprintf(fingerprint->text + length, sizeof fingerprint->text - length, ", %s",
              ps_pictures_library());
     return 0;
+}
+
+static int start(struct hand *h, struct ps_tether_terms tether, struct ps_error *err)
+{
+    const struct ps_work_terms *t = &h->terms;
+    h->watchdog = ps_watchdog_new(t->quit, t->context, err);
+    if (!h->watchdog)
+        return -1;
+    struct ps_computer_terms computer = {t->device,       t->key, t->address, t->scored,
+                                         tether.has_bf16, wake,   h,          h->watchdog};
+    h->computer = ps_computer_new(computer, err);
+    if (!h->computer)
+        return -1;
+    struct ps_worker_host host =
+        ps_handoff_host(ps_computer_handoff(h->computer), h->station.wire.port);
+    h->worker = ps_worker_new(host, tether, err);
+    return h->worker ? 0 : -1;
 }
 
 struct ps_ending ps_work(struct ps_work_terms terms)
@@ -95,22 +126,16 @@ struct ps_ending ps_work(struct ps_work_terms terms)
         h.station.name,      fingerprint.text,
         terms.wait_ms,       terms.log,
         fingerprint.has_bf16};
-    struct ps_computer_terms computer = {
-        terms.device, terms.key, terms.address, terms.scored, fingerprint.has_bf16, wake, &h};
     bool is_open = ps_station_open(&h.station, terms.key, terms.log, NULL, err) == 0;
     tether.log = h.station.log;
-    if (is_open && ps_station_begin(&h.station, NULL, err) == 0 &&
-        (h.computer = ps_computer_new(computer, err)) &&
-        (h.worker = ps_worker_new(
-             ps_handoff_host(ps_computer_handoff(h.computer), h.station.wire.port), tether, err))) {
+    if (is_open && ps_station_begin(&h.station, NULL, err) == 0 && start(&h, tether, err) == 0)
         ending = work(&h, tether);
-        ps_loop_hang_up(h.station.wire.loop); /* before it waits for a running task */
-    }
     ps_computer_stop(h.computer);
     if (h.worker)
         ps_wire_place(&h.station.wire, NULL, NULL);
     ps_worker_free(h.worker);
     ps_computer_free(h.computer);
+    ps_watchdog_free(h.watchdog);
     ps_station_close(&h.station);
     return ending;
 }

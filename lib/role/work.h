@@ -4,6 +4,7 @@
 #include "job/tether.h"
 #include "role/engine.h"
 #include "role/station.h"
+#include "role/watchdog.h"
 
 struct ps_work_terms {
     const struct ps_key *key;
@@ -14,12 +15,19 @@ struct ps_work_terms {
 
     /* Given this, it is a side-car. */
     void (*scored)(void *context, uint64_t version, const struct ps_metrics *metrics);
+    ps_quitter *quit; /* for when the computation hangs */
     void *context;
 
     /* It takes the connection over, if the welcome names no servers. It may be NULL. */
     struct ps_ending (*work_for_ps_eval)(const struct ps_work_terms *terms,
-                                         struct ps_station *station, struct ps_tether_terms tether,
+                                         struct ps_station *station, struct ps_watchdog *watchdog,
+                                         struct ps_tether_terms tether,
                                          const struct ps_input *welcome);
 };
 
 struct ps_ending ps_work(struct ps_work_terms terms);
+
+/* For a worker that has ended, before it waits for a running batch: hangs up, and limits that wait.
+ * Returns the ending, in which the failure of a device that has done a task has become a fault. */
+struct ps_ending ps_work_conclude(const struct ps_station *station, struct ps_watchdog *watchdog,
+                                  struct ps_ending ending, bool has_done_task);

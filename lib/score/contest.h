@@ -37,7 +37,7 @@ struct ps_host_terms {
     struct ps_staff_terms staff;
     const char *listen;       /* NULL if only the staff works */
     const char *address_file; /* or NULL */
-    double wait_ms, lease_ms;
+    double wait_ms, lease_ms, task_timeout_ms;
 };
 
 /* host.c. Call it from the main thread. */

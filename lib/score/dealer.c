@@ -30,7 +30,7 @@ struct worker {
     uint64_t number; /* 0 where there is none */
     char name[80];
     bool is_ready, is_busy;
-    double heard_at_ms, leased_at_ms;
+    double heard_at_ms, leased_at_ms, progressed_at_ms;
     uint64_t entrant, task, attempt; /* its last */
 };
 
@@ -148,7 +148,7 @@ static void lease(struct ps_dealer *d, struct worker *w, struct entrant *e,
     w->entrant = e->number;
     w->task = task->task;
     w->attempt = ++d->last_number;
-    w->leased_at_ms = d->now_ms;
+    w->leased_at_ms = w->progressed_at_ms = d->now_ms;
     ps_port_send(&d->terms.port, peer_of(d, w),
                  (struct ps_message){PS_SCORE, .attempt = w->attempt, .version = e->number,
                                      .offset = w->task * e->docket.task_records,
@@ -202,23 +202,32 @@ static struct ps_ledger_entry *release(struct ps_dealer *d, struct worker *w)
     return task;
 }
 
-/* why is NULL if it goes in peace. */
-static void lose(struct ps_dealer *d, struct worker *w, const char *why)
+static void count_loss(struct ps_dealer *d, struct ps_setbacks *s, const struct ps_error *why)
+{
+    s->death_count++;
+    s->hang_count += why->kind == PS_ERROR_TIMEOUT;
+    if (s->death_count < DEATHS_MAX && s->hang_count < PS_HANGS_MAX)
+        return;
+    struct ps_error failure;
+    ps_error_set(&failure, why->kind, "%u workers were lost on one task, the last as %s",
+                 s->death_count, why->text);
+    fail(d, &failure);
+}
+
+/* why is NULL if it goes in peace. Its kind is PS_ERROR_TIMEOUT for a worker that hangs,
+ * PS_ERROR_PASSING for one that is cut off, and else PS_ERROR_FAILED. */
+static void lose(struct ps_dealer *d, struct worker *w, const struct ps_error *why)
 {
     struct ps_ledger_entry *task = release(d, w);
-    struct ps_error failure;
     if (why)
-        ps_log_say(d->terms.log, PS_LOG_WARNING, "worker %s: %s", w->name, why);
-    if (why && task && ++task->setbacks.death_count == DEATHS_MAX) {
-        ps_error_set(&failure, PS_ERROR_FAILED, "%d workers were lost on one task, the last as %s",
-                     DEATHS_MAX, why);
-        fail(d, &failure);
-    }
+        ps_log_say(d->terms.log, PS_LOG_WARNING, "worker %s: %s", w->name, why->text);
+    if (why && task)
+        count_loss(d, &task->setbacks, why);
     d->view.worker_count -= w->is_ready;
     *w = (struct worker){0};
 }
 
-static void dismiss(struct ps_dealer *d, struct worker *w, const char *why)
+static void dismiss(struct ps_dealer *d, struct worker *w, const struct ps_error *why)
 {
     ps_port_close(&d->terms.port, peer_of(d, w));
     lose(d, w, why);
@@ -226,9 +235,7 @@ static void dismiss(struct ps_dealer *d, struct worker *w, const char *why)
 
 static void send_end(struct ps_dealer *d, ps_peer peer)
 {
-    ps_port_send(&d->terms.port, peer,
-                 (struct ps_message){PS_END, .code = d->view.failure != NULL,
-                                     .text = ps_text_span(d->failure.text)});
+    ps_port_send(&d->terms.port, peer, ps_end_message(d->view.failure));
     ps_port_close(&d->terms.port, peer);
 }
 
@@ -270,6 +277,10 @@ static bool take_report(struct ps_dealer *d, struct worker *w, const struct ps_m
 {
     if (!w->is_busy || report->attempt != w->attempt)
         return false;
+    if (report->code == PS_TASK_ONGOING) {
+        w->progressed_at_ms = d->now_ms;
+        return true;
+    }
     struct entrant *e = entrant_of(d, w);
     struct ps_ledger_entry *task = release(d, w);
     if (!e || !task)
@@ -286,7 +297,6 @@ static bool take_report(struct ps_dealer *d, struct worker *w, const struct ps_m
 
 static void take_message(struct ps_dealer *d, struct worker *w, const struct ps_message *m)
 {
-    char why[1024] = "it sent a message out of turn";
     w->heard_at_ms = d->now_ms;
     if (m->type == PS_PING) {
         ps_port_send(&d->terms.port, peer_of(d, w), (struct ps_message){PS_PONG});
@@ -294,9 +304,12 @@ static void take_message(struct ps_dealer *d, struct worker *w, const struct ps_
         w->is_ready = true;
         d->view.worker_count++;
     } else if (m->type != PS_REPORT || !take_report(d, w, m)) {
-        if (m->type == PS_LEAVE)
-            ps_text_scrub(why, sizeof why, m->text);
-        dismiss(d, w, m->type == PS_RETIRE ? NULL : why);
+        struct ps_error why = {.text = "it sent a message out of turn"};
+        if (m->type == PS_LEAVE) {
+            why.kind = PS_ERROR_PASSING;
+            ps_text_scrub(why.text, sizeof why.text, m->text);
+        }
+        dismiss(d, w, m->type == PS_RETIRE ? NULL : &why);
     }
 }
 
@@ -313,16 +326,28 @@ static void give_up_on_hopeless(struct ps_dealer *d)
     }
 }
 
-static void drop_the_silent(struct ps_dealer *d)
+static void drop_the_overdue(struct ps_dealer *d)
 {
     struct ps_error why;
     for (size_t i = 0; i < d->worker_capacity; i++) {
-        if (d->workers[i].number && d->now_ms - d->workers[i].heard_at_ms > d->terms.lease_ms) {
+        struct worker *w = &d->workers[i];
+        if (w->number && d->now_ms - w->heard_at_ms > d->terms.lease_ms) {
             ps_error_set(&why, PS_ERROR_PASSING, "it has been silent for %g s",
                          d->terms.lease_ms / 1e3);
-            dismiss(d, &d->workers[i], why.text);
+            dismiss(d, w, &why);
+        } else if (w->is_busy && d->now_ms - w->progressed_at_ms > d->terms.task_timeout_ms) {
+            ps_error_set(&why, PS_ERROR_TIMEOUT, PS_HUNG_FORMAT, d->terms.task_timeout_ms / 1e3);
+            dismiss(d, w, &why);
         }
     }
+}
+
+/* The task may have killed it, so another try of the whole evaluation is unlikely to help. */
+static void lose_dead(struct ps_dealer *d, struct worker *w, const char *cause)
+{
+    struct ps_error why;
+    ps_error_set(&why, PS_ERROR_FAILED, "%s", cause);
+    lose(d, w, &why);
 }
 
 void ps_dealer_step(struct ps_dealer *d, const struct ps_input *input)
@@ -332,9 +357,9 @@ void ps_dealer_step(struct ps_dealer *d, const struct ps_input *input)
                            ? &d->workers[input->peer]
                            : NULL;
     if (input->kind == PS_INPUT_TICK)
-        drop_the_silent(d);
+        drop_the_overdue(d);
     else if (input->kind == PS_INPUT_CLOSED && w)
-        lose(d, w, input->cause->text);
+        lose_dead(d, w, input->cause->text);
     else if (input->kind == PS_INPUT_MESSAGE && w)
         take_message(d, w, &input->message);
     else if (input->kind == PS_INPUT_MESSAGE)

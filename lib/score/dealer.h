@@ -16,7 +16,7 @@ struct ps_dealer_terms {
     const struct ps_brief *brief;
     struct ps_span welcome;
     uint64_t record_count; /* to score */
-    double lease_ms;
+    double lease_ms, task_timeout_ms;
 };
 
 struct ps_dealer_view {

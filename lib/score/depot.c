@@ -81,8 +81,7 @@ static void run(void *context)
         if (input.message.type != PS_FETCH)
             ps_port_close(port, input.peer);
         else if (look_up(d, &input.message, &bytes, &err) < 0)
-            ps_port_send(port, input.peer,
-                         (struct ps_message){PS_REFUSE, .text = ps_text_span(err.text)});
+            ps_port_refuse_fetch(port, input.peer, &err);
         else
             ps_port_send(port, input.peer, (struct ps_message){PS_VALUES, .body = bytes});
     }

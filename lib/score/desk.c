@@ -7,6 +7,8 @@ struct ps_desk {
     struct ps_device device;
     struct ps_client client;
     struct ps_remote remote;
+    struct ps_watchdog *watchdog;
+    double task_timeout_ms;
 
     struct ps_arena arena;
     struct ps_span welcome;
@@ -20,11 +22,12 @@ struct ps_desk {
     struct ps_scorer *scorer;
 };
 
-void ps_welcome_put(struct ps_buffer *buffer, double lease_ms, const struct ps_brief *brief,
-                    const struct ps_catalog *catalog)
+void ps_welcome_put(struct ps_buffer *buffer, double lease_ms, double task_timeout_ms,
+                    const struct ps_brief *brief, const struct ps_catalog *catalog)
 {
     ps_put_u32(buffer, 0); /* of servers */
     ps_put_f64(buffer, lease_ms);
+    ps_put_f64(buffer, task_timeout_ms);
     ps_brief_put(buffer, brief);
     ps_catalog_put(buffer, catalog);
 }
@@ -54,12 +57,13 @@ void ps_assignment_put(struct ps_buffer *buffer, struct ps_candidate candidate, 
 }
 
 struct ps_desk *ps_desk_new(struct ps_device device, struct ps_client_terms terms,
-                            struct ps_error *err)
+                            struct ps_watchdog *watchdog, struct ps_error *err)
 {
     struct ps_desk *d = ps_allocate(1, sizeof *d, err);
     if (!d)
         return NULL;
     d->device = device;
+    d->watchdog = watchdog;
     d->remote.terms = terms;
     /* A large checkpoint is long in coming, and the worker's other thread watches ps-eval. */
     terms.patience_ms = INFINITY;
@@ -119,9 +123,12 @@ static int open_data(struct ps_desk *d, struct ps_span welcome, struct ps_error 
         return -1;
     struct ps_cursor cursor = {.rest = d->welcome};
     get_lease_ms(&cursor);
+    d->task_timeout_ms = ps_get_f64(&cursor);
+    ps_cursor_require(&cursor, d->task_timeout_ms > 0);
     ps_brief_get(&cursor, &d->arena, &d->brief);
     if (cursor.failed)
         return ps_fail(err, "ps-eval sent a job that makes no sense");
+    ps_watchdog_arm(d->watchdog, d->task_timeout_ms);
     if (!(d->data = ps_dataset_attach(cursor.rest, (struct ps_chunk_fetcher){fetch_chunk, d},
                                       ps_remote_supplier(&d->remote), err)))
         return -1;
@@ -136,6 +143,7 @@ static int download(struct ps_desk *d, uint64_t number, const struct ps_file *fi
     struct ps_span piece;
     do {
         struct ps_input reply;
+        ps_watchdog_arm(d->watchdog, d->task_timeout_ms); /* each piece is progress */
         if (ps_client_ask(&d->client, request, &reply, err) < 0 ||
             ps_client_take_values(&reply, &piece, err) < 0 ||
             ps_file_write(file, piece.data, piece.size, err) < 0)
@@ -168,6 +176,7 @@ static int open_entrant(struct ps_desk *d, struct ps_span assignment, struct ps_
 {
     if (d->scorer && is_same(d->assignment, assignment))
         return 0;
+    ps_watchdog_arm(d->watchdog, d->task_timeout_ms);
     close_entrant(d);
     struct ps_arena *arena = &d->entrant_arena;
     d->assignment = (struct ps_span){ps_arena_copy(arena, assignment.data, assignment.size, err),
@@ -201,11 +210,13 @@ int ps_desk_score(struct ps_desk *d, struct ps_span welcome, struct ps_span assi
     if (count > total || first > total - count)
         return ps_fail(err, "ps-eval gave a task of records that do not exist");
     int result = ps_yield_open(&yield, &d->brief, d->entrant.count, err);
-    for (uint64_t done = 0; result == 0 && done < count; done += d->brief.batch_size)
+    for (uint64_t done = 0; result == 0 && done < count; done += d->brief.batch_size) {
+        ps_watchdog_arm(d->watchdog, d->task_timeout_ms);
         result = *d->client.terms.is_cancelled
                      ? ps_fail_passing(err, "the task was given up")
                      : ps_scorer_run(d->scorer, first + done,
                                      PS_MIN(d->brief.batch_size, count - done), &yield, err);
+    }
     report->size = 0;
     if (result == 0)
         ps_yield_put(report, &yield);

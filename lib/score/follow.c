@@ -303,8 +303,7 @@ enum ps_entrant_news ps_follower_next(struct ps_follower *f, struct ps_checkpoin
     if (f->job == FAILED)
         ps_error_set(err, PS_ERROR_FAILED, "the job in %s has failed", f->terms.run);
     else if (looks && ps_clock_ms() - f->alive_at_ms > f->terms.wait_ms)
-        ps_error_set(err, PS_ERROR_FAILED, "gave up after %g s (--wait): nothing happens in %s",
-                     f->terms.wait_ms / 1e3, f->terms.run);
+        ps_error_set_timeout(err, f->terms.wait_ms, "nothing happens in %s", f->terms.run);
     else
         return PS_ENTRANT_NOT_YET;
     return PS_ENTRANT_FAILED;

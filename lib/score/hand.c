@@ -12,7 +12,8 @@ struct hand {
     struct ps_tether tether;
     struct ps_errand errand;
     atomic_bool is_cancelled;
-    bool is_busy;
+    struct ps_watchdog *watchdog;
+    bool is_busy, has_done_task;
     uint64_t entrant;
 
     /* The errand's, while it is busy. */
@@ -32,6 +33,7 @@ static void run_task(void *context)
     h->has_failed =
         ps_desk_score(h->desk, ps_buffer_span(&h->welcome), ps_buffer_span(&h->assignment),
                       h->task.offset, h->task.count, &h->report, &h->failure) < 0;
+    ps_watchdog_disarm(h->watchdog);
     h->idle_since_ms = ps_clock_ms();
 }
 
@@ -82,6 +84,10 @@ static void give_up_task(struct hand *h)
 static void take_input(struct hand *h, const struct ps_input *input)
 {
     struct ps_error err;
+    if (input->kind == PS_INPUT_TICK && h->is_busy && !h->is_cancelled &&
+        ps_watchdog_take_progress(h->watchdog))
+        ps_tether_send(&h->tether, (struct ps_message){PS_REPORT, .attempt = h->task.attempt,
+                                                       .code = PS_TASK_ONGOING});
     enum ps_tether_news news = ps_tether_step(&h->tether, input);
     bool has_failed = news == PS_TETHER_MESSAGE && obey(h, &input->message, &err) < 0;
     if (has_failed)
@@ -98,6 +104,7 @@ static void take_wakening(struct hand *h, double now_ms)
     if (!ps_errand_collect(&h->errand))
         return;
     h->is_busy = h->tether.is_held = false;
+    h->has_done_task |= !h->has_failed;
     struct ps_message report = {PS_REPORT, .attempt = h->task.attempt,
                                 .code = h->has_failed ? PS_TASK_FAILED : PS_TASK_DONE};
     if (h->has_failed)
@@ -113,16 +120,17 @@ static void take_wakening(struct hand *h, double now_ms)
 }
 
 struct ps_ending ps_hand_work(const struct ps_work_terms *terms, struct ps_station *station,
-                              struct ps_tether_terms tether, const struct ps_input *welcome)
+                              struct ps_watchdog *watchdog, struct ps_tether_terms tether,
+                              const struct ps_input *welcome)
 {
     struct ps_ending ending = {PS_ROLE_FAILED};
-    struct hand h = {station, terms->device.profile, .idle_since_ms = NAN};
+    struct hand h = {station, terms->device.profile, .watchdog = watchdog, .idle_since_ms = NAN};
     struct ps_client_terms client = {terms->key, terms->address, PS_REMOTE_PATIENCE_MS,
                                      &h.is_cancelled};
     ps_tether_start(&h.tether, &station->wire.port, tether);
     h.tether.state = PS_TETHER_UP;
     h.tether.peer = welcome->peer;
-    if ((h.desk = ps_desk_new(terms->device, client, &ending.error)) &&
+    if ((h.desk = ps_desk_new(terms->device, client, watchdog, &ending.error)) &&
         ps_errand_open(&h.errand, run_task, wake, &h, &ending.error) == 0) {
         take_input(&h, welcome);
         for (struct ps_input input; h.tether.ending.kind == PS_RUNNING;) {
@@ -134,7 +142,7 @@ struct ps_ending ps_hand_work(const struct ps_work_terms *terms, struct ps_stati
         ending = h.tether.ending;
     }
     h.is_cancelled = true;
-    ps_loop_hang_up(station->wire.loop); /* before it waits for a running batch */
+    ending = ps_work_conclude(station, watchdog, ending, h.has_done_task);
     ps_errand_close(&h.errand);
     ps_desk_free(h.desk);
     ps_buffer_free(&h.welcome);

@@ -151,8 +151,7 @@ static int tick(struct host *h, double now_ms, struct ps_error *err)
         h->start_ms += PS_TICK_MS; /* the rate leaves waiting out */
     ps_contest_note_progress(h->contest, view.done_count, h->start_ms);
     if (now_ms - h->manned_at_ms > h->terms.wait_ms)
-        return ps_fail(err, "gave up after %g s (--wait): there is no worker",
-                       h->terms.wait_ms / 1e3);
+        return ps_fail_timeout(err, h->terms.wait_ms, "there is no worker");
     return ps_staff_look_after(&h->staff, err);
 }
 
@@ -192,9 +191,11 @@ static int open_host(struct host *h, struct ps_error *err)
     const char *listen = t->listen ? t->listen : "127.0.0.1:0";
     if (ps_station_open(&h->station, t->staff.key, c->log, listen, err) < 0)
         return -1;
-    ps_welcome_put(&h->welcome, t->lease_ms, &c->brief, ps_dataset_catalog(c->data));
+    ps_welcome_put(&h->welcome, t->lease_ms, t->task_timeout_ms, &c->brief,
+                   ps_dataset_catalog(c->data));
     struct ps_dealer_terms dealer = {h->station.wire.port,        c->log,          &c->brief,
-                                     ps_buffer_span(&h->welcome), c->record_count, t->lease_ms};
+                                     ps_buffer_span(&h->welcome), c->record_count, t->lease_ms,
+                                     t->task_timeout_ms};
     if (ps_buffer_check(&h->welcome, err) < 0 || !(h->dealer = ps_dealer_new(dealer, err)) ||
         !(h->depot = ps_depot_new(&h->station, t->staff.key, c->data, err)) ||
         ps_errand_open(&h->writer, write_rows, wake, h, err) < 0 ||

@@ -52,7 +52,9 @@ SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
 
 
 class Error(Exception):
-    """What libps says of a failure."""
+    """What libps says of a failure. Exit with `status`, so that schedulers retry a timeout."""
+
+    status = 1
 
 
 class Failure(ctypes.Structure):
@@ -135,7 +137,9 @@ class Worker:
         function = getattr(self.library, f"ps_session_{name}")
         result = int(function(self.session, *arguments, ctypes.byref(self.failure)))
         if result < 0:
-            raise Error(self.failure.text.decode(errors="replace"))
+            error = Error(self.failure.text.decode(errors="replace"))
+            error.status = self.library.ps_exit_status(ctypes.byref(self.failure))
+            raise error
         return result
 
     def call_on_rows(self, name: str, table: int, keys: Tensor, rows: Tensor) -> int:

@@ -51,5 +51,5 @@ int main(int argc, char **argv)
     if (lease != PS_LEASE_OVER)
         fprintf(stderr, "worker: error: %s\n", err.text);
     ps_session_free(session);
-    return lease != PS_LEASE_OVER;
+    return lease == PS_LEASE_OVER ? 0 : ps_exit_status(&err);
 }

@@ -1,13 +1,16 @@
 /* A worker on the public API with every kind of state: a sum of rows and a bias under a sigmoid.
  * It reads the job's shards of `make-data ids`, and prints what it keeps at the end.
  *
- *     own-worker ADDRESS [WIDTH [FAILING-RECORD]] */
+ *     own-worker ADDRESS [WIDTH [FAILING-RECORD]]
+ *
+ * From the version HOLD_AT on, it sits on its lease while the working folder has the file hold. */
 #include "ps.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { BIAS, MEAN, IDS = 10, BATCH_MAX = 256, WIDTH_MAX = 2 };
 
@@ -25,11 +28,20 @@ static int keep(struct ps_session *s, struct ps_error *err)
                   rows[0], rows[width]);
 }
 
+static void hold(const struct ps_session *s)
+{
+    const char *version = getenv("HOLD_AT");
+    while (version && ps_session_version(s) >= strtoull(version, NULL, 10) &&
+           access("hold", F_OK) == 0)
+        usleep(10000);
+}
+
 static int work(struct ps_session *s, int lease, struct ps_error *err)
 {
     static float rows[BATCH_MAX * IDS * WIDTH_MAX];
     static uint64_t keys[BATCH_MAX * IDS];
     size_t count;
+    hold(s);
     const uint64_t *numbers = ps_session_records(s, &count);
     for (size_t r = 0; r < count; r++)
         if (numbers[r] == failing && lease == PS_LEASE_TO_TRAIN)

@@ -83,8 +83,8 @@ static void take_results(struct ps_dealer *dealer)
 static int talk_to_dealer(struct talk *t, struct ps_arena *arena, struct ps_error *err)
 {
     struct ps_brief brief = {TASK_RECORDS, t->variant & IS_ENSEMBLE, t->variant & PREDICTS};
-    struct ps_dealer_terms terms = {t->port, &ps_log_silence, &brief,
-                                    {0},     RECORD_COUNT,    2 * PAUSE_MS};
+    struct ps_dealer_terms terms = {t->port,      &ps_log_silence, &brief,      {0},
+                                    RECORD_COUNT, 2 * PAUSE_MS,    8 * PAUSE_MS};
     struct ps_dealer *dealer = ps_dealer_new(terms, err);
     fuzz_must(dealer ? 0 : -1, err);
     for (int i = 0; i < 2; i++)

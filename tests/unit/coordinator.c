@@ -3,28 +3,31 @@
 
 #include "job/status.h"
 
-enum { SERVER, WORKER, PEER_COUNT };
-enum { WAIT_MS = 600000 };
+enum { SERVER, WORKER, SIDE_CAR, PEER_COUNT };
+enum { WAIT_MS = 600000, TASK_TIMEOUT_MS = 1800000 };
 
 struct rig {
     struct ps_job job;
     struct ps_coordinator *coordinator;
     double now_ms;
     struct ps_message last[PEER_COUNT]; /* that each was sent; only the numbers hold */
-    struct ps_message task;             /* the last PS_TRAIN */
+    struct ps_message task;             /* the last PS_TRAIN or PS_SCORE */
     uint64_t generation;
+    bool is_closed[PEER_COUNT];
 };
 
 static void send_message(void *context, ps_peer peer, const struct ps_message *message)
 {
     struct rig *r = context;
     r->last[peer] = *message;
-    if (message->type == PS_TRAIN)
+    if (message->type == PS_TRAIN || message->type == PS_SCORE)
         r->task = *message;
 }
 
 static void close_peer(void *context, ps_peer peer)
 {
+    struct rig *r = context;
+    r->is_closed[peer] = true;
 }
 
 static void report(void *context, const struct ps_event *event)
@@ -40,17 +43,22 @@ static void save(void *context, const struct ps_cluster *cluster,
 {
 }
 
+static void name_records(void *context, uint64_t batch, struct ps_error *text)
+{
+}
+
 /* A job of one record, and so by default of one step. */
 static void open_rig(struct rig *r, const char *settings)
 {
     struct ps_error err;
     *r = (struct rig){{.model_name = "", .model_text = "", .data[PS_DATA_TRAIN].record_count = 1}};
+    r->job.data[PS_DATA_VALID].record_count = strstr(settings, "valid=") != NULL;
     assert_succeeds(ps_settings_parse_pairs(&r->job.settings, &r->job.arena, settings, &err));
     assert_succeeds(
         ps_job_settings_complete(&r->job.settings, &r->job.arena, &(struct ps_settings){0}, &err));
     assert_succeeds(ps_job_derive(&r->job, &err));
     struct ps_coordinator_host host = {
-        {r, NULL, send_message, close_peer}, r, report, restore, save};
+        {r, NULL, send_message, close_peer}, r, report, restore, save, name_records};
     r->coordinator = ps_coordinator_new(host, &r->job, 0, WAIT_MS, &err);
     require(r->coordinator);
 }
@@ -67,14 +75,20 @@ static void say(struct rig *r, ps_peer peer, struct ps_message message)
                                                            "127.0.0.1:1", message});
 }
 
+static void join_as(struct rig *r, ps_peer peer, enum ps_role role)
+{
+    struct ps_span name = ps_text_span("name");
+    r->is_closed[peer] = false;
+    say(r, peer, (struct ps_message){PS_JOIN, .code = role, .text = name, .body = name});
+}
+
 static void restore_version(struct rig *r, uint64_t version)
 {
     struct ps_span name = ps_text_span("name");
     say(r, WORKER,
         (struct ps_message){PS_JOIN, .code = PS_ROLE_WORKER, .wanted = 1, .text = name,
                             .body = name});
-    say(r, SERVER,
-        (struct ps_message){PS_JOIN, .code = PS_ROLE_FIRST_SERVER, .text = name, .body = name});
+    join_as(r, SERVER, PS_ROLE_FIRST_SERVER);
     assert_int_equal(r->last[SERVER].type, PS_ASSIGN);
     r->generation = r->last[SERVER].generation;
     say(r, SERVER, (struct ps_message){PS_READY, .generation = r->generation});
@@ -180,5 +194,62 @@ static void waiting_for_a_stream_counts_as_input(void **state)
     close_rig(&r);
 }
 
-RUN_TESTS(TEST(the_last_call_starts_anew_after_a_long_recovery),
+/* All who are connected keep pinging. */
+static void stay_alive_for(struct rig *r, double ms, ps_peer last_peer)
+{
+    r->now_ms += ms;
+    for (ps_peer peer = 0; peer <= last_peer; peer++)
+        if (!r->is_closed[peer])
+            say(r, peer, (struct ps_message){PS_PING});
+    ps_coordinator_step(r->coordinator, &(struct ps_input){PS_INPUT_TICK, r->now_ms});
+}
+
+static void by_default_a_live_worker_has_half_an_hour_for_a_batch(void **state)
+{
+    struct rig r;
+    start_training(&r, "steps=100");
+    for (size_t hang = 1; hang <= PS_HANGS_MAX; hang++) {
+        assert_int_equal(ps_coordinator_ending(r.coordinator)->kind, PS_RUNNING);
+        stay_alive_for(&r, TASK_TIMEOUT_MS, WORKER);
+        assert_false(r.is_closed[WORKER]);
+        stay_alive_for(&r, 1, WORKER);
+        assert_true(r.is_closed[WORKER]);
+        join_as(&r, WORKER, PS_ROLE_WORKER);
+        if (hang < PS_HANGS_MAX)
+            say(&r, WORKER, (struct ps_message){PS_READY});
+    }
+    assert_int_equal(ps_coordinator_ending(r.coordinator)->error.kind, PS_ERROR_TIMEOUT);
+    assert_int_equal(r.last[SERVER].code, PS_END_GAVE_UP);
+    close_rig(&r);
+}
+
+static void a_side_car_may_be_slow_but_cannot_hold_up_the_end(void **state)
+{
+    struct rig r;
+    open_rig(&r, "epochs=1,valid=valid.shard,evaluator=true");
+    r.job.layout.count = 1;
+    join_as(&r, SIDE_CAR, PS_ROLE_EVALUATOR);
+    restore_the_final_version(&r);
+    answer_pin(&r);
+    compute_for(&r, 0);
+    for (size_t hang = 1; hang <= PS_HANGS_MAX; hang++) {
+        assert_int_not_equal(r.last[WORKER].type, PS_LAST);
+        say(&r, SIDE_CAR, (struct ps_message){PS_READY});
+        for (size_t batch = 0; batch < 3; batch++) {
+            stay_alive_for(&r, TASK_TIMEOUT_MS, SIDE_CAR);
+            assert_false(r.is_closed[SIDE_CAR]);
+            say(&r, SIDE_CAR,
+                (struct ps_message){PS_REPORT, .attempt = r.task.attempt, .code = PS_TASK_ONGOING});
+        }
+        stay_alive_for(&r, TASK_TIMEOUT_MS + 1, SIDE_CAR);
+        assert_true(r.is_closed[SIDE_CAR]);
+        join_as(&r, SIDE_CAR, PS_ROLE_EVALUATOR);
+    }
+    assert_int_equal(r.last[WORKER].type, PS_LAST);
+    close_rig(&r);
+}
+
+RUN_TESTS(TEST(by_default_a_live_worker_has_half_an_hour_for_a_batch),
+          TEST(a_side_car_may_be_slow_but_cannot_hold_up_the_end),
+          TEST(the_last_call_starts_anew_after_a_long_recovery),
           TEST(waiting_for_a_save_counts_as_saving), TEST(waiting_for_a_stream_counts_as_input))

@@ -4,6 +4,7 @@
 #include "score/dealer.h"
 
 enum { WORKERS_MAX = 5, ENTRANT_COUNT = 5, RECORD_COUNT = 47, TASK_RECORDS = 4, TASK_COUNT = 12 };
+enum { TASK_TIMEOUT_MS = 1800000 };
 
 struct room {
     struct ps_dealer *dealer;
@@ -47,7 +48,7 @@ static void open_room(struct room *r, bool predicts)
     struct ps_error err;
     *r = (struct room){.brief = {TASK_RECORDS, .predicts = predicts}};
     struct ps_dealer_terms terms = {
-        {r, NULL, receive, hang_up}, &silence, &r->brief, {0}, RECORD_COUNT, 1000};
+        {r, NULL, receive, hang_up}, &silence, &r->brief, {0}, RECORD_COUNT, 1000, TASK_TIMEOUT_MS};
     require((r->dealer = ps_dealer_new(terms, &err)));
     for (size_t i = 0; i < ENTRANT_COUNT; i++)
         assert_succeeds(ps_dealer_add(r->dealer, (struct ps_span){&(uint8_t){(uint8_t)i}, 1}, 1,
@@ -200,7 +201,36 @@ static void one_broken_worker_fails_nothing_while_another_is_there(void **state)
     ps_dealer_free(r.dealer);
 }
 
-RUN_TESTS(TEST(each_record_counts_once_whoever_dies_or_stalls),
+static void stay_alive_for(struct room *r, ps_peer peer, double ms)
+{
+    r->now_ms += ms;
+    say(r, peer, (struct ps_message){PS_PING});
+    ps_dealer_step(r->dealer, &(struct ps_input){PS_INPUT_TICK, r->now_ms});
+}
+
+static void a_task_may_take_long_but_a_batch_may_not(void **state)
+{
+    struct room r;
+    open_room(&r, false);
+    for (size_t hang = 0; !ps_dealer_view(r.dealer).failure; hang++) {
+        require(hang < (size_t)PS_HANGS_MAX * ENTRANT_COUNT);
+        join(&r, 0);
+        for (size_t batch = 0; batch < 3; batch++) {
+            stay_alive_for(&r, 0, TASK_TIMEOUT_MS);
+            assert_true(r.workers[0].is_here);
+            say(&r, 0,
+                (struct ps_message){PS_REPORT, .attempt = r.workers[0].task.attempt,
+                                    .code = PS_TASK_ONGOING});
+        }
+        stay_alive_for(&r, 0, TASK_TIMEOUT_MS + 1);
+        assert_false(r.workers[0].is_here);
+    }
+    assert_int_equal(ps_dealer_view(r.dealer).failure->kind, PS_ERROR_TIMEOUT);
+    ps_dealer_free(r.dealer);
+}
+
+RUN_TESTS(TEST(a_task_may_take_long_but_a_batch_may_not),
+          TEST(each_record_counts_once_whoever_dies_or_stalls),
           TEST(two_workers_load_five_entrants_six_times),
           TEST(a_result_for_another_task_is_refused),
           TEST(one_broken_worker_fails_nothing_while_another_is_there))

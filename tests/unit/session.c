@@ -80,6 +80,7 @@ static void a_silent_server_ends_the_wait(void **state)
     assert_succeeds(ps_session_add_tensor(s, "w", 0, NULL, NULL, &err));
     assert_fails(ps_session_lease(s, -1, &err), "gave up after 0.1 s");
     assert_fails(ps_session_lease(s, -1, &err), "gave up after 0.1 s");
+    assert_int_equal(ps_exit_status(&err), 198);
     ps_session_free(s);
     close(listener);
 }
