@@ -20,6 +20,19 @@ static void begin_object(struct ps_buffer *text, const struct ps_pods *p, const 
     ps_put_print(text, "}\n");
 }
 
+/* The claim is no object of the file, as `kubectl delete -f` would take the checkpoints with it. */
+static void put_claim_command(struct ps_buffer *text, const struct ps_pods *p)
+{
+    ps_put_print(
+        text,
+        "echo '{\"apiVersion\": \"v1\", \"kind\": \"PersistentVolumeClaim\", "
+        "\"metadata\": {\"name\": \"%s\"}, \"spec\": {\"accessModes\": [\"ReadWriteOnce\"], "
+        "\"resources\": {\"requests\": {\"storage\": \"",
+        p->terms.volume);
+    ps_put_quantity(text, p->terms.volume_size);
+    ps_put_print(text, "\"}}}}' | kubectl apply -f -");
+}
+
 static void put_heading(struct ps_buffer *text, const struct ps_pods *p, const char *kind,
                         bool lacks_secret)
 {
@@ -31,13 +44,30 @@ static void put_heading(struct ps_buffer *text, const struct ps_pods *p, const c
                      "#   ps-ctl keygen | kubectl create secret generic %s-key "
                      "--from-file=" PS_POD_KEY_NAME "=/dev/stdin\n",
                      slug);
+    if (p->terms.volume_size) {
+        ps_put_print(
+            text,
+            "# Server 0 waits for the run's volume, which outlasts this file's objects:\n#   ");
+        put_claim_command(text, p);
+        ps_put_u8(text, '\n');
+    }
     ps_put_print(text,
                  "# This stops the job and keeps the run, which the next apply resumes:\n"
                  "#   kubectl delete %s -l app.kubernetes.io/name=pskit,"
                  "app.kubernetes.io/instance=%s\n",
                  kind, slug);
-    if (p->terms.volume_size)
-        ps_put_print(text, "# kubectl delete -f would delete the run's volume too.\n");
+}
+
+/* Whoever pipes the manifests to kubectl sees no heading. */
+static void note_claim(const struct ps_pods *p)
+{
+    struct ps_buffer command = {0};
+    put_claim_command(&command, p);
+    if (!command.failed)
+        ps_log_say(p->deployment->terms->log, PS_LOG_NOTE,
+                   "server 0 waits for the claim %s; unless that exists, make it: %.*s",
+                   p->terms.volume, (int)command.size, (const char *)command.data);
+    ps_buffer_free(&command);
 }
 
 static void put_model(struct ps_buffer *text, const struct ps_pods *p)
@@ -46,15 +76,6 @@ static void put_model(struct ps_buffer *text, const struct ps_pods *p)
     ps_put_print(text, "data:\n  %s.model: ", p->deployment->slug);
     ps_put_yaml_text(text, p->model_text);
     ps_put_u8(text, '\n');
-}
-
-static void put_claim(struct ps_buffer *text, const struct ps_pods *p)
-{
-    begin_object(text, p, "v1", "PersistentVolumeClaim", "-run");
-    ps_put_print(text, "spec:\n  accessModes: [ReadWriteOnce]\n  resources:\n"
-                       "    requests: {storage: ");
-    ps_put_quantity(text, p->terms.volume_size);
-    ps_put_print(text, "}\n");
 }
 
 /* Only the job's own pods reach its servers. Metrics that were asked for are open to all. */
@@ -89,7 +110,8 @@ static void put_service(struct ps_buffer *text, const struct ps_pods *p)
     ps_pods_put_labels(text, p, ps_pod_component(PS_ROLE_SERVER));
 }
 
-/* A pod that is killed or evicted is replaced; one that has failed would fail again. A role exits
+/* A pod on an unreachable node stays Terminating for good, and under a podFailurePolicy would never
+ * be replaced. So there is none, and every pod that ends early counts as a restart. A role exits
  * with 0 only when the job is done, so the first that does ends those that never got a node. */
 static int put_jobs(struct ps_buffer *text, const struct ps_pods *p, struct ps_error *err)
 {
@@ -108,11 +130,7 @@ static int put_jobs(struct ps_buffer *text, const struct ps_pods *p, struct ps_e
                      "  backoffLimitPerIndex: %zu\n"
                      "  successPolicy:\n"
                      "    rules: [{succeededCount: 1}]\n"
-                     "  podFailurePolicy:\n"
-                     "    rules:\n"
-                     "      - {action: Ignore, onPodConditions: [{type: DisruptionTarget, status: "
-                     "\"True\"}]}\n"
-                     "      - {action: FailIndex, onExitCodes: {operator: In, values: [1, 2]}}\n"
+                     "  podReplacementPolicy: TerminatingOrFailed\n"
                      "  template:\n",
                      d->counts[role], d->counts[role], d->terms->restart_count);
         if (ps_pods_put_template(text, p, (enum ps_role)role, 4, err) < 0)
@@ -185,8 +203,6 @@ static int emit(const struct form *form, struct ps_deployment *d, const struct p
     put_heading(&text, &p, form->kind, lacks_secret);
     if (p.model_text)
         put_model(&text, &p);
-    if (p.terms.volume_size)
-        put_claim(&text, &p);
     put_network_policy(&text, &p);
     int result = form->put(&text, &p, err);
     if (result == 0)
@@ -196,6 +212,8 @@ static int emit(const struct form *form, struct ps_deployment *d, const struct p
         ps_log_say(d->terms->log, PS_LOG_NOTE,
                    "the pods wait for the Secret %s; the file's first lines say how to make it",
                    p.terms.secret);
+    if (result == 0 && p.terms.volume_size)
+        note_claim(&p);
     ps_buffer_free(&text);
     return result;
 }

@@ -42,8 +42,8 @@ static int fill_in_terms(struct ps_pods *p, struct ps_error *err)
     if (t->secret && t->key)
         return ps_fail_usage(err, "--secret names a Secret that exists, and --key-file makes one");
     if (t->volume && t->volume_size)
-        return ps_fail_usage(err,
-                             "--volume names a claim that exists, and --volume-size makes one");
+        return ps_fail_usage(
+            err, "--volume names a claim that exists, and --volume-size is for a new one");
     const char *ours = t->image ? t->image : d->gpu_count ? USUAL_IMAGE "-cuda" : USUAL_IMAGE;
     t->worker_image = t->worker_image ? t->worker_image : ours;
     /* The side-car is ours even where the workers are not. */
