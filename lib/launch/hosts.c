@@ -16,7 +16,9 @@ enum {
     PATIENCE_MIN_MS = 3000,
     GRACE_MS = 2000, /* a silent deputy has ended its roles before we start others */
     RETRY_MS = 2000,
+    LATE_RETRY_MS = 30000, /* for a host that has been away for all of --wait */
     PARTING_MS = 10000,
+    EVACUATION_MS = 60000,
 };
 
 struct link {
@@ -25,6 +27,7 @@ struct link {
     struct ps_ssh_line line;
     double lost_at_ms; /* NaN unless it is to be called again */
     double retry_at_ms;
+    bool is_overdue; /* the job goes on without it */
     size_t core_count;
     const char *address; /* NULL until it has been up */
     char place[300];     /* " on HOST" */
@@ -150,6 +153,7 @@ static int take_greeting(struct cluster *c, struct link *link, const struct ps_s
     link->core_count = PS_MAX(frame->number, 1);
     link->address = ps_get_text(&(struct ps_cursor){frame->body}, c->deployment->arena);
     link->lost_at_ms = NAN;
+    link->is_overdue = false;
     struct ps_buffer body = {0};
     ps_put_f64(&body, patience_ms(c));
     ps_put_text(&body, c->folder);
@@ -196,8 +200,7 @@ static int fail_to_start(const struct cluster *c, size_t host, bool was_found, i
 {
     const char *name = c->plan.hosts[host].name;
     if (!c->links[host].line.has_ended)
-        return ps_fail(err, "gave up after %g s (--wait): %s is silent", patience_ms(c) / 1e3,
-                       name);
+        return ps_fail_timeout(err, patience_ms(c), "%s is silent", name);
     if (was_found)
         return ps_fail(err, "cannot send %s the key; `%s` must pass its standard input on", name,
                        c->terms.client);
@@ -215,7 +218,8 @@ static int take_loss(struct cluster *c, size_t host, struct ps_error *err)
     struct link *link = &c->links[host];
     bool was_up = link->state == UP, was_found = link->state == FOUND;
     int status = hang_up(link);
-    link->retry_at_ms = ps_clock_ms() + (was_up ? RETRY_MS / 4.0 : RETRY_MS);
+    double pause_ms = link->is_overdue ? LATE_RETRY_MS : RETRY_MS;
+    link->retry_at_ms = ps_clock_ms() + (was_up ? RETRY_MS / 4.0 : pause_ms);
     if (!link->address)
         return fail_to_start(c, host, was_found, status, err);
     if (!was_up || c->supervisor.phase != PS_SUPERVISING)
@@ -224,17 +228,48 @@ static int take_loss(struct cluster *c, size_t host, struct ps_error *err)
     snprintf(loss, sizeof loss, "the session%s %s", link->place,
              link->line.has_ended ? "has ended" : "has fallen silent (--wait)");
     link->lost_at_ms = ps_clock_ms();
-    return ps_supervisor_allow_restart(&c->supervisor, loss, host == 0, err);
+    if (ps_supervisor_allow_restart(&c->supervisor, loss, host == 0, err) == 0)
+        return 0;
+    err->kind = PS_ERROR_PASSING;
+    return -1;
+}
+
+/* The job needs every server, so those of a host that is away move to the first host, well before
+ * server 0 would give up. Should the old ones come back, they stand by. */
+static int evacuate_servers(struct cluster *c, size_t host, struct ps_error *err)
+{
+    const struct link *link = &c->links[host];
+    double since_ms = link->state == UP ? link->line.heard_at_ms : link->lost_at_ms;
+    bool is_away = ps_clock_ms() - since_ms > fmin(EVACUATION_MS, patience_ms(c) / 2);
+    if (host == 0 || !is_away || c->supervisor.phase != PS_SUPERVISING)
+        return 0;
+    for (size_t i = 0; i < c->plan.child_count; i++) {
+        const struct ps_child *child = &c->plan.children[i];
+        if (link_of(c, i) != link || child->role != PS_ROLE_SERVER || !child->is_running)
+            continue;
+        ps_log_say(c->deployment->terms->log, PS_LOG_WARNING,
+                   "%s does not answer; starting its server%s", c->plan.hosts[host].name,
+                   c->links[0].place);
+        c->plan.seats[i].host = 0;
+        if (start(c, i, err) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 static int call_again(struct cluster *c, size_t host, struct ps_error *err)
 {
-    const struct link *link = &c->links[host];
+    struct link *link = &c->links[host];
     if (isnan(link->lost_at_ms) || c->supervisor.phase != PS_SUPERVISING)
         return 0;
-    if (ps_clock_ms() - link->lost_at_ms > patience_ms(c))
-        return ps_fail(err, "gave up after %g s (--wait): %s cannot be reached",
-                       patience_ms(c) / 1e3, c->plan.hosts[host].name);
+    if (!link->is_overdue && ps_clock_ms() - link->lost_at_ms > patience_ms(c)) {
+        const char *name = c->plan.hosts[host].name;
+        if (host == 0)
+            return ps_fail_timeout(err, patience_ms(c), "%s cannot be reached", name);
+        link->is_overdue = true;
+        ps_log_say(c->deployment->terms->log, PS_LOG_WARNING,
+                   "%s cannot be reached; the job goes on without it until it answers", name);
+    }
     return link->state == DOWN && ps_clock_ms() >= link->retry_at_ms ? call(c, host, err) : 0;
 }
 
@@ -275,7 +310,7 @@ static int collect(void *context, struct ps_error *err)
     int result = write_off(c, err);
     for (size_t host = 0; result == 0 && host < c->plan.host_count; host++)
         if ((c->links[host].state != DOWN && listen_to(c, host, err) < 0) ||
-            call_again(c, host, err) < 0)
+            evacuate_servers(c, host, err) < 0 || call_again(c, host, err) < 0)
             result = -1;
     return result;
 }
