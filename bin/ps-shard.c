@@ -193,7 +193,8 @@ int main(int argc, char **argv)
         {"import", "FILE...", "Makes a shard of tables, images, arrays or records, packed or not.",
          "ps-shard import --label income census.csv -o train.shard",
          "output format split like label target classes map-label fields drop rename type join "
-         "resize columns header-line data-line separator item-separator no-quotes decimal missing "
+         "resize columns header-line data-line separator item-separator quotes no-quotes decimal "
+         "missing "
          "encoding skip-bad unpack-ratio id quiet",
          0, SIZE_MAX, import},
         {"info", "SHARD...", "Prints the number of records, and their fields.",

@@ -35,6 +35,11 @@ enum ps_import_split { PS_SPLIT_AUTO, PS_SPLIT_TRAIN, PS_SPLIT_VALID, PS_SPLIT_T
 #define PS_IMPORT_SEPARATORS "auto|comma|semicolon|tab|bar|space"
 #define PS_IMPORT_SEPARATOR_BYTES "\0,;\t| "
 
+/* How a quote is written within a quoted cell: doubled as in RFC 4180, or behind a backslash as
+ * Spark does. */
+#define PS_IMPORT_QUOTES "auto|double|backslash"
+enum ps_import_quotes { PS_QUOTES_AUTO, PS_QUOTES_DOUBLE, PS_QUOTES_BACKSLASH };
+
 /* Which mark comes before a fraction. The two also serve as the bits of a set. */
 #define PS_IMPORT_MARKS "auto|point|comma"
 enum ps_import_mark { PS_MARK_AUTO, PS_MARK_POINT, PS_MARK_COMMA };
@@ -54,7 +59,7 @@ struct ps_import {
 
     /* Text. */
     const char *columns, *missing, *encoding, *item_separator;
-    unsigned separator, decimal;
+    unsigned separator, quotes, decimal;
     uint64_t header_line, data_line;
     bool no_quotes;
 };

@@ -31,6 +31,7 @@ static const struct ps_option options[] = {
     {"skip-bad", PS_OPTION_COUNT, AT(skip_bad)},
     {"header-line", PS_OPTION_COUNT, AT(header_line), .low = 1, .high = 1e6},
     {"data-line", PS_OPTION_COUNT, AT(data_line), .low = 1, .high = 1e6},
+    {"quotes", PS_OPTION_CHOICE, AT(quotes), PS_IMPORT_QUOTES},
     {"no-quotes", PS_OPTION_FLAG, AT(no_quotes)},
     {"map-label", PS_OPTION_LIST, AT(map_label)},
     {"rename", PS_OPTION_PAIRS, AT(rename)},

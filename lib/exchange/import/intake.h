@@ -65,11 +65,12 @@ struct ps_column {
 
     /* What a reader may say of it. */
     bool is_list, is_image;
-    bool may_be_raw;      /* its strings may be the bytes of an array */
-    bool is_optional;     /* only --fields brings it in */
-    bool is_tentative;    /* it is left out if it is empty or, as a label, has one class */
-    bool is_second_label; /* --classes is not about it */
-    bool has_positions;   /* its numbers count the classes, even those named by numerals */
+    bool may_be_raw;        /* its strings may be the bytes of an array */
+    bool is_optional;       /* only --fields brings it in */
+    bool is_tentative;      /* it is left out if it is empty or, as a label, has one class */
+    bool holds_row_numbers; /* so far; it is left out unless an option names it */
+    bool is_second_label;   /* --classes is not about it */
+    bool has_positions;     /* its numbers count the classes, even those named by numerals */
     size_t class_count;
     const char **class_names;
 
@@ -252,6 +253,8 @@ PS_MUST_CHECK int ps_like_check_axes(const struct ps_field *field, const struct 
                                      const struct ps_cell *cell, struct ps_error *err);
 /* Whether there is --like, and a first record has shown that no field needs the column. */
 bool ps_like_leaves_out(const struct ps_intake *intake, const struct ps_column *column);
+/* Whether a label or a target of --like has a column. */
+bool ps_like_finds_label(struct ps_intake *intake);
 /* Fails if a field has found no column. */
 PS_MUST_CHECK int ps_like_check_bound(const struct ps_intake *intake, struct ps_error *err);
 

@@ -4,6 +4,8 @@
 
 #include <math.h>
 
+enum { SAMPLE_SIZE = 64 << 10 };
+
 struct reader {
     struct ps_intake *intake;
     struct ps_column *label, *ids, *weights;
@@ -34,13 +36,72 @@ static bool cut_pair(struct ps_span token, struct ps_span *key, struct ps_span *
     return colon;
 }
 
+static bool is_pair(struct ps_span token, struct ps_number *key_number)
+{
+    struct ps_span key, value;
+    *key_number = (struct ps_number){0};
+    return cut_pair(token, &key, &value) && !memchr(value.data, ',', value.size) &&
+           (ps_word_to_plain_number(key, key_number) || ps_word_is(key, "qid"));
+}
+
 bool ps_libsvm_has_pairs(struct ps_span line)
 {
-    struct ps_span label = next_token(&line), key, value;
-    if (!ps_word_to_plain_number(label, &(struct ps_number){0}))
+    struct ps_span token = next_token(&line), key, value;
+    struct ps_number number;
+    if (ps_word_to_plain_number(token, &number))
+        return is_pair(next_token(&line), &number);
+    if (token.size == 0)
         return false;
-    return cut_pair(next_token(&line), &key, &value) && !memchr(value.data, ',', value.size) &&
-           (ps_word_to_count(key, &(int64_t){0}) || ps_word_is(key, "qid"));
+    /* Without a label, all of the line must fit, as times of day would in part. */
+    for (; token.size > 0; token = next_token(&line))
+        if (!is_pair(token, &number) || (number.kind == PS_NUMBER_ID && number.is_exact) ||
+            !cut_pair(token, &key, &value) || !ps_word_to_plain_number(value, &number))
+            return false;
+    return true;
+}
+
+/* What the first pairs of the lines without a label have been. */
+struct first_pairs {
+    bool has_zero, has_one, has_other;
+    bool is_out_of_order, are_others_out_of_order;
+};
+
+static void note_first_pair(struct first_pairs *f, struct ps_span line)
+{
+    struct ps_number first, id, last = {0};
+    if (!is_pair(next_token(&line), &first) || !first.is_exact)
+        return;
+    f->has_zero |= first.whole <= 0;
+    f->has_one |= first.whole == 1;
+    f->has_other |= first.whole > 1;
+    for (size_t i = 0; is_pair(next_token(&line), &id); last = id) {
+        if (!id.is_exact)
+            continue;
+        if (i++ == 0)
+            f->is_out_of_order |= id.whole <= first.whole;
+        else
+            f->are_others_out_of_order |= id.whole <= last.whole;
+    }
+}
+
+/* XGBoost's label:weight is spelled as id:value is. Labels show by being 0 and 1, or by standing
+ * outside the order of the ids. The sample is the same however the bytes arrive. */
+static int check_for_weights(struct ps_lines *lines, struct ps_error *err)
+{
+    struct first_pairs f = {0};
+    if (ps_stream_peek(&lines->text, SAMPLE_SIZE, err) < 0)
+        return -1;
+    struct ps_span rest = {lines->text.ahead.data, PS_MIN(lines->text.ahead.size, SAMPLE_SIZE)};
+    while (rest.size > 0)
+        note_first_pair(&f, ps_word_next_item(&rest, "\n"));
+    if ((f.has_zero && f.has_one && !f.has_other) ||
+        (f.is_out_of_order && !f.are_others_out_of_order))
+        return ps_fail_usage(err,
+                             "%s: each line starts with what may be label:weight or id:value; "
+                             "remove the weights, which are not read, or take them as ids and "
+                             "values with --format libsvm",
+                             lines->text.name);
+    return 0;
 }
 
 static bool is_long_id(struct ps_span key, const struct ps_number *id)
@@ -63,14 +124,14 @@ static int put_pair(struct reader *r, struct ps_span token, struct ps_error *err
 {
     struct ps_span key, value;
     struct ps_number id, weight;
-    bool is_pair = cut_pair(token, &key, &value) && ps_word_to_plain_number(value, &weight);
-    if (is_pair && ps_word_is(key, "qid")) {
+    bool has_value = cut_pair(token, &key, &value) && ps_word_to_plain_number(value, &weight);
+    if (has_value && ps_word_is(key, "qid")) {
         struct ps_column *query = ps_intake_column(r->intake, key, err);
         if (query)
             ps_intake_put(r->intake, query, (struct ps_cell){PS_CELL_WORD, .bytes = value});
         return query ? 0 : -1;
     }
-    if (!is_pair || !ps_word_to_plain_number(key, &id) ||
+    if (!has_value || !ps_word_to_plain_number(key, &id) ||
         (id.is_exact ? id.whole < 0 : !is_long_id(key, &id)))
         return ps_fail(err, "`%s` is not id:value, with a whole id from 0 up and a number",
                        ps_word_quote(token).text);
@@ -100,7 +161,7 @@ static int put_pairs(struct reader *r, struct ps_span pairs, bool has_long_ids,
 static int put_line(struct reader *r, struct ps_span line, struct ps_error *err)
 {
     struct ps_span rest = line, token = next_token(&rest);
-    if (!memchr(token.data, ':', token.size)) {
+    if (token.size > 0 && !memchr(token.data, ':', token.size)) {
         if (!ps_word_to_plain_number(token, &(struct ps_number){0}))
             return ps_fail(err, "the label `%s` is not one number", ps_word_quote(token).text);
         if (!r->label && !(r->label = ps_intake_column(r->intake, ps_text_span("label"), err)))
@@ -122,20 +183,35 @@ static int put_line(struct reader *r, struct ps_span line, struct ps_error *err)
     return ps_buffer_check(&r->id_values, err) < 0 ? -1 : ps_buffer_check(&r->weight_values, err);
 }
 
+/* Without labels, a record that has no features is a blank line. */
+static int take_line(struct reader *r, const struct ps_lines *lines, struct ps_span line,
+                     struct ps_error *err)
+{
+    struct ps_intake *in = r->intake;
+    struct ps_span rest = line, token = next_token(&rest);
+    bool has_labels = r->label || !memchr(token.data, ':', token.size);
+    for (uint64_t i = has_labels ? 0 : lines->blank_count; i > 0; i--) {
+        in->place = (struct ps_place){lines->text.name, "line", lines->number - i};
+        if (ps_intake_record(in, put_line(r, ps_text_span(""), err), err) < 0)
+            return -1;
+    }
+    in->place = (struct ps_place){lines->text.name, "line", lines->number};
+    return ps_intake_record(in, put_line(r, line, err), err);
+}
+
 int ps_libsvm_read(struct ps_source *source, struct ps_lines *lines, struct ps_error *err)
 {
     struct ps_intake *in = &source->intake;
     struct reader r = {in};
-    if (!(r.ids = ps_intake_column(in, ps_text_span("ids"), err)) ||
+    if ((!in->import->format && check_for_weights(lines, err) < 0) ||
+        !(r.ids = ps_intake_column(in, ps_text_span("ids"), err)) ||
         !(r.weights = ps_intake_column(in, ps_text_span("weights"), err)))
         return -1;
     r.ids->is_list = r.weights->is_list = in->has_open_columns = true;
     int found;
-    for (struct ps_span line; (found = ps_lines_next(lines, &line, err)) > 0;) {
-        in->place = (struct ps_place){lines->text.name, "line", lines->number};
-        if ((found = ps_intake_record(in, put_line(&r, line, err), err)) < 0)
+    for (struct ps_span line; (found = ps_lines_next(lines, &line, err)) > 0;)
+        if ((found = take_line(&r, lines, line, err)) < 0)
             break;
-    }
     ps_buffer_free(&r.id_values);
     ps_buffer_free(&r.weight_values);
     return found;

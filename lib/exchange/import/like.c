@@ -67,6 +67,19 @@ static bool is_dropped(const struct ps_intake *in, const struct ps_field *field)
     return false;
 }
 
+static bool is_found_label(struct ps_intake *in, const struct ps_field *field)
+{
+    return field->role != PS_FIELD_FEATURE && !is_dropped(in, field) && find_column(in, field, 0);
+}
+
+bool ps_like_finds_label(struct ps_intake *in)
+{
+    for (size_t f = 0; f < in->import->like->field_count; f++)
+        if (is_found_label(in, &in->import->like->fields[f]))
+            return true;
+    return false;
+}
+
 /* Data without labels is for prediction. */
 static int choose_fields(struct ps_intake *in, struct ps_error *err)
 {
@@ -127,8 +140,7 @@ int ps_like_bind(struct ps_intake *in, struct ps_error *err)
     }
     for (const struct ps_field *field = like->fields; field < like->fields + like->field_count;
          field++) {
-        if (field->role == PS_FIELD_FEATURE || is_dropped(in, field) ||
-            !find_column(in, field, 0) || ps_schema_find(&in->schema, field->name) >= 0)
+        if (!is_found_label(in, field) || ps_schema_find(&in->schema, field->name) >= 0)
             continue;
         ps_error_set(err, PS_ERROR_FAILED,
                      "it has `%s`, and the first record has not; --drop '%s' leaves it out",

@@ -73,6 +73,7 @@ bool ps_line_is_comment(struct ps_span line)
 
 int ps_lines_next(struct ps_lines *l, struct ps_span *line, struct ps_error *err)
 {
+    l->blank_count = 0;
     for (struct ps_span *ahead = &l->text.ahead;;) {
         const uint8_t *end = ahead->size ? memchr(ahead->data, '\n', ahead->size) : NULL;
         if (!end && l->text.has_ended)
@@ -88,5 +89,6 @@ int ps_lines_next(struct ps_lines *l, struct ps_span *line, struct ps_error *err
         l->number++;
         if (line->size > 0 && !ps_line_is_comment(*line))
             return 1;
+        l->blank_count = line->size == 0 ? l->blank_count + 1 : 0;
     }
 }

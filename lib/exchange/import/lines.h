@@ -9,7 +9,8 @@
 /* It must not move. */
 struct ps_lines {
     struct ps_stream text;
-    uint64_t number; /* of the lines that have been passed */
+    uint64_t number;      /* of the lines that have been passed */
+    uint64_t blank_count; /* between the last line of ps_lines_next and any line before it */
 
     struct ps_stream *raw;
     struct ps_decoder *decoder;

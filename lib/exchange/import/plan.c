@@ -76,6 +76,14 @@ static bool is_wanted(const struct ps_intake *in, const struct ps_column *column
         return true;
     if (column->role == PS_FIELD_LABEL)
         return !column->is_tentative || s->labels.count > 1 || in->label || in->import->classes;
+    if (column->holds_row_numbers && column->role == PS_FIELD_FEATURE && in->fields.count == 0 &&
+        column->name == column->source && !ps_settings_find(&in->import->type, column->name)) {
+        ps_log_say(in->log, PS_LOG_NOTE,
+                   "the first column has no name and numbers the rows, so it is left out; --rename "
+                   "%s=NAME keeps it",
+                   column->name);
+        return false;
+    }
     if (column->is_tentative && column->role == PS_FIELD_FEATURE && ps_survey_is_empty(s))
         return false;
     return column->role == PS_FIELD_TARGET || (in->fields.count == 0 && !column->is_optional);

@@ -3,7 +3,8 @@
 #include "exchange/import/image.h"
 #include "exchange/import/lines.h"
 #include "exchange/import/shortage.h"
-#include "exchange/import/table_layout.h"
+#include "exchange/import/table_sample.h"
+#include "exchange/import/word.h"
 
 #include <ctype.h>
 
@@ -53,7 +54,8 @@ static bool is_text(struct ps_span head)
     return ps_decoder_finds_mark(head) || control_count <= (size + 16) / 32;
 }
 
-static int recognise_lines(struct ps_lines *lines, const struct ps_entry *entry)
+static int recognise_lines(const struct ps_import *import, struct ps_lines *lines,
+                           const struct ps_entry *entry)
 {
     struct ps_error ignored;
     (void)!ps_stream_peek(&lines->text, SIZE_MAX, &ignored); /* the head may end anywhere */
@@ -71,7 +73,7 @@ static int recognise_lines(struct ps_lines *lines, const struct ps_entry *entry)
     /* A line of libsvm may have only its label. */
     while (has_line && ps_word_to_plain_number(line, &(struct ps_number){0}))
         has_line = ps_lines_next(lines, &line, &ignored) > 0;
-    if (has_line && ps_libsvm_has_pairs(line))
+    if (has_line && !import->columns && ps_libsvm_has_pairs(line))
         return PS_IMPORT_LIBSVM;
     return is_sure || ps_table_is_regular(text) ? PS_IMPORT_CSV : 0;
 }
@@ -86,7 +88,7 @@ static int recognise_text(const struct ps_import *import, const struct ps_entry 
         return 0;
     int kind = ps_lines_open(&lines, &head, import->encoding, true, &ignored) < 0
                    ? PS_IMPORT_CSV
-                   : recognise_lines(&lines, entry);
+                   : recognise_lines(import, &lines, entry);
     ps_lines_close(&lines);
     return kind;
 }

@@ -3,10 +3,12 @@
 #pragma once
 
 #include "exchange/import/intake.h"
+#include "exchange/import/row.h"
 
 struct ps_table_layout {
-    char separator;
+    struct ps_dialect dialect;
     struct ps_texts names; /* "" for a column that has none */
+    bool *is_numeric;      /* by column: whether its first rows hold only numbers */
     bool has_header;       /* the names are the file's own */
     uint64_t header_line;  /* counted from 1, or 0 */
     uint64_t data_line;    /* no row before it is data */
@@ -17,6 +19,3 @@ struct ps_table_layout {
 PS_MUST_CHECK int ps_table_layout_find(struct ps_table_layout *layout, struct ps_intake *intake,
                                        struct ps_arena *arena, struct ps_span text, bool is_whole,
                                        struct ps_error *err);
-
-/* Whether nearly all of several rows have the same number of cells, above one. */
-bool ps_table_is_regular(struct ps_span text);

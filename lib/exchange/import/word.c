@@ -180,6 +180,13 @@ bool ps_word_to_plain_number(struct ps_span word, struct ps_number *number)
     return ps_word_to_number(word, PS_MARK_POINT, number) && !number->has_group_mark;
 }
 
+bool ps_word_is_number(struct ps_span word)
+{
+    struct ps_number number;
+    return ps_word_to_number(word, PS_MARK_POINT, &number) ||
+           ps_word_to_number(word, PS_MARK_COMMA, &number);
+}
+
 struct ps_number ps_number_of_element(enum ps_dtype dtype, const uint8_t *array, size_t index)
 {
     int64_t whole = PS_MISSING_I64;

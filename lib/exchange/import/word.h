@@ -36,6 +36,9 @@ bool ps_word_to_number(struct ps_span word, enum ps_import_mark mark, struct ps_
 /* With a decimal point, and no groups. */
 bool ps_word_to_plain_number(struct ps_span word, struct ps_number *number);
 
+/* With either mark. */
+bool ps_word_is_number(struct ps_span word);
+
 /* The quick way for most cells: up to 18 digits, without a sign or a leading zero. */
 static inline bool ps_word_to_count(struct ps_span word, int64_t *count)
 {
