@@ -30,15 +30,6 @@ bool ps_id_to_boolean(struct ps_span text, bool *boolean)
     return *boolean || equals(text, "false") || equals(text, "False") || equals(text, "FALSE");
 }
 
-/* Digits and letters alternate at random in hashed ids, so the loop has no branch on them. */
-static bool has_point_or_plus(struct ps_span text)
-{
-    bool found = false;
-    for (size_t i = 0; i < text.size; i++)
-        found |= (text.data[i] == '.') | (text.data[i] == '+');
-    return found;
-}
-
 /* The value of the digits in [start, end), passing over a point, times 10^exponent. */
 static bool scale_exactly(struct ps_span text, size_t start, size_t end, int exponent,
                           uint64_t *value)
@@ -93,7 +84,9 @@ static struct ps_span canonical_number(struct ps_span text, struct ps_id_room *r
     int exponent;
     uint64_t value;
     size_t fraction_size = end > point ? end - point - 1 : 0;
-    if (end >= sizeof room->text || !read_exponent(text, end, &exponent) ||
+    bool has_plus = end + 1 < text.size && text.data[end + 1] == '+';
+    if ((end == point && !has_plus) || end >= sizeof room->text ||
+        !read_exponent(text, end, &exponent) ||
         !scale_exactly(text, start, end, exponent - (int)fraction_size, &value))
         return text;
     snprintf(room->text, sizeof room->text, "%s%" PRIu64, start && value ? "-" : "", value);
@@ -105,17 +98,7 @@ struct ps_span ps_id_canonical(struct ps_span text, struct ps_id_room *room)
     bool boolean;
     if (ps_id_to_boolean(text, &boolean))
         return ps_text_span(boolean ? "true" : "false");
-    if (has_point_or_plus(text) || equals(text, "-0"))
-        return canonical_number(text, room);
-    return text;
-}
-
-bool ps_id_is_canonical(struct ps_span text)
-{
-    struct ps_id_room room;
-    struct ps_span canonical = ps_id_canonical(text, &room);
-    return canonical.size == text.size &&
-           (canonical.data == text.data || memcmp(canonical.data, text.data, text.size) == 0);
+    return text.size > 0 ? canonical_number(text, room) : text;
 }
 
 bool ps_id_to_integer(struct ps_span text, int64_t *integer)

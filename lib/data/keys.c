@@ -138,7 +138,8 @@ static uint64_t key_of_canonical(struct ps_span text, uint64_t seed)
 {
     struct ps_id_room room;
     int64_t integer = PS_MISSING_I64;
-    text = ps_id_canonical(text, &room);
+    if (ps_id_may_vary(text))
+        text = ps_id_canonical(text, &room);
     if (text.size == 0 || ps_id_to_integer(text, &integer))
         return ps_random_draw(seed, (uint64_t)integer);
     return XXH3_64bits_withSeed(text.data, text.size, seed);

@@ -269,7 +269,7 @@ static int survey_cell(struct ps_intake *in, struct ps_column *column, struct ps
 /* Only --type makes a list of a word that has no brackets. */
 static bool has_respelled_item(const struct ps_intake *in, struct ps_span word)
 {
-    while (in->import->type.count > 0 && word.size > 0)
+    while (word.size > 0)
         if (!ps_id_is_canonical(
                 ps_word_next_item(&word, in->item_separator ? in->item_separator : "|")))
             return true;
@@ -277,17 +277,17 @@ static bool has_respelled_item(const struct ps_intake *in, struct ps_span word)
 }
 
 /* Any column may yet turn out to be text. */
-static void note_spelling(const struct ps_intake *in, struct ps_survey *s,
-                          const struct ps_cell *cell)
+static inline void note_spelling(const struct ps_intake *in, struct ps_survey *s,
+                                 struct ps_span text, bool is_word)
 {
-    bool is_word = cell->kind == PS_CELL_WORD;
-    if (s->is_respelled || cell->bytes.size == 0 || (!is_word && cell->kind != PS_CELL_STRING))
+    if (s->is_respelled || text.size == 0)
         return;
-    s->is_respelled =
-        (is_word && !in->has_given_missing && ps_intake_is_missing(in, cell->bytes, true)) ||
-        !ps_id_is_canonical(cell->bytes);
-    s->has_respelled_items = s->has_respelled_items || ps_list_literal_may_be(cell->bytes) ||
-                             (is_word && has_respelled_item(in, cell->bytes));
+    s->is_respelled = !ps_id_is_canonical(text) ||
+                      (is_word && ps_intake_is_missing(in, text, true) && !in->has_given_missing);
+    if (ps_list_literal_may_be(text))
+        s->has_respelled_items = true;
+    else if (is_word && in->import->type.count > 0 && !s->has_respelled_items)
+        s->has_respelled_items = has_respelled_item(in, text);
 }
 
 static bool takes_usual_number(struct ps_survey *s, struct ps_span word)
@@ -296,14 +296,18 @@ static bool takes_usual_number(struct ps_survey *s, struct ps_span word)
     enum ps_import_mark mark = is_settled ? s->proven_marks : PS_MARK_AUTO;
     if (!(s->fraction_marks & mark)) {
         int64_t count;
-        return ps_word_to_padded_count(word, mark, &count) &&
-               (count <= PS_EXACT_INTEGER_MAX || s->rounded_example);
+        if (!ps_word_to_padded_count(word, mark, &count))
+            return false;
+        s->is_respelled |= mark && word.size > 2 && word.data[word.size - 2] == '.';
+        return count <= PS_EXACT_INTEGER_MAX || s->rounded_example;
     }
     struct ps_decimal decimal;
     if (!ps_decimal_read(&decimal, word, mark == PS_MARK_COMMA ? ',' : '.'))
         return false;
     bool has_fraction = ps_decimal_has_fraction(decimal);
     s->fraction_count += has_fraction;
+    s->is_respelled |=
+        !has_fraction && (decimal.scale > 0 || (decimal.is_negative && !decimal.digits));
     return has_fraction || word.size <= EXACT_WORD_SIZE;
 }
 
@@ -314,8 +318,12 @@ static bool takes_usual_word(const struct ps_intake *in, struct ps_column *colum
     struct ps_span word = column->cell.bytes;
     if (column->cell.kind != PS_CELL_WORD)
         return false;
-    if (is_plainly_text(s) || word.size == 0)
+    if (word.size == 0)
         return true;
+    if (is_plainly_text(s)) {
+        note_spelling(in, s, word, true);
+        return true;
+    }
     if (in->ends_missing[word.data[word.size - 1]] || !takes_usual_number(s, word))
         return false;
     s->number_count++;
@@ -326,8 +334,12 @@ static int survey_column(struct ps_intake *in, struct ps_column *column, struct 
 {
     if (column->role == PS_FIELD_LABEL)
         return ps_classes_survey(in, column, err);
-    note_spelling(in, &column->survey, &column->cell);
-    return takes_usual_word(in, column) ? 0 : survey_cell(in, column, err);
+    const struct ps_cell *cell = &column->cell;
+    if (takes_usual_word(in, column))
+        return 0;
+    if (cell->kind == PS_CELL_WORD || cell->kind == PS_CELL_STRING)
+        note_spelling(in, &column->survey, cell->bytes, cell->kind == PS_CELL_WORD);
+    return survey_cell(in, column, err);
 }
 
 int ps_survey_record(struct ps_intake *in, struct ps_error *err)
