@@ -41,6 +41,8 @@ const struct ps_option cli_option_table[] = {
      "auto"},
     {"item-separator", PS_OPTION_TEXT, AT(import.item_separator), "CHARACTERS",
      "between the items of a list in a cell"},
+    {"quotes", PS_OPTION_CHOICE, AT(import.quotes), PS_IMPORT_QUOTES,
+     "how a quote within quotes is written", "auto"},
     {"no-quotes", PS_OPTION_FLAG, AT(import.no_quotes), NULL, "take quotes in a table as text"},
     {"decimal", PS_OPTION_CHOICE, AT(import.decimal), PS_IMPORT_MARKS, "the mark before a fraction",
      "auto"},

@@ -101,7 +101,7 @@ def check_adult() -> str:
         ("test", ["--like", "train.shard", *rules]),
     ):
         path = DATA / f"adult/adult.{part}.gz"
-        table = pd.read_csv(path, names=names, skipinitialspace=True, na_values="?", comment="|")
+        table = pd.read_csv(path, names=names, skipinitialspace=True, comment="|")
         table["c14"] = table["c14"].str.startswith(">").astype(int)
         same_table(imported(path, *options), table)
         os.rename("out.shard", "train.shard")
