@@ -194,20 +194,23 @@ static uint64_t counted_epoch(const struct ps_rows *r, uint64_t version)
 static int count_sightings(struct ps_rows *r, uint64_t key, uint64_t sightings, uint32_t stamp,
                            struct ps_error *err)
 {
-    if (r->rules.admit_after > 1 && r->epoch != counted_epoch(r, stamp - r->table->prior_versions))
-        return 0;
     uint64_t hash = ps_key_hash(key);
     struct ps_shelf *shelf = &r->present->shelves[PS_CANDIDATE][ps_partition_of(hash)];
     struct ps_chunks *chunks = &r->present->chunks[PS_CANDIDATE];
     uint32_t number = ps_shelf_find(shelf, chunks, key, hash, true);
     struct ps_record *record =
         number == PS_NOT_ON_SHELF ? NULL : ps_shelf_at(shelf, chunks, number);
+    uint64_t earlier = record ? ps_load_integer(record->body, 4) : 0;
+    /* A resume may have lowered the minimum to a count that the key has already. */
+    bool is_due = PS_MAX(earlier, 1) >= r->rules.admit_after;
+    if (!is_due && r->epoch != counted_epoch(r, stamp - r->table->prior_versions))
+        return 0;
     if (record && ps_rows_preserve(r, PS_CANDIDATE, record, err) < 0)
         return -1;
     uint64_t epoch_start = ps_rows_stamp_of(r, r->epoch * r->epoch_versions);
     bool has_count = record && (r->epoch == 0 || record->stamp > epoch_start);
-    sightings = PS_MAX(sightings, 1) + (has_count ? ps_load_integer(record->body, 4) : 0);
-    if (sightings >= r->rules.admit_after) {
+    sightings = PS_MAX(sightings, 1) + (has_count ? earlier : 0);
+    if (is_due || sightings >= r->rules.admit_after) {
         if (record)
             ps_shelf_remove(shelf, chunks, number);
         return 1;
