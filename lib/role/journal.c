@@ -161,9 +161,11 @@ static void tell_user(struct ps_journal *j, const struct ps_event *e,
         j->log->progress(j->log->context, version, ps_setup_length(j->setup),
                          summary->records_per_second, detail);
     } else if (e->kind == PS_EVENT_SCORE) {
-        ps_log_say(j->log, PS_LOG_NOTE, "version %ju: %s on %ju validation records (%s)", version,
-                   ps_metrics_text(e->metrics, false).text, (uintmax_t)e->metrics->record_count,
-                   e->who);
+        struct ps_unknown_keys_text unknown = ps_unknown_keys_text(&e->metrics->unknown_keys);
+        ps_log_say(j->log, PS_LOG_NOTE, "version %ju: %s on %ju validation records (%s)%s%s",
+                   version, ps_metrics_text(e->metrics, false).text,
+                   (uintmax_t)e->metrics->record_count, e->who, *unknown.text ? "; " : "",
+                   unknown.text);
     } else if (e->kind == PS_EVENT_RUNNING && (j->has_run || version > 0)) {
         ps_log_say(j->log, PS_LOG_NOTE, "%s version %ju",
                    j->has_run ? "going back to" : "resuming from", version);
