@@ -245,12 +245,22 @@ static int call_square(struct ps_builder *b, const struct ps_term *arguments,
 
 PLAIN(call_exp, PS_OP_MAP, PS_MAP_EXP)
 PLAIN(call_log, PS_OP_MAP, PS_MAP_LOG)
-PLAIN(call_sqrt, PS_OP_MAP, PS_MAP_SQRT)
 PLAIN(call_abs, PS_OP_MAP, PS_MAP_ABS)
 PLAIN(call_softplus, PS_OP_MAP, PS_MAP_SOFTPLUS)
 PLAIN(call_softmax, PS_OP_SOFTMAX, 0)
 PLAIN(call_log_softmax, PS_OP_LOG_SOFTMAX, 0)
 PLAIN(call_pairs, PS_OP_PAIRS, 0)
+
+static int call_sqrt(struct ps_builder *b, const struct ps_term *arguments, struct ps_term *result)
+{
+    *result = arguments[0];
+    if (result->kind == PS_TERM_TENSOR)
+        return apply_to(b, result, PS_OP_MAP, (struct ps_attributes){.map = PS_MAP_SQRT});
+    if (result->kind != PS_TERM_NUMBER || result->numbers[0] < 0)
+        return ps_fail(b->err, "x must be a tensor, or a number that is at least 0");
+    *result = ps_term_number(sqrt(result->numbers[0]));
+    return 0;
+}
 
 const struct ps_function ps_arithmetic_functions[] = {
     {"sum", call_sum, {PS_TAKES_X, PS_TAKES("axis", NAN)}},
@@ -265,7 +275,7 @@ const struct ps_function ps_arithmetic_functions[] = {
     {"square", call_square, {PS_TAKES_X}},
     {"exp", call_exp, {PS_TAKES_X}},
     {"log", call_log, {PS_TAKES_X}},
-    {"sqrt", call_sqrt, {PS_TAKES_X}},
+    {"sqrt", call_sqrt, {{"x"}}},
     {"abs", call_abs, {PS_TAKES_X}},
     {"softplus", call_softplus, {PS_TAKES_X}},
     {"softmax", call_softmax, {PS_TAKES_X}},

@@ -8,10 +8,10 @@
 #include <stdio.h>
 #include <string.h>
 
-enum kind { INTEGER, REAL, TEXT, LIST, WEIGHTS, JPEG, ARRAY, KIND_COUNT };
+enum kind { INTEGER, REAL, TEXT, LIST, WEIGHTS, JPEG, ARRAY, ID, KIND_COUNT };
 
-static const char *const kind_names[KIND_COUNT] = {"integer", "real", "text", "list",
-                                                   "weights", "jpeg", "array"};
+static const char *const kind_names[KIND_COUNT] = {"integer", "real", "text",  "list",
+                                                   "weights", "jpeg", "array", "id"};
 
 int ps_builder_split(struct ps_builder *b, const char *text, struct ps_texts *words)
 {
@@ -87,6 +87,21 @@ static enum kind kind_of(struct ps_builder *b, const struct ps_field *field)
     if (field->form == PS_FORM_ARRAY)
         return ps_dtype_is_whole(field->dtype) ? INTEGER : REAL;
     return by_form[field->form];
+}
+
+/* Arrays of short integers, or of several axes, are pixels or samples. */
+static bool may_hold_ids(const struct ps_field *integers)
+{
+    return integers->shape.rank == 0 ||
+           (integers->shape.rank == 1 && ps_dtype_size(integers->dtype) >= sizeof(int32_t));
+}
+
+static bool is_of_kinds(struct ps_builder *b, const struct ps_field *field, const bool *is_wanted)
+{
+    enum kind kind = kind_of(b, field);
+    bool is_array = field->form == PS_FORM_ARRAY && field->shape.rank > 0;
+    return is_wanted[kind] || (is_wanted[ARRAY] && is_array) ||
+           (is_wanted[ID] && kind == INTEGER && may_hold_ids(field));
 }
 
 static bool *new_set(struct ps_builder *b, struct ps_term *set)
@@ -173,9 +188,9 @@ static int read_kinds(struct ps_builder *b, const char *text, bool *is_wanted)
         while (kind < KIND_COUNT && strcmp(kind_names[kind], words.items[i]) != 0)
             kind++;
         if (kind == KIND_COUNT)
-            return ps_fail(b->err,
-                           "a kind is integer, real, text, list, weights, jpeg or array, not `%s`",
-                           words.items[i]);
+            return ps_fail(
+                b->err, "a kind is integer, real, text, list, weights, jpeg, array or id, not `%s`",
+                words.items[i]);
         is_wanted[kind] = true;
     }
     return 0;
@@ -194,11 +209,8 @@ static int call_fields(struct ps_builder *b, const struct ps_term *arguments,
     bool is_wanted[KIND_COUNT] = {false}, *is_chosen = new_set(b, result);
     if (!is_chosen || read_kinds(b, arguments[1].text, is_wanted) < 0)
         return -1;
-    for (size_t i = 0; i < b->data->field_count; i++) {
-        const struct ps_field *field = &b->data->fields[i];
-        bool is_array = field->form == PS_FORM_ARRAY && field->shape.rank > 0;
-        is_chosen[i] = among[i] && (is_wanted[kind_of(b, field)] || (is_array && is_wanted[ARRAY]));
-    }
+    for (size_t i = 0; i < b->data->field_count; i++)
+        is_chosen[i] = among[i] && is_of_kinds(b, &b->data->fields[i], is_wanted);
     count_chosen(b, result);
     return 0;
 }

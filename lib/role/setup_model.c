@@ -54,6 +54,24 @@ static int take_saved_model(struct ps_setup_draft *d, struct ps_error *err)
                : -1;
 }
 
+/* A warm start carries on as the same function, though a release has changed its zoo model. */
+static int read_named_model(struct ps_setup_draft *d, struct ps_error *err)
+{
+    const struct ps_job_options *o = &d->options;
+    if (ps_zoo_read(&d->source, d->arena, o->model, &o->model_path, err) < 0)
+        return -1;
+    const struct ps_manifest *init = d->checkpoint ? ps_checkpoint_manifest(d->checkpoint) : NULL;
+    if (!init || strcmp(init->model_name, d->source.name) != 0 ||
+        strcmp(init->model_text, d->source.text) == 0 ||
+        !ps_zoo_is_shipped(d->arena, o->model, &o->model_path))
+        return 0;
+    ps_log_say(d->terms.log, PS_LOG_NOTE,
+               "%s has changed since the checkpoint was made; going on with the checkpoint's text",
+               d->source.name);
+    d->source.text = ps_arena_print(d->arena, err, "%s", init->model_text);
+    return d->source.text ? 0 : -1;
+}
+
 static int choose_model(struct ps_setup_draft *d, struct ps_error *err)
 {
     const struct ps_job_options *o = &d->options;
@@ -77,7 +95,7 @@ static int choose_model(struct ps_setup_draft *d, struct ps_error *err)
         return check_model_unchanged(d, d->source.name, d->source.text, err);
     }
     if (o->model)
-        return ps_zoo_read(&d->source, d->arena, o->model, &o->model_path, err);
+        return read_named_model(d, err);
     d->source = (struct ps_model_source){PS_NO_MODEL, ""};
     return o->init ? take_saved_model(d, err) : 0;
 }

@@ -29,6 +29,14 @@ int ps_zoo_read(struct ps_model_source *source, struct ps_arena *arena, const ch
     return source->text ? 0 : -1;
 }
 
+bool ps_zoo_is_shipped(struct ps_arena *arena, const char *name, const struct ps_texts *folders)
+{
+    struct ps_error ignored;
+    const char *found = ps_zoo_find(arena, name, folders, &ignored);
+    const char *shipped = ps_home_find(arena, "model", name, &(struct ps_texts){0}, &ignored);
+    return found && shipped && found != name && strcmp(found, shipped) == 0;
+}
+
 struct ps_model_source ps_manifest_model(const struct ps_manifest *manifest)
 {
     return (struct ps_model_source){manifest->model_name, manifest->model_text,

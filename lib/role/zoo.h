@@ -16,4 +16,7 @@ PS_MUST_CHECK int ps_zoo_read(struct ps_model_source *source, struct ps_arena *a
                               const char *name, const struct ps_texts *folders,
                               struct ps_error *err);
 
+/* Whether that name gives one of the models that we ship, and not a user's file. */
+bool ps_zoo_is_shipped(struct ps_arena *arena, const char *name, const struct ps_texts *folders);
+
 struct ps_model_source ps_manifest_model(const struct ps_manifest *manifest);
