@@ -6,6 +6,8 @@
 #include "os/clock.h"
 #include "role/tally.h"
 
+#include <math.h>
+
 /* A worker that computes very many lanes decodes chunks again rather than hold more than this. */
 #define CACHE_SIZE_MAX ((size_t)2 << 30)
 
@@ -168,9 +170,41 @@ static int run(struct ps_engine *e, struct ps_pass pass, struct ps_metrics *metr
                         err);
 }
 
+static bool is_column_finite(const struct ps_field *field, const uint8_t *column,
+                             size_t record_count)
+{
+    size_t count = record_count * ps_shape_count(&field->shape);
+    bool can_be_missing = field->dtype == PS_I64 || !ps_dtype_is_whole(field->dtype);
+    for (size_t i = 0; can_be_missing && i < count; i++)
+        if (!isfinite(ps_dtype_read(field->dtype, column, i)))
+            return false;
+    return true;
+}
+
+/* Training finds such a value in its gradient. Without one, a ReLU could hide the NaN, and even NaN
+ * logits pick a class. */
+static int check_raw_inputs(const struct ps_engine *e, struct ps_error *err)
+{
+    const struct ps_graph *graph = &e->model.graph;
+    for (const struct ps_value *v = graph->values; v < graph->values + graph->value_count; v++) {
+        if (v->kind != PS_VALUE_FIELD || !e->model.is_read[v->place])
+            continue;
+        const struct ps_field *field = &e->model.schema.fields[v->place];
+        if (field->role == PS_FIELD_FEATURE && field->form == PS_FORM_ARRAY &&
+            !is_column_finite(field, e->batch.columns[v->place], e->batch.count))
+            return ps_fail(err,
+                           "a value of `%s` is missing or not finite, and the model has no number "
+                           "for that; fill it in, or train a model that reads it with numbers()",
+                           field->name);
+    }
+    return 0;
+}
+
 static int prepare(struct ps_engine *e, struct ps_error *err)
 {
     e->batch.keys = e->keys;
+    if (e->terms.purpose != PS_FOR_TRAINING && check_raw_inputs(e, err) < 0)
+        return -1;
     if ((e->pictures && ps_pictures_prepare(e->pictures, &e->batch, err) < 0) ||
         ps_features_read(e->features, &e->batch, &e->feature_batch, err) < 0)
         return -1;

@@ -54,15 +54,28 @@ static void put_real(const struct writer *w, double number)
     put(w->out, isfinite(number) || !w->is_json ? numeral : "null");
 }
 
-/* A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first. */
+static bool is_among(uint8_t byte, const char *bytes)
+{
+    return byte != '\0' && strchr(bytes, byte) != NULL;
+}
+
+static bool is_of_an_id(uint8_t byte)
+{
+    bool is_letter = (byte >= 'a' && byte <= 'z') || (byte >= 'A' && byte <= 'Z');
+    return is_letter || is_among(byte, "0123456789 _.-+/=@");
+}
+
+/* A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first. But
+ * numbers, handles, phone numbers and base64 start like that too. Those can call nothing, and must
+ * stay as they are for a join by id. */
 static bool is_formula(struct ps_span text)
 {
-    char numeral[NUMERAL_SIZE] = "";
-    if (text.size == 0 || !*text.data || !strchr("=+-@\t\r", *text.data))
+    if (text.size == 0 || !is_among(*text.data, "=+-@\t\r"))
         return false;
-    if (text.size < sizeof numeral)
-        memcpy(numeral, text.data, text.size);
-    return strlen(numeral) != text.size || !ps_text_to_real(numeral, &(double){0});
+    for (size_t i = 0; i < text.size; i++)
+        if (!is_of_an_id(text.data[i]))
+            return true;
+    return *text.data == '=';
 }
 
 static void put_cell(struct ps_buffer *out, struct ps_span text)
