@@ -221,6 +221,16 @@ int cli_check_output(struct cli *cli, const char *path)
     return check(cli, path, true);
 }
 
+/* The winner's job file of one search may well be the --job of the next. */
+static int check_search_result(struct cli *cli)
+{
+    const char *folder = ps_settings_find(&cli->job_flags, "dir");
+    if (!folder || !cli_takes(cli->command, "vary", NULL))
+        return 0;
+    const char *path = ps_arena_print(&cli->arena, &cli->err, "%s/best.job", folder);
+    return path ? check(cli, path, true) : -1;
+}
+
 int cli_check_outputs(struct cli *cli)
 {
     const struct cli_options *o = &cli->options;
@@ -228,6 +238,8 @@ int cli_check_outputs(struct cli *cli)
     for (size_t i = 0; i < PS_COUNT_OF(named); i++)
         if (named[i] && check(cli, named[i], true) < 0)
             return -1;
+    if (check_search_result(cli) < 0)
+        return -1;
     /* Without -o, the first of those was standard output. */
     return strcmp(o->output, "-") == 0 ? 0 : check(cli, "-", false);
 }
