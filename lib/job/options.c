@@ -75,7 +75,7 @@ const struct ps_option ps_job_option_table[] = {
      "batches that keep failing and may be skipped", "0"},
     {"lease", PS_OPTION_DURATION, AT(lease_ms), "TIME", "how long a silent worker keeps its task",
      "10s", 200},
-    {"task-timeout", PS_OPTION_DURATION, AT(task_timeout_ms), "TIME",
+    {"task-timeout", PS_OPTION_DURATION, AT(task_timeout_ms), "TIME|forever",
      "how long a live worker may take over one batch", "30m", 200},
 
     {"optimizer", PS_OPTION_CHOICE, AT(optimizer.kind), PS_OPTIMIZERS,

@@ -257,7 +257,9 @@ void ps_journal_note_end(struct ps_journal *j, const struct ps_ending *ending,
     json_t *details = ps_json_summary(summary);
     const char *outcome = ps_json_outcome(ending, summary);
     json_object_set_new(details, "outcome", json_string(outcome));
-    if (ending->kind == PS_ROLE_FAILED)
+    if (ending->kind == PS_ROLE_FAILED) {
         json_object_set_new(details, "text", ps_json_text(ending->error.text));
+        json_object_set_new(details, "status", json_integer(ps_exit_status(&ending->error)));
+    }
     write_line(j, "end", PS_ON_END, details);
 }

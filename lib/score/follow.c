@@ -205,11 +205,14 @@ static int take_event(struct ps_follower *f, json_t *event, struct ps_error *err
         f->length = length ? length : f->saved_version + 1;
         f->newest_is_final = false;
     }
-    /* A job that had failed before we came may be about to start again. */
-    if (strcmp(name, "end") == 0)
-        f->job = strcmp(outcome, "done") == 0                      ? DONE
-                 : strcmp(outcome, "failed") == 0 && f->has_looked ? FAILED
-                                                                   : UNDER_WAY;
+    if (strcmp(name, "end") == 0) {
+        /* A job that had failed before we came, or that has timed out, may be about to start again.
+         */
+        bool may_return = !f->has_looked || ps_count_in(event, "status") == PS_EXIT_UNAVAILABLE;
+        f->job = strcmp(outcome, "done") == 0 ? DONE : UNDER_WAY;
+        if (strcmp(outcome, "failed") == 0 && !may_return)
+            f->job = FAILED;
+    }
     if (strcmp(name, "checkpoint") != 0)
         return 0;
     f->saved_version = ps_count_in(event, "version");
