@@ -26,7 +26,8 @@ class Model(nn.Module):
         self.head = nn.Linear(3 * 4 + 3 + 4 * 16, 5)
 
     def forward(self, ids: Tensor, bags: Tensor, images: Tensor) -> Tensor:
-        parts = [self.ids(ids).flatten(1), self.bag(bags), self.image(images).flatten(1)]
+        twice = self.ids(ids) + self.ids(ids).tanh()
+        parts = [twice.flatten(1), self.bag(bags), self.image(images).flatten(1)]
         return self.head(torch.cat(parts, 1))
 
 

@@ -66,9 +66,11 @@ def mix(seed: int, number: int) -> int:
 
 
 def key_of(field: str, value: str | int | None) -> int:
+    if value is None or value == "":
+        return mix(hash_text(field), -(2**63))
     if isinstance(value, str):
         return hash_text(value, hash_text(field))
-    return mix(hash_text(field), -(2**63) if value is None else value)
+    return mix(hash_text(field), value)
 
 
 def make_record(draw: random.Random) -> Record:
@@ -298,7 +300,7 @@ def check_all() -> list[bool]:
         Trial(
             "linear",
             "--model linear --set 'fields=city tags,weight=mass,smoothing=0.2'"
-            " --set class_weights=[0.5,3]",
+            " --set class_weights=[0.5,3] --table beta2=0.999",
             ["weights"],
             classes_loss,
         ),

@@ -297,6 +297,18 @@ static void predictors_share_a_snapshot_and_give_the_known_loss(void **state)
     ps_snapshot_close(s);
 }
 
+static void a_predictor_without_tables_has_no_unknown_keys(void **state)
+{
+    struct ps_snapshot *s = open_snapshot("v1.ckpt");
+    struct ps_predictor *p = open_predictor(s, 0);
+    const struct ps_field_keys *fields;
+    assert_int_equal(ps_predictor_unknown_keys(p, &fields, &err), 0);
+    assert_misuse(ps_predictor_unknown_keys(NULL, NULL, e) < 0, "predictor is NULL");
+    assert_misuse(ps_predictor_unknown_keys(p, NULL, e) < 0, "fields is NULL");
+    ps_predictor_close(p);
+    ps_snapshot_close(s);
+}
+
 static void a_predictor_describes_itself_and_refuses_misuse(void **state)
 {
     struct ps_snapshot *s = open_snapshot("v1.ckpt");
@@ -320,8 +332,6 @@ static void a_predictor_describes_itself_and_refuses_misuse(void **state)
     assert_misuse(ps_predictor_output_count(NULL, e) < 0, "predictor is NULL");
     assert_misuse(ps_predictor_input(NULL, 0, &in, e) < 0, "predictor is NULL");
     assert_misuse(ps_predictor_input(p, 0, NULL, e) < 0, "info is NULL");
-    assert_misuse(ps_predictor_unknown_keys(NULL, NULL, e) < 0, "predictor is NULL");
-    assert_misuse(ps_predictor_unknown_keys(p, NULL, e) < 0, "fields is NULL");
     assert_misuse(ps_predictor_input(p, 1, &in, e) < 0, "no input 1");
     assert_misuse(ps_predictor_output(NULL, 0, &out, e) < 0, "predictor is NULL");
     assert_misuse(ps_predictor_output(p, 0, NULL, e) < 0, "info is NULL");
@@ -394,4 +404,5 @@ RUN_TESTS(TEST(records_describe_their_fields), TEST(records_come_in_any_order_wi
           TEST(a_snapshot_tells_rows_from_absent_keys), TEST(a_snapshot_refuses_misuse),
           TEST(a_predictor_leaves_the_environment_alone),
           TEST(predictors_share_a_snapshot_and_give_the_known_loss),
+          TEST(a_predictor_without_tables_has_no_unknown_keys),
           TEST(a_predictor_describes_itself_and_refuses_misuse), TEST(unsound_columns_are_refused))
