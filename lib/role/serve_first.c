@@ -270,7 +270,8 @@ struct ps_ending ps_serve_first(struct ps_serve_terms terms, const struct ps_set
     } else if (h.has_started) {
         ps_journal_note_end(&h.journal, &ending, &h.setup.opening);
     }
-    if (h.has_started && ending.kind == PS_ROLE_FAILED && ending.error.kind != PS_ERROR_PASSING)
+    if (h.has_started && ending.kind == PS_ROLE_FAILED &&
+        ps_exit_status(&ending.error) != PS_EXIT_UNAVAILABLE)
         ps_setup_withdraw(&h.setup);
     if (h.stop_signal)
         ending = (struct ps_ending){PS_ROLE_STOPPED, h.stop_signal};

@@ -297,7 +297,7 @@ uint64_t *ps_setup_list_records(const struct ps_setup *setup, uint64_t batch, si
                                   records, records + rules.batch_size)
                  : 0;
     *count = PS_MIN(*count, ps_pace_batch_records(pace, batch));
-    for (size_t i = 0; setup->feeder && i < *count; i++)
+    for (size_t i = 0; records && setup->feeder && i < *count; i++)
         records[i] = ps_feeder_record_number(setup->feeder, records[i]);
     ps_order_free(order);
     return records;
