@@ -62,6 +62,16 @@ static void finish(struct ps_session *s, const struct ps_task_result *result)
     ps_handoff_finish(&s->handoff, result);
 }
 
+/* As ps_handoff_take. A check passes untried, as the caller would take it for a batch to learn
+ * from. */
+static int take_task(struct ps_session *s, double timeout_ms)
+{
+    int got = ps_handoff_take(&s->handoff, &s->task, timeout_ms);
+    for (; got > 0 && s->task.is_check; got = ps_handoff_take(&s->handoff, &s->task, timeout_ms))
+        finish(s, &(struct ps_task_result){.metrics.record_count = s->task.count});
+    return got;
+}
+
 int ps_session_lease(struct ps_session *s, int timeout_ms, struct ps_error *err)
 {
     err = PS_ERROR_OR_SPARE(err);
@@ -74,8 +84,7 @@ int ps_session_lease(struct ps_session *s, int timeout_ms, struct ps_error *err)
             err, "the last lease has not been ended by ps_session_report or ps_session_fail");
     if (ps_session_start(s, err) < 0)
         return -1;
-    int got =
-        ps_handoff_take(&s->handoff, &s->task, timeout_ms < 0 ? INFINITY : (double)timeout_ms);
+    int got = take_task(s, timeout_ms < 0 ? INFINITY : (double)timeout_ms);
     if (got == 0)
         return PS_LEASE_NOT_YET;
     if (got < 0 && s->ending.kind == PS_JOB_DONE)

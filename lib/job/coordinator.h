@@ -15,6 +15,7 @@ struct ps_position {
     char fingerprint[256];
     struct ps_steering steering;
     bool has_side_score; /* no checkpoint keeps this; a restore may know it otherwise */
+    bool is_checked;     /* the version is the last, and is not known to be ruined; see cuts.c */
 };
 
 bool ps_position_is_final(const struct ps_position *position, const struct ps_job *job);

@@ -73,7 +73,7 @@ enum ps_parting {
 };
 
 /* Who wants the next cut. */
-enum ps_want { PS_WANT_SAVE = 1, PS_WANT_SCORE = 2, PS_WANT_SIDE = 4 };
+enum ps_want { PS_WANT_SAVE = 1, PS_WANT_SCORE = 2, PS_WANT_SIDE = 4, PS_WANT_CHECK = 8 };
 
 enum { PS_SIDE_QUEUE_MAX = 256 };
 
@@ -125,6 +125,8 @@ struct ps_coordinator {
     uint64_t *attempts;
     struct ps_metrics step_metrics, epoch_metrics;
     uint64_t step_skipped_batches, step_skipped_records; /* a cut within the step omits them */
+    bool has_trained_batch;
+    uint64_t trained_batch; /* the latest that gave a gradient */
     bool is_measuring;
     struct ps_exact squares;
     double first_lease_at_ms, first_step_at_ms, last_step_at_ms;
@@ -134,6 +136,7 @@ struct ps_coordinator {
     unsigned wants, pinning; /* sets of ps_want */
     double saved_at_ms, scored_at_ms;
     bool is_host_busy, is_saving, is_scoring;
+    bool is_checking; /* that score is the last version's check, on trained_batch */
     uint64_t saving_version, saved_version;
     uint64_t scoring_version, first_score_task, score_task_end;
     struct ps_metrics scoring;

@@ -34,6 +34,15 @@ static void tell_rate(struct ps_coordinator *c)
         c, (struct ps_message){PS_RATE, .scale = ps_steering_rate_scale(&c->position.steering)});
 }
 
+/* After a restore. A batch that was skipped would fail, and a stream's may be gone. */
+static void recall_trained_batch(struct ps_coordinator *c)
+{
+    const struct ps_position *p = &c->position;
+    c->has_trained_batch = p->version > 0 && p->skipped_batch_count == 0 && !c->job->options.stream;
+    c->trained_batch =
+        c->has_trained_batch ? ps_pace_first_batch(&c->job->pace, p->version) - 1 : 0;
+}
+
 void ps_cuts_start(struct ps_coordinator *c)
 {
     uint64_t version = c->position.version;
@@ -44,7 +53,8 @@ void ps_cuts_start(struct ps_coordinator *c)
             warn_unscored(c, c->side_queue[i], "a server was lost");
         c->wants |= c->side_queue[i] == version ? PS_WANT_SIDE : 0;
     }
-    c->is_saving = c->is_scoring = false;
+    c->is_saving = c->is_scoring = c->is_checking = false;
+    recall_trained_batch(c);
     c->side_count = c->pinning = 0;
     c->saved_version = version;
     c->saved_at_ms = c->scored_at_ms = c->now_ms;
@@ -122,6 +132,8 @@ static uint64_t score_task_records(const struct ps_coordinator *c)
 
 struct ps_slice ps_cuts_score_records(const struct ps_coordinator *c, uint64_t task)
 {
+    if (c->is_checking)
+        return (struct ps_slice){0, ps_pace_batch_records(&c->job->pace, c->trained_batch)};
     uint64_t first = (task - c->first_score_task) * score_task_records(c);
     return (struct ps_slice){first, PS_MIN(first + score_task_records(c), c->job->scored_count)};
 }
@@ -143,20 +155,46 @@ void ps_cuts_use_pins(struct ps_coordinator *c)
         c->saving_version = c->position.version;
         c->host.save(c->host.context, &c->cluster, &c->position);
     }
-    if (c->pinning & PS_WANT_SCORE) {
+    if (c->pinning & (PS_WANT_SCORE | PS_WANT_CHECK)) {
         c->is_scoring = true;
+        c->is_checking = c->pinning == PS_WANT_CHECK;
         c->scoring_version = c->position.version;
         ps_metrics_clear(&c->scoring);
         c->first_score_task = c->score_task_end;
-        c->score_task_end += ps_divide_up(c->job->scored_count, score_task_records(c));
+        c->score_task_end +=
+            c->is_checking ? 1 : ps_divide_up(c->job->scored_count, score_task_records(c));
     }
     if (c->pinning & PS_WANT_SIDE)
         join_side_queue(c);
     c->pinning = 0;
 }
 
+static void pin(struct ps_coordinator *c, unsigned wants)
+{
+    c->pinning = wants;
+    c->wants &= ~wants;
+    ps_roster_ask_servers(c, (struct ps_message){PS_PIN, .version = c->position.version,
+                                                 .count = (uint64_t)__builtin_popcount(wants)});
+}
+
+/* Weights can be finite and yet give no finite loss, which only the next step would show. So a
+ * worker tries the last version before it is saved. Returns whether the cut must wait for that. */
+static bool await_check(struct ps_coordinator *c)
+{
+    if (!is_final(c) || c->position.is_checked)
+        return false;
+    c->position.is_checked = !*c->job->model_text || !c->has_trained_batch;
+    if (c->position.is_checked || c->is_stopping)
+        return false;
+    if (!c->is_scoring)
+        pin(c, PS_WANT_CHECK);
+    return true;
+}
+
 bool ps_cuts_advance(struct ps_coordinator *c)
 {
+    if (await_check(c))
+        return false;
     if ((c->is_saving ? c->saving_version : c->saved_version) == c->position.version)
         c->wants &= ~(unsigned)PS_WANT_SAVE;
     if (c->wants & PS_WANT_SAVE && !c->is_stopping)
@@ -172,11 +210,7 @@ bool ps_cuts_advance(struct ps_coordinator *c)
     /* Training waits for the last save or score, rather than skip one or pile up pins. */
     if ((c->wants & PS_WANT_SAVE && c->is_saving) || (c->wants & PS_WANT_SCORE && c->is_scoring))
         return false;
-    c->pinning = awaits_verdict ? PS_WANT_SCORE : c->wants;
-    c->wants &= ~c->pinning;
-    ps_roster_ask_servers(c,
-                          (struct ps_message){PS_PIN, .version = c->position.version,
-                                              .count = (uint64_t)__builtin_popcount(c->pinning)});
+    pin(c, awaits_verdict ? PS_WANT_SCORE : c->wants);
     /* Only a commit changes a sync job's state, and that waits for the answers. */
     return c->job->options.mode == PS_SYNC && !c->is_stopping && !is_final(c) && !awaits_verdict;
 }
@@ -230,6 +264,12 @@ static int steer(struct ps_coordinator *c, struct ps_error *err)
 
 void ps_cuts_take_score(struct ps_coordinator *c, const struct ps_metrics *metrics)
 {
+    if (c->is_checking) {
+        c->is_scoring = c->is_checking = false;
+        c->position.is_checked = true;
+        unpin(c, c->scoring_version);
+        return;
+    }
     struct ps_ending failure = {PS_ROLE_FAILED};
     if (ps_metrics_merge(&c->scoring, metrics, &failure.error) < 0) {
         ps_coordinator_end(c, failure);

@@ -51,6 +51,8 @@ static void send_task(struct ps_coordinator *c, struct ps_member *member, enum p
         member->output.at_ms = fmin(member->output.at_ms, c->now_ms);
     } else if (kind == PS_LEASE_SCORE) {
         struct ps_slice records = ps_cuts_score_records(c, task);
+        m.type = c->is_checking ? PS_CHECK : PS_SCORE;
+        m.batch = c->trained_batch;
         m.version = c->scoring_version;
         m.offset = records.first;
         m.count = records.end - records.first;

@@ -22,6 +22,8 @@ static void end_job(struct ps_coordinator *c, const struct ps_member *member,
                     (uintmax_t)c->position.version);
     if (member->lease == PS_LEASE_TRAIN) {
         c->host.name_records(c->host.context, member->task, text);
+    } else if (c->is_checking) {
+        c->host.name_records(c->host.context, c->trained_batch, text);
     } else {
         struct ps_slice records = ps_cuts_score_records(c, member->task);
         ps_error_append(text, "validation records %zu to %zu", records.first, records.end - 1);

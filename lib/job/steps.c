@@ -29,6 +29,7 @@ static void count_version(struct ps_coordinator *c, struct ps_event step)
     struct ps_position *p = &c->position;
     double loss = ps_metrics_loss(&c->step_metrics),
            weight = fmax(LOSS_WEIGHT, 1 / (double)++p->version);
+    p->is_checked = false;
     p->record_count += c->step_metrics.record_count;
     p->skipped_batch_count += c->step_skipped_batches;
     p->skipped_record_count += c->step_skipped_records;
@@ -52,6 +53,10 @@ static void count_version(struct ps_coordinator *c, struct ps_event step)
 void ps_steps_take(struct ps_coordinator *c, uint64_t batch, uint64_t attempt, struct ps_event done)
 {
     ps_metrics_merge_totals(&c->step_metrics, done.metrics);
+    if (done.metrics->record_count > 0) {
+        c->trained_batch = c->has_trained_batch ? PS_MAX(c->trained_batch, batch) : batch;
+        c->has_trained_batch = true;
+    }
     if (c->job->options.mode == PS_ASYNC)
         count_version(c, done); /* every server has applied it */
     else

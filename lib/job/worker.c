@@ -67,13 +67,14 @@ static int take_task(struct ps_worker *w, const struct ps_message *m, struct ps_
     bool is_training = m->type == PS_TRAIN;
     uint64_t valid_count = w->job.data[PS_DATA_VALID].record_count;
     if (m->count == 0 ||
-        (!is_training && (m->count > valid_count || m->offset > valid_count - m->count)))
+        (m->type == PS_SCORE && (m->count > valid_count || m->offset > valid_count - m->count)))
         return ps_fail(err, "server 0 gave a task of records that do not exist");
     w->attempt = m->attempt;
     w->job.rate_scale = m->scale;
     w->batches_left = is_training ? m->count : 1;
     w->task = (struct ps_task){is_training, m->version,         m->batch,           m->offset,
                                m->count,    w->replica.weights, w->replica.gradient};
+    w->task.is_check = m->type == PS_CHECK;
     w->refusal_count = 0;
     w->phase = PS_WORKER_STARTING;
     return 0;
@@ -83,7 +84,9 @@ static int obey(struct ps_worker *w, const struct ps_message *message, struct ps
 {
     if (message->type == PS_WELCOME && w->phase == PS_WORKER_JOINING)
         return ps_worker_take_welcome(w, message, err);
-    if ((message->type == PS_TRAIN || message->type == PS_SCORE) && w->phase == PS_WORKER_IDLE)
+    bool is_task =
+        message->type == PS_TRAIN || message->type == PS_SCORE || message->type == PS_CHECK;
+    if (is_task && w->phase == PS_WORKER_IDLE)
         return take_task(w, message, err);
     if (message->type == PS_LAST && w->phase >= PS_WORKER_IDLE) {
         w->last_version = message->version;
@@ -182,9 +185,7 @@ static void end_push(struct ps_worker *w)
 {
     if (!isfinite(ps_metrics_loss(&w->result.metrics)) || !check_gradient(w, 0) || !check_rows(w)) {
         ps_transfer_drop_push(&w->transfer);
-        report(w, PS_TASK_FAILED,
-               "the loss or the gradient is not finite: training has diverged "
-               "(lower --lr, or set --clip), or the data holds a NaN");
+        report(w, PS_TASK_FAILED, PS_DIVERGED_TEXT);
         return;
     }
     if (must_clip(w))

@@ -17,8 +17,12 @@ struct ps_task {
     const float *weights;
     float *gradient;
     bool is_last;  /* it only reads the final state */
-    bool is_check; /* it scores the `count` records of the training batch */
+    bool is_check; /* it computes the training batch, of `count` records, and pushes nothing */
 };
+
+#define PS_DIVERGED_TEXT                                                                           \
+    "the loss or the gradient is not finite: training has diverged "                               \
+    "(lower --lr, or set --clip), or the data holds a NaN"
 
 struct ps_task_result {
     bool has_failed; /* by the task's fault, unless ps_error_is_the_workers */

@@ -113,7 +113,7 @@ enum ps_message_type {
     /* To the coordinator, from one who is no role. See client/control.h. */
     PS_CONTROL, /* code: the control; version: for a save */
 
-    /* From the coordinator. Like a PS_SCORE, but of the records of a training batch. */
+    /* From the coordinator. Like a PS_TRAIN of a pinned version, but nothing is pushed. */
     PS_CHECK, /* attempt, version, batch; count of records */
     PS_MESSAGE_TYPE_COUNT,
 };

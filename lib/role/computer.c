@@ -72,7 +72,7 @@ static bool await_weights(void *context, size_t end)
 static void offer_gradient(void *context, size_t first)
 {
     struct ps_computer *c = context;
-    if (first == 0 || first + PS_MESSAGE_FLOATS_MAX > c->announced)
+    if (c->task.is_check || first == 0 || first + PS_MESSAGE_FLOATS_MAX > c->announced)
         return;
     c->announced = first;
     ps_handoff_offer(&c->handoff, first);
@@ -81,7 +81,8 @@ static void offer_gradient(void *context, size_t first)
 static void offer_rows(void *context)
 {
     struct ps_computer *c = context;
-    ps_handoff_offer_rows(&c->handoff);
+    if (!c->task.is_check)
+        ps_handoff_offer_rows(&c->handoff);
 }
 
 static void begin_batch(const struct ps_computer *c)
@@ -117,20 +118,41 @@ static int gather(struct ps_computer *c, uint64_t batch, struct ps_error *err)
     return result;
 }
 
-static int run_task(struct ps_computer *c, struct ps_metrics *metrics, struct ps_error *err)
+static int train(struct ps_computer *c, struct ps_metrics *metrics, struct ps_error *err)
 {
     const struct ps_task *task = &c->task;
     uint64_t epoch_batches = c->job->pace.epoch_batches;
-    c->announced = c->job->layout.count;
-    if (open_engine(c, task->is_training ? PS_DATA_TRAIN : PS_DATA_VALID, err) < 0)
-        return -1;
-    if (!task->is_training)
-        return score(c, metrics, err);
     if (gather(c, task->batch, err) < 0)
         return -1;
     return ps_engine_train(&c->engines[PS_DATA_TRAIN], task->batch / epoch_batches,
                            task->batch % epoch_batches, task->weights, task->gradient, metrics,
                            err);
+}
+
+/* The profile leaves it out, so that its records are those that were trained on or scored. */
+static int check(struct ps_computer *c, struct ps_metrics *metrics, struct ps_error *err)
+{
+    struct ps_engine *engine = &c->engines[PS_DATA_TRAIN];
+    engine->terms.device.profile = NULL;
+    int result = train(c, metrics, err);
+    engine->terms.device.profile = c->terms.device.profile;
+    if (result < 0)
+        return -1;
+    bool is_finite = isfinite(ps_metrics_loss(metrics)) &&
+                     ps_floats_are_finite(c->task.gradient, c->job->layout.count);
+    return is_finite ? 0 : ps_fail(err, PS_DIVERGED_TEXT);
+}
+
+static int run_task(struct ps_computer *c, struct ps_metrics *metrics, struct ps_error *err)
+{
+    const struct ps_task *task = &c->task;
+    c->announced = c->job->layout.count;
+    if (open_engine(c, task->is_training || task->is_check ? PS_DATA_TRAIN : PS_DATA_VALID, err) <
+        0)
+        return -1;
+    if (task->is_check)
+        return check(c, metrics, err);
+    return task->is_training ? train(c, metrics, err) : score(c, metrics, err);
 }
 
 /* A worker keeps to its lane, unless it is doing every batch. A failure shows again if the guess

@@ -87,7 +87,7 @@ static struct ps_manifest describe(const struct ps_setup *setup, const struct ps
         .skipped_batch_count = position->skipped_batch_count,
         .skipped_record_count = position->skipped_record_count,
         .loss_average = position->loss_average,
-        .is_final = ps_position_is_final(position, job) &&
+        .is_final = ps_position_is_final(position, job) && position->is_checked &&
                     !ps_pace_pauses_at(&job->pace, position->version),
         .is_mixed = position->is_mixed,
         .fingerprint = position->fingerprint,
@@ -244,6 +244,7 @@ int ps_keeper_read_position(struct ps_position *position, const struct ps_checkp
     *position = (struct ps_position){
         m->version,      m->record_count, m->skipped_batch_count, m->skipped_record_count,
         m->loss_average, m->is_mixed};
+    position->is_checked = m->is_final;
     snprintf(position->fingerprint, sizeof position->fingerprint, "%s", m->fingerprint);
     if (!ps_steering_get(&position->steering, m->steering, &setup->job,
                          ps_setup_digest(setup, PS_DATA_VALID)))

@@ -215,7 +215,7 @@ void sim_oracle_open(struct sim_oracle *o, struct sim_network *n)
     static struct ps_field field = {"x"};
     struct ps_job *job = &o->job;
     *job = (struct ps_job){.model_name = "",
-                           .model_text = "",
+                           .model_text = "any, so that the last version is checked",
                            .schema = {&field, 1},
                            .layout = {&o->tensor, 1, SIM_FLOATS}};
     job->data[PS_DATA_TRAIN].record_count = 1 + sim_draw(n, SIM_RECORDS_MAX);
