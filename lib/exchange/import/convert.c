@@ -39,6 +39,15 @@ static int convert_field(struct ps_conversion *c, struct ps_span *value)
     return 0;
 }
 
+static bool has_bare_items(const struct ps_schema *schema, const struct ps_field *field)
+{
+    for (size_t i = 0; i < schema->origin.count; i++)
+        if (strcmp(schema->origin.items[i].key, PS_ORIGIN_BARE_ITEMS) == 0 &&
+            strcmp(schema->origin.items[i].value, field->name) == 0)
+            return true;
+    return false;
+}
+
 void ps_convert_prepare(struct ps_intake *in)
 {
     for (size_t f = 0; f < in->schema.field_count; f++) {
@@ -48,6 +57,8 @@ void ps_convert_prepare(struct ps_intake *in)
         binding->size = ps_field_size(field);
         binding->respells = field->spelling == PS_SPELLING_RESPELLED ||
                             (in->import->like && ps_field_is_canonical(field));
+        binding->has_bare_items =
+            field->form == PS_FORM_TEXTS && has_bare_items(&in->schema, field);
         if (field->form == PS_FORM_TEXT || field->form == PS_FORM_BYTES)
             binding->way = PS_WAY_TEXT;
         else if (is_scalar && field->dtype == PS_I64)

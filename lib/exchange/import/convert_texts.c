@@ -79,5 +79,10 @@ int ps_convert_to_texts(const struct ps_conversion *c, const struct ps_cell *cel
         return put_items(c, cell);
     if (cell->kind == PS_CELL_WORD && ps_intake_is_missing_text(c->in, c->field, cell->bytes))
         return 0;
-    return c->field->form == PS_FORM_TEXTS ? put_list(c, cell) : put_text(c, cell->bytes);
+    if (c->field->form != PS_FORM_TEXTS)
+        return put_text(c, cell->bytes);
+    bool is_missing_list =
+        cell->kind == PS_CELL_WORD && !c->binding->has_bare_items &&
+        ps_intake_is_missing(c->in, cell->bytes, !ps_field_is_canonical(c->field));
+    return is_missing_list ? 0 : put_list(c, cell);
 }

@@ -19,6 +19,9 @@
 
 enum { PS_COLUMNS_MAX = 1 << 16, PS_NAME_SIZE_MAX = 1024 };
 
+/* A setting of a schema's origin, which names a field. */
+#define PS_ORIGIN_BARE_ITEMS "bare-items"
+
 #define PS_BOTH_MARKS ((unsigned)PS_MARK_POINT | PS_MARK_COMMA)
 
 /* What a column's cells have been. Each example says where it is, and is NULL before the first. */
@@ -87,7 +90,8 @@ struct ps_binding {
     struct ps_dictionary classes;
     bool has_numeral_classes;
     size_t boolean_classes[2]; /* 1 + the classes named false and true, or 0 */
-    bool respells;             /* a text may differ from its canonical spelling */
+    bool has_bare_items; /* its lists of texts come without brackets, so NA is a list of one */
+    bool respells;       /* a text may differ from its canonical spelling */
     uint64_t missing_count;
     union {
         int64_t whole;
@@ -114,7 +118,8 @@ struct ps_intake {
 
     /* From the readers. */
     struct ps_place place;
-    struct ps_texts header; /* the first table's columns */
+    struct ps_texts header;           /* the first table's columns */
+    const char *table_with_blank_end; /* the last table, if it has one column and ends so */
     bool has_semicolons;
     bool has_open_columns; /* a later record may bring more */
     bool sorts_columns;    /* their order means nothing */

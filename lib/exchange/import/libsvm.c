@@ -1,16 +1,16 @@
 /* libsvm and libfm: a label, perhaps qid:N, and id:value pairs. */
+#include "exchange/import/label_weights.h"
 #include "exchange/import/recognise.h"
 #include "exchange/import/source.h"
 
 #include <math.h>
-
-enum { SAMPLE_SIZE = 64 << 10 };
 
 struct reader {
     struct ps_intake *intake;
     struct ps_column *label, *ids, *weights;
     struct ps_buffer id_values, weight_values;
     struct ps_shape shape;
+    struct ps_label_weights doubt;
     bool has_long_ids; /* in this line; then id_values holds numerals */
 };
 
@@ -58,50 +58,6 @@ bool ps_libsvm_has_pairs(struct ps_span line)
             !cut_pair(token, &key, &value) || !ps_word_to_plain_number(value, &number))
             return false;
     return true;
-}
-
-/* What the first pairs of the lines without a label have been. */
-struct first_pairs {
-    bool has_zero, has_one, has_other;
-    bool is_out_of_order, are_others_out_of_order;
-};
-
-static void note_first_pair(struct first_pairs *f, struct ps_span line)
-{
-    struct ps_number first, id, last = {0};
-    if (!is_pair(next_token(&line), &first) || !first.is_exact)
-        return;
-    f->has_zero |= first.whole <= 0;
-    f->has_one |= first.whole == 1;
-    f->has_other |= first.whole > 1;
-    for (size_t i = 0; is_pair(next_token(&line), &id); last = id) {
-        if (!id.is_exact)
-            continue;
-        if (i++ == 0)
-            f->is_out_of_order |= id.whole <= first.whole;
-        else
-            f->are_others_out_of_order |= id.whole <= last.whole;
-    }
-}
-
-/* XGBoost's label:weight is spelled as id:value is. Labels show by being 0 and 1, or by standing
- * outside the order of the ids. The sample is the same however the bytes arrive. */
-static int check_for_weights(struct ps_lines *lines, struct ps_error *err)
-{
-    struct first_pairs f = {0};
-    if (ps_stream_peek(&lines->text, SAMPLE_SIZE, err) < 0)
-        return -1;
-    struct ps_span rest = {lines->text.ahead.data, PS_MIN(lines->text.ahead.size, SAMPLE_SIZE)};
-    while (rest.size > 0)
-        note_first_pair(&f, ps_word_next_item(&rest, "\n"));
-    if ((f.has_zero && f.has_one && !f.has_other) ||
-        (f.is_out_of_order && !f.are_others_out_of_order))
-        return ps_fail_usage(err,
-                             "%s: each line starts with what may be label:weight or id:value; "
-                             "remove the weights, which are not read, or take them as ids and "
-                             "values with --format libsvm",
-                             lines->text.name);
-    return 0;
 }
 
 static bool is_long_id(struct ps_span key, const struct ps_number *id)
@@ -161,7 +117,13 @@ static int put_pairs(struct reader *r, struct ps_span pairs, bool has_long_ids,
 static int put_line(struct reader *r, struct ps_span line, struct ps_error *err)
 {
     struct ps_span rest = line, token = next_token(&rest);
-    if (token.size > 0 && !memchr(token.data, ':', token.size)) {
+    bool has_label = token.size > 0 && !memchr(token.data, ':', token.size);
+    if (!has_label && token.size > 0 &&
+        (token.data[0] == '-' || (r->label && !r->label->is_unwanted)))
+        return ps_fail(err,
+                       "the line starts with `%s`, and not with a label; label:weight is not read",
+                       ps_word_quote(token).text);
+    if (has_label) {
         if (!ps_word_to_plain_number(token, &(struct ps_number){0}))
             return ps_fail(err, "the label `%s` is not one number", ps_word_quote(token).text);
         if (!r->label && !(r->label = ps_intake_column(r->intake, ps_text_span("label"), err)))
@@ -174,6 +136,8 @@ static int put_line(struct reader *r, struct ps_span line, struct ps_error *err)
         result = put_pairs(r, line, true, err);
     if (result < 0)
         return -1;
+    if (!has_label && !r->has_long_ids && !r->id_values.failed && !r->weight_values.failed)
+        ps_label_weights_note(&r->doubt, ps_buffer_span(&r->id_values), r->weight_values.data);
     r->shape = (struct ps_shape){1, {r->weight_values.size / sizeof(float)}};
     ps_intake_put(r->intake, r->ids,
                   (struct ps_cell){r->has_long_ids ? PS_CELL_NUMERALS : PS_CELL_NUMBERS, PS_I64,
@@ -203,8 +167,7 @@ int ps_libsvm_read(struct ps_source *source, struct ps_lines *lines, struct ps_e
 {
     struct ps_intake *in = &source->intake;
     struct reader r = {in};
-    if ((!in->import->format && check_for_weights(lines, err) < 0) ||
-        !(r.ids = ps_intake_column(in, ps_text_span("ids"), err)) ||
+    if (!(r.ids = ps_intake_column(in, ps_text_span("ids"), err)) ||
         !(r.weights = ps_intake_column(in, ps_text_span("weights"), err)))
         return -1;
     r.ids->is_list = r.weights->is_list = in->has_open_columns = true;
@@ -212,6 +175,12 @@ int ps_libsvm_read(struct ps_source *source, struct ps_lines *lines, struct ps_e
     for (struct ps_span line; (found = ps_lines_next(lines, &line, err)) > 0;)
         if ((found = take_line(&r, lines, line, err)) < 0)
             break;
+    if (found == 0 && !in->import->format && ps_label_weights_are_likely(&r.doubt))
+        found = ps_fail_usage(err,
+                              "%s: each line starts with what may be label:weight or id:value; "
+                              "remove the weights, which are not read, or take them as ids and "
+                              "values with --format libsvm",
+                              lines->text.name);
     ps_buffer_free(&r.id_values);
     ps_buffer_free(&r.weight_values);
     return found;

@@ -13,6 +13,7 @@ struct parser {
     const uint8_t *at, *end;
     bool takes_bare_texts, has_texts;
     size_t item_count;
+    char bare_stops[4]; /* a comma, and the list's brackets */
 };
 
 static bool take(struct parser *p, const char *text)
@@ -111,7 +112,7 @@ static bool is_null(struct ps_span word)
 
 static bool take_bare(struct parser *p)
 {
-    struct ps_span word = take_until(p, p->takes_bare_texts ? ",[]" : ", \t\n[](){}");
+    struct ps_span word = take_until(p, p->takes_bare_texts ? p->bare_stops : ", \t\n[](){}");
     if (PS_STARTS_WITH(word, "np.") && word.data[word.size - 1] == '_') /* np.True_ */
         word = (struct ps_span){word.data + 3, word.size - 4};
     if (is_null(word)) {
@@ -166,7 +167,8 @@ static bool take_element(struct parser *p, size_t depth)
 static bool take_list(struct parser *p, size_t depth)
 {
     static const char openers[] = "[({", closers[] = "])}";
-    char closer[2] = {closers[strchr(openers, *p->at++) - openers]};
+    char opener = (char)*p->at++, closer[2] = {closers[strchr(openers, opener) - openers]};
+    memcpy(p->bare_stops, (char[]){',', opener, *closer}, 3);
     size_t count = 0;
     bool has_commas = false, has_bare_spaces = false, is_spaced = true;
     for (skip_spaces(p); !take(p, closer); count++) {
@@ -184,7 +186,7 @@ static bool take_list(struct parser *p, size_t depth)
     }
     /* Accountants write (5) and (1,234) for negative numbers. */
     if ((has_commas && has_bare_spaces) ||
-        (*closer == ')' && count > 0 && !(has_commas && is_spaced)))
+        (*closer == ')' && count > 0 && !(has_commas && (is_spaced || p->has_texts))))
         return false;
     size_t *size = &p->list->shape.sizes[depth];
     if (depth > 0 && (count == 0 || (*size && *size != count)))
@@ -197,8 +199,7 @@ static bool parse(struct parser *p)
 {
     p->list->shape = (struct ps_shape){.rank = 1};
     p->list->items.size = 0;
-    bool is_taken =
-        take(p, "set()") || (is_at(p, p->takes_bare_texts ? "[" : "[({") && take_list(p, 0));
+    bool is_taken = take(p, "set()") || (is_at(p, "[({") && take_list(p, 0));
     return is_taken && p->at == p->end && (!p->has_texts || p->list->shape.rank == 1);
 }
 

@@ -149,7 +149,8 @@ int ps_npy_convert(const struct ps_npy *npy, const uint8_t *in, const struct ps_
     *cell = (struct ps_cell){.kind = is_spelled ? PS_CELL_NUMERALS : PS_CELL_NUMBERS,
                              .dtype = npy->dtype,
                              .bytes = ps_buffer_span(room),
-                             .shape = shape};
+                             .shape = shape,
+                             .is_boolean = npy->kind == 'b'};
     return ps_buffer_check(room, err);
 }
 

@@ -228,6 +228,11 @@ static int type_field(struct ps_intake *in, struct ps_field *field,
         return ps_fail_usage(err, "--join makes `%s` of %zu numbers, which is not %s", field->name,
                              binding->column_count, ps_field_type(field).text);
     field->spelling = ps_typing_spelling(first, field, !type || *type != '[');
+    if (field->form == PS_FORM_TEXTS && first->survey.literal_count == 0 &&
+        !first->survey.has_true_lists &&
+        ps_settings_add(&in->schema.origin, &in->arena,
+                        (struct ps_setting){PS_ORIGIN_BARE_ITEMS, field->name}, err) < 0)
+        return -1;
     bool has_scalars = is_joined || (field->form == PS_FORM_ARRAY && field->shape.rank == 0);
     for (size_t i = 0; has_scalars && i < binding->column_count; i++)
         if (ps_typing_settle_mark(in, binding->columns[i], err) < 0)

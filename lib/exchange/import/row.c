@@ -269,6 +269,11 @@ size_t ps_row_used_count(const struct ps_row *row)
     return count;
 }
 
+bool ps_row_fits(const struct ps_row *row)
+{
+    return !row->fault && row->count >= row->width && ps_row_used_count(row) <= row->width;
+}
+
 void ps_row_free(struct ps_row *row)
 {
     free(row->cells);

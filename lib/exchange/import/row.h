@@ -40,4 +40,7 @@ void ps_row_reject(struct ps_row *row, struct ps_span text, const char *fault);
 size_t ps_row_filled_count(const struct ps_row *row);
 size_t ps_row_used_count(const struct ps_row *row);
 
+/* Whether it has the usual count of cells, and only empty ones beyond. */
+bool ps_row_fits(const struct ps_row *row);
+
 void ps_row_free(struct ps_row *row);

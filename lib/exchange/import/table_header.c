@@ -108,17 +108,21 @@ static bool is_named_by_options(const struct ps_intake *in, const char *name)
            is_among_keys(&o->type, name);
 }
 
-/* As user, item_id or Country Code. */
+/* As user, item_id, itemId or Country Code. */
 static bool is_usual_name(struct ps_span name)
 {
     static const char words[] =
-        "address answer brand category city class code color colour comment country date "
-        "description device email gender genre group id ids item items key kind label language "
-        "message name note product query question region review sentence sex source state status "
-        "tag tags target text title type url user value word";
+        "address answer brand category city class code color colour comment completion country "
+        "date description device email gender genre group hypothesis id ids input item items key "
+        "kind label language message name note output product prompt query question region "
+        "response review sentence sex source state status tag tags target text title type url "
+        "user value word";
     size_t start = name.size;
-    while (start > 0 && isalpha(name.data[start - 1]))
+    while (start > 0 && isalpha(name.data[start - 1])) {
         start--;
+        if (start > 0 && isupper(name.data[start]) && islower(name.data[start - 1]))
+            break;
+    }
     if (start > 0 && name.data[start - 1] == ' ' && memchr(name.data, ' ', start - 1))
         return false; /* a sentence */
     struct ps_span last = {name.data + start, name.size - start};
@@ -261,13 +265,38 @@ static uint8_t find_other_separator(const struct ps_table_sample *s,
     return 0;
 }
 
-/* A label, perhaps a weight and a tag, then a bar before each namespace of features. */
-static bool is_vowpal_wabbit(const struct ps_sample_row *row, char separator)
+static struct ps_span first_word(struct ps_span cell)
 {
-    struct ps_span start = row->cells[0];
-    if (separator != '|' || row->count < 2 || !strpbrk(text_of(row->cells[1]), " :"))
+    return ps_word_next_item(&cell, " :");
+}
+
+/* Perhaps a label, a weight and a tag; then a bar before each namespace and its features. */
+static bool is_vowpal_wabbit(const struct ps_table_sample *s, const struct ps_sample_row *row,
+                             char separator)
+{
+    const struct ps_sample_row *next = row + 1 < ps_table_sample_end(s) ? row + 1 : row;
+    if (separator != '|' || row->count < 2 || next->count < 2 ||
+        !strpbrk(text_of(row->cells[1]), " :") || !strpbrk(text_of(next->cells[1]), " :"))
         return false;
-    return start.size == 0 || ps_word_is_number(ps_word_next_item(&start, " :"));
+    struct ps_span space = first_word(row->cells[1]), next_space = first_word(next->cells[1]);
+    bool shares_namespace = next != row && space.size == next_space.size &&
+                            memcmp(space.data, next_space.data, space.size) == 0;
+    return shares_namespace || row->cells[0].size + next->cells[0].size == 0 ||
+           ps_word_is_number(first_word(row->cells[0])) || ps_word_is(row->cells[0], "shared");
+}
+
+static int check_format(const struct ps_table_sample *s, const struct ps_sample_row *row,
+                        char separator, struct ps_error *err)
+{
+    const char *format = is_vowpal_wabbit(s, row, separator) ? "Vowpal Wabbit" : NULL;
+    if (strncmp(text_of(row->cells[0]), "__label__", strlen("__label__")) == 0)
+        format = "fastText";
+    if (!format)
+        return 0;
+    return ps_fail_usage(err,
+                         "line %ju looks like %s's text, which is not read; convert it to libsvm "
+                         "or JSON Lines, or name a table's --separator or its --columns",
+                         (uintmax_t)row->line, format);
 }
 
 static int fail_separator(uint64_t line, const char *separator, struct ps_error *err)
@@ -302,7 +331,8 @@ int ps_header_check(const struct ps_intake *in, const struct ps_table_sample *s,
 {
     const struct ps_import *o = in->import;
     bool is_guessed = !o->separator && o->format != PS_IMPORT_TSV;
-    if (is_guessed && check_separator(s, row, err) < 0)
+    if (is_guessed &&
+        (check_format(s, row, separator, err) < 0 || check_separator(s, row, err) < 0))
         return -1;
     const struct ps_span *sign = ps_header_sign_of_data(s, row);
     /* Under --like and after a first table, names that are not the known ones are refused later. */
@@ -311,11 +341,6 @@ int ps_header_check(const struct ps_intake *in, const struct ps_table_sample *s,
         return 0;
     if (is_guessed && strstr(text_of(row->cells[0]), "::"))
         return fail_separator(row->line, "::", err);
-    if (is_guessed && is_vowpal_wabbit(row, separator))
-        return ps_fail_usage(err,
-                             "line %ju looks like Vowpal Wabbit's text, which is not read; convert "
-                             "it to libsvm or JSON Lines, or name a table's columns with --columns",
-                             (uintmax_t)row->line);
     if (sign)
         ps_error_set(err, PS_ERROR_USAGE,
                      "line %ju has `%s`, so it looks like data and not a header",

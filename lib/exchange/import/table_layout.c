@@ -86,12 +86,53 @@ static int take_header(struct ps_table_layout *layout, struct ps_arena *arena,
     return 0;
 }
 
+/* Under --like, a text where a number belongs is refused later. */
+static int check_for_units(const struct ps_intake *in, const struct ps_table_sample *s,
+                           const struct ps_sample_row *row, struct ps_error *err)
+{
+    if (row == ps_table_sample_end(s) || row->is_comment || in->import->data_line ||
+        in->import->like || ps_header_sign_of_data(s, row))
+        return 0;
+    const struct ps_span *sign = ps_header_sign_of_heading(in, s, row);
+    if (!sign)
+        return 0;
+    return ps_fail_usage(
+        err,
+        "line %ju has `%s` above numbers, so it looks like a header or units; say where "
+        "the data starts with --data-line, or where the header is with --header-line",
+        (uintmax_t)row->line, ps_word_quote(*sign).text);
+}
+
+/* `row` is the first of the sample that is neither header nor preamble. Empty rows may precede it.
+ */
+static int find_data(struct ps_table_layout *layout, const struct ps_intake *in,
+                     struct ps_arena *arena, const struct ps_table_sample *s,
+                     const struct ps_sample_row *row, struct ps_error *err)
+{
+    if (in->import->data_line)
+        layout->data_line = in->import->data_line;
+    else if (row > s->rows)
+        layout->data_line = row[-1].line + 1;
+    if (check_for_units(in, s, row, err) < 0)
+        return -1;
+    layout->is_numeric = ps_arena_allocate(arena, layout->names.count, sizeof(bool), err);
+    if (!layout->is_numeric)
+        return -1;
+    while (row < ps_table_sample_end(s) && row->line < layout->data_line)
+        row++;
+    for (size_t i = 0; i < layout->names.count; i++)
+        layout->is_numeric[i] = ps_header_column_is_numeric(in, s, row, i);
+    return 0;
+}
+
 static int find_header(struct ps_table_layout *layout, const struct ps_intake *in,
                        struct ps_arena *arena, const struct ps_table_sample *s,
                        struct ps_error *err)
 {
     const struct ps_import *o = in->import;
     bool has_names = layout->names.count > 0;
+    if (has_names && s->count == 0 && !o->header_line) /* its rows are all empty */
+        return find_data(layout, in, arena, s, s->rows, err);
     const struct ps_sample_row *row = o->header_line ? s->rows : first_row(s, has_names);
     if (s->count == 0 || !row || (o->header_line && row->line != o->header_line))
         return o->header_line
@@ -113,25 +154,7 @@ static int find_header(struct ps_table_layout *layout, const struct ps_intake *i
         return ps_fail(err, "line %ju names no column", (uintmax_t)row->line);
     if (!has_names || o->header_line || (!sign && has_any_name(row, &layout->names)))
         layout->header_line = row++->line;
-    layout->data_line = o->data_line          ? o->data_line
-                        : layout->header_line ? layout->header_line + 1
-                                              : row->line;
-    sign = row < ps_table_sample_end(s) && !o->data_line && !row->is_comment
-               ? ps_header_sign_of_heading(in, s, row)
-               : NULL;
-    if (sign)
-        return ps_fail_usage(
-            err,
-            "line %ju has `%s` above numbers, so it looks like a header or units; say where "
-            "the data starts with --data-line, or where the header is with --header-line",
-            (uintmax_t)row->line, ps_word_quote(*sign).text);
-    if (!(layout->is_numeric = ps_arena_allocate(arena, layout->names.count, sizeof(bool), err)))
-        return -1;
-    while (row < ps_table_sample_end(s) && row->line < layout->data_line)
-        row++;
-    for (size_t i = 0; i < layout->names.count; i++)
-        layout->is_numeric[i] = ps_header_column_is_numeric(in, s, row, i);
-    return 0;
+    return find_data(layout, in, arena, s, row, err);
 }
 
 int ps_table_layout_find(struct ps_table_layout *layout, struct ps_intake *in,
@@ -152,6 +175,7 @@ int ps_table_layout_find(struct ps_table_layout *layout, struct ps_intake *in,
             layout->dialect.separator = (char)text.data[4];
         head.first_line = PS_MAX(head.first_line, 2);
     }
+    layout->data_line = head.first_line;
     struct ps_table_sample s = {0};
     bool is_sound = ps_table_sample_take(&s, &layout->dialect, &head, err) == 0 &&
                     ps_words_split(&layout->names, arena, o->columns, ",", err) == 0 &&

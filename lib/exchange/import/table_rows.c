@@ -1,6 +1,9 @@
 #include "exchange/import/table_rows.h"
 
 #include "base/text.h"
+#include "exchange/import/line_breaks.h"
+
+#include <ctype.h>
 
 enum { TAIL_SIZE = 1024 };
 
@@ -14,12 +17,6 @@ struct reader {
     uint64_t blank_count, first_blank_line; /* of those that are records if another follows */
     int64_t row_number;                     /* the last in a column without a name, or -1 */
 };
-
-static struct ps_span first_line(struct ps_span text)
-{
-    const uint8_t *end = memchr(text.data, '\n', text.size);
-    return (struct ps_span){text.data, (size_t)(end - text.data)};
-}
 
 /* Files that were joined with cat have a header each. */
 static bool repeats_header(const struct reader *r)
@@ -70,48 +67,15 @@ static bool ends_with_totals(const struct reader *r)
     return rest.data[0] != '"' || ps_row_filled_count(row) < row->width;
 }
 
-/* Whether a line, with its quotes taken as text, would do as a record. */
-static int is_record_alone(struct reader *r, struct ps_span line, struct ps_error *err)
-{
-    struct ps_row *row = &r->plain_row;
-    if (ps_row_cut(row, (struct ps_span){line.data, line.size + 1}, true, err) < 0)
-        return -1;
-    if (row->fault || row->count != row->width)
-        return 0;
-    bool has_numbers = false;
-    for (size_t i = 0; i < row->width; i++) {
-        if (!r->layout->is_numeric[i])
-            continue;
-        if (!ps_word_is_number(row->cells[i]) &&
-            !ps_intake_is_missing(r->intake, row->cells[i], false))
-            return 0;
-        has_numbers = true;
-    }
-    /* In prose a space follows a comma, and in a table none does. */
-    return has_numbers || row->width == 1 ||
-           !memmem(line.data, line.size, (char[]){row->dialect.separator, ' '}, 2);
-}
-
-/* A quote that starts one text and a quote that ends a later one make a well-formed cell of all the
- * records between them. */
 static int check_line_breaks(struct reader *r, struct ps_error *err)
 {
     struct ps_span text = {r->lines->text.ahead.data, r->row.size};
-    size_t record_count = 0, line_count = 0;
-    for (struct ps_span rest = text; rest.size > 0;) {
-        struct ps_span line = first_line(rest);
-        int is_record = is_record_alone(r, line, err);
-        if (is_record < 0 || (!is_record && line.data == text.data))
-            return is_record;
-        record_count += (size_t)is_record;
-        line_count += line.size > 0;
-        rest = (struct ps_span){line.data + line.size + 1, rest.size - line.size - 1};
-    }
-    if (2 * record_count > line_count)
+    int hides_records = ps_line_breaks_hide_records(r->intake, r->layout, &r->plain_row, text, err);
+    if (hides_records > 0)
         ps_row_reject(&r->row, text,
                       "a quote opens a cell of several lines that look like records; --no-quotes "
                       "takes quotes as text, and --quotes double keeps the cell");
-    return 0;
+    return hides_records;
 }
 
 /* Where a record cannot start with #, or has no means to show that it is one. */
@@ -124,12 +88,13 @@ static bool is_comment(const struct reader *r, struct ps_span line, bool fits)
 {
     if (!ps_line_is_comment(line))
         return false;
-    if (line.data[0] != '#' && line.data[0] != '/')
-        return !fits || r->row.width == 1;
-    bool has_separator = memchr(line.data, r->row.dialect.separator, line.size);
-    if (!has_separator && r->row.width == 1)
+    if (r->row.width == 1 && line.data[0] != '#') /* a code fence, or the end mark of DOS */
+        return line.size == 1 || ps_word_is(line, "```");
+    if (r->row.width == 1)
         return takes_any_comment(r) && PS_STARTS_WITH(line, "# ");
-    return !fits && (!has_separator || takes_any_comment(r));
+    if (!memchr(line.data, r->row.dialect.separator, line.size))
+        return true;
+    return !fits && takes_any_comment(r) && line.size > 1 && !isdigit(line.data[1]);
 }
 
 static int check_row(const struct reader *r, bool fits, struct ps_error *err)
@@ -145,8 +110,9 @@ static int check_row(const struct reader *r, bool fits, struct ps_error *err)
         return ps_fail(err, "it starts with # and has a record's cells; --skip-bad leaves it out, "
                             "and quotes around the first cell keep it");
     if (ends_with_totals(r))
-        return ps_fail(err, "this last row holds totals; --skip-bad 1 leaves it out, and quotes "
-                            "around the first cell of a full row keep it");
+        return ps_fail(err,
+                       "this last row looks like totals; --skip-bad 1 leaves it out, and quotes "
+                       "around the first cell of a full row keep it");
     if (permutes_header(r))
         return ps_fail_usage(err,
                              "%s: line %ju is the header again, in another order; import the "
@@ -205,9 +171,8 @@ static int take_row(struct reader *r, struct ps_error *err)
     if (row->line_count > 1 && !r->intake->import->quotes && check_line_breaks(r, err) < 0)
         return -1;
     struct ps_span line = ps_word_trim((struct ps_span){r->lines->text.ahead.data, row->size - 1});
-    size_t used_count = row->fault ? 0 : ps_row_used_count(row);
-    bool fits = !row->fault && row->count >= row->width && used_count <= row->width;
-    if (!row->fault && used_count == 0)
+    bool fits = ps_row_fits(row);
+    if (!row->fault && ps_row_used_count(row) == 0)
         return take_empty_row(r, line, err);
     if (fits && repeats_header(r)) {
         r->row_number = -1;
@@ -263,6 +228,19 @@ static int read_rows(struct reader *r, struct ps_error *err)
     }
 }
 
+/* Whether it is a record moves all the records of the later tables. */
+static int check_last_table(struct ps_intake *in, struct ps_error *err)
+{
+    const char *name = in->table_with_blank_end;
+    in->table_with_blank_end = NULL;
+    if (!name || in->record_count == 0)
+        return 0;
+    return ps_fail(err,
+                   "%s ends with a blank line, which in its one column may be a record; remove "
+                   "the line, or write \"\" for a missing value",
+                   name);
+}
+
 int ps_table_rows_read(struct ps_intake *in, struct ps_lines *lines,
                        const struct ps_table_layout *layout, struct ps_column *const *columns,
                        struct ps_error *err)
@@ -279,7 +257,10 @@ int ps_table_rows_read(struct ps_intake *in, struct ps_lines *lines,
         .row_number = -1};
     for (size_t i = 0; !in->import->like && i < width; i++)
         r.has_label |= columns[i]->role != PS_FIELD_FEATURE && !columns[i]->is_unwanted;
-    int result = read_rows(&r, err);
+    int result = check_last_table(in, err) < 0 ? -1 : read_rows(&r, err);
+    if (r.blank_count > 0 && !r.has_label && result == 0 &&
+        !(in->table_with_blank_end = ps_arena_print(&in->arena, err, "%s", lines->text.name)))
+        result = -1;
     ps_row_free(&r.row);
     ps_row_free(&r.plain_row);
     return result;

@@ -46,6 +46,20 @@ static void find_width(struct ps_table_sample *s)
             s->filled_max = PS_MAX(s->filled_max, row->filled_count);
 }
 
+/* What may be a comment ends with its line, and its quotes need not pair up. */
+static int cut_row(struct ps_row *row, struct ps_span text, bool is_whole, struct ps_error *err)
+{
+    const uint8_t *end = PS_STARTS_WITH(text, "# ") ? memchr(text.data, '\n', text.size) : NULL;
+    if (!end)
+        return ps_row_cut(row, text, is_whole, err);
+    text.size = (size_t)(end + 1 - text.data);
+    int found = ps_row_cut(row, text, true, err);
+    if (found <= 0 || !row->fault)
+        return found;
+    row->dialect.has_no_quotes = true;
+    return ps_row_cut(row, text, true, err);
+}
+
 static int take_rows(struct ps_table_sample *s, struct ps_dialect dialect,
                      const struct ps_table_head *head, struct ps_error *err)
 {
@@ -55,9 +69,8 @@ static int take_rows(struct ps_table_sample *s, struct ps_dialect dialect,
     struct ps_span text = head->text;
     int found = 1;
     for (uint64_t line = 1; found > 0 && s->count < PS_SAMPLE_ROWS_MAX; line += row.line_count) {
-        row.dialect.has_no_quotes =
-            dialect.has_no_quotes || line < head->first_line || PS_STARTS_WITH(text, "# ");
-        found = ps_row_cut(&row, text, head->is_whole, err);
+        row.dialect.has_no_quotes = dialect.has_no_quotes || line < head->first_line;
+        found = cut_row(&row, text, head->is_whole, err);
         if (found <= 0)
             break;
         if (line >= head->first_line && (row.fault || ps_row_filled_count(&row) > 0) &&
