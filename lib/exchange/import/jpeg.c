@@ -96,7 +96,7 @@ int ps_jpeg_write(const struct ps_image *image, struct ps_buffer *file, struct p
     struct jpeg_compress_struct codec = {.err = ps_jpeg_arm(&guard, err)};
     struct output output = {0};
     int result = write_file(&codec, &guard, image, &output);
-    if (result < 0 && codec.dest) /* only then is `output` the buffer as it has grown */
+    if (result < 0 && output.bytes) /* only then is `output` the buffer as it has grown */
         codec.dest->term_destination(&codec);
     jpeg_destroy_compress(&codec);
     if (result == 0)
