@@ -223,13 +223,13 @@ int ps_folder_make(const char *path, struct ps_error *err)
 int ps_folder_list(struct ps_texts *paths, struct ps_arena *arena, const char *path,
                    struct ps_error *err)
 {
-    size_t first = paths->count;
+    struct ps_texts names = {0};
     struct ps_location folder = ps_location_of(path);
-    if (ps_location_list(paths, arena, folder, err) < 0)
+    if (ps_location_list(&names, arena, folder, err) < 0)
         return -1;
-    for (size_t i = first; i < paths->count; i++) {
-        paths->items[i] = ps_location_in(folder, arena, err, "%s", paths->items[i]).path;
-        if (!paths->items[i])
+    for (size_t i = 0; i < names.count; i++) {
+        const char *whole = ps_location_in(folder, arena, err, "%s", names.items[i]).path;
+        if (!whole || ps_texts_add(paths, arena, whole, err) < 0)
             return -1;
     }
     return 0;

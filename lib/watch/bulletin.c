@@ -30,7 +30,7 @@ bool ps_status_has_ended(const json_t *status)
 
 int ps_bulletin_post(struct ps_location run, struct ps_span text, struct ps_error *err)
 {
-    return ps_location_replace(run, BULLETIN, text, PS_UNSYNCED, err);
+    return ps_location_replace(run, BULLETIN, text, PS_UNSYNCED, err) < 0 ? -1 : 0;
 }
 
 static json_t *load(struct ps_arena *arena, const char *path, struct ps_error *err)

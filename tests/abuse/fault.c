@@ -216,12 +216,6 @@ int mkdir(const char *path, mode_t mode)
     return access(path, F_OK) != 0 && fails("mkdir", ENOSPC) ? -1 : next(path, mode);
 }
 
-int link(const char *from, const char *to)
-{
-    FIND_NEXT(link);
-    return fails("link", ENOSPC) ? -1 : next(from, to);
-}
-
 int linkat(int from_folder, const char *from, int to_folder, const char *to, int flags)
 {
     FIND_NEXT(linkat);
