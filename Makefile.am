@@ -18,7 +18,7 @@ AM_CFLAGS = -std=c11 -pthread -ffp-contract=off -fno-math-errno -fno-trapping-ma
 	-fopenmp-simd -fno-semantic-interposition -fstack-protector-strong $(WARNINGS) $(SANITIZE)
 AM_LDFLAGS = -pthread -Wl,--as-needed $(SANITIZE)
 
-EXTRA_DIST = README.md LICENSE bootstrap docs .clang-format .clang-tidy
+EXTRA_DIST = README.md CHANGELOG.md LICENSE bootstrap docs .clang-format .clang-tidy
 noinst_LTLIBRARIES =
 
 include lib/local.am
