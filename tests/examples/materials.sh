@@ -16,7 +16,7 @@ table() {
 # make_runs JOB-OPTION...: `run` has the versions 24, 100, 200, 300 and 400.
 make_runs() {
     local job=(ps-run -q --threads 1 --train train.shard --valid test.shard --batch 1 "$@") name
-    "${job[@]}" --epochs 10 --pause-at 24 --dir run >/dev/null
+    "${job[@]}" --epochs 10 --pause-at 24 --checkpoint-every 24 --dir run >/dev/null
     "${job[@]}" --pause-at 400 --checkpoint-every 100 --dir run >/dev/null
     for name in a b c; do
         "${job[@]}" --steps 9 --dir "run-$name" >/dev/null
