@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""One table, as pandas, Spark and polars write it by default, imports alike: `make check-spellings`.
+"""A table imports alike as pandas, Spark and polars write it: `make check-spellings`.
 
 tests/cli/spell-table.awk imitates these writers for `make check`. Spark needs Java.
 """
@@ -18,7 +18,18 @@ from pyspark.sql import SparkSession, functions
 
 Record = dict[str, Any]
 LISTS = ("tags", "items")
-PLACES = ["NA", "null", "None", "# 1", "a, b", '12" wide', 'say "hi"', "two\nlines", "C:\\x\\", "Zoë"]
+PLACES = [
+    "NA",
+    "null",
+    "None",
+    "# 1",
+    "a, b",
+    '12" wide',
+    'say "hi"',
+    "two\nlines",
+    "C:\\x\\",
+    "Zoë",
+]
 SPARK_TYPES = {
     "user": "long",
     "hash": "string",
