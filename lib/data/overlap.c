@@ -42,6 +42,19 @@ static bool tails_agree(const struct search *s)
            memcmp(s->of_stream.checksums, s->of_file.checksums, count * sizeof(uint64_t)) == 0;
 }
 
+/* Padded or sorted data may end alike by chance, in a few records over and over. */
+static bool is_distinctive(const struct tail *tail)
+{
+    size_t repeat_count = 0;
+    for (size_t i = 0; i < tail->count; i++) {
+        size_t first = 0;
+        while (tail->checksums[first] != tail->checksums[i])
+            first++;
+        repeat_count += first < i;
+    }
+    return 2 * repeat_count <= tail->count;
+}
+
 /* The spool may have been pruned down to a few records. */
 static void read_stream_tail(struct search *s, struct ps_spool *spool)
 {
@@ -94,6 +107,6 @@ enum ps_overlap ps_overlap_find(const struct ps_file *file, struct ps_spool *spo
     if (is_sound && s.of_file.count == 0)
         return PS_OVERLAP_NO_RECORDS;
     if (is_sound && tails_agree(&s))
-        return PS_OVERLAP_AT_END;
-    return s.has_met ? PS_OVERLAP_WITHIN : PS_OVERLAP_NONE;
+        return is_distinctive(&s.of_file) ? PS_OVERLAP_AT_END : PS_OVERLAP_POSSIBLE;
+    return s.has_met ? PS_OVERLAP_POSSIBLE : PS_OVERLAP_NONE;
 }

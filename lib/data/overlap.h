@@ -7,8 +7,9 @@
 enum ps_overlap {
     PS_OVERLAP_NO_RECORDS, /* the file has none */
     PS_OVERLAP_NONE,
-    PS_OVERLAP_WITHIN, /* other records, or damage, follow the stream's last */
-    PS_OVERLAP_AT_END, /* the file ends as the stream does */
+    PS_OVERLAP_POSSIBLE, /* it has the stream's last records, but more follow or they prove little
+                          */
+    PS_OVERLAP_AT_END,   /* the file ends as the stream does */
 };
 
 /* Reads a regular file from where it stands, and goes back there. */

@@ -4,6 +4,8 @@
 #include "format/checkpoint.h"
 #include "role/past_events.h"
 
+#include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 
 static const char *const data_keys[PS_DATA_SET_COUNT] = {"train", "valid"};
@@ -79,6 +81,14 @@ int ps_setup_recall_slots(struct ps_setup_draft *d, struct ps_error *err)
     return ps_settings_add(settings, d->arena, (struct ps_setting){key, value}, err);
 }
 
+/* As days, days/ and ./days do. */
+static bool lead_to_one_file(const char *one, const char *other)
+{
+    char resolved[PATH_MAX], other_resolved[PATH_MAX];
+    return realpath(one, resolved) && realpath(other, other_resolved) &&
+           strcmp(resolved, other_resolved) == 0;
+}
+
 /* Returns 1 if the paths lead the same way from here, 0 if not, or -1. */
 static int are_same_paths(const struct ps_texts *these, const struct ps_texts *those,
                           struct ps_arena *arena, struct ps_error *err)
@@ -90,7 +100,7 @@ static int are_same_paths(const struct ps_texts *these, const struct ps_texts *t
                    *other = ps_path_absolute(arena, those->items[i], err);
         if (!one || !other)
             return -1;
-        if (strcmp(one, other) != 0)
+        if (strcmp(one, other) != 0 && !lead_to_one_file(one, other))
             return 0;
     }
     return 1;
@@ -163,6 +173,9 @@ static int compare_init_options(struct ps_setup_draft *d, struct ps_error *err)
         return -1;
     if (!first.init)
         return fail_other_init(d, "init", err);
+    /* Where no hash was noted, the job is from before the option, and took only the weights. */
+    if (!d->first.init_hash || !*d->first.init_hash)
+        first.init_weights_only = given.init_weights_only;
     for (const struct ps_option *option = ps_job_option_table; given.init && option->name; option++)
         if (is_of_init(option->name) && strcmp(option->name, "init") != 0 &&
             !ps_option_agrees(option, &given, &first))

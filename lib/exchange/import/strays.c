@@ -7,6 +7,8 @@
 
 #define WAYS_OUT "name the files to import, or choose their format with --format"
 
+enum { RECORD_LINES_MIN = 3 };
+
 struct pattern {
     char text[256];
     size_t size;
@@ -117,6 +119,23 @@ static int check_known_format(struct ps_strays *s, const struct ps_entry *entry,
                          ps_format_name((enum ps_import_format)kind), ps_format_name(format));
 }
 
+/* Prose has few lines with a digit, and records in any layout have few without one. */
+static bool looks_like_records(struct ps_span head)
+{
+    size_t line_count = 0, digit_line_count = 0;
+    bool is_filled = false, has_digit = false;
+    for (size_t i = 0; i < head.size; i++) {
+        is_filled |= head.data[i] > ' ';
+        has_digit |= isdigit(head.data[i]) != 0;
+        if (head.data[i] != '\n')
+            continue;
+        line_count += is_filled;
+        digit_line_count += has_digit;
+        is_filled = has_digit = false;
+    }
+    return digit_line_count >= RECORD_LINES_MIN && 4 * digit_line_count >= 3 * line_count;
+}
+
 static int check_unknown_format(struct ps_strays *s, const struct ps_entry *entry, int kind,
                                 enum ps_import_format format, struct ps_error *err)
 {
@@ -129,7 +148,8 @@ static int check_unknown_format(struct ps_strays *s, const struct ps_entry *entr
     bool is_note = kind != PS_KIND_BINARY && ps_name_says_note(base);
     bool may_hold_records =
         kind == PS_KIND_BINARY || ps_name_says_records(base) ||
-        (has_series(format) && !is_note && ps_name_has_ending(base, "json xml"));
+        (has_series(format) && !is_note &&
+         (ps_name_has_ending(base, "json xml") || looks_like_records(entry->stream->ahead)));
     if (may_hold_records && !s->import->format)
         return ps_fail_usage(
             err,
