@@ -204,6 +204,8 @@ def check_numpy() -> str:
     kinds = "?", "u1", "i1", "<u2", ">i2", "u4", ">i4", "u8", "i8", "f2", ">f4", "f8", "U3", ">U3"
     for kind in kinds:
         values = (RANDOM.normal(size=(7, 2, 3, 4)) * 20).round(1)
+        if "U" in kind:  # as a text, 5.0 is the id 5
+            values = np.char.add("x", values.astype(str))
         array = (np.abs(values) if "u" in kind else values).astype(kind)
         np.savez_compressed("a.npz", c=array, f=np.asfortranarray(array))
         records = imported("a.npz")
