@@ -215,7 +215,9 @@ static bool read_metrics(const struct ps_coordinator *c, const struct ps_member 
         struct ps_slice records = ps_cuts_score_records(c, member->task);
         count = records.end - records.first;
     }
-    bool is_late = member->lease == PS_LEASE_SCORE && member->task < c->first_score_task;
+    /* A backup of a task may report after its score or its check is over. */
+    bool is_late =
+        member->lease == PS_LEASE_SCORE && (!c->is_scoring || member->task < c->first_score_task);
     return ps_cursor_finished(&cursor) && (is_late || metrics->record_count == count);
 }
 

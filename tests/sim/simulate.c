@@ -15,7 +15,7 @@
 #include "job/staging.h"
 enum ps_claim sim_judge(const struct ps_staging *staging, uint64_t batch);
 
-enum { QUICK_SEED_COUNT = 400, FAULTS_MAX = 14, DEADLINE_MS = 600000 };
+enum { QUICK_SEED_COUNT = 700, FAULTS_MAX = 14, DEADLINE_MS = 600000 };
 
 static enum sim_sabotage sabotage;
 
