@@ -194,8 +194,7 @@ int main(int argc, char **argv)
          "ps-shard import --label income census.csv -o train.shard",
          "output format split like label target classes map-label fields drop rename type join "
          "resize columns header-line data-line separator item-separator quotes no-quotes decimal "
-         "missing "
-         "encoding skip-bad unpack-ratio id quiet",
+         "missing encoding skip-bad unpack-ratio id quiet",
          0, SIZE_MAX, import},
         {"info", "SHARD...", "Prints the number of records, and their fields.",
          "ps-shard info --json train.shard", "json", 0, SIZE_MAX, info},

@@ -24,6 +24,30 @@ int ps_texts_add(struct ps_texts *texts, struct ps_arena *arena, const char *tex
     return 0;
 }
 
+bool ps_texts_has(const struct ps_texts *texts, const char *text)
+{
+    for (size_t i = 0; i < texts->count; i++)
+        if (strcmp(texts->items[i], text) == 0)
+            return true;
+    return false;
+}
+
+void ps_texts_put(struct ps_buffer *buffer, struct ps_texts texts)
+{
+    ps_put_u32(buffer, texts.count);
+    for (size_t i = 0; i < texts.count; i++)
+        ps_put_text(buffer, texts.items[i]);
+}
+
+struct ps_texts ps_texts_get(struct ps_cursor *cursor, struct ps_arena *arena)
+{
+    struct ps_texts texts;
+    texts.items = ps_get_array(cursor, arena, &texts.count, sizeof *texts.items, 4);
+    for (size_t i = 0; i < texts.count; i++)
+        texts.items[i] = ps_get_text(cursor, arena);
+    return texts;
+}
+
 uint64_t ps_portion_versions(struct ps_portion portion, uint64_t version_count)
 {
     return (uint64_t)(portion.is_percentage ? round(portion.amount / 100 * (double)version_count)
@@ -329,13 +353,9 @@ static bool pairs_within(const struct ps_settings *a, const struct ps_settings *
 
 static bool texts_within(const struct ps_texts *a, const struct ps_texts *b)
 {
-    for (size_t i = 0; i < a->count; i++) {
-        size_t k = 0;
-        while (k < b->count && strcmp(a->items[i], b->items[k]) != 0)
-            k++;
-        if (k == b->count)
+    for (size_t i = 0; i < a->count; i++)
+        if (!ps_texts_has(b, a->items[i]))
             return false;
-    }
     return true;
 }
 

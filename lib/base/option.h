@@ -90,5 +90,10 @@ bool ps_option_agrees(const struct ps_option *option, const void *target, const 
 
 PS_MUST_CHECK int ps_texts_add(struct ps_texts *texts, struct ps_arena *arena, const char *text,
                                struct ps_error *err);
+bool ps_texts_has(const struct ps_texts *texts, const char *text);
+
+/* A u32 count, and so many texts. */
+void ps_texts_put(struct ps_buffer *buffer, struct ps_texts texts);
+struct ps_texts ps_texts_get(struct ps_cursor *cursor, struct ps_arena *arena);
 
 uint64_t ps_portion_versions(struct ps_portion portion, uint64_t version_count);

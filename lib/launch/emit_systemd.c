@@ -51,9 +51,8 @@ static const char *add_input(struct emitter *e, const char *given, struct ps_err
 {
     struct ps_texts *inputs = &e->job.inputs;
     const char *path = given ? resolve(e, given, err) : NULL;
-    for (size_t i = 0; path && i < inputs->count; i++)
-        if (strcmp(inputs->items[i], path) == 0)
-            return path;
+    if (path && ps_texts_has(inputs, path))
+        return path;
     struct stat status;
     if (path && !e->job.user && !e->terms.hosts && stat(path, &status) == 0 &&
         !(status.st_mode & S_IROTH))

@@ -13,11 +13,7 @@ struct matching {
 
 static bool is_excepted(const struct matching *m, const char *field)
 {
-    const struct ps_texts *names = m->start->excepted;
-    for (size_t i = 0; i < names->count; i++)
-        if (strcmp(names->items[i], field) == 0)
-            return true;
-    return false;
+    return ps_texts_has(m->start->excepted, field);
 }
 
 static const struct ps_field *field_named(const struct ps_schema *schema, const char *name)

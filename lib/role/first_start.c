@@ -10,20 +10,6 @@
 
 enum { FORMAT = 2 };
 
-static void put_texts(struct ps_buffer *buffer, const struct ps_texts *texts)
-{
-    ps_put_u32(buffer, texts->count);
-    for (size_t i = 0; i < texts->count; i++)
-        ps_put_text(buffer, texts->items[i]);
-}
-
-static void get_texts(struct ps_cursor *cursor, struct ps_arena *arena, struct ps_texts *texts)
-{
-    texts->items = ps_get_array(cursor, arena, &texts->count, sizeof *texts->items, 4);
-    for (size_t i = 0; i < texts->count; i++)
-        texts->items[i] = ps_get_text(cursor, arena);
-}
-
 static bool decode(struct ps_first_start *first, struct ps_arena *arena, struct ps_span bytes)
 {
     struct ps_section section;
@@ -36,7 +22,7 @@ static bool decode(struct ps_first_start *first, struct ps_arena *arena, struct 
     first->model_text = ps_get_text(&cursor, arena);
     first->train_digest = ps_get_u64(&cursor);
     for (size_t set = 0; set < PS_DATA_SET_COUNT; set++)
-        get_texts(&cursor, arena, &first->shards[set]);
+        first->shards[set] = ps_texts_get(&cursor, arena);
     first->init_path = ps_get_text(&cursor, arena);
     first->init_hash = ps_get_text(&cursor, arena);
     return ps_cursor_finished(&cursor);
@@ -81,7 +67,7 @@ static int write_format_2(const struct ps_first_start *first, const struct ps_fi
     ps_put_text(&meta, first->model_text);
     ps_put_u64(&meta, first->train_digest);
     for (size_t set = 0; set < PS_DATA_SET_COUNT; set++)
-        put_texts(&meta, &first->shards[set]);
+        ps_texts_put(&meta, first->shards[set]);
     ps_put_text(&meta, first->init_path);
     ps_put_text(&meta, first->init_hash);
     struct ps_sections sections = {.file = *file};

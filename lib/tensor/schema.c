@@ -167,22 +167,6 @@ uint32_t ps_schema_format(const struct ps_schema *schema)
     return format;
 }
 
-static void put_texts(struct ps_buffer *buffer, struct ps_texts texts)
-{
-    ps_put_u32(buffer, texts.count);
-    for (size_t i = 0; i < texts.count; i++)
-        ps_put_text(buffer, texts.items[i]);
-}
-
-static struct ps_texts get_texts(struct ps_cursor *cursor, struct ps_arena *arena)
-{
-    struct ps_texts texts;
-    texts.items = ps_get_array(cursor, arena, &texts.count, sizeof *texts.items, 4);
-    for (size_t i = 0; i < texts.count; i++)
-        texts.items[i] = ps_get_text(cursor, arena);
-    return texts;
-}
-
 void ps_schema_put(struct ps_buffer *buffer, const struct ps_schema *schema)
 {
     bool is_extended = ps_schema_format(schema) > 1;
@@ -198,11 +182,11 @@ void ps_schema_put(struct ps_buffer *buffer, const struct ps_schema *schema)
         ps_put_u8(buffer, field->dtype);
         ps_shape_put(buffer, &field->shape);
         ps_put_u32(buffer, field->class_count);
-        put_texts(buffer, (struct ps_texts){field->class_names,
-                                            field->class_names ? field->class_count : 0});
+        ps_texts_put(buffer, (struct ps_texts){field->class_names,
+                                               field->class_names ? field->class_count : 0});
         if (is_extended) {
             ps_put_u8(buffer, field->form | field->spelling << SPELLING_SHIFT);
-            put_texts(buffer, field->sources);
+            ps_texts_put(buffer, field->sources);
         }
     }
 }
@@ -230,13 +214,13 @@ static void get_field(struct ps_cursor *cursor, struct ps_arena *arena, struct p
     field->dtype = ps_get_u8(cursor);
     ps_shape_get(cursor, &field->shape);
     field->class_count = ps_get_u32(cursor);
-    struct ps_texts names = get_texts(cursor, arena);
+    struct ps_texts names = ps_texts_get(cursor, arena);
     field->class_names = names.count ? names.items : NULL;
     if (is_extended) {
         unsigned form = ps_get_u8(cursor);
         field->form = form % (1U << SPELLING_SHIFT);
         field->spelling = form >> SPELLING_SHIFT;
-        field->sources = get_texts(cursor, arena);
+        field->sources = ps_texts_get(cursor, arena);
     }
     ps_cursor_require(cursor,
                       is_sound(field) && (names.count == 0 || names.count == field->class_count));

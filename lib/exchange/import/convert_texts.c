@@ -65,8 +65,7 @@ static int put_list(const struct ps_conversion *c, const struct ps_cell *cell)
     if (!is_word)
         return put_text(c, text);
     while (text.size > 0)
-        if (put_text(c, ps_word_next_item(&text, in->item_separator ? in->item_separator : "|")) <
-            0)
+        if (put_text(c, ps_intake_next_text(in, &text)) < 0)
             return -1;
     return 0;
 }

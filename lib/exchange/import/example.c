@@ -214,7 +214,7 @@ static bool may_take_whole(const struct ps_import *import)
     const struct ps_schema *like = import->like;
     for (size_t f = 0; like && f < like->field_count; f++) {
         const struct ps_field *field = &like->fields[f];
-        if (strcmp(field->sources.count ? field->sources.items[0] : field->name, WHOLE_COLUMN) == 0)
+        if (strcmp(ps_field_source(field, 0), WHOLE_COLUMN) == 0)
             return true;
     }
     return !like || ps_settings_find(&import->rename, WHOLE_COLUMN);

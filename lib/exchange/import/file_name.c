@@ -1,5 +1,6 @@
 #include "exchange/import/file_name.h"
 
+#include "exchange/import/word.h"
 #include "os/file.h"
 
 #include <strings.h>
@@ -7,13 +8,7 @@
 bool ps_name_has_ending(const char *name, const char *endings)
 {
     const char *point = strrchr(ps_path_base(name), '.');
-    for (const char *at = endings; point && *at; at += strspn(at, " ")) {
-        size_t size = strcspn(at, " ");
-        if (strlen(point + 1) == size && strncasecmp(point + 1, at, size) == 0)
-            return true;
-        at += size;
-    }
-    return false;
+    return point && ps_word_is_one_of(ps_text_span(point + 1), endings);
 }
 
 bool ps_name_says_tar(const char *name)

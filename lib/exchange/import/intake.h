@@ -213,6 +213,19 @@ static inline bool ps_intake_is_missing_text(const struct ps_intake *intake,
     return ps_intake_is_missing(intake, word, true);
 }
 
+/* Cuts the first item off a list of texts that has no brackets. */
+static inline struct ps_span ps_intake_next_text(const struct ps_intake *intake,
+                                                 struct ps_span *list)
+{
+    return ps_word_next_item(list, intake->item_separator ? intake->item_separator : "|");
+}
+
+/* The name of one of the input's columns that the field was made of. */
+static inline const char *ps_field_source(const struct ps_field *field, size_t i)
+{
+    return field->sources.count > 0 ? field->sources.items[i] : field->name;
+}
+
 /* An option's value, or else the one that --like's data was imported with, or NULL. */
 const char *ps_intake_setting(const struct ps_intake *intake, const char *given, const char *key);
 

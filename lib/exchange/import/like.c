@@ -2,14 +2,9 @@
 
 #include <strings.h>
 
-static const char *source_of(const struct ps_field *field, size_t i)
-{
-    return field->sources.count > 0 ? field->sources.items[i] : field->name;
-}
-
 static bool field_matches(const struct ps_field *field, const char *pattern)
 {
-    return ps_column_matches(&(struct ps_column){source_of(field, 0), field->name}, pattern);
+    return ps_column_matches(&(struct ps_column){ps_field_source(field, 0), field->name}, pattern);
 }
 
 static int check_role(const struct ps_schema *like, const char *name, enum ps_field_role role,
@@ -55,7 +50,7 @@ static struct ps_column *column_named(struct ps_intake *in, const char *name)
 static struct ps_column *find_column(struct ps_intake *in, const struct ps_field *field, size_t i)
 {
     struct ps_column *by_name = field->sources.count == 1 ? column_named(in, field->name) : NULL;
-    struct ps_column *by_source = column_named(in, source_of(field, i));
+    struct ps_column *by_source = column_named(in, ps_field_source(field, i));
     return !by_source || (by_name && by_name->name != by_name->source) ? by_name : by_source;
 }
 
@@ -168,7 +163,7 @@ int ps_like_check_bound(const struct ps_intake *in, struct ps_error *err)
                 continue;
             ps_error_set(err, PS_ERROR_FAILED,
                          "the input has no column `%s`, which --like needs (see --rename)",
-                         source_of(&in->schema.fields[f], i));
+                         ps_field_source(&in->schema.fields[f], i));
             ps_plan_list_columns(in, err);
             return -1;
         }

@@ -270,8 +270,7 @@ static int survey_cell(struct ps_intake *in, struct ps_column *column, struct ps
 static bool has_respelled_item(const struct ps_intake *in, struct ps_span word)
 {
     while (word.size > 0)
-        if (!ps_id_is_canonical(
-                ps_word_next_item(&word, in->item_separator ? in->item_separator : "|")))
+        if (!ps_id_is_canonical(ps_intake_next_text(in, &word)))
             return true;
     return false;
 }

@@ -125,13 +125,7 @@ static bool is_usual_name(struct ps_span name)
     }
     if (start > 0 && name.data[start - 1] == ' ' && memchr(name.data, ' ', start - 1))
         return false; /* a sentence */
-    struct ps_span last = {name.data + start, name.size - start};
-    for (struct ps_span rest = ps_text_span(words); rest.size > 0;) {
-        struct ps_span word = ps_word_next_item(&rest, " ");
-        if (word.size == last.size && strncasecmp(text_of(word), text_of(last), word.size) == 0)
-            return true;
-    }
-    return false;
+    return ps_word_is_one_of((struct ps_span){name.data + start, name.size - start}, words);
 }
 
 static bool looks_like_name(struct ps_span cell)

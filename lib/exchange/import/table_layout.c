@@ -44,8 +44,7 @@ static bool is_label_of(const struct ps_schema *like, const char *column)
 {
     for (const struct ps_field *field = like->fields; field < like->fields + like->field_count;
          field++)
-        if (field->role != PS_FIELD_FEATURE &&
-            strcmp(field->sources.count ? field->sources.items[0] : field->name, column) == 0)
+        if (field->role != PS_FIELD_FEATURE && strcmp(ps_field_source(field, 0), column) == 0)
             return true;
     return false;
 }

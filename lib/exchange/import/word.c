@@ -246,6 +246,17 @@ bool ps_word_is(struct ps_span word, const char *text)
            (word.size == 0 || strncasecmp((const char *)word.data, text, word.size) == 0);
 }
 
+bool ps_word_is_one_of(struct ps_span word, const char *words)
+{
+    for (const char *at = words; *at; at += strspn(at, " ")) {
+        size_t size = strcspn(at, " ");
+        if (word.size == size && strncasecmp((const char *)word.data, at, size) == 0)
+            return true;
+        at += size;
+    }
+    return false;
+}
+
 struct ps_span ps_word_normalise(struct ps_buffer *out, struct ps_span word, bool is_folded)
 {
     bool is_plain = !is_folded;

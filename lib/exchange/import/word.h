@@ -83,6 +83,9 @@ bool ps_word_is_utf8(struct ps_span word);
 /* Whether it is that text, in any case of ASCII letters. */
 bool ps_word_is(struct ps_span word, const char *text);
 
+/* Likewise for one of several words, which have spaces between them. */
+bool ps_word_is_one_of(struct ps_span word, const char *words);
+
 /* Fills `out` with a name in Unicode's composed form, so that macOS's spelling equals others', and
  * if is_folded in lower case. A zero byte follows it. Bytes that are no UTF-8 stay as they are. */
 struct ps_span ps_word_normalise(struct ps_buffer *out, struct ps_span word, bool is_folded);
