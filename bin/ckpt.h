@@ -1,9 +1,9 @@
 /* The commands of ps-ckpt, by file. */
 #pragma once
 
+#include "checkpoint/checkpoint.h"
+#include "checkpoint/run_folder.h"
 #include "cli.h"
-#include "format/checkpoint.h"
-#include "format/run.h"
 
 /* ps-ckpt.c */
 

@@ -1,7 +1,7 @@
 /* ps-ckpt diff. */
 #include "ckpt.h"
 
-#include "format/difference.h"
+#include "checkpoint/diff.h"
 
 #include <math.h>
 #include <stdio.h>

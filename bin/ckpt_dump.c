@@ -1,7 +1,7 @@
 /* ps-ckpt dump: the values of a tensor or a table, as JSON Lines. */
 #include "ckpt.h"
 
-#include "format/scan.h"
+#include "checkpoint/weights_reader.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -2,10 +2,10 @@
 #include "ckpt.h"
 
 #include "base/text.h"
-#include "exchange/onnx/export.h"
-#include "exchange/onnx/import.h"
-#include "exchange/weights.h"
-#include "role/zoo.h"
+#include "convert/onnx/export.h"
+#include "convert/onnx/import.h"
+#include "convert/weights.h"
+#include "runtime/setup/model_zoo.h"
 
 static enum ps_weight_format export_format(const struct cli *cli)
 {

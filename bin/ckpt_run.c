@@ -1,7 +1,7 @@
 /* ps-ckpt ls and prune, which take a run folder. */
 #include "ckpt.h"
 
-#include "format/retention.h"
+#include "checkpoint/retention.h"
 
 #include <errno.h>
 #include <stdio.h>

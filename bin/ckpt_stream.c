@@ -1,9 +1,9 @@
 /* ps-ckpt cat, pull, strip and average, which write a checkpoint stream. */
 #include "ckpt.h"
 
-#include "client/pull.h"
-#include "client/remote.h"
-#include "format/average.h"
+#include "checkpoint/average.h"
+#include "rpc/checkpoint_pull.h"
+#include "rpc/remote_shards.h"
 
 #include <math.h>
 

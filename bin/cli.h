@@ -3,13 +3,13 @@
 
 #include "base/log.h"
 #include "base/option.h"
-#include "exchange/import.h"
-#include "job/port.h"
+#include "executor/executor.h"
+#include "import/import.h"
 #include "launch/emit.h"
 #include "launch/hosts.h"
 #include "net/key.h"
-#include "role/engine.h"
-#include "role/json.h"
+#include "proto/port.h"
+#include "runtime/json_encode.h"
 
 /* The options of all tools. Each command takes some of them. */
 struct cli_options {

@@ -1,11 +1,11 @@
 #include "cli_overwrite.h"
 
 #include "base/text.h"
-#include "format/shard_reader.h"
+#include "data/shard_reader.h"
 #include "os/file_id.h"
 #include "os/home.h"
-#include "role/setup.h"
-#include "role/zoo.h"
+#include "runtime/setup/model_zoo.h"
+#include "runtime/setup/setup.h"
 
 #include <fnmatch.h>
 

@@ -1,10 +1,10 @@
 /* ps-ctl status, checkpoint and stop. */
 #include "ctl.h"
 
-#include "client/control.h"
+#include "monitor/json_access.h"
+#include "monitor/status_file.h"
 #include "os/clock.h"
-#include "watch/bulletin.h"
-#include "watch/member.h"
+#include "rpc/control_client.h"
 
 #include <poll.h>
 #include <stdio.h>

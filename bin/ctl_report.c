@@ -1,10 +1,10 @@
 /* ps-ctl report. */
 #include "ctl.h"
 
+#include "monitor/json_access.h"
+#include "monitor/report.h"
+#include "monitor/status_file.h"
 #include "os/output.h"
-#include "watch/bulletin.h"
-#include "watch/member.h"
-#include "watch/report.h"
 
 #include <stdlib.h>
 #include <unistd.h>

@@ -2,9 +2,9 @@
 #include "ctl.h"
 
 #include "base/text.h"
-#include "watch/bulletin.h"
-#include "watch/figure.h"
-#include "watch/member.h"
+#include "monitor/json_access.h"
+#include "monitor/number_format.h"
+#include "monitor/status_file.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 #include "ckpt.h"
 
-#include "exchange/weights.h"
-#include "format/average.h"
+#include "checkpoint/average.h"
+#include "convert/weights.h"
 #include "os/output.h"
 
 int ckpt_with(struct cli *cli, const char *name, int (*use)(struct cli *, struct ps_checkpoint *))

@@ -1,10 +1,10 @@
 #include "standings.h"
 
 #include "base/random.h"
-#include "client/remote.h"
-#include "role/work.h"
-#include "score/follow.h"
-#include "score/predictions.h"
+#include "eval/follow.h"
+#include "eval/predictions.h"
+#include "rpc/remote_shards.h"
+#include "runtime/worker/work.h"
 
 #include <math.h>
 #include <stdio.h>

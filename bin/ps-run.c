@@ -5,7 +5,7 @@
 #include "launch/emit_systemd.h"
 #include "launch/from_env.h"
 #include "launch/hosts.h"
-#include "launch/ssh_deputy.h"
+#include "launch/ssh_agent.h"
 
 #include <strings.h>
 

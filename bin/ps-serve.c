@@ -1,7 +1,7 @@
 #include "cli.h"
 
 #include "os/pool.h"
-#include "role/serve.h"
+#include "runtime/server/serve.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,12 +1,12 @@
 #include "cli.h"
 #include "sequences.h"
 
-#include "format/checkpoint.h"
-#include "format/shard_index.h"
-#include "format/shard_reader.h"
+#include "checkpoint/checkpoint.h"
+#include "data/shard_index.h"
+#include "data/shard_reader.h"
 #include "os/home.h"
 #include "os/output.h"
-#include "role/supply.h"
+#include "runtime/shard_service.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "cli.h"
 
-#include "score/hand.h"
+#include "eval/worker.h"
 
 static int work(struct cli *cli)
 {

@@ -1,7 +1,7 @@
 /* Records as JSON, on standard output. */
 #pragma once
 
-#include "tensor/schema.h"
+#include "schema/schema.h"
 
 /* One line. What is missing or not finite is null, and bytes are in base64. */
 void cli_print_record(const struct ps_schema *schema, const struct ps_span *values);

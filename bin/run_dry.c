@@ -1,9 +1,9 @@
 #include "run_dry.h"
 
-#include "client/remote.h"
+#include "embedding/table.h"
 #include "launch/dry_run.h"
-#include "store/rows.h"
-#include "watch/figure.h"
+#include "monitor/number_format.h"
+#include "rpc/remote_shards.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 #include "standings.h"
 
-#include "role/tally.h"
+#include "executor/metrics_update.h"
 
 #include <math.h>
 #include <stdio.h>

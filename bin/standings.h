@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli.h"
-#include "score/scorer.h"
+#include "eval/evaluator.h"
 
 /* Starts zeroed but for the first. */
 struct standings {

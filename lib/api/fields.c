@@ -1,6 +1,6 @@
 #include "api/fields.h"
 
-#include "api/misuse.h"
+#include "api/argument_check.h"
 
 #define SAME(public, stored) _Static_assert((int)(public) == (int)(stored), #public)
 SAME(PS_USE_INPUT, PS_FIELD_FEATURE);

@@ -1,7 +1,7 @@
 /* A schema's fields as the public API shows them. */
 #pragma once
 
-#include "tensor/schema.h"
+#include "schema/schema.h"
 
 /* The most records that one call takes. */
 enum { PS_CALL_RECORDS_MAX = 1 << 24 };

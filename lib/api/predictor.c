@@ -1,12 +1,12 @@
+#include "api/argument_check.h"
 #include "api/fields.h"
-#include "api/guest.h"
-#include "api/inlet.h"
-#include "api/misuse.h"
+#include "api/host_process.h"
+#include "api/predictor_input.h"
 #include "api/records.h"
 #include "api/snapshot.h"
 #include "data/loader.h"
 #include "os/pool.h"
-#include "role/zoo.h"
+#include "runtime/setup/model_zoo.h"
 
 #include <stdlib.h>
 

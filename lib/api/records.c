@@ -1,9 +1,9 @@
 #include "api/records.h"
 
+#include "api/argument_check.h"
 #include "api/fields.h"
-#include "api/misuse.h"
 #include "data/loader.h"
-#include "tensor/picture.h"
+#include "image/transform.h"
 
 #include <stdlib.h>
 

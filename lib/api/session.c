@@ -1,7 +1,7 @@
 #include "api/session_state.h"
 
-#include "api/guest.h"
-#include "role/declaration.h"
+#include "api/host_process.h"
+#include "runtime/tensor_declaration.h"
 
 #include <signal.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "api/session_state.h"
 
-#include "format/checkpoint.h"
+#include "checkpoint/checkpoint.h"
 #include "model/model.h"
 
 #include <math.h>

@@ -5,14 +5,14 @@
  *     session_lease.c    what the caller's thread does with a lease */
 #pragma once
 
-#include "api/misuse.h"
-#include "data/order.h"
+#include "api/argument_check.h"
+#include "data/sampler.h"
+#include "embedding/sparse_gradient.h"
 #include "os/file.h"
 #include "os/thread.h"
-#include "role/handoff.h"
-#include "role/pantry.h"
-#include "role/station.h"
-#include "store/pile.h"
+#include "runtime/role_process.h"
+#include "runtime/worker/dataset_client.h"
+#include "runtime/worker/task_channel.h"
 
 struct ps_session_table {
     struct ps_buffer first_keys, first_rows;

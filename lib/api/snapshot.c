@@ -1,8 +1,8 @@
 #include "api/snapshot.h"
 
-#include "api/album.h"
-#include "api/misuse.h"
-#include "format/checkpoint.h"
+#include "api/argument_check.h"
+#include "checkpoint/checkpoint.h"
+#include "infer/frozen_table.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* What a predictor needs of ps_snapshot. */
 #pragma once
 
-#include "format/manifest.h"
-#include "role/engine.h"
+#include "checkpoint/manifest.h"
+#include "executor/executor.h"
 
 /* It stays until ps_snapshot_close has been called once more. */
 void ps_snapshot_hold(struct ps_snapshot *snapshot);

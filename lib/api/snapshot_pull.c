@@ -1,6 +1,6 @@
-#include "api/misuse.h"
+#include "api/argument_check.h"
 #include "base/address.h"
-#include "client/pull.h"
+#include "rpc/checkpoint_pull.h"
 
 #include <stdio.h>
 

@@ -4,10 +4,10 @@
 #pragma once
 
 #include "backend/profile.h"
+#include "schema/feature_spec.h"
+#include "schema/schema.h"
 #include "tensor/bf16.h"
-#include "tensor/feature.h"
-#include "tensor/schema.h"
-#include "tensor/table.h"
+#include "tensor/table_spec.h"
 
 /* Lets a run overlap the transfers around it. All are called on the thread that runs. */
 struct ps_flow {

@@ -174,3 +174,8 @@ void *ps_get_array(struct ps_cursor *cursor, struct ps_arena *arena, size_t *cou
     *count = array ? claimed : 0;
     return array;
 }
+
+bool ps_span_starts_with(struct ps_span span, const char *start, size_t size)
+{
+    return span.size >= size && memcmp(span.data, start, size) == 0;
+}

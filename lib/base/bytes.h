@@ -84,3 +84,6 @@ static inline bool ps_cursor_finished(const struct ps_cursor *cursor)
 {
     return !cursor->failed && cursor->rest.size == 0;
 }
+
+bool ps_span_starts_with(struct ps_span span, const char *start, size_t size);
+#define PS_STARTS_WITH(span, literal) ps_span_starts_with(span, literal, sizeof(literal) - 1)

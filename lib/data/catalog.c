@@ -1,7 +1,7 @@
 #include "data/catalog.h"
 
 #include "base/random.h"
-#include "format/section.h"
+#include "container/section.h"
 
 size_t ps_catalog_record_size(const struct ps_catalog *catalog)
 {

@@ -2,7 +2,7 @@
  * worker, so that all agree on the records whether or not they can see the files. */
 #pragma once
 
-#include "tensor/schema.h"
+#include "schema/schema.h"
 
 struct ps_catalog_shard {
     const char *path;

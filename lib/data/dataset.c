@@ -1,7 +1,7 @@
 #include "data/dataset.h"
 
 #include "base/text.h"
-#include "format/shard_index.h"
+#include "data/shard_index.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 #include "data/features.h"
 
-#include "data/occurrences.h"
+#include "data/key_frequency.h"
 
 #include <float.h>
 #include <math.h>

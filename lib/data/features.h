@@ -2,10 +2,10 @@
  * belongs to one thread. */
 #pragma once
 
-#include "tensor/feature.h"
+#include "metrics/unknown_keys.h"
+#include "schema/feature_spec.h"
+#include "schema/schema.h"
 #include "tensor/layout.h"
-#include "tensor/schema.h"
-#include "tensor/unknown_keys.h"
 
 struct ps_features;
 

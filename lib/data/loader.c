@@ -1,7 +1,7 @@
 #include "data/loader.h"
 
-#include "format/chunk.h"
-#include "tensor/picture.h"
+#include "data/chunk.h"
+#include "image/transform.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -5,8 +5,8 @@
  * nameless temporary files, and each of those is sorted in the same way. */
 #pragma once
 
-#include "data/sequence.h"
-#include "format/shard_writer.h"
+#include "data/shard_concat.h"
+#include "data/shard_writer.h"
 
 PS_MUST_CHECK int ps_shuffle(struct ps_sequence *sequence, struct ps_shard_writer *writer,
                              uint64_t seed, size_t memory_size, struct ps_error *err);

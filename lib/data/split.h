@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/dictionary.h"
-#include "data/sequence.h"
+#include "data/shard_concat.h"
 
 struct ps_split_rules {
     uint64_t seed;

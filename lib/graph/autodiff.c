@@ -1,6 +1,6 @@
 #include "graph/autodiff.h"
 
-#include "tensor/table.h"
+#include "tensor/table_spec.h"
 
 #include <assert.h>
 #include <stdlib.h>

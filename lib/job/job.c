@@ -1,6 +1,6 @@
 #include "job/job.h"
 
-#include "job/steering.h"
+#include "job/early_stopping.h"
 #include "job/table_options.h"
 
 #include <math.h>

@@ -1,11 +1,11 @@
 /* All that the roles must agree on. Server 0 makes it, and the others get it as bytes. */
 #pragma once
 
+#include "embedding/table_config.h"
 #include "job/options.h"
 #include "proto/message.h"
-#include "store/row_rules.h"
+#include "schema/schema.h"
 #include "tensor/layout.h"
-#include "tensor/schema.h"
 
 /* How records make batches, and batches versions. Batches are numbered through all epochs. */
 struct ps_pace {

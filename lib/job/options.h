@@ -6,7 +6,7 @@
 
 #include "base/address.h"
 #include "base/option.h"
-#include "store/optimizer.h"
+#include "optim/optimizer.h"
 
 enum { PS_SERVERS_MAX = 512, PS_LANES_MAX = 2048, PS_INCREMENTS_MAX = 64 };
 

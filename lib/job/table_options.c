@@ -1,6 +1,6 @@
 #include "job/table_options.h"
 
-#include "store/rows.h"
+#include "embedding/table.h"
 
 #include <limits.h>
 #include <math.h>

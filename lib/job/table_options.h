@@ -1,8 +1,8 @@
 /* What --table says of each table. pskit-job(5) describes its keys. */
 #pragma once
 
+#include "embedding/table_config.h"
 #include "job/options.h"
-#include "store/row_rules.h"
 #include "tensor/layout.h"
 
 /* Gives the rules of each of the layout's tables. */

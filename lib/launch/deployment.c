@@ -2,10 +2,10 @@
 
 #include "backend/backend.h"
 #include "base/text.h"
-#include "launch/anchor.h"
+#include "launch/absolute_paths.h"
 #include "launch/roles.h"
 #include "os/output.h"
-#include "role/setup.h"
+#include "runtime/setup/setup.h"
 
 #include <xxhash.h>
 

@@ -1,8 +1,8 @@
 #include "launch/dry_run.h"
 
+#include "executor/executor.h"
 #include "launch/roles.h"
 #include "os/pool.h"
-#include "role/engine.h"
 
 #include <unistd.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "launch/deployment.h"
-#include "role/setup.h"
+#include "runtime/setup/setup.h"
 
 /* Of one process at its peak, in bytes. */
 struct ps_needs {

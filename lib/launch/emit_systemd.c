@@ -6,7 +6,7 @@
 #include "launch/quote.h"
 #include "os/output.h"
 #include "os/pool.h"
-#include "role/zoo.h"
+#include "runtime/setup/model_zoo.h"
 
 #include <pwd.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #include "launch/command.h"
 #include "launch/placement.h"
 #include "os/home.h"
-#include "role/serve.h"
+#include "runtime/server/serve.h"
 
 #include <stdlib.h>
 #include <unistd.h>

@@ -4,7 +4,7 @@
 #include "launch/ssh.h"
 #include "os/clock.h"
 #include "os/home.h"
-#include "role/setup.h"
+#include "runtime/setup/setup.h"
 
 #include <math.h>
 #include <signal.h>

@@ -2,10 +2,10 @@
 
 #include "launch/roles.h"
 #include "launch/supervisor.h"
+#include "monitor/hooks.h"
 #include "os/clock.h"
 #include "os/location.h"
 #include "os/process.h"
-#include "role/hooks.h"
 
 #include <fcntl.h>
 #include <poll.h>

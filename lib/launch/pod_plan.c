@@ -2,7 +2,7 @@
 
 #include "launch/quote.h"
 #include "os/file.h"
-#include "role/zoo.h"
+#include "runtime/setup/model_zoo.h"
 
 #include <stdlib.h>
 

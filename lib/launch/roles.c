@@ -1,13 +1,13 @@
 #include "launch/roles.h"
 
-#include "format/run.h"
+#include "checkpoint/run_folder.h"
 #include "launch/command.h"
 #include "os/home.h"
 #include "os/pool.h"
-#include "role/first_start.h"
-#include "role/serve.h"
-#include "role/setup.h"
-#include "role/station.h"
+#include "runtime/role_process.h"
+#include "runtime/server/serve.h"
+#include "runtime/setup/first_start.h"
+#include "runtime/setup/setup.h"
 
 static bool has_pipe(const struct ps_texts *paths)
 {

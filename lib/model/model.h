@@ -3,12 +3,12 @@
 
 #include "base/settings.h"
 #include "graph/graph.h"
-#include "tensor/feature.h"
-#include "tensor/gauge.h"
+#include "image/transform.h"
+#include "metrics/metric_spec.h"
+#include "metrics/output_spec.h"
+#include "schema/feature_spec.h"
+#include "schema/schema.h"
 #include "tensor/layout.h"
-#include "tensor/outlet.h"
-#include "tensor/picture.h"
-#include "tensor/schema.h"
 
 enum { PS_MODEL_TEXT_MAX = 4 << 20 };
 

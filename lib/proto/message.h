@@ -42,8 +42,8 @@ enum ps_data_set { PS_DATA_TRAIN, PS_DATA_VALID, PS_DATA_SET_COUNT };
 
 /* The codes of a PS_FETCH that follow those of the data sets. */
 enum ps_fetch {
-    PS_FETCH_CHECKPOINT = PS_DATA_SET_COUNT, /* from ps-eval; see score/depot.h */
-    PS_FETCH_STATE,                          /* from server 0; see client/pull.h */
+    PS_FETCH_CHECKPOINT = PS_DATA_SET_COUNT, /* from ps-eval; see eval/data_service.h */
+    PS_FETCH_STATE,                          /* from server 0; see rpc/checkpoint_pull.h */
 };
 _Static_assert(PS_FETCH_CHECKPOINT == 2 && PS_FETCH_STATE == 3, "pskit-protocol(7) has these");
 
@@ -52,7 +52,7 @@ enum ps_message_type {
     /* To the coordinator. */
     PS_JOIN = 1, /* code: role; precision: the lowest that it computes in; text: name; body: a
                     worker's fingerprint, or a server's address; wanted: 1 for a PS_LAST */
-    PS_PING,     /* body: nothing, or the u64 figures of job/vitals.h */
+    PS_PING,     /* body: nothing, or the u64 figures of proto/heartbeat_stats.h */
     PS_LEAVE,    /* text: why */
     PS_RETIRE,   /* it has been told to stop, and does when the coordinator closes */
     PS_STARVING, /* its gradient keeps being too stale */
@@ -101,16 +101,17 @@ enum ps_message_type {
     PS_LOAD_ROWS, /* generation; plane: table; scale and count: its decay; body: a page of entries
                    */
     PS_FETCH,     /* code: data set; offset: chunk; attempt: the data set's digest. Or the code is a
-                     ps_fetch. For ps-shard serve, see client/remote.h */
+                     ps_fetch. For ps-shard serve, see rpc/remote_shards.h */
 
-    PS_DECLARE, /* offset; count: the size of all; body: a piece. See role/declaration.h */
+    PS_DECLARE, /* offset; count: the size of all; body: a piece. See runtime/tensor_declaration.h
+                 */
 
     /* Their replies. */
     PS_ACK,    /* count: staleness */
     PS_VALUES, /* version; body: floats, or a chunk's zstd frame */
     PS_REFUSE, /* text: why */
 
-    /* To the coordinator, from one who is no role. See client/control.h. */
+    /* To the coordinator, from one who is no role. See rpc/control_client.h. */
     PS_CONTROL, /* code: the control; version: for a save */
 
     /* From the coordinator. Like a PS_TRAIN of a pinned version, but nothing is pushed. */

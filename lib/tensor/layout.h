@@ -5,9 +5,9 @@
 #pragma once
 
 #include "base/option.h"
-#include "tensor/exact.h"
+#include "tensor/exact_sum.h"
 #include "tensor/shape.h"
-#include "tensor/table.h"
+#include "tensor/table_spec.h"
 
 enum { PS_TENSORS_MAX = 16384 };
 #define PS_WEIGHTS_MAX ((size_t)1 << 38)

@@ -1,8 +1,8 @@
 #include "tune/plan.h"
 
-#include "launch/anchor.h"
+#include "launch/absolute_paths.h"
 #include "os/output.h"
-#include "role/setup.h"
+#include "runtime/setup/setup.h"
 #include "tune/halving.h"
 
 #include <unistd.h>

@@ -1,7 +1,7 @@
 /* What a search is to do, as its user gave it or as its folder keeps it. */
 #pragma once
 
-#include "format/run.h"
+#include "checkpoint/run_folder.h"
 #include "tune/space.h"
 
 enum { PS_TRIALS_MAX = 10000 };

@@ -1,12 +1,12 @@
 #include "tune/search.h"
 
+#include "eval/evaluator.h"
+#include "executor/metrics_update.h"
 #include "launch/command.h"
 #include "os/home.h"
 #include "os/output.h"
 #include "os/process.h"
 #include "os/signals.h"
-#include "role/tally.h"
-#include "score/scorer.h"
 
 #include <math.h>
 #include <poll.h>

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/log.h"
-#include "tensor/gauge.h"
+#include "metrics/metric_spec.h"
 #include "tune/halving.h"
 #include "tune/plan.h"
 

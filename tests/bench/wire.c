@@ -5,9 +5,9 @@
  *   wire cipher                     names the cipher that it takes
  *
  * The job must have that many weights, one server, and no worker. Its key is in $PS_KEY_FILE. */
-#include "client/wire.h"
-#include "job/transfer.h"
+#include "client/kv_client.h"
 #include "os/clock.h"
+#include "rpc/tcp_port.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>

@@ -1,5 +1,5 @@
 /* Prints a checkpoint's weights, one a line. */
-#include "format/checkpoint.h"
+#include "checkpoint/checkpoint.h"
 
 #include <stdio.h>
 #include <stdlib.h>

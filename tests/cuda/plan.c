@@ -5,7 +5,7 @@
 #include "../unit/check.h"
 #include "rig.h"
 
-#include "role/zoo.h"
+#include "runtime/setup/model_zoo.h"
 
 static int plan(struct op_trial *t, enum ps_precision precision, struct ps_error *err)
 {

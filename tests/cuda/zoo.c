@@ -5,7 +5,7 @@
 #include "../unit/check.h"
 #include "rig.h"
 
-#include "role/zoo.h"
+#include "runtime/setup/model_zoo.h"
 
 #include <glob.h>
 

@@ -1,10 +1,10 @@
 /* The bodies of messages that have a codec of their own. The input's first byte says which. */
 #include "bench.h"
-#include "data/order.h"
+#include "data/chunk.h"
+#include "data/sampler.h"
 #include "drive.h"
-#include "format/chunk.h"
-#include "job/steering.h"
-#include "score/brief.h"
+#include "eval/request.h"
+#include "job/early_stopping.h"
 #include "target.h"
 
 enum body { JOB, CATALOG, METRICS, BRIEF, STEERING, CHUNK, BODY_COUNT };

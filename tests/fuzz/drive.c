@@ -2,8 +2,8 @@
 
 #include "backend/ref/ref.h"
 #include "bench.h"
-#include "format/shard_writer.h"
-#include "role/engine.h"
+#include "data/shard_writer.h"
+#include "executor/executor.h"
 
 enum { BATCH_SIZE = 3, NUMBERS_MAX = 1 << 13, RECORD_COUNT = 5 };
 

@@ -3,8 +3,8 @@
 
 #include "data/dataset.h"
 #include "job/job.h"
+#include "metrics/metrics.h"
 #include "model/model.h"
-#include "tensor/metrics.h"
 
 /* Builds the model for each purpose. If there is data and the model is small, the reference back
  * end trains on a batch and scores one, whose metrics the caller must clear. */

@@ -1,12 +1,12 @@
 /* Our own files, from sections as sections.h has them. */
 #include "bench.h"
+#include "checkpoint/average.h"
+#include "checkpoint/diff.h"
+#include "convert/onnx/export.h"
+#include "convert/weights.h"
 #include "data/shuffle.h"
 #include "data/split.h"
 #include "drive.h"
-#include "exchange/onnx/export.h"
-#include "exchange/weights.h"
-#include "format/average.h"
-#include "format/difference.h"
 #include "sections.h"
 #include "target.h"
 

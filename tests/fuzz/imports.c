@@ -1,12 +1,12 @@
 /* Other people's data and weights. The input's first part says how to import them, and the rest
  * are files as wrap.h has them. What an import writes must read back. */
 #include "bench.h"
+#include "convert/onnx/export.h"
+#include "convert/onnx/import.h"
+#include "convert/weights.h"
+#include "data/shard_reader.h"
 #include "drive.h"
-#include "exchange/import.h"
-#include "exchange/onnx/export.h"
-#include "exchange/onnx/import.h"
-#include "exchange/weights.h"
-#include "format/shard_reader.h"
+#include "import/import.h"
 #include "os/home.h"
 #include "target.h"
 #include "wrap.h"

@@ -6,8 +6,8 @@
  * what to do, a u16 for where, and a u64. */
 #include "../sim/world.h"
 #include "bench.h"
-#include "job/status.h"
-#include "role/lookout.h"
+#include "coordinator/status.h"
+#include "runtime/server/status_publisher.h"
 #include "target.h"
 
 enum { JOB_COUNT = 12, EDIT_SIZE = 12, ROUNDS_MAX = 240, BODY_SIZE_MAX = 1 << 14 };

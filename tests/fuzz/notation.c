@@ -1,7 +1,7 @@
 #include "notation.h"
 
 #include "bench.h"
-#include "exchange/protobuf_read.h"
+#include "convert/protobuf_read.h"
 
 enum { DEPTH_MAX = 12, FLOATS_MAX = 1 << 10 };
 

@@ -1,8 +1,8 @@
 #include "sections.h"
 
 #include "bench.h"
-#include "format/chunk.h"
-#include "format/piece.h"
+#include "checkpoint/piece.h"
+#include "data/chunk.h"
 
 #include <unistd.h>
 

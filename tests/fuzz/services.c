@@ -4,9 +4,9 @@
  * a message's head; the second has the body. */
 #include "bench.h"
 #include "drive.h"
-#include "role/declaration.h"
-#include "role/lodgers.h"
-#include "score/dealer.h"
+#include "eval/scheduler.h"
+#include "runtime/server/service_threads.h"
+#include "runtime/tensor_declaration.h"
 #include "target.h"
 
 #include <sodium.h>

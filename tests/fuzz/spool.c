@@ -11,8 +11,8 @@
  *     f SEGMENT BYTE   flips a byte of it
  *     m SEGMENT OTHER  renames it
  *     w TEXT           overwrites the file that marks the end */
-#include "data/spool.h"
 #include "bench.h"
+#include "data/stream_spool.h"
 #include "drive.h"
 #include "target.h"
 

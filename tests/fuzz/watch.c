@@ -1,11 +1,11 @@
 /* What ps-ctl reads of a run, and what strangers send to the metrics' port. */
 #include "bench.h"
+#include "monitor/history.h"
+#include "monitor/http_request.h"
+#include "monitor/prometheus_format.h"
+#include "monitor/report.h"
+#include "monitor/status_file.h"
 #include "target.h"
-#include "watch/bulletin.h"
-#include "watch/exposition.h"
-#include "watch/history.h"
-#include "watch/report.h"
-#include "watch/request.h"
 
 /* A report has nothing that runs, whatever the events say. */
 static void check_report(struct ps_history *history)

@@ -1,9 +1,9 @@
 #include "wrap.h"
 
+#include "base/crc32c.h"
 #include "base/text.h"
 #include "bench.h"
-#include "exchange/import/crc.h"
-#include "format/section.h"
+#include "container/section.h"
 #include "notation.h"
 
 #include <archive.h>

@@ -392,7 +392,7 @@ def check_graph(seed: int, imported: Counter[str]) -> bool:
 
 
 def list_ops_with_rules() -> set[str]:
-    sources = Path(__file__).resolve().parents[2].glob("lib/exchange/onnx/import_*.c")
+    sources = Path(__file__).resolve().parents[2].glob("lib/convert/onnx/import_*.c")
     rows = [line for path in sources for line in path.read_text().splitlines()]
     return {row.split('"')[1] for row in rows if row.startswith('    {"')}
 

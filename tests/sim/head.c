@@ -2,7 +2,7 @@
  */
 #include "world.h"
 
-#include "job/status.h"
+#include "coordinator/status.h"
 
 #include <assert.h>
 #include <math.h>

@@ -1,9 +1,9 @@
 #include "oracle.h"
 
 #include "base/random.h"
-#include "format/section.h"
-#include "store/pile.h"
-#include "store/store.h"
+#include "container/section.h"
+#include "dense/store.h"
+#include "embedding/sparse_gradient.h"
 
 #include <assert.h>
 #include <math.h>

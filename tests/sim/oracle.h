@@ -5,10 +5,10 @@
  * to those of its batch. Half of the jobs have a table, whose rows are treated likewise. */
 #pragma once
 
-#include "job/steering.h"
-#include "job/worker.h"
+#include "job/early_stopping.h"
 #include "network.h"
 #include "table.h"
+#include "worker/worker.h"
 
 enum { SIM_SERVERS_MAX = 4, SIM_RECORDS_MAX = 64, SIM_FLOATS = SIM_SERVERS_MAX * SIM_RECORDS_MAX };
 

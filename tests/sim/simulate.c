@@ -12,7 +12,7 @@
 
 /* The server's sources are built into this program with the first name in place of the second. */
 #undef ps_staging_judge
-#include "job/staging.h"
+#include "server/gradient_staging.h"
 enum ps_claim sim_judge(const struct ps_staging *staging, uint64_t batch);
 
 enum { QUICK_SEED_COUNT = 700, FAULTS_MAX = 14, DEADLINE_MS = 600000 };

@@ -1,8 +1,8 @@
 /* The made-up job's table: a few keys that crowd a few partitions, spread over all servers. */
 #pragma once
 
+#include "embedding/table.h"
 #include "job/job.h"
-#include "store/rows.h"
 
 enum { SIM_KEYS = 32, SIM_WIDTH = 2, SIM_ROW_SIZE_MAX = 8 + 3 * SIM_WIDTH * sizeof(float) };
 

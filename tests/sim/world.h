@@ -1,9 +1,9 @@
 /* One simulated job: the real coordinator, servers and workers, and made-up hosts around them. */
 #pragma once
 
-#include "job/coordinator.h"
-#include "job/server.h"
+#include "coordinator/coordinator.h"
 #include "oracle.h"
+#include "server/server.h"
 
 enum { SIM_WORKERS_MAX = 6, SIM_WAIT_MS = 30000 };
 

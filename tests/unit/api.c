@@ -1,7 +1,7 @@
 /* The public readers on the files of tests/formats, used rightly and wrongly. */
 #include "check.h"
 
-#include "api/inlet.h"
+#include "api/predictor_input.h"
 #include "api/records.h"
 
 #include <limits.h>

@@ -4,8 +4,8 @@
 #include "base/random.h"
 #include "base/settings.h"
 #include "base/text.h"
+#include "schema/schema.h"
 #include "tensor/layout.h"
-#include "tensor/schema.h"
 
 #include <float.h>
 

@@ -1,7 +1,7 @@
 /* The coordinator alone, through histories that the simulator does not reach. */
 #include "check.h"
 
-#include "job/status.h"
+#include "coordinator/status.h"
 
 enum { SERVER, WORKER, SIDE_CAR, PEER_COUNT };
 enum { WAIT_MS = 600000, TASK_TIMEOUT_MS = 1800000 };

@@ -1,7 +1,7 @@
 #include "check.h"
 
 #include "base/random.h"
-#include "score/dealer.h"
+#include "eval/scheduler.h"
 
 enum { WORKERS_MAX = 5, ENTRANT_COUNT = 5, RECORD_COUNT = 47, TASK_RECORDS = 4, TASK_COUNT = 12 };
 enum { TASK_TIMEOUT_MS = 1800000 };

@@ -1,10 +1,10 @@
 #include "check.h"
 
 #include "base/random.h"
+#include "checkpoint/checkpoint.h"
 #include "data/loader.h"
-#include "format/checkpoint.h"
-#include "format/shard_reader.h"
-#include "format/shard_writer.h"
+#include "data/shard_reader.h"
+#include "data/shard_writer.h"
 
 #include <unistd.h>
 

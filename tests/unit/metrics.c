@@ -1,7 +1,7 @@
 #include "check.h"
 
 #include "base/random.h"
-#include "role/tally.h"
+#include "executor/metrics_update.h"
 
 enum { RECORDS_MAX = 600 };
 

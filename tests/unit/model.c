@@ -2,7 +2,7 @@
 
 #include "graph/plan.h"
 #include "model/builder.h"
-#include "role/zoo.h"
+#include "runtime/setup/model_zoo.h"
 
 #define END "output y = x | dense(3)\nloss cross_entropy(y, label())\n"
 

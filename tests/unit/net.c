@@ -1,10 +1,10 @@
 #include "check.h"
 
-#include "client/client.h"
 #include "net/channel.h"
 #include "net/noise.h"
 #include "net/socket.h"
 #include "os/clock.h"
+#include "rpc/blocking_client.h"
 
 #include <dlfcn.h>
 #include <jansson.h>

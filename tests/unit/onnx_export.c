@@ -2,7 +2,7 @@
  * checked by tests/peer/onnx_export.py. */
 #include "check.h"
 
-#include "exchange/onnx/export.h"
+#include "convert/onnx/export.h"
 #include "model/model.h"
 
 #include <jansson.h>

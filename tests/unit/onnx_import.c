@@ -1,7 +1,7 @@
 /* ONNX files that are cut, altered, or made to cost much. */
 #include "check.h"
 
-#include "exchange/onnx/import.h"
+#include "convert/onnx/import.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

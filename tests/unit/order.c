@@ -1,7 +1,7 @@
 #include "check.h"
 
 #include "base/random.h"
-#include "data/order.h"
+#include "data/sampler.h"
 
 enum { CHUNKS_MAX = 50000, CLASSES_MAX = 1000, BATCH_MAX = 64 };
 

@@ -4,8 +4,8 @@
 
 #include "base/random.h"
 #include "data/loader.h"
-#include "data/pictures.h"
-#include "format/shard_writer.h"
+#include "data/shard_writer.h"
+#include "image/batch_decoder.h"
 
 #include <jpeglib.h>
 

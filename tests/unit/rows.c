@@ -1,7 +1,7 @@
 #include "check.h"
 
 #include "base/text.h"
-#include "store/rows.h"
+#include "embedding/table.h"
 
 enum { WIDTH = 3, KEY_COUNT = 6000, VERSION_COUNT = 60, BATCH_KEYS = 700 };
 

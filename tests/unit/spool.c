@@ -1,7 +1,7 @@
 /* A stream's spool, across restarts. Nothing is read back, so any bytes do for a chunk. */
 #include "check.h"
 
-#include "data/spool.h"
+#include "data/stream_spool.h"
 
 #include <limits.h>
 #include <sys/stat.h>

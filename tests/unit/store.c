@@ -1,8 +1,8 @@
 #include "check.h"
 
 #include "base/random.h"
+#include "dense/store.h"
 #include "job/job.h"
-#include "store/store.h"
 
 enum { COUNT = 3000 };
 

@@ -1,12 +1,12 @@
 #include "check.h"
 
 #include "base/random.h"
-#include "job/vitals.h"
-#include "watch/board.h"
-#include "watch/exposition.h"
-#include "watch/figure.h"
-#include "watch/history.h"
-#include "watch/request.h"
+#include "monitor/history.h"
+#include "monitor/http_request.h"
+#include "monitor/number_format.h"
+#include "monitor/prometheus_format.h"
+#include "monitor/tensorboard.h"
+#include "proto/heartbeat_stats.h"
 
 #include <sodium.h>
 #include <unistd.h>

@@ -1,7 +1,7 @@
 /* Reference kernels for the rows of tables, and for surveys of numbers. */
-#include "tensor/feature.h"
 #include "backend/ref/kernel.h"
-#include "tensor/table.h"
+#include "schema/feature_spec.h"
+#include "tensor/table_spec.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 /* Rows of tables into slots and back, and the products of pairs of slots. */
 #include "backend/cpu/isa/small.h"
-#include "tensor/feature.h"
-#include "tensor/table.h"
+#include "schema/feature_spec.h"
+#include "tensor/table_spec.h"
 
 /* to = factor * from, on top of what it holds if `adds`. */
 PS_INLINE void put_row(float *to, const float *from, float factor, size_t width, bool adds)

@@ -1,0 +1,23 @@
+/* One input of a predictor: a caller's column, checked, and cut into batches for an engine. */
+#pragma once
+
+#include "schema/schema.h"
+
+struct ps_inlet {
+    const struct ps_field *wanted; /* by the model */
+    const struct ps_field *given;  /* the same, or pixels that stand in for JPEG files */
+    struct ps_values values;
+    uint8_t *column; /* of one batch */
+};
+
+/* For batches of up to capacity records. The field is borrowed. */
+PS_MUST_CHECK int ps_inlet_open(struct ps_inlet *inlet, struct ps_arena *arena,
+                                const struct ps_field *wanted, size_t capacity,
+                                struct ps_error *err);
+
+/* Borrows the values, unless they are not count sound records of the field `given`. */
+PS_MUST_CHECK int ps_inlet_take(struct ps_inlet *inlet, const struct ps_field *given,
+                                struct ps_values values, size_t count, struct ps_error *err);
+
+/* Fills the column with some of those. */
+void ps_inlet_cut(const struct ps_inlet *inlet, size_t first, size_t count);

@@ -1,0 +1,106 @@
+/* What is learnt by reading a checkpoint through. */
+#include "checkpoint/checkpoint.h"
+
+#include <sodium.h>
+
+enum { DIGEST_SIZE = 32 };
+
+int ps_checkpoint_verify(struct ps_checkpoint *c, struct ps_table_census *censuses,
+                         struct ps_error *err)
+{
+    struct ps_entry_stream rows;
+    if (ps_checkpoint_read_weights(c, NULL, err) < 0 || ps_checkpoint_rows(c, &rows, err) < 0)
+        return -1;
+    for (size_t t = 0; t < ps_checkpoint_manifest(c)->layout.table_count; t++) {
+        struct ps_table_state state;
+        struct ps_table_census census = {0};
+        int got = rows.begin(rows.context, t, &state, err);
+        for (struct ps_entry entry; got >= 0 && (got = rows.next(rows.context, &entry, err)) > 0;)
+            ++*(entry.sightings ? &census.candidate_count : &census.row_count);
+        if (got < 0)
+            return -1;
+        if (censuses)
+            censuses[t] = census;
+    }
+    return 0;
+}
+
+static void put_digest(struct ps_buffer *whole, crypto_generichash_state *state)
+{
+    uint8_t digest[DIGEST_SIZE];
+    crypto_generichash_final(state, digest, sizeof digest);
+    ps_put_bytes(whole, digest, sizeof digest);
+}
+
+static int digest_tensors(struct ps_buffer *whole, struct ps_checkpoint *c, struct ps_error *err)
+{
+    const struct ps_manifest *m = ps_checkpoint_manifest(c);
+    crypto_generichash_state planes[PS_PLANES_MAX];
+    for (size_t i = 0; i < m->plane_count; i++)
+        crypto_generichash_init(&planes[i], NULL, 0, DIGEST_SIZE);
+    for (struct ps_piece piece = {0}; ps_manifest_next_piece(m, &piece);) {
+        const float *values = ps_checkpoint_read(c, &piece, err);
+        if (!values)
+            return -1;
+        crypto_generichash_update(&planes[piece.plane], (const uint8_t *)values,
+                                  (piece.slice.end - piece.slice.first) * sizeof(float));
+    }
+    for (size_t i = 0; i < m->layout.tensor_count; i++) {
+        ps_put_text(whole, m->layout.tensors[i].name);
+        ps_shape_put(whole, &m->layout.tensors[i].shape);
+    }
+    for (size_t i = 0; i < m->plane_count; i++)
+        put_digest(whole, &planes[i]);
+    return 0;
+}
+
+/* The floors are left out: they tell of entries that are gone, and start anew at a resume. */
+static int digest_table(struct ps_buffer *whole, struct ps_entry_stream rows, size_t table,
+                        size_t row_size, struct ps_error *err)
+{
+    struct ps_table_state state;
+    if (rows.begin(rows.context, table, &state, err) < 0)
+        return -1;
+    ps_put_f64(whole, state.decay.fraction);
+    ps_put_u32(whole, state.decay.halvings);
+    crypto_generichash_state entries;
+    crypto_generichash_init(&entries, NULL, 0, DIGEST_SIZE);
+    int got;
+    for (struct ps_entry entry; (got = rows.next(rows.context, &entry, err)) > 0;) {
+        size_t size = whole->size;
+        ps_entry_put(whole, &entry, row_size);
+        crypto_generichash_update(&entries, whole->data + size, whole->size - size);
+        whole->size = size;
+    }
+    put_digest(whole, &entries);
+    return got;
+}
+
+static int digest_all(struct ps_buffer *whole, struct ps_checkpoint *c, struct ps_error *err)
+{
+    const struct ps_manifest *m = ps_checkpoint_manifest(c);
+    struct ps_entry_stream rows;
+    if (digest_tensors(whole, c, err) < 0 || ps_checkpoint_rows(c, &rows, err) < 0)
+        return -1;
+    for (size_t t = 0; t < m->layout.table_count; t++) {
+        ps_put_text(whole, m->layout.tables[t].name);
+        if (digest_table(whole, rows, t, ps_row_size(m->tables[t].form), err) < 0)
+            return -1;
+    }
+    return ps_buffer_check(whole, err);
+}
+
+int ps_checkpoint_hash(struct ps_checkpoint *c, struct ps_state_hash *hash, struct ps_error *err)
+{
+    if (sodium_init() < 0)
+        return ps_fail(err, "cannot start libsodium");
+    struct ps_buffer whole = {0};
+    int result = digest_all(&whole, c, err);
+    if (result == 0) {
+        uint8_t digest[DIGEST_SIZE];
+        crypto_generichash(digest, sizeof digest, whole.data, whole.size, NULL, 0);
+        sodium_bin2hex(hash->text, sizeof hash->text, digest, sizeof digest);
+    }
+    ps_buffer_free(&whole);
+    return result;
+}

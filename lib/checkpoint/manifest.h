@@ -1,0 +1,74 @@
+/* All of a checkpoint but its numbers. pskit-checkpoint(5) gives the bytes. */
+#pragma once
+
+#include "base/settings.h"
+#include "embedding/entry.h"
+#include "schema/schema.h"
+#include "tensor/layout.h"
+
+enum { PS_CHECKPOINT_FORMAT = 4, PS_PARTS_MAX = 512, PS_PLANES_MAX = 3, PS_ROW_FILES_MAX = 65 };
+
+struct ps_saved_table {
+    const char *optimizer;
+    struct ps_row_form form;
+};
+
+/* A base and its increments, the oldest first. */
+struct ps_row_files {
+    struct ps_row_file {
+        uint64_t identity, version; /* of the checkpoint that wrote it */
+    } items[PS_ROW_FILES_MAX];
+    size_t count;
+};
+
+struct ps_manifest {
+    uint64_t identity; /* tells checkpoints of the same version apart */
+    uint64_t version;
+    uint64_t batch_count;  /* the data position: batches done, over all epochs */
+    uint64_t record_count; /* that the state has learned from */
+    uint64_t skipped_batch_count, skipped_record_count;
+    double loss_average; /* of recent training; NaN before any */
+    bool is_final, is_mixed;
+    const char *fingerprint; /* of the first worker's arithmetic, or "" */
+
+    struct ps_settings settings; /* the job's options; none if it was imported */
+    const char *model_name, *model_text;
+    struct ps_settings model_parameters;
+    struct ps_schema schema;
+    uint64_t train_digest;
+
+    struct ps_layout layout;
+    const char *optimizer; /* "" without optimizer state */
+    size_t plane_count;    /* the weights, then each of the optimizer's slots */
+    size_t part_count;
+    size_t part_ends[PS_PARTS_MAX]; /* a part has the floats from the previous end to its own */
+
+    struct ps_saved_table *tables; /* beside the layout's */
+    struct ps_row_files row_files; /* none without tables */
+    struct ps_span steering;       /* what scores have decided so far; it may be empty */
+};
+
+/* The oldest format that can hold it. */
+uint32_t ps_manifest_format(const struct ps_manifest *manifest);
+
+void ps_manifest_put(struct ps_buffer *buffer, const struct ps_manifest *manifest);
+void ps_manifest_get(struct ps_cursor *cursor, struct ps_arena *arena,
+                     struct ps_manifest *manifest);
+
+/* Gives each of that many servers a part. */
+void ps_manifest_divide(struct ps_manifest *manifest, size_t part_count);
+
+/* Makes it that of its layout's weights and rows alone, in one part. */
+PS_MUST_CHECK int ps_manifest_strip(struct ps_manifest *manifest, struct ps_arena *arena,
+                                    struct ps_error *err);
+
+/* Some floats of one plane. A checkpoint holds its pieces by part, then plane, then offset. */
+struct ps_piece {
+    size_t part, plane;
+    struct ps_slice slice;
+};
+
+enum { PS_PIECE_FLOATS_MAX = 1 << 18 };
+
+/* Moves a piece, which starts zeroed, to the next one. Returns false after the last. */
+bool ps_manifest_next_piece(const struct ps_manifest *manifest, struct ps_piece *piece);

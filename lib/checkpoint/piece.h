@@ -1,0 +1,29 @@
+/* What the checkpoint's writer and reader share. */
+#pragma once
+
+#include "checkpoint/manifest.h"
+#include "container/section.h"
+
+#define PS_TAG_PIECE PS_TAG('P', 'I', 'E', 'C')
+#define PS_MANIFEST_FILE "manifest"
+#define PS_PART_FILE "part-%zu"
+#define PS_ROW_FILE "rows-%ju"
+
+enum { PS_PIECE_META_SIZE = 12 };
+
+static inline void ps_piece_meta(uint8_t meta[PS_PIECE_META_SIZE], const struct ps_piece *piece)
+{
+    ps_store_integer(meta, piece->plane, 4);
+    ps_store_integer(meta + 4, piece->slice.first, 8);
+}
+
+static inline bool ps_piece_starts_part(const struct ps_manifest *m, const struct ps_piece *piece)
+{
+    return piece->plane == 0 &&
+           piece->slice.first == (piece->part ? m->part_ends[piece->part - 1] : 0);
+}
+
+static inline bool ps_piece_ends_part(const struct ps_manifest *m, const struct ps_piece *piece)
+{
+    return piece->plane + 1 == m->plane_count && piece->slice.end == m->part_ends[piece->part];
+}

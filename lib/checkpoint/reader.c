@@ -1,0 +1,287 @@
+#include "checkpoint/checkpoint.h"
+
+#include "checkpoint/piece.h"
+#include "checkpoint/run_folder.h"
+#include "checkpoint/table_file.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* A running job may prune a checkpoint between our finding and opening it. */
+enum { OPEN_TRIES = 9 };
+
+struct ps_checkpoint {
+    struct ps_arena arena;
+    struct ps_manifest manifest;
+    const char *path;
+    struct ps_file first;  /* the manifest, or the whole stream */
+    struct ps_file *parts; /* and then the row files; NULL for a stream */
+    size_t open_part_count;
+    struct ps_sections sections;
+    struct ps_unpacker unpacker;
+    struct ps_row_reader *row_reader;
+    bool holds_rows;
+    off_t rows_offset;
+    off_t pieces_offset;    /* in `first`, for a rewind */
+    uint64_t manifest_size; /* likewise */
+    float values[PS_PIECE_FLOATS_MAX];
+};
+
+static int open_member(const struct ps_checkpoint *c, struct ps_file *file,
+                       struct ps_location member, struct ps_error *err)
+{
+    if (ps_location_open(file, member, O_RDONLY, err) == 0)
+        return 0;
+    if (member.path && !ps_location_exists(member))
+        return ps_fail_damaged(err, "%s is damaged: its %s is missing", c->path,
+                               ps_path_base(member.path));
+    return -1;
+}
+
+static int read_manifest(struct ps_checkpoint *c, struct ps_error *err)
+{
+    c->sections.file = c->first;
+    struct ps_cursor meta;
+    if (ps_sections_read_first(&c->sections, PS_TAG_CHECKPOINT, PS_CHECKPOINT_FORMAT, &meta, err) <
+        0)
+        return -1;
+    errno = 0;
+    ps_manifest_get(&meta, &c->arena, &c->manifest);
+    if (meta.failed && errno == ENOMEM) /* a resume would set a damaged one aside */
+        return ps_fail_errno(err, "cannot read %s", c->first.name);
+    if (!ps_cursor_finished(&meta))
+        return ps_fail_damaged(err, "%s is damaged: its manifest makes no sense", c->first.name);
+    return 0;
+}
+
+static int open_folder(struct ps_checkpoint *c, struct ps_location folder, struct ps_error *err)
+{
+    struct ps_location manifest = ps_location_in(folder, &c->arena, err, PS_MANIFEST_FILE);
+    if (open_member(c, &c->first, manifest, err) < 0 || read_manifest(c, err) < 0 ||
+        ps_sections_read_end(&c->sections, err) < 0)
+        return -1;
+    const struct ps_manifest *m = &c->manifest;
+    size_t count = m->part_count + m->row_files.count;
+    c->parts = ps_arena_allocate(&c->arena, count, sizeof *c->parts, err);
+    for (; c->parts && c->open_part_count < count; c->open_part_count++) {
+        size_t i = c->open_part_count;
+        struct ps_location member =
+            i < m->part_count
+                ? ps_location_in(folder, &c->arena, err, PS_PART_FILE, i)
+                : ps_location_in(folder, &c->arena, err, PS_ROW_FILE,
+                                 (uintmax_t)m->row_files.items[i - m->part_count].version);
+        if (open_member(c, &c->parts[c->open_part_count], member, err) < 0)
+            return -1;
+    }
+    return c->parts ? 0 : -1;
+}
+
+static int open_stream(struct ps_checkpoint *c, struct ps_location file, struct ps_error *err)
+{
+    int result = file.base == AT_FDCWD ? ps_file_open(&c->first, file.name, err) /* it may be - */
+                                       : ps_location_open(&c->first, file, O_RDONLY, err);
+    if (result < 0 || read_manifest(c, err) < 0)
+        return -1;
+    if (c->manifest.row_files.count > 1)
+        return ps_fail(err,
+                       "%s has increments, and can be read only from its folder; `ps-ckpt cat "
+                       "FOLDER` makes a stream of that",
+                       c->first.name);
+    return 0;
+}
+
+/* Callers make room for the weights before they read any. */
+static int check_size(const struct ps_checkpoint *c, struct ps_error *err)
+{
+    int64_t size = ps_checkpoint_stored_size(c);
+    size_t count = c->manifest.layout.count;
+    if (size >= 0 && count / PS_PIECE_FLOATS_MAX > (size_t)size / PS_SECTION_OVERHEAD)
+        return ps_fail_damaged(
+            err, "%s is truncated or damaged: it is too short for its %zu weights", c->path, count);
+    return 0;
+}
+
+struct ps_checkpoint *ps_checkpoint_open_at(struct ps_location location, struct ps_error *err)
+{
+    struct ps_checkpoint *c = location.path ? ps_allocate(1, sizeof *c, err) : NULL;
+    if (!c)
+        return NULL;
+    c->first = PS_FILE_CLOSED;
+    c->path = location.name = ps_arena_print(&c->arena, err, "%s", location.name);
+    bool is_folder = strcmp(location.path, "-") != 0 && ps_location_is_folder(location);
+    if (c->path && (is_folder ? open_folder : open_stream)(c, location, err) == 0 &&
+        check_size(c, err) == 0)
+        return c;
+    ps_checkpoint_close(c);
+    return NULL;
+}
+
+struct ps_checkpoint *ps_checkpoint_open(const char *name, struct ps_error *err)
+{
+    struct ps_arena arena = {0};
+    struct ps_checkpoint *c = NULL;
+    for (int try = 0; !c && try < OPEN_TRIES; try++) {
+        const char *path = ps_run_resolve(&arena, name, err);
+        c = ps_checkpoint_open_at(ps_location_of(path), err);
+        if (!path || strcmp(path, name) == 0 || ps_path_exists(path))
+            break;
+    }
+    ps_arena_free(&arena);
+    return c;
+}
+
+struct ps_checkpoint *ps_checkpoint_open_newest(struct ps_location run, struct ps_error *err)
+{
+    struct ps_arena arena = {0};
+    struct ps_checkpoint *c = NULL;
+    struct ps_versions versions;
+    for (int try = 0; !c && try < OPEN_TRIES && ps_run_list_at(&versions, &arena, run, err) == 0;
+         try++) {
+        if (versions.count == 0) {
+            ps_error_set(err, PS_ERROR_FAILED, "%s holds no checkpoint", run.name);
+            break;
+        }
+        struct ps_location newest =
+            ps_run_checkpoint(run, versions.items[versions.count - 1], &arena, err);
+        c = ps_checkpoint_open_at(newest, err);
+        if (!newest.path || ps_location_exists(newest))
+            break;
+    }
+    ps_arena_free(&arena);
+    return c;
+}
+
+void ps_checkpoint_close(struct ps_checkpoint *c)
+{
+    if (!c)
+        return;
+    ps_file_close(&c->first);
+    for (size_t i = 0; i < c->open_part_count; i++)
+        ps_file_close(&c->parts[i]);
+    ps_row_reader_free(c->row_reader);
+    ps_sections_free(&c->sections);
+    ps_unpacker_free(&c->unpacker);
+    ps_arena_free(&c->arena);
+    free(c);
+}
+
+const struct ps_manifest *ps_checkpoint_manifest(const struct ps_checkpoint *c)
+{
+    return &c->manifest;
+}
+
+const char *ps_checkpoint_path(const struct ps_checkpoint *c)
+{
+    return c->path;
+}
+
+int64_t ps_checkpoint_stored_size(const struct ps_checkpoint *c)
+{
+    int64_t size = ps_file_size(&c->first);
+    for (size_t i = 0; i < c->open_part_count; i++)
+        size += ps_file_size(&c->parts[i]);
+    return size;
+}
+
+static int read_piece(struct ps_checkpoint *c, const struct ps_piece *piece, struct ps_error *err)
+{
+    struct ps_section section;
+    if (ps_sections_read(&c->sections, &section, err) < 0)
+        return -1;
+    size_t count = piece->slice.end - piece->slice.first;
+    uint8_t meta[PS_PIECE_META_SIZE];
+    ps_piece_meta(meta, piece);
+    if (section.tag != PS_TAG_PIECE || section.raw_size != count * sizeof(float) ||
+        section.meta.size != sizeof meta || memcmp(section.meta.data, meta, sizeof meta) != 0)
+        return ps_sections_reject(&c->sections, &section, err);
+    const uint8_t *planes = ps_unpack(&c->unpacker, section.packed, section.raw_size, err);
+    if (!planes)
+        return ps_fail_within(err, "%s", c->sections.file.name);
+    ps_planes_join((uint8_t *)c->values, planes, count, sizeof(float));
+    return 0;
+}
+
+const float *ps_checkpoint_read(void *checkpoint, const struct ps_piece *piece,
+                                struct ps_error *err)
+{
+    struct ps_checkpoint *c = checkpoint;
+    if (ps_piece_starts_part(&c->manifest, piece)) {
+        c->sections.index = 1;
+        if (c->parts) {
+            c->sections.file = c->parts[piece->part];
+            c->sections.offset = 0;
+        }
+    }
+    bool ends_file = ps_piece_ends_part(&c->manifest, piece) &&
+                     (c->parts || (piece->part + 1 == c->manifest.part_count &&
+                                   c->manifest.row_files.count == 0));
+    if (read_piece(c, piece, err) < 0 || (ends_file && ps_sections_read_end(&c->sections, err) < 0))
+        return NULL;
+    return c->values;
+}
+
+int ps_checkpoint_read_weights(struct ps_checkpoint *c, float *weights, struct ps_error *err)
+{
+    for (struct ps_piece piece = {0}; ps_manifest_next_piece(&c->manifest, &piece);) {
+        if (!ps_checkpoint_read(c, &piece, err))
+            return -1;
+        if (weights && piece.plane == 0)
+            memcpy(weights + piece.slice.first, c->values,
+                   (piece.slice.end - piece.slice.first) * sizeof *weights);
+    }
+    return 0;
+}
+
+int ps_checkpoint_allow_rewind(struct ps_checkpoint *c, struct ps_error *err)
+{
+    if (ps_file_make_seekable(&c->first, err) < 0)
+        return -1;
+    c->sections.file = c->first;
+    c->pieces_offset = lseek(c->first.descriptor, 0, SEEK_CUR);
+    c->manifest_size = c->sections.offset;
+    return 0;
+}
+
+int ps_checkpoint_rewind(struct ps_checkpoint *c, struct ps_error *err)
+{
+    bool has_moved = lseek(c->first.descriptor, c->pieces_offset, SEEK_SET) >= 0;
+    for (size_t i = 0; has_moved && i < c->open_part_count; i++)
+        has_moved = lseek(c->parts[i].descriptor, 0, SEEK_SET) >= 0;
+    c->sections.offset = c->manifest_size;
+    return has_moved ? 0 : ps_fail_errno(err, "cannot read %s again", c->path);
+}
+
+int ps_checkpoint_hold_rows(struct ps_checkpoint *c, struct ps_error *err)
+{
+    if (!c->parts && ps_file_make_seekable(&c->first, err) < 0)
+        return -1;
+    c->rows_offset = c->parts ? 0 : lseek(c->first.descriptor, 0, SEEK_CUR);
+    c->holds_rows = true;
+    return 0;
+}
+
+int ps_checkpoint_rows(struct ps_checkpoint *c, struct ps_entry_stream *rows, struct ps_error *err)
+{
+    const struct ps_file *files = c->parts ? c->parts + c->manifest.part_count : &c->first;
+    for (size_t i = 0; c->holds_rows && i < c->manifest.row_files.count; i++)
+        if (lseek(files[i].descriptor, c->rows_offset, SEEK_SET) < 0)
+            return ps_fail_errno(err, "cannot read %s again", files[i].name);
+    ps_row_reader_free(c->row_reader);
+    c->row_reader = ps_row_reader_new(&c->manifest, files, c->parts ? 0 : c->sections.offset, err);
+    *rows = ps_row_reader_stream(c->row_reader);
+    return c->row_reader ? 0 : -1;
+}
+
+static int all_rows(void *checkpoint, uint32_t stamp_min, struct ps_entry_stream *rows,
+                    struct ps_error *err)
+{
+    return ps_checkpoint_rows(checkpoint, rows, err);
+}
+
+int ps_checkpoint_copy(struct ps_checkpoint *c, const struct ps_file *stream, struct ps_error *err)
+{
+    return ps_checkpoint_write_stream(
+        stream, &c->manifest, (struct ps_checkpoint_source){ps_checkpoint_read, c, all_rows}, err);
+}

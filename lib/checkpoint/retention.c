@@ -1,0 +1,180 @@
+#include "checkpoint/retention.h"
+
+#include "base/text.h"
+#include "checkpoint/checkpoint.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+/* Holds the name of the best checkpoint, as the link does, for copies that drop links. */
+#define BEST_FILE "best-checkpoint"
+
+enum { NAME_SIZE_MAX = 32 };
+
+/* Both give 0 unless the entry names a checkpoint. */
+static uint64_t read_best_link(struct ps_location run, struct ps_arena *arena)
+{
+    char name[NAME_SIZE_MAX] = "";
+    uint64_t version;
+    struct ps_location link = ps_location_in(run, arena, &(struct ps_error){0}, PS_BEST);
+    bool is_read = link.path && readlinkat(link.base, link.path, name, sizeof name - 1) > 0;
+    return is_read && ps_run_parse_name(name, &version) ? version : 0;
+}
+
+static uint64_t read_best_file(struct ps_location run, struct ps_arena *arena)
+{
+    struct ps_error ignored;
+    struct ps_span line;
+    uint64_t version;
+    if (ps_location_read(&line, arena, ps_location_in(run, arena, &ignored, BEST_FILE),
+                         NAME_SIZE_MAX, &ignored) < 0)
+        return 0;
+    return ps_run_parse_name(ps_text_trim((char *)line.data), &version) ? version : 0;
+}
+
+/* The link is for people and their scripts, so a file system without links is no fault. */
+static int link_best(struct ps_location run, const char *name, struct ps_arena *arena,
+                     struct ps_error *err)
+{
+    struct ps_location link = ps_location_in(run, arena, err, PS_BEST),
+                       draft = ps_location_in(run, arena, err, "." PS_BEST);
+    if (!link.path || !draft.path)
+        return -1;
+    /* A copy that follows links has made a folder of it. */
+    if (ps_location_is_folder(link) && read_best_link(run, arena) == 0 &&
+        ps_run_set_aside(run, PS_BEST, "old", err) < 0)
+        return -1;
+    ps_location_unlink(draft);
+    if (symlinkat(name, draft.base, draft.path) == 0 && ps_location_rename(draft, link) == 0)
+        return ps_location_sync(run, err);
+    return errno == EPERM || errno == ENOTSUP || errno == ENOSYS
+               ? 0
+               : ps_fail_errno(err, "cannot make the link %s", link.name);
+}
+
+static int mark_best(struct ps_location run, uint64_t version, struct ps_arena *arena,
+                     struct ps_error *err)
+{
+    struct ps_location checkpoint = ps_run_checkpoint(run, version, arena, err);
+    if (!ps_location_exists(checkpoint))
+        return checkpoint.path ? 0 : -1;
+    const char *name = ps_path_base(checkpoint.path);
+    char line[NAME_SIZE_MAX];
+    snprintf(line, sizeof line, "%s\n", name);
+    if (read_best_file(run, arena) != version &&
+        ps_location_replace(run, BEST_FILE, ps_text_span(line), PS_SYNCED, err) < 0)
+        return -1;
+    return read_best_link(run, arena) == version ? 0 : link_best(run, name, arena, err);
+}
+
+int ps_run_mark_best(struct ps_location run, uint64_t version, struct ps_error *err)
+{
+    struct ps_arena arena = {0};
+    int result = mark_best(run, version, &arena, err);
+    ps_arena_free(&arena);
+    return result;
+}
+
+/* What the newest manifest that knows of a best version says. pskit-checkpoint(5) has the bytes. */
+static int read_best_of_manifests(uint64_t *best, struct ps_location run,
+                                  struct ps_versions versions, struct ps_arena *arena,
+                                  struct ps_error *err)
+{
+    bool has_scores = true;
+    *best = 0;
+    for (size_t i = versions.count; i-- > 0 && has_scores && *best == 0;) {
+        struct ps_location location = ps_run_checkpoint(run, versions.items[i], arena, err);
+        struct ps_checkpoint *checkpoint = ps_checkpoint_open_at(location, err);
+        if (!checkpoint && location.path &&
+            (err->kind == PS_ERROR_DAMAGED || !ps_location_exists(location)))
+            continue;
+        if (!checkpoint)
+            return -1;
+        struct ps_cursor steering = {ps_checkpoint_manifest(checkpoint)->steering};
+        has_scores = ps_get_u64(&steering) > 0; /* the version last judged */
+        ps_get_u64(&steering);                  /* the digest of the metric and the data */
+        *best = ps_get_u64(&steering);
+        ps_checkpoint_close(checkpoint);
+    }
+    return 0;
+}
+
+/* Each of the three may be missing or behind: a copy drops the link, a crash comes between a save
+ * and the file, and a version may be judged after it was saved. The best only moves forward. */
+static int find_best(uint64_t *best, struct ps_location run, struct ps_versions versions,
+                     struct ps_arena *arena, struct ps_error *err)
+{
+    uint64_t linked = read_best_link(run, arena), noted = read_best_file(run, arena), saved;
+    if (read_best_of_manifests(&saved, run, versions, arena, err) < 0)
+        return -1;
+    *best = 0;
+    for (size_t i = 0; i < versions.count; i++) {
+        uint64_t version = versions.items[i];
+        if (version == linked || version == noted || version == saved)
+            *best = version;
+    }
+    return 0;
+}
+
+int ps_run_find_best(uint64_t *version, struct ps_location run, struct ps_error *err)
+{
+    struct ps_arena arena = {0};
+    struct ps_versions versions;
+    int result = ps_run_list_at(&versions, &arena, run, err) < 0
+                     ? -1
+                     : find_best(version, run, versions, &arena, err);
+    ps_arena_free(&arena);
+    return result;
+}
+
+static struct ps_location interim_file(struct ps_location run, uint64_t version,
+                                       struct ps_arena *arena, struct ps_error *err)
+{
+    return ps_location_in(ps_run_checkpoint(run, version, arena, err), arena, err, PS_INTERIM_FILE);
+}
+
+int ps_run_make_regular(struct ps_location run, uint64_t version, struct ps_error *err)
+{
+    struct ps_arena arena = {0};
+    int result =
+        ps_location_unlink(interim_file(run, version, &arena, err)) < 0 && errno != ENOENT
+            ? ps_fail_errno(err, "cannot keep version %ju of %s", (uintmax_t)version, run.name)
+            : 0;
+    ps_arena_free(&arena);
+    return result;
+}
+
+static int prune(struct ps_location run, size_t keep_count, uint64_t trained_version,
+                 struct ps_arena *arena, struct ps_error *err)
+{
+    struct ps_versions versions;
+    uint64_t best;
+    if (ps_run_list_at(&versions, arena, run, err) < 0 ||
+        find_best(&best, run, versions, arena, err) < 0)
+        return -1;
+    size_t regular_count = 0;
+    for (size_t i = versions.count; i-- > 0;) {
+        uint64_t version = versions.items[i];
+        struct ps_location interim = interim_file(run, version, arena, err);
+        if (!interim.path)
+            return -1;
+        bool is_regular = !ps_location_exists(interim);
+        regular_count += is_regular;
+        bool stays = i + 1 == versions.count || version == best ||
+                     (is_regular && regular_count <= keep_count) ||
+                     (version < trained_version && versions.items[i + 1] >= trained_version);
+        if (!stays && ps_run_remove(run, version, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int ps_run_prune(struct ps_location run, size_t keep_count, uint64_t trained_version,
+                 struct ps_error *err)
+{
+    struct ps_arena arena = {0};
+    int result = keep_count == 0 ? 0 : prune(run, keep_count, trained_version, &arena, err);
+    ps_arena_free(&arena);
+    return result;
+}

@@ -1,0 +1,230 @@
+#include "checkpoint/run_folder.h"
+
+#include "base/text.h"
+#include "checkpoint/piece.h"
+#include "checkpoint/retention.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#define PREFIX "ckpt-"
+#define NAME PREFIX "%09ju"
+#define LOCK_FILE "lock"
+#define DRAFT_PREFIX ".draft-"
+
+enum { LISTED_MAX = 40 };
+
+struct ps_location ps_run_checkpoint(struct ps_location run, uint64_t version,
+                                     struct ps_arena *arena, struct ps_error *err)
+{
+    return ps_location_in(run, arena, err, NAME, (uintmax_t)version);
+}
+
+const char *ps_run_checkpoint_path(struct ps_arena *arena, const char *run, uint64_t version,
+                                   struct ps_error *err)
+{
+    return ps_run_checkpoint(ps_location_of(run), version, arena, err).path;
+}
+
+struct ps_location ps_run_draft(struct ps_location run, uint64_t version, struct ps_arena *arena,
+                                struct ps_error *err)
+{
+    return ps_location_in(run, arena, err, DRAFT_PREFIX NAME, (uintmax_t)version);
+}
+
+bool ps_run_parse_name(const char *name, uint64_t *version)
+{
+    if (strncmp(name, PREFIX, strlen(PREFIX)) != 0 ||
+        !ps_text_to_count(name + strlen(PREFIX), version))
+        return false;
+    char canonical[32];
+    snprintf(canonical, sizeof canonical, NAME, (uintmax_t)*version);
+    return strcmp(name, canonical) == 0;
+}
+
+static int compare_versions(const void *a, const void *b)
+{
+    uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
+    return (left > right) - (left < right);
+}
+
+int ps_run_list_at(struct ps_versions *versions, struct ps_arena *arena, struct ps_location run,
+                   struct ps_error *err)
+{
+    struct ps_texts names = {0};
+    *versions = (struct ps_versions){0};
+    if (ps_location_list(&names, arena, run, err) < 0 ||
+        !(versions->items = ps_arena_allocate(arena, names.count, sizeof *versions->items, err)))
+        return -1;
+    for (size_t i = 0; i < names.count; i++)
+        versions->count += ps_run_parse_name(names.items[i], &versions->items[versions->count]);
+    qsort(versions->items, versions->count, sizeof *versions->items, compare_versions);
+    return 0;
+}
+
+int ps_run_list(struct ps_versions *versions, struct ps_arena *arena, const char *run,
+                struct ps_error *err)
+{
+    return ps_run_list_at(versions, arena, ps_location_of(run), err);
+}
+
+/* wanted is NULL for the newest. */
+static const char *find_version(struct ps_arena *arena, const char *run, const uint64_t *wanted,
+                                struct ps_error *err)
+{
+    struct ps_versions versions;
+    if (ps_run_list(&versions, arena, run, err) < 0)
+        return NULL;
+    for (size_t i = versions.count; i-- > 0;)
+        if (!wanted || versions.items[i] == *wanted)
+            return ps_run_checkpoint_path(arena, run, versions.items[i], err);
+    if (!wanted || versions.count == 0) {
+        ps_error_set(err, PS_ERROR_FAILED, "%s holds no checkpoint", run);
+        return NULL;
+    }
+    ps_error_set(err, PS_ERROR_FAILED, "%s has no version %ju; it has", run, (uintmax_t)*wanted);
+    for (size_t i = 0; i < versions.count; i++) {
+        if (i == LISTED_MAX / 2 && versions.count > LISTED_MAX) {
+            ps_error_append(err, ", ...");
+            i = versions.count - LISTED_MAX / 2;
+        }
+        ps_error_append(err, "%s %ju", i ? "," : "", (uintmax_t)versions.items[i]);
+    }
+    return NULL;
+}
+
+const char *ps_run_resolve(struct ps_arena *arena, const char *name, struct ps_error *err)
+{
+    char *copy = ps_arena_print(arena, err, "%s", name);
+    const char *manifest = ps_arena_print(arena, err, "%s/" PS_MANIFEST_FILE, name);
+    if (!copy || !manifest)
+        return NULL;
+    uint64_t version;
+    if (ps_path_is_folder(name))
+        return ps_path_exists(manifest) || ps_run_parse_name(ps_path_base(name), &version)
+                   ? copy
+                   : find_version(arena, name, NULL, err);
+    char *at = strrchr(copy, '@');
+    bool is_best = at && strcmp(at + 1, PS_BEST) == 0;
+    if (!at || ps_path_exists(name) || (!is_best && !ps_text_to_count(at + 1, &version)))
+        return copy;
+    *at = '\0';
+    if (is_best && ps_run_find_best(&version, ps_location_of(copy), err) < 0)
+        return NULL;
+    if (is_best && version == 0) {
+        ps_error_set(err, PS_ERROR_FAILED, "%s has no best checkpoint; --keep-best makes one",
+                     copy);
+        return NULL;
+    }
+    return find_version(arena, copy, &version, err);
+}
+
+static int remove_drafts(struct ps_location run, struct ps_arena *arena, struct ps_error *err)
+{
+    struct ps_texts names = {0};
+    if (ps_location_list(&names, arena, run, err) < 0)
+        return -1;
+    for (size_t i = 0; i < names.count; i++) {
+        const char *name = names.items[i];
+        if (strncmp(name, DRAFT_PREFIX PREFIX, strlen(DRAFT_PREFIX PREFIX)) == 0 &&
+            ps_location_remove_folder(ps_location_in(run, arena, err, "%s", name), err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* The file's lock is the one that counts, as NFS locks only what is open for writing. The folder's
+ * own still holds, where there is one, after someone has emptied the folder. */
+static int take_locks(const struct ps_run *run, struct ps_error *err)
+{
+    const char *name = run->folder.name;
+    if (flock(run->lock.descriptor, LOCK_EX | LOCK_NB) == 0 &&
+        (flock(run->folder.base, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK))
+        return 0;
+    if (errno == EWOULDBLOCK)
+        return ps_fail(err, "%s is in use by another job; stop that one, or choose another --dir",
+                       name);
+    ps_error_set_errno(err, "cannot lock %s", run->lock.name);
+    ps_error_append(err,
+                    "; so that no two jobs share it, --dir must be on a file system with flock");
+    return -1;
+}
+
+int ps_run_claim(struct ps_run *run, struct ps_arena *arena, struct ps_error *err)
+{
+    if (ps_run_is_claimed(run))
+        return 0;
+    struct ps_file folder;
+    if (ps_folder_make(run->folder.path, err) < 0 ||
+        ps_location_open(&folder, run->folder, O_RDONLY | O_DIRECTORY, err) < 0)
+        return -1;
+    run->folder = (struct ps_location){folder.descriptor, ".", run->folder.name};
+    struct ps_location lock = ps_location_in(run->folder, arena, err, LOCK_FILE);
+    if (ps_location_open(&run->lock, lock, O_RDWR | O_CREAT, err) < 0 || take_locks(run, err) < 0)
+        return -1;
+    return remove_drafts(run->folder, arena, err);
+}
+
+void ps_run_release(struct ps_run *run)
+{
+    int cause = errno;
+    ps_file_close(&run->lock);
+    ps_file_close(&(struct ps_file){run->folder.base});
+    *run = ps_run_unclaimed(run->folder.name);
+    errno = cause;
+}
+
+int ps_run_check_claim(const struct ps_run *run, struct ps_error *err)
+{
+    struct stat folder;
+    struct ps_location lock = {run->folder.base, LOCK_FILE};
+    if (fstat(run->folder.base, &folder) == 0 && folder.st_nlink == 0)
+        return ps_fail(err, "the run folder %s has been deleted", run->folder.name);
+    if (!ps_location_leads_to(lock, run->lock.descriptor))
+        return ps_fail(err,
+                       "%s has been removed or replaced, so the folder is no longer this job's",
+                       run->lock.name);
+    return 0;
+}
+
+const char *ps_run_current_path(const struct ps_run *run, struct ps_arena *arena,
+                                struct ps_error *err)
+{
+    return ps_folder_current_path(run->folder.base, run->folder.name, arena, err);
+}
+
+int ps_run_remove(struct ps_location run, uint64_t version, struct ps_error *err)
+{
+    /* It loses its name first, so that nobody finds half of it. */
+    struct ps_arena arena = {0};
+    struct ps_location checkpoint = ps_run_checkpoint(run, version, &arena, err),
+                       draft = ps_run_draft(run, version, &arena, err);
+    int result = checkpoint.path && draft.path ? 0 : -1;
+    if (result == 0)
+        result = ps_location_rename(checkpoint, draft) < 0
+                     ? ps_fail_errno(err, "cannot remove %s", checkpoint.name)
+                     : ps_location_remove_folder(draft, err);
+    ps_arena_free(&arena);
+    return result;
+}
+
+int ps_run_set_aside(struct ps_location run, const char *name, const char *reason,
+                     struct ps_error *err)
+{
+    struct ps_arena arena = {0};
+    struct ps_location entry = ps_location_in(run, &arena, err, "%s", name), aside;
+    unsigned number = 0;
+    do
+        aside = ps_location_in(run, &arena, err, "%s.%s-%u", name, reason, ++number);
+    while (ps_location_exists(aside));
+    int result = ps_location_rename(entry, aside) < 0
+                     ? ps_fail_errno(err, "cannot rename %s/%s", run.name, name)
+                     : 0;
+    ps_arena_free(&arena);
+    return result;
+}

@@ -1,0 +1,220 @@
+#include "checkpoint/table_file.h"
+
+#include <stdlib.h>
+
+#define TAG_ROWS PS_TAG('R', 'O', 'W', 'S')
+#define TAG_TABLE PS_TAG('T', 'A', 'B', 'L')
+#define TAG_PAGE PS_TAG('P', 'A', 'G', 'E') /* an empty one ends its table */
+
+enum { NAME_SIZE = 16, WORD_SIZE = 4 };
+
+static struct ps_span name_of(uint8_t bytes[NAME_SIZE], struct ps_row_file file)
+{
+    ps_store_integer(bytes, file.identity, 8);
+    ps_store_integer(bytes + 8, file.version, 8);
+    return (struct ps_span){bytes, NAME_SIZE};
+}
+
+struct writer {
+    struct ps_sections *sections;
+    struct ps_buffer page, planes;
+};
+
+static int write_page(struct writer *w, uint32_t tag, struct ps_error *err)
+{
+    w->planes.size = 0;
+    if (w->page.failed || (w->page.size > 0 && !ps_buffer_extend(&w->planes, w->page.size)))
+        return ps_fail(err, "out of memory");
+    ps_planes_split(w->planes.data, w->page.data, w->page.size / WORD_SIZE, WORD_SIZE);
+    w->page.size = 0;
+    return ps_sections_write(w->sections, &(struct ps_section){tag}, ps_buffer_span(&w->planes),
+                             err);
+}
+
+static int write_table(struct writer *w, struct ps_entry_stream rows, size_t table, size_t row_size,
+                       struct ps_error *err)
+{
+    struct ps_table_state state;
+    if (rows.begin(rows.context, table, &state, err) < 0)
+        return -1;
+    ps_table_state_put(&w->page, &state);
+    if (write_page(w, TAG_TABLE, err) < 0)
+        return -1;
+    int got;
+    for (struct ps_entry entry; (got = rows.next(rows.context, &entry, err)) > 0;) {
+        ps_entry_put(&w->page, &entry, row_size);
+        if (w->page.size >= PS_PAGE_SIZE && write_page(w, TAG_PAGE, err) < 0)
+            return -1;
+    }
+    return got < 0 || (w->page.size > 0 && write_page(w, TAG_PAGE, err) < 0)
+               ? -1
+               : write_page(w, TAG_PAGE, err);
+}
+
+int ps_row_file_write(struct ps_sections *sections, const struct ps_manifest *m,
+                      struct ps_entry_stream rows, struct ps_error *err)
+{
+    struct writer w = {sections};
+    uint8_t name[NAME_SIZE];
+    struct ps_section first = {TAG_ROWS,
+                               .meta = name_of(name, m->row_files.items[m->row_files.count - 1])};
+    sections->index = sections->salt = 0;
+    int result = ps_sections_write(sections, &first, (struct ps_span){0}, err);
+    for (size_t t = 0; result == 0 && t < m->layout.table_count; t++)
+        result = write_table(&w, rows, t, ps_row_size(m->tables[t].form), err);
+    ps_buffer_free(&w.page);
+    ps_buffer_free(&w.planes);
+    return result;
+}
+
+/* One file, at one of its entries. */
+struct place {
+    struct ps_row_file name;
+    struct ps_sections sections;
+    struct ps_section section;
+    struct ps_buffer page;
+    struct ps_cursor rest;
+    enum { AT_START, AT_ENTRY, AT_SPENT_ENTRY, AT_END } state;
+    struct ps_entry entry;
+    uint64_t hash;
+};
+
+struct ps_row_reader {
+    const struct ps_manifest *manifest;
+    struct ps_unpacker unpacker;
+    size_t table, row_size;
+    struct ps_table_state state;
+    struct place places[]; /* the oldest first */
+};
+
+struct ps_row_reader *ps_row_reader_new(const struct ps_manifest *m, const struct ps_file *files,
+                                        uint64_t start, struct ps_error *err)
+{
+    struct ps_row_reader *r =
+        ps_allocate(1, sizeof *r + m->row_files.count * sizeof *r->places, err);
+    if (!r)
+        return NULL;
+    r->manifest = m;
+    for (size_t i = 0; i < m->row_files.count; i++)
+        r->places[i] = (struct place){m->row_files.items[i], {.file = files[i], .offset = start}};
+    return r;
+}
+
+void ps_row_reader_free(struct ps_row_reader *r)
+{
+    if (!r)
+        return;
+    for (size_t i = 0; i < r->manifest->row_files.count; i++) {
+        ps_sections_free(&r->places[i].sections);
+        ps_buffer_free(&r->places[i].page);
+    }
+    ps_unpacker_free(&r->unpacker);
+    free(r);
+}
+
+static int reject(const struct place *p, struct ps_error *err)
+{
+    return ps_sections_reject(&p->sections, &p->section, err);
+}
+
+static int read_name(struct place *p, struct ps_error *err)
+{
+    uint8_t name[NAME_SIZE];
+    if (ps_sections_read(&p->sections, &p->section, err) < 0)
+        return -1;
+    if (p->section.tag != TAG_ROWS || p->section.meta.size != NAME_SIZE)
+        return reject(p, err);
+    if (memcmp(p->section.meta.data, name_of(name, p->name).data, NAME_SIZE) != 0)
+        return ps_fail_damaged(err, "%s is damaged: its rows are another checkpoint's",
+                               p->sections.file.name);
+    return 0;
+}
+
+static int read_page(struct ps_row_reader *r, struct place *p, uint32_t tag, struct ps_error *err)
+{
+    if (ps_sections_read(&p->sections, &p->section, err) < 0)
+        return -1;
+    size_t size = p->section.raw_size;
+    if (p->section.tag != tag || size % WORD_SIZE || size > 2 * PS_PAGE_SIZE)
+        return reject(p, err);
+    p->page.size = 0;
+    if (size > 0) {
+        const uint8_t *planes = ps_unpack(&r->unpacker, p->section.packed, size, err);
+        if (!planes)
+            return ps_fail_within(err, "%s", p->sections.file.name);
+        if (!ps_buffer_extend(&p->page, size))
+            return ps_fail(err, "out of memory");
+        ps_planes_join(p->page.data, planes, size / WORD_SIZE, WORD_SIZE);
+    }
+    p->rest = (struct ps_cursor){.rest = ps_buffer_span(&p->page)};
+    return 0;
+}
+
+static int begin(void *context, size_t table, struct ps_table_state *state, struct ps_error *err)
+{
+    struct ps_row_reader *r = context;
+    r->table = table;
+    r->row_size = ps_row_size(r->manifest->tables[table].form);
+    r->state = (struct ps_table_state){0};
+    for (struct place *p = r->places; p < r->places + r->manifest->row_files.count; p++) {
+        if ((table == 0 && read_name(p, err) < 0) || read_page(r, p, TAG_TABLE, err) < 0)
+            return -1;
+        ps_table_state_get(&p->rest, state);
+        if (!ps_cursor_finished(&p->rest))
+            return reject(p, err);
+        ps_table_state_raise(&r->state, state);
+        r->state.decay = state->decay;
+        p->state = AT_START;
+    }
+    *state = r->state;
+    return 0;
+}
+
+static int advance(struct ps_row_reader *r, struct place *p, struct ps_error *err)
+{
+    if (p->rest.rest.size == 0 && read_page(r, p, TAG_PAGE, err) < 0)
+        return -1;
+    if (p->rest.rest.size == 0) {
+        p->state = AT_END;
+        return r->table + 1 == r->manifest->layout.table_count
+                   ? ps_sections_read_end(&p->sections, err)
+                   : 0;
+    }
+    uint64_t before = p->hash;
+    ps_entry_get(&p->rest, &p->entry, r->row_size);
+    p->hash = ps_key_hash(p->entry.key);
+    uint64_t stamp_max = r->manifest->layout.tables[r->table].prior_versions + p->name.version;
+    if (p->rest.failed || p->entry.stamp > stamp_max || (p->state != AT_START && p->hash <= before))
+        return reject(p, err);
+    p->state = AT_ENTRY;
+    return 0;
+}
+
+static int next(void *context, struct ps_entry *entry, struct ps_error *err)
+{
+    struct ps_row_reader *r = context;
+    for (;;) {
+        struct place *first = NULL;
+        for (struct place *p = r->places; p < r->places + r->manifest->row_files.count; p++) {
+            if ((p->state == AT_START || p->state == AT_SPENT_ENTRY) && advance(r, p, err) < 0)
+                return -1;
+            if (p->state == AT_END || (first && p->hash > first->hash))
+                continue;
+            if (first && p->hash == first->hash)
+                first->state = AT_SPENT_ENTRY; /* the newer one stands */
+            first = p;
+        }
+        if (!first)
+            return 0;
+        first->state = AT_SPENT_ENTRY;
+        *entry = first->entry;
+        if (!ps_age_is_below((struct ps_age){entry->stamp, entry->key},
+                             r->state.floors[ps_partition_of(first->hash)]))
+            return 1;
+    }
+}
+
+struct ps_entry_stream ps_row_reader_stream(struct ps_row_reader *r)
+{
+    return (struct ps_entry_stream){r, begin, next};
+}

@@ -1,0 +1,99 @@
+#include "checkpoint/weights_reader.h"
+
+#include <assert.h>
+
+/* Returns 1 with the next piece of weights, 0 after the last piece of all, or -1. */
+static int next_weights(struct ps_scan *s, struct ps_error *err)
+{
+    while (ps_manifest_next_piece(ps_checkpoint_manifest(s->checkpoint), &s->piece)) {
+        if (!(s->values = ps_checkpoint_read(s->checkpoint, &s->piece, err)))
+            return -1;
+        s->value_count = s->piece.slice.end - s->piece.slice.first;
+        if (s->piece.plane == 0)
+            return 1;
+    }
+    s->value_count = 0;
+    return 0;
+}
+
+int ps_scan_floats(struct ps_scan *s, float *out, size_t count, struct ps_error *err)
+{
+    for (size_t done = 0; done < count;) {
+        if (s->value_count == 0 && next_weights(s, err) < 0)
+            return -1;
+        size_t taken = PS_MIN(count - done, s->value_count);
+        assert(taken > 0);
+        if (out)
+            memcpy(out + done, s->values, taken * sizeof *out);
+        s->values += taken;
+        s->value_count -= taken;
+        done += taken;
+    }
+    return 0;
+}
+
+int ps_scan_spool(struct ps_scan *s, const struct ps_file *file, struct ps_error *err)
+{
+    int got;
+    while ((got = next_weights(s, err)) > 0)
+        if (ps_file_write(file, s->values, s->value_count * sizeof *s->values, err) < 0)
+            return -1;
+    return got;
+}
+
+int ps_scan_next_row(struct ps_scan *s, struct ps_error *err)
+{
+    struct ps_entry entry;
+    int got = ps_recast_next(&s->recast, &entry, err);
+    s->row = got > 0 ? s->recast.row : NULL;
+    if (got <= 0)
+        return got;
+    s->key = entry.key;
+    s->hash = ps_key_hash(entry.key);
+    return 0;
+}
+
+static int begin_rows(struct ps_scan *s, struct ps_error *err)
+{
+    int got = 0;
+    while (!s->is_at_rows && (got = next_weights(s, err)) > 0)
+        continue;
+    if (got < 0 ||
+        (!s->is_at_rows && s->may_go_back && ps_checkpoint_hold_rows(s->checkpoint, err) < 0))
+        return -1;
+    s->is_at_rows = true;
+    s->next_table = 0;
+    s->row = NULL;
+    return ps_checkpoint_rows(s->checkpoint, &s->recast.source, err);
+}
+
+int ps_scan_table(struct ps_scan *s, size_t table, struct ps_error *err)
+{
+    const struct ps_manifest *m = ps_checkpoint_manifest(s->checkpoint);
+    assert(s->may_go_back || table >= s->next_table);
+    if ((!s->is_at_rows || table < s->next_table) && begin_rows(s, err) < 0)
+        return -1;
+    for (; s->next_table <= table; s->next_table++) {
+        while (s->row)
+            if (ps_scan_next_row(s, err) < 0)
+                return -1;
+        if (s->next_table == m->layout.table_count)
+            break;
+        ps_recast_free(&s->recast);
+        s->recast.from = m->tables[s->next_table].form;
+        s->recast.to = (struct ps_row_form){s->recast.from.width};
+        if (ps_recast_begin(&s->recast, s->next_table, err) < 0 || ps_scan_next_row(s, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int ps_scan_finish(struct ps_scan *s, struct ps_error *err)
+{
+    return ps_scan_table(s, ps_checkpoint_manifest(s->checkpoint)->layout.table_count, err);
+}
+
+void ps_scan_free(struct ps_scan *s)
+{
+    ps_recast_free(&s->recast);
+}

@@ -1,0 +1,38 @@
+/* A checkpoint's weights and rows from front to back, without its optimizer state. */
+#pragma once
+
+#include "checkpoint/checkpoint.h"
+#include "embedding/entry_convert.h"
+
+/* Starts zeroed but for its first two members, and must be freed. */
+struct ps_scan {
+    struct ps_checkpoint *checkpoint; /* of which nothing has been read */
+    bool may_go_back;                 /* to an earlier table; a pipe's rows are then spooled */
+
+    /* The row that it is at, or NULL after a table's last. They come in the order of `hash`. */
+    const float *row;
+    uint64_t key, hash;
+
+    struct ps_piece piece;
+    const float *values;
+    size_t value_count;
+    bool is_at_rows;
+    size_t next_table;
+    struct ps_recast recast;
+};
+
+/* The next floats of the layout's block. Without `out` they are passed over. */
+PS_MUST_CHECK int ps_scan_floats(struct ps_scan *scan, float *out, size_t count,
+                                 struct ps_error *err);
+
+/* Writes the whole block to a file instead. */
+PS_MUST_CHECK int ps_scan_spool(struct ps_scan *scan, const struct ps_file *file,
+                                struct ps_error *err);
+
+/* Moves to a table's first row. No floats can be read afterwards. */
+PS_MUST_CHECK int ps_scan_table(struct ps_scan *scan, size_t table, struct ps_error *err);
+PS_MUST_CHECK int ps_scan_next_row(struct ps_scan *scan, struct ps_error *err);
+
+/* Reads and checks all that is left. */
+PS_MUST_CHECK int ps_scan_finish(struct ps_scan *scan, struct ps_error *err);
+void ps_scan_free(struct ps_scan *scan);

@@ -1,0 +1,178 @@
+#include "checkpoint/checkpoint.h"
+
+#include "checkpoint/piece.h"
+#include "checkpoint/retention.h"
+#include "checkpoint/table_file.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+struct writer {
+    struct ps_sections sections;
+    struct ps_buffer bytes;
+    const struct ps_manifest *manifest;
+    struct ps_checkpoint_source source;
+    struct ps_piece piece;
+};
+
+static int write_manifest(struct writer *w, struct ps_error *err)
+{
+    ps_put_u32(&w->bytes, ps_manifest_format(w->manifest));
+    ps_manifest_put(&w->bytes, w->manifest);
+    struct ps_section section = {PS_TAG_CHECKPOINT, .meta = ps_buffer_span(&w->bytes)};
+    return ps_buffer_check(&w->bytes, err) < 0
+               ? -1
+               : ps_sections_write(&w->sections, &section, (struct ps_span){0}, err);
+}
+
+static int write_piece(struct writer *w, struct ps_error *err)
+{
+    const float *values = w->source.piece(w->source.context, &w->piece, err);
+    if (!values)
+        return -1;
+    size_t count = w->piece.slice.end - w->piece.slice.first;
+    w->bytes.size = 0;
+    uint8_t *planes = ps_buffer_extend(&w->bytes, count * sizeof *values);
+    if (!planes)
+        return ps_fail(err, "out of memory");
+    ps_planes_split(planes, (const uint8_t *)values, count, sizeof *values);
+    uint8_t meta[PS_PIECE_META_SIZE];
+    ps_piece_meta(meta, &w->piece);
+    struct ps_section section = {PS_TAG_PIECE, .meta = {meta, sizeof meta}};
+    return ps_sections_write(&w->sections, &section, ps_buffer_span(&w->bytes), err);
+}
+
+static int write_part(struct writer *w, struct ps_error *err)
+{
+    w->sections.index = 1; /* each part counts its own sections */
+    while (ps_manifest_next_piece(w->manifest, &w->piece)) {
+        if (write_piece(w, err) < 0)
+            return -1;
+        if (ps_piece_ends_part(w->manifest, &w->piece))
+            break;
+    }
+    return 0;
+}
+
+static int write_rows(struct writer *w, struct ps_error *err)
+{
+    const struct ps_row_files *files = &w->manifest->row_files;
+    uint64_t stamp_min = files->count > 1 ? files->items[files->count - 2].version + 1 : 0;
+    struct ps_entry_stream rows;
+    return w->source.rows(w->source.context, (uint32_t)stamp_min, &rows, err) < 0
+               ? -1
+               : ps_row_file_write(&w->sections, w->manifest, rows, err);
+}
+
+static void add_own_row_file(struct ps_manifest *m)
+{
+    if (m->layout.table_count > 0)
+        m->row_files.items[m->row_files.count++] = (struct ps_row_file){m->identity, m->version};
+}
+
+static int release(struct writer *w, int result)
+{
+    ps_sections_free(&w->sections);
+    ps_buffer_free(&w->bytes);
+    return result;
+}
+
+int ps_checkpoint_write_stream(const struct ps_file *file, const struct ps_manifest *manifest,
+                               struct ps_checkpoint_source source, struct ps_error *err)
+{
+    struct ps_manifest whole = *manifest;
+    whole.row_files.count = 0;
+    add_own_row_file(&whole);
+    struct writer w = {{.file = *file}, .manifest = &whole, .source = source};
+    int result = write_manifest(&w, err);
+    for (size_t i = 0; result == 0 && i < manifest->part_count; i++)
+        result = write_part(&w, err);
+    if (result == 0 && whole.row_files.count > 0)
+        result = write_rows(&w, err);
+    return release(&w, result);
+}
+
+/* Messages name the checkpoint, as its draft will be gone. Without `write` the file is empty. */
+static int write_file(struct writer *w, struct ps_location file, const char *name,
+                      int (*write)(struct writer *w, struct ps_error *err), struct ps_error *err)
+{
+    file.name = name;
+    if (ps_location_open(&w->sections.file, file, O_WRONLY | O_CREAT | O_EXCL, err) < 0)
+        return -1;
+    int result = write ? write(w, err) : 0;
+    if (result == 0 && fsync(w->sections.file.descriptor) < 0)
+        result = ps_fail_errno(err, "cannot write %s", name);
+    ps_file_close(&w->sections.file);
+    return result;
+}
+
+/* Returns how many of the files it could link into the draft: all, or none. */
+static size_t link_row_files(struct ps_arena *arena, struct ps_location run,
+                             struct ps_location draft, const struct ps_row_files *files)
+{
+    if (files->count == 0)
+        return 0;
+    struct ps_error ignored;
+    struct ps_location links[PS_ROW_FILES_MAX],
+        base = ps_run_checkpoint(run, files->items[files->count - 1].version, arena, &ignored);
+    size_t count = 0;
+    for (; count < files->count; count++) {
+        uintmax_t version = files->items[count].version;
+        struct ps_location from = ps_location_in(base, arena, &ignored, PS_ROW_FILE, version),
+                           to = ps_location_in(draft, arena, &ignored, PS_ROW_FILE, version);
+        if (!from.path || !to.path || linkat(from.base, from.path, to.base, to.path, 0) < 0)
+            break;
+        links[count] = to;
+    }
+    while (count > 0 && count < files->count)
+        ps_location_unlink(links[--count]);
+    return count;
+}
+
+static int write_draft(struct writer *w, struct ps_arena *arena, struct ps_location draft,
+                       const char *name, bool is_interim, struct ps_error *err)
+{
+    const struct ps_manifest *m = w->manifest;
+    struct ps_location file = ps_location_in(draft, arena, err, PS_MANIFEST_FILE);
+    if (write_file(w, file, name, write_manifest, err) < 0)
+        return -1;
+    for (size_t i = 0; i < m->part_count; i++) {
+        file = ps_location_in(draft, arena, err, PS_PART_FILE, i);
+        if (write_file(w, file, name, write_part, err) < 0)
+            return -1;
+    }
+    if (m->row_files.count > 0) {
+        file = ps_location_in(draft, arena, err, PS_ROW_FILE, (uintmax_t)m->version);
+        if (write_file(w, file, name, write_rows, err) < 0)
+            return -1;
+    }
+    if (is_interim &&
+        write_file(w, ps_location_in(draft, arena, err, PS_INTERIM_FILE), name, NULL, err) < 0)
+        return -1;
+    return ps_location_sync(draft, err);
+}
+
+int ps_checkpoint_write_folder(struct ps_location run, struct ps_manifest *manifest,
+                               struct ps_checkpoint_source source, bool is_interim,
+                               struct ps_error *err)
+{
+    struct writer w = {.manifest = manifest, .source = source};
+    struct ps_arena arena = {0};
+    struct ps_location final = ps_run_checkpoint(run, manifest->version, &arena, err),
+                       draft = ps_run_draft(run, manifest->version, &arena, err);
+    int result = final.path ? ps_location_make_folder(draft, 0777, err) : -1;
+    if (result == 0) {
+        manifest->row_files.count = link_row_files(&arena, run, draft, &manifest->row_files);
+        add_own_row_file(manifest);
+        result = write_draft(&w, &arena, draft, final.name, is_interim, err);
+    }
+    if (result == 0 && ps_location_rename(draft, final) < 0)
+        result = ps_fail_errno(err, "cannot write %s", final.name);
+    struct ps_error ignored;
+    if (result == 0)
+        result = ps_location_sync(run, err);
+    else if (ps_location_exists(draft) && ps_location_remove_folder(draft, &ignored) < 0)
+        ps_error_append(err, "; %s is left over", draft.name);
+    ps_arena_free(&arena);
+    return release(&w, result);
+}

@@ -1,0 +1,64 @@
+/* A role's connection to the coordinator: it joins, pings, and after any loss joins anew, until the
+ * job ends or the wait runs out. */
+#pragma once
+
+#include "base/log.h"
+#include "job/job.h"
+#include "proto/heartbeat_stats.h"
+#include "proto/port.h"
+
+/* The texts are borrowed. */
+struct ps_tether_terms {
+    const char *address; /* of server 0 */
+    enum ps_role role;
+    const char *name, *detail; /* the text and the body of PS_JOIN */
+    double wait_ms;
+    const struct ps_log *log;
+    bool has_bf16;
+    bool wants_last; /* a task in which to pull the final state */
+};
+
+struct ps_tether {
+    const struct ps_port *port;
+    struct ps_tether_terms terms;
+    enum { PS_TETHER_DOWN, PS_TETHER_OPENING, PS_TETHER_UP, PS_TETHER_LEAVING } state;
+    ps_peer peer;
+    bool is_held;    /* by its owner, who is not ready to join again */
+    bool is_failing; /* it left by itself, and has not settled since */
+    int stop_signal; /* once it is retiring */
+    double ping_ms, patience_ms, pause_ms;
+    double lost_at_ms; /* NaN while all is well */
+    double retry_at_ms, heard_at_ms, pinged_at_ms;
+    struct ps_error cause; /* of the last loss */
+    struct ps_error logged_cause;
+    struct ps_ending ending;
+
+    /* If its owner sets this, it fills in each ping's vitals, which start as zeros. */
+    void (*measure)(void *owner, uint64_t *vitals);
+    void *owner;
+};
+
+enum ps_tether_news {
+    PS_TETHER_OTHER, /* the input is for someone else too, or instead */
+    PS_TETHER_QUIET,
+    PS_TETHER_MESSAGE, /* from the coordinator, for the owner */
+    PS_TETHER_LOST,    /* all that the coordinator has said is void */
+};
+
+void ps_tether_start(struct ps_tether *tether, const struct ps_port *port,
+                     struct ps_tether_terms terms);
+
+/* Afterwards, tether->ending may say that it is all over. */
+enum ps_tether_news ps_tether_step(struct ps_tether *tether, const struct ps_input *input);
+
+/* The role has its place in that job. */
+void ps_tether_settle(struct ps_tether *tether, const struct ps_job *job);
+
+void ps_tether_send(const struct ps_tether *tether, struct ps_message message);
+
+/* Leaves, to join again; or for good, unless the cause is PS_ERROR_PASSING. */
+void ps_tether_leave(struct ps_tether *tether, double now_ms, const struct ps_error *cause);
+
+/* A signal says to stop. The coordinator may first need this role for a last checkpoint, so it
+ * works on until it is let go, or gets SIGINT on top. */
+void ps_tether_retire(struct ps_tether *tether, int signal_number);

@@ -1,0 +1,106 @@
+/* Pulls and pushes across all servers: it cuts a range of floats into each server's pieces, and
+ * keeps a few of them in flight on every connection.
+ *
+ * A pull goes from the first float up, as the forward pass reads them, and a push from the last one
+ * down, as the backward pass writes them. Either starts only while the transfer is quiet, but for
+ * the pull that follows from the end of a push. */
+#pragma once
+
+#include "client/sparse_batch.h"
+#include "proto/port.h"
+
+/* One generation's servers. An address is completed by that of server 0, as ps_address_complete
+ * does. */
+struct ps_cluster {
+    uint64_t generation;
+    size_t server_count;
+    const struct ps_address *addresses;
+};
+
+enum ps_transfer_news {
+    PS_TRANSFER_BROKEN = -1, /* the connections are closed */
+    PS_TRANSFER_PENDING,
+    PS_TRANSFER_DONE,    /* it has just become quiet */
+    PS_TRANSFER_REFUSED, /* that too, but a server said no, and the error says why; all may go on */
+};
+
+/* The last pull, push or lookup. */
+struct ps_direction {
+    struct ps_message request;
+    size_t first; /* the float that its block starts with */
+    bool is_refused;
+};
+
+/* Starts zeroed. */
+struct ps_transfer {
+    const struct ps_port *port;
+    uint64_t generation;
+    struct ps_leg *legs;
+    size_t leg_count;
+    double patience_ms, heard_at_ms;
+    uint8_t *narrowed; /* room for a piece in bf16 */
+
+    struct ps_direction pull, push, lookup;
+    struct ps_cargo *cargo;
+    float *into;
+    const float *from;
+    size_t offered;      /* the push may send the floats from this one on */
+    size_t ending_count; /* it may end on this many servers */
+    uint64_t version;    /* of server 0's first values */
+    uint64_t staleness;  /* in server 0's last PS_ACK */
+    struct ps_error refusal;
+    struct ps_message
+        answer; /* to ps_transfer_ask; it holds as long as the input that brought it */
+};
+
+/* Starts to connect. float_count is the size of the whole block. */
+PS_MUST_CHECK int ps_transfer_open(struct ps_transfer *transfer, const struct ps_port *port,
+                                   const struct ps_cluster *cluster, const char *first_address,
+                                   size_t float_count, double patience_ms, struct ps_error *err);
+void ps_transfer_close(struct ps_transfer *transfer);
+
+/* request is a PS_PULL without its generation and range. The range must not be empty. */
+void ps_transfer_pull(struct ps_transfer *transfer, struct ps_message request,
+                      struct ps_slice range, float *into);
+
+/* request is a PS_LOAD, which goes out at once, or a PS_PUSH of the whole block, which waits for
+ * ps_transfer_offer and ps_transfer_end_push. */
+void ps_transfer_push(struct ps_transfer *transfer, struct ps_message request,
+                      struct ps_slice range, const float *from);
+
+/* The floats from `first` on are ready to be pushed. */
+void ps_transfer_offer(struct ps_transfer *transfer, size_t first);
+
+/* The push also has the cargo's gradient. It leaves with the next offer, or the end. */
+void ps_transfer_add_rows(struct ps_transfer *transfer, struct ps_cargo *cargo);
+
+/* All are ready. Where server 0 rules on staleness, the others get the end once it has taken the
+ * gradient. Given `into`, the same messages pull the latest weights, look_ahead versions ahead. */
+void ps_transfer_end_push(struct ps_transfer *transfer, bool first_rules, float *into,
+                          double look_ahead);
+
+/* Gets the cargo's values, behind a pull if there is one. request is a PS_LOOKUP without its
+ * generation, table and keys. No push or other lookup may be under way. */
+void ps_transfer_look_up(struct ps_transfer *transfer, struct ps_message request,
+                         struct ps_cargo *cargo);
+bool ps_transfer_has_rows(const struct ps_transfer *transfer);
+
+/* Sends one server a request that gets one reply. */
+void ps_transfer_ask(struct ps_transfer *transfer, size_t server, struct ps_message request);
+
+/* Sends no more of the push. */
+void ps_transfer_drop_push(struct ps_transfer *transfer);
+
+bool ps_transfer_is_pushing(const struct ps_transfer *transfer);
+bool ps_transfer_is_quiet(const struct ps_transfer *transfer);
+
+/* The floats of the pull below this one have arrived; SIZE_MAX once all have. */
+size_t ps_transfer_pulled_end(const struct ps_transfer *transfer);
+
+/* As ps_placer. */
+void *ps_transfer_place(const struct ps_transfer *transfer, ps_peer peer,
+                        const struct ps_message *message);
+
+/* Takes any input, and passes over those of other peers. */
+enum ps_transfer_news ps_transfer_step(struct ps_transfer *transfer, const struct ps_input *input,
+                                       struct ps_error *err);

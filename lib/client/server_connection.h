@@ -1,0 +1,50 @@
+/* A transfer's connection to one server: what transfer.c shares with transfer_rows.c.
+ *
+ * On one connection, the replies to a push all come before those to a pull, and those before the
+ * rows. */
+#pragma once
+
+#include "client/kv_client.h"
+
+enum { PS_IN_FLIGHT_MAX = 8 };
+
+struct ps_leg {
+    ps_peer peer;
+    bool is_dialled, is_open;
+    struct ps_address address;
+    struct ps_slice share;
+
+    struct ps_slice unsent;
+    struct ps_parcel to_push;
+    uint64_t pushed_parcel_count;
+    bool owes_end; /* which carries the last piece */
+    size_t ack_count;
+
+    struct ps_slice unasked;
+    size_t answered; /* the float up to which replies have come */
+    size_t values_count;
+
+    struct ps_parcel to_ask, to_take;
+    size_t rows_count;
+
+    bool is_asked; /* by ps_transfer_ask */
+};
+
+static inline size_t ps_leg_awaited_count(const struct ps_leg *leg)
+{
+    return leg->ack_count + leg->values_count + leg->rows_count + leg->is_asked;
+}
+
+void ps_transfer_refuse(struct ps_transfer *transfer, bool *is_refused, struct ps_span why);
+
+/* Each sends what the connection has room for. */
+void ps_leg_push_rows(struct ps_leg *leg, struct ps_transfer *transfer);
+void ps_leg_ask_rows(struct ps_leg *leg, const struct ps_transfer *transfer);
+
+/* Returns whether it is the reply that a lookup or a question waits for. */
+bool ps_leg_take_rows(struct ps_leg *leg, struct ps_transfer *transfer,
+                      const struct ps_message *reply);
+
+/* As ps_placer. */
+void *ps_leg_place_rows(const struct ps_leg *leg, const struct ps_transfer *transfer,
+                        const struct ps_message *reply);

@@ -1,0 +1,299 @@
+#include "container/section.h"
+
+#include <string.h>
+#include <xxhash.h>
+#include <zstd.h>
+
+/* The skippable frame: magic, size of the rest, tag, index, raw size, packed size, packed
+ * checksum; then the metadata and the frame's own checksum. */
+enum { MAGIC = 0x184d2a5b, HEAD_SIZE = 36, LEVEL = 1 };
+
+/* A block of zstd has at least four bytes, and gives at most 128 KiB. */
+enum { UNPACK_RATIO_MAX = 1 << 15 };
+
+uint64_t ps_checksum(struct ps_span bytes, uint64_t seed)
+{
+    return XXH3_64bits_withSeed(bytes.data, bytes.size, seed);
+}
+
+void ps_sections_free(struct ps_sections *sections)
+{
+    ZSTD_freeCCtx(sections->packer);
+    sections->packer = NULL;
+    ps_buffer_free(&sections->bytes);
+}
+
+static void pass_section(struct ps_sections *sections, const struct ps_section *section)
+{
+    if (sections->index++ == 0)
+        sections->salt = section->checksum;
+    sections->offset += section->stored_size;
+}
+
+static int pack(struct ps_sections *sections, uint8_t *out, size_t *size, struct ps_span raw,
+                struct ps_error *err)
+{
+    if (!sections->packer && !(sections->packer = ZSTD_createCCtx()))
+        return ps_fail(err, "out of memory");
+    ZSTD_CCtx_setParameter(sections->packer, ZSTD_c_compressionLevel, LEVEL);
+    ZSTD_CCtx_setParameter(sections->packer, ZSTD_c_checksumFlag, 1); /* for `zstd -t` */
+    *size = ZSTD_compress2(sections->packer, out, *size, raw.data, raw.size);
+    return ZSTD_isError(*size) ? ps_fail(err, "cannot compress: %s", ZSTD_getErrorName(*size)) : 0;
+}
+
+int ps_pack(struct ps_buffer *out, struct ps_span raw, struct ps_error *err)
+{
+    struct ps_sections sections = {0};
+    size_t room_size = ZSTD_compressBound(raw.size), size = room_size;
+    uint8_t *room = ps_buffer_extend(out, room_size);
+    int result = room ? pack(&sections, room, &size, raw, err) : ps_fail(err, "out of memory");
+    if (result == 0)
+        out->size -= room_size - size;
+    ps_sections_free(&sections);
+    return result;
+}
+
+int ps_sections_write(struct ps_sections *sections, struct ps_section *section, struct ps_span raw,
+                      struct ps_error *err)
+{
+    if (section->meta.size > PS_SECTION_SIZE_MAX || raw.size > PS_SECTION_SIZE_MAX / 2)
+        return ps_fail(err, "%s: a section is over the limit of 256 MiB", sections->file.name);
+    size_t frame_size = PS_SECTION_OVERHEAD + section->meta.size;
+    size_t packed_size = raw.size ? ZSTD_compressBound(raw.size) : 0;
+    struct ps_buffer *bytes = &sections->bytes;
+    bytes->size = 0;
+    if (!ps_buffer_extend(bytes, frame_size + packed_size))
+        return ps_fail(err, "out of memory");
+    if (raw.size && pack(sections, bytes->data + frame_size, &packed_size, raw, err) < 0)
+        return -1;
+
+    section->index = sections->index;
+    section->packed = (struct ps_span){bytes->data + frame_size, packed_size};
+    section->raw_size = raw.size;
+    section->stored_size = frame_size + packed_size;
+    bytes->size = 0; /* the frame fits in front of what is packed */
+    ps_put_u32(bytes, MAGIC);
+    ps_put_u32(bytes, frame_size - 8);
+    ps_put_u32(bytes, section->tag);
+    ps_put_u64(bytes, section->index);
+    ps_put_u32(bytes, raw.size);
+    ps_put_u32(bytes, packed_size);
+    ps_put_u64(bytes, ps_checksum(section->packed, 0));
+    ps_put_bytes(bytes, section->meta.data, section->meta.size);
+    section->checksum = ps_checksum(ps_buffer_span(bytes), sections->salt);
+    ps_put_u64(bytes, section->checksum);
+    pass_section(sections, section);
+    return ps_file_write(&sections->file, bytes->data, section->stored_size, err);
+}
+
+/* From a section's first HEAD_SIZE bytes. Returns its stored size, or 0 if they make no sense. */
+static size_t parse_head(const uint8_t *head, struct ps_section *section, uint64_t *packed_checksum)
+{
+    struct ps_cursor cursor = {.rest = {head, HEAD_SIZE}};
+    uint32_t magic = ps_get_u32(&cursor);
+    size_t frame_size = (size_t)ps_get_u32(&cursor) + 8;
+    *section = (struct ps_section){.tag = ps_get_u32(&cursor)};
+    section->index = ps_get_u64(&cursor);
+    section->raw_size = ps_get_u32(&cursor);
+    section->packed.size = ps_get_u32(&cursor);
+    *packed_checksum = ps_get_u64(&cursor);
+    section->meta.size = frame_size - PS_SECTION_OVERHEAD; /* wraps around if it is too small */
+    if (magic != MAGIC || section->meta.size > PS_SECTION_SIZE_MAX ||
+        section->raw_size > PS_SECTION_SIZE_MAX || section->packed.size > PS_SECTION_SIZE_MAX)
+        return 0;
+    return frame_size + section->packed.size;
+}
+
+bool ps_section_parse(struct ps_span bytes, uint64_t salt, struct ps_section *section)
+{
+    uint64_t packed_checksum;
+    if (bytes.size < HEAD_SIZE || parse_head(bytes.data, section, &packed_checksum) != bytes.size)
+        return false;
+    struct ps_span covered = {bytes.data, HEAD_SIZE + section->meta.size};
+    section->meta.data = bytes.data + HEAD_SIZE;
+    section->packed.data = bytes.data + covered.size + 8;
+    section->checksum = ps_load_integer(bytes.data + covered.size, 8);
+    section->stored_size = bytes.size;
+    return section->checksum == ps_checksum(covered, salt) &&
+           packed_checksum == ps_checksum(section->packed, 0);
+}
+
+static int fail_damaged(const struct ps_sections *sections, uint64_t offset, struct ps_error *err)
+{
+    return ps_fail_damaged(err, "%s is damaged: the section at byte %ju fails its checks",
+                           sections->file.name, (uintmax_t)offset);
+}
+
+int ps_sections_reject(const struct ps_sections *sections, const struct ps_section *section,
+                       struct ps_error *err)
+{
+    return fail_damaged(sections, sections->offset - section->stored_size, err);
+}
+
+static ssize_t read_some(const struct ps_sections *sections, void *out, size_t size,
+                         struct ps_error *err)
+{
+    return sections->read ? sections->read(sections->context, out, size, err)
+                          : ps_file_read(&sections->file, out, size, err);
+}
+
+/* Reads until the buffer holds size bytes. It grows only as they arrive. */
+static int fill(struct ps_sections *sections, size_t size, struct ps_error *err)
+{
+    struct ps_buffer *bytes = &sections->bytes;
+    while (bytes->size < size) {
+        size_t wanted = PS_MIN(size - bytes->size, (size_t)4 << 20);
+        uint8_t *room = ps_buffer_extend(bytes, wanted);
+        ssize_t got = room ? read_some(sections, room, wanted, err) : ps_fail(err, "out of memory");
+        if (got < 0)
+            return -1;
+        bytes->size -= wanted - (size_t)got;
+        if ((size_t)got < wanted)
+            return ps_fail_damaged(err, "%s is truncated or damaged: it ends early, at byte %ju",
+                                   sections->file.name,
+                                   (uintmax_t)(sections->offset + bytes->size));
+    }
+    return 0;
+}
+
+/* Goes on from whatever the buffer holds of the section. */
+static int read_rest(struct ps_sections *sections, struct ps_section *section, struct ps_error *err)
+{
+    if (fill(sections, HEAD_SIZE, err) < 0)
+        return -1;
+    uint64_t ignored;
+    size_t size = parse_head(sections->bytes.data, section, &ignored);
+    if (fill(sections, size, err) < 0)
+        return -1;
+    if (!ps_section_parse(ps_buffer_span(&sections->bytes), sections->salt, section) ||
+        section->index != sections->index)
+        return fail_damaged(sections, sections->offset, err);
+    pass_section(sections, section);
+    return 0;
+}
+
+int ps_sections_read(struct ps_sections *sections, struct ps_section *section, struct ps_error *err)
+{
+    sections->bytes.size = 0;
+    return read_rest(sections, section, err);
+}
+
+static const char *kind_of(uint64_t tag)
+{
+    return tag == PS_TAG_SHARD ? "shard" : tag == PS_TAG_CHECKPOINT ? "checkpoint" : NULL;
+}
+
+int ps_sections_read_first(struct ps_sections *sections, uint32_t tag, uint32_t version_max,
+                           struct ps_cursor *meta, struct ps_error *err)
+{
+    const char *name = sections->file.name, *kind = kind_of(tag);
+    uint8_t start[12];
+    ssize_t size = read_some(sections, start, sizeof start, err);
+    if (size <= 0)
+        return size < 0 ? -1
+                        : ps_fail_damaged(err, "%s is empty, where a %s is expected", name, kind);
+    if (size < 4 || ps_load_integer(start, 4) != MAGIC)
+        return ps_fail_damaged(err,
+                               "%s is not a %s, or its start is damaged; `%s import` makes one",
+                               name, kind, tag == PS_TAG_SHARD ? "ps-shard" : "ps-ckpt");
+    sections->bytes.size = 0;
+    ps_put_bytes(&sections->bytes, start, (size_t)size);
+    struct ps_section section;
+    if (read_rest(sections, &section, err) < 0)
+        return -1;
+    if (section.tag != tag)
+        return ps_fail(err, "%s is a %s, where a %s is expected", name,
+                       kind_of(section.tag) ? kind_of(section.tag) : "file of another kind", kind);
+    *meta = (struct ps_cursor){.rest = section.meta};
+    uint32_t version = ps_get_u32(meta);
+    if (version == 0 || version > version_max)
+        return ps_fail(err, "%s has %s format %u, and this pskit reads up to %u; upgrade it", name,
+                       kind, version, version_max);
+    return 0;
+}
+
+int ps_sections_read_end(struct ps_sections *sections, struct ps_error *err)
+{
+    uint8_t byte;
+    ssize_t size = read_some(sections, &byte, 1, err);
+    if (size > 0)
+        return ps_fail_damaged(
+            err, "%s goes on after its end, at byte %ju: it is damaged, or two files joined",
+            sections->file.name, (uintmax_t)sections->offset);
+    return (int)size;
+}
+
+const uint8_t *ps_unpack(struct ps_unpacker *unpacker, struct ps_span packed, size_t raw_size,
+                         struct ps_error *err)
+{
+    if (raw_size / UNPACK_RATIO_MAX > packed.size) {
+        ps_error_set(err, PS_ERROR_DAMAGED, "a zstd frame is damaged: it cannot hold %zu bytes",
+                     raw_size);
+        return NULL;
+    }
+    if (!unpacker->context)
+        unpacker->context = ZSTD_createDCtx();
+    unpacker->raw.size = 0;
+    uint8_t *raw = ps_buffer_extend(&unpacker->raw, raw_size);
+    if (!raw || !unpacker->context) {
+        ps_error_set(err, PS_ERROR_FAILED, "out of memory");
+        return NULL;
+    }
+    size_t size = ZSTD_decompressDCtx(unpacker->context, raw, raw_size, packed.data, packed.size);
+    if (size == raw_size)
+        return raw;
+    ps_error_set(err, PS_ERROR_DAMAGED, "a zstd frame is damaged: %s",
+                 ZSTD_isError(size) ? ZSTD_getErrorName(size) : "it is too short");
+    return NULL;
+}
+
+size_t ps_unpacked_size(struct ps_span packed)
+{
+    unsigned long long size = ZSTD_getFrameContentSize(packed.data, packed.size);
+    return size <= PS_SECTION_SIZE_MAX ? size : 0;
+}
+
+void ps_unpacker_free(struct ps_unpacker *unpacker)
+{
+    ZSTD_freeDCtx(unpacker->context);
+    ps_buffer_free(&unpacker->raw);
+    unpacker->context = NULL;
+}
+
+/* out [columns, rows] = in [rows, columns]. Inlined with a constant side, it vectorises. */
+static inline __attribute__((always_inline)) void
+transpose(uint8_t *restrict out, const uint8_t *restrict in, size_t count, size_t size, bool splits)
+{
+    for (size_t i = 0; i < count; i++) {
+        for (size_t k = 0; k < size; k++) {
+            size_t element = i * size + k, plane = k * count + i;
+            out[splits ? plane : element] = in[splits ? element : plane];
+        }
+    }
+}
+
+void ps_planes_split(uint8_t *restrict planes, const uint8_t *restrict elements, size_t count,
+                     size_t size)
+{
+    if (size == 1)
+        memcpy(planes, elements, count);
+    else if (size == 4)
+        transpose(planes, elements, count, 4, true);
+    else if (size == 8)
+        transpose(planes, elements, count, 8, true);
+    else
+        transpose(planes, elements, count, size, true);
+}
+
+void ps_planes_join(uint8_t *restrict elements, const uint8_t *restrict planes, size_t count,
+                    size_t size)
+{
+    if (size == 1)
+        memcpy(elements, planes, count);
+    else if (size == 4)
+        transpose(elements, planes, count, 4, false);
+    else if (size == 8)
+        transpose(elements, planes, count, 8, false);
+    else
+        transpose(elements, planes, count, size, false);
+}

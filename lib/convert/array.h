@@ -1,0 +1,60 @@
+/* Named arrays that lie in files, as safetensors and npz both hold them. */
+#pragma once
+
+#include "base/option.h"
+#include "os/file.h"
+#include "tensor/shape.h"
+
+/* The first three are in the order of PS_WEIGHT_TYPES. */
+enum ps_element {
+    PS_ELEMENT_F32,
+    PS_ELEMENT_F16,
+    PS_ELEMENT_BF16,
+    PS_ELEMENT_F64,
+    PS_ELEMENT_I64, /* signed or not */
+    PS_ELEMENT_OTHER,
+};
+
+enum { PS_ARRAYS_MAX = 1 << 16 };
+
+/* Little-endian and row-major. It owns nothing. */
+struct ps_array {
+    const char *name;
+    enum ps_element element;
+    struct ps_shape shape;
+    const struct ps_file *file;
+    uint64_t offset;
+};
+
+struct ps_arrays {
+    struct ps_array *items;
+    size_t count;
+    struct ps_texts inputs; /* as convert/input_order.h lists them, if the file can say */
+};
+
+PS_MUST_CHECK int ps_arrays_add(struct ps_arrays *arrays, struct ps_arena *arena,
+                                struct ps_array array, struct ps_error *err);
+
+/* 0 for PS_ELEMENT_OTHER. */
+size_t ps_element_size(enum ps_element element);
+
+static inline uint64_t ps_array_size(const struct ps_array *array)
+{
+    return ps_shape_count(&array->shape) * ps_element_size(array->element);
+}
+
+/* Reads some of an array of floats, of whichever width. */
+PS_MUST_CHECK int ps_array_read(const struct ps_array *array, size_t first, size_t count,
+                                float *out, struct ps_error *err);
+
+/* Takes an array of floats for one of [sizes[0], sizes[1], sizes[2]], and writes it to that place
+ * of a file as F32 with those axes reversed. Memory is bounded, and time is linear. */
+PS_MUST_CHECK int ps_array_turn(const struct ps_array *array, const size_t sizes[3],
+                                const struct ps_file *out, uint64_t offset, struct ps_error *err);
+
+float ps_half_widen(uint64_t bits);
+
+/* Rounds floats to F16 or BF16, to the nearest and of two the even. It fails on one that would
+ * become infinite. */
+PS_MUST_CHECK int ps_floats_narrow(uint8_t *out, enum ps_element element, const float *values,
+                                   size_t count, struct ps_error *err);

@@ -1,0 +1,58 @@
+#include "convert/input_order.h"
+
+#include "base/dictionary.h"
+
+int ps_input_order_list(struct ps_texts *names, struct ps_arena *arena,
+                        const struct ps_model *model, struct ps_error *err)
+{
+    const struct ps_schema *read = &model->schema;
+    *names = (struct ps_texts){0};
+    for (const struct ps_field *f = read->fields; f < read->fields + read->field_count; f++) {
+        const char *name = f->name;
+        struct ps_texts columns = f->sources.count > 1 ? f->sources : (struct ps_texts){&name, 1};
+        for (size_t i = 0; f->role == PS_FIELD_FEATURE && i < columns.count; i++)
+            if (ps_texts_add(names, arena, columns.items[i], err) < 0)
+                return -1;
+    }
+    return 0;
+}
+
+/* Numbers the exported names first. A name that is new, or comes again, says nothing of the order.
+ */
+static int compare(struct ps_dictionary *numbers, struct ps_dictionary *seen,
+                   const struct ps_texts *exported, const struct ps_texts *found,
+                   struct ps_error *err)
+{
+    for (size_t i = 0; i < exported->count; i++)
+        if (ps_dictionary_add(numbers, ps_text_span(exported->items[i]), err) < 0)
+            return -1;
+    int64_t last = -1;
+    for (size_t i = 0; i < found->count; i++) {
+        struct ps_span name = ps_text_span(found->items[i]);
+        int64_t number = ps_dictionary_find(numbers, name);
+        if (number < 0 || ps_dictionary_find(seen, name) >= 0)
+            continue;
+        if (number < last)
+            return ps_fail(err,
+                           "its weights take the column `%s` before `%s`, and this model would "
+                           "not; give --like data with the columns in the order of its training",
+                           found->items[i], ps_dictionary_key(numbers, (size_t)last).data);
+        if (ps_dictionary_add(seen, name, err) < 0)
+            return -1;
+        last = number;
+    }
+    return 0;
+}
+
+int ps_input_order_check(const struct ps_texts *exported, struct ps_arena *arena,
+                         const struct ps_model *model, struct ps_error *err)
+{
+    struct ps_texts found;
+    if (ps_input_order_list(&found, arena, model, err) < 0)
+        return -1;
+    struct ps_dictionary numbers = {0}, seen = {0};
+    int result = compare(&numbers, &seen, exported, &found, err);
+    ps_dictionary_free(&numbers);
+    ps_dictionary_free(&seen);
+    return result;
+}

@@ -1,0 +1,134 @@
+#include "convert/onnx/export.h"
+
+#include "convert/onnx/exporter.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+/* Protobuf's limit for a message. */
+#define FILE_SIZE_MAX ((uint64_t)INT32_MAX)
+
+void *ps_onnx_allocate(struct ps_onnx_exporter *e, size_t count, size_t size)
+{
+    void *room = ps_arena_allocate(&e->draft.arena, count, size, e->draft.err);
+    e->draft.failed |= !room;
+    return room;
+}
+
+static int check_size(const struct ps_onnx_exporter *e, uint64_t size, struct ps_error *err)
+{
+    if (size <= FILE_SIZE_MAX)
+        return 0;
+    ps_error_set(err, PS_ERROR_FAILED,
+                 "the model needs at least %.2f GiB, and protobuf limits an ONNX file to 2 GiB",
+                 (double)size / (1 << 30));
+    for (size_t t = 0; t < e->model.layout.table_count; t++)
+        if (e->tables[t])
+            ps_error_append(
+                err, "; the table %s has %ju rows of width %zu", e->model.layout.tables[t].name,
+                (uintmax_t)e->state.censuses[t].row_count, e->model.layout.tables[t].width);
+    return -1;
+}
+
+static int build_model(struct ps_onnx_exporter *e, const struct ps_manifest *m,
+                       struct ps_error *err)
+{
+    struct ps_model_source source = {m->model_name, m->model_text, m->model_parameters};
+    if (!*m->model_text)
+        return ps_fail(err, "the checkpoint has tensors but no model, so there is no graph to "
+                            "export; safetensors can hold them");
+    if (ps_model_build(&e->model, &e->draft.arena, &source, &m->schema, PS_FOR_PREDICTING, err) < 0)
+        return -1;
+    if (ps_layout_check_same(&m->layout, &e->model.layout, err) < 0)
+        return ps_fail_within(err, "the state does not fit %s", source.name);
+    e->values = ps_onnx_allocate(e, e->model.graph.value_count, sizeof *e->values);
+    e->fields = ps_onnx_allocate(e, e->model.schema.field_count, sizeof *e->fields);
+    return e->values && e->fields ? ps_onnx_check_ops(&e->model.graph, source.name, err) : -1;
+}
+
+/* Gives the size of the weights that the outputs depend on. */
+static uint64_t count_uses(struct ps_onnx_exporter *e)
+{
+    const struct ps_graph *graph = &e->model.graph;
+    for (size_t n = 0; n < graph->node_count; n++)
+        for (size_t i = 0; i < PS_OP_INPUTS_MAX; i++)
+            e->values[graph->nodes[n].inputs[i]].use_count++;
+    uint64_t size = 0;
+    for (size_t id = 1; id < graph->value_count; id++) {
+        const struct ps_value *value = &graph->values[id];
+        e->values[id].use_count += value->kind == PS_VALUE_OUTPUT;
+        if (value->kind == PS_VALUE_WEIGHT && e->values[id].use_count > 0)
+            size += ps_value_size(value);
+    }
+    return size;
+}
+
+static void add_outputs(struct ps_onnx_exporter *e)
+{
+    const struct ps_graph *graph = &e->model.graph;
+    for (ps_value_id id = 1; id < graph->value_count; id++) {
+        if (graph->values[id].kind != PS_VALUE_OUTPUT)
+            continue;
+        struct ps_onnx_port *port = &e->outputs[graph->values[id].place];
+        port->shape = graph->values[id].shape;
+        ps_onnx_add_node(
+            &e->draft,
+            (struct ps_onnx_node){"Identity", {ps_onnx_plain(e, id)}, .outputs = &port->name});
+    }
+    for (size_t i = 0; i < e->model.outlet_count; i++)
+        ps_onnx_add_output(&e->draft, e->outputs[i]);
+}
+
+static int draw_graph(struct ps_onnx_exporter *e)
+{
+    static void (*const steps[])(struct ps_onnx_exporter *) = {
+        ps_onnx_add_fields, ps_onnx_add_keys, ps_onnx_add_tables, ps_onnx_add_ops, add_outputs};
+    for (size_t i = 0; i < e->model.outlet_count; i++)
+        e->outputs[i] = (struct ps_onnx_port){
+            ps_onnx_claim(&e->draft, e->model.outlets[i].name, ""), PS_ONNX_FLOAT};
+    for (size_t i = 0; i < PS_COUNT_OF(steps) && !e->draft.failed; i++)
+        steps[i](e);
+    return ps_onnx_draft_check(&e->draft);
+}
+
+static void put_cover(struct ps_buffer *out, struct ps_onnx_exporter *e,
+                      const struct ps_manifest *m)
+{
+    char version[24], *contract = ps_onnx_describe(e);
+    snprintf(version, sizeof version, "%ju", (uintmax_t)m->version);
+    const char *metadata[][2] = {{"pskit.contract", contract ? contract : ""},
+                                 {"pskit.version", version}};
+    struct ps_onnx_cover cover = {
+        ps_path_base(m->model_name),
+        "The metadata pskit.contract says how to make the inputs; see pskit-onnx(7).",
+        e->has_encoders, metadata, PS_COUNT_OF(metadata)};
+    ps_onnx_put_cover(out, &e->draft, &cover);
+    free(contract);
+}
+
+static int export(struct ps_onnx_exporter *e, struct ps_buffer *cover, const struct ps_file *out,
+                  struct ps_error *err)
+{
+    const struct ps_manifest *m = ps_checkpoint_manifest(e->state.scan.checkpoint);
+    if (build_model(e, m, err) < 0 || check_size(e, count_uses(e), err) < 0 ||
+        ps_onnx_state_read(&e->state, err) < 0 || draw_graph(e) < 0)
+        return -1;
+    put_cover(cover, e, m);
+    if (ps_onnx_draft_check(&e->draft) < 0 || ps_buffer_check(cover, err) < 0 ||
+        check_size(e, cover->size + e->draft.bytes.size + e->draft.gap_size, err) < 0 ||
+        ps_file_write(out, cover->data, cover->size, err) < 0)
+        return -1;
+    return ps_onnx_state_write(&e->state, &e->draft, out, err);
+}
+
+int ps_onnx_export(struct ps_checkpoint *checkpoint, const struct ps_file *out,
+                   struct ps_error *err)
+{
+    struct ps_onnx_exporter e = {.state = {{checkpoint}, PS_FILE_CLOSED}, .draft.err = err};
+    struct ps_buffer cover = {0};
+    int result = export(&e, &cover, out, err);
+    ps_buffer_free(&cover);
+    ps_onnx_state_close(&e.state);
+    ps_onnx_draft_free(&e.draft);
+    return result;
+}

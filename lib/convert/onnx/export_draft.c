@@ -1,0 +1,330 @@
+#include "convert/onnx/export_draft.h"
+
+#include "base/text.h"
+#include "convert/onnx/fields.h"
+#include "convert/protobuf_read.h"
+
+#include <stdio.h>
+
+/* ONNX 1.12 brought these, and with them LayerNormalization. */
+enum { IR_VERSION = 8, OPSET = 17, ML_OPSET = 3 };
+#define ML_DOMAIN "ai.onnx.ml"
+
+static void put_varint(struct ps_buffer *out, uint64_t value)
+{
+    uint8_t bytes[10];
+    size_t size = 0;
+    for (; value >= 0x80; value >>= 7)
+        bytes[size++] = (uint8_t)(value | 0x80);
+    bytes[size++] = (uint8_t)value;
+    ps_put_short(out, bytes, size);
+}
+
+static void put_integer(struct ps_buffer *out, unsigned field, uint64_t value)
+{
+    put_varint(out, field << 3 | PS_WIRE_VARINT);
+    put_varint(out, value);
+}
+
+static void put_length(struct ps_buffer *out, unsigned field, uint64_t size)
+{
+    put_varint(out, field << 3 | PS_WIRE_SIZED);
+    put_varint(out, size);
+}
+
+static void put_string(struct ps_buffer *out, unsigned field, const char *text)
+{
+    put_length(out, field, strlen(text));
+    ps_put_bytes(out, text, strlen(text));
+}
+
+static void move_bytes(struct ps_buffer *out, struct ps_buffer *from)
+{
+    ps_put_bytes(out, from->data, from->size);
+    out->failed |= from->failed;
+    ps_buffer_free(from);
+}
+
+/* Takes over the start of a message, of which rest_size more bytes will follow. */
+static void put_message(struct ps_buffer *out, unsigned field, struct ps_buffer *start,
+                        uint64_t rest_size)
+{
+    put_length(out, field, start->size + rest_size);
+    move_bytes(out, start);
+}
+
+void ps_onnx_put_item(struct ps_buffer *buffer, uint64_t value)
+{
+    put_integer(buffer, ATTRIBUTE_INTS, value);
+}
+
+size_t ps_onnx_item_size(uint64_t value)
+{
+    size_t size = 2;
+    for (; value >= 0x80; value >>= 7)
+        size++;
+    return size;
+}
+
+int ps_onnx_draft_check(struct ps_onnx_draft *d)
+{
+    return d->failed ? -1 : ps_buffer_check(&d->bytes, d->err);
+}
+
+void ps_onnx_draft_free(struct ps_onnx_draft *d)
+{
+    ps_buffer_free(&d->bytes);
+    ps_dictionary_free(&d->names);
+    ps_arena_free(&d->arena);
+}
+
+const char *ps_onnx_clean(struct ps_onnx_draft *d, const char *text)
+{
+    struct ps_cursor cursor = {ps_text_span(text)};
+    char *copy = NULL;
+    while (cursor.rest.size > 0) {
+        size_t size = ps_text_character(cursor.rest, &(uint32_t){0});
+        if (size == 0 && !copy && !(copy = ps_arena_copy(&d->arena, text, strlen(text), d->err))) {
+            d->failed = true;
+            return "";
+        }
+        if (size == 0)
+            copy[(const char *)cursor.rest.data - text] = '?';
+        ps_get_bytes(&cursor, PS_MAX(size, 1));
+    }
+    return copy ? copy : text;
+}
+
+ps_onnx_name ps_onnx_claim(struct ps_onnx_draft *d, const char *stem, const char *suffix)
+{
+    stem = ps_onnx_clean(d, stem);
+    char *name = ps_arena_print(&d->arena, d->err, "%s%s", stem, suffix);
+    for (size_t n = 2; name && (!*name || ps_dictionary_find(&d->names, ps_text_span(name)) >= 0);)
+        name = ps_arena_print(&d->arena, d->err, "%s%s_%zu", stem, suffix, n++);
+    int64_t number = name ? ps_dictionary_add(&d->names, ps_text_span(name), d->err) : -1;
+    d->failed |= number < 0;
+    return (ps_onnx_name)(number + 1);
+}
+
+ps_onnx_name ps_onnx_claim_numbered(struct ps_onnx_draft *d, const char *stem)
+{
+    char suffix[24];
+    snprintf(suffix, sizeof suffix, "_%zu", d->names.count);
+    return ps_onnx_claim(d, stem, suffix);
+}
+
+const char *ps_onnx_spell(const struct ps_onnx_draft *d, ps_onnx_name name)
+{
+    return name ? (const char *)ps_dictionary_key(&d->names, name - 1).data : "";
+}
+
+static void put_dimension(struct ps_buffer *shape, const char *symbol, size_t size)
+{
+    struct ps_buffer dimension = {0};
+    if (symbol)
+        put_string(&dimension, DIM_PARAMETER, symbol);
+    else
+        put_integer(&dimension, DIM_VALUE, size);
+    put_message(shape, SHAPE_DIM, &dimension, 0);
+}
+
+static void add_port(struct ps_onnx_draft *d, unsigned field, struct ps_onnx_port port)
+{
+    struct ps_buffer shape = {0}, tensor = {0}, type = {0}, info = {0};
+    put_dimension(&shape, "batch", 0);
+    if (port.length)
+        put_dimension(&shape, port.length, 0);
+    for (size_t i = 0; !port.length && i < port.shape.rank; i++)
+        put_dimension(&shape, NULL, port.shape.sizes[i]);
+    put_integer(&tensor, TYPE_ELEMENT, port.type);
+    put_message(&tensor, TYPE_SHAPE, &shape, 0);
+    put_message(&type, TYPE_TENSOR, &tensor, 0);
+    put_string(&info, PORT_NAME, ps_onnx_spell(d, port.name));
+    put_message(&info, PORT_TYPE, &type, 0);
+    put_message(&d->bytes, field, &info, 0);
+}
+
+void ps_onnx_add_input(struct ps_onnx_draft *d, struct ps_onnx_port port)
+{
+    add_port(d, GRAPH_INPUT, port);
+}
+
+void ps_onnx_add_output(struct ps_onnx_draft *d, struct ps_onnx_port port)
+{
+    add_port(d, GRAPH_OUTPUT, port);
+}
+
+/* Further items of a list may follow it. */
+static void put_attribute(struct ps_buffer *node, const struct ps_onnx_attribute *a,
+                          uint64_t rest_size)
+{
+    struct ps_buffer out = {0};
+    put_string(&out, ATTRIBUTE_NAME, a->name);
+    put_integer(&out, ATTRIBUTE_TYPE, a->type);
+    if (a->type == PS_ONNX_REAL) {
+        put_varint(&out, ATTRIBUTE_FLOAT << 3 | PS_WIRE_FIXED32);
+        ps_put_bytes(&out, &a->real, sizeof a->real);
+    }
+    if (a->type == PS_ONNX_INTEGER)
+        put_integer(&out, ATTRIBUTE_INT, (uint64_t)a->integers[0]);
+    for (size_t i = 0; i < a->count; i++)
+        ps_onnx_put_item(&out, (uint64_t)a->integers[i]);
+    put_message(node, NODE_ATTRIBUTE, &out, rest_size);
+}
+
+static ps_onnx_name put_node(struct ps_buffer *out, struct ps_onnx_draft *d,
+                             const struct ps_onnx_node *node)
+{
+    ps_onnx_name result = node->outputs ? node->outputs[0] : ps_onnx_claim_numbered(d, node->op);
+    for (size_t i = 0; i < PS_COUNT_OF(node->inputs) && node->inputs[i]; i++)
+        put_string(out, NODE_INPUT, ps_onnx_spell(d, node->inputs[i]));
+    for (size_t i = 0; i < node->more_input_count; i++)
+        put_string(out, NODE_INPUT, ps_onnx_spell(d, node->more_inputs[i]));
+    put_string(out, NODE_OUTPUT, ps_onnx_spell(d, result));
+    for (size_t i = 1; node->outputs && i < node->output_count; i++)
+        put_string(out, NODE_OUTPUT, ps_onnx_spell(d, node->outputs[i]));
+    put_string(out, NODE_OP, node->op);
+    for (size_t i = 0; i < PS_COUNT_OF(node->attributes) && node->attributes[i].name; i++)
+        put_attribute(out, &node->attributes[i], 0);
+    return result;
+}
+
+ps_onnx_name ps_onnx_add_node(struct ps_onnx_draft *d, struct ps_onnx_node node)
+{
+    struct ps_buffer out = {0};
+    ps_onnx_name result = put_node(&out, d, &node);
+    put_message(&d->bytes, GRAPH_NODE, &out, 0);
+    return result;
+}
+
+ps_onnx_name ps_onnx_apply_with(struct ps_onnx_draft *d, const char *op, ps_onnx_name x,
+                                const char *attribute, int64_t value)
+{
+    return ps_onnx_add_node(
+        d, (struct ps_onnx_node){op, {x}, {{attribute, PS_ONNX_INTEGER, {value}}}});
+}
+
+ps_onnx_name ps_onnx_concat(struct ps_onnx_draft *d, const ps_onnx_name *parts, size_t count,
+                            int64_t axis)
+{
+    struct ps_onnx_node node = {"Concat", .attributes = {{"axis", PS_ONNX_INTEGER, {axis}}},
+                                .more_inputs = parts, .more_input_count = count};
+    return count == 1 ? parts[0] : ps_onnx_add_node(d, node);
+}
+
+ps_onnx_name ps_onnx_reshape(struct ps_onnx_draft *d, ps_onnx_name x, struct ps_shape shape)
+{
+    int64_t sizes[1 + PS_RANK_MAX] = {0}; /* 0 keeps a size */
+    for (size_t i = 0; i < shape.rank; i++)
+        sizes[1 + i] = (int64_t)shape.sizes[i];
+    return PS_ONNX_APPLY(d, "Reshape", x, ps_onnx_add_integers(d, sizes, 1 + shape.rank));
+}
+
+ps_onnx_name ps_onnx_sum(struct ps_onnx_draft *d, ps_onnx_name x, int64_t axis, bool keeps_axis)
+{
+    return ps_onnx_add_node(d,
+                            (struct ps_onnx_node){"ReduceSum",
+                                                  {x, PS_ONNX_LIST(d, axis)},
+                                                  {{"keepdims", PS_ONNX_INTEGER, {keeps_axis}}}});
+}
+
+static void leave_gap(struct ps_onnx_draft *d, struct ps_onnx_gap gap)
+{
+    gap.offset = d->bytes.size;
+    d->gap_size += gap.size;
+    if (ps_arena_push(&d->arena, &d->gaps, &d->gap_count, sizeof gap, d->err))
+        d->gaps[d->gap_count - 1] = gap;
+    else
+        d->failed = true;
+}
+
+/* Gives the size of the values, which must follow. */
+static size_t begin_tensor(struct ps_onnx_draft *d, ps_onnx_name name, enum ps_onnx_type type,
+                           struct ps_shape shape)
+{
+    size_t size = ps_shape_count(&shape) * (type == PS_ONNX_FLOAT ? 4 : 8);
+    struct ps_buffer out = {0};
+    for (size_t i = 0; i < shape.rank; i++)
+        put_integer(&out, TENSOR_DIMS, shape.sizes[i]);
+    put_integer(&out, TENSOR_TYPE, type);
+    put_string(&out, TENSOR_NAME, ps_onnx_spell(d, name));
+    put_length(&out, TENSOR_RAW, size);
+    put_message(&d->bytes, GRAPH_INITIALIZER, &out, size);
+    return size;
+}
+
+ps_onnx_name ps_onnx_add_constant(struct ps_onnx_draft *d, enum ps_onnx_type type,
+                                  struct ps_shape shape, const void *values)
+{
+    ps_onnx_name name = ps_onnx_claim_numbered(d, "constant");
+    ps_put_bytes(&d->bytes, values, begin_tensor(d, name, type, shape));
+    return name;
+}
+
+ps_onnx_name ps_onnx_add_scalar(struct ps_onnx_draft *d, enum ps_onnx_type type, double value)
+{
+    if (type == PS_ONNX_FLOAT)
+        return ps_onnx_add_constant(d, type, (struct ps_shape){0}, &(float){(float)value});
+    return ps_onnx_add_constant(d, type, (struct ps_shape){0}, &value);
+}
+
+ps_onnx_name ps_onnx_add_integers(struct ps_onnx_draft *d, const int64_t *values, size_t count)
+{
+    return ps_onnx_add_constant(d, PS_ONNX_INT64, (struct ps_shape){1, {count}}, values);
+}
+
+ps_onnx_name ps_onnx_add_weight(struct ps_onnx_draft *d, const char *name, struct ps_shape shape,
+                                struct ps_onnx_gap gap)
+{
+    ps_onnx_name result = ps_onnx_claim(d, name, "");
+    gap.size = begin_tensor(d, result, PS_ONNX_FLOAT, shape);
+    leave_gap(d, gap);
+    return result;
+}
+
+ps_onnx_name ps_onnx_add_encoder(struct ps_onnx_draft *d, ps_onnx_name x,
+                                 const struct ps_onnx_gap gaps[2])
+{
+    struct ps_onnx_node node = {"LabelEncoder", {x}, {{"default_int64", PS_ONNX_INTEGER, {0}}}};
+    struct ps_buffer front = {0}, middle = {0};
+    ps_onnx_name result = put_node(&front, d, &node);
+    put_string(&front, NODE_DOMAIN, ML_DOMAIN);
+    put_attribute(&front, &(struct ps_onnx_attribute){"keys_int64s", PS_ONNX_INTEGERS},
+                  gaps[0].size);
+    put_attribute(&middle, &(struct ps_onnx_attribute){"values_int64s", PS_ONNX_INTEGERS},
+                  gaps[1].size);
+    put_message(&d->bytes, GRAPH_NODE, &front, gaps[0].size + middle.size + gaps[1].size);
+    leave_gap(d, gaps[0]);
+    move_bytes(&d->bytes, &middle);
+    leave_gap(d, gaps[1]);
+    return result;
+}
+
+static void put_opset(struct ps_buffer *model, const char *domain, uint64_t version)
+{
+    struct ps_buffer opset = {0};
+    put_string(&opset, OPSET_DOMAIN, domain);
+    put_integer(&opset, OPSET_VERSION, version);
+    put_message(model, MODEL_OPSET, &opset, 0);
+}
+
+void ps_onnx_put_cover(struct ps_buffer *out, struct ps_onnx_draft *d,
+                       const struct ps_onnx_cover *cover)
+{
+    put_integer(out, MODEL_IR_VERSION, IR_VERSION);
+    put_string(out, MODEL_PRODUCER, "pskit");
+    put_string(out, MODEL_PRODUCER_VERSION, PS_VERSION);
+    put_string(out, MODEL_DOC, cover->purpose);
+    put_opset(out, "", OPSET);
+    if (cover->has_encoders)
+        put_opset(out, ML_DOMAIN, ML_OPSET);
+    for (size_t i = 0; i < cover->metadata_count; i++) {
+        struct ps_buffer entry = {0};
+        put_string(&entry, ENTRY_KEY, cover->metadata[i][0]);
+        put_string(&entry, ENTRY_VALUE, ps_onnx_clean(d, cover->metadata[i][1]));
+        put_message(out, MODEL_METADATA, &entry, 0);
+    }
+    struct ps_buffer graph = {0};
+    put_string(&graph, GRAPH_NAME, *cover->name ? ps_onnx_clean(d, cover->name) : "model");
+    put_message(out, MODEL_GRAPH, &graph, d->bytes.size + d->gap_size);
+}

@@ -1,0 +1,95 @@
+/* Fields enter the graph as a shard holds them, and it does what data/features.c would. */
+#include "convert/onnx/exporter.h"
+
+#include <float.h>
+
+static const enum ps_onnx_type types[PS_DTYPE_COUNT] = {
+    [PS_U8] = PS_ONNX_UINT8,  [PS_I8] = PS_ONNX_INT8,   [PS_I16] = PS_ONNX_INT16,
+    [PS_I32] = PS_ONNX_INT32, [PS_F32] = PS_ONNX_FLOAT, [PS_F64] = PS_ONNX_DOUBLE,
+    [PS_I64] = PS_ONNX_INT64,
+};
+
+/* An image has another shape than its field. */
+static ps_onnx_name take_field(struct ps_onnx_exporter *e, size_t position, struct ps_shape shape)
+{
+    const struct ps_field *field = &e->model.schema.fields[position];
+    struct ps_onnx_port *port = &e->fields[position];
+    if (!port->name) {
+        *port = (struct ps_onnx_port){ps_onnx_claim(&e->draft, field->name, ""),
+                                      types[field->dtype], shape};
+        ps_onnx_add_input(&e->draft, *port);
+    }
+    return port->name;
+}
+
+/* As [batch, count], with NaN for what is missing. */
+static ps_onnx_name read_reals(struct ps_onnx_exporter *e, size_t position, enum ps_onnx_type type)
+{
+    struct ps_onnx_draft *d = &e->draft;
+    const struct ps_field *field = &e->model.schema.fields[position];
+    ps_onnx_name x = e->fields[position].name;
+    if (field->shape.rank != 1)
+        x = ps_onnx_reshape(d, x, (struct ps_shape){1, {ps_shape_count(&field->shape)}});
+    ps_onnx_name y = types[field->dtype] == type ? x : ps_onnx_apply_with(d, "Cast", x, "to", type);
+    if (field->dtype != PS_I64)
+        return y;
+    ps_onnx_name is_missing = PS_ONNX_APPLY(d, "Equal", x, PS_ONNX_LIST(d, PS_MISSING_I64));
+    return PS_ONNX_APPLY(d, "Where", is_missing, ps_onnx_add_scalar(d, type, NAN), y);
+}
+
+static ps_onnx_name scale_doubles(struct ps_onnx_draft *d, const struct ps_numbers *n,
+                                  ps_onnx_name x)
+{
+    struct ps_shape shape = {1, {n->count}};
+    if (n->form == PS_NUMBER_LOGARITHM) {
+        ps_onnx_name y = PS_ONNX_APPLY(d, "Abs", x);
+        y = PS_ONNX_APPLY(d, "Add", y, ps_onnx_add_scalar(d, PS_ONNX_DOUBLE, 1));
+        y = PS_ONNX_APPLY(d, "Log", y);
+        x = PS_ONNX_APPLY(d, "Mul", y, PS_ONNX_APPLY(d, "Sign", x));
+    }
+    if (n->means) {
+        x = PS_ONNX_APPLY(d, "Sub", x, ps_onnx_add_constant(d, PS_ONNX_DOUBLE, shape, n->means));
+        x = PS_ONNX_APPLY(d, "Div", x,
+                          ps_onnx_add_constant(d, PS_ONNX_DOUBLE, shape, n->deviations));
+    }
+    return ps_onnx_apply_with(d, "Cast", x, "to", PS_ONNX_FLOAT);
+}
+
+static ps_onnx_name read_numbers(struct ps_onnx_exporter *e, const struct ps_numbers *n)
+{
+    struct ps_onnx_draft *d = &e->draft;
+    bool is_scaled = n->form == PS_NUMBER_LOGARITHM || n->means;
+    ps_onnx_name *parts = ps_onnx_allocate(e, n->field_count, sizeof *parts);
+    if (!parts)
+        return 0;
+    for (size_t i = 0; i < n->field_count; i++)
+        parts[i] = read_reals(e, n->fields[i], is_scaled ? PS_ONNX_DOUBLE : PS_ONNX_FLOAT);
+    ps_onnx_name x = ps_onnx_concat(d, parts, n->field_count, 1);
+    if (is_scaled)
+        x = scale_doubles(d, n, x);
+    ps_onnx_name size = PS_ONNX_APPLY(d, "Abs", x);
+    ps_onnx_name is_finite =
+        PS_ONNX_APPLY(d, "LessOrEqual", size, ps_onnx_add_scalar(d, PS_ONNX_FLOAT, FLT_MAX));
+    if (n->form == PS_NUMBER_ABSENCE)
+        x = ps_onnx_add_scalar(d, PS_ONNX_FLOAT, 0);
+    return PS_ONNX_APPLY(d, "Where", is_finite, x,
+                         ps_onnx_add_scalar(d, PS_ONNX_FLOAT, n->missing));
+}
+
+void ps_onnx_add_fields(struct ps_onnx_exporter *e)
+{
+    const struct ps_model *model = &e->model;
+    const struct ps_value *values = model->graph.values;
+    /* The fields get their names before any node can take one. */
+    for (size_t id = 1; id < model->graph.value_count; id++)
+        if (values[id].kind == PS_VALUE_FIELD && e->values[id].use_count > 0)
+            e->values[id].plain = take_field(e, values[id].place, values[id].shape);
+    for (size_t i = 0; i < model->features.numbers_count; i++) {
+        const struct ps_numbers *n = &model->features.numbers[i];
+        for (size_t k = 0; k < n->field_count; k++)
+            take_field(e, n->fields[k], model->schema.fields[n->fields[k]].shape);
+    }
+    for (size_t id = 1; id < model->graph.value_count; id++)
+        if (values[id].kind == PS_VALUE_NUMBERS && e->values[id].use_count > 0)
+            e->values[id].plain = read_numbers(e, &model->features.numbers[values[id].place]);
+}

@@ -1,0 +1,227 @@
+/* Which translation each op has, and those of arithmetic and of changes of shape. */
+#include "convert/onnx/export_call.h"
+
+ps_onnx_name ps_onnx_plain(struct ps_onnx_exporter *e, ps_value_id id)
+{
+    const struct ps_value *ours = &e->model.graph.values[id];
+    struct ps_onnx_value *v = &e->values[id];
+    struct ps_onnx_node turn = {
+        "Transpose", {v->planar}, {{"perm", PS_ONNX_INTEGERS, {0, 2, 3, 1}, 4}}};
+    if (!v->plain)
+        v->plain = ours->kind == PS_VALUE_WEIGHT ? add_tensor(e, id, ours->shape, PS_GAP_FLOATS)
+                                                 : ps_onnx_add_node(&e->draft, turn);
+    return v->plain;
+}
+
+static ps_onnx_name either(const struct call *c, size_t input)
+{
+    return is_planar(c) ? planar(c, input) : plain(c, input);
+}
+
+static struct ps_onnx_value as_x(const struct call *c, ps_onnx_name name)
+{
+    return is_planar(c) ? as_planar(name) : as_plain(name);
+}
+
+/* A single number has one channel, and the last axis must not be the batch. */
+static struct ps_shape with_channels(struct ps_shape shape)
+{
+    return shape.rank ? shape : (struct ps_shape){1, {1}};
+}
+
+static struct ps_onnx_value convert(const struct call *c)
+{
+    ps_onnx_name x = plain(c, 0);
+    if (c->a->dtype != PS_F32)
+        x = ps_onnx_apply_with(c->d, "Cast", x, "to", PS_ONNX_FLOAT);
+    return as_plain(c->a->dtype == PS_U8 ? with_number(c, "Div", x, 255) : x);
+}
+
+/* With more channels than a list may have, one number serves them all. */
+static struct ps_onnx_value normalize(const struct call *c)
+{
+    size_t channels = c->a->in.channels;
+    struct ps_shape shape = {channels > 1 && channels <= PS_NORMALIZE_CHANNELS_MAX, {channels}};
+    ps_onnx_name x = with_floats(c, "Sub", plain(c, 0), shape, c->a->mean);
+    return as_plain(with_floats(c, "Div", x, shape, c->a->deviation));
+}
+
+static struct ps_onnx_value unary(const struct call *c)
+{
+    return as_x(c, PS_ONNX_APPLY(c->d, c->op, either(c, 0)));
+}
+
+static struct ps_onnx_value binary(const struct call *c)
+{
+    ps_onnx_name x = either(c, 0);
+    return as_x(c, PS_ONNX_APPLY(c->d, c->op, x, either(c, 1)));
+}
+
+static struct ps_onnx_value by_number(const struct call *c)
+{
+    return as_x(c, with_number(c, c->op, either(c, 0), c->a->number));
+}
+
+static struct ps_onnx_value map(const struct call *c)
+{
+    static const char *const ops[] = {[PS_MAP_EXP] = "Exp",
+                                      [PS_MAP_LOG] = "Log",
+                                      [PS_MAP_SQRT] = "Sqrt",
+                                      [PS_MAP_ABS] = "Abs",
+                                      [PS_MAP_RECIPROCAL] = "Reciprocal",
+                                      [PS_MAP_SOFTPLUS] = "Softplus"};
+    return as_x(c, PS_ONNX_APPLY(c->d, ops[c->a->map], either(c, 0)));
+}
+
+static struct ps_onnx_value gelu(const struct call *c)
+{
+    ps_onnx_name x = either(c, 0);
+    ps_onnx_name y = PS_ONNX_APPLY(c->d, "Erf", with_number(c, "Div", x, M_SQRT2));
+    y = PS_ONNX_APPLY(c->d, "Mul", x, with_number(c, "Add", y, 1));
+    return as_x(c, with_number(c, "Mul", y, 0.5));
+}
+
+static struct ps_onnx_value concat(const struct call *c)
+{
+    ps_onnx_name parts[2];
+    for (size_t i = 0; i < 2; i++) {
+        struct ps_shape shape = c->e->model.graph.values[c->node->inputs[i]].shape;
+        parts[i] = is_planar(c) ? planar(c, i) : view(c, i, with_channels(shape));
+    }
+    return as_x(c, ps_onnx_concat(c->d, parts, 2, is_planar(c) ? 1 : -1));
+}
+
+static struct ps_onnx_value copy(const struct call *c)
+{
+    return as_plain(view(c, 0, c->y_shape));
+}
+
+static struct ps_onnx_value softmax(const struct call *c)
+{
+    struct ps_shape shape = with_channels(c->x_shape);
+    return from_view(c, ps_onnx_apply_with(c->d, c->op, view(c, 0, shape), "axis", -1), shape);
+}
+
+static struct ps_shape around_axis(const struct call *c, size_t size)
+{
+    return (struct ps_shape){3, {c->a->axis.outer, size, c->a->axis.inner}};
+}
+
+static struct ps_onnx_value sum(const struct call *c)
+{
+    ps_onnx_name x = view(c, 0, around_axis(c, c->a->axis.size));
+    return from_view(c, ps_onnx_sum(c->d, x, 2, true), around_axis(c, 1));
+}
+
+static struct ps_onnx_value spread(const struct call *c)
+{
+    ps_onnx_name x = view(c, 0, around_axis(c, 1));
+    x = PS_ONNX_APPLY(c->d, "Expand", x, PS_ONNX_LIST(c->d, (int64_t)c->a->axis.size, 1));
+    return from_view(c, x, around_axis(c, c->a->axis.size));
+}
+
+static struct ps_onnx_value slice(const struct call *c)
+{
+    struct ps_axis axis = c->a->axis;
+    ps_onnx_name x = view(c, 0, around_axis(c, axis.size));
+    return from_view(c, take_part(c, x, 2, axis.first, axis.first + axis.count, 1),
+                     around_axis(c, axis.count));
+}
+
+static struct ps_onnx_value transpose(const struct call *c)
+{
+    struct ps_axis axis = c->a->axis;
+    struct ps_onnx_node node = {"Transpose",
+                                {view(c, 0, (struct ps_shape){2, {axis.size, axis.inner}})},
+                                {{"perm", PS_ONNX_INTEGERS, {0, 2, 1}, 3}}};
+    return from_view(c, ps_onnx_add_node(c->d, node),
+                     (struct ps_shape){2, {axis.inner, axis.size}});
+}
+
+static struct ps_onnx_value pairs(const struct call *c)
+{
+    ps_onnx_name x = plain(c, 0);
+    ps_onnx_name total = ps_onnx_sum(c->d, x, 1, false);
+    ps_onnx_name squares = ps_onnx_sum(c->d, PS_ONNX_APPLY(c->d, "Mul", x, x), 1, false);
+    ps_onnx_name twice =
+        PS_ONNX_APPLY(c->d, "Sub", PS_ONNX_APPLY(c->d, "Mul", total, total), squares);
+    return as_plain(with_number(c, "Mul", twice, 0.5));
+}
+
+/* The losses are not here, nor the ops that act in training alone. */
+static const struct rule {
+    translation *translate;
+    const char *op;
+} rules[PS_OP_COUNT] = {
+    [PS_OP_CONVERT] = {convert},
+    [PS_OP_NORMALIZE] = {normalize},
+    [PS_OP_RELU] = {unary, "Relu"},
+    [PS_OP_SIGMOID] = {unary, "Sigmoid"},
+    [PS_OP_TANH] = {unary, "Tanh"},
+    [PS_OP_GELU] = {gelu},
+    [PS_OP_ADD] = {binary, "Add"},
+    [PS_OP_BIAS] = {ps_onnx_draw_bias},
+    [PS_OP_CONV] = {ps_onnx_draw_conv, "Conv"},
+    [PS_OP_DENSE] = {ps_onnx_draw_dense},
+    [PS_OP_NORM] = {ps_onnx_draw_batch_norm, "BatchNormalization"},
+    [PS_OP_LAYER_NORM] = {ps_onnx_draw_layer_norm, "LayerNormalization"},
+    [PS_OP_CONCAT] = {concat},
+    [PS_OP_MAX_POOL] = {ps_onnx_draw_max_pool, "MaxPool"},
+    [PS_OP_MEAN_POOL] = {ps_onnx_draw_mean_pool},
+    [PS_OP_SHORTCUT] = {ps_onnx_draw_shortcut},
+    [PS_OP_COPY] = {copy},
+    [PS_OP_SCALE] = {by_number, "Mul"},
+    [PS_OP_SHIFT] = {by_number, "Add"},
+    [PS_OP_MULTIPLY] = {binary, "Mul"},
+    [PS_OP_MAP] = {map},
+    [PS_OP_SOFTMAX] = {softmax, "Softmax"},
+    [PS_OP_LOG_SOFTMAX] = {softmax, "LogSoftmax"},
+    [PS_OP_SUM] = {sum},
+    [PS_OP_SPREAD] = {spread},
+    [PS_OP_SLICE] = {slice},
+    [PS_OP_TRANSPOSE] = {transpose},
+    [PS_OP_PAIRS] = {pairs},
+    [PS_OP_EMBED] = {ps_onnx_draw_embed},
+    [PS_OP_STANDARDIZE] = {ps_onnx_draw_standardize},
+    [PS_OP_RESCALE] = {ps_onnx_draw_rescale},
+};
+
+int ps_onnx_check_ops(const struct ps_graph *graph, const char *model_name, struct ps_error *err)
+{
+    for (const struct ps_node *n = graph->nodes; n < graph->nodes + graph->node_count; n++)
+        if (!rules[n->op].translate)
+            return ps_fail(err, "%s:%zu: an output depends on the op `%s`, which cannot go to ONNX",
+                           model_name, n->line, ps_op_of(n->op)->name);
+    return 0;
+}
+
+/* Runtimes expect a layer's bias within its node. */
+static bool absorbs_next(const struct ps_onnx_exporter *e, size_t n)
+{
+    const struct ps_graph *graph = &e->model.graph;
+    const struct ps_node *node = &graph->nodes[n], *next = node + 1;
+    return (node->op == PS_OP_CONV || node->op == PS_OP_DENSE) && n + 1 < graph->node_count &&
+           next->op == PS_OP_BIAS && next->inputs[0] == node->outputs[0] &&
+           e->values[node->outputs[0]].use_count == 1;
+}
+
+void ps_onnx_add_ops(struct ps_onnx_exporter *e)
+{
+    const struct ps_graph *graph = &e->model.graph;
+    for (size_t n = 0; n < graph->node_count && !e->draft.failed; n++) {
+        const struct ps_node *node = &graph->nodes[n];
+        struct call c = {e,
+                         &e->draft,
+                         node,
+                         &node->attributes,
+                         graph->values[node->inputs[0]].shape,
+                         graph->values[node->outputs[0]].shape,
+                         rules[node->op].op};
+        if (absorbs_next(e, n))
+            c.bias = graph->nodes[++n].inputs[1];
+        struct ps_onnx_value result = rules[node->op].translate(&c);
+        struct ps_onnx_value *y = &e->values[graph->nodes[n].outputs[0]];
+        y->plain = result.plain;
+        y->planar = result.planar;
+    }
+}

@@ -1,0 +1,225 @@
+/* Tables as look-ups. ONNX has no hash like ours, so the graph takes keys.
+ *
+ * A LabelEncoder turns a key into its row's number, or into that of a row of zeros. It holds the
+ * table's keys as an attribute, so all of a table's inputs go through one. */
+#include "convert/onnx/exporter.h"
+
+static const struct ps_field *field_of(const struct ps_onnx_exporter *e,
+                                       const struct ps_key_source *source)
+{
+    return &e->model.schema.fields[source->field];
+}
+
+static struct ps_shape flat_shape(const struct ps_onnx_exporter *e, const struct ps_onnx_keys *keys)
+{
+    return (struct ps_shape){1, {ps_shape_count(&field_of(e, keys->sources)->shape)}};
+}
+
+/* Such as "city" or "city:age". */
+static const char *name_keys(struct ps_onnx_exporter *e, const struct ps_onnx_keys *keys)
+{
+    enum { NAMED_MAX = 8 };
+    struct ps_onnx_draft *d = &e->draft;
+    const char *name = field_of(e, keys->sources)->name;
+    for (size_t i = 1; name && i < PS_MIN(keys->source_count, NAMED_MAX); i++)
+        name =
+            ps_arena_print(&d->arena, d->err, "%s:%s", name, field_of(e, &keys->sources[i])->name);
+    d->failed |= !name;
+    return name ? name : "";
+}
+
+static void declare(struct ps_onnx_exporter *e, struct ps_onnx_keys *keys)
+{
+    struct ps_onnx_draft *d = &e->draft;
+    const struct ps_key_source *first = keys->sources;
+    const struct ps_field *field = field_of(e, first);
+    const char *stem = name_keys(e, keys);
+    bool is_bucket = keys->source_count == 1 && (first->digit_count || first->edge_count);
+    keys->is_list = field->form == PS_FORM_LIST || field->form == PS_FORM_TEXTS;
+    keys->name = ps_onnx_claim(d, stem, is_bucket ? ".buckets" : ".keys");
+    if (keys->is_list || first->weight_field != PS_NO_FIELD)
+        keys->weights = ps_onnx_claim(d, stem, ".weights");
+    ps_onnx_name length = keys->is_list ? ps_onnx_claim(d, stem, ".items") : 0;
+    struct ps_onnx_port port = {keys->name, PS_ONNX_INT64, field->shape,
+                                length ? ps_onnx_spell(d, length) : NULL};
+    ps_onnx_add_input(d, port);
+    port.name = keys->weights;
+    port.type = PS_ONNX_FLOAT;
+    if (keys->weights)
+        ps_onnx_add_input(d, port);
+    keys->flat = keys->is_list || field->shape.rank == 1
+                     ? keys->name
+                     : ps_onnx_reshape(d, keys->name, flat_shape(e, keys));
+}
+
+/* Sources that give the same keys and weights share their inputs. Gives their position, or -1. */
+static int64_t find_keys(struct ps_onnx_exporter *e, struct ps_dictionary *known,
+                         const struct ps_key_source *sources, size_t count)
+{
+    struct ps_onnx_draft *d = &e->draft;
+    struct ps_buffer rule = {0};
+    for (const struct ps_key_source *s = sources; s < sources + count; s++) {
+        ps_put_u64(&rule, s->field);
+        ps_put_u64(&rule, s->weight_field);
+        ps_put_text(&rule, s->name);
+        ps_put_u64(&rule, s->digit_count);
+        ps_put_span(&rule,
+                    (struct ps_span){(const void *)s->edges, s->edge_count * sizeof(double)});
+    }
+    int64_t position = ps_buffer_check(&rule, d->err) < 0
+                           ? -1
+                           : ps_dictionary_add(known, ps_buffer_span(&rule), d->err);
+    ps_buffer_free(&rule);
+    if (position != (int64_t)e->keys_count)
+        return position;
+    if (!ps_arena_push(&d->arena, &e->keys, &e->keys_count, sizeof *e->keys, d->err))
+        return -1;
+    e->keys[position] = (struct ps_onnx_keys){sources, count};
+    declare(e, &e->keys[position]);
+    return position;
+}
+
+static int plan_lookup(struct ps_onnx_exporter *e, struct ps_dictionary *known,
+                       const struct ps_lookup *lookup, struct ps_onnx_lookup *plan)
+{
+    if (!(plan->slots = ps_onnx_allocate(e, lookup->source_count, sizeof *plan->slots)))
+        return -1;
+    for (size_t first = 0, end = 1; first < lookup->source_count; first = end++) {
+        while (end < lookup->source_count && lookup->sources[end].is_crossed)
+            end++;
+        int64_t position = find_keys(e, known, &lookup->sources[first], end - first);
+        if (position < 0)
+            return -1;
+        plan->slots[plan->count++] =
+            (struct ps_onnx_slots){(size_t)position, lookup->sources[first].takes_mean};
+    }
+    return 0;
+}
+
+void ps_onnx_add_keys(struct ps_onnx_exporter *e)
+{
+    const struct ps_feature_plan *features = &e->model.features;
+    struct ps_dictionary known = {0};
+    e->lookups = ps_onnx_allocate(e, features->lookup_count, sizeof *e->lookups);
+    for (size_t l = 0; e->lookups && l < features->lookup_count && !e->draft.failed; l++)
+        e->draft.failed |= plan_lookup(e, &known, &features->lookups[l], &e->lookups[l]) < 0;
+    ps_dictionary_free(&known);
+}
+
+static ps_onnx_name encode(struct ps_onnx_exporter *e, size_t table, ps_onnx_name keys)
+{
+    const struct ps_onnx_census *census = &e->state.censuses[table];
+    const struct ps_onnx_gap gaps[] = {{PS_GAP_KEYS, table, census->keys_size},
+                                       {PS_GAP_NUMBERS, table, census->numbers_size}};
+    if (census->row_count == 0) /* an encoder cannot be empty */
+        return PS_ONNX_APPLY(&e->draft, "Sub", keys, keys);
+    e->has_encoders = true;
+    return ps_onnx_add_encoder(&e->draft, keys, gaps);
+}
+
+/* Gives `numbers` to the keys at those positions. */
+static void encode_together(struct ps_onnx_exporter *e, size_t table, const size_t *positions,
+                            size_t count)
+{
+    struct ps_onnx_draft *d = &e->draft;
+    ps_onnx_name *parts = ps_onnx_allocate(e, 2 * count, sizeof *parts);
+    if (!parts)
+        return;
+    for (size_t i = 0; i < count; i++)
+        parts[i] = e->keys[positions[i]].flat;
+    parts[0] = encode(e, table, ps_onnx_concat(d, parts, count, 1));
+    if (count > 1) {
+        struct ps_onnx_node split = {"Split",
+                                     {parts[0]},
+                                     {{"axis", PS_ONNX_INTEGER, {1}}},
+                                     .outputs = parts,
+                                     .output_count = count};
+        ps_onnx_name *widths = parts + count;
+        for (size_t i = 0; i < count; i++) {
+            const struct ps_onnx_keys *keys = &e->keys[positions[i]];
+            widths[i] = keys->is_list ? ps_onnx_apply_with(d, "Shape", keys->flat, "start", 1)
+                                      : PS_ONNX_LIST(d, (int64_t)flat_shape(e, keys).sizes[0]);
+            parts[i] = ps_onnx_claim_numbered(d, "Split");
+        }
+        split.inputs[1] = ps_onnx_concat(d, widths, count, 0);
+        ps_onnx_add_node(d, split);
+    }
+    for (size_t i = 0; i < count; i++)
+        e->keys[positions[i]].numbers = parts[i];
+}
+
+/* Whether any output depends on the table. positions has room for all keys. */
+static bool number_rows(struct ps_onnx_exporter *e, size_t t, size_t *positions)
+{
+    const struct ps_feature_plan *features = &e->model.features;
+    const struct ps_table *table = &e->model.layout.tables[t];
+    size_t count = 0;
+    for (size_t l = 0; l < features->lookup_count; l++) {
+        for (size_t i = 0; features->lookups[l].table == t && i < e->lookups[l].count; i++) {
+            size_t position = e->lookups[l].slots[i].keys;
+            if (e->keys[position].table != table)
+                positions[count++] = position;
+            e->keys[position].table = table;
+        }
+    }
+    if (count > 0)
+        encode_together(e, t, positions, count);
+    for (size_t l = 0; l < features->lookup_count; l++)
+        for (size_t i = 0; features->lookups[l].table == t && i < e->lookups[l].count; i++)
+            e->lookups[l].slots[i].numbers = e->keys[e->lookups[l].slots[i].keys].numbers;
+    return count > 0;
+}
+
+/* All keys come before all rows, so that two passes over the checkpoint fill the gaps. */
+void ps_onnx_add_tables(struct ps_onnx_exporter *e)
+{
+    const struct ps_layout *layout = &e->model.layout;
+    size_t *positions = ps_onnx_allocate(e, e->keys_count, sizeof *positions);
+    bool is_read[PS_TABLES_MAX] = {0};
+    for (size_t t = 0; positions && t < layout->table_count; t++)
+        is_read[t] = number_rows(e, t, positions);
+    for (size_t t = 0; t < layout->table_count; t++) {
+        struct ps_shape shape = {2, {1 + e->state.censuses[t].row_count, layout->tables[t].width}};
+        if (is_read[t])
+            e->tables[t] = ps_onnx_add_weight(&e->draft, layout->tables[t].name, shape,
+                                              (struct ps_onnx_gap){PS_GAP_ROWS, t});
+    }
+}
+
+/* As [batch, slots or items, 1]. */
+static ps_onnx_name weigh(struct ps_onnx_exporter *e, const struct ps_onnx_keys *keys,
+                          bool takes_mean)
+{
+    struct ps_onnx_draft *d = &e->draft;
+    ps_onnx_name w =
+        keys->is_list ? keys->weights : ps_onnx_reshape(d, keys->weights, flat_shape(e, keys));
+    ps_onnx_name is_missing = PS_ONNX_APPLY(d, "IsNaN", w);
+    w = PS_ONNX_APPLY(d, "Where", is_missing, ps_onnx_add_scalar(d, PS_ONNX_FLOAT, 1), w);
+    if (keys->is_list && takes_mean) {
+        ps_onnx_name total = ps_onnx_sum(d, w, 1, true);
+        ps_onnx_name zero = ps_onnx_add_scalar(d, PS_ONNX_FLOAT, 0);
+        ps_onnx_name is_empty = PS_ONNX_APPLY(d, "Equal", total, zero);
+        w = PS_ONNX_APPLY(d, "Where", is_empty, zero, PS_ONNX_APPLY(d, "Div", w, total));
+    }
+    return PS_ONNX_APPLY(d, "Unsqueeze", w, PS_ONNX_LIST(d, 2));
+}
+
+ps_onnx_name ps_onnx_embed(struct ps_onnx_exporter *e, size_t lookup, bool squares)
+{
+    struct ps_onnx_draft *d = &e->draft;
+    const struct ps_onnx_lookup *plan = &e->lookups[lookup];
+    ps_onnx_name rows = e->tables[e->model.features.lookups[lookup].table];
+    ps_onnx_name *parts = ps_onnx_allocate(e, plan->count, sizeof *parts);
+    if (!parts)
+        return 0;
+    for (size_t i = 0; i < plan->count; i++) {
+        const struct ps_onnx_keys *keys = &e->keys[plan->slots[i].keys];
+        ps_onnx_name x = PS_ONNX_APPLY(d, "Gather", rows, plan->slots[i].numbers);
+        if (keys->weights)
+            x = PS_ONNX_APPLY(d, "Mul", x, weigh(e, keys, plan->slots[i].takes_mean));
+        if (squares)
+            x = PS_ONNX_APPLY(d, "Mul", x, x);
+        parts[i] = keys->is_list ? ps_onnx_sum(d, x, 1, true) : x;
+    }
+    return ps_onnx_concat(d, parts, plan->count, 1);
+}

@@ -1,0 +1,228 @@
+#include "convert/onnx/import.h"
+
+#include "checkpoint/checkpoint.h"
+#include "container/section.h"
+#include "convert/onnx/import_graph.h"
+#include "model/model.h"
+
+#include <math.h>
+#include <stdio.h>
+
+/* Protocol Buffers allow no more. */
+#define FILE_SIZE_MAX INT32_MAX
+
+/* Layers that share weights get copies, so a small file could ask for any amount. */
+enum { SPARE_WEIGHTS = 1 << 22, WEIGHTS_A_BYTE_MAX = 2 };
+
+static struct ps_field make_label(const struct ps_draft *draft)
+{
+    size_t count = draft->output_count;
+    if (draft->result == PS_DRAFT_CLASSES || (draft->result == PS_DRAFT_SHARES && count == 1))
+        return (struct ps_field){"label", PS_FIELD_LABEL, PS_I32, .class_count = PS_MAX(count, 2)};
+    return (struct ps_field){
+        "label", PS_FIELD_TARGET, PS_F32, {count > 1, {count > 1 ? count : 0}}};
+}
+
+static bool suits_output(const struct ps_field *label, const struct ps_draft *draft)
+{
+    if (label->role == PS_FIELD_TARGET)
+        return ps_shape_count(&label->shape) == draft->output_count;
+    return draft->output_count == 1
+               ? label->class_count == 2
+               : label->class_count == draft->output_count && draft->result != PS_DRAFT_SHARES;
+}
+
+static int suggest_fields(struct ps_onnx_walk *w, const struct ps_settings *parameters,
+                          struct ps_schema *schema)
+{
+    size_t count = w->draft.input_count;
+    *schema = (struct ps_schema){ps_arena_allocate(w->arena, count, sizeof *schema->fields, w->err),
+                                 count};
+    for (size_t i = 0; schema->fields && i < count; i++)
+        schema->fields[i] = ps_draft_input_field(&w->draft.inputs[i], parameters);
+    return schema->fields ? 0 : -1;
+}
+
+/* The data's fields, or else those that the file suggests; with one label, which suits the file. */
+static int make_schema(struct ps_onnx_walk *w, const struct ps_schema *data,
+                       const struct ps_settings *parameters, struct ps_schema *schema)
+{
+    struct ps_schema suggested;
+    if (!data && suggest_fields(w, parameters, &suggested) < 0)
+        return -1;
+    const struct ps_schema *given = data ? data : &suggested;
+    *schema = (struct ps_schema){.origin = given->origin};
+    if (!(schema->fields =
+              ps_arena_allocate(w->arena, given->field_count + 1, sizeof *schema->fields, w->err)))
+        return -1;
+    struct ps_field label = make_label(&w->draft);
+    bool has_label = false;
+    for (size_t i = 0; i < given->field_count; i++) {
+        const struct ps_field *field = &given->fields[i];
+        bool is_label = field->role != PS_FIELD_FEATURE;
+        if (is_label && !suits_output(field, &w->draft)) {
+            label.name = field->name;
+            continue;
+        }
+        schema->fields[schema->field_count++] = *field;
+        has_label |= is_label;
+    }
+    if (!has_label)
+        schema->fields[schema->field_count++] = label;
+    return 0;
+}
+
+/* Walks our [positions, inputs, outputs] in the order of a tensor of the file. */
+struct placing {
+    float *out;
+    size_t sizes[3], strides[3], places[3]; /* from the slowest axis to the fastest */
+};
+
+static void place_weight(void *context, double number)
+{
+    struct placing *p = context;
+    p->out[p->places[0] * p->strides[0] + p->places[1] * p->strides[1] +
+           p->places[2] * p->strides[2]] = (float)number;
+    for (size_t i = 3; i-- > 0 && ++p->places[i] == p->sizes[i];)
+        p->places[i] = 0;
+}
+
+static int copy_tensor(struct ps_onnx_walk *w, float *weights, const struct ps_tensor *tensor,
+                       const struct ps_onnx_value *from, bool has_outputs_first)
+{
+    size_t count = ps_shape_count(&tensor->shape), outputs = ps_shape_channels(&tensor->shape);
+    if (count != ps_shape_count(&from->shape))
+        return ps_fail(
+            w->err,
+            "--set makes %s %s, where the file has %s; set that when you train, with --init-except",
+            tensor->name, ps_shape_text(&tensor->shape).text, ps_shape_text(&from->shape).text);
+    size_t inputs = tensor->shape.rank > 1 ? tensor->shape.sizes[tensor->shape.rank - 2] : 1;
+    size_t positions = count / outputs / inputs;
+    float *out = weights + tensor->offset;
+    struct placing placing = {out, {inputs, positions, outputs}, {outputs, inputs * outputs, 1}};
+    if (has_outputs_first != (from->is_transposed && !from->numbers))
+        placing =
+            (struct placing){out, {outputs, inputs, positions}, {1, outputs, inputs * outputs}};
+    for (size_t i = 0; from->numbers && i < count; i++)
+        place_weight(&placing, from->numbers[i]);
+    if (!from->numbers &&
+        ps_onnx_tensor_read(w->store, from->stored, (struct ps_onnx_sink){place_weight, &placing},
+                            w->err) < 0)
+        return -1;
+    return ps_floats_are_finite(out, count)
+               ? 0
+               : ps_fail(w->err, "%s holds an infinity or a NaN", tensor->name);
+}
+
+/* The layout has the steps' tensors in their order. */
+static int copy_weights(struct ps_onnx_walk *w, const struct ps_layout *layout, float *weights)
+{
+    static const char *const parts[] = {"weight", "bias", "running_mean", "running_var"};
+    const struct ps_tensor *tensor = layout->tensors, *end = tensor + layout->tensor_count;
+    for (const struct ps_draft_step *step = w->draft.first; step; step = step->next) {
+        for (size_t i = 0; step->use_count && step->label && i < PS_COUNT_OF(parts); i++) {
+            char name[512];
+            snprintf(name, sizeof name, "%s.%s", step->label, parts[i]);
+            bool is_normalising = strstr(step->function, "_norm") != NULL;
+            if (tensor == end || (!step->weights[i] && !is_normalising) ||
+                strcmp(tensor->name, name) != 0)
+                continue;
+            for (size_t k = 0; !step->weights[i] && k < ps_shape_count(&tensor->shape); k++)
+                weights[tensor->offset + k] = (float)tensor->centre;
+            if (step->weights[i] &&
+                copy_tensor(w, weights, tensor, step->weights[i], step->has_outputs_first) < 0)
+                return -1;
+            tensor++;
+        }
+    }
+    return tensor == end ? 0 : ps_fail(w->err, "nothing gives %s", tensor->name);
+}
+
+static const float *piece_of_block(void *block, const struct ps_piece *piece, struct ps_error *err)
+{
+    return (const float *)block + piece->slice.first;
+}
+
+static float *convert(struct ps_onnx_walk *w, struct ps_span bytes, const struct ps_schema *data,
+                      struct ps_manifest *manifest)
+{
+    struct ps_onnx_model file;
+    if (!ps_onnx_read_model(&file, bytes)) {
+        ps_error_set(w->err, PS_ERROR_FAILED, "it is truncated or damaged, or no ONNX model");
+        return NULL;
+    }
+    struct ps_model_source source = {manifest->model_name,
+                                     .parameters = manifest->model_parameters};
+    struct ps_schema schema;
+    struct ps_model model;
+    if (ps_onnx_walk_run(w, &file) < 0 ||
+        !(source.text = ps_draft_text(&w->draft, w->arena, w->err)) ||
+        make_schema(w, data, &source.parameters, &schema) < 0 ||
+        ps_model_build(&model, w->arena, &source, &schema, PS_FOR_SCORING, w->err) < 0)
+        return NULL;
+    if (model.layout.count > SPARE_WEIGHTS + WEIGHTS_A_BYTE_MAX * w->store->size) {
+        ps_error_set(w->err, PS_ERROR_FAILED,
+                     "its layers would have %zu weights, far more than it holds",
+                     model.layout.count);
+        return NULL;
+    }
+    manifest->model_text = source.text;
+    manifest->schema = schema;
+    manifest->layout = model.layout;
+    float *weights = ps_arena_allocate(w->arena, model.layout.count, sizeof *weights, w->err);
+    return weights && copy_weights(w, &model.layout, weights) == 0 ? weights : NULL;
+}
+
+static int import(struct ps_onnx_walk *w, const struct ps_file *out, const struct ps_file *in,
+                  const struct ps_onnx_import_options *options)
+{
+    int64_t size = ps_file_size(in);
+    if (size < 0 || size > FILE_SIZE_MAX)
+        return ps_fail(w->err, "%s is no ONNX file, which has at most 2 GiB", in->name);
+    w->store->size = (uint64_t)size;
+    const char *path = options->path;
+    if (strcmp(path, "-") != 0 && ps_path_is_file(path) &&
+        !(w->store->folder =
+              ps_arena_print(w->arena, w->err, "%.*s.", (int)(ps_path_base(path) - path), path)))
+        return -1;
+    uint8_t *bytes = ps_arena_allocate(w->arena, (size_t)size, 1, w->err);
+    if (!bytes || ps_file_read_at(in, bytes, (size_t)size, 0, w->err) < 0)
+        return -1;
+    struct ps_manifest manifest = {
+        .loss_average = NAN,
+        .fingerprint = "",
+        .model_name = "onnx.model",
+        .model_parameters = options->parameters,
+    };
+    float *weights = convert(w, (struct ps_span){bytes, (size_t)size}, options->schema, &manifest);
+    if (!weights)
+        return ps_fail_within(w->err, "%s", ps_path_name(path));
+    if (w->draft.head)
+        ps_log_say(w->log, PS_LOG_NOTE, "for other classes, train it with --init-except %s",
+                   w->draft.head->label);
+    manifest.identity = ps_checksum(
+        (struct ps_span){(uint8_t *)weights, manifest.layout.count * sizeof *weights}, 0);
+    if (ps_manifest_strip(&manifest, w->arena, w->err) < 0)
+        return -1;
+    return ps_checkpoint_write_stream(
+        out, &manifest, (struct ps_checkpoint_source){piece_of_block, weights}, w->err);
+}
+
+int ps_onnx_import(const struct ps_file *out, const struct ps_file *in,
+                   const struct ps_onnx_import_options *options, struct ps_error *err)
+{
+    struct ps_arena arena = {0};
+    struct ps_onnx_store store = {.replaced = options->replaced};
+    struct ps_onnx_walk *w = ps_arena_allocate(&arena, 1, sizeof *w, err);
+    if (!w)
+        return -1;
+    w->arena = &arena;
+    w->log = options->log;
+    w->err = err;
+    w->store = &store;
+    int result = import(w, out, in, options);
+    ps_onnx_walk_free(w);
+    ps_dictionary_free(&store.files);
+    ps_arena_free(&arena);
+    return result;
+}

@@ -1,0 +1,175 @@
+#include "convert/onnx/import_file.h"
+
+#include "base/text.h"
+#include "convert/onnx/fields.h"
+
+enum { SPARE_FIELDS_MAX = 256 };
+
+bool ps_onnx_is(struct ps_span name, const char *text)
+{
+    return name.size == strlen(text) && (name.size == 0 || memcmp(name.data, text, name.size) == 0);
+}
+
+struct ps_onnx_shown ps_onnx_show(struct ps_span name)
+{
+    struct ps_onnx_shown shown = {""};
+    if (name.size > 0)
+        ps_text_scrub(shown.text, sizeof shown.text, name);
+    return shown;
+}
+
+bool ps_onnx_next(struct ps_cursor *message, uint64_t number, struct ps_span *bytes)
+{
+    for (struct ps_wire_item item; ps_wire_next(message, &item);) {
+        if (item.number == number) {
+            *bytes = item.bytes;
+            return ps_cursor_require(message, item.type == PS_WIRE_SIZED);
+        }
+    }
+    return false;
+}
+
+/* Of a field that comes twice the last counts. A malformed message fails `outer`. */
+static struct ps_span get_bytes(struct ps_cursor *outer, struct ps_span message, uint64_t number)
+{
+    struct ps_cursor fields = {message};
+    struct ps_span last = {0};
+    for (struct ps_span bytes; ps_onnx_next(&fields, number, &bytes);)
+        last = bytes;
+    outer->failed |= fields.failed;
+    return last;
+}
+
+static int64_t get_integer(struct ps_cursor *outer, struct ps_span message, uint64_t number)
+{
+    struct ps_cursor fields = {message};
+    uint64_t last = 0;
+    for (struct ps_wire_item item; ps_wire_next(&fields, &item);)
+        if (item.number == number && ps_cursor_require(&fields, item.type == PS_WIRE_VARINT))
+            last = ps_get_varint(&(struct ps_cursor){item.bytes});
+    outer->failed |= fields.failed;
+    return (int64_t)last;
+}
+
+bool ps_onnx_read_model(struct ps_onnx_model *model, struct ps_span message)
+{
+    struct ps_cursor fields = {message};
+    *model = (struct ps_onnx_model){get_bytes(&fields, message, MODEL_GRAPH)};
+    for (struct ps_span set; ps_onnx_next(&fields, MODEL_OPSET, &set);) {
+        struct ps_span domain = get_bytes(&fields, set, OPSET_DOMAIN);
+        if (domain.size == 0 || ps_onnx_is(domain, "ai.onnx"))
+            model->opset = get_integer(&fields, set, OPSET_VERSION);
+    }
+    return !fields.failed && model->graph.size > 0 && model->opset > 0;
+}
+
+static void add_size(struct ps_cursor *outer, struct ps_shape *shape, uint64_t size)
+{
+    size_t count = 1;
+    for (size_t i = 0; i < shape->rank; i++)
+        count *= PS_MAX(shape->sizes[i], 1);
+    if (ps_cursor_require(outer, shape->rank < PS_RANK_MAX && size <= PS_ELEMENTS_MAX / count))
+        shape->sizes[shape->rank++] = size;
+}
+
+bool ps_onnx_read_tensor(struct ps_onnx_tensor *tensor, struct ps_span message)
+{
+    struct ps_cursor fields = {message}, entries = {message};
+    *tensor = (struct ps_onnx_tensor){.message = message};
+    tensor->name = get_bytes(&fields, message, TENSOR_NAME);
+    tensor->element = get_integer(&fields, message, TENSOR_TYPE);
+    tensor->raw = get_bytes(&fields, message, TENSOR_RAW);
+    tensor->is_external = get_integer(&fields, message, TENSOR_LOCATION) == 1;
+    size_t field_count = 0;
+    for (struct ps_wire_item item; ps_wire_next(&fields, &item); field_count++) {
+        struct ps_cursor sizes = {item.bytes};
+        while (item.number == TENSOR_DIMS && sizes.rest.size > 0 && !sizes.failed)
+            add_size(&sizes, &tensor->shape, ps_get_varint(&sizes));
+        fields.failed |= sizes.failed;
+    }
+    for (struct ps_span entry; ps_onnx_next(&entries, TENSOR_EXTERNAL, &entry);) {
+        struct ps_span key = get_bytes(&entries, entry, ENTRY_KEY);
+        struct ps_span *value = ps_onnx_is(key, "location") ? &tensor->location
+                                : ps_onnx_is(key, "offset") ? &tensor->offset
+                                : ps_onnx_is(key, "length") ? &tensor->length
+                                                            : NULL;
+        if (value)
+            *value = get_bytes(&entries, entry, ENTRY_VALUE);
+    }
+    /* A tensor may be read often, so that must take no longer than its numbers need. */
+    return !fields.failed && !entries.failed &&
+           field_count <= ps_shape_count(&tensor->shape) + SPARE_FIELDS_MAX;
+}
+
+bool ps_onnx_read_port(struct ps_onnx_file_port *port, struct ps_span message)
+{
+    struct ps_cursor sizes = {0};
+    struct ps_span type = get_bytes(&sizes, get_bytes(&sizes, message, PORT_TYPE), TYPE_TENSOR);
+    *port = (struct ps_onnx_file_port){get_bytes(&sizes, message, PORT_NAME)};
+    port->element = get_integer(&sizes, type, TYPE_ELEMENT);
+    sizes.rest = get_bytes(&sizes, type, TYPE_SHAPE);
+    for (struct ps_span size; ps_onnx_next(&sizes, SHAPE_DIM, &size);) {
+        int64_t value = get_integer(&sizes, size, DIM_VALUE);
+        add_size(&sizes, &port->shape, (uint64_t)PS_MAX(value, 0));
+    }
+    return !sizes.failed;
+}
+
+/* They come packed or one by one. */
+static bool add_numbers(struct ps_onnx_file_attribute *attribute, struct ps_wire_item item)
+{
+    struct ps_cursor packed = {item.bytes};
+    attribute->is_real = item.number == ATTRIBUTE_FLOAT || item.number == ATTRIBUTE_FLOATS;
+    for (; packed.rest.size > 0 && !packed.failed; attribute->count++) {
+        double number = attribute->is_real
+                            ? ps_dtype_read(PS_F32, &(uint32_t){ps_get_u32(&packed)}, 0)
+                            : (double)(int64_t)ps_get_varint(&packed);
+        if (attribute->count < PS_ONNX_LIST_MAX)
+            attribute->numbers[attribute->count] = number;
+    }
+    return !packed.failed;
+}
+
+static bool read_attribute(struct ps_onnx_file_attribute *attribute, struct ps_span message)
+{
+    struct ps_cursor fields = {message};
+    *attribute = (struct ps_onnx_file_attribute){get_bytes(&fields, message, ATTRIBUTE_NAME)};
+    attribute->text = get_bytes(&fields, message, ATTRIBUTE_TEXT);
+    attribute->tensor = get_bytes(&fields, message, ATTRIBUTE_TENSOR);
+    for (struct ps_wire_item item; ps_wire_next(&fields, &item);)
+        if (item.number == ATTRIBUTE_FLOAT || item.number == ATTRIBUTE_INT ||
+            item.number == ATTRIBUTE_FLOATS || item.number == ATTRIBUTE_INTS)
+            ps_cursor_require(&fields, add_numbers(attribute, item));
+    return !fields.failed;
+}
+
+static bool read_names(struct ps_span *names, size_t *count, struct ps_span message,
+                       uint64_t number)
+{
+    struct ps_cursor fields = {message};
+    *count = 0;
+    for (struct ps_span name; ps_onnx_next(&fields, number, &name) &&
+                              ps_cursor_require(&fields, *count < PS_ONNX_OPERANDS_MAX);)
+        names[(*count)++] = name;
+    return !fields.failed;
+}
+
+bool ps_onnx_read_node(struct ps_onnx_file_node *node, struct ps_span message)
+{
+    struct ps_cursor fields = {message}, entries = {message};
+    node->name = get_bytes(&fields, message, NODE_NAME);
+    node->op = get_bytes(&fields, message, NODE_OP);
+    node->domain = get_bytes(&fields, message, NODE_DOMAIN);
+    node->scopes = (struct ps_span){0};
+    node->attribute_count = 0;
+    for (struct ps_span bytes; ps_onnx_next(&fields, NODE_ATTRIBUTE, &bytes);)
+        ps_cursor_require(&fields,
+                          node->attribute_count < PS_ONNX_ATTRIBUTES_MAX &&
+                              read_attribute(&node->attributes[node->attribute_count++], bytes));
+    for (struct ps_span entry; ps_onnx_next(&entries, NODE_METADATA, &entry);)
+        if (ps_onnx_is(get_bytes(&entries, entry, ENTRY_KEY), "pkg.torch.onnx.name_scopes"))
+            node->scopes = get_bytes(&entries, entry, ENTRY_VALUE);
+    return !fields.failed && !entries.failed &&
+           read_names(node->inputs, &node->input_count, message, NODE_INPUT) &&
+           read_names(node->outputs, &node->output_count, message, NODE_OUTPUT);
+}

@@ -1,0 +1,153 @@
+/* Which rule a node falls under, and what its attributes say. */
+#include "convert/onnx/import_graph.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdlib.h>
+
+static const struct ps_onnx_rule *const tables[] = {ps_onnx_constant_rules, ps_onnx_layer_rules,
+                                                    ps_onnx_shape_rules, ps_onnx_arithmetic_rules};
+
+const struct ps_onnx_file_attribute *ps_onnx_attribute(const struct ps_onnx_walk *w,
+                                                       const char *name)
+{
+    for (size_t i = 0; i < w->node.attribute_count; i++)
+        if (ps_onnx_is(w->node.attributes[i].name, name))
+            return &w->node.attributes[i];
+    return NULL;
+}
+
+double ps_onnx_number(const struct ps_onnx_walk *w, const char *name, double otherwise)
+{
+    const struct ps_onnx_file_attribute *attribute = ps_onnx_attribute(w, name);
+    return attribute ? attribute->numbers[0] : otherwise;
+}
+
+int ps_onnx_list(struct ps_onnx_walk *w, const char *name, size_t input, struct ps_onnx_list *list)
+{
+    const struct ps_onnx_file_attribute *attribute = ps_onnx_attribute(w, name);
+    struct ps_onnx_value *x = w->in[input];
+    *list = (struct ps_onnx_list){0};
+    if (x && ps_shape_count(&x->shape) > PS_ONNX_OPERANDS_MAX) {
+        ps_onnx_note_lack(w, "%s with so many %s", ps_onnx_show(w->node.op).text, name);
+        return -1;
+    }
+    if (x && ps_onnx_load(w, x) < 0)
+        return -1;
+    if (x)
+        *list = (struct ps_onnx_list){ps_shape_count(&x->shape), x->numbers};
+    else if (attribute)
+        *list = (struct ps_onnx_list){attribute->count, attribute->numbers};
+    return 0;
+}
+
+int ps_onnx_position(struct ps_onnx_walk *w, double given, size_t count, size_t *position)
+{
+    double number = given < 0 ? given + (double)count : given;
+    if (!(number >= 0 && number < (double)count))
+        return ps_onnx_misfit(w);
+    *position = (size_t)number;
+    return 0;
+}
+
+int ps_onnx_axis(struct ps_onnx_walk *w, const struct ps_onnx_value *x, double given, size_t *axis)
+{
+    bool has_batch = x->kind == PS_ONNX_RECORDS;
+    if (ps_onnx_position(w, given, x->shape.rank + has_batch, axis) < 0)
+        return -1;
+    if (has_batch && *axis == 0)
+        return ps_onnx_lack(w, "along the batch");
+    *axis -= has_batch;
+    return 0;
+}
+
+static bool is_of_kind(const struct ps_onnx_value *x, char letter)
+{
+    if (!x)
+        return isupper(letter);
+    const char *fitting = x->kind == PS_ONNX_RECORDS    ? "ra"
+                          : x->kind == PS_ONNX_CONSTANT ? "ca"
+                          : x->kind == PS_ONNX_SEQUENCE ? "s"
+                          : x->kind == PS_ONNX_UNKNOWN  ? "rcas"
+                                                        : "";
+    return strchr(fitting, tolower(letter)) != NULL;
+}
+
+static bool takes_inputs(const struct ps_onnx_walk *w, const char *letters)
+{
+    size_t count = strcspn(letters, "+");
+    if (w->node.input_count > count && !letters[count])
+        return false;
+    for (size_t i = 0; i < PS_MAX(count, w->node.input_count); i++)
+        if (!is_of_kind(w->in[i], letters[PS_MIN(i, count - 1)]))
+            return false;
+    return true;
+}
+
+/* What follows the attribute's name in a rule's words, or NULL. */
+static const char *find_demand(const char *words, struct ps_span name)
+{
+    for (const char *word = words; *word; word += strcspn(word, " "), word += *word == ' ')
+        if (strcspn(word, "= ") == name.size && memcmp(word, name.data, name.size) == 0)
+            return word + name.size;
+    return NULL;
+}
+
+static bool check_attribute(struct ps_onnx_walk *w, const struct ps_onnx_file_attribute *attribute,
+                            const char *words)
+{
+    struct ps_onnx_shown op = ps_onnx_show(w->node.op), name = ps_onnx_show(attribute->name);
+    const char *demand = attribute->name.size ? find_demand(words, attribute->name) : NULL;
+    if (!demand || attribute->count > PS_ONNX_LIST_MAX) {
+        ps_onnx_note_lack(w, "%s with %s%s", op.text, demand ? "so many " : "", name.text);
+        return false;
+    }
+    if (*demand++ != '=')
+        return true;
+    int size = (int)strcspn(demand, " ");
+    double wanted = size ? strtod(demand, NULL) : attribute->numbers[0];
+    bool holds = !isalpha(*demand) || (attribute->text.size == (size_t)size &&
+                                       memcmp(attribute->text.data, demand, (size_t)size) == 0);
+    for (size_t i = 0; i < attribute->count; i++)
+        holds &= attribute->numbers[i] == wanted;
+    if (!holds && size)
+        ps_onnx_note_lack(w, "%s with %s other than %.*s", op.text, name.text, size, demand);
+    else if (!holds)
+        ps_onnx_note_lack(w, "%s with unequal %s", op.text, name.text);
+    return holds;
+}
+
+static const struct ps_onnx_rule *find_rule(struct ps_onnx_walk *w)
+{
+    const struct ps_onnx_file_node *node = &w->node;
+    if (node->domain.size > 0 && !ps_onnx_is(node->domain, "ai.onnx")) {
+        ps_onnx_note_lack(w, "%s of %s", ps_onnx_show(node->op).text,
+                          ps_onnx_show(node->domain).text);
+        return NULL;
+    }
+    const char *why = "";
+    for (size_t i = 0; i < PS_COUNT_OF(tables); i++) {
+        for (const struct ps_onnx_rule *rule = tables[i]; rule->op; rule++) {
+            if (!ps_onnx_is(node->op, rule->op))
+                continue;
+            if (takes_inputs(w, rule->inputs))
+                return rule;
+            why = *rule->inputs == 'r' && w->in[0] && w->in[0]->kind == PS_ONNX_CONSTANT
+                      ? " of a constant"
+                      : " with such computed inputs";
+        }
+    }
+    ps_onnx_note_lack(w, "%s%s", ps_onnx_show(node->op).text, why);
+    return NULL;
+}
+
+const struct ps_onnx_rule *ps_onnx_choose_rule(struct ps_onnx_walk *w)
+{
+    const struct ps_onnx_rule *rule = find_rule(w);
+    bool applies = rule != NULL;
+    for (size_t i = 0; rule && i < w->node.attribute_count; i++)
+        applies &= check_attribute(w, &w->node.attributes[i], rule->attributes);
+    for (size_t i = 0; i < w->node.input_count; i++)
+        applies &= !w->in[i] || w->in[i]->kind != PS_ONNX_UNKNOWN;
+    return applies ? rule : NULL;
+}

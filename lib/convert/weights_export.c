@@ -1,0 +1,189 @@
+#include "convert/weights.h"
+
+#include "checkpoint/weights_reader.h"
+#include "convert/input_order.h"
+#include "convert/npz.h"
+#include "convert/safetensors.h"
+#include "convert/torch.h"
+#include "os/home.h"
+
+enum { BLOCK_SIZE = 1 << 18 };
+
+/* Where an exported array's values are, as F32 or I64. */
+struct origin {
+    struct ps_array array;
+    const size_t *sizes; /* if it is to be turned */
+};
+
+struct exporter {
+    const struct ps_weights_export *terms;
+    struct ps_arena arena;
+    struct ps_scan scan;
+    struct ps_file floats, keys, turned;
+    struct ps_buffer float_page, key_page;
+    struct ps_arrays arrays;
+    struct origin *origins; /* beside the arrays */
+    size_t origin_count;
+};
+
+static int spool_table(struct exporter *e, size_t table, size_t width, size_t *row_count,
+                       struct ps_error *err)
+{
+    if (ps_scan_table(&e->scan, table, err) < 0)
+        return -1;
+    for (*row_count = 0; e->scan.row; ++*row_count) {
+        ps_put_u64(&e->key_page, e->scan.key);
+        ps_put_bytes(&e->float_page, e->scan.row, width * sizeof(float));
+        if (ps_file_drain(&e->keys, &e->key_page, BLOCK_SIZE, err) < 0 ||
+            ps_file_drain(&e->floats, &e->float_page, BLOCK_SIZE, err) < 0 ||
+            ps_scan_next_row(&e->scan, err) < 0)
+            return -1;
+    }
+    return ps_file_drain(&e->keys, &e->key_page, 0, err) < 0
+               ? -1
+               : ps_file_drain(&e->floats, &e->float_page, 0, err);
+}
+
+static int add(struct exporter *e, struct origin origin, enum ps_element element,
+               struct ps_error *err)
+{
+    struct ps_array array = {origin.array.name, element, origin.array.shape};
+    if (!array.name || ps_arrays_add(&e->arrays, &e->arena, array, err) < 0 ||
+        !ps_arena_push(&e->arena, &e->origins, &e->origin_count, sizeof origin, err))
+        return -1;
+    e->origins[e->origin_count - 1] = origin;
+    return 0;
+}
+
+static const struct ps_torch_form *find_forms(struct exporter *e, struct ps_error *err)
+{
+    const struct ps_manifest *m = ps_checkpoint_manifest(e->scan.checkpoint);
+    struct ps_model_source source = {m->model_name, m->model_text, m->model_parameters};
+    struct ps_model model;
+    if (!*m->model_text)
+        return ps_torch_forms(&e->arena, &m->layout, NULL, err);
+    if (ps_model_build(&model, &e->arena, &source, &m->schema, PS_FOR_SCORING, err) == 0 &&
+        ps_layout_check_same(&m->layout, &model.layout, err) == 0 &&
+        ps_input_order_list(&e->arrays.inputs, &e->arena, &model, err) == 0)
+        return ps_torch_forms(&e->arena, &m->layout, &model, err);
+    ps_error_prefix(err, "%s", ps_checkpoint_path(e->scan.checkpoint));
+    return NULL;
+}
+
+/* Adds the arrays of floats that are written as that element. */
+static int add_floats(struct exporter *e, const struct ps_torch_form *forms,
+                      const size_t *row_counts, enum ps_element element, struct ps_error *err)
+{
+    const struct ps_layout *layout = &ps_checkpoint_manifest(e->scan.checkpoint)->layout;
+    for (size_t i = 0; i < layout->tensor_count; i++) {
+        const struct ps_tensor *tensor = &layout->tensors[i];
+        struct origin origin = {{tensor->name, PS_ELEMENT_F32, forms[i].shape, &e->floats,
+                                 tensor->offset * sizeof(float)},
+                                forms[i].sizes[0] * forms[i].sizes[1] > 1 ? forms[i].sizes : NULL};
+        if (element == (tensor->kind == PS_TENSOR_DENSE ? e->terms->type : PS_ELEMENT_F32) &&
+            add(e, origin, element, err) < 0)
+            return -1;
+    }
+    uint64_t offset = layout->count * sizeof(float);
+    for (size_t t = 0; element == e->terms->type && t < layout->table_count; t++) {
+        const struct ps_table *table = &layout->tables[t];
+        struct ps_array rows = {ps_torch_table_name(&e->arena, table, PS_TABLE_ROWS, err),
+                                PS_ELEMENT_F32,
+                                {2, {row_counts[t], table->width}},
+                                &e->floats,
+                                offset};
+        if (add(e, (struct origin){rows}, element, err) < 0)
+            return -1;
+        offset += ps_array_size(&rows);
+    }
+    return 0;
+}
+
+/* The widest elements come first, so that each array is aligned for a reader that maps the file. */
+static int gather(struct exporter *e, struct ps_error *err)
+{
+    const struct ps_layout *layout = &ps_checkpoint_manifest(e->scan.checkpoint)->layout;
+    const struct ps_torch_form *forms = find_forms(e, err);
+    if (!forms || ps_file_open_scratch(&e->floats, err) < 0 ||
+        ps_file_open_scratch(&e->keys, err) < 0 || ps_file_open_scratch(&e->turned, err) < 0 ||
+        ps_scan_spool(&e->scan, &e->floats, err) < 0)
+        return -1;
+    size_t row_counts[PS_TABLES_MAX] = {0};
+    for (size_t t = 0; t < layout->table_count; t++) {
+        const struct ps_table *table = &layout->tables[t];
+        struct ps_array keys = {ps_torch_table_name(&e->arena, table, PS_TABLE_KEYS, err),
+                                PS_ELEMENT_I64,
+                                {1},
+                                &e->keys,
+                                (uint64_t)ps_file_size(&e->keys)};
+        if (spool_table(e, t, table->width, &row_counts[t], err) < 0)
+            return -1;
+        keys.shape.sizes[0] = row_counts[t];
+        if (add(e, (struct origin){keys}, PS_ELEMENT_I64, err) < 0)
+            return -1;
+    }
+    for (enum ps_element element = PS_ELEMENT_F32; element <= PS_ELEMENT_BF16; element++)
+        if (add_floats(e, forms, row_counts, element, err) < 0)
+            return -1;
+    return ps_arrays_rename(&e->arrays, &e->arena, &e->terms->renames, err);
+}
+
+static int pour(void *context, size_t number, struct ps_byte_sink sink, struct ps_error *err)
+{
+    struct exporter *e = context;
+    struct ps_array from = e->origins[number].array;
+    enum ps_element element = e->arrays.items[number].element;
+    if (e->origins[number].sizes) {
+        if (ps_array_turn(&from, e->origins[number].sizes, &e->turned, 0, err) < 0)
+            return -1;
+        from.file = &e->turned;
+        from.offset = 0;
+    }
+    e->float_page.size = 0;
+    uint8_t *block = ps_buffer_extend(&e->float_page, 2 * BLOCK_SIZE);
+    if (!block)
+        return ps_fail(err, "out of memory");
+    for (uint64_t done = 0; done < ps_array_size(&from); done += BLOCK_SIZE) {
+        size_t size = PS_MIN(ps_array_size(&from) - done, BLOCK_SIZE);
+        bool narrows = element != from.element;
+        if (ps_file_read_at(from.file, block, size, from.offset + done, err) < 0)
+            return -1;
+        if (narrows && ps_floats_narrow(block + BLOCK_SIZE, element, (const void *)block,
+                                        size / sizeof(float), err) < 0)
+            return ps_fail_within(err, "%s", from.name);
+        if (sink.write(sink.context, narrows ? block + BLOCK_SIZE : block,
+                       narrows ? size / 2 : size, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static ps_packer *find_packer(const struct ps_weights_export *terms, struct ps_error *err)
+{
+    if (terms->format == PS_WEIGHTS_SAFETENSORS)
+        return ps_safetensors_pack;
+    if (terms->type == PS_ELEMENT_BF16) {
+        ps_error_set(err, PS_ERROR_USAGE, "NumPy has no bf16; choose fp16, or safetensors");
+        return NULL;
+    }
+    const struct ps_npz *npz = ps_home_module("import", "ps_npz", err);
+    return npz ? npz->pack : NULL;
+}
+
+int ps_weights_export(const struct ps_file *out, struct ps_checkpoint *checkpoint,
+                      const struct ps_weights_export *terms, struct ps_error *err)
+{
+    struct exporter e = {terms, {0}, {checkpoint}, PS_FILE_CLOSED, PS_FILE_CLOSED, PS_FILE_CLOSED};
+    ps_packer *pack = find_packer(terms, err);
+    int result = !pack || gather(&e, err) < 0
+                     ? -1
+                     : pack(out, &e.arrays, (struct ps_array_source){&e, pour}, err);
+    ps_file_close(&e.floats);
+    ps_file_close(&e.keys);
+    ps_file_close(&e.turned);
+    ps_buffer_free(&e.float_page);
+    ps_buffer_free(&e.key_page);
+    ps_scan_free(&e.scan);
+    ps_arena_free(&e.arena);
+    return result;
+}

@@ -1,0 +1,29 @@
+/* Records on their way into a chunk. */
+#pragma once
+
+#include "data/chunk.h"
+
+/* Starts zeroed but for its schema. */
+struct ps_chunk_draft {
+    const struct ps_schema *schema;
+    size_t record_count, size;
+    struct ps_draft_column {
+        struct ps_buffer sizes, values;
+    } * columns;
+    struct ps_buffer planes;
+};
+
+/* values[f] is the record's field f, and has the size of that field unless it varies. */
+PS_MUST_CHECK int ps_chunk_draft_add(struct ps_chunk_draft *draft, const struct ps_span *values,
+                                     struct ps_error *err);
+
+/* Writes the records as a section, which it describes, and starts anew. */
+PS_MUST_CHECK int ps_chunk_draft_write(struct ps_chunk_draft *draft, struct ps_sections *sections,
+                                       struct ps_section *section, struct ps_error *err);
+
+/* Likewise, but adds only their zstd frame to a buffer. */
+PS_MUST_CHECK int ps_chunk_draft_pack(struct ps_chunk_draft *draft, struct ps_buffer *out,
+                                      struct ps_error *err);
+
+/* It can be used again. */
+void ps_chunk_draft_free(struct ps_chunk_draft *draft);

@@ -1,0 +1,27 @@
+/* The keys that a batch holds for one lookup. */
+#pragma once
+
+#include "schema/feature_spec.h"
+#include "schema/schema.h"
+
+struct ps_keys {
+    size_t count;
+    uint64_t *keys;           /* [count], record by record */
+    struct ps_pick *picks;    /* likewise; their rows are left for the caller */
+    struct ps_picks *records; /* by record */
+
+    const struct ps_lookup *lookup;
+    const struct ps_schema *schema;
+    uint64_t *seeds; /* by source */
+    size_t *ends;    /* by record */
+    size_t key_capacity, pick_capacity;
+};
+
+/* The lookup and the schema are borrowed. It must be closed even after a failure. */
+PS_MUST_CHECK int ps_keys_open(struct ps_keys *keys, const struct ps_lookup *lookup,
+                               const struct ps_schema *schema, size_t capacity,
+                               struct ps_error *err);
+void ps_keys_close(struct ps_keys *keys);
+
+PS_MUST_CHECK int ps_keys_read(struct ps_keys *keys, const struct ps_batch *batch,
+                               struct ps_error *err);

@@ -1,0 +1,205 @@
+#include "data/key_frequency.h"
+
+#include <stdlib.h>
+
+/* One lookup's use of a field, or of a cross. All uses of a field list the same values in the same
+ * order. */
+struct use {
+    const struct ps_key_source *sources; /* more than one for a cross */
+    size_t source_count;
+    size_t lookup, table, first_slot, slot_count;
+    const char *name;
+
+    uint32_t *rows; /* [count]: the row of each value in the batch */
+    size_t count;
+};
+
+struct ps_occurrences {
+    struct ps_arena arena;
+    const struct ps_keys *keys;
+    size_t lookup_count;
+    struct use *uses; /* by field, and then by table */
+    size_t use_count;
+    uint32_t **slot_uses; /* by lookup, and then by slot */
+    bool has_repeats;     /* some table has two uses of one field */
+    uint32_t *rows;       /* room for those of all uses */
+    size_t row_capacity;
+};
+
+static int compare_sizes(size_t a, size_t b)
+{
+    return (a > b) - (a < b);
+}
+
+/* Single fields come before crosses. */
+static int compare_fields(const struct use *a, const struct use *b)
+{
+    int order = compare_sizes(a->source_count, b->source_count);
+    for (size_t i = 0; order == 0 && i < a->source_count; i++)
+        order = compare_sizes(a->sources[i].field, b->sources[i].field);
+    return order;
+}
+
+static int compare_uses(const void *left, const void *right)
+{
+    const struct use *a = left, *b = right;
+    int order = compare_fields(a, b);
+    return order ? order : compare_sizes(a->table, b->table);
+}
+
+static int list_uses(struct ps_occurrences *o, size_t lookup, struct ps_error *err)
+{
+    const struct ps_keys *k = &o->keys[lookup];
+    struct use *use = NULL;
+    size_t slot_count = 0;
+    for (size_t s = 0; s < k->lookup->source_count; s++) {
+        const struct ps_key_source *source = &k->lookup->sources[s];
+        const struct ps_field *field = &k->schema->fields[source->field];
+        if (use && source->is_crossed) {
+            use->source_count++;
+            use->name = ps_arena_print(&o->arena, err, "%.1000s:%s", use->name, field->name);
+            if (!use->name)
+                return -1;
+            continue;
+        }
+        use = ps_arena_push(&o->arena, &o->uses, &o->use_count, sizeof *use, err);
+        if (!use)
+            return -1;
+        *use = (struct use){.sources = source,
+                            .source_count = 1,
+                            .lookup = lookup,
+                            .table = k->lookup->table,
+                            .first_slot = slot_count,
+                            .slot_count = ps_shape_count(&field->shape),
+                            .name = field->name};
+        slot_count += use->slot_count;
+    }
+    o->slot_uses[lookup] = ps_arena_allocate(&o->arena, slot_count, sizeof(uint32_t), err);
+    return o->slot_uses[lookup] ? 0 : -1;
+}
+
+static int assemble(struct ps_occurrences *o, struct ps_error *err)
+{
+    o->slot_uses = ps_arena_allocate(&o->arena, o->lookup_count, sizeof *o->slot_uses, err);
+    if (!o->slot_uses)
+        return -1;
+    for (size_t l = 0; l < o->lookup_count; l++)
+        if (o->keys[l].lookup && list_uses(o, l, err) < 0)
+            return -1;
+    if (o->use_count > 0)
+        qsort(o->uses, o->use_count, sizeof *o->uses, compare_uses);
+    for (size_t u = 0; u < o->use_count; u++) {
+        const struct use *use = &o->uses[u];
+        for (size_t slot = use->first_slot; slot < use->first_slot + use->slot_count; slot++)
+            o->slot_uses[use->lookup][slot] = (uint32_t)u;
+        o->has_repeats |= u > 0 && compare_uses(use - 1, use) == 0;
+    }
+    return 0;
+}
+
+struct ps_occurrences *ps_occurrences_new(const struct ps_keys *keys, size_t lookup_count,
+                                          struct ps_error *err)
+{
+    struct ps_occurrences *o = ps_allocate(1, sizeof *o, err);
+    if (!o)
+        return NULL;
+    *o = (struct ps_occurrences){.keys = keys, .lookup_count = lookup_count};
+    if (assemble(o, err) == 0)
+        return o;
+    ps_occurrences_free(o);
+    return NULL;
+}
+
+void ps_occurrences_free(struct ps_occurrences *o)
+{
+    if (!o)
+        return;
+    free(o->rows);
+    ps_arena_free(&o->arena);
+    free(o);
+}
+
+/* Gives each use its rows, by a counting sort of the picks. */
+static int sort_rows(struct ps_occurrences *o, struct ps_error *err)
+{
+    size_t total = 0;
+    for (size_t u = 0; u < o->use_count; u++)
+        o->uses[u].count = 0;
+    for (size_t l = 0; l < o->lookup_count; l++) {
+        const struct ps_keys *k = &o->keys[l];
+        for (size_t i = 0; i < k->count; i++)
+            o->uses[o->slot_uses[l][k->picks[i].slot]].count++;
+        total += k->count;
+    }
+    if (ps_grow(&o->rows, &o->row_capacity, total + 1, sizeof *o->rows, err) < 0)
+        return -1;
+    for (size_t u = 0, first = 0; u < o->use_count; u++) {
+        o->uses[u].rows = o->rows + first;
+        first += o->uses[u].count;
+        o->uses[u].count = 0;
+    }
+    for (size_t l = 0; l < o->lookup_count; l++) {
+        const struct ps_keys *k = &o->keys[l];
+        for (size_t i = 0; i < k->count; i++) {
+            struct use *use = &o->uses[o->slot_uses[l][k->picks[i].slot]];
+            use->rows[use->count++] = k->picks[i].row;
+        }
+    }
+    return 0;
+}
+
+/* Whether any use from `first` up to this one has the same row for that value. */
+static bool is_repeat(const struct use *first, const struct use *use, size_t value)
+{
+    while (first->rows[value] != use->rows[value])
+        first++;
+    return first < use;
+}
+
+int ps_occurrences_discount_repeats(struct ps_occurrences *o, uint32_t *const *sightings,
+                                    struct ps_error *err)
+{
+    if (!o->has_repeats)
+        return 0;
+    if (sort_rows(o, err) < 0)
+        return -1;
+    for (const struct use *use = o->uses, *first = use; use < o->uses + o->use_count; use++) {
+        if (compare_uses(first, use) != 0)
+            first = use;
+        for (size_t i = 0; first < use && i < use->count; i++)
+            sightings[use->table][use->rows[i]] -= is_repeat(first, use, i);
+    }
+    return 0;
+}
+
+/* The uses are all those of one field. */
+static uint64_t count_unknown(const struct use *first, const struct use *end,
+                              const struct ps_row_set *sets)
+{
+    uint64_t count = 0;
+    for (size_t i = 0; i < first->count; i++) {
+        bool is_known = true;
+        for (const struct use *use = first; use < end; use++)
+            is_known &= sets[use->table].has_row[use->rows[i]];
+        count += !is_known;
+    }
+    return count;
+}
+
+int ps_occurrences_count_unknown(struct ps_occurrences *o, const struct ps_row_set *sets,
+                                 struct ps_unknown_keys *sums, struct ps_error *err)
+{
+    if (sort_rows(o, err) < 0)
+        return -1;
+    for (size_t first = 0, end = 0, position = 0; first < o->use_count; first = end, position++) {
+        const struct use *use = &o->uses[first];
+        while (end < o->use_count && compare_fields(use, &o->uses[end]) == 0)
+            end++;
+        struct ps_field_keys counts = {.name = use->name,
+                                       .count = use->count,
+                                       .unknown_count = count_unknown(use, o->uses + end, sets)};
+        if (ps_unknown_keys_add(sums, position, counts, err) < 0)
+            return -1;
+    }
+    return 0;
+}

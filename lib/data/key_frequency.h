@@ -1,0 +1,30 @@
+/* Traces a batch's keys back to the values that made them.
+ *
+ * A model may look one value up several times, in one table or in many, as a category and as a
+ * bucket. Admission and the share of unknown keys both go by values, not by lookups. A value is a
+ * single field's, an item of a list or an array, or a cross's. It belongs to one thread. */
+#pragma once
+
+#include "data/feature_keys.h"
+#include "metrics/unknown_keys.h"
+#include "tensor/table_spec.h"
+
+struct ps_occurrences;
+
+/* keys is by lookup, and is borrowed; those that were never opened are left out. */
+PS_MUST_CHECK struct ps_occurrences *ps_occurrences_new(const struct ps_keys *keys,
+                                                        size_t lookup_count, struct ps_error *err);
+void ps_occurrences_free(struct ps_occurrences *occurrences);
+
+/* Both of these are for keys that have read a batch, and whose picks have their rows. */
+
+/* sightings is by table and then by row, and has counted every pick. Takes off those that repeat a
+ * value's key. */
+PS_MUST_CHECK int ps_occurrences_discount_repeats(struct ps_occurrences *occurrences,
+                                                  uint32_t *const *sightings, struct ps_error *err);
+
+/* Adds each field's values, in the schema's order. A value is unknown if any of its keys has no
+ * row. sets is by table. */
+PS_MUST_CHECK int ps_occurrences_count_unknown(struct ps_occurrences *occurrences,
+                                               const struct ps_row_set *sets,
+                                               struct ps_unknown_keys *sums, struct ps_error *err);

@@ -1,0 +1,24 @@
+/* Reads any chunk of a shard file, by its index. */
+#pragma once
+
+#include "data/chunk.h"
+
+struct ps_shard_index {
+    struct ps_schema schema;
+    struct ps_chunk_entry *entries;
+    uint64_t *offsets; /* of the chunks */
+    size_t chunk_count;
+    uint64_t record_count, raw_size;
+    uint64_t salt;
+    uint64_t digest; /* of the whole file */
+};
+
+/* The file must be seekable, and at its start. */
+PS_MUST_CHECK int ps_shard_index_read(struct ps_shard_index *index, struct ps_arena *arena,
+                                      const struct ps_file *file, struct ps_error *err);
+
+/* Reads a chunk into the buffer, checks it, and gives its zstd frame. */
+PS_MUST_CHECK int ps_shard_index_fetch(const struct ps_shard_index *index,
+                                       const struct ps_file *file, size_t chunk,
+                                       struct ps_buffer *buffer, struct ps_span *packed,
+                                       struct ps_error *err);

@@ -1,0 +1,36 @@
+/* Reads a shard from its first record to its last, from a file or a pipe, checking all of it. */
+#pragma once
+
+#include "data/chunk.h"
+
+/* All is read-only for callers. */
+struct ps_shard_reader {
+    struct ps_sections sections;
+    struct ps_arena arena;
+    struct ps_schema schema;
+    uint64_t record_count;  /* read so far */
+    struct ps_span *values; /* the fields of the record that was read last */
+
+    struct ps_unpacker unpacker;
+    struct ps_chunk chunk;
+    size_t chunk_position;
+    struct ps_buffer entry;
+    uint64_t entries_digest; /* of the index that it expects, which may be long */
+};
+
+/* Whether it fails or not, the reader must be closed. The path is borrowed. */
+PS_MUST_CHECK int ps_shard_reader_open(struct ps_shard_reader *reader, const char *path,
+                                       struct ps_error *err);
+
+/* Likewise, from where an open file stands. It takes the file over. */
+PS_MUST_CHECK int ps_shard_reader_start(struct ps_shard_reader *reader, struct ps_file file,
+                                        struct ps_error *err);
+
+/* 1 for a record, 0 at a sound end, or -1. */
+PS_MUST_CHECK int ps_shard_reader_next(struct ps_shard_reader *reader, struct ps_error *err);
+
+void ps_shard_reader_close(struct ps_shard_reader *reader);
+
+/* Reads a shard's first section. */
+PS_MUST_CHECK int ps_shard_read_schema(struct ps_sections *sections, struct ps_arena *arena,
+                                       struct ps_schema *schema, struct ps_error *err);

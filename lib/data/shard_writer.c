@@ -1,0 +1,87 @@
+#include "data/shard_writer.h"
+
+#include "data/chunk_builder.h"
+
+#include <stdlib.h>
+
+/* Small, so that a shuffle's window holds many of them. */
+enum { CHUNK_SIZE = 64 << 10, CHUNK_RECORDS_MAX = 1024 };
+
+struct ps_shard_writer {
+    struct ps_sections sections;
+    struct ps_chunk_draft draft;
+    uint32_t format;
+    struct ps_buffer index;
+};
+
+static int write_meta(struct ps_shard_writer *writer, uint32_t tag, const struct ps_buffer *meta,
+                      struct ps_error *err)
+{
+    struct ps_section section = {tag, .meta = ps_buffer_span(meta)};
+    return ps_buffer_check(meta, err) < 0
+               ? -1
+               : ps_sections_write(&writer->sections, &section, (struct ps_span){0}, err);
+}
+
+struct ps_shard_writer *ps_shard_writer_open(const struct ps_file *file,
+                                             const struct ps_schema *schema, struct ps_error *err)
+{
+    size_t record_size = ps_schema_record_size(schema);
+    if (record_size > PS_RECORD_SIZE_MAX) {
+        ps_error_set(err, PS_ERROR_FAILED, "a record of %zu bytes is over the limit of 64 MiB",
+                     record_size);
+        return NULL;
+    }
+    struct ps_shard_writer *writer = ps_allocate(1, sizeof *writer, err);
+    if (!writer)
+        return NULL;
+    *writer = (struct ps_shard_writer){{.file = *file}, {schema}, ps_schema_format(schema)};
+
+    struct ps_buffer meta = {0};
+    ps_put_u32(&meta, writer->format);
+    ps_schema_put(&meta, schema);
+    int result = write_meta(writer, PS_TAG_SHARD, &meta, err);
+    ps_buffer_free(&meta);
+    return result == 0 || ps_shard_writer_close(writer, result, err) == 0 ? writer : NULL;
+}
+
+static int write_chunk(struct ps_shard_writer *writer, struct ps_error *err)
+{
+    struct ps_section section;
+    size_t count = writer->draft.record_count;
+    if (ps_chunk_draft_write(&writer->draft, &writer->sections, &section, err) < 0)
+        return -1;
+    ps_chunk_entry_put(&writer->index, ps_chunk_entry_of(&section, count), writer->format);
+    if (writer->index.size + 4 > PS_SECTION_SIZE_MAX)
+        return ps_fail(err,
+                       "%s: a shard's index is limited to 256 MiB; split the data over several",
+                       writer->sections.file.name);
+    return 0;
+}
+
+int ps_shard_writer_add(struct ps_shard_writer *writer, const struct ps_span *values,
+                        struct ps_error *err)
+{
+    struct ps_chunk_draft *draft = &writer->draft;
+    if (ps_chunk_draft_add(draft, values, err) < 0)
+        return -1;
+    return draft->size >= CHUNK_SIZE || draft->record_count == CHUNK_RECORDS_MAX
+               ? write_chunk(writer, err)
+               : 0;
+}
+
+int ps_shard_writer_close(struct ps_shard_writer *writer, int result, struct ps_error *err)
+{
+    if (result == 0 && writer->draft.record_count > 0)
+        result = write_chunk(writer, err);
+    if (result == 0) {
+        /* The count comes last, where a reader that seeks can find it. */
+        ps_put_u32(&writer->index, writer->index.size / ps_chunk_entry_size(writer->format));
+        result = write_meta(writer, PS_TAG_INDEX, &writer->index, err);
+    }
+    ps_sections_free(&writer->sections);
+    ps_buffer_free(&writer->index);
+    ps_chunk_draft_free(&writer->draft);
+    free(writer);
+    return result;
+}

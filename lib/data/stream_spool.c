@@ -1,0 +1,376 @@
+#include "data/stream_spool.h"
+
+#include "base/text.h"
+#include "data/chunk_builder.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* A segment is a row of sections, counted from 1, whose metadata is a u32 count and a zstd frame.
+ * It may end after any of them, so the file `ended` has a line with the stream's length. */
+enum { SEGMENT_SIZE = 4 << 20, CACHE_COUNT = 4, LENGTH_SIZE_MAX = 64 };
+
+#define END_FILE "ended"
+
+struct entry {
+    uint64_t first, segment; /* the first record of the chunk, and of its file */
+    uint32_t record_count, offset, stored_size;
+};
+
+struct path {
+    char text[PATH_MAX + 32];
+};
+
+struct ps_spool {
+    char folder[PATH_MAX]; /* for messages */
+    struct ps_file held;   /* that folder */
+    pthread_mutex_t lock;  /* of the state and the entries */
+    struct ps_spool_state state;
+    struct entry *entries;
+    size_t entry_count, capacity;
+
+    /* The appending thread's. */
+    struct ps_sections sections;
+    struct path path;
+    uint64_t segment;
+    struct ps_buffer meta;
+
+    /* The reading thread's. */
+    struct ps_chunk_draft draft;
+    struct ps_span *values;
+    struct ps_unpacker unpacker;
+    struct ps_buffer bytes;
+    struct cached {
+        uint64_t first;
+        struct ps_chunk chunk;
+    } cache[CACHE_COUNT];
+    size_t decoded_count;
+};
+
+static struct path segment_path(const struct ps_spool *s, uint64_t segment)
+{
+    struct path path;
+    snprintf(path.text, sizeof path.text, "%s/%020ju", s->folder, (uintmax_t)segment);
+    return path;
+}
+
+static struct path end_path(const struct ps_spool *s)
+{
+    struct path path;
+    snprintf(path.text, sizeof path.text, "%s/" END_FILE, s->folder);
+    return path;
+}
+
+static struct ps_location folder_of(const struct ps_spool *s)
+{
+    return (struct ps_location){s->held.descriptor, ".", s->folder};
+}
+
+static struct ps_location locate(const struct ps_spool *s, const struct path *path)
+{
+    return (struct ps_location){s->held.descriptor, ps_path_base(path->text), path->text};
+}
+
+/* The section is the one that `sections` has just passed. */
+static int add_entry(struct ps_spool *s, const struct ps_sections *sections,
+                     const struct ps_section *section, struct ps_error *err)
+{
+    struct ps_cursor meta = {section->meta};
+    uint32_t count = ps_get_u32(&meta);
+    pthread_mutex_lock(&s->lock);
+    int result = ps_grow(&s->entries, &s->capacity, s->entry_count + 1, sizeof *s->entries, err);
+    if (result == 0 && count > 0) {
+        s->entries[s->entry_count++] = (struct entry){
+            s->state.record_count, s->segment, count,
+            (uint32_t)(sections->offset - section->stored_size), (uint32_t)section->stored_size};
+        s->state.record_count += count;
+        s->state.record_size = ps_unpacked_size(meta.rest) / count;
+        s->state.has_ended = false;
+    }
+    pthread_mutex_unlock(&s->lock);
+    return result;
+}
+
+static int take_up_segment(struct ps_spool *s, const char *name, struct ps_error *err)
+{
+    struct ps_sections sections = {.index = 1};
+    if (!ps_text_to_count(name, &s->segment))
+        return 0;
+    struct path path = segment_path(s, s->segment);
+    if (ps_location_open(&sections.file, locate(s, &path), O_RDONLY, err) < 0)
+        return -1;
+    if (s->segment != s->state.record_count) /* what is before a gap is of no use */
+        s->entry_count = 0;
+    s->state.record_count = s->segment;
+    for (struct ps_section section; ps_sections_read(&sections, &section, err) == 0 &&
+                                    add_entry(s, &sections, &section, err) == 0;)
+        continue;
+    ps_file_close(&sections.file);
+    ps_sections_free(&sections);
+    return err->kind == PS_ERROR_DAMAGED ? 0 : -1;
+}
+
+/* Leaves the length alone if the line is empty. */
+static int read_length(const struct ps_spool *s, struct ps_arena *arena, uint64_t *length,
+                       struct ps_error *err)
+{
+    struct path path = end_path(s);
+    struct ps_span line;
+    if (ps_location_read(&line, arena, locate(s, &path), LENGTH_SIZE_MAX, err) < 0)
+        return -1;
+    char *text = (char *)line.data;
+    text[strcspn(text, "\n")] = '\0';
+    return !*text || (ps_text_to_count(text, length) && *length >= s->state.record_count)
+               ? 0
+               : ps_fail_damaged(err, "%s is damaged: it does not hold the stream's length",
+                                 path.text);
+}
+
+static int fail_lost(const struct ps_spool *s, uint64_t first, uint64_t end, struct ps_error *err)
+{
+    return ps_fail(err,
+                   "%s has lost the records from %ju to %ju; to go on without them, use --init and "
+                   "a new --dir",
+                   s->folder, (uintmax_t)first, (uintmax_t)end - 1);
+}
+
+static int take_up(struct ps_spool *s, uint64_t position, struct ps_error *err)
+{
+    struct ps_arena arena = {0};
+    struct ps_texts names = {0};
+    int result = ps_location_list(&names, &arena, folder_of(s), err);
+    for (size_t i = 0; result == 0 && i < names.count; i++)
+        result = take_up_segment(s, names.items[i], err);
+    struct path end = end_path(s);
+    s->state.has_ended = ps_location_exists(locate(s, &end));
+    /* If the machine went down, the job may have trained on more than the disk has. */
+    uint64_t length = PS_MAX(s->state.record_count, s->state.has_ended ? 0 : position);
+    if (result == 0 && s->state.has_ended)
+        result = read_length(s, &arena, &length, err);
+    ps_arena_free(&arena);
+    if (result < 0)
+        return -1;
+    if (s->state.record_count < length) {
+        if (position < length)
+            return fail_lost(s, PS_MAX(position, s->state.record_count), length, err);
+        s->state.record_count = length;
+        s->entry_count = 0;
+    }
+    uint64_t first = s->entry_count ? s->entries[0].first : s->state.record_count;
+    return first > position ? fail_lost(s, position, first, err) : 0;
+}
+
+struct ps_spool *ps_spool_open(struct ps_location folder, const struct ps_schema *schema,
+                               uint64_t position, struct ps_error *err)
+{
+    struct ps_spool *s = ps_allocate(1, sizeof *s, err);
+    if (!s)
+        return NULL;
+    snprintf(s->folder, sizeof s->folder, "%s", folder.name);
+    pthread_mutex_init(&s->lock, NULL);
+    s->sections.file = PS_FILE_CLOSED;
+    s->draft.schema = schema;
+    if (ps_location_open(&s->held, folder, O_RDONLY | O_DIRECTORY, err) == 0 &&
+        (s->values = ps_allocate(schema->field_count, sizeof *s->values, err)) &&
+        take_up(s, position, err) == 0)
+        return s;
+    ps_spool_close(s);
+    return NULL;
+}
+
+static int close_segment(struct ps_spool *s, struct ps_error *err)
+{
+    int result = s->sections.file.descriptor >= 0 && fsync(s->sections.file.descriptor) < 0
+                     ? ps_fail_errno(err, "cannot write %s", s->path.text)
+                     : 0;
+    ps_file_close(&s->sections.file);
+    return result;
+}
+
+void ps_spool_close(struct ps_spool *s)
+{
+    if (!s)
+        return;
+    close_segment(s, &(struct ps_error){0});
+    ps_file_close(&s->held);
+    for (size_t i = 0; i < CACHE_COUNT; i++)
+        ps_chunk_free(&s->cache[i].chunk);
+    ps_sections_free(&s->sections);
+    ps_buffer_free(&s->meta);
+    ps_chunk_draft_free(&s->draft);
+    ps_unpacker_free(&s->unpacker);
+    ps_buffer_free(&s->bytes);
+    pthread_mutex_destroy(&s->lock);
+    free(s->values);
+    free(s->entries);
+    free(s);
+}
+
+struct ps_spool_state ps_spool_state(struct ps_spool *s)
+{
+    pthread_mutex_lock(&s->lock);
+    struct ps_spool_state state = s->state;
+    pthread_mutex_unlock(&s->lock);
+    return state;
+}
+
+static int open_segment(struct ps_spool *s, struct ps_error *err)
+{
+    s->segment = s->state.record_count;
+    s->path = segment_path(s, s->segment);
+    s->sections.index = 1;
+    s->sections.offset = 0;
+    return ps_location_open_private(&s->sections.file, locate(s, &s->path),
+                                    O_WRONLY | O_CREAT | O_TRUNC, err);
+}
+
+/* It is gone for good before a record follows, or a crash could leave a length that is too short.
+ */
+static int remove_end(const struct ps_spool *s, struct ps_error *err)
+{
+    struct path path = end_path(s);
+    if (ps_location_unlink(locate(s, &path)) < 0 && errno != ENOENT)
+        return ps_fail_errno(err, "cannot remove %s", path.text);
+    return ps_location_sync(folder_of(s), err);
+}
+
+int ps_spool_append(struct ps_spool *s, struct ps_span packed, size_t record_count,
+                    struct ps_error *err)
+{
+    s->meta.size = 0;
+    ps_put_u32(&s->meta, record_count);
+    ps_put_bytes(&s->meta, packed.data, packed.size);
+    struct ps_section section = {PS_TAG_CHUNK, .meta = ps_buffer_span(&s->meta)};
+    if (ps_buffer_check(&s->meta, err) < 0 || (s->state.has_ended && remove_end(s, err) < 0) ||
+        (s->sections.file.descriptor < 0 && open_segment(s, err) < 0) ||
+        ps_sections_write(&s->sections, &section, (struct ps_span){0}, err) < 0 ||
+        add_entry(s, &s->sections, &section, err) < 0)
+        return -1;
+    return s->sections.offset >= SEGMENT_SIZE ? close_segment(s, err) : 0;
+}
+
+int ps_spool_end(struct ps_spool *s, struct ps_error *err)
+{
+    char length[24];
+    snprintf(length, sizeof length, "%ju\n", (uintmax_t)s->state.record_count);
+    if (close_segment(s, err) < 0 ||
+        ps_location_replace(folder_of(s), END_FILE, ps_text_span(length), PS_SYNCED, err) < 0)
+        return -1;
+    pthread_mutex_lock(&s->lock);
+    s->state.has_ended = true;
+    pthread_mutex_unlock(&s->lock);
+    return 0;
+}
+
+/* Without records if the spool does not have that one. */
+static struct entry entry_of(struct ps_spool *s, uint64_t record)
+{
+    pthread_mutex_lock(&s->lock);
+    size_t low = 0;
+    for (size_t count = s->entry_count; count > 1; count -= count / 2)
+        low += s->entries[low + count / 2].first <= record ? count / 2 : 0;
+    struct entry entry = s->entry_count ? s->entries[low] : (struct entry){0};
+    pthread_mutex_unlock(&s->lock);
+    return record - entry.first < entry.record_count ? entry : (struct entry){0};
+}
+
+static int decode(struct ps_spool *s, struct cached *cached, struct entry entry,
+                  struct ps_error *err)
+{
+    struct path path = segment_path(s, entry.segment);
+    struct ps_file file;
+    struct ps_section section;
+    s->bytes.size = 0;
+    uint8_t *room = ps_buffer_extend(&s->bytes, entry.stored_size);
+    if (ps_buffer_check(&s->bytes, err) < 0 ||
+        ps_location_open(&file, locate(s, &path), O_RDONLY, err) < 0)
+        return -1;
+    int result = ps_file_read_at(&file, room, entry.stored_size, entry.offset, err);
+    ps_file_close(&file);
+    if (result < 0 || !ps_section_parse(ps_buffer_span(&s->bytes), 0, &section))
+        return result < 0 ? -1 : ps_fail(err, "%s is damaged at byte %u", path.text, entry.offset);
+    cached->first = entry.first;
+    return ps_chunk_decode(&cached->chunk, &s->unpacker, s->draft.schema,
+                           (struct ps_span){section.meta.data + 4, section.meta.size - 4},
+                           entry.record_count, entry.first, err);
+}
+
+static const struct cached *chunk_with(struct ps_spool *s, uint64_t record, struct ps_error *err)
+{
+    for (const struct cached *cached = s->cache; cached < s->cache + CACHE_COUNT; cached++)
+        if (record - cached->first < cached->chunk.record_count)
+            return cached;
+    struct entry entry = entry_of(s, record);
+    struct cached *cached = &s->cache[s->decoded_count++ % CACHE_COUNT];
+    if (entry.record_count == 0)
+        ps_error_set(err, PS_ERROR_FAILED, "record %ju of the stream is no longer kept",
+                     (uintmax_t)record);
+    return entry.record_count > 0 && decode(s, cached, entry, err) == 0 ? cached : NULL;
+}
+
+static int draft_records(struct ps_spool *s, uint64_t record, uint64_t end, struct ps_error *err)
+{
+    for (; record < end; record++) {
+        const struct cached *cached = chunk_with(s, record, err);
+        if (!cached)
+            return -1;
+        for (size_t f = 0; f < s->draft.schema->field_count; f++)
+            s->values[f] = ps_chunk_value(&cached->chunk, f, record - cached->first);
+        if (ps_chunk_draft_add(&s->draft, s->values, err) < 0)
+            return -1;
+        if (s->draft.size > PS_SECTION_SIZE_MAX / 2)
+            return ps_fail(err, "a batch of a stream is over the limit of 128 MiB");
+    }
+    return 0;
+}
+
+int ps_spool_read(struct ps_spool *s, uint64_t first, size_t count, struct ps_span *bytes,
+                  struct ps_error *err)
+{
+    struct ps_spool_state state = ps_spool_state(s);
+    if (first >= state.record_count || (first + count > state.record_count && !state.has_ended))
+        return ps_fail(err, "the stream has only %ju records", (uintmax_t)state.record_count);
+    if (draft_records(s, first, PS_MIN(first + count, state.record_count), err) < 0) {
+        ps_chunk_draft_free(&s->draft);
+        return -1;
+    }
+    s->bytes.size = 0;
+    ps_put_u32(&s->bytes, s->draft.record_count);
+    int result = ps_chunk_draft_pack(&s->draft, &s->bytes, err);
+    *bytes = ps_buffer_span(&s->bytes);
+    return result;
+}
+
+static void forget_segments_before(struct ps_spool *s, uint64_t segment)
+{
+    pthread_mutex_lock(&s->lock);
+    size_t gone = 0;
+    while (gone < s->entry_count && s->entries[gone].segment < segment)
+        gone++;
+    if (gone > 0)
+        memmove(s->entries, s->entries + gone, (s->entry_count -= gone) * sizeof *s->entries);
+    pthread_mutex_unlock(&s->lock);
+}
+
+/* It goes by the folder, as a segment that is damaged or lies before a gap has no entries. */
+void ps_spool_prune(struct ps_spool *s, uint64_t position)
+{
+    struct ps_arena arena = {0};
+    struct ps_texts names = {0};
+    const char *previous = NULL;
+    bool is_listed = ps_location_list(&names, &arena, folder_of(s), &(struct ps_error){0}) == 0;
+    for (size_t i = 0; is_listed && i < names.count; i++) {
+        uint64_t segment;
+        if (!ps_text_to_count(names.items[i], &segment) || segment > position)
+            continue;
+        forget_segments_before(s, segment);
+        if (previous)
+            unlinkat(s->held.descriptor, previous, 0);
+        previous = names.items[i];
+    }
+    ps_arena_free(&arena);
+}

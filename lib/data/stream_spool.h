@@ -1,0 +1,40 @@
+/* The chunks of a live stream on disk, for as long as a job may go back to them.
+ *
+ * A folder holds segments, each named by its first record's number. They are raw data, so
+ * only their owner may read them. One thread may append while
+ * another reads and a third prunes. */
+#pragma once
+
+#include "data/chunk.h"
+#include "os/location.h"
+
+struct ps_spool;
+
+struct ps_spool_state {
+    uint64_t record_count; /* since the stream's start */
+    size_t record_size;    /* a recent mean */
+    bool has_ended;        /* until the next append */
+};
+
+/* Takes up what the folder holds; a chunk that a crash has cut is dropped. The job needs the
+ * records from `position` on, and it fails if any are known to be lost. The schema is borrowed. */
+PS_MUST_CHECK struct ps_spool *ps_spool_open(struct ps_location folder,
+                                             const struct ps_schema *schema, uint64_t position,
+                                             struct ps_error *err);
+void ps_spool_close(struct ps_spool *spool);
+
+struct ps_spool_state ps_spool_state(struct ps_spool *spool);
+
+PS_MUST_CHECK int ps_spool_append(struct ps_spool *spool, struct ps_span packed,
+                                  size_t record_count, struct ps_error *err);
+
+/* Notes that nothing follows for now, and how many records there were. */
+PS_MUST_CHECK int ps_spool_end(struct ps_spool *spool, struct ps_error *err);
+
+/* Gives a u32 count and the zstd frame of a chunk with those records, of which there are fewer only
+ * at the stream's end. It holds until the next call. */
+PS_MUST_CHECK int ps_spool_read(struct ps_spool *spool, uint64_t first, size_t count,
+                                struct ps_span *bytes, struct ps_error *err);
+
+/* Removes the segments that lie wholly before that record. */
+void ps_spool_prune(struct ps_spool *spool, uint64_t position);

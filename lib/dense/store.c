@@ -1,0 +1,249 @@
+#include "dense/store.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Floats that are merged and applied while they are in the first-level cache. */
+enum { BLOCK = 1024 };
+
+struct state {
+    struct state *older;
+    uint64_t version;
+    size_t pin_count;
+    _Alignas(PS_CACHE_LINE_SIZE) float planes[];
+};
+
+struct ps_store {
+    const struct ps_layout *layout;
+    struct ps_slice slice;
+    struct ps_optimizer optimizer;
+    size_t count, plane_count;
+    struct state *present; /* then the older ones, all pinned */
+    struct state *spare;   /* made ahead, so that the step after a pin waits for no page */
+    bool ignores_history;
+
+    /* Of the last step. */
+    const struct state *before;
+    const struct ps_addend *addends;
+    size_t addend_count;
+    float scale;
+    double rate;
+    uint64_t step;
+};
+
+static struct state *new_state(const struct ps_store *store, struct ps_error *err)
+{
+    return ps_allocate_block(
+        sizeof(struct state) + store->plane_count * store->count * sizeof(float), err);
+}
+
+struct ps_store *ps_store_new(const struct ps_layout *layout, struct ps_slice slice,
+                              const struct ps_optimizer *optimizer, uint64_t seed, bool will_pin,
+                              struct ps_error *err)
+{
+    struct ps_store *store = ps_allocate(1, sizeof *store, err);
+    if (!store)
+        return NULL;
+    *store = (struct ps_store){layout, slice, *optimizer, slice.end - slice.first,
+                               1 + ps_optimizer_slot_count(optimizer)};
+    if (!(store->present = new_state(store, err)) ||
+        (will_pin && !(store->spare = new_state(store, err)))) {
+        ps_store_free(store);
+        return NULL;
+    }
+    ps_layout_initialise(layout, seed, slice, store->present->planes);
+    return store;
+}
+
+void ps_store_free(struct ps_store *store)
+{
+    if (!store)
+        return;
+    for (struct state *state = store->present, *older; state; state = older) {
+        older = state->older;
+        free(state);
+    }
+    free(store->spare);
+    free(store);
+}
+
+void ps_store_ignore_history(struct ps_store *store)
+{
+    store->ignores_history = true;
+}
+
+float *ps_store_plane(struct ps_store *store, size_t plane)
+{
+    return plane < store->plane_count ? store->present->planes + plane * store->count : NULL;
+}
+
+/* Gives the floats, in `merged` unless a single gradient is all there is to them. */
+PS_FOR_EACH_ISA static const float *merge(float *restrict merged, const struct ps_addend *addends,
+                                          size_t addend_count, float scale, size_t at, size_t count)
+{
+    if (addend_count == 1 && addends[0].share == 1 && scale == 1)
+        return addends[0].gradient + at;
+    for (size_t t = 0; t < addend_count; t++) {
+        const float *restrict gradient = addends[t].gradient + at;
+        float share = addends[t].share;
+        if (t == 0)
+            for (size_t i = 0; i < count; i++)
+                merged[i] = share * gradient[i];
+        else
+            for (size_t i = 0; i < count; i++)
+                merged[i] += share * gradient[i];
+    }
+    for (size_t i = 0; scale != 1 && addend_count > 0 && i < count; i++)
+        merged[i] *= scale;
+    return merged;
+}
+
+/* The block that starts at `first`: within one tensor, and ending where every server's would. */
+static struct ps_slice block_at(const struct ps_store *store, size_t first,
+                                const struct ps_tensor **tensor)
+{
+    *tensor = ps_layout_at(store->layout, first);
+    size_t end = PS_MIN((first / BLOCK + 1) * BLOCK, store->slice.end);
+    return ps_tensor_within(*tensor, (struct ps_slice){first, end});
+}
+
+void ps_store_measure(const struct ps_store *store, const struct ps_addend *addends,
+                      size_t addend_count, struct ps_exact *squares)
+{
+    for (struct ps_slice block = {.end = store->slice.first}; block.end < store->slice.end;) {
+        const struct ps_tensor *tensor;
+        block = block_at(store, block.end, &tensor);
+        if (tensor->kind != PS_TENSOR_DENSE || tensor->is_frozen)
+            continue;
+        float merged[BLOCK];
+        ps_slice_add_squares(squares, block,
+                             merge(merged, addends, addend_count, 1,
+                                   block.first - store->slice.first, block.end - block.first));
+    }
+}
+
+static void follow(float *statistic, const float *observed, size_t count, float momentum)
+{
+    for (size_t i = 0; i < count; i++)
+        statistic[i] = (1 - momentum) * statistic[i] + momentum * observed[i];
+}
+
+/* Gives a pinned present state a successor, with room but no values yet. */
+static int part_from_pins(struct ps_store *store, struct ps_error *err)
+{
+    if (store->present->pin_count == 0)
+        return 0;
+    struct state *next = store->spare ? store->spare : new_state(store, err);
+    if (!next)
+        return -1;
+    store->spare = NULL;
+    next->older = store->present;
+    store->present = next;
+    return 0;
+}
+
+int ps_store_begin(struct ps_store *store, const struct ps_addend *addends, size_t addend_count,
+                   float scale, double rate, uint64_t step, struct ps_error *err)
+{
+    store->before = store->present;
+    store->addends = addends;
+    store->addend_count = addend_count;
+    store->scale = scale;
+    store->rate = rate;
+    store->step = step;
+    return part_from_pins(store, err);
+}
+
+static struct ps_update update_of(const struct ps_store *store, const struct ps_tensor *tensor,
+                                  double rate, uint64_t step)
+{
+    if (!store->ignores_history)
+        step += tensor->prior_steps;
+    return ps_update_of(&store->optimizer, rate, PS_MAX(step, 1));
+}
+
+void ps_store_update(struct ps_store *store, struct ps_slice range)
+{
+    const struct ps_tensor *previous = NULL;
+    struct ps_update update;
+    for (struct ps_slice block = {.end = range.first}; block.end < range.end;) {
+        const struct ps_tensor *tensor;
+        block = block_at(store, block.end, &tensor);
+        block.end = PS_MIN(block.end, range.end);
+        size_t at = block.first - store->slice.first, count = block.end - block.first;
+        float room[BLOCK], *planes[1 + PS_SLOTS_MAX] = {store->present->planes + at};
+        for (size_t p = 0; p < store->plane_count; p++) {
+            planes[p] = store->present->planes + p * store->count + at;
+            if (store->before != store->present)
+                memcpy(planes[p], store->before->planes + p * store->count + at,
+                       count * sizeof(float));
+        }
+        if (store->addend_count == 0 || tensor->is_frozen)
+            continue;
+        if (tensor != previous)
+            update = update_of(store, tensor, store->rate, store->step);
+        previous = tensor;
+        bool is_statistic = tensor->kind == PS_TENSOR_STATISTIC;
+        const float *merged = merge(room, store->addends, store->addend_count,
+                                    is_statistic ? 1 : store->scale, at, count);
+        if (is_statistic)
+            follow(planes[0], merged, count, (float)tensor->momentum);
+        else
+            ps_update_apply(&update, planes, merged, count);
+    }
+}
+
+int ps_store_apply(struct ps_store *store, const struct ps_addend *addends, size_t addend_count,
+                   float scale, double rate, uint64_t step, struct ps_error *err)
+{
+    if (ps_store_begin(store, addends, addend_count, scale, rate, step, err) < 0)
+        return -1;
+    ps_store_update(store, store->slice);
+    return 0;
+}
+
+void ps_store_foresee(const struct ps_store *store, struct ps_slice range, double rate,
+                      uint64_t step, double step_count, float *out)
+{
+    for (struct ps_slice part = {.end = range.first}; part.end < range.end;) {
+        const struct ps_tensor *tensor = ps_layout_at(store->layout, part.end);
+        part = ps_tensor_within(tensor, range);
+        struct ps_update update = update_of(store, tensor, rate, step);
+        const float *planes[1 + PS_SLOTS_MAX] = {NULL};
+        for (size_t p = 0; p < store->plane_count; p++)
+            planes[p] =
+                store->present->planes + p * store->count + (part.first - store->slice.first);
+        /* The slots of a statistic or a frozen tensor are always 0, so it stays where it is. */
+        ps_update_coast(&update, step_count, planes, out + (part.first - range.first),
+                        part.end - part.first);
+    }
+}
+
+void ps_store_pin(struct ps_store *store, uint64_t version, size_t pin_count)
+{
+    store->present->version = version;
+    store->present->pin_count += pin_count;
+}
+
+void ps_store_unpin(struct ps_store *store, uint64_t version)
+{
+    for (struct state **link = &store->present; *link; link = &(*link)->older) {
+        struct state *state = *link;
+        if (state->pin_count == 0 || state->version != version)
+            continue;
+        if (--state->pin_count == 0 && state != store->present) {
+            *link = state->older;
+            free(store->spare);
+            store->spare = state;
+        }
+        return;
+    }
+}
+
+const float *ps_store_pinned(const struct ps_store *store, uint64_t version, size_t plane)
+{
+    for (const struct state *state = store->present; state; state = state->older)
+        if (state->pin_count > 0 && state->version == version && plane < store->plane_count)
+            return state->planes + plane * store->count;
+    return NULL;
+}

@@ -1,0 +1,313 @@
+#include "eval/follow.h"
+
+#include "base/dictionary.h"
+#include "checkpoint/run_folder.h"
+#include "monitor/json_access.h"
+#include "os/clock.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* In place of a checkpoint's identity, for a version that has a score or a warning. */
+#define ANY_IDENTITY "any"
+
+struct ps_follower {
+    struct ps_follower_terms terms;
+    struct ps_arena arena;
+    const char *events_path, *memory_path;
+    char subject[24];
+    bool is_forgetful; /* the memory cannot be written */
+    json_t *past;
+    struct ps_dictionary known; /* "VERSION IDENTITY" */
+
+    struct ps_dictionary listed; /* versions that have been in the queue */
+    uint64_t *queue;             /* newest first */
+    size_t queue_count, queue_capacity;
+
+    off_t events_read;
+    ino_t events_inode;
+    bool has_looked;
+    enum { UNDER_WAY, DONE, FAILED } job;
+    uint64_t length;        /* the least in versions, by the job's last start */
+    uint64_t saved_version; /* by the last such event */
+    bool newest_is_final;
+    double alive_at_ms;
+};
+
+struct key {
+    char text[64];
+};
+
+static struct key key_of(uint64_t version, const char *identity)
+{
+    struct key key;
+    snprintf(key.text, sizeof key.text, "%ju %.32s", (uintmax_t)version, identity);
+    return key;
+}
+
+static struct key identity_of(const struct ps_checkpoint *checkpoint)
+{
+    struct key key;
+    snprintf(key.text, sizeof key.text, "%016jx",
+             (uintmax_t)ps_checkpoint_manifest(checkpoint)->identity);
+    return key;
+}
+
+static bool knows(const struct ps_follower *f, uint64_t version, const char *identity)
+{
+    return ps_dictionary_find(&f->known, ps_text_span(key_of(version, identity).text)) >= 0;
+}
+
+static int learn(struct ps_follower *f, uint64_t version, const char *identity,
+                 struct ps_error *err)
+{
+    return ps_dictionary_add(&f->known, ps_text_span(key_of(version, identity).text), err) < 0 ||
+                   ps_dictionary_add(&f->known, ps_text_span(key_of(version, ANY_IDENTITY).text),
+                                     err) < 0
+               ? -1
+               : 0;
+}
+
+/* Takes the whole lines from *offset on that are JSON. A file that is not there has none. */
+static int read_lines(struct ps_follower *f, const char *path, off_t *offset,
+                      int (*take)(struct ps_follower *, json_t *, struct ps_error *),
+                      struct ps_error *err)
+{
+    FILE *file = ps_path_is_file(path) ? fopen(path, "re") : NULL;
+    if (!file)
+        return 0;
+    char *line = NULL;
+    size_t capacity = 0;
+    int result =
+        fseeko(file, *offset, SEEK_SET) < 0 ? ps_fail_errno(err, "cannot read %s", path) : 0;
+    for (ssize_t size;
+         result == 0 && (size = getline(&line, &capacity, file)) > 0 && line[size - 1] == '\n';) {
+        *offset += size;
+        /* Nearly all of a job's events are steps. */
+        json_t *object = strstr(line, "\"event\": \"step\"") ? NULL : json_loads(line, 0, NULL);
+        result = object ? take(f, object, err) : 0;
+        json_decref(object);
+    }
+    free(line);
+    fclose(file);
+    return result;
+}
+
+static int take_memory(struct ps_follower *f, json_t *line, struct ps_error *err)
+{
+    json_t *score = json_object_get(line, "score");
+    if (strcmp(ps_text_in(line, "data"), f->subject) != 0)
+        return 0;
+    if (json_is_object(score))
+        json_array_append(f->past, score);
+    return learn(f, ps_count_in(line, "version"), ps_text_in(line, "identity"), err);
+}
+
+struct ps_follower *ps_follower_new(struct ps_follower_terms terms, struct ps_error *err)
+{
+    struct ps_follower *f = ps_allocate(1, sizeof *f, err);
+    if (!f)
+        return NULL;
+    *f = (struct ps_follower){terms, .past = json_array(), .alive_at_ms = ps_clock_ms()};
+    snprintf(f->subject, sizeof f->subject, "%016jx", (uintmax_t)terms.subject);
+    f->events_path = ps_arena_print(&f->arena, err, "%s/events.jsonl", terms.run);
+    f->memory_path =
+        terms.memory ? terms.memory : ps_arena_print(&f->arena, err, "%s/scores.jsonl", terms.run);
+    if (!f->events_path || !f->memory_path ||
+        read_lines(f, f->memory_path, &(off_t){0}, take_memory, err) < 0) {
+        ps_follower_free(f);
+        return NULL;
+    }
+    if (json_array_size(f->past) > 0)
+        ps_log_say(terms.log, PS_LOG_NOTE, "%s has the scores of %zu checkpoints already",
+                   f->memory_path, json_array_size(f->past));
+    return f;
+}
+
+void ps_follower_free(struct ps_follower *f)
+{
+    if (!f)
+        return;
+    json_decref(f->past);
+    ps_dictionary_free(&f->known);
+    ps_dictionary_free(&f->listed);
+    ps_arena_free(&f->arena);
+    free(f->queue);
+    free(f);
+}
+
+json_t *ps_follower_past(const struct ps_follower *f)
+{
+    return f->past;
+}
+
+/* A crash may have left half a line, which the next must not continue. */
+static int append(const char *path, json_t *object, struct ps_error *err)
+{
+    struct ps_file file = {open(path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666), path};
+    int result = file.descriptor < 0 ? ps_fail_errno(err, "cannot write %s", path) : 0;
+    struct ps_buffer line = {0};
+    int64_t size = ps_file_size(&file);
+    char last = '\n';
+    if (result == 0 && size > 0)
+        result = ps_file_read_at(&file, &last, 1, (uint64_t)size - 1, err);
+    ps_put_bytes(&line, "\n", last != '\n');
+    ps_json_put_line(&line, object);
+    if (result == 0 && (result = ps_buffer_check(&line, err)) == 0)
+        result = ps_file_write(&file, line.data, line.size, err);
+    ps_buffer_free(&line);
+    ps_file_close(&file);
+    return result;
+}
+
+/* score is NULL for a version that was pruned. */
+static void write_memory(struct ps_follower *f, uint64_t version, const char *identity,
+                         const json_t *score)
+{
+    struct ps_error err;
+    if (f->is_forgetful)
+        return;
+    json_t *line =
+        json_pack("{s:s, s:o, s:s, s:o}", "data", f->subject, "version", ps_json_count(version),
+                  "identity", identity, "score", score ? json_deep_copy(score) : json_null());
+    if ((f->is_forgetful = append(f->memory_path, line, &err) < 0))
+        ps_log_say(f->terms.log, PS_LOG_WARNING,
+                   "%s, so a restart will score everything again; give --remember another file",
+                   err.text);
+}
+
+void ps_follower_remember(struct ps_follower *f, const struct ps_checkpoint *checkpoint,
+                          const json_t *score)
+{
+    write_memory(f, ps_checkpoint_manifest(checkpoint)->version, identity_of(checkpoint).text,
+                 score);
+}
+
+static int enqueue(struct ps_follower *f, uint64_t version, struct ps_error *err)
+{
+    if (ps_grow(&f->queue, &f->queue_capacity, f->queue_count + 1, sizeof version, err) < 0)
+        return -1;
+    f->queue[f->queue_count++] = version;
+    return 0;
+}
+
+/* After damage a version is saved anew, so each such event is looked into. */
+static int take_event(struct ps_follower *f, json_t *event, struct ps_error *err)
+{
+    const char *name = ps_text_in(event, "event"), *outcome = ps_text_in(event, "outcome");
+    if (strcmp(name, "start") == 0) {
+        f->job = UNDER_WAY;
+        /* A stream that goes on has no length, and its last checkpoint is final no longer. */
+        uint64_t length = ps_count_in(event, "versions");
+        f->length = length ? length : f->saved_version + 1;
+        f->newest_is_final = false;
+    }
+    if (strcmp(name, "end") == 0) {
+        /* A job that had failed before we came, or that has timed out, may be about to start again.
+         */
+        bool may_return = !f->has_looked || ps_count_in(event, "status") == PS_EXIT_UNAVAILABLE;
+        f->job = strcmp(outcome, "done") == 0 ? DONE : UNDER_WAY;
+        if (strcmp(outcome, "failed") == 0 && !may_return)
+            f->job = FAILED;
+    }
+    if (strcmp(name, "checkpoint") != 0)
+        return 0;
+    f->saved_version = ps_count_in(event, "version");
+    return enqueue(f, f->saved_version, err);
+}
+
+static int read_events(struct ps_follower *f, struct ps_error *err)
+{
+    struct stat status;
+    if (stat(f->events_path, &status) < 0)
+        return 0;
+    if (status.st_ino != f->events_inode || status.st_size < f->events_read)
+        f->events_read = 0;
+    f->events_inode = status.st_ino;
+    off_t before = f->events_read;
+    int result = read_lines(f, f->events_path, &f->events_read, take_event, err);
+    if (f->events_read > before)
+        f->alive_at_ms = ps_clock_ms();
+    return result;
+}
+
+static int newest_first(const void *a, const void *b)
+{
+    uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
+    return (left < right) - (left > right);
+}
+
+/* The events come second, as they then name whatever was pruned before the listing. */
+static int look(struct ps_follower *f, struct ps_error *err)
+{
+    struct ps_arena arena = {0};
+    struct ps_versions versions = {0};
+    int result =
+        ps_path_exists(f->terms.run) ? ps_run_list(&versions, &arena, f->terms.run, err) : 0;
+    for (size_t i = 0; result == 0 && i < versions.count; i++) {
+        size_t listed_count = f->listed.count;
+        struct ps_span key = {(const uint8_t *)&versions.items[i], sizeof(uint64_t)};
+        if (ps_dictionary_add(&f->listed, key, err) < 0 ||
+            (f->listed.count > listed_count && enqueue(f, versions.items[i], err) < 0))
+            result = -1;
+    }
+    ps_arena_free(&arena);
+    if (result < 0 || read_events(f, err) < 0)
+        return -1;
+    f->has_looked = true;
+    if (f->queue_count > 1)
+        qsort(f->queue, f->queue_count, sizeof *f->queue, newest_first);
+    return 0;
+}
+
+/* Gives NULL for one that needs no score. */
+static int open_version(struct ps_follower *f, uint64_t version, const char *path,
+                        struct ps_checkpoint **checkpoint, struct ps_error *err)
+{
+    if (!(*checkpoint = ps_checkpoint_open(path, err))) {
+        if (ps_path_exists(path))
+            return -1;
+        if (knows(f, version, ANY_IDENTITY))
+            return 0;
+        ps_log_say(f->terms.log, PS_LOG_WARNING, "%s was pruned before it was scored", path);
+        write_memory(f, version, ANY_IDENTITY, NULL);
+        return learn(f, version, ANY_IDENTITY, err);
+    }
+    struct key identity = identity_of(*checkpoint);
+    f->newest_is_final = ps_checkpoint_manifest(*checkpoint)->is_final && version >= f->length;
+    f->alive_at_ms = ps_clock_ms();
+    int result = 0;
+    if (knows(f, version, identity.text) || (result = learn(f, version, identity.text, err)) < 0) {
+        ps_checkpoint_close(*checkpoint);
+        *checkpoint = NULL;
+    }
+    return result;
+}
+
+enum ps_entrant_news ps_follower_next(struct ps_follower *f, struct ps_checkpoint **checkpoint,
+                                      struct ps_error *err)
+{
+    bool looks = f->queue_count == 0;
+    int result = looks ? look(f, err) : 0;
+    for (*checkpoint = NULL; result == 0 && !*checkpoint && f->queue_count > 0;) {
+        struct ps_arena arena = {0};
+        uint64_t version = f->queue[--f->queue_count];
+        const char *path = ps_run_checkpoint_path(&arena, f->terms.run, version, err);
+        result = path ? open_version(f, version, path, checkpoint, err) : -1;
+        ps_arena_free(&arena);
+    }
+    if (result < 0 || *checkpoint)
+        return result < 0 ? PS_ENTRANT_FAILED : PS_ENTRANT_GIVEN;
+    if (f->job == DONE || f->newest_is_final)
+        return PS_ENTRANT_NO_MORE;
+    if (f->job == FAILED)
+        ps_error_set(err, PS_ERROR_FAILED, "the job in %s has failed", f->terms.run);
+    else if (looks && ps_clock_ms() - f->alive_at_ms > f->terms.wait_ms)
+        ps_error_set_timeout(err, f->terms.wait_ms, "nothing happens in %s", f->terms.run);
+    else
+        return PS_ENTRANT_NOT_YET;
+    return PS_ENTRANT_FAILED;
+}

@@ -1,0 +1,152 @@
+#include "eval/worker.h"
+
+#include "eval/worker_state.h"
+#include "os/clock.h"
+#include "os/thread.h"
+
+#include <math.h>
+
+struct hand {
+    struct ps_station *station;
+    struct ps_profile *profile;
+    struct ps_tether tether;
+    struct ps_errand errand;
+    atomic_bool is_cancelled;
+    struct ps_watchdog *watchdog;
+    bool is_busy, has_done_task;
+    uint64_t entrant;
+
+    /* The errand's, while it is busy. */
+    struct ps_desk *desk;
+    struct ps_buffer welcome, assignment, report;
+    struct ps_message task;
+    bool has_failed;
+    struct ps_error failure;
+    double idle_since_ms;
+};
+
+static void run_task(void *context)
+{
+    struct hand *h = context;
+    if (h->profile && !isnan(h->idle_since_ms))
+        h->profile->phase_ms[PS_PHASE_WAITING] += ps_clock_ms() - h->idle_since_ms;
+    h->has_failed =
+        ps_desk_score(h->desk, ps_buffer_span(&h->welcome), ps_buffer_span(&h->assignment),
+                      h->task.offset, h->task.count, &h->report, &h->failure) < 0;
+    ps_watchdog_disarm(h->watchdog);
+    h->idle_since_ms = ps_clock_ms();
+}
+
+static void wake(void *context)
+{
+    const struct hand *h = context;
+    ps_loop_wake(h->station->wire.loop);
+}
+
+static int keep(struct ps_buffer *buffer, struct ps_span bytes, struct ps_error *err)
+{
+    buffer->size = 0;
+    ps_put_bytes(buffer, bytes.data, bytes.size);
+    return ps_buffer_check(buffer, err);
+}
+
+static int obey(struct hand *h, const struct ps_message *m, struct ps_error *err)
+{
+    if (m->type == PS_WELCOME && !h->is_busy) {
+        double lease_ms = ps_welcome_lease_ms(m->body);
+        if (lease_ms == 0)
+            return ps_fail(err, "%s was ps-eval, and is now a training job",
+                           h->tether.terms.address);
+        ps_tether_settle(&h->tether, &(struct ps_job){.options.lease_ms = lease_ms});
+        ps_tether_send(&h->tether, (struct ps_message){PS_READY});
+        return keep(&h->welcome, m->body, err);
+    }
+    if (m->type == PS_ASSIGN && !h->is_busy) {
+        h->entrant = m->generation;
+        return keep(&h->assignment, m->body, err);
+    }
+    if (m->type != PS_SCORE || h->is_busy || m->version != h->entrant)
+        return ps_fail_passing(err, "ps-eval sent a %s out of turn", ps_message_name(m->type));
+    h->task = *m;
+    h->is_busy = true;
+    h->is_cancelled = false;
+    ps_errand_begin(&h->errand);
+    return 0;
+}
+
+/* It joins again only once a running task has let go of the desk. */
+static void give_up_task(struct hand *h)
+{
+    h->tether.is_held = h->is_busy;
+    h->is_cancelled = true;
+}
+
+static void take_input(struct hand *h, const struct ps_input *input)
+{
+    struct ps_error err;
+    if (input->kind == PS_INPUT_TICK && h->is_busy && !h->is_cancelled &&
+        ps_watchdog_take_progress(h->watchdog))
+        ps_tether_send(&h->tether, (struct ps_message){PS_REPORT, .attempt = h->task.attempt,
+                                                       .code = PS_TASK_ONGOING});
+    enum ps_tether_news news = ps_tether_step(&h->tether, input);
+    bool has_failed = news == PS_TETHER_MESSAGE && obey(h, &input->message, &err) < 0;
+    if (has_failed)
+        ps_tether_leave(&h->tether, input->now_ms, &err);
+    if (has_failed || news == PS_TETHER_LOST)
+        give_up_task(h);
+}
+
+static void take_wakening(struct hand *h, double now_ms)
+{
+    int number = ps_station_stop_signal(h->station);
+    if (number)
+        ps_tether_retire(&h->tether, number);
+    if (!ps_errand_collect(&h->errand))
+        return;
+    h->is_busy = h->tether.is_held = false;
+    h->has_done_task |= !h->has_failed;
+    struct ps_message report = {PS_REPORT, .attempt = h->task.attempt,
+                                .code = h->has_failed ? PS_TASK_FAILED : PS_TASK_DONE};
+    if (h->has_failed)
+        report.text = ps_text_span(h->failure.text);
+    else
+        report.body = ps_buffer_span(&h->report);
+    if (h->is_cancelled)
+        return;
+    if (h->has_failed && ps_error_is_the_workers(&h->failure))
+        ps_tether_leave(&h->tether, now_ms, &h->failure);
+    else
+        ps_tether_send(&h->tether, report);
+}
+
+struct ps_ending ps_hand_work(const struct ps_work_terms *terms, struct ps_station *station,
+                              struct ps_watchdog *watchdog, struct ps_tether_terms tether,
+                              const struct ps_input *welcome)
+{
+    struct ps_ending ending = {PS_ROLE_FAILED};
+    struct hand h = {station, terms->device.profile, .watchdog = watchdog, .idle_since_ms = NAN};
+    struct ps_client_terms client = {terms->key, terms->address, PS_REMOTE_PATIENCE_MS,
+                                     &h.is_cancelled};
+    ps_tether_start(&h.tether, &station->wire.port, tether);
+    h.tether.state = PS_TETHER_UP;
+    h.tether.peer = welcome->peer;
+    if ((h.desk = ps_desk_new(terms->device, client, watchdog, &ending.error)) &&
+        ps_errand_open(&h.errand, run_task, wake, &h, &ending.error) == 0) {
+        take_input(&h, welcome);
+        for (struct ps_input input; h.tether.ending.kind == PS_RUNNING;) {
+            if (ps_wire_next(&station->wire, &input) == PS_WIRE_INPUT)
+                take_input(&h, &input);
+            else
+                take_wakening(&h, input.now_ms);
+        }
+        ending = h.tether.ending;
+    }
+    h.is_cancelled = true;
+    ending = ps_work_conclude(station, watchdog, ending, h.has_done_task);
+    ps_errand_close(&h.errand);
+    ps_desk_free(h.desk);
+    ps_buffer_free(&h.welcome);
+    ps_buffer_free(&h.assignment);
+    ps_buffer_free(&h.report);
+    return ending;
+}

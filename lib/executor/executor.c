@@ -1,0 +1,272 @@
+#include "executor/executor.h"
+
+#include "data/features.h"
+#include "data/loader.h"
+#include "executor/metrics_update.h"
+#include "image/batch_decoder.h"
+#include "os/clock.h"
+
+#include <math.h>
+
+/* A worker that computes very many lanes decodes chunks again rather than hold more than this. */
+#define CACHE_SIZE_MAX ((size_t)2 << 30)
+
+bool ps_engine_reads(const struct ps_engine *e, size_t field)
+{
+    /* Every view is prepared, even one that only the loss takes. */
+    return e->model.is_read[field] || e->model.schema.fields[field].form == PS_FORM_JPEG;
+}
+
+/* Data to predict from need not have what only the loss reads, such as the records' weights. */
+static int check_data(struct ps_engine *e, struct ps_error *err)
+{
+    const struct ps_schema *all = &e->model.schema;
+    struct ps_schema wanted = {
+        ps_arena_allocate(&e->arena, all->field_count, sizeof *all->fields, err)};
+    if (!wanted.fields)
+        return -1;
+    for (size_t i = 0; i < all->field_count; i++)
+        if (ps_engine_reads(e, i) || all->fields[i].role != PS_FIELD_FEATURE)
+            wanted.fields[wanted.field_count++] = all->fields[i];
+    return ps_catalog_check_fit(ps_dataset_catalog(e->terms.data), &wanted,
+                                e->terms.purpose != PS_FOR_PREDICTING, err);
+}
+
+static int make_room(struct ps_engine *e, size_t capacity, struct ps_error *err)
+{
+    struct ps_arena *arena = &e->arena;
+    for (size_t i = 0; i < e->model.outlet_count; i++)
+        if (!(e->outputs[i] = ps_arena_allocate(arena, capacity,
+                                                e->model.outlets[i].count * sizeof(float), err)))
+            return -1;
+    e->records = ps_arena_allocate(arena, capacity, sizeof *e->records, err);
+    e->keys = ps_arena_allocate(arena, capacity, sizeof *e->keys, err);
+    e->losses = ps_arena_allocate(arena, capacity, sizeof *e->losses, err);
+    e->row_sets = ps_arena_allocate(arena, e->model.layout.table_count, sizeof *e->row_sets, err);
+    return e->records && e->keys && e->losses && e->row_sets ? 0 : -1;
+}
+
+static int open_data(struct ps_engine *e, size_t capacity, struct ps_error *err)
+{
+    const struct ps_engine_terms *t = &e->terms;
+    if (check_data(e, err) < 0 ||
+        !(e->loader = ps_loader_new(t->data, &e->model.schema, capacity, err)))
+        return -1;
+    if (t->purpose != PS_FOR_TRAINING)
+        return 0;
+    return (e->order = ps_order_new(ps_dataset_catalog(t->data), t->rules, err)) ? 0 : -1;
+}
+
+static int assemble(struct ps_engine *e, struct ps_error *err)
+{
+    const struct ps_engine_terms *t = &e->terms;
+    size_t capacity = t->rules.batch_size;
+    if (t->data)
+        capacity = PS_MIN(capacity, ps_catalog_record_count(ps_dataset_catalog(t->data)));
+    if (ps_model_build(&e->model, &e->arena, &t->source, t->schema, t->purpose, err) < 0)
+        return -1;
+    if (ps_layout_check_same(t->layout, &e->model.layout, err) < 0)
+        return ps_fail_within(err, "the state does not fit %s", t->source.name);
+    if (e->model.layout.table_count > 0 && !t->rows.fetch)
+        return ps_fail(err, "%s has tables, and nothing here holds their rows", t->source.name);
+    if ((t->data && open_data(e, capacity, err) < 0) || make_room(e, capacity, err) < 0 ||
+        !(e->features = ps_features_new(&e->model.features, &e->model.schema, &e->model.layout,
+                                        capacity, err)) ||
+        (e->model.pictures.count &&
+         !(e->pictures = ps_pictures_new(&e->model.pictures, &e->model.schema, capacity,
+                                         t->device.thread_count, err))))
+        return -1;
+    struct ps_run_terms terms = {capacity, t->device.thread_count, t->precision, t->device.name};
+    e->runner = t->device.backend->open(&e->model.graph, terms, err);
+    return e->runner ? 0 : -1;
+}
+
+int ps_engine_open(struct ps_engine *e, struct ps_engine_terms terms, struct ps_error *err)
+{
+    *e = (struct ps_engine){.terms = terms};
+    if (assemble(e, err) == 0)
+        return 0;
+    ps_engine_close(e);
+    return -1;
+}
+
+void ps_engine_close(struct ps_engine *e)
+{
+    if (e->runner)
+        e->terms.device.backend->close(e->runner);
+    ps_order_free(e->order);
+    ps_loader_free(e->loader);
+    ps_pictures_free(e->pictures);
+    ps_features_free(e->features);
+    ps_arena_free(&e->arena);
+    *e = (struct ps_engine){0};
+}
+
+static void spend(const struct ps_engine *e, enum ps_profile_phase phase, double ms)
+{
+    if (e->terms.device.profile)
+        e->terms.device.profile->phase_ms[phase] += ms;
+}
+
+static bool await_weights(void *context, size_t end)
+{
+    struct ps_engine *e = context;
+    double start_ms = ps_clock_ms();
+    e->is_given_up = !e->terms.flow->await_weights(e->terms.flow->context, end);
+    double waited_ms = ps_clock_ms() - start_ms;
+    spend(e, PS_PHASE_WIRE, waited_ms);
+    spend(e, PS_PHASE_COMPUTE, -waited_ms);
+    return !e->is_given_up;
+}
+
+static void offer_gradient(void *context, size_t first)
+{
+    const struct ps_engine *e = context;
+    e->terms.flow->offer_gradient(e->terms.flow->context, first);
+}
+
+static void offer_rows(void *context)
+{
+    const struct ps_engine *e = context;
+    if (e->terms.flow->offer_rows)
+        e->terms.flow->offer_rows(e->terms.flow->context);
+}
+
+static int fetch_rows(struct ps_engine *e, struct ps_error *err)
+{
+    if (e->model.layout.table_count == 0)
+        return 0;
+    double start_ms = ps_clock_ms();
+    ps_features_list_rows(e->features, e->row_sets);
+    int result = e->terms.rows.fetch(e->terms.rows.context, e->row_sets, err);
+    spend(e, PS_PHASE_WIRE, ps_clock_ms() - start_ms);
+    return result;
+}
+
+static int run(struct ps_engine *e, struct ps_pass pass, struct ps_metrics *metrics,
+               struct ps_error *err)
+{
+    const struct ps_flow flow = {e, await_weights, offer_gradient, offer_rows};
+    if (fetch_rows(e, err) < 0)
+        return -1;
+    double start_ms = ps_clock_ms();
+    pass.batch = e->batch;
+    pass.features = e->feature_batch;
+    pass.rows = e->row_sets;
+    pass.outputs = e->outputs;
+    pass.losses = e->losses;
+    pass.flow = e->terms.flow ? &flow : NULL;
+    pass.profile = e->terms.device.profile;
+    if (e->terms.device.backend->run(e->runner, &pass, err) < 0)
+        return -1;
+    spend(e, PS_PHASE_COMPUTE, ps_clock_ms() - start_ms);
+    if (e->is_given_up)
+        return ps_fail_passing(err, "the task was given up");
+    if (pass.profile)
+        pass.profile->record_count += pass.batch.count;
+    if (e->terms.purpose == PS_FOR_PREDICTING)
+        return 0;
+    return ps_tally_add(metrics, &e->model, e->terms.purpose, &e->batch, e->outputs, e->losses,
+                        err);
+}
+
+static bool is_column_finite(const struct ps_field *field, const uint8_t *column,
+                             size_t record_count)
+{
+    size_t count = record_count * ps_shape_count(&field->shape);
+    bool can_be_missing = field->dtype == PS_I64 || !ps_dtype_is_whole(field->dtype);
+    for (size_t i = 0; can_be_missing && i < count; i++)
+        if (!isfinite(ps_dtype_read(field->dtype, column, i)))
+            return false;
+    return true;
+}
+
+/* Training finds such a value in its gradient. Without one, a ReLU could hide the NaN, and even NaN
+ * logits pick a class. */
+static int check_raw_inputs(const struct ps_engine *e, struct ps_error *err)
+{
+    const struct ps_graph *graph = &e->model.graph;
+    for (const struct ps_value *v = graph->values; v < graph->values + graph->value_count; v++) {
+        if (v->kind != PS_VALUE_FIELD || !e->model.is_read[v->place])
+            continue;
+        const struct ps_field *field = &e->model.schema.fields[v->place];
+        if (field->role == PS_FIELD_FEATURE && field->form == PS_FORM_ARRAY &&
+            !is_column_finite(field, e->batch.columns[v->place], e->batch.count))
+            return ps_fail(err,
+                           "a value of `%s` is missing or not finite, and the model has no number "
+                           "for that; fill it in, or train a model that reads it with numbers()",
+                           field->name);
+    }
+    return 0;
+}
+
+static int prepare(struct ps_engine *e, struct ps_error *err)
+{
+    e->batch.keys = e->keys;
+    if (e->terms.purpose != PS_FOR_TRAINING && check_raw_inputs(e, err) < 0)
+        return -1;
+    if ((e->pictures && ps_pictures_prepare(e->pictures, &e->batch, err) < 0) ||
+        ps_features_read(e->features, &e->batch, &e->feature_batch, err) < 0)
+        return -1;
+    ps_features_list_rows(e->features, e->row_sets);
+    return 0;
+}
+
+static int gather(struct ps_engine *e, size_t count, double start_ms, struct ps_error *err)
+{
+    int result =
+        ps_loader_gather(e->loader, e->records, count, &e->batch, err) < 0 ? -1 : prepare(e, err);
+    if (result < 0)
+        e->batch.count = 0;
+    spend(e, PS_PHASE_INPUT, ps_clock_ms() - start_ms);
+    return result;
+}
+
+int ps_engine_gather(struct ps_engine *e, uint64_t epoch, uint64_t batch, struct ps_error *err)
+{
+    if (e->batch.count > 0 && e->epoch == epoch && e->batch_number == batch)
+        return 0;
+    double start_ms = ps_clock_ms();
+    e->batch.count = 0;
+    e->epoch = epoch;
+    e->batch_number = batch;
+    size_t count = ps_order_batch(e->order, epoch, batch, e->records, e->keys);
+    if (count == 0)
+        return ps_fail(err, "the data has no batch %ju", (uintmax_t)batch);
+    size_t cache_size = ps_order_working_size(e->order);
+    ps_loader_allow(e->loader, PS_MIN(cache_size, CACHE_SIZE_MAX));
+    return gather(e, count, start_ms, err);
+}
+
+int ps_engine_train(struct ps_engine *e, uint64_t epoch, uint64_t batch, const float *weights,
+                    float *gradient, struct ps_metrics *metrics, struct ps_error *err)
+{
+    if (ps_engine_gather(e, epoch, batch, err) < 0)
+        return -1;
+    return run(e, (struct ps_pass){.weights = weights, .gradient = gradient}, metrics, err);
+}
+
+int ps_engine_gather_range(struct ps_engine *e, uint64_t first, size_t count, struct ps_error *err)
+{
+    for (size_t i = 0; i < count; i++)
+        e->records[i] = first + i;
+    return gather(e, count, ps_clock_ms(), err);
+}
+
+int ps_engine_score(struct ps_engine *e, uint64_t first, size_t count, const float *weights,
+                    struct ps_metrics *metrics, struct ps_error *err)
+{
+    if (ps_engine_gather_range(e, first, count, err) < 0 ||
+        run(e, (struct ps_pass){.weights = weights}, metrics, err) < 0)
+        return -1;
+    return ps_features_count_unknown(e->features, e->row_sets, &metrics->unknown_keys, err);
+}
+
+int ps_engine_predict(struct ps_engine *e, struct ps_batch batch, const float *weights,
+                      struct ps_unknown_keys *unknown_keys, struct ps_error *err)
+{
+    e->batch = batch;
+    if (prepare(e, err) < 0 || run(e, (struct ps_pass){.weights = weights}, NULL, err) < 0)
+        return -1;
+    return ps_features_count_unknown(e->features, e->row_sets, unknown_keys, err);
+}

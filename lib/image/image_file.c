@@ -1,0 +1,132 @@
+#include "image/image_file.h"
+
+#include "base/out_of_memory.h"
+#include "image/exif.h"
+
+const char *ps_image_kind(struct ps_span head)
+{
+    static const struct {
+        const char *name, *mark;
+        size_t offset, size;
+    } kinds[] = {
+        {"JPEG", "\xff\xd8\xff", 0, 3},    {"PNG", "\x89PNG\r\n\x1a\n", 0, 8},
+        {"GIF", "GIF87a", 0, 6},           {"GIF", "GIF89a", 0, 6},
+        {"WebP", "WEBPVP8", 8, 7},         {"TIFF", "II*\0\x08\0\0\0", 0, 8},
+        {"TIFF", "MM\0*\0\0\0\x08", 0, 8}, {"HEIC", "ftypheic", 4, 8},
+        {"AVIF", "ftypavif", 4, 8},
+    };
+    for (size_t i = 0; i < PS_COUNT_OF(kinds); i++)
+        if (head.size >= kinds[i].offset + kinds[i].size &&
+            memcmp(head.data + kinds[i].offset, kinds[i].mark, kinds[i].size) == 0)
+            return kinds[i].name;
+    return NULL;
+}
+
+/* JPEG's mark has three bytes, and the others six or more. */
+bool ps_image_is_chance(struct ps_span bytes, struct ps_error *err)
+{
+    return !ps_shortage_is_cause(err) && strcmp(ps_image_kind(bytes), "JPEG") == 0;
+}
+
+int ps_image_set_size(struct ps_image *image, size_t height, size_t width, size_t channels,
+                      struct ps_error *err)
+{
+    if (ps_picture_check_size(height, width, err) < 0)
+        return -1;
+    image->height = height;
+    image->width = width;
+    image->channels = channels;
+    return 0;
+}
+
+void ps_image_take_exif(struct ps_image *image, struct ps_span tiff)
+{
+    for (int tries = 0; ps_shortage_asks(&tries);)
+        image->orientation = ps_exif_orientation(tiff);
+    image->orientation = errno == ENOMEM ? 0 : image->orientation;
+}
+
+static void take_spare(struct ps_image *image)
+{
+    struct ps_buffer old = image->pixels;
+    image->pixels = image->spare;
+    image->spare = old;
+    image->is_changed = true;
+}
+
+/* The image has its upright sizes already. */
+static int turn_upright(struct ps_image *image, struct ps_error *err)
+{
+    size_t height = image->height, width = image->width, channels = image->channels;
+    uint8_t *out = ps_pixels_room(&image->spare, height * width * channels, err);
+    if (!out)
+        return -1;
+    ps_exif_turn_upright(out, image->pixels.data, height, width, channels, image->orientation);
+    take_spare(image);
+    return 0;
+}
+
+int ps_image_read(struct ps_image *image, struct ps_span file, bool decodes, struct ps_error *err)
+{
+    const char *kind = ps_image_kind(file);
+    if (!kind)
+        return ps_fail(err, file.size ? "it is no JPEG or PNG image"
+                                      : "it is empty, where an image is expected");
+    image->is_jpeg = strcmp(kind, "JPEG") == 0;
+    image->is_changed = false;
+    image->orientation = 1;
+    if (!image->is_jpeg && strcmp(kind, "PNG") != 0)
+        return ps_fail(err, "it is a %s image; convert it to JPEG or PNG", kind);
+    if ((image->is_jpeg ? ps_jpeg_read : ps_png_read)(image, file, decodes, err) < 0)
+        return -1;
+    if (image->orientation == 0) {
+        errno = ENOMEM;
+        return ps_fail_errno(err, "cannot read its EXIF block");
+    }
+    if (ps_exif_swaps_sides(image->orientation)) {
+        size_t height = image->height;
+        image->height = image->width;
+        image->width = height;
+    }
+    return decodes && image->orientation > 1 ? turn_upright(image, err) : 0;
+}
+
+int ps_image_set_channels(struct ps_image *image, size_t channels, struct ps_error *err)
+{
+    if (channels == image->channels)
+        return 0;
+    size_t count = image->height * image->width;
+    uint8_t *out = ps_pixels_room(&image->spare, count * channels, err);
+    if (!out)
+        return -1;
+    ps_pixels_recolour(out, image->pixels.data, count, channels);
+    image->channels = channels;
+    take_spare(image);
+    return 0;
+}
+
+int ps_image_resize(struct ps_image *image, size_t height, size_t width, struct ps_error *err)
+{
+    if (height == image->height && width == image->width)
+        return 0;
+    size_t channels = image->channels;
+    struct ps_pixels in = {image->pixels.data, channels, image->width * channels};
+    struct ps_resampling resampling = {PS_BILINEAR, ps_stretch_whole(image->height, height),
+                                       ps_stretch_whole(image->width, width)};
+    /* The rows are resized first, so an image of the new width and the old height is made too. */
+    if (ps_picture_check_size(image->height, width, err) < 0 ||
+        ps_image_set_size(image, height, width, channels, err) < 0)
+        return -1;
+    uint8_t *out = ps_pixels_room(&image->spare, height * width * channels, err);
+    if (!out || ps_resample(out, in, resampling, &image->scratch, err) < 0)
+        return -1;
+    take_spare(image);
+    return 0;
+}
+
+void ps_image_free(struct ps_image *image)
+{
+    ps_buffer_free(&image->pixels);
+    ps_buffer_free(&image->spare);
+    ps_buffer_free(&image->scratch);
+}

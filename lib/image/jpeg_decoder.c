@@ -1,0 +1,125 @@
+#include "image/jpeg_decoder.h"
+
+#include "image/exif.h"
+#include "image/jpeg_errors.h"
+
+#include <errno.h>
+#include <math.h>
+
+enum {
+    DIVISOR_MAX = 8,
+    /* The decoder's own shrinking blurs and aliases, which the filter hides if it has to shrink
+     * by this much more. */
+    FILTERED_SHRINK = 2,
+    /* At the edge of a crop, colours lack the neighbours that they are interpolated from. */
+    MARGIN = 4,
+};
+
+struct request {
+    struct ps_pixels *pixels;
+    struct ps_resampling *resampling;
+    struct ps_buffer *buffer;
+    const struct ps_view *view;
+    uint64_t key;
+};
+
+static void divide(struct ps_stretch *s, unsigned divisor, enum ps_filter_kind filter)
+{
+    *s = (struct ps_stretch){s->count, s->start / divisor, s->step / divisor, s->first / divisor,
+                             ps_divide_up(s->end, divisor)};
+    ps_stretch_narrow(s, filter);
+}
+
+static void choose_scale(struct jpeg_decompress_struct *codec, struct ps_resampling *r)
+{
+    /* Before 3.0, libjpeg-turbo garbles a scaled part if colours are sampled so sparsely. */
+    bool is_sparse = codec->max_h_samp_factor > 2 || codec->max_v_samp_factor > 2;
+    unsigned divisor = is_sparse ? 1 : DIVISOR_MAX;
+    while (divisor > 1 && fmin(r->down.step, r->across.step) < FILTERED_SHRINK * divisor)
+        divisor /= 2;
+    codec->scale_num = 1;
+    codec->scale_denom = divisor;
+    divide(&r->down, divisor, r->filter);
+    divide(&r->across, divisor, r->filter);
+}
+
+static int read_part(struct jpeg_decompress_struct *codec, const struct request *q,
+                     struct ps_error *err)
+{
+    const struct ps_stretch *down = &q->resampling->down, *across = &q->resampling->across;
+    jpeg_start_decompress(codec);
+    JDIMENSION left = (JDIMENSION)(PS_MAX(across->first, MARGIN) - MARGIN);
+    JDIMENSION width = (JDIMENSION)PS_MIN(across->end + MARGIN, codec->output_width) - left;
+    jpeg_crop_scanline(codec, &left, &width); /* it moves the left edge to a block's */
+    size_t channels = (size_t)codec->output_components, row_size = width * channels;
+    uint8_t *row = ps_pixels_room(q->buffer, (down->end - down->first) * row_size, err);
+    if (!row)
+        return -1;
+    *q->pixels = (struct ps_pixels){row, channels, row_size, down->first, left};
+    jpeg_skip_scanlines(codec, (JDIMENSION)down->first);
+    for (size_t y = down->first; y < down->end; y++, row += row_size)
+        jpeg_read_scanlines(codec, &row, 1);
+    return 0;
+}
+
+/* Which part the view takes depends on the upright image, so all of it is decoded. */
+static int read_turned(struct jpeg_decompress_struct *codec, unsigned orientation,
+                       const struct request *q, struct ps_error *err)
+{
+    jpeg_start_decompress(codec);
+    size_t channels = (size_t)codec->output_components, row_size = codec->output_width * channels;
+    size_t size = codec->output_height * row_size;
+    uint8_t *upright = ps_pixels_room(q->buffer, 2 * size, err);
+    if (!upright)
+        return -1;
+    uint8_t *stored = upright + size;
+    for (uint8_t *row = stored; row < stored + size; row += row_size)
+        jpeg_read_scanlines(codec, &row, 1);
+    bool swaps = ps_exif_swaps_sides(orientation);
+    size_t height = swaps ? codec->output_width : codec->output_height;
+    size_t width = swaps ? codec->output_height : codec->output_width;
+    ps_exif_turn_upright(upright, stored, height, width, channels, orientation);
+    *q->pixels = (struct ps_pixels){upright, channels, width * channels};
+    *q->resampling = ps_view_choose(q->view, height, width, q->key);
+    return 0;
+}
+
+static int read_file(struct jpeg_decompress_struct *codec, struct ps_jpeg_guard *guard,
+                     const struct ps_picture *file, const struct request *q)
+{
+    if (setjmp(guard->exit))
+        return -1;
+    ps_jpeg_open(codec, file->bytes);
+    if (file->may_be_turned)
+        ps_exif_keep_markers(codec);
+    ps_jpeg_read_header(codec);
+    codec->out_color_space =
+        codec->num_components == 1 || q->view->channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
+    errno = 0;
+    unsigned orientation = ps_exif_orientation(ps_exif_find_block(codec));
+    if (errno == ENOMEM)
+        return ps_fail_errno(guard->err, "cannot read its EXIF block");
+    if (orientation != PS_EXIF_UPRIGHT)
+        return read_turned(codec, orientation, q, guard->err);
+    *q->resampling = ps_view_choose(q->view, codec->image_height, codec->image_width, q->key);
+    choose_scale(codec, q->resampling);
+    return read_part(codec, q, guard->err);
+}
+
+static int decode(struct ps_pixels *pixels, struct ps_resampling *resampling,
+                  struct ps_buffer *buffer, const struct ps_picture *file,
+                  const struct ps_view *view, uint64_t key, struct ps_error *err)
+{
+    struct ps_jpeg_guard guard;
+    struct jpeg_decompress_struct codec = {.err = ps_jpeg_arm(&guard, err)};
+    int result =
+        read_file(&codec, &guard, file, &(struct request){pixels, resampling, buffer, view, key});
+    jpeg_destroy_decompress(&codec);
+    return result;
+}
+
+#define QUOTE(words) #words
+#define EXPAND_AND_QUOTE(words) QUOTE(words)
+
+const struct ps_jpeg_decoder ps_jpeg_decoder = {
+    "libjpeg-turbo " EXPAND_AND_QUOTE(LIBJPEG_TURBO_VERSION), decode};

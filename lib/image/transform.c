@@ -1,0 +1,105 @@
+#include "image/transform.h"
+
+#include "base/random.h"
+
+#include <math.h>
+
+enum { ATTEMPT_COUNT = 10 };
+
+int ps_picture_check_field(const struct ps_field *field, struct ps_error *err)
+{
+    const struct ps_shape *shape = &field->shape;
+    bool is_image =
+        shape->rank == 2 || (shape->rank == 3 && (shape->sizes[2] == 1 || shape->sizes[2] == 3));
+    if (field->form == PS_FORM_JPEG ||
+        (field->form == PS_FORM_ARRAY && field->dtype == PS_U8 && is_image))
+        return 0;
+    return ps_fail(err,
+                   "the field `%s` is %s, where images are expected: jpeg, or u8 [height, width, "
+                   "1 or 3]",
+                   field->name, ps_field_type(field).text);
+}
+
+int ps_picture_check_size(size_t height, size_t width, struct ps_error *err)
+{
+    if (height > PS_IMAGE_SIDE_MAX || width > PS_IMAGE_SIDE_MAX ||
+        height * width > PS_IMAGE_PIXELS_MAX)
+        return ps_fail(err, "an image of %zux%zu is over the limit of %d pixels, or %d a side",
+                       width, height, PS_IMAGE_PIXELS_MAX, PS_IMAGE_SIDE_MAX);
+    return 0;
+}
+
+/* As Python rounds: a half goes to the even side. */
+static size_t nearest(double x)
+{
+    return (size_t)nearbyint(x);
+}
+
+/* The middle `count` of `resized` pixels, to which all `length` are resized. */
+static struct ps_stretch middle(size_t length, size_t resized, size_t count)
+{
+    struct ps_stretch s = ps_stretch_whole(length, resized);
+    s.count = count;
+    s.start = (double)nearest((double)(resized - count) / 2) * s.step;
+    return s;
+}
+
+struct ps_shape ps_view_cover(const struct ps_view *v)
+{
+    return (struct ps_shape){
+        2, {(size_t)((double)v->height / v->centre), (size_t)((double)v->width / v->centre)}};
+}
+
+static struct ps_resampling choose_middle(const struct ps_view *v, size_t height, size_t width)
+{
+    bool is_ready = height == v->height && width == v->width;
+    size_t rows = is_ready ? height : ps_view_cover(v).sizes[0];
+    size_t columns = is_ready ? width : ps_view_cover(v).sizes[1];
+    if (rows * width >= columns * height)
+        columns = rows * width / height;
+    else
+        rows = columns * height / width;
+    return (struct ps_resampling){v->filter, middle(height, rows, v->height),
+                                  middle(width, columns, v->width)};
+}
+
+static struct ps_stretch part(size_t first, size_t length, size_t count)
+{
+    return (struct ps_stretch){count, (double)first, (double)length / (double)count, first,
+                               first + length};
+}
+
+static double between(double low, double high, uint64_t bits)
+{
+    return low + (high - low) * ps_random_unit(bits);
+}
+
+static struct ps_resampling choose_at_random(const struct ps_view *v, size_t height, size_t width,
+                                             uint64_t key)
+{
+    for (uint64_t attempt = 0; attempt < ATTEMPT_COUNT; attempt++) {
+        uint64_t draws = ps_random_draw(key, attempt);
+        double area =
+            (double)(height * width) * between(v->areas[0], v->areas[1], ps_random_draw(draws, 0));
+        double ratio = exp(between(log(v->ratios[0]), log(v->ratios[1]), ps_random_draw(draws, 1)));
+        size_t rows = nearest(sqrt(area / ratio)), columns = nearest(sqrt(area * ratio));
+        if (rows > 0 && rows <= height && columns > 0 && columns <= width)
+            return (struct ps_resampling){
+                v->filter, part(ps_random_draw(draws, 2) % (height - rows + 1), rows, v->height),
+                part(ps_random_draw(draws, 3) % (width - columns + 1), columns, v->width)};
+    }
+    /* The largest part in the middle that has an allowed ratio. */
+    size_t rows = nearest(fmax(fmin((double)width / v->ratios[0], (double)height), 1));
+    size_t columns = nearest(fmax(fmin((double)height * v->ratios[1], (double)width), 1));
+    return (struct ps_resampling){v->filter, part((height - rows) / 2, rows, v->height),
+                                  part((width - columns) / 2, columns, v->width)};
+}
+
+struct ps_resampling ps_view_choose(const struct ps_view *view, size_t height, size_t width,
+                                    uint64_t key)
+{
+    return view->is_random
+               ? choose_at_random(view, height, width,
+                                  ps_random_draw(ps_random_key(key, "crop"), view->column))
+               : choose_middle(view, height, width);
+}

@@ -1,0 +1,47 @@
+/* How images of any size become a batch's column of one shape. */
+#pragma once
+
+#include "image/resize.h"
+#include "schema/schema.h"
+
+enum { PS_IMAGE_PIXELS_MAX = 52 << 20, PS_IMAGE_SIDE_MAX = 65500 };
+
+/* What a model takes from one field's images. */
+struct ps_view {
+    size_t column;
+    size_t height, width, channels;
+    enum ps_filter_kind filter;
+    double centre;    /* the share of the shorter side that the middle part has */
+    bool is_random;   /* it takes a random part instead, between these bounds: */
+    double areas[2];  /* its share of the image */
+    double ratios[2]; /* its width over its height */
+};
+
+/* Starts zeroed. */
+struct ps_picture_plan {
+    struct ps_view *views;
+    size_t count;
+};
+
+/* One record's image, as the data has it. */
+struct ps_picture {
+    struct ps_span bytes;
+    const struct ps_shape *shape; /* of its pixels, or NULL for a JPEG file */
+    const char *shard;
+    uint64_t record;    /* within the shard */
+    bool may_be_turned; /* a JPEG file that no import has turned upright */
+};
+
+/* Fails unless the field holds JPEG files, or pixels that are grey or RGB. */
+PS_MUST_CHECK int ps_picture_check_field(const struct ps_field *field, struct ps_error *err);
+
+/* Fails if an image is over the limits. */
+PS_MUST_CHECK int ps_picture_check_size(size_t height, size_t width, struct ps_error *err);
+
+/* The [height, width] that an image must cover before its middle is taken. */
+struct ps_shape ps_view_cover(const struct ps_view *view);
+
+/* The part that the view takes of an image of that size, as torchvision's RandomResizedCrop, or
+ * else its Resize and CenterCrop, would. key is the record's, and counts only for the former. */
+struct ps_resampling ps_view_choose(const struct ps_view *view, size_t height, size_t width,
+                                    uint64_t key);

@@ -1,0 +1,59 @@
+/* Tells the user what an import has understood. */
+#include "import/source.h"
+
+enum { FIELDS_SHOWN = 100, CLASSES_SHOWN = 20, NAME_WIDTH_MAX = 32 };
+
+static void describe(struct ps_error *text, const struct ps_field *field,
+                     const struct ps_binding *binding)
+{
+    if (field->role == PS_FIELD_LABEL)
+        ps_error_append(text, "label of %zu classes", field->class_count);
+    else
+        ps_error_append(text, "%s%s", field->role == PS_FIELD_TARGET ? "target, " : "",
+                        ps_field_type(field).text);
+    for (size_t k = 0; field->class_names && k < PS_MIN(field->class_count, CLASSES_SHOWN + 1); k++)
+        ps_error_append(text, "%s%.60s", k ? ", " : ": ",
+                        k < CLASSES_SHOWN ? field->class_names[k] : "...");
+    if (field->sources.count > 1)
+        ps_error_append(text, ", from %s to %s", field->sources.items[0],
+                        field->sources.items[field->sources.count - 1]);
+    if (binding->missing_count > 0)
+        ps_error_append(text, ", %ju missing", (uintmax_t)binding->missing_count);
+}
+
+void ps_source_report(const struct ps_source *source, const char *format_name)
+{
+    const struct ps_intake *in = &source->intake;
+    const struct ps_schema *schema = &in->schema;
+    size_t shown = PS_MIN(schema->field_count, FIELDS_SHOWN), width = 0;
+    bool has_label = false;
+    for (size_t f = 0; f < schema->field_count; f++) {
+        width = PS_MAX(width, strnlen(schema->fields[f].name, NAME_WIDTH_MAX));
+        has_label |= schema->fields[f].role != PS_FIELD_FEATURE;
+    }
+    ps_log_say(in->log, PS_LOG_NOTE, "%ju records of %s", (uintmax_t)in->record_count, format_name);
+    for (size_t f = 0; f < shown; f++) {
+        struct ps_error text = {0}; /* a sentence that grows */
+        describe(&text, &schema->fields[f], &in->bindings[f]);
+        ps_log_say(in->log, PS_LOG_NOTE, "  %-*s  %s", (int)width, schema->fields[f].name,
+                   text.text);
+    }
+    if (shown < schema->field_count)
+        ps_log_say(in->log, PS_LOG_NOTE, "  and %zu more, which `ps-shard info` lists",
+                   schema->field_count - shown);
+    if (!has_label)
+        ps_log_say(
+            in->log, PS_LOG_NOTE,
+            "there is no label, so this serves for prediction; --label or --target names one");
+    size_t ignored_count = source->strays.count + source->walk.hidden_count;
+    if (ignored_count > 0)
+        ps_log_say(in->log, PS_LOG_NOTE, "other files ignored: %zu%s%s", ignored_count,
+                   source->strays.example ? ", such as " : "",
+                   source->strays.example ? source->strays.example : "");
+    if (source->other_split_count > 0)
+        ps_log_say(in->log, PS_LOG_NOTE, "files of other splits left out: %zu, such as %s",
+                   source->other_split_count, source->other_split_example);
+    if (in->skipped_count > 0)
+        ps_log_say(in->log, PS_LOG_WARNING, "bad records skipped: %ju",
+                   (uintmax_t)in->skipped_count);
+}

@@ -1,0 +1,125 @@
+#include "job/early_stopping.h"
+
+#include "base/random.h"
+
+#include <math.h>
+
+bool ps_options_steer(const struct ps_job_options *o)
+{
+    return o->keep_best || o->plateau || o->early_stop;
+}
+
+const char *ps_options_monitor(const struct ps_job_options *o)
+{
+    return o->monitor ? o->monitor : o->keep_best ? o->keep_best : "loss";
+}
+
+/* Returns 1 if the score beats the mark by more than the margin, and takes its place. */
+static int challenge(struct ps_mark *mark, const char *metric, double margin, uint64_t version,
+                     const struct ps_metrics *score, struct ps_error *err)
+{
+    enum ps_sense asked, own;
+    double value;
+    if (ps_metrics_find(score, ps_metric_split(metric, &asked), &value, &own, err) < 0)
+        return -1;
+    double gain =
+        (asked ? asked : own) == PS_SENSE_HIGHER ? value - mark->value : mark->value - value;
+    if (!isfinite(value) || (mark->version > 0 && !(gain > margin)))
+        return 0;
+    *mark = (struct ps_mark){version, value};
+    return 1;
+}
+
+static int count_score(struct ps_steering *s, const struct ps_job_options *o, bool is_better)
+{
+    s->stale_count = is_better ? 0 : s->stale_count + 1;
+    s->plateau_count = is_better ? 0 : s->plateau_count + 1;
+    int decisions = ps_steering_has_stopped(s, o) ? PS_STOP_EARLY : 0;
+    if (!o->plateau || s->plateau_count < o->plateau)
+        return decisions;
+    s->rate_scale = ps_steering_rate_scale(s) * o->plateau_factor;
+    s->fall_count++;
+    s->plateau_count = 0;
+    return decisions | PS_LOWER_RATE;
+}
+
+int ps_steering_judge(struct ps_steering *s, const struct ps_job_options *o, uint64_t version,
+                      const struct ps_metrics *score, struct ps_error *err)
+{
+    if (version <= s->judged_version)
+        return 0;
+    s->judged_version = version;
+    int is_best = o->keep_best ? challenge(&s->kept, o->keep_best, 0, version, score, err) : 0;
+    if (is_best < 0)
+        return -1;
+    int decisions = is_best ? PS_KEEP_IT : 0;
+    /* A score that is only due as the last would change a job that is later made longer. */
+    if ((!o->plateau && !o->early_stop) || version % o->eval_every.versions != 0)
+        return decisions;
+    int is_better =
+        challenge(&s->monitored, ps_options_monitor(o), o->min_delta, version, score, err);
+    return is_better < 0 ? -1 : decisions | count_score(s, o, is_better);
+}
+
+double ps_steering_rate_scale(const struct ps_steering *s)
+{
+    return s->fall_count ? s->rate_scale : 1;
+}
+
+bool ps_steering_has_stopped(const struct ps_steering *s, const struct ps_job_options *o)
+{
+    return o->early_stop && s->stale_count >= o->early_stop;
+}
+
+static uint64_t subject_of(const char *metric, const struct ps_job *job, uint64_t valid_digest)
+{
+    return ps_random_key(ps_random_draw(valid_digest, job->scored_count), metric ? metric : "");
+}
+
+static void put_mark(struct ps_buffer *buffer, struct ps_mark mark, uint64_t subject)
+{
+    ps_put_u64(buffer, subject);
+    ps_put_u64(buffer, mark.version);
+    ps_put_f64(buffer, mark.value);
+}
+
+void ps_steering_put(struct ps_buffer *buffer, const struct ps_steering *s,
+                     const struct ps_job *job, uint64_t valid_digest)
+{
+    if (s->judged_version == 0)
+        return;
+    ps_put_u64(buffer, s->judged_version);
+    put_mark(buffer, s->kept, subject_of(job->options.keep_best, job, valid_digest));
+    put_mark(buffer, s->monitored,
+             subject_of(ps_options_monitor(&job->options), job, valid_digest));
+    ps_put_u64(buffer, s->stale_count);
+    ps_put_u64(buffer, s->plateau_count);
+    ps_put_u64(buffer, s->fall_count);
+    ps_put_f64(buffer, ps_steering_rate_scale(s));
+}
+
+/* Returns whether it is of that subject. */
+static bool get_mark(struct ps_cursor *cursor, struct ps_mark *mark, uint64_t subject)
+{
+    bool is_comparable = ps_get_u64(cursor) == subject;
+    uint64_t version = ps_get_u64(cursor);
+    double value = ps_get_f64(cursor);
+    *mark = is_comparable ? (struct ps_mark){version, value} : (struct ps_mark){0};
+    return is_comparable;
+}
+
+bool ps_steering_get(struct ps_steering *s, struct ps_span bytes, const struct ps_job *job,
+                     uint64_t valid_digest)
+{
+    struct ps_cursor cursor = {.rest = bytes};
+    *s = (struct ps_steering){ps_get_u64(&cursor)};
+    get_mark(&cursor, &s->kept, subject_of(job->options.keep_best, job, valid_digest));
+    bool goes_on = get_mark(&cursor, &s->monitored,
+                            subject_of(ps_options_monitor(&job->options), job, valid_digest));
+    s->stale_count = ps_get_u64(&cursor) * goes_on;
+    s->plateau_count = ps_get_u64(&cursor) * goes_on;
+    s->fall_count = ps_get_u64(&cursor);
+    s->rate_scale = ps_get_f64(&cursor);
+    return bytes.size == 0 ||
+           (ps_cursor_finished(&cursor) && s->rate_scale >= 0 && s->rate_scale <= 1);
+}

@@ -1,0 +1,49 @@
+/* What the workers' scores decide: which version is the best, when the rate falls, and when the job
+ * stops early.
+ *
+ * Training waits at a version until its score is judged, and a checkpoint of that version holds the
+ * verdict. So no decision depends on timing, or on a resume. */
+#pragma once
+
+#include "job/job.h"
+#include "metrics/metrics.h"
+
+/* The best score so far. */
+struct ps_mark {
+    uint64_t version; /* 0 before there is any */
+    double value;
+};
+
+/* Starts zeroed. */
+struct ps_steering {
+    uint64_t judged_version;
+    struct ps_mark kept;      /* by --keep-best */
+    struct ps_mark monitored; /* by --monitor */
+    uint64_t stale_count;     /* of scores since that one */
+    uint64_t plateau_count;   /* likewise, or since the rate last fell */
+    uint64_t fall_count;
+    double rate_scale; /* once it has fallen */
+};
+
+enum ps_decision { PS_KEEP_IT = 1, PS_LOWER_RATE = 2, PS_STOP_EARLY = 4 };
+
+bool ps_options_steer(const struct ps_job_options *options);
+
+/* The metric for --plateau and --early-stop. */
+const char *ps_options_monitor(const struct ps_job_options *options);
+
+/* Returns a set of ps_decision, or -1. A version that has been judged decides nothing. */
+PS_MUST_CHECK int ps_steering_judge(struct ps_steering *steering,
+                                    const struct ps_job_options *options, uint64_t version,
+                                    const struct ps_metrics *score, struct ps_error *err);
+
+double ps_steering_rate_scale(const struct ps_steering *steering);
+bool ps_steering_has_stopped(const struct ps_steering *steering,
+                             const struct ps_job_options *options);
+
+/* It writes nothing if nothing was judged. A mark that is read for another metric or for other
+ * data is forgotten, as no new score can be compared with it. */
+void ps_steering_put(struct ps_buffer *buffer, const struct ps_steering *steering,
+                     const struct ps_job *job, uint64_t valid_digest);
+PS_MUST_CHECK bool ps_steering_get(struct ps_steering *steering, struct ps_span bytes,
+                                   const struct ps_job *job, uint64_t valid_digest);

@@ -1,0 +1,187 @@
+#include "metrics/formula.h"
+
+#include <math.h>
+
+static bool is_sum(const struct ps_formula_step *step)
+{
+    return step->op == PS_FORMULA_SUM || step->op == PS_FORMULA_MEAN;
+}
+
+static struct ps_formula term_of(const struct ps_formula_step *sum)
+{
+    return (struct ps_formula){sum + 1, (size_t)sum->number};
+}
+
+static size_t operand_count(enum ps_formula_op op)
+{
+    return (size_t)(op >= PS_FORMULA_OUTPUT) + (op >= PS_FORMULA_ADD) + (op == PS_FORMULA_IF);
+}
+
+static bool is_sound(struct ps_formula f, bool is_term)
+{
+    size_t depth = 0;
+    for (size_t i = 0; i < f.step_count; i++) {
+        const struct ps_formula_step *step = &f.steps[i];
+        bool needs_record = step->op >= PS_FORMULA_PART && step->op <= PS_FORMULA_PROBABILITY;
+        if (step->op >= PS_FORMULA_OP_COUNT || depth < operand_count(step->op) ||
+            (needs_record && !is_term))
+            return false;
+        depth = depth - operand_count(step->op) + 1;
+        if (!is_sum(step))
+            continue;
+        if (is_term || !(step->number >= 1 && step->number < (double)(f.step_count - i)) ||
+            !is_sound(term_of(step), true))
+            return false;
+        i += term_of(step).step_count;
+    }
+    return depth == 1;
+}
+
+bool ps_formula_is_sound(struct ps_formula f)
+{
+    return f.step_count <= PS_FORMULA_STEPS_MAX && is_sound(f, false);
+}
+
+size_t ps_formula_sum_count(struct ps_formula f)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < f.step_count; i++)
+        count += is_sum(&f.steps[i]);
+    return count;
+}
+
+static double read_record(enum ps_formula_op op, const struct ps_guess *v, size_t part)
+{
+    switch (op) {
+    case PS_FORMULA_PART:
+        return (double)part;
+    case PS_FORMULA_LABEL:
+        return ps_guess_label(v, part);
+    case PS_FORMULA_PREDICTION:
+        return ps_guess_prediction(v, part);
+    case PS_FORMULA_IS_RIGHT:
+        return ps_guess_is_right(v);
+    case PS_FORMULA_RANK:
+        return ps_guess_rank(v);
+    case PS_FORMULA_LOG_LOSS:
+        return ps_guess_log_loss(v, part);
+    default:
+        return v->loss;
+    }
+}
+
+static double read_output(enum ps_formula_op op, const struct ps_guess *v, double position)
+{
+    if (!(position >= 0 && position < (double)v->count))
+        return NAN;
+    return op == PS_FORMULA_OUTPUT ? v->outputs[(size_t)position]
+                                   : ps_guess_probability(v, (size_t)position);
+}
+
+static double apply_to_one(enum ps_formula_op op, double x)
+{
+    switch (op) {
+    case PS_FORMULA_NEGATE:
+        return -x;
+    case PS_FORMULA_ABS:
+        return fabs(x);
+    case PS_FORMULA_SQRT:
+        return sqrt(x);
+    case PS_FORMULA_EXP:
+        return exp(x);
+    case PS_FORMULA_LOG:
+        return log(x);
+    default:
+        return rint(x);
+    }
+}
+
+static double apply_to_two(enum ps_formula_op op, double x, double y)
+{
+    if (isnan(x) || isnan(y))
+        return NAN;
+    switch (op) {
+    case PS_FORMULA_ADD:
+        return x + y;
+    case PS_FORMULA_SUBTRACT:
+        return x - y;
+    case PS_FORMULA_MULTIPLY:
+        return x * y;
+    case PS_FORMULA_DIVIDE:
+        return x / y;
+    case PS_FORMULA_REMAINDER:
+        return fmod(x, y);
+    case PS_FORMULA_POWER:
+        return y == 2 ? x * x : pow(x, y);
+    case PS_FORMULA_MIN:
+        return fmin(x, y);
+    case PS_FORMULA_MAX:
+        return fmax(x, y);
+    case PS_FORMULA_LESS:
+        return x < y;
+    case PS_FORMULA_AT_MOST:
+        return x <= y;
+    case PS_FORMULA_GREATER:
+        return x > y;
+    case PS_FORMULA_AT_LEAST:
+        return x >= y;
+    case PS_FORMULA_EQUAL:
+        return x == y;
+    default:
+        return x != y;
+    }
+}
+
+/* For a step that needs neither a record nor a sum. */
+static double apply(const struct ps_formula_step *step, const double *operands)
+{
+    if (step->op == PS_FORMULA_NUMBER)
+        return step->number;
+    if (step->op == PS_FORMULA_IF)
+        return isnan(operands[0]) ? NAN : operands[operands[0] != 0 ? 1 : 2];
+    return step->op >= PS_FORMULA_ADD ? apply_to_two(step->op, operands[0], operands[1])
+                                      : apply_to_one(step->op, operands[0]);
+}
+
+static double run_term(struct ps_formula term, const struct ps_guess *v, size_t part, double *stack)
+{
+    double *top = stack;
+    for (const struct ps_formula_step *s = term.steps; s < term.steps + term.step_count; s++) {
+        top -= operand_count(s->op);
+        if (s->op >= PS_FORMULA_PART && s->op < PS_FORMULA_OUTPUT)
+            *top = read_record(s->op, v, part);
+        else if (s->op == PS_FORMULA_OUTPUT || s->op == PS_FORMULA_PROBABILITY)
+            *top = read_output(s->op, v, *top);
+        else
+            *top = apply(s, top);
+        top++;
+    }
+    return *stack;
+}
+
+void ps_formula_add(struct ps_formula f, struct ps_exact *sums, const struct ps_guess *v)
+{
+    double stack[PS_FORMULA_STEPS_MAX] = {0};
+    for (size_t i = 0; i < f.step_count; i++) {
+        if (!is_sum(&f.steps[i]))
+            continue;
+        for (size_t part = 0; part < ps_guess_part_count(v); part++)
+            ps_exact_add(sums, run_term(term_of(&f.steps[i]), v, part, stack));
+        sums++;
+    }
+}
+
+double ps_formula_value(struct ps_formula f, const struct ps_exact *sums, uint64_t part_count)
+{
+    double stack[PS_FORMULA_STEPS_MAX] = {0}, *top = stack;
+    for (const struct ps_formula_step *s = f.steps; s < f.steps + f.step_count; s++, top++) {
+        if (is_sum(s)) {
+            *top = ps_exact_value(sums++) / (s->op == PS_FORMULA_MEAN ? (double)part_count : 1);
+            s += term_of(s).step_count;
+        } else {
+            top -= operand_count(s->op);
+            *top = apply(s, top);
+        }
+    }
+    return *stack;
+}

@@ -1,0 +1,77 @@
+/* A metric as arithmetic on sums over the records, in postfix order. */
+#pragma once
+
+#include "metrics/prediction.h"
+#include "tensor/exact_sum.h"
+
+enum { PS_FORMULA_STEPS_MAX = 256 };
+
+/* The numbers go over the wire. */
+enum ps_formula_op {
+    PS_FORMULA_NUMBER,
+
+    /* The next `number` steps are the term, which is taken for each part of each record. */
+    PS_FORMULA_SUM,
+    PS_FORMULA_MEAN,
+
+    /* Only in a term. */
+    PS_FORMULA_PART,
+    PS_FORMULA_LABEL,
+    PS_FORMULA_PREDICTION,
+    PS_FORMULA_IS_RIGHT,
+    PS_FORMULA_RANK,
+    PS_FORMULA_LOG_LOSS,
+    PS_FORMULA_LOSS,
+
+    /* These take one operand. The first two are only in a term, and take a position. */
+    PS_FORMULA_OUTPUT,
+    PS_FORMULA_PROBABILITY,
+    PS_FORMULA_NEGATE,
+    PS_FORMULA_ABS,
+    PS_FORMULA_SQRT,
+    PS_FORMULA_EXP,
+    PS_FORMULA_LOG,
+    PS_FORMULA_ROUND,
+
+    /* These take two. */
+    PS_FORMULA_ADD,
+    PS_FORMULA_SUBTRACT,
+    PS_FORMULA_MULTIPLY,
+    PS_FORMULA_DIVIDE,
+    PS_FORMULA_REMAINDER,
+    PS_FORMULA_POWER,
+    PS_FORMULA_MIN,
+    PS_FORMULA_MAX,
+    PS_FORMULA_LESS,
+    PS_FORMULA_AT_MOST,
+    PS_FORMULA_GREATER,
+    PS_FORMULA_AT_LEAST,
+    PS_FORMULA_EQUAL,
+    PS_FORMULA_UNEQUAL,
+
+    PS_FORMULA_IF, /* a condition, then, otherwise */
+    PS_FORMULA_OP_COUNT,
+};
+
+struct ps_formula_step {
+    enum ps_formula_op op;
+    double number;
+};
+
+/* It owns nothing. */
+struct ps_formula {
+    const struct ps_formula_step *steps;
+    size_t step_count;
+};
+
+/* Whether each step finds its operands and is in its place, and one value is left. The others take
+ * only such a formula. */
+bool ps_formula_is_sound(struct ps_formula formula);
+
+size_t ps_formula_sum_count(struct ps_formula formula);
+
+/* Adds a record's terms to the sums. */
+void ps_formula_add(struct ps_formula formula, struct ps_exact *sums, const struct ps_guess *guess);
+
+double ps_formula_value(struct ps_formula formula, const struct ps_exact *sums,
+                        uint64_t part_count);

@@ -1,0 +1,96 @@
+#include "metrics/metric_spec.h"
+
+#include <string.h>
+
+enum {
+    CLASSES = 1 << PS_OUTLET_CLASSES,
+    CHOICES = CLASSES | 1 << PS_OUTLET_BINARY,
+    VALUES = 1 << PS_OUTLET_VALUES,
+};
+
+static const struct ps_formula_step accuracy[] = {{PS_FORMULA_MEAN, 1}, {PS_FORMULA_IS_RIGHT}};
+static const struct ps_formula_step log_loss[] = {{PS_FORMULA_MEAN, 1}, {PS_FORMULA_LOG_LOSS}};
+static const struct ps_formula_step top_5[] = {
+    {PS_FORMULA_MEAN, 3}, {PS_FORMULA_RANK}, {PS_FORMULA_NUMBER, 5}, {PS_FORMULA_LESS}};
+static const struct ps_formula_step mae[] = {{PS_FORMULA_MEAN, 4},
+                                             {PS_FORMULA_PREDICTION},
+                                             {PS_FORMULA_LABEL},
+                                             {PS_FORMULA_SUBTRACT},
+                                             {PS_FORMULA_ABS}};
+static const struct ps_formula_step rmse[] = {
+    {PS_FORMULA_MEAN, 5},   {PS_FORMULA_PREDICTION}, {PS_FORMULA_LABEL}, {PS_FORMULA_SUBTRACT},
+    {PS_FORMULA_NUMBER, 2}, {PS_FORMULA_POWER},      {PS_FORMULA_SQRT}};
+
+#define FORMULA(steps) .formula = {steps, PS_COUNT_OF(steps)}
+
+const struct ps_gauge ps_known_gauges[] = {
+    {"accuracy", PS_GAUGE_FORMULA, PS_SENSE_HIGHER, CHOICES, FORMULA(accuracy)},
+    {"top_5", PS_GAUGE_FORMULA, PS_SENSE_HIGHER, CLASSES, FORMULA(top_5), .is_minor = true},
+    {"log_loss", PS_GAUGE_FORMULA, PS_SENSE_LOWER, CHOICES, FORMULA(log_loss), .is_minor = true},
+    {"auc", PS_GAUGE_AUC, PS_SENSE_HIGHER, CHOICES},
+    {"precision", PS_GAUGE_PRECISION, PS_SENSE_HIGHER, CHOICES, .is_minor = true},
+    {"recall", PS_GAUGE_RECALL, PS_SENSE_HIGHER, CHOICES, .is_minor = true},
+    {"f1", PS_GAUGE_F1, PS_SENSE_HIGHER, CHOICES, .is_minor = true},
+    {"confusion", PS_GAUGE_CONFUSION, PS_SENSE_UNKNOWN, CHOICES},
+    {"mae", PS_GAUGE_FORMULA, PS_SENSE_LOWER, VALUES, FORMULA(mae)},
+    {"rmse", PS_GAUGE_FORMULA, PS_SENSE_LOWER, VALUES, FORMULA(rmse)},
+    {0},
+};
+
+enum { KNOWN_COUNT = PS_COUNT_OF(ps_known_gauges) - 1, USUAL_PAIRED_CLASSES_MAX = 32 };
+
+size_t ps_gauge_class_count(const struct ps_outlet *outlet)
+{
+    return outlet->kind == PS_OUTLET_BINARY && outlet->count == 1 ? 2 : outlet->count;
+}
+
+struct ps_gauge ps_gauge_fit(const struct ps_gauge *known, const struct ps_outlet *outlets,
+                             size_t outlet)
+{
+    struct ps_gauge gauge = *known;
+    gauge.outlet = outlet;
+    bool is_pair = ps_outlet_is_pair(outlets[outlet].kind, outlets[outlet].count);
+    gauge.first = is_pair && known->kind != PS_GAUGE_CONFUSION;
+    gauge.count = ps_gauge_class_count(&outlets[outlet]) - gauge.first;
+    return gauge;
+}
+
+/* What would say nothing, or take memory for each class of each record, must be asked for. */
+static bool is_usual(const struct ps_gauge *gauge, const struct ps_outlet *outlet)
+{
+    if (!(gauge->outlet_kinds >> outlet->kind & 1))
+        return false;
+    if (gauge->kind == PS_GAUGE_CONFUSION)
+        return (outlet->kind != PS_OUTLET_BINARY || outlet->count == 1) &&
+               gauge->count <= USUAL_PAIRED_CLASSES_MAX;
+    if (gauge->kind == PS_GAUGE_FORMULA)
+        return gauge->formula.steps != top_5 || outlet->count > 5;
+    return gauge->count <= (gauge->kind == PS_GAUGE_AUC ? 1 : PS_COUNTED_CLASSES_MAX);
+}
+
+static bool is_replaced(const struct ps_gauges *gauges, const struct ps_gauge *usual)
+{
+    for (size_t i = 0; i < gauges->count; i++)
+        if (gauges->items[i].outlet == usual->outlet &&
+            strcmp(gauges->items[i].name, usual->name) == 0)
+            return true;
+    return gauges->choosers >> usual->outlet & 1;
+}
+
+bool ps_gauges_next(const struct ps_gauges *gauges, const struct ps_outlet *outlets,
+                    size_t outlet_count, size_t *position, struct ps_gauge *gauge)
+{
+    size_t row_count = KNOWN_COUNT + gauges->count;
+    while (*position < outlet_count * row_count) {
+        size_t outlet = *position / row_count, row = *position % row_count;
+        ++*position;
+        if (row < KNOWN_COUNT) {
+            *gauge = ps_gauge_fit(&ps_known_gauges[row], outlets, outlet);
+            if (is_usual(gauge, &outlets[outlet]) && !is_replaced(gauges, gauge))
+                return true;
+        } else if ((*gauge = gauges->items[row - KNOWN_COUNT]).outlet == outlet) {
+            return true;
+        }
+    }
+    return false;
+}

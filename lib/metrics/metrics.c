@@ -1,0 +1,172 @@
+#include "metrics/metrics.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { METERS_MAX = PS_GAUGES_MAX + 16 * PS_OUTLETS_MAX };
+
+void ps_metrics_merge_totals(struct ps_metrics *metrics, const struct ps_metrics *other)
+{
+    metrics->record_count += other->record_count;
+    metrics->right_count += other->right_count;
+    metrics->lacks_accuracy |= other->lacks_accuracy;
+    ps_exact_merge(&metrics->loss, &other->loss);
+}
+
+static int open_like(struct ps_metrics *metrics, const struct ps_metrics *other,
+                     struct ps_error *err)
+{
+    if (!(metrics->meters = ps_allocate(other->meter_count, sizeof *metrics->meters, err)))
+        return -1;
+    metrics->meter_count = other->meter_count;
+    for (size_t i = 0; i < other->meter_count; i++)
+        if (ps_meter_open_like(&metrics->meters[i], &other->meters[i], err) < 0)
+            return -1;
+    return 0;
+}
+
+int ps_metrics_merge(struct ps_metrics *metrics, const struct ps_metrics *other,
+                     struct ps_error *err)
+{
+    if (ps_unknown_keys_merge(&metrics->unknown_keys, &other->unknown_keys, err) < 0)
+        return -1;
+    if (other->record_count == 0)
+        return 0;
+    if (metrics->record_count == 0 && !metrics->meters && open_like(metrics, other, err) < 0)
+        return -1;
+    if (metrics->meter_count != other->meter_count)
+        return ps_fail(err, "the workers disagree on the model's metrics");
+    for (size_t i = 0; i < other->meter_count; i++)
+        if (ps_meter_merge(&metrics->meters[i], &other->meters[i], err) < 0)
+            return -1;
+    ps_metrics_merge_totals(metrics, other);
+    return 0;
+}
+
+void ps_metrics_settle(struct ps_metrics *metrics)
+{
+    for (size_t i = 0; i < metrics->meter_count; i++)
+        ps_meter_settle(&metrics->meters[i]);
+}
+
+void ps_metrics_clear(struct ps_metrics *metrics)
+{
+    for (size_t i = 0; i < metrics->meter_count; i++)
+        ps_meter_close(&metrics->meters[i]);
+    free(metrics->meters);
+    ps_unknown_keys_clear(&metrics->unknown_keys);
+    *metrics = (struct ps_metrics){0};
+}
+
+static double mean(double sum, uint64_t count)
+{
+    return count ? sum / (double)count : NAN;
+}
+
+double ps_metrics_loss(const struct ps_metrics *metrics)
+{
+    return mean(ps_exact_value(&metrics->loss), metrics->record_count);
+}
+
+double ps_metrics_accuracy(const struct ps_metrics *metrics)
+{
+    return metrics->lacks_accuracy ? NAN
+                                   : mean((double)metrics->right_count, metrics->record_count);
+}
+
+/* The totals have the accuracy already, and a matrix is no number. */
+static bool is_further_number(const struct ps_meter *meter)
+{
+    return meter->kind != PS_GAUGE_CONFUSION && strcmp(meter->name, "accuracy") != 0;
+}
+
+int ps_metrics_find(const struct ps_metrics *metrics, const char *name, double *value,
+                    enum ps_sense *sense, struct ps_error *err)
+{
+    bool is_loss = strcmp(name, "loss") == 0;
+    if (is_loss || (strcmp(name, "accuracy") == 0 && !metrics->lacks_accuracy)) {
+        *value = is_loss ? ps_metrics_loss(metrics) : ps_metrics_accuracy(metrics);
+        *sense = is_loss ? PS_SENSE_LOWER : PS_SENSE_HIGHER;
+        return 0;
+    }
+    ps_error_set(err, PS_ERROR_USAGE, "there is no metric `%s`; there are loss%s", name,
+                 metrics->lacks_accuracy ? "" : ", accuracy");
+    for (size_t i = 0; i < metrics->meter_count; i++) {
+        const struct ps_meter *meter = &metrics->meters[i];
+        if (!is_further_number(meter))
+            continue;
+        if (strcmp(meter->name, name) == 0) {
+            *value = ps_meter_value(meter);
+            *sense = meter->sense;
+            return 0;
+        }
+        ps_error_append(err, ", %s", meter->name);
+    }
+    return -1;
+}
+
+const char *ps_metric_split(const char *text, enum ps_sense *sense)
+{
+    *sense = strncmp(text, "max:", 4) == 0   ? PS_SENSE_HIGHER
+             : strncmp(text, "min:", 4) == 0 ? PS_SENSE_LOWER
+                                             : PS_SENSE_UNKNOWN;
+    return *sense ? text + 4 : text;
+}
+
+struct ps_metrics_text ps_metrics_text(const struct ps_metrics *metrics, bool counts_right)
+{
+    struct ps_error line = {0};
+    if (!metrics->lacks_accuracy)
+        ps_error_append(&line, "accuracy %.2f%%", 100 * ps_metrics_accuracy(metrics));
+    if (!metrics->lacks_accuracy && counts_right)
+        ps_error_append(&line, " (%ju of %ju)", (uintmax_t)metrics->right_count,
+                        (uintmax_t)metrics->record_count);
+    ps_error_append(&line, "%sloss %.4f", *line.text ? ", " : "", ps_metrics_loss(metrics));
+    for (size_t i = 0; i < metrics->meter_count; i++) {
+        const struct ps_meter *meter = &metrics->meters[i];
+        if (meter->is_minor || !is_further_number(meter))
+            continue;
+        double value = ps_meter_value(meter);
+        if (isfinite(value))
+            ps_error_append(&line, fabs(value) < 0.01 ? ", %s %.3g" : ", %s %.4f", meter->name,
+                            value);
+        else
+            ps_error_append(&line, ", %s undefined", meter->name);
+    }
+    if (metrics->omitted_count > 0)
+        ps_error_append(&line, " (--eval-steps leaves out %ju records)",
+                        (uintmax_t)metrics->omitted_count);
+    struct ps_metrics_text text;
+    snprintf(text.text, sizeof text.text, "%.*s", (int)sizeof text.text - 1, line.text);
+    return text;
+}
+
+void ps_metrics_put(struct ps_buffer *buffer, const struct ps_metrics *metrics)
+{
+    ps_put_u64(buffer, metrics->record_count);
+    ps_put_u64(buffer, metrics->right_count);
+    ps_put_u8(buffer, metrics->lacks_accuracy);
+    ps_exact_put(buffer, &metrics->loss);
+    ps_unknown_keys_put(buffer, &metrics->unknown_keys);
+    ps_put_u32(buffer, metrics->meter_count);
+    for (size_t i = 0; i < metrics->meter_count; i++)
+        ps_meter_put(buffer, &metrics->meters[i]);
+}
+
+void ps_metrics_get(struct ps_cursor *cursor, struct ps_metrics *metrics)
+{
+    *metrics = (struct ps_metrics){.record_count = ps_get_u64(cursor)};
+    metrics->right_count = ps_get_u64(cursor);
+    metrics->lacks_accuracy = ps_get_u8(cursor);
+    ps_exact_get(cursor, &metrics->loss);
+    ps_unknown_keys_get(cursor, &metrics->unknown_keys);
+    size_t count = ps_get_u32(cursor);
+    if (!ps_cursor_require(cursor,
+                           metrics->right_count <= metrics->record_count && count <= METERS_MAX) ||
+        count == 0)
+        return;
+    metrics->meters = ps_allocate(count, sizeof *metrics->meters, &(struct ps_error){0});
+    while (ps_cursor_require(cursor, metrics->meters) && metrics->meter_count < count)
+        ps_meter_get(cursor, &metrics->meters[metrics->meter_count++]);
+}

@@ -1,0 +1,76 @@
+#include "monitor/number_format.h"
+
+#include "base/text.h"
+
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <time.h>
+
+static const struct ps_figure dash = {"-"};
+
+PS_PRINTF(1, 2) static struct ps_figure print(const char *format, ...)
+{
+    struct ps_figure figure;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(figure.text, sizeof figure.text, format, arguments);
+    va_end(arguments);
+    return figure;
+}
+
+struct ps_figure ps_figure_duration(double seconds)
+{
+    if (!(seconds >= 0 && seconds < 1e15))
+        return dash;
+    uintmax_t whole = (uintmax_t)round(seconds);
+    return print("%ju:%02ju:%02ju", whole / 3600, whole / 60 % 60, whole % 60);
+}
+
+struct ps_figure ps_figure_size(double size)
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB"};
+    if (!(size >= 0 && size < 1e21))
+        return dash;
+    size_t unit = 0;
+    for (; size >= 1024 && unit + 1 < PS_COUNT_OF(units); unit++)
+        size /= 1024;
+    return print("%.*f %s", unit > 0, size, units[unit]);
+}
+
+struct ps_figure ps_figure_number(double number)
+{
+    if (!isfinite(number))
+        return dash;
+    if (fabs(number) < 999.5 || fabs(number) >= 1e15)
+        return print("%.4g", number);
+    struct ps_figure digits = print("%.0f", number), grouped = {""};
+    size_t count = strlen(digits.text), at = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (i > (number < 0) && (count - i) % 3 == 0)
+            grouped.text[at++] = ',';
+        grouped.text[at++] = digits.text[i];
+    }
+    return grouped;
+}
+
+struct ps_figure ps_figure_share(double share, int decimals)
+{
+    return fabs(share) < 1e6 ? print("%.*f%%", decimals, 100 * share) : dash;
+}
+
+struct ps_figure ps_figure_metric(const char *name, double value)
+{
+    return strcmp(name, "accuracy") == 0 || ps_text_ends_with(name, ".accuracy")
+               ? ps_figure_share(value, 2)
+               : ps_figure_number(value);
+}
+
+struct ps_figure ps_figure_moment(double since_1970)
+{
+    struct ps_figure figure = dash;
+    struct tm parts;
+    if (since_1970 > 0 && since_1970 < 1e11 && gmtime_r(&(time_t){(time_t)since_1970}, &parts))
+        strftime(figure.text, sizeof figure.text, "%Y-%m-%d %H:%M UTC", &parts);
+    return figure;
+}

@@ -1,0 +1,88 @@
+#include "monitor/past_events.h"
+
+#include "monitor/json_access.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Nearly all lines are steps, which are not worth parsing, so callers look for a name first. */
+struct reader {
+    FILE *file;
+    char *line;
+    size_t capacity;
+};
+
+static struct reader open_reader(struct ps_location run)
+{
+    struct ps_arena arena = {0};
+    struct ps_error ignored;
+    struct ps_file events;
+    struct reader reader = {0};
+    if (ps_location_open(&events, ps_location_in(run, &arena, &ignored, PS_EVENTS_FILE), O_RDONLY,
+                         &ignored) == 0)
+        reader.file = fdopen(events.descriptor, "r");
+    if (!reader.file)
+        ps_file_close(&events);
+    ps_arena_free(&arena);
+    return reader;
+}
+
+static bool read_line(struct reader *reader)
+{
+    return reader->file && getline(&reader->line, &reader->capacity, reader->file) > 0;
+}
+
+static void close_reader(struct reader *reader)
+{
+    free(reader->line);
+    if (reader->file)
+        fclose(reader->file);
+}
+
+#define EVENT(name) "\"event\": \"" name "\""
+
+json_t *ps_past_first_options(struct ps_location run)
+{
+    struct reader reader = open_reader(run);
+    json_t *options = NULL;
+    while (read_line(&reader) && !strstr(reader.line, EVENT("checkpoint"))) {
+        if (!strstr(reader.line, EVENT("start")))
+            continue;
+        json_t *event = json_loads(reader.line, 0, NULL);
+        json_decref(options);
+        options = json_incref(json_object_get(event, "options"));
+        json_decref(event);
+    }
+    close_reader(&reader);
+    return options;
+}
+
+bool ps_past_ends_in_crash(struct ps_location run)
+{
+    struct reader reader = open_reader(run);
+    bool is_under_way = false;
+    while (read_line(&reader))
+        is_under_way = !strstr(reader.line, EVENT("end"));
+    close_reader(&reader);
+    return is_under_way;
+}
+
+bool ps_past_has_side_score(struct ps_location run, uint64_t version)
+{
+    struct reader reader = open_reader(run);
+    bool has_it = false;
+    while (read_line(&reader)) {
+        if (!strstr(reader.line, "\"side-car\"") && !strstr(reader.line, "\"running\""))
+            continue;
+        json_t *event = json_loads(reader.line, 0, NULL);
+        uint64_t its_version = ps_count_in(event, "version");
+        if (ps_says(event, "event", "running"))
+            has_it &= its_version >= version;
+        else if (ps_says(event, "event", "score") && ps_says(event, "who", "side-car"))
+            has_it |= its_version == version;
+        json_decref(event);
+    }
+    close_reader(&reader);
+    return has_it;
+}

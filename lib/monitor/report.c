@@ -1,0 +1,299 @@
+#include "monitor/report_page.h"
+
+enum { FACT_COUNT = 6, METRICS_MAX = 2 * PS_SCORE_CURVES_MAX };
+
+static const char *state_of(const struct ps_history *run)
+{
+    return run->end ? ps_text_in(run->end, "outcome") : run->is_live ? "running" : "unfinished";
+}
+
+static json_t *options_of(const struct ps_history *run)
+{
+    return json_object_get(run->start, "options");
+}
+
+static bool has_metric(const struct ps_page *page, const char *name)
+{
+    for (size_t i = 0; i < page->run_count; i++)
+        if (ps_history_score_curve(page->runs[i], name))
+            return true;
+    return false;
+}
+
+struct facts {
+    const char *names[FACT_COUNT];
+    struct ps_figure values[FACT_COUNT];
+};
+
+static struct facts facts_of(const struct ps_page *page, const struct ps_history *run)
+{
+    bool is_estimate = !has_metric(page, "accuracy") && has_metric(page, "rmse");
+    const char *metric = is_estimate ? "rmse" : "accuracy";
+    return (struct facts){
+        {is_estimate ? "validation rmse" : "validation accuracy", "validation loss", "version",
+         "records trained", "records a second", "time in training"},
+        {ps_figure_metric(metric, ps_real_in(run->score, metric)),
+         ps_figure_number(ps_real_in(run->score, "loss")), ps_figure_number((double)run->version),
+         ps_figure_number(run->record_count),
+         ps_figure_number(run->timed_record_count / run->seconds),
+         ps_figure_duration(run->seconds)}};
+}
+
+static void put_state(FILE *out, const struct ps_history *run)
+{
+    double share = (double)run->version / ps_real_in(run->start, "versions");
+    ps_page_text(out, state_of(run));
+    if (share >= 0 && share < 1)
+        fprintf(out, " at %d%%", (int)(100 * share));
+}
+
+static void put_one_summary(const struct ps_page *page)
+{
+    const struct ps_history *run = page->runs[0];
+    const char *model = ps_text_in(options_of(run), "model");
+    struct facts facts = facts_of(page, run);
+    fputs("<h1>", page->out);
+    ps_page_text(page->out, run->name);
+    fputs("</h1><p>", page->out);
+    ps_page_text(page->out, model);
+    fputs(*model ? ", " : "", page->out);
+    put_state(page->out, run);
+    if (run->score && ps_count_in(run->score, "version") != run->version)
+        fprintf(page->out, "; last scored at version %s",
+                ps_figure_number(ps_real_in(run->score, "version")).text);
+    fprintf(page->out, "; last event %s</p>\n<div class=\"tiles\">",
+            ps_figure_moment(run->last_time).text);
+    for (size_t i = 0; i < FACT_COUNT; i++)
+        if (strcmp(facts.values[i].text, "-") != 0)
+            fprintf(page->out, "<div class=\"card\"><span>%s</span><b>%s</b></div>\n",
+                    facts.names[i], facts.values[i].text);
+    fputs("</div>\n", page->out);
+}
+
+static void put_summaries(const struct ps_page *page)
+{
+    FILE *out = page->out;
+    struct facts facts = facts_of(page, page->runs[0]);
+    fprintf(out,
+            "<h1>%zu runs</h1><p>Each with its latest score.</p>\n<div class=\"card\">"
+            "<table class=\"list\"><tr><th>run</th><th>model</th><th>state</th>",
+            page->run_count);
+    for (size_t i = 0; i < FACT_COUNT; i++)
+        fprintf(out, "<th class=\"n\">%s</th>", facts.names[i]);
+    fputs("</tr>\n", out);
+    for (size_t run = 0; run < page->run_count; run++) {
+        fputs("<tr><td>", out);
+        ps_page_run(page, run);
+        fputs("</td><td>", out);
+        ps_page_text(out, ps_text_in(options_of(page->runs[run]), "model"));
+        fputs("</td><td class=\"w\">", out);
+        put_state(out, page->runs[run]);
+        fputs("</td>", out);
+        facts = facts_of(page, page->runs[run]);
+        for (size_t i = 0; i < FACT_COUNT; i++)
+            fprintf(out, "<td class=\"n\">%s</td>", facts.values[i].text);
+        fputs("</tr>\n", out);
+    }
+    fputs("</table></div>\n", out);
+}
+
+static void put_charts(const struct ps_page *page)
+{
+    static const struct ps_chart charts[] = {
+        {"Loss", PS_CURVE_LOSS, "loss", .may_be_logarithmic = true, .is_noisy = true},
+        {"Accuracy", PS_CURVE_ACCURACY, "accuracy", .is_share = true, .is_noisy = true},
+        {"Records a second", PS_CURVE_THROUGHPUT, .starts_at_zero = true,
+         .may_be_logarithmic = true, .is_noisy = true},
+        {"Learning rate", PS_CURVE_LR, .starts_at_zero = true},
+        {"Staleness", PS_CURVE_STALENESS, .starts_at_zero = true, .is_noisy = true},
+    };
+    bool has_steps = false, has_resumes = false;
+    for (size_t i = 0; i < page->run_count; i++) {
+        has_steps |= page->runs[i]->version > 0;
+        has_resumes |= page->runs[i]->resume_count > 0;
+    }
+    fprintf(page->out, "<h2>Training<small>%s%s</small></h2>\n",
+            has_steps ? "by version" : "no step has been taken",
+            has_resumes ? "; a dashed line is a resume or a recovery" : "");
+    if (page->run_count > 1) {
+        fputs("<p class=\"key\">", page->out);
+        for (size_t i = 0; i < page->run_count; i++)
+            ps_page_run(page, i);
+        fputs("</p>\n", page->out);
+    }
+    fputs("<div class=\"charts\">\n", page->out);
+    for (size_t i = 0; i < PS_COUNT_OF(charts); i++)
+        ps_page_chart(page, &charts[i]);
+    fputs("</div>\n", page->out);
+}
+
+/* Starts a section, unless that has been done. */
+static void open_section(const struct ps_page *page, bool *is_open, const char *start)
+{
+    if (!*is_open)
+        fputs(start, page->out);
+    *is_open = true;
+}
+
+static void put_matrices(const struct ps_page *page)
+{
+    bool is_open = false;
+    for (size_t run = 0; run < page->run_count; run++) {
+        const char *key;
+        json_t *value;
+        json_object_foreach(page->runs[run]->score, key, value)
+        {
+            if (!ps_is_matrix(value))
+                continue;
+            open_section(page, &is_open,
+                         "<h2>Confusion<small>a row for each label, a column for each "
+                         "prediction</small></h2>\n");
+            ps_page_confusion(page, run, key, value);
+        }
+    }
+    if (!is_open && has_metric(page, "accuracy"))
+        fputs("<h2>Confusion</h2><p>No score has a confusion matrix. The line "
+              "<code>metric confusion</code> in a model asks for one.</p>\n",
+              page->out);
+}
+
+static void put_other_metrics(const struct ps_page *page)
+{
+    const char *seen[METRICS_MAX] = {"loss", "accuracy"};
+    size_t seen_count = 2;
+    bool is_open = false;
+    for (size_t run = 0; run < page->run_count; run++) {
+        for (size_t k = 0; k < page->runs[run]->score_count && seen_count < METRICS_MAX; k++) {
+            const char *name = page->runs[run]->scores[k].name;
+            size_t at = 0;
+            while (at < seen_count && strcmp(seen[at], name) != 0)
+                at++;
+            if (at < seen_count)
+                continue;
+            seen[seen_count++] = name;
+            open_section(page, &is_open,
+                         "<h2>Other validation metrics</h2><div class=\"minor\">\n");
+            ps_page_chart(page, &(struct ps_chart){name, -1, name});
+        }
+    }
+    fputs(is_open ? "</div>\n" : "", page->out);
+}
+
+static void put_incident(FILE *out, const json_t *event)
+{
+    bool is_resume = ps_says(event, "event", "running");
+    fprintf(out, "<tr><td class=\"w\">%s</td><td class=\"n\">%s</td><td class=\"w\">",
+            ps_figure_moment(ps_real_in(event, "time")).text,
+            ps_figure_number(ps_real_in(event, "version")).text);
+    ps_page_text(out, is_resume                        ? "goes on"
+                      : ps_says(event, "event", "end") ? ps_text_in(event, "outcome")
+                                                       : ps_text_in(event, "event"));
+    fputs("</td><td style=\"width:70%\">", out);
+    ps_page_text(out, ps_text_in(event, "who"));
+    fputs(*ps_text_in(event, "who") ? ": " : "", out);
+    ps_page_text(out, is_resume ? "from this version" : ps_text_in(event, "text"));
+    if (ps_says(event, "event", "plateau"))
+        fprintf(out, "the rate falls to %s", ps_figure_number(ps_real_in(event, "lr")).text);
+    fputs("</td></tr>\n", out);
+}
+
+static void put_incidents(const struct ps_page *page)
+{
+    bool is_open = false;
+    for (size_t number = 0; number < page->run_count; number++) {
+        const struct ps_history *run = page->runs[number];
+        size_t count = json_array_size(run->incidents);
+        if (count == 0)
+            continue;
+        open_section(page, &is_open, "<h2>Incidents</h2>\n");
+        fputs("<div class=\"card wide\"><h3>", page->out);
+        ps_page_run(page, number);
+        if (run->incident_count > count)
+            fprintf(page->out, "<small>the last %zu of %ju</small>", count,
+                    (uintmax_t)run->incident_count);
+        fputs("</h3><table class=\"list\"><tr><th>time</th><th class=\"n\">version</th>"
+              "<th>event</th><th></th></tr>\n",
+              page->out);
+        for (size_t i = 0; i < count; i++)
+            put_incident(page->out, json_array_get(run->incidents, i));
+        fputs("</table></div>\n", page->out);
+    }
+}
+
+static void put_option(const struct ps_page *page, const char *key, size_t column_count)
+{
+    fputs("<tr><th class=\"w\">", page->out);
+    ps_page_text(page->out, key);
+    fputs("</th>", page->out);
+    for (size_t run = 0; run < column_count; run++) {
+        const json_t *options = options_of(page->runs[run]), *list = json_object_get(options, key);
+        fputs("<td>", page->out);
+        ps_page_text(page->out, ps_text_in(options, key));
+        for (size_t i = 0; i < json_array_size(list); i++) {
+            const char *item = json_string_value(json_array_get(list, i));
+            fputs(i ? "<br/>" : "", page->out);
+            ps_page_text(page->out, item ? item : "");
+        }
+        fputs("</td>", page->out);
+    }
+    fputs("</tr>\n", page->out);
+}
+
+static bool is_common(const struct ps_page *page, const char *key)
+{
+    for (size_t run = 1; run < page->run_count; run++)
+        if (!json_equal(json_object_get(options_of(page->runs[0]), key),
+                        json_object_get(options_of(page->runs[run]), key)))
+            return false;
+    return true;
+}
+
+static void put_options(const struct ps_page *page)
+{
+    const char *key;
+    json_t *value, *all = json_object();
+    for (size_t run = 0; run < page->run_count; run++)
+        json_object_update(all, options_of(page->runs[run]));
+    fputs("<h2>Options</h2>\n", page->out);
+    if (page->run_count > 1) {
+        fputs("<div class=\"card\"><table class=\"list\"><tr><th></th>", page->out);
+        for (size_t run = 0; run < page->run_count; run++) {
+            fputs("<td class=\"w\">", page->out);
+            ps_page_run(page, run);
+            fputs("</td>", page->out);
+        }
+        fputs("</tr>\n", page->out);
+        json_object_foreach(all, key, value)
+        {
+            if (!is_common(page, key))
+                put_option(page, key, page->run_count);
+        }
+        fputs("</table></div>\n", page->out);
+    }
+    fprintf(page->out, "<details class=\"card wide\"><summary>%s</summary><table class=\"list\">\n",
+            page->run_count > 1 ? "Common to all" : "Of the last start");
+    json_object_foreach(all, key, value)
+    {
+        if (is_common(page, key))
+            put_option(page, key, 1);
+    }
+    fputs("</table></details>\n", page->out);
+    json_decref(all);
+}
+
+void ps_report_write(FILE *out, struct ps_history *const *runs, size_t run_count)
+{
+    const struct ps_page page = {out, runs, run_count};
+    ps_page_begin(&page);
+    if (run_count == 1)
+        put_one_summary(&page);
+    else
+        put_summaries(&page);
+    put_charts(&page);
+    put_matrices(&page);
+    put_other_metrics(&page);
+    put_incidents(&page);
+    put_options(&page);
+    fputs("<footer>Made by pskit " PS_VERSION " from events.jsonl.</footer>\n</body></html>\n",
+          out);
+}

@@ -1,0 +1,236 @@
+/* A confusion matrix: as a table or, with many classes, as a map; and its worst parts as lists. */
+#include "monitor/report_page.h"
+
+#include "metrics/metric_spec.h"
+
+enum { ROOMY_CLASSES_MAX = 16, TABLE_CLASSES_MAX = 32, MAP_CELLS_MAX = 200, LISTED_COUNT = 10 };
+enum { MAP_SIZE = 600, MAP_MARGIN = 40, MAP_TICK_COUNT = 5 };
+
+struct matrix {
+    FILE *out;
+    const json_t *rows, *names; /* the latter may be NULL */
+    size_t width;
+    double totals[PS_PAIRED_CLASSES_MAX];
+};
+
+bool ps_is_matrix(const json_t *value)
+{
+    size_t width = json_array_size(value);
+    for (size_t i = 0; i < width; i++)
+        if (json_array_size(json_array_get(value, i)) != width)
+            return false;
+    return width > 0 && width <= PS_PAIRED_CLASSES_MAX;
+}
+
+static double count_at(const struct matrix *m, size_t label, size_t guess)
+{
+    return fmax((double)json_integer_value(json_array_get(json_array_get(m->rows, label), guess)),
+                0);
+}
+
+static void put_class(const struct matrix *m, size_t number)
+{
+    const char *name = json_string_value(json_array_get(m->names, number));
+    if (name)
+        ps_page_text(m->out, name);
+    else
+        fprintf(m->out, "%zu", number);
+}
+
+static void put_cell(const struct matrix *m, size_t label, size_t guess)
+{
+    double count = count_at(m, label, guess), share = count / fmax(m->totals[label], 1);
+    double depth = sqrt(share); /* so that rare mistakes show */
+    if (count == 0) {
+        fputs("<td></td>", m->out);
+        return;
+    }
+    fprintf(m->out, "<td%s style=\"background:rgba(var(--%s),%.2f)\" title=\"%s\">%.0f</td>",
+            depth > 0.65 ? " class=\"strong\"" : "", label == guess ? "hit" : "miss", depth,
+            ps_figure_share(share, 1).text, count);
+}
+
+static void put_table(const struct matrix *m)
+{
+    fprintf(m->out, "<table class=\"matrix%s\"><thead><tr><th></th>",
+            m->width > ROOMY_CLASSES_MAX ? " dense" : "");
+    for (size_t guess = 0; guess < m->width; guess++) {
+        fputs(m->names ? "<th><div class=\"turned\">" : "<th><div>", m->out);
+        put_class(m, guess);
+        fputs("</div></th>", m->out);
+    }
+    fputs("<th>recall</th></tr></thead>\n", m->out);
+    for (size_t label = 0; label < m->width; label++) {
+        fputs("<tr><th><div>", m->out);
+        put_class(m, label);
+        fputs("</div></th>", m->out);
+        for (size_t guess = 0; guess < m->width; guess++)
+            put_cell(m, label, guess);
+        fprintf(m->out, "<th>%s</th></tr>\n",
+                ps_figure_share(count_at(m, label, label) / m->totals[label], 1).text);
+    }
+    fputs("</table>\n", m->out);
+}
+
+/* Of the records of a cell's labels. A cell has `side` classes each way. */
+static double share_of_cell(const struct matrix *m, size_t side, size_t row, size_t column)
+{
+    double count = 0, total = 0;
+    for (size_t label = row * side; label < PS_MIN((row + 1) * side, m->width); label++) {
+        total += m->totals[label];
+        for (size_t guess = column * side; guess < (column + 1) * side; guess++)
+            count += count_at(m, label, guess);
+    }
+    return count / fmax(total, 1);
+}
+
+/* One path for each shade keeps the page small. */
+static void put_shades(const struct matrix *m, size_t side, size_t cell_count)
+{
+    enum { SHADE_COUNT = 8 };
+    uint8_t shades[MAP_CELLS_MAX][MAP_CELLS_MAX];
+    for (size_t row = 0; row < cell_count; row++) {
+        for (size_t column = 0; column < cell_count; column++) {
+            double share = share_of_cell(m, side, row, column);
+            int shade = (int)ceil(SHADE_COUNT * fmin(row == column ? share : cbrt(share), 1));
+            shades[row][column] = (uint8_t)(shade && row == column ? SHADE_COUNT + shade : shade);
+        }
+    }
+    for (int shade = 1; shade <= 2 * SHADE_COUNT; shade++) {
+        fprintf(m->out, "<path style=\"fill:rgba(var(--%s),%.2f)\" d=\"",
+                shade > SHADE_COUNT ? "hit" : "miss",
+                (double)((shade - 1) % SHADE_COUNT + 1) / SHADE_COUNT);
+        for (size_t row = 0; row < cell_count; row++)
+            for (size_t column = 0; column < cell_count; column++)
+                if (shades[row][column] == shade)
+                    fprintf(m->out, "M%zu %zuh1v1h-1z", column, row);
+        fputs("\"/>\n", m->out);
+    }
+}
+
+static void put_map(const struct matrix *m)
+{
+    size_t side = ps_divide_up(m->width, MAP_CELLS_MAX), cell_count = ps_divide_up(m->width, side);
+    fprintf(m->out,
+            "<svg viewBox=\"%d %d %d %d\" role=\"img\" aria-label=\"confusion matrix\">"
+            "<g transform=\"scale(%.5f)\" shape-rendering=\"crispEdges\">\n",
+            -MAP_MARGIN, -MAP_MARGIN / 2, MAP_SIZE + MAP_MARGIN + 1, MAP_SIZE + MAP_MARGIN / 2 + 1,
+            MAP_SIZE / (double)cell_count);
+    put_shades(m, side, cell_count);
+    fprintf(m->out, "</g><rect class=\"grid\" fill=\"none\" width=\"%d\" height=\"%d\"/>\n",
+            MAP_SIZE, MAP_SIZE);
+    for (size_t at = 0; at < m->width; at += ps_round_up(m->width / MAP_TICK_COUNT, 10)) {
+        double place = MAP_SIZE * (double)at / (double)(cell_count * side);
+        fprintf(m->out,
+                "<text x=\"%.1f\" y=\"-6\">%zu</text>"
+                "<text x=\"-6\" y=\"%.1f\" dy=\".8em\" text-anchor=\"end\">%zu</text>\n",
+                place, at, place, at);
+    }
+    fputs("</svg>\n", m->out);
+}
+
+struct ranking {
+    size_t count;
+    struct place {
+        double badness;
+        size_t label, guess;
+    } places[LISTED_COUNT + 1];
+};
+
+static void rank(struct ranking *r, struct place place)
+{
+    size_t at = r->count;
+    if (!(place.badness > 0))
+        return;
+    for (; at > 0 && r->places[at - 1].badness < place.badness; at--)
+        r->places[at] = r->places[at - 1];
+    r->places[at] = place;
+    r->count += r->count < LISTED_COUNT;
+}
+
+static void put_mistakes(const struct matrix *m)
+{
+    struct ranking pairs = {0};
+    for (size_t label = 0; label < m->width; label++)
+        for (size_t guess = 0; guess < m->width; guess++)
+            if (guess != label)
+                rank(&pairs, (struct place){count_at(m, label, guess), label, guess});
+    if (pairs.count == 0)
+        return;
+    fputs("<h3>Most frequent mistakes</h3><table class=\"list\"><tr><th>label</th>"
+          "<th>predicted</th><th class=\"n\">records</th></tr>\n",
+          m->out);
+    for (const struct place *p = pairs.places; p < pairs.places + pairs.count; p++) {
+        fputs("<tr><td>", m->out);
+        put_class(m, p->label);
+        fputs("</td><td>", m->out);
+        put_class(m, p->guess);
+        fprintf(m->out, "</td><td class=\"n\">%s</td></tr>\n", ps_figure_number(p->badness).text);
+    }
+    fputs("</table>\n", m->out);
+}
+
+static void put_weakest(const struct matrix *m)
+{
+    struct ranking classes = {0};
+    for (size_t label = 0; label < m->width; label++)
+        rank(&classes, (struct place){1 - count_at(m, label, label) / m->totals[label], label});
+    if (classes.count == 0)
+        return;
+    fputs("<h3>Weakest classes</h3><table class=\"list\"><tr><th>label</th>"
+          "<th class=\"n\">recall</th></tr>\n",
+          m->out);
+    for (const struct place *p = classes.places; p < classes.places + classes.count; p++) {
+        fputs("<tr><td>", m->out);
+        put_class(m, p->label);
+        fprintf(m->out, "</td><td class=\"n\">%s</td></tr>\n",
+                ps_figure_share(1 - p->badness, 1).text);
+    }
+    fputs("</table>\n", m->out);
+}
+
+/* Those of the one label with as many classes. */
+static const json_t *find_names(const struct ps_history *run, size_t width)
+{
+    const char *field;
+    json_t *names, *found = NULL;
+    size_t count = 0;
+    json_object_foreach(json_object_get(run->start, "class_names"), field, names)
+    {
+        if (json_array_size(names) == width && count++ == 0)
+            found = names;
+    }
+    return count == 1 ? found : NULL;
+}
+
+void ps_page_confusion(const struct ps_page *page, size_t run, const char *name,
+                       const json_t *matrix)
+{
+    enum { OPEN_RUNS_MAX = 3 };
+    struct matrix m = {page->out, matrix, .width = json_array_size(matrix)};
+    m.names = find_names(page->runs[run], m.width);
+    for (size_t label = 0; label < m.width; label++)
+        for (size_t guess = 0; guess < m.width; guess++)
+            m.totals[label] += count_at(&m, label, guess);
+    fprintf(m.out, "<details class=\"card wide\"%s><summary>",
+            run < OPEN_RUNS_MAX ? " open=\"\"" : "");
+    ps_page_run(page, run);
+    fputs("<small>", m.out);
+    ps_page_text(m.out, name);
+    fprintf(m.out, " of version %s, %s classes",
+            ps_figure_number(ps_real_in(page->runs[run]->score, "version")).text,
+            ps_figure_number((double)m.width).text);
+    if (m.width > MAP_CELLS_MAX)
+        fprintf(m.out, ", %ju to a cell", (uintmax_t)ps_divide_up(m.width, MAP_CELLS_MAX));
+    fputs("</small></summary><div class=\"confusion\">\n", m.out);
+    if (m.width <= TABLE_CLASSES_MAX)
+        put_table(&m);
+    else
+        put_map(&m);
+    fputs("<div>", m.out);
+    if (m.width > 2)
+        put_mistakes(&m);
+    if (m.width > TABLE_CLASSES_MAX)
+        put_weakest(&m);
+    fputs("</div></div></details>\n", m.out);
+}

@@ -1,0 +1,66 @@
+#include "monitor/status_file.h"
+
+#include "monitor/json_access.h"
+#include "os/clock.h"
+
+enum { STATUS_SIZE_MAX = 64 << 20, SILENT_MS = 15 * PS_BULLETIN_EVERY_MS };
+
+#define BULLETIN "status.json"
+
+json_t *ps_status_parse(struct ps_span text, struct ps_error *err)
+{
+    json_t *status = json_loadb((const char *)text.data, text.size, 0, NULL);
+    uint64_t format = ps_count_in(status, "format");
+    if (format == PS_STATUS_FORMAT && *ps_text_in(status, "state"))
+        return status;
+    json_decref(status);
+    if (format > PS_STATUS_FORMAT)
+        ps_error_set(err, PS_ERROR_FAILED, "its status has format %ju, which needs a newer pskit",
+                     (uintmax_t)format);
+    else
+        ps_error_set(err, PS_ERROR_FAILED, "that is not the status of a job");
+    return NULL;
+}
+
+bool ps_status_has_ended(const json_t *status)
+{
+    return ps_says(status, "state", "done") || ps_says(status, "state", "stopped") ||
+           ps_says(status, "state", "failed");
+}
+
+int ps_bulletin_post(struct ps_location run, struct ps_span text, struct ps_error *err)
+{
+    return ps_location_replace(run, BULLETIN, text, PS_UNSYNCED, err) < 0 ? -1 : 0;
+}
+
+static json_t *load(struct ps_arena *arena, const char *path, struct ps_error *err)
+{
+    struct ps_file file;
+    if (ps_file_open(&file, path, err) < 0)
+        return NULL;
+    int64_t size = PS_MIN(PS_MAX(ps_file_size(&file), 0), STATUS_SIZE_MAX);
+    uint8_t *text = ps_arena_allocate(arena, (size_t)size, 1, err);
+    size = text ? ps_file_read(&file, text, (size_t)size, err) : -1;
+    ps_file_close(&file);
+    json_t *status = size < 0 ? NULL : ps_status_parse((struct ps_span){text, (size_t)size}, err);
+    if (size >= 0 && !status)
+        ps_error_prefix(err, "%s", path);
+    return status;
+}
+
+json_t *ps_bulletin_read(const char *run, struct ps_error *err)
+{
+    struct ps_arena arena = {0};
+    const char *path = ps_arena_print(&arena, err, "%s/" BULLETIN, run);
+    json_t *status = path && ps_path_is_file(path) ? load(&arena, path, err) : NULL;
+    if (path && !status && !ps_path_is_file(path))
+        ps_error_set(err, PS_ERROR_PASSING,
+                     "%s has no status.json: it is no run folder, or its job has not begun", run);
+    ps_arena_free(&arena);
+    if (status && !ps_status_has_ended(status) &&
+        ps_clock_wall_ms() - 1e3 * ps_real_in(status, "time") > SILENT_MS) {
+        json_object_set_new(status, "state", json_string("silent"));
+        json_object_set_new(status, "seconds_left", json_null());
+    }
+    return status;
+}

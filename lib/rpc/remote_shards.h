@@ -1,0 +1,27 @@
+/* Shards at ps://host:port/name, which `ps-shard serve` offers. It belongs to one thread at a time.
+ *
+ * Each request is a PS_FETCH whose code is the name's number. With attempt 0 it asks for the name's
+ * catalog, and else for a chunk of the shard with that digest. */
+#pragma once
+
+#include "base/log.h"
+#include "data/dataset.h"
+#include "rpc/blocking_client.h"
+
+/* Starts zeroed but for its first three members, which are borrowed, and must not move. */
+struct ps_remote {
+    struct ps_client_terms terms; /* without an address */
+    const struct ps_log *log;
+    /* For a peer that is not there. With 0 a request fails at once, and so do the next for a while.
+     */
+    double wait_ms;
+
+    struct ps_remote_peer *peers;
+};
+
+enum { PS_REMOTE_PATIENCE_MS = 30000 };
+
+struct ps_shard_supplier ps_remote_supplier(struct ps_remote *remote);
+void ps_remote_close(struct ps_remote *remote);
+
+uint64_t ps_remote_name_number(const char *name);

@@ -1,0 +1,135 @@
+#include "rpc/table_transfer.h"
+
+#include <stdlib.h>
+
+/* It points into the server's answer. */
+struct ps_sorted_entry {
+    uint64_t hash;
+    struct ps_entry entry;
+};
+
+static int fail_nonsense(size_t server, struct ps_error *err)
+{
+    return ps_fail_passing(err, "server %zu sent rows that make no sense", server);
+}
+
+static int begin(void *context, size_t table, struct ps_table_state *state, struct ps_error *err)
+{
+    struct ps_table_dump *d = context;
+    d->table = table;
+    d->row_size = ps_row_size(ps_job_row_form(d->job, table));
+    d->next_hash = d->count = d->given_count = 0;
+    d->has_all_pages = false;
+    *state = (struct ps_table_state){0};
+    for (size_t server = 0; server < d->client->transfer.leg_count; server++) {
+        struct ps_message request = {PS_TABLE, .version = d->version, .code = PS_READ_PINNED,
+                                     .plane = table};
+        if (ps_client_ask_server(d->client, server, request, err) < 0)
+            return -1;
+        struct ps_cursor body = {.rest = d->client->transfer.answer.body};
+        struct ps_table_state share;
+        ps_table_state_get(&body, &share);
+        if (!ps_cursor_finished(&body))
+            return fail_nonsense(server, err);
+        ps_table_state_raise(state, &share);
+        state->decay = share.decay;
+    }
+    return 0;
+}
+
+static int compare_hashes(const void *a, const void *b)
+{
+    uint64_t left = ((const struct ps_sorted_entry *)a)->hash,
+             right = ((const struct ps_sorted_entry *)b)->hash;
+    return (left > right) - (left < right);
+}
+
+/* A page is nearly in order, unless the table has changed much since it was pinned. */
+static void sort(struct ps_sorted_entry *entries, size_t count)
+{
+    size_t moves_left = 8 * count;
+    for (size_t i = 1; i < count; i++) {
+        struct ps_sorted_entry entry = entries[i];
+        size_t at = i;
+        for (; at > 0 && entries[at - 1].hash > entry.hash && moves_left > 0; at--, moves_left--)
+            entries[at] = entries[at - 1];
+        entries[at] = entry;
+    }
+    if (moves_left == 0 && count > 0)
+        qsort(entries, count, sizeof *entries, compare_hashes);
+}
+
+static int fetch_page(struct ps_table_dump *d, struct ps_error *err)
+{
+    const struct ps_message *answer = &d->client->transfer.answer;
+    size_t server = ps_server_of(d->next_hash, d->client->transfer.leg_count);
+    struct ps_message request = {
+        PS_DUMP,           .version = d->version,  .code = PS_READ_AT_LEISURE,
+        .plane = d->table, .offset = d->next_hash, .count = d->stamp_min};
+    if (ps_client_ask_server(d->client, server, request, err) < 0)
+        return -1;
+    d->count = d->given_count = 0;
+    struct ps_cursor page = {answer->body, answer->version < d->next_hash};
+    for (; page.rest.size > 0 && !page.failed; d->count++) {
+        if (ps_grow(&d->entries, &d->capacity, d->count + 1, sizeof *d->entries, err) < 0)
+            return -1;
+        struct ps_sorted_entry *e = &d->entries[d->count];
+        ps_entry_get(&page, &e->entry, d->row_size);
+        e->hash = ps_key_hash(e->entry.key);
+        ps_cursor_require(&page, e->hash >= d->next_hash && e->hash <= answer->version);
+    }
+    if (page.failed)
+        return fail_nonsense(server, err);
+    sort(d->entries, d->count);
+    d->has_all_pages = answer->version == UINT64_MAX;
+    d->next_hash = answer->version + 1;
+    return 0;
+}
+
+static int next(void *context, struct ps_entry *entry, struct ps_error *err)
+{
+    struct ps_table_dump *d = context;
+    while (d->given_count == d->count) {
+        if (d->has_all_pages)
+            return 0;
+        if (fetch_page(d, err) < 0)
+            return -1;
+    }
+    *entry = d->entries[d->given_count++].entry;
+    return 1;
+}
+
+struct ps_entry_stream ps_table_dump_stream(struct ps_table_dump *dump)
+{
+    return (struct ps_entry_stream){dump, begin, next};
+}
+
+void ps_table_dump_free(struct ps_table_dump *dump)
+{
+    free(dump->entries);
+}
+
+/* Each server gets at least one page, which may be empty, for the decay. */
+int ps_table_load(struct ps_client *client, size_t table, size_t row_size, struct ps_decay decay,
+                  struct ps_entry_stream rows, struct ps_error *err)
+{
+    struct ps_message request = {PS_LOAD_ROWS, .plane = table, .count = decay.halvings,
+                                 .scale = decay.fraction};
+    size_t server_count = client->transfer.leg_count;
+    struct ps_buffer page = {0};
+    struct ps_entry entry;
+    int got = rows.next(rows.context, &entry, err);
+    for (size_t server = 0; got >= 0 && server < server_count; server += page.size < PS_PAGE_SIZE) {
+        page.size = 0;
+        for (; got > 0 && page.size < PS_PAGE_SIZE &&
+               ps_server_of(ps_key_hash(entry.key), server_count) == server;
+             got = rows.next(rows.context, &entry, err))
+            ps_entry_put(&page, &entry, row_size);
+        request.body = ps_buffer_span(&page);
+        if (got >= 0 && (ps_buffer_check(&page, err) < 0 ||
+                         ps_client_ask_server(client, server, request, err) < 0))
+            got = -1;
+    }
+    ps_buffer_free(&page);
+    return got < 0 ? -1 : 0;
+}

@@ -1,0 +1,37 @@
+/* A ps_port over real connections: messages into frames, and the loop's events into inputs.
+ * It belongs to one thread, and must not move. */
+#pragma once
+
+#include "net/loop.h"
+#include "proto/port.h"
+
+#include <stdatomic.h>
+
+/* Starts zeroed. */
+struct ps_wire {
+    struct ps_loop *loop;
+    struct ps_port port;
+    struct ps_buffer head;
+    double now_ms; /* it leaves out the times when this process was frozen */
+    double clock_ms, tick_at_ms;
+    struct ps_error cause;
+    ps_placer *placer;
+    void *placer_context;
+    atomic_uint tick_count; /* any thread may read it, to see that the loop turns */
+};
+
+enum ps_wire_news {
+    PS_WIRE_INPUT,
+    PS_WIRE_WOKEN,
+    PS_WIRE_REFUSED, /* the input has the stranger's address, and the cause */
+};
+
+PS_MUST_CHECK int ps_wire_open(struct ps_wire *wire, const struct ps_key *key,
+                               struct ps_error *err);
+void ps_wire_close(struct ps_wire *wire);
+
+/* For the connections that come afterwards. NULL ends it for all. */
+void ps_wire_place(struct ps_wire *wire, ps_placer *placer, void *context);
+
+/* Waits no longer than to the next tick. The input holds until the next call. */
+enum ps_wire_news ps_wire_next(struct ps_wire *wire, struct ps_input *input);

@@ -1,0 +1,194 @@
+#include "runtime/json_encode.h"
+
+#include "base/text.h"
+
+#include <math.h>
+
+json_t *ps_json_text(const char *text)
+{
+    struct ps_buffer clean = {0};
+    for (struct ps_cursor cursor = {.rest = ps_text_span(text)}; cursor.rest.size > 0;) {
+        size_t size = ps_text_character(cursor.rest, &(uint32_t){0});
+        const uint8_t *character = ps_get_bytes(&cursor, PS_MAX(size, 1)).data;
+        ps_put_bytes(&clean, size ? character : (const uint8_t *)"\xef\xbf\xbd", size ? size : 3);
+    }
+    json_t *value =
+        clean.failed ? NULL : json_stringn(clean.size ? (const char *)clean.data : "", clean.size);
+    ps_buffer_free(&clean);
+    return value;
+}
+
+json_t *ps_json_real(double number)
+{
+    return isfinite(number) ? json_real(number) : json_null();
+}
+
+json_t *ps_json_count(uint64_t count)
+{
+    return json_integer((json_int_t)count);
+}
+
+static json_t *matrix_of(const struct ps_meter *meter)
+{
+    json_t *rows = json_array();
+    for (size_t label = 0; label < meter->width; label++) {
+        json_t *row = json_array();
+        for (size_t i = 0; i < meter->width; i++)
+            json_array_append_new(row, ps_json_count(meter->counts[label * meter->width + i]));
+        json_array_append_new(rows, row);
+    }
+    return rows;
+}
+
+void ps_json_add_unknown_keys(json_t *object, const struct ps_unknown_keys *keys)
+{
+    if (keys->field_count == 0)
+        return;
+    json_t *shares = json_object();
+    for (size_t i = 0; i < keys->field_count; i++) {
+        json_t *name = ps_json_text(keys->fields[i].name);
+        json_object_set_new(shares, json_string_value(name),
+                            json_real(ps_unknown_share(&keys->fields[i])));
+        json_decref(name);
+    }
+    json_object_set_new(object, "unknown_keys", shares);
+}
+
+json_t *ps_json_score(uint64_t version, const struct ps_metrics *metrics)
+{
+    json_t *object = json_pack("{s:o, s:o, s:o}", "version", ps_json_count(version), "records",
+                               ps_json_count(metrics->record_count), "loss",
+                               ps_json_real(ps_metrics_loss(metrics)));
+    if (metrics->omitted_count > 0)
+        json_object_set_new(object, "records_omitted", ps_json_count(metrics->omitted_count));
+    if (!metrics->lacks_accuracy)
+        json_object_set_new(object, "accuracy", ps_json_real(ps_metrics_accuracy(metrics)));
+    for (size_t i = 0; i < metrics->meter_count; i++) {
+        const struct ps_meter *meter = &metrics->meters[i];
+        json_object_set_new(object, meter->name,
+                            meter->kind == PS_GAUGE_CONFUSION
+                                ? matrix_of(meter)
+                                : ps_json_real(ps_meter_value(meter)));
+    }
+    ps_json_add_unknown_keys(object, &metrics->unknown_keys);
+    return object;
+}
+
+json_t *ps_json_summary(const struct ps_summary *summary)
+{
+    const struct ps_position *position = &summary->position;
+    json_t *object =
+        json_pack("{s:o, s:o, s:o, s:o, s:o, s:b}", "version", ps_json_count(position->version),
+                  "records_trained", ps_json_count(position->record_count), "records_per_second",
+                  ps_json_real(round(summary->records_per_second * 10) / 10), "seconds",
+                  ps_json_real(round(summary->seconds * 1e3) / 1e3), "loss_average",
+                  ps_json_real(position->loss_average), "mixed", position->is_mixed);
+    const struct ps_staleness *staleness = &summary->staleness;
+    json_object_set_new(object, "records_skipped", ps_json_count(position->skipped_record_count));
+    if (staleness->count > 0)
+        json_object_set_new(object, "staleness",
+                            json_pack("{s:f, s:o, s:o}", "mean",
+                                      (double)staleness->sum / (double)staleness->count, "max",
+                                      ps_json_count(staleness->most), "refused",
+                                      ps_json_count(staleness->refused_count)));
+    const struct ps_mark *best = &position->steering.kept;
+    if (best->version > 0)
+        json_object_set_new(object, "best",
+                            json_pack("{s:o, s:o}", "version", ps_json_count(best->version),
+                                      "value", ps_json_real(best->value)));
+    if (summary->has_stopped_early)
+        json_object_set_new(object, "stopped_early", json_true());
+    if (summary->is_called_off)
+        json_object_set_new(object, "stopped", json_true());
+    if (summary->has_score)
+        json_object_set_new(object, "valid",
+                            ps_json_score(summary->scored_version, &summary->score));
+    return object;
+}
+
+const char *ps_json_outcome(const struct ps_ending *ending, const struct ps_summary *summary)
+{
+    if (ending->kind == PS_JOB_DONE)
+        return summary->is_called_off ? "stopped" : "done";
+    return ending->kind == PS_ROLE_STOPPED ? "stopped" : "failed";
+}
+
+json_t *ps_json_shape(const struct ps_shape *shape)
+{
+    json_t *sizes = json_array();
+    for (size_t i = 0; i < shape->rank; i++)
+        json_array_append_new(sizes, ps_json_count(shape->sizes[i]));
+    return sizes;
+}
+
+json_t *ps_json_tensors(const struct ps_layout *layout)
+{
+    json_t *tensors = json_array();
+    for (size_t i = 0; i < layout->tensor_count; i++) {
+        const struct ps_tensor *tensor = &layout->tensors[i];
+        json_array_append_new(tensors,
+                              json_pack("{s:o, s:o, s:s}", "name", ps_json_text(tensor->name),
+                                        "shape", ps_json_shape(&tensor->shape), "kind",
+                                        tensor->kind == PS_TENSOR_DENSE ? "dense" : "statistic"));
+    }
+    return tensors;
+}
+
+json_t *ps_json_schema(const struct ps_schema *schema)
+{
+    json_t *fields = json_array();
+    for (size_t i = 0; i < schema->field_count; i++) {
+        const struct ps_field *field = &schema->fields[i];
+        json_t *object =
+            json_pack("{s:o, s:s, s:o}", "name", ps_json_text(field->name), "type",
+                      ps_dtype_name(field->dtype), "shape", ps_json_shape(&field->shape));
+        if (field->form == PS_FORM_LIST || field->form == PS_FORM_TEXTS)
+            json_object_set_new(object, "list", json_true());
+        if (field->form > PS_FORM_LIST)
+            json_object_set_new(
+                object, "type",
+                json_string(field->form == PS_FORM_TEXTS ? "text" : ps_field_type(field).text));
+        if (field->role == PS_FIELD_TARGET)
+            json_object_set_new(object, "target", json_true());
+        if (field->role == PS_FIELD_LABEL)
+            json_object_set_new(object, "classes", ps_json_count(field->class_count));
+        if (field->class_names) {
+            json_t *names = json_array();
+            for (size_t k = 0; k < field->class_count; k++)
+                json_array_append_new(names, ps_json_text(field->class_names[k]));
+            json_object_set_new(object, "class_names", names);
+        }
+        json_array_append_new(fields, object);
+    }
+    return fields;
+}
+
+json_t *ps_json_settings(const struct ps_settings *settings)
+{
+    json_t *object = json_object();
+    for (size_t i = 0; i < settings->count; i++) {
+        const char *key = settings->items[i].key;
+        json_t *value = ps_json_text(settings->items[i].value),
+               *before = json_object_get(object, key);
+        if (json_is_array(before))
+            json_array_append_new(before, value);
+        else
+            json_object_set_new(object, key, before ? json_pack("[Oo]", before, value) : value);
+    }
+    return object;
+}
+
+static int put_text(const char *text, size_t size, void *buffer)
+{
+    ps_put_bytes(buffer, text, size);
+    return 0;
+}
+
+void ps_json_put_line(struct ps_buffer *buffer, json_t *value)
+{
+    /* At 15 digits, 9339 / 10000 still reads 0.9339. */
+    if (json_dump_callback(value, put_text, buffer, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15)) < 0)
+        buffer->failed = true;
+    ps_put_u8(buffer, '\n');
+    json_decref(value);
+}

@@ -1,0 +1,314 @@
+#include "runtime/server/checkpointer.h"
+
+#include "checkpoint/retention.h"
+#include "rpc/table_transfer.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+struct saving {
+    struct ps_client client;
+    const struct ps_manifest *manifest;
+    struct ps_table_dump dump;
+    float values[PS_PIECE_FLOATS_MAX];
+};
+
+static int fail_diverged(const struct saving *s, struct ps_error *err)
+{
+    return ps_fail(err,
+                   "training has diverged: version %ju is not finite, and is not saved; "
+                   "lower --lr, or set --clip",
+                   (uintmax_t)s->manifest->version);
+}
+
+static const float *pull_piece(void *context, const struct ps_piece *piece, struct ps_error *err)
+{
+    struct saving *s = context;
+    if (ps_client_pull_pinned(&s->client, s->manifest->version, piece->plane, piece->slice,
+                              s->values, err) < 0)
+        return NULL;
+    if (ps_floats_are_finite(s->values, piece->slice.end - piece->slice.first))
+        return s->values;
+    (void)fail_diverged(s, err);
+    return NULL;
+}
+
+static int begin_table(void *context, size_t table, struct ps_table_state *state,
+                       struct ps_error *err)
+{
+    struct saving *s = context;
+    return ps_table_dump_stream(&s->dump).begin(&s->dump, table, state, err);
+}
+
+static int next_entry(void *context, struct ps_entry *entry, struct ps_error *err)
+{
+    struct saving *s = context;
+    int got = ps_table_dump_stream(&s->dump).next(&s->dump, entry, err);
+    if (got <= 0 || entry->sightings > 0)
+        return got;
+    size_t offset = ps_row_floats_offset(s->manifest->tables[s->dump.table].form),
+           size = s->dump.row_size - offset;
+    memcpy(s->values, entry->row + offset, size);
+    return ps_floats_are_finite(s->values, size / sizeof(float)) ? 1 : fail_diverged(s, err);
+}
+
+static int pull_rows(void *context, uint32_t stamp_min, struct ps_entry_stream *rows,
+                     struct ps_error *err)
+{
+    struct saving *s = context;
+    s->dump.stamp_min = stamp_min;
+    *rows = (struct ps_entry_stream){s, begin_table, next_entry};
+    return 0;
+}
+
+static int describe_tables(struct ps_manifest *m, struct ps_arena *arena,
+                           const struct ps_setup *setup, struct ps_error *err)
+{
+    const struct ps_job *job = &setup->job;
+    if (!(m->tables = ps_arena_allocate(arena, job->layout.table_count, sizeof *m->tables, err)))
+        return -1;
+    for (size_t t = 0; t < job->layout.table_count; t++)
+        m->tables[t] = (struct ps_saved_table){ps_row_optimizer_name(&job->row_rules[t]),
+                                               ps_job_row_form(job, t)};
+    if (setup->row_files.count <= job->options.increments)
+        m->row_files = setup->row_files;
+    return 0;
+}
+
+static struct ps_manifest describe(const struct ps_setup *setup, const struct ps_position *position)
+{
+    const struct ps_job *job = &setup->job;
+    return (struct ps_manifest){
+        .identity = ps_unique_number(),
+        .version = position->version,
+        .batch_count = ps_pace_first_batch(&job->pace, position->version),
+        .record_count = position->record_count,
+        .skipped_batch_count = position->skipped_batch_count,
+        .skipped_record_count = position->skipped_record_count,
+        .loss_average = position->loss_average,
+        .is_final = ps_position_is_final(position, job) && position->is_checked &&
+                    !ps_pace_pauses_at(&job->pace, position->version),
+        .is_mixed = position->is_mixed,
+        .fingerprint = position->fingerprint,
+        .model_name = job->model_name,
+        .model_text = job->model_text,
+        .model_parameters = job->options.set,
+        .schema = job->schema,
+        .train_digest = ps_setup_digest(setup, PS_DATA_TRAIN),
+        .layout = job->layout,
+        .optimizer = ps_optimizer_name(&job->options.optimizer),
+        .plane_count = 1 + ps_optimizer_slot_count(&job->options.optimizer),
+    };
+}
+
+static int connect_to(struct ps_client *client, const struct ps_keeper *keeper,
+                      const struct ps_cluster *cluster, struct ps_error *err)
+{
+    return ps_client_open(client, keeper->terms, err) < 0
+               ? -1
+               : ps_client_attach(client, cluster, keeper->setup->job.layout.count, err);
+}
+
+int ps_keeper_tidy(const struct ps_setup *setup, const struct ps_position *position,
+                   uint64_t trained_version, struct ps_error *err)
+{
+    uint64_t best = position->steering.kept.version;
+    struct ps_location run = setup->held.folder;
+    if (ps_run_check_claim(&setup->held, err) < 0 ||
+        (best > 0 && ps_run_mark_best(run, best, err) < 0))
+        return -1;
+    return ps_run_prune(run, setup->job.options.keep, trained_version, err);
+}
+
+int ps_keeper_save(const struct ps_keeper *keeper, const struct ps_cluster *cluster,
+                   const struct ps_position *position, bool is_interim, struct ps_error *err)
+{
+    struct ps_setup *setup = keeper->setup;
+    if (ps_run_check_claim(&setup->held, err) < 0)
+        return -1;
+    struct ps_arena arena = {0};
+    struct ps_manifest manifest = describe(setup, position);
+    ps_manifest_divide(&manifest, cluster->server_count);
+    struct saving *s = ps_arena_allocate(&arena, 1, sizeof *s, err);
+    if (!s)
+        return -1;
+    s->manifest = &manifest;
+    s->dump = (struct ps_table_dump){&s->client, &setup->job, position->version};
+    int result = ps_job_settings_overlay(&manifest.settings, &arena, &setup->job.settings, err);
+    ps_job_settings_strip(&manifest.settings);
+    struct ps_buffer steering = {0};
+    ps_steering_put(&steering, &position->steering, &setup->job,
+                    ps_setup_digest(setup, PS_DATA_VALID));
+    manifest.steering = ps_buffer_span(&steering);
+    if (result < 0 || ps_buffer_check(&steering, err) < 0 ||
+        describe_tables(&manifest, &arena, setup, err) < 0 ||
+        connect_to(&s->client, keeper, cluster, err) < 0 ||
+        ps_checkpoint_write_folder(setup->held.folder, &manifest,
+                                   (struct ps_checkpoint_source){pull_piece, s, pull_rows},
+                                   is_interim, err) < 0)
+        result = -1;
+    ps_buffer_free(&steering);
+    ps_table_dump_free(&s->dump);
+    ps_client_close(&s->client);
+    ps_arena_free(&arena);
+    if (result < 0)
+        return -1;
+    ps_origin_close(&setup->origin); /* no recovery goes back that far now */
+    ps_location_unlink(setup->declaration);
+    setup->row_files = manifest.row_files;
+    return ps_keeper_tidy(setup, position, *keeper->trained_version, err);
+}
+
+static int open_version(struct ps_checkpoint **checkpoint, struct ps_location run, uint64_t version,
+                        struct ps_error *err)
+{
+    struct ps_arena arena = {0};
+    *checkpoint = ps_checkpoint_open_at(ps_run_checkpoint(run, version, &arena, err), err);
+    ps_arena_free(&arena);
+    return *checkpoint ? 0 : -1;
+}
+
+static int verify_version(struct ps_location run, uint64_t version, struct ps_error *err)
+{
+    struct ps_checkpoint *checkpoint;
+    int result = open_version(&checkpoint, run, version, err) < 0
+                     ? -1
+                     : ps_checkpoint_verify(checkpoint, NULL, err);
+    ps_checkpoint_close(checkpoint);
+    return result;
+}
+
+/* Shortens the list to end with a sound checkpoint. If there is none, nothing is touched. */
+static int pass_over_damaged(struct ps_versions *versions, struct ps_location run,
+                             struct ps_arena *arena, struct ps_error *finding, struct ps_error *err)
+{
+    if (verify_version(run, versions->items[versions->count - 1], err) == 0)
+        return 0;
+    size_t count = versions->count - 1;
+    struct ps_error older = *err;
+    while (older.kind == PS_ERROR_DAMAGED && count > 0 &&
+           verify_version(run, versions->items[count - 1], &older) < 0)
+        count--;
+    if (older.kind != PS_ERROR_DAMAGED || count == 0)
+        return -1;
+    ps_error_set(finding, PS_ERROR_PASSING,
+                 "%s; using version %ju, and renaming what is newer to *.damaged-N", err->text,
+                 (uintmax_t)versions->items[count - 1]);
+    for (; versions->count > count; versions->count--) {
+        const char *path =
+            ps_run_checkpoint(run, versions->items[versions->count - 1], arena, err).path;
+        if (!path || ps_run_set_aside(run, ps_path_base(path), "damaged", err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int ps_keeper_open_newest(struct ps_checkpoint **checkpoint, struct ps_location run,
+                          struct ps_error *finding, struct ps_error *err)
+{
+    struct ps_arena arena = {0};
+    struct ps_versions versions;
+    *checkpoint = NULL;
+    int result = ps_run_list_at(&versions, &arena, run, err);
+    if (result == 0 && versions.count > 0 && finding)
+        result = pass_over_damaged(&versions, run, &arena, finding, err);
+    if (result == 0 && versions.count > 0)
+        result = open_version(checkpoint, run, versions.items[versions.count - 1], err);
+    ps_arena_free(&arena);
+    return result;
+}
+
+static int load_tables(struct ps_client *client, struct ps_checkpoint *checkpoint,
+                       const struct ps_job *job, struct ps_error *err)
+{
+    struct ps_entry_stream rows;
+    if (ps_checkpoint_rows(checkpoint, &rows, err) < 0)
+        return -1;
+    for (size_t t = 0; t < job->layout.table_count; t++) {
+        struct ps_table_state state;
+        size_t row_size = ps_row_size(ps_job_row_form(job, t));
+        if (row_size != ps_row_size(ps_checkpoint_manifest(checkpoint)->tables[t].form))
+            return ps_fail(err, "%s belongs to another job", ps_checkpoint_path(checkpoint));
+        if (rows.begin(rows.context, t, &state, err) < 0 ||
+            ps_table_load(client, t, row_size, state.decay, rows, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int ps_keeper_read_position(struct ps_position *position, const struct ps_checkpoint *checkpoint,
+                            const struct ps_setup *setup, struct ps_error *err)
+{
+    const struct ps_manifest *m = ps_checkpoint_manifest(checkpoint);
+    *position = (struct ps_position){
+        m->version,      m->record_count, m->skipped_batch_count, m->skipped_record_count,
+        m->loss_average, m->is_mixed};
+    position->is_checked = m->is_final;
+    snprintf(position->fingerprint, sizeof position->fingerprint, "%s", m->fingerprint);
+    if (!ps_steering_get(&position->steering, m->steering, &setup->job,
+                         ps_setup_digest(setup, PS_DATA_VALID)))
+        return ps_fail(err, "%s has a record of its scores that makes no sense",
+                       ps_checkpoint_path(checkpoint));
+    return 0;
+}
+
+static int load_checkpoint(struct ps_client *client, struct ps_checkpoint *checkpoint,
+                           const struct ps_setup *setup, struct ps_position *position,
+                           struct ps_error *err)
+{
+    const struct ps_job *job = &setup->job;
+    const struct ps_manifest *m = ps_checkpoint_manifest(checkpoint);
+    if (ps_layout_check_same(&m->layout, &job->layout, err) < 0 ||
+        m->version > job->pace.version_count ||
+        m->plane_count != 1 + ps_optimizer_slot_count(&job->options.optimizer) ||
+        (!job->options.stream && /* a stream may go on after a short step */
+         m->batch_count != ps_pace_first_batch(&job->pace, m->version)))
+        return ps_fail(err, "%s belongs to another job", ps_checkpoint_path(checkpoint));
+    for (struct ps_piece piece = {0}; ps_manifest_next_piece(m, &piece);) {
+        const float *values = ps_checkpoint_read(checkpoint, &piece, err);
+        if (!values || ps_client_load(client, piece.plane, piece.slice, values, err) < 0)
+            return -1;
+    }
+    if (ps_keeper_read_position(position, checkpoint, setup, err) < 0)
+        return -1;
+    return load_tables(client, checkpoint, job, err);
+}
+
+static int restore(const struct ps_keeper *keeper, struct ps_client *client,
+                   struct ps_position *position, struct ps_error *err)
+{
+    struct ps_setup *setup = keeper->setup;
+    struct ps_checkpoint *checkpoint;
+    *position = (struct ps_position){.loss_average = NAN};
+    int result = ps_keeper_open_newest(&checkpoint, setup->held.folder, NULL, err);
+    setup->row_files =
+        checkpoint ? ps_checkpoint_manifest(checkpoint)->row_files : (struct ps_row_files){0};
+    if (checkpoint)
+        result = load_checkpoint(client, checkpoint, setup, position, err);
+    else if (result == 0 && setup->origin.weights)
+        result = ps_origin_load(&setup->origin, client, &setup->job, err);
+    else if (result == 0 && (setup->job.options.init || !*setup->job.model_text))
+        result = ps_fail(err, "%s has lost its checkpoints", setup->run);
+    ps_checkpoint_close(checkpoint);
+    return result;
+}
+
+int ps_keeper_restore(const struct ps_keeper *keeper, const struct ps_cluster *cluster,
+                      struct ps_position *position, struct ps_error *err)
+{
+    /* Even with nothing to load it connects, so that a server that cannot be reached shows now. */
+    struct ps_client client;
+    int result = connect_to(&client, keeper, cluster, err) < 0
+                     ? -1
+                     : restore(keeper, &client, position, err);
+    ps_client_close(&client);
+    struct ps_checkpoint *older;
+    struct ps_error finding = *err;
+    if (result < 0 && err->kind == PS_ERROR_DAMAGED &&
+        ps_keeper_open_newest(&older, keeper->setup->held.folder, &finding, err) == 0) {
+        ps_checkpoint_close(older);
+        return ps_fail_passing(err, "%s", finding.text);
+    }
+    return result;
+}

@@ -1,0 +1,265 @@
+#include "runtime/server/event_log.h"
+
+#include "checkpoint/run_folder.h"
+#include "monitor/history.h"
+#include "monitor/past_events.h"
+#include "os/clock.h"
+#include "runtime/json_encode.h"
+
+#include <fcntl.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define NO_HOOK PS_HOOK_EVENT_COUNT
+
+static void call_hooks(const struct ps_journal *j, enum ps_hook_event event, json_t *line)
+{
+    struct ps_arena arena = {0};
+    uint64_t version = (uint64_t)json_integer_value(json_object_get(line, "version"));
+    struct ps_error ignored;
+    const char *run = ps_run_current_path(&j->setup->held, &arena, &ignored);
+    const char *path = run && event == PS_ON_CHECKPOINT
+                           ? ps_run_checkpoint_path(&arena, run, version, &ignored)
+                           : NULL;
+    if (run)
+        json_object_set_new(line, "dir", ps_json_text(run));
+    if (path)
+        json_object_set_new(line, "checkpoint", ps_json_text(path));
+    ps_hooks_fire(j->hooks, event, line);
+    ps_arena_free(&arena);
+}
+
+static void append_line(struct ps_journal *j, json_t *object)
+{
+    j->line.size = 0;
+    ps_json_put_line(&j->line, json_incref(object));
+    if (j->has_failed)
+        return;
+    j->has_failed = ps_buffer_check(&j->line, &j->failure) < 0 ||
+                    ps_file_write(&j->file, j->line.data, j->line.size, &j->failure) < 0;
+    if (!j->has_failed)
+        j->size += j->line.size;
+    else if (ftruncate(j->file.descriptor, (off_t)j->size) < 0)
+        ps_error_append(&j->failure, "; its last line may be cut");
+}
+
+static void warn_of_board(const struct ps_journal *j, const struct ps_error *err)
+{
+    ps_log_say(j->log, PS_LOG_WARNING, "%s; the job goes on without TensorBoard's file", err->text);
+}
+
+/* Takes over the details. A command finds its event in the file already. */
+static void write_line(struct ps_journal *j, const char *name, enum ps_hook_event hook,
+                       json_t *details)
+{
+    json_t *object =
+        json_pack("{s:f, s:s}", "time", round(ps_clock_wall_ms()) / 1e3, "event", name);
+    json_object_update(object, details);
+    json_decref(details);
+    append_line(j, object);
+    struct ps_error err;
+    if (!j->has_failed && ps_board_note(&j->board, object, &err) < 0)
+        warn_of_board(j, &err);
+    if (hook != NO_HOOK)
+        call_hooks(j, hook, object);
+    json_decref(object);
+}
+
+/* A crash may have left half a line. */
+static int cut_to_whole_lines(struct ps_journal *j, struct ps_error *err)
+{
+    int64_t size = ps_file_size(&j->file);
+    for (j->size = (uint64_t)PS_MAX(size, 0); j->size > 0; j->size--) {
+        char last;
+        if (ps_file_read_at(&j->file, &last, 1, j->size - 1, err) < 0)
+            return -1;
+        if (last == '\n')
+            break;
+    }
+    if ((int64_t)j->size < size && ftruncate(j->file.descriptor, (off_t)j->size) < 0)
+        return ps_fail_errno(err, "cannot write %s", j->file.name);
+    return 0;
+}
+
+/* Only a folder that was asked for is worth failing the job. */
+static int open_board(struct ps_journal *j, struct ps_arena *arena, struct ps_error *err)
+{
+    const char *folder = j->job->options.tensorboard;
+    if (folder && strcmp(folder, "none") == 0)
+        return 0;
+    if (folder)
+        return ps_folder_make(folder, err) < 0 ||
+                       ps_board_open(&j->board, arena, ps_location_of(folder), err) < 0
+                   ? ps_fail_within(err, "--tensorboard")
+                   : 0;
+    if (ps_board_open(&j->board, arena, j->setup->held.folder, err) < 0)
+        warn_of_board(j, err);
+    return 0;
+}
+
+/* For the rows and columns of confusion matrices. */
+static json_t *list_class_names(const struct ps_schema *schema)
+{
+    json_t *labels = json_object();
+    for (size_t i = 0; i < schema->field_count; i++) {
+        const struct ps_field *field = &schema->fields[i];
+        if (!field->class_names || field->class_count > PS_PAIRED_CLASSES_MAX)
+            continue;
+        json_t *names = json_array(), *key = ps_json_text(field->name);
+        for (size_t k = 0; k < field->class_count; k++)
+            json_array_append_new(names, ps_json_text(field->class_names[k]));
+        json_object_set_new(labels, json_string_value(key), names);
+        json_decref(key);
+    }
+    return labels;
+}
+
+int ps_journal_open(struct ps_journal *j, struct ps_setup *setup, const struct ps_log *log,
+                    struct ps_hooks *hooks, struct ps_error *err)
+{
+    struct ps_job *job = &setup->job;
+    *j = (struct ps_journal){PS_FILE_CLOSED, log, setup, job, hooks, {PS_FILE_CLOSED}};
+    struct ps_location events =
+        ps_location_in(setup->held.folder, &job->arena, err, PS_EVENTS_FILE);
+    if (ps_location_open(&j->file, events, O_RDWR | O_CREAT | O_APPEND, err) < 0)
+        return -1;
+    if (cut_to_whole_lines(j, err) < 0 || open_board(j, &job->arena, err) < 0)
+        return -1;
+    write_line(
+        j, "start", PS_ON_START,
+        json_pack("{s:i, s:s, s:o, s:o, s:o}", "format", PS_EVENTS_FORMAT, "pskit", PS_VERSION,
+                  "versions",
+                  ps_setup_length(setup) ? ps_json_count(ps_setup_length(setup)) : json_null(),
+                  "options", ps_json_settings(&job->settings), "class_names",
+                  list_class_names(&job->schema)));
+    *err = j->failure;
+    return j->has_failed ? -1 : 0;
+}
+
+void ps_journal_close(struct ps_journal *j)
+{
+    ps_file_close(&j->file);
+    ps_board_close(&j->board);
+    ps_buffer_free(&j->line);
+}
+
+static uint64_t epoch_of(const struct ps_journal *j, uint64_t version)
+{
+    return ps_divide_up(version, j->job->pace.epoch_versions);
+}
+
+static void tell_user(struct ps_journal *j, const struct ps_event *e,
+                      const struct ps_summary *summary)
+{
+    uintmax_t version = e->version;
+    if (e->kind == PS_EVENT_STEP) {
+        char detail[64];
+        snprintf(detail, sizeof detail, "epoch %ju, loss %.3f", (uintmax_t)epoch_of(j, version),
+                 summary->position.loss_average);
+        j->log->progress(j->log->context, version, ps_setup_length(j->setup),
+                         summary->records_per_second, detail);
+    } else if (e->kind == PS_EVENT_SCORE) {
+        struct ps_unknown_keys_text unknown = ps_unknown_keys_text(&e->metrics->unknown_keys);
+        ps_log_say(j->log, PS_LOG_NOTE, "version %ju: %s on %ju validation records (%s)%s%s",
+                   version, ps_metrics_text(e->metrics, false).text,
+                   (uintmax_t)e->metrics->record_count, e->who, *unknown.text ? "; " : "",
+                   unknown.text);
+    } else if (e->kind == PS_EVENT_RUNNING && (j->has_run || version > 0)) {
+        ps_log_say(j->log, PS_LOG_NOTE, "%s version %ju",
+                   j->has_run ? "going back to" : "resuming from", version);
+    } else if (e->kind == PS_EVENT_PLATEAU) {
+        ps_log_say(j->log, PS_LOG_NOTE, "version %ju: %s is on a plateau; the rate falls to %g",
+                   version, ps_options_monitor(&j->job->options),
+                   ps_position_rate(&summary->position, j->job, version));
+    } else if (e->kind == PS_EVENT_EARLY_STOP) {
+        ps_log_say(j->log, PS_LOG_NOTE, "version %ju: %s has not improved in %ju scores; stopping",
+                   version, ps_options_monitor(&j->job->options),
+                   (uintmax_t)summary->position.steering.stale_count);
+    } else if (e->kind == PS_EVENT_FAULT) {
+        ps_log_say(j->log, PS_LOG_WARNING, "%s: %s", e->who, e->text);
+    } else if (e->kind == PS_EVENT_SKIP) {
+        ps_log_say(j->log, PS_LOG_WARNING, "skipping a batch, whose records events.jsonl lists: %s",
+                   e->text);
+    } else if (e->kind == PS_EVENT_WARNING) {
+        ps_log_say(j->log, PS_LOG_WARNING, "%s", e->text);
+    }
+    j->has_run |= e->kind == PS_EVENT_RUNNING;
+}
+
+static json_t *list_records(const struct ps_journal *j, uint64_t batch)
+{
+    size_t count;
+    uint64_t *records = ps_setup_list_records(j->setup, batch, &count);
+    json_t *list = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(list, ps_json_count(records[i]));
+    free(records);
+    return list;
+}
+
+static enum ps_hook_event hook_of(const struct ps_event *e)
+{
+    return e->kind == PS_EVENT_EPOCH        ? PS_ON_EPOCH
+           : e->kind == PS_EVENT_CHECKPOINT ? PS_ON_CHECKPOINT
+           : e->kind == PS_EVENT_SCORE      ? PS_ON_EVALUATION
+           : e->is_worker_lost              ? PS_ON_WORKER_LOSS
+                                            : NO_HOOK;
+}
+
+void ps_journal_note(struct ps_journal *j, const struct ps_event *e,
+                     const struct ps_summary *summary)
+{
+    static const char *const names[] = {
+        [PS_EVENT_RUNNING] = "running", [PS_EVENT_JOIN] = "join",
+        [PS_EVENT_STEP] = "step",       [PS_EVENT_EPOCH] = "epoch",
+        [PS_EVENT_SCORE] = "score",     [PS_EVENT_CHECKPOINT] = "checkpoint",
+        [PS_EVENT_FAULT] = "fault",     [PS_EVENT_RETRY] = "fault",
+        [PS_EVENT_WARNING] = "warning", [PS_EVENT_SKIP] = "skip",
+        [PS_EVENT_RETIRE] = "retire",   [PS_EVENT_BEST] = "best",
+        [PS_EVENT_PLATEAU] = "plateau", [PS_EVENT_EARLY_STOP] = "early-stop",
+    };
+    json_t *details = e->metrics ? ps_json_score(e->version, e->metrics)
+                                 : json_pack("{s:o}", "version", ps_json_count(e->version));
+    if (e->kind == PS_EVENT_STEP || e->kind == PS_EVENT_EPOCH)
+        json_object_set_new(details, "epoch", ps_json_count(epoch_of(j, e->version)));
+    if (e->kind == PS_EVENT_STEP)
+        json_object_set_new(
+            details, "lr",
+            ps_json_real(ps_position_rate(&summary->position, j->job, e->version - 1)));
+    if (e->kind == PS_EVENT_PLATEAU)
+        json_object_set_new(details, "lr",
+                            ps_json_real(ps_position_rate(&summary->position, j->job, e->version)));
+    if (e->kind == PS_EVENT_BEST)
+        json_object_set_new(details, "value", ps_json_real(summary->position.steering.kept.value));
+    if (e->staleness)
+        json_object_set_new(details, "staleness", ps_json_count(*e->staleness));
+    if (e->batch)
+        json_object_set_new(details, "record_numbers", list_records(j, *e->batch));
+    if (e->who)
+        json_object_set_new(details, "who", ps_json_text(e->who));
+    if (e->text)
+        json_object_set_new(details, "text", ps_json_text(e->text));
+    write_line(j, names[e->kind], hook_of(e), details);
+    tell_user(j, e, summary);
+}
+
+void ps_journal_note_refusal(struct ps_journal *j, const char *address, const char *cause)
+{
+    write_line(j, "refusal", NO_HOOK,
+               json_pack("{s:o, s:o}", "who", ps_json_text(address), "text", ps_json_text(cause)));
+}
+
+void ps_journal_note_end(struct ps_journal *j, const struct ps_ending *ending,
+                         const struct ps_summary *summary)
+{
+    json_t *details = ps_json_summary(summary);
+    const char *outcome = ps_json_outcome(ending, summary);
+    json_object_set_new(details, "outcome", json_string(outcome));
+    if (ending->kind == PS_ROLE_FAILED) {
+        json_object_set_new(details, "text", ps_json_text(ending->error.text));
+        json_object_set_new(details, "status", json_integer(ps_exit_status(&ending->error)));
+    }
+    write_line(j, "end", PS_ON_END, details);
+}

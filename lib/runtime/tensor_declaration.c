@@ -1,0 +1,175 @@
+#include "runtime/tensor_declaration.h"
+
+#include "checkpoint/checkpoint.h"
+#include "os/clock.h"
+
+#include <poll.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* The count of a PS_ACK to a PS_DECLARE. */
+enum verdict { NOT_NEEDED, GO_ON, ANOTHER_IS_SENDING };
+
+enum { PIECE_SIZE = 1 << 20, RETRY_MS = 100, SILENCE_MS = 10000 };
+
+void ps_reception_discard(struct ps_reception *r)
+{
+    struct ps_error ignored;
+    if (r->is_open)
+        (void)!ps_replacement_close(&r->output, -1, PS_UNSYNCED, &ignored);
+    r->is_open = false;
+}
+
+static int check(struct ps_location run, struct ps_error *err)
+{
+    struct ps_arena arena = {0};
+    struct ps_location file = ps_location_in(run, &arena, err, PS_DECLARATION_FILE);
+    struct ps_checkpoint *checkpoint = ps_checkpoint_open_at(file, err);
+    int result = checkpoint ? ps_checkpoint_verify(checkpoint, NULL, err) : -1;
+    ps_checkpoint_close(checkpoint);
+    if (result < 0)
+        ps_location_unlink(file);
+    ps_arena_free(&arena);
+    return result;
+}
+
+/* Gives the verdict, or -1. */
+static int take_piece(struct ps_reception *r, const struct ps_input *input, struct ps_error *err)
+{
+    const struct ps_message *m = &input->message;
+    if (r->is_open && r->sender != input->peer)
+        return ANOTHER_IS_SENDING;
+    if (m->body.size == 0)
+        return GO_ON;
+    if (m->offset == 0) {
+        ps_reception_discard(r);
+        if (ps_replacement_open(&r->output, r->run, PS_DECLARATION_FILE, err) < 0)
+            return -1;
+        r->is_open = true;
+        r->sender = input->peer;
+        r->size = 0;
+    }
+    if (!r->is_open || m->offset != r->size)
+        return ANOTHER_IS_SENDING; /* so it starts over */
+    r->heard_at_ms = input->now_ms;
+    r->size += m->body.size;
+    if (ps_file_write(&r->output.file, m->body.data, m->body.size, err) < 0)
+        return -1;
+    if (r->size < m->count)
+        return GO_ON;
+    r->is_open = false;
+    r->is_done =
+        ps_replacement_close(&r->output, 0, PS_SYNCED, err) == 0 && check(r->run, err) == 0;
+    return r->is_done ? NOT_NEEDED : -1;
+}
+
+/* Servers that join meanwhile are kept waiting. */
+static int take_message(struct ps_reception *r, const struct ps_input *input, struct ps_error *err)
+{
+    const struct ps_port *port = r->port;
+    const struct ps_message *m = &input->message;
+    int verdict = m->type == PS_DECLARE ? take_piece(r, input, err) : 0;
+    if (verdict < 0)
+        ps_port_send(port, input->peer,
+                     (struct ps_message){PS_REFUSE, .text = ps_text_span(err->text)});
+    else if (m->type == PS_DECLARE)
+        ps_port_send(port, input->peer, (struct ps_message){PS_ACK, .count = (uint64_t)verdict});
+    else if (m->type == PS_PING)
+        ps_port_send(port, input->peer, (struct ps_message){PS_PONG});
+    else if (m->type != PS_JOIN || m->code != PS_ROLE_SERVER)
+        ps_port_send(
+            port, input->peer,
+            (struct ps_message){
+                PS_REFUSE, .text = ps_text_span("the job has no --model, and waits for a worker of "
+                                                "libps's API to declare its tensors")});
+    return verdict < 0 ? -1 : 0;
+}
+
+int ps_reception_step(struct ps_reception *r, const struct ps_input *input, struct ps_error *err)
+{
+    if (input->kind == PS_INPUT_MESSAGE)
+        return take_message(r, input, err);
+    if (input->now_ms - r->heard_at_ms > r->wait_ms)
+        return ps_fail_timeout(err, r->wait_ms,
+                               "there is no --model, and no worker has declared its tensors");
+    if (input->kind == PS_INPUT_CLOSED ? input->peer == r->sender
+                                       : input->now_ms - r->heard_at_ms > SILENCE_MS)
+        ps_reception_discard(r);
+    return 0;
+}
+
+int ps_declaration_await(struct ps_station *station, struct ps_location run, double wait_ms,
+                         struct ps_error *err)
+{
+    struct ps_reception r = {&station->wire.port, run, wait_ms, station->wire.now_ms};
+    int outcome = 0;
+    while (outcome == 0 && !r.is_done) {
+        struct ps_input input;
+        enum ps_wire_news news = ps_wire_next(&station->wire, &input);
+        if (news == PS_WIRE_WOKEN)
+            outcome = ps_station_stop_signal(station);
+        else if (news == PS_WIRE_REFUSED)
+            ps_station_log_refusal(station, &input);
+        else
+            outcome = ps_reception_step(&r, &input, err);
+    }
+    ps_reception_discard(&r);
+    ps_loop_hang_up(station->wire.loop);
+    return outcome;
+}
+
+static int ask(struct ps_client *client, struct ps_message piece, struct ps_error *err)
+{
+    struct ps_input reply;
+    if (ps_client_ask(client, piece, &reply, err) < 0)
+        return -1;
+    if (reply.message.type != PS_ACK)
+        return ps_client_take_values(&reply, &(struct ps_span){0}, err) < 0
+                   ? -1
+                   : ps_fail(err, "it answered out of turn");
+    return reply.message.count > GO_ON
+               ? ps_fail_passing(err, "another worker is declaring the tensors")
+               : (int)reply.message.count;
+}
+
+static int send_file(struct ps_client *client, const struct ps_file *file, struct ps_error *err)
+{
+    uint8_t *bytes = ps_allocate(PIECE_SIZE, 1, err);
+    uint64_t size = (uint64_t)ps_file_size(file);
+    int verdict = bytes ? GO_ON : -1;
+    for (uint64_t offset = 0; verdict == GO_ON && offset < size; offset += PIECE_SIZE) {
+        struct ps_message piece = {PS_DECLARE, .offset = offset, .count = size,
+                                   .body = {bytes, PS_MIN(size - offset, PIECE_SIZE)}};
+        verdict = ps_file_read_at(file, bytes, piece.body.size, offset, err) < 0
+                      ? -1
+                      : ask(client, piece, err);
+    }
+    free(bytes);
+    return verdict;
+}
+
+int ps_declaration_offer(struct ps_client *client, double wait_ms,
+                         int (*write)(void *context, const struct ps_file *file,
+                                      struct ps_error *err),
+                         void *context, struct ps_error *err)
+{
+    struct ps_file file = PS_FILE_CLOSED;
+    double deadline_ms = ps_clock_ms() + wait_ms;
+    int verdict;
+    for (;; poll(NULL, 0, RETRY_MS)) {
+        verdict = ask(client, (struct ps_message){PS_DECLARE}, err);
+        if (verdict == GO_ON && file.descriptor < 0 &&
+            (ps_file_open_scratch(&file, err) < 0 || write(context, &file, err) < 0))
+            verdict = -1;
+        else if (verdict == GO_ON)
+            verdict = send_file(client, &file, err);
+        if (verdict >= 0 || err->kind != PS_ERROR_PASSING || *client->terms.is_cancelled ||
+            ps_clock_ms() > deadline_ms)
+            break;
+    }
+    ps_file_close(&file);
+    if (verdict >= 0)
+        return 0;
+    ps_error_prefix(err, "server 0 at %s", client->terms.address);
+    return err->kind == PS_ERROR_PASSING ? ps_fail_timeout(err, wait_ms, "%s", err->text) : -1;
+}

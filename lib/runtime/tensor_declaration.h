@@ -1,0 +1,38 @@
+/* How a job without a model learns its tensors: its first worker sends them, with their first
+ * values, as a checkpoint of version 0. Server 0 keeps that until the job has one of its own. */
+#pragma once
+
+#include "os/location.h"
+#include "rpc/blocking_client.h"
+#include "runtime/role_process.h"
+
+#define PS_DECLARATION_FILE "declared"
+
+/* Server 0's side, apart from its loop. Starts zeroed but for its first four members. */
+struct ps_reception {
+    const struct ps_port *port;
+    struct ps_location run;
+    double wait_ms, heard_at_ms;
+    bool is_open, is_done;
+    ps_peer sender;
+    struct ps_replacement output;
+    uint64_t size;
+};
+
+/* Takes inputs until it fails or is done. */
+PS_MUST_CHECK int ps_reception_step(struct ps_reception *reception, const struct ps_input *input,
+                                    struct ps_error *err);
+
+/* Drops what has come of an unfinished file. */
+void ps_reception_discard(struct ps_reception *reception);
+
+/* On server 0, before the coordinator runs. Returns 0 once the file is there, the number of a
+ * signal that says to stop, or -1. It leaves no peer connected. */
+PS_MUST_CHECK int ps_declaration_await(struct ps_station *station, struct ps_location run,
+                                       double wait_ms, struct ps_error *err);
+
+/* Returns once server 0 has a job. `write` makes the checkpoint, if it is asked for. */
+PS_MUST_CHECK int ps_declaration_offer(struct ps_client *client, double wait_ms,
+                                       int (*write)(void *context, const struct ps_file *file,
+                                                    struct ps_error *err),
+                                       void *context, struct ps_error *err);

@@ -1,0 +1,246 @@
+#include "schema/schema.h"
+
+#include "base/id.h"
+#include "base/text.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+enum { SPELLING_SHIFT = 4 }; /* within the byte of the form */
+
+size_t ps_field_size(const struct ps_field *field)
+{
+    return field->form == PS_FORM_ARRAY
+               ? ps_shape_count(&field->shape) * ps_dtype_size(field->dtype)
+               : sizeof(uint32_t);
+}
+
+struct ps_type_text ps_field_type(const struct ps_field *field)
+{
+    static const char *const names[PS_FORM_COUNT] = {[PS_FORM_TEXT] = "text",
+                                                     [PS_FORM_TEXTS] = "text []",
+                                                     [PS_FORM_BYTES] = "bytes",
+                                                     [PS_FORM_JPEG] = "jpeg"};
+    struct ps_type_text type;
+    if (names[field->form] || (field->form == PS_FORM_ARRAY && field->shape.rank == 0))
+        snprintf(type.text, sizeof type.text, "%s",
+                 names[field->form] ? names[field->form] : ps_dtype_name(field->dtype));
+    else
+        snprintf(type.text, sizeof type.text, "%.3s %s", ps_dtype_name(field->dtype),
+                 ps_shape_text(&field->shape).text);
+    return type;
+}
+
+size_t ps_schema_record_size(const struct ps_schema *schema)
+{
+    size_t size = 0;
+    for (size_t i = 0; i < schema->field_count; i++)
+        size += ps_field_size(&schema->fields[i]);
+    return size;
+}
+
+int ps_schema_find(const struct ps_schema *schema, const char *name)
+{
+    for (size_t i = 0; i < schema->field_count; i++)
+        if (strcmp(schema->fields[i].name, name) == 0)
+            return (int)i;
+    return -1;
+}
+
+/* Unnamed classes are their numbers, so a class named -1 cannot stand in for one of them. */
+static int check_numbering(const struct ps_field *named, struct ps_error *err)
+{
+    double number;
+    for (size_t i = 0; i < named->class_count; i++)
+        if (ps_text_to_real(named->class_names[i], &number) && number != (double)i)
+            return ps_fail(err,
+                           "class %zu of `%s` is `%s` in one and `%zu` in the other; import with "
+                           "--like",
+                           i, named->name, named->class_names[i], i);
+    return 0;
+}
+
+static bool is_same_class(const char *a, const char *b)
+{
+    bool x, y;
+    if (ps_id_to_boolean(ps_text_span(a), &x) && ps_id_to_boolean(ps_text_span(b), &y))
+        return x == y;
+    return strcmp(a, b) == 0;
+}
+
+static int check_form(const struct ps_field *found, const struct ps_field *wanted,
+                      struct ps_error *err)
+{
+    static const char *const roles[] = {"an input", "a label", "a target"};
+    if (found->role != wanted->role)
+        return ps_fail(err, "the field `%s` is %s, where %s is expected", found->name,
+                       roles[found->role], roles[wanted->role]);
+    if (found->form != wanted->form || found->dtype != wanted->dtype ||
+        !ps_shape_equal(&found->shape, &wanted->shape))
+        return ps_fail(err, "the field `%s` is %s, where %s is expected; import with --like",
+                       found->name, ps_field_type(found).text, ps_field_type(wanted).text);
+    if (!found->class_names != !wanted->class_names)
+        return check_numbering(found->class_names ? found : wanted, err);
+    for (size_t i = 0; found->class_names && i < PS_MIN(found->class_count, wanted->class_count);
+         i++)
+        if (!is_same_class(found->class_names[i], wanted->class_names[i]))
+            return ps_fail(err, "class %zu of `%s` is `%s`, where `%s` is expected", i, found->name,
+                           found->class_names[i], wanted->class_names[i]);
+    return 0;
+}
+
+/* Arrays that were joined from columns in another order look alike, and are not. */
+static int check_sources(const struct ps_field *found, const struct ps_field *wanted,
+                         struct ps_error *err)
+{
+    const struct ps_texts *a = &found->sources, *b = &wanted->sources;
+    for (size_t i = 0; a->count > 1 && a->count == b->count && i < a->count; i++)
+        if (strcasecmp(a->items[i], b->items[i]) != 0)
+            return ps_fail(err, "element %zu of `%s` is the column `%s`, where `%s` is expected", i,
+                           found->name, a->items[i], b->items[i]);
+    return 0;
+}
+
+int ps_field_check_fit(const struct ps_field *found, const struct ps_field *wanted,
+                       struct ps_error *err)
+{
+    if (found->class_count > wanted->class_count && wanted->role == PS_FIELD_LABEL)
+        return ps_fail(err, "`%s` has labels up to %zu, which is out of range for %zu classes",
+                       found->name, found->class_count - 1, wanted->class_count);
+    if (check_form(found, wanted, err) < 0)
+        return -1;
+    if (found->spelling == PS_SPELLING_RESPELLED && !ps_field_is_canonical(wanted))
+        return ps_fail(
+            err,
+            "`%s` has texts such as NA, 1.0, True or a list, to which the model's earlier "
+            "version of pskit gave other keys; import with --like",
+            found->name);
+    return check_sources(found, wanted, err);
+}
+
+/* Names must cover the classes of every shard. With any laxer rule the verdict would depend on
+ * which came first, as a field cannot keep names for only some of its classes. */
+static int merge_field(struct ps_field *ours, const struct ps_field *theirs, struct ps_error *err)
+{
+    if ((ours->class_names ? ps_field_check_fit : check_form)(theirs, ours, err) < 0 ||
+        check_sources(theirs, ours, err) < 0)
+        return -1;
+    if (theirs->class_names && theirs->class_count < ours->class_count)
+        return ps_fail(err, "`%s` has names for %zu of the %zu classes; import with --like",
+                       theirs->name, theirs->class_count, ours->class_count);
+    if (!ours->class_names)
+        ours->class_names = theirs->class_names;
+    ours->class_count = PS_MAX(ours->class_count, theirs->class_count);
+    ours->spelling = PS_MAX(ours->spelling, theirs->spelling);
+    return 0;
+}
+
+int ps_schema_merge(struct ps_schema *schema, const struct ps_schema *other, struct ps_error *err)
+{
+    if (other->field_count != schema->field_count)
+        return ps_fail(err, "it has %zu fields, where %zu are expected", other->field_count,
+                       schema->field_count);
+    for (size_t i = 0; i < schema->field_count; i++) {
+        struct ps_field *ours = &schema->fields[i];
+        const struct ps_field *theirs = &other->fields[i];
+        if (strcmp(ours->name, theirs->name) != 0)
+            return ps_fail(err, "field %zu is `%s`, where `%s` is expected; import with --like",
+                           i + 1, theirs->name, ours->name);
+        if (merge_field(ours, theirs, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+uint32_t ps_schema_format(const struct ps_schema *schema)
+{
+    uint32_t format = schema->origin.count > 0 ? 2 : 1;
+    for (size_t i = 0; i < schema->field_count; i++) {
+        const struct ps_field *field = &schema->fields[i];
+        if (field->spelling != PS_SPELLING_UNSTATED)
+            return 3;
+        if (field->form != PS_FORM_ARRAY || field->role == PS_FIELD_TARGET ||
+            field->dtype == PS_I64 || field->sources.count > 0)
+            format = 2;
+    }
+    return format;
+}
+
+void ps_schema_put(struct ps_buffer *buffer, const struct ps_schema *schema)
+{
+    bool is_extended = ps_schema_format(schema) > 1;
+    if (is_extended) {
+        ps_put_u32(buffer, 0); /* which no count of fields is */
+        ps_settings_put(buffer, &schema->origin);
+    }
+    ps_put_u32(buffer, schema->field_count);
+    for (size_t i = 0; i < schema->field_count; i++) {
+        const struct ps_field *field = &schema->fields[i];
+        ps_put_text(buffer, field->name);
+        ps_put_u8(buffer, field->role);
+        ps_put_u8(buffer, field->dtype);
+        ps_shape_put(buffer, &field->shape);
+        ps_put_u32(buffer, field->class_count);
+        ps_texts_put(buffer, (struct ps_texts){field->class_names,
+                                               field->class_names ? field->class_count : 0});
+        if (is_extended) {
+            ps_put_u8(buffer, field->form | field->spelling << SPELLING_SHIFT);
+            ps_texts_put(buffer, field->sources);
+        }
+    }
+}
+
+static bool is_sound(const struct ps_field *field)
+{
+    if (field->dtype >= PS_DTYPE_COUNT || field->form >= PS_FORM_COUNT ||
+        field->spelling >= PS_SPELLING_COUNT ||
+        (field->form != PS_FORM_ARRAY &&
+         (field->shape.rank > 0 || field->role != PS_FIELD_FEATURE)) ||
+        (field->form > PS_FORM_LIST && field->dtype != PS_U8))
+        return false;
+    if (field->role == PS_FIELD_LABEL)
+        return field->dtype == PS_I32 && field->shape.rank == 0 && field->class_count > 0 &&
+               field->class_count <= PS_CLASSES_MAX;
+    return field->class_count == 0 && (field->role == PS_FIELD_FEATURE ||
+                                       (field->role == PS_FIELD_TARGET && field->dtype == PS_F32));
+}
+
+static void get_field(struct ps_cursor *cursor, struct ps_arena *arena, struct ps_field *field,
+                      bool is_extended)
+{
+    field->name = ps_get_text(cursor, arena);
+    field->role = ps_get_u8(cursor);
+    field->dtype = ps_get_u8(cursor);
+    ps_shape_get(cursor, &field->shape);
+    field->class_count = ps_get_u32(cursor);
+    struct ps_texts names = ps_texts_get(cursor, arena);
+    field->class_names = names.count ? names.items : NULL;
+    if (is_extended) {
+        unsigned form = ps_get_u8(cursor);
+        field->form = form % (1U << SPELLING_SHIFT);
+        field->spelling = form >> SPELLING_SHIFT;
+        field->sources = ps_texts_get(cursor, arena);
+    }
+    ps_cursor_require(cursor,
+                      is_sound(field) && (names.count == 0 || names.count == field->class_count));
+}
+
+void ps_schema_get(struct ps_cursor *cursor, struct ps_arena *arena, struct ps_schema *schema)
+{
+    struct ps_cursor ahead = *cursor;
+    bool is_extended = ps_get_u32(&ahead) == 0;
+    schema->origin = (struct ps_settings){0};
+    if (is_extended) {
+        *cursor = ahead;
+        ps_settings_get(cursor, arena, &schema->origin);
+    }
+    schema->fields = ps_get_array(cursor, arena, &schema->field_count, sizeof *schema->fields, 15);
+    ps_cursor_require(cursor, schema->field_count > 0 && schema->field_count <= PS_FIELDS_MAX);
+    for (size_t i = 0; i < schema->field_count && !cursor->failed; i++)
+        get_field(cursor, arena, &schema->fields[i], is_extended);
+    if (cursor->failed ||
+        !ps_cursor_require(cursor, ps_schema_record_size(schema) <= PS_RECORD_SIZE_MAX &&
+                                       is_extended == (ps_schema_format(schema) > 1)))
+        schema->field_count = 0;
+}

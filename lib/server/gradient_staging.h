@@ -1,0 +1,46 @@
+/* Gradients on their way into a server's store. It belongs to one thread and does no I/O. */
+#pragma once
+
+#include "embedding/sparse_gradient.h"
+
+/* One attempt's gradient over the server's slice, and over its rows. */
+struct ps_draft {
+    struct ps_draft *next;
+    uint64_t batch, attempt;
+    size_t filled_count;
+    struct ps_pile *piles; /* by table */
+    uint64_t parcel_count;
+    _Alignas(PS_CACHE_LINE_SIZE) float values[];
+};
+
+struct ps_staging;
+
+/* float_count is the size of the slice. */
+PS_MUST_CHECK struct ps_staging *ps_staging_new(size_t float_count, size_t table_count,
+                                                size_t slot_count, struct ps_error *err);
+void ps_staging_free(struct ps_staging *staging);
+
+/* An empty draft, which is the caller's until it is kept or dropped. */
+PS_MUST_CHECK struct ps_draft *ps_staging_begin(struct ps_staging *staging, uint64_t batch,
+                                                uint64_t attempt, struct ps_error *err);
+void ps_staging_drop(struct ps_staging *staging, struct ps_draft *draft);
+
+void ps_staging_clear_piles(const struct ps_staging *staging, struct ps_draft *draft);
+
+/* Sync: whole drafts wait until the coordinator names the attempts that count. */
+void ps_staging_keep(struct ps_staging *staging, struct ps_draft *draft);
+const struct ps_draft *ps_staging_find(const struct ps_staging *staging, uint64_t batch,
+                                       uint64_t attempt);
+
+/* Every batch below this one is done: their drafts are dropped, and they cannot be claimed. */
+void ps_staging_pass(struct ps_staging *staging, uint64_t batch);
+
+/* The coordinator never leases a batch this far beyond one that is not done. */
+enum { PS_BATCHES_AHEAD_MAX = 1 << 16 };
+
+enum ps_claim { PS_CLAIM_NEW, PS_CLAIM_DONE, PS_CLAIM_TOO_EARLY };
+
+enum ps_claim ps_staging_judge(const struct ps_staging *staging, uint64_t batch);
+
+/* Async: a new batch has been applied. */
+void ps_staging_mark(struct ps_staging *staging, uint64_t batch);

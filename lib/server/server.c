@@ -1,0 +1,208 @@
+#include "server/state.h"
+
+#include <stdlib.h>
+
+static void take_stock(void *owner, uint64_t *vitals)
+{
+    struct ps_server *s = owner;
+    if (s->store)
+        vitals[PS_STOCK_SIZE] = (s->slice.end - s->slice.first) * sizeof(float) *
+                                (1 + ps_optimizer_slot_count(&s->job.options.optimizer));
+    for (size_t t = 0; t < s->table_count; t++)
+        ps_rows_add_up(s->tables[t].rows, &vitals[PS_STOCK_ROWS], &vitals[PS_STOCK_SIZE]);
+    vitals[PS_STOCK_RECEIVED] = s->received_size;
+    vitals[PS_STOCK_SENT] = s->sent_size;
+    s->received_size = s->sent_size = 0;
+}
+
+struct ps_server *ps_server_new(struct ps_port port, struct ps_crew crew,
+                                struct ps_tether_terms terms, struct ps_error *err)
+{
+    struct ps_server *s = ps_allocate(1, sizeof *s, err);
+    if (s) {
+        s->port = port;
+        s->crew = crew;
+        ps_tether_start(&s->tether, &s->port, terms);
+        s->tether.measure = take_stock;
+        s->tether.owner = s;
+    }
+    return s;
+}
+
+static void end_generation(struct ps_server *s)
+{
+    ps_server_close_clients(s);
+    if (s->is_updating)
+        ps_staging_drop(s->staging, s->applied);
+    s->is_updating = false;
+    s->applied = NULL;
+    ps_server_close_tables(s);
+    ps_store_free(s->store);
+    ps_staging_free(s->staging);
+    ps_arena_free(&s->job.arena);
+    s->store = NULL;
+    s->staging = NULL;
+    s->has_started = false;
+}
+
+void ps_server_free(struct ps_server *s)
+{
+    if (!s)
+        return;
+    end_generation(s);
+    free(s->clients);
+    free(s);
+}
+
+const struct ps_ending *ps_server_ending(const struct ps_server *s)
+{
+    return &s->tether.ending;
+}
+
+void ps_server_retire(struct ps_server *s, int signal_number)
+{
+    ps_tether_retire(&s->tether, signal_number);
+}
+
+static int take_assignment(struct ps_server *s, const struct ps_message *m, struct ps_error *err)
+{
+    end_generation(s);
+    if (m->count > PS_SERVERS_MAX || m->offset >= m->count)
+        return ps_fail(err, "server 0 assigned a slice that does not exist");
+    struct ps_job *job = &s->job;
+    if (ps_job_get(job, m->body, err) < 0)
+        return -1;
+    s->generation = m->generation;
+    s->number = m->offset;
+    s->server_count = m->count;
+    s->slice = ps_slice_of(job->layout.count, m->offset, m->count);
+    size_t slot_count = job->pace.step_batches;
+    size_t room_count =
+        PS_MIN(job->layout.table_count ? SIZE_MAX : job->layout.count, PS_MESSAGE_FLOATS_MAX);
+    if (!(s->addends = ps_arena_allocate(&job->arena, slot_count, sizeof *s->addends, err)) ||
+        !(s->drafts = ps_arena_allocate(&job->arena, slot_count, sizeof(struct ps_draft *), err)) ||
+        !(s->foreseen = ps_arena_allocate(&job->arena, room_count, sizeof(float), err)) ||
+        !(s->narrowed = ps_arena_allocate(&job->arena, room_count, sizeof(uint16_t), err)) ||
+        !(s->staging = ps_staging_new(s->slice.end - s->slice.first, job->layout.table_count,
+                                      slot_count, err)) ||
+        ps_server_open_tables(s, err) < 0 ||
+        !(s->store = ps_store_new(&job->layout, s->slice, &job->options.optimizer,
+                                  job->options.seed, true, err)))
+        return -1;
+    ps_tether_settle(&s->tether, job);
+    ps_tether_send(&s->tether, (struct ps_message){PS_READY, .generation = s->generation});
+    return 0;
+}
+
+/* Lines up the named attempts in slot order, each weighted by its records. Attempt 0 is a skip. */
+static int gather_step(struct ps_server *s, const struct ps_message *m, size_t *count,
+                       struct ps_error *err)
+{
+    const struct ps_pace *pace = &s->job.pace;
+    struct ps_cursor body = {.rest = m->body};
+    if (s->job.options.stream && ps_job_end_stream(&s->job, ps_get_u64(&body), err) < 0)
+        return -1;
+    uint64_t first = ps_pace_first_batch(pace, s->version),
+             end = ps_pace_first_batch(pace, s->version + 1);
+    uint64_t record_count = 0;
+    struct ps_cursor attempts = body;
+    for (uint64_t batch = first; batch < end; batch++)
+        record_count += ps_get_u64(&attempts) ? ps_pace_batch_records(pace, batch) : 0;
+    if (!ps_cursor_finished(&attempts))
+        return ps_fail_passing(err, "server 0 committed a step of the wrong size");
+    attempts = body;
+    *count = 0;
+    for (uint64_t batch = first; batch < end; batch++) {
+        uint64_t attempt = ps_get_u64(&attempts);
+        const struct ps_draft *draft = ps_staging_find(s->staging, batch, attempt);
+        if (attempt && !draft)
+            return ps_fail_passing(err, "server 0 committed a gradient that never arrived here");
+        double share = (double)ps_pace_batch_records(pace, batch) / (double)record_count;
+        if (!attempt)
+            continue;
+        s->drafts[*count] = draft;
+        s->addends[(*count)++] = (struct ps_addend){draft->values, (float)share};
+    }
+    return 0;
+}
+
+static int measure(struct ps_server *s, size_t count, struct ps_error *err)
+{
+    struct ps_exact squares = {0};
+    struct ps_buffer body = {0};
+    if (count > 0)
+        ps_store_measure(s->store, s->addends, count, &squares);
+    if (ps_server_measure_tables(s, count, &squares, err) < 0)
+        return -1;
+    ps_exact_put(&body, &squares);
+    int result = ps_buffer_check(&body, err);
+    if (result == 0)
+        ps_tether_send(&s->tether, (struct ps_message){PS_MEASURED, .generation = s->generation,
+                                                       .body = ps_buffer_span(&body)});
+    ps_buffer_free(&body);
+    return result;
+}
+
+static int take_step(struct ps_server *s, const struct ps_message *m, struct ps_error *err)
+{
+    size_t count;
+    if (gather_step(s, m, &count, err) < 0)
+        return -1;
+    if (m->type == PS_MEASURE)
+        return measure(s, count, err);
+    if (ps_server_begin_update(s, count, (float)m->scale, 1, err) < 0 ||
+        ps_server_update_tables(s, count, (float)m->scale, 1, err) < 0)
+        return -1;
+    ps_server_unpark(s);
+    return 0;
+}
+
+static int obey(struct ps_server *s, const struct ps_message *m, struct ps_error *err)
+{
+    bool is_of_now = s->has_started && m->version == s->version;
+    ps_server_finish_update(s);
+    if (m->type == PS_ASSIGN)
+        return take_assignment(s, m, err);
+    if ((m->type == PS_MEASURE || m->type == PS_COMMIT) && is_of_now)
+        return take_step(s, m, err);
+    if (m->type == PS_START && s->store && !s->has_started) {
+        if (ps_server_start_tables(s, err) < 0)
+            return -1;
+        s->has_started = true;
+        s->version = m->version;
+        ps_staging_pass(s->staging, ps_pace_first_batch(&s->job.pace, s->version));
+        ps_server_unpark(s);
+    } else if (m->type == PS_PIN && is_of_now) {
+        if (ps_server_pin_tables(s, m->count, err) < 0)
+            return -1;
+        ps_store_pin(s->store, m->version, m->count);
+        ps_tether_send(&s->tether, (struct ps_message){PS_PINNED, .generation = s->generation});
+    } else if (m->type == PS_RATE && s->store) {
+        s->job.rate_scale = m->scale;
+    } else if (m->type == PS_SKIP && s->has_started) {
+        if (ps_staging_judge(s->staging, m->batch) == PS_CLAIM_NEW)
+            return ps_server_apply_batch(s, m->batch, NULL, 1, err) < 0
+                       ? -1
+                       : ps_server_update_tables(s, 0, 1, 1, err);
+    } else if (m->type == PS_UNPIN && s->has_started) {
+        ps_port_settle(&s->port);
+        ps_store_unpin(s->store, m->version);
+        return ps_server_unpin_tables(s, m->version, err);
+    } else {
+        return ps_fail_passing(err, "server 0 sent a %s out of turn", ps_message_name(m->type));
+    }
+    return 0;
+}
+
+void ps_server_step(struct ps_server *s, const struct ps_input *input)
+{
+    struct ps_error err;
+    enum ps_tether_news news = ps_tether_step(&s->tether, input);
+    bool has_failed = news == PS_TETHER_MESSAGE
+                          ? obey(s, &input->message, &err) < 0
+                          : news == PS_TETHER_OTHER && ps_server_serve(s, input, &err) < 0;
+    if (has_failed)
+        ps_tether_leave(&s->tether, input->now_ms, &err);
+    if (has_failed || news == PS_TETHER_LOST)
+        end_generation(s);
+}

@@ -1,0 +1,29 @@
+/* A server as a state machine: it holds one slice for one generation, serves pulls and pushes, and
+ * applies what the coordinator commits. Server 0's store is one like any other. */
+#pragma once
+
+#include "client/coordinator_client.h"
+
+struct ps_server;
+
+/* Threads that share an update. Without `run` there are none. */
+struct ps_crew {
+    size_t thread_count;
+    void *context;
+    /* Returns once task(argument, i, any) has run for each i below task_count. */
+    void (*run)(void *context, size_t task_count, void (*task)(void *, size_t, size_t),
+                void *argument);
+};
+
+PS_MUST_CHECK struct ps_server *ps_server_new(struct ps_port port, struct ps_crew crew,
+                                              struct ps_tether_terms terms, struct ps_error *err);
+void ps_server_free(struct ps_server *server);
+
+void ps_server_step(struct ps_server *server, const struct ps_input *input);
+/* As ps_tether_retire. */
+void ps_server_retire(struct ps_server *server, int signal_number);
+const struct ps_ending *ps_server_ending(const struct ps_server *server);
+
+/* As ps_placer. */
+void *ps_server_place(const struct ps_server *server, ps_peer peer,
+                      const struct ps_message *message);

@@ -1,0 +1,361 @@
+#include "worker/state.h"
+
+#include <math.h>
+
+/* After this many refusals of one batch, the coordinator holds the faster workers back. */
+enum { REFUSALS_UNTIL_STARVING = 2 };
+
+#define STALENESS_WEIGHT 0.1 /* of each gradient, in a moving average */
+
+static struct ps_slice whole_block(const struct ps_worker *w)
+{
+    return (struct ps_slice){0, w->job.layout.count};
+}
+
+static bool is_async_training(const struct ps_worker *w)
+{
+    return w->task.is_training && w->job.options.mode == PS_ASYNC;
+}
+
+static uint64_t precision_of_task(const struct ps_worker *w)
+{
+    return w->task.is_training ? w->job.options.wire : PS_FP32;
+}
+
+static enum ps_reading reading_of_task(const struct ps_worker *w)
+{
+    return is_async_training(w) || w->task.is_last ? PS_READ_LATEST
+           : w->task.is_training                   ? PS_READ_VERSION
+                                                   : PS_READ_PINNED;
+}
+
+static double look_ahead(const struct ps_worker *w)
+{
+    return w->job.options.look_ahead && w->task.is_training ? w->usual_staleness : 0;
+}
+
+static void expect_weights(struct ps_worker *w)
+{
+    w->is_pulling = true;
+    w->held_version = PS_NO_VERSION;
+    w->batches_until_pull = is_async_training(w) ? w->job.options.pull_every : 0;
+}
+
+static void start_batch(struct ps_worker *w)
+{
+    bool has_weights = is_async_training(w) ? w->batches_until_pull > 0
+                                            : w->held_version == w->task.version &&
+                                                  w->held_precision == precision_of_task(w);
+    if (has_weights ? ps_transfer_is_pushing(&w->transfer) : !ps_transfer_is_quiet(&w->transfer))
+        return;
+    if (!has_weights) {
+        expect_weights(w);
+        ps_transfer_pull(
+            &w->transfer,
+            (struct ps_message){PS_PULL, .version = w->task.version, .code = reading_of_task(w),
+                                .precision = precision_of_task(w), .scale = look_ahead(w)},
+            whole_block(w), w->replica.weights);
+    }
+    w->phase = PS_WORKER_COMPUTING;
+    w->offered = w->checked = w->job.layout.count;
+    w->has_begun_push = w->offers_rows = w->has_added_rows = false;
+    w->host.compute(w->host.context, &w->task);
+}
+
+static int take_task(struct ps_worker *w, const struct ps_message *m, struct ps_error *err)
+{
+    bool is_training = m->type == PS_TRAIN;
+    uint64_t valid_count = w->job.data[PS_DATA_VALID].record_count;
+    if (m->count == 0 ||
+        (m->type == PS_SCORE && (m->count > valid_count || m->offset > valid_count - m->count)))
+        return ps_fail(err, "server 0 gave a task of records that do not exist");
+    w->attempt = m->attempt;
+    w->job.rate_scale = m->scale;
+    w->batches_left = is_training ? m->count : 1;
+    w->task = (struct ps_task){is_training, m->version,         m->batch,           m->offset,
+                               m->count,    w->replica.weights, w->replica.gradient};
+    w->task.is_check = m->type == PS_CHECK;
+    w->refusal_count = 0;
+    w->phase = PS_WORKER_STARTING;
+    return 0;
+}
+
+static int obey(struct ps_worker *w, const struct ps_message *message, struct ps_error *err)
+{
+    if (message->type == PS_WELCOME && w->phase == PS_WORKER_JOINING)
+        return ps_worker_take_welcome(w, message, err);
+    bool is_task =
+        message->type == PS_TRAIN || message->type == PS_SCORE || message->type == PS_CHECK;
+    if (is_task && w->phase == PS_WORKER_IDLE)
+        return take_task(w, message, err);
+    if (message->type == PS_LAST && w->phase >= PS_WORKER_IDLE) {
+        w->last_version = message->version;
+        return 0;
+    }
+    return ps_fail_passing(err, "server 0 sent a %s out of turn", ps_message_name(message->type));
+}
+
+/* Each batch of a task is reported, and any but a done one ends the task. */
+static void report(struct ps_worker *w, enum ps_task_outcome outcome, const char *why)
+{
+    struct ps_message message = {PS_REPORT,
+                                 .attempt = w->attempt,
+                                 .code = outcome,
+                                 .offset = w->refusal_count,
+                                 .count = w->transfer.staleness,
+                                 .text = ps_text_span(why)};
+    if (outcome == PS_TASK_DONE)
+        message.body = ps_buffer_span(&w->metrics);
+    else
+        w->batches_until_pull = 0;
+    ps_tether_send(&w->tether, message);
+    w->phase = PS_WORKER_IDLE;
+    w->refusal_count = 0;
+    if (outcome == PS_TASK_DONE && --w->batches_left > 0) {
+        w->task.batch = ps_pace_follower(&w->job.pace, w->task.batch);
+        w->phase = PS_WORKER_STARTING;
+    }
+}
+
+static void note_arrivals(struct ps_worker *w)
+{
+    const struct ps_transfer *t = &w->transfer;
+    if (!w->is_pulling || ps_transfer_pulled_end(t) != SIZE_MAX)
+        return;
+    w->is_pulling = false;
+    w->base_version = t->version;
+    w->held_version =
+        t->pull.request.code == PS_READ_LATEST ? PS_NO_VERSION : t->pull.request.version;
+    w->held_precision = t->pull.request.precision;
+}
+
+static bool must_clip(const struct ps_worker *w)
+{
+    return w->job.options.mode == PS_ASYNC && w->job.options.clip > 0;
+}
+
+/* Returns whether the gradient is finite from there on. No server takes any before the end. */
+static bool check_gradient(struct ps_worker *w, size_t first)
+{
+    if (!ps_floats_are_finite(w->replica.gradient + first, w->checked - first))
+        return false;
+    w->checked = first;
+    if (!w->has_begun_push)
+        ps_transfer_push(&w->transfer,
+                         (struct ps_message){PS_PUSH, .attempt = w->attempt,
+                                             .version = w->base_version, .batch = w->task.batch,
+                                             .precision = w->job.options.wire},
+                         whole_block(w), w->replica.gradient);
+    w->has_begun_push = true;
+    return true;
+}
+
+/* Likewise for the tables. */
+static bool check_rows(struct ps_worker *w)
+{
+    if (w->has_added_rows)
+        return true;
+    if (!ps_cargo_is_finite(&w->replica.cargo) || !check_gradient(w, w->checked))
+        return false;
+    ps_transfer_add_rows(&w->transfer, &w->replica.cargo);
+    return w->has_added_rows = true;
+}
+
+static void feed_host(struct ps_worker *w)
+{
+    const struct ps_transfer *t = &w->transfer;
+    if ((w->is_pulling && t->pull.is_refused) || (w->is_looking_up && t->lookup.is_refused)) {
+        w->host.abandon(w->host.context);
+        return;
+    }
+    w->host.supply(w->host.context, w->is_pulling ? ps_transfer_pulled_end(t) : SIZE_MAX);
+    if (w->is_looking_up && ps_transfer_has_rows(t)) {
+        w->is_looking_up = false;
+        w->host.supply_rows(w->host.context);
+    }
+    bool has_news = w->offered < w->checked || (w->offers_rows && !w->has_added_rows);
+    if (w->is_pulling || !has_news || must_clip(w))
+        return;
+    if (check_gradient(w, w->offered) && (!w->offers_rows || check_rows(w)))
+        ps_transfer_offer(&w->transfer, w->checked);
+    w->offered = w->checked;
+}
+
+static void end_push(struct ps_worker *w)
+{
+    if (!isfinite(ps_metrics_loss(&w->result.metrics)) || !check_gradient(w, 0) || !check_rows(w)) {
+        ps_transfer_drop_push(&w->transfer);
+        report(w, PS_TASK_FAILED, PS_DIVERGED_TEXT);
+        return;
+    }
+    if (must_clip(w))
+        ps_replica_clip(&w->replica);
+    /* In sync mode the next pull is there before the servers have made its version. */
+    bool pulls_too = is_async_training(w) && !w->replica.local;
+    if (pulls_too)
+        expect_weights(w);
+    w->phase = PS_WORKER_PUSHING;
+    ps_transfer_end_push(&w->transfer, is_async_training(w), pulls_too ? w->replica.weights : NULL,
+                         look_ahead(w));
+}
+
+static int conclude(struct ps_worker *w, struct ps_error *err)
+{
+    if (w->task.is_last) {
+        ps_tether_send(&w->tether, (struct ps_message){PS_KEPT});
+        w->phase = PS_WORKER_IDLE;
+        return 0;
+    }
+    w->metrics.size = 0;
+    ps_metrics_put(&w->metrics, &w->result.metrics);
+    if (ps_buffer_check(&w->metrics, err) < 0)
+        return -1;
+    if (w->is_pulling || w->is_looking_up) {
+        w->is_pulling = w->is_looking_up = false;
+        report(w, PS_TASK_OVERTAKEN, w->transfer.refusal.text);
+    } else if (w->result.has_failed) {
+        *err = w->result.error;
+        if (ps_error_is_the_workers(err))
+            return -1;
+        ps_transfer_drop_push(&w->transfer);
+        report(w, PS_TASK_FAILED, err->text);
+    } else if (w->task.is_training) {
+        end_push(w);
+    } else {
+        report(w, PS_TASK_DONE, "");
+    }
+    return 0;
+}
+
+static int finish_push(struct ps_worker *w, struct ps_error *err)
+{
+    if (w->transfer.push.is_refused) {
+        if (++w->refusal_count >= REFUSALS_UNTIL_STARVING)
+            ps_tether_send(&w->tether, (struct ps_message){PS_STARVING});
+        if (w->replica.local)
+            w->batches_until_pull = 0;
+        w->phase = PS_WORKER_STARTING;
+        return 0;
+    }
+    w->usual_staleness += STALENESS_WEIGHT * ((double)w->transfer.staleness - w->usual_staleness);
+    if (w->replica.local) {
+        w->batches_until_pull--;
+        if (ps_replica_step(&w->replica, w->base_version++, err) < 0)
+            return -1;
+    }
+    report(w, PS_TASK_DONE, "");
+    return 0;
+}
+
+/* Goes through every phase that has what it waits for. */
+static int advance(struct ps_worker *w, struct ps_error *err)
+{
+    const struct ps_transfer *t = &w->transfer;
+    note_arrivals(w);
+    if (w->phase == PS_WORKER_CONNECTING && ps_transfer_is_quiet(t)) {
+        w->phase = PS_WORKER_IDLE;
+        ps_tether_settle(&w->tether, &w->job);
+        ps_tether_send(&w->tether, (struct ps_message){PS_READY, .generation = t->generation});
+    }
+    bool is_reading = w->is_pulling || w->is_looking_up;
+    if (w->phase == PS_WORKER_COMPUTED && (!is_reading || ps_transfer_is_quiet(t)) &&
+        conclude(w, err) < 0)
+        return -1;
+    if (w->phase == PS_WORKER_PUSHING && !ps_transfer_is_pushing(t) && finish_push(w, err) < 0)
+        return -1;
+    if (w->phase == PS_WORKER_IDLE && w->last_version) {
+        w->task = (struct ps_task){
+            .version = w->last_version, .weights = w->replica.weights, .is_last = true};
+        w->last_version = 0;
+        w->phase = PS_WORKER_STARTING;
+    }
+    if (w->phase == PS_WORKER_STARTING)
+        start_batch(w);
+    if (w->phase == PS_WORKER_COMPUTING)
+        feed_host(w);
+    return 0;
+}
+
+static void go_on(struct ps_worker *w, double now_ms)
+{
+    struct ps_error err;
+    if (advance(w, &err) < 0)
+        ps_worker_leave(w, now_ms, &err);
+}
+
+void ps_worker_step(struct ps_worker *w, const struct ps_input *input)
+{
+    struct ps_error err;
+    ps_worker_spend(w, input->now_ms);
+    enum ps_tether_news news = ps_tether_step(&w->tether, input);
+    if (news == PS_TETHER_LOST)
+        ps_worker_start_over(w);
+    if ((news == PS_TETHER_MESSAGE && obey(w, &input->message, &err) < 0) ||
+        (news == PS_TETHER_OTHER &&
+         ps_transfer_step(&w->transfer, input, &err) == PS_TRANSFER_BROKEN))
+        ps_worker_leave(w, input->now_ms, &err);
+    /* Weights that were pulled with a push grow stale while there is no task. */
+    if (input->kind == PS_INPUT_TICK && w->phase == PS_WORKER_IDLE && !w->is_pulling &&
+        !w->replica.local)
+        w->batches_until_pull = 0;
+    go_on(w, input->now_ms);
+}
+
+void ps_worker_want_rows(struct ps_worker *w, struct ps_row_set *sets, bool wants_values,
+                         double now_ms)
+{
+    struct ps_error err;
+    if (ps_cargo_load(&w->replica.cargo, sets, w->transfer.leg_count, &err) < 0) {
+        ps_worker_leave(w, now_ms, &err);
+        return;
+    }
+    if (!wants_values) {
+        w->host.supply_rows(w->host.context);
+        return;
+    }
+    w->is_looking_up = true;
+    ps_transfer_look_up(
+        &w->transfer,
+        (struct ps_message){PS_LOOKUP, .version = w->task.version, .code = reading_of_task(w),
+                            .count = w->task.is_training, .precision = precision_of_task(w)},
+        &w->replica.cargo);
+    go_on(w, now_ms);
+}
+
+void ps_worker_offer(struct ps_worker *w, size_t first, bool has_rows, double now_ms)
+{
+    if (w->phase != PS_WORKER_COMPUTING)
+        return;
+    w->offered = PS_MIN(w->offered, first);
+    w->offers_rows = has_rows;
+    go_on(w, now_ms);
+}
+
+void ps_worker_note_progress(const struct ps_worker *w)
+{
+    if (w->phase == PS_WORKER_COMPUTING && !w->task.is_training && !w->task.is_last)
+        ps_tether_send(&w->tether, (struct ps_message){PS_REPORT, .attempt = w->attempt,
+                                                       .code = PS_TASK_ONGOING});
+}
+
+void ps_worker_computed(struct ps_worker *w, const struct ps_task_result *result, double now_ms)
+{
+    w->tether.is_held = false;
+    if (w->phase != PS_WORKER_COMPUTING)
+        return;
+    ps_worker_spend(w, now_ms);
+    ps_worker_spend_computing(w, result);
+    w->phase = PS_WORKER_COMPUTED;
+    w->result = *result;
+    go_on(w, now_ms);
+}
+
+bool ps_worker_is_pushing(const struct ps_worker *w)
+{
+    return w->phase == PS_WORKER_PUSHING;
+}
+
+void *ps_worker_place(const struct ps_worker *w, ps_peer peer, const struct ps_message *message)
+{
+    return ps_transfer_place(&w->transfer, peer, message);
+}
