@@ -19,10 +19,10 @@ static enum ps_weight_format export_format(const struct cli *cli)
 static int write_export(struct cli *cli, const struct ps_file *out, void *checkpoint)
 {
     const struct cli_options *o = &cli->options;
-    struct ps_weights_export terms = {export_format(cli), o->weight_type, o->renames};
-    if (terms.format != PS_WEIGHTS_ONNX)
-        return ps_weights_export(out, checkpoint, &terms, &cli->err);
-    if (terms.type || terms.renames.count)
+    struct ps_weights_export config = {export_format(cli), o->weight_type, o->renames};
+    if (config.format != PS_WEIGHTS_ONNX)
+        return ps_weights_export(out, checkpoint, &config, &cli->err);
+    if (config.type || config.renames.count)
         return ps_fail_usage(&cli->err, "--dtype and --rename are for safetensors and npz");
     return ps_onnx_export(checkpoint, out, &cli->err);
 }
@@ -62,22 +62,22 @@ static int write_import(struct cli *cli, const struct ps_file *out, void *contex
 {
     const struct cli_options *o = &cli->options;
     struct input *in = context;
-    struct ps_weights_import terms = {.model.parameters = o->set,
-                                      .schema = in->schema,
-                                      .renames = o->renames,
-                                      .is_partial = o->partial,
-                                      .log = &cli->log};
+    struct ps_weights_import config = {.model.parameters = o->set,
+                                       .schema = in->schema,
+                                       .renames = o->renames,
+                                       .is_partial = o->partial,
+                                       .log = &cli->log};
     if (ps_file_make_seekable(&in->file, &cli->err) < 0 ||
-        ps_weights_recognise(&terms.format, &in->file, &cli->err) < 0)
+        ps_weights_recognise(&config.format, &in->file, &cli->err) < 0)
         return -1;
-    if (terms.format == PS_WEIGHTS_ONNX)
+    if (config.format == PS_WEIGHTS_ONNX)
         return import_onnx(cli, out, in);
     if (!o->model)
         return ps_fail_usage(&cli->err, "expected --model, since %s holds only weights",
                              in->file.name);
-    return ps_zoo_read(&terms.model, &cli->arena, o->model, &o->model_path, &cli->err) < 0
+    return ps_zoo_read(&config.model, &cli->arena, o->model, &o->model_path, &cli->err) < 0
                ? -1
-               : ps_weights_import(out, &in->file, &terms, &cli->err);
+               : ps_weights_import(out, &in->file, &config, &cli->err);
 }
 
 int ckpt_import(struct cli *cli)

@@ -27,9 +27,9 @@ int ckpt_cat(struct cli *cli)
 static int write_pulled(struct cli *cli, const struct ps_file *out, void *unused)
 {
     const struct cli_options *o = &cli->options;
-    struct ps_client_terms terms = {&cli->key, o->connect,
-                                    fmin(fmax(o->wait_ms, PATIENCE_MS_MIN), PS_REMOTE_PATIENCE_MS)};
-    return ps_checkpoint_pull(out, terms, o->wait_ms, &cli->log, &cli->err);
+    struct ps_blocking_client_config config = {
+        &cli->key, o->connect, fmin(fmax(o->wait_ms, PATIENCE_MS_MIN), PS_REMOTE_PATIENCE_MS)};
+    return ps_checkpoint_pull(out, config, o->wait_ms, &cli->log, &cli->err);
 }
 
 int ckpt_pull(struct cli *cli)

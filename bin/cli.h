@@ -50,11 +50,11 @@ struct cli_options {
     struct ps_texts vary;
     uint64_t trials, rungs, reduction, parallel;
     const char *launcher;
-    struct ps_hosts_terms hosts;
+    struct ps_hosts_config hosts;
     bool deputy;
     const char *name;
     unsigned emit;
-    struct ps_emit_terms emission;
+    struct ps_emit_config emission;
     bool from_env;
 };
 

@@ -1,7 +1,7 @@
 #include "cli.h"
 
 #include "eval/request.h"
-#include "monitor/hooks.h"
+#include "runtime/server/hooks.h"
 #include "tune/halving.h"
 #include "tune/plan.h"
 

@@ -54,7 +54,7 @@ static int read_folder(struct job *job, double pause_ms)
     struct cli *cli = job->cli;
     poll(NULL, 0, ps_clock_timeout(ps_clock_ms() + pause_ms));
     double since_ms = ps_clock_ms();
-    for (bool is_first = true; take(job, ps_bulletin_read(job->run, &cli->err)) < 0;
+    for (bool is_first = true; take(job, ps_status_file_read(job->run, &cli->err)) < 0;
          is_first = false) {
         if (!cli->options.watch || cli->err.kind != PS_ERROR_PASSING)
             return ps_fail(&cli->err, "%s", cli->err.text);
@@ -172,7 +172,7 @@ static int with_job(struct cli *cli, int (*act)(struct job *job))
                                                 &cli->log, &cli->err) == 0)
                      ? act(&job)
                      : -1;
-    ps_client_close(&job.controller.client);
+    ps_blocking_client_close(&job.controller.client);
     json_decref(job.status);
     return result;
 }

@@ -11,7 +11,7 @@
 
 static bool is_live(const char *run)
 {
-    json_t *status = ps_bulletin_read(run, &(struct ps_error){0});
+    json_t *status = ps_status_file_read(run, &(struct ps_error){0});
     bool posts = status && !ps_status_has_ended(status) && !ps_says(status, "state", "silent");
     json_decref(status);
     return posts;

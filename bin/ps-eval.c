@@ -56,16 +56,16 @@ static int be_side_car(struct cli *cli)
         return -1;
     if (cli->operands.count > 0)
         return ps_fail_usage(&cli->err, "a checkpoint does not go with --connect");
-    struct ps_work_terms terms = {&cli->key,
-                                  &cli->log,
-                                  cli->options.connect,
-                                  cli->options.wait_ms,
-                                  .scored = print_live_score,
-                                  .quit = cli_quit,
-                                  .context = cli};
-    if (cli_prepare_network(cli) < 0 || cli_device(cli, &terms.device) < 0)
+    struct ps_work_config config = {&cli->key,
+                                    &cli->log,
+                                    cli->options.connect,
+                                    cli->options.wait_ms,
+                                    .scored = print_live_score,
+                                    .quit = cli_quit,
+                                    .context = cli};
+    if (cli_prepare_network(cli) < 0 || cli_device(cli, &config.device) < 0)
         return -1;
-    struct ps_ending ending = ps_work(terms);
+    struct ps_ending ending = ps_work(config);
     cli_print_profile(cli);
     return cli_status_of(cli, &ending);
 }
@@ -99,16 +99,16 @@ static int open_candidates(struct evaluation *e)
     return places ? 0 : -1;
 }
 
-static enum ps_entrant_news give_entrant(void *context, struct ps_entrant *entrant,
-                                         struct ps_error *err)
+static enum ps_entrant_event give_entrant(void *context, struct ps_entrant *entrant,
+                                          struct ps_error *err)
 {
     struct evaluation *e = context;
     struct cli *cli = e->cli;
     struct ps_checkpoint *checkpoint;
     if (e->follower) {
-        enum ps_entrant_news news = ps_follower_next(e->follower, &checkpoint, err);
-        if (news != PS_ENTRANT_GIVEN)
-            return news;
+        enum ps_entrant_event event = ps_follower_next(e->follower, &checkpoint, err);
+        if (event != PS_ENTRANT_GIVEN)
+            return event;
         if (add_candidate(e,
                           ps_arena_allocate(&cli->arena, 1, sizeof *entrant->candidates, &cli->err),
                           checkpoint) < 0) {
@@ -156,15 +156,15 @@ static int take_scores(void *context, struct ps_entrant entrant, const struct ps
 }
 
 /* Old scores count in the ranking, if a checkpoint is left to say which way is better. */
-static int start_following(struct evaluation *e, const struct ps_contest *contest)
+static int start_following(struct evaluation *e, const struct ps_evaluation *contest)
 {
     struct cli *cli = e->cli;
     const char *run = cli->operands.items[0];
     uint64_t digest = ps_catalog_digest(ps_dataset_catalog(contest->data));
-    struct ps_follower_terms terms = {run, cli->options.remember,
-                                      ps_random_draw(digest, contest->record_count),
-                                      cli->options.wait_ms, &cli->log};
-    if (!(e->follower = ps_follower_new(terms, &cli->err)))
+    struct ps_follower_config config = {run, cli->options.remember,
+                                        ps_random_draw(digest, contest->record_count),
+                                        cli->options.wait_ms, &cli->log};
+    if (!(e->follower = ps_follower_new(config, &cli->err)))
         return -1;
     json_t *past = ps_follower_past(e->follower);
     if (!e->standings.metric || json_array_size(past) == 0)
@@ -177,26 +177,26 @@ static int start_following(struct evaluation *e, const struct ps_contest *contes
     return result;
 }
 
-static int spread(struct cli *cli, const struct ps_contest *contest)
+static int spread(struct cli *cli, const struct ps_evaluation *contest)
 {
     static const char *const passed_on[] = {"device", "seal", "profile", "json"};
     const struct cli_options *o = &cli->options;
-    struct ps_host_terms terms = {{&cli->key, &cli->log, o->workers, o->threads, o->restarts},
-                                  ps_settings_find(&cli->given, "listen"),
-                                  o->address_file,
-                                  o->wait_ms,
-                                  o->lease_ms,
-                                  o->task_timeout_ms};
+    struct ps_host_config config = {{&cli->key, &cli->log, o->workers, o->threads, o->restarts},
+                                    ps_settings_find(&cli->given, "listen"),
+                                    o->address_file,
+                                    o->wait_ms,
+                                    o->lease_ms,
+                                    o->task_timeout_ms};
     for (size_t i = 0; i < PS_COUNT_OF(passed_on); i++) {
         struct ps_setting option = {passed_on[i], ps_settings_find(&cli->given, passed_on[i]),
                                     NULL};
         if (option.value &&
-            ps_settings_add(&terms.staff.options, &cli->arena, option, &cli->err) < 0)
+            ps_settings_add(&config.staff.options, &cli->arena, option, &cli->err) < 0)
             return -1;
     }
     return ps_backend_check_name(o->device, &cli->err) < 0
                ? -1
-               : ps_contest_host(contest, terms, &cli->err);
+               : ps_evaluation_host(contest, config, &cli->err);
 }
 
 static bool has_workers(const struct cli *cli)
@@ -209,7 +209,7 @@ static int hold_contest(struct evaluation *e, struct ps_dataset *data)
     struct cli *cli = e->cli;
     const struct cli_options *o = &cli->options;
     const struct ps_catalog *catalog = ps_dataset_catalog(data);
-    struct ps_contest contest = {
+    struct ps_evaluation contest = {
         data,
         {o->eval_batch, o->ensemble, o->predict, o->json, (enum ps_row_scores)o->scores, o->id},
         ps_catalog_record_count(catalog),
@@ -228,7 +228,7 @@ static int hold_contest(struct evaluation *e, struct ps_dataset *data)
         return spread(cli, &contest);
     struct ps_device device;
     int result =
-        cli_device(cli, &device) < 0 ? -1 : ps_contest_run_here(&contest, device, &cli->err);
+        cli_device(cli, &device) < 0 ? -1 : ps_evaluation_run_here(&contest, device, &cli->err);
     cli_print_profile(cli);
     return result;
 }

@@ -60,12 +60,12 @@ static int choose_key(struct cli *cli, const struct ps_deployment *deployment)
 }
 
 /* The terms get the job as it is now, so that a restart does not read its file again. */
-static int prepare_here(struct ps_local_terms *terms, struct cli *cli,
+static int prepare_here(struct ps_local_config *config, struct cli *cli,
                         struct ps_deployment *deployment)
 {
-    *terms = *deployment->terms;
-    terms->flags = &deployment->job;
-    terms->key = &cli->key;
+    *config = *deployment->config;
+    config->flags = &deployment->job;
+    config->key = &cli->key;
     return ps_backend_check_name(cli->options.device, &cli->err) < 0 ||
                    ps_deployment_read(deployment, &cli->err) < 0
                ? -1
@@ -74,23 +74,23 @@ static int prepare_here(struct ps_local_terms *terms, struct cli *cli,
 
 static int run_here(struct cli *cli, struct ps_deployment *deployment)
 {
-    struct ps_local_terms terms;
-    if (prepare_here(&terms, cli, deployment) < 0)
+    struct ps_local_config config;
+    if (prepare_here(&config, cli, deployment) < 0)
         return -1;
-    terms.listen = cli->options.listen;
-    return ps_local_run(&terms, &cli->err);
+    config.listen = cli->options.listen;
+    return ps_local_run(&config, &cli->err);
 }
 
 static int run_from_env(struct cli *cli, struct ps_deployment *deployment)
 {
-    struct ps_local_terms terms = *deployment->terms;
+    struct ps_local_config config = *deployment->config;
     if (ps_backend_check_name(cli->options.device, &cli->err) < 0)
         return -1;
-    int left_over = ps_from_env_become(&terms, deployment, cli->options.connect, &cli->err);
+    int left_over = ps_from_env_become(&config, deployment, cli->options.connect, &cli->err);
     if (left_over == PS_WHOLE_JOB)
         return run_here(cli, deployment);
-    terms.key = &cli->key;
-    return left_over < 0 || cli_prepare_network(cli) < 0 ? -1 : ps_local_run(&terms, &cli->err);
+    config.key = &cli->key;
+    return left_over < 0 || cli_prepare_network(cli) < 0 ? -1 : ps_local_run(&config, &cli->err);
 }
 
 static int plan_pods(struct cli *cli, struct ps_deployment *deployment)
@@ -133,28 +133,28 @@ static int emit_systemd(struct cli *cli, struct ps_deployment *deployment)
 {
     if (ps_deployment_plan(deployment, &cli->err) < 0 || choose_key(cli, deployment) < 0)
         return -1;
-    struct ps_systemd_terms terms = {.key = &cli->key,
-                                     .is_key_fresh = !needs_given_key(deployment),
-                                     .hosts = cli->options.hosts.list,
-                                     .check_output = check_output,
-                                     .context = cli};
-    return ps_systemd_emit(deployment, terms, &cli->err);
+    struct ps_systemd_config config = {.key = &cli->key,
+                                       .is_key_fresh = !needs_given_key(deployment),
+                                       .hosts = cli->options.hosts.list,
+                                       .check_output = check_output,
+                                       .context = cli};
+    return ps_systemd_emit(deployment, config, &cli->err);
 }
 
 static int run_on_hosts(struct cli *cli, struct ps_deployment *deployment)
 {
-    struct ps_hosts_terms terms = cli->options.hosts;
-    terms.key = &cli->key;
-    terms.wait_ms = cli->options.wait_ms;
+    struct ps_hosts_config config = cli->options.hosts;
+    config.key = &cli->key;
+    config.wait_ms = cli->options.wait_ms;
     return ps_deployment_plan(deployment, &cli->err) < 0 || choose_key(cli, deployment) < 0
                ? -1
-               : ps_hosts_run(deployment, terms, &cli->err);
+               : ps_hosts_run(deployment, config, &cli->err);
 }
 
 static int run_dry(struct cli *cli, struct ps_deployment *deployment)
 {
-    struct ps_local_terms terms;
-    return prepare_here(&terms, cli, deployment) < 0 ? -1 : cli_dry_run(cli, &terms);
+    struct ps_local_config config;
+    return prepare_here(&config, cli, deployment) < 0 ? -1 : cli_dry_run(cli, &config);
 }
 
 /* The first whose option is given, with its value if it names one, is taken. */
@@ -222,7 +222,7 @@ static int run(struct cli *cli)
     if (cli->job_flags.count == 0 && !o->from_env)
         return ps_fail_usage(&cli->err,
                              "expected a job: --model and --train, or --dir to resume one");
-    struct ps_local_terms terms = {
+    struct ps_local_config config = {
         .log = &cli->log,
         .flags = &cli->job_flags,
         .listen = ps_settings_find(&cli->given, "listen"),
@@ -239,7 +239,7 @@ static int run(struct cli *cli)
         .is_json = o->json,
         .is_quiet = o->quiet,
     };
-    struct ps_deployment deployment = {&terms, &cli->arena, o->name, o->key_file, o->output};
+    struct ps_deployment deployment = {&config, &cli->arena, o->name, o->key_file, o->output};
     return mode->run(cli, &deployment);
 }
 

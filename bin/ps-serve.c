@@ -39,13 +39,13 @@ static int print_summary(struct cli *cli, const struct ps_summary *s, const char
     return 0;
 }
 
-static int serve_first(struct cli *cli, struct ps_serve_terms terms)
+static int serve_first(struct cli *cli, struct ps_serve_config config)
 {
     struct ps_summary summary = {0};
     char *run;
-    if (!(terms.hooks = ps_hooks_new(&cli->options.on, &cli->log, &cli->err)))
+    if (!(config.hooks = ps_hooks_new(&cli->options.on, &cli->log, &cli->err)))
         return -1;
-    struct ps_ending ending = ps_serve_first(terms, &cli->job_flags, &summary, &run);
+    struct ps_ending ending = ps_serve_first(config, &cli->job_flags, &summary, &run);
     cli_clear_progress(cli);
     int status = cli_status_of(cli, &ending);
     if (status == 0)
@@ -58,7 +58,7 @@ static int serve_first(struct cli *cli, struct ps_serve_terms terms)
     ps_metrics_clear(&summary.score);
     free(run);
     fflush(stdout); /* a failure shows again at the exit */
-    ps_hooks_free(terms.hooks, cli->options.on_wait_ms);
+    ps_hooks_free(config.hooks, cli->options.on_wait_ms);
     return status;
 }
 
@@ -91,7 +91,7 @@ static int serve(struct cli *cli)
     const struct cli_options *o = &cli->options;
     if (check_usage(cli) < 0 || cli_prepare_network(cli) < 0)
         return -1;
-    struct ps_serve_terms terms = {
+    struct ps_serve_config config = {
         &cli->key,
         &cli->log,
         o->listen,
@@ -99,8 +99,8 @@ static int serve(struct cli *cli)
         o->wait_ms,
         o->threads ? o->threads : PS_MIN(PS_MAX(ps_core_count() / 2, 1), PS_SERVER_THREADS_USUAL)};
     if (!o->connect)
-        return serve_first(cli, terms);
-    struct ps_ending ending = ps_serve_other(terms, o->connect, o->advertise);
+        return serve_first(cli, config);
+    struct ps_ending ending = ps_serve_other(config, o->connect, o->advertise);
     return cli_status_of(cli, &ending);
 }
 

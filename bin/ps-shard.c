@@ -183,7 +183,7 @@ static int serve(struct cli *cli)
     if (!cli_input(cli) || cli_prepare_network(cli) < 0)
         return -1;
     struct ps_ending ending = ps_supply(
-        (struct ps_serve_terms){&cli->key, &cli->log, o->listen, o->address_file}, &cli->operands);
+        (struct ps_serve_config){&cli->key, &cli->log, o->listen, o->address_file}, &cli->operands);
     return cli_status_of(cli, &ending);
 }
 

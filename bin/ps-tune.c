@@ -119,13 +119,13 @@ static int tune(struct cli *cli)
     const struct cli_options *o = &cli->options;
     struct ps_plan plan;
     struct ps_search search = {0};
-    struct ps_search_terms terms = {&cli->log, o->launcher, o->parallel};
+    struct ps_search_config config = {&cli->log, o->launcher, o->parallel};
     int status = ps_plan_open(&plan,
-                              (struct ps_plan_terms){&cli->job_flags, o->vary, o->best, o->trials,
-                                                     o->rungs, o->reduction},
+                              (struct ps_plan_config){&cli->job_flags, o->vary, o->best, o->trials,
+                                                      o->rungs, o->reduction},
                               &cli->err);
-    if (status == 0 && (status = pass_options(cli, &plan, &terms.passed)) == 0)
-        status = ps_search_run(&search, &plan, terms, &cli->err);
+    if (status == 0 && (status = pass_options(cli, &plan, &config.passed)) == 0)
+        status = ps_search_run(&search, &plan, config, &cli->err);
     if (status > 0)
         ps_log_say(&cli->log, PS_LOG_NOTE, "stopped; `ps-tune --dir %s` goes on", plan.folder);
     status = status == 0 ? print_ranking(cli, &search) : status > 0 ? 128 + status : -1;

@@ -4,15 +4,16 @@
 
 static int work(struct cli *cli)
 {
-    struct ps_work_terms terms = {&cli->key, &cli->log, cli->options.connect, cli->options.wait_ms};
-    terms.quit = cli_quit;
-    terms.context = cli;
-    terms.work_for_ps_eval = ps_hand_work;
-    if (!terms.address)
+    struct ps_work_config config = {&cli->key, &cli->log, cli->options.connect,
+                                    cli->options.wait_ms};
+    config.quit = cli_quit;
+    config.context = cli;
+    config.work_for_ps_eval = ps_hand_work;
+    if (!config.address)
         return ps_fail_usage(&cli->err, "expected --connect, with the address of server 0");
-    if (cli_prepare_network(cli) < 0 || cli_device(cli, &terms.device) < 0)
+    if (cli_prepare_network(cli) < 0 || cli_device(cli, &config.device) < 0)
         return -1;
-    struct ps_ending ending = ps_work(terms);
+    struct ps_ending ending = ps_work(config);
     cli_print_profile(cli);
     return cli_status_of(cli, &ending);
 }

@@ -10,7 +10,7 @@
 
 static const char *const role_names[PS_ROLE_COUNT] = {"worker", "side-car", "server", "server 0"};
 
-static struct ps_shape shape_of_outlet(const struct ps_outlet *outlet)
+static struct ps_shape shape_of_outlet(const struct ps_output_spec *outlet)
 {
     return (struct ps_shape){1, {outlet->count}};
 }
@@ -147,16 +147,16 @@ static void print_needs(const struct ps_dry_run *run)
     printf("%-24s %10s\n", "all", ps_figure_size((double)total).text);
 }
 
-int cli_dry_run(struct cli *cli, const struct ps_local_terms *terms)
+int cli_dry_run(struct cli *cli, const struct ps_local_config *config)
 {
     static const atomic_bool never = false;
     struct ps_remote remote = {
         {&cli->key, NULL, fmin(cli->options.wait_ms, PS_REMOTE_PATIENCE_MS), &never},
         &cli->log,
-        terms->wait ? cli->options.wait_ms : 0};
+        config->wait ? cli->options.wait_ms : 0};
     struct ps_shard_supplier supplier = ps_remote_supplier(&remote);
     struct ps_dry_run run;
-    int result = ps_dry_run_open(&run, terms, &supplier, &cli->err);
+    int result = ps_dry_run_open(&run, config, &supplier, &cli->err);
     if (result == 0 && cli->options.json) {
         result = cli_print_json(cli, describe(&run));
     } else if (result == 0) {

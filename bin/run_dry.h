@@ -6,4 +6,4 @@
 #include "launch/deployment.h"
 
 /* The key has been chosen. */
-int cli_dry_run(struct cli *cli, const struct ps_local_terms *terms);
+int cli_dry_run(struct cli *cli, const struct ps_local_config *config);

@@ -30,24 +30,25 @@ static int close_sink(struct sink *sink, int result, struct ps_error *err)
 }
 
 static int with_sequence(struct cli *cli, bool can_rewind,
-                         int (*run)(struct cli *, struct ps_sequence *))
+                         int (*run)(struct cli *, struct ps_shard_concat *))
 {
-    struct ps_sequence sequence = {0};
-    int result =
-        cli_input(cli) && ps_sequence_open(&sequence, &cli->operands, can_rewind, &cli->err) == 0
-            ? run(cli, &sequence)
-            : -1;
-    ps_sequence_close(&sequence);
+    struct ps_shard_concat sequence = {0};
+    int result = cli_input(cli) &&
+                         ps_shard_concat_open(&sequence, &cli->operands, can_rewind, &cli->err) == 0
+                     ? run(cli, &sequence)
+                     : -1;
+    ps_shard_concat_close(&sequence);
     return result;
 }
 
 /* Gives the records within --skip and --take to the writer, or without one prints them. */
-static int pass_on(struct cli *cli, struct ps_sequence *sequence, struct ps_shard_writer *writer)
+static int pass_on(struct cli *cli, struct ps_shard_concat *sequence,
+                   struct ps_shard_writer *writer)
 {
     uint64_t skip = cli->options.skip,
              take = ps_settings_find(&cli->given, "take") ? cli->options.take : UINT64_MAX;
     int found = 0;
-    while (take > 0 && !ferror(stdout) && (found = ps_sequence_next(sequence, &cli->err)) > 0) {
+    while (take > 0 && !ferror(stdout) && (found = ps_shard_concat_next(sequence, &cli->err)) > 0) {
         if (skip > 0) {
             skip--;
             continue;
@@ -61,7 +62,7 @@ static int pass_on(struct cli *cli, struct ps_sequence *sequence, struct ps_shar
     return found < 0 ? -1 : 0;
 }
 
-static int cat(struct cli *cli, struct ps_sequence *sequence)
+static int cat(struct cli *cli, struct ps_shard_concat *sequence)
 {
     struct sink sink;
     return open_sink(&sink, cli->options.output, &sequence->schema, &cli->err) < 0
@@ -74,7 +75,7 @@ int cli_cat(struct cli *cli)
     return with_sequence(cli, false, cat);
 }
 
-static int dump(struct cli *cli, struct ps_sequence *sequence)
+static int dump(struct cli *cli, struct ps_shard_concat *sequence)
 {
     return pass_on(cli, sequence, NULL);
 }
@@ -84,7 +85,7 @@ int cli_dump(struct cli *cli)
     return with_sequence(cli, false, dump);
 }
 
-static int shuffle(struct cli *cli, struct ps_sequence *sequence)
+static int shuffle(struct cli *cli, struct ps_shard_concat *sequence)
 {
     const struct cli_options *o = &cli->options;
     struct ps_error *err = &cli->err;
@@ -102,12 +103,12 @@ int cli_shuffle(struct cli *cli)
 }
 
 /* `rest` is NULL if the other records are dropped. */
-static int deal_records(struct ps_split *split, struct ps_sequence *sequence,
+static int deal_records(struct ps_split *split, struct ps_shard_concat *sequence,
                         struct ps_shard_writer *part, struct ps_shard_writer *rest,
                         struct ps_error *err)
 {
     int found;
-    while ((found = ps_sequence_next(sequence, err)) > 0) {
+    while ((found = ps_shard_concat_next(sequence, err)) > 0) {
         int is_chosen = ps_split_next(split, sequence->values, err);
         struct ps_shard_writer *writer = is_chosen ? part : rest;
         if (is_chosen < 0 || (writer && ps_shard_writer_add(writer, sequence->values, err) < 0))
@@ -117,7 +118,7 @@ static int deal_records(struct ps_split *split, struct ps_sequence *sequence,
 }
 
 /* Neither file gets its name before both are written. */
-static int write_parts(struct cli *cli, struct ps_split *split, struct ps_sequence *sequence)
+static int write_parts(struct cli *cli, struct ps_split *split, struct ps_shard_concat *sequence)
 {
     const struct cli_options *o = &cli->options;
     struct ps_error *err = &cli->err;
@@ -134,7 +135,7 @@ static int write_parts(struct cli *cli, struct ps_split *split, struct ps_sequen
     return o->rest ? ps_output_close(&rest.output, result, err) : result;
 }
 
-static int split(struct cli *cli, struct ps_sequence *sequence)
+static int split(struct cli *cli, struct ps_shard_concat *sequence)
 {
     const struct cli_options *o = &cli->options;
     struct ps_split_rules rules = {o->seed, o->count, o->fraction,

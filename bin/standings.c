@@ -48,7 +48,7 @@ int standings_check(struct standings *s, struct ps_candidate candidate)
     struct ps_arena arena = {0};
     struct ps_model model;
     int result = ps_candidate_model(&model, &arena, candidate, err);
-    if (result == 0 && ps_tally_check_metric(&model, s->metric, &s->sense, err) < 0)
+    if (result == 0 && ps_metrics_update_check_metric(&model, s->metric, &s->sense, err) < 0)
         result = ps_fail_within(err, "--best: %s", candidate.name);
     ps_arena_free(&arena);
     return result;

@@ -15,7 +15,7 @@ enum { THREADS_MAX = 1024, BATCH_SIZE_DEFAULT = 256, BATCH_SIZE_MAX = 1 << 20 };
 struct ps_predictor {
     struct ps_arena arena;
     struct ps_snapshot *snapshot;
-    struct ps_engine engine;
+    struct ps_executor engine;
     struct ps_schema wanted;    /* the inputs, as the model has them */
     struct ps_schema described; /* and as callers give them */
     struct ps_inlet *inlets;
@@ -47,14 +47,14 @@ static int open_inlets(struct ps_predictor *p, struct ps_error *err)
         !(p->columns = ps_arena_allocate(arena, all->field_count, sizeof *p->columns, err)))
         return -1;
     for (size_t f = 0; f < all->field_count; f++) {
-        if (!ps_engine_reads(&p->engine, f))
+        if (!ps_executor_reads(&p->engine, f))
             continue;
         if (ps_inlet_open(&p->inlets[count], arena, &all->fields[f],
-                          p->engine.terms.rules.batch_size, err) < 0)
+                          p->engine.config.rules.batch_size, err) < 0)
             return -1;
         p->columns[f] = p->inlets[count].column;
         p->wanted.fields[count] = all->fields[f];
-        p->described.fields[count++] = describe(&all->fields[f], p->engine.terms.schema);
+        p->described.fields[count++] = describe(&all->fields[f], p->engine.config.schema);
     }
     p->wanted.field_count = p->described.field_count = count;
     return 0;
@@ -73,7 +73,7 @@ static int assemble(struct ps_predictor *p, const char *device, size_t thread_co
     if (!*m->model_text)
         return ps_fail_usage(err,
                              "the checkpoint has no model to run: its workers brought their own");
-    struct ps_engine_terms terms = {
+    struct ps_executor_config config = {
         .device = {ps_guest_backend(device, err), thread_count ? thread_count : ps_core_count(),
                    .name = device},
         .source = ps_manifest_model(m),
@@ -82,7 +82,7 @@ static int assemble(struct ps_predictor *p, const char *device, size_t thread_co
         .purpose = PS_FOR_PREDICTING,
         .rules = {.batch_size = batch_size ? batch_size : BATCH_SIZE_DEFAULT},
         .rows = ps_snapshot_rows(p->snapshot)};
-    return !terms.device.backend || ps_engine_open(&p->engine, terms, err) < 0
+    return !config.device.backend || ps_executor_open(&p->engine, config, err) < 0
                ? -1
                : open_inlets(p, err);
 }
@@ -108,7 +108,7 @@ void ps_predictor_close(struct ps_predictor *predictor)
 {
     if (!predictor)
         return;
-    ps_engine_close(&predictor->engine);
+    ps_executor_close(&predictor->engine);
     for (size_t i = 0; i < PS_OUTLETS_MAX; i++)
         free(predictor->results[i].values);
     free(predictor->offered);
@@ -152,7 +152,7 @@ int ps_predictor_output(const struct ps_predictor *predictor, int output,
         ps_misuse_check_number("output", output, predictor->engine.model.outlet_count, err) < 0)
         return -1;
     const struct ps_model *model = &predictor->engine.model;
-    const struct ps_outlet *o = &model->outlets[output];
+    const struct ps_output_spec *o = &model->outlets[output];
     *info = (struct ps_output_info){o->name, kinds[o->kind], o->count};
     if (o->kind != PS_OUTLET_PLAIN) {
         info->class_count = model->schema.fields[o->label_field].class_count;
@@ -172,11 +172,11 @@ static int check_outputs(const struct ps_predictor *p, size_t output_count, stru
 
 static int run_batch(struct ps_predictor *p, size_t first, size_t count, struct ps_error *err)
 {
-    struct ps_engine *e = &p->engine;
+    struct ps_executor *e = &p->engine;
     for (size_t i = 0; i < p->wanted.field_count; i++)
         ps_inlet_cut(&p->inlets[i], first, count);
-    if (ps_engine_predict(e, (struct ps_batch){count, p->columns}, ps_snapshot_block(p->snapshot),
-                          &p->unknown_keys, err) < 0)
+    if (ps_executor_predict(e, (struct ps_batch){count, p->columns}, ps_snapshot_block(p->snapshot),
+                            &p->unknown_keys, err) < 0)
         return -1;
     for (size_t i = 0; i < e->model.outlet_count; i++) {
         size_t width = e->model.outlets[i].count;
@@ -190,7 +190,7 @@ static int run(struct ps_predictor *p, size_t count, struct ps_values *outputs,
                struct ps_error *err)
 {
     const struct ps_model *model = &p->engine.model;
-    size_t batch_size = p->engine.terms.rules.batch_size;
+    size_t batch_size = p->engine.config.rules.batch_size;
     ps_unknown_keys_clear(&p->unknown_keys);
     for (size_t i = 0; i < model->outlet_count; i++)
         if (ps_grow(&p->results[i].values, &p->results[i].capacity, PS_MAX(count, 1),

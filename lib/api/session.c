@@ -29,7 +29,7 @@ static void wake(void *context)
 static int open_session(struct ps_session *s, const char *address, const char *key_file,
                         struct ps_error *err)
 {
-    ps_station_name(s->name);
+    ps_role_process_name(s->name);
     s->arithmetic = "a program on libps";
     s->wait_ms = 600000;
     if (!address)
@@ -37,10 +37,11 @@ static int open_session(struct ps_session *s, const char *address, const char *k
     if (ps_address_split(&(struct ps_address_parts){0}, address, err) < 0 ||
         !(s->address = ps_arena_print(&s->arena, err, "%s", address)) ||
         ps_key_load(&s->key, key_file, &ps_log_silence, err) < 0 ||
-        ps_wire_open(&s->wire, &s->key, err) < 0)
+        ps_tcp_port_open(&s->wire, &s->key, err) < 0)
         return -1;
-    return ps_pantry_open(&s->pantry,
-                          (struct ps_client_terms){&s->key, s->address, 0, &s->is_cancelled}, err);
+    return ps_dataset_client_open(
+        &s->dataset_client,
+        (struct ps_blocking_client_config){&s->key, s->address, 0, &s->is_cancelled}, err);
 }
 
 struct ps_session *ps_session_new(const char *address, const char *key_file, struct ps_error *err)
@@ -49,7 +50,7 @@ struct ps_session *ps_session_new(const char *address, const char *key_file, str
     struct ps_session *s = ps_allocate(1, sizeof *s, err);
     if (!s)
         return NULL;
-    ps_handoff_open(&s->handoff, (struct ps_handoff_terms){prepare, s, wake, s});
+    ps_task_channel_open(&s->task_channel, (struct ps_task_channel_config){prepare, s, wake, s});
     if (open_session(s, address, key_file, err) == 0)
         return s;
     ps_session_free(s);
@@ -61,20 +62,20 @@ void ps_session_free(struct ps_session *s)
     if (!s)
         return;
     /* A last report may still be on its way. */
-    ps_handoff_await_sent(&s->handoff);
+    ps_task_channel_await_sent(&s->task_channel);
     s->is_cancelled = true;
     if (s->thread.run)
         wake(s);
     ps_thread_join(&s->thread);
     ps_worker_free(s->worker);
-    ps_wire_close(&s->wire);
+    ps_tcp_port_close(&s->wire);
     ps_session_drop_data(s);
-    ps_pantry_close(&s->pantry);
+    ps_dataset_client_close(&s->dataset_client);
     ps_session_drop_first_values(s);
     for (size_t t = 0; t < s->layout.table_count; t++)
-        ps_pile_sum_free(&s->tables[t].gradient);
-    ps_pile_sum_free(&s->distinct);
-    ps_handoff_close(&s->handoff);
+        ps_sparse_gradient_sum_free(&s->tables[t].gradient);
+    ps_sparse_gradient_sum_free(&s->distinct);
+    ps_task_channel_close(&s->task_channel);
     free(s->records);
     ps_arena_free(&s->arena);
     ps_key_free(&s->key);
@@ -113,14 +114,14 @@ int ps_session_configure(struct ps_session *s, const char *name, const char *val
 
 static int declare(struct ps_session *s, struct ps_error *err)
 {
-    struct ps_client client;
-    struct ps_client_terms terms = {&s->key, s->address, PS_MIN(s->wait_ms, PATIENCE_MS),
-                                    &s->is_cancelled};
+    struct ps_blocking_client client;
+    struct ps_blocking_client_config config = {&s->key, s->address, PS_MIN(s->wait_ms, PATIENCE_MS),
+                                               &s->is_cancelled};
     int result =
-        ps_client_open(&client, terms, err) < 0
+        ps_blocking_client_open(&client, config, err) < 0
             ? -1
             : ps_declaration_offer(&client, s->wait_ms, ps_session_write_declaration, s, err);
-    ps_client_close(&client);
+    ps_blocking_client_close(&client);
     ps_session_drop_first_values(s);
     return result;
 }
@@ -132,34 +133,35 @@ static void *place(void *context, ps_peer peer, const struct ps_message *message
 
 static void work(struct ps_session *s)
 {
-    ps_wire_place(&s->wire, place, s->worker);
+    ps_tcp_port_place(&s->wire, place, s->worker);
     while (ps_worker_ending(s->worker)->kind == PS_RUNNING && !s->is_cancelled) {
         struct ps_input input;
-        if (ps_wire_next(&s->wire, &input) == PS_WIRE_INPUT)
+        if (ps_tcp_port_next(&s->wire, &input) == PS_WIRE_INPUT)
             ps_worker_step(s->worker, &input);
         else
-            ps_handoff_collect(&s->handoff, s->worker, input.now_ms, &(struct ps_task_result){0},
-                               &(uint64_t){0});
-        ps_handoff_note_sent(&s->handoff, s->worker);
+            ps_task_channel_collect(&s->task_channel, s->worker, input.now_ms,
+                                    &(struct ps_task_result){0}, &(uint64_t){0});
+        ps_task_channel_note_sent(&s->task_channel, s->worker);
     }
     s->ending = *ps_worker_ending(s->worker);
-    ps_wire_place(&s->wire, NULL, NULL);
+    ps_tcp_port_place(&s->wire, NULL, NULL);
     ps_loop_part(s->wire.loop);
 }
 
 static void talk(void *context)
 {
     struct ps_session *s = context;
-    struct ps_tether_terms terms = {s->address, PS_ROLE_WORKER,  s->name,           s->arithmetic,
-                                    s->wait_ms, &ps_log_silence, .wants_last = true};
+    struct ps_coordinator_client_config config = {
+        s->address, PS_ROLE_WORKER,  s->name,           s->arithmetic,
+        s->wait_ms, &ps_log_silence, .wants_last = true};
     locale_t before = ps_guest_enter();
     s->ending.kind = PS_ROLE_FAILED;
     if (declare(s, &s->ending.error) == 0 &&
-        (s->worker =
-             ps_worker_new(ps_handoff_host(&s->handoff, s->wire.port), terms, &s->ending.error)))
+        (s->worker = ps_worker_new(ps_task_channel_host(&s->task_channel, s->wire.port), config,
+                                   &s->ending.error)))
         work(s);
     ps_guest_leave(before);
-    ps_handoff_end(&s->handoff);
+    ps_task_channel_end(&s->task_channel);
 }
 
 int ps_session_start(struct ps_session *s, struct ps_error *err)

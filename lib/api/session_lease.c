@@ -11,9 +11,9 @@ void ps_session_drop_data(struct ps_session *s)
         ps_records_unwrap(s->data[i]);
         s->data[i] = NULL;
     }
-    ps_order_free(s->order);
+    ps_sampler_free(s->order);
     s->order = NULL;
-    ps_pantry_empty(&s->pantry);
+    ps_dataset_client_empty(&s->dataset_client);
 }
 
 static int list_batch(struct ps_session *s, struct ps_error *err)
@@ -25,12 +25,13 @@ static int list_batch(struct ps_session *s, struct ps_error *err)
         ps_job_list_counted(job, s->task.batch, s->records);
         return 0;
     }
-    const struct ps_dataset *data = ps_pantry_get(&s->pantry, job, PS_DATA_TRAIN, err);
-    struct ps_order_rules rules = {job->options.seed, job->pace.batch_size, job->pace.slot_count,
-                                   PS_WINDOW_SIZE};
-    if (!data || (!s->order && !(s->order = ps_order_new(ps_dataset_catalog(data), rules, err))))
+    const struct ps_dataset *data =
+        ps_dataset_client_get(&s->dataset_client, job, PS_DATA_TRAIN, err);
+    struct ps_sampler_rules rules = {job->options.seed, job->pace.batch_size, job->pace.slot_count,
+                                     PS_WINDOW_SIZE};
+    if (!data || (!s->order && !(s->order = ps_sampler_new(ps_dataset_catalog(data), rules, err))))
         return -1;
-    ps_order_batch(s->order, s->epoch, batch, s->records, s->records + s->record_count);
+    ps_sampler_batch(s->order, s->epoch, batch, s->records, s->records + s->record_count);
     return 0;
 }
 
@@ -44,10 +45,10 @@ static int begin(struct ps_session *s, struct ps_error *err)
                : task->is_last   ? PS_LEASE_TO_KEEP
                                  : PS_LEASE_TO_SCORE;
     s->record_count =
-        task->is_training ? ps_pace_batch_records(&s->job->pace, task->batch) : task->count;
+        task->is_training ? ps_step_plan_batch_records(&s->job->pace, task->batch) : task->count;
     memset(s->is_pushed, 0, s->layout.tensor_count * sizeof *s->is_pushed);
     for (size_t t = 0; t < s->layout.table_count; t++)
-        ps_pile_sum_clear(&s->tables[t].gradient);
+        ps_sparse_gradient_sum_clear(&s->tables[t].gradient);
     if (ps_grow(&s->records, &s->record_capacity, 2 * s->record_count, sizeof *s->records, err) < 0)
         return -1;
     for (size_t i = 0; !task->is_training && i < s->record_count; i++)
@@ -59,15 +60,16 @@ static void finish(struct ps_session *s, const struct ps_task_result *result)
 {
     s->lease = PS_LEASE_OVER;
     s->record_count = 0;
-    ps_handoff_finish(&s->handoff, result);
+    ps_task_channel_finish(&s->task_channel, result);
 }
 
-/* As ps_handoff_take. A check passes untried, as the caller would take it for a batch to learn
+/* As ps_task_channel_take. A check passes untried, as the caller would take it for a batch to learn
  * from. */
 static int take_task(struct ps_session *s, double timeout_ms)
 {
-    int got = ps_handoff_take(&s->handoff, &s->task, timeout_ms);
-    for (; got > 0 && s->task.is_check; got = ps_handoff_take(&s->handoff, &s->task, timeout_ms))
+    int got = ps_task_channel_take(&s->task_channel, &s->task, timeout_ms);
+    for (; got > 0 && s->task.is_check;
+         got = ps_task_channel_take(&s->task_channel, &s->task, timeout_ms))
         finish(s, &(struct ps_task_result){.metrics.record_count = s->task.count});
     return got;
 }
@@ -137,7 +139,8 @@ struct ps_records *ps_session_data(struct ps_session *s, struct ps_error *err)
                      "the job has only a count of these records, and no shards");
         return NULL;
     }
-    struct ps_dataset *data = s->data[set] ? NULL : ps_pantry_get(&s->pantry, s->job, set, err);
+    struct ps_dataset *data =
+        s->data[set] ? NULL : ps_dataset_client_get(&s->dataset_client, s->job, set, err);
     return data ? s->data[set] = ps_records_wrap(data, err) : s->data[set];
 }
 
@@ -164,7 +167,7 @@ int ps_session_pull(struct ps_session *s, int number, float *values, size_t coun
         check_lease(s, false, err) < 0 ? NULL : tensor_of(s, number, values, count, err);
     if (!tensor)
         return -1;
-    if (!ps_handoff_await_weights(&s->handoff, tensor->offset + count))
+    if (!ps_task_channel_await_weights(&s->task_channel, tensor->offset + count))
         return 0;
     memcpy(values, s->task.weights + tensor->offset, count * sizeof *values);
     return 1;
@@ -190,17 +193,19 @@ int ps_session_pull_rows(struct ps_session *s, int table, const uint64_t *keys, 
     if (check_lease(s, false, err) < 0 ||
         ps_session_check_rows(s, table, keys, key_count, values, count, err) < 0)
         return -1;
-    ps_pile_sum_clear(&s->distinct);
-    if (ps_pile_sum_add(&s->distinct, (struct ps_row_set){key_count, keys, .gradient = values}, 0,
-                        1, err) < 0)
+    ps_sparse_gradient_sum_clear(&s->distinct);
+    if (ps_sparse_gradient_sum_add(
+            &s->distinct, (struct ps_row_set){key_count, keys, .gradient = values}, 0, 1, err) < 0)
         return -1;
     memset(s->sets, 0, s->layout.table_count * sizeof *s->sets);
-    s->sets[table] = ps_pile_set(&s->distinct.pile);
-    bool has_rows = ps_handoff_await_rows(&s->handoff, s->sets, true);
+    s->sets[table] = ps_sparse_gradient_set(&s->distinct.pile);
+    bool has_rows = ps_task_channel_await_rows(&s->task_channel, s->sets, true);
     size_t width = s->layout.tables[table].width;
     for (size_t i = 0; i < key_count; i++, values += width) {
         if (has_rows)
-            memcpy(values, s->sets[table].values + ps_pile_sum_find(&s->distinct, keys[i]) * width,
+            memcpy(values,
+                   s->sets[table].values +
+                       ps_sparse_gradient_sum_find(&s->distinct, keys[i]) * width,
                    width * sizeof *values);
         else
             memset(values, 0, width * sizeof *values);
@@ -215,9 +220,10 @@ int ps_session_push_rows(struct ps_session *s, int table, const uint64_t *keys, 
     if (check_lease(s, true, err) < 0 ||
         ps_session_check_rows(s, table, keys, key_count, values, count, err) < 0)
         return -1;
-    return ps_pile_sum_add(&s->tables[table].gradient,
-                           (struct ps_row_set){key_count, keys, .gradient = (float *)values},
-                           s->layout.tables[table].width, 1, err);
+    return ps_sparse_gradient_sum_add(
+        &s->tables[table].gradient,
+        (struct ps_row_set){key_count, keys, .gradient = (float *)values},
+        s->layout.tables[table].width, 1, err);
 }
 
 /* What was not pushed stays as it is, but for momentum and decay. */
@@ -232,8 +238,8 @@ static bool complete_gradient(struct ps_session *s)
             memset(s->task.gradient + tensor->offset, 0, size);
     }
     for (size_t t = 0; t < s->layout.table_count; t++)
-        s->sets[t] = ps_pile_set(&s->tables[t].gradient.pile);
-    if (s->layout.table_count > 0 && !ps_handoff_await_rows(&s->handoff, s->sets, false))
+        s->sets[t] = ps_sparse_gradient_set(&s->tables[t].gradient.pile);
+    if (s->layout.table_count > 0 && !ps_task_channel_await_rows(&s->task_channel, s->sets, false))
         return false;
     for (size_t t = 0; t < s->layout.table_count; t++) {
         const struct ps_buffer *gradient = &s->tables[t].gradient.pile.gradient;
@@ -254,8 +260,8 @@ int ps_session_report(struct ps_session *s, double loss, int64_t right_count, st
     struct ps_task_result result = {
         .error = {PS_ERROR_PASSING, "the task was given up"},
         .metrics = {s->record_count, (uint64_t)PS_MAX(right_count, 0), right_count < 0}};
-    ps_exact_add(&result.metrics.loss, loss * (double)s->record_count);
-    result.has_failed = !ps_handoff_await_weights(&s->handoff, SIZE_MAX) ||
+    ps_exact_sum_add(&result.metrics.loss, loss * (double)s->record_count);
+    result.has_failed = !ps_task_channel_await_weights(&s->task_channel, SIZE_MAX) ||
                         (s->task.is_training && !complete_gradient(s));
     finish(s, &result);
     return !result.has_failed;
@@ -278,6 +284,6 @@ int ps_session_wait(struct ps_session *s, struct ps_error *err)
     err = PS_ERROR_OR_SPARE(err);
     if (!s)
         return ps_fail_usage(err, "the session is NULL");
-    ps_handoff_await_sent(&s->handoff);
+    ps_task_channel_await_sent(&s->task_channel);
     return 0;
 }

@@ -16,7 +16,7 @@
 
 struct ps_session_table {
     struct ps_buffer first_keys, first_rows;
-    struct ps_pile_sum gradient;
+    struct ps_sparse_gradient_sum gradient;
 };
 
 struct ps_session {
@@ -33,14 +33,14 @@ struct ps_session {
     bool has_started;
     struct ps_thread thread;
     atomic_bool is_cancelled;
-    char name[PS_STATION_NAME_SIZE];
-    struct ps_wire wire;
+    char name[PS_ROLE_PROCESS_NAME_SIZE];
+    struct ps_tcp_port wire;
     struct ps_worker *worker;
     struct ps_ending ending;  /* for the caller, once the handoff has ended */
     const struct ps_job *job; /* for the caller too, during a lease */
     uint64_t job_count;
 
-    struct ps_handoff handoff;
+    struct ps_task_channel task_channel;
 
     /* The caller's. */
     int lease; /* its kind, or PS_LEASE_OVER */
@@ -49,10 +49,10 @@ struct ps_session {
     uint64_t *records;
     size_t record_count, record_capacity;
     bool *is_pushed; /* by tensor */
-    struct ps_pantry pantry;
-    struct ps_order *order;
+    struct ps_dataset_client dataset_client;
+    struct ps_sampler *order;
     struct ps_records *data[PS_DATA_SET_COUNT];
-    struct ps_pile_sum distinct; /* numbers the keys of a pull */
+    struct ps_sparse_gradient_sum distinct; /* numbers the keys of a pull */
     struct ps_row_set sets[PS_TABLES_MAX];
 };
 

@@ -12,7 +12,7 @@ struct ps_snapshot {
     struct ps_arena arena;
     struct ps_manifest manifest;
     float *block;
-    struct ps_album *albums; /* by table */
+    struct ps_frozen_table *albums; /* by table */
 };
 
 /* The checkpoint owns its manifest, and to keep that open would keep pruned files on the disk. */
@@ -44,7 +44,7 @@ static int fill(struct ps_snapshot *s, struct ps_checkpoint *checkpoint, struct 
         ps_checkpoint_rows(checkpoint, &entries, err) < 0)
         return -1;
     for (size_t t = 0; t < m->layout.table_count; t++)
-        if (ps_album_load(&s->albums[t], entries, t, m->tables[t].form, err) < 0)
+        if (ps_frozen_table_load(&s->albums[t], entries, t, m->tables[t].form, err) < 0)
             return -1;
     return 0;
 }
@@ -74,7 +74,7 @@ void ps_snapshot_close(struct ps_snapshot *snapshot)
     if (!snapshot || --snapshot->holder_count > 0)
         return;
     for (size_t t = 0; snapshot->albums && t < snapshot->manifest.layout.table_count; t++)
-        ps_album_free(&snapshot->albums[t]);
+        ps_frozen_table_free(&snapshot->albums[t]);
     free(snapshot->block);
     ps_arena_free(&snapshot->arena);
     free(snapshot);
@@ -94,8 +94,8 @@ static int fetch(void *context, struct ps_row_set *sets, struct ps_error *err)
 {
     const struct ps_snapshot *s = context;
     for (size_t t = 0; t < s->manifest.layout.table_count; t++)
-        ps_album_look_up(&s->albums[t], sets[t].keys, sets[t].count, sets[t].values,
-                         sets[t].has_row);
+        ps_frozen_table_look_up(&s->albums[t], sets[t].keys, sets[t].count, sets[t].values,
+                                sets[t].has_row);
     return 0;
 }
 
@@ -172,7 +172,8 @@ int ps_snapshot_table_count(const struct ps_snapshot *snapshot, struct ps_error 
     return PS_IS_NULL(snapshot, err) ? -1 : (int)snapshot->manifest.layout.table_count;
 }
 
-static const struct ps_album *album_at(const struct ps_snapshot *s, int table, struct ps_error *err)
+static const struct ps_frozen_table *frozen_table_at(const struct ps_snapshot *s, int table,
+                                                     struct ps_error *err)
 {
     return ps_misuse_check_number("table", table, s->manifest.layout.table_count, err) < 0
                ? NULL
@@ -185,11 +186,11 @@ int ps_snapshot_table(const struct ps_snapshot *snapshot, int table, struct ps_t
     err = PS_ERROR_OR_SPARE(err);
     if (PS_IS_NULL(snapshot, err) || PS_IS_NULL(info, err))
         return -1;
-    const struct ps_album *album = album_at(snapshot, table, err);
-    if (!album)
+    const struct ps_frozen_table *frozen_table = frozen_table_at(snapshot, table, err);
+    if (!frozen_table)
         return -1;
-    *info = (struct ps_table_info){snapshot->manifest.layout.tables[table].name, album->width,
-                                   album->count};
+    *info = (struct ps_table_info){snapshot->manifest.layout.tables[table].name,
+                                   frozen_table->width, frozen_table->count};
     return 0;
 }
 
@@ -210,12 +211,12 @@ int64_t ps_snapshot_list(const struct ps_snapshot *snapshot, int table, size_t f
     err = PS_ERROR_OR_SPARE(err);
     if (PS_IS_NULL(snapshot, err) || (key_count > 0 && PS_IS_NULL(keys, err)))
         return -1;
-    const struct ps_album *album = album_at(snapshot, table, err);
-    if (!album)
+    const struct ps_frozen_table *frozen_table = frozen_table_at(snapshot, table, err);
+    if (!frozen_table)
         return -1;
-    size_t count = first < album->count ? PS_MIN(key_count, album->count - first) : 0;
+    size_t count = first < frozen_table->count ? PS_MIN(key_count, frozen_table->count - first) : 0;
     if (count > 0)
-        memcpy(keys, album->keys + first, count * sizeof *keys);
+        memcpy(keys, frozen_table->keys + first, count * sizeof *keys);
     return (int64_t)count;
 }
 
@@ -227,12 +228,13 @@ int64_t ps_snapshot_look_up(const struct ps_snapshot *snapshot, int table, const
     if (PS_IS_NULL(snapshot, err) ||
         (key_count > 0 && (PS_IS_NULL(keys, err) || PS_IS_NULL(values, err))))
         return -1;
-    const struct ps_album *album = album_at(snapshot, table, err);
-    if (!album)
+    const struct ps_frozen_table *frozen_table = frozen_table_at(snapshot, table, err);
+    if (!frozen_table)
         return -1;
-    if (value_count % album->width != 0 || value_count / album->width != key_count)
+    if (value_count % frozen_table->width != 0 || value_count / frozen_table->width != key_count)
         return ps_fail_usage(
             err, "%zu rows of `%s` have %zu floats each, and there is room for %zu in all",
-            key_count, snapshot->manifest.layout.tables[table].name, album->width, value_count);
-    return (int64_t)ps_album_look_up(album, keys, key_count, values, found);
+            key_count, snapshot->manifest.layout.tables[table].name, frozen_table->width,
+            value_count);
+    return (int64_t)ps_frozen_table_look_up(frozen_table, keys, key_count, values, found);
 }

@@ -10,10 +10,10 @@ static int pull(const struct ps_file *copy, const char *address, const char *key
                 double wait_ms, struct ps_error *err)
 {
     struct ps_key key = {0};
-    struct ps_client_terms terms = {&key, address, PS_MIN(wait_ms, PATIENCE_MS)};
+    struct ps_blocking_client_config config = {&key, address, PS_MIN(wait_ms, PATIENCE_MS)};
     int result = ps_key_load(&key, key_file, &ps_log_silence, err) < 0
                      ? -1
-                     : ps_checkpoint_pull(copy, terms, wait_ms, NULL, err);
+                     : ps_checkpoint_pull(copy, config, wait_ms, NULL, err);
     ps_key_free(&key);
     return result;
 }

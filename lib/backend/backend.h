@@ -33,7 +33,7 @@ struct ps_pass {
     const struct ps_row_set *rows; /* by table */
 };
 
-struct ps_run_terms {
+struct ps_run_config {
     size_t capacity; /* the most records in a batch */
     size_t thread_count;
     enum ps_precision precision; /* of what is multiplied; a back end without TF32 takes fp32 */
@@ -50,13 +50,13 @@ struct ps_backend {
     int (*describe)(const char *device, struct ps_fingerprint *fingerprint, struct ps_error *err);
 
     /* The graph must outlive the runner. */
-    void *(*open)(const struct ps_graph *graph, struct ps_run_terms terms, struct ps_error *err);
+    void *(*open)(const struct ps_graph *graph, struct ps_run_config config, struct ps_error *err);
     /* Only a GPU can fail, with PS_ERROR_DEVICE. A run that the flow gives up has not failed. */
     int (*run)(void *runner, const struct ps_pass *pass, struct ps_error *err);
     void (*close)(void *runner);
 
     /* The bytes that a runner would work in, without taking them. Only the CPU's has it. */
-    int (*measure)(const struct ps_graph *graph, struct ps_run_terms terms, size_t *size,
+    int (*measure)(const struct ps_graph *graph, struct ps_run_config config, size_t *size,
                    struct ps_error *err);
 };
 

@@ -16,7 +16,7 @@ int ps_checkpoint_verify(struct ps_checkpoint *c, struct ps_table_census *census
         struct ps_table_census census = {0};
         int got = rows.begin(rows.context, t, &state, err);
         for (struct ps_entry entry; got >= 0 && (got = rows.next(rows.context, &entry, err)) > 0;)
-            ++*(entry.sightings ? &census.candidate_count : &census.row_count);
+            ++*(entry.frequencies ? &census.candidate_count : &census.row_count);
         if (got < 0)
             return -1;
         if (censuses)

@@ -44,7 +44,7 @@ int ps_scan_spool(struct ps_scan *s, const struct ps_file *file, struct ps_error
 int ps_scan_next_row(struct ps_scan *s, struct ps_error *err)
 {
     struct ps_entry entry;
-    int got = ps_recast_next(&s->recast, &entry, err);
+    int got = ps_entry_converter_next(&s->recast, &entry, err);
     s->row = got > 0 ? s->recast.row : NULL;
     if (got <= 0)
         return got;
@@ -79,10 +79,11 @@ int ps_scan_table(struct ps_scan *s, size_t table, struct ps_error *err)
                 return -1;
         if (s->next_table == m->layout.table_count)
             break;
-        ps_recast_free(&s->recast);
+        ps_entry_converter_free(&s->recast);
         s->recast.from = m->tables[s->next_table].form;
         s->recast.to = (struct ps_row_form){s->recast.from.width};
-        if (ps_recast_begin(&s->recast, s->next_table, err) < 0 || ps_scan_next_row(s, err) < 0)
+        if (ps_entry_converter_begin(&s->recast, s->next_table, err) < 0 ||
+            ps_scan_next_row(s, err) < 0)
             return -1;
     }
     return 0;
@@ -95,5 +96,5 @@ int ps_scan_finish(struct ps_scan *s, struct ps_error *err)
 
 void ps_scan_free(struct ps_scan *s)
 {
-    ps_recast_free(&s->recast);
+    ps_entry_converter_free(&s->recast);
 }

@@ -18,7 +18,7 @@ struct ps_scan {
     size_t value_count;
     bool is_at_rows;
     size_t next_table;
-    struct ps_recast recast;
+    struct ps_entry_converter recast;
 };
 
 /* The next floats of the layout's block. Without `out` they are passed over. */

@@ -8,18 +8,19 @@
 
 enum { PAUSE_MAX_MS = 500, FIRST_PING_MS = 250, FIRST_PATIENCE_MS = 10000, PATIENCE_MIN_MS = 3000 };
 
-void ps_tether_start(struct ps_tether *t, const struct ps_port *port, struct ps_tether_terms terms)
+void ps_coordinator_client_start(struct ps_coordinator_client *t, const struct ps_port *port,
+                                 struct ps_coordinator_client_config config)
 {
-    *t = (struct ps_tether){port,
-                            terms,
-                            .ping_ms = FIRST_PING_MS,
-                            .patience_ms = FIRST_PATIENCE_MS,
-                            .lost_at_ms = NAN,
-                            .retry_at_ms = -INFINITY};
-    ps_error_set(&t->cause, PS_ERROR_PASSING, "server 0 at %s: it did not answer", terms.address);
+    *t = (struct ps_coordinator_client){port,
+                                        config,
+                                        .ping_ms = FIRST_PING_MS,
+                                        .patience_ms = FIRST_PATIENCE_MS,
+                                        .lost_at_ms = NAN,
+                                        .retry_at_ms = -INFINITY};
+    ps_error_set(&t->cause, PS_ERROR_PASSING, "server 0 at %s: it did not answer", config.address);
 }
 
-void ps_tether_settle(struct ps_tether *t, const struct ps_job *job)
+void ps_coordinator_client_settle(struct ps_coordinator_client *t, const struct ps_job *job)
 {
     t->ping_ms = fmin(job->options.lease_ms / 4, 1000);
     t->patience_ms = ps_job_patience_ms(job);
@@ -30,21 +31,21 @@ void ps_tether_settle(struct ps_tether *t, const struct ps_job *job)
     t->lost_at_ms = NAN;
 }
 
-void ps_tether_send(const struct ps_tether *t, struct ps_message message)
+void ps_coordinator_client_send(const struct ps_coordinator_client *t, struct ps_message message)
 {
-    if (t->state == PS_TETHER_UP)
+    if (t->state == PS_COORDINATOR_CLIENT_UP)
         ps_port_send(t->port, t->peer, message);
 }
 
-static void drop(struct ps_tether *t, double now_ms, const struct ps_error *cause)
+static void drop(struct ps_coordinator_client *t, double now_ms, const struct ps_error *cause)
 {
-    if (t->state != PS_TETHER_DOWN)
+    if (t->state != PS_COORDINATOR_CLIENT_DOWN)
         ps_port_close(t->port, t->peer);
-    t->state = PS_TETHER_DOWN;
+    t->state = PS_COORDINATOR_CLIENT_DOWN;
     if (t->stop_signal && t->ending.kind == PS_RUNNING)
         t->ending = (struct ps_ending){PS_ROLE_STOPPED, t->stop_signal};
     else if (cause->kind == PS_ERROR_PASSING && strcmp(cause->text, t->logged_cause.text) != 0)
-        ps_log_say(t->terms.log, PS_LOG_NOTE, "%s; trying again", cause->text);
+        ps_log_say(t->config.log, PS_LOG_NOTE, "%s; trying again", cause->text);
     t->cause = t->logged_cause = *cause;
     t->retry_at_ms = now_ms + t->pause_ms;
     t->pause_ms = fmin(t->pause_ms + PS_TICK_MS, PAUSE_MAX_MS);
@@ -56,27 +57,29 @@ static void drop(struct ps_tether *t, double now_ms, const struct ps_error *caus
 
 /* The coordinator is the one to close. A server that goes away may be the first sign of the job's
  * end, and word of that must not be missed. */
-void ps_tether_leave(struct ps_tether *t, double now_ms, const struct ps_error *cause)
+void ps_coordinator_client_leave(struct ps_coordinator_client *t, double now_ms,
+                                 const struct ps_error *cause)
 {
-    ps_tether_send(t, (struct ps_message){PS_LEAVE, .text = ps_text_span(cause->text)});
-    if (t->state != PS_TETHER_UP || cause->kind != PS_ERROR_PASSING) {
+    ps_coordinator_client_send(t, (struct ps_message){PS_LEAVE, .text = ps_text_span(cause->text)});
+    if (t->state != PS_COORDINATOR_CLIENT_UP || cause->kind != PS_ERROR_PASSING) {
         drop(t, now_ms, cause);
         return;
     }
-    t->state = PS_TETHER_LEAVING;
+    t->state = PS_COORDINATOR_CLIENT_LEAVING;
     t->is_failing = true;
     t->lost_at_ms = fmin(t->lost_at_ms, now_ms);
     t->cause = *cause;
 }
 
-static enum ps_tether_news lose(struct ps_tether *t, double now_ms, struct ps_error cause)
+static enum ps_coordinator_client_event lose(struct ps_coordinator_client *t, double now_ms,
+                                             struct ps_error cause)
 {
-    ps_error_prefix(&cause, "server 0 at %s", t->terms.address);
+    ps_error_prefix(&cause, "server 0 at %s", t->config.address);
     drop(t, now_ms, &cause);
-    return PS_TETHER_LOST;
+    return PS_COORDINATOR_CLIENT_LOST;
 }
 
-static void ping(struct ps_tether *t, double now_ms)
+static void ping(struct ps_coordinator_client *t, double now_ms)
 {
     uint64_t vitals[PS_VITAL_COUNT] = {0};
     uint8_t body[sizeof vitals];
@@ -85,12 +88,14 @@ static void ping(struct ps_tether *t, double now_ms)
     for (size_t i = 0; i < PS_VITAL_COUNT; i++)
         ps_store_integer(body + i * sizeof *vitals, vitals[i], sizeof *vitals);
     t->pinged_at_ms = now_ms;
-    ps_tether_send(t, (struct ps_message){PS_PING, .body = {body, t->measure ? sizeof body : 0}});
+    ps_coordinator_client_send(
+        t, (struct ps_message){PS_PING, .body = {body, t->measure ? sizeof body : 0}});
 }
 
-static enum ps_tether_news tick_while_up(struct ps_tether *t, double now_ms)
+static enum ps_coordinator_client_event tick_while_up(struct ps_coordinator_client *t,
+                                                      double now_ms)
 {
-    double limit_ms = fmin(t->patience_ms, fmax(t->terms.wait_ms, PATIENCE_MIN_MS));
+    double limit_ms = fmin(t->patience_ms, fmax(t->config.wait_ms, PATIENCE_MIN_MS));
     if (now_ms - t->heard_at_ms > limit_ms) {
         struct ps_error cause;
         ps_error_set(&cause, PS_ERROR_PASSING, "it has been silent for %.0f s", limit_ms / 1e3);
@@ -99,56 +104,59 @@ static enum ps_tether_news tick_while_up(struct ps_tether *t, double now_ms)
     }
     if (now_ms - t->pinged_at_ms >= t->ping_ms)
         ping(t, now_ms);
-    return PS_TETHER_OTHER;
+    return PS_COORDINATOR_CLIENT_OTHER;
 }
 
-static enum ps_tether_news tick(struct ps_tether *t, double now_ms)
+static enum ps_coordinator_client_event tick(struct ps_coordinator_client *t, double now_ms)
 {
-    if (t->state == PS_TETHER_UP || t->state == PS_TETHER_LEAVING)
+    if (t->state == PS_COORDINATOR_CLIENT_UP || t->state == PS_COORDINATOR_CLIENT_LEAVING)
         return tick_while_up(t, now_ms);
     if (t->is_held || isnan(t->lost_at_ms))
         t->lost_at_ms = now_ms;
     struct ps_error cause;
-    if (now_ms - t->lost_at_ms > t->terms.wait_ms) {
-        ps_error_set_timeout(&cause, t->terms.wait_ms, "%s", t->cause.text);
+    if (now_ms - t->lost_at_ms > t->config.wait_ms) {
+        ps_error_set_timeout(&cause, t->config.wait_ms, "%s", t->cause.text);
         drop(t, now_ms, &cause);
-    } else if (t->state == PS_TETHER_DOWN && !t->is_held && now_ms >= t->retry_at_ms) {
-        if (t->port->dial(t->port->context, t->terms.address, PS_SERVICE_COORDINATOR, &t->peer,
+    } else if (t->state == PS_COORDINATOR_CLIENT_DOWN && !t->is_held && now_ms >= t->retry_at_ms) {
+        if (t->port->dial(t->port->context, t->config.address, PS_SERVICE_COORDINATOR, &t->peer,
                           &cause) < 0)
             return lose(t, now_ms, cause);
-        t->state = PS_TETHER_OPENING;
+        t->state = PS_COORDINATOR_CLIENT_OPENING;
     }
-    return PS_TETHER_OTHER;
+    return PS_COORDINATOR_CLIENT_OTHER;
 }
 
-static enum ps_tether_news hear(struct ps_tether *t, const struct ps_message *message)
+static enum ps_coordinator_client_event hear(struct ps_coordinator_client *t,
+                                             const struct ps_message *message)
 {
     if (message->type == PS_PONG) {
         t->lost_at_ms = t->is_failing ? t->lost_at_ms : NAN;
-        return PS_TETHER_QUIET;
+        return PS_COORDINATOR_CLIENT_QUIET;
     }
     if (message->type != PS_END)
-        return t->state == PS_TETHER_UP ? PS_TETHER_MESSAGE : PS_TETHER_QUIET;
+        return t->state == PS_COORDINATOR_CLIENT_UP ? PS_COORDINATOR_CLIENT_MESSAGE
+                                                    : PS_COORDINATOR_CLIENT_QUIET;
     t->ending.kind = message->code == PS_END_DONE ? PS_JOB_DONE : PS_JOB_FAILED;
     t->ending.error.kind = message->code == PS_END_GAVE_UP ? PS_ERROR_TIMEOUT : PS_ERROR_FAILED;
     ps_text_scrub(t->ending.error.text, sizeof t->ending.error.text, message->text);
     ps_error_prefix(&t->ending.error, "the job failed");
-    return PS_TETHER_QUIET;
+    return PS_COORDINATOR_CLIENT_QUIET;
 }
 
-enum ps_tether_news ps_tether_step(struct ps_tether *t, const struct ps_input *input)
+enum ps_coordinator_client_event ps_coordinator_client_step(struct ps_coordinator_client *t,
+                                                            const struct ps_input *input)
 {
     if (input->kind == PS_INPUT_TICK)
         return tick(t, input->now_ms);
-    if (t->state == PS_TETHER_DOWN || input->peer != t->peer)
-        return PS_TETHER_OTHER;
+    if (t->state == PS_COORDINATOR_CLIENT_DOWN || input->peer != t->peer)
+        return PS_COORDINATOR_CLIENT_OTHER;
     if (input->kind == PS_INPUT_CLOSED) {
-        bool was_leaving = t->state == PS_TETHER_LEAVING;
-        t->state = PS_TETHER_DOWN;
+        bool was_leaving = t->state == PS_COORDINATOR_CLIENT_LEAVING;
+        t->state = PS_COORDINATOR_CLIENT_DOWN;
         if (!was_leaving)
             return lose(t, input->now_ms, *input->cause);
         drop(t, input->now_ms, &t->cause);
-        return PS_TETHER_LOST;
+        return PS_COORDINATOR_CLIENT_LOST;
     }
     t->heard_at_ms = input->now_ms;
     if (input->kind == PS_INPUT_MESSAGE) {
@@ -158,21 +166,21 @@ enum ps_tether_news ps_tether_step(struct ps_tether *t, const struct ps_input *i
         ps_text_scrub(cause.text, sizeof cause.text, input->message.text);
         return lose(t, input->now_ms, cause);
     }
-    t->state = PS_TETHER_UP;
+    t->state = PS_COORDINATOR_CLIENT_UP;
     t->pinged_at_ms = input->now_ms;
-    ps_tether_send(t, (struct ps_message){PS_JOIN, .code = t->terms.role,
-                                          .precision = t->terms.has_bf16 ? PS_BF16 : PS_FP32,
-                                          .wanted = t->terms.wants_last,
-                                          .text = ps_text_span(t->terms.name),
-                                          .body = ps_text_span(t->terms.detail)});
-    return PS_TETHER_QUIET;
+    ps_coordinator_client_send(
+        t, (struct ps_message){PS_JOIN, .code = t->config.role,
+                               .precision = t->config.has_bf16 ? PS_BF16 : PS_FP32,
+                               .wanted = t->config.wants_last, .text = ps_text_span(t->config.name),
+                               .body = ps_text_span(t->config.detail)});
+    return PS_COORDINATOR_CLIENT_QUIET;
 }
 
-void ps_tether_retire(struct ps_tether *t, int signal_number)
+void ps_coordinator_client_retire(struct ps_coordinator_client *t, int signal_number)
 {
-    if (((t->stop_signal && signal_number == SIGINT) || t->state != PS_TETHER_UP) &&
+    if (((t->stop_signal && signal_number == SIGINT) || t->state != PS_COORDINATOR_CLIENT_UP) &&
         t->ending.kind == PS_RUNNING)
         t->ending = (struct ps_ending){PS_ROLE_STOPPED, signal_number};
     t->stop_signal = signal_number;
-    ps_tether_send(t, (struct ps_message){PS_RETIRE});
+    ps_coordinator_client_send(t, (struct ps_message){PS_RETIRE});
 }

@@ -8,7 +8,7 @@
 #include "proto/port.h"
 
 /* The texts are borrowed. */
-struct ps_tether_terms {
+struct ps_coordinator_client_config {
     const char *address; /* of server 0 */
     enum ps_role role;
     const char *name, *detail; /* the text and the body of PS_JOIN */
@@ -18,10 +18,15 @@ struct ps_tether_terms {
     bool wants_last; /* a task in which to pull the final state */
 };
 
-struct ps_tether {
+struct ps_coordinator_client {
     const struct ps_port *port;
-    struct ps_tether_terms terms;
-    enum { PS_TETHER_DOWN, PS_TETHER_OPENING, PS_TETHER_UP, PS_TETHER_LEAVING } state;
+    struct ps_coordinator_client_config config;
+    enum {
+        PS_COORDINATOR_CLIENT_DOWN,
+        PS_COORDINATOR_CLIENT_OPENING,
+        PS_COORDINATOR_CLIENT_UP,
+        PS_COORDINATOR_CLIENT_LEAVING
+    } state;
     ps_peer peer;
     bool is_held;    /* by its owner, who is not ready to join again */
     bool is_failing; /* it left by itself, and has not settled since */
@@ -38,27 +43,30 @@ struct ps_tether {
     void *owner;
 };
 
-enum ps_tether_news {
-    PS_TETHER_OTHER, /* the input is for someone else too, or instead */
-    PS_TETHER_QUIET,
-    PS_TETHER_MESSAGE, /* from the coordinator, for the owner */
-    PS_TETHER_LOST,    /* all that the coordinator has said is void */
+enum ps_coordinator_client_event {
+    PS_COORDINATOR_CLIENT_OTHER, /* the input is for someone else too, or instead */
+    PS_COORDINATOR_CLIENT_QUIET,
+    PS_COORDINATOR_CLIENT_MESSAGE, /* from the coordinator, for the owner */
+    PS_COORDINATOR_CLIENT_LOST,    /* all that the coordinator has said is void */
 };
 
-void ps_tether_start(struct ps_tether *tether, const struct ps_port *port,
-                     struct ps_tether_terms terms);
+void ps_coordinator_client_start(struct ps_coordinator_client *tether, const struct ps_port *port,
+                                 struct ps_coordinator_client_config config);
 
 /* Afterwards, tether->ending may say that it is all over. */
-enum ps_tether_news ps_tether_step(struct ps_tether *tether, const struct ps_input *input);
+enum ps_coordinator_client_event ps_coordinator_client_step(struct ps_coordinator_client *tether,
+                                                            const struct ps_input *input);
 
 /* The role has its place in that job. */
-void ps_tether_settle(struct ps_tether *tether, const struct ps_job *job);
+void ps_coordinator_client_settle(struct ps_coordinator_client *tether, const struct ps_job *job);
 
-void ps_tether_send(const struct ps_tether *tether, struct ps_message message);
+void ps_coordinator_client_send(const struct ps_coordinator_client *tether,
+                                struct ps_message message);
 
 /* Leaves, to join again; or for good, unless the cause is PS_ERROR_PASSING. */
-void ps_tether_leave(struct ps_tether *tether, double now_ms, const struct ps_error *cause);
+void ps_coordinator_client_leave(struct ps_coordinator_client *tether, double now_ms,
+                                 const struct ps_error *cause);
 
 /* A signal says to stop. The coordinator may first need this role for a last checkpoint, so it
  * works on until it is let go, or gets SIGINT on top. */
-void ps_tether_retire(struct ps_tether *tether, int signal_number);
+void ps_coordinator_client_retire(struct ps_coordinator_client *tether, int signal_number);

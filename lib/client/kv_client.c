@@ -6,12 +6,12 @@
 #include <math.h>
 #include <stdlib.h>
 
-int ps_transfer_open(struct ps_transfer *t, const struct ps_port *port,
-                     const struct ps_cluster *cluster, const char *first_address,
-                     size_t float_count, double patience_ms, struct ps_error *err)
+int ps_kv_client_open(struct ps_kv_client *t, const struct ps_port *port,
+                      const struct ps_cluster *cluster, const char *first_address,
+                      size_t float_count, double patience_ms, struct ps_error *err)
 {
-    *t = (struct ps_transfer){port, cluster->generation, .patience_ms = patience_ms,
-                              .heard_at_ms = NAN};
+    *t = (struct ps_kv_client){port, cluster->generation, .patience_ms = patience_ms,
+                               .heard_at_ms = NAN};
     if (!(t->narrowed = ps_allocate(PS_MIN(float_count, PS_PIECE_FLOATS), sizeof(uint16_t), err)))
         return -1;
     if (!(t->legs = ps_allocate(cluster->server_count, sizeof *t->legs, err))) {
@@ -21,12 +21,12 @@ int ps_transfer_open(struct ps_transfer *t, const struct ps_port *port,
     }
     t->leg_count = cluster->server_count;
     for (size_t i = 0; i < t->leg_count; i++) {
-        struct ps_leg *leg = &t->legs[i];
+        struct ps_server_connection *leg = &t->legs[i];
         leg->address = ps_address_complete(cluster->addresses[i].text, first_address);
         leg->share = ps_slice_of(float_count, i, t->leg_count);
         if (port->dial(port->context, leg->address.text, PS_SERVICE_STORE, &leg->peer, err) < 0) {
             ps_error_prefix(err, "server %zu at %s", i, leg->address.text);
-            ps_transfer_close(t);
+            ps_kv_client_close(t);
             return -1;
         }
         leg->is_dialled = true;
@@ -34,7 +34,7 @@ int ps_transfer_open(struct ps_transfer *t, const struct ps_port *port,
     return 0;
 }
 
-void ps_transfer_close(struct ps_transfer *t)
+void ps_kv_client_close(struct ps_kv_client *t)
 {
     for (size_t i = 0; i < t->leg_count; i++)
         if (t->legs[i].is_dialled)
@@ -51,23 +51,23 @@ static size_t piece_count(size_t first, size_t end)
     return PS_MIN(end - first, PS_PIECE_FLOATS);
 }
 
-static bool is_in_flight(const struct ps_leg *leg)
+static bool is_in_flight(const struct ps_server_connection *leg)
 {
-    return !leg->is_open || ps_leg_awaited_count(leg) > 0;
+    return !leg->is_open || ps_server_connection_awaited_count(leg) > 0;
 }
 
-static bool is_pushing(const struct ps_leg *leg)
+static bool is_pushing(const struct ps_server_connection *leg)
 {
     return leg->owes_end || leg->unsent.first < leg->unsent.end || leg->ack_count > 0;
 }
 
-static bool may_pull(const struct ps_transfer *t, const struct ps_leg *leg)
+static bool may_pull(const struct ps_kv_client *t, const struct ps_server_connection *leg)
 {
     return !leg->owes_end && !t->pull.is_refused && leg->unasked.first < leg->unasked.end &&
-           ps_leg_awaited_count(leg) < PS_IN_FLIGHT_MAX;
+           ps_server_connection_awaited_count(leg) < PS_IN_FLIGHT_MAX;
 }
 
-static size_t take_unasked(struct ps_leg *leg)
+static size_t take_unasked(struct ps_server_connection *leg)
 {
     size_t count = piece_count(leg->unasked.first, leg->unasked.end);
     leg->unasked.first += count;
@@ -75,7 +75,7 @@ static size_t take_unasked(struct ps_leg *leg)
     return count;
 }
 
-static bool push_piece(struct ps_transfer *t, struct ps_leg *leg)
+static bool push_piece(struct ps_kv_client *t, struct ps_server_connection *leg)
 {
     size_t count = piece_count(leg->unsent.first, leg->unsent.end), first = leg->unsent.end - count;
     bool is_end = leg->owes_end && first == leg->unsent.first;
@@ -99,9 +99,10 @@ static bool push_piece(struct ps_transfer *t, struct ps_leg *leg)
     return true;
 }
 
-static void ask(struct ps_transfer *t, struct ps_leg *leg)
+static void ask(struct ps_kv_client *t, struct ps_server_connection *leg)
 {
-    ps_leg_push_rows(leg, t); /* if any are left, there is no room for the end either */
+    ps_server_connection_push_rows(leg,
+                                   t); /* if any are left, there is no room for the end either */
     while (push_piece(t, leg))
         continue;
     while (may_pull(t, leg)) {
@@ -111,37 +112,37 @@ static void ask(struct ps_transfer *t, struct ps_leg *leg)
         message.is_followed = may_pull(t, leg);
         ps_port_send(t->port, leg->peer, message);
     }
-    ps_leg_ask_rows(leg, t);
+    ps_server_connection_ask_rows(leg, t);
 }
 
-static void ask_all(struct ps_transfer *t)
+static void ask_all(struct ps_kv_client *t)
 {
-    for (struct ps_leg *leg = t->legs; leg < t->legs + t->leg_count; leg++)
+    for (struct ps_server_connection *leg = t->legs; leg < t->legs + t->leg_count; leg++)
         ask(t, leg);
 }
 
-static struct ps_slice part_of(const struct ps_leg *leg, struct ps_slice range)
+static struct ps_slice part_of(const struct ps_server_connection *leg, struct ps_slice range)
 {
     size_t first = PS_MAX(range.first, leg->share.first);
     return (struct ps_slice){first, PS_MAX(first, PS_MIN(range.end, leg->share.end))};
 }
 
-static void plan_pull(struct ps_transfer *t, struct ps_message request, struct ps_slice range,
+static void plan_pull(struct ps_kv_client *t, struct ps_message request, struct ps_slice range,
                       float *into)
 {
     request.generation = t->generation;
     t->pull = (struct ps_direction){request, range.first};
     t->into = into;
     t->version = UINT64_MAX;
-    for (struct ps_leg *leg = t->legs; leg < t->legs + t->leg_count; leg++) {
+    for (struct ps_server_connection *leg = t->legs; leg < t->legs + t->leg_count; leg++) {
         leg->unasked = part_of(leg, range);
         leg->answered = leg->unasked.first;
         leg->to_ask = (struct ps_parcel){0}; /* of a refused task */
     }
 }
 
-void ps_transfer_pull(struct ps_transfer *t, struct ps_message request, struct ps_slice range,
-                      float *into)
+void ps_kv_client_pull(struct ps_kv_client *t, struct ps_message request, struct ps_slice range,
+                       float *into)
 {
     t->heard_at_ms = NAN;
     t->push.is_refused = false;
@@ -149,8 +150,8 @@ void ps_transfer_pull(struct ps_transfer *t, struct ps_message request, struct p
     ask_all(t);
 }
 
-void ps_transfer_push(struct ps_transfer *t, struct ps_message request, struct ps_slice range,
-                      const float *from)
+void ps_kv_client_push(struct ps_kv_client *t, struct ps_message request, struct ps_slice range,
+                       const float *from)
 {
     t->heard_at_ms = NAN;
     request.generation = t->generation;
@@ -159,7 +160,7 @@ void ps_transfer_push(struct ps_transfer *t, struct ps_message request, struct p
     t->from = from;
     t->offered = request.type == PS_LOAD ? 0 : SIZE_MAX;
     t->ending_count = t->staleness = 0;
-    for (struct ps_leg *leg = t->legs; leg < t->legs + t->leg_count; leg++) {
+    for (struct ps_server_connection *leg = t->legs; leg < t->legs + t->leg_count; leg++) {
         leg->unsent = part_of(leg, range);
         leg->owes_end = request.type == PS_PUSH;
         leg->unasked.first = leg->answered = leg->unasked.end;
@@ -167,13 +168,13 @@ void ps_transfer_push(struct ps_transfer *t, struct ps_message request, struct p
     ask_all(t);
 }
 
-void ps_transfer_offer(struct ps_transfer *t, size_t first)
+void ps_kv_client_offer(struct ps_kv_client *t, size_t first)
 {
     t->offered = first;
     ask_all(t);
 }
 
-void ps_transfer_end_push(struct ps_transfer *t, bool first_rules, float *into, double look_ahead)
+void ps_kv_client_end_push(struct ps_kv_client *t, bool first_rules, float *into, double look_ahead)
 {
     if (into)
         plan_pull(t,
@@ -181,19 +182,19 @@ void ps_transfer_end_push(struct ps_transfer *t, bool first_rules, float *into, 
                                       .precision = t->push.request.precision, .scale = look_ahead},
                   (struct ps_slice){0, SIZE_MAX}, into);
     t->ending_count = first_rules ? 1 : t->leg_count;
-    ps_transfer_offer(t, 0);
+    ps_kv_client_offer(t, 0);
 }
 
-void ps_transfer_drop_push(struct ps_transfer *t)
+void ps_kv_client_drop_push(struct ps_kv_client *t)
 {
-    for (struct ps_leg *leg = t->legs; leg < t->legs + t->leg_count; leg++) {
+    for (struct ps_server_connection *leg = t->legs; leg < t->legs + t->leg_count; leg++) {
         leg->unsent.end = leg->unsent.first;
         leg->to_push = (struct ps_parcel){0};
         leg->owes_end = false;
     }
 }
 
-bool ps_transfer_is_pushing(const struct ps_transfer *t)
+bool ps_kv_client_is_pushing(const struct ps_kv_client *t)
 {
     for (size_t i = 0; i < t->leg_count; i++)
         if (is_pushing(&t->legs[i]))
@@ -201,7 +202,7 @@ bool ps_transfer_is_pushing(const struct ps_transfer *t)
     return false;
 }
 
-bool ps_transfer_is_quiet(const struct ps_transfer *t)
+bool ps_kv_client_is_quiet(const struct ps_kv_client *t)
 {
     for (size_t i = 0; i < t->leg_count; i++)
         if (is_in_flight(&t->legs[i]) || is_pushing(&t->legs[i]))
@@ -209,7 +210,7 @@ bool ps_transfer_is_quiet(const struct ps_transfer *t)
     return true;
 }
 
-size_t ps_transfer_pulled_end(const struct ps_transfer *t)
+size_t ps_kv_client_pulled_end(const struct ps_kv_client *t)
 {
     for (size_t i = 0; i < t->leg_count; i++)
         if (t->legs[i].answered < t->legs[i].unasked.end)
@@ -217,7 +218,7 @@ size_t ps_transfer_pulled_end(const struct ps_transfer *t)
     return SIZE_MAX;
 }
 
-static struct ps_leg *leg_of(const struct ps_transfer *t, ps_peer peer)
+static struct ps_server_connection *leg_of(const struct ps_kv_client *t, ps_peer peer)
 {
     for (size_t i = 0; i < t->leg_count; i++)
         if (t->legs[i].peer == peer)
@@ -225,7 +226,7 @@ static struct ps_leg *leg_of(const struct ps_transfer *t, ps_peer peer)
     return NULL;
 }
 
-static bool are_next_values(const struct ps_transfer *t, const struct ps_leg *leg,
+static bool are_next_values(const struct ps_kv_client *t, const struct ps_server_connection *leg,
                             const struct ps_message *m)
 {
     return m->type == PS_VALUES && leg->ack_count == 0 && leg->values_count > 0 &&
@@ -233,30 +234,31 @@ static bool are_next_values(const struct ps_transfer *t, const struct ps_leg *le
                                ps_precision_size(t->pull.request.precision);
 }
 
-void *ps_transfer_place(const struct ps_transfer *t, ps_peer peer, const struct ps_message *m)
+void *ps_kv_client_place(const struct ps_kv_client *t, ps_peer peer, const struct ps_message *m)
 {
-    const struct ps_leg *leg = leg_of(t, peer);
+    const struct ps_server_connection *leg = leg_of(t, peer);
     if (leg && leg->values_count == 0)
-        return ps_leg_place_rows(leg, t, m);
+        return ps_server_connection_place_rows(leg, t, m);
     return leg && !t->pull.is_refused && are_next_values(t, leg, m) &&
                    t->pull.request.precision == PS_FP32
                ? t->into + (leg->answered - t->pull.first)
                : NULL;
 }
 
-void ps_transfer_refuse(struct ps_transfer *t, bool *is_refused, struct ps_span why)
+void ps_kv_client_refuse(struct ps_kv_client *t, bool *is_refused, struct ps_span why)
 {
     *is_refused = true;
     t->refusal.kind = PS_ERROR_PASSING;
     ps_text_scrub(t->refusal.text, sizeof t->refusal.text, why);
 }
 
-static void take_ack(struct ps_transfer *t, struct ps_leg *leg, const struct ps_message *reply)
+static void take_ack(struct ps_kv_client *t, struct ps_server_connection *leg,
+                     const struct ps_message *reply)
 {
     leg->ack_count--;
     if (reply->type == PS_REFUSE) {
-        ps_transfer_refuse(t, &t->push.is_refused, reply->text);
-        ps_transfer_drop_push(t);
+        ps_kv_client_refuse(t, &t->push.is_refused, reply->text);
+        ps_kv_client_drop_push(t);
     }
     if (leg == t->legs && !is_pushing(leg)) {
         t->staleness = reply->count;
@@ -265,8 +267,8 @@ static void take_ack(struct ps_transfer *t, struct ps_leg *leg, const struct ps_
     }
 }
 
-static int take_reply(struct ps_transfer *t, struct ps_leg *leg, const struct ps_message *reply,
-                      struct ps_error *err)
+static int take_reply(struct ps_kv_client *t, struct ps_server_connection *leg,
+                      const struct ps_message *reply, struct ps_error *err)
 {
     if (leg->ack_count > 0 && (reply->type == PS_ACK || reply->type == PS_REFUSE)) {
         take_ack(t, leg, reply);
@@ -274,29 +276,29 @@ static int take_reply(struct ps_transfer *t, struct ps_leg *leg, const struct ps
                (reply->type == PS_REFUSE || (reply->type == PS_VALUES && t->pull.is_refused))) {
         leg->values_count--;
         if (reply->type == PS_REFUSE)
-            ps_transfer_refuse(t, &t->pull.is_refused, reply->text);
+            ps_kv_client_refuse(t, &t->pull.is_refused, reply->text);
     } else if (are_next_values(t, leg, reply)) {
         leg->values_count--;
         leg->answered += ps_floats_unpack(t->into + (leg->answered - t->pull.first), reply->body,
                                           t->pull.request.precision);
         if (leg == t->legs)
             t->version = PS_MIN(t->version, reply->version);
-    } else if (!ps_leg_take_rows(leg, t, reply)) {
+    } else if (!ps_server_connection_take_rows(leg, t, reply)) {
         return ps_fail_passing(err, "it sent a %s out of turn", ps_message_name(reply->type));
     }
     ask(t, leg);
     return 0;
 }
 
-static enum ps_transfer_news break_off(struct ps_transfer *t, const struct ps_leg *leg,
-                                       struct ps_error *err)
+static enum ps_kv_client_event
+break_off(struct ps_kv_client *t, const struct ps_server_connection *leg, struct ps_error *err)
 {
     ps_error_prefix(err, "server %zu at %s", (size_t)(leg - t->legs), leg->address.text);
-    ps_transfer_close(t);
-    return PS_TRANSFER_BROKEN;
+    ps_kv_client_close(t);
+    return PS_KV_CLIENT_BROKEN;
 }
 
-static enum ps_transfer_news tick(struct ps_transfer *t, double now_ms, struct ps_error *err)
+static enum ps_kv_client_event tick(struct ps_kv_client *t, double now_ms, struct ps_error *err)
 {
     size_t i = 0;
     while (i < t->leg_count && !is_in_flight(&t->legs[i]))
@@ -304,19 +306,19 @@ static enum ps_transfer_news tick(struct ps_transfer *t, double now_ms, struct p
     if (isnan(t->heard_at_ms) || i == t->leg_count)
         t->heard_at_ms = now_ms;
     if (now_ms - t->heard_at_ms <= t->patience_ms)
-        return PS_TRANSFER_PENDING;
+        return PS_KV_CLIENT_PENDING;
     ps_error_set(err, PS_ERROR_PASSING, "it has been silent for %.0f s", t->patience_ms / 1e3);
     return break_off(t, &t->legs[i], err);
 }
 
-enum ps_transfer_news ps_transfer_step(struct ps_transfer *t, const struct ps_input *input,
-                                       struct ps_error *err)
+enum ps_kv_client_event ps_kv_client_step(struct ps_kv_client *t, const struct ps_input *input,
+                                          struct ps_error *err)
 {
     if (input->kind == PS_INPUT_TICK)
-        return t->leg_count ? tick(t, input->now_ms, err) : PS_TRANSFER_PENDING;
-    struct ps_leg *leg = leg_of(t, input->peer);
+        return t->leg_count ? tick(t, input->now_ms, err) : PS_KV_CLIENT_PENDING;
+    struct ps_server_connection *leg = leg_of(t, input->peer);
     if (!leg)
-        return PS_TRANSFER_PENDING;
+        return PS_KV_CLIENT_PENDING;
     if (input->kind == PS_INPUT_CLOSED) {
         leg->is_dialled = false;
         *err = *input->cause;
@@ -326,10 +328,10 @@ enum ps_transfer_news ps_transfer_step(struct ps_transfer *t, const struct ps_in
         return break_off(t, leg, err);
     leg->is_open = true;
     t->heard_at_ms = input->now_ms;
-    if (is_in_flight(leg) || !ps_transfer_is_quiet(t))
-        return PS_TRANSFER_PENDING;
+    if (is_in_flight(leg) || !ps_kv_client_is_quiet(t))
+        return PS_KV_CLIENT_PENDING;
     if (!t->pull.is_refused && !t->push.is_refused)
-        return PS_TRANSFER_DONE;
+        return PS_KV_CLIENT_DONE;
     *err = t->refusal;
-    return PS_TRANSFER_REFUSED;
+    return PS_KV_CLIENT_REFUSED;
 }

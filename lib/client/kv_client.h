@@ -17,11 +17,12 @@ struct ps_cluster {
     const struct ps_address *addresses;
 };
 
-enum ps_transfer_news {
-    PS_TRANSFER_BROKEN = -1, /* the connections are closed */
-    PS_TRANSFER_PENDING,
-    PS_TRANSFER_DONE,    /* it has just become quiet */
-    PS_TRANSFER_REFUSED, /* that too, but a server said no, and the error says why; all may go on */
+enum ps_kv_client_event {
+    PS_KV_CLIENT_BROKEN = -1, /* the connections are closed */
+    PS_KV_CLIENT_PENDING,
+    PS_KV_CLIENT_DONE,    /* it has just become quiet */
+    PS_KV_CLIENT_REFUSED, /* that too, but a server said no, and the error says why; all may go on
+                           */
 };
 
 /* The last pull, push or lookup. */
@@ -32,16 +33,16 @@ struct ps_direction {
 };
 
 /* Starts zeroed. */
-struct ps_transfer {
+struct ps_kv_client {
     const struct ps_port *port;
     uint64_t generation;
-    struct ps_leg *legs;
+    struct ps_server_connection *legs;
     size_t leg_count;
     double patience_ms, heard_at_ms;
     uint8_t *narrowed; /* room for a piece in bf16 */
 
     struct ps_direction pull, push, lookup;
-    struct ps_cargo *cargo;
+    struct ps_sparse_batch *sparse_batch;
     float *into;
     const float *from;
     size_t offered;      /* the push may send the floats from this one on */
@@ -50,57 +51,57 @@ struct ps_transfer {
     uint64_t staleness;  /* in server 0's last PS_ACK */
     struct ps_error refusal;
     struct ps_message
-        answer; /* to ps_transfer_ask; it holds as long as the input that brought it */
+        answer; /* to ps_kv_client_ask; it holds as long as the input that brought it */
 };
 
 /* Starts to connect. float_count is the size of the whole block. */
-PS_MUST_CHECK int ps_transfer_open(struct ps_transfer *transfer, const struct ps_port *port,
-                                   const struct ps_cluster *cluster, const char *first_address,
-                                   size_t float_count, double patience_ms, struct ps_error *err);
-void ps_transfer_close(struct ps_transfer *transfer);
+PS_MUST_CHECK int ps_kv_client_open(struct ps_kv_client *transfer, const struct ps_port *port,
+                                    const struct ps_cluster *cluster, const char *first_address,
+                                    size_t float_count, double patience_ms, struct ps_error *err);
+void ps_kv_client_close(struct ps_kv_client *transfer);
 
 /* request is a PS_PULL without its generation and range. The range must not be empty. */
-void ps_transfer_pull(struct ps_transfer *transfer, struct ps_message request,
-                      struct ps_slice range, float *into);
+void ps_kv_client_pull(struct ps_kv_client *transfer, struct ps_message request,
+                       struct ps_slice range, float *into);
 
 /* request is a PS_LOAD, which goes out at once, or a PS_PUSH of the whole block, which waits for
- * ps_transfer_offer and ps_transfer_end_push. */
-void ps_transfer_push(struct ps_transfer *transfer, struct ps_message request,
-                      struct ps_slice range, const float *from);
+ * ps_kv_client_offer and ps_kv_client_end_push. */
+void ps_kv_client_push(struct ps_kv_client *transfer, struct ps_message request,
+                       struct ps_slice range, const float *from);
 
 /* The floats from `first` on are ready to be pushed. */
-void ps_transfer_offer(struct ps_transfer *transfer, size_t first);
+void ps_kv_client_offer(struct ps_kv_client *transfer, size_t first);
 
 /* The push also has the cargo's gradient. It leaves with the next offer, or the end. */
-void ps_transfer_add_rows(struct ps_transfer *transfer, struct ps_cargo *cargo);
+void ps_kv_client_add_rows(struct ps_kv_client *transfer, struct ps_sparse_batch *sparse_batch);
 
 /* All are ready. Where server 0 rules on staleness, the others get the end once it has taken the
  * gradient. Given `into`, the same messages pull the latest weights, look_ahead versions ahead. */
-void ps_transfer_end_push(struct ps_transfer *transfer, bool first_rules, float *into,
-                          double look_ahead);
+void ps_kv_client_end_push(struct ps_kv_client *transfer, bool first_rules, float *into,
+                           double look_ahead);
 
 /* Gets the cargo's values, behind a pull if there is one. request is a PS_LOOKUP without its
  * generation, table and keys. No push or other lookup may be under way. */
-void ps_transfer_look_up(struct ps_transfer *transfer, struct ps_message request,
-                         struct ps_cargo *cargo);
-bool ps_transfer_has_rows(const struct ps_transfer *transfer);
+void ps_kv_client_look_up(struct ps_kv_client *transfer, struct ps_message request,
+                          struct ps_sparse_batch *sparse_batch);
+bool ps_kv_client_has_rows(const struct ps_kv_client *transfer);
 
 /* Sends one server a request that gets one reply. */
-void ps_transfer_ask(struct ps_transfer *transfer, size_t server, struct ps_message request);
+void ps_kv_client_ask(struct ps_kv_client *transfer, size_t server, struct ps_message request);
 
 /* Sends no more of the push. */
-void ps_transfer_drop_push(struct ps_transfer *transfer);
+void ps_kv_client_drop_push(struct ps_kv_client *transfer);
 
-bool ps_transfer_is_pushing(const struct ps_transfer *transfer);
-bool ps_transfer_is_quiet(const struct ps_transfer *transfer);
+bool ps_kv_client_is_pushing(const struct ps_kv_client *transfer);
+bool ps_kv_client_is_quiet(const struct ps_kv_client *transfer);
 
 /* The floats of the pull below this one have arrived; SIZE_MAX once all have. */
-size_t ps_transfer_pulled_end(const struct ps_transfer *transfer);
+size_t ps_kv_client_pulled_end(const struct ps_kv_client *transfer);
 
 /* As ps_placer. */
-void *ps_transfer_place(const struct ps_transfer *transfer, ps_peer peer,
-                        const struct ps_message *message);
+void *ps_kv_client_place(const struct ps_kv_client *transfer, ps_peer peer,
+                         const struct ps_message *message);
 
 /* Takes any input, and passes over those of other peers. */
-enum ps_transfer_news ps_transfer_step(struct ps_transfer *transfer, const struct ps_input *input,
-                                       struct ps_error *err);
+enum ps_kv_client_event ps_kv_client_step(struct ps_kv_client *transfer,
+                                          const struct ps_input *input, struct ps_error *err);

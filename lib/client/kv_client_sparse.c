@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-void ps_leg_push_rows(struct ps_leg *leg, struct ps_transfer *t)
+void ps_server_connection_push_rows(struct ps_server_connection *leg, struct ps_kv_client *t)
 {
     for (; ps_parcel_count(leg->to_push) > 0 && leg->ack_count < PS_IN_FLIGHT_MAX;
          leg->ack_count++) {
@@ -10,54 +10,55 @@ void ps_leg_push_rows(struct ps_leg *leg, struct ps_transfer *t)
         message.type = PS_PUSH_ROWS;
         message.plane = leg->to_push.table;
         message.offset = leg->pushed_parcel_count++;
-        message.body = ps_cargo_pack(t->cargo, leg->to_push, message.precision);
+        message.body = ps_sparse_batch_pack(t->sparse_batch, leg->to_push, message.precision);
         message.is_followed = message.body.size < PS_PIECE_FLOATS;
         ps_port_send(t->port, leg->peer, message);
-        leg->to_push = ps_cargo_after(t->cargo, leg->to_push);
+        leg->to_push = ps_sparse_batch_after(t->sparse_batch, leg->to_push);
     }
 }
 
-void ps_transfer_add_rows(struct ps_transfer *t, struct ps_cargo *cargo)
+void ps_kv_client_add_rows(struct ps_kv_client *t, struct ps_sparse_batch *sparse_batch)
 {
-    t->cargo = cargo;
+    t->sparse_batch = sparse_batch;
     for (size_t i = 0; i < t->leg_count; i++) {
-        t->legs[i].to_push = ps_cargo_first(cargo, i, true);
+        t->legs[i].to_push = ps_sparse_batch_first(sparse_batch, i, true);
         t->legs[i].pushed_parcel_count = 0;
     }
 }
 
-static bool may_ask_rows(const struct ps_leg *leg, const struct ps_transfer *t)
+static bool may_ask_rows(const struct ps_server_connection *leg, const struct ps_kv_client *t)
 {
     return ps_parcel_count(leg->to_ask) > 0 && leg->unasked.first >= leg->unasked.end &&
            !t->pull.is_refused && !t->lookup.is_refused &&
-           ps_leg_awaited_count(leg) < PS_IN_FLIGHT_MAX;
+           ps_server_connection_awaited_count(leg) < PS_IN_FLIGHT_MAX;
 }
 
-void ps_leg_ask_rows(struct ps_leg *leg, const struct ps_transfer *t)
+void ps_server_connection_ask_rows(struct ps_server_connection *leg, const struct ps_kv_client *t)
 {
     while (may_ask_rows(leg, t)) {
         struct ps_message message = t->lookup.request;
         message.plane = leg->to_ask.table;
-        message.body = ps_cargo_keys(t->cargo, leg->to_ask);
-        leg->to_ask = ps_cargo_after(t->cargo, leg->to_ask);
+        message.body = ps_sparse_batch_keys(t->sparse_batch, leg->to_ask);
+        leg->to_ask = ps_sparse_batch_after(t->sparse_batch, leg->to_ask);
         leg->rows_count++;
         message.is_followed = may_ask_rows(leg, t);
         ps_port_send(t->port, leg->peer, message);
     }
 }
 
-void ps_transfer_look_up(struct ps_transfer *t, struct ps_message request, struct ps_cargo *cargo)
+void ps_kv_client_look_up(struct ps_kv_client *t, struct ps_message request,
+                          struct ps_sparse_batch *sparse_batch)
 {
     request.generation = t->generation;
     t->lookup = (struct ps_direction){request};
-    t->cargo = cargo;
+    t->sparse_batch = sparse_batch;
     for (size_t i = 0; i < t->leg_count; i++) {
-        t->legs[i].to_ask = t->legs[i].to_take = ps_cargo_first(cargo, i, false);
-        ps_leg_ask_rows(&t->legs[i], t);
+        t->legs[i].to_ask = t->legs[i].to_take = ps_sparse_batch_first(sparse_batch, i, false);
+        ps_server_connection_ask_rows(&t->legs[i], t);
     }
 }
 
-bool ps_transfer_has_rows(const struct ps_transfer *t)
+bool ps_kv_client_has_rows(const struct ps_kv_client *t)
 {
     for (size_t i = 0; i < t->leg_count; i++)
         if (ps_parcel_count(t->legs[i].to_take) > 0)
@@ -65,7 +66,7 @@ bool ps_transfer_has_rows(const struct ps_transfer *t)
     return true;
 }
 
-void ps_transfer_ask(struct ps_transfer *t, size_t server, struct ps_message request)
+void ps_kv_client_ask(struct ps_kv_client *t, size_t server, struct ps_message request)
 {
     request.generation = t->generation;
     t->heard_at_ms = NAN;
@@ -74,43 +75,45 @@ void ps_transfer_ask(struct ps_transfer *t, size_t server, struct ps_message req
     ps_port_send(t->port, t->legs[server].peer, request);
 }
 
-static bool are_rows_next(const struct ps_leg *leg)
+static bool are_rows_next(const struct ps_server_connection *leg)
 {
     return leg->rows_count > 0 && leg->ack_count + leg->values_count == 0;
 }
 
-void *ps_leg_place_rows(const struct ps_leg *leg, const struct ps_transfer *t,
-                        const struct ps_message *reply)
+void *ps_server_connection_place_rows(const struct ps_server_connection *leg,
+                                      const struct ps_kv_client *t, const struct ps_message *reply)
 {
     return reply->type == PS_VALUES && are_rows_next(leg) && !t->lookup.is_refused &&
                    t->lookup.request.count > 0 && t->lookup.request.precision == PS_FP32
-               ? ps_cargo_place(t->cargo, leg->to_take, reply->body.size)
+               ? ps_sparse_batch_place(t->sparse_batch, leg->to_take, reply->body.size)
                : NULL;
 }
 
-bool ps_leg_take_rows(struct ps_leg *leg, struct ps_transfer *t, const struct ps_message *reply)
+bool ps_server_connection_take_rows(struct ps_server_connection *leg, struct ps_kv_client *t,
+                                    const struct ps_message *reply)
 {
     bool is_refusal = reply->type == PS_REFUSE;
     if (leg->is_asked) {
         leg->is_asked = false;
         t->answer = *reply;
         if (is_refusal)
-            ps_transfer_refuse(t, &t->pull.is_refused, reply->text);
+            ps_kv_client_refuse(t, &t->pull.is_refused, reply->text);
         return is_refusal || reply->type == PS_VALUES || reply->type == PS_ACK;
     }
     if (!are_rows_next(leg) || (!is_refusal && reply->type != PS_VALUES))
         return false;
     leg->rows_count--;
     if (is_refusal)
-        ps_transfer_refuse(t, &t->lookup.is_refused, reply->text);
+        ps_kv_client_refuse(t, &t->lookup.is_refused, reply->text);
     if (t->lookup.is_refused)
         return true;
     const struct ps_message *request = &t->lookup.request;
-    bool fits = request->count > 0
-                    ? ps_cargo_unpack(t->cargo, leg->to_take, reply->body, request->precision)
-                    : ps_cargo_unpack_for_evaluation(t->cargo, leg->to_take, reply->body);
+    bool fits =
+        request->count > 0
+            ? ps_sparse_batch_unpack(t->sparse_batch, leg->to_take, reply->body, request->precision)
+            : ps_sparse_batch_unpack_for_evaluation(t->sparse_batch, leg->to_take, reply->body);
     if (!fits)
         return false;
-    leg->to_take = ps_cargo_after(t->cargo, leg->to_take);
+    leg->to_take = ps_sparse_batch_after(t->sparse_batch, leg->to_take);
     return true;
 }

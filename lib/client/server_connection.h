@@ -8,7 +8,7 @@
 
 enum { PS_IN_FLIGHT_MAX = 8 };
 
-struct ps_leg {
+struct ps_server_connection {
     ps_peer peer;
     bool is_dialled, is_open;
     struct ps_address address;
@@ -27,24 +27,27 @@ struct ps_leg {
     struct ps_parcel to_ask, to_take;
     size_t rows_count;
 
-    bool is_asked; /* by ps_transfer_ask */
+    bool is_asked; /* by ps_kv_client_ask */
 };
 
-static inline size_t ps_leg_awaited_count(const struct ps_leg *leg)
+static inline size_t ps_server_connection_awaited_count(const struct ps_server_connection *leg)
 {
     return leg->ack_count + leg->values_count + leg->rows_count + leg->is_asked;
 }
 
-void ps_transfer_refuse(struct ps_transfer *transfer, bool *is_refused, struct ps_span why);
+void ps_kv_client_refuse(struct ps_kv_client *transfer, bool *is_refused, struct ps_span why);
 
 /* Each sends what the connection has room for. */
-void ps_leg_push_rows(struct ps_leg *leg, struct ps_transfer *transfer);
-void ps_leg_ask_rows(struct ps_leg *leg, const struct ps_transfer *transfer);
+void ps_server_connection_push_rows(struct ps_server_connection *leg,
+                                    struct ps_kv_client *transfer);
+void ps_server_connection_ask_rows(struct ps_server_connection *leg,
+                                   const struct ps_kv_client *transfer);
 
 /* Returns whether it is the reply that a lookup or a question waits for. */
-bool ps_leg_take_rows(struct ps_leg *leg, struct ps_transfer *transfer,
-                      const struct ps_message *reply);
+bool ps_server_connection_take_rows(struct ps_server_connection *leg, struct ps_kv_client *transfer,
+                                    const struct ps_message *reply);
 
 /* As ps_placer. */
-void *ps_leg_place_rows(const struct ps_leg *leg, const struct ps_transfer *transfer,
-                        const struct ps_message *reply);
+void *ps_server_connection_place_rows(const struct ps_server_connection *leg,
+                                      const struct ps_kv_client *transfer,
+                                      const struct ps_message *reply);

@@ -12,26 +12,27 @@ struct ps_lot {
     size_t count, capacity;
     float *values, *gradient; /* the first is the start of one block with all */
     uint64_t *keys;
-    uint32_t *sightings, *places;
+    uint32_t *frequencies, *places;
     uint8_t *has_row;
     size_t starts[PS_SERVERS_MAX + 1];
 };
 
-int ps_cargo_open(struct ps_cargo *c, const struct ps_layout *layout, struct ps_error *err)
+int ps_sparse_batch_open(struct ps_sparse_batch *c, const struct ps_layout *layout,
+                         struct ps_error *err)
 {
-    *c = (struct ps_cargo){layout, ps_allocate(layout->table_count, sizeof *c->lots, err)};
+    *c = (struct ps_sparse_batch){layout, ps_allocate(layout->table_count, sizeof *c->lots, err)};
     if (c->lots)
         c->body = ps_allocate(layout->table_count ? PS_MESSAGE_FLOATS_MAX : 0, sizeof(float), err);
     return c->body ? 0 : -1;
 }
 
-void ps_cargo_close(struct ps_cargo *c)
+void ps_sparse_batch_close(struct ps_sparse_batch *c)
 {
     for (size_t t = 0; c->lots && t < c->layout->table_count; t++)
         free(c->lots[t].values);
     free(c->lots);
     free(c->body);
-    *c = (struct ps_cargo){0};
+    *c = (struct ps_sparse_batch){0};
 }
 
 static int make_room(struct ps_lot *lot, size_t count, size_t width, struct ps_error *err)
@@ -47,8 +48,8 @@ static int make_room(struct ps_lot *lot, size_t count, size_t width, struct ps_e
     lot->capacity = capacity;
     lot->gradient = lot->values + capacity * width;
     lot->keys = (void *)(lot->gradient + capacity * width);
-    lot->sightings = (void *)(lot->keys + capacity);
-    lot->places = lot->sightings + capacity;
+    lot->frequencies = (void *)(lot->keys + capacity);
+    lot->places = lot->frequencies + capacity;
     lot->has_row = (void *)(lot->places + capacity);
     return 0;
 }
@@ -58,7 +59,7 @@ static void group(struct ps_lot *lot, const struct ps_row_set *set, size_t serve
     lot->count = set->count;
     if (server_count == 1 && set->count > 0) {
         memcpy(lot->keys, set->keys, set->count * sizeof *lot->keys);
-        memcpy(lot->sightings, set->sightings, set->count * sizeof *lot->sightings);
+        memcpy(lot->frequencies, set->frequencies, set->count * sizeof *lot->frequencies);
         for (size_t i = 0; i < set->count; i++)
             lot->places[i] = (uint32_t)i;
         lot->starts[1] = set->count;
@@ -75,13 +76,13 @@ static void group(struct ps_lot *lot, const struct ps_row_set *set, size_t serve
     for (size_t i = 0; i < set->count; i++) {
         size_t at = next[ps_server_of(ps_key_hash(set->keys[i]), server_count)]++;
         lot->keys[at] = set->keys[i];
-        lot->sightings[at] = set->sightings[i];
+        lot->frequencies[at] = set->frequencies[i];
         lot->places[at] = (uint32_t)i;
     }
 }
 
-int ps_cargo_load(struct ps_cargo *c, struct ps_row_set *sets, size_t server_count,
-                  struct ps_error *err)
+int ps_sparse_batch_load(struct ps_sparse_batch *c, struct ps_row_set *sets, size_t server_count,
+                         struct ps_error *err)
 {
     for (size_t t = 0; t < c->layout->table_count; t++) {
         struct ps_lot *lot = &c->lots[t];
@@ -95,23 +96,23 @@ int ps_cargo_load(struct ps_cargo *c, struct ps_row_set *sets, size_t server_cou
     return 0;
 }
 
-struct ps_row_set ps_cargo_gradient(const struct ps_cargo *c, size_t table)
+struct ps_row_set ps_sparse_batch_gradient(const struct ps_sparse_batch *c, size_t table)
 {
     return (struct ps_row_set){c->layout->tables[table].is_frozen ? 0 : c->lots[table].count,
                                .gradient = c->lots[table].gradient};
 }
 
-bool ps_cargo_is_finite(const struct ps_cargo *c)
+bool ps_sparse_batch_is_finite(const struct ps_sparse_batch *c)
 {
     for (size_t t = 0; t < c->layout->table_count; t++) {
-        struct ps_row_set set = ps_cargo_gradient(c, t);
+        struct ps_row_set set = ps_sparse_batch_gradient(c, t);
         if (!ps_floats_are_finite(set.gradient, set.count * c->layout->tables[t].width))
             return false;
     }
     return true;
 }
 
-struct ps_parcel ps_cargo_after(const struct ps_cargo *c, struct ps_parcel p)
+struct ps_parcel ps_sparse_batch_after(const struct ps_sparse_batch *c, struct ps_parcel p)
 {
     for (; p.table < c->layout->table_count; p.table++, p.end = 0) {
         const struct ps_table *table = &c->layout->tables[p.table];
@@ -125,12 +126,13 @@ struct ps_parcel ps_cargo_after(const struct ps_cargo *c, struct ps_parcel p)
     return (struct ps_parcel){0};
 }
 
-struct ps_parcel ps_cargo_first(const struct ps_cargo *c, size_t server, bool is_gradient)
+struct ps_parcel ps_sparse_batch_first(const struct ps_sparse_batch *c, size_t server,
+                                       bool is_gradient)
 {
-    return ps_cargo_after(c, (struct ps_parcel){server, .is_gradient = is_gradient});
+    return ps_sparse_batch_after(c, (struct ps_parcel){server, .is_gradient = is_gradient});
 }
 
-struct ps_span ps_cargo_keys(const struct ps_cargo *c, struct ps_parcel p)
+struct ps_span ps_sparse_batch_keys(const struct ps_sparse_batch *c, struct ps_parcel p)
 {
     return (struct ps_span){(const uint8_t *)(c->lots[p.table].keys + p.first),
                             ps_parcel_count(p) * sizeof(uint64_t)};
@@ -147,12 +149,13 @@ static size_t run_length(const struct ps_lot *lot, size_t first, size_t end)
     return count;
 }
 
-struct ps_span ps_cargo_pack(struct ps_cargo *c, struct ps_parcel p, uint64_t precision)
+struct ps_span ps_sparse_batch_pack(struct ps_sparse_batch *c, struct ps_parcel p,
+                                    uint64_t precision)
 {
     const struct ps_lot *lot = &c->lots[p.table];
     size_t width = c->layout->tables[p.table].width;
     uint8_t *out = mempcpy(c->body, lot->keys + p.first, ps_parcel_count(p) * sizeof *lot->keys);
-    out = mempcpy(out, lot->sightings + p.first, ps_parcel_count(p) * sizeof *lot->sightings);
+    out = mempcpy(out, lot->frequencies + p.first, ps_parcel_count(p) * sizeof *lot->frequencies);
     for (size_t count; p.first < p.end; p.first += count) {
         count = run_length(lot, p.first, p.end);
         struct ps_span rows = ps_floats_pack(lot->gradient + lot->places[p.first] * width,
@@ -162,7 +165,7 @@ struct ps_span ps_cargo_pack(struct ps_cargo *c, struct ps_parcel p, uint64_t pr
     return (struct ps_span){c->body, (size_t)(out - c->body)};
 }
 
-void *ps_cargo_place(const struct ps_cargo *c, struct ps_parcel p, size_t size)
+void *ps_sparse_batch_place(const struct ps_sparse_batch *c, struct ps_parcel p, size_t size)
 {
     const struct ps_lot *lot = &c->lots[p.table];
     size_t width = c->layout->tables[p.table].width, count = ps_parcel_count(p);
@@ -171,7 +174,8 @@ void *ps_cargo_place(const struct ps_cargo *c, struct ps_parcel p, size_t size)
     return is_whole ? lot->values + lot->places[p.first] * width : NULL;
 }
 
-bool ps_cargo_unpack_for_evaluation(struct ps_cargo *c, struct ps_parcel p, struct ps_span body)
+bool ps_sparse_batch_unpack_for_evaluation(struct ps_sparse_batch *c, struct ps_parcel p,
+                                           struct ps_span body)
 {
     const struct ps_lot *lot = &c->lots[p.table];
     size_t count = ps_parcel_count(p);
@@ -180,11 +184,11 @@ bool ps_cargo_unpack_for_evaluation(struct ps_cargo *c, struct ps_parcel p, stru
     body.size -= count;
     for (size_t i = 0; i < count; i++)
         lot->has_row[lot->places[p.first + i]] = body.data[body.size + i] != 0;
-    return ps_cargo_unpack(c, p, body, PS_FP32);
+    return ps_sparse_batch_unpack(c, p, body, PS_FP32);
 }
 
-bool ps_cargo_unpack(struct ps_cargo *c, struct ps_parcel p, struct ps_span body,
-                     uint64_t precision)
+bool ps_sparse_batch_unpack(struct ps_sparse_batch *c, struct ps_parcel p, struct ps_span body,
+                            uint64_t precision)
 {
     const struct ps_lot *lot = &c->lots[p.table];
     size_t width = c->layout->tables[p.table].width,

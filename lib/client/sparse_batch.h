@@ -5,7 +5,7 @@
 #include "job/job.h"
 
 /* Starts zeroed. */
-struct ps_cargo {
+struct ps_sparse_batch {
     const struct ps_layout *layout;
     struct ps_lot *lots; /* by table */
     uint8_t *body;       /* room for one parcel's */
@@ -18,20 +18,24 @@ struct ps_parcel {
 };
 
 /* Whether it fails or not, it must be closed. The layout is borrowed. */
-PS_MUST_CHECK int ps_cargo_open(struct ps_cargo *cargo, const struct ps_layout *layout,
-                                struct ps_error *err);
-void ps_cargo_close(struct ps_cargo *cargo);
+PS_MUST_CHECK int ps_sparse_batch_open(struct ps_sparse_batch *sparse_batch,
+                                       const struct ps_layout *layout, struct ps_error *err);
+void ps_sparse_batch_close(struct ps_sparse_batch *sparse_batch);
 
 /* Copies the sets' keys, and points their values, gradients and has_row at its own room. */
-PS_MUST_CHECK int ps_cargo_load(struct ps_cargo *cargo, struct ps_row_set *sets,
-                                size_t server_count, struct ps_error *err);
+PS_MUST_CHECK int ps_sparse_batch_load(struct ps_sparse_batch *sparse_batch,
+                                       struct ps_row_set *sets, size_t server_count,
+                                       struct ps_error *err);
 
 /* A table's gradient, without its keys. */
-struct ps_row_set ps_cargo_gradient(const struct ps_cargo *cargo, size_t table);
-bool ps_cargo_is_finite(const struct ps_cargo *cargo);
+struct ps_row_set ps_sparse_batch_gradient(const struct ps_sparse_batch *sparse_batch,
+                                           size_t table);
+bool ps_sparse_batch_is_finite(const struct ps_sparse_batch *sparse_batch);
 
-struct ps_parcel ps_cargo_first(const struct ps_cargo *cargo, size_t server, bool is_gradient);
-struct ps_parcel ps_cargo_after(const struct ps_cargo *cargo, struct ps_parcel parcel);
+struct ps_parcel ps_sparse_batch_first(const struct ps_sparse_batch *sparse_batch, size_t server,
+                                       bool is_gradient);
+struct ps_parcel ps_sparse_batch_after(const struct ps_sparse_batch *sparse_batch,
+                                       struct ps_parcel parcel);
 
 static inline size_t ps_parcel_count(struct ps_parcel parcel)
 {
@@ -39,16 +43,19 @@ static inline size_t ps_parcel_count(struct ps_parcel parcel)
 }
 
 /* The bodies of a PS_LOOKUP and a PS_PUSH_ROWS. They hold until the next call. */
-struct ps_span ps_cargo_keys(const struct ps_cargo *cargo, struct ps_parcel parcel);
-struct ps_span ps_cargo_pack(struct ps_cargo *cargo, struct ps_parcel parcel, uint64_t precision);
+struct ps_span ps_sparse_batch_keys(const struct ps_sparse_batch *sparse_batch,
+                                    struct ps_parcel parcel);
+struct ps_span ps_sparse_batch_pack(struct ps_sparse_batch *sparse_batch, struct ps_parcel parcel,
+                                    uint64_t precision);
 
 /* Where that many bytes of fp32 for the parcel can be opened to, or NULL. */
-void *ps_cargo_place(const struct ps_cargo *cargo, struct ps_parcel parcel, size_t size);
+void *ps_sparse_batch_place(const struct ps_sparse_batch *sparse_batch, struct ps_parcel parcel,
+                            size_t size);
 
 /* Takes the answer to a PS_LOOKUP. Returns whether it has the right size. */
-bool ps_cargo_unpack(struct ps_cargo *cargo, struct ps_parcel parcel, struct ps_span body,
-                     uint64_t precision);
+bool ps_sparse_batch_unpack(struct ps_sparse_batch *sparse_batch, struct ps_parcel parcel,
+                            struct ps_span body, uint64_t precision);
 
 /* Likewise, where the answer also says which keys have a row. */
-bool ps_cargo_unpack_for_evaluation(struct ps_cargo *cargo, struct ps_parcel parcel,
-                                    struct ps_span body);
+bool ps_sparse_batch_unpack_for_evaluation(struct ps_sparse_batch *sparse_batch,
+                                           struct ps_parcel parcel, struct ps_span body);

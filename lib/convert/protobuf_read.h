@@ -3,14 +3,14 @@
 
 #include "base/bytes.h"
 
-enum ps_wire_type {
+enum ps_protobuf_type {
     PS_WIRE_VARINT = 0,
     PS_WIRE_FIXED64 = 1,
     PS_WIRE_SIZED = 2,
     PS_WIRE_FIXED32 = 5
 };
 
-struct ps_wire_item {
+struct ps_protobuf_item {
     uint64_t number, type;
     struct ps_span bytes; /* its value, without any size */
 };
@@ -30,12 +30,12 @@ static inline uint64_t ps_get_varint(struct ps_cursor *cursor)
 }
 
 /* False at the end of the message, and if it has failed. */
-static inline bool ps_wire_next(struct ps_cursor *message, struct ps_wire_item *item)
+static inline bool ps_protobuf_next(struct ps_cursor *message, struct ps_protobuf_item *item)
 {
     if (message->rest.size == 0 || message->failed)
         return false;
     uint64_t tag = ps_get_varint(message);
-    *item = (struct ps_wire_item){tag >> 3, tag & 7, message->rest};
+    *item = (struct ps_protobuf_item){tag >> 3, tag & 7, message->rest};
     if (item->type == PS_WIRE_VARINT) {
         ps_get_varint(message);
         item->bytes.size -= message->rest.size;

@@ -108,12 +108,12 @@ static int fit(struct fitter *f, struct ps_fitting *fitting, const struct ps_lay
 
 /* The error has room for only the first few. */
 static int report(const struct fitter *f, const char *file_name,
-                  const struct ps_weights_import *terms, struct ps_error *err)
+                  const struct ps_weights_import *config, struct ps_error *err)
 {
     size_t count = f->problems.count;
-    bool is_borne = count == 0 || (terms->is_partial && f->fitting_count > 0);
+    bool is_borne = count == 0 || (config->is_partial && f->fitting_count > 0);
     for (size_t i = 0; (is_borne || count > NAMED_MAX) && i < count; i++)
-        ps_log_say(terms->log, PS_LOG_WARNING, "%s", f->problems.items[i]);
+        ps_log_say(config->log, PS_LOG_WARNING, "%s", f->problems.items[i]);
     if (is_borne)
         return 0;
     ps_error_set(err, PS_ERROR_FAILED, "%s does not fit the model: ", file_name);
@@ -129,7 +129,7 @@ static int report(const struct fitter *f, const char *file_name,
 int ps_fitting_find(struct ps_fitting *fitting, struct ps_arena *arena,
                     const struct ps_arrays *arrays, const char *file_name,
                     const struct ps_layout *layout, const struct ps_torch_form *forms,
-                    const struct ps_weights_import *terms, struct ps_error *err)
+                    const struct ps_weights_import *config, struct ps_error *err)
 {
     struct fitter f = {arena, arrays, .prefix = "", .err = err};
     f.is_claimed = ps_arena_allocate(arena, arrays->count, sizeof *f.is_claimed, err);
@@ -139,5 +139,5 @@ int ps_fitting_find(struct ps_fitting *fitting, struct ps_arena *arena,
     int result =
         f.is_claimed && fitting->tensors && fitting->tables ? fit(&f, fitting, layout, forms) : -1;
     ps_dictionary_free(&f.names);
-    return result < 0 ? -1 : report(&f, file_name, terms, err);
+    return result < 0 ? -1 : report(&f, file_name, config, err);
 }

@@ -17,4 +17,4 @@ struct ps_fitting {
 PS_MUST_CHECK int ps_fitting_find(struct ps_fitting *fitting, struct ps_arena *arena,
                                   const struct ps_arrays *arrays, const char *file_name,
                                   const struct ps_layout *layout, const struct ps_torch_form *forms,
-                                  const struct ps_weights_import *terms, struct ps_error *err);
+                                  const struct ps_weights_import *config, struct ps_error *err);

@@ -26,7 +26,7 @@ struct ps_weights_export {
 
 /* It reads and checks the whole checkpoint before it writes. */
 PS_MUST_CHECK int ps_weights_export(const struct ps_file *out, struct ps_checkpoint *checkpoint,
-                                    const struct ps_weights_export *terms, struct ps_error *err);
+                                    const struct ps_weights_export *config, struct ps_error *err);
 
 struct ps_weights_import {
     enum ps_weight_format format;
@@ -39,4 +39,4 @@ struct ps_weights_import {
 
 /* Writes a checkpoint stream of version 0 from a seekable file. */
 PS_MUST_CHECK int ps_weights_import(const struct ps_file *out, const struct ps_file *file,
-                                    const struct ps_weights_import *terms, struct ps_error *err);
+                                    const struct ps_weights_import *config, struct ps_error *err);

@@ -16,7 +16,7 @@ struct origin {
 };
 
 struct exporter {
-    const struct ps_weights_export *terms;
+    const struct ps_weights_export *config;
     struct ps_arena arena;
     struct ps_scan scan;
     struct ps_file floats, keys, turned;
@@ -80,12 +80,12 @@ static int add_floats(struct exporter *e, const struct ps_torch_form *forms,
         struct origin origin = {{tensor->name, PS_ELEMENT_F32, forms[i].shape, &e->floats,
                                  tensor->offset * sizeof(float)},
                                 forms[i].sizes[0] * forms[i].sizes[1] > 1 ? forms[i].sizes : NULL};
-        if (element == (tensor->kind == PS_TENSOR_DENSE ? e->terms->type : PS_ELEMENT_F32) &&
+        if (element == (tensor->kind == PS_TENSOR_DENSE ? e->config->type : PS_ELEMENT_F32) &&
             add(e, origin, element, err) < 0)
             return -1;
     }
     uint64_t offset = layout->count * sizeof(float);
-    for (size_t t = 0; element == e->terms->type && t < layout->table_count; t++) {
+    for (size_t t = 0; element == e->config->type && t < layout->table_count; t++) {
         const struct ps_table *table = &layout->tables[t];
         struct ps_array rows = {ps_torch_table_name(&e->arena, table, PS_TABLE_ROWS, err),
                                 PS_ELEMENT_F32,
@@ -125,7 +125,7 @@ static int gather(struct exporter *e, struct ps_error *err)
     for (enum ps_element element = PS_ELEMENT_F32; element <= PS_ELEMENT_BF16; element++)
         if (add_floats(e, forms, row_counts, element, err) < 0)
             return -1;
-    return ps_arrays_rename(&e->arrays, &e->arena, &e->terms->renames, err);
+    return ps_arrays_rename(&e->arrays, &e->arena, &e->config->renames, err);
 }
 
 static int pour(void *context, size_t number, struct ps_byte_sink sink, struct ps_error *err)
@@ -158,11 +158,11 @@ static int pour(void *context, size_t number, struct ps_byte_sink sink, struct p
     return 0;
 }
 
-static ps_packer *find_packer(const struct ps_weights_export *terms, struct ps_error *err)
+static ps_packer *find_packer(const struct ps_weights_export *config, struct ps_error *err)
 {
-    if (terms->format == PS_WEIGHTS_SAFETENSORS)
+    if (config->format == PS_WEIGHTS_SAFETENSORS)
         return ps_safetensors_pack;
-    if (terms->type == PS_ELEMENT_BF16) {
+    if (config->type == PS_ELEMENT_BF16) {
         ps_error_set(err, PS_ERROR_USAGE, "NumPy has no bf16; choose fp16, or safetensors");
         return NULL;
     }
@@ -171,10 +171,10 @@ static ps_packer *find_packer(const struct ps_weights_export *terms, struct ps_e
 }
 
 int ps_weights_export(const struct ps_file *out, struct ps_checkpoint *checkpoint,
-                      const struct ps_weights_export *terms, struct ps_error *err)
+                      const struct ps_weights_export *config, struct ps_error *err)
 {
-    struct exporter e = {terms, {0}, {checkpoint}, PS_FILE_CLOSED, PS_FILE_CLOSED, PS_FILE_CLOSED};
-    ps_packer *pack = find_packer(terms, err);
+    struct exporter e = {config, {0}, {checkpoint}, PS_FILE_CLOSED, PS_FILE_CLOSED, PS_FILE_CLOSED};
+    ps_packer *pack = find_packer(config, err);
     int result = !pack || gather(&e, err) < 0
                      ? -1
                      : pack(out, &e.arrays, (struct ps_array_source){&e, pour}, err);

@@ -12,7 +12,7 @@
 
 struct importer {
     const struct ps_file *file;
-    const struct ps_weights_import *terms;
+    const struct ps_weights_import *config;
     struct ps_arena arena;
     struct ps_model model;
     struct ps_arrays arrays;
@@ -48,7 +48,7 @@ int ps_weights_recognise(enum ps_weight_format *format, const struct ps_file *fi
 
 static int list_arrays(struct importer *i, struct ps_error *err)
 {
-    if (i->terms->format == PS_WEIGHTS_SAFETENSORS)
+    if (i->config->format == PS_WEIGHTS_SAFETENSORS)
         return ps_safetensors_list(&i->arrays, &i->arena, i->file, err);
     const struct ps_npz *npz = ps_home_module("import", "ps_npz", err);
     return !npz || ps_file_open_scratch(&i->unpacked, err) < 0
@@ -93,8 +93,8 @@ static int prepare(struct importer *i, uint64_t *checksum, struct ps_error *err)
     const struct ps_layout *layout = &i->model.layout;
     const struct ps_torch_form *forms = ps_torch_forms(&i->arena, layout, &i->model, err);
     if (!forms || list_arrays(i, err) < 0 ||
-        ps_arrays_rename(&i->arrays, &i->arena, &i->terms->renames, err) < 0 ||
-        ps_fitting_find(&i->fitting, &i->arena, &i->arrays, i->file->name, layout, forms, i->terms,
+        ps_arrays_rename(&i->arrays, &i->arena, &i->config->renames, err) < 0 ||
+        ps_fitting_find(&i->fitting, &i->arena, &i->arrays, i->file->name, layout, forms, i->config,
                         err) < 0 ||
         check_input_order(i, err) < 0 ||
         !(i->values = ps_arena_allocate(&i->arena, PS_PIECE_FLOATS_MAX, sizeof(float), err)) ||
@@ -166,8 +166,8 @@ static int give_rows(void *context, uint32_t stamp_min, struct ps_entry_stream *
 
 static int import(struct importer *i, const struct ps_file *out, struct ps_error *err)
 {
-    const struct ps_model_source *source = &i->terms->model;
-    if (ps_model_build(&i->model, &i->arena, source, i->terms->schema, PS_FOR_SCORING, err) < 0)
+    const struct ps_model_source *source = &i->config->model;
+    if (ps_model_build(&i->model, &i->arena, source, i->config->schema, PS_FOR_SCORING, err) < 0)
         return -1;
     struct ps_manifest manifest = {
         .identity = ps_checksum(ps_text_span(source->text), 0),
@@ -176,7 +176,7 @@ static int import(struct importer *i, const struct ps_file *out, struct ps_error
         .model_name = source->name,
         .model_text = source->text,
         .model_parameters = source->parameters,
-        .schema = i->terms->schema ? *i->terms->schema : i->model.schema,
+        .schema = i->config->schema ? *i->config->schema : i->model.schema,
         .layout = i->model.layout,
     };
     return ps_manifest_strip(&manifest, &i->arena, err) < 0 ||
@@ -187,9 +187,9 @@ static int import(struct importer *i, const struct ps_file *out, struct ps_error
 }
 
 int ps_weights_import(const struct ps_file *out, const struct ps_file *file,
-                      const struct ps_weights_import *terms, struct ps_error *err)
+                      const struct ps_weights_import *config, struct ps_error *err)
 {
-    struct importer i = {file, terms, .unpacked = PS_FILE_CLOSED, .block = PS_FILE_CLOSED};
+    struct importer i = {file, config, .unpacked = PS_FILE_CLOSED, .block = PS_FILE_CLOSED};
     int result = import(&i, out, err);
     ps_key_order_free(&i.order);
     ps_file_close(&i.unpacked);

@@ -12,7 +12,7 @@ enum { RETRY_MS = 500, FAILED_SAVES_MAX = 10 };
 bool ps_position_is_final(const struct ps_position *position, const struct ps_job *job)
 {
     return position->version == job->pace.version_count ||
-           ps_steering_has_stopped(&position->steering, &job->options);
+           ps_early_stopping_has_stopped(&position->steering, &job->options);
 }
 
 struct ps_coordinator *ps_coordinator_new(struct ps_coordinator_host host, const struct ps_job *job,
@@ -37,8 +37,8 @@ struct ps_coordinator *ps_coordinator_new(struct ps_coordinator_host host, const
     if (ps_buffer_check(&c->job_bytes, err) == 0 &&
         (c->addresses = ps_allocate(job->options.servers, sizeof *c->addresses, err)) &&
         (c->attempts = ps_allocate(job->pace.step_batches, sizeof *c->attempts, err)) &&
-        ps_ledger_open(&c->ledgers[PS_LEASE_TRAIN], capacity, err) == 0 &&
-        ps_ledger_open(&c->ledgers[PS_LEASE_SCORE], capacity, err) == 0)
+        ps_task_queue_open(&c->ledgers[PS_LEASE_TRAIN], capacity, err) == 0 &&
+        ps_task_queue_open(&c->ledgers[PS_LEASE_SCORE], capacity, err) == 0)
         return c;
     ps_coordinator_free(c);
     return NULL;
@@ -50,8 +50,8 @@ void ps_coordinator_free(struct ps_coordinator *c)
         return;
     for (size_t i = 0; i < c->member_capacity; i++)
         free(c->members[i]);
-    ps_ledger_close(&c->ledgers[PS_LEASE_TRAIN]);
-    ps_ledger_close(&c->ledgers[PS_LEASE_SCORE]);
+    ps_task_queue_close(&c->ledgers[PS_LEASE_TRAIN]);
+    ps_task_queue_close(&c->ledgers[PS_LEASE_SCORE]);
     ps_buffer_free(&c->job_bytes);
     ps_buffer_free(&c->welcome);
     ps_buffer_free(&c->scratch);
@@ -83,7 +83,7 @@ void ps_coordinator_regather(struct ps_coordinator *c)
         if (member && member->role >= PS_ROLE_SERVER)
             member->is_placed = member->owes_answer = false;
         else if (member && member->is_placed)
-            ps_roster_dismiss(c, member);
+            ps_membership_dismiss(c, member);
     }
 }
 
@@ -117,12 +117,12 @@ void ps_coordinator_restored(struct ps_coordinator *c, const struct ps_position 
         c->output = (struct ps_output_rate){NAN};
         c->step_skipped_batches = c->step_skipped_records = 0;
         c->step_metrics = c->epoch_metrics = (struct ps_metrics){0};
-        ps_ledger_reset(&c->ledgers[PS_LEASE_TRAIN],
-                        ps_pace_first_batch(&c->job->pace, position->version));
-        ps_cuts_start(c);
-        ps_roster_tell_servers(c, (struct ps_message){PS_START, .version = position->version});
+        ps_task_queue_reset(&c->ledgers[PS_LEASE_TRAIN],
+                            ps_step_plan_first_batch(&c->job->pace, position->version));
+        ps_snapshots_start(c);
+        ps_membership_tell_servers(c, (struct ps_message){PS_START, .version = position->version});
         ps_coordinator_report(c, (struct ps_event){PS_EVENT_RUNNING});
-        ps_roster_welcome_all(c);
+        ps_membership_welcome_all(c);
     }
     ps_coordinator_advance(c);
 }
@@ -143,28 +143,28 @@ static void advance_training(struct ps_coordinator *c)
 {
     if (c->answers_owed > 0)
         return;
-    ps_cuts_use_pins(c);
+    ps_snapshots_use_pins(c);
     ps_steps_advance(c);
     if (c->answers_owed > 0 || c->phase != PS_TRAINING)
         return;
     if (c->is_stopping) {
-        ps_endings_advance_stop(c);
+        ps_shutdown_advance_stop(c);
         return;
     }
     if (c->wants)
         ps_steps_pause(c);
-    if (c->position.version < c->limit || !ps_cuts_advance(c))
+    if (c->position.version < c->limit || !ps_snapshots_advance(c))
         return;
     if (!ps_position_is_final(&c->position, c->job))
         ps_steps_resume(c);
-    else if (ps_cuts_are_done(c) && ps_roster_make_last_call(c))
-        ps_endings_finish(c);
+    else if (ps_snapshots_are_done(c) && ps_membership_make_last_call(c))
+        ps_shutdown_finish(c);
 }
 
 void ps_coordinator_advance(struct ps_coordinator *c)
 {
     if (c->phase == PS_GATHERING && !c->is_host_busy && !c->is_stopping &&
-        c->now_ms >= c->assign_at_ms && ps_roster_assign(c))
+        c->now_ms >= c->assign_at_ms && ps_membership_assign(c))
         c->phase = PS_ASSIGNING;
     if (c->phase == PS_ASSIGNING && c->answers_owed == 0) {
         c->phase = PS_RESTORING;
@@ -178,7 +178,7 @@ void ps_coordinator_advance(struct ps_coordinator *c)
     else if (c->is_stopping)
         ps_coordinator_end(c, c->outcome);
     if (c->phase == PS_ENDED)
-        ps_endings_take_leave(c);
+        ps_shutdown_take_leave(c);
 }
 
 static bool take_answer(struct ps_coordinator *c, struct ps_member *server,
@@ -193,11 +193,11 @@ static bool take_answer(struct ps_coordinator *c, struct ps_member *server,
         return false;
     if (m->type == PS_MEASURED) {
         struct ps_cursor cursor = {.rest = m->body};
-        struct ps_exact squares;
-        ps_exact_get(&cursor, &squares);
+        struct ps_exact_sum squares;
+        ps_exact_sum_get(&cursor, &squares);
         if (!ps_cursor_finished(&cursor))
             return false;
-        ps_exact_merge(&c->squares, &squares);
+        ps_exact_sum_merge(&c->squares, &squares);
     }
     server->owes_answer = false;
     c->answers_owed--;
@@ -214,14 +214,14 @@ static bool take_message(struct ps_coordinator *c, struct ps_member *member,
         return ps_status_take_ping(c, member, m->body);
     }
     if (m->type == PS_RETIRE) {
-        ps_roster_retire(c, member);
+        ps_membership_retire(c, member);
         return true;
     }
     if (m->type == PS_FULL && member->role >= PS_ROLE_SERVER) {
         struct ps_ending outcome = {PS_ROLE_FAILED};
         ps_text_scrub(outcome.error.text, sizeof outcome.error.text, m->text);
         if (member->is_placed)
-            ps_endings_begin_stop(c, outcome);
+            ps_shutdown_begin_stop(c, outcome);
         return true;
     }
     if (member->role >= PS_ROLE_SERVER)
@@ -235,7 +235,7 @@ static bool take_message(struct ps_coordinator *c, struct ps_member *member,
         return true;
     }
     if (m->type == PS_READY && member->is_placed && !member->is_ready) {
-        ps_roster_ready(c, member);
+        ps_membership_ready(c, member);
         return true;
     }
     return m->type == PS_REPORT && ps_leases_report(c, member, m);
@@ -246,15 +246,15 @@ static void take_peer_input(struct ps_coordinator *c, const struct ps_input *inp
     struct ps_member *member = input->peer < c->member_capacity ? c->members[input->peer] : NULL;
     if (input->kind == PS_INPUT_CLOSED) {
         if (member)
-            ps_roster_lose(c, member, PS_VANISHED, input->cause->text);
+            ps_membership_lose(c, member, PS_VANISHED, input->cause->text);
     } else if (!member) {
-        ps_roster_join(c, input);
+        ps_membership_join(c, input);
     } else if (input->message.type == PS_LEAVE || !take_message(c, member, &input->message)) {
         char why[1024] = "it sent a message out of turn";
         if (input->message.type == PS_LEAVE)
             ps_text_scrub(why, sizeof why, input->message.text);
         ps_port_close(&c->host.port, member->peer);
-        ps_roster_lose(c, member, PS_CUT_OFF, why);
+        ps_membership_lose(c, member, PS_CUT_OFF, why);
     }
 }
 
@@ -267,10 +267,10 @@ void ps_coordinator_step(struct ps_coordinator *c, const struct ps_input *input)
         take_peer_input(c, input);
     } else if (c->phase != PS_ENDED) {
         ps_status_tick(c);
-        ps_roster_tick(c);
-        ps_endings_watch_for_absence(c);
+        ps_membership_tick(c);
+        ps_shutdown_watch_for_absence(c);
         if (c->phase == PS_TRAINING)
-            ps_cuts_note_time(c);
+            ps_snapshots_note_time(c);
     }
     ps_coordinator_advance(c);
 }

@@ -13,7 +13,7 @@ struct ps_position {
     double loss_average; /* NaN before any training */
     bool is_mixed;       /* the workers' fingerprints differed */
     char fingerprint[256];
-    struct ps_steering steering;
+    struct ps_early_stopping steering;
     bool has_side_score; /* no checkpoint keeps this; a restore may know it otherwise */
     bool is_checked;     /* the version is the last, and is not known to be ruined; see cuts.c */
 };

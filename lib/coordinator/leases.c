@@ -44,13 +44,13 @@ static void send_task(struct ps_coordinator *c, struct ps_member *member, enum p
         m = (struct ps_message){PS_TRAIN, .attempt = member->attempt,
                                 .version = c->position.version, .batch = task,
                                 .count = member->batches_left};
-        m.scale = ps_steering_rate_scale(&c->position.steering);
+        m.scale = ps_early_stopping_rate_scale(&c->position.steering);
         member->has_trained = true;
         c->first_lease_at_ms = fmin(c->first_lease_at_ms, c->now_ms);
         c->output.at_ms = fmin(c->output.at_ms, c->now_ms);
         member->output.at_ms = fmin(member->output.at_ms, c->now_ms);
     } else if (kind == PS_LEASE_SCORE) {
-        struct ps_slice records = ps_cuts_score_records(c, task);
+        struct ps_slice records = ps_snapshots_score_records(c, task);
         m.type = c->is_checking ? PS_CHECK : PS_SCORE;
         m.batch = c->trained_batch;
         m.version = c->scoring_version;
@@ -61,40 +61,41 @@ static void send_task(struct ps_coordinator *c, struct ps_member *member, enum p
 }
 
 static void lease(struct ps_coordinator *c, struct ps_member *member, enum ps_lease_kind kind,
-                  struct ps_ledger_entry *entry)
+                  struct ps_task_queue_entry *entry)
 {
-    const struct ps_pace *pace = &c->job->pace;
+    const struct ps_step_plan *pace = &c->job->pace;
     uint64_t first = entry->task, count_max = kind == PS_LEASE_TRAIN ? pace->task_batches : 1;
     member->batches_left = 0;
     do {
-        ps_ledger_lease(&c->ledgers[kind], entry, c->now_ms);
+        ps_task_queue_lease(&c->ledgers[kind], entry, c->now_ms);
         member->last_batch = kind == PS_LEASE_TRAIN ? entry->task : member->last_batch;
-        entry = ps_ledger_find(&c->ledgers[kind], ps_pace_follower(pace, entry->task));
+        entry = ps_task_queue_find(&c->ledgers[kind], ps_step_plan_follower(pace, entry->task));
     } while (++member->batches_left < count_max && entry && entry->holder_count == 0);
     send_task(c, member, kind, first);
 }
 
 /* The next batch of the worker's own lane, whose chunks it has decoded already. */
-static struct ps_ledger_entry *own_batch(const struct ps_coordinator *c,
-                                         const struct ps_member *member)
+static struct ps_task_queue_entry *own_batch(const struct ps_coordinator *c,
+                                             const struct ps_member *member)
 {
-    const struct ps_ledger *ledger = &c->ledgers[PS_LEASE_TRAIN];
-    uint64_t batch = ps_pace_follower(&c->job->pace, member->last_batch);
-    struct ps_ledger_entry *entry = member->has_trained ? ps_ledger_find(ledger, batch) : NULL;
-    bool is_near = batch <= TAILQ_FIRST(&ledger->open)->task +
+    const struct ps_task_queue *task_queue = &c->ledgers[PS_LEASE_TRAIN];
+    uint64_t batch = ps_step_plan_follower(&c->job->pace, member->last_batch);
+    struct ps_task_queue_entry *entry =
+        member->has_trained ? ps_task_queue_find(task_queue, batch) : NULL;
+    bool is_near = batch <= TAILQ_FIRST(&task_queue->open)->task +
                                 4 * c->job->pace.slot_count * c->job->pace.task_batches;
     return entry && entry->holder_count == 0 && is_near ? entry : NULL;
 }
 
 static void lease_own_batches(struct ps_coordinator *c)
 {
-    const struct ps_ledger *ledger = &c->ledgers[PS_LEASE_TRAIN];
+    const struct ps_task_queue *task_queue = &c->ledgers[PS_LEASE_TRAIN];
     struct ps_member *next = TAILQ_FIRST(&c->idle);
-    for (size_t left = c->job->pace.slot_count; left > 0 && next && !TAILQ_EMPTY(&ledger->open);
+    for (size_t left = c->job->pace.slot_count; left > 0 && next && !TAILQ_EMPTY(&task_queue->open);
          left--) {
         struct ps_member *member = next;
         next = TAILQ_NEXT(member, idle_link);
-        struct ps_ledger_entry *entry = own_batch(c, member);
+        struct ps_task_queue_entry *entry = own_batch(c, member);
         if (entry)
             lease(c, member, PS_LEASE_TRAIN, entry);
     }
@@ -108,7 +109,7 @@ static void lease_open(struct ps_coordinator *c, enum ps_lease_kind kind)
 
 static void relieve_straggler(struct ps_coordinator *c, enum ps_lease_kind kind)
 {
-    struct ps_ledger_entry *entry = TAILQ_FIRST(&c->ledgers[kind].leased);
+    struct ps_task_queue_entry *entry = TAILQ_FIRST(&c->ledgers[kind].leased);
     double batch_count = kind == PS_LEASE_TRAIN ? (double)c->job->pace.task_batches : 1;
     double typical_ms = c->typical_ms[kind] > 0 ? c->typical_ms[kind] : c->job->options.lease_ms;
     if (entry && !TAILQ_EMPTY(&c->idle) && entry->holder_count < HOLDERS_MAX &&
@@ -121,13 +122,14 @@ void ps_leases_dispatch(struct ps_coordinator *c)
 {
     /* Scores come first, so that their pin is soon let go. */
     if (c->is_scoring && !c->is_stopping) {
-        ps_ledger_extend(&c->ledgers[PS_LEASE_SCORE], c->score_task_end);
+        ps_task_queue_extend(&c->ledgers[PS_LEASE_SCORE], c->score_task_end);
         lease_open(c, PS_LEASE_SCORE);
         relieve_straggler(c, PS_LEASE_SCORE);
     }
     /* With no new leases the servers come to rest, and a slow worker's gradient is fresh. */
     if (c->position.version < c->limit && c->starving_count == 0) {
-        ps_ledger_extend(&c->ledgers[PS_LEASE_TRAIN], ps_pace_first_batch(&c->job->pace, c->limit));
+        ps_task_queue_extend(&c->ledgers[PS_LEASE_TRAIN],
+                             ps_step_plan_first_batch(&c->job->pace, c->limit));
         lease_own_batches(c);
         lease_open(c, PS_LEASE_TRAIN);
         relieve_straggler(c, PS_LEASE_TRAIN);
@@ -146,16 +148,16 @@ void ps_leases_note_starving(struct ps_coordinator *c, struct ps_member *member,
 }
 
 /* Lets go of all that the member holds. Returns the task that it was at, unless that is done. */
-static struct ps_ledger_entry *release(struct ps_coordinator *c, struct ps_member *member)
+static struct ps_task_queue_entry *release(struct ps_coordinator *c, struct ps_member *member)
 {
-    struct ps_ledger *ledger = &c->ledgers[member->lease];
+    struct ps_task_queue *task_queue = &c->ledgers[member->lease];
     for (uint64_t task = member->task; member->batches_left > 0; member->batches_left--) {
-        struct ps_ledger_entry *entry = ps_ledger_find(ledger, task);
+        struct ps_task_queue_entry *entry = ps_task_queue_find(task_queue, task);
         if (entry)
-            ps_ledger_release(ledger, entry);
-        task = ps_pace_follower(&c->job->pace, task);
+            ps_task_queue_release(task_queue, entry);
+        task = ps_step_plan_follower(&c->job->pace, task);
     }
-    return ps_ledger_find(ledger, member->task);
+    return ps_task_queue_find(task_queue, member->task);
 }
 
 void ps_leases_withdraw(struct ps_coordinator *c, struct ps_member *member, enum ps_parting parting)
@@ -163,9 +165,9 @@ void ps_leases_withdraw(struct ps_coordinator *c, struct ps_member *member, enum
     engage(c, member);
     ps_leases_note_starving(c, member, false);
     if (member->lease == PS_LEASE_TRAIN || member->lease == PS_LEASE_SCORE)
-        ps_setbacks_parting(c, member, release(c, member), parting);
+        ps_retry_parting(c, member, release(c, member), parting);
     else if (member->lease == PS_LEASE_SIDE && parting == PS_HUNG)
-        ps_setbacks_side_car_hang(c, member->task);
+        ps_retry_side_car_hang(c, member->task);
 }
 
 /* Only those who train have a say in the job's bits. */
@@ -180,15 +182,15 @@ static void note_fingerprint(struct ps_position *position, const char *fingerpri
 static void take_result(struct ps_coordinator *c, struct ps_member *member,
                         const struct ps_metrics *metrics, uint64_t staleness)
 {
-    struct ps_ledger *ledger = &c->ledgers[member->lease];
-    struct ps_ledger_entry *entry = ps_ledger_find(ledger, member->task);
+    struct ps_task_queue *task_queue = &c->ledgers[member->lease];
+    struct ps_task_queue_entry *entry = ps_task_queue_find(task_queue, member->task);
     if (!entry)
         return;
-    ps_ledger_finish(ledger, entry);
+    ps_task_queue_finish(task_queue, entry);
     double *typical_ms = &c->typical_ms[member->lease], taken_ms = c->now_ms - member->leased_at_ms;
     *typical_ms = *typical_ms > 0 ? 0.8 * *typical_ms + 0.2 * taken_ms : fmax(taken_ms, 1e-3);
     if (member->lease == PS_LEASE_SCORE) {
-        ps_cuts_take_score(c, metrics);
+        ps_snapshots_take_score(c, metrics);
     } else {
         note_fingerprint(&c->position, member->detail.text);
         ps_output_rate_add(&member->output, c, metrics->record_count, staleness);
@@ -208,11 +210,11 @@ static bool read_metrics(const struct ps_coordinator *c, const struct ps_member 
     ps_metrics_get(&cursor, metrics);
     uint64_t count = c->job->scored_count;
     if (member->lease == PS_LEASE_SIDE) {
-        metrics->omitted_count = ps_cuts_omitted_count(c);
+        metrics->omitted_count = ps_snapshots_omitted_count(c);
     } else if (member->lease == PS_LEASE_TRAIN) {
-        count = ps_pace_batch_records(&c->job->pace, member->task);
+        count = ps_step_plan_batch_records(&c->job->pace, member->task);
     } else if (member->lease == PS_LEASE_SCORE) {
-        struct ps_slice records = ps_cuts_score_records(c, member->task);
+        struct ps_slice records = ps_snapshots_score_records(c, member->task);
         count = records.end - records.first;
     }
     /* A backup of a task may report after its score or its check is over. */
@@ -230,18 +232,18 @@ static void take_report(struct ps_coordinator *c, struct ps_member *member,
     ps_leases_note_starving(c, member, false);
     c->staleness.refused_count += report->offset;
     if (member->lease == PS_LEASE_SIDE) {
-        ps_cuts_take_side_score(c, is_done ? metrics : NULL, why);
+        ps_snapshots_take_side_score(c, is_done ? metrics : NULL, why);
     } else if (is_done) {
         take_result(c, member, metrics, report->count);
         member->failure_count = 0;
         member->leased_at_ms = c->now_ms;
-        member->task = ps_pace_follower(&c->job->pace, member->task);
+        member->task = ps_step_plan_follower(&c->job->pace, member->task);
         if (--member->batches_left > 0)
             return;
     } else if (report->code == PS_TASK_FAILED) {
-        ps_setbacks_failure(c, member, release(c, member), why);
+        ps_retry_failure(c, member, release(c, member), why);
     } else if (release(c, member)) {
-        ps_setbacks_fail_job(c, member, "a server has lost a version that is still needed");
+        ps_retry_fail_job(c, member, "a server has lost a version that is still needed");
     }
     member->lease = PS_LEASE_NONE;
     if (member->role == PS_ROLE_WORKER && isnan(member->rests_until_ms))

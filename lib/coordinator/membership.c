@@ -76,7 +76,7 @@ static void welcome(struct ps_coordinator *c, struct ps_member *member)
                                      .body = ps_buffer_span(&c->welcome)});
 }
 
-void ps_roster_welcome_all(struct ps_coordinator *c)
+void ps_membership_welcome_all(struct ps_coordinator *c)
 {
     for (size_t i = 0; i < c->member_capacity; i++)
         if (c->members[i])
@@ -91,7 +91,7 @@ static void lose_predecessor(struct ps_coordinator *c, const struct ps_member *s
         if (other && other->role == server->role &&
             strcmp(other->detail.text, server->detail.text) == 0) {
             ps_port_close(&c->host.port, other->peer);
-            ps_roster_lose(c, other, PS_VANISHED, "another server has joined with its address");
+            ps_membership_lose(c, other, PS_VANISHED, "another server has joined with its address");
         }
     }
 }
@@ -115,7 +115,7 @@ static void note_precision(struct ps_coordinator *c, struct ps_member *worker, u
     }
 }
 
-void ps_roster_join(struct ps_coordinator *c, const struct ps_input *input)
+void ps_membership_join(struct ps_coordinator *c, const struct ps_input *input)
 {
     struct ps_error err;
     struct ps_member *member = ps_allocate(1, sizeof *member, &err);
@@ -138,7 +138,7 @@ void ps_roster_join(struct ps_coordinator *c, const struct ps_input *input)
         welcome(c, member);
 }
 
-void ps_roster_ready(struct ps_coordinator *c, struct ps_member *member)
+void ps_membership_ready(struct ps_coordinator *c, struct ps_member *member)
 {
     member->is_ready = true;
     if (member->role != PS_ROLE_WORKER)
@@ -168,7 +168,7 @@ static void forget(struct ps_coordinator *c, struct ps_member *member, enum ps_p
     free(member);
 }
 
-void ps_roster_dismiss(struct ps_coordinator *c, struct ps_member *member)
+void ps_membership_dismiss(struct ps_coordinator *c, struct ps_member *member)
 {
     ps_port_close(&c->host.port, member->peer);
     forget(c, member, PS_DISMISSED);
@@ -184,18 +184,18 @@ static void remove_member(struct ps_coordinator *c, struct ps_member *member,
     if (held_slice)
         ps_coordinator_regather(c);
     else if (was_side_car && c->phase == PS_TRAINING)
-        ps_roster_welcome_all(c);
+        ps_membership_welcome_all(c);
 }
 
-void ps_roster_lose(struct ps_coordinator *c, struct ps_member *member, enum ps_parting parting,
-                    const char *why)
+void ps_membership_lose(struct ps_coordinator *c, struct ps_member *member, enum ps_parting parting,
+                        const char *why)
 {
     ps_coordinator_report(c, (struct ps_event){PS_EVENT_FAULT, .who = member->name, .text = why,
                                                .is_worker_lost = member->role == PS_ROLE_WORKER});
     remove_member(c, member, parting);
 }
 
-bool ps_roster_has_lasting_worker(const struct ps_coordinator *c)
+bool ps_membership_has_lasting_worker(const struct ps_coordinator *c)
 {
     for (size_t i = 0; i < c->member_capacity; i++) {
         const struct ps_member *member = c->members[i];
@@ -206,7 +206,7 @@ bool ps_roster_has_lasting_worker(const struct ps_coordinator *c)
     return false;
 }
 
-void ps_roster_retire(struct ps_coordinator *c, struct ps_member *member)
+void ps_membership_retire(struct ps_coordinator *c, struct ps_member *member)
 {
     if (!isnan(member->retired_at_ms))
         return;
@@ -215,7 +215,7 @@ void ps_roster_retire(struct ps_coordinator *c, struct ps_member *member)
     ps_coordinator_report(c, (struct ps_event){PS_EVENT_RETIRE, .who = member->name});
     /* Once the last async worker is gone, no cut can be made. */
     bool is_last = member->role == PS_ROLE_WORKER && c->job->options.mode == PS_ASYNC &&
-                   !ps_roster_has_lasting_worker(c);
+                   !ps_membership_has_lasting_worker(c);
     if (member->is_placed && (member->role >= PS_ROLE_SERVER || is_last))
         c->wants |= PS_WANT_SAVE;
 }
@@ -243,7 +243,7 @@ static bool is_hung(const struct ps_coordinator *c, const struct ps_member *memb
     return member->lease != PS_LEASE_NONE && batch_ms > c->job->options.task_timeout_ms;
 }
 
-void ps_roster_tick(struct ps_coordinator *c)
+void ps_membership_tick(struct ps_coordinator *c)
 {
     for (size_t i = 0; i < c->member_capacity; i++) {
         struct ps_member *member = c->members[i];
@@ -255,12 +255,12 @@ void ps_roster_tick(struct ps_coordinator *c)
             char why[64];
             snprintf(why, sizeof why, "it has been silent for %g s", limit_ms / 1e3);
             ps_port_close(&c->host.port, member->peer);
-            ps_roster_lose(c, member, PS_CUT_OFF, why);
+            ps_membership_lose(c, member, PS_CUT_OFF, why);
         } else if (is_hung(c, member)) {
             char why[96];
             snprintf(why, sizeof why, PS_HUNG_FORMAT, c->job->options.task_timeout_ms / 1e3);
             ps_port_close(&c->host.port, member->peer);
-            ps_roster_lose(c, member, PS_HUNG, why);
+            ps_membership_lose(c, member, PS_HUNG, why);
         } else if (may_retire(c, member)) {
             ps_port_close(&c->host.port, member->peer);
             remove_member(c, member, PS_DISMISSED);
@@ -273,7 +273,7 @@ void ps_roster_tick(struct ps_coordinator *c)
     }
 }
 
-bool ps_roster_make_last_call(struct ps_coordinator *c)
+bool ps_membership_make_last_call(struct ps_coordinator *c)
 {
     bool is_awaited = false;
     for (size_t i = 0; i < c->member_capacity; i++) {
@@ -297,13 +297,13 @@ static void ask(struct ps_coordinator *c, struct ps_member *server, struct ps_me
     ps_port_send(&c->host.port, server->peer, message);
 }
 
-void ps_roster_ask_servers(struct ps_coordinator *c, struct ps_message message)
+void ps_membership_ask_servers(struct ps_coordinator *c, struct ps_message message)
 {
     for (size_t i = 0; i < c->cluster.server_count; i++)
         ask(c, c->servers[i], message);
 }
 
-void ps_roster_tell_servers(struct ps_coordinator *c, struct ps_message message)
+void ps_membership_tell_servers(struct ps_coordinator *c, struct ps_message message)
 {
     for (size_t i = 0; i < c->cluster.server_count; i++)
         ps_port_send(&c->host.port, c->servers[i]->peer, message);
@@ -329,7 +329,7 @@ static void pick_servers(struct ps_coordinator *c, size_t count)
     ps_put_bytes(&c->welcome, c->job_bytes.data, c->job_bytes.size);
 }
 
-bool ps_roster_assign(struct ps_coordinator *c)
+bool ps_membership_assign(struct ps_coordinator *c)
 {
     size_t count = c->job->options.servers;
     bool is_first_generation = c->cluster.server_count == 0;

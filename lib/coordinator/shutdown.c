@@ -15,7 +15,7 @@ void ps_coordinator_end(struct ps_coordinator *c, struct ps_ending ending)
 }
 
 /* Handlers may still hold members when the job ends, so those go here. */
-void ps_endings_take_leave(struct ps_coordinator *c)
+void ps_shutdown_take_leave(struct ps_coordinator *c)
 {
     struct ps_message end =
         ps_end_message(c->outcome.kind == PS_JOB_DONE ? NULL : &c->outcome.error);
@@ -26,14 +26,14 @@ void ps_endings_take_leave(struct ps_coordinator *c)
         if (c->outcome.kind != PS_ROLE_STOPPED)
             ps_port_send(&c->host.port, member->peer, end);
         c->told_worker_count += member->role == PS_ROLE_WORKER;
-        ps_roster_dismiss(c, member);
+        ps_membership_dismiss(c, member);
     }
     if (c->outcome.kind != PS_JOB_DONE || c->told_worker_count >= c->job->options.workers ||
         c->now_ms - c->unsettled_at_ms > LATECOMER_MS)
         c->ending = c->outcome;
 }
 
-void ps_endings_begin_stop(struct ps_coordinator *c, struct ps_ending outcome)
+void ps_shutdown_begin_stop(struct ps_coordinator *c, struct ps_ending outcome)
 {
     if (c->is_stopping || c->phase == PS_ENDED)
         return;
@@ -44,20 +44,20 @@ void ps_endings_begin_stop(struct ps_coordinator *c, struct ps_ending outcome)
 
 void ps_coordinator_stop(struct ps_coordinator *c, int signal_number)
 {
-    ps_endings_begin_stop(c, (struct ps_ending){PS_ROLE_STOPPED, signal_number});
+    ps_shutdown_begin_stop(c, (struct ps_ending){PS_ROLE_STOPPED, signal_number});
     ps_coordinator_advance(c);
 }
 
 void ps_coordinator_call_off(struct ps_coordinator *c)
 {
     c->is_called_off |= !c->is_stopping && c->phase != PS_ENDED;
-    ps_endings_begin_stop(c, (struct ps_ending){PS_JOB_DONE});
+    ps_shutdown_begin_stop(c, (struct ps_ending){PS_JOB_DONE});
     ps_coordinator_advance(c);
 }
 
 void ps_coordinator_give_up(struct ps_coordinator *c, const struct ps_error *failure)
 {
-    ps_endings_begin_stop(c, (struct ps_ending){PS_ROLE_FAILED, .error = *failure});
+    ps_shutdown_begin_stop(c, (struct ps_ending){PS_ROLE_FAILED, .error = *failure});
     ps_coordinator_advance(c);
 }
 
@@ -67,12 +67,12 @@ void ps_coordinator_fail(struct ps_coordinator *c, const struct ps_error *failur
     ps_coordinator_advance(c);
 }
 
-void ps_endings_advance_stop(struct ps_coordinator *c)
+void ps_shutdown_advance_stop(struct ps_coordinator *c)
 {
     ps_steps_pause(c);
     c->wants = PS_WANT_SAVE;
     if (c->limit == c->position.version) {
-        if (ps_cuts_advance(c) && !c->is_saving)
+        if (ps_snapshots_advance(c) && !c->is_saving)
             ps_coordinator_end(c, c->outcome);
     } else if (!c->is_saving &&
                (c->ready_worker_count == 0 || ps_steps_have_stalled(c, c->stopped_at_ms))) {
@@ -85,7 +85,7 @@ void ps_endings_advance_stop(struct ps_coordinator *c)
     }
 }
 
-void ps_endings_finish(struct ps_coordinator *c)
+void ps_shutdown_finish(struct ps_coordinator *c)
 {
     struct ps_ending outcome = {PS_JOB_DONE};
     if (c->has_score && !isfinite(ps_metrics_loss(&c->score))) {
@@ -97,7 +97,7 @@ void ps_endings_finish(struct ps_coordinator *c)
     ps_coordinator_end(c, outcome);
 }
 
-void ps_endings_watch_for_absence(struct ps_coordinator *c)
+void ps_shutdown_watch_for_absence(struct ps_coordinator *c)
 {
     bool has_work = !ps_position_is_final(&c->position, c->job) || c->is_scoring;
     bool lacks_workers = c->phase == PS_TRAINING && has_work && c->ready_worker_count == 0;
@@ -125,7 +125,7 @@ void ps_endings_watch_for_absence(struct ps_coordinator *c)
                                                  : "there is no side-car");
     if (*c->last_fault.text)
         ps_error_append(&outcome.error, "; the last fault was %s", c->last_fault.text);
-    ps_endings_begin_stop(c, outcome);
+    ps_shutdown_begin_stop(c, outcome);
 }
 
 const struct ps_ending *ps_coordinator_ending(const struct ps_coordinator *c)

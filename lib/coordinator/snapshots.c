@@ -30,8 +30,9 @@ static bool is_steered(const struct ps_coordinator *c)
 
 static void tell_rate(struct ps_coordinator *c)
 {
-    ps_roster_tell_servers(
-        c, (struct ps_message){PS_RATE, .scale = ps_steering_rate_scale(&c->position.steering)});
+    ps_membership_tell_servers(
+        c,
+        (struct ps_message){PS_RATE, .scale = ps_early_stopping_rate_scale(&c->position.steering)});
 }
 
 /* After a restore. A batch that was skipped would fail, and a stream's may be gone. */
@@ -40,10 +41,10 @@ static void recall_trained_batch(struct ps_coordinator *c)
     const struct ps_position *p = &c->position;
     c->has_trained_batch = p->version > 0 && p->skipped_batch_count == 0 && !c->job->options.stream;
     c->trained_batch =
-        c->has_trained_batch ? ps_pace_first_batch(&c->job->pace, p->version) - 1 : 0;
+        c->has_trained_batch ? ps_step_plan_first_batch(&c->job->pace, p->version) - 1 : 0;
 }
 
-void ps_cuts_start(struct ps_coordinator *c)
+void ps_snapshots_start(struct ps_coordinator *c)
 {
     uint64_t version = c->position.version;
     bool is_owed = is_final(c) || (c->job->options.evaluator && version > 0);
@@ -58,12 +59,12 @@ void ps_cuts_start(struct ps_coordinator *c)
     c->side_count = c->pinning = 0;
     c->saved_version = version;
     c->saved_at_ms = c->scored_at_ms = c->now_ms;
-    ps_ledger_reset(&c->ledgers[PS_LEASE_SCORE], c->score_task_end);
+    ps_task_queue_reset(&c->ledgers[PS_LEASE_SCORE], c->score_task_end);
     /* A later version's score is of a state that is gone, and this one's may still be missing. */
     c->has_score &= c->scored_version <= version;
     bool lacks_verdict = is_steered(c) && c->position.steering.judged_version < version;
     if (version > 0 && (!c->has_score || c->scored_version != version || lacks_verdict))
-        ps_cuts_note_version(c);
+        ps_snapshots_note_version(c);
     if (c->position.steering.fall_count > 0)
         tell_rate(c);
 }
@@ -73,7 +74,7 @@ static bool is_due(const struct ps_coordinator *c, struct ps_interval every)
     return is_final(c) || (every.versions && c->position.version % every.versions == 0);
 }
 
-void ps_cuts_note_version(struct ps_coordinator *c)
+void ps_snapshots_note_version(struct ps_coordinator *c)
 {
     if (is_due(c, c->job->options.checkpoint_every))
         c->wants |= PS_WANT_SAVE;
@@ -92,7 +93,7 @@ void ps_coordinator_ensure_checkpoint(struct ps_coordinator *c, uint64_t version
 
 static void unpin(struct ps_coordinator *c, uint64_t version)
 {
-    ps_roster_tell_servers(c, (struct ps_message){PS_UNPIN, .version = version});
+    ps_membership_tell_servers(c, (struct ps_message){PS_UNPIN, .version = version});
 }
 
 static void leave_side_queue(struct ps_coordinator *c, size_t position, const char *why)
@@ -105,7 +106,7 @@ static void leave_side_queue(struct ps_coordinator *c, size_t position, const ch
     unpin(c, version);
 }
 
-void ps_cuts_note_time(struct ps_coordinator *c)
+void ps_snapshots_note_time(struct ps_coordinator *c)
 {
     const struct ps_job_options *o = &c->job->options;
     bool is_idle = !c->pinning && !is_final(c) && c->position.version > 0;
@@ -130,10 +131,10 @@ static uint64_t score_task_records(const struct ps_coordinator *c)
     return ps_round_up(SCORE_TASK_RECORDS_MIN, c->job->options.eval_batch);
 }
 
-struct ps_slice ps_cuts_score_records(const struct ps_coordinator *c, uint64_t task)
+struct ps_slice ps_snapshots_score_records(const struct ps_coordinator *c, uint64_t task)
 {
     if (c->is_checking)
-        return (struct ps_slice){0, ps_pace_batch_records(&c->job->pace, c->trained_batch)};
+        return (struct ps_slice){0, ps_step_plan_batch_records(&c->job->pace, c->trained_batch)};
     uint64_t first = (task - c->first_score_task) * score_task_records(c);
     return (struct ps_slice){first, PS_MIN(first + score_task_records(c), c->job->scored_count)};
 }
@@ -148,7 +149,7 @@ static void join_side_queue(struct ps_coordinator *c)
 }
 
 /* Every server has one pin on the present version for each who wanted it. */
-void ps_cuts_use_pins(struct ps_coordinator *c)
+void ps_snapshots_use_pins(struct ps_coordinator *c)
 {
     if (c->pinning & PS_WANT_SAVE) {
         c->is_saving = c->is_host_busy = true;
@@ -173,8 +174,8 @@ static void pin(struct ps_coordinator *c, unsigned wants)
 {
     c->pinning = wants;
     c->wants &= ~wants;
-    ps_roster_ask_servers(c, (struct ps_message){PS_PIN, .version = c->position.version,
-                                                 .count = (uint64_t)__builtin_popcount(wants)});
+    ps_membership_ask_servers(c, (struct ps_message){PS_PIN, .version = c->position.version,
+                                                     .count = (uint64_t)__builtin_popcount(wants)});
 }
 
 /* Weights can be finite and yet give no finite loss, which only the next step would show. So a
@@ -191,7 +192,7 @@ static bool await_check(struct ps_coordinator *c)
     return true;
 }
 
-bool ps_cuts_advance(struct ps_coordinator *c)
+bool ps_snapshots_advance(struct ps_coordinator *c)
 {
     if (await_check(c))
         return false;
@@ -215,7 +216,7 @@ bool ps_cuts_advance(struct ps_coordinator *c)
     return c->job->options.mode == PS_SYNC && !c->is_stopping && !is_final(c) && !awaits_verdict;
 }
 
-bool ps_cuts_are_done(const struct ps_coordinator *c)
+bool ps_snapshots_are_done(const struct ps_coordinator *c)
 {
     return !c->is_saving && !c->is_scoring && c->side_count == 0;
 }
@@ -233,7 +234,7 @@ void ps_coordinator_saved(struct ps_coordinator *c, const struct ps_error *failu
     ps_coordinator_advance(c);
 }
 
-uint64_t ps_cuts_omitted_count(const struct ps_coordinator *c)
+uint64_t ps_snapshots_omitted_count(const struct ps_coordinator *c)
 {
     return c->job->data[PS_DATA_VALID].record_count - c->job->scored_count;
 }
@@ -243,11 +244,11 @@ static int steer(struct ps_coordinator *c, struct ps_error *err)
 {
     /* A job without the pause would not have this score. */
     uint64_t every = c->job->options.eval_every.versions;
-    if (ps_pace_pauses_at(&c->job->pace, c->scored_version) &&
+    if (ps_step_plan_pauses_at(&c->job->pace, c->scored_version) &&
         (every == 0 || c->scored_version % every != 0))
         return 0;
-    int decisions = ps_steering_judge(&c->position.steering, &c->job->options, c->scored_version,
-                                      &c->score, err);
+    int decisions = ps_early_stopping_judge(&c->position.steering, &c->job->options,
+                                            c->scored_version, &c->score, err);
     if (decisions <= 0)
         return decisions;
     c->wants |= PS_WANT_SAVE;
@@ -262,7 +263,7 @@ static int steer(struct ps_coordinator *c, struct ps_error *err)
     return 0;
 }
 
-void ps_cuts_take_score(struct ps_coordinator *c, const struct ps_metrics *metrics)
+void ps_snapshots_take_score(struct ps_coordinator *c, const struct ps_metrics *metrics)
 {
     if (c->is_checking) {
         c->is_scoring = c->is_checking = false;
@@ -280,7 +281,7 @@ void ps_cuts_take_score(struct ps_coordinator *c, const struct ps_metrics *metri
     c->is_scoring = false;
     c->has_score = true;
     ps_metrics_settle(&c->scoring);
-    c->scoring.omitted_count = ps_cuts_omitted_count(c);
+    c->scoring.omitted_count = ps_snapshots_omitted_count(c);
     ps_metrics_clear(&c->score);
     c->score = c->scoring;
     c->scoring = (struct ps_metrics){0};
@@ -293,8 +294,8 @@ void ps_cuts_take_score(struct ps_coordinator *c, const struct ps_metrics *metri
         ps_coordinator_end(c, failure);
 }
 
-void ps_cuts_take_side_score(struct ps_coordinator *c, const struct ps_metrics *metrics,
-                             const char *why)
+void ps_snapshots_take_side_score(struct ps_coordinator *c, const struct ps_metrics *metrics,
+                                  const char *why)
 {
     if (metrics)
         ps_coordinator_report(

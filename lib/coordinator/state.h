@@ -107,7 +107,7 @@ struct ps_coordinator {
     double last_call_at_ms; /* NaN before this generation's first PS_LAST */
 
     /* leases.c */
-    struct ps_ledger ledgers[2]; /* for training and for scoring */
+    struct ps_task_queue ledgers[2]; /* for training and for scoring */
     double typical_ms[2];
     TAILQ_HEAD(, ps_member) idle;
     uint64_t attempt_count;
@@ -128,7 +128,7 @@ struct ps_coordinator {
     bool has_trained_batch;
     uint64_t trained_batch; /* the latest that gave a gradient */
     bool is_measuring;
-    struct ps_exact squares;
+    struct ps_exact_sum squares;
     double first_lease_at_ms, first_step_at_ms, last_step_at_ms;
     uint64_t first_step_records, later_records;
 
@@ -164,37 +164,37 @@ bool ps_coordinator_host_done(struct ps_coordinator *c, const struct ps_error *f
 /* endings.c */
 /* Ends at once. */
 void ps_coordinator_end(struct ps_coordinator *c, struct ps_ending ending);
-/* Ends once a checkpoint is saved, which ps_endings_advance_stop sees to. */
-void ps_endings_begin_stop(struct ps_coordinator *c, struct ps_ending outcome);
-void ps_endings_advance_stop(struct ps_coordinator *c);
+/* Ends once a checkpoint is saved, which ps_shutdown_advance_stop sees to. */
+void ps_shutdown_begin_stop(struct ps_coordinator *c, struct ps_ending outcome);
+void ps_shutdown_advance_stop(struct ps_coordinator *c);
 /* The final version is saved and scored. */
-void ps_endings_finish(struct ps_coordinator *c);
+void ps_shutdown_finish(struct ps_coordinator *c);
 /* Stops the job if servers or workers have been missing for all of the wait. */
-void ps_endings_watch_for_absence(struct ps_coordinator *c);
+void ps_shutdown_watch_for_absence(struct ps_coordinator *c);
 /* Once it has ended: tells the members, and lets them go. */
-void ps_endings_take_leave(struct ps_coordinator *c);
+void ps_shutdown_take_leave(struct ps_coordinator *c);
 
 /* roster.c */
-void ps_roster_join(struct ps_coordinator *c, const struct ps_input *input);
-void ps_roster_ready(struct ps_coordinator *c, struct ps_member *member);
+void ps_membership_join(struct ps_coordinator *c, const struct ps_input *input);
+void ps_membership_ready(struct ps_coordinator *c, struct ps_member *member);
 /* Forgets a member, and reports why. */
-void ps_roster_lose(struct ps_coordinator *c, struct ps_member *member, enum ps_parting parting,
-                    const char *why);
+void ps_membership_lose(struct ps_coordinator *c, struct ps_member *member, enum ps_parting parting,
+                        const char *why);
 /* Closes its connection, and forgets it without a word. */
-void ps_roster_dismiss(struct ps_coordinator *c, struct ps_member *member);
-void ps_roster_retire(struct ps_coordinator *c, struct ps_member *member);
+void ps_membership_dismiss(struct ps_coordinator *c, struct ps_member *member);
+void ps_membership_retire(struct ps_coordinator *c, struct ps_member *member);
 /* Whether some worker is ready and not retiring. */
-bool ps_roster_has_lasting_worker(const struct ps_coordinator *c);
+bool ps_membership_has_lasting_worker(const struct ps_coordinator *c);
 /* Drops the silent and the hung, lets the retiring go, and wakes the resting. */
-void ps_roster_tick(struct ps_coordinator *c);
+void ps_membership_tick(struct ps_coordinator *c);
 /* If there are enough servers, gives each its slice. */
-bool ps_roster_assign(struct ps_coordinator *c);
+bool ps_membership_assign(struct ps_coordinator *c);
 /* Lets the workers that want it pull the final state. Returns whether that is over. */
-bool ps_roster_make_last_call(struct ps_coordinator *c);
-void ps_roster_welcome_all(struct ps_coordinator *c);
-void ps_roster_tell_servers(struct ps_coordinator *c, struct ps_message message);
+bool ps_membership_make_last_call(struct ps_coordinator *c);
+void ps_membership_welcome_all(struct ps_coordinator *c);
+void ps_membership_tell_servers(struct ps_coordinator *c, struct ps_message message);
 /* Likewise, and c->answers_owed counts down as they answer. */
-void ps_roster_ask_servers(struct ps_coordinator *c, struct ps_message message);
+void ps_membership_ask_servers(struct ps_coordinator *c, struct ps_message message);
 
 /* leases.c */
 void ps_leases_offer(struct ps_coordinator *c, struct ps_member *member);
@@ -208,13 +208,12 @@ void ps_leases_withdraw(struct ps_coordinator *c, struct ps_member *member,
                         enum ps_parting parting);
 
 /* setbacks.c. The entry is the member's task, released already; NULL if that is done. */
-void ps_setbacks_failure(struct ps_coordinator *c, struct ps_member *member,
-                         struct ps_ledger_entry *entry, const char *why);
-void ps_setbacks_parting(struct ps_coordinator *c, const struct ps_member *member,
-                         struct ps_ledger_entry *entry, enum ps_parting parting);
-void ps_setbacks_side_car_hang(struct ps_coordinator *c, uint64_t version);
-void ps_setbacks_fail_job(struct ps_coordinator *c, const struct ps_member *member,
-                          const char *why);
+void ps_retry_failure(struct ps_coordinator *c, struct ps_member *member,
+                      struct ps_task_queue_entry *entry, const char *why);
+void ps_retry_parting(struct ps_coordinator *c, const struct ps_member *member,
+                      struct ps_task_queue_entry *entry, enum ps_parting parting);
+void ps_retry_side_car_hang(struct ps_coordinator *c, uint64_t version);
+void ps_retry_fail_job(struct ps_coordinator *c, const struct ps_member *member, const char *why);
 
 /* steps.c */
 /* done has the batch's metrics, and for async mode its worker and staleness. */
@@ -231,22 +230,22 @@ bool ps_steps_have_stalled(const struct ps_coordinator *c, double since_ms);
 void ps_steps_pause(struct ps_coordinator *c);
 
 /* cuts.c */
-void ps_cuts_start(struct ps_coordinator *c);
+void ps_snapshots_start(struct ps_coordinator *c);
 /* Notes what is due at the new version, or by now. */
-void ps_cuts_note_version(struct ps_coordinator *c);
-void ps_cuts_note_time(struct ps_coordinator *c);
+void ps_snapshots_note_version(struct ps_coordinator *c);
+void ps_snapshots_note_time(struct ps_coordinator *c);
 /* Once the servers have answered, starts what the pins are for. */
-void ps_cuts_use_pins(struct ps_coordinator *c);
+void ps_snapshots_use_pins(struct ps_coordinator *c);
 /* At the limit, makes the cut that is wanted. Returns whether training may go on. */
-bool ps_cuts_advance(struct ps_coordinator *c);
-bool ps_cuts_are_done(const struct ps_coordinator *c);
+bool ps_snapshots_advance(struct ps_coordinator *c);
+bool ps_snapshots_are_done(const struct ps_coordinator *c);
 /* The records of a score task. */
-struct ps_slice ps_cuts_score_records(const struct ps_coordinator *c, uint64_t task);
-uint64_t ps_cuts_omitted_count(const struct ps_coordinator *c);
-void ps_cuts_take_score(struct ps_coordinator *c, const struct ps_metrics *metrics);
+struct ps_slice ps_snapshots_score_records(const struct ps_coordinator *c, uint64_t task);
+uint64_t ps_snapshots_omitted_count(const struct ps_coordinator *c);
+void ps_snapshots_take_score(struct ps_coordinator *c, const struct ps_metrics *metrics);
 /* metrics is NULL if that version goes unscored, for the reason given. */
-void ps_cuts_take_side_score(struct ps_coordinator *c, const struct ps_metrics *metrics,
-                             const char *why);
+void ps_snapshots_take_side_score(struct ps_coordinator *c, const struct ps_metrics *metrics,
+                                  const char *why);
 
 /* status.c */
 void ps_output_rate_add(struct ps_output_rate *output, const struct ps_coordinator *c,

@@ -8,7 +8,7 @@
 double ps_position_rate(const struct ps_position *position, const struct ps_job *job,
                         uint64_t version)
 {
-    return ps_job_rate_of(job, job->options.lr * ps_steering_rate_scale(&position->steering),
+    return ps_job_rate_of(job, job->options.lr * ps_early_stopping_rate_scale(&position->steering),
                           version);
 }
 
@@ -47,7 +47,7 @@ static void count_version(struct ps_coordinator *c, struct ps_event step)
         ps_coordinator_report(c, (struct ps_event){PS_EVENT_EPOCH, .metrics = &c->epoch_metrics});
         c->epoch_metrics = (struct ps_metrics){0};
     }
-    ps_cuts_note_version(c);
+    ps_snapshots_note_version(c);
 }
 
 void ps_steps_take(struct ps_coordinator *c, uint64_t batch, uint64_t attempt, struct ps_event done)
@@ -60,29 +60,29 @@ void ps_steps_take(struct ps_coordinator *c, uint64_t batch, uint64_t attempt, s
     if (c->job->options.mode == PS_ASYNC)
         count_version(c, done); /* every server has applied it */
     else
-        c->attempts[batch - ps_pace_first_batch(&c->job->pace, c->position.version)] = attempt;
+        c->attempts[batch - ps_step_plan_first_batch(&c->job->pace, c->position.version)] = attempt;
 }
 
 void ps_steps_skip(struct ps_coordinator *c, uint64_t batch)
 {
     c->step_skipped_batches++;
-    c->step_skipped_records += ps_pace_batch_records(&c->job->pace, batch);
+    c->step_skipped_records += ps_step_plan_batch_records(&c->job->pace, batch);
     if (c->job->options.mode == PS_ASYNC)
-        ps_roster_tell_servers(c, (struct ps_message){PS_SKIP, .batch = batch});
+        ps_membership_tell_servers(c, (struct ps_message){PS_SKIP, .batch = batch});
     ps_steps_take(c, batch, 0, (struct ps_event){.metrics = &(struct ps_metrics){0}});
 }
 
 void ps_steps_advance(struct ps_coordinator *c)
 {
     const struct ps_job *job = c->job;
-    uint64_t version = c->position.version, end = ps_pace_first_batch(&job->pace, version + 1);
+    uint64_t version = c->position.version, end = ps_step_plan_first_batch(&job->pace, version + 1);
     if (job->options.mode == PS_ASYNC || c->limit == version ||
         c->ledgers[PS_LEASE_TRAIN].first < end)
         return;
     c->scratch.size = 0;
     if (job->options.stream) /* the servers weigh its last batches by that */
         ps_put_u64(&c->scratch, job->pace.record_count);
-    for (size_t i = 0; i < end - ps_pace_first_batch(&job->pace, version); i++)
+    for (size_t i = 0; i < end - ps_step_plan_first_batch(&job->pace, version); i++)
         ps_put_u64(&c->scratch, c->attempts[i]);
     struct ps_ending failure = {PS_ROLE_FAILED};
     if (ps_buffer_check(&c->scratch, &failure.error) < 0) {
@@ -93,14 +93,14 @@ void ps_steps_advance(struct ps_coordinator *c)
                                  .body = ps_buffer_span(&c->scratch)};
     if (job->options.clip > 0 && !c->is_measuring) {
         c->is_measuring = true;
-        c->squares = (struct ps_exact){0};
-        ps_roster_ask_servers(c, message);
+        c->squares = (struct ps_exact_sum){0};
+        ps_membership_ask_servers(c, message);
         return;
     }
     message.type = PS_COMMIT;
     message.scale = c->is_measuring ? ps_clip_scale(&c->squares, job->options.clip) : 1;
     c->is_measuring = false;
-    ps_roster_tell_servers(c, message);
+    ps_membership_tell_servers(c, message);
     count_version(c, (struct ps_event){0});
 }
 
@@ -113,7 +113,7 @@ void ps_steps_resume(struct ps_coordinator *c)
 {
     const struct ps_job_options *o = &c->job->options;
     /* Async batches that nobody stays to finish would rule out the next cut. */
-    if (o->mode == PS_ASYNC && !ps_roster_has_lasting_worker(c))
+    if (o->mode == PS_ASYNC && !ps_membership_has_lasting_worker(c))
         return;
     uint64_t version = c->position.version;
     uint64_t cut = PS_MIN(next_multiple(version, o->checkpoint_every.versions),
@@ -130,7 +130,7 @@ void ps_steps_pause(struct ps_coordinator *c)
         c->limit = c->position.version;
         return;
     }
-    ps_ledger_trim(&c->ledgers[PS_LEASE_TRAIN]);
+    ps_task_queue_trim(&c->ledgers[PS_LEASE_TRAIN]);
     c->limit = c->ledgers[PS_LEASE_TRAIN].end;
 }
 

@@ -5,8 +5,8 @@
 /* A column does not keep room beyond this, or each could come to hold the largest value. */
 enum { KEPT_SIZE_MAX = 1 << 20 };
 
-int ps_chunk_draft_add(struct ps_chunk_draft *draft, const struct ps_span *values,
-                       struct ps_error *err)
+int ps_chunk_builder_add(struct ps_chunk_builder *draft, const struct ps_span *values,
+                         struct ps_error *err)
 {
     const struct ps_schema *schema = draft->schema;
     if (!draft->columns &&
@@ -40,7 +40,7 @@ static void move_as_planes(struct ps_buffer *planes, struct ps_buffer *column, s
         ps_buffer_free(column);
 }
 
-static int move_all(struct ps_chunk_draft *draft, struct ps_error *err)
+static int move_all(struct ps_chunk_builder *draft, struct ps_error *err)
 {
     draft->planes.size = draft->record_count = draft->size = 0;
     for (size_t f = 0; f < draft->schema->field_count; f++) {
@@ -51,8 +51,8 @@ static int move_all(struct ps_chunk_draft *draft, struct ps_error *err)
     return ps_buffer_check(&draft->planes, err);
 }
 
-int ps_chunk_draft_write(struct ps_chunk_draft *draft, struct ps_sections *sections,
-                         struct ps_section *section, struct ps_error *err)
+int ps_chunk_builder_write(struct ps_chunk_builder *draft, struct ps_sections *sections,
+                           struct ps_section *section, struct ps_error *err)
 {
     uint8_t meta[4];
     ps_store_integer(meta, draft->record_count, sizeof meta);
@@ -64,12 +64,13 @@ int ps_chunk_draft_write(struct ps_chunk_draft *draft, struct ps_sections *secti
     return result;
 }
 
-int ps_chunk_draft_pack(struct ps_chunk_draft *draft, struct ps_buffer *out, struct ps_error *err)
+int ps_chunk_builder_pack(struct ps_chunk_builder *draft, struct ps_buffer *out,
+                          struct ps_error *err)
 {
     return move_all(draft, err) < 0 ? -1 : ps_pack(out, ps_buffer_span(&draft->planes), err);
 }
 
-void ps_chunk_draft_free(struct ps_chunk_draft *draft)
+void ps_chunk_builder_free(struct ps_chunk_builder *draft)
 {
     for (size_t f = 0; draft->columns && f < draft->schema->field_count; f++) {
         ps_buffer_free(&draft->columns[f].sizes);
@@ -77,5 +78,5 @@ void ps_chunk_draft_free(struct ps_chunk_draft *draft)
     }
     free(draft->columns);
     ps_buffer_free(&draft->planes);
-    *draft = (struct ps_chunk_draft){draft->schema};
+    *draft = (struct ps_chunk_builder){draft->schema};
 }

@@ -4,7 +4,7 @@
 #include "data/chunk.h"
 
 /* Starts zeroed but for its schema. */
-struct ps_chunk_draft {
+struct ps_chunk_builder {
     const struct ps_schema *schema;
     size_t record_count, size;
     struct ps_draft_column {
@@ -14,16 +14,17 @@ struct ps_chunk_draft {
 };
 
 /* values[f] is the record's field f, and has the size of that field unless it varies. */
-PS_MUST_CHECK int ps_chunk_draft_add(struct ps_chunk_draft *draft, const struct ps_span *values,
-                                     struct ps_error *err);
+PS_MUST_CHECK int ps_chunk_builder_add(struct ps_chunk_builder *draft, const struct ps_span *values,
+                                       struct ps_error *err);
 
 /* Writes the records as a section, which it describes, and starts anew. */
-PS_MUST_CHECK int ps_chunk_draft_write(struct ps_chunk_draft *draft, struct ps_sections *sections,
-                                       struct ps_section *section, struct ps_error *err);
+PS_MUST_CHECK int ps_chunk_builder_write(struct ps_chunk_builder *draft,
+                                         struct ps_sections *sections, struct ps_section *section,
+                                         struct ps_error *err);
 
 /* Likewise, but adds only their zstd frame to a buffer. */
-PS_MUST_CHECK int ps_chunk_draft_pack(struct ps_chunk_draft *draft, struct ps_buffer *out,
-                                      struct ps_error *err);
+PS_MUST_CHECK int ps_chunk_builder_pack(struct ps_chunk_builder *draft, struct ps_buffer *out,
+                                        struct ps_error *err);
 
 /* It can be used again. */
-void ps_chunk_draft_free(struct ps_chunk_draft *draft);
+void ps_chunk_builder_free(struct ps_chunk_builder *draft);

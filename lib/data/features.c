@@ -11,7 +11,7 @@ struct census {
     size_t leader; /* the first table that looks up the same keys; only that one has any */
     size_t count, key_capacity, sighting_capacity, value_capacity, has_row_capacity;
     uint64_t *keys;
-    uint32_t *sightings;
+    uint32_t *frequencies;
     uint8_t *has_row;
     float *values;
 };
@@ -108,7 +108,7 @@ void ps_features_free(struct ps_features *f)
         return;
     for (size_t t = 0; f->censuses && t < f->layout->table_count; t++) {
         free(f->censuses[t].keys);
-        free(f->censuses[t].sightings);
+        free(f->censuses[t].frequencies);
         free(f->censuses[t].values);
         free(f->censuses[t].has_row);
     }
@@ -131,11 +131,11 @@ static void number_keys(struct census *c, struct ps_keys *k, uint32_t *places, s
             at = (at + 1) & mask;
         if (!places[at]) {
             c->keys[count] = key;
-            c->sightings[count] = 0;
+            c->frequencies[count] = 0;
             places[at] = (uint32_t)++count;
         }
         k->picks[i].row = places[at] - 1;
-        c->sightings[places[at] - 1]++;
+        c->frequencies[places[at] - 1]++;
     }
     c->count = count;
 }
@@ -157,7 +157,7 @@ static int take_census(struct ps_features *f, size_t table, const struct ps_batc
         place_count *= 2;
     if (ps_grow(&f->places, &f->place_capacity, place_count, sizeof *f->places, err) < 0 ||
         ps_grow(&c->keys, &c->key_capacity, total + 1, sizeof *c->keys, err) < 0 ||
-        ps_grow(&c->sightings, &c->sighting_capacity, total + 1, sizeof *c->sightings, err) < 0)
+        ps_grow(&c->frequencies, &c->sighting_capacity, total + 1, sizeof *c->frequencies, err) < 0)
         return -1;
     memset(f->places, 0, place_count * sizeof *f->places);
     c->count = 0;
@@ -217,16 +217,16 @@ static int read_numbers(const struct ps_features *f, const struct ps_numbers *n,
 int ps_features_read(struct ps_features *f, const struct ps_batch *batch,
                      struct ps_feature_batch *result, struct ps_error *err)
 {
-    uint32_t *sightings[PS_TABLES_MAX];
+    uint32_t *frequencies[PS_TABLES_MAX];
     for (size_t t = 0; t < f->layout->table_count; t++) {
         const struct ps_table *table = &f->layout->tables[t];
         struct census *c = &f->censuses[t];
         if ((c->leader == t && take_census(f, t, batch, err) < 0) ||
             make_room(c, f->censuses[c->leader].count, table->width, err) < 0)
             return ps_fail_within(err, "the table %s", table->name);
-        sightings[t] = c->sightings;
+        frequencies[t] = c->frequencies;
     }
-    if (ps_occurrences_discount_repeats(f->occurrences, sightings, err) < 0)
+    if (ps_occurrences_discount_repeats(f->occurrences, frequencies, err) < 0)
         return -1;
     for (size_t n = 0; n < f->plan->numbers_count; n++)
         if (read_numbers(f, &f->plan->numbers[n], batch, f->numbers[n], err) < 0)
@@ -241,7 +241,7 @@ void ps_features_list_rows(const struct ps_features *f, struct ps_row_set *sets)
         const struct census *leader = &f->censuses[f->censuses[t].leader];
         sets[t] = (struct ps_row_set){.count = leader->count,
                                       .keys = leader->keys,
-                                      .sightings = leader->sightings,
+                                      .frequencies = leader->frequencies,
                                       .values = f->censuses[t].values,
                                       .has_row = f->censuses[t].has_row};
     }

@@ -156,7 +156,7 @@ static bool is_repeat(const struct use *first, const struct use *use, size_t val
     return first < use;
 }
 
-int ps_occurrences_discount_repeats(struct ps_occurrences *o, uint32_t *const *sightings,
+int ps_occurrences_discount_repeats(struct ps_occurrences *o, uint32_t *const *frequencies,
                                     struct ps_error *err)
 {
     if (!o->has_repeats)
@@ -167,7 +167,7 @@ int ps_occurrences_discount_repeats(struct ps_occurrences *o, uint32_t *const *s
         if (compare_uses(first, use) != 0)
             first = use;
         for (size_t i = 0; first < use && i < use->count; i++)
-            sightings[use->table][use->rows[i]] -= is_repeat(first, use, i);
+            frequencies[use->table][use->rows[i]] -= is_repeat(first, use, i);
     }
     return 0;
 }

@@ -21,7 +21,8 @@ void ps_occurrences_free(struct ps_occurrences *occurrences);
 /* sightings is by table and then by row, and has counted every pick. Takes off those that repeat a
  * value's key. */
 PS_MUST_CHECK int ps_occurrences_discount_repeats(struct ps_occurrences *occurrences,
-                                                  uint32_t *const *sightings, struct ps_error *err);
+                                                  uint32_t *const *frequencies,
+                                                  struct ps_error *err);
 
 /* Adds each field's values, in the schema's order. A value is unknown if any of its keys has no
  * row. sets is by table. */

@@ -11,10 +11,10 @@ struct lane {
     bool is_in_use;
 };
 
-struct ps_order {
+struct ps_sampler {
     struct ps_arena arena;
     const struct ps_catalog *catalog;
-    struct ps_order_rules rules;
+    struct ps_sampler_rules rules;
     struct lane *lanes;
     size_t lane_count, used_lane_count;
     bool is_even;
@@ -24,7 +24,7 @@ struct ps_order {
     uint64_t *starts; /* the position of each chunk's first record in it */
 };
 
-static void cut_lanes(struct ps_order *o, uint64_t window_records)
+static void cut_lanes(struct ps_sampler *o, uint64_t window_records)
 {
     uint64_t record_count = ps_catalog_record_count(o->catalog);
     size_t batch_size = o->rules.batch_size, slot_count = o->rules.slot_count;
@@ -46,15 +46,15 @@ static void cut_lanes(struct ps_order *o, uint64_t window_records)
     }
 }
 
-struct ps_order *ps_order_new(const struct ps_catalog *catalog, struct ps_order_rules rules,
-                              struct ps_error *err)
+struct ps_sampler *ps_sampler_new(const struct ps_catalog *catalog, struct ps_sampler_rules rules,
+                                  struct ps_error *err)
 {
-    struct ps_order *o = ps_allocate(1, sizeof *o, err);
+    struct ps_sampler *o = ps_allocate(1, sizeof *o, err);
     if (!o)
         return NULL;
     uint64_t window_records = ps_divide_up(rules.window_size, ps_catalog_record_size(catalog));
     uint64_t window_count = ps_divide_up(ps_catalog_record_count(catalog), window_records);
-    *o = (struct ps_order){.catalog = catalog, .rules = rules, .epoch = UINT64_MAX};
+    *o = (struct ps_sampler){.catalog = catalog, .rules = rules, .epoch = UINT64_MAX};
     if (catalog->is_stream)
         return o;
     o->is_even = window_count > 1;
@@ -63,21 +63,21 @@ struct ps_order *ps_order_new(const struct ps_catalog *catalog, struct ps_order_
     o->chunks = ps_arena_allocate(&o->arena, catalog->chunk_count, sizeof *o->chunks, err);
     o->starts = ps_arena_allocate(&o->arena, catalog->chunk_count, sizeof *o->starts, err);
     if (!o->lanes || !o->chunks || !o->starts) {
-        ps_order_free(o);
+        ps_sampler_free(o);
         return NULL;
     }
     cut_lanes(o, window_records);
     return o;
 }
 
-void ps_order_free(struct ps_order *o)
+void ps_sampler_free(struct ps_sampler *o)
 {
     if (o)
         ps_arena_free(&o->arena);
     free(o);
 }
 
-static uint64_t epoch_key(const struct ps_order *o, const char *purpose)
+static uint64_t epoch_key(const struct ps_sampler *o, const char *purpose)
 {
     return ps_random_draw(ps_random_key(o->rules.seed, purpose), o->epoch);
 }
@@ -100,7 +100,7 @@ static uint64_t permute_evenly(uint64_t key, uint64_t total, uint64_t index)
     return first % total;
 }
 
-static void enter_epoch(struct ps_order *o, uint64_t epoch)
+static void enter_epoch(struct ps_sampler *o, uint64_t epoch)
 {
     o->epoch = epoch;
     uint64_t key = epoch_key(o, "chunks"), position = 0;
@@ -115,7 +115,7 @@ static void enter_epoch(struct ps_order *o, uint64_t epoch)
     o->used_lane_count = 0;
 }
 
-static size_t list_in_turn(struct ps_order *o, uint64_t batch, uint64_t *records, uint64_t *keys)
+static size_t list_in_turn(struct ps_sampler *o, uint64_t batch, uint64_t *records, uint64_t *keys)
 {
     uint64_t key = ps_random_key(o->rules.seed, "stream");
     for (size_t i = 0; i < o->rules.batch_size; i++) {
@@ -125,8 +125,8 @@ static size_t list_in_turn(struct ps_order *o, uint64_t batch, uint64_t *records
     return o->rules.batch_size;
 }
 
-size_t ps_order_batch(struct ps_order *o, uint64_t epoch, uint64_t batch, uint64_t *records,
-                      uint64_t *keys)
+size_t ps_sampler_batch(struct ps_sampler *o, uint64_t epoch, uint64_t batch, uint64_t *records,
+                        uint64_t *keys)
 {
     if (o->catalog->is_stream)
         return list_in_turn(o, batch, records, keys);
@@ -155,7 +155,7 @@ size_t ps_order_batch(struct ps_order *o, uint64_t epoch, uint64_t batch, uint64
     return count;
 }
 
-size_t ps_order_working_size(const struct ps_order *o)
+size_t ps_sampler_working_size(const struct ps_sampler *o)
 {
     /* A batch may reach into the next window, and a window's ends cut through chunks. */
     return o->used_lane_count * (o->rules.window_size + o->rules.window_size / 8);

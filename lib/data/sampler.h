@@ -13,23 +13,24 @@
 
 #define PS_WINDOW_SIZE ((size_t)32 << 20)
 
-struct ps_order_rules {
+struct ps_sampler_rules {
     uint64_t seed;
     size_t batch_size, slot_count;
     size_t window_size; /* in bytes of records */
 };
 
-struct ps_order;
+struct ps_sampler;
 
 /* The catalog is borrowed. */
-PS_MUST_CHECK struct ps_order *ps_order_new(const struct ps_catalog *catalog,
-                                            struct ps_order_rules rules, struct ps_error *err);
-void ps_order_free(struct ps_order *order);
+PS_MUST_CHECK struct ps_sampler *ps_sampler_new(const struct ps_catalog *catalog,
+                                                struct ps_sampler_rules rules,
+                                                struct ps_error *err);
+void ps_sampler_free(struct ps_sampler *order);
 
 /* Lists the records of an epoch's batch, and each one's random stream. Returns their count, which
  * is below the batch size for the epoch's last batch only. */
-size_t ps_order_batch(struct ps_order *order, uint64_t epoch, uint64_t batch, uint64_t *records,
-                      uint64_t *keys);
+size_t ps_sampler_batch(struct ps_sampler *order, uint64_t epoch, uint64_t batch, uint64_t *records,
+                        uint64_t *keys);
 
 /* The bytes of decoded chunks that hold the windows of the lanes asked for in this epoch. */
-size_t ps_order_working_size(const struct ps_order *order);
+size_t ps_sampler_working_size(const struct ps_sampler *order);

@@ -4,7 +4,8 @@
 #include <unistd.h>
 
 /* Takes over the file. */
-static int start(struct ps_sequence *s, size_t number, struct ps_file file, struct ps_error *err)
+static int start(struct ps_shard_concat *s, size_t number, struct ps_file file,
+                 struct ps_error *err)
 {
     struct ps_shard_reader *reader = &s->readers[number];
     if (ps_shard_reader_start(reader, file, err) < 0)
@@ -17,10 +18,10 @@ static int start(struct ps_sequence *s, size_t number, struct ps_file file, stru
     return 0;
 }
 
-int ps_sequence_open(struct ps_sequence *s, const struct ps_texts *paths, bool can_rewind,
-                     struct ps_error *err)
+int ps_shard_concat_open(struct ps_shard_concat *s, const struct ps_texts *paths, bool can_rewind,
+                         struct ps_error *err)
 {
-    *s = (struct ps_sequence){.readers = ps_allocate(paths->count, sizeof *s->readers, err)};
+    *s = (struct ps_shard_concat){.readers = ps_allocate(paths->count, sizeof *s->readers, err)};
     while (s->readers && s->count < paths->count) {
         struct ps_file *file = &s->readers[s->count].sections.file;
         if (ps_file_open(file, paths->items[s->count++], err) < 0 ||
@@ -31,14 +32,14 @@ int ps_sequence_open(struct ps_sequence *s, const struct ps_texts *paths, bool c
     return s->readers ? 0 : -1;
 }
 
-void ps_sequence_close(struct ps_sequence *s)
+void ps_shard_concat_close(struct ps_shard_concat *s)
 {
     for (size_t i = 0; i < s->count; i++)
         ps_shard_reader_close(&s->readers[i]);
     free(s->readers);
 }
 
-int ps_sequence_next(struct ps_sequence *s, struct ps_error *err)
+int ps_shard_concat_next(struct ps_shard_concat *s, struct ps_error *err)
 {
     for (; s->current < s->count; s->current++) {
         int found = ps_shard_reader_next(&s->readers[s->current], err);
@@ -49,7 +50,7 @@ int ps_sequence_next(struct ps_sequence *s, struct ps_error *err)
     return 0;
 }
 
-int ps_sequence_rewind(struct ps_sequence *s, struct ps_error *err)
+int ps_shard_concat_rewind(struct ps_shard_concat *s, struct ps_error *err)
 {
     s->current = 0;
     for (size_t i = 0; i < s->count; i++) {

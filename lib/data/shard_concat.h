@@ -4,7 +4,7 @@
 #include "data/shard_reader.h"
 
 /* Callers may read the schema and the values. */
-struct ps_sequence {
+struct ps_shard_concat {
     struct ps_schema schema;      /* covers all the shards */
     const struct ps_span *values; /* of the record that was read last */
 
@@ -14,12 +14,13 @@ struct ps_sequence {
 
 /* Whether it fails or not, the sequence must be closed. The paths are borrowed. If it can_rewind,
  * pipes are spooled. */
-PS_MUST_CHECK int ps_sequence_open(struct ps_sequence *sequence, const struct ps_texts *paths,
-                                   bool can_rewind, struct ps_error *err);
-void ps_sequence_close(struct ps_sequence *sequence);
+PS_MUST_CHECK int ps_shard_concat_open(struct ps_shard_concat *sequence,
+                                       const struct ps_texts *paths, bool can_rewind,
+                                       struct ps_error *err);
+void ps_shard_concat_close(struct ps_shard_concat *sequence);
 
 /* 1 for a record, 0 after the last, or -1. */
-PS_MUST_CHECK int ps_sequence_next(struct ps_sequence *sequence, struct ps_error *err);
+PS_MUST_CHECK int ps_shard_concat_next(struct ps_shard_concat *sequence, struct ps_error *err);
 
 /* The schema is made anew. */
-PS_MUST_CHECK int ps_sequence_rewind(struct ps_sequence *sequence, struct ps_error *err);
+PS_MUST_CHECK int ps_shard_concat_rewind(struct ps_shard_concat *sequence, struct ps_error *err);

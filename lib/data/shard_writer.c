@@ -9,7 +9,7 @@ enum { CHUNK_SIZE = 64 << 10, CHUNK_RECORDS_MAX = 1024 };
 
 struct ps_shard_writer {
     struct ps_sections sections;
-    struct ps_chunk_draft draft;
+    struct ps_chunk_builder draft;
     uint32_t format;
     struct ps_buffer index;
 };
@@ -49,7 +49,7 @@ static int write_chunk(struct ps_shard_writer *writer, struct ps_error *err)
 {
     struct ps_section section;
     size_t count = writer->draft.record_count;
-    if (ps_chunk_draft_write(&writer->draft, &writer->sections, &section, err) < 0)
+    if (ps_chunk_builder_write(&writer->draft, &writer->sections, &section, err) < 0)
         return -1;
     ps_chunk_entry_put(&writer->index, ps_chunk_entry_of(&section, count), writer->format);
     if (writer->index.size + 4 > PS_SECTION_SIZE_MAX)
@@ -62,8 +62,8 @@ static int write_chunk(struct ps_shard_writer *writer, struct ps_error *err)
 int ps_shard_writer_add(struct ps_shard_writer *writer, const struct ps_span *values,
                         struct ps_error *err)
 {
-    struct ps_chunk_draft *draft = &writer->draft;
-    if (ps_chunk_draft_add(draft, values, err) < 0)
+    struct ps_chunk_builder *draft = &writer->draft;
+    if (ps_chunk_builder_add(draft, values, err) < 0)
         return -1;
     return draft->size >= CHUNK_SIZE || draft->record_count == CHUNK_RECORDS_MAX
                ? write_chunk(writer, err)
@@ -81,7 +81,7 @@ int ps_shard_writer_close(struct ps_shard_writer *writer, int result, struct ps_
     }
     ps_sections_free(&writer->sections);
     ps_buffer_free(&writer->index);
-    ps_chunk_draft_free(&writer->draft);
+    ps_chunk_builder_free(&writer->draft);
     free(writer);
     return result;
 }

@@ -138,7 +138,7 @@ static int finish(struct shuffler *s, struct heap *heap, int result)
     return result;
 }
 
-int ps_shuffle(struct ps_sequence *sequence, struct ps_shard_writer *writer, uint64_t seed,
+int ps_shuffle(struct ps_shard_concat *sequence, struct ps_shard_writer *writer, uint64_t seed,
                size_t memory_size, struct ps_error *err)
 {
     struct shuffler s = {writer, sequence->schema.field_count, memory_size, .err = err};
@@ -146,7 +146,7 @@ int ps_shuffle(struct ps_sequence *sequence, struct ps_shard_writer *writer, uin
     struct ps_buffer parcel = {0};
     uint64_t key = ps_random_key(seed, "shuffle");
     int found = (s.values = ps_allocate(s.field_count, sizeof *s.values, err)) ? 1 : -1;
-    for (uint64_t number = 0; found > 0 && (found = ps_sequence_next(sequence, err)) > 0;
+    for (uint64_t number = 0; found > 0 && (found = ps_shard_concat_next(sequence, err)) > 0;
          number++) {
         parcel.size = 0;
         ps_put_u64(&parcel, ps_random_draw(key, number)); /* no two are the same */

@@ -19,10 +19,10 @@ static struct ps_span key_of(const struct ps_split *s, const struct ps_span *val
     return (struct ps_span){(const uint8_t *)digest, KEY_SIZE_MAX};
 }
 
-static int count_strata(struct ps_split *s, struct ps_sequence *sequence, struct ps_error *err)
+static int count_strata(struct ps_split *s, struct ps_shard_concat *sequence, struct ps_error *err)
 {
     int found;
-    for (uint64_t digest[2]; (found = ps_sequence_next(sequence, err)) > 0; s->record_count++) {
+    for (uint64_t digest[2]; (found = ps_shard_concat_next(sequence, err)) > 0; s->record_count++) {
         int64_t number = ps_dictionary_add(&s->keys, key_of(s, sequence->values, digest), err);
         if (number == STRATA_MAX)
             return ps_fail(err, "`%s` has more than %d distinct values, which is the limit",
@@ -51,7 +51,7 @@ static void share_out(struct ps_split *s, uint64_t wanted)
     }
 }
 
-int ps_split_open(struct ps_split *s, struct ps_split_rules rules, struct ps_sequence *sequence,
+int ps_split_open(struct ps_split *s, struct ps_split_rules rules, struct ps_shard_concat *sequence,
                   struct ps_error *err)
 {
     const struct ps_schema *schema = &sequence->schema;
@@ -70,7 +70,7 @@ int ps_split_open(struct ps_split *s, struct ps_split_rules rules, struct ps_seq
                        (uintmax_t)rules.count, (uintmax_t)s->record_count);
     share_out(s, rules.count ? rules.count
                              : (uint64_t)round(rules.fraction * (double)s->record_count));
-    return ps_sequence_rewind(sequence, err);
+    return ps_shard_concat_rewind(sequence, err);
 }
 
 void ps_split_close(struct ps_split *s)

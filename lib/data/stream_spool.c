@@ -40,7 +40,7 @@ struct ps_spool {
     struct ps_buffer meta;
 
     /* The reading thread's. */
-    struct ps_chunk_draft draft;
+    struct ps_chunk_builder draft;
     struct ps_span *values;
     struct ps_unpacker unpacker;
     struct ps_buffer bytes;
@@ -201,7 +201,7 @@ void ps_spool_close(struct ps_spool *s)
         ps_chunk_free(&s->cache[i].chunk);
     ps_sections_free(&s->sections);
     ps_buffer_free(&s->meta);
-    ps_chunk_draft_free(&s->draft);
+    ps_chunk_builder_free(&s->draft);
     ps_unpacker_free(&s->unpacker);
     ps_buffer_free(&s->bytes);
     pthread_mutex_destroy(&s->lock);
@@ -320,7 +320,7 @@ static int draft_records(struct ps_spool *s, uint64_t record, uint64_t end, stru
             return -1;
         for (size_t f = 0; f < s->draft.schema->field_count; f++)
             s->values[f] = ps_chunk_value(&cached->chunk, f, record - cached->first);
-        if (ps_chunk_draft_add(&s->draft, s->values, err) < 0)
+        if (ps_chunk_builder_add(&s->draft, s->values, err) < 0)
             return -1;
         if (s->draft.size > PS_SECTION_SIZE_MAX / 2)
             return ps_fail(err, "a batch of a stream is over the limit of 128 MiB");
@@ -335,12 +335,12 @@ int ps_spool_read(struct ps_spool *s, uint64_t first, size_t count, struct ps_sp
     if (first >= state.record_count || (first + count > state.record_count && !state.has_ended))
         return ps_fail(err, "the stream has only %ju records", (uintmax_t)state.record_count);
     if (draft_records(s, first, PS_MIN(first + count, state.record_count), err) < 0) {
-        ps_chunk_draft_free(&s->draft);
+        ps_chunk_builder_free(&s->draft);
         return -1;
     }
     s->bytes.size = 0;
     ps_put_u32(&s->bytes, s->draft.record_count);
-    int result = ps_chunk_draft_pack(&s->draft, &s->bytes, err);
+    int result = ps_chunk_builder_pack(&s->draft, &s->bytes, err);
     *bytes = ps_buffer_span(&s->bytes);
     return result;
 }

@@ -108,7 +108,7 @@ static struct ps_slice block_at(const struct ps_store *store, size_t first,
 }
 
 void ps_store_measure(const struct ps_store *store, const struct ps_addend *addends,
-                      size_t addend_count, struct ps_exact *squares)
+                      size_t addend_count, struct ps_exact_sum *squares)
 {
     for (struct ps_slice block = {.end = store->slice.first}; block.end < store->slice.end;) {
         const struct ps_tensor *tensor;

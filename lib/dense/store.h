@@ -30,7 +30,7 @@ float *ps_store_plane(struct ps_store *store, size_t plane);
 
 /* The sum of squares of the step's gradient, for clipping. They are added in the order given. */
 void ps_store_measure(const struct ps_store *store, const struct ps_addend *addends,
-                      size_t addend_count, struct ps_exact *squares);
+                      size_t addend_count, struct ps_exact_sum *squares);
 
 /* Takes the optimizer's step-th step after each tensor's prior steps, with the gradient multiplied
  * by scale, and moves the statistics. Without addends the next state equals this one. It fails, and

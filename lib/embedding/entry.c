@@ -75,12 +75,12 @@ void ps_table_state_get(struct ps_cursor *cursor, struct ps_table_state *state)
 
 void ps_entry_put(struct ps_buffer *page, const struct ps_entry *entry, size_t row_size)
 {
-    size_t size = entry->sightings ? 0 : row_size;
+    size_t size = entry->frequencies ? 0 : row_size;
     uint8_t *room = ps_buffer_extend(page, PS_ENTRY_HEAD_SIZE + size);
     if (!room)
         return;
     ps_store_integer(room, entry->key, 8);
-    ps_store_integer(room + 8, entry->stamp | (uint64_t)entry->sightings << 32, 8);
+    ps_store_integer(room + 8, entry->stamp | (uint64_t)entry->frequencies << 32, 8);
     if (size > 0)
         memcpy(room + PS_ENTRY_HEAD_SIZE, entry->row, size);
 }
@@ -89,6 +89,6 @@ void ps_entry_get(struct ps_cursor *page, struct ps_entry *entry, size_t row_siz
 {
     entry->key = ps_get_u64(page);
     entry->stamp = ps_get_u32(page);
-    entry->sightings = ps_get_u32(page);
-    entry->row = entry->sightings ? NULL : ps_get_bytes(page, row_size).data;
+    entry->frequencies = ps_get_u32(page);
+    entry->row = entry->frequencies ? NULL : ps_get_bytes(page, row_size).data;
 }

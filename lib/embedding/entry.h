@@ -88,8 +88,8 @@ void ps_table_state_get(struct ps_cursor *cursor, struct ps_table_state *state);
 /* A key with its row, or with its sightings while it waits for admission. It owns nothing. */
 struct ps_entry {
     uint64_t key;
-    uint32_t stamp;     /* the version that its last use made, plus its table's prior_versions */
-    uint32_t sightings; /* 0 if it has a row */
+    uint32_t stamp;       /* the version that its last use made, plus its table's prior_versions */
+    uint32_t frequencies; /* 0 if it has a row */
     const uint8_t *row;
 };
 

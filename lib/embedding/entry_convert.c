@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-int ps_recast_begin(struct ps_recast *r, size_t table, struct ps_error *err)
+int ps_entry_converter_begin(struct ps_entry_converter *r, size_t table, struct ps_error *err)
 {
     struct ps_table_state state;
     if (r->source.begin(r->source.context, table, &state, err) < 0 ||
@@ -13,24 +13,24 @@ int ps_recast_begin(struct ps_recast *r, size_t table, struct ps_error *err)
     return 0;
 }
 
-void ps_recast_free(struct ps_recast *r)
+void ps_entry_converter_free(struct ps_entry_converter *r)
 {
     free(r->row);
     r->row = NULL;
 }
 
 /* Catching up with the decay would round the weights once more than training on would. */
-static bool keeps_decay(const struct ps_recast *r)
+static bool keeps_decay(const struct ps_entry_converter *r)
 {
     return r->keeps_usage && r->from.decays && r->to.decays;
 }
 
-struct ps_decay ps_recast_decay(const struct ps_recast *r)
+struct ps_decay ps_entry_converter_decay(const struct ps_entry_converter *r)
 {
     return keeps_decay(r) ? r->decay : PS_NO_DECAY;
 }
 
-static void recast_row(struct ps_recast *r, const uint8_t *row)
+static void recast_row(struct ps_entry_converter *r, const uint8_t *row)
 {
     size_t offset = ps_row_floats_offset(r->from), weights_size = r->to.width * sizeof(float);
     float *weights = r->row + ps_row_floats_offset(r->to) / sizeof(float);
@@ -44,14 +44,14 @@ static void recast_row(struct ps_recast *r, const uint8_t *row)
         memset(weights + r->to.width, 0, r->to.slot_count * weights_size);
 }
 
-int ps_recast_next(void *recast, struct ps_entry *entry, struct ps_error *err)
+int ps_entry_converter_next(void *recast, struct ps_entry *entry, struct ps_error *err)
 {
-    struct ps_recast *r = recast;
+    struct ps_entry_converter *r = recast;
     int got;
     do
         got = r->source.next(r->source.context, entry, err);
-    while (got > 0 && entry->sightings > 0 && !r->keeps_usage);
-    if (got <= 0 || entry->sightings > 0)
+    while (got > 0 && entry->frequencies > 0 && !r->keeps_usage);
+    if (got <= 0 || entry->frequencies > 0)
         return got;
     recast_row(r, entry->row);
     *entry = (struct ps_entry){entry->key, r->keeps_usage ? entry->stamp : 0,

@@ -70,40 +70,40 @@ static uint8_t *take_chunk(struct ps_chunks *c, struct ps_error *err)
     return c->slab + c->slab_used_size - size;
 }
 
-void ps_shelf_free(struct ps_shelf *s)
+void ps_hash_partition_free(struct ps_hash_partition *s)
 {
     free(s->index);
     free(s->chunks);
 }
 
-void ps_shelf_clear(struct ps_shelf *s)
+void ps_hash_partition_clear(struct ps_hash_partition *s)
 {
     if (s->count > 0)
         memset(s->index, 0, s->place_count * sizeof *s->index);
     s->count = 0;
 }
 
-static void enter(struct ps_shelf *s, uint64_t key, uint32_t number)
+static void enter(struct ps_hash_partition *s, uint64_t key, uint32_t number)
 {
     uint64_t hash = ps_key_hash(key);
-    uint32_t place = ps_shelf_home(s, hash);
+    uint32_t place = ps_hash_partition_home(s, hash);
     while (s->index[place])
-        place = ps_shelf_after(s, place);
+        place = ps_hash_partition_after(s, place);
     s->index[place] = (number + 1) << 8 | (uint8_t)hash;
 }
 
 static int check_count(size_t count, struct ps_error *err)
 {
-    if (count > PS_SHELF_COUNT_MAX)
+    if (count > PS_HASH_PARTITION_COUNT_MAX)
         return ps_fail(err,
                        "there are over %d keys in one step, or in one of a table's %d partitions, "
                        "which is the limit",
-                       PS_SHELF_COUNT_MAX, PS_PARTITION_COUNT);
+                       PS_HASH_PARTITION_COUNT_MAX, PS_PARTITION_COUNT);
     return 0;
 }
 
-int ps_shelf_reserve(struct ps_shelf *s, const struct ps_chunks *chunks, size_t count, size_t phase,
-                     struct ps_error *err)
+int ps_hash_partition_reserve(struct ps_hash_partition *s, const struct ps_chunks *chunks,
+                              size_t count, size_t phase, struct ps_error *err)
 {
     if ((double)count <= s->place_count * LOAD_MAX)
         return 0;
@@ -119,14 +119,15 @@ int ps_shelf_reserve(struct ps_shelf *s, const struct ps_chunks *chunks, size_t 
     s->index = index;
     s->place_count = (uint32_t)places;
     for (uint32_t number = 0; number < s->count; number++) {
-        __builtin_prefetch(ps_shelf_at(s, chunks, PS_MIN(number + 2 * VISIT_AHEAD, s->count - 1)));
-        enter(s, ps_shelf_at(s, chunks, number)->key, number);
+        __builtin_prefetch(
+            ps_hash_partition_at(s, chunks, PS_MIN(number + 2 * VISIT_AHEAD, s->count - 1)));
+        enter(s, ps_hash_partition_at(s, chunks, number)->key, number);
     }
     return 0;
 }
 
-struct ps_record *ps_shelf_append(struct ps_shelf *s, struct ps_chunks *chunks, uint64_t key,
-                                  struct ps_error *err)
+struct ps_record *ps_hash_partition_append(struct ps_hash_partition *s, struct ps_chunks *chunks,
+                                           uint64_t key, struct ps_error *err)
 {
     if (s->count >> chunks->shift == s->chunk_count) {
         size_t capacity = s->chunk_capacity;
@@ -139,46 +140,50 @@ struct ps_record *ps_shelf_append(struct ps_shelf *s, struct ps_chunks *chunks, 
     }
     if (check_count((size_t)s->count + 1, err) < 0)
         return NULL;
-    struct ps_record *record = ps_shelf_at(s, chunks, s->count++);
+    struct ps_record *record = ps_hash_partition_at(s, chunks, s->count++);
     record->key = key;
     return record;
 }
 
-struct ps_record *ps_shelf_add(struct ps_shelf *s, struct ps_chunks *chunks, uint64_t key,
-                               struct ps_error *err)
+struct ps_record *ps_hash_partition_add(struct ps_hash_partition *s, struct ps_chunks *chunks,
+                                        uint64_t key, struct ps_error *err)
 {
-    if (ps_shelf_reserve(s, chunks, (size_t)s->count + 1, ps_partition_of(ps_key_hash(key)), err) <
-        0)
+    if (ps_hash_partition_reserve(s, chunks, (size_t)s->count + 1,
+                                  ps_partition_of(ps_key_hash(key)), err) < 0)
         return NULL;
-    struct ps_record *record = ps_shelf_append(s, chunks, key, err);
+    struct ps_record *record = ps_hash_partition_append(s, chunks, key, err);
     if (record)
         enter(s, key, s->count - 1);
     return record;
 }
 
-static uint32_t home_of(const struct ps_shelf *s, const struct ps_chunks *chunks, uint32_t number)
+static uint32_t home_of(const struct ps_hash_partition *s, const struct ps_chunks *chunks,
+                        uint32_t number)
 {
-    return ps_shelf_home(s, ps_key_hash(ps_shelf_at(s, chunks, number)->key));
+    return ps_hash_partition_home(s, ps_key_hash(ps_hash_partition_at(s, chunks, number)->key));
 }
 
-static uint32_t place_of(const struct ps_shelf *s, const struct ps_chunks *chunks, uint32_t number)
+static uint32_t place_of(const struct ps_hash_partition *s, const struct ps_chunks *chunks,
+                         uint32_t number)
 {
     uint32_t place = home_of(s, chunks, number);
     while (s->index[place] >> 8 != number + 1)
-        place = ps_shelf_after(s, place);
+        place = ps_hash_partition_after(s, place);
     return place;
 }
 
-static uint32_t distance(const struct ps_shelf *s, uint32_t from, uint32_t to)
+static uint32_t distance(const struct ps_hash_partition *s, uint32_t from, uint32_t to)
 {
     return to >= from ? to - from : to + s->place_count - from;
 }
 
-void ps_shelf_remove(struct ps_shelf *s, struct ps_chunks *chunks, uint32_t number)
+void ps_hash_partition_remove(struct ps_hash_partition *s, struct ps_chunks *chunks,
+                              uint32_t number)
 {
     /* Those that were pushed past the hole move up, so that no search stops short of them. */
     uint32_t hole = place_of(s, chunks, number), last = --s->count;
-    for (uint32_t at = ps_shelf_after(s, hole); s->index[at]; at = ps_shelf_after(s, at)) {
+    for (uint32_t at = ps_hash_partition_after(s, hole); s->index[at];
+         at = ps_hash_partition_after(s, at)) {
         if (distance(s, home_of(s, chunks, (s->index[at] >> 8) - 1), at) >= distance(s, hole, at)) {
             s->index[hole] = s->index[at];
             hole = at;
@@ -187,27 +192,31 @@ void ps_shelf_remove(struct ps_shelf *s, struct ps_chunks *chunks, uint32_t numb
     s->index[hole] = 0;
     if (number != last) {
         s->index[place_of(s, chunks, last)] -= (last - number) << 8;
-        memcpy(ps_shelf_at(s, chunks, number), ps_shelf_at(s, chunks, last), chunks->record_size);
+        memcpy(ps_hash_partition_at(s, chunks, number), ps_hash_partition_at(s, chunks, last),
+               chunks->record_size);
     }
     if (s->count <= (s->chunk_count - 1) << chunks->shift)
         link_in(&chunks->spare, s->chunks[--s->chunk_count]);
 }
 
-void ps_shelf_visit(const struct ps_shelf *s, const struct ps_chunks *chunks, uint64_t first,
-                    uint64_t last, void (*visit)(void *context, const struct ps_record *record),
-                    void *context)
+void ps_hash_partition_visit(const struct ps_hash_partition *s, const struct ps_chunks *chunks,
+                             uint64_t first, uint64_t last,
+                             void (*visit)(void *context, const struct ps_record *record),
+                             void *context)
 {
     if (s->count == 0)
         return;
-    uint32_t place = ps_shelf_home(s, first), home_count = ps_shelf_home(s, last) - place + 1;
+    uint32_t place = ps_hash_partition_home(s, first),
+             home_count = ps_hash_partition_home(s, last) - place + 1;
     for (uint32_t done = 0; done < s->place_count && (done < home_count || s->index[place]);
-         done++, place = ps_shelf_after(s, place)) {
+         done++, place = ps_hash_partition_after(s, place)) {
         uint32_t ahead = s->index[PS_MIN(place + VISIT_AHEAD, s->place_count - 1)];
         if (ahead)
-            __builtin_prefetch(ps_shelf_at(s, chunks, (ahead >> 8) - 1));
+            __builtin_prefetch(ps_hash_partition_at(s, chunks, (ahead >> 8) - 1));
         if (!s->index[place])
             continue;
-        const struct ps_record *record = ps_shelf_at(s, chunks, (s->index[place] >> 8) - 1);
+        const struct ps_record *record =
+            ps_hash_partition_at(s, chunks, (s->index[place] >> 8) - 1);
         if (ps_key_hash(record->key) - first <= last - first)
             visit(context, record);
     }

@@ -25,50 +25,56 @@ struct ps_chunks ps_chunks_of(size_t body_size, size_t chunk_size);
 void ps_chunks_free(struct ps_chunks *chunks);
 
 /* Starts zeroed. Records are numbered below count. */
-struct ps_shelf {
+struct ps_hash_partition {
     uint32_t *index; /* 0, or a record's number + 1 above eight bits of its hash */
     uint8_t **chunks;
     uint32_t count, place_count, chunk_count, chunk_capacity;
 };
 
-enum { PS_SHELF_COUNT_MAX = (1 << 24) - 1 };
-#define PS_NOT_ON_SHELF UINT32_MAX
+enum { PS_HASH_PARTITION_COUNT_MAX = (1 << 24) - 1 };
+#define PS_NOT_ON_HASH_PARTITION UINT32_MAX
 
 /* What the index takes for each record, at most, but for a few. */
-enum { PS_SHELF_INDEX_SIZE = 8 };
+enum { PS_HASH_PARTITION_INDEX_SIZE = 8 };
 
 /* The chunks are not given back. */
-void ps_shelf_free(struct ps_shelf *shelf);
-void ps_shelf_clear(struct ps_shelf *shelf);
+void ps_hash_partition_free(struct ps_hash_partition *hash_partition);
+void ps_hash_partition_clear(struct ps_hash_partition *hash_partition);
 
-static inline struct ps_record *ps_shelf_at(const struct ps_shelf *shelf,
-                                            const struct ps_chunks *chunks, uint32_t number)
+static inline struct ps_record *ps_hash_partition_at(const struct ps_hash_partition *hash_partition,
+                                                     const struct ps_chunks *chunks,
+                                                     uint32_t number)
 {
     size_t within = number & ((1U << chunks->shift) - 1);
-    return (void *)(shelf->chunks[number >> chunks->shift] + within * chunks->record_size);
+    return (void *)(hash_partition->chunks[number >> chunks->shift] + within * chunks->record_size);
 }
 
-static inline uint32_t ps_shelf_home(const struct ps_shelf *shelf, uint64_t hash)
+static inline uint32_t ps_hash_partition_home(const struct ps_hash_partition *hash_partition,
+                                              uint64_t hash)
 {
-    return (uint32_t)((hash << PS_PARTITION_BITS >> 32) * shelf->place_count >> 32);
+    return (uint32_t)((hash << PS_PARTITION_BITS >> 32) * hash_partition->place_count >> 32);
 }
 
-static inline uint32_t ps_shelf_after(const struct ps_shelf *shelf, uint32_t place)
+static inline uint32_t ps_hash_partition_after(const struct ps_hash_partition *hash_partition,
+                                               uint32_t place)
 {
-    return place + 1 == shelf->place_count ? 0 : place + 1;
+    return place + 1 == hash_partition->place_count ? 0 : place + 1;
 }
 
-/* The record's number, or PS_NOT_ON_SHELF. Unless it is to be sure, it reads only the index, and
- * may name another record. */
-static inline uint32_t ps_shelf_find(const struct ps_shelf *shelf, const struct ps_chunks *chunks,
-                                     uint64_t key, uint64_t hash, bool is_sure)
+/* The record's number, or PS_NOT_ON_HASH_PARTITION. Unless it is to be sure, it reads only the
+ * index, and may name another record. */
+static inline uint32_t ps_hash_partition_find(const struct ps_hash_partition *hash_partition,
+                                              const struct ps_chunks *chunks, uint64_t key,
+                                              uint64_t hash, bool is_sure)
 {
-    if (shelf->count == 0)
-        return PS_NOT_ON_SHELF;
-    for (uint32_t place = ps_shelf_home(shelf, hash);; place = ps_shelf_after(shelf, place)) {
-        uint32_t item = shelf->index[place], number = (item >> 8) - 1;
-        if (item == 0 || ((uint8_t)item == (uint8_t)hash &&
-                          (!is_sure || ps_shelf_at(shelf, chunks, number)->key == key)))
+    if (hash_partition->count == 0)
+        return PS_NOT_ON_HASH_PARTITION;
+    for (uint32_t place = ps_hash_partition_home(hash_partition, hash);;
+         place = ps_hash_partition_after(hash_partition, place)) {
+        uint32_t item = hash_partition->index[place], number = (item >> 8) - 1;
+        if (item == 0 ||
+            ((uint8_t)item == (uint8_t)hash &&
+             (!is_sure || ps_hash_partition_at(hash_partition, chunks, number)->key == key)))
             return number;
     }
 }
@@ -76,21 +82,26 @@ static inline uint32_t ps_shelf_find(const struct ps_shelf *shelf, const struct 
 /* Makes the index fit count records. That must come before adding many in the order of their
  * hashes, which would else crowd one end of it. Shelves of different phases, from 0 to 63, grow
  * at different counts, and so never all at once. */
-PS_MUST_CHECK int ps_shelf_reserve(struct ps_shelf *shelf, const struct ps_chunks *chunks,
-                                   size_t count, size_t phase, struct ps_error *err);
+PS_MUST_CHECK int ps_hash_partition_reserve(struct ps_hash_partition *hash_partition,
+                                            const struct ps_chunks *chunks, size_t count,
+                                            size_t phase, struct ps_error *err);
 
 /* Adds a key that is not there. The rest of the record is the caller's to write. */
-PS_MUST_CHECK struct ps_record *ps_shelf_add(struct ps_shelf *shelf, struct ps_chunks *chunks,
-                                             uint64_t key, struct ps_error *err);
+PS_MUST_CHECK struct ps_record *ps_hash_partition_add(struct ps_hash_partition *hash_partition,
+                                                      struct ps_chunks *chunks, uint64_t key,
+                                                      struct ps_error *err);
 
-/* Likewise, on a shelf that has no index yet. ps_shelf_reserve must follow the last. */
-PS_MUST_CHECK struct ps_record *ps_shelf_append(struct ps_shelf *shelf, struct ps_chunks *chunks,
-                                                uint64_t key, struct ps_error *err);
+/* Likewise, on a shelf that has no index yet. ps_hash_partition_reserve must follow the last. */
+PS_MUST_CHECK struct ps_record *ps_hash_partition_append(struct ps_hash_partition *hash_partition,
+                                                         struct ps_chunks *chunks, uint64_t key,
+                                                         struct ps_error *err);
 
 /* The last record takes its number. */
-void ps_shelf_remove(struct ps_shelf *shelf, struct ps_chunks *chunks, uint32_t number);
+void ps_hash_partition_remove(struct ps_hash_partition *hash_partition, struct ps_chunks *chunks,
+                              uint32_t number);
 
 /* Visits the records whose hashes are from first to last, both of the shelf's partition. */
-void ps_shelf_visit(const struct ps_shelf *shelf, const struct ps_chunks *chunks, uint64_t first,
-                    uint64_t last, void (*visit)(void *context, const struct ps_record *record),
-                    void *context);
+void ps_hash_partition_visit(const struct ps_hash_partition *hash_partition,
+                             const struct ps_chunks *chunks, uint64_t first, uint64_t last,
+                             void (*visit)(void *context, const struct ps_record *record),
+                             void *context);

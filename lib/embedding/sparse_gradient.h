@@ -6,31 +6,32 @@
 #include "tensor/table_spec.h"
 
 /* Starts zeroed. Each buffer holds an array of a ps_row_set. */
-struct ps_pile {
-    struct ps_buffer keys, sightings, gradient;
+struct ps_sparse_gradient {
+    struct ps_buffer keys, frequencies, gradient;
 };
 
-void ps_pile_clear(struct ps_pile *pile);
-void ps_pile_free(struct ps_pile *pile);
-struct ps_row_set ps_pile_set(const struct ps_pile *pile);
+void ps_sparse_gradient_clear(struct ps_sparse_gradient *pile);
+void ps_sparse_gradient_free(struct ps_sparse_gradient *pile);
+struct ps_row_set ps_sparse_gradient_set(const struct ps_sparse_gradient *pile);
 
 /* Adds up piles, key by key. Starts zeroed. */
-struct ps_pile_sum {
-    struct ps_pile pile;
-    struct ps_shelf shelf; /* numbers the keys */
+struct ps_sparse_gradient_sum {
+    struct ps_sparse_gradient pile;
+    struct ps_hash_partition hash_partition; /* numbers the keys */
     struct ps_chunks chunks;
 };
 
-void ps_pile_sum_clear(struct ps_pile_sum *sum);
-void ps_pile_sum_free(struct ps_pile_sum *sum);
+void ps_sparse_gradient_sum_clear(struct ps_sparse_gradient_sum *sum);
+void ps_sparse_gradient_sum_free(struct ps_sparse_gradient_sum *sum);
 
-/* A key's place in the sum, or PS_NOT_ON_SHELF. */
-uint32_t ps_pile_sum_find(const struct ps_pile_sum *sum, uint64_t key);
+/* A key's place in the sum, or PS_NOT_ON_HASH_PARTITION. */
+uint32_t ps_sparse_gradient_sum_find(const struct ps_sparse_gradient_sum *sum, uint64_t key);
 
 /* Adds the set's gradient times share, and its sightings, or 1 if it has none. */
-PS_MUST_CHECK int ps_pile_sum_add(struct ps_pile_sum *sum, struct ps_row_set set, size_t width,
-                                  float share, struct ps_error *err);
+PS_MUST_CHECK int ps_sparse_gradient_sum_add(struct ps_sparse_gradient_sum *sum,
+                                             struct ps_row_set set, size_t width, float share,
+                                             struct ps_error *err);
 
 /* For clipping. The sum does not depend on the order of the rows. */
-void ps_row_set_add_squares(struct ps_exact *sum, struct ps_row_set set, size_t width);
+void ps_row_set_add_squares(struct ps_exact_sum *sum, struct ps_row_set set, size_t width);
 void ps_row_set_scale(struct ps_row_set set, size_t width, float scale);

@@ -56,9 +56,12 @@ bool ps_rows_hold(const struct ps_rows *r, const uint64_t *keys, size_t count)
 static struct ps_record *find_row(const struct ps_layer *layer, uint64_t key)
 {
     uint64_t hash = ps_key_hash(key);
-    const struct ps_shelf *shelf = &layer->shelves[PS_ROW][ps_partition_of(hash)];
-    uint32_t number = ps_shelf_find(shelf, &layer->chunks[PS_ROW], key, hash, true);
-    return number == PS_NOT_ON_SHELF ? NULL : ps_shelf_at(shelf, &layer->chunks[PS_ROW], number);
+    const struct ps_hash_partition *hash_partition = &layer->shelves[PS_ROW][ps_partition_of(hash)];
+    uint32_t number =
+        ps_hash_partition_find(hash_partition, &layer->chunks[PS_ROW], key, hash, true);
+    return number == PS_NOT_ON_HASH_PARTITION
+               ? NULL
+               : ps_hash_partition_at(hash_partition, &layer->chunks[PS_ROW], number);
 }
 
 /* Each step from a key to its row misses the cache, so a group of keys takes each together. It
@@ -67,22 +70,23 @@ static void guess_rows(const struct ps_layer *layer, const uint64_t *keys, size_
                        struct ps_record **guesses)
 {
     const struct ps_chunks *chunks = &layer->chunks[PS_ROW];
-    const struct ps_shelf *shelves[GROUP];
+    const struct ps_hash_partition *shelves[GROUP];
     uint64_t hashes[GROUP];
     uint32_t numbers[GROUP];
     for (size_t i = 0; i < count; i++) {
         hashes[i] = ps_key_hash(keys[i]);
         shelves[i] = &layer->shelves[PS_ROW][ps_partition_of(hashes[i])];
         if (shelves[i]->count > 0)
-            __builtin_prefetch(shelves[i]->index + ps_shelf_home(shelves[i], hashes[i]));
+            __builtin_prefetch(shelves[i]->index + ps_hash_partition_home(shelves[i], hashes[i]));
     }
     for (size_t i = 0; i < count; i++)
-        if ((numbers[i] = ps_shelf_find(shelves[i], chunks, keys[i], hashes[i], false)) !=
-            PS_NOT_ON_SHELF)
+        if ((numbers[i] = ps_hash_partition_find(shelves[i], chunks, keys[i], hashes[i], false)) !=
+            PS_NOT_ON_HASH_PARTITION)
             __builtin_prefetch(shelves[i]->chunks + (numbers[i] >> chunks->shift));
     for (size_t i = 0; i < count; i++) {
-        guesses[i] =
-            numbers[i] == PS_NOT_ON_SHELF ? NULL : ps_shelf_at(shelves[i], chunks, numbers[i]);
+        guesses[i] = numbers[i] == PS_NOT_ON_HASH_PARTITION
+                         ? NULL
+                         : ps_hash_partition_at(shelves[i], chunks, numbers[i]);
         __builtin_prefetch(guesses[i]);
     }
 }
@@ -191,15 +195,17 @@ static uint64_t counted_epoch(const struct ps_rows *r, uint64_t version)
 }
 
 /* Counts the sightings of a key that has no row. Returns 1 if it is to get one now, 0 or -1. */
-static int count_sightings(struct ps_rows *r, uint64_t key, uint64_t sightings, uint32_t stamp,
-                           struct ps_error *err)
+static int count_frequencies(struct ps_rows *r, uint64_t key, uint64_t frequencies, uint32_t stamp,
+                             struct ps_error *err)
 {
     uint64_t hash = ps_key_hash(key);
-    struct ps_shelf *shelf = &r->present->shelves[PS_CANDIDATE][ps_partition_of(hash)];
+    struct ps_hash_partition *hash_partition =
+        &r->present->shelves[PS_CANDIDATE][ps_partition_of(hash)];
     struct ps_chunks *chunks = &r->present->chunks[PS_CANDIDATE];
-    uint32_t number = ps_shelf_find(shelf, chunks, key, hash, true);
-    struct ps_record *record =
-        number == PS_NOT_ON_SHELF ? NULL : ps_shelf_at(shelf, chunks, number);
+    uint32_t number = ps_hash_partition_find(hash_partition, chunks, key, hash, true);
+    struct ps_record *record = number == PS_NOT_ON_HASH_PARTITION
+                                   ? NULL
+                                   : ps_hash_partition_at(hash_partition, chunks, number);
     uint64_t earlier = record ? ps_load_integer(record->body, 4) : 0;
     /* A resume may have lowered the minimum to a count that the key has already. */
     bool is_due = PS_MAX(earlier, 1) >= r->rules.admit_after;
@@ -209,16 +215,16 @@ static int count_sightings(struct ps_rows *r, uint64_t key, uint64_t sightings, 
         return -1;
     uint64_t epoch_start = ps_rows_stamp_of(r, r->epoch * r->epoch_versions);
     bool has_count = record && (r->epoch == 0 || record->stamp > epoch_start);
-    sightings = PS_MAX(sightings, 1) + (has_count ? earlier : 0);
-    if (is_due || sightings >= r->rules.admit_after) {
+    frequencies = PS_MAX(frequencies, 1) + (has_count ? earlier : 0);
+    if (is_due || frequencies >= r->rules.admit_after) {
         if (record)
-            ps_shelf_remove(shelf, chunks, number);
+            ps_hash_partition_remove(hash_partition, chunks, number);
         return 1;
     }
-    if (!record && !(record = ps_shelf_add(shelf, chunks, key, err)))
+    if (!record && !(record = ps_hash_partition_add(hash_partition, chunks, key, err)))
         return -1;
     record->stamp = stamp;
-    ps_store_integer(record->body, sightings, 4);
+    ps_store_integer(record->body, frequencies, 4);
     return 0;
 }
 
@@ -226,8 +232,8 @@ static struct ps_record *add_row(struct ps_rows *r, uint64_t key, struct ps_deca
                                  struct ps_error *err)
 {
     struct ps_record *record =
-        ps_shelf_add(&r->present->shelves[PS_ROW][ps_partition_of(ps_key_hash(key))],
-                     &r->present->chunks[PS_ROW], key, err);
+        ps_hash_partition_add(&r->present->shelves[PS_ROW][ps_partition_of(ps_key_hash(key))],
+                              &r->present->chunks[PS_ROW], key, err);
     if (!record)
         return NULL;
     float *floats = floats_of(r, record);
@@ -259,7 +265,7 @@ int ps_rows_apply(struct ps_rows *r, const struct ps_row_set *set, double rate, 
         struct ps_record *record = find_next(&finder, i);
         int verdict =
             record ? ps_rows_preserve(r, PS_ROW, record, err)
-                   : count_sightings(r, set->keys[i], set->sightings[i], (uint32_t)stamp, err);
+                   : count_frequencies(r, set->keys[i], set->frequencies[i], (uint32_t)stamp, err);
         if (verdict < 0 || (verdict == 1 && !(record = add_row(r, set->keys[i], before, err))))
             return ps_fail_within(err, "table %s", r->table->name);
         if (!record)
@@ -283,8 +289,9 @@ int ps_rows_end_load(struct ps_rows *r, struct ps_error *err)
 {
     size_t partition = ps_partition_of(r->loaded_hash);
     for (size_t kind = 0; kind < PS_ENTRY_KIND_COUNT; kind++) {
-        struct ps_shelf *shelf = &r->present->shelves[kind][partition];
-        if (ps_shelf_reserve(shelf, &r->present->chunks[kind], shelf->count, partition, err) < 0)
+        struct ps_hash_partition *hash_partition = &r->present->shelves[kind][partition];
+        if (ps_hash_partition_reserve(hash_partition, &r->present->chunks[kind],
+                                      hash_partition->count, partition, err) < 0)
             return -1;
     }
     return 0;
@@ -299,14 +306,15 @@ int ps_rows_load(struct ps_rows *r, const struct ps_entry *entry, struct ps_erro
         return -1;
     r->has_loaded = true;
     r->loaded_hash = hash;
-    enum ps_entry_kind kind = entry->sightings ? PS_CANDIDATE : PS_ROW;
-    struct ps_record *record = ps_shelf_append(&r->present->shelves[kind][ps_partition_of(hash)],
-                                               &r->present->chunks[kind], entry->key, err);
+    enum ps_entry_kind kind = entry->frequencies ? PS_CANDIDATE : PS_ROW;
+    struct ps_record *record =
+        ps_hash_partition_append(&r->present->shelves[kind][ps_partition_of(hash)],
+                                 &r->present->chunks[kind], entry->key, err);
     if (!record)
         return -1;
     record->stamp = entry->stamp;
-    if (entry->sightings)
-        ps_store_integer(record->body, entry->sightings, 4);
+    if (entry->frequencies)
+        ps_store_integer(record->body, entry->frequencies, 4);
     else
         memcpy(record->body, entry->row, ps_row_size(r->form));
     return 0;

@@ -12,12 +12,12 @@ struct ps_senior {
 
 size_t ps_rows_cost(struct ps_row_form form)
 {
-    return sizeof(struct ps_record) + ps_row_size(form) + PS_SHELF_INDEX_SIZE;
+    return sizeof(struct ps_record) + ps_row_size(form) + PS_HASH_PARTITION_INDEX_SIZE;
 }
 
 static size_t cost_of(const struct ps_rows *r, size_t kind)
 {
-    return r->present->chunks[kind].record_size + PS_SHELF_INDEX_SIZE;
+    return r->present->chunks[kind].record_size + PS_HASH_PARTITION_INDEX_SIZE;
 }
 
 static size_t cost_of_partition(const struct ps_rows *r, size_t partition)
@@ -44,29 +44,29 @@ static bool is_evicted(const struct ps_record *record, struct ps_age floor)
     return ps_age_is_below((struct ps_age){record->stamp, record->key}, floor);
 }
 
-static int clear_shelf(struct ps_rows *r, enum ps_entry_kind kind, size_t partition,
-                       struct ps_age floor, struct ps_error *err)
+static int clear_hash_partition(struct ps_rows *r, enum ps_entry_kind kind, size_t partition,
+                                struct ps_age floor, struct ps_error *err)
 {
-    struct ps_shelf *shelf = &r->present->shelves[kind][partition];
+    struct ps_hash_partition *hash_partition = &r->present->shelves[kind][partition];
     struct ps_chunks *chunks = &r->present->chunks[kind];
     struct ps_layer *pinned = r->present->older;
     if (pinned) {
-        struct ps_shelf *kept = &pinned->shelves[kind][partition];
+        struct ps_hash_partition *kept = &pinned->shelves[kind][partition];
         size_t count = kept->count;
-        for (uint32_t number = 0; number < shelf->count; number++) {
-            const struct ps_record *record = ps_shelf_at(shelf, chunks, number);
+        for (uint32_t number = 0; number < hash_partition->count; number++) {
+            const struct ps_record *record = ps_hash_partition_at(hash_partition, chunks, number);
             count += is_evicted(record, floor) && record->stamp <= pinned->stamp;
         }
-        if (ps_shelf_reserve(kept, &pinned->chunks[kind], count, partition, err) < 0)
+        if (ps_hash_partition_reserve(kept, &pinned->chunks[kind], count, partition, err) < 0)
             return -1;
     }
-    for (uint32_t number = shelf->count; number-- > 0;) {
-        const struct ps_record *record = ps_shelf_at(shelf, chunks, number);
+    for (uint32_t number = hash_partition->count; number-- > 0;) {
+        const struct ps_record *record = ps_hash_partition_at(hash_partition, chunks, number);
         if (!is_evicted(record, floor))
             continue;
         if (ps_rows_preserve(r, kind, record, err) < 0)
             return -1;
-        ps_shelf_remove(shelf, chunks, number);
+        ps_hash_partition_remove(hash_partition, chunks, number);
     }
     return 0;
 }
@@ -78,9 +78,9 @@ static int raise_floor(struct ps_rows *r, size_t partition, struct ps_age floor,
     if (!ps_age_is_below(*present, floor))
         return 0;
     *present = floor;
-    return clear_shelf(r, PS_ROW, partition, floor, err) < 0
+    return clear_hash_partition(r, PS_ROW, partition, floor, err) < 0
                ? -1
-               : clear_shelf(r, PS_CANDIDATE, partition, floor, err);
+               : clear_hash_partition(r, PS_CANDIDATE, partition, floor, err);
 }
 
 static struct ps_age age_of(struct ps_senior senior)
@@ -122,12 +122,13 @@ static int make_room(struct ps_rows *r, size_t partition, size_t size, uint64_t 
 {
     size_t count = 0;
     for (size_t kind = 0; kind < PS_ENTRY_KIND_COUNT; kind++) {
-        const struct ps_shelf *shelf = &r->present->shelves[kind][partition];
-        if (ps_grow(&r->seniors, &r->senior_capacity, count + shelf->count, sizeof *r->seniors,
-                    err) < 0)
+        const struct ps_hash_partition *hash_partition = &r->present->shelves[kind][partition];
+        if (ps_grow(&r->seniors, &r->senior_capacity, count + hash_partition->count,
+                    sizeof *r->seniors, err) < 0)
             return -1;
-        for (uint32_t number = 0; number < shelf->count; number++) {
-            const struct ps_record *record = ps_shelf_at(shelf, &r->present->chunks[kind], number);
+        for (uint32_t number = 0; number < hash_partition->count; number++) {
+            const struct ps_record *record =
+                ps_hash_partition_at(hash_partition, &r->present->chunks[kind], number);
             r->seniors[count++] =
                 (struct ps_senior){record->key, record->stamp, (uint32_t)cost_of(r, kind)};
         }

@@ -21,7 +21,7 @@ void ps_layer_free(struct ps_layer *layer)
 {
     for (size_t kind = 0; kind < PS_ENTRY_KIND_COUNT; kind++) {
         for (size_t p = 0; p < PS_PARTITION_COUNT; p++)
-            ps_shelf_free(&layer->shelves[kind][p]);
+            ps_hash_partition_free(&layer->shelves[kind][p]);
         ps_chunks_free(&layer->chunks[kind]);
     }
     free(layer);
@@ -58,8 +58,8 @@ static int keep(struct ps_layer *layer, enum ps_entry_kind kind, const struct ps
     if (!layer || record->stamp > layer->stamp)
         return 0;
     struct ps_record *copy =
-        ps_shelf_add(&layer->shelves[kind][ps_partition_of(ps_key_hash(record->key))],
-                     &layer->chunks[kind], record->key, err);
+        ps_hash_partition_add(&layer->shelves[kind][ps_partition_of(ps_key_hash(record->key))],
+                              &layer->chunks[kind], record->key, err);
     if (!copy)
         return -1;
     memcpy(copy, record, layer->chunks[kind].record_size);
@@ -77,9 +77,10 @@ static int hand_down(const struct ps_layer *layer, struct ps_error *err)
 {
     for (enum ps_entry_kind kind = 0; layer->older && kind < PS_ENTRY_KIND_COUNT; kind++) {
         for (size_t p = 0; p < PS_PARTITION_COUNT; p++) {
-            const struct ps_shelf *shelf = &layer->shelves[kind][p];
-            for (uint32_t number = 0; number < shelf->count; number++)
-                if (keep(layer->older, kind, ps_shelf_at(shelf, &layer->chunks[kind], number),
+            const struct ps_hash_partition *hash_partition = &layer->shelves[kind][p];
+            for (uint32_t number = 0; number < hash_partition->count; number++)
+                if (keep(layer->older, kind,
+                         ps_hash_partition_at(hash_partition, &layer->chunks[kind], number),
                          err) < 0)
                     return -1;
         }
@@ -145,8 +146,8 @@ uint64_t ps_rows_dump(const struct ps_rows *r, uint64_t version, uint32_t versio
             last = first + (uint64_t)((double)(last - first) * (0.999 * room / size));
         for (const struct ps_layer *l = r->present; l && l->stamp >= stamp; l = l->older)
             for (d.kind = 0; d.kind < PS_ENTRY_KIND_COUNT; d.kind++)
-                ps_shelf_visit(&l->shelves[d.kind][partition], &l->chunks[d.kind], first, last,
-                               dump_record, &d);
+                ps_hash_partition_visit(&l->shelves[d.kind][partition], &l->chunks[d.kind], first,
+                                        last, dump_record, &d);
         room -= size;
         if (room < 0 || partition + 1 == r->end_partition)
             return last;

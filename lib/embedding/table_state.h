@@ -17,7 +17,7 @@ struct ps_layer {
     size_t pin_count;
     struct ps_table_state state;
     struct ps_chunks chunks[PS_ENTRY_KIND_COUNT];
-    struct ps_shelf shelves[PS_ENTRY_KIND_COUNT][PS_PARTITION_COUNT];
+    struct ps_hash_partition shelves[PS_ENTRY_KIND_COUNT][PS_PARTITION_COUNT];
 };
 
 struct ps_rows {

@@ -5,12 +5,12 @@
 #include "sched/task_queue.h"
 
 /* Starts zeroed, and must not move. */
-struct ps_docket {
+struct ps_candidate_tasks {
     const struct ps_brief *brief; /* borrowed */
     size_t checkpoint_count;
     uint64_t record_count, task_records;
     uint64_t task_count, done_count;
-    struct ps_ledger ledger;
+    struct ps_task_queue task_queue;
 
     struct ps_yield sums;
     struct ps_buffer *rows; /* a ring, like the ledger; NULL unless the brief predicts */
@@ -18,23 +18,28 @@ struct ps_docket {
 };
 
 /* Whether it fails or not, the docket must be closed. */
-PS_MUST_CHECK int ps_docket_open(struct ps_docket *docket, const struct ps_brief *brief,
-                                 size_t checkpoint_count, uint64_t record_count,
-                                 uint64_t task_records, struct ps_error *err);
-void ps_docket_close(struct ps_docket *docket);
+PS_MUST_CHECK int ps_candidate_tasks_open(struct ps_candidate_tasks *candidate_tasks,
+                                          const struct ps_brief *brief, size_t checkpoint_count,
+                                          uint64_t record_count, uint64_t task_records,
+                                          struct ps_error *err);
+void ps_candidate_tasks_close(struct ps_candidate_tasks *candidate_tasks);
 
 /* The last task may have fewer than the others. */
-uint64_t ps_docket_records_of(const struct ps_docket *docket, uint64_t task);
+uint64_t ps_candidate_tasks_records_of(const struct ps_candidate_tasks *candidate_tasks,
+                                       uint64_t task);
 
 /* Opens further tasks; of predictions only a few for each worker, until their rows are taken. */
-void ps_docket_extend(struct ps_docket *docket, size_t worker_count);
+void ps_candidate_tasks_extend(struct ps_candidate_tasks *candidate_tasks, size_t worker_count);
 
 /* Adds a task's yield, as a worker has sent it. Returns 1, 0 if the bytes make no sense, or -1. */
-PS_MUST_CHECK int ps_docket_finish(struct ps_docket *docket, struct ps_ledger_entry *task,
-                                   struct ps_span bytes, struct ps_error *err);
+PS_MUST_CHECK int ps_candidate_tasks_finish(struct ps_candidate_tasks *candidate_tasks,
+                                            struct ps_task_queue_entry *task, struct ps_span bytes,
+                                            struct ps_error *err);
 
 /* Hands over the next task's rows, if they are there. */
-bool ps_docket_take_rows(struct ps_docket *docket, struct ps_buffer *rows);
+bool ps_candidate_tasks_take_rows(struct ps_candidate_tasks *candidate_tasks,
+                                  struct ps_buffer *rows);
 
 /* Hands over the sums, if every task is done and all rows are taken. */
-bool ps_docket_take_sums(struct ps_docket *docket, struct ps_yield *sums);
+bool ps_candidate_tasks_take_sums(struct ps_candidate_tasks *candidate_tasks,
+                                  struct ps_yield *sums);

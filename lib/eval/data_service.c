@@ -19,7 +19,7 @@ struct offer {
 };
 
 struct ps_depot {
-    struct ps_wire wire;
+    struct ps_tcp_port wire;
     struct ps_dataset *data;
     uint64_t digest;
     struct ps_thread thread;
@@ -76,7 +76,7 @@ static void run(void *context)
     for (struct ps_input input; !d->is_closing;) {
         struct ps_span bytes;
         struct ps_error err;
-        if (ps_wire_next(&d->wire, &input) != PS_WIRE_INPUT || input.kind != PS_INPUT_MESSAGE)
+        if (ps_tcp_port_next(&d->wire, &input) != PS_WIRE_INPUT || input.kind != PS_INPUT_MESSAGE)
             continue;
         if (input.message.type != PS_FETCH)
             ps_port_close(port, input.peer);
@@ -87,7 +87,7 @@ static void run(void *context)
     }
 }
 
-struct ps_depot *ps_depot_new(struct ps_station *station, const struct ps_key *key,
+struct ps_depot *ps_depot_new(struct ps_role_process *station, const struct ps_key *key,
                               struct ps_dataset *data, struct ps_error *err)
 {
     struct ps_depot *d = ps_allocate(1, sizeof *d, err);
@@ -96,7 +96,7 @@ struct ps_depot *ps_depot_new(struct ps_station *station, const struct ps_key *k
     d->data = data;
     d->digest = ps_catalog_digest(ps_dataset_catalog(data));
     pthread_mutex_init(&d->lock, NULL);
-    if (ps_wire_open(&d->wire, key, err) < 0 || ps_thread_start(&d->thread, run, d, err) < 0) {
+    if (ps_tcp_port_open(&d->wire, key, err) < 0 || ps_thread_start(&d->thread, run, d, err) < 0) {
         ps_depot_free(d);
         return NULL;
     }
@@ -131,7 +131,7 @@ void ps_depot_free(struct ps_depot *d)
         next = LIST_NEXT(o, link);
         free_offer(o);
     }
-    ps_wire_close(&d->wire);
+    ps_tcp_port_close(&d->wire);
     ps_buffer_free(&d->piece);
     pthread_mutex_destroy(&d->lock);
     free(d);

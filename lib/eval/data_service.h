@@ -10,8 +10,9 @@
 struct ps_depot;
 
 /* From now on the depot alone reads the data's chunks. */
-PS_MUST_CHECK struct ps_depot *ps_depot_new(struct ps_station *station, const struct ps_key *key,
-                                            struct ps_dataset *data, struct ps_error *err);
+PS_MUST_CHECK struct ps_depot *ps_depot_new(struct ps_role_process *station,
+                                            const struct ps_key *key, struct ps_dataset *data,
+                                            struct ps_error *err);
 
 /* Stop it before the station is closed, and free it afterwards. */
 void ps_depot_stop(struct ps_depot *depot);

@@ -5,12 +5,12 @@
 #include <math.h>
 
 /* A logit under a sigmoid has a sum for no and one for yes, just like a softmax of two. */
-static size_t sum_count(const struct ps_outlet *outlet)
+static size_t sum_count(const struct ps_output_spec *outlet)
 {
     return outlet->count * (outlet->kind == PS_OUTLET_BINARY ? 2 : 1);
 }
 
-static bool classifies(const struct ps_outlet *outlet)
+static bool classifies(const struct ps_output_spec *outlet)
 {
     return outlet->kind == PS_OUTLET_CLASSES || outlet->kind == PS_OUTLET_BINARY;
 }
@@ -20,7 +20,7 @@ int ps_ensemble_open(struct ps_ensemble *e, struct ps_arena *arena, const struct
 {
     e->model = first;
     for (size_t i = 0; i < first->outlet_count; i++) {
-        const struct ps_outlet *outlet = &first->outlets[i];
+        const struct ps_output_spec *outlet = &first->outlets[i];
         if (!(e->sums[i] =
                   ps_arena_allocate(arena, capacity, sum_count(outlet) * sizeof(double), err)) ||
             !(e->outputs[i] =
@@ -37,7 +37,7 @@ int ps_ensemble_check(const struct ps_ensemble *e, const struct ps_model *model,
         return ps_fail(err, "it has %zu outputs, and the ensemble's first has %zu",
                        model->outlet_count, e->model->outlet_count);
     for (size_t i = 0; i < model->outlet_count; i++) {
-        const struct ps_outlet *own = &model->outlets[i], *first = &e->model->outlets[i];
+        const struct ps_output_spec *own = &model->outlets[i], *first = &e->model->outlets[i];
         bool is_pair = classifies(own) && classifies(first) && sum_count(own) == 2;
         if (sum_count(own) != sum_count(first) || (own->kind != first->kind && !is_pair))
             return ps_fail(err, "its `%s` is not of the kind and size of the first one's `%s`",
@@ -61,7 +61,7 @@ static double add_logarithms(double x, double y)
     return x == y ? x + M_LN2 : (x > y ? x : y) + log1p(exp(-fabs(x - y)));
 }
 
-static void add_record(double *sums, bool is_first, const struct ps_outlet *outlet,
+static void add_record(double *sums, bool is_first, const struct ps_output_spec *outlet,
                        const float *outputs)
 {
     struct ps_guess guess = {outlet->kind, outlet->count, outputs};
@@ -78,10 +78,10 @@ static void add_record(double *sums, bool is_first, const struct ps_outlet *outl
     }
 }
 
-void ps_ensemble_add(struct ps_ensemble *e, const struct ps_engine *engine)
+void ps_ensemble_add(struct ps_ensemble *e, const struct ps_executor *engine)
 {
     for (size_t i = 0; i < e->model->outlet_count; i++) {
-        const struct ps_outlet *outlet = &engine->model.outlets[i];
+        const struct ps_output_spec *outlet = &engine->model.outlets[i];
         for (size_t r = 0; r < engine->batch.count; r++)
             add_record(e->sums[i] + r * sum_count(outlet), e->member_count == 0, outlet,
                        engine->outputs[i] + r * outlet->count);
@@ -105,7 +105,7 @@ void ps_ensemble_finish(struct ps_ensemble *e, size_t count, const struct ps_bat
     double members = (double)e->member_count;
     memset(e->losses, 0, count * sizeof *e->losses);
     for (size_t i = 0; i < e->model->outlet_count; i++) {
-        const struct ps_outlet *outlet = &e->model->outlets[i];
+        const struct ps_output_spec *outlet = &e->model->outlets[i];
         const double *sums = e->sums[i];
         for (size_t k = 0; k < count * outlet->count; k++)
             e->outputs[i][k] =
@@ -113,8 +113,8 @@ void ps_ensemble_finish(struct ps_ensemble *e, size_t count, const struct ps_bat
                         : classifies(outlet)             ? sums[k] - log(members)
                                                          : sums[k] / members);
         for (size_t r = 0; labelled && outlet->kind != PS_OUTLET_PLAIN && r < count; r++)
-            e->losses[r] +=
-                (float)loss_of(ps_tally_judge(e->model, outlet, labelled, e->outputs[i], r));
+            e->losses[r] += (float)loss_of(
+                ps_metrics_update_judge(e->model, outlet, labelled, e->outputs[i], r));
     }
     e->member_count = 0;
 }

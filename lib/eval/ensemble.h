@@ -22,7 +22,7 @@ PS_MUST_CHECK int ps_ensemble_check(const struct ps_ensemble *ensemble,
                                     const struct ps_model *model, struct ps_error *err);
 
 /* Adds the outputs of an engine's last batch. */
-void ps_ensemble_add(struct ps_ensemble *ensemble, const struct ps_engine *engine);
+void ps_ensemble_add(struct ps_ensemble *ensemble, const struct ps_executor *engine);
 
 /* Makes the outputs, and empties the sums. Given the first model's batch with its labels, it makes
  * the losses too: the log loss or squared error of each output, added up. */

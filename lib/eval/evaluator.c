@@ -10,11 +10,11 @@
 #include <stdlib.h>
 
 struct member {
-    struct ps_engine engine;
+    struct ps_executor engine;
     struct ps_weights *weights;
 };
 
-struct ps_scorer {
+struct ps_evaluator {
     struct ps_arena arena;
     const struct ps_brief *brief;
     enum ps_purpose purpose;
@@ -38,7 +38,7 @@ int ps_candidate_model(struct ps_model *model, struct ps_arena *arena, struct ps
 }
 
 /* Predictions are scored too, if the data has all that the losses read. */
-static int choose_purpose(struct ps_scorer *s, const struct ps_schema *data,
+static int choose_purpose(struct ps_evaluator *s, const struct ps_schema *data,
                           struct ps_entrant entrant, struct ps_error *err)
 {
     int result = 0;
@@ -55,7 +55,7 @@ static int choose_purpose(struct ps_scorer *s, const struct ps_schema *data,
     return result;
 }
 
-static int add_member(struct ps_scorer *s, struct ps_device device, struct ps_dataset *data,
+static int add_member(struct ps_evaluator *s, struct ps_device device, struct ps_dataset *data,
                       struct ps_candidate c, size_t capacity, struct ps_error *err)
 {
     struct member *member = &s->members[s->member_count++];
@@ -63,11 +63,11 @@ static int add_member(struct ps_scorer *s, struct ps_device device, struct ps_da
     const struct ps_manifest *m = ps_checkpoint_manifest(c.checkpoint);
     if (!(member->weights = ps_weights_load(c.checkpoint, err)))
         return -1;
-    struct ps_engine_terms terms = {
+    struct ps_executor_config config = {
         device,     ps_manifest_model(m),    &m->schema, &m->layout, data,
         s->purpose, {.batch_size = capacity}};
-    terms.rows = ps_weights_rows(member->weights);
-    if (ps_engine_open(&member->engine, terms, err) < 0 ||
+    config.rows = ps_weights_rows(member->weights);
+    if (ps_executor_open(&member->engine, config, err) < 0 ||
         (s->brief->is_ensemble &&
          (s->member_count == 1 ? ps_ensemble_open(&s->ensemble, &s->arena, model, capacity, err)
                                : ps_ensemble_check(&s->ensemble, model, err)) < 0))
@@ -75,7 +75,7 @@ static int add_member(struct ps_scorer *s, struct ps_device device, struct ps_da
     return 0;
 }
 
-static int open_ids(struct ps_scorer *s, struct ps_dataset *data, size_t capacity,
+static int open_ids(struct ps_evaluator *s, struct ps_dataset *data, size_t capacity,
                     struct ps_error *err)
 {
     if (!(s->form.id = ps_predictions_find_id(s->form.data, s->brief->id, err)))
@@ -85,7 +85,7 @@ static int open_ids(struct ps_scorer *s, struct ps_dataset *data, size_t capacit
     return (s->id_loader = ps_loader_new(data, &s->id_schema, capacity, err)) ? 0 : -1;
 }
 
-static int assemble(struct ps_scorer *s, struct ps_device device, struct ps_dataset *data,
+static int assemble(struct ps_evaluator *s, struct ps_device device, struct ps_dataset *data,
                     struct ps_entrant entrant, struct ps_error *err)
 {
     const struct ps_catalog *catalog = ps_dataset_catalog(data);
@@ -102,26 +102,26 @@ static int assemble(struct ps_scorer *s, struct ps_device device, struct ps_data
     return 0;
 }
 
-struct ps_scorer *ps_scorer_new(struct ps_device device, struct ps_dataset *data,
-                                const struct ps_brief *brief, struct ps_entrant entrant,
-                                struct ps_error *err)
+struct ps_evaluator *ps_evaluator_new(struct ps_device device, struct ps_dataset *data,
+                                      const struct ps_brief *brief, struct ps_entrant entrant,
+                                      struct ps_error *err)
 {
-    struct ps_scorer *s = ps_allocate(1, sizeof *s, err);
+    struct ps_evaluator *s = ps_allocate(1, sizeof *s, err);
     if (!s)
         return NULL;
     s->brief = brief;
     if (assemble(s, device, data, entrant, err) == 0)
         return s;
-    ps_scorer_free(s);
+    ps_evaluator_free(s);
     return NULL;
 }
 
-void ps_scorer_free(struct ps_scorer *s)
+void ps_evaluator_free(struct ps_evaluator *s)
 {
     if (!s)
         return;
     for (size_t i = 0; i < s->member_count; i++) {
-        ps_engine_close(&s->members[i].engine);
+        ps_executor_close(&s->members[i].engine);
         ps_weights_free(s->members[i].weights);
     }
     ps_loader_free(s->id_loader);
@@ -129,23 +129,23 @@ void ps_scorer_free(struct ps_scorer *s)
     free(s);
 }
 
-static int finish_ensemble(struct ps_scorer *s, struct ps_metrics *metrics, struct ps_error *err)
+static int finish_ensemble(struct ps_evaluator *s, struct ps_metrics *metrics, struct ps_error *err)
 {
-    const struct ps_engine *first = &s->members[0].engine;
+    const struct ps_executor *first = &s->members[0].engine;
     bool has_labels = s->purpose == PS_FOR_SCORING;
     ps_ensemble_finish(&s->ensemble, first->batch.count, has_labels ? &first->batch : NULL);
-    return has_labels ? ps_tally_add(metrics, &first->model, s->purpose, &first->batch,
-                                     s->ensemble.outputs, s->ensemble.losses, err)
+    return has_labels ? ps_metrics_update_add(metrics, &first->model, s->purpose, &first->batch,
+                                              s->ensemble.outputs, s->ensemble.losses, err)
                       : 0;
 }
 
-int ps_scorer_run(struct ps_scorer *s, uint64_t first, size_t count, struct ps_yield *yield,
-                  struct ps_error *err)
+int ps_evaluator_run(struct ps_evaluator *s, uint64_t first, size_t count, struct ps_yield *yield,
+                     struct ps_error *err)
 {
     for (size_t i = 0; i < s->member_count; i++) {
         struct member *member = &s->members[i];
-        if (ps_engine_score(&member->engine, first, count, ps_weights_block(member->weights),
-                            &yield->metrics[i], err) < 0)
+        if (ps_executor_score(&member->engine, first, count, ps_weights_block(member->weights),
+                              &yield->metrics[i], err) < 0)
             return -1;
         if (s->brief->is_ensemble)
             ps_ensemble_add(&s->ensemble, &member->engine);
@@ -154,7 +154,7 @@ int ps_scorer_run(struct ps_scorer *s, uint64_t first, size_t count, struct ps_y
         return -1;
     if (!s->brief->predicts)
         return 0;
-    const struct ps_engine *engine = &s->members[0].engine;
+    const struct ps_executor *engine = &s->members[0].engine;
     struct ps_batch ids = {0};
     if (s->id_loader && ps_loader_gather(s->id_loader, engine->records, count, &ids, err) < 0)
         return -1;

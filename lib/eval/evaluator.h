@@ -16,17 +16,17 @@ struct ps_entrant {
     size_t count;
 };
 
-struct ps_scorer;
+struct ps_evaluator;
 
 /* All is borrowed. It reads and checks the whole of each checkpoint. */
-PS_MUST_CHECK struct ps_scorer *ps_scorer_new(struct ps_device device, struct ps_dataset *data,
-                                              const struct ps_brief *brief,
-                                              struct ps_entrant entrant, struct ps_error *err);
-void ps_scorer_free(struct ps_scorer *scorer);
+PS_MUST_CHECK struct ps_evaluator *
+ps_evaluator_new(struct ps_device device, struct ps_dataset *data, const struct ps_brief *brief,
+                 struct ps_entrant entrant, struct ps_error *err);
+void ps_evaluator_free(struct ps_evaluator *scorer);
 
 /* Adds one batch to an open yield. */
-PS_MUST_CHECK int ps_scorer_run(struct ps_scorer *scorer, uint64_t first, size_t count,
-                                struct ps_yield *yield, struct ps_error *err);
+PS_MUST_CHECK int ps_evaluator_run(struct ps_evaluator *scorer, uint64_t first, size_t count,
+                                   struct ps_yield *yield, struct ps_error *err);
 
 /* A candidate's model, as it is scored. It points into the arena and the checkpoint. */
 PS_MUST_CHECK int ps_candidate_model(struct ps_model *model, struct ps_arena *arena,

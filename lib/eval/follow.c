@@ -15,7 +15,7 @@
 #define ANY_IDENTITY "any"
 
 struct ps_follower {
-    struct ps_follower_terms terms;
+    struct ps_follower_config config;
     struct ps_arena arena;
     const char *events_path, *memory_path;
     char subject[24];
@@ -106,23 +106,23 @@ static int take_memory(struct ps_follower *f, json_t *line, struct ps_error *err
     return learn(f, ps_count_in(line, "version"), ps_text_in(line, "identity"), err);
 }
 
-struct ps_follower *ps_follower_new(struct ps_follower_terms terms, struct ps_error *err)
+struct ps_follower *ps_follower_new(struct ps_follower_config config, struct ps_error *err)
 {
     struct ps_follower *f = ps_allocate(1, sizeof *f, err);
     if (!f)
         return NULL;
-    *f = (struct ps_follower){terms, .past = json_array(), .alive_at_ms = ps_clock_ms()};
-    snprintf(f->subject, sizeof f->subject, "%016jx", (uintmax_t)terms.subject);
-    f->events_path = ps_arena_print(&f->arena, err, "%s/events.jsonl", terms.run);
-    f->memory_path =
-        terms.memory ? terms.memory : ps_arena_print(&f->arena, err, "%s/scores.jsonl", terms.run);
+    *f = (struct ps_follower){config, .past = json_array(), .alive_at_ms = ps_clock_ms()};
+    snprintf(f->subject, sizeof f->subject, "%016jx", (uintmax_t)config.subject);
+    f->events_path = ps_arena_print(&f->arena, err, "%s/events.jsonl", config.run);
+    f->memory_path = config.memory ? config.memory
+                                   : ps_arena_print(&f->arena, err, "%s/scores.jsonl", config.run);
     if (!f->events_path || !f->memory_path ||
         read_lines(f, f->memory_path, &(off_t){0}, take_memory, err) < 0) {
         ps_follower_free(f);
         return NULL;
     }
     if (json_array_size(f->past) > 0)
-        ps_log_say(terms.log, PS_LOG_NOTE, "%s has the scores of %zu checkpoints already",
+        ps_log_say(config.log, PS_LOG_NOTE, "%s has the scores of %zu checkpoints already",
                    f->memory_path, json_array_size(f->past));
     return f;
 }
@@ -174,7 +174,7 @@ static void write_memory(struct ps_follower *f, uint64_t version, const char *id
         json_pack("{s:s, s:o, s:s, s:o}", "data", f->subject, "version", ps_json_count(version),
                   "identity", identity, "score", score ? json_deep_copy(score) : json_null());
     if ((f->is_forgetful = append(f->memory_path, line, &err) < 0))
-        ps_log_say(f->terms.log, PS_LOG_WARNING,
+        ps_log_say(f->config.log, PS_LOG_WARNING,
                    "%s, so a restart will score everything again; give --remember another file",
                    err.text);
 }
@@ -246,7 +246,7 @@ static int look(struct ps_follower *f, struct ps_error *err)
     struct ps_arena arena = {0};
     struct ps_versions versions = {0};
     int result =
-        ps_path_exists(f->terms.run) ? ps_run_list(&versions, &arena, f->terms.run, err) : 0;
+        ps_path_exists(f->config.run) ? ps_run_list(&versions, &arena, f->config.run, err) : 0;
     for (size_t i = 0; result == 0 && i < versions.count; i++) {
         size_t listed_count = f->listed.count;
         struct ps_span key = {(const uint8_t *)&versions.items[i], sizeof(uint64_t)};
@@ -272,7 +272,7 @@ static int open_version(struct ps_follower *f, uint64_t version, const char *pat
             return -1;
         if (knows(f, version, ANY_IDENTITY))
             return 0;
-        ps_log_say(f->terms.log, PS_LOG_WARNING, "%s was pruned before it was scored", path);
+        ps_log_say(f->config.log, PS_LOG_WARNING, "%s was pruned before it was scored", path);
         write_memory(f, version, ANY_IDENTITY, NULL);
         return learn(f, version, ANY_IDENTITY, err);
     }
@@ -287,15 +287,15 @@ static int open_version(struct ps_follower *f, uint64_t version, const char *pat
     return result;
 }
 
-enum ps_entrant_news ps_follower_next(struct ps_follower *f, struct ps_checkpoint **checkpoint,
-                                      struct ps_error *err)
+enum ps_entrant_event ps_follower_next(struct ps_follower *f, struct ps_checkpoint **checkpoint,
+                                       struct ps_error *err)
 {
     bool looks = f->queue_count == 0;
     int result = looks ? look(f, err) : 0;
     for (*checkpoint = NULL; result == 0 && !*checkpoint && f->queue_count > 0;) {
         struct ps_arena arena = {0};
         uint64_t version = f->queue[--f->queue_count];
-        const char *path = ps_run_checkpoint_path(&arena, f->terms.run, version, err);
+        const char *path = ps_run_checkpoint_path(&arena, f->config.run, version, err);
         result = path ? open_version(f, version, path, checkpoint, err) : -1;
         ps_arena_free(&arena);
     }
@@ -304,9 +304,9 @@ enum ps_entrant_news ps_follower_next(struct ps_follower *f, struct ps_checkpoin
     if (f->job == DONE || f->newest_is_final)
         return PS_ENTRANT_NO_MORE;
     if (f->job == FAILED)
-        ps_error_set(err, PS_ERROR_FAILED, "the job in %s has failed", f->terms.run);
-    else if (looks && ps_clock_ms() - f->alive_at_ms > f->terms.wait_ms)
-        ps_error_set_timeout(err, f->terms.wait_ms, "nothing happens in %s", f->terms.run);
+        ps_error_set(err, PS_ERROR_FAILED, "the job in %s has failed", f->config.run);
+    else if (looks && ps_clock_ms() - f->alive_at_ms > f->config.wait_ms)
+        ps_error_set_timeout(err, f->config.wait_ms, "nothing happens in %s", f->config.run);
     else
         return PS_ENTRANT_NOT_YET;
     return PS_ENTRANT_FAILED;

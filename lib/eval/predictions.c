@@ -152,13 +152,13 @@ static void put_id(const struct writer *w, const uint8_t *ids, size_t row)
     put(w->out, isfinite(number) ? numeral : w->is_json ? "null" : "");
 }
 
-static bool picks_one(const struct ps_outlet *outlet)
+static bool picks_one(const struct ps_output_spec *outlet)
 {
     return outlet->kind == PS_OUTLET_CLASSES ||
            (outlet->kind == PS_OUTLET_BINARY && outlet->count == 1);
 }
 
-static enum ps_row_scores scores_of(const struct writer *w, const struct ps_outlet *outlet)
+static enum ps_row_scores scores_of(const struct writer *w, const struct ps_output_spec *outlet)
 {
     enum ps_row_scores wanted = w->form->brief->scores;
     bool has_probabilities = outlet->kind == PS_OUTLET_CLASSES || outlet->kind == PS_OUTLET_BINARY;
@@ -166,17 +166,17 @@ static enum ps_row_scores scores_of(const struct writer *w, const struct ps_outl
                                                                                 : PS_ROW_OUTPUTS;
 }
 
-static size_t score_count(const struct writer *w, const struct ps_outlet *outlet)
+static size_t score_count(const struct writer *w, const struct ps_output_spec *outlet)
 {
     enum ps_row_scores scores = scores_of(w, outlet);
-    return scores == PS_ROW_PROBABILITIES ? ps_gauge_class_count(outlet)
+    return scores == PS_ROW_PROBABILITIES ? ps_metric_spec_class_count(outlet)
            : scores == PS_ROW_OUTPUTS     ? outlet->count
                                           : 0;
 }
 
 /* Imported weights know no class names, and the data may. */
-static const char *name_of(const struct writer *w, const struct ps_outlet *outlet, size_t class,
-                           char *numeral)
+static const char *name_of(const struct writer *w, const struct ps_output_spec *outlet,
+                           size_t class, char *numeral)
 {
     const struct ps_field *label = &w->form->model->schema.fields[outlet->label_field];
     int position = label->class_names ? -1 : ps_schema_find(w->form->data, label->name);
@@ -195,7 +195,8 @@ static double probability_of(const struct ps_guess *guess, size_t class)
     return ps_guess_probability(guess, class);
 }
 
-static void put_outlet(const struct writer *w, const struct ps_outlet *outlet, const float *outputs)
+static void put_outlet(const struct writer *w, const struct ps_output_spec *outlet,
+                       const float *outputs)
 {
     struct ps_guess guess = {outlet->kind, outlet->count, outputs};
     ps_guess_choose(&guess);
@@ -237,7 +238,7 @@ static void put_header(struct writer *w)
     static const char *const of_choice[] = {"class", "name", "probability"};
     const struct ps_model *model = w->form->model;
     put(w->out, w->form->id ? "record,id" : "record");
-    for (const struct ps_outlet *o = model->outlets; o < model->outlets + model->outlet_count;
+    for (const struct ps_output_spec *o = model->outlets; o < model->outlets + model->outlet_count;
          o++) {
         const char *prefix = model->outlet_count > 1 ? o->name : NULL;
         for (size_t i = 0; picks_one(o) && i < PS_COUNT_OF(of_choice); i++)

@@ -17,7 +17,7 @@ struct entrant {
     TAILQ_ENTRY(entrant) link;
     uint64_t number;
     struct ps_buffer assignment;
-    struct ps_docket docket;
+    struct ps_candidate_tasks candidate_tasks;
     bool is_begun;
     double longest_ms; /* of its tasks so far, loading included */
 
@@ -34,23 +34,24 @@ struct worker {
     uint64_t entrant, task, attempt; /* its last */
 };
 
-struct ps_dealer {
-    struct ps_dealer_terms terms;
+struct ps_eval_scheduler {
+    struct ps_eval_scheduler_config config;
     double now_ms;
     TAILQ_HEAD(, entrant) entrants;
     struct worker *workers; /* by peer */
     size_t worker_capacity;
     uint64_t last_number; /* of entrants, workers and attempts */
-    struct ps_dealer_view view;
+    struct ps_eval_scheduler_view view;
     struct ps_error failure;
     bool has_ended;
 };
 
-struct ps_dealer *ps_dealer_new(struct ps_dealer_terms terms, struct ps_error *err)
+struct ps_eval_scheduler *ps_eval_scheduler_new(struct ps_eval_scheduler_config config,
+                                                struct ps_error *err)
 {
-    struct ps_dealer *d = ps_allocate(1, sizeof *d, err);
+    struct ps_eval_scheduler *d = ps_allocate(1, sizeof *d, err);
     if (d) {
-        d->terms = terms;
+        d->config = config;
         TAILQ_INIT(&d->entrants);
     }
     return d;
@@ -58,12 +59,12 @@ struct ps_dealer *ps_dealer_new(struct ps_dealer_terms terms, struct ps_error *e
 
 static void free_entrant(struct entrant *e)
 {
-    ps_docket_close(&e->docket);
+    ps_candidate_tasks_close(&e->candidate_tasks);
     ps_buffer_free(&e->assignment);
     free(e);
 }
 
-void ps_dealer_free(struct ps_dealer *d)
+void ps_eval_scheduler_free(struct ps_eval_scheduler *d)
 {
     if (!d)
         return;
@@ -75,24 +76,24 @@ void ps_dealer_free(struct ps_dealer *d)
     free(d);
 }
 
-struct ps_dealer_view ps_dealer_view(const struct ps_dealer *d)
+struct ps_eval_scheduler_view ps_eval_scheduler_view(const struct ps_eval_scheduler *d)
 {
     return d->view;
 }
 
-static void fail(struct ps_dealer *d, const struct ps_error *failure)
+static void fail(struct ps_eval_scheduler *d, const struct ps_error *failure)
 {
     if (!d->view.failure)
         d->failure = *failure;
     d->view.failure = &d->failure;
 }
 
-static ps_peer peer_of(const struct ps_dealer *d, const struct worker *w)
+static ps_peer peer_of(const struct ps_eval_scheduler *d, const struct worker *w)
 {
     return (ps_peer)(w - d->workers);
 }
 
-static struct entrant *entrant_of(const struct ps_dealer *d, const struct worker *w)
+static struct entrant *entrant_of(const struct ps_eval_scheduler *d, const struct worker *w)
 {
     struct entrant *e = TAILQ_FIRST(&d->entrants);
     while (e && e->number != w->entrant)
@@ -108,15 +109,17 @@ static bool may_try(const struct entrant *e, const struct worker *w)
     return true;
 }
 
-static struct entrant *choose_entrant(const struct ps_dealer *d, const struct worker *w)
+static struct entrant *choose_entrant(const struct ps_eval_scheduler *d, const struct worker *w)
 {
     struct entrant *best = NULL;
     uint64_t best_worth = 0;
     for (struct entrant *e = TAILQ_FIRST(&d->entrants); e; e = TAILQ_NEXT(e, link)) {
         uint64_t worth = e->number == w->entrant ? UINT64_MAX
-                         : e->is_begun           ? e->docket.task_count - e->docket.done_count
-                                                 : UINT64_MAX - 1;
-        if (worth > best_worth && !TAILQ_EMPTY(&e->docket.ledger.open) && may_try(e, w)) {
+                         : e->is_begun
+                             ? e->candidate_tasks.task_count - e->candidate_tasks.done_count
+                             : UINT64_MAX - 1;
+        if (worth > best_worth && !TAILQ_EMPTY(&e->candidate_tasks.task_queue.open) &&
+            may_try(e, w)) {
             best = e;
             best_worth = worth;
         }
@@ -124,11 +127,11 @@ static struct entrant *choose_entrant(const struct ps_dealer *d, const struct wo
     return best;
 }
 
-static struct entrant *find_straggler(const struct ps_dealer *d, const struct worker *w)
+static struct entrant *find_straggler(const struct ps_eval_scheduler *d, const struct worker *w)
 {
     for (struct entrant *e = TAILQ_FIRST(&d->entrants); e; e = TAILQ_NEXT(e, link)) {
-        const struct ps_ledger_entry *task = TAILQ_FIRST(&e->docket.ledger.leased);
-        double usual_ms = e->longest_ms > 0 ? e->longest_ms : d->terms.lease_ms;
+        const struct ps_task_queue_entry *task = TAILQ_FIRST(&e->candidate_tasks.task_queue.leased);
+        double usual_ms = e->longest_ms > 0 ? e->longest_ms : d->config.lease_ms;
         if (task && task->holder_count < HOLDERS_MAX && may_try(e, w) &&
             d->now_ms - task->leased_at_ms > STRAGGLE_FACTOR * usual_ms + STRAGGLE_MIN_MS)
             return e;
@@ -136,43 +139,44 @@ static struct entrant *find_straggler(const struct ps_dealer *d, const struct wo
     return NULL;
 }
 
-static void lease(struct ps_dealer *d, struct worker *w, struct entrant *e,
-                  struct ps_ledger_entry *task)
+static void lease(struct ps_eval_scheduler *d, struct worker *w, struct entrant *e,
+                  struct ps_task_queue_entry *task)
 {
     if (w->entrant != e->number)
-        ps_port_send(&d->terms.port, peer_of(d, w),
+        ps_port_send(&d->config.port, peer_of(d, w),
                      (struct ps_message){PS_ASSIGN, .generation = e->number,
                                          .body = ps_buffer_span(&e->assignment)});
-    ps_ledger_lease(&e->docket.ledger, task, d->now_ms);
+    ps_task_queue_lease(&e->candidate_tasks.task_queue, task, d->now_ms);
     e->is_begun = w->is_busy = true;
     w->entrant = e->number;
     w->task = task->task;
     w->attempt = ++d->last_number;
     w->leased_at_ms = w->progressed_at_ms = d->now_ms;
-    ps_port_send(&d->terms.port, peer_of(d, w),
-                 (struct ps_message){PS_SCORE, .attempt = w->attempt, .version = e->number,
-                                     .offset = w->task * e->docket.task_records,
-                                     .count = ps_docket_records_of(&e->docket, w->task)});
+    ps_port_send(
+        &d->config.port, peer_of(d, w),
+        (struct ps_message){PS_SCORE, .attempt = w->attempt, .version = e->number,
+                            .offset = w->task * e->candidate_tasks.task_records,
+                            .count = ps_candidate_tasks_records_of(&e->candidate_tasks, w->task)});
 }
 
-static void deal(struct ps_dealer *d)
+static void deal(struct ps_eval_scheduler *d)
 {
     for (struct entrant *e = TAILQ_FIRST(&d->entrants); e; e = TAILQ_NEXT(e, link))
-        ps_docket_extend(&e->docket, d->view.worker_count);
+        ps_candidate_tasks_extend(&e->candidate_tasks, d->view.worker_count);
     for (size_t i = 0; i < d->worker_capacity && !d->view.failure; i++) {
         struct worker *w = &d->workers[i];
         struct entrant *e;
         if (!w->is_ready || w->is_busy)
             continue;
         if ((e = choose_entrant(d, w)))
-            lease(d, w, e, TAILQ_FIRST(&e->docket.ledger.open));
+            lease(d, w, e, TAILQ_FIRST(&e->candidate_tasks.task_queue.open));
         else if ((e = find_straggler(d, w)))
-            lease(d, w, e, TAILQ_FIRST(&e->docket.ledger.leased));
+            lease(d, w, e, TAILQ_FIRST(&e->candidate_tasks.task_queue.leased));
     }
 }
 
-int ps_dealer_add(struct ps_dealer *d, struct ps_span assignment, size_t checkpoint_count,
-                  uint64_t task_records, struct ps_error *err)
+int ps_eval_scheduler_add(struct ps_eval_scheduler *d, struct ps_span assignment,
+                          size_t checkpoint_count, uint64_t task_records, struct ps_error *err)
 {
     struct entrant *e = ps_allocate(1, sizeof *e, err);
     if (!e)
@@ -180,8 +184,8 @@ int ps_dealer_add(struct ps_dealer *d, struct ps_span assignment, size_t checkpo
     e->number = ++d->last_number;
     ps_put_bytes(&e->assignment, assignment.data, assignment.size);
     if (ps_buffer_check(&e->assignment, err) < 0 ||
-        ps_docket_open(&e->docket, d->terms.brief, checkpoint_count, d->terms.record_count,
-                       task_records, err) < 0) {
+        ps_candidate_tasks_open(&e->candidate_tasks, d->config.brief, checkpoint_count,
+                                d->config.record_count, task_records, err) < 0) {
         free_entrant(e);
         return -1;
     }
@@ -192,17 +196,18 @@ int ps_dealer_add(struct ps_dealer *d, struct ps_span assignment, size_t checkpo
 }
 
 /* Returns the task that the worker held, unless another has done it. */
-static struct ps_ledger_entry *release(struct ps_dealer *d, struct worker *w)
+static struct ps_task_queue_entry *release(struct ps_eval_scheduler *d, struct worker *w)
 {
     struct entrant *e = w->is_busy ? entrant_of(d, w) : NULL;
-    struct ps_ledger_entry *task = e ? ps_ledger_find(&e->docket.ledger, w->task) : NULL;
+    struct ps_task_queue_entry *task =
+        e ? ps_task_queue_find(&e->candidate_tasks.task_queue, w->task) : NULL;
     if (task)
-        ps_ledger_release(&e->docket.ledger, task);
+        ps_task_queue_release(&e->candidate_tasks.task_queue, task);
     w->is_busy = false;
     return task;
 }
 
-static void count_loss(struct ps_dealer *d, struct ps_setbacks *s, const struct ps_error *why)
+static void count_loss(struct ps_eval_scheduler *d, struct ps_retry *s, const struct ps_error *why)
 {
     s->death_count++;
     s->hang_count += why->kind == PS_ERROR_TIMEOUT;
@@ -216,30 +221,30 @@ static void count_loss(struct ps_dealer *d, struct ps_setbacks *s, const struct 
 
 /* why is NULL if it goes in peace. Its kind is PS_ERROR_TIMEOUT for a worker that hangs,
  * PS_ERROR_PASSING for one that is cut off, and else PS_ERROR_FAILED. */
-static void lose(struct ps_dealer *d, struct worker *w, const struct ps_error *why)
+static void lose(struct ps_eval_scheduler *d, struct worker *w, const struct ps_error *why)
 {
-    struct ps_ledger_entry *task = release(d, w);
+    struct ps_task_queue_entry *task = release(d, w);
     if (why)
-        ps_log_say(d->terms.log, PS_LOG_WARNING, "worker %s: %s", w->name, why->text);
+        ps_log_say(d->config.log, PS_LOG_WARNING, "worker %s: %s", w->name, why->text);
     if (why && task)
-        count_loss(d, &task->setbacks, why);
+        count_loss(d, &task->retry, why);
     d->view.worker_count -= w->is_ready;
     *w = (struct worker){0};
 }
 
-static void dismiss(struct ps_dealer *d, struct worker *w, const struct ps_error *why)
+static void dismiss(struct ps_eval_scheduler *d, struct worker *w, const struct ps_error *why)
 {
-    ps_port_close(&d->terms.port, peer_of(d, w));
+    ps_port_close(&d->config.port, peer_of(d, w));
     lose(d, w, why);
 }
 
-static void send_end(struct ps_dealer *d, ps_peer peer)
+static void send_end(struct ps_eval_scheduler *d, ps_peer peer)
 {
-    ps_port_send(&d->terms.port, peer, ps_end_message(d->view.failure));
-    ps_port_close(&d->terms.port, peer);
+    ps_port_send(&d->config.port, peer, ps_end_message(d->view.failure));
+    ps_port_close(&d->config.port, peer);
 }
 
-static void take_join(struct ps_dealer *d, const struct ps_input *input)
+static void take_join(struct ps_eval_scheduler *d, const struct ps_input *input)
 {
     struct ps_error err = {.text = "this is ps-eval, which only ps-work can join"};
     if (d->has_ended) {
@@ -247,33 +252,34 @@ static void take_join(struct ps_dealer *d, const struct ps_input *input)
     } else if (input->message.type != PS_JOIN || input->message.code != PS_ROLE_WORKER ||
                ps_grow(&d->workers, &d->worker_capacity, (size_t)input->peer + 1,
                        sizeof *d->workers, &err) < 0) {
-        ps_port_send(&d->terms.port, input->peer,
+        ps_port_send(&d->config.port, input->peer,
                      (struct ps_message){PS_REFUSE, .text = ps_text_span(err.text)});
-        ps_port_close(&d->terms.port, input->peer);
+        ps_port_close(&d->config.port, input->peer);
     } else {
         struct worker *w = &d->workers[input->peer];
         *w = (struct worker){++d->last_number, .heard_at_ms = d->now_ms};
         ps_text_scrub(w->name, sizeof w->name, input->message.text);
-        ps_port_send(&d->terms.port, input->peer,
-                     (struct ps_message){PS_WELCOME, .body = d->terms.welcome});
+        ps_port_send(&d->config.port, input->peer,
+                     (struct ps_message){PS_WELCOME, .body = d->config.welcome});
     }
 }
 
 /* Returns false if the bytes make no sense. */
-static bool take_yield(struct ps_dealer *d, struct entrant *e, struct ps_ledger_entry *task,
-                       struct ps_span bytes)
+static bool take_yield(struct ps_eval_scheduler *d, struct entrant *e,
+                       struct ps_task_queue_entry *task, struct ps_span bytes)
 {
     struct ps_error failure;
-    int result = ps_docket_finish(&e->docket, task, bytes, &failure);
+    int result = ps_candidate_tasks_finish(&e->candidate_tasks, task, bytes, &failure);
     if (result < 0)
         fail(d, &failure);
     if (result > 0)
-        d->view.done_count += ps_docket_records_of(&e->docket, task->task);
+        d->view.done_count += ps_candidate_tasks_records_of(&e->candidate_tasks, task->task);
     return result != 0;
 }
 
 /* The first result of a task counts; a later one finds it done. */
-static bool take_report(struct ps_dealer *d, struct worker *w, const struct ps_message *report)
+static bool take_report(struct ps_eval_scheduler *d, struct worker *w,
+                        const struct ps_message *report)
 {
     if (!w->is_busy || report->attempt != w->attempt)
         return false;
@@ -282,7 +288,7 @@ static bool take_report(struct ps_dealer *d, struct worker *w, const struct ps_m
         return true;
     }
     struct entrant *e = entrant_of(d, w);
-    struct ps_ledger_entry *task = release(d, w);
+    struct ps_task_queue_entry *task = release(d, w);
     if (!e || !task)
         return true;
     if (report->code == PS_TASK_DONE) {
@@ -295,11 +301,11 @@ static bool take_report(struct ps_dealer *d, struct worker *w, const struct ps_m
     return true;
 }
 
-static void take_message(struct ps_dealer *d, struct worker *w, const struct ps_message *m)
+static void take_message(struct ps_eval_scheduler *d, struct worker *w, const struct ps_message *m)
 {
     w->heard_at_ms = d->now_ms;
     if (m->type == PS_PING) {
-        ps_port_send(&d->terms.port, peer_of(d, w), (struct ps_message){PS_PONG});
+        ps_port_send(&d->config.port, peer_of(d, w), (struct ps_message){PS_PONG});
     } else if (m->type == PS_READY && !w->is_ready) {
         w->is_ready = true;
         d->view.worker_count++;
@@ -314,10 +320,11 @@ static void take_message(struct ps_dealer *d, struct worker *w, const struct ps_
 }
 
 /* One broken machine says nothing about an entrant, while another may still try. */
-static void give_up_on_hopeless(struct ps_dealer *d)
+static void give_up_on_hopeless(struct ps_eval_scheduler *d)
 {
     for (const struct entrant *e = TAILQ_FIRST(&d->entrants); e; e = TAILQ_NEXT(e, link)) {
-        bool has_hope = e->failer_count == 0 || e->docket.done_count == e->docket.task_count;
+        bool has_hope =
+            e->failer_count == 0 || e->candidate_tasks.done_count == e->candidate_tasks.task_count;
         for (size_t i = 0;
              !has_hope && e->failer_count < PS_COUNT_OF(e->failers) && i < d->worker_capacity; i++)
             has_hope = d->workers[i].is_ready && may_try(e, &d->workers[i]);
@@ -326,31 +333,31 @@ static void give_up_on_hopeless(struct ps_dealer *d)
     }
 }
 
-static void drop_the_overdue(struct ps_dealer *d)
+static void drop_the_overdue(struct ps_eval_scheduler *d)
 {
     struct ps_error why;
     for (size_t i = 0; i < d->worker_capacity; i++) {
         struct worker *w = &d->workers[i];
-        if (w->number && d->now_ms - w->heard_at_ms > d->terms.lease_ms) {
+        if (w->number && d->now_ms - w->heard_at_ms > d->config.lease_ms) {
             ps_error_set(&why, PS_ERROR_PASSING, "it has been silent for %g s",
-                         d->terms.lease_ms / 1e3);
+                         d->config.lease_ms / 1e3);
             dismiss(d, w, &why);
-        } else if (w->is_busy && d->now_ms - w->progressed_at_ms > d->terms.task_timeout_ms) {
-            ps_error_set(&why, PS_ERROR_TIMEOUT, PS_HUNG_FORMAT, d->terms.task_timeout_ms / 1e3);
+        } else if (w->is_busy && d->now_ms - w->progressed_at_ms > d->config.task_timeout_ms) {
+            ps_error_set(&why, PS_ERROR_TIMEOUT, PS_HUNG_FORMAT, d->config.task_timeout_ms / 1e3);
             dismiss(d, w, &why);
         }
     }
 }
 
 /* The task may have killed it, so another try of the whole evaluation is unlikely to help. */
-static void lose_dead(struct ps_dealer *d, struct worker *w, const char *cause)
+static void lose_dead(struct ps_eval_scheduler *d, struct worker *w, const char *cause)
 {
     struct ps_error why;
     ps_error_set(&why, PS_ERROR_FAILED, "%s", cause);
     lose(d, w, &why);
 }
 
-void ps_dealer_step(struct ps_dealer *d, const struct ps_input *input)
+void ps_eval_scheduler_step(struct ps_eval_scheduler *d, const struct ps_input *input)
 {
     d->now_ms = input->now_ms;
     struct worker *w = input->peer < d->worker_capacity && d->workers[input->peer].number
@@ -368,22 +375,22 @@ void ps_dealer_step(struct ps_dealer *d, const struct ps_input *input)
     deal(d);
 }
 
-bool ps_dealer_take_rows(struct ps_dealer *d, struct ps_buffer *rows)
+bool ps_eval_scheduler_take_rows(struct ps_eval_scheduler *d, struct ps_buffer *rows)
 {
     struct entrant *e = TAILQ_FIRST(&d->entrants);
-    if (!e || !ps_docket_take_rows(&e->docket, rows))
+    if (!e || !ps_candidate_tasks_take_rows(&e->candidate_tasks, rows))
         return false;
     deal(d);
     return true;
 }
 
-bool ps_dealer_take_metrics(struct ps_dealer *d, struct ps_yield *yield)
+bool ps_eval_scheduler_take_metrics(struct ps_eval_scheduler *d, struct ps_yield *yield)
 {
     struct entrant *e = TAILQ_FIRST(&d->entrants);
-    if (!e || !ps_docket_take_sums(&e->docket, yield))
+    if (!e || !ps_candidate_tasks_take_sums(&e->candidate_tasks, yield))
         return false;
     if (e->failer_count > 0)
-        ps_log_say(d->terms.log, PS_LOG_WARNING, "a worker failed, and others did its tasks: %s",
+        ps_log_say(d->config.log, PS_LOG_WARNING, "a worker failed, and others did its tasks: %s",
                    e->trouble.text);
     TAILQ_REMOVE(&d->entrants, e, link);
     free_entrant(e);
@@ -391,7 +398,7 @@ bool ps_dealer_take_metrics(struct ps_dealer *d, struct ps_yield *yield)
     return true;
 }
 
-void ps_dealer_end(struct ps_dealer *d, const struct ps_error *failure)
+void ps_eval_scheduler_end(struct ps_eval_scheduler *d, const struct ps_error *failure)
 {
     d->has_ended = true;
     if (failure)

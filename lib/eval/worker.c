@@ -7,9 +7,9 @@
 #include <math.h>
 
 struct hand {
-    struct ps_station *station;
+    struct ps_role_process *station;
     struct ps_profile *profile;
-    struct ps_tether tether;
+    struct ps_coordinator_client tether;
     struct ps_errand errand;
     atomic_bool is_cancelled;
     struct ps_watchdog *watchdog;
@@ -56,9 +56,9 @@ static int obey(struct hand *h, const struct ps_message *m, struct ps_error *err
         double lease_ms = ps_welcome_lease_ms(m->body);
         if (lease_ms == 0)
             return ps_fail(err, "%s was ps-eval, and is now a training job",
-                           h->tether.terms.address);
-        ps_tether_settle(&h->tether, &(struct ps_job){.options.lease_ms = lease_ms});
-        ps_tether_send(&h->tether, (struct ps_message){PS_READY});
+                           h->tether.config.address);
+        ps_coordinator_client_settle(&h->tether, &(struct ps_job){.options.lease_ms = lease_ms});
+        ps_coordinator_client_send(&h->tether, (struct ps_message){PS_READY});
         return keep(&h->welcome, m->body, err);
     }
     if (m->type == PS_ASSIGN && !h->is_busy) {
@@ -86,21 +86,22 @@ static void take_input(struct hand *h, const struct ps_input *input)
     struct ps_error err;
     if (input->kind == PS_INPUT_TICK && h->is_busy && !h->is_cancelled &&
         ps_watchdog_take_progress(h->watchdog))
-        ps_tether_send(&h->tether, (struct ps_message){PS_REPORT, .attempt = h->task.attempt,
-                                                       .code = PS_TASK_ONGOING});
-    enum ps_tether_news news = ps_tether_step(&h->tether, input);
-    bool has_failed = news == PS_TETHER_MESSAGE && obey(h, &input->message, &err) < 0;
+        ps_coordinator_client_send(
+            &h->tether,
+            (struct ps_message){PS_REPORT, .attempt = h->task.attempt, .code = PS_TASK_ONGOING});
+    enum ps_coordinator_client_event event = ps_coordinator_client_step(&h->tether, input);
+    bool has_failed = event == PS_COORDINATOR_CLIENT_MESSAGE && obey(h, &input->message, &err) < 0;
     if (has_failed)
-        ps_tether_leave(&h->tether, input->now_ms, &err);
-    if (has_failed || news == PS_TETHER_LOST)
+        ps_coordinator_client_leave(&h->tether, input->now_ms, &err);
+    if (has_failed || event == PS_COORDINATOR_CLIENT_LOST)
         give_up_task(h);
 }
 
 static void take_wakening(struct hand *h, double now_ms)
 {
-    int number = ps_station_stop_signal(h->station);
+    int number = ps_role_process_stop_signal(h->station);
     if (number)
-        ps_tether_retire(&h->tether, number);
+        ps_coordinator_client_retire(&h->tether, number);
     if (!ps_errand_collect(&h->errand))
         return;
     h->is_busy = h->tether.is_held = false;
@@ -114,27 +115,28 @@ static void take_wakening(struct hand *h, double now_ms)
     if (h->is_cancelled)
         return;
     if (h->has_failed && ps_error_is_the_workers(&h->failure))
-        ps_tether_leave(&h->tether, now_ms, &h->failure);
+        ps_coordinator_client_leave(&h->tether, now_ms, &h->failure);
     else
-        ps_tether_send(&h->tether, report);
+        ps_coordinator_client_send(&h->tether, report);
 }
 
-struct ps_ending ps_hand_work(const struct ps_work_terms *terms, struct ps_station *station,
-                              struct ps_watchdog *watchdog, struct ps_tether_terms tether,
+struct ps_ending ps_hand_work(const struct ps_work_config *config, struct ps_role_process *station,
+                              struct ps_watchdog *watchdog,
+                              struct ps_coordinator_client_config tether,
                               const struct ps_input *welcome)
 {
     struct ps_ending ending = {PS_ROLE_FAILED};
-    struct hand h = {station, terms->device.profile, .watchdog = watchdog, .idle_since_ms = NAN};
-    struct ps_client_terms client = {terms->key, terms->address, PS_REMOTE_PATIENCE_MS,
-                                     &h.is_cancelled};
-    ps_tether_start(&h.tether, &station->wire.port, tether);
-    h.tether.state = PS_TETHER_UP;
+    struct hand h = {station, config->device.profile, .watchdog = watchdog, .idle_since_ms = NAN};
+    struct ps_blocking_client_config client = {config->key, config->address, PS_REMOTE_PATIENCE_MS,
+                                               &h.is_cancelled};
+    ps_coordinator_client_start(&h.tether, &station->wire.port, tether);
+    h.tether.state = PS_COORDINATOR_CLIENT_UP;
     h.tether.peer = welcome->peer;
-    if ((h.desk = ps_desk_new(terms->device, client, watchdog, &ending.error)) &&
+    if ((h.desk = ps_desk_new(config->device, client, watchdog, &ending.error)) &&
         ps_errand_open(&h.errand, run_task, wake, &h, &ending.error) == 0) {
         take_input(&h, welcome);
         for (struct ps_input input; h.tether.ending.kind == PS_RUNNING;) {
-            if (ps_wire_next(&station->wire, &input) == PS_WIRE_INPUT)
+            if (ps_tcp_port_next(&station->wire, &input) == PS_WIRE_INPUT)
                 take_input(&h, &input);
             else
                 take_wakening(&h, input.now_ms);

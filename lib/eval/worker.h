@@ -4,7 +4,8 @@
 
 #include "runtime/worker/work.h"
 
-/* As ps_work_terms has it. */
-struct ps_ending ps_hand_work(const struct ps_work_terms *terms, struct ps_station *station,
-                              struct ps_watchdog *watchdog, struct ps_tether_terms tether,
+/* As ps_work_config has it. */
+struct ps_ending ps_hand_work(const struct ps_work_config *config, struct ps_role_process *station,
+                              struct ps_watchdog *watchdog,
+                              struct ps_coordinator_client_config tether,
                               const struct ps_input *welcome);

@@ -5,7 +5,7 @@
 
 struct ps_desk {
     struct ps_device device;
-    struct ps_client client;
+    struct ps_blocking_client client;
     struct ps_remote remote;
     struct ps_watchdog *watchdog;
     double task_timeout_ms;
@@ -19,7 +19,7 @@ struct ps_desk {
     struct ps_arena entrant_arena;
     struct ps_span assignment;
     struct ps_entrant entrant;
-    struct ps_scorer *scorer;
+    struct ps_evaluator *scorer;
 };
 
 void ps_welcome_put(struct ps_buffer *buffer, double lease_ms, double task_timeout_ms,
@@ -56,7 +56,7 @@ void ps_assignment_put(struct ps_buffer *buffer, struct ps_candidate candidate, 
     ps_arena_free(&arena);
 }
 
-struct ps_desk *ps_desk_new(struct ps_device device, struct ps_client_terms terms,
+struct ps_desk *ps_desk_new(struct ps_device device, struct ps_blocking_client_config config,
                             struct ps_watchdog *watchdog, struct ps_error *err)
 {
     struct ps_desk *d = ps_allocate(1, sizeof *d, err);
@@ -64,10 +64,10 @@ struct ps_desk *ps_desk_new(struct ps_device device, struct ps_client_terms term
         return NULL;
     d->device = device;
     d->watchdog = watchdog;
-    d->remote.terms = terms;
+    d->remote.config = config;
     /* A large checkpoint is long in coming, and the worker's other thread watches ps-eval. */
-    terms.patience_ms = INFINITY;
-    if (ps_client_open(&d->client, terms, err) == 0)
+    config.patience_ms = INFINITY;
+    if (ps_blocking_client_open(&d->client, config, err) == 0)
         return d;
     ps_desk_free(d);
     return NULL;
@@ -75,7 +75,7 @@ struct ps_desk *ps_desk_new(struct ps_device device, struct ps_client_terms term
 
 static void close_entrant(struct ps_desk *d)
 {
-    ps_scorer_free(d->scorer);
+    ps_evaluator_free(d->scorer);
     for (size_t i = 0; i < d->entrant.count; i++)
         ps_checkpoint_close(d->entrant.candidates[i].checkpoint);
     ps_arena_free(&d->entrant_arena);
@@ -96,7 +96,7 @@ void ps_desk_free(struct ps_desk *d)
     if (!d)
         return;
     close_data(d);
-    ps_client_close(&d->client);
+    ps_blocking_client_close(&d->client);
     ps_remote_close(&d->remote);
     free(d);
 }
@@ -104,7 +104,7 @@ void ps_desk_free(struct ps_desk *d)
 static int fetch_chunk(void *context, size_t chunk, struct ps_span *packed, struct ps_error *err)
 {
     struct ps_desk *d = context;
-    return ps_client_fetch(&d->client, PS_DATA_VALID, d->digest, chunk, packed, err);
+    return ps_blocking_client_fetch(&d->client, PS_DATA_VALID, d->digest, chunk, packed, err);
 }
 
 static bool is_same(struct ps_span held, struct ps_span given)
@@ -144,8 +144,8 @@ static int download(struct ps_desk *d, uint64_t number, const struct ps_file *fi
     do {
         struct ps_input reply;
         ps_watchdog_arm(d->watchdog, d->task_timeout_ms); /* each piece is progress */
-        if (ps_client_ask(&d->client, request, &reply, err) < 0 ||
-            ps_client_take_values(&reply, &piece, err) < 0 ||
+        if (ps_blocking_client_ask(&d->client, request, &reply, err) < 0 ||
+            ps_blocking_client_take_values(&reply, &piece, err) < 0 ||
             ps_file_write(file, piece.data, piece.size, err) < 0)
             return -1;
         request.offset += piece.size;
@@ -196,7 +196,7 @@ static int open_entrant(struct ps_desk *d, struct ps_span assignment, struct ps_
     }
     if (!ps_cursor_finished(&cursor) || d->entrant.count == 0)
         return ps_fail(err, "ps-eval sent a list of checkpoints that makes no sense");
-    return (d->scorer = ps_scorer_new(d->device, d->data, &d->brief, d->entrant, err)) ? 0 : -1;
+    return (d->scorer = ps_evaluator_new(d->device, d->data, &d->brief, d->entrant, err)) ? 0 : -1;
 }
 
 int ps_desk_score(struct ps_desk *d, struct ps_span welcome, struct ps_span assignment,
@@ -212,10 +212,10 @@ int ps_desk_score(struct ps_desk *d, struct ps_span welcome, struct ps_span assi
     int result = ps_yield_open(&yield, &d->brief, d->entrant.count, err);
     for (uint64_t done = 0; result == 0 && done < count; done += d->brief.batch_size) {
         ps_watchdog_arm(d->watchdog, d->task_timeout_ms);
-        result = *d->client.terms.is_cancelled
+        result = *d->client.config.is_cancelled
                      ? ps_fail_passing(err, "the task was given up")
-                     : ps_scorer_run(d->scorer, first + done,
-                                     PS_MIN(d->brief.batch_size, count - done), &yield, err);
+                     : ps_evaluator_run(d->scorer, first + done,
+                                        PS_MIN(d->brief.batch_size, count - done), &yield, err);
     }
     report->size = 0;
     if (result == 0)

@@ -19,7 +19,8 @@ void ps_assignment_put(struct ps_buffer *buffer, struct ps_candidate candidate, 
 struct ps_desk;
 
 /* All is borrowed. The terms' flag also cuts a task short. */
-PS_MUST_CHECK struct ps_desk *ps_desk_new(struct ps_device device, struct ps_client_terms terms,
+PS_MUST_CHECK struct ps_desk *ps_desk_new(struct ps_device device,
+                                          struct ps_blocking_client_config config,
                                           struct ps_watchdog *watchdog, struct ps_error *err);
 void ps_desk_free(struct ps_desk *desk);
 

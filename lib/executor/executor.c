@@ -11,14 +11,14 @@
 /* A worker that computes very many lanes decodes chunks again rather than hold more than this. */
 #define CACHE_SIZE_MAX ((size_t)2 << 30)
 
-bool ps_engine_reads(const struct ps_engine *e, size_t field)
+bool ps_executor_reads(const struct ps_executor *e, size_t field)
 {
     /* Every view is prepared, even one that only the loss takes. */
     return e->model.is_read[field] || e->model.schema.fields[field].form == PS_FORM_JPEG;
 }
 
 /* Data to predict from need not have what only the loss reads, such as the records' weights. */
-static int check_data(struct ps_engine *e, struct ps_error *err)
+static int check_data(struct ps_executor *e, struct ps_error *err)
 {
     const struct ps_schema *all = &e->model.schema;
     struct ps_schema wanted = {
@@ -26,13 +26,13 @@ static int check_data(struct ps_engine *e, struct ps_error *err)
     if (!wanted.fields)
         return -1;
     for (size_t i = 0; i < all->field_count; i++)
-        if (ps_engine_reads(e, i) || all->fields[i].role != PS_FIELD_FEATURE)
+        if (ps_executor_reads(e, i) || all->fields[i].role != PS_FIELD_FEATURE)
             wanted.fields[wanted.field_count++] = all->fields[i];
-    return ps_catalog_check_fit(ps_dataset_catalog(e->terms.data), &wanted,
-                                e->terms.purpose != PS_FOR_PREDICTING, err);
+    return ps_catalog_check_fit(ps_dataset_catalog(e->config.data), &wanted,
+                                e->config.purpose != PS_FOR_PREDICTING, err);
 }
 
-static int make_room(struct ps_engine *e, size_t capacity, struct ps_error *err)
+static int make_room(struct ps_executor *e, size_t capacity, struct ps_error *err)
 {
     struct ps_arena *arena = &e->arena;
     for (size_t i = 0; i < e->model.outlet_count; i++)
@@ -46,20 +46,20 @@ static int make_room(struct ps_engine *e, size_t capacity, struct ps_error *err)
     return e->records && e->keys && e->losses && e->row_sets ? 0 : -1;
 }
 
-static int open_data(struct ps_engine *e, size_t capacity, struct ps_error *err)
+static int open_data(struct ps_executor *e, size_t capacity, struct ps_error *err)
 {
-    const struct ps_engine_terms *t = &e->terms;
+    const struct ps_executor_config *t = &e->config;
     if (check_data(e, err) < 0 ||
         !(e->loader = ps_loader_new(t->data, &e->model.schema, capacity, err)))
         return -1;
     if (t->purpose != PS_FOR_TRAINING)
         return 0;
-    return (e->order = ps_order_new(ps_dataset_catalog(t->data), t->rules, err)) ? 0 : -1;
+    return (e->order = ps_sampler_new(ps_dataset_catalog(t->data), t->rules, err)) ? 0 : -1;
 }
 
-static int assemble(struct ps_engine *e, struct ps_error *err)
+static int assemble(struct ps_executor *e, struct ps_error *err)
 {
-    const struct ps_engine_terms *t = &e->terms;
+    const struct ps_executor_config *t = &e->config;
     size_t capacity = t->rules.batch_size;
     if (t->data)
         capacity = PS_MIN(capacity, ps_catalog_record_count(ps_dataset_catalog(t->data)));
@@ -73,46 +73,46 @@ static int assemble(struct ps_engine *e, struct ps_error *err)
         !(e->features = ps_features_new(&e->model.features, &e->model.schema, &e->model.layout,
                                         capacity, err)) ||
         (e->model.pictures.count &&
-         !(e->pictures = ps_pictures_new(&e->model.pictures, &e->model.schema, capacity,
-                                         t->device.thread_count, err))))
+         !(e->pictures = ps_batch_decoder_new(&e->model.pictures, &e->model.schema, capacity,
+                                              t->device.thread_count, err))))
         return -1;
-    struct ps_run_terms terms = {capacity, t->device.thread_count, t->precision, t->device.name};
-    e->runner = t->device.backend->open(&e->model.graph, terms, err);
+    struct ps_run_config config = {capacity, t->device.thread_count, t->precision, t->device.name};
+    e->runner = t->device.backend->open(&e->model.graph, config, err);
     return e->runner ? 0 : -1;
 }
 
-int ps_engine_open(struct ps_engine *e, struct ps_engine_terms terms, struct ps_error *err)
+int ps_executor_open(struct ps_executor *e, struct ps_executor_config config, struct ps_error *err)
 {
-    *e = (struct ps_engine){.terms = terms};
+    *e = (struct ps_executor){.config = config};
     if (assemble(e, err) == 0)
         return 0;
-    ps_engine_close(e);
+    ps_executor_close(e);
     return -1;
 }
 
-void ps_engine_close(struct ps_engine *e)
+void ps_executor_close(struct ps_executor *e)
 {
     if (e->runner)
-        e->terms.device.backend->close(e->runner);
-    ps_order_free(e->order);
+        e->config.device.backend->close(e->runner);
+    ps_sampler_free(e->order);
     ps_loader_free(e->loader);
-    ps_pictures_free(e->pictures);
+    ps_batch_decoder_free(e->pictures);
     ps_features_free(e->features);
     ps_arena_free(&e->arena);
-    *e = (struct ps_engine){0};
+    *e = (struct ps_executor){0};
 }
 
-static void spend(const struct ps_engine *e, enum ps_profile_phase phase, double ms)
+static void spend(const struct ps_executor *e, enum ps_profile_phase phase, double ms)
 {
-    if (e->terms.device.profile)
-        e->terms.device.profile->phase_ms[phase] += ms;
+    if (e->config.device.profile)
+        e->config.device.profile->phase_ms[phase] += ms;
 }
 
 static bool await_weights(void *context, size_t end)
 {
-    struct ps_engine *e = context;
+    struct ps_executor *e = context;
     double start_ms = ps_clock_ms();
-    e->is_given_up = !e->terms.flow->await_weights(e->terms.flow->context, end);
+    e->is_given_up = !e->config.flow->await_weights(e->config.flow->context, end);
     double waited_ms = ps_clock_ms() - start_ms;
     spend(e, PS_PHASE_WIRE, waited_ms);
     spend(e, PS_PHASE_COMPUTE, -waited_ms);
@@ -121,29 +121,29 @@ static bool await_weights(void *context, size_t end)
 
 static void offer_gradient(void *context, size_t first)
 {
-    const struct ps_engine *e = context;
-    e->terms.flow->offer_gradient(e->terms.flow->context, first);
+    const struct ps_executor *e = context;
+    e->config.flow->offer_gradient(e->config.flow->context, first);
 }
 
 static void offer_rows(void *context)
 {
-    const struct ps_engine *e = context;
-    if (e->terms.flow->offer_rows)
-        e->terms.flow->offer_rows(e->terms.flow->context);
+    const struct ps_executor *e = context;
+    if (e->config.flow->offer_rows)
+        e->config.flow->offer_rows(e->config.flow->context);
 }
 
-static int fetch_rows(struct ps_engine *e, struct ps_error *err)
+static int fetch_rows(struct ps_executor *e, struct ps_error *err)
 {
     if (e->model.layout.table_count == 0)
         return 0;
     double start_ms = ps_clock_ms();
     ps_features_list_rows(e->features, e->row_sets);
-    int result = e->terms.rows.fetch(e->terms.rows.context, e->row_sets, err);
+    int result = e->config.rows.fetch(e->config.rows.context, e->row_sets, err);
     spend(e, PS_PHASE_WIRE, ps_clock_ms() - start_ms);
     return result;
 }
 
-static int run(struct ps_engine *e, struct ps_pass pass, struct ps_metrics *metrics,
+static int run(struct ps_executor *e, struct ps_pass pass, struct ps_metrics *metrics,
                struct ps_error *err)
 {
     const struct ps_flow flow = {e, await_weights, offer_gradient, offer_rows};
@@ -155,19 +155,19 @@ static int run(struct ps_engine *e, struct ps_pass pass, struct ps_metrics *metr
     pass.rows = e->row_sets;
     pass.outputs = e->outputs;
     pass.losses = e->losses;
-    pass.flow = e->terms.flow ? &flow : NULL;
-    pass.profile = e->terms.device.profile;
-    if (e->terms.device.backend->run(e->runner, &pass, err) < 0)
+    pass.flow = e->config.flow ? &flow : NULL;
+    pass.profile = e->config.device.profile;
+    if (e->config.device.backend->run(e->runner, &pass, err) < 0)
         return -1;
     spend(e, PS_PHASE_COMPUTE, ps_clock_ms() - start_ms);
     if (e->is_given_up)
         return ps_fail_passing(err, "the task was given up");
     if (pass.profile)
         pass.profile->record_count += pass.batch.count;
-    if (e->terms.purpose == PS_FOR_PREDICTING)
+    if (e->config.purpose == PS_FOR_PREDICTING)
         return 0;
-    return ps_tally_add(metrics, &e->model, e->terms.purpose, &e->batch, e->outputs, e->losses,
-                        err);
+    return ps_metrics_update_add(metrics, &e->model, e->config.purpose, &e->batch, e->outputs,
+                                 e->losses, err);
 }
 
 static bool is_column_finite(const struct ps_field *field, const uint8_t *column,
@@ -183,7 +183,7 @@ static bool is_column_finite(const struct ps_field *field, const uint8_t *column
 
 /* Training finds such a value in its gradient. Without one, a ReLU could hide the NaN, and even NaN
  * logits pick a class. */
-static int check_raw_inputs(const struct ps_engine *e, struct ps_error *err)
+static int check_raw_inputs(const struct ps_executor *e, struct ps_error *err)
 {
     const struct ps_graph *graph = &e->model.graph;
     for (const struct ps_value *v = graph->values; v < graph->values + graph->value_count; v++) {
@@ -200,19 +200,19 @@ static int check_raw_inputs(const struct ps_engine *e, struct ps_error *err)
     return 0;
 }
 
-static int prepare(struct ps_engine *e, struct ps_error *err)
+static int prepare(struct ps_executor *e, struct ps_error *err)
 {
     e->batch.keys = e->keys;
-    if (e->terms.purpose != PS_FOR_TRAINING && check_raw_inputs(e, err) < 0)
+    if (e->config.purpose != PS_FOR_TRAINING && check_raw_inputs(e, err) < 0)
         return -1;
-    if ((e->pictures && ps_pictures_prepare(e->pictures, &e->batch, err) < 0) ||
+    if ((e->pictures && ps_batch_decoder_prepare(e->pictures, &e->batch, err) < 0) ||
         ps_features_read(e->features, &e->batch, &e->feature_batch, err) < 0)
         return -1;
     ps_features_list_rows(e->features, e->row_sets);
     return 0;
 }
 
-static int gather(struct ps_engine *e, size_t count, double start_ms, struct ps_error *err)
+static int gather(struct ps_executor *e, size_t count, double start_ms, struct ps_error *err)
 {
     int result =
         ps_loader_gather(e->loader, e->records, count, &e->batch, err) < 0 ? -1 : prepare(e, err);
@@ -222,7 +222,7 @@ static int gather(struct ps_engine *e, size_t count, double start_ms, struct ps_
     return result;
 }
 
-int ps_engine_gather(struct ps_engine *e, uint64_t epoch, uint64_t batch, struct ps_error *err)
+int ps_executor_gather(struct ps_executor *e, uint64_t epoch, uint64_t batch, struct ps_error *err)
 {
     if (e->batch.count > 0 && e->epoch == epoch && e->batch_number == batch)
         return 0;
@@ -230,40 +230,41 @@ int ps_engine_gather(struct ps_engine *e, uint64_t epoch, uint64_t batch, struct
     e->batch.count = 0;
     e->epoch = epoch;
     e->batch_number = batch;
-    size_t count = ps_order_batch(e->order, epoch, batch, e->records, e->keys);
+    size_t count = ps_sampler_batch(e->order, epoch, batch, e->records, e->keys);
     if (count == 0)
         return ps_fail(err, "the data has no batch %ju", (uintmax_t)batch);
-    size_t cache_size = ps_order_working_size(e->order);
+    size_t cache_size = ps_sampler_working_size(e->order);
     ps_loader_allow(e->loader, PS_MIN(cache_size, CACHE_SIZE_MAX));
     return gather(e, count, start_ms, err);
 }
 
-int ps_engine_train(struct ps_engine *e, uint64_t epoch, uint64_t batch, const float *weights,
-                    float *gradient, struct ps_metrics *metrics, struct ps_error *err)
+int ps_executor_train(struct ps_executor *e, uint64_t epoch, uint64_t batch, const float *weights,
+                      float *gradient, struct ps_metrics *metrics, struct ps_error *err)
 {
-    if (ps_engine_gather(e, epoch, batch, err) < 0)
+    if (ps_executor_gather(e, epoch, batch, err) < 0)
         return -1;
     return run(e, (struct ps_pass){.weights = weights, .gradient = gradient}, metrics, err);
 }
 
-int ps_engine_gather_range(struct ps_engine *e, uint64_t first, size_t count, struct ps_error *err)
+int ps_executor_gather_range(struct ps_executor *e, uint64_t first, size_t count,
+                             struct ps_error *err)
 {
     for (size_t i = 0; i < count; i++)
         e->records[i] = first + i;
     return gather(e, count, ps_clock_ms(), err);
 }
 
-int ps_engine_score(struct ps_engine *e, uint64_t first, size_t count, const float *weights,
-                    struct ps_metrics *metrics, struct ps_error *err)
+int ps_executor_score(struct ps_executor *e, uint64_t first, size_t count, const float *weights,
+                      struct ps_metrics *metrics, struct ps_error *err)
 {
-    if (ps_engine_gather_range(e, first, count, err) < 0 ||
+    if (ps_executor_gather_range(e, first, count, err) < 0 ||
         run(e, (struct ps_pass){.weights = weights}, metrics, err) < 0)
         return -1;
     return ps_features_count_unknown(e->features, e->row_sets, &metrics->unknown_keys, err);
 }
 
-int ps_engine_predict(struct ps_engine *e, struct ps_batch batch, const float *weights,
-                      struct ps_unknown_keys *unknown_keys, struct ps_error *err)
+int ps_executor_predict(struct ps_executor *e, struct ps_batch batch, const float *weights,
+                        struct ps_unknown_keys *unknown_keys, struct ps_error *err)
 {
     e->batch = batch;
     if (prepare(e, err) < 0 || run(e, (struct ps_pass){.weights = weights}, NULL, err) < 0)

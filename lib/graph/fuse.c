@@ -9,7 +9,7 @@ struct use {
     size_t count;                 /* of readings; the caller's is one */
     const struct ps_node *reader; /* the last */
     const struct ps_node *sum;
-    struct ps_unit *keeper; /* a convolution that stores it on its way in */
+    struct ps_unit *checkpointer; /* a convolution that stores it on its way in */
 };
 
 struct fuser {
@@ -197,7 +197,7 @@ static void take_in(struct fuser *f, struct ps_unit *conv)
  * reads its result again, that is computed again and not stored. */
 static void recompute(struct fuser *f, ps_value_id id, size_t reading_count)
 {
-    struct ps_unit *forward = f->uses[id].keeper;
+    struct ps_unit *forward = f->uses[id].checkpointer;
     if (!forward || f->uses[id].count != 1 + reading_count)
         return;
     f->units->items[f->units->count++] =
@@ -225,7 +225,7 @@ static void append(struct fuser *f, struct ps_unit unit)
         f->units->items[f->units->count++] =
             (struct ps_unit){PS_UNIT_NODE, whole.weight_node, .attributes = whole.attributes};
     if (unit.kind == PS_UNIT_FORWARD && unit.before.steps[PS_BLEND_NORM] && !unit.before.addend)
-        f->uses[unit.before.result].keeper = added;
+        f->uses[unit.before.result].checkpointer = added;
 }
 
 static void find_donors(struct ps_unit *unit)

@@ -15,7 +15,7 @@ struct desk {
     struct ps_error error;
 };
 
-struct ps_pictures {
+struct ps_batch_decoder {
     struct ps_arena arena;
     const struct ps_picture_plan *plan;
     const struct ps_schema *schema;
@@ -38,7 +38,7 @@ static const struct ps_jpeg_decoder *load_decoder(struct ps_error *err)
     return ps_home_module("jpeg", "ps_jpeg_decoder", err);
 }
 
-const char *ps_pictures_library(void)
+const char *ps_batch_decoder_library(void)
 {
     struct ps_error ignored;
     const struct ps_jpeg_decoder *decoder = load_decoder(&ignored);
@@ -50,7 +50,7 @@ static size_t size_of(const struct ps_view *view)
     return view->height * view->width * view->channels;
 }
 
-static int make_room(struct ps_pictures *p, size_t capacity, struct ps_error *err)
+static int make_room(struct ps_batch_decoder *p, size_t capacity, struct ps_error *err)
 {
     struct ps_arena *arena = &p->arena;
     if (!(p->results = ps_arena_allocate(arena, p->plan->count, sizeof *p->results, err)) ||
@@ -63,22 +63,22 @@ static int make_room(struct ps_pictures *p, size_t capacity, struct ps_error *er
     return 0;
 }
 
-struct ps_pictures *ps_pictures_new(const struct ps_picture_plan *plan,
-                                    const struct ps_schema *schema, size_t capacity,
-                                    size_t thread_count, struct ps_error *err)
+struct ps_batch_decoder *ps_batch_decoder_new(const struct ps_picture_plan *plan,
+                                              const struct ps_schema *schema, size_t capacity,
+                                              size_t thread_count, struct ps_error *err)
 {
-    struct ps_pictures *p = ps_allocate(1, sizeof *p, err);
+    struct ps_batch_decoder *p = ps_allocate(1, sizeof *p, err);
     if (!p)
         return NULL;
-    *p = (struct ps_pictures){
+    *p = (struct ps_batch_decoder){
         .plan = plan, .schema = schema, .thread_count = PS_MIN(thread_count, capacity)};
     if (make_room(p, capacity, err) == 0 && (p->pool = ps_pool_new(p->thread_count, err)))
         return p;
-    ps_pictures_free(p);
+    ps_batch_decoder_free(p);
     return NULL;
 }
 
-void ps_pictures_free(struct ps_pictures *p)
+void ps_batch_decoder_free(struct ps_batch_decoder *p)
 {
     if (!p)
         return;
@@ -94,7 +94,7 @@ void ps_pictures_free(struct ps_pictures *p)
     free(p);
 }
 
-static int find_pixels(const struct ps_pictures *p, size_t row, struct desk *desk,
+static int find_pixels(const struct ps_batch_decoder *p, size_t row, struct desk *desk,
                        struct ps_pixels *pixels, struct ps_resampling *resampling,
                        struct ps_error *err)
 {
@@ -111,7 +111,7 @@ static int find_pixels(const struct ps_pictures *p, size_t row, struct desk *des
     return 0;
 }
 
-static int make_image(const struct ps_pictures *p, size_t row, struct desk *desk,
+static int make_image(const struct ps_batch_decoder *p, size_t row, struct desk *desk,
                       struct ps_error *err)
 {
     struct ps_pixels pixels;
@@ -132,13 +132,13 @@ static int make_image(const struct ps_pictures *p, size_t row, struct desk *desk
 /* A thread takes its rows in order, so the first failure of all is among those that are kept. */
 static void take_row(void *context, size_t row, size_t thread)
 {
-    const struct ps_pictures *p = context;
+    const struct ps_batch_decoder *p = context;
     struct desk *desk = &p->desks[thread];
     if (desk->failed_row == SIZE_MAX && make_image(p, row, desk, &desk->error) < 0)
         desk->failed_row = row;
 }
 
-static int make_column(struct ps_pictures *p, size_t count, struct ps_error *err)
+static int make_column(struct ps_batch_decoder *p, size_t count, struct ps_error *err)
 {
     if (!p->sources->shape && !p->decoder && !(p->decoder = load_decoder(err)))
         return -1;
@@ -156,7 +156,8 @@ static int make_column(struct ps_pictures *p, size_t count, struct ps_error *err
                           p->schema->fields[p->view->column].name);
 }
 
-int ps_pictures_prepare(struct ps_pictures *p, struct ps_batch *batch, struct ps_error *err)
+int ps_batch_decoder_prepare(struct ps_batch_decoder *p, struct ps_batch *batch,
+                             struct ps_error *err)
 {
     memcpy(p->columns, batch->columns, p->schema->field_count * sizeof *p->columns);
     p->keys = batch->keys;

@@ -2,7 +2,6 @@
 
 #include "image/exif.h"
 #include "image/jpeg_errors.h"
-#include "import/stream.h"
 
 #include <stdlib.h>
 

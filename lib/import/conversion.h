@@ -31,7 +31,7 @@ static inline bool ps_convert_decimal(const struct ps_column *column, struct ps_
 {
     struct ps_decimal decimal;
     if (!ps_decimal_read(&decimal, word, (uint8_t) "0.,"[column->mark]) ||
-        (decimal.digits > PS_EXACT_INTEGER_MAX && !ps_decimal_has_fraction(decimal)) ||
+        (decimal.digits > PS_EXACT_SUM_INTEGER_MAX && !ps_decimal_has_fraction(decimal)) ||
         !ps_decimal_round(real, decimal.digits, -(int)decimal.scale))
         return false;
     *real *= decimal.is_negative ? -1 : 1;

@@ -17,15 +17,15 @@ enum list_kind { BYTES_LIST = 1, FLOAT_LIST, INT64_LIST };
 enum { VALUES_SIZE_MAX = 2 * PS_RECORD_SIZE_MAX }; /* of a record, once its varints are unpacked */
 
 /* Numbers come packed or one by one. Returns the count of items, or -1. */
-static ssize_t put_list(struct ps_buffer *out, struct ps_wire_item list)
+static ssize_t put_list(struct ps_buffer *out, struct ps_protobuf_item list)
 {
     struct ps_cursor items = {list.bytes};
     ssize_t count = 0;
-    for (struct ps_wire_item item; ps_wire_next(&items, &item); count++) {
+    for (struct ps_protobuf_item item; ps_protobuf_next(&items, &item); count++) {
         struct ps_cursor packed = {item.bytes};
-        enum ps_wire_type single = list.number == FLOAT_LIST   ? PS_WIRE_FIXED32
-                                   : list.number == INT64_LIST ? PS_WIRE_VARINT
-                                                               : PS_WIRE_SIZED;
+        enum ps_protobuf_type single = list.number == FLOAT_LIST   ? PS_WIRE_FIXED32
+                                       : list.number == INT64_LIST ? PS_WIRE_VARINT
+                                                                   : PS_WIRE_SIZED;
         if (item.number != 1 || (item.type != PS_WIRE_SIZED && item.type != single) ||
             (list.number == FLOAT_LIST && item.bytes.size % 4))
             return -1;
@@ -48,7 +48,7 @@ static bool read_feature(struct ps_buffer *out, struct ps_span feature, struct p
     struct ps_cursor lists = {feature};
     size_t start = out->size;
     *cell = (struct ps_cell){PS_CELL_ABSENT};
-    for (struct ps_wire_item list; ps_wire_next(&lists, &list);) {
+    for (struct ps_protobuf_item list; ps_protobuf_next(&lists, &list);) {
         out->size = start;
         ssize_t count =
             list.type == PS_WIRE_SIZED && list.number <= INT64_LIST ? put_list(out, list) : -1;
@@ -76,8 +76,8 @@ static bool read_entry(struct ps_buffer *values, struct ps_buffer *features, str
 {
     struct ps_cursor parts = {entry};
     struct ps_span spans[2] = {ps_text_span(""), ps_text_span("")};
-    for (struct ps_wire_item part;
-         ps_wire_next(&parts, &part) &&
+    for (struct ps_protobuf_item part;
+         ps_protobuf_next(&parts, &part) &&
          ps_cursor_require(&parts, part.number <= 2 && part.type == PS_WIRE_SIZED);)
         spans[part.number - 1] = part.bytes;
     struct feature feature = {spans[0]};
@@ -92,9 +92,9 @@ static bool read_entry(struct ps_buffer *values, struct ps_buffer *features, str
 static bool are_feature_lists(struct ps_span bytes)
 {
     struct ps_cursor entries = {bytes};
-    for (struct ps_wire_item entry, name; ps_wire_next(&entries, &entry);)
+    for (struct ps_protobuf_item entry, name; ps_protobuf_next(&entries, &entry);)
         ps_cursor_require(&entries, entry.number == 1 && entry.type == PS_WIRE_SIZED &&
-                                        ps_wire_next(&(struct ps_cursor){entry.bytes}, &name) &&
+                                        ps_protobuf_next(&(struct ps_cursor){entry.bytes}, &name) &&
                                         name.number <= 2 && name.type == PS_WIRE_SIZED);
     return !entries.failed;
 }
@@ -113,13 +113,13 @@ static enum verdict read_example(struct ps_buffer *values, struct ps_buffer *fea
 {
     struct ps_cursor example = {record};
     bool has_sequences = false;
-    for (struct ps_wire_item item;
-         ps_wire_next(&example, &item) &&
+    for (struct ps_protobuf_item item;
+         ps_protobuf_next(&example, &item) &&
          ps_cursor_require(&example, item.number <= 2 && item.type == PS_WIRE_SIZED);) {
         struct ps_cursor entries = {item.bytes};
         has_sequences |= item.number == 2 && item.bytes.size > 0;
         ps_cursor_require(&entries, item.number == 1 || are_feature_lists(item.bytes));
-        for (struct ps_wire_item entry; item.number == 1 && ps_wire_next(&entries, &entry);)
+        for (struct ps_protobuf_item entry; item.number == 1 && ps_protobuf_next(&entries, &entry);)
             ps_cursor_require(&entries, entry.number == 1 && entry.type == PS_WIRE_SIZED &&
                                             read_entry(values, features, entry.bytes));
         example.failed |= entries.failed;

@@ -8,8 +8,8 @@
 
 #include <ctype.h>
 
-#define TEXT_ENDINGS "csv tsv jsonl ndjson"
-#define IMAGE_ENDINGS "jpg jpeg jpe png gif bmp webp tif tiff heic avif ppm pgm"
+#define TEXT_SHUTDOWN "csv tsv jsonl ndjson"
+#define IMAGE_SHUTDOWN "jpg jpeg jpe png gif bmp webp tif tiff heic avif ppm pgm"
 
 enum ps_import_format ps_recognise_mark(struct ps_span head)
 {
@@ -61,7 +61,7 @@ static int recognise_lines(const struct ps_import *import, struct ps_lines *line
     (void)!ps_stream_peek(&lines->text, SIZE_MAX, &ignored); /* the head may end anywhere */
     lines->text.has_ended = true;
     struct ps_span text = lines->text.ahead, line = {0};
-    bool is_sure = entry->is_named || ps_name_has_ending(entry->base, TEXT_ENDINGS);
+    bool is_sure = entry->is_named || ps_name_has_ending(entry->base, TEXT_SHUTDOWN);
     bool has_line = ps_lines_next(lines, &line, &ignored) > 0;
     if (has_line && line.data[0] == '{')
         return is_sure || line.data[line.size - 1] == '}' || lines->text.ahead.size == 0
@@ -104,12 +104,12 @@ static int judge(const struct ps_import *import, const struct ps_entry *entry)
     if (cifar || ps_idx_has_header(head))
         return PS_IMPORT_IDX;
     /* What is named like an image and is none, is a bad record and no stray file. */
-    if (ps_name_has_ending(entry->base, IMAGE_ENDINGS))
+    if (ps_name_has_ending(entry->base, IMAGE_SHUTDOWN))
         return PS_IMPORT_IMAGES;
     if (head.size == 0 || ps_recognise_foreign(head))
         return 0;
     /* UTF-16 without its mark looks binary. The reader then names --encoding. */
-    if (import->encoding || is_text(head) || ps_name_has_ending(entry->base, TEXT_ENDINGS))
+    if (import->encoding || is_text(head) || ps_name_has_ending(entry->base, TEXT_SHUTDOWN))
         return recognise_text(import, entry);
     return PS_KIND_BINARY;
 }

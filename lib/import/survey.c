@@ -298,7 +298,7 @@ static bool takes_usual_number(struct ps_survey *s, struct ps_span word)
         if (!ps_word_to_padded_count(word, mark, &count))
             return false;
         s->is_respelled |= mark && word.size > 2 && word.data[word.size - 2] == '.';
-        return count <= PS_EXACT_INTEGER_MAX || s->rounded_example;
+        return count <= PS_EXACT_SUM_INTEGER_MAX || s->rounded_example;
     }
     struct ps_decimal decimal;
     if (!ps_decimal_read(&decimal, word, mark == PS_MARK_COMMA ? ',' : '.'))

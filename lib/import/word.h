@@ -17,7 +17,7 @@ struct ps_number {
 };
 
 /* A double holds every integer up to this one. */
-#define PS_EXACT_INTEGER_MAX ((int64_t)1 << 53)
+#define PS_EXACT_SUM_INTEGER_MAX ((int64_t)1 << 53)
 
 static inline struct ps_number ps_number_of_integer(int64_t whole)
 {

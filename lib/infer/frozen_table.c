@@ -7,7 +7,7 @@
 enum { ROWS_PER_START = 4 };
 
 /* ps_grow would zero the spare room, and so make the system provide it. */
-static int resize(struct ps_album *a, size_t capacity, struct ps_error *err)
+static int resize(struct ps_frozen_table *a, size_t capacity, struct ps_error *err)
 {
     uint64_t *keys = reallocarray(a->keys, capacity, sizeof *keys);
     a->keys = keys ? keys : a->keys;
@@ -16,11 +16,13 @@ static int resize(struct ps_album *a, size_t capacity, struct ps_error *err)
     return keys && rows ? 0 : ps_fail(err, "out of memory after %zu rows", a->count);
 }
 
-static int read_rows(struct ps_album *a, struct ps_recast *recast, struct ps_error *err)
+static int read_rows(struct ps_frozen_table *a, struct ps_entry_converter *recast,
+                     struct ps_error *err)
 {
     int got;
     size_t capacity = 0;
-    for (struct ps_entry entry; (got = ps_recast_next(recast, &entry, err)) > 0; a->count++) {
+    for (struct ps_entry entry; (got = ps_entry_converter_next(recast, &entry, err)) > 0;
+         a->count++) {
         if (a->count == capacity && resize(a, capacity += capacity / 2 + 64, err) < 0)
             return -1;
         a->keys[a->count] = entry.key;
@@ -29,12 +31,12 @@ static int read_rows(struct ps_album *a, struct ps_recast *recast, struct ps_err
     return got < 0 ? -1 : resize(a, a->count + 1, err);
 }
 
-static size_t start_of(const struct ps_album *a, uint64_t hash)
+static size_t start_of(const struct ps_frozen_table *a, uint64_t hash)
 {
     return hash >> (64 - a->bit_count);
 }
 
-static int make_starts(struct ps_album *a, struct ps_error *err)
+static int make_starts(struct ps_frozen_table *a, struct ps_error *err)
 {
     for (a->bit_count = 1; (size_t)ROWS_PER_START << a->bit_count < a->count;)
         a->bit_count++;
@@ -48,17 +50,18 @@ static int make_starts(struct ps_album *a, struct ps_error *err)
     return 0;
 }
 
-int ps_album_load(struct ps_album *a, struct ps_entry_stream entries, size_t table,
-                  struct ps_row_form form, struct ps_error *err)
+int ps_frozen_table_load(struct ps_frozen_table *a, struct ps_entry_stream entries, size_t table,
+                         struct ps_row_form form, struct ps_error *err)
 {
-    struct ps_recast recast = {entries, form, {form.width}};
+    struct ps_entry_converter recast = {entries, form, {form.width}};
     a->width = form.width;
-    int result = ps_recast_begin(&recast, table, err) < 0 ? -1 : read_rows(a, &recast, err);
-    ps_recast_free(&recast);
+    int result =
+        ps_entry_converter_begin(&recast, table, err) < 0 ? -1 : read_rows(a, &recast, err);
+    ps_entry_converter_free(&recast);
     return result < 0 ? -1 : make_starts(a, err);
 }
 
-void ps_album_free(struct ps_album *a)
+void ps_frozen_table_free(struct ps_frozen_table *a)
 {
     free(a->keys);
     free(a->rows);
@@ -66,7 +69,7 @@ void ps_album_free(struct ps_album *a)
 }
 
 /* Halving keeps it quick even if someone chose keys whose hashes start alike. */
-static const float *find(const struct ps_album *a, uint64_t key)
+static const float *find(const struct ps_frozen_table *a, uint64_t key)
 {
     uint64_t hash = ps_key_hash(key);
     const size_t *start = &a->starts[start_of(a, hash)];
@@ -82,8 +85,8 @@ static const float *find(const struct ps_album *a, uint64_t key)
     return NULL;
 }
 
-size_t ps_album_look_up(const struct ps_album *a, const uint64_t *keys, size_t count, float *out,
-                        uint8_t *found)
+size_t ps_frozen_table_look_up(const struct ps_frozen_table *a, const uint64_t *keys, size_t count,
+                               float *out, uint8_t *found)
 {
     size_t found_count = 0, size = a->width * sizeof *out;
     for (size_t i = 0; i < count; i++, out += a->width) {

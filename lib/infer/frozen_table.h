@@ -4,7 +4,7 @@
 #include "embedding/entry.h"
 
 /* Starts zeroed, and must be freed even after a failure. */
-struct ps_album {
+struct ps_frozen_table {
     size_t width, count;
     uint64_t *keys; /* [count], by rising hash */
     float *rows;    /* [count, width] */
@@ -13,11 +13,12 @@ struct ps_album {
 };
 
 /* Reads a table of the stream, whose rows have that form, to its end. */
-PS_MUST_CHECK int ps_album_load(struct ps_album *album, struct ps_entry_stream entries,
-                                size_t table, struct ps_row_form form, struct ps_error *err);
-void ps_album_free(struct ps_album *album);
+PS_MUST_CHECK int ps_frozen_table_load(struct ps_frozen_table *frozen_table,
+                                       struct ps_entry_stream entries, size_t table,
+                                       struct ps_row_form form, struct ps_error *err);
+void ps_frozen_table_free(struct ps_frozen_table *frozen_table);
 
 /* Fills out, [count, width], with zeros where a key has no row, and gives how many have one. found
  * is NULL or [count]. */
-size_t ps_album_look_up(const struct ps_album *album, const uint64_t *keys, size_t count,
-                        float *out, uint8_t *found);
+size_t ps_frozen_table_look_up(const struct ps_frozen_table *frozen_table, const uint64_t *keys,
+                               size_t count, float *out, uint8_t *found);

@@ -14,12 +14,14 @@ struct ps_weights {
     } tables[];
 };
 
-static int fill(struct ps_rows *rows, struct ps_recast *recast, size_t table, struct ps_error *err)
+static int fill(struct ps_rows *rows, struct ps_entry_converter *recast, size_t table,
+                struct ps_error *err)
 {
-    int got = ps_recast_begin(recast, table, err);
-    for (struct ps_entry entry; got >= 0 && (got = ps_recast_next(recast, &entry, err)) > 0;)
+    int got = ps_entry_converter_begin(recast, table, err);
+    for (struct ps_entry entry;
+         got >= 0 && (got = ps_entry_converter_next(recast, &entry, err)) > 0;)
         got = ps_rows_load(rows, &entry, err);
-    ps_recast_free(recast);
+    ps_entry_converter_free(recast);
     return got < 0 ? -1 : ps_rows_end_load(rows, err);
 }
 
@@ -32,7 +34,8 @@ static int load_tables(struct ps_weights *w, struct ps_checkpoint *checkpoint, s
         return -1;
     for (size_t t = 0; t < w->table_count; t++) {
         size_t width = m->layout.tables[t].width;
-        struct ps_recast recast = {entries, m->tables[t].form, ps_row_form_of(&bare, width)};
+        struct ps_entry_converter recast = {entries, m->tables[t].form,
+                                            ps_row_form_of(&bare, width)};
         w->tables[t].table = (struct ps_table){"", width};
         if (!(w->tables[t].rows = ps_rows_new(&w->tables[t].table, &bare, 0, 0, 1, err)) ||
             fill(w->tables[t].rows, &recast, t, err) < 0)

@@ -30,21 +30,21 @@ static int challenge(struct ps_mark *mark, const char *metric, double margin, ui
     return 1;
 }
 
-static int count_score(struct ps_steering *s, const struct ps_job_options *o, bool is_better)
+static int count_score(struct ps_early_stopping *s, const struct ps_job_options *o, bool is_better)
 {
     s->stale_count = is_better ? 0 : s->stale_count + 1;
     s->plateau_count = is_better ? 0 : s->plateau_count + 1;
-    int decisions = ps_steering_has_stopped(s, o) ? PS_STOP_EARLY : 0;
+    int decisions = ps_early_stopping_has_stopped(s, o) ? PS_STOP_EARLY : 0;
     if (!o->plateau || s->plateau_count < o->plateau)
         return decisions;
-    s->rate_scale = ps_steering_rate_scale(s) * o->plateau_factor;
+    s->rate_scale = ps_early_stopping_rate_scale(s) * o->plateau_factor;
     s->fall_count++;
     s->plateau_count = 0;
     return decisions | PS_LOWER_RATE;
 }
 
-int ps_steering_judge(struct ps_steering *s, const struct ps_job_options *o, uint64_t version,
-                      const struct ps_metrics *score, struct ps_error *err)
+int ps_early_stopping_judge(struct ps_early_stopping *s, const struct ps_job_options *o,
+                            uint64_t version, const struct ps_metrics *score, struct ps_error *err)
 {
     if (version <= s->judged_version)
         return 0;
@@ -61,12 +61,13 @@ int ps_steering_judge(struct ps_steering *s, const struct ps_job_options *o, uin
     return is_better < 0 ? -1 : decisions | count_score(s, o, is_better);
 }
 
-double ps_steering_rate_scale(const struct ps_steering *s)
+double ps_early_stopping_rate_scale(const struct ps_early_stopping *s)
 {
     return s->fall_count ? s->rate_scale : 1;
 }
 
-bool ps_steering_has_stopped(const struct ps_steering *s, const struct ps_job_options *o)
+bool ps_early_stopping_has_stopped(const struct ps_early_stopping *s,
+                                   const struct ps_job_options *o)
 {
     return o->early_stop && s->stale_count >= o->early_stop;
 }
@@ -83,8 +84,8 @@ static void put_mark(struct ps_buffer *buffer, struct ps_mark mark, uint64_t sub
     ps_put_f64(buffer, mark.value);
 }
 
-void ps_steering_put(struct ps_buffer *buffer, const struct ps_steering *s,
-                     const struct ps_job *job, uint64_t valid_digest)
+void ps_early_stopping_put(struct ps_buffer *buffer, const struct ps_early_stopping *s,
+                           const struct ps_job *job, uint64_t valid_digest)
 {
     if (s->judged_version == 0)
         return;
@@ -95,7 +96,7 @@ void ps_steering_put(struct ps_buffer *buffer, const struct ps_steering *s,
     ps_put_u64(buffer, s->stale_count);
     ps_put_u64(buffer, s->plateau_count);
     ps_put_u64(buffer, s->fall_count);
-    ps_put_f64(buffer, ps_steering_rate_scale(s));
+    ps_put_f64(buffer, ps_early_stopping_rate_scale(s));
 }
 
 /* Returns whether it is of that subject. */
@@ -108,11 +109,11 @@ static bool get_mark(struct ps_cursor *cursor, struct ps_mark *mark, uint64_t su
     return is_comparable;
 }
 
-bool ps_steering_get(struct ps_steering *s, struct ps_span bytes, const struct ps_job *job,
-                     uint64_t valid_digest)
+bool ps_early_stopping_get(struct ps_early_stopping *s, struct ps_span bytes,
+                           const struct ps_job *job, uint64_t valid_digest)
 {
     struct ps_cursor cursor = {.rest = bytes};
-    *s = (struct ps_steering){ps_get_u64(&cursor)};
+    *s = (struct ps_early_stopping){ps_get_u64(&cursor)};
     get_mark(&cursor, &s->kept, subject_of(job->options.keep_best, job, valid_digest));
     bool goes_on = get_mark(&cursor, &s->monitored,
                             subject_of(ps_options_monitor(&job->options), job, valid_digest));

@@ -15,7 +15,7 @@ struct ps_mark {
 };
 
 /* Starts zeroed. */
-struct ps_steering {
+struct ps_early_stopping {
     uint64_t judged_version;
     struct ps_mark kept;      /* by --keep-best */
     struct ps_mark monitored; /* by --monitor */
@@ -33,17 +33,17 @@ bool ps_options_steer(const struct ps_job_options *options);
 const char *ps_options_monitor(const struct ps_job_options *options);
 
 /* Returns a set of ps_decision, or -1. A version that has been judged decides nothing. */
-PS_MUST_CHECK int ps_steering_judge(struct ps_steering *steering,
-                                    const struct ps_job_options *options, uint64_t version,
-                                    const struct ps_metrics *score, struct ps_error *err);
+PS_MUST_CHECK int ps_early_stopping_judge(struct ps_early_stopping *steering,
+                                          const struct ps_job_options *options, uint64_t version,
+                                          const struct ps_metrics *score, struct ps_error *err);
 
-double ps_steering_rate_scale(const struct ps_steering *steering);
-bool ps_steering_has_stopped(const struct ps_steering *steering,
-                             const struct ps_job_options *options);
+double ps_early_stopping_rate_scale(const struct ps_early_stopping *steering);
+bool ps_early_stopping_has_stopped(const struct ps_early_stopping *steering,
+                                   const struct ps_job_options *options);
 
 /* It writes nothing if nothing was judged. A mark that is read for another metric or for other
  * data is forgotten, as no new score can be compared with it. */
-void ps_steering_put(struct ps_buffer *buffer, const struct ps_steering *steering,
-                     const struct ps_job *job, uint64_t valid_digest);
-PS_MUST_CHECK bool ps_steering_get(struct ps_steering *steering, struct ps_span bytes,
-                                   const struct ps_job *job, uint64_t valid_digest);
+void ps_early_stopping_put(struct ps_buffer *buffer, const struct ps_early_stopping *steering,
+                           const struct ps_job *job, uint64_t valid_digest);
+PS_MUST_CHECK bool ps_early_stopping_get(struct ps_early_stopping *steering, struct ps_span bytes,
+                                         const struct ps_job *job, uint64_t valid_digest);

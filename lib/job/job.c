@@ -7,10 +7,10 @@
 
 enum { TASK_BATCHES_MAX = 4096, STALENESS_MIN = 16 };
 
-static int derive_pace(struct ps_pace *pace, const struct ps_job_options *o, uint64_t record_count,
-                       struct ps_error *err)
+static int derive_pace(struct ps_step_plan *pace, const struct ps_job_options *o,
+                       uint64_t record_count, struct ps_error *err)
 {
-    *pace = (struct ps_pace){.record_count = record_count, .batch_size = o->batch};
+    *pace = (struct ps_step_plan){.record_count = record_count, .batch_size = o->batch};
     pace->epoch_batches =
         o->drop_remainder ? record_count / o->batch : ps_divide_up(record_count, o->batch);
     if (pace->epoch_batches == 0)
@@ -58,7 +58,7 @@ int ps_job_derive(struct ps_job *job, struct ps_error *err)
 
 int ps_job_end_stream(struct ps_job *job, uint64_t record_count, struct ps_error *err)
 {
-    struct ps_pace pace;
+    struct ps_step_plan pace;
     if (record_count == 0)
         return ps_fail(err, "the stream holds no records");
     if (derive_pace(&pace, &job->options, record_count, err) < 0)
@@ -141,10 +141,10 @@ double ps_job_rate_of(const struct ps_job *job, double peak_rate, uint64_t versi
 
 void ps_job_list_counted(const struct ps_job *job, uint64_t batch, uint64_t *records)
 {
-    const struct ps_pace *pace = &job->pace;
+    const struct ps_step_plan *pace = &job->pace;
     uint64_t key =
         ps_random_draw(ps_random_key(job->options.seed, "records"), batch / pace->epoch_batches);
-    for (size_t i = 0; i < ps_pace_batch_records(pace, batch); i++)
+    for (size_t i = 0; i < ps_step_plan_batch_records(pace, batch); i++)
         records[i] = ps_random_permute(key, pace->record_count,
                                        batch % pace->epoch_batches * pace->batch_size + i);
 }
@@ -154,19 +154,19 @@ double ps_job_patience_ms(const struct ps_job *job)
     return fmax(3 * job->options.lease_ms, 3000);
 }
 
-uint64_t ps_pace_first_batch(const struct ps_pace *pace, uint64_t version)
+uint64_t ps_step_plan_first_batch(const struct ps_step_plan *pace, uint64_t version)
 {
     return version / pace->epoch_versions * pace->epoch_batches +
            version % pace->epoch_versions * pace->step_batches;
 }
 
-uint64_t ps_pace_batch_records(const struct ps_pace *pace, uint64_t batch)
+uint64_t ps_step_plan_batch_records(const struct ps_step_plan *pace, uint64_t batch)
 {
     return PS_MIN(pace->batch_size,
                   pace->record_count - batch % pace->epoch_batches * pace->batch_size);
 }
 
-uint64_t ps_pace_follower(const struct ps_pace *pace, uint64_t batch)
+uint64_t ps_step_plan_follower(const struct ps_step_plan *pace, uint64_t batch)
 {
     uint64_t position = batch % pace->epoch_batches;
     if (position + pace->slot_count < pace->epoch_batches)

@@ -8,7 +8,7 @@
 #include "tensor/layout.h"
 
 /* How records make batches, and batches versions. Batches are numbered through all epochs. */
-struct ps_pace {
+struct ps_step_plan {
     uint64_t record_count, batch_size;
     uint64_t epoch_batches, epoch_versions;
     uint64_t step_batches;  /* in a full step; 1 in async mode */
@@ -34,7 +34,7 @@ struct ps_job {
 
     /* These follow from the rest, by ps_job_derive. */
     struct ps_job_options options;
-    struct ps_pace pace;
+    struct ps_step_plan pace;
     const struct ps_row_rules *row_rules; /* by table */
     uint64_t scored_count;                /* of validation records */
 
@@ -65,14 +65,14 @@ void ps_job_list_counted(const struct ps_job *job, uint64_t batch, uint64_t *rec
 /* How long a peer that holds no task may be silent before it counts as lost. */
 double ps_job_patience_ms(const struct ps_job *job);
 
-static inline bool ps_pace_pauses_at(const struct ps_pace *pace, uint64_t version)
+static inline bool ps_step_plan_pauses_at(const struct ps_step_plan *pace, uint64_t version)
 {
     return version == pace->version_count && version < pace->planned_count;
 }
 
 /* The batches of that step are from this one to that of the next version. */
-uint64_t ps_pace_first_batch(const struct ps_pace *pace, uint64_t version);
-uint64_t ps_pace_batch_records(const struct ps_pace *pace, uint64_t batch);
+uint64_t ps_step_plan_first_batch(const struct ps_step_plan *pace, uint64_t version);
+uint64_t ps_step_plan_batch_records(const struct ps_step_plan *pace, uint64_t batch);
 
 /* The next batch from the same slot of the data order. */
-uint64_t ps_pace_follower(const struct ps_pace *pace, uint64_t batch);
+uint64_t ps_step_plan_follower(const struct ps_step_plan *pace, uint64_t batch);

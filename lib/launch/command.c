@@ -24,22 +24,22 @@ void ps_command_add_settings(struct ps_command *c, const struct ps_settings *set
         ps_command_add_option(c, settings->items[i].key, settings->items[i].value);
 }
 
-void ps_command_add_terms(struct ps_command *c, const struct ps_local_terms *terms,
-                          enum ps_role role)
+void ps_command_add_config(struct ps_command *c, const struct ps_local_config *config,
+                           enum ps_role role)
 {
-    ps_command_add_option(c, "wait", terms->wait);
-    ps_command_add_option(c, "seal", terms->seal);
-    if (terms->is_json && role != PS_ROLE_SERVER)
+    ps_command_add_option(c, "wait", config->wait);
+    ps_command_add_option(c, "seal", config->seal);
+    if (config->is_json && role != PS_ROLE_SERVER)
         ps_command_add(c, "--json");
     if (ps_role_computes(role))
-        ps_command_add_option(c, "device", terms->device);
-    if (ps_role_computes(role) && terms->profiles)
+        ps_command_add_option(c, "device", config->device);
+    if (ps_role_computes(role) && config->profiles)
         ps_command_add(c, "--profile");
     if (role != PS_ROLE_FIRST_SERVER)
         return;
-    ps_command_add_option(c, "on-wait", terms->on_wait);
-    for (size_t i = 0; i < terms->on.count; i++)
-        ps_command_add_option(c, "on", terms->on.items[i]);
+    ps_command_add_option(c, "on-wait", config->on_wait);
+    for (size_t i = 0; i < config->on.count; i++)
+        ps_command_add_option(c, "on", config->on.items[i]);
 }
 
 const char *const *ps_command_finish(struct ps_command *c)

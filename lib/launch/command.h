@@ -23,8 +23,8 @@ void ps_command_add_settings(struct ps_command *command, const struct ps_setting
 
 /* Those of the terms that a role takes wherever it runs: all but the key, the addresses, the
  * threads, the job and --quiet. */
-void ps_command_add_terms(struct ps_command *command, const struct ps_local_terms *terms,
-                          enum ps_role role);
+void ps_command_add_config(struct ps_command *command, const struct ps_local_config *config,
+                           enum ps_role role);
 
 /* The words, ending with NULL; or NULL after a failure. */
 PS_MUST_CHECK const char *const *ps_command_finish(struct ps_command *command);

@@ -52,7 +52,7 @@ static const char *make_slug(const char *name, struct ps_arena *arena, struct ps
 
 static int count_gpus(struct ps_deployment *d, struct ps_error *err)
 {
-    const char *device = d->terms->device ? d->terms->device : "cpu";
+    const char *device = d->config->device ? d->config->device : "cpu";
     struct ps_gpu_list gpus;
     d->gpu_count = ps_gpu_list_parse(&gpus, device, err) == 0 ? gpus.count : 0;
     return ps_backend_check_name(device, err);
@@ -62,7 +62,7 @@ int ps_deployment_read(struct ps_deployment *d, struct ps_error *err)
 {
     if (d->is_read)
         return 0;
-    if (ps_setup_gather(&d->job, &d->options, d->arena, d->terms->flags, err) < 0)
+    if (ps_setup_gather(&d->job, &d->options, d->arena, d->config->flags, err) < 0)
         return -1;
     ps_settings_remove(&d->job, "job");
     d->is_read = true;
@@ -127,10 +127,11 @@ int ps_deployment_anchor(struct ps_deployment *d, struct ps_error *err)
 void ps_deployment_add_options(struct ps_command *c, const struct ps_deployment *d,
                                enum ps_role role)
 {
-    const struct ps_local_terms *terms = d->terms;
-    size_t thread_count = ps_role_computes(role) ? terms->thread_count : terms->server_thread_count;
-    ps_command_add_terms(c, terms, role);
-    if (terms->is_quiet)
+    const struct ps_local_config *config = d->config;
+    size_t thread_count =
+        ps_role_computes(role) ? config->thread_count : config->server_thread_count;
+    ps_command_add_config(c, config, role);
+    if (config->is_quiet)
         ps_command_add(c, "--quiet");
     if (thread_count > 0)
         ps_command_add_count(c, "threads", thread_count);

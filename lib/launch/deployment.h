@@ -6,7 +6,7 @@
 
 struct ps_deployment {
     /* The caller sets these. Of the terms, the key is NULL, and so is what was not given. */
-    const struct ps_local_terms *terms;
+    const struct ps_local_config *config;
     struct ps_arena *arena;
     const char *name;     /* any text; the plan replaces NULL by the job file's or the model's */
     const char *key_file; /* or NULL */

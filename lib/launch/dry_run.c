@@ -12,7 +12,7 @@
 #define WORKER_SIZE ((uint64_t)10 << 20)
 
 /* The engine is only to read, so it gets a back end that takes no memory. */
-static void *open_nothing(const struct ps_graph *graph, struct ps_run_terms terms,
+static void *open_nothing(const struct ps_graph *graph, struct ps_run_config config,
                           struct ps_error *err)
 {
     static char nothing;
@@ -28,14 +28,14 @@ static int fetch_nothing(void *context, struct ps_row_set *sets, struct ps_error
     return ps_fail(err, "a dry run has no rows");
 }
 
-static int read_first_batch(struct ps_engine *engine, const struct ps_setup *setup,
+static int read_first_batch(struct ps_executor *engine, const struct ps_setup *setup,
                             enum ps_data_set set, struct ps_error *err)
 {
     static const struct ps_backend idler = {.open = open_nothing, .close = close_nothing};
     const struct ps_job *job = &setup->job;
     const struct ps_job_options *o = &job->options;
     bool is_training = set == PS_DATA_TRAIN;
-    struct ps_engine_terms terms = {
+    struct ps_executor_config config = {
         {&idler, 1},
         {job->model_name, job->model_text, o->set},
         &job->schema,
@@ -44,40 +44,40 @@ static int read_first_batch(struct ps_engine *engine, const struct ps_setup *set
         is_training ? PS_FOR_TRAINING : PS_FOR_SCORING,
         {o->seed, is_training ? o->batch : o->eval_batch, job->pace.slot_count, PS_WINDOW_SIZE},
         .rows = {NULL, fetch_nothing}};
-    if (ps_engine_open(engine, terms, err) < 0)
+    if (ps_executor_open(engine, config, err) < 0)
         return -1;
     if (is_training)
-        return o->stream ? 0 : ps_engine_gather(engine, 0, 0, err);
-    return ps_engine_gather_range(engine, 0, PS_MIN(o->eval_batch, job->scored_count), err);
+        return o->stream ? 0 : ps_executor_gather(engine, 0, 0, err);
+    return ps_executor_gather_range(engine, 0, PS_MIN(o->eval_batch, job->scored_count), err);
 }
 
 /* A worker keeps a window of each lane that it serves, and one chunk of what it scores. */
-static uint64_t data_size_of(const struct ps_job *job, const struct ps_engine *engine,
+static uint64_t data_size_of(const struct ps_job *job, const struct ps_executor *engine,
                              size_t capacity)
 {
-    const struct ps_catalog *catalog = ps_dataset_catalog(engine->terms.data);
+    const struct ps_catalog *catalog = ps_dataset_catalog(engine->config.data);
     uint64_t size = capacity * ps_schema_record_size(&engine->model.schema);
     if (catalog->is_stream)
         return 2 * size;
     size += 2 * (catalog->raw_size / catalog->chunk_count);
-    if (engine->terms.purpose != PS_FOR_TRAINING)
+    if (engine->config.purpose != PS_FOR_TRAINING)
         return size;
     uint64_t lane_count = ps_divide_up(job->pace.slot_count, job->options.workers);
-    return size + PS_MIN(catalog->raw_size, lane_count * ps_order_working_size(engine->order));
+    return size + PS_MIN(catalog->raw_size, lane_count * ps_sampler_working_size(engine->order));
 }
 
 static int add_engine(struct ps_needs *needs, const struct ps_job *job,
-                      const struct ps_engine *engine, struct ps_error *err)
+                      const struct ps_executor *engine, struct ps_error *err)
 {
     if (!engine->runner)
         return 0;
-    size_t capacity = PS_MIN(engine->terms.rules.batch_size,
-                             ps_catalog_record_count(ps_dataset_catalog(engine->terms.data)));
+    size_t capacity = PS_MIN(engine->config.rules.batch_size,
+                             ps_catalog_record_count(ps_dataset_catalog(engine->config.data)));
     const struct ps_backend *backend = ps_backend_find("cpu", err);
     size_t size;
     if (!backend ||
-        backend->measure(&engine->model.graph, (struct ps_run_terms){capacity, needs->thread_count},
-                         &size, err) < 0)
+        backend->measure(&engine->model.graph,
+                         (struct ps_run_config){capacity, needs->thread_count}, &size, err) < 0)
         return -1;
     needs->work_size += size;
     needs->data_size += data_size_of(job, engine, capacity);
@@ -142,16 +142,16 @@ static void describe(struct ps_dry_run *run)
             run->parameter_count += ps_shape_count(&job->layout.tensors[i].shape);
 }
 
-int ps_dry_run_open(struct ps_dry_run *run, const struct ps_local_terms *terms,
+int ps_dry_run_open(struct ps_dry_run *run, const struct ps_local_config *config,
                     const struct ps_shard_supplier *supplier, struct ps_error *err)
 {
     *run = (struct ps_dry_run){0};
     struct ps_setup *setup = &run->setup;
     struct ps_job *job = &setup->job;
-    if (ps_local_terms_check(terms, err) < 0 ||
-        ps_setup_open(setup,
-                      (struct ps_setup_terms){terms->flags, supplier, terms->log, .is_dry = true},
-                      err) < 0 ||
+    if (ps_local_config_check(config, err) < 0 ||
+        ps_setup_open(
+            setup, (struct ps_setup_config){config->flags, supplier, config->log, .is_dry = true},
+            err) < 0 ||
         check_run_folder(setup, err) < 0 ||
         !(run->engines =
               ps_arena_allocate(&job->arena, PS_DATA_SET_COUNT, sizeof *run->engines, err)))
@@ -163,7 +163,7 @@ int ps_dry_run_open(struct ps_dry_run *run, const struct ps_local_terms *terms,
             return -1;
     describe(run);
     struct ps_threads threads =
-        ps_threads_divide(terms, ps_core_count(), job->options.servers, job->options.workers);
+        ps_threads_divide(config, ps_core_count(), job->options.servers, job->options.workers);
     weigh_servers(run, threads.of_server);
     return weigh_workers(run, threads.of_worker, err);
 }
@@ -171,7 +171,7 @@ int ps_dry_run_open(struct ps_dry_run *run, const struct ps_local_terms *terms,
 void ps_dry_run_close(struct ps_dry_run *run)
 {
     for (size_t set = 0; run->engines && set < PS_DATA_SET_COUNT; set++)
-        ps_engine_close(&run->engines[set]);
+        ps_executor_close(&run->engines[set]);
     ps_setup_close(&run->setup);
 }
 

@@ -19,16 +19,16 @@ struct ps_dry_run {
     size_t counts[PS_ROLE_COUNT];
     struct ps_needs needs[PS_ROLE_COUNT];
     struct ps_schema inputs; /* the fields that the model reads; none without a model */
-    const struct ps_outlet *outlets;
+    const struct ps_output_spec *outlets;
     size_t outlet_count;
     uint64_t parameter_count; /* the weights that are no statistics */
 
-    struct ps_engine *engines; /* [PS_DATA_SET_COUNT] */
+    struct ps_executor *engines; /* [PS_DATA_SET_COUNT] */
 };
 
 /* It checks the options, the model, the run folder, and the first batch of each data set. The
  * supplier is for ps:// sources. Whether it fails or not, the run must be closed. */
-PS_MUST_CHECK int ps_dry_run_open(struct ps_dry_run *run, const struct ps_local_terms *terms,
+PS_MUST_CHECK int ps_dry_run_open(struct ps_dry_run *run, const struct ps_local_config *config,
                                   const struct ps_shard_supplier *supplier, struct ps_error *err);
 void ps_dry_run_close(struct ps_dry_run *run);
 

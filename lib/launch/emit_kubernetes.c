@@ -28,8 +28,8 @@ static void put_claim_command(struct ps_buffer *text, const struct ps_pods *p)
         "echo '{\"apiVersion\": \"v1\", \"kind\": \"PersistentVolumeClaim\", "
         "\"metadata\": {\"name\": \"%s\"}, \"spec\": {\"accessModes\": [\"ReadWriteOnce\"], "
         "\"resources\": {\"requests\": {\"storage\": \"",
-        p->terms.volume);
-    ps_put_quantity(text, p->terms.volume_size);
+        p->config.volume);
+    ps_put_quantity(text, p->config.volume_size);
     ps_put_print(text, "\"}}}}' | kubectl apply -f -");
 }
 
@@ -44,7 +44,7 @@ static void put_heading(struct ps_buffer *text, const struct ps_pods *p, const c
                      "#   ps-ctl keygen | kubectl create secret generic %s-key "
                      "--from-file=" PS_POD_KEY_NAME "=/dev/stdin\n",
                      slug);
-    if (p->terms.volume_size) {
+    if (p->config.volume_size) {
         ps_put_print(
             text,
             "# Server 0 waits for the run's volume, which outlasts this file's objects:\n#   ");
@@ -64,9 +64,9 @@ static void note_claim(const struct ps_pods *p)
     struct ps_buffer command = {0};
     put_claim_command(&command, p);
     if (!command.failed)
-        ps_log_say(p->deployment->terms->log, PS_LOG_NOTE,
+        ps_log_say(p->deployment->config->log, PS_LOG_NOTE,
                    "server 0 waits for the claim %s; unless that exists, make it: %.*s",
-                   p->terms.volume, (int)command.size, (const char *)command.data);
+                   p->config.volume, (int)command.size, (const char *)command.data);
     ps_buffer_free(&command);
 }
 
@@ -115,13 +115,14 @@ static void put_service(struct ps_buffer *text, const struct ps_pods *p)
  * with 0 only when the job is done, so the first that does ends those that never got a node. */
 static int put_jobs(struct ps_buffer *text, const struct ps_pods *p, struct ps_error *err)
 {
-    static const char *const endings[PS_ROLE_COUNT] = {"-worker", "-evaluator", "-server", "-head"};
+    static const char *const suffixes[PS_ROLE_COUNT] = {"-worker", "-evaluator", "-server",
+                                                        "-head"};
     const struct ps_deployment *d = p->deployment;
     put_service(text, p);
     for (size_t role = PS_ROLE_COUNT; role-- > 0;) {
         if (d->counts[role] == 0)
             continue;
-        begin_object(text, p, "batch/v1", "Job", endings[role]);
+        begin_object(text, p, "batch/v1", "Job", suffixes[role]);
         ps_put_print(text,
                      "spec:\n"
                      "  completionMode: Indexed\n"
@@ -132,7 +133,7 @@ static int put_jobs(struct ps_buffer *text, const struct ps_pods *p, struct ps_e
                      "    rules: [{succeededCount: 1}]\n"
                      "  podReplacementPolicy: TerminatingOrFailed\n"
                      "  template:\n",
-                     d->counts[role], d->counts[role], d->terms->restart_count);
+                     d->counts[role], d->counts[role], d->config->restart_count);
         if (ps_pods_put_template(text, p, (enum ps_role)role, 4, err) < 0)
             return -1;
         ps_put_print(text, "      restartPolicy: Never\n      subdomain: \"%s\"\n", d->slug);
@@ -179,7 +180,7 @@ static int write_with_secret(struct ps_buffer *text, const struct ps_pods *p, st
         fchmod(output.file.descriptor, status.st_mode & S_IRWXU);
     int result = ps_file_write(&output.file, text->data, text->size, err) < 0
                      ? -1
-                     : ps_key_write(p->terms.key, &output.file, err);
+                     : ps_key_write(p->config.key, &output.file, err);
     return ps_output_close(&output, result, err);
 }
 
@@ -189,17 +190,17 @@ struct form {
     int (*put)(struct ps_buffer *text, const struct ps_pods *p, struct ps_error *err);
 };
 
-static int emit(const struct form *form, struct ps_deployment *d, const struct ps_emit_terms *terms,
-                struct ps_error *err)
+static int emit(const struct form *form, struct ps_deployment *d,
+                const struct ps_emit_config *config, struct ps_error *err)
 {
-    struct ps_pods p = {d, *terms, form->container, form->port_name};
+    struct ps_pods p = {d, *config, form->container, form->port_name};
     p.first_host = form->has_subdomain
                        ? ps_arena_print(d->arena, err, "%s-head-0.%s", d->slug, d->slug)
                        : ps_arena_print(d->arena, err, "%s-chief-0", d->slug);
     if (!p.first_host || ps_pods_plan(&p, err) < 0)
         return -1;
     struct ps_buffer text = {0};
-    bool lacks_secret = !terms->secret && !terms->key;
+    bool lacks_secret = !config->secret && !config->key;
     put_heading(&text, &p, form->kind, lacks_secret);
     if (p.model_text)
         put_model(&text, &p);
@@ -207,24 +208,25 @@ static int emit(const struct form *form, struct ps_deployment *d, const struct p
     int result = form->put(&text, &p, err);
     if (result == 0)
         result =
-            terms->key ? write_with_secret(&text, &p, err) : ps_deployment_write(d, &text, err);
+            config->key ? write_with_secret(&text, &p, err) : ps_deployment_write(d, &text, err);
     if (result == 0 && lacks_secret)
-        ps_log_say(d->terms->log, PS_LOG_NOTE,
+        ps_log_say(d->config->log, PS_LOG_NOTE,
                    "the pods wait for the Secret %s; the file's first lines say how to make it",
-                   p.terms.secret);
-    if (result == 0 && p.terms.volume_size)
+                   p.config.secret);
+    if (result == 0 && p.config.volume_size)
         note_claim(&p);
     ps_buffer_free(&text);
     return result;
 }
 
-int ps_emit_k8s(struct ps_deployment *d, const struct ps_emit_terms *terms, struct ps_error *err)
+int ps_emit_k8s(struct ps_deployment *d, const struct ps_emit_config *config, struct ps_error *err)
 {
-    return emit(&(struct form){"jobs", "pskit", "pskit", true, put_jobs}, d, terms, err);
+    return emit(&(struct form){"jobs", "pskit", "pskit", true, put_jobs}, d, config, err);
 }
 
-int ps_emit_tfjob(struct ps_deployment *d, const struct ps_emit_terms *terms, struct ps_error *err)
+int ps_emit_tfjob(struct ps_deployment *d, const struct ps_emit_config *config,
+                  struct ps_error *err)
 {
-    return emit(&(struct form){"tfjobs", "tensorflow", "tfjob-port", false, put_tfjob}, d, terms,
+    return emit(&(struct form){"tfjobs", "tensorflow", "tfjob-port", false, put_tfjob}, d, config,
                 err);
 }

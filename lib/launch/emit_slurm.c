@@ -49,7 +49,7 @@ static int put_directives(struct ps_buffer *text, const struct ps_deployment *d,
                           struct ps_error *err)
 {
     size_t task_count = d->counts[PS_ROLE_WORKER] + d->counts[PS_ROLE_EVALUATOR];
-    size_t server_cores = d->options.servers * d->terms->server_thread_count;
+    size_t server_cores = d->options.servers * d->config->server_thread_count;
     ps_put_print(text,
                  "#!/bin/bash\n"
                  "# From ps-run, of pskit " PS_VERSION ". Submit it with sbatch, and give that\n"
@@ -57,7 +57,7 @@ static int put_directives(struct ps_buffer *text, const struct ps_deployment *d,
     if (put_places(text, d, err) < 0)
         return -1;
     ps_put_print(text, "#SBATCH --ntasks=%zu\n#SBATCH --cpus-per-task=%zu\n", task_count,
-                 d->terms->thread_count + (server_cores + task_count - 1) / task_count);
+                 d->config->thread_count + (server_cores + task_count - 1) / task_count);
     if (d->gpu_count > 0)
         ps_put_print(text, "#SBATCH --gpus-per-task=%zu\n", d->gpu_count);
     ps_put_print(text, "#SBATCH --requeue\n#SBATCH --signal=B:USR1@%d\n\n", WARNING_SECONDS);
@@ -79,7 +79,7 @@ static int put_command(struct ps_buffer *text, const struct ps_deployment *d, en
     struct ps_command c = {d->arena, err};
     ps_command_add(&c, ps_home_tool(d->arena, ps_role_tool(role), err));
     ps_deployment_add_options(&c, d, role);
-    if (!is_first && !d->terms->is_quiet)
+    if (!is_first && !d->config->is_quiet)
         ps_command_add(&c, "--quiet");
     const char *const *words = ps_command_finish(&c);
     if (!words)
@@ -95,7 +95,7 @@ static int put_command(struct ps_buffer *text, const struct ps_deployment *d, en
 }
 
 static int put_job(struct ps_buffer *text, const struct ps_deployment *d,
-                   const struct ps_emit_terms *terms, struct ps_error *err)
+                   const struct ps_emit_config *config, struct ps_error *err)
 {
     const char *key_file = d->key_file ? ps_path_absolute(d->arena, d->key_file, err) : "";
     const char *control = key_file ? ps_home_tool(d->arena, "ps-ctl", err) : NULL;
@@ -104,9 +104,9 @@ static int put_job(struct ps_buffer *text, const struct ps_deployment *d,
     put_variable(text, "name", d->slug);
     put_variable(text, "key_file", key_file);
     put_variable(text, "ps_ctl", control);
-    put_variable(text, "worker_command", terms->worker_command);
+    put_variable(text, "worker_command", config->worker_command);
     ps_put_print(text, "servers=%ju\nworkers=%ju\nrestarts=%zu\n", (uintmax_t)d->options.servers,
-                 (uintmax_t)d->options.workers, d->terms->restart_count);
+                 (uintmax_t)d->options.workers, d->config->restart_count);
     for (size_t role = PS_ROLE_COUNT; role-- > 0;)
         if (put_command(text, d, (enum ps_role)role, err) < 0)
             return -1;
@@ -125,21 +125,22 @@ static int put_shared_part(struct ps_buffer *text, struct ps_arena *arena, struc
     return 0;
 }
 
-int ps_emit_slurm(struct ps_deployment *d, const struct ps_emit_terms *terms, struct ps_error *err)
+int ps_emit_slurm(struct ps_deployment *d, const struct ps_emit_config *config,
+                  struct ps_error *err)
 {
-    struct ps_local_terms settled;
+    struct ps_local_config settled;
     struct ps_model_source model;
     const struct ps_job_options *o = &d->options;
     if (!d->key_file && ps_deployment_reads_url(d))
         return ps_fail_usage(
             err, "a ps:// source needs its --key-file, as a fresh key would not open it");
     if (ps_refuse_own_pipe("key-file", d->key_file, err) < 0 ||
-        ps_emit_prepare(&settled, d, terms, err) < 0 ||
+        ps_emit_prepare(&settled, d, config, err) < 0 ||
         (o->model && ps_zoo_read(&model, d->arena, o->model, &o->model_path, err) < 0) ||
         ps_deployment_anchor(d, err) < 0)
         return -1;
     struct ps_buffer text = {0};
-    if (put_directives(&text, d, err) == 0 && put_job(&text, d, terms, err) == 0 &&
+    if (put_directives(&text, d, err) == 0 && put_job(&text, d, config, err) == 0 &&
         put_shared_part(&text, d->arena, err) == 0)
         return ps_deployment_write(d, &text, err);
     ps_buffer_free(&text);

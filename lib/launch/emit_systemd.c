@@ -22,7 +22,7 @@ struct file {
 
 struct emitter {
     struct ps_deployment *deployment;
-    struct ps_systemd_terms terms;
+    struct ps_systemd_config config;
     struct ps_systemd_job job;
     struct file *files;
     size_t file_count;
@@ -42,7 +42,7 @@ static int check_path(const char *path, struct ps_error *err)
 static const char *resolve(const struct emitter *e, const char *path, struct ps_error *err)
 {
     char real[PATH_MAX];
-    if (!e->terms.hosts && realpath(path, real))
+    if (!e->config.hosts && realpath(path, real))
         path = ps_arena_print(e->deployment->arena, err, "%s", real);
     return path && check_path(path, err) == 0 ? path : NULL;
 }
@@ -54,9 +54,9 @@ static const char *add_input(struct emitter *e, const char *given, struct ps_err
     if (path && ps_texts_has(inputs, path))
         return path;
     struct stat status;
-    if (path && !e->job.user && !e->terms.hosts && stat(path, &status) == 0 &&
+    if (path && !e->job.user && !e->config.hosts && stat(path, &status) == 0 &&
         !(status.st_mode & S_IROTH))
-        ps_log_say(e->deployment->terms->log, PS_LOG_WARNING,
+        ps_log_say(e->deployment->config->log, PS_LOG_WARNING,
                    "the job's user cannot read %s; `chmod o+r` it, or give a --dir of its owner's",
                    path);
     return path && ps_texts_add(inputs, e->deployment->arena, path, err) == 0 ? path : NULL;
@@ -90,7 +90,7 @@ static int choose_user(struct emitter *e, struct ps_error *err)
 {
     const char *run = e->deployment->options.dir;
     struct stat status;
-    uid_t uid = run && !e->terms.hosts && stat(run, &status) == 0 ? status.st_uid : geteuid();
+    uid_t uid = run && !e->config.hosts && stat(run, &status) == 0 ? status.st_uid : geteuid();
     if (uid == 0 && run)
         return ps_fail_usage(err,
                              "no job runs as root: give a --dir that another user owns, or none "
@@ -113,7 +113,7 @@ static bool is_listing(const struct emitter *e)
 static const char *make_folder(const struct emitter *e, const char *path, struct ps_error *err)
 {
     if (check_path(path, err) < 0 ||
-        (!e->terms.hosts && !is_listing(e) && ps_folder_make(path, err) < 0))
+        (!e->config.hosts && !is_listing(e) && ps_folder_make(path, err) < 0))
         return NULL;
     return resolve(e, path, err);
 }
@@ -140,10 +140,10 @@ static int choose_folders(struct emitter *e, struct ps_error *err)
 
 static int choose_addresses(struct emitter *e, struct ps_error *err)
 {
-    const char *given = e->deployment->terms->listen;
+    const char *given = e->deployment->config->listen;
     const char *first = e->job.plan.hosts->name, *at = strrchr(first, '@');
     struct ps_address_parts parts;
-    e->job.listen = given ? given : e->terms.hosts ? ":2222" : "127.0.0.1:2222";
+    e->job.listen = given ? given : e->config.hosts ? ":2222" : "127.0.0.1:2222";
     if (ps_address_split(&parts, e->job.listen, err) < 0)
         return ps_fail_within(err, "--listen");
     if (parts.port == 0)
@@ -160,7 +160,7 @@ static int add_file(struct emitter *e, size_t host, const char *path, struct ps_
 {
     struct ps_arena *arena = e->deployment->arena;
     struct file file = {path};
-    if (path && e->terms.hosts)
+    if (path && e->config.hosts)
         file.path = ps_arena_print(arena, err, "%s/%s", e->job.plan.hosts[host].name, path);
     if (text && file.path && ps_buffer_check(text, err) == 0)
         file.text = ps_arena_copy(arena, text->data, text->size, err);
@@ -218,7 +218,7 @@ static int find_model(const struct emitter *e, struct ps_error *err)
     struct ps_deployment *d = e->deployment;
     struct ps_setting folders = {"model-path", getenv("PS_MODEL_PATH")};
     struct ps_model_source model;
-    if (e->terms.hosts || !d->options.model)
+    if (e->config.hosts || !d->options.model)
         return 0;
     if (folders.value && *folders.value && ps_settings_add(&d->job, d->arena, folders, err) < 0)
         return -1;
@@ -230,9 +230,9 @@ static int draft(struct emitter *e, struct ps_error *err)
     struct ps_deployment *d = e->deployment;
     if (!d->options.model && !d->options.init && !d->options.dir)
         return ps_fail_usage(err, "a new job needs --model");
-    if (ps_emit_check(d, &(struct ps_emit_terms){0}, err) < 0 || find_model(e, err) < 0 ||
+    if (ps_emit_check(d, &(struct ps_emit_config){0}, err) < 0 || find_model(e, err) < 0 ||
         ps_deployment_anchor(d, err) < 0 ||
-        ps_hosts_plan_make(&e->job.plan, d, e->terms.hosts, err) < 0 ||
+        ps_hosts_plan_make(&e->job.plan, d, e->config.hosts, err) < 0 ||
         choose_addresses(e, err) < 0 || choose_user(e, err) < 0)
         return -1;
     for (size_t i = 0; i < d->job.count; i++)
@@ -240,8 +240,8 @@ static int draft(struct emitter *e, struct ps_error *err)
             return -1;
     if (choose_folders(e, err) < 0 || add_job_file(e, err) < 0)
         return -1;
-    if (!d->terms->thread_count && e->terms.hosts && d->options.workers > e->job.plan.host_count)
-        ps_log_say(d->terms->log, PS_LOG_WARNING,
+    if (!d->config->thread_count && e->config.hosts && d->options.workers > e->job.plan.host_count)
+        ps_log_say(d->config->log, PS_LOG_WARNING,
                    "workers that share a host will each take all its cores; give --threads");
     for (size_t host = 0; host < e->job.plan.host_count; host++)
         if (add_host(e, host, err) < 0)
@@ -289,9 +289,9 @@ static int recall_key(const struct emitter *e, struct ps_key *key, struct ps_err
     while (file->text)
         file++;
     const char *path = ps_arena_print(d->arena, err, "%s/%s", d->output, file->path);
-    if (!path || !e->terms.is_key_fresh || !ps_path_exists(path))
+    if (!path || !e->config.is_key_fresh || !ps_path_exists(path))
         return path ? 0 : -1;
-    return ps_key_load(key, path, d->terms->log, err);
+    return ps_key_load(key, path, d->config->log, err);
 }
 
 static int check_outputs(const struct emitter *e, struct ps_error *err)
@@ -299,15 +299,15 @@ static int check_outputs(const struct emitter *e, struct ps_error *err)
     const struct ps_deployment *d = e->deployment;
     for (const struct file *file = e->files; file < e->files + e->file_count; file++) {
         const char *path = ps_arena_print(d->arena, err, "%s/%s", d->output, file->path);
-        if (!path || (file->text && e->terms.check_output(e->terms.context, path) < 0))
+        if (!path || (file->text && e->config.check_output(e->config.context, path) < 0))
             return -1;
     }
     return 0;
 }
 
-int ps_systemd_emit(struct ps_deployment *d, struct ps_systemd_terms terms, struct ps_error *err)
+int ps_systemd_emit(struct ps_deployment *d, struct ps_systemd_config config, struct ps_error *err)
 {
-    struct emitter e = {d, terms, {d, .core_count = terms.hosts ? 0 : ps_core_count()}};
+    struct emitter e = {d, config, {d, .core_count = config.hosts ? 0 : ps_core_count()}};
     struct ps_key kept = {0};
     if (draft(&e, err) < 0)
         return -1;
@@ -317,12 +317,12 @@ int ps_systemd_emit(struct ps_deployment *d, struct ps_systemd_terms terms, stru
         return -1;
     int result = recall_key(&e, &kept, err);
     for (size_t i = 0; result == 0 && i < e.file_count; i++)
-        result = write_file(&e, &e.files[i], kept.bytes ? &kept : terms.key, err);
+        result = write_file(&e, &e.files[i], kept.bytes ? &kept : config.key, err);
     ps_key_free(&kept);
     if (result == 0)
-        ps_log_say(d->terms->log, PS_LOG_NOTE,
+        ps_log_say(d->config->log, PS_LOG_NOTE,
                    "with these files in %s/etc, run `systemctl daemon-reload` and `systemctl start "
                    "pskit@%s.target`",
-                   terms.hosts ? "each host's " : "", d->slug);
+                   config.hosts ? "each host's " : "", d->slug);
     return result;
 }

@@ -4,7 +4,7 @@
 
 #include "launch/deployment.h"
 
-struct ps_systemd_terms {
+struct ps_systemd_config {
     const struct ps_key *key;
     bool is_key_fresh; /* then one that the output folder has already is kept */
     const char *hosts; /* or NULL for this machine */
@@ -16,5 +16,5 @@ struct ps_systemd_terms {
 
 /* The deployment has been planned. Its output is a folder to copy into /etc, or one of such for
  * each host; or "-", to list all files but the key. */
-PS_MUST_CHECK int ps_systemd_emit(struct ps_deployment *deployment, struct ps_systemd_terms terms,
+PS_MUST_CHECK int ps_systemd_emit(struct ps_deployment *deployment, struct ps_systemd_config config,
                                   struct ps_error *err);

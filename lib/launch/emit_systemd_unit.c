@@ -62,10 +62,10 @@ static int put_options(struct ps_buffer *text, const struct ps_systemd_job *job,
 {
     static const char *const variables[PS_ROLE_COUNT] = {"PS_WORK_OPTIONS", "PS_EVAL_OPTIONS",
                                                          "PS_SERVE_OPTIONS", "PS_SERVE_OPTIONS"};
-    const struct ps_local_terms *terms = job->deployment->terms;
+    const struct ps_local_config *config = job->deployment->config;
     struct ps_command c = {job->deployment->arena, err};
-    ps_hosts_plan_add_options(&c, &job->plan, child, terms, job->core_count);
-    if (terms->is_quiet)
+    ps_hosts_plan_add_options(&c, &job->plan, child, config, job->core_count);
+    if (config->is_quiet)
         ps_command_add(&c, "--quiet");
     if (c.has_failed || c.words.count == 0)
         return c.has_failed ? -1 : 0;

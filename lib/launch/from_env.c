@@ -26,7 +26,7 @@ static int read_slurm(struct ps_placement *p, struct ps_deployment *d, struct ps
         ps_placement_read_slurm(p, &v, d->options.servers, d->options.evaluator, err) < 0)
         return -1;
     if (!p->is_alone && p->role == PS_ROLE_FIRST_SERVER && !v.step_nodelist)
-        ps_log_say(d->terms->log, PS_LOG_WARNING,
+        ps_log_say(d->config->log, PS_LOG_WARNING,
                    "this is task 0 of %s, but of no step; is srun missing before ps-run?",
                    v.ntasks);
     return 0;
@@ -50,7 +50,7 @@ static int fill_in(struct ps_deployment *d, const char *key, size_t count, struc
 /* What the job says itself holds, so that its bits do not depend on where it runs. */
 static int complete_job(struct ps_deployment *d, const struct ps_placement *p, struct ps_error *err)
 {
-    if (d->terms->flags->count == 0)
+    if (d->config->flags->count == 0)
         return ps_fail_usage(err, "this task is server 0, and needs the job's options");
     if (ps_deployment_read(d, err) < 0 || fill_in(d, "servers", p->server_count, err) < 0 ||
         fill_in(d, "workers", p->worker_count, err) < 0 ||
@@ -74,7 +74,7 @@ static struct ps_address choose_listen(const struct ps_placement *p)
     return ps_address_join(is_local ? parts.host : "", parts.port);
 }
 
-static int settle_addresses(struct ps_placement *p, struct ps_local_terms *terms,
+static int settle_addresses(struct ps_placement *p, struct ps_local_config *config,
                             struct ps_arena *arena, const char *first, struct ps_error *err)
 {
     struct ps_address_parts parts;
@@ -85,21 +85,21 @@ static int settle_addresses(struct ps_placement *p, struct ps_local_terms *terms
     if (!*p->first.text || *p->first.text == ':')
         return ps_fail_usage(err, "the scheduler's variables do not tell this task where server 0 "
                                   "is, as with dynamic workers; give --connect HOST:PORT");
-    terms->listen = ps_arena_print(arena, err, "%s", choose_listen(p).text);
-    return terms->listen ? 0 : -1;
+    config->listen = ps_arena_print(arena, err, "%s", choose_listen(p).text);
+    return config->listen ? 0 : -1;
 }
 
-static int take_resources(struct ps_local_terms *terms, const struct ps_placement *p,
+static int take_resources(struct ps_local_config *config, const struct ps_placement *p,
                           struct ps_arena *arena, struct ps_error *err)
 {
-    if (!terms->thread_count)
-        terms->thread_count = PS_MIN(p->thread_count, THREADS_MAX);
-    if (!terms->server_thread_count)
-        terms->server_thread_count = PS_MIN(p->thread_count, PS_SERVER_THREADS_USUAL);
+    if (!config->thread_count)
+        config->thread_count = PS_MIN(p->thread_count, THREADS_MAX);
+    if (!config->server_thread_count)
+        config->server_thread_count = PS_MIN(p->thread_count, PS_SERVER_THREADS_USUAL);
     char *room = ps_arena_allocate(arena, PS_TURN_SIZE, 1, err);
     if (!room)
         return -1;
-    terms->device = ps_device_in_turn(terms->device, p->local_index, room);
+    config->device = ps_device_in_turn(config->device, p->local_index, room);
     return 0;
 }
 
@@ -109,11 +109,11 @@ static int become(const struct ps_deployment *d, const struct ps_placement *p, s
     ps_command_add(&c, ps_home_tool(d->arena, ps_role_tool(p->role), err));
     ps_command_add_option(&c, "key-file", d->key_file);
     if (p->role == PS_ROLE_FIRST_SERVER)
-        ps_command_add_option(&c, "address-file", d->terms->address_file);
+        ps_command_add_option(&c, "address-file", d->config->address_file);
     else
         ps_command_add_option(&c, "connect", p->first.text);
     if (!ps_role_computes(p->role))
-        ps_command_add_option(&c, "listen", d->terms->listen);
+        ps_command_add_option(&c, "listen", d->config->listen);
     if (p->role == PS_ROLE_SERVER && *p->own.text)
         ps_command_add_option(&c, "advertise", p->own.text);
     ps_deployment_add_options(&c, d, p->role);
@@ -124,26 +124,26 @@ static int become(const struct ps_deployment *d, const struct ps_placement *p, s
     return ps_fail_errno(err, "cannot run %s", words[0]);
 }
 
-int ps_from_env_become(struct ps_local_terms *terms, struct ps_deployment *d, const char *first,
+int ps_from_env_become(struct ps_local_config *config, struct ps_deployment *d, const char *first,
                        struct ps_error *err)
 {
     struct ps_placement p;
-    d->terms = terms;
-    if (ps_job_options_read(&d->options, d->arena, terms->flags, err) < 0 ||
+    d->config = config;
+    if (ps_job_options_read(&d->options, d->arena, config->flags, err) < 0 ||
         read_placement(&p, d, err) < 0)
         return -1;
     if (p.is_alone) {
-        ps_log_say(terms->log, PS_LOG_NOTE,
+        ps_log_say(config->log, PS_LOG_NOTE,
                    "neither TF_CONFIG nor Slurm names another task, so the whole job runs here");
         return PS_WHOLE_JOB;
     }
-    if (take_resources(terms, &p, d->arena, err) < 0 ||
-        settle_addresses(&p, terms, d->arena, first, err) < 0 ||
+    if (take_resources(config, &p, d->arena, err) < 0 ||
+        settle_addresses(&p, config, d->arena, first, err) < 0 ||
         (p.role == PS_ROLE_FIRST_SERVER && complete_job(d, &p, err) < 0))
         return -1;
     if (!p.also_works)
         return become(d, &p, err);
-    terms->flags = &d->job;
-    terms->has_others = true;
+    config->flags = &d->job;
+    config->has_others = true;
     return PS_FIRST_AND_WORKER;
 }

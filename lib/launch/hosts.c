@@ -35,7 +35,7 @@ struct link {
 
 struct cluster {
     struct ps_deployment *deployment;
-    struct ps_hosts_terms terms;
+    struct ps_hosts_config config;
     struct ps_supervisor supervisor;
     struct ps_hosts_plan plan;
     struct link *links;     /* by host */
@@ -48,7 +48,7 @@ struct cluster {
 
 static double patience_ms(const struct cluster *c)
 {
-    return fmax(c->terms.wait_ms, PATIENCE_MIN_MS);
+    return fmax(c->config.wait_ms, PATIENCE_MIN_MS);
 }
 
 static struct link *link_of(const struct cluster *c, size_t child)
@@ -60,9 +60,9 @@ static void add_options(struct ps_command *command, const struct cluster *c, siz
 {
     const struct ps_child *who = &c->plan.children[child];
     struct ps_address listen;
-    ps_hosts_plan_add_options(command, &c->plan, child, c->deployment->terms,
+    ps_hosts_plan_add_options(command, &c->plan, child, c->deployment->config,
                               link_of(c, child)->core_count);
-    if (child > 0 || c->deployment->terms->is_quiet)
+    if (child > 0 || c->deployment->config->is_quiet)
         ps_command_add(command, "--quiet");
     if (child == 0) {
         ps_command_add_option(command, "listen", c->bound ? c->bound : c->listen);
@@ -122,8 +122,8 @@ static void await(void *context, int descriptor, double deadline_ms)
 static int call(struct cluster *c, size_t host, struct ps_error *err)
 {
     struct link *link = &c->links[host];
-    link->client =
-        ps_ssh_start(&link->line, c->terms.client, c->plan.hosts[host].name, c->terms.program, err);
+    link->client = ps_ssh_start(&link->line, c->config.client, c->plan.hosts[host].name,
+                                c->config.program, err);
     link->state = link->client < 0 ? DOWN : CALLING;
     return link->client < 0 ? -1 : 0;
 }
@@ -145,7 +145,7 @@ static int hang_up(struct link *link)
 static int take_greeting(struct cluster *c, struct link *link, const struct ps_ssh_frame *frame,
                          struct ps_error *err)
 {
-    if (ps_key_write(c->terms.key, &(struct ps_file){link->line.output, "the key"}, err) < 0) {
+    if (ps_key_write(c->config.key, &(struct ps_file){link->line.output, "the key"}, err) < 0) {
         link->line.has_ended = true;
         return 0;
     }
@@ -203,14 +203,14 @@ static int fail_to_start(const struct cluster *c, size_t host, bool was_found, i
         return ps_fail_timeout(err, patience_ms(c), "%s is silent", name);
     if (was_found)
         return ps_fail(err, "cannot send %s the key; `%s` must pass its standard input on", name,
-                       c->terms.client);
+                       c->config.client);
     if (WIFSIGNALED(status) || WEXITSTATUS(status) == 255)
         return ps_fail(err, "cannot log in to %s; `%s %s true` must work without a question", name,
-                       c->terms.client, name);
+                       c->config.client, name);
     return ps_fail(err,
                    "cannot run %s on %s: ssh ended with status %d; install pskit there, and give "
                    "--remote-program if its path is another",
-                   c->terms.program, name, WEXITSTATUS(status));
+                   c->config.program, name, WEXITSTATUS(status));
 }
 
 static int take_loss(struct cluster *c, size_t host, struct ps_error *err)
@@ -247,7 +247,7 @@ static int evacuate_servers(struct cluster *c, size_t host, struct ps_error *err
         const struct ps_child *child = &c->plan.children[i];
         if (link_of(c, i) != link || child->role != PS_ROLE_SERVER || !child->is_running)
             continue;
-        ps_log_say(c->deployment->terms->log, PS_LOG_WARNING,
+        ps_log_say(c->deployment->config->log, PS_LOG_WARNING,
                    "%s does not answer; starting its server%s", c->plan.hosts[host].name,
                    c->links[0].place);
         c->plan.seats[i].host = 0;
@@ -267,7 +267,7 @@ static int call_again(struct cluster *c, size_t host, struct ps_error *err)
         if (host == 0)
             return ps_fail_timeout(err, patience_ms(c), "%s cannot be reached", name);
         link->is_overdue = true;
-        ps_log_say(c->deployment->terms->log, PS_LOG_WARNING,
+        ps_log_say(c->deployment->config->log, PS_LOG_WARNING,
                    "%s cannot be reached; the job goes on without it until it answers", name);
     }
     return link->state == DOWN && ps_clock_ms() >= link->retry_at_ms ? call(c, host, err) : 0;
@@ -363,17 +363,17 @@ static int prepare(struct cluster *c, struct ps_error *err)
     struct ps_address last;
     if (!o->model && !o->init && !o->dir)
         return ps_fail_usage(err, "a new job needs --model");
-    c->terms.client = c->terms.client ? c->terms.client : "ssh";
-    c->listen = d->terms->listen ? d->terms->listen : ":0";
+    c->config.client = c->config.client ? c->config.client : "ssh";
+    c->listen = d->config->listen ? d->config->listen : ":0";
     if (ps_deployment_refuse_input(d, err) < 0 ||
         ps_hosts_plan_listen(&last, c->listen, o->servers - 1, err) < 0 ||
         (!o->dir && ps_deployment_set(d, "dir", ps_setup_name_run(d->arena, err), err) < 0) ||
-        ps_hosts_plan_make(&c->plan, d, c->terms.list, err) < 0 ||
+        ps_hosts_plan_make(&c->plan, d, c->config.list, err) < 0 ||
         !(c->folder = ps_path_absolute(d->arena, "", err)) ||
-        (!c->terms.program && !(c->terms.program = ps_home_tool(d->arena, "ps-run", err))))
+        (!c->config.program && !(c->config.program = ps_home_tool(d->arena, "ps-run", err))))
         return -1;
     size_t count = c->plan.host_count;
-    c->supervisor = (struct ps_supervisor){d->terms,
+    c->supervisor = (struct ps_supervisor){d->config,
                                            {c, start, send_signal, await, collect},
                                            o->stream,
                                            c->plan.children,
@@ -384,10 +384,10 @@ static int prepare(struct cluster *c, struct ps_error *err)
                : -1;
 }
 
-int ps_hosts_run(struct ps_deployment *deployment, struct ps_hosts_terms terms,
+int ps_hosts_run(struct ps_deployment *deployment, struct ps_hosts_config config,
                  struct ps_error *err)
 {
-    struct cluster c = {deployment, terms};
+    struct cluster c = {deployment, config};
     if (prepare(&c, err) < 0)
         return -1;
     signal(SIGPIPE, SIG_IGN);

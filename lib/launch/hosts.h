@@ -4,7 +4,7 @@
 
 #include "launch/deployment.h"
 
-struct ps_hosts_terms {
+struct ps_hosts_config {
     const struct ps_key *key;
     const char *list;
     const char *client;  /* a shell's words, such as "ssh -p 2200"; or NULL */
@@ -14,5 +14,5 @@ struct ps_hosts_terms {
 
 /* The deployment has been planned. Returns the exit status for the job, or -1. A role that fails
  * reports that itself. */
-PS_MUST_CHECK int ps_hosts_run(struct ps_deployment *deployment, struct ps_hosts_terms terms,
+PS_MUST_CHECK int ps_hosts_run(struct ps_deployment *deployment, struct ps_hosts_config config,
                                struct ps_error *err);

@@ -85,7 +85,7 @@ int ps_hosts_plan_make(struct ps_hosts_plan *plan, struct ps_deployment *d, cons
     d->counts[PS_ROLE_WORKER] = d->options.workers;
     size_t role_count = d->options.servers + d->options.workers;
     if (plan->host_count > role_count) {
-        ps_log_say(d->terms->log, PS_LOG_WARNING,
+        ps_log_say(d->config->log, PS_LOG_WARNING,
                    "--servers and --workers leave nothing to do for the hosts from %s on",
                    plan->hosts[role_count].name);
         plan->host_count = role_count;
@@ -98,19 +98,20 @@ int ps_hosts_plan_make(struct ps_hosts_plan *plan, struct ps_deployment *d, cons
 }
 
 void ps_hosts_plan_add_options(struct ps_command *c, const struct ps_hosts_plan *plan, size_t child,
-                               const struct ps_local_terms *terms, size_t core_count)
+                               const struct ps_local_config *config, size_t core_count)
 {
     enum ps_role role = plan->children[child].role;
     const struct ps_host *host = &plan->hosts[plan->seats[child].host];
     struct ps_threads threads =
-        ps_threads_divide(terms, core_count, host->server_count, host->worker_count);
+        ps_threads_divide(config, core_count, host->server_count, host->worker_count);
     bool computes = ps_role_computes(role);
-    struct ps_local_terms own = *terms;
+    struct ps_local_config own = *config;
     char room[PS_TURN_SIZE];
     own.device = ps_device_in_turn(
-        terms->device, role == PS_ROLE_WORKER ? plan->seats[child].rank : host->worker_count, room);
-    ps_command_add_terms(c, &own, role);
-    if (core_count > 0 || (computes ? terms->thread_count : terms->server_thread_count))
+        config->device, role == PS_ROLE_WORKER ? plan->seats[child].rank : host->worker_count,
+        room);
+    ps_command_add_config(c, &own, role);
+    if (core_count > 0 || (computes ? config->thread_count : config->server_thread_count))
         ps_command_add_count(c, "threads", computes ? threads.of_worker : threads.of_server);
 }
 

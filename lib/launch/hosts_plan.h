@@ -31,7 +31,8 @@ PS_MUST_CHECK int ps_hosts_plan_make(struct ps_hosts_plan *plan, struct ps_deplo
 /* Adds all of a child's options but the key, the addresses and the job. core_count is that of its
  * host, or 0 if that is not known. */
 void ps_hosts_plan_add_options(struct ps_command *command, const struct ps_hosts_plan *plan,
-                               size_t child, const struct ps_local_terms *terms, size_t core_count);
+                               size_t child, const struct ps_local_config *config,
+                               size_t core_count);
 
 /* Where another server listens, given where server 0 is told to. Its host is another machine's, so
  * only loopback is kept; and a port that is fixed is counted up from. */

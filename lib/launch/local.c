@@ -2,10 +2,10 @@
 
 #include "launch/roles.h"
 #include "launch/supervisor.h"
-#include "monitor/hooks.h"
 #include "os/clock.h"
 #include "os/location.h"
 #include "os/process.h"
+#include "runtime/server/hooks.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -18,13 +18,13 @@
 #include <unistd.h>
 
 struct cluster {
-    const struct ps_local_terms *terms;
+    const struct ps_local_config *config;
     struct ps_roles roles;
     struct ps_supervisor supervisor;
     pid_t *pids; /* by child */
     int key, address_pipe;
     int run_folder; /* once server 0 has made it */
-    bool has_address_news;
+    bool has_address_event;
 };
 
 /* If the folder was moved, its old path may be another job's by the time that server 0 restarts. */
@@ -72,7 +72,7 @@ static void await(void *context, int descriptor, double deadline_ms)
     struct cluster *c = context;
     struct pollfd watched[] = {{descriptor, POLLIN}, {c->address_pipe, POLLIN}};
     poll(watched, PS_COUNT_OF(watched), ps_clock_timeout(deadline_ms));
-    c->has_address_news = watched[1].revents != 0;
+    c->has_address_event = watched[1].revents != 0;
 }
 
 /* Server 0 writes its address at once, and only when the job is sound. */
@@ -90,7 +90,7 @@ static int take_address(struct cluster *c, struct ps_error *err)
 static int collect(void *context, struct ps_error *err)
 {
     struct cluster *c = context;
-    int result = c->has_address_news ? take_address(c, err) : 0;
+    int result = c->has_address_event ? take_address(c, err) : 0;
     for (size_t i = 0; i < c->supervisor.child_count; i++) {
         int wait_status;
         if (c->supervisor.children[i].is_running &&
@@ -114,7 +114,7 @@ int ps_local_share_key(const struct ps_key *key, struct ps_error *err)
 
 static int share_key(struct cluster *c, struct ps_error *err)
 {
-    if ((c->key = ps_local_share_key(c->terms->key, err)) < 0)
+    if ((c->key = ps_local_share_key(c->config->key, err)) < 0)
         return -1;
     c->roles.key_file = ps_arena_print(c->roles.arena, err, "/proc/self/fd/%d", c->key);
     return c->roles.key_file ? 0 : -1;
@@ -127,28 +127,28 @@ static int prepare(struct cluster *c, struct ps_error *err)
     if (ps_roles_plan(&c->roles, err) < 0 || share_key(c, err) < 0)
         return -1;
     *s = (struct ps_supervisor){
-        c->terms, {c, start, send_signal, await, collect}, c->roles.reads_pipe};
+        c->config, {c, start, send_signal, await, collect}, c->roles.reads_pipe};
     if (ps_children_list(&s->children, &s->child_count, arena, c->roles.counts, err) < 0)
         return -1;
     return (c->pids = ps_arena_allocate(arena, s->child_count, sizeof *c->pids, err)) ? 0 : -1;
 }
 
-int ps_local_terms_check(const struct ps_local_terms *terms, struct ps_error *err)
+int ps_local_config_check(const struct ps_local_config *config, struct ps_error *err)
 {
     struct ps_address_parts parts;
-    if (terms->listen && ps_address_split(&parts, terms->listen, err) < 0)
+    if (config->listen && ps_address_split(&parts, config->listen, err) < 0)
         return ps_fail_within(err, "--listen");
-    struct ps_hooks *hooks = ps_hooks_new(&terms->on, terms->log, err);
+    struct ps_hooks *hooks = ps_hooks_new(&config->on, config->log, err);
     if (!hooks)
         return -1;
     ps_hooks_free(hooks, 0);
     return 0;
 }
 
-int ps_local_run(const struct ps_local_terms *terms, struct ps_error *err)
+int ps_local_run(const struct ps_local_config *config, struct ps_error *err)
 {
     struct ps_arena arena = {0};
-    struct cluster c = {terms, {terms, &arena}, .key = -1, .address_pipe = -1, .run_folder = -1};
+    struct cluster c = {config, {config, &arena}, .key = -1, .address_pipe = -1, .run_folder = -1};
     int status = prepare(&c, err) < 0 ? -1 : ps_supervisor_run(&c.supervisor, err);
     if (c.key >= 0)
         close(c.key);

@@ -5,7 +5,7 @@
 #include "base/option.h"
 #include "net/key.h"
 
-struct ps_local_terms {
+struct ps_local_config {
     const struct ps_key *key;
     const struct ps_log *log;
     const struct ps_settings *flags; /* the job's */
@@ -21,10 +21,10 @@ struct ps_local_terms {
 };
 
 /* Finds what server 0 would refuse in them, for those who do not start it. */
-PS_MUST_CHECK int ps_local_terms_check(const struct ps_local_terms *terms, struct ps_error *err);
+PS_MUST_CHECK int ps_local_config_check(const struct ps_local_config *config, struct ps_error *err);
 
 /* Returns the exit status for the job, or -1. A role that fails reports that itself. */
-PS_MUST_CHECK int ps_local_run(const struct ps_local_terms *terms, struct ps_error *err);
+PS_MUST_CHECK int ps_local_run(const struct ps_local_config *config, struct ps_error *err);
 
 /* The descriptor of a file without a name that holds the key. So the key is in no argument, and
  * nothing is left of it. */

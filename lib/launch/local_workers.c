@@ -11,9 +11,9 @@
 #include <unistd.h>
 
 /* They need no deadline, as they die with us. */
-static int start(struct ps_staff *s, pid_t *place, struct ps_error *err)
+static int start(struct ps_local_workers *s, pid_t *place, struct ps_error *err)
 {
-    const struct ps_staff_terms *t = &s->terms;
+    const struct ps_local_workers_config *t = &s->config;
     struct ps_command c = {&s->arena, err};
     char room[PS_TURN_SIZE];
     ps_command_add(&c, ps_home_tool(c.arena, "ps-work", err));
@@ -35,18 +35,18 @@ static int start(struct ps_staff *s, pid_t *place, struct ps_error *err)
     return pid < 0 ? -1 : 0;
 }
 
-int ps_staff_start(struct ps_staff *s, struct ps_staff_terms terms, const char *address,
-                   struct ps_error *err)
+int ps_local_workers_start(struct ps_local_workers *s, struct ps_local_workers_config config,
+                           const char *address, struct ps_error *err)
 {
-    s->terms = terms;
-    if (terms.count == 0)
+    s->config = config;
+    if (config.count == 0)
         return 0;
     signal(SIGCHLD, SIG_DFL); /* were it ignored, they would leave no status */
-    if (!(s->pids = ps_arena_allocate(&s->arena, terms.count, sizeof *s->pids, err)) ||
-        (s->key = ps_local_share_key(terms.key, err)) < 0 ||
+    if (!(s->pids = ps_arena_allocate(&s->arena, config.count, sizeof *s->pids, err)) ||
+        (s->key = ps_local_share_key(config.key, err)) < 0 ||
         !(s->address = ps_arena_print(&s->arena, err, "%s", address)))
         return -1;
-    for (size_t i = 0; i < terms.count; i++)
+    for (size_t i = 0; i < config.count; i++)
         if (start(s, &s->pids[i], err) < 0)
             return -1;
     return 0;
@@ -60,15 +60,16 @@ static bool has_just_ended(pid_t *pid, int *wait_status)
     return true;
 }
 
-static bool has_member(const struct ps_staff *s)
+static bool has_member(const struct ps_local_workers *s)
 {
-    for (size_t i = 0; i < s->terms.count; i++)
+    for (size_t i = 0; i < s->config.count; i++)
         if (s->pids[i] != 0)
             return true;
     return false;
 }
 
-static int take_exit(struct ps_staff *s, pid_t *place, int wait_status, struct ps_error *err)
+static int take_exit(struct ps_local_workers *s, pid_t *place, int wait_status,
+                     struct ps_error *err)
 {
     struct ps_exit end = ps_exit_read(wait_status, false);
     if (end.status == PS_EXIT_UNAVAILABLE && has_member(s))
@@ -76,18 +77,18 @@ static int take_exit(struct ps_staff *s, pid_t *place, int wait_status, struct p
     ps_error_set(err, ps_exit_error_kind(&end), "a worker %s", end.words);
     if (!end.is_restartable)
         return -1;
-    if (s->restart_count == s->terms.restart_count) {
+    if (s->restart_count == s->config.restart_count) {
         ps_error_append(err, ", after %zu restarts (--restarts)", s->restart_count);
         return -1;
     }
     s->restart_count++;
-    ps_log_say(s->terms.log, PS_LOG_WARNING, "%s; starting it again", err->text);
+    ps_log_say(s->config.log, PS_LOG_WARNING, "%s; starting it again", err->text);
     return start(s, place, err);
 }
 
-int ps_staff_look_after(struct ps_staff *s, struct ps_error *err)
+int ps_local_workers_look_after(struct ps_local_workers *s, struct ps_error *err)
 {
-    for (size_t i = 0; s->pids && i < s->terms.count; i++) {
+    for (size_t i = 0; s->pids && i < s->config.count; i++) {
         int status = 0;
         if (has_just_ended(&s->pids[i], &status) && take_exit(s, &s->pids[i], status, err) < 0)
             return -1;
@@ -95,17 +96,17 @@ int ps_staff_look_after(struct ps_staff *s, struct ps_error *err)
     return 0;
 }
 
-bool ps_staff_is_gone(struct ps_staff *s)
+bool ps_local_workers_is_gone(struct ps_local_workers *s)
 {
     bool is_gone = true;
-    for (size_t i = 0; s->pids && i < s->terms.count; i++)
+    for (size_t i = 0; s->pids && i < s->config.count; i++)
         is_gone &= s->pids[i] == 0 || has_just_ended(&s->pids[i], &(int){0});
     return is_gone;
 }
 
-void ps_staff_close(struct ps_staff *s)
+void ps_local_workers_close(struct ps_local_workers *s)
 {
-    for (size_t i = 0; s->pids && i < s->terms.count; i++)
+    for (size_t i = 0; s->pids && i < s->config.count; i++)
         if (s->pids[i] > 0 && kill(s->pids[i], SIGKILL) == 0)
             waitpid(s->pids[i], NULL, 0);
     if (s->pids && s->key >= 0)

@@ -8,7 +8,7 @@
 #include <sys/types.h>
 
 /* All is borrowed. */
-struct ps_staff_terms {
+struct ps_local_workers_config {
     const struct ps_key *key;
     const struct ps_log *log;
     size_t count;
@@ -18,8 +18,8 @@ struct ps_staff_terms {
 };
 
 /* Starts zeroed. */
-struct ps_staff {
-    struct ps_staff_terms terms;
+struct ps_local_workers {
+    struct ps_local_workers_config config;
     struct ps_arena arena;
     const char *address;
     pid_t *pids; /* 0 for one that is not running */
@@ -28,15 +28,16 @@ struct ps_staff {
 };
 
 /* Whether it fails or not, the staff must be closed. */
-PS_MUST_CHECK int ps_staff_start(struct ps_staff *staff, struct ps_staff_terms terms,
-                                 const char *address, struct ps_error *err);
+PS_MUST_CHECK int ps_local_workers_start(struct ps_local_workers *staff,
+                                         struct ps_local_workers_config config, const char *address,
+                                         struct ps_error *err);
 
 /* Starts those again that were killed or have hung. Fails if one has failed, if none is left, or
  * after too many restarts. */
-PS_MUST_CHECK int ps_staff_look_after(struct ps_staff *staff, struct ps_error *err);
+PS_MUST_CHECK int ps_local_workers_look_after(struct ps_local_workers *staff, struct ps_error *err);
 
 /* For the end, when none is started again. */
-bool ps_staff_is_gone(struct ps_staff *staff);
+bool ps_local_workers_is_gone(struct ps_local_workers *staff);
 
 /* Kills those that are left. */
-void ps_staff_close(struct ps_staff *staff);
+void ps_local_workers_close(struct ps_local_workers *staff);

@@ -64,7 +64,7 @@ static int put_command(struct pod *p, struct ps_error *err)
     const struct ps_deployment *d = p->pods->deployment;
     struct ps_command c = {d->arena, err};
     if (p->is_users)
-        ps_command_add(&c, p->pods->terms.worker_command);
+        ps_command_add(&c, p->pods->config.worker_command);
     else
         ps_deployment_add_options(&c, d, p->role);
     const char *const *words = ps_command_finish(&c);
@@ -109,7 +109,7 @@ static void put_resources(struct pod *p)
     ps_put_print(&p->text, "      resources:\n        requests: {cpu: %zu, memory: ",
                  computes ? pods->settled.thread_count : pods->settled.server_thread_count);
     ps_put_quantity(&p->text,
-                    computes ? pods->terms.worker_memory_size : pods->terms.server_memory_size);
+                    computes ? pods->config.worker_memory_size : pods->config.server_memory_size);
     ps_put_print(&p->text, "}\n");
     if (gpu_count > 0)
         ps_put_print(&p->text, "        limits: {nvidia.com/gpu: %zu}\n", gpu_count);
@@ -141,12 +141,12 @@ static void put_volumes(struct pod *p)
 {
     const struct ps_pods *pods = p->pods;
     put_text_line(&p->text,
-                  "  volumes:\n    - {name: key, secret: {secretName: ", pods->terms.secret,
+                  "  volumes:\n    - {name: key, secret: {secretName: ", pods->config.secret,
                   ", defaultMode: 288}}  # 0440");
     ps_put_print(&p->text, "    - {name: tmp, emptyDir: {}}\n");
     if (p->is_first)
         put_text_line(&p->text,
-                      "    - {name: run, persistentVolumeClaim: {claimName: ", pods->terms.volume,
+                      "    - {name: run, persistentVolumeClaim: {claimName: ", pods->config.volume,
                       "}}");
     if (p->is_first && pods->model_text)
         ps_put_print(&p->text, "    - {name: model, configMap: {name: %s-model}}\n",
@@ -160,10 +160,10 @@ static void put_volumes(struct pod *p)
 
 static const char *choose_image(const struct pod *p)
 {
-    const struct ps_emit_terms *terms = &p->pods->terms;
+    const struct ps_emit_config *config = &p->pods->config;
     if (p->role == PS_ROLE_EVALUATOR)
         return p->pods->evaluator_image;
-    return p->role == PS_ROLE_WORKER ? terms->worker_image : terms->image;
+    return p->role == PS_ROLE_WORKER ? config->worker_image : config->image;
 }
 
 static int put_container(struct pod *p, struct ps_error *err)
@@ -225,7 +225,7 @@ int ps_pods_put_template(struct ps_buffer *text, const struct ps_pods *pods, enu
     struct pod p = {.pods = pods,
                     .role = role,
                     .is_first = role == PS_ROLE_FIRST_SERVER,
-                    .is_users = role == PS_ROLE_WORKER && pods->terms.worker_command};
+                    .is_users = role == PS_ROLE_WORKER && pods->config.worker_command};
     int result = put_pod(&p, err);
     for (size_t i = 0; result == 0 && i < p.text.size; i++) {
         if (i == 0 || p.text.data[i - 1] == '\n')

@@ -16,12 +16,12 @@ struct ps_mount {
 struct ps_pods {
     /* The caller sets these. */
     struct ps_deployment *deployment;
-    struct ps_emit_terms terms;
+    struct ps_emit_config config;
     const char *container, *port_name;
     const char *first_host;
 
     /* The plan sets these, and fills in the terms. */
-    struct ps_local_terms settled;
+    struct ps_local_config settled;
     const char *evaluator_image;
     const char *model_text; /* unless the image has it */
     struct ps_mount *mounts;

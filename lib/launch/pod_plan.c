@@ -35,10 +35,10 @@ static int check_image(const char *option, const char *image, struct ps_error *e
                : ps_fail_usage(err, "--%s: `%s` is no image's name", option, image);
 }
 
-static int fill_in_terms(struct ps_pods *p, struct ps_error *err)
+static int fill_in_config(struct ps_pods *p, struct ps_error *err)
 {
     const struct ps_deployment *d = p->deployment;
-    struct ps_emit_terms *t = &p->terms;
+    struct ps_emit_config *t = &p->config;
     if (t->secret && t->key)
         return ps_fail_usage(err, "--secret names a Secret that exists, and --key-file makes one");
     if (t->volume && t->volume_size)
@@ -96,8 +96,8 @@ static int check_mount_point(const char *option, const char *folder, struct ps_e
 static int read_mounts(struct ps_pods *p, struct ps_error *err)
 {
     struct ps_arena *arena = p->deployment->arena;
-    for (size_t i = 0; i < p->terms.mounts.count; i++) {
-        const char *given = p->terms.mounts.items[i], *equals = strchr(given, '=');
+    for (size_t i = 0; i < p->config.mounts.count; i++) {
+        const char *given = p->config.mounts.items[i], *equals = strchr(given, '=');
         if (!equals)
             return ps_fail_usage(err, "--mount: expected CLAIM=FOLDER, not `%s`", given);
         struct ps_mount mount = {ps_arena_copy(arena, given, (size_t)(equals - given), err),
@@ -107,7 +107,7 @@ static int read_mounts(struct ps_pods *p, struct ps_error *err)
             return -1;
         if (find_mount(p, mount.folder))
             return ps_fail_usage(err, "--mount: %s is within an earlier one", mount.folder);
-        if (strcmp(mount.claim, p->terms.volume) == 0)
+        if (strcmp(mount.claim, p->config.volume) == 0)
             return ps_fail_usage(err, "--mount: %s is the run's volume, which is at %s",
                                  mount.claim, PS_POD_WORK_FOLDER);
         if (!ps_arena_push(arena, &p->mounts, &p->mount_count, sizeof mount, err))
@@ -144,7 +144,7 @@ static void warn_of_unseen(const struct ps_pods *p, const char *option, const ch
     if (*path == '/' && !is_within(path, PS_POD_WORK_FOLDER))
         ps_log_say(log, PS_LOG_WARNING, "--%s %s is on no --mount, so it must be in the image",
                    option, path);
-    else if (p->terms.volume_size)
+    else if (p->config.volume_size)
         ps_log_say(log, PS_LOG_WARNING,
                    "--%s %s is on the run's volume, which starts empty; see --volume and --mount",
                    option, path);
@@ -189,8 +189,8 @@ static int find_metrics_port(struct ps_pods *p, struct ps_error *err)
 int ps_pods_plan(struct ps_pods *p, struct ps_error *err)
 {
     const struct ps_job_options *o = &p->deployment->options;
-    if (ps_emit_prepare(&p->settled, p->deployment, &p->terms, err) < 0 ||
-        fill_in_terms(p, err) < 0 || read_mounts(p, err) < 0 || place_run(p, err) < 0 ||
+    if (ps_emit_prepare(&p->settled, p->deployment, &p->config, err) < 0 ||
+        fill_in_config(p, err) < 0 || read_mounts(p, err) < 0 || place_run(p, err) < 0 ||
         pack_model(p, err) < 0 || find_metrics_port(p, err) < 0)
         return -1;
     for (size_t i = 0; i < o->train.count; i++)

@@ -10,14 +10,14 @@ struct ps_threads {
 };
 
 /* For the processes that share a machine, as far as the terms leave it open. */
-struct ps_threads ps_threads_divide(const struct ps_local_terms *terms, size_t core_count,
+struct ps_threads ps_threads_divide(const struct ps_local_config *config, size_t core_count,
                                     size_t server_count, size_t worker_count);
 
 /* How many processes of each role a job has. */
 void ps_roles_count(size_t counts[PS_ROLE_COUNT], const struct ps_job_options *options);
 
 struct ps_roles {
-    const struct ps_local_terms *terms;
+    const struct ps_local_config *config;
     struct ps_arena *arena;
     const char *key_file;
     const char *run; /* the folder, in place of the one that the job names */

@@ -71,10 +71,10 @@ int ps_supervisor_allow_restart(struct ps_supervisor *s, const char *loss, bool 
         return ps_fail(err, "%s, and cannot be started again, as its data came from a pipe", loss);
     if (is_of_first_server && !*s->address.text)
         return ps_fail(err, "%s before the job had started", loss);
-    if (s->restart_count == s->terms->restart_count)
+    if (s->restart_count == s->config->restart_count)
         return ps_fail(err, "%s, after %zu restarts (--restarts)", loss, s->restart_count);
     s->restart_count++;
-    ps_log_say(s->terms->log, PS_LOG_WARNING, "%s; starting it again", loss);
+    ps_log_say(s->config->log, PS_LOG_WARNING, "%s; starting it again", loss);
     return 0;
 }
 
@@ -151,7 +151,7 @@ int ps_supervisor_take_address(struct ps_supervisor *s, const char *address, str
     for (size_t i = 1; i < s->child_count; i++)
         if (start(s, i, err) < 0)
             return -1;
-    return s->terms->address_file ? ps_output_line(s->terms->address_file, address, err) : 0;
+    return s->config->address_file ? ps_output_line(s->config->address_file, address, err) : 0;
 }
 
 int ps_supervisor_run(struct ps_supervisor *s, struct ps_error *err)

@@ -24,7 +24,7 @@ struct ps_supervisor_host {
 
 /* The first three are the caller's to set, and the rest starts zeroed. */
 struct ps_supervisor {
-    const struct ps_local_terms *terms;
+    const struct ps_local_config *config;
     struct ps_supervisor_host host;
     bool reads_pipe;
 

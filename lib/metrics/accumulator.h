@@ -5,11 +5,11 @@
 #include "metrics/auc.h"
 #include "metrics/metric_spec.h"
 
-enum { PS_METER_NAME_SIZE = 256 };
+enum { PS_ACCUMULATOR_NAME_SIZE = 256 };
 
-struct ps_meter {
-    char name[PS_METER_NAME_SIZE];
-    enum ps_gauge_kind kind;
+struct ps_accumulator {
+    char name[PS_ACCUMULATOR_NAME_SIZE];
+    enum ps_metric_spec_kind kind;
     enum ps_sense sense;
     enum ps_average average;
     bool is_minor;
@@ -17,44 +17,46 @@ struct ps_meter {
     size_t width;      /* a formula's steps, or the classes that are judged */
 
     struct ps_formula_step *steps;
-    struct ps_exact *sums;
+    struct ps_exact_sum *sums;
     uint64_t part_count;
 
     /* A confusion matrix is [label, prediction]; the others have [width] of hits, predictions and
      * labels. */
     uint64_t *counts;
 
-    struct ps_ranks *ranks; /* [width], or NULL once it is settled */
+    struct ps_auc *ranks; /* [width], or NULL once it is settled */
     double settled_area;
 };
 
 /* Whether it fails or not, the meter must be closed. `prefix` and a dot go before the gauge's name,
  * unless it is NULL. */
-PS_MUST_CHECK int ps_meter_open(struct ps_meter *meter, const struct ps_gauge *gauge,
-                                const struct ps_outlet *outlet, const char *prefix,
-                                struct ps_error *err);
+PS_MUST_CHECK int ps_accumulator_open(struct ps_accumulator *meter,
+                                      const struct ps_metric_spec *gauge,
+                                      const struct ps_output_spec *outlet, const char *prefix,
+                                      struct ps_error *err);
 
 /* Likewise, an empty one of the same make. */
-PS_MUST_CHECK int ps_meter_open_like(struct ps_meter *meter, const struct ps_meter *other,
-                                     struct ps_error *err);
-void ps_meter_close(struct ps_meter *meter);
+PS_MUST_CHECK int ps_accumulator_open_like(struct ps_accumulator *meter,
+                                           const struct ps_accumulator *other,
+                                           struct ps_error *err);
+void ps_accumulator_close(struct ps_accumulator *meter);
 
-/* The guess is normalised. A lack of memory shows in ps_meter_check. */
-void ps_meter_add(struct ps_meter *meter, const struct ps_gauge *gauge,
-                  const struct ps_guess *guess);
-PS_MUST_CHECK int ps_meter_check(const struct ps_meter *meter, struct ps_error *err);
+/* The guess is normalised. A lack of memory shows in ps_accumulator_check. */
+void ps_accumulator_add(struct ps_accumulator *meter, const struct ps_metric_spec *gauge,
+                        const struct ps_guess *guess);
+PS_MUST_CHECK int ps_accumulator_check(const struct ps_accumulator *meter, struct ps_error *err);
 
 /* Fails unless they are of one make, and not settled. */
-PS_MUST_CHECK int ps_meter_merge(struct ps_meter *meter, const struct ps_meter *other,
-                                 struct ps_error *err);
+PS_MUST_CHECK int ps_accumulator_merge(struct ps_accumulator *meter,
+                                       const struct ps_accumulator *other, struct ps_error *err);
 
 /* Lets go of what grows with the records, and keeps the value. */
-void ps_meter_settle(struct ps_meter *meter);
+void ps_accumulator_settle(struct ps_accumulator *meter);
 
 /* NaN if it is undefined, and for a confusion matrix. */
-double ps_meter_value(const struct ps_meter *meter);
+double ps_accumulator_value(const struct ps_accumulator *meter);
 
-void ps_meter_put(struct ps_buffer *buffer, const struct ps_meter *meter);
+void ps_accumulator_put(struct ps_buffer *buffer, const struct ps_accumulator *meter);
 
 /* Whether the cursor fails or not, the meter must be closed. */
-void ps_meter_get(struct ps_cursor *cursor, struct ps_meter *meter);
+void ps_accumulator_get(struct ps_cursor *cursor, struct ps_accumulator *meter);

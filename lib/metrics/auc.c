@@ -13,12 +13,12 @@ struct keys {
     size_t count, size;
 };
 
-static size_t key_size(const struct ps_ranks *r)
+static size_t key_size(const struct ps_auc *r)
 {
     return r->is_wide ? sizeof(double) : sizeof(float);
 }
 
-static struct keys keys_of(const struct ps_ranks *r, bool is_true)
+static struct keys keys_of(const struct ps_auc *r, bool is_true)
 {
     return (struct keys){r->keys[is_true].data, r->keys[is_true].size / key_size(r), key_size(r)};
 }
@@ -43,7 +43,7 @@ static inline void store(struct keys keys, size_t i, uint64_t key)
         memcpy(keys.bytes + i * sizeof(uint32_t), &key, sizeof(uint32_t));
 }
 
-void ps_ranks_add(struct ps_ranks *r, double score, bool is_true)
+void ps_auc_add(struct ps_auc *r, double score, bool is_true)
 {
     score += 0.0; /* -0 ties with 0 */
     float narrow = (float)score;
@@ -54,25 +54,25 @@ void ps_ranks_add(struct ps_ranks *r, double score, bool is_true)
     ps_put_short(&r->keys[is_true], &bits, key_size(r));
 }
 
-void ps_ranks_merge(struct ps_ranks *r, const struct ps_ranks *other)
+void ps_auc_merge(struct ps_auc *r, const struct ps_auc *other)
 {
     r->has_nan |= other->has_nan;
     for (size_t side = 0; side < 2; side++)
         ps_put_bytes(&r->keys[side], other->keys[side].data, other->keys[side].size);
 }
 
-int ps_ranks_check(const struct ps_ranks *r, struct ps_error *err)
+int ps_auc_check(const struct ps_auc *r, struct ps_error *err)
 {
     return ps_buffer_check(&r->keys[0], err) < 0 ? -1 : ps_buffer_check(&r->keys[1], err);
 }
 
-void ps_ranks_free(struct ps_ranks *r)
+void ps_auc_free(struct ps_auc *r)
 {
     ps_buffer_free(&r->keys[0]);
     ps_buffer_free(&r->keys[1]);
 }
 
-uint64_t ps_ranks_true_count(const struct ps_ranks *r)
+uint64_t ps_auc_true_count(const struct ps_auc *r)
 {
     return keys_of(r, true).count;
 }
@@ -119,26 +119,26 @@ static void sort(struct keys keys, size_t shift)
                  shift - 8);
 }
 
-double ps_ranks_area(const struct ps_ranks *r)
+double ps_auc_area(const struct ps_auc *r)
 {
     struct keys lows = keys_of(r, false), highs = keys_of(r, true);
     if (r->has_nan || lows.count == 0 || highs.count == 0)
         return NAN;
     sort(lows, 8 * lows.size - 8);
     sort(highs, 8 * highs.size - 8);
-    struct ps_exact halves = {0};
+    struct ps_exact_sum halves = {0};
     for (size_t i = 0, below = 0, up_to = 0; i < highs.count; i++) {
         uint64_t key = load(highs, i);
         while (below < lows.count && load(lows, below) < key)
             below++;
         while (up_to < lows.count && load(lows, up_to) <= key)
             up_to++;
-        ps_exact_add(&halves, (double)(below + up_to));
+        ps_exact_sum_add(&halves, (double)(below + up_to));
     }
-    return ps_exact_value(&halves) / (2 * (double)lows.count * (double)highs.count);
+    return ps_exact_sum_value(&halves) / (2 * (double)lows.count * (double)highs.count);
 }
 
-void ps_ranks_put(struct ps_buffer *buffer, const struct ps_ranks *r)
+void ps_auc_put(struct ps_buffer *buffer, const struct ps_auc *r)
 {
     ps_put_u8(buffer, r->is_wide);
     ps_put_u8(buffer, r->has_nan);
@@ -146,7 +146,7 @@ void ps_ranks_put(struct ps_buffer *buffer, const struct ps_ranks *r)
         ps_put_span(buffer, ps_buffer_span(&r->keys[side]));
 }
 
-void ps_ranks_get(struct ps_cursor *cursor, struct ps_ranks *r)
+void ps_auc_get(struct ps_cursor *cursor, struct ps_auc *r)
 {
     r->is_wide = ps_get_u8(cursor);
     r->has_nan = ps_get_u8(cursor);

@@ -159,24 +159,24 @@ static double run_term(struct ps_formula term, const struct ps_guess *v, size_t 
     return *stack;
 }
 
-void ps_formula_add(struct ps_formula f, struct ps_exact *sums, const struct ps_guess *v)
+void ps_formula_add(struct ps_formula f, struct ps_exact_sum *sums, const struct ps_guess *v)
 {
     double stack[PS_FORMULA_STEPS_MAX] = {0};
     for (size_t i = 0; i < f.step_count; i++) {
         if (!is_sum(&f.steps[i]))
             continue;
         for (size_t part = 0; part < ps_guess_part_count(v); part++)
-            ps_exact_add(sums, run_term(term_of(&f.steps[i]), v, part, stack));
+            ps_exact_sum_add(sums, run_term(term_of(&f.steps[i]), v, part, stack));
         sums++;
     }
 }
 
-double ps_formula_value(struct ps_formula f, const struct ps_exact *sums, uint64_t part_count)
+double ps_formula_value(struct ps_formula f, const struct ps_exact_sum *sums, uint64_t part_count)
 {
     double stack[PS_FORMULA_STEPS_MAX] = {0}, *top = stack;
     for (const struct ps_formula_step *s = f.steps; s < f.steps + f.step_count; s++, top++) {
         if (is_sum(s)) {
-            *top = ps_exact_value(sums++) / (s->op == PS_FORMULA_MEAN ? (double)part_count : 1);
+            *top = ps_exact_sum_value(sums++) / (s->op == PS_FORMULA_MEAN ? (double)part_count : 1);
             s += term_of(s).step_count;
         } else {
             top -= operand_count(s->op);

@@ -71,7 +71,8 @@ bool ps_formula_is_sound(struct ps_formula formula);
 size_t ps_formula_sum_count(struct ps_formula formula);
 
 /* Adds a record's terms to the sums. */
-void ps_formula_add(struct ps_formula formula, struct ps_exact *sums, const struct ps_guess *guess);
+void ps_formula_add(struct ps_formula formula, struct ps_exact_sum *sums,
+                    const struct ps_guess *guess);
 
-double ps_formula_value(struct ps_formula formula, const struct ps_exact *sums,
+double ps_formula_value(struct ps_formula formula, const struct ps_exact_sum *sums,
                         uint64_t part_count);

@@ -4,21 +4,21 @@
 #include "metrics/formula.h"
 
 enum {
-    PS_GAUGES_MAX = 256,
-    PS_GAUGE_NAME_MAX = 63,
+    PS_METRIC_SPECS_MAX = 256,
+    PS_METRIC_SPEC_NAME_MAX = 63,
     PS_COUNTED_CLASSES_MAX = 1 << 16, /* for precision, recall and F1 */
     PS_PAIRED_CLASSES_MAX = 1 << 10,  /* for a confusion matrix, and AUC */
 };
 
 /* The numbers of these three go over the wire. */
-enum ps_gauge_kind {
-    PS_GAUGE_FORMULA,
-    PS_GAUGE_PRECISION,
-    PS_GAUGE_RECALL,
-    PS_GAUGE_F1,
-    PS_GAUGE_CONFUSION,
-    PS_GAUGE_AUC,
-    PS_GAUGE_KIND_COUNT,
+enum ps_metric_spec_kind {
+    PS_METRIC_SPEC_FORMULA,
+    PS_METRIC_SPEC_PRECISION,
+    PS_METRIC_SPEC_RECALL,
+    PS_METRIC_SPEC_F1,
+    PS_METRIC_SPEC_CONFUSION,
+    PS_METRIC_SPEC_AUC,
+    PS_METRIC_SPEC_KIND_COUNT,
 };
 
 enum ps_average { PS_AVERAGE_MACRO, PS_AVERAGE_WEIGHTED, PS_AVERAGE_MICRO, PS_AVERAGE_COUNT };
@@ -27,9 +27,9 @@ enum ps_average { PS_AVERAGE_MACRO, PS_AVERAGE_WEIGHTED, PS_AVERAGE_MICRO, PS_AV
 enum ps_sense { PS_SENSE_UNKNOWN, PS_SENSE_HIGHER, PS_SENSE_LOWER, PS_SENSE_COUNT };
 
 /* It owns nothing. */
-struct ps_gauge {
+struct ps_metric_spec {
     const char *name;
-    enum ps_gauge_kind kind;
+    enum ps_metric_spec_kind kind;
     enum ps_sense sense;
     unsigned outlet_kinds; /* that it suits, as a set of bits */
     struct ps_formula formula;
@@ -43,8 +43,8 @@ struct ps_gauge {
 };
 
 /* Starts zeroed. */
-struct ps_gauges {
-    struct ps_gauge *items;
+struct ps_metric_specs {
+    struct ps_metric_spec *items;
     size_t count;
     uint64_t choosers; /* the outlets that go without the usual gauges, as a set of bits */
 };
@@ -52,16 +52,17 @@ struct ps_gauges {
 _Static_assert(PS_OUTLETS_MAX <= 64, "choosers has a bit for each");
 
 /* It ends with a row without a name. */
-extern const struct ps_gauge ps_known_gauges[];
+extern const struct ps_metric_spec ps_known_gauges[];
 
 /* One logit under a sigmoid chooses between two classes, and of several each is a class. */
-size_t ps_gauge_class_count(const struct ps_outlet *outlet);
+size_t ps_metric_spec_class_count(const struct ps_output_spec *outlet);
 
 /* A row of that table as it is meant for that outlet, without further words: of two classes it
  * judges the second, and else all. */
-struct ps_gauge ps_gauge_fit(const struct ps_gauge *known, const struct ps_outlet *outlets,
-                             size_t outlet);
+struct ps_metric_spec ps_metric_spec_fit(const struct ps_metric_spec *known,
+                                         const struct ps_output_spec *outlets, size_t outlet);
 
 /* Goes through the usual and the chosen gauges of all outlets. *position starts at 0. */
-bool ps_gauges_next(const struct ps_gauges *gauges, const struct ps_outlet *outlets,
-                    size_t outlet_count, size_t *position, struct ps_gauge *gauge);
+bool ps_metric_specs_next(const struct ps_metric_specs *gauges,
+                          const struct ps_output_spec *outlets, size_t outlet_count,
+                          size_t *position, struct ps_metric_spec *gauge);

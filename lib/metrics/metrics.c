@@ -4,14 +4,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { METERS_MAX = PS_GAUGES_MAX + 16 * PS_OUTLETS_MAX };
+enum { METERS_MAX = PS_METRIC_SPECS_MAX + 16 * PS_OUTLETS_MAX };
 
 void ps_metrics_merge_totals(struct ps_metrics *metrics, const struct ps_metrics *other)
 {
     metrics->record_count += other->record_count;
     metrics->right_count += other->right_count;
     metrics->lacks_accuracy |= other->lacks_accuracy;
-    ps_exact_merge(&metrics->loss, &other->loss);
+    ps_exact_sum_merge(&metrics->loss, &other->loss);
 }
 
 static int open_like(struct ps_metrics *metrics, const struct ps_metrics *other,
@@ -21,7 +21,7 @@ static int open_like(struct ps_metrics *metrics, const struct ps_metrics *other,
         return -1;
     metrics->meter_count = other->meter_count;
     for (size_t i = 0; i < other->meter_count; i++)
-        if (ps_meter_open_like(&metrics->meters[i], &other->meters[i], err) < 0)
+        if (ps_accumulator_open_like(&metrics->meters[i], &other->meters[i], err) < 0)
             return -1;
     return 0;
 }
@@ -38,7 +38,7 @@ int ps_metrics_merge(struct ps_metrics *metrics, const struct ps_metrics *other,
     if (metrics->meter_count != other->meter_count)
         return ps_fail(err, "the workers disagree on the model's metrics");
     for (size_t i = 0; i < other->meter_count; i++)
-        if (ps_meter_merge(&metrics->meters[i], &other->meters[i], err) < 0)
+        if (ps_accumulator_merge(&metrics->meters[i], &other->meters[i], err) < 0)
             return -1;
     ps_metrics_merge_totals(metrics, other);
     return 0;
@@ -47,13 +47,13 @@ int ps_metrics_merge(struct ps_metrics *metrics, const struct ps_metrics *other,
 void ps_metrics_settle(struct ps_metrics *metrics)
 {
     for (size_t i = 0; i < metrics->meter_count; i++)
-        ps_meter_settle(&metrics->meters[i]);
+        ps_accumulator_settle(&metrics->meters[i]);
 }
 
 void ps_metrics_clear(struct ps_metrics *metrics)
 {
     for (size_t i = 0; i < metrics->meter_count; i++)
-        ps_meter_close(&metrics->meters[i]);
+        ps_accumulator_close(&metrics->meters[i]);
     free(metrics->meters);
     ps_unknown_keys_clear(&metrics->unknown_keys);
     *metrics = (struct ps_metrics){0};
@@ -66,7 +66,7 @@ static double mean(double sum, uint64_t count)
 
 double ps_metrics_loss(const struct ps_metrics *metrics)
 {
-    return mean(ps_exact_value(&metrics->loss), metrics->record_count);
+    return mean(ps_exact_sum_value(&metrics->loss), metrics->record_count);
 }
 
 double ps_metrics_accuracy(const struct ps_metrics *metrics)
@@ -76,9 +76,9 @@ double ps_metrics_accuracy(const struct ps_metrics *metrics)
 }
 
 /* The totals have the accuracy already, and a matrix is no number. */
-static bool is_further_number(const struct ps_meter *meter)
+static bool is_further_number(const struct ps_accumulator *meter)
 {
-    return meter->kind != PS_GAUGE_CONFUSION && strcmp(meter->name, "accuracy") != 0;
+    return meter->kind != PS_METRIC_SPEC_CONFUSION && strcmp(meter->name, "accuracy") != 0;
 }
 
 int ps_metrics_find(const struct ps_metrics *metrics, const char *name, double *value,
@@ -93,11 +93,11 @@ int ps_metrics_find(const struct ps_metrics *metrics, const char *name, double *
     ps_error_set(err, PS_ERROR_USAGE, "there is no metric `%s`; there are loss%s", name,
                  metrics->lacks_accuracy ? "" : ", accuracy");
     for (size_t i = 0; i < metrics->meter_count; i++) {
-        const struct ps_meter *meter = &metrics->meters[i];
+        const struct ps_accumulator *meter = &metrics->meters[i];
         if (!is_further_number(meter))
             continue;
         if (strcmp(meter->name, name) == 0) {
-            *value = ps_meter_value(meter);
+            *value = ps_accumulator_value(meter);
             *sense = meter->sense;
             return 0;
         }
@@ -124,10 +124,10 @@ struct ps_metrics_text ps_metrics_text(const struct ps_metrics *metrics, bool co
                         (uintmax_t)metrics->record_count);
     ps_error_append(&line, "%sloss %.4f", *line.text ? ", " : "", ps_metrics_loss(metrics));
     for (size_t i = 0; i < metrics->meter_count; i++) {
-        const struct ps_meter *meter = &metrics->meters[i];
+        const struct ps_accumulator *meter = &metrics->meters[i];
         if (meter->is_minor || !is_further_number(meter))
             continue;
-        double value = ps_meter_value(meter);
+        double value = ps_accumulator_value(meter);
         if (isfinite(value))
             ps_error_append(&line, fabs(value) < 0.01 ? ", %s %.3g" : ", %s %.4f", meter->name,
                             value);
@@ -147,11 +147,11 @@ void ps_metrics_put(struct ps_buffer *buffer, const struct ps_metrics *metrics)
     ps_put_u64(buffer, metrics->record_count);
     ps_put_u64(buffer, metrics->right_count);
     ps_put_u8(buffer, metrics->lacks_accuracy);
-    ps_exact_put(buffer, &metrics->loss);
+    ps_exact_sum_put(buffer, &metrics->loss);
     ps_unknown_keys_put(buffer, &metrics->unknown_keys);
     ps_put_u32(buffer, metrics->meter_count);
     for (size_t i = 0; i < metrics->meter_count; i++)
-        ps_meter_put(buffer, &metrics->meters[i]);
+        ps_accumulator_put(buffer, &metrics->meters[i]);
 }
 
 void ps_metrics_get(struct ps_cursor *cursor, struct ps_metrics *metrics)
@@ -159,7 +159,7 @@ void ps_metrics_get(struct ps_cursor *cursor, struct ps_metrics *metrics)
     *metrics = (struct ps_metrics){.record_count = ps_get_u64(cursor)};
     metrics->right_count = ps_get_u64(cursor);
     metrics->lacks_accuracy = ps_get_u8(cursor);
-    ps_exact_get(cursor, &metrics->loss);
+    ps_exact_sum_get(cursor, &metrics->loss);
     ps_unknown_keys_get(cursor, &metrics->unknown_keys);
     size_t count = ps_get_u32(cursor);
     if (!ps_cursor_require(cursor,
@@ -168,5 +168,5 @@ void ps_metrics_get(struct ps_cursor *cursor, struct ps_metrics *metrics)
         return;
     metrics->meters = ps_allocate(count, sizeof *metrics->meters, &(struct ps_error){0});
     while (ps_cursor_require(cursor, metrics->meters) && metrics->meter_count < count)
-        ps_meter_get(cursor, &metrics->meters[metrics->meter_count++]);
+        ps_accumulator_get(cursor, &metrics->meters[metrics->meter_count++]);
 }

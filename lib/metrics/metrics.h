@@ -9,9 +9,9 @@ struct ps_metrics {
     uint64_t record_count;
     uint64_t right_count; /* by the first output that classifies */
     bool lacks_accuracy;  /* there is no such output */
-    struct ps_exact loss;
+    struct ps_exact_sum loss;
 
-    struct ps_meter *meters;
+    struct ps_accumulator *meters;
     size_t meter_count;
 
     /* Also of records without labels, which count nowhere else. */

@@ -5,7 +5,7 @@
 
 /* A *part* is what is judged on its own: all of a softmax, and else each number. */
 struct ps_guess {
-    enum ps_outlet_kind kind;
+    enum ps_output_spec_kind kind;
     size_t count;
     const float *outputs; /* [count] */
     const float *targets; /* [count], or NULL if `label` has the label */

@@ -48,7 +48,7 @@ struct ps_block {
 /* What a loss has made of a value. */
 struct ps_verdict {
     ps_value_id scores;
-    enum ps_outlet_kind kind;
+    enum ps_output_spec_kind kind;
     size_t label_field;
 };
 

@@ -98,7 +98,7 @@ static int call_cross_entropy(struct ps_builder *b, const struct ps_term *argume
 
 /* Gives a label or a tensor as a tensor in the shape of the scores. */
 static int read_goal(struct ps_builder *b, const struct ps_term *arguments,
-                     enum ps_outlet_kind kind, struct ps_term *goal)
+                     enum ps_output_spec_kind kind, struct ps_term *goal)
 {
     const struct ps_term *scores = &arguments[SCORES];
     *goal = arguments[LABEL];

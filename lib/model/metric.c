@@ -27,7 +27,7 @@ static int find_outlet(struct ps_builder *b, size_t *outlet)
     return 0;
 }
 
-static int read_top_k(struct ps_builder *b, struct ps_gauge *gauge)
+static int read_top_k(struct ps_builder *b, struct ps_metric_spec *gauge)
 {
     struct ps_term term;
     size_t k;
@@ -42,15 +42,16 @@ static int read_top_k(struct ps_builder *b, struct ps_gauge *gauge)
     return gauge->formula.steps && gauge->name ? 0 : -1;
 }
 
-static int set_average(struct ps_builder *b, struct ps_gauge *gauge, const struct ps_term *term)
+static int set_average(struct ps_builder *b, struct ps_metric_spec *gauge,
+                       const struct ps_term *term)
 {
     static const char *const names[PS_AVERAGE_COUNT] = {"macro", "weighted", "micro"};
-    bool is_auc = gauge->kind == PS_GAUGE_AUC;
+    bool is_auc = gauge->kind == PS_METRIC_SPEC_AUC;
     for (size_t i = 0; term->kind == PS_TERM_TEXT && i < (is_auc ? 2 : 3); i++) {
         if (strcmp(term->text, names[i]) == 0) {
             gauge->average = (enum ps_average)i;
             gauge->first = 0;
-            gauge->count = ps_gauge_class_count(&b->model->outlets[gauge->outlet]);
+            gauge->count = ps_metric_spec_class_count(&b->model->outlets[gauge->outlet]);
             return 0;
         }
     }
@@ -58,9 +59,9 @@ static int set_average(struct ps_builder *b, struct ps_gauge *gauge, const struc
                    is_auc ? " or \"weighted\"" : ", \"weighted\" or \"micro\"");
 }
 
-static int set_class(struct ps_builder *b, struct ps_gauge *gauge, const struct ps_term *term)
+static int set_class(struct ps_builder *b, struct ps_metric_spec *gauge, const struct ps_term *term)
 {
-    const struct ps_outlet *outlet = &b->model->outlets[gauge->outlet];
+    const struct ps_output_spec *outlet = &b->model->outlets[gauge->outlet];
     const struct ps_field *label = &b->model->schema.fields[outlet->label_field];
     size_t class = 0;
     if (term->kind == PS_TERM_TEXT) {
@@ -75,7 +76,7 @@ static int set_class(struct ps_builder *b, struct ps_gauge *gauge, const struct 
     } else if (ps_builder_whole(b, term, "class", 0, &class) < 0) {
         return -1;
     }
-    size_t class_count = ps_gauge_class_count(outlet);
+    size_t class_count = ps_metric_spec_class_count(outlet);
     if (class >= class_count)
         return ps_fail(b->err, "`%s` has classes 0 to %zu", outlet->name, class_count - 1);
     gauge->first = class;
@@ -83,9 +84,10 @@ static int set_class(struct ps_builder *b, struct ps_gauge *gauge, const struct 
     return 0;
 }
 
-static int set_threshold(struct ps_builder *b, struct ps_gauge *gauge, const struct ps_term *term)
+static int set_threshold(struct ps_builder *b, struct ps_metric_spec *gauge,
+                         const struct ps_term *term)
 {
-    const struct ps_outlet *outlet = &b->model->outlets[gauge->outlet];
+    const struct ps_output_spec *outlet = &b->model->outlets[gauge->outlet];
     double probability = term->numbers[0];
     if (outlet->kind == PS_OUTLET_CLASSES && outlet->count != 2)
         return ps_fail(b->err, "a threshold is for two classes, and `%s` has %zu", outlet->name,
@@ -96,18 +98,18 @@ static int set_threshold(struct ps_builder *b, struct ps_gauge *gauge, const str
     return 0;
 }
 
-static int read_arguments(struct ps_builder *b, struct ps_gauge *gauge)
+static int read_arguments(struct ps_builder *b, struct ps_metric_spec *gauge)
 {
     bool has_choice = false;
     do {
-        bool is_threshold = gauge->kind != PS_GAUGE_AUC && ps_builder_accept(b, "threshold"),
+        bool is_threshold = gauge->kind != PS_METRIC_SPEC_AUC && ps_builder_accept(b, "threshold"),
              is_class = !is_threshold && ps_builder_accept(b, "class");
         if (!is_threshold && !is_class &&
-            (gauge->kind == PS_GAUGE_CONFUSION || !ps_builder_accept(b, "average")))
-            return ps_builder_unexpected(b, gauge->kind == PS_GAUGE_AUC ? "`class` or `average`"
-                                            : gauge->kind == PS_GAUGE_CONFUSION
-                                                ? "`class` or `threshold`"
-                                                : "`class`, `average` or `threshold`");
+            (gauge->kind == PS_METRIC_SPEC_CONFUSION || !ps_builder_accept(b, "average")))
+            return ps_builder_unexpected(
+                b, gauge->kind == PS_METRIC_SPEC_AUC         ? "`class` or `average`"
+                   : gauge->kind == PS_METRIC_SPEC_CONFUSION ? "`class` or `threshold`"
+                                                             : "`class`, `average` or `threshold`");
         if (!is_threshold && has_choice)
             return ps_fail(b->err, "%s takes one class, or one average", gauge->name);
         has_choice |= !is_threshold;
@@ -121,35 +123,35 @@ static int read_arguments(struct ps_builder *b, struct ps_gauge *gauge)
     return ps_builder_expect(b, ")");
 }
 
-static int check_width(struct ps_builder *b, const struct ps_gauge *gauge)
+static int check_width(struct ps_builder *b, const struct ps_metric_spec *gauge)
 {
-    const struct ps_outlet *outlet = &b->model->outlets[gauge->outlet];
-    size_t count_max =
-        gauge->kind >= PS_GAUGE_CONFUSION ? PS_PAIRED_CLASSES_MAX : (size_t)PS_COUNTED_CLASSES_MAX;
-    if (gauge->kind == PS_GAUGE_CONFUSION && outlet->kind == PS_OUTLET_BINARY &&
+    const struct ps_output_spec *outlet = &b->model->outlets[gauge->outlet];
+    size_t count_max = gauge->kind >= PS_METRIC_SPEC_CONFUSION ? PS_PAIRED_CLASSES_MAX
+                                                               : (size_t)PS_COUNTED_CLASSES_MAX;
+    if (gauge->kind == PS_METRIC_SPEC_CONFUSION && outlet->kind == PS_OUTLET_BINARY &&
         outlet->count > 1 && gauge->count > 1)
         return ps_fail(b->err, "`%s` makes %zu choices, so confusion needs a class", outlet->name,
                        outlet->count);
-    if (gauge->kind != PS_GAUGE_FORMULA && gauge->count > count_max)
+    if (gauge->kind != PS_METRIC_SPEC_FORMULA && gauge->count > count_max)
         return ps_fail(b->err, "%s takes up to %zu classes, and `%s` has %zu; name a class",
                        gauge->name, count_max, outlet->name, outlet->count);
     return 0;
 }
 
 /* top_k is top_5 with a number of its own. */
-static const struct ps_gauge *find_known(const struct ps_token *token)
+static const struct ps_metric_spec *find_known(const struct ps_token *token)
 {
     const char *name = ps_token_is(token, "top_k") ? "top_5" : token->text;
-    for (const struct ps_gauge *known = ps_known_gauges; known->name; known++)
+    for (const struct ps_metric_spec *known = ps_known_gauges; known->name; known++)
         if (token->kind == PS_TOKEN_WORD && strcmp(known->name, name) == 0)
             return known;
     return NULL;
 }
 
-static int read_known(struct ps_builder *b, size_t outlet, struct ps_gauge *gauge)
+static int read_known(struct ps_builder *b, size_t outlet, struct ps_metric_spec *gauge)
 {
-    const struct ps_gauge *known = find_known(b->token);
-    const struct ps_outlet *outlets = b->model->outlets;
+    const struct ps_metric_spec *known = find_known(b->token);
+    const struct ps_output_spec *outlets = b->model->outlets;
     if (!known) {
         ps_builder_unexpected(b, "a metric");
         ps_error_append(b->err, "; write `NAME = ...`, or one of top_k");
@@ -160,11 +162,11 @@ static int read_known(struct ps_builder *b, size_t outlet, struct ps_gauge *gaug
     if (!(known->outlet_kinds >> outlets[outlet].kind & 1))
         return ps_fail(b->err, "`%s` has no meaning for an output such as `%s`", b->token->text,
                        outlets[outlet].name);
-    *gauge = ps_gauge_fit(known, outlets, outlet);
+    *gauge = ps_metric_spec_fit(known, outlets, outlet);
     gauge->is_minor = false;
     if (ps_token_is(b->token++, "top_k"))
         return read_top_k(b, gauge);
-    if (known->kind != PS_GAUGE_FORMULA && ps_builder_accept(b, "(") &&
+    if (known->kind != PS_METRIC_SPEC_FORMULA && ps_builder_accept(b, "(") &&
         read_arguments(b, gauge) < 0)
         return -1;
     return check_width(b, gauge);
@@ -182,8 +184,8 @@ static int check_name(struct ps_builder *b, const char *name)
     for (size_t i = 0; i < PS_COUNT_OF(taken); i++)
         if (strcmp(name, taken[i]) == 0)
             return ps_fail(b->err, "a metric cannot be named `%s`", name);
-    if (strlen(name) > PS_GAUGE_NAME_MAX)
-        return ps_fail(b->err, "a metric's name has up to %d letters", PS_GAUGE_NAME_MAX);
+    if (strlen(name) > PS_METRIC_SPEC_NAME_MAX)
+        return ps_fail(b->err, "a metric's name has up to %d letters", PS_METRIC_SPEC_NAME_MAX);
     return 0;
 }
 
@@ -194,7 +196,7 @@ static bool accept_qualifier(struct ps_builder *b, const char *word)
            ps_builder_accept(b, word);
 }
 
-static int read_gauge(struct ps_builder *b, size_t outlet, struct ps_gauge *gauge)
+static int read_gauge(struct ps_builder *b, size_t outlet, struct ps_metric_spec *gauge)
 {
     enum ps_sense sense = accept_qualifier(b, "higher")  ? PS_SENSE_HIGHER
                           : accept_qualifier(b, "lower") ? PS_SENSE_LOWER
@@ -206,7 +208,7 @@ static int read_gauge(struct ps_builder *b, size_t outlet, struct ps_gauge *gaug
             return -1;
         b->token += 2;
     }
-    *gauge = (struct ps_gauge){.outlet = outlet};
+    *gauge = (struct ps_metric_spec){.outlet = outlet};
     if ((name && !find_known(b->token)
              ? ps_builder_read_formula(b, &b->model->outlets[outlet], &gauge->formula)
              : read_known(b, outlet, gauge)) < 0)
@@ -216,15 +218,16 @@ static int read_gauge(struct ps_builder *b, size_t outlet, struct ps_gauge *gaug
     return 0;
 }
 
-static int add_gauge(struct ps_builder *b, const struct ps_gauge *gauge)
+static int add_gauge(struct ps_builder *b, const struct ps_metric_spec *gauge)
 {
-    struct ps_gauges *gauges = &b->model->gauges;
+    struct ps_metric_specs *gauges = &b->model->gauges;
     for (size_t i = 0; i < gauges->count; i++)
         if (gauges->items[i].outlet == gauge->outlet &&
             strcmp(gauges->items[i].name, gauge->name) == 0)
             return ps_fail(b->err, "there is a metric named `%s` already", gauge->name);
-    if (gauges->count == PS_GAUGES_MAX)
-        return ps_fail(b->err, "there are more than %d metrics, which is the limit", PS_GAUGES_MAX);
+    if (gauges->count == PS_METRIC_SPECS_MAX)
+        return ps_fail(b->err, "there are more than %d metrics, which is the limit",
+                       PS_METRIC_SPECS_MAX);
     if (!ps_arena_push(b->arena, &gauges->items, &gauges->count, sizeof *gauge, b->err))
         return -1;
     gauges->items[gauges->count - 1] = *gauge;
@@ -239,7 +242,7 @@ int ps_builder_run_metric(struct ps_builder *b)
     if (accept_qualifier(b, "only"))
         b->model->gauges.choosers |= (uint64_t)1 << outlet;
     do {
-        struct ps_gauge gauge;
+        struct ps_metric_spec gauge;
         if (read_gauge(b, outlet, &gauge) < 0 || add_gauge(b, &gauge) < 0)
             return -1;
     } while (ps_builder_accept(b, ","));

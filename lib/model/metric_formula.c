@@ -8,7 +8,7 @@ enum {
 
 struct reader {
     struct ps_builder *b;
-    const struct ps_outlet *outlet;
+    const struct ps_output_spec *outlet;
     struct ps_formula_step steps[PS_FORMULA_STEPS_MAX];
     size_t count;
     bool is_in_sum;
@@ -153,7 +153,7 @@ static int read_level(struct reader *r, size_t level)
     return 0;
 }
 
-int ps_builder_read_formula(struct ps_builder *b, const struct ps_outlet *outlet,
+int ps_builder_read_formula(struct ps_builder *b, const struct ps_output_spec *outlet,
                             struct ps_formula *formula)
 {
     struct reader r = {b, outlet};

@@ -4,5 +4,5 @@
 #include "model/builder.h"
 
 /* Reads up to a comma or the end of the line. The steps are in the model's arena. */
-PS_MUST_CHECK int ps_builder_read_formula(struct ps_builder *b, const struct ps_outlet *outlet,
+PS_MUST_CHECK int ps_builder_read_formula(struct ps_builder *b, const struct ps_output_spec *outlet,
                                           struct ps_formula *formula);

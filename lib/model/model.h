@@ -35,10 +35,10 @@ struct ps_model {
     bool *is_read;           /* by field: the graph needs it, for this purpose */
     struct ps_feature_plan features;
     struct ps_settings defaults; /* job options */
-    struct ps_outlet outlets[PS_OUTLETS_MAX];
+    struct ps_output_spec outlets[PS_OUTLETS_MAX];
     size_t outlet_count;
     struct ps_picture_plan pictures;
-    struct ps_gauges gauges;
+    struct ps_metric_specs gauges;
 };
 
 /* data is what the records hold, or NULL to go by what the text declares. The model points into

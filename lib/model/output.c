@@ -20,7 +20,7 @@ static int give_role(struct ps_builder *b, struct ps_term *x, enum ps_value_kind
 /* The first loss that takes an output says what it means. */
 static void judge(struct ps_builder *b, size_t index, struct ps_verdict verdict)
 {
-    struct ps_outlet *outlet = &b->model->outlets[index];
+    struct ps_output_spec *outlet = &b->model->outlets[index];
     if (verdict.scores == b->outputs[index] && outlet->kind == PS_OUTLET_PLAIN) {
         outlet->kind = verdict.kind;
         outlet->label_field = verdict.label_field;
@@ -52,7 +52,7 @@ int ps_builder_add_output(struct ps_builder *b, const char *name, struct ps_term
     if (give_role(b, term, PS_VALUE_OUTPUT, index) < 0)
         return -1;
     b->outputs[index] = term->value;
-    model->outlets[model->outlet_count++] = (struct ps_outlet){
+    model->outlets[model->outlet_count++] = (struct ps_output_spec){
         ps_arena_print(b->arena, b->err, "%s", name), .count = ps_builder_size(b, term)};
     for (size_t i = 0; i < b->verdict_count; i++)
         judge(b, index, b->verdicts[i]);

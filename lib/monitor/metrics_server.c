@@ -32,7 +32,7 @@ struct scraper {
     const struct page *page; /* that follows the head, or NULL */
 };
 
-struct ps_exporter {
+struct ps_metrics_server {
     int listener, waker;
     struct ps_thread thread;
     atomic_bool is_closing;
@@ -55,7 +55,7 @@ static void drop(struct scraper *s)
     s->page = NULL;
 }
 
-static void renew_page(struct ps_exporter *e)
+static void renew_page(struct ps_metrics_server *e)
 {
     struct page *page = &e->pages[!e->newer];
     for (size_t i = 0; i < PS_SCRAPERS_MAX; i++)
@@ -92,7 +92,8 @@ static const char *reason_of(int status)
                            : "Service Unavailable";
 }
 
-static void prepare_reply(const struct ps_exporter *e, struct scraper *s, struct ps_request request)
+static void prepare_reply(const struct ps_metrics_server *e, struct scraper *s,
+                          struct ps_request request)
 {
     const struct page *page = &e->pages[e->newer];
     int status = request.status == 200 && !page->text ? 503 : request.status;
@@ -113,7 +114,7 @@ static bool is_broken(ssize_t size)
 }
 
 /* Closing with unread bytes would destroy the reply, so those are read and dropped. */
-static void receive(const struct ps_exporter *e, struct scraper *s)
+static void receive(const struct ps_metrics_server *e, struct scraper *s)
 {
     size_t kept = s->state == ASKING ? s->request_size : 0;
     ssize_t size = recv(s->descriptor, s->request + kept, sizeof s->request - kept, 0);
@@ -144,7 +145,7 @@ static void transmit(struct scraper *s)
     }
 }
 
-static void admit(struct ps_exporter *e, double now_ms)
+static void admit(struct ps_metrics_server *e, double now_ms)
 {
     int descriptor = ps_socket_accept(e->listener, &(struct ps_address){""});
     if (descriptor < 0) {
@@ -162,7 +163,7 @@ static void admit(struct ps_exporter *e, double now_ms)
     s->request_size = s->sent_size = 0;
 }
 
-static void take_turn(struct ps_exporter *e)
+static void take_turn(struct ps_metrics_server *e)
 {
     bool accepts = ps_clock_ms() >= e->accept_at_ms;
     double deadline_ms = accepts ? INFINITY : e->accept_at_ms;
@@ -192,16 +193,16 @@ static void take_turn(struct ps_exporter *e)
 
 static void run(void *context)
 {
-    struct ps_exporter *e = context;
+    struct ps_metrics_server *e = context;
     ps_thread_stand_back();
     while (!e->is_closing)
         take_turn(e);
 }
 
-struct ps_exporter *ps_exporter_new(const char *address, struct ps_address *bound,
-                                    struct ps_error *err)
+struct ps_metrics_server *ps_metrics_server_new(const char *address, struct ps_address *bound,
+                                                struct ps_error *err)
 {
-    struct ps_exporter *e = ps_allocate(1, sizeof *e, err);
+    struct ps_metrics_server *e = ps_allocate(1, sizeof *e, err);
     if (!e)
         return NULL;
     pthread_mutex_init(&e->lock, NULL);
@@ -213,11 +214,11 @@ struct ps_exporter *ps_exporter_new(const char *address, struct ps_address *boun
     else if ((e->listener = ps_socket_listen(address, bound, err)) >= 0 &&
              ps_thread_start(&e->thread, run, e, err) == 0)
         return e;
-    ps_exporter_free(e);
+    ps_metrics_server_free(e);
     return NULL;
 }
 
-void ps_exporter_free(struct ps_exporter *e)
+void ps_metrics_server_free(struct ps_metrics_server *e)
 {
     if (!e)
         return;
@@ -239,7 +240,7 @@ void ps_exporter_free(struct ps_exporter *e)
     free(e);
 }
 
-void ps_exporter_publish(struct ps_exporter *e, struct ps_span status)
+void ps_metrics_server_publish(struct ps_metrics_server *e, struct ps_span status)
 {
     if (pthread_mutex_trylock(&e->lock) != 0)
         return;

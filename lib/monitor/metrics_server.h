@@ -9,11 +9,11 @@
 
 enum { PS_SCRAPERS_MAX = 32, PS_SCRAPE_MS = 10000 };
 
-struct ps_exporter;
+struct ps_metrics_server;
 
-PS_MUST_CHECK struct ps_exporter *ps_exporter_new(const char *address, struct ps_address *bound,
-                                                  struct ps_error *err);
-void ps_exporter_free(struct ps_exporter *exporter);
+PS_MUST_CHECK struct ps_metrics_server *
+ps_metrics_server_new(const char *address, struct ps_address *bound, struct ps_error *err);
+void ps_metrics_server_free(struct ps_metrics_server *exporter);
 
 /* Copies the status, which is JSON. Rather than wait, it drops it. */
-void ps_exporter_publish(struct ps_exporter *exporter, struct ps_span status);
+void ps_metrics_server_publish(struct ps_metrics_server *exporter, struct ps_span status);

@@ -38,7 +38,7 @@ static void put_checked(struct ps_buffer *buffer, struct ps_span bytes)
     ps_put_u32(buffer, ps_crc32c_masked(bytes));
 }
 
-static void add_event(struct ps_board *b, double time, uint64_t step, uint8_t key,
+static void add_event(struct ps_tensorboard *b, double time, uint64_t step, uint8_t key,
                       struct ps_span content)
 {
     b->event.size = 0;
@@ -53,7 +53,7 @@ static void add_event(struct ps_board *b, double time, uint64_t step, uint8_t ke
     put_checked(&b->pending, ps_buffer_span(&b->event));
 }
 
-static void add_scalar(struct ps_board *b, const char *group, const char *name, double value)
+static void add_scalar(struct ps_tensorboard *b, const char *group, const char *name, double value)
 {
     size_t tag_size = strlen(group) + strlen(name); /* below 2^14, as names are short */
     float narrow = (float)value;
@@ -65,12 +65,12 @@ static void add_scalar(struct ps_board *b, const char *group, const char *name, 
     ps_put_bytes(&b->summary, &narrow, sizeof narrow);
 }
 
-static int flush(struct ps_board *b, double time, struct ps_error *err)
+static int flush(struct ps_tensorboard *b, double time, struct ps_error *err)
 {
     b->pending.failed |= b->event.failed || b->summary.failed;
     if (ps_buffer_check(&b->pending, err) < 0 ||
         ps_file_write(&b->file, b->pending.data, b->pending.size, err) < 0) {
-        ps_board_close(b);
+        ps_tensorboard_close(b);
         return -1;
     }
     b->pending.size = 0;
@@ -80,7 +80,7 @@ static int flush(struct ps_board *b, double time, struct ps_error *err)
 
 /* TensorBoard reads a folder's files in the order of their names, and a job may resume within a
  * second, or on a machine whose clock is behind. */
-static int open_file(struct ps_board *b, struct ps_arena *arena, struct ps_location folder,
+static int open_file(struct ps_tensorboard *b, struct ps_arena *arena, struct ps_location folder,
                      double time, struct ps_error *err)
 {
     struct ps_texts names = {0};
@@ -97,8 +97,8 @@ static int open_file(struct ps_board *b, struct ps_arena *arena, struct ps_locat
     return ps_location_open(&b->file, file, O_WRONLY | O_CREAT | O_EXCL, err);
 }
 
-int ps_board_open(struct ps_board *b, struct ps_arena *arena, struct ps_location folder,
-                  struct ps_error *err)
+int ps_tensorboard_open(struct ps_tensorboard *b, struct ps_arena *arena, struct ps_location folder,
+                        struct ps_error *err)
 {
     double time = ps_clock_wall_ms() / 1e3;
     if (open_file(b, arena, folder, time, err) < 0)
@@ -107,7 +107,7 @@ int ps_board_open(struct ps_board *b, struct ps_arena *arena, struct ps_location
     return flush(b, time, err);
 }
 
-static void add_rate(struct ps_board *b, const json_t *step, double time)
+static void add_rate(struct ps_tensorboard *b, const json_t *step, double time)
 {
     b->record_count += ps_count_in(step, "records");
     if (b->counted_at > 0 && time - b->counted_at < FLUSH_SECONDS)
@@ -119,7 +119,7 @@ static void add_rate(struct ps_board *b, const json_t *step, double time)
     b->record_count = 0;
 }
 
-static void add_scalars(struct ps_board *b, json_t *event, const char *group, double time)
+static void add_scalars(struct ps_tensorboard *b, json_t *event, const char *group, double time)
 {
     const char *key;
     json_t *value;
@@ -134,7 +134,7 @@ static void add_scalars(struct ps_board *b, json_t *event, const char *group, do
     add_event(b, time, ps_count_in(event, "version"), EVENT_SUMMARY, ps_buffer_span(&b->summary));
 }
 
-int ps_board_note(struct ps_board *b, json_t *event, struct ps_error *err)
+int ps_tensorboard_note(struct ps_tensorboard *b, json_t *event, struct ps_error *err)
 {
     if (b->file.descriptor < 0)
         return 0;
@@ -157,7 +157,7 @@ int ps_board_note(struct ps_board *b, json_t *event, struct ps_error *err)
     return b->pending.size > 0 || b->pending.failed ? flush(b, time, err) : 0;
 }
 
-void ps_board_close(struct ps_board *b)
+void ps_tensorboard_close(struct ps_tensorboard *b)
 {
     ps_file_close(&b->file);
     ps_buffer_free(&b->pending);

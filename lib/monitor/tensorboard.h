@@ -6,7 +6,7 @@
 #include <jansson.h>
 
 /* Starts zeroed but for its file, which is closed. */
-struct ps_board {
+struct ps_tensorboard {
     struct ps_file file;
     struct ps_buffer pending, event, summary;
     double flushed_at, counted_at; /* in seconds since 1970 */
@@ -14,11 +14,12 @@ struct ps_board {
 };
 
 /* Makes a new file in the folder, whose name sorts after those that are there. */
-PS_MUST_CHECK int ps_board_open(struct ps_board *board, struct ps_arena *arena,
-                                struct ps_location folder, struct ps_error *err);
+PS_MUST_CHECK int ps_tensorboard_open(struct ps_tensorboard *board, struct ps_arena *arena,
+                                      struct ps_location folder, struct ps_error *err);
 
 /* Takes a line of events.jsonl. Steps are written about once a second. After a failure the board is
  * closed, and a closed one does nothing. */
-PS_MUST_CHECK int ps_board_note(struct ps_board *board, json_t *event, struct ps_error *err);
+PS_MUST_CHECK int ps_tensorboard_note(struct ps_tensorboard *board, json_t *event,
+                                      struct ps_error *err);
 
-void ps_board_close(struct ps_board *board);
+void ps_tensorboard_close(struct ps_tensorboard *board);

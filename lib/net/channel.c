@@ -30,7 +30,7 @@ struct secrets {
 
 struct ps_channel {
     struct secrets *secrets; /* NULL until a whole greeting is there */
-    struct ps_channel_terms terms;
+    struct ps_channel_config config;
     enum ps_seal seal;
     struct ps_body_placer placer;
     enum { GREETING, AT_HEAD, AT_BODY } state;
@@ -54,17 +54,17 @@ static int start_noise(struct ps_channel *c, const uint8_t *preamble, struct ps_
         return -1;
     uint8_t secret[32];
     randombytes_buf(secret, sizeof secret);
-    ps_noise_start(&c->secrets->noise, c->terms.is_initiator,
-                   (struct ps_span){preamble, PREAMBLE_SIZE}, c->terms.key, secret);
+    ps_noise_start(&c->secrets->noise, c->config.is_initiator,
+                   (struct ps_span){preamble, PREAMBLE_SIZE}, c->config.key, secret);
     sodium_memzero(secret, sizeof secret);
     return 0;
 }
 
 static int send_offer(struct ps_channel *c, struct ps_error *err)
 {
-    const uint8_t offer[OFFER_SIZE] = {(uint8_t)c->terms.ciphers, c->terms.service,
-                                       (uint8_t)c->terms.key->seal};
-    put_preamble(&c->out, c->terms.version);
+    const uint8_t offer[OFFER_SIZE] = {(uint8_t)c->config.ciphers, c->config.service,
+                                       (uint8_t)c->config.key->seal};
+    put_preamble(&c->out, c->config.version);
     uint8_t *message = ps_buffer_extend(&c->out, PS_NOISE_OVERHEAD + sizeof offer);
     if (!message)
         return ps_fail(err, "out of memory");
@@ -75,15 +75,15 @@ static int send_offer(struct ps_channel *c, struct ps_error *err)
     return 0;
 }
 
-struct ps_channel *ps_channel_new(struct ps_channel_terms terms, struct ps_error *err)
+struct ps_channel *ps_channel_new(struct ps_channel_config config, struct ps_error *err)
 {
     struct ps_channel *c = ps_allocate(1, sizeof *c, err);
     if (!c)
         return NULL;
-    c->terms = terms;
+    c->config = config;
     c->in_capacity = SLACK_SIZE;
     c->in = ps_allocate(c->in_capacity, 1, err);
-    bool is_made = c->in && (!terms.is_initiator || send_offer(c, err) == 0);
+    bool is_made = c->in && (!config.is_initiator || send_offer(c, err) == 0);
     if (c->secrets)
         ps_secret_erase_traces(HANDSHAKE_TRACES_SIZE);
     if (is_made)
@@ -114,7 +114,7 @@ void ps_channel_received(struct ps_channel *c, size_t size)
 }
 
 /* Makes room for what is incomplete to grow to size bytes. */
-static enum ps_channel_news hunger(struct ps_channel *c, size_t size, struct ps_error *err)
+static enum ps_channel_event hunger(struct ps_channel *c, size_t size, struct ps_error *err)
 {
     if (c->in_first > 0)
         memmove(c->in, c->in + c->in_first, c->in_end - c->in_first);
@@ -135,17 +135,17 @@ static int check_preamble(const struct ps_channel *c, struct ps_error *err)
     if (memcmp(c->in, MAGIC, PS_MIN(c->in_end, MAGIC_SIZE)) != 0)
         return ps_fail(err, "it does not speak pskit's protocol");
     uint64_t version =
-        c->in_end < PREAMBLE_SIZE ? c->terms.version : ps_load_integer(c->in + MAGIC_SIZE, 2);
-    if (version != c->terms.version)
+        c->in_end < PREAMBLE_SIZE ? c->config.version : ps_load_integer(c->in + MAGIC_SIZE, 2);
+    if (version != c->config.version)
         return ps_fail(err,
                        "it speaks protocol version %u, and this process version %u; run the "
                        "same pskit on both",
-                       (unsigned)version, c->terms.version);
+                       (unsigned)version, c->config.version);
     return 0;
 }
 
-static enum ps_channel_news open_channel(struct ps_channel *c, unsigned cipher,
-                                         size_t greeting_size)
+static enum ps_channel_event open_channel(struct ps_channel *c, unsigned cipher,
+                                          size_t greeting_size)
 {
     ps_noise_split(&c->secrets->noise, (enum ps_cipher_kind)cipher, &c->secrets->sending,
                    &c->secrets->receiving);
@@ -154,7 +154,7 @@ static enum ps_channel_news open_channel(struct ps_channel *c, unsigned cipher,
     return PS_CHANNEL_OPENED;
 }
 
-static enum ps_channel_news answer_offer(struct ps_channel *c, struct ps_error *err)
+static enum ps_channel_event answer_offer(struct ps_channel *c, struct ps_error *err)
 {
     size_t size = PREAMBLE_SIZE + PS_NOISE_OVERHEAD + OFFER_SIZE;
     if (check_preamble(c, err) < 0)
@@ -168,31 +168,31 @@ static enum ps_channel_news answer_offer(struct ps_channel *c, struct ps_error *
     const uint8_t *offer = c->in + PREAMBLE_SIZE + 32;
     if (!ps_noise_read(&c->secrets->noise, c->in + PREAMBLE_SIZE, OFFER_SIZE))
         return ps_fail(err, "it has the wrong key");
-    unsigned common = (offer[0] & c->terms.ciphers) | 1U << PS_CHACHA20_POLY1305;
-    c->seal = offer[2] == PS_SEAL_AUTH ? c->terms.key->seal : PS_SEAL_ENCRYPT;
+    unsigned common = (offer[0] & c->config.ciphers) | 1U << PS_CHACHA20_POLY1305;
+    c->seal = offer[2] == PS_SEAL_AUTH ? c->config.key->seal : PS_SEAL_ENCRYPT;
     const uint8_t choice[CHOICE_SIZE] = {(uint8_t)(31 - __builtin_clz(common)), (uint8_t)c->seal};
     uint8_t message[PS_NOISE_OVERHEAD + CHOICE_SIZE];
     if (!ps_noise_write(&c->secrets->noise, message, (struct ps_span){choice, sizeof choice}))
         return ps_fail(err, "its handshake is malformed");
-    put_preamble(&c->out, c->terms.version);
+    put_preamble(&c->out, c->config.version);
     ps_put_u8(&c->out, ACCEPTED);
     ps_put_bytes(&c->out, message, sizeof message);
-    c->terms.service = offer[1];
+    c->config.service = offer[1];
     return ps_buffer_check(&c->out, err) < 0 ? PS_CHANNEL_FAILED : open_channel(c, choice[0], size);
 }
 
-static enum ps_channel_news respond(struct ps_channel *c, struct ps_error *err)
+static enum ps_channel_event respond(struct ps_channel *c, struct ps_error *err)
 {
-    enum ps_channel_news news = answer_offer(c, err);
+    enum ps_channel_event event = answer_offer(c, err);
     /* A refusal ends the peer, so none is sent for a fault of ours. */
-    if (news == PS_CHANNEL_FAILED && err->kind != PS_ERROR_PASSING) {
-        put_preamble(&c->out, c->terms.version);
+    if (event == PS_CHANNEL_FAILED && err->kind != PS_ERROR_PASSING) {
+        put_preamble(&c->out, c->config.version);
         ps_put_u8(&c->out, REFUSED);
     }
-    return news;
+    return event;
 }
 
-static enum ps_channel_news read_answer(struct ps_channel *c, struct ps_error *err)
+static enum ps_channel_event read_answer(struct ps_channel *c, struct ps_error *err)
 {
     size_t size = PREAMBLE_SIZE + 1 + PS_NOISE_OVERHEAD + CHOICE_SIZE;
     if (check_preamble(c, err) < 0)
@@ -207,9 +207,9 @@ static enum ps_channel_news read_answer(struct ps_channel *c, struct ps_error *e
         return ps_fail(err, "it answered with the wrong key");
     unsigned cipher = message[32];
     if (cipher >= PS_CIPHER_COUNT ||
-        !((c->terms.ciphers | 1U << PS_CHACHA20_POLY1305) >> cipher & 1))
+        !((c->config.ciphers | 1U << PS_CHACHA20_POLY1305) >> cipher & 1))
         return ps_fail(err, "it chose a cipher that was not offered");
-    if (message[33] > c->terms.key->seal)
+    if (message[33] > c->config.key->seal)
         return ps_fail(err, "it chose not to encrypt, which was not offered");
     c->seal = (enum ps_seal)message[33];
     return open_channel(c, cipher, size);
@@ -231,8 +231,8 @@ static bool open_body(struct ps_channel *c, struct ps_frame *frame, uint8_t *bod
                : ps_cipher_open(&c->secrets->receiving, out, sealed, ps_text_span(""));
 }
 
-static enum ps_channel_news read_frame(struct ps_channel *c, struct ps_frame *frame,
-                                       struct ps_error *err)
+static enum ps_channel_event read_frame(struct ps_channel *c, struct ps_frame *frame,
+                                        struct ps_error *err)
 {
     uint8_t *start = c->in + c->in_first, *head = start + SIZES_SIZE;
     size_t held = c->in_end - c->in_first,
@@ -263,18 +263,18 @@ static enum ps_channel_news read_frame(struct ps_channel *c, struct ps_frame *fr
     return PS_CHANNEL_FRAME;
 }
 
-enum ps_channel_news ps_channel_next(struct ps_channel *c, struct ps_frame *frame,
-                                     struct ps_error *err)
+enum ps_channel_event ps_channel_next(struct ps_channel *c, struct ps_frame *frame,
+                                      struct ps_error *err)
 {
     bool is_greeting = c->state == GREETING;
     if (!is_greeting && c->in_first == c->in_end)
         return hunger(c, SIZES_SIZE, err);
-    enum ps_channel_news news = !is_greeting            ? read_frame(c, frame, err)
-                                : c->terms.is_initiator ? read_answer(c, err)
-                                                        : respond(c, err);
+    enum ps_channel_event event = !is_greeting             ? read_frame(c, frame, err)
+                                  : c->config.is_initiator ? read_answer(c, err)
+                                                           : respond(c, err);
     if (c->secrets)
         ps_secret_erase_traces(is_greeting ? HANDSHAKE_TRACES_SIZE : FRAME_TRACES_SIZE);
-    return news;
+    return event;
 }
 
 int ps_channel_send(struct ps_channel *c, struct ps_frame frame, struct ps_error *err)
@@ -322,7 +322,7 @@ void ps_channel_sent(struct ps_channel *c, size_t size)
 
 uint8_t ps_channel_service(const struct ps_channel *c)
 {
-    return c->terms.service;
+    return c->config.service;
 }
 
 enum ps_cipher_kind ps_channel_cipher(const struct ps_channel *c)

@@ -26,7 +26,7 @@ struct ps_body_placer {
     uint32_t peer;
 };
 
-struct ps_channel_terms {
+struct ps_channel_config {
     const struct ps_key *key; /* borrowed */
     bool is_initiator;
     uint8_t service;  /* whom the initiator wants; it means nothing to the channel */
@@ -34,7 +34,7 @@ struct ps_channel_terms {
     uint16_t version;
 };
 
-enum ps_channel_news {
+enum ps_channel_event {
     PS_CHANNEL_FAILED = -1, /* for good; a refusal may be waiting to be sent */
     PS_CHANNEL_HUNGRY,
     PS_CHANNEL_OPENED, /* frames may be sent. A responder learns nothing by this: it may be a replay
@@ -44,7 +44,7 @@ enum ps_channel_news {
 
 struct ps_channel;
 
-PS_MUST_CHECK struct ps_channel *ps_channel_new(struct ps_channel_terms terms,
+PS_MUST_CHECK struct ps_channel *ps_channel_new(struct ps_channel_config config,
                                                 struct ps_error *err);
 void ps_channel_free(struct ps_channel *channel);
 
@@ -55,8 +55,8 @@ void ps_channel_received(struct ps_channel *channel, size_t size);
 void ps_channel_place(struct ps_channel *channel, struct ps_body_placer placer);
 
 /* A frame holds until the next call. */
-enum ps_channel_news ps_channel_next(struct ps_channel *channel, struct ps_frame *frame,
-                                     struct ps_error *err);
+enum ps_channel_event ps_channel_next(struct ps_channel *channel, struct ps_frame *frame,
+                                      struct ps_error *err);
 
 PS_MUST_CHECK int ps_channel_send(struct ps_channel *channel, struct ps_frame frame,
                                   struct ps_error *err);

@@ -10,15 +10,15 @@
 
 enum { CLOGGED_SIZE = 4 << 20 };
 
-struct ps_link *ps_link_new(struct ps_channel_terms terms, struct ps_error *err)
+struct ps_link *ps_link_new(struct ps_channel_config config, struct ps_error *err)
 {
     struct ps_link *link = ps_allocate(1, sizeof *link, err);
     if (!link)
         return NULL;
     link->descriptor = -1;
-    link->is_accepted = link->is_stranger = !terms.is_initiator;
+    link->is_accepted = link->is_stranger = !config.is_initiator;
     link->state = link->is_accepted ? PS_LINK_GREETING : PS_LINK_DIALLING;
-    link->channel = ps_channel_new(terms, err);
+    link->channel = ps_channel_new(config, err);
     if (link->channel)
         return link;
     free(link);
@@ -109,31 +109,31 @@ void ps_link_flush(struct ps_link *link)
 
 void ps_link_ripen(struct ps_link *link)
 {
-    while ((link->news = ps_channel_next(link->channel, &link->frame, &link->cause)) ==
+    while ((link->event = ps_channel_next(link->channel, &link->frame, &link->cause)) ==
            PS_CHANNEL_HUNGRY) {
         int received = ps_link_receive(link, &link->cause);
         if (received < 0)
-            link->news = PS_CHANNEL_FAILED;
+            link->event = PS_CHANNEL_FAILED;
         if (received <= 0)
             return;
     }
 }
 
-enum ps_channel_news ps_link_next(struct ps_link *link, struct ps_frame *frame,
-                                  struct ps_error *err)
+enum ps_channel_event ps_link_next(struct ps_link *link, struct ps_frame *frame,
+                                   struct ps_error *err)
 {
-    enum ps_channel_news news = link->news;
-    link->news = PS_CHANNEL_HUNGRY;
+    enum ps_channel_event event = link->event;
+    link->event = PS_CHANNEL_HUNGRY;
     link->is_held_up = ps_link_is_clogged(link);
-    if (news == PS_CHANNEL_FRAME)
+    if (event == PS_CHANNEL_FRAME)
         *frame = link->frame;
-    else if (news == PS_CHANNEL_FAILED)
+    else if (event == PS_CHANNEL_FAILED)
         *err = link->cause;
     else if (!link->is_held_up)
-        news = ps_channel_next(link->channel, frame, err);
-    if (news == PS_CHANNEL_FRAME)
+        event = ps_channel_next(link->channel, frame, err);
+    if (event == PS_CHANNEL_FRAME)
         link->is_bulky = frame->body.size >= PS_BULKY_SIZE;
-    return news;
+    return event;
 }
 
 int ps_link_receive(struct ps_link *link, struct ps_error *err)

@@ -39,14 +39,14 @@ struct ps_link {
     struct ps_queued queued[PS_QUEUED_MAX];
     size_t queued_count;
 
-    bool is_held_up;           /* a clog ended its last visit, so its channel may hold frames */
-    bool is_bulky;             /* its last frame had a body of PS_BULKY_SIZE */
-    enum ps_channel_news news; /* that ps_link_ripen found; else PS_CHANNEL_HUNGRY */
+    bool is_held_up;             /* a clog ended its last visit, so its channel may hold frames */
+    bool is_bulky;               /* its last frame had a body of PS_BULKY_SIZE */
+    enum ps_channel_event event; /* that ps_link_ripen found; else PS_CHANNEL_HUNGRY */
     struct ps_frame frame;
     struct ps_error cause;
 };
 
-PS_MUST_CHECK struct ps_link *ps_link_new(struct ps_channel_terms terms, struct ps_error *err);
+PS_MUST_CHECK struct ps_link *ps_link_new(struct ps_channel_config config, struct ps_error *err);
 void ps_link_free(struct ps_link *link);
 
 /* Moves on to the name's next address, and leaves the former socket to the caller; or fails and
@@ -67,8 +67,8 @@ bool ps_link_queue(struct ps_link *link, struct ps_frame frame);
 void ps_link_ripen(struct ps_link *link);
 
 /* As ps_channel_next, but a clogged link stays hungry. */
-enum ps_channel_news ps_link_next(struct ps_link *link, struct ps_frame *frame,
-                                  struct ps_error *err);
+enum ps_channel_event ps_link_next(struct ps_link *link, struct ps_frame *frame,
+                                   struct ps_error *err);
 
 /* Seals what is queued, and sends what the socket takes. A broken socket shows when it is next
  * read. */

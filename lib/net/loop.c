@@ -151,8 +151,8 @@ void ps_loop_settle(struct ps_loop *loop)
 struct ps_link *ps_loop_new_link(const struct ps_loop *loop, bool is_initiator, uint8_t service,
                                  struct ps_error *err)
 {
-    return ps_link_new((struct ps_channel_terms){loop->key, is_initiator, service, loop->ciphers,
-                                                 PS_PROTOCOL_VERSION},
+    return ps_link_new((struct ps_channel_config){loop->key, is_initiator, service, loop->ciphers,
+                                                  PS_PROTOCOL_VERSION},
                        err);
 }
 

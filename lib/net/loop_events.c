@@ -48,24 +48,24 @@ static bool visit(struct ps_loop *loop, struct ps_loop_event *event)
 {
     uint32_t peer = loop->visited;
     struct ps_link *link = loop->links[peer];
-    enum ps_channel_news news = ps_link_next(link, &event->frame, &loop->cause);
-    if (news == PS_CHANNEL_FRAME && link->is_stranger) {
+    enum ps_channel_event next = ps_link_next(link, &event->frame, &loop->cause);
+    if (next == PS_CHANNEL_FRAME && link->is_stranger) {
         if (event->frame.head.size + event->frame.body.size == 0) {
             ps_loop_admit(loop, peer);
             return false;
         }
-        news = ps_fail(&loop->cause, "its first frame is not empty");
+        next = ps_fail(&loop->cause, "its first frame is not empty");
     }
-    if (news == PS_CHANNEL_FRAME)
+    if (next == PS_CHANNEL_FRAME)
         return event->frame.head.size > 0 && announce(loop, PS_LOOP_FRAME, peer, event);
-    if (news == PS_CHANNEL_OPENED)
+    if (next == PS_CHANNEL_OPENED)
         return take_opening(loop, peer, event);
-    if (news == PS_CHANNEL_FAILED && link->is_stranger) {
+    if (next == PS_CHANNEL_FAILED && link->is_stranger) {
         announce(loop, PS_LOOP_REFUSED, peer, event);
         ps_loop_close(loop, peer);
         return true;
     }
-    if (news == PS_CHANNEL_FAILED)
+    if (next == PS_CHANNEL_FAILED)
         return lose(loop, peer, event);
     int received =
         loop->may_receive && !ps_link_is_clogged(link) ? ps_link_receive(link, &loop->cause) : 0;

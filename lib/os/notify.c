@@ -74,13 +74,13 @@ static void attend(struct ps_notifier *n, const pthread_t *thread)
 
 /* An extension would put the watchdog off too, and a feeding would set it anew for a process that
  * is stopping. So each has its phases. */
-static void report(struct ps_notifier *n, const char *news)
+static void report(struct ps_notifier *n, const char *event)
 {
     char status[STATUS_SIZE], text[2 * STATUS_SIZE];
     pthread_mutex_lock(&n->lock);
     bool feeds = n->phase == RUNNING && n->has_watchdog && have_all_turned(n);
     ps_text_scrub(status, sizeof status, ps_text_span(n->is_status_new ? n->status : ""));
-    snprintf(text, sizeof text, "%s%s%s%s%s", news, feeds ? "WATCHDOG=1\n" : "",
+    snprintf(text, sizeof text, "%s%s%s%s%s", event, feeds ? "WATCHDOG=1\n" : "",
              has_worked(n) ? EXTENSION "\n" : "", *status ? "STATUS=" : "", status);
     n->is_status_new = false;
     pthread_mutex_unlock(&n->lock);

@@ -8,49 +8,56 @@
 #include <stdatomic.h>
 
 /* All is borrowed. */
-struct ps_client_terms {
+struct ps_blocking_client_config {
     const struct ps_key *key;
     const char *address;             /* of server 0 */
     double patience_ms;              /* with a silent server */
     const atomic_bool *is_cancelled; /* or NULL */
 };
 
-struct ps_client {
-    struct ps_client_terms terms;
-    struct ps_wire wire;
-    struct ps_transfer transfer;
-    enum ps_service service; /* that ps_client_ask dials; at first the data */
+struct ps_blocking_client {
+    struct ps_blocking_client_config config;
+    struct ps_tcp_port wire;
+    struct ps_kv_client transfer;
+    enum ps_service service; /* that ps_blocking_client_ask dials; at first the data */
     ps_peer depot;
     bool has_depot;
 };
 
 /* Whether it fails or not, the client must be closed. Nothing is dialled yet. */
-PS_MUST_CHECK int ps_client_open(struct ps_client *client, struct ps_client_terms terms,
-                                 struct ps_error *err);
-void ps_client_close(struct ps_client *client);
+PS_MUST_CHECK int ps_blocking_client_open(struct ps_blocking_client *client,
+                                          struct ps_blocking_client_config config,
+                                          struct ps_error *err);
+void ps_blocking_client_close(struct ps_blocking_client *client);
 
 /* Connects to the stores, which hold float_count floats a plane between them. */
-PS_MUST_CHECK int ps_client_attach(struct ps_client *client, const struct ps_cluster *cluster,
-                                   size_t float_count, struct ps_error *err);
+PS_MUST_CHECK int ps_blocking_client_attach(struct ps_blocking_client *client,
+                                            const struct ps_cluster *cluster, size_t float_count,
+                                            struct ps_error *err);
 
 /* It gives way to the workers. */
-PS_MUST_CHECK int ps_client_pull_pinned(struct ps_client *client, uint64_t version, size_t plane,
-                                        struct ps_slice range, float *into, struct ps_error *err);
+PS_MUST_CHECK int ps_blocking_client_pull_pinned(struct ps_blocking_client *client,
+                                                 uint64_t version, size_t plane,
+                                                 struct ps_slice range, float *into,
+                                                 struct ps_error *err);
 
 /* Sets values, before the generation starts. */
-PS_MUST_CHECK int ps_client_load(struct ps_client *client, size_t plane, struct ps_slice range,
-                                 const float *from, struct ps_error *err);
+PS_MUST_CHECK int ps_blocking_client_load(struct ps_blocking_client *client, size_t plane,
+                                          struct ps_slice range, const float *from,
+                                          struct ps_error *err);
 
 /* The reply is transfer.answer, until the next call. */
-PS_MUST_CHECK int ps_client_ask_server(struct ps_client *client, size_t server,
-                                       struct ps_message request, struct ps_error *err);
+PS_MUST_CHECK int ps_blocking_client_ask_server(struct ps_blocking_client *client, size_t server,
+                                                struct ps_message request, struct ps_error *err);
 
 /* Gets a chunk's zstd frame from server 0. It holds until the next call. */
-PS_MUST_CHECK int ps_client_fetch(struct ps_client *client, enum ps_data_set set, uint64_t digest,
-                                  size_t chunk, struct ps_span *packed, struct ps_error *err);
+PS_MUST_CHECK int ps_blocking_client_fetch(struct ps_blocking_client *client, enum ps_data_set set,
+                                           uint64_t digest, size_t chunk, struct ps_span *packed,
+                                           struct ps_error *err);
 
 /* The two halves of that, for any data service: a request, and its reply's bytes or refusal. */
-PS_MUST_CHECK int ps_client_ask(struct ps_client *client, struct ps_message request,
-                                struct ps_input *reply, struct ps_error *err);
-PS_MUST_CHECK int ps_client_take_values(const struct ps_input *reply, struct ps_span *bytes,
-                                        struct ps_error *err);
+PS_MUST_CHECK int ps_blocking_client_ask(struct ps_blocking_client *client,
+                                         struct ps_message request, struct ps_input *reply,
+                                         struct ps_error *err);
+PS_MUST_CHECK int ps_blocking_client_take_values(const struct ps_input *reply,
+                                                 struct ps_span *bytes, struct ps_error *err);

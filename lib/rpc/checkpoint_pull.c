@@ -7,7 +7,7 @@
 enum { REDIAL_MS = 200, SAVING_MS = 20, READING_MS = 1 };
 
 struct pull {
-    struct ps_client client;
+    struct ps_blocking_client client;
     const struct ps_log *log;
     double wait_ms, deadline_ms;
     uint64_t size;
@@ -20,7 +20,7 @@ static int pause_for(struct pull *p, int pause_ms, struct ps_error *err)
     if (ps_clock_ms() >= p->deadline_ms)
         return ps_fail_timeout(err, p->wait_ms, "%s", err->text);
     if (pause_ms == REDIAL_MS && p->log && !p->has_said_why) {
-        ps_log_say(p->log, PS_LOG_NOTE, "%s: %s; waiting", p->client.terms.address, err->text);
+        ps_log_say(p->log, PS_LOG_NOTE, "%s: %s; waiting", p->client.config.address, err->text);
         p->has_said_why = true;
     }
     poll(NULL, 0, pause_ms);
@@ -33,14 +33,14 @@ static int await_bytes(struct pull *p, struct ps_span *bytes, struct ps_error *e
     p->deadline_ms = ps_clock_ms() + p->wait_ms;
     for (int pause_ms = REDIAL_MS;; pause_ms = REDIAL_MS) {
         struct ps_input reply;
-        if (ps_client_ask(&p->client, request, &reply, err) < 0) {
+        if (ps_blocking_client_ask(&p->client, request, &reply, err) < 0) {
             /* Another connection would begin another checkpoint. */
             if (p->size > 0)
                 return ps_fail_within(err, "it broke off after %ju bytes", (uintmax_t)p->size);
-            if (err->kind != PS_ERROR_PASSING || *p->client.terms.is_cancelled)
+            if (err->kind != PS_ERROR_PASSING || *p->client.config.is_cancelled)
                 return -1;
         } else if (reply.message.type != PS_ACK) {
-            return ps_client_take_values(&reply, bytes, err);
+            return ps_blocking_client_take_values(&reply, bytes, err);
         } else if (reply.message.count == PS_PULL_UNTRAINED) {
             ps_error_set(err, PS_ERROR_FAILED, "the job has not taken its first step");
         } else {
@@ -56,7 +56,7 @@ static int copy(struct pull *p, const struct ps_file *out, struct ps_error *err)
 {
     for (struct ps_span bytes;; p->size += bytes.size) {
         if (await_bytes(p, &bytes, err) < 0)
-            return ps_fail_within(err, "pulling from %s", p->client.terms.address);
+            return ps_fail_within(err, "pulling from %s", p->client.config.address);
         if (bytes.size == 0)
             return 0;
         if (ps_file_write(out, bytes.data, bytes.size, err) < 0)
@@ -64,11 +64,11 @@ static int copy(struct pull *p, const struct ps_file *out, struct ps_error *err)
     }
 }
 
-int ps_checkpoint_pull(const struct ps_file *out, struct ps_client_terms terms, double wait_ms,
-                       const struct ps_log *log, struct ps_error *err)
+int ps_checkpoint_pull(const struct ps_file *out, struct ps_blocking_client_config config,
+                       double wait_ms, const struct ps_log *log, struct ps_error *err)
 {
     struct pull p = {.log = log, .wait_ms = wait_ms};
-    int result = ps_client_open(&p.client, terms, err) < 0 ? -1 : copy(&p, out, err);
-    ps_client_close(&p.client);
+    int result = ps_blocking_client_open(&p.client, config, err) < 0 ? -1 : copy(&p, out, err);
+    ps_blocking_client_close(&p.client);
     return result;
 }

@@ -14,6 +14,6 @@ enum ps_pull_delay { PS_PULL_UNTRAINED, PS_PULL_SAVING, PS_PULL_READING };
 
 /* Has the job save its present version, and writes that. wait_ms bounds each time without
  * progress. The log may be NULL. */
-PS_MUST_CHECK int ps_checkpoint_pull(const struct ps_file *out, struct ps_client_terms terms,
-                                     double wait_ms, const struct ps_log *log,
-                                     struct ps_error *err);
+PS_MUST_CHECK int ps_checkpoint_pull(const struct ps_file *out,
+                                     struct ps_blocking_client_config config, double wait_ms,
+                                     const struct ps_log *log, struct ps_error *err);

@@ -10,17 +10,18 @@ int ps_controller_open(struct ps_controller *c, const struct ps_key *key, const 
                        double wait_ms, const struct ps_log *log, struct ps_error *err)
 {
     *c = (struct ps_controller){.log = log, .wait_ms = wait_ms};
-    int result = ps_client_open(
-        &c->client, (struct ps_client_terms){key, address, fmin(wait_ms, PATIENCE_MS)}, err);
+    int result = ps_blocking_client_open(
+        &c->client, (struct ps_blocking_client_config){key, address, fmin(wait_ms, PATIENCE_MS)},
+        err);
     c->client.service = PS_SERVICE_COORDINATOR;
     return result;
 }
 
 /* Returns whether a message has come. */
-static bool listen_for(struct ps_client *client, double pause_ms, struct ps_input *input)
+static bool listen_for(struct ps_blocking_client *client, double pause_ms, struct ps_input *input)
 {
     for (double until_ms = ps_clock_ms() + pause_ms; ps_clock_ms() < until_ms;) {
-        if (ps_wire_next(&client->wire, input) != PS_WIRE_INPUT)
+        if (ps_tcp_port_next(&client->wire, input) != PS_WIRE_INPUT)
             continue;
         if (input->kind == PS_INPUT_MESSAGE)
             return true;
@@ -34,14 +35,14 @@ static int ask(struct ps_controller *c, double pause_ms, struct ps_message reque
 {
     double deadline_ms = ps_clock_ms() + pause_ms + c->wait_ms;
     for (bool is_first = true; !listen_for(&c->client, is_first ? pause_ms : REDIAL_MS, reply) &&
-                               ps_client_ask(&c->client, request, reply, err) < 0;
+                               ps_blocking_client_ask(&c->client, request, reply, err) < 0;
          is_first = false) {
         if (err->kind != PS_ERROR_PASSING)
             return -1;
         if (ps_clock_ms() >= deadline_ms)
             return ps_fail_timeout(err, c->wait_ms, "%s", err->text);
         if (is_first)
-            ps_log_say(c->log, PS_LOG_NOTE, "%s: %s; waiting", c->client.terms.address, err->text);
+            ps_log_say(c->log, PS_LOG_NOTE, "%s: %s; waiting", c->client.config.address, err->text);
     }
     return 0;
 }
@@ -52,7 +53,7 @@ int ps_controller_ask(struct ps_controller *c, double pause_ms, enum ps_control 
     struct ps_message request = {PS_CONTROL, .version = version, .code = control};
     struct ps_input reply;
     return ask(c, pause_ms, request, &reply, err) < 0 ||
-                   ps_client_take_values(&reply, status, err) < 0
-               ? ps_fail_within(err, "%s", c->client.terms.address)
+                   ps_blocking_client_take_values(&reply, status, err) < 0
+               ? ps_fail_within(err, "%s", c->client.config.address)
                : 0;
 }

@@ -10,7 +10,7 @@
 
 /* It must not move. */
 struct ps_controller {
-    struct ps_client client;
+    struct ps_blocking_client client;
     const struct ps_log *log;
     double wait_ms;
 };

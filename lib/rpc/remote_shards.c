@@ -13,7 +13,7 @@ enum { RETRY_MS = 200, REST_MS = 60000 };
 struct ps_remote_peer {
     struct ps_remote_peer *next;
     struct ps_address address;
-    struct ps_client client;
+    struct ps_blocking_client client;
     double rests_until_ms;
 };
 
@@ -45,11 +45,11 @@ static struct ps_remote_peer *peer_at(struct ps_remote *remote, const struct ps_
     if (peer || !(peer = ps_allocate(1, sizeof *peer, err)))
         return peer;
     *peer = (struct ps_remote_peer){remote->peers, *address};
-    struct ps_client_terms terms = remote->terms;
-    terms.address = peer->address.text;
-    if (ps_client_open(&peer->client, terms, err) == 0)
+    struct ps_blocking_client_config config = remote->config;
+    config.address = peer->address.text;
+    if (ps_blocking_client_open(&peer->client, config, err) == 0)
         return remote->peers = peer;
-    ps_client_close(&peer->client);
+    ps_blocking_client_close(&peer->client);
     free(peer);
     return NULL;
 }
@@ -61,11 +61,11 @@ static int ask_until_answered(const struct ps_remote *remote, struct ps_remote_p
     double deadline_ms = ps_clock_ms() + remote->wait_ms;
     if (ps_clock_ms() < peer->rests_until_ms)
         return ps_fail_passing(err, "it could not be reached a moment ago");
-    for (bool is_first = true; ps_client_ask(&peer->client, request, reply, err) < 0;
+    for (bool is_first = true; ps_blocking_client_ask(&peer->client, request, reply, err) < 0;
          is_first = false) {
         if (remote->wait_ms == 0)
             peer->rests_until_ms = ps_clock_ms() + REST_MS;
-        if (err->kind != PS_ERROR_PASSING || *peer->client.terms.is_cancelled ||
+        if (err->kind != PS_ERROR_PASSING || *peer->client.config.is_cancelled ||
             remote->wait_ms == 0)
             return -1;
         if (ps_clock_ms() >= deadline_ms)
@@ -90,7 +90,7 @@ static int fetch(void *context, const char *url, uint64_t digest, size_t chunk,
                                  .offset = chunk};
     struct ps_input reply;
     if (ask_until_answered(context, peer, url, request, &reply, err) < 0 ||
-        ps_client_take_values(&reply, bytes, err) < 0)
+        ps_blocking_client_take_values(&reply, bytes, err) < 0)
         return ps_fail_within(err, "%s", url);
     return 0;
 }
@@ -105,7 +105,7 @@ void ps_remote_close(struct ps_remote *remote)
     while (remote->peers) {
         struct ps_remote_peer *peer = remote->peers;
         remote->peers = peer->next;
-        ps_client_close(&peer->client);
+        ps_blocking_client_close(&peer->client);
         free(peer);
     }
 }

@@ -10,7 +10,7 @@
 
 /* Starts zeroed but for its first three members, which are borrowed, and must not move. */
 struct ps_remote {
-    struct ps_client_terms terms; /* without an address */
+    struct ps_blocking_client_config config; /* without an address */
     const struct ps_log *log;
     /* For a peer that is not there. With 0 a request fails at once, and so do the next for a while.
      */

@@ -24,7 +24,7 @@ static int begin(void *context, size_t table, struct ps_table_state *state, stru
     for (size_t server = 0; server < d->client->transfer.leg_count; server++) {
         struct ps_message request = {PS_TABLE, .version = d->version, .code = PS_READ_PINNED,
                                      .plane = table};
-        if (ps_client_ask_server(d->client, server, request, err) < 0)
+        if (ps_blocking_client_ask_server(d->client, server, request, err) < 0)
             return -1;
         struct ps_cursor body = {.rest = d->client->transfer.answer.body};
         struct ps_table_state share;
@@ -66,7 +66,7 @@ static int fetch_page(struct ps_table_dump *d, struct ps_error *err)
     struct ps_message request = {
         PS_DUMP,           .version = d->version,  .code = PS_READ_AT_LEISURE,
         .plane = d->table, .offset = d->next_hash, .count = d->stamp_min};
-    if (ps_client_ask_server(d->client, server, request, err) < 0)
+    if (ps_blocking_client_ask_server(d->client, server, request, err) < 0)
         return -1;
     d->count = d->given_count = 0;
     struct ps_cursor page = {answer->body, answer->version < d->next_hash};
@@ -110,8 +110,8 @@ void ps_table_dump_free(struct ps_table_dump *dump)
 }
 
 /* Each server gets at least one page, which may be empty, for the decay. */
-int ps_table_load(struct ps_client *client, size_t table, size_t row_size, struct ps_decay decay,
-                  struct ps_entry_stream rows, struct ps_error *err)
+int ps_table_load(struct ps_blocking_client *client, size_t table, size_t row_size,
+                  struct ps_decay decay, struct ps_entry_stream rows, struct ps_error *err)
 {
     struct ps_message request = {PS_LOAD_ROWS, .plane = table, .count = decay.halvings,
                                  .scale = decay.fraction};
@@ -127,7 +127,7 @@ int ps_table_load(struct ps_client *client, size_t table, size_t row_size, struc
             ps_entry_put(&page, &entry, row_size);
         request.body = ps_buffer_span(&page);
         if (got >= 0 && (ps_buffer_check(&page, err) < 0 ||
-                         ps_client_ask_server(client, server, request, err) < 0))
+                         ps_blocking_client_ask_server(client, server, request, err) < 0))
             got = -1;
     }
     ps_buffer_free(&page);

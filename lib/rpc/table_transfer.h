@@ -6,7 +6,7 @@
 /* Reads a pinned version, giving way to the workers. Starts zeroed but for its first four members,
  * and must be freed. */
 struct ps_table_dump {
-    struct ps_client *client; /* attached, and otherwise idle while a table is read */
+    struct ps_blocking_client *client; /* attached, and otherwise idle while a table is read */
     const struct ps_job *job;
     uint64_t version;
     uint32_t stamp_min; /* older entries are left out */
@@ -22,6 +22,6 @@ struct ps_entry_stream ps_table_dump_stream(struct ps_table_dump *dump);
 void ps_table_dump_free(struct ps_table_dump *dump);
 
 /* Gives a table that has begun to the servers, before their generation starts. */
-PS_MUST_CHECK int ps_table_load(struct ps_client *client, size_t table, size_t row_size,
+PS_MUST_CHECK int ps_table_load(struct ps_blocking_client *client, size_t table, size_t row_size,
                                 struct ps_decay decay, struct ps_entry_stream rows,
                                 struct ps_error *err);

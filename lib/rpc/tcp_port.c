@@ -8,13 +8,13 @@ enum { FROZEN_MS = 2000 };
 static int dial(void *context, const char *address, enum ps_service service, ps_peer *peer,
                 struct ps_error *err)
 {
-    const struct ps_wire *wire = context;
+    const struct ps_tcp_port *wire = context;
     return ps_loop_dial(wire->loop, address, (uint8_t)service, peer, err);
 }
 
 static void send_message(void *context, ps_peer peer, const struct ps_message *message)
 {
-    struct ps_wire *wire = context;
+    struct ps_tcp_port *wire = context;
     wire->head.size = 0; /* it has room for any head */
     ps_message_put(&wire->head, message);
     ps_loop_send(wire->loop, peer,
@@ -24,55 +24,55 @@ static void send_message(void *context, ps_peer peer, const struct ps_message *m
 
 static void close_peer(void *context, ps_peer peer)
 {
-    const struct ps_wire *wire = context;
+    const struct ps_tcp_port *wire = context;
     ps_loop_close(wire->loop, peer);
 }
 
 static void settle(void *context)
 {
-    const struct ps_wire *wire = context;
+    const struct ps_tcp_port *wire = context;
     ps_loop_settle(wire->loop);
 }
 
 static void *place(void *context, uint32_t peer, struct ps_span head, size_t body_size)
 {
-    const struct ps_wire *wire = context;
+    const struct ps_tcp_port *wire = context;
     struct ps_message message;
     return wire->placer && ps_message_get(&message, head, (struct ps_span){NULL, body_size})
                ? wire->placer(wire->placer_context, peer, &message)
                : NULL;
 }
 
-void ps_wire_place(struct ps_wire *wire, ps_placer *placer, void *context)
+void ps_tcp_port_place(struct ps_tcp_port *wire, ps_placer *placer, void *context)
 {
     wire->placer = placer;
     wire->placer_context = context;
     ps_loop_place(wire->loop, (struct ps_body_placer){place, wire});
 }
 
-int ps_wire_open(struct ps_wire *wire, const struct ps_key *key, struct ps_error *err)
+int ps_tcp_port_open(struct ps_tcp_port *wire, const struct ps_key *key, struct ps_error *err)
 {
-    *wire = (struct ps_wire){.port = {wire, dial, send_message, close_peer, settle},
-                             .clock_ms = ps_clock_ms()};
+    *wire = (struct ps_tcp_port){.port = {wire, dial, send_message, close_peer, settle},
+                                 .clock_ms = ps_clock_ms()};
     ps_buffer_extend(&wire->head, PS_HEAD_SIZE_MAX);
     return ps_buffer_check(&wire->head, err) < 0 || !(wire->loop = ps_loop_new(key, err)) ? -1 : 0;
 }
 
-void ps_wire_close(struct ps_wire *wire)
+void ps_tcp_port_close(struct ps_tcp_port *wire)
 {
     ps_loop_free(wire->loop);
     ps_buffer_free(&wire->head);
     wire->loop = NULL;
 }
 
-static void read_clock(struct ps_wire *wire)
+static void read_clock(struct ps_tcp_port *wire)
 {
     double clock_ms = ps_clock_ms(), passed_ms = clock_ms - wire->clock_ms;
     wire->now_ms += passed_ms < FROZEN_MS ? passed_ms : PS_TICK_MS;
     wire->clock_ms = clock_ms;
 }
 
-enum ps_wire_news ps_wire_next(struct ps_wire *wire, struct ps_input *input)
+enum ps_tcp_port_event ps_tcp_port_next(struct ps_tcp_port *wire, struct ps_input *input)
 {
     struct ps_loop_event event = {PS_LOOP_TIMEOUT};
     if (wire->now_ms < wire->tick_at_ms)

@@ -8,7 +8,7 @@
 #include <stdatomic.h>
 
 /* Starts zeroed. */
-struct ps_wire {
+struct ps_tcp_port {
     struct ps_loop *loop;
     struct ps_port port;
     struct ps_buffer head;
@@ -20,18 +20,18 @@ struct ps_wire {
     atomic_uint tick_count; /* any thread may read it, to see that the loop turns */
 };
 
-enum ps_wire_news {
+enum ps_tcp_port_event {
     PS_WIRE_INPUT,
     PS_WIRE_WOKEN,
     PS_WIRE_REFUSED, /* the input has the stranger's address, and the cause */
 };
 
-PS_MUST_CHECK int ps_wire_open(struct ps_wire *wire, const struct ps_key *key,
-                               struct ps_error *err);
-void ps_wire_close(struct ps_wire *wire);
+PS_MUST_CHECK int ps_tcp_port_open(struct ps_tcp_port *wire, const struct ps_key *key,
+                                   struct ps_error *err);
+void ps_tcp_port_close(struct ps_tcp_port *wire);
 
 /* For the connections that come afterwards. NULL ends it for all. */
-void ps_wire_place(struct ps_wire *wire, ps_placer *placer, void *context);
+void ps_tcp_port_place(struct ps_tcp_port *wire, ps_placer *placer, void *context);
 
 /* Waits no longer than to the next tick. The input holds until the next call. */
-enum ps_wire_news ps_wire_next(struct ps_wire *wire, struct ps_input *input);
+enum ps_tcp_port_event ps_tcp_port_next(struct ps_tcp_port *wire, struct ps_input *input);

@@ -28,7 +28,7 @@ json_t *ps_json_count(uint64_t count)
     return json_integer((json_int_t)count);
 }
 
-static json_t *matrix_of(const struct ps_meter *meter)
+static json_t *matrix_of(const struct ps_accumulator *meter)
 {
     json_t *rows = json_array();
     for (size_t label = 0; label < meter->width; label++) {
@@ -64,11 +64,11 @@ json_t *ps_json_score(uint64_t version, const struct ps_metrics *metrics)
     if (!metrics->lacks_accuracy)
         json_object_set_new(object, "accuracy", ps_json_real(ps_metrics_accuracy(metrics)));
     for (size_t i = 0; i < metrics->meter_count; i++) {
-        const struct ps_meter *meter = &metrics->meters[i];
+        const struct ps_accumulator *meter = &metrics->meters[i];
         json_object_set_new(object, meter->name,
-                            meter->kind == PS_GAUGE_CONFUSION
+                            meter->kind == PS_METRIC_SPEC_CONFUSION
                                 ? matrix_of(meter)
-                                : ps_json_real(ps_meter_value(meter)));
+                                : ps_json_real(ps_accumulator_value(meter)));
     }
     ps_json_add_unknown_keys(object, &metrics->unknown_keys);
     return object;

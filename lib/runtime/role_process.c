@@ -12,7 +12,7 @@ enum { REFUSAL_BURST = 20, REFUSAL_PERIOD_MS = 10000 };
 
 static void relay_line(void *context, enum ps_log_level level, const char *text)
 {
-    const struct ps_station *s = context;
+    const struct ps_role_process *s = context;
     if (level == PS_LOG_NOTE)
         ps_notifier_set_status(s->notifier, "%s", text);
     s->given_log->line(s->given_log->context, level, text);
@@ -21,7 +21,7 @@ static void relay_line(void *context, enum ps_log_level level, const char *text)
 static void relay_progress(void *context, uint64_t done, uint64_t total, double records_per_second,
                            const char *detail)
 {
-    const struct ps_station *s = context;
+    const struct ps_role_process *s = context;
     char end[32] = "";
     if (total > 0)
         snprintf(end, sizeof end, " of %ju", (uintmax_t)total);
@@ -30,7 +30,7 @@ static void relay_progress(void *context, uint64_t done, uint64_t total, double 
     s->given_log->progress(s->given_log->context, done, total, records_per_second, detail);
 }
 
-static void open_notifier(struct ps_station *s)
+static void open_notifier(struct ps_role_process *s)
 {
     struct ps_error failure;
     if (ps_notifier_open(&s->notifier, &failure) < 0)
@@ -43,21 +43,21 @@ static void open_notifier(struct ps_station *s)
     ps_notifier_watch(s->notifier, &s->wire.tick_count);
 }
 
-void ps_station_name(char name[PS_STATION_NAME_SIZE])
+void ps_role_process_name(char name[PS_ROLE_PROCESS_NAME_SIZE])
 {
     char host[65] = "";
     gethostname(host, sizeof host - 1);
-    snprintf(name, PS_STATION_NAME_SIZE, "%s/%d", host, (int)getpid());
+    snprintf(name, PS_ROLE_PROCESS_NAME_SIZE, "%s/%d", host, (int)getpid());
 }
 
-int ps_station_open(struct ps_station *s, const struct ps_key *key, const struct ps_log *log,
-                    const char *listen, struct ps_error *err)
+int ps_role_process_open(struct ps_role_process *s, const struct ps_key *key,
+                         const struct ps_log *log, const char *listen, struct ps_error *err)
 {
-    *s = (struct ps_station){
+    *s = (struct ps_role_process){
         .log = log, .signals = -1, .refusal_credit = REFUSAL_BURST, .wanted_seal = key->seal};
     ps_signals_defer_requests();
-    ps_station_name(s->name);
-    if (ps_wire_open(&s->wire, key, err) < 0)
+    ps_role_process_name(s->name);
+    if (ps_tcp_port_open(&s->wire, key, err) < 0)
         return -1;
     open_notifier(s);
     if (!listen)
@@ -66,7 +66,7 @@ int ps_station_open(struct ps_station *s, const struct ps_key *key, const struct
     return listener < 0 ? -1 : ps_loop_listen(s->wire.loop, listener, err);
 }
 
-int ps_station_begin(struct ps_station *s, const char *address_file, struct ps_error *err)
+int ps_role_process_begin(struct ps_role_process *s, const char *address_file, struct ps_error *err)
 {
     if ((s->signals = ps_signals_open(err)) < 0 ||
         ps_loop_watch(s->wire.loop, s->signals, err) < 0 ||
@@ -76,7 +76,7 @@ int ps_station_begin(struct ps_station *s, const char *address_file, struct ps_e
     return 0;
 }
 
-void ps_station_close(struct ps_station *s)
+void ps_role_process_close(struct ps_role_process *s)
 {
     ps_notifier_close(s->notifier);
     s->notifier = NULL;
@@ -84,10 +84,10 @@ void ps_station_close(struct ps_station *s)
         close(s->signals);
     if (s->wire.loop)
         ps_loop_part(s->wire.loop);
-    ps_wire_close(&s->wire);
+    ps_tcp_port_close(&s->wire);
 }
 
-int ps_station_stop_signal(const struct ps_station *s)
+int ps_role_process_stop_signal(const struct ps_role_process *s)
 {
     int number;
     while ((number = ps_signals_next(s->signals)) != 0 && !ps_signal_means_stop(number))
@@ -95,7 +95,7 @@ int ps_station_stop_signal(const struct ps_station *s)
     return number;
 }
 
-bool ps_station_log_refusal(struct ps_station *s, const struct ps_input *input)
+bool ps_role_process_log_refusal(struct ps_role_process *s, const struct ps_input *input)
 {
     s->refusal_credit = fmin(
         s->refusal_credit + (input->now_ms - s->refused_at_ms) / REFUSAL_PERIOD_MS, REFUSAL_BURST);
@@ -107,7 +107,7 @@ bool ps_station_log_refusal(struct ps_station *s, const struct ps_input *input)
     return true;
 }
 
-void ps_station_note_seal(struct ps_station *s, const struct ps_input *input)
+void ps_role_process_note_seal(struct ps_role_process *s, const struct ps_input *input)
 {
     if (ps_loop_seal(s->wire.loop, input->peer) >= s->wanted_seal)
         return;
@@ -116,7 +116,7 @@ void ps_station_note_seal(struct ps_station *s, const struct ps_input *input)
                "%s was not given --seal auth, so what goes there stays encrypted", input->address);
 }
 
-struct ps_address ps_station_local_address(const char *bound)
+struct ps_address ps_role_process_local_address(const char *bound)
 {
     struct ps_address_parts parts;
     struct ps_error ignored;

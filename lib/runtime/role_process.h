@@ -6,46 +6,46 @@
 #include "os/notify.h"
 #include "rpc/tcp_port.h"
 
-enum { PS_STATION_NAME_SIZE = 80 };
+enum { PS_ROLE_PROCESS_NAME_SIZE = 80 };
 
 /* "host/pid", by which a job knows this process. */
-void ps_station_name(char name[PS_STATION_NAME_SIZE]);
+void ps_role_process_name(char name[PS_ROLE_PROCESS_NAME_SIZE]);
 
 /* It must not move. */
-struct ps_station {
-    struct ps_wire wire;
+struct ps_role_process {
+    struct ps_tcp_port wire;
     const struct ps_log *log; /* the one that it was given, but notes also become the status */
     const struct ps_log *given_log;
     struct ps_log relay;
     struct ps_notifier *notifier; /* or NULL */
     int signals;
-    char name[PS_STATION_NAME_SIZE];
+    char name[PS_ROLE_PROCESS_NAME_SIZE];
     struct ps_address bound; /* if it listens */
     double refused_at_ms, refusal_credit;
     enum ps_seal wanted_seal; /* until a peer has been found to want another */
 };
 
 /* Whether it fails or not, the station must be closed. listen may be NULL. */
-PS_MUST_CHECK int ps_station_open(struct ps_station *station, const struct ps_key *key,
-                                  const struct ps_log *log, const char *listen,
-                                  struct ps_error *err);
+PS_MUST_CHECK int ps_role_process_open(struct ps_role_process *station, const struct ps_key *key,
+                                       const struct ps_log *log, const char *listen,
+                                       struct ps_error *err);
 
 /* From now on signals wake the wire. Call it before any thread starts. Then the address is written
  * to address_file, unless that is NULL, and the process counts as ready. */
-PS_MUST_CHECK int ps_station_begin(struct ps_station *station, const char *address_file,
-                                   struct ps_error *err);
+PS_MUST_CHECK int ps_role_process_begin(struct ps_role_process *station, const char *address_file,
+                                        struct ps_error *err);
 
 /* Delivers what was sent. */
-void ps_station_close(struct ps_station *station);
+void ps_role_process_close(struct ps_role_process *station);
 
 /* Takes the pending signals, and returns one that means to stop, or 0. */
-int ps_station_stop_signal(const struct ps_station *station);
+int ps_role_process_stop_signal(const struct ps_role_process *station);
 
 /* Logs a refusal and returns true, unless strangers are flooding the log. */
-bool ps_station_log_refusal(struct ps_station *station, const struct ps_input *input);
+bool ps_role_process_log_refusal(struct ps_role_process *station, const struct ps_input *input);
 
 /* Takes a PS_INPUT_OPENED, and warns once if that peer will not do without encryption. */
-void ps_station_note_seal(struct ps_station *station, const struct ps_input *input);
+void ps_role_process_note_seal(struct ps_role_process *station, const struct ps_input *input);
 
 /* Where a listening address can be reached from its own machine. */
-struct ps_address ps_station_local_address(const char *bound);
+struct ps_address ps_role_process_local_address(const char *bound);

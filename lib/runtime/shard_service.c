@@ -14,7 +14,7 @@ struct offer {
 };
 
 struct supply {
-    struct ps_station station;
+    struct ps_role_process station;
     struct ps_arena arena;
     struct offer *offers;
     size_t offer_count, open_count;
@@ -131,27 +131,28 @@ static struct ps_ending run(struct supply *s)
     ps_log_say(s->station.log, PS_LOG_NOTE, "ps://%s/ has %s", s->station.bound.text, names.text);
     for (;;) {
         struct ps_input input;
-        enum ps_wire_news news = ps_wire_next(&s->station.wire, &input);
-        int number = news == PS_WIRE_WOKEN ? ps_station_stop_signal(&s->station) : 0;
+        enum ps_tcp_port_event event = ps_tcp_port_next(&s->station.wire, &input);
+        int number = event == PS_WIRE_WOKEN ? ps_role_process_stop_signal(&s->station) : 0;
         if (number)
             return (struct ps_ending){PS_ROLE_STOPPED, number};
-        if (news == PS_WIRE_REFUSED)
-            ps_station_log_refusal(&s->station, &input);
-        else if (news == PS_WIRE_INPUT && input.kind == PS_INPUT_MESSAGE)
+        if (event == PS_WIRE_REFUSED)
+            ps_role_process_log_refusal(&s->station, &input);
+        else if (event == PS_WIRE_INPUT && input.kind == PS_INPUT_MESSAGE)
             answer(s, &input);
     }
 }
 
-struct ps_ending ps_supply(struct ps_serve_terms terms, const struct ps_texts *paths)
+struct ps_ending ps_supply(struct ps_serve_config config, const struct ps_texts *paths)
 {
     struct ps_ending ending = {PS_ROLE_FAILED};
     struct supply s = {0};
-    int result = ps_station_open(&s.station, terms.key, terms.log, terms.listen, &ending.error);
+    int result =
+        ps_role_process_open(&s.station, config.key, config.log, config.listen, &ending.error);
     for (size_t i = 0; result == 0 && i < paths->count; i++)
         result = add_path(&s, paths->items[i], &ending.error);
-    if (result == 0 && ps_station_begin(&s.station, terms.address_file, &ending.error) == 0)
+    if (result == 0 && ps_role_process_begin(&s.station, config.address_file, &ending.error) == 0)
         ending = run(&s);
-    ps_station_close(&s.station);
+    ps_role_process_close(&s.station);
     for (size_t i = 0; i < s.offer_count; i++)
         ps_dataset_close(s.offers[i].data);
     ps_buffer_free(&s.catalog);

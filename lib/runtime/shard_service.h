@@ -5,4 +5,4 @@
 
 /* Each path is offered under its last part, and so is each *.shard in a folder. It runs until a
  * signal stops it. */
-struct ps_ending ps_supply(struct ps_serve_terms terms, const struct ps_texts *paths);
+struct ps_ending ps_supply(struct ps_serve_config config, const struct ps_texts *paths);

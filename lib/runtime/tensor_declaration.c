@@ -98,18 +98,18 @@ int ps_reception_step(struct ps_reception *r, const struct ps_input *input, stru
     return 0;
 }
 
-int ps_declaration_await(struct ps_station *station, struct ps_location run, double wait_ms,
+int ps_declaration_await(struct ps_role_process *station, struct ps_location run, double wait_ms,
                          struct ps_error *err)
 {
     struct ps_reception r = {&station->wire.port, run, wait_ms, station->wire.now_ms};
     int outcome = 0;
     while (outcome == 0 && !r.is_done) {
         struct ps_input input;
-        enum ps_wire_news news = ps_wire_next(&station->wire, &input);
-        if (news == PS_WIRE_WOKEN)
-            outcome = ps_station_stop_signal(station);
-        else if (news == PS_WIRE_REFUSED)
-            ps_station_log_refusal(station, &input);
+        enum ps_tcp_port_event event = ps_tcp_port_next(&station->wire, &input);
+        if (event == PS_WIRE_WOKEN)
+            outcome = ps_role_process_stop_signal(station);
+        else if (event == PS_WIRE_REFUSED)
+            ps_role_process_log_refusal(station, &input);
         else
             outcome = ps_reception_step(&r, &input, err);
     }
@@ -118,13 +118,13 @@ int ps_declaration_await(struct ps_station *station, struct ps_location run, dou
     return outcome;
 }
 
-static int ask(struct ps_client *client, struct ps_message piece, struct ps_error *err)
+static int ask(struct ps_blocking_client *client, struct ps_message piece, struct ps_error *err)
 {
     struct ps_input reply;
-    if (ps_client_ask(client, piece, &reply, err) < 0)
+    if (ps_blocking_client_ask(client, piece, &reply, err) < 0)
         return -1;
     if (reply.message.type != PS_ACK)
-        return ps_client_take_values(&reply, &(struct ps_span){0}, err) < 0
+        return ps_blocking_client_take_values(&reply, &(struct ps_span){0}, err) < 0
                    ? -1
                    : ps_fail(err, "it answered out of turn");
     return reply.message.count > GO_ON
@@ -132,7 +132,8 @@ static int ask(struct ps_client *client, struct ps_message piece, struct ps_erro
                : (int)reply.message.count;
 }
 
-static int send_file(struct ps_client *client, const struct ps_file *file, struct ps_error *err)
+static int send_file(struct ps_blocking_client *client, const struct ps_file *file,
+                     struct ps_error *err)
 {
     uint8_t *bytes = ps_allocate(PIECE_SIZE, 1, err);
     uint64_t size = (uint64_t)ps_file_size(file);
@@ -148,7 +149,7 @@ static int send_file(struct ps_client *client, const struct ps_file *file, struc
     return verdict;
 }
 
-int ps_declaration_offer(struct ps_client *client, double wait_ms,
+int ps_declaration_offer(struct ps_blocking_client *client, double wait_ms,
                          int (*write)(void *context, const struct ps_file *file,
                                       struct ps_error *err),
                          void *context, struct ps_error *err)
@@ -163,13 +164,13 @@ int ps_declaration_offer(struct ps_client *client, double wait_ms,
             verdict = -1;
         else if (verdict == GO_ON)
             verdict = send_file(client, &file, err);
-        if (verdict >= 0 || err->kind != PS_ERROR_PASSING || *client->terms.is_cancelled ||
+        if (verdict >= 0 || err->kind != PS_ERROR_PASSING || *client->config.is_cancelled ||
             ps_clock_ms() > deadline_ms)
             break;
     }
     ps_file_close(&file);
     if (verdict >= 0)
         return 0;
-    ps_error_prefix(err, "server 0 at %s", client->terms.address);
+    ps_error_prefix(err, "server 0 at %s", client->config.address);
     return err->kind == PS_ERROR_PASSING ? ps_fail_timeout(err, wait_ms, "%s", err->text) : -1;
 }

@@ -28,11 +28,11 @@ void ps_reception_discard(struct ps_reception *reception);
 
 /* On server 0, before the coordinator runs. Returns 0 once the file is there, the number of a
  * signal that says to stop, or -1. It leaves no peer connected. */
-PS_MUST_CHECK int ps_declaration_await(struct ps_station *station, struct ps_location run,
+PS_MUST_CHECK int ps_declaration_await(struct ps_role_process *station, struct ps_location run,
                                        double wait_ms, struct ps_error *err);
 
 /* Returns once server 0 has a job. `write` makes the checkpoint, if it is asked for. */
-PS_MUST_CHECK int ps_declaration_offer(struct ps_client *client, double wait_ms,
+PS_MUST_CHECK int ps_declaration_offer(struct ps_blocking_client *client, double wait_ms,
                                        int (*write)(void *context, const struct ps_file *file,
                                                     struct ps_error *err),
                                        void *context, struct ps_error *err);

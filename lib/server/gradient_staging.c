@@ -33,7 +33,7 @@ void ps_staging_free(struct ps_staging *s)
     for (struct ps_draft *draft = s->spares, *next; draft; draft = next) {
         next = draft->next;
         for (size_t t = 0; t < s->table_count; t++)
-            ps_pile_free(&draft->piles[t]);
+            ps_sparse_gradient_free(&draft->piles[t]);
         free(draft->piles);
         free(draft);
     }
@@ -52,7 +52,7 @@ static struct ps_draft *new_draft(const struct ps_staging *s, struct ps_error *e
 void ps_staging_clear_piles(const struct ps_staging *s, struct ps_draft *draft)
 {
     for (size_t t = 0; t < s->table_count; t++)
-        ps_pile_clear(&draft->piles[t]);
+        ps_sparse_gradient_clear(&draft->piles[t]);
     draft->parcel_count = 0;
 }
 

@@ -8,7 +8,7 @@ struct ps_draft {
     struct ps_draft *next;
     uint64_t batch, attempt;
     size_t filled_count;
-    struct ps_pile *piles; /* by table */
+    struct ps_sparse_gradient *piles; /* by table */
     uint64_t parcel_count;
     _Alignas(PS_CACHE_LINE_SIZE) float values[];
 };

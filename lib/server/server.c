@@ -16,13 +16,13 @@ static void take_stock(void *owner, uint64_t *vitals)
 }
 
 struct ps_server *ps_server_new(struct ps_port port, struct ps_crew crew,
-                                struct ps_tether_terms terms, struct ps_error *err)
+                                struct ps_coordinator_client_config config, struct ps_error *err)
 {
     struct ps_server *s = ps_allocate(1, sizeof *s, err);
     if (s) {
         s->port = port;
         s->crew = crew;
-        ps_tether_start(&s->tether, &s->port, terms);
+        ps_coordinator_client_start(&s->tether, &s->port, config);
         s->tether.measure = take_stock;
         s->tether.owner = s;
     }
@@ -61,7 +61,7 @@ const struct ps_ending *ps_server_ending(const struct ps_server *s)
 
 void ps_server_retire(struct ps_server *s, int signal_number)
 {
-    ps_tether_retire(&s->tether, signal_number);
+    ps_coordinator_client_retire(&s->tether, signal_number);
 }
 
 static int take_assignment(struct ps_server *s, const struct ps_message *m, struct ps_error *err)
@@ -89,8 +89,9 @@ static int take_assignment(struct ps_server *s, const struct ps_message *m, stru
         !(s->store = ps_store_new(&job->layout, s->slice, &job->options.optimizer,
                                   job->options.seed, true, err)))
         return -1;
-    ps_tether_settle(&s->tether, job);
-    ps_tether_send(&s->tether, (struct ps_message){PS_READY, .generation = s->generation});
+    ps_coordinator_client_settle(&s->tether, job);
+    ps_coordinator_client_send(&s->tether,
+                               (struct ps_message){PS_READY, .generation = s->generation});
     return 0;
 }
 
@@ -98,16 +99,16 @@ static int take_assignment(struct ps_server *s, const struct ps_message *m, stru
 static int gather_step(struct ps_server *s, const struct ps_message *m, size_t *count,
                        struct ps_error *err)
 {
-    const struct ps_pace *pace = &s->job.pace;
+    const struct ps_step_plan *pace = &s->job.pace;
     struct ps_cursor body = {.rest = m->body};
     if (s->job.options.stream && ps_job_end_stream(&s->job, ps_get_u64(&body), err) < 0)
         return -1;
-    uint64_t first = ps_pace_first_batch(pace, s->version),
-             end = ps_pace_first_batch(pace, s->version + 1);
+    uint64_t first = ps_step_plan_first_batch(pace, s->version),
+             end = ps_step_plan_first_batch(pace, s->version + 1);
     uint64_t record_count = 0;
     struct ps_cursor attempts = body;
     for (uint64_t batch = first; batch < end; batch++)
-        record_count += ps_get_u64(&attempts) ? ps_pace_batch_records(pace, batch) : 0;
+        record_count += ps_get_u64(&attempts) ? ps_step_plan_batch_records(pace, batch) : 0;
     if (!ps_cursor_finished(&attempts))
         return ps_fail_passing(err, "server 0 committed a step of the wrong size");
     attempts = body;
@@ -117,7 +118,7 @@ static int gather_step(struct ps_server *s, const struct ps_message *m, size_t *
         const struct ps_draft *draft = ps_staging_find(s->staging, batch, attempt);
         if (attempt && !draft)
             return ps_fail_passing(err, "server 0 committed a gradient that never arrived here");
-        double share = (double)ps_pace_batch_records(pace, batch) / (double)record_count;
+        double share = (double)ps_step_plan_batch_records(pace, batch) / (double)record_count;
         if (!attempt)
             continue;
         s->drafts[*count] = draft;
@@ -128,16 +129,17 @@ static int gather_step(struct ps_server *s, const struct ps_message *m, size_t *
 
 static int measure(struct ps_server *s, size_t count, struct ps_error *err)
 {
-    struct ps_exact squares = {0};
+    struct ps_exact_sum squares = {0};
     struct ps_buffer body = {0};
     if (count > 0)
         ps_store_measure(s->store, s->addends, count, &squares);
     if (ps_server_measure_tables(s, count, &squares, err) < 0)
         return -1;
-    ps_exact_put(&body, &squares);
+    ps_exact_sum_put(&body, &squares);
     int result = ps_buffer_check(&body, err);
     if (result == 0)
-        ps_tether_send(&s->tether, (struct ps_message){PS_MEASURED, .generation = s->generation,
+        ps_coordinator_client_send(&s->tether,
+                                   (struct ps_message){PS_MEASURED, .generation = s->generation,
                                                        .body = ps_buffer_span(&body)});
     ps_buffer_free(&body);
     return result;
@@ -170,13 +172,14 @@ static int obey(struct ps_server *s, const struct ps_message *m, struct ps_error
             return -1;
         s->has_started = true;
         s->version = m->version;
-        ps_staging_pass(s->staging, ps_pace_first_batch(&s->job.pace, s->version));
+        ps_staging_pass(s->staging, ps_step_plan_first_batch(&s->job.pace, s->version));
         ps_server_unpark(s);
     } else if (m->type == PS_PIN && is_of_now) {
         if (ps_server_pin_tables(s, m->count, err) < 0)
             return -1;
         ps_store_pin(s->store, m->version, m->count);
-        ps_tether_send(&s->tether, (struct ps_message){PS_PINNED, .generation = s->generation});
+        ps_coordinator_client_send(&s->tether,
+                                   (struct ps_message){PS_PINNED, .generation = s->generation});
     } else if (m->type == PS_RATE && s->store) {
         s->job.rate_scale = m->scale;
     } else if (m->type == PS_SKIP && s->has_started) {
@@ -197,12 +200,13 @@ static int obey(struct ps_server *s, const struct ps_message *m, struct ps_error
 void ps_server_step(struct ps_server *s, const struct ps_input *input)
 {
     struct ps_error err;
-    enum ps_tether_news news = ps_tether_step(&s->tether, input);
-    bool has_failed = news == PS_TETHER_MESSAGE
-                          ? obey(s, &input->message, &err) < 0
-                          : news == PS_TETHER_OTHER && ps_server_serve(s, input, &err) < 0;
+    enum ps_coordinator_client_event event = ps_coordinator_client_step(&s->tether, input);
+    bool has_failed =
+        event == PS_COORDINATOR_CLIENT_MESSAGE
+            ? obey(s, &input->message, &err) < 0
+            : event == PS_COORDINATOR_CLIENT_OTHER && ps_server_serve(s, input, &err) < 0;
     if (has_failed)
-        ps_tether_leave(&s->tether, input->now_ms, &err);
-    if (has_failed || news == PS_TETHER_LOST)
+        ps_coordinator_client_leave(&s->tether, input->now_ms, &err);
+    if (has_failed || event == PS_COORDINATOR_CLIENT_LOST)
         end_generation(s);
 }

@@ -16,11 +16,12 @@ struct ps_crew {
 };
 
 PS_MUST_CHECK struct ps_server *ps_server_new(struct ps_port port, struct ps_crew crew,
-                                              struct ps_tether_terms terms, struct ps_error *err);
+                                              struct ps_coordinator_client_config config,
+                                              struct ps_error *err);
 void ps_server_free(struct ps_server *server);
 
 void ps_server_step(struct ps_server *server, const struct ps_input *input);
-/* As ps_tether_retire. */
+/* As ps_coordinator_client_retire. */
 void ps_server_retire(struct ps_server *server, int signal_number);
 const struct ps_ending *ps_server_ending(const struct ps_server *server);
 

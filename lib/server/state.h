@@ -12,7 +12,7 @@ enum ps_answer { PS_SERVER_FAILED = -1, PS_ANSWERED, PS_NONSENSE };
 
 struct ps_server_table {
     struct ps_rows *rows;
-    struct ps_pile_sum sum;
+    struct ps_sparse_gradient_sum sum;
 };
 
 struct ps_server_client {
@@ -25,7 +25,7 @@ struct ps_server_client {
 struct ps_server {
     struct ps_port port;
     struct ps_crew crew;
-    struct ps_tether tether;
+    struct ps_coordinator_client tether;
     struct ps_server_client *clients; /* by peer */
     size_t client_capacity;
     uint64_t received_size, sent_size; /* since the last ping */
@@ -100,7 +100,7 @@ PS_MUST_CHECK int ps_server_pin_tables(struct ps_server *server, size_t pin_coun
 PS_MUST_CHECK int ps_server_unpin_tables(struct ps_server *server, uint64_t version,
                                          struct ps_error *err);
 PS_MUST_CHECK int ps_server_measure_tables(struct ps_server *server, size_t addend_count,
-                                           struct ps_exact *squares, struct ps_error *err);
+                                           struct ps_exact_sum *squares, struct ps_error *err);
 PS_MUST_CHECK int ps_server_update_tables(struct ps_server *server, size_t addend_count,
                                           float scale, double rate_factor, struct ps_error *err);
 

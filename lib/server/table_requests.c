@@ -66,20 +66,21 @@ enum ps_answer ps_server_take_rows(struct ps_server *s, struct ps_draft *draft,
     size_t width = s->job.layout.tables[m->plane].width;
     size_t row_size = sizeof(uint64_t) + sizeof(uint32_t) + width * ps_precision_size(m->precision);
     size_t count = m->body.size / row_size;
-    struct ps_pile *pile = &draft->piles[m->plane];
-    struct ps_row_set set = ps_pile_set(pile);
-    if (count == 0 || m->body.size % row_size || set.count + count > PS_SHELF_COUNT_MAX)
+    struct ps_sparse_gradient *pile = &draft->piles[m->plane];
+    struct ps_row_set set = ps_sparse_gradient_set(pile);
+    if (count == 0 || m->body.size % row_size || set.count + count > PS_HASH_PARTITION_COUNT_MAX)
         return PS_NONSENSE;
     struct ps_cursor body = {.rest = m->body};
     ps_put_bytes(&pile->keys, ps_get_bytes(&body, count * sizeof *set.keys).data,
                  count * sizeof *set.keys);
-    ps_put_bytes(&pile->sightings, ps_get_bytes(&body, count * sizeof *set.sightings).data,
-                 count * sizeof *set.sightings);
+    ps_put_bytes(&pile->frequencies, ps_get_bytes(&body, count * sizeof *set.frequencies).data,
+                 count * sizeof *set.frequencies);
     uint8_t *gradient = ps_buffer_extend(&pile->gradient, count * width * sizeof(float));
-    if (!gradient || pile->keys.failed || pile->sightings.failed)
+    if (!gradient || pile->keys.failed || pile->frequencies.failed)
         return ps_fail(err, "out of memory");
     ps_floats_unpack((void *)gradient, body.rest, m->precision);
-    return ps_rows_hold(s->tables[m->plane].rows, ps_pile_set(pile).keys + set.count, count)
+    return ps_rows_hold(s->tables[m->plane].rows, ps_sparse_gradient_set(pile).keys + set.count,
+                        count)
                ? PS_ANSWERED
                : PS_NONSENSE;
 }

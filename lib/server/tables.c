@@ -23,7 +23,7 @@ void ps_server_close_tables(struct ps_server *s)
 {
     for (size_t t = 0; t < s->table_count; t++) {
         ps_rows_free(s->tables[t].rows);
-        ps_pile_sum_free(&s->tables[t].sum);
+        ps_sparse_gradient_sum_free(&s->tables[t].sum);
     }
     s->table_count = 0;
     ps_buffer_free(&s->page);
@@ -57,21 +57,22 @@ int ps_server_unpin_tables(struct ps_server *s, uint64_t version, struct ps_erro
 static int add_up(struct ps_server *s, size_t table, size_t addend_count, struct ps_row_set *set,
                   struct ps_error *err)
 {
-    struct ps_pile_sum *sum = &s->tables[table].sum;
+    struct ps_sparse_gradient_sum *sum = &s->tables[table].sum;
     if (addend_count == 1) {
-        *set = ps_pile_set(&s->drafts[0]->piles[table]);
+        *set = ps_sparse_gradient_set(&s->drafts[0]->piles[table]);
         return 0;
     }
-    ps_pile_sum_clear(sum);
+    ps_sparse_gradient_sum_clear(sum);
     for (size_t i = 0; i < addend_count; i++)
-        if (ps_pile_sum_add(sum, ps_pile_set(&s->drafts[i]->piles[table]),
-                            s->job.layout.tables[table].width, s->addends[i].share, err) < 0)
+        if (ps_sparse_gradient_sum_add(sum, ps_sparse_gradient_set(&s->drafts[i]->piles[table]),
+                                       s->job.layout.tables[table].width, s->addends[i].share,
+                                       err) < 0)
             return -1;
-    *set = ps_pile_set(&sum->pile);
+    *set = ps_sparse_gradient_set(&sum->pile);
     return 0;
 }
 
-int ps_server_measure_tables(struct ps_server *s, size_t addend_count, struct ps_exact *squares,
+int ps_server_measure_tables(struct ps_server *s, size_t addend_count, struct ps_exact_sum *squares,
                              struct ps_error *err)
 {
     for (size_t t = 0; t < s->table_count; t++) {
@@ -91,7 +92,8 @@ static void say_full(struct ps_server *s, size_t table)
                  "--table memory=SIZE, or with --table when-full=evict",
                  s->job.layout.tables[table].name,
                  (double)s->job.row_rules[table].memory_size / (1 << 20), (uintmax_t)s->version);
-    ps_tether_send(&s->tether, (struct ps_message){PS_FULL, .text = ps_text_span(why.text)});
+    ps_coordinator_client_send(&s->tether,
+                               (struct ps_message){PS_FULL, .text = ps_text_span(why.text)});
     s->has_said_full = true;
 }
 
@@ -99,7 +101,7 @@ int ps_server_update_tables(struct ps_server *s, size_t addend_count, float scal
                             double rate_factor, struct ps_error *err)
 {
     /* A step's batches are all of one epoch. */
-    const struct ps_pace *pace = &s->job.pace;
+    const struct ps_step_plan *pace = &s->job.pace;
     uint64_t epoch = addend_count > 0 ? s->drafts[0]->batch / pace->epoch_batches : 0;
     for (size_t t = 0; t < s->table_count; t++) {
         struct ps_row_set set;

@@ -61,5 +61,5 @@ void ps_server_finish_update(struct ps_server *s)
     ps_staging_drop(s->staging, s->applied);
     s->applied = NULL;
     if (s->job.options.mode == PS_SYNC)
-        ps_staging_pass(s->staging, ps_pace_first_batch(&s->job.pace, s->version));
+        ps_staging_pass(s->staging, ps_step_plan_first_batch(&s->job.pace, s->version));
 }

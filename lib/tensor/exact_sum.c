@@ -6,9 +6,9 @@
 #define BASE ((int64_t)1 << 32)
 
 /* Brings every digit but the top one into [-BASE / 2, BASE / 2). That form is unique. */
-static void carry(struct ps_exact *sum)
+static void carry(struct ps_exact_sum *sum)
 {
-    for (size_t i = 0; i + 1 < PS_EXACT_DIGIT_COUNT; i++) {
+    for (size_t i = 0; i + 1 < PS_EXACT_SUM_DIGIT_COUNT; i++) {
         int64_t kept = ((sum->digits[i] + BASE / 2) & (BASE - 1)) - BASE / 2;
         sum->digits[i + 1] += (sum->digits[i] - kept) / BASE;
         sum->digits[i] = kept;
@@ -16,7 +16,7 @@ static void carry(struct ps_exact *sum)
     sum->uncarried_count = 0;
 }
 
-void ps_exact_add(struct ps_exact *sum, double term)
+void ps_exact_sum_add(struct ps_exact_sum *sum, double term)
 {
     if (!isfinite(term)) {
         sum->is_undefined = true;
@@ -36,30 +36,30 @@ void ps_exact_add(struct ps_exact *sum, double term)
         carry(sum);
 }
 
-void ps_exact_merge(struct ps_exact *sum, const struct ps_exact *other)
+void ps_exact_sum_merge(struct ps_exact_sum *sum, const struct ps_exact_sum *other)
 {
-    for (size_t i = 0; i < PS_EXACT_DIGIT_COUNT; i++)
+    for (size_t i = 0; i < PS_EXACT_SUM_DIGIT_COUNT; i++)
         sum->digits[i] += other->digits[i];
     sum->is_undefined |= other->is_undefined;
     carry(sum);
 }
 
-double ps_exact_value(const struct ps_exact *sum)
+double ps_exact_sum_value(const struct ps_exact_sum *sum)
 {
-    struct ps_exact carried = *sum;
+    struct ps_exact_sum carried = *sum;
     carry(&carried);
     double value = 0;
-    for (int i = 0; i < PS_EXACT_DIGIT_COUNT; i++)
+    for (int i = 0; i < PS_EXACT_SUM_DIGIT_COUNT; i++)
         if (carried.digits[i])
             value += ldexp((double)carried.digits[i], 32 * i - 1074);
     return sum->is_undefined ? NAN : value;
 }
 
-void ps_exact_put(struct ps_buffer *buffer, const struct ps_exact *sum)
+void ps_exact_sum_put(struct ps_buffer *buffer, const struct ps_exact_sum *sum)
 {
-    struct ps_exact carried = *sum;
+    struct ps_exact_sum carried = *sum;
     carry(&carried);
-    size_t first = 0, end = PS_EXACT_DIGIT_COUNT;
+    size_t first = 0, end = PS_EXACT_SUM_DIGIT_COUNT;
     while (end > 0 && carried.digits[end - 1] == 0)
         end--;
     while (first < end && carried.digits[first] == 0)
@@ -71,11 +71,11 @@ void ps_exact_put(struct ps_buffer *buffer, const struct ps_exact *sum)
         ps_put_u32(buffer, (uint32_t)carried.digits[i]);
 }
 
-void ps_exact_get(struct ps_cursor *cursor, struct ps_exact *sum)
+void ps_exact_sum_get(struct ps_cursor *cursor, struct ps_exact_sum *sum)
 {
-    *sum = (struct ps_exact){.is_undefined = ps_get_u8(cursor)};
+    *sum = (struct ps_exact_sum){.is_undefined = ps_get_u8(cursor)};
     size_t first = ps_get_u8(cursor), end = ps_get_u8(cursor);
-    if (ps_cursor_require(cursor, end <= PS_EXACT_DIGIT_COUNT))
+    if (ps_cursor_require(cursor, end <= PS_EXACT_SUM_DIGIT_COUNT))
         for (size_t i = first; i < end; i++)
             sum->digits[i] = (int32_t)ps_get_u32(cursor);
 }

@@ -139,20 +139,20 @@ void ps_layout_initialise(const struct ps_layout *layout, uint64_t seed, struct 
     }
 }
 
-void ps_slice_add_squares(struct ps_exact *sum, struct ps_slice slice, const float *values)
+void ps_slice_add_squares(struct ps_exact_sum *sum, struct ps_slice slice, const float *values)
 {
     for (size_t at = slice.first; at < slice.end;) {
         size_t end = PS_MIN(slice.end, (at / GRAIN + 1) * GRAIN);
         double squares = 0;
         for (; at < end; at++, values++)
             squares += (double)*values * *values;
-        ps_exact_add(sum, squares);
+        ps_exact_sum_add(sum, squares);
     }
 }
 
-float ps_clip_scale(const struct ps_exact *squares, double limit)
+float ps_clip_scale(const struct ps_exact_sum *squares, double limit)
 {
-    return (float)fmin(1, limit / (sqrt(ps_exact_value(squares)) + 1e-6));
+    return (float)fmin(1, limit / (sqrt(ps_exact_sum_value(squares)) + 1e-6));
 }
 
 PS_FOR_EACH_ISA bool ps_floats_are_finite(const float *values, size_t count)

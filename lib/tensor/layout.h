@@ -77,10 +77,10 @@ void ps_layout_initialise(const struct ps_layout *layout, uint64_t seed, struct 
 
 /* Adds up the squares of values, which are the floats `slice` of one tensor. The total is the same
  * however ps_slice_of cuts the block. */
-void ps_slice_add_squares(struct ps_exact *sum, struct ps_slice slice, const float *values);
+void ps_slice_add_squares(struct ps_exact_sum *sum, struct ps_slice slice, const float *values);
 
 /* The factor that brings a gradient's norm down to limit, as clip_grad_norm_ computes it. */
-float ps_clip_scale(const struct ps_exact *squares, double limit);
+float ps_clip_scale(const struct ps_exact_sum *squares, double limit);
 
 bool ps_floats_are_finite(const float *values, size_t count);
 

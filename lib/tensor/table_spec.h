@@ -18,8 +18,8 @@ struct ps_table {
 struct ps_row_set {
     size_t count;
     const uint64_t *keys;
-    const uint32_t *sightings; /* how often the batch holds each key */
-    float *values;             /* [count, width] */
+    const uint32_t *frequencies; /* how often the batch holds each key */
+    float *values;               /* [count, width] */
     float *gradient;  /* likewise, in training; a run writes all of it unless it is frozen */
     uint8_t *has_row; /* [count], in evaluation: whether each key has a row; or NULL */
 };

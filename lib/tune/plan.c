@@ -13,7 +13,7 @@ enum { FORMAT = 1, TEXT_MAX = 16 << 20 };
 #define PLAN_FILE "%s/search"
 
 struct saved {
-    struct ps_plan_terms terms;
+    struct ps_plan_config config;
     uint64_t format;
     const char *start_folder;
 };
@@ -23,11 +23,11 @@ struct saved {
 static const struct ps_option keys[] = {
     {"format", PS_OPTION_COUNT, AT(format)},
     {"started-in", PS_OPTION_TEXT, AT(start_folder)},
-    {"vary", PS_OPTION_LIST, AT(terms.vary)},
-    {"best", PS_OPTION_TEXT, AT(terms.metric)},
-    {"trials", PS_OPTION_COUNT, AT(terms.trial_count), .low = 1, .high = PS_TRIALS_MAX},
-    {"rungs", PS_OPTION_COUNT, AT(terms.rung_count), .low = 1, .high = PS_RUNGS_MAX},
-    {"reduction", PS_OPTION_COUNT, AT(terms.reduction), .low = 2, .high = 1000},
+    {"vary", PS_OPTION_LIST, AT(config.vary)},
+    {"best", PS_OPTION_TEXT, AT(config.metric)},
+    {"trials", PS_OPTION_COUNT, AT(config.trial_count), .low = 1, .high = PS_TRIALS_MAX},
+    {"rungs", PS_OPTION_COUNT, AT(config.rung_count), .low = 1, .high = PS_RUNGS_MAX},
+    {"reduction", PS_OPTION_COUNT, AT(config.reduction), .low = 2, .high = 1000},
     {0},
 };
 
@@ -79,7 +79,7 @@ static int anchor_paths(struct ps_settings *job, const char *folder, struct ps_a
 }
 
 /* What a resume cannot change. */
-static const char *text_of(const struct ps_plan_terms *t, const struct ps_settings *job,
+static const char *text_of(const struct ps_plan_config *t, const struct ps_settings *job,
                            struct ps_arena *arena, struct ps_error *err)
 {
     struct ps_settings own = {0};
@@ -96,8 +96,8 @@ static const char *text_of(const struct ps_plan_terms *t, const struct ps_settin
 static int check_unchanged(struct ps_plan *p, const struct saved *saved,
                            const struct ps_settings *saved_job, struct ps_error *err)
 {
-    const char *now = text_of(&p->terms, &p->job, &p->arena, err),
-               *then = now ? text_of(&saved->terms, saved_job, &p->arena, err) : NULL;
+    const char *now = text_of(&p->config, &p->job, &p->arena, err),
+               *then = now ? text_of(&saved->config, saved_job, &p->arena, err) : NULL;
     if (!then)
         return -1;
     size_t line = 0;
@@ -107,13 +107,13 @@ static int check_unchanged(struct ps_plan *p, const struct saved *saved,
         return ps_fail(err, "cannot resume %s: it was started with `%.*s` where this has `%.*s`",
                        p->folder, (int)strcspn(then + line, "\n"), then + line,
                        (int)strcspn(now + line, "\n"), now + line);
-    if (p->terms.trial_count < saved->terms.trial_count)
+    if (p->config.trial_count < saved->config.trial_count)
         return ps_fail(err, "cannot resume %s with fewer than its %ju --trials", p->folder,
-                       (uintmax_t)saved->terms.trial_count);
+                       (uintmax_t)saved->config.trial_count);
     return 0;
 }
 
-static void fill_in(struct ps_plan_terms *t, const struct ps_plan_terms *fallback)
+static void fill_in(struct ps_plan_config *t, const struct ps_plan_config *fallback)
 {
     t->vary = t->vary.count ? t->vary : fallback->vary;
     t->metric = t->metric ? t->metric : fallback->metric;
@@ -124,7 +124,7 @@ static void fill_in(struct ps_plan_terms *t, const struct ps_plan_terms *fallbac
 
 static int count_trials(struct ps_plan *p, struct ps_error *err)
 {
-    uint64_t grid_count = p->space.grid_count, *count = &p->terms.trial_count;
+    uint64_t grid_count = p->space.grid_count, *count = &p->config.trial_count;
     if (*count == 0 && grid_count == 0)
         return ps_fail_usage(err, "a range in --vary needs --trials");
     if (*count == 0 && grid_count > PS_TRIALS_MAX)
@@ -140,7 +140,7 @@ static int count_trials(struct ps_plan *p, struct ps_error *err)
 static int check_trials(struct ps_plan *p, struct ps_error *err)
 {
     int result = 0;
-    for (size_t trial = 0; result == 0 && trial < p->terms.trial_count; trial++) {
+    for (size_t trial = 0; result == 0 && trial < p->config.trial_count; trial++) {
         struct ps_arena arena = {0};
         result = ps_plan_trial(p, trial, &(struct ps_settings){0}, &arena, err) ? 0 : -1;
         ps_arena_free(&arena);
@@ -151,44 +151,46 @@ static int check_trials(struct ps_plan *p, struct ps_error *err)
 static int settle(struct ps_plan *p, struct ps_error *err)
 {
     struct ps_job_options o;
-    fill_in(&p->terms, &(struct ps_plan_terms){.metric = "loss", .rung_count = 3, .reduction = 3});
+    fill_in(&p->config,
+            &(struct ps_plan_config){.metric = "loss", .rung_count = 3, .reduction = 3});
     if (ps_job_options_read(&o, &p->arena, &p->job, err) < 0)
         return -1;
     p->seed = o.seed;
     p->worker_count = o.workers;
-    if (p->terms.vary.count == 0)
+    if (p->config.vary.count == 0)
         return ps_fail_usage(err, "a new search needs --vary");
     if (o.valid.count == 0)
         return ps_fail_usage(err, "a search needs --valid, to compare its trials on");
     if (o.stream || o.pause_at.count > 0)
         return ps_fail_usage(err, "a search cannot take --%s", o.stream ? "stream" : "pause-at");
-    return ps_space_parse(&p->space, &p->arena, &p->terms.vary, err) < 0 || count_trials(p, err) < 0
+    return ps_space_parse(&p->space, &p->arena, &p->config.vary, err) < 0 ||
+                   count_trials(p, err) < 0
                ? -1
                : check_trials(p, err);
 }
 
 static int claim(struct ps_plan *p, const char *path, struct ps_error *err)
 {
-    struct ps_setting items[] = {{"best", p->terms.metric}, {"started-in", p->start_folder}};
+    struct ps_setting items[] = {{"best", p->config.metric}, {"started-in", p->start_folder}};
     const char *own =
         ps_settings_text(&(struct ps_settings){items, PS_COUNT_OF(items)}, &p->arena, err);
-    const char *rest = own ? text_of(&p->terms, &p->job, &p->arena, err) : NULL;
+    const char *rest = own ? text_of(&p->config, &p->job, &p->arena, err) : NULL;
     const char *text = rest ? ps_arena_print(&p->arena, err, "format = %d\ntrials = %ju\n%s\n%s",
-                                             FORMAT, (uintmax_t)p->terms.trial_count, own, rest)
+                                             FORMAT, (uintmax_t)p->config.trial_count, own, rest)
                             : NULL;
     p->held = ps_run_unclaimed(p->folder);
     return text && ps_run_claim(&p->held, &p->arena, err) == 0 ? ps_output_line(path, text, err)
                                                                : -1;
 }
 
-int ps_plan_open(struct ps_plan *p, struct ps_plan_terms terms, struct ps_error *err)
+int ps_plan_open(struct ps_plan *p, struct ps_plan_config config, struct ps_error *err)
 {
-    *p = (struct ps_plan){.terms = terms, .held = ps_run_unclaimed(NULL)};
+    *p = (struct ps_plan){.config = config, .held = ps_run_unclaimed(NULL)};
     struct ps_job_options given;
     char here[PATH_MAX];
     if (!getcwd(here, sizeof here))
         return ps_fail_errno(err, "cannot find the working folder");
-    if (ps_setup_gather(&p->job, &given, &p->arena, terms.flags, err) < 0 ||
+    if (ps_setup_gather(&p->job, &given, &p->arena, config.flags, err) < 0 ||
         anchor_paths(&p->job, here, &p->arena, err) < 0)
         return -1;
     if (!(p->folder = given.dir))
@@ -203,7 +205,7 @@ int ps_plan_open(struct ps_plan *p, struct ps_plan_terms terms, struct ps_error 
     if (!(p->start_folder =
               saved.start_folder ? saved.start_folder : ps_arena_print(&p->arena, err, "%s", here)))
         return -1;
-    fill_in(&p->terms, &saved.terms);
+    fill_in(&p->config, &saved.config);
     if (p->job.count == 0)
         p->job = saved_job;
     return settle(p, err) < 0 || (saved.format && check_unchanged(p, &saved, &saved_job, err) < 0)

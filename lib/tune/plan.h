@@ -7,7 +7,7 @@
 enum { PS_TRIALS_MAX = 10000 };
 
 /* The pieces that a command line gives; 0 or NULL where it does not. */
-struct ps_plan_terms {
+struct ps_plan_config {
     const struct ps_settings *flags; /* the job's, with the search's folder as `dir` */
     struct ps_texts vary;
     const char *metric;
@@ -17,7 +17,7 @@ struct ps_plan_terms {
 /* It points into its own arena, and into the terms. */
 struct ps_plan {
     struct ps_arena arena;
-    struct ps_plan_terms terms; /* complete */
+    struct ps_plan_config config; /* complete */
     const char *folder;
     const char *start_folder; /* the first working folder, for paths among the varied values */
     struct ps_run held;
@@ -28,7 +28,7 @@ struct ps_plan {
 
 /* The folder is made, and locked, only once all else is sound. Whether it fails or not, the plan
  * must be closed. */
-PS_MUST_CHECK int ps_plan_open(struct ps_plan *plan, struct ps_plan_terms terms,
+PS_MUST_CHECK int ps_plan_open(struct ps_plan *plan, struct ps_plan_config config,
                                struct ps_error *err);
 void ps_plan_close(struct ps_plan *plan);
 

@@ -57,7 +57,7 @@ static int check_metric(struct ps_search *s, const struct ps_trial *trial, struc
     const char *run = ps_arena_print(arena, err, "%s/run", trial->folder);
     struct ps_candidate candidate = {run ? ps_checkpoint_open(run, err) : NULL, run};
     int result = candidate.checkpoint ? ps_candidate_model(&model, arena, candidate, err) : -1;
-    if (result == 0 && ps_tally_check_metric(&model, s->metric, &s->sense, err) < 0)
+    if (result == 0 && ps_metrics_update_check_metric(&model, s->metric, &s->sense, err) < 0)
         result = ps_fail_within(err, "--best");
     ps_checkpoint_close(candidate.checkpoint);
     return result;
@@ -129,7 +129,7 @@ static const char *const *command_of(const struct ps_search *s, size_t number, s
     ps_command_add(&c, "-c");
     ps_command_add(&c, ps_arena_print(a, err,
                                       "exec </dev/null >\"$1\" 2>\"$2\"; shift 2; exec %s \"$@\"",
-                                      s->terms.launcher ? s->terms.launcher : ""));
+                                      s->config.launcher ? s->config.launcher : ""));
     ps_command_add(&c, "launcher");
     ps_command_add(&c, ps_arena_print(a, err, SUMMARY_FILE, folder, rung + 1));
     ps_command_add(&c, ps_arena_print(a, err, LOG_FILE, folder, rung + 1));
@@ -139,7 +139,7 @@ static const char *const *command_of(const struct ps_search *s, size_t number, s
     ps_command_add(&c, ps_arena_print(a, err, "--dir=%s/run", folder));
     ps_command_add(&c, ps_arena_print(a, err, "--pause-at=%.17g%%",
                                       100 * ps_halving_share(&s->halving, rung)));
-    ps_command_add_settings(&c, &s->terms.passed);
+    ps_command_add_settings(&c, &s->config.passed);
     return ps_command_finish(&c);
 }
 
@@ -190,7 +190,7 @@ static void report_result(const struct ps_search *s, size_t number)
     struct ps_error line = {0};
     for (size_t i = 0; i < values->count; i++)
         ps_error_append(&line, " %s=%s", values->items[i].key, values->items[i].value);
-    ps_log_say(s->terms.log, PS_LOG_NOTE, "trial %zu, rung %zu of %zu: %s %.6g with%s", number + 1,
+    ps_log_say(s->config.log, PS_LOG_NOTE, "trial %zu, rung %zu of %zu: %s %.6g with%s", number + 1,
                s->halving.trials[number].done_count, s->halving.rung_count, s->metric,
                ps_search_value(s, number), line.text);
 }
@@ -210,7 +210,7 @@ static int take_exit(struct ps_search *s, size_t number, int wait_status, struct
         trial->try_count = 0;
         report_result(s, number);
     } else if (is_hopeless) {
-        ps_log_say(s->terms.log, PS_LOG_WARNING, "trial %zu failed: %s", number + 1, trial->cause);
+        ps_log_say(s->config.log, PS_LOG_WARNING, "trial %zu failed: %s", number + 1, trial->cause);
     }
     return 0;
 }
@@ -240,7 +240,7 @@ static int supervise(struct ps_search *s, int signals, struct ps_error *err)
 {
     int outcome = 0;
     for (bool has_told = false;;) {
-        for (size_t next; outcome == 0 && s->running_count < s->terms.parallel_count &&
+        for (size_t next; outcome == 0 && s->running_count < s->config.parallel_count &&
                           (next = ps_halving_next(&s->halving)) != PS_NO_TRIAL;)
             outcome = start(s, next, err);
         if (outcome != 0 && !has_told)
@@ -260,11 +260,11 @@ static int supervise(struct ps_search *s, int signals, struct ps_error *err)
     }
 }
 
-int ps_search_run(struct ps_search *s, const struct ps_plan *plan, struct ps_search_terms terms,
+int ps_search_run(struct ps_search *s, const struct ps_plan *plan, struct ps_search_config config,
                   struct ps_error *err)
 {
-    const struct ps_plan_terms *t = &plan->terms;
-    *s = (struct ps_search){plan, terms};
+    const struct ps_plan_config *t = &plan->config;
+    *s = (struct ps_search){plan, config};
     s->metric = ps_metric_split(t->metric, &s->sense);
     struct ps_standing *standings =
         ps_arena_allocate(&s->arena, t->trial_count, sizeof *standings, err);

@@ -10,7 +10,7 @@
 #include <jansson.h>
 
 /* All is borrowed. */
-struct ps_search_terms {
+struct ps_search_config {
     const struct ps_log *log;
     const char *launcher; /* words for the shell, or NULL */
     size_t parallel_count;
@@ -28,7 +28,7 @@ struct ps_trial {
 
 struct ps_search {
     const struct ps_plan *plan;
-    struct ps_search_terms terms;
+    struct ps_search_config config;
     struct ps_arena arena;
     struct ps_trial *trials;
     struct ps_halving halving;
@@ -41,7 +41,7 @@ struct ps_search {
 /* Returns 0 once every trial has had its turn, the number of a signal that stopped it, or -1. The
  * search must be closed. */
 PS_MUST_CHECK int ps_search_run(struct ps_search *search, const struct ps_plan *plan,
-                                struct ps_search_terms terms, struct ps_error *err);
+                                struct ps_search_config config, struct ps_error *err);
 void ps_search_close(struct ps_search *search);
 
 /* At its highest rung; NaN if there is none. */

@@ -15,13 +15,13 @@ static void measure(void *owner, uint64_t *vitals)
     }
 }
 
-struct ps_worker *ps_worker_new(struct ps_worker_host host, struct ps_tether_terms terms,
-                                struct ps_error *err)
+struct ps_worker *ps_worker_new(struct ps_worker_host host,
+                                struct ps_coordinator_client_config config, struct ps_error *err)
 {
     struct ps_worker *w = ps_allocate(1, sizeof *w, err);
     if (w) {
         w->host = host;
-        ps_tether_start(&w->tether, &w->host.port, terms);
+        ps_coordinator_client_start(&w->tether, &w->host.port, config);
         w->tether.measure = measure;
         w->tether.owner = w;
     }
@@ -31,7 +31,7 @@ struct ps_worker *ps_worker_new(struct ps_worker_host host, struct ps_tether_ter
 static void forget_job(struct ps_worker *w)
 {
     w->host.prepare(w->host.context, NULL, &(struct ps_error){0});
-    ps_replica_close(&w->replica);
+    ps_local_params_close(&w->replica);
     ps_arena_free(&w->job.arena);
     ps_buffer_free(&w->job_bytes);
 }
@@ -40,7 +40,7 @@ void ps_worker_free(struct ps_worker *w)
 {
     if (!w)
         return;
-    ps_transfer_close(&w->transfer);
+    ps_kv_client_close(&w->transfer);
     forget_job(w);
     ps_buffer_free(&w->metrics);
     free(w);
@@ -53,7 +53,7 @@ const struct ps_ending *ps_worker_ending(const struct ps_worker *w)
 
 void ps_worker_retire(struct ps_worker *w, int signal_number)
 {
-    ps_tether_retire(&w->tether, signal_number);
+    ps_coordinator_client_retire(&w->tether, signal_number);
 }
 
 void ps_worker_start_over(struct ps_worker *w)
@@ -65,12 +65,12 @@ void ps_worker_start_over(struct ps_worker *w)
     w->is_pulling = w->is_looking_up = false;
     w->last_version = 0;
     w->phase = PS_WORKER_JOINING;
-    ps_transfer_close(&w->transfer);
+    ps_kv_client_close(&w->transfer);
 }
 
 void ps_worker_leave(struct ps_worker *w, double now_ms, const struct ps_error *cause)
 {
-    ps_tether_leave(&w->tether, now_ms, cause);
+    ps_coordinator_client_leave(&w->tether, now_ms, cause);
     ps_worker_start_over(w);
 }
 
@@ -82,7 +82,7 @@ static int take_job(struct ps_worker *w, struct ps_span bytes, struct ps_error *
     forget_job(w);
     ps_put_bytes(&w->job_bytes, bytes.data, bytes.size);
     if (ps_buffer_check(&w->job_bytes, err) < 0 || ps_job_get(&w->job, bytes, err) < 0 ||
-        ps_replica_open(&w->replica, &w->job, err) < 0)
+        ps_local_params_open(&w->replica, &w->job, err) < 0)
         return -1;
     return w->host.prepare(w->host.context, &w->job, err);
 }
@@ -105,8 +105,8 @@ int ps_worker_take_welcome(struct ps_worker *w, const struct ps_message *welcome
     w->held_version = PS_NO_VERSION;
     w->batches_until_pull = 0;
     if (result == 0)
-        result = ps_transfer_open(&w->transfer, &w->host.port, &cluster, w->tether.terms.address,
-                                  w->job.layout.count, ps_job_patience_ms(&w->job), err);
+        result = ps_kv_client_open(&w->transfer, &w->host.port, &cluster, w->tether.config.address,
+                                   w->job.layout.count, ps_job_patience_ms(&w->job), err);
     ps_arena_free(&arena);
     return result;
 }

@@ -4,16 +4,16 @@
 
 #include <stdlib.h>
 
-static struct ps_slice whole_block(const struct ps_replica *r)
+static struct ps_slice whole_block(const struct ps_local_params *r)
 {
     return (struct ps_slice){0, r->job->layout.count};
 }
 
-int ps_replica_open(struct ps_replica *r, const struct ps_job *job, struct ps_error *err)
+int ps_local_params_open(struct ps_local_params *r, const struct ps_job *job, struct ps_error *err)
 {
-    *r = (struct ps_replica){job,
-                             .gradient = ps_allocate_block(job->layout.count * sizeof(float), err)};
-    if (!r->gradient || ps_cargo_open(&r->cargo, &job->layout, err) < 0)
+    *r = (struct ps_local_params){
+        job, .gradient = ps_allocate_block(job->layout.count * sizeof(float), err)};
+    if (!r->gradient || ps_sparse_batch_open(&r->sparse_batch, &job->layout, err) < 0)
         return -1;
     if (job->options.pull_every == 1)
         return (r->weights = ps_allocate_block(job->layout.count * sizeof(float), err)) ? 0 : -1;
@@ -28,30 +28,32 @@ int ps_replica_open(struct ps_replica *r, const struct ps_job *job, struct ps_er
     return 0;
 }
 
-void ps_replica_close(struct ps_replica *r)
+void ps_local_params_close(struct ps_local_params *r)
 {
     if (!r->local)
         free(r->weights);
     ps_store_free(r->local);
-    ps_cargo_close(&r->cargo);
+    ps_sparse_batch_close(&r->sparse_batch);
     free(r->gradient);
-    *r = (struct ps_replica){0};
+    *r = (struct ps_local_params){0};
 }
 
-void ps_replica_clip(const struct ps_replica *r)
+void ps_local_params_clip(const struct ps_local_params *r)
 {
     const struct ps_layout *layout = &r->job->layout;
     const struct ps_tensor *end = layout->tensors + layout->tensor_count;
-    struct ps_exact squares = {0};
+    struct ps_exact_sum squares = {0};
     for (const struct ps_tensor *tensor = layout->tensors; tensor < end; tensor++)
         if (tensor->kind == PS_TENSOR_DENSE && !tensor->is_frozen)
             ps_slice_add_squares(&squares, ps_tensor_within(tensor, whole_block(r)),
                                  r->gradient + tensor->offset);
     for (size_t t = 0; t < layout->table_count; t++)
-        ps_row_set_add_squares(&squares, ps_cargo_gradient(&r->cargo, t), layout->tables[t].width);
+        ps_row_set_add_squares(&squares, ps_sparse_batch_gradient(&r->sparse_batch, t),
+                               layout->tables[t].width);
     float scale = ps_clip_scale(&squares, r->job->options.clip);
     for (size_t t = 0; t < layout->table_count; t++)
-        ps_row_set_scale(ps_cargo_gradient(&r->cargo, t), layout->tables[t].width, scale);
+        ps_row_set_scale(ps_sparse_batch_gradient(&r->sparse_batch, t), layout->tables[t].width,
+                         scale);
     for (const struct ps_tensor *tensor = layout->tensors; tensor < end; tensor++) {
         size_t count = tensor->kind == PS_TENSOR_DENSE ? ps_shape_count(&tensor->shape) : 0;
         for (size_t i = 0; i < count; i++)
@@ -59,7 +61,7 @@ void ps_replica_clip(const struct ps_replica *r)
     }
 }
 
-int ps_replica_step(struct ps_replica *r, uint64_t version, struct ps_error *err)
+int ps_local_params_step(struct ps_local_params *r, uint64_t version, struct ps_error *err)
 {
     double rate = ps_job_rate(r->job, PS_MIN(version, r->job->pace.version_count - 1));
     rate /= ps_optimizer_friction(&r->job->options.optimizer);

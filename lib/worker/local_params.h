@@ -5,10 +5,10 @@
 #include "dense/store.h"
 
 /* Starts zeroed. */
-struct ps_replica {
+struct ps_local_params {
     const struct ps_job *job;
     float *weights, *gradient;
-    struct ps_cargo cargo;
+    struct ps_sparse_batch sparse_batch;
 
     /* With updates between pulls, the weights are this store's. */
     struct ps_store *local;
@@ -16,14 +16,14 @@ struct ps_replica {
 };
 
 /* Whether it fails or not, it must be closed. The job is borrowed. */
-PS_MUST_CHECK int ps_replica_open(struct ps_replica *replica, const struct ps_job *job,
-                                  struct ps_error *err);
-void ps_replica_close(struct ps_replica *replica);
+PS_MUST_CHECK int ps_local_params_open(struct ps_local_params *replica, const struct ps_job *job,
+                                       struct ps_error *err);
+void ps_local_params_close(struct ps_local_params *replica);
 
 /* Scales the gradient down to the job's --clip. */
-void ps_replica_clip(const struct ps_replica *replica);
+void ps_local_params_clip(const struct ps_local_params *replica);
 
 /* Applies the gradient to a local store's weights, at that version's rate. Its optimizer's slots
  * are its own, which no pull replaces. */
-PS_MUST_CHECK int ps_replica_step(struct ps_replica *replica, uint64_t version,
-                                  struct ps_error *err);
+PS_MUST_CHECK int ps_local_params_step(struct ps_local_params *replica, uint64_t version,
+                                       struct ps_error *err);

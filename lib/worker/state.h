@@ -20,13 +20,13 @@ enum ps_worker_phase {
 
 struct ps_worker {
     struct ps_worker_host host;
-    struct ps_tether tether;
-    struct ps_transfer transfer;
+    struct ps_coordinator_client tether;
+    struct ps_kv_client transfer;
     enum ps_worker_phase phase;
 
     struct ps_job job;
     struct ps_buffer job_bytes;
-    struct ps_replica replica;
+    struct ps_local_params replica;
     bool is_pulling, is_looking_up;
     uint64_t held_version, held_precision; /* of the weights, if they are exactly one version */
 

@@ -46,11 +46,11 @@ static void start_batch(struct ps_worker *w)
     bool has_weights = is_async_training(w) ? w->batches_until_pull > 0
                                             : w->held_version == w->task.version &&
                                                   w->held_precision == precision_of_task(w);
-    if (has_weights ? ps_transfer_is_pushing(&w->transfer) : !ps_transfer_is_quiet(&w->transfer))
+    if (has_weights ? ps_kv_client_is_pushing(&w->transfer) : !ps_kv_client_is_quiet(&w->transfer))
         return;
     if (!has_weights) {
         expect_weights(w);
-        ps_transfer_pull(
+        ps_kv_client_pull(
             &w->transfer,
             (struct ps_message){PS_PULL, .version = w->task.version, .code = reading_of_task(w),
                                 .precision = precision_of_task(w), .scale = look_ahead(w)},
@@ -108,19 +108,19 @@ static void report(struct ps_worker *w, enum ps_task_outcome outcome, const char
         message.body = ps_buffer_span(&w->metrics);
     else
         w->batches_until_pull = 0;
-    ps_tether_send(&w->tether, message);
+    ps_coordinator_client_send(&w->tether, message);
     w->phase = PS_WORKER_IDLE;
     w->refusal_count = 0;
     if (outcome == PS_TASK_DONE && --w->batches_left > 0) {
-        w->task.batch = ps_pace_follower(&w->job.pace, w->task.batch);
+        w->task.batch = ps_step_plan_follower(&w->job.pace, w->task.batch);
         w->phase = PS_WORKER_STARTING;
     }
 }
 
 static void note_arrivals(struct ps_worker *w)
 {
-    const struct ps_transfer *t = &w->transfer;
-    if (!w->is_pulling || ps_transfer_pulled_end(t) != SIZE_MAX)
+    const struct ps_kv_client *t = &w->transfer;
+    if (!w->is_pulling || ps_kv_client_pulled_end(t) != SIZE_MAX)
         return;
     w->is_pulling = false;
     w->base_version = t->version;
@@ -141,11 +141,11 @@ static bool check_gradient(struct ps_worker *w, size_t first)
         return false;
     w->checked = first;
     if (!w->has_begun_push)
-        ps_transfer_push(&w->transfer,
-                         (struct ps_message){PS_PUSH, .attempt = w->attempt,
-                                             .version = w->base_version, .batch = w->task.batch,
-                                             .precision = w->job.options.wire},
-                         whole_block(w), w->replica.gradient);
+        ps_kv_client_push(&w->transfer,
+                          (struct ps_message){PS_PUSH, .attempt = w->attempt,
+                                              .version = w->base_version, .batch = w->task.batch,
+                                              .precision = w->job.options.wire},
+                          whole_block(w), w->replica.gradient);
     w->has_begun_push = true;
     return true;
 }
@@ -155,54 +155,54 @@ static bool check_rows(struct ps_worker *w)
 {
     if (w->has_added_rows)
         return true;
-    if (!ps_cargo_is_finite(&w->replica.cargo) || !check_gradient(w, w->checked))
+    if (!ps_sparse_batch_is_finite(&w->replica.sparse_batch) || !check_gradient(w, w->checked))
         return false;
-    ps_transfer_add_rows(&w->transfer, &w->replica.cargo);
+    ps_kv_client_add_rows(&w->transfer, &w->replica.sparse_batch);
     return w->has_added_rows = true;
 }
 
 static void feed_host(struct ps_worker *w)
 {
-    const struct ps_transfer *t = &w->transfer;
+    const struct ps_kv_client *t = &w->transfer;
     if ((w->is_pulling && t->pull.is_refused) || (w->is_looking_up && t->lookup.is_refused)) {
         w->host.abandon(w->host.context);
         return;
     }
-    w->host.supply(w->host.context, w->is_pulling ? ps_transfer_pulled_end(t) : SIZE_MAX);
-    if (w->is_looking_up && ps_transfer_has_rows(t)) {
+    w->host.supply(w->host.context, w->is_pulling ? ps_kv_client_pulled_end(t) : SIZE_MAX);
+    if (w->is_looking_up && ps_kv_client_has_rows(t)) {
         w->is_looking_up = false;
         w->host.supply_rows(w->host.context);
     }
-    bool has_news = w->offered < w->checked || (w->offers_rows && !w->has_added_rows);
-    if (w->is_pulling || !has_news || must_clip(w))
+    bool has_event = w->offered < w->checked || (w->offers_rows && !w->has_added_rows);
+    if (w->is_pulling || !has_event || must_clip(w))
         return;
     if (check_gradient(w, w->offered) && (!w->offers_rows || check_rows(w)))
-        ps_transfer_offer(&w->transfer, w->checked);
+        ps_kv_client_offer(&w->transfer, w->checked);
     w->offered = w->checked;
 }
 
 static void end_push(struct ps_worker *w)
 {
     if (!isfinite(ps_metrics_loss(&w->result.metrics)) || !check_gradient(w, 0) || !check_rows(w)) {
-        ps_transfer_drop_push(&w->transfer);
+        ps_kv_client_drop_push(&w->transfer);
         report(w, PS_TASK_FAILED, PS_DIVERGED_TEXT);
         return;
     }
     if (must_clip(w))
-        ps_replica_clip(&w->replica);
+        ps_local_params_clip(&w->replica);
     /* In sync mode the next pull is there before the servers have made its version. */
     bool pulls_too = is_async_training(w) && !w->replica.local;
     if (pulls_too)
         expect_weights(w);
     w->phase = PS_WORKER_PUSHING;
-    ps_transfer_end_push(&w->transfer, is_async_training(w), pulls_too ? w->replica.weights : NULL,
-                         look_ahead(w));
+    ps_kv_client_end_push(&w->transfer, is_async_training(w), pulls_too ? w->replica.weights : NULL,
+                          look_ahead(w));
 }
 
 static int conclude(struct ps_worker *w, struct ps_error *err)
 {
     if (w->task.is_last) {
-        ps_tether_send(&w->tether, (struct ps_message){PS_KEPT});
+        ps_coordinator_client_send(&w->tether, (struct ps_message){PS_KEPT});
         w->phase = PS_WORKER_IDLE;
         return 0;
     }
@@ -217,7 +217,7 @@ static int conclude(struct ps_worker *w, struct ps_error *err)
         *err = w->result.error;
         if (ps_error_is_the_workers(err))
             return -1;
-        ps_transfer_drop_push(&w->transfer);
+        ps_kv_client_drop_push(&w->transfer);
         report(w, PS_TASK_FAILED, err->text);
     } else if (w->task.is_training) {
         end_push(w);
@@ -231,7 +231,7 @@ static int finish_push(struct ps_worker *w, struct ps_error *err)
 {
     if (w->transfer.push.is_refused) {
         if (++w->refusal_count >= REFUSALS_UNTIL_STARVING)
-            ps_tether_send(&w->tether, (struct ps_message){PS_STARVING});
+            ps_coordinator_client_send(&w->tether, (struct ps_message){PS_STARVING});
         if (w->replica.local)
             w->batches_until_pull = 0;
         w->phase = PS_WORKER_STARTING;
@@ -240,7 +240,7 @@ static int finish_push(struct ps_worker *w, struct ps_error *err)
     w->usual_staleness += STALENESS_WEIGHT * ((double)w->transfer.staleness - w->usual_staleness);
     if (w->replica.local) {
         w->batches_until_pull--;
-        if (ps_replica_step(&w->replica, w->base_version++, err) < 0)
+        if (ps_local_params_step(&w->replica, w->base_version++, err) < 0)
             return -1;
     }
     report(w, PS_TASK_DONE, "");
@@ -250,18 +250,19 @@ static int finish_push(struct ps_worker *w, struct ps_error *err)
 /* Goes through every phase that has what it waits for. */
 static int advance(struct ps_worker *w, struct ps_error *err)
 {
-    const struct ps_transfer *t = &w->transfer;
+    const struct ps_kv_client *t = &w->transfer;
     note_arrivals(w);
-    if (w->phase == PS_WORKER_CONNECTING && ps_transfer_is_quiet(t)) {
+    if (w->phase == PS_WORKER_CONNECTING && ps_kv_client_is_quiet(t)) {
         w->phase = PS_WORKER_IDLE;
-        ps_tether_settle(&w->tether, &w->job);
-        ps_tether_send(&w->tether, (struct ps_message){PS_READY, .generation = t->generation});
+        ps_coordinator_client_settle(&w->tether, &w->job);
+        ps_coordinator_client_send(&w->tether,
+                                   (struct ps_message){PS_READY, .generation = t->generation});
     }
     bool is_reading = w->is_pulling || w->is_looking_up;
-    if (w->phase == PS_WORKER_COMPUTED && (!is_reading || ps_transfer_is_quiet(t)) &&
+    if (w->phase == PS_WORKER_COMPUTED && (!is_reading || ps_kv_client_is_quiet(t)) &&
         conclude(w, err) < 0)
         return -1;
-    if (w->phase == PS_WORKER_PUSHING && !ps_transfer_is_pushing(t) && finish_push(w, err) < 0)
+    if (w->phase == PS_WORKER_PUSHING && !ps_kv_client_is_pushing(t) && finish_push(w, err) < 0)
         return -1;
     if (w->phase == PS_WORKER_IDLE && w->last_version) {
         w->task = (struct ps_task){
@@ -287,12 +288,12 @@ void ps_worker_step(struct ps_worker *w, const struct ps_input *input)
 {
     struct ps_error err;
     ps_worker_spend(w, input->now_ms);
-    enum ps_tether_news news = ps_tether_step(&w->tether, input);
-    if (news == PS_TETHER_LOST)
+    enum ps_coordinator_client_event event = ps_coordinator_client_step(&w->tether, input);
+    if (event == PS_COORDINATOR_CLIENT_LOST)
         ps_worker_start_over(w);
-    if ((news == PS_TETHER_MESSAGE && obey(w, &input->message, &err) < 0) ||
-        (news == PS_TETHER_OTHER &&
-         ps_transfer_step(&w->transfer, input, &err) == PS_TRANSFER_BROKEN))
+    if ((event == PS_COORDINATOR_CLIENT_MESSAGE && obey(w, &input->message, &err) < 0) ||
+        (event == PS_COORDINATOR_CLIENT_OTHER &&
+         ps_kv_client_step(&w->transfer, input, &err) == PS_KV_CLIENT_BROKEN))
         ps_worker_leave(w, input->now_ms, &err);
     /* Weights that were pulled with a push grow stale while there is no task. */
     if (input->kind == PS_INPUT_TICK && w->phase == PS_WORKER_IDLE && !w->is_pulling &&
@@ -305,7 +306,7 @@ void ps_worker_want_rows(struct ps_worker *w, struct ps_row_set *sets, bool want
                          double now_ms)
 {
     struct ps_error err;
-    if (ps_cargo_load(&w->replica.cargo, sets, w->transfer.leg_count, &err) < 0) {
+    if (ps_sparse_batch_load(&w->replica.sparse_batch, sets, w->transfer.leg_count, &err) < 0) {
         ps_worker_leave(w, now_ms, &err);
         return;
     }
@@ -314,11 +315,11 @@ void ps_worker_want_rows(struct ps_worker *w, struct ps_row_set *sets, bool want
         return;
     }
     w->is_looking_up = true;
-    ps_transfer_look_up(
+    ps_kv_client_look_up(
         &w->transfer,
         (struct ps_message){PS_LOOKUP, .version = w->task.version, .code = reading_of_task(w),
                             .count = w->task.is_training, .precision = precision_of_task(w)},
-        &w->replica.cargo);
+        &w->replica.sparse_batch);
     go_on(w, now_ms);
 }
 
@@ -334,8 +335,8 @@ void ps_worker_offer(struct ps_worker *w, size_t first, bool has_rows, double no
 void ps_worker_note_progress(const struct ps_worker *w)
 {
     if (w->phase == PS_WORKER_COMPUTING && !w->task.is_training && !w->task.is_last)
-        ps_tether_send(&w->tether, (struct ps_message){PS_REPORT, .attempt = w->attempt,
-                                                       .code = PS_TASK_ONGOING});
+        ps_coordinator_client_send(&w->tether, (struct ps_message){PS_REPORT, .attempt = w->attempt,
+                                                                   .code = PS_TASK_ONGOING});
 }
 
 void ps_worker_computed(struct ps_worker *w, const struct ps_task_result *result, double now_ms)
@@ -357,5 +358,5 @@ bool ps_worker_is_pushing(const struct ps_worker *w)
 
 void *ps_worker_place(const struct ps_worker *w, ps_peer peer, const struct ps_message *message)
 {
-    return ps_transfer_place(&w->transfer, peer, message);
+    return ps_kv_client_place(&w->transfer, peer, message);
 }

@@ -50,7 +50,8 @@ struct ps_worker_host {
 struct ps_worker;
 
 PS_MUST_CHECK struct ps_worker *ps_worker_new(struct ps_worker_host host,
-                                              struct ps_tether_terms terms, struct ps_error *err);
+                                              struct ps_coordinator_client_config config,
+                                              struct ps_error *err);
 
 /* No task may be being computed. */
 void ps_worker_free(struct ps_worker *worker);
@@ -67,7 +68,7 @@ void ps_worker_offer(struct ps_worker *worker, size_t first, bool has_rows, doub
 void ps_worker_note_progress(const struct ps_worker *worker);
 void ps_worker_computed(struct ps_worker *worker, const struct ps_task_result *result,
                         double now_ms);
-/* As ps_tether_retire. */
+/* As ps_coordinator_client_retire. */
 void ps_worker_retire(struct ps_worker *worker, int signal_number);
 const struct ps_ending *ps_worker_ending(const struct ps_worker *worker);
 

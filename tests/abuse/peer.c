@@ -68,24 +68,25 @@ void hold(void)
 
 struct peer peer_new(const struct target *target, const struct ps_key *key, uint8_t service)
 {
-    struct ps_channel_terms terms = {key, true, service, ps_ciphers_at_hand(), PS_PROTOCOL_VERSION};
-    struct peer peer = {dial(target->port, 1), ps_channel_new(terms, &err)};
+    struct ps_channel_config config = {key, true, service, ps_ciphers_at_hand(),
+                                       PS_PROTOCOL_VERSION};
+    struct peer peer = {dial(target->port, 1), ps_channel_new(config, &err)};
     expect(peer.channel);
     return peer;
 }
 
-static enum ps_channel_news hear(struct peer *peer, struct ps_frame *frame)
+static enum ps_channel_event hear(struct peer *peer, struct ps_frame *frame)
 {
-    enum ps_channel_news news;
-    while ((news = ps_channel_next(peer->channel, frame, &err)) == PS_CHANNEL_HUNGRY) {
+    enum ps_channel_event event;
+    while ((event = ps_channel_next(peer->channel, frame, &err)) == PS_CHANNEL_HUNGRY) {
         size_t size;
         uint8_t *room = ps_channel_room(peer->channel, &size);
         if ((size = receive(peer->descriptor, room, size)) == 0)
             break;
         ps_channel_received(peer->channel, size);
     }
-    expect(news != PS_CHANNEL_FAILED);
-    return news;
+    expect(event != PS_CHANNEL_FAILED);
+    return event;
 }
 
 struct peer peer_open(const struct target *target, uint8_t service)

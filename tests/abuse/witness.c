@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { HALF_SIZE = PS_KEY_SIZE / 2, HALVES_MAX = 256, TERMS_SIZE = 4 };
+enum { HALF_SIZE = PS_KEY_SIZE / 2, HALVES_MAX = 256, CONFIG_SIZE = 4 };
 
 static void note(const struct ps_file *file, const uint8_t secret[PS_KEY_SIZE])
 {
@@ -28,7 +28,7 @@ static void converse(const struct target *target, uint8_t service, unsigned ciph
                      const struct ps_file *secrets)
 {
     uint8_t greeting[GREETING_SIZE] = "pskit\n\2", answer[ANSWER_SIZE], ephemeral[PS_KEY_SIZE];
-    const uint8_t offer[TERMS_SIZE] = {(uint8_t)ciphers, service};
+    const uint8_t offer[CONFIG_SIZE] = {(uint8_t)ciphers, service};
     struct ps_noise noise;
     struct ps_cipher sending, receiving;
     int descriptor = dial(target->port, 1);
@@ -39,7 +39,7 @@ static void converse(const struct target *target, uint8_t service, unsigned ciph
     expect(ps_noise_write(&noise, greeting + PREAMBLE_SIZE, (struct ps_span){offer, sizeof offer}));
     expect(put(descriptor, (struct ps_span){greeting, sizeof greeting}));
     expect(get(descriptor, answer, sizeof answer));
-    expect(ps_noise_read(&noise, answer + PREAMBLE_SIZE + 1, TERMS_SIZE));
+    expect(ps_noise_read(&noise, answer + PREAMBLE_SIZE + 1, CONFIG_SIZE));
     note(secrets, noise.chaining_key);
     ps_noise_split(&noise, (enum ps_cipher_kind)answer[PREAMBLE_SIZE + 1 + 32], &sending,
                    &receiving);

@@ -33,8 +33,8 @@ struct trips {
     float *out, *in;
     size_t count;
     int descriptor;
-    struct ps_wire wire;
-    struct ps_transfer transfer;
+    struct ps_tcp_port wire;
+    struct ps_kv_client transfer;
     uint64_t batch;
 };
 
@@ -93,28 +93,28 @@ static void time_echo(struct trips *t)
 static struct ps_input next_input(struct trips *t)
 {
     struct ps_input input;
-    while (ps_wire_next(&t->wire, &input) != PS_WIRE_INPUT)
+    while (ps_tcp_port_next(&t->wire, &input) != PS_WIRE_INPUT)
         continue;
     return input;
 }
 
 static void await_transfer(struct trips *t)
 {
-    enum ps_transfer_news news = PS_TRANSFER_PENDING;
-    while (news == PS_TRANSFER_PENDING) {
+    enum ps_kv_client_event event = PS_KV_CLIENT_PENDING;
+    while (event == PS_KV_CLIENT_PENDING) {
         struct ps_input input = next_input(t);
-        news = ps_transfer_step(&t->transfer, &input, &err);
+        event = ps_kv_client_step(&t->transfer, &input, &err);
     }
-    require(news == PS_TRANSFER_DONE);
+    require(event == PS_KV_CLIENT_DONE);
 }
 
 static void job_trip(struct trips *t)
 {
-    ps_transfer_push(
+    ps_kv_client_push(
         &t->transfer,
         (struct ps_message){PS_PUSH, .attempt = 1, .version = t->batch, .batch = t->batch},
         (struct ps_slice){0, t->count}, t->out);
-    ps_transfer_end_push(&t->transfer, true, t->in, 0);
+    ps_kv_client_end_push(&t->transfer, true, t->in, 0);
     await_transfer(t);
     if (t->transfer.version != ++t->batch)
         require(ps_fail(&err, "the server did not apply a gradient") == 0);
@@ -139,7 +139,7 @@ static uint64_t learn_generation(struct trips *t, const char *address)
 
 static void *place(void *context, ps_peer peer, const struct ps_message *message)
 {
-    return ps_transfer_place(context, peer, message);
+    return ps_kv_client_place(context, peer, message);
 }
 
 static void ignore_line(void *context, enum ps_log_level level, const char *text)
@@ -151,11 +151,11 @@ static void time_job(struct trips *t, const char *address, const char *seal)
     static struct ps_key key;
     key.seal = strcmp(seal, "auth") == 0 ? PS_SEAL_AUTH : PS_SEAL_ENCRYPT;
     require(ps_key_load(&key, NULL, &(struct ps_log){.line = ignore_line}, &err) == 0 &&
-            ps_wire_open(&t->wire, &key, &err) == 0);
-    ps_wire_place(&t->wire, place, &t->transfer);
+            ps_tcp_port_open(&t->wire, &key, &err) == 0);
+    ps_tcp_port_place(&t->wire, place, &t->transfer);
     struct ps_cluster cluster = {learn_generation(t, address), 1, &(struct ps_address){""}};
-    require(ps_transfer_open(&t->transfer, &t->wire.port, &cluster, address, t->count, PATIENCE_MS,
-                             &err) == 0);
+    require(ps_kv_client_open(&t->transfer, &t->wire.port, &cluster, address, t->count, PATIENCE_MS,
+                              &err) == 0);
     await_transfer(t);
     measure(t, job_trip);
     float first = t->in[0];

@@ -16,28 +16,28 @@ static bool has_norm(const struct op_case *c)
 }
 
 static void compare_step(struct op_comparison *comparison, const struct op_case *c,
-                         struct op_trial *t, struct rig_terms terms, const struct ps_pass *found,
+                         struct op_trial *t, struct rig_config config, const struct ps_pass *found,
                          const struct ps_pass *wanted)
 {
     static const double shares[] = {[PS_FP32] = 2e-5, [PS_BF16] = 0.03, [PS_TF32] = 0.004};
     /* A real GPU may take Winograd's method, which rounds more. */
     double least = rig_is_stand_in() ? 0 : 1e-4;
-    *comparison = op_comparison_for(c, fmax(shares[terms.precision], least));
+    *comparison = op_comparison_for(c, fmax(shares[config.precision], least));
     /* One case has inputs of up to 100, which make kinks of its curves. */
     bool is_smooth =
         !op_case_has_kinks(c) && !has_norm(c) && !strstr(c->body, "normalize(0, 0.01)");
-    if (terms.precision == PS_FP32 || is_smooth) {
+    if (config.precision == PS_FP32 || is_smooth) {
         op_compare_passes(comparison, t, found, wanted);
         return;
     }
     /* A share of the numbers cross a kink, so a gradient is off by about the root of that. */
     if (t->purpose == PS_FOR_TRAINING)
-        comparison->share = sqrt(shares[terms.precision]);
+        comparison->share = sqrt(shares[config.precision]);
     rig_compare_lengths(comparison, t, found, wanted);
 }
 
 /* Returns whether the result differs from the reference's by more than fp32's rounding. */
-static bool try_case(const struct op_case *c, enum ps_purpose purpose, struct rig_terms terms,
+static bool try_case(const struct op_case *c, enum ps_purpose purpose, struct rig_config config,
                      uint64_t seed, struct op_comparison *comparison)
 {
     struct op_trial t;
@@ -45,11 +45,11 @@ static bool try_case(const struct op_case *c, enum ps_purpose purpose, struct ri
     struct op_comparison strict = {2e-5, 1};
     op_trial_open(&t, c, purpose, seed);
     rig_make_steps(&t, steps);
-    rig_run_steps(&t, terms, steps, found);
+    rig_run_steps(&t, config, steps, found);
     *comparison->complaint = '\0';
     for (size_t i = 0; i < RIG_STEP_COUNT && !*comparison->complaint; i++) {
-        struct ps_pass wanted = rig_expect(&t, &steps[i], terms.gpu_count);
-        compare_step(comparison, c, &t, terms, &found[i], &wanted);
+        struct ps_pass wanted = rig_expect(&t, &steps[i], config.gpu_count);
+        compare_step(comparison, c, &t, config, &found[i], &wanted);
         op_compare_passes(&strict, &t, &found[i], &wanted);
     }
     op_trial_close(&t);
@@ -58,34 +58,34 @@ static bool try_case(const struct op_case *c, enum ps_purpose purpose, struct ri
 
 /* Rounding may put a number on the other side of a kink, or a few that a norm takes may nearly
  * agree, but hardly with every set of weights. */
-static bool compare_case(const struct op_case *c, enum ps_purpose purpose, struct rig_terms terms)
+static bool compare_case(const struct op_case *c, enum ps_purpose purpose, struct rig_config config)
 {
     struct op_comparison comparison;
     size_t try_count = op_case_has_kinks(c) || has_norm(c) ? SEED_COUNT : 1;
     for (size_t i = 0; i < try_count; i++) {
-        bool is_coarse = try_case(c, purpose, terms, 3 + i, &comparison);
+        bool is_coarse = try_case(c, purpose, config, 3 + i, &comparison);
         if (!*comparison.complaint)
             return is_coarse;
     }
     fail_msg("%s, in %s on %zu GPUs: %s", comparison.complaint,
-             purpose == PS_FOR_TRAINING ? "training" : "scoring", terms.gpu_count, c->body);
+             purpose == PS_FOR_TRAINING ? "training" : "scoring", config.gpu_count, c->body);
     return false;
 }
 
 /* Of the cases that hold the word, or of all for NULL. Returns how many came out coarse. */
-static size_t compare_cases(struct rig_terms terms, const char *word, size_t count)
+static size_t compare_cases(struct rig_config config, const char *word, size_t count)
 {
     size_t coarse_count = 0;
-    if ((skip_reason = rig_lack(terms)))
+    if ((skip_reason = rig_lack(config)))
         return SIZE_MAX;
     for (size_t i = 0; i < count; i++) {
         struct op_case c = op_case_at(i);
         /* Only fp32 leaves anything of a spread that is a hundredth of the mean. */
-        if ((word && !strstr(c.body, word)) || (terms.precision && strstr(c.body, "-100")))
+        if ((word && !strstr(c.body, word)) || (config.precision && strstr(c.body, "-100")))
             continue;
-        coarse_count += compare_case(&c, PS_FOR_TRAINING, terms);
+        coarse_count += compare_case(&c, PS_FOR_TRAINING, config);
         if (i < op_listed_count() || has_norm(&c))
-            compare_case(&c, PS_FOR_SCORING, terms);
+            compare_case(&c, PS_FOR_SCORING, config);
     }
     return coarse_count;
 }
@@ -93,7 +93,7 @@ static size_t compare_cases(struct rig_terms terms, const char *word, size_t cou
 static void compare_with(const char *variable, const char *value, const char *word)
 {
     setenv(variable, value, 1);
-    compare_cases((struct rig_terms){1, PS_FP32}, word, case_count());
+    compare_cases((struct rig_config){1, PS_FP32}, word, case_count());
     unsetenv(variable);
 }
 
@@ -115,7 +115,7 @@ static void runs_without_graphs_agree(void **state)
 /* A real GPU may well multiply such small shapes in fp32. */
 static void compare_coarsely(enum ps_precision precision)
 {
-    size_t coarse_count = compare_cases((struct rig_terms){1, precision}, NULL, op_listed_count());
+    size_t coarse_count = compare_cases((struct rig_config){1, precision}, NULL, op_listed_count());
     assert_true(coarse_count > (rig_is_stand_in() ? op_listed_count() / 2 : 0));
 }
 
@@ -135,14 +135,14 @@ static void bf16_agrees_with_the_reference(void **state)
 static void our_own_norm_kernels_agree_in_bf16(void **state)
 {
     setenv("PS_CUDA_NORM", "own", 1);
-    compare_cases((struct rig_terms){1, PS_BF16}, "batch_norm", op_listed_count());
+    compare_cases((struct rig_config){1, PS_BF16}, "batch_norm", op_listed_count());
     unsetenv("PS_CUDA_NORM");
 }
 
 static void two_gpus_agree_with_the_reference_on_each_share(void **state)
 {
     setenv("PS_CUDA_SEGMENT", "256", 1);
-    compare_cases((struct rig_terms){2, PS_FP32}, NULL, op_listed_count());
+    compare_cases((struct rig_config){2, PS_FP32}, NULL, op_listed_count());
     unsetenv("PS_CUDA_SEGMENT");
 }
 

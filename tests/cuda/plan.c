@@ -9,7 +9,7 @@
 
 static int plan(struct op_trial *t, enum ps_precision precision, struct ps_error *err)
 {
-    void *runner = rig_try_open(t, (struct rig_terms){1, precision}, err);
+    void *runner = rig_try_open(t, (struct rig_config){1, precision}, err);
     if (runner)
         rig_backend()->close(runner);
     op_trial_close(t);

@@ -3,11 +3,11 @@
 #include "../ops/trickle.h"
 #include "../unit/check.h"
 
-static const char *device_of(struct rig_terms terms)
+static const char *device_of(struct rig_config config)
 {
     /* Not in order, so that a rank is not taken for a device's number. */
     static const char *const names[] = {"cuda", "cuda:1,0", "cuda:2,0,1", "cuda:0,1,2,3"};
-    return names[terms.gpu_count - 1];
+    return names[config.gpu_count - 1];
 }
 
 const struct ps_backend *rig_backend(void)
@@ -32,34 +32,34 @@ bool rig_is_slow(void)
     return flags && *flags;
 }
 
-const char *rig_lack(struct rig_terms terms)
+const char *rig_lack(struct rig_config config)
 {
     struct ps_error err;
     struct ps_fingerprint fingerprint;
-    if (rig_backend()->describe(device_of(terms), &fingerprint, &err) < 0) {
-        assert_succeeds(terms.gpu_count == 1 || rig_is_stand_in() ? -1 : 0);
+    if (rig_backend()->describe(device_of(config), &fingerprint, &err) < 0) {
+        assert_succeeds(config.gpu_count == 1 || rig_is_stand_in() ? -1 : 0);
         return "there are too few GPUs of one kind";
     }
-    if (terms.gpu_count > 1 && !strstr(fingerprint.text, "NCCL")) {
+    if (config.gpu_count > 1 && !strstr(fingerprint.text, "NCCL")) {
         require(!rig_is_stand_in());
         return "there is no NCCL";
     }
-    if (terms.precision == PS_FP32 || fingerprint.has_bf16)
+    if (config.precision == PS_FP32 || fingerprint.has_bf16)
         return NULL;
     return "this GPU has neither bf16 nor TF32";
 }
 
-void *rig_try_open(struct op_trial *t, struct rig_terms terms, struct ps_error *err)
+void *rig_try_open(struct op_trial *t, struct rig_config config, struct ps_error *err)
 {
     return rig_backend()->open(
         &t->model.graph,
-        (struct ps_run_terms){t->batch.count, 1, terms.precision, device_of(terms)}, err);
+        (struct ps_run_config){t->batch.count, 1, config.precision, device_of(config)}, err);
 }
 
-void *rig_open(struct op_trial *t, struct rig_terms terms)
+void *rig_open(struct op_trial *t, struct rig_config config)
 {
     struct ps_error err;
-    void *runner = rig_try_open(t, terms, &err);
+    void *runner = rig_try_open(t, config, &err);
     assert_succeeds(runner ? 0 : -1);
     return runner;
 }
@@ -130,11 +130,11 @@ static void set_schedule(size_t round)
     rig_is_stand_in();
 }
 
-void rig_run_steps(struct op_trial *t, struct rig_terms terms,
+void rig_run_steps(struct op_trial *t, struct rig_config config,
                    const struct ps_pass steps[RIG_STEP_COUNT], struct ps_pass found[RIG_STEP_COUNT])
 {
     static size_t first_round;
-    void *runner = rig_open(t, terms);
+    void *runner = rig_open(t, config);
     first_round++;
     for (size_t round = 0; round < 3; round++) {
         set_schedule((first_round + round) % 3);

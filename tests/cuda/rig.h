@@ -4,7 +4,7 @@
 
 #include "../ops/compare.h"
 
-struct rig_terms {
+struct rig_config {
     size_t gpu_count;
     enum ps_precision precision;
 };
@@ -14,10 +14,10 @@ bool rig_is_stand_in(void);
 /* Whether this is a build with sanitizers, which leaves out what only repeats other tests' code. */
 bool rig_is_slow(void);
 /* Why this machine cannot meet the terms, or NULL. */
-const char *rig_lack(struct rig_terms terms);
+const char *rig_lack(struct rig_config config);
 
-void *rig_try_open(struct op_trial *trial, struct rig_terms terms, struct ps_error *err);
-void *rig_open(struct op_trial *trial, struct rig_terms terms);
+void *rig_try_open(struct op_trial *trial, struct rig_config config, struct ps_error *err);
+void *rig_open(struct op_trial *trial, struct rig_config config);
 
 /* A whole batch, and a short one of other records under other weights. So nothing that one leaves
  * on a device is right for the other. */
@@ -30,7 +30,7 @@ struct ps_pass rig_run(struct op_trial *trial, void *runner, const struct ps_pas
 
 /* Runs the steps in turn until they have been captured and replayed, under each of the stand-in's
  * schedules, and insists on the same bits every time. */
-void rig_run_steps(struct op_trial *trial, struct rig_terms terms,
+void rig_run_steps(struct op_trial *trial, struct rig_config config,
                    const struct ps_pass steps[RIG_STEP_COUNT],
                    struct ps_pass found[RIG_STEP_COUNT]);
 

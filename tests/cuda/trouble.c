@@ -18,10 +18,10 @@ static void set(const char *variable, const char *value)
 }
 
 /* Returns -1 at the first failure. Whatever is not reported as one must be right. */
-static int try_steps(struct op_trial *t, struct rig_terms terms, const struct ps_pass *wanted,
+static int try_steps(struct op_trial *t, struct rig_config config, const struct ps_pass *wanted,
                      struct ps_error *err)
 {
-    void *runner = rig_try_open(t, terms, err);
+    void *runner = rig_try_open(t, config, err);
     int result = runner ? 0 : -1;
     for (size_t i = 0; i < 3 && result == 0; i++) {
         struct ps_pass pass = op_trial_pass(t);
@@ -45,7 +45,7 @@ static void fail_call(struct op_trial *t, size_t gpu_count, const struct ps_pass
         struct ps_error err;
         snprintf(plan, sizeof plan, "%s:%zu%s", call, n, suffix);
         setenv("PS_STANDIN_FAIL", plan, 1);
-        if (try_steps(t, (struct rig_terms){gpu_count}, wanted, &err) == 0) {
+        if (try_steps(t, (struct rig_config){gpu_count}, wanted, &err) == 0) {
             if (n == 1)
                 fail_msg("the failure of %s is not reported", call);
             return;
@@ -95,7 +95,7 @@ static bool lose_gpu(struct op_trial *t, int number, size_t call)
     char plan[32], name[24];
     struct ps_error err;
     struct ps_pass pass = op_trial_pass(t);
-    void *runner = rig_open(t, (struct rig_terms){2});
+    void *runner = rig_open(t, (struct rig_config){2});
     for (size_t i = 0; i < 2; i++) /* the second is captured */
         assert_succeeds(rig_backend()->run(runner, &pass, &err));
     snprintf(plan, sizeof plan, "%d:%zu", number, call);
@@ -131,7 +131,7 @@ static void a_run_that_is_given_up_leaves_nothing_behind(void **state)
     op_trial_open(&t, &mixed, PS_FOR_TRAINING, 3);
     rig_make_steps(&t, steps);
     for (size_t gpu_count = 1; gpu_count <= 2; gpu_count++) {
-        void *runner = rig_open(&t, (struct rig_terms){gpu_count});
+        void *runner = rig_open(&t, (struct rig_config){gpu_count});
         struct ps_pass first = rig_run(&t, runner, &steps[RIG_WHOLE]);
         struct op_trickle trickle;
         size_t patience = 0;
@@ -160,8 +160,8 @@ static void every_architecture_has_kernels_and_engines(void **state)
     struct ps_pass whole = op_trial_pass(&t), wanted = rig_expect(&t, &whole, 1);
     for (size_t i = 0; i < PS_COUNT_OF(capabilities); i++) {
         set("PS_STANDIN_CAPABILITY", capabilities[i]);
-        assert_int_equal(rig_lack((struct rig_terms){1, PS_BF16}) != NULL, i == 0);
-        assert_succeeds(try_steps(&t, (struct rig_terms){1}, &wanted, &err));
+        assert_int_equal(rig_lack((struct rig_config){1, PS_BF16}) != NULL, i == 0);
+        assert_succeeds(try_steps(&t, (struct rig_config){1}, &wanted, &err));
     }
     op_trial_close(&t);
 }

@@ -73,7 +73,7 @@ static void open_model(struct op_trial *t, const struct entry *e, enum ps_purpos
     ps_arena_free(&arena);
 }
 
-static double try_model(const struct entry *e, enum ps_purpose purpose, struct rig_terms terms,
+static double try_model(const struct entry *e, enum ps_purpose purpose, struct rig_config config,
                         uint64_t seed, struct op_comparison *comparison)
 {
     struct op_trial t;
@@ -81,9 +81,9 @@ static double try_model(const struct entry *e, enum ps_purpose purpose, struct r
     double worst = 0;
     open_model(&t, e, purpose, seed);
     rig_make_steps(&t, steps);
-    rig_run_steps(&t, terms, steps, found);
+    rig_run_steps(&t, config, steps, found);
     for (size_t i = 0; i < RIG_STEP_COUNT && !*comparison->complaint; i++) {
-        struct ps_pass wanted = rig_expect(&t, &steps[i], terms.gpu_count);
+        struct ps_pass wanted = rig_expect(&t, &steps[i], config.gpu_count);
         worst = fmax(worst, rig_compare_lengths(comparison, &t, &found[i], &wanted));
     }
     op_trial_close(&t);
@@ -91,35 +91,35 @@ static double try_model(const struct entry *e, enum ps_purpose purpose, struct r
 }
 
 /* As for the op cases, one of a few sets of weights must keep clear of all kinks. */
-static double compare_model(const struct entry *e, enum ps_purpose purpose, struct rig_terms terms,
-                            double share)
+static double compare_model(const struct entry *e, enum ps_purpose purpose,
+                            struct rig_config config, double share)
 {
     struct op_comparison comparison;
     for (size_t i = 0; i < SEED_COUNT; i++) {
         comparison = (struct op_comparison){share};
-        double worst = try_model(e, purpose, terms, 3 + i, &comparison);
+        double worst = try_model(e, purpose, config, 3 + i, &comparison);
         if (!*comparison.complaint)
             return worst;
     }
     fail_msg("%s, in %s (%s) on %zu GPUs", comparison.complaint, e->name, e->parameters,
-             terms.gpu_count);
+             config.gpu_count);
     return NAN;
 }
 
-static void compare_zoo(enum ps_purpose purpose, struct rig_terms terms, double share)
+static void compare_zoo(enum ps_purpose purpose, struct rig_config config, double share)
 {
     double worst = 0;
-    skip_reason = rig_lack(terms);
-    if (rig_is_slow() && terms.gpu_count < 4)
+    skip_reason = rig_lack(config);
+    if (rig_is_slow() && config.gpu_count < 4)
         SKIP("under sanitizers, four GPUs stand for fewer");
     if (skip_reason)
         return;
     setenv("PS_CUDA_SEGMENT", getenv("PS_FULL_WIDTH") ? "1000000" : "30000", 1);
     /* In bf16, so many numbers of fifty layers cross a kink that gradients cannot be compared. */
-    bool takes_deep = terms.precision == PS_FP32 || purpose != PS_FOR_TRAINING;
+    bool takes_deep = config.precision == PS_FP32 || purpose != PS_FOR_TRAINING;
     for (size_t i = 0; i < PS_COUNT_OF(entries); i++)
         if (takes_deep || !entries[i].is_deep)
-            worst = fmax(worst, compare_model(&entries[i], purpose, terms, share));
+            worst = fmax(worst, compare_model(&entries[i], purpose, config, share));
     printf("# off by up to %.2g, where %.2g is allowed\n", worst, share);
 }
 
@@ -144,43 +144,43 @@ static void every_model_is_listed(void **state)
 
 static void models_train_on_one_gpu(void **state)
 {
-    compare_zoo(PS_FOR_TRAINING, (struct rig_terms){1}, 1e-3);
+    compare_zoo(PS_FOR_TRAINING, (struct rig_config){1}, 1e-3);
 }
 
 static void models_train_on_two_gpus(void **state)
 {
-    compare_zoo(PS_FOR_TRAINING, (struct rig_terms){2}, 1e-3);
+    compare_zoo(PS_FOR_TRAINING, (struct rig_config){2}, 1e-3);
 }
 
 static void models_train_on_three_gpus(void **state)
 {
-    compare_zoo(PS_FOR_TRAINING, (struct rig_terms){3}, 1e-3);
+    compare_zoo(PS_FOR_TRAINING, (struct rig_config){3}, 1e-3);
 }
 
 /* The short batch of images leaves one of them without a record. */
 static void models_train_on_four_gpus(void **state)
 {
-    compare_zoo(PS_FOR_TRAINING, (struct rig_terms){4}, 1e-3);
+    compare_zoo(PS_FOR_TRAINING, (struct rig_config){4}, 1e-3);
 }
 
 static void models_train_in_bf16(void **state)
 {
-    compare_zoo(PS_FOR_TRAINING, (struct rig_terms){1, PS_BF16}, 0.35);
+    compare_zoo(PS_FOR_TRAINING, (struct rig_config){1, PS_BF16}, 0.35);
 }
 
 static void models_score_on_one_gpu(void **state)
 {
-    compare_zoo(PS_FOR_SCORING, (struct rig_terms){1}, 1e-4);
+    compare_zoo(PS_FOR_SCORING, (struct rig_config){1}, 1e-4);
 }
 
 static void models_score_in_bf16(void **state)
 {
-    compare_zoo(PS_FOR_SCORING, (struct rig_terms){1, PS_BF16}, 0.05);
+    compare_zoo(PS_FOR_SCORING, (struct rig_config){1, PS_BF16}, 0.05);
 }
 
 static void models_score_on_four_gpus(void **state)
 {
-    compare_zoo(PS_FOR_SCORING, (struct rig_terms){4}, 1e-4);
+    compare_zoo(PS_FOR_SCORING, (struct rig_config){4}, 1e-4);
 }
 
 RUN_TESTS(TEST(every_model_is_listed), TEST(models_train_on_one_gpu),

@@ -36,13 +36,13 @@ static int take_catalog(struct ps_cursor *in, struct ps_arena *arena, struct ps_
     FUZZ_REQUIRE(ps_catalog_shard_of(&catalog, catalog.chunk_count - 1) < catalog.shard_count);
     if (record_count > RECORDS_MAX && !catalog.is_stream)
         return 0;
-    struct ps_order *order =
-        ps_order_new(&catalog, (struct ps_order_rules){1, BATCH_SIZE, 2, 1 << 12}, err);
+    struct ps_sampler *order =
+        ps_sampler_new(&catalog, (struct ps_sampler_rules){1, BATCH_SIZE, 2, 1 << 12}, err);
     for (uint64_t batch = 0; order && batch < 3; batch++)
-        for (size_t i = ps_order_batch(order, batch, batch, records, keys); i-- > 0;)
+        for (size_t i = ps_sampler_batch(order, batch, batch, records, keys); i-- > 0;)
             FUZZ_REQUIRE(records[i] < record_count);
     int result = order ? 0 : -1;
-    ps_order_free(order);
+    ps_sampler_free(order);
     return result;
 }
 
@@ -79,7 +79,7 @@ static const struct ps_job steered = {.options = {.keep_best = "auc", .monitor =
 
 static int take_steering(struct ps_cursor *in, struct ps_arena *arena, struct ps_error *err)
 {
-    return ps_steering_get(&(struct ps_steering){0}, in->rest, &steered, 0)
+    return ps_early_stopping_get(&(struct ps_early_stopping){0}, in->rest, &steered, 0)
                ? 0
                : ps_fail(err, "it makes no sense");
 }
@@ -174,8 +174,8 @@ void fuzz_sow_bodies(struct fuzz_seeds *seeds)
     put_score(&out, "recall");
     ps_put_text(&out, "a row\n");
     sow(seeds, &out, BRIEF, "a brief and its yield");
-    ps_steering_put(&out, &(struct ps_steering){3, {2, 0.5}, {1, 0.7}, .rate_scale = 1}, &steered,
-                    0);
+    ps_early_stopping_put(&out, &(struct ps_early_stopping){3, {2, 0.5}, {1, 0.7}, .rate_scale = 1},
+                          &steered, 0);
     sow(seeds, &out, STEERING, "steering");
     struct ps_span packed;
     fuzz_must(ps_dataset_read(fuzz_sample_data(), 0, &packed, &err), &err);

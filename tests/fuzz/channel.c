@@ -8,7 +8,7 @@
 #define PREAMBLE "pskit\n\2\0"
 _Static_assert(PS_PROTOCOL_VERSION == 2, "the preamble has the version");
 
-enum { PREAMBLE_SIZE = 8, TERMS_SIZE = 4, MESSAGE_SIZE = PS_NOISE_OVERHEAD + TERMS_SIZE };
+enum { PREAMBLE_SIZE = 8, CONFIG_SIZE = 4, MESSAGE_SIZE = PS_NOISE_OVERHEAD + CONFIG_SIZE };
 
 /* The bits of an input's first byte. */
 enum { INITIATES = 1, HAS_KEY = 2, ONLY_VOUCHES = 4, TRICKLES = 8 };
@@ -30,17 +30,17 @@ static void meet(struct meeting *m, unsigned way)
     *m =
         (struct meeting){{secret, way & ONLY_VOUCHES ? PS_SEAL_AUTH : PS_SEAL_ENCRYPT}, .way = way};
     m->channel =
-        ps_channel_new((struct ps_channel_terms){&m->key, way & INITIATES, 0, ps_ciphers_at_hand(),
-                                                 PS_PROTOCOL_VERSION},
+        ps_channel_new((struct ps_channel_config){&m->key, way & INITIATES, 0, ps_ciphers_at_hand(),
+                                                  PS_PROTOCOL_VERSION},
                        &err);
     FUZZ_REQUIRE(m->channel);
 }
 
 /* Until the channel has news, or the bytes end. */
-static enum ps_channel_news feed(struct meeting *m, struct ps_cursor *bytes, struct ps_error *err)
+static enum ps_channel_event feed(struct meeting *m, struct ps_cursor *bytes, struct ps_error *err)
 {
-    enum ps_channel_news news;
-    while ((news = ps_channel_next(m->channel, &m->frame, err)) == PS_CHANNEL_HUNGRY &&
+    enum ps_channel_event event;
+    while ((event = ps_channel_next(m->channel, &m->frame, err)) == PS_CHANNEL_HUNGRY &&
            bytes->rest.size > 0) {
         size_t size;
         uint8_t *room = ps_channel_room(m->channel, &size);
@@ -49,7 +49,7 @@ static enum ps_channel_news feed(struct meeting *m, struct ps_cursor *bytes, str
         memcpy(room, ps_get_bytes(bytes, size).data, size);
         ps_channel_received(m->channel, size);
     }
-    return news;
+    return event;
 }
 
 /* Returns the terms in the channel's own greeting, which ends what it has sent. */
@@ -58,13 +58,13 @@ static uint8_t read_greeting(struct meeting *m)
     struct ps_span sent = ps_channel_pending(m->channel);
     uint8_t message[MESSAGE_SIZE];
     memcpy(message, sent.data + sent.size - sizeof message, sizeof message);
-    FUZZ_REQUIRE(ps_noise_read(&m->noise, message, TERMS_SIZE));
+    FUZZ_REQUIRE(ps_noise_read(&m->noise, message, CONFIG_SIZE));
     ps_channel_sent(m->channel, sent.size);
     return message[32];
 }
 
 /* Writes a sound greeting around any terms. */
-static void greet(struct meeting *m, struct ps_buffer *out, uint32_t terms)
+static void greet(struct meeting *m, struct ps_buffer *out, uint32_t config)
 {
     struct ps_span preamble = {(const uint8_t *)PREAMBLE, PREAMBLE_SIZE};
     ps_noise_start(&m->noise, !(m->way & INITIATES), preamble, &m->key, (uint8_t[32]){9});
@@ -74,7 +74,7 @@ static void greet(struct meeting *m, struct ps_buffer *out, uint32_t terms)
         ps_put_u8(out, 1);
     }
     FUZZ_REQUIRE(ps_noise_write(&m->noise, ps_buffer_extend(out, MESSAGE_SIZE),
-                                (struct ps_span){(uint8_t *)&terms, sizeof terms}));
+                                (struct ps_span){(uint8_t *)&config, sizeof config}));
 }
 
 /* A byte for the way; with the key, the terms; and then bytes as they go on the wire. */
@@ -88,8 +88,8 @@ int fuzz_handshake(struct ps_span input, struct ps_error *err)
         greet(&m, &wire, ps_get_u32(&in));
     ps_put_bytes(&wire, in.rest.data, in.rest.size);
     struct ps_cursor bytes = {ps_buffer_span(&wire)};
-    enum ps_channel_news news = feed(&m, &bytes, err);
-    if (news == PS_CHANNEL_OPENED) {
+    enum ps_channel_event event = feed(&m, &bytes, err);
+    if (event == PS_CHANNEL_OPENED) {
         FUZZ_REQUIRE(m.way & HAS_KEY);
         FUZZ_REQUIRE(ps_ciphers_at_hand() >> ps_channel_cipher(m.channel) & 1);
         FUZZ_REQUIRE(m.way & ONLY_VOUCHES || ps_channel_seal(m.channel) == PS_SEAL_ENCRYPT);
@@ -97,7 +97,8 @@ int fuzz_handshake(struct ps_span input, struct ps_error *err)
     }
     ps_channel_free(m.channel);
     ps_buffer_free(&wire);
-    return news == PS_CHANNEL_HUNGRY ? ps_fail(err, "it ends early") : -(news != PS_CHANNEL_OPENED);
+    return event == PS_CHANNEL_HUNGRY ? ps_fail(err, "it ends early")
+                                      : -(event != PS_CHANNEL_OPENED);
 }
 
 static void seal(struct ps_buffer *out, struct ps_cipher *cipher, bool only_vouches,
@@ -155,16 +156,16 @@ static int carry_frame(struct meeting *m, struct ps_cipher *cipher, struct ps_sp
     if (harm == 'c')
         wire.size = number % wire.size;
     struct ps_cursor bytes = {ps_buffer_span(&wire)};
-    enum ps_channel_news news = feed(m, &bytes, err);
+    enum ps_channel_event event = feed(m, &bytes, err);
     ps_buffer_free(&wire);
     /* A peer with the key is free to say that there is no body. */
     if (claimed_size == 0 && frame.body.size > 0)
         return ps_fail(err, "its body is no part of it");
-    FUZZ_REQUIRE((news == PS_CHANNEL_FRAME) ==
+    FUZZ_REQUIRE((event == PS_CHANNEL_FRAME) ==
                  (harm != 'f' && harm != 'c' && claimed_size == frame.body.size &&
                   frame.head.size <= PS_HEAD_SIZE_MAX));
-    if (news != PS_CHANNEL_FRAME)
-        return news == PS_CHANNEL_HUNGRY ? ps_fail(err, "it ends early") : -1;
+    if (event != PS_CHANNEL_FRAME)
+        return event == PS_CHANNEL_HUNGRY ? ps_fail(err, "it ends early") : -1;
     FUZZ_REQUIRE(are_equal(m->frame.head, frame.head) && are_equal(m->frame.body, frame.body));
     return read_message(m->frame, err);
 }

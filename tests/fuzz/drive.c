@@ -33,23 +33,24 @@ static bool is_small(const struct ps_model *model)
     return count <= NUMBERS_MAX;
 }
 
-static int run_batch(struct ps_engine_terms terms, struct ps_metrics *metrics, struct ps_error *err)
+static int run_batch(struct ps_executor_config config, struct ps_metrics *metrics,
+                     struct ps_error *err)
 {
-    struct rows rows = {.layout = terms.layout};
-    struct ps_engine engine;
-    terms.rows = (struct ps_row_source){&rows, give_zeros};
-    if (ps_engine_open(&engine, terms, err) < 0)
+    struct rows rows = {.layout = config.layout};
+    struct ps_executor engine;
+    config.rows = (struct ps_row_source){&rows, give_zeros};
+    if (ps_executor_open(&engine, config, err) < 0)
         return -1;
-    size_t count = terms.layout->count;
+    size_t count = config.layout->count;
     float *weights = ps_arena_allocate(&rows.arena, count, sizeof(float), err),
           *gradient = ps_arena_allocate(&rows.arena, count, sizeof(float), err);
-    ps_layout_initialise(terms.layout, 0, (struct ps_slice){0, count}, weights);
-    uint64_t record_count = ps_catalog_record_count(ps_dataset_catalog(terms.data));
-    int result =
-        terms.purpose == PS_FOR_TRAINING
-            ? ps_engine_train(&engine, 0, 0, weights, gradient, metrics, err)
-            : ps_engine_score(&engine, 0, PS_MIN(record_count, BATCH_SIZE), weights, metrics, err);
-    ps_engine_close(&engine);
+    ps_layout_initialise(config.layout, 0, (struct ps_slice){0, count}, weights);
+    uint64_t record_count = ps_catalog_record_count(ps_dataset_catalog(config.data));
+    int result = config.purpose == PS_FOR_TRAINING
+                     ? ps_executor_train(&engine, 0, 0, weights, gradient, metrics, err)
+                     : ps_executor_score(&engine, 0, PS_MIN(record_count, BATCH_SIZE), weights,
+                                         metrics, err);
+    ps_executor_close(&engine);
     ps_arena_free(&rows.arena);
     return result;
 }
@@ -62,17 +63,17 @@ int fuzz_drive(const struct ps_model_source *source, struct ps_dataset *data,
     for (enum ps_purpose purpose = 0; result == 0 && purpose <= PS_FOR_PREDICTING; purpose++) {
         struct ps_arena arena = {0};
         struct ps_model model;
-        struct ps_engine_terms terms = {{&ps_ref_backend, 1},
-                                        *source,
-                                        schema,
-                                        &model.layout,
-                                        data,
-                                        purpose,
-                                        {0, BATCH_SIZE, 1, PS_WINDOW_SIZE}};
+        struct ps_executor_config config = {{&ps_ref_backend, 1},
+                                            *source,
+                                            schema,
+                                            &model.layout,
+                                            data,
+                                            purpose,
+                                            {0, BATCH_SIZE, 1, PS_WINDOW_SIZE}};
         result = ps_model_build(&model, &arena, source, schema, purpose, err);
         if (result == 0 && data && purpose != PS_FOR_PREDICTING && is_small(&model))
             result =
-                run_batch(terms, purpose == PS_FOR_SCORING ? score : &(struct ps_metrics){0}, err);
+                run_batch(config, purpose == PS_FOR_SCORING ? score : &(struct ps_metrics){0}, err);
         ps_arena_free(&arena);
     }
     return result;
@@ -148,13 +149,13 @@ bool fuzz_model_is_slow(const char *text)
 
 void fuzz_use_job(const struct ps_job *job)
 {
-    const struct ps_pace *pace = &job->pace;
+    const struct ps_step_plan *pace = &job->pace;
     const uint64_t versions[] = {0, pace->version_count / 2, pace->version_count - 1};
     FUZZ_REQUIRE(pace->version_count > 0 && ps_job_patience_ms(job) > 0);
     for (size_t i = 0; i < PS_COUNT_OF(versions); i++) {
-        uint64_t batch = ps_pace_first_batch(pace, versions[i]);
-        FUZZ_REQUIRE(ps_pace_batch_records(pace, batch) > 0);
-        FUZZ_REQUIRE(ps_pace_follower(pace, batch) > batch);
+        uint64_t batch = ps_step_plan_first_batch(pace, versions[i]);
+        FUZZ_REQUIRE(ps_step_plan_batch_records(pace, batch) > 0);
+        FUZZ_REQUIRE(ps_step_plan_follower(pace, batch) > batch);
         FUZZ_REQUIRE(ps_job_rate(job, versions[i]) >= 0);
     }
     for (size_t t = 0; t < job->layout.table_count; t++)

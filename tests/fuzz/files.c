@@ -13,16 +13,16 @@
 /* As `ps-shard split --stratify` and `shuffle` read it. */
 static int read_in_order(const struct ps_texts *paths, struct ps_error *err)
 {
-    struct ps_sequence sequence;
+    struct ps_shard_concat sequence;
     struct ps_split split = {0};
-    int result = ps_sequence_open(&sequence, paths, true, err);
+    int result = ps_shard_concat_open(&sequence, paths, true, err);
     if (result == 0) {
         struct ps_arena arena = {0};
         struct ps_split_rules rules = {.fraction = 0.5};
         rules.field = ps_arena_print(&arena, err, "%s", sequence.schema.fields[0].name);
         /* It may well refuse that field. */
         result = ps_split_open(&split, rules, &sequence, err) < 0
-                     ? ps_sequence_rewind(&sequence, err)
+                     ? ps_shard_concat_rewind(&sequence, err)
                      : 0;
         ps_arena_free(&arena);
     }
@@ -32,7 +32,7 @@ static int read_in_order(const struct ps_texts *paths, struct ps_error *err)
         result = ps_shard_writer_close(writer, ps_shuffle(&sequence, writer, 1, 1 << 20, err), err);
     }
     ps_split_close(&split);
-    ps_sequence_close(&sequence);
+    ps_shard_concat_close(&sequence);
     return result;
 }
 

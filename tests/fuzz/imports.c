@@ -108,20 +108,21 @@ int fuzz_import(struct ps_span input, struct ps_error *err)
 static int import_weights(const struct ps_file *out, const struct ps_file *in, const char *pairs,
                           struct ps_arena *arena, struct ps_error *err)
 {
-    struct ps_weights_import terms = {
+    struct ps_weights_import config = {
         .model = {"fuzz.model", "x = input() | c: conv(2, 2) | n: batch_norm | f: dense(2)\n"
                                 "output y = x + sum(categories(\"user\") | t: embed(2), 0)\n"
                                 "loss cross_entropy(y, label())"},
         .is_partial = strchr(pairs, '?'),
         .log = &ps_log_silence};
-    if (ps_weights_recognise(&terms.format, in, err) < 0 ||
-        (strchr(pairs, '=') && ps_settings_parse_pairs(&terms.renames, arena, pairs, err) < 0))
+    if (ps_weights_recognise(&config.format, in, err) < 0 ||
+        (strchr(pairs, '=') && ps_settings_parse_pairs(&config.renames, arena, pairs, err) < 0))
         return -1;
-    terms.schema = &ps_dataset_catalog(fuzz_sample_data())->schema;
-    if (terms.format != PS_WEIGHTS_ONNX)
-        return ps_weights_import(out, in, &terms, err);
-    struct ps_onnx_import_options onnx = {
-        .path = in->name, .schema = terms.is_partial ? terms.schema : NULL, .log = &ps_log_silence};
+    config.schema = &ps_dataset_catalog(fuzz_sample_data())->schema;
+    if (config.format != PS_WEIGHTS_ONNX)
+        return ps_weights_import(out, in, &config, err);
+    struct ps_onnx_import_options onnx = {.path = in->name,
+                                          .schema = config.is_partial ? config.schema : NULL,
+                                          .log = &ps_log_silence};
     if (ps_settings_parse_pairs(&onnx.parameters, arena, "mean=[0]", err) < 0)
         return -1;
     return ps_onnx_import(out, in, &onnx, err);

@@ -51,7 +51,7 @@ static int dial_known(void *context, const char *address, enum ps_service servic
     for (const struct sim_node *node = n->nodes; node < n->nodes + n->node_count; node++)
         if (node->service == service && strcmp(node->address.text, address) == 0)
             return script.dial(context, address, service, peer, err);
-    if (context == script.world.head.keeper)
+    if (context == script.world.head.checkpointer)
         return script.dial(context, script.world.head.node->address.text, service, peer, err);
     return ps_fail_passing(err, "there is no such host");
 }
@@ -166,14 +166,15 @@ static void send_control(struct sim_world *w)
 {
     struct ps_error err;
     struct ps_setup setup = {w->oracle.job, "run"};
-    struct ps_station station = {.wire.port.send = take_status, .log = &ps_log_silence};
-    struct ps_lookout *lookout =
-        ps_lookout_new((struct ps_lookout_terms){w->head.coordinator, &setup, &station}, &err);
-    fuzz_must(lookout ? 0 : -1, &err);
-    ps_lookout_note(lookout, &(struct ps_event){PS_EVENT_RUNNING});
-    ps_lookout_step(lookout, &(struct ps_input){PS_INPUT_MESSAGE, w->network.now_ms,
-                                                .message = script.control});
-    ps_lookout_free(lookout);
+    struct ps_role_process station = {.wire.port.send = take_status, .log = &ps_log_silence};
+    struct ps_status_publisher *status_publisher = ps_status_publisher_new(
+        (struct ps_status_publisher_config){w->head.coordinator, &setup, &station}, &err);
+    fuzz_must(status_publisher ? 0 : -1, &err);
+    ps_status_publisher_note(status_publisher, &(struct ps_event){PS_EVENT_RUNNING});
+    ps_status_publisher_step(
+        status_publisher,
+        &(struct ps_input){PS_INPUT_MESSAGE, w->network.now_ms, .message = script.control});
+    ps_status_publisher_free(status_publisher);
 }
 
 static void run_round(struct sim_world *w)

@@ -13,7 +13,7 @@
 
 #define CHECKPOINT "tests/formats/v2.ckpt"
 
-enum service { DEALER, DEPOT, RECEPTION, SERVICE_COUNT };
+enum service { SCHEDULER, DEPOT, RECEPTION, SERVICE_COUNT };
 enum { MESSAGE = 'm', CLOSING = 'c', PAUSE = 'p' };
 enum { PEER_COUNT = PS_PULLS_MAX + 1, PAUSE_MS = 4000, WAIT_MS = 60000 };
 enum { RECORD_COUNT = 3, TASK_RECORDS = 2 };
@@ -66,12 +66,12 @@ static bool next_input(struct talk *t)
     return true;
 }
 
-static void take_results(struct ps_dealer *dealer)
+static void take_results(struct ps_eval_scheduler *scheduler)
 {
     struct ps_yield yield;
-    for (struct ps_buffer rows; ps_dealer_take_rows(dealer, &rows);)
+    for (struct ps_buffer rows; ps_eval_scheduler_take_rows(scheduler, &rows);)
         ps_buffer_free(&rows);
-    if (!ps_dealer_take_metrics(dealer, &yield))
+    if (!ps_eval_scheduler_take_metrics(scheduler, &yield))
         return;
     for (size_t i = 0; i < yield.count; i++) {
         ps_metrics_settle(&yield.metrics[i]);
@@ -80,27 +80,28 @@ static void take_results(struct ps_dealer *dealer)
     ps_yield_close(&yield);
 }
 
-static int talk_to_dealer(struct talk *t, struct ps_arena *arena, struct ps_error *err)
+static int talk_to_scheduler(struct talk *t, struct ps_arena *arena, struct ps_error *err)
 {
     struct ps_brief brief = {TASK_RECORDS, t->variant & IS_ENSEMBLE, t->variant & PREDICTS};
-    struct ps_dealer_terms terms = {t->port,      &ps_log_silence, &brief,      {0},
-                                    RECORD_COUNT, 2 * PAUSE_MS,    8 * PAUSE_MS};
-    struct ps_dealer *dealer = ps_dealer_new(terms, err);
-    fuzz_must(dealer ? 0 : -1, err);
+    struct ps_eval_scheduler_config config = {t->port,      &ps_log_silence, &brief,      {0},
+                                              RECORD_COUNT, 2 * PAUSE_MS,    8 * PAUSE_MS};
+    struct ps_eval_scheduler *scheduler = ps_eval_scheduler_new(config, err);
+    fuzz_must(scheduler ? 0 : -1, err);
     for (int i = 0; i < 2; i++)
-        fuzz_must(ps_dealer_add(dealer, ps_text_span("a name"), 1, TASK_RECORDS, err), err);
-    while (!ps_dealer_view(dealer).failure && next_input(t)) {
-        ps_dealer_step(dealer, &t->input);
-        take_results(dealer);
+        fuzz_must(ps_eval_scheduler_add(scheduler, ps_text_span("a name"), 1, TASK_RECORDS, err),
+                  err);
+    while (!ps_eval_scheduler_view(scheduler).failure && next_input(t)) {
+        ps_eval_scheduler_step(scheduler, &t->input);
+        take_results(scheduler);
     }
-    struct ps_dealer_view view = ps_dealer_view(dealer);
+    struct ps_eval_scheduler_view view = ps_eval_scheduler_view(scheduler);
     FUZZ_REQUIRE(view.done_count <= 2 * (uint64_t)RECORD_COUNT && view.worker_count <= PEER_COUNT);
     int result = view.failure         ? ps_fail(err, "it has failed: %s", view.failure->text)
                  : view.entrant_count ? ps_fail(err, "some records have no score")
                                       : 0;
-    ps_dealer_end(dealer, NULL);
+    ps_eval_scheduler_end(scheduler, NULL);
     *t->refusal.text = '\0'; /* at its end it hangs up on all */
-    ps_dealer_free(dealer);
+    ps_eval_scheduler_free(scheduler);
     return result;
 }
 
@@ -108,22 +109,22 @@ static int talk_to_depot(struct talk *t, struct ps_arena *arena, struct ps_error
 {
     static const uint8_t secret[PS_KEY_SIZE];
     struct ps_key key = {secret};
-    struct ps_station station = {0}; /* its loop has no peers, and is only woken */
+    struct ps_role_process station = {0}; /* its loop has no peers, and is only woken */
     struct ps_dataset *data[PS_DATA_SET_COUNT] = {fuzz_sample_data()};
-    struct ps_lodgers lodgers = {&station, data, .depot_wire.port = t->port};
+    struct ps_service_threads service_threads = {&station, data, .depot_wire.port = t->port};
     struct ps_buffer checkpoint = {0};
     fuzz_read_source(&checkpoint, CHECKPOINT, arena);
     fuzz_write_file("ckpt-000000001", ps_buffer_span(&checkpoint), arena);
-    lodgers.handout.run = ps_location_of(fuzz_folder());
-    lodgers.handout.start_count = t->variant % 4 > 0;
-    lodgers.handout.version = t->variant % 4 > 1;
-    lodgers.handout.saved_version = t->variant % 4 > 2;
+    service_threads.checkpoint_service.run = ps_location_of(fuzz_folder());
+    service_threads.checkpoint_service.start_count = t->variant % 4 > 0;
+    service_threads.checkpoint_service.version = t->variant % 4 > 1;
+    service_threads.checkpoint_service.saved_version = t->variant % 4 > 2;
     FUZZ_REQUIRE(sodium_init() >= 0);
-    fuzz_must(ps_wire_open(&station.wire, &key, err), err);
+    fuzz_must(ps_tcp_port_open(&station.wire, &key, err), err);
     while (next_input(t))
-        ps_lodgers_step_depot(&lodgers, &t->input);
-    ps_handout_free(&lodgers.handout);
-    ps_wire_close(&station.wire);
+        ps_service_threads_step_depot(&service_threads, &t->input);
+    ps_checkpoint_service_free(&service_threads.checkpoint_service);
+    ps_tcp_port_close(&station.wire);
     ps_buffer_free(&checkpoint);
     return 0;
 }
@@ -142,9 +143,9 @@ static int talk_to_reception(struct talk *t, struct ps_arena *arena, struct ps_e
 
 int fuzz_services(struct ps_span input, struct ps_error *err)
 {
-    static int (*const talkers[SERVICE_COUNT])(struct talk *, struct ps_arena *,
-                                               struct ps_error *) = {talk_to_dealer, talk_to_depot,
-                                                                     talk_to_reception};
+    static int (*const talkers[SERVICE_COUNT])(
+        struct talk *, struct ps_arena *, struct ps_error *) = {talk_to_scheduler, talk_to_depot,
+                                                                talk_to_reception};
     struct ps_cursor in = {input};
     struct ps_arena arena = {0};
     unsigned choice = ps_get_u8(&in);
@@ -201,17 +202,17 @@ static void put_report(struct ps_buffer *out, ps_peer peer, unsigned variant, ui
 }
 
 /* Entrants, workers and attempts take their numbers from one count, so the first attempt is 4. */
-static void sow_dealer(struct fuzz_seeds *seeds, struct ps_buffer *out)
+static void sow_scheduler(struct fuzz_seeds *seeds, struct ps_buffer *out)
 {
     static const char *const titles[] = {"scores", "rows", "an ensemble", "an ensemble's rows"};
     for (unsigned variant = 0; variant < PS_COUNT_OF(titles); variant++) {
-        begin(out, DEALER, variant);
+        begin(out, SCHEDULER, variant);
         put_joining(out, 0);
         for (uint64_t task = 0; task < 4; task++)
             put_report(out, 0, variant, 4 + task, task % 2 ? 1 : TASK_RECORDS);
         sow(seeds, out, titles[variant], NULL);
     }
-    begin(out, DEALER, 0);
+    begin(out, SCHEDULER, 0);
     put_joining(out, 0);
     put_joining(out, 1);
     put_event(out, CLOSING, 1, (struct ps_message){0});
@@ -276,7 +277,7 @@ static void sow_reception(struct fuzz_seeds *seeds, struct ps_buffer *out)
 void fuzz_sow_services(struct fuzz_seeds *seeds)
 {
     struct ps_buffer out = {0};
-    sow_dealer(seeds, &out);
+    sow_scheduler(seeds, &out);
     sow_depot(seeds, &out);
     sow_reception(seeds, &out);
     ps_buffer_free(&out);

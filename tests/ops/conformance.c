@@ -11,10 +11,10 @@ enum { RANDOM_CASE_COUNT = 210 };
 ps_cpu_chooser ps_cpu_choose_wide;
 
 static struct ps_cpu_runner *open_cpu(struct op_trial *t, const struct ps_cpu_set *set,
-                                      struct ps_run_terms terms)
+                                      struct ps_run_config config)
 {
     struct ps_error err;
-    struct ps_cpu_runner *runner = ps_cpu_runner_open(set, &t->model.graph, terms, &err);
+    struct ps_cpu_runner *runner = ps_cpu_runner_open(set, &t->model.graph, config, &err);
     require(runner);
     return runner;
 }
@@ -25,7 +25,7 @@ static struct ps_pass run_cpu(struct op_trial *t, const struct ps_cpu_set *set, 
 {
     struct ps_pass pass = op_trial_pass(t);
     struct ps_cpu_runner *runner = open_cpu(
-        t, set, (struct ps_run_terms){t->batch.count + thread_count - 1, thread_count, precision});
+        t, set, (struct ps_run_config){t->batch.count + thread_count - 1, thread_count, precision});
     for (size_t i = 0; i < thread_count && i < 2; i++)
         ps_cpu_runner_run(runner, &pass);
     ps_cpu_runner_close(runner);
@@ -128,7 +128,7 @@ static void a_run_that_overlaps_its_transfers_gives_the_same_bits(void **state)
         struct op_trickle trickle;
         op_trickle_attach(&trickle, &t, &pass);
         struct ps_cpu_runner *runner =
-            open_cpu(&t, ps_cpu_set_at(0), (struct ps_run_terms){c.count, 1});
+            open_cpu(&t, ps_cpu_set_at(0), (struct ps_run_config){c.count, 1});
         ps_cpu_runner_run(runner, &pass);
         ps_cpu_runner_close(runner);
         op_trickle_check(&trickle);
@@ -150,7 +150,7 @@ static void the_cases_hold_both_kinds_of_convolution(void **state)
         struct ps_pass pass = op_trial_pass(&t);
         pass.profile = profile;
         struct ps_cpu_runner *runner =
-            open_cpu(&t, ps_cpu_set_at(0), (struct ps_run_terms){c.count, 1});
+            open_cpu(&t, ps_cpu_set_at(0), (struct ps_run_config){c.count, 1});
         ps_cpu_runner_run(runner, &pass);
         ps_cpu_runner_close(runner);
         op_trial_close(&t);

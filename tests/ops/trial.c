@@ -186,7 +186,7 @@ void op_trial_run_reference(struct op_trial *t, const struct ps_pass *pass)
 {
     struct ps_error err;
     void *runner =
-        ps_ref_backend.open(&t->model.graph, (struct ps_run_terms){t->batch.count, 1}, &err);
+        ps_ref_backend.open(&t->model.graph, (struct ps_run_config){t->batch.count, 1}, &err);
     require(runner);
     assert_succeeds(ps_ref_backend.run(runner, pass, &err));
     ps_ref_backend.close(runner);

@@ -28,15 +28,16 @@ static void report(void *context, const struct ps_event *event)
     w->has_final_score |= event->version == w->oracle.last_version;
 }
 
-static void connect_keeper(struct sim_world *w, const struct ps_cluster *cluster, bool is_saving)
+static void connect_checkpointer(struct sim_world *w, const struct ps_cluster *cluster,
+                                 bool is_saving)
 {
     struct sim_head *h = &w->head;
     struct ps_error err;
     assert(!h->transfer.legs);
     h->is_saving = is_saving;
     h->plane = h->asked_count = h->next_hash = 0;
-    if (ps_transfer_open(&h->transfer, &h->keeper->port, cluster, h->node->address.text, SIM_FLOATS,
-                         ps_job_patience_ms(&w->oracle.job), &err) < 0)
+    if (ps_kv_client_open(&h->transfer, &h->checkpointer->port, cluster, h->node->address.text,
+                          SIM_FLOATS, ps_job_patience_ms(&w->oracle.job), &err) < 0)
         abort();
 }
 
@@ -45,7 +46,7 @@ static void restore(void *context, const struct ps_cluster *cluster)
     struct sim_world *w = context;
     w->head.position = w->saved_position;
     w->head.state = w->saved_state;
-    connect_keeper(w, cluster, false);
+    connect_checkpointer(w, cluster, false);
 }
 
 static void save(void *context, const struct ps_cluster *cluster,
@@ -54,7 +55,7 @@ static void save(void *context, const struct ps_cluster *cluster,
     struct sim_world *w = context;
     w->head.position = *position;
     w->head.state.table = (struct sim_table){0};
-    connect_keeper(w, cluster, true);
+    connect_checkpointer(w, cluster, true);
 }
 
 static void name_records(void *context, uint64_t batch, struct ps_error *text)
@@ -107,10 +108,10 @@ static bool save_table(struct sim_world *w, size_t row_size)
         if ((h->next_hash = answer->version + 1) == 0)
             return false;
     }
-    ps_transfer_ask(&h->transfer, ps_server_of(h->next_hash, h->transfer.leg_count),
-                    (struct ps_message){h->asked_count++ ? PS_DUMP : PS_TABLE,
-                                        .version = h->position.version, .code = PS_READ_AT_LEISURE,
-                                        .offset = h->next_hash});
+    ps_kv_client_ask(&h->transfer, ps_server_of(h->next_hash, h->transfer.leg_count),
+                     (struct ps_message){h->asked_count++ ? PS_DUMP : PS_TABLE,
+                                         .version = h->position.version, .code = PS_READ_AT_LEISURE,
+                                         .offset = h->next_hash});
     return true;
 }
 
@@ -121,41 +122,41 @@ static bool load_table(struct sim_head *h, size_t row_size)
         return false;
     struct ps_buffer page = {0};
     sim_table_put_page(table, &page, row_size, h->asked_count, h->transfer.leg_count);
-    ps_transfer_ask(&h->transfer, h->asked_count++,
-                    (struct ps_message){PS_LOAD_ROWS, .count = table->decay.halvings,
-                                        .scale = table->decay.fraction,
-                                        .body = ps_buffer_span(&page)});
+    ps_kv_client_ask(&h->transfer, h->asked_count++,
+                     (struct ps_message){PS_LOAD_ROWS, .count = table->decay.halvings,
+                                         .scale = table->decay.fraction,
+                                         .body = ps_buffer_span(&page)});
     ps_buffer_free(&page);
     return true;
 }
 
-static void step_keeper(struct sim_node *node, struct ps_input *input)
+static void step_checkpointer(struct sim_node *node, struct ps_input *input)
 {
     struct sim_world *w = node->owner;
     struct sim_head *h = &w->head;
     struct ps_error err;
-    enum ps_transfer_news news = ps_transfer_step(&h->transfer, input, &err);
-    if (news == PS_TRANSFER_PENDING)
+    enum ps_kv_client_event event = ps_kv_client_step(&h->transfer, input, &err);
+    if (event == PS_KV_CLIENT_PENDING)
         return;
-    if (news == PS_TRANSFER_DONE &&
+    if (event == PS_KV_CLIENT_DONE &&
         h->plane <= ps_optimizer_slot_count(&w->oracle.job.options.optimizer)) {
         struct ps_message request = {h->is_saving ? PS_PULL : PS_LOAD,
                                      .version = h->position.version, .code = PS_READ_AT_LEISURE,
                                      .plane = h->plane};
         float *values = h->state.planes[h->plane++];
         if (h->is_saving)
-            ps_transfer_pull(&h->transfer, request, (struct ps_slice){0, SIM_FLOATS}, values);
+            ps_kv_client_pull(&h->transfer, request, (struct ps_slice){0, SIM_FLOATS}, values);
         else
-            ps_transfer_push(&h->transfer, request, (struct ps_slice){0, SIM_FLOATS}, values);
+            ps_kv_client_push(&h->transfer, request, (struct ps_slice){0, SIM_FLOATS}, values);
         return;
     }
-    if (news == PS_TRANSFER_DONE && w->oracle.job.layout.table_count > 0) {
+    if (event == PS_KV_CLIENT_DONE && w->oracle.job.layout.table_count > 0) {
         size_t row_size = ps_row_size(ps_job_row_form(&w->oracle.job, 0));
         if (h->is_saving ? save_table(w, row_size) : load_table(h, row_size))
             return;
     }
-    ps_transfer_close(&h->transfer);
-    bool has_failed = news != PS_TRANSFER_DONE || (h->is_saving && write_checkpoint(w, &err) < 0);
+    ps_kv_client_close(&h->transfer);
+    bool has_failed = event != PS_KV_CLIENT_DONE || (h->is_saving && write_checkpoint(w, &err) < 0);
     if (h->is_saving)
         ps_coordinator_saved(h->coordinator, has_failed ? &err : NULL);
     else
@@ -201,14 +202,14 @@ void sim_head_start(struct sim_world *w)
                                         SIM_WAIT_MS, &err);
     assert(h->coordinator);
     h->node->step = step_coordinator;
-    h->keeper->step = step_keeper;
+    h->checkpointer->step = step_checkpointer;
 }
 
 void sim_head_end(struct sim_world *w, bool vanishes)
 {
     struct sim_head *h = &w->head;
-    ps_transfer_close(&h->transfer);
-    sim_take_down(h->keeper, vanishes);
+    ps_kv_client_close(&h->transfer);
+    sim_take_down(h->checkpointer, vanishes);
     sim_take_down(h->node, vanishes);
     ps_coordinator_free(h->coordinator);
     h->coordinator = NULL;

@@ -76,7 +76,7 @@ static void draw_options(struct sim_oracle *o, struct sim_network *n)
 static void make_gradient(const struct sim_oracle *o, uint64_t batch, const float *weights,
                           float *gradient, const struct ps_row_set *rows)
 {
-    const struct ps_pace *pace = &o->job.pace;
+    const struct ps_step_plan *pace = &o->job.pace;
     uint64_t key = ps_checksum(
         (struct ps_span){(const uint8_t *)weights, SIM_FLOATS * sizeof *weights}, batch);
     key = ps_checksum(
@@ -99,16 +99,16 @@ struct ps_task_result sim_oracle_compute(const struct sim_oracle *o, const struc
 {
     struct ps_task_result result = {.metrics.record_count = task->count};
     if (task->is_training) {
-        result.metrics.record_count = ps_pace_batch_records(&o->job.pace, task->batch);
+        result.metrics.record_count = ps_step_plan_batch_records(&o->job.pace, task->batch);
         make_gradient(o, task->batch, task->weights, task->gradient, rows);
         *(rows->count ? rows->gradient : &task->gradient[SIM_FLOATS - 1]) +=
             task->batch == o->poisoned_batch ? NAN : 0;
     }
     for (uint64_t r = task->first; !task->is_training && r < task->first + task->count; r++)
-        ps_exact_add(&result.metrics.loss,
-                     ((double)task->weights[r % SIM_FLOATS] +
-                      (rows->count ? rows->values[r % (rows->count * SIM_WIDTH)] : 0)) *
-                         (double)(r + 1));
+        ps_exact_sum_add(&result.metrics.loss,
+                         ((double)task->weights[r % SIM_FLOATS] +
+                          (rows->count ? rows->values[r % (rows->count * SIM_WIDTH)] : 0)) *
+                             (double)(r + 1));
     return result;
 }
 
@@ -145,13 +145,13 @@ static uint64_t take_step(const struct sim_oracle *o, struct ps_store *store, st
                           uint64_t version)
 {
     struct sim_rows rows[4] = {0};
-    const struct ps_pace *pace = &o->job.pace;
+    const struct ps_step_plan *pace = &o->job.pace;
     float gradients[4][SIM_FLOATS];
     struct ps_addend addends[4];
     uint64_t sizes[4], record_count = 0;
     size_t count = 0;
-    for (uint64_t batch = ps_pace_first_batch(pace, version);
-         batch < ps_pace_first_batch(pace, version + 1); batch++) {
+    for (uint64_t batch = ps_step_plan_first_batch(pace, version);
+         batch < ps_step_plan_first_batch(pace, version + 1); batch++) {
         if (batch != o->poisoned_batch) {
             if (table) {
                 sim_rows_choose(&rows[count], true, batch);
@@ -159,7 +159,7 @@ static uint64_t take_step(const struct sim_oracle *o, struct ps_store *store, st
                              rows[count].values);
             }
             make_gradient(o, batch, ps_store_plane(store, 0), gradients[count], &rows[count].set);
-            record_count += sizes[count++] = ps_pace_batch_records(pace, batch);
+            record_count += sizes[count++] = ps_step_plan_batch_records(pace, batch);
         }
     }
     if (count == 0) {
@@ -169,21 +169,21 @@ static uint64_t take_step(const struct sim_oracle *o, struct ps_store *store, st
     for (size_t i = 0; i < count; i++)
         addends[i] =
             (struct ps_addend){gradients[i], (float)((double)sizes[i] / (double)record_count)};
-    struct ps_exact squares = {0};
+    struct ps_exact_sum squares = {0};
     struct ps_error err;
     ps_store_measure(store, addends, count, &squares);
-    struct ps_pile_sum sum = {0};
-    ps_pile_sum_clear(&sum);
+    struct ps_sparse_gradient_sum sum = {0};
+    ps_sparse_gradient_sum_clear(&sum);
     for (size_t i = 0; i < count; i++)
-        if (ps_pile_sum_add(&sum, rows[i].set, SIM_WIDTH, addends[i].share, &err) < 0)
+        if (ps_sparse_gradient_sum_add(&sum, rows[i].set, SIM_WIDTH, addends[i].share, &err) < 0)
             abort();
-    ps_row_set_add_squares(&squares, ps_pile_set(&sum.pile), SIM_WIDTH);
+    ps_row_set_add_squares(&squares, ps_sparse_gradient_set(&sum.pile), SIM_WIDTH);
     float scale = o->job.options.clip > 0 ? ps_clip_scale(&squares, o->job.options.clip) : 1;
     if (ps_store_apply(store, addends, count, scale, ps_job_rate(&o->job, version), version + 1,
                        &err) < 0)
         abort();
-    update_table(o, table, ps_pile_set(&sum.pile), scale, version);
-    ps_pile_sum_free(&sum);
+    update_table(o, table, ps_sparse_gradient_set(&sum.pile), scale, version);
+    ps_sparse_gradient_sum_free(&sum);
     return record_count;
 }
 
@@ -202,11 +202,12 @@ static bool steer(struct sim_oracle *o, uint64_t version)
     bool is_last = version == o->job.pace.version_count;
     if (ps_options_steer(options) && (is_last || version % options->eval_every.versions == 0)) {
         struct ps_metrics score = sim_oracle_score(o, version);
-        if (ps_steering_judge(&o->steering, options, version, &score, &(struct ps_error){0}) < 0)
+        if (ps_early_stopping_judge(&o->steering, options, version, &score, &(struct ps_error){0}) <
+            0)
             abort();
     }
-    o->job.rate_scale = ps_steering_rate_scale(&o->steering);
-    return !is_last && !ps_steering_has_stopped(&o->steering, options);
+    o->job.rate_scale = ps_early_stopping_rate_scale(&o->steering);
+    return !is_last && !ps_early_stopping_has_stopped(&o->steering, options);
 }
 
 void sim_oracle_open(struct sim_oracle *o, struct sim_network *n)

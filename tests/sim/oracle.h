@@ -26,7 +26,7 @@ struct sim_oracle {
     uint64_t poisoned_batch;  /* whose gradient is NaN; UINT64_MAX for none */
     struct sim_state *states; /* by version */
     uint64_t last_version;
-    struct ps_steering steering; /* at that version */
+    struct ps_early_stopping steering; /* at that version */
 };
 
 /* Draws the job's options. */

@@ -103,7 +103,7 @@ static void step_worker(struct sim_node *node, struct ps_input *input)
 /* Without fencing, a push would count for whichever attempt has its slot now. */
 static void strip_fence(const struct sim_world *w, struct ps_message *m)
 {
-    const struct ps_pace *pace = &w->oracle.job.pace;
+    const struct ps_step_plan *pace = &w->oracle.job.pace;
     const struct ps_message *lease = &w->leases[m->batch % pace->epoch_batches % pace->slot_count];
     m->batch = lease->batch;
     m->attempt = lease->attempt;
@@ -155,23 +155,23 @@ void sim_process_start(struct sim_process *p)
     struct sim_world *w = p->world;
     struct ps_error err;
     const char *name = p->node->address.text;
-    struct ps_tether_terms terms = {w->head.node->address.text,
-                                    p->role,
-                                    name,
-                                    p->role == PS_ROLE_SERVER ? name : "",
-                                    SIM_WAIT_MS,
-                                    &log,
-                                    .wants_last =
-                                        p->role == PS_ROLE_WORKER && sim_draw(&w->network, 2)};
+    struct ps_coordinator_client_config config = {w->head.node->address.text,
+                                                  p->role,
+                                                  name,
+                                                  p->role == PS_ROLE_SERVER ? name : "",
+                                                  SIM_WAIT_MS,
+                                                  &log,
+                                                  .wants_last = p->role == PS_ROLE_WORKER &&
+                                                                sim_draw(&w->network, 2)};
     sim_trace(w, "%s starts", name);
     if (p->role == PS_ROLE_FIRST_SERVER)
         sim_head_start(w);
     if (p->role >= PS_ROLE_SERVER)
-        p->server = ps_server_new(p->node->port, (struct ps_crew){0}, terms, &err);
+        p->server = ps_server_new(p->node->port, (struct ps_crew){0}, config, &err);
     else
         p->worker = ps_worker_new((struct ps_worker_host){p->node->port, p, prepare, compute,
                                                           supply, abandon, supply_rows},
-                                  terms, &err);
+                                  config, &err);
     p->node->step = p->server ? step_server : step_worker;
     p->task_done_at_ms = INFINITY;
     p->is_up = true;

@@ -19,12 +19,12 @@ static uint64_t key_at(size_t number)
 
 void sim_rows_choose(struct sim_rows *r, bool is_training, uint64_t batch)
 {
-    r->set = (struct ps_row_set){0, r->keys, r->sightings, r->values, r->gradient};
+    r->set = (struct ps_row_set){0, r->keys, r->frequencies, r->values, r->gradient};
     for (size_t i = 0; i < SIM_KEYS; i++) {
         size_t number = i * 7 % SIM_KEYS; /* not by server */
         uint64_t draw = ps_random_draw(batch, number) % 8;
         r->keys[r->set.count] = key_at(number);
-        r->sightings[r->set.count] = 1 + draw % 2;
+        r->frequencies[r->set.count] = 1 + draw % 2;
         r->set.count += !is_training || draw < batch % 7;
     }
 }
@@ -39,7 +39,7 @@ bool sim_table_take_page(struct sim_table *table, struct ps_span page, size_t ro
             number++;
         if (cursor.failed || number == SIM_KEYS || table->entries[number].stamp)
             return false;
-        table->entries[number] = (struct sim_entry){entry.stamp, entry.sightings};
+        table->entries[number] = (struct sim_entry){entry.stamp, entry.frequencies};
         if (entry.row)
             memcpy(table->entries[number].row, entry.row, row_size);
     }
@@ -52,7 +52,7 @@ void sim_table_put_page(const struct sim_table *table, struct ps_buffer *page, s
     for (size_t i = 0; i < SIM_KEYS; i++) {
         const struct sim_entry *e = &table->entries[i];
         if (e->stamp && ps_server_of(ps_key_hash(key_at(i)), server_count) == server)
-            ps_entry_put(page, &(struct ps_entry){key_at(i), e->stamp, e->sightings, e->row},
+            ps_entry_put(page, &(struct ps_entry){key_at(i), e->stamp, e->frequencies, e->row},
                          row_size);
     }
 }
@@ -62,7 +62,7 @@ bool sim_table_equals(const struct sim_table *a, const struct sim_table *b, bool
     for (size_t i = 0; i < SIM_KEYS; i++) {
         const struct sim_entry *x = &a->entries[i], *y = &b->entries[i];
         if ((with_stamps ? x->stamp != y->stamp : !x->stamp != !y->stamp) ||
-            x->sightings != y->sightings || memcmp(x->row, y->row, sizeof x->row) != 0)
+            x->frequencies != y->frequencies || memcmp(x->row, y->row, sizeof x->row) != 0)
             return false;
     }
     return a->decay.fraction == b->decay.fraction && a->decay.halvings == b->decay.halvings;

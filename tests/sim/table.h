@@ -10,7 +10,7 @@ enum { SIM_KEYS = 32, SIM_WIDTH = 2, SIM_ROW_SIZE_MAX = 8 + 3 * SIM_WIDTH * size
 struct sim_table {
     struct ps_decay decay;
     struct sim_entry {
-        uint32_t stamp, sightings; /* stamp is 0 if there is no such entry */
+        uint32_t stamp, frequencies; /* stamp is 0 if there is no such entry */
         uint8_t row[SIM_ROW_SIZE_MAX];
     } entries[SIM_KEYS];
 };
@@ -19,7 +19,7 @@ struct sim_table {
 struct sim_rows {
     struct ps_row_set set;
     uint64_t keys[SIM_KEYS];
-    uint32_t sightings[SIM_KEYS];
+    uint32_t frequencies[SIM_KEYS];
     float values[SIM_KEYS * SIM_WIDTH], gradient[SIM_KEYS * SIM_WIDTH];
 };
 

@@ -32,8 +32,8 @@ struct sim_process {
 /* Server 0's, besides its store. */
 struct sim_head {
     struct ps_coordinator *coordinator;
-    struct sim_node *node, *keeper;
-    struct ps_transfer transfer;
+    struct sim_node *node, *checkpointer;
+    struct ps_kv_client transfer;
     bool is_saving;
     size_t plane;
     size_t asked_count; /* about the table */

@@ -104,21 +104,22 @@ static void a_permutation_hits_each_place_once(void **state)
 
 static void exact_sums_lose_nothing_in_any_order(void **state)
 {
-    const double terms[] = {DBL_MAX, 1, -DBL_MAX, 0x1p-1074, -0x1p-60, 0x1p-60, -0x1p-1074, -3.5};
+    const double config[] = {DBL_MAX, 1, -DBL_MAX, 0x1p-1074, -0x1p-60, 0x1p-60, -0x1p-1074, -3.5};
     for (uint64_t key = 0; key < 200; key++) {
-        struct ps_exact halves[2] = {0}, copy;
-        for (size_t i = 0; i < PS_COUNT_OF(terms); i++)
-            ps_exact_add(&halves[i % 2], terms[ps_random_permute(key, PS_COUNT_OF(terms), i)]);
+        struct ps_exact_sum halves[2] = {0}, copy;
+        for (size_t i = 0; i < PS_COUNT_OF(config); i++)
+            ps_exact_sum_add(&halves[i % 2],
+                             config[ps_random_permute(key, PS_COUNT_OF(config), i)]);
         struct ps_buffer bytes = {0};
-        ps_exact_put(&bytes, &halves[1]);
-        ps_exact_get(&(struct ps_cursor){.rest = ps_buffer_span(&bytes)}, &copy);
-        ps_exact_merge(&halves[0], &copy);
-        assert_true(ps_exact_value(&halves[0]) == -2.5);
+        ps_exact_sum_put(&bytes, &halves[1]);
+        ps_exact_sum_get(&(struct ps_cursor){.rest = ps_buffer_span(&bytes)}, &copy);
+        ps_exact_sum_merge(&halves[0], &copy);
+        assert_true(ps_exact_sum_value(&halves[0]) == -2.5);
         ps_buffer_free(&bytes);
     }
-    struct ps_exact spoiled = {0};
-    ps_exact_add(&spoiled, INFINITY);
-    assert_true(isnan(ps_exact_value(&spoiled)));
+    struct ps_exact_sum spoiled = {0};
+    ps_exact_sum_add(&spoiled, INFINITY);
+    assert_true(isnan(ps_exact_sum_value(&spoiled)));
 }
 
 static void slices_cover_a_block_evenly(void **state)

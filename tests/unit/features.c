@@ -128,7 +128,7 @@ static void describe(const struct reading *r, char *text, size_t size)
         fputs("| ", file);
     }
     for (size_t i = 0; i < r->sets[0].count; i++)
-        fprintf(file, "%u", r->sets[0].sightings[i]);
+        fprintf(file, "%u", r->sets[0].frequencies[i]);
     fclose(file);
 }
 
@@ -164,7 +164,7 @@ static void tables_with_the_same_keys_share_them(void **state)
     assert_ptr_not_equal(r.sets[0].values, r.sets[1].values);
     assert_int_equal(r.sets[0].count, 3);
     assert_int_equal(r.sets[2].count, 5);
-    assert_int_equal(r.sets[2].sightings[0], 3);
+    assert_int_equal(r.sets[2].frequencies[0], 3);
     close_reading(&r);
 }
 

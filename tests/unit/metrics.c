@@ -37,8 +37,9 @@ static void add_task(struct trial *t, float *logits, const int32_t *labels, size
     struct ps_error err;
     struct ps_metrics sent = {0}, arrived;
     struct ps_buffer bytes = {0};
-    assert_succeeds(ps_tally_add(&sent, &t->model, PS_FOR_SCORING,
-                                 &(struct ps_batch){count, columns}, &logits, losses, &err));
+    assert_succeeds(ps_metrics_update_add(&sent, &t->model, PS_FOR_SCORING,
+                                          &(struct ps_batch){count, columns}, &logits, losses,
+                                          &err));
     ps_metrics_put(&bytes, &sent);
     struct ps_cursor cursor = {.rest = ps_buffer_span(&bytes)};
     ps_metrics_get(&cursor, &arrived);
@@ -97,8 +98,8 @@ static void three_classes_give_what_is_worked_out_by_hand(void **state)
     };
     for (size_t i = 0; i < PS_COUNT_OF(wanted); i++)
         assert_near(value_of(&t, wanted[i].name), wanted[i].value, 1e-12);
-    const struct ps_meter *matrix = t.metrics.meters;
-    while (matrix->kind != PS_GAUGE_CONFUSION)
+    const struct ps_accumulator *matrix = t.metrics.meters;
+    while (matrix->kind != PS_METRIC_SPEC_CONFUSION)
         matrix++;
     assert_memory_equal(matrix->counts, ((uint64_t[]){1, 0, 0, 1, 1, 1, 0, 1, 0}), 9 * 8);
     end(&t);

@@ -100,41 +100,41 @@ struct pair {
 };
 
 /* Feeds a byte at a time, until something comes of it. */
-static enum ps_channel_news feed(struct ps_channel *to, struct ps_span bytes,
-                                 struct ps_frame *frame, struct ps_error *err)
+static enum ps_channel_event feed(struct ps_channel *to, struct ps_span bytes,
+                                  struct ps_frame *frame, struct ps_error *err)
 {
-    enum ps_channel_news news = ps_channel_next(to, frame, err);
-    for (size_t i = 0, room; news == PS_CHANNEL_HUNGRY && i < bytes.size; i++) {
+    enum ps_channel_event event = ps_channel_next(to, frame, err);
+    for (size_t i = 0, room; event == PS_CHANNEL_HUNGRY && i < bytes.size; i++) {
         *ps_channel_room(to, &room) = bytes.data[i];
         require(room > 0);
         ps_channel_received(to, 1);
-        news = ps_channel_next(to, frame, err);
+        event = ps_channel_next(to, frame, err);
     }
-    return news;
+    return event;
 }
 
-static enum ps_channel_news carry(struct ps_channel *from, struct ps_channel *to,
-                                  struct ps_frame *frame, struct ps_error *err)
+static enum ps_channel_event carry(struct ps_channel *from, struct ps_channel *to,
+                                   struct ps_frame *frame, struct ps_error *err)
 {
     struct ps_span bytes = ps_channel_pending(from);
-    enum ps_channel_news news = feed(to, bytes, frame, err);
+    enum ps_channel_event event = feed(to, bytes, frame, err);
     ps_channel_sent(from, bytes.size);
-    return news;
+    return event;
 }
 
 static void make_pair(struct pair *p, const struct ps_key *client_key, unsigned ciphers,
                       uint16_t version)
 {
     require(sodium_init() >= 0);
-    p->client = ps_channel_new((struct ps_channel_terms){client_key, true, 7, ciphers, version},
+    p->client = ps_channel_new((struct ps_channel_config){client_key, true, 7, ciphers, version},
                                &p->client_error);
-    p->server = ps_channel_new((struct ps_channel_terms){p->server_key ? p->server_key : &key,
-                                                         false, 0, ps_ciphers_at_hand(), 1},
+    p->server = ps_channel_new((struct ps_channel_config){p->server_key ? p->server_key : &key,
+                                                          false, 0, ps_ciphers_at_hand(), 1},
                                &p->server_error);
     require(p->client && p->server);
 }
 
-static void shake_hands(struct pair *p, enum ps_channel_news wanted)
+static void shake_hands(struct pair *p, enum ps_channel_event wanted)
 {
     assert_int_equal(carry(p->client, p->server, &p->frame, &p->server_error), wanted);
     if (wanted == PS_CHANNEL_FAILED) {
@@ -267,19 +267,19 @@ static void a_clients_own_pause_is_not_the_servers_silence(void **state)
 {
     struct ps_error err;
     struct ps_address address;
-    struct ps_client client;
+    struct ps_blocking_client client;
     struct ps_input reply;
     require(sodium_init() >= 0);
     int listener = ps_socket_listen("127.0.0.1:0", &address, &err);
     assert_succeeds(listener);
-    assert_succeeds(
-        ps_client_open(&client, (struct ps_client_terms){&key, address.text, 200}, &err));
+    assert_succeeds(ps_blocking_client_open(
+        &client, (struct ps_blocking_client_config){&key, address.text, 200}, &err));
     client.wire.clock_ms -= 1000; /* as if its caller had been busy so long */
     double start_ms = ps_clock_ms();
-    assert_fails(ps_client_ask(&client, (struct ps_message){PS_FETCH}, &reply, &err),
+    assert_fails(ps_blocking_client_ask(&client, (struct ps_message){PS_FETCH}, &reply, &err),
                  "silent for 0.2 s");
     assert_true(ps_clock_ms() - start_ms >= 200);
-    ps_client_close(&client);
+    ps_blocking_client_close(&client);
     close(listener);
 }
 

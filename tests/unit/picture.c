@@ -24,12 +24,12 @@ static void take_view(uint8_t *out, struct ps_view view, struct ps_picture pictu
 {
     struct ps_error err;
     const struct ps_picture_plan plan = {&view, 1};
-    struct ps_pictures *pictures = ps_pictures_new(&plan, &schema, 1, 1, &err);
+    struct ps_batch_decoder *pictures = ps_batch_decoder_new(&plan, &schema, 1, 1, &err);
     require(pictures);
     struct ps_batch batch = {1, (const uint8_t *[]){(const uint8_t *)&picture}, &key};
-    assert_succeeds(ps_pictures_prepare(pictures, &batch, &err));
+    assert_succeeds(ps_batch_decoder_prepare(pictures, &batch, &err));
     memcpy(out, batch.columns[0], view.height * view.width * view.channels);
-    ps_pictures_free(pictures);
+    ps_batch_decoder_free(pictures);
 }
 
 static struct ps_picture as_pixels(const uint8_t *pixels, const struct ps_shape *shape)
@@ -227,15 +227,15 @@ static void assert_refused(struct ps_span good, struct ps_span bad, const char *
         ps_dataset_open(&(struct ps_texts){(const char *[]){paths[0], paths[1]}, 2}, NULL, &err);
     require(data);
     struct ps_loader *loader = ps_loader_new(data, &schema, 4, &err);
-    struct ps_pictures *pictures = ps_pictures_new(&plan, &schema, 4, 3, &err);
+    struct ps_batch_decoder *pictures = ps_batch_decoder_new(&plan, &schema, 4, 3, &err);
     require(loader && pictures);
     struct ps_batch batch;
     assert_succeeds(ps_loader_gather(loader, (uint64_t[]){0, 6, 5, 7}, 4, &batch, &err));
     snprintf(wanted, sizeof wanted, "%s: record 2: `image`: %s", paths[1], cause);
-    assert_fails(ps_pictures_prepare(pictures, &batch, &err), wanted);
+    assert_fails(ps_batch_decoder_prepare(pictures, &batch, &err), wanted);
     assert_succeeds(ps_loader_gather(loader, (uint64_t[]){0, 5}, 2, &batch, &err));
-    assert_succeeds(ps_pictures_prepare(pictures, &batch, &err));
-    ps_pictures_free(pictures);
+    assert_succeeds(ps_batch_decoder_prepare(pictures, &batch, &err));
+    ps_batch_decoder_free(pictures);
     ps_loader_free(loader);
     ps_dataset_close(data);
     ps_file_close(&files[0]);

@@ -67,7 +67,7 @@ static void ftrl_follows_the_paper(void **state)
 /* The same table in plain arrays, by key. */
 struct model {
     struct {
-        uint32_t stamp, sightings;
+        uint32_t stamp, frequencies;
         bool has_row;
         float weight;
     } keys[KEY_COUNT];
@@ -97,22 +97,22 @@ static void train_both(struct ps_rows *rows, struct model *m, const struct ps_ro
 {
     struct ps_error err;
     uint64_t batch[BATCH_KEYS];
-    uint32_t sightings[BATCH_KEYS];
+    uint32_t frequencies[BATCH_KEYS];
     float gradient[BATCH_KEYS * WIDTH];
     for (size_t i = 0; i < BATCH_KEYS; i++) {
         size_t k = ps_random_permute(version, KEY_COUNT, i);
         batch[i] = keys[k];
-        m->keys[k].sightings += sightings[i] = 1 + (uint32_t)(i % 2);
+        m->keys[k].frequencies += frequencies[i] = 1 + (uint32_t)(i % 2);
         m->keys[k].stamp = version;
         gradient[i * WIDTH] = gradient[i * WIDTH + 1] = gradient[i * WIDTH + 2] = (float)i;
-        if (!m->keys[k].has_row && m->keys[k].sightings >= admit_after) {
+        if (!m->keys[k].has_row && m->keys[k].frequencies >= admit_after) {
             m->keys[k].has_row = true;
             m->keys[k].weight = weight_of(fresh, keys[k]);
         }
         m->keys[k].weight -= m->keys[k].has_row ? (float)i : 0;
     }
     assert_succeeds(
-        ps_rows_apply(rows, &(struct ps_row_set){BATCH_KEYS, batch, sightings, NULL, gradient}, 1,
+        ps_rows_apply(rows, &(struct ps_row_set){BATCH_KEYS, batch, frequencies, NULL, gradient}, 1,
                       1, version, &err));
 }
 
@@ -159,7 +159,7 @@ static void assert_holds(const struct ps_rows *rows, uint64_t version, const str
             size_t k = number_of(entry.key);
             require(ps_key_hash(entry.key) >= first && ps_key_hash(entry.key) <= last);
             require(entry.stamp == m->keys[k].stamp &&
-                    entry.sightings == (m->keys[k].has_row ? 0 : m->keys[k].sightings));
+                    entry.frequencies == (m->keys[k].has_row ? 0 : m->keys[k].frequencies));
             require(!entry.row ||
                     memcmp(entry.row, (const uint8_t *)values[k], sizeof values[k]) == 0);
         }

@@ -107,7 +107,7 @@ static void the_number_of_servers_changes_no_bit(void **state)
             ldexpf(ps_random_unit(ps_random_draw(9, i)) - 0.5F, (int)(i % 23) - 11);
     double norms[2];
     for (size_t way = 0; way < 2; way++) {
-        struct ps_exact squares = {0};
+        struct ps_exact_sum squares = {0};
         for (size_t i = 0, count = way ? 7 : 1; i < count; i++) {
             struct ps_slice slice = ps_slice_of(COUNT, i, count);
             struct ps_store *store =
@@ -121,7 +121,7 @@ static void the_number_of_servers_changes_no_bit(void **state)
                    (slice.end - slice.first) * sizeof(float));
             ps_store_free(store);
         }
-        norms[way] = ps_exact_value(&squares);
+        norms[way] = ps_exact_sum_value(&squares);
     }
     assert_true(norms[0] == norms[1] && norms[0] > 0);
     assert_memory_equal(results[0], results[1], sizeof results[0]);

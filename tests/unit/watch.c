@@ -51,11 +51,11 @@ static void scalars_are_written_as_tensorboard_writes_them(void **state)
         "2300000000000000b09f7743090000000000508f4010ac022a150a130a0c736964652d6361722f6175631500"
         "00403f0cb8b751";
     struct ps_error err;
-    struct ps_board board = {PS_FILE_CLOSED};
+    struct ps_tensorboard board = {PS_FILE_CLOSED};
     assert_succeeds(ps_file_open_scratch(&board.file, &err));
     for (size_t i = 0; i < PS_COUNT_OF(lines); i++) {
         json_t *event = json_loads(lines[i], 0, NULL);
-        assert_succeeds(ps_board_note(&board, event, &err));
+        assert_succeeds(ps_tensorboard_note(&board, event, &err));
         json_decref(event);
     }
     uint8_t bytes[sizeof wanted / 2];
@@ -63,7 +63,7 @@ static void scalars_are_written_as_tensorboard_writes_them(void **state)
     assert_int_equal(ps_file_size(&board.file), sizeof bytes);
     assert_succeeds(ps_file_read_at(&board.file, bytes, sizeof bytes, 0, &err));
     assert_string_equal(sodium_bin2hex(found, sizeof found, bytes, sizeof bytes), wanted);
-    ps_board_close(&board);
+    ps_tensorboard_close(&board);
 }
 
 static void a_request_is_judged_once_it_is_whole(void **state)

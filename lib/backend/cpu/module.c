@@ -17,11 +17,11 @@ static int describe(const char *device, struct ps_fingerprint *fingerprint, stru
     return 0;
 }
 
-static void *open_runner(const struct ps_graph *graph, struct ps_run_terms terms,
+static void *open_runner(const struct ps_graph *graph, struct ps_run_config config,
                          struct ps_error *err)
 {
     const struct ps_cpu_set *set = ps_cpu_set_select(err);
-    return set ? ps_cpu_runner_open(set, graph, terms, err) : NULL;
+    return set ? ps_cpu_runner_open(set, graph, config, err) : NULL;
 }
 
 static int run(void *runner, const struct ps_pass *pass, struct ps_error *err)
@@ -30,11 +30,11 @@ static int run(void *runner, const struct ps_pass *pass, struct ps_error *err)
     return 0;
 }
 
-static int measure(const struct ps_graph *graph, struct ps_run_terms terms, size_t *size,
+static int measure(const struct ps_graph *graph, struct ps_run_config config, size_t *size,
                    struct ps_error *err)
 {
     const struct ps_cpu_set *set = ps_cpu_set_select(err);
-    return set ? ps_cpu_runner_measure(set, graph, terms, size, err) : -1;
+    return set ? ps_cpu_runner_measure(set, graph, config, size, err) : -1;
 }
 
 static void close_runner(void *runner)

@@ -18,7 +18,7 @@ struct desk {
 
 struct ps_cpu_runner {
     const struct ps_graph *graph;
-    struct ps_run_terms terms;
+    struct ps_run_config config;
     struct ps_arena arena;
     struct ps_cpu_schedule schedule;
     struct ps_pages pages;
@@ -46,13 +46,13 @@ static size_t common_size_of(const struct ps_cpu_schedule *s, size_t capacity)
 }
 
 int ps_cpu_runner_measure(const struct ps_cpu_set *set, const struct ps_graph *graph,
-                          struct ps_run_terms terms, size_t *size, struct ps_error *err)
+                          struct ps_run_config config, size_t *size, struct ps_error *err)
 {
     struct ps_arena arena = {0};
     struct ps_cpu_schedule schedule = {0};
-    int result = ps_cpu_schedule_make(&schedule, &arena, set, graph, terms.capacity, err);
+    int result = ps_cpu_schedule_make(&schedule, &arena, set, graph, config.capacity, err);
     *size =
-        common_size_of(&schedule, terms.capacity) + terms.thread_count * desk_size_of(&schedule);
+        common_size_of(&schedule, config.capacity) + config.thread_count * desk_size_of(&schedule);
     ps_arena_free(&arena);
     return result;
 }
@@ -60,10 +60,10 @@ int ps_cpu_runner_measure(const struct ps_cpu_set *set, const struct ps_graph *g
 static int map_memory(struct ps_cpu_runner *r, struct ps_error *err)
 {
     const struct ps_cpu_schedule *s = &r->schedule;
-    size_t thread_count = r->terms.thread_count, value_count = r->graph->value_count;
-    size_t desk_size = desk_size_of(s), size = common_size_of(s, r->terms.capacity);
+    size_t thread_count = r->config.thread_count, value_count = r->graph->value_count;
+    size_t desk_size = desk_size_of(s), size = common_size_of(s, r->config.capacity);
     if (ps_pages_map(&r->pages, size + thread_count * desk_size, err) < 0)
-        return ps_fail_within(err, "for batches of %zu records", r->terms.capacity);
+        return ps_fail_within(err, "for batches of %zu records", r->config.capacity);
     r->shared = r->pages.data;
     r->prepared = r->shared + s->plan.shared_size;
     r->partials = r->prepared + s->needs.prepared;
@@ -84,16 +84,16 @@ static int map_memory(struct ps_cpu_runner *r, struct ps_error *err)
 }
 
 struct ps_cpu_runner *ps_cpu_runner_open(const struct ps_cpu_set *set, const struct ps_graph *graph,
-                                         struct ps_run_terms terms, struct ps_error *err)
+                                         struct ps_run_config config, struct ps_error *err)
 {
     struct ps_cpu_runner *r = ps_allocate(1, sizeof *r, err);
     if (!r)
         return NULL;
     r->graph = graph;
-    r->terms = terms;
-    if (ps_cpu_schedule_make(&r->schedule, &r->arena, set, graph, terms.capacity, err) == 0 &&
+    r->config = config;
+    if (ps_cpu_schedule_make(&r->schedule, &r->arena, set, graph, config.capacity, err) == 0 &&
         map_memory(r, err) == 0)
-        r->pool = ps_pool_new(terms.thread_count, err);
+        r->pool = ps_pool_new(config.thread_count, err);
     if (r->pool)
         return r;
     ps_cpu_runner_close(r);
@@ -132,7 +132,7 @@ static struct ps_cpu_call call_of(const struct ps_cpu_runner *r, size_t u, size_
     struct ps_cpu_call call = {
         .unit = unit,
         .a = unit->attributes,
-        .is_narrow = r->terms.precision == PS_BF16,
+        .is_narrow = r->config.precision == PS_BF16,
         .count = r->pass->batch.count,
         .at = desk->at,
         .prepared = (void *)(r->prepared + step->prepared_offset),
@@ -140,7 +140,7 @@ static struct ps_cpu_call call_of(const struct ps_cpu_runner *r, size_t u, size_
         .partial = r->partials + group * r->details->partial_size + step->partial_offset,
         .group_count = r->group_count,
         .group_step = r->details->partial_size,
-        .part_count = r->terms.thread_count,
+        .part_count = r->config.thread_count,
     };
     for (size_t i = 0; unit->kind == PS_UNIT_NODE && i < PS_OP_INPUTS_MAX; i++)
         call.in[i] = desk->at[unit->node->inputs[i]];
@@ -220,7 +220,7 @@ static void run_group(void *context, size_t group, size_t thread)
     for (size_t first = group_start(r, group), count; first < end; first += count) {
         count = PS_MIN(r->stage->bundle_count, end - first);
         size_t next =
-            first + count < end ? first + count : group_start(r, group + r->terms.thread_count);
+            first + count < end ? first + count : group_start(r, group + r->config.thread_count);
         struct ps_cpu_ahead ahead = look_ahead(r, next, count);
         for (size_t u = r->stage->first; u < r->stage->end; u++) {
             double start_ms = now_ms(r);
@@ -244,12 +244,12 @@ static void run_by_bundle(struct ps_cpu_runner *r)
     r->group_count =
         r->details->partial_size
             ? PS_MIN(ps_divide_up(count, ps_divide_up(bundle_count, 2)), GROUPS_MAX)
-            : PS_MIN(count, PS_MAX(ps_divide_up(count, bundle_count), r->terms.thread_count));
+            : PS_MIN(count, PS_MAX(ps_divide_up(count, bundle_count), r->config.thread_count));
     if (r->details->prepared_size)
-        ps_pool_run(r->pool, r->terms.thread_count, prepare_part, r);
+        ps_pool_run(r->pool, r->config.thread_count, prepare_part, r);
     ps_pool_run(r->pool, r->group_count, run_group, r);
     if (r->details->partial_size)
-        ps_pool_run(r->pool, r->terms.thread_count, finish_part, r);
+        ps_pool_run(r->pool, r->config.thread_count, finish_part, r);
 }
 
 static void run_whole(const struct ps_cpu_runner *r)
@@ -261,20 +261,20 @@ static void run_whole(const struct ps_cpu_runner *r)
     r->schedule.steps[u].kernel->batch(&call, r->pool);
     if (call.a->ends_rows)
         ps_pass_offer_rows(r->pass);
-    r->desks[0].ms[u] += (now_ms(r) - start_ms) * (double)r->terms.thread_count;
+    r->desks[0].ms[u] += (now_ms(r) - start_ms) * (double)r->config.thread_count;
 }
 
 static void report_costs(const struct ps_cpu_runner *r)
 {
     for (size_t u = 0; u < r->schedule.units.count; u++) {
         double ms = 0;
-        for (const struct desk *desk = r->desks; desk < r->desks + r->terms.thread_count; desk++) {
+        for (const struct desk *desk = r->desks; desk < r->desks + r->config.thread_count; desk++) {
             ms += desk->ms[u];
             desk->ms[u] = 0;
         }
         ps_profile_add_unit(r->pass->profile, &r->schedule.units.items[u],
                             r->schedule.steps[u].kernel->method, r->pass->batch.count,
-                            ms / (double)r->terms.thread_count);
+                            ms / (double)r->config.thread_count);
     }
 }
 

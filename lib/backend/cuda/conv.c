@@ -3,7 +3,7 @@
 
 static bool is_bf16(const struct ps_cuda_call *c)
 {
-    return c->schedule->terms.precision == PS_BF16;
+    return c->schedule->config.precision == PS_BF16;
 }
 
 void ps_cuda_call_transposals(struct ps_cuda_call *c, const struct ps_cuda_parcel *parcel,

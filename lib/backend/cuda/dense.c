@@ -48,7 +48,7 @@ static void multiply(struct ps_cuda_call *c, struct matrix result, int height, s
     CALL(c->gpu, cublasGemmEx, c->blas->handle, right.is_turned ? CUBLAS_OP_T : CUBLAS_OP_N,
          left.is_turned ? CUBLAS_OP_T : CUBLAS_OP_N, result.width, height, depth, &one, right.data,
          CUDA_R_32F, right.width, left.data, CUDA_R_32F, left.width, &zero, result.data, CUDA_R_32F,
-         result.width, types[c->schedule->terms.precision], CUBLAS_GEMM_DEFAULT);
+         result.width, types[c->schedule->config.precision], CUBLAS_GEMM_DEFAULT);
 }
 
 void ps_cuda_dense(struct ps_cuda_call *c, const struct ps_node *node)

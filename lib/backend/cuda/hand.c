@@ -14,8 +14,8 @@ static struct ps_cuda_portion portion_of(const struct ps_cuda_hand *h, size_t ba
 {
     size_t first = batch_count * h->index / h->hand_count;
     size_t count = batch_count * (h->index + 1) / h->hand_count - first;
-    return (struct ps_cuda_portion){first, count,
-                                    h->schedule->is_training ? count : h->schedule->terms.capacity};
+    return (struct ps_cuda_portion){
+        first, count, h->schedule->is_training ? count : h->schedule->config.capacity};
 }
 
 static struct ps_cuda_call call_of(struct ps_cuda_hand *h, const struct ps_cuda_program *program)
@@ -122,15 +122,16 @@ static void clear(struct ps_cuda_hand *h, const struct ps_gpu_block *block)
         PS_GPU_CALL(&h->gpu, cudaMemsetAsync, block->device, 0, block->size, h->gpu.working);
 }
 
-void ps_cuda_hand_open(struct ps_cuda_hand *h, struct ps_cuda_hand_terms terms)
+void ps_cuda_hand_open(struct ps_cuda_hand *h, struct ps_cuda_hand_config config)
 {
-    const struct ps_cuda_schedule *s = h->schedule = terms.schedule;
-    h->index = terms.index;
-    h->hand_count = terms.hand_count;
-    h->capacity = terms.capacity;
-    h->engines = (struct ps_cudnn_engines){&h->gpu, terms.settings, s->terms.precision != PS_FP32};
+    const struct ps_cuda_schedule *s = h->schedule = config.schedule;
+    h->index = config.index;
+    h->hand_count = config.hand_count;
+    h->capacity = config.capacity;
+    h->engines =
+        (struct ps_cudnn_engines){&h->gpu, config.settings, s->config.precision != PS_FP32};
     ps_cuda_tables_open(&h->tables, s);
-    ps_gpu_open(&h->gpu, terms.gpu_number);
+    ps_gpu_open(&h->gpu, config.gpu_number);
     reserve_regions(h);
     if (h->gpu.has_failed)
         return;
@@ -141,7 +142,7 @@ void ps_cuda_hand_open(struct ps_cuda_hand *h, struct ps_cuda_hand_terms terms)
     /* The gaps between tensors are summed and copied too. */
     clear(h, &h->regions[PS_REGION_GRADIENT]);
     clear(h, &h->regions[PS_REGION_OUTPUT]);
-    find_program(h, terms.capacity);
+    find_program(h, config.capacity);
 }
 
 void ps_cuda_hand_close(struct ps_cuda_hand *h)

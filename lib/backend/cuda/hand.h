@@ -34,7 +34,7 @@ struct ps_cuda_hand {
     bool is_timed;
 };
 
-struct ps_cuda_hand_terms {
+struct ps_cuda_hand_config {
     const struct ps_cuda_schedule *schedule;
     const struct ps_cuda_settings *settings;
     int gpu_number;
@@ -43,7 +43,7 @@ struct ps_cuda_hand_terms {
 };
 
 /* The first hand also has the host's side of the weights and of the gradient, for all. */
-void ps_cuda_hand_open(struct ps_cuda_hand *hand, struct ps_cuda_hand_terms terms);
+void ps_cuda_hand_open(struct ps_cuda_hand *hand, struct ps_cuda_hand_config config);
 void ps_cuda_hand_close(struct ps_cuda_hand *hand);
 
 /* Starts to send its portion of the batch. The GPU must be idle. */

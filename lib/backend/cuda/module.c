@@ -146,15 +146,15 @@ static int describe(const char *device, struct ps_fingerprint *f, struct ps_erro
     return 0;
 }
 
-static void *open_runner(const struct ps_graph *graph, struct ps_run_terms terms,
+static void *open_runner(const struct ps_graph *graph, struct ps_run_config config,
                          struct ps_error *err)
 {
     struct ps_cuda_site site;
     bool trains = ps_cuda_graph_trains(graph);
     sigset_t signals = ps_signals_hold();
-    void *runner = survey(&site, terms.device ? terms.device : "cuda", trains, err) < 0
+    void *runner = survey(&site, config.device ? config.device : "cuda", trains, err) < 0
                        ? NULL
-                       : ps_cuda_runner_open(&site, graph, terms, err);
+                       : ps_cuda_runner_open(&site, graph, config, err);
     ps_signals_restore(&signals);
     return runner;
 }

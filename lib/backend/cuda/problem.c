@@ -102,12 +102,12 @@ static ps_descriptor make_operand(const struct ps_cudnn_problem *p, struct ps_de
 static ps_descriptor make_pointwise(struct ps_descriptor_pile *pile, cudnnPointwiseMode_t mode,
                                     ps_descriptor x, ps_descriptor other, ps_descriptor y)
 {
-    const struct ps_descriptor_field terms[] = {
+    const struct ps_descriptor_field config[] = {
         PS_FIELD_OF(POINTWISE_MODE, POINTWISE_MODE, &mode),
         PS_FIELD_OF(POINTWISE_MATH_PREC, DATA_TYPE, &fp32),
         {nan_rule, nan_rule_type, mode == CUDNN_POINTWISE_RELU_FWD, &keeps_nan},
     };
-    ps_descriptor pointwise = MAKE(pile, POINTWISE, terms);
+    ps_descriptor pointwise = MAKE(pile, POINTWISE, config);
     const struct ps_descriptor_field fields[] = {
         PS_LINK_TO(OPERATION_POINTWISE_PW_DESCRIPTOR, pointwise),
         PS_LINK_TO(OPERATION_POINTWISE_XDESC, x),

@@ -39,21 +39,21 @@ static bool is_well(const struct ps_cuda_runner *r)
 }
 
 static int assemble(struct ps_cuda_runner *r, const struct ps_cuda_site *site,
-                    const struct ps_graph *graph, struct ps_run_terms terms, struct ps_error *err)
+                    const struct ps_graph *graph, struct ps_run_config config, struct ps_error *err)
 {
     const struct ps_cuda_schedule *s = &r->schedule;
     size_t count = site->gpus.count;
-    struct ps_cuda_terms each = {ps_divide_up(PS_MAX(terms.capacity, 1), count),
-                                 site->capability >= 80 ? terms.precision : PS_FP32,
-                                 r->settings.segment_count};
+    struct ps_cuda_config each = {ps_divide_up(PS_MAX(config.capacity, 1), count),
+                                  site->capability >= 80 ? config.precision : PS_FP32,
+                                  r->settings.segment_count};
     if (ps_cuda_schedule_make(&r->schedule, &r->arena, graph, each, err) < 0 ||
         !(r->hands = ps_arena_allocate(&r->arena, count, sizeof *r->hands, err)) ||
         !(r->landings = ps_arena_allocate(&r->arena, s->segment_count, sizeof(cudaEvent_t), err)))
         return -1;
     for (size_t i = 0; i < count && is_well(r); i++)
         ps_cuda_hand_open(&r->hands[r->hand_count++],
-                          (struct ps_cuda_hand_terms){s, &r->settings, site->gpus.numbers[i], i,
-                                                      count, PS_MAX(terms.capacity, 1)});
+                          (struct ps_cuda_hand_config){s, &r->settings, site->gpus.numbers[i], i,
+                                                       count, PS_MAX(config.capacity, 1)});
     struct ps_gpu *first = &r->hands[0].gpu;
     ps_gpu_enter(first);
     for (size_t i = 0; i < s->segment_count; i++)
@@ -64,17 +64,17 @@ static int assemble(struct ps_cuda_runner *r, const struct ps_cuda_site *site,
 }
 
 struct ps_cuda_runner *ps_cuda_runner_open(const struct ps_cuda_site *site,
-                                           const struct ps_graph *graph, struct ps_run_terms terms,
-                                           struct ps_error *err)
+                                           const struct ps_graph *graph,
+                                           struct ps_run_config config, struct ps_error *err)
 {
     struct ps_cuda_runner *r = ps_allocate(1, sizeof *r, err);
     if (!r)
         return NULL;
     r->settings = site->settings;
     r->module = site->team;
-    if (assemble(r, site, graph, terms, err) == 0)
+    if (assemble(r, site, graph, config, err) == 0)
         return r;
-    ps_error_prefix(err, "for batches of %zu records", terms.capacity);
+    ps_error_prefix(err, "for batches of %zu records", config.capacity);
     ps_cuda_runner_close(r);
     return NULL;
 }

@@ -21,7 +21,7 @@ struct ps_cuda_runner;
 
 PS_MUST_CHECK struct ps_cuda_runner *ps_cuda_runner_open(const struct ps_cuda_site *site,
                                                          const struct ps_graph *graph,
-                                                         struct ps_run_terms terms,
+                                                         struct ps_run_config config,
                                                          struct ps_error *err);
 PS_MUST_CHECK int ps_cuda_runner_run(struct ps_cuda_runner *runner, const struct ps_pass *pass,
                                      struct ps_error *err);

@@ -62,7 +62,7 @@ static void choose_types(struct ps_cuda_schedule *s)
 {
     for (size_t id = 1; id < s->graph->value_count; id++) {
         const struct ps_value *value = &s->graph->values[id];
-        s->homes[id].is_narrow = s->terms.precision == PS_BF16 && value->kind == PS_VALUE_WORK &&
+        s->homes[id].is_narrow = s->config.precision == PS_BF16 && value->kind == PS_VALUE_WORK &&
                                  value->is_batched && value->shape.rank == 3;
     }
     for (size_t u = 0; u < s->units.count; u++) {
@@ -95,7 +95,7 @@ static int plan_work(struct ps_cuda_schedule *s, struct ps_arena *scratch, struc
     for (size_t u = 0; u < s->units.count; u++)
         stages[u] = (struct ps_stage){u, u + 1};
     if (ps_plan_make(&plan, scratch, &stored, s->units.items, stages, s->units.count,
-                     s->terms.capacity, PS_GPU_ALIGNMENT, err) < 0)
+                     s->config.capacity, PS_GPU_ALIGNMENT, err) < 0)
         return -1;
     for (size_t id = 0; id < stored.value_count; id++)
         s->homes[id].offset = plan.rooms[id].offset;
@@ -114,7 +114,7 @@ static int list_tensors(struct ps_cuda_schedule *s, struct ps_arena *arena, enum
                         struct ps_cuda_tensor **list, size_t *count, struct ps_error *err)
 {
     enum ps_cuda_region region = kind == PS_VALUE_WEIGHT ? PS_REGION_WEIGHTS : PS_REGION_GRADIENT;
-    size_t filter_size = s->terms.precision == PS_BF16 ? sizeof(uint16_t) : sizeof(float);
+    size_t filter_size = s->config.precision == PS_BF16 ? sizeof(uint16_t) : sizeof(float);
     for (ps_value_id id = 1; id < s->graph->value_count; id++) {
         const struct ps_value *value = &s->graph->values[id];
         if (value->kind != kind || !s->homes[id].is_used)
@@ -140,7 +140,7 @@ static int place_value(struct ps_cuda_schedule *s, ps_value_id id, struct ps_err
 {
     const struct ps_value *value = &s->graph->values[id];
     struct ps_cuda_home *home = &s->homes[id];
-    size_t copies = value->is_batched ? s->terms.capacity : 1;
+    size_t copies = value->is_batched ? s->config.capacity : 1;
     if (value->kind == PS_VALUE_PICKS)
         s->lookup_count = PS_MAX(s->lookup_count, value->place + 1);
     if (value->kind == PS_VALUE_PICKS || value->kind == PS_VALUE_ROWS)
@@ -183,7 +183,7 @@ static int place_the_callers(struct ps_cuda_schedule *s, struct ps_arena *arena,
         return -1;
     for (size_t n = 0; n < s->graph->node_count; n++)
         note_node(s, &s->graph->nodes[n]);
-    s->keys_offset = take_room(s, PS_REGION_INPUT, s->terms.capacity * sizeof(uint64_t));
+    s->keys_offset = take_room(s, PS_REGION_INPUT, s->config.capacity * sizeof(uint64_t));
     s->views_offset =
         take_room(s, PS_REGION_INPUT, s->lookup_count * sizeof(struct ps_lookup_view));
     return list_tensors(s, arena, PS_VALUE_WEIGHT, &s->weights, &s->weight_count, err) < 0
@@ -200,10 +200,10 @@ bool ps_cuda_graph_trains(const struct ps_graph *graph)
 }
 
 int ps_cuda_schedule_make(struct ps_cuda_schedule *s, struct ps_arena *arena,
-                          const struct ps_graph *graph, struct ps_cuda_terms terms,
+                          const struct ps_graph *graph, struct ps_cuda_config config,
                           struct ps_error *err)
 {
-    *s = (struct ps_cuda_schedule){graph, terms, ps_cuda_graph_trains(graph)};
+    *s = (struct ps_cuda_schedule){graph, config, ps_cuda_graph_trains(graph)};
     if (ps_cuda_steps_make(s, arena, err) < 0 ||
         !(s->homes = ps_arena_allocate(arena, graph->value_count, sizeof *s->homes, err)))
         return -1;

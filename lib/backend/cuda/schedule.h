@@ -75,7 +75,7 @@ struct ps_cuda_lookup {
     bool has_gradient;
 };
 
-struct ps_cuda_terms {
+struct ps_cuda_config {
     size_t capacity; /* of one GPU */
     enum ps_precision precision;
     size_t segment_count; /* of floats, or 0 */
@@ -83,7 +83,7 @@ struct ps_cuda_terms {
 
 struct ps_cuda_schedule {
     const struct ps_graph *graph;
-    struct ps_cuda_terms terms;
+    struct ps_cuda_config config;
     bool is_training;
     struct ps_units units;
     struct ps_cuda_step *steps; /* by unit */
@@ -104,7 +104,7 @@ bool ps_cuda_graph_trains(const struct ps_graph *graph);
 
 /* Free it even if this fails. */
 PS_MUST_CHECK int ps_cuda_schedule_make(struct ps_cuda_schedule *schedule, struct ps_arena *arena,
-                                        const struct ps_graph *graph, struct ps_cuda_terms terms,
+                                        const struct ps_graph *graph, struct ps_cuda_config config,
                                         struct ps_error *err);
 void ps_cuda_schedule_free(struct ps_cuda_schedule *schedule);
 

@@ -42,7 +42,7 @@ static struct ps_transposal transposal_of(const struct ps_cuda_schedule *s,
     uint32_t ins = (uint32_t)(tensor->count / outs);
     size_t ours = home->offset / sizeof(float);
     size_t theirs =
-        home->filter_offset / (s->terms.precision == PS_BF16 ? sizeof(uint16_t) : sizeof(float));
+        home->filter_offset / (s->config.precision == PS_BF16 ? sizeof(uint16_t) : sizeof(float));
     return home->region == PS_REGION_WEIGHTS ? (struct ps_transposal){ours, theirs, ins, outs}
                                              : (struct ps_transposal){theirs, ours, outs, ins};
 }
@@ -122,8 +122,8 @@ int ps_cuda_segments_make(struct ps_cuda_schedule *s, struct ps_arena *arena, st
     if (!fronts)
         return -1;
     find_fronts(s, fronts);
-    size_t load = s->terms.segment_count
-                      ? s->terms.segment_count
+    size_t load = s->config.segment_count
+                      ? s->config.segment_count
                       : PS_MAX(SEGMENT_FLOATS_MIN, fronts[count].weights_end / SEGMENTS_A_WAY);
     const struct front *from = fronts;
     for (const struct front *to = fronts + 1; to <= fronts + count; to++) {

@@ -26,7 +26,7 @@ static void close_runner(void *opaque)
     free(runner);
 }
 
-static void *open_runner(const struct ps_graph *graph, struct ps_run_terms terms,
+static void *open_runner(const struct ps_graph *graph, struct ps_run_config config,
                          struct ps_error *err)
 {
     struct runner *runner = ps_allocate(1, sizeof *runner, err);
@@ -40,7 +40,7 @@ static void *open_runner(const struct ps_graph *graph, struct ps_run_terms terms
     struct ps_units units;
     if (stages && ps_graph_split(graph, &runner->arena, &units, err) == 0 &&
         ps_plan_make(&runner->plan, &runner->arena, graph, units.items, stages, count,
-                     terms.capacity, PS_PLAN_ALIGNMENT, err) == 0)
+                     config.capacity, PS_PLAN_ALIGNMENT, err) == 0)
         runner->memory = ps_arena_allocate(&runner->arena, runner->plan.shared_size, 1, err);
     if (runner->memory)
         return runner;

@@ -140,7 +140,7 @@ static json_t *describe_output(struct ps_onnx_exporter *e, size_t index)
                                         [PS_OUTLET_CLASSES] = "softmax",
                                         [PS_OUTLET_BINARY] = "sigmoid",
                                         [PS_OUTLET_VALUES] = "estimate"};
-    const struct ps_outlet *outlet = &e->model.outlets[index];
+    const struct ps_output_spec *outlet = &e->model.outlets[index];
     const struct ps_onnx_port *port = &e->outputs[index];
     json_t *output = describe_port(e, port->name, kinds[outlet->kind], &port->shape);
     if (outlet->kind == PS_OUTLET_PLAIN)

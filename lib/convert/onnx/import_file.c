@@ -20,7 +20,7 @@ struct ps_onnx_shown ps_onnx_show(struct ps_span name)
 
 bool ps_onnx_next(struct ps_cursor *message, uint64_t number, struct ps_span *bytes)
 {
-    for (struct ps_wire_item item; ps_wire_next(message, &item);) {
+    for (struct ps_protobuf_item item; ps_protobuf_next(message, &item);) {
         if (item.number == number) {
             *bytes = item.bytes;
             return ps_cursor_require(message, item.type == PS_WIRE_SIZED);
@@ -44,7 +44,7 @@ static int64_t get_integer(struct ps_cursor *outer, struct ps_span message, uint
 {
     struct ps_cursor fields = {message};
     uint64_t last = 0;
-    for (struct ps_wire_item item; ps_wire_next(&fields, &item);)
+    for (struct ps_protobuf_item item; ps_protobuf_next(&fields, &item);)
         if (item.number == number && ps_cursor_require(&fields, item.type == PS_WIRE_VARINT))
             last = ps_get_varint(&(struct ps_cursor){item.bytes});
     outer->failed |= fields.failed;
@@ -81,7 +81,7 @@ bool ps_onnx_read_tensor(struct ps_onnx_tensor *tensor, struct ps_span message)
     tensor->raw = get_bytes(&fields, message, TENSOR_RAW);
     tensor->is_external = get_integer(&fields, message, TENSOR_LOCATION) == 1;
     size_t field_count = 0;
-    for (struct ps_wire_item item; ps_wire_next(&fields, &item); field_count++) {
+    for (struct ps_protobuf_item item; ps_protobuf_next(&fields, &item); field_count++) {
         struct ps_cursor sizes = {item.bytes};
         while (item.number == TENSOR_DIMS && sizes.rest.size > 0 && !sizes.failed)
             add_size(&sizes, &tensor->shape, ps_get_varint(&sizes));
@@ -116,7 +116,7 @@ bool ps_onnx_read_port(struct ps_onnx_file_port *port, struct ps_span message)
 }
 
 /* They come packed or one by one. */
-static bool add_numbers(struct ps_onnx_file_attribute *attribute, struct ps_wire_item item)
+static bool add_numbers(struct ps_onnx_file_attribute *attribute, struct ps_protobuf_item item)
 {
     struct ps_cursor packed = {item.bytes};
     attribute->is_real = item.number == ATTRIBUTE_FLOAT || item.number == ATTRIBUTE_FLOATS;
@@ -136,7 +136,7 @@ static bool read_attribute(struct ps_onnx_file_attribute *attribute, struct ps_s
     *attribute = (struct ps_onnx_file_attribute){get_bytes(&fields, message, ATTRIBUTE_NAME)};
     attribute->text = get_bytes(&fields, message, ATTRIBUTE_TEXT);
     attribute->tensor = get_bytes(&fields, message, ATTRIBUTE_TENSOR);
-    for (struct ps_wire_item item; ps_wire_next(&fields, &item);)
+    for (struct ps_protobuf_item item; ps_protobuf_next(&fields, &item);)
         if (item.number == ATTRIBUTE_FLOAT || item.number == ATTRIBUTE_INT ||
             item.number == ATTRIBUTE_FLOATS || item.number == ATTRIBUTE_INTS)
             ps_cursor_require(&fields, add_numbers(attribute, item));

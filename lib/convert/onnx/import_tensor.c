@@ -150,7 +150,7 @@ static int read_listed(const struct ps_onnx_tensor *tensor, struct ps_onnx_sink 
     uint64_t field = types[tensor->element].field;
     size_t left = ps_shape_count(&tensor->shape);
     struct ps_cursor fields = {tensor->message};
-    for (struct ps_wire_item item; ps_wire_next(&fields, &item);) {
+    for (struct ps_protobuf_item item; ps_protobuf_next(&fields, &item);) {
         struct ps_cursor packed = {item.bytes};
         for (; item.number == field && packed.rest.size > 0; left--) {
             uint64_t bits = field == FLOAT_DATA    ? ps_get_u32(&packed)

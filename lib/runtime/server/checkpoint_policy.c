@@ -15,7 +15,7 @@ bool ps_save_plan_take(struct ps_save_plan *plan, const struct ps_job *job,
     bool is_requested = ps_save_plan_meets_request(plan, position->version);
     bool is_due = (every.versions && position->version % every.versions == 0) ||
                   (every.ms > 0 && now_ms - plan->regular_at_ms >= every.ms);
-    bool is_last = ps_steering_has_stopped(&position->steering, &job->options) ||
+    bool is_last = ps_early_stopping_has_stopped(&position->steering, &job->options) ||
                    position->version == job->pace.planned_count;
     if (!is_requested && !is_due && !is_last)
         return false;

@@ -10,7 +10,7 @@
 
 enum { PIECE_SIZE = 1 << 20 };
 
-void ps_handout_note(struct ps_handout *h, const struct ps_event *event)
+void ps_checkpoint_service_note(struct ps_checkpoint_service *h, const struct ps_event *event)
 {
     if (event->kind == PS_EVENT_RUNNING || event->kind == PS_EVENT_CHECKPOINT)
         h->saved_version = event->version;
@@ -20,7 +20,8 @@ void ps_handout_note(struct ps_handout *h, const struct ps_event *event)
         h->start_count++;
 }
 
-void ps_handout_steer(struct ps_handout *h, struct ps_coordinator *coordinator)
+void ps_checkpoint_service_steer(struct ps_checkpoint_service *h,
+                                 struct ps_coordinator *coordinator)
 {
     if (atomic_exchange(&h->wants_save, false))
         ps_coordinator_ask_checkpoint(coordinator);
@@ -61,7 +62,7 @@ static void end_pull(struct ps_pull *p)
     p->is_open = false;
 }
 
-static struct ps_pull *pull_of(struct ps_handout *h, ps_peer peer)
+static struct ps_pull *pull_of(struct ps_checkpoint_service *h, ps_peer peer)
 {
     for (struct ps_pull *p = h->pulls; p < h->pulls + PS_PULLS_MAX; p++)
         if (p->is_open && p->peer == peer)
@@ -69,7 +70,8 @@ static struct ps_pull *pull_of(struct ps_handout *h, ps_peer peer)
     return NULL;
 }
 
-static struct ps_pull *open_pull(struct ps_handout *h, ps_peer peer, struct ps_error *err)
+static struct ps_pull *open_pull(struct ps_checkpoint_service *h, ps_peer peer,
+                                 struct ps_error *err)
 {
     for (struct ps_pull *p = h->pulls; p < h->pulls + PS_PULLS_MAX; p++) {
         if (!p->is_open) {
@@ -82,7 +84,7 @@ static struct ps_pull *open_pull(struct ps_handout *h, ps_peer peer, struct ps_e
 }
 
 /* A recovery goes back to an older version, and forgets that a save was asked for. */
-static enum ps_pull_delay await_save(struct ps_handout *h, struct ps_pull *p,
+static enum ps_pull_delay await_save(struct ps_checkpoint_service *h, struct ps_pull *p,
                                      struct ps_loop *coordinator)
 {
     uint64_t start = h->start_count, version = h->version;
@@ -97,8 +99,8 @@ static enum ps_pull_delay await_save(struct ps_handout *h, struct ps_pull *p,
     return h->saved_version >= p->version ? PS_PULL_READING : PS_PULL_SAVING;
 }
 
-static int next_reply(struct ps_handout *h, struct ps_pull *p, struct ps_loop *coordinator,
-                      struct ps_message *reply, struct ps_error *err)
+static int next_reply(struct ps_checkpoint_service *h, struct ps_pull *p,
+                      struct ps_loop *coordinator, struct ps_message *reply, struct ps_error *err)
 {
     bool has_begun = p->spout.descriptor >= 0;
     *reply = (struct ps_message){PS_ACK, .count = has_begun ? PS_PULL_READING
@@ -120,8 +122,8 @@ static int next_reply(struct ps_handout *h, struct ps_pull *p, struct ps_loop *c
     return 0;
 }
 
-void ps_handout_answer(struct ps_handout *h, const struct ps_port *port,
-                       const struct ps_input *request, struct ps_loop *coordinator)
+void ps_checkpoint_service_answer(struct ps_checkpoint_service *h, const struct ps_port *port,
+                                  const struct ps_input *request, struct ps_loop *coordinator)
 {
     struct ps_error err;
     struct ps_message reply;
@@ -136,17 +138,17 @@ void ps_handout_answer(struct ps_handout *h, const struct ps_port *port,
         reply = (struct ps_message){PS_REFUSE, .text = ps_text_span(err.text)};
     ps_port_send(port, request->peer, reply);
     if (reply.type != PS_ACK && reply.body.size == 0)
-        ps_handout_forget(h, request->peer);
+        ps_checkpoint_service_forget(h, request->peer);
 }
 
-void ps_handout_forget(struct ps_handout *h, ps_peer peer)
+void ps_checkpoint_service_forget(struct ps_checkpoint_service *h, ps_peer peer)
 {
     struct ps_pull *p = pull_of(h, peer);
     if (p)
         end_pull(p);
 }
 
-void ps_handout_free(struct ps_handout *h)
+void ps_checkpoint_service_free(struct ps_checkpoint_service *h)
 {
     for (struct ps_pull *p = h->pulls; p < h->pulls + PS_PULLS_MAX; p++)
         if (p->is_open)

@@ -26,7 +26,7 @@ struct ps_pull {
 };
 
 /* Starts zeroed, and must not move. */
-struct ps_handout {
+struct ps_checkpoint_service {
     struct ps_location run; /* set before the job runs */
     _Atomic uint64_t start_count, version, saved_version;
     atomic_bool wants_save;
@@ -36,11 +36,14 @@ struct ps_handout {
 };
 
 /* These two are for the coordinator's thread. */
-void ps_handout_note(struct ps_handout *handout, const struct ps_event *event);
-void ps_handout_steer(struct ps_handout *handout, struct ps_coordinator *coordinator);
+void ps_checkpoint_service_note(struct ps_checkpoint_service *checkpoint_service,
+                                const struct ps_event *event);
+void ps_checkpoint_service_steer(struct ps_checkpoint_service *checkpoint_service,
+                                 struct ps_coordinator *coordinator);
 
 /* The rest are for the depot's. It wakes the coordinator's loop when there is need to steer. */
-void ps_handout_answer(struct ps_handout *handout, const struct ps_port *port,
-                       const struct ps_input *request, struct ps_loop *coordinator);
-void ps_handout_forget(struct ps_handout *handout, ps_peer peer);
-void ps_handout_free(struct ps_handout *handout);
+void ps_checkpoint_service_answer(struct ps_checkpoint_service *checkpoint_service,
+                                  const struct ps_port *port, const struct ps_input *request,
+                                  struct ps_loop *coordinator);
+void ps_checkpoint_service_forget(struct ps_checkpoint_service *checkpoint_service, ps_peer peer);
+void ps_checkpoint_service_free(struct ps_checkpoint_service *checkpoint_service);

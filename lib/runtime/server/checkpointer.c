@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 struct saving {
-    struct ps_client client;
+    struct ps_blocking_client client;
     const struct ps_manifest *manifest;
     struct ps_table_dump dump;
     float values[PS_PIECE_FLOATS_MAX];
@@ -25,8 +25,8 @@ static int fail_diverged(const struct saving *s, struct ps_error *err)
 static const float *pull_piece(void *context, const struct ps_piece *piece, struct ps_error *err)
 {
     struct saving *s = context;
-    if (ps_client_pull_pinned(&s->client, s->manifest->version, piece->plane, piece->slice,
-                              s->values, err) < 0)
+    if (ps_blocking_client_pull_pinned(&s->client, s->manifest->version, piece->plane, piece->slice,
+                                       s->values, err) < 0)
         return NULL;
     if (ps_floats_are_finite(s->values, piece->slice.end - piece->slice.first))
         return s->values;
@@ -45,7 +45,7 @@ static int next_entry(void *context, struct ps_entry *entry, struct ps_error *er
 {
     struct saving *s = context;
     int got = ps_table_dump_stream(&s->dump).next(&s->dump, entry, err);
-    if (got <= 0 || entry->sightings > 0)
+    if (got <= 0 || entry->frequencies > 0)
         return got;
     size_t offset = ps_row_floats_offset(s->manifest->tables[s->dump.table].form),
            size = s->dump.row_size - offset;
@@ -82,13 +82,13 @@ static struct ps_manifest describe(const struct ps_setup *setup, const struct ps
     return (struct ps_manifest){
         .identity = ps_unique_number(),
         .version = position->version,
-        .batch_count = ps_pace_first_batch(&job->pace, position->version),
+        .batch_count = ps_step_plan_first_batch(&job->pace, position->version),
         .record_count = position->record_count,
         .skipped_batch_count = position->skipped_batch_count,
         .skipped_record_count = position->skipped_record_count,
         .loss_average = position->loss_average,
         .is_final = ps_position_is_final(position, job) && position->is_checked &&
-                    !ps_pace_pauses_at(&job->pace, position->version),
+                    !ps_step_plan_pauses_at(&job->pace, position->version),
         .is_mixed = position->is_mixed,
         .fingerprint = position->fingerprint,
         .model_name = job->model_name,
@@ -102,16 +102,17 @@ static struct ps_manifest describe(const struct ps_setup *setup, const struct ps
     };
 }
 
-static int connect_to(struct ps_client *client, const struct ps_keeper *keeper,
+static int connect_to(struct ps_blocking_client *client, const struct ps_checkpointer *checkpointer,
                       const struct ps_cluster *cluster, struct ps_error *err)
 {
-    return ps_client_open(client, keeper->terms, err) < 0
+    return ps_blocking_client_open(client, checkpointer->config, err) < 0
                ? -1
-               : ps_client_attach(client, cluster, keeper->setup->job.layout.count, err);
+               : ps_blocking_client_attach(client, cluster, checkpointer->setup->job.layout.count,
+                                           err);
 }
 
-int ps_keeper_tidy(const struct ps_setup *setup, const struct ps_position *position,
-                   uint64_t trained_version, struct ps_error *err)
+int ps_checkpointer_tidy(const struct ps_setup *setup, const struct ps_position *position,
+                         uint64_t trained_version, struct ps_error *err)
 {
     uint64_t best = position->steering.kept.version;
     struct ps_location run = setup->held.folder;
@@ -121,10 +122,11 @@ int ps_keeper_tidy(const struct ps_setup *setup, const struct ps_position *posit
     return ps_run_prune(run, setup->job.options.keep, trained_version, err);
 }
 
-int ps_keeper_save(const struct ps_keeper *keeper, const struct ps_cluster *cluster,
-                   const struct ps_position *position, bool is_interim, struct ps_error *err)
+int ps_checkpointer_save(const struct ps_checkpointer *checkpointer,
+                         const struct ps_cluster *cluster, const struct ps_position *position,
+                         bool is_interim, struct ps_error *err)
 {
-    struct ps_setup *setup = keeper->setup;
+    struct ps_setup *setup = checkpointer->setup;
     if (ps_run_check_claim(&setup->held, err) < 0)
         return -1;
     struct ps_arena arena = {0};
@@ -138,26 +140,26 @@ int ps_keeper_save(const struct ps_keeper *keeper, const struct ps_cluster *clus
     int result = ps_job_settings_overlay(&manifest.settings, &arena, &setup->job.settings, err);
     ps_job_settings_strip(&manifest.settings);
     struct ps_buffer steering = {0};
-    ps_steering_put(&steering, &position->steering, &setup->job,
-                    ps_setup_digest(setup, PS_DATA_VALID));
+    ps_early_stopping_put(&steering, &position->steering, &setup->job,
+                          ps_setup_digest(setup, PS_DATA_VALID));
     manifest.steering = ps_buffer_span(&steering);
     if (result < 0 || ps_buffer_check(&steering, err) < 0 ||
         describe_tables(&manifest, &arena, setup, err) < 0 ||
-        connect_to(&s->client, keeper, cluster, err) < 0 ||
+        connect_to(&s->client, checkpointer, cluster, err) < 0 ||
         ps_checkpoint_write_folder(setup->held.folder, &manifest,
                                    (struct ps_checkpoint_source){pull_piece, s, pull_rows},
                                    is_interim, err) < 0)
         result = -1;
     ps_buffer_free(&steering);
     ps_table_dump_free(&s->dump);
-    ps_client_close(&s->client);
+    ps_blocking_client_close(&s->client);
     ps_arena_free(&arena);
     if (result < 0)
         return -1;
     ps_origin_close(&setup->origin); /* no recovery goes back that far now */
     ps_location_unlink(setup->declaration);
     setup->row_files = manifest.row_files;
-    return ps_keeper_tidy(setup, position, *keeper->trained_version, err);
+    return ps_checkpointer_tidy(setup, position, *checkpointer->trained_version, err);
 }
 
 static int open_version(struct ps_checkpoint **checkpoint, struct ps_location run, uint64_t version,
@@ -204,8 +206,8 @@ static int pass_over_damaged(struct ps_versions *versions, struct ps_location ru
     return 0;
 }
 
-int ps_keeper_open_newest(struct ps_checkpoint **checkpoint, struct ps_location run,
-                          struct ps_error *finding, struct ps_error *err)
+int ps_checkpointer_open_newest(struct ps_checkpoint **checkpoint, struct ps_location run,
+                                struct ps_error *finding, struct ps_error *err)
 {
     struct ps_arena arena = {0};
     struct ps_versions versions;
@@ -219,7 +221,7 @@ int ps_keeper_open_newest(struct ps_checkpoint **checkpoint, struct ps_location 
     return result;
 }
 
-static int load_tables(struct ps_client *client, struct ps_checkpoint *checkpoint,
+static int load_tables(struct ps_blocking_client *client, struct ps_checkpoint *checkpoint,
                        const struct ps_job *job, struct ps_error *err)
 {
     struct ps_entry_stream rows;
@@ -237,8 +239,9 @@ static int load_tables(struct ps_client *client, struct ps_checkpoint *checkpoin
     return 0;
 }
 
-int ps_keeper_read_position(struct ps_position *position, const struct ps_checkpoint *checkpoint,
-                            const struct ps_setup *setup, struct ps_error *err)
+int ps_checkpointer_read_position(struct ps_position *position,
+                                  const struct ps_checkpoint *checkpoint,
+                                  const struct ps_setup *setup, struct ps_error *err)
 {
     const struct ps_manifest *m = ps_checkpoint_manifest(checkpoint);
     *position = (struct ps_position){
@@ -246,14 +249,14 @@ int ps_keeper_read_position(struct ps_position *position, const struct ps_checkp
         m->loss_average, m->is_mixed};
     position->is_checked = m->is_final;
     snprintf(position->fingerprint, sizeof position->fingerprint, "%s", m->fingerprint);
-    if (!ps_steering_get(&position->steering, m->steering, &setup->job,
-                         ps_setup_digest(setup, PS_DATA_VALID)))
+    if (!ps_early_stopping_get(&position->steering, m->steering, &setup->job,
+                               ps_setup_digest(setup, PS_DATA_VALID)))
         return ps_fail(err, "%s has a record of its scores that makes no sense",
                        ps_checkpoint_path(checkpoint));
     return 0;
 }
 
-static int load_checkpoint(struct ps_client *client, struct ps_checkpoint *checkpoint,
+static int load_checkpoint(struct ps_blocking_client *client, struct ps_checkpoint *checkpoint,
                            const struct ps_setup *setup, struct ps_position *position,
                            struct ps_error *err)
 {
@@ -263,25 +266,25 @@ static int load_checkpoint(struct ps_client *client, struct ps_checkpoint *check
         m->version > job->pace.version_count ||
         m->plane_count != 1 + ps_optimizer_slot_count(&job->options.optimizer) ||
         (!job->options.stream && /* a stream may go on after a short step */
-         m->batch_count != ps_pace_first_batch(&job->pace, m->version)))
+         m->batch_count != ps_step_plan_first_batch(&job->pace, m->version)))
         return ps_fail(err, "%s belongs to another job", ps_checkpoint_path(checkpoint));
     for (struct ps_piece piece = {0}; ps_manifest_next_piece(m, &piece);) {
         const float *values = ps_checkpoint_read(checkpoint, &piece, err);
-        if (!values || ps_client_load(client, piece.plane, piece.slice, values, err) < 0)
+        if (!values || ps_blocking_client_load(client, piece.plane, piece.slice, values, err) < 0)
             return -1;
     }
-    if (ps_keeper_read_position(position, checkpoint, setup, err) < 0)
+    if (ps_checkpointer_read_position(position, checkpoint, setup, err) < 0)
         return -1;
     return load_tables(client, checkpoint, job, err);
 }
 
-static int restore(const struct ps_keeper *keeper, struct ps_client *client,
+static int restore(const struct ps_checkpointer *checkpointer, struct ps_blocking_client *client,
                    struct ps_position *position, struct ps_error *err)
 {
-    struct ps_setup *setup = keeper->setup;
+    struct ps_setup *setup = checkpointer->setup;
     struct ps_checkpoint *checkpoint;
     *position = (struct ps_position){.loss_average = NAN};
-    int result = ps_keeper_open_newest(&checkpoint, setup->held.folder, NULL, err);
+    int result = ps_checkpointer_open_newest(&checkpoint, setup->held.folder, NULL, err);
     setup->row_files =
         checkpoint ? ps_checkpoint_manifest(checkpoint)->row_files : (struct ps_row_files){0};
     if (checkpoint)
@@ -294,19 +297,20 @@ static int restore(const struct ps_keeper *keeper, struct ps_client *client,
     return result;
 }
 
-int ps_keeper_restore(const struct ps_keeper *keeper, const struct ps_cluster *cluster,
-                      struct ps_position *position, struct ps_error *err)
+int ps_checkpointer_restore(const struct ps_checkpointer *checkpointer,
+                            const struct ps_cluster *cluster, struct ps_position *position,
+                            struct ps_error *err)
 {
     /* Even with nothing to load it connects, so that a server that cannot be reached shows now. */
-    struct ps_client client;
-    int result = connect_to(&client, keeper, cluster, err) < 0
+    struct ps_blocking_client client;
+    int result = connect_to(&client, checkpointer, cluster, err) < 0
                      ? -1
-                     : restore(keeper, &client, position, err);
-    ps_client_close(&client);
+                     : restore(checkpointer, &client, position, err);
+    ps_blocking_client_close(&client);
     struct ps_checkpoint *older;
     struct ps_error finding = *err;
     if (result < 0 && err->kind == PS_ERROR_DAMAGED &&
-        ps_keeper_open_newest(&older, keeper->setup->held.folder, &finding, err) == 0) {
+        ps_checkpointer_open_newest(&older, checkpointer->setup->held.folder, &finding, err) == 0) {
         ps_checkpoint_close(older);
         return ps_fail_passing(err, "%s", finding.text);
     }

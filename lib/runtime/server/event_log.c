@@ -14,7 +14,7 @@
 
 #define NO_HOOK PS_HOOK_EVENT_COUNT
 
-static void call_hooks(const struct ps_journal *j, enum ps_hook_event event, json_t *line)
+static void call_hooks(const struct ps_event_log *j, enum ps_hook_event event, json_t *line)
 {
     struct ps_arena arena = {0};
     uint64_t version = (uint64_t)json_integer_value(json_object_get(line, "version"));
@@ -31,7 +31,7 @@ static void call_hooks(const struct ps_journal *j, enum ps_hook_event event, jso
     ps_arena_free(&arena);
 }
 
-static void append_line(struct ps_journal *j, json_t *object)
+static void append_line(struct ps_event_log *j, json_t *object)
 {
     j->line.size = 0;
     ps_json_put_line(&j->line, json_incref(object));
@@ -45,13 +45,13 @@ static void append_line(struct ps_journal *j, json_t *object)
         ps_error_append(&j->failure, "; its last line may be cut");
 }
 
-static void warn_of_board(const struct ps_journal *j, const struct ps_error *err)
+static void warn_of_board(const struct ps_event_log *j, const struct ps_error *err)
 {
     ps_log_say(j->log, PS_LOG_WARNING, "%s; the job goes on without TensorBoard's file", err->text);
 }
 
 /* Takes over the details. A command finds its event in the file already. */
-static void write_line(struct ps_journal *j, const char *name, enum ps_hook_event hook,
+static void write_line(struct ps_event_log *j, const char *name, enum ps_hook_event hook,
                        json_t *details)
 {
     json_t *object =
@@ -60,7 +60,7 @@ static void write_line(struct ps_journal *j, const char *name, enum ps_hook_even
     json_decref(details);
     append_line(j, object);
     struct ps_error err;
-    if (!j->has_failed && ps_board_note(&j->board, object, &err) < 0)
+    if (!j->has_failed && ps_tensorboard_note(&j->board, object, &err) < 0)
         warn_of_board(j, &err);
     if (hook != NO_HOOK)
         call_hooks(j, hook, object);
@@ -68,7 +68,7 @@ static void write_line(struct ps_journal *j, const char *name, enum ps_hook_even
 }
 
 /* A crash may have left half a line. */
-static int cut_to_whole_lines(struct ps_journal *j, struct ps_error *err)
+static int cut_to_whole_lines(struct ps_event_log *j, struct ps_error *err)
 {
     int64_t size = ps_file_size(&j->file);
     for (j->size = (uint64_t)PS_MAX(size, 0); j->size > 0; j->size--) {
@@ -84,17 +84,17 @@ static int cut_to_whole_lines(struct ps_journal *j, struct ps_error *err)
 }
 
 /* Only a folder that was asked for is worth failing the job. */
-static int open_board(struct ps_journal *j, struct ps_arena *arena, struct ps_error *err)
+static int open_board(struct ps_event_log *j, struct ps_arena *arena, struct ps_error *err)
 {
     const char *folder = j->job->options.tensorboard;
     if (folder && strcmp(folder, "none") == 0)
         return 0;
     if (folder)
         return ps_folder_make(folder, err) < 0 ||
-                       ps_board_open(&j->board, arena, ps_location_of(folder), err) < 0
+                       ps_tensorboard_open(&j->board, arena, ps_location_of(folder), err) < 0
                    ? ps_fail_within(err, "--tensorboard")
                    : 0;
-    if (ps_board_open(&j->board, arena, j->setup->held.folder, err) < 0)
+    if (ps_tensorboard_open(&j->board, arena, j->setup->held.folder, err) < 0)
         warn_of_board(j, err);
     return 0;
 }
@@ -116,11 +116,11 @@ static json_t *list_class_names(const struct ps_schema *schema)
     return labels;
 }
 
-int ps_journal_open(struct ps_journal *j, struct ps_setup *setup, const struct ps_log *log,
-                    struct ps_hooks *hooks, struct ps_error *err)
+int ps_event_log_open(struct ps_event_log *j, struct ps_setup *setup, const struct ps_log *log,
+                      struct ps_hooks *hooks, struct ps_error *err)
 {
     struct ps_job *job = &setup->job;
-    *j = (struct ps_journal){PS_FILE_CLOSED, log, setup, job, hooks, {PS_FILE_CLOSED}};
+    *j = (struct ps_event_log){PS_FILE_CLOSED, log, setup, job, hooks, {PS_FILE_CLOSED}};
     struct ps_location events =
         ps_location_in(setup->held.folder, &job->arena, err, PS_EVENTS_FILE);
     if (ps_location_open(&j->file, events, O_RDWR | O_CREAT | O_APPEND, err) < 0)
@@ -138,19 +138,19 @@ int ps_journal_open(struct ps_journal *j, struct ps_setup *setup, const struct p
     return j->has_failed ? -1 : 0;
 }
 
-void ps_journal_close(struct ps_journal *j)
+void ps_event_log_close(struct ps_event_log *j)
 {
     ps_file_close(&j->file);
-    ps_board_close(&j->board);
+    ps_tensorboard_close(&j->board);
     ps_buffer_free(&j->line);
 }
 
-static uint64_t epoch_of(const struct ps_journal *j, uint64_t version)
+static uint64_t epoch_of(const struct ps_event_log *j, uint64_t version)
 {
     return ps_divide_up(version, j->job->pace.epoch_versions);
 }
 
-static void tell_user(struct ps_journal *j, const struct ps_event *e,
+static void tell_user(struct ps_event_log *j, const struct ps_event *e,
                       const struct ps_summary *summary)
 {
     uintmax_t version = e->version;
@@ -188,7 +188,7 @@ static void tell_user(struct ps_journal *j, const struct ps_event *e,
     j->has_run |= e->kind == PS_EVENT_RUNNING;
 }
 
-static json_t *list_records(const struct ps_journal *j, uint64_t batch)
+static json_t *list_records(const struct ps_event_log *j, uint64_t batch)
 {
     size_t count;
     uint64_t *records = ps_setup_list_records(j->setup, batch, &count);
@@ -208,8 +208,8 @@ static enum ps_hook_event hook_of(const struct ps_event *e)
                                             : NO_HOOK;
 }
 
-void ps_journal_note(struct ps_journal *j, const struct ps_event *e,
-                     const struct ps_summary *summary)
+void ps_event_log_note(struct ps_event_log *j, const struct ps_event *e,
+                       const struct ps_summary *summary)
 {
     static const char *const names[] = {
         [PS_EVENT_RUNNING] = "running", [PS_EVENT_JOIN] = "join",
@@ -245,14 +245,14 @@ void ps_journal_note(struct ps_journal *j, const struct ps_event *e,
     tell_user(j, e, summary);
 }
 
-void ps_journal_note_refusal(struct ps_journal *j, const char *address, const char *cause)
+void ps_event_log_note_refusal(struct ps_event_log *j, const char *address, const char *cause)
 {
     write_line(j, "refusal", NO_HOOK,
                json_pack("{s:o, s:o}", "who", ps_json_text(address), "text", ps_json_text(cause)));
 }
 
-void ps_journal_note_end(struct ps_journal *j, const struct ps_ending *ending,
-                         const struct ps_summary *summary)
+void ps_event_log_note_end(struct ps_event_log *j, const struct ps_ending *ending,
+                           const struct ps_summary *summary)
 {
     json_t *details = ps_json_summary(summary);
     const char *outcome = ps_json_outcome(ending, summary);

@@ -5,12 +5,14 @@
 #include "server/server.h"
 
 /* Starts zeroed. */
-struct ps_shop {
+struct ps_server_host {
     struct ps_server *server;
     struct ps_pool *pool;
 };
 
 /* Whether it fails or not, it must be closed, before the wire is. It starts threads. */
-PS_MUST_CHECK int ps_shop_open(struct ps_shop *shop, struct ps_wire *wire, size_t thread_count,
-                               struct ps_tether_terms terms, struct ps_error *err);
-void ps_shop_close(struct ps_shop *shop, struct ps_wire *wire);
+PS_MUST_CHECK int ps_server_host_open(struct ps_server_host *shop, struct ps_tcp_port *wire,
+                                      size_t thread_count,
+                                      struct ps_coordinator_client_config config,
+                                      struct ps_error *err);
+void ps_server_host_close(struct ps_server_host *shop, struct ps_tcp_port *wire);

@@ -20,20 +20,20 @@
 enum { NAMED_RECORDS_MAX = 16 };
 
 struct head {
-    struct ps_station station;
+    struct ps_role_process station;
     struct ps_remote remote; /* the depot's thread has it, once that runs */
     struct ps_setup setup;
-    struct ps_journal journal;
-    struct ps_lodgers lodgers;
-    struct ps_lookout *lookout;
+    struct ps_event_log event_log;
+    struct ps_service_threads service_threads;
+    struct ps_status_publisher *status_publisher;
     struct ps_coordinator *coordinator;
-    const struct ps_serve_terms *terms;
+    const struct ps_serve_config *config;
     int stop_signal;  /* that came before there was a job */
     bool has_started; /* as the journal says */
     struct ps_save_plan save_plan;
 
     /* The keeper's errand. */
-    struct ps_keeper keeper;
+    struct ps_checkpointer checkpointer;
     struct ps_errand errand;
     atomic_bool is_cancelled;
     _Atomic uint64_t trained_version;
@@ -73,11 +73,11 @@ static void report(void *context, const struct ps_event *event)
         note_save_request(h, event->version);
     if (event->kind == PS_EVENT_CHECKPOINT)
         keep_if_wanted(h, event->version);
-    if (h->setup.feeder)
-        ps_feeder_note(h->setup.feeder, event, &summary.position);
-    ps_journal_note(&h->journal, event, &summary);
-    ps_handout_note(&h->lodgers.handout, event);
-    ps_lookout_note(h->lookout, event);
+    if (h->setup.ingest)
+        ps_ingest_note(h->setup.ingest, event, &summary.position);
+    ps_event_log_note(&h->event_log, event, &summary);
+    ps_checkpoint_service_note(&h->service_threads.checkpoint_service, event);
+    ps_status_publisher_note(h->status_publisher, event);
 }
 
 static void begin_restore(void *context, const struct ps_cluster *cluster)
@@ -104,10 +104,10 @@ static void run_errand(void *context)
 {
     struct head *h = context;
     ps_thread_stand_back();
-    h->has_failed =
-        (h->is_saving
-             ? ps_keeper_save(&h->keeper, h->cluster, &h->position, h->is_interim, &h->failure)
-             : ps_keeper_restore(&h->keeper, h->cluster, &h->position, &h->failure)) < 0;
+    h->has_failed = (h->is_saving ? ps_checkpointer_save(&h->checkpointer, h->cluster, &h->position,
+                                                         h->is_interim, &h->failure)
+                                  : ps_checkpointer_restore(&h->checkpointer, h->cluster,
+                                                            &h->position, &h->failure)) < 0;
     if (!h->is_saving && !h->has_failed && h->setup.job.options.evaluator)
         h->position.has_side_score =
             ps_past_has_side_score(h->setup.held.folder, h->position.version);
@@ -146,9 +146,9 @@ static void take_wake(struct head *h)
         ps_notifier_say_stopping(h->station.notifier, &h->errand.thread.handle);
         ps_coordinator_stop(h->coordinator, number);
     }
-    ps_handout_steer(&h->lodgers.handout, h->coordinator);
-    if (ps_lodgers_failure(&h->lodgers))
-        ps_coordinator_fail(h->coordinator, ps_lodgers_failure(&h->lodgers));
+    ps_checkpoint_service_steer(&h->service_threads.checkpoint_service, h->coordinator);
+    if (ps_service_threads_failure(&h->service_threads))
+        ps_coordinator_fail(h->coordinator, ps_service_threads_failure(&h->service_threads));
     if (!ps_errand_collect(&h->errand))
         return;
     h->is_busy = false;
@@ -163,112 +163,116 @@ static void coordinate(struct head *h)
 {
     while (ps_coordinator_ending(h->coordinator)->kind == PS_RUNNING) {
         struct ps_input input;
-        enum ps_wire_news news = ps_wire_next(&h->station.wire, &input);
+        enum ps_tcp_port_event event = ps_tcp_port_next(&h->station.wire, &input);
         ps_coordinator_note_time(h->coordinator, input.now_ms);
-        if (news == PS_WIRE_INPUT)
-            ps_lookout_step(h->lookout, &input);
-        else if (news == PS_WIRE_WOKEN)
+        if (event == PS_WIRE_INPUT)
+            ps_status_publisher_step(h->status_publisher, &input);
+        else if (event == PS_WIRE_WOKEN)
             take_wake(h);
-        else if (ps_station_log_refusal(&h->station, &input))
-            ps_journal_note_refusal(&h->journal, input.address, input.cause->text);
-        if (news == PS_WIRE_WOKEN || input.kind == PS_INPUT_TICK)
-            ps_hooks_advance(h->journal.hooks);
-        if (h->setup.feeder && news == PS_WIRE_WOKEN)
-            ps_feeder_steer(h->setup.feeder, h->coordinator, h->is_busy);
-        if (h->journal.has_failed)
-            ps_coordinator_fail(h->coordinator, &h->journal.failure);
+        else if (ps_role_process_log_refusal(&h->station, &input))
+            ps_event_log_note_refusal(&h->event_log, input.address, input.cause->text);
+        if (event == PS_WIRE_WOKEN || input.kind == PS_INPUT_TICK)
+            ps_hooks_advance(h->event_log.hooks);
+        if (h->setup.ingest && event == PS_WIRE_WOKEN)
+            ps_ingest_steer(h->setup.ingest, h->coordinator, h->is_busy);
+        if (h->event_log.has_failed)
+            ps_coordinator_fail(h->coordinator, &h->event_log.failure);
     }
 }
 
 static int await_declaration(void *context, struct ps_error *err)
 {
     struct head *h = context;
-    if (ps_station_begin(&h->station, h->terms->address_file, err) < 0)
+    if (ps_role_process_begin(&h->station, h->config->address_file, err) < 0)
         return -1;
-    ps_log_say(h->terms->log, PS_LOG_NOTE,
+    ps_log_say(h->config->log, PS_LOG_NOTE,
                "there is no --model: waiting on %s for a worker to declare its tensors",
                h->station.bound.text);
-    int outcome = ps_declaration_await(&h->station, h->setup.held.folder, h->terms->wait_ms, err);
+    int outcome = ps_declaration_await(&h->station, h->setup.held.folder, h->config->wait_ms, err);
     h->stop_signal = PS_MAX(outcome, 0);
     return outcome == 0 ? 0 : -1;
 }
 
-static int open_head(struct head *h, struct ps_serve_terms terms, const struct ps_settings *flags,
+static int open_head(struct head *h, struct ps_serve_config config, const struct ps_settings *flags,
                      struct ps_error *err)
 {
     struct ps_job *job = &h->setup.job;
     struct ps_coordinator_host host = {
         .context = h, report, begin_restore, begin_save, name_records};
     h->remote = (struct ps_remote){
-        {terms.key, NULL, fmin(terms.wait_ms, PS_REMOTE_PATIENCE_MS), &h->is_cancelled},
-        terms.log,
-        terms.wait_ms};
+        {config.key, NULL, fmin(config.wait_ms, PS_REMOTE_PATIENCE_MS), &h->is_cancelled},
+        config.log,
+        config.wait_ms};
     struct ps_shard_supplier supplier = ps_remote_supplier(&h->remote);
-    if (ps_station_open(&h->station, terms.key, terms.log, terms.listen, err) < 0)
+    if (ps_role_process_open(&h->station, config.key, config.log, config.listen, err) < 0)
         return -1;
-    terms.log = h->station.log;
+    config.log = h->station.log;
     if (ps_setup_open(&h->setup,
-                      (struct ps_setup_terms){flags, &supplier, terms.log, await_declaration, h,
-                                              .wait_ms = terms.wait_ms},
+                      (struct ps_setup_config){flags, &supplier, config.log, await_declaration, h,
+                                               .wait_ms = config.wait_ms},
                       err) < 0 ||
-        ps_journal_open(&h->journal, &h->setup, terms.log, terms.hooks, err) < 0)
+        ps_event_log_open(&h->event_log, &h->setup, config.log, config.hooks, err) < 0)
         return -1;
     h->has_started = true;
     host.port = h->station.wire.port;
-    h->lodgers.handout.run = h->setup.held.folder;
+    h->service_threads.checkpoint_service.run = h->setup.held.folder;
     h->save_plan.regular_at_ms = ps_clock_ms();
-    h->keeper = (struct ps_keeper){
+    h->checkpointer = (struct ps_checkpointer){
         &h->setup,
-        {terms.key, h->lodgers.address.text, ps_job_patience_ms(job), &h->is_cancelled},
+        {config.key, h->service_threads.address.text, ps_job_patience_ms(job), &h->is_cancelled},
         &h->trained_version};
-    if (!(h->coordinator = ps_coordinator_new(host, job, ps_unique_number(), terms.wait_ms, err)) ||
-        (h->station.signals < 0 && ps_station_begin(&h->station, terms.address_file, err) < 0) ||
-        !(h->lookout = ps_lookout_new((struct ps_lookout_terms){h->coordinator, &h->setup,
-                                                                &h->station, note_save_request, h},
-                                      err)) ||
+    if (!(h->coordinator =
+              ps_coordinator_new(host, job, ps_unique_number(), config.wait_ms, err)) ||
+        (h->station.signals < 0 &&
+         ps_role_process_begin(&h->station, config.address_file, err) < 0) ||
+        !(h->status_publisher = ps_status_publisher_new(
+              (struct ps_status_publisher_config){h->coordinator, &h->setup, &h->station,
+                                                  note_save_request, h},
+              err)) ||
         ps_errand_open(&h->errand, run_errand, wake, h, err) < 0 ||
-        (h->setup.feeder && ps_feeder_start(h->setup.feeder, wake, h, err) < 0) ||
-        ps_lodgers_start(&h->lodgers, &h->station, terms.key, h->setup.data, terms.thread_count,
-                         err) < 0)
+        (h->setup.ingest && ps_ingest_start(h->setup.ingest, wake, h, err) < 0) ||
+        ps_service_threads_start(&h->service_threads, &h->station, config.key, h->setup.data,
+                                 config.thread_count, err) < 0)
         return -1;
     if (*h->setup.finding.text)
         report(h, &(struct ps_event){PS_EVENT_FAULT, .who = "server 0",
                                      .text = h->setup.finding.text});
     struct ps_error length = {.text = "a stream"};
-    if (!h->setup.feeder)
+    if (!h->setup.ingest)
         ps_error_set(&length, PS_ERROR_FAILED, "%ju records, %ju steps",
                      (uintmax_t)job->pace.record_count, (uintmax_t)job->pace.version_count);
-    ps_log_say(terms.log, PS_LOG_NOTE, "%s: %zu weights, %s; run folder %s; listening on %s",
+    ps_log_say(config.log, PS_LOG_NOTE, "%s: %zu weights, %s; run folder %s; listening on %s",
                job->model_name, job->layout.count, length.text, h->setup.run,
                h->station.bound.text);
     return 0;
 }
 
-struct ps_ending ps_serve_first(struct ps_serve_terms terms, const struct ps_settings *flags,
+struct ps_ending ps_serve_first(struct ps_serve_config config, const struct ps_settings *flags,
                                 struct ps_summary *summary, char **run)
 {
     struct ps_ending ending = {PS_ROLE_FAILED};
-    struct head h = {.terms = &terms,
+    struct head h = {.config = &config,
                      .setup.held = ps_run_unclaimed(NULL),
-                     .journal.file = PS_FILE_CLOSED,
-                     .journal.board.file = PS_FILE_CLOSED};
+                     .event_log.file = PS_FILE_CLOSED,
+                     .event_log.board.file = PS_FILE_CLOSED};
     *run = NULL;
-    if (open_head(&h, terms, flags, &ending.error) == 0) {
+    if (open_head(&h, config, flags, &ending.error) == 0) {
         coordinate(&h);
         ending = *ps_coordinator_ending(h.coordinator);
-        ps_lookout_summarise(h.lookout, summary);
+        ps_status_publisher_summarise(h.status_publisher, summary);
         if (ending.kind == PS_JOB_DONE && !summary->is_called_off &&
-            ps_keeper_tidy(&h.setup, &summary->position, h.trained_version + 1, &ending.error) < 0)
+            ps_checkpointer_tidy(&h.setup, &summary->position, h.trained_version + 1,
+                                 &ending.error) < 0)
             ending.kind = PS_ROLE_FAILED;
-        ps_journal_note_end(&h.journal, &ending, summary);
-        if (h.journal.has_failed && ending.kind == PS_JOB_DONE)
-            ending = (struct ps_ending){PS_ROLE_FAILED, .error = h.journal.failure};
-        ps_lookout_note_end(h.lookout, &ending, summary);
+        ps_event_log_note_end(&h.event_log, &ending, summary);
+        if (h.event_log.has_failed && ending.kind == PS_JOB_DONE)
+            ending = (struct ps_ending){PS_ROLE_FAILED, .error = h.event_log.failure};
+        ps_status_publisher_note_end(h.status_publisher, &ending, summary);
         const char *path =
             ps_run_current_path(&h.setup.held, &h.setup.job.arena, &(struct ps_error){0});
         *run = path ? strdup(path) : NULL;
     } else if (h.has_started) {
-        ps_journal_note_end(&h.journal, &ending, &h.setup.opening);
+        ps_event_log_note_end(&h.event_log, &ending, &h.setup.opening);
     }
     if (h.has_started && ending.kind == PS_ROLE_FAILED &&
         ps_exit_status(&ending.error) != PS_EXIT_UNAVAILABLE)
@@ -277,14 +281,14 @@ struct ps_ending ps_serve_first(struct ps_serve_terms terms, const struct ps_set
         ending = (struct ps_ending){PS_ROLE_STOPPED, h.stop_signal};
     h.is_cancelled = true;
     ps_errand_close(&h.errand);
-    ps_lookout_free(h.lookout);
-    ps_lodgers_stop(&h.lodgers);
-    ps_feeder_close(h.setup.feeder); /* before the loop that it wakes */
-    h.setup.feeder = NULL;
-    ps_station_close(&h.station);
-    ps_lodgers_free(&h.lodgers);
+    ps_status_publisher_free(h.status_publisher);
+    ps_service_threads_stop(&h.service_threads);
+    ps_ingest_close(h.setup.ingest); /* before the loop that it wakes */
+    h.setup.ingest = NULL;
+    ps_role_process_close(&h.station);
+    ps_service_threads_free(&h.service_threads);
     ps_coordinator_free(h.coordinator);
-    ps_journal_close(&h.journal);
+    ps_event_log_close(&h.event_log);
     ps_setup_close(&h.setup);
     ps_remote_close(&h.remote);
     return ending;

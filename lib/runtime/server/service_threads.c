@@ -4,17 +4,17 @@
 
 static void run_store(void *context)
 {
-    struct ps_lodgers *l = context;
+    struct ps_service_threads *l = context;
     const struct ps_ending *ending = ps_server_ending(l->shop.server);
     for (struct ps_input input; !l->is_closing && ending->kind == PS_RUNNING;)
-        if (ps_wire_next(&l->store_wire, &input) == PS_WIRE_INPUT)
+        if (ps_tcp_port_next(&l->store_wire, &input) == PS_WIRE_INPUT)
             ps_server_step(l->shop.server, &input);
     l->has_store_failed = ending->kind == PS_ROLE_FAILED;
     ps_loop_wake(l->station->wire.loop);
     ps_loop_hang_up(l->store_wire.loop);
 }
 
-static void answer_fetch(struct ps_lodgers *l, const struct ps_input *input)
+static void answer_fetch(struct ps_service_threads *l, const struct ps_input *input)
 {
     const struct ps_port *port = &l->depot_wire.port;
     const struct ps_message *m = &input->message;
@@ -27,7 +27,7 @@ static void answer_fetch(struct ps_lodgers *l, const struct ps_input *input)
     const struct ps_catalog *catalog = data ? ps_dataset_catalog(data) : NULL;
     struct ps_span packed;
     struct ps_error err;
-    ps_handout_forget(&l->handout, input->peer);
+    ps_checkpoint_service_forget(&l->checkpoint_service, input->peer);
     if (!catalog || m->attempt != ps_catalog_digest(catalog) || m->offset >= catalog->chunk_count)
         ps_port_close(port, input->peer); /* it has another job's catalog, and will join again */
     else if (ps_dataset_read(data, m->offset, &packed, &err) < 0)
@@ -36,38 +36,41 @@ static void answer_fetch(struct ps_lodgers *l, const struct ps_input *input)
         ps_port_send(port, input->peer, (struct ps_message){PS_VALUES, .body = packed});
 }
 
-void ps_lodgers_step_depot(struct ps_lodgers *l, const struct ps_input *input)
+void ps_service_threads_step_depot(struct ps_service_threads *l, const struct ps_input *input)
 {
     if (input->kind == PS_INPUT_CLOSED)
-        ps_handout_forget(&l->handout, input->peer);
+        ps_checkpoint_service_forget(&l->checkpoint_service, input->peer);
     if (input->kind != PS_INPUT_MESSAGE)
         return;
     if (input->message.type == PS_FETCH && input->message.code == PS_FETCH_STATE)
-        ps_handout_answer(&l->handout, &l->depot_wire.port, input, l->station->wire.loop);
+        ps_checkpoint_service_answer(&l->checkpoint_service, &l->depot_wire.port, input,
+                                     l->station->wire.loop);
     else
         answer_fetch(l, input);
 }
 
 static void run_depot(void *context)
 {
-    struct ps_lodgers *l = context;
+    struct ps_service_threads *l = context;
     for (struct ps_input input; !l->is_closing;)
-        if (ps_wire_next(&l->depot_wire, &input) == PS_WIRE_INPUT)
-            ps_lodgers_step_depot(l, &input);
-    ps_handout_free(&l->handout);
+        if (ps_tcp_port_next(&l->depot_wire, &input) == PS_WIRE_INPUT)
+            ps_service_threads_step_depot(l, &input);
+    ps_checkpoint_service_free(&l->checkpoint_service);
 }
 
-int ps_lodgers_start(struct ps_lodgers *l, struct ps_station *station, const struct ps_key *key,
-                     struct ps_dataset *const *data, size_t thread_count, struct ps_error *err)
+int ps_service_threads_start(struct ps_service_threads *l, struct ps_role_process *station,
+                             const struct ps_key *key, struct ps_dataset *const *data,
+                             size_t thread_count, struct ps_error *err)
 {
     l->station = station;
     l->data = data;
-    l->address = ps_station_local_address(station->bound.text);
+    l->address = ps_role_process_local_address(station->bound.text);
     /* The coordinator tells the user whatever the store could. */
-    struct ps_tether_terms terms = {l->address.text, PS_ROLE_FIRST_SERVER, station->name, "",
-                                    INFINITY,        &ps_log_silence};
-    if (ps_wire_open(&l->store_wire, key, err) < 0 || ps_wire_open(&l->depot_wire, key, err) < 0 ||
-        ps_shop_open(&l->shop, &l->store_wire, thread_count, terms, err) < 0)
+    struct ps_coordinator_client_config config = {
+        l->address.text, PS_ROLE_FIRST_SERVER, station->name, "", INFINITY, &ps_log_silence};
+    if (ps_tcp_port_open(&l->store_wire, key, err) < 0 ||
+        ps_tcp_port_open(&l->depot_wire, key, err) < 0 ||
+        ps_server_host_open(&l->shop, &l->store_wire, thread_count, config, err) < 0)
         return -1;
     /* Not the depot, which may wait long for a ps:// source. */
     ps_notifier_watch(station->notifier, &l->store_wire.tick_count);
@@ -78,12 +81,12 @@ int ps_lodgers_start(struct ps_lodgers *l, struct ps_station *station, const str
                : ps_thread_start(&l->depot_thread, run_depot, l, err);
 }
 
-const struct ps_error *ps_lodgers_failure(const struct ps_lodgers *l)
+const struct ps_error *ps_service_threads_failure(const struct ps_service_threads *l)
 {
     return l->has_store_failed ? &ps_server_ending(l->shop.server)->error : NULL;
 }
 
-void ps_lodgers_stop(struct ps_lodgers *l)
+void ps_service_threads_stop(struct ps_service_threads *l)
 {
     l->is_closing = true;
     if (l->store_wire.loop)
@@ -94,9 +97,9 @@ void ps_lodgers_stop(struct ps_lodgers *l)
     ps_thread_join(&l->depot_thread);
 }
 
-void ps_lodgers_free(struct ps_lodgers *l)
+void ps_service_threads_free(struct ps_service_threads *l)
 {
-    ps_shop_close(&l->shop, &l->store_wire);
-    ps_wire_close(&l->store_wire);
-    ps_wire_close(&l->depot_wire);
+    ps_server_host_close(&l->shop, &l->store_wire);
+    ps_tcp_port_close(&l->store_wire);
+    ps_tcp_port_close(&l->depot_wire);
 }

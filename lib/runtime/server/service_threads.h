@@ -9,27 +9,29 @@
 #include "runtime/server/host.h"
 
 /* Starts zeroed, and must not move. */
-struct ps_lodgers {
-    struct ps_station *station;
+struct ps_service_threads {
+    struct ps_role_process *station;
     struct ps_dataset *const *data; /* [PS_DATA_SET_COUNT]; the depot alone reads their chunks */
     struct ps_address address;
-    struct ps_wire store_wire, depot_wire;
-    struct ps_shop shop;
-    struct ps_handout handout;
+    struct ps_tcp_port store_wire, depot_wire;
+    struct ps_server_host shop;
+    struct ps_checkpoint_service checkpoint_service;
     struct ps_thread store_thread, depot_thread;
     atomic_bool is_closing, has_store_failed;
 };
 
 /* Whether it fails or not, they must be stopped, and be freed after the station is closed. */
-PS_MUST_CHECK int ps_lodgers_start(struct ps_lodgers *lodgers, struct ps_station *station,
-                                   const struct ps_key *key, struct ps_dataset *const *data,
-                                   size_t thread_count, struct ps_error *err);
+PS_MUST_CHECK int ps_service_threads_start(struct ps_service_threads *service_threads,
+                                           struct ps_role_process *station,
+                                           const struct ps_key *key, struct ps_dataset *const *data,
+                                           size_t thread_count, struct ps_error *err);
 
 /* What the depot's thread does with each input. It answers through depot_wire's port. */
-void ps_lodgers_step_depot(struct ps_lodgers *lodgers, const struct ps_input *input);
+void ps_service_threads_step_depot(struct ps_service_threads *service_threads,
+                                   const struct ps_input *input);
 
 /* Why the store gave up, or NULL. It wakes the station when it does. */
-const struct ps_error *ps_lodgers_failure(const struct ps_lodgers *lodgers);
+const struct ps_error *ps_service_threads_failure(const struct ps_service_threads *service_threads);
 
-void ps_lodgers_stop(struct ps_lodgers *lodgers);
-void ps_lodgers_free(struct ps_lodgers *lodgers);
+void ps_service_threads_stop(struct ps_service_threads *service_threads);
+void ps_service_threads_free(struct ps_service_threads *service_threads);

@@ -12,9 +12,9 @@
 /* However often it is asked for, making the status takes at most a hundredth of the time. */
 enum { FRESH_MS = 50, FRESH_FACTOR = 100, WATCHERS_MAX = 256 };
 
-struct ps_lookout {
-    struct ps_lookout_terms terms;
-    json_t *news;    /* the keys of the status that come from events */
+struct ps_status_publisher {
+    struct ps_status_publisher_config config;
+    json_t *event;   /* the keys of the status that come from events */
     json_t *verdict; /* the last, which outlives the workers */
     uint64_t fault_count;
     bool has_run;
@@ -24,102 +24,104 @@ struct ps_lookout {
     ps_peer watchers[WATCHERS_MAX];
     size_t watcher_count;
 
-    struct ps_exporter *exporter; /* or NULL */
+    struct ps_metrics_server *exporter; /* or NULL */
     struct ps_errand errand;
-    struct ps_buffer bulletin;
+    struct ps_buffer status_file;
     double post_at_ms;
     bool is_posting, has_warned;
 };
 
 static void post(void *context)
 {
-    struct ps_lookout *l = context;
+    struct ps_status_publisher *l = context;
     struct ps_error err;
-    if (l->bulletin.failed ||
-        ps_bulletin_post(l->terms.setup->held.folder, ps_buffer_span(&l->bulletin), &err) == 0 ||
+    if (l->status_file.failed ||
+        ps_status_file_post(l->config.setup->held.folder, ps_buffer_span(&l->status_file), &err) ==
+            0 ||
         l->has_warned)
         return;
     l->has_warned = true;
-    ps_log_say(l->terms.station->log, PS_LOG_WARNING, "%s; the job goes on without it", err.text);
+    ps_log_say(l->config.station->log, PS_LOG_WARNING, "%s; the job goes on without it", err.text);
 }
 
 static void wait_for_tick(void *context)
 {
 }
 
-static int open_exporter(struct ps_lookout *l, struct ps_error *err)
+static int open_exporter(struct ps_status_publisher *l, struct ps_error *err)
 {
-    struct ps_address address = ps_job_options_prometheus(&l->terms.setup->job.options), bound;
+    struct ps_address address = ps_job_options_prometheus(&l->config.setup->job.options), bound;
     if (!*address.text)
         return 0;
-    if (!(l->exporter = ps_exporter_new(address.text, &bound, err))) {
+    if (!(l->exporter = ps_metrics_server_new(address.text, &bound, err))) {
         char *advice = strstr(err->text, " with --listen");
         if (advice)
             *advice = '\0';
         return ps_fail_within(err, "--prometheus");
     }
-    json_object_set_new(l->news, "prometheus", ps_json_text(bound.text));
-    ps_log_say(l->terms.station->log, PS_LOG_NOTE, "metrics are at http://%s/metrics", bound.text);
+    json_object_set_new(l->event, "prometheus", ps_json_text(bound.text));
+    ps_log_say(l->config.station->log, PS_LOG_NOTE, "metrics are at http://%s/metrics", bound.text);
     return 0;
 }
 
-struct ps_lookout *ps_lookout_new(struct ps_lookout_terms terms, struct ps_error *err)
+struct ps_status_publisher *ps_status_publisher_new(struct ps_status_publisher_config config,
+                                                    struct ps_error *err)
 {
-    struct ps_lookout *l = ps_allocate(1, sizeof *l, err);
+    struct ps_status_publisher *l = ps_allocate(1, sizeof *l, err);
     if (!l)
         return NULL;
-    l->terms = terms;
-    l->news = json_pack("{s:n, s:n, s:n}", "valid", "side_car_valid", "prometheus");
+    l->config = config;
+    l->event = json_pack("{s:n, s:n, s:n}", "valid", "side_car_valid", "prometheus");
     if (open_exporter(l, err) == 0 && ps_errand_open(&l->errand, post, wait_for_tick, l, err) == 0)
         return l;
-    ps_lookout_free(l);
+    ps_status_publisher_free(l);
     return NULL;
 }
 
-void ps_lookout_free(struct ps_lookout *l)
+void ps_status_publisher_free(struct ps_status_publisher *l)
 {
     if (!l)
         return;
     ps_errand_close(&l->errand);
-    ps_exporter_free(l->exporter);
-    json_decref(l->news);
+    ps_metrics_server_free(l->exporter);
+    json_decref(l->event);
     json_decref(l->verdict);
     ps_buffer_free(&l->status);
-    ps_buffer_free(&l->bulletin);
+    ps_buffer_free(&l->status_file);
     free(l);
 }
 
-void ps_lookout_note(struct ps_lookout *l, const struct ps_event *e)
+void ps_status_publisher_note(struct ps_status_publisher *l, const struct ps_event *e)
 {
     static const char *const scorers[] = {"valid", "side_car_valid"};
     l->fault_count += e->kind == PS_EVENT_FAULT || e->kind == PS_EVENT_RETRY;
     if (e->kind == PS_EVENT_SCORE)
-        json_object_set_new(l->news, scorers[strcmp(e->who, "side-car") == 0],
+        json_object_set_new(l->event, scorers[strcmp(e->who, "side-car") == 0],
                             ps_json_brief_score(e->version, e->metrics));
     for (size_t i = 0; e->kind == PS_EVENT_RUNNING && i < PS_COUNT_OF(scorers); i++)
-        if (ps_count_in(json_object_get(l->news, scorers[i]), "version") > e->version)
-            json_object_set_new(l->news, scorers[i], json_null());
+        if (ps_count_in(json_object_get(l->event, scorers[i]), "version") > e->version)
+            json_object_set_new(l->event, scorers[i], json_null());
     if (e->kind == PS_EVENT_RUNNING) {
         l->has_run = true;
         l->fresh_until_ms = 0;
     }
 }
 
-void ps_lookout_summarise(struct ps_lookout *l, struct ps_summary *summary)
+void ps_status_publisher_summarise(struct ps_status_publisher *l, struct ps_summary *summary)
 {
-    ps_coordinator_summarise(l->terms.coordinator, summary);
+    ps_coordinator_summarise(l->config.coordinator, summary);
     if (l->has_run)
         return;
-    summary->position = l->terms.setup->opening.position;
-    summary->saved_version = l->terms.setup->opening.saved_version;
+    summary->position = l->config.setup->opening.position;
+    summary->saved_version = l->config.setup->opening.saved_version;
 }
 
-static void compose(struct ps_lookout *l, const struct ps_summary *summary,
+static void compose(struct ps_status_publisher *l, const struct ps_summary *summary,
                     const struct ps_ending *ending)
 {
-    json_t *status = ps_json_status(l->terms.coordinator, l->terms.setup, summary, ending);
+    json_t *status = ps_json_status(l->config.coordinator, l->config.setup, summary, ending);
     json_object_set_new(status, "faults", ps_json_count(l->fault_count));
-    json_object_update(status, l->news);
+    json_object_update(status, l->event);
     if (ending) {
         json_object_update(status, l->verdict);
     } else if (*ps_text_in(status, "bottleneck")) {
@@ -132,41 +134,41 @@ static void compose(struct ps_lookout *l, const struct ps_summary *summary,
     ps_json_put_line(&l->status, status);
 }
 
-static void refresh(struct ps_lookout *l)
+static void refresh(struct ps_status_publisher *l)
 {
     double start_ms = ps_clock_ms();
     if (start_ms < l->fresh_until_ms)
         return;
     struct ps_summary summary;
-    ps_lookout_summarise(l, &summary);
+    ps_status_publisher_summarise(l, &summary);
     compose(l, &summary, NULL);
     double took_ms = ps_clock_ms() - start_ms;
-    l->fresh_until_ms = start_ms + fmin(FRESH_MS + FRESH_FACTOR * took_ms, PS_BULLETIN_EVERY_MS);
+    l->fresh_until_ms = start_ms + fmin(FRESH_MS + FRESH_FACTOR * took_ms, PS_STATUS_FILE_EVERY_MS);
 }
 
-static void copy_to_bulletin(struct ps_lookout *l)
+static void copy_to_status_file(struct ps_status_publisher *l)
 {
-    l->bulletin.size = 0;
-    l->bulletin.failed = l->status.failed;
-    ps_put_bytes(&l->bulletin, l->status.data, l->status.size);
+    l->status_file.size = 0;
+    l->status_file.failed = l->status.failed;
+    ps_put_bytes(&l->status_file, l->status.data, l->status.size);
 }
 
-static void tick(struct ps_lookout *l, double now_ms)
+static void tick(struct ps_status_publisher *l, double now_ms)
 {
     if (now_ms < l->post_at_ms)
         return;
-    l->post_at_ms = now_ms + PS_BULLETIN_EVERY_MS;
+    l->post_at_ms = now_ms + PS_STATUS_FILE_EVERY_MS;
     refresh(l);
     if (l->exporter && !l->status.failed)
-        ps_exporter_publish(l->exporter, ps_buffer_span(&l->status));
+        ps_metrics_server_publish(l->exporter, ps_buffer_span(&l->status));
     if (l->is_posting && !ps_errand_collect(&l->errand))
         return;
-    copy_to_bulletin(l);
+    copy_to_status_file(l);
     l->is_posting = true;
     ps_errand_begin(&l->errand);
 }
 
-static size_t find_watcher(const struct ps_lookout *l, ps_peer peer)
+static size_t find_watcher(const struct ps_status_publisher *l, ps_peer peer)
 {
     size_t at = 0;
     while (at < l->watcher_count && l->watchers[at] != peer)
@@ -174,22 +176,22 @@ static size_t find_watcher(const struct ps_lookout *l, ps_peer peer)
     return at;
 }
 
-static void refuse(const struct ps_lookout *l, ps_peer peer, const char *why)
+static void refuse(const struct ps_status_publisher *l, ps_peer peer, const char *why)
 {
-    ps_port_send(&l->terms.station->wire.port, peer,
+    ps_port_send(&l->config.station->wire.port, peer,
                  (struct ps_message){PS_REFUSE, .text = ps_text_span(why)});
 }
 
-static void tell(const struct ps_lookout *l, ps_peer peer)
+static void tell(const struct ps_status_publisher *l, ps_peer peer)
 {
     if (l->status.failed)
         refuse(l, peer, "server 0 is out of memory");
     else
-        ps_port_send(&l->terms.station->wire.port, peer,
+        ps_port_send(&l->config.station->wire.port, peer,
                      (struct ps_message){PS_VALUES, .body = ps_buffer_span(&l->status)});
 }
 
-static void answer(struct ps_lookout *l, ps_peer peer, const struct ps_message *m)
+static void answer(struct ps_status_publisher *l, ps_peer peer, const struct ps_message *m)
 {
     size_t at = find_watcher(l, peer);
     if (at == WATCHERS_MAX || m->code > PS_CONTROL_STOP) {
@@ -207,15 +209,15 @@ static void answer(struct ps_lookout *l, ps_peer peer, const struct ps_message *
     tell(l, peer);
     if (m->code == PS_CONTROL_SAVE) {
         uint64_t version = m->version ? m->version : UINT64_MAX;
-        if (l->terms.note_save_request)
-            l->terms.note_save_request(l->terms.context, version);
-        ps_coordinator_ensure_checkpoint(l->terms.coordinator, version);
+        if (l->config.note_save_request)
+            l->config.note_save_request(l->config.context, version);
+        ps_coordinator_ensure_checkpoint(l->config.coordinator, version);
     } else if (m->code == PS_CONTROL_STOP) {
-        ps_coordinator_call_off(l->terms.coordinator);
+        ps_coordinator_call_off(l->config.coordinator);
     }
 }
 
-void ps_lookout_step(struct ps_lookout *l, const struct ps_input *input)
+void ps_status_publisher_step(struct ps_status_publisher *l, const struct ps_input *input)
 {
     if (input->kind == PS_INPUT_MESSAGE && input->message.type == PS_CONTROL) {
         answer(l, input->peer, &input->message);
@@ -228,16 +230,16 @@ void ps_lookout_step(struct ps_lookout *l, const struct ps_input *input)
         if (at < l->watcher_count)
             l->watchers[at] = l->watchers[--l->watcher_count];
     }
-    ps_coordinator_step(l->terms.coordinator, input);
+    ps_coordinator_step(l->config.coordinator, input);
 }
 
-void ps_lookout_note_end(struct ps_lookout *l, const struct ps_ending *ending,
-                         const struct ps_summary *summary)
+void ps_status_publisher_note_end(struct ps_status_publisher *l, const struct ps_ending *ending,
+                                  const struct ps_summary *summary)
 {
     ps_errand_close(&l->errand);
     l->errand = (struct ps_errand){0};
     compose(l, summary, ending);
-    copy_to_bulletin(l);
+    copy_to_status_file(l);
     post(l);
     for (size_t i = 0; i < l->watcher_count; i++)
         tell(l, l->watchers[i]);

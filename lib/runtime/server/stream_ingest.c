@@ -17,9 +17,9 @@ enum { AHEAD_SIZE = 64 << 20, AHEAD_STEPS = 4, GLANCE_MS = 20 };
 #define STREAM_FOLDER "stream"
 #define SCHEMA_FILE "empty.shard"
 
-struct ps_feeder {
+struct ps_ingest {
     struct ps_arena arena;
-    struct ps_feeder_terms terms;
+    struct ps_ingest_config config;
     struct ps_schema schema;
     struct ps_job *job;
     uint64_t batch_size, step_records;
@@ -42,12 +42,12 @@ struct ps_feeder {
     uint64_t pending_size; /* read since the last shard's end */
 };
 
-static struct ps_location stream_folder(struct ps_feeder *f, struct ps_error *err)
+static struct ps_location stream_folder(struct ps_ingest *f, struct ps_error *err)
 {
-    return ps_location_in(f->terms.run->folder, &f->arena, err, STREAM_FOLDER);
+    return ps_location_in(f->config.run->folder, &f->arena, err, STREAM_FOLDER);
 }
 
-static int read_schema(struct ps_feeder *f, struct ps_error *err)
+static int read_schema(struct ps_ingest *f, struct ps_error *err)
 {
     struct ps_location kept = ps_location_in(stream_folder(f, err), &f->arena, err, SCHEMA_FILE);
     if (!kept.path)
@@ -55,7 +55,7 @@ static int read_schema(struct ps_feeder *f, struct ps_error *err)
     bool is_resumed = ps_location_exists(kept);
     struct ps_file *file = &f->sections.file;
     int result = is_resumed ? ps_location_open(file, kept, O_RDONLY, err)
-                            : ps_file_open(file, f->terms.path, err);
+                            : ps_file_open(file, f->config.path, err);
     if (result < 0 || ps_shard_read_schema(&f->sections, &f->arena, &f->schema, err) < 0)
         return -1;
     f->is_within_shard = !is_resumed;
@@ -64,20 +64,20 @@ static int read_schema(struct ps_feeder *f, struct ps_error *err)
     return 0;
 }
 
-struct ps_feeder *ps_feeder_open(struct ps_feeder_terms terms, struct ps_error *err)
+struct ps_ingest *ps_ingest_open(struct ps_ingest_config config, struct ps_error *err)
 {
-    struct ps_feeder *f = ps_allocate(1, sizeof *f, err);
+    struct ps_ingest *f = ps_allocate(1, sizeof *f, err);
     if (!f)
         return NULL;
-    f->terms = terms;
+    f->config = config;
     f->sections.file = PS_FILE_CLOSED;
     if (read_schema(f, err) == 0)
         return f;
-    ps_feeder_close(f);
+    ps_ingest_close(f);
     return NULL;
 }
 
-void ps_feeder_close(struct ps_feeder *f)
+void ps_ingest_close(struct ps_ingest *f)
 {
     if (!f)
         return;
@@ -90,12 +90,12 @@ void ps_feeder_close(struct ps_feeder *f)
     free(f);
 }
 
-const struct ps_schema *ps_feeder_schema(const struct ps_feeder *f)
+const struct ps_schema *ps_ingest_schema(const struct ps_ingest *f)
 {
     return &f->schema;
 }
 
-uint64_t ps_feeder_record_number(const struct ps_feeder *f, uint64_t job_number)
+uint64_t ps_ingest_record_number(const struct ps_ingest *f, uint64_t job_number)
 {
     uint64_t shortfall = f->shortfall;
     return PS_MAX(job_number, shortfall) - shortfall;
@@ -103,12 +103,12 @@ uint64_t ps_feeder_record_number(const struct ps_feeder *f, uint64_t job_number)
 
 static int fetch(void *context, size_t batch, struct ps_span *bytes, struct ps_error *err)
 {
-    const struct ps_feeder *f = context;
-    return ps_spool_read(f->spool, ps_feeder_record_number(f, batch * f->batch_size), f->batch_size,
+    const struct ps_ingest *f = context;
+    return ps_spool_read(f->spool, ps_ingest_record_number(f, batch * f->batch_size), f->batch_size,
                          bytes, err);
 }
 
-struct ps_chunk_fetcher ps_feeder_fetcher(struct ps_feeder *f)
+struct ps_chunk_fetcher ps_ingest_fetcher(struct ps_ingest *f)
 {
     return (struct ps_chunk_fetcher){fetch, f};
 }
@@ -116,13 +116,13 @@ struct ps_chunk_fetcher ps_feeder_fetcher(struct ps_feeder *f)
 /* As ps_file_read, but it gives up. */
 static ssize_t read_pipe(void *context, void *out, size_t size, struct ps_error *err)
 {
-    struct ps_feeder *f = context;
+    struct ps_ingest *f = context;
     const struct ps_file *file = &f->sections.file;
     size_t done = 0;
     for (double heard_at_ms = ps_clock_ms(); done < size && !f->is_dry;) {
         bool is_ready = poll(&(struct pollfd){file->descriptor, POLLIN}, 1, GLANCE_MS) > 0;
-        if (!is_ready && (f->is_closing || ps_clock_ms() - heard_at_ms > f->terms.wait_ms))
-            return ps_fail_timeout(err, f->terms.wait_ms, "%s is silent", file->name);
+        if (!is_ready && (f->is_closing || ps_clock_ms() - heard_at_ms > f->config.wait_ms))
+            return ps_fail_timeout(err, f->config.wait_ms, "%s is silent", file->name);
         ssize_t got = is_ready ? read(file->descriptor, (char *)out + done, size - done) : -1;
         if (is_ready && got < 0 && errno != EINTR && errno != EAGAIN)
             return ps_fail_errno(err, "cannot read %s", file->name);
@@ -147,7 +147,7 @@ static int check_schema(const struct ps_schema *ours, const struct ps_schema *th
 }
 
 /* Returns 1, 0 at the stream's end, or -1. */
-static int begin_shard(struct ps_feeder *f, struct ps_error *err)
+static int begin_shard(struct ps_ingest *f, struct ps_error *err)
 {
     struct ps_arena arena = {0};
     struct ps_schema schema;
@@ -160,7 +160,7 @@ static int begin_shard(struct ps_feeder *f, struct ps_error *err)
     return result == 0 ? 1 : f->has_whole_shard && f->is_dry && f->pending_size == 0 ? 0 : -1;
 }
 
-static int take_section(struct ps_feeder *f, struct ps_error *err)
+static int take_section(struct ps_ingest *f, struct ps_error *err)
 {
     struct ps_section section;
     if (ps_sections_read(&f->sections, &section, err) < 0)
@@ -178,12 +178,12 @@ static int take_section(struct ps_feeder *f, struct ps_error *err)
 }
 
 /* Returns 1, 0 at the pipe's end, or -1. */
-static int take_next(struct ps_feeder *f, struct ps_error *err)
+static int take_next(struct ps_ingest *f, struct ps_error *err)
 {
     return f->is_within_shard ? take_section(f, err) : begin_shard(f, err);
 }
 
-static int keep_schema(const struct ps_feeder *f, struct ps_location folder, struct ps_error *err)
+static int keep_schema(const struct ps_ingest *f, struct ps_location folder, struct ps_error *err)
 {
     struct ps_replacement output;
     if (ps_location_make_folder(folder, S_IRWXU, err) < 0 ||
@@ -196,13 +196,13 @@ static int keep_schema(const struct ps_feeder *f, struct ps_location folder, str
 
 /* A pipe goes on, but a file starts over. Returns 1 if the input may have new records, 0 if it has
  * none, or -1. */
-static int open_next_input(struct ps_feeder *f, struct ps_spool_state state, struct ps_error *err)
+static int open_next_input(struct ps_ingest *f, struct ps_spool_state state, struct ps_error *err)
 {
-    const char *path = f->terms.path;
+    const char *path = f->config.path;
     struct ps_file *file = &f->sections.file;
     bool is_standard = strcmp(path, "-") == 0;
     bool is_absent =
-        is_standard ? isatty(STDIN_FILENO) : !f->terms.is_path_given && !ps_path_exists(path);
+        is_standard ? isatty(STDIN_FILENO) : !f->config.is_path_given && !ps_path_exists(path);
     if (state.has_ended && is_absent)
         return 0;
     if (ps_file_open(file, path, err) < 0)
@@ -221,7 +221,7 @@ static int open_next_input(struct ps_feeder *f, struct ps_spool_state state, str
 }
 
 /* Whether a stream that had ended goes on is settled before the job starts, as it may be done. */
-static int resume(struct ps_feeder *f, struct ps_error *err)
+static int resume(struct ps_ingest *f, struct ps_error *err)
 {
     struct ps_spool_state state = ps_spool_state(f->spool);
     int found = open_next_input(f, state, err);
@@ -230,13 +230,13 @@ static int resume(struct ps_feeder *f, struct ps_error *err)
         found = take_next(f, err);
     if (found < 0 || (found == 0 && ps_spool_end(f->spool, err) < 0))
         return -1;
-    ps_log_say(f->terms.log, PS_LOG_WARNING, "the stream has had %ju records; %s",
+    ps_log_say(f->config.log, PS_LOG_WARNING, "the stream has had %ju records; %s",
                (uintmax_t)state.record_count,
                found ? "those of --train are taken to follow them" : "--train has no more");
     return found ? 0 : ps_job_end_stream(f->job, state.record_count + f->shortfall, err);
 }
 
-static void go_to(struct ps_feeder *f, const struct ps_position *position)
+static void go_to(struct ps_ingest *f, const struct ps_position *position)
 {
     uint64_t full_count = position->version * f->step_records;
     f->version = position->version;
@@ -244,7 +244,7 @@ static void go_to(struct ps_feeder *f, const struct ps_position *position)
         full_count - PS_MIN(position->record_count + position->skipped_record_count, full_count);
 }
 
-int ps_feeder_settle(struct ps_feeder *f, struct ps_job *job, const struct ps_position *position,
+int ps_ingest_settle(struct ps_ingest *f, struct ps_job *job, const struct ps_position *position,
                      struct ps_error *err)
 {
     f->job = job;
@@ -258,23 +258,23 @@ int ps_feeder_settle(struct ps_feeder *f, struct ps_job *job, const struct ps_po
     if (!is_resumed && keep_schema(f, folder, err) < 0)
         return -1;
     f->spool = ps_spool_open(folder, &f->schema,
-                             ps_feeder_record_number(f, f->version * f->step_records), err);
+                             ps_ingest_record_number(f, f->version * f->step_records), err);
     if (!f->spool)
         return -1;
     return is_resumed ? resume(f, err) : 0;
 }
 
-static bool is_far_ahead(struct ps_feeder *f)
+static bool is_far_ahead(struct ps_ingest *f)
 {
     struct ps_spool_state state = ps_spool_state(f->spool);
     uint64_t lead =
         PS_MAX(AHEAD_SIZE / PS_MAX(state.record_size, 1), AHEAD_STEPS * f->step_records);
-    return state.record_count > ps_feeder_record_number(f, f->version * f->step_records) + lead;
+    return state.record_count > ps_ingest_record_number(f, f->version * f->step_records) + lead;
 }
 
 static void run(void *context)
 {
-    struct ps_feeder *f = context;
+    struct ps_ingest *f = context;
     int found = 1;
     while (found > 0 && !f->is_closing) {
         if (is_far_ahead(f)) {
@@ -287,7 +287,7 @@ static void run(void *context)
     }
 }
 
-int ps_feeder_start(struct ps_feeder *f, void (*wake)(void *context), void *context,
+int ps_ingest_start(struct ps_ingest *f, void (*wake)(void *context), void *context,
                     struct ps_error *err)
 {
     f->wake = wake;
@@ -296,7 +296,7 @@ int ps_feeder_start(struct ps_feeder *f, void (*wake)(void *context), void *cont
 }
 
 /* A step is let go only when a record follows it, so the last is known for what it is. */
-void ps_feeder_steer(struct ps_feeder *f, struct ps_coordinator *coordinator, bool is_pace_in_use)
+void ps_ingest_steer(struct ps_ingest *f, struct ps_coordinator *coordinator, bool is_pace_in_use)
 {
     struct ps_spool_state state = ps_spool_state(f->spool);
     struct ps_job *job = f->job;
@@ -315,17 +315,17 @@ void ps_feeder_steer(struct ps_feeder *f, struct ps_coordinator *coordinator, bo
 }
 
 /* An older checkpoint's shortfall is no larger than the present one, so this spares enough. */
-static void prune(struct ps_feeder *f)
+static void prune(struct ps_ingest *f)
 {
     struct ps_arena arena = {0};
     struct ps_versions kept;
-    if (ps_run_list_at(&kept, &arena, f->terms.run->folder, &(struct ps_error){0}) == 0 &&
+    if (ps_run_list_at(&kept, &arena, f->config.run->folder, &(struct ps_error){0}) == 0 &&
         kept.count > 0)
-        ps_spool_prune(f->spool, ps_feeder_record_number(f, kept.items[0] * f->step_records));
+        ps_spool_prune(f->spool, ps_ingest_record_number(f, kept.items[0] * f->step_records));
     ps_arena_free(&arena);
 }
 
-void ps_feeder_note(struct ps_feeder *f, const struct ps_event *event,
+void ps_ingest_note(struct ps_ingest *f, const struct ps_event *event,
                     const struct ps_position *position)
 {
     if (event->kind == PS_EVENT_STEP)

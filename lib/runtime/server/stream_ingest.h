@@ -10,10 +10,10 @@
 #include "coordinator/coordinator.h"
 #include "data/dataset.h"
 
-struct ps_feeder;
+struct ps_ingest;
 
 /* All is borrowed. */
-struct ps_feeder_terms {
+struct ps_ingest_config {
     const char *path;
     bool is_path_given;       /* to this start, rather than saved by an earlier one */
     const struct ps_run *run; /* which may have yet to be claimed */
@@ -23,30 +23,31 @@ struct ps_feeder_terms {
 
 /* Gets the schema from the run folder if the job has been started before, and else from the pipe.
  */
-PS_MUST_CHECK struct ps_feeder *ps_feeder_open(struct ps_feeder_terms terms, struct ps_error *err);
-void ps_feeder_close(struct ps_feeder *feeder);
+PS_MUST_CHECK struct ps_ingest *ps_ingest_open(struct ps_ingest_config config,
+                                               struct ps_error *err);
+void ps_ingest_close(struct ps_ingest *ingest);
 
-const struct ps_schema *ps_feeder_schema(const struct ps_feeder *feeder);
+const struct ps_schema *ps_ingest_schema(const struct ps_ingest *ingest);
 
 /* Gives batches by their numbers, once the feeder has settled. */
-struct ps_chunk_fetcher ps_feeder_fetcher(struct ps_feeder *feeder);
+struct ps_chunk_fetcher ps_ingest_fetcher(struct ps_ingest *ingest);
 
 /* For when the run folder is claimed. The job goes on from that position. It is borrowed, and its
  * pace changes once the stream's end is known. */
-PS_MUST_CHECK int ps_feeder_settle(struct ps_feeder *feeder, struct ps_job *job,
+PS_MUST_CHECK int ps_ingest_settle(struct ps_ingest *ingest, struct ps_job *job,
                                    const struct ps_position *position, struct ps_error *err);
 
 /* A record's number in the stream, from the one that its batch and its place there give it. */
-uint64_t ps_feeder_record_number(const struct ps_feeder *feeder, uint64_t job_number);
+uint64_t ps_ingest_record_number(const struct ps_ingest *ingest, uint64_t job_number);
 
 /* `wake` is called on the feeder's thread when there is news. */
-PS_MUST_CHECK int ps_feeder_start(struct ps_feeder *feeder, void (*wake)(void *context),
+PS_MUST_CHECK int ps_ingest_start(struct ps_ingest *ingest, void (*wake)(void *context),
                                   void *context, struct ps_error *err);
 
 /* Passes on the news. The pace is left alone while another thread may read it. */
-void ps_feeder_steer(struct ps_feeder *feeder, struct ps_coordinator *coordinator,
+void ps_ingest_steer(struct ps_ingest *ingest, struct ps_coordinator *coordinator,
                      bool is_pace_in_use);
 
 /* Follows the job's progress, and prunes after each checkpoint. */
-void ps_feeder_note(struct ps_feeder *feeder, const struct ps_event *event,
+void ps_ingest_note(struct ps_ingest *ingest, const struct ps_event *event,
                     const struct ps_position *position);

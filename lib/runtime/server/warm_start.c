@@ -148,7 +148,7 @@ static int take_tensors(struct ps_origin *o, const struct ps_job *job, struct ps
 /* How a saved table becomes the job's. */
 struct table_start {
     int number; /* among the job's tables, or -1 if it is left out */
-    struct ps_recast recast;
+    struct ps_entry_converter recast;
     struct ps_row_update update;
 };
 
@@ -216,34 +216,35 @@ void ps_origin_close(struct ps_origin *o)
 static int next_entry(void *context, struct ps_entry *entry, struct ps_error *err)
 {
     struct table_start *start = context;
-    struct ps_recast *recast = &start->recast;
-    int got = ps_recast_next(recast, entry, err);
+    struct ps_entry_converter *recast = &start->recast;
+    int got = ps_entry_converter_next(recast, entry, err);
     if (got > 0 && entry->row)
         ps_row_update_fit_slots(&start->update,
                                 recast->row + ps_row_floats_offset(recast->to) / sizeof(float));
     return got;
 }
 
-static int load_table(struct table_start *start, size_t saved, struct ps_client *client,
+static int load_table(struct table_start *start, size_t saved, struct ps_blocking_client *client,
                       struct ps_error *err)
 {
-    struct ps_recast *recast = &start->recast;
-    int result = ps_recast_begin(recast, saved, err);
+    struct ps_entry_converter *recast = &start->recast;
+    int result = ps_entry_converter_begin(recast, saved, err);
     if (result == 0 && start->number >= 0)
         return ps_table_load(client, (size_t)start->number, ps_row_size(recast->to),
-                             ps_recast_decay(recast),
+                             ps_entry_converter_decay(recast),
                              (struct ps_entry_stream){start, .next = next_entry}, err);
-    for (struct ps_entry entry; result >= 0 && (result = ps_recast_next(recast, &entry, err)) > 0;)
+    for (struct ps_entry entry;
+         result >= 0 && (result = ps_entry_converter_next(recast, &entry, err)) > 0;)
         continue;
     return result;
 }
 
-int ps_origin_load(const struct ps_origin *o, struct ps_client *client, const struct ps_job *job,
-                   struct ps_error *err)
+int ps_origin_load(const struct ps_origin *o, struct ps_blocking_client *client,
+                   const struct ps_job *job, struct ps_error *err)
 {
     struct ps_slice all = {0, job->layout.count};
     for (size_t plane = 0; plane < o->plane_count; plane++)
-        if (ps_client_load(client, plane, all, o->weights + plane * all.end, err) < 0)
+        if (ps_blocking_client_load(client, plane, all, o->weights + plane * all.end, err) < 0)
             return -1;
     if (!o->checkpoint)
         return 0;
@@ -254,7 +255,7 @@ int ps_origin_load(const struct ps_origin *o, struct ps_client *client, const st
         struct table_start start = plan_table(m, t, job);
         start.recast.source = rows;
         result = load_table(&start, t, client, err);
-        ps_recast_free(&start.recast);
+        ps_entry_converter_free(&start.recast);
     }
     /* There is no older one to fall back on. */
     return result < 0 && err->kind == PS_ERROR_DAMAGED ? ps_fail(err, "--init: %s", err->text)

@@ -18,5 +18,5 @@ PS_MUST_CHECK int ps_origin_open(struct ps_origin *origin, struct ps_checkpoint 
                                  const struct ps_job *job, struct ps_error *err);
 void ps_origin_close(struct ps_origin *origin);
 
-PS_MUST_CHECK int ps_origin_load(const struct ps_origin *origin, struct ps_client *client,
+PS_MUST_CHECK int ps_origin_load(const struct ps_origin *origin, struct ps_blocking_client *client,
                                  const struct ps_job *job, struct ps_error *err);

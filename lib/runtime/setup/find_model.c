@@ -10,7 +10,7 @@
 
 /* A zoo model may change with a release, and the job goes on with its own. A user's edit is meant,
  * unless the job was running then and has crashed since. */
-static int check_model_unchanged(struct ps_setup_draft *d, const char *first_name,
+static int check_model_unchanged(struct ps_setup_state *d, const char *first_name,
                                  const char *first_text, struct ps_error *err)
 {
     const char *name = ps_settings_find(&d->given, "model"),
@@ -23,7 +23,7 @@ static int check_model_unchanged(struct ps_setup_draft *d, const char *first_nam
         return 0;
     bool is_from_zoo = is_read && now.name != name && strcmp(now.name, first_name) == 0;
     if (is_from_zoo || (last_name && strcmp(name, last_name) == 0 && ps_setup_follows_crash(d))) {
-        ps_log_say(d->terms.log, PS_LOG_WARNING,
+        ps_log_say(d->config.log, PS_LOG_WARNING,
                    "%s has changed since the job was started; going on with the saved text",
                    first_name);
         return 0;
@@ -35,7 +35,7 @@ static int check_model_unchanged(struct ps_setup_draft *d, const char *first_nam
         d->setup->run, name, first_name);
 }
 
-static int take_saved_model(struct ps_setup_draft *d, struct ps_error *err)
+static int take_saved_model(struct ps_setup_state *d, struct ps_error *err)
 {
     const struct ps_manifest *manifest = ps_checkpoint_manifest(d->checkpoint);
     struct ps_settings *settings = &d->setup->job.settings;
@@ -55,7 +55,7 @@ static int take_saved_model(struct ps_setup_draft *d, struct ps_error *err)
 }
 
 /* A warm start carries on as the same function, though a release has changed its zoo model. */
-static int read_named_model(struct ps_setup_draft *d, struct ps_error *err)
+static int read_named_model(struct ps_setup_state *d, struct ps_error *err)
 {
     const struct ps_job_options *o = &d->options;
     if (ps_zoo_read(&d->source, d->arena, o->model, &o->model_path, err) < 0)
@@ -65,14 +65,14 @@ static int read_named_model(struct ps_setup_draft *d, struct ps_error *err)
         strcmp(init->model_text, d->source.text) == 0 ||
         !ps_zoo_is_shipped(d->arena, o->model, &o->model_path))
         return 0;
-    ps_log_say(d->terms.log, PS_LOG_NOTE,
+    ps_log_say(d->config.log, PS_LOG_NOTE,
                "%s has changed since the checkpoint was made; going on with the checkpoint's text",
                d->source.name);
     d->source.text = ps_arena_print(d->arena, err, "%s", init->model_text);
     return d->source.text ? 0 : -1;
 }
 
-static int choose_model(struct ps_setup_draft *d, struct ps_error *err)
+static int choose_model(struct ps_setup_state *d, struct ps_error *err)
 {
     const struct ps_job_options *o = &d->options;
     if (o->train.count == 0 && !o->records)
@@ -100,12 +100,12 @@ static int choose_model(struct ps_setup_draft *d, struct ps_error *err)
     return o->init ? take_saved_model(d, err) : 0;
 }
 
-static bool is_declared(const struct ps_setup_draft *d)
+static bool is_declared(const struct ps_setup_state *d)
 {
     return !*d->source.text && strcmp(d->source.name, PS_NO_MODEL) == 0;
 }
 
-static int check_sources(const struct ps_setup_draft *d, struct ps_error *err)
+static int check_sources(const struct ps_setup_state *d, struct ps_error *err)
 {
     const struct ps_job_options *o = &d->options;
     if (!is_declared(d) && (o->records || o->valid_records))
@@ -137,7 +137,7 @@ static int check_metric(const struct ps_model *model, const char *option, const 
 {
     enum ps_sense sense;
     const char *name = metric ? ps_metric_split(metric, &sense) : NULL;
-    return name && ps_tally_check_metric(model, name, &sense, err) < 0
+    return name && ps_metrics_update_check_metric(model, name, &sense, err) < 0
                ? ps_fail_within(err, "--%s", option)
                : 0;
 }
@@ -155,7 +155,7 @@ static int copy_schema(struct ps_schema *copy, struct ps_arena *arena,
 }
 
 /* Weights belong to the fields in the order in which their first job had them. */
-static int choose_schema(struct ps_setup_draft *d, struct ps_error *err)
+static int choose_schema(struct ps_setup_state *d, struct ps_error *err)
 {
     struct ps_job *job = &d->setup->job;
     if (d->saved)
@@ -177,7 +177,7 @@ static int choose_schema(struct ps_setup_draft *d, struct ps_error *err)
 }
 
 /* A warm start's checkpoint has more say than the model's defaults, which it may change. */
-static int inherit_options(struct ps_setup_draft *d, struct ps_settings *defaults,
+static int inherit_options(struct ps_setup_state *d, struct ps_settings *defaults,
                            struct ps_error *err)
 {
     struct ps_job *job = &d->setup->job;
@@ -192,7 +192,7 @@ static int inherit_options(struct ps_setup_draft *d, struct ps_settings *default
 }
 
 /* Once the job has its layout. */
-static int complete_job(struct ps_setup_draft *d, struct ps_settings defaults, struct ps_error *err)
+static int complete_job(struct ps_setup_state *d, struct ps_settings defaults, struct ps_error *err)
 {
     struct ps_job *job = &d->setup->job;
     if (d->saved) {
@@ -208,7 +208,7 @@ static int complete_job(struct ps_setup_draft *d, struct ps_settings defaults, s
                : ps_job_derive(job, err);
 }
 
-static int build_job(struct ps_setup_draft *d, struct ps_error *err)
+static int build_job(struct ps_setup_state *d, struct ps_error *err)
 {
     struct ps_setup *setup = d->setup;
     struct ps_job *job = &setup->job;
@@ -231,17 +231,17 @@ static int build_job(struct ps_setup_draft *d, struct ps_error *err)
 }
 
 /* The file stays, for a start that comes before the first checkpoint. */
-static int await_declaration(struct ps_setup_draft *d, struct ps_error *err)
+static int await_declaration(struct ps_setup_state *d, struct ps_error *err)
 {
     struct ps_setup *setup = d->setup;
-    if (d->terms.is_dry)
+    if (d->config.is_dry)
         return ps_fail_usage(err, "a new job needs --model");
     if (ps_job_options_check(&d->options, err) < 0 || ps_setup_claim_run(d, err) < 0)
         return -1;
     struct ps_location file =
         ps_location_in(setup->held.folder, d->arena, err, PS_DECLARATION_FILE);
     if (!file.path ||
-        (!ps_location_exists(file) && d->terms.await_declaration(d->terms.context, err) < 0))
+        (!ps_location_exists(file) && d->config.await_declaration(d->config.context, err) < 0))
         return -1;
     setup->declaration = file;
     d->checkpoint = ps_checkpoint_open_at(file, err);
@@ -249,7 +249,7 @@ static int await_declaration(struct ps_setup_draft *d, struct ps_error *err)
 }
 
 /* The job outlives the checkpoint that has its tensors. */
-static int build_declared_job(struct ps_setup_draft *d, struct ps_error *err)
+static int build_declared_job(struct ps_setup_state *d, struct ps_error *err)
 {
     static struct ps_field number = {"record", .dtype = PS_I64};
     struct ps_setup *setup = d->setup;
@@ -274,12 +274,12 @@ static int build_declared_job(struct ps_setup_draft *d, struct ps_error *err)
     return complete_job(d, (struct ps_settings){0}, err);
 }
 
-int ps_setup_choose_model(struct ps_setup_draft *d, struct ps_error *err)
+int ps_setup_choose_model(struct ps_setup_state *d, struct ps_error *err)
 {
     return choose_model(d, err) < 0 ? -1 : check_sources(d, err);
 }
 
-int ps_setup_build_job(struct ps_setup_draft *d, struct ps_error *err)
+int ps_setup_build_job(struct ps_setup_state *d, struct ps_error *err)
 {
     return is_declared(d) ? build_declared_job(d, err) : build_job(d, err);
 }

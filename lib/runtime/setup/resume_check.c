@@ -20,18 +20,18 @@ static bool is_of_init(const char *key)
     return strcmp(key, "init") == 0 || strncmp(key, "init-", strlen("init-")) == 0;
 }
 
-bool ps_setup_follows_crash(const struct ps_setup_draft *d)
+bool ps_setup_follows_crash(const struct ps_setup_state *d)
 {
     return ps_past_ends_in_crash(d->setup->held.folder);
 }
 
 /* Whoever gives an input to a job that is done means it as it is now, not as it was then. */
-static bool is_done(const struct ps_setup_draft *d)
+static bool is_done(const struct ps_setup_state *d)
 {
     return d->saved && d->saved->is_final && !ps_setup_follows_crash(d);
 }
 
-static int add_event_option(struct ps_setup_draft *d, const char *key, const json_t *value,
+static int add_event_option(struct ps_setup_state *d, const char *key, const json_t *value,
                             struct ps_error *err)
 {
     if (!json_is_string(value))
@@ -42,7 +42,7 @@ static int add_event_option(struct ps_setup_draft *d, const char *key, const jso
 }
 
 /* For a run whose first-start does not tell of its --init. */
-static int recall_init_from_events(struct ps_setup_draft *d, struct ps_error *err)
+static int recall_init_from_events(struct ps_setup_state *d, struct ps_error *err)
 {
     json_t *options = ps_past_first_options(d->setup->held.folder);
     int result = 0;
@@ -58,7 +58,7 @@ static int recall_init_from_events(struct ps_setup_draft *d, struct ps_error *er
     return result;
 }
 
-int ps_setup_recall_first_start(struct ps_setup_draft *d, struct ps_error *err)
+int ps_setup_recall_first_start(struct ps_setup_state *d, struct ps_error *err)
 {
     struct ps_first_start *first = &d->first;
     /* A checkpoint can do without it, and may have been moved here from another job's folder. */
@@ -72,7 +72,7 @@ int ps_setup_recall_first_start(struct ps_setup_draft *d, struct ps_error *err)
     return recall_init_from_events(d, err);
 }
 
-int ps_setup_recall_slots(struct ps_setup_draft *d, struct ps_error *err)
+int ps_setup_recall_slots(struct ps_setup_state *d, struct ps_error *err)
 {
     struct ps_settings *settings = &d->setup->job.settings;
     const char *key = slots_key(&d->options), *value = ps_settings_find(&d->first.settings, key);
@@ -120,7 +120,7 @@ static const struct ps_texts *paths_of(const struct ps_job_options *options, enu
 }
 
 /* Shards that are gone may have been renamed, which the digest will tell. */
-static int keeps_shards(struct ps_setup_draft *d, enum ps_data_set set, struct ps_error *err)
+static int keeps_shards(struct ps_setup_state *d, enum ps_data_set set, struct ps_error *err)
 {
     struct ps_job_options first;
     const struct ps_texts *shards = &d->first.shards[set];
@@ -141,7 +141,7 @@ static int list_anew(struct ps_texts *shards, struct ps_arena *arena, const stru
     return 0;
 }
 
-int ps_setup_list_shards(struct ps_setup_draft *d, enum ps_data_set set, struct ps_error *err)
+int ps_setup_list_shards(struct ps_setup_state *d, enum ps_data_set set, struct ps_error *err)
 {
     struct ps_texts *shards = &d->shards[set];
     int keeps = keeps_shards(d, set, err);
@@ -150,13 +150,13 @@ int ps_setup_list_shards(struct ps_setup_draft *d, enum ps_data_set set, struct 
     if (!keeps || shards->count == d->first.shards[set].count)
         return 0;
     *shards = d->first.shards[set];
-    ps_log_say(d->terms.log, PS_LOG_NOTE,
+    ps_log_say(d->config.log, PS_LOG_NOTE,
                "--%s has gained shards since the job's first start; the job keeps to its %zu",
                data_keys[set], shards->count);
     return 0;
 }
 
-static int fail_other_init(const struct ps_setup_draft *d, const char *option, struct ps_error *err)
+static int fail_other_init(const struct ps_setup_state *d, const char *option, struct ps_error *err)
 {
     return ps_fail(err,
                    "cannot resume %s: --%s is not what the job was started with; leave out --init "
@@ -165,7 +165,7 @@ static int fail_other_init(const struct ps_setup_draft *d, const char *option, s
 }
 
 /* Returns 1 if --init has the name that the first start gave it, 0 if not, or -1. */
-static int compare_init_options(struct ps_setup_draft *d, struct ps_error *err)
+static int compare_init_options(struct ps_setup_state *d, struct ps_error *err)
 {
     struct ps_job_options first, given;
     if (ps_job_options_read(&first, d->arena, &d->first.settings, err) < 0 ||
@@ -193,7 +193,7 @@ static bool is_later_version(const char *path, const char *earlier_path)
 
 /* The same command must go on resuming after its --init was removed, or while the run that it names
  * trains on. */
-int ps_setup_check_init(struct ps_setup_draft *d, struct ps_error *err)
+int ps_setup_check_init(struct ps_setup_state *d, struct ps_error *err)
 {
     const char *name = d->options.init, *wanted = d->first.init_hash;
     if (!name)
@@ -218,7 +218,7 @@ int ps_setup_check_init(struct ps_setup_draft *d, struct ps_error *err)
 }
 
 /* A run that --init names may have a newer checkpoint by now. */
-static const char *find_init(struct ps_setup_draft *d, struct ps_error *err)
+static const char *find_init(struct ps_setup_state *d, struct ps_error *err)
 {
     if (!ps_first_start_fixes_job(&d->first))
         return d->options.init;
@@ -229,7 +229,7 @@ static const char *find_init(struct ps_setup_draft *d, struct ps_error *err)
                                                                : d->options.init;
 }
 
-int ps_setup_open_init(struct ps_setup_draft *d, struct ps_error *err)
+int ps_setup_open_init(struct ps_setup_state *d, struct ps_error *err)
 {
     struct ps_state_hash hash;
     const char *name = find_init(d, err);
@@ -274,7 +274,7 @@ static int add_absolute_paths(struct ps_texts *all, struct ps_arena *arena,
     return 0;
 }
 
-int ps_setup_fix_job(struct ps_setup_draft *d, struct ps_error *err)
+int ps_setup_fix_job(struct ps_setup_state *d, struct ps_error *err)
 {
     const struct ps_job *job = &d->setup->job;
     struct ps_first_start first = {

@@ -63,7 +63,7 @@ static int copy_settings(struct ps_settings *copy, struct ps_arena *arena,
     return cursor.failed ? ps_fail(err, "out of memory") : 0;
 }
 
-int ps_setup_claim_run(struct ps_setup_draft *d, struct ps_error *err)
+int ps_setup_claim_run(struct ps_setup_state *d, struct ps_error *err)
 {
     struct ps_run *held = &d->setup->held;
     struct ps_versions versions;
@@ -79,22 +79,22 @@ int ps_setup_claim_run(struct ps_setup_draft *d, struct ps_error *err)
     return 0;
 }
 
-static int find_saved_job(struct ps_setup_draft *d, struct ps_error *err)
+static int find_saved_job(struct ps_setup_state *d, struct ps_error *err)
 {
     struct ps_setup *setup = d->setup;
-    bool is_dry = d->terms.is_dry;
+    bool is_dry = d->config.is_dry;
     if (!ps_path_exists(setup->run))
         return 0;
     if ((!is_dry && ps_run_claim(&setup->held, d->arena, err) < 0) ||
-        ps_keeper_open_newest(&d->checkpoint, setup->held.folder, is_dry ? NULL : &setup->finding,
-                              err) < 0)
+        ps_checkpointer_open_newest(&d->checkpoint, setup->held.folder,
+                                    is_dry ? NULL : &setup->finding, err) < 0)
         return -1;
     d->saved = d->checkpoint ? ps_checkpoint_manifest(d->checkpoint) : NULL;
     return ps_setup_recall_first_start(d, err);
 }
 
 /* Lays the given options over those of the job that the folder holds. */
-static int choose_settings(struct ps_setup_draft *d, struct ps_error *err)
+static int choose_settings(struct ps_setup_state *d, struct ps_error *err)
 {
     struct ps_settings *settings = &d->setup->job.settings;
     const struct ps_settings *fixed =
@@ -113,7 +113,7 @@ static int choose_settings(struct ps_setup_draft *d, struct ps_error *err)
 }
 
 /* A schedule needs the job's length, and the model's gives way to that. */
-static int settle_schedule(struct ps_setup_draft *d, struct ps_error *err)
+static int settle_schedule(struct ps_setup_state *d, struct ps_error *err)
 {
     const struct ps_job_options *o = &d->options;
     struct ps_settings *settings = &d->setup->job.settings;
@@ -131,7 +131,7 @@ static int settle_schedule(struct ps_setup_draft *d, struct ps_error *err)
     return 0;
 }
 
-static struct ps_dataset *open_stream(struct ps_setup_draft *d, struct ps_error *err)
+static struct ps_dataset *open_stream(struct ps_setup_state *d, struct ps_error *err)
 {
     struct ps_setup *setup = d->setup;
     const char *path = d->options.train.items[0];
@@ -142,29 +142,29 @@ static struct ps_dataset *open_stream(struct ps_setup_draft *d, struct ps_error 
                      "--stream takes one pipe or file as --train, for one epoch");
         return NULL;
     }
-    struct ps_feeder_terms terms = {.path = path,
-                                    .is_path_given = ps_settings_find(&d->given, "train") != NULL,
-                                    .run = &setup->held,
-                                    .log = d->terms.log,
-                                    .wait_ms = d->terms.wait_ms};
-    if (settle_schedule(d, err) < 0 || !(setup->feeder = ps_feeder_open(terms, err)))
+    struct ps_ingest_config config = {.path = path,
+                                      .is_path_given = ps_settings_find(&d->given, "train") != NULL,
+                                      .run = &setup->held,
+                                      .log = d->config.log,
+                                      .wait_ms = d->config.wait_ms};
+    if (settle_schedule(d, err) < 0 || !(setup->ingest = ps_ingest_open(config, err)))
         return NULL;
-    ps_catalog_put_stream(catalog, ps_feeder_schema(setup->feeder));
+    ps_catalog_put_stream(catalog, ps_ingest_schema(setup->ingest));
     return ps_buffer_check(catalog, err) < 0
                ? NULL
-               : ps_dataset_attach(ps_buffer_span(catalog), ps_feeder_fetcher(setup->feeder),
+               : ps_dataset_attach(ps_buffer_span(catalog), ps_ingest_fetcher(setup->ingest),
                                    (struct ps_shard_supplier){0}, err);
 }
 
-static struct ps_dataset *open_shards(struct ps_setup_draft *d, enum ps_data_set set,
+static struct ps_dataset *open_shards(struct ps_setup_state *d, enum ps_data_set set,
                                       struct ps_error *err)
 {
     return ps_setup_list_shards(d, set, err) < 0
                ? NULL
-               : ps_dataset_open(&d->shards[set], d->terms.supplier, err);
+               : ps_dataset_open(&d->shards[set], d->config.supplier, err);
 }
 
-static bool has_other_data(const struct ps_setup_draft *d)
+static bool has_other_data(const struct ps_setup_state *d)
 {
     uint64_t digest = ps_setup_digest(d->setup, PS_DATA_TRAIN);
     if (d->saved)
@@ -172,7 +172,7 @@ static bool has_other_data(const struct ps_setup_draft *d)
     return ps_first_start_fixes_job(&d->first) && digest != d->first.train_digest;
 }
 
-static int open_data(struct ps_setup_draft *d, struct ps_error *err)
+static int open_data(struct ps_setup_state *d, struct ps_error *err)
 {
     struct ps_setup *setup = d->setup;
     const struct ps_texts *paths[PS_DATA_SET_COUNT] = {&d->options.train, &d->options.valid};
@@ -208,7 +208,7 @@ static int open_data(struct ps_setup_draft *d, struct ps_error *err)
     return 0;
 }
 
-static int check_tables_unchanged(const struct ps_setup_draft *d, struct ps_error *err)
+static int check_tables_unchanged(const struct ps_setup_state *d, struct ps_error *err)
 {
     const struct ps_job *job = &d->setup->job;
     for (size_t t = 0; t < job->layout.table_count; t++) {
@@ -224,7 +224,7 @@ static int check_tables_unchanged(const struct ps_setup_draft *d, struct ps_erro
     return 0;
 }
 
-static int take_checkpoint(struct ps_setup_draft *d, struct ps_error *err)
+static int take_checkpoint(struct ps_setup_state *d, struct ps_error *err)
 {
     struct ps_setup *setup = d->setup;
     const struct ps_job *job = &setup->job;
@@ -244,7 +244,7 @@ static int take_checkpoint(struct ps_setup_draft *d, struct ps_error *err)
     if (check_tables_unchanged(d, err) < 0)
         return -1;
     setup->opening.saved_version = d->saved->version;
-    return ps_keeper_read_position(&setup->opening.position, d->checkpoint, setup, err);
+    return ps_checkpointer_read_position(&setup->opening.position, d->checkpoint, setup, err);
 }
 
 uint64_t ps_setup_digest(const struct ps_setup *setup, enum ps_data_set set)
@@ -252,12 +252,12 @@ uint64_t ps_setup_digest(const struct ps_setup *setup, enum ps_data_set set)
     return setup->data[set] ? ps_catalog_digest(ps_dataset_catalog(setup->data[set])) : 0;
 }
 
-int ps_setup_open(struct ps_setup *setup, struct ps_setup_terms terms, struct ps_error *err)
+int ps_setup_open(struct ps_setup *setup, struct ps_setup_config config, struct ps_error *err)
 {
     *setup =
         (struct ps_setup){.held = ps_run_unclaimed(NULL), .opening.position.loss_average = NAN};
-    struct ps_setup_draft d = {setup, &setup->job.arena, terms};
-    if (ps_setup_gather(&d.given, &d.options, d.arena, terms.flags, err) < 0 ||
+    struct ps_setup_state d = {setup, &setup->job.arena, config};
+    if (ps_setup_gather(&d.given, &d.options, d.arena, config.flags, err) < 0 ||
         !(setup->run = d.options.dir ? d.options.dir : ps_setup_name_run(d.arena, err)))
         return -1;
     setup->held = ps_run_unclaimed(setup->run);
@@ -266,40 +266,40 @@ int ps_setup_open(struct ps_setup *setup, struct ps_setup_terms terms, struct ps
                     ps_setup_build_job(&d, err) == 0 &&
                     (!d.checkpoint || take_checkpoint(&d, err) == 0);
     ps_checkpoint_close(d.checkpoint);
-    if (!is_sound || terms.is_dry)
+    if (!is_sound || config.is_dry)
         return is_sound ? 0 : -1;
     if (ps_setup_claim_run(&d, err) < 0)
         return -1;
-    if (setup->feeder &&
-        ps_feeder_settle(setup->feeder, &setup->job, &setup->opening.position, err) < 0)
+    if (setup->ingest &&
+        ps_ingest_settle(setup->ingest, &setup->job, &setup->opening.position, err) < 0)
         return -1;
     return ps_setup_fix_job(&d, err);
 }
 
 uint64_t *ps_setup_list_records(const struct ps_setup *setup, uint64_t batch, size_t *count)
 {
-    const struct ps_pace *pace = &setup->job.pace;
+    const struct ps_step_plan *pace = &setup->job.pace;
     struct ps_error ignored;
     if (setup->job.options.records) {
         uint64_t *numbers = ps_allocate(pace->batch_size, sizeof *numbers, &ignored);
-        *count = numbers ? ps_pace_batch_records(pace, batch) : 0;
+        *count = numbers ? ps_step_plan_batch_records(pace, batch) : 0;
         if (numbers)
             ps_job_list_counted(&setup->job, batch, numbers);
         return numbers;
     }
-    struct ps_order_rules rules = {setup->job.options.seed, pace->batch_size, pace->slot_count,
-                                   PS_WINDOW_SIZE};
-    struct ps_order *order =
-        ps_order_new(ps_dataset_catalog(setup->data[PS_DATA_TRAIN]), rules, &ignored);
+    struct ps_sampler_rules rules = {setup->job.options.seed, pace->batch_size, pace->slot_count,
+                                     PS_WINDOW_SIZE};
+    struct ps_sampler *order =
+        ps_sampler_new(ps_dataset_catalog(setup->data[PS_DATA_TRAIN]), rules, &ignored);
     uint64_t *records = order ? ps_allocate(2 * rules.batch_size, sizeof *records, &ignored) : NULL;
     *count = records
-                 ? ps_order_batch(order, batch / pace->epoch_batches, batch % pace->epoch_batches,
-                                  records, records + rules.batch_size)
+                 ? ps_sampler_batch(order, batch / pace->epoch_batches, batch % pace->epoch_batches,
+                                    records, records + rules.batch_size)
                  : 0;
-    *count = PS_MIN(*count, ps_pace_batch_records(pace, batch));
-    for (size_t i = 0; records && setup->feeder && i < *count; i++)
-        records[i] = ps_feeder_record_number(setup->feeder, records[i]);
-    ps_order_free(order);
+    *count = PS_MIN(*count, ps_step_plan_batch_records(pace, batch));
+    for (size_t i = 0; records && setup->ingest && i < *count; i++)
+        records[i] = ps_ingest_record_number(setup->ingest, records[i]);
+    ps_sampler_free(order);
     return records;
 }
 
@@ -309,7 +309,7 @@ void ps_setup_close(struct ps_setup *setup)
         ps_dataset_close(setup->data[i]);
         ps_buffer_free(&setup->catalogs[i]);
     }
-    ps_feeder_close(setup->feeder);
+    ps_ingest_close(setup->ingest);
     ps_origin_close(&setup->origin);
     ps_run_release(&setup->held);
     ps_arena_free(&setup->job.arena);

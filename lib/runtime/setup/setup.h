@@ -15,7 +15,7 @@ struct ps_setup {
     struct ps_run held;
     struct ps_dataset *data[PS_DATA_SET_COUNT]; /* NULL where the job has none */
     struct ps_buffer catalogs[PS_DATA_SET_COUNT];
-    struct ps_feeder *feeder; /* with --stream */
+    struct ps_ingest *ingest; /* with --stream */
     struct ps_error finding;  /* of a damaged checkpoint, or empty */
     struct ps_origin origin;
     struct ps_location declaration; /* the file that the origin is from; or it has no path */
@@ -31,7 +31,7 @@ PS_MUST_CHECK int ps_setup_gather(struct ps_settings *given, struct ps_job_optio
 PS_MUST_CHECK const char *ps_setup_name_run(struct ps_arena *arena, struct ps_error *err);
 
 /* All is borrowed. */
-struct ps_setup_terms {
+struct ps_setup_config {
     const struct ps_settings *flags;
     const struct ps_shard_supplier *supplier;
     const struct ps_log *log;
@@ -45,7 +45,7 @@ struct ps_setup_terms {
 
 /* The run folder is made, and locked, only once all else is sound. Whether it fails or not, the
  * setup must be closed. */
-PS_MUST_CHECK int ps_setup_open(struct ps_setup *setup, struct ps_setup_terms terms,
+PS_MUST_CHECK int ps_setup_open(struct ps_setup *setup, struct ps_setup_config config,
                                 struct ps_error *err);
 
 /* For a start that has failed for good. If the job has no checkpoint it is no longer fixed, so that

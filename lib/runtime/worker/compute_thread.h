@@ -10,7 +10,7 @@
 #include "runtime/worker/watchdog.h"
 
 /* All is borrowed. */
-struct ps_computer_terms {
+struct ps_compute_thread_config {
     struct ps_device device;
     const struct ps_key *key;
     const char *address; /* of server 0, for data that is not here */
@@ -23,16 +23,16 @@ struct ps_computer_terms {
     struct ps_watchdog *watchdog; /* it is armed for each batch */
 };
 
-struct ps_computer;
+struct ps_compute_thread;
 
-PS_MUST_CHECK struct ps_computer *ps_computer_new(struct ps_computer_terms terms,
-                                                  struct ps_error *err);
+PS_MUST_CHECK struct ps_compute_thread *
+ps_compute_thread_new(struct ps_compute_thread_config config, struct ps_error *err);
 
 /* Gives up a running task, and ends the thread. The job is let go of afterwards, as ever. */
-void ps_computer_stop(struct ps_computer *computer);
-void ps_computer_free(struct ps_computer *computer);
+void ps_compute_thread_stop(struct ps_compute_thread *computer);
+void ps_compute_thread_free(struct ps_compute_thread *computer);
 
-struct ps_handoff *ps_computer_handoff(struct ps_computer *computer);
+struct ps_task_channel *ps_compute_thread_task_channel(struct ps_compute_thread *computer);
 
 /* For the profile: the last gradient has left. */
-void ps_computer_note_pushed(struct ps_computer *computer);
+void ps_compute_thread_note_pushed(struct ps_compute_thread *computer);

@@ -4,22 +4,24 @@
 
 #include "rpc/remote_shards.h"
 
-struct ps_pantry {
-    struct ps_client client;
+struct ps_dataset_client {
+    struct ps_blocking_client client;
     struct ps_remote remote;
-    struct ps_pantry_set {
-        struct ps_pantry *pantry;
+    struct ps_dataset_client_set {
+        struct ps_dataset_client *dataset_client;
         struct ps_dataset *data;
         uint64_t digest;
     } sets[PS_DATA_SET_COUNT];
 };
 
 /* Whether it fails or not, it must be closed. */
-PS_MUST_CHECK int ps_pantry_open(struct ps_pantry *pantry, struct ps_client_terms terms,
-                                 struct ps_error *err);
-void ps_pantry_close(struct ps_pantry *pantry);
+PS_MUST_CHECK int ps_dataset_client_open(struct ps_dataset_client *dataset_client,
+                                         struct ps_blocking_client_config config,
+                                         struct ps_error *err);
+void ps_dataset_client_close(struct ps_dataset_client *dataset_client);
 
-/* It holds until ps_pantry_empty, which must come before another job's is asked for. */
-PS_MUST_CHECK struct ps_dataset *ps_pantry_get(struct ps_pantry *pantry, const struct ps_job *job,
-                                               enum ps_data_set set, struct ps_error *err);
-void ps_pantry_empty(struct ps_pantry *pantry);
+/* It holds until ps_dataset_client_empty, which must come before another job's is asked for. */
+PS_MUST_CHECK struct ps_dataset *ps_dataset_client_get(struct ps_dataset_client *dataset_client,
+                                                       const struct ps_job *job,
+                                                       enum ps_data_set set, struct ps_error *err);
+void ps_dataset_client_empty(struct ps_dataset_client *dataset_client);

@@ -4,20 +4,20 @@
 
 #include <math.h>
 
-void ps_handoff_open(struct ps_handoff *h, struct ps_handoff_terms terms)
+void ps_task_channel_open(struct ps_task_channel *h, struct ps_task_channel_config config)
 {
-    *h = (struct ps_handoff){terms, SIZE_MAX};
+    *h = (struct ps_task_channel){config, SIZE_MAX};
     pthread_mutex_init(&h->lock, NULL);
     pthread_cond_init(&h->changed, NULL);
 }
 
-void ps_handoff_close(struct ps_handoff *h)
+void ps_task_channel_close(struct ps_task_channel *h)
 {
     pthread_cond_destroy(&h->changed);
     pthread_mutex_destroy(&h->lock);
 }
 
-static void raise_flag(struct ps_handoff *h, bool *flag)
+static void raise_flag(struct ps_task_channel *h, bool *flag)
 {
     pthread_mutex_lock(&h->lock);
     *flag = true;
@@ -27,13 +27,13 @@ static void raise_flag(struct ps_handoff *h, bool *flag)
 
 static int prepare(void *context, const struct ps_job *job, struct ps_error *err)
 {
-    const struct ps_handoff *h = context;
-    return h->terms.prepare(h->terms.context, job, err);
+    const struct ps_task_channel *h = context;
+    return h->config.prepare(h->config.context, job, err);
 }
 
 static void compute(void *context, const struct ps_task *task)
 {
-    struct ps_handoff *h = context;
+    struct ps_task_channel *h = context;
     pthread_mutex_lock(&h->lock);
     h->task = *task;
     h->is_abandoned = h->is_sending = false;
@@ -48,7 +48,7 @@ static void compute(void *context, const struct ps_task *task)
 
 static void supply(void *context, size_t end)
 {
-    struct ps_handoff *h = context;
+    struct ps_task_channel *h = context;
     pthread_mutex_lock(&h->lock);
     bool is_awaited = h->supplied < h->awaited && h->awaited <= end;
     h->supplied = end;
@@ -60,30 +60,30 @@ static void supply(void *context, size_t end)
 /* A task that has not been taken ends here, as its taker may be long in coming. */
 static void abandon(void *context)
 {
-    struct ps_handoff *h = context;
+    struct ps_task_channel *h = context;
     pthread_mutex_lock(&h->lock);
     bool was_waiting = h->has_task;
     h->has_task = false;
     pthread_mutex_unlock(&h->lock);
     raise_flag(h, &h->is_abandoned);
     if (was_waiting)
-        ps_handoff_finish(
+        ps_task_channel_finish(
             h, &(struct ps_task_result){true, {PS_ERROR_PASSING, "the task was given up"}});
 }
 
 static void supply_rows(void *context)
 {
-    struct ps_handoff *h = context;
+    struct ps_task_channel *h = context;
     raise_flag(h, &h->has_rows);
 }
 
-struct ps_worker_host ps_handoff_host(struct ps_handoff *h, struct ps_port port)
+struct ps_worker_host ps_task_channel_host(struct ps_task_channel *h, struct ps_port port)
 {
     return (struct ps_worker_host){port, h, prepare, compute, supply, abandon, supply_rows};
 }
 
-bool ps_handoff_collect(struct ps_handoff *h, struct ps_worker *worker, double now_ms,
-                        struct ps_task_result *result, uint64_t *version)
+bool ps_task_channel_collect(struct ps_task_channel *h, struct ps_worker *worker, double now_ms,
+                             struct ps_task_result *result, uint64_t *version)
 {
     pthread_mutex_lock(&h->lock);
     bool has_result = h->has_result, wants_values = h->wants_values;
@@ -103,7 +103,7 @@ bool ps_handoff_collect(struct ps_handoff *h, struct ps_worker *worker, double n
     return has_result;
 }
 
-void ps_handoff_note_sent(struct ps_handoff *h, const struct ps_worker *worker)
+void ps_task_channel_note_sent(struct ps_task_channel *h, const struct ps_worker *worker)
 {
     pthread_mutex_lock(&h->lock);
     bool is_sent = h->is_sending && !h->has_result && !ps_worker_is_pushing(worker);
@@ -113,7 +113,7 @@ void ps_handoff_note_sent(struct ps_handoff *h, const struct ps_worker *worker)
         pthread_cond_broadcast(&h->changed);
 }
 
-void ps_handoff_await_rest(struct ps_handoff *h)
+void ps_task_channel_await_rest(struct ps_task_channel *h)
 {
     pthread_mutex_lock(&h->lock);
     while (h->is_busy)
@@ -121,13 +121,13 @@ void ps_handoff_await_rest(struct ps_handoff *h)
     pthread_mutex_unlock(&h->lock);
 }
 
-void ps_handoff_end(struct ps_handoff *h)
+void ps_task_channel_end(struct ps_task_channel *h)
 {
     raise_flag(h, &h->is_abandoned);
     raise_flag(h, &h->is_ending);
 }
 
-int ps_handoff_take(struct ps_handoff *h, struct ps_task *task, double timeout_ms)
+int ps_task_channel_take(struct ps_task_channel *h, struct ps_task *task, double timeout_ms)
 {
     struct timespec deadline = ps_clock_moment_in(timeout_ms);
     pthread_mutex_lock(&h->lock);
@@ -145,14 +145,14 @@ int ps_handoff_take(struct ps_handoff *h, struct ps_task *task, double timeout_m
     return outcome;
 }
 
-static void await_wire(struct ps_handoff *h)
+static void await_wire(struct ps_task_channel *h)
 {
     double since_ms = ps_clock_ms();
     pthread_cond_wait(&h->changed, &h->lock);
     h->wire_ms += ps_clock_ms() - since_ms;
 }
 
-bool ps_handoff_await_weights(struct ps_handoff *h, size_t end)
+bool ps_task_channel_await_weights(struct ps_task_channel *h, size_t end)
 {
     pthread_mutex_lock(&h->lock);
     h->awaited = end;
@@ -163,14 +163,15 @@ bool ps_handoff_await_weights(struct ps_handoff *h, size_t end)
     return goes_on;
 }
 
-bool ps_handoff_await_rows(struct ps_handoff *h, struct ps_row_set *sets, bool wants_values)
+bool ps_task_channel_await_rows(struct ps_task_channel *h, struct ps_row_set *sets,
+                                bool wants_values)
 {
     pthread_mutex_lock(&h->lock);
     h->wanted_rows = sets;
     h->wants_values = wants_values;
     h->has_rows = false;
     pthread_mutex_unlock(&h->lock);
-    h->terms.wake(h->terms.waker);
+    h->config.wake(h->config.waker);
     pthread_mutex_lock(&h->lock);
     while (!h->has_rows && !h->is_abandoned)
         await_wire(h);
@@ -180,26 +181,26 @@ bool ps_handoff_await_rows(struct ps_handoff *h, struct ps_row_set *sets, bool w
     return has_rows;
 }
 
-void ps_handoff_note_input(struct ps_handoff *h, double since_ms)
+void ps_task_channel_note_input(struct ps_task_channel *h, double since_ms)
 {
     pthread_mutex_lock(&h->lock);
     h->input_ms += ps_clock_ms() - fmax(since_ms, h->given_at_ms);
     pthread_mutex_unlock(&h->lock);
 }
 
-void ps_handoff_offer(struct ps_handoff *h, size_t first)
+void ps_task_channel_offer(struct ps_task_channel *h, size_t first)
 {
     h->offered = first;
-    h->terms.wake(h->terms.waker);
+    h->config.wake(h->config.waker);
 }
 
-void ps_handoff_offer_rows(struct ps_handoff *h)
+void ps_task_channel_offer_rows(struct ps_task_channel *h)
 {
     h->offers_rows = true;
-    h->terms.wake(h->terms.waker);
+    h->config.wake(h->config.waker);
 }
 
-void ps_handoff_finish(struct ps_handoff *h, const struct ps_task_result *result)
+void ps_task_channel_finish(struct ps_task_channel *h, const struct ps_task_result *result)
 {
     pthread_mutex_lock(&h->lock);
     h->result = *result;
@@ -207,10 +208,10 @@ void ps_handoff_finish(struct ps_handoff *h, const struct ps_task_result *result
     h->result.wire_ms = h->wire_ms;
     h->has_result = h->is_sending = true;
     pthread_mutex_unlock(&h->lock);
-    h->terms.wake(h->terms.waker);
+    h->config.wake(h->config.waker);
 }
 
-void ps_handoff_await_sent(struct ps_handoff *h)
+void ps_task_channel_await_sent(struct ps_task_channel *h)
 {
     pthread_mutex_lock(&h->lock);
     while (h->is_sending && !h->is_ending)

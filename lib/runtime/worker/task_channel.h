@@ -7,18 +7,18 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-struct ps_handoff_terms {
+struct ps_task_channel_config {
     /* As ps_worker_host's. It is called on the talking thread. */
     int (*prepare)(void *context, const struct ps_job *job, struct ps_error *err);
     void *context;
-    /* Called on the computing thread, when ps_handoff_collect has something to do. */
+    /* Called on the computing thread, when ps_task_channel_collect has something to do. */
     void (*wake)(void *waker);
     void *waker;
 };
 
 /* It must not move. */
-struct ps_handoff {
-    struct ps_handoff_terms terms;
+struct ps_task_channel {
+    struct ps_task_channel_config config;
     atomic_size_t offered;
     atomic_bool offers_rows;
 
@@ -34,44 +34,50 @@ struct ps_handoff {
     struct ps_task_result result;
 };
 
-void ps_handoff_open(struct ps_handoff *handoff, struct ps_handoff_terms terms);
-void ps_handoff_close(struct ps_handoff *handoff);
+void ps_task_channel_open(struct ps_task_channel *task_channel,
+                          struct ps_task_channel_config config);
+void ps_task_channel_close(struct ps_task_channel *task_channel);
 
 /* For the talking thread. */
 
-struct ps_worker_host ps_handoff_host(struct ps_handoff *handoff, struct ps_port port);
+struct ps_worker_host ps_task_channel_host(struct ps_task_channel *task_channel,
+                                           struct ps_port port);
 
 /* Tells the worker what there is to tell. Returns whether a task has just ended, and then gives
  * its result and its version. */
-bool ps_handoff_collect(struct ps_handoff *handoff, struct ps_worker *worker, double now_ms,
-                        struct ps_task_result *result, uint64_t *version);
+bool ps_task_channel_collect(struct ps_task_channel *task_channel, struct ps_worker *worker,
+                             double now_ms, struct ps_task_result *result, uint64_t *version);
 
-/* For ps_handoff_await_sent: call it after the worker has had its turn. */
-void ps_handoff_note_sent(struct ps_handoff *handoff, const struct ps_worker *worker);
+/* For ps_task_channel_await_sent: call it after the worker has had its turn. */
+void ps_task_channel_note_sent(struct ps_task_channel *task_channel,
+                               const struct ps_worker *worker);
 
 /* Until the other thread is back for its next task. */
-void ps_handoff_await_rest(struct ps_handoff *handoff);
+void ps_task_channel_await_rest(struct ps_task_channel *task_channel);
 
 /* Gives up a running task, and hands out no more. */
-void ps_handoff_end(struct ps_handoff *handoff);
+void ps_task_channel_end(struct ps_task_channel *task_channel);
 
 /* For the computing thread. */
 
 /* Returns 1 with a task, 0 if none has come in time, or -1 at the end. */
-int ps_handoff_take(struct ps_handoff *handoff, struct ps_task *task, double timeout_ms);
+int ps_task_channel_take(struct ps_task_channel *task_channel, struct ps_task *task,
+                         double timeout_ms);
 
 /* Both return false if the task has been given up. As ps_worker_host's supply, and as
  * ps_worker_want_rows. */
-bool ps_handoff_await_weights(struct ps_handoff *handoff, size_t end);
-bool ps_handoff_await_rows(struct ps_handoff *handoff, struct ps_row_set *sets, bool wants_values);
+bool ps_task_channel_await_weights(struct ps_task_channel *task_channel, size_t end);
+bool ps_task_channel_await_rows(struct ps_task_channel *task_channel, struct ps_row_set *sets,
+                                bool wants_values);
 
 /* It has gathered records since that moment of ps_clock_ms, perhaps ahead of their task. */
-void ps_handoff_note_input(struct ps_handoff *handoff, double since_ms);
+void ps_task_channel_note_input(struct ps_task_channel *task_channel, double since_ms);
 
 /* As ps_worker_offer. */
-void ps_handoff_offer(struct ps_handoff *handoff, size_t first);
-void ps_handoff_offer_rows(struct ps_handoff *handoff);
+void ps_task_channel_offer(struct ps_task_channel *task_channel, size_t first);
+void ps_task_channel_offer_rows(struct ps_task_channel *task_channel);
 
 /* Every task that was taken ends with this. */
-void ps_handoff_finish(struct ps_handoff *handoff, const struct ps_task_result *result);
-void ps_handoff_await_sent(struct ps_handoff *handoff);
+void ps_task_channel_finish(struct ps_task_channel *task_channel,
+                            const struct ps_task_result *result);
+void ps_task_channel_await_sent(struct ps_task_channel *task_channel);

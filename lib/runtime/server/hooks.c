@@ -1,4 +1,4 @@
-#include "monitor/hooks.h"
+#include "runtime/server/hooks.h"
 
 #include "os/clock.h"
 #include "os/shell.h"
