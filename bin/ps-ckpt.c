@@ -1,4 +1,4 @@
-#include "ckpt.h"
+#include "ckpt/commands.h"
 
 #include "checkpoint/average.h"
 #include "convert/weights.h"

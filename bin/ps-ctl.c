@@ -1,4 +1,4 @@
-#include "ctl.h"
+#include "ctl/commands.h"
 
 #include "os/output.h"
 

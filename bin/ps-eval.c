@@ -1,4 +1,4 @@
-#include "standings.h"
+#include "eval/ranking.h"
 
 #include "base/random.h"
 #include "eval/follow.h"

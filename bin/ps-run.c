@@ -1,11 +1,11 @@
-#include "cli_overwrite.h"
-#include "run_dry.h"
+#include "cli/overwrite_check.h"
+#include "run/dry_run_report.h"
 
 #include "launch/emit.h"
 #include "launch/emit_systemd.h"
 #include "launch/from_env.h"
-#include "launch/hosts.h"
 #include "launch/ssh_agent.h"
+#include "launch/ssh_launcher.h"
 
 #include <strings.h>
 
@@ -78,7 +78,7 @@ static int run_here(struct cli *cli, struct ps_deployment *deployment)
     if (prepare_here(&config, cli, deployment) < 0)
         return -1;
     config.listen = cli->options.listen;
-    return ps_local_run(&config, &cli->err);
+    return ps_local_launcher_run(&config, &cli->err);
 }
 
 static int run_from_env(struct cli *cli, struct ps_deployment *deployment)
@@ -90,7 +90,9 @@ static int run_from_env(struct cli *cli, struct ps_deployment *deployment)
     if (left_over == PS_WHOLE_JOB)
         return run_here(cli, deployment);
     config.key = &cli->key;
-    return left_over < 0 || cli_prepare_network(cli) < 0 ? -1 : ps_local_run(&config, &cli->err);
+    return left_over < 0 || cli_prepare_network(cli) < 0
+               ? -1
+               : ps_local_launcher_run(&config, &cli->err);
 }
 
 static int plan_pods(struct cli *cli, struct ps_deployment *deployment)
@@ -138,17 +140,17 @@ static int emit_systemd(struct cli *cli, struct ps_deployment *deployment)
                                        .hosts = cli->options.hosts.list,
                                        .check_output = check_output,
                                        .context = cli};
-    return ps_systemd_emit(deployment, config, &cli->err);
+    return ps_emit_systemd(deployment, config, &cli->err);
 }
 
 static int run_on_hosts(struct cli *cli, struct ps_deployment *deployment)
 {
-    struct ps_hosts_config config = cli->options.hosts;
+    struct ps_ssh_launcher_config config = cli->options.hosts;
     config.key = &cli->key;
     config.wait_ms = cli->options.wait_ms;
     return ps_deployment_plan(deployment, &cli->err) < 0 || choose_key(cli, deployment) < 0
                ? -1
-               : ps_hosts_run(deployment, config, &cli->err);
+               : ps_ssh_launcher_run(deployment, config, &cli->err);
 }
 
 static int run_dry(struct cli *cli, struct ps_deployment *deployment)
@@ -215,7 +217,7 @@ static int run(struct cli *cli)
 {
     const struct cli_options *o = &cli->options;
     if (o->deputy)
-        return ps_deputy_run(&cli->log, &cli->err);
+        return ps_ssh_agent_run(&cli->log, &cli->err);
     const struct mode *mode = find_mode(cli);
     if (check_options(cli, mode, &cli->given) < 0 || check_options(cli, mode, &cli->own_flags) < 0)
         return -1;

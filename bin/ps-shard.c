@@ -1,5 +1,5 @@
-#include "cli.h"
-#include "sequences.h"
+#include "cli/cli.h"
+#include "shard/commands.h"
 
 #include "checkpoint/checkpoint.h"
 #include "data/shard_index.h"

@@ -1,8 +1,8 @@
-#include "cli.h"
+#include "cli/cli.h"
 
 #include "os/output.h"
 #include "os/pool.h"
-#include "tune/search.h"
+#include "tune/trial_runner.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -14,32 +14,32 @@ static int compare(const void *a, const void *b, void *halving)
     return ps_halving_prefers(halving, right, left) - ps_halving_prefers(halving, left, right);
 }
 
-static uint64_t records_of(const struct ps_trial *trial)
+static uint64_t records_of(const struct ps_trial_run *trial)
 {
     return (uint64_t)json_integer_value(json_object_get(trial->summary, "records_trained"));
 }
 
-static int print_trial(struct cli *cli, const struct ps_search *s, size_t rank, size_t number)
+static int print_trial(struct cli *cli, const struct ps_trial_runner *s, size_t rank, size_t number)
 {
-    const struct ps_trial *trial = &s->trials[number];
-    const struct ps_standing *standing = &s->halving.trials[number];
+    const struct ps_trial_run *trial = &s->trials[number];
+    const struct ps_halving_trial *standing = &s->halving.trials[number];
     const char *cause = standing->state == PS_TRIAL_FAILED ? trial->cause : NULL;
     if (cli->options.json)
         return cli_print_json(cli,
                               json_pack("{s:o, s:o, s:o, s:o, s:o, s:o, s:O?, s:o, s:o}", "rank",
                                         ps_json_count(rank), "trial", ps_json_count(number + 1),
                                         "rung", ps_json_count(standing->done_count), "value",
-                                        ps_json_real(ps_search_value(s, number)), "values",
+                                        ps_json_real(ps_trial_runner_value(s, number)), "values",
                                         ps_json_settings(&trial->values), "records_trained",
                                         ps_json_count(records_of(trial)), "valid",
                                         json_object_get(trial->summary, "valid"), "error",
                                         cause ? ps_json_text(cause) : json_null(), "dir",
                                         ps_json_text(trial->folder)));
     printf("%4zu %5zu %4zu ", rank, number + 1, standing->done_count);
-    if (cause || isnan(ps_search_value(s, number)))
+    if (cause || isnan(ps_trial_runner_value(s, number)))
         printf("%12s ", cause ? "failed" : "undefined");
     else
-        printf("%12.6g ", ps_search_value(s, number));
+        printf("%12.6g ", ps_trial_runner_value(s, number));
     for (size_t i = 0; i < trial->values.count; i++) {
         printf(" ");
         cli_print_text(trial->values.items[i].key);
@@ -50,12 +50,12 @@ static int print_trial(struct cli *cli, const struct ps_search *s, size_t rank, 
     return 0;
 }
 
-static int print_winner(struct cli *cli, const struct ps_search *s, size_t number)
+static int print_winner(struct cli *cli, const struct ps_trial_runner *s, size_t number)
 {
-    const struct ps_trial *trial = &s->trials[number];
+    const struct ps_trial_run *trial = &s->trials[number];
     if (s->halving.trials[number].state == PS_TRIAL_FAILED)
         return ps_fail(&cli->err, "every trial failed; trial %zu: %s", number + 1, trial->cause);
-    if (isnan(ps_search_value(s, number)))
+    if (isnan(ps_trial_runner_value(s, number)))
         return ps_fail(&cli->err, "%s is undefined for the trials that came furthest", s->metric);
     const char *path = ps_arena_print(&cli->arena, &cli->err, "%s/best.job", s->plan->folder);
     const char *run = ps_arena_print(&cli->arena, &cli->err, "%s/run", trial->folder);
@@ -68,10 +68,10 @@ static int print_winner(struct cli *cli, const struct ps_search *s, size_t numbe
         return cli_print_json(cli, json_pack("{s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "best",
                                              ps_json_count(number + 1), "metric",
                                              ps_json_text(s->metric), "value",
-                                             ps_json_real(ps_search_value(s, number)), "values",
-                                             ps_json_settings(&trial->values), "records_trained",
-                                             ps_json_count(total), "run", ps_json_text(run), "job",
-                                             ps_json_text(path)));
+                                             ps_json_real(ps_trial_runner_value(s, number)),
+                                             "values", ps_json_settings(&trial->values),
+                                             "records_trained", ps_json_count(total), "run",
+                                             ps_json_text(run), "job", ps_json_text(path)));
     printf("\n# %ju records trained in all. The best run is ", (uintmax_t)total);
     cli_print_text(run);
     printf(", and its job is ");
@@ -80,7 +80,7 @@ static int print_winner(struct cli *cli, const struct ps_search *s, size_t numbe
     return 0;
 }
 
-static int print_ranking(struct cli *cli, struct ps_search *s)
+static int print_ranking(struct cli *cli, struct ps_trial_runner *s)
 {
     size_t count = s->halving.trial_count,
            *order = ps_arena_allocate(&cli->arena, count, sizeof *order, &cli->err);
@@ -98,7 +98,8 @@ static int print_ranking(struct cli *cli, struct ps_search *s)
 }
 
 /* Trials on this machine divide its cores. */
-static int pass_options(struct cli *cli, const struct ps_plan *plan, struct ps_settings *passed)
+static int pass_options(struct cli *cli, const struct ps_experiment *plan,
+                        struct ps_settings *passed)
 {
     static const char *const names[] = {"threads", "device", "key-file", "wait"};
     const struct cli_options *o = &cli->options;
@@ -117,20 +118,21 @@ static int pass_options(struct cli *cli, const struct ps_plan *plan, struct ps_s
 static int tune(struct cli *cli)
 {
     const struct cli_options *o = &cli->options;
-    struct ps_plan plan;
-    struct ps_search search = {0};
-    struct ps_search_config config = {&cli->log, o->launcher, o->parallel};
-    int status = ps_plan_open(&plan,
-                              (struct ps_plan_config){&cli->job_flags, o->vary, o->best, o->trials,
-                                                      o->rungs, o->reduction},
-                              &cli->err);
+    struct ps_experiment plan;
+    struct ps_trial_runner search = {0};
+    struct ps_trial_runner_config config = {&cli->log, o->launcher, o->parallel};
+    int status =
+        ps_experiment_open(&plan,
+                           (struct ps_experiment_config){&cli->job_flags, o->vary, o->best,
+                                                         o->trials, o->rungs, o->reduction},
+                           &cli->err);
     if (status == 0 && (status = pass_options(cli, &plan, &config.passed)) == 0)
-        status = ps_search_run(&search, &plan, config, &cli->err);
+        status = ps_trial_runner_run(&search, &plan, config, &cli->err);
     if (status > 0)
         ps_log_say(&cli->log, PS_LOG_NOTE, "stopped; `ps-tune --dir %s` goes on", plan.folder);
     status = status == 0 ? print_ranking(cli, &search) : status > 0 ? 128 + status : -1;
-    ps_search_close(&search);
-    ps_plan_close(&plan);
+    ps_trial_runner_close(&search);
+    ps_experiment_close(&plan);
     return status;
 }
 

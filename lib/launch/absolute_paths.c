@@ -3,13 +3,13 @@
 #include "base/text.h"
 #include "runtime/setup/model_zoo.h"
 
-bool ps_anchor_is_input(const char *key)
+bool ps_job_option_is_input(const char *key)
 {
     return strcmp(key, "train") == 0 || strcmp(key, "valid") == 0 || strcmp(key, "init") == 0;
 }
 
-const char *ps_anchor_path(const char *path, const char *folder, struct ps_arena *arena,
-                           struct ps_error *err)
+const char *ps_absolute_path(const char *path, const char *folder, struct ps_arena *arena,
+                             struct ps_error *err)
 {
     bool is_relative = *path != '/' && strcmp(path, "-") != 0 && !ps_path_is_url(path);
     return folder && is_relative ? ps_arena_print(arena, err, "%s/%s", folder, path)
@@ -23,7 +23,7 @@ static const char *anchor_list(const char *list, const char *folder, struct ps_a
     const char *all = rest ? "" : NULL;
     while (all && rest) {
         const char *path = strsep(&rest, ":");
-        if (*path && !(path = ps_anchor_path(path, folder, arena, err)))
+        if (*path && !(path = ps_absolute_path(path, folder, arena, err)))
             return NULL;
         all = ps_arena_print(arena, err, "%s%s%s", all, path, rest ? ":" : "");
     }
@@ -34,7 +34,7 @@ static const char *anchor_list(const char *list, const char *folder, struct ps_a
 static const char *anchor_model(const char *name, const struct ps_texts *model_path,
                                 const char *folder, struct ps_arena *arena, struct ps_error *err)
 {
-    const char *path = ps_anchor_path(name, folder, arena, err);
+    const char *path = ps_absolute_path(name, folder, arena, err);
     if (!path || strchr(name, '/') || ps_text_ends_with(name, ".model"))
         return path;
     if (!ps_path_is_file(path))
@@ -45,8 +45,8 @@ static const char *anchor_model(const char *name, const struct ps_texts *model_p
     return is_known ? name : path;
 }
 
-int ps_anchor_job(struct ps_settings *job, const char *folder, struct ps_arena *arena,
-                  struct ps_error *err)
+int ps_absolute_job_paths(struct ps_settings *job, const char *folder, struct ps_arena *arena,
+                          struct ps_error *err)
 {
     struct ps_texts model_path = {0};
     for (size_t i = 0; i < job->count; i++) {
@@ -60,9 +60,9 @@ int ps_anchor_job(struct ps_settings *job, const char *folder, struct ps_arena *
         struct ps_setting *item = &job->items[i];
         if (strcmp(item->key, "model") == 0)
             item->value = anchor_model(item->value, &model_path, folder, arena, err);
-        else if (ps_anchor_is_input(item->key) || strcmp(item->key, "dir") == 0 ||
+        else if (ps_job_option_is_input(item->key) || strcmp(item->key, "dir") == 0 ||
                  (strcmp(item->key, "tensorboard") == 0 && strcmp(item->value, "none") != 0))
-            item->value = ps_anchor_path(item->value, folder, arena, err);
+            item->value = ps_absolute_path(item->value, folder, arena, err);
         if (!item->value)
             return -1;
     }

@@ -6,12 +6,12 @@
 #include "base/option.h"
 
 /* Whether that job option names data or first weights. */
-bool ps_anchor_is_input(const char *key);
+bool ps_job_option_is_input(const char *key);
 
 /* `-` and a URL stay as they are. */
-PS_MUST_CHECK const char *ps_anchor_path(const char *path, const char *folder,
-                                         struct ps_arena *arena, struct ps_error *err);
+PS_MUST_CHECK const char *ps_absolute_path(const char *path, const char *folder,
+                                           struct ps_arena *arena, struct ps_error *err);
 
 /* A model that is found by its name keeps that. */
-PS_MUST_CHECK int ps_anchor_job(struct ps_settings *job, const char *folder, struct ps_arena *arena,
-                                struct ps_error *err);
+PS_MUST_CHECK int ps_absolute_job_paths(struct ps_settings *job, const char *folder,
+                                        struct ps_arena *arena, struct ps_error *err);

@@ -90,7 +90,7 @@ int ps_deployment_set(struct ps_deployment *d, const char *key, const char *valu
 bool ps_deployment_reads_url(const struct ps_deployment *d)
 {
     for (size_t i = 0; i < d->job.count; i++)
-        if (ps_anchor_is_input(d->job.items[i].key) && ps_path_is_url(d->job.items[i].value))
+        if (ps_job_option_is_input(d->job.items[i].key) && ps_path_is_url(d->job.items[i].value))
             return true;
     return false;
 }
@@ -110,16 +110,17 @@ int ps_deployment_refuse_input(const struct ps_deployment *d, struct ps_error *e
 {
     for (size_t i = 0; i < d->job.count; i++) {
         const struct ps_setting *item = &d->job.items[i];
-        if (ps_anchor_is_input(item->key) && ps_refuse_own_pipe(item->key, item->value, err) < 0)
+        if (ps_job_option_is_input(item->key) &&
+            ps_refuse_own_pipe(item->key, item->value, err) < 0)
             return -1;
     }
     return 0;
 }
 
-int ps_deployment_anchor(struct ps_deployment *d, struct ps_error *err)
+int ps_deployment_make_paths_absolute(struct ps_deployment *d, struct ps_error *err)
 {
     if (ps_refuse_own_pipe("model", d->options.model, err) < 0 ||
-        ps_anchor_job(&d->job, NULL, d->arena, err) < 0)
+        ps_absolute_job_paths(&d->job, NULL, d->arena, err) < 0)
         return -1;
     return ps_job_options_read(&d->options, d->arena, &d->job, err);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "job/options.h"
-#include "launch/command.h"
+#include "launch/command_line.h"
 
 struct ps_deployment {
     /* The caller sets these. Of the terms, the key is NULL, and so is what was not given. */
@@ -42,7 +42,8 @@ PS_MUST_CHECK int ps_deployment_refuse_input(const struct ps_deployment *deploym
                                              struct ps_error *err);
 
 /* Makes the job's paths absolute, for a server 0 that sees our files from another folder. */
-PS_MUST_CHECK int ps_deployment_anchor(struct ps_deployment *deployment, struct ps_error *err);
+PS_MUST_CHECK int ps_deployment_make_paths_absolute(struct ps_deployment *deployment,
+                                                    struct ps_error *err);
 
 /* Adds all of a role's options but the key and the addresses. Server 0 gets the job. */
 void ps_deployment_add_options(struct ps_command *command, const struct ps_deployment *deployment,

@@ -66,7 +66,7 @@ static uint64_t data_size_of(const struct ps_job *job, const struct ps_executor 
     return size + PS_MIN(catalog->raw_size, lane_count * ps_sampler_working_size(engine->order));
 }
 
-static int add_engine(struct ps_needs *needs, const struct ps_job *job,
+static int add_engine(struct ps_memory_estimate *needs, const struct ps_job *job,
                       const struct ps_executor *engine, struct ps_error *err)
 {
     if (!engine->runner)
@@ -89,8 +89,9 @@ static int weigh_workers(struct ps_dry_run *run, size_t thread_count, struct ps_
     const struct ps_job *job = &run->setup.job;
     const struct ps_job_options *o = &job->options;
     size_t block_count = 2 + (o->pull_every > 1 ? ps_optimizer_slot_count(&o->optimizer) : 0);
-    struct ps_needs *worker = &run->needs[PS_ROLE_WORKER], *side = &run->needs[PS_ROLE_EVALUATOR];
-    *worker = *side = (struct ps_needs){
+    struct ps_memory_estimate *worker = &run->needs[PS_ROLE_WORKER],
+                              *side = &run->needs[PS_ROLE_EVALUATOR];
+    *worker = *side = (struct ps_memory_estimate){
         thread_count, block_count * job->layout.count * sizeof(float), .program_size = WORKER_SIZE};
     return add_engine(worker, job, &run->engines[PS_DATA_TRAIN], err) < 0 ||
                    add_engine(worker, job, &run->engines[PS_DATA_VALID], err) < 0
@@ -105,7 +106,7 @@ static void weigh_servers(struct ps_dry_run *run, size_t thread_count)
     const struct ps_job_options *o = &job->options;
     size_t block_count = 2 * (1 + ps_optimizer_slot_count(&o->optimizer)) +
                          (o->mode == PS_SYNC ? job->pace.step_batches : o->workers);
-    struct ps_needs needs = {
+    struct ps_memory_estimate needs = {
         thread_count, block_count * ps_divide_up(job->layout.count, o->servers) * sizeof(float),
         .program_size = SERVER_SIZE};
     for (size_t t = 0; t < job->layout.table_count; t++)
@@ -175,7 +176,7 @@ void ps_dry_run_close(struct ps_dry_run *run)
     ps_setup_close(&run->setup);
 }
 
-uint64_t ps_needs_total(const struct ps_needs *n)
+uint64_t ps_memory_estimate_total(const struct ps_memory_estimate *n)
 {
     return n->state_size + n->work_size + n->data_size + n->table_size + n->program_size;
 }

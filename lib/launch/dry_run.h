@@ -5,7 +5,7 @@
 #include "runtime/setup/setup.h"
 
 /* Of one process at its peak, in bytes. */
-struct ps_needs {
+struct ps_memory_estimate {
     size_t thread_count;
     uint64_t state_size; /* weights, the optimizer's slots, and gradients */
     uint64_t work_size;  /* what the CPU back end computes in */
@@ -17,7 +17,7 @@ struct ps_needs {
 struct ps_dry_run {
     struct ps_setup setup;
     size_t counts[PS_ROLE_COUNT];
-    struct ps_needs needs[PS_ROLE_COUNT];
+    struct ps_memory_estimate needs[PS_ROLE_COUNT];
     struct ps_schema inputs; /* the fields that the model reads; none without a model */
     const struct ps_output_spec *outlets;
     size_t outlet_count;
@@ -32,4 +32,4 @@ PS_MUST_CHECK int ps_dry_run_open(struct ps_dry_run *run, const struct ps_local_
                                   const struct ps_shard_supplier *supplier, struct ps_error *err);
 void ps_dry_run_close(struct ps_dry_run *run);
 
-uint64_t ps_needs_total(const struct ps_needs *needs);
+uint64_t ps_memory_estimate_total(const struct ps_memory_estimate *needs);

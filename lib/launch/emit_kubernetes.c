@@ -1,5 +1,5 @@
 /* Manifests: the objects around the pods, and Indexed Jobs or a TFJob to start them. */
-#include "launch/pod.h"
+#include "launch/kubernetes_pod.h"
 
 #include "launch/quote.h"
 #include "os/output.h"
@@ -29,7 +29,7 @@ static void put_claim_command(struct ps_buffer *text, const struct ps_pods *p)
         "\"metadata\": {\"name\": \"%s\"}, \"spec\": {\"accessModes\": [\"ReadWriteOnce\"], "
         "\"resources\": {\"requests\": {\"storage\": \"",
         p->config.volume);
-    ps_put_quantity(text, p->config.volume_size);
+    ps_pod_put_size(text, p->config.volume_size);
     ps_put_print(text, "\"}}}}' | kubectl apply -f -");
 }
 

@@ -137,7 +137,7 @@ int ps_emit_slurm(struct ps_deployment *d, const struct ps_emit_config *config,
     if (ps_refuse_own_pipe("key-file", d->key_file, err) < 0 ||
         ps_emit_prepare(&settled, d, config, err) < 0 ||
         (o->model && ps_zoo_read(&model, d->arena, o->model, &o->model_path, err) < 0) ||
-        ps_deployment_anchor(d, err) < 0)
+        ps_deployment_make_paths_absolute(d, err) < 0)
         return -1;
     struct ps_buffer text = {0};
     if (put_directives(&text, d, err) == 0 && put_job(&text, d, config, err) == 0 &&

@@ -231,8 +231,8 @@ static int draft(struct emitter *e, struct ps_error *err)
     if (!d->options.model && !d->options.init && !d->options.dir)
         return ps_fail_usage(err, "a new job needs --model");
     if (ps_emit_check(d, &(struct ps_emit_config){0}, err) < 0 || find_model(e, err) < 0 ||
-        ps_deployment_anchor(d, err) < 0 ||
-        ps_hosts_plan_make(&e->job.plan, d, e->config.hosts, err) < 0 ||
+        ps_deployment_make_paths_absolute(d, err) < 0 ||
+        ps_host_assignment_make(&e->job.plan, d, e->config.hosts, err) < 0 ||
         choose_addresses(e, err) < 0 || choose_user(e, err) < 0)
         return -1;
     for (size_t i = 0; i < d->job.count; i++)
@@ -305,7 +305,7 @@ static int check_outputs(const struct emitter *e, struct ps_error *err)
     return 0;
 }
 
-int ps_systemd_emit(struct ps_deployment *d, struct ps_systemd_config config, struct ps_error *err)
+int ps_emit_systemd(struct ps_deployment *d, struct ps_systemd_config config, struct ps_error *err)
 {
     struct emitter e = {d, config, {d, .core_count = config.hosts ? 0 : ps_core_count()}};
     struct ps_key kept = {0};

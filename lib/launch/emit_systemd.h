@@ -16,5 +16,5 @@ struct ps_systemd_config {
 
 /* The deployment has been planned. Its output is a folder to copy into /etc, or one of such for
  * each host; or "-", to list all files but the key. */
-PS_MUST_CHECK int ps_systemd_emit(struct ps_deployment *deployment, struct ps_systemd_config config,
+PS_MUST_CHECK int ps_emit_systemd(struct ps_deployment *deployment, struct ps_systemd_config config,
                                   struct ps_error *err);

@@ -64,7 +64,7 @@ static int put_options(struct ps_buffer *text, const struct ps_systemd_job *job,
                                                          "PS_SERVE_OPTIONS", "PS_SERVE_OPTIONS"};
     const struct ps_local_config *config = job->deployment->config;
     struct ps_command c = {job->deployment->arena, err};
-    ps_hosts_plan_add_options(&c, &job->plan, child, config, job->core_count);
+    ps_host_assignment_add_options(&c, &job->plan, child, config, job->core_count);
     if (config->is_quiet)
         ps_command_add(&c, "--quiet");
     if (c.has_failed || c.words.count == 0)
@@ -102,7 +102,7 @@ static int put_other_server(struct ps_buffer *text, const struct ps_systemd_job 
                             struct ps_error *err)
 {
     struct ps_address listen;
-    if (ps_hosts_plan_listen(&listen, job->listen, index, err) < 0)
+    if (ps_host_assignment_listen(&listen, job->listen, index, err) < 0)
         return -1;
     put_variable(text, "PS_LISTEN", listen.text);
     ps_put_print(text, "Environment=\"PS_JOB=--connect=");

@@ -1,12 +1,12 @@
 /* The drop-in that makes an instance of a template one role of a job. */
 #pragma once
 
-#include "launch/hosts_plan.h"
+#include "launch/host_assignment.h"
 
 /* What all of a job's drop-ins share. */
 struct ps_systemd_job {
     const struct ps_deployment *deployment;
-    struct ps_hosts_plan plan;
+    struct ps_host_assignment plan;
     const char *listen, *connect; /* of server 0 */
     const char *user;             /* of server 0, or NULL for a dynamic one */
     const char *run;              /* or NULL for the unit's own */

@@ -1,6 +1,6 @@
 #include "launch/from_env.h"
 
-#include "launch/command.h"
+#include "launch/command_line.h"
 #include "launch/placement.h"
 #include "os/home.h"
 #include "runtime/server/serve.h"

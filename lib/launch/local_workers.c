@@ -1,6 +1,6 @@
 #include "launch/local_workers.h"
 
-#include "launch/command.h"
+#include "launch/command_line.h"
 #include "launch/exit_status.h"
 #include "os/home.h"
 #include "os/pool.h"

@@ -1,7 +1,7 @@
 #include "launch/roles.h"
 
 #include "checkpoint/run_folder.h"
-#include "launch/command.h"
+#include "launch/command_line.h"
 #include "os/home.h"
 #include "os/pool.h"
 #include "runtime/role_process.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "job/options.h"
-#include "launch/local.h"
+#include "launch/local_launcher.h"
 #include "proto/message.h"
 
 struct ps_threads {

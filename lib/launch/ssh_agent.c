@@ -1,8 +1,8 @@
 #include "launch/ssh_agent.h"
 
 #include "base/address.h"
-#include "launch/command.h"
-#include "launch/ssh.h"
+#include "launch/command_line.h"
+#include "launch/ssh_protocol.h"
 #include "os/clock.h"
 #include "os/home.h"
 #include "os/pool.h"
@@ -22,7 +22,7 @@ enum { CHILDREN_MAX = 4096, KEY_LINE_MAX = 256, FIRST_PATIENCE_MS = 60000 };
 
 struct deputy {
     const struct ps_log *log;
-    struct ps_ssh_line line;
+    struct ps_ssh_channel line;
     double patience_ms;
     int key, signals, nothing, address_pipe;
     int output[2];            /* the roles' one pipe, so that their lines stay in order */
@@ -56,12 +56,11 @@ static void greet(struct deputy *d)
     bool is_known =
         connection && sscanf(connection, "%*s %*s %255s", host) == 1 && !ps_host_is_loopback(host);
     struct ps_buffer body = {0};
-    ps_put_bytes(&d->line.outbox, PS_DEPUTY_MARK PS_VERSION "\n",
-                 strlen(PS_DEPUTY_MARK PS_VERSION "\n"));
+    ps_put_bytes(&d->line.outbox, PS_SSH_AGENT_BANNER PS_VERSION "\n",
+                 strlen(PS_SSH_AGENT_BANNER PS_VERSION "\n"));
     ps_put_text(&body, is_known ? host : d->name);
-    ps_ssh_line_send_body(
-        &d->line, (struct ps_ssh_frame){PS_SSH_GREETING, .number = (uint32_t)ps_core_count()},
-        &body);
+    ps_ssh_channel_send_body(
+        &d->line, (struct ps_ssh_frame){PS_SSH_HELLO, .number = (uint32_t)ps_core_count()}, &body);
 }
 
 static void settle(struct deputy *d, struct ps_arena *arena, const struct ps_ssh_frame *frame)
@@ -108,15 +107,15 @@ static int obey(struct deputy *d, const struct ps_ssh_frame *frame, struct ps_er
     pid_t *pid = &d->pids[frame->child];
     struct ps_arena arena = {0};
     struct ps_error failure;
-    if (frame->kind == PS_SSH_SETTLE) {
+    if (frame->kind == PS_SSH_CONFIGURE) {
         settle(d, &arena, frame);
     } else if (frame->kind == PS_SSH_SIGNAL && *pid > 0) {
         ps_process_signal(*pid, (int)frame->number);
     } else if (frame->kind == PS_SSH_START && (*pid = start_role(d, &arena, frame, &failure)) < 0) {
         *pid = 0;
         ps_log_say(d->log, PS_LOG_WARNING, "%s: %s", d->name, failure.text);
-        ps_ssh_line_send(&d->line,
-                         (struct ps_ssh_frame){PS_SSH_EXIT, frame->child, W_EXITCODE(1, 0)});
+        ps_ssh_channel_send(&d->line,
+                            (struct ps_ssh_frame){PS_SSH_EXIT, frame->child, W_EXITCODE(1, 0)});
     }
     ps_arena_free(&arena);
     return 0;
@@ -136,15 +135,15 @@ static void pass_address_on(struct deputy *d)
         return;
     struct ps_buffer body = {0};
     ps_put_text(&body, address.text);
-    ps_ssh_line_send_body(&d->line, (struct ps_ssh_frame){PS_SSH_ADDRESS}, &body);
+    ps_ssh_channel_send_body(&d->line, (struct ps_ssh_frame){PS_SSH_ADDRESS}, &body);
 }
 
 static void pass_output_on(struct deputy *d)
 {
     uint8_t piece[1 << 16];
     for (ssize_t size; (size = read(d->output[0], piece, sizeof piece)) > 0;)
-        ps_ssh_line_send(&d->line,
-                         (struct ps_ssh_frame){PS_SSH_OUTPUT, .body = {piece, (size_t)size}});
+        ps_ssh_channel_send(&d->line,
+                            (struct ps_ssh_frame){PS_SSH_OUTPUT, .body = {piece, (size_t)size}});
 }
 
 static void reap(struct deputy *d)
@@ -156,7 +155,8 @@ static void reap(struct deputy *d)
             if (d->pids[child] != pid)
                 continue;
             d->pids[child] = 0;
-            ps_ssh_line_send(&d->line, (struct ps_ssh_frame){PS_SSH_EXIT, child, (uint32_t)status});
+            ps_ssh_channel_send(&d->line,
+                                (struct ps_ssh_frame){PS_SSH_EXIT, child, (uint32_t)status});
         }
     }
 }
@@ -166,20 +166,20 @@ static int serve(struct deputy *d, struct ps_error *err)
     while (!d->line.has_ended) {
         struct pollfd watched[5] = {
             {d->signals, POLLIN}, {d->output[0], POLLIN}, {d->address_pipe, POLLIN}};
-        ps_ssh_line_watch(&d->line, watched + 3);
-        poll(watched, PS_COUNT_OF(watched), PS_SSH_BEAT_MS);
+        ps_ssh_channel_watch(&d->line, watched + 3);
+        poll(watched, PS_COUNT_OF(watched), PS_SSH_HEARTBEAT_MS);
         for (int number; (number = ps_signals_next(d->signals)) != 0;)
             if (ps_signal_means_stop(number))
                 return 0;
-        ps_ssh_line_move(&d->line);
-        for (struct ps_ssh_frame frame; ps_ssh_line_next(&d->line, &frame);)
+        ps_ssh_channel_pump(&d->line);
+        for (struct ps_ssh_frame frame; ps_ssh_channel_next(&d->line, &frame);)
             if (obey(d, &frame, err) < 0)
                 return -1;
         if (d->address_pipe >= 0)
             pass_address_on(d);
         pass_output_on(d);
         reap(d);
-        ps_ssh_line_beat(&d->line);
+        ps_ssh_channel_heartbeat(&d->line);
         if (ps_clock_ms() - d->line.heard_at_ms > d->patience_ms)
             return ps_fail_timeout(err, d->patience_ms, "ps-run is silent");
     }
@@ -210,7 +210,7 @@ static int prepare(struct deputy *d, struct ps_error *err)
     return take_key(d, err) < 0 || (d->signals = ps_signals_open(err)) < 0 ? -1 : 0;
 }
 
-int ps_deputy_run(const struct ps_log *log, struct ps_error *err)
+int ps_ssh_agent_run(const struct ps_log *log, struct ps_error *err)
 {
     if (isatty(STDIN_FILENO) || isatty(STDOUT_FILENO))
         return ps_fail_usage(err, "--deputy is what --hosts runs on other machines, without a "
@@ -224,10 +224,10 @@ int ps_deputy_run(const struct ps_log *log, struct ps_error *err)
                        .output = {-1, -1}};
     signal(SIGPIPE, SIG_IGN);
     gethostname(d.name, sizeof d.name - 1);
-    ps_ssh_line_open(&d.line, fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3),
-                     fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3));
+    ps_ssh_channel_open(&d.line, fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3),
+                        fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3));
     int result = prepare(&d, err) < 0 ? -1 : serve(&d, err);
     dismiss(&d);
-    ps_ssh_line_close(&d.line);
+    ps_ssh_channel_close(&d.line);
     return result < 0 ? ps_fail_within(err, "%s", d.name) : 0;
 }

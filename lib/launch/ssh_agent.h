@@ -5,4 +5,4 @@
 #include "base/error.h"
 #include "base/log.h"
 
-PS_MUST_CHECK int ps_deputy_run(const struct ps_log *log, struct ps_error *err);
+PS_MUST_CHECK int ps_ssh_agent_run(const struct ps_log *log, struct ps_error *err);

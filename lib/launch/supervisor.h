@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/address.h"
-#include "launch/local.h"
+#include "launch/local_launcher.h"
 #include "proto/message.h"
 
 struct ps_child {
@@ -12,7 +12,7 @@ struct ps_child {
 };
 
 /* Children are known by their position. */
-struct ps_supervisor_host {
+struct ps_supervisor_callbacks {
     void *context;
     int (*start)(void *context, size_t child, struct ps_error *err);
     void (*signal)(void *context, size_t child, int signal_number);
@@ -25,7 +25,7 @@ struct ps_supervisor_host {
 /* The first three are the caller's to set, and the rest starts zeroed. */
 struct ps_supervisor {
     const struct ps_local_config *config;
-    struct ps_supervisor_host host;
+    struct ps_supervisor_callbacks host;
     bool reads_pipe;
 
     struct ps_child *children; /* server 0 first, then the other servers */

@@ -1,0 +1,87 @@
+/* ps-ckpt diff. */
+#include "commands.h"
+
+#include "checkpoint/diff.h"
+
+#include <math.h>
+#include <stdio.h>
+
+static double relative_size(const struct ps_difference *d)
+{
+    return d->squares == 0 ? 0 : sqrt(d->squares / d->first_squares);
+}
+
+static bool is_same(const struct ps_difference *d)
+{
+    return d->is_compared && d->changed_count + d->lone_counts[0] + d->lone_counts[1] == 0;
+}
+
+static json_t *describe(const struct ps_difference *d)
+{
+    json_t *shapes = json_array();
+    for (size_t i = 0; i < 2; i++)
+        json_array_append_new(shapes, d->is_in[i] ? ps_json_shape(&d->shapes[i]) : json_null());
+    json_t *object =
+        json_pack("{s:o, s:s, s:b, s:o}", "name", ps_json_text(d->name), "kind",
+                  d->is_table ? "table" : "tensor", "same", is_same(d), "shapes", shapes);
+    if (d->is_compared)
+        json_object_update_new(
+            object, json_pack("{s:o, s:o, s:o, s:o}", "count", ps_json_count(d->count), "changed",
+                              ps_json_count(d->changed_count), "max", ps_json_real(d->most),
+                              "relative", ps_json_real(relative_size(d))));
+    if (d->is_compared && d->is_table)
+        json_object_update_new(object,
+                               json_pack("{s:o, s:o}", "removed", ps_json_count(d->lone_counts[0]),
+                                         "added", ps_json_count(d->lone_counts[1])));
+    return object;
+}
+
+static void print_difference(const struct ps_difference *d)
+{
+    cli_print_text(d->name);
+    if (!d->is_in[0] || !d->is_in[1])
+        printf(": only in the %s", d->is_in[0] ? "first" : "second");
+    else if (!d->is_compared)
+        printf(": %s against %s", ps_shape_text(&d->shapes[0]).text,
+               ps_shape_text(&d->shapes[1]).text);
+    else
+        printf(": max %.3g, relative %.3g; %ju of %ju %s differ", d->most, relative_size(d),
+               (uintmax_t)d->changed_count, (uintmax_t)d->count, d->is_table ? "rows" : "values");
+    if (d->is_compared && d->is_table)
+        printf(", %ju removed, %ju added", (uintmax_t)d->lone_counts[0],
+               (uintmax_t)d->lone_counts[1]);
+    printf("\n");
+}
+
+static int report(struct cli *cli, const struct ps_differences *all)
+{
+    size_t differing_count = 0, excess_count = 0;
+    for (const struct ps_difference *d = all->items; d < all->items + all->count; d++) {
+        differing_count += !is_same(d);
+        excess_count += !d->is_compared || d->most > cli->options.tolerance;
+        if (cli->options.json && cli_print_json(cli, describe(d)) < 0)
+            return -1;
+        if (!cli->options.json && !is_same(d))
+            print_difference(d);
+    }
+    if (!cli->options.json)
+        printf("%zu of %zu tensors and tables differ\n", differing_count, all->count);
+    if (excess_count == 0 || !ps_settings_find(&cli->own_flags, "tolerance"))
+        return 0;
+    return cli_flush(cli) < 0
+               ? -1
+               : ps_fail(&cli->err, "%zu of %zu tensors and tables differ by more than %g",
+                         excess_count, all->count, cli->options.tolerance);
+}
+
+int ckpt_diff(struct cli *cli)
+{
+    struct ps_checkpoint *pair[2] = {0};
+    struct ps_differences all;
+    int result = ckpt_open_all(cli, pair) < 0 ||
+                         ps_checkpoint_compare(&all, &cli->arena, pair[0], pair[1], &cli->err) < 0
+                     ? -1
+                     : report(cli, &all);
+    ckpt_close_all(cli, pair);
+    return result;
+}

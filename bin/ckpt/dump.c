@@ -1,0 +1,78 @@
+/* ps-ckpt dump: the values of a tensor or a table, as JSON Lines. */
+#include "commands.h"
+
+#include "checkpoint/weights_reader.h"
+
+#include <math.h>
+#include <stdio.h>
+
+enum { BLOCK_FLOATS = 4096 };
+
+/* Nine digits give a float back exactly. */
+static int print_floats(struct cli *cli, const float *values, size_t count, bool is_first)
+{
+    for (size_t i = 0; i < count; i++) {
+        const char *start = is_first && i == 0 ? "\"values\":[" : ",";
+        if (isfinite(values[i]))
+            printf("%s%.9g", start, (double)values[i]);
+        else
+            printf("%snull", start);
+    }
+    return ferror(stdout) ? cli_flush(cli) : 0;
+}
+
+static int print_tensor(struct cli *cli, struct ps_scan *scan, const struct ps_tensor *tensor)
+{
+    if (ps_scan_floats(scan, NULL, tensor->offset, &cli->err) < 0)
+        return -1;
+    printf("{\"shape\":[");
+    for (size_t i = 0; i < tensor->shape.rank; i++)
+        printf("%s%zu", i ? "," : "", tensor->shape.sizes[i]);
+    printf("],");
+    for (size_t done = 0, total = ps_shape_count(&tensor->shape); done < total;
+         done += BLOCK_FLOATS) {
+        float block[BLOCK_FLOATS];
+        size_t count = PS_MIN(total - done, BLOCK_FLOATS);
+        if (ps_scan_floats(scan, block, count, &cli->err) < 0 ||
+            print_floats(cli, block, count, done == 0) < 0)
+            return -1;
+    }
+    printf("]}\n");
+    return 0;
+}
+
+/* Keys are text, as many readers of JSON keep only 53 bits of a number. */
+static int print_table(struct cli *cli, struct ps_scan *scan, size_t table, size_t width)
+{
+    int result = ps_scan_table(scan, table, &cli->err);
+    for (; result == 0 && scan->row; result = ps_scan_next_row(scan, &cli->err)) {
+        printf("{\"key\":\"%ju\",", (uintmax_t)scan->key);
+        if (print_floats(cli, scan->row, width, true) < 0)
+            return -1;
+        printf("]}\n");
+    }
+    return result;
+}
+
+static int print_values(struct cli *cli, struct ps_checkpoint *checkpoint)
+{
+    const char *name = cli->operands.items[1];
+    const struct ps_layout *layout = &ps_checkpoint_manifest(checkpoint)->layout;
+    const struct ps_tensor *tensor = ps_layout_find(layout, name);
+    const struct ps_table *table = ps_layout_find_table(layout, name);
+    if (!tensor && !table)
+        return ps_fail(&cli->err,
+                       "%s has no tensor or table named %s; `ps-ckpt info --tensors` lists them",
+                       ps_checkpoint_path(checkpoint), name);
+    struct ps_scan scan = {checkpoint};
+    int result = table ? print_table(cli, &scan, (size_t)(table - layout->tables), table->width)
+                       : print_tensor(cli, &scan, tensor);
+    result = result < 0 ? -1 : ps_scan_finish(&scan, &cli->err);
+    ps_scan_free(&scan);
+    return result;
+}
+
+int ckpt_dump(struct cli *cli)
+{
+    return ckpt_with(cli, cli->operands.items[0], print_values);
+}

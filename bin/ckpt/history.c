@@ -1,0 +1,76 @@
+/* ps-ckpt info --history: what the run's events.jsonl says of the way to a checkpoint. */
+#include "commands.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+static bool is_wanted(const json_t *event, uint64_t version)
+{
+    static const char *const kinds[] = {"running", "epoch",      "score", "best",
+                                        "plateau", "early-stop", "skip",  "end"};
+    const char *kind = json_string_value(json_object_get(event, "event"));
+    for (size_t i = 0; kind && i < PS_COUNT_OF(kinds); i++)
+        if (strcmp(kind, kinds[i]) == 0)
+            return (uint64_t)json_integer_value(json_object_get(event, "version")) <= version;
+    return false;
+}
+
+static void print_event(json_t *event)
+{
+    char moment[32] = "";
+    double since_1970 = json_number_value(json_object_get(event, "time"));
+    time_t seconds = since_1970 > 0 && since_1970 < 1e11 ? (time_t)since_1970 : 0;
+    struct tm parts;
+    if (gmtime_r(&seconds, &parts))
+        strftime(moment, sizeof moment, "%Y-%m-%dT%H:%M:%SZ", &parts);
+    printf("history    %s %9lld %s", moment, json_integer_value(json_object_get(event, "version")),
+           json_string_value(json_object_get(event, "event")));
+    const char *separator = ": ";
+    for (void *at = json_object_iter(event); at; at = json_object_iter_next(event, at)) {
+        const char *key = json_object_iter_key(at);
+        const json_t *value = json_object_iter_value(at);
+        if (strcmp(key, "time") == 0 || strcmp(key, "event") == 0 || strcmp(key, "version") == 0 ||
+            !(json_is_number(value) || json_is_string(value)))
+            continue;
+        printf("%s", separator);
+        cli_print_text(key);
+        printf(" ");
+        if (json_is_string(value))
+            cli_print_text(json_string_value(value));
+        else
+            printf(json_is_integer(value) ? "%.0f" : "%.4g", json_number_value(value));
+        separator = ", ";
+    }
+    printf("\n");
+}
+
+int ckpt_history(struct cli *cli, const struct ps_checkpoint *checkpoint, json_t *array)
+{
+    const char *folder = ps_checkpoint_path(checkpoint),
+               *path = ps_arena_print(&cli->arena, &cli->err, "%s/../events.jsonl", folder);
+    if (!path)
+        return -1;
+    if (!ps_path_is_folder(folder) || !ps_path_exists(path)) {
+        ps_log_say(&cli->log, PS_LOG_NOTE, "there is no history: only a run folder keeps one");
+        return 0;
+    }
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return ps_fail_errno(&cli->err, "%s", path);
+    char *line = NULL;
+    for (size_t capacity = 0; getline(&line, &capacity, file) > 0;) {
+        /* Nearly all are steps. One that is no JSON was cut by a crash. */
+        json_t *event = strstr(line, "\"event\": \"step\"") ? NULL : json_loads(line, 0, NULL);
+        bool is_shown = is_wanted(event, ps_checkpoint_manifest(checkpoint)->version);
+        if (is_shown && array)
+            json_array_append(array, event);
+        else if (is_shown)
+            print_event(event);
+        json_decref(event);
+    }
+    int result = ferror(file) ? ps_fail_errno(&cli->err, "cannot read %s", path) : 0;
+    free(line);
+    fclose(file);
+    return result;
+}

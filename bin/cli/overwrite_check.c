@@ -1,0 +1,245 @@
+#include "overwrite_check.h"
+
+#include "base/text.h"
+#include "data/shard_reader.h"
+#include "os/file_id.h"
+#include "os/home.h"
+#include "runtime/setup/model_zoo.h"
+#include "runtime/setup/setup.h"
+
+#include <fnmatch.h>
+
+enum { FOLDER_DEPTH_MAX = 32 }; /* as for an import */
+
+/* Patterns for the files that pskit keeps in a run folder or a checkpoint, and for the folders that
+ * lead to them. Users may keep any other file there, such as a log or an exported model. */
+#define RUN_FILES                                                                                  \
+    "@(manifest|part-+([0-9])|rows-+([0-9])|events.jsonl|status.json|first-start|best-checkpoint|" \
+    "interim|declared|search|empty.shard|+([0-9]))"
+#define RUN_FOLDERS "@(ckpt-+([0-9])|stream)"
+
+/* Which files of a folder are read, if an input is one. */
+enum contents { NO_FILES, ALL_FILES, SHARD_FILES, FILES_OF_RUN };
+
+/* Looks for one output among the inputs. An input that cannot be found or listed is passed over,
+ * as the command itself will report it. */
+struct search {
+    struct cli *cli;
+    const char *output; /* "-" for standard output */
+    struct ps_file_id output_id;
+    bool is_product;   /* and not a log, which may well lie in a folder that is imported */
+    const char *found; /* the input's name, or NULL */
+    struct ps_error ignored;
+};
+
+static bool is_shard(const char *path)
+{
+    struct ps_shard_reader reader;
+    bool is_open = ps_shard_reader_open(&reader, path, &(struct ps_error){0}) == 0;
+    ps_shard_reader_close(&reader);
+    return is_open;
+}
+
+static bool is_empty(const char *path)
+{
+    struct ps_file file;
+    bool has_no_bytes =
+        ps_file_open(&file, path, &(struct ps_error){0}) == 0 && ps_file_size(&file) == 0;
+    ps_file_close(&file);
+    return has_no_bytes;
+}
+
+static bool is_entered(enum contents contents, const char *folder)
+{
+    if (contents == FILES_OF_RUN)
+        return fnmatch(RUN_FOLDERS, ps_path_base(folder), FNM_EXTMATCH) == 0;
+    return contents == ALL_FILES;
+}
+
+static bool is_read(enum contents contents, const char *path)
+{
+    bool is_named_shard = ps_text_ends_with(path, ".shard");
+    if (contents == FILES_OF_RUN)
+        return fnmatch(RUN_FILES, ps_path_base(path), FNM_EXTMATCH) == 0;
+    if (contents == SHARD_FILES)
+        return is_named_shard;
+    /* An import reads no shard: that is its own earlier result, or what the shell has just made. */
+    return !is_named_shard || !(is_empty(path) || is_shard(path));
+}
+
+/* Returns whether the search goes on. A loop of links ends it, as it will end the command. */
+static bool search_folder(struct search *s, const char *folder, enum contents contents,
+                          size_t depth)
+{
+    if (depth == FOLDER_DEPTH_MAX)
+        return false;
+    struct ps_arena arena = {0};
+    struct ps_texts paths = {0};
+    if (ps_folder_list(&paths, &arena, folder, &s->ignored) < 0)
+        paths.count = 0;
+    bool goes_on = true;
+    for (size_t i = 0; goes_on && i < paths.count; i++) {
+        const char *path = paths.items[i];
+        if (*ps_path_base(path) == '.')
+            continue;
+        struct ps_file_id id = ps_file_id_of_input(path);
+        if (ps_file_id_equal(id, s->output_id) && is_read(contents, path)) {
+            const char *copy = ps_arena_print(&s->cli->arena, &s->ignored, "%s", path);
+            s->found = copy ? copy : s->output;
+            goes_on = false;
+        } else if (!id.is_file && is_entered(contents, path) && ps_path_is_folder(path)) {
+            goes_on = search_folder(s, path, contents, depth + 1);
+        }
+    }
+    ps_arena_free(&arena);
+    return goes_on;
+}
+
+/* The path is NULL for an input that is not given. */
+static void search_path(struct search *s, const char *path, enum contents contents)
+{
+    if (!path || s->found)
+        return;
+    if (ps_file_id_equal(ps_file_id_of_input(path), s->output_id))
+        s->found = path;
+    else if (contents != NO_FILES && ps_path_is_folder(path))
+        search_folder(s, path, contents, 0);
+}
+
+static void search_shards(struct search *s, const struct ps_texts *paths)
+{
+    for (size_t i = 0; i < paths->count; i++)
+        search_path(s, paths->items[i], SHARD_FILES);
+}
+
+/* RUN@VERSION and a checkpoint's own folder stand for their whole run. */
+static void search_checkpoint(struct search *s, const char *name)
+{
+    if (!name)
+        return;
+    search_path(s, name, FILES_OF_RUN);
+    struct ps_arena *arena = &s->cli->arena;
+    const char *at = strrchr(name, '@');
+    if (at && !ps_path_exists(name))
+        search_path(s, ps_arena_copy(arena, name, (size_t)(at - name), &s->ignored), FILES_OF_RUN);
+    else if (is_entered(FILES_OF_RUN, name))
+        search_path(s, ps_arena_print(arena, &s->ignored, "%s/..", name), FILES_OF_RUN);
+}
+
+static void search_model(struct search *s, const char *name, const struct ps_texts *folders)
+{
+    if (name)
+        search_path(s, ps_zoo_find(&s->cli->arena, name, folders, &s->ignored), NO_FILES);
+}
+
+/* An operand is what its word in the command's usage says. The last word holds for the rest. */
+static void search_operands(struct search *s)
+{
+    const struct ps_texts *operands = &s->cli->operands;
+    const char *word = s->cli->command->operands;
+    if (operands->count == 0 && *word)
+        search_path(s, "-", NO_FILES);
+    for (size_t i = 0; i < operands->count; i++) {
+        const char *operand = operands->items[i], *space = strchr(word, ' ');
+        if (fnmatch("FILE*", word, 0) == 0)
+            search_path(s, operand, s->is_product ? ALL_FILES : NO_FILES);
+        else if (fnmatch("SHARD*", word, 0) == 0)
+            search_path(s, operand, SHARD_FILES);
+        else if (strcmp(word, "NAME") != 0)
+            search_checkpoint(s, operand);
+        word = space ? space + 1 : word;
+    }
+}
+
+static void search_job(struct search *s)
+{
+    struct cli *cli = s->cli;
+    struct ps_job_options flags, job;
+    if (ps_job_options_read(&flags, &cli->arena, &cli->job_flags, &s->ignored) < 0)
+        return;
+    const char *file = NULL;
+    if (flags.job)
+        file = ps_home_find(&cli->arena, "job", flags.job, &(struct ps_texts){0}, &s->ignored);
+    search_path(s, file, NO_FILES);
+    /* A job file in a pipe can be read only once, and that is left to the command. */
+    struct ps_settings settings;
+    if (!file || !ps_path_is_file(file) ||
+        ps_setup_gather(&settings, &job, &cli->arena, &cli->job_flags, &s->ignored) < 0)
+        job = flags;
+    search_model(s, job.model, &job.model_path);
+    search_shards(s, &job.train);
+    search_shards(s, &job.valid);
+    search_checkpoint(s, job.init);
+    search_path(s, job.dir, FILES_OF_RUN);
+}
+
+static void search_inputs(struct search *s)
+{
+    struct cli *cli = s->cli;
+    const struct cli_options *o = &cli->options;
+    search_operands(s);
+    search_shards(s, &o->data);
+    search_path(s, o->like, SHARD_FILES);
+    search_checkpoint(s, o->like);
+    search_model(s, o->model, &o->model_path);
+    if (cli_takes(cli->command, "key-file", NULL))
+        search_path(s, ps_key_find(o->key_file, &cli->arena, &s->ignored), NO_FILES);
+    if (cli->command->takes_job)
+        search_job(s);
+}
+
+static int check(struct cli *cli, const char *path, bool is_product)
+{
+    struct search s = {.cli = cli,
+                       .output = path,
+                       .output_id = ps_file_id_of_output(path),
+                       .is_product = is_product};
+    if (!s.output_id.is_file)
+        return 0;
+    bool is_standard = strcmp(path, "-") == 0;
+    const char *name = is_standard ? "standard output" : path;
+    const char *readable_path = is_standard ? "/dev/stdout" : path;
+    search_inputs(&s);
+    if (s.found) {
+        ps_error_set(&cli->err, PS_ERROR_USAGE, "%s is also an input", name);
+        if (is_standard || strcmp(s.found, path) != 0)
+            ps_error_append(&cli->err, " (%s)", ps_path_name(s.found));
+        if (is_standard && is_empty(readable_path))
+            ps_error_append(&cli->err, ", and the shell's > has left it empty");
+        ps_error_append(&cli->err, "; write to another file");
+        return -1;
+    }
+    /* A job that resumes finds its data in its checkpoint, and no job writes a shard. */
+    if (cli->command->takes_job && is_shard(readable_path))
+        return ps_fail_usage(
+            &cli->err, "%s is a shard, and may be the job's data; write to another file", name);
+    return 0;
+}
+
+int cli_check_output(struct cli *cli, const char *path)
+{
+    return check(cli, path, true);
+}
+
+/* The winner's job file of one search may well be the --job of the next. */
+static int check_search_result(struct cli *cli)
+{
+    const char *folder = ps_settings_find(&cli->job_flags, "dir");
+    if (!folder || !cli_takes(cli->command, "vary", NULL))
+        return 0;
+    const char *path = ps_arena_print(&cli->arena, &cli->err, "%s/best.job", folder);
+    return path ? check(cli, path, true) : -1;
+}
+
+int cli_check_outputs(struct cli *cli)
+{
+    const struct cli_options *o = &cli->options;
+    const char *const named[] = {o->output, o->rest, o->address_file, o->remember};
+    for (size_t i = 0; i < PS_COUNT_OF(named); i++)
+        if (named[i] && check(cli, named[i], true) < 0)
+            return -1;
+    if (check_search_result(cli) < 0)
+        return -1;
+    /* Without -o, the first of those was standard output. */
+    return strcmp(o->output, "-") == 0 ? 0 : check(cli, "-", false);
+}

@@ -1,0 +1,76 @@
+/* ps-ctl report. */
+#include "commands.h"
+
+#include "monitor/json_access.h"
+#include "monitor/report.h"
+#include "monitor/status_file.h"
+#include "os/output.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+static bool is_live(const char *run)
+{
+    json_t *status = ps_status_file_read(run, &(struct ps_error){0});
+    bool posts = status && !ps_status_has_ended(status) && !ps_says(status, "state", "silent");
+    json_decref(status);
+    return posts;
+}
+
+static struct ps_history *read_run(struct cli *cli, const char *run)
+{
+    struct ps_file file = PS_FILE_CLOSED;
+    const char *path = ps_path_is_folder(run)
+                           ? ps_arena_print(&cli->arena, &cli->err, "%s/events.jsonl", run)
+                           : run;
+    struct ps_history *history = path && ps_file_open(&file, path, &cli->err) == 0 &&
+                                         ps_file_make_seekable(&file, &cli->err) == 0
+                                     ? ps_history_read(&file, &cli->err)
+                                     : NULL;
+    ps_file_close(&file);
+    if (!history)
+        return NULL;
+    history->name = ps_path_name(run);
+    history->is_live = is_live(run);
+    if (history->bad_line_count > 0)
+        ps_log_say(&cli->log, PS_LOG_WARNING,
+                   "%s: line %ju is no event; lines that are left out: %ju", path,
+                   (uintmax_t)history->first_bad_line, (uintmax_t)history->bad_line_count);
+    return history;
+}
+
+static int publish(struct cli *cli, struct ps_history *const *runs, size_t run_count)
+{
+    char *text = NULL;
+    size_t size = 0;
+    FILE *page = open_memstream(&text, &size);
+    if (!page)
+        return ps_fail(&cli->err, "out of memory");
+    ps_report_write(page, runs, run_count);
+    bool is_whole = !ferror(page);
+    struct ps_output output;
+    int result = fclose(page) != 0 || !is_whole
+                     ? ps_fail(&cli->err, "out of memory")
+                     : ps_output_open(&output, cli->options.output, false, &cli->err);
+    if (result == 0)
+        result =
+            ps_output_close(&output, ps_file_write(&output.file, text, size, &cli->err), &cli->err);
+    free(text);
+    return result;
+}
+
+int ctl_report(struct cli *cli)
+{
+    struct ps_history *runs[PS_REPORT_RUNS_MAX];
+    size_t count = 0;
+    if (cli->operands.count > PS_REPORT_RUNS_MAX)
+        return ps_fail_usage(&cli->err, "a report takes up to %d runs", PS_REPORT_RUNS_MAX);
+    if (strcmp(cli->options.output, "-") == 0 && isatty(STDOUT_FILENO))
+        return ps_fail_usage(&cli->err, "the report is HTML: redirect it, or give -o report.html");
+    while (count < cli->operands.count && (runs[count] = read_run(cli, cli->operands.items[count])))
+        count++;
+    int result = count < cli->operands.count ? -1 : publish(cli, runs, count);
+    while (count > 0)
+        ps_history_free(runs[--count]);
+    return result;
+}

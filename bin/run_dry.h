@@ -1,9 +1,0 @@
-/* ps-run --dry-run. */
-#pragma once
-
-#include "cli.h"
-
-#include "launch/deployment.h"
-
-/* The key has been chosen. */
-int cli_dry_run(struct cli *cli, const struct ps_local_config *config);

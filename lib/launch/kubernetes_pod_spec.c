@@ -1,0 +1,237 @@
+#include "launch/kubernetes_pod.h"
+
+#include "launch/quote.h"
+
+#define KEY_FOLDER "/run/secrets/pskit"
+
+/* That of the images from share/container. */
+enum { USER = 65532 };
+
+/* A server that is told to stop waits for a checkpoint. */
+enum { SERVER_GRACE_SECONDS = 300 };
+
+struct pod {
+    struct ps_buffer text;
+    const struct ps_pods *pods;
+    enum ps_role role;
+    bool is_first, is_users;
+};
+
+const char *ps_pod_component(enum ps_role role)
+{
+    static const char *const names[PS_ROLE_COUNT] = {"worker", "evaluator", "server", "server"};
+    return names[role];
+}
+
+void ps_pods_put_labels(struct ps_buffer *text, const struct ps_pods *pods, const char *component)
+{
+    ps_put_print(text, "{app.kubernetes.io/name: pskit, app.kubernetes.io/instance: \"%s\"%s%s}\n",
+                 pods->deployment->slug, component ? ", app.kubernetes.io/component: " : "",
+                 component ? component : "");
+}
+
+void ps_pod_put_size(struct ps_buffer *text, uint64_t size)
+{
+    uint64_t mib = (size >> 20) + (size % (1 << 20) > 0);
+    ps_put_print(text, "%ju%s", (uintmax_t)(mib % 1024 ? mib : mib / 1024),
+                 mib % 1024 ? "Mi" : "Gi");
+}
+
+static void put_text_line(struct ps_buffer *text, const char *start, const char *value,
+                          const char *end)
+{
+    ps_put_print(text, "%s", start);
+    ps_put_yaml_text(text, value);
+    ps_put_print(text, "%s\n", end);
+}
+
+/* It is a preference, so that a cluster with fewer nodes than servers still runs the job. */
+static void put_anti_affinity(struct pod *p)
+{
+    ps_put_print(&p->text, "  affinity:\n"
+                           "    podAntiAffinity:\n"
+                           "      preferredDuringSchedulingIgnoredDuringExecution:\n"
+                           "        - weight: 100\n"
+                           "          podAffinityTerm:\n"
+                           "            topologyKey: kubernetes.io/hostname\n"
+                           "            labelSelector:\n"
+                           "              matchLabels: ");
+    ps_pods_put_labels(&p->text, p->pods, ps_pod_component(p->role));
+}
+
+static int put_command(struct pod *p, struct ps_error *err)
+{
+    const struct ps_deployment *d = p->pods->deployment;
+    struct ps_command c = {d->arena, err};
+    if (p->is_users)
+        ps_command_add(&c, p->pods->config.worker_command);
+    else
+        ps_deployment_add_options(&c, d, p->role);
+    const char *const *words = ps_command_finish(&c);
+    if (!words)
+        return -1;
+    ps_put_print(&p->text, "      command: [%s]\n      args:\n",
+                 p->is_users ? "/bin/sh, -c" : ps_role_tool(p->role));
+    if (!p->is_first && !p->is_users)
+        ps_put_print(&p->text, "        - \"--connect=$(PS_CONNECT)\"\n");
+    if (!ps_role_computes(p->role))
+        ps_put_print(&p->text, "        - \"--listen=:%d\"\n", PS_POD_PORT);
+    if (p->role == PS_ROLE_SERVER)
+        ps_put_print(&p->text, "        - \"--advertise=[$(POD_IP)]:%d\"\n", PS_POD_PORT);
+    for (; *words; words++) {
+        if (!ps_text_is_utf8(*words))
+            return ps_fail_usage(err, "Kubernetes takes only UTF-8, and this is not: %s", *words);
+        ps_put_print(&p->text, "        - ");
+        ps_put_container_text(&p->text, *words);
+        ps_put_u8(&p->text, '\n');
+    }
+    return 0;
+}
+
+static void put_environment(struct pod *p)
+{
+    ps_put_print(&p->text,
+                 "      env:\n"
+                 "        - {name: PS_KEY_FILE, value: " KEY_FOLDER "/" PS_POD_KEY_NAME "}\n"
+                 "        - {name: PS_CONNECT, value: \"%s:%d\"}\n",
+                 p->pods->first_host, PS_POD_PORT);
+    if (p->role == PS_ROLE_SERVER)
+        ps_put_print(
+            &p->text,
+            "        - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}\n");
+}
+
+static void put_resources(struct pod *p)
+{
+    const struct ps_pods *pods = p->pods;
+    bool computes = ps_role_computes(p->role);
+    size_t gpu_count = computes ? pods->deployment->gpu_count : 0;
+    ps_put_print(&p->text, "      resources:\n        requests: {cpu: %zu, memory: ",
+                 computes ? pods->settled.thread_count : pods->settled.server_thread_count);
+    ps_pod_put_size(&p->text,
+                    computes ? pods->config.worker_memory_size : pods->config.server_memory_size);
+    ps_put_print(&p->text, "}\n");
+    if (gpu_count > 0)
+        ps_put_print(&p->text, "        limits: {nvidia.com/gpu: %zu}\n", gpu_count);
+}
+
+/* Server 0 alone has the run and the data, so a claim need not be shared between nodes. */
+static void put_mounts(struct pod *p)
+{
+    const struct ps_pods *pods = p->pods;
+    ps_put_print(&p->text, "      volumeMounts:\n"
+                           "        - {name: key, mountPath: " KEY_FOLDER ", readOnly: true}\n"
+                           "        - {name: tmp, mountPath: /tmp}\n");
+    if (p->is_first)
+        ps_put_print(&p->text, "        - {name: run, mountPath: " PS_POD_WORK_FOLDER "}\n");
+    if (p->is_first && pods->mounts_run) {
+        ps_put_print(&p->text, "        - {name: run, subPath: \"%s\", ", pods->deployment->slug);
+        put_text_line(&p->text, "mountPath: ", pods->deployment->options.dir, "}");
+    }
+    if (p->is_first && pods->model_text)
+        ps_put_print(&p->text, "        - {name: model, mountPath: " PS_POD_MODEL_FOLDER
+                               ", readOnly: true}\n");
+    for (size_t i = 0; (p->is_first || p->is_users) && i < pods->mount_count; i++) {
+        ps_put_print(&p->text, "        - {name: data-%zu, ", i);
+        put_text_line(&p->text, "mountPath: ", pods->mounts[i].folder, ", readOnly: true}");
+    }
+}
+
+static void put_volumes(struct pod *p)
+{
+    const struct ps_pods *pods = p->pods;
+    put_text_line(&p->text,
+                  "  volumes:\n    - {name: key, secret: {secretName: ", pods->config.secret,
+                  ", defaultMode: 288}}  # 0440");
+    ps_put_print(&p->text, "    - {name: tmp, emptyDir: {}}\n");
+    if (p->is_first)
+        put_text_line(&p->text,
+                      "    - {name: run, persistentVolumeClaim: {claimName: ", pods->config.volume,
+                      "}}");
+    if (p->is_first && pods->model_text)
+        ps_put_print(&p->text, "    - {name: model, configMap: {name: %s-model}}\n",
+                     pods->deployment->slug);
+    for (size_t i = 0; (p->is_first || p->is_users) && i < pods->mount_count; i++) {
+        ps_put_print(&p->text, "    - {name: data-%zu, ", i);
+        put_text_line(&p->text, "persistentVolumeClaim: {claimName: ", pods->mounts[i].claim,
+                      ", readOnly: true}}");
+    }
+}
+
+static const char *choose_image(const struct pod *p)
+{
+    const struct ps_emit_config *config = &p->pods->config;
+    if (p->role == PS_ROLE_EVALUATOR)
+        return p->pods->evaluator_image;
+    return p->role == PS_ROLE_WORKER ? config->worker_image : config->image;
+}
+
+static int put_container(struct pod *p, struct ps_error *err)
+{
+    ps_put_print(&p->text, "  containers:\n    - name: %s\n", p->pods->container);
+    put_text_line(&p->text, "      image: ", choose_image(p), "");
+    if (put_command(p, err) < 0)
+        return -1;
+    put_environment(p);
+    if (p->is_first)
+        ps_put_print(&p->text, "      workingDir: " PS_POD_WORK_FOLDER "\n");
+    if (!ps_role_computes(p->role))
+        ps_put_print(&p->text, "      ports:\n        - {name: %s, containerPort: %d}\n",
+                     p->pods->port_name, PS_POD_PORT);
+    if (p->is_first && p->pods->metrics_port)
+        ps_put_print(&p->text, "        - {name: metrics, containerPort: %u}\n",
+                     p->pods->metrics_port);
+    put_resources(p);
+    ps_put_print(&p->text,
+                 "      terminationMessagePolicy: FallbackToLogsOnError\n"
+                 "      securityContext:\n"
+                 "        allowPrivilegeEscalation: false\n"
+                 "        readOnlyRootFilesystem: %s\n"
+                 "        capabilities: {drop: [ALL]}\n",
+                 p->is_users ? "false" : "true");
+    put_mounts(p);
+    return 0;
+}
+
+static int put_pod(struct pod *p, struct ps_error *err)
+{
+    ps_put_print(&p->text, "metadata:\n  labels: ");
+    ps_pods_put_labels(&p->text, p->pods, ps_pod_component(p->role));
+    ps_put_print(&p->text,
+                 "spec:\n"
+                 "  automountServiceAccountToken: false\n"
+                 "  enableServiceLinks: false\n"
+                 "  securityContext:\n"
+                 "    runAsNonRoot: true\n"
+                 "    runAsUser: %d\n"
+                 "    runAsGroup: %d\n"
+                 "    fsGroup: %d\n"
+                 "    fsGroupChangePolicy: OnRootMismatch\n"
+                 "    seccompProfile: {type: RuntimeDefault}\n",
+                 USER, USER, USER);
+    if (!ps_role_computes(p->role)) {
+        ps_put_print(&p->text, "  terminationGracePeriodSeconds: %d\n", SERVER_GRACE_SECONDS);
+        put_anti_affinity(p);
+    }
+    if (put_container(p, err) < 0)
+        return -1;
+    put_volumes(p);
+    return ps_buffer_check(&p->text, err);
+}
+
+int ps_pods_put_template(struct ps_buffer *text, const struct ps_pods *pods, enum ps_role role,
+                         size_t indent, struct ps_error *err)
+{
+    struct pod p = {.pods = pods,
+                    .role = role,
+                    .is_first = role == PS_ROLE_FIRST_SERVER,
+                    .is_users = role == PS_ROLE_WORKER && pods->config.worker_command};
+    int result = put_pod(&p, err);
+    for (size_t i = 0; result == 0 && i < p.text.size; i++) {
+        if (i == 0 || p.text.data[i - 1] == '\n')
+            ps_put_print(text, "%*s", (int)indent, "");
+        ps_put_u8(text, p.text.data[i]);
+    }
+    ps_buffer_free(&p.text);
+    return result;
+}

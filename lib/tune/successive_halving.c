@@ -1,0 +1,63 @@
+#include "tune/successive_halving.h"
+
+#include <math.h>
+
+/* One that failed later on gives up its place. */
+static bool beats(const struct ps_halving *h, size_t a, size_t b, size_t rung)
+{
+    double left = h->trials[a].state == PS_TRIAL_FAILED ? INFINITY : h->trials[a].costs[rung];
+    double right = h->trials[b].costs[rung];
+    return left < right || (left == right && a < b);
+}
+
+/* Once no more can finish the rung, the share is rounded up, so that one always reaches the top. */
+static size_t promotable(const struct ps_halving *h, size_t rung)
+{
+    size_t best = PS_NO_TRIAL, count = 0, rank = 0;
+    bool is_open = false;
+    for (size_t i = 0; i < h->trial_count; i++) {
+        const struct ps_halving_trial *t = &h->trials[i];
+        count += t->done_count > rung;
+        is_open |= t->done_count <= rung && t->state != PS_TRIAL_FAILED &&
+                   (t->state != PS_TRIAL_IDLE || t->done_count == 0);
+        if (t->state == PS_TRIAL_IDLE && t->done_count == rung + 1 && t->costs[rung] < INFINITY &&
+            (best == PS_NO_TRIAL || beats(h, i, best, rung)))
+            best = i;
+    }
+    for (size_t i = 0; best != PS_NO_TRIAL && i < h->trial_count; i++)
+        rank += h->trials[i].done_count > rung && beats(h, i, best, rung);
+    return rank < (is_open ? count / h->reduction : ps_divide_up(count, h->reduction))
+               ? best
+               : PS_NO_TRIAL;
+}
+
+size_t ps_halving_next(const struct ps_halving *h)
+{
+    for (size_t i = 0; i < h->trial_count; i++)
+        if (h->trials[i].state == PS_TRIAL_DUE)
+            return i;
+    for (size_t rung = 0, trial; rung + 1 < h->rung_count; rung++)
+        if ((trial = promotable(h, rung)) != PS_NO_TRIAL)
+            return trial;
+    for (size_t i = 0; i < h->trial_count; i++)
+        if (h->trials[i].state == PS_TRIAL_IDLE && h->trials[i].done_count == 0)
+            return i;
+    return PS_NO_TRIAL;
+}
+
+double ps_halving_share(const struct ps_halving *h, size_t rung)
+{
+    return pow((double)h->reduction, (double)(rung + 1) - (double)h->rung_count);
+}
+
+bool ps_halving_prefers(const struct ps_halving *h, size_t trial, size_t other)
+{
+    const struct ps_halving_trial *a = &h->trials[trial], *b = &h->trials[other];
+    if ((a->state == PS_TRIAL_FAILED) != (b->state == PS_TRIAL_FAILED))
+        return b->state == PS_TRIAL_FAILED;
+    if (a->done_count != b->done_count)
+        return a->done_count > b->done_count;
+    size_t rung = a->done_count - 1;
+    return a->done_count > 0 && a->costs[rung] != b->costs[rung] ? a->costs[rung] < b->costs[rung]
+                                                                 : trial < other;
+}
