@@ -1,8 +1,8 @@
 /* Finds the format, and takes each file to its reader: once for the survey, and once to write. */
 #include "base/out_of_memory.h"
-#include "import/census.h"
-#include "import/conflicts.h"
-#include "import/recognise.h"
+#include "import/detect/dataset_format.h"
+#include "import/detect/file_format.h"
+#include "import/schema/option_conflicts.h"
 #include "import/source.h"
 #include "os/file_id.h"
 

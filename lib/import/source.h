@@ -1,11 +1,11 @@
 /* What the readers of each format share. A reader runs once for each pass of the intake. */
 #pragma once
 
-#include "import/intake.h"
-#include "import/lines.h"
-#include "import/member.h"
-#include "import/sample_names.h"
-#include "import/strays.h"
+#include "import/detect/ignored_files.h"
+#include "import/input/line_reader.h"
+#include "import/input/seekable_files.h"
+#include "import/readers/webdataset_sample.h"
+#include "import/sink/record_sink.h"
 
 /* The files of one sample of a WebDataset. */
 struct ps_sample {

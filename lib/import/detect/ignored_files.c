@@ -1,0 +1,216 @@
+#include "import/detect/ignored_files.h"
+
+#include "import/detect/dataset_format.h"
+#include "import/detect/file_format.h"
+
+#include <ctype.h>
+
+#define WAYS_OUT "name the files to import, or choose their format with --format"
+
+enum { RECORD_LINES_MIN = 3 };
+
+struct pattern {
+    char text[256];
+    size_t size;
+};
+
+/* In lower case, and with one # for each run of digits: Day-12 gives day-#. */
+static struct pattern pattern_of(const char *text, size_t size)
+{
+    struct pattern pattern = {0};
+    for (size_t i = 0; i < size && pattern.size < sizeof pattern.text; i++) {
+        unsigned char letter = (unsigned char)text[i];
+        if (!isdigit(letter))
+            pattern.text[pattern.size++] = (char)tolower(letter);
+        else if (i == 0 || !isdigit((unsigned char)text[i - 1]))
+            pattern.text[pattern.size++] = '#';
+    }
+    return pattern;
+}
+
+/* It starts with its point, so that it equals no stem's. */
+static struct pattern ending_pattern(const char *base)
+{
+    const char *point = strrchr(base, '.');
+    return point ? pattern_of(point, strlen(point)) : (struct pattern){0};
+}
+
+/* Only a numbered stem makes a series: data.txt may well describe data.csv. And under --format,
+ * another ending is another format. */
+static struct pattern stem_pattern(const struct ps_strays *s, const char *base)
+{
+    size_t size = strcspn(base, ".");
+    bool is_numbered = strcspn(base, "0123456789") < size;
+    if (!is_numbered || (s->import->format && base[size]))
+        return (struct pattern){0};
+    return pattern_of(base, size);
+}
+
+static int add_pattern(struct ps_strays *s, struct pattern pattern, const char *name, bool is_taken,
+                       struct ps_error *err)
+{
+    if (pattern.size == 0)
+        return 0;
+    struct ps_span key = {(const uint8_t *)pattern.text, pattern.size};
+    struct ps_texts *names = is_taken ? &s->taken_names : &s->stray_names;
+    int64_t number =
+        ps_dictionary_add(is_taken ? &s->taken_patterns : &s->stray_patterns, key, err);
+    if (number < (int64_t)names->count)
+        return number < 0 ? -1 : 0;
+    const char *copy = ps_arena_print(&s->arena, err, "%s", name);
+    if (!copy || ps_texts_add(names, &s->arena, copy, err) < 0)
+        return -1;
+    int64_t taken = ps_dictionary_find(&s->taken_patterns, key);
+    int64_t stray = ps_dictionary_find(&s->stray_patterns, key);
+    if (taken < 0 || stray < 0)
+        return 0;
+    return ps_fail_usage(err,
+                         "%s is named like %s, but is damaged or not recognised as the same "
+                         "format; name the files to import",
+                         s->stray_names.items[stray], s->taken_names.items[taken]);
+}
+
+/* The files beside an image, or within a sample, are named after it and hold no further record. */
+static bool has_series(enum ps_import_format format)
+{
+    return format != PS_IMPORT_IMAGES && format != PS_IMPORT_WEBDATASET;
+}
+
+int ps_strays_note_taken(struct ps_strays *s, const struct ps_entry *entry,
+                         enum ps_import_format format, struct ps_error *err)
+{
+    s->taken_count++;
+    if (!has_series(format))
+        return 0;
+    const char *name = entry->stream->name;
+    if (add_pattern(s, stem_pattern(s, entry->base), name, true, err) < 0)
+        return -1;
+    return add_pattern(s, ending_pattern(entry->base), name, true, err);
+}
+
+static bool is_named_as(const char *base, enum ps_import_format format)
+{
+    static const char *const endings[PS_IMPORT_FORMAT_COUNT] = {[PS_IMPORT_CSV] = "csv",
+                                                                [PS_IMPORT_TSV] = "tsv",
+                                                                [PS_IMPORT_JSONL] = "jsonl ndjson",
+                                                                [PS_IMPORT_LIBSVM] = "libsvm svm",
+                                                                [PS_IMPORT_LIBFM] = "libfm",
+                                                                [PS_IMPORT_NUMPY] = "npy npz"};
+    return endings[format] && ps_name_has_ending(base, endings[format]);
+}
+
+static int check_known_format(struct ps_strays *s, const struct ps_entry *entry, int kind,
+                              enum ps_import_format format, struct ps_error *err)
+{
+    const char *name = entry->stream->name;
+    if (s->import->format && !is_named_as(entry->base, format))
+        return 0;
+    if (kind == PS_IMPORT_IMAGES && !s->import->format) {
+        s->image_count++;
+        if (!s->image_example)
+            s->image_example = ps_arena_print(&s->arena, err, "%s", name);
+        return s->image_example ? 0 : -1;
+    }
+    /* A caption or a box may pass for a table. */
+    bool is_text = kind == PS_IMPORT_CSV || kind == PS_IMPORT_JSONL || kind == PS_IMPORT_LIBSVM;
+    if (format == PS_IMPORT_IMAGES && is_text && !ps_name_says_records(entry->base))
+        return 0;
+    return ps_fail_usage(err, "%s is %s, and the other files are %s; " WAYS_OUT, name,
+                         ps_format_name((enum ps_import_format)kind), ps_format_name(format));
+}
+
+/* Prose has few lines with a digit, and records in any layout have few without one. */
+static bool looks_like_records(struct ps_span head)
+{
+    size_t line_count = 0, digit_line_count = 0;
+    bool is_filled = false, has_digit = false;
+    for (size_t i = 0; i < head.size; i++) {
+        is_filled |= head.data[i] > ' ';
+        has_digit |= isdigit(head.data[i]) != 0;
+        if (head.data[i] != '\n')
+            continue;
+        line_count += is_filled;
+        digit_line_count += has_digit;
+        is_filled = has_digit = false;
+    }
+    return digit_line_count >= RECORD_LINES_MIN && 4 * digit_line_count >= 3 * line_count;
+}
+
+static int check_unknown_format(struct ps_strays *s, const struct ps_entry *entry, int kind,
+                                enum ps_import_format format, struct ps_error *err)
+{
+    const char *name = entry->stream->name, *base = entry->base;
+    const char *advice = ps_recognise_foreign(entry->stream->ahead);
+    if (is_named_as(base, format) && !advice)
+        return ps_fail(err, "%s is damaged, or is no %s", name, ps_format_name(format));
+    if (advice && (!s->import->format || is_named_as(base, format)))
+        return ps_fail_usage(err, "%s is %s; to leave it out, " WAYS_OUT, name, advice);
+    bool is_note = kind != PS_KIND_BINARY && ps_name_says_note(base);
+    bool may_hold_records =
+        kind == PS_KIND_BINARY || ps_name_says_records(base) ||
+        (has_series(format) && !is_note &&
+         (ps_name_has_ending(base, "json xml") || looks_like_records(entry->stream->ahead)));
+    if (may_hold_records && !s->import->format)
+        return ps_fail_usage(
+            err,
+            "%s may hold records, but is in no known format or damaged; to leave it out, " WAYS_OUT,
+            name);
+    if (add_pattern(s, stem_pattern(s, base), name, false, err) < 0)
+        return -1;
+    return is_note ? 0 : add_pattern(s, ending_pattern(base), name, false, err);
+}
+
+static int check(struct ps_strays *s, const struct ps_entry *entry, int kind,
+                 enum ps_import_format format, struct ps_error *err)
+{
+    const char *name = entry->stream->name, *base = entry->base;
+    enum ps_import_split wanted = s->import->split, split = ps_recognise_split(entry->path, 0);
+    bool is_of_other_split = split && wanted && wanted != PS_SPLIT_ALL && split != wanted;
+    if (is_of_other_split || kind == PS_KIND_CLASS_NAMES || ps_name_says_document(base))
+        return 0;
+    if (kind > 0)
+        return check_known_format(s, entry, kind, format, err);
+    if (ps_name_says_packed(base) && !ps_recognise_foreign(entry->stream->ahead))
+        return ps_fail(err, "%s is truncated or damaged, or packed in a way that is not read",
+                       name);
+    if (entry->stream->ahead.size == 0)
+        return 0;
+    /* People keep their shards beside the data that those were made of. */
+    if (ps_name_has_ending(base, "shard ckpt"))
+        return add_pattern(s, stem_pattern(s, base), name, false, err);
+    return check_unknown_format(s, entry, kind, format, err);
+}
+
+int ps_strays_add(struct ps_strays *s, const struct ps_entry *entry, int kind,
+                  enum ps_import_format format, struct ps_error *err)
+{
+    if (check(s, entry, kind, format, err) < 0)
+        return -1;
+    s->count++;
+    if (!s->example)
+        s->example = ps_arena_print(&s->arena, err, "%s", entry->stream->name);
+    return s->example ? 0 : -1;
+}
+
+void ps_strays_start_pass(struct ps_strays *s)
+{
+    s->count = s->taken_count = s->image_count = 0;
+}
+
+/* A few images beside the data are pictures of it. */
+int ps_strays_end_pass(const struct ps_strays *s, struct ps_error *err)
+{
+    if (s->image_count == 0 || s->image_count < s->taken_count)
+        return 0;
+    return ps_fail_usage(err,
+                         "there are %zu images, such as %s, beside %zu files in another "
+                         "format; " WAYS_OUT,
+                         s->image_count, s->image_example, s->taken_count);
+}
+
+void ps_strays_free(struct ps_strays *s)
+{
+    ps_dictionary_free(&s->taken_patterns);
+    ps_dictionary_free(&s->stray_patterns);
+    ps_arena_free(&s->arena);
+}

@@ -1,0 +1,36 @@
+/* The files of a folder or an archive that an import does not take.
+ *
+ * Notes, checksums and the like are counted and left out. Whatever may hold records stops the
+ * import, unless --format has chosen among the formats and the file is plainly of another. */
+#pragma once
+
+#include "base/dictionary.h"
+#include "import/input/directory_walk.h"
+
+/* Starts zeroed but for its import. */
+struct ps_strays {
+    const struct ps_import *import;
+    struct ps_arena arena;
+    size_t count;        /* in the latest pass */
+    const char *example; /* the first, or NULL */
+    size_t taken_count, image_count;
+    const char *image_example;
+
+    /* Names without their digits, and endings: a stray that shares one with a file that is taken is
+     * likely a part of the same data set, whichever of the two comes first. */
+    struct ps_dictionary taken_patterns, stray_patterns;
+    struct ps_texts taken_names, stray_names; /* numbered as the patterns */
+};
+
+void ps_strays_start_pass(struct ps_strays *strays);
+PS_MUST_CHECK int ps_strays_end_pass(const struct ps_strays *strays, struct ps_error *err);
+void ps_strays_free(struct ps_strays *strays);
+
+/* For each file whose records are imported. */
+PS_MUST_CHECK int ps_strays_note_taken(struct ps_strays *strays, const struct ps_entry *entry,
+                                       enum ps_import_format format, struct ps_error *err);
+
+/* For each other file that the user has not named. `kind` is from ps_recognise, and `format` is the
+ * import's. Fails if the file may hold records. */
+PS_MUST_CHECK int ps_strays_add(struct ps_strays *strays, const struct ps_entry *entry, int kind,
+                                enum ps_import_format format, struct ps_error *err);

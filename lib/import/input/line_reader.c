@@ -1,0 +1,94 @@
+#include "import/input/line_reader.h"
+
+#include "base/text.h"
+#include "import/parse/strings.h"
+
+/* Nothing that is whole waits for a slow pipe. */
+static int decode_some(struct ps_lines *l, uint8_t *out, size_t room, size_t *size,
+                       struct ps_error *err)
+{
+    struct ps_stream *raw = l->raw;
+    while (room - *size >= PS_DECODER_ROOM_MIN && (*size == 0 || raw->ahead.size > 0) &&
+           !l->is_drained && !ps_decoder_fault(l->decoder)) {
+        if (ps_stream_peek(raw, 1, err) < 0)
+            return -1;
+        struct ps_span rest = raw->ahead;
+        *size += ps_decoder_run(l->decoder, out + *size, room - *size, &rest, raw->has_ended);
+        ps_stream_pass(raw, raw->ahead.size - rest.size);
+        l->is_drained = raw->has_ended && rest.size == 0;
+    }
+    return 0;
+}
+
+static ssize_t pull_text(void *context, uint8_t *out, size_t room, struct ps_error *err)
+{
+    struct ps_lines *l = context;
+    size_t size = 0;
+    if (decode_some(l, out, room, &size, err) < 0)
+        return -1;
+    if (size == 0 && ps_decoder_fault(l->decoder))
+        return ps_fail_usage(err,
+                             "%s: line %ju %s; name its encoding, as in --encoding windows-1252 or "
+                             "--encoding UTF-16LE, or save it as UTF-8",
+                             l->text.name,
+                             (uintmax_t)(l->number + ps_text_line_count(l->text.ahead) + 1),
+                             ps_decoder_fault(l->decoder));
+    if (size == 0 && l->is_within_line)
+        out[size++] = '\n';
+    l->is_within_line = size > 0 && out[size - 1] != '\n';
+    return (ssize_t)size;
+}
+
+int ps_lines_open(struct ps_lines *l, struct ps_stream *raw, const char *encoding, bool is_lenient,
+                  struct ps_error *err)
+{
+    *l = (struct ps_lines){.text = {raw->name, pull_text, l},
+                           .raw = raw,
+                           .decoder = ps_decoder_new(raw->ahead, encoding, is_lenient, err)};
+    return l->decoder ? 0 : -1;
+}
+
+void ps_lines_close(struct ps_lines *l)
+{
+    ps_decoder_free(l->decoder);
+    ps_stream_free(&l->text);
+}
+
+int ps_lines_extend(struct ps_lines *l, struct ps_error *err)
+{
+    size_t size = l->text.ahead.size;
+    if (size >= PS_LINE_SIZE_MAX)
+        return ps_fail(err, "%s: line %ju is over the limit of 8 MiB, or its quote is never closed",
+                       l->text.name, (uintmax_t)l->number + 1);
+    /* Doubling keeps the time to search a long line in proportion. */
+    return ps_stream_peek(&l->text, size < 1 << 16 ? size + 1 : PS_MIN(2 * size, PS_LINE_SIZE_MAX),
+                          err);
+}
+
+bool ps_line_is_comment(struct ps_span line)
+{
+    return PS_STARTS_WITH(line, "#") || PS_STARTS_WITH(line, "//") || PS_STARTS_WITH(line, "```") ||
+           (line.size == 1 && line.data[0] == PS_DOS_END);
+}
+
+int ps_lines_next(struct ps_lines *l, struct ps_span *line, struct ps_error *err)
+{
+    l->blank_count = 0;
+    for (struct ps_span *ahead = &l->text.ahead;;) {
+        const uint8_t *end = ahead->size ? memchr(ahead->data, '\n', ahead->size) : NULL;
+        if (!end && l->text.has_ended)
+            return 0;
+        if (!end) {
+            if (ps_lines_extend(l, err) < 0)
+                return -1;
+            continue;
+        }
+        size_t size = (size_t)(end - ahead->data);
+        *line = ps_word_trim((struct ps_span){ahead->data, size});
+        ps_stream_pass(&l->text, size + 1);
+        l->number++;
+        if (line->size > 0 && !ps_line_is_comment(*line))
+            return 1;
+        l->blank_count = line->size == 0 ? l->blank_count + 1 : 0;
+    }
+}

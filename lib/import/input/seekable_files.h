@@ -1,0 +1,30 @@
+/* Files that are read side by side, or out of order: CIFAR, IDX and NumPy's arrays. What comes out
+ * of an archive or a pipe is spooled to a nameless temporary file. */
+#pragma once
+
+#include "import/input/directory_walk.h"
+
+struct ps_member {
+    struct ps_file file; /* seekable; named as its entry */
+    const char *base;
+    uint64_t size;
+    int kind;           /* for the caller */
+    size_t path_number; /* of what the user named */
+};
+
+/* Starts zeroed. */
+struct ps_members {
+    struct ps_arena arena;
+    struct ps_member *items;
+    size_t count;
+};
+
+/* Returns the new last member. */
+PS_MUST_CHECK struct ps_member *ps_members_add(struct ps_members *members,
+                                               const struct ps_entry *entry, struct ps_error *err);
+void ps_members_drop_last(struct ps_members *members);
+
+/* By name, within each of the user's paths. */
+void ps_members_sort(struct ps_members *members);
+
+void ps_members_close(struct ps_members *members);

@@ -1,0 +1,258 @@
+#include "convert/npz.h"
+
+#include "base/text.h"
+#include "import/readers/npy_format.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <locale.h>
+#include <stdio.h>
+#include <unistd.h>
+
+/* Deflate reaches 1032 to 1, on zeros. */
+enum { BLOCK_SIZE = 1 << 16, UNPACK_RATIO_MAX = 1100, NPY_ALIGNMENT = 64 };
+
+/* libarchive passes names through the locale's character set. */
+static locale_t enter_utf8(void)
+{
+    locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
+    return utf8 ? uselocale(utf8) : NULL;
+}
+
+static void leave_utf8(locale_t before)
+{
+    if (before)
+        freelocale(uselocale(before));
+}
+
+static const char *cause_of(struct archive *archive)
+{
+    return archive_error_string(archive) ? archive_error_string(archive) : "it is damaged";
+}
+
+struct reader {
+    struct archive *archive;
+    const struct ps_file *file, *scratch;
+    uint64_t unpacked_left;
+};
+
+static ssize_t read_block(struct reader *r, uint8_t block[BLOCK_SIZE], size_t size,
+                          struct ps_error *err)
+{
+    size_t done = 0;
+    for (ssize_t got = 1; got > 0 && done < size; done += (size_t)got)
+        if ((got = archive_read_data(r->archive, block + done, size - done)) < 0)
+            return ps_fail(err, "%s", cause_of(r->archive));
+    return (ssize_t)done;
+}
+
+static enum ps_element element_of(const struct ps_npy *npy)
+{
+    if (npy->kind == 'f')
+        return npy->width == 2 ? PS_ELEMENT_F16 : npy->width == 4 ? PS_ELEMENT_F32 : PS_ELEMENT_F64;
+    return !npy->is_text && npy->width == 8 ? PS_ELEMENT_I64 : PS_ELEMENT_OTHER;
+}
+
+static uint64_t end_of(const struct ps_file *scratch)
+{
+    return (uint64_t)lseek(scratch->descriptor, 0, SEEK_END);
+}
+
+static void swap_bytes(uint8_t *bytes, size_t size, size_t width)
+{
+    for (uint8_t *at = bytes; width > 0 && at + width <= bytes + size; at += width)
+        ps_store_integer(at, __builtin_bswap64(ps_load_integer(at, width)) >> (64 - 8 * width),
+                         width);
+}
+
+/* The block starts with `held` bytes of the values. */
+static int unpack_values(struct reader *r, const struct ps_array *array, bool is_big_endian,
+                         uint8_t block[BLOCK_SIZE], size_t held, struct ps_error *err)
+{
+    for (uint64_t left = ps_array_size(array);; held = 0) {
+        ssize_t got = read_block(r, block + held, BLOCK_SIZE - held, err);
+        if (got < 0)
+            return -1;
+        held += (size_t)got;
+        if (held > left || (held == 0 && left > 0))
+            return ps_fail(err, "it is truncated or damaged");
+        if (held == 0)
+            return 0;
+        if (is_big_endian)
+            swap_bytes(block, held, ps_element_size(array->element));
+        if (ps_file_write(r->scratch, block, held, err) < 0)
+            return -1;
+        left -= held;
+    }
+}
+
+/* numpy.savez keeps a transposed array in Fortran's order. */
+static int order_by_rows(struct reader *r, struct ps_array *array, struct ps_error *err)
+{
+    size_t sizes[3] = {1, 1, 1}, count = 0;
+    for (size_t i = array->shape.rank; i-- > 0;) {
+        if (array->shape.sizes[i] > 1 && count == PS_COUNT_OF(sizes))
+            return ps_fail(err, "it is in Fortran's order; save numpy.ascontiguousarray of it");
+        if (array->shape.sizes[i] > 1)
+            sizes[count++] = array->shape.sizes[i];
+    }
+    uint64_t offset = end_of(r->scratch);
+    if (ps_array_turn(array, sizes, r->scratch, offset, err) < 0)
+        return -1;
+    array->element = PS_ELEMENT_F32;
+    array->offset = offset;
+    return 0;
+}
+
+static int unpack(struct reader *r, struct ps_array *array, uint64_t size, struct ps_error *err)
+{
+    uint8_t block[BLOCK_SIZE];
+    struct ps_npy npy;
+    if (size > r->unpacked_left)
+        return ps_fail(err, "the file unpacks to over %d times its size, which is the limit",
+                       UNPACK_RATIO_MAX);
+    r->unpacked_left -= size;
+    ssize_t got = read_block(r, block, PS_NPY_HEAD_SIZE, err);
+    if (got < 0 || ps_npy_parse(&npy, (struct ps_span){block, (size_t)got}, size, err) < 0)
+        return -1;
+    *array =
+        (struct ps_array){array->name, element_of(&npy), npy.shape, r->scratch, end_of(r->scratch)};
+    if (array->element == PS_ELEMENT_OTHER)
+        return 0;
+    size_t held = (size_t)got - npy.header_size;
+    memmove(block, block + npy.header_size, held);
+    if (unpack_values(r, array, npy.is_big_endian, block, held, err) < 0)
+        return -1;
+    return npy.is_by_columns && npy.kind == 'f' && ps_array_size(array) > 0
+               ? order_by_rows(r, array, err)
+               : 0;
+}
+
+static int list_members(struct reader *r, struct ps_arrays *arrays, struct ps_arena *arena,
+                        struct ps_error *err)
+{
+    const char *file = r->file->name;
+    int status = archive_read_support_format_zip_seekable(r->archive);
+    if (status == ARCHIVE_OK && lseek(r->file->descriptor, 0, SEEK_SET) == 0)
+        status = archive_read_open_fd(r->archive, r->file->descriptor, BLOCK_SIZE);
+    for (struct archive_entry *entry;
+         status == ARCHIVE_OK &&
+         (status = archive_read_next_header(r->archive, &entry)) == ARCHIVE_OK;) {
+        const char *path = archive_entry_pathname(entry);
+        if (path && ps_text_ends_with(path, "data.pkl"))
+            return ps_fail(err,
+                           "%s is not a safetensors file, but a pickle; convert a .pt file with "
+                           "safetensors.torch.save_file",
+                           file);
+        if (!path || !ps_text_ends_with(path, ".npy"))
+            return ps_fail(err, "%s is not an npz file: it holds %.200s", file, path ? path : "?");
+        struct ps_array array = {ps_arena_copy(arena, path, strlen(path) - strlen(".npy"), err)};
+        if (!array.name || unpack(r, &array, (uint64_t)archive_entry_size(entry), err) < 0 ||
+            ps_arrays_add(arrays, arena, array, err) < 0)
+            return ps_fail_within(err, "%s: %.200s", file, path);
+    }
+    return status == ARCHIVE_EOF
+               ? 0
+               : ps_fail(err, "%s is truncated or damaged: %s", file, cause_of(r->archive));
+}
+
+static int list(struct ps_arrays *arrays, struct ps_arena *arena, const struct ps_file *file,
+                const struct ps_file *scratch, struct ps_error *err)
+{
+    locale_t locale = enter_utf8();
+    struct reader r = {archive_read_new(), file, scratch,
+                       (uint64_t)ps_file_size(file) * UNPACK_RATIO_MAX};
+    int result = r.archive ? list_members(&r, arrays, arena, err) : ps_fail(err, "out of memory");
+    archive_read_free(r.archive);
+    leave_utf8(locale);
+    return result;
+}
+
+struct writer {
+    struct archive *archive;
+    const struct ps_file *out;
+    bool has_failed; /* nothing more is written, so what there is cannot pass for whole */
+    struct ps_error *err;
+};
+
+static ssize_t write_out(struct archive *archive, void *context, const void *bytes, size_t size)
+{
+    struct writer *w = context;
+    w->has_failed = w->has_failed || ps_file_write(w->out, bytes, size, w->err) < 0;
+    return w->has_failed ? -1 : (ssize_t)size;
+}
+
+static int check(const struct writer *w, bool is_done)
+{
+    return w->has_failed ? -1
+           : is_done     ? 0
+                     : ps_fail(w->err, "cannot write %s: %s", w->out->name, cause_of(w->archive));
+}
+
+static int write_data(void *context, const void *bytes, size_t size, struct ps_error *err)
+{
+    const struct writer *w = context;
+    return check(w, archive_write_data(w->archive, bytes, size) == (ssize_t)size);
+}
+
+static size_t print_head(char head[512], const struct ps_array *array)
+{
+    static const char *const types[] = {
+        [PS_ELEMENT_F32] = "<f4", [PS_ELEMENT_F16] = "<f2", [PS_ELEMENT_I64] = "<i8"};
+    struct ps_shape_text shape = ps_shape_text(&array->shape);
+    int size = snprintf(head, 512,
+                        "\x93NUMPY\1...{'descr': '%s', 'fortran_order': False, "
+                        "'shape': (%.*s%s), }",
+                        types[array->element], (int)strlen(shape.text) - 2, shape.text + 1,
+                        array->shape.rank == 1 ? "," : "");
+    size_t padded = ps_round_up((size_t)size + 1, NPY_ALIGNMENT);
+    memset(head + size, ' ', padded - (size_t)size);
+    head[padded - 1] = '\n';
+    head[7] = 0; /* the minor version, and then the size of the rest */
+    ps_store_integer((uint8_t *)head + 8, padded - 10, 2);
+    return padded;
+}
+
+static int begin_member(struct writer *w, const struct ps_array *array)
+{
+    char head[512];
+    size_t head_size = print_head(head, array);
+    struct ps_arena arena = {0};
+    struct archive_entry *entry = archive_entry_new();
+    const char *path = ps_arena_print(&arena, w->err, "%s.npy", array->name);
+    int result = entry && path ? 0 : ps_fail(w->err, "out of memory");
+    if (result == 0) {
+        archive_entry_set_pathname(entry, path);
+        archive_entry_set_mode(entry, AE_IFREG | 0644);
+        archive_entry_set_size(entry, (int64_t)(head_size + ps_array_size(array)));
+        result = check(w, archive_write_header(w->archive, entry) == ARCHIVE_OK);
+    }
+    archive_entry_free(entry);
+    ps_arena_free(&arena);
+    return result < 0 ? -1 : write_data(w, head, head_size, w->err);
+}
+
+static int pack(const struct ps_file *out, const struct ps_arrays *arrays,
+                struct ps_array_source source, struct ps_error *err)
+{
+    struct writer w = {archive_write_new(), out, .err = err};
+    if (!w.archive)
+        return ps_fail(err, "out of memory");
+    locale_t locale = enter_utf8();
+    int result =
+        check(&w, archive_write_set_format_zip(w.archive) == ARCHIVE_OK &&
+                      archive_write_zip_set_compression_store(w.archive) == ARCHIVE_OK &&
+                      archive_write_set_bytes_in_last_block(w.archive, 1) == ARCHIVE_OK &&
+                      archive_write_open(w.archive, &w, NULL, write_out, NULL) == ARCHIVE_OK);
+    for (size_t i = 0; result == 0 && i < arrays->count; i++)
+        result = begin_member(&w, &arrays->items[i]) < 0
+                     ? -1
+                     : source.pour(source.context, i, (struct ps_byte_sink){&w, write_data}, err);
+    result = result < 0 ? -1 : check(&w, archive_write_close(w.archive) == ARCHIVE_OK);
+    w.has_failed = true;
+    archive_write_free(w.archive);
+    leave_utf8(locale);
+    return result;
+}
+
+const struct ps_npz ps_npz = {list, pack};

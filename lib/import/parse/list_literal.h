@@ -1,0 +1,30 @@
+/* A list within one cell, as Python, NumPy, JSON or PostgreSQL spell it:
+ *
+ *     ['a', "b's", None]    [[1, 2], [3, 4]]    (1, 2)    {1,2}    set()    ['a' 'b']
+ *     [np.int64(1), np.str_('a')]
+ *
+ * Only lists of numbers nest, in rows of one length. */
+#pragma once
+
+#include "import/sink/cell.h"
+
+/* Starts zeroed. It holds the last list that was read. */
+struct ps_list_literal {
+    struct ps_cell cell; /* of strings if an item is a text or there is none; else of numerals */
+    struct ps_shape shape;
+    struct ps_buffer items, item;
+};
+
+/* A quick test, which every list passes. */
+static inline bool ps_list_literal_may_be(struct ps_span text)
+{
+    return text.size > 1 && (text.data[0] == '[' || text.data[0] == '(' || text.data[0] == '{' ||
+                             (text.data[0] == 's' && text.data[text.size - 1] == ')'));
+}
+
+/* Returns 1, 0 if the text is no list, or -1. With takes_bare_texts, [a b, c] is a list of two, as
+ * Spark shows it; otherwise a text needs quotes, so that [deleted] stays a text. */
+PS_MUST_CHECK int ps_list_literal_read(struct ps_list_literal *list, struct ps_span text,
+                                       bool takes_bare_texts, struct ps_error *err);
+
+void ps_list_literal_free(struct ps_list_literal *list);

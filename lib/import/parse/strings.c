@@ -1,0 +1,312 @@
+#include "import/parse/strings.h"
+
+#include "base/text.h"
+#include "import/parse/decimal.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <utf8proc.h>
+
+enum { DIGITS_MAX = 400, EXPONENT_MAX = 400, EXACT_DIGITS_MAX = 19 };
+
+/* A number is its digits times ten to the exponent. */
+struct scan {
+    struct ps_span rest;
+    char digits[DIGITS_MAX + 16]; /* without leading zeros */
+    size_t count;
+    uint64_t value; /* of the digits, if they are few enough */
+    int exponent;
+};
+
+static bool take(struct scan *s, const char *text, size_t size)
+{
+    if (s->rest.size < size || memcmp(s->rest.data, text, size) != 0)
+        return false;
+    s->rest.data += size;
+    s->rest.size -= size;
+    return true;
+}
+
+static size_t take_digits(struct scan *s)
+{
+    size_t taken = 0, count = s->count;
+    uint64_t value = s->value;
+    for (unsigned digit; taken < s->rest.size && (digit = s->rest.data[taken] - 48U) <= 9;
+         taken++) {
+        value = value * 10 + digit;
+        s->digits[count] = (char)('0' + digit);
+        count += count > 0 || digit > 0;
+    }
+    s->rest = (struct ps_span){s->rest.data + taken, s->rest.size - taken};
+    s->count = count;
+    s->value = value;
+    return taken;
+}
+
+/* After the first digits. Returns false unless each group has three. */
+static bool take_groups(struct scan *s, char group_mark, bool may_group, struct ps_number *number)
+{
+    while (s->rest.size > 3) {
+        if (take(s, &group_mark, 1))
+            number->has_group_mark = true;
+        else if (!take(s, "\xc2\xa0", 2) && !take(s, "\xe2\x80\xaf", 3) && !take(s, "'", 1))
+            break;
+        if (!may_group || take_digits(s) != 3)
+            return false;
+    }
+    return true;
+}
+
+static bool take_exponent(struct scan *s)
+{
+    int sign = take(s, "-", 1) ? -1 : (take(s, "+", 1), 1), exponent = 0;
+    if (s->rest.size == 0 || s->rest.size > 3)
+        return false;
+    for (; s->rest.size > 0; s->rest.data++, s->rest.size--) {
+        if (*s->rest.data - 48U > 9)
+            return false;
+        exponent = exponent * 10 + *s->rest.data - '0';
+    }
+    s->exponent += sign * exponent;
+    return exponent <= EXPONENT_MAX;
+}
+
+static double nearest_double(struct scan *s)
+{
+    double size;
+    if (s->count <= EXACT_DIGITS_MAX && ps_decimal_round(&size, s->value, s->exponent))
+        return size;
+    snprintf(s->digits + s->count, sizeof s->digits - s->count, "0e%d", s->exponent - 1);
+    return strtod(s->digits, NULL);
+}
+
+static struct ps_number number_of_real(double real)
+{
+    bool is_exact = fabs(real) <= 0x1p53 && real == (double)(int64_t)real;
+    return (struct ps_number){.kind = PS_NUMBER_REAL,
+                              .is_exact = is_exact,
+                              .whole = is_exact ? (int64_t)real : 0,
+                              .real = real};
+}
+
+/* Whether a fraction of zeros is all that follows the integer, which then has so many digits. */
+static bool is_integer(const struct scan *s, size_t *digit_count)
+{
+    size_t count = s->count;
+    int exponent = s->exponent;
+    for (; exponent < 0 && count > 0 && s->digits[count - 1] == '0'; exponent++)
+        count--;
+    *digit_count = count;
+    return exponent >= 0 || count == 0;
+}
+
+static void finish_integer(const struct scan *s, size_t digit_count, bool is_negative,
+                           struct ps_number *number)
+{
+    uint64_t value = 0;
+    for (size_t i = 0; i < digit_count; i++)
+        value = value * 10 + (uint64_t)(s->digits[i] - '0');
+    if (digit_count <= EXACT_DIGITS_MAX && value <= INT64_MAX) {
+        number->is_exact = true;
+        number->whole = is_negative ? -(int64_t)value : (int64_t)value;
+        number->is_rounded = ps_number_of_integer(number->whole).is_rounded;
+        return;
+    }
+    char held[DIGITS_MAX];
+    snprintf(held, sizeof held, "%.0f", fabs(number->real));
+    number->kind = PS_NUMBER_ID;
+    number->is_rounded = strlen(held) != digit_count || memcmp(held, s->digits, digit_count) != 0;
+}
+
+/* A number with an exponent was a double to its writer, so beyond 2^53 it stands for no one
+ * integer. */
+static bool finish_number(struct scan *s, bool is_negative, bool has_exponent,
+                          struct ps_number *number)
+{
+    size_t digit_count;
+    bool is_whole = is_integer(s, &digit_count);
+    double size = nearest_double(s);
+    number->real = is_negative ? -size : size;
+    if (is_whole && has_exponent) {
+        number->is_exact = size < 0x1p53;
+        number->whole = number->is_exact ? (int64_t)number->real : 0;
+    } else if (is_whole) {
+        finish_integer(s, digit_count, is_negative, number);
+    }
+    return isfinite(size);
+}
+
+bool ps_word_to_number(struct ps_span word, enum ps_import_mark mark, struct ps_number *number)
+{
+    struct scan s;
+    s.rest = word;
+    s.count = s.value = 0;
+    s.exponent = 0;
+    *number = (struct ps_number){PS_NUMBER_WHOLE};
+    if (word.size > DIGITS_MAX)
+        return false;
+    bool is_negative = take(&s, "-", 1) || take(&s, "\xe2\x88\x92", 3);
+    if (!is_negative)
+        take(&s, "+", 1);
+    size_t size = take_digits(&s);
+    if (size == 0 && (ps_word_is(s.rest, "inf") || ps_word_is(s.rest, "infinity"))) {
+        *number = number_of_real(is_negative ? -INFINITY : INFINITY);
+        return true;
+    }
+    number->kind = size > PS_MAX(s.count, 1) ? PS_NUMBER_ID : PS_NUMBER_WHOLE;
+    if (!take_groups(&s, mark == PS_MARK_COMMA ? '.' : ',', size == s.count && size - 1 < 3,
+                     number))
+        return false;
+    if (take(&s, mark == PS_MARK_COMMA ? "," : ".", 1)) {
+        number->kind = PS_NUMBER_REAL;
+        number->has_fraction_mark = true;
+        s.exponent = -(int)take_digits(&s);
+    }
+    if (size == 0 && s.exponent == 0)
+        return false;
+    bool has_exponent = take(&s, "e", 1) || take(&s, "E", 1);
+    if (has_exponent) {
+        number->kind = PS_NUMBER_REAL;
+        if (!take_exponent(&s))
+            return false;
+    }
+    return s.rest.size == 0 && finish_number(&s, is_negative, has_exponent, number);
+}
+
+bool ps_word_to_plain_number(struct ps_span word, struct ps_number *number)
+{
+    return ps_word_to_number(word, PS_MARK_POINT, number) && !number->has_group_mark;
+}
+
+bool ps_word_is_number(struct ps_span word)
+{
+    struct ps_number number;
+    return ps_word_to_number(word, PS_MARK_POINT, &number) ||
+           ps_word_to_number(word, PS_MARK_COMMA, &number);
+}
+
+struct ps_number ps_number_of_element(enum ps_dtype dtype, const uint8_t *array, size_t index)
+{
+    int64_t whole = PS_MISSING_I64;
+    if (dtype == PS_I64)
+        memcpy(&whole, array + index * sizeof whole, sizeof whole);
+    return whole == PS_MISSING_I64 ? number_of_real(ps_dtype_read(dtype, array, index))
+                                   : ps_number_of_integer(whole);
+}
+
+struct ps_word_text ps_number_text(const struct ps_number *number)
+{
+    struct ps_word_text out;
+    if (number->is_exact)
+        snprintf(out.text, sizeof out.text, "%jd", (intmax_t)number->whole);
+    for (int digits = 15; !number->is_exact && digits <= 17; digits++) {
+        snprintf(out.text, sizeof out.text, "%.*g", digits, number->real);
+        if (strtod(out.text, NULL) == number->real)
+            break;
+    }
+    return out;
+}
+
+struct ps_word_text ps_word_quote(struct ps_span word)
+{
+    struct ps_word_text out;
+    ps_text_scrub(out.text, sizeof out.text - 3, word);
+    if (word.size > sizeof out.text - 4)
+        memcpy(out.text + strlen(out.text), "...", 4);
+    return out;
+}
+
+struct ps_span ps_word_trim(struct ps_span word)
+{
+    const uint8_t *start = word.data, *end = word.data + word.size;
+    while (start < end && (*start == ' ' || *start == '\t' ||
+                           (end - start > 1 && start[0] == 0xc2 && start[1] == 0xa0)))
+        start += *start == 0xc2 ? 2 : 1;
+    while (start < end && (end[-1] == ' ' || end[-1] == '\t' ||
+                           (end - start > 1 && end[-2] == 0xc2 && end[-1] == 0xa0)))
+        end -= end[-1] == 0xa0 ? 2 : 1;
+    return (struct ps_span){start, (size_t)(end - start)};
+}
+
+bool ps_word_is_utf8(struct ps_span word)
+{
+    for (size_t at = 0, size; at < word.size; at += size) {
+        size = ps_text_character((struct ps_span){word.data + at, word.size - at}, &(uint32_t){0});
+        if (size == 0 || word.data[at] == 0)
+            return false;
+    }
+    return true;
+}
+
+bool ps_word_is(struct ps_span word, const char *text)
+{
+    return word.size == strlen(text) &&
+           (word.size == 0 || strncasecmp((const char *)word.data, text, word.size) == 0);
+}
+
+bool ps_word_is_one_of(struct ps_span word, const char *words)
+{
+    for (const char *at = words; *at; at += strspn(at, " ")) {
+        size_t size = strcspn(at, " ");
+        if (word.size == size && strncasecmp((const char *)word.data, at, size) == 0)
+            return true;
+        at += size;
+    }
+    return false;
+}
+
+struct ps_span ps_word_normalise(struct ps_buffer *out, struct ps_span word, bool is_folded)
+{
+    bool is_plain = !is_folded;
+    for (size_t i = 0; i < word.size; i++)
+        is_plain &= word.data[i] < 0x80;
+    uint8_t *mapped = NULL;
+    utf8proc_ssize_t size = is_plain ? -1
+                                     : utf8proc_map(word.data, (utf8proc_ssize_t)word.size, &mapped,
+                                                    UTF8PROC_STABLE | UTF8PROC_COMPOSE |
+                                                        (is_folded ? UTF8PROC_CASEFOLD : 0));
+    out->size = 0;
+    out->failed |= !is_plain && size == UTF8PROC_ERROR_NOMEM;
+    ps_put_bytes(out, size < 0 ? word.data : mapped, size < 0 ? word.size : (size_t)size);
+    ps_put_u8(out, 0);
+    free(mapped);
+    return out->failed ? ps_text_span("") : (struct ps_span){out->data, out->size - 1};
+}
+
+/* The size of the separator that the text starts with, or 0. */
+static size_t separator_size(struct ps_span text, const char *separators)
+{
+    if (text.data[0] < 0x80)
+        return strchr(separators, text.data[0]) != NULL;
+    size_t size = ps_text_character(text, &(uint32_t){0});
+    return memmem(separators, strlen(separators), text.data, size) ? size : 0;
+}
+
+struct ps_span ps_word_next_item(struct ps_span *list, const char *separators)
+{
+    size_t size = 0, gap = 0;
+    while (
+        size < list->size &&
+        !(gap = separator_size((struct ps_span){list->data + size, list->size - size}, separators)))
+        size++;
+    struct ps_span item = ps_word_trim((struct ps_span){list->data, size});
+    size += gap;
+    *list = (struct ps_span){list->data + size, list->size - size};
+    return item;
+}
+
+int ps_words_split(struct ps_texts *items, struct ps_arena *arena, const char *list,
+                   const char *separators, struct ps_error *err)
+{
+    char *rest = ps_arena_print(arena, err, "%s", list ? list : "");
+    if (!rest)
+        return -1;
+    while (rest) {
+        const char *item = ps_text_trim(strsep(&rest, separators));
+        if (*item && ps_texts_add(items, arena, item, err) < 0)
+            return -1;
+    }
+    return 0;
+}

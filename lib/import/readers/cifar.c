@@ -1,0 +1,139 @@
+/* CIFAR binary has no header. A record is its label, or CIFAR-100's coarse and fine ones, and then
+ * the red, green and blue planes. */
+#include "import/detect/file_format.h"
+#include "import/source.h"
+
+#include "base/text.h"
+#include "data/chunk.h"
+
+#include <string.h>
+
+enum { SIDE = 32, PIXELS = SIDE * SIDE, IMAGE_SIZE = 3 * PIXELS, NAMES_SIZE_MAX = 1 << 16 };
+
+/* In the order of a record's bytes. */
+static const struct label {
+    enum ps_import_format format;
+    const char *choice, *spare_name, *names_file;
+    size_t class_count;
+} labels[] = {
+    {PS_IMPORT_CIFAR10, NULL, NULL, "batches.meta.txt", 10},
+    {PS_IMPORT_CIFAR100, "coarse", "coarse_label", "coarse_label_names.txt", 20},
+    {PS_IMPORT_CIFAR100, "fine", "fine_label", "fine_label_names.txt", 100},
+};
+
+static size_t record_size(enum ps_import_format format)
+{
+    return IMAGE_SIZE + (format == PS_IMPORT_CIFAR100 ? 2 : 1);
+}
+
+int ps_cifar_recognise(const char *base, uint64_t size)
+{
+    for (size_t i = 0; i < PS_COUNT_OF(labels); i++)
+        if (strcmp(base, labels[i].names_file) == 0)
+            return PS_KIND_CLASS_NAMES;
+    /* The published names count for more than a size, so that a cut file is reported. */
+    if (strstr(base, "_batch") && strstr(base, ".bin"))
+        return PS_IMPORT_CIFAR10;
+    for (int format = PS_IMPORT_CIFAR10; format <= PS_IMPORT_CIFAR100; format++)
+        if (size > 0 && size % record_size((enum ps_import_format)format) == 0)
+            return format;
+    bool is_cifar100 = strcmp(base, "train.bin") == 0 || strcmp(base, "test.bin") == 0;
+    return is_cifar100 ? PS_IMPORT_CIFAR100 : 0;
+}
+
+static int read_names(struct ps_arena *arena, const struct ps_member *member,
+                      struct ps_column *column, struct ps_error *err)
+{
+    uint8_t bytes[NAMES_SIZE_MAX];
+    struct ps_texts names = {0};
+    if (member->size > sizeof bytes)
+        return ps_fail(err, "%s is over the limit of 64 KiB for class names", member->file.name);
+    if (ps_file_read_at(&member->file, bytes, member->size, 0, err) < 0)
+        return -1;
+    char *text = ps_text_decode(arena, (struct ps_span){bytes, member->size}, err);
+    if (!text || ps_words_split(&names, arena, text, "\n", err) < 0)
+        return ps_fail_within(err, "%s", member->file.name);
+    if (names.count != column->class_count)
+        return ps_fail(err, "%s names %zu classes, where %zu are expected, one a line",
+                       member->file.name, names.count, column->class_count);
+    column->class_names = names.items;
+    return 0;
+}
+
+static struct ps_column *add_label(struct ps_source *source, const struct label *label,
+                                   const char *choice, struct ps_error *err)
+{
+    struct ps_intake *in = &source->intake;
+    bool is_chosen = !label->choice || strcmp(label->choice, choice) == 0;
+    struct ps_column *column =
+        ps_intake_column(in, ps_text_span(is_chosen ? "label" : label->spare_name), err);
+    if (!column)
+        return NULL;
+    ps_intake_suggest_label(in, column);
+    column->class_count = label->class_count;
+    column->has_positions = true;
+    column->is_second_label = !is_chosen;
+    for (size_t i = 0; i < source->members.count; i++)
+        if (strcmp(source->members.items[i].base, label->names_file) == 0)
+            return read_names(&in->arena, &source->members.items[i], column, err) < 0 ? NULL
+                                                                                      : column;
+    return column;
+}
+
+/* The image's column, and then each label's. */
+static int add_columns(struct ps_source *source, struct ps_column **columns, struct ps_error *err)
+{
+    const char *choice = source->import->label ? source->import->label : "fine";
+    if (source->format == PS_IMPORT_CIFAR100) {
+        if (strcmp(choice, "fine") != 0 && strcmp(choice, "coarse") != 0)
+            return ps_fail_usage(err, "--label: expected fine or coarse, not `%s`", choice);
+        source->intake.label = NULL;
+    }
+    if (!(*columns++ = ps_intake_column(&source->intake, ps_text_span("image"), err)))
+        return -1;
+    for (size_t i = 0; i < PS_COUNT_OF(labels); i++)
+        if (labels[i].format == source->format &&
+            !(*columns++ = add_label(source, &labels[i], choice, err)))
+            return -1;
+    return 0;
+}
+
+static int read_member(struct ps_source *source, const struct ps_member *member,
+                       struct ps_column *const *columns, struct ps_error *err)
+{
+    static const struct ps_shape shape = {3, {SIDE, SIDE, 3}};
+    struct ps_intake *in = &source->intake;
+    size_t size = record_size(source->format), label_count = size - IMAGE_SIZE;
+    uint8_t record[IMAGE_SIZE + 2], image[IMAGE_SIZE];
+    if (member->size == 0 || member->size % size)
+        return ps_fail(err, "%s is truncated: record %ju has %ju of its %zu bytes",
+                       member->file.name, (uintmax_t)(member->size / size),
+                       (uintmax_t)(member->size % size), size);
+    /* One record tells a survey all that there is to know. */
+    for (uint64_t r = 0; r < (in->is_surveying ? 1 : member->size / size); r++) {
+        if (ps_file_read_at(&member->file, record, size, r * size, err) < 0)
+            return -1;
+        ps_planes_join(image, record + label_count, PIXELS, 3);
+        in->place = (struct ps_place){member->file.name, "record", r};
+        ps_intake_put(in, columns[0],
+                      (struct ps_cell){PS_CELL_NUMBERS, PS_U8, {image, IMAGE_SIZE}, &shape});
+        for (size_t i = 0; i < label_count && columns[1 + i]; i++)
+            ps_intake_put(in, columns[1 + i],
+                          (struct ps_cell){PS_CELL_NUMBERS, PS_U8, {record + i, 1}});
+        if (ps_intake_record(in, 0, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int ps_cifar_read(struct ps_source *source, struct ps_error *err)
+{
+    struct ps_column *columns[1 + PS_COUNT_OF(labels)] = {0};
+    if (add_columns(source, columns, err) < 0)
+        return -1;
+    for (size_t i = 0; i < source->members.count; i++)
+        if (source->members.items[i].kind != PS_KIND_CLASS_NAMES &&
+            read_member(source, &source->members.items[i], columns, err) < 0)
+            return -1;
+    return 0;
+}

@@ -1,0 +1,267 @@
+#include "import/readers/csv/data_rows.h"
+
+#include "base/text.h"
+#include "import/readers/csv/stray_quotes.h"
+
+#include <ctype.h>
+
+enum { TAIL_SIZE = 1024 };
+
+struct reader {
+    struct ps_intake *intake;
+    struct ps_lines *lines;
+    const struct ps_table_layout *layout;
+    struct ps_column *const *columns;
+    struct ps_row row, plain_row;
+    bool has_label;
+    uint64_t blank_count, first_blank_line; /* of those that are records if another follows */
+    int64_t row_number;                     /* the last in a column without a name, or -1 */
+};
+
+/* Files that were joined with cat have a header each. */
+static bool repeats_header(const struct reader *r)
+{
+    const struct ps_texts *names = &r->layout->names;
+    for (size_t i = 0; i < names->count; i++)
+        if (!ps_word_is(r->row.cells[i], names->items[i]))
+            return false;
+    return (names->count > 1 || r->layout->is_numeric[0]) &&
+           !ps_word_to_plain_number(r->row.cells[names->count - 1], &(struct ps_number){0});
+}
+
+/* Takes time in proportion to the row, and for a record mostly one look-up. */
+static bool permutes_header(const struct reader *r)
+{
+    const struct ps_span *cells = r->row.cells;
+    if (r->row.width < 2 || (cells[0].size > 0 && cells[0].data[0] <= '9'))
+        return false;
+    uint64_t moved_count = 0, count = 0;
+    for (size_t i = 0; i < r->row.width; i++) {
+        int64_t number = ps_dictionary_find(&r->intake->sources, cells[i]);
+        if (number < 0 && cells[i].size > 0)
+            return false;
+        count += number >= 0;
+        moved_count += number >= 0 && r->intake->columns[number] != r->columns[i];
+    }
+    return moved_count > 1 && count + 1 >= r->row.width;
+}
+
+static bool is_totals(const struct ps_row *row)
+{
+    struct ps_span first = row->count > 1 ? row->cells[0] : ps_text_span("");
+    first.size -= first.size > 0 && first.data[first.size - 1] == ':';
+    return first.size > 0 && first.data[0] > '9' &&
+           (ps_word_is(first, "total") || ps_word_is(first, "totals") ||
+            ps_word_is(first, "grand total") || ps_word_is(first, "sum"));
+}
+
+static bool ends_with_totals(const struct reader *r)
+{
+    const struct ps_row *row = &r->row;
+    struct ps_span rest = r->lines->text.ahead;
+    if (!r->lines->text.has_ended || !is_totals(row))
+        return false;
+    for (size_t i = row->size; i < rest.size; i++)
+        if (rest.data[i] > ' ' && rest.data[i] != (uint8_t)row->dialect.separator)
+            return false;
+    return rest.data[0] != '"' || ps_row_filled_count(row) < row->width;
+}
+
+static int check_line_breaks(struct reader *r, struct ps_error *err)
+{
+    struct ps_span text = {r->lines->text.ahead.data, r->row.size};
+    int hides_records = ps_line_breaks_hide_records(r->intake, r->layout, &r->plain_row, text, err);
+    if (hides_records > 0)
+        ps_row_reject(&r->row, text,
+                      "a quote opens a cell of several lines that look like records; --no-quotes "
+                      "takes quotes as text, and --quotes double keeps the cell");
+    return hides_records;
+}
+
+/* Where a record cannot start with #, or has no means to show that it is one. */
+static bool takes_any_comment(const struct reader *r)
+{
+    return r->layout->is_numeric[0] || r->row.dialect.separator == ' ';
+}
+
+static bool is_comment(const struct reader *r, struct ps_span line, bool fits)
+{
+    if (!ps_line_is_comment(line))
+        return false;
+    if (r->row.width == 1 && line.data[0] != '#') /* a code fence, or the end mark of DOS */
+        return line.size == 1 || ps_word_is(line, "```");
+    if (r->row.width == 1)
+        return takes_any_comment(r) && PS_STARTS_WITH(line, "# ");
+    if (!memchr(line.data, r->row.dialect.separator, line.size))
+        return true;
+    return !fits && takes_any_comment(r) && line.size > 1 && !isdigit(line.data[1]);
+}
+
+static int check_row(const struct reader *r, bool fits, struct ps_error *err)
+{
+    const struct ps_row *row = &r->row;
+    if (row->fault)
+        return ps_fail(err, "%s", row->fault);
+    if (!fits)
+        return ps_fail(
+            err, "it has %zu cells, where %s has %zu; a separator within a cell needs quotes",
+            row->count, r->layout->has_header ? "the header" : "the list of columns", row->width);
+    if (r->layout->is_numeric[0] && PS_STARTS_WITH(r->lines->text.ahead, "# "))
+        return ps_fail(err, "it starts with # and has a record's cells; --skip-bad leaves it out, "
+                            "and quotes around the first cell keep it");
+    if (ends_with_totals(r))
+        return ps_fail(err,
+                       "this last row looks like totals; --skip-bad 1 leaves it out, and quotes "
+                       "around the first cell of a full row keep it");
+    if (permutes_header(r))
+        return ps_fail_usage(err,
+                             "%s: line %ju is the header again, in another order; import the "
+                             "tables as files of their own",
+                             r->intake->place.name, (uintmax_t)r->intake->place.number);
+    return 0;
+}
+
+/* pandas and R number the rows in a first column without a name. Each header may start the count
+ * anew. */
+static void note_row_number(struct reader *r)
+{
+    struct ps_column *column = r->columns[0];
+    int64_t number;
+    if (!column->holds_row_numbers || !r->intake->is_surveying)
+        return;
+    column->holds_row_numbers = ps_word_to_count(r->row.cells[0], &number);
+    if (!column->holds_row_numbers)
+        return;
+    if (r->row_number >= 0)
+        column->holds_row_numbers = number == r->row_number + 1;
+    else
+        column->holds_row_numbers = number <= 1 || r->intake->record_count > 0;
+    r->row_number = number;
+}
+
+static int take_blanks(struct reader *r, struct ps_error *err)
+{
+    struct ps_place place = r->intake->place;
+    for (r->intake->place.number = r->first_blank_line; r->blank_count > 0; r->blank_count--) {
+        if (ps_intake_record(r->intake, 0, err) < 0)
+            return -1;
+        r->intake->place.number++;
+    }
+    r->intake->place = place;
+    return 0;
+}
+
+/* Predictions are joined to their input by position, so in data that may be predicted an empty row
+ * is a record. Blank lines at the end are none, nor is a spreadsheet's padding where there are
+ * labels. */
+static int take_empty_row(struct reader *r, struct ps_span line, struct ps_error *err)
+{
+    if (r->row.count < r->row.width || (r->has_label && !r->intake->import->like))
+        return 0;
+    if (!r->has_label && line.size + r->row.count > 1)
+        return take_blanks(r, err) < 0 ? -1 : ps_intake_record(r->intake, 0, err);
+    if (r->blank_count++ == 0)
+        r->first_blank_line = r->intake->place.number;
+    return 0;
+}
+
+static int take_row(struct reader *r, struct ps_error *err)
+{
+    const struct ps_row *row = &r->row;
+    if (row->line_count > 1 && !r->intake->import->quotes && check_line_breaks(r, err) < 0)
+        return -1;
+    struct ps_span line = ps_word_trim((struct ps_span){r->lines->text.ahead.data, row->size - 1});
+    bool fits = ps_row_fits(row);
+    if (!row->fault && ps_row_used_count(row) == 0)
+        return take_empty_row(r, line, err);
+    if (fits && repeats_header(r)) {
+        r->row_number = -1;
+        return 0;
+    }
+    if (is_comment(r, line, fits))
+        return 0;
+    if (r->blank_count > 0 && take_blanks(r, err) < 0)
+        return -1;
+    int result = check_row(r, fits, err);
+    if (result == 0) {
+        note_row_number(r);
+        ps_intake_put_words(r->intake, r->columns, row->cells, row->width);
+    }
+    return ps_intake_record(r->intake, result, err);
+}
+
+/* A comment ends with its line, though a quote be open in it. */
+static int cut_row(struct reader *r, bool is_data, struct ps_error *err)
+{
+    struct ps_span text = r->lines->text.ahead;
+    const uint8_t *end = is_data && PS_STARTS_WITH(text, "# ") && takes_any_comment(r)
+                             ? memchr(text.data, '\n', text.size)
+                             : NULL;
+    if (end)
+        text.size = (size_t)(end + 1 - text.data);
+    return ps_row_cut(&r->row, text, end || r->lines->text.has_ended, err);
+}
+
+static int read_rows(struct reader *r, struct ps_error *err)
+{
+    struct ps_lines *lines = r->lines;
+    struct ps_stream *text = &lines->text;
+    for (;;) {
+        uint64_t line = lines->number + 1;
+        bool is_data = line >= r->layout->data_line;
+        r->row.dialect.has_no_quotes =
+            r->intake->import->no_quotes || (!is_data && line != r->layout->header_line);
+        int found = cut_row(r, is_data, err);
+        /* Totals wait until it is known whether they are the last row. */
+        if (found > 0 && is_totals(&r->row) && text->ahead.size < r->row.size + TAIL_SIZE &&
+            !text->has_ended)
+            found = 0;
+        if (found < 0 || (found == 0 && text->has_ended))
+            return found;
+        r->intake->place = (struct ps_place){text->name, "line", line};
+        if (found == 0 ? ps_lines_extend(lines, err) < 0 : is_data && take_row(r, err) < 0)
+            return -1;
+        if (found > 0) {
+            ps_stream_pass(text, r->row.size);
+            lines->number += r->row.line_count;
+        }
+    }
+}
+
+/* Whether it is a record moves all the records of the later tables. */
+static int check_last_table(struct ps_intake *in, struct ps_error *err)
+{
+    const char *name = in->table_with_blank_end;
+    in->table_with_blank_end = NULL;
+    if (!name || in->record_count == 0)
+        return 0;
+    return ps_fail(err,
+                   "%s ends with a blank line, which in its one column may be a record; remove "
+                   "the line, or write \"\" for a missing value",
+                   name);
+}
+
+int ps_table_rows_read(struct ps_intake *in, struct ps_lines *lines,
+                       const struct ps_table_layout *layout, struct ps_column *const *columns,
+                       struct ps_error *err)
+{
+    size_t width = layout->names.count;
+    struct reader r = {
+        .intake = in,
+        .lines = lines,
+        .layout = layout,
+        .columns = columns,
+        .row = {layout->dialect, width},
+        .plain_row = {{.separator = layout->dialect.separator, .has_no_quotes = true}, width},
+        .has_label = in->import->like && ps_like_finds_label(in),
+        .row_number = -1};
+    for (size_t i = 0; !in->import->like && i < width; i++)
+        r.has_label |= columns[i]->role != PS_FIELD_FEATURE && !columns[i]->is_unwanted;
+    int result = check_last_table(in, err) < 0 ? -1 : read_rows(&r, err);
+    if (r.blank_count > 0 && !r.has_label && result == 0 &&
+        !(in->table_with_blank_end = ps_arena_print(&in->arena, err, "%s", lines->text.name)))
+        result = -1;
+    ps_row_free(&r.row);
+    ps_row_free(&r.plain_row);
+    return result;
+}

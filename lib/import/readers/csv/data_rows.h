@@ -1,0 +1,11 @@
+/* The rows of a table whose layout and columns are known. Each becomes a record or an error, unless
+ * it cannot be a record: a blank line, a comment, or the header again. */
+#pragma once
+
+#include "import/input/line_reader.h"
+#include "import/readers/csv/layout.h"
+
+/* There is a column for each of the layout's names. */
+PS_MUST_CHECK int ps_table_rows_read(struct ps_intake *intake, struct ps_lines *lines,
+                                     const struct ps_table_layout *layout,
+                                     struct ps_column *const *columns, struct ps_error *err);

@@ -1,0 +1,351 @@
+#include "import/readers/csv/header_detection.h"
+
+#include "base/id.h"
+
+#include <ctype.h>
+#include <strings.h>
+
+enum {
+    NAME_SIZE_MAX = 80, /* beyond which a cell does not look like a name */
+    WEAK_ROWS_MIN = 5,  /* that must share a weak trait */
+    NOVELTY_MAX = 16,   /* a column of categories has a new value in one of so many rows */
+};
+
+static const char *text_of(struct ps_span cell)
+{
+    return (const char *)cell.data;
+}
+
+static bool rows_agree(const struct ps_sample_row *a, const struct ps_sample_row *b)
+{
+    for (size_t i = 0; a->count == b->count && i < a->count; i++)
+        if (strcmp(text_of(a->cells[i]), text_of(b->cells[i])) != 0)
+            return false;
+    return a->count == b->count;
+}
+
+const struct ps_span *ps_header_sign_of_data(const struct ps_table_sample *s,
+                                             const struct ps_sample_row *row)
+{
+    for (size_t i = 0; i < row->count; i++) {
+        if (ps_word_is_number(row->cells[i]) && !ps_word_is(row->cells[i], "inf"))
+            return &row->cells[i];
+        for (const struct ps_sample_row *later = row + 1;
+             row->cells[i].size && later < ps_table_sample_end(s); later++)
+            if (i < later->count && strcmp(text_of(row->cells[i]), text_of(later->cells[i])) == 0 &&
+                !rows_agree(row, later))
+                return &row->cells[i];
+    }
+    return NULL;
+}
+
+/* The cells of one column that have a value. */
+struct column {
+    struct ps_span cells[PS_SAMPLE_ROWS_MAX];
+    size_t count, number_count;
+};
+
+static void gather(struct column *c, const struct ps_intake *in, const struct ps_table_sample *s,
+                   const struct ps_sample_row *first, size_t column)
+{
+    c->count = c->number_count = 0;
+    for (const struct ps_sample_row *row = first; row < ps_table_sample_end(s); row++) {
+        bool may_be_comment = row->is_comment && (column == 0 || row->count != s->width);
+        bool repeats_header = first > s->rows && rows_agree(first - 1, row);
+        if (column >= row->count || may_be_comment || repeats_header ||
+            ps_intake_is_missing(in, row->cells[column], false))
+            continue;
+        c->cells[c->count++] = row->cells[column];
+        c->number_count += ps_word_is_number(row->cells[column]);
+    }
+}
+
+bool ps_header_column_is_numeric(const struct ps_intake *in, const struct ps_table_sample *s,
+                                 const struct ps_sample_row *first, size_t column)
+{
+    struct column c;
+    gather(&c, in, s, first, column);
+    return c.count > 0 && c.number_count == c.count;
+}
+
+const struct ps_span *ps_header_sign_of_heading(const struct ps_intake *in,
+                                                const struct ps_table_sample *s,
+                                                const struct ps_sample_row *row)
+{
+    const struct ps_span *sign = NULL;
+    for (size_t i = 0; i < row->count; i++) {
+        if (ps_word_is_number(row->cells[i]))
+            return NULL;
+        if (!sign && !ps_intake_is_missing(in, row->cells[i], false) &&
+            ps_header_column_is_numeric(in, s, row + 1, i))
+            sign = &row->cells[i];
+    }
+    return sign;
+}
+
+static bool is_among_keys(const struct ps_settings *settings, const char *name)
+{
+    for (size_t i = 0; i < settings->count; i++)
+        if (strcasecmp(settings->items[i].key, name) == 0)
+            return true;
+    return false;
+}
+
+static bool is_among(const struct ps_texts *names, const char *name)
+{
+    for (size_t i = 0; i < names->count; i++)
+        if (strcasecmp(names->items[i], name) == 0)
+            return true;
+    return false;
+}
+
+static bool is_named_by_options(const struct ps_intake *in, const char *name)
+{
+    const struct ps_import *o = in->import;
+    return (in->label && strcasecmp(in->label, name) == 0) ||
+           (o->target && strcasecmp(o->target, name) == 0) || is_among(&in->fields, name) ||
+           is_among(&in->drop, name) || is_among_keys(&o->rename, name) ||
+           is_among_keys(&o->type, name);
+}
+
+/* As user, item_id, itemId or Country Code. */
+static bool is_usual_name(struct ps_span name)
+{
+    static const char words[] =
+        "address answer brand category city class code color colour comment completion country "
+        "date description device email gender genre group hypothesis id ids input item items key "
+        "kind label language message name note output product prompt query question region "
+        "response review sentence sex source state status tag tags target text title type url "
+        "user value word";
+    size_t start = name.size;
+    while (start > 0 && isalpha(name.data[start - 1])) {
+        start--;
+        if (start > 0 && isupper(name.data[start]) && islower(name.data[start - 1]))
+            break;
+    }
+    if (start > 0 && name.data[start - 1] == ' ' && memchr(name.data, ' ', start - 1))
+        return false; /* a sentence */
+    return ps_word_is_one_of((struct ps_span){name.data + start, name.size - start}, words);
+}
+
+static bool looks_like_name(struct ps_span cell)
+{
+    return cell.size == 0 ||
+           (cell.size <= NAME_SIZE_MAX &&
+            (isalpha(cell.data[0]) || cell.data[0] >= 0x80 || strchr("_#", cell.data[0])));
+}
+
+enum trait {
+    HAS_DIGIT = 1 << 0,
+    HAS_PUNCTUATION = 1 << 1,
+    HAS_NON_ASCII = 1 << 2,
+    HAS_CAPITAL = 1 << 3,
+    HAS_SEVERAL_BYTES = 1 << 4,
+    IS_BOOLEAN = 1 << 5,
+    /* Weak traits, which a few records share by chance. */
+    HAS_SPACE = 1 << 6,
+    HAS_NO_LOWER_CASE = 1 << 7,
+    HAS_USUAL_SIZE = 1 << 8,
+    STRONG_TRAITS = HAS_SPACE - 1,
+};
+
+static unsigned traits_of(struct ps_span cell, size_t usual_size)
+{
+    unsigned traits = HAS_NO_LOWER_CASE;
+    for (size_t i = 0; i < cell.size; i++) {
+        uint8_t byte = cell.data[i];
+        traits |= isdigit(byte) ? HAS_DIGIT : 0;
+        traits |= ispunct(byte) && byte != '_' ? HAS_PUNCTUATION : 0;
+        traits |= byte >= 0x80 ? HAS_NON_ASCII : 0;
+        traits |= isupper(byte) ? HAS_CAPITAL : 0;
+        traits |= byte == ' ' ? HAS_SPACE : 0;
+        if (islower(byte))
+            traits &= ~(unsigned)HAS_NO_LOWER_CASE;
+    }
+    traits |= cell.size > 1 ? HAS_SEVERAL_BYTES : 0;
+    traits |= cell.size == usual_size ? HAS_USUAL_SIZE : 0;
+    return traits | (ps_id_to_boolean(cell, &(bool){0}) ? IS_BOOLEAN : 0);
+}
+
+/* Whether all of the column has a trait that the name lacks. */
+static bool differs_in_form(struct ps_span name, const struct column *c)
+{
+    unsigned shared = c->count < WEAK_ROWS_MIN ? STRONG_TRAITS : ~0U;
+    for (size_t i = 0; i < c->count; i++)
+        shared &= traits_of(c->cells[i], c->cells[0].size);
+    return shared & ~traits_of(name, c->cells[0].size);
+}
+
+/* The share of values that occur once estimates the chance of a new one, as Good and Turing found.
+ * The name is new. */
+static bool holds_categories(const struct column *c)
+{
+    size_t single_count = 0;
+    for (size_t i = 0; i < c->count; i++) {
+        size_t count = 0;
+        for (size_t k = 0; k < c->count && count < 2; k++)
+            count += strcmp(text_of(c->cells[i]), text_of(c->cells[k])) == 0;
+        single_count += count == 1;
+    }
+    return c->count >= WEAK_ROWS_MIN && single_count * NOVELTY_MAX <= c->count;
+}
+
+static bool has_sign_of_header(const struct ps_intake *in, const struct ps_table_sample *s,
+                               const struct ps_sample_row *row)
+{
+    bool are_names = true;
+    for (size_t i = 0; i < row->count; i++) {
+        if (is_named_by_options(in, text_of(row->cells[i])) || ps_word_is(row->cells[i], "label"))
+            return true;
+        are_names &= looks_like_name(row->cells[i]);
+    }
+    for (size_t i = 0; i < row->count; i++) {
+        struct ps_span name = row->cells[i];
+        struct column c;
+        gather(&c, in, s, row + 1, i);
+        if (ps_intake_is_missing(in, name, false))
+            continue;
+        if (c.number_count > 0 && 2 * c.number_count >= c.count)
+            return true;
+        if (are_names && (is_usual_name(name) ||
+                          (c.count > 0 && (differs_in_form(name, &c) || holds_categories(&c)))))
+            return true;
+    }
+    return false;
+}
+
+static size_t count_byte(struct ps_span cell, uint8_t byte)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < cell.size; i++)
+        count += cell.data[i] == byte && (i == 0 || cell.data[i - 1] != byte);
+    return count;
+}
+
+static bool has_number_between_spaces(struct ps_span cell)
+{
+    while (cell.size > 0)
+        if (ps_word_is_number(ps_word_next_item(&cell, " ")))
+            return true;
+    return false;
+}
+
+/* In what seems to be one column, a byte that divides all rows alike. 0 if there is none. */
+static uint8_t find_other_separator(const struct ps_table_sample *s,
+                                    const struct ps_sample_row *row)
+{
+    struct ps_span name = row->cells[0];
+    bool is_tried[UINT8_MAX + 1] = {0};
+    for (size_t i = 1; i < name.size; i++) {
+        uint8_t byte = name.data[i];
+        if (is_tried[byte] || byte >= 0x80 || isalnum(byte) || strchr("_-./()", byte))
+            continue;
+        is_tried[byte] = true;
+        size_t count = count_byte(name, byte), alike_count = 0, other_count = 0;
+        for (const struct ps_sample_row *later = row + 1; later < ps_table_sample_end(s); later++) {
+            if (later->fault || later->is_comment)
+                continue;
+            struct ps_span cell = later->cells[0];
+            /* Words with spaces between them are mostly one text. */
+            bool is_alike = byte == ' '
+                                ? count_byte(cell, byte) == count && has_number_between_spaces(cell)
+                                : count_byte(cell, byte) >= count;
+            alike_count += is_alike;
+            other_count += !is_alike;
+        }
+        if (alike_count > other_count)
+            return byte;
+    }
+    return 0;
+}
+
+static struct ps_span first_word(struct ps_span cell)
+{
+    return ps_word_next_item(&cell, " :");
+}
+
+/* Perhaps a label, a weight and a tag; then a bar before each namespace and its features. */
+static bool is_vowpal_wabbit(const struct ps_table_sample *s, const struct ps_sample_row *row,
+                             char separator)
+{
+    const struct ps_sample_row *next = row + 1 < ps_table_sample_end(s) ? row + 1 : row;
+    if (separator != '|' || row->count < 2 || next->count < 2 ||
+        !strpbrk(text_of(row->cells[1]), " :") || !strpbrk(text_of(next->cells[1]), " :"))
+        return false;
+    struct ps_span space = first_word(row->cells[1]), next_space = first_word(next->cells[1]);
+    bool shares_namespace = next != row && space.size == next_space.size &&
+                            memcmp(space.data, next_space.data, space.size) == 0;
+    return shares_namespace || row->cells[0].size + next->cells[0].size == 0 ||
+           ps_word_is_number(first_word(row->cells[0])) || ps_word_is(row->cells[0], "shared");
+}
+
+static int check_format(const struct ps_table_sample *s, const struct ps_sample_row *row,
+                        char separator, struct ps_error *err)
+{
+    const char *format = is_vowpal_wabbit(s, row, separator) ? "Vowpal Wabbit" : NULL;
+    if (strncmp(text_of(row->cells[0]), "__label__", strlen("__label__")) == 0)
+        format = "fastText";
+    if (!format)
+        return 0;
+    return ps_fail_usage(err,
+                         "line %ju looks like %s's text, which is not read; convert it to libsvm "
+                         "or JSON Lines, or name a table's --separator or its --columns",
+                         (uintmax_t)row->line, format);
+}
+
+static int fail_separator(uint64_t line, const char *separator, struct ps_error *err)
+{
+    if (*separator == ' ')
+        return ps_fail_usage(err,
+                             "line %ju seems to have spaces between its cells; use --separator "
+                             "space, or --separator comma for a table of one column",
+                             (uintmax_t)line);
+    return ps_fail_usage(err,
+                         "line %ju seems to have the separator `%s`; make tabs of it, as with sed, "
+                         "or use --separator comma for a table of one column",
+                         (uintmax_t)line, separator);
+}
+
+static int check_separator(const struct ps_table_sample *s, const struct ps_sample_row *row,
+                           struct ps_error *err)
+{
+    uint8_t byte = s->width == 1 ? find_other_separator(s, row) : 0;
+    if (!byte)
+        return 0;
+    char separator[3] = {(char)byte};
+    if (byte < ' ')
+        memcpy(separator, (char[]){'^', (char)(byte + '@')}, 2);
+    else if (strchr(text_of(row->cells[0]), byte)[1] == (char)byte)
+        separator[1] = (char)byte;
+    return fail_separator(row->line, separator, err);
+}
+
+int ps_header_check(const struct ps_intake *in, const struct ps_table_sample *s,
+                    const struct ps_sample_row *row, char separator, struct ps_error *err)
+{
+    const struct ps_import *o = in->import;
+    bool is_guessed = !o->separator && o->format != PS_IMPORT_TSV;
+    if (is_guessed &&
+        (check_format(s, row, separator, err) < 0 || check_separator(s, row, err) < 0))
+        return -1;
+    const struct ps_span *sign = ps_header_sign_of_data(s, row);
+    /* Under --like and after a first table, names that are not the known ones are refused later. */
+    bool is_known = o->like || in->header.count > 0 || row + 1 == ps_table_sample_end(s);
+    if (!sign && (is_known || has_sign_of_header(in, s, row)))
+        return 0;
+    if (is_guessed && strstr(text_of(row->cells[0]), "::"))
+        return fail_separator(row->line, "::", err);
+    if (sign)
+        ps_error_set(err, PS_ERROR_USAGE,
+                     "line %ju has `%s`, so it looks like data and not a header",
+                     (uintmax_t)row->line, ps_word_quote(*sign).text);
+    else
+        ps_error_set(err, PS_ERROR_USAGE,
+                     "line %ju looks like the rows below it, so it may be data and not a header",
+                     (uintmax_t)row->line);
+    ps_error_append(err,
+                    "; name the %zu columns with --columns, or give the header's line with "
+                    "--header-line%s",
+                    s->width, s->width == 1 ? ", or the --separator" : "");
+    return -1;
+}

@@ -1,0 +1,46 @@
+#include "import/readers/csv/stray_quotes.h"
+
+enum {
+    MANY_LINES = 8,         /* which seldom have the right number of separators by chance */
+    MANY_SINGLE_LINES = 32, /* in one column, where every line has, and only a blank one speaks */
+};
+
+/* For a line that has the table's width. */
+static bool looks_like_record(const struct ps_intake *in, const struct ps_table_layout *layout,
+                              const struct ps_row *row, struct ps_span line)
+{
+    bool has_misplaced_text = false;
+    for (size_t i = 0; i < row->width; i++) {
+        if (!layout->is_numeric[i] || ps_intake_is_missing(in, row->cells[i], false))
+            continue;
+        if (ps_word_is_number(row->cells[i]))
+            return true;
+        has_misplaced_text = true;
+    }
+    /* In prose a space or the line's end follows a comma. */
+    return !has_misplaced_text && row->cells[row->width - 1].size > 0 &&
+           !memmem(line.data, line.size, (char[]){row->dialect.separator, ' '}, 2);
+}
+
+int ps_line_breaks_hide_records(const struct ps_intake *in, const struct ps_table_layout *layout,
+                                struct ps_row *scratch, struct ps_span text, struct ps_error *err)
+{
+    size_t filled_count = 0, blank_count = 0, fitting_count = 0, record_count = 0;
+    for (struct ps_span rest = text; rest.size > 0;) {
+        if (ps_row_cut(scratch, rest, true, err) < 0)
+            return -1;
+        struct ps_span line = ps_get_bytes(&(struct ps_cursor){rest}, scratch->size);
+        rest = (struct ps_span){rest.data + line.size, rest.size - line.size};
+        blank_count += line.size == 1;
+        filled_count += line.size > 1;
+        if (line.size == 1 || !ps_row_fits(scratch))
+            continue;
+        fitting_count++;
+        record_count += looks_like_record(in, layout, scratch, line);
+    }
+    if (scratch->width == 1)
+        return filled_count >= MANY_SINGLE_LINES && blank_count == 0 &&
+               !ps_list_literal_may_be((struct ps_span){text.data + 1, text.size - 1});
+    return (record_count > 1 && 2 * record_count > filled_count) ||
+           (fitting_count >= MANY_LINES && 10 * fitting_count >= 9 * filled_count);
+}

@@ -1,0 +1,281 @@
+#include "import/readers/csv/tokenizer.h"
+
+#include "import/sink/record_sink.h"
+
+#include <stdlib.h>
+
+enum { STRIDE = 64 };
+
+const char PS_ROW_TOO_WIDE[] = "the row is over the limit of 65536 columns";
+
+/* A line feed is known to come. */
+static const uint8_t *find_cell_end(const uint8_t *at, uint8_t separator)
+{
+    uint8_t other = separator == ' ' ? '\t' : separator;
+    while (*at != separator && *at != other && *at != '\n')
+        at++;
+    return at;
+}
+
+/* A bit for each of STRIDE bytes that is the separator. Notes those that a trim may take. */
+static uint64_t find_separators(const uint8_t *bytes, uint8_t separator, uint8_t *has_blanks)
+{
+    uint8_t found[STRIDE], blanks = 0;
+    for (size_t i = 0; i < STRIDE; i++) {
+        found[i] = bytes[i] == separator;
+        blanks |= (bytes[i] == ' ') | (bytes[i] == 0xa0) | ((bytes[i] == '\t') & !found[i]);
+    }
+    *has_blanks |= blanks;
+    uint64_t bits = 0, word;
+    for (size_t i = 0; i < STRIDE; i += 8) {
+        memcpy(&word, found + i, 8);
+        bits |= (word * 0x0102040810204080U >> 56) << i; /* gathers each byte's low bit */
+    }
+    return bits;
+}
+
+/* The quick way, for a line without quotes. There is room for a cell for each byte, and one more.
+ */
+static void cut_plain(struct ps_row *row, struct ps_span line)
+{
+    struct ps_span *cell = row->cells;
+    uint8_t has_blanks = 0, last[STRIDE] = {0};
+    size_t start = 0;
+    for (size_t at = 0; at < line.size; at += STRIDE) {
+        const uint8_t *bytes = line.data + at;
+        if (line.size - at < STRIDE)
+            bytes = memcpy(last, bytes, line.size - at);
+        for (uint64_t bits = find_separators(bytes, (uint8_t)row->dialect.separator, &has_blanks);
+             bits; bits &= bits - 1) {
+            size_t end = at + (size_t)__builtin_ctzll(bits);
+            *cell++ = (struct ps_span){line.data + start, end - start};
+            start = end + 1;
+        }
+    }
+    *cell++ = (struct ps_span){line.data + start, line.size - start};
+    row->count = (size_t)(cell - row->cells);
+    row->size = line.size + 1;
+    for (size_t i = 0; has_blanks && i < row->count; i++)
+        row->cells[i] = ps_word_trim(row->cells[i]);
+}
+
+static const uint8_t *pass_blanks(const uint8_t *at, char separator)
+{
+    while (*at == ' ' || (*at == '\t' && separator != '\t'))
+        at++;
+    return at;
+}
+
+/* Whether the byte is the first of a pair that stands for the second. */
+static bool is_escape(const uint8_t *at, bool has_backslashes)
+{
+    return (at[0] == '"' && at[1] == '"') ||
+           (has_backslashes && at[0] == '\\' && (at[1] == '"' || at[1] == '\\'));
+}
+
+static struct ps_span unescape(struct ps_row *row, struct ps_span cell, size_t text_size)
+{
+    /* With room for the whole text, earlier cells never move. */
+    if (row->unquoted.size == 0 && ps_buffer_extend(&row->unquoted, text_size))
+        row->unquoted.size = 0;
+    uint8_t *out = ps_buffer_extend(&row->unquoted, cell.size);
+    size_t size = 0;
+    for (size_t i = 0; out && i < cell.size; i++) {
+        i += is_escape(cell.data + i, row->dialect.quotes == PS_QUOTES_BACKSLASH);
+        out[size++] = cell.data[i];
+    }
+    return (struct ps_span){out, size};
+}
+
+/* Both return NULL if there is none. The text ends with a line feed. */
+static const uint8_t *find_closing_quote(struct ps_row *row, const uint8_t *at, const uint8_t *end,
+                                         bool *has_escapes)
+{
+    for (; (at = memchr(at, '"', (size_t)(end - at))); at += 2) {
+        row->has_backslash_quote |= at[-1] == '\\';
+        if (at[1] != '"')
+            break;
+        *has_escapes = row->has_doubled_quote = true;
+    }
+    return at;
+}
+
+static const uint8_t *find_unescaped_quote(const uint8_t *at, const uint8_t *end, bool *has_escapes)
+{
+    for (; at < end - 1; at++) {
+        if (is_escape(at, true)) {
+            *has_escapes = true;
+            at++;
+        } else if (*at == '"') {
+            return at;
+        }
+    }
+    return NULL;
+}
+
+/* `at` is behind the opening quote. Returns what is behind the closing one, or NULL. */
+static const uint8_t *cut_quoted(struct ps_row *row, const uint8_t *at, struct ps_span text,
+                                 struct ps_span *cell)
+{
+    const uint8_t *end = text.data + text.size;
+    bool has_escapes = false;
+    const uint8_t *quote = row->dialect.quotes == PS_QUOTES_BACKSLASH
+                               ? find_unescaped_quote(at, end, &has_escapes)
+                               : find_closing_quote(row, at, end, &has_escapes);
+    if (!quote)
+        return NULL;
+    *cell = (struct ps_span){at, (size_t)(quote - at)};
+    bool has_doubled_backslash = false;
+    for (; at < quote; at++) {
+        row->line_count += *at == '\n';
+        has_doubled_backslash |= (at[0] == '\\') & (at[1] == '\\');
+    }
+    row->has_met_doubled_backslash |= has_doubled_backslash;
+    if (has_escapes)
+        *cell = unescape(row, *cell, text.size);
+    /* Quotes keep the spaces of a text, but do not make a text of a number. */
+    struct ps_span bare = ps_word_trim(*cell);
+    if (bare.size < cell->size && (bare.size == 0 || ps_word_is_number(bare)))
+        *cell = bare;
+    return quote + 1;
+}
+
+void ps_row_reject(struct ps_row *row, struct ps_span text, const char *fault)
+{
+    row->fault = fault;
+    row->line_count = 1;
+    row->size = (size_t)(find_cell_end(text.data, '\n') - text.data) + 1;
+}
+
+static int give_fault(struct ps_row *row, struct ps_span text, const char *fault)
+{
+    ps_row_reject(row, text, fault);
+    return 1;
+}
+
+static void start_row(struct ps_row *row)
+{
+    row->count = row->unquoted.size = 0;
+    row->line_count = 1;
+    row->fault = NULL;
+    row->has_doubled_quote = row->has_backslash_quote = false;
+}
+
+/* The text ends with a line feed. */
+static int cut_any(struct ps_row *row, struct ps_span text, bool is_last, struct ps_error *err)
+{
+    const uint8_t *at = text.data;
+    uint8_t separator = (uint8_t)row->dialect.separator;
+    start_row(row);
+    for (;; at++) {
+        if (row->count > PS_COLUMNS_MAX)
+            return give_fault(row, text, PS_ROW_TOO_WIDE);
+        if (row->count == row->capacity &&
+            ps_grow(&row->cells, &row->capacity, row->count + 1, sizeof *row->cells, err) < 0)
+            return -1;
+        struct ps_span *cell = &row->cells[row->count++];
+        const uint8_t *start = pass_blanks(at, row->dialect.separator);
+        if (*start != '"' || row->dialect.has_no_quotes) {
+            at = find_cell_end(start, separator);
+            *cell = ps_word_trim((struct ps_span){start, (size_t)(at - start)});
+        } else if (!(at = cut_quoted(row, start + 1, text, cell))) {
+            return is_last ? give_fault(row, text,
+                                        "a quote is never closed; --no-quotes takes quotes as text")
+                           : 0;
+        } else if (separator == ' '
+                       ? *at > ' '
+                       : *(at = pass_blanks(at, row->dialect.separator)) != separator &&
+                             *at != '\n') {
+            return give_fault(row, text,
+                              "text follows a closing quote; double the quotes within a cell, or "
+                              "use --no-quotes");
+        }
+        if (*at == '\n')
+            break;
+    }
+    row->size = (size_t)(at + 1 - text.data);
+    return ps_buffer_check(&row->unquoted, err) < 0 ? -1 : 1;
+}
+
+/* How well the last cut has gone: 0 if it found no row. */
+static int rate_cut(const struct ps_row *row, int found)
+{
+    if (found <= 0 || row->fault)
+        return 0;
+    return 1 + 2 * (row->count == row->width) + (row->line_count == 1);
+}
+
+/* A row with \" is cut in both ways, and the better one holds from then on. */
+static int cut_unsettled(struct ps_row *row, struct ps_span text, bool is_last,
+                         struct ps_error *err)
+{
+    static const char ambiguous[] =
+        "a backslash in the table may be text or an escape; say which with --quotes double or "
+        "--quotes backslash";
+    bool has_misread_backslash = row->has_met_doubled_backslash;
+    int found = cut_any(row, text, is_last, err), double_rating = rate_cut(row, found);
+    if (found == 0)
+        row->has_met_doubled_backslash = has_misread_backslash; /* the row will be cut again */
+    if (found < 0 || !row->has_backslash_quote) {
+        if (double_rating > 0 && row->has_doubled_quote)
+            row->dialect.quotes = PS_QUOTES_DOUBLE;
+        return found;
+    }
+    row->dialect.quotes = PS_QUOTES_BACKSLASH;
+    int other_found = cut_any(row, text, is_last, err),
+        backslash_rating = rate_cut(row, other_found);
+    if (other_found < 0 || (backslash_rating > double_rating && !has_misread_backslash))
+        return other_found;
+    row->dialect.quotes = double_rating > backslash_rating ? PS_QUOTES_DOUBLE : PS_QUOTES_AUTO;
+    if (backslash_rating > 0 && backslash_rating >= double_rating)
+        return give_fault(row, text, ambiguous);
+    found = double_rating == 0 && other_found == 0 ? 0 : cut_any(row, text, is_last, err);
+    row->has_met_doubled_backslash = has_misread_backslash;
+    return found;
+}
+
+int ps_row_cut(struct ps_row *row, struct ps_span text, bool is_last, struct ps_error *err)
+{
+    const uint8_t *end = text.size ? memchr(text.data, '\n', text.size) : NULL;
+    if (!end)
+        return 0;
+    struct ps_span line = {text.data, (size_t)(end - text.data)};
+    if (row->dialect.separator == ' ' || line.size >= PS_COLUMNS_MAX ||
+        (!row->dialect.has_no_quotes && memchr(line.data, '"', line.size))) {
+        end = memrchr(end, '\n', text.size - line.size);
+        text.size = (size_t)(end + 1 - text.data);
+        return (row->dialect.quotes ? cut_any : cut_unsettled)(row, text, is_last, err);
+    }
+    start_row(row);
+    if (ps_grow(&row->cells, &row->capacity, line.size + 1, sizeof *row->cells, err) < 0)
+        return -1;
+    cut_plain(row, line);
+    return 1;
+}
+
+size_t ps_row_filled_count(const struct ps_row *row)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < row->count; i++)
+        count += row->cells[i].size > 0;
+    return count;
+}
+
+size_t ps_row_used_count(const struct ps_row *row)
+{
+    size_t count = row->count;
+    while (count > 0 && row->cells[count - 1].size == 0)
+        count--;
+    return count;
+}
+
+bool ps_row_fits(const struct ps_row *row)
+{
+    return !row->fault && row->count >= row->width && ps_row_used_count(row) <= row->width;
+}
+
+void ps_row_free(struct ps_row *row)
+{
+    free(row->cells);
+    ps_buffer_free(&row->unquoted);
+}

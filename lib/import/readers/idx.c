@@ -1,0 +1,204 @@
+/* IDX is one big-endian array a file. An array of rank 1 holds the labels for one of higher rank;
+ * several of each are paired in order. */
+#include "import/detect/file_format.h"
+#include "import/source.h"
+
+#include <stdlib.h>
+
+enum { HEADER_SIZE_MAX = 4 + 4 * PS_RANK_MAX };
+
+struct array {
+    const struct ps_member *member;
+    enum ps_dtype dtype;
+    struct ps_shape shape; /* of a record */
+    uint64_t count;
+    size_t header_size;
+};
+
+static bool parse_dtype(uint8_t code, enum ps_dtype *dtype)
+{
+    static const uint8_t codes[PS_DTYPE_COUNT] = {
+        [PS_U8] = 0x08,  [PS_I8] = 0x09,  [PS_I16] = 0x0b,
+        [PS_I32] = 0x0c, [PS_F32] = 0x0d, [PS_F64] = 0x0e,
+    };
+    for (*dtype = 0; *dtype < PS_DTYPE_COUNT; ++*dtype)
+        if (code && codes[*dtype] == code)
+            return true;
+    return false;
+}
+
+static bool parse_header(struct ps_span head, struct array *array)
+{
+    uint8_t bytes[HEADER_SIZE_MAX] = {0};
+    if (head.size > 0)
+        memcpy(bytes, head.data, PS_MIN(head.size, sizeof bytes));
+    size_t rank = bytes[3];
+    if (bytes[0] || bytes[1] || !parse_dtype(bytes[2], &array->dtype) || rank < 1 ||
+        rank > PS_RANK_MAX)
+        return false;
+    array->header_size = 4 + 4 * rank;
+    array->count = __builtin_bswap32((uint32_t)ps_load_integer(bytes + 4, 4));
+    array->shape = (struct ps_shape){.rank = rank - 1};
+    for (size_t i = 1; i < rank; i++)
+        array->shape.sizes[i - 1] =
+            __builtin_bswap32((uint32_t)ps_load_integer(bytes + 4 + 4 * i, 4));
+    return true;
+}
+
+/* 0 if it is over the limit. */
+static size_t record_size(const struct array *array)
+{
+    size_t size = ps_shape_count(&array->shape) * ps_dtype_size(array->dtype);
+    return ps_shape_is_sound(&array->shape) && size <= PS_RECORD_SIZE_MAX - 4 ? size : 0;
+}
+
+static uint64_t file_size(const struct array *array)
+{
+    return array->header_size + array->count * record_size(array);
+}
+
+bool ps_idx_has_header(struct ps_span head)
+{
+    struct array array;
+    return parse_header(head, &array);
+}
+
+bool ps_idx_is_whole(struct ps_span head, uint64_t size)
+{
+    struct array array;
+    return parse_header(head, &array) && file_size(&array) == size;
+}
+
+static int open_array(struct array *array, const struct ps_member *member, struct ps_error *err)
+{
+    const char *name = member->file.name;
+    uint8_t start[HEADER_SIZE_MAX];
+    struct ps_span head = {start, PS_MIN(member->size, sizeof start)};
+    array->member = member;
+    if (ps_file_read_at(&member->file, start, head.size, 0, err) < 0)
+        return -1;
+    if (!parse_header(head, array))
+        return ps_fail(err, "%s does not start with an IDX header of rank 1 to %d", name,
+                       PS_RANK_MAX);
+    if (member->size < array->header_size)
+        return ps_fail(err, "%s is truncated within its header", name);
+    if (record_size(array) == 0)
+        return ps_fail(err, "%s declares records of %s, which is empty or over the limit of 64 MiB",
+                       name, ps_shape_text(&array->shape).text);
+    if (file_size(array) != member->size)
+        return ps_fail(err, "%s is %s: its header promises %ju bytes, and it has %ju", name,
+                       member->size < file_size(array) ? "truncated" : "damaged",
+                       (uintmax_t)file_size(array), (uintmax_t)member->size);
+    if (array->shape.rank == 0 && !ps_dtype_is_whole(array->dtype))
+        return ps_fail(err, "%s holds %s numbers, where labels must be whole", name,
+                       ps_dtype_name(array->dtype));
+    return 0;
+}
+
+/* Finds the next array of labels, or of inputs, from member *position on. Returns 1, 0 or -1. */
+static int next_array(const struct ps_source *source, size_t *position, bool wants_labels,
+                      struct array *array, struct ps_error *err)
+{
+    while (*position < source->members.count) {
+        const struct ps_member *member = &source->members.items[(*position)++];
+        if (member->kind != PS_IMPORT_IDX)
+            continue;
+        if (open_array(array, member, err) < 0)
+            return -1;
+        if ((array->shape.rank == 0) == wants_labels)
+            return 1;
+    }
+    return 0;
+}
+
+/* Reads records in the machine's byte order. */
+static int read_records(const struct array *array, uint64_t first, size_t count, uint8_t *out,
+                        struct ps_error *err)
+{
+    size_t size = count * record_size(array), width = ps_dtype_size(array->dtype);
+    if (ps_file_read_at(&array->member->file, out, size,
+                        array->header_size + first * record_size(array), err) < 0)
+        return -1;
+    for (size_t at = 0; width > 1 && at < size; at += width)
+        ps_store_integer(out + at,
+                         __builtin_bswap64(ps_load_integer(out + at, width)) >> (64 - 8 * width),
+                         width);
+    return 0;
+}
+
+static int read_pair(struct ps_intake *in, const struct array *inputs, const struct array *labels,
+                     uint8_t *record, struct ps_error *err)
+{
+    struct ps_shape shape = inputs->shape;
+    if (shape.rank == 2)
+        shape.sizes[shape.rank++] = 1; /* a grey image */
+    struct ps_column *column =
+        ps_intake_column(in, ps_text_span(shape.rank > 1 ? "image" : "features"), err);
+    struct ps_column *label_column =
+        column && labels ? ps_intake_column(in, ps_text_span("label"), err) : NULL;
+    if (!column || (labels && !label_column))
+        return -1;
+    if (labels)
+        label_column->has_positions = in->import->classes || ps_intake_setting(in, NULL, "labels");
+    for (uint64_t r = 0; r < inputs->count; r++) {
+        uint8_t label[4];
+        /* A survey looks at the shape alone. */
+        if (((r == 0 || !in->is_surveying) && read_records(inputs, r, 1, record, err) < 0) ||
+            (labels && read_records(labels, r, 1, label, err) < 0))
+            return -1;
+        in->place = (struct ps_place){(labels ? labels : inputs)->member->file.name, "record", r};
+        ps_intake_put(in, column,
+                      (struct ps_cell){
+                          PS_CELL_NUMBERS, inputs->dtype, {record, record_size(inputs)}, &shape});
+        if (labels)
+            ps_intake_put(
+                in, label_column,
+                (struct ps_cell){PS_CELL_NUMBERS, labels->dtype, {label, record_size(labels)}});
+        if (ps_intake_record(in, 0, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* labels is NULL if the inputs have none. */
+static int check_pair(const struct array *inputs, const struct array *labels,
+                      const struct array *first, bool has_labels, struct ps_error *err)
+{
+    const char *name = inputs->member->file.name;
+    if (has_labels && !labels)
+        return ps_fail(err, "%s has no file of labels, where the other images do", name);
+    if (labels && labels->count != inputs->count)
+        return ps_fail(err, "%s has %ju records, but %s has %ju labels", name,
+                       (uintmax_t)inputs->count, labels->member->file.name,
+                       (uintmax_t)labels->count);
+    if (inputs->dtype != first->dtype || !ps_shape_equal(&inputs->shape, &first->shape))
+        return ps_fail(err, "%s holds %s %s, unlike %s", name, ps_dtype_name(inputs->dtype),
+                       ps_shape_text(&inputs->shape).text, first->member->file.name);
+    return 0;
+}
+
+int ps_idx_read(struct ps_source *source, struct ps_error *err)
+{
+    struct array first = {0}, inputs, labels;
+    bool has_labels = false;
+    for (size_t input_position = 0, label_position = 0;;) {
+        int has_inputs = next_array(source, &input_position, false, &inputs, err);
+        int is_labelled =
+            has_inputs < 0 ? -1 : next_array(source, &label_position, true, &labels, err);
+        if (is_labelled < 0 || (!has_inputs && !is_labelled))
+            return is_labelled;
+        if (!has_inputs)
+            return ps_fail(err, "%s holds labels, but no file holds their images",
+                           labels.member->file.name);
+        first = first.member ? first : inputs;
+        has_labels |= is_labelled;
+        const struct array *paired = is_labelled ? &labels : NULL;
+        if (check_pair(&inputs, paired, &first, has_labels, err) < 0)
+            return -1;
+        uint8_t *record = ps_allocate(record_size(&inputs), 1, err);
+        int result = record ? read_pair(&source->intake, &inputs, paired, record, err) : -1;
+        free(record);
+        if (result < 0)
+            return -1;
+    }
+}

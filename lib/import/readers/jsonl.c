@@ -1,0 +1,204 @@
+/* JSON Lines: an object a line. The members of a nested object become columns named outer.inner. */
+#include "import/readers/json_numbers.h"
+#include "import/source.h"
+
+#include <jansson.h>
+#include <math.h>
+
+struct reader {
+    struct ps_intake *intake;
+    struct ps_arena arena; /* what one record's cells point to */
+    struct ps_buffer name, items, line;
+    struct ps_error *err;
+};
+
+/* The leaves of a value, or of arrays within arrays. */
+struct leaves {
+    size_t count, boolean_count, null_count;
+    bool has_strings, has_numerals, has_fractions, has_rounded;
+    struct ps_shape shape;
+    bool is_ragged, has_objects;
+};
+
+/* Of any leaf but a string. */
+static struct ps_number number_of(const json_t *leaf)
+{
+    if (json_is_integer(leaf) || json_is_boolean(leaf))
+        return ps_number_of_integer(json_is_true(leaf) ? 1 : json_integer_value(leaf));
+    double real = json_is_real(leaf) ? json_real_value(leaf) : NAN;
+    return ps_number_of_element(PS_F64, (const uint8_t *)&real, 0);
+}
+
+static struct ps_span span_of(const json_t *string)
+{
+    return (struct ps_span){(const uint8_t *)json_string_value(string), json_string_length(string)};
+}
+
+static void count_leaf(struct leaves *l, const json_t *leaf)
+{
+    l->count++;
+    l->has_objects |= json_is_object(leaf);
+    l->boolean_count += json_is_boolean(leaf);
+    l->null_count += json_is_null(leaf);
+    if (json_is_string(leaf)) {
+        struct ps_span text = span_of(leaf);
+        bool is_numeral = ps_json_numbers_unwrap(&text);
+        l->has_numerals |= is_numeral;
+        l->has_strings |= !is_numeral;
+    } else if (json_is_number(leaf)) {
+        struct ps_number number = number_of(leaf);
+        l->has_fractions |= !number.is_exact;
+        l->has_rounded |= number.is_rounded;
+    }
+}
+
+static void count_leaves(struct leaves *l, const json_t *value, size_t depth)
+{
+    if (!json_is_array(value)) {
+        l->is_ragged |= depth != l->shape.rank;
+        count_leaf(l, value);
+        return;
+    }
+    if (depth == l->shape.rank && depth < PS_RANK_MAX && l->count == 0)
+        l->shape.sizes[l->shape.rank++] = json_array_size(value);
+    l->is_ragged |= depth >= l->shape.rank || l->shape.sizes[depth] != json_array_size(value);
+    for (size_t i = 0; !l->is_ragged && i < json_array_size(value); i++)
+        count_leaves(l, json_array_get(value, i), depth + 1);
+}
+
+static void put_spelled(struct ps_buffer *out, const json_t *leaf)
+{
+    if (json_is_string(leaf)) {
+        struct ps_span text = span_of(leaf);
+        ps_json_numbers_unwrap(&text);
+        ps_put_span(out, text);
+    } else if (json_is_boolean(leaf)) {
+        ps_put_text(out, json_is_true(leaf) ? "true" : "false");
+    } else {
+        struct ps_number number = number_of(leaf);
+        ps_put_text(out, json_is_null(leaf) ? "" : ps_number_text(&number).text);
+    }
+}
+
+static void put_leaves(struct ps_buffer *out, const json_t *value, const struct ps_cell *cell)
+{
+    if (json_is_array(value))
+        for (size_t i = 0; i < json_array_size(value); i++)
+            put_leaves(out, json_array_get(value, i), cell);
+    else if (cell->kind != PS_CELL_NUMBERS)
+        put_spelled(out, value);
+    else if (cell->dtype == PS_I64)
+        ps_put_u64(out, (uint64_t)(json_is_null(value) ? PS_MISSING_I64 : number_of(value).whole));
+    else
+        ps_put_f64(out, number_of(value).real);
+}
+
+/* JSON has one kind of number, so 7.0 is the integer 7. */
+static struct ps_cell cell_for(const struct leaves *l)
+{
+    if (l->has_strings)
+        return (struct ps_cell){.kind = PS_CELL_STRINGS};
+    if (l->has_numerals || (l->has_fractions && l->has_rounded))
+        return (struct ps_cell){.kind = PS_CELL_NUMERALS};
+    return (struct ps_cell){.kind = PS_CELL_NUMBERS,
+                            .dtype = l->has_fractions ? PS_F64 : PS_I64,
+                            .is_boolean = l->boolean_count > 0 &&
+                                          l->boolean_count + l->null_count == l->count};
+}
+
+static int cell_of(struct reader *r, const json_t *value, struct ps_cell *cell)
+{
+    struct leaves l = {0};
+    if (json_is_null(value))
+        return 0;
+    if (json_is_string(value)) {
+        cell->bytes = span_of(value);
+        cell->kind = ps_json_numbers_unwrap(&cell->bytes) ? PS_CELL_WORD : PS_CELL_STRING;
+        return 0;
+    }
+    if (json_is_array(value) && json_array_size(value) == 0) {
+        *cell = (struct ps_cell){.kind = PS_CELL_STRINGS, .bytes = ps_text_span("")};
+        return 0;
+    }
+    count_leaves(&l, value, 0);
+    if (l.has_objects || l.is_ragged || (l.has_strings && l.shape.rank > 1))
+        return ps_fail(r->err,
+                       "an array must hold texts and numbers, or only numbers in rows of one "
+                       "length; --drop leaves it out");
+    *cell = cell_for(&l);
+    r->items.size = 0;
+    put_leaves(&r->items, value, cell);
+    if (ps_buffer_check(&r->items, r->err) < 0 ||
+        (l.shape.rank > 0 &&
+         !(cell->shape = ps_arena_copy(&r->arena, &l.shape, sizeof l.shape, r->err))))
+        return -1;
+    cell->bytes = (struct ps_span){ps_arena_copy(&r->arena, r->items.data, r->items.size, r->err),
+                                   r->items.size};
+    return cell->bytes.data ? 0 : -1;
+}
+
+static int put_members(struct reader *r, json_t *object)
+{
+    size_t prefix_size = r->name.size;
+    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
+        json_t *value = json_object_iter_value(at);
+        struct ps_span key = ps_word_trim(ps_text_span(json_object_iter_key(at)));
+        r->name.size = prefix_size;
+        ps_put_bytes(&r->name, key.data, key.size);
+        if (json_is_object(value)) {
+            ps_put_u8(&r->name, '.');
+            if (put_members(r, value) < 0)
+                return -1;
+            continue;
+        }
+        struct ps_cell cell = {0};
+        struct ps_column *column = ps_intake_column(r->intake, ps_buffer_span(&r->name), r->err);
+        if (!column || ps_buffer_check(&r->name, r->err) < 0)
+            return -1;
+        if (!column->is_unwanted && cell_of(r, value, &cell) < 0)
+            return ps_fail_within(r->err, "`%s`", column->source);
+        ps_intake_put(r->intake, column, cell);
+    }
+    return 0;
+}
+
+static int take_line(struct reader *r, struct ps_span line)
+{
+    json_error_t failure;
+    bool has_wrapped = ps_json_numbers_protect(&line, &r->line);
+    if (ps_buffer_check(&r->line, r->err) < 0)
+        return -1;
+    json_t *value =
+        json_loadb((const char *)line.data, line.size,
+                   JSON_REJECT_DUPLICATES | (has_wrapped ? JSON_ALLOW_NUL : 0), &failure);
+    int result;
+    r->name.size = 0;
+    if (json_is_object(value))
+        result = put_members(r, value);
+    else if (PS_STARTS_WITH(line, "[") || line.size == 1)
+        result = ps_fail(r->err, "expected a whole object on each line; `jq -c '.[]'` makes those "
+                                 "of an array, and `jq -c .` of indented objects");
+    else
+        result =
+            ps_fail(r->err, "it is no JSON object: %s, at column %d", failure.text, failure.column);
+    result = ps_intake_record(r->intake, result, r->err);
+    json_decref(value);
+    ps_arena_free(&r->arena);
+    return result;
+}
+
+int ps_jsonl_read(struct ps_source *source, struct ps_lines *lines, struct ps_error *err)
+{
+    struct reader r = {&source->intake, .err = err};
+    r.intake->has_open_columns = true;
+    int found;
+    for (struct ps_span line; (found = ps_lines_next(lines, &line, err)) > 0;) {
+        r.intake->place = (struct ps_place){lines->text.name, "line", lines->number};
+        if ((found = take_line(&r, line)) < 0)
+            break;
+    }
+    ps_buffer_free(&r.name);
+    ps_buffer_free(&r.items);
+    ps_buffer_free(&r.line);
+    return found;
+}

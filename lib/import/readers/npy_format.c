@@ -1,0 +1,170 @@
+#include "import/readers/npy_format.h"
+
+#include "convert/array.h"
+#include "import/input/stream.h"
+#include "schema/schema.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <utf8proc.h>
+
+/* The header is a Python dictionary. Returns what follows the key, or "". */
+static const char *value_of(const char *header, const char *key)
+{
+    const char *at = strstr(header, key);
+    return at ? at + strlen(key) + strspn(at + strlen(key), "'\": ") : "";
+}
+
+static bool parse_type(struct ps_npy *npy, const char *text)
+{
+    static const struct {
+        char kind;
+        size_t width;
+        enum ps_dtype dtype;
+    } types[] = {{'b', 1, PS_I8},  {'u', 1, PS_U8},  {'u', 2, PS_I32}, {'u', 4, PS_I64},
+                 {'u', 8, PS_I64}, {'i', 1, PS_I8},  {'i', 2, PS_I16}, {'i', 4, PS_I32},
+                 {'i', 8, PS_I64}, {'f', 2, PS_F32}, {'f', 4, PS_F32}, {'f', 8, PS_F64}};
+    if (!*text || !strchr("<>|=", *text) || !text[1])
+        return false;
+    npy->is_big_endian = *text == '>';
+    npy->kind = text[1];
+    npy->width = strtoul(text + 2, NULL, 10);
+    npy->is_text = npy->kind == 'U' || npy->kind == 'S';
+    for (size_t i = 0; i < PS_COUNT_OF(types); i++) {
+        if (types[i].kind == npy->kind && types[i].width == npy->width) {
+            npy->dtype = types[i].dtype;
+            return true;
+        }
+    }
+    bool is_sound = npy->is_text && npy->width - 1 < PS_RECORD_SIZE_MAX / 4;
+    npy->width *= npy->kind == 'U' ? 4 : 1;
+    return is_sound;
+}
+
+static bool parse_shape(struct ps_shape *shape, const char *text)
+{
+    if (*text++ != '(')
+        return false;
+    while (*text >= '0' && *text <= '9' && shape->rank < PS_RANK_MAX) {
+        char *end;
+        shape->sizes[shape->rank++] = strtoull(text, &end, 10);
+        text = end + strspn(end, "L, ");
+    }
+    return *text == ')';
+}
+
+int ps_npy_parse(struct ps_npy *npy, struct ps_span head, uint64_t size, struct ps_error *err)
+{
+    struct ps_cursor cursor = {head};
+    ps_get_bytes(&cursor, 6);
+    uint8_t version = ps_get_u8(&cursor);
+    ps_get_u8(&cursor);
+    struct ps_span digits = ps_get_bytes(&cursor, version == 1 ? 2 : 4);
+    struct ps_span text = ps_get_bytes(&cursor, ps_load_integer(digits.data, digits.size));
+    char header[PS_NPY_HEAD_SIZE] = "";
+    *npy = (struct ps_npy){head.size - cursor.rest.size};
+    if (!PS_STARTS_WITH(head, "\x93NUMPY") || cursor.failed || version - 1U > 2 ||
+        text.size >= sizeof header)
+        return ps_fail(err, "it does not start with a whole .npy header of version 1 to 3, within "
+                            "the limit of 16 KiB");
+    memcpy(header, text.data, text.size);
+    const char *type = value_of(header, "descr");
+    if (!parse_type(npy, type))
+        return ps_fail(
+            err,
+            "its type %.*s is not a plain number or text; objects, which are pickled, and "
+            "structured arrays are not read",
+            (int)PS_MIN(strcspn(type, "'\""), 20), type);
+    if (!parse_shape(&npy->shape, value_of(header, "shape")))
+        return ps_fail(err, "its shape is damaged, or over the limit of %d axes", PS_RANK_MAX);
+    npy->is_by_columns = *value_of(header, "fortran_order") == 'T' && npy->shape.rank > 1;
+    uint64_t promised = npy->width;
+    for (size_t i = 0; i < npy->shape.rank; i++)
+        if (__builtin_mul_overflow(promised, npy->shape.sizes[i], &promised) || promised >> 62)
+            return ps_fail(err, "its shape %s is over the limit of 2^62 bytes",
+                           ps_shape_text(&npy->shape).text);
+    if (npy->header_size + promised != size)
+        return ps_fail(
+            err, "it is truncated or damaged: its shape %s promises %ju bytes, and it has %ju",
+            ps_shape_text(&npy->shape).text, (uintmax_t)(npy->header_size + promised),
+            (uintmax_t)size);
+    return 0;
+}
+
+static uint64_t load(const struct ps_npy *npy, const uint8_t *in, size_t width)
+{
+    uint64_t bits = ps_load_integer(in, width);
+    return npy->is_big_endian ? __builtin_bswap64(bits) >> (64 - 8 * width) : bits;
+}
+
+static uint32_t widen_half(uint64_t bits)
+{
+    uint32_t wide;
+    memcpy(&wide, &(float){ps_half_widen(bits)}, sizeof wide);
+    return wide;
+}
+
+static bool exceeds_i64(const struct ps_npy *npy, const uint8_t *in, size_t count)
+{
+    for (size_t i = 0; npy->kind == 'u' && npy->width == 8 && i < count; i++)
+        if (load(npy, in + i * npy->width, npy->width) > INT64_MAX)
+            return true;
+    return false;
+}
+
+static void put_numerals(const struct ps_npy *npy, struct ps_buffer *out, const uint8_t *in,
+                         size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        char numeral[24];
+        snprintf(numeral, sizeof numeral, "%" PRIu64, load(npy, in + i * npy->width, npy->width));
+        ps_put_text(out, numeral);
+    }
+}
+
+static void put_numbers(const struct ps_npy *npy, struct ps_buffer *out, const uint8_t *in,
+                        size_t count)
+{
+    size_t width = ps_dtype_size(npy->dtype);
+    if (width == npy->width && !npy->is_big_endian) {
+        ps_put_bytes(out, in, count * width);
+        return;
+    }
+    uint8_t *values = ps_buffer_extend(out, count * width);
+    for (size_t i = 0; values && i < count; i++) {
+        uint64_t bits = load(npy, in + i * npy->width, npy->width);
+        ps_store_integer(values + i * width,
+                         npy->kind == 'f' && npy->width == 2 ? widen_half(bits) : bits, width);
+    }
+}
+
+int ps_npy_convert(const struct ps_npy *npy, const uint8_t *in, const struct ps_shape *shape,
+                   struct ps_buffer *room, struct ps_cell *cell, struct ps_error *err)
+{
+    size_t count = ps_shape_count(shape);
+    bool is_spelled = exceeds_i64(npy, in, count);
+    room->size = 0;
+    (is_spelled ? put_numerals : put_numbers)(npy, room, in, count);
+    *cell = (struct ps_cell){.kind = is_spelled ? PS_CELL_NUMERALS : PS_CELL_NUMBERS,
+                             .dtype = npy->dtype,
+                             .bytes = ps_buffer_span(room),
+                             .shape = shape,
+                             .is_boolean = npy->kind == 'b'};
+    return ps_buffer_check(room, err);
+}
+
+void ps_npy_put_text(const struct ps_npy *npy, struct ps_buffer *out, const uint8_t *in)
+{
+    size_t unit = npy->kind == 'U' ? 4 : 1, size = npy->width;
+    while (size > 0 && load(npy, in + size - unit, unit) == 0)
+        size -= unit;
+    ps_put_bytes(out, in, unit == 1 ? size : 0);
+    for (size_t at = 0; unit > 1 && at < size; at += unit) {
+        uint8_t bytes[4];
+        int32_t code = (int32_t)load(npy, in + at, unit);
+        ps_put_bytes(
+            out, bytes,
+            (size_t)utf8proc_encode_char(utf8proc_codepoint_valid(code) ? code : 0xfffd, bytes));
+    }
+}

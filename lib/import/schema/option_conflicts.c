@@ -1,0 +1,131 @@
+#include "import/schema/option_conflicts.h"
+
+#include <strings.h>
+
+/* The size of OLD in OLD=NEW. Either side may hold an equals sign itself, as <=50K does. */
+static size_t old_label_size(const char *rule)
+{
+    for (size_t at = strlen(rule); at-- > 1;)
+        if (rule[at] == '=' && !strchr("<>!=", rule[at - 1]))
+            return at;
+    const char *last = strrchr(rule, '=');
+    return last ? (size_t)(last - rule) : strlen(rule);
+}
+
+static int check_label_map(const struct ps_texts *rules, struct ps_error *err)
+{
+    for (size_t i = 0; i < rules->count; i++) {
+        const char *rule = rules->items[i];
+        size_t size = old_label_size(rule);
+        for (size_t k = 0; k < i; k++) {
+            const char *other = rules->items[k];
+            if (strncmp(other, rule, size + 1) == 0 && old_label_size(other) == size &&
+                strcmp(other, rule) != 0)
+                return ps_fail_usage(err, "--map-label: %.*s is given twice, as `%s` and as `%s`",
+                                     (int)size, rule, other + size + 1, rule + size + 1);
+        }
+    }
+    return 0;
+}
+
+/* Under --like a field would take the first such column, and pass over the other. */
+static int check_new_names(const struct ps_settings *renames, struct ps_error *err)
+{
+    for (const struct ps_setting *b = renames->items; b < renames->items + renames->count; b++)
+        for (const struct ps_setting *a = renames->items; a < b; a++)
+            if (strcasecmp(a->value, b->value) == 0 && strcasecmp(a->key, b->key) != 0)
+                return ps_fail_usage(err, "--rename gives both `%s` and `%s` the name `%s`", a->key,
+                                     b->key, b->value);
+    return 0;
+}
+
+int ps_conflicts_check_options(const struct ps_import *import, struct ps_error *err)
+{
+    if (check_label_map(&import->map_label, err) < 0)
+        return -1;
+    return import->like && import->rename.count ? check_new_names(&import->rename, err) : 0;
+}
+
+/* By its name, and not by a pattern. */
+static bool is_named(const struct ps_column *column, const char *name)
+{
+    return name && (strcasecmp(column->name, name) == 0 || strcasecmp(column->source, name) == 0);
+}
+
+static bool is_named_among(const struct ps_column *column, const struct ps_texts *names)
+{
+    for (size_t i = 0; i < names->count; i++)
+        if (is_named(column, names->items[i]))
+            return true;
+    return false;
+}
+
+static int fail_with_both(const struct ps_column *column, const char *first, const char *second,
+                          struct ps_error *err)
+{
+    return ps_fail_usage(err, "the column `%s` is given to both --%s and --%s", column->source,
+                         first, second);
+}
+
+static int check_roles(const struct ps_intake *in, const struct ps_column *column,
+                       struct ps_error *err)
+{
+    const char *label = in->label, *target = in->import->target;
+    if (label && target && ps_column_matches(column, label) && ps_column_matches(column, target))
+        return fail_with_both(column, "label", "target", err);
+    if (column->is_unwanted && is_named(column, label))
+        return fail_with_both(column, "label", "drop", err);
+    if (column->is_unwanted && is_named(column, target))
+        return fail_with_both(column, "target", "drop", err);
+    if (column->is_unwanted && is_named_among(column, &in->fields))
+        return fail_with_both(column, "fields", "drop", err);
+    return 0;
+}
+
+static int check_joins(const struct ps_intake *in, const struct ps_column *column,
+                       struct ps_error *err)
+{
+    const struct ps_settings *joins = &in->import->join;
+    const char *joined_name = NULL;
+    for (size_t i = 0; i < joins->count; i++) {
+        const struct ps_setting *join = &joins->items[i];
+        if (is_named(column, join->value) && column->is_unwanted)
+            return fail_with_both(column, "join", "drop", err);
+        if (is_named(column, join->value) && column->role == PS_FIELD_LABEL)
+            return fail_with_both(column, "join", "label", err);
+        if (column->is_unwanted || column->role != PS_FIELD_FEATURE ||
+            !ps_column_matches(column, join->value))
+            continue;
+        if (joined_name && strcmp(joined_name, join->key) != 0)
+            return ps_fail_usage(err, "--join puts the column `%s` into both `%s` and `%s`",
+                                 column->source, joined_name, join->key);
+        joined_name = join->key;
+    }
+    return 0;
+}
+
+/* A renamed column answers to both its names. */
+static int check_types(const struct ps_intake *in, const struct ps_column *column,
+                       struct ps_error *err)
+{
+    const char *old_type = ps_settings_find(&in->import->type, column->source);
+    const char *new_type = ps_settings_find(&in->import->type, column->name);
+    if (!old_type || !new_type || strcmp(old_type, new_type) == 0)
+        return 0;
+    for (size_t i = 0; i < in->column_count; i++)
+        if (strcmp(in->columns[i]->name, column->source) == 0)
+            return 0; /* another column has taken over the old name */
+    return ps_fail_usage(err, "--type: `%s`, which is renamed `%s`, is given as `%s` and as `%s`",
+                         column->source, column->name, old_type, new_type);
+}
+
+int ps_conflicts_check_columns(const struct ps_intake *in, struct ps_error *err)
+{
+    for (size_t i = 0; i < in->column_count; i++) {
+        const struct ps_column *column = in->columns[i];
+        if (check_roles(in, column, err) < 0 || check_joins(in, column, err) < 0 ||
+            check_types(in, column, err) < 0)
+            return -1;
+    }
+    return 0;
+}
