@@ -60,7 +60,8 @@ static void drop(struct ps_coordinator_client *t, double now_ms, const struct ps
 void ps_coordinator_client_leave(struct ps_coordinator_client *t, double now_ms,
                                  const struct ps_error *cause)
 {
-    ps_coordinator_client_send(t, (struct ps_message){PS_LEAVE, .text = ps_text_span(cause->text)});
+    ps_coordinator_client_send(
+        t, (struct ps_message){PS_MSG_LEAVE, .leave.reason = ps_text_span(cause->text)});
     if (t->state != PS_COORDINATOR_CLIENT_UP || cause->kind != PS_ERROR_PASSING) {
         drop(t, now_ms, cause);
         return;
@@ -89,7 +90,7 @@ static void ping(struct ps_coordinator_client *t, double now_ms)
         ps_store_integer(body + i * sizeof *vitals, vitals[i], sizeof *vitals);
     t->pinged_at_ms = now_ms;
     ps_coordinator_client_send(
-        t, (struct ps_message){PS_PING, .body = {body, t->measure ? sizeof body : 0}});
+        t, (struct ps_message){PS_MSG_PING, .body = {body, t->measure ? sizeof body : 0}});
 }
 
 static enum ps_coordinator_client_event tick_while_up(struct ps_coordinator_client *t,
@@ -129,16 +130,17 @@ static enum ps_coordinator_client_event tick(struct ps_coordinator_client *t, do
 static enum ps_coordinator_client_event hear(struct ps_coordinator_client *t,
                                              const struct ps_message *message)
 {
-    if (message->type == PS_PONG) {
+    if (message->type == PS_MSG_PONG) {
         t->lost_at_ms = t->is_failing ? t->lost_at_ms : NAN;
         return PS_COORDINATOR_CLIENT_QUIET;
     }
-    if (message->type != PS_END)
+    if (message->type != PS_MSG_END)
         return t->state == PS_COORDINATOR_CLIENT_UP ? PS_COORDINATOR_CLIENT_MESSAGE
                                                     : PS_COORDINATOR_CLIENT_QUIET;
-    t->ending.kind = message->code == PS_END_DONE ? PS_JOB_DONE : PS_JOB_FAILED;
-    t->ending.error.kind = message->code == PS_END_GAVE_UP ? PS_ERROR_TIMEOUT : PS_ERROR_FAILED;
-    ps_text_scrub(t->ending.error.text, sizeof t->ending.error.text, message->text);
+    t->ending.kind = message->end.outcome == PS_END_DONE ? PS_JOB_DONE : PS_JOB_FAILED;
+    t->ending.error.kind =
+        message->end.outcome == PS_END_GAVE_UP ? PS_ERROR_TIMEOUT : PS_ERROR_FAILED;
+    ps_text_scrub(t->ending.error.text, sizeof t->ending.error.text, message->end.reason);
     ps_error_prefix(&t->ending.error, "the job failed");
     return PS_COORDINATOR_CLIENT_QUIET;
 }
@@ -160,19 +162,20 @@ enum ps_coordinator_client_event ps_coordinator_client_step(struct ps_coordinato
     }
     t->heard_at_ms = input->now_ms;
     if (input->kind == PS_INPUT_MESSAGE) {
-        if (input->message.type != PS_REFUSE)
+        if (input->message.type != PS_MSG_REFUSE)
             return hear(t, &input->message);
         struct ps_error cause = {PS_ERROR_FAILED};
-        ps_text_scrub(cause.text, sizeof cause.text, input->message.text);
+        ps_text_scrub(cause.text, sizeof cause.text, input->message.refuse.reason);
         return lose(t, input->now_ms, cause);
     }
     t->state = PS_COORDINATOR_CLIENT_UP;
     t->pinged_at_ms = input->now_ms;
+    struct ps_msg_join join = {.role = t->config.role,
+                               .has_bf16 = t->config.has_bf16,
+                               .wants_final_pull = t->config.wants_last,
+                               .name = ps_text_span(t->config.name)};
     ps_coordinator_client_send(
-        t, (struct ps_message){PS_JOIN, .code = t->config.role,
-                               .precision = t->config.has_bf16 ? PS_BF16 : PS_FP32,
-                               .wanted = t->config.wants_last, .text = ps_text_span(t->config.name),
-                               .body = ps_text_span(t->config.detail)});
+        t, (struct ps_message){PS_MSG_JOIN, .join = join, .body = ps_text_span(t->config.detail)});
     return PS_COORDINATOR_CLIENT_QUIET;
 }
 
@@ -182,5 +185,5 @@ void ps_coordinator_client_retire(struct ps_coordinator_client *t, int signal_nu
         t->ending.kind == PS_RUNNING)
         t->ending = (struct ps_ending){PS_ROLE_STOPPED, signal_number};
     t->stop_signal = signal_number;
-    ps_coordinator_client_send(t, (struct ps_message){PS_RETIRE});
+    ps_coordinator_client_send(t, (struct ps_message){PS_MSG_RETIRE});
 }

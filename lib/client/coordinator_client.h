@@ -11,7 +11,7 @@
 struct ps_coordinator_client_config {
     const char *address; /* of server 0 */
     enum ps_role role;
-    const char *name, *detail; /* the text and the body of PS_JOIN */
+    const char *name, *detail; /* the text and the body of PS_MSG_JOIN */
     double wait_ms;
     const struct ps_log *log;
     bool has_bf16;

@@ -6,6 +6,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#define EVERYTHING ((struct ps_slice){0, SIZE_MAX})
+
 int ps_kv_client_open(struct ps_kv_client *t, const struct ps_port *port,
                       const struct ps_cluster *cluster, const char *first_address,
                       size_t float_count, double patience_ms, struct ps_error *err)
@@ -82,18 +84,27 @@ static bool push_piece(struct ps_kv_client *t, struct ps_server_connection *leg)
     if (leg->ack_count >= PS_IN_FLIGHT_MAX ||
         (is_end ? leg >= t->legs + t->ending_count : count == 0 || first < t->offered))
         return false;
-    struct ps_message message = t->push.request;
-    message.offset = leg->unsent.end = first;
-    message.body = ps_floats_pack(t->from + (count ? first - t->push.first : 0), count,
-                                  message.precision, t->narrowed);
+    struct ps_message message = t->push.piece;
+    leg->unsent.end = first;
     leg->ack_count++;
+    const float *values = t->push.from + (count ? first - t->push.first : 0);
+    if (message.type == PS_MSG_LOAD) {
+        message.load.offset = first;
+        message.body = ps_floats_pack(values, count, PS_FP32, NULL);
+    } else {
+        message.push.offset = first;
+        message.body = ps_floats_pack(values, count, message.push.precision, t->narrowed);
+    }
     if (is_end) {
+        struct ps_msg_push_end end = {.push = message.push,
+                                      .pulled_version = t->push.pulled_version,
+                                      .push_rows_count = leg->pushed_parcel_count,
+                                      .staleness = t->staleness,
+                                      .pull_count = take_unasked(leg),
+                                      .look_ahead = t->pull.request.look_ahead};
         leg->owes_end = false;
-        message.type = PS_PUSH_END;
-        message.plane = leg->pushed_parcel_count;
-        message.count = t->staleness;
-        message.wanted = take_unasked(leg);
-        message.scale = t->pull.request.scale;
+        message.type = PS_MSG_PUSH_END;
+        message.push_end = end;
     }
     ps_port_send(t->port, leg->peer, message);
     return true;
@@ -106,9 +117,9 @@ static void ask(struct ps_kv_client *t, struct ps_server_connection *leg)
     while (push_piece(t, leg))
         continue;
     while (may_pull(t, leg)) {
-        struct ps_message message = t->pull.request;
-        message.offset = leg->unasked.first;
-        message.count = take_unasked(leg);
+        struct ps_message message = {PS_MSG_PULL, t->generation, .pull = t->pull.request};
+        message.pull.offset = leg->unasked.first;
+        message.pull.count = take_unasked(leg);
         message.is_followed = may_pull(t, leg);
         ps_port_send(t->port, leg->peer, message);
     }
@@ -127,12 +138,13 @@ static struct ps_slice part_of(const struct ps_server_connection *leg, struct ps
     return (struct ps_slice){first, PS_MAX(first, PS_MIN(range.end, leg->share.end))};
 }
 
-static void plan_pull(struct ps_kv_client *t, struct ps_message request, struct ps_slice range,
+static void plan_pull(struct ps_kv_client *t, struct ps_msg_pull request, struct ps_slice range,
                       float *into)
 {
-    request.generation = t->generation;
-    t->pull = (struct ps_direction){request, range.first};
-    t->into = into;
+    t->pull.request = request;
+    t->pull.into = into;
+    t->pull.first = range.first;
+    t->pull.is_refused = false;
     t->version = UINT64_MAX;
     for (struct ps_server_connection *leg = t->legs; leg < t->legs + t->leg_count; leg++) {
         leg->unasked = part_of(leg, range);
@@ -141,7 +153,7 @@ static void plan_pull(struct ps_kv_client *t, struct ps_message request, struct 
     }
 }
 
-void ps_kv_client_pull(struct ps_kv_client *t, struct ps_message request, struct ps_slice range,
+void ps_kv_client_pull(struct ps_kv_client *t, struct ps_msg_pull request, struct ps_slice range,
                        float *into)
 {
     t->heard_at_ms = NAN;
@@ -150,22 +162,37 @@ void ps_kv_client_pull(struct ps_kv_client *t, struct ps_message request, struct
     ask_all(t);
 }
 
-void ps_kv_client_push(struct ps_kv_client *t, struct ps_message request, struct ps_slice range,
+static void begin_push(struct ps_kv_client *t, struct ps_message piece, struct ps_slice range,
                        const float *from)
 {
     t->heard_at_ms = NAN;
-    request.generation = t->generation;
-    t->pull = (struct ps_direction){0};
-    t->push = (struct ps_direction){request, range.first};
-    t->from = from;
-    t->offered = request.type == PS_LOAD ? 0 : SIZE_MAX;
+    t->pull.is_refused = t->push.is_refused = false;
+    t->push.piece = piece;
+    t->push.from = from;
+    t->push.first = range.first;
+    t->offered = piece.type == PS_MSG_LOAD ? 0 : SIZE_MAX;
     t->ending_count = t->staleness = 0;
     for (struct ps_server_connection *leg = t->legs; leg < t->legs + t->leg_count; leg++) {
         leg->unsent = part_of(leg, range);
-        leg->owes_end = request.type == PS_PUSH;
+        leg->owes_end = piece.type == PS_MSG_PUSH;
         leg->unasked.first = leg->answered = leg->unasked.end;
     }
     ask_all(t);
+}
+
+void ps_kv_client_load(struct ps_kv_client *t, size_t block, struct ps_slice range,
+                       const float *from)
+{
+    begin_push(t, (struct ps_message){PS_MSG_LOAD, t->generation, .load.block = block}, range,
+               from);
+}
+
+void ps_kv_client_push(struct ps_kv_client *t, struct ps_msg_push request, uint64_t pulled_version,
+                       const float *gradient)
+{
+    t->push.pulled_version = pulled_version;
+    begin_push(t, (struct ps_message){PS_MSG_PUSH, t->generation, .push = request}, EVERYTHING,
+               gradient);
 }
 
 void ps_kv_client_offer(struct ps_kv_client *t, size_t first)
@@ -176,11 +203,11 @@ void ps_kv_client_offer(struct ps_kv_client *t, size_t first)
 
 void ps_kv_client_end_push(struct ps_kv_client *t, bool first_rules, float *into, double look_ahead)
 {
+    struct ps_msg_pull latest = {.read.mode = PS_READ_LATEST,
+                                 .precision = t->push.piece.push.precision,
+                                 .look_ahead = look_ahead};
     if (into)
-        plan_pull(t,
-                  (struct ps_message){PS_PULL, .code = PS_READ_LATEST,
-                                      .precision = t->push.request.precision, .scale = look_ahead},
-                  (struct ps_slice){0, SIZE_MAX}, into);
+        plan_pull(t, latest, EVERYTHING, into);
     t->ending_count = first_rules ? 1 : t->leg_count;
     ps_kv_client_offer(t, 0);
 }
@@ -229,7 +256,7 @@ static struct ps_server_connection *leg_of(const struct ps_kv_client *t, ps_peer
 static bool are_next_values(const struct ps_kv_client *t, const struct ps_server_connection *leg,
                             const struct ps_message *m)
 {
-    return m->type == PS_VALUES && leg->ack_count == 0 && leg->values_count > 0 &&
+    return m->type == PS_MSG_VALUES && leg->ack_count == 0 && leg->values_count > 0 &&
            m->body.size == piece_count(leg->answered, leg->unasked.end) *
                                ps_precision_size(t->pull.request.precision);
 }
@@ -241,7 +268,7 @@ void *ps_kv_client_place(const struct ps_kv_client *t, ps_peer peer, const struc
         return ps_server_connection_place_rows(leg, t, m);
     return leg && !t->pull.is_refused && are_next_values(t, leg, m) &&
                    t->pull.request.precision == PS_FP32
-               ? t->into + (leg->answered - t->pull.first)
+               ? t->pull.into + (leg->answered - t->pull.first)
                : NULL;
 }
 
@@ -256,12 +283,12 @@ static void take_ack(struct ps_kv_client *t, struct ps_server_connection *leg,
                      const struct ps_message *reply)
 {
     leg->ack_count--;
-    if (reply->type == PS_REFUSE) {
-        ps_kv_client_refuse(t, &t->push.is_refused, reply->text);
+    if (reply->type == PS_MSG_REFUSE) {
+        ps_kv_client_refuse(t, &t->push.is_refused, reply->refuse.reason);
         ps_kv_client_drop_push(t);
     }
     if (leg == t->legs && !is_pushing(leg)) {
-        t->staleness = reply->count;
+        t->staleness = reply->type == PS_MSG_ACK ? reply->ack.staleness : 0;
         t->ending_count = t->ending_count ? t->leg_count : 0;
         ask_all(t);
     }
@@ -270,21 +297,21 @@ static void take_ack(struct ps_kv_client *t, struct ps_server_connection *leg,
 static int take_reply(struct ps_kv_client *t, struct ps_server_connection *leg,
                       const struct ps_message *reply, struct ps_error *err)
 {
-    if (leg->ack_count > 0 && (reply->type == PS_ACK || reply->type == PS_REFUSE)) {
+    if (leg->ack_count > 0 && (reply->type == PS_MSG_ACK || reply->type == PS_MSG_REFUSE)) {
         take_ack(t, leg, reply);
-    } else if (leg->values_count > 0 &&
-               (reply->type == PS_REFUSE || (reply->type == PS_VALUES && t->pull.is_refused))) {
+    } else if (leg->values_count > 0 && (reply->type == PS_MSG_REFUSE ||
+                                         (reply->type == PS_MSG_VALUES && t->pull.is_refused))) {
         leg->values_count--;
-        if (reply->type == PS_REFUSE)
-            ps_kv_client_refuse(t, &t->pull.is_refused, reply->text);
+        if (reply->type == PS_MSG_REFUSE)
+            ps_kv_client_refuse(t, &t->pull.is_refused, reply->refuse.reason);
     } else if (are_next_values(t, leg, reply)) {
         leg->values_count--;
-        leg->answered += ps_floats_unpack(t->into + (leg->answered - t->pull.first), reply->body,
-                                          t->pull.request.precision);
+        leg->answered += ps_floats_unpack(t->pull.into + (leg->answered - t->pull.first),
+                                          reply->body, t->pull.request.precision);
         if (leg == t->legs)
-            t->version = PS_MIN(t->version, reply->version);
+            t->version = PS_MIN(t->version, reply->values.version);
     } else if (!ps_server_connection_take_rows(leg, t, reply)) {
-        return ps_fail_passing(err, "it sent a %s out of turn", ps_message_name(reply->type));
+        return ps_fail_passing(err, "it sent an unexpected %s", ps_message_name(reply->type));
     }
     ask(t, leg);
     return 0;

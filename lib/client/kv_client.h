@@ -25,13 +25,6 @@ enum ps_kv_client_event {
                            */
 };
 
-/* The last pull, push or lookup. */
-struct ps_direction {
-    struct ps_message request;
-    size_t first; /* the float that its block starts with */
-    bool is_refused;
-};
-
 /* Starts zeroed. */
 struct ps_kv_client {
     const struct ps_port *port;
@@ -41,14 +34,29 @@ struct ps_kv_client {
     double patience_ms, heard_at_ms;
     uint8_t *narrowed; /* room for a piece in bf16 */
 
-    struct ps_direction pull, push, lookup;
+    /* The last pull, push and lookup. `first` is the float that `into` or `from` starts with. */
+    struct {
+        struct ps_msg_pull request;
+        float *into;
+        size_t first;
+        bool is_refused;
+    } pull;
+    struct {
+        struct ps_message piece; /* a PUSH or a LOAD, without its offset and body */
+        uint64_t pulled_version;
+        const float *from;
+        size_t first;
+        bool is_refused;
+    } push;
+    struct {
+        struct ps_msg_lookup request;
+        bool is_refused;
+    } lookup;
     struct ps_sparse_batch *sparse_batch;
-    float *into;
-    const float *from;
     size_t offered;      /* the push may send the floats from this one on */
     size_t ending_count; /* it may end on this many servers */
     uint64_t version;    /* of server 0's first values */
-    uint64_t staleness;  /* in server 0's last PS_ACK */
+    uint64_t staleness;  /* in server 0's last PS_MSG_ACK */
     struct ps_error refusal;
     struct ps_message
         answer; /* to ps_kv_client_ask; it holds as long as the input that brought it */
@@ -60,14 +68,17 @@ PS_MUST_CHECK int ps_kv_client_open(struct ps_kv_client *transfer, const struct 
                                     size_t float_count, double patience_ms, struct ps_error *err);
 void ps_kv_client_close(struct ps_kv_client *transfer);
 
-/* request is a PS_PULL without its generation and range. The range must not be empty. */
-void ps_kv_client_pull(struct ps_kv_client *transfer, struct ps_message request,
+/* The request's offset and count are ignored. The range must not be empty. */
+void ps_kv_client_pull(struct ps_kv_client *transfer, struct ps_msg_pull request,
                        struct ps_slice range, float *into);
 
-/* request is a PS_LOAD, which goes out at once, or a PS_PUSH of the whole block, which waits for
- * ps_kv_client_offer and ps_kv_client_end_push. */
-void ps_kv_client_push(struct ps_kv_client *transfer, struct ps_message request,
-                       struct ps_slice range, const float *from);
+/* Restores a range of a block, before the generation starts. It goes out at once. */
+void ps_kv_client_load(struct ps_kv_client *transfer, size_t block, struct ps_slice range,
+                       const float *from);
+
+/* Begins to push a gradient, which waits for ps_kv_client_offer and ps_kv_client_end_push. */
+void ps_kv_client_push(struct ps_kv_client *transfer, struct ps_msg_push request,
+                       uint64_t pulled_version, const float *gradient);
 
 /* The floats from `first` on are ready to be pushed. */
 void ps_kv_client_offer(struct ps_kv_client *transfer, size_t first);
@@ -80,9 +91,9 @@ void ps_kv_client_add_rows(struct ps_kv_client *transfer, struct ps_sparse_batch
 void ps_kv_client_end_push(struct ps_kv_client *transfer, bool first_rules, float *into,
                            double look_ahead);
 
-/* Gets the cargo's values, behind a pull if there is one. request is a PS_LOOKUP without its
- * generation, table and keys. No push or other lookup may be under way. */
-void ps_kv_client_look_up(struct ps_kv_client *transfer, struct ps_message request,
+/* Gets the batch's rows of all tables, behind a pull if there is one. No push or other lookup may
+ * be under way. */
+void ps_kv_client_look_up(struct ps_kv_client *transfer, struct ps_msg_lookup request,
                           struct ps_sparse_batch *sparse_batch);
 bool ps_kv_client_has_rows(const struct ps_kv_client *transfer);
 

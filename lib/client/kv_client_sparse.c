@@ -6,11 +6,14 @@ void ps_server_connection_push_rows(struct ps_server_connection *leg, struct ps_
 {
     for (; ps_parcel_count(leg->to_push) > 0 && leg->ack_count < PS_IN_FLIGHT_MAX;
          leg->ack_count++) {
-        struct ps_message message = t->push.request;
-        message.type = PS_PUSH_ROWS;
-        message.plane = leg->to_push.table;
-        message.offset = leg->pushed_parcel_count++;
-        message.body = ps_sparse_batch_pack(t->sparse_batch, leg->to_push, message.precision);
+        const struct ps_msg_push *push = &t->push.piece.push;
+        struct ps_message message = {PS_MSG_PUSH_ROWS, t->generation,
+                                     .push_rows = {.attempt = push->attempt,
+                                                   .batch = push->batch,
+                                                   .table = leg->to_push.table,
+                                                   .sequence = leg->pushed_parcel_count++,
+                                                   .precision = push->precision}};
+        message.body = ps_sparse_batch_pack(t->sparse_batch, leg->to_push, push->precision);
         message.is_followed = message.body.size < PS_PIECE_FLOATS;
         ps_port_send(t->port, leg->peer, message);
         leg->to_push = ps_sparse_batch_after(t->sparse_batch, leg->to_push);
@@ -36,8 +39,8 @@ static bool may_ask_rows(const struct ps_server_connection *leg, const struct ps
 void ps_server_connection_ask_rows(struct ps_server_connection *leg, const struct ps_kv_client *t)
 {
     while (may_ask_rows(leg, t)) {
-        struct ps_message message = t->lookup.request;
-        message.plane = leg->to_ask.table;
+        struct ps_message message = {PS_MSG_LOOKUP, t->generation, .lookup = t->lookup.request};
+        message.lookup.table = leg->to_ask.table;
         message.body = ps_sparse_batch_keys(t->sparse_batch, leg->to_ask);
         leg->to_ask = ps_sparse_batch_after(t->sparse_batch, leg->to_ask);
         leg->rows_count++;
@@ -46,11 +49,11 @@ void ps_server_connection_ask_rows(struct ps_server_connection *leg, const struc
     }
 }
 
-void ps_kv_client_look_up(struct ps_kv_client *t, struct ps_message request,
+void ps_kv_client_look_up(struct ps_kv_client *t, struct ps_msg_lookup request,
                           struct ps_sparse_batch *sparse_batch)
 {
-    request.generation = t->generation;
-    t->lookup = (struct ps_direction){request};
+    t->lookup.request = request;
+    t->lookup.is_refused = false;
     t->sparse_batch = sparse_batch;
     for (size_t i = 0; i < t->leg_count; i++) {
         t->legs[i].to_ask = t->legs[i].to_take = ps_sparse_batch_first(sparse_batch, i, false);
@@ -83,8 +86,8 @@ static bool are_rows_next(const struct ps_server_connection *leg)
 void *ps_server_connection_place_rows(const struct ps_server_connection *leg,
                                       const struct ps_kv_client *t, const struct ps_message *reply)
 {
-    return reply->type == PS_VALUES && are_rows_next(leg) && !t->lookup.is_refused &&
-                   t->lookup.request.count > 0 && t->lookup.request.precision == PS_FP32
+    return reply->type == PS_MSG_VALUES && are_rows_next(leg) && !t->lookup.is_refused &&
+                   t->lookup.request.is_training && t->lookup.request.precision == PS_FP32
                ? ps_sparse_batch_place(t->sparse_batch, leg->to_take, reply->body.size)
                : NULL;
 }
@@ -92,24 +95,24 @@ void *ps_server_connection_place_rows(const struct ps_server_connection *leg,
 bool ps_server_connection_take_rows(struct ps_server_connection *leg, struct ps_kv_client *t,
                                     const struct ps_message *reply)
 {
-    bool is_refusal = reply->type == PS_REFUSE;
+    bool is_refusal = reply->type == PS_MSG_REFUSE;
     if (leg->is_asked) {
         leg->is_asked = false;
         t->answer = *reply;
         if (is_refusal)
-            ps_kv_client_refuse(t, &t->pull.is_refused, reply->text);
-        return is_refusal || reply->type == PS_VALUES || reply->type == PS_ACK;
+            ps_kv_client_refuse(t, &t->pull.is_refused, reply->refuse.reason);
+        return true;
     }
-    if (!are_rows_next(leg) || (!is_refusal && reply->type != PS_VALUES))
+    if (!are_rows_next(leg) || (!is_refusal && reply->type != PS_MSG_VALUES))
         return false;
     leg->rows_count--;
     if (is_refusal)
-        ps_kv_client_refuse(t, &t->lookup.is_refused, reply->text);
+        ps_kv_client_refuse(t, &t->lookup.is_refused, reply->refuse.reason);
     if (t->lookup.is_refused)
         return true;
-    const struct ps_message *request = &t->lookup.request;
+    const struct ps_msg_lookup *request = &t->lookup.request;
     bool fits =
-        request->count > 0
+        request->is_training
             ? ps_sparse_batch_unpack(t->sparse_batch, leg->to_take, reply->body, request->precision)
             : ps_sparse_batch_unpack_for_evaluation(t->sparse_batch, leg->to_take, reply->body);
     if (!fits)

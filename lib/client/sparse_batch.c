@@ -150,7 +150,7 @@ static size_t run_length(const struct ps_lot *lot, size_t first, size_t end)
 }
 
 struct ps_span ps_sparse_batch_pack(struct ps_sparse_batch *c, struct ps_parcel p,
-                                    uint64_t precision)
+                                    enum ps_precision precision)
 {
     const struct ps_lot *lot = &c->lots[p.table];
     size_t width = c->layout->tables[p.table].width;
@@ -188,7 +188,7 @@ bool ps_sparse_batch_unpack_for_evaluation(struct ps_sparse_batch *c, struct ps_
 }
 
 bool ps_sparse_batch_unpack(struct ps_sparse_batch *c, struct ps_parcel p, struct ps_span body,
-                            uint64_t precision)
+                            enum ps_precision precision)
 {
     const struct ps_lot *lot = &c->lots[p.table];
     size_t width = c->layout->tables[p.table].width,

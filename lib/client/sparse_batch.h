@@ -42,19 +42,19 @@ static inline size_t ps_parcel_count(struct ps_parcel parcel)
     return parcel.end - parcel.first;
 }
 
-/* The bodies of a PS_LOOKUP and a PS_PUSH_ROWS. They hold until the next call. */
+/* The bodies of a PS_MSG_LOOKUP and a PS_MSG_PUSH_ROWS. They hold until the next call. */
 struct ps_span ps_sparse_batch_keys(const struct ps_sparse_batch *sparse_batch,
                                     struct ps_parcel parcel);
 struct ps_span ps_sparse_batch_pack(struct ps_sparse_batch *sparse_batch, struct ps_parcel parcel,
-                                    uint64_t precision);
+                                    enum ps_precision precision);
 
 /* Where that many bytes of fp32 for the parcel can be opened to, or NULL. */
 void *ps_sparse_batch_place(const struct ps_sparse_batch *sparse_batch, struct ps_parcel parcel,
                             size_t size);
 
-/* Takes the answer to a PS_LOOKUP. Returns whether it has the right size. */
+/* Takes the answer to a PS_MSG_LOOKUP. Returns whether it has the right size. */
 bool ps_sparse_batch_unpack(struct ps_sparse_batch *sparse_batch, struct ps_parcel parcel,
-                            struct ps_span body, uint64_t precision);
+                            struct ps_span body, enum ps_precision precision);
 
 /* Likewise, where the answer also says which keys have a row. */
 bool ps_sparse_batch_unpack_for_evaluation(struct ps_sparse_batch *sparse_batch,

@@ -120,7 +120,8 @@ void ps_coordinator_restored(struct ps_coordinator *c, const struct ps_position 
         ps_task_queue_reset(&c->ledgers[PS_LEASE_TRAIN],
                             ps_step_plan_first_batch(&c->job->pace, position->version));
         ps_snapshots_start(c);
-        ps_membership_tell_servers(c, (struct ps_message){PS_START, .version = position->version});
+        ps_membership_tell_servers(
+            c, (struct ps_message){PS_MSG_START, .start.version = position->version});
         ps_coordinator_report(c, (struct ps_event){PS_EVENT_RUNNING});
         ps_membership_welcome_all(c);
     }
@@ -186,12 +187,12 @@ static bool take_answer(struct ps_coordinator *c, struct ps_member *server,
 {
     if (m->generation != c->cluster.generation || !server->is_placed)
         return true; /* to a question that no longer matters */
-    enum ps_message_type wanted = c->phase == PS_ASSIGNING ? PS_READY
-                                  : c->is_measuring        ? PS_MEASURED
-                                                           : PS_PINNED;
+    enum ps_message_type wanted = c->phase == PS_ASSIGNING ? PS_MSG_READY
+                                  : c->is_measuring        ? PS_MSG_MEASURED
+                                                           : PS_MSG_PINNED;
     if (!server->owes_answer || m->type != wanted)
         return false;
-    if (m->type == PS_MEASURED) {
+    if (m->type == PS_MSG_MEASURED) {
         struct ps_cursor cursor = {.rest = m->body};
         struct ps_exact_sum squares;
         ps_exact_sum_get(&cursor, &squares);
@@ -209,36 +210,40 @@ static bool take_message(struct ps_coordinator *c, struct ps_member *member,
                          const struct ps_message *m)
 {
     member->heard_at_ms = c->now_ms;
-    if (m->type == PS_PING) {
-        ps_port_send(&c->host.port, member->peer, (struct ps_message){PS_PONG});
+    if (m->type == PS_MSG_PING) {
+        ps_port_send(&c->host.port, member->peer, (struct ps_message){PS_MSG_PONG});
         return ps_status_take_ping(c, member, m->body);
     }
-    if (m->type == PS_RETIRE) {
+    if (m->type == PS_MSG_RETIRE) {
         ps_membership_retire(c, member);
         return true;
     }
-    if (m->type == PS_FULL && member->role >= PS_ROLE_SERVER) {
+    if (m->type == PS_MSG_TABLE_FULL && member->role >= PS_ROLE_SERVER) {
         struct ps_ending outcome = {PS_ROLE_FAILED};
-        ps_text_scrub(outcome.error.text, sizeof outcome.error.text, m->text);
+        ps_text_scrub(outcome.error.text, sizeof outcome.error.text, m->table_full.reason);
         if (member->is_placed)
             ps_shutdown_begin_stop(c, outcome);
         return true;
     }
     if (member->role >= PS_ROLE_SERVER)
         return take_answer(c, member, m);
-    if (m->type == PS_KEPT && member->is_called) {
+    if (m->type == PS_MSG_FINAL_PULL_DONE && member->is_called) {
         member->wants_last = false;
         return true;
     }
-    if (m->type == PS_STARVING && member->lease == PS_LEASE_TRAIN) {
+    if (m->type == PS_MSG_STARVING && member->lease == PS_LEASE_TRAIN) {
         ps_leases_note_starving(c, member, true);
         return true;
     }
-    if (m->type == PS_READY && member->is_placed && !member->is_ready) {
+    if (m->type == PS_MSG_READY && member->is_placed && !member->is_ready) {
         ps_membership_ready(c, member);
         return true;
     }
-    return m->type == PS_REPORT && ps_leases_report(c, member, m);
+    if (m->type == PS_MSG_PROGRESS && member->lease != PS_LEASE_NONE) {
+        member->progressed_at_ms = c->now_ms;
+        return m->progress.attempt == member->attempt;
+    }
+    return m->type == PS_MSG_REPORT && ps_leases_report(c, member, m);
 }
 
 static void take_peer_input(struct ps_coordinator *c, const struct ps_input *input)
@@ -249,10 +254,10 @@ static void take_peer_input(struct ps_coordinator *c, const struct ps_input *inp
             ps_membership_lose(c, member, PS_VANISHED, input->cause->text);
     } else if (!member) {
         ps_membership_join(c, input);
-    } else if (input->message.type == PS_LEAVE || !take_message(c, member, &input->message)) {
-        char why[1024] = "it sent a message out of turn";
-        if (input->message.type == PS_LEAVE)
-            ps_text_scrub(why, sizeof why, input->message.text);
+    } else if (input->message.type == PS_MSG_LEAVE || !take_message(c, member, &input->message)) {
+        char why[1024] = "it sent an unexpected message";
+        if (input->message.type == PS_MSG_LEAVE)
+            ps_text_scrub(why, sizeof why, input->message.leave.reason);
         ps_port_close(&c->host.port, member->peer);
         ps_membership_lose(c, member, PS_CUT_OFF, why);
     }

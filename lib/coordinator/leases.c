@@ -38,24 +38,32 @@ static void send_task(struct ps_coordinator *c, struct ps_member *member, enum p
     member->task = task;
     member->attempt = ++c->attempt_count;
     member->leased_at_ms = c->now_ms;
-    struct ps_message m = {PS_SCORE, .attempt = member->attempt, .version = task,
-                           .count = c->job->scored_count};
+    struct ps_message m = {PS_MSG_EVALUATE, .evaluate = {.attempt = member->attempt,
+                                                         .version = task,
+                                                         .record_count = c->job->scored_count}};
     if (kind == PS_LEASE_TRAIN) {
-        m = (struct ps_message){PS_TRAIN, .attempt = member->attempt,
-                                .version = c->position.version, .batch = task,
-                                .count = member->batches_left};
-        m.scale = ps_early_stopping_rate_scale(&c->position.steering);
+        m.type = PS_MSG_TRAIN;
+        m.train = (struct ps_msg_train){.attempt = member->attempt,
+                                        .version = c->position.version,
+                                        .batch = task,
+                                        .batch_count = member->batches_left,
+                                        .rate_scale =
+                                            ps_early_stopping_rate_scale(&c->position.steering)};
         member->has_trained = true;
         c->first_lease_at_ms = fmin(c->first_lease_at_ms, c->now_ms);
         c->output.at_ms = fmin(c->output.at_ms, c->now_ms);
         member->output.at_ms = fmin(member->output.at_ms, c->now_ms);
+    } else if (kind == PS_LEASE_SCORE && c->is_checking) {
+        m.type = PS_MSG_CHECK;
+        m.check = (struct ps_msg_check){.attempt = member->attempt,
+                                        .version = c->scoring_version,
+                                        .batch = c->trained_batch,
+                                        .record_count = ps_snapshots_score_records(c, task).end};
     } else if (kind == PS_LEASE_SCORE) {
         struct ps_slice records = ps_snapshots_score_records(c, task);
-        m.type = c->is_checking ? PS_CHECK : PS_SCORE;
-        m.batch = c->trained_batch;
-        m.version = c->scoring_version;
-        m.offset = records.first;
-        m.count = records.end - records.first;
+        m.evaluate.version = c->scoring_version;
+        m.evaluate.first_record = records.first;
+        m.evaluate.record_count = records.end - records.first;
     }
     ps_port_send(&c->host.port, member->peer, m);
 }
@@ -224,23 +232,23 @@ static bool read_metrics(const struct ps_coordinator *c, const struct ps_member 
 }
 
 static void take_report(struct ps_coordinator *c, struct ps_member *member,
-                        const struct ps_message *report, const struct ps_metrics *metrics)
+                        const struct ps_msg_report *report, const struct ps_metrics *metrics)
 {
-    bool is_done = report->code == PS_TASK_DONE;
+    bool is_done = report->outcome == PS_TASK_DONE;
     char why[1024];
-    ps_text_scrub(why, sizeof why, report->text);
+    ps_text_scrub(why, sizeof why, report->reason);
     ps_leases_note_starving(c, member, false);
-    c->staleness.refused_count += report->offset;
+    c->staleness.refused_count += report->refusal_count;
     if (member->lease == PS_LEASE_SIDE) {
         ps_snapshots_take_side_score(c, is_done ? metrics : NULL, why);
     } else if (is_done) {
-        take_result(c, member, metrics, report->count);
+        take_result(c, member, metrics, report->staleness);
         member->failure_count = 0;
         member->leased_at_ms = c->now_ms;
         member->task = ps_step_plan_follower(&c->job->pace, member->task);
         if (--member->batches_left > 0)
             return;
-    } else if (report->code == PS_TASK_FAILED) {
+    } else if (report->outcome == PS_TASK_FAILED) {
         ps_retry_failure(c, member, release(c, member), why);
     } else if (release(c, member)) {
         ps_retry_fail_job(c, member, "a server has lost a version that is still needed");
@@ -251,16 +259,14 @@ static void take_report(struct ps_coordinator *c, struct ps_member *member,
 }
 
 bool ps_leases_report(struct ps_coordinator *c, struct ps_member *member,
-                      const struct ps_message *report)
+                      const struct ps_message *m)
 {
     struct ps_metrics metrics = {0};
-    bool makes_sense =
-        member->lease != PS_LEASE_NONE && report->attempt == member->attempt &&
-        (report->code != PS_TASK_DONE || read_metrics(c, member, report->body, &metrics));
-    if (makes_sense && report->code == PS_TASK_ONGOING)
-        member->progressed_at_ms = c->now_ms;
-    else if (makes_sense)
-        take_report(c, member, report, &metrics);
+    bool is_valid =
+        member->lease != PS_LEASE_NONE && m->report.attempt == member->attempt &&
+        (m->report.outcome != PS_TASK_DONE || read_metrics(c, member, m->body, &metrics));
+    if (is_valid)
+        take_report(c, member, &m->report, &metrics);
     ps_metrics_clear(&metrics);
-    return makes_sense;
+    return is_valid;
 }

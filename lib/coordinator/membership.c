@@ -35,24 +35,24 @@ static int describe_member(struct ps_coordinator *c, struct ps_member *member,
                            const struct ps_input *input, struct ps_error *err)
 {
     static const char *const nouns[PS_ROLE_COUNT] = {"worker", "side-car", "server", "server 0"};
-    const struct ps_message *join = &input->message;
-    if (join->type != PS_JOIN || join->code >= PS_ROLE_COUNT)
-        return ps_fail(err, "expected a JOIN, not a %s", ps_message_name(join->type));
+    const struct ps_msg_join *join = &input->message.join;
+    if (input->message.type != PS_MSG_JOIN)
+        return ps_fail(err, "expected a JOIN, not a %s", ps_message_name(input->message.type));
     *member = (struct ps_member){input->peer,
                                  ++c->joined_count,
-                                 (enum ps_role)join->code,
+                                 join->role,
                                  .heard_at_ms = c->now_ms,
-                                 .wants_last = join->wanted > 0,
+                                 .wants_last = join->wants_final_pull,
                                  .retired_at_ms = NAN,
                                  .rests_until_ms = NAN,
                                  .lease = PS_LEASE_NONE,
-                                 .noun_size = strlen(nouns[join->code]) + 1,
+                                 .noun_size = strlen(nouns[join->role]) + 1,
                                  .output = {NAN},
                                  .pinged_at_ms = c->now_ms};
     char name[80];
-    ps_text_scrub(name, sizeof name, join->text);
+    ps_text_scrub(name, sizeof name, join->name);
     snprintf(member->name, sizeof member->name, "%s %s", nouns[member->role], name);
-    ps_text_scrub(member->detail.text, sizeof c->position.fingerprint, join->body);
+    ps_text_scrub(member->detail.text, sizeof c->position.fingerprint, input->message.body);
     if (member->role == PS_ROLE_EVALUATOR && c->job->scored_count == 0)
         return ps_fail(err, "the job has no --valid data to score");
     if (member->role >= PS_ROLE_SERVER && locate_server(member, input->address, err) < 0)
@@ -72,7 +72,7 @@ static void welcome(struct ps_coordinator *c, struct ps_member *member)
         c->side_car = member;
     member->is_placed = true;
     ps_port_send(&c->host.port, member->peer,
-                 (struct ps_message){PS_WELCOME, .generation = c->cluster.generation,
+                 (struct ps_message){PS_MSG_WELCOME, .generation = c->cluster.generation,
                                      .body = ps_buffer_span(&c->welcome)});
 }
 
@@ -97,13 +97,13 @@ static void lose_predecessor(struct ps_coordinator *c, const struct ps_member *s
 }
 
 /* Only in a job that asks for bf16 does having it change a worker's arithmetic. */
-static void note_precision(struct ps_coordinator *c, struct ps_member *worker, uint64_t lowest)
+static void note_precision(struct ps_coordinator *c, struct ps_member *worker, bool has_bf16)
 {
     char text[256];
     size_t length = strlen(worker->detail.text);
     if (worker->role != PS_ROLE_WORKER || c->job->options.precision != PS_BF16)
         return;
-    if (lowest == PS_BF16) {
+    if (has_bf16) {
         snprintf(worker->detail.text + length, sizeof worker->detail.text - length, ", bf16");
     } else if (!c->has_warned_of_precision) {
         c->has_warned_of_precision = true;
@@ -120,8 +120,7 @@ void ps_membership_join(struct ps_coordinator *c, const struct ps_input *input)
     struct ps_error err;
     struct ps_member *member = ps_allocate(1, sizeof *member, &err);
     if (!member || describe_member(c, member, input, &err) < 0) {
-        ps_port_send(&c->host.port, input->peer,
-                     (struct ps_message){PS_REFUSE, .text = ps_text_span(err.text)});
+        ps_port_send(&c->host.port, input->peer, ps_refusal(err.text));
         ps_port_close(&c->host.port, input->peer);
         ps_coordinator_report(
             c, (struct ps_event){PS_EVENT_FAULT, .who = input->address, .text = err.text});
@@ -129,7 +128,7 @@ void ps_membership_join(struct ps_coordinator *c, const struct ps_input *input)
         return;
     }
     lose_predecessor(c, member);
-    note_precision(c, member, input->message.precision);
+    note_precision(c, member, input->message.join.has_bf16);
     c->members[member->peer] = member;
     c->role_counts[member->role]++;
     ps_coordinator_report(
@@ -281,8 +280,9 @@ bool ps_membership_make_last_call(struct ps_coordinator *c)
         if (!member || !member->wants_last)
             continue;
         if (member->is_ready && !member->is_called)
-            ps_port_send(&c->host.port, member->peer,
-                         (struct ps_message){PS_LAST, .version = c->position.version});
+            ps_port_send(
+                &c->host.port, member->peer,
+                (struct ps_message){PS_MSG_FINAL_PULL, .final_pull.version = c->position.version});
         member->is_called = member->is_ready;
         is_awaited = true;
     }
@@ -346,8 +346,9 @@ bool ps_membership_assign(struct ps_coordinator *c)
     for (size_t i = 0; i < count; i++) {
         c->servers[i]->is_placed = true;
         ask(c, c->servers[i],
-            (struct ps_message){PS_ASSIGN, .generation = c->cluster.generation, .offset = i,
-                                .count = count, .body = ps_buffer_span(&c->job_bytes)});
+            (struct ps_message){PS_MSG_ASSIGN, .generation = c->cluster.generation,
+                                .assign = {.server = i, .server_count = count},
+                                .body = ps_buffer_span(&c->job_bytes)});
     }
     return true;
 }

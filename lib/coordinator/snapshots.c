@@ -31,8 +31,8 @@ static bool is_steered(const struct ps_coordinator *c)
 static void tell_rate(struct ps_coordinator *c)
 {
     ps_membership_tell_servers(
-        c,
-        (struct ps_message){PS_RATE, .scale = ps_early_stopping_rate_scale(&c->position.steering)});
+        c, (struct ps_message){PS_MSG_SET_RATE, .set_rate.scale = ps_early_stopping_rate_scale(
+                                                    &c->position.steering)});
 }
 
 /* After a restore. A batch that was skipped would fail, and a stream's may be gone. */
@@ -93,7 +93,7 @@ void ps_coordinator_ensure_checkpoint(struct ps_coordinator *c, uint64_t version
 
 static void unpin(struct ps_coordinator *c, uint64_t version)
 {
-    ps_membership_tell_servers(c, (struct ps_message){PS_UNPIN, .version = version});
+    ps_membership_tell_servers(c, (struct ps_message){PS_MSG_UNPIN, .unpin.version = version});
 }
 
 static void leave_side_queue(struct ps_coordinator *c, size_t position, const char *why)
@@ -174,8 +174,9 @@ static void pin(struct ps_coordinator *c, unsigned wants)
 {
     c->pinning = wants;
     c->wants &= ~wants;
-    ps_membership_ask_servers(c, (struct ps_message){PS_PIN, .version = c->position.version,
-                                                     .count = (uint64_t)__builtin_popcount(wants)});
+    ps_membership_ask_servers(
+        c, (struct ps_message){PS_MSG_PIN, .pin = {.version = c->position.version,
+                                                   .count = (uint64_t)__builtin_popcount(wants)}});
 }
 
 /* Weights can be finite and yet give no finite loss, which only the next step would show. So a

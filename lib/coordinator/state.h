@@ -34,10 +34,10 @@ struct ps_member {
     char name[96];
     struct ps_address detail; /* a server's address, or a worker's fingerprint */
     double heard_at_ms;
-    bool is_placed; /* it has been sent this generation's PS_ASSIGN or PS_WELCOME */
+    bool is_placed; /* it has been sent this generation's PS_MSG_ASSIGN or PS_MSG_WELCOME */
     bool is_ready;
     bool owes_answer;           /* a server, to a broadcast */
-    bool wants_last, is_called; /* a worker, for a PS_LAST that it has not yet answered */
+    bool wants_last, is_called; /* a worker, for a PS_MSG_FINAL_PULL that it has not yet answered */
 
     double retired_at_ms; /* NaN unless it has been told to stop */
     uint64_t retired_version;
@@ -104,7 +104,7 @@ struct ps_coordinator {
     size_t answers_owed;
     uint64_t joined_count;
     bool has_warned_of_workers, has_warned_of_precision;
-    double last_call_at_ms; /* NaN before this generation's first PS_LAST */
+    double last_call_at_ms; /* NaN before this generation's first PS_MSG_FINAL_PULL */
 
     /* leases.c */
     struct ps_task_queue ledgers[2]; /* for training and for scoring */

@@ -68,7 +68,7 @@ void ps_steps_skip(struct ps_coordinator *c, uint64_t batch)
     c->step_skipped_batches++;
     c->step_skipped_records += ps_step_plan_batch_records(&c->job->pace, batch);
     if (c->job->options.mode == PS_ASYNC)
-        ps_membership_tell_servers(c, (struct ps_message){PS_SKIP, .batch = batch});
+        ps_membership_tell_servers(c, (struct ps_message){PS_MSG_SKIP, .skip.batch = batch});
     ps_steps_take(c, batch, 0, (struct ps_event){.metrics = &(struct ps_metrics){0}});
 }
 
@@ -80,8 +80,6 @@ void ps_steps_advance(struct ps_coordinator *c)
         c->ledgers[PS_LEASE_TRAIN].first < end)
         return;
     c->scratch.size = 0;
-    if (job->options.stream) /* the servers weigh its last batches by that */
-        ps_put_u64(&c->scratch, job->pace.record_count);
     for (size_t i = 0; i < end - ps_step_plan_first_batch(&job->pace, version); i++)
         ps_put_u64(&c->scratch, c->attempts[i]);
     struct ps_ending failure = {PS_ROLE_FAILED};
@@ -89,16 +87,18 @@ void ps_steps_advance(struct ps_coordinator *c)
         ps_coordinator_end(c, failure);
         return;
     }
-    struct ps_message message = {PS_MEASURE, .version = version,
-                                 .body = ps_buffer_span(&c->scratch)};
+    struct ps_message message = {
+        PS_MSG_MEASURE,
+        .commit = {.version = version, .stream_record_count = job->pace.record_count},
+        .body = ps_buffer_span(&c->scratch)};
     if (job->options.clip > 0 && !c->is_measuring) {
         c->is_measuring = true;
         c->squares = (struct ps_exact_sum){0};
         ps_membership_ask_servers(c, message);
         return;
     }
-    message.type = PS_COMMIT;
-    message.scale = c->is_measuring ? ps_clip_scale(&c->squares, job->options.clip) : 1;
+    message.type = PS_MSG_COMMIT;
+    message.commit.clip_scale = c->is_measuring ? ps_clip_scale(&c->squares, job->options.clip) : 1;
     c->is_measuring = false;
     ps_membership_tell_servers(c, message);
     count_version(c, (struct ps_event){0});

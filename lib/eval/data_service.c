@@ -51,19 +51,19 @@ static int read_piece(struct ps_depot *d, struct offer *o, uint64_t offset, stru
 static int look_up(struct ps_depot *d, const struct ps_message *m, struct ps_span *bytes,
                    struct ps_error *err)
 {
-    if (m->code == PS_DATA_VALID && m->attempt == d->digest &&
-        m->offset < ps_dataset_catalog(d->data)->chunk_count)
-        return ps_dataset_read(d->data, m->offset, bytes, err);
+    if (m->type == PS_MSG_FETCH_CHUNK && m->fetch_chunk.catalog_digest == d->digest &&
+        m->fetch_chunk.chunk < ps_dataset_catalog(d->data)->chunk_count)
+        return ps_dataset_read(d->data, m->fetch_chunk.chunk, bytes, err);
     pthread_mutex_lock(&d->lock);
-    struct offer *o = m->code == PS_FETCH_CHECKPOINT ? LIST_FIRST(&d->offers) : NULL;
-    while (o && o->number != m->attempt)
+    struct offer *o = m->type == PS_MSG_FETCH_CANDIDATE ? LIST_FIRST(&d->offers) : NULL;
+    while (o && o->number != m->fetch_candidate.checkpoint_id)
         o = LIST_NEXT(o, link);
     if (o)
         pthread_mutex_lock(&o->in_use);
     pthread_mutex_unlock(&d->lock);
     if (!o)
         return ps_fail(err, "ps-eval no longer has what was asked for");
-    int result = read_piece(d, o, m->offset, err);
+    int result = read_piece(d, o, m->fetch_candidate.offset, err);
     pthread_mutex_unlock(&o->in_use);
     *bytes = ps_buffer_span(&d->piece);
     return result;
@@ -78,12 +78,13 @@ static void run(void *context)
         struct ps_error err;
         if (ps_tcp_port_next(&d->wire, &input) != PS_WIRE_INPUT || input.kind != PS_INPUT_MESSAGE)
             continue;
-        if (input.message.type != PS_FETCH)
+        if (input.message.type != PS_MSG_FETCH_CHUNK &&
+            input.message.type != PS_MSG_FETCH_CANDIDATE)
             ps_port_close(port, input.peer);
         else if (look_up(d, &input.message, &bytes, &err) < 0)
             ps_port_refuse_fetch(port, input.peer, &err);
         else
-            ps_port_send(port, input.peer, (struct ps_message){PS_VALUES, .body = bytes});
+            ps_port_send(port, input.peer, (struct ps_message){PS_MSG_DATA, .body = bytes});
     }
 }
 

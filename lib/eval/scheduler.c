@@ -143,9 +143,9 @@ static void lease(struct ps_eval_scheduler *d, struct worker *w, struct entrant 
                   struct ps_task_queue_entry *task)
 {
     if (w->entrant != e->number)
-        ps_port_send(&d->config.port, peer_of(d, w),
-                     (struct ps_message){PS_ASSIGN, .generation = e->number,
-                                         .body = ps_buffer_span(&e->assignment)});
+        ps_port_send(
+            &d->config.port, peer_of(d, w),
+            (struct ps_message){PS_MSG_SET_CANDIDATE, .body = ps_buffer_span(&e->assignment)});
     ps_task_queue_lease(&e->candidate_tasks.task_queue, task, d->now_ms);
     e->is_begun = w->is_busy = true;
     w->entrant = e->number;
@@ -154,9 +154,11 @@ static void lease(struct ps_eval_scheduler *d, struct worker *w, struct entrant 
     w->leased_at_ms = w->progressed_at_ms = d->now_ms;
     ps_port_send(
         &d->config.port, peer_of(d, w),
-        (struct ps_message){PS_SCORE, .attempt = w->attempt, .version = e->number,
-                            .offset = w->task * e->candidate_tasks.task_records,
-                            .count = ps_candidate_tasks_records_of(&e->candidate_tasks, w->task)});
+        (struct ps_message){PS_MSG_EVALUATE,
+                            .evaluate = {.attempt = w->attempt,
+                                         .first_record = w->task * e->candidate_tasks.task_records,
+                                         .record_count = ps_candidate_tasks_records_of(
+                                             &e->candidate_tasks, w->task)}});
 }
 
 static void deal(struct ps_eval_scheduler *d)
@@ -249,18 +251,17 @@ static void take_join(struct ps_eval_scheduler *d, const struct ps_input *input)
     struct ps_error err = {.text = "this is ps-eval, which only ps-work can join"};
     if (d->has_ended) {
         send_end(d, input->peer);
-    } else if (input->message.type != PS_JOIN || input->message.code != PS_ROLE_WORKER ||
+    } else if (input->message.type != PS_MSG_JOIN || input->message.join.role != PS_ROLE_WORKER ||
                ps_grow(&d->workers, &d->worker_capacity, (size_t)input->peer + 1,
                        sizeof *d->workers, &err) < 0) {
-        ps_port_send(&d->config.port, input->peer,
-                     (struct ps_message){PS_REFUSE, .text = ps_text_span(err.text)});
+        ps_port_send(&d->config.port, input->peer, ps_refusal(err.text));
         ps_port_close(&d->config.port, input->peer);
     } else {
         struct worker *w = &d->workers[input->peer];
         *w = (struct worker){++d->last_number, .heard_at_ms = d->now_ms};
-        ps_text_scrub(w->name, sizeof w->name, input->message.text);
+        ps_text_scrub(w->name, sizeof w->name, input->message.join.name);
         ps_port_send(&d->config.port, input->peer,
-                     (struct ps_message){PS_WELCOME, .body = d->config.welcome});
+                     (struct ps_message){PS_MSG_EVAL_WELCOME, .body = d->config.welcome});
     }
 }
 
@@ -281,21 +282,17 @@ static bool take_yield(struct ps_eval_scheduler *d, struct entrant *e,
 static bool take_report(struct ps_eval_scheduler *d, struct worker *w,
                         const struct ps_message *report)
 {
-    if (!w->is_busy || report->attempt != w->attempt)
+    if (!w->is_busy || report->report.attempt != w->attempt)
         return false;
-    if (report->code == PS_TASK_ONGOING) {
-        w->progressed_at_ms = d->now_ms;
-        return true;
-    }
     struct entrant *e = entrant_of(d, w);
     struct ps_task_queue_entry *task = release(d, w);
     if (!e || !task)
         return true;
-    if (report->code == PS_TASK_DONE) {
+    if (report->report.outcome == PS_TASK_DONE) {
         e->longest_ms = fmax(e->longest_ms, d->now_ms - w->leased_at_ms);
         return take_yield(d, e, task, report->body);
     }
-    ps_text_scrub(e->trouble.text, sizeof e->trouble.text, report->text);
+    ps_text_scrub(e->trouble.text, sizeof e->trouble.text, report->report.reason);
     if (e->failer_count < PS_COUNT_OF(e->failers))
         e->failers[e->failer_count++] = w->number;
     return true;
@@ -304,18 +301,20 @@ static bool take_report(struct ps_eval_scheduler *d, struct worker *w,
 static void take_message(struct ps_eval_scheduler *d, struct worker *w, const struct ps_message *m)
 {
     w->heard_at_ms = d->now_ms;
-    if (m->type == PS_PING) {
-        ps_port_send(&d->config.port, peer_of(d, w), (struct ps_message){PS_PONG});
-    } else if (m->type == PS_READY && !w->is_ready) {
+    if (m->type == PS_MSG_PING) {
+        ps_port_send(&d->config.port, peer_of(d, w), (struct ps_message){PS_MSG_PONG});
+    } else if (m->type == PS_MSG_READY && !w->is_ready) {
         w->is_ready = true;
         d->view.worker_count++;
-    } else if (m->type != PS_REPORT || !take_report(d, w, m)) {
-        struct ps_error why = {.text = "it sent a message out of turn"};
-        if (m->type == PS_LEAVE) {
+    } else if (m->type == PS_MSG_PROGRESS && w->is_busy && m->progress.attempt == w->attempt) {
+        w->progressed_at_ms = d->now_ms;
+    } else if (m->type != PS_MSG_REPORT || !take_report(d, w, m)) {
+        struct ps_error why = {.text = "it sent an unexpected message"};
+        if (m->type == PS_MSG_LEAVE) {
             why.kind = PS_ERROR_PASSING;
-            ps_text_scrub(why.text, sizeof why.text, m->text);
+            ps_text_scrub(why.text, sizeof why.text, m->leave.reason);
         }
-        dismiss(d, w, m->type == PS_RETIRE ? NULL : &why);
+        dismiss(d, w, m->type == PS_MSG_RETIRE ? NULL : &why);
     }
 }
 

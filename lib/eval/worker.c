@@ -14,12 +14,11 @@ struct hand {
     atomic_bool is_cancelled;
     struct ps_watchdog *watchdog;
     bool is_busy, has_done_task;
-    uint64_t entrant;
 
     /* The errand's, while it is busy. */
     struct ps_desk *desk;
     struct ps_buffer welcome, assignment, report;
-    struct ps_message task;
+    struct ps_msg_evaluate task;
     bool has_failed;
     struct ps_error failure;
     double idle_since_ms;
@@ -32,7 +31,7 @@ static void run_task(void *context)
         h->profile->phase_ms[PS_PHASE_WAITING] += ps_clock_ms() - h->idle_since_ms;
     h->has_failed =
         ps_desk_score(h->desk, ps_buffer_span(&h->welcome), ps_buffer_span(&h->assignment),
-                      h->task.offset, h->task.count, &h->report, &h->failure) < 0;
+                      h->task.first_record, h->task.record_count, &h->report, &h->failure) < 0;
     ps_watchdog_disarm(h->watchdog);
     h->idle_since_ms = ps_clock_ms();
 }
@@ -52,22 +51,21 @@ static int keep(struct ps_buffer *buffer, struct ps_span bytes, struct ps_error 
 
 static int obey(struct hand *h, const struct ps_message *m, struct ps_error *err)
 {
-    if (m->type == PS_WELCOME && !h->is_busy) {
+    if (m->type == PS_MSG_WELCOME)
+        return ps_fail(err, "%s was ps-eval, and is now a training job", h->tether.config.address);
+    if (m->type == PS_MSG_EVAL_WELCOME && !h->is_busy) {
         double lease_ms = ps_welcome_lease_ms(m->body);
         if (lease_ms == 0)
-            return ps_fail(err, "%s was ps-eval, and is now a training job",
-                           h->tether.config.address);
+            return ps_fail(err, "ps-eval's welcome is malformed");
         ps_coordinator_client_settle(&h->tether, &(struct ps_job){.options.lease_ms = lease_ms});
-        ps_coordinator_client_send(&h->tether, (struct ps_message){PS_READY});
+        ps_coordinator_client_send(&h->tether, (struct ps_message){PS_MSG_READY});
         return keep(&h->welcome, m->body, err);
     }
-    if (m->type == PS_ASSIGN && !h->is_busy) {
-        h->entrant = m->generation;
+    if (m->type == PS_MSG_SET_CANDIDATE && !h->is_busy)
         return keep(&h->assignment, m->body, err);
-    }
-    if (m->type != PS_SCORE || h->is_busy || m->version != h->entrant)
-        return ps_fail_passing(err, "ps-eval sent a %s out of turn", ps_message_name(m->type));
-    h->task = *m;
+    if (m->type != PS_MSG_EVALUATE || h->is_busy || h->assignment.size == 0)
+        return ps_fail_passing(err, "ps-eval sent an unexpected %s", ps_message_name(m->type));
+    h->task = m->evaluate;
     h->is_busy = true;
     h->is_cancelled = false;
     ps_errand_begin(&h->errand);
@@ -87,8 +85,7 @@ static void take_input(struct hand *h, const struct ps_input *input)
     if (input->kind == PS_INPUT_TICK && h->is_busy && !h->is_cancelled &&
         ps_watchdog_take_progress(h->watchdog))
         ps_coordinator_client_send(
-            &h->tether,
-            (struct ps_message){PS_REPORT, .attempt = h->task.attempt, .code = PS_TASK_ONGOING});
+            &h->tether, (struct ps_message){PS_MSG_PROGRESS, .progress.attempt = h->task.attempt});
     enum ps_coordinator_client_event event = ps_coordinator_client_step(&h->tether, input);
     bool has_failed = event == PS_COORDINATOR_CLIENT_MESSAGE && obey(h, &input->message, &err) < 0;
     if (has_failed)
@@ -106,10 +103,10 @@ static void take_wakening(struct hand *h, double now_ms)
         return;
     h->is_busy = h->tether.is_held = false;
     h->has_done_task |= !h->has_failed;
-    struct ps_message report = {PS_REPORT, .attempt = h->task.attempt,
-                                .code = h->has_failed ? PS_TASK_FAILED : PS_TASK_DONE};
+    struct ps_message report = {PS_MSG_REPORT, .report.attempt = h->task.attempt,
+                                .report.outcome = h->has_failed ? PS_TASK_FAILED : PS_TASK_DONE};
     if (h->has_failed)
-        report.text = ps_text_span(h->failure.text);
+        report.report.reason = ps_text_span(h->failure.text);
     else
         report.body = ps_buffer_span(&h->report);
     if (h->is_cancelled)

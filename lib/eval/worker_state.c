@@ -25,7 +25,6 @@ struct ps_desk {
 void ps_welcome_put(struct ps_buffer *buffer, double lease_ms, double task_timeout_ms,
                     const struct ps_brief *brief, const struct ps_catalog *catalog)
 {
-    ps_put_u32(buffer, 0); /* of servers */
     ps_put_f64(buffer, lease_ms);
     ps_put_f64(buffer, task_timeout_ms);
     ps_brief_put(buffer, brief);
@@ -34,9 +33,8 @@ void ps_welcome_put(struct ps_buffer *buffer, double lease_ms, double task_timeo
 
 static double get_lease_ms(struct ps_cursor *cursor)
 {
-    uint32_t server_count = ps_get_u32(cursor);
     double lease_ms = ps_get_f64(cursor);
-    return ps_cursor_require(cursor, server_count == 0 && lease_ms > 0) ? lease_ms : 0;
+    return ps_cursor_require(cursor, lease_ms > 0) ? lease_ms : 0;
 }
 
 double ps_welcome_lease_ms(struct ps_span body)
@@ -139,7 +137,7 @@ static int open_data(struct ps_desk *d, struct ps_span welcome, struct ps_error 
 static int download(struct ps_desk *d, uint64_t number, const struct ps_file *file,
                     struct ps_error *err)
 {
-    struct ps_message request = {PS_FETCH, .attempt = number, .code = PS_FETCH_CHECKPOINT};
+    struct ps_message request = {PS_MSG_FETCH_CANDIDATE, .fetch_candidate.checkpoint_id = number};
     struct ps_span piece;
     do {
         struct ps_input reply;
@@ -148,7 +146,7 @@ static int download(struct ps_desk *d, uint64_t number, const struct ps_file *fi
             ps_blocking_client_take_values(&reply, &piece, err) < 0 ||
             ps_file_write(file, piece.data, piece.size, err) < 0)
             return -1;
-        request.offset += piece.size;
+        request.fetch_candidate.offset += piece.size;
     } while (piece.size > 0);
     return 0;
 }

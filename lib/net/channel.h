@@ -8,7 +8,7 @@
 #include "net/cipher.h"
 #include "net/key.h"
 
-enum { PS_PROTOCOL_VERSION = 2, PS_HEAD_SIZE_MAX = 4096 };
+enum { PS_PROTOCOL_VERSION = 3, PS_HEAD_SIZE_MAX = 4096 };
 #define PS_BODY_SIZE_MAX ((size_t)256 << 20)
 
 struct ps_frame {

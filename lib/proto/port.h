@@ -64,7 +64,7 @@ static inline void ps_port_refuse_fetch(const struct ps_port *port, ps_peer peer
     if (cause->kind == PS_ERROR_TIMEOUT)
         ps_port_close(port, peer);
     else
-        ps_port_send(port, peer, (struct ps_message){PS_REFUSE, .text = ps_text_span(cause->text)});
+        ps_port_send(port, peer, ps_refusal(cause->text));
 }
 
 static inline void ps_port_settle(const struct ps_port *port)
@@ -97,8 +97,9 @@ enum { PS_HANGS_MAX = 3 };
 static inline struct ps_message ps_end_message(const struct ps_error *failure)
 {
     if (!failure)
-        return (struct ps_message){PS_END, .code = PS_END_DONE};
+        return (struct ps_message){PS_MSG_END, .end.outcome = PS_END_DONE};
     bool is_transient = ps_exit_status(failure) == PS_EXIT_UNAVAILABLE;
-    return (struct ps_message){PS_END, .code = is_transient ? PS_END_GAVE_UP : PS_END_FAILED,
-                               .text = ps_text_span(failure->text)};
+    return (struct ps_message){PS_MSG_END,
+                               .end = {.outcome = is_transient ? PS_END_GAVE_UP : PS_END_FAILED,
+                                       .reason = ps_text_span(failure->text)}};
 }

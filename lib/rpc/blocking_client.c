@@ -56,8 +56,7 @@ int ps_blocking_client_pull_pinned(struct ps_blocking_client *client, uint64_t v
                                    size_t plane, struct ps_slice range, float *into,
                                    struct ps_error *err)
 {
-    struct ps_message request = {PS_PULL, .version = version, .code = PS_READ_AT_LEISURE,
-                                 .plane = plane};
+    struct ps_msg_pull request = {.read = {PS_READ_BACKGROUND, version}, .block = plane};
     ps_kv_client_pull(&client->transfer, request, range, into);
     return await_transfer(client, err);
 }
@@ -65,7 +64,7 @@ int ps_blocking_client_pull_pinned(struct ps_blocking_client *client, uint64_t v
 int ps_blocking_client_load(struct ps_blocking_client *client, size_t plane, struct ps_slice range,
                             const float *from, struct ps_error *err)
 {
-    ps_kv_client_push(&client->transfer, (struct ps_message){PS_LOAD, .plane = plane}, range, from);
+    ps_kv_client_load(&client->transfer, plane, range, from);
     return await_transfer(client, err);
 }
 
@@ -117,7 +116,8 @@ int ps_blocking_client_fetch(struct ps_blocking_client *client, enum ps_data_set
                              uint64_t digest, size_t chunk, struct ps_span *packed,
                              struct ps_error *err)
 {
-    struct ps_message request = {PS_FETCH, .attempt = digest, .code = set, .offset = chunk};
+    struct ps_message request = {
+        PS_MSG_FETCH_CHUNK, .fetch_chunk = {.set = set, .catalog_digest = digest, .chunk = chunk}};
     struct ps_input reply;
     if (ps_blocking_client_ask(client, request, &reply, err) < 0)
         return ps_fail_within(err, "fetching data from server 0 at %s", client->config.address);
@@ -128,9 +128,11 @@ int ps_blocking_client_take_values(const struct ps_input *reply, struct ps_span 
                                    struct ps_error *err)
 {
     *bytes = reply->message.body;
-    if (reply->message.type == PS_VALUES)
+    if (reply->message.type == PS_MSG_DATA)
         return 0;
+    if (reply->message.type != PS_MSG_REFUSE)
+        return ps_fail(err, "it sent an unexpected %s", ps_message_name(reply->message.type));
     err->kind = PS_ERROR_FAILED;
-    ps_text_scrub(err->text, sizeof err->text, reply->message.text);
+    ps_text_scrub(err->text, sizeof err->text, reply->message.refuse.reason);
     return -1;
 }

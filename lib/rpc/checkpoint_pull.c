@@ -29,7 +29,7 @@ static int pause_for(struct pull *p, int pause_ms, struct ps_error *err)
 
 static int await_bytes(struct pull *p, struct ps_span *bytes, struct ps_error *err)
 {
-    struct ps_message request = {PS_FETCH, .code = PS_FETCH_STATE, .offset = p->size};
+    struct ps_message request = {PS_MSG_FETCH_CHECKPOINT, .fetch_checkpoint.offset = p->size};
     p->deadline_ms = ps_clock_ms() + p->wait_ms;
     for (int pause_ms = REDIAL_MS;; pause_ms = REDIAL_MS) {
         struct ps_input reply;
@@ -39,13 +39,13 @@ static int await_bytes(struct pull *p, struct ps_span *bytes, struct ps_error *e
                 return ps_fail_within(err, "it broke off after %ju bytes", (uintmax_t)p->size);
             if (err->kind != PS_ERROR_PASSING || *p->client.config.is_cancelled)
                 return -1;
-        } else if (reply.message.type != PS_ACK) {
+        } else if (reply.message.type != PS_MSG_NOT_YET) {
             return ps_blocking_client_take_values(&reply, bytes, err);
-        } else if (reply.message.count == PS_PULL_UNTRAINED) {
+        } else if (reply.message.not_yet.delay == PS_DELAY_UNTRAINED) {
             ps_error_set(err, PS_ERROR_FAILED, "the job has not taken its first step");
         } else {
             ps_error_set(err, PS_ERROR_FAILED, "the job has not saved its present version");
-            pause_ms = reply.message.count == PS_PULL_SAVING ? SAVING_MS : READING_MS;
+            pause_ms = reply.message.not_yet.delay == PS_DELAY_SAVING ? SAVING_MS : READING_MS;
         }
         if (pause_for(p, pause_ms, err) < 0)
             return -1;

@@ -50,7 +50,8 @@ static int ask(struct ps_controller *c, double pause_ms, struct ps_message reque
 int ps_controller_ask(struct ps_controller *c, double pause_ms, enum ps_control control,
                       uint64_t version, struct ps_span *status, struct ps_error *err)
 {
-    struct ps_message request = {PS_CONTROL, .version = version, .code = control};
+    struct ps_message request = {PS_MSG_CONTROL,
+                                 .control = {.action = control, .version = version}};
     struct ps_input reply;
     return ask(c, pause_ms, request, &reply, err) < 0 ||
                    ps_blocking_client_take_values(&reply, status, err) < 0

@@ -1,7 +1,8 @@
 /* Asking a job how it is going, and steering it.
  *
- * Each PS_CONTROL gets a PS_VALUES with the status as JSON, or a PS_REFUSE, and can be repeated to
- * no further effect. When the job ends, whoever has asked and is still connected gets a last one.
+ * Each PS_MSG_CONTROL gets a PS_MSG_VALUES with the status as JSON, or a PS_MSG_REFUSE, and can be
+ * repeated to no further effect. When the job ends, whoever has asked and is still connected gets a
+ * last one.
  */
 #pragma once
 

@@ -86,8 +86,10 @@ static int fetch(void *context, const char *url, uint64_t digest, size_t chunk,
         split_url(url, &address, &name, err) < 0 ? NULL : peer_at(context, &address, err);
     if (!peer)
         return -1;
-    struct ps_message request = {PS_FETCH, .attempt = digest, .code = ps_remote_name_number(name),
-                                 .offset = chunk};
+    struct ps_message request = {PS_MSG_FETCH_SHARD,
+                                 .fetch_shard = {.name_hash = ps_remote_name_number(name),
+                                                 .shard_digest = digest,
+                                                 .chunk = chunk}};
     struct ps_input reply;
     if (ask_until_answered(context, peer, url, request, &reply, err) < 0 ||
         ps_blocking_client_take_values(&reply, bytes, err) < 0)

@@ -1,7 +1,5 @@
 /* Shards at ps://host:port/name, which `ps-shard serve` offers. It belongs to one thread at a time.
- *
- * Each request is a PS_FETCH whose code is the name's number. With attempt 0 it asks for the name's
- * catalog, and else for a chunk of the shard with that digest. */
+ */
 #pragma once
 
 #include "base/log.h"

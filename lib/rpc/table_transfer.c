@@ -22,8 +22,8 @@ static int begin(void *context, size_t table, struct ps_table_state *state, stru
     d->has_all_pages = false;
     *state = (struct ps_table_state){0};
     for (size_t server = 0; server < d->client->transfer.leg_count; server++) {
-        struct ps_message request = {PS_TABLE, .version = d->version, .code = PS_READ_PINNED,
-                                     .plane = table};
+        struct ps_message request = {PS_MSG_TABLE_STATE,
+                                     .table_state = {.version = d->version, .table = table}};
         if (ps_blocking_client_ask_server(d->client, server, request, err) < 0)
             return -1;
         struct ps_cursor body = {.rest = d->client->transfer.answer.body};
@@ -63,26 +63,30 @@ static int fetch_page(struct ps_table_dump *d, struct ps_error *err)
 {
     const struct ps_message *answer = &d->client->transfer.answer;
     size_t server = ps_server_of(d->next_hash, d->client->transfer.leg_count);
-    struct ps_message request = {
-        PS_DUMP,           .version = d->version,  .code = PS_READ_AT_LEISURE,
-        .plane = d->table, .offset = d->next_hash, .count = d->stamp_min};
+    struct ps_message request = {PS_MSG_DUMP_ROWS, .dump_rows = {.version = d->version,
+                                                                 .table = d->table,
+                                                                 .first_hash = d->next_hash,
+                                                                 .last_used_min = d->stamp_min}};
     if (ps_blocking_client_ask_server(d->client, server, request, err) < 0)
         return -1;
+    if (answer->type != PS_MSG_ROW_PAGE)
+        return fail_nonsense(server, err);
+    uint64_t last_hash = answer->row_page.last_hash;
     d->count = d->given_count = 0;
-    struct ps_cursor page = {answer->body, answer->version < d->next_hash};
+    struct ps_cursor page = {answer->body, last_hash < d->next_hash};
     for (; page.rest.size > 0 && !page.failed; d->count++) {
         if (ps_grow(&d->entries, &d->capacity, d->count + 1, sizeof *d->entries, err) < 0)
             return -1;
         struct ps_sorted_entry *e = &d->entries[d->count];
         ps_entry_get(&page, &e->entry, d->row_size);
         e->hash = ps_key_hash(e->entry.key);
-        ps_cursor_require(&page, e->hash >= d->next_hash && e->hash <= answer->version);
+        ps_cursor_require(&page, e->hash >= d->next_hash && e->hash <= last_hash);
     }
     if (page.failed)
         return fail_nonsense(server, err);
     sort(d->entries, d->count);
-    d->has_all_pages = answer->version == UINT64_MAX;
-    d->next_hash = answer->version + 1;
+    d->has_all_pages = last_hash == UINT64_MAX;
+    d->next_hash = last_hash + 1;
     return 0;
 }
 
@@ -113,8 +117,9 @@ void ps_table_dump_free(struct ps_table_dump *dump)
 int ps_table_load(struct ps_blocking_client *client, size_t table, size_t row_size,
                   struct ps_decay decay, struct ps_entry_stream rows, struct ps_error *err)
 {
-    struct ps_message request = {PS_LOAD_ROWS, .plane = table, .count = decay.halvings,
-                                 .scale = decay.fraction};
+    struct ps_message request = {PS_MSG_LOAD_ROWS, .load_rows = {.table = table,
+                                                                 .decay_fraction = decay.fraction,
+                                                                 .decay_halvings = decay.halvings}};
     size_t server_count = client->transfer.leg_count;
     struct ps_buffer page = {0};
     struct ps_entry entry;

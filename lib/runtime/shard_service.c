@@ -84,10 +84,10 @@ static void list_names(const struct supply *s, struct ps_error *text)
         ps_error_append(text, " and %zu more", s->offer_count - NAMES_SHOWN);
 }
 
-static int look_up(struct supply *s, const struct ps_message *m, struct ps_span *bytes,
+static int look_up(struct supply *s, const struct ps_msg_fetch_shard *m, struct ps_span *bytes,
                    struct ps_error *err)
 {
-    struct offer *offer = find_offer(s, m->code);
+    struct offer *offer = find_offer(s, m->name_hash);
     if (!offer) {
         ps_error_set(err, PS_ERROR_FAILED, "there is no such name; there are ");
         list_names(s, err);
@@ -96,16 +96,16 @@ static int look_up(struct supply *s, const struct ps_message *m, struct ps_span 
     if (open_offer(s, offer, err) < 0)
         return -1;
     const struct ps_catalog *catalog = ps_dataset_catalog(offer->data);
-    if (m->attempt == 0) {
+    if (m->shard_digest == 0) {
         s->catalog.size = 0;
         ps_catalog_put(&s->catalog, catalog);
         *bytes = ps_buffer_span(&s->catalog);
         return ps_buffer_check(&s->catalog, err);
     }
     for (size_t i = 0; i < catalog->shard_count; i++)
-        if (catalog->shards[i].digest == m->attempt &&
-            m->offset < ps_catalog_shard_chunks(catalog, i))
-            return ps_dataset_read(offer->data, catalog->shards[i].first_chunk + m->offset, bytes,
+        if (catalog->shards[i].digest == m->shard_digest &&
+            m->chunk < ps_catalog_shard_chunks(catalog, i))
+            return ps_dataset_read(offer->data, catalog->shards[i].first_chunk + m->chunk, bytes,
                                    err);
     return ps_fail(err, "it is no longer the data that the job was started with");
 }
@@ -115,13 +115,12 @@ static void answer(struct supply *s, const struct ps_input *input)
     const struct ps_port *port = &s->station.wire.port;
     struct ps_span bytes;
     struct ps_error err;
-    if (input->message.type != PS_FETCH)
+    if (input->message.type != PS_MSG_FETCH_SHARD)
         ps_port_close(port, input->peer);
-    else if (look_up(s, &input->message, &bytes, &err) < 0)
-        ps_port_send(port, input->peer,
-                     (struct ps_message){PS_REFUSE, .text = ps_text_span(err.text)});
+    else if (look_up(s, &input->message.fetch_shard, &bytes, &err) < 0)
+        ps_port_send(port, input->peer, ps_refusal(err.text));
     else
-        ps_port_send(port, input->peer, (struct ps_message){PS_VALUES, .body = bytes});
+        ps_port_send(port, input->peer, (struct ps_message){PS_MSG_DATA, .body = bytes});
 }
 
 static struct ps_ending run(struct supply *s)

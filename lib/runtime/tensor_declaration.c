@@ -7,9 +7,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* The count of a PS_ACK to a PS_DECLARE. */
-enum verdict { NOT_NEEDED, GO_ON, ANOTHER_IS_SENDING };
-
 enum { PIECE_SIZE = 1 << 20, RETRY_MS = 100, SILENCE_MS = 10000 };
 
 void ps_reception_discard(struct ps_reception *r)
@@ -38,10 +35,10 @@ static int take_piece(struct ps_reception *r, const struct ps_input *input, stru
 {
     const struct ps_message *m = &input->message;
     if (r->is_open && r->sender != input->peer)
-        return ANOTHER_IS_SENDING;
+        return PS_DECLARE_BUSY;
     if (m->body.size == 0)
-        return GO_ON;
-    if (m->offset == 0) {
+        return PS_DECLARE_CONTINUE;
+    if (m->declare.offset == 0) {
         ps_reception_discard(r);
         if (ps_replacement_open(&r->output, r->run, PS_DECLARATION_FILE, err) < 0)
             return -1;
@@ -49,18 +46,18 @@ static int take_piece(struct ps_reception *r, const struct ps_input *input, stru
         r->sender = input->peer;
         r->size = 0;
     }
-    if (!r->is_open || m->offset != r->size)
-        return ANOTHER_IS_SENDING; /* so it starts over */
+    if (!r->is_open || m->declare.offset != r->size)
+        return PS_DECLARE_BUSY; /* so it starts over */
     r->heard_at_ms = input->now_ms;
     r->size += m->body.size;
     if (ps_file_write(&r->output.file, m->body.data, m->body.size, err) < 0)
         return -1;
-    if (r->size < m->count)
-        return GO_ON;
+    if (r->size < m->declare.total_size)
+        return PS_DECLARE_CONTINUE;
     r->is_open = false;
     r->is_done =
         ps_replacement_close(&r->output, 0, PS_SYNCED, err) == 0 && check(r->run, err) == 0;
-    return r->is_done ? NOT_NEEDED : -1;
+    return r->is_done ? PS_DECLARE_DONE : -1;
 }
 
 /* Servers that join meanwhile are kept waiting. */
@@ -68,20 +65,19 @@ static int take_message(struct ps_reception *r, const struct ps_input *input, st
 {
     const struct ps_port *port = r->port;
     const struct ps_message *m = &input->message;
-    int verdict = m->type == PS_DECLARE ? take_piece(r, input, err) : 0;
+    int verdict = m->type == PS_MSG_DECLARE ? take_piece(r, input, err) : 0;
     if (verdict < 0)
+        ps_port_send(port, input->peer, ps_refusal(err->text));
+    else if (m->type == PS_MSG_DECLARE)
         ps_port_send(port, input->peer,
-                     (struct ps_message){PS_REFUSE, .text = ps_text_span(err->text)});
-    else if (m->type == PS_DECLARE)
-        ps_port_send(port, input->peer, (struct ps_message){PS_ACK, .count = (uint64_t)verdict});
-    else if (m->type == PS_PING)
-        ps_port_send(port, input->peer, (struct ps_message){PS_PONG});
-    else if (m->type != PS_JOIN || m->code != PS_ROLE_SERVER)
-        ps_port_send(
-            port, input->peer,
-            (struct ps_message){
-                PS_REFUSE, .text = ps_text_span("the job has no --model, and waits for a worker of "
-                                                "libps's API to declare its tensors")});
+                     (struct ps_message){PS_MSG_DECLARE_ACK,
+                                         .declare_ack.status = (enum ps_declare_status)verdict});
+    else if (m->type == PS_MSG_PING)
+        ps_port_send(port, input->peer, (struct ps_message){PS_MSG_PONG});
+    else if (m->type != PS_MSG_JOIN || m->join.role != PS_ROLE_SERVER)
+        ps_port_send(port, input->peer,
+                     ps_refusal("the job has no --model, and waits for a worker of "
+                                "libps's API to declare its tensors"));
     return verdict < 0 ? -1 : 0;
 }
 
@@ -123,13 +119,13 @@ static int ask(struct ps_blocking_client *client, struct ps_message piece, struc
     struct ps_input reply;
     if (ps_blocking_client_ask(client, piece, &reply, err) < 0)
         return -1;
-    if (reply.message.type != PS_ACK)
+    if (reply.message.type != PS_MSG_DECLARE_ACK)
         return ps_blocking_client_take_values(&reply, &(struct ps_span){0}, err) < 0
                    ? -1
                    : ps_fail(err, "it answered out of turn");
-    return reply.message.count > GO_ON
+    return reply.message.declare_ack.status > PS_DECLARE_CONTINUE
                ? ps_fail_passing(err, "another worker is declaring the tensors")
-               : (int)reply.message.count;
+               : (int)reply.message.declare_ack.status;
 }
 
 static int send_file(struct ps_blocking_client *client, const struct ps_file *file,
@@ -137,9 +133,11 @@ static int send_file(struct ps_blocking_client *client, const struct ps_file *fi
 {
     uint8_t *bytes = ps_allocate(PIECE_SIZE, 1, err);
     uint64_t size = (uint64_t)ps_file_size(file);
-    int verdict = bytes ? GO_ON : -1;
-    for (uint64_t offset = 0; verdict == GO_ON && offset < size; offset += PIECE_SIZE) {
-        struct ps_message piece = {PS_DECLARE, .offset = offset, .count = size,
+    int verdict = bytes ? PS_DECLARE_CONTINUE : -1;
+    for (uint64_t offset = 0; verdict == PS_DECLARE_CONTINUE && offset < size;
+         offset += PIECE_SIZE) {
+        struct ps_message piece = {PS_MSG_DECLARE,
+                                   .declare = {.offset = offset, .total_size = size},
                                    .body = {bytes, PS_MIN(size - offset, PIECE_SIZE)}};
         verdict = ps_file_read_at(file, bytes, piece.body.size, offset, err) < 0
                       ? -1
@@ -158,11 +156,11 @@ int ps_declaration_offer(struct ps_blocking_client *client, double wait_ms,
     double deadline_ms = ps_clock_ms() + wait_ms;
     int verdict;
     for (;; poll(NULL, 0, RETRY_MS)) {
-        verdict = ask(client, (struct ps_message){PS_DECLARE}, err);
-        if (verdict == GO_ON && file.descriptor < 0 &&
+        verdict = ask(client, (struct ps_message){PS_MSG_DECLARE}, err);
+        if (verdict == PS_DECLARE_CONTINUE && file.descriptor < 0 &&
             (ps_file_open_scratch(&file, err) < 0 || write(context, &file, err) < 0))
             verdict = -1;
-        else if (verdict == GO_ON)
+        else if (verdict == PS_DECLARE_CONTINUE)
             verdict = send_file(client, &file, err);
         if (verdict >= 0 || err->kind != PS_ERROR_PASSING || *client->config.is_cancelled ||
             ps_clock_ms() > deadline_ms)

@@ -67,15 +67,15 @@ void ps_server_retire(struct ps_server *s, int signal_number)
 static int take_assignment(struct ps_server *s, const struct ps_message *m, struct ps_error *err)
 {
     end_generation(s);
-    if (m->count > PS_SERVERS_MAX || m->offset >= m->count)
+    if (m->assign.server_count > PS_SERVERS_MAX || m->assign.server >= m->assign.server_count)
         return ps_fail(err, "server 0 assigned a slice that does not exist");
     struct ps_job *job = &s->job;
     if (ps_job_get(job, m->body, err) < 0)
         return -1;
     s->generation = m->generation;
-    s->number = m->offset;
-    s->server_count = m->count;
-    s->slice = ps_slice_of(job->layout.count, m->offset, m->count);
+    s->number = m->assign.server;
+    s->server_count = m->assign.server_count;
+    s->slice = ps_slice_of(job->layout.count, m->assign.server, m->assign.server_count);
     size_t slot_count = job->pace.step_batches;
     size_t room_count =
         PS_MIN(job->layout.table_count ? SIZE_MAX : job->layout.count, PS_MESSAGE_FLOATS_MAX);
@@ -91,7 +91,7 @@ static int take_assignment(struct ps_server *s, const struct ps_message *m, stru
         return -1;
     ps_coordinator_client_settle(&s->tether, job);
     ps_coordinator_client_send(&s->tether,
-                               (struct ps_message){PS_READY, .generation = s->generation});
+                               (struct ps_message){PS_MSG_READY, .generation = s->generation});
     return 0;
 }
 
@@ -100,8 +100,8 @@ static int gather_step(struct ps_server *s, const struct ps_message *m, size_t *
                        struct ps_error *err)
 {
     const struct ps_step_plan *pace = &s->job.pace;
-    struct ps_cursor body = {.rest = m->body};
-    if (s->job.options.stream && ps_job_end_stream(&s->job, ps_get_u64(&body), err) < 0)
+    const struct ps_cursor body = {.rest = m->body};
+    if (s->job.options.stream && ps_job_end_stream(&s->job, m->commit.stream_record_count, err) < 0)
         return -1;
     uint64_t first = ps_step_plan_first_batch(pace, s->version),
              end = ps_step_plan_first_batch(pace, s->version + 1);
@@ -139,7 +139,7 @@ static int measure(struct ps_server *s, size_t count, struct ps_error *err)
     int result = ps_buffer_check(&body, err);
     if (result == 0)
         ps_coordinator_client_send(&s->tether,
-                                   (struct ps_message){PS_MEASURED, .generation = s->generation,
+                                   (struct ps_message){PS_MSG_MEASURED, .generation = s->generation,
                                                        .body = ps_buffer_span(&body)});
     ps_buffer_free(&body);
     return result;
@@ -150,50 +150,70 @@ static int take_step(struct ps_server *s, const struct ps_message *m, struct ps_
     size_t count;
     if (gather_step(s, m, &count, err) < 0)
         return -1;
-    if (m->type == PS_MEASURE)
+    if (m->type == PS_MSG_MEASURE)
         return measure(s, count, err);
-    if (ps_server_begin_update(s, count, (float)m->scale, 1, err) < 0 ||
-        ps_server_update_tables(s, count, (float)m->scale, 1, err) < 0)
+    if (ps_server_begin_update(s, count, (float)m->commit.clip_scale, 1, err) < 0 ||
+        ps_server_update_tables(s, count, (float)m->commit.clip_scale, 1, err) < 0)
         return -1;
     ps_server_unpark(s);
     return 0;
 }
 
+static int start(struct ps_server *s, uint64_t version, struct ps_error *err)
+{
+    if (ps_server_start_tables(s, err) < 0)
+        return -1;
+    s->has_started = true;
+    s->version = version;
+    ps_staging_pass(s->staging, ps_step_plan_first_batch(&s->job.pace, version));
+    ps_server_unpark(s);
+    return 0;
+}
+
+static int pin(struct ps_server *s, size_t count, struct ps_error *err)
+{
+    if (ps_server_pin_tables(s, count, err) < 0)
+        return -1;
+    ps_store_pin(s->store, s->version, count);
+    ps_coordinator_client_send(&s->tether, (struct ps_message){PS_MSG_PINNED, s->generation});
+    return 0;
+}
+
+static int unpin(struct ps_server *s, uint64_t version, struct ps_error *err)
+{
+    ps_port_settle(&s->port);
+    ps_store_unpin(s->store, version);
+    return ps_server_unpin_tables(s, version, err);
+}
+
+static int skip(struct ps_server *s, uint64_t batch, struct ps_error *err)
+{
+    if (ps_staging_judge(s->staging, batch) != PS_CLAIM_NEW)
+        return 0;
+    if (ps_server_apply_batch(s, batch, NULL, 1, err) < 0)
+        return -1;
+    return ps_server_update_tables(s, 0, 1, 1, err);
+}
+
 static int obey(struct ps_server *s, const struct ps_message *m, struct ps_error *err)
 {
-    bool is_of_now = s->has_started && m->version == s->version;
+    bool is_step = m->type == PS_MSG_MEASURE || m->type == PS_MSG_COMMIT;
     ps_server_finish_update(s);
-    if (m->type == PS_ASSIGN)
+    if (m->type == PS_MSG_ASSIGN)
         return take_assignment(s, m, err);
-    if ((m->type == PS_MEASURE || m->type == PS_COMMIT) && is_of_now)
+    if (m->type == PS_MSG_START && s->store && !s->has_started)
+        return start(s, m->start.version, err);
+    if (is_step && s->has_started && m->commit.version == s->version)
         return take_step(s, m, err);
-    if (m->type == PS_START && s->store && !s->has_started) {
-        if (ps_server_start_tables(s, err) < 0)
-            return -1;
-        s->has_started = true;
-        s->version = m->version;
-        ps_staging_pass(s->staging, ps_step_plan_first_batch(&s->job.pace, s->version));
-        ps_server_unpark(s);
-    } else if (m->type == PS_PIN && is_of_now) {
-        if (ps_server_pin_tables(s, m->count, err) < 0)
-            return -1;
-        ps_store_pin(s->store, m->version, m->count);
-        ps_coordinator_client_send(&s->tether,
-                                   (struct ps_message){PS_PINNED, .generation = s->generation});
-    } else if (m->type == PS_RATE && s->store) {
-        s->job.rate_scale = m->scale;
-    } else if (m->type == PS_SKIP && s->has_started) {
-        if (ps_staging_judge(s->staging, m->batch) == PS_CLAIM_NEW)
-            return ps_server_apply_batch(s, m->batch, NULL, 1, err) < 0
-                       ? -1
-                       : ps_server_update_tables(s, 0, 1, 1, err);
-    } else if (m->type == PS_UNPIN && s->has_started) {
-        ps_port_settle(&s->port);
-        ps_store_unpin(s->store, m->version);
-        return ps_server_unpin_tables(s, m->version, err);
-    } else {
-        return ps_fail_passing(err, "server 0 sent a %s out of turn", ps_message_name(m->type));
-    }
+    if (m->type == PS_MSG_SKIP && s->has_started)
+        return skip(s, m->skip.batch, err);
+    if (m->type == PS_MSG_PIN && s->has_started && m->pin.version == s->version)
+        return pin(s, m->pin.count, err);
+    if (m->type == PS_MSG_UNPIN && s->has_started)
+        return unpin(s, m->unpin.version, err);
+    if (m->type != PS_MSG_SET_RATE || !s->store)
+        return ps_fail_passing(err, "server 0 sent an unexpected %s", ps_message_name(m->type));
+    s->job.rate_scale = m->set_rate.scale;
     return 0;
 }
 

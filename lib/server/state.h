@@ -66,6 +66,9 @@ struct ps_server {
 PS_MUST_CHECK int ps_server_serve(struct ps_server *server, const struct ps_input *input,
                                   struct ps_error *err);
 
+/* Takes a PULL, a LOOKUP, a TABLE_STATE or a DUMP_ROWS. */
+struct ps_read ps_server_read_of(const struct ps_message *request);
+
 /* Answers the parked pulls that can be answered now. */
 void ps_server_unpark(struct ps_server *server);
 
@@ -106,7 +109,8 @@ PS_MUST_CHECK int ps_server_update_tables(struct ps_server *server, size_t adden
 
 /* server_rows.c. None of these sends anything. */
 
-/* Both take a PS_LOOKUP, a PS_TABLE or a PS_DUMP. The reply holds until the next read. */
+/* Both take a PS_MSG_LOOKUP, a PS_MSG_TABLE_STATE or a PS_MSG_DUMP_ROWS. The reply holds until the
+ * next read. */
 bool ps_server_can_read_rows(const struct ps_server *server, const struct ps_message *request);
 struct ps_message ps_server_read_rows(struct ps_server *server, const struct ps_message *request);
 

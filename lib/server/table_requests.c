@@ -1,15 +1,24 @@
 /* The requests that concern a server's tables. */
 #include "server/state.h"
 
+static uint64_t table_of(const struct ps_message *m)
+{
+    if (m->type == PS_MSG_LOOKUP)
+        return m->lookup.table;
+    return m->type == PS_MSG_DUMP_ROWS ? m->dump_rows.table : m->table_state.table;
+}
+
 bool ps_server_can_read_rows(const struct ps_server *s, const struct ps_message *m)
 {
-    if (m->plane >= s->table_count)
+    if (table_of(m) >= s->table_count)
         return false;
-    if (m->type != PS_LOOKUP)
-        return m->code >= PS_READ_PINNED &&
-               (m->type == PS_TABLE || ps_server_of(m->offset, s->server_count) == s->number);
+    if (m->type == PS_MSG_TABLE_STATE)
+        return true;
+    if (m->type == PS_MSG_DUMP_ROWS)
+        return ps_server_of(m->dump_rows.first_hash, s->server_count) == s->number;
     size_t count = m->body.size / sizeof *s->keys;
-    size_t key_floats = s->job.layout.tables[m->plane].width + (m->count == 0); /* for has_row */
+    size_t has_row_floats = m->lookup.is_training ? 0 : 1;
+    size_t key_floats = s->job.layout.tables[m->lookup.table].width + has_row_floats;
     return count > 0 && m->body.size % sizeof *s->keys == 0 &&
            count <= PS_MESSAGE_FLOATS_MAX / key_floats;
 }
@@ -17,13 +26,13 @@ bool ps_server_can_read_rows(const struct ps_server *s, const struct ps_message 
 /* A lookup for evaluation gets fp32, and then a byte for each key: whether it has a row. */
 static struct ps_span look_up(struct ps_server *s, const struct ps_message *m, uint64_t version)
 {
-    const struct ps_rows *rows = s->tables[m->plane].rows;
+    const struct ps_rows *rows = s->tables[m->lookup.table].rows;
     size_t count = m->body.size / sizeof *s->keys;
-    size_t float_count = count * s->job.layout.tables[m->plane].width;
+    size_t float_count = count * s->job.layout.tables[m->lookup.table].width;
     memcpy(s->keys, m->body.data, m->body.size);
-    if (m->count > 0) {
+    if (m->lookup.is_training) {
         ps_rows_read(rows, version, true, s->keys, count, s->foreseen);
-        return ps_floats_pack(s->foreseen, float_count, m->precision, s->narrowed);
+        return ps_floats_pack(s->foreseen, float_count, m->lookup.precision, s->narrowed);
     }
     ps_rows_look_up(rows, version, s->keys, count, s->foreseen,
                     (uint8_t *)(s->foreseen + float_count));
@@ -32,41 +41,48 @@ static struct ps_span look_up(struct ps_server *s, const struct ps_message *m, u
 
 struct ps_message ps_server_read_rows(struct ps_server *s, const struct ps_message *m)
 {
-    const struct ps_rows *rows = s->tables[m->plane].rows;
-    bool is_pinned = m->code >= PS_READ_PINNED;
-    const struct ps_table_state *state = ps_rows_state(rows, is_pinned ? m->version : PS_PRESENT);
-    if (!state || (m->code == PS_READ_VERSION && m->version != s->version))
-        return (struct ps_message){PS_REFUSE, .text = ps_text_span("that version is gone")};
-    struct ps_message reply = {PS_VALUES, .version = is_pinned ? m->version : s->version};
-    if (m->type == PS_LOOKUP) {
-        reply.body = look_up(s, m, is_pinned ? m->version : PS_PRESENT);
-        return reply;
-    }
+    const struct ps_rows *rows = s->tables[table_of(m)].rows;
+    struct ps_read read = ps_server_read_of(m);
+    bool is_pinned = read.mode >= PS_READ_PINNED;
+    uint64_t version = is_pinned ? read.version : PS_PRESENT;
+    const struct ps_table_state *state = ps_rows_state(rows, version);
+    if (!state || (read.mode == PS_READ_VERSION && read.version != s->version))
+        return ps_refusal("that version is gone");
+    if (m->type == PS_MSG_LOOKUP)
+        return (struct ps_message){PS_MSG_VALUES,
+                                   .values.version = is_pinned ? version : s->version,
+                                   .body = look_up(s, m, version)};
+    struct ps_message reply = {PS_MSG_DATA};
     s->page.size = 0;
-    if (m->type == PS_TABLE)
+    if (m->type == PS_MSG_TABLE_STATE) {
         ps_table_state_put(&s->page, state);
-    else
-        reply.version = ps_rows_dump(rows, m->version, (uint32_t)PS_MIN(m->count, UINT32_MAX),
-                                     m->offset, PS_PIECE_FLOATS * sizeof(float), &s->page);
+    } else {
+        uint32_t last_used_min = (uint32_t)PS_MIN(m->dump_rows.last_used_min, UINT32_MAX);
+        reply.type = PS_MSG_ROW_PAGE;
+        reply.row_page.last_hash =
+            ps_rows_dump(rows, version, last_used_min, m->dump_rows.first_hash,
+                         PS_PIECE_FLOATS * sizeof(float), &s->page);
+    }
     reply.body = ps_buffer_span(&s->page);
     if (!s->page.failed)
         return reply;
     ps_buffer_free(&s->page);
-    return (struct ps_message){PS_REFUSE, .text = ps_text_span("out of memory")};
+    return ps_refusal("out of memory");
 }
 
 enum ps_answer ps_server_take_rows(struct ps_server *s, struct ps_draft *draft,
                                    const struct ps_message *m, struct ps_error *err)
 {
     /* A refused gradient is done again under the same attempt. */
-    if (m->offset == 0)
+    if (m->push_rows.sequence == 0)
         ps_staging_clear_piles(s->staging, draft);
-    if (m->plane >= s->table_count || m->offset != draft->parcel_count++)
+    if (m->push_rows.table >= s->table_count || m->push_rows.sequence != draft->parcel_count++)
         return PS_NONSENSE;
-    size_t width = s->job.layout.tables[m->plane].width;
-    size_t row_size = sizeof(uint64_t) + sizeof(uint32_t) + width * ps_precision_size(m->precision);
+    size_t width = s->job.layout.tables[m->push_rows.table].width;
+    size_t row_size =
+        sizeof(uint64_t) + sizeof(uint32_t) + width * ps_precision_size(m->push_rows.precision);
     size_t count = m->body.size / row_size;
-    struct ps_sparse_gradient *pile = &draft->piles[m->plane];
+    struct ps_sparse_gradient *pile = &draft->piles[m->push_rows.table];
     struct ps_row_set set = ps_sparse_gradient_set(pile);
     if (count == 0 || m->body.size % row_size || set.count + count > PS_HASH_PARTITION_COUNT_MAX)
         return PS_NONSENSE;
@@ -78,9 +94,9 @@ enum ps_answer ps_server_take_rows(struct ps_server *s, struct ps_draft *draft,
     uint8_t *gradient = ps_buffer_extend(&pile->gradient, count * width * sizeof(float));
     if (!gradient || pile->keys.failed || pile->frequencies.failed)
         return ps_fail(err, "out of memory");
-    ps_floats_unpack((void *)gradient, body.rest, m->precision);
-    return ps_rows_hold(s->tables[m->plane].rows, ps_sparse_gradient_set(pile).keys + set.count,
-                        count)
+    ps_floats_unpack((void *)gradient, body.rest, m->push_rows.precision);
+    return ps_rows_hold(s->tables[m->push_rows.table].rows,
+                        ps_sparse_gradient_set(pile).keys + set.count, count)
                ? PS_ANSWERED
                : PS_NONSENSE;
 }
@@ -88,11 +104,13 @@ enum ps_answer ps_server_take_rows(struct ps_server *s, struct ps_draft *draft,
 enum ps_answer ps_server_load_rows(struct ps_server *s, const struct ps_message *m,
                                    struct ps_error *err)
 {
-    if (s->has_started || m->plane >= s->table_count || !(m->scale >= 1 && m->scale < 2))
+    if (s->has_started || m->load_rows.table >= s->table_count ||
+        !(m->load_rows.decay_fraction >= 1 && m->load_rows.decay_fraction < 2))
         return PS_NONSENSE;
-    struct ps_rows *rows = s->tables[m->plane].rows;
-    size_t row_size = ps_row_size(ps_job_row_form(&s->job, m->plane));
-    ps_rows_load_decay(rows, (struct ps_decay){m->scale, (uint32_t)m->count});
+    struct ps_rows *rows = s->tables[m->load_rows.table].rows;
+    size_t row_size = ps_row_size(ps_job_row_form(&s->job, m->load_rows.table));
+    ps_rows_load_decay(rows, (struct ps_decay){m->load_rows.decay_fraction,
+                                               (uint32_t)m->load_rows.decay_halvings});
     for (struct ps_cursor page = {.rest = m->body}; page.rest.size > 0;) {
         struct ps_entry entry;
         ps_entry_get(&page, &entry, row_size);

@@ -92,8 +92,9 @@ static void say_full(struct ps_server *s, size_t table)
                  "--table memory=SIZE, or with --table when-full=evict",
                  s->job.layout.tables[table].name,
                  (double)s->job.row_rules[table].memory_size / (1 << 20), (uintmax_t)s->version);
-    ps_coordinator_client_send(&s->tether,
-                               (struct ps_message){PS_FULL, .text = ps_text_span(why.text)});
+    ps_coordinator_client_send(
+        &s->tether,
+        (struct ps_message){PS_MSG_TABLE_FULL, .table_full.reason = ps_text_span(why.text)});
     s->has_said_full = true;
 }
 

@@ -39,7 +39,7 @@ struct ps_worker {
     struct ps_task_result result;
     size_t offered, checked; /* the gradient from there on is final, and is finite and on its way */
     bool has_begun_push, offers_rows, has_added_rows;
-    uint64_t last_version; /* of a PS_LAST that waits for its turn, or 0 */
+    uint64_t last_version; /* of a PS_MSG_FINAL_PULL that waits for its turn, or 0 */
     uint64_t attempt, batches_left, refusal_count;
     struct ps_buffer metrics;
 

@@ -17,12 +17,12 @@ static bool is_async_training(const struct ps_worker *w)
     return w->task.is_training && w->job.options.mode == PS_ASYNC;
 }
 
-static uint64_t precision_of_task(const struct ps_worker *w)
+static enum ps_precision precision_of_task(const struct ps_worker *w)
 {
     return w->task.is_training ? w->job.options.wire : PS_FP32;
 }
 
-static enum ps_reading reading_of_task(const struct ps_worker *w)
+static enum ps_read_mode reading_of_task(const struct ps_worker *w)
 {
     return is_async_training(w) || w->task.is_last ? PS_READ_LATEST
            : w->task.is_training                   ? PS_READ_VERSION
@@ -50,11 +50,10 @@ static void start_batch(struct ps_worker *w)
         return;
     if (!has_weights) {
         expect_weights(w);
-        ps_kv_client_pull(
-            &w->transfer,
-            (struct ps_message){PS_PULL, .version = w->task.version, .code = reading_of_task(w),
-                                .precision = precision_of_task(w), .scale = look_ahead(w)},
-            whole_block(w), w->replica.weights);
+        struct ps_msg_pull pull = {.read = {reading_of_task(w), w->task.version},
+                                   .precision = precision_of_task(w),
+                                   .look_ahead = look_ahead(w)};
+        ps_kv_client_pull(&w->transfer, pull, whole_block(w), w->replica.weights);
     }
     w->phase = PS_WORKER_COMPUTING;
     w->offered = w->checked = w->job.layout.count;
@@ -64,17 +63,32 @@ static void start_batch(struct ps_worker *w)
 
 static int take_task(struct ps_worker *w, const struct ps_message *m, struct ps_error *err)
 {
-    bool is_training = m->type == PS_TRAIN;
+    struct ps_task task = {.weights = w->replica.weights, .gradient = w->replica.gradient};
+    w->batches_left = 1;
+    if (m->type == PS_MSG_TRAIN) {
+        w->attempt = m->train.attempt;
+        w->job.rate_scale = m->train.rate_scale;
+        w->batches_left = task.count = m->train.batch_count;
+        task.is_training = true;
+        task.version = m->train.version;
+        task.batch = m->train.batch;
+    } else if (m->type == PS_MSG_CHECK) {
+        w->attempt = m->check.attempt;
+        task.is_check = true;
+        task.version = m->check.version;
+        task.batch = m->check.batch;
+        task.count = m->check.record_count;
+    } else {
+        w->attempt = m->evaluate.attempt;
+        task.version = m->evaluate.version;
+        task.first = m->evaluate.first_record;
+        task.count = m->evaluate.record_count;
+    }
     uint64_t valid_count = w->job.data[PS_DATA_VALID].record_count;
-    if (m->count == 0 ||
-        (m->type == PS_SCORE && (m->count > valid_count || m->offset > valid_count - m->count)))
+    if (task.count == 0 || (m->type == PS_MSG_EVALUATE &&
+                            (task.count > valid_count || task.first > valid_count - task.count)))
         return ps_fail(err, "server 0 gave a task of records that do not exist");
-    w->attempt = m->attempt;
-    w->job.rate_scale = m->scale;
-    w->batches_left = is_training ? m->count : 1;
-    w->task = (struct ps_task){is_training, m->version,         m->batch,           m->offset,
-                               m->count,    w->replica.weights, w->replica.gradient};
-    w->task.is_check = m->type == PS_CHECK;
+    w->task = task;
     w->refusal_count = 0;
     w->phase = PS_WORKER_STARTING;
     return 0;
@@ -82,28 +96,27 @@ static int take_task(struct ps_worker *w, const struct ps_message *m, struct ps_
 
 static int obey(struct ps_worker *w, const struct ps_message *message, struct ps_error *err)
 {
-    if (message->type == PS_WELCOME && w->phase == PS_WORKER_JOINING)
+    if (message->type == PS_MSG_WELCOME && w->phase == PS_WORKER_JOINING)
         return ps_worker_take_welcome(w, message, err);
-    bool is_task =
-        message->type == PS_TRAIN || message->type == PS_SCORE || message->type == PS_CHECK;
+    bool is_task = message->type == PS_MSG_TRAIN || message->type == PS_MSG_EVALUATE ||
+                   message->type == PS_MSG_CHECK;
     if (is_task && w->phase == PS_WORKER_IDLE)
         return take_task(w, message, err);
-    if (message->type == PS_LAST && w->phase >= PS_WORKER_IDLE) {
-        w->last_version = message->version;
+    if (message->type == PS_MSG_FINAL_PULL && w->phase >= PS_WORKER_IDLE) {
+        w->last_version = message->final_pull.version;
         return 0;
     }
-    return ps_fail_passing(err, "server 0 sent a %s out of turn", ps_message_name(message->type));
+    return ps_fail_passing(err, "server 0 sent an unexpected %s", ps_message_name(message->type));
 }
 
 /* Each batch of a task is reported, and any but a done one ends the task. */
 static void report(struct ps_worker *w, enum ps_task_outcome outcome, const char *why)
 {
-    struct ps_message message = {PS_REPORT,
-                                 .attempt = w->attempt,
-                                 .code = outcome,
-                                 .offset = w->refusal_count,
-                                 .count = w->transfer.staleness,
-                                 .text = ps_text_span(why)};
+    struct ps_message message = {PS_MSG_REPORT, .report = {.attempt = w->attempt,
+                                                           .outcome = outcome,
+                                                           .staleness = w->transfer.staleness,
+                                                           .refusal_count = w->refusal_count,
+                                                           .reason = ps_text_span(why)}};
     if (outcome == PS_TASK_DONE)
         message.body = ps_buffer_span(&w->metrics);
     else
@@ -125,7 +138,7 @@ static void note_arrivals(struct ps_worker *w)
     w->is_pulling = false;
     w->base_version = t->version;
     w->held_version =
-        t->pull.request.code == PS_READ_LATEST ? PS_NO_VERSION : t->pull.request.version;
+        t->pull.request.read.mode == PS_READ_LATEST ? PS_NO_VERSION : t->pull.request.read.version;
     w->held_precision = t->pull.request.precision;
 }
 
@@ -142,10 +155,10 @@ static bool check_gradient(struct ps_worker *w, size_t first)
     w->checked = first;
     if (!w->has_begun_push)
         ps_kv_client_push(&w->transfer,
-                          (struct ps_message){PS_PUSH, .attempt = w->attempt,
-                                              .version = w->base_version, .batch = w->task.batch,
-                                              .precision = w->job.options.wire},
-                          whole_block(w), w->replica.gradient);
+                          (struct ps_msg_push){.attempt = w->attempt,
+                                               .batch = w->task.batch,
+                                               .precision = w->job.options.wire},
+                          w->base_version, w->replica.gradient);
     w->has_begun_push = true;
     return true;
 }
@@ -202,7 +215,7 @@ static void end_push(struct ps_worker *w)
 static int conclude(struct ps_worker *w, struct ps_error *err)
 {
     if (w->task.is_last) {
-        ps_coordinator_client_send(&w->tether, (struct ps_message){PS_KEPT});
+        ps_coordinator_client_send(&w->tether, (struct ps_message){PS_MSG_FINAL_PULL_DONE});
         w->phase = PS_WORKER_IDLE;
         return 0;
     }
@@ -231,7 +244,7 @@ static int finish_push(struct ps_worker *w, struct ps_error *err)
 {
     if (w->transfer.push.is_refused) {
         if (++w->refusal_count >= REFUSALS_UNTIL_STARVING)
-            ps_coordinator_client_send(&w->tether, (struct ps_message){PS_STARVING});
+            ps_coordinator_client_send(&w->tether, (struct ps_message){PS_MSG_STARVING});
         if (w->replica.local)
             w->batches_until_pull = 0;
         w->phase = PS_WORKER_STARTING;
@@ -256,7 +269,7 @@ static int advance(struct ps_worker *w, struct ps_error *err)
         w->phase = PS_WORKER_IDLE;
         ps_coordinator_client_settle(&w->tether, &w->job);
         ps_coordinator_client_send(&w->tether,
-                                   (struct ps_message){PS_READY, .generation = t->generation});
+                                   (struct ps_message){PS_MSG_READY, .generation = t->generation});
     }
     bool is_reading = w->is_pulling || w->is_looking_up;
     if (w->phase == PS_WORKER_COMPUTED && (!is_reading || ps_kv_client_is_quiet(t)) &&
@@ -315,11 +328,11 @@ void ps_worker_want_rows(struct ps_worker *w, struct ps_row_set *sets, bool want
         return;
     }
     w->is_looking_up = true;
-    ps_kv_client_look_up(
-        &w->transfer,
-        (struct ps_message){PS_LOOKUP, .version = w->task.version, .code = reading_of_task(w),
-                            .count = w->task.is_training, .precision = precision_of_task(w)},
-        &w->replica.sparse_batch);
+    ps_kv_client_look_up(&w->transfer,
+                         (struct ps_msg_lookup){.read = {reading_of_task(w), w->task.version},
+                                                .is_training = w->task.is_training,
+                                                .precision = precision_of_task(w)},
+                         &w->replica.sparse_batch);
     go_on(w, now_ms);
 }
 
@@ -335,8 +348,8 @@ void ps_worker_offer(struct ps_worker *w, size_t first, bool has_rows, double no
 void ps_worker_note_progress(const struct ps_worker *w)
 {
     if (w->phase == PS_WORKER_COMPUTING && !w->task.is_training && !w->task.is_last)
-        ps_coordinator_client_send(&w->tether, (struct ps_message){PS_REPORT, .attempt = w->attempt,
-                                                                   .code = PS_TASK_ONGOING});
+        ps_coordinator_client_send(
+            &w->tether, (struct ps_message){PS_MSG_PROGRESS, .progress.attempt = w->attempt});
 }
 
 void ps_worker_computed(struct ps_worker *w, const struct ps_task_result *result, double now_ms)

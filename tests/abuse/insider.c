@@ -18,19 +18,21 @@ static void expect_no_reply(const struct target *target, uint8_t service, struct
 /* A worker of another job with the same key, which had this address before. */
 void mistake(const struct target *target)
 {
-    static const enum ps_message_type types[] = {PS_PULL, PS_PUSH, PS_PUSH_END, PS_LOAD, PS_LOOKUP};
+    static const enum ps_message_type types[] = {PS_MSG_PULL, PS_MSG_PUSH, PS_MSG_PUSH_END,
+                                                 PS_MSG_LOAD, PS_MSG_LOOKUP};
     struct welcome welcome = learn_job(target);
     float *gradient = calloc(welcome.slice.end, sizeof *gradient);
     expect(gradient);
     for (size_t i = 0; i < PS_COUNT_OF(types); i++) {
-        size_t size = types[i] == PS_PULL     ? 0
-                      : types[i] == PS_LOOKUP ? 8
-                                              : welcome.slice.end * sizeof *gradient;
+        size_t size = types[i] == PS_MSG_PULL     ? 0
+                      : types[i] == PS_MSG_LOOKUP ? 8
+                                                  : welcome.slice.end * sizeof *gradient;
         expect_no_reply(target, PS_SERVICE_STORE,
-                        (struct ps_message){types[i], welcome.generation + 1, .attempt = 1,
+                        (struct ps_message){types[i], welcome.generation + 1,
                                             .body = {(const uint8_t *)gradient, size}});
     }
-    expect_no_reply(target, PS_SERVICE_DATA, (struct ps_message){PS_FETCH, .attempt = 1});
+    expect_no_reply(target, PS_SERVICE_DATA,
+                    (struct ps_message){PS_MSG_FETCH_CHUNK, .fetch_chunk.catalog_digest = 1});
     free(gradient);
 }
 
@@ -58,23 +60,61 @@ static uint64_t roll_number(struct dice *d)
     return roll(d, 2) ? 0 : edges[roll(d, PS_COUNT_OF(edges))];
 }
 
+static enum ps_message_type roll_type(struct dice *d, uint8_t service)
+{
+    if (service == PS_SERVICE_STORE && roll(d, 4))
+        return PS_MSG_PULL + (unsigned)roll(d, PS_MSG_LOAD_ROWS - PS_MSG_PULL + 1);
+    enum ps_message_type type = 0;
+    while (!ps_message_name(type))
+        type = (enum ps_message_type)roll(d, PS_MESSAGE_TYPE_END);
+    return type;
+}
+
+static bool decode(struct ps_message *m, const struct ps_buffer *head)
+{
+    return ps_message_get(m, ps_buffer_span(head), (struct ps_span){0});
+}
+
+/* Only a number may start with any byte, so trying one finds the fields of every type. */
+static void roll_fields(struct dice *d, struct ps_message *m, struct ps_buffer *head)
+{
+    static const double floats[] = {1, -1, 1e300, INFINITY, NAN};
+    for (size_t at = 1 + sizeof m->generation; at < head->size;) {
+        head->data[at] = UINT8_MAX;
+        if (decode(m, head)) {
+            ps_store_integer(head->data + at, roll_number(d), sizeof(uint64_t));
+            if (roll(d, 8) == 0)
+                memcpy(head->data + at, &floats[roll(d, PS_COUNT_OF(floats))], sizeof(double));
+            at += sizeof(uint64_t);
+            continue;
+        }
+        head->data[at] = (uint8_t)roll(d, 4);
+        if (!decode(m, head))
+            head->data[at] = 0;
+        at++;
+    }
+    expect(decode(m, head));
+}
+
 static struct ps_message roll_message(struct dice *d, uint8_t service, const uint8_t *noise)
 {
-    static const double scales[] = {0, 1, -1, 1e300, INFINITY, NAN};
     static const size_t sizes[] = {0, 0, 0, 1, 8, 8, 28, 4096};
-    bool is_for_store = service == PS_SERVICE_STORE && roll(d, 4);
-    struct ps_message m = {(enum ps_message_type)(is_for_store
-                                                      ? PS_PULL + roll(d, PS_FETCH - PS_PULL)
-                                                      : 1 + roll(d, PS_REFUSE)),
-                           d->welcome.generation};
-    uint64_t *const numbers[] = {&m.attempt, &m.version, &m.batch, &m.code,
-                                 &m.plane,   &m.offset,  &m.count, &m.wanted};
-    for (size_t i = 0; i < PS_COUNT_OF(numbers); i++)
-        *numbers[i] = roll_number(d);
-    m.attempt |= (uint64_t)1 << 62; /* a gradient under a real one would be a lie, not nonsense */
-    m.precision = roll(d, 2);
-    m.scale = scales[roll(d, PS_COUNT_OF(scales))];
-    m.text = (struct ps_span){noise, roll(d, 100)};
+    struct ps_message m = {roll_type(d, service), d->welcome.generation};
+    struct ps_buffer head = {0};
+    ps_message_put(&head, &m);
+    roll_fields(d, &m, &head);
+    ps_buffer_free(&head);
+    struct ps_span text = {noise, roll(d, 100)};
+    if (m.type == PS_MSG_JOIN)
+        m.join.name = text;
+    else if (m.type == PS_MSG_REPORT)
+        m.report.reason = text;
+    else if (m.type == PS_MSG_END)
+        m.end.reason = text;
+    else if (m.type == PS_MSG_LEAVE || m.type == PS_MSG_TABLE_FULL || m.type == PS_MSG_REFUSE)
+        m.leave.reason = text;
+    else if (m.type == PS_MSG_PUSH_END) /* under a real attempt it would be a lie, not nonsense */
+        m.push_end.push.attempt |= (uint64_t)1 << 62;
     m.body = (struct ps_span){noise, sizes[roll(d, PS_COUNT_OF(sizes))]};
     return m;
 }
@@ -97,8 +137,10 @@ void babble(const struct target *target)
                                : peer_open(target, service);
         for (size_t k = 0; k < 4; k++) {
             request = roll_message(&d, service, noise);
-            /* That would take server 0's place, which those with the key may do. */
-            if (request.type != PS_JOIN || request.code != PS_ROLE_FIRST_SERVER)
+            /* Those with the key may take server 0's place, and stop the job. */
+            bool is_first_server =
+                request.type == PS_MSG_JOIN && request.join.role == PS_ROLE_FIRST_SERVER;
+            if (!is_first_server && request.type != PS_MSG_CONTROL)
                 peer_seal(&peer, request);
         }
         struct ps_frame garbage = {{noise + i, 1 + roll(&d, 200)}, {noise, roll(&d, 200)}};
@@ -114,10 +156,10 @@ void ignore(const struct target *target)
 {
     struct welcome welcome = learn_job(target);
     struct peer peer = peer_open(target, PS_SERVICE_STORE);
-    struct ps_message pull = {PS_PULL, welcome.generation,
-                              .count = PS_MIN(welcome.slice.end, PS_MESSAGE_FLOATS_MAX)};
-    expect(peer_ask(&peer, pull) == PS_VALUES);
-    for (size_t size = 0; size < (size_t)1 << 30; size += pull.count * sizeof(float))
+    struct ps_message pull = {PS_MSG_PULL, welcome.generation,
+                              .pull.count = PS_MIN(welcome.slice.end, PS_MESSAGE_FLOATS_MAX)};
+    expect(peer_ask(&peer, pull) == PS_MSG_VALUES);
+    for (size_t size = 0; size < (size_t)1 << 30; size += pull.pull.count * sizeof(float))
         peer_seal(&peer, pull);
     struct ps_span rest = ps_channel_pending(peer.channel);
     while (rest.size > 0 && poll(&(struct pollfd){peer.descriptor, POLLOUT}, 1, 500) > 0) {

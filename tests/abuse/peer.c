@@ -138,8 +138,8 @@ int peer_ask(struct peer *peer, struct ps_message message)
 static struct peer join(const struct target *target)
 {
     struct peer peer = peer_open(target, PS_SERVICE_COORDINATOR);
-    expect(peer_ask(&peer, (struct ps_message){PS_JOIN, .text = ps_text_span("intruder")}) ==
-           PS_WELCOME);
+    expect(peer_ask(&peer, (struct ps_message){PS_MSG_JOIN, .join.name = ps_text_span(
+                                                                "intruder")}) == PS_MSG_WELCOME);
     return peer;
 }
 
@@ -166,13 +166,14 @@ struct peer peer_settle_in(const struct target *target, uint8_t service, struct 
     static const float gradient[] = {1e9F, 1e9F};
     const struct ps_span body = {(const uint8_t *)gradient, sizeof gradient};
     const struct ps_message requests[SERVICE_COUNT] = {
-        {PS_PING},
-        {PS_PUSH, welcome.generation, .attempt = UINT64_MAX,
-         .offset = welcome.slice.end - PS_COUNT_OF(gradient), .body = body},
-        {PS_DECLARE, .body = body}};
+        {PS_MSG_PING},
+        {PS_MSG_PUSH, welcome.generation, .push.attempt = UINT64_MAX,
+         .push.offset = welcome.slice.end - PS_COUNT_OF(gradient), .body = body},
+        {PS_MSG_DECLARE, .body = body}};
     struct peer peer =
         service == PS_SERVICE_COORDINATOR ? join(target) : peer_open(target, service);
     *request = requests[service];
-    expect(peer_ask(&peer, *request) == (service == PS_SERVICE_COORDINATOR ? PS_PONG : PS_ACK));
+    static const int replies[SERVICE_COUNT] = {PS_MSG_PONG, PS_MSG_ACK, PS_MSG_DECLARE_ACK};
+    expect(peer_ask(&peer, *request) == replies[service]);
     return peer;
 }

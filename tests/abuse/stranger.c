@@ -11,7 +11,7 @@ static void expect_refusal(struct peer *peer, struct ps_span greeting)
 {
     uint8_t answer[PREAMBLE_SIZE + 1];
     expect(put(peer->descriptor, greeting) && get(peer->descriptor, answer, sizeof answer));
-    expect(memcmp(answer, "pskit\n\2\0\0", sizeof answer) == 0);
+    expect(memcmp(answer, "pskit\n\3\0\0", sizeof answer) == 0);
     expect(hang_up(peer->descriptor) == 0);
     peer_free(peer);
 }

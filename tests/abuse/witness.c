@@ -27,7 +27,7 @@ static void send_head(int descriptor, struct ps_cipher *sending, struct ps_span 
 static void converse(const struct target *target, uint8_t service, unsigned ciphers,
                      const struct ps_file *secrets)
 {
-    uint8_t greeting[GREETING_SIZE] = "pskit\n\2", answer[ANSWER_SIZE], ephemeral[PS_KEY_SIZE];
+    uint8_t greeting[GREETING_SIZE] = "pskit\n\3", answer[ANSWER_SIZE], ephemeral[PS_KEY_SIZE];
     const uint8_t offer[CONFIG_SIZE] = {(uint8_t)ciphers, service};
     struct ps_noise noise;
     struct ps_cipher sending, receiving;
@@ -46,8 +46,9 @@ static void converse(const struct target *target, uint8_t service, unsigned ciph
     note(secrets, sending.key);
     note(secrets, receiving.key);
     struct ps_buffer head = {0};
-    ps_message_put(&head, &(struct ps_message){service == PS_SERVICE_DATA ? PS_DECLARE : PS_JOIN,
-                                               .text = ps_text_span("the witness was here")});
+    struct ps_message join = {PS_MSG_JOIN, .join.name = ps_text_span("the witness was here")};
+    ps_message_put(&head,
+                   service == PS_SERVICE_DATA ? &(struct ps_message){PS_MSG_DECLARE} : &join);
     send_head(descriptor, &sending, ps_text_span(""));
     send_head(descriptor, &sending, ps_buffer_span(&head));
     expect(get(descriptor, answer, 1));

@@ -110,10 +110,8 @@ static void await_transfer(struct trips *t)
 
 static void job_trip(struct trips *t)
 {
-    ps_kv_client_push(
-        &t->transfer,
-        (struct ps_message){PS_PUSH, .attempt = 1, .version = t->batch, .batch = t->batch},
-        (struct ps_slice){0, t->count}, t->out);
+    ps_kv_client_push(&t->transfer, (struct ps_msg_push){.attempt = 1, .batch = t->batch}, t->batch,
+                      t->out);
     ps_kv_client_end_push(&t->transfer, true, t->in, 0);
     await_transfer(t);
     if (t->transfer.version != ++t->batch)
@@ -131,8 +129,8 @@ static uint64_t learn_generation(struct trips *t, const char *address)
         require(input.kind != PS_INPUT_CLOSED && input.now_ms < PATIENCE_MS);
         if (input.kind == PS_INPUT_OPENED)
             ps_port_send(&t->wire.port, peer,
-                         (struct ps_message){PS_JOIN, .text = ps_text_span("bench")});
-        if (input.kind == PS_INPUT_MESSAGE && input.message.type == PS_WELCOME)
+                         (struct ps_message){PS_MSG_JOIN, .join.name = ps_text_span("bench")});
+        if (input.kind == PS_INPUT_MESSAGE && input.message.type == PS_MSG_WELCOME)
             return input.message.generation;
     }
 }

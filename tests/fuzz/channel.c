@@ -5,8 +5,8 @@
 #include "proto/message.h"
 #include "target.h"
 
-#define PREAMBLE "pskit\n\2\0"
-_Static_assert(PS_PROTOCOL_VERSION == 2, "the preamble has the version");
+#define PREAMBLE "pskit\n\3\0"
+_Static_assert(PS_PROTOCOL_VERSION == 3, "the preamble has the version");
 
 enum { PREAMBLE_SIZE = 8, CONFIG_SIZE = 4, MESSAGE_SIZE = PS_NOISE_OVERHEAD + CONFIG_SIZE };
 
@@ -132,7 +132,7 @@ static int read_message(struct ps_frame frame, struct ps_error *err)
     struct ps_buffer head = {0};
     ps_message_put(&head, &message);
     FUZZ_REQUIRE(ps_message_name(message.type));
-    FUZZ_REQUIRE(message.text.size > PS_MESSAGE_TEXT_MAX ||
+    FUZZ_REQUIRE(frame.head.size > PS_MESSAGE_TEXT_MAX ||
                  are_equal(ps_buffer_span(&head), frame.head));
     ps_buffer_free(&head);
     return 0;

@@ -11,12 +11,10 @@
 #include "target.h"
 
 enum { JOB_COUNT = 12, EDIT_SIZE = 12, ROUNDS_MAX = 240, BODY_SIZE_MAX = 1 << 14 };
-enum { FIELD_COUNT = 10 };
 
 enum edit {
     SET_FIELD,
     ADD_TO_FIELD,
-    SET_SCALE,
     SET_TYPE,
     SET_BYTES,
     RESIZE,
@@ -56,22 +54,31 @@ static int dial_known(void *context, const char *address, enum ps_service servic
     return ps_fail_passing(err, "there is no such host");
 }
 
-/* Returns how often the message is to arrive. */
-static size_t apply(struct ps_message *m, struct ps_buffer *body, struct ps_cursor edit)
+/* The new type's head takes the old one's bytes, as far as they go. */
+static void change_type(struct ps_buffer *head, enum ps_message_type type)
 {
-    uint64_t *fields[FIELD_COUNT] = {&m->generation, &m->attempt, &m->version, &m->batch,
-                                     &m->code,       &m->plane,   &m->offset,  &m->count,
-                                     &m->precision,  &m->wanted};
+    struct ps_buffer other = {0};
+    while (!ps_message_name(type))
+        type = (type + 1) % PS_MESSAGE_TYPE_END;
+    ps_message_put(&other, &(struct ps_message){type});
+    memcpy(other.data + 1, head->data + 1, PS_MIN(other.size, head->size) - 1);
+    ps_buffer_free(head);
+    *head = other;
+}
+
+/* Returns how often the message is to arrive. */
+static size_t apply(struct ps_buffer *head, struct ps_buffer *body, struct ps_cursor edit)
+{
     enum edit kind = ps_get_u8(&edit) % EDIT_COUNT;
     size_t place = ps_load_integer(ps_get_bytes(&edit, 2).data, 2);
     uint64_t value = ps_get_u64(&edit);
+    size_t offset = 1 + place % (head->size - 1), size = PS_MIN(head->size - offset, sizeof value);
+    if (kind == ADD_TO_FIELD)
+        value += ps_load_integer(head->data + offset, size);
     if (kind == SET_FIELD || kind == ADD_TO_FIELD)
-        *fields[place % FIELD_COUNT] =
-            value + (kind == SET_FIELD ? 0 : *fields[place % FIELD_COUNT]);
-    if (kind == SET_SCALE)
-        memcpy(&m->scale, &value, sizeof value);
+        ps_store_integer(head->data + offset, value, size);
     if (kind == SET_TYPE)
-        m->type = (enum ps_message_type)(1 + place % (PS_MESSAGE_TYPE_COUNT - 1));
+        change_type(head, (enum ps_message_type)(place % PS_MESSAGE_TYPE_END));
     for (size_t i = 0; kind == SET_BYTES && body->size > 0 && i < 1U << (place >> 14); i++)
         body->data[(place + i) % body->size] = (uint8_t)(value >> 8 * i);
     for (size_t i = body->size; kind == RESIZE && i < place % BODY_SIZE_MAX; i++)
@@ -80,21 +87,26 @@ static size_t apply(struct ps_message *m, struct ps_buffer *body, struct ps_curs
         body->size = place % BODY_SIZE_MAX;
     script.fault_count += kind == FAULT;
     if (kind == CONTROL)
-        script.control = (struct ps_message){PS_CONTROL, .version = value, .code = place};
+        script.control = (struct ps_message){
+            PS_MSG_CONTROL, .control = {.action = (enum ps_control)(place % (PS_CONTROL_STOP + 1)),
+                                        .version = value}};
     return kind == DROP ? 0 : kind == REPEAT ? 2 + value % 40 : 1;
 }
 
 /* It goes through the codec, and so has only what a peer can send. */
-static void deliver(struct sim_node *node, struct ps_input input, struct ps_span body)
+static void deliver(struct sim_node *node, struct ps_input input, struct ps_span head,
+                    struct ps_span body)
 {
-    struct ps_buffer head = {0};
-    ps_message_put(&head, &input.message);
+    struct ps_message *m = &input.message;
     uint8_t *copy = fuzz_copy(body);
-    if (ps_message_get(&input.message, ps_buffer_span(&head), (struct ps_span){copy, body.size}) ||
-        ps_message_get(&input.message, ps_buffer_span(&head), (struct ps_span){copy, 0}))
+    if (ps_message_get(m, head, (struct ps_span){copy, body.size}) ||
+        ps_message_get(m, head, (struct ps_span){copy, 0})) {
+        /* The simulator's own workers know only its job's versions. */
+        if (m->type == PS_MSG_FINAL_PULL)
+            m->final_pull.version = PS_MIN(m->final_pull.version, script.world.oracle.last_version);
         script.steps[node - node->network->nodes](node, &input);
+    }
     free(copy);
-    ps_buffer_free(&head);
 }
 
 static void step_edited(struct sim_node *node, struct ps_input *input)
@@ -104,24 +116,24 @@ static void step_edited(struct sim_node *node, struct ps_input *input)
         return;
     }
     struct ps_message *m = &input->message;
-    struct ps_buffer body = {0};
+    struct ps_buffer head = {0}, body = {0};
     struct ps_cursor *edits = &script.edits;
     size_t count = 1;
+    ps_message_put(&head, m);
     ps_put_bytes(&body, m->body.data, m->body.size);
     for (; edits->rest.size >= EDIT_SIZE && script.passed_count >= *edits->rest.data;
          script.passed_count = 0) {
         ps_get_u8(edits);
-        count = apply(m, &body, (struct ps_cursor){ps_get_bytes(edits, EDIT_SIZE - 1)});
+        count = apply(&head, &body, (struct ps_cursor){ps_get_bytes(edits, EDIT_SIZE - 1)});
     }
     script.passed_count++;
 
-    /* The simulator's own hosts know one job and its versions. Other jobs are for `bodies`. */
-    bool has_job = m->type == PS_ASSIGN || m->type == PS_WELCOME;
-    if (m->type == PS_LAST)
-        m->version = PS_MIN(m->version, script.world.oracle.last_version);
+    /* The simulator's own workers know one job. Other jobs are for `bodies`. */
+    bool has_job = *head.data == PS_MSG_ASSIGN || *head.data == PS_MSG_WELCOME;
     for (; count > 0 && node->ends[input->peer]; count--)
-        deliver(node, *input,
+        deliver(node, *input, ps_buffer_span(&head),
                 has_job && body.size >= m->body.size ? m->body : ps_buffer_span(&body));
+    ps_buffer_free(&head);
     ps_buffer_free(&body);
 }
 
@@ -156,9 +168,7 @@ static void look_at_status(const struct ps_coordinator *coordinator)
 
 static void take_status(void *context, ps_peer peer, const struct ps_message *reply)
 {
-    bool is_known = script.control.code <= PS_CONTROL_STOP;
-    FUZZ_REQUIRE(reply->type == (is_known ? PS_VALUES : PS_REFUSE));
-    FUZZ_REQUIRE(!is_known || (reply->body.size > 0 && *reply->body.data == '{'));
+    FUZZ_REQUIRE(reply->type == PS_MSG_DATA && reply->body.size > 0 && *reply->body.data == '{');
 }
 
 /* As ps-ctl would. The coordinator may be another each time, and so is the lookout. */
@@ -238,7 +248,6 @@ void fuzz_sow_machines(struct fuzz_seeds *seeds)
     sow_control(seeds, 0, PS_CONTROL_STATUS, "a status", NULL);
     sow_control(seeds, 0, PS_CONTROL_SAVE, "a save of a sync job", NULL);
     sow_control(seeds, 1, PS_CONTROL_SAVE, "a save of an async job", NULL);
-    sow_control(seeds, 0, PS_CONTROL_STOP + 1, "an unknown control", NULL);
     sow_control(seeds, 0, PS_CONTROL_STOP, "a stop, which the oracle does not expect",
                 "ended before");
 }

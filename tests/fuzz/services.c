@@ -35,9 +35,9 @@ static void take_reply(void *context, ps_peer peer, const struct ps_message *m)
     struct talk *t = context;
     FUZZ_REQUIRE(peer < PEER_COUNT);
     free(fuzz_copy(m->body));
-    if (m->type == PS_REFUSE)
-        ps_error_set(&t->refusal, PS_ERROR_FAILED, "refused: %.*s", (int)m->text.size,
-                     (const char *)m->text.data);
+    if (m->type == PS_MSG_REFUSE)
+        ps_error_set(&t->refusal, PS_ERROR_FAILED, "refused: %.*s", (int)m->refuse.reason.size,
+                     (const char *)m->refuse.reason.data);
 }
 
 static void take_closing(void *context, ps_peer peer)
@@ -181,9 +181,10 @@ static void sow(struct fuzz_seeds *seeds, const struct ps_buffer *out, const cha
 
 static void put_joining(struct ps_buffer *out, ps_peer peer)
 {
-    put_event(out, MESSAGE, peer, (struct ps_message){PS_JOIN, .text = ps_text_span("a worker")});
-    put_event(out, MESSAGE, peer, (struct ps_message){PS_READY});
-    put_event(out, MESSAGE, peer, (struct ps_message){PS_PING});
+    put_event(out, MESSAGE, peer,
+              (struct ps_message){PS_MSG_JOIN, .join.name = ps_text_span("a worker")});
+    put_event(out, MESSAGE, peer, (struct ps_message){PS_MSG_READY});
+    put_event(out, MESSAGE, peer, (struct ps_message){PS_MSG_PING});
 }
 
 static void put_report(struct ps_buffer *out, ps_peer peer, unsigned variant, uint64_t attempt,
@@ -196,7 +197,8 @@ static void put_report(struct ps_buffer *out, ps_peer peer, unsigned variant, ui
         ps_put_bytes(&yield.rows, "a row\n", 6);
     ps_yield_put(&body, &yield);
     put_event(out, MESSAGE, peer,
-              (struct ps_message){PS_REPORT, .attempt = attempt, .body = ps_buffer_span(&body)});
+              (struct ps_message){PS_MSG_REPORT, .report.attempt = attempt,
+                                  .body = ps_buffer_span(&body)});
     ps_buffer_free(&yield.rows);
     ps_buffer_free(&body);
 }
@@ -218,8 +220,9 @@ static void sow_scheduler(struct fuzz_seeds *seeds, struct ps_buffer *out)
     put_event(out, CLOSING, 1, (struct ps_message){0});
     put_event(out, PAUSE, 0, (struct ps_message){0});
     put_event(out, MESSAGE, 0,
-              (struct ps_message){PS_REPORT, .attempt = 4, .code = PS_TASK_FAILED,
-                                  .text = ps_text_span("trouble")});
+              (struct ps_message){PS_MSG_REPORT, .report.attempt = 4,
+                                  .report.outcome = PS_TASK_FAILED,
+                                  .report.reason = ps_text_span("trouble")});
     sow(seeds, out, "one worker dies, and the other fails", "trouble");
 }
 
@@ -229,12 +232,15 @@ static void sow_depot(struct fuzz_seeds *seeds, struct ps_buffer *out)
                                          "a pull before the save", "a pull"};
     uint64_t digest = ps_catalog_digest(ps_dataset_catalog(fuzz_sample_data()));
     begin(out, DEPOT, 0);
-    put_event(out, MESSAGE, 0, (struct ps_message){PS_DECLARE});
-    put_event(out, MESSAGE, 0, (struct ps_message){PS_FETCH, .attempt = digest});
+    put_event(out, MESSAGE, 0, (struct ps_message){PS_MSG_DECLARE});
+    put_event(out, MESSAGE, 0,
+              (struct ps_message){PS_MSG_FETCH_CHUNK, .fetch_chunk.catalog_digest = digest});
     sow(seeds, out, "a chunk", NULL);
-    put_event(out, MESSAGE, 0, (struct ps_message){PS_FETCH, .attempt = digest, .offset = 1});
+    put_event(out, MESSAGE, 0,
+              (struct ps_message){PS_MSG_FETCH_CHUNK,
+                                  .fetch_chunk = {.catalog_digest = digest, .chunk = 1}});
     sow(seeds, out, "a chunk beyond the last", "hung up");
-    struct ps_message pull = {PS_FETCH, .code = PS_FETCH_STATE};
+    struct ps_message pull = {PS_MSG_FETCH_CHECKPOINT};
     for (unsigned variant = 0; variant < PS_COUNT_OF(titles); variant++) {
         begin(out, DEPOT, variant);
         for (ps_peer i = 0; i < 3; i++)
@@ -242,7 +248,7 @@ static void sow_depot(struct fuzz_seeds *seeds, struct ps_buffer *out)
         put_event(out, CLOSING, 0, (struct ps_message){0});
         sow(seeds, out, titles[variant], NULL);
     }
-    pull.offset = 1;
+    pull.fetch_checkpoint.offset = 1;
     put_event(out, MESSAGE, 0, pull);
     sow(seeds, out, "a pull that skips a byte", "cannot go on from byte 1");
 }
@@ -252,12 +258,14 @@ static void sow_reception(struct fuzz_seeds *seeds, struct ps_buffer *out)
     enum { CUT = 100 };
     struct ps_buffer file = {0};
     fuzz_read_source(&file, CHECKPOINT, &seeds->arena);
-    struct ps_message first = {PS_DECLARE, .count = file.size, .body = {file.data, CUT}};
-    struct ps_message second = {PS_DECLARE, .offset = CUT, .count = file.size,
+    struct ps_message first = {PS_MSG_DECLARE, .declare.total_size = file.size,
+                               .body = {file.data, CUT}};
+    struct ps_message second = {PS_MSG_DECLARE, .declare.offset = CUT,
+                                .declare.total_size = file.size,
                                 .body = {file.data + CUT, file.size - CUT}};
     begin(out, RECEPTION, 0);
-    put_event(out, MESSAGE, 2, (struct ps_message){PS_JOIN, .code = PS_ROLE_SERVER});
-    put_event(out, MESSAGE, 0, (struct ps_message){PS_DECLARE});
+    put_event(out, MESSAGE, 2, (struct ps_message){PS_MSG_JOIN, .join.role = PS_ROLE_SERVER});
+    put_event(out, MESSAGE, 0, (struct ps_message){PS_MSG_DECLARE});
     put_event(out, MESSAGE, 0, first);
     put_event(out, MESSAGE, 1, first);
     put_event(out, CLOSING, 0, (struct ps_message){0});
@@ -268,7 +276,7 @@ static void sow_reception(struct fuzz_seeds *seeds, struct ps_buffer *out)
     put_event(out, MESSAGE, 1, second);
     sow(seeds, out, "a declaration by the second who tries", NULL);
     begin(out, RECEPTION, 0);
-    first.count = CUT;
+    first.declare.total_size = CUT;
     put_event(out, MESSAGE, 0, first);
     sow(seeds, out, "a declaration that ends early", "truncated");
     ps_buffer_free(&file);

@@ -17,7 +17,7 @@ static void report(void *context, const struct ps_event *event)
               event->who ? event->who : "", event->text ? event->text : "");
     /* Stripping the fences confuses the roles too, but it must show in the state itself. */
     if (event->kind == PS_EVENT_FAULT && event->text && w->sabotage != SIM_NO_FENCING &&
-        (strstr(event->text, "out of turn") || strstr(event->text, "never arrived")))
+        (strstr(event->text, "unexpected") || strstr(event->text, "never arrived")))
         sim_violate(w, "%s: %s", event->who, event->text);
     if (event->kind != PS_EVENT_SCORE)
         return;
@@ -105,13 +105,15 @@ static bool save_table(struct sim_world *w, size_t row_size)
     } else if (h->asked_count > 1) {
         if (!sim_table_take_page(&h->state.table, answer->body, row_size))
             sim_violate(w, "a page of version %ju makes no sense", (uintmax_t)h->position.version);
-        if ((h->next_hash = answer->version + 1) == 0)
+        if ((h->next_hash = answer->row_page.last_hash + 1) == 0)
             return false;
     }
-    ps_kv_client_ask(&h->transfer, ps_server_of(h->next_hash, h->transfer.leg_count),
-                     (struct ps_message){h->asked_count++ ? PS_DUMP : PS_TABLE,
-                                         .version = h->position.version, .code = PS_READ_AT_LEISURE,
-                                         .offset = h->next_hash});
+    struct ps_message request = {PS_MSG_DUMP_ROWS, .dump_rows = {.version = h->position.version,
+                                                                 .first_hash = h->next_hash}};
+    if (h->asked_count++ == 0)
+        request =
+            (struct ps_message){PS_MSG_TABLE_STATE, .table_state.version = h->position.version};
+    ps_kv_client_ask(&h->transfer, ps_server_of(h->next_hash, h->transfer.leg_count), request);
     return true;
 }
 
@@ -123,8 +125,9 @@ static bool load_table(struct sim_head *h, size_t row_size)
     struct ps_buffer page = {0};
     sim_table_put_page(table, &page, row_size, h->asked_count, h->transfer.leg_count);
     ps_kv_client_ask(&h->transfer, h->asked_count++,
-                     (struct ps_message){PS_LOAD_ROWS, .count = table->decay.halvings,
-                                         .scale = table->decay.fraction,
+                     (struct ps_message){PS_MSG_LOAD_ROWS,
+                                         .load_rows.decay_halvings = table->decay.halvings,
+                                         .load_rows.decay_fraction = table->decay.fraction,
                                          .body = ps_buffer_span(&page)});
     ps_buffer_free(&page);
     return true;
@@ -140,14 +143,14 @@ static void step_checkpointer(struct sim_node *node, struct ps_input *input)
         return;
     if (event == PS_KV_CLIENT_DONE &&
         h->plane <= ps_optimizer_slot_count(&w->oracle.job.options.optimizer)) {
-        struct ps_message request = {h->is_saving ? PS_PULL : PS_LOAD,
-                                     .version = h->position.version, .code = PS_READ_AT_LEISURE,
-                                     .plane = h->plane};
+        struct ps_msg_pull request = {.read = {PS_READ_BACKGROUND, h->position.version},
+                                      .block = h->plane};
         float *values = h->state.planes[h->plane++];
         if (h->is_saving)
             ps_kv_client_pull(&h->transfer, request, (struct ps_slice){0, SIM_FLOATS}, values);
         else
-            ps_kv_client_push(&h->transfer, request, (struct ps_slice){0, SIM_FLOATS}, values);
+            ps_kv_client_load(&h->transfer, request.block, (struct ps_slice){0, SIM_FLOATS},
+                              values);
         return;
     }
     if (event == PS_KV_CLIENT_DONE && w->oracle.job.layout.table_count > 0) {

@@ -101,12 +101,12 @@ static void step_worker(struct sim_node *node, struct ps_input *input)
 }
 
 /* Without fencing, a push would count for whichever attempt has its slot now. */
-static void strip_fence(const struct sim_world *w, struct ps_message *m)
+static void strip_fence(const struct sim_world *w, uint64_t *batch, uint64_t *attempt)
 {
     const struct ps_step_plan *pace = &w->oracle.job.pace;
-    const struct ps_message *lease = &w->leases[m->batch % pace->epoch_batches % pace->slot_count];
-    m->batch = lease->batch;
-    m->attempt = lease->attempt;
+    const struct ps_msg_train *lease = &w->leases[*batch % pace->epoch_batches % pace->slot_count];
+    *batch = lease->batch;
+    *attempt = lease->attempt;
 }
 
 static void step_server(struct sim_node *node, struct ps_input *input)
@@ -115,17 +115,22 @@ static void step_server(struct sim_node *node, struct ps_input *input)
     struct sim_world *w = p->world;
     struct ps_message *m = &input->message;
     bool is_sync = w->oracle.job.options.mode == PS_SYNC;
-    if (w->sabotage == SIM_NO_FENCING && is_sync &&
-        (m->type == PS_PUSH || m->type == PS_PUSH_ROWS || m->type == PS_PUSH_END))
-        strip_fence(w, m);
-    if (p == w->processes && m->type == PS_START) {
-        w->first_server_version = m->version;
+    bool is_unfenced = w->sabotage == SIM_NO_FENCING && is_sync;
+    if (is_unfenced && m->type == PS_MSG_PUSH)
+        strip_fence(w, &m->push.batch, &m->push.attempt);
+    if (is_unfenced && m->type == PS_MSG_PUSH_END)
+        strip_fence(w, &m->push_end.push.batch, &m->push_end.push.attempt);
+    if (is_unfenced && m->type == PS_MSG_PUSH_ROWS)
+        strip_fence(w, &m->push_rows.batch, &m->push_rows.attempt);
+    if (p == w->processes && m->type == PS_MSG_START) {
+        w->first_server_version = m->start.version;
         for (size_t i = 0; i < PS_COUNT_OF(w->applied); i++)
-            w->applied[i] = i < m->version;
+            w->applied[i] = i < m->start.version;
     }
-    if (p == w->processes && m->type == PS_SKIP)
+    if (p == w->processes && m->type == PS_MSG_SKIP)
         w->first_server_version++;
-    w->push_at_first_server = p == w->processes && m->type == PS_PUSH_END && !is_sync ? m : NULL;
+    w->push_at_first_server =
+        p == w->processes && m->type == PS_MSG_PUSH_END && !is_sync ? &m->push_end : NULL;
     if (input->kind == PS_INPUT_MESSAGE)
         place_body(m, ps_server_place(p->server, input->peer, m));
     ps_server_step(p->server, input);
@@ -136,17 +141,19 @@ void sim_watch(struct sim_node *from, const struct ps_message *message)
 {
     struct sim_world *w = from->network->nodes[0].owner;
     const struct ps_job *job = &w->oracle.job;
-    sim_trace(w, "%s sends %s attempt %ju version %ju batch %ju", from->address.text,
-              ps_message_name(message->type), (uintmax_t)message->attempt,
-              (uintmax_t)message->version, (uintmax_t)message->batch);
-    if (message->type == PS_TRAIN)
-        w->leases[message->batch % job->pace.epoch_batches % job->pace.slot_count] = *message;
-    const struct ps_message *push = w->push_at_first_server;
-    if (message->type != PS_ACK || !push || w->applied[push->batch])
+    const struct ps_msg_train *lease = &message->train;
+    sim_trace(w, "%s sends %s", from->address.text, ps_message_name(message->type));
+    if (message->type == PS_MSG_TRAIN) {
+        sim_trace(w, "  attempt %ju, version %ju, batch %ju", (uintmax_t)lease->attempt,
+                  (uintmax_t)lease->version, (uintmax_t)lease->batch);
+        w->leases[lease->batch % job->pace.epoch_batches % job->pace.slot_count] = *lease;
+    }
+    const struct ps_msg_push_end *end = w->push_at_first_server;
+    if (message->type != PS_MSG_ACK || !end || w->applied[end->push.batch])
         return;
-    w->applied[push->batch] = true;
-    if (w->first_server_version++ > push->version + job->options.max_staleness)
-        sim_violate(w, "batch %ju was applied though it was too stale", (uintmax_t)push->batch);
+    w->applied[end->push.batch] = true;
+    if (w->first_server_version++ > end->pulled_version + job->options.max_staleness)
+        sim_violate(w, "batch %ju was applied though it was too stale", (uintmax_t)end->push.batch);
 }
 
 void sim_process_start(struct sim_process *p)

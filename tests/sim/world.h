@@ -57,10 +57,10 @@ struct sim_world {
     bool is_disk_full;
 
     /* What the wire has shown. */
-    struct ps_message leases[4]; /* the last for each slot */
+    struct ps_msg_train leases[4]; /* the last for each slot */
     uint64_t first_server_version;
     bool applied[SIM_RECORDS_MAX * 3];
-    const struct ps_message *push_at_first_server;
+    const struct ps_msg_push_end *push_at_first_server;
 
     bool is_done, has_final_score, has_saved_best;
     struct ps_error violation; /* empty while all is well */

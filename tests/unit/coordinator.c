@@ -11,7 +11,9 @@ struct rig {
     struct ps_coordinator *coordinator;
     double now_ms;
     struct ps_message last[PEER_COUNT]; /* that each was sent; only the numbers hold */
-    struct ps_message task;             /* the last PS_TRAIN or PS_SCORE */
+    struct {
+        uint64_t attempt, version;
+    } task; /* the last that was leased */
     uint64_t generation;
     bool is_closed[PEER_COUNT];
 };
@@ -20,8 +22,13 @@ static void send_message(void *context, ps_peer peer, const struct ps_message *m
 {
     struct rig *r = context;
     r->last[peer] = *message;
-    if (message->type == PS_TRAIN || message->type == PS_SCORE)
-        r->task = *message;
+    if (message->type == PS_MSG_TRAIN) {
+        r->task.attempt = message->train.attempt;
+        r->task.version = message->train.version;
+    } else if (message->type == PS_MSG_EVALUATE) {
+        r->task.attempt = message->evaluate.attempt;
+        r->task.version = message->evaluate.version;
+    }
 }
 
 static void close_peer(void *context, ps_peer peer)
@@ -79,27 +86,29 @@ static void join_as(struct rig *r, ps_peer peer, enum ps_role role)
 {
     struct ps_span name = ps_text_span("name");
     r->is_closed[peer] = false;
-    say(r, peer, (struct ps_message){PS_JOIN, .code = role, .text = name, .body = name});
+    say(r, peer,
+        (struct ps_message){PS_MSG_JOIN, .join = {.role = role, .name = name}, .body = name});
 }
 
 static void restore_version(struct rig *r, uint64_t version)
 {
     struct ps_span name = ps_text_span("name");
     say(r, WORKER,
-        (struct ps_message){PS_JOIN, .code = PS_ROLE_WORKER, .wanted = 1, .text = name,
-                            .body = name});
+        (struct ps_message){
+            PS_MSG_JOIN, .join = {.role = PS_ROLE_WORKER, .wants_final_pull = true, .name = name},
+            .body = name});
     join_as(r, SERVER, PS_ROLE_FIRST_SERVER);
-    assert_int_equal(r->last[SERVER].type, PS_ASSIGN);
+    assert_int_equal(r->last[SERVER].type, PS_MSG_ASSIGN);
     r->generation = r->last[SERVER].generation;
-    say(r, SERVER, (struct ps_message){PS_READY, .generation = r->generation});
+    say(r, SERVER, (struct ps_message){PS_MSG_READY, .generation = r->generation});
     ps_coordinator_restored(r->coordinator, &(struct ps_position){version}, NULL);
-    assert_int_equal(r->last[WORKER].type, PS_WELCOME);
+    assert_int_equal(r->last[WORKER].type, PS_MSG_WELCOME);
 }
 
 static void restore_the_final_version(struct rig *r)
 {
     restore_version(r, 1);
-    say(r, WORKER, (struct ps_message){PS_READY});
+    say(r, WORKER, (struct ps_message){PS_MSG_READY});
 }
 
 static void the_last_call_starts_anew_after_a_long_recovery(void **state)
@@ -107,12 +116,12 @@ static void the_last_call_starts_anew_after_a_long_recovery(void **state)
     struct rig r;
     open_rig(&r, "epochs=1");
     restore_the_final_version(&r);
-    assert_int_equal(r.last[WORKER].type, PS_LAST);
-    say(&r, SERVER, (struct ps_message){PS_LEAVE, .text = ps_text_span("trouble")});
+    assert_int_equal(r.last[WORKER].type, PS_MSG_FINAL_PULL);
+    say(&r, SERVER, (struct ps_message){PS_MSG_LEAVE, .leave.reason = ps_text_span("trouble")});
     r.now_ms = WAIT_MS / 2.0;
     restore_the_final_version(&r);
-    assert_int_equal(r.last[WORKER].type, PS_LAST);
-    say(&r, WORKER, (struct ps_message){PS_KEPT});
+    assert_int_equal(r.last[WORKER].type, PS_MSG_FINAL_PULL);
+    say(&r, WORKER, (struct ps_message){PS_MSG_FINAL_PULL_DONE});
     assert_int_equal(ps_coordinator_ending(r.coordinator)->kind, PS_JOB_DONE);
     close_rig(&r);
 }
@@ -123,7 +132,8 @@ static void compute_for(struct rig *r, double ms)
     ps_metrics_put(&body, &(struct ps_metrics){1});
     r->now_ms += ms;
     say(r, WORKER,
-        (struct ps_message){PS_REPORT, .attempt = r->task.attempt, .body = ps_buffer_span(&body)});
+        (struct ps_message){PS_MSG_REPORT, .report.attempt = r->task.attempt,
+                            .body = ps_buffer_span(&body)});
     ps_buffer_free(&body);
 }
 
@@ -136,7 +146,7 @@ static void wait_for(struct rig *r, double ms)
 
 static void answer_pin(struct rig *r)
 {
-    say(r, SERVER, (struct ps_message){PS_PINNED, .generation = r->generation});
+    say(r, SERVER, (struct ps_message){PS_MSG_PINNED, .generation = r->generation});
 }
 
 /* The worker's ping says that it has computed for a quarter of the time, and else waited. */
@@ -145,7 +155,7 @@ static void check_verdict(struct rig *r, enum ps_occupation cause)
     struct ps_buffer body = {0};
     for (size_t i = 0; i < PS_VITAL_COUNT; i++)
         ps_put_u64(&body, i == PS_AT_COMPUTE ? 100000 : i == PS_AT_WAITING ? 300000 : 0);
-    say(r, WORKER, (struct ps_message){PS_PING, .body = ps_buffer_span(&body)});
+    say(r, WORKER, (struct ps_message){PS_MSG_PING, .body = ps_buffer_span(&body)});
     ps_buffer_free(&body);
     ps_coordinator_step(r->coordinator, &(struct ps_input){PS_INPUT_TICK, r->now_ms});
     struct ps_status status = ps_coordinator_status(r->coordinator, 0);
@@ -160,7 +170,7 @@ static void start_training(struct rig *r, const char *settings)
     open_rig(r, settings);
     restore_version(r, 0);
     r->now_ms += 1000;
-    say(r, WORKER, (struct ps_message){PS_READY});
+    say(r, WORKER, (struct ps_message){PS_MSG_READY});
 }
 
 static void waiting_for_a_save_counts_as_saving(void **state)
@@ -200,7 +210,7 @@ static void stay_alive_for(struct rig *r, double ms, ps_peer last_peer)
     r->now_ms += ms;
     for (ps_peer peer = 0; peer <= last_peer; peer++)
         if (!r->is_closed[peer])
-            say(r, peer, (struct ps_message){PS_PING});
+            say(r, peer, (struct ps_message){PS_MSG_PING});
     ps_coordinator_step(r->coordinator, &(struct ps_input){PS_INPUT_TICK, r->now_ms});
 }
 
@@ -216,10 +226,10 @@ static void by_default_a_live_worker_has_half_an_hour_for_a_batch(void **state)
         assert_true(r.is_closed[WORKER]);
         join_as(&r, WORKER, PS_ROLE_WORKER);
         if (hang < PS_HANGS_MAX)
-            say(&r, WORKER, (struct ps_message){PS_READY});
+            say(&r, WORKER, (struct ps_message){PS_MSG_READY});
     }
     assert_int_equal(ps_coordinator_ending(r.coordinator)->error.kind, PS_ERROR_TIMEOUT);
-    assert_int_equal(r.last[SERVER].code, PS_END_GAVE_UP);
+    assert_int_equal(r.last[SERVER].end.outcome, PS_END_GAVE_UP);
     close_rig(&r);
 }
 
@@ -233,19 +243,19 @@ static void a_side_car_may_be_slow_but_cannot_hold_up_the_end(void **state)
     answer_pin(&r);
     compute_for(&r, 0);
     for (size_t hang = 1; hang <= PS_HANGS_MAX; hang++) {
-        assert_int_not_equal(r.last[WORKER].type, PS_LAST);
-        say(&r, SIDE_CAR, (struct ps_message){PS_READY});
+        assert_int_not_equal(r.last[WORKER].type, PS_MSG_FINAL_PULL);
+        say(&r, SIDE_CAR, (struct ps_message){PS_MSG_READY});
         for (size_t batch = 0; batch < 3; batch++) {
             stay_alive_for(&r, TASK_TIMEOUT_MS, SIDE_CAR);
             assert_false(r.is_closed[SIDE_CAR]);
             say(&r, SIDE_CAR,
-                (struct ps_message){PS_REPORT, .attempt = r.task.attempt, .code = PS_TASK_ONGOING});
+                (struct ps_message){PS_MSG_PROGRESS, .progress.attempt = r.task.attempt});
         }
         stay_alive_for(&r, TASK_TIMEOUT_MS + 1, SIDE_CAR);
         assert_true(r.is_closed[SIDE_CAR]);
         join_as(&r, SIDE_CAR, PS_ROLE_EVALUATOR);
     }
-    assert_int_equal(r.last[WORKER].type, PS_LAST);
+    assert_int_equal(r.last[WORKER].type, PS_MSG_FINAL_PULL);
     close_rig(&r);
 }
 

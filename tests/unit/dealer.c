@@ -13,7 +13,7 @@ struct room {
     struct {
         bool is_here, is_busy;
         uint8_t entrant; /* by its last assignment */
-        struct ps_message task;
+        struct ps_msg_evaluate task;
     } workers[WORKERS_MAX];
     size_t assignment_count;
     bool is_done[ENTRANT_COUNT][TASK_COUNT];
@@ -22,13 +22,13 @@ struct room {
 static void receive(void *context, ps_peer peer, const struct ps_message *m)
 {
     struct room *r = context;
-    if (m->type == PS_ASSIGN) {
+    if (m->type == PS_MSG_SET_CANDIDATE) {
         r->workers[peer].entrant = *m->body.data;
         r->assignment_count++;
-    } else if (m->type == PS_SCORE) {
+    } else if (m->type == PS_MSG_EVALUATE) {
         assert_false(r->workers[peer].is_busy);
         r->workers[peer].is_busy = true;
-        r->workers[peer].task = *m;
+        r->workers[peer].task = m->evaluate;
     }
 }
 
@@ -64,8 +64,8 @@ static void say(struct room *r, ps_peer peer, struct ps_message message)
 static void join(struct room *r, ps_peer peer)
 {
     r->workers[peer].is_here = true;
-    say(r, peer, (struct ps_message){PS_JOIN, .code = PS_ROLE_WORKER});
-    say(r, peer, (struct ps_message){PS_READY});
+    say(r, peer, (struct ps_message){PS_MSG_JOIN, .join.role = PS_ROLE_WORKER});
+    say(r, peer, (struct ps_message){PS_MSG_READY});
 }
 
 static void die(struct room *r, ps_peer peer)
@@ -78,20 +78,21 @@ static void die(struct room *r, ps_peer peer)
 /* Record n has the loss (entrant + 1) n, and the one byte n as its row. */
 static void report(struct room *r, ps_peer peer)
 {
-    struct ps_message task = r->workers[peer].task;
-    struct ps_metrics metrics = {task.count};
+    struct ps_msg_evaluate task = r->workers[peer].task;
+    struct ps_metrics metrics = {task.record_count};
     struct ps_yield yield = {&metrics, 1};
     struct ps_buffer body = {0};
-    for (uint64_t n = task.offset; n < task.offset + task.count; n++) {
+    for (uint64_t n = task.first_record; n < task.first_record + task.record_count; n++) {
         ps_exact_sum_add(&metrics.loss, (r->workers[peer].entrant + 1) * (double)n);
         if (r->brief.predicts)
             ps_put_u8(&yield.rows, n);
     }
     ps_yield_put(&body, &yield);
     r->workers[peer].is_busy = false;
-    r->is_done[r->workers[peer].entrant][task.offset / TASK_RECORDS] = true;
+    r->is_done[r->workers[peer].entrant][task.first_record / TASK_RECORDS] = true;
     say(r, peer,
-        (struct ps_message){PS_REPORT, .attempt = task.attempt, .body = ps_buffer_span(&body)});
+        (struct ps_message){PS_MSG_REPORT, .report.attempt = task.attempt,
+                            .body = ps_buffer_span(&body)});
     ps_buffer_free(&body);
     ps_buffer_free(&yield.rows);
 }
@@ -103,7 +104,7 @@ static void check_that_no_task_waits_for_the_idle(const struct room *r)
     for (size_t i = 0; i < WORKERS_MAX; i++) {
         is_anyone_idle |= r->workers[i].is_here && !r->workers[i].is_busy;
         if (r->workers[i].is_busy)
-            is_taken[r->workers[i].entrant][r->workers[i].task.offset / TASK_RECORDS] = true;
+            is_taken[r->workers[i].entrant][r->workers[i].task.first_record / TASK_RECORDS] = true;
     }
     assert_false(is_anyone_idle && memchr(is_taken, false, sizeof is_taken));
 }
@@ -172,7 +173,7 @@ static void a_result_for_another_task_is_refused(void **state)
     r.workers[0].task.attempt--;
     report(&r, 0);
     join(&r, 1);
-    r.workers[1].task.count--;
+    r.workers[1].task.record_count--;
     report(&r, 1);
     assert_false(r.workers[0].is_here || r.workers[1].is_here);
     assert_int_equal(ps_eval_scheduler_view(r.scheduler).done_count, 0);
@@ -183,8 +184,9 @@ static void fail_task(struct room *r, ps_peer peer)
 {
     r->workers[peer].is_busy = false;
     say(r, peer,
-        (struct ps_message){PS_REPORT, .attempt = r->workers[peer].task.attempt,
-                            .code = PS_TASK_FAILED, .text = ps_text_span("out of memory")});
+        (struct ps_message){PS_MSG_REPORT, .report.attempt = r->workers[peer].task.attempt,
+                            .report.outcome = PS_TASK_FAILED,
+                            .report.reason = ps_text_span("out of memory")});
 }
 
 static void one_broken_worker_fails_nothing_while_another_is_there(void **state)
@@ -206,7 +208,7 @@ static void one_broken_worker_fails_nothing_while_another_is_there(void **state)
 static void stay_alive_for(struct room *r, ps_peer peer, double ms)
 {
     r->now_ms += ms;
-    say(r, peer, (struct ps_message){PS_PING});
+    say(r, peer, (struct ps_message){PS_MSG_PING});
     ps_eval_scheduler_step(r->scheduler, &(struct ps_input){PS_INPUT_TICK, r->now_ms});
 }
 
@@ -221,8 +223,8 @@ static void a_task_may_take_long_but_a_batch_may_not(void **state)
             stay_alive_for(&r, 0, TASK_TIMEOUT_MS);
             assert_true(r.workers[0].is_here);
             say(&r, 0,
-                (struct ps_message){PS_REPORT, .attempt = r.workers[0].task.attempt,
-                                    .code = PS_TASK_ONGOING});
+                (struct ps_message){PS_MSG_PROGRESS,
+                                    .progress.attempt = r.workers[0].task.attempt});
         }
         stay_alive_for(&r, 0, TASK_TIMEOUT_MS + 1);
         assert_false(r.workers[0].is_here);

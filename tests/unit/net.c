@@ -276,8 +276,9 @@ static void a_clients_own_pause_is_not_the_servers_silence(void **state)
         &client, (struct ps_blocking_client_config){&key, address.text, 200}, &err));
     client.wire.clock_ms -= 1000; /* as if its caller had been busy so long */
     double start_ms = ps_clock_ms();
-    assert_fails(ps_blocking_client_ask(&client, (struct ps_message){PS_FETCH}, &reply, &err),
-                 "silent for 0.2 s");
+    assert_fails(
+        ps_blocking_client_ask(&client, (struct ps_message){PS_MSG_FETCH_CHUNK}, &reply, &err),
+        "silent for 0.2 s");
     assert_true(ps_clock_ms() - start_ms >= 200);
     ps_blocking_client_close(&client);
     close(listener);

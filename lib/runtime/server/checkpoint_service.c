@@ -84,29 +84,30 @@ static struct ps_pull *open_pull(struct ps_checkpoint_service *h, ps_peer peer,
 }
 
 /* A recovery goes back to an older version, and forgets that a save was asked for. */
-static enum ps_pull_delay await_save(struct ps_checkpoint_service *h, struct ps_pull *p,
-                                     struct ps_loop *coordinator)
+static enum ps_checkpoint_delay await_save(struct ps_checkpoint_service *h, struct ps_pull *p,
+                                           struct ps_loop *coordinator)
 {
     uint64_t start = h->start_count, version = h->version;
     if (start == 0 || version == 0)
-        return PS_PULL_UNTRAINED;
+        return PS_DELAY_UNTRAINED;
     if (p->start != start) {
         p->start = start;
         p->version = version;
         h->wants_save = true;
         ps_loop_wake(coordinator);
     }
-    return h->saved_version >= p->version ? PS_PULL_READING : PS_PULL_SAVING;
+    return h->saved_version >= p->version ? PS_DELAY_READING : PS_DELAY_SAVING;
 }
 
 static int next_reply(struct ps_checkpoint_service *h, struct ps_pull *p,
                       struct ps_loop *coordinator, struct ps_message *reply, struct ps_error *err)
 {
     bool has_begun = p->spout.descriptor >= 0;
-    *reply = (struct ps_message){PS_ACK, .count = has_begun ? PS_PULL_READING
-                                                            : await_save(h, p, coordinator)};
+    *reply = (struct ps_message){PS_MSG_NOT_YET,
+                                 .not_yet.delay =
+                                     has_begun ? PS_DELAY_READING : await_save(h, p, coordinator)};
     if (!has_begun)
-        return reply->count == PS_PULL_READING ? begin_stream(p, h->run, err) : 0;
+        return reply->not_yet.delay == PS_DELAY_READING ? begin_stream(p, h->run, err) : 0;
     h->piece.size = 0;
     if (!ps_buffer_extend(&h->piece, PIECE_SIZE))
         return ps_fail(err, "server 0 is out of memory");
@@ -118,7 +119,7 @@ static int next_reply(struct ps_checkpoint_service *h, struct ps_pull *p,
         return -1;
     }
     p->size += (uint64_t)size;
-    *reply = (struct ps_message){PS_VALUES, .body = {h->piece.data, (size_t)size}};
+    *reply = (struct ps_message){PS_MSG_DATA, .body = {h->piece.data, (size_t)size}};
     return 0;
 }
 
@@ -129,15 +130,15 @@ void ps_checkpoint_service_answer(struct ps_checkpoint_service *h, const struct 
     struct ps_message reply;
     struct ps_pull *p = pull_of(h, request->peer);
     p = p ? p : open_pull(h, request->peer, &err);
-    int result =
-        !p ? -1
-        : request->message.offset != p->size
-            ? ps_fail(&err, "a pull cannot go on from byte %ju", (uintmax_t)request->message.offset)
-            : next_reply(h, p, coordinator, &reply, &err);
+    int result = !p ? -1
+                 : request->message.fetch_checkpoint.offset != p->size
+                     ? ps_fail(&err, "a pull cannot go on from byte %ju",
+                               (uintmax_t)request->message.fetch_checkpoint.offset)
+                     : next_reply(h, p, coordinator, &reply, &err);
     if (result < 0)
-        reply = (struct ps_message){PS_REFUSE, .text = ps_text_span(err.text)};
+        reply = ps_refusal(err.text);
     ps_port_send(port, request->peer, reply);
-    if (reply.type != PS_ACK && reply.body.size == 0)
+    if (reply.type != PS_MSG_NOT_YET && reply.body.size == 0)
         ps_checkpoint_service_forget(h, request->peer);
 }
 

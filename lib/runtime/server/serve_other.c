@@ -28,10 +28,10 @@ static int choose_address(struct ps_address *address, const char *advertise, con
 
 static void note_status(const struct ps_role_process *station, const struct ps_input *input)
 {
-    if (input->kind == PS_INPUT_MESSAGE && input->message.type == PS_ASSIGN)
+    if (input->kind == PS_INPUT_MESSAGE && input->message.type == PS_MSG_ASSIGN)
         ps_notifier_set_status(station->notifier, "server %ju of %ju, listening on %s",
-                               (uintmax_t)input->message.offset, (uintmax_t)input->message.count,
-                               station->bound.text);
+                               (uintmax_t)input->message.assign.server,
+                               (uintmax_t)input->message.assign.server_count, station->bound.text);
 }
 
 static struct ps_ending serve(struct ps_role_process *station, struct ps_server *server)

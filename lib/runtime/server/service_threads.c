@@ -18,22 +18,24 @@ static void answer_fetch(struct ps_service_threads *l, const struct ps_input *in
 {
     const struct ps_port *port = &l->depot_wire.port;
     const struct ps_message *m = &input->message;
-    if (m->type == PS_DECLARE) {
-        ps_port_send(port, input->peer, (struct ps_message){PS_ACK}); /* the job has its tensors */
+    if (m->type == PS_MSG_DECLARE) {
+        ps_port_send(
+            port, input->peer,
+            (struct ps_message){PS_MSG_DECLARE_ACK, .declare_ack.status = PS_DECLARE_DONE});
         return;
     }
-    struct ps_dataset *data =
-        m->type == PS_FETCH && m->code < PS_DATA_SET_COUNT ? l->data[m->code] : NULL;
+    struct ps_dataset *data = m->type == PS_MSG_FETCH_CHUNK ? l->data[m->fetch_chunk.set] : NULL;
     const struct ps_catalog *catalog = data ? ps_dataset_catalog(data) : NULL;
     struct ps_span packed;
     struct ps_error err;
     ps_checkpoint_service_forget(&l->checkpoint_service, input->peer);
-    if (!catalog || m->attempt != ps_catalog_digest(catalog) || m->offset >= catalog->chunk_count)
+    if (!catalog || m->fetch_chunk.catalog_digest != ps_catalog_digest(catalog) ||
+        m->fetch_chunk.chunk >= catalog->chunk_count)
         ps_port_close(port, input->peer); /* it has another job's catalog, and will join again */
-    else if (ps_dataset_read(data, m->offset, &packed, &err) < 0)
+    else if (ps_dataset_read(data, m->fetch_chunk.chunk, &packed, &err) < 0)
         ps_port_refuse_fetch(port, input->peer, &err);
     else
-        ps_port_send(port, input->peer, (struct ps_message){PS_VALUES, .body = packed});
+        ps_port_send(port, input->peer, (struct ps_message){PS_MSG_DATA, .body = packed});
 }
 
 void ps_service_threads_step_depot(struct ps_service_threads *l, const struct ps_input *input)
@@ -42,7 +44,7 @@ void ps_service_threads_step_depot(struct ps_service_threads *l, const struct ps
         ps_checkpoint_service_forget(&l->checkpoint_service, input->peer);
     if (input->kind != PS_INPUT_MESSAGE)
         return;
-    if (input->message.type == PS_FETCH && input->message.code == PS_FETCH_STATE)
+    if (input->message.type == PS_MSG_FETCH_CHECKPOINT)
         ps_checkpoint_service_answer(&l->checkpoint_service, &l->depot_wire.port, input,
                                      l->station->wire.loop);
     else

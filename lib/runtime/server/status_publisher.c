@@ -178,8 +178,7 @@ static size_t find_watcher(const struct ps_status_publisher *l, ps_peer peer)
 
 static void refuse(const struct ps_status_publisher *l, ps_peer peer, const char *why)
 {
-    ps_port_send(&l->config.station->wire.port, peer,
-                 (struct ps_message){PS_REFUSE, .text = ps_text_span(why)});
+    ps_port_send(&l->config.station->wire.port, peer, ps_refusal(why));
 }
 
 static void tell(const struct ps_status_publisher *l, ps_peer peer)
@@ -188,39 +187,37 @@ static void tell(const struct ps_status_publisher *l, ps_peer peer)
         refuse(l, peer, "server 0 is out of memory");
     else
         ps_port_send(&l->config.station->wire.port, peer,
-                     (struct ps_message){PS_VALUES, .body = ps_buffer_span(&l->status)});
+                     (struct ps_message){PS_MSG_DATA, .body = ps_buffer_span(&l->status)});
 }
 
-static void answer(struct ps_status_publisher *l, ps_peer peer, const struct ps_message *m)
+static void answer(struct ps_status_publisher *l, ps_peer peer, const struct ps_msg_control *m)
 {
     size_t at = find_watcher(l, peer);
-    if (at == WATCHERS_MAX || m->code > PS_CONTROL_STOP) {
-        refuse(l, peer,
-               at == WATCHERS_MAX ? "256 others are watching this job, which is the limit"
-                                  : "this server's release does not know that request");
+    if (at == WATCHERS_MAX) {
+        refuse(l, peer, "256 others are watching this job, which is the limit");
         return;
     }
     l->watchers[at] = peer;
     l->watcher_count += at == l->watcher_count;
     /* A save must not be judged by a status from before it was asked for. */
-    if (m->code == PS_CONTROL_SAVE && m->version == 0)
+    if (m->action == PS_CONTROL_SAVE && m->version == 0)
         l->fresh_until_ms = 0;
     refresh(l);
     tell(l, peer);
-    if (m->code == PS_CONTROL_SAVE) {
+    if (m->action == PS_CONTROL_SAVE) {
         uint64_t version = m->version ? m->version : UINT64_MAX;
         if (l->config.note_save_request)
             l->config.note_save_request(l->config.context, version);
         ps_coordinator_ensure_checkpoint(l->config.coordinator, version);
-    } else if (m->code == PS_CONTROL_STOP) {
+    } else if (m->action == PS_CONTROL_STOP) {
         ps_coordinator_call_off(l->config.coordinator);
     }
 }
 
 void ps_status_publisher_step(struct ps_status_publisher *l, const struct ps_input *input)
 {
-    if (input->kind == PS_INPUT_MESSAGE && input->message.type == PS_CONTROL) {
-        answer(l, input->peer, &input->message);
+    if (input->kind == PS_INPUT_MESSAGE && input->message.type == PS_MSG_CONTROL) {
+        answer(l, input->peer, &input->message.control);
         return;
     }
     if (input->kind == PS_INPUT_TICK) {

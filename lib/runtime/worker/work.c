@@ -45,8 +45,7 @@ static void take_wakening(struct hand *h, double now_ms)
 
 static bool is_from_ps_eval(const struct ps_input *input)
 {
-    return input->kind == PS_INPUT_MESSAGE && input->message.type == PS_WELCOME &&
-           ps_get_u32(&(struct ps_cursor){.rest = input->message.body}) == 0;
+    return input->kind == PS_INPUT_MESSAGE && input->message.type == PS_MSG_EVAL_WELCOME;
 }
 
 struct ps_ending ps_work_conclude(const struct ps_role_process *station,
@@ -72,7 +71,7 @@ static struct ps_ending work(struct hand *h, struct ps_coordinator_client_config
         }
         if (h->config.work_for_ps_eval && is_from_ps_eval(&input))
             return h->config.work_for_ps_eval(&h->config, &h->station, h->watchdog, tether, &input);
-        if (input.kind == PS_INPUT_MESSAGE && input.message.type == PS_WELCOME)
+        if (input.kind == PS_INPUT_MESSAGE && input.message.type == PS_MSG_WELCOME)
             ps_notifier_set_status(h->station.notifier, "joined server 0 at %s", h->config.address);
         if (input.kind == PS_INPUT_OPENED)
             ps_role_process_note_seal(&h->station, &input);
