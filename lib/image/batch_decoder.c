@@ -95,7 +95,7 @@ void ps_batch_decoder_free(struct ps_batch_decoder *p)
 }
 
 static int find_pixels(const struct ps_batch_decoder *p, size_t row, struct desk *desk,
-                       struct ps_pixels *pixels, struct ps_resampling *resampling,
+                       struct ps_pixels *pixels, struct ps_resize_plan *resampling,
                        struct ps_error *err)
 {
     const struct ps_picture *source = &p->sources[row];
@@ -107,7 +107,7 @@ static int find_pixels(const struct ps_batch_decoder *p, size_t row, struct desk
         return p->decoder->decode(pixels, resampling, &desk->decoded, source, p->view, key, err);
     size_t channels = shape->rank == 3 ? shape->sizes[2] : 1;
     *pixels = (struct ps_pixels){source->bytes.data, channels, shape->sizes[1] * channels};
-    *resampling = ps_view_choose(p->view, shape->sizes[0], shape->sizes[1], key);
+    *resampling = ps_image_choose_crop(p->view, shape->sizes[0], shape->sizes[1], key);
     return 0;
 }
 
@@ -115,17 +115,17 @@ static int make_image(const struct ps_batch_decoder *p, size_t row, struct desk 
                       struct ps_error *err)
 {
     struct ps_pixels pixels;
-    struct ps_resampling resampling;
+    struct ps_resize_plan resampling;
     if (find_pixels(p, row, desk, &pixels, &resampling, err) < 0)
         return -1;
     uint8_t *out = p->result + row * size_of(p->view);
     if (pixels.channels == p->view->channels)
-        return ps_resample(out, pixels, resampling, &desk->scratch, err);
+        return ps_resize(out, pixels, resampling, &desk->scratch, err);
     size_t count = p->view->height * p->view->width;
     uint8_t *resized = ps_pixels_room(&desk->resized, count * pixels.channels, err);
-    if (!resized || ps_resample(resized, pixels, resampling, &desk->scratch, err) < 0)
+    if (!resized || ps_resize(resized, pixels, resampling, &desk->scratch, err) < 0)
         return -1;
-    ps_pixels_recolour(out, resized, count, p->view->channels);
+    ps_pixels_convert_channels(out, resized, count, p->view->channels);
     return 0;
 }
 

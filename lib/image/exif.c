@@ -41,8 +41,8 @@ unsigned ps_exif_orientation(struct ps_span block)
     return value >= 1 && value <= 8 ? value : PS_EXIF_UPRIGHT;
 }
 
-void ps_exif_turn_upright(uint8_t *out, const uint8_t *stored, size_t height, size_t width,
-                          size_t channels, unsigned orientation)
+void ps_exif_rotate_upright(uint8_t *out, const uint8_t *stored, size_t height, size_t width,
+                            size_t channels, unsigned orientation)
 {
     bool transposes = ps_exif_swaps_sides(orientation);
     bool mirrors_x = orientation == 2 || orientation == 3 || orientation == 6 || orientation == 7;

@@ -25,5 +25,5 @@ static inline bool ps_exif_swaps_sides(unsigned orientation)
 }
 
 /* `out` is the upright image, of [height, width, channels], and `stored` has as many bytes. */
-void ps_exif_turn_upright(uint8_t *out, const uint8_t *stored, size_t height, size_t width,
-                          size_t channels, unsigned orientation);
+void ps_exif_rotate_upright(uint8_t *out, const uint8_t *stored, size_t height, size_t width,
+                            size_t channels, unsigned orientation);

@@ -31,7 +31,7 @@ bool ps_image_is_chance(struct ps_span bytes, struct ps_error *err)
 int ps_image_set_size(struct ps_image *image, size_t height, size_t width, size_t channels,
                       struct ps_error *err)
 {
-    if (ps_picture_check_size(height, width, err) < 0)
+    if (ps_image_check_size(height, width, err) < 0)
         return -1;
     image->height = height;
     image->width = width;
@@ -39,7 +39,7 @@ int ps_image_set_size(struct ps_image *image, size_t height, size_t width, size_
     return 0;
 }
 
-void ps_image_take_exif(struct ps_image *image, struct ps_span tiff)
+void ps_image_read_exif(struct ps_image *image, struct ps_span tiff)
 {
     for (int tries = 0; ps_shortage_asks(&tries);)
         image->orientation = ps_exif_orientation(tiff);
@@ -61,7 +61,7 @@ static int turn_upright(struct ps_image *image, struct ps_error *err)
     uint8_t *out = ps_pixels_room(&image->spare, height * width * channels, err);
     if (!out)
         return -1;
-    ps_exif_turn_upright(out, image->pixels.data, height, width, channels, image->orientation);
+    ps_exif_rotate_upright(out, image->pixels.data, height, width, channels, image->orientation);
     take_spare(image);
     return 0;
 }
@@ -99,7 +99,7 @@ int ps_image_set_channels(struct ps_image *image, size_t channels, struct ps_err
     uint8_t *out = ps_pixels_room(&image->spare, count * channels, err);
     if (!out)
         return -1;
-    ps_pixels_recolour(out, image->pixels.data, count, channels);
+    ps_pixels_convert_channels(out, image->pixels.data, count, channels);
     image->channels = channels;
     take_spare(image);
     return 0;
@@ -111,14 +111,14 @@ int ps_image_resize(struct ps_image *image, size_t height, size_t width, struct 
         return 0;
     size_t channels = image->channels;
     struct ps_pixels in = {image->pixels.data, channels, image->width * channels};
-    struct ps_resampling resampling = {PS_BILINEAR, ps_stretch_whole(image->height, height),
-                                       ps_stretch_whole(image->width, width)};
+    struct ps_resize_plan resampling = {PS_BILINEAR, ps_resize_axis_full(image->height, height),
+                                        ps_resize_axis_full(image->width, width)};
     /* The rows are resized first, so an image of the new width and the old height is made too. */
-    if (ps_picture_check_size(image->height, width, err) < 0 ||
+    if (ps_image_check_size(image->height, width, err) < 0 ||
         ps_image_set_size(image, height, width, channels, err) < 0)
         return -1;
     uint8_t *out = ps_pixels_room(&image->spare, height * width * channels, err);
-    if (!out || ps_resample(out, in, resampling, &image->scratch, err) < 0)
+    if (!out || ps_resize(out, in, resampling, &image->scratch, err) < 0)
         return -1;
     take_spare(image);
     return 0;

@@ -39,7 +39,7 @@ PS_MUST_CHECK int ps_image_set_size(struct ps_image *image, size_t height, size_
 
 /* Takes the orientation from an EXIF block, which starts with its TIFF header. It is 0 if
  * memory ran out. */
-void ps_image_take_exif(struct ps_image *image, struct ps_span tiff);
+void ps_image_read_exif(struct ps_image *image, struct ps_span tiff);
 
 PS_MUST_CHECK int ps_jpeg_read(struct ps_image *image, struct ps_span file, bool decodes,
                                struct ps_error *err);

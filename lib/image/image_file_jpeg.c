@@ -45,7 +45,7 @@ static int read_file(struct jpeg_decompress_struct *codec, struct ps_jpeg_guard 
     ps_jpeg_open(codec, file);
     ps_exif_keep_markers(codec);
     ps_jpeg_read_header(codec);
-    ps_image_take_exif(image, ps_exif_find_block(codec));
+    ps_image_read_exif(image, ps_exif_find_block(codec));
     if (ps_image_set_size(image, codec->image_height, codec->image_width,
                           codec->num_components == 1 ? 1 : 3, guard->err) < 0)
         return -1;
@@ -55,7 +55,7 @@ static int read_file(struct jpeg_decompress_struct *codec, struct ps_jpeg_guard 
 int ps_jpeg_read(struct ps_image *image, struct ps_span file, bool decodes, struct ps_error *err)
 {
     struct ps_jpeg_guard guard;
-    struct jpeg_decompress_struct codec = {.err = ps_jpeg_arm(&guard, err)};
+    struct jpeg_decompress_struct codec = {.err = ps_jpeg_guard_init(&guard, err)};
     int result = read_file(&codec, &guard, image, file, decodes);
     jpeg_destroy_decompress(&codec);
     return result;
@@ -92,7 +92,7 @@ static int write_file(struct jpeg_compress_struct *codec, struct ps_jpeg_guard *
 int ps_jpeg_write(const struct ps_image *image, struct ps_buffer *file, struct ps_error *err)
 {
     struct ps_jpeg_guard guard;
-    struct jpeg_compress_struct codec = {.err = ps_jpeg_arm(&guard, err)};
+    struct jpeg_compress_struct codec = {.err = ps_jpeg_guard_init(&guard, err)};
     struct output output = {0};
     int result = write_file(&codec, &guard, image, &output);
     if (result < 0 && output.bytes) /* only then is `output` the buffer as it has grown */

@@ -60,7 +60,7 @@ __attribute__((noinline)) static int read_file(png_structp codec, png_infop info
     png_uint_32 exif_size;
     png_bytep exif;
     if (png_get_eXIf_1(codec, info, &exif_size, &exif))
-        ps_image_take_exif(image, (struct ps_span){exif, exif_size});
+        ps_image_read_exif(image, (struct ps_span){exif, exif_size});
     if (ps_image_set_size(image, png_get_image_height(codec, info),
                           png_get_image_width(codec, info),
                           png_get_color_type(codec, info) & PNG_COLOR_MASK_COLOR ? 3 : 1, err) < 0)

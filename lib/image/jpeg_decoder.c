@@ -17,20 +17,20 @@ enum {
 
 struct request {
     struct ps_pixels *pixels;
-    struct ps_resampling *resampling;
+    struct ps_resize_plan *resampling;
     struct ps_buffer *buffer;
     const struct ps_view *view;
     uint64_t key;
 };
 
-static void divide(struct ps_stretch *s, unsigned divisor, enum ps_filter_kind filter)
+static void divide(struct ps_resize_axis *s, unsigned divisor, enum ps_resize_filter filter)
 {
-    *s = (struct ps_stretch){s->count, s->start / divisor, s->step / divisor, s->first / divisor,
-                             ps_divide_up(s->end, divisor)};
-    ps_stretch_narrow(s, filter);
+    *s = (struct ps_resize_axis){s->count, s->start / divisor, s->step / divisor,
+                                 s->first / divisor, ps_divide_up(s->end, divisor)};
+    ps_resize_axis_trim(s, filter);
 }
 
-static void choose_scale(struct jpeg_decompress_struct *codec, struct ps_resampling *r)
+static void choose_scale(struct jpeg_decompress_struct *codec, struct ps_resize_plan *r)
 {
     /* Before 3.0, libjpeg-turbo garbles a scaled part if colours are sampled so sparsely. */
     bool is_sparse = codec->max_h_samp_factor > 2 || codec->max_v_samp_factor > 2;
@@ -46,7 +46,7 @@ static void choose_scale(struct jpeg_decompress_struct *codec, struct ps_resampl
 static int read_part(struct jpeg_decompress_struct *codec, const struct request *q,
                      struct ps_error *err)
 {
-    const struct ps_stretch *down = &q->resampling->down, *across = &q->resampling->across;
+    const struct ps_resize_axis *down = &q->resampling->down, *across = &q->resampling->across;
     jpeg_start_decompress(codec);
     JDIMENSION left = (JDIMENSION)(PS_MAX(across->first, MARGIN) - MARGIN);
     JDIMENSION width = (JDIMENSION)PS_MIN(across->end + MARGIN, codec->output_width) - left;
@@ -78,9 +78,9 @@ static int read_turned(struct jpeg_decompress_struct *codec, unsigned orientatio
     bool swaps = ps_exif_swaps_sides(orientation);
     size_t height = swaps ? codec->output_width : codec->output_height;
     size_t width = swaps ? codec->output_height : codec->output_width;
-    ps_exif_turn_upright(upright, stored, height, width, channels, orientation);
+    ps_exif_rotate_upright(upright, stored, height, width, channels, orientation);
     *q->pixels = (struct ps_pixels){upright, channels, width * channels};
-    *q->resampling = ps_view_choose(q->view, height, width, q->key);
+    *q->resampling = ps_image_choose_crop(q->view, height, width, q->key);
     return 0;
 }
 
@@ -101,17 +101,17 @@ static int read_file(struct jpeg_decompress_struct *codec, struct ps_jpeg_guard 
         return ps_fail_errno(guard->err, "cannot read its EXIF block");
     if (orientation != PS_EXIF_UPRIGHT)
         return read_turned(codec, orientation, q, guard->err);
-    *q->resampling = ps_view_choose(q->view, codec->image_height, codec->image_width, q->key);
+    *q->resampling = ps_image_choose_crop(q->view, codec->image_height, codec->image_width, q->key);
     choose_scale(codec, q->resampling);
     return read_part(codec, q, guard->err);
 }
 
-static int decode(struct ps_pixels *pixels, struct ps_resampling *resampling,
+static int decode(struct ps_pixels *pixels, struct ps_resize_plan *resampling,
                   struct ps_buffer *buffer, const struct ps_picture *file,
                   const struct ps_view *view, uint64_t key, struct ps_error *err)
 {
     struct ps_jpeg_guard guard;
-    struct jpeg_decompress_struct codec = {.err = ps_jpeg_arm(&guard, err)};
+    struct jpeg_decompress_struct codec = {.err = ps_jpeg_guard_init(&guard, err)};
     int result =
         read_file(&codec, &guard, file, &(struct request){pixels, resampling, buffer, view, key});
     jpeg_destroy_decompress(&codec);

@@ -34,7 +34,7 @@ static void count_scans(j_common_ptr codec)
     longjmp(guard->exit, 1);
 }
 
-struct jpeg_error_mgr *ps_jpeg_arm(struct ps_jpeg_guard *guard, struct ps_error *err)
+struct jpeg_error_mgr *ps_jpeg_guard_init(struct ps_jpeg_guard *guard, struct ps_error *err)
 {
     jpeg_std_error(&guard->errors);
     guard->errors.error_exit = give_up;
@@ -56,7 +56,7 @@ void ps_jpeg_read_header(struct jpeg_decompress_struct *codec)
 {
     struct ps_jpeg_guard *guard = (struct ps_jpeg_guard *)codec->err;
     jpeg_read_header(codec, TRUE);
-    if (ps_picture_check_size(codec->image_height, codec->image_width, guard->err) < 0)
+    if (ps_image_check_size(codec->image_height, codec->image_width, guard->err) < 0)
         longjmp(guard->exit, 1);
     /* The first scan has a Huffman code, of at least one bit, for each block of its components. */
     const jpeg_component_info *first = codec->cur_comp_info[0];

@@ -18,7 +18,7 @@ struct ps_jpeg_guard {
 };
 
 /* Gives what a codec takes as its `err`. */
-struct jpeg_error_mgr *ps_jpeg_arm(struct ps_jpeg_guard *guard, struct ps_error *err);
+struct jpeg_error_mgr *ps_jpeg_guard_init(struct ps_jpeg_guard *guard, struct ps_error *err);
 
 /* Creates a codec that has been given an armed guard, to read the file. */
 void ps_jpeg_open(struct jpeg_decompress_struct *codec, struct ps_span file);

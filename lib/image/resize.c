@@ -10,7 +10,7 @@ struct taps {
     size_t first, count;
 };
 
-static double weigh(enum ps_filter_kind filter, double distance)
+static double weigh(enum ps_resize_filter filter, double distance)
 {
     double x = fabs(distance);
     if (filter == PS_BILINEAR)
@@ -18,37 +18,38 @@ static double weigh(enum ps_filter_kind filter, double distance)
     return x < 1 ? (1.5 * x - 2.5) * x * x + 1 : x < 2 ? (((x - 5) * x + 8) * x - 4) * -0.5 : 0;
 }
 
-static double reach_of(const struct ps_stretch *s, enum ps_filter_kind filter)
+static double reach_of(const struct ps_resize_axis *s, enum ps_resize_filter filter)
 {
     return fmax(s->step, 1) * (filter == PS_BILINEAR ? 1 : 2);
 }
 
-static double centre_of(const struct ps_stretch *s, size_t pixel)
+static double centre_of(const struct ps_resize_axis *s, size_t pixel)
 {
     return s->start + ((double)pixel + 0.5) * s->step;
 }
 
-static struct taps taps_of(const struct ps_stretch *s, enum ps_filter_kind filter, size_t pixel)
+static struct taps taps_of(const struct ps_resize_axis *s, enum ps_resize_filter filter,
+                           size_t pixel)
 {
     double centre = centre_of(s, pixel), reach = reach_of(s, filter);
     size_t first = (size_t)fmax(centre - reach + 0.5, (double)s->first);
     return (struct taps){first, (size_t)fmin(centre + reach + 0.5, (double)s->end) - first};
 }
 
-static size_t most_taps(const struct ps_stretch *s, enum ps_filter_kind filter)
+static size_t most_taps(const struct ps_resize_axis *s, enum ps_resize_filter filter)
 {
     return 2 * (size_t)ceil(reach_of(s, filter)) + 1;
 }
 
-void ps_stretch_narrow(struct ps_stretch *s, enum ps_filter_kind filter)
+void ps_resize_axis_trim(struct ps_resize_axis *s, enum ps_resize_filter filter)
 {
     struct taps last = taps_of(s, filter, s->count - 1);
     s->first = taps_of(s, filter, 0).first;
     s->end = last.first + last.count;
 }
 
-static struct taps find_weights(int32_t *weights, const struct ps_stretch *s,
-                                enum ps_filter_kind filter, size_t pixel)
+static struct taps find_weights(int32_t *weights, const struct ps_resize_axis *s,
+                                enum ps_resize_filter filter, size_t pixel)
 {
     struct taps taps = taps_of(s, filter, pixel);
     double offset = (double)taps.first + 0.5 - centre_of(s, pixel), shrink = 1 / fmax(s->step, 1);
@@ -89,7 +90,7 @@ static inline void resample_row(uint8_t *out, const uint8_t *in, struct work w, 
     }
 }
 
-static void resample_across(struct work w, struct ps_pixels in, const struct ps_resampling *r)
+static void resample_across(struct work w, struct ps_pixels in, const struct ps_resize_plan *r)
 {
     size_t count = r->across.count;
     for (size_t x = 0; x < count; x++) {
@@ -118,10 +119,10 @@ static void mix_rows(uint8_t *restrict out, int32_t *restrict sums, const uint8_
         out[i] = byte_of(sums[i]);
 }
 
-int ps_resample(uint8_t *out, struct ps_pixels in, struct ps_resampling r, struct ps_buffer *room,
-                struct ps_error *err)
+int ps_resize(uint8_t *out, struct ps_pixels in, struct ps_resize_plan r, struct ps_buffer *room,
+              struct ps_error *err)
 {
-    ps_stretch_narrow(&r.down, r.filter);
+    ps_resize_axis_trim(&r.down, r.filter);
     struct work w = {.tap_count = most_taps(&r.across, r.filter)};
     size_t width = r.across.count, length = width * in.channels;
     size_t number_count = width * w.tap_count + length + most_taps(&r.down, r.filter);
@@ -142,7 +143,7 @@ int ps_resample(uint8_t *out, struct ps_pixels in, struct ps_resampling r, struc
     return 0;
 }
 
-void ps_pixels_recolour(uint8_t *out, const uint8_t *in, size_t count, size_t channels)
+void ps_pixels_convert_channels(uint8_t *out, const uint8_t *in, size_t count, size_t channels)
 {
     for (size_t i = 0; i < count; i++) {
         if (channels == 3)

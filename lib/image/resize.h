@@ -5,18 +5,18 @@
 
 #include "base/bytes.h"
 
-enum ps_filter_kind { PS_BILINEAR, PS_BICUBIC };
+enum ps_resize_filter { PS_BILINEAR, PS_BICUBIC };
 
 /* Along one axis, pixel i of the result covers `step` of the source's from start + i * step. */
-struct ps_stretch {
+struct ps_resize_axis {
     size_t count; /* of the result's pixels */
     double start, step;
     size_t first, end; /* the source's pixels that may be read */
 };
 
-struct ps_resampling {
-    enum ps_filter_kind filter;
-    struct ps_stretch down, across;
+struct ps_resize_plan {
+    enum ps_resize_filter filter;
+    struct ps_resize_axis down, across;
 };
 
 /* Rows of an image, or of the part of it from (top, left) on. */
@@ -27,21 +27,21 @@ struct ps_pixels {
 };
 
 /* All of `from` pixels, to `to`. */
-static inline struct ps_stretch ps_stretch_whole(size_t from, size_t to)
+static inline struct ps_resize_axis ps_resize_axis_full(size_t from, size_t to)
 {
-    return (struct ps_stretch){to, 0, (double)from / (double)to, 0, from};
+    return (struct ps_resize_axis){to, 0, (double)from / (double)to, 0, from};
 }
 
 /* Narrows first and end to the pixels that are read. */
-void ps_stretch_narrow(struct ps_stretch *stretch, enum ps_filter_kind filter);
+void ps_resize_axis_trim(struct ps_resize_axis *stretch, enum ps_resize_filter filter);
 
 /* out is [down.count, across.count, channels], of which there are 1 or 3. room is scratch, which
  * grows as needed. */
-PS_MUST_CHECK int ps_resample(uint8_t *out, struct ps_pixels in, struct ps_resampling resampling,
-                              struct ps_buffer *room, struct ps_error *err);
+PS_MUST_CHECK int ps_resize(uint8_t *out, struct ps_pixels in, struct ps_resize_plan resampling,
+                            struct ps_buffer *room, struct ps_error *err);
 
 /* Turns count pixels of 3 channels into grey ones if `channels` is 1, and else the reverse. */
-void ps_pixels_recolour(uint8_t *out, const uint8_t *in, size_t count, size_t channels);
+void ps_pixels_convert_channels(uint8_t *out, const uint8_t *in, size_t count, size_t channels);
 
 /* Empties the buffer, and gives it size bytes. */
 PS_MUST_CHECK uint8_t *ps_pixels_room(struct ps_buffer *buffer, size_t size, struct ps_error *err);

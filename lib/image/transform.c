@@ -20,7 +20,7 @@ int ps_picture_check_field(const struct ps_field *field, struct ps_error *err)
                    field->name, ps_field_type(field).text);
 }
 
-int ps_picture_check_size(size_t height, size_t width, struct ps_error *err)
+int ps_image_check_size(size_t height, size_t width, struct ps_error *err)
 {
     if (height > PS_IMAGE_SIDE_MAX || width > PS_IMAGE_SIDE_MAX ||
         height * width > PS_IMAGE_PIXELS_MAX)
@@ -36,9 +36,9 @@ static size_t nearest(double x)
 }
 
 /* The middle `count` of `resized` pixels, to which all `length` are resized. */
-static struct ps_stretch middle(size_t length, size_t resized, size_t count)
+static struct ps_resize_axis middle(size_t length, size_t resized, size_t count)
 {
-    struct ps_stretch s = ps_stretch_whole(length, resized);
+    struct ps_resize_axis s = ps_resize_axis_full(length, resized);
     s.count = count;
     s.start = (double)nearest((double)(resized - count) / 2) * s.step;
     return s;
@@ -50,7 +50,7 @@ struct ps_shape ps_view_cover(const struct ps_view *v)
         2, {(size_t)((double)v->height / v->centre), (size_t)((double)v->width / v->centre)}};
 }
 
-static struct ps_resampling choose_middle(const struct ps_view *v, size_t height, size_t width)
+static struct ps_resize_plan choose_middle(const struct ps_view *v, size_t height, size_t width)
 {
     bool is_ready = height == v->height && width == v->width;
     size_t rows = is_ready ? height : ps_view_cover(v).sizes[0];
@@ -59,14 +59,14 @@ static struct ps_resampling choose_middle(const struct ps_view *v, size_t height
         columns = rows * width / height;
     else
         rows = columns * height / width;
-    return (struct ps_resampling){v->filter, middle(height, rows, v->height),
-                                  middle(width, columns, v->width)};
+    return (struct ps_resize_plan){v->filter, middle(height, rows, v->height),
+                                   middle(width, columns, v->width)};
 }
 
-static struct ps_stretch part(size_t first, size_t length, size_t count)
+static struct ps_resize_axis part(size_t first, size_t length, size_t count)
 {
-    return (struct ps_stretch){count, (double)first, (double)length / (double)count, first,
-                               first + length};
+    return (struct ps_resize_axis){count, (double)first, (double)length / (double)count, first,
+                                   first + length};
 }
 
 static double between(double low, double high, uint64_t bits)
@@ -74,8 +74,8 @@ static double between(double low, double high, uint64_t bits)
     return low + (high - low) * ps_random_unit(bits);
 }
 
-static struct ps_resampling choose_at_random(const struct ps_view *v, size_t height, size_t width,
-                                             uint64_t key)
+static struct ps_resize_plan choose_at_random(const struct ps_view *v, size_t height, size_t width,
+                                              uint64_t key)
 {
     for (uint64_t attempt = 0; attempt < ATTEMPT_COUNT; attempt++) {
         uint64_t draws = ps_random_draw(key, attempt);
@@ -84,19 +84,19 @@ static struct ps_resampling choose_at_random(const struct ps_view *v, size_t hei
         double ratio = exp(between(log(v->ratios[0]), log(v->ratios[1]), ps_random_draw(draws, 1)));
         size_t rows = nearest(sqrt(area / ratio)), columns = nearest(sqrt(area * ratio));
         if (rows > 0 && rows <= height && columns > 0 && columns <= width)
-            return (struct ps_resampling){
+            return (struct ps_resize_plan){
                 v->filter, part(ps_random_draw(draws, 2) % (height - rows + 1), rows, v->height),
                 part(ps_random_draw(draws, 3) % (width - columns + 1), columns, v->width)};
     }
     /* The largest part in the middle that has an allowed ratio. */
     size_t rows = nearest(fmax(fmin((double)width / v->ratios[0], (double)height), 1));
     size_t columns = nearest(fmax(fmin((double)height * v->ratios[1], (double)width), 1));
-    return (struct ps_resampling){v->filter, part((height - rows) / 2, rows, v->height),
-                                  part((width - columns) / 2, columns, v->width)};
+    return (struct ps_resize_plan){v->filter, part((height - rows) / 2, rows, v->height),
+                                   part((width - columns) / 2, columns, v->width)};
 }
 
-struct ps_resampling ps_view_choose(const struct ps_view *view, size_t height, size_t width,
-                                    uint64_t key)
+struct ps_resize_plan ps_image_choose_crop(const struct ps_view *view, size_t height, size_t width,
+                                           uint64_t key)
 {
     return view->is_random
                ? choose_at_random(view, height, width,

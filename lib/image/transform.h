@@ -10,7 +10,7 @@ enum { PS_IMAGE_PIXELS_MAX = 52 << 20, PS_IMAGE_SIDE_MAX = 65500 };
 struct ps_view {
     size_t column;
     size_t height, width, channels;
-    enum ps_filter_kind filter;
+    enum ps_resize_filter filter;
     double centre;    /* the share of the shorter side that the middle part has */
     bool is_random;   /* it takes a random part instead, between these bounds: */
     double areas[2];  /* its share of the image */
@@ -36,12 +36,12 @@ struct ps_picture {
 PS_MUST_CHECK int ps_picture_check_field(const struct ps_field *field, struct ps_error *err);
 
 /* Fails if an image is over the limits. */
-PS_MUST_CHECK int ps_picture_check_size(size_t height, size_t width, struct ps_error *err);
+PS_MUST_CHECK int ps_image_check_size(size_t height, size_t width, struct ps_error *err);
 
 /* The [height, width] that an image must cover before its middle is taken. */
 struct ps_shape ps_view_cover(const struct ps_view *view);
 
 /* The part that the view takes of an image of that size, as torchvision's RandomResizedCrop, or
  * else its Resize and CenterCrop, would. key is the record's, and counts only for the former. */
-struct ps_resampling ps_view_choose(const struct ps_view *view, size_t height, size_t width,
-                                    uint64_t key);
+struct ps_resize_plan ps_image_choose_crop(const struct ps_view *view, size_t height, size_t width,
+                                           uint64_t key);

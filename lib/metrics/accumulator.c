@@ -15,7 +15,7 @@ static struct ps_formula formula_of(const struct ps_accumulator *m)
 
 static size_t count_count(const struct ps_accumulator *m)
 {
-    if (m->kind == PS_METRIC_SPEC_FORMULA || m->kind == PS_METRIC_SPEC_AUC)
+    if (m->kind == PS_METRIC_FORMULA || m->kind == PS_METRIC_AUC)
         return 0;
     return m->width * (m->kind == PS_METRIC_SPEC_CONFUSION ? m->width : PLANE_COUNT);
 }
@@ -24,9 +24,9 @@ static size_t count_count(const struct ps_accumulator *m)
 static int allocate(struct ps_accumulator *m, const struct ps_formula_step *steps,
                     struct ps_error *err)
 {
-    if (m->kind == PS_METRIC_SPEC_AUC)
+    if (m->kind == PS_METRIC_AUC)
         return (m->ranks = ps_allocate(m->width, sizeof *m->ranks, err)) ? 0 : -1;
-    if (m->kind != PS_METRIC_SPEC_FORMULA)
+    if (m->kind != PS_METRIC_FORMULA)
         return (m->counts = ps_allocate(count_count(m), sizeof *m->counts, err)) ? 0 : -1;
     if (!(m->steps = ps_allocate(m->width, sizeof *steps, err)))
         return -1;
@@ -43,10 +43,9 @@ int ps_accumulator_open(struct ps_accumulator *m, const struct ps_metric_spec *g
     bool picks_one = is_softmax || outlet->count == 1;
     *m = (struct ps_accumulator){"",          g->kind,   g->sense, g->average,
                                  g->is_minor, picks_one, g->count};
-    snprintf(m->name, sizeof m->name, "%.*s%s%s",
-             PS_ACCUMULATOR_NAME_SIZE - PS_METRIC_SPEC_NAME_MAX - 2, prefix ? prefix : "",
-             prefix ? "." : "", g->name);
-    if (g->kind == PS_METRIC_SPEC_FORMULA)
+    snprintf(m->name, sizeof m->name, "%.*s%s%s", PS_ACCUMULATOR_NAME_SIZE - PS_METRIC_NAME_MAX - 2,
+             prefix ? prefix : "", prefix ? "." : "", g->name);
+    if (g->kind == PS_METRIC_FORMULA)
         m->width = g->formula.step_count;
     if (g->kind == PS_METRIC_SPEC_CONFUSION && g->count == 1)
         m->width = 2;
@@ -90,7 +89,7 @@ void ps_accumulator_close(struct ps_accumulator *m)
 /* Logits order the records as their probabilities do, and do not round to 0 or 1. */
 static double score_of(const struct ps_guess *v, size_t class)
 {
-    if (!ps_output_spec_is_pair(v->kind, v->count))
+    if (!ps_output_is_two_class(v->kind, v->count))
         return v->kind == PS_OUTLET_BINARY ? v->outputs[class] : ps_guess_probability(v, class);
     double logit = v->count == 1 ? v->outputs[0] : (double)v->outputs[1] - v->outputs[0];
     return class ? logit : -logit;
@@ -98,7 +97,7 @@ static double score_of(const struct ps_guess *v, size_t class)
 
 static bool is_predicted(const struct ps_metric_spec *g, const struct ps_guess *v, size_t class)
 {
-    if (ps_output_spec_is_pair(v->kind, v->count))
+    if (ps_output_is_two_class(v->kind, v->count))
         return (score_of(v, 1) > g->threshold) == (class == 1);
     return v->kind == PS_OUTLET_BINARY ? v->outputs[class] > g->threshold : v->best == class;
 }
@@ -112,10 +111,10 @@ static bool is_labelled(const struct ps_guess *v, size_t class)
 void ps_accumulator_add(struct ps_accumulator *m, const struct ps_metric_spec *g,
                         const struct ps_guess *v)
 {
-    if (m->kind == PS_METRIC_SPEC_FORMULA) {
+    if (m->kind == PS_METRIC_FORMULA) {
         ps_formula_add(formula_of(m), m->sums, v);
         m->part_count += ps_guess_part_count(v);
-    } else if (m->kind == PS_METRIC_SPEC_AUC) {
+    } else if (m->kind == PS_METRIC_AUC) {
         for (size_t i = 0; i < m->width; i++)
             ps_auc_add(&m->ranks[i], score_of(v, g->first + i), is_labelled(v, g->first + i));
     } else if (m->kind == PS_METRIC_SPEC_CONFUSION && m->width == 2) {
@@ -150,7 +149,7 @@ static bool can_merge(const struct ps_accumulator *m, const struct ps_accumulato
     if (strcmp(m->name, other->name) != 0 || m->kind != other->kind || m->width != other->width ||
         ps_formula_sum_count(formula_of(m)) != ps_formula_sum_count(formula_of(other)))
         return false;
-    for (size_t i = 0; m->kind == PS_METRIC_SPEC_AUC && i < m->width; i++)
+    for (size_t i = 0; m->kind == PS_METRIC_AUC && i < m->width; i++)
         if (!m->ranks || !other->ranks || m->ranks[i].is_wide != other->ranks[i].is_wide)
             return false;
     return true;
@@ -171,7 +170,7 @@ int ps_accumulator_merge(struct ps_accumulator *m, const struct ps_accumulator *
     return ps_accumulator_check(m, err);
 }
 
-void ps_accumulator_settle(struct ps_accumulator *m)
+void ps_accumulator_finalize(struct ps_accumulator *m)
 {
     if (m->ranks)
         m->settled_area = ps_accumulator_value(m);
@@ -183,7 +182,7 @@ static double mean_area(const struct ps_accumulator *m)
     double sum = 0, weights = 0;
     for (size_t i = 0; i < m->width; i++) {
         double weight =
-            m->average == PS_AVERAGE_WEIGHTED ? (double)ps_auc_true_count(&m->ranks[i]) : 1;
+            m->average == PS_AVERAGE_WEIGHTED ? (double)ps_auc_positive_count(&m->ranks[i]) : 1;
         sum += weight > 0 ? weight * ps_auc_area(&m->ranks[i]) : 0;
         weights += weight;
     }
@@ -198,9 +197,9 @@ static double mean_share(const struct ps_accumulator *m)
         double hits = (double)m->counts[HITS * m->width + i],
                predictions = (double)m->counts[PREDICTIONS * m->width + i],
                labels = (double)m->counts[LABELS * m->width + i];
-        double whole = m->kind == PS_METRIC_SPEC_PRECISION ? predictions
-                       : m->kind == PS_METRIC_SPEC_RECALL  ? labels
-                                                           : (predictions + labels) / 2;
+        double whole = m->kind == PS_METRIC_PRECISION ? predictions
+                       : m->kind == PS_METRIC_RECALL  ? labels
+                                                      : (predictions + labels) / 2;
         if (m->average == PS_AVERAGE_MICRO) {
             sum += hits;
             weights += whole;
@@ -215,9 +214,9 @@ static double mean_share(const struct ps_accumulator *m)
 
 double ps_accumulator_value(const struct ps_accumulator *m)
 {
-    if (m->kind == PS_METRIC_SPEC_FORMULA)
+    if (m->kind == PS_METRIC_FORMULA)
         return ps_formula_value(formula_of(m), m->sums, m->part_count);
-    if (m->kind == PS_METRIC_SPEC_AUC)
+    if (m->kind == PS_METRIC_AUC)
         return m->ranks ? mean_area(m) : m->settled_area;
     return m->kind == PS_METRIC_SPEC_CONFUSION ? NAN : mean_share(m);
 }
@@ -241,7 +240,7 @@ void ps_accumulator_put(struct ps_buffer *buffer, const struct ps_accumulator *m
     ps_put_text(buffer, m->name);
     for (size_t i = 0; i < PS_COUNT_OF(make); i++)
         ps_put_u32(buffer, make[i]);
-    if (m->kind == PS_METRIC_SPEC_FORMULA) {
+    if (m->kind == PS_METRIC_FORMULA) {
         for (size_t i = 0; i < m->width; i++) {
             ps_put_u8(buffer, m->steps[i].op);
             ps_put_f64(buffer, m->steps[i].number);
@@ -249,7 +248,7 @@ void ps_accumulator_put(struct ps_buffer *buffer, const struct ps_accumulator *m
         ps_put_u64(buffer, m->part_count);
         for (size_t i = 0, count = ps_formula_sum_count(formula_of(m)); i < count; i++)
             ps_exact_sum_put(buffer, &m->sums[i]);
-    } else if (m->kind == PS_METRIC_SPEC_AUC) {
+    } else if (m->kind == PS_METRIC_AUC) {
         ps_put_u8(buffer, !m->ranks);
         ps_put_f64(buffer, m->settled_area);
         for (size_t i = 0; m->ranks && i < m->width; i++)
@@ -261,7 +260,7 @@ void ps_accumulator_put(struct ps_buffer *buffer, const struct ps_accumulator *m
 
 static bool get_make(struct ps_cursor *cursor, struct ps_accumulator *m)
 {
-    static const size_t width_max[PS_METRIC_SPEC_KIND_COUNT] = {
+    static const size_t width_max[PS_METRIC_KIND_COUNT] = {
         PS_FORMULA_STEPS_MAX,   PS_COUNTED_CLASSES_MAX, PS_COUNTED_CLASSES_MAX,
         PS_COUNTED_CLASSES_MAX, PS_PAIRED_CLASSES_MAX,  PS_PAIRED_CLASSES_MAX};
     ps_text_scrub(m->name, sizeof m->name, ps_get_span(cursor));
@@ -269,9 +268,9 @@ static bool get_make(struct ps_cursor *cursor, struct ps_accumulator *m)
     m->is_minor = ps_get_u32(cursor);
     m->omits_unseen = ps_get_u32(cursor);
     m->width = ps_get_u32(cursor);
-    if (kind >= PS_METRIC_SPEC_KIND_COUNT || sense >= PS_SENSE_COUNT || average >= PS_AVERAGE_COUNT)
+    if (kind >= PS_METRIC_KIND_COUNT || sense >= PS_SENSE_COUNT || average >= PS_AVERAGE_COUNT)
         return false;
-    m->kind = (enum ps_metric_spec_kind)kind;
+    m->kind = (enum ps_metric_kind)kind;
     m->sense = (enum ps_sense)sense;
     m->average = (enum ps_average)average;
     return m->width <= width_max[kind];
@@ -284,7 +283,7 @@ static void get_formula(struct ps_cursor *cursor, struct ps_accumulator *m)
         steps[i].op = (enum ps_formula_op)ps_get_u8(cursor);
         steps[i].number = ps_get_f64(cursor);
     }
-    if (!ps_cursor_require(cursor, ps_formula_is_sound((struct ps_formula){steps, m->width}) &&
+    if (!ps_cursor_require(cursor, ps_formula_is_valid((struct ps_formula){steps, m->width}) &&
                                        allocate(m, steps, &(struct ps_error){0}) == 0))
         return;
     m->part_count = ps_get_u64(cursor);
@@ -298,9 +297,9 @@ void ps_accumulator_get(struct ps_cursor *cursor, struct ps_accumulator *m)
     *m = (struct ps_accumulator){0};
     if (!ps_cursor_require(cursor, get_make(cursor, m)))
         return;
-    if (m->kind == PS_METRIC_SPEC_FORMULA) {
+    if (m->kind == PS_METRIC_FORMULA) {
         get_formula(cursor, m);
-    } else if (m->kind == PS_METRIC_SPEC_AUC) {
+    } else if (m->kind == PS_METRIC_AUC) {
         bool is_settled = ps_get_u8(cursor);
         m->settled_area = ps_get_f64(cursor);
         if (!is_settled && ps_cursor_require(cursor, allocate(m, NULL, &ignored) == 0))

@@ -9,7 +9,7 @@ enum { PS_ACCUMULATOR_NAME_SIZE = 256 };
 
 struct ps_accumulator {
     char name[PS_ACCUMULATOR_NAME_SIZE];
-    enum ps_metric_spec_kind kind;
+    enum ps_metric_kind kind;
     enum ps_sense sense;
     enum ps_average average;
     bool is_minor;
@@ -51,7 +51,7 @@ PS_MUST_CHECK int ps_accumulator_merge(struct ps_accumulator *meter,
                                        const struct ps_accumulator *other, struct ps_error *err);
 
 /* Lets go of what grows with the records, and keeps the value. */
-void ps_accumulator_settle(struct ps_accumulator *meter);
+void ps_accumulator_finalize(struct ps_accumulator *meter);
 
 /* NaN if it is undefined, and for a confusion matrix. */
 double ps_accumulator_value(const struct ps_accumulator *meter);

@@ -72,7 +72,7 @@ void ps_auc_free(struct ps_auc *r)
     ps_buffer_free(&r->keys[1]);
 }
 
-uint64_t ps_auc_true_count(const struct ps_auc *r)
+uint64_t ps_auc_positive_count(const struct ps_auc *r)
 {
     return keys_of(r, true).count;
 }

@@ -19,7 +19,7 @@ void ps_auc_merge(struct ps_auc *ranks, const struct ps_auc *other);
 PS_MUST_CHECK int ps_auc_check(const struct ps_auc *ranks, struct ps_error *err);
 void ps_auc_free(struct ps_auc *ranks);
 
-uint64_t ps_auc_true_count(const struct ps_auc *ranks);
+uint64_t ps_auc_positive_count(const struct ps_auc *ranks);
 
 /* The share of the pairs of a true and a false case in which the true one scores higher; a tie
  * counts half. NaN if there is no such pair, or a score was NaN. */

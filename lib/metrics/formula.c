@@ -37,7 +37,7 @@ static bool is_sound(struct ps_formula f, bool is_term)
     return depth == 1;
 }
 
-bool ps_formula_is_sound(struct ps_formula f)
+bool ps_formula_is_valid(struct ps_formula f)
 {
     return f.step_count <= PS_FORMULA_STEPS_MAX && is_sound(f, false);
 }
@@ -59,7 +59,7 @@ static double read_record(enum ps_formula_op op, const struct ps_guess *v, size_
         return ps_guess_label(v, part);
     case PS_FORMULA_PREDICTION:
         return ps_guess_prediction(v, part);
-    case PS_FORMULA_IS_RIGHT:
+    case PS_FORMULA_IS_CORRECT:
         return ps_guess_is_right(v);
     case PS_FORMULA_RANK:
         return ps_guess_rank(v);

@@ -18,7 +18,7 @@ enum ps_formula_op {
     PS_FORMULA_PART,
     PS_FORMULA_LABEL,
     PS_FORMULA_PREDICTION,
-    PS_FORMULA_IS_RIGHT,
+    PS_FORMULA_IS_CORRECT,
     PS_FORMULA_RANK,
     PS_FORMULA_LOG_LOSS,
     PS_FORMULA_LOSS,
@@ -66,7 +66,7 @@ struct ps_formula {
 
 /* Whether each step finds its operands and is in its place, and one value is left. The others take
  * only such a formula. */
-bool ps_formula_is_sound(struct ps_formula formula);
+bool ps_formula_is_valid(struct ps_formula formula);
 
 size_t ps_formula_sum_count(struct ps_formula formula);
 

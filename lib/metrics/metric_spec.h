@@ -5,20 +5,20 @@
 
 enum {
     PS_METRIC_SPECS_MAX = 256,
-    PS_METRIC_SPEC_NAME_MAX = 63,
+    PS_METRIC_NAME_MAX = 63,
     PS_COUNTED_CLASSES_MAX = 1 << 16, /* for precision, recall and F1 */
     PS_PAIRED_CLASSES_MAX = 1 << 10,  /* for a confusion matrix, and AUC */
 };
 
 /* The numbers of these three go over the wire. */
-enum ps_metric_spec_kind {
-    PS_METRIC_SPEC_FORMULA,
-    PS_METRIC_SPEC_PRECISION,
-    PS_METRIC_SPEC_RECALL,
-    PS_METRIC_SPEC_F1,
+enum ps_metric_kind {
+    PS_METRIC_FORMULA,
+    PS_METRIC_PRECISION,
+    PS_METRIC_RECALL,
+    PS_METRIC_F1,
     PS_METRIC_SPEC_CONFUSION,
-    PS_METRIC_SPEC_AUC,
-    PS_METRIC_SPEC_KIND_COUNT,
+    PS_METRIC_AUC,
+    PS_METRIC_KIND_COUNT,
 };
 
 enum ps_average { PS_AVERAGE_MACRO, PS_AVERAGE_WEIGHTED, PS_AVERAGE_MICRO, PS_AVERAGE_COUNT };
@@ -29,7 +29,7 @@ enum ps_sense { PS_SENSE_UNKNOWN, PS_SENSE_HIGHER, PS_SENSE_LOWER, PS_SENSE_COUN
 /* It owns nothing. */
 struct ps_metric_spec {
     const char *name;
-    enum ps_metric_spec_kind kind;
+    enum ps_metric_kind kind;
     enum ps_sense sense;
     unsigned outlet_kinds; /* that it suits, as a set of bits */
     struct ps_formula formula;
@@ -52,15 +52,16 @@ struct ps_metric_specs {
 _Static_assert(PS_OUTLETS_MAX <= 64, "choosers has a bit for each");
 
 /* It ends with a row without a name. */
-extern const struct ps_metric_spec ps_known_gauges[];
+extern const struct ps_metric_spec ps_builtin_metrics[];
 
 /* One logit under a sigmoid chooses between two classes, and of several each is a class. */
 size_t ps_metric_spec_class_count(const struct ps_output_spec *outlet);
 
 /* A row of that table as it is meant for that outlet, without further words: of two classes it
  * judges the second, and else all. */
-struct ps_metric_spec ps_metric_spec_fit(const struct ps_metric_spec *known,
-                                         const struct ps_output_spec *outlets, size_t outlet);
+struct ps_metric_spec ps_metric_spec_for_output(const struct ps_metric_spec *known,
+                                                const struct ps_output_spec *outlets,
+                                                size_t outlet);
 
 /* Goes through the usual and the chosen gauges of all outlets. *position starts at 0. */
 bool ps_metric_specs_next(const struct ps_metric_specs *gauges,

@@ -47,7 +47,7 @@ int ps_metrics_merge(struct ps_metrics *metrics, const struct ps_metrics *other,
 void ps_metrics_settle(struct ps_metrics *metrics)
 {
     for (size_t i = 0; i < metrics->meter_count; i++)
-        ps_accumulator_settle(&metrics->meters[i]);
+        ps_accumulator_finalize(&metrics->meters[i]);
 }
 
 void ps_metrics_clear(struct ps_metrics *metrics)

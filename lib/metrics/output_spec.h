@@ -21,7 +21,7 @@ struct ps_output_spec {
 };
 
 /* Whether an output of count numbers chooses between two classes. */
-static inline bool ps_output_spec_is_pair(enum ps_output_spec_kind kind, size_t count)
+static inline bool ps_output_is_two_class(enum ps_output_spec_kind kind, size_t count)
 {
     return count == (kind == PS_OUTLET_BINARY ? 1 : 2);
 }

@@ -8,7 +8,7 @@
 enum { DEPTH_MAX = 128, STEPS_MAX = 1 << 22, BINDINGS_MAX = 4096, WHOLE_MAX = 1 << 28 };
 enum { NAMES_A_STEP = 64 };
 
-const char *ps_term_kind_name(enum ps_term_kind kind)
+const char *ps_expr_kind_name(enum ps_expr_kind kind)
 {
     static const char *const names[] = {"nothing", "a number", "a list", "a string", "a tensor",
                                         "a label", "fields",   "keys",   "a list"};
@@ -36,7 +36,7 @@ int ps_builder_expect(struct ps_builder *b, const char *text)
     return ps_builder_accept(b, text) ? 0 : ps_builder_unexpected(b, quoted);
 }
 
-static struct ps_term *find(struct ps_builder *b, const char *name, size_t first, size_t end)
+static struct ps_expr *find(struct ps_builder *b, const char *name, size_t first, size_t end)
 {
     b->step_count += (end - first) / NAMES_A_STEP;
     for (size_t i = first; i < end; i++)
@@ -45,15 +45,15 @@ static struct ps_term *find(struct ps_builder *b, const char *name, size_t first
     return NULL;
 }
 
-struct ps_term *ps_builder_lookup(struct ps_builder *b, const char *name)
+struct ps_expr *ps_builder_lookup(struct ps_builder *b, const char *name)
 {
-    struct ps_term *own = find(b, name, b->frame_first, b->binding_count);
+    struct ps_expr *own = find(b, name, b->frame_first, b->binding_count);
     return own ? own : find(b, name, 0, b->global_count);
 }
 
-int ps_builder_bind(struct ps_builder *b, const char *name, const struct ps_term *term)
+int ps_builder_bind(struct ps_builder *b, const char *name, const struct ps_expr *term)
 {
-    struct ps_term *own = find(b, name, b->frame_first, b->binding_count);
+    struct ps_expr *own = find(b, name, b->frame_first, b->binding_count);
     if (own) {
         *own = *term;
         return 0;
@@ -63,11 +63,11 @@ int ps_builder_bind(struct ps_builder *b, const char *name, const struct ps_term
     if (ps_grow(&b->bindings, &b->binding_capacity, b->binding_count + 1, sizeof *b->bindings,
                 b->err) < 0)
         return -1;
-    b->bindings[b->binding_count++] = (struct ps_binding){name, *term};
+    b->bindings[b->binding_count++] = (struct ps_model_variable){name, *term};
     return 0;
 }
 
-const struct ps_block *ps_builder_block(struct ps_builder *b, const char *name)
+const struct ps_model_block *ps_builder_find_block(struct ps_builder *b, const char *name)
 {
     b->step_count += b->block_count / NAMES_A_STEP;
     for (size_t i = 0; i < b->block_count; i++)
@@ -90,7 +90,7 @@ int ps_builder_descend(struct ps_builder *b)
     return ps_builder_step(b);
 }
 
-int ps_builder_enter(struct ps_builder *b, const char *label)
+int ps_builder_enter_scope(struct ps_builder *b, const char *label)
 {
     size_t used = strlen(b->scope), room = sizeof b->scope - used;
     if ((size_t)snprintf(b->scope + used, room, "%s.", label) >= room)
@@ -98,12 +98,12 @@ int ps_builder_enter(struct ps_builder *b, const char *label)
     return 0;
 }
 
-int ps_builder_whole(struct ps_builder *b, const struct ps_term *term, const char *name, size_t low,
-                     size_t *whole)
+int ps_builder_integer(struct ps_builder *b, const struct ps_expr *term, const char *name,
+                       size_t low, size_t *whole)
 {
     double number = term->numbers[0];
-    if (term->kind != PS_TERM_NUMBER)
-        return ps_fail(b->err, "%s must be a number, not %s", name, ps_term_kind_name(term->kind));
+    if (term->kind != PS_EXPR_NUMBER)
+        return ps_fail(b->err, "%s must be a number, not %s", name, ps_expr_kind_name(term->kind));
     if (number != floor(number) || number < (double)low || number > WHOLE_MAX)
         return ps_fail(b->err, "%s must be a whole number from %zu to %d, not %g", name, low,
                        WHOLE_MAX, number);
@@ -111,22 +111,22 @@ int ps_builder_whole(struct ps_builder *b, const struct ps_term *term, const cha
     return 0;
 }
 
-int ps_builder_check_floats(struct ps_builder *b, const struct ps_term *term, const char *name)
+int ps_builder_check_floats(struct ps_builder *b, const struct ps_expr *term, const char *name)
 {
     for (size_t i = 0; i < term->count; i++)
-        if (fabs(ps_term_item(term, i)) > FLT_MAX)
+        if (fabs(ps_expr_item(term, i)) > FLT_MAX)
             return ps_fail(b->err, "%s must be within the range of a float, not %g", name,
-                           ps_term_item(term, i));
+                           ps_expr_item(term, i));
     return 0;
 }
 
-int ps_builder_read_shape(struct ps_builder *b, const struct ps_term *list, struct ps_shape *shape)
+int ps_builder_read_shape(struct ps_builder *b, const struct ps_expr *list, struct ps_shape *shape)
 {
     if (list->count > PS_RANK_MAX)
         return ps_fail(b->err, "a shape has at most %d sizes", PS_RANK_MAX);
     for (shape->rank = 0; shape->rank < list->count; shape->rank++) {
-        struct ps_term size = ps_term_number(list->numbers[shape->rank]);
-        if (ps_builder_whole(b, &size, "a size", 1, &shape->sizes[shape->rank]) < 0)
+        struct ps_expr size = ps_expr_number(list->numbers[shape->rank]);
+        if (ps_builder_integer(b, &size, "a size", 1, &shape->sizes[shape->rank]) < 0)
             return -1;
     }
     if (!ps_shape_is_sound(shape))
@@ -134,11 +134,11 @@ int ps_builder_read_shape(struct ps_builder *b, const struct ps_term *list, stru
     return 0;
 }
 
-int ps_builder_apply(struct ps_builder *b, struct ps_node *node, struct ps_term *result)
+int ps_builder_apply(struct ps_builder *b, struct ps_node *node, struct ps_expr *result)
 {
     node->line = b->line;
     if (ps_graph_apply(&b->model->graph, node, b->err) < 0)
         return -1;
-    *result = ps_term_tensor(node->outputs[0]);
+    *result = ps_expr_tensor(node->outputs[0]);
     return 0;
 }

@@ -1,30 +1,30 @@
 /* The state of a model while its text runs. Private to this folder.
  *
  * The text is run straight from its tokens: statement.c and expression.c know the language, and
- * each file with a table of ps_function some of what it can call. */
+ * each file with a table of ps_builtin some of what it can call. */
 #pragma once
 
 #include "base/dictionary.h"
+#include "model/lexer.h"
 #include "model/model.h"
-#include "model/token.h"
 
 enum { PS_LIST_MAX = 16, PS_ARGUMENTS_MAX = 12, PS_SCOPE_MAX = 256 };
 
-enum ps_term_kind {
-    PS_TERM_NONE,
-    PS_TERM_NUMBER,
-    PS_TERM_LIST,
-    PS_TERM_TEXT,
-    PS_TERM_TENSOR,
-    PS_TERM_LABEL,
-    PS_TERM_FIELDS,
-    PS_TERM_KEYS,
-    PS_TERM_LONG_LIST, /* as a parameter's kind: a list that may be over PS_LIST_MAX */
+enum ps_expr_kind {
+    PS_EXPR_NONE,
+    PS_EXPR_NUMBER,
+    PS_EXPR_LIST,
+    PS_EXPR_STRING,
+    PS_EXPR_TENSOR,
+    PS_EXPR_LABEL,
+    PS_EXPR_FIELDS,
+    PS_EXPR_KEYS,
+    PS_EXPR_LONG_LIST, /* as a parameter's kind: a list that may be over PS_LIST_MAX */
 };
 
 /* What an expression gives. */
-struct ps_term {
-    enum ps_term_kind kind;
+struct ps_expr {
+    enum ps_expr_kind kind;
     double numbers[PS_LIST_MAX]; /* a number is a list of one */
     size_t count;                /* of numbers, fields or sources */
     const double *all;           /* the numbers of a list that is longer than that */
@@ -34,26 +34,26 @@ struct ps_term {
     const struct ps_key_source *sources;
 };
 
-struct ps_binding {
+struct ps_model_variable {
     const char *name;
-    struct ps_term term;
+    struct ps_expr term;
 };
 
-struct ps_block {
+struct ps_model_block {
     const char *name;
     const char *parameters[PS_ARGUMENTS_MAX];
     const struct ps_token *body;
 };
 
 /* What a loss has made of a value. */
-struct ps_verdict {
+struct ps_loss_target {
     ps_value_id scores;
     enum ps_output_spec_kind kind;
     size_t label_field;
 };
 
 /* One name of a `freeze` statement. */
-struct ps_freeze {
+struct ps_freeze_pattern {
     const char *pattern;
     size_t line;
     bool has_matched;
@@ -70,10 +70,10 @@ struct ps_builder {
     size_t error_line; /* 0 for the line of the current token */
 
     const struct ps_token *token;
-    struct ps_binding *bindings;
+    struct ps_model_variable *bindings;
     size_t binding_count, binding_capacity;
     size_t global_count, frame_first; /* a block sees [0, global_count) and [frame_first, ...) */
-    struct ps_block *blocks;
+    struct ps_model_block *blocks;
     size_t block_count;
     struct ps_settings declared; /* the names of its parameters */
     size_t depth, block_depth, step_count;
@@ -87,66 +87,66 @@ struct ps_builder {
         column_names; /* numbered as the data's fields, and the model's */
     size_t record_size;
     ps_value_id outputs[PS_OUTLETS_MAX];
-    struct ps_verdict *verdicts;
-    struct ps_freeze *freezes;
+    struct ps_loss_target *verdicts;
+    struct ps_freeze_pattern *freezes;
     size_t verdict_count, freeze_count;
 };
 
-struct ps_parameter {
+struct ps_builtin_parameter {
     const char *name;
-    enum ps_term_kind kind; /* PS_TERM_NONE takes any; a list takes a number too */
+    enum ps_expr_kind kind; /* PS_EXPR_NONE takes any; a list takes a number too */
     bool is_optional;
-    double fallback; /* of an optional number; NAN leaves the argument as PS_TERM_NONE */
+    double fallback; /* of an optional number; NAN leaves the argument as PS_EXPR_NONE */
 };
 
-struct ps_function {
+struct ps_builtin {
     const char *name;
-    int (*call)(struct ps_builder *b, const struct ps_term *arguments, struct ps_term *result);
-    struct ps_parameter parameters[PS_ARGUMENTS_MAX];
+    int (*call)(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result);
+    struct ps_builtin_parameter parameters[PS_ARGUMENTS_MAX];
 };
 
 // clang-format off
-#define PS_TAKES_X {"x", PS_TERM_TENSOR}
-#define PS_NEEDS(name) {name, PS_TERM_NUMBER}
-#define PS_TAKES(name, fallback) {name, PS_TERM_NUMBER, true, fallback}
-#define PS_MAY_TAKE(name, kind) {name, kind, true, NAN}
+#define PS_ARG_X {"x", PS_EXPR_TENSOR}
+#define PS_ARG_NUMBER(name) {name, PS_EXPR_NUMBER}
+#define PS_ARG_DEFAULT(name, fallback) {name, PS_EXPR_NUMBER, true, fallback}
+#define PS_ARG_OPTIONAL(name, kind) {name, kind, true, NAN}
 // clang-format on
 
 /* Each ends with a row without a name. */
-extern const struct ps_function ps_arithmetic_functions[];
-extern const struct ps_function ps_column_functions[];
-extern const struct ps_function ps_key_functions[];
-extern const struct ps_function ps_loss_functions[];
-extern const struct ps_function ps_number_functions[];
-extern const struct ps_function ps_selection_functions[];
-extern const struct ps_function ps_layer_functions[];
-extern const struct ps_function ps_field_functions[];
-extern const struct ps_function ps_picture_functions[];
+extern const struct ps_builtin ps_tensor_builtins[];
+extern const struct ps_builtin ps_column_builtins[];
+extern const struct ps_builtin ps_embedding_builtins[];
+extern const struct ps_builtin ps_loss_builtins[];
+extern const struct ps_builtin ps_numeric_builtins[];
+extern const struct ps_builtin ps_field_set_builtins[];
+extern const struct ps_builtin ps_layer_builtins[];
+extern const struct ps_builtin ps_input_builtins[];
+extern const struct ps_builtin ps_image_builtins[];
 
 /* All of those, and then NULL. */
-extern const struct ps_function *const ps_function_tables[];
+extern const struct ps_builtin *const ps_builtin_tables[];
 
-static inline struct ps_term ps_term_number(double number)
+static inline struct ps_expr ps_expr_number(double number)
 {
-    return (struct ps_term){.kind = PS_TERM_NUMBER, .numbers = {number}, .count = 1};
+    return (struct ps_expr){.kind = PS_EXPR_NUMBER, .numbers = {number}, .count = 1};
 }
 
-static inline double ps_term_item(const struct ps_term *list, size_t index)
+static inline double ps_expr_item(const struct ps_expr *list, size_t index)
 {
     return list->all ? list->all[index] : list->numbers[index];
 }
 
-static inline struct ps_term ps_term_tensor(ps_value_id value)
+static inline struct ps_expr ps_expr_tensor(ps_value_id value)
 {
-    return (struct ps_term){.kind = PS_TERM_TENSOR, .value = value};
+    return (struct ps_expr){.kind = PS_EXPR_TENSOR, .value = value};
 }
 
-static inline struct ps_shape ps_builder_shape(const struct ps_builder *b, const struct ps_term *x)
+static inline struct ps_shape ps_builder_shape(const struct ps_builder *b, const struct ps_expr *x)
 {
     return b->model->graph.values[x->value].shape;
 }
 
-static inline size_t ps_builder_size(const struct ps_builder *b, const struct ps_term *x)
+static inline size_t ps_builder_size(const struct ps_builder *b, const struct ps_expr *x)
 {
     return ps_shape_count(&b->model->graph.values[x->value].shape);
 }
@@ -155,9 +155,9 @@ static inline size_t ps_builder_size(const struct ps_builder *b, const struct ps
 bool ps_builder_accept(struct ps_builder *b, const char *text);
 int ps_builder_expect(struct ps_builder *b, const char *text);
 int ps_builder_unexpected(struct ps_builder *b, const char *wanted);
-struct ps_term *ps_builder_lookup(struct ps_builder *b, const char *name);
-int ps_builder_bind(struct ps_builder *b, const char *name, const struct ps_term *term);
-const struct ps_block *ps_builder_block(struct ps_builder *b, const char *name);
+struct ps_expr *ps_builder_lookup(struct ps_builder *b, const char *name);
+int ps_builder_bind(struct ps_builder *b, const char *name, const struct ps_expr *term);
+const struct ps_model_block *ps_builder_find_block(struct ps_builder *b, const char *name);
 /* Counts a step against the limit on work. Whatever takes longer, or more memory, the longer a text
  * or a list is, adds its share to b->step_count. */
 int ps_builder_step(struct ps_builder *b);
@@ -165,15 +165,15 @@ int ps_builder_step(struct ps_builder *b);
 /* Goes one level deeper, within the limits on nesting and work. Undo it with b->depth--. */
 int ps_builder_descend(struct ps_builder *b);
 /* Adds a label to the scope. Undo it by cutting b->scope at its former length. */
-int ps_builder_enter(struct ps_builder *b, const char *label);
-int ps_builder_whole(struct ps_builder *b, const struct ps_term *term, const char *name, size_t low,
-                     size_t *whole);
+int ps_builder_enter_scope(struct ps_builder *b, const char *label);
+int ps_builder_integer(struct ps_builder *b, const struct ps_expr *term, const char *name,
+                       size_t low, size_t *whole);
 /* For an argument that becomes a float: fails if one of its numbers is too large for that. */
-int ps_builder_check_floats(struct ps_builder *b, const struct ps_term *term, const char *name);
-int ps_builder_read_shape(struct ps_builder *b, const struct ps_term *list, struct ps_shape *shape);
+int ps_builder_check_floats(struct ps_builder *b, const struct ps_expr *term, const char *name);
+int ps_builder_read_shape(struct ps_builder *b, const struct ps_expr *list, struct ps_shape *shape);
 /* Adds a forward node, and gives its result. */
-int ps_builder_apply(struct ps_builder *b, struct ps_node *node, struct ps_term *result);
-const char *ps_term_kind_name(enum ps_term_kind kind);
+int ps_builder_apply(struct ps_builder *b, struct ps_node *node, struct ps_expr *result);
+const char *ps_expr_kind_name(enum ps_expr_kind kind);
 
 /* weight.c */
 /* Gives a layer without a label one such as "conv3". The caller's scope is restored for us. */
@@ -186,36 +186,36 @@ int ps_builder_run_freeze(struct ps_builder *b);
 int ps_builder_check_freezes(struct ps_builder *b);
 
 /* arithmetic.c. Each changes *x. Of two operands, one may be a number. */
-int ps_builder_reshape(struct ps_builder *b, struct ps_term *x, struct ps_shape shape);
-int ps_builder_calculate(struct ps_builder *b, char sign, struct ps_term *x, struct ps_term other);
-int ps_builder_take_mean(struct ps_builder *b, struct ps_term *x);
+int ps_builder_reshape(struct ps_builder *b, struct ps_expr *x, struct ps_shape shape);
+int ps_builder_binary_op(struct ps_builder *b, char sign, struct ps_expr *x, struct ps_expr other);
+int ps_builder_take_mean(struct ps_builder *b, struct ps_expr *x);
 
 /* selection.c */
 /* Cuts a text at its spaces, but for those behind a backslash. The words are in the scratch. */
 int ps_builder_split(struct ps_builder *b, const char *text, struct ps_texts *words);
 bool ps_pattern_matches(const char *pattern, const char *name);
 /* Takes fields as they are, and a string as their patterns. */
-int ps_builder_select(struct ps_builder *b, const struct ps_term *term, struct ps_term *fields);
+int ps_builder_select(struct ps_builder *b, const struct ps_expr *term, struct ps_expr *fields);
 /* Takes other from the fields, or adds it. */
-int ps_builder_merge_fields(struct ps_builder *b, struct ps_term *fields,
-                            const struct ps_term *other, bool subtracts);
+int ps_builder_merge_fields(struct ps_builder *b, struct ps_expr *fields,
+                            const struct ps_expr *other, bool subtracts);
 /* The field of the data that its name makes the weights of that one, or NULL. */
 const struct ps_field *ps_builder_weights_of(struct ps_builder *b, const struct ps_field *field);
 /* The reverse. */
-const struct ps_field *ps_builder_weighed_by(struct ps_builder *b, const struct ps_field *weights);
+const struct ps_field *ps_builder_items_of(struct ps_builder *b, const struct ps_field *weights);
 
 /* key.c */
-int ps_builder_join_keys(struct ps_builder *b, struct ps_term *keys, const struct ps_term *other);
-size_t ps_builder_count_slots(const struct ps_builder *b, const struct ps_term *keys);
+int ps_builder_join_keys(struct ps_builder *b, struct ps_expr *keys, const struct ps_expr *other);
+size_t ps_builder_count_slots(const struct ps_builder *b, const struct ps_expr *keys);
 
 /* number.c. `numbers` says how the fields are read. */
-int ps_builder_read_numbers(struct ps_builder *b, const struct ps_term *fields,
-                            struct ps_numbers numbers, struct ps_term *result);
+int ps_builder_read_numbers(struct ps_builder *b, const struct ps_expr *fields,
+                            struct ps_numbers numbers, struct ps_expr *result);
 
 /* outlet.c */
-int ps_builder_add_output(struct ps_builder *b, const char *name, struct ps_term *term);
-int ps_builder_add_loss(struct ps_builder *b, struct ps_term term);
-int ps_builder_add_verdict(struct ps_builder *b, struct ps_verdict verdict);
+int ps_builder_add_output(struct ps_builder *b, const char *name, struct ps_expr *term);
+int ps_builder_add_loss(struct ps_builder *b, struct ps_expr term);
+int ps_builder_add_target(struct ps_builder *b, struct ps_loss_target verdict);
 /* Checks the graph, and fits it to the purpose. */
 int ps_builder_finish(struct ps_builder *b);
 
@@ -226,25 +226,25 @@ const struct ps_field *ps_builder_field_named(const struct ps_builder *b, const 
 void ps_builder_list_fields(struct ps_builder *b); /* at the end of the error */
 int ps_builder_check_array(struct ps_builder *b, const struct ps_field *field);
 /* Makes the field one of the batch's columns, and gives its position. */
-int ps_builder_place_column(struct ps_builder *b, struct ps_field field, size_t *position);
+int ps_builder_use_field(struct ps_builder *b, struct ps_field field, size_t *position);
 /* The data's field of that name, or without a name its only field in that role. Among several,
  * the label named `label` is meant, or the input named `image` or `features`. A target stands in
  * where there is no label. There must be data. */
 const struct ps_field *ps_builder_find_field(struct ps_builder *b, const char *name,
                                              enum ps_field_role role);
-/* As ps_builder_place_column, but it gives a PS_VALUE_FIELD. */
+/* As ps_builder_use_field, but it gives a PS_VALUE_FIELD. */
 int ps_builder_add_column(struct ps_builder *b, struct ps_field field, ps_value_id *id);
 
 /* metric.c. It starts behind the keyword, and leaves the end of the line. */
 int ps_builder_run_metric(struct ps_builder *b);
 
 /* expression.c */
-int ps_builder_expression(struct ps_builder *b, struct ps_term *result);
+int ps_builder_expression(struct ps_builder *b, struct ps_expr *result);
 
 /* call.c. piped is the first argument, or NULL. */
-int ps_builder_call(struct ps_builder *b, const struct ps_term *piped, struct ps_term *result);
+int ps_builder_call(struct ps_builder *b, const struct ps_expr *piped, struct ps_expr *result);
 
 /* statement.c */
 int ps_builder_run(struct ps_builder *b);
-int ps_builder_run_block(struct ps_builder *b, const struct ps_block *block,
-                         const struct ps_term *arguments, struct ps_term *result);
+int ps_builder_run_block(struct ps_builder *b, const struct ps_model_block *block,
+                         const struct ps_expr *args, struct ps_expr *result);

@@ -1,7 +1,7 @@
 #include "net/channel.h"
 
 #include "net/noise.h"
-#include "os/secret.h"
+#include "os/secret_memory.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -215,7 +215,7 @@ static enum ps_channel_event read_answer(struct ps_channel *c, struct ps_error *
     return open_channel(c, cipher, size);
 }
 
-void ps_channel_place(struct ps_channel *c, struct ps_body_placer placer)
+void ps_channel_set_body_placer(struct ps_channel *c, struct ps_body_placer placer)
 {
     c->placer = placer;
 }
@@ -227,7 +227,7 @@ static bool open_body(struct ps_channel *c, struct ps_frame *frame, uint8_t *bod
     uint8_t *out = p->place ? p->place(p->context, p->peer, frame->head, sealed.size) : NULL;
     frame->body.data = out = out ? out : body;
     return c->seal == PS_SEAL_AUTH
-               ? ps_cipher_check(&c->secrets->receiving, out, sealed)
+               ? ps_cipher_verify(&c->secrets->receiving, out, sealed)
                : ps_cipher_open(&c->secrets->receiving, out, sealed, ps_text_span(""));
 }
 

@@ -52,7 +52,7 @@ void ps_channel_free(struct ps_channel *channel);
 uint8_t *ps_channel_room(struct ps_channel *channel, size_t *size);
 void ps_channel_received(struct ps_channel *channel, size_t size);
 
-void ps_channel_place(struct ps_channel *channel, struct ps_body_placer placer);
+void ps_channel_set_body_placer(struct ps_channel *channel, struct ps_body_placer placer);
 
 /* A frame holds until the next call. */
 enum ps_channel_event ps_channel_next(struct ps_channel *channel, struct ps_frame *frame,

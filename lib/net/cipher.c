@@ -135,7 +135,7 @@ void ps_cipher_vouch(struct ps_cipher *cipher, uint8_t *out, struct ps_span plai
     advance(cipher, plain.size);
 }
 
-bool ps_cipher_check(struct ps_cipher *cipher, uint8_t *out, struct ps_span vouched)
+bool ps_cipher_verify(struct ps_cipher *cipher, uint8_t *out, struct ps_span vouched)
 {
     uint8_t nothing[1];
     if (decrypt(cipher, nothing, (struct ps_span){vouched.data + vouched.size, 0}, vouched) != 0)

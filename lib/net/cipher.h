@@ -38,4 +38,4 @@ PS_MUST_CHECK bool ps_cipher_open(struct ps_cipher *cipher, uint8_t *out, struct
 
 /* The same two, for bytes that are authenticated but not encrypted. */
 void ps_cipher_vouch(struct ps_cipher *cipher, uint8_t *out, struct ps_span plain);
-PS_MUST_CHECK bool ps_cipher_check(struct ps_cipher *cipher, uint8_t *out, struct ps_span vouched);
+PS_MUST_CHECK bool ps_cipher_verify(struct ps_cipher *cipher, uint8_t *out, struct ps_span vouched);

@@ -1,6 +1,6 @@
 #include "net/key.h"
 
-#include "os/secret.h"
+#include "os/secret_memory.h"
 
 #include <sodium.h>
 #include <stdlib.h>

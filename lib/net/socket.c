@@ -144,7 +144,7 @@ int ps_dial_next(struct ps_dial *dial)
     return -1;
 }
 
-int ps_dial_outcome(int descriptor)
+int ps_dial_error(int descriptor)
 {
     int cause = 0;
     if (getsockopt(descriptor, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){sizeof cause}) < 0)

@@ -25,6 +25,6 @@ PS_MUST_CHECK int ps_dial_start(struct ps_dial *dial, const char *address, struc
 int ps_dial_next(struct ps_dial *dial);
 
 /* 0 if that socket has connected, or else an errno. */
-int ps_dial_outcome(int descriptor);
+int ps_dial_error(int descriptor);
 
 void ps_dial_free(struct ps_dial *dial);

@@ -69,7 +69,7 @@ int64_t ps_file_size(const struct ps_file *file)
     return fstat(file->descriptor, &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : -1;
 }
 
-void ps_file_take_over_access(const struct ps_file *file, const struct stat *old)
+void ps_file_copy_permissions(const struct ps_file *file, const struct stat *old)
 {
     mode_t mode = old->st_mode & ACCESSPERMS;
     if (fchown(file->descriptor, old->st_uid, old->st_gid) < 0 &&

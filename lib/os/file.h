@@ -30,7 +30,7 @@ int64_t ps_file_size(const struct ps_file *file);
 
 /* Gives it the permissions, owner and group of a file that it is to replace, as far as we may and
  * the file system can. A group that is not the old one gets no more than everybody had. */
-void ps_file_take_over_access(const struct ps_file *file, const struct stat *old);
+void ps_file_copy_permissions(const struct ps_file *file, const struct stat *old);
 
 /* Returns how much it read, which is less than size only at the end, or -1. */
 PS_MUST_CHECK ssize_t ps_file_read(const struct ps_file *file, void *out, size_t size,

@@ -210,7 +210,7 @@ static int open_draft(struct ps_replacement *r, struct ps_error *err)
     if (r->file.descriptor < 0)
         return ps_fail_errno(err, "cannot write %s", r->target.name);
     if (replaces)
-        ps_file_take_over_access(&r->file, &old);
+        ps_file_copy_permissions(&r->file, &old);
     return 0;
 }
 

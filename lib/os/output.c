@@ -72,7 +72,7 @@ int ps_output_open(struct ps_output *output, const char *path, bool is_binary, s
     if (ps_output_open_anew(output, path, replaces ? 0600 : 0666, err) < 0)
         return -1;
     if (replaces && *output->target)
-        ps_file_take_over_access(&output->file, &old);
+        ps_file_copy_permissions(&output->file, &old);
     if (is_binary && isatty(output->file.descriptor)) {
         ps_file_close(&output->file);
         return ps_fail_usage(err, "refusing to write binary data to a terminal; "

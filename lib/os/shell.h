@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/bytes.h"
-#include "os/reaper.h"
+#include "os/session_reaper.h"
 
 /* It does not wait. The command reads `input`, writes to our standard error, has no other
  * descriptor of ours, and leads a session of its own, which the started reaper ends with us. */

@@ -215,7 +215,7 @@ static void without_data_a_loss_settles_the_label(void **state)
     ps_arena_free(&arena);
 }
 
-static void check_entry(FILE *page, const struct ps_function *function)
+static void check_entry(FILE *page, const struct ps_builtin *function)
 {
     char start[64], line[512] = "";
     size_t size = (size_t)snprintf(start, sizeof start, ".It Fn %s%c", function->name,
@@ -225,8 +225,8 @@ static void check_entry(FILE *page, const struct ps_function *function)
         if (!fgets(line, sizeof line, page))
             fail_msg("pskit-model(5) has no entry for %s", function->name);
     const char *at = line + size - 1;
-    for (const struct ps_parameter *p = function->parameters; p->name && strcmp(at, " ...\n") != 0;
-         p++) {
+    for (const struct ps_builtin_parameter *p = function->parameters;
+         p->name && strcmp(at, " ...\n") != 0; p++) {
         if (strncmp(++at, p->name, strlen(p->name)) != 0)
             fail_msg("`%s` is out of place in: %s", p->name, line);
         at += strcspn(at, " \n");
@@ -239,8 +239,8 @@ static void the_manual_has_each_function_with_its_arguments(void **state)
     snprintf(path, sizeof path, "%s/man/pskit-model.5", getenv("PS_SOURCE"));
     FILE *page = fopen(path, "r");
     require(page);
-    for (const struct ps_function *const *table = ps_function_tables; *table; table++)
-        for (const struct ps_function *function = *table; function->name; function++)
+    for (const struct ps_builtin *const *table = ps_builtin_tables; *table; table++)
+        for (const struct ps_builtin *function = *table; function->name; function++)
             check_entry(page, function);
     fclose(page);
 }

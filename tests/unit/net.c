@@ -192,7 +192,7 @@ static void bodies_are_readable_only_if_both_ends_ask_for_that(void **state)
         make_pair(&p, way & 2 ? &trusting_key : &key, ps_ciphers_at_hand() & ((2U << way / 4) - 1),
                   1);
         shake_hands(&p, PS_CHANNEL_OPENED);
-        ps_channel_place(p.server, (struct ps_body_placer){place_body, place, 9});
+        ps_channel_set_body_placer(p.server, (struct ps_body_placer){place_body, place, 9});
         assert_succeeds(ps_channel_send(
             p.client, (struct ps_frame){ps_text_span("head"), ps_text_span("a secret")}, &err));
         struct ps_span sent = ps_channel_pending(p.client);

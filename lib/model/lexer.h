@@ -9,7 +9,7 @@ enum ps_token_kind {
     PS_TOKEN_WORD,
     PS_TOKEN_NUMBER,
     PS_TOKEN_STRING,
-    PS_TOKEN_SIGN,
+    PS_TOKEN_OPERATOR,
     PS_TOKEN_DEFAULT, /* a `default` line; the text is the rest of it */
 };
 

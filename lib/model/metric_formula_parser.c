@@ -1,4 +1,4 @@
-#include "model/metric_formula.h"
+#include "model/metric_formula_parser.h"
 
 enum {
     CLASSES = 1 << PS_OUTLET_CLASSES,
@@ -25,7 +25,7 @@ static const struct word {
     {"part", PS_FORMULA_PART, 0, ANY},
     {"label", PS_FORMULA_LABEL, 0, ANY},
     {"prediction", PS_FORMULA_PREDICTION, 0, ANY},
-    {"right", PS_FORMULA_IS_RIGHT, 0, CHOICES},
+    {"right", PS_FORMULA_IS_CORRECT, 0, CHOICES},
     {"rank", PS_FORMULA_RANK, 0, CLASSES},
     {"log_loss", PS_FORMULA_LOG_LOSS, 0, CHOICES},
     {"loss", PS_FORMULA_LOSS, 0, ANY},
@@ -116,8 +116,8 @@ static int read_value(struct reader *r)
     for (size_t i = 0; i < PS_COUNT_OF(words); i++)
         if (ps_builder_accept(b, words[i].text))
             return read_word(r, &words[i]);
-    const struct ps_term *bound = ps_builder_lookup(b, b->token->text);
-    if (!bound || bound->kind != PS_TERM_NUMBER)
+    const struct ps_expr *bound = ps_builder_lookup(b, b->token->text);
+    if (!bound || bound->kind != PS_EXPR_NUMBER)
         return ps_fail(b->err, "`%s` is no number, and no word that a metric knows",
                        b->token->text);
     b->token++;

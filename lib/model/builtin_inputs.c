@@ -84,7 +84,7 @@ int ps_builder_check_array(struct ps_builder *b, const struct ps_field *field)
                    field->form == PS_FORM_JPEG ? "--resize WIDTHxHEIGHT" : "--type");
 }
 
-int ps_builder_place_column(struct ps_builder *b, struct ps_field field, size_t *position)
+int ps_builder_use_field(struct ps_builder *b, struct ps_field field, size_t *position)
 {
     struct ps_schema *schema = &b->model->schema;
     int64_t number = ps_dictionary_add(&b->column_names, ps_text_span(field.name), b->err);
@@ -107,32 +107,32 @@ int ps_builder_place_column(struct ps_builder *b, struct ps_field field, size_t 
 int ps_builder_add_column(struct ps_builder *b, struct ps_field field, ps_value_id *id)
 {
     struct ps_value column = {PS_VALUE_FIELD, field.dtype, field.shape, .is_batched = true};
-    return ps_builder_place_column(b, field, &column.place) < 0
+    return ps_builder_use_field(b, field, &column.place) < 0
                ? -1
                : ps_graph_add_value(&b->model->graph, column, id, b->err);
 }
 
 /* *name is left as it is if the term is nothing. */
-static int read_name(struct ps_builder *b, const struct ps_term *term, const char **name)
+static int read_name(struct ps_builder *b, const struct ps_expr *term, const char **name)
 {
-    if (term->kind == PS_TERM_TEXT)
+    if (term->kind == PS_EXPR_STRING)
         *name = term->text;
-    else if (term->kind == PS_TERM_FIELDS && term->count == 1)
+    else if (term->kind == PS_EXPR_FIELDS && term->count == 1)
         for (size_t i = 0; i < b->data->field_count; i++)
             *name = term->is_chosen[i] ? b->data->fields[i].name : *name;
-    else if (term->kind != PS_TERM_NONE)
+    else if (term->kind != PS_EXPR_NONE)
         return ps_fail(b->err, "field must be a string or one field");
     return 0;
 }
 
-static int call_input(struct ps_builder *b, const struct ps_term *arguments, struct ps_term *result)
+static int call_input(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
     const char *name = NULL;
-    if (read_name(b, &arguments[0], &name) < 0)
+    if (read_name(b, &args[0], &name) < 0)
         return -1;
-    bool has_shape = arguments[1].kind != PS_TERM_NONE;
+    bool has_shape = args[1].kind != PS_EXPR_NONE;
     struct ps_field field = {.name = name ? name : "image", .dtype = PS_U8};
-    if (has_shape ? ps_builder_read_shape(b, &arguments[1], &field.shape) < 0
+    if (has_shape ? ps_builder_read_shape(b, &args[1], &field.shape) < 0
                   : ps_builder_need_data(b) < 0)
         return -1;
     if (b->data) {
@@ -151,10 +151,10 @@ static int call_input(struct ps_builder *b, const struct ps_term *arguments, str
                : ps_builder_apply(b, &node, result);
 }
 
-static int call_label(struct ps_builder *b, const struct ps_term *arguments, struct ps_term *result)
+static int call_label(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
     /* Without data, a loss settles what the label is, and later calls find it so. */
-    const char *name = arguments[0].text;
+    const char *name = args[0].text;
     struct ps_field declared = {name ? name : "label", PS_FIELD_LABEL, PS_I32, .class_count = 1};
     const struct ps_schema *read = &b->model->schema;
     int64_t earlier = ps_dictionary_find(&b->column_names, ps_text_span(declared.name));
@@ -162,46 +162,44 @@ static int call_label(struct ps_builder *b, const struct ps_term *arguments, str
         declared = read->fields[earlier];
     const struct ps_field *field =
         b->data ? ps_builder_find_field(b, name, PS_FIELD_LABEL) : &declared;
-    *result = (struct ps_term){.kind = PS_TERM_LABEL};
+    *result = (struct ps_expr){.kind = PS_EXPR_LABEL};
     return field ? ps_builder_add_column(b, *field, &result->value) : -1;
 }
 
-static int call_data_classes(struct ps_builder *b, const struct ps_term *arguments,
-                             struct ps_term *result)
+static int call_data_classes(struct ps_builder *b, const struct ps_expr *args,
+                             struct ps_expr *result)
 {
     if (!b->data) {
-        *result = arguments[0];
+        *result = args[0];
         return 0;
     }
-    const struct ps_field *field = ps_builder_find_field(b, arguments[1].text, PS_FIELD_LABEL);
+    const struct ps_field *field = ps_builder_find_field(b, args[1].text, PS_FIELD_LABEL);
     if (!field)
         return -1;
-    *result = ps_term_number((double)field->class_count);
+    *result = ps_expr_number((double)field->class_count);
     return 0;
 }
 
-static int call_target(struct ps_builder *b, const struct ps_term *arguments,
-                       struct ps_term *result)
+static int call_target(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    return call_label(b, arguments, result) < 0
+    return call_label(b, args, result) < 0
                ? -1
                : ps_builder_apply(b, &(struct ps_node){PS_OP_CONVERT, {result->value}}, result);
 }
 
-static int call_data_has(struct ps_builder *b, const struct ps_term *arguments,
-                         struct ps_term *result)
+static int call_data_has(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    *result = ps_term_number(ps_builder_field_named(b, arguments[0].text) != NULL);
+    *result = ps_expr_number(ps_builder_field_named(b, args[0].text) != NULL);
     return 0;
 }
 
 /* The input that `input` would read, or NULL if the term is a set of several fields or none. */
-static int find_single_input(struct ps_builder *b, const struct ps_term *term,
+static int find_single_input(struct ps_builder *b, const struct ps_expr *term,
                              const struct ps_field **field)
 {
     const char *name = NULL;
     *field = NULL;
-    if (term->kind == PS_TERM_FIELDS && term->count != 1)
+    if (term->kind == PS_EXPR_FIELDS && term->count != 1)
         return 0;
     if (ps_builder_need_data(b) < 0 || read_name(b, term, &name) < 0)
         return -1;
@@ -221,74 +219,76 @@ static size_t count_image_channels(const struct ps_field *field)
     return field->shape.rank == 2 || strcmp(field->name, "image") == 0;
 }
 
-static int call_image_channels(struct ps_builder *b, const struct ps_term *arguments,
-                               struct ps_term *result)
+static int call_image_channels(struct ps_builder *b, const struct ps_expr *args,
+                               struct ps_expr *result)
 {
     const struct ps_field *field;
-    if (find_single_input(b, &arguments[0], &field) < 0)
+    if (find_single_input(b, &args[0], &field) < 0)
         return -1;
-    *result = ps_term_number(field ? (double)count_image_channels(field) : 0);
+    *result = ps_expr_number(field ? (double)count_image_channels(field) : 0);
     return 0;
 }
 
-static int call_has_shape(struct ps_builder *b, const struct ps_term *arguments,
-                          struct ps_term *result)
+static int call_has_shape(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
     const struct ps_field *field;
     struct ps_shape shape = {0};
-    if (ps_builder_read_shape(b, &arguments[0], &shape) < 0 ||
-        find_single_input(b, &arguments[1], &field) < 0)
+    if (ps_builder_read_shape(b, &args[0], &shape) < 0 ||
+        find_single_input(b, &args[1], &field) < 0)
         return -1;
-    *result = ps_term_number(field && ps_shape_equal(&field->shape, &shape));
+    *result = ps_expr_number(field && ps_shape_equal(&field->shape, &shape));
     return 0;
 }
 
-static int call_is_set(struct ps_builder *b, const struct ps_term *arguments,
-                       struct ps_term *result)
+static int call_is_set(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    if (!ps_settings_find(&b->declared, arguments[0].text))
-        return ps_fail(b->err, "there is no parameter `%s` above", arguments[0].text);
-    *result = ps_term_number(ps_settings_find(&b->source->parameters, arguments[0].text) != NULL);
+    if (!ps_settings_find(&b->declared, args[0].text))
+        return ps_fail(b->err, "there is no parameter `%s` above", args[0].text);
+    *result = ps_expr_number(ps_settings_find(&b->source->parameters, args[0].text) != NULL);
     return 0;
 }
 
-static int call_is_training(struct ps_builder *b, const struct ps_term *arguments,
-                            struct ps_term *result)
+static int call_is_training(struct ps_builder *b, const struct ps_expr *args,
+                            struct ps_expr *result)
 {
-    *result = ps_term_number(b->purpose == PS_FOR_TRAINING);
+    *result = ps_expr_number(b->purpose == PS_FOR_TRAINING);
     return 0;
 }
 
-static int call_count(struct ps_builder *b, const struct ps_term *arguments, struct ps_term *result)
+static int call_count(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    const struct ps_term *x = &arguments[0];
-    if (x->kind == PS_TERM_TEXT)
+    const struct ps_expr *x = &args[0];
+    if (x->kind == PS_EXPR_STRING)
         return ps_fail(b->err, "it cannot count a string");
-    *result = ps_term_number((double)(x->kind == PS_TERM_KEYS ? ps_builder_count_slots(b, x)
+    *result = ps_expr_number((double)(x->kind == PS_EXPR_KEYS ? ps_builder_count_slots(b, x)
                                       : x->value              ? ps_builder_size(b, x)
                                                               : x->count));
     return 0;
 }
 
-static int call_if(struct ps_builder *b, const struct ps_term *arguments, struct ps_term *result)
+static int call_if(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    *result = arguments[arguments[0].numbers[0] != 0 ? 1 : 2];
+    *result = args[args[0].numbers[0] != 0 ? 1 : 2];
     return 0;
 }
 
-const struct ps_function ps_field_functions[] = {
-    {"input", call_input, {PS_MAY_TAKE("field", PS_TERM_NONE), PS_MAY_TAKE("shape", PS_TERM_LIST)}},
-    {"label", call_label, {PS_MAY_TAKE("field", PS_TERM_TEXT)}},
-    {"target", call_target, {PS_MAY_TAKE("field", PS_TERM_TEXT)}},
+const struct ps_builtin ps_input_builtins[] = {
+    {"input",
+     call_input,
+     {PS_ARG_OPTIONAL("field", PS_EXPR_NONE), PS_ARG_OPTIONAL("shape", PS_EXPR_LIST)}},
+    {"label", call_label, {PS_ARG_OPTIONAL("field", PS_EXPR_STRING)}},
+    {"target", call_target, {PS_ARG_OPTIONAL("field", PS_EXPR_STRING)}},
     {"data_classes",
      call_data_classes,
-     {PS_NEEDS("otherwise"), PS_MAY_TAKE("field", PS_TERM_TEXT)}},
-    {"data_has", call_data_has, {{"field", PS_TERM_TEXT}}},
-    {"image_channels", call_image_channels, {PS_MAY_TAKE("field", PS_TERM_NONE)}},
-    {"has_shape", call_has_shape, {{"shape", PS_TERM_LIST}, PS_MAY_TAKE("field", PS_TERM_NONE)}},
-    {"is_set", call_is_set, {{"parameter", PS_TERM_TEXT}}},
+     {PS_ARG_NUMBER("otherwise"), PS_ARG_OPTIONAL("field", PS_EXPR_STRING)}},
+    {"data_has", call_data_has, {{"field", PS_EXPR_STRING}}},
+    {"image_channels", call_image_channels, {PS_ARG_OPTIONAL("field", PS_EXPR_NONE)}},
+    {"has_shape",
+     call_has_shape,
+     {{"shape", PS_EXPR_LIST}, PS_ARG_OPTIONAL("field", PS_EXPR_NONE)}},
+    {"is_set", call_is_set, {{"parameter", PS_EXPR_STRING}}},
     {"is_training", call_is_training},
     {"count", call_count, {{"x"}}},
-    {"if", call_if, {PS_NEEDS("condition"), {"then"}, {"otherwise"}}},
+    {"if", call_if, {PS_ARG_NUMBER("condition"), {"then"}, {"otherwise"}}},
     {0},
 };

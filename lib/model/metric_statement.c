@@ -1,5 +1,5 @@
 /* The `metric` statement. */
-#include "model/metric_formula.h"
+#include "model/metric_formula_parser.h"
 
 #include <math.h>
 
@@ -29,10 +29,10 @@ static int find_outlet(struct ps_builder *b, size_t *outlet)
 
 static int read_top_k(struct ps_builder *b, struct ps_metric_spec *gauge)
 {
-    struct ps_term term;
+    struct ps_expr term;
     size_t k;
     if (ps_builder_expect(b, "(") < 0 || ps_builder_expression(b, &term) < 0 ||
-        ps_builder_whole(b, &term, "k", 1, &k) < 0 || ps_builder_expect(b, ")") < 0)
+        ps_builder_integer(b, &term, "k", 1, &k) < 0 || ps_builder_expect(b, ")") < 0)
         return -1;
     const struct ps_formula_step steps[] = {
         {PS_FORMULA_MEAN, 3}, {PS_FORMULA_RANK}, {PS_FORMULA_NUMBER, (double)k}, {PS_FORMULA_LESS}};
@@ -43,11 +43,11 @@ static int read_top_k(struct ps_builder *b, struct ps_metric_spec *gauge)
 }
 
 static int set_average(struct ps_builder *b, struct ps_metric_spec *gauge,
-                       const struct ps_term *term)
+                       const struct ps_expr *term)
 {
     static const char *const names[PS_AVERAGE_COUNT] = {"macro", "weighted", "micro"};
-    bool is_auc = gauge->kind == PS_METRIC_SPEC_AUC;
-    for (size_t i = 0; term->kind == PS_TERM_TEXT && i < (is_auc ? 2 : 3); i++) {
+    bool is_auc = gauge->kind == PS_METRIC_AUC;
+    for (size_t i = 0; term->kind == PS_EXPR_STRING && i < (is_auc ? 2 : 3); i++) {
         if (strcmp(term->text, names[i]) == 0) {
             gauge->average = (enum ps_average)i;
             gauge->first = 0;
@@ -59,12 +59,12 @@ static int set_average(struct ps_builder *b, struct ps_metric_spec *gauge,
                    is_auc ? " or \"weighted\"" : ", \"weighted\" or \"micro\"");
 }
 
-static int set_class(struct ps_builder *b, struct ps_metric_spec *gauge, const struct ps_term *term)
+static int set_class(struct ps_builder *b, struct ps_metric_spec *gauge, const struct ps_expr *term)
 {
     const struct ps_output_spec *outlet = &b->model->outlets[gauge->outlet];
     const struct ps_field *label = &b->model->schema.fields[outlet->label_field];
     size_t class = 0;
-    if (term->kind == PS_TERM_TEXT) {
+    if (term->kind == PS_EXPR_STRING) {
         if (!b->data)
             return ps_fail(b->err,
                            "the names of classes come from data; name some with --like SHARD");
@@ -73,7 +73,7 @@ static int set_class(struct ps_builder *b, struct ps_metric_spec *gauge, const s
             class ++;
         if (!label->class_names || class == label->class_count)
             return ps_fail(b->err, "`%s` has no class named `%s`", label->name, term->text);
-    } else if (ps_builder_whole(b, term, "class", 0, &class) < 0) {
+    } else if (ps_builder_integer(b, term, "class", 0, &class) < 0) {
         return -1;
     }
     size_t class_count = ps_metric_spec_class_count(outlet);
@@ -85,14 +85,14 @@ static int set_class(struct ps_builder *b, struct ps_metric_spec *gauge, const s
 }
 
 static int set_threshold(struct ps_builder *b, struct ps_metric_spec *gauge,
-                         const struct ps_term *term)
+                         const struct ps_expr *term)
 {
     const struct ps_output_spec *outlet = &b->model->outlets[gauge->outlet];
     double probability = term->numbers[0];
     if (outlet->kind == PS_OUTLET_CLASSES && outlet->count != 2)
         return ps_fail(b->err, "a threshold is for two classes, and `%s` has %zu", outlet->name,
                        outlet->count);
-    if (term->kind != PS_TERM_NUMBER || !(probability > 0 && probability < 1))
+    if (term->kind != PS_EXPR_NUMBER || !(probability > 0 && probability < 1))
         return ps_fail(b->err, "the threshold is a probability above 0 and below 1");
     gauge->threshold = log(probability / (1 - probability));
     return 0;
@@ -102,18 +102,18 @@ static int read_arguments(struct ps_builder *b, struct ps_metric_spec *gauge)
 {
     bool has_choice = false;
     do {
-        bool is_threshold = gauge->kind != PS_METRIC_SPEC_AUC && ps_builder_accept(b, "threshold"),
+        bool is_threshold = gauge->kind != PS_METRIC_AUC && ps_builder_accept(b, "threshold"),
              is_class = !is_threshold && ps_builder_accept(b, "class");
         if (!is_threshold && !is_class &&
             (gauge->kind == PS_METRIC_SPEC_CONFUSION || !ps_builder_accept(b, "average")))
-            return ps_builder_unexpected(
-                b, gauge->kind == PS_METRIC_SPEC_AUC         ? "`class` or `average`"
-                   : gauge->kind == PS_METRIC_SPEC_CONFUSION ? "`class` or `threshold`"
-                                                             : "`class`, `average` or `threshold`");
+            return ps_builder_unexpected(b, gauge->kind == PS_METRIC_AUC ? "`class` or `average`"
+                                            : gauge->kind == PS_METRIC_SPEC_CONFUSION
+                                                ? "`class` or `threshold`"
+                                                : "`class`, `average` or `threshold`");
         if (!is_threshold && has_choice)
             return ps_fail(b->err, "%s takes one class, or one average", gauge->name);
         has_choice |= !is_threshold;
-        struct ps_term term;
+        struct ps_expr term;
         if (ps_builder_expect(b, "=") < 0 || ps_builder_expression(b, &term) < 0 ||
             (is_threshold ? set_threshold
              : is_class   ? set_class
@@ -132,7 +132,7 @@ static int check_width(struct ps_builder *b, const struct ps_metric_spec *gauge)
         outlet->count > 1 && gauge->count > 1)
         return ps_fail(b->err, "`%s` makes %zu choices, so confusion needs a class", outlet->name,
                        outlet->count);
-    if (gauge->kind != PS_METRIC_SPEC_FORMULA && gauge->count > count_max)
+    if (gauge->kind != PS_METRIC_FORMULA && gauge->count > count_max)
         return ps_fail(b->err, "%s takes up to %zu classes, and `%s` has %zu; name a class",
                        gauge->name, count_max, outlet->name, outlet->count);
     return 0;
@@ -142,7 +142,7 @@ static int check_width(struct ps_builder *b, const struct ps_metric_spec *gauge)
 static const struct ps_metric_spec *find_known(const struct ps_token *token)
 {
     const char *name = ps_token_is(token, "top_k") ? "top_5" : token->text;
-    for (const struct ps_metric_spec *known = ps_known_gauges; known->name; known++)
+    for (const struct ps_metric_spec *known = ps_builtin_metrics; known->name; known++)
         if (token->kind == PS_TOKEN_WORD && strcmp(known->name, name) == 0)
             return known;
     return NULL;
@@ -155,18 +155,18 @@ static int read_known(struct ps_builder *b, size_t outlet, struct ps_metric_spec
     if (!known) {
         ps_builder_unexpected(b, "a metric");
         ps_error_append(b->err, "; write `NAME = ...`, or one of top_k");
-        for (known = ps_known_gauges; known->name; known++)
+        for (known = ps_builtin_metrics; known->name; known++)
             ps_error_append(b->err, ", %s", known->name);
         return -1;
     }
     if (!(known->outlet_kinds >> outlets[outlet].kind & 1))
         return ps_fail(b->err, "`%s` has no meaning for an output such as `%s`", b->token->text,
                        outlets[outlet].name);
-    *gauge = ps_metric_spec_fit(known, outlets, outlet);
+    *gauge = ps_metric_spec_for_output(known, outlets, outlet);
     gauge->is_minor = false;
     if (ps_token_is(b->token++, "top_k"))
         return read_top_k(b, gauge);
-    if (known->kind != PS_METRIC_SPEC_FORMULA && ps_builder_accept(b, "(") &&
+    if (known->kind != PS_METRIC_FORMULA && ps_builder_accept(b, "(") &&
         read_arguments(b, gauge) < 0)
         return -1;
     return check_width(b, gauge);
@@ -184,8 +184,8 @@ static int check_name(struct ps_builder *b, const char *name)
     for (size_t i = 0; i < PS_COUNT_OF(taken); i++)
         if (strcmp(name, taken[i]) == 0)
             return ps_fail(b->err, "a metric cannot be named `%s`", name);
-    if (strlen(name) > PS_METRIC_SPEC_NAME_MAX)
-        return ps_fail(b->err, "a metric's name has up to %d letters", PS_METRIC_SPEC_NAME_MAX);
+    if (strlen(name) > PS_METRIC_NAME_MAX)
+        return ps_fail(b->err, "a metric's name has up to %d letters", PS_METRIC_NAME_MAX);
     return 0;
 }
 

@@ -6,7 +6,7 @@
 #include <string.h>
 
 /* The caller's memory takes the place of the back end's, which only one role can have. */
-static int give_role(struct ps_builder *b, struct ps_term *x, enum ps_value_kind kind, size_t place)
+static int give_role(struct ps_builder *b, struct ps_expr *x, enum ps_value_kind kind, size_t place)
 {
     struct ps_graph *graph = &b->model->graph;
     struct ps_node copy = {PS_OP_COPY, {x->value}, .attributes.shape = ps_builder_shape(b, x)};
@@ -18,7 +18,7 @@ static int give_role(struct ps_builder *b, struct ps_term *x, enum ps_value_kind
 }
 
 /* The first loss that takes an output says what it means. */
-static void judge(struct ps_builder *b, size_t index, struct ps_verdict verdict)
+static void judge(struct ps_builder *b, size_t index, struct ps_loss_target verdict)
 {
     struct ps_output_spec *outlet = &b->model->outlets[index];
     if (verdict.scores == b->outputs[index] && outlet->kind == PS_OUTLET_PLAIN) {
@@ -27,7 +27,7 @@ static void judge(struct ps_builder *b, size_t index, struct ps_verdict verdict)
     }
 }
 
-int ps_builder_add_verdict(struct ps_builder *b, struct ps_verdict verdict)
+int ps_builder_add_target(struct ps_builder *b, struct ps_loss_target verdict)
 {
     if (!ps_arena_push(&b->scratch, &b->verdicts, &b->verdict_count, sizeof verdict, b->err))
         return -1;
@@ -37,12 +37,12 @@ int ps_builder_add_verdict(struct ps_builder *b, struct ps_verdict verdict)
     return 0;
 }
 
-int ps_builder_add_output(struct ps_builder *b, const char *name, struct ps_term *term)
+int ps_builder_add_output(struct ps_builder *b, const char *name, struct ps_expr *term)
 {
     struct ps_model *model = b->model;
     size_t index = model->outlet_count;
-    if (term->kind != PS_TERM_TENSOR)
-        return ps_fail(b->err, "an output must be a tensor, not %s", ps_term_kind_name(term->kind));
+    if (term->kind != PS_EXPR_TENSOR)
+        return ps_fail(b->err, "an output must be a tensor, not %s", ps_expr_kind_name(term->kind));
     if (index == PS_OUTLETS_MAX)
         return ps_fail(b->err, "there are more than %d outputs, which is the limit",
                        PS_OUTLETS_MAX);
@@ -59,16 +59,16 @@ int ps_builder_add_output(struct ps_builder *b, const char *name, struct ps_term
     return model->outlets[index].name ? 0 : -1;
 }
 
-int ps_builder_add_loss(struct ps_builder *b, struct ps_term term)
+int ps_builder_add_loss(struct ps_builder *b, struct ps_expr term)
 {
     struct ps_graph *graph = &b->model->graph;
-    if (term.kind != PS_TERM_TENSOR)
-        return ps_fail(b->err, "a loss must be a tensor, not %s", ps_term_kind_name(term.kind));
+    if (term.kind != PS_EXPR_TENSOR)
+        return ps_fail(b->err, "a loss must be a tensor, not %s", ps_expr_kind_name(term.kind));
     struct ps_shape shape = ps_builder_shape(b, &term);
     if (ps_shape_count(&shape) != 1)
         return ps_fail(b->err, "a loss is one number for each record, not %s; take its sum or mean",
                        ps_shape_text(&shape).text);
-    if (graph->loss && ps_builder_calculate(b, '+', &term, ps_term_tensor(graph->loss)) < 0)
+    if (graph->loss && ps_builder_binary_op(b, '+', &term, ps_expr_tensor(graph->loss)) < 0)
         return -1;
     graph->loss = term.value;
     return 0;
@@ -163,7 +163,7 @@ int ps_builder_finish(struct ps_builder *b)
 {
     struct ps_model *model = b->model;
     struct ps_graph *graph = &model->graph;
-    struct ps_term loss = ps_term_tensor(graph->loss);
+    struct ps_expr loss = ps_expr_tensor(graph->loss);
     if (check_ends(b) < 0 || give_role(b, &loss, PS_VALUE_LOSS, 0) < 0)
         return -1;
     graph->loss = loss.value;

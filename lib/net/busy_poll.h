@@ -7,11 +7,11 @@
 #include <sys/epoll.h>
 
 /* Starts zeroed. */
-struct ps_waiter {
+struct ps_busy_poll {
     unsigned pause_count;  /* of waits without polling, after the next failure */
     unsigned paused_count; /* that are left of the present pause */
 };
 
 /* As epoll_wait. deadline_ms is a moment of ps_clock_ms. */
-int ps_waiter_wait(struct ps_waiter *waiter, int epoll, struct epoll_event *events, int capacity,
-                   double deadline_ms);
+int ps_busy_poll_wait(struct ps_busy_poll *waiter, int epoll, struct epoll_event *events,
+                      int capacity, double deadline_ms);

@@ -25,7 +25,7 @@ static int end_line(struct ps_builder *b)
     return 0;
 }
 
-static int read_assignment(struct ps_builder *b, const char **name, struct ps_term *term)
+static int read_assignment(struct ps_builder *b, const char **name, struct ps_expr *term)
 {
     return read_word(b, name) < 0 || ps_builder_expect(b, "=") < 0 ? -1
                                                                    : ps_builder_expression(b, term);
@@ -86,13 +86,13 @@ static int run_default(struct ps_builder *b)
 }
 
 /* Replaces a parameter's own value by the one that --set gives. */
-static int override(struct ps_builder *b, const char *text, struct ps_term *term)
+static int override(struct ps_builder *b, const char *text, struct ps_expr *term)
 {
-    if (term->kind == PS_TERM_TEXT) {
+    if (term->kind == PS_EXPR_STRING) {
         term->text = text;
         return 0;
     }
-    enum ps_term_kind kind = term->kind;
+    enum ps_expr_kind kind = term->kind;
     const struct ps_token *resume = b->token;
     size_t line;
     const struct ps_token *tokens = ps_tokenize(&b->scratch, text, &line, b->err);
@@ -103,17 +103,17 @@ static int override(struct ps_builder *b, const char *text, struct ps_term *term
     b->token = resume;
     b->error_line = 0;
     if (result == 0 && term->kind != kind)
-        return ps_fail(b->err, "it must be %s", ps_term_kind_name(kind));
+        return ps_fail(b->err, "it must be %s", ps_expr_kind_name(kind));
     return result;
 }
 
 static int run_param(struct ps_builder *b)
 {
     const char *name = "";
-    struct ps_term term;
+    struct ps_expr term;
     if (read_assignment(b, &name, &term) < 0)
         return -1;
-    if (term.kind > PS_TERM_TEXT)
+    if (term.kind > PS_EXPR_STRING)
         return ps_fail(b->err, "a parameter is a number, a list or a string");
     const char *given = ps_settings_find(&b->source->parameters, name);
     if (given && override(b, given, &term) < 0)
@@ -125,10 +125,10 @@ static int run_param(struct ps_builder *b)
 
 static int run_block_definition(struct ps_builder *b)
 {
-    struct ps_block block = {.name = ""};
+    struct ps_model_block block = {.name = ""};
     if (read_word(b, &block.name) < 0 || ps_builder_expect(b, "(") < 0)
         return -1;
-    if (ps_builder_block(b, block.name))
+    if (ps_builder_find_block(b, block.name))
         return ps_fail(b->err, "there is a block named `%s` already", block.name);
     for (size_t i = 0; !ps_builder_accept(b, ")"); i++) {
         if (i == PS_ARGUMENTS_MAX)
@@ -151,8 +151,8 @@ static int run_round(struct ps_builder *b, const char *counter, size_t round)
     char label[24];
     snprintf(label, sizeof label, "%zu", round);
     size_t scope_size = strlen(b->scope);
-    struct ps_term number = ps_term_number((double)round);
-    if (ps_builder_descend(b) < 0 || ps_builder_enter(b, label) < 0 ||
+    struct ps_expr number = ps_expr_number((double)round);
+    if (ps_builder_descend(b) < 0 || ps_builder_enter_scope(b, label) < 0 ||
         ps_builder_bind(b, counter, &number) < 0)
         return -1;
     while (!ps_token_is(b->token, "end"))
@@ -166,11 +166,11 @@ static int run_round(struct ps_builder *b, const char *counter, size_t round)
 static int run_repeat(struct ps_builder *b)
 {
     const char *counter = "";
-    struct ps_term term;
+    struct ps_expr term;
     size_t count;
     if (read_word(b, &counter) < 0 || ps_builder_expect(b, "in") < 0 ||
         ps_builder_expression(b, &term) < 0 ||
-        ps_builder_whole(b, &term, "the number of repeats", 0, &count) < 0 || end_line(b) < 0)
+        ps_builder_integer(b, &term, "the number of repeats", 0, &count) < 0 || end_line(b) < 0)
         return -1;
     const struct ps_token *body = b->token;
     if (skip_body(b, NULL) < 0)
@@ -187,12 +187,12 @@ static int run_repeat(struct ps_builder *b)
 
 static int run_if(struct ps_builder *b)
 {
-    struct ps_term term;
+    struct ps_expr term;
     if (ps_builder_expression(b, &term) < 0)
         return -1;
-    if (term.kind != PS_TERM_NUMBER)
+    if (term.kind != PS_EXPR_NUMBER)
         return ps_fail(b->err, "a condition must be a number, not %s",
-                       ps_term_kind_name(term.kind));
+                       ps_expr_kind_name(term.kind));
     if (end_line(b) < 0)
         return -1;
     const struct ps_token *body = b->token, *otherwise = NULL;
@@ -211,7 +211,7 @@ static int run_if(struct ps_builder *b)
 static int run_output(struct ps_builder *b)
 {
     const char *name = "";
-    struct ps_term term;
+    struct ps_expr term;
     return read_assignment(b, &name, &term) < 0 || ps_builder_add_output(b, name, &term) < 0
                ? -1
                : ps_builder_bind(b, name, &term);
@@ -219,17 +219,17 @@ static int run_output(struct ps_builder *b)
 
 static int run_loss(struct ps_builder *b)
 {
-    struct ps_term term;
+    struct ps_expr term;
     return ps_builder_expression(b, &term) < 0 ? -1 : ps_builder_add_loss(b, term);
 }
 
 static int run_require(struct ps_builder *b)
 {
-    struct ps_term condition, message;
+    struct ps_expr condition, message;
     if (ps_builder_expression(b, &condition) < 0 || ps_builder_expect(b, ",") < 0 ||
         ps_builder_expression(b, &message) < 0)
         return -1;
-    if (condition.kind != PS_TERM_NUMBER || message.kind != PS_TERM_TEXT)
+    if (condition.kind != PS_EXPR_NUMBER || message.kind != PS_EXPR_STRING)
         return ps_fail(b->err, "`require` takes a number and a string");
     return condition.numbers[0] != 0 ? 0 : ps_fail_usage(b->err, "%s", message.text);
 }
@@ -237,7 +237,7 @@ static int run_require(struct ps_builder *b)
 static int run_assignment(struct ps_builder *b)
 {
     const char *name = "";
-    struct ps_term term;
+    struct ps_expr term;
     if (b->token->kind != PS_TOKEN_WORD || !ps_token_is(b->token + 1, "="))
         return ps_builder_unexpected(b, "a statement such as `x = ...`");
     return read_assignment(b, &name, &term) < 0 ? -1 : ps_builder_bind(b, name, &term);
@@ -293,7 +293,7 @@ int ps_builder_run(struct ps_builder *b)
     return 0;
 }
 
-static int run_until_return(struct ps_builder *b, struct ps_term *result)
+static int run_until_return(struct ps_builder *b, struct ps_expr *result)
 {
     while (!ps_builder_accept(b, "return")) {
         if (ps_token_is(b->token, "end"))
@@ -305,8 +305,8 @@ static int run_until_return(struct ps_builder *b, struct ps_term *result)
                                                                    : ps_builder_expect(b, "end");
 }
 
-int ps_builder_run_block(struct ps_builder *b, const struct ps_block *block,
-                         const struct ps_term *arguments, struct ps_term *result)
+int ps_builder_run_block(struct ps_builder *b, const struct ps_model_block *block,
+                         const struct ps_expr *args, struct ps_expr *result)
 {
     const struct ps_token *resume = b->token;
     size_t frame_first = b->frame_first, global_count = b->global_count;
@@ -314,7 +314,7 @@ int ps_builder_run_block(struct ps_builder *b, const struct ps_block *block,
         b->global_count = b->binding_count;
     b->frame_first = b->binding_count;
     for (size_t i = 0; i < PS_ARGUMENTS_MAX && block->parameters[i]; i++)
-        if (ps_builder_bind(b, block->parameters[i], &arguments[i]) < 0)
+        if (ps_builder_bind(b, block->parameters[i], &args[i]) < 0)
             return -1;
     b->token = block->body;
     if (ps_builder_descend(b) < 0 || run_until_return(b, result) < 0)

@@ -1,4 +1,4 @@
-#include "os/secret.h"
+#include "os/secret_memory.h"
 
 #include <alloca.h>
 #include <string.h>

@@ -5,13 +5,13 @@
 #include <math.h>
 #include <string.h>
 
-static int apply_to(struct ps_builder *b, struct ps_term *x, enum ps_op_code op,
+static int apply_to(struct ps_builder *b, struct ps_expr *x, enum ps_op_code op,
                     struct ps_attributes attributes)
 {
     return ps_builder_apply(b, &(struct ps_node){op, {x->value}, .attributes = attributes}, x);
 }
 
-int ps_builder_reshape(struct ps_builder *b, struct ps_term *x, struct ps_shape shape)
+int ps_builder_reshape(struct ps_builder *b, struct ps_expr *x, struct ps_shape shape)
 {
     struct ps_shape now = ps_builder_shape(b, x);
     if (ps_shape_count(&now) != ps_shape_count(&shape))
@@ -39,7 +39,7 @@ static struct ps_shape with_rank(struct ps_shape shape, size_t rank)
     return wider;
 }
 
-static int stretch(struct ps_builder *b, struct ps_term *x, const struct ps_shape *goal)
+static int stretch(struct ps_builder *b, struct ps_expr *x, const struct ps_shape *goal)
 {
     struct ps_shape shape = with_rank(ps_builder_shape(b, x), goal->rank);
     for (size_t i = 0; i < goal->rank; i++) {
@@ -54,7 +54,7 @@ static int stretch(struct ps_builder *b, struct ps_term *x, const struct ps_shap
 }
 
 /* NumPy's rule. */
-static int broadcast(struct ps_builder *b, struct ps_term *x, struct ps_term *other)
+static int broadcast(struct ps_builder *b, struct ps_expr *x, struct ps_expr *other)
 {
     struct ps_shape left = ps_builder_shape(b, x), right = ps_builder_shape(b, other);
     size_t rank = PS_MAX(left.rank, right.rank);
@@ -68,9 +68,9 @@ static int broadcast(struct ps_builder *b, struct ps_term *x, struct ps_term *ot
     return stretch(b, x, &goal) < 0 ? -1 : stretch(b, other, &goal);
 }
 
-static int invert(struct ps_builder *b, char sign, struct ps_term *x)
+static int invert(struct ps_builder *b, char sign, struct ps_expr *x)
 {
-    if (x->kind == PS_TERM_NUMBER) {
+    if (x->kind == PS_EXPR_NUMBER) {
         x->numbers[0] = sign == '-' ? -x->numbers[0] : 1 / x->numbers[0];
         return 0;
     }
@@ -79,19 +79,19 @@ static int invert(struct ps_builder *b, char sign, struct ps_term *x)
                : apply_to(b, x, PS_OP_MAP, (struct ps_attributes){.map = PS_MAP_RECIPROCAL});
 }
 
-int ps_builder_calculate(struct ps_builder *b, char sign, struct ps_term *x, struct ps_term other)
+int ps_builder_binary_op(struct ps_builder *b, char sign, struct ps_expr *x, struct ps_expr other)
 {
     bool adds = sign == '+' || sign == '-';
     if ((sign == '-' || sign == '/') && invert(b, sign, &other) < 0)
         return -1;
-    if (x->kind == PS_TERM_TENSOR && other.kind == PS_TERM_TENSOR) {
+    if (x->kind == PS_EXPR_TENSOR && other.kind == PS_EXPR_TENSOR) {
         if (broadcast(b, x, &other) < 0)
             return -1;
         struct ps_node node = {adds ? PS_OP_ADD : PS_OP_MULTIPLY, {x->value, other.value}};
         return ps_builder_apply(b, &node, x);
     }
-    double number = (x->kind == PS_TERM_NUMBER ? x : &other)->numbers[0];
-    *x = x->kind == PS_TERM_NUMBER ? other : *x;
+    double number = (x->kind == PS_EXPR_NUMBER ? x : &other)->numbers[0];
+    *x = x->kind == PS_EXPR_NUMBER ? other : *x;
     if (!(fabs(number) <= FLT_MAX))
         return ps_fail(b->err, "the result is not finite");
     return number == !adds ? 0
@@ -100,7 +100,7 @@ int ps_builder_calculate(struct ps_builder *b, char sign, struct ps_term *x, str
 }
 
 /* It may count from the end. */
-static int read_axis(struct ps_builder *b, const struct ps_term *term, const struct ps_shape *shape,
+static int read_axis(struct ps_builder *b, const struct ps_expr *term, const struct ps_shape *shape,
                      size_t *index)
 {
     double given = term->numbers[0], number = given < 0 ? given + (double)shape->rank : given;
@@ -111,12 +111,12 @@ static int read_axis(struct ps_builder *b, const struct ps_term *term, const str
 }
 
 /* Without an axis it takes all of x. */
-static int reduce(struct ps_builder *b, struct ps_term *x, const struct ps_term *axis,
+static int reduce(struct ps_builder *b, struct ps_expr *x, const struct ps_expr *axis,
                   bool takes_mean)
 {
     struct ps_shape shape = ps_builder_shape(b, x);
     struct ps_attributes a = {.shape = {1, {1}}, .axis = {1, ps_shape_count(&shape), 1}};
-    if (axis->kind != PS_TERM_NONE) {
+    if (axis->kind != PS_EXPR_NONE) {
         size_t index;
         if (read_axis(b, axis, &shape, &index) < 0)
             return -1;
@@ -129,24 +129,24 @@ static int reduce(struct ps_builder *b, struct ps_term *x, const struct ps_term 
         return ps_builder_reshape(b, x, a.shape);
     if (apply_to(b, x, PS_OP_SUM, a) < 0)
         return -1;
-    return takes_mean ? ps_builder_calculate(b, '/', x, ps_term_number((double)a.axis.size)) : 0;
+    return takes_mean ? ps_builder_binary_op(b, '/', x, ps_expr_number((double)a.axis.size)) : 0;
 }
 
-int ps_builder_take_mean(struct ps_builder *b, struct ps_term *x)
+int ps_builder_take_mean(struct ps_builder *b, struct ps_expr *x)
 {
-    return reduce(b, x, &(struct ps_term){0}, true);
+    return reduce(b, x, &(struct ps_expr){0}, true);
 }
 
-static int call_sum(struct ps_builder *b, const struct ps_term *arguments, struct ps_term *result)
+static int call_sum(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    *result = arguments[0];
-    return reduce(b, result, &arguments[1], false);
+    *result = args[0];
+    return reduce(b, result, &args[1], false);
 }
 
-static int call_mean(struct ps_builder *b, const struct ps_term *arguments, struct ps_term *result)
+static int call_mean(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    *result = arguments[0];
-    return reduce(b, result, &arguments[1], true);
+    *result = args[0];
+    return reduce(b, result, &args[1], true);
 }
 
 /* Whether each axis of `coarse` is a run of adjacent axes of `fine`. */
@@ -162,22 +162,20 @@ static bool merges_axes(const struct ps_shape *fine, const struct ps_shape *coar
     return true;
 }
 
-static int call_reshape(struct ps_builder *b, const struct ps_term *arguments,
-                        struct ps_term *result)
+static int call_reshape(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    struct ps_shape old = ps_builder_shape(b, &arguments[0]), shape = {0};
-    *result = arguments[0];
-    if (ps_builder_read_shape(b, &arguments[1], &shape) < 0 ||
-        ps_builder_reshape(b, result, shape) < 0)
+    struct ps_shape old = ps_builder_shape(b, &args[0]), shape = {0};
+    *result = args[0];
+    if (ps_builder_read_shape(b, &args[1], &shape) < 0 || ps_builder_reshape(b, result, shape) < 0)
         return -1;
-    if (arguments[2].numbers[0] != 0 && !merges_axes(&old, &shape) && !merges_axes(&shape, &old))
+    if (args[2].numbers[0] != 0 && !merges_axes(&old, &shape) && !merges_axes(&shape, &old))
         return ps_fail(b->err, "%s has other axes than %s, or has them in another order",
                        ps_shape_text(&old).text, ps_shape_text(&shape).text);
     return 0;
 }
 
 /* Moves the first `count` axes behind the others. */
-static int rotate_axes(struct ps_builder *b, struct ps_term *x, size_t count)
+static int rotate_axes(struct ps_builder *b, struct ps_expr *x, size_t count)
 {
     struct ps_shape old = ps_builder_shape(b, x);
     struct ps_attributes a = {.shape = old, .axis = {.outer = 1, .size = 1, .inner = 1}};
@@ -190,56 +188,54 @@ static int rotate_axes(struct ps_builder *b, struct ps_term *x, size_t count)
     return apply_to(b, x, PS_OP_TRANSPOSE, a);
 }
 
-static int call_channels_last(struct ps_builder *b, const struct ps_term *arguments,
-                              struct ps_term *result)
+static int call_channels_last(struct ps_builder *b, const struct ps_expr *args,
+                              struct ps_expr *result)
 {
-    *result = arguments[0];
+    *result = args[0];
     return rotate_axes(b, result, 1);
 }
 
-static int call_channels_first(struct ps_builder *b, const struct ps_term *arguments,
-                               struct ps_term *result)
+static int call_channels_first(struct ps_builder *b, const struct ps_expr *args,
+                               struct ps_expr *result)
 {
-    *result = arguments[0];
+    *result = args[0];
     return rotate_axes(b, result, PS_MAX(ps_builder_shape(b, result).rank, 1) - 1);
 }
 
-static int call_flatten(struct ps_builder *b, const struct ps_term *arguments,
-                        struct ps_term *result)
+static int call_flatten(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    *result = arguments[0];
+    *result = args[0];
     return ps_builder_reshape(b, result, (struct ps_shape){1, {ps_builder_size(b, result)}});
 }
 
-static int call_slice(struct ps_builder *b, const struct ps_term *arguments, struct ps_term *result)
+static int call_slice(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    struct ps_attributes a = {.shape = ps_builder_shape(b, &arguments[0])};
+    struct ps_attributes a = {.shape = ps_builder_shape(b, &args[0])};
     size_t index;
-    if (read_axis(b, &arguments[3], &a.shape, &index) < 0)
+    if (read_axis(b, &args[3], &a.shape, &index) < 0)
         return -1;
     a.axis = axis_of(&a.shape, index);
-    if (ps_builder_whole(b, &arguments[1], "first", 0, &a.axis.first) < 0 ||
-        ps_builder_whole(b, &arguments[2], "count", 1, &a.axis.count) < 0)
+    if (ps_builder_integer(b, &args[1], "first", 0, &a.axis.first) < 0 ||
+        ps_builder_integer(b, &args[2], "count", 1, &a.axis.count) < 0)
         return -1;
     if (a.axis.first + a.axis.count > a.axis.size)
         return ps_fail(b->err, "%zu from %zu on do not fit in axis %zu of %s", a.axis.count,
                        a.axis.first, index, ps_shape_text(&a.shape).text);
     a.shape.sizes[index] = a.axis.count;
-    *result = arguments[0];
+    *result = args[0];
     return apply_to(b, result, PS_OP_SLICE, a);
 }
 
-static int call_square(struct ps_builder *b, const struct ps_term *arguments,
-                       struct ps_term *result)
+static int call_square(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    *result = arguments[0];
-    return ps_builder_calculate(b, '*', result, arguments[0]);
+    *result = args[0];
+    return ps_builder_binary_op(b, '*', result, args[0]);
 }
 
 #define PLAIN(name, op, function)                                                                  \
-    static int name(struct ps_builder *b, const struct ps_term *arguments, struct ps_term *result) \
+    static int name(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)      \
     {                                                                                              \
-        *result = arguments[0];                                                                    \
+        *result = args[0];                                                                         \
         return apply_to(b, result, op, (struct ps_attributes){.map = (function)});                 \
     }
 
@@ -251,35 +247,35 @@ PLAIN(call_softmax, PS_OP_SOFTMAX, 0)
 PLAIN(call_log_softmax, PS_OP_LOG_SOFTMAX, 0)
 PLAIN(call_pairs, PS_OP_PAIRS, 0)
 
-static int call_sqrt(struct ps_builder *b, const struct ps_term *arguments, struct ps_term *result)
+static int call_sqrt(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    *result = arguments[0];
-    if (result->kind == PS_TERM_TENSOR)
+    *result = args[0];
+    if (result->kind == PS_EXPR_TENSOR)
         return apply_to(b, result, PS_OP_MAP, (struct ps_attributes){.map = PS_MAP_SQRT});
-    if (result->kind != PS_TERM_NUMBER || result->numbers[0] < 0)
+    if (result->kind != PS_EXPR_NUMBER || result->numbers[0] < 0)
         return ps_fail(b->err, "x must be a tensor, or a number that is at least 0");
-    *result = ps_term_number(sqrt(result->numbers[0]));
+    *result = ps_expr_number(sqrt(result->numbers[0]));
     return 0;
 }
 
-const struct ps_function ps_arithmetic_functions[] = {
-    {"sum", call_sum, {PS_TAKES_X, PS_TAKES("axis", NAN)}},
-    {"mean", call_mean, {PS_TAKES_X, PS_TAKES("axis", NAN)}},
-    {"reshape", call_reshape, {PS_TAKES_X, {"shape", PS_TERM_LIST}, PS_TAKES("strict", 0)}},
-    {"channels_first", call_channels_first, {PS_TAKES_X}},
-    {"channels_last", call_channels_last, {PS_TAKES_X}},
-    {"flatten", call_flatten, {PS_TAKES_X}},
+const struct ps_builtin ps_tensor_builtins[] = {
+    {"sum", call_sum, {PS_ARG_X, PS_ARG_DEFAULT("axis", NAN)}},
+    {"mean", call_mean, {PS_ARG_X, PS_ARG_DEFAULT("axis", NAN)}},
+    {"reshape", call_reshape, {PS_ARG_X, {"shape", PS_EXPR_LIST}, PS_ARG_DEFAULT("strict", 0)}},
+    {"channels_first", call_channels_first, {PS_ARG_X}},
+    {"channels_last", call_channels_last, {PS_ARG_X}},
+    {"flatten", call_flatten, {PS_ARG_X}},
     {"slice",
      call_slice,
-     {PS_TAKES_X, PS_NEEDS("first"), PS_TAKES("count", 1), PS_TAKES("axis", -1)}},
-    {"square", call_square, {PS_TAKES_X}},
-    {"exp", call_exp, {PS_TAKES_X}},
-    {"log", call_log, {PS_TAKES_X}},
+     {PS_ARG_X, PS_ARG_NUMBER("first"), PS_ARG_DEFAULT("count", 1), PS_ARG_DEFAULT("axis", -1)}},
+    {"square", call_square, {PS_ARG_X}},
+    {"exp", call_exp, {PS_ARG_X}},
+    {"log", call_log, {PS_ARG_X}},
     {"sqrt", call_sqrt, {{"x"}}},
-    {"abs", call_abs, {PS_TAKES_X}},
-    {"softplus", call_softplus, {PS_TAKES_X}},
-    {"softmax", call_softmax, {PS_TAKES_X}},
-    {"log_softmax", call_log_softmax, {PS_TAKES_X}},
-    {"pairs", call_pairs, {PS_TAKES_X}},
+    {"abs", call_abs, {PS_ARG_X}},
+    {"softplus", call_softplus, {PS_ARG_X}},
+    {"softmax", call_softmax, {PS_ARG_X}},
+    {"log_softmax", call_log_softmax, {PS_ARG_X}},
+    {"pairs", call_pairs, {PS_ARG_X}},
     {0},
 };

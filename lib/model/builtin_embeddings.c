@@ -11,7 +11,7 @@ static const struct ps_field *field_of(const struct ps_builder *b, const struct 
     return &b->model->schema.fields[s->field];
 }
 
-size_t ps_builder_count_slots(const struct ps_builder *b, const struct ps_term *keys)
+size_t ps_builder_count_slots(const struct ps_builder *b, const struct ps_expr *keys)
 {
     size_t count = 0;
     for (const struct ps_key_source *s = keys->sources; s < keys->sources + keys->count; s++)
@@ -20,7 +20,7 @@ size_t ps_builder_count_slots(const struct ps_builder *b, const struct ps_term *
 }
 
 /* Empty keys, with room for that many sources. */
-static struct ps_key_source *new_keys(struct ps_builder *b, size_t room, struct ps_term *keys)
+static struct ps_key_source *new_keys(struct ps_builder *b, size_t room, struct ps_expr *keys)
 {
     if (room > SOURCES_MAX) {
         ps_error_set(b->err, PS_ERROR_FAILED, "keys come from at most %d fields", SOURCES_MAX);
@@ -28,13 +28,13 @@ static struct ps_key_source *new_keys(struct ps_builder *b, size_t room, struct 
     }
     struct ps_key_source *sources = ps_arena_allocate(b->arena, room, sizeof *sources, b->err);
     b->step_count += room;
-    *keys = (struct ps_term){PS_TERM_KEYS, .sources = sources};
+    *keys = (struct ps_expr){PS_EXPR_KEYS, .sources = sources};
     return sources;
 }
 
-int ps_builder_join_keys(struct ps_builder *b, struct ps_term *keys, const struct ps_term *other)
+int ps_builder_join_keys(struct ps_builder *b, struct ps_expr *keys, const struct ps_expr *other)
 {
-    const struct ps_term first = *keys;
+    const struct ps_expr first = *keys;
     if (other->count == 0)
         return 0;
     struct ps_key_source *sources = new_keys(b, first.count + other->count, keys);
@@ -74,8 +74,8 @@ static int read_pooling(struct ps_builder *b, const char *text, bool *takes_mean
 }
 
 /* options are the arguments pooling, weights and as. */
-static int make_keys(struct ps_builder *b, const struct ps_term *fields, struct ps_key_source model,
-                     const struct ps_term *options, struct ps_term *keys)
+static int make_keys(struct ps_builder *b, const struct ps_expr *fields, struct ps_key_source model,
+                     const struct ps_expr *options, struct ps_expr *keys)
 {
     const struct ps_field *all = b->data->fields, *named = NULL;
     struct ps_key_source *sources = new_keys(b, fields->count, keys);
@@ -86,7 +86,7 @@ static int make_keys(struct ps_builder *b, const struct ps_term *fields, struct 
          !(model.name = ps_arena_print(b->arena, b->err, "%s", options[2].text))))
         return -1;
     for (size_t i = 0; i < b->data->field_count; i++) {
-        if (!fields->is_chosen[i] || ps_builder_weighed_by(b, &all[i]))
+        if (!fields->is_chosen[i] || ps_builder_items_of(b, &all[i]))
             continue;
         const struct ps_field *paired = ps_builder_weights_of(b, &all[i]);
         const struct ps_field *weights =
@@ -96,20 +96,19 @@ static int make_keys(struct ps_builder *b, const struct ps_term *fields, struct 
         source->name = model.name ? model.name : all[i].name;
         source->weight_field = PS_NO_FIELD;
         if (check_source(b, source, &all[i], weights) < 0 ||
-            ps_builder_place_column(b, all[i], &source->field) < 0 ||
-            (weights && ps_builder_place_column(b, *weights, &source->weight_field) < 0))
+            ps_builder_use_field(b, all[i], &source->field) < 0 ||
+            (weights && ps_builder_use_field(b, *weights, &source->weight_field) < 0))
             return -1;
     }
     return 0;
 }
 
-static int call_categories(struct ps_builder *b, const struct ps_term *arguments,
-                           struct ps_term *result)
+static int call_categories(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    return make_keys(b, &arguments[0], (struct ps_key_source){0}, &arguments[1], result);
+    return make_keys(b, &args[0], (struct ps_key_source){0}, &args[1], result);
 }
 
-static int read_edges(struct ps_builder *b, const struct ps_term *list,
+static int read_edges(struct ps_builder *b, const struct ps_expr *list,
                       struct ps_key_source *source)
 {
     double *edges = ps_arena_allocate(b->arena, list->count, sizeof *edges, b->err);
@@ -117,7 +116,7 @@ static int read_edges(struct ps_builder *b, const struct ps_term *list,
         return -1;
     b->step_count += list->count;
     for (size_t i = 0; i < list->count; i++) {
-        edges[i] = ps_term_item(list, i);
+        edges[i] = ps_expr_item(list, i);
         if (i > 0 && edges[i] <= edges[i - 1])
             return ps_fail(b->err, "edges must rise, and %g follows %g", edges[i], edges[i - 1]);
     }
@@ -126,22 +125,20 @@ static int read_edges(struct ps_builder *b, const struct ps_term *list,
     return 0;
 }
 
-static int call_buckets(struct ps_builder *b, const struct ps_term *arguments,
-                        struct ps_term *result)
+static int call_buckets(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    struct ps_key_source model = {.digit_count = arguments[1].count ? 0 : 3};
-    if (arguments[1].count && arguments[2].count)
+    struct ps_key_source model = {.digit_count = args[1].count ? 0 : 3};
+    if (args[1].count && args[2].count)
         return ps_fail(b->err, "it takes edges or digits, not both");
-    if ((arguments[1].count && read_edges(b, &arguments[1], &model) < 0) ||
-        (arguments[2].count &&
-         ps_builder_whole(b, &arguments[2], "digits", 1, &model.digit_count) < 0))
+    if ((args[1].count && read_edges(b, &args[1], &model) < 0) ||
+        (args[2].count && ps_builder_integer(b, &args[2], "digits", 1, &model.digit_count) < 0))
         return -1;
     if (model.digit_count > DIGITS_MAX)
         return ps_fail(b->err, "a number has only %d binary digits", DIGITS_MAX);
-    return make_keys(b, &arguments[0], model, &arguments[3], result);
+    return make_keys(b, &args[0], model, &args[3], result);
 }
 
-static int find_crossed(struct ps_builder *b, const struct ps_term *keys, const char *pattern,
+static int find_crossed(struct ps_builder *b, const struct ps_expr *keys, const char *pattern,
                         struct ps_key_source *found)
 {
     b->step_count += keys->count / 16;
@@ -159,14 +156,13 @@ static int find_crossed(struct ps_builder *b, const struct ps_term *keys, const 
     return ps_fail(b->err, "the keys have no field named `%s`", pattern);
 }
 
-static int call_crosses(struct ps_builder *b, const struct ps_term *arguments,
-                        struct ps_term *result)
+static int call_crosses(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
     struct ps_texts words;
-    if (ps_builder_split(b, arguments[1].text, &words) < 0)
+    if (ps_builder_split(b, args[1].text, &words) < 0)
         return -1;
     size_t room = words.count;
-    for (const char *at = arguments[1].text; *at; at++)
+    for (const char *at = args[1].text; *at; at++)
         room += *at == ':';
     struct ps_key_source *sources = new_keys(b, room, result);
     for (size_t i = 0; sources && i < words.count; i++) {
@@ -174,7 +170,7 @@ static int call_crosses(struct ps_builder *b, const struct ps_term *arguments,
         if (!strchr(rest, ':'))
             return ps_fail(b->err, "a cross joins fields with colons, and `%s` has none", rest);
         for (bool is_first = true; rest; is_first = false) {
-            if (find_crossed(b, &arguments[0], strsep(&rest, ":"), &sources[result->count]) < 0)
+            if (find_crossed(b, &args[0], strsep(&rest, ":"), &sources[result->count]) < 0)
                 return -1;
             sources[result->count++].is_crossed = !is_first;
         }
@@ -182,7 +178,7 @@ static int call_crosses(struct ps_builder *b, const struct ps_term *arguments,
     return sources ? 0 : -1;
 }
 
-static int add_lookup(struct ps_builder *b, const struct ps_term *keys, size_t table,
+static int add_lookup(struct ps_builder *b, const struct ps_expr *keys, size_t table,
                       ps_value_id *id)
 {
     struct ps_feature_plan *plan = &b->model->features;
@@ -200,12 +196,12 @@ static int add_lookup(struct ps_builder *b, const struct ps_term *keys, size_t t
     return ps_graph_add_value(&b->model->graph, picks, id, b->err);
 }
 
-static int call_embed(struct ps_builder *b, const struct ps_term *arguments, struct ps_term *result)
+static int call_embed(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    const struct ps_term *keys = &arguments[0];
-    struct ps_table table = {.spread = arguments[2].numbers[0]};
-    if (ps_builder_whole(b, &arguments[1], "width", 1, &table.width) < 0 ||
-        ps_builder_check_floats(b, &arguments[2], "spread") < 0)
+    const struct ps_expr *keys = &args[0];
+    struct ps_table table = {.spread = args[2].numbers[0]};
+    if (ps_builder_integer(b, &args[1], "width", 1, &table.width) < 0 ||
+        ps_builder_check_floats(b, &args[2], "spread") < 0)
         return -1;
     if (keys->count == 0)
         return ps_fail(b->err, "its keys come from no field");
@@ -213,7 +209,7 @@ static int call_embed(struct ps_builder *b, const struct ps_term *arguments, str
         return ps_fail(b->err, "spread must be at least 0, not %g", table.spread);
     struct ps_node node = {
         PS_OP_EMBED, .attributes = {.shape = {2, {ps_builder_count_slots(b, keys), table.width}},
-                                    .squares = arguments[3].numbers[0] != 0}};
+                                    .squares = args[3].numbers[0] != 0}};
     if (ps_builder_ensure_label(b, node.op) < 0 ||
         ps_builder_add_table(b, table, &node.inputs[1]) < 0 ||
         add_lookup(b, keys, b->model->graph.values[node.inputs[1]].place, &node.inputs[0]) < 0)
@@ -222,20 +218,23 @@ static int call_embed(struct ps_builder *b, const struct ps_term *arguments, str
 }
 
 #define KEY_OPTIONS                                                                                \
-    PS_MAY_TAKE("pooling", PS_TERM_TEXT), PS_MAY_TAKE("weights", PS_TERM_TEXT),                    \
-        PS_MAY_TAKE("as", PS_TERM_TEXT)
+    PS_ARG_OPTIONAL("pooling", PS_EXPR_STRING), PS_ARG_OPTIONAL("weights", PS_EXPR_STRING),        \
+        PS_ARG_OPTIONAL("as", PS_EXPR_STRING)
 
-const struct ps_function ps_key_functions[] = {
-    {"categories", call_categories, {{"fields", PS_TERM_FIELDS}, KEY_OPTIONS}},
+const struct ps_builtin ps_embedding_builtins[] = {
+    {"categories", call_categories, {{"fields", PS_EXPR_FIELDS}, KEY_OPTIONS}},
     {"buckets",
      call_buckets,
-     {{"fields", PS_TERM_FIELDS},
-      PS_MAY_TAKE("edges", PS_TERM_LONG_LIST),
-      PS_TAKES("digits", NAN),
+     {{"fields", PS_EXPR_FIELDS},
+      PS_ARG_OPTIONAL("edges", PS_EXPR_LONG_LIST),
+      PS_ARG_DEFAULT("digits", NAN),
       KEY_OPTIONS}},
-    {"crosses", call_crosses, {{"keys", PS_TERM_KEYS}, {"names", PS_TERM_TEXT}}},
+    {"crosses", call_crosses, {{"keys", PS_EXPR_KEYS}, {"names", PS_EXPR_STRING}}},
     {"embed",
      call_embed,
-     {{"keys", PS_TERM_KEYS}, PS_NEEDS("width"), PS_TAKES("spread", 0.02), PS_TAKES("squares", 0)}},
+     {{"keys", PS_EXPR_KEYS},
+      PS_ARG_NUMBER("width"),
+      PS_ARG_DEFAULT("spread", 0.02),
+      PS_ARG_DEFAULT("squares", 0)}},
     {0},
 };

@@ -3,8 +3,8 @@
 
 #include <math.h>
 
-int ps_builder_read_numbers(struct ps_builder *b, const struct ps_term *fields,
-                            struct ps_numbers numbers, struct ps_term *result)
+int ps_builder_read_numbers(struct ps_builder *b, const struct ps_expr *fields,
+                            struct ps_numbers numbers, struct ps_expr *result)
 {
     struct ps_feature_plan *plan = &b->model->features;
     if (fields->count == 0)
@@ -19,7 +19,7 @@ int ps_builder_read_numbers(struct ps_builder *b, const struct ps_term *fields,
         if (!fields->is_chosen[i])
             continue;
         if (ps_builder_check_array(b, field) < 0 ||
-            ps_builder_place_column(b, *field, &positions[numbers.field_count++]) < 0)
+            ps_builder_use_field(b, *field, &positions[numbers.field_count++]) < 0)
             return -1;
         numbers.count += ps_shape_count(&field->shape);
     }
@@ -28,7 +28,7 @@ int ps_builder_read_numbers(struct ps_builder *b, const struct ps_term *fields,
     if (!ps_arena_push(b->arena, &plan->numbers, &plan->numbers_count, sizeof numbers, b->err))
         return -1;
     plan->numbers[value.place] = numbers;
-    *result = ps_term_tensor(0);
+    *result = ps_expr_tensor(0);
     return ps_graph_add_value(&b->model->graph, value, &result->value, b->err);
 }
 
@@ -40,7 +40,7 @@ static bool surveys_now(struct ps_builder *b)
 /* Applies op to *x and a survey of `seen`. In training the batch joins the survey first, so that
  * the first step has one too, and the servers take the result as it is. */
 static int apply_surveyed(struct ps_builder *b, enum ps_op_code op, ps_value_id seen,
-                          struct ps_term *x)
+                          struct ps_expr *x)
 {
     struct ps_graph *graph = &b->model->graph;
     struct ps_node node = {op, {x->value}};
@@ -50,7 +50,7 @@ static int apply_surveyed(struct ps_builder *b, enum ps_op_code op, ps_value_id 
         return -1;
     if (surveys_now(b)) {
         struct ps_node survey = {PS_OP_SURVEY, {seen, node.inputs[1]}};
-        if (ps_builder_apply(b, &survey, &(struct ps_term){0}) < 0)
+        if (ps_builder_apply(b, &survey, &(struct ps_expr){0}) < 0)
             return -1;
         graph->values[survey.outputs[1]].kind = PS_VALUE_GRADIENT;
         graph->values[survey.outputs[1]].place = graph->values[node.inputs[1]].place;
@@ -60,7 +60,7 @@ static int apply_surveyed(struct ps_builder *b, enum ps_op_code op, ps_value_id 
 }
 
 /* One for each number; `fallback` if the list is not given. */
-static const double *spread_list(struct ps_builder *b, const struct ps_term *list, double fallback,
+static const double *spread_list(struct ps_builder *b, const struct ps_expr *list, double fallback,
                                  size_t count)
 {
     if (list->count > 1 && list->count != count) {
@@ -71,20 +71,19 @@ static const double *spread_list(struct ps_builder *b, const struct ps_term *lis
     double *items = ps_arena_allocate(b->arena, count, sizeof *items, b->err);
     b->step_count += count / 16;
     for (size_t i = 0; items && i < count; i++)
-        items[i] = list->count ? ps_term_item(list, i % list->count) : fallback;
+        items[i] = list->count ? ps_expr_item(list, i % list->count) : fallback;
     return items;
 }
 
-static int call_numbers(struct ps_builder *b, const struct ps_term *arguments,
-                        struct ps_term *result)
+static int call_numbers(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    const struct ps_term *mean = &arguments[3], *deviation = &arguments[4];
+    const struct ps_expr *mean = &args[3], *deviation = &args[4];
     bool is_given = mean->count || deviation->count;
-    bool is_surveyed = !is_given && arguments[2].numbers[0] != 0;
-    struct ps_numbers how = {.form = arguments[1].numbers[0] != 0 ? PS_NUMBER_LOGARITHM
-                                                                  : PS_NUMBER_PLAIN,
+    bool is_surveyed = !is_given && args[2].numbers[0] != 0;
+    struct ps_numbers how = {.form =
+                                 args[1].numbers[0] != 0 ? PS_NUMBER_LOGARITHM : PS_NUMBER_PLAIN,
                              .missing = is_surveyed ? NAN : 0};
-    if (ps_builder_read_numbers(b, &arguments[0], how, result) < 0)
+    if (ps_builder_read_numbers(b, &args[0], how, result) < 0)
         return -1;
     if (is_surveyed)
         return ps_builder_ensure_label(b, PS_OP_STANDARDIZE) < 0
@@ -102,18 +101,16 @@ static int call_numbers(struct ps_builder *b, const struct ps_term *arguments,
     return 0;
 }
 
-static int call_missing(struct ps_builder *b, const struct ps_term *arguments,
-                        struct ps_term *result)
+static int call_missing(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
     return ps_builder_read_numbers(
-        b, &arguments[0], (struct ps_numbers){.form = PS_NUMBER_ABSENCE, .missing = 1}, result);
+        b, &args[0], (struct ps_numbers){.form = PS_NUMBER_ABSENCE, .missing = 1}, result);
 }
 
-static int call_rescale(struct ps_builder *b, const struct ps_term *arguments,
-                        struct ps_term *result)
+static int call_rescale(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    struct ps_term seen = arguments[1];
-    *result = arguments[0];
+    struct ps_expr seen = args[1];
+    *result = args[0];
     if (b->data && ps_builder_size(b, result) != ps_builder_size(b, &seen))
         return ps_fail(b->err, "x has %zu numbers, and the label %zu", ps_builder_size(b, result),
                        ps_builder_size(b, &seen));
@@ -124,15 +121,15 @@ static int call_rescale(struct ps_builder *b, const struct ps_term *arguments,
     return apply_surveyed(b, PS_OP_RESCALE, seen.value, result);
 }
 
-const struct ps_function ps_number_functions[] = {
+const struct ps_builtin ps_numeric_builtins[] = {
     {"numbers",
      call_numbers,
-     {{"fields", PS_TERM_FIELDS},
-      PS_TAKES("log", 0),
-      PS_TAKES("standardize", 1),
-      PS_MAY_TAKE("mean", PS_TERM_LONG_LIST),
-      PS_MAY_TAKE("deviation", PS_TERM_LONG_LIST)}},
-    {"missing", call_missing, {{"fields", PS_TERM_FIELDS}}},
-    {"rescale", call_rescale, {PS_TAKES_X, {"label", PS_TERM_LABEL}}},
+     {{"fields", PS_EXPR_FIELDS},
+      PS_ARG_DEFAULT("log", 0),
+      PS_ARG_DEFAULT("standardize", 1),
+      PS_ARG_OPTIONAL("mean", PS_EXPR_LONG_LIST),
+      PS_ARG_OPTIONAL("deviation", PS_EXPR_LONG_LIST)}},
+    {"missing", call_missing, {{"fields", PS_EXPR_FIELDS}}},
+    {"rescale", call_rescale, {PS_ARG_X, {"label", PS_EXPR_LABEL}}},
     {0},
 };

@@ -62,7 +62,7 @@ static void random_parts_are_spread_as_torchvisions(void **state)
     view.is_random = true;
     double means[4] = {0};
     for (uint64_t i = 0; i < COUNT; i++) {
-        struct ps_resampling r = ps_view_choose(&view, 375, 500, ps_random_draw(0, i));
+        struct ps_resize_plan r = ps_image_choose_crop(&view, 375, 500, ps_random_draw(0, i));
         assert_true(r.down.end <= 375 && r.across.end <= 500);
         means[0] += (double)r.down.first / COUNT;
         means[1] += (double)r.across.first / COUNT;
@@ -75,7 +75,7 @@ static void random_parts_are_spread_as_torchvisions(void **state)
         assert_near(means[k], wanted[k], 3);
 
     /* No part of an allowed area and ratio fits here. */
-    struct ps_resampling r = ps_view_choose(&view, 40, 900, 1);
+    struct ps_resize_plan r = ps_image_choose_crop(&view, 40, 900, 1);
     assert_true(r.down.first == 0 && r.down.end == 40);
     assert_true(r.across.first == 423 && r.across.end == 476);
 }

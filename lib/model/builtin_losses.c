@@ -7,18 +7,18 @@
 /* The order of the arguments. */
 enum { SCORES, LABEL, SMOOTHING, CLASS_WEIGHTS, WEIGHT };
 
-static size_t column_of(const struct ps_builder *b, const struct ps_term *label)
+static size_t column_of(const struct ps_builder *b, const struct ps_expr *label)
 {
     return b->model->graph.values[label->value].place;
 }
 
-static struct ps_field *field_of(const struct ps_builder *b, const struct ps_term *label)
+static struct ps_field *field_of(const struct ps_builder *b, const struct ps_expr *label)
 {
     return &b->model->schema.fields[column_of(b, label)];
 }
 
 /* Without data, the loss settles what the label is. */
-static void declare_target(struct ps_builder *b, const struct ps_term *label, size_t count)
+static void declare_target(struct ps_builder *b, const struct ps_expr *label, size_t count)
 {
     struct ps_field *field = field_of(b, label);
     struct ps_value *value = &b->model->graph.values[label->value];
@@ -28,11 +28,11 @@ static void declare_target(struct ps_builder *b, const struct ps_term *label, si
     value->shape = field->shape;
 }
 
-static int read_options(struct ps_builder *b, const struct ps_term *arguments, size_t class_count,
+static int read_options(struct ps_builder *b, const struct ps_expr *args, size_t class_count,
                         struct ps_attributes *a)
 {
-    const struct ps_term *list = &arguments[CLASS_WEIGHTS];
-    double smoothing = arguments[SMOOTHING].numbers[0];
+    const struct ps_expr *list = &args[CLASS_WEIGHTS];
+    double smoothing = args[SMOOTHING].numbers[0];
     if (smoothing < 0 || smoothing >= 1)
         return ps_fail(b->err, "smoothing must be at least 0 and below 1, not %g", smoothing);
     a->smoothing = b->purpose == PS_FOR_TRAINING ? (float)smoothing : 0;
@@ -44,7 +44,7 @@ static int read_options(struct ps_builder *b, const struct ps_term *arguments, s
     float *weights = ps_arena_allocate(b->arena, class_count, sizeof *weights, b->err);
     b->step_count += class_count / 16;
     for (size_t k = 0; weights && k < class_count; k++) {
-        double weight = ps_term_item(list, k);
+        double weight = ps_expr_item(list, k);
         if (weight < 0 || weight > FLT_MAX)
             return ps_fail(b->err, "a class's weight must be from 0 to 3e38, not %g", weight);
         weights[k] = (float)weight;
@@ -53,9 +53,9 @@ static int read_options(struct ps_builder *b, const struct ps_term *arguments, s
     return weights ? 0 : -1;
 }
 
-static int weigh_records(struct ps_builder *b, const struct ps_term *weight, struct ps_term *loss)
+static int weigh_records(struct ps_builder *b, const struct ps_expr *weight, struct ps_expr *loss)
 {
-    struct ps_term fields, factor;
+    struct ps_expr fields, factor;
     if (!weight->text || !*weight->text)
         return 0;
     if (ps_builder_select(b, weight, &fields) < 0 ||
@@ -64,22 +64,22 @@ static int weigh_records(struct ps_builder *b, const struct ps_term *weight, str
     if (ps_builder_size(b, &factor) != 1)
         return ps_fail(b->err, "a record's weight is one number, and `%s` gives %zu", weight->text,
                        ps_builder_size(b, &factor));
-    return ps_builder_calculate(b, '*', loss, factor);
+    return ps_builder_binary_op(b, '*', loss, factor);
 }
 
-static int call_cross_entropy(struct ps_builder *b, const struct ps_term *arguments,
-                              struct ps_term *result)
+static int call_cross_entropy(struct ps_builder *b, const struct ps_expr *args,
+                              struct ps_expr *result)
 {
-    const struct ps_term *scores = &arguments[SCORES];
-    struct ps_node node = {PS_OP_CROSS_ENTROPY, .inputs = {scores->value, arguments[LABEL].value}};
-    struct ps_field *label = field_of(b, &arguments[LABEL]);
+    const struct ps_expr *scores = &args[SCORES];
+    struct ps_node node = {PS_OP_CROSS_ENTROPY, .inputs = {scores->value, args[LABEL].value}};
+    struct ps_field *label = field_of(b, &args[LABEL]);
     size_t count = ps_builder_size(b, scores);
     if (label->role == PS_FIELD_TARGET)
         return ps_fail(b->err,
                        "the data's `%s` is a quantity, not a class; import it with --label, or "
                        "take a model with squared_error",
                        label->name);
-    if (read_options(b, arguments, count, &node.attributes) < 0 ||
+    if (read_options(b, args, count, &node.attributes) < 0 ||
         ps_builder_apply(b, &node, result) < 0)
         return -1;
     if (count > PS_CLASSES_MAX)
@@ -91,36 +91,35 @@ static int call_cross_entropy(struct ps_builder *b, const struct ps_term *argume
         return ps_fail(b->err,
                        "the data's `%s` has labels up to %zu, out of range for scores of [%zu]",
                        label->name, label->class_count - 1, count);
-    struct ps_verdict verdict = {scores->value, PS_OUTLET_CLASSES, column_of(b, &arguments[LABEL])};
-    return ps_builder_add_verdict(b, verdict) < 0 ? -1
-                                                  : weigh_records(b, &arguments[WEIGHT], result);
+    struct ps_loss_target verdict = {scores->value, PS_OUTLET_CLASSES, column_of(b, &args[LABEL])};
+    return ps_builder_add_target(b, verdict) < 0 ? -1 : weigh_records(b, &args[WEIGHT], result);
 }
 
 /* Gives a label or a tensor as a tensor in the shape of the scores. */
-static int read_goal(struct ps_builder *b, const struct ps_term *arguments,
-                     enum ps_output_spec_kind kind, struct ps_term *goal)
+static int read_goal(struct ps_builder *b, const struct ps_expr *args,
+                     enum ps_output_spec_kind kind, struct ps_expr *goal)
 {
-    const struct ps_term *scores = &arguments[SCORES];
-    *goal = arguments[LABEL];
-    if (goal->kind != PS_TERM_LABEL && goal->kind != PS_TERM_TENSOR)
+    const struct ps_expr *scores = &args[SCORES];
+    *goal = args[LABEL];
+    if (goal->kind != PS_EXPR_LABEL && goal->kind != PS_EXPR_TENSOR)
         return ps_fail(b->err, "label must be a label or a tensor, not %s",
-                       ps_term_kind_name(goal->kind));
+                       ps_expr_kind_name(goal->kind));
     if (ps_builder_size(b, scores) != ps_builder_size(b, goal))
         return ps_fail(b->err, "there are %zu scores for a label of %zu",
                        ps_builder_size(b, scores), ps_builder_size(b, goal));
-    if (goal->kind == PS_TERM_LABEL &&
-        (ps_builder_add_verdict(b, (struct ps_verdict){scores->value, kind, column_of(b, goal)}) <
-             0 ||
+    if (goal->kind == PS_EXPR_LABEL &&
+        (ps_builder_add_target(
+             b, (struct ps_loss_target){scores->value, kind, column_of(b, goal)}) < 0 ||
          ps_builder_apply(b, &(struct ps_node){PS_OP_CONVERT, {goal->value}}, goal) < 0))
         return -1;
     return ps_builder_reshape(b, goal, ps_builder_shape(b, scores));
 }
 
-static int check_binary(struct ps_builder *b, const struct ps_term *label, size_t count)
+static int check_binary(struct ps_builder *b, const struct ps_expr *label, size_t count)
 {
-    if (label->kind == PS_TERM_TENSOR && b->model->graph.values[label->value].needs_gradient)
+    if (label->kind == PS_EXPR_TENSOR && b->model->graph.values[label->value].needs_gradient)
         return ps_fail(b->err, "its label cannot depend on weights");
-    if (label->kind != PS_TERM_LABEL)
+    if (label->kind != PS_EXPR_LABEL)
         return 0;
     struct ps_field *field = field_of(b, label);
     if (!b->data && count > 1)
@@ -134,53 +133,53 @@ static int check_binary(struct ps_builder *b, const struct ps_term *label, size_
     return 0;
 }
 
-static int call_binary_cross_entropy(struct ps_builder *b, const struct ps_term *arguments,
-                                     struct ps_term *result)
+static int call_binary_cross_entropy(struct ps_builder *b, const struct ps_expr *args,
+                                     struct ps_expr *result)
 {
-    struct ps_node node = {PS_OP_LOGISTIC_LOSS, {arguments[SCORES].value}};
-    struct ps_term goal;
-    if (check_binary(b, &arguments[LABEL], ps_builder_size(b, &arguments[SCORES])) < 0 ||
-        read_options(b, arguments, 2, &node.attributes) < 0 ||
-        read_goal(b, arguments, PS_OUTLET_BINARY, &goal) < 0)
+    struct ps_node node = {PS_OP_LOGISTIC_LOSS, {args[SCORES].value}};
+    struct ps_expr goal;
+    if (check_binary(b, &args[LABEL], ps_builder_size(b, &args[SCORES])) < 0 ||
+        read_options(b, args, 2, &node.attributes) < 0 ||
+        read_goal(b, args, PS_OUTLET_BINARY, &goal) < 0)
         return -1;
     node.inputs[1] = goal.value;
     return ps_builder_apply(b, &node, result) < 0 || ps_builder_take_mean(b, result) < 0
                ? -1
-               : weigh_records(b, &arguments[WEIGHT], result);
+               : weigh_records(b, &args[WEIGHT], result);
 }
 
-static int call_squared_error(struct ps_builder *b, const struct ps_term *arguments,
-                              struct ps_term *result)
+static int call_squared_error(struct ps_builder *b, const struct ps_expr *args,
+                              struct ps_expr *result)
 {
-    const struct ps_term *label = &arguments[LABEL];
-    struct ps_term goal;
-    *result = arguments[SCORES];
-    if (label->kind == PS_TERM_LABEL && !b->data)
+    const struct ps_expr *label = &args[LABEL];
+    struct ps_expr goal;
+    *result = args[SCORES];
+    if (label->kind == PS_EXPR_LABEL && !b->data)
         declare_target(b, label, ps_builder_size(b, result));
-    if (label->kind == PS_TERM_LABEL && field_of(b, label)->role != PS_FIELD_TARGET)
+    if (label->kind == PS_EXPR_LABEL && field_of(b, label)->role != PS_FIELD_TARGET)
         return ps_fail(b->err,
                        "the data's `%s` is a class, not a quantity; import it with --target",
                        field_of(b, label)->name);
-    if (read_goal(b, arguments, PS_OUTLET_VALUES, &goal) < 0 ||
-        ps_builder_calculate(b, '-', result, goal) < 0 ||
-        ps_builder_calculate(b, '*', result, *result) < 0 || ps_builder_take_mean(b, result) < 0)
+    if (read_goal(b, args, PS_OUTLET_VALUES, &goal) < 0 ||
+        ps_builder_binary_op(b, '-', result, goal) < 0 ||
+        ps_builder_binary_op(b, '*', result, *result) < 0 || ps_builder_take_mean(b, result) < 0)
         return -1;
-    return weigh_records(b, &arguments[2], result);
+    return weigh_records(b, &args[2], result);
 }
 
 #define LOSS_OPTIONS                                                                               \
-    PS_TAKES("smoothing", 0), PS_MAY_TAKE("class_weights", PS_TERM_LONG_LIST),                     \
-        PS_MAY_TAKE("weight", PS_TERM_TEXT)
+    PS_ARG_DEFAULT("smoothing", 0), PS_ARG_OPTIONAL("class_weights", PS_EXPR_LONG_LIST),           \
+        PS_ARG_OPTIONAL("weight", PS_EXPR_STRING)
 
-const struct ps_function ps_loss_functions[] = {
+const struct ps_builtin ps_loss_builtins[] = {
     {"cross_entropy",
      call_cross_entropy,
-     {{"scores", PS_TERM_TENSOR}, {"label", PS_TERM_LABEL}, LOSS_OPTIONS}},
+     {{"scores", PS_EXPR_TENSOR}, {"label", PS_EXPR_LABEL}, LOSS_OPTIONS}},
     {"binary_cross_entropy",
      call_binary_cross_entropy,
-     {{"scores", PS_TERM_TENSOR}, {"label"}, LOSS_OPTIONS}},
+     {{"scores", PS_EXPR_TENSOR}, {"label"}, LOSS_OPTIONS}},
     {"squared_error",
      call_squared_error,
-     {{"scores", PS_TERM_TENSOR}, {"label"}, PS_MAY_TAKE("weight", PS_TERM_TEXT)}},
+     {{"scores", PS_EXPR_TENSOR}, {"label"}, PS_ARG_OPTIONAL("weight", PS_EXPR_STRING)}},
     {0},
 };

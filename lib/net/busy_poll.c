@@ -1,4 +1,4 @@
-#include "net/waiter.h"
+#include "net/busy_poll.h"
 
 #include "base/compiler.h"
 #include "os/clock.h"
@@ -7,8 +7,8 @@
 
 enum { PAUSE_MAX = 255 };
 
-int ps_waiter_wait(struct ps_waiter *w, int epoll, struct epoll_event *events, int capacity,
-                   double deadline_ms)
+int ps_busy_poll_wait(struct ps_busy_poll *w, int epoll, struct epoll_event *events, int capacity,
+                      double deadline_ms)
 {
     if (w->paused_count > 0) {
         w->paused_count--;

@@ -1,4 +1,4 @@
-#include "model/token.h"
+#include "model/lexer.h"
 
 #include "base/text.h"
 
@@ -19,7 +19,7 @@ struct scanner {
 
 bool ps_token_is(const struct ps_token *token, const char *text)
 {
-    return (token->kind == PS_TOKEN_WORD || token->kind == PS_TOKEN_SIGN) &&
+    return (token->kind == PS_TOKEN_WORD || token->kind == PS_TOKEN_OPERATOR) &&
            strcmp(token->text, text) == 0;
 }
 
@@ -81,7 +81,7 @@ static int scan_sign(struct scanner *s)
 {
     char sign = *s->at;
     if (strchr("=!<>", sign) && s->at[1] == '=')
-        return emit(s, PS_TOKEN_SIGN, 2);
+        return emit(s, PS_TOKEN_OPERATOR, 2);
     if (!strchr("()[],:=|+-*/%<>", sign)) {
         uint32_t code = (uint8_t)sign;
         ps_text_character(ps_text_span(s->at), &code);
@@ -94,7 +94,7 @@ static int scan_sign(struct scanner *s)
         s->open_line = s->line;
     if ((sign == ')' || sign == ']') && s->depth > 0)
         s->depth--;
-    return emit(s, PS_TOKEN_SIGN, 1);
+    return emit(s, PS_TOKEN_OPERATOR, 1);
 }
 
 /* The size of a label such as `layer1.0.conv1`, if the text starts with one and its colon. */

@@ -1,4 +1,4 @@
-#include "os/reaper.h"
+#include "os/session_reaper.h"
 
 #include "base/memory.h"
 #include "base/text.h"

@@ -64,7 +64,7 @@ const struct ps_field *ps_builder_weights_of(struct ps_builder *b, const struct 
     return can_weigh(weights, field) ? weights : NULL;
 }
 
-const struct ps_field *ps_builder_weighed_by(struct ps_builder *b, const struct ps_field *weights)
+const struct ps_field *ps_builder_items_of(struct ps_builder *b, const struct ps_field *weights)
 {
     const char *name = weights->name;
     const struct ps_field *items = NULL;
@@ -82,7 +82,7 @@ static enum kind kind_of(struct ps_builder *b, const struct ps_field *field)
                                                      [PS_FORM_TEXTS] = LIST,
                                                      [PS_FORM_BYTES] = TEXT,
                                                      [PS_FORM_JPEG] = JPEG};
-    if (ps_builder_weighed_by(b, field))
+    if (ps_builder_items_of(b, field))
         return WEIGHTS;
     if (field->form == PS_FORM_ARRAY)
         return ps_dtype_is_whole(field->dtype) ? INTEGER : REAL;
@@ -104,15 +104,15 @@ static bool is_of_kinds(struct ps_builder *b, const struct ps_field *field, cons
            (is_wanted[ID] && kind == INTEGER && may_hold_ids(field));
 }
 
-static bool *new_set(struct ps_builder *b, struct ps_term *set)
+static bool *new_set(struct ps_builder *b, struct ps_expr *set)
 {
     bool *is_chosen = ps_arena_allocate(&b->scratch, b->data->field_count, sizeof(bool), b->err);
     b->step_count += b->data->field_count / 16;
-    *set = (struct ps_term){PS_TERM_FIELDS, .is_chosen = is_chosen};
+    *set = (struct ps_expr){PS_EXPR_FIELDS, .is_chosen = is_chosen};
     return is_chosen;
 }
 
-static void count_chosen(const struct ps_builder *b, struct ps_term *set)
+static void count_chosen(const struct ps_builder *b, struct ps_expr *set)
 {
     set->count = 0;
     for (size_t i = 0; i < b->data->field_count; i++)
@@ -144,15 +144,15 @@ static int choose_matching(struct ps_builder *b, const char *pattern, bool *is_c
     return -1;
 }
 
-int ps_builder_select(struct ps_builder *b, const struct ps_term *term, struct ps_term *fields)
+int ps_builder_select(struct ps_builder *b, const struct ps_expr *term, struct ps_expr *fields)
 {
-    const struct ps_term given = *term;
+    const struct ps_expr given = *term;
     *fields = given;
-    if (given.kind == PS_TERM_FIELDS)
+    if (given.kind == PS_EXPR_FIELDS)
         return 0;
-    if (given.kind != PS_TERM_TEXT)
+    if (given.kind != PS_EXPR_STRING)
         return ps_fail(b->err, "it takes fields or a string of their names, not %s",
-                       ps_term_kind_name(given.kind));
+                       ps_expr_kind_name(given.kind));
     struct ps_texts patterns = {0};
     bool *is_chosen = ps_builder_need_data(b) < 0 ? NULL : new_set(b, fields);
     if (!is_chosen ||
@@ -165,8 +165,8 @@ int ps_builder_select(struct ps_builder *b, const struct ps_term *term, struct p
     return 0;
 }
 
-int ps_builder_merge_fields(struct ps_builder *b, struct ps_term *fields,
-                            const struct ps_term *other, bool subtracts)
+int ps_builder_merge_fields(struct ps_builder *b, struct ps_expr *fields,
+                            const struct ps_expr *other, bool subtracts)
 {
     const bool *left = fields->is_chosen, *right = other->is_chosen;
     bool *is_chosen = new_set(b, fields);
@@ -196,18 +196,17 @@ static int read_kinds(struct ps_builder *b, const char *text, bool *is_wanted)
     return 0;
 }
 
-static int call_fields(struct ps_builder *b, const struct ps_term *arguments,
-                       struct ps_term *result)
+static int call_fields(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    *result = arguments[0];
-    if (result->kind == PS_TERM_NONE &&
-        ps_builder_select(b, &(struct ps_term){PS_TERM_TEXT, .text = "*"}, result) < 0)
+    *result = args[0];
+    if (result->kind == PS_EXPR_NONE &&
+        ps_builder_select(b, &(struct ps_expr){PS_EXPR_STRING, .text = "*"}, result) < 0)
         return -1;
-    if (arguments[1].kind == PS_TERM_NONE)
+    if (args[1].kind == PS_EXPR_NONE)
         return 0;
     const bool *among = result->is_chosen;
     bool is_wanted[KIND_COUNT] = {false}, *is_chosen = new_set(b, result);
-    if (!is_chosen || read_kinds(b, arguments[1].text, is_wanted) < 0)
+    if (!is_chosen || read_kinds(b, args[1].text, is_wanted) < 0)
         return -1;
     for (size_t i = 0; i < b->data->field_count; i++)
         is_chosen[i] = among[i] && is_of_kinds(b, &b->data->fields[i], is_wanted);
@@ -215,9 +214,9 @@ static int call_fields(struct ps_builder *b, const struct ps_term *arguments,
     return 0;
 }
 
-const struct ps_function ps_selection_functions[] = {
+const struct ps_builtin ps_field_set_builtins[] = {
     {"fields",
      call_fields,
-     {PS_MAY_TAKE("names", PS_TERM_FIELDS), PS_MAY_TAKE("kind", PS_TERM_TEXT)}},
+     {PS_ARG_OPTIONAL("names", PS_EXPR_FIELDS), PS_ARG_OPTIONAL("kind", PS_EXPR_STRING)}},
     {0},
 };

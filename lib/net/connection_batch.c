@@ -1,13 +1,13 @@
-#include "net/round.h"
+#include "net/connection_batch.h"
 
-bool ps_round_add(struct ps_round *round, struct ps_link *link)
+bool ps_connection_batch_add(struct ps_connection_batch *round, struct ps_connection *link)
 {
-    ps_round_remove(round, link);
+    ps_connection_batch_remove(round, link);
     round->links[round->count++] = link;
-    return round->count == PS_ROUND_LINKS_MAX;
+    return round->count == PS_READY_MAX;
 }
 
-void ps_round_remove(struct ps_round *round, const struct ps_link *link)
+void ps_connection_batch_remove(struct ps_connection_batch *round, const struct ps_connection *link)
 {
     for (size_t i = 0; i < round->count; i++)
         if (round->links[i] == link)
@@ -16,10 +16,10 @@ void ps_round_remove(struct ps_round *round, const struct ps_link *link)
 
 static void flush(void *context, size_t task, size_t thread)
 {
-    ps_link_flush(((const struct ps_round *)context)->links[task]);
+    ps_connection_flush(((const struct ps_connection_batch *)context)->links[task]);
 }
 
-void ps_round_flush(struct ps_round *round, struct ps_pool *pool)
+void ps_connection_batch_flush(struct ps_connection_batch *round, struct ps_pool *pool)
 {
     size_t laden_count = 0;
     for (size_t i = 0; i < round->count; i++)
@@ -33,10 +33,10 @@ void ps_round_flush(struct ps_round *round, struct ps_pool *pool)
 
 static void ripen(void *context, size_t task, size_t thread)
 {
-    ps_link_ripen(((const struct ps_round *)context)->links[task]);
+    ps_connection_read_ahead(((const struct ps_connection_batch *)context)->links[task]);
 }
 
-void ps_round_ripen(struct ps_round *round, struct ps_pool *pool)
+void ps_connection_batch_read_ahead(struct ps_connection_batch *round, struct ps_pool *pool)
 {
     if (round->count > 1)
         ps_pool_run(pool, round->count, ripen, round);

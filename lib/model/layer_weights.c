@@ -12,7 +12,7 @@ int ps_builder_ensure_label(struct ps_builder *b, enum ps_op_code op)
         return 0;
     char label[64];
     snprintf(label, sizeof label, "%s%zu", ps_op_of(op)->name, ++b->unlabelled_counts[op]);
-    return ps_builder_enter(b, label);
+    return ps_builder_enter_scope(b, label);
 }
 
 bool ps_builder_is_frozen(struct ps_builder *b)
@@ -31,13 +31,13 @@ bool ps_builder_is_frozen(struct ps_builder *b)
 int ps_builder_run_freeze(struct ps_builder *b)
 {
     size_t line = b->token->line;
-    struct ps_term term;
+    struct ps_expr term;
     struct ps_texts words;
     if (ps_builder_expression(b, &term) < 0)
         return -1;
-    if (term.kind != PS_TERM_TEXT)
+    if (term.kind != PS_EXPR_STRING)
         return ps_fail(b->err, "`freeze` takes a string of labels, not %s",
-                       ps_term_kind_name(term.kind));
+                       ps_expr_kind_name(term.kind));
     if (b->model->layout.tensor_count + b->model->layout.table_count > 0)
         return ps_fail(b->err, "`freeze` must come before any layer with weights");
     if (ps_builder_split(b, term.text, &words) < 0)
@@ -47,7 +47,7 @@ int ps_builder_run_freeze(struct ps_builder *b)
     for (size_t i = 0; i < words.count; i++) {
         if (!ps_arena_push(&b->scratch, &b->freezes, &b->freeze_count, sizeof *b->freezes, b->err))
             return -1;
-        b->freezes[b->freeze_count - 1] = (struct ps_freeze){words.items[i], line};
+        b->freezes[b->freeze_count - 1] = (struct ps_freeze_pattern){words.items[i], line};
     }
     return 0;
 }

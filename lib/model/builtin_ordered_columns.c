@@ -43,12 +43,12 @@ static int check_order_is_known(struct ps_builder *b, const char *pattern, const
     return 0;
 }
 
-static int take_matching(struct ps_builder *b, const char *pattern, const struct ps_term *excluded,
+static int take_matching(struct ps_builder *b, const char *pattern, const struct ps_expr *excluded,
                          struct order *order)
 {
-    struct ps_term matching;
+    struct ps_expr matching;
     size_t first = order->count;
-    if (ps_builder_select(b, &(struct ps_term){PS_TERM_TEXT, .text = pattern}, &matching) < 0)
+    if (ps_builder_select(b, &(struct ps_expr){PS_EXPR_STRING, .text = pattern}, &matching) < 0)
         return -1;
     for (size_t i = 0; i < b->data->field_count; i++) {
         if (!matching.is_chosen[i] || order->is_taken[i] ||
@@ -60,34 +60,33 @@ static int take_matching(struct ps_builder *b, const char *pattern, const struct
     return check_order_is_known(b, pattern, order->positions + first, order->count - first);
 }
 
-static int find_order(struct ps_builder *b, const struct ps_term *arguments, struct order *order)
+static int find_order(struct ps_builder *b, const struct ps_expr *args, struct order *order)
 {
-    const char *names = arguments[NAMES].text;
+    const char *names = args[NAMES].text;
     size_t count = b->data->field_count;
     order->is_taken = ps_arena_allocate(&b->scratch, count, sizeof *order->is_taken, b->err);
     order->positions = ps_arena_allocate(b->arena, count, sizeof *order->positions, b->err);
     if (!order->is_taken || !order->positions)
         return -1;
     if (ps_builder_field_named(b, names))
-        return take_matching(b, names, &arguments[EXCLUDE], order);
+        return take_matching(b, names, &args[EXCLUDE], order);
     struct ps_texts patterns;
     if (ps_builder_split(b, names, &patterns) < 0)
         return -1;
     for (size_t i = 0; i < patterns.count; i++)
         if (ps_builder_step(b) < 0 ||
-            take_matching(b, patterns.items[i], &arguments[EXCLUDE], order) < 0)
+            take_matching(b, patterns.items[i], &args[EXCLUDE], order) < 0)
             return -1;
     return 0;
 }
 
-static int call_columns(struct ps_builder *b, const struct ps_term *arguments,
-                        struct ps_term *result)
+static int call_columns(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
     struct order order = {0};
-    if (ps_builder_need_data(b) < 0 || find_order(b, arguments, &order) < 0)
+    if (ps_builder_need_data(b) < 0 || find_order(b, args, &order) < 0)
         return -1;
-    bool fills = arguments[FILL_MISSING].numbers[0] != 0;
-    struct ps_term fields = {PS_TERM_FIELDS, .count = order.count, .is_chosen = order.is_taken};
+    bool fills = args[FILL_MISSING].numbers[0] != 0;
+    struct ps_expr fields = {PS_EXPR_FIELDS, .count = order.count, .is_chosen = order.is_taken};
     struct ps_numbers how = {.missing = fills ? 0 : NAN, .refuses_missing = !fills};
     if (ps_builder_read_numbers(b, &fields, how, result) < 0)
         return -1;
@@ -96,19 +95,18 @@ static int call_columns(struct ps_builder *b, const struct ps_term *arguments,
     /* A set is read in the data's order, which ours replaces. */
     struct ps_feature_plan *plan = &b->model->features;
     for (size_t i = 0; i < order.count; i++)
-        if (ps_builder_place_column(b, b->data->fields[order.positions[i]], &order.positions[i]) <
-            0)
+        if (ps_builder_use_field(b, b->data->fields[order.positions[i]], &order.positions[i]) < 0)
             return -1;
     plan->numbers[plan->numbers_count - 1].fields = order.positions;
     return order.count == 1 && first->shape.rank > 1 ? ps_builder_reshape(b, result, first->shape)
                                                      : 0;
 }
 
-const struct ps_function ps_column_functions[] = {
+const struct ps_builtin ps_column_builtins[] = {
     {"columns",
      call_columns,
-     {[NAMES] = {"names", PS_TERM_TEXT},
-      [EXCLUDE] = PS_MAY_TAKE("exclude", PS_TERM_FIELDS),
-      [FILL_MISSING] = PS_TAKES("fill_missing", 0)}},
+     {[NAMES] = {"names", PS_EXPR_STRING},
+      [EXCLUDE] = PS_ARG_OPTIONAL("exclude", PS_EXPR_FIELDS),
+      [FILL_MISSING] = PS_ARG_DEFAULT("fill_missing", 0)}},
     {0},
 };
