@@ -149,7 +149,7 @@ static int tick(struct host *h, double now_ms, struct ps_error *err)
         h->manned_at_ms = now_ms;
     if (view.entrant_count == 0)
         h->start_ms += PS_TICK_MS; /* the rate leaves waiting out */
-    ps_evaluation_note_progress(h->contest, view.done_count, h->start_ms);
+    ps_evaluation_log_progress(h->contest, view.done_count, h->start_ms);
     if (now_ms - h->manned_at_ms > h->config.wait_ms)
         return ps_fail_timeout(err, h->config.wait_ms, "there is no worker");
     return ps_local_workers_look_after(&h->staff, err);

@@ -4,68 +4,69 @@
 
 #include <poll.h>
 
-enum { LOOK_EVERY_MS = 100 };
+enum { POLL_MS = 100 };
 
-int ps_evaluation_deliver(const struct ps_evaluation *c, struct ps_entrant entrant,
-                          struct ps_yield *yield, struct ps_error *err)
+int ps_evaluation_deliver(const struct ps_evaluation *e, struct ps_entrant candidate,
+                          struct ps_yield *result, struct ps_error *err)
 {
-    for (size_t i = 0; i < yield->count; i++) {
-        ps_metrics_settle(&yield->metrics[i]);
-        yield->metrics[i].omitted_count =
-            ps_catalog_record_count(ps_dataset_catalog(c->data)) - c->record_count;
+    for (size_t i = 0; i < result->count; i++) {
+        ps_metrics_settle(&result->metrics[i]);
+        result->metrics[i].omitted_count =
+            ps_catalog_record_count(ps_dataset_catalog(e->data)) - e->record_count;
     }
-    int result = c->scored(c->context, entrant, yield->metrics, err);
-    ps_yield_close(yield);
-    return result;
+    int status = e->scored(e->context, candidate, result->metrics, err);
+    ps_yield_close(result);
+    return status;
 }
 
-void ps_evaluation_note_progress(const struct ps_evaluation *c, uint64_t done_count,
-                                 double start_ms)
+void ps_evaluation_log_progress(const struct ps_evaluation *e, uint64_t done_count, double start_ms)
 {
     if (done_count == 0)
         return;
-    uint64_t total = PS_MAX(c->entrant_count, 1) * c->record_count;
-    c->log->progress(c->log->context, (done_count - 1) % total + 1, total,
+    uint64_t total = PS_MAX(e->entrant_count, 1) * e->record_count;
+    e->log->progress(e->log->context, (done_count - 1) % total + 1, total,
                      1e3 * (double)done_count / (ps_clock_ms() - start_ms), "");
 }
 
-static int run_entrant(const struct ps_evaluation *c, struct ps_device device,
-                       struct ps_entrant entrant, uint64_t done_before, double start_ms,
-                       struct ps_error *err)
+static int run_candidate(const struct ps_evaluation *e, struct ps_device device,
+                         struct ps_entrant candidate, uint64_t done_before, double start_ms,
+                         struct ps_error *err)
 {
-    struct ps_yield yield = {0};
-    struct ps_evaluator *scorer = ps_evaluator_new(device, c->data, &c->brief, entrant, err);
-    int result = scorer ? ps_yield_open(&yield, &c->brief, entrant.count, err) : -1;
-    for (uint64_t first = 0, count; result == 0 && first < c->record_count; first += count) {
-        count = PS_MIN(c->brief.batch_size, c->record_count - first);
-        yield.rows.size = 0;
-        result = ps_evaluator_run(scorer, first, count, &yield, err);
-        if (result == 0 && c->brief.predicts)
-            result = c->write_rows(c->context, ps_buffer_span(&yield.rows), err);
-        ps_evaluation_note_progress(c, done_before + first + count, start_ms);
+    struct ps_yield result = {0};
+    struct ps_evaluator *evaluator = ps_evaluator_new(device, e->data, &e->brief, candidate, err);
+    int status = evaluator ? ps_yield_open(&result, &e->brief, candidate.count, err) : -1;
+    for (uint64_t first = 0, count; status == 0 && first < e->record_count; first += count) {
+        count = PS_MIN(e->brief.batch_size, e->record_count - first);
+        result.rows.size = 0;
+        status = ps_evaluator_run(evaluator, first, count, &result, err);
+        if (status == 0 && e->brief.predicts)
+            status = e->write_rows(e->context, ps_buffer_span(&result.rows), err);
+        ps_evaluation_log_progress(e, done_before + first + count, start_ms);
     }
-    ps_evaluator_free(scorer);
-    if (result == 0)
-        return ps_evaluation_deliver(c, entrant, &yield, err);
-    ps_yield_close(&yield);
-    return -1;
+    ps_evaluator_free(evaluator);
+    if (status == 0)
+        status = ps_evaluation_deliver(e, candidate, &result, err);
+    ps_yield_close(&result);
+    return status;
 }
 
-int ps_evaluation_run_here(const struct ps_evaluation *c, struct ps_device device,
+int ps_evaluation_run_here(const struct ps_evaluation *e, struct ps_device device,
                            struct ps_error *err)
 {
     double start_ms = ps_clock_ms();
-    for (uint64_t done_count = 0;; done_count += c->record_count) {
-        struct ps_entrant entrant;
-        enum ps_entrant_event event;
-        while ((event = c->next(c->context, &entrant, err)) == PS_ENTRANT_NOT_YET) {
-            poll(NULL, 0, LOOK_EVERY_MS);
-            start_ms += LOOK_EVERY_MS; /* the rate leaves waiting out */
-        }
+    for (uint64_t done_count = 0;;) {
+        struct ps_entrant candidate;
+        enum ps_entrant_event event = e->next(e->context, &candidate, err);
         if (event == PS_ENTRANT_NO_MORE)
             return 0;
+        if (event == PS_ENTRANT_NOT_YET) {
+            poll(NULL, 0, POLL_MS);
+            start_ms += POLL_MS; /* waiting does not count against the throughput */
+            continue;
+        }
         if (event == PS_ENTRANT_FAILED ||
-            run_entrant(c, device, entrant, done_count, start_ms, err) < 0)
+            run_candidate(e, device, candidate, done_count, start_ms, err) < 0)
             return -1;
+        done_count += e->record_count;
     }
 }

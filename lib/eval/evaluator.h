@@ -1,16 +1,19 @@
-/* One checkpoint, or an ensemble, run over records in this process. It belongs to one thread. */
+/* Runs one candidate, a checkpoint or an ensemble, over records in this process, and produces
+ * metrics and prediction rows. ps-eval and its workers both compute with it, which is why their
+ * results agree. An evaluator belongs to one thread. */
 #pragma once
 
 #include "checkpoint/checkpoint.h"
 #include "eval/request.h"
 #include "executor/executor.h"
 
+/* One checkpoint of a candidate. */
 struct ps_candidate {
     struct ps_checkpoint *checkpoint;
     const char *name; /* for messages */
 };
 
-/* What is scored in one pass: one candidate, or all those of an ensemble. */
+/* What one pass over the data evaluates: one checkpoint, or all the members of an ensemble. */
 struct ps_entrant {
     struct ps_candidate *candidates;
     size_t count;
@@ -18,16 +21,16 @@ struct ps_entrant {
 
 struct ps_evaluator;
 
-/* All is borrowed. It reads and checks the whole of each checkpoint. */
+/* Loads and verifies each member's checkpoint in full. Every argument is borrowed. */
 PS_MUST_CHECK struct ps_evaluator *
-ps_evaluator_new(struct ps_device device, struct ps_dataset *data, const struct ps_brief *brief,
-                 struct ps_entrant entrant, struct ps_error *err);
-void ps_evaluator_free(struct ps_evaluator *scorer);
+ps_evaluator_new(struct ps_device device, struct ps_dataset *data, const struct ps_brief *request,
+                 struct ps_entrant candidate, struct ps_error *err);
+void ps_evaluator_free(struct ps_evaluator *evaluator);
 
-/* Adds one batch to an open yield. */
-PS_MUST_CHECK int ps_evaluator_run(struct ps_evaluator *scorer, uint64_t first, size_t count,
-                                   struct ps_yield *yield, struct ps_error *err);
+/* Evaluates one batch, and adds its metrics and rows to an open result. */
+PS_MUST_CHECK int ps_evaluator_run(struct ps_evaluator *evaluator, uint64_t first, size_t count,
+                                   struct ps_yield *result, struct ps_error *err);
 
-/* A candidate's model, as it is scored. It points into the arena and the checkpoint. */
+/* Builds the member's model for evaluation. The model points into the arena and the checkpoint. */
 PS_MUST_CHECK int ps_candidate_model(struct ps_model *model, struct ps_arena *arena,
-                                     struct ps_candidate candidate, struct ps_error *err);
+                                     struct ps_candidate member, struct ps_error *err);

@@ -11,17 +11,17 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* In place of a checkpoint's identity, for a version that has a score or a warning. */
+/* In place of a checkpoint's identity: this version has been evaluated, or warned of. */
 #define ANY_IDENTITY "any"
 
 struct ps_follower {
     struct ps_follower_config config;
     struct ps_arena arena;
-    const char *events_path, *memory_path;
+    const char *events_path, *history_path;
     char subject[24];
-    bool is_forgetful; /* the memory cannot be written */
+    bool has_write_failed; /* so the history is not written again */
     json_t *past;
-    struct ps_dictionary known; /* "VERSION IDENTITY" */
+    struct ps_dictionary seen; /* "VERSION IDENTITY" */
 
     struct ps_dictionary listed; /* versions that have been in the queue */
     uint64_t *queue;             /* newest first */
@@ -29,10 +29,10 @@ struct ps_follower {
 
     off_t events_read;
     ino_t events_inode;
-    bool has_looked;
-    enum { UNDER_WAY, DONE, FAILED } job;
-    uint64_t length;        /* the least in versions, by the job's last start */
-    uint64_t saved_version; /* by the last such event */
+    bool has_polled;
+    enum { RUNNING, DONE, FAILED } job;
+    uint64_t final_version_min; /* by the job's last start event */
+    uint64_t saved_version;     /* by its last checkpoint event */
     bool newest_is_final;
     double alive_at_ms;
 };
@@ -56,24 +56,23 @@ static struct key identity_of(const struct ps_checkpoint *checkpoint)
     return key;
 }
 
-static bool knows(const struct ps_follower *f, uint64_t version, const char *identity)
+static bool has_seen(const struct ps_follower *f, uint64_t version, const char *identity)
 {
-    return ps_dictionary_find(&f->known, ps_text_span(key_of(version, identity).text)) >= 0;
+    return ps_dictionary_find(&f->seen, ps_text_span(key_of(version, identity).text)) >= 0;
 }
 
-static int learn(struct ps_follower *f, uint64_t version, const char *identity,
-                 struct ps_error *err)
+static int mark_seen(struct ps_follower *f, uint64_t version, const char *identity,
+                     struct ps_error *err)
 {
-    return ps_dictionary_add(&f->known, ps_text_span(key_of(version, identity).text), err) < 0 ||
-                   ps_dictionary_add(&f->known, ps_text_span(key_of(version, ANY_IDENTITY).text),
-                                     err) < 0
-               ? -1
-               : 0;
+    if (ps_dictionary_add(&f->seen, ps_text_span(key_of(version, identity).text), err) < 0 ||
+        ps_dictionary_add(&f->seen, ps_text_span(key_of(version, ANY_IDENTITY).text), err) < 0)
+        return -1;
+    return 0;
 }
 
-/* Takes the whole lines from *offset on that are JSON. A file that is not there has none. */
+/* Handles each complete line of JSON from *offset on. A missing file has no lines. */
 static int read_lines(struct ps_follower *f, const char *path, off_t *offset,
-                      int (*take)(struct ps_follower *, json_t *, struct ps_error *),
+                      int (*handle)(struct ps_follower *, json_t *, struct ps_error *),
                       struct ps_error *err)
 {
     FILE *file = ps_path_is_file(path) ? fopen(path, "re") : NULL;
@@ -83,12 +82,14 @@ static int read_lines(struct ps_follower *f, const char *path, off_t *offset,
     size_t capacity = 0;
     int result =
         fseeko(file, *offset, SEEK_SET) < 0 ? ps_fail_errno(err, "cannot read %s", path) : 0;
-    for (ssize_t size;
-         result == 0 && (size = getline(&line, &capacity, file)) > 0 && line[size - 1] == '\n';) {
+    while (result == 0) {
+        ssize_t size = getline(&line, &capacity, file);
+        if (size <= 0 || line[size - 1] != '\n')
+            break;
         *offset += size;
-        /* Nearly all of a job's events are steps. */
+        /* Nearly all events are steps, which are not worth parsing. */
         json_t *object = strstr(line, "\"event\": \"step\"") ? NULL : json_loads(line, 0, NULL);
-        result = object ? take(f, object, err) : 0;
+        result = object ? handle(f, object, err) : 0;
         json_decref(object);
     }
     free(line);
@@ -96,14 +97,14 @@ static int read_lines(struct ps_follower *f, const char *path, off_t *offset,
     return result;
 }
 
-static int take_memory(struct ps_follower *f, json_t *line, struct ps_error *err)
+static int take_history_line(struct ps_follower *f, json_t *line, struct ps_error *err)
 {
-    json_t *score = json_object_get(line, "score");
+    json_t *metrics = json_object_get(line, "score");
     if (strcmp(ps_text_in(line, "data"), f->subject) != 0)
         return 0;
-    if (json_is_object(score))
-        json_array_append(f->past, score);
-    return learn(f, ps_count_in(line, "version"), ps_text_in(line, "identity"), err);
+    if (json_is_object(metrics))
+        json_array_append(f->past, metrics);
+    return mark_seen(f, ps_count_in(line, "version"), ps_text_in(line, "identity"), err);
 }
 
 struct ps_follower *ps_follower_new(struct ps_follower_config config, struct ps_error *err)
@@ -114,16 +115,16 @@ struct ps_follower *ps_follower_new(struct ps_follower_config config, struct ps_
     *f = (struct ps_follower){config, .past = json_array(), .alive_at_ms = ps_clock_ms()};
     snprintf(f->subject, sizeof f->subject, "%016jx", (uintmax_t)config.subject);
     f->events_path = ps_arena_print(&f->arena, err, "%s/events.jsonl", config.run);
-    f->memory_path = config.memory ? config.memory
-                                   : ps_arena_print(&f->arena, err, "%s/scores.jsonl", config.run);
-    if (!f->events_path || !f->memory_path ||
-        read_lines(f, f->memory_path, &(off_t){0}, take_memory, err) < 0) {
+    f->history_path = config.memory ? config.memory
+                                    : ps_arena_print(&f->arena, err, "%s/scores.jsonl", config.run);
+    if (!f->events_path || !f->history_path ||
+        read_lines(f, f->history_path, &(off_t){0}, take_history_line, err) < 0) {
         ps_follower_free(f);
         return NULL;
     }
     if (json_array_size(f->past) > 0)
-        ps_log_say(config.log, PS_LOG_NOTE, "%s has the scores of %zu checkpoints already",
-                   f->memory_path, json_array_size(f->past));
+        ps_log_say(config.log, PS_LOG_NOTE, "%s has the results of %zu checkpoints already",
+                   f->history_path, json_array_size(f->past));
     return f;
 }
 
@@ -132,7 +133,7 @@ void ps_follower_free(struct ps_follower *f)
     if (!f)
         return;
     json_decref(f->past);
-    ps_dictionary_free(&f->known);
+    ps_dictionary_free(&f->seen);
     ps_dictionary_free(&f->listed);
     ps_arena_free(&f->arena);
     free(f->queue);
@@ -145,45 +146,50 @@ json_t *ps_follower_past(const struct ps_follower *f)
 }
 
 /* A crash may have left half a line, which the next must not continue. */
-static int append(const char *path, json_t *object, struct ps_error *err)
+static int append_line(const char *path, json_t *object, struct ps_error *err)
 {
     struct ps_file file = {open(path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666), path};
-    int result = file.descriptor < 0 ? ps_fail_errno(err, "cannot write %s", path) : 0;
-    struct ps_buffer line = {0};
+    if (file.descriptor < 0) {
+        json_decref(object);
+        return ps_fail_errno(err, "cannot write %s", path);
+    }
     int64_t size = ps_file_size(&file);
     char last = '\n';
-    if (result == 0 && size > 0)
-        result = ps_file_read_at(&file, &last, 1, (uint64_t)size - 1, err);
-    ps_put_bytes(&line, "\n", last != '\n');
+    int result = size > 0 ? ps_file_read_at(&file, &last, 1, (uint64_t)size - 1, err) : 0;
+    struct ps_buffer line = {0};
+    if (last != '\n')
+        ps_put_u8(&line, '\n');
     ps_json_put_line(&line, object);
-    if (result == 0 && (result = ps_buffer_check(&line, err)) == 0)
-        result = ps_file_write(&file, line.data, line.size, err);
+    if (result < 0 || ps_buffer_check(&line, err) < 0 ||
+        ps_file_write(&file, line.data, line.size, err) < 0)
+        result = -1;
     ps_buffer_free(&line);
     ps_file_close(&file);
     return result;
 }
 
-/* score is NULL for a version that was pruned. */
-static void write_memory(struct ps_follower *f, uint64_t version, const char *identity,
-                         const json_t *score)
+/* metrics is NULL for a version that was pruned. */
+static void append_history(struct ps_follower *f, uint64_t version, const char *identity,
+                           const json_t *metrics)
 {
     struct ps_error err;
-    if (f->is_forgetful)
+    if (f->has_write_failed)
         return;
     json_t *line =
         json_pack("{s:s, s:o, s:s, s:o}", "data", f->subject, "version", ps_json_count(version),
-                  "identity", identity, "score", score ? json_deep_copy(score) : json_null());
-    if ((f->is_forgetful = append(f->memory_path, line, &err) < 0))
+                  "identity", identity, "score", metrics ? json_deep_copy(metrics) : json_null());
+    f->has_write_failed = append_line(f->history_path, line, &err) < 0;
+    if (f->has_write_failed)
         ps_log_say(f->config.log, PS_LOG_WARNING,
-                   "%s, so a restart will score everything again; give --remember another file",
+                   "%s, so a restart will evaluate everything again; give --remember another file",
                    err.text);
 }
 
 void ps_follower_remember(struct ps_follower *f, const struct ps_checkpoint *checkpoint,
-                          const json_t *score)
+                          const json_t *metrics)
 {
-    write_memory(f, ps_checkpoint_manifest(checkpoint)->version, identity_of(checkpoint).text,
-                 score);
+    append_history(f, ps_checkpoint_manifest(checkpoint)->version, identity_of(checkpoint).text,
+                   metrics);
 }
 
 static int enqueue(struct ps_follower *f, uint64_t version, struct ps_error *err)
@@ -194,23 +200,22 @@ static int enqueue(struct ps_follower *f, uint64_t version, struct ps_error *err
     return 0;
 }
 
-/* After damage a version is saved anew, so each such event is looked into. */
-static int take_event(struct ps_follower *f, json_t *event, struct ps_error *err)
+/* A damaged checkpoint's version is saved again, so every checkpoint event is queued. */
+static int handle_event(struct ps_follower *f, json_t *event, struct ps_error *err)
 {
     const char *name = ps_text_in(event, "event"), *outcome = ps_text_in(event, "outcome");
     if (strcmp(name, "start") == 0) {
-        f->job = UNDER_WAY;
-        /* A stream that goes on has no length, and its last checkpoint is final no longer. */
-        uint64_t length = ps_count_in(event, "versions");
-        f->length = length ? length : f->saved_version + 1;
+        f->job = RUNNING;
+        /* A resumed stream has no known length, and goes past its last final checkpoint. */
+        uint64_t version_count = ps_count_in(event, "versions");
+        f->final_version_min = version_count ? version_count : f->saved_version + 1;
         f->newest_is_final = false;
     }
     if (strcmp(name, "end") == 0) {
-        /* A job that had failed before we came, or that has timed out, may be about to start again.
-         */
-        bool may_return = !f->has_looked || ps_count_in(event, "status") == PS_EXIT_UNAVAILABLE;
-        f->job = strcmp(outcome, "done") == 0 ? DONE : UNDER_WAY;
-        if (strcmp(outcome, "failed") == 0 && !may_return)
+        /* A job that failed before the first poll, or that timed out, may be restarted. */
+        bool may_restart = !f->has_polled || ps_count_in(event, "status") == PS_EXIT_UNAVAILABLE;
+        f->job = strcmp(outcome, "done") == 0 ? DONE : RUNNING;
+        if (strcmp(outcome, "failed") == 0 && !may_restart)
             f->job = FAILED;
     }
     if (strcmp(name, "checkpoint") != 0)
@@ -228,7 +233,7 @@ static int read_events(struct ps_follower *f, struct ps_error *err)
         f->events_read = 0;
     f->events_inode = status.st_ino;
     off_t before = f->events_read;
-    int result = read_lines(f, f->events_path, &f->events_read, take_event, err);
+    int result = read_lines(f, f->events_path, &f->events_read, handle_event, err);
     if (f->events_read > before)
         f->alive_at_ms = ps_clock_ms();
     return result;
@@ -240,8 +245,8 @@ static int newest_first(const void *a, const void *b)
     return (left < right) - (left > right);
 }
 
-/* The events come second, as they then name whatever was pruned before the listing. */
-static int look(struct ps_follower *f, struct ps_error *err)
+/* The events are read after the listing, so that they name whatever was pruned before it. */
+static int poll_run(struct ps_follower *f, struct ps_error *err)
 {
     struct ps_arena arena = {0};
     struct ps_versions versions = {0};
@@ -257,30 +262,33 @@ static int look(struct ps_follower *f, struct ps_error *err)
     ps_arena_free(&arena);
     if (result < 0 || read_events(f, err) < 0)
         return -1;
-    f->has_looked = true;
+    f->has_polled = true;
     if (f->queue_count > 1)
         qsort(f->queue, f->queue_count, sizeof *f->queue, newest_first);
     return 0;
 }
 
-/* Gives NULL for one that needs no score. */
+/* Gives NULL for a checkpoint that was evaluated already, or pruned. */
 static int open_version(struct ps_follower *f, uint64_t version, const char *path,
                         struct ps_checkpoint **checkpoint, struct ps_error *err)
 {
-    if (!(*checkpoint = ps_checkpoint_open(path, err))) {
+    *checkpoint = ps_checkpoint_open(path, err);
+    if (!*checkpoint) {
         if (ps_path_exists(path))
             return -1;
-        if (knows(f, version, ANY_IDENTITY))
+        if (has_seen(f, version, ANY_IDENTITY))
             return 0;
         ps_log_say(f->config.log, PS_LOG_WARNING, "%s was pruned before it was scored", path);
-        write_memory(f, version, ANY_IDENTITY, NULL);
-        return learn(f, version, ANY_IDENTITY, err);
+        append_history(f, version, ANY_IDENTITY, NULL);
+        return mark_seen(f, version, ANY_IDENTITY, err);
     }
     struct key identity = identity_of(*checkpoint);
-    f->newest_is_final = ps_checkpoint_manifest(*checkpoint)->is_final && version >= f->length;
+    f->newest_is_final =
+        ps_checkpoint_manifest(*checkpoint)->is_final && version >= f->final_version_min;
     f->alive_at_ms = ps_clock_ms();
-    int result = 0;
-    if (knows(f, version, identity.text) || (result = learn(f, version, identity.text, err)) < 0) {
+    bool is_new = !has_seen(f, version, identity.text);
+    int result = is_new ? mark_seen(f, version, identity.text, err) : 0;
+    if (!is_new || result < 0) {
         ps_checkpoint_close(*checkpoint);
         *checkpoint = NULL;
     }
@@ -290,8 +298,8 @@ static int open_version(struct ps_follower *f, uint64_t version, const char *pat
 enum ps_entrant_event ps_follower_next(struct ps_follower *f, struct ps_checkpoint **checkpoint,
                                        struct ps_error *err)
 {
-    bool looks = f->queue_count == 0;
-    int result = looks ? look(f, err) : 0;
+    bool must_poll = f->queue_count == 0;
+    int result = must_poll ? poll_run(f, err) : 0;
     for (*checkpoint = NULL; result == 0 && !*checkpoint && f->queue_count > 0;) {
         struct ps_arena arena = {0};
         uint64_t version = f->queue[--f->queue_count];
@@ -305,8 +313,9 @@ enum ps_entrant_event ps_follower_next(struct ps_follower *f, struct ps_checkpoi
         return PS_ENTRANT_NO_MORE;
     if (f->job == FAILED)
         ps_error_set(err, PS_ERROR_FAILED, "the job in %s has failed", f->config.run);
-    else if (looks && ps_clock_ms() - f->alive_at_ms > f->config.wait_ms)
-        ps_error_set_timeout(err, f->config.wait_ms, "nothing happens in %s", f->config.run);
+    else if (must_poll && ps_clock_ms() - f->alive_at_ms > f->config.wait_ms)
+        ps_error_set_timeout(err, f->config.wait_ms, "the job in %s shows no activity",
+                             f->config.run);
     else
         return PS_ENTRANT_NOT_YET;
     return PS_ENTRANT_FAILED;

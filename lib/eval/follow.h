@@ -1,15 +1,19 @@
-/* A run folder's checkpoints as they appear, each once, and a file that remembers their scores. */
+/* ps-eval --follow: gives each checkpoint of a running job once, as the checkpoints appear.
+ *
+ * Results are appended to a history file (--remember), so that a restart evaluates only what is
+ * new. The job's events.jsonl tells when the job has ended, and which checkpoints were pruned
+ * unseen. A follower belongs to one thread. */
 #pragma once
 
 #include "eval/evaluation.h"
 #include "runtime/json_encode.h"
 
-/* All is borrowed. */
+/* Everything is borrowed. */
 struct ps_follower_config {
     const char *run;
-    const char *memory; /* the file, or NULL for one in the run folder */
-    uint64_t subject;   /* stands for the data, and for how much of it is scored */
-    double wait_ms;     /* for a sign of life */
+    const char *memory; /* the history file, or NULL for RUN/scores.jsonl */
+    uint64_t subject;   /* identifies the data, and how much of it is evaluated */
+    double wait_ms;     /* the timeout for a job that shows no activity */
     const struct ps_log *log;
 };
 
@@ -19,12 +23,13 @@ PS_MUST_CHECK struct ps_follower *ps_follower_new(struct ps_follower_config conf
                                                   struct ps_error *err);
 void ps_follower_free(struct ps_follower *follower);
 
-/* The scores of earlier starts, as a list. It is borrowed. */
+/* The results that the history file held at the start, as a borrowed JSON array. */
 json_t *ps_follower_past(const struct ps_follower *follower);
 
-/* Opens the oldest checkpoint that has no score, and warns of those that were pruned first. */
+/* Opens the oldest checkpoint that has no result. Warns of checkpoints that were pruned first. */
 enum ps_entrant_event ps_follower_next(struct ps_follower *follower,
                                        struct ps_checkpoint **checkpoint, struct ps_error *err);
 
+/* Appends a checkpoint's result to the history file. A failure is only a warning. */
 void ps_follower_remember(struct ps_follower *follower, const struct ps_checkpoint *checkpoint,
-                          const json_t *score);
+                          const json_t *result);

@@ -5,11 +5,11 @@
 #include <math.h>
 #include <stdio.h>
 
-enum { NUMERAL_SIZE = 40 };
+enum { DIGITS_SIZE = 40 };
 
 struct writer {
     struct ps_buffer *out;
-    const struct ps_prediction_form *form;
+    const struct ps_prediction_format *format;
     bool is_json;
     const char *prefix; /* the output's name, if there are several */
     struct ps_buffer heading;
@@ -41,17 +41,17 @@ static void put(struct ps_buffer *out, const char *text)
 
 static void put_count(struct ps_buffer *out, uint64_t count)
 {
-    char numeral[NUMERAL_SIZE];
-    snprintf(numeral, sizeof numeral, "%ju", (uintmax_t)count);
-    put(out, numeral);
+    char digits[DIGITS_SIZE];
+    snprintf(digits, sizeof digits, "%ju", (uintmax_t)count);
+    put(out, digits);
 }
 
 /* Nine digits tell any two floats apart. */
-static void put_real(const struct writer *w, double number)
+static void put_float(const struct writer *w, double number)
 {
-    char numeral[NUMERAL_SIZE];
-    snprintf(numeral, sizeof numeral, "%.9g", number);
-    put(w->out, isfinite(number) || !w->is_json ? numeral : "null");
+    char digits[DIGITS_SIZE];
+    snprintf(digits, sizeof digits, "%.9g", number);
+    put(w->out, isfinite(number) || !w->is_json ? digits : "null");
 }
 
 static bool is_among(uint8_t byte, const char *bytes)
@@ -59,7 +59,7 @@ static bool is_among(uint8_t byte, const char *bytes)
     return byte != '\0' && strchr(bytes, byte) != NULL;
 }
 
-static bool is_of_an_id(uint8_t byte)
+static bool is_id_character(uint8_t byte)
 {
     bool is_letter = (byte >= 'a' && byte <= 'z') || (byte >= 'A' && byte <= 'Z');
     return is_letter || is_among(byte, "0123456789 _.-+/=@");
@@ -73,31 +73,35 @@ static bool is_formula(struct ps_span text)
     if (text.size == 0 || !is_among(*text.data, "=+-@\t\r"))
         return false;
     for (size_t i = 0; i < text.size; i++)
-        if (!is_of_an_id(text.data[i]))
+        if (!is_id_character(text.data[i]))
             return true;
     return *text.data == '=';
 }
 
-static void put_cell(struct ps_buffer *out, struct ps_span text)
+static void put_csv_text(struct ps_buffer *out, struct ps_span text)
 {
     bool needs_guard = is_formula(text), needs_quotes = needs_guard;
     for (size_t i = 0; i < text.size; i++)
         needs_quotes |= strchr(i ? ",;\"\r\n" : ",;\"\r\n ", text.data[i]) != NULL;
-    put(out, needs_guard ? "\"'" : needs_quotes ? "\"" : "");
-    for (size_t i = 0; i < text.size; i++)
-        ps_put_short(out, text.data[i] == '"' ? (const void *)"\"\"" : &text.data[i],
-                     1 + (text.data[i] == '"'));
+    put(out, needs_quotes ? "\"" : "");
+    if (needs_guard)
+        put(out, "'");
+    for (size_t i = 0; i < text.size; i++) {
+        if (text.data[i] == '"')
+            put(out, "\"");
+        ps_put_short(out, &text.data[i], 1);
+    }
     put(out, needs_quotes ? "\"" : "");
 }
 
-static void put_string(struct ps_buffer *out, struct ps_span text)
+static void put_json_text(struct ps_buffer *out, struct ps_span text)
 {
     put(out, "\"");
     for (struct ps_cursor cursor = {.rest = text}; cursor.rest.size > 0;) {
         uint32_t code = 0;
         size_t size = ps_text_character(cursor.rest, &code);
         const uint8_t *character = ps_get_bytes(&cursor, PS_MAX(size, 1)).data;
-        char escape[NUMERAL_SIZE];
+        char escape[DIGITS_SIZE];
         if (size == 0 || code < ' ') {
             snprintf(escape, sizeof escape, "\\u%04x", size ? code : 0xfffd);
             put(out, escape);
@@ -111,11 +115,11 @@ static void put_string(struct ps_buffer *out, struct ps_span text)
 
 static void put_text(const struct writer *w, struct ps_span text)
 {
-    (w->is_json ? put_string : put_cell)(w->out, text);
+    (w->is_json ? put_json_text : put_csv_text)(w->out, text);
 }
 
 /* The next cell of a row. An output's name is a word, so it needs no escape. */
-static void begin(const struct writer *w, const char *key)
+static void begin_cell(const struct writer *w, const char *key)
 {
     put(w->out, w->is_json ? ", \"" : ",");
     if (!w->is_json)
@@ -128,97 +132,98 @@ static void begin(const struct writer *w, const char *key)
 
 static void put_id(const struct writer *w, const uint8_t *ids, size_t row)
 {
-    const struct ps_field *field = w->form->id;
+    const struct ps_field *field = w->format->id;
     if (field->form == PS_FORM_TEXT) {
         put_text(w, ((const struct ps_span *)ids)[row]);
         return;
     }
-    char numeral[NUMERAL_SIZE];
+    char digits[DIGITS_SIZE];
     double number = ps_dtype_read(field->dtype, ids, row);
     if (field->class_names && number < (double)field->class_count) {
         put_text(w, ps_text_span(field->class_names[(size_t)number]));
         return;
     }
     /* The fewest digits that give the same number again. */
-    for (int digits = field->dtype == PS_F32 ? 6 : 15; digits <= 17; digits++) {
-        double again = NAN;
-        snprintf(numeral, sizeof numeral, "%.*g", digits, number);
-        if (ps_text_to_real(numeral, &again) &&
-            (field->dtype == PS_F32 ? (float)again : again) == number)
+    for (int precision = field->dtype == PS_F32 ? 6 : 15; precision <= 17; precision++) {
+        double parsed = NAN;
+        snprintf(digits, sizeof digits, "%.*g", precision, number);
+        if (ps_text_to_real(digits, &parsed) &&
+            (field->dtype == PS_F32 ? (float)parsed : parsed) == number)
             break;
     }
     if (field->dtype == PS_I64)
-        snprintf(numeral, sizeof numeral, "%jd", (intmax_t)((const int64_t *)ids)[row]);
-    put(w->out, isfinite(number) ? numeral : w->is_json ? "null" : "");
+        snprintf(digits, sizeof digits, "%jd", (intmax_t)((const int64_t *)ids)[row]);
+    const char *missing = w->is_json ? "null" : "";
+    put(w->out, isfinite(number) ? digits : missing);
 }
 
-static bool picks_one(const struct ps_output_spec *outlet)
+static bool predicts_one_class(const struct ps_output_spec *spec)
 {
-    return outlet->kind == PS_OUTLET_CLASSES ||
-           (outlet->kind == PS_OUTLET_BINARY && outlet->count == 1);
+    return spec->kind == PS_OUTLET_CLASSES || (spec->kind == PS_OUTLET_BINARY && spec->count == 1);
 }
 
-static enum ps_row_scores scores_of(const struct writer *w, const struct ps_output_spec *outlet)
+static enum ps_row_scores scores_of(const struct writer *w, const struct ps_output_spec *spec)
 {
-    enum ps_row_scores wanted = w->form->brief->scores;
-    bool has_probabilities = outlet->kind == PS_OUTLET_CLASSES || outlet->kind == PS_OUTLET_BINARY;
-    return (wanted == PS_ROW_NO_SCORES ? picks_one(outlet) : has_probabilities) ? wanted
-                                                                                : PS_ROW_OUTPUTS;
+    enum ps_row_scores wanted = w->format->request->scores;
+    bool has_probabilities = spec->kind == PS_OUTLET_CLASSES || spec->kind == PS_OUTLET_BINARY;
+    bool is_possible = wanted == PS_ROW_NO_SCORES ? predicts_one_class(spec) : has_probabilities;
+    return is_possible ? wanted : PS_ROW_OUTPUTS;
 }
 
-static size_t score_count(const struct writer *w, const struct ps_output_spec *outlet)
+static size_t score_count(const struct writer *w, const struct ps_output_spec *spec)
 {
-    enum ps_row_scores scores = scores_of(w, outlet);
-    return scores == PS_ROW_PROBABILITIES ? ps_metric_spec_class_count(outlet)
-           : scores == PS_ROW_OUTPUTS     ? outlet->count
-                                          : 0;
+    enum ps_row_scores scores = scores_of(w, spec);
+    if (scores == PS_ROW_NO_SCORES)
+        return 0;
+    return scores == PS_ROW_OUTPUTS ? spec->count : ps_metric_spec_class_count(spec);
 }
 
 /* Imported weights know no class names, and the data may. */
-static const char *name_of(const struct writer *w, const struct ps_output_spec *outlet,
-                           size_t class, char *numeral)
+static const char *class_name(const struct writer *w, const struct ps_output_spec *spec,
+                              size_t class, char *digits)
 {
-    const struct ps_field *label = &w->form->model->schema.fields[outlet->label_field];
-    int position = label->class_names ? -1 : ps_schema_find(w->form->data, label->name);
+    const struct ps_field *label = &w->format->model->schema.fields[spec->label_field];
+    int position = label->class_names ? -1 : ps_schema_find(w->format->data, label->name);
     if (position >= 0)
-        label = &w->form->data->fields[position];
+        label = &w->format->data->fields[position];
     if (label->class_names && class < label->class_count)
         return label->class_names[class];
-    snprintf(numeral, NUMERAL_SIZE, "%zu", class);
-    return numeral;
+    snprintf(digits, DIGITS_SIZE, "%zu", class);
+    return digits;
 }
 
-static double probability_of(const struct ps_guess *guess, size_t class)
+static double probability_of(const struct ps_guess *prediction, size_t class)
 {
-    if (guess->kind == PS_OUTLET_BINARY && guess->count == 1)
-        return 1 / (1 + exp(class ? -(double)guess->outputs[0] : guess->outputs[0]));
-    return ps_guess_probability(guess, class);
+    if (prediction->kind == PS_OUTLET_BINARY && prediction->count == 1)
+        return 1 / (1 + exp(class ? -(double)prediction->outputs[0] : prediction->outputs[0]));
+    return ps_guess_probability(prediction, class);
 }
 
-static void put_outlet(const struct writer *w, const struct ps_output_spec *outlet,
+static void put_output(const struct writer *w, const struct ps_output_spec *spec,
                        const float *outputs)
 {
-    struct ps_guess guess = {outlet->kind, outlet->count, outputs};
-    ps_guess_choose(&guess);
-    ps_guess_normalise(&guess);
-    if (picks_one(outlet)) {
-        char numeral[NUMERAL_SIZE];
-        size_t class = (size_t)ps_guess_prediction(&guess, 0);
-        begin(w, "class");
+    struct ps_guess prediction = {spec->kind, spec->count, outputs};
+    ps_guess_choose(&prediction);
+    ps_guess_normalise(&prediction);
+    if (predicts_one_class(spec)) {
+        char digits[DIGITS_SIZE];
+        size_t class = (size_t)ps_guess_prediction(&prediction, 0);
+        begin_cell(w, "class");
         put_count(w->out, class);
-        begin(w, "name");
-        put_text(w, ps_text_span(name_of(w, outlet, class, numeral)));
-        begin(w, "probability");
-        put_real(w, probability_of(&guess, class));
+        begin_cell(w, "name");
+        put_text(w, ps_text_span(class_name(w, spec, class, digits)));
+        begin_cell(w, "probability");
+        put_float(w, probability_of(&prediction, class));
     }
-    size_t count = score_count(w, outlet);
-    bool are_outputs = scores_of(w, outlet) == PS_ROW_OUTPUTS;
+    size_t count = score_count(w, spec);
+    bool are_outputs = scores_of(w, spec) == PS_ROW_OUTPUTS;
     if (count == 0)
         return;
-    begin(w, are_outputs ? "outputs" : "probabilities");
+    begin_cell(w, are_outputs ? "outputs" : "probabilities");
+    put(w->out, w->is_json ? "[" : "");
     for (size_t k = 0; k < count; k++) {
-        put(w->out, k ? "," : w->is_json ? "[" : "");
-        put_real(w, are_outputs ? outputs[k] : probability_of(&guess, k));
+        put(w->out, k ? "," : "");
+        put_float(w, are_outputs ? outputs[k] : probability_of(&prediction, k));
     }
     put(w->out, w->is_json ? "]" : "");
 }
@@ -230,26 +235,26 @@ static void put_heading(struct writer *w, const char *prefix, const char *word, 
     for (size_t i = 0; i < PS_COUNT_OF(parts); i++)
         put(&w->heading, parts[i] ? parts[i] : "");
     put(w->out, ",");
-    put_cell(w->out, ps_buffer_span(&w->heading));
+    put_csv_text(w->out, ps_buffer_span(&w->heading));
 }
 
 static void put_header(struct writer *w)
 {
-    static const char *const of_choice[] = {"class", "name", "probability"};
-    const struct ps_model *model = w->form->model;
-    put(w->out, w->form->id ? "record,id" : "record");
-    for (const struct ps_output_spec *o = model->outlets; o < model->outlets + model->outlet_count;
-         o++) {
+    static const char *const class_columns[] = {"class", "name", "probability"};
+    const struct ps_model *model = w->format->model;
+    put(w->out, w->format->id ? "record,id" : "record");
+    for (size_t n = 0; n < model->outlet_count; n++) {
+        const struct ps_output_spec *o = &model->outlets[n];
         const char *prefix = model->outlet_count > 1 ? o->name : NULL;
-        for (size_t i = 0; picks_one(o) && i < PS_COUNT_OF(of_choice); i++)
-            put_heading(w, prefix, of_choice[i], NULL);
+        for (size_t i = 0; predicts_one_class(o) && i < PS_COUNT_OF(class_columns); i++)
+            put_heading(w, prefix, class_columns[i], NULL);
         for (size_t k = 0; k < score_count(w, o); k++) {
-            char numeral[NUMERAL_SIZE];
-            snprintf(numeral, sizeof numeral, "%zu", k);
+            char digits[DIGITS_SIZE];
+            snprintf(digits, sizeof digits, "%zu", k);
             if (scores_of(w, o) == PS_ROW_OUTPUTS)
-                put_heading(w, NULL, o->name, numeral);
+                put_heading(w, NULL, o->name, digits);
             else
-                put_heading(w, prefix, "probability", name_of(w, o, k, numeral));
+                put_heading(w, prefix, "probability", class_name(w, o, k, digits));
         }
     }
     put(w->out, "\n");
@@ -257,24 +262,24 @@ static void put_header(struct writer *w)
     ps_buffer_free(&w->heading);
 }
 
-void ps_predictions_put(struct ps_buffer *rows, const struct ps_prediction_form *form,
+void ps_predictions_put(struct ps_buffer *rows, const struct ps_prediction_format *format,
                         uint64_t first, size_t count, float *const *outputs, const uint8_t *ids)
 {
-    const struct ps_model *model = form->model;
-    struct writer w = {rows, form, form->brief->is_json};
+    const struct ps_model *model = format->model;
+    struct writer w = {rows, format, format->request->is_json};
     if (first == 0 && !w.is_json)
         put_header(&w);
     for (size_t row = 0; row < count; row++) {
         put(rows, w.is_json ? "{\"record\": " : "");
         put_count(rows, first + row);
         w.prefix = NULL;
-        if (form->id) {
-            begin(&w, "id");
+        if (format->id) {
+            begin_cell(&w, "id");
             put_id(&w, ids, row);
         }
         for (size_t i = 0; i < model->outlet_count; i++) {
             w.prefix = model->outlet_count > 1 ? model->outlets[i].name : NULL;
-            put_outlet(&w, &model->outlets[i], outputs[i] + row * model->outlets[i].count);
+            put_output(&w, &model->outlets[i], outputs[i] + row * model->outlets[i].count);
         }
         put(rows, w.is_json ? "}\n" : "\n");
     }

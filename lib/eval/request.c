@@ -4,60 +4,60 @@
 
 enum { BATCH_SIZE_MAX = 1 << 20 };
 
-void ps_brief_put(struct ps_buffer *buffer, const struct ps_brief *b)
+void ps_brief_put(struct ps_buffer *buffer, const struct ps_brief *request)
 {
-    ps_put_u64(buffer, b->batch_size);
-    ps_put_u8(buffer, b->is_ensemble);
-    ps_put_u8(buffer, b->predicts);
-    ps_put_u8(buffer, b->is_json);
-    ps_put_u8(buffer, b->scores);
-    ps_put_u8(buffer, b->id != NULL);
-    if (b->id)
-        ps_put_text(buffer, b->id);
+    ps_put_u64(buffer, request->batch_size);
+    ps_put_u8(buffer, request->is_ensemble);
+    ps_put_u8(buffer, request->predicts);
+    ps_put_u8(buffer, request->is_json);
+    ps_put_u8(buffer, request->scores);
+    ps_put_u8(buffer, request->id != NULL);
+    if (request->id)
+        ps_put_text(buffer, request->id);
 }
 
-void ps_brief_get(struct ps_cursor *cursor, struct ps_arena *arena, struct ps_brief *b)
+void ps_brief_get(struct ps_cursor *cursor, struct ps_arena *arena, struct ps_brief *request)
 {
-    b->batch_size = ps_get_u64(cursor);
-    b->is_ensemble = ps_get_u8(cursor);
-    b->predicts = ps_get_u8(cursor);
-    b->is_json = ps_get_u8(cursor);
-    b->scores = (enum ps_row_scores)ps_get_u8(cursor);
-    b->id = ps_get_u8(cursor) ? ps_get_text(cursor, arena) : NULL;
-    ps_cursor_require(cursor, b->batch_size > 0 && b->batch_size <= BATCH_SIZE_MAX &&
-                                  b->scores <= PS_ROW_NO_SCORES);
+    request->batch_size = ps_get_u64(cursor);
+    request->is_ensemble = ps_get_u8(cursor);
+    request->predicts = ps_get_u8(cursor);
+    request->is_json = ps_get_u8(cursor);
+    request->scores = (enum ps_row_scores)ps_get_u8(cursor);
+    request->id = ps_get_u8(cursor) ? ps_get_text(cursor, arena) : NULL;
+    ps_cursor_require(cursor, request->batch_size > 0 && request->batch_size <= BATCH_SIZE_MAX &&
+                                  request->scores <= PS_ROW_NO_SCORES);
 }
 
-int ps_yield_open(struct ps_yield *y, const struct ps_brief *brief, size_t checkpoint_count,
+int ps_yield_open(struct ps_yield *result, const struct ps_brief *request, size_t checkpoint_count,
                   struct ps_error *err)
 {
-    size_t count = checkpoint_count + brief->is_ensemble;
-    *y = (struct ps_yield){ps_allocate(count, sizeof *y->metrics, err)};
-    y->count = y->metrics ? count : 0;
-    return y->metrics ? 0 : -1;
+    size_t count = request->is_ensemble ? checkpoint_count + 1 : checkpoint_count;
+    *result = (struct ps_yield){ps_allocate(count, sizeof *result->metrics, err)};
+    result->count = result->metrics ? count : 0;
+    return result->metrics ? 0 : -1;
 }
 
-void ps_yield_close(struct ps_yield *y)
+void ps_yield_close(struct ps_yield *result)
 {
-    for (size_t i = 0; i < y->count; i++)
-        ps_metrics_clear(&y->metrics[i]);
-    free(y->metrics);
-    ps_buffer_free(&y->rows);
-    *y = (struct ps_yield){0};
+    for (size_t i = 0; i < result->count; i++)
+        ps_metrics_clear(&result->metrics[i]);
+    free(result->metrics);
+    ps_buffer_free(&result->rows);
+    *result = (struct ps_yield){0};
 }
 
-void ps_yield_put(struct ps_buffer *buffer, const struct ps_yield *y)
+void ps_yield_put(struct ps_buffer *buffer, const struct ps_yield *result)
 {
-    for (size_t i = 0; i < y->count; i++)
-        ps_metrics_put(buffer, &y->metrics[i]);
-    ps_put_span(buffer, ps_buffer_span(&y->rows));
+    for (size_t i = 0; i < result->count; i++)
+        ps_metrics_put(buffer, &result->metrics[i]);
+    ps_put_span(buffer, ps_buffer_span(&result->rows));
 }
 
-void ps_yield_get(struct ps_cursor *cursor, struct ps_yield *y)
+void ps_yield_get(struct ps_cursor *cursor, struct ps_yield *result)
 {
-    for (size_t i = 0; i < y->count; i++)
-        ps_metrics_get(cursor, &y->metrics[i]);
+    for (size_t i = 0; i < result->count; i++)
+        ps_metrics_get(cursor, &result->metrics[i]);
     struct ps_span rows = ps_get_span(cursor);
-    ps_put_bytes(&y->rows, rows.data, rows.size);
-    ps_cursor_require(cursor, !y->rows.failed);
+    ps_put_bytes(&result->rows, rows.data, rows.size);
+    ps_cursor_require(cursor, !result->rows.failed);
 }

@@ -1,8 +1,10 @@
-/* What is asked of whoever scores, in this process or another. */
+/* What ps-eval asks for and what an evaluation gives back, each with its encoding for the wire.
+ * Plain values with no I/O, used by ps-eval and its workers alike. */
 #pragma once
 
 #include "metrics/metrics.h"
 
+/* --scores: the numbers in a prediction row. */
 #define PS_ROW_SCORES "outputs|probabilities|none"
 enum ps_row_scores { PS_ROW_OUTPUTS, PS_ROW_PROBABILITIES, PS_ROW_NO_SCORES };
 
@@ -12,28 +14,29 @@ struct ps_brief {
     uint64_t batch_size;
     bool is_ensemble;
 
-    /* With this the data may lack labels, and the metrics then stay empty. */
+    /* Asks for prediction rows. The data may then lack labels, which leaves the metrics empty. */
     bool predicts;
     bool is_json;
     enum ps_row_scores scores;
     const char *id; /* a field to copy into each row, or NULL */
 };
 
-void ps_brief_put(struct ps_buffer *buffer, const struct ps_brief *brief);
-void ps_brief_get(struct ps_cursor *cursor, struct ps_arena *arena, struct ps_brief *brief);
+void ps_brief_put(struct ps_buffer *buffer, const struct ps_brief *request);
+void ps_brief_get(struct ps_cursor *cursor, struct ps_arena *arena, struct ps_brief *request);
 
-/* What some records have given. Starts zeroed. */
+/* The metrics and prediction rows of a range of records. Starts zeroed. */
 struct ps_yield {
-    struct ps_metrics *metrics; /* of each checkpoint, and then of their ensemble */
+    struct ps_metrics *metrics; /* [count]: of each checkpoint, and then of their ensemble */
     size_t count;
     struct ps_buffer rows;
 };
 
-PS_MUST_CHECK int ps_yield_open(struct ps_yield *yield, const struct ps_brief *brief,
+PS_MUST_CHECK int ps_yield_open(struct ps_yield *result, const struct ps_brief *request,
                                 size_t checkpoint_count, struct ps_error *err);
-void ps_yield_close(struct ps_yield *yield);
+/* Leaves the result zeroed. */
+void ps_yield_close(struct ps_yield *result);
 
-void ps_yield_put(struct ps_buffer *buffer, const struct ps_yield *yield);
+void ps_yield_put(struct ps_buffer *buffer, const struct ps_yield *result);
 
-/* Into one that has just been opened. */
-void ps_yield_get(struct ps_cursor *cursor, struct ps_yield *yield);
+/* The result must be newly opened. */
+void ps_yield_get(struct ps_cursor *cursor, struct ps_yield *result);

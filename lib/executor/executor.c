@@ -13,11 +13,11 @@
 
 bool ps_executor_reads(const struct ps_executor *e, size_t field)
 {
-    /* Every view is prepared, even one that only the loss takes. */
+    /* Every image is decoded, even one that only the loss takes. */
     return e->model.is_read[field] || e->model.schema.fields[field].form == PS_FORM_JPEG;
 }
 
-/* Data to predict from need not have what only the loss reads, such as the records' weights. */
+/* Data for predictions may lack the fields that only the loss reads, such as sample weights. */
 static int check_data(struct ps_executor *e, struct ps_error *err)
 {
     const struct ps_schema *all = &e->model.schema;
@@ -32,13 +32,15 @@ static int check_data(struct ps_executor *e, struct ps_error *err)
                                 e->config.purpose != PS_FOR_PREDICTING, err);
 }
 
-static int make_room(struct ps_executor *e, size_t capacity, struct ps_error *err)
+static int allocate_buffers(struct ps_executor *e, size_t capacity, struct ps_error *err)
 {
     struct ps_arena *arena = &e->arena;
-    for (size_t i = 0; i < e->model.outlet_count; i++)
-        if (!(e->outputs[i] = ps_arena_allocate(arena, capacity,
-                                                e->model.outlets[i].count * sizeof(float), err)))
+    for (size_t i = 0; i < e->model.outlet_count; i++) {
+        size_t size = e->model.outlets[i].count * sizeof(float);
+        e->outputs[i] = ps_arena_allocate(arena, capacity, size, err);
+        if (!e->outputs[i])
             return -1;
+    }
     e->records = ps_arena_allocate(arena, capacity, sizeof *e->records, err);
     e->keys = ps_arena_allocate(arena, capacity, sizeof *e->keys, err);
     e->losses = ps_arena_allocate(arena, capacity, sizeof *e->losses, err);
@@ -48,43 +50,56 @@ static int make_room(struct ps_executor *e, size_t capacity, struct ps_error *er
 
 static int open_data(struct ps_executor *e, size_t capacity, struct ps_error *err)
 {
-    const struct ps_executor_config *t = &e->config;
-    if (check_data(e, err) < 0 ||
-        !(e->loader = ps_loader_new(t->data, &e->model.schema, capacity, err)))
+    const struct ps_executor_config *config = &e->config;
+    if (check_data(e, err) < 0)
         return -1;
-    if (t->purpose != PS_FOR_TRAINING)
+    e->loader = ps_loader_new(config->data, &e->model.schema, capacity, err);
+    if (!e->loader)
+        return -1;
+    if (config->purpose != PS_FOR_TRAINING)
         return 0;
-    return (e->order = ps_sampler_new(ps_dataset_catalog(t->data), t->rules, err)) ? 0 : -1;
+    e->order = ps_sampler_new(ps_dataset_catalog(config->data), config->rules, err);
+    return e->order ? 0 : -1;
 }
 
-static int assemble(struct ps_executor *e, struct ps_error *err)
+static int build(struct ps_executor *e, struct ps_error *err)
 {
-    const struct ps_executor_config *t = &e->config;
-    size_t capacity = t->rules.batch_size;
-    if (t->data)
-        capacity = PS_MIN(capacity, ps_catalog_record_count(ps_dataset_catalog(t->data)));
-    if (ps_model_build(&e->model, &e->arena, &t->source, t->schema, t->purpose, err) < 0)
+    const struct ps_executor_config *config = &e->config;
+    size_t capacity = config->rules.batch_size;
+    if (config->data)
+        capacity = PS_MIN(capacity, ps_catalog_record_count(ps_dataset_catalog(config->data)));
+    if (ps_model_build(&e->model, &e->arena, &config->source, config->schema, config->purpose,
+                       err) < 0)
         return -1;
-    if (ps_layout_check_same(t->layout, &e->model.layout, err) < 0)
-        return ps_fail_within(err, "the state does not fit %s", t->source.name);
-    if (e->model.layout.table_count > 0 && !t->rows.fetch)
-        return ps_fail(err, "%s has tables, and nothing here holds their rows", t->source.name);
-    if ((t->data && open_data(e, capacity, err) < 0) || make_room(e, capacity, err) < 0 ||
-        !(e->features = ps_features_new(&e->model.features, &e->model.schema, &e->model.layout,
-                                        capacity, err)) ||
-        (e->model.pictures.count &&
-         !(e->pictures = ps_batch_decoder_new(&e->model.pictures, &e->model.schema, capacity,
-                                              t->device.thread_count, err))))
+    if (ps_layout_check_same(config->layout, &e->model.layout, err) < 0)
+        return ps_fail_within(err, "the weights do not fit the model %s", config->source.name);
+    if (e->model.layout.table_count > 0 && !config->rows.fetch)
+        return ps_fail(err, "%s has embedding tables, and no source of their rows",
+                       config->source.name);
+    if ((config->data && open_data(e, capacity, err) < 0) || allocate_buffers(e, capacity, err) < 0)
         return -1;
-    struct ps_run_config config = {capacity, t->device.thread_count, t->precision, t->device.name};
-    e->runner = t->device.backend->open(&e->model.graph, config, err);
+    const struct ps_model *m = &e->model;
+    e->features = ps_features_new(&m->features, &m->schema, &m->layout, capacity, err);
+    if (!e->features)
+        return -1;
+    if (m->pictures.count > 0) {
+        e->pictures = ps_batch_decoder_new(&m->pictures, &m->schema, capacity,
+                                           config->device.thread_count, err);
+        if (!e->pictures)
+            return -1;
+    }
+    struct ps_run_config run = {.capacity = capacity,
+                                .thread_count = config->device.thread_count,
+                                .precision = config->precision,
+                                .device = config->device.name};
+    e->runner = config->device.backend->open(&e->model.graph, run, err);
     return e->runner ? 0 : -1;
 }
 
 int ps_executor_open(struct ps_executor *e, struct ps_executor_config config, struct ps_error *err)
 {
     *e = (struct ps_executor){.config = config};
-    if (assemble(e, err) == 0)
+    if (build(e, err) == 0)
         return 0;
     ps_executor_close(e);
     return -1;
@@ -102,7 +117,7 @@ void ps_executor_close(struct ps_executor *e)
     *e = (struct ps_executor){0};
 }
 
-static void spend(const struct ps_executor *e, enum ps_profile_phase phase, double ms)
+static void add_time(const struct ps_executor *e, enum ps_profile_phase phase, double ms)
 {
     if (e->config.device.profile)
         e->config.device.profile->phase_ms[phase] += ms;
@@ -112,11 +127,11 @@ static bool await_weights(void *context, size_t end)
 {
     struct ps_executor *e = context;
     double start_ms = ps_clock_ms();
-    e->is_given_up = !e->config.flow->await_weights(e->config.flow->context, end);
+    e->is_cancelled = !e->config.flow->await_weights(e->config.flow->context, end);
     double waited_ms = ps_clock_ms() - start_ms;
-    spend(e, PS_PHASE_WIRE, waited_ms);
-    spend(e, PS_PHASE_COMPUTE, -waited_ms);
-    return !e->is_given_up;
+    add_time(e, PS_PHASE_WIRE, waited_ms);
+    add_time(e, PS_PHASE_COMPUTE, -waited_ms);
+    return !e->is_cancelled;
 }
 
 static void offer_gradient(void *context, size_t first)
@@ -139,7 +154,7 @@ static int fetch_rows(struct ps_executor *e, struct ps_error *err)
     double start_ms = ps_clock_ms();
     ps_features_list_rows(e->features, e->row_sets);
     int result = e->config.rows.fetch(e->config.rows.context, e->row_sets, err);
-    spend(e, PS_PHASE_WIRE, ps_clock_ms() - start_ms);
+    add_time(e, PS_PHASE_WIRE, ps_clock_ms() - start_ms);
     return result;
 }
 
@@ -159,9 +174,9 @@ static int run(struct ps_executor *e, struct ps_pass pass, struct ps_metrics *me
     pass.profile = e->config.device.profile;
     if (e->config.device.backend->run(e->runner, &pass, err) < 0)
         return -1;
-    spend(e, PS_PHASE_COMPUTE, ps_clock_ms() - start_ms);
-    if (e->is_given_up)
-        return ps_fail_passing(err, "the task was given up");
+    add_time(e, PS_PHASE_COMPUTE, ps_clock_ms() - start_ms);
+    if (e->is_cancelled)
+        return ps_fail_passing(err, "the task was cancelled");
     if (pass.profile)
         pass.profile->record_count += pass.batch.count;
     if (e->config.purpose == PS_FOR_PREDICTING)
@@ -181,8 +196,8 @@ static bool is_column_finite(const struct ps_field *field, const uint8_t *column
     return true;
 }
 
-/* Training finds such a value in its gradient. Without one, a ReLU could hide the NaN, and even NaN
- * logits pick a class. */
+/* Training finds a NaN input in its gradient. Evaluation has to look for it, because a ReLU could
+ * hide the NaN, and even NaN logits pick a class. */
 static int check_raw_inputs(const struct ps_executor *e, struct ps_error *err)
 {
     const struct ps_graph *graph = &e->model.graph;
@@ -200,7 +215,7 @@ static int check_raw_inputs(const struct ps_executor *e, struct ps_error *err)
     return 0;
 }
 
-static int prepare(struct ps_executor *e, struct ps_error *err)
+static int preprocess(struct ps_executor *e, struct ps_error *err)
 {
     e->batch.keys = e->keys;
     if (e->config.purpose != PS_FOR_TRAINING && check_raw_inputs(e, err) < 0)
@@ -212,13 +227,14 @@ static int prepare(struct ps_executor *e, struct ps_error *err)
     return 0;
 }
 
-static int gather(struct ps_executor *e, size_t count, double start_ms, struct ps_error *err)
+static int load_batch(struct ps_executor *e, size_t count, double start_ms, struct ps_error *err)
 {
-    int result =
-        ps_loader_gather(e->loader, e->records, count, &e->batch, err) < 0 ? -1 : prepare(e, err);
+    int result = ps_loader_gather(e->loader, e->records, count, &e->batch, err) < 0
+                     ? -1
+                     : preprocess(e, err);
     if (result < 0)
         e->batch.count = 0;
-    spend(e, PS_PHASE_INPUT, ps_clock_ms() - start_ms);
+    add_time(e, PS_PHASE_INPUT, ps_clock_ms() - start_ms);
     return result;
 }
 
@@ -235,7 +251,7 @@ int ps_executor_gather(struct ps_executor *e, uint64_t epoch, uint64_t batch, st
         return ps_fail(err, "the data has no batch %ju", (uintmax_t)batch);
     size_t cache_size = ps_sampler_working_size(e->order);
     ps_loader_allow(e->loader, PS_MIN(cache_size, CACHE_SIZE_MAX));
-    return gather(e, count, start_ms, err);
+    return load_batch(e, count, start_ms, err);
 }
 
 int ps_executor_train(struct ps_executor *e, uint64_t epoch, uint64_t batch, const float *weights,
@@ -251,7 +267,7 @@ int ps_executor_gather_range(struct ps_executor *e, uint64_t first, size_t count
 {
     for (size_t i = 0; i < count; i++)
         e->records[i] = first + i;
-    return gather(e, count, ps_clock_ms(), err);
+    return load_batch(e, count, ps_clock_ms(), err);
 }
 
 int ps_executor_score(struct ps_executor *e, uint64_t first, size_t count, const float *weights,
@@ -267,7 +283,7 @@ int ps_executor_predict(struct ps_executor *e, struct ps_batch batch, const floa
                         struct ps_unknown_keys *unknown_keys, struct ps_error *err)
 {
     e->batch = batch;
-    if (prepare(e, err) < 0 || run(e, (struct ps_pass){.weights = weights}, NULL, err) < 0)
+    if (preprocess(e, err) < 0 || run(e, (struct ps_pass){.weights = weights}, NULL, err) < 0)
         return -1;
     return ps_features_count_unknown(e->features, e->row_sets, unknown_keys, err);
 }

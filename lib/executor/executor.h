@@ -1,5 +1,8 @@
-/* A model, a back end and a data set, put together: records in, results out. It belongs to one
- * thread. */
+/* Runs a model on a back end, a batch at a time: loads the records, decodes images, extracts
+ * features, fetches embedding rows, and computes a gradient, metrics or predictions.
+ *
+ * Workers, ps-eval and the C API all compute through an executor. The caller owns the weights and
+ * the gradient. An executor belongs to one thread. */
 #pragma once
 
 #include "backend/backend.h"
@@ -8,6 +11,7 @@
 #include "metrics/metrics.h"
 #include "model/model.h"
 
+/* Where to compute. */
 struct ps_device {
     const struct ps_backend *backend;
     size_t thread_count;
@@ -15,24 +19,24 @@ struct ps_device {
     const char *name;           /* as for ps_backend_find */
 };
 
-/* Where the rows of tables come from. */
+/* Where the rows of embedding tables come from. */
 struct ps_row_source {
     void *context;
-    /* sets are by table, and have their keys, sightings and room for their values. It fills that
-     * room, or points `values` at its own; in training it also gives `gradient`, and
-     * otherwise likewise `has_row`. Its memory holds until the next call. It may block. */
+    /* `sets` has one set for each table, with keys, frequencies and room for the values. Fills that
+     * room, or points `values` at the source's own memory, which stays valid until the next call.
+     * Likewise gives `gradient` in training, and `has_row` otherwise. May block. */
     int (*fetch)(void *context, struct ps_row_set *sets, struct ps_error *err);
 };
 
-/* All is borrowed. */
+/* Everything is borrowed. */
 struct ps_executor_config {
     struct ps_device device;
     struct ps_model_source source;
     const struct ps_schema *schema; /* that the model was made for */
-    const struct ps_layout *layout; /* that it must have */
+    const struct ps_layout *layout; /* that the model must have */
     struct ps_dataset *data;        /* or NULL, for ps_executor_predict alone */
     enum ps_purpose purpose;
-    struct ps_sampler_rules rules; /* but for training, only its batch size counts */
+    struct ps_sampler_rules rules; /* outside training, only the batch size is used */
     enum ps_precision precision;
     const struct ps_flow *flow; /* or NULL, if the weights are always there */
     struct ps_row_source rows;  /* for a model with tables */
@@ -48,44 +52,45 @@ struct ps_executor {
     struct ps_batch_decoder *pictures; /* or NULL */
     struct ps_features *features;
     struct ps_feature_batch feature_batch;
-    struct ps_row_set *row_sets; /* by table, of the last batch that was gathered */
+    struct ps_row_set *row_sets; /* for each table, of the last batch loaded */
     struct ps_sampler *order;
     uint64_t *records, *keys;
-    float *outputs[PS_OUTLETS_MAX]; /* each [count, the outlet's count] */
+    float *outputs[PS_OUTLETS_MAX]; /* each [record count, the output's width] */
     float *losses;
-    struct ps_batch batch;        /* the last that was gathered; its count is 0 if that failed */
-    uint64_t epoch, batch_number; /* of that, in training */
-    bool is_given_up;             /* the last run, by the flow */
+    struct ps_batch batch;        /* the last loaded; its count is 0 if loading failed */
+    uint64_t epoch, batch_number; /* of `batch`, in training */
+    bool is_cancelled;            /* the flow has cancelled the last run */
 };
 
-/* On failure the engine is closed. */
-PS_MUST_CHECK int ps_executor_open(struct ps_executor *engine, struct ps_executor_config config,
+/* On failure the executor is closed. */
+PS_MUST_CHECK int ps_executor_open(struct ps_executor *executor, struct ps_executor_config config,
                                    struct ps_error *err);
-void ps_executor_close(struct ps_executor *engine);
+void ps_executor_close(struct ps_executor *executor);
 
-/* Gathers a training batch, which ps_executor_train then need not. */
-int ps_executor_gather(struct ps_executor *engine, uint64_t epoch, uint64_t batch,
+/* Loads a training batch ahead of ps_executor_train, which then skips that work. */
+int ps_executor_gather(struct ps_executor *executor, uint64_t epoch, uint64_t batch,
                        struct ps_error *err);
 
-/* Gathers what ps_executor_score would score. */
-PS_MUST_CHECK int ps_executor_gather_range(struct ps_executor *engine, uint64_t first, size_t count,
-                                           struct ps_error *err);
+/* Loads count records from number `first` on, without computing. */
+PS_MUST_CHECK int ps_executor_gather_range(struct ps_executor *executor, uint64_t first,
+                                           size_t count, struct ps_error *err);
 
-/* Both add to the metrics. */
-PS_MUST_CHECK int ps_executor_train(struct ps_executor *engine, uint64_t epoch, uint64_t batch,
+/* Computes one batch's gradient, and adds to the metrics. */
+PS_MUST_CHECK int ps_executor_train(struct ps_executor *executor, uint64_t epoch, uint64_t batch,
                                     const float *weights, float *gradient,
                                     struct ps_metrics *metrics, struct ps_error *err);
 
-/* count is at most the batch size. An engine that is for predicting adds only the unknown keys. */
-PS_MUST_CHECK int ps_executor_score(struct ps_executor *engine, uint64_t first, size_t count,
+/* Evaluates up to a batch of records, and adds to the metrics. An executor for predicting adds only
+ * the unknown keys. */
+PS_MUST_CHECK int ps_executor_score(struct ps_executor *executor, uint64_t first, size_t count,
                                     const float *weights, struct ps_metrics *metrics,
                                     struct ps_error *err);
 
 /* Whether a batch must have that field of the model's schema, labels aside. */
-bool ps_executor_reads(const struct ps_executor *engine, size_t field);
+bool ps_executor_reads(const struct ps_executor *executor, size_t field);
 
-/* Runs an engine that is for predicting on up to the batch size of the caller's records. Their
- * columns are as a loader would give them for the model's schema. It adds to the unknown keys. */
-PS_MUST_CHECK int ps_executor_predict(struct ps_executor *engine, struct ps_batch batch,
+/* Predicts up to a batch of the caller's records, and adds to the unknown keys. The columns must be
+ * as a loader gives them for the model's schema. */
+PS_MUST_CHECK int ps_executor_predict(struct ps_executor *executor, struct ps_batch batch,
                                       const float *weights, struct ps_unknown_keys *unknown_keys,
                                       struct ps_error *err);

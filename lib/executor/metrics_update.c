@@ -1,15 +1,16 @@
 #include "executor/metrics_update.h"
 
-/* Records whose guesses are made once, for all gauges. */
+/* Predictions are made for this many records at a time, and shared by all metrics. */
 enum { GROUP_COUNT = 64 };
 
-static bool next_gauge(const struct ps_model *model, size_t *position, struct ps_metric_spec *gauge)
+static bool next_metric(const struct ps_model *model, size_t *position,
+                        struct ps_metric_spec *metric)
 {
     return ps_metric_specs_next(&model->gauges, model->outlets, model->outlet_count, position,
-                                gauge);
+                                metric);
 }
 
-/* The first outlet that classifies, or NULL. */
+/* The first output that classifies, or NULL. */
 static const struct ps_output_spec *find_classifier(const struct ps_model *model)
 {
     for (size_t i = 0; i < model->outlet_count; i++)
@@ -19,80 +20,82 @@ static const struct ps_output_spec *find_classifier(const struct ps_model *model
     return NULL;
 }
 
-/* Gives metrics that have no meters yet the empty ones of that model. */
-static int open_meters(struct ps_metrics *metrics, const struct ps_model *model,
-                       struct ps_error *err)
+/* Gives the metrics an empty accumulator for each of the model's, unless they have them. */
+static int open_accumulators(struct ps_metrics *metrics, const struct ps_model *model,
+                             struct ps_error *err)
 {
     if (metrics->meters)
         return 0;
-    struct ps_metric_spec gauge;
+    struct ps_metric_spec metric;
     size_t count = 0, labelled_count = 0;
-    for (size_t position = 0; next_gauge(model, &position, &gauge);)
+    for (size_t position = 0; next_metric(model, &position, &metric);)
         count++;
     for (size_t i = 0; i < model->outlet_count; i++)
         labelled_count += model->outlets[i].kind != PS_OUTLET_PLAIN;
     metrics->lacks_accuracy = !find_classifier(model);
-    if (!(metrics->meters = ps_allocate(count, sizeof *metrics->meters, err)))
+    metrics->meters = ps_allocate(count, sizeof *metrics->meters, err);
+    if (!metrics->meters)
         return -1;
-    for (size_t position = 0; next_gauge(model, &position, &gauge);) {
-        const struct ps_output_spec *outlet = &model->outlets[gauge.outlet];
-        if (ps_accumulator_open(&metrics->meters[metrics->meter_count++], &gauge, outlet,
-                                labelled_count > 1 ? outlet->name : NULL, err) < 0)
+    for (size_t position = 0; next_metric(model, &position, &metric);) {
+        const struct ps_output_spec *spec = &model->outlets[metric.outlet];
+        if (ps_accumulator_open(&metrics->meters[metrics->meter_count++], &metric, spec,
+                                labelled_count > 1 ? spec->name : NULL, err) < 0)
             return -1;
     }
     return 0;
 }
 
 int ps_metrics_update_check_metric(const struct ps_model *model, const char *name,
-                                   enum ps_sense *sense, struct ps_error *err)
+                                   enum ps_sense *direction, struct ps_error *err)
 {
     struct ps_metrics empty = {0};
     enum ps_sense own = PS_SENSE_UNKNOWN;
-    int result = open_meters(&empty, model, err) < 0
-                     ? -1
-                     : ps_metrics_find(&empty, name, &(double){0}, &own, err);
+    int result = open_accumulators(&empty, model, err);
+    if (result == 0)
+        result = ps_metrics_find(&empty, name, &(double){0}, &own, err);
     ps_metrics_clear(&empty);
-    *sense = *sense ? *sense : own;
-    if (result == 0 && !*sense)
+    *direction = *direction ? *direction : own;
+    if (result == 0 && !*direction)
         return ps_fail_usage(
             err, "the model does not say which way %s is better; write max:%s or min:%s", name,
             name, name);
     return result;
 }
 
-struct ps_guess ps_metrics_update_judge(const struct ps_model *model,
-                                        const struct ps_output_spec *outlet,
-                                        const struct ps_batch *batch, const float *outputs,
-                                        size_t record)
+struct ps_guess ps_metrics_update_prediction(const struct ps_model *model,
+                                             const struct ps_output_spec *spec,
+                                             const struct ps_batch *batch, const float *outputs,
+                                             size_t record)
 {
-    struct ps_guess guess = {outlet->kind, outlet->count, outputs + record * outlet->count};
-    const void *labels = batch->columns[outlet->label_field];
-    if (model->schema.fields[outlet->label_field].dtype == PS_F32)
-        guess.targets = (const float *)labels + record * outlet->count;
+    struct ps_guess prediction = {spec->kind, spec->count, outputs + record * spec->count};
+    const void *labels = batch->columns[spec->label_field];
+    if (model->schema.fields[spec->label_field].dtype == PS_F32)
+        prediction.targets = (const float *)labels + record * spec->count;
     else
-        guess.label = (size_t)((const int32_t *)labels)[record];
-    ps_guess_choose(&guess);
-    return guess;
+        prediction.label = (size_t)((const int32_t *)labels)[record];
+    ps_guess_choose(&prediction);
+    return prediction;
 }
 
 static void add_group(struct ps_metrics *metrics, const struct ps_model *model,
                       const struct ps_batch *batch, float *const *outputs, const float *losses,
                       size_t first)
 {
-    struct ps_guess guesses[GROUP_COUNT];
-    struct ps_metric_spec gauge;
-    struct ps_accumulator *meter = metrics->meters;
+    struct ps_guess predictions[GROUP_COUNT];
+    struct ps_metric_spec metric;
+    struct ps_accumulator *accumulator = metrics->meters;
     size_t count = PS_MIN(batch->count - first, GROUP_COUNT);
-    for (size_t position = 0, judged = SIZE_MAX; next_gauge(model, &position, &gauge); meter++) {
-        for (size_t i = 0; judged != gauge.outlet && i < count; i++) {
-            guesses[i] = ps_metrics_update_judge(model, &model->outlets[gauge.outlet], batch,
-                                                 outputs[gauge.outlet], first + i);
-            guesses[i].loss = losses[first + i];
-            ps_guess_normalise(&guesses[i]);
+    for (size_t position = 0, last_output = SIZE_MAX; next_metric(model, &position, &metric);
+         accumulator++) {
+        for (size_t i = 0; last_output != metric.outlet && i < count; i++) {
+            predictions[i] = ps_metrics_update_prediction(model, &model->outlets[metric.outlet],
+                                                          batch, outputs[metric.outlet], first + i);
+            predictions[i].loss = losses[first + i];
+            ps_guess_normalise(&predictions[i]);
         }
-        judged = gauge.outlet;
+        last_output = metric.outlet;
         for (size_t i = 0; i < count; i++)
-            ps_accumulator_add(meter, &gauge, &guesses[i]);
+            ps_accumulator_add(accumulator, &metric, &predictions[i]);
     }
 }
 
@@ -105,9 +108,9 @@ static void add_totals(struct ps_metrics *metrics, const struct ps_model *model,
     for (size_t i = 0; i < batch->count; i++)
         ps_exact_sum_add(&metrics->loss, losses[i]);
     for (size_t i = 0; classifier && i < batch->count; i++) {
-        struct ps_guess guess = ps_metrics_update_judge(model, classifier, batch,
-                                                        outputs[classifier - model->outlets], i);
-        metrics->right_count += ps_guess_is_right(&guess);
+        struct ps_guess prediction = ps_metrics_update_prediction(
+            model, classifier, batch, outputs[classifier - model->outlets], i);
+        metrics->right_count += ps_guess_is_right(&prediction);
     }
 }
 
@@ -118,7 +121,7 @@ int ps_metrics_update_add(struct ps_metrics *metrics, const struct ps_model *mod
     add_totals(metrics, model, batch, outputs, losses);
     if (purpose == PS_FOR_TRAINING)
         return 0;
-    if (open_meters(metrics, model, err) < 0)
+    if (open_accumulators(metrics, model, err) < 0)
         return -1;
     for (size_t first = 0; first < batch->count; first += GROUP_COUNT)
         add_group(metrics, model, batch, outputs, losses, first);

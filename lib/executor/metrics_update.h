@@ -1,22 +1,25 @@
-/* A batch's outputs into metrics. */
+/* Updates metrics from a batch's outputs and labels. It is apart from metrics/, which knows no
+ * models, and from the executor, because an ensemble's mean outputs are measured in the same way.
+ */
 #pragma once
 
 #include "metrics/metrics.h"
 #include "model/model.h"
 
-/* Fails unless the model's scores have that metric. *sense gets its own, unless it has one. */
+/* Fails unless evaluating the model gives the named metric. An unknown *direction is set to the
+ * metric's own, and the call fails if the metric has none. */
 PS_MUST_CHECK int ps_metrics_update_check_metric(const struct ps_model *model, const char *name,
-                                                 enum ps_sense *sense, struct ps_error *err);
+                                                 enum ps_sense *direction, struct ps_error *err);
 
-/* outputs are by outlet, and losses by record. For training it keeps only the totals, and allocates
- * nothing. */
+/* `outputs` has a block for each of the model's outputs, and `losses` a value for each record. In
+ * training only the totals are updated, and nothing is allocated. */
 PS_MUST_CHECK int ps_metrics_update_add(struct ps_metrics *metrics, const struct ps_model *model,
                                         enum ps_purpose purpose, const struct ps_batch *batch,
                                         float *const *outputs, const float *losses,
                                         struct ps_error *err);
 
-/* The guess for one record, not yet normalised. `outputs` are the outlet's. */
-struct ps_guess ps_metrics_update_judge(const struct ps_model *model,
-                                        const struct ps_output_spec *outlet,
-                                        const struct ps_batch *batch, const float *outputs,
-                                        size_t record);
+/* One record's prediction with its label, not yet normalised. `outputs` is the block of `spec`. */
+struct ps_guess ps_metrics_update_prediction(const struct ps_model *model,
+                                             const struct ps_output_spec *spec,
+                                             const struct ps_batch *batch, const float *outputs,
+                                             size_t record);

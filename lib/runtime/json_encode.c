@@ -10,10 +10,13 @@ json_t *ps_json_text(const char *text)
     for (struct ps_cursor cursor = {.rest = ps_text_span(text)}; cursor.rest.size > 0;) {
         size_t size = ps_text_character(cursor.rest, &(uint32_t){0});
         const uint8_t *character = ps_get_bytes(&cursor, PS_MAX(size, 1)).data;
-        ps_put_bytes(&clean, size ? character : (const uint8_t *)"\xef\xbf\xbd", size ? size : 3);
+        if (size > 0)
+            ps_put_bytes(&clean, character, size);
+        else
+            ps_put_bytes(&clean, "\xef\xbf\xbd", 3);
     }
-    json_t *value =
-        clean.failed ? NULL : json_stringn(clean.size ? (const char *)clean.data : "", clean.size);
+    const char *bytes = clean.size ? (const char *)clean.data : "";
+    json_t *value = clean.failed ? NULL : json_stringn(bytes, clean.size);
     ps_buffer_free(&clean);
     return value;
 }
@@ -28,13 +31,14 @@ json_t *ps_json_count(uint64_t count)
     return json_integer((json_int_t)count);
 }
 
-static json_t *matrix_of(const struct ps_accumulator *meter)
+static json_t *confusion_matrix(const struct ps_accumulator *accumulator)
 {
     json_t *rows = json_array();
-    for (size_t label = 0; label < meter->width; label++) {
+    for (size_t label = 0; label < accumulator->width; label++) {
         json_t *row = json_array();
-        for (size_t i = 0; i < meter->width; i++)
-            json_array_append_new(row, ps_json_count(meter->counts[label * meter->width + i]));
+        for (size_t i = 0; i < accumulator->width; i++)
+            json_array_append_new(
+                row, ps_json_count(accumulator->counts[label * accumulator->width + i]));
         json_array_append_new(rows, row);
     }
     return rows;
@@ -54,7 +58,7 @@ void ps_json_add_unknown_keys(json_t *object, const struct ps_unknown_keys *keys
     json_object_set_new(object, "unknown_keys", shares);
 }
 
-json_t *ps_json_score(uint64_t version, const struct ps_metrics *metrics)
+static json_t *encode_metrics(uint64_t version, const struct ps_metrics *metrics, bool has_matrices)
 {
     json_t *object = json_pack("{s:o, s:o, s:o}", "version", ps_json_count(version), "records",
                                ps_json_count(metrics->record_count), "loss",
@@ -64,14 +68,25 @@ json_t *ps_json_score(uint64_t version, const struct ps_metrics *metrics)
     if (!metrics->lacks_accuracy)
         json_object_set_new(object, "accuracy", ps_json_real(ps_metrics_accuracy(metrics)));
     for (size_t i = 0; i < metrics->meter_count; i++) {
-        const struct ps_accumulator *meter = &metrics->meters[i];
-        json_object_set_new(object, meter->name,
-                            meter->kind == PS_METRIC_SPEC_CONFUSION
-                                ? matrix_of(meter)
-                                : ps_json_real(ps_accumulator_value(meter)));
+        const struct ps_accumulator *accumulator = &metrics->meters[i];
+        if (accumulator->kind != PS_METRIC_SPEC_CONFUSION)
+            json_object_set_new(object, accumulator->name,
+                                ps_json_real(ps_accumulator_value(accumulator)));
+        else if (has_matrices)
+            json_object_set_new(object, accumulator->name, confusion_matrix(accumulator));
     }
     ps_json_add_unknown_keys(object, &metrics->unknown_keys);
     return object;
+}
+
+json_t *ps_json_score(uint64_t version, const struct ps_metrics *metrics)
+{
+    return encode_metrics(version, metrics, true);
+}
+
+json_t *ps_json_scalar_metrics(uint64_t version, const struct ps_metrics *metrics)
+{
+    return encode_metrics(version, metrics, false);
 }
 
 json_t *ps_json_summary(const struct ps_summary *summary)
@@ -134,6 +149,14 @@ json_t *ps_json_tensors(const struct ps_layout *layout)
     return tensors;
 }
 
+json_t *ps_json_class_names(const struct ps_field *field)
+{
+    json_t *names = json_array();
+    for (size_t k = 0; k < field->class_count; k++)
+        json_array_append_new(names, ps_json_text(field->class_names[k]));
+    return names;
+}
+
 json_t *ps_json_schema(const struct ps_schema *schema)
 {
     json_t *fields = json_array();
@@ -152,12 +175,8 @@ json_t *ps_json_schema(const struct ps_schema *schema)
             json_object_set_new(object, "target", json_true());
         if (field->role == PS_FIELD_LABEL)
             json_object_set_new(object, "classes", ps_json_count(field->class_count));
-        if (field->class_names) {
-            json_t *names = json_array();
-            for (size_t k = 0; k < field->class_count; k++)
-                json_array_append_new(names, ps_json_text(field->class_names[k]));
-            json_object_set_new(object, "class_names", names);
-        }
+        if (field->class_names)
+            json_object_set_new(object, "class_names", ps_json_class_names(field));
         json_array_append_new(fields, object);
     }
     return fields;

@@ -1,25 +1,30 @@
-/* Our values as jansson's. */
+/* Encodes metrics, summaries, schemas and settings as JSON, so that events.jsonl, status.json and
+ * every tool's --json use the same keys. Each json_t that is returned is a new reference. */
 #pragma once
 
 #include "coordinator/coordinator.h"
 
 #include <jansson.h>
 
-/* Bytes that are no UTF-8, as a file's name may have, become U+FFFD. */
+/* Bytes that are not valid UTF-8, as a file name may have, become U+FFFD. */
 json_t *ps_json_text(const char *text);
 
-/* null unless it is finite. */
+/* A number that is not finite becomes null. */
 json_t *ps_json_real(double number);
 json_t *ps_json_count(uint64_t count);
 
-/* Gives the object "unknown_keys", with each field's share, unless the model has no table. */
+/* Adds "unknown_keys", with each field's share, if the model has an embedding table. */
 void ps_json_add_unknown_keys(json_t *object, const struct ps_unknown_keys *keys);
 
-/* "version", "records", "loss", "accuracy" if there is one, each meter, and the unknown keys. */
+/* "version", "records", "loss", "accuracy" if there is one, each metric, and the unknown keys. */
 json_t *ps_json_score(uint64_t version, const struct ps_metrics *metrics);
+/* The same without confusion matrices, which can be large. */
+json_t *ps_json_scalar_metrics(uint64_t version, const struct ps_metrics *metrics);
 json_t *ps_json_summary(const struct ps_summary *summary);
 /* "done", "stopped" or "failed". */
 const char *ps_json_outcome(const struct ps_ending *ending, const struct ps_summary *summary);
+/* The names of a field's classes, as a list. */
+json_t *ps_json_class_names(const struct ps_field *field);
 json_t *ps_json_schema(const struct ps_schema *schema);
 json_t *ps_json_shape(const struct ps_shape *shape);
 json_t *ps_json_tensors(const struct ps_layout *layout);
@@ -27,5 +32,5 @@ json_t *ps_json_tensors(const struct ps_layout *layout);
 /* A key that occurs more than once gets a list. */
 json_t *ps_json_settings(const struct ps_settings *settings);
 
-/* Adds the value, which it takes over, as one line. */
+/* Appends the value as one line, and releases the caller's reference. */
 void ps_json_put_line(struct ps_buffer *buffer, json_t *value);

@@ -1,5 +1,5 @@
-/* What the processes of all roles have in common: a wire, signals, a name, and word to a service
- * manager. */
+/* What the process of every role has: a TCP port, signal handling, a name, and status reports to a
+ * service manager such as systemd. It belongs to the process's main thread. */
 #pragma once
 
 #include "base/log.h"
@@ -14,38 +14,38 @@ void ps_role_process_name(char name[PS_ROLE_PROCESS_NAME_SIZE]);
 /* It must not move. */
 struct ps_role_process {
     struct ps_tcp_port wire;
-    const struct ps_log *log; /* the one that it was given, but notes also become the status */
+    const struct ps_log *log; /* given_log, or a relay that also reports notes as the status */
     const struct ps_log *given_log;
     struct ps_log relay;
     struct ps_notifier *notifier; /* or NULL */
     int signals;
     char name[PS_ROLE_PROCESS_NAME_SIZE];
-    struct ps_address bound; /* if it listens */
-    double refused_at_ms, refusal_credit;
-    enum ps_seal wanted_seal; /* until a peer has been found to want another */
+    struct ps_address bound;              /* if it listens */
+    double refused_at_ms, refusal_credit; /* a token bucket for log messages */
+    enum ps_seal wanted_seal;             /* until a peer has been found to want another */
 };
 
-/* Whether it fails or not, the station must be closed. listen may be NULL. */
-PS_MUST_CHECK int ps_role_process_open(struct ps_role_process *station, const struct ps_key *key,
+/* Close the process even if this fails. listen may be NULL. */
+PS_MUST_CHECK int ps_role_process_open(struct ps_role_process *process, const struct ps_key *key,
                                        const struct ps_log *log, const char *listen,
                                        struct ps_error *err);
 
-/* From now on signals wake the wire. Call it before any thread starts. Then the address is written
- * to address_file, unless that is NULL, and the process counts as ready. */
-PS_MUST_CHECK int ps_role_process_begin(struct ps_role_process *station, const char *address_file,
+/* Makes signals wake the port, writes the address to address_file unless that is NULL, and reports
+ * the process as ready. Call it before any thread starts. */
+PS_MUST_CHECK int ps_role_process_begin(struct ps_role_process *process, const char *address_file,
                                         struct ps_error *err);
 
-/* Delivers what was sent. */
-void ps_role_process_close(struct ps_role_process *station);
+/* Flushes the messages that were sent. */
+void ps_role_process_close(struct ps_role_process *process);
 
 /* Takes the pending signals, and returns one that means to stop, or 0. */
-int ps_role_process_stop_signal(const struct ps_role_process *station);
+int ps_role_process_stop_signal(const struct ps_role_process *process);
 
-/* Logs a refusal and returns true, unless strangers are flooding the log. */
-bool ps_role_process_log_refusal(struct ps_role_process *station, const struct ps_input *input);
+/* Logs a refusal and returns true, unless refused peers are flooding the log. */
+bool ps_role_process_log_refusal(struct ps_role_process *process, const struct ps_input *input);
 
 /* Takes a PS_INPUT_OPENED, and warns once if that peer will not do without encryption. */
-void ps_role_process_note_seal(struct ps_role_process *station, const struct ps_input *input);
+void ps_role_process_note_seal(struct ps_role_process *process, const struct ps_input *input);
 
 /* Where a listening address can be reached from its own machine. */
 struct ps_address ps_role_process_local_address(const char *bound);

@@ -4,67 +4,70 @@
 
 #include <stdlib.h>
 
-static struct ps_slice whole_block(const struct ps_local_params *r)
+static struct ps_slice all_weights(const struct ps_local_params *p)
 {
-    return (struct ps_slice){0, r->job->layout.count};
+    return (struct ps_slice){0, p->job->layout.count};
 }
 
-int ps_local_params_open(struct ps_local_params *r, const struct ps_job *job, struct ps_error *err)
+int ps_local_params_open(struct ps_local_params *p, const struct ps_job *job, struct ps_error *err)
 {
-    *r = (struct ps_local_params){
-        job, .gradient = ps_allocate_block(job->layout.count * sizeof(float), err)};
-    if (!r->gradient || ps_sparse_batch_open(&r->sparse_batch, &job->layout, err) < 0)
+    size_t size = job->layout.count * sizeof(float);
+    *p = (struct ps_local_params){.job = job, .gradient = ps_allocate_block(size, err)};
+    if (!p->gradient || ps_sparse_batch_open(&p->sparse_batch, &job->layout, err) < 0)
         return -1;
-    if (job->options.pull_every == 1)
-        return (r->weights = ps_allocate_block(job->layout.count * sizeof(float), err)) ? 0 : -1;
-    /* The servers' momentum is in the weights that we pull, by looking ahead. So a local step has
-     * none, and takes at once all the effect that its gradient will come to have. */
+    if (job->options.pull_every == 1) {
+        p->weights = ps_allocate_block(size, err);
+        return p->weights ? 0 : -1;
+    }
+    /* Pulled weights include the servers' momentum, by look-ahead. So a local step has no momentum,
+     * and at once takes the whole effect that its gradient will have over time. */
     struct ps_optimizer optimizer = job->options.optimizer;
     optimizer.momentum = optimizer.beta1 = 0;
-    if (!(r->local = ps_store_new(&job->layout, whole_block(r), &optimizer, 0, false, err)))
+    p->local = ps_store_new(&job->layout, all_weights(p), &optimizer, 0, false, err);
+    if (!p->local)
         return -1;
-    ps_store_ignore_history(r->local);
-    r->weights = ps_store_plane(r->local, 0);
+    ps_store_ignore_history(p->local);
+    p->weights = ps_store_plane(p->local, 0);
     return 0;
 }
 
-void ps_local_params_close(struct ps_local_params *r)
+void ps_local_params_close(struct ps_local_params *p)
 {
-    if (!r->local)
-        free(r->weights);
-    ps_store_free(r->local);
-    ps_sparse_batch_close(&r->sparse_batch);
-    free(r->gradient);
-    *r = (struct ps_local_params){0};
+    if (!p->local)
+        free(p->weights);
+    ps_store_free(p->local);
+    ps_sparse_batch_close(&p->sparse_batch);
+    free(p->gradient);
+    *p = (struct ps_local_params){0};
 }
 
-void ps_local_params_clip(const struct ps_local_params *r)
+void ps_local_params_clip(const struct ps_local_params *p)
 {
-    const struct ps_layout *layout = &r->job->layout;
+    const struct ps_layout *layout = &p->job->layout;
     const struct ps_tensor *end = layout->tensors + layout->tensor_count;
     struct ps_exact_sum squares = {0};
     for (const struct ps_tensor *tensor = layout->tensors; tensor < end; tensor++)
         if (tensor->kind == PS_TENSOR_DENSE && !tensor->is_frozen)
-            ps_slice_add_squares(&squares, ps_tensor_within(tensor, whole_block(r)),
-                                 r->gradient + tensor->offset);
+            ps_slice_add_squares(&squares, ps_tensor_within(tensor, all_weights(p)),
+                                 p->gradient + tensor->offset);
     for (size_t t = 0; t < layout->table_count; t++)
-        ps_row_set_add_squares(&squares, ps_sparse_batch_gradient(&r->sparse_batch, t),
+        ps_row_set_add_squares(&squares, ps_sparse_batch_gradient(&p->sparse_batch, t),
                                layout->tables[t].width);
-    float scale = ps_clip_scale(&squares, r->job->options.clip);
+    float scale = ps_clip_scale(&squares, p->job->options.clip);
     for (size_t t = 0; t < layout->table_count; t++)
-        ps_row_set_scale(ps_sparse_batch_gradient(&r->sparse_batch, t), layout->tables[t].width,
+        ps_row_set_scale(ps_sparse_batch_gradient(&p->sparse_batch, t), layout->tables[t].width,
                          scale);
     for (const struct ps_tensor *tensor = layout->tensors; tensor < end; tensor++) {
         size_t count = tensor->kind == PS_TENSOR_DENSE ? ps_shape_count(&tensor->shape) : 0;
         for (size_t i = 0; i < count; i++)
-            r->gradient[tensor->offset + i] *= scale;
+            p->gradient[tensor->offset + i] *= scale;
     }
 }
 
-int ps_local_params_step(struct ps_local_params *r, uint64_t version, struct ps_error *err)
+int ps_local_params_step(struct ps_local_params *p, uint64_t version, struct ps_error *err)
 {
-    double rate = ps_job_rate(r->job, PS_MIN(version, r->job->pace.version_count - 1));
-    rate /= ps_optimizer_friction(&r->job->options.optimizer);
-    return ps_store_apply(r->local, &(struct ps_addend){r->gradient, 1}, 1, 1, rate,
-                          ++r->local_step_count, err);
+    double lr = ps_job_rate(p->job, PS_MIN(version, p->job->pace.version_count - 1));
+    lr /= ps_optimizer_friction(&p->job->options.optimizer);
+    return ps_store_apply(p->local, &(struct ps_addend){p->gradient, 1}, 1, 1, lr,
+                          ++p->local_step_count, err);
 }

@@ -1,4 +1,5 @@
-/* A worker's own copy of the weights, and its gradient. It does no I/O. */
+/* A worker's copy of the dense weights, its gradient and its batch's embedding rows. With
+ * --pull-every above 1 it also runs a local optimizer between pulls (local SGD). It does no I/O. */
 #pragma once
 
 #include "client/sparse_batch.h"
@@ -10,20 +11,20 @@ struct ps_local_params {
     float *weights, *gradient;
     struct ps_sparse_batch sparse_batch;
 
-    /* With updates between pulls, the weights are this store's. */
+    /* With local steps, this store owns the weights. */
     struct ps_store *local;
     uint64_t local_step_count;
 };
 
-/* Whether it fails or not, it must be closed. The job is borrowed. */
-PS_MUST_CHECK int ps_local_params_open(struct ps_local_params *replica, const struct ps_job *job,
+/* Close the params even if this fails. The job is borrowed. */
+PS_MUST_CHECK int ps_local_params_open(struct ps_local_params *params, const struct ps_job *job,
                                        struct ps_error *err);
-void ps_local_params_close(struct ps_local_params *replica);
+void ps_local_params_close(struct ps_local_params *params);
 
 /* Scales the gradient down to the job's --clip. */
-void ps_local_params_clip(const struct ps_local_params *replica);
+void ps_local_params_clip(const struct ps_local_params *params);
 
-/* Applies the gradient to a local store's weights, at that version's rate. Its optimizer's slots
- * are its own, which no pull replaces. */
-PS_MUST_CHECK int ps_local_params_step(struct ps_local_params *replica, uint64_t version,
+/* Takes a local step at that version's learning rate. No pull replaces the local optimizer state.
+ */
+PS_MUST_CHECK int ps_local_params_step(struct ps_local_params *params, uint64_t version,
                                        struct ps_error *err);

@@ -1,24 +1,24 @@
 #include "runtime/server/checkpoint_policy.h"
 
-bool ps_save_plan_meets_request(struct ps_save_plan *plan, uint64_t version)
+bool ps_save_plan_meets_request(struct ps_save_plan *policy, uint64_t version)
 {
-    if (plan->requested_version == 0 || version < plan->requested_version)
+    if (policy->requested_version == 0 || version < policy->requested_version)
         return false;
-    plan->requested_version = 0;
+    policy->requested_version = 0;
     return true;
 }
 
-bool ps_save_plan_take(struct ps_save_plan *plan, const struct ps_job *job,
+bool ps_save_plan_take(struct ps_save_plan *policy, const struct ps_job *job,
                        const struct ps_position *position, double now_ms)
 {
     struct ps_interval every = job->options.checkpoint_every;
-    bool is_requested = ps_save_plan_meets_request(plan, position->version);
+    bool is_requested = ps_save_plan_meets_request(policy, position->version);
     bool is_due = (every.versions && position->version % every.versions == 0) ||
-                  (every.ms > 0 && now_ms - plan->regular_at_ms >= every.ms);
+                  (every.ms > 0 && now_ms - policy->regular_at_ms >= every.ms);
     bool is_last = ps_early_stopping_has_stopped(&position->steering, &job->options) ||
                    position->version == job->pace.planned_count;
     if (!is_requested && !is_due && !is_last)
         return false;
-    plan->regular_at_ms = now_ms;
+    policy->regular_at_ms = now_ms;
     return true;
 }

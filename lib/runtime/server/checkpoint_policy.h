@@ -1,17 +1,17 @@
-/* Tells the checkpoints that a job's options or its user ask for from the interim ones of
- * checkpoint/retention.h. It does no I/O. */
+/* Decides whether a checkpoint is regular, because --checkpoint-every, the job's end or a user
+ * asked for it, or only interim (see checkpoint/retention.h). It does no I/O. */
 #pragma once
 
 #include "coordinator/coordinator.h"
 
 struct ps_save_plan {
-    double regular_at_ms;       /* of the last regular checkpoint, or of the start */
+    double regular_at_ms;       /* when the last regular checkpoint, or the job, began */
     uint64_t requested_version; /* the first checkpoint from here on is regular; 0 for none */
 };
 
-/* Whether a checkpoint of that version is the one that was requested, which ends the request. */
-bool ps_save_plan_meets_request(struct ps_save_plan *plan, uint64_t version);
+/* Whether a checkpoint of that version satisfies the pending request. If so, clears the request. */
+bool ps_save_plan_meets_request(struct ps_save_plan *policy, uint64_t version);
 
-/* Notes a save that begins now. Returns whether its checkpoint is a regular one. */
-bool ps_save_plan_take(struct ps_save_plan *plan, const struct ps_job *job,
+/* Records a save that begins at now_ms. Returns whether its checkpoint is regular. */
+bool ps_save_plan_take(struct ps_save_plan *policy, const struct ps_job *job,
                        const struct ps_position *position, double now_ms);

@@ -7,14 +7,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-struct saving {
+struct save {
     struct ps_blocking_client client;
     const struct ps_manifest *manifest;
     struct ps_table_dump dump;
     float values[PS_PIECE_FLOATS_MAX];
 };
 
-static int fail_diverged(const struct saving *s, struct ps_error *err)
+static int fail_diverged(const struct save *s, struct ps_error *err)
 {
     return ps_fail(err,
                    "training has diverged: version %ju is not finite, and is not saved; "
@@ -24,7 +24,7 @@ static int fail_diverged(const struct saving *s, struct ps_error *err)
 
 static const float *pull_piece(void *context, const struct ps_piece *piece, struct ps_error *err)
 {
-    struct saving *s = context;
+    struct save *s = context;
     if (ps_blocking_client_pull_pinned(&s->client, s->manifest->version, piece->plane, piece->slice,
                                        s->values, err) < 0)
         return NULL;
@@ -37,13 +37,13 @@ static const float *pull_piece(void *context, const struct ps_piece *piece, stru
 static int begin_table(void *context, size_t table, struct ps_table_state *state,
                        struct ps_error *err)
 {
-    struct saving *s = context;
+    struct save *s = context;
     return ps_table_dump_stream(&s->dump).begin(&s->dump, table, state, err);
 }
 
 static int next_entry(void *context, struct ps_entry *entry, struct ps_error *err)
 {
-    struct saving *s = context;
+    struct save *s = context;
     int got = ps_table_dump_stream(&s->dump).next(&s->dump, entry, err);
     if (got <= 0 || entry->frequencies > 0)
         return got;
@@ -53,11 +53,11 @@ static int next_entry(void *context, struct ps_entry *entry, struct ps_error *er
     return ps_floats_are_finite(s->values, size / sizeof(float)) ? 1 : fail_diverged(s, err);
 }
 
-static int pull_rows(void *context, uint32_t stamp_min, struct ps_entry_stream *rows,
+static int pull_rows(void *context, uint32_t min_step, struct ps_entry_stream *rows,
                      struct ps_error *err)
 {
-    struct saving *s = context;
-    s->dump.stamp_min = stamp_min;
+    struct save *s = context;
+    s->dump.stamp_min = min_step;
     *rows = (struct ps_entry_stream){s, begin_table, next_entry};
     return 0;
 }
@@ -66,7 +66,8 @@ static int describe_tables(struct ps_manifest *m, struct ps_arena *arena,
                            const struct ps_setup *setup, struct ps_error *err)
 {
     const struct ps_job *job = &setup->job;
-    if (!(m->tables = ps_arena_allocate(arena, job->layout.table_count, sizeof *m->tables, err)))
+    m->tables = ps_arena_allocate(arena, job->layout.table_count, sizeof *m->tables, err);
+    if (!m->tables)
         return -1;
     for (size_t t = 0; t < job->layout.table_count; t++)
         m->tables[t] = (struct ps_saved_table){ps_row_optimizer_name(&job->row_rules[t]),
@@ -76,7 +77,8 @@ static int describe_tables(struct ps_manifest *m, struct ps_arena *arena,
     return 0;
 }
 
-static struct ps_manifest describe(const struct ps_setup *setup, const struct ps_position *position)
+static struct ps_manifest make_manifest(const struct ps_setup *setup,
+                                        const struct ps_position *position)
 {
     const struct ps_job *job = &setup->job;
     return (struct ps_manifest){
@@ -105,10 +107,9 @@ static struct ps_manifest describe(const struct ps_setup *setup, const struct ps
 static int connect_to(struct ps_blocking_client *client, const struct ps_checkpointer *checkpointer,
                       const struct ps_cluster *cluster, struct ps_error *err)
 {
-    return ps_blocking_client_open(client, checkpointer->config, err) < 0
-               ? -1
-               : ps_blocking_client_attach(client, cluster, checkpointer->setup->job.layout.count,
-                                           err);
+    if (ps_blocking_client_open(client, checkpointer->config, err) < 0)
+        return -1;
+    return ps_blocking_client_attach(client, cluster, checkpointer->setup->job.layout.count, err);
 }
 
 int ps_checkpointer_tidy(const struct ps_setup *setup, const struct ps_position *position,
@@ -130,60 +131,59 @@ int ps_checkpointer_save(const struct ps_checkpointer *checkpointer,
     if (ps_run_check_claim(&setup->held, err) < 0)
         return -1;
     struct ps_arena arena = {0};
-    struct ps_manifest manifest = describe(setup, position);
+    struct ps_manifest manifest = make_manifest(setup, position);
     ps_manifest_divide(&manifest, cluster->server_count);
-    struct saving *s = ps_arena_allocate(&arena, 1, sizeof *s, err);
+    struct save *s = ps_arena_allocate(&arena, 1, sizeof *s, err);
     if (!s)
         return -1;
     s->manifest = &manifest;
     s->dump = (struct ps_table_dump){&s->client, &setup->job, position->version};
     int result = ps_job_settings_overlay(&manifest.settings, &arena, &setup->job.settings, err);
     ps_job_settings_strip(&manifest.settings);
-    struct ps_buffer steering = {0};
-    ps_early_stopping_put(&steering, &position->steering, &setup->job,
+    struct ps_buffer early_stopping = {0};
+    ps_early_stopping_put(&early_stopping, &position->steering, &setup->job,
                           ps_setup_digest(setup, PS_DATA_VALID));
-    manifest.steering = ps_buffer_span(&steering);
-    if (result < 0 || ps_buffer_check(&steering, err) < 0 ||
+    manifest.steering = ps_buffer_span(&early_stopping);
+    if (result < 0 || ps_buffer_check(&early_stopping, err) < 0 ||
         describe_tables(&manifest, &arena, setup, err) < 0 ||
         connect_to(&s->client, checkpointer, cluster, err) < 0 ||
         ps_checkpoint_write_folder(setup->held.folder, &manifest,
                                    (struct ps_checkpoint_source){pull_piece, s, pull_rows},
                                    is_interim, err) < 0)
         result = -1;
-    ps_buffer_free(&steering);
+    ps_buffer_free(&early_stopping);
     ps_table_dump_free(&s->dump);
     ps_blocking_client_close(&s->client);
     ps_arena_free(&arena);
     if (result < 0)
         return -1;
-    ps_origin_close(&setup->origin); /* no recovery goes back that far now */
+    ps_origin_close(&setup->origin); /* a recovery goes back to this checkpoint */
     ps_location_unlink(setup->declaration);
     setup->row_files = manifest.row_files;
     return ps_checkpointer_tidy(setup, position, *checkpointer->trained_version, err);
 }
 
-static int open_version(struct ps_checkpoint **checkpoint, struct ps_location run, uint64_t version,
-                        struct ps_error *err)
+static struct ps_checkpoint *open_version(struct ps_location run, uint64_t version,
+                                          struct ps_error *err)
 {
     struct ps_arena arena = {0};
-    *checkpoint = ps_checkpoint_open_at(ps_run_checkpoint(run, version, &arena, err), err);
+    struct ps_checkpoint *checkpoint =
+        ps_checkpoint_open_at(ps_run_checkpoint(run, version, &arena, err), err);
     ps_arena_free(&arena);
-    return *checkpoint ? 0 : -1;
+    return checkpoint;
 }
 
 static int verify_version(struct ps_location run, uint64_t version, struct ps_error *err)
 {
-    struct ps_checkpoint *checkpoint;
-    int result = open_version(&checkpoint, run, version, err) < 0
-                     ? -1
-                     : ps_checkpoint_verify(checkpoint, NULL, err);
+    struct ps_checkpoint *checkpoint = open_version(run, version, err);
+    int result = checkpoint ? ps_checkpoint_verify(checkpoint, NULL, err) : -1;
     ps_checkpoint_close(checkpoint);
     return result;
 }
 
 /* Shortens the list to end with a sound checkpoint. If there is none, nothing is touched. */
-static int pass_over_damaged(struct ps_versions *versions, struct ps_location run,
-                             struct ps_arena *arena, struct ps_error *finding, struct ps_error *err)
+static int skip_damaged(struct ps_versions *versions, struct ps_location run,
+                        struct ps_arena *arena, struct ps_error *warning, struct ps_error *err)
 {
     if (verify_version(run, versions->items[versions->count - 1], err) == 0)
         return 0;
@@ -194,7 +194,7 @@ static int pass_over_damaged(struct ps_versions *versions, struct ps_location ru
         count--;
     if (older.kind != PS_ERROR_DAMAGED || count == 0)
         return -1;
-    ps_error_set(finding, PS_ERROR_PASSING,
+    ps_error_set(warning, PS_ERROR_PASSING,
                  "%s; using version %ju, and renaming what is newer to *.damaged-N", err->text,
                  (uintmax_t)versions->items[count - 1]);
     for (; versions->count > count; versions->count--) {
@@ -207,16 +207,18 @@ static int pass_over_damaged(struct ps_versions *versions, struct ps_location ru
 }
 
 int ps_checkpointer_open_newest(struct ps_checkpoint **checkpoint, struct ps_location run,
-                                struct ps_error *finding, struct ps_error *err)
+                                struct ps_error *warning, struct ps_error *err)
 {
     struct ps_arena arena = {0};
     struct ps_versions versions;
     *checkpoint = NULL;
     int result = ps_run_list_at(&versions, &arena, run, err);
-    if (result == 0 && versions.count > 0 && finding)
-        result = pass_over_damaged(&versions, run, &arena, finding, err);
-    if (result == 0 && versions.count > 0)
-        result = open_version(checkpoint, run, versions.items[versions.count - 1], err);
+    if (result == 0 && versions.count > 0 && warning)
+        result = skip_damaged(&versions, run, &arena, warning, err);
+    if (result == 0 && versions.count > 0) {
+        *checkpoint = open_version(run, versions.items[versions.count - 1], err);
+        result = *checkpoint ? 0 : -1;
+    }
     ps_arena_free(&arena);
     return result;
 }
@@ -244,14 +246,17 @@ int ps_checkpointer_read_position(struct ps_position *position,
                                   const struct ps_setup *setup, struct ps_error *err)
 {
     const struct ps_manifest *m = ps_checkpoint_manifest(checkpoint);
-    *position = (struct ps_position){
-        m->version,      m->record_count, m->skipped_batch_count, m->skipped_record_count,
-        m->loss_average, m->is_mixed};
-    position->is_checked = m->is_final;
+    *position = (struct ps_position){.version = m->version,
+                                     .record_count = m->record_count,
+                                     .skipped_batch_count = m->skipped_batch_count,
+                                     .skipped_record_count = m->skipped_record_count,
+                                     .loss_average = m->loss_average,
+                                     .is_mixed = m->is_mixed,
+                                     .is_checked = m->is_final};
     snprintf(position->fingerprint, sizeof position->fingerprint, "%s", m->fingerprint);
     if (!ps_early_stopping_get(&position->steering, m->steering, &setup->job,
                                ps_setup_digest(setup, PS_DATA_VALID)))
-        return ps_fail(err, "%s has a record of its scores that makes no sense",
+        return ps_fail(err, "%s is malformed: its early stopping state is not valid",
                        ps_checkpoint_path(checkpoint));
     return 0;
 }
@@ -301,18 +306,18 @@ int ps_checkpointer_restore(const struct ps_checkpointer *checkpointer,
                             const struct ps_cluster *cluster, struct ps_position *position,
                             struct ps_error *err)
 {
-    /* Even with nothing to load it connects, so that a server that cannot be reached shows now. */
+    /* Connecting even with nothing to load reveals an unreachable server at once. */
     struct ps_blocking_client client;
-    int result = connect_to(&client, checkpointer, cluster, err) < 0
-                     ? -1
-                     : restore(checkpointer, &client, position, err);
+    int result = connect_to(&client, checkpointer, cluster, err);
+    if (result == 0)
+        result = restore(checkpointer, &client, position, err);
     ps_blocking_client_close(&client);
     struct ps_checkpoint *older;
-    struct ps_error finding = *err;
+    struct ps_error warning = *err;
     if (result < 0 && err->kind == PS_ERROR_DAMAGED &&
-        ps_checkpointer_open_newest(&older, checkpointer->setup->held.folder, &finding, err) == 0) {
+        ps_checkpointer_open_newest(&older, checkpointer->setup->held.folder, &warning, err) == 0) {
         ps_checkpoint_close(older);
-        return ps_fail_passing(err, "%s", finding.text);
+        return ps_fail_passing(err, "%s", warning.text);
     }
     return result;
 }

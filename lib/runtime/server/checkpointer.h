@@ -1,7 +1,8 @@
-/* Moves checkpoints between the servers and the run folder, on server 0.
+/* Saves the servers' state as checkpoints in the run folder, and restores it, on server 0.
  *
- * It is a client like any other: it pulls a pinned version while training goes on, and loads a
- * checkpoint onto however many servers there are now. So no other server needs a disk. */
+ * The checkpointer is an ordinary client: it pulls a pinned version while training goes on, and
+ * loads a checkpoint onto any number of servers. So no other server needs a disk. Calls block, and
+ * server 0 makes them on a background thread, one at a time. */
 #pragma once
 
 #include "checkpoint/checkpoint.h"
@@ -9,7 +10,7 @@
 #include "rpc/blocking_client.h"
 #include "runtime/setup/setup.h"
 
-/* All is borrowed. */
+/* Everything is borrowed. */
 struct ps_checkpointer {
     struct ps_setup *setup;
     struct ps_blocking_client_config config;
@@ -27,18 +28,20 @@ PS_MUST_CHECK int ps_checkpointer_tidy(const struct ps_setup *setup,
                                        const struct ps_position *position, uint64_t trained_version,
                                        struct ps_error *err);
 
+/* Loads the newest checkpoint, or else the state of --init. If the newest is damaged and an older
+ * one is not, sets it aside and fails with PS_ERROR_PASSING, so that the caller tries again. */
 PS_MUST_CHECK int ps_checkpointer_restore(const struct ps_checkpointer *checkpointer,
                                           const struct ps_cluster *cluster,
                                           struct ps_position *position, struct ps_error *err);
 
-/* Where the job stood at one of its checkpoints. */
+/* Reads the job's position from one of its checkpoints. */
 PS_MUST_CHECK int ps_checkpointer_read_position(struct ps_position *position,
                                                 const struct ps_checkpoint *checkpoint,
                                                 const struct ps_setup *setup, struct ps_error *err);
 
-/* Opens a run's newest checkpoint, or gives NULL if it has none. Given a finding, it reads it
- * through first; if it is damaged and an older one is not, it is set aside, and the finding says
- * so. */
+/* Opens a run's newest checkpoint, or gives NULL if there is none. Given `warning`, first verifies
+ * the checkpoint; damaged ones that have a sound predecessor are set aside, and `warning` says so.
+ */
 PS_MUST_CHECK int ps_checkpointer_open_newest(struct ps_checkpoint **checkpoint,
-                                              struct ps_location run, struct ps_error *finding,
+                                              struct ps_location run, struct ps_error *warning,
                                               struct ps_error *err);

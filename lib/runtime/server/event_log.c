@@ -14,88 +14,86 @@
 
 #define NO_HOOK PS_HOOK_EVENT_COUNT
 
-static void call_hooks(const struct ps_event_log *j, enum ps_hook_event event, json_t *line)
+static void call_hooks(const struct ps_event_log *l, enum ps_hook_event event, json_t *line)
 {
     struct ps_arena arena = {0};
     uint64_t version = (uint64_t)json_integer_value(json_object_get(line, "version"));
     struct ps_error ignored;
-    const char *run = ps_run_current_path(&j->setup->held, &arena, &ignored);
-    const char *path = run && event == PS_ON_CHECKPOINT
-                           ? ps_run_checkpoint_path(&arena, run, version, &ignored)
-                           : NULL;
+    const char *run = ps_run_current_path(&l->setup->held, &arena, &ignored);
+    const char *path = NULL;
+    if (run && event == PS_ON_CHECKPOINT)
+        path = ps_run_checkpoint_path(&arena, run, version, &ignored);
     if (run)
         json_object_set_new(line, "dir", ps_json_text(run));
     if (path)
         json_object_set_new(line, "checkpoint", ps_json_text(path));
-    ps_hooks_fire(j->hooks, event, line);
+    ps_hooks_fire(l->hooks, event, line);
     ps_arena_free(&arena);
 }
 
-static void append_line(struct ps_event_log *j, json_t *object)
+static void append_line(struct ps_event_log *l, json_t *object)
 {
-    j->line.size = 0;
-    ps_json_put_line(&j->line, json_incref(object));
-    if (j->has_failed)
+    l->line.size = 0;
+    ps_json_put_line(&l->line, json_incref(object));
+    if (l->has_failed)
         return;
-    j->has_failed = ps_buffer_check(&j->line, &j->failure) < 0 ||
-                    ps_file_write(&j->file, j->line.data, j->line.size, &j->failure) < 0;
-    if (!j->has_failed)
-        j->size += j->line.size;
-    else if (ftruncate(j->file.descriptor, (off_t)j->size) < 0)
-        ps_error_append(&j->failure, "; its last line may be cut");
+    l->has_failed = ps_buffer_check(&l->line, &l->failure) < 0 ||
+                    ps_file_write(&l->file, l->line.data, l->line.size, &l->failure) < 0;
+    if (!l->has_failed)
+        l->size += l->line.size;
+    else if (ftruncate(l->file.descriptor, (off_t)l->size) < 0)
+        ps_error_append(&l->failure, "; its last line may be cut");
 }
 
-static void warn_of_board(const struct ps_event_log *j, const struct ps_error *err)
+static void warn_of_tensorboard(const struct ps_event_log *l, const struct ps_error *err)
 {
-    ps_log_say(j->log, PS_LOG_WARNING, "%s; the job goes on without TensorBoard's file", err->text);
+    ps_log_say(l->log, PS_LOG_WARNING, "%s; the job goes on without TensorBoard's file", err->text);
 }
 
-/* Takes over the details. A command finds its event in the file already. */
-static void write_line(struct ps_event_log *j, const char *name, enum ps_hook_event hook,
+/* Releases the details. Hooks run last, so that a command finds its event in the file. */
+static void write_line(struct ps_event_log *l, const char *name, enum ps_hook_event hook,
                        json_t *details)
 {
     json_t *object =
         json_pack("{s:f, s:s}", "time", round(ps_clock_wall_ms()) / 1e3, "event", name);
     json_object_update(object, details);
     json_decref(details);
-    append_line(j, object);
+    append_line(l, object);
     struct ps_error err;
-    if (!j->has_failed && ps_tensorboard_note(&j->board, object, &err) < 0)
-        warn_of_board(j, &err);
+    if (!l->has_failed && ps_tensorboard_note(&l->tensorboard, object, &err) < 0)
+        warn_of_tensorboard(l, &err);
     if (hook != NO_HOOK)
-        call_hooks(j, hook, object);
+        call_hooks(l, hook, object);
     json_decref(object);
 }
 
 /* A crash may have left half a line. */
-static int cut_to_whole_lines(struct ps_event_log *j, struct ps_error *err)
+static int drop_partial_line(struct ps_event_log *l, struct ps_error *err)
 {
-    int64_t size = ps_file_size(&j->file);
-    for (j->size = (uint64_t)PS_MAX(size, 0); j->size > 0; j->size--) {
+    int64_t size = ps_file_size(&l->file);
+    for (l->size = (uint64_t)PS_MAX(size, 0); l->size > 0; l->size--) {
         char last;
-        if (ps_file_read_at(&j->file, &last, 1, j->size - 1, err) < 0)
+        if (ps_file_read_at(&l->file, &last, 1, l->size - 1, err) < 0)
             return -1;
         if (last == '\n')
             break;
     }
-    if ((int64_t)j->size < size && ftruncate(j->file.descriptor, (off_t)j->size) < 0)
-        return ps_fail_errno(err, "cannot write %s", j->file.name);
+    if ((int64_t)l->size < size && ftruncate(l->file.descriptor, (off_t)l->size) < 0)
+        return ps_fail_errno(err, "cannot write %s", l->file.name);
     return 0;
 }
 
 /* Only a folder that was asked for is worth failing the job. */
-static int open_board(struct ps_event_log *j, struct ps_arena *arena, struct ps_error *err)
+static int open_tensorboard(struct ps_event_log *l, struct ps_arena *arena, struct ps_error *err)
 {
-    const char *folder = j->job->options.tensorboard;
+    const char *folder = l->job->options.tensorboard;
     if (folder && strcmp(folder, "none") == 0)
         return 0;
-    if (folder)
-        return ps_folder_make(folder, err) < 0 ||
-                       ps_tensorboard_open(&j->board, arena, ps_location_of(folder), err) < 0
-                   ? ps_fail_within(err, "--tensorboard")
-                   : 0;
-    if (ps_tensorboard_open(&j->board, arena, j->setup->held.folder, err) < 0)
-        warn_of_board(j, err);
+    if (folder && (ps_folder_make(folder, err) < 0 ||
+                   ps_tensorboard_open(&l->tensorboard, arena, ps_location_of(folder), err) < 0))
+        return ps_fail_within(err, "--tensorboard");
+    if (!folder && ps_tensorboard_open(&l->tensorboard, arena, l->setup->held.folder, err) < 0)
+        warn_of_tensorboard(l, err);
     return 0;
 }
 
@@ -107,91 +105,94 @@ static json_t *list_class_names(const struct ps_schema *schema)
         const struct ps_field *field = &schema->fields[i];
         if (!field->class_names || field->class_count > PS_PAIRED_CLASSES_MAX)
             continue;
-        json_t *names = json_array(), *key = ps_json_text(field->name);
-        for (size_t k = 0; k < field->class_count; k++)
-            json_array_append_new(names, ps_json_text(field->class_names[k]));
-        json_object_set_new(labels, json_string_value(key), names);
+        json_t *key = ps_json_text(field->name);
+        json_object_set_new(labels, json_string_value(key), ps_json_class_names(field));
         json_decref(key);
     }
     return labels;
 }
 
-int ps_event_log_open(struct ps_event_log *j, struct ps_setup *setup, const struct ps_log *log,
+int ps_event_log_open(struct ps_event_log *l, struct ps_setup *setup, const struct ps_log *log,
                       struct ps_hooks *hooks, struct ps_error *err)
 {
     struct ps_job *job = &setup->job;
-    *j = (struct ps_event_log){PS_FILE_CLOSED, log, setup, job, hooks, {PS_FILE_CLOSED}};
+    *l = (struct ps_event_log){.file = PS_FILE_CLOSED,
+                               .log = log,
+                               .setup = setup,
+                               .job = job,
+                               .hooks = hooks,
+                               .tensorboard.file = PS_FILE_CLOSED};
     struct ps_location events =
         ps_location_in(setup->held.folder, &job->arena, err, PS_EVENTS_FILE);
-    if (ps_location_open(&j->file, events, O_RDWR | O_CREAT | O_APPEND, err) < 0)
+    if (ps_location_open(&l->file, events, O_RDWR | O_CREAT | O_APPEND, err) < 0 ||
+        drop_partial_line(l, err) < 0 || open_tensorboard(l, &job->arena, err) < 0)
         return -1;
-    if (cut_to_whole_lines(j, err) < 0 || open_board(j, &job->arena, err) < 0)
-        return -1;
-    write_line(
-        j, "start", PS_ON_START,
-        json_pack("{s:i, s:s, s:o, s:o, s:o}", "format", PS_EVENTS_FORMAT, "pskit", PS_VERSION,
-                  "versions",
-                  ps_setup_length(setup) ? ps_json_count(ps_setup_length(setup)) : json_null(),
-                  "options", ps_json_settings(&job->settings), "class_names",
-                  list_class_names(&job->schema)));
-    *err = j->failure;
-    return j->has_failed ? -1 : 0;
+    uint64_t length = ps_setup_length(setup);
+    write_line(l, "start", PS_ON_START,
+               json_pack("{s:i, s:s, s:o, s:o, s:o}", "format", PS_EVENTS_FORMAT, "pskit",
+                         PS_VERSION, "versions", length ? ps_json_count(length) : json_null(),
+                         "options", ps_json_settings(&job->settings), "class_names",
+                         list_class_names(&job->schema)));
+    *err = l->failure;
+    return l->has_failed ? -1 : 0;
 }
 
-void ps_event_log_close(struct ps_event_log *j)
+void ps_event_log_close(struct ps_event_log *l)
 {
-    ps_file_close(&j->file);
-    ps_tensorboard_close(&j->board);
-    ps_buffer_free(&j->line);
+    ps_file_close(&l->file);
+    ps_tensorboard_close(&l->tensorboard);
+    ps_buffer_free(&l->line);
 }
 
-static uint64_t epoch_of(const struct ps_event_log *j, uint64_t version)
+static uint64_t epoch_of(const struct ps_event_log *l, uint64_t version)
 {
-    return ps_divide_up(version, j->job->pace.epoch_versions);
+    return ps_divide_up(version, l->job->pace.epoch_versions);
 }
 
-static void tell_user(struct ps_event_log *j, const struct ps_event *e,
+static void log_event(struct ps_event_log *l, const struct ps_event *e,
                       const struct ps_summary *summary)
 {
     uintmax_t version = e->version;
     if (e->kind == PS_EVENT_STEP) {
         char detail[64];
-        snprintf(detail, sizeof detail, "epoch %ju, loss %.3f", (uintmax_t)epoch_of(j, version),
+        snprintf(detail, sizeof detail, "epoch %ju, loss %.3f", (uintmax_t)epoch_of(l, version),
                  summary->position.loss_average);
-        j->log->progress(j->log->context, version, ps_setup_length(j->setup),
+        l->log->progress(l->log->context, version, ps_setup_length(l->setup),
                          summary->records_per_second, detail);
     } else if (e->kind == PS_EVENT_SCORE) {
         struct ps_unknown_keys_text unknown = ps_unknown_keys_text(&e->metrics->unknown_keys);
-        ps_log_say(j->log, PS_LOG_NOTE, "version %ju: %s on %ju validation records (%s)%s%s",
+        ps_log_say(l->log, PS_LOG_NOTE, "version %ju: %s on %ju validation records (%s)%s%s",
                    version, ps_metrics_text(e->metrics, false).text,
                    (uintmax_t)e->metrics->record_count, e->who, *unknown.text ? "; " : "",
                    unknown.text);
-    } else if (e->kind == PS_EVENT_RUNNING && (j->has_run || version > 0)) {
-        ps_log_say(j->log, PS_LOG_NOTE, "%s version %ju",
-                   j->has_run ? "going back to" : "resuming from", version);
+    } else if (e->kind == PS_EVENT_RUNNING && (l->has_run || version > 0)) {
+        ps_log_say(l->log, PS_LOG_NOTE, "%s version %ju",
+                   l->has_run ? "going back to" : "resuming from", version);
     } else if (e->kind == PS_EVENT_PLATEAU) {
-        ps_log_say(j->log, PS_LOG_NOTE, "version %ju: %s is on a plateau; the rate falls to %g",
-                   version, ps_options_monitor(&j->job->options),
-                   ps_position_rate(&summary->position, j->job, version));
+        ps_log_say(l->log, PS_LOG_NOTE,
+                   "version %ju: %s is on a plateau; the learning rate falls to %g", version,
+                   ps_options_monitor(&l->job->options),
+                   ps_position_rate(&summary->position, l->job, version));
     } else if (e->kind == PS_EVENT_EARLY_STOP) {
-        ps_log_say(j->log, PS_LOG_NOTE, "version %ju: %s has not improved in %ju scores; stopping",
-                   version, ps_options_monitor(&j->job->options),
+        ps_log_say(l->log, PS_LOG_NOTE,
+                   "version %ju: %s has not improved in %ju evaluations; stopping early", version,
+                   ps_options_monitor(&l->job->options),
                    (uintmax_t)summary->position.steering.stale_count);
     } else if (e->kind == PS_EVENT_FAULT) {
-        ps_log_say(j->log, PS_LOG_WARNING, "%s: %s", e->who, e->text);
+        ps_log_say(l->log, PS_LOG_WARNING, "%s: %s", e->who, e->text);
     } else if (e->kind == PS_EVENT_SKIP) {
-        ps_log_say(j->log, PS_LOG_WARNING, "skipping a batch, whose records events.jsonl lists: %s",
+        ps_log_say(l->log, PS_LOG_WARNING, "skipping a batch, whose records events.jsonl lists: %s",
                    e->text);
     } else if (e->kind == PS_EVENT_WARNING) {
-        ps_log_say(j->log, PS_LOG_WARNING, "%s", e->text);
+        ps_log_say(l->log, PS_LOG_WARNING, "%s", e->text);
     }
-    j->has_run |= e->kind == PS_EVENT_RUNNING;
+    l->has_run |= e->kind == PS_EVENT_RUNNING;
 }
 
-static json_t *list_records(const struct ps_event_log *j, uint64_t batch)
+static json_t *list_records(const struct ps_event_log *l, uint64_t batch)
 {
     size_t count;
-    uint64_t *records = ps_setup_list_records(j->setup, batch, &count);
+    uint64_t *records = ps_setup_list_records(l->setup, batch, &count);
     json_t *list = json_array();
     for (size_t i = 0; i < count; i++)
         json_array_append_new(list, ps_json_count(records[i]));
@@ -201,14 +202,16 @@ static json_t *list_records(const struct ps_event_log *j, uint64_t batch)
 
 static enum ps_hook_event hook_of(const struct ps_event *e)
 {
-    return e->kind == PS_EVENT_EPOCH        ? PS_ON_EPOCH
-           : e->kind == PS_EVENT_CHECKPOINT ? PS_ON_CHECKPOINT
-           : e->kind == PS_EVENT_SCORE      ? PS_ON_EVALUATION
-           : e->is_worker_lost              ? PS_ON_WORKER_LOSS
-                                            : NO_HOOK;
+    if (e->kind == PS_EVENT_EPOCH)
+        return PS_ON_EPOCH;
+    if (e->kind == PS_EVENT_CHECKPOINT)
+        return PS_ON_CHECKPOINT;
+    if (e->kind == PS_EVENT_SCORE)
+        return PS_ON_EVALUATION;
+    return e->is_worker_lost ? PS_ON_WORKER_LOSS : NO_HOOK;
 }
 
-void ps_event_log_note(struct ps_event_log *j, const struct ps_event *e,
+void ps_event_log_note(struct ps_event_log *l, const struct ps_event *e,
                        const struct ps_summary *summary)
 {
     static const char *const names[] = {
@@ -223,35 +226,34 @@ void ps_event_log_note(struct ps_event_log *j, const struct ps_event *e,
     json_t *details = e->metrics ? ps_json_score(e->version, e->metrics)
                                  : json_pack("{s:o}", "version", ps_json_count(e->version));
     if (e->kind == PS_EVENT_STEP || e->kind == PS_EVENT_EPOCH)
-        json_object_set_new(details, "epoch", ps_json_count(epoch_of(j, e->version)));
-    if (e->kind == PS_EVENT_STEP)
-        json_object_set_new(
-            details, "lr",
-            ps_json_real(ps_position_rate(&summary->position, j->job, e->version - 1)));
-    if (e->kind == PS_EVENT_PLATEAU)
-        json_object_set_new(details, "lr",
-                            ps_json_real(ps_position_rate(&summary->position, j->job, e->version)));
+        json_object_set_new(details, "epoch", ps_json_count(epoch_of(l, e->version)));
+    if (e->kind == PS_EVENT_STEP || e->kind == PS_EVENT_PLATEAU) {
+        /* A step gives the learning rate that it used, and a plateau the next one. */
+        uint64_t version = e->kind == PS_EVENT_STEP ? e->version - 1 : e->version;
+        double lr = ps_position_rate(&summary->position, l->job, version);
+        json_object_set_new(details, "lr", ps_json_real(lr));
+    }
     if (e->kind == PS_EVENT_BEST)
         json_object_set_new(details, "value", ps_json_real(summary->position.steering.kept.value));
     if (e->staleness)
         json_object_set_new(details, "staleness", ps_json_count(*e->staleness));
     if (e->batch)
-        json_object_set_new(details, "record_numbers", list_records(j, *e->batch));
+        json_object_set_new(details, "record_numbers", list_records(l, *e->batch));
     if (e->who)
         json_object_set_new(details, "who", ps_json_text(e->who));
     if (e->text)
         json_object_set_new(details, "text", ps_json_text(e->text));
-    write_line(j, names[e->kind], hook_of(e), details);
-    tell_user(j, e, summary);
+    write_line(l, names[e->kind], hook_of(e), details);
+    log_event(l, e, summary);
 }
 
-void ps_event_log_note_refusal(struct ps_event_log *j, const char *address, const char *cause)
+void ps_event_log_note_refusal(struct ps_event_log *l, const char *address, const char *cause)
 {
-    write_line(j, "refusal", NO_HOOK,
+    write_line(l, "refusal", NO_HOOK,
                json_pack("{s:o, s:o}", "who", ps_json_text(address), "text", ps_json_text(cause)));
 }
 
-void ps_event_log_note_end(struct ps_event_log *j, const struct ps_ending *ending,
+void ps_event_log_note_end(struct ps_event_log *l, const struct ps_ending *ending,
                            const struct ps_summary *summary)
 {
     json_t *details = ps_json_summary(summary);
@@ -261,5 +263,5 @@ void ps_event_log_note_end(struct ps_event_log *j, const struct ps_ending *endin
         json_object_set_new(details, "text", ps_json_text(ending->error.text));
         json_object_set_new(details, "status", json_integer(ps_exit_status(&ending->error)));
     }
-    write_line(j, "end", PS_ON_END, details);
+    write_line(l, "end", PS_ON_END, details);
 }

@@ -1,5 +1,5 @@
-/* What the coordinator reports, as lines in events.jsonl, as scalars for TensorBoard, as words for
- * the user, and to --on. */
+/* Records the coordinator's events: as lines in RUN/events.jsonl, as TensorBoard scalars and as log
+ * messages, and passes them to the --on hooks. It belongs to the coordinator's thread. */
 #pragma once
 
 #include "base/log.h"
@@ -14,14 +14,14 @@ struct ps_event_log {
     const struct ps_setup *setup;
     const struct ps_job *job;
     struct ps_hooks *hooks;
-    struct ps_tensorboard board;
+    struct ps_tensorboard tensorboard;
     struct ps_buffer line;
-    uint64_t size; /* of the file's whole lines */
+    uint64_t size; /* of the file's complete lines */
     bool has_run, has_failed;
     struct ps_error failure; /* of a write; no more are tried */
 };
 
-/* Whether it fails or not, the journal must be closed. */
+/* Writes the start event. Close the event log even if this fails. The arguments are borrowed. */
 PS_MUST_CHECK int ps_event_log_open(struct ps_event_log *event_log, struct ps_setup *setup,
                                     const struct ps_log *log, struct ps_hooks *hooks,
                                     struct ps_error *err);

@@ -11,7 +11,7 @@
 /* Of the events that wait for one command. */
 enum { BACKLOG_SIZE_MAX = 16 << 20 };
 
-enum { LOOK_EVERY_MS = 5 };
+enum { POLL_MS = 5 };
 
 static const char *const names[PS_HOOK_EVENT_COUNT] = {"start",      "epoch",       "checkpoint",
                                                        "evaluation", "worker-loss", "end"};
@@ -20,7 +20,7 @@ struct hook {
     enum ps_hook_event event;
     const char *text, *command;
     pid_t pid;                /* or 0 */
-    struct ps_buffer backlog; /* lines */
+    struct ps_buffer backlog; /* a line of JSON for each event */
     size_t taken_size;
     bool has_dropped;
 };
@@ -68,7 +68,7 @@ static void reap(const struct ps_hooks *h, struct hook *hook)
         return;
     hook->pid = 0;
     if (WIFSIGNALED(status))
-        ps_log_say(h->log, PS_LOG_WARNING, "--on %s: it died of signal %d", hook->text,
+        ps_log_say(h->log, PS_LOG_WARNING, "--on %s: it was killed by signal %d", hook->text,
                    WTERMSIG(status));
     else if (WEXITSTATUS(status) != 0)
         ps_log_say(h->log, PS_LOG_WARNING, "--on %s: it ended with status %d", hook->text,
@@ -149,7 +149,7 @@ void ps_hooks_free(struct ps_hooks *h, double wait_ms)
         return;
     double deadline_ms = ps_clock_ms() + wait_ms;
     for (; is_any_running(h) && ps_clock_ms() < deadline_ms; ps_hooks_advance(h))
-        poll(NULL, 0, LOOK_EVERY_MS);
+        poll(NULL, 0, POLL_MS);
     bool is_any_late = is_any_running(h);
     for (struct hook *hook = h->items; hook < h->items + h->count; hook++) {
         size_t missed_count = 0;

@@ -1,6 +1,8 @@
-/* The commands of --on. Each runs for one event at a time, in order, beside the job and the other
- * commands. None outlives this process, nor does what it has put in the background. No call but the
- * last blocks. */
+/* Runs the user's --on commands for the job's events.
+ *
+ * Each command handles one event at a time, in order, alongside the job and the other commands. No
+ * command outlives this process, nor does anything that it starts in the background. The hooks
+ * belong to one thread, and only ps_hooks_free blocks. */
 #pragma once
 
 #include "base/log.h"
@@ -21,15 +23,15 @@ enum ps_hook_event {
 
 struct ps_hooks;
 
-/* Each text is EVENT=COMMAND. All is borrowed. */
+/* Each text is EVENT=COMMAND. The arguments are borrowed. */
 PS_MUST_CHECK struct ps_hooks *ps_hooks_new(const struct ps_texts *texts, const struct ps_log *log,
                                             struct ps_error *err);
 
-/* The details are copied, and get the event's name. */
+/* Queues the event for its commands, which read the details as JSON on standard input. */
 void ps_hooks_fire(struct ps_hooks *hooks, enum ps_hook_event event, const json_t *details);
 
-/* Notes the commands that have ended, and starts the next. */
+/* Reaps the commands that have ended, and starts them again for their next events. */
 void ps_hooks_advance(struct ps_hooks *hooks);
 
-/* Gives all that is left that long, and then kills it. */
+/* Waits up to wait_ms for the remaining commands, and then kills them. */
 void ps_hooks_free(struct ps_hooks *hooks, double wait_ms);

@@ -174,7 +174,7 @@ static void coordinate(struct head *h)
         if (event == PS_WIRE_WOKEN || input.kind == PS_INPUT_TICK)
             ps_hooks_advance(h->event_log.hooks);
         if (h->setup.ingest && event == PS_WIRE_WOKEN)
-            ps_ingest_steer(h->setup.ingest, h->coordinator, h->is_busy);
+            ps_ingest_update_coordinator(h->setup.ingest, h->coordinator, h->is_busy);
         if (h->event_log.has_failed)
             ps_coordinator_fail(h->coordinator, &h->event_log.failure);
     }
@@ -254,7 +254,7 @@ struct ps_ending ps_serve_first(struct ps_serve_config config, const struct ps_s
     struct head h = {.config = &config,
                      .setup.held = ps_run_unclaimed(NULL),
                      .event_log.file = PS_FILE_CLOSED,
-                     .event_log.board.file = PS_FILE_CLOSED};
+                     .event_log.tensorboard.file = PS_FILE_CLOSED};
     *run = NULL;
     if (open_head(&h, config, flags, &ending.error) == 0) {
         coordinate(&h);

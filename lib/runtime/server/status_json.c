@@ -50,52 +50,52 @@ static json_t *server_of(const struct ps_member_status *m)
 
 static void add_members(json_t *status, const struct ps_coordinator *coordinator)
 {
-    json_t *workers = json_array(), *servers = json_array(), *side_cars = json_array();
+    json_t *workers = json_array(), *servers = json_array(), *sidecars = json_array();
     struct ps_member_status m;
     for (size_t position = 0; ps_coordinator_next_member(coordinator, &position, &m);) {
         if (m.role == PS_ROLE_WORKER)
             json_array_append_new(workers, worker_of(&m));
         else if (m.role == PS_ROLE_EVALUATOR)
             json_array_append_new(
-                side_cars, json_pack("{s:o, s:s, s:o}", "name", ps_json_text(m.name), "state",
-                                     m.state, "seconds_silent", rounded(m.silent_seconds, 10)));
+                sidecars, json_pack("{s:o, s:s, s:o}", "name", ps_json_text(m.name), "state",
+                                    m.state, "seconds_silent", rounded(m.silent_seconds, 10)));
         else
             json_array_insert_new(servers, m.number == 0 ? 0 : json_array_size(servers),
                                   server_of(&m));
     }
     json_object_set_new(status, "workers", workers);
     json_object_set_new(status, "servers", servers);
-    json_object_set_new(status, "side_cars", side_cars);
+    json_object_set_new(status, "side_cars", sidecars);
 }
 
 static json_t *describe_job(const struct ps_setup *setup, const struct ps_summary *summary)
 {
     const struct ps_job *job = &setup->job;
     uint64_t length = ps_setup_length(setup), version = summary->position.version;
-    return json_pack("{s:o, s:o, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "dir",
-                     ps_json_text(setup->run), "model", ps_json_text(job->model_name), "mode",
-                     job->options.mode == PS_SYNC ? "sync" : "async", "versions",
-                     count_or_null(length), "epoch",
-                     ps_json_count(ps_divide_up(version, job->pace.epoch_versions)), "epochs",
-                     count_or_null(ps_divide_up(length, job->pace.epoch_versions)), "lr",
-                     ps_json_real(ps_position_rate(&summary->position, job, version - !!version)),
-                     "checkpoint", count_or_null(summary->saved_version), "workers_expected",
-                     ps_json_count(job->options.workers), "servers_expected",
-                     ps_json_count(job->options.servers));
+    return json_pack(
+        "{s:o, s:o, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "dir", ps_json_text(setup->run),
+        "model", ps_json_text(job->model_name), "mode",
+        job->options.mode == PS_SYNC ? "sync" : "async", "versions", count_or_null(length), "epoch",
+        ps_json_count(ps_divide_up(version, job->pace.epoch_versions)), "epochs",
+        count_or_null(ps_divide_up(length, job->pace.epoch_versions)), "lr",
+        ps_json_real(ps_position_rate(&summary->position, job, version ? version - 1 : 0)),
+        "checkpoint", count_or_null(summary->saved_version), "workers_expected",
+        ps_json_count(job->options.workers), "servers_expected",
+        ps_json_count(job->options.servers));
 }
 
 json_t *ps_json_status(const struct ps_coordinator *coordinator, const struct ps_setup *setup,
                        const struct ps_summary *summary, const struct ps_ending *ending)
 {
     struct ps_status now = ps_coordinator_status(coordinator, ps_setup_length(setup));
-    struct ps_summary unscored = *summary;
-    unscored.has_score = false;
+    struct ps_summary without_metrics = *summary;
+    without_metrics.has_score = false;
     json_t *status = json_pack("{s:i, s:o, s:s}", "format", PS_STATUS_FORMAT, "time",
                                rounded(ps_clock_wall_ms() / 1e3, 1e3), "state",
                                ending ? ps_json_outcome(ending, summary) : now.state);
     if (ending && ending->kind == PS_ROLE_FAILED)
         json_object_set_new(status, "text", ps_json_text(ending->error.text));
-    json_object_update_new(status, ps_json_summary(&unscored));
+    json_object_update_new(status, ps_json_summary(&without_metrics));
     json_object_update_new(status, describe_job(setup, summary));
     if (!ending)
         json_object_set_new(status, "records_per_second", rounded(now.records_per_second, 10));

@@ -1,4 +1,5 @@
-/* A job's status, with the keys that ps-ctl(1) lists. */
+/* Encodes a job's status as JSON, with the keys that ps-ctl(1) lists. Call it on the coordinator's
+ * thread. */
 #pragma once
 
 #include "runtime/json_encode.h"

@@ -12,7 +12,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { AHEAD_SIZE = 64 << 20, AHEAD_STEPS = 4, GLANCE_MS = 20 };
+enum { AHEAD_SIZE = 64 << 20, AHEAD_STEPS = 4, POLL_MS = 20 };
 
 #define STREAM_FOLDER "stream"
 #define SCHEMA_FILE "empty.shard"
@@ -37,28 +37,28 @@ struct ps_ingest {
 
     /* The thread's. */
     struct ps_sections sections;
-    bool is_within_shard, has_whole_shard;
-    bool is_dry;           /* the pipe has ended */
+    bool is_within_shard, has_complete_shard;
+    bool is_at_end;        /* the pipe has ended */
     uint64_t pending_size; /* read since the last shard's end */
 };
 
-static struct ps_location stream_folder(struct ps_ingest *f, struct ps_error *err)
+static struct ps_location stream_folder(struct ps_ingest *in, struct ps_error *err)
 {
-    return ps_location_in(f->config.run->folder, &f->arena, err, STREAM_FOLDER);
+    return ps_location_in(in->config.run->folder, &in->arena, err, STREAM_FOLDER);
 }
 
-static int read_schema(struct ps_ingest *f, struct ps_error *err)
+static int read_schema(struct ps_ingest *in, struct ps_error *err)
 {
-    struct ps_location kept = ps_location_in(stream_folder(f, err), &f->arena, err, SCHEMA_FILE);
-    if (!kept.path)
+    struct ps_location saved = ps_location_in(stream_folder(in, err), &in->arena, err, SCHEMA_FILE);
+    if (!saved.path)
         return -1;
-    bool is_resumed = ps_location_exists(kept);
-    struct ps_file *file = &f->sections.file;
-    int result = is_resumed ? ps_location_open(file, kept, O_RDONLY, err)
-                            : ps_file_open(file, f->config.path, err);
-    if (result < 0 || ps_shard_read_schema(&f->sections, &f->arena, &f->schema, err) < 0)
+    bool is_resumed = ps_location_exists(saved);
+    struct ps_file *file = &in->sections.file;
+    int result = is_resumed ? ps_location_open(file, saved, O_RDONLY, err)
+                            : ps_file_open(file, in->config.path, err);
+    if (result < 0 || ps_shard_read_schema(&in->sections, &in->arena, &in->schema, err) < 0)
         return -1;
-    f->is_within_shard = !is_resumed;
+    in->is_within_shard = !is_resumed;
     if (is_resumed)
         ps_file_close(file);
     return 0;
@@ -66,71 +66,73 @@ static int read_schema(struct ps_ingest *f, struct ps_error *err)
 
 struct ps_ingest *ps_ingest_open(struct ps_ingest_config config, struct ps_error *err)
 {
-    struct ps_ingest *f = ps_allocate(1, sizeof *f, err);
-    if (!f)
+    struct ps_ingest *in = ps_allocate(1, sizeof *in, err);
+    if (!in)
         return NULL;
-    f->config = config;
-    f->sections.file = PS_FILE_CLOSED;
-    if (read_schema(f, err) == 0)
-        return f;
-    ps_ingest_close(f);
+    in->config = config;
+    in->sections.file = PS_FILE_CLOSED;
+    if (read_schema(in, err) == 0)
+        return in;
+    ps_ingest_close(in);
     return NULL;
 }
 
-void ps_ingest_close(struct ps_ingest *f)
+void ps_ingest_close(struct ps_ingest *in)
 {
-    if (!f)
+    if (!in)
         return;
-    f->is_closing = true;
-    ps_thread_join(&f->thread);
-    ps_spool_close(f->spool);
-    ps_file_close(&f->sections.file);
-    ps_sections_free(&f->sections);
-    ps_arena_free(&f->arena);
-    free(f);
+    in->is_closing = true;
+    ps_thread_join(&in->thread);
+    ps_spool_close(in->spool);
+    ps_file_close(&in->sections.file);
+    ps_sections_free(&in->sections);
+    ps_arena_free(&in->arena);
+    free(in);
 }
 
-const struct ps_schema *ps_ingest_schema(const struct ps_ingest *f)
+const struct ps_schema *ps_ingest_schema(const struct ps_ingest *in)
 {
-    return &f->schema;
+    return &in->schema;
 }
 
-uint64_t ps_ingest_record_number(const struct ps_ingest *f, uint64_t job_number)
+uint64_t ps_ingest_record_number(const struct ps_ingest *in, uint64_t job_number)
 {
-    uint64_t shortfall = f->shortfall;
+    uint64_t shortfall = in->shortfall;
     return PS_MAX(job_number, shortfall) - shortfall;
 }
 
 static int fetch(void *context, size_t batch, struct ps_span *bytes, struct ps_error *err)
 {
-    const struct ps_ingest *f = context;
-    return ps_spool_read(f->spool, ps_ingest_record_number(f, batch * f->batch_size), f->batch_size,
-                         bytes, err);
+    const struct ps_ingest *in = context;
+    return ps_spool_read(in->spool, ps_ingest_record_number(in, batch * in->batch_size),
+                         in->batch_size, bytes, err);
 }
 
-struct ps_chunk_fetcher ps_ingest_fetcher(struct ps_ingest *f)
+struct ps_chunk_fetcher ps_ingest_fetcher(struct ps_ingest *in)
 {
-    return (struct ps_chunk_fetcher){fetch, f};
+    return (struct ps_chunk_fetcher){fetch, in};
 }
 
-/* As ps_file_read, but it gives up. */
+/* As ps_file_read, but fails after the timeout, or when the ingest is closed. */
 static ssize_t read_pipe(void *context, void *out, size_t size, struct ps_error *err)
 {
-    struct ps_ingest *f = context;
-    const struct ps_file *file = &f->sections.file;
+    struct ps_ingest *in = context;
+    const struct ps_file *file = &in->sections.file;
     size_t done = 0;
-    for (double heard_at_ms = ps_clock_ms(); done < size && !f->is_dry;) {
-        bool is_ready = poll(&(struct pollfd){file->descriptor, POLLIN}, 1, GLANCE_MS) > 0;
-        if (!is_ready && (f->is_closing || ps_clock_ms() - heard_at_ms > f->config.wait_ms))
-            return ps_fail_timeout(err, f->config.wait_ms, "%s is silent", file->name);
-        ssize_t got = is_ready ? read(file->descriptor, (char *)out + done, size - done) : -1;
-        if (is_ready && got < 0 && errno != EINTR && errno != EAGAIN)
+    for (double heard_at_ms = ps_clock_ms(); done < size && !in->is_at_end;) {
+        if (poll(&(struct pollfd){file->descriptor, POLLIN}, 1, POLL_MS) <= 0) {
+            if (in->is_closing || ps_clock_ms() - heard_at_ms > in->config.wait_ms)
+                return ps_fail_timeout(err, in->config.wait_ms, "%s is silent", file->name);
+            continue;
+        }
+        ssize_t got = read(file->descriptor, (char *)out + done, size - done);
+        if (got < 0 && errno != EINTR && errno != EAGAIN)
             return ps_fail_errno(err, "cannot read %s", file->name);
         heard_at_ms = got > 0 ? ps_clock_ms() : heard_at_ms;
         done += (size_t)PS_MAX(got, 0);
-        f->is_dry = got == 0;
+        in->is_at_end = got == 0;
     }
-    f->pending_size += done;
+    in->pending_size += done;
     return (ssize_t)done;
 }
 
@@ -147,72 +149,74 @@ static int check_schema(const struct ps_schema *ours, const struct ps_schema *th
 }
 
 /* Returns 1, 0 at the stream's end, or -1. */
-static int begin_shard(struct ps_ingest *f, struct ps_error *err)
+static int begin_shard(struct ps_ingest *in, struct ps_error *err)
 {
     struct ps_arena arena = {0};
     struct ps_schema schema;
-    f->sections.salt = f->sections.index = f->pending_size = 0;
-    int result = ps_shard_read_schema(&f->sections, &arena, &schema, err);
-    if (result == 0 && check_schema(&f->schema, &schema, &arena, err) < 0)
-        result = ps_fail_within(err, "%s disagrees with the stream's start", f->sections.file.name);
+    in->sections.salt = in->sections.index = in->pending_size = 0;
+    int result = ps_shard_read_schema(&in->sections, &arena, &schema, err);
+    if (result == 0 && check_schema(&in->schema, &schema, &arena, err) < 0)
+        result =
+            ps_fail_within(err, "%s disagrees with the stream's start", in->sections.file.name);
     ps_arena_free(&arena);
-    f->is_within_shard = true;
-    return result == 0 ? 1 : f->has_whole_shard && f->is_dry && f->pending_size == 0 ? 0 : -1;
+    in->is_within_shard = true;
+    if (result == 0)
+        return 1;
+    return in->has_complete_shard && in->is_at_end && in->pending_size == 0 ? 0 : -1;
 }
 
-static int take_section(struct ps_ingest *f, struct ps_error *err)
+static int read_section(struct ps_ingest *in, struct ps_error *err)
 {
     struct ps_section section;
-    if (ps_sections_read(&f->sections, &section, err) < 0)
+    if (ps_sections_read(&in->sections, &section, err) < 0)
         return -1;
     if (section.tag == PS_TAG_INDEX) {
-        f->is_within_shard = false;
-        f->has_whole_shard = true;
+        in->is_within_shard = false;
+        in->has_complete_shard = true;
         return 1;
     }
     if (section.tag != PS_TAG_CHUNK || section.meta.size != 4)
-        return ps_sections_reject(&f->sections, &section, err);
-    return ps_spool_append(f->spool, section.packed, ps_load_integer(section.meta.data, 4), err) < 0
-               ? -1
-               : 1;
+        return ps_sections_reject(&in->sections, &section, err);
+    uint64_t count = ps_load_integer(section.meta.data, 4);
+    return ps_spool_append(in->spool, section.packed, count, err) < 0 ? -1 : 1;
 }
 
 /* Returns 1, 0 at the pipe's end, or -1. */
-static int take_next(struct ps_ingest *f, struct ps_error *err)
+static int read_next(struct ps_ingest *in, struct ps_error *err)
 {
-    return f->is_within_shard ? take_section(f, err) : begin_shard(f, err);
+    return in->is_within_shard ? read_section(in, err) : begin_shard(in, err);
 }
 
-static int keep_schema(const struct ps_ingest *f, struct ps_location folder, struct ps_error *err)
+static int save_schema(const struct ps_ingest *in, struct ps_location folder, struct ps_error *err)
 {
     struct ps_replacement output;
     if (ps_location_make_folder(folder, S_IRWXU, err) < 0 ||
         ps_replacement_open(&output, folder, SCHEMA_FILE, err) < 0)
         return -1;
-    struct ps_shard_writer *writer = ps_shard_writer_open(&output.file, &f->schema, err);
+    struct ps_shard_writer *writer = ps_shard_writer_open(&output.file, &in->schema, err);
     int result = writer ? ps_shard_writer_close(writer, 0, err) : -1;
     return ps_replacement_close(&output, result, PS_SYNCED, err);
 }
 
 /* A pipe goes on, but a file starts over. Returns 1 if the input may have new records, 0 if it has
  * none, or -1. */
-static int open_next_input(struct ps_ingest *f, struct ps_spool_state state, struct ps_error *err)
+static int open_next_input(struct ps_ingest *in, struct ps_spool_state state, struct ps_error *err)
 {
-    const char *path = f->config.path;
-    struct ps_file *file = &f->sections.file;
-    bool is_standard = strcmp(path, "-") == 0;
+    const char *path = in->config.path;
+    struct ps_file *file = &in->sections.file;
+    bool is_stdin = strcmp(path, "-") == 0;
     bool is_absent =
-        is_standard ? isatty(STDIN_FILENO) : !f->config.is_path_given && !ps_path_exists(path);
+        is_stdin ? isatty(STDIN_FILENO) : !in->config.is_path_given && !ps_path_exists(path);
     if (state.has_ended && is_absent)
         return 0;
     if (ps_file_open(file, path, err) < 0)
         return -1;
     if (state.record_count == 0 || ps_file_size(file) < 0)
         return 1;
-    enum ps_overlap overlap = ps_overlap_find(file, f->spool, &f->schema);
+    enum ps_overlap overlap = ps_overlap_find(file, in->spool, &in->schema);
     if (overlap == PS_OVERLAP_AT_END)
         return 0;
-    if (overlap == PS_OVERLAP_NO_RECORDS || (overlap == PS_OVERLAP_NONE && is_standard))
+    if (overlap == PS_OVERLAP_NO_RECORDS || (overlap == PS_OVERLAP_NONE && is_stdin))
         return 1;
     return ps_fail(err,
                    "the stream has had %ju records, which %s may hold again; give what follows "
@@ -220,121 +224,122 @@ static int open_next_input(struct ps_ingest *f, struct ps_spool_state state, str
                    (uintmax_t)state.record_count, file->name, (uintmax_t)state.record_count);
 }
 
-/* Whether a stream that had ended goes on is settled before the job starts, as it may be done. */
-static int resume(struct ps_ingest *f, struct ps_error *err)
+/* Finds out before the job starts whether an ended stream goes on, as the job may be done. */
+static int resume(struct ps_ingest *in, struct ps_error *err)
 {
-    struct ps_spool_state state = ps_spool_state(f->spool);
-    int found = open_next_input(f, state, err);
-    f->has_whole_shard = state.has_ended;
-    while (found > 0 && ps_spool_state(f->spool).has_ended)
-        found = take_next(f, err);
-    if (found < 0 || (found == 0 && ps_spool_end(f->spool, err) < 0))
+    struct ps_spool_state state = ps_spool_state(in->spool);
+    int found = open_next_input(in, state, err);
+    in->has_complete_shard = state.has_ended;
+    while (found > 0 && ps_spool_state(in->spool).has_ended)
+        found = read_next(in, err);
+    if (found < 0 || (found == 0 && ps_spool_end(in->spool, err) < 0))
         return -1;
-    ps_log_say(f->config.log, PS_LOG_WARNING, "the stream has had %ju records; %s",
+    ps_log_say(in->config.log, PS_LOG_WARNING, "the stream has had %ju records; %s",
                (uintmax_t)state.record_count,
                found ? "those of --train are taken to follow them" : "--train has no more");
-    return found ? 0 : ps_job_end_stream(f->job, state.record_count + f->shortfall, err);
+    return found ? 0 : ps_job_end_stream(in->job, state.record_count + in->shortfall, err);
 }
 
-static void go_to(struct ps_ingest *f, const struct ps_position *position)
+static void seek(struct ps_ingest *in, const struct ps_position *position)
 {
-    uint64_t full_count = position->version * f->step_records;
-    f->version = position->version;
-    f->shortfall =
+    uint64_t full_count = position->version * in->step_records;
+    in->version = position->version;
+    in->shortfall =
         full_count - PS_MIN(position->record_count + position->skipped_record_count, full_count);
 }
 
-int ps_ingest_settle(struct ps_ingest *f, struct ps_job *job, const struct ps_position *position,
+int ps_ingest_attach(struct ps_ingest *in, struct ps_job *job, const struct ps_position *position,
                      struct ps_error *err)
 {
-    f->job = job;
-    f->batch_size = job->pace.batch_size;
-    f->step_records = job->pace.step_batches * f->batch_size;
-    f->sections.read = read_pipe;
-    f->sections.context = f;
-    go_to(f, position);
-    bool is_resumed = !f->is_within_shard;
-    struct ps_location folder = stream_folder(f, err);
-    if (!is_resumed && keep_schema(f, folder, err) < 0)
+    in->job = job;
+    in->batch_size = job->pace.batch_size;
+    in->step_records = job->pace.step_batches * in->batch_size;
+    in->sections.read = read_pipe;
+    in->sections.context = in;
+    seek(in, position);
+    bool is_resumed = !in->is_within_shard;
+    struct ps_location folder = stream_folder(in, err);
+    if (!is_resumed && save_schema(in, folder, err) < 0)
         return -1;
-    f->spool = ps_spool_open(folder, &f->schema,
-                             ps_ingest_record_number(f, f->version * f->step_records), err);
-    if (!f->spool)
+    in->spool = ps_spool_open(folder, &in->schema,
+                              ps_ingest_record_number(in, in->version * in->step_records), err);
+    if (!in->spool)
         return -1;
-    return is_resumed ? resume(f, err) : 0;
+    return is_resumed ? resume(in, err) : 0;
 }
 
-static bool is_far_ahead(struct ps_ingest *f)
+static bool is_far_ahead(struct ps_ingest *in)
 {
-    struct ps_spool_state state = ps_spool_state(f->spool);
+    struct ps_spool_state state = ps_spool_state(in->spool);
     uint64_t lead =
-        PS_MAX(AHEAD_SIZE / PS_MAX(state.record_size, 1), AHEAD_STEPS * f->step_records);
-    return state.record_count > ps_ingest_record_number(f, f->version * f->step_records) + lead;
+        PS_MAX(AHEAD_SIZE / PS_MAX(state.record_size, 1), AHEAD_STEPS * in->step_records);
+    return state.record_count > ps_ingest_record_number(in, in->version * in->step_records) + lead;
 }
 
 static void run(void *context)
 {
-    struct ps_ingest *f = context;
+    struct ps_ingest *in = context;
     int found = 1;
-    while (found > 0 && !f->is_closing) {
-        if (is_far_ahead(f)) {
-            poll(NULL, 0, GLANCE_MS);
+    while (found > 0 && !in->is_closing) {
+        if (is_far_ahead(in)) {
+            poll(NULL, 0, POLL_MS);
             continue;
         }
-        found = take_next(f, &f->failure);
-        f->has_failed = found < 0 || (found == 0 && ps_spool_end(f->spool, &f->failure) < 0);
-        f->wake(f->context);
+        found = read_next(in, &in->failure);
+        in->has_failed = found < 0 || (found == 0 && ps_spool_end(in->spool, &in->failure) < 0);
+        in->wake(in->context);
     }
 }
 
-int ps_ingest_start(struct ps_ingest *f, void (*wake)(void *context), void *context,
+int ps_ingest_start(struct ps_ingest *in, void (*wake)(void *context), void *context,
                     struct ps_error *err)
 {
-    f->wake = wake;
-    f->context = context;
-    return ps_spool_state(f->spool).has_ended ? 0 : ps_thread_start(&f->thread, run, f, err);
+    in->wake = wake;
+    in->context = context;
+    return ps_spool_state(in->spool).has_ended ? 0 : ps_thread_start(&in->thread, run, in, err);
 }
 
-/* A step is let go only when a record follows it, so the last is known for what it is. */
-void ps_ingest_steer(struct ps_ingest *f, struct ps_coordinator *coordinator, bool is_pace_in_use)
+/* A step is released only when a record follows it, so that the last step is known as the last. */
+void ps_ingest_update_coordinator(struct ps_ingest *in, struct ps_coordinator *coordinator,
+                                  bool is_plan_in_use)
 {
-    struct ps_spool_state state = ps_spool_state(f->spool);
-    struct ps_job *job = f->job;
+    struct ps_spool_state state = ps_spool_state(in->spool);
+    struct ps_job *job = in->job;
     struct ps_error err;
-    uint64_t margin = job->options.drop_remainder ? f->batch_size : 1;
-    uint64_t count = state.record_count + f->shortfall;
-    if (f->has_failed)
-        ps_coordinator_give_up(coordinator, &f->failure);
-    else if (state.has_ended && !is_pace_in_use && job->pace.record_count != count &&
+    uint64_t margin = job->options.drop_remainder ? in->batch_size : 1;
+    uint64_t count = state.record_count + in->shortfall;
+    if (in->has_failed)
+        ps_coordinator_give_up(coordinator, &in->failure);
+    else if (state.has_ended && !is_plan_in_use && job->pace.record_count != count &&
              ps_job_end_stream(job, count, &err) < 0)
         ps_coordinator_give_up(coordinator, &err);
     else if (job->pace.record_count == count)
         ps_coordinator_supply(coordinator, UINT64_MAX);
     else
-        ps_coordinator_supply(coordinator, (PS_MAX(count, margin) - margin) / f->step_records);
+        ps_coordinator_supply(coordinator, (PS_MAX(count, margin) - margin) / in->step_records);
 }
 
-/* An older checkpoint's shortfall is no larger than the present one, so this spares enough. */
-static void prune(struct ps_ingest *f)
+/* An older checkpoint's shortfall is no larger than the present one, so this keeps enough. */
+static void prune(struct ps_ingest *in)
 {
     struct ps_arena arena = {0};
-    struct ps_versions kept;
-    if (ps_run_list_at(&kept, &arena, f->config.run->folder, &(struct ps_error){0}) == 0 &&
-        kept.count > 0)
-        ps_spool_prune(f->spool, ps_ingest_record_number(f, kept.items[0] * f->step_records));
+    struct ps_versions saved;
+    if (ps_run_list_at(&saved, &arena, in->config.run->folder, &(struct ps_error){0}) == 0 &&
+        saved.count > 0)
+        ps_spool_prune(in->spool, ps_ingest_record_number(in, saved.items[0] * in->step_records));
     ps_arena_free(&arena);
 }
 
-void ps_ingest_note(struct ps_ingest *f, const struct ps_event *event,
+void ps_ingest_note(struct ps_ingest *in, const struct ps_event *event,
                     const struct ps_position *position)
 {
     if (event->kind == PS_EVENT_STEP)
-        f->version = event->version;
+        in->version = event->version;
     if (event->kind == PS_EVENT_CHECKPOINT)
-        prune(f);
+        prune(in);
     /* A recovery that passes over a damaged checkpoint may go back beyond a short step. */
     if (event->kind == PS_EVENT_RUNNING) {
-        go_to(f, position);
-        f->wake(f->context);
+        seek(in, position);
+        in->wake(in->context);
     }
 }

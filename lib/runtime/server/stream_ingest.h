@@ -1,8 +1,10 @@
-/* Feeds a job with --stream: a thread of server 0 moves the pipe's chunks to RUN/stream, a little
- * ahead of training, and the coordinator is told how far it may go.
+/* Online learning with --stream: a thread of server 0 copies chunks from the pipe to a spool in
+ * RUN/stream, a little ahead of training, and the coordinator is told how many steps have data.
+ * The spool lets a recovery replay the records since the last checkpoint.
  *
  * The pipe may hold several shards in a row. Its end ends this start, and the next start's pipe
- * carries the stream on. */
+ * continues the stream. The functions here are for the coordinator's thread, but for the fetcher.
+ */
 #pragma once
 
 #include "base/log.h"
@@ -12,41 +14,41 @@
 
 struct ps_ingest;
 
-/* All is borrowed. */
+/* Everything is borrowed. */
 struct ps_ingest_config {
     const char *path;
     bool is_path_given;       /* to this start, rather than saved by an earlier one */
-    const struct ps_run *run; /* which may have yet to be claimed */
+    const struct ps_run *run; /* which may not be locked yet */
     const struct ps_log *log;
     double wait_ms; /* for which the pipe may be silent */
 };
 
-/* Gets the schema from the run folder if the job has been started before, and else from the pipe.
- */
+/* Reads the schema: from the run folder if the job has run before, or else from the pipe. */
 PS_MUST_CHECK struct ps_ingest *ps_ingest_open(struct ps_ingest_config config,
                                                struct ps_error *err);
 void ps_ingest_close(struct ps_ingest *ingest);
 
 const struct ps_schema *ps_ingest_schema(const struct ps_ingest *ingest);
 
-/* Gives batches by their numbers, once the feeder has settled. */
+/* Fetches batches by number, after ps_ingest_attach. */
 struct ps_chunk_fetcher ps_ingest_fetcher(struct ps_ingest *ingest);
 
-/* For when the run folder is claimed. The job goes on from that position. It is borrowed, and its
- * pace changes once the stream's end is known. */
-PS_MUST_CHECK int ps_ingest_settle(struct ps_ingest *ingest, struct ps_job *job,
+/* Opens the spool, once the run folder is locked, for a job that goes on from `position`. The job
+ * is borrowed, and its step plan changes when the stream's end is known. */
+PS_MUST_CHECK int ps_ingest_attach(struct ps_ingest *ingest, struct ps_job *job,
                                    const struct ps_position *position, struct ps_error *err);
 
-/* A record's number in the stream, from the one that its batch and its place there give it. */
+/* Converts a record's number in the job, where every step counts as full, to that in the stream. */
 uint64_t ps_ingest_record_number(const struct ps_ingest *ingest, uint64_t job_number);
 
-/* `wake` is called on the feeder's thread when there is news. */
+/* Starts the thread, which calls `wake` whenever ps_ingest_update_coordinator has work. */
 PS_MUST_CHECK int ps_ingest_start(struct ps_ingest *ingest, void (*wake)(void *context),
                                   void *context, struct ps_error *err);
 
-/* Passes on the news. The pace is left alone while another thread may read it. */
-void ps_ingest_steer(struct ps_ingest *ingest, struct ps_coordinator *coordinator,
-                     bool is_pace_in_use);
+/* Tells the coordinator of new records, the stream's end or a failure. The step plan is left
+ * unchanged if is_plan_in_use, as another thread may be reading it. */
+void ps_ingest_update_coordinator(struct ps_ingest *ingest, struct ps_coordinator *coordinator,
+                                  bool is_plan_in_use);
 
 /* Follows the job's progress, and prunes after each checkpoint. */
 void ps_ingest_note(struct ps_ingest *ingest, const struct ps_event *event,

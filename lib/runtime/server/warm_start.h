@@ -1,5 +1,8 @@
-/* The state that --init gives a new job. It is kept until the job has a checkpoint of its own, as
- * a lost server brings it back there. */
+/* Warm start: loads a new job's initial weights, optimizer state and embedding rows from the --init
+ * checkpoint onto the servers.
+ *
+ * The state is kept until the job has a checkpoint of its own, because a recovery loads it again.
+ * It belongs to one thread at a time. */
 #pragma once
 
 #include "checkpoint/checkpoint.h"
@@ -7,16 +10,16 @@
 
 /* Starts zeroed. */
 struct ps_origin {
-    float *weights; /* and then each slot that is carried on; NULL without --init */
+    float *weights; /* followed by each optimizer slot that is inherited; NULL without --init */
     size_t plane_count;
     struct ps_checkpoint *checkpoint; /* if it has tables, which stay on disk */
 };
 
-/* Takes the checkpoint over, and gives the job's layout its history. Whether it fails or not, it
- * must be closed. */
-PS_MUST_CHECK int ps_origin_open(struct ps_origin *origin, struct ps_checkpoint *checkpoint,
+/* Takes ownership of the checkpoint, and copies its step counts into the job's layout. Close `init`
+ * even if this fails. */
+PS_MUST_CHECK int ps_origin_open(struct ps_origin *init, struct ps_checkpoint *checkpoint,
                                  const struct ps_job *job, struct ps_error *err);
-void ps_origin_close(struct ps_origin *origin);
+void ps_origin_close(struct ps_origin *init);
 
-PS_MUST_CHECK int ps_origin_load(const struct ps_origin *origin, struct ps_blocking_client *client,
+PS_MUST_CHECK int ps_origin_load(const struct ps_origin *init, struct ps_blocking_client *client,
                                  const struct ps_job *job, struct ps_error *err);

@@ -1,4 +1,5 @@
-/* Models by name. */
+/* Finds the model that --model names: a user's file, or one of the models that pskit ships. Paths
+ * and texts are allocated in the caller's arena. */
 #pragma once
 
 #include "base/option.h"
@@ -16,7 +17,8 @@ PS_MUST_CHECK int ps_zoo_read(struct ps_model_source *source, struct ps_arena *a
                               const char *name, const struct ps_texts *folders,
                               struct ps_error *err);
 
-/* Whether that name gives one of the models that we ship, and not a user's file. */
+/* Whether the name resolves to a shipped model, and not to a user's file. */
 bool ps_zoo_is_shipped(struct ps_arena *arena, const char *name, const struct ps_texts *folders);
 
+/* The model that a checkpoint stores. The source points into the manifest. */
 struct ps_model_source ps_manifest_model(const struct ps_manifest *manifest);

@@ -1,4 +1,5 @@
-/* Holds a job to what its first start fixed: its options, its shards and its --init. */
+/* Stores a job's definition, and checks that a later start has the same options, shards and --init.
+ * The same command must keep resuming while its inputs grow, move or are removed. */
 #include "runtime/setup/state.h"
 
 #include "checkpoint/checkpoint.h"
@@ -10,103 +11,104 @@
 
 static const char *const data_keys[PS_DATA_SET_COUNT] = {"train", "valid"};
 
-static const char *slots_key(const struct ps_job_options *options)
+static const char *micro_batches_key(const struct ps_job_options *options)
 {
     return options->mode == PS_SYNC ? "grads-to-wait" : "lanes";
 }
 
-static bool is_of_init(const char *key)
+static bool is_init_option(const char *key)
 {
     return strcmp(key, "init") == 0 || strncmp(key, "init-", strlen("init-")) == 0;
 }
 
-bool ps_setup_follows_crash(const struct ps_setup_state *d)
+bool ps_setup_follows_crash(const struct ps_setup_state *s)
 {
-    return ps_past_ends_in_crash(d->setup->held.folder);
+    return ps_past_ends_in_crash(s->setup->held.folder);
 }
 
-/* Whoever gives an input to a job that is done means it as it is now, not as it was then. */
-static bool is_done(const struct ps_setup_state *d)
+/* A user who gives an input to a finished job means the input as it is today. */
+static bool is_done(const struct ps_setup_state *s)
 {
-    return d->saved && d->saved->is_final && !ps_setup_follows_crash(d);
+    return s->resumed && s->resumed->is_final && !ps_setup_follows_crash(s);
 }
 
-static int add_event_option(struct ps_setup_state *d, const char *key, const json_t *value,
+static int add_event_option(struct ps_setup_state *s, const char *key, const json_t *value,
                             struct ps_error *err)
 {
     if (!json_is_string(value))
         return 0;
-    struct ps_setting item = {ps_arena_print(d->arena, err, "%s", key),
-                              ps_arena_print(d->arena, err, "%s", json_string_value(value))};
-    return item.key && item.value ? ps_settings_add(&d->first.settings, d->arena, item, err) : -1;
+    struct ps_setting item = {ps_arena_print(s->arena, err, "%s", key),
+                              ps_arena_print(s->arena, err, "%s", json_string_value(value))};
+    return item.key && item.value ? ps_settings_add(&s->stored.settings, s->arena, item, err) : -1;
 }
 
-/* For a run whose first-start does not tell of its --init. */
-static int recall_init_from_events(struct ps_setup_state *d, struct ps_error *err)
+/* For a run whose stored job is missing or is not its own. */
+static int read_init_from_events(struct ps_setup_state *s, struct ps_error *err)
 {
-    json_t *options = ps_past_first_options(d->setup->held.folder);
+    json_t *options = ps_past_first_options(s->setup->held.folder);
     int result = 0;
     for (const struct ps_option *option = ps_job_option_table; result == 0 && option->name;
          option++) {
         const json_t *value =
-            is_of_init(option->name) ? json_object_get(options, option->name) : NULL;
-        result = add_event_option(d, option->name, value, err);
+            is_init_option(option->name) ? json_object_get(options, option->name) : NULL;
+        result = add_event_option(s, option->name, value, err);
         for (size_t i = 0; result == 0 && i < json_array_size(value); i++)
-            result = add_event_option(d, option->name, json_array_get(value, i), err);
+            result = add_event_option(s, option->name, json_array_get(value, i), err);
     }
     json_decref(options);
     return result;
 }
 
-int ps_setup_recall_first_start(struct ps_setup_state *d, struct ps_error *err)
+int ps_setup_read_stored_job(struct ps_setup_state *s, struct ps_error *err)
 {
-    struct ps_first_start *first = &d->first;
-    /* A checkpoint can do without it, and may have been moved here from another job's folder. */
-    if (ps_first_start_read(first, d->arena, d->setup->held.folder, err) < 0 &&
-        !(d->saved && err->kind == PS_ERROR_DAMAGED))
+    struct ps_first_start *stored = &s->stored;
+    /* A resume can do without the file, and its checkpoint may come from another job's folder. */
+    if (ps_first_start_read(stored, s->arena, s->setup->held.folder, err) < 0 &&
+        !(s->resumed && err->kind == PS_ERROR_DAMAGED))
         return -1;
-    if (!d->saved ||
-        (ps_first_start_fixes_job(first) && first->train_digest == d->saved->train_digest))
+    if (!s->resumed ||
+        (ps_first_start_fixes_job(stored) && stored->train_digest == s->resumed->train_digest))
         return 0;
-    *first = (struct ps_first_start){0};
-    return recall_init_from_events(d, err);
+    *stored = (struct ps_first_start){0};
+    return read_init_from_events(s, err);
 }
 
-int ps_setup_recall_slots(struct ps_setup_state *d, struct ps_error *err)
+int ps_setup_restore_micro_batches(struct ps_setup_state *s, struct ps_error *err)
 {
-    struct ps_settings *settings = &d->setup->job.settings;
-    const char *key = slots_key(&d->options), *value = ps_settings_find(&d->first.settings, key);
+    struct ps_settings *settings = &s->setup->job.settings;
+    const char *key = micro_batches_key(&s->options),
+               *value = ps_settings_find(&s->stored.settings, key);
     if (!value || ps_settings_find(settings, key))
         return 0;
-    return ps_settings_add(settings, d->arena, (struct ps_setting){key, value}, err);
+    return ps_settings_add(settings, s->arena, (struct ps_setting){key, value}, err);
 }
 
-/* As days, days/ and ./days do. */
-static bool lead_to_one_file(const char *one, const char *other)
+/* For example days, days/ and ./days. */
+static bool are_same_file(const char *one, const char *other)
 {
     char resolved[PATH_MAX], other_resolved[PATH_MAX];
     return realpath(one, resolved) && realpath(other, other_resolved) &&
            strcmp(resolved, other_resolved) == 0;
 }
 
-/* Returns 1 if the paths lead the same way from here, 0 if not, or -1. */
-static int are_same_paths(const struct ps_texts *these, const struct ps_texts *those,
+/* Returns 1 if the lists name the same files, 0 if not, or -1. */
+static int are_same_paths(const struct ps_texts *left, const struct ps_texts *right,
                           struct ps_arena *arena, struct ps_error *err)
 {
-    if (these->count != those->count)
+    if (left->count != right->count)
         return 0;
-    for (size_t i = 0; i < these->count; i++) {
-        const char *one = ps_path_absolute(arena, these->items[i], err),
-                   *other = ps_path_absolute(arena, those->items[i], err);
+    for (size_t i = 0; i < left->count; i++) {
+        const char *one = ps_path_absolute(arena, left->items[i], err),
+                   *other = ps_path_absolute(arena, right->items[i], err);
         if (!one || !other)
             return -1;
-        if (strcmp(one, other) != 0 && !lead_to_one_file(one, other))
+        if (strcmp(one, other) != 0 && !are_same_file(one, other))
             return 0;
     }
     return 1;
 }
 
-static bool are_all_there(const struct ps_texts *shards)
+static bool all_exist(const struct ps_texts *shards)
 {
     for (size_t i = 0; i < shards->count; i++)
         if (!ps_path_is_url(shards->items[i]) && !ps_path_exists(shards->items[i]))
@@ -119,21 +121,22 @@ static const struct ps_texts *paths_of(const struct ps_job_options *options, enu
     return set == PS_DATA_TRAIN ? &options->train : &options->valid;
 }
 
-/* Shards that are gone may have been renamed, which the digest will tell. */
-static int keeps_shards(struct ps_setup_state *d, enum ps_data_set set, struct ps_error *err)
+/* Returns 1 if the job keeps to its stored list of shards, 0 if not, or -1. Shards that are gone
+ * may have been renamed, which the digest will tell. */
+static int keeps_shards(struct ps_setup_state *s, enum ps_data_set set, struct ps_error *err)
 {
-    struct ps_job_options first;
-    const struct ps_texts *shards = &d->first.shards[set];
-    if (shards->count == 0 || !are_all_there(shards) ||
-        (ps_settings_find(&d->given, data_keys[set]) && is_done(d)))
+    struct ps_job_options stored;
+    const struct ps_texts *shards = &s->stored.shards[set];
+    if (shards->count == 0 || !all_exist(shards) ||
+        (ps_settings_find(&s->given, data_keys[set]) && is_done(s)))
         return 0;
-    if (ps_job_options_read(&first, d->arena, &d->first.settings, err) < 0)
+    if (ps_job_options_read(&stored, s->arena, &s->stored.settings, err) < 0)
         return -1;
-    return are_same_paths(paths_of(&d->options, set), paths_of(&first, set), d->arena, err);
+    return are_same_paths(paths_of(&s->options, set), paths_of(&stored, set), s->arena, err);
 }
 
-static int list_anew(struct ps_texts *shards, struct ps_arena *arena, const struct ps_texts *paths,
-                     struct ps_error *err)
+static int list_shards(struct ps_texts *shards, struct ps_arena *arena,
+                       const struct ps_texts *paths, struct ps_error *err)
 {
     for (size_t i = 0; i < paths->count; i++)
         if (ps_shards_list(shards, arena, paths->items[i], err) < 0)
@@ -141,47 +144,47 @@ static int list_anew(struct ps_texts *shards, struct ps_arena *arena, const stru
     return 0;
 }
 
-int ps_setup_list_shards(struct ps_setup_state *d, enum ps_data_set set, struct ps_error *err)
+int ps_setup_list_shards(struct ps_setup_state *s, enum ps_data_set set, struct ps_error *err)
 {
-    struct ps_texts *shards = &d->shards[set];
-    int keeps = keeps_shards(d, set, err);
-    if (keeps < 0 || list_anew(shards, d->arena, paths_of(&d->options, set), err) < 0)
+    struct ps_texts *shards = &s->shards[set];
+    int keeps = keeps_shards(s, set, err);
+    if (keeps < 0 || list_shards(shards, s->arena, paths_of(&s->options, set), err) < 0)
         return -1;
-    if (!keeps || shards->count == d->first.shards[set].count)
+    if (!keeps || shards->count == s->stored.shards[set].count)
         return 0;
-    *shards = d->first.shards[set];
-    ps_log_say(d->config.log, PS_LOG_NOTE,
+    *shards = s->stored.shards[set];
+    ps_log_say(s->config.log, PS_LOG_NOTE,
                "--%s has gained shards since the job's first start; the job keeps to its %zu",
                data_keys[set], shards->count);
     return 0;
 }
 
-static int fail_other_init(const struct ps_setup_state *d, const char *option, struct ps_error *err)
+static int fail_other_init(const struct ps_setup_state *s, const char *option, struct ps_error *err)
 {
     return ps_fail(err,
                    "cannot resume %s: --%s is not what the job was started with; leave out --init "
                    "to resume, or start the new job in a new --dir",
-                   d->setup->run, option);
+                   s->setup->run, option);
 }
 
-/* Returns 1 if --init has the name that the first start gave it, 0 if not, or -1. */
-static int compare_init_options(struct ps_setup_state *d, struct ps_error *err)
+/* Returns 1 if --init has its stored path, 0 if it has another, or -1. */
+static int compare_init_options(struct ps_setup_state *s, struct ps_error *err)
 {
-    struct ps_job_options first, given;
-    if (ps_job_options_read(&first, d->arena, &d->first.settings, err) < 0 ||
-        ps_job_options_read(&given, d->arena, &d->given, err) < 0)
+    struct ps_job_options stored, given;
+    if (ps_job_options_read(&stored, s->arena, &s->stored.settings, err) < 0 ||
+        ps_job_options_read(&given, s->arena, &s->given, err) < 0)
         return -1;
-    if (!first.init)
-        return fail_other_init(d, "init", err);
-    /* Where no hash was noted, the job is from before the option, and took only the weights. */
-    if (!d->first.init_hash || !*d->first.init_hash)
-        first.init_weights_only = given.init_weights_only;
+    if (!stored.init)
+        return fail_other_init(s, "init", err);
+    /* A job without a stored hash predates --init-weights-only, and took only the weights. */
+    if (!s->stored.init_hash || !*s->stored.init_hash)
+        stored.init_weights_only = given.init_weights_only;
     for (const struct ps_option *option = ps_job_option_table; given.init && option->name; option++)
-        if (is_of_init(option->name) && strcmp(option->name, "init") != 0 &&
-            !ps_option_agrees(option, &given, &first))
-            return fail_other_init(d, option->name, err);
-    return are_same_paths(&(struct ps_texts){&d->options.init, 1},
-                          &(struct ps_texts){&first.init, 1}, d->arena, err);
+        if (is_init_option(option->name) && strcmp(option->name, "init") != 0 &&
+            !ps_option_agrees(option, &given, &stored))
+            return fail_other_init(s, option->name, err);
+    return are_same_paths(&(struct ps_texts){&s->options.init, 1},
+                          &(struct ps_texts){&stored.init, 1}, s->arena, err);
 }
 
 static bool is_later_version(const char *path, const char *earlier_path)
@@ -191,64 +194,64 @@ static bool is_later_version(const char *path, const char *earlier_path)
            ps_run_parse_name(ps_path_base(earlier_path), &earlier) && version > earlier;
 }
 
-/* The same command must go on resuming after its --init was removed, or while the run that it names
- * trains on. */
-int ps_setup_check_init(struct ps_setup_state *d, struct ps_error *err)
+/* The same command must resume after its --init was removed, or while the run that --init names
+ * trains on. The hash reads the whole checkpoint, so it comes last. */
+int ps_setup_check_init(struct ps_setup_state *s, struct ps_error *err)
 {
-    const char *name = d->options.init, *wanted = d->first.init_hash;
+    const char *name = s->options.init, *wanted = s->stored.init_hash;
     if (!name)
         return 0;
-    int has_same_name = compare_init_options(d, err);
+    int has_same_name = compare_init_options(s, err);
     if (has_same_name < 0)
         return -1;
     if (!wanted || !*wanted)
-        return has_same_name ? 0 : fail_other_init(d, "init", err);
-    struct ps_state_hash hash;
-    struct ps_checkpoint *checkpoint = ps_checkpoint_open(name, err);
-    bool is_read = checkpoint && ps_checkpoint_hash(checkpoint, &hash, err) == 0;
-    bool has_trained_on =
-        checkpoint && is_later_version(ps_checkpoint_path(checkpoint), d->first.init_path);
-    ps_checkpoint_close(checkpoint);
-    if (!is_read)
-        return has_same_name ? 0 : ps_fail_within(err, "--init");
-    if (strcmp(hash.text, wanted) == 0 ||
-        (has_same_name && ((has_trained_on && !is_done(d)) || ps_setup_follows_crash(d))))
+        return has_same_name ? 0 : fail_other_init(s, "init", err);
+    if (has_same_name && ps_setup_follows_crash(s))
         return 0;
-    return fail_other_init(d, "init", err);
+    struct ps_checkpoint *checkpoint = ps_checkpoint_open(name, err);
+    bool has_trained_on = checkpoint && has_same_name && !is_done(s) &&
+                          is_later_version(ps_checkpoint_path(checkpoint), s->stored.init_path);
+    struct ps_state_hash hash;
+    bool is_hashed =
+        checkpoint && !has_trained_on && ps_checkpoint_hash(checkpoint, &hash, err) == 0;
+    ps_checkpoint_close(checkpoint);
+    if (!is_hashed)
+        return has_same_name ? 0 : ps_fail_within(err, "--init");
+    return strcmp(hash.text, wanted) == 0 ? 0 : fail_other_init(s, "init", err);
 }
 
 /* A run that --init names may have a newer checkpoint by now. */
-static const char *find_init(struct ps_setup_state *d, struct ps_error *err)
+static const char *find_init(struct ps_setup_state *s, struct ps_error *err)
 {
-    if (!ps_first_start_fixes_job(&d->first))
-        return d->options.init;
-    int has_same_name = compare_init_options(d, err);
+    if (!ps_first_start_fixes_job(&s->stored))
+        return s->options.init;
+    int has_same_name = compare_init_options(s, err);
     if (has_same_name < 0)
         return NULL;
-    return has_same_name && ps_path_exists(d->first.init_path) ? d->first.init_path
-                                                               : d->options.init;
+    return has_same_name && ps_path_exists(s->stored.init_path) ? s->stored.init_path
+                                                                : s->options.init;
 }
 
-int ps_setup_open_init(struct ps_setup_state *d, struct ps_error *err)
+int ps_setup_open_init(struct ps_setup_state *s, struct ps_error *err)
 {
     struct ps_state_hash hash;
-    const char *name = find_init(d, err);
+    const char *name = find_init(s, err);
     if (!name)
         return -1;
-    d->checkpoint = ps_checkpoint_open(name, err);
-    if (!d->checkpoint || ps_checkpoint_allow_rewind(d->checkpoint, err) < 0 ||
-        ps_checkpoint_hash(d->checkpoint, &hash, err) < 0 ||
-        ps_checkpoint_rewind(d->checkpoint, err) < 0)
+    s->checkpoint = ps_checkpoint_open(name, err);
+    if (!s->checkpoint || ps_checkpoint_allow_rewind(s->checkpoint, err) < 0 ||
+        ps_checkpoint_hash(s->checkpoint, &hash, err) < 0 ||
+        ps_checkpoint_rewind(s->checkpoint, err) < 0)
         return ps_fail_within(err, "--init");
-    if (ps_first_start_fixes_job(&d->first) && strcmp(hash.text, d->first.init_hash) != 0)
-        return fail_other_init(d, "init", err);
-    const char *path = ps_arena_print(d->arena, err, "%s", ps_checkpoint_path(d->checkpoint));
-    d->first.init_path = path ? ps_path_absolute(d->arena, path, err) : NULL;
-    d->first.init_hash = ps_arena_print(d->arena, err, "%s", hash.text);
-    return d->first.init_path && d->first.init_hash ? 0 : -1;
+    if (ps_first_start_fixes_job(&s->stored) && strcmp(hash.text, s->stored.init_hash) != 0)
+        return fail_other_init(s, "init", err);
+    const char *path = ps_arena_print(s->arena, err, "%s", ps_checkpoint_path(s->checkpoint));
+    s->stored.init_path = path ? ps_path_absolute(s->arena, path, err) : NULL;
+    s->stored.init_hash = ps_arena_print(s->arena, err, "%s", hash.text);
+    return s->stored.init_path && s->stored.init_hash ? 0 : -1;
 }
 
-/* A later start may come from another folder. */
+/* The path is made absolute, because a later start may have another working directory. */
 static int add_init_settings(struct ps_settings *settings, struct ps_arena *arena,
                              const struct ps_settings *source, struct ps_error *err)
 {
@@ -256,7 +259,7 @@ static int add_init_settings(struct ps_settings *settings, struct ps_arena *aren
         struct ps_setting item = source->items[i];
         if (strcmp(item.key, "init") == 0)
             item.value = ps_path_absolute(arena, item.value, err);
-        if (is_of_init(item.key) &&
+        if (is_init_option(item.key) &&
             (!item.value || ps_settings_add(settings, arena, item, err) < 0))
             return -1;
     }
@@ -274,37 +277,37 @@ static int add_absolute_paths(struct ps_texts *all, struct ps_arena *arena,
     return 0;
 }
 
-int ps_setup_fix_job(struct ps_setup_state *d, struct ps_error *err)
+int ps_setup_store_job(struct ps_setup_state *s, struct ps_error *err)
 {
-    const struct ps_job *job = &d->setup->job;
-    struct ps_first_start first = {
+    const struct ps_job *job = &s->setup->job;
+    struct ps_first_start stored = {
         .model_name = job->model_name,
         .model_text = job->model_text,
-        .train_digest = ps_setup_digest(d->setup, PS_DATA_TRAIN),
-        .init_path = d->first.init_path ? d->first.init_path : "",
-        .init_hash = d->first.init_hash ? d->first.init_hash : "",
+        .train_digest = ps_setup_digest(s->setup, PS_DATA_TRAIN),
+        .init_path = s->stored.init_path ? s->stored.init_path : "",
+        .init_hash = s->stored.init_hash ? s->stored.init_hash : "",
     };
-    if (ps_job_settings_overlay(&first.settings, d->arena, &job->settings, err) < 0)
+    if (ps_job_settings_overlay(&stored.settings, s->arena, &job->settings, err) < 0)
         return -1;
-    ps_job_settings_strip(&first.settings);
-    if (add_init_settings(&first.settings, d->arena, d->saved ? &d->first.settings : &job->settings,
-                          err) < 0)
+    ps_job_settings_strip(&stored.settings);
+    if (add_init_settings(&stored.settings, s->arena,
+                          s->resumed ? &s->stored.settings : &job->settings, err) < 0)
         return -1;
     for (size_t set = 0; set < PS_DATA_SET_COUNT; set++)
-        if (add_absolute_paths(&first.shards[set], d->arena, &d->shards[set], err) < 0)
+        if (add_absolute_paths(&stored.shards[set], s->arena, &s->shards[set], err) < 0)
             return -1;
-    return ps_first_start_write(&first, d->setup->held.folder, err);
+    return ps_first_start_write(&stored, s->setup->held.folder, err);
 }
 
-/* It starts over then, but another --workers must not change its bits. */
+/* Only the count of micro-batches stays, so that another --workers cannot change the result. */
 void ps_setup_withdraw(struct ps_setup *setup)
 {
     struct ps_error ignored;
     struct ps_versions versions;
-    const char *key = slots_key(&setup->job.options);
-    struct ps_setting slots = {key, ps_settings_find(&setup->job.settings, key)};
+    const char *key = micro_batches_key(&setup->job.options);
+    struct ps_setting micro_batches = {key, ps_settings_find(&setup->job.settings, key)};
     if (ps_run_list_at(&versions, &setup->job.arena, setup->held.folder, &ignored) == 0 &&
         versions.count == 0 && ps_run_check_claim(&setup->held, &ignored) == 0)
-        (void)!ps_first_start_write(&(struct ps_first_start){.settings = {&slots, 1}},
+        (void)!ps_first_start_write(&(struct ps_first_start){.settings = {&micro_batches, 1}},
                                     setup->held.folder, &ignored);
 }

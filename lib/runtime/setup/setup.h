@@ -1,4 +1,8 @@
-/* From what a user typed, and what the run folder holds, to a job. */
+/* Builds a job from the user's options and the run folder's contents: a new job, a resume or a warm
+ * start. Server 0 runs the job, and a dry run only checks it.
+ *
+ * The setup owns the job, its data sets and the run folder's lock. One thread opens and closes it.
+ */
 #pragma once
 
 #include "base/log.h"
@@ -11,18 +15,18 @@
 struct ps_setup {
     struct ps_job job;
     const char *run;           /* the folder's name, for messages */
-    struct ps_summary opening; /* what holds until the first restore */
+    struct ps_summary opening; /* the job's position until the first restore */
     struct ps_run held;
     struct ps_dataset *data[PS_DATA_SET_COUNT]; /* NULL where the job has none */
     struct ps_buffer catalogs[PS_DATA_SET_COUNT];
     struct ps_ingest *ingest; /* with --stream */
-    struct ps_error finding;  /* of a damaged checkpoint, or empty */
+    struct ps_error finding;  /* tells of a damaged checkpoint that was skipped, or is empty */
     struct ps_origin origin;
-    struct ps_location declaration; /* the file that the origin is from; or it has no path */
-    struct ps_row_files row_files;  /* of the checkpoint that the servers' state has grown from */
+    struct ps_location declaration; /* the file of declared tensors; without one, no path */
+    struct ps_row_files row_files;  /* that the next incremental checkpoint builds on */
 };
 
-/* The flags over the job file that they name, checked one by one and read into options. */
+/* Merges the flags over the job file that they name, checks each option, and fills `options`. */
 PS_MUST_CHECK int ps_setup_gather(struct ps_settings *given, struct ps_job_options *options,
                                   struct ps_arena *arena, const struct ps_settings *flags,
                                   struct ps_error *err);
@@ -30,7 +34,7 @@ PS_MUST_CHECK int ps_setup_gather(struct ps_settings *given, struct ps_job_optio
 /* A name for a run folder, for a job that was given none. */
 PS_MUST_CHECK const char *ps_setup_name_run(struct ps_arena *arena, struct ps_error *err);
 
-/* All is borrowed. */
+/* Everything is borrowed. */
 struct ps_setup_config {
     const struct ps_settings *flags;
     const struct ps_shard_supplier *supplier;
@@ -43,13 +47,13 @@ struct ps_setup_config {
     double wait_ms; /* for a stream's pipe */
 };
 
-/* The run folder is made, and locked, only once all else is sound. Whether it fails or not, the
- * setup must be closed. */
+/* A new run folder is made and locked only after every check has passed. Close the setup even if
+ * this fails. */
 PS_MUST_CHECK int ps_setup_open(struct ps_setup *setup, struct ps_setup_config config,
                                 struct ps_error *err);
 
-/* For a start that has failed for good. If the job has no checkpoint it is no longer fixed, so that
- * its model, data or options can be mended. */
+/* Call it after a failure that a restart would repeat. A job without a checkpoint loses its stored
+ * definition, so that the user can correct its model, data or options. */
 void ps_setup_withdraw(struct ps_setup *setup);
 
 /* The version at which this start ends, or 0 while that is not known. */
@@ -61,7 +65,7 @@ static inline uint64_t ps_setup_length(const struct ps_setup *setup)
                : job->pace.version_count;
 }
 
-/* 0 without shards. */
+/* The digest of a data set's catalog, or 0 without shards. */
 uint64_t ps_setup_digest(const struct ps_setup *setup, enum ps_data_set set);
 
 /* The numbers of a training batch's records, for free(); or NULL. Any thread may call it. */

@@ -1,56 +1,57 @@
-/* What setup.c shares with setup_model.c, which finds the job's model or its declared tensors, and
- * with setup_first.c, which holds the job to its first start. */
+/* Private to this folder: the state that the steps of ps_setup_open share, and the steps that are
+ * not in setup.c. */
 #pragma once
 
 #include "model/model.h"
 #include "runtime/setup/first_start.h"
 #include "runtime/setup/setup.h"
 
-/* What the steps of ps_setup_open pass on. */
 struct ps_setup_state {
     struct ps_setup *setup;
     struct ps_arena *arena;
     struct ps_setup_config config;
-    struct ps_settings given;
+    struct ps_settings given; /* to this start, by flags or a job file */
     struct ps_job_options options;
-    struct ps_checkpoint *checkpoint; /* to resume from, or to take first weights from */
-    const struct ps_manifest *saved;  /* if it is to resume from */
+    struct ps_checkpoint *checkpoint;  /* to resume from, or to take initial weights from */
+    const struct ps_manifest *resumed; /* the checkpoint's, for a resume; else NULL */
     struct ps_model_source source;
-    struct ps_first_start first;
+    struct ps_first_start stored;
     struct ps_texts shards[PS_DATA_SET_COUNT]; /* of this start */
 };
 
 /* setup.c */
 
-/* Makes and claims the folder of a new job, unless it was there and is claimed already. */
-PS_MUST_CHECK int ps_setup_claim_run(struct ps_setup_state *draft, struct ps_error *err);
+/* Makes and locks a new job's run folder, unless the lock is held already. */
+PS_MUST_CHECK int ps_setup_claim_run(struct ps_setup_state *state, struct ps_error *err);
 
-/* setup_model.c */
+/* build_job.c */
 
-PS_MUST_CHECK int ps_setup_choose_model(struct ps_setup_state *draft, struct ps_error *err);
+PS_MUST_CHECK int ps_setup_choose_model(struct ps_setup_state *state, struct ps_error *err);
 
-/* Once the data is open. */
-PS_MUST_CHECK int ps_setup_build_job(struct ps_setup_state *draft, struct ps_error *err);
+/* The data sets must be open. */
+PS_MUST_CHECK int ps_setup_build_job(struct ps_setup_state *state, struct ps_error *err);
 
-/* setup_first.c */
+/* resume_check.c */
 
-/* Fills in `first`, once `saved` is known. */
-PS_MUST_CHECK int ps_setup_recall_first_start(struct ps_setup_state *draft, struct ps_error *err);
+/* Fills in `stored`, once `resumed` is known. */
+PS_MUST_CHECK int ps_setup_read_stored_job(struct ps_setup_state *state, struct ps_error *err);
 
-/* For a job that starts over: adds the grads-to-wait or lanes that it had, unless one is given. */
-PS_MUST_CHECK int ps_setup_recall_slots(struct ps_setup_state *draft, struct ps_error *err);
+/* For a job that starts over: restores its grads-to-wait or lanes, unless the option is given. */
+PS_MUST_CHECK int ps_setup_restore_micro_batches(struct ps_setup_state *state,
+                                                 struct ps_error *err);
 
-/* Then nobody has had the chance to mean a change, as this start is likely a supervisor's. */
-bool ps_setup_follows_crash(const struct ps_setup_state *draft);
+/* Whether the last start crashed. This start is then probably a supervisor's, so an input that has
+ * changed on disk is not the user's wish. */
+bool ps_setup_follows_crash(const struct ps_setup_state *state);
 
-/* Fills in `shards`: a folder that is still the job's gives the files that it had at first. */
-PS_MUST_CHECK int ps_setup_list_shards(struct ps_setup_state *draft, enum ps_data_set set,
+/* Fills in `shards`. A folder that the job was started with gives the files that it had then. */
+PS_MUST_CHECK int ps_setup_list_shards(struct ps_setup_state *state, enum ps_data_set set,
                                        struct ps_error *err);
 
-/* Each fails if --init is not the first start's. The first opens it as `checkpoint`, for a job that
- * has none of its own; the second is for one that has. */
-PS_MUST_CHECK int ps_setup_open_init(struct ps_setup_state *draft, struct ps_error *err);
-PS_MUST_CHECK int ps_setup_check_init(struct ps_setup_state *draft, struct ps_error *err);
+/* Both fail if --init differs from the stored job's. ps_setup_open_init is for a job without a
+ * checkpoint of its own, and opens --init as `checkpoint`; ps_setup_check_init is for a resume. */
+PS_MUST_CHECK int ps_setup_open_init(struct ps_setup_state *state, struct ps_error *err);
+PS_MUST_CHECK int ps_setup_check_init(struct ps_setup_state *state, struct ps_error *err);
 
-/* Writes the first-start of a job that is sound, in a folder that is claimed. */
-PS_MUST_CHECK int ps_setup_fix_job(struct ps_setup_state *draft, struct ps_error *err);
+/* Stores the definition of a checked job in its locked run folder. */
+PS_MUST_CHECK int ps_setup_store_job(struct ps_setup_state *state, struct ps_error *err);

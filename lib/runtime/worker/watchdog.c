@@ -9,7 +9,7 @@
 
 enum {
     TICK_MS = 250,
-    /* Whoever gave the task is to notice first, and so learns that this was no crash. */
+    /* The scheduler must notice the timeout first, or it would take the exit for a crash. */
     GRACE_MS = 2000,
     EXIT_MS = 5000,
 };
@@ -23,7 +23,7 @@ struct ps_watchdog {
     pthread_cond_t closed;
     bool is_closing, has_progress;
     double task_timeout_ms;
-    double batch_left_ms, exit_left_ms; /* infinite unless that is awaited */
+    double batch_left_ms, exit_left_ms; /* infinite while no batch, or no exit, is awaited */
     struct ps_ending ending;            /* once the exit is awaited */
 };
 
@@ -39,7 +39,7 @@ static void quit_if_overdue(const struct ps_watchdog *w)
     w->quit(w->context, &ending);
 }
 
-/* It counts its ticks and reads no elapsed time, so that a suspension is one tick. */
+/* Counts ticks and reads no elapsed time, so that a suspension counts as one tick. */
 static void run(void *context)
 {
     struct ps_watchdog *w = context;

@@ -24,5 +24,5 @@ void ps_watchdog_disarm(struct ps_watchdog *watchdog);
 /* Whether a batch has begun since the last call. */
 bool ps_watchdog_take_progress(struct ps_watchdog *watchdog);
 
-/* The role is over. Unless the watchdog is freed within seconds, it quits with that ending. */
+/* The worker has ended. Unless the watchdog is freed within seconds, it quits with that ending. */
 void ps_watchdog_expect_exit(struct ps_watchdog *watchdog, const struct ps_ending *ending);
