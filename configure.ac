@@ -45,6 +45,10 @@ PS_REQUIRE([UTF8PROC], [libutf8proc], [libutf8proc-dev], [utf8proc-devel])
 PS_REQUIRE([JPEG], [libjpeg >= 2.0.6 libjpeg < 6], [libjpeg-dev], [libjpeg-turbo-devel])
 PS_REQUIRE([PNG], [libpng >= 1.6.32], [libpng-dev], [libpng-devel])
 PS_REQUIRE([EXIF], [libexif], [libexif-dev], [libexif-devel])
+# nanopb has no pkg-config file. Debian ships it as a static library, which goes into libps.
+AC_CHECK_LIB([protobuf-nanopb], [pb_decode_varint], [AC_SUBST([NANOPB_LIBS], [-lprotobuf-nanopb])],
+             [missing="$missing
+  nanopb: install libnanopb-dev (Debian, Ubuntu) or nanopb-devel (Fedora)"])
 AS_IF([test -n "$missing"], [AC_MSG_ERROR([these libraries are missing:$missing])])
 
 m4_include([lib/backend/cuda/find.m4])

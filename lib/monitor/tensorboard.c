@@ -1,36 +1,22 @@
 #include "monitor/tensorboard.h"
 
 #include "base/crc32c.h"
+#include "convert/protobuf_write.h"
 #include "monitor/json_access.h"
 #include "os/clock.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
 
-/* Protobuf's keys: a field's number times 8, plus its wire type. */
-enum {
-    EVENT_TIME = 1 << 3 | 1,
-    EVENT_STEP = 2 << 3,
-    EVENT_FILE_VERSION = 3 << 3 | 2,
-    EVENT_SUMMARY = 5 << 3 | 2,
-    EVENT_SESSION_LOG = 7 << 3 | 2,
-    SESSION_STATUS = 1 << 3,
-    SUMMARY_VALUE = 1 << 3 | 2,
-    VALUE_TAG = 1 << 3 | 2,
-    VALUE_FLOAT = 2 << 3 | 5,
-};
+/* Field numbers in TensorFlow's event.proto and summary.proto. */
+enum { EVENT_TIME = 1, EVENT_STEP = 2, EVENT_FILE_VERSION = 3, EVENT_SUMMARY = 5 };
+enum { EVENT_SESSION_LOG = 7, SESSION_STATUS = 1 };
+enum { SUMMARY_VALUE = 1, VALUE_TAG = 1, VALUE_FLOAT = 2 };
 
 enum { SESSION_START = 1, FLUSH_SECONDS = 1 };
 
+#define FILE_VERSION "brain.Event:2"
 #define NAME_START "events.out.tfevents."
-
-static void put_field(struct ps_buffer *buffer, uint8_t key, uint64_t varint)
-{
-    ps_put_u8(buffer, key);
-    for (; varint >= 0x80; varint >>= 7)
-        ps_put_u8(buffer, (varint & 0x7f) | 0x80);
-    ps_put_u8(buffer, varint);
-}
 
 static void put_checked(struct ps_buffer *buffer, struct ps_span bytes)
 {
@@ -38,36 +24,36 @@ static void put_checked(struct ps_buffer *buffer, struct ps_span bytes)
     ps_put_u32(buffer, ps_crc32c_masked(bytes));
 }
 
-static void add_event(struct ps_tensorboard *b, double time, uint64_t step, uint8_t key,
-                      struct ps_span content)
+/* Appends an Event as a TFRecord. `content` is the value of `field`, and is freed. */
+static void add_event(struct ps_tensorboard *b, double time, uint64_t step, unsigned field,
+                      struct ps_buffer *content)
 {
-    b->event.size = 0;
-    ps_put_u8(&b->event, EVENT_TIME);
-    ps_put_f64(&b->event, time);
-    put_field(&b->event, EVENT_STEP, step);
-    put_field(&b->event, key, content.size);
-    ps_put_bytes(&b->event, content.data, content.size);
+    struct ps_buffer event = {0};
+    ps_protobuf_put_double(&event, EVENT_TIME, time);
+    ps_protobuf_put_integer(&event, EVENT_STEP, step);
+    ps_protobuf_put_message(&event, field, content, 0);
     uint8_t size[8];
-    ps_store_integer(size, b->event.size, sizeof size);
+    ps_store_integer(size, event.size, sizeof size);
     put_checked(&b->pending, (struct ps_span){size, sizeof size});
-    put_checked(&b->pending, ps_buffer_span(&b->event));
+    put_checked(&b->pending, ps_buffer_span(&event));
+    b->pending.failed |= event.failed;
+    ps_buffer_free(&event);
 }
 
-static void add_scalar(struct ps_tensorboard *b, const char *group, const char *name, double value)
+static void add_scalar(struct ps_buffer *summary, const char *group, const char *name,
+                       double number)
 {
-    size_t tag_size = strlen(group) + strlen(name); /* below 2^14, as names are short */
-    float narrow = (float)value;
-    put_field(&b->summary, SUMMARY_VALUE, tag_size + (tag_size < 0x80 ? 2 : 3) + 1 + sizeof narrow);
-    put_field(&b->summary, VALUE_TAG, tag_size);
-    ps_put_bytes(&b->summary, group, strlen(group));
-    ps_put_bytes(&b->summary, name, strlen(name));
-    ps_put_u8(&b->summary, VALUE_FLOAT);
-    ps_put_bytes(&b->summary, &narrow, sizeof narrow);
+    struct ps_buffer value = {0};
+    ps_protobuf_put_length(&value, VALUE_TAG, strlen(group) + strlen(name));
+    ps_put_bytes(&value, group, strlen(group));
+    ps_put_bytes(&value, name, strlen(name));
+    ps_protobuf_put_float(&value, VALUE_FLOAT, (float)number);
+    ps_protobuf_put_message(summary, SUMMARY_VALUE, &value, 0);
 }
 
 static int flush(struct ps_tensorboard *b, double time, struct ps_error *err)
 {
-    b->pending.failed |= b->event.failed || b->summary.failed;
+
     if (ps_buffer_check(&b->pending, err) < 0 ||
         ps_file_write(&b->file, b->pending.data, b->pending.size, err) < 0) {
         ps_tensorboard_close(b);
@@ -103,17 +89,20 @@ int ps_tensorboard_open(struct ps_tensorboard *b, struct ps_arena *arena, struct
     double time = ps_clock_wall_ms() / 1e3;
     if (open_file(b, arena, folder, time, err) < 0)
         return -1;
-    add_event(b, time, 0, EVENT_FILE_VERSION, ps_text_span("brain.Event:2"));
+    struct ps_buffer version = {0};
+    ps_put_bytes(&version, FILE_VERSION, strlen(FILE_VERSION));
+    add_event(b, time, 0, EVENT_FILE_VERSION, &version);
     return flush(b, time, err);
 }
 
-static void add_rate(struct ps_tensorboard *b, const json_t *step, double time)
+static void add_rate(struct ps_tensorboard *b, struct ps_buffer *summary, const json_t *step,
+                     double time)
 {
     b->record_count += ps_count_in(step, "records");
     if (b->counted_at > 0 && time - b->counted_at < FLUSH_SECONDS)
         return;
     if (b->counted_at > 0)
-        add_scalar(b, "train/", "records_per_second",
+        add_scalar(summary, "train/", "records_per_second",
                    (double)b->record_count / (time - b->counted_at));
     b->counted_at = time;
     b->record_count = 0;
@@ -123,15 +112,15 @@ static void add_scalars(struct ps_tensorboard *b, json_t *event, const char *gro
 {
     const char *key;
     json_t *value;
-    b->summary.size = 0;
+    struct ps_buffer summary = {0};
     json_object_foreach(event, key, value)
     {
         if (json_is_number(value) && ps_is_metric(key))
-            add_scalar(b, group, key, json_number_value(value));
+            add_scalar(&summary, group, key, json_number_value(value));
     }
     if (ps_says(event, "event", "step"))
-        add_rate(b, event, time);
-    add_event(b, time, ps_count_in(event, "version"), EVENT_SUMMARY, ps_buffer_span(&b->summary));
+        add_rate(b, &summary, event, time);
+    add_event(b, time, ps_count_in(event, "version"), EVENT_SUMMARY, &summary);
 }
 
 int ps_tensorboard_note(struct ps_tensorboard *b, json_t *event, struct ps_error *err)
@@ -149,9 +138,9 @@ int ps_tensorboard_note(struct ps_tensorboard *b, json_t *event, struct ps_error
         add_scalars(b, event, ps_says(event, "who", "side-car") ? "side-car/" : "valid/", time);
     } else if (ps_says(event, "event", "running")) {
         /* This drops every point from its step on. */
-        static const uint8_t start[] = {SESSION_STATUS, SESSION_START};
-        add_event(b, time, ps_count_in(event, "version") + 1, EVENT_SESSION_LOG,
-                  (struct ps_span){start, sizeof start});
+        struct ps_buffer start = {0};
+        ps_protobuf_put_integer(&start, SESSION_STATUS, SESSION_START);
+        add_event(b, time, ps_count_in(event, "version") + 1, EVENT_SESSION_LOG, &start);
         b->counted_at = 0;
     }
     return b->pending.size > 0 || b->pending.failed ? flush(b, time, err) : 0;
@@ -161,6 +150,4 @@ void ps_tensorboard_close(struct ps_tensorboard *b)
 {
     ps_file_close(&b->file);
     ps_buffer_free(&b->pending);
-    ps_buffer_free(&b->event);
-    ps_buffer_free(&b->summary);
 }

@@ -8,7 +8,7 @@
 /* Starts zeroed but for its file, which is closed. */
 struct ps_tensorboard {
     struct ps_file file;
-    struct ps_buffer pending, event, summary;
+    struct ps_buffer pending;
     double flushed_at, counted_at; /* in seconds since 1970 */
     uint64_t record_count;         /* since the latter */
 };

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "convert/onnx/fields.h"
-#include "convert/protobuf_read.h"
+#include "convert/protobuf_write.h"
 
 #include <stdio.h>
 
@@ -10,52 +10,9 @@
 enum { IR_VERSION = 8, OPSET = 17, ML_OPSET = 3 };
 #define ML_DOMAIN "ai.onnx.ml"
 
-static void put_varint(struct ps_buffer *out, uint64_t value)
-{
-    uint8_t bytes[10];
-    size_t size = 0;
-    for (; value >= 0x80; value >>= 7)
-        bytes[size++] = (uint8_t)(value | 0x80);
-    bytes[size++] = (uint8_t)value;
-    ps_put_short(out, bytes, size);
-}
-
-static void put_integer(struct ps_buffer *out, unsigned field, uint64_t value)
-{
-    put_varint(out, field << 3 | PS_WIRE_VARINT);
-    put_varint(out, value);
-}
-
-static void put_length(struct ps_buffer *out, unsigned field, uint64_t size)
-{
-    put_varint(out, field << 3 | PS_WIRE_SIZED);
-    put_varint(out, size);
-}
-
-static void put_string(struct ps_buffer *out, unsigned field, const char *text)
-{
-    put_length(out, field, strlen(text));
-    ps_put_bytes(out, text, strlen(text));
-}
-
-static void move_bytes(struct ps_buffer *out, struct ps_buffer *from)
-{
-    ps_put_bytes(out, from->data, from->size);
-    out->failed |= from->failed;
-    ps_buffer_free(from);
-}
-
-/* Takes over the start of a message, of which rest_size more bytes will follow. */
-static void put_message(struct ps_buffer *out, unsigned field, struct ps_buffer *start,
-                        uint64_t rest_size)
-{
-    put_length(out, field, start->size + rest_size);
-    move_bytes(out, start);
-}
-
 void ps_onnx_put_item(struct ps_buffer *buffer, uint64_t value)
 {
-    put_integer(buffer, ATTRIBUTE_INTS, value);
+    ps_protobuf_put_integer(buffer, ATTRIBUTE_INTS, value);
 }
 
 size_t ps_onnx_item_size(uint64_t value)
@@ -122,10 +79,10 @@ static void put_dimension(struct ps_buffer *shape, const char *symbol, size_t si
 {
     struct ps_buffer dimension = {0};
     if (symbol)
-        put_string(&dimension, DIM_PARAMETER, symbol);
+        ps_protobuf_put_string(&dimension, DIM_PARAMETER, symbol);
     else
-        put_integer(&dimension, DIM_VALUE, size);
-    put_message(shape, SHAPE_DIM, &dimension, 0);
+        ps_protobuf_put_integer(&dimension, DIM_VALUE, size);
+    ps_protobuf_put_message(shape, SHAPE_DIM, &dimension, 0);
 }
 
 static void add_port(struct ps_onnx_draft *d, unsigned field, struct ps_onnx_port port)
@@ -136,12 +93,12 @@ static void add_port(struct ps_onnx_draft *d, unsigned field, struct ps_onnx_por
         put_dimension(&shape, port.length, 0);
     for (size_t i = 0; !port.length && i < port.shape.rank; i++)
         put_dimension(&shape, NULL, port.shape.sizes[i]);
-    put_integer(&tensor, TYPE_ELEMENT, port.type);
-    put_message(&tensor, TYPE_SHAPE, &shape, 0);
-    put_message(&type, TYPE_TENSOR, &tensor, 0);
-    put_string(&info, PORT_NAME, ps_onnx_spell(d, port.name));
-    put_message(&info, PORT_TYPE, &type, 0);
-    put_message(&d->bytes, field, &info, 0);
+    ps_protobuf_put_integer(&tensor, TYPE_ELEMENT, port.type);
+    ps_protobuf_put_message(&tensor, TYPE_SHAPE, &shape, 0);
+    ps_protobuf_put_message(&type, TYPE_TENSOR, &tensor, 0);
+    ps_protobuf_put_string(&info, PORT_NAME, ps_onnx_spell(d, port.name));
+    ps_protobuf_put_message(&info, PORT_TYPE, &type, 0);
+    ps_protobuf_put_message(&d->bytes, field, &info, 0);
 }
 
 void ps_onnx_add_input(struct ps_onnx_draft *d, struct ps_onnx_port port)
@@ -159,17 +116,15 @@ static void put_attribute(struct ps_buffer *node, const struct ps_onnx_attribute
                           uint64_t rest_size)
 {
     struct ps_buffer out = {0};
-    put_string(&out, ATTRIBUTE_NAME, a->name);
-    put_integer(&out, ATTRIBUTE_TYPE, a->type);
-    if (a->type == PS_ONNX_REAL) {
-        put_varint(&out, ATTRIBUTE_FLOAT << 3 | PS_WIRE_FIXED32);
-        ps_put_bytes(&out, &a->real, sizeof a->real);
-    }
+    ps_protobuf_put_string(&out, ATTRIBUTE_NAME, a->name);
+    ps_protobuf_put_integer(&out, ATTRIBUTE_TYPE, a->type);
+    if (a->type == PS_ONNX_REAL)
+        ps_protobuf_put_float(&out, ATTRIBUTE_FLOAT, a->real);
     if (a->type == PS_ONNX_INTEGER)
-        put_integer(&out, ATTRIBUTE_INT, (uint64_t)a->integers[0]);
+        ps_protobuf_put_integer(&out, ATTRIBUTE_INT, (uint64_t)a->integers[0]);
     for (size_t i = 0; i < a->count; i++)
         ps_onnx_put_item(&out, (uint64_t)a->integers[i]);
-    put_message(node, NODE_ATTRIBUTE, &out, rest_size);
+    ps_protobuf_put_message(node, NODE_ATTRIBUTE, &out, rest_size);
 }
 
 static ps_onnx_name put_node(struct ps_buffer *out, struct ps_onnx_draft *d,
@@ -177,13 +132,13 @@ static ps_onnx_name put_node(struct ps_buffer *out, struct ps_onnx_draft *d,
 {
     ps_onnx_name result = node->outputs ? node->outputs[0] : ps_onnx_claim_numbered(d, node->op);
     for (size_t i = 0; i < PS_COUNT_OF(node->inputs) && node->inputs[i]; i++)
-        put_string(out, NODE_INPUT, ps_onnx_spell(d, node->inputs[i]));
+        ps_protobuf_put_string(out, NODE_INPUT, ps_onnx_spell(d, node->inputs[i]));
     for (size_t i = 0; i < node->more_input_count; i++)
-        put_string(out, NODE_INPUT, ps_onnx_spell(d, node->more_inputs[i]));
-    put_string(out, NODE_OUTPUT, ps_onnx_spell(d, result));
+        ps_protobuf_put_string(out, NODE_INPUT, ps_onnx_spell(d, node->more_inputs[i]));
+    ps_protobuf_put_string(out, NODE_OUTPUT, ps_onnx_spell(d, result));
     for (size_t i = 1; node->outputs && i < node->output_count; i++)
-        put_string(out, NODE_OUTPUT, ps_onnx_spell(d, node->outputs[i]));
-    put_string(out, NODE_OP, node->op);
+        ps_protobuf_put_string(out, NODE_OUTPUT, ps_onnx_spell(d, node->outputs[i]));
+    ps_protobuf_put_string(out, NODE_OP, node->op);
     for (size_t i = 0; i < PS_COUNT_OF(node->attributes) && node->attributes[i].name; i++)
         put_attribute(out, &node->attributes[i], 0);
     return result;
@@ -193,7 +148,7 @@ ps_onnx_name ps_onnx_add_node(struct ps_onnx_draft *d, struct ps_onnx_node node)
 {
     struct ps_buffer out = {0};
     ps_onnx_name result = put_node(&out, d, &node);
-    put_message(&d->bytes, GRAPH_NODE, &out, 0);
+    ps_protobuf_put_message(&d->bytes, GRAPH_NODE, &out, 0);
     return result;
 }
 
@@ -245,11 +200,11 @@ static size_t begin_tensor(struct ps_onnx_draft *d, ps_onnx_name name, enum ps_o
     size_t size = ps_shape_count(&shape) * (type == PS_ONNX_FLOAT ? 4 : 8);
     struct ps_buffer out = {0};
     for (size_t i = 0; i < shape.rank; i++)
-        put_integer(&out, TENSOR_DIMS, shape.sizes[i]);
-    put_integer(&out, TENSOR_TYPE, type);
-    put_string(&out, TENSOR_NAME, ps_onnx_spell(d, name));
-    put_length(&out, TENSOR_RAW, size);
-    put_message(&d->bytes, GRAPH_INITIALIZER, &out, size);
+        ps_protobuf_put_integer(&out, TENSOR_DIMS, shape.sizes[i]);
+    ps_protobuf_put_integer(&out, TENSOR_TYPE, type);
+    ps_protobuf_put_string(&out, TENSOR_NAME, ps_onnx_spell(d, name));
+    ps_protobuf_put_length(&out, TENSOR_RAW, size);
+    ps_protobuf_put_message(&d->bytes, GRAPH_INITIALIZER, &out, size);
     return size;
 }
 
@@ -288,14 +243,17 @@ ps_onnx_name ps_onnx_add_encoder(struct ps_onnx_draft *d, ps_onnx_name x,
     struct ps_onnx_node node = {"LabelEncoder", {x}, {{"default_int64", PS_ONNX_INTEGER, {0}}}};
     struct ps_buffer front = {0}, middle = {0};
     ps_onnx_name result = put_node(&front, d, &node);
-    put_string(&front, NODE_DOMAIN, ML_DOMAIN);
+    ps_protobuf_put_string(&front, NODE_DOMAIN, ML_DOMAIN);
     put_attribute(&front, &(struct ps_onnx_attribute){"keys_int64s", PS_ONNX_INTEGERS},
                   gaps[0].size);
     put_attribute(&middle, &(struct ps_onnx_attribute){"values_int64s", PS_ONNX_INTEGERS},
                   gaps[1].size);
-    put_message(&d->bytes, GRAPH_NODE, &front, gaps[0].size + middle.size + gaps[1].size);
+    ps_protobuf_put_message(&d->bytes, GRAPH_NODE, &front,
+                            gaps[0].size + middle.size + gaps[1].size);
     leave_gap(d, gaps[0]);
-    move_bytes(&d->bytes, &middle);
+    ps_put_bytes(&d->bytes, middle.data, middle.size);
+    d->bytes.failed |= middle.failed;
+    ps_buffer_free(&middle);
     leave_gap(d, gaps[1]);
     return result;
 }
@@ -303,28 +261,29 @@ ps_onnx_name ps_onnx_add_encoder(struct ps_onnx_draft *d, ps_onnx_name x,
 static void put_opset(struct ps_buffer *model, const char *domain, uint64_t version)
 {
     struct ps_buffer opset = {0};
-    put_string(&opset, OPSET_DOMAIN, domain);
-    put_integer(&opset, OPSET_VERSION, version);
-    put_message(model, MODEL_OPSET, &opset, 0);
+    ps_protobuf_put_string(&opset, OPSET_DOMAIN, domain);
+    ps_protobuf_put_integer(&opset, OPSET_VERSION, version);
+    ps_protobuf_put_message(model, MODEL_OPSET, &opset, 0);
 }
 
 void ps_onnx_put_cover(struct ps_buffer *out, struct ps_onnx_draft *d,
                        const struct ps_onnx_cover *cover)
 {
-    put_integer(out, MODEL_IR_VERSION, IR_VERSION);
-    put_string(out, MODEL_PRODUCER, "pskit");
-    put_string(out, MODEL_PRODUCER_VERSION, PS_VERSION);
-    put_string(out, MODEL_DOC, cover->purpose);
+    ps_protobuf_put_integer(out, MODEL_IR_VERSION, IR_VERSION);
+    ps_protobuf_put_string(out, MODEL_PRODUCER, "pskit");
+    ps_protobuf_put_string(out, MODEL_PRODUCER_VERSION, PS_VERSION);
+    ps_protobuf_put_string(out, MODEL_DOC, cover->purpose);
     put_opset(out, "", OPSET);
     if (cover->has_encoders)
         put_opset(out, ML_DOMAIN, ML_OPSET);
     for (size_t i = 0; i < cover->metadata_count; i++) {
         struct ps_buffer entry = {0};
-        put_string(&entry, ENTRY_KEY, cover->metadata[i][0]);
-        put_string(&entry, ENTRY_VALUE, ps_onnx_clean(d, cover->metadata[i][1]));
-        put_message(out, MODEL_METADATA, &entry, 0);
+        ps_protobuf_put_string(&entry, ENTRY_KEY, cover->metadata[i][0]);
+        ps_protobuf_put_string(&entry, ENTRY_VALUE, ps_onnx_clean(d, cover->metadata[i][1]));
+        ps_protobuf_put_message(out, MODEL_METADATA, &entry, 0);
     }
     struct ps_buffer graph = {0};
-    put_string(&graph, GRAPH_NAME, *cover->name ? ps_onnx_clean(d, cover->name) : "model");
-    put_message(out, MODEL_GRAPH, &graph, d->bytes.size + d->gap_size);
+    ps_protobuf_put_string(&graph, GRAPH_NAME,
+                           *cover->name ? ps_onnx_clean(d, cover->name) : "model");
+    ps_protobuf_put_message(out, MODEL_GRAPH, &graph, d->bytes.size + d->gap_size);
 }
