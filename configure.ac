@@ -45,6 +45,7 @@ PS_REQUIRE([UTF8PROC], [libutf8proc], [libutf8proc-dev], [utf8proc-devel])
 PS_REQUIRE([JPEG], [libjpeg >= 2.0.6 libjpeg < 6], [libjpeg-dev], [libjpeg-turbo-devel])
 PS_REQUIRE([PNG], [libpng >= 1.6.32], [libpng-dev], [libpng-devel])
 PS_REQUIRE([EXIF], [libexif], [libexif-dev], [libexif-devel])
+PS_REQUIRE([MICROHTTPD], [libmicrohttpd >= 0.9.71], [libmicrohttpd-dev], [libmicrohttpd-devel])
 # nanopb has no pkg-config file. Debian ships it as a static library, which goes into libps.
 AC_CHECK_LIB([protobuf-nanopb], [pb_decode_varint], [AC_SUBST([NANOPB_LIBS], [-lprotobuf-nanopb])],
              [missing="$missing

@@ -1,19 +1,18 @@
-/* Serves a job's status to Prometheus, on a thread of its own at low priority.
+/* The endpoint /metrics, where Prometheus scrapes a job's status.
  *
- * Anyone may connect. So the reply is made ahead, connections have fixed places, of which a
- * newcomer takes the oldest, and each has a deadline. */
+ * The coordinator's thread publishes the status and never waits. The HTTP server's thread formats
+ * each status at most once, so a request costs the job nothing however often it comes. */
 #pragma once
 
 #include "base/address.h"
 #include "base/bytes.h"
 
-enum { PS_SCRAPERS_MAX = 32, PS_SCRAPE_MS = 10000 };
-
 struct ps_metrics_server;
 
+/* Loads the HTTP module and listens. `bound` gets the address with its actual port. */
 PS_MUST_CHECK struct ps_metrics_server *
 ps_metrics_server_new(const char *address, struct ps_address *bound, struct ps_error *err);
-void ps_metrics_server_free(struct ps_metrics_server *exporter);
+void ps_metrics_server_free(struct ps_metrics_server *server);
 
-/* Copies the status, which is JSON. Rather than wait, it drops it. */
-void ps_metrics_server_publish(struct ps_metrics_server *exporter, struct ps_span status);
+/* Copies the status, which is JSON. Drops the status if the server's thread holds the lock. */
+void ps_metrics_server_publish(struct ps_metrics_server *server, struct ps_span status);

@@ -8,7 +8,7 @@ fuzzer=tests/fuzz/libfuzzer
 
 # The files whose coverage is reported, in lib/.
 declare -A files=(
-    [wire]='net/(channel|noise|cipher)|proto/.*|job/[cjlrstw].*|data/catalog|score/(brief|dealer|docket)|watch/request'
+    [wire]='net/(channel|noise|cipher)|proto/.*|job/[cjlrstw].*|data/catalog|score/(brief|dealer|docket)'
     [text]='model/.*|base/(settings|option|text|address)|job/.*options|tune/space|launch/(host_list|placement_.*)'
     [files]='format/(checkpoint_(read|digest)|chunk|manifest|row_file|scan|section|shard_(index|reader))|tensor/schema|data/spool'
     [importers]='exchange/import/.*'

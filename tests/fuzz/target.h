@@ -34,7 +34,7 @@ const struct fuzz_target *fuzz_target_named(const char *name);
 
 fuzz_run fuzz_handshake, fuzz_frames, fuzz_bodies, fuzz_machines, fuzz_services, fuzz_model,
     fuzz_job, fuzz_space, fuzz_key, fuzz_tf_config, fuzz_slurm, fuzz_events, fuzz_status,
-    fuzz_request, fuzz_shard, fuzz_checkpoint, fuzz_spool, fuzz_import, fuzz_weights;
+    fuzz_shard, fuzz_checkpoint, fuzz_spool, fuzz_import, fuzz_weights;
 
 void fuzz_sow_bodies(struct fuzz_seeds *seeds);
 void fuzz_sow_machines(struct fuzz_seeds *seeds);

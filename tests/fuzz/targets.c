@@ -9,8 +9,7 @@
 const struct fuzz_target fuzz_targets[] = {
     {"wire", "handshake", 5, fuzz_handshake},
     {"wire", "frames", 10, fuzz_frames},
-    {"wire", "request", 2, fuzz_request},
-    {"wire", "bodies", 18, fuzz_bodies, fuzz_sow_bodies},
+    {"wire", "bodies", 20, fuzz_bodies, fuzz_sow_bodies},
     {"wire", "machines", 53, fuzz_machines, fuzz_sow_machines},
     {"wire", "services", 12, fuzz_services, fuzz_sow_services},
     {"text", "model", 55, fuzz_model},

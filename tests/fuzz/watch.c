@@ -1,7 +1,6 @@
-/* What ps-ctl reads of a run, and what strangers send to the metrics' port. */
+/* What ps-ctl reads of a run: its events and its status. */
 #include "bench.h"
 #include "monitor/history.h"
-#include "monitor/http_request.h"
 #include "monitor/prometheus_format.h"
 #include "monitor/report.h"
 #include "monitor/status_file.h"
@@ -50,16 +49,4 @@ int fuzz_status(struct ps_span input, struct ps_error *err)
     free(text);
     json_decref(status);
     return 0;
-}
-
-/* A request that is whole gets the same answer whatever follows it. */
-int fuzz_request(struct ps_span input, struct ps_error *err)
-{
-    input.size = PS_MIN(input.size, PS_REQUEST_SIZE_MAX);
-    int status = ps_request_judge(input).status;
-    FUZZ_REQUIRE(status || input.size < PS_REQUEST_SIZE_MAX);
-    if (input.size > 0 &&
-        ps_request_judge((struct ps_span){input.data, input.size - 1}).status == 200)
-        FUZZ_REQUIRE(status == 200);
-    return status == 200 ? 0 : ps_fail(err, "its status is %d", status);
 }

@@ -2,13 +2,18 @@
 
 #include "base/random.h"
 #include "monitor/history.h"
-#include "monitor/http_request.h"
+#include "monitor/http_server.h"
+#include "monitor/metrics_server.h"
 #include "monitor/number_format.h"
 #include "monitor/prometheus_format.h"
 #include "monitor/tensorboard.h"
+#include "os/clock.h"
 #include "proto/heartbeat_stats.h"
 
+#include <netinet/in.h>
+#include <poll.h>
 #include <sodium.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 static void a_trend_forgets_an_outage_as_fast_as_any_other_time(void **state)
@@ -66,30 +71,69 @@ static void scalars_are_written_as_tensorboard_writes_them(void **state)
     ps_tensorboard_close(&board);
 }
 
-static void a_request_is_judged_once_it_is_whole(void **state)
+/* The server is on loopback. A read gives up after a minute. */
+static int connect_to(const struct ps_address *address)
 {
-    static const struct {
-        const char *text;
-        struct ps_request wanted;
-    } cases[] = {
-        {"GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n", {200, true}},
-        {"HEAD /metrics?a=b HTTP/1.0\n\n", {200, false}},
-        {"GET /metrics2 HTTP/1.1\r\n\r\n", {404, true}},
-        {"POST /metrics HTTP/1.1\r\n\r\n", {405, true}},
-        {"GET /metrics\r\n\r\n", {400, true}},
-        {"GET\n\n", {400, true}},
-        {"\x16", {400, true}},
-    };
-    for (size_t i = 0; i < PS_COUNT_OF(cases); i++) {
-        struct ps_span text = ps_text_span(cases[i].text);
-        assert_int_equal(ps_request_judge(text).status, cases[i].wanted.status);
-        assert_int_equal(ps_request_judge(text).wants_body, cases[i].wanted.wants_body);
-        while (text.size-- > 0)
-            assert_int_equal(ps_request_judge(text).status, 0);
+    struct sockaddr_in target = {
+        .sin_family = AF_INET,
+        .sin_port = htons((uint16_t)strtol(strrchr(address->text, ':') + 1, NULL, 10)),
+        .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    int descriptor = socket(AF_INET, SOCK_STREAM, 0);
+    struct timeval timeout = {60};
+    setsockopt(descriptor, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
+    require(connect(descriptor, (const void *)&target, sizeof target) == 0);
+    return descriptor;
+}
+
+/* Fails unless the response to that request line has the wanted text. */
+static void assert_response(const struct ps_address *address, const char *line, const char *wanted)
+{
+    char response[8192] = "";
+    int descriptor = connect_to(address);
+    dprintf(descriptor, "%s\r\nHost: x\r\n\r\n", line);
+    require(recv(descriptor, response, sizeof response - 1, MSG_WAITALL) > 0);
+    if (!strstr(response, wanted))
+        fail_msg("%s got %s", line, response);
+    close(descriptor);
+}
+
+static void each_request_gets_its_status_and_the_latest_page(void **state)
+{
+    struct ps_error err;
+    struct ps_address bound;
+    struct ps_metrics_server *server = ps_metrics_server_new("127.0.0.1:0", &bound, &err);
+    require(server);
+    assert_response(&bound, "GET /metrics HTTP/1.1", "HTTP/1.1 503");
+    ps_metrics_server_publish(server, ps_text_span("{\"version\": 7}"));
+    assert_response(&bound, "GET /metrics HTTP/1.1", "\npskit_version 7\n");
+    assert_response(&bound, "GET /metrics HTTP/1.1", "\npskit_version 7\n");
+    ps_metrics_server_publish(server, ps_text_span("{\"version\": 8}"));
+    assert_response(&bound, "GET /metrics HTTP/1.1", "\npskit_version 8\n");
+    assert_response(&bound, "HEAD /metrics?a=b HTTP/1.0", " 200 OK");
+    assert_response(&bound, "GET /metrics2 HTTP/1.1", " 404 ");
+    assert_response(&bound, "POST /metrics HTTP/1.1", " 405 ");
+    assert_response(&bound, "GET /metrics HTTX", " 400 ");
+    int idle = connect_to(&bound);
+    ps_metrics_server_free(server);
+    close(idle);
+}
+
+/* A timeout that starts again with each byte would never close it. */
+static void a_client_that_trickles_is_closed_at_its_deadline(void **state)
+{
+    struct ps_error err;
+    struct ps_address bound;
+    struct ps_metrics_server *server = ps_metrics_server_new("127.0.0.1:0", &bound, &err);
+    require(server);
+    double start_ms = ps_clock_ms();
+    struct pollfd client = {connect_to(&bound), POLLIN};
+    while (poll(&client, 1, 500) == 0) {
+        require(ps_clock_ms() - start_ms < 6 * PS_HTTP_CONNECTION_MS);
+        send(client.fd, "G", 1, MSG_NOSIGNAL);
     }
-    uint8_t endless[PS_REQUEST_SIZE_MAX];
-    memset(endless, 'A', sizeof endless);
-    assert_int_equal(ps_request_judge((struct ps_span){endless, sizeof endless}).status, 431);
+    assert_true(ps_clock_ms() - start_ms >= PS_HTTP_CONNECTION_MS);
+    close(client.fd);
+    ps_metrics_server_free(server);
 }
 
 static void labels_stay_text_and_series_stay_apart(void **state)
@@ -161,5 +205,7 @@ static void a_history_holds_what_has_lasted_and_no_pause(void **state)
 
 RUN_TESTS(TEST(a_trend_forgets_an_outage_as_fast_as_any_other_time), TEST(figures_read_well),
           TEST(scalars_are_written_as_tensorboard_writes_them),
-          TEST(a_request_is_judged_once_it_is_whole), TEST(labels_stay_text_and_series_stay_apart),
+          TEST(each_request_gets_its_status_and_the_latest_page),
+          TEST(a_client_that_trickles_is_closed_at_its_deadline),
+          TEST(labels_stay_text_and_series_stay_apart),
           TEST(a_history_holds_what_has_lasted_and_no_pause))
