@@ -14,7 +14,7 @@ static void put_tables(struct ps_buffer *buffer, const struct ps_manifest *m)
     ps_layout_put_tables(buffer, &m->layout);
     for (size_t t = 0; t < m->layout.table_count; t++) {
         ps_put_text(buffer, m->tables[t].optimizer);
-        ps_put_u8(buffer, m->tables[t].form.slot_count);
+        ps_put_u8(buffer, m->tables[t].form.slot_count | m->tables[t].form.scalar_count << 4);
         ps_put_u8(buffer, m->tables[t].form.decays);
     }
     ps_put_u32(buffer, m->row_files.count);
@@ -36,7 +36,9 @@ static void get_tables(struct ps_cursor *cursor, struct ps_arena *arena, struct 
     for (size_t t = 0; t < m->layout.table_count; t++) {
         struct ps_saved_table *table = &m->tables[t];
         *table = (struct ps_saved_table){ps_get_text(cursor, arena), {m->layout.tables[t].width}};
-        table->form.slot_count = ps_get_u8(cursor);
+        unsigned counts = ps_get_u8(cursor);
+        table->form.slot_count = counts & 15;
+        table->form.scalar_count = (uint8_t)(counts >> 4);
         table->form.decays = ps_get_u8(cursor);
         ps_cursor_require(cursor, table->form.slot_count < PS_PLANES_MAX);
     }

@@ -165,7 +165,7 @@ static struct ps_update update_of(const struct ps_store *store, const struct ps_
 void ps_store_update(struct ps_store *store, struct ps_slice range)
 {
     const struct ps_tensor *previous = NULL;
-    struct ps_update update;
+    struct ps_update update = {0};
     for (struct ps_slice block = {.end = range.first}; block.end < range.end;) {
         const struct ps_tensor *tensor;
         block = block_at(store, block.end, &tensor);
@@ -189,7 +189,7 @@ void ps_store_update(struct ps_store *store, struct ps_slice range)
         if (is_statistic)
             follow(planes[0], merged, count, (float)tensor->momentum);
         else
-            ps_update_apply(&update, planes, merged, count);
+            update.apply(&update, planes[0], planes[1], planes[2], merged, count);
     }
 }
 
@@ -214,8 +214,8 @@ void ps_store_foresee(const struct ps_store *store, struct ps_slice range, doubl
             planes[p] =
                 store->present->planes + p * store->count + (part.first - store->slice.first);
         /* The slots of a statistic or a frozen tensor are always 0, so it stays where it is. */
-        ps_update_coast(&update, step_count, planes, out + (part.first - range.first),
-                        part.end - part.first);
+        ps_update_look_ahead(&update, step_count, planes, out + (part.first - range.first),
+                             part.end - part.first);
     }
 }
 

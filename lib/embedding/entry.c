@@ -14,7 +14,7 @@ void ps_decay_advance(struct ps_decay *decay, double factor)
 
 size_t ps_row_size(struct ps_row_form form)
 {
-    return ps_row_floats_offset(form) + (1 + form.slot_count) * form.width * sizeof(float);
+    return ps_row_floats_offset(form) + form.width * sizeof(float) + ps_row_state_size(form);
 }
 
 void ps_row_read(struct ps_row_form form, const uint8_t *row, struct ps_decay now, float *out)

@@ -47,7 +47,13 @@ void ps_decay_advance(struct ps_decay *decay, double factor);
 struct ps_row_form {
     size_t width, slot_count;
     bool decays;
+    uint8_t scalar_count;
 };
+
+static inline size_t ps_row_state_size(struct ps_row_form form)
+{
+    return (form.slot_count * form.width + form.scalar_count) * sizeof(float);
+}
 
 size_t ps_row_size(struct ps_row_form form);
 

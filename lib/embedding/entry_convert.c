@@ -39,9 +39,9 @@ static void recast_row(struct ps_entry_converter *r, const uint8_t *row)
     else
         ps_row_read(r->from, row, r->decay, weights);
     if (r->keeps_slots)
-        memcpy(weights + r->to.width, row + offset + weights_size, r->to.slot_count * weights_size);
+        memcpy(weights + r->to.width, row + offset + weights_size, ps_row_state_size(r->to));
     else
-        memset(weights + r->to.width, 0, r->to.slot_count * weights_size);
+        memset(weights + r->to.width, 0, ps_row_state_size(r->to));
 }
 
 int ps_entry_converter_next(void *recast, struct ps_entry *entry, struct ps_error *err)

@@ -239,7 +239,7 @@ static struct ps_record *add_row(struct ps_rows *r, uint64_t key, struct ps_deca
     float *floats = floats_of(r, record);
     ps_row_note_decay(r->form, record->body, decay);
     write_first_values(r, key, floats);
-    memset(floats + r->form.width, 0, r->form.slot_count * r->form.width * sizeof *floats);
+    memset(floats + r->form.width, 0, ps_row_state_size(r->form));
     return record;
 }
 

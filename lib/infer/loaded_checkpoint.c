@@ -27,7 +27,7 @@ static int fill(struct ps_rows *rows, struct ps_entry_converter *recast, size_t 
 
 static int load_tables(struct ps_weights *w, struct ps_checkpoint *checkpoint, struct ps_error *err)
 {
-    static const struct ps_row_rules bare = {PS_ROW_SGD};
+    static const struct ps_row_rules bare = {0};
     const struct ps_manifest *m = ps_checkpoint_manifest(checkpoint);
     struct ps_entry_stream entries;
     if (ps_checkpoint_rows(checkpoint, &entries, err) < 0)

@@ -251,16 +251,16 @@ int ps_job_settings_complete(struct ps_settings *settings, struct ps_arena *aren
     if (underlay_model(settings, arena, model_defaults, err) < 0 ||
         ps_job_options_read(&o, arena, settings, err) < 0)
         return -1;
-    unsigned kind = o.optimizer.kind;
+    struct ps_optimizer_type optimizer = ps_optimizer_defaults(&o.optimizer);
     const char *workers = ps_arena_print(arena, err, "%ju", (uintmax_t)o.workers);
     const char *const defaults[][2] = {
         {o.steps ? "steps" : "epochs", "1"},
         {o.mode == PS_SYNC ? "grads-to-wait" : "lanes", workers},
-        {"optimizer", "sgd"},
-        {"lr", ps_optimizer_is_adam(kind) ? "0.001" : "0.01"},
-        {"momentum", kind == PS_NESTEROV ? "0.9" : "0"},
-        {"weight-decay", kind == PS_ADAMW ? "0.01" : "0"},
-        {"epsilon", kind == PS_ADAGRAD ? "1e-10" : "1e-8"},
+        {"optimizer", optimizer.name},
+        {"lr", optimizer.lr},
+        {"momentum", optimizer.momentum},
+        {"weight-decay", optimizer.weight_decay},
+        {"epsilon", optimizer.epsilon},
         {"schedule", "constant"},
         {"warmup", "0"},
     };
@@ -320,10 +320,8 @@ int ps_job_options_check(const struct ps_job_options *o, struct ps_error *err)
                                                    : NULL;
     if (o->mode == PS_SYNC && of_async)
         return ps_fail_usage(err, "--%s needs --mode async", of_async);
-    if (o->optimizer.momentum != 0 && o->optimizer.kind != PS_SGD &&
-        o->optimizer.kind != PS_NESTEROV)
-        return ps_fail_usage(err, "--momentum is for sgd and nesterov, and the optimizer is %s",
-                             ps_optimizer_name(&o->optimizer));
+    if (ps_optimizer_check(&o->optimizer, err) < 0)
+        return -1;
     if (o->stream && o->pause_at.count > 0)
         return ps_fail_usage(err, "--pause-at cannot go with --stream; use --steps");
     struct ps_address metrics = ps_job_options_prometheus(o);

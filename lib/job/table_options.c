@@ -2,7 +2,6 @@
 
 #include "embedding/table.h"
 
-#include <limits.h>
 #include <math.h>
 
 #define AT(member) offsetof(struct ps_row_rules, member)
@@ -79,37 +78,39 @@ static int take_pair(struct ps_row_rules *rules, uint64_t *shared_size,
     return dot && named_count == 0 ? fail_unknown_table(layout, name, err) : 0;
 }
 
-static unsigned optimizer_like(const struct ps_optimizer *dense)
-{
-    if (dense->kind == PS_ADAGRAD)
-        return PS_ROW_ADAGRAD;
-    return ps_optimizer_is_adam(dense->kind) ? PS_ROW_ADAM : PS_ROW_SGD;
-}
-
-/* What is not said is the job's, if the optimizer is the job's too. */
-static void complete(struct ps_row_rules *r, const struct ps_job_options *o)
+/* A table with the job's optimizer takes the job's hyperparameters where it is given none, and any
+ * other table takes its optimizer's defaults. */
+static int fill_defaults(struct ps_row_rules *r, const struct ps_job_options *o,
+                         struct ps_error *err)
 {
     const struct ps_optimizer *dense = &o->optimizer;
-    unsigned alike = optimizer_like(dense);
-    r->optimizer = r->optimizer == UINT_MAX ? alike : r->optimizer;
-    bool is_alike = r->optimizer == alike, is_adam = r->optimizer == PS_ROW_ADAM;
     /* Rows have no momentum, so they take at once all the effect that it would give a gradient. */
-    if (isnan(r->lr))
-        r->lr = is_alike ? o->lr / ps_optimizer_friction(dense) : is_adam ? 0.001 : 0.01;
-    if (isnan(r->weight_decay))
-        r->weight_decay = is_alike ? dense->weight_decay : 0;
-    if (isnan(r->epsilon))
-        r->epsilon = is_alike ? dense->epsilon : is_adam ? 1e-8 : 1e-10;
+    struct ps_row_rules defaults = {.lr = o->lr / ps_optimizer_friction(dense),
+                                    .weight_decay = dense->weight_decay,
+                                    .epsilon = dense->epsilon};
+    if (r->optimizer != ps_optimizer_row_kind(dense)) {
+        struct ps_optimizer optimizer = ps_row_optimizer_of(r);
+        struct ps_optimizer_type own = ps_optimizer_defaults(&optimizer);
+        if (ps_option_set(option_of("lr"), &defaults, NULL, own.lr, err) < 0 ||
+            ps_option_set(option_of("weight-decay"), &defaults, NULL, own.weight_decay, err) < 0 ||
+            ps_option_set(option_of("epsilon"), &defaults, NULL, own.epsilon, err) < 0)
+            return -1;
+    }
+    r->lr = isnan(r->lr) ? defaults.lr : r->lr;
+    r->weight_decay = isnan(r->weight_decay) ? defaults.weight_decay : r->weight_decay;
+    r->epsilon = isnan(r->epsilon) ? defaults.epsilon : r->epsilon;
+    return 0;
 }
 
 static int check(const struct ps_row_rules *r, const struct ps_table *table, struct ps_error *err)
 {
     size_t size_min = PS_PARTITION_COUNT * ps_rows_cost(ps_row_form_of(r, table->width));
-    if (r->l1 > 0 && r->optimizer != PS_ROW_FTRL)
-        return ps_fail_usage(err, "l1 is for ftrl, and its optimizer is %s; set l1=0",
-                             ps_row_optimizer_name(r));
-    if (r->weight_decay > 0 && r->optimizer == PS_ROW_FTRL)
-        return ps_fail_usage(err, "ftrl takes l1 and l2, not weight-decay");
+    struct ps_optimizer optimizer = ps_row_optimizer_of(r);
+    if (ps_optimizer_check(&optimizer, err) < 0)
+        return -1;
+    if (r->weight_decay > 0 && ps_optimizer_type_of(&optimizer)->takes_l1)
+        return ps_fail_usage(err, "%s takes l1 and l2, not weight-decay",
+                             ps_optimizer_name(&optimizer));
     if (r->weight_decay * r->lr >= 1)
         return ps_fail_usage(err, "lr times weight-decay must be below 1");
     if (r->when_full == PS_FULL_EVICTS && r->memory_size == 0)
@@ -138,25 +139,27 @@ struct ps_row_rules *ps_table_options_read(struct ps_arena *arena, const struct 
                                            const struct ps_layout *layout, struct ps_error *err)
 {
     struct ps_row_rules *rules = ps_arena_allocate(arena, layout->table_count, sizeof *rules, err);
-    for (size_t t = 0; rules && t < layout->table_count; t++)
-        rules[t] = (struct ps_row_rules){UINT_MAX,
-                                         NAN,
-                                         NAN,
+    if (!rules)
+        return NULL;
+    /* NaN stands for a default that depends on the table's optimizer. */
+    for (size_t t = 0; t < layout->table_count; t++)
+        rules[t] = (struct ps_row_rules){.optimizer = ps_optimizer_row_kind(&o->optimizer),
+                                         .lr = NAN,
+                                         .weight_decay = NAN,
                                          .beta1 = o->optimizer.beta1,
                                          .beta2 = o->optimizer.beta2,
                                          .epsilon = NAN,
                                          .admit_after = 1};
     uint64_t shared_size = 0;
-    for (size_t i = 0; rules && i < o->table.count; i++) {
+    for (size_t i = 0; i < o->table.count; i++) {
         if (take_pair(rules, &shared_size, layout, o->table.items[i], err) < 0) {
             ps_error_prefix(err, "--table %s", o->table.items[i].key);
             return NULL;
         }
     }
-    if (!rules)
-        return NULL;
     for (size_t t = 0; t < layout->table_count; t++)
-        complete(&rules[t], o);
+        if (fill_defaults(&rules[t], o, err) < 0)
+            return NULL;
     share_memory(rules, layout, shared_size);
     for (size_t t = 0; t < layout->table_count; t++) {
         if (check(&rules[t], &layout->tables[t], err) < 0) {
@@ -183,9 +186,9 @@ static unsigned optimizer_of(const struct ps_settings *pairs, const char *table,
 static bool keeps_optimizer(const struct ps_job_options *now, const struct ps_job_options *saved,
                             const char *table)
 {
-    unsigned inherited = optimizer_of(&saved->table, table, optimizer_like(&now->optimizer));
+    unsigned inherited = optimizer_of(&saved->table, table, ps_optimizer_row_kind(&now->optimizer));
     return optimizer_of(&now->table, table, inherited) ==
-           optimizer_of(&saved->table, table, optimizer_like(&saved->optimizer));
+           optimizer_of(&saved->table, table, ps_optimizer_row_kind(&saved->optimizer));
 }
 
 /* It replaces an earlier pair of that key, so that a chain of warm starts piles none up. */

@@ -32,7 +32,7 @@ static float weight_of(const struct ps_rows *rows, uint64_t key)
 
 static void decay_catches_up_on_the_steps_that_a_row_missed(void **state)
 {
-    struct ps_rows *rows = make_rows((struct ps_row_rules){PS_ROW_SGD, .weight_decay = 0.5});
+    struct ps_rows *rows = make_rows((struct ps_row_rules){.weight_decay = 0.5});
     double wanted = weight_of(rows, 7);
     for (uint64_t version = 1; version <= 3000; version++) {
         double rate = 0.2 + 0.1 * sin((double)version);
@@ -48,7 +48,8 @@ static void decay_catches_up_on_the_steps_that_a_row_missed(void **state)
 static void ftrl_follows_the_paper(void **state)
 {
     const double alpha = 0.3, l1 = 0.4, l2 = 0.7;
-    struct ps_rows *rows = make_rows((struct ps_row_rules){PS_ROW_FTRL, alpha, .l1 = l1, .l2 = l2});
+    struct ps_rows *rows = make_rows((struct ps_row_rules){
+        (unsigned)ps_optimizer_find("ftrl", true), alpha, .l1 = l1, .l2 = l2});
     double w = weight_of(rows, 7), z = 0, n = 0;
     size_t zero_count = 0;
     for (uint64_t version = 1; version <= 200; version++) {

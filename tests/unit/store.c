@@ -13,6 +13,11 @@ static struct ps_tensor tensors[] = {
 };
 static const struct ps_layout layout = {tensors, PS_COUNT_OF(tensors), COUNT};
 
+static unsigned kind_of(const char *name)
+{
+    return (unsigned)ps_optimizer_find(name, false);
+}
+
 static struct ps_store *make_store(struct ps_slice slice, struct ps_optimizer optimizer)
 {
     struct ps_error err;
@@ -34,16 +39,16 @@ static void step(struct ps_store *store, float gradient, uint64_t number)
 static void five_steps_agree_with_torch(void **state)
 {
     static const float gradients[] = {0.5F, -1.25F, 0.125F, 2, -0.75F};
-    static const struct {
+    const struct {
         struct ps_optimizer optimizer;
         double weight;
     } cases[] = {
-        {{PS_SGD, 0, 0.1}, 0.888996374},
-        {{PS_SGD, 0.9, 0.1}, 0.757629980},
-        {{PS_NESTEROV, 0.9, 0.1}, 0.673618358},
-        {{PS_ADAM, 0, 0.1, 0.9, 0.999, 1e-8}, 0.889486528},
-        {{PS_ADAMW, 0, 0.1, 0.9, 0.999, 1e-8}, 0.878227456},
-        {{PS_ADAGRAD, 0, 0.1, 0, 0, 1e-10}, 0.913142309},
+        {{kind_of("sgd"), 0, 0.1}, 0.888996374},
+        {{kind_of("sgd"), 0.9, 0.1}, 0.757629980},
+        {{kind_of("nesterov"), 0.9, 0.1}, 0.673618358},
+        {{kind_of("adam"), 0, 0.1, 0.9, 0.999, 1e-8}, 0.889486528},
+        {{kind_of("adamw"), 0, 0.1, 0.9, 0.999, 1e-8}, 0.878227456},
+        {{kind_of("adagrad"), 0, 0.1, 0, 0, 1e-10}, 0.913142309},
     };
     for (size_t c = 0; c < PS_COUNT_OF(cases); c++) {
         struct ps_store *store = make_store((struct ps_slice){0, COUNT}, cases[c].optimizer);
@@ -58,7 +63,7 @@ static void five_steps_agree_with_torch(void **state)
 static void statistics_follow_and_never_decay(void **state)
 {
     struct ps_store *store =
-        make_store((struct ps_slice){0, COUNT}, (struct ps_optimizer){PS_SGD, 0.9, 5});
+        make_store((struct ps_slice){0, COUNT}, (struct ps_optimizer){kind_of("sgd"), 0.9, 5});
     step(store, 3, 1);
     assert_true(ps_store_plane(store, 0)[1503] == 1.5F);
     ps_store_free(store);
@@ -68,7 +73,7 @@ static void foresight_is_where_the_weights_go_without_gradients(void **state)
 {
     static float foreseen[COUNT];
     struct ps_store *store =
-        make_store((struct ps_slice){0, COUNT}, (struct ps_optimizer){PS_SGD, 0.9});
+        make_store((struct ps_slice){0, COUNT}, (struct ps_optimizer){kind_of("sgd"), 0.9});
     step(store, 2, 1);
     float statistic = ps_store_plane(store, 0)[1503];
     ps_store_foresee(store, (struct ps_slice){1000, COUNT}, 0.1, 1, 3, foreseen);
@@ -81,7 +86,7 @@ static void foresight_is_where_the_weights_go_without_gradients(void **state)
 
 static void a_pin_keeps_its_version_while_training_goes_on(void **state)
 {
-    struct ps_optimizer adam = {PS_ADAM, 0, 0, 0.9, 0.999, 1e-8};
+    struct ps_optimizer adam = {kind_of("adam"), 0, 0, 0.9, 0.999, 1e-8};
     struct ps_store *pinned = make_store((struct ps_slice){0, COUNT}, adam),
                     *plain = make_store((struct ps_slice){0, COUNT}, adam);
     for (uint64_t version = 0; version < 4; version++) {
@@ -110,8 +115,8 @@ static void the_number_of_servers_changes_no_bit(void **state)
         struct ps_exact_sum squares = {0};
         for (size_t i = 0, count = way ? 7 : 1; i < count; i++) {
             struct ps_slice slice = ps_slice_of(COUNT, i, count);
-            struct ps_store *store =
-                make_store(slice, (struct ps_optimizer){PS_ADAMW, 0, 0.1, 0.9, 0.999, 1e-8});
+            struct ps_store *store = make_store(
+                slice, (struct ps_optimizer){kind_of("adamw"), 0, 0.1, 0.9, 0.999, 1e-8});
             struct ps_addend addends[] = {{gradients[0] + slice.first, 0.7F},
                                           {gradients[1] + slice.first, 0.3F}};
             struct ps_error err;
