@@ -63,7 +63,7 @@ static int open_inlets(struct ps_predictor *p, struct ps_error *err)
 static int assemble(struct ps_predictor *p, const char *device, size_t thread_count,
                     size_t batch_size, struct ps_error *err)
 {
-    const struct ps_manifest *m = ps_snapshot_manifest(p->snapshot);
+    const struct ps_manifest *m = &p->snapshot->manifest;
     if (thread_count > THREADS_MAX)
         return ps_fail_usage(err, "%zu threads are over the limit of %d", thread_count,
                              THREADS_MAX);
@@ -81,7 +81,7 @@ static int assemble(struct ps_predictor *p, const char *device, size_t thread_co
         .layout = &m->layout,
         .purpose = PS_FOR_PREDICTING,
         .rules = {.batch_size = batch_size ? batch_size : BATCH_SIZE_DEFAULT},
-        .rows = ps_snapshot_rows(p->snapshot)};
+        .rows = ps_weights_rows(p->snapshot->loaded)};
     return !config.device.backend || ps_executor_open(&p->engine, config, err) < 0
                ? -1
                : open_inlets(p, err);
@@ -94,7 +94,8 @@ struct ps_predictor *ps_predictor_open(struct ps_snapshot *snapshot, const char 
     struct ps_predictor *p = PS_IS_NULL(snapshot, err) ? NULL : ps_allocate(1, sizeof *p, err);
     if (!p)
         return NULL;
-    ps_snapshot_hold(p->snapshot = snapshot);
+    p->snapshot = snapshot;
+    snapshot->reference_count++;
     locale_t before = ps_guest_enter();
     int result = assemble(p, device ? device : "cpu", thread_count, batch_size, err);
     ps_guest_leave(before);
@@ -175,8 +176,8 @@ static int run_batch(struct ps_predictor *p, size_t first, size_t count, struct 
     struct ps_executor *e = &p->engine;
     for (size_t i = 0; i < p->wanted.field_count; i++)
         ps_inlet_cut(&p->inlets[i], first, count);
-    if (ps_executor_predict(e, (struct ps_batch){count, p->columns}, ps_snapshot_block(p->snapshot),
-                            &p->unknown_keys, err) < 0)
+    if (ps_executor_predict(e, (struct ps_batch){count, p->columns},
+                            ps_weights_block(p->snapshot->loaded), &p->unknown_keys, err) < 0)
         return -1;
     for (size_t i = 0; i < e->model.outlet_count; i++) {
         size_t width = e->model.outlets[i].count;

@@ -1,19 +1,8 @@
 #include "api/snapshot.h"
 
 #include "api/argument_check.h"
-#include "checkpoint/checkpoint.h"
-#include "infer/frozen_table.h"
 
-#include <stdatomic.h>
 #include <stdlib.h>
-
-struct ps_snapshot {
-    atomic_size_t holder_count;
-    struct ps_arena arena;
-    struct ps_manifest manifest;
-    float *block;
-    struct ps_frozen_table *albums; /* by table */
-};
 
 /* The checkpoint owns its manifest, and to keep that open would keep pruned files on the disk. */
 static int copy_manifest(struct ps_snapshot *s, const struct ps_manifest *manifest,
@@ -21,32 +10,10 @@ static int copy_manifest(struct ps_snapshot *s, const struct ps_manifest *manife
 {
     struct ps_buffer buffer = {0};
     ps_manifest_put(&buffer, manifest);
-    struct ps_cursor cursor = {0};
-    if (ps_buffer_check(&buffer, err) == 0)
-        cursor.rest =
-            (struct ps_span){ps_arena_copy(&s->arena, buffer.data, buffer.size, err), buffer.size};
-    ps_buffer_free(&buffer);
-    if (!cursor.rest.data)
-        return -1;
+    struct ps_cursor cursor = {ps_buffer_span(&buffer), buffer.failed};
     ps_manifest_get(&cursor, &s->arena, &s->manifest);
+    ps_buffer_free(&buffer);
     return ps_cursor_finished(&cursor) ? 0 : ps_fail(err, "out of memory");
-}
-
-static int fill(struct ps_snapshot *s, struct ps_checkpoint *checkpoint, struct ps_error *err)
-{
-    const struct ps_manifest *m = &s->manifest;
-    struct ps_entry_stream entries;
-    if (copy_manifest(s, ps_checkpoint_manifest(checkpoint), err) < 0 ||
-        !(s->albums =
-              ps_arena_allocate(&s->arena, m->layout.table_count, sizeof *s->albums, err)) ||
-        !(s->block = ps_allocate_block(m->layout.count * sizeof(float), err)) ||
-        ps_checkpoint_read_weights(checkpoint, s->block, err) < 0 ||
-        ps_checkpoint_rows(checkpoint, &entries, err) < 0)
-        return -1;
-    for (size_t t = 0; t < m->layout.table_count; t++)
-        if (ps_frozen_table_load(&s->albums[t], entries, t, m->tables[t].form, err) < 0)
-            return -1;
-    return 0;
 }
 
 struct ps_snapshot *ps_snapshot_open(const char *name, struct ps_error *err)
@@ -54,9 +21,12 @@ struct ps_snapshot *ps_snapshot_open(const char *name, struct ps_error *err)
     err = PS_ERROR_OR_SPARE(err);
     struct ps_checkpoint *checkpoint = PS_IS_NULL(name, err) ? NULL : ps_checkpoint_open(name, err);
     struct ps_snapshot *s = checkpoint ? ps_allocate(1, sizeof *s, err) : NULL;
-    if (s)
-        atomic_init(&s->holder_count, 1);
-    if (s && fill(s, checkpoint, err) < 0) {
+    if (s) {
+        atomic_init(&s->reference_count, 1);
+        if (copy_manifest(s, ps_checkpoint_manifest(checkpoint), err) == 0)
+            s->loaded = ps_weights_load(checkpoint, err);
+    }
+    if (s && !s->loaded) {
         ps_snapshot_close(s);
         s = NULL;
     }
@@ -64,44 +34,13 @@ struct ps_snapshot *ps_snapshot_open(const char *name, struct ps_error *err)
     return s;
 }
 
-void ps_snapshot_hold(struct ps_snapshot *s)
-{
-    s->holder_count++;
-}
-
 void ps_snapshot_close(struct ps_snapshot *snapshot)
 {
-    if (!snapshot || --snapshot->holder_count > 0)
+    if (!snapshot || --snapshot->reference_count > 0)
         return;
-    for (size_t t = 0; snapshot->albums && t < snapshot->manifest.layout.table_count; t++)
-        ps_frozen_table_free(&snapshot->albums[t]);
-    free(snapshot->block);
+    ps_weights_free(snapshot->loaded);
     ps_arena_free(&snapshot->arena);
     free(snapshot);
-}
-
-const struct ps_manifest *ps_snapshot_manifest(const struct ps_snapshot *s)
-{
-    return &s->manifest;
-}
-
-const float *ps_snapshot_block(const struct ps_snapshot *s)
-{
-    return s->block;
-}
-
-static int fetch(void *context, struct ps_row_set *sets, struct ps_error *err)
-{
-    const struct ps_snapshot *s = context;
-    for (size_t t = 0; t < s->manifest.layout.table_count; t++)
-        ps_frozen_table_look_up(&s->albums[t], sets[t].keys, sets[t].count, sets[t].values,
-                                sets[t].has_row);
-    return 0;
-}
-
-struct ps_row_source ps_snapshot_rows(struct ps_snapshot *s)
-{
-    return (struct ps_row_source){s, fetch};
 }
 
 int64_t ps_snapshot_version(const struct ps_snapshot *snapshot, struct ps_error *err)
@@ -162,7 +101,7 @@ int ps_snapshot_read(const struct ps_snapshot *snapshot, int tensor, float *valu
     if (value_count != ps_shape_count(&t->shape))
         return ps_fail_usage(err, "`%s` has %zu floats, and there is room for %zu", t->name,
                              ps_shape_count(&t->shape), value_count);
-    memcpy(values, snapshot->block + t->offset, value_count * sizeof *values);
+    memcpy(values, ps_weights_block(snapshot->loaded) + t->offset, value_count * sizeof *values);
     return 0;
 }
 
@@ -177,7 +116,7 @@ static const struct ps_frozen_table *frozen_table_at(const struct ps_snapshot *s
 {
     return ps_misuse_check_number("table", table, s->manifest.layout.table_count, err) < 0
                ? NULL
-               : &s->albums[table];
+               : ps_weights_table(s->loaded, (size_t)table);
 }
 
 int ps_snapshot_table(const struct ps_snapshot *snapshot, int table, struct ps_table_info *info,

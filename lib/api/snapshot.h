@@ -1,12 +1,14 @@
-/* What a predictor needs of ps_snapshot. */
+/* The public struct ps_snapshot: a loaded checkpoint with its manifest and a reference count. */
 #pragma once
 
-#include "checkpoint/manifest.h"
-#include "executor/executor.h"
+#include "infer/loaded_checkpoint.h"
 
-/* It stays until ps_snapshot_close has been called once more. */
-void ps_snapshot_hold(struct ps_snapshot *snapshot);
+#include <stdatomic.h>
 
-const struct ps_manifest *ps_snapshot_manifest(const struct ps_snapshot *snapshot);
-const float *ps_snapshot_block(const struct ps_snapshot *snapshot);
-struct ps_row_source ps_snapshot_rows(struct ps_snapshot *snapshot);
+/* All but the count is read-only once it is open, so threads may share it. */
+struct ps_snapshot {
+    atomic_size_t reference_count; /* ps_snapshot_close takes one off, and frees it at 0 */
+    struct ps_arena arena;
+    struct ps_manifest manifest;
+    struct ps_weights *loaded;
+};

@@ -4,100 +4,131 @@
 
 #include <stdlib.h>
 
-enum { ROWS_PER_START = 4 };
+enum { ROWS_PER_BUCKET = 4, SCAN_COUNT_MAX = 8 };
+
+/* How many keys are searched for side by side, and at most how much of a row is prefetched. */
+enum { GROUP = 32, PREFETCH_SIZE_MAX = 256 };
 
 /* ps_grow would zero the spare room, and so make the system provide it. */
-static int resize(struct ps_frozen_table *a, size_t capacity, struct ps_error *err)
+static int resize(struct ps_frozen_table *t, size_t capacity, struct ps_error *err)
 {
-    uint64_t *keys = reallocarray(a->keys, capacity, sizeof *keys);
-    a->keys = keys ? keys : a->keys;
-    float *rows = reallocarray(a->rows, capacity, a->width * sizeof *rows);
-    a->rows = rows ? rows : a->rows;
-    return keys && rows ? 0 : ps_fail(err, "out of memory after %zu rows", a->count);
+    uint64_t *keys = reallocarray(t->keys, capacity, sizeof *keys);
+    t->keys = keys ? keys : t->keys;
+    float *rows = reallocarray(t->rows, capacity, t->width * sizeof *rows);
+    t->rows = rows ? rows : t->rows;
+    return keys && rows ? 0 : ps_fail(err, "out of memory after %zu embedding rows", t->count);
 }
 
-static int read_rows(struct ps_frozen_table *a, struct ps_entry_converter *recast,
+static int read_rows(struct ps_frozen_table *t, struct ps_entry_converter *converter,
                      struct ps_error *err)
 {
-    int got;
-    size_t capacity = 0;
-    for (struct ps_entry entry; (got = ps_entry_converter_next(recast, &entry, err)) > 0;
-         a->count++) {
-        if (a->count == capacity && resize(a, capacity += capacity / 2 + 64, err) < 0)
-            return -1;
-        a->keys[a->count] = entry.key;
-        memcpy(a->rows + a->count * a->width, entry.row, a->width * sizeof(float));
+    for (size_t capacity = 0;; t->count++) {
+        struct ps_entry entry;
+        int got = ps_entry_converter_next(converter, &entry, err);
+        if (got <= 0)
+            return got < 0 ? -1 : resize(t, t->count + 1, err);
+        if (t->count == capacity) {
+            capacity += capacity / 2 + 64;
+            if (resize(t, capacity, err) < 0)
+                return -1;
+        }
+        t->keys[t->count] = entry.key;
+        memcpy(t->rows + t->count * t->width, entry.row, t->width * sizeof(float));
     }
-    return got < 0 ? -1 : resize(a, a->count + 1, err);
 }
 
-static size_t start_of(const struct ps_frozen_table *a, uint64_t hash)
+static size_t *bucket_of(const struct ps_frozen_table *t, uint64_t key)
 {
-    return hash >> (64 - a->bit_count);
+    return &t->starts[ps_key_hash(key) >> (64 - t->bit_count)];
 }
 
-static int make_starts(struct ps_frozen_table *a, struct ps_error *err)
+static int index_buckets(struct ps_frozen_table *t, struct ps_error *err)
 {
-    for (a->bit_count = 1; (size_t)ROWS_PER_START << a->bit_count < a->count;)
-        a->bit_count++;
-    size_t start_count = (size_t)1 << a->bit_count;
-    if (!(a->starts = ps_allocate(start_count + 1, sizeof *a->starts, err)))
+    for (t->bit_count = 1; (size_t)ROWS_PER_BUCKET << t->bit_count < t->count;)
+        t->bit_count++;
+    size_t bucket_count = (size_t)1 << t->bit_count;
+    t->starts = ps_allocate(bucket_count + 1, sizeof *t->starts, err);
+    if (!t->starts)
         return -1;
-    for (size_t i = 0; i < a->count; i++)
-        a->starts[start_of(a, ps_key_hash(a->keys[i])) + 1]++;
-    for (size_t s = 0; s < start_count; s++)
-        a->starts[s + 1] += a->starts[s];
+    for (size_t i = 0; i < t->count; i++)
+        bucket_of(t, t->keys[i])[1]++;
+    for (size_t b = 0; b < bucket_count; b++)
+        t->starts[b + 1] += t->starts[b];
     return 0;
 }
 
-int ps_frozen_table_load(struct ps_frozen_table *a, struct ps_entry_stream entries, size_t table,
+int ps_frozen_table_load(struct ps_frozen_table *t, struct ps_entry_stream entries, size_t number,
                          struct ps_row_form form, struct ps_error *err)
 {
-    struct ps_entry_converter recast = {entries, form, {form.width}};
-    a->width = form.width;
-    int result =
-        ps_entry_converter_begin(&recast, table, err) < 0 ? -1 : read_rows(a, &recast, err);
-    ps_entry_converter_free(&recast);
-    return result < 0 ? -1 : make_starts(a, err);
+    struct ps_entry_converter converter = {.source = entries, .from = form, .to.width = form.width};
+    t->width = form.width;
+    int result = ps_entry_converter_begin(&converter, number, err);
+    if (result == 0)
+        result = read_rows(t, &converter, err);
+    ps_entry_converter_free(&converter);
+    return result < 0 ? -1 : index_buckets(t, err);
 }
 
-void ps_frozen_table_free(struct ps_frozen_table *a)
+void ps_frozen_table_free(struct ps_frozen_table *t)
 {
-    free(a->keys);
-    free(a->rows);
-    free(a->starts);
+    free(t->keys);
+    free(t->rows);
+    free(t->starts);
 }
 
-/* Halving keeps it quick even if someone chose keys whose hashes start alike. */
-static const float *find(const struct ps_frozen_table *a, uint64_t key)
+static const float *find_row(const struct ps_frozen_table *t, const size_t *bucket, uint64_t key)
 {
-    uint64_t hash = ps_key_hash(key);
-    const size_t *start = &a->starts[start_of(a, hash)];
-    for (size_t low = start[0], high = start[1]; low < high;) {
+    size_t low = bucket[0], high = bucket[1];
+    /* Bisecting keeps it quick even if someone chose keys whose hashes start alike. */
+    while (high - low > SCAN_COUNT_MAX) {
         size_t middle = (low + high) / 2;
-        if (a->keys[middle] == key)
-            return a->rows + middle * a->width;
-        if (ps_key_hash(a->keys[middle]) < hash)
-            low = middle + 1;
+        if (ps_key_hash(t->keys[middle]) <= ps_key_hash(key))
+            low = middle;
         else
             high = middle;
     }
+    for (; low < high; low++)
+        if (t->keys[low] == key)
+            return t->rows + low * t->width;
     return NULL;
 }
 
-size_t ps_frozen_table_look_up(const struct ps_frozen_table *a, const uint64_t *keys, size_t count,
+/* Each step from a key to its row misses the cache, so a group of keys takes each step together. */
+static void find_rows(const struct ps_frozen_table *t, const uint64_t *keys, size_t count,
+                      const float **rows)
+{
+    const size_t *buckets[GROUP];
+    size_t prefetch_size = PS_MIN(t->width * sizeof **rows, PREFETCH_SIZE_MAX);
+    for (size_t i = 0; i < count; i++) {
+        buckets[i] = bucket_of(t, keys[i]);
+        __builtin_prefetch(buckets[i]);
+    }
+    for (size_t i = 0; i < count; i++)
+        __builtin_prefetch(t->keys + *buckets[i]);
+    for (size_t i = 0; i < count; i++) {
+        rows[i] = find_row(t, buckets[i], keys[i]);
+        for (size_t at = 0; rows[i] && at <= prefetch_size; at += PS_CACHE_LINE_SIZE)
+            __builtin_prefetch((const uint8_t *)rows[i] + at);
+    }
+}
+
+size_t ps_frozen_table_look_up(const struct ps_frozen_table *t, const uint64_t *keys, size_t count,
                                float *out, uint8_t *found)
 {
-    size_t found_count = 0, size = a->width * sizeof *out;
-    for (size_t i = 0; i < count; i++, out += a->width) {
-        const float *row = find(a, keys[i]);
-        if (row)
-            memcpy(out, row, size);
-        else
-            memset(out, 0, size);
-        found_count += row != NULL;
+    const float *rows[GROUP];
+    size_t found_count = 0, size = t->width * sizeof *out;
+    for (size_t i = 0; i < count; i++, out += t->width) {
+        if (i % GROUP == 0)
+            find_rows(t, keys + i, PS_MIN(count - i, GROUP), rows);
+        const float *row = rows[i % GROUP];
         if (found)
             found[i] = row != NULL;
+        if (row) {
+            memcpy(out, row, size);
+            found_count++;
+        } else {
+            memset(out, 0, size);
+        }
     }
     return found_count;
 }

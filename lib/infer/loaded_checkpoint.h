@@ -1,17 +1,23 @@
-/* A checkpoint's weights and rows, in this process's memory. */
+/* A checkpoint's dense weights and embedding rows in memory, without optimizer state.
+ *
+ * It is what ps-eval and the C API run a model on. It holds no file open, and once it is loaded any
+ * number of threads may read it. */
 #pragma once
 
 #include "checkpoint/checkpoint.h"
 #include "executor/executor.h"
+#include "infer/frozen_table.h"
 
 struct ps_weights;
 
-/* It reads and checks the whole checkpoint, which may be closed afterwards. */
+/* Reads and verifies the whole checkpoint, which may be closed afterwards. */
 PS_MUST_CHECK struct ps_weights *ps_weights_load(struct ps_checkpoint *checkpoint,
                                                  struct ps_error *err);
-void ps_weights_free(struct ps_weights *weights);
+void ps_weights_free(struct ps_weights *loaded);
 
-const float *ps_weights_block(const struct ps_weights *weights);
+/* All dense tensors, as the checkpoint's layout places them. */
+const float *ps_weights_block(const struct ps_weights *loaded);
+const struct ps_frozen_table *ps_weights_table(const struct ps_weights *loaded, size_t table);
 
-/* Several threads may use it at once. */
-struct ps_row_source ps_weights_rows(struct ps_weights *weights);
+/* The tables, for an executor to look keys up in. */
+struct ps_row_source ps_weights_rows(struct ps_weights *loaded);
