@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "checkpoint/checkpoint.h"
+#include "optim/early_stopping_state.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -76,7 +77,7 @@ int ps_run_mark_best(struct ps_location run, uint64_t version, struct ps_error *
     return result;
 }
 
-/* What the newest manifest that knows of a best version says. pskit-checkpoint(5) has the bytes. */
+/* The best step according to the newest manifest that names one. */
 static int read_best_of_manifests(uint64_t *best, struct ps_location run,
                                   struct ps_versions versions, struct ps_arena *arena,
                                   struct ps_error *err)
@@ -91,10 +92,10 @@ static int read_best_of_manifests(uint64_t *best, struct ps_location run,
             continue;
         if (!checkpoint)
             return -1;
-        struct ps_cursor steering = {ps_checkpoint_manifest(checkpoint)->steering};
-        has_scores = ps_get_u64(&steering) > 0; /* the version last judged */
-        ps_get_u64(&steering);                  /* the digest of the metric and the data */
-        *best = ps_get_u64(&steering);
+        struct ps_early_stopping state;
+        ps_early_stopping_decode(&state, ps_checkpoint_manifest(checkpoint)->steering);
+        has_scores = state.judged_version > 0;
+        *best = state.kept.version;
         ps_checkpoint_close(checkpoint);
     }
     return 0;

@@ -77,50 +77,25 @@ static uint64_t subject_of(const char *metric, const struct ps_job *job, uint64_
     return ps_random_key(ps_random_draw(valid_digest, job->scored_count), metric ? metric : "");
 }
 
-static void put_mark(struct ps_buffer *buffer, struct ps_mark mark, uint64_t subject)
-{
-    ps_put_u64(buffer, subject);
-    ps_put_u64(buffer, mark.version);
-    ps_put_f64(buffer, mark.value);
-}
-
 void ps_early_stopping_put(struct ps_buffer *buffer, const struct ps_early_stopping *s,
                            const struct ps_job *job, uint64_t valid_digest)
 {
-    if (s->judged_version == 0)
-        return;
-    ps_put_u64(buffer, s->judged_version);
-    put_mark(buffer, s->kept, subject_of(job->options.keep_best, job, valid_digest));
-    put_mark(buffer, s->monitored,
-             subject_of(ps_options_monitor(&job->options), job, valid_digest));
-    ps_put_u64(buffer, s->stale_count);
-    ps_put_u64(buffer, s->plateau_count);
-    ps_put_u64(buffer, s->fall_count);
-    ps_put_f64(buffer, ps_early_stopping_rate_scale(s));
-}
-
-/* Returns whether it is of that subject. */
-static bool get_mark(struct ps_cursor *cursor, struct ps_mark *mark, uint64_t subject)
-{
-    bool is_comparable = ps_get_u64(cursor) == subject;
-    uint64_t version = ps_get_u64(cursor);
-    double value = ps_get_f64(cursor);
-    *mark = is_comparable ? (struct ps_mark){version, value} : (struct ps_mark){0};
-    return is_comparable;
+    struct ps_early_stopping stored = *s;
+    stored.kept.subject = subject_of(job->options.keep_best, job, valid_digest);
+    stored.monitored.subject = subject_of(ps_options_monitor(&job->options), job, valid_digest);
+    stored.rate_scale = ps_early_stopping_rate_scale(s);
+    ps_early_stopping_encode(buffer, &stored);
 }
 
 bool ps_early_stopping_get(struct ps_early_stopping *s, struct ps_span bytes,
                            const struct ps_job *job, uint64_t valid_digest)
 {
-    struct ps_cursor cursor = {.rest = bytes};
-    *s = (struct ps_early_stopping){ps_get_u64(&cursor)};
-    get_mark(&cursor, &s->kept, subject_of(job->options.keep_best, job, valid_digest));
-    bool goes_on = get_mark(&cursor, &s->monitored,
-                            subject_of(ps_options_monitor(&job->options), job, valid_digest));
-    s->stale_count = ps_get_u64(&cursor) * goes_on;
-    s->plateau_count = ps_get_u64(&cursor) * goes_on;
-    s->fall_count = ps_get_u64(&cursor);
-    s->rate_scale = ps_get_f64(&cursor);
-    return bytes.size == 0 ||
-           (ps_cursor_finished(&cursor) && s->rate_scale >= 0 && s->rate_scale <= 1);
+    bool is_valid = ps_early_stopping_decode(s, bytes);
+    if (s->kept.subject != subject_of(job->options.keep_best, job, valid_digest))
+        s->kept = (struct ps_mark){0};
+    if (s->monitored.subject != subject_of(ps_options_monitor(&job->options), job, valid_digest)) {
+        s->monitored = (struct ps_mark){0};
+        s->stale_count = s->plateau_count = 0;
+    }
+    return is_valid;
 }

@@ -7,23 +7,7 @@
 
 #include "job/job.h"
 #include "metrics/metrics.h"
-
-/* The best score so far. */
-struct ps_mark {
-    uint64_t version; /* 0 before there is any */
-    double value;
-};
-
-/* Starts zeroed. */
-struct ps_early_stopping {
-    uint64_t judged_version;
-    struct ps_mark kept;      /* by --keep-best */
-    struct ps_mark monitored; /* by --monitor */
-    uint64_t stale_count;     /* of scores since that one */
-    uint64_t plateau_count;   /* likewise, or since the rate last fell */
-    uint64_t fall_count;
-    double rate_scale; /* once it has fallen */
-};
+#include "optim/early_stopping_state.h"
 
 enum ps_decision { PS_KEEP_IT = 1, PS_LOWER_RATE = 2, PS_STOP_EARLY = 4 };
 
