@@ -1,14 +1,5 @@
 #include "checkpoint/manifest.h"
 
-uint32_t ps_manifest_format(const struct ps_manifest *m)
-{
-    /* The history is stripped with the optimizer's state. */
-    bool has_history = *m->optimizer && ps_layout_has_history(&m->layout);
-    if (has_history || ps_schema_format(&m->schema) >= 3)
-        return 4;
-    return m->layout.table_count || m->steering.size ? 3 : ps_schema_format(&m->schema);
-}
-
 static void put_tables(struct ps_buffer *buffer, const struct ps_manifest *m)
 {
     ps_layout_put_tables(buffer, &m->layout);
@@ -80,15 +71,13 @@ void ps_manifest_put(struct ps_buffer *buffer, const struct ps_manifest *m)
     ps_put_u32(buffer, m->part_count);
     for (size_t i = 0; i < m->part_count; i++)
         ps_put_u64(buffer, m->part_ends[i]);
-    if (ps_manifest_format(m) < 3)
-        return;
     put_tables(buffer, m);
     ps_put_span(buffer, m->steering);
-    if (ps_manifest_format(m) >= 4)
-        ps_layout_put_history(buffer, &m->layout);
+    ps_layout_put_history(buffer, &m->layout);
 }
 
-void ps_manifest_get(struct ps_cursor *cursor, struct ps_arena *arena, struct ps_manifest *m)
+/* The whole manifest in formats 1 and 2, which differ only in the schema. */
+static void get_dense_part(struct ps_cursor *cursor, struct ps_arena *arena, struct ps_manifest *m)
 {
     m->identity = ps_get_u64(cursor);
     m->version = ps_get_u64(cursor);
@@ -119,15 +108,22 @@ void ps_manifest_get(struct ps_cursor *cursor, struct ps_arena *arena, struct ps
         end = m->part_ends[i];
     }
     ps_cursor_require(cursor, end == m->layout.count);
+}
+
+/* Each later format only added to the end, so an older manifest simply ends sooner. */
+void ps_manifest_get(struct ps_cursor *cursor, struct ps_arena *arena, struct ps_manifest *m)
+{
+    get_dense_part(cursor, arena, m);
     if (cursor->rest.size == 0)
-        return;
+        return; /* formats 1 and 2 have no tables and no early stopping */
     get_tables(cursor, arena, m);
     m->steering = ps_get_span(cursor);
     m->steering.data =
         ps_arena_copy(arena, m->steering.data, m->steering.size, &(struct ps_error){0});
     ps_cursor_require(cursor, m->steering.data);
-    if (cursor->rest.size > 0)
-        ps_layout_get_history(cursor, &m->layout);
+    if (cursor->rest.size == 0)
+        return; /* format 3 has no steps from before a warm start */
+    ps_layout_get_history(cursor, &m->layout);
 }
 
 void ps_manifest_divide(struct ps_manifest *m, size_t part_count)

@@ -48,9 +48,7 @@ struct ps_manifest {
     struct ps_span steering;       /* what scores have decided so far; it may be empty */
 };
 
-/* The oldest format that can hold it. */
-uint32_t ps_manifest_format(const struct ps_manifest *manifest);
-
+/* Writes the newest format, and reads any. The format number is not part of these bytes. */
 void ps_manifest_put(struct ps_buffer *buffer, const struct ps_manifest *manifest);
 void ps_manifest_get(struct ps_cursor *cursor, struct ps_arena *arena,
                      struct ps_manifest *manifest);

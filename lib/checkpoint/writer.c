@@ -17,7 +17,7 @@ struct writer {
 
 static int write_manifest(struct writer *w, struct ps_error *err)
 {
-    ps_put_u32(&w->bytes, ps_manifest_format(w->manifest));
+    ps_put_u32(&w->bytes, PS_CHECKPOINT_FORMAT);
     ps_manifest_put(&w->bytes, w->manifest);
     struct ps_section section = {PS_TAG_CHECKPOINT, .meta = ps_buffer_span(&w->bytes)};
     return ps_buffer_check(&w->bytes, err) < 0

@@ -205,10 +205,10 @@ int ps_sections_read_first(struct ps_sections *sections, uint32_t tag, uint32_t 
         return ps_fail(err, "%s is a %s, where a %s is expected", name,
                        kind_of(section.tag) ? kind_of(section.tag) : "file of another kind", kind);
     *meta = (struct ps_cursor){.rest = section.meta};
-    uint32_t version = ps_get_u32(meta);
-    if (version == 0 || version > version_max)
+    sections->format = ps_get_u32(meta);
+    if (sections->format == 0 || sections->format > version_max)
         return ps_fail(err, "%s has %s format %u, and this pskit reads up to %u; upgrade it", name,
-                       kind, version, version_max);
+                       kind, sections->format, version_max);
     return 0;
 }
 

@@ -30,6 +30,7 @@ struct ps_section {
 struct ps_sections {
     struct ps_file file;
     uint64_t salt, index, offset;
+    uint32_t format; /* as ps_sections_read_first found it */
     struct ps_buffer bytes;
     struct ZSTD_CCtx_s *packer;
     /* If it is set, it stands in for ps_file_read. */

@@ -2,19 +2,13 @@
 
 #include <stdlib.h>
 
-struct ps_chunk_entry ps_chunk_entry_of(const struct ps_section *section, size_t record_count)
+void ps_chunk_entry_put(struct ps_buffer *buffer, const struct ps_section *section,
+                        size_t record_count)
 {
-    return (struct ps_chunk_entry){(uint32_t)record_count, (uint32_t)section->stored_size,
-                                   section->checksum, (uint32_t)section->raw_size};
-}
-
-void ps_chunk_entry_put(struct ps_buffer *buffer, struct ps_chunk_entry entry, uint32_t format)
-{
-    ps_put_u32(buffer, entry.record_count);
-    ps_put_u32(buffer, entry.stored_size);
-    ps_put_u64(buffer, entry.checksum);
-    if (format > 1)
-        ps_put_u32(buffer, entry.raw_size);
+    ps_put_u32(buffer, record_count);
+    ps_put_u32(buffer, section->stored_size);
+    ps_put_u64(buffer, section->checksum);
+    ps_put_u32(buffer, section->raw_size);
 }
 
 int ps_label_check(const struct ps_field *field, int64_t label, struct ps_error *err)

@@ -15,16 +15,20 @@ enum { PS_SHARD_FORMAT = 3 };
 struct ps_chunk_entry {
     uint32_t record_count, stored_size;
     uint64_t checksum;
-    uint32_t raw_size; /* format 1 leaves it out */
 };
 
+enum { PS_CHUNK_ENTRY_SIZE = 20 };
+
+/* For readers: an entry of format 1 ends before the raw size. Formats 2 and 3 differ only in the
+ * schema. */
 static inline size_t ps_chunk_entry_size(uint32_t format)
 {
-    return format > 1 ? 20 : 16;
+    return format == 1 ? PS_CHUNK_ENTRY_SIZE - sizeof(uint32_t) : PS_CHUNK_ENTRY_SIZE;
 }
 
-struct ps_chunk_entry ps_chunk_entry_of(const struct ps_section *section, size_t record_count);
-void ps_chunk_entry_put(struct ps_buffer *buffer, struct ps_chunk_entry entry, uint32_t format);
+/* Adds the index entry of a chunk's section. */
+void ps_chunk_entry_put(struct ps_buffer *buffer, const struct ps_section *section,
+                        size_t record_count);
 
 /* Decoded. It starts zeroed, and can be decoded into again. */
 struct ps_chunk {

@@ -20,20 +20,19 @@ static int read_bytes(const struct ps_file *file, struct ps_buffer *buffer, size
 }
 
 /* The chunks must fill the file from offset to end. */
-static bool parse_entries(struct ps_shard_index *index, struct ps_span meta, uint64_t offset,
-                          uint64_t end)
+static bool parse_entries(struct ps_shard_index *index, struct ps_span meta, uint32_t format,
+                          uint64_t offset, uint64_t end)
 {
     struct ps_cursor cursor = {.rest = meta};
     size_t record_size = ps_schema_record_size(&index->schema);
-    uint32_t format = ps_schema_format(&index->schema);
     for (size_t i = 0; i < index->chunk_count; i++) {
         struct ps_chunk_entry *entry = &index->entries[i];
         entry->record_count = ps_get_u32(&cursor);
         entry->stored_size = ps_get_u32(&cursor);
         entry->checksum = ps_get_u64(&cursor);
         size_t least = entry->record_count * record_size;
-        size_t raw_size = format > 1 ? ps_get_u32(&cursor) : least;
-        entry->raw_size = (uint32_t)raw_size;
+        /* Format 1 has only records of one size, and so stores no raw size. */
+        size_t raw_size = format == 1 ? least : ps_get_u32(&cursor);
         ps_cursor_require(&cursor, least > 0 && least <= raw_size &&
                                        raw_size <= PS_SECTION_SIZE_MAX &&
                                        entry->stored_size <= PS_SECTION_SIZE_MAX);
@@ -54,7 +53,7 @@ static int read_index(struct ps_shard_index *index, struct ps_arena *arena,
     if (ps_file_read_at(file, tail, sizeof tail, file_size - sizeof tail, err) < 0)
         return -1;
     size_t count = ps_load_integer(tail, 4);
-    size_t meta_size = count * ps_chunk_entry_size(ps_schema_format(&index->schema)) + 4;
+    size_t meta_size = count * ps_chunk_entry_size(sections->format) + 4;
     size_t size = PS_SECTION_OVERHEAD + meta_size;
     if (meta_size > PS_SECTION_SIZE_MAX || sections->offset + size > file_size)
         return fail_index(file, err);
@@ -72,7 +71,7 @@ static int read_index(struct ps_shard_index *index, struct ps_arena *arena,
     index->offsets = ps_arena_allocate(arena, count, sizeof *index->offsets, err);
     if (!index->entries || !index->offsets)
         return -1;
-    return parse_entries(index, section.meta, sections->offset, file_size - size)
+    return parse_entries(index, section.meta, sections->format, sections->offset, file_size - size)
                ? 0
                : fail_index(file, err);
 }

@@ -49,7 +49,7 @@ static int take_index(struct ps_shard_reader *reader, const struct ps_section *s
                       struct ps_error *err)
 {
     struct ps_cursor meta = {.rest = section->meta};
-    size_t entry_size = ps_chunk_entry_size(ps_schema_format(&reader->schema));
+    size_t entry_size = ps_chunk_entry_size(reader->sections.format);
     uint64_t count = section->index - 1, digest = 0;
     for (uint64_t i = 0; i < count && !meta.failed; i++)
         digest = ps_checksum(ps_get_bytes(&meta, entry_size), digest);
@@ -69,10 +69,10 @@ static int take_chunk(struct ps_shard_reader *reader, const struct ps_section *s
         ps_unpacked_size(section->packed) != section->raw_size)
         return ps_sections_reject(&reader->sections, section, err);
     reader->entry.size = 0;
-    ps_chunk_entry_put(&reader->entry, ps_chunk_entry_of(section, count),
-                       ps_schema_format(&reader->schema));
+    ps_chunk_entry_put(&reader->entry, section, count);
     if (ps_buffer_check(&reader->entry, err) < 0)
         return -1;
+    reader->entry.size = ps_chunk_entry_size(reader->sections.format);
     reader->entries_digest = ps_checksum(ps_buffer_span(&reader->entry), reader->entries_digest);
     if (ps_chunk_decode(&reader->chunk, &reader->unpacker, &reader->schema, section->packed, count,
                         reader->record_count, err) < 0)

@@ -10,7 +10,6 @@ enum { CHUNK_SIZE = 64 << 10, CHUNK_RECORDS_MAX = 1024 };
 struct ps_shard_writer {
     struct ps_sections sections;
     struct ps_chunk_builder draft;
-    uint32_t format;
     struct ps_buffer index;
 };
 
@@ -35,10 +34,10 @@ struct ps_shard_writer *ps_shard_writer_open(const struct ps_file *file,
     struct ps_shard_writer *writer = ps_allocate(1, sizeof *writer, err);
     if (!writer)
         return NULL;
-    *writer = (struct ps_shard_writer){{.file = *file}, {schema}, ps_schema_format(schema)};
+    *writer = (struct ps_shard_writer){.sections.file = *file, .draft.schema = schema};
 
     struct ps_buffer meta = {0};
-    ps_put_u32(&meta, writer->format);
+    ps_put_u32(&meta, PS_SHARD_FORMAT);
     ps_schema_put(&meta, schema);
     int result = write_meta(writer, PS_TAG_SHARD, &meta, err);
     ps_buffer_free(&meta);
@@ -51,7 +50,7 @@ static int write_chunk(struct ps_shard_writer *writer, struct ps_error *err)
     size_t count = writer->draft.record_count;
     if (ps_chunk_builder_write(&writer->draft, &writer->sections, &section, err) < 0)
         return -1;
-    ps_chunk_entry_put(&writer->index, ps_chunk_entry_of(&section, count), writer->format);
+    ps_chunk_entry_put(&writer->index, &section, count);
     if (writer->index.size + 4 > PS_SECTION_SIZE_MAX)
         return ps_fail(err,
                        "%s: a shard's index is limited to 256 MiB; split the data over several",
@@ -76,7 +75,7 @@ int ps_shard_writer_close(struct ps_shard_writer *writer, int result, struct ps_
         result = write_chunk(writer, err);
     if (result == 0) {
         /* The count comes last, where a reader that seeks can find it. */
-        ps_put_u32(&writer->index, writer->index.size / ps_chunk_entry_size(writer->format));
+        ps_put_u32(&writer->index, writer->index.size / PS_CHUNK_ENTRY_SIZE);
         result = write_meta(writer, PS_TAG_INDEX, &writer->index, err);
     }
     ps_sections_free(&writer->sections);

@@ -126,8 +126,10 @@ static void fold(struct folder *f, struct ps_cursor head, struct ps_span content
               &err);
     f->format = section.tag == PS_TAG_SHARD ? first : f->format;
     f->chunk_count += section.tag == PS_TAG_CHUNK;
-    if (section.tag == PS_TAG_CHUNK)
-        ps_chunk_entry_put(&f->index, ps_chunk_entry_of(&section, first), f->format);
+    if (section.tag == PS_TAG_CHUNK) {
+        ps_chunk_entry_put(&f->index, &section, first);
+        f->index.size -= PS_CHUNK_ENTRY_SIZE - ps_chunk_entry_size(f->format);
+    }
     harm(f, flags, size / PADDED_SIZE_MAX);
 }
 
