@@ -7,20 +7,20 @@
 #include "os/file_id.h"
 
 static const struct format {
-    enum ps_import_format kind; /* as ps_recognise gives it for its files */
+    enum ps_import_format kind; /* as ps_detect_file_kind gives it for its files */
     ps_text_reader *read_text;
-    ps_entry_reader *read; /* with neither, the files are gathered as members */
+    ps_file_reader *read; /* with neither, the files are gathered as members */
     ps_source_finisher *finish;
 } formats[PS_IMPORT_FORMAT_COUNT] = {
-    [PS_IMPORT_CSV] = {PS_IMPORT_CSV, ps_table_read},
-    [PS_IMPORT_TSV] = {PS_IMPORT_CSV, ps_table_read},
+    [PS_IMPORT_CSV] = {PS_IMPORT_CSV, ps_csv_read},
+    [PS_IMPORT_TSV] = {PS_IMPORT_CSV, ps_csv_read},
     [PS_IMPORT_JSONL] = {PS_IMPORT_JSONL, ps_jsonl_read},
     [PS_IMPORT_LIBSVM] = {PS_IMPORT_LIBSVM, ps_libsvm_read},
     [PS_IMPORT_LIBFM] = {PS_IMPORT_LIBSVM, ps_libsvm_read},
     [PS_IMPORT_TFRECORD] = {PS_IMPORT_TFRECORD, .read = ps_tfrecord_read},
     [PS_IMPORT_RECORDIO] = {PS_IMPORT_RECORDIO, .read = ps_recordio_read},
     [PS_IMPORT_NUMPY] = {PS_IMPORT_NUMPY, .finish = ps_numpy_read},
-    [PS_IMPORT_IMAGES] = {PS_IMPORT_IMAGES, .read = ps_picture_read},
+    [PS_IMPORT_IMAGES] = {PS_IMPORT_IMAGES, .read = ps_image_folder_read},
     [PS_IMPORT_WEBDATASET] = {PS_IMPORT_WEBDATASET, NULL, ps_webdataset_read, ps_webdataset_finish},
     [PS_IMPORT_CIFAR10] = {PS_IMPORT_IDX, .finish = ps_cifar_read},
     [PS_IMPORT_CIFAR100] = {PS_IMPORT_IDX, .finish = ps_cifar_read},
@@ -28,10 +28,10 @@ static const struct format {
 };
 
 /* For a file that the user has named, and that is not of the import's format. */
-static int refuse_named(struct ps_source *source, const struct ps_entry *entry, int kind,
+static int refuse_named(struct ps_source *source, const struct ps_walk_entry *entry, int kind,
                         struct ps_error *err)
 {
-    const char *name = entry->stream->name, *advice = ps_recognise_foreign(entry->stream->ahead);
+    const char *name = entry->stream->name, *advice = ps_detect_unsupported(entry->stream->ahead);
     if (kind > 0)
         return ps_fail_usage(
             err,
@@ -39,18 +39,18 @@ static int refuse_named(struct ps_source *source, const struct ps_entry *entry, 
             name, ps_format_name((enum ps_import_format)kind), ps_format_name(source->format));
     if (advice)
         return ps_fail(err, "%s is %s", name, advice);
-    if (kind == PS_KIND_BINARY || entry->stream->ahead.size > 0)
+    if (kind == PS_FILE_KIND_BINARY || entry->stream->ahead.size > 0)
         return ps_fail(err, "%s is in no known format, or it is truncated; --format names one",
                        name);
     /* An empty text has no records to lose, but an empty archive has lost them. */
-    if (source->import->paths.count == 1 || ps_name_says_packed(entry->base))
+    if (source->import->paths.count == 1 || ps_filename_is_archive(entry->base))
         return ps_fail(err, "%s is empty", name);
     if (!source->intake.is_surveying)
         ps_log_say(source->intake.log, PS_LOG_WARNING, "%s is empty", name);
     return 0;
 }
 
-static int pass_over(struct ps_source *source, const struct ps_entry *entry, int kind,
+static int pass_over(struct ps_source *source, const struct ps_walk_entry *entry, int kind,
                      struct ps_error *err)
 {
     if (entry->is_named)
@@ -59,15 +59,16 @@ static int pass_over(struct ps_source *source, const struct ps_entry *entry, int
     if (file && ps_file_id_equal(ps_file_id_of_descriptor(file->descriptor),
                                  ps_file_id_of_descriptor(source->intake.out->descriptor)))
         return 0; /* the shell has put our output into the folder */
-    return ps_strays_add(&source->strays, entry, kind, source->format, err);
+    return ps_ignored_add(&source->ignored, entry, kind, source->format, err);
 }
 
 /* Returns 1 if the file is of the wanted split, 0 if not, or -1. */
-static int check_split(struct ps_source *source, const struct ps_entry *entry, struct ps_error *err)
+static int check_split(struct ps_source *source, const struct ps_walk_entry *entry,
+                       struct ps_error *err)
 {
     static const char *const names[] = {NULL, "training", "validation", "test"};
     enum ps_import_split wanted = source->import->split,
-                         split = ps_recognise_split(entry->path, source->format);
+                         split = ps_detect_split(entry->path, source->format);
     if (!split || wanted == PS_SPLIT_ALL || wanted == split)
         return 1;
     if (wanted != PS_SPLIT_AUTO) {
@@ -91,44 +92,45 @@ static int check_split(struct ps_source *source, const struct ps_entry *entry, s
 }
 
 /* Tells CIFAR from IDX, now that the size is known. */
-static int kind_of_member(const struct ps_source *source, const struct ps_member *member,
+static int kind_of_member(const struct ps_source *source, const struct ps_seekable *input,
                           struct ps_span head, bool is_named)
 {
-    int given = (int)source->import->format, cifar = ps_cifar_recognise(member->base, member->size);
-    if (cifar == PS_KIND_CLASS_NAMES)
+    int given = (int)source->import->format, cifar = ps_cifar_detect(input->base, input->size);
+    if (cifar == PS_FILE_KIND_CLASS_NAMES)
         return cifar;
     bool is_cifar_ruled_out = given == PS_IMPORT_IDX || cifar == 0;
     int found =
-        ps_idx_is_whole(head, member->size) || (is_cifar_ruled_out && ps_idx_has_header(head))
+        ps_idx_is_complete(head, input->size) || (is_cifar_ruled_out && ps_idx_has_header(head))
             ? PS_IMPORT_IDX
             : cifar;
     return given && (found || is_named) ? given : found;
 }
 
-static int gather(struct ps_source *source, const struct ps_entry *entry, struct ps_error *err)
+static int gather(struct ps_source *source, const struct ps_walk_entry *entry, struct ps_error *err)
 {
     uint8_t start[32] = {0};
     struct ps_span head = {start, PS_MIN(entry->stream->ahead.size, sizeof start)};
     memcpy(start, entry->stream->ahead.data, head.size);
-    bool has_split = ps_recognise_split(entry->path, source->format);
-    struct ps_member *member = ps_members_add(&source->members, entry, err);
-    if (!member)
+    bool has_split = ps_detect_split(entry->path, source->format);
+    struct ps_seekable *input = ps_seekables_add(&source->files, entry, err);
+    if (!input)
         return -1;
-    member->kind = source->format == PS_IMPORT_NUMPY
-                       ? PS_IMPORT_NUMPY
-                       : kind_of_member(source, member, head, entry->is_named);
-    if (member->kind == PS_KIND_CLASS_NAMES)
+    input->kind = source->format == PS_IMPORT_NUMPY
+                      ? PS_IMPORT_NUMPY
+                      : kind_of_member(source, input, head, entry->is_named);
+    if (input->kind == PS_FILE_KIND_CLASS_NAMES)
         return 0;
-    if (member->kind != 0)
-        return ps_strays_note_taken(&source->strays, entry, source->format, err);
-    ps_members_drop_last(&source->members);
+    if (input->kind != 0)
+        return ps_ignored_note_imported(&source->ignored, entry, source->format, err);
+    ps_seekables_drop_last(&source->files);
     if (start[0] == 0x80 && start[1] <= 5 && (has_split || entry->is_named))
         return ps_fail(err, "%s is a Python pickle; get the binary version of the data set",
                        entry->stream->name);
-    return pass_over(source, entry, PS_KIND_BINARY, err);
+    return pass_over(source, entry, PS_FILE_KIND_BINARY, err);
 }
 
-static int read_text(struct ps_source *source, const struct ps_entry *entry, struct ps_error *err)
+static int read_text(struct ps_source *source, const struct ps_walk_entry *entry,
+                     struct ps_error *err)
 {
     struct ps_lines lines;
     int result = ps_lines_open(&lines, entry->stream, source->import->encoding, false, err);
@@ -139,18 +141,18 @@ static int read_text(struct ps_source *source, const struct ps_entry *entry, str
 }
 
 /* Files outside a tar are samples only if the user says so, and keeps no tar among them. */
-static bool is_part_of_sample(const struct ps_source *source, const struct ps_entry *entry)
+static bool is_part_of_sample(const struct ps_source *source, const struct ps_walk_entry *entry)
 {
     if (entry->is_named || !entry->path[ps_webdataset_key_size(entry->path)])
         return false;
     /* The walk has opened those that are sound. */
-    if (ps_name_has_ending(entry->base, "tar tgz gz bz2 xz zst lz4"))
+    if (ps_filename_has_extension(entry->base, "tar tgz gz bz2 xz zst lz4"))
         return false;
     return entry->is_in_archive || (source->import->format && !entry->is_beside_tar);
 }
 
-/* The kind is as ps_recognise gives it, unless the options or the name say more. */
-static int find_kind(const struct ps_source *source, const struct ps_entry *entry, int *kind,
+/* The kind is as ps_detect_file_kind gives it, unless the options or the name say more. */
+static int find_kind(const struct ps_source *source, const struct ps_walk_entry *entry, int *kind,
                      struct ps_error *err)
 {
     enum ps_import_format wanted = formats[source->format].kind;
@@ -159,18 +161,19 @@ static int find_kind(const struct ps_source *source, const struct ps_entry *entr
         *kind = (int)wanted;
         return 0;
     }
-    if (ps_recognise(source->import, entry, kind, err) < 0)
+    if (ps_detect_file_kind(source->import, entry, kind, err) < 0)
         return -1;
     /* Only the start of a file was judged, and that may be what is damaged. */
-    bool is_named_so = (wanted == PS_IMPORT_TFRECORD && strcasestr(entry->base, "tfrec")) ||
-                       (wanted == PS_IMPORT_RECORDIO && strcasestr(entry->base, "recordio")) ||
-                       (wanted == PS_IMPORT_CSV && ps_name_has_ending(entry->base, "csv tsv"));
+    bool is_named_so =
+        (wanted == PS_IMPORT_TFRECORD && strcasestr(entry->base, "tfrec")) ||
+        (wanted == PS_IMPORT_RECORDIO && strcasestr(entry->base, "recordio")) ||
+        (wanted == PS_IMPORT_CSV && ps_filename_has_extension(entry->base, "csv tsv"));
     if (*kind < 0 && (wanted == PS_IMPORT_IDX || is_named_so))
         *kind = (int)wanted;
     return 0;
 }
 
-static int visit(void *context, const struct ps_entry *entry, struct ps_error *err)
+static int visit(void *context, const struct ps_walk_entry *entry, struct ps_error *err)
 {
     struct ps_source *source = context;
     const struct format *format = &formats[source->format];
@@ -184,23 +187,23 @@ static int visit(void *context, const struct ps_entry *entry, struct ps_error *e
         return wanted;
     if (!format->read_text && !format->read)
         return gather(source, entry, err);
-    if (ps_strays_note_taken(&source->strays, entry, source->format, err) < 0)
+    if (ps_ignored_note_imported(&source->ignored, entry, source->format, err) < 0)
         return -1;
     return format->read_text ? read_text(source, entry, err) : format->read(source, entry, err);
 }
 
 static int settle_members(struct ps_source *source, struct ps_error *err)
 {
-    const struct ps_member *first = NULL;
-    ps_members_sort(&source->members);
-    for (size_t i = 0; i < source->members.count; i++) {
-        const struct ps_member *member = &source->members.items[i];
-        if (member->kind == PS_KIND_CLASS_NAMES)
+    const struct ps_seekable *first = NULL;
+    ps_seekables_sort(&source->files);
+    for (size_t i = 0; i < source->files.count; i++) {
+        const struct ps_seekable *input = &source->files.items[i];
+        if (input->kind == PS_FILE_KIND_CLASS_NAMES)
             continue;
-        if (first && member->kind != first->kind)
+        if (first && input->kind != first->kind)
             return ps_fail(err, "%s and %s are in different formats", first->file.name,
-                           member->file.name);
-        first = first ? first : member;
+                           input->file.name);
+        first = first ? first : input;
         source->format = (enum ps_import_format)first->kind;
     }
     return 0;
@@ -213,42 +216,42 @@ static int fail_without_records(const struct ps_source *source, struct ps_error 
                  source->import->paths.count > 1 ? ", like the rest," : "",
                  source->intake.skipped_count ? "good " : "",
                  source->import->split ? " of that --split" : "");
-    if (source->strays.example)
+    if (source->ignored.example)
         ps_error_append(err, "; files in no known format were ignored, such as %s",
-                        source->strays.example);
+                        source->ignored.example);
     return -1;
 }
 
 static int make_pass(struct ps_source *source, struct ps_error *err)
 {
-    struct ps_intake *in = &source->intake;
+    struct ps_intake *sink = &source->intake;
     bool has_members = !formats[source->format].read && !formats[source->format].read_text;
-    in->record_count = in->skipped_count = 0;
-    if (source->members.count == 0) {
+    sink->record_count = sink->skipped_count = 0;
+    if (source->files.count == 0) {
         source->other_split_count = 0;
-        ps_strays_start_pass(&source->strays);
-        source->walk.is_last = has_members || !in->is_surveying;
-        source->walk.keeps_members = source->format == PS_IMPORT_WEBDATASET;
+        ps_ignored_start_pass(&source->ignored);
+        source->walk.is_last = has_members || !sink->is_surveying;
+        source->walk.reads_samples = source->format == PS_IMPORT_WEBDATASET;
         if (ps_walk_run(&source->walk, visit, source, err) < 0 ||
-            ps_strays_end_pass(&source->strays, err) < 0 || settle_members(source, err) < 0)
+            ps_ignored_end_pass(&source->ignored, err) < 0 || settle_members(source, err) < 0)
             return -1;
     }
     if (formats[source->format].finish && formats[source->format].finish(source, err) < 0)
         return -1;
-    return in->record_count > 0 ? 0 : fail_without_records(source, err);
+    return sink->record_count > 0 ? 0 : fail_without_records(source, err);
 }
 
 static int convert(struct ps_source *source, struct ps_error *err)
 {
-    struct ps_intake *in = &source->intake;
-    if (ps_conflicts_check_options(source->import, err) < 0 || ps_intake_open(in, err) < 0 ||
-        (!source->format && ps_census_take(&source->walk, &source->format, err) < 0))
+    struct ps_intake *sink = &source->intake;
+    if (ps_conflicts_check_options(source->import, err) < 0 || ps_intake_open(sink, err) < 0 ||
+        (!source->format && ps_detect_dataset_format(&source->walk, &source->format, err) < 0))
         return -1;
-    if (in->is_surveying &&
-        (make_pass(source, err) < 0 || ps_conflicts_check_columns(in, err) < 0 ||
-         ps_plan_from_survey(in, err) < 0))
+    if (sink->is_surveying &&
+        (make_pass(source, err) < 0 || ps_conflicts_check_columns(sink, err) < 0 ||
+         ps_schema_from_stats(sink, err) < 0))
         return -1;
-    in->is_surveying = false;
+    sink->is_surveying = false;
     return make_pass(source, err);
 }
 
@@ -259,17 +262,17 @@ static int run(const struct ps_import *import, const struct ps_file *out, const 
                                .intake = {import, log, out},
                                .walk = {import},
                                .format = import->format,
-                               .strays = {import}};
+                               .ignored = {import}};
     errno = 0;
     int result = ps_intake_finish(&source.intake, convert(&source, err), err);
     if (result < 0 && ps_shortage_is_cause(err))
         ps_error_prefix(err, "cannot import %s", import->paths.items[0]);
     if (result == 0)
-        ps_source_report(&source, ps_format_name(source.format));
-    ps_members_close(&source.members);
-    ps_strays_free(&source.strays);
+        ps_import_print_summary(&source, ps_format_name(source.format));
+    ps_seekables_close(&source.files);
+    ps_ignored_free(&source.ignored);
     ps_walk_close(&source.walk);
-    ps_sample_free(&source.sample);
+    ps_webdataset_sample_free(&source.sample);
     ps_buffer_free(&source.scratch);
     ps_intake_free(&source.intake);
     return result;

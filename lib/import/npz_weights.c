@@ -123,7 +123,7 @@ static int unpack(struct reader *r, struct ps_array *array, uint64_t size, struc
     memmove(block, block + npy.header_size, held);
     if (unpack_values(r, array, npy.is_big_endian, block, held, err) < 0)
         return -1;
-    return npy.is_by_columns && npy.kind == 'f' && ps_array_size(array) > 0
+    return npy.is_column_major && npy.kind == 'f' && ps_array_size(array) > 0
                ? order_by_rows(r, array, err)
                : 0;
 }

@@ -4,7 +4,7 @@
 enum { FIELDS_SHOWN = 100, CLASSES_SHOWN = 20, NAME_WIDTH_MAX = 32 };
 
 static void describe(struct ps_error *text, const struct ps_field *field,
-                     const struct ps_binding *binding)
+                     const struct ps_field_mapping *mapping)
 {
     if (field->role == PS_FIELD_LABEL)
         ps_error_append(text, "label of %zu classes", field->class_count);
@@ -17,43 +17,44 @@ static void describe(struct ps_error *text, const struct ps_field *field,
     if (field->sources.count > 1)
         ps_error_append(text, ", from %s to %s", field->sources.items[0],
                         field->sources.items[field->sources.count - 1]);
-    if (binding->missing_count > 0)
-        ps_error_append(text, ", %ju missing", (uintmax_t)binding->missing_count);
+    if (mapping->missing_count > 0)
+        ps_error_append(text, ", %ju missing", (uintmax_t)mapping->missing_count);
 }
 
-void ps_source_report(const struct ps_source *source, const char *format_name)
+void ps_import_print_summary(const struct ps_source *source, const char *format_name)
 {
-    const struct ps_intake *in = &source->intake;
-    const struct ps_schema *schema = &in->schema;
+    const struct ps_intake *sink = &source->intake;
+    const struct ps_schema *schema = &sink->schema;
     size_t shown = PS_MIN(schema->field_count, FIELDS_SHOWN), width = 0;
     bool has_label = false;
     for (size_t f = 0; f < schema->field_count; f++) {
         width = PS_MAX(width, strnlen(schema->fields[f].name, NAME_WIDTH_MAX));
         has_label |= schema->fields[f].role != PS_FIELD_FEATURE;
     }
-    ps_log_say(in->log, PS_LOG_NOTE, "%ju records of %s", (uintmax_t)in->record_count, format_name);
+    ps_log_say(sink->log, PS_LOG_NOTE, "%ju records of %s", (uintmax_t)sink->record_count,
+               format_name);
     for (size_t f = 0; f < shown; f++) {
         struct ps_error text = {0}; /* a sentence that grows */
-        describe(&text, &schema->fields[f], &in->bindings[f]);
-        ps_log_say(in->log, PS_LOG_NOTE, "  %-*s  %s", (int)width, schema->fields[f].name,
+        describe(&text, &schema->fields[f], &sink->mappings[f]);
+        ps_log_say(sink->log, PS_LOG_NOTE, "  %-*s  %s", (int)width, schema->fields[f].name,
                    text.text);
     }
     if (shown < schema->field_count)
-        ps_log_say(in->log, PS_LOG_NOTE, "  and %zu more, which `ps-shard info` lists",
+        ps_log_say(sink->log, PS_LOG_NOTE, "  and %zu more, which `ps-shard info` lists",
                    schema->field_count - shown);
     if (!has_label)
         ps_log_say(
-            in->log, PS_LOG_NOTE,
+            sink->log, PS_LOG_NOTE,
             "there is no label, so this serves for prediction; --label or --target names one");
-    size_t ignored_count = source->strays.count + source->walk.hidden_count;
+    size_t ignored_count = source->ignored.count + source->walk.hidden_count;
     if (ignored_count > 0)
-        ps_log_say(in->log, PS_LOG_NOTE, "other files ignored: %zu%s%s", ignored_count,
-                   source->strays.example ? ", such as " : "",
-                   source->strays.example ? source->strays.example : "");
+        ps_log_say(sink->log, PS_LOG_NOTE, "other files ignored: %zu%s%s", ignored_count,
+                   source->ignored.example ? ", such as " : "",
+                   source->ignored.example ? source->ignored.example : "");
     if (source->other_split_count > 0)
-        ps_log_say(in->log, PS_LOG_NOTE, "files of other splits left out: %zu, such as %s",
+        ps_log_say(sink->log, PS_LOG_NOTE, "files of other splits left out: %zu, such as %s",
                    source->other_split_count, source->other_split_example);
-    if (in->skipped_count > 0)
-        ps_log_say(in->log, PS_LOG_WARNING, "bad records skipped: %ju",
-                   (uintmax_t)in->skipped_count);
+    if (sink->skipped_count > 0)
+        ps_log_say(sink->log, PS_LOG_WARNING, "bad records skipped: %ju",
+                   (uintmax_t)sink->skipped_count);
 }

@@ -4,7 +4,7 @@
 
 enum { FILES_MAX = 256, UNPACKED_SIZE_MAX = 32 << 20 };
 
-struct census {
+struct counter {
     struct ps_walk *walk;
     struct ps_arena arena;
     size_t counts[PS_IMPORT_FORMAT_COUNT], total;
@@ -22,22 +22,22 @@ const char *ps_format_name(enum ps_import_format format)
     return names[format];
 }
 
-static bool makes_pair(const struct census *c, const struct ps_entry *entry, int kind)
+static bool makes_pair(const struct counter *c, const struct ps_walk_entry *entry, int kind)
 {
     size_t size = ps_webdataset_key_size(entry->path);
     if (!entry->is_in_archive || !c->last_path || strncmp(c->last_path, entry->path, size + 1) != 0)
         return false;
     bool has_medium = kind == PS_IMPORT_IMAGES || kind == PS_IMPORT_NUMPY ||
                       c->last_kind == PS_IMPORT_IMAGES || c->last_kind == PS_IMPORT_NUMPY;
-    return (has_medium && kind != c->last_kind) || ps_name_has_ending(entry->base, "cls") ||
-           ps_name_has_ending(c->last_path, "cls");
+    return (has_medium && kind != c->last_kind) || ps_filename_has_extension(entry->base, "cls") ||
+           ps_filename_has_extension(c->last_path, "cls");
 }
 
-static int count_entry(void *context, const struct ps_entry *entry, struct ps_error *err)
+static int count_entry(void *context, const struct ps_walk_entry *entry, struct ps_error *err)
 {
-    struct census *c = context;
+    struct counter *c = context;
     int kind;
-    if (ps_recognise(c->walk->import, entry, &kind, err) < 0)
+    if (ps_detect_file_kind(c->walk->import, entry, &kind, err) < 0)
         return -1;
     c->pair_count += makes_pair(c, entry, kind);
     c->last_kind = kind;
@@ -54,7 +54,7 @@ static int count_entry(void *context, const struct ps_entry *entry, struct ps_er
 }
 
 /* A few images beside a table are pictures of it, and a few tables beside images are notes. */
-static int choose(struct census *c, enum ps_import_format *format, struct ps_error *err)
+static int choose(struct counter *c, enum ps_import_format *format, struct ps_error *err)
 {
     size_t image_count = c->counts[PS_IMPORT_IMAGES], other_count = 0;
     for (size_t kind = 0; kind < PS_IMPORT_FORMAT_COUNT; kind++)
@@ -80,9 +80,10 @@ static int choose(struct census *c, enum ps_import_format *format, struct ps_err
     return 0;
 }
 
-int ps_census_take(struct ps_walk *walk, enum ps_import_format *format, struct ps_error *err)
+int ps_detect_dataset_format(struct ps_walk *walk, enum ps_import_format *format,
+                             struct ps_error *err)
 {
-    struct census c = {walk};
+    struct counter c = {walk};
     int result = ps_walk_run(walk, count_entry, &c, err) < 0 ? -1 : choose(&c, format, err);
     ps_arena_free(&c.arena);
     return result;

@@ -29,7 +29,7 @@ static struct pattern pattern_of(const char *text, size_t size)
 }
 
 /* It starts with its point, so that it equals no stem's. */
-static struct pattern ending_pattern(const char *base)
+static struct pattern extension_pattern(const char *base)
 {
     const char *point = strrchr(base, '.');
     return point ? pattern_of(point, strlen(point)) : (struct pattern){0};
@@ -37,7 +37,7 @@ static struct pattern ending_pattern(const char *base)
 
 /* Only a numbered stem makes a series: data.txt may well describe data.csv. And under --format,
  * another ending is another format. */
-static struct pattern stem_pattern(const struct ps_strays *s, const char *base)
+static struct pattern stem_pattern(const struct ps_ignored *s, const char *base)
 {
     size_t size = strcspn(base, ".");
     bool is_numbered = strcspn(base, "0123456789") < size;
@@ -46,8 +46,8 @@ static struct pattern stem_pattern(const struct ps_strays *s, const char *base)
     return pattern_of(base, size);
 }
 
-static int add_pattern(struct ps_strays *s, struct pattern pattern, const char *name, bool is_taken,
-                       struct ps_error *err)
+static int add_pattern(struct ps_ignored *s, struct pattern pattern, const char *name,
+                       bool is_taken, struct ps_error *err)
 {
     if (pattern.size == 0)
         return 0;
@@ -76,30 +76,31 @@ static bool has_series(enum ps_import_format format)
     return format != PS_IMPORT_IMAGES && format != PS_IMPORT_WEBDATASET;
 }
 
-int ps_strays_note_taken(struct ps_strays *s, const struct ps_entry *entry,
-                         enum ps_import_format format, struct ps_error *err)
+int ps_ignored_note_imported(struct ps_ignored *s, const struct ps_walk_entry *entry,
+                             enum ps_import_format format, struct ps_error *err)
 {
-    s->taken_count++;
+    s->imported_count++;
     if (!has_series(format))
         return 0;
     const char *name = entry->stream->name;
     if (add_pattern(s, stem_pattern(s, entry->base), name, true, err) < 0)
         return -1;
-    return add_pattern(s, ending_pattern(entry->base), name, true, err);
+    return add_pattern(s, extension_pattern(entry->base), name, true, err);
 }
 
 static bool is_named_as(const char *base, enum ps_import_format format)
 {
-    static const char *const endings[PS_IMPORT_FORMAT_COUNT] = {[PS_IMPORT_CSV] = "csv",
-                                                                [PS_IMPORT_TSV] = "tsv",
-                                                                [PS_IMPORT_JSONL] = "jsonl ndjson",
-                                                                [PS_IMPORT_LIBSVM] = "libsvm svm",
-                                                                [PS_IMPORT_LIBFM] = "libfm",
-                                                                [PS_IMPORT_NUMPY] = "npy npz"};
-    return endings[format] && ps_name_has_ending(base, endings[format]);
+    static const char *const extensions[PS_IMPORT_FORMAT_COUNT] = {
+        [PS_IMPORT_CSV] = "csv",
+        [PS_IMPORT_TSV] = "tsv",
+        [PS_IMPORT_JSONL] = "jsonl ndjson",
+        [PS_IMPORT_LIBSVM] = "libsvm svm",
+        [PS_IMPORT_LIBFM] = "libfm",
+        [PS_IMPORT_NUMPY] = "npy npz"};
+    return extensions[format] && ps_filename_has_extension(base, extensions[format]);
 }
 
-static int check_known_format(struct ps_strays *s, const struct ps_entry *entry, int kind,
+static int check_known_format(struct ps_ignored *s, const struct ps_walk_entry *entry, int kind,
                               enum ps_import_format format, struct ps_error *err)
 {
     const char *name = entry->stream->name;
@@ -113,7 +114,7 @@ static int check_known_format(struct ps_strays *s, const struct ps_entry *entry,
     }
     /* A caption or a box may pass for a table. */
     bool is_text = kind == PS_IMPORT_CSV || kind == PS_IMPORT_JSONL || kind == PS_IMPORT_LIBSVM;
-    if (format == PS_IMPORT_IMAGES && is_text && !ps_name_says_records(entry->base))
+    if (format == PS_IMPORT_IMAGES && is_text && !ps_filename_is_data(entry->base))
         return 0;
     return ps_fail_usage(err, "%s is %s, and the other files are %s; " WAYS_OUT, name,
                          ps_format_name((enum ps_import_format)kind), ps_format_name(format));
@@ -136,20 +137,20 @@ static bool looks_like_records(struct ps_span head)
     return digit_line_count >= RECORD_LINES_MIN && 4 * digit_line_count >= 3 * line_count;
 }
 
-static int check_unknown_format(struct ps_strays *s, const struct ps_entry *entry, int kind,
+static int check_unknown_format(struct ps_ignored *s, const struct ps_walk_entry *entry, int kind,
                                 enum ps_import_format format, struct ps_error *err)
 {
     const char *name = entry->stream->name, *base = entry->base;
-    const char *advice = ps_recognise_foreign(entry->stream->ahead);
+    const char *advice = ps_detect_unsupported(entry->stream->ahead);
     if (is_named_as(base, format) && !advice)
         return ps_fail(err, "%s is damaged, or is no %s", name, ps_format_name(format));
     if (advice && (!s->import->format || is_named_as(base, format)))
         return ps_fail_usage(err, "%s is %s; to leave it out, " WAYS_OUT, name, advice);
-    bool is_note = kind != PS_KIND_BINARY && ps_name_says_note(base);
+    bool is_note = kind != PS_FILE_KIND_BINARY && ps_filename_is_metadata(base);
     bool may_hold_records =
-        kind == PS_KIND_BINARY || ps_name_says_records(base) ||
+        kind == PS_FILE_KIND_BINARY || ps_filename_is_data(base) ||
         (has_series(format) && !is_note &&
-         (ps_name_has_ending(base, "json xml") || looks_like_records(entry->stream->ahead)));
+         (ps_filename_has_extension(base, "json xml") || looks_like_records(entry->stream->ahead)));
     if (may_hold_records && !s->import->format)
         return ps_fail_usage(
             err,
@@ -157,32 +158,32 @@ static int check_unknown_format(struct ps_strays *s, const struct ps_entry *entr
             name);
     if (add_pattern(s, stem_pattern(s, base), name, false, err) < 0)
         return -1;
-    return is_note ? 0 : add_pattern(s, ending_pattern(base), name, false, err);
+    return is_note ? 0 : add_pattern(s, extension_pattern(base), name, false, err);
 }
 
-static int check(struct ps_strays *s, const struct ps_entry *entry, int kind,
+static int check(struct ps_ignored *s, const struct ps_walk_entry *entry, int kind,
                  enum ps_import_format format, struct ps_error *err)
 {
     const char *name = entry->stream->name, *base = entry->base;
-    enum ps_import_split wanted = s->import->split, split = ps_recognise_split(entry->path, 0);
+    enum ps_import_split wanted = s->import->split, split = ps_detect_split(entry->path, 0);
     bool is_of_other_split = split && wanted && wanted != PS_SPLIT_ALL && split != wanted;
-    if (is_of_other_split || kind == PS_KIND_CLASS_NAMES || ps_name_says_document(base))
+    if (is_of_other_split || kind == PS_FILE_KIND_CLASS_NAMES || ps_filename_is_document(base))
         return 0;
     if (kind > 0)
         return check_known_format(s, entry, kind, format, err);
-    if (ps_name_says_packed(base) && !ps_recognise_foreign(entry->stream->ahead))
+    if (ps_filename_is_archive(base) && !ps_detect_unsupported(entry->stream->ahead))
         return ps_fail(err, "%s is truncated or damaged, or packed in a way that is not read",
                        name);
     if (entry->stream->ahead.size == 0)
         return 0;
     /* People keep their shards beside the data that those were made of. */
-    if (ps_name_has_ending(base, "shard ckpt"))
+    if (ps_filename_has_extension(base, "shard ckpt"))
         return add_pattern(s, stem_pattern(s, base), name, false, err);
     return check_unknown_format(s, entry, kind, format, err);
 }
 
-int ps_strays_add(struct ps_strays *s, const struct ps_entry *entry, int kind,
-                  enum ps_import_format format, struct ps_error *err)
+int ps_ignored_add(struct ps_ignored *s, const struct ps_walk_entry *entry, int kind,
+                   enum ps_import_format format, struct ps_error *err)
 {
     if (check(s, entry, kind, format, err) < 0)
         return -1;
@@ -192,23 +193,23 @@ int ps_strays_add(struct ps_strays *s, const struct ps_entry *entry, int kind,
     return s->example ? 0 : -1;
 }
 
-void ps_strays_start_pass(struct ps_strays *s)
+void ps_ignored_start_pass(struct ps_ignored *s)
 {
-    s->count = s->taken_count = s->image_count = 0;
+    s->count = s->imported_count = s->image_count = 0;
 }
 
 /* A few images beside the data are pictures of it. */
-int ps_strays_end_pass(const struct ps_strays *s, struct ps_error *err)
+int ps_ignored_end_pass(const struct ps_ignored *s, struct ps_error *err)
 {
-    if (s->image_count == 0 || s->image_count < s->taken_count)
+    if (s->image_count == 0 || s->image_count < s->imported_count)
         return 0;
     return ps_fail_usage(err,
                          "there are %zu images, such as %s, beside %zu files in another "
                          "format; " WAYS_OUT,
-                         s->image_count, s->image_example, s->taken_count);
+                         s->image_count, s->image_example, s->imported_count);
 }
 
-void ps_strays_free(struct ps_strays *s)
+void ps_ignored_free(struct ps_ignored *s)
 {
     ps_dictionary_free(&s->taken_patterns);
     ps_dictionary_free(&s->stray_patterns);

@@ -8,12 +8,12 @@
 #include "import/input/directory_walk.h"
 
 /* Starts zeroed but for its import. */
-struct ps_strays {
+struct ps_ignored {
     const struct ps_import *import;
     struct ps_arena arena;
     size_t count;        /* in the latest pass */
     const char *example; /* the first, or NULL */
-    size_t taken_count, image_count;
+    size_t imported_count, image_count;
     const char *image_example;
 
     /* Names without their digits, and endings: a stray that shares one with a file that is taken is
@@ -22,15 +22,16 @@ struct ps_strays {
     struct ps_texts taken_names, stray_names; /* numbered as the patterns */
 };
 
-void ps_strays_start_pass(struct ps_strays *strays);
-PS_MUST_CHECK int ps_strays_end_pass(const struct ps_strays *strays, struct ps_error *err);
-void ps_strays_free(struct ps_strays *strays);
+void ps_ignored_start_pass(struct ps_ignored *ignored);
+PS_MUST_CHECK int ps_ignored_end_pass(const struct ps_ignored *ignored, struct ps_error *err);
+void ps_ignored_free(struct ps_ignored *ignored);
 
 /* For each file whose records are imported. */
-PS_MUST_CHECK int ps_strays_note_taken(struct ps_strays *strays, const struct ps_entry *entry,
-                                       enum ps_import_format format, struct ps_error *err);
+PS_MUST_CHECK int ps_ignored_note_imported(struct ps_ignored *ignored,
+                                           const struct ps_walk_entry *entry,
+                                           enum ps_import_format format, struct ps_error *err);
 
-/* For each other file that the user has not named. `kind` is from ps_recognise, and `format` is the
- * import's. Fails if the file may hold records. */
-PS_MUST_CHECK int ps_strays_add(struct ps_strays *strays, const struct ps_entry *entry, int kind,
-                                enum ps_import_format format, struct ps_error *err);
+/* For each other file that the user has not named. `kind` is from ps_detect_file_kind, and `format`
+ * is the import's. Fails if the file may hold records. */
+PS_MUST_CHECK int ps_ignored_add(struct ps_ignored *ignored, const struct ps_walk_entry *entry,
+                                 int kind, enum ps_import_format format, struct ps_error *err);

@@ -5,83 +5,83 @@
 
 #include <math.h>
 
-static int put_text(const struct ps_conversion *c, struct ps_span text)
+static int put_text(const struct ps_cell_encoder *e, struct ps_span text)
 {
-    struct ps_buffer *room = &c->binding->room;
+    struct ps_buffer *buffer = &e->mapping->buffer;
     struct ps_id_room canonical;
-    if (c->field->form != PS_FORM_BYTES && !ps_word_is_utf8(text))
-        return ps_fail(c->err, "`%s` is not UTF-8 text; the type bytes takes it",
-                       ps_word_quote(text).text);
-    if (ps_field_is_canonical(c->field))
+    if (e->field->form != PS_FORM_BYTES && !ps_word_is_utf8(text))
+        return ps_fail(e->err, "`%s` is not UTF-8 text; the type bytes takes it",
+                       ps_string_quote(text).text);
+    if (ps_field_is_canonical(e->field))
         text = ps_id_canonical(text, &canonical);
-    if (c->field->form == PS_FORM_TEXTS)
-        ps_put_span(room, text);
+    if (e->field->form == PS_FORM_TEXTS)
+        ps_put_span(buffer, text);
     else
-        ps_put_bytes(room, text.data, text.size);
+        ps_put_bytes(buffer, text.data, text.size);
     return 0;
 }
 
-static int put_number(const struct ps_conversion *c, const struct ps_cell *cell,
+static int put_number(const struct ps_cell_encoder *e, const struct ps_cell *cell,
                       struct ps_span element)
 {
     struct ps_number number = ps_number_of_element(cell->dtype, element.data, 0);
-    if (isnan(number.real))
-        return put_text(c, ps_text_span(""));
-    if (cell->is_boolean && c->field->spelling != PS_SPELLING_UNSTATED)
-        return put_text(c, ps_text_span(number.whole ? "true" : "false"));
-    return put_text(c, ps_text_span(ps_number_text(&number).text));
+    if (isnan(number.f64))
+        return put_text(e, ps_text_span(""));
+    if (cell->is_boolean && e->field->spelling != PS_SPELLING_UNSTATED)
+        return put_text(e, ps_text_span(number.i64 ? "true" : "false"));
+    return put_text(e, ps_text_span(ps_number_text(&number).text));
 }
 
-static int put_items(const struct ps_conversion *c, const struct ps_cell *cell)
+static int put_items(const struct ps_cell_encoder *e, const struct ps_cell *cell)
 {
     for (struct ps_cursor items = {cell->bytes}; items.rest.size > 0;) {
         int result = cell->kind == PS_CELL_NUMBERS
-                         ? put_number(c, cell, ps_get_bytes(&items, ps_dtype_size(cell->dtype)))
-                         : put_text(c, ps_get_span(&items));
+                         ? put_number(e, cell, ps_get_bytes(&items, ps_dtype_size(cell->dtype)))
+                         : put_text(e, ps_get_span(&items));
         if (result < 0)
             return -1;
-        if (items.rest.size > 0 && c->field->form != PS_FORM_TEXTS)
-            return ps_fail(c->err, "it is a list, where %s is expected",
-                           ps_field_type(c->field).text);
+        if (items.rest.size > 0 && e->field->form != PS_FORM_TEXTS)
+            return ps_fail(e->err, "it is a list, where %s is expected",
+                           ps_field_type(e->field).text);
     }
     return 0;
 }
 
 /* A word or a string, into a list. */
-static int put_list(const struct ps_conversion *c, const struct ps_cell *cell)
+static int put_list(const struct ps_cell_encoder *e, const struct ps_cell *cell)
 {
-    struct ps_intake *in = c->in;
+    struct ps_intake *sink = e->sink;
     struct ps_span text = cell->bytes;
-    bool is_word = cell->kind == PS_CELL_WORD;
-    if (ps_field_is_canonical(c->field) && !c->column->may_be_raw) {
+    bool is_token = cell->kind == PS_CELL_TOKEN;
+    if (ps_field_is_canonical(e->field) && !e->column->may_be_raw) {
         int is_literal =
-            ps_list_literal_read(&in->list, text, is_word && !in->item_separator, c->err);
+            ps_list_literal_read(&sink->list, text, is_token && !sink->item_separator, e->err);
         if (is_literal)
-            return is_literal < 0 ? -1 : put_items(c, &in->list.cell);
+            return is_literal < 0 ? -1 : put_items(e, &sink->list.cell);
         if (PS_STARTS_WITH(text, "['") || PS_STARTS_WITH(text, "[\""))
-            return ps_fail(c->err, "`%s` starts like a list of texts, and is none",
-                           ps_word_quote(text).text);
+            return ps_fail(e->err, "`%s` starts like a list of texts, and is none",
+                           ps_string_quote(text).text);
     }
-    if (!is_word)
-        return put_text(c, text);
+    if (!is_token)
+        return put_text(e, text);
     while (text.size > 0)
-        if (put_text(c, ps_intake_next_text(in, &text)) < 0)
+        if (put_text(e, ps_intake_next_text(sink, &text)) < 0)
             return -1;
     return 0;
 }
 
-int ps_convert_to_texts(const struct ps_conversion *c, const struct ps_cell *cell)
+int ps_encode_texts(const struct ps_cell_encoder *e, const struct ps_cell *cell)
 {
     if (cell->kind == PS_CELL_ABSENT || cell->bytes.size == 0)
         return 0;
-    if (cell->kind != PS_CELL_WORD && cell->kind != PS_CELL_STRING)
-        return put_items(c, cell);
-    if (cell->kind == PS_CELL_WORD && ps_intake_is_missing_text(c->in, c->field, cell->bytes))
+    if (cell->kind != PS_CELL_TOKEN && cell->kind != PS_CELL_STRING)
+        return put_items(e, cell);
+    if (cell->kind == PS_CELL_TOKEN && ps_intake_is_missing_text(e->sink, e->field, cell->bytes))
         return 0;
-    if (c->field->form != PS_FORM_TEXTS)
-        return put_text(c, cell->bytes);
+    if (e->field->form != PS_FORM_TEXTS)
+        return put_text(e, cell->bytes);
     bool is_missing_list =
-        cell->kind == PS_CELL_WORD && !c->binding->has_bare_items &&
-        ps_intake_is_missing(c->in, cell->bytes, !ps_field_is_canonical(c->field));
-    return is_missing_list ? 0 : put_list(c, cell);
+        cell->kind == PS_CELL_TOKEN && !e->mapping->has_bare_items &&
+        ps_intake_is_missing(e->sink, cell->bytes, !ps_field_is_canonical(e->field));
+    return is_missing_list ? 0 : put_list(e, cell);
 }

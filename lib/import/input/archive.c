@@ -13,9 +13,9 @@
 
 enum { ANY_HEADER = MAX_WBITS + 32, TAR_BLOCK_SIZE = 512, CPIO_TRAILER_SIZE_MAX = 124 };
 
-struct ps_package {
+struct ps_archive {
     struct ps_stream *stream;
-    enum ps_packing packing;
+    enum ps_archive_kind kind;
     struct archive *archive;
     struct ps_file file; /* of an indexed archive */
     struct ps_error failure;
@@ -85,12 +85,12 @@ static support *find_filter(struct ps_span head)
     return NULL;
 }
 
-enum ps_packing ps_packing_of(struct ps_span head)
+enum ps_archive_kind ps_archive_detect(struct ps_span head)
 {
     if (PS_STARTS_WITH(head, "\x1f\x8b\x08"))
-        return PS_PACKED_DEFLATE;
+        return PS_ARCHIVE_DEFLATE;
     if (find_filter(head))
-        return PS_PACKED_FILTER;
+        return PS_ARCHIVE_FILTER;
     /* Data that starts with zeros looks like an empty tar. */
     struct archive_entry *entry;
     struct archive *archive = head.size > 0 ? new_reader(NULL) : NULL;
@@ -100,11 +100,11 @@ enum ps_packing ps_packing_of(struct ps_span head)
     int format = is_archive ? archive_format(archive) & ARCHIVE_FORMAT_BASE_MASK : 0;
     archive_read_free(archive);
     if (format == ARCHIVE_FORMAT_TAR || format == ARCHIVE_FORMAT_CPIO)
-        return PS_PACKED_TAPE;
-    return is_archive ? PS_PACKED_INDEXED : PS_PACKED_NOT;
+        return PS_ARCHIVE_SEQUENTIAL;
+    return is_archive ? PS_ARCHIVE_INDEXED : PS_ARCHIVE_NONE;
 }
 
-size_t ps_packing_try_zlib(struct ps_span head, uint8_t *out, size_t size)
+size_t ps_archive_try_zlib(struct ps_span head, uint8_t *out, size_t size)
 {
     z_stream z = {head.data, (uInt)head.size, .next_out = out, .avail_out = (uInt)size};
     if (head.size < 2 || (head.data[0] & 0x0f) != Z_DEFLATED || inflateInit(&z) != Z_OK)
@@ -114,239 +114,239 @@ size_t ps_packing_try_zlib(struct ps_span head, uint8_t *out, size_t size)
     return size - z.avail_out;
 }
 
-static int fail_package(const struct ps_package *p, const char *cause, struct ps_error *err)
+static int fail_damaged(const struct ps_archive *a, const char *cause, struct ps_error *err)
 {
-    if (!p->has_failed)
-        return ps_fail(err, "%s is truncated or damaged: %s", p->stream->name,
+    if (!a->has_failed)
+        return ps_fail(err, "%s is truncated or damaged: %s", a->stream->name,
                        cause ? cause : "it cannot be unpacked");
-    *err = p->failure;
+    *err = a->failure;
     return -1;
 }
 
 static la_ssize_t feed(struct archive *archive, void *context, const void **bytes)
 {
-    struct ps_package *p = context;
-    p->has_failed = p->has_failed || ps_stream_peek(p->stream, 1, &p->failure) < 0;
-    size_t size = p->stream->ahead.size;
-    *bytes = p->stream->ahead.data;
+    struct ps_archive *a = context;
+    a->has_failed = a->has_failed || ps_stream_peek(a->stream, 1, &a->failure) < 0;
+    size_t size = a->stream->ahead.size;
+    *bytes = a->stream->ahead.data;
     size_t used_size = size;
-    while (used_size > 0 && p->stream->ahead.data[used_size - 1] == 0)
+    while (used_size > 0 && a->stream->ahead.data[used_size - 1] == 0)
         used_size--;
     if (used_size > 0)
-        p->nonzero_end = p->fed_size + used_size;
-    p->fed_size += size;
-    ps_stream_pass(p->stream, size);
-    return p->has_failed ? ARCHIVE_FATAL : (la_ssize_t)size;
+        a->nonzero_end = a->fed_size + used_size;
+    a->fed_size += size;
+    ps_stream_skip(a->stream, size);
+    return a->has_failed ? ARCHIVE_FATAL : (la_ssize_t)size;
 }
 
-static const struct ps_file *file_of(const struct ps_package *p)
+static const struct ps_file *file_of(const struct ps_archive *a)
 {
-    return p->stream->file ? p->stream->file : &p->file;
+    return a->stream->file ? a->stream->file : &a->file;
 }
 
-static int open_archive(struct ps_package *p, struct ps_error *err)
+static int open_archive(struct ps_archive *a, struct ps_error *err)
 {
-    support *filter = p->packing == PS_PACKED_FILTER ? find_filter(p->stream->ahead) : NULL;
-    if ((p->packing == PS_PACKED_FILTER && !filter) || !(p->archive = new_reader(filter)))
+    support *filter = a->kind == PS_ARCHIVE_FILTER ? find_filter(a->stream->ahead) : NULL;
+    if ((a->kind == PS_ARCHIVE_FILTER && !filter) || !(a->archive = new_reader(filter)))
         return ps_fail(err, "out of memory");
-    const struct ps_file *file = file_of(p);
+    const struct ps_file *file = file_of(a);
     int status;
-    archive_read_set_options(p->archive,
-                             p->packing == PS_PACKED_TAPE ? "tar:read_concatenated_archives" : "");
-    if (p->packing != PS_PACKED_INDEXED) {
-        status = archive_read_open(p->archive, p, NULL, feed, NULL);
+    archive_read_set_options(
+        a->archive, a->kind == PS_ARCHIVE_SEQUENTIAL ? "tar:read_concatenated_archives" : "");
+    if (a->kind != PS_ARCHIVE_INDEXED) {
+        status = archive_read_open(a->archive, a, NULL, feed, NULL);
     } else {
-        if ((!p->stream->file && ps_stream_spool(p->stream, &p->file, err) < 0) ||
-            ps_archive_check_end(file, err) < 0)
+        if ((!a->stream->file && ps_stream_spool(a->stream, &a->file, err) < 0) ||
+            ps_archive_check_trailer(file, err) < 0)
             return -1;
         lseek(file->descriptor, 0, SEEK_SET);
-        status = archive_read_open_fd(p->archive, file->descriptor, PS_HEAD_SIZE);
+        status = archive_read_open_fd(a->archive, file->descriptor, PS_STREAM_HEAD_SIZE);
     }
-    return status < ARCHIVE_WARN ? fail_package(p, archive_error_string(p->archive), err) : 0;
+    return status < ARCHIVE_WARN ? fail_damaged(a, archive_error_string(a->archive), err) : 0;
 }
 
-struct ps_package *ps_package_open(struct ps_stream *stream, enum ps_packing packing,
+struct ps_archive *ps_archive_open(struct ps_stream *stream, enum ps_archive_kind kind,
                                    struct ps_error *err)
 {
-    struct ps_package *p = ps_allocate(1, sizeof *p, err);
-    if (!p)
+    struct ps_archive *a = ps_allocate(1, sizeof *a, err);
+    if (!a)
         return NULL;
-    *p = (struct ps_package){stream, packing, .file = PS_FILE_CLOSED,
+    *a = (struct ps_archive){stream, kind, .file = PS_FILE_CLOSED,
                              .utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0)};
-    int result = packing != PS_PACKED_DEFLATE                     ? open_archive(p, err)
-                 : inflateInit2(&p->inflater, ANY_HEADER) == Z_OK ? 0
+    int result = kind != PS_ARCHIVE_DEFLATE                       ? open_archive(a, err)
+                 : inflateInit2(&a->inflater, ANY_HEADER) == Z_OK ? 0
                                                                   : ps_fail(err, "out of memory");
     if (result == 0)
-        return p;
-    ps_package_close(p);
+        return a;
+    ps_archive_close(a);
     return NULL;
 }
 
-void ps_package_close(struct ps_package *p)
+void ps_archive_close(struct ps_archive *a)
 {
-    if (p->packing == PS_PACKED_DEFLATE)
-        inflateEnd(&p->inflater);
-    if (p->utf8)
-        freelocale(p->utf8);
-    archive_read_free(p->archive);
-    ps_file_close(&p->file);
-    free(p);
+    if (a->kind == PS_ARCHIVE_DEFLATE)
+        inflateEnd(&a->inflater);
+    if (a->utf8)
+        freelocale(a->utf8);
+    archive_read_free(a->archive);
+    ps_file_close(&a->file);
+    free(a);
 }
 
 /* What follows an end is read too, as the checksum of an outer compression comes last. */
-static int drain(struct ps_package *p, struct ps_error *err)
+static int drain(struct ps_archive *a, struct ps_error *err)
 {
     const void *ignored;
-    while (feed(NULL, p, &ignored) > 0)
+    while (feed(NULL, a, &ignored) > 0)
         continue;
-    return p->has_failed ? fail_package(p, NULL, err) : 0;
+    return a->has_failed ? fail_damaged(a, NULL, err) : 0;
 }
 
-static bool has_format(const struct ps_package *p, int format)
+static bool has_format(const struct ps_archive *a, int format)
 {
-    return (archive_format(p->archive) & ARCHIVE_FORMAT_BASE_MASK) == format;
+    return (archive_format(a->archive) & ARCHIVE_FORMAT_BASE_MASK) == format;
 }
 
 /* libarchive takes the end of its input for the end of a tar, if that comes between two members.
  * And it skips over damage on its way to cpio's trailer. */
-static int check_tape_end(struct ps_package *p, struct ps_error *err)
+static int check_sequential_end(struct ps_archive *a, struct ps_error *err)
 {
-    uint64_t end = (uint64_t)archive_filter_bytes(p->archive, 0);
-    if (has_format(p, ARCHIVE_FORMAT_CPIO) && end > p->member_end + CPIO_TRAILER_SIZE_MAX)
-        return fail_package(p, "its last member has no header", err);
-    if (drain(p, err) < 0)
+    uint64_t end = (uint64_t)archive_filter_bytes(a->archive, 0);
+    if (has_format(a, ARCHIVE_FORMAT_CPIO) && end > a->member_end + CPIO_TRAILER_SIZE_MAX)
+        return fail_damaged(a, "its last member has no header", err);
+    if (drain(a, err) < 0)
         return -1;
-    if (p->nonzero_end > end)
+    if (a->nonzero_end > end)
         return ps_fail(err, "%s goes on behind its archive's end; name each archive on its own",
-                       p->stream->name);
-    if (has_format(p, ARCHIVE_FORMAT_TAR) &&
-        (p->nonzero_end > p->member_end || p->fed_size < p->member_end + TAR_BLOCK_SIZE))
-        return fail_package(p, "the tar's end mark is missing", err);
+                       a->stream->name);
+    if (has_format(a, ARCHIVE_FORMAT_TAR) &&
+        (a->nonzero_end > a->member_end || a->fed_size < a->member_end + TAR_BLOCK_SIZE))
+        return fail_damaged(a, "the tar's end mark is missing", err);
     return 0;
 }
 
-static int fail_after_stream(const struct ps_package *p, uint64_t stream_end, struct ps_error *err)
+static int fail_after_stream(const struct ps_archive *a, uint64_t stream_end, struct ps_error *err)
 {
     return ps_fail(err,
                    "%s is truncated or damaged: what follows its compressed stream, at byte %ju, "
                    "cannot be unpacked",
-                   p->stream->name, (uintmax_t)stream_end);
+                   a->stream->name, (uintmax_t)stream_end);
 }
 
 /* Tape programs fill their last block with zeros, or add whole ones. Other zeros are what a crash
  * leaves of a stream that was being appended. */
-static int check_padding(const struct ps_package *p, uint64_t start, uint64_t end,
+static int check_padding(const struct ps_archive *a, uint64_t start, uint64_t end,
                          struct ps_error *err)
 {
     bool is_padding = end % TAR_BLOCK_SIZE == 0 || (end - start) % TAR_BLOCK_SIZE == 0;
-    return is_padding ? 0 : fail_after_stream(p, start, err);
+    return is_padding ? 0 : fail_after_stream(a, start, err);
 }
 
 /* libarchive ends bzip2 and lz4 in silence at bytes that start no further stream. */
-static int check_filter_end(struct ps_package *p, struct ps_error *err)
+static int check_filter_end(struct ps_archive *a, struct ps_error *err)
 {
-    uint64_t stream_end = (uint64_t)archive_filter_bytes(p->archive, -1);
-    if (drain(p, err) < 0)
+    uint64_t stream_end = (uint64_t)archive_filter_bytes(a->archive, -1);
+    if (drain(a, err) < 0)
         return -1;
-    if (p->nonzero_end > stream_end)
-        return fail_after_stream(p, stream_end, err);
-    return check_padding(p, stream_end, p->fed_size, err);
+    if (a->nonzero_end > stream_end)
+        return fail_after_stream(a, stream_end, err);
+    return check_padding(a, stream_end, a->fed_size, err);
 }
 
 /* libarchive also gives a mere warning when it has skipped over damage, and so over members. */
-static bool is_header_sound(struct archive *archive, int status)
+static bool is_header_valid(struct archive *archive, int status)
 {
     const char *warning = status == ARCHIVE_WARN ? archive_error_string(archive) : NULL;
     return status == ARCHIVE_OK || (warning && strstr(warning, "be converted"));
 }
 
-static enum ps_item_kind kind_of_item(struct archive_entry *entry)
+static enum ps_archive_member_type type_of_member(struct archive_entry *entry)
 {
     if (archive_entry_hardlink(entry) && archive_entry_size(entry) == 0)
-        return PS_ITEM_HARD_LINK;
+        return PS_ARCHIVE_HARD_LINK;
     switch (archive_entry_filetype(entry)) {
     case AE_IFREG:
-        return PS_ITEM_FILE;
+        return PS_ARCHIVE_FILE;
     case AE_IFDIR:
-        return PS_ITEM_FOLDER;
+        return PS_ARCHIVE_FOLDER;
     case AE_IFLNK:
-        return PS_ITEM_SYMBOLIC_LINK;
+        return PS_ARCHIVE_SYMBOLIC_LINK;
     default:
         /* A device or a pipe has no bytes, so what has some is a file with a damaged mode. */
-        return archive_entry_size(entry) > 0 ? PS_ITEM_FILE : PS_ITEM_OTHER;
+        return archive_entry_size(entry) > 0 ? PS_ARCHIVE_FILE : PS_ARCHIVE_SPECIAL_FILE;
     }
 }
 
-int ps_package_next(struct ps_package *p, struct ps_package_item *item, struct ps_error *err)
+int ps_archive_next(struct ps_archive *a, struct ps_archive_member *member, struct ps_error *err)
 {
-    *item = (struct ps_package_item){0};
-    bool is_first = !p->has_begun;
-    p->has_begun = true;
-    if (p->packing == PS_PACKED_DEFLATE)
+    *member = (struct ps_archive_member){0};
+    bool is_first = !a->has_begun;
+    a->has_begun = true;
+    if (a->kind == PS_ARCHIVE_DEFLATE)
         return is_first;
-    if (p->packing == PS_PACKED_TAPE && !is_first) {
-        if (archive_read_data_skip(p->archive) != ARCHIVE_OK)
-            return fail_package(p, archive_error_string(p->archive), err);
-        p->member_end = (uint64_t)archive_filter_bytes(p->archive, 0);
+    if (a->kind == PS_ARCHIVE_SEQUENTIAL && !is_first) {
+        if (archive_read_data_skip(a->archive) != ARCHIVE_OK)
+            return fail_damaged(a, archive_error_string(a->archive), err);
+        a->member_end = (uint64_t)archive_filter_bytes(a->archive, 0);
     }
     /* libarchive gives names in the locale's encoding, and none where that cannot spell them. */
     struct archive_entry *entry;
-    locale_t before = uselocale(p->utf8);
-    int status = archive_read_next_header(p->archive, &entry);
-    bool is_read = is_header_sound(p->archive, status);
-    if (is_read && p->packing != PS_PACKED_FILTER) {
-        item->path = archive_entry_pathname(entry) ? archive_entry_pathname(entry) : "?";
-        item->kind = kind_of_item(entry);
+    locale_t before = uselocale(a->utf8);
+    int status = archive_read_next_header(a->archive, &entry);
+    bool is_read = is_header_valid(a->archive, status);
+    if (is_read && a->kind != PS_ARCHIVE_FILTER) {
+        member->path = archive_entry_pathname(entry) ? archive_entry_pathname(entry) : "?";
+        member->kind = type_of_member(entry);
     }
     uselocale(before);
     if (is_read)
         return 1;
-    if (status != ARCHIVE_EOF || p->has_failed)
-        return fail_package(p, archive_error_string(p->archive), err);
-    if (has_format(p, ARCHIVE_FORMAT_AR) &&
-        archive_filter_bytes(p->archive, 0) < ps_file_size(file_of(p)))
-        return fail_package(p, "it ends within a header", err);
-    return p->packing == PS_PACKED_TAPE ? check_tape_end(p, err) : 0;
+    if (status != ARCHIVE_EOF || a->has_failed)
+        return fail_damaged(a, archive_error_string(a->archive), err);
+    if (has_format(a, ARCHIVE_FORMAT_AR) &&
+        archive_filter_bytes(a->archive, 0) < ps_file_size(file_of(a)))
+        return fail_damaged(a, "it ends within a header", err);
+    return a->kind == PS_ARCHIVE_SEQUENTIAL ? check_sequential_end(a, err) : 0;
 }
 
-static ssize_t inflate_some(struct ps_package *p, uint8_t *out, size_t size, struct ps_error *err)
+static ssize_t inflate_some(struct ps_archive *a, uint8_t *out, size_t size, struct ps_error *err)
 {
-    struct ps_stream *in = p->stream;
-    z_stream *z = &p->inflater;
+    struct ps_stream *in = a->stream;
+    z_stream *z = &a->inflater;
     z->next_out = out;
     z->avail_out = (uInt)size;
     while (z->avail_out == size) {
         if (ps_stream_peek(in, 1, err) < 0)
             return -1;
-        if (p->is_between_members && in->ahead.size > 0 && in->ahead.data[0] == 0) {
-            ps_stream_pass(in, 1);
+        if (a->is_between_members && in->ahead.size > 0 && in->ahead.data[0] == 0) {
+            ps_stream_skip(in, 1);
             continue;
         }
-        if (p->is_between_members && check_padding(p, p->member_end, in->offset, err) < 0)
+        if (a->is_between_members && check_padding(a, a->member_end, in->offset, err) < 0)
             return -1;
-        if (p->is_between_members && in->ahead.size == 0)
+        if (a->is_between_members && in->ahead.size == 0)
             return 0;
         z->next_in = in->ahead.data;
         z->avail_in = (uInt)in->ahead.size;
         int status = inflate(z, Z_SYNC_FLUSH);
-        ps_stream_pass(in, in->ahead.size - z->avail_in);
+        ps_stream_skip(in, in->ahead.size - z->avail_in);
         if (status != Z_OK && status != Z_STREAM_END)
-            return fail_package(p, z->msg ? z->msg : "it ends early", err);
-        p->is_between_members = status == Z_STREAM_END;
-        if (p->is_between_members) {
-            p->member_end = in->offset;
+            return fail_damaged(a, z->msg ? z->msg : "it ends early", err);
+        a->is_between_members = status == Z_STREAM_END;
+        if (a->is_between_members) {
+            a->member_end = in->offset;
             inflateReset(z);
         }
     }
     return (ssize_t)(size - z->avail_out);
 }
 
-ssize_t ps_package_read(struct ps_package *p, uint8_t *out, size_t size, struct ps_error *err)
+ssize_t ps_archive_read(struct ps_archive *a, uint8_t *out, size_t size, struct ps_error *err)
 {
-    if (p->packing == PS_PACKED_DEFLATE)
-        return inflate_some(p, out, size, err);
-    la_ssize_t got = archive_read_data(p->archive, out, size);
+    if (a->kind == PS_ARCHIVE_DEFLATE)
+        return inflate_some(a, out, size, err);
+    la_ssize_t got = archive_read_data(a->archive, out, size);
     if (got < 0)
-        return fail_package(p, archive_error_string(p->archive), err);
-    return got == 0 && p->packing == PS_PACKED_FILTER ? check_filter_end(p, err) : got;
+        return fail_damaged(a, archive_error_string(a->archive), err);
+    return got == 0 && a->kind == PS_ARCHIVE_FILTER ? check_filter_end(a, err) : got;
 }

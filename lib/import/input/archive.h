@@ -5,48 +5,49 @@
 
 #include "import/input/stream.h"
 
-enum ps_packing {
-    PS_PACKED_NOT,
-    PS_PACKED_DEFLATE, /* gzip or zlib. libarchive would not check the one's CRC, nor know the other
-                        */
-    PS_PACKED_FILTER,  /* any other compression */
-    PS_PACKED_TAPE,    /* an archive that is read from front to back */
-    PS_PACKED_INDEXED, /* one that needs a file to seek in */
+enum ps_archive_kind {
+    PS_ARCHIVE_NONE,
+    PS_ARCHIVE_DEFLATE,    /* gzip or zlib. libarchive would not check the one's CRC, nor know the
+                            * other
+                            */
+    PS_ARCHIVE_FILTER,     /* any other compression */
+    PS_ARCHIVE_SEQUENTIAL, /* an archive that is read from front to back */
+    PS_ARCHIVE_INDEXED,    /* one that needs a file to seek in */
 };
 
 /* How much of a stream's start to judge it by. */
-enum { PS_HEAD_SIZE = 64 << 10 };
+enum { PS_STREAM_HEAD_SIZE = 64 << 10 };
 
 /* It does not find zlib, whose mark is too short to go by. */
-enum ps_packing ps_packing_of(struct ps_span head);
+enum ps_archive_kind ps_archive_detect(struct ps_span head);
 
 /* Inflates as much of a zlib stream's start as fits, and returns how much that is. */
-size_t ps_packing_try_zlib(struct ps_span head, uint8_t *out, size_t size);
+size_t ps_archive_try_zlib(struct ps_span head, uint8_t *out, size_t size);
 
-struct ps_package;
+struct ps_archive;
 
-enum ps_item_kind {
-    PS_ITEM_FILE,
-    PS_ITEM_FOLDER,
-    PS_ITEM_HARD_LINK,
-    PS_ITEM_SYMBOLIC_LINK,
-    PS_ITEM_OTHER,
+enum ps_archive_member_type {
+    PS_ARCHIVE_FILE,
+    PS_ARCHIVE_FOLDER,
+    PS_ARCHIVE_HARD_LINK,
+    PS_ARCHIVE_SYMBOLIC_LINK,
+    PS_ARCHIVE_SPECIAL_FILE,
 };
 
-struct ps_package_item {
+struct ps_archive_member {
     const char *path; /* NULL within compression; it holds until the next item */
-    enum ps_item_kind kind;
+    enum ps_archive_member_type kind;
 };
 
 /* The stream is borrowed. */
-PS_MUST_CHECK struct ps_package *ps_package_open(struct ps_stream *stream, enum ps_packing packing,
-                                                 struct ps_error *err);
-void ps_package_close(struct ps_package *package);
+PS_MUST_CHECK struct ps_archive *ps_archive_open(struct ps_stream *stream,
+                                                 enum ps_archive_kind kind, struct ps_error *err);
+void ps_archive_close(struct ps_archive *archive);
 
 /* 1, 0 after the last, or -1. Compression has one item. */
-PS_MUST_CHECK int ps_package_next(struct ps_package *package, struct ps_package_item *item,
+PS_MUST_CHECK int ps_archive_next(struct ps_archive *archive, struct ps_archive_member *member,
                                   struct ps_error *err);
 
 /* A ps_stream_pull for the present item. */
-ssize_t ps_package_read(struct ps_package *package, uint8_t *out, size_t size,
+ssize_t ps_archive_read(struct ps_archive *archive, uint8_t *out, size_t size,
                         struct ps_error *err);

@@ -5,10 +5,10 @@
 #include <stdlib.h>
 
 /* Zip's records are those of PKWARE's APPNOTE.TXT, 4.3.14 to 4.3.16. */
-#define END_MARK "PK\5\6"
-#define LOCATOR_MARK "PK\6\7"
+#define END_MAGIC "PK\5\6"
+#define LOCATOR_MAGIC "PK\6\7"
 enum {
-    MARK_SIZE = 4,
+    MAGIC_SIZE = 4,
     END_SIZE = 22,
     END64_SIZE = 56,
     LOCATOR_SIZE = 20,
@@ -18,11 +18,11 @@ enum { END_DIRECTORY_SIZE = 12, END_DIRECTORY_OFFSET = 16, END_COMMENT_SIZE = 20
 enum { LOCATOR_END64_OFFSET = 8 };
 
 /* The start of 7z gives the place of its index, which comes last. */
-#define START_7Z_MARK "7z\xbc\xaf\x27\x1c"
+#define START_7Z_MAGIC "7z\xbc\xaf\x27\x1c"
 enum { START_7Z_SIZE = 32, START_7Z_INDEX_OFFSET = 12, START_7Z_INDEX_SIZE = 20 };
 
 /* RAR 5 ends with a header of a checksum and four bytes: its size, its type, and two of flags. */
-#define START_RAR5_MARK "Rar!\x1a\x07\x01"
+#define START_RAR5_MAGIC "Rar!\x1a\x07\x01"
 enum { RAR5_END_SIZE = 3, RAR5_END_TYPE = 5 };
 
 /* Only its comment may follow the end record, and the zeros with which bsdtar fills a block. */
@@ -33,7 +33,7 @@ static const uint8_t *find_end(struct ps_span tail)
         used_size--;
     for (size_t end = tail.size; end >= END_SIZE; end--) {
         const uint8_t *record = tail.data + end - END_SIZE;
-        if (memcmp(record, END_MARK, MARK_SIZE) == 0 &&
+        if (memcmp(record, END_MAGIC, MAGIC_SIZE) == 0 &&
             end + ps_load_integer(record + END_COMMENT_SIZE, 2) >= used_size)
             return record;
     }
@@ -53,7 +53,7 @@ static int check_tail(const struct ps_file *file, struct ps_span tail, uint64_t 
                            ps_load_integer(end + END_DIRECTORY_SIZE, 4) ==
                        tail_offset + at;
     if (!is_in_place && at >= LOCATOR_SIZE &&
-        memcmp(end - LOCATOR_SIZE, LOCATOR_MARK, MARK_SIZE) == 0) {
+        memcmp(end - LOCATOR_SIZE, LOCATOR_MAGIC, MAGIC_SIZE) == 0) {
         uint64_t offset = ps_load_integer(end - LOCATOR_SIZE + LOCATOR_END64_OFFSET, 8);
         is_in_place = offset + END64_SIZE + LOCATOR_SIZE == tail_offset + at;
     }
@@ -106,7 +106,7 @@ static int check_rar5(const struct ps_file *file, struct ps_error *err)
                    file->name);
 }
 
-int ps_archive_check_end(const struct ps_file *file, struct ps_error *err)
+int ps_archive_check_trailer(const struct ps_file *file, struct ps_error *err)
 {
     uint8_t start[START_7Z_SIZE] = {0};
     struct ps_span head = {start, PS_MIN((uint64_t)ps_file_size(file), sizeof start)};
@@ -114,7 +114,7 @@ int ps_archive_check_end(const struct ps_file *file, struct ps_error *err)
         return -1;
     if (PS_STARTS_WITH(head, "PK"))
         return check_zip(file, err);
-    if (PS_STARTS_WITH(head, START_RAR5_MARK))
+    if (PS_STARTS_WITH(head, START_RAR5_MAGIC))
         return check_rar5(file, err);
-    return PS_STARTS_WITH(head, START_7Z_MARK) ? check_7z(file, start, err) : 0;
+    return PS_STARTS_WITH(head, START_7Z_MAGIC) ? check_7z(file, start, err) : 0;
 }

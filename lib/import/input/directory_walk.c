@@ -12,7 +12,7 @@ enum { NESTING_MAX = 16, FOLDER_DEPTH_MAX = 32 };
 #define UNPACKED_SIZE_FREE ((uint64_t)64 << 20)
 
 /* A file that is read from its start on each walk. */
-struct ps_origin {
+struct ps_walk_input {
     struct ps_walk *walk;
     struct ps_file file, spool;
     bool is_open, is_pipe;
@@ -21,30 +21,32 @@ struct ps_origin {
 
 struct unpacking {
     struct ps_walk *walk;
-    struct ps_package *package;
+    struct ps_archive *archive;
     const char *name;
 };
 
-static int expand(struct ps_walk *walk, struct ps_entry entry, size_t depth, struct ps_error *err);
+static int expand(struct ps_walk *walk, struct ps_walk_entry entry, size_t depth,
+                  struct ps_error *err);
 
-static ssize_t pull_origin(void *context, uint8_t *out, size_t size, struct ps_error *err)
+static ssize_t pull_input(void *context, uint8_t *out, size_t size, struct ps_error *err)
 {
-    struct ps_origin *o = context;
-    bool is_new = o->is_pipe && o->offset >= o->spooled_size;
-    int descriptor = o->is_pipe && !is_new ? o->spool.descriptor : o->file.descriptor;
+    struct ps_walk_input *input = context;
+    bool is_new = input->is_pipe && input->offset >= input->spooled_size;
+    int descriptor = input->is_pipe && !is_new ? input->spool.descriptor : input->file.descriptor;
     ssize_t got;
     do
-        got = is_new ? read(descriptor, out, size) : pread(descriptor, out, size, (off_t)o->offset);
+        got = is_new ? read(descriptor, out, size)
+                     : pread(descriptor, out, size, (off_t)input->offset);
     while (got < 0 && errno == EINTR);
     if (got < 0)
-        return ps_fail_errno(err, "cannot read %s", o->file.name);
-    o->offset += (uint64_t)got;
-    o->walk->input_size += o->is_pipe ? (uint64_t)got : 0;
-    if (!is_new || o->walk->is_last)
+        return ps_fail_errno(err, "cannot read %s", input->file.name);
+    input->offset += (uint64_t)got;
+    input->walk->input_size += input->is_pipe ? (uint64_t)got : 0;
+    if (!is_new || input->walk->is_last)
         return got;
-    o->spooled_size = o->offset;
-    return (o->spool.descriptor < 0 && ps_file_open_scratch(&o->spool, err) < 0) ||
-                   ps_file_write(&o->spool, out, (size_t)got, err) < 0
+    input->spooled_size = input->offset;
+    return (input->spool.descriptor < 0 && ps_file_open_scratch(&input->spool, err) < 0) ||
+                   ps_file_write(&input->spool, out, (size_t)got, err) < 0
                ? -1
                : got;
 }
@@ -53,7 +55,7 @@ static ssize_t pull_unpacked(void *context, uint8_t *out, size_t size, struct ps
 {
     const struct unpacking *u = context;
     struct ps_walk *walk = u->walk;
-    ssize_t got = ps_package_read(u->package, out, size, err);
+    ssize_t got = ps_archive_read(u->archive, out, size, err);
     walk->unpacked_size += (uint64_t)PS_MAX(got, 0);
     if (walk->unpacked_size > UNPACKED_SIZE_FREE &&
         (walk->unpacked_size - UNPACKED_SIZE_FREE) / walk->import->unpack_ratio > walk->input_size)
@@ -77,12 +79,13 @@ static bool is_hidden(const char *path)
 
 /* An archive stands for a folder of its name, unless it is all that the user named. */
 static const char *path_within(const struct ps_walk *walk, struct ps_arena *arena,
-                               const struct ps_entry *outer, const char *path, struct ps_error *err)
+                               const struct ps_walk_entry *outer, const char *path,
+                               struct ps_error *err)
 {
     const char *point = strrchr(outer->base, '.');
     int size = point ? (int)(point - outer->path) : (int)strlen(outer->path);
     if (!path)
-        return ps_name_has_ending(outer->base, PS_COMPRESSION_ENDINGS)
+        return ps_filename_has_extension(outer->base, PS_COMPRESSION_EXTENSIONS)
                    ? ps_arena_print(arena, err, "%.*s", size, outer->path)
                    : outer->path;
     while (*path == '/' || strncmp(path, "./", 2) == 0)
@@ -93,102 +96,108 @@ static const char *path_within(const struct ps_walk *walk, struct ps_arena *aren
 }
 
 /* A link has no bytes in an archive, where in a folder it would give its target's records. */
-static int leave_item_out(const struct unpacking *u, const struct ps_package_item *item,
-                          struct ps_error *err)
+static int skip_member(const struct unpacking *u, const struct ps_archive_member *member,
+                       struct ps_error *err)
 {
-    u->walk->hidden_count += item->kind != PS_ITEM_FOLDER;
-    if (is_hidden(item->path) || (!u->walk->keeps_members && ps_name_says_document(item->path)))
+    u->walk->hidden_count += member->kind != PS_ARCHIVE_FOLDER;
+    if (is_hidden(member->path) ||
+        (!u->walk->reads_samples && ps_filename_is_document(member->path)))
         return 0;
-    if (item->kind == PS_ITEM_HARD_LINK)
+    if (member->kind == PS_ARCHIVE_HARD_LINK)
         return ps_fail(err, "%s: %s is a hard link; pack it with tar --hard-dereference", u->name,
-                       item->path);
-    if (item->kind == PS_ITEM_SYMBOLIC_LINK)
+                       member->path);
+    if (member->kind == PS_ARCHIVE_SYMBOLIC_LINK)
         return ps_fail(err, "%s: %s is a symbolic link; pack it with tar --dereference", u->name,
-                       item->path);
+                       member->path);
     return 0;
 }
 
-static int expand_item(struct unpacking *u, const struct ps_entry *outer,
-                       const struct ps_package_item *item, size_t depth, struct ps_error *err)
+static int expand_member(struct unpacking *u, const struct ps_walk_entry *outer,
+                         const struct ps_archive_member *member, size_t depth, struct ps_error *err)
 {
-    if (item->path && (item->kind != PS_ITEM_FILE || is_hidden(item->path)))
-        return leave_item_out(u, item, err);
+    if (member->path && (member->kind != PS_ARCHIVE_FILE || is_hidden(member->path)))
+        return skip_member(u, member, err);
     struct ps_arena arena = {0};
     struct ps_stream stream = {
-        item->path ? ps_arena_print(&arena, err, "%s: %s", u->name, item->path) : u->name,
+        member->path ? ps_arena_print(&arena, err, "%s: %s", u->name, member->path) : u->name,
         pull_unpacked, u};
-    struct ps_entry entry = {&stream, path_within(u->walk, &arena, outer, item->path, err),
-                             .is_named = outer->is_named && !item->path,
-                             .is_in_archive = outer->is_in_archive || item->path,
-                             .is_beside_tar = outer->is_beside_tar};
+    struct ps_walk_entry entry = {&stream, path_within(u->walk, &arena, outer, member->path, err),
+                                  .is_named = outer->is_named && !member->path,
+                                  .is_in_archive = outer->is_in_archive || member->path,
+                                  .is_beside_tar = outer->is_beside_tar};
     int result = stream.name && entry.path ? expand(u->walk, entry, depth + 1, err) : -1;
     ps_stream_free(&stream);
     ps_arena_free(&arena);
     return result;
 }
 
-static enum ps_packing packing_of(const struct ps_walk *walk, const struct ps_entry *entry)
+static enum ps_archive_kind archive_kind_of(const struct ps_walk *walk,
+                                            const struct ps_walk_entry *entry)
 {
     struct ps_span head = entry->stream->ahead;
     uint8_t start[12];
-    bool is_kept = walk->keeps_members && entry->is_in_archive &&
-                   !ps_name_has_ending(entry->base, "tar tgz " PS_COMPRESSION_ENDINGS);
-    bool is_document = !entry->is_named && ps_name_says_document(entry->base); /* .docx is a zip */
-    if (is_kept || is_document || ps_recognise_mark(head) || ps_recognise_foreign(head))
-        return PS_PACKED_NOT;
-    size_t size = ps_packing_try_zlib(head, start, sizeof start);
-    if (ps_recognise_mark((struct ps_span){start, size}) == PS_IMPORT_TFRECORD)
-        return PS_PACKED_DEFLATE;
-    return ps_packing_of(head);
+    bool is_kept = walk->reads_samples && entry->is_in_archive &&
+                   !ps_filename_has_extension(entry->base, "tar tgz " PS_COMPRESSION_EXTENSIONS);
+    bool is_document =
+        !entry->is_named && ps_filename_is_document(entry->base); /* .docx is a zip */
+    if (is_kept || is_document || ps_detect_magic(head) || ps_detect_unsupported(head))
+        return PS_ARCHIVE_NONE;
+    size_t size = ps_archive_try_zlib(head, start, sizeof start);
+    if (ps_detect_magic((struct ps_span){start, size}) == PS_IMPORT_TFRECORD)
+        return PS_ARCHIVE_DEFLATE;
+    return ps_archive_detect(head);
 }
 
-static int expand(struct ps_walk *walk, struct ps_entry entry, size_t depth, struct ps_error *err)
+static int expand(struct ps_walk *walk, struct ps_walk_entry entry, size_t depth,
+                  struct ps_error *err)
 {
     entry.base = ps_path_base(entry.path);
     entry.path_number = walk->path_number;
-    if (ps_stream_peek(entry.stream, PS_HEAD_SIZE, err) < 0)
+    if (ps_stream_peek(entry.stream, PS_STREAM_HEAD_SIZE, err) < 0)
         return -1;
-    enum ps_packing packing = PS_PACKED_NOT;
+    enum ps_archive_kind kind = PS_ARCHIVE_NONE;
     for (int tries = 0; ps_shortage_asks(&tries);)
-        packing = packing_of(walk, &entry);
+        kind = archive_kind_of(walk, &entry);
     if (ps_shortage_is_cause(err))
         return -1;
-    if (packing == PS_PACKED_NOT)
+    if (kind == PS_ARCHIVE_NONE)
         return walk->visit(walk->context, &entry, err);
     if (depth == NESTING_MAX)
         return ps_fail(err, "%s is packed more than %d deep, which is the limit",
                        entry.stream->name, NESTING_MAX);
-    struct unpacking u = {walk, ps_package_open(entry.stream, packing, err), entry.stream->name};
-    if (!u.package)
+    struct unpacking u = {walk, ps_archive_open(entry.stream, kind, err), entry.stream->name};
+    if (!u.archive)
         return -1;
     int result;
-    for (struct ps_package_item item; (result = ps_package_next(u.package, &item, err)) > 0;)
-        if ((result = expand_item(&u, &entry, &item, depth, err)) != 0)
+    for (struct ps_archive_member member; (result = ps_archive_next(u.archive, &member, err)) > 0;)
+        if ((result = expand_member(&u, &entry, &member, depth, err)) != 0)
             break;
-    ps_package_close(u.package);
+    ps_archive_close(u.archive);
     return result;
 }
 
-static int walk_file(struct ps_walk *walk, struct ps_origin *o, const char *path,
-                     struct ps_entry entry, struct ps_error *err)
+static int walk_file(struct ps_walk *walk, struct ps_walk_input *input, const char *path,
+                     struct ps_walk_entry entry, struct ps_error *err)
 {
-    if (!o->is_open) {
-        bool is_first_walk = !o->walk;
-        *o = (struct ps_origin){walk, .spool = PS_FILE_CLOSED};
-        if (ps_file_open(&o->file, path, err) < 0)
+    if (!input->is_open) {
+        bool is_first_walk = !input->walk;
+        *input = (struct ps_walk_input){walk, .spool = PS_FILE_CLOSED};
+        if (ps_file_open(&input->file, path, err) < 0)
             return -1;
         /* Standard input may be a file whose start the shell has read already. */
-        o->is_open = o->is_pipe = ps_file_size(&o->file) < 0 ||
-                                  (is_first_walk && lseek(o->file.descriptor, 0, SEEK_CUR) > 0);
+        input->is_open = input->is_pipe =
+            ps_file_size(&input->file) < 0 ||
+            (is_first_walk && lseek(input->file.descriptor, 0, SEEK_CUR) > 0);
     }
-    o->offset = 0;
-    walk->input_size += o->is_pipe ? 0 : (uint64_t)ps_file_size(&o->file);
-    struct ps_stream stream = {o->file.name, pull_origin, o, o->is_pipe ? NULL : &o->file};
+    input->offset = 0;
+    walk->input_size += input->is_pipe ? 0 : (uint64_t)ps_file_size(&input->file);
+    struct ps_stream stream = {input->file.name, pull_input, input,
+                               input->is_pipe ? NULL : &input->file};
     entry.stream = &stream;
     int result = expand(walk, entry, 0, err);
     ps_stream_free(&stream);
-    if (!o->is_pipe)
-        ps_file_close(&o->file);
+    if (!input->is_pipe)
+        ps_file_close(&input->file);
     return result;
 }
 
@@ -211,17 +220,17 @@ static int walk_folder(struct ps_walk *walk, const char *folder, size_t root_siz
         qsort(paths.items, paths.count, sizeof *paths.items, compare_paths);
     bool has_tar = false;
     for (size_t i = 0; i < paths.count; i++)
-        has_tar |= ps_name_says_tar(paths.items[i]);
+        has_tar |= ps_filename_is_tar(paths.items[i]);
     for (size_t i = 0; result == 0 && i < paths.count; i++) {
         const char *path = paths.items[i], *base = ps_path_base(path);
-        struct ps_entry entry = {.path = path + root_size + strspn(path + root_size, "/"),
-                                 .is_beside_tar = has_tar};
+        struct ps_walk_entry entry = {.path = path + root_size + strspn(path + root_size, "/"),
+                                      .is_beside_tar = has_tar};
         bool is_shown = !is_hidden(base) && strcmp(base, "__MACOSX") != 0;
         if (is_shown && ps_path_is_folder(path))
             result = walk_folder(walk, path, root_size, depth + 1, err);
         else if (is_shown && (ps_path_is_file(path) || !ps_path_exists(path)))
-            result = walk_file(walk, &(struct ps_origin){0}, path, entry, err);
-        else if (is_shown && (ps_name_says_records(base) || ps_name_says_packed(base)))
+            result = walk_file(walk, &(struct ps_walk_input){0}, path, entry, err);
+        else if (is_shown && (ps_filename_is_data(base) || ps_filename_is_archive(base)))
             result = ps_fail_usage(
                 err, "%s is a pipe or a device, which is read only if it is named", path);
         else
@@ -243,11 +252,11 @@ static size_t root_size_of(const char *folder, bool keeps_name)
 }
 
 int ps_walk_run(struct ps_walk *walk,
-                int (*visit)(void *, const struct ps_entry *, struct ps_error *), void *context,
-                struct ps_error *err)
+                int (*visit)(void *, const struct ps_walk_entry *, struct ps_error *),
+                void *context, struct ps_error *err)
 {
     const struct ps_texts *paths = &walk->import->paths;
-    if (!walk->origins && !(walk->origins = ps_allocate(paths->count, sizeof *walk->origins, err)))
+    if (!walk->inputs && !(walk->inputs = ps_allocate(paths->count, sizeof *walk->inputs, err)))
         return -1;
     walk->visit = visit;
     walk->context = context;
@@ -255,21 +264,21 @@ int ps_walk_run(struct ps_walk *walk,
     int result = 0;
     for (size_t i = 0; result == 0 && i < paths->count; i++) {
         const char *path = paths->items[walk->path_number = i];
-        struct ps_entry entry = {.path = ps_path_base(path), .is_named = true};
+        struct ps_walk_entry entry = {.path = ps_path_base(path), .is_named = true};
         result = ps_path_is_folder(path)
                      ? walk_folder(walk, path, root_size_of(path, paths->count > 1), 0, err)
-                     : walk_file(walk, &walk->origins[i], path, entry, err);
+                     : walk_file(walk, &walk->inputs[i], path, entry, err);
     }
     return result < 0 ? -1 : 0;
 }
 
 void ps_walk_close(struct ps_walk *walk)
 {
-    for (size_t i = 0; walk->origins && i < walk->import->paths.count; i++) {
-        if (walk->origins[i].is_open) {
-            ps_file_close(&walk->origins[i].file);
-            ps_file_close(&walk->origins[i].spool);
+    for (size_t i = 0; walk->inputs && i < walk->import->paths.count; i++) {
+        if (walk->inputs[i].is_open) {
+            ps_file_close(&walk->inputs[i].file);
+            ps_file_close(&walk->inputs[i].spool);
         }
     }
-    free(walk->origins);
+    free(walk->inputs);
 }

@@ -8,7 +8,7 @@
 #include "import/input/stream.h"
 
 /* It holds during its visit. */
-struct ps_entry {
+struct ps_walk_entry {
     struct ps_stream *stream; /* named like "archive.tar: folder/file", with its head ahead */
     const char *path;         /* within what the user named, without an ending such as .gz */
     const char *base;         /* the last part of that */
@@ -22,19 +22,19 @@ struct ps_entry {
 struct ps_walk {
     const struct ps_import *import;
     bool is_last;       /* so pipes need not be kept */
-    bool keeps_members; /* within an archive, only further tar files are opened */
+    bool reads_samples; /* within an archive, only further tar files are opened */
 
     size_t hidden_count; /* of hidden files and links, in the latest walk */
     uint64_t input_size, unpacked_size;
-    int (*visit)(void *context, const struct ps_entry *entry, struct ps_error *err);
+    int (*visit)(void *context, const struct ps_walk_entry *entry, struct ps_error *err);
     void *context;
     size_t path_number;
-    struct ps_origin *origins;
+    struct ps_walk_input *inputs;
 };
 
 /* A folder is taken in order of name, and an archive in its own. `visit` returns 0, or 1 to end the
  * walk, or -1. */
 PS_MUST_CHECK int ps_walk_run(struct ps_walk *walk,
-                              int (*visit)(void *, const struct ps_entry *, struct ps_error *),
+                              int (*visit)(void *, const struct ps_walk_entry *, struct ps_error *),
                               void *context, struct ps_error *err);
 void ps_walk_close(struct ps_walk *walk);

@@ -5,42 +5,44 @@
 
 #include <strings.h>
 
-bool ps_name_has_ending(const char *name, const char *endings)
+bool ps_filename_has_extension(const char *name, const char *extensions)
 {
     const char *point = strrchr(ps_path_base(name), '.');
-    return point && ps_word_is_one_of(ps_text_span(point + 1), endings);
+    return point && ps_string_is_one_of(ps_text_span(point + 1), extensions);
 }
 
-bool ps_name_says_tar(const char *name)
+bool ps_filename_is_tar(const char *name)
 {
-    return ps_name_has_ending(name, "tar tgz tbz2 txz") ||
-           (ps_name_has_ending(name, PS_COMPRESSION_ENDINGS) &&
+    return ps_filename_has_extension(name, "tar tgz tbz2 txz") ||
+           (ps_filename_has_extension(name, PS_COMPRESSION_EXTENSIONS) &&
             strcasestr(ps_path_base(name), ".tar."));
 }
 
-bool ps_name_says_packed(const char *name)
+bool ps_filename_is_archive(const char *name)
 {
-    return ps_name_says_tar(name) || ps_name_has_ending(name, PS_COMPRESSION_ENDINGS
-                                                        " br snappy lzo deflate zip 7z rar cpio");
+    return ps_filename_is_tar(name) ||
+           ps_filename_has_extension(name, PS_COMPRESSION_EXTENSIONS
+                                     " br snappy lzo deflate zip 7z rar cpio");
 }
 
-bool ps_name_says_records(const char *name)
+bool ps_filename_is_data(const char *name)
 {
-    return ps_name_has_ending(name,
-                              "csv tsv psv tab jsonl ndjson libsvm svm libfm vw arff dat data "
-                              "sql cls tfrecord tfrecords recordio npy npz parquet avro orc "
-                              "arrow feather pkl pickle h5 hdf5 mat xls xlsx sqlite");
+    return ps_filename_has_extension(
+        name, "csv tsv psv tab jsonl ndjson libsvm svm libfm vw arff dat data "
+              "sql cls tfrecord tfrecords recordio npy npz parquet avro orc "
+              "arrow feather pkl pickle h5 hdf5 mat xls xlsx sqlite");
 }
 
-bool ps_name_says_document(const char *name)
+bool ps_filename_is_document(const char *name)
 {
     return strcasecmp(ps_path_base(name), "Thumbs.db") == 0 ||
-           ps_name_has_ending(name, "md rst html htm pdf doc docx odt rtf pptx bib svg names ipynb "
-                                    "py pyc r sh js css yaml yml toml ini cfg lock dvc crc md5 "
-                                    "sha1 sha256 sha512 sig asc index tfindex");
+           ps_filename_has_extension(
+               name, "md rst html htm pdf doc docx odt rtf pptx bib svg names ipynb "
+                     "py pyc r sh js css yaml yml toml ini cfg lock dvc crc md5 "
+                     "sha1 sha256 sha512 sig asc index tfindex");
 }
 
-bool ps_name_says_note(const char *name)
+bool ps_filename_is_metadata(const char *name)
 {
     static const char *const words[] = {
         "readme",  "license",   "licence",  "copying", "notice", "citation", "authors",

@@ -14,7 +14,7 @@ static int decode_some(struct ps_lines *l, uint8_t *out, size_t room, size_t *si
             return -1;
         struct ps_span rest = raw->ahead;
         *size += ps_decoder_run(l->decoder, out + *size, room - *size, &rest, raw->has_ended);
-        ps_stream_pass(raw, raw->ahead.size - rest.size);
+        ps_stream_skip(raw, raw->ahead.size - rest.size);
         l->is_drained = raw->has_ended && rest.size == 0;
     }
     return 0;
@@ -57,15 +57,15 @@ void ps_lines_close(struct ps_lines *l)
 int ps_lines_extend(struct ps_lines *l, struct ps_error *err)
 {
     size_t size = l->text.ahead.size;
-    if (size >= PS_LINE_SIZE_MAX)
+    if (size >= PS_TEXT_LINE_SIZE_MAX)
         return ps_fail(err, "%s: line %ju is over the limit of 8 MiB, or its quote is never closed",
                        l->text.name, (uintmax_t)l->number + 1);
     /* Doubling keeps the time to search a long line in proportion. */
-    return ps_stream_peek(&l->text, size < 1 << 16 ? size + 1 : PS_MIN(2 * size, PS_LINE_SIZE_MAX),
-                          err);
+    return ps_stream_peek(&l->text,
+                          size < 1 << 16 ? size + 1 : PS_MIN(2 * size, PS_TEXT_LINE_SIZE_MAX), err);
 }
 
-bool ps_line_is_comment(struct ps_span line)
+bool ps_lines_is_comment(struct ps_span line)
 {
     return PS_STARTS_WITH(line, "#") || PS_STARTS_WITH(line, "//") || PS_STARTS_WITH(line, "```") ||
            (line.size == 1 && line.data[0] == PS_DOS_END);
@@ -84,10 +84,10 @@ int ps_lines_next(struct ps_lines *l, struct ps_span *line, struct ps_error *err
             continue;
         }
         size_t size = (size_t)(end - ahead->data);
-        *line = ps_word_trim((struct ps_span){ahead->data, size});
-        ps_stream_pass(&l->text, size + 1);
+        *line = ps_string_trim((struct ps_span){ahead->data, size});
+        ps_stream_skip(&l->text, size + 1);
         l->number++;
-        if (line->size > 0 && !ps_line_is_comment(*line))
+        if (line->size > 0 && !ps_lines_is_comment(*line))
             return 1;
         l->blank_count = line->size == 0 ? l->blank_count + 1 : 0;
     }

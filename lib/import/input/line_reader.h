@@ -4,7 +4,7 @@
 #include "base/decoder.h"
 #include "import/input/stream.h"
 
-#define PS_LINE_SIZE_MAX ((size_t)8 << 20)
+#define PS_TEXT_LINE_SIZE_MAX ((size_t)8 << 20)
 
 /* It must not move. */
 struct ps_lines {
@@ -30,4 +30,4 @@ PS_MUST_CHECK int ps_lines_extend(struct ps_lines *lines, struct ps_error *err);
 PS_MUST_CHECK int ps_lines_next(struct ps_lines *lines, struct ps_span *line, struct ps_error *err);
 
 /* Starts with #, // or the ``` of a code fence. */
-bool ps_line_is_comment(struct ps_span line);
+bool ps_lines_is_comment(struct ps_span line);

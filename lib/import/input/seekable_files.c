@@ -3,9 +3,9 @@
 #include <fcntl.h>
 #include <stdlib.h>
 
-enum { MEMBERS_MAX = 512 };
+enum { FILES_MAX = 512 };
 
-static int hold(struct ps_file *file, struct ps_stream *stream, struct ps_error *err)
+static int make_seekable(struct ps_file *file, struct ps_stream *stream, struct ps_error *err)
 {
     if (!stream->file)
         return ps_stream_spool(stream, file, err);
@@ -13,51 +13,51 @@ static int hold(struct ps_file *file, struct ps_stream *stream, struct ps_error 
     return file->descriptor < 0 ? ps_fail_errno(err, "%s", stream->name) : 0;
 }
 
-struct ps_member *ps_members_add(struct ps_members *members, const struct ps_entry *entry,
-                                 struct ps_error *err)
+struct ps_seekable *ps_seekables_add(struct ps_seekables *files, const struct ps_walk_entry *entry,
+                                     struct ps_error *err)
 {
-    if (members->count == MEMBERS_MAX) {
+    if (files->count == FILES_MAX) {
         ps_error_set(err, PS_ERROR_FAILED,
-                     "there are more than %d files of arrays, which is the limit", MEMBERS_MAX);
+                     "there are more than %d files of arrays, which is the limit", FILES_MAX);
         return NULL;
     }
-    if (!members->items && !(members->items = ps_arena_allocate(&members->arena, MEMBERS_MAX,
-                                                                sizeof *members->items, err)))
+    if (!files->items &&
+        !(files->items = ps_arena_allocate(&files->arena, FILES_MAX, sizeof *files->items, err)))
         return NULL;
-    struct ps_member *member = &members->items[members->count];
-    const char *name = ps_arena_print(&members->arena, err, "%s", entry->stream->name);
-    *member = (struct ps_member){.base = ps_arena_print(&members->arena, err, "%s", entry->base),
-                                 .path_number = entry->path_number};
-    if (!name || !member->base || hold(&member->file, entry->stream, err) < 0)
+    struct ps_seekable *input = &files->items[files->count];
+    const char *name = ps_arena_print(&files->arena, err, "%s", entry->stream->name);
+    *input = (struct ps_seekable){.base = ps_arena_print(&files->arena, err, "%s", entry->base),
+                                  .path_number = entry->path_number};
+    if (!name || !input->base || make_seekable(&input->file, entry->stream, err) < 0)
         return NULL;
-    member->file.name = name;
-    member->size = (uint64_t)ps_file_size(&member->file);
-    members->count++;
-    return member;
+    input->file.name = name;
+    input->size = (uint64_t)ps_file_size(&input->file);
+    files->count++;
+    return input;
 }
 
-void ps_members_drop_last(struct ps_members *members)
+void ps_seekables_drop_last(struct ps_seekables *files)
 {
-    ps_file_close(&members->items[--members->count].file);
+    ps_file_close(&files->items[--files->count].file);
 }
 
-static int compare_members(const void *first, const void *second)
+static int compare_files(const void *first, const void *second)
 {
-    const struct ps_member *a = first, *b = second;
+    const struct ps_seekable *a = first, *b = second;
     if (a->path_number != b->path_number)
         return a->path_number < b->path_number ? -1 : 1;
     return strverscmp(a->file.name, b->file.name);
 }
 
-void ps_members_sort(struct ps_members *members)
+void ps_seekables_sort(struct ps_seekables *files)
 {
-    if (members->count > 0)
-        qsort(members->items, members->count, sizeof *members->items, compare_members);
+    if (files->count > 0)
+        qsort(files->items, files->count, sizeof *files->items, compare_files);
 }
 
-void ps_members_close(struct ps_members *members)
+void ps_seekables_close(struct ps_seekables *files)
 {
-    while (members->count > 0)
-        ps_members_drop_last(members);
-    ps_arena_free(&members->arena);
+    while (files->count > 0)
+        ps_seekables_drop_last(files);
+    ps_arena_free(&files->arena);
 }

@@ -4,7 +4,7 @@
 
 #include "import/input/directory_walk.h"
 
-struct ps_member {
+struct ps_seekable {
     struct ps_file file; /* seekable; named as its entry */
     const char *base;
     uint64_t size;
@@ -13,18 +13,19 @@ struct ps_member {
 };
 
 /* Starts zeroed. */
-struct ps_members {
+struct ps_seekables {
     struct ps_arena arena;
-    struct ps_member *items;
+    struct ps_seekable *items;
     size_t count;
 };
 
 /* Returns the new last member. */
-PS_MUST_CHECK struct ps_member *ps_members_add(struct ps_members *members,
-                                               const struct ps_entry *entry, struct ps_error *err);
-void ps_members_drop_last(struct ps_members *members);
+PS_MUST_CHECK struct ps_seekable *ps_seekables_add(struct ps_seekables *files,
+                                                   const struct ps_walk_entry *entry,
+                                                   struct ps_error *err);
+void ps_seekables_drop_last(struct ps_seekables *files);
 
 /* By name, within each of the user's paths. */
-void ps_members_sort(struct ps_members *members);
+void ps_seekables_sort(struct ps_seekables *files);
 
-void ps_members_close(struct ps_members *members);
+void ps_seekables_close(struct ps_seekables *files);

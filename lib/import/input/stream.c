@@ -26,7 +26,7 @@ int ps_stream_spool(struct ps_stream *s, struct ps_file *copy, struct ps_error *
     int result = ps_file_open_scratch(copy, err);
     while (result == 0 && (result = ps_stream_peek(s, 1, err)) == 0 && s->ahead.size > 0) {
         result = ps_file_write(copy, s->ahead.data, s->ahead.size, err);
-        ps_stream_pass(s, s->ahead.size);
+        ps_stream_skip(s, s->ahead.size);
     }
     if (result < 0)
         ps_file_close(copy);

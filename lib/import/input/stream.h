@@ -24,7 +24,7 @@ struct ps_stream {
 PS_MUST_CHECK int ps_stream_peek(struct ps_stream *stream, size_t size, struct ps_error *err);
 
 /* Within `ahead`. The bytes hold until the next peek. */
-static inline void ps_stream_pass(struct ps_stream *stream, size_t size)
+static inline void ps_stream_skip(struct ps_stream *stream, size_t size)
 {
     stream->ahead.data += size;
     stream->ahead.size -= size;

@@ -101,29 +101,30 @@ static struct ps_span take_until(struct parser *p, const char *stops)
     const uint8_t *start = p->at;
     while (p->at < p->end && !is_at(p, stops))
         p->at++;
-    return ps_word_trim((struct ps_span){start, (size_t)(p->at - start)});
+    return ps_string_trim((struct ps_span){start, (size_t)(p->at - start)});
 }
 
-static bool is_null(struct ps_span word)
+static bool is_null(struct ps_span token)
 {
-    return ps_word_is(word, "None") || ps_word_is(word, "null") || ps_word_is(word, "nan") ||
-           ps_word_is(word, "<NA>");
+    return ps_string_is(token, "None") || ps_string_is(token, "null") ||
+           ps_string_is(token, "nan") || ps_string_is(token, "<NA>");
 }
 
 static bool take_bare(struct parser *p)
 {
-    struct ps_span word = take_until(p, p->takes_bare_texts ? p->bare_stops : ", \t\n[](){}");
-    if (PS_STARTS_WITH(word, "np.") && word.data[word.size - 1] == '_') /* np.True_ */
-        word = (struct ps_span){word.data + 3, word.size - 4};
-    if (is_null(word)) {
-        word.size = 0;
-    } else if (!ps_word_to_count(word, &(int64_t){0}) && !ps_id_to_boolean(word, &(bool){0}) &&
-               !ps_word_to_plain_number(word, &(struct ps_number){0})) {
+    struct ps_span token = take_until(p, p->takes_bare_texts ? p->bare_stops : ", \t\n[](){}");
+    if (PS_STARTS_WITH(token, "np.") && token.data[token.size - 1] == '_') /* np.True_ */
+        token = (struct ps_span){token.data + 3, token.size - 4};
+    if (is_null(token)) {
+        token.size = 0;
+    } else if (!ps_number_parse_count(token, &(int64_t){0}) &&
+               !ps_id_to_boolean(token, &(bool){0}) &&
+               !ps_number_parse_plain(token, &(struct ps_number){0})) {
         if (!p->takes_bare_texts)
             return false;
         p->has_texts = true;
     }
-    ps_put_span(&p->list->items, word);
+    ps_put_span(&p->list->items, token);
     return true;
 }
 

@@ -82,13 +82,13 @@ static double nearest_double(struct scan *s)
     return strtod(s->digits, NULL);
 }
 
-static struct ps_number number_of_real(double real)
+static struct ps_number number_of_f64(double f64)
 {
-    bool is_exact = fabs(real) <= 0x1p53 && real == (double)(int64_t)real;
-    return (struct ps_number){.kind = PS_NUMBER_REAL,
+    bool is_exact = fabs(f64) <= 0x1p53 && f64 == (double)(int64_t)f64;
+    return (struct ps_number){.kind = PS_NUMBER_FLOAT,
                               .is_exact = is_exact,
-                              .whole = is_exact ? (int64_t)real : 0,
-                              .real = real};
+                              .i64 = is_exact ? (int64_t)f64 : 0,
+                              .f64 = f64};
 }
 
 /* Whether a fraction of zeros is all that follows the integer, which then has so many digits. */
@@ -110,12 +110,12 @@ static void finish_integer(const struct scan *s, size_t digit_count, bool is_neg
         value = value * 10 + (uint64_t)(s->digits[i] - '0');
     if (digit_count <= EXACT_DIGITS_MAX && value <= INT64_MAX) {
         number->is_exact = true;
-        number->whole = is_negative ? -(int64_t)value : (int64_t)value;
-        number->is_rounded = ps_number_of_integer(number->whole).is_rounded;
+        number->i64 = is_negative ? -(int64_t)value : (int64_t)value;
+        number->is_rounded = ps_number_of_integer(number->i64).is_rounded;
         return;
     }
     char held[DIGITS_MAX];
-    snprintf(held, sizeof held, "%.0f", fabs(number->real));
+    snprintf(held, sizeof held, "%.0f", fabs(number->f64));
     number->kind = PS_NUMBER_ID;
     number->is_rounded = strlen(held) != digit_count || memcmp(held, s->digits, digit_count) != 0;
 }
@@ -128,39 +128,39 @@ static bool finish_number(struct scan *s, bool is_negative, bool has_exponent,
     size_t digit_count;
     bool is_whole = is_integer(s, &digit_count);
     double size = nearest_double(s);
-    number->real = is_negative ? -size : size;
+    number->f64 = is_negative ? -size : size;
     if (is_whole && has_exponent) {
         number->is_exact = size < 0x1p53;
-        number->whole = number->is_exact ? (int64_t)number->real : 0;
+        number->i64 = number->is_exact ? (int64_t)number->f64 : 0;
     } else if (is_whole) {
         finish_integer(s, digit_count, is_negative, number);
     }
     return isfinite(size);
 }
 
-bool ps_word_to_number(struct ps_span word, enum ps_import_mark mark, struct ps_number *number)
+bool ps_number_parse(struct ps_span text, enum ps_import_mark mark, struct ps_number *number)
 {
     struct scan s;
-    s.rest = word;
+    s.rest = text;
     s.count = s.value = 0;
     s.exponent = 0;
-    *number = (struct ps_number){PS_NUMBER_WHOLE};
-    if (word.size > DIGITS_MAX)
+    *number = (struct ps_number){PS_NUMBER_INTEGER};
+    if (text.size > DIGITS_MAX)
         return false;
     bool is_negative = take(&s, "-", 1) || take(&s, "\xe2\x88\x92", 3);
     if (!is_negative)
         take(&s, "+", 1);
     size_t size = take_digits(&s);
-    if (size == 0 && (ps_word_is(s.rest, "inf") || ps_word_is(s.rest, "infinity"))) {
-        *number = number_of_real(is_negative ? -INFINITY : INFINITY);
+    if (size == 0 && (ps_string_is(s.rest, "inf") || ps_string_is(s.rest, "infinity"))) {
+        *number = number_of_f64(is_negative ? -INFINITY : INFINITY);
         return true;
     }
-    number->kind = size > PS_MAX(s.count, 1) ? PS_NUMBER_ID : PS_NUMBER_WHOLE;
+    number->kind = size > PS_MAX(s.count, 1) ? PS_NUMBER_ID : PS_NUMBER_INTEGER;
     if (!take_groups(&s, mark == PS_MARK_COMMA ? '.' : ',', size == s.count && size - 1 < 3,
                      number))
         return false;
     if (take(&s, mark == PS_MARK_COMMA ? "," : ".", 1)) {
-        number->kind = PS_NUMBER_REAL;
+        number->kind = PS_NUMBER_FLOAT;
         number->has_fraction_mark = true;
         s.exponent = -(int)take_digits(&s);
     }
@@ -168,59 +168,59 @@ bool ps_word_to_number(struct ps_span word, enum ps_import_mark mark, struct ps_
         return false;
     bool has_exponent = take(&s, "e", 1) || take(&s, "E", 1);
     if (has_exponent) {
-        number->kind = PS_NUMBER_REAL;
+        number->kind = PS_NUMBER_FLOAT;
         if (!take_exponent(&s))
             return false;
     }
     return s.rest.size == 0 && finish_number(&s, is_negative, has_exponent, number);
 }
 
-bool ps_word_to_plain_number(struct ps_span word, struct ps_number *number)
+bool ps_number_parse_plain(struct ps_span text, struct ps_number *number)
 {
-    return ps_word_to_number(word, PS_MARK_POINT, number) && !number->has_group_mark;
+    return ps_number_parse(text, PS_MARK_POINT, number) && !number->has_group_mark;
 }
 
-bool ps_word_is_number(struct ps_span word)
+bool ps_number_is_valid(struct ps_span text)
 {
     struct ps_number number;
-    return ps_word_to_number(word, PS_MARK_POINT, &number) ||
-           ps_word_to_number(word, PS_MARK_COMMA, &number);
+    return ps_number_parse(text, PS_MARK_POINT, &number) ||
+           ps_number_parse(text, PS_MARK_COMMA, &number);
 }
 
 struct ps_number ps_number_of_element(enum ps_dtype dtype, const uint8_t *array, size_t index)
 {
-    int64_t whole = PS_MISSING_I64;
+    int64_t i64 = PS_MISSING_I64;
     if (dtype == PS_I64)
-        memcpy(&whole, array + index * sizeof whole, sizeof whole);
-    return whole == PS_MISSING_I64 ? number_of_real(ps_dtype_read(dtype, array, index))
-                                   : ps_number_of_integer(whole);
+        memcpy(&i64, array + index * sizeof i64, sizeof i64);
+    return i64 == PS_MISSING_I64 ? number_of_f64(ps_dtype_read(dtype, array, index))
+                                 : ps_number_of_integer(i64);
 }
 
-struct ps_word_text ps_number_text(const struct ps_number *number)
+struct ps_short_string ps_number_text(const struct ps_number *number)
 {
-    struct ps_word_text out;
+    struct ps_short_string out;
     if (number->is_exact)
-        snprintf(out.text, sizeof out.text, "%jd", (intmax_t)number->whole);
+        snprintf(out.text, sizeof out.text, "%jd", (intmax_t)number->i64);
     for (int digits = 15; !number->is_exact && digits <= 17; digits++) {
-        snprintf(out.text, sizeof out.text, "%.*g", digits, number->real);
-        if (strtod(out.text, NULL) == number->real)
+        snprintf(out.text, sizeof out.text, "%.*g", digits, number->f64);
+        if (strtod(out.text, NULL) == number->f64)
             break;
     }
     return out;
 }
 
-struct ps_word_text ps_word_quote(struct ps_span word)
+struct ps_short_string ps_string_quote(struct ps_span text)
 {
-    struct ps_word_text out;
-    ps_text_scrub(out.text, sizeof out.text - 3, word);
-    if (word.size > sizeof out.text - 4)
+    struct ps_short_string out;
+    ps_text_scrub(out.text, sizeof out.text - 3, text);
+    if (text.size > sizeof out.text - 4)
         memcpy(out.text + strlen(out.text), "...", 4);
     return out;
 }
 
-struct ps_span ps_word_trim(struct ps_span word)
+struct ps_span ps_string_trim(struct ps_span text)
 {
-    const uint8_t *start = word.data, *end = word.data + word.size;
+    const uint8_t *start = text.data, *end = text.data + text.size;
     while (start < end && (*start == ' ' || *start == '\t' ||
                            (end - start > 1 && start[0] == 0xc2 && start[1] == 0xa0)))
         start += *start == 0xc2 ? 2 : 1;
@@ -230,46 +230,46 @@ struct ps_span ps_word_trim(struct ps_span word)
     return (struct ps_span){start, (size_t)(end - start)};
 }
 
-bool ps_word_is_utf8(struct ps_span word)
+bool ps_word_is_utf8(struct ps_span text)
 {
-    for (size_t at = 0, size; at < word.size; at += size) {
-        size = ps_text_character((struct ps_span){word.data + at, word.size - at}, &(uint32_t){0});
-        if (size == 0 || word.data[at] == 0)
+    for (size_t at = 0, size; at < text.size; at += size) {
+        size = ps_text_character((struct ps_span){text.data + at, text.size - at}, &(uint32_t){0});
+        if (size == 0 || text.data[at] == 0)
             return false;
     }
     return true;
 }
 
-bool ps_word_is(struct ps_span word, const char *text)
+bool ps_string_is(struct ps_span text, const char *other)
 {
-    return word.size == strlen(text) &&
-           (word.size == 0 || strncasecmp((const char *)word.data, text, word.size) == 0);
+    return text.size == strlen(other) &&
+           (text.size == 0 || strncasecmp((const char *)text.data, other, text.size) == 0);
 }
 
-bool ps_word_is_one_of(struct ps_span word, const char *words)
+bool ps_string_is_one_of(struct ps_span text, const char *words)
 {
     for (const char *at = words; *at; at += strspn(at, " ")) {
         size_t size = strcspn(at, " ");
-        if (word.size == size && strncasecmp((const char *)word.data, at, size) == 0)
+        if (text.size == size && strncasecmp((const char *)text.data, at, size) == 0)
             return true;
         at += size;
     }
     return false;
 }
 
-struct ps_span ps_word_normalise(struct ps_buffer *out, struct ps_span word, bool is_folded)
+struct ps_span ps_string_normalise(struct ps_buffer *out, struct ps_span text, bool is_folded)
 {
     bool is_plain = !is_folded;
-    for (size_t i = 0; i < word.size; i++)
-        is_plain &= word.data[i] < 0x80;
+    for (size_t i = 0; i < text.size; i++)
+        is_plain &= text.data[i] < 0x80;
     uint8_t *mapped = NULL;
     utf8proc_ssize_t size = is_plain ? -1
-                                     : utf8proc_map(word.data, (utf8proc_ssize_t)word.size, &mapped,
+                                     : utf8proc_map(text.data, (utf8proc_ssize_t)text.size, &mapped,
                                                     UTF8PROC_STABLE | UTF8PROC_COMPOSE |
                                                         (is_folded ? UTF8PROC_CASEFOLD : 0));
     out->size = 0;
     out->failed |= !is_plain && size == UTF8PROC_ERROR_NOMEM;
-    ps_put_bytes(out, size < 0 ? word.data : mapped, size < 0 ? word.size : (size_t)size);
+    ps_put_bytes(out, size < 0 ? text.data : mapped, size < 0 ? text.size : (size_t)size);
     ps_put_u8(out, 0);
     free(mapped);
     return out->failed ? ps_text_span("") : (struct ps_span){out->data, out->size - 1};
@@ -284,21 +284,21 @@ static size_t separator_size(struct ps_span text, const char *separators)
     return memmem(separators, strlen(separators), text.data, size) ? size : 0;
 }
 
-struct ps_span ps_word_next_item(struct ps_span *list, const char *separators)
+struct ps_span ps_string_next_item(struct ps_span *list, const char *separators)
 {
     size_t size = 0, gap = 0;
     while (
         size < list->size &&
         !(gap = separator_size((struct ps_span){list->data + size, list->size - size}, separators)))
         size++;
-    struct ps_span item = ps_word_trim((struct ps_span){list->data, size});
+    struct ps_span item = ps_string_trim((struct ps_span){list->data, size});
     size += gap;
     *list = (struct ps_span){list->data + size, list->size - size};
     return item;
 }
 
-int ps_words_split(struct ps_texts *items, struct ps_arena *arena, const char *list,
-                   const char *separators, struct ps_error *err)
+int ps_string_split(struct ps_texts *items, struct ps_arena *arena, const char *list,
+                    const char *separators, struct ps_error *err)
 {
     char *rest = ps_arena_print(arena, err, "%s", list ? list : "");
     if (!rest)

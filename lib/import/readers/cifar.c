@@ -26,11 +26,11 @@ static size_t record_size(enum ps_import_format format)
     return IMAGE_SIZE + (format == PS_IMPORT_CIFAR100 ? 2 : 1);
 }
 
-int ps_cifar_recognise(const char *base, uint64_t size)
+int ps_cifar_detect(const char *base, uint64_t size)
 {
     for (size_t i = 0; i < PS_COUNT_OF(labels); i++)
         if (strcmp(base, labels[i].names_file) == 0)
-            return PS_KIND_CLASS_NAMES;
+            return PS_FILE_KIND_CLASS_NAMES;
     /* The published names count for more than a size, so that a cut file is reported. */
     if (strstr(base, "_batch") && strstr(base, ".bin"))
         return PS_IMPORT_CIFAR10;
@@ -41,21 +41,21 @@ int ps_cifar_recognise(const char *base, uint64_t size)
     return is_cifar100 ? PS_IMPORT_CIFAR100 : 0;
 }
 
-static int read_names(struct ps_arena *arena, const struct ps_member *member,
+static int read_names(struct ps_arena *arena, const struct ps_seekable *input,
                       struct ps_column *column, struct ps_error *err)
 {
     uint8_t bytes[NAMES_SIZE_MAX];
     struct ps_texts names = {0};
-    if (member->size > sizeof bytes)
-        return ps_fail(err, "%s is over the limit of 64 KiB for class names", member->file.name);
-    if (ps_file_read_at(&member->file, bytes, member->size, 0, err) < 0)
+    if (input->size > sizeof bytes)
+        return ps_fail(err, "%s is over the limit of 64 KiB for class names", input->file.name);
+    if (ps_file_read_at(&input->file, bytes, input->size, 0, err) < 0)
         return -1;
-    char *text = ps_text_decode(arena, (struct ps_span){bytes, member->size}, err);
-    if (!text || ps_words_split(&names, arena, text, "\n", err) < 0)
-        return ps_fail_within(err, "%s", member->file.name);
+    char *text = ps_text_decode(arena, (struct ps_span){bytes, input->size}, err);
+    if (!text || ps_string_split(&names, arena, text, "\n", err) < 0)
+        return ps_fail_within(err, "%s", input->file.name);
     if (names.count != column->class_count)
         return ps_fail(err, "%s names %zu classes, where %zu are expected, one a line",
-                       member->file.name, names.count, column->class_count);
+                       input->file.name, names.count, column->class_count);
     column->class_names = names.items;
     return 0;
 }
@@ -63,19 +63,19 @@ static int read_names(struct ps_arena *arena, const struct ps_member *member,
 static struct ps_column *add_label(struct ps_source *source, const struct label *label,
                                    const char *choice, struct ps_error *err)
 {
-    struct ps_intake *in = &source->intake;
+    struct ps_intake *sink = &source->intake;
     bool is_chosen = !label->choice || strcmp(label->choice, choice) == 0;
     struct ps_column *column =
-        ps_intake_column(in, ps_text_span(is_chosen ? "label" : label->spare_name), err);
+        ps_intake_column(sink, ps_text_span(is_chosen ? "label" : label->spare_name), err);
     if (!column)
         return NULL;
-    ps_intake_suggest_label(in, column);
+    ps_intake_suggest_label(sink, column);
     column->class_count = label->class_count;
     column->has_positions = true;
     column->is_second_label = !is_chosen;
-    for (size_t i = 0; i < source->members.count; i++)
-        if (strcmp(source->members.items[i].base, label->names_file) == 0)
-            return read_names(&in->arena, &source->members.items[i], column, err) < 0 ? NULL
+    for (size_t i = 0; i < source->files.count; i++)
+        if (strcmp(source->files.items[i].base, label->names_file) == 0)
+            return read_names(&sink->arena, &source->files.items[i], column, err) < 0 ? NULL
                                                                                       : column;
     return column;
 }
@@ -98,29 +98,29 @@ static int add_columns(struct ps_source *source, struct ps_column **columns, str
     return 0;
 }
 
-static int read_member(struct ps_source *source, const struct ps_member *member,
-                       struct ps_column *const *columns, struct ps_error *err)
+static int read_file(struct ps_source *source, const struct ps_seekable *input,
+                     struct ps_column *const *columns, struct ps_error *err)
 {
     static const struct ps_shape shape = {3, {SIDE, SIDE, 3}};
-    struct ps_intake *in = &source->intake;
+    struct ps_intake *sink = &source->intake;
     size_t size = record_size(source->format), label_count = size - IMAGE_SIZE;
     uint8_t record[IMAGE_SIZE + 2], image[IMAGE_SIZE];
-    if (member->size == 0 || member->size % size)
+    if (input->size == 0 || input->size % size)
         return ps_fail(err, "%s is truncated: record %ju has %ju of its %zu bytes",
-                       member->file.name, (uintmax_t)(member->size / size),
-                       (uintmax_t)(member->size % size), size);
+                       input->file.name, (uintmax_t)(input->size / size),
+                       (uintmax_t)(input->size % size), size);
     /* One record tells a survey all that there is to know. */
-    for (uint64_t r = 0; r < (in->is_surveying ? 1 : member->size / size); r++) {
-        if (ps_file_read_at(&member->file, record, size, r * size, err) < 0)
+    for (uint64_t r = 0; r < (sink->is_surveying ? 1 : input->size / size); r++) {
+        if (ps_file_read_at(&input->file, record, size, r * size, err) < 0)
             return -1;
         ps_planes_join(image, record + label_count, PIXELS, 3);
-        in->place = (struct ps_place){member->file.name, "record", r};
-        ps_intake_put(in, columns[0],
+        sink->place = (struct ps_place){input->file.name, "record", r};
+        ps_intake_put(sink, columns[0],
                       (struct ps_cell){PS_CELL_NUMBERS, PS_U8, {image, IMAGE_SIZE}, &shape});
         for (size_t i = 0; i < label_count && columns[1 + i]; i++)
-            ps_intake_put(in, columns[1 + i],
+            ps_intake_put(sink, columns[1 + i],
                           (struct ps_cell){PS_CELL_NUMBERS, PS_U8, {record + i, 1}});
-        if (ps_intake_record(in, 0, err) < 0)
+        if (ps_intake_record(sink, 0, err) < 0)
             return -1;
     }
     return 0;
@@ -131,9 +131,9 @@ int ps_cifar_read(struct ps_source *source, struct ps_error *err)
     struct ps_column *columns[1 + PS_COUNT_OF(labels)] = {0};
     if (add_columns(source, columns, err) < 0)
         return -1;
-    for (size_t i = 0; i < source->members.count; i++)
-        if (source->members.items[i].kind != PS_KIND_CLASS_NAMES &&
-            read_member(source, &source->members.items[i], columns, err) < 0)
+    for (size_t i = 0; i < source->files.count; i++)
+        if (source->files.items[i].kind != PS_FILE_KIND_CLASS_NAMES &&
+            read_file(source, &source->files.items[i], columns, err) < 0)
             return -1;
     return 0;
 }

@@ -8,7 +8,7 @@
 enum { HEADER_SIZE_MAX = 4 + 4 * PS_RANK_MAX };
 
 struct array {
-    const struct ps_member *member;
+    const struct ps_seekable *input;
     enum ps_dtype dtype;
     struct ps_shape shape; /* of a record */
     uint64_t count;
@@ -63,32 +63,32 @@ bool ps_idx_has_header(struct ps_span head)
     return parse_header(head, &array);
 }
 
-bool ps_idx_is_whole(struct ps_span head, uint64_t size)
+bool ps_idx_is_complete(struct ps_span head, uint64_t size)
 {
     struct array array;
     return parse_header(head, &array) && file_size(&array) == size;
 }
 
-static int open_array(struct array *array, const struct ps_member *member, struct ps_error *err)
+static int open_array(struct array *array, const struct ps_seekable *input, struct ps_error *err)
 {
-    const char *name = member->file.name;
+    const char *name = input->file.name;
     uint8_t start[HEADER_SIZE_MAX];
-    struct ps_span head = {start, PS_MIN(member->size, sizeof start)};
-    array->member = member;
-    if (ps_file_read_at(&member->file, start, head.size, 0, err) < 0)
+    struct ps_span head = {start, PS_MIN(input->size, sizeof start)};
+    array->input = input;
+    if (ps_file_read_at(&input->file, start, head.size, 0, err) < 0)
         return -1;
     if (!parse_header(head, array))
         return ps_fail(err, "%s does not start with an IDX header of rank 1 to %d", name,
                        PS_RANK_MAX);
-    if (member->size < array->header_size)
+    if (input->size < array->header_size)
         return ps_fail(err, "%s is truncated within its header", name);
     if (record_size(array) == 0)
         return ps_fail(err, "%s declares records of %s, which is empty or over the limit of 64 MiB",
                        name, ps_shape_text(&array->shape).text);
-    if (file_size(array) != member->size)
+    if (file_size(array) != input->size)
         return ps_fail(err, "%s is %s: its header promises %ju bytes, and it has %ju", name,
-                       member->size < file_size(array) ? "truncated" : "damaged",
-                       (uintmax_t)file_size(array), (uintmax_t)member->size);
+                       input->size < file_size(array) ? "truncated" : "damaged",
+                       (uintmax_t)file_size(array), (uintmax_t)input->size);
     if (array->shape.rank == 0 && !ps_dtype_is_whole(array->dtype))
         return ps_fail(err, "%s holds %s numbers, where labels must be whole", name,
                        ps_dtype_name(array->dtype));
@@ -99,11 +99,11 @@ static int open_array(struct array *array, const struct ps_member *member, struc
 static int next_array(const struct ps_source *source, size_t *position, bool wants_labels,
                       struct array *array, struct ps_error *err)
 {
-    while (*position < source->members.count) {
-        const struct ps_member *member = &source->members.items[(*position)++];
-        if (member->kind != PS_IMPORT_IDX)
+    while (*position < source->files.count) {
+        const struct ps_seekable *input = &source->files.items[(*position)++];
+        if (input->kind != PS_IMPORT_IDX)
             continue;
-        if (open_array(array, member, err) < 0)
+        if (open_array(array, input, err) < 0)
             return -1;
         if ((array->shape.rank == 0) == wants_labels)
             return 1;
@@ -116,7 +116,7 @@ static int read_records(const struct array *array, uint64_t first, size_t count,
                         struct ps_error *err)
 {
     size_t size = count * record_size(array), width = ps_dtype_size(array->dtype);
-    if (ps_file_read_at(&array->member->file, out, size,
+    if (ps_file_read_at(&array->input->file, out, size,
                         array->header_size + first * record_size(array), err) < 0)
         return -1;
     for (size_t at = 0; width > 1 && at < size; at += width)
@@ -126,77 +126,80 @@ static int read_records(const struct array *array, uint64_t first, size_t count,
     return 0;
 }
 
-static int read_pair(struct ps_intake *in, const struct array *inputs, const struct array *labels,
-                     uint8_t *record, struct ps_error *err)
+static int read_pair(struct ps_intake *sink, const struct array *features,
+                     const struct array *labels, uint8_t *record, struct ps_error *err)
 {
-    struct ps_shape shape = inputs->shape;
+    struct ps_shape shape = features->shape;
     if (shape.rank == 2)
         shape.sizes[shape.rank++] = 1; /* a grey image */
     struct ps_column *column =
-        ps_intake_column(in, ps_text_span(shape.rank > 1 ? "image" : "features"), err);
+        ps_intake_column(sink, ps_text_span(shape.rank > 1 ? "image" : "features"), err);
     struct ps_column *label_column =
-        column && labels ? ps_intake_column(in, ps_text_span("label"), err) : NULL;
+        column && labels ? ps_intake_column(sink, ps_text_span("label"), err) : NULL;
     if (!column || (labels && !label_column))
         return -1;
     if (labels)
-        label_column->has_positions = in->import->classes || ps_intake_setting(in, NULL, "labels");
-    for (uint64_t r = 0; r < inputs->count; r++) {
+        label_column->has_positions =
+            sink->import->classes || ps_intake_option(sink, NULL, "labels");
+    for (uint64_t r = 0; r < features->count; r++) {
         uint8_t label[4];
         /* A survey looks at the shape alone. */
-        if (((r == 0 || !in->is_surveying) && read_records(inputs, r, 1, record, err) < 0) ||
+        if (((r == 0 || !sink->is_surveying) && read_records(features, r, 1, record, err) < 0) ||
             (labels && read_records(labels, r, 1, label, err) < 0))
             return -1;
-        in->place = (struct ps_place){(labels ? labels : inputs)->member->file.name, "record", r};
-        ps_intake_put(in, column,
-                      (struct ps_cell){
-                          PS_CELL_NUMBERS, inputs->dtype, {record, record_size(inputs)}, &shape});
+        sink->place =
+            (struct ps_place){(labels ? labels : features)->input->file.name, "record", r};
+        ps_intake_put(
+            sink, column,
+            (struct ps_cell){
+                PS_CELL_NUMBERS, features->dtype, {record, record_size(features)}, &shape});
         if (labels)
             ps_intake_put(
-                in, label_column,
+                sink, label_column,
                 (struct ps_cell){PS_CELL_NUMBERS, labels->dtype, {label, record_size(labels)}});
-        if (ps_intake_record(in, 0, err) < 0)
+        if (ps_intake_record(sink, 0, err) < 0)
             return -1;
     }
     return 0;
 }
 
 /* labels is NULL if the inputs have none. */
-static int check_pair(const struct array *inputs, const struct array *labels,
+static int check_pair(const struct array *features, const struct array *labels,
                       const struct array *first, bool has_labels, struct ps_error *err)
 {
-    const char *name = inputs->member->file.name;
+    const char *name = features->input->file.name;
     if (has_labels && !labels)
         return ps_fail(err, "%s has no file of labels, where the other images do", name);
-    if (labels && labels->count != inputs->count)
+    if (labels && labels->count != features->count)
         return ps_fail(err, "%s has %ju records, but %s has %ju labels", name,
-                       (uintmax_t)inputs->count, labels->member->file.name,
+                       (uintmax_t)features->count, labels->input->file.name,
                        (uintmax_t)labels->count);
-    if (inputs->dtype != first->dtype || !ps_shape_equal(&inputs->shape, &first->shape))
-        return ps_fail(err, "%s holds %s %s, unlike %s", name, ps_dtype_name(inputs->dtype),
-                       ps_shape_text(&inputs->shape).text, first->member->file.name);
+    if (features->dtype != first->dtype || !ps_shape_equal(&features->shape, &first->shape))
+        return ps_fail(err, "%s holds %s %s, unlike %s", name, ps_dtype_name(features->dtype),
+                       ps_shape_text(&features->shape).text, first->input->file.name);
     return 0;
 }
 
 int ps_idx_read(struct ps_source *source, struct ps_error *err)
 {
-    struct array first = {0}, inputs, labels;
+    struct array first = {0}, features, labels;
     bool has_labels = false;
-    for (size_t input_position = 0, label_position = 0;;) {
-        int has_inputs = next_array(source, &input_position, false, &inputs, err);
+    for (size_t feature_position = 0, label_position = 0;;) {
+        int has_features = next_array(source, &feature_position, false, &features, err);
         int is_labelled =
-            has_inputs < 0 ? -1 : next_array(source, &label_position, true, &labels, err);
-        if (is_labelled < 0 || (!has_inputs && !is_labelled))
+            has_features < 0 ? -1 : next_array(source, &label_position, true, &labels, err);
+        if (is_labelled < 0 || (!has_features && !is_labelled))
             return is_labelled;
-        if (!has_inputs)
+        if (!has_features)
             return ps_fail(err, "%s holds labels, but no file holds their images",
-                           labels.member->file.name);
-        first = first.member ? first : inputs;
+                           labels.input->file.name);
+        first = first.input ? first : features;
         has_labels |= is_labelled;
         const struct array *paired = is_labelled ? &labels : NULL;
-        if (check_pair(&inputs, paired, &first, has_labels, err) < 0)
+        if (check_pair(&features, paired, &first, has_labels, err) < 0)
             return -1;
-        uint8_t *record = ps_allocate(record_size(&inputs), 1, err);
-        int result = record ? read_pair(&source->intake, &inputs, paired, record, err) : -1;
+        uint8_t *record = ps_allocate(record_size(&features), 1, err);
+        int result = record ? read_pair(&source->intake, &features, paired, record, err) : -1;
         free(record);
         if (result < 0)
             return -1;

@@ -1,20 +1,21 @@
 /* Images in folders. The folder that holds an image is its class. */
 #include "import/source.h"
 
-static int put_class(struct ps_source *source, const struct ps_entry *entry, struct ps_error *err)
+static int put_class(struct ps_source *source, const struct ps_walk_entry *entry,
+                     struct ps_error *err)
 {
-    struct ps_intake *in = &source->intake;
+    struct ps_intake *sink = &source->intake;
     size_t depth = 0;
     for (const char *at = entry->path; *at; at++)
         depth += *at == '/';
     if (depth == 0)
         return 0;
-    struct ps_column *label = ps_intake_column(in, ps_text_span("label"), err);
+    struct ps_column *label = ps_intake_column(sink, ps_text_span("label"), err);
     if (!label)
         return -1;
     label->is_tentative = true;
     source->image_depth = source->image_depth ? source->image_depth : depth;
-    if (depth != source->image_depth && !label->is_unwanted)
+    if (depth != source->image_depth && !label->is_dropped)
         return ps_fail(err,
                        "it is %zu folders deep and the first image %zu, so its class is unclear; "
                        "put each image directly in its class's folder, or use --drop label",
@@ -23,32 +24,34 @@ static int put_class(struct ps_source *source, const struct ps_entry *entry, str
                *slash = memrchr(entry->path, '/', (size_t)(end - entry->path));
     const char *start = slash ? slash + 1 : entry->path;
     ps_intake_put(
-        in, label,
+        sink, label,
         (struct ps_cell){PS_CELL_STRING, .bytes = {(const uint8_t *)start, (size_t)(end - start)}});
     return 0;
 }
 
-static int put_picture(struct ps_source *source, const struct ps_entry *entry, struct ps_error *err)
+static int put_image(struct ps_source *source, const struct ps_walk_entry *entry,
+                     struct ps_error *err)
 {
-    struct ps_intake *in = &source->intake;
-    struct ps_column *image = ps_intake_column(in, ps_text_span("image"), err);
+    struct ps_intake *sink = &source->intake;
+    struct ps_column *image = ps_intake_column(sink, ps_text_span("image"), err);
     if (!image || put_class(source, entry, err) < 0)
         return -1;
-    struct ps_column *file = ps_intake_column(in, ps_text_span("file"), err);
+    struct ps_column *file = ps_intake_column(sink, ps_text_span("file"), err);
     if (!file)
         return -1;
     if (entry->stream->ahead.size > PS_RECORD_SIZE_MAX)
         return ps_fail(err, "it is over the limit of 64 MiB");
     image->is_image = file->is_optional = true;
-    ps_intake_put(in, image, (struct ps_cell){PS_CELL_STRING, .bytes = entry->stream->ahead});
-    ps_intake_put(in, file, (struct ps_cell){PS_CELL_STRING, .bytes = ps_text_span(entry->path)});
+    ps_intake_put(sink, image, (struct ps_cell){PS_CELL_STRING, .bytes = entry->stream->ahead});
+    ps_intake_put(sink, file, (struct ps_cell){PS_CELL_STRING, .bytes = ps_text_span(entry->path)});
     return 0;
 }
 
-int ps_picture_read(struct ps_source *source, const struct ps_entry *entry, struct ps_error *err)
+int ps_image_folder_read(struct ps_source *source, const struct ps_walk_entry *entry,
+                         struct ps_error *err)
 {
     source->intake.place = (struct ps_place){entry->stream->name};
     if (ps_stream_peek(entry->stream, PS_RECORD_SIZE_MAX + 1, err) < 0)
         return -1;
-    return ps_intake_record(&source->intake, put_picture(source, entry, err), err);
+    return ps_intake_record(&source->intake, put_image(source, entry, err), err);
 }

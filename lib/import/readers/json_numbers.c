@@ -36,11 +36,11 @@ static enum treatment treat(struct ps_span token, struct ps_span *replacement)
         return REPLACE;
     }
     if (token.data[token.size - 1] == 'y')
-        return ps_word_is(token, "Infinity") || ps_word_is(token, "-Infinity") ? WRAP : KEEP;
+        return ps_string_is(token, "Infinity") || ps_string_is(token, "-Infinity") ? WRAP : KEEP;
     const uint8_t *point =
         token.size < LONG_SIZE_MIN ? token.data : memchr(token.data, '.', token.size);
     size_t integer_size = point ? (size_t)(point - token.data) : token.size;
-    if (integer_size < LONG_SIZE_MIN || !ps_word_to_plain_number(token, &number) ||
+    if (integer_size < LONG_SIZE_MIN || !ps_number_parse_plain(token, &number) ||
         memchr(token.data, 'e', token.size) || memchr(token.data, 'E', token.size))
         return KEEP;
     replacement->size = integer_size;
@@ -49,11 +49,11 @@ static enum treatment treat(struct ps_span token, struct ps_span *replacement)
     return number.kind == PS_NUMBER_ID ? WRAP : KEEP;
 }
 
-bool ps_json_numbers_protect(struct ps_span *text, struct ps_buffer *room)
+bool ps_json_numbers_protect(struct ps_span *text, struct ps_buffer *buffer)
 {
     size_t copied = 0;
     bool has_wrapped = false, has_nul = false;
-    room->size = 0;
+    buffer->size = 0;
     for (size_t at = 0; at < text->size;) {
         size_t start = at++;
         if (text->data[start] == '"')
@@ -67,19 +67,19 @@ bool ps_json_numbers_protect(struct ps_span *text, struct ps_buffer *room)
             treat((struct ps_span){text->data + start, at - start}, &replacement);
         if (treatment == KEEP)
             continue;
-        ps_put_bytes(room, text->data + copied, start - copied);
+        ps_put_bytes(buffer, text->data + copied, start - copied);
         if (treatment == WRAP)
-            ps_put_bytes(room, "\"" NUL_ESCAPE, strlen("\"" NUL_ESCAPE));
-        ps_put_bytes(room, replacement.data, replacement.size);
+            ps_put_bytes(buffer, "\"" NUL_ESCAPE, strlen("\"" NUL_ESCAPE));
+        ps_put_bytes(buffer, replacement.data, replacement.size);
         if (treatment == WRAP)
-            ps_put_u8(room, '"');
+            ps_put_u8(buffer, '"');
         has_wrapped |= treatment == WRAP;
         copied = at;
     }
     if (copied == 0 || has_nul)
         return false;
-    ps_put_bytes(room, text->data + copied, text->size - copied);
-    *text = ps_buffer_span(room);
+    ps_put_bytes(buffer, text->data + copied, text->size - copied);
+    *text = ps_buffer_span(buffer);
     return has_wrapped;
 }
 

@@ -25,8 +25,8 @@ static struct ps_number number_of(const json_t *leaf)
 {
     if (json_is_integer(leaf) || json_is_boolean(leaf))
         return ps_number_of_integer(json_is_true(leaf) ? 1 : json_integer_value(leaf));
-    double real = json_is_real(leaf) ? json_real_value(leaf) : NAN;
-    return ps_number_of_element(PS_F64, (const uint8_t *)&real, 0);
+    double f64 = json_is_real(leaf) ? json_real_value(leaf) : NAN;
+    return ps_number_of_element(PS_F64, (const uint8_t *)&f64, 0);
 }
 
 static struct ps_span span_of(const json_t *string)
@@ -66,7 +66,7 @@ static void count_leaves(struct leaves *l, const json_t *value, size_t depth)
         count_leaves(l, json_array_get(value, i), depth + 1);
 }
 
-static void put_spelled(struct ps_buffer *out, const json_t *leaf)
+static void put_as_text(struct ps_buffer *out, const json_t *leaf)
 {
     if (json_is_string(leaf)) {
         struct ps_span text = span_of(leaf);
@@ -86,11 +86,11 @@ static void put_leaves(struct ps_buffer *out, const json_t *value, const struct 
         for (size_t i = 0; i < json_array_size(value); i++)
             put_leaves(out, json_array_get(value, i), cell);
     else if (cell->kind != PS_CELL_NUMBERS)
-        put_spelled(out, value);
+        put_as_text(out, value);
     else if (cell->dtype == PS_I64)
-        ps_put_u64(out, (uint64_t)(json_is_null(value) ? PS_MISSING_I64 : number_of(value).whole));
+        ps_put_u64(out, (uint64_t)(json_is_null(value) ? PS_MISSING_I64 : number_of(value).i64));
     else
-        ps_put_f64(out, number_of(value).real);
+        ps_put_f64(out, number_of(value).f64);
 }
 
 /* JSON has one kind of number, so 7.0 is the integer 7. */
@@ -113,7 +113,7 @@ static int cell_of(struct reader *r, const json_t *value, struct ps_cell *cell)
         return 0;
     if (json_is_string(value)) {
         cell->bytes = span_of(value);
-        cell->kind = ps_json_numbers_unwrap(&cell->bytes) ? PS_CELL_WORD : PS_CELL_STRING;
+        cell->kind = ps_json_numbers_unwrap(&cell->bytes) ? PS_CELL_TOKEN : PS_CELL_STRING;
         return 0;
     }
     if (json_is_array(value) && json_array_size(value) == 0) {
@@ -142,7 +142,7 @@ static int put_members(struct reader *r, json_t *object)
     size_t prefix_size = r->name.size;
     for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
         json_t *value = json_object_iter_value(at);
-        struct ps_span key = ps_word_trim(ps_text_span(json_object_iter_key(at)));
+        struct ps_span key = ps_string_trim(ps_text_span(json_object_iter_key(at)));
         r->name.size = prefix_size;
         ps_put_bytes(&r->name, key.data, key.size);
         if (json_is_object(value)) {
@@ -155,7 +155,7 @@ static int put_members(struct reader *r, json_t *object)
         struct ps_column *column = ps_intake_column(r->intake, ps_buffer_span(&r->name), r->err);
         if (!column || ps_buffer_check(&r->name, r->err) < 0)
             return -1;
-        if (!column->is_unwanted && cell_of(r, value, &cell) < 0)
+        if (!column->is_dropped && cell_of(r, value, &cell) < 0)
             return ps_fail_within(r->err, "`%s`", column->source);
         ps_intake_put(r->intake, column, cell);
     }

@@ -28,7 +28,7 @@ static struct ps_span next_token(struct ps_span *line)
     return token;
 }
 
-static bool cut_pair(struct ps_span token, struct ps_span *key, struct ps_span *value)
+static bool split_pair(struct ps_span token, struct ps_span *key, struct ps_span *value)
 {
     const uint8_t *colon = memchr(token.data, ':', token.size);
     *key = (struct ps_span){token.data, colon ? (size_t)(colon - token.data) : 0};
@@ -40,22 +40,22 @@ static bool is_pair(struct ps_span token, struct ps_number *key_number)
 {
     struct ps_span key, value;
     *key_number = (struct ps_number){0};
-    return cut_pair(token, &key, &value) && !memchr(value.data, ',', value.size) &&
-           (ps_word_to_plain_number(key, key_number) || ps_word_is(key, "qid"));
+    return split_pair(token, &key, &value) && !memchr(value.data, ',', value.size) &&
+           (ps_number_parse_plain(key, key_number) || ps_string_is(key, "qid"));
 }
 
 bool ps_libsvm_has_pairs(struct ps_span line)
 {
     struct ps_span token = next_token(&line), key, value;
     struct ps_number number;
-    if (ps_word_to_plain_number(token, &number))
+    if (ps_number_parse_plain(token, &number))
         return is_pair(next_token(&line), &number);
     if (token.size == 0)
         return false;
     /* Without a label, all of the line must fit, as times of day would in part. */
     for (; token.size > 0; token = next_token(&line))
         if (!is_pair(token, &number) || (number.kind == PS_NUMBER_ID && number.is_exact) ||
-            !cut_pair(token, &key, &value) || !ps_word_to_plain_number(value, &number))
+            !split_pair(token, &key, &value) || !ps_number_parse_plain(value, &number))
             return false;
     return true;
 }
@@ -68,7 +68,7 @@ static bool is_long_id(struct ps_span key, const struct ps_number *id)
 static void put_id(struct reader *r, struct ps_span key, const struct ps_number *id)
 {
     if (!r->has_long_ids)
-        ps_put_short(&r->id_values, &id->whole, sizeof id->whole);
+        ps_put_short(&r->id_values, &id->i64, sizeof id->i64);
     else if (id->is_exact)
         ps_put_text(&r->id_values, ps_number_text(id).text);
     else
@@ -80,25 +80,25 @@ static int put_pair(struct reader *r, struct ps_span token, struct ps_error *err
 {
     struct ps_span key, value;
     struct ps_number id, weight;
-    bool has_value = cut_pair(token, &key, &value) && ps_word_to_plain_number(value, &weight);
-    if (has_value && ps_word_is(key, "qid")) {
+    bool has_value = split_pair(token, &key, &value) && ps_number_parse_plain(value, &weight);
+    if (has_value && ps_string_is(key, "qid")) {
         struct ps_column *query = ps_intake_column(r->intake, key, err);
         if (query)
-            ps_intake_put(r->intake, query, (struct ps_cell){PS_CELL_WORD, .bytes = value});
+            ps_intake_put(r->intake, query, (struct ps_cell){PS_CELL_TOKEN, .bytes = value});
         return query ? 0 : -1;
     }
-    if (!has_value || !ps_word_to_plain_number(key, &id) ||
-        (id.is_exact ? id.whole < 0 : !is_long_id(key, &id)))
+    if (!has_value || !ps_number_parse_plain(key, &id) ||
+        (id.is_exact ? id.i64 < 0 : !is_long_id(key, &id)))
         return ps_fail(err, "`%s` is not id:value, with a whole id from 0 up and a number",
-                       ps_word_quote(token).text);
+                       ps_string_quote(token).text);
     if (!id.is_exact && !r->has_long_ids)
         return 1;
-    float narrow = (float)weight.real;
-    if (!isfinite(narrow))
+    float f32 = (float)weight.f64;
+    if (!isfinite(f32))
         return ps_fail(err, "the value of `%s` does not fit the type f32",
-                       ps_word_quote(token).text);
+                       ps_string_quote(token).text);
     put_id(r, key, &id);
-    ps_put_short(&r->weight_values, &narrow, 4);
+    ps_put_short(&r->weight_values, &f32, 4);
     return 0;
 }
 
@@ -119,16 +119,16 @@ static int put_line(struct reader *r, struct ps_span line, struct ps_error *err)
     struct ps_span rest = line, token = next_token(&rest);
     bool has_label = token.size > 0 && !memchr(token.data, ':', token.size);
     if (!has_label && token.size > 0 &&
-        (token.data[0] == '-' || (r->label && !r->label->is_unwanted)))
+        (token.data[0] == '-' || (r->label && !r->label->is_dropped)))
         return ps_fail(err,
                        "the line starts with `%s`, and not with a label; label:weight is not read",
-                       ps_word_quote(token).text);
+                       ps_string_quote(token).text);
     if (has_label) {
-        if (!ps_word_to_plain_number(token, &(struct ps_number){0}))
-            return ps_fail(err, "the label `%s` is not one number", ps_word_quote(token).text);
+        if (!ps_number_parse_plain(token, &(struct ps_number){0}))
+            return ps_fail(err, "the label `%s` is not one number", ps_string_quote(token).text);
         if (!r->label && !(r->label = ps_intake_column(r->intake, ps_text_span("label"), err)))
             return -1;
-        ps_intake_put(r->intake, r->label, (struct ps_cell){PS_CELL_WORD, .bytes = token});
+        ps_intake_put(r->intake, r->label, (struct ps_cell){PS_CELL_TOKEN, .bytes = token});
         line = rest;
     }
     int result = put_pairs(r, line, false, err);
@@ -151,31 +151,31 @@ static int put_line(struct reader *r, struct ps_span line, struct ps_error *err)
 static int take_line(struct reader *r, const struct ps_lines *lines, struct ps_span line,
                      struct ps_error *err)
 {
-    struct ps_intake *in = r->intake;
+    struct ps_intake *sink = r->intake;
     struct ps_span rest = line, token = next_token(&rest);
     bool has_labels = r->label || !memchr(token.data, ':', token.size);
     for (uint64_t i = has_labels ? 0 : lines->blank_count; i > 0; i--) {
-        in->place = (struct ps_place){lines->text.name, "line", lines->number - i};
-        if (ps_intake_record(in, put_line(r, ps_text_span(""), err), err) < 0)
+        sink->place = (struct ps_place){lines->text.name, "line", lines->number - i};
+        if (ps_intake_record(sink, put_line(r, ps_text_span(""), err), err) < 0)
             return -1;
     }
-    in->place = (struct ps_place){lines->text.name, "line", lines->number};
-    return ps_intake_record(in, put_line(r, line, err), err);
+    sink->place = (struct ps_place){lines->text.name, "line", lines->number};
+    return ps_intake_record(sink, put_line(r, line, err), err);
 }
 
 int ps_libsvm_read(struct ps_source *source, struct ps_lines *lines, struct ps_error *err)
 {
-    struct ps_intake *in = &source->intake;
-    struct reader r = {in};
-    if (!(r.ids = ps_intake_column(in, ps_text_span("ids"), err)) ||
-        !(r.weights = ps_intake_column(in, ps_text_span("weights"), err)))
+    struct ps_intake *sink = &source->intake;
+    struct reader r = {sink};
+    if (!(r.ids = ps_intake_column(sink, ps_text_span("ids"), err)) ||
+        !(r.weights = ps_intake_column(sink, ps_text_span("weights"), err)))
         return -1;
-    r.ids->is_list = r.weights->is_list = in->has_open_columns = true;
+    r.ids->is_list = r.weights->is_list = sink->has_open_columns = true;
     int found;
     for (struct ps_span line; (found = ps_lines_next(lines, &line, err)) > 0;)
         if ((found = take_line(&r, lines, line, err)) < 0)
             break;
-    if (found == 0 && !in->import->format && ps_label_weights_are_likely(&r.doubt))
+    if (found == 0 && !sink->import->format && ps_label_weights_are_likely(&r.doubt))
         found = ps_fail_usage(err,
                               "%s: each line starts with what may be label:weight or id:value; "
                               "remove the weights, which are not read, or take them as ids and "

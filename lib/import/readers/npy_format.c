@@ -37,9 +37,9 @@ static bool parse_type(struct ps_npy *npy, const char *text)
             return true;
         }
     }
-    bool is_sound = npy->is_text && npy->width - 1 < PS_RECORD_SIZE_MAX / 4;
+    bool is_valid = npy->is_text && npy->width - 1 < PS_RECORD_SIZE_MAX / 4;
     npy->width *= npy->kind == 'U' ? 4 : 1;
-    return is_sound;
+    return is_valid;
 }
 
 static bool parse_shape(struct ps_shape *shape, const char *text)
@@ -78,7 +78,7 @@ int ps_npy_parse(struct ps_npy *npy, struct ps_span head, uint64_t size, struct 
             (int)PS_MIN(strcspn(type, "'\""), 20), type);
     if (!parse_shape(&npy->shape, value_of(header, "shape")))
         return ps_fail(err, "its shape is damaged, or over the limit of %d axes", PS_RANK_MAX);
-    npy->is_by_columns = *value_of(header, "fortran_order") == 'T' && npy->shape.rank > 1;
+    npy->is_column_major = *value_of(header, "fortran_order") == 'T' && npy->shape.rank > 1;
     uint64_t promised = npy->width;
     for (size_t i = 0; i < npy->shape.rank; i++)
         if (__builtin_mul_overflow(promised, npy->shape.sizes[i], &promised) || promised >> 62)
@@ -98,7 +98,7 @@ static uint64_t load(const struct ps_npy *npy, const uint8_t *in, size_t width)
     return npy->is_big_endian ? __builtin_bswap64(bits) >> (64 - 8 * width) : bits;
 }
 
-static uint32_t widen_half(uint64_t bits)
+static uint32_t f16_to_f32(uint64_t bits)
 {
     uint32_t wide;
     memcpy(&wide, &(float){ps_half_widen(bits)}, sizeof wide);
@@ -135,23 +135,23 @@ static void put_numbers(const struct ps_npy *npy, struct ps_buffer *out, const u
     for (size_t i = 0; values && i < count; i++) {
         uint64_t bits = load(npy, in + i * npy->width, npy->width);
         ps_store_integer(values + i * width,
-                         npy->kind == 'f' && npy->width == 2 ? widen_half(bits) : bits, width);
+                         npy->kind == 'f' && npy->width == 2 ? f16_to_f32(bits) : bits, width);
     }
 }
 
 int ps_npy_convert(const struct ps_npy *npy, const uint8_t *in, const struct ps_shape *shape,
-                   struct ps_buffer *room, struct ps_cell *cell, struct ps_error *err)
+                   struct ps_buffer *buffer, struct ps_cell *cell, struct ps_error *err)
 {
     size_t count = ps_shape_count(shape);
-    bool is_spelled = exceeds_i64(npy, in, count);
-    room->size = 0;
-    (is_spelled ? put_numerals : put_numbers)(npy, room, in, count);
-    *cell = (struct ps_cell){.kind = is_spelled ? PS_CELL_NUMERALS : PS_CELL_NUMBERS,
+    bool needs_numerals = exceeds_i64(npy, in, count);
+    buffer->size = 0;
+    (needs_numerals ? put_numerals : put_numbers)(npy, buffer, in, count);
+    *cell = (struct ps_cell){.kind = needs_numerals ? PS_CELL_NUMERALS : PS_CELL_NUMBERS,
                              .dtype = npy->dtype,
-                             .bytes = ps_buffer_span(room),
+                             .bytes = ps_buffer_span(buffer),
                              .shape = shape,
                              .is_boolean = npy->kind == 'b'};
-    return ps_buffer_check(room, err);
+    return ps_buffer_check(buffer, err);
 }
 
 void ps_npy_put_text(const struct ps_npy *npy, struct ps_buffer *out, const uint8_t *in)

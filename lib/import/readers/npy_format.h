@@ -8,9 +8,9 @@ enum { PS_NPY_HEAD_SIZE = 16 << 10 };
 struct ps_npy {
     size_t header_size;
     struct ps_shape shape;
-    bool is_by_columns; /* Fortran's order, where that differs from C's */
-    char kind;          /* NumPy's letter */
-    size_t width;       /* of a stored element */
+    bool is_column_major; /* Fortran's order, where that differs from C's */
+    char kind;            /* NumPy's letter */
+    size_t width;         /* of a stored element */
     bool is_big_endian, is_text;
     enum ps_dtype dtype; /* the narrowest of ours that holds it */
 };

@@ -7,9 +7,9 @@
 enum { BLOCK_SIZE = 16 << 20 }; /* of all the arrays together */
 
 struct array {
-    const struct ps_member *member;
+    const struct ps_seekable *input;
     struct ps_column *column;
-    size_t turn; /* how many arrays of that column come before it */
+    size_t occurrence; /* how many arrays of that column come before it */
     struct ps_npy npy;
     struct ps_shape shape; /* of a record */
     size_t element_count;
@@ -17,12 +17,12 @@ struct array {
 };
 
 /* x_train and x_test are both x. */
-static struct ps_span column_name(const struct ps_member *member, struct ps_buffer *name)
+static struct ps_span column_name(const struct ps_seekable *input, struct ps_buffer *name)
 {
-    struct ps_span base = ps_text_span(member->base), word;
-    base.size -= ps_name_has_ending(member->base, "npy") ? 4 : 0;
+    struct ps_span base = ps_text_span(input->base), word;
+    base.size -= ps_filename_has_extension(input->base, "npy") ? 4 : 0;
     name->size = 0;
-    if (ps_find_split_word(base, &word)) {
+    if (ps_detect_split_word(base, &word)) {
         size_t start = (size_t)(word.data - base.data), end = start + word.size;
         if (start > 0 && strchr("_-. ", base.data[start - 1]))
             start--;
@@ -30,7 +30,7 @@ static struct ps_span column_name(const struct ps_member *member, struct ps_buff
             end++;
         ps_put_bytes(name, base.data, start);
         ps_put_bytes(name, base.data + end, base.size - end);
-    } else if (!ps_word_is(base, "-") && !ps_word_to_count(base, &(int64_t){0})) {
+    } else if (!ps_string_is(base, "-") && !ps_number_parse_count(base, &(int64_t){0})) {
         return base;
     }
     return name->size > 0 ? ps_buffer_span(name) : ps_text_span("features");
@@ -38,17 +38,17 @@ static struct ps_span column_name(const struct ps_member *member, struct ps_buff
 
 static int open_array(struct ps_source *source, struct array *a, struct ps_error *err)
 {
-    const struct ps_member *member = a->member;
+    const struct ps_seekable *input = a->input;
     uint8_t head[PS_NPY_HEAD_SIZE];
-    size_t size = PS_MIN(member->size, sizeof head);
-    if (ps_file_read_at(&member->file, head, size, 0, err) < 0 ||
-        ps_npy_parse(&a->npy, (struct ps_span){head, size}, member->size, err) < 0 ||
+    size_t size = PS_MIN(input->size, sizeof head);
+    if (ps_file_read_at(&input->file, head, size, 0, err) < 0 ||
+        ps_npy_parse(&a->npy, (struct ps_span){head, size}, input->size, err) < 0 ||
         !(a->column =
-              ps_intake_column(&source->intake, column_name(member, &source->scratch), err)) ||
+              ps_intake_column(&source->intake, column_name(input, &source->scratch), err)) ||
         ps_buffer_check(&source->scratch, err) < 0)
         return -1;
     const struct ps_shape *shape = &a->npy.shape;
-    if (a->column->is_unwanted)
+    if (a->column->is_dropped)
         return 0;
     if (shape->rank == 0)
         return ps_fail(err, "it holds one value, and no row of records; --drop leaves it out");
@@ -69,11 +69,11 @@ static int open_array(struct ps_source *source, struct array *a, struct ps_error
 static int read_block(struct array *a, uint64_t first, size_t count, struct ps_error *err)
 {
     const struct ps_npy *npy = &a->npy;
-    size_t run_count = npy->is_by_columns ? a->element_count : 1;
+    size_t run_count = npy->is_column_major ? a->element_count : 1;
     size_t step = a->element_count / run_count * npy->width, run_size = count * step;
     uint8_t *block = ps_pixels_room(&a->block, run_count * run_size, err);
     for (size_t i = 0; block && i < run_count; i++)
-        if (ps_file_read_at(&a->member->file, block + i * run_size, run_size,
+        if (ps_file_read_at(&a->input->file, block + i * run_size, run_size,
                             npy->header_size + (i * npy->shape.sizes[0] + first) * step, err) < 0)
             return -1;
     return block ? 0 : -1;
@@ -82,7 +82,7 @@ static int read_block(struct array *a, uint64_t first, size_t count, struct ps_e
 static const uint8_t *stored_row(struct array *a, size_t row, size_t count, struct ps_error *err)
 {
     size_t width = a->npy.width;
-    if (!a->npy.is_by_columns)
+    if (!a->npy.is_column_major)
         return a->block.data + row * a->element_count * width;
     uint8_t *out = ps_pixels_room(&a->row, a->element_count * width, err);
     for (size_t i = 0; out && i < a->element_count; i++) {
@@ -94,15 +94,16 @@ static const uint8_t *stored_row(struct array *a, size_t row, size_t count, stru
     return out;
 }
 
-static int cell_of_texts(struct ps_intake *in, struct array *a, const uint8_t *stored,
+static int cell_of_texts(struct ps_intake *sink, struct array *a, const uint8_t *stored,
                          struct ps_cell *cell, struct ps_error *err)
 {
     a->values.size = 0;
     for (size_t i = 0; i < a->element_count; i++) {
-        in->name.size = 0;
-        ps_npy_put_text(&a->npy, a->shape.rank ? &in->name : &a->values, stored + i * a->npy.width);
+        sink->name.size = 0;
+        ps_npy_put_text(&a->npy, a->shape.rank ? &sink->name : &a->values,
+                        stored + i * a->npy.width);
         if (a->shape.rank)
-            ps_put_span(&a->values, ps_buffer_span(&in->name));
+            ps_put_span(&a->values, ps_buffer_span(&sink->name));
     }
     *cell =
         (struct ps_cell){.kind = a->shape.rank ? PS_CELL_STRINGS : PS_CELL_STRING,
@@ -110,19 +111,19 @@ static int cell_of_texts(struct ps_intake *in, struct array *a, const uint8_t *s
     return ps_buffer_check(&a->values, err);
 }
 
-static int put_row(struct ps_intake *in, struct array *a, const uint8_t *stored,
+static int put_row(struct ps_intake *sink, struct array *a, const uint8_t *stored,
                    struct ps_error *err)
 {
     struct ps_cell cell;
     if (!stored ||
-        (a->npy.is_text ? cell_of_texts(in, a, stored, &cell, err)
+        (a->npy.is_text ? cell_of_texts(sink, a, stored, &cell, err)
                         : ps_npy_convert(&a->npy, stored, &a->shape, &a->values, &cell, err)) < 0)
         return -1;
-    ps_intake_put(in, a->column, cell);
+    ps_intake_put(sink, a->column, cell);
     return 0;
 }
 
-static int read_together(struct ps_intake *in, struct array **arrays, size_t array_count,
+static int read_together(struct ps_intake *sink, struct array **arrays, size_t array_count,
                          struct ps_error *err)
 {
     uint64_t total = arrays[0]->npy.shape.sizes[0];
@@ -131,8 +132,8 @@ static int read_together(struct ps_intake *in, struct array **arrays, size_t arr
         record_size += arrays[i]->element_count * arrays[i]->npy.width;
         if (arrays[i]->npy.shape.sizes[0] != total)
             return ps_fail(err, "%s has %ju records, but %s has %zu; --drop leaves an array out",
-                           arrays[0]->member->file.name, (uintmax_t)total,
-                           arrays[i]->member->file.name, arrays[i]->npy.shape.sizes[0]);
+                           arrays[0]->input->file.name, (uintmax_t)total,
+                           arrays[i]->input->file.name, arrays[i]->npy.shape.sizes[0]);
     }
     if (record_size > PS_RECORD_SIZE_MAX)
         return ps_fail(err, "a record of these arrays is over the limit of 64 MiB");
@@ -143,32 +144,33 @@ static int read_together(struct ps_intake *in, struct array **arrays, size_t arr
         for (size_t i = 0; row == 0 && i < array_count; i++)
             if (read_block(arrays[i], r, count, err) < 0)
                 return -1;
-        in->place = (struct ps_place){arrays[0]->member->file.name, "record", r};
+        sink->place = (struct ps_place){arrays[0]->input->file.name, "record", r};
         for (size_t i = 0; result == 0 && i < array_count; i++)
-            if ((result = put_row(in, arrays[i], stored_row(arrays[i], row, count, err), err)) < 0)
-                in->place.name = arrays[i]->member->file.name;
-        if (ps_intake_record(in, result, err) < 0)
+            if ((result = put_row(sink, arrays[i], stored_row(arrays[i], row, count, err), err)) <
+                0)
+                sink->place.name = arrays[i]->input->file.name;
+        if (ps_intake_record(sink, result, err) < 0)
             return -1;
     }
     return 0;
 }
 
-static int read_turns(struct ps_source *source, struct array *arrays, struct array **chosen,
-                      struct ps_error *err)
+static int read_groups(struct ps_source *source, struct array *arrays, struct array **chosen,
+                       struct ps_error *err)
 {
     size_t first_count = 0;
-    for (size_t turn = 0;; turn++) {
+    for (size_t occurrence = 0;; occurrence++) {
         size_t count = 0;
-        for (size_t i = 0; i < source->members.count; i++)
-            if (arrays[i].turn == turn && !arrays[i].column->is_unwanted)
+        for (size_t i = 0; i < source->files.count; i++)
+            if (arrays[i].occurrence == occurrence && !arrays[i].column->is_dropped)
                 chosen[count++] = &arrays[i];
         if (count == 0)
             return 0;
-        first_count = turn ? first_count : count;
+        first_count = occurrence ? first_count : count;
         int result = count == first_count
                          ? read_together(&source->intake, chosen, count, err)
                          : ps_fail(err, "%s comes without some of the other arrays",
-                                   chosen[0]->member->file.name);
+                                   chosen[0]->input->file.name);
         for (size_t i = 0; i < count; i++) {
             ps_buffer_free(&chosen[i]->block);
             ps_buffer_free(&chosen[i]->row);
@@ -182,17 +184,17 @@ static int read_turns(struct ps_source *source, struct array *arrays, struct arr
 int ps_numpy_read(struct ps_source *source, struct ps_error *err)
 {
     struct ps_arena *arena = &source->intake.arena;
-    size_t count = source->members.count;
+    size_t count = source->files.count;
     struct array *arrays = ps_arena_allocate(arena, count, sizeof *arrays, err);
     struct array **chosen = ps_arena_allocate(arena, count, sizeof(struct array *), err);
     if (!arrays || !chosen)
         return -1;
     for (size_t i = 0; i < count; i++) {
-        arrays[i].member = &source->members.items[i];
+        arrays[i].input = &source->files.items[i];
         if (open_array(source, &arrays[i], err) < 0)
-            return ps_fail_within(err, "%s", arrays[i].member->file.name);
+            return ps_fail_within(err, "%s", arrays[i].input->file.name);
         for (size_t k = 0; k < i; k++)
-            arrays[i].turn += arrays[k].column == arrays[i].column;
+            arrays[i].occurrence += arrays[k].column == arrays[i].column;
     }
-    return read_turns(source, arrays, chosen, err);
+    return read_groups(source, arrays, chosen, err);
 }

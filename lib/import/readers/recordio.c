@@ -172,19 +172,20 @@ static int read_chunks(struct ps_source *source, struct ps_stream *stream,
         if (found < 0)
             return -1;
         uint32_t count = c.numbers[c.dialect->count];
-        bool is_sound = found > 0 && unpack(&c, unpacked, &records.rest, err) == 0;
-        if (!is_sound && ps_intake_reject(in, PS_MAX(count, 1), err) < 0)
+        bool is_valid = found > 0 && unpack(&c, unpacked, &records.rest, err) == 0;
+        if (!is_valid && ps_intake_reject(in, PS_MAX(count, 1), err) < 0)
             return -1;
-        for (uint32_t i = 0; is_sound && i < count; i++, in->place.number++)
+        for (uint32_t i = 0; is_valid && i < count; i++, in->place.number++)
             if (ps_example_take(source, ps_get_span(&records), err) < 0)
                 return -1;
         first += count;
-        ps_stream_pass(stream, HEADER_SIZE + c.stored.size);
+        ps_stream_skip(stream, HEADER_SIZE + c.stored.size);
     }
     return -1;
 }
 
-int ps_recordio_read(struct ps_source *source, const struct ps_entry *entry, struct ps_error *err)
+int ps_recordio_read(struct ps_source *source, const struct ps_walk_entry *entry,
+                     struct ps_error *err)
 {
     struct ps_buffer unpacked = {0};
     int result = read_chunks(source, entry->stream, &unpacked, err);

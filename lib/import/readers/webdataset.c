@@ -11,7 +11,7 @@ static int cell_of_npy(struct ps_cell *cell, struct ps_npy *npy, struct ps_arena
 {
     if (ps_npy_parse(npy, cell->bytes, cell->bytes.size, err) < 0)
         return -1;
-    if (npy->is_by_columns || npy->is_text)
+    if (npy->is_column_major || npy->is_text)
         return ps_fail(err, "an array in a sample must hold numbers, in C order");
     struct ps_buffer room = {0};
     int result =
@@ -22,19 +22,19 @@ static int cell_of_npy(struct ps_cell *cell, struct ps_npy *npy, struct ps_arena
     return result == 0 && cell->bytes.data ? 0 : -1;
 }
 
-static int put_part(struct ps_source *source, const struct ps_sample_part *part,
+static int put_part(struct ps_source *source, const struct ps_webdataset_part *part,
                     struct ps_arena *arena, struct ps_error *err)
 {
     struct ps_cell cell = {part->kind,
                            .bytes = {source->sample.bytes.data + part->offset, part->size}};
     if (part->column->cell.kind)
         return ps_fail(err, "it has two files for `%s`", part->column->source);
-    if (cell.kind == PS_CELL_WORD) {
+    if (cell.kind == PS_CELL_TOKEN) {
         while (cell.bytes.size > 0 && cell.bytes.data[cell.bytes.size - 1] <= ' ')
             cell.bytes.size--;
         if (!ps_word_is_utf8(cell.bytes))
             return ps_fail(err, "its `%s` is no text", part->column->source);
-    } else if (ps_recognise_mark(cell.bytes) == PS_IMPORT_NUMPY) {
+    } else if (ps_detect_magic(cell.bytes) == PS_IMPORT_NUMPY) {
         struct ps_npy *npy = ps_arena_allocate(arena, 1, sizeof *npy, err);
         if (!npy || cell_of_npy(&cell, npy, arena, err) < 0)
             return ps_fail_within(err, "`%s`", part->column->source);
@@ -45,44 +45,45 @@ static int put_part(struct ps_source *source, const struct ps_sample_part *part,
 
 int ps_webdataset_finish(struct ps_source *source, struct ps_error *err)
 {
-    struct ps_sample *sample = &source->sample;
-    struct ps_intake *in = &source->intake;
+    struct ps_webdataset_sample *sample = &source->sample;
+    struct ps_intake *sink = &source->intake;
     if (sample->part_count == 0)
         return 0;
-    if (ps_sample_check_adjacent(sample, err) < 0)
+    if (ps_webdataset_check_adjacent(sample, err) < 0)
         return -1;
     struct ps_arena arena = {0};
-    struct ps_column *key = ps_intake_column(in, ps_text_span("__key__"), err);
+    struct ps_column *key = ps_intake_column(sink, ps_text_span("__key__"), err);
     int result = key ? 0 : -1;
-    in->place = (struct ps_place){(const char *)sample->name.data};
+    sink->place = (struct ps_place){(const char *)sample->name.data};
     if (result == 0 && sample->bytes.size > PS_RECORD_SIZE_MAX)
         result = ps_fail(err, "the sample is over the limit of 64 MiB");
     if (result == 0)
-        result = ps_sample_check_dots(sample, in, err);
+        result = ps_webdataset_check_dots(sample, sink, err);
     for (size_t i = 0; result == 0 && i < sample->part_count; i++)
         result = put_part(source, &sample->parts[i], &arena, err);
     if (key) {
         key->is_optional = true;
-        ps_intake_put(in, key,
+        ps_intake_put(sink, key,
                       (struct ps_cell){PS_CELL_STRING, .bytes = ps_buffer_span(&sample->key)});
     }
-    result = ps_intake_record(in, result, err);
+    result = ps_intake_record(sink, result, err);
     ps_arena_free(&arena);
     sample->part_count = sample->bytes.size = 0;
     return result;
 }
 
-static int add_part(struct ps_source *source, const char *ending, struct ps_span bytes,
+static int add_part(struct ps_source *source, const char *extension, struct ps_span bytes,
                     struct ps_error *err)
 {
-    struct ps_sample *sample = &source->sample;
-    struct ps_span name = ps_text_span(ending);
-    bool is_image = ps_word_is(name, "jpg") || ps_word_is(name, "jpeg") || ps_word_is(name, "png");
-    bool is_label = ps_word_is(name, "cls");
+    struct ps_webdataset_sample *sample = &source->sample;
+    struct ps_span name = ps_text_span(extension);
+    bool is_image =
+        ps_string_is(name, "jpg") || ps_string_is(name, "jpeg") || ps_string_is(name, "png");
+    bool is_label = ps_string_is(name, "cls");
     struct ps_column *column = ps_intake_column(&source->intake,
                                                 ps_text_span(is_image   ? "image"
                                                              : is_label ? "label"
-                                                                        : ending),
+                                                                        : extension),
                                                 err);
     if (!column || ps_grow(&sample->parts, &sample->part_capacity, sample->part_count + 1,
                            sizeof *sample->parts, err) < 0)
@@ -90,17 +91,18 @@ static int add_part(struct ps_source *source, const char *ending, struct ps_span
     column->is_image |= is_image;
     if (sample->bytes.size > PS_RECORD_SIZE_MAX || sample->part_count > PS_COLUMNS_MAX)
         return 0; /* it is bad already */
-    sample->parts[sample->part_count++] = (struct ps_sample_part){
-        column, sample->bytes.size, bytes.size, is_label ? PS_CELL_WORD : PS_CELL_STRING};
+    sample->parts[sample->part_count++] = (struct ps_webdataset_part){
+        column, sample->bytes.size, bytes.size, is_label ? PS_CELL_TOKEN : PS_CELL_STRING};
     ps_put_bytes(&sample->bytes, bytes.data, bytes.size);
     return ps_buffer_check(&sample->bytes, err);
 }
 
-int ps_webdataset_read(struct ps_source *source, const struct ps_entry *entry, struct ps_error *err)
+int ps_webdataset_read(struct ps_source *source, const struct ps_walk_entry *entry,
+                       struct ps_error *err)
 {
-    struct ps_sample *sample = &source->sample;
+    struct ps_webdataset_sample *sample = &source->sample;
     size_t size = ps_webdataset_key_size(entry->path);
-    const char *ending = entry->path + size + 1, *name = entry->stream->name;
+    const char *extension = entry->path + size + 1, *name = entry->stream->name;
     source->intake.has_open_columns = source->intake.sorts_columns = true;
     if (sample->part_count == 0 || size != sample->key.size ||
         memcmp(entry->path, sample->key.data, size) != 0) {
@@ -108,17 +110,19 @@ int ps_webdataset_read(struct ps_source *source, const struct ps_entry *entry, s
             return -1;
         sample->key.size = sample->name.size = 0;
         ps_put_bytes(&sample->key, entry->path, size);
-        ps_put_bytes(&sample->name, name, strlen(name) - PS_MIN(strlen(ending) + 1, strlen(name)));
+        ps_put_bytes(&sample->name, name,
+                     strlen(name) - PS_MIN(strlen(extension) + 1, strlen(name)));
         ps_put_u8(&sample->name, 0);
     }
     if (ps_buffer_check(&sample->key, err) < 0 || ps_buffer_check(&sample->name, err) < 0 ||
         ps_stream_peek(entry->stream, PS_RECORD_SIZE_MAX + 1, err) < 0)
         return -1;
-    return add_part(source, ending, entry->stream->ahead, err) < 0 ? ps_fail_within(err, "%s", name)
-                                                                   : 0;
+    return add_part(source, extension, entry->stream->ahead, err) < 0
+               ? ps_fail_within(err, "%s", name)
+               : 0;
 }
 
-void ps_sample_free(struct ps_sample *sample)
+void ps_webdataset_sample_free(struct ps_webdataset_sample *sample)
 {
     ps_buffer_free(&sample->key);
     ps_buffer_free(&sample->name);

@@ -7,54 +7,57 @@
 /* Enough to show an archive that is not sorted, whose later parts are still looked up. */
 enum { SEEN_MAX = 1 << 16 };
 
-static const char *name_of(const struct ps_sample *sample)
+static const char *name_of(const struct ps_webdataset_sample *sample)
 {
     return (const char *)sample->name.data;
 }
 
 /* An option or --like that takes or drops a dotted column shows that it is meant as one. */
-static bool is_doubtful(const struct ps_intake *in, const struct ps_column *column)
+static bool is_ambiguous(const struct ps_intake *sink, const struct ps_column *column)
 {
-    const struct ps_import *o = in->import;
-    if (!strchr(column->source, '.') || column->is_unwanted || o->fields ||
+    const struct ps_import *options = sink->import;
+    if (!strchr(column->source, '.') || column->is_dropped || options->fields ||
         column->role != PS_FIELD_FEATURE || column->name != column->source)
         return false;
-    return !o->like || ps_schema_find(o->like, column->source) < 0;
+    return !options->like || ps_schema_find(options->like, column->source) < 0;
 }
 
-struct makeup {
+struct composition {
     bool has_plain_name; /* a file with one dot, or with a second that is meant */
     bool has_label;
 };
 
-static struct makeup makeup_of(const struct ps_sample *sample, const struct ps_intake *in)
+static struct composition composition_of(const struct ps_webdataset_sample *sample,
+                                         const struct ps_intake *sink)
 {
-    struct makeup makeup = {0};
+    struct composition composition = {0};
     for (size_t i = 0; i < sample->part_count; i++) {
         const struct ps_column *column = sample->parts[i].column;
-        makeup.has_plain_name |= !is_doubtful(in, column) && !column->is_unwanted;
-        makeup.has_label |= column->role != PS_FIELD_FEATURE;
+        composition.has_plain_name |= !is_ambiguous(sink, column) && !column->is_dropped;
+        composition.has_label |= column->role != PS_FIELD_FEATURE;
     }
-    return makeup;
+    return composition;
 }
 
 /* A note such as a.source.txt may be missing, beside a.jpg. */
-static bool must_be_in_all(const struct ps_intake *in, const struct ps_column *column,
-                           struct makeup makeup)
+static bool must_be_in_all(const struct ps_intake *sink, const struct ps_column *column,
+                           struct composition composition)
 {
-    return is_doubtful(in, column) &&
-           (!makeup.has_plain_name || ps_name_has_ending(column->source, "jpg jpeg png cls"));
+    return is_ambiguous(sink, column) &&
+           (!composition.has_plain_name ||
+            ps_filename_has_extension(column->source, "jpg jpeg png cls"));
 }
 
 /* As in cat.1.jpg, cat.2.jpg; or in a label that nothing makes the label. */
-static bool is_wrong_by_itself(const struct ps_intake *in, const struct ps_column *column,
-                               struct makeup makeup)
+static bool is_wrong_by_itself(const struct ps_intake *sink, const struct ps_column *column,
+                               struct composition composition)
 {
-    if (!is_doubtful(in, column))
+    if (!is_ambiguous(sink, column))
         return false;
-    if (!makeup.has_plain_name && isdigit((unsigned char)column->source[0]))
+    if (!composition.has_plain_name && isdigit((unsigned char)column->source[0]))
         return true;
-    return !makeup.has_label && !in->import->like && ps_name_has_ending(column->source, "cls");
+    return !composition.has_label && !sink->import->like &&
+           ps_filename_has_extension(column->source, "cls");
 }
 
 /* `other` is a sample that lacks the column, or NULL. */
@@ -74,7 +77,7 @@ static int fail_with_dot(const char *sample_name, const struct ps_column *column
     return -1;
 }
 
-static bool has_column(const struct ps_sample *sample, const struct ps_column *column)
+static bool has_column(const struct ps_webdataset_sample *sample, const struct ps_column *column)
 {
     for (size_t i = 0; i < sample->part_count; i++)
         if (sample->parts[i].column == column)
@@ -82,69 +85,72 @@ static bool has_column(const struct ps_sample *sample, const struct ps_column *c
     return false;
 }
 
-static int adopt_as_first(struct ps_sample *sample, struct ps_intake *in, struct makeup makeup,
-                          struct ps_error *err)
+static int adopt_as_first(struct ps_webdataset_sample *sample, struct ps_intake *sink,
+                          struct composition composition, struct ps_error *err)
 {
-    struct ps_sample_names *names = &sample->names;
+    struct ps_webdataset_names *names = &sample->names;
     for (size_t i = 0; i < sample->part_count; i++) {
         struct ps_column *column = sample->parts[i].column;
         if (ps_dictionary_add(&names->first_columns, ps_text_span(column->source), err) < 0)
             return -1;
-        if (!must_be_in_all(in, column, makeup))
+        if (!must_be_in_all(sink, column, composition))
             continue;
-        struct ps_column **slot = ps_arena_push(
-            &in->arena, &names->required, &names->required_count, sizeof(struct ps_column *), err);
+        struct ps_column **slot =
+            ps_arena_push(&sink->arena, &names->required, &names->required_count,
+                          sizeof(struct ps_column *), err);
         if (!slot)
             return -1;
         *slot = column;
     }
-    names->first_name = ps_arena_print(&in->arena, err, "%s", name_of(sample));
+    names->first_name = ps_arena_print(&sink->arena, err, "%s", name_of(sample));
     return names->first_name ? 0 : -1;
 }
 
-static bool is_in_first(const struct ps_sample_names *names, const struct ps_column *column)
+static bool is_in_first(const struct ps_webdataset_names *names, const struct ps_column *column)
 {
     return ps_dictionary_find(&names->first_columns, ps_text_span(column->source)) >= 0;
 }
 
-static int check_own_files(struct ps_sample *sample, struct ps_intake *in, struct makeup makeup,
-                           struct ps_error *err)
+static int check_own_files(struct ps_webdataset_sample *sample, struct ps_intake *sink,
+                           struct composition composition, struct ps_error *err)
 {
-    const struct ps_sample_names *names = &sample->names;
+    const struct ps_webdataset_names *names = &sample->names;
     for (size_t i = 0; i < sample->part_count; i++) {
         const struct ps_column *column = sample->parts[i].column;
-        if (names->first_name && must_be_in_all(in, column, makeup) && !is_in_first(names, column))
+        if (names->first_name && must_be_in_all(sink, column, composition) &&
+            !is_in_first(names, column))
             return fail_with_dot(name_of(sample), column, names->first_name, err);
-        if (is_wrong_by_itself(in, column, makeup))
+        if (is_wrong_by_itself(sink, column, composition))
             return fail_with_dot(name_of(sample), column, NULL, err);
     }
     return 0;
 }
 
-int ps_sample_check_dots(struct ps_sample *sample, struct ps_intake *in, struct ps_error *err)
+int ps_webdataset_check_dots(struct ps_webdataset_sample *sample, struct ps_intake *sink,
+                             struct ps_error *err)
 {
-    struct ps_sample_names *names = &sample->names;
-    struct makeup makeup = makeup_of(sample, in);
-    if (check_own_files(sample, in, makeup, err) < 0) {
+    struct ps_webdataset_names *names = &sample->names;
+    struct composition composition = composition_of(sample, sink);
+    if (check_own_files(sample, sink, composition, err) < 0) {
         /* If --skip-bad leaves the sample out, its columns go with it. */
         for (size_t i = 0; i < sample->part_count; i++) {
             struct ps_column *column = sample->parts[i].column;
-            column->is_tentative |= is_doubtful(in, column) && !is_in_first(names, column);
+            column->is_tentative |= is_ambiguous(sink, column) && !is_in_first(names, column);
         }
         return -1;
     }
     if (!names->first_name)
-        return adopt_as_first(sample, in, makeup, err);
+        return adopt_as_first(sample, sink, composition, err);
     for (size_t i = 0; i < names->required_count; i++) {
         if (has_column(sample, names->required[i]))
             continue;
-        in->place.name = names->first_name;
+        sink->place.name = names->first_name;
         return fail_with_dot(names->first_name, names->required[i], name_of(sample), err);
     }
     return 0;
 }
 
-static struct ps_span file_name_of(struct ps_sample *sample, size_t part)
+static struct ps_span file_name_of(struct ps_webdataset_sample *sample, size_t part)
 {
     struct ps_buffer *name = &sample->names.file_name;
     name->size = 0;
@@ -156,7 +162,7 @@ static struct ps_span file_name_of(struct ps_sample *sample, size_t part)
 }
 
 /* Archives in a row may well use a key again, but then for the same columns. */
-int ps_sample_check_adjacent(struct ps_sample *sample, struct ps_error *err)
+int ps_webdataset_check_adjacent(struct ps_webdataset_sample *sample, struct ps_error *err)
 {
     struct ps_dictionary *seen = &sample->names.seen;
     struct ps_span name = ps_text_span(name_of(sample));
@@ -181,7 +187,7 @@ int ps_sample_check_adjacent(struct ps_sample *sample, struct ps_error *err)
     return ps_buffer_check(&sample->names.file_name, err);
 }
 
-void ps_sample_names_free(struct ps_sample_names *names)
+void ps_sample_names_free(struct ps_webdataset_names *names)
 {
     ps_dictionary_free(&names->first_columns);
     ps_dictionary_free(&names->seen);

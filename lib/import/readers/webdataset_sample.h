@@ -7,10 +7,10 @@
 
 #include "import/sink/record_sink.h"
 
-struct ps_sample;
+struct ps_webdataset_sample;
 
 /* Starts zeroed. */
-struct ps_sample_names {
+struct ps_webdataset_names {
     /* The first sound sample, with which the others are compared. */
     const char *first_name;
     struct ps_dictionary first_columns;
@@ -23,10 +23,11 @@ struct ps_sample_names {
 
 /* Fails if the sample is a bad record because of a second dot. It may move intake->place to the
  * sample that has that dot. */
-PS_MUST_CHECK int ps_sample_check_dots(struct ps_sample *sample, struct ps_intake *intake,
-                                       struct ps_error *err);
+PS_MUST_CHECK int ps_webdataset_check_dots(struct ps_webdataset_sample *sample,
+                                           struct ps_intake *intake, struct ps_error *err);
 
 /* Fails if the sample is the rest of an earlier one in its archive. */
-PS_MUST_CHECK int ps_sample_check_adjacent(struct ps_sample *sample, struct ps_error *err);
+PS_MUST_CHECK int ps_webdataset_check_adjacent(struct ps_webdataset_sample *sample,
+                                               struct ps_error *err);
 
-void ps_sample_names_free(struct ps_sample_names *names);
+void ps_sample_names_free(struct ps_webdataset_names *names);

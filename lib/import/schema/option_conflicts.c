@@ -67,33 +67,33 @@ static int fail_with_both(const struct ps_column *column, const char *first, con
                          first, second);
 }
 
-static int check_roles(const struct ps_intake *in, const struct ps_column *column,
+static int check_roles(const struct ps_intake *sink, const struct ps_column *column,
                        struct ps_error *err)
 {
-    const char *label = in->label, *target = in->import->target;
+    const char *label = sink->label, *target = sink->import->target;
     if (label && target && ps_column_matches(column, label) && ps_column_matches(column, target))
         return fail_with_both(column, "label", "target", err);
-    if (column->is_unwanted && is_named(column, label))
+    if (column->is_dropped && is_named(column, label))
         return fail_with_both(column, "label", "drop", err);
-    if (column->is_unwanted && is_named(column, target))
+    if (column->is_dropped && is_named(column, target))
         return fail_with_both(column, "target", "drop", err);
-    if (column->is_unwanted && is_named_among(column, &in->fields))
+    if (column->is_dropped && is_named_among(column, &sink->fields))
         return fail_with_both(column, "fields", "drop", err);
     return 0;
 }
 
-static int check_joins(const struct ps_intake *in, const struct ps_column *column,
+static int check_joins(const struct ps_intake *sink, const struct ps_column *column,
                        struct ps_error *err)
 {
-    const struct ps_settings *joins = &in->import->join;
+    const struct ps_settings *joins = &sink->import->join;
     const char *joined_name = NULL;
     for (size_t i = 0; i < joins->count; i++) {
         const struct ps_setting *join = &joins->items[i];
-        if (is_named(column, join->value) && column->is_unwanted)
+        if (is_named(column, join->value) && column->is_dropped)
             return fail_with_both(column, "join", "drop", err);
         if (is_named(column, join->value) && column->role == PS_FIELD_LABEL)
             return fail_with_both(column, "join", "label", err);
-        if (column->is_unwanted || column->role != PS_FIELD_FEATURE ||
+        if (column->is_dropped || column->role != PS_FIELD_FEATURE ||
             !ps_column_matches(column, join->value))
             continue;
         if (joined_name && strcmp(joined_name, join->key) != 0)
@@ -105,26 +105,26 @@ static int check_joins(const struct ps_intake *in, const struct ps_column *colum
 }
 
 /* A renamed column answers to both its names. */
-static int check_types(const struct ps_intake *in, const struct ps_column *column,
+static int check_types(const struct ps_intake *sink, const struct ps_column *column,
                        struct ps_error *err)
 {
-    const char *old_type = ps_settings_find(&in->import->type, column->source);
-    const char *new_type = ps_settings_find(&in->import->type, column->name);
+    const char *old_type = ps_settings_find(&sink->import->type, column->source);
+    const char *new_type = ps_settings_find(&sink->import->type, column->name);
     if (!old_type || !new_type || strcmp(old_type, new_type) == 0)
         return 0;
-    for (size_t i = 0; i < in->column_count; i++)
-        if (strcmp(in->columns[i]->name, column->source) == 0)
+    for (size_t i = 0; i < sink->column_count; i++)
+        if (strcmp(sink->columns[i]->name, column->source) == 0)
             return 0; /* another column has taken over the old name */
     return ps_fail_usage(err, "--type: `%s`, which is renamed `%s`, is given as `%s` and as `%s`",
                          column->source, column->name, old_type, new_type);
 }
 
-int ps_conflicts_check_columns(const struct ps_intake *in, struct ps_error *err)
+int ps_conflicts_check_columns(const struct ps_intake *sink, struct ps_error *err)
 {
-    for (size_t i = 0; i < in->column_count; i++) {
-        const struct ps_column *column = in->columns[i];
-        if (check_roles(in, column, err) < 0 || check_joins(in, column, err) < 0 ||
-            check_types(in, column, err) < 0)
+    for (size_t i = 0; i < sink->column_count; i++) {
+        const struct ps_column *column = sink->columns[i];
+        if (check_roles(sink, column, err) < 0 || check_joins(sink, column, err) < 0 ||
+            check_types(sink, column, err) < 0)
             return -1;
     }
     return 0;

@@ -21,93 +21,96 @@ static int check_role(const struct ps_schema *like, const char *name, enum ps_fi
                 : 0;
 }
 
-int ps_like_check_options(const struct ps_intake *in, struct ps_error *err)
+int ps_reference_check_options(const struct ps_intake *sink, struct ps_error *err)
 {
-    const struct ps_import *o = in->import;
-    const char *other = o->type.count   ? "type"
-                        : o->join.count ? "join"
-                        : o->classes    ? "classes"
-                        : o->fields     ? "fields"
-                                        : NULL;
+    const struct ps_import *options = sink->import;
+    const char *other = options->type.count   ? "type"
+                        : options->join.count ? "join"
+                        : options->classes    ? "classes"
+                        : options->fields     ? "fields"
+                                              : NULL;
     if (other)
         return ps_fail_usage(err, "--%s does not go with --like, which gives the fields", other);
-    return check_role(o->like, o->target, PS_FIELD_TARGET, err);
+    return check_role(options->like, options->target, PS_FIELD_TARGET, err);
 }
 
 /* A column that --rename has changed answers only to its new name. */
-static struct ps_column *column_named(struct ps_intake *in, const char *name)
+static struct ps_column *column_named(struct ps_intake *sink, const char *name)
 {
-    for (size_t i = 0; in->import->rename.count > 0 && i < in->column_count; i++)
-        if (in->columns[i]->name != in->columns[i]->source &&
-            strcasecmp(in->columns[i]->name, name) == 0)
-            return in->columns[i];
-    struct ps_column *column = ps_intake_find(in, name);
+    for (size_t i = 0; sink->import->rename.count > 0 && i < sink->column_count; i++)
+        if (sink->columns[i]->name != sink->columns[i]->source &&
+            strcasecmp(sink->columns[i]->name, name) == 0)
+            return sink->columns[i];
+    struct ps_column *column = ps_intake_find(sink, name);
     return column && column->name == column->source ? column : NULL;
 }
 
 /* A field that was renamed is found under either name, and first under that which --rename gives.
  */
-static struct ps_column *find_column(struct ps_intake *in, const struct ps_field *field, size_t i)
+static struct ps_column *find_column(struct ps_intake *sink, const struct ps_field *field, size_t i)
 {
-    struct ps_column *by_name = field->sources.count == 1 ? column_named(in, field->name) : NULL;
-    struct ps_column *by_source = column_named(in, ps_field_source(field, i));
+    struct ps_column *by_name = field->sources.count == 1 ? column_named(sink, field->name) : NULL;
+    struct ps_column *by_source = column_named(sink, ps_field_source(field, i));
     return !by_source || (by_name && by_name->name != by_name->source) ? by_name : by_source;
 }
 
-static bool is_dropped(const struct ps_intake *in, const struct ps_field *field)
+static bool is_dropped(const struct ps_intake *sink, const struct ps_field *field)
 {
-    for (size_t i = 0; i < in->drop.count; i++)
-        if (field_matches(field, in->drop.items[i]))
+    for (size_t i = 0; i < sink->drop.count; i++)
+        if (field_matches(field, sink->drop.items[i]))
             return true;
     return false;
 }
 
-static bool is_found_label(struct ps_intake *in, const struct ps_field *field)
+static bool is_found_label(struct ps_intake *sink, const struct ps_field *field)
 {
-    return field->role != PS_FIELD_FEATURE && !is_dropped(in, field) && find_column(in, field, 0);
+    return field->role != PS_FIELD_FEATURE && !is_dropped(sink, field) &&
+           find_column(sink, field, 0);
 }
 
-bool ps_like_finds_label(struct ps_intake *in)
+bool ps_reference_finds_label(struct ps_intake *sink)
 {
-    for (size_t f = 0; f < in->import->like->field_count; f++)
-        if (is_found_label(in, &in->import->like->fields[f]))
+    for (size_t f = 0; f < sink->import->like->field_count; f++)
+        if (is_found_label(sink, &sink->import->like->fields[f]))
             return true;
     return false;
 }
 
 /* Data without labels is for prediction. */
-static int choose_fields(struct ps_intake *in, struct ps_error *err)
+static int choose_fields(struct ps_intake *sink, struct ps_error *err)
 {
-    const struct ps_schema *like = in->import->like;
-    struct ps_schema *schema = &in->schema;
+    const struct ps_schema *like = sink->import->like;
+    struct ps_schema *schema = &sink->schema;
     *schema = (struct ps_schema){
-        ps_arena_allocate(&in->arena, like->field_count, sizeof *schema->fields, err), 0,
+        ps_arena_allocate(&sink->arena, like->field_count, sizeof *schema->fields, err), 0,
         like->origin};
-    in->bindings = ps_arena_allocate(&in->arena, like->field_count, sizeof *in->bindings, err);
-    if (!schema->fields || !in->bindings || check_role(like, in->label, PS_FIELD_LABEL, err) < 0)
+    sink->mappings =
+        ps_arena_allocate(&sink->arena, like->field_count, sizeof *sink->mappings, err);
+    if (!schema->fields || !sink->mappings ||
+        check_role(like, sink->label, PS_FIELD_LABEL, err) < 0)
         return -1;
     for (const struct ps_field *field = like->fields; field < like->fields + like->field_count;
          field++) {
-        if (is_dropped(in, field) ||
-            (field->role != PS_FIELD_FEATURE && !find_column(in, field, 0)))
+        if (is_dropped(sink, field) ||
+            (field->role != PS_FIELD_FEATURE && !find_column(sink, field, 0)))
             continue;
-        struct ps_binding *binding = &in->bindings[schema->field_count];
+        struct ps_field_mapping *mapping = &sink->mappings[schema->field_count];
         schema->fields[schema->field_count++] = *field;
-        binding->column_count = PS_MAX(field->sources.count, 1);
-        if (!(binding->columns = ps_arena_allocate(&in->arena, binding->column_count,
+        mapping->column_count = PS_MAX(field->sources.count, 1);
+        if (!(mapping->columns = ps_arena_allocate(&sink->arena, mapping->column_count,
                                                    sizeof(struct ps_column *), err)))
             return -1;
     }
     if (schema->field_count > 0)
         return 0;
     ps_error_set(err, PS_ERROR_FAILED, "no field of --like is left to import");
-    ps_plan_list_columns(in, err);
+    ps_columns_append_names(sink, err);
     return -1;
 }
 
 /* Channels first has as many values as channels last. */
-int ps_like_check_axes(const struct ps_field *field, const struct ps_column *column,
-                       const struct ps_cell *cell, struct ps_error *err)
+int ps_reference_check_axes(const struct ps_field *field, const struct ps_column *column,
+                            const struct ps_cell *cell, struct ps_error *err)
 {
     const struct ps_shape *shape =
         cell->kind == PS_CELL_NUMBERS || cell->kind == PS_CELL_NUMERALS ? cell->shape : NULL;
@@ -118,53 +121,53 @@ int ps_like_check_axes(const struct ps_field *field, const struct ps_column *col
                    ps_shape_text(shape).text, ps_shape_text(&field->shape).text);
 }
 
-int ps_like_bind(struct ps_intake *in, struct ps_error *err)
+int ps_reference_map_columns(struct ps_intake *sink, struct ps_error *err)
 {
-    const struct ps_schema *like = in->import->like;
-    if (!in->bindings && choose_fields(in, err) < 0)
+    const struct ps_schema *like = sink->import->like;
+    if (!sink->mappings && choose_fields(sink, err) < 0)
         return -1;
-    in->bound_column_count = in->column_count;
-    for (size_t f = 0; f < in->schema.field_count; f++) {
-        struct ps_binding *binding = &in->bindings[f];
-        for (size_t i = 0; i < binding->column_count; i++)
-            if (!binding->columns[i])
-                binding->columns[i] = find_column(in, &in->schema.fields[f], i);
-        const struct ps_column *first = binding->columns[0];
-        if (first && ps_like_check_axes(&in->schema.fields[f], first, &first->cell, err) < 0)
-            return ps_fail_within(err, "%s", in->place.name);
+    sink->mapped_column_count = sink->column_count;
+    for (size_t f = 0; f < sink->schema.field_count; f++) {
+        struct ps_field_mapping *mapping = &sink->mappings[f];
+        for (size_t i = 0; i < mapping->column_count; i++)
+            if (!mapping->columns[i])
+                mapping->columns[i] = find_column(sink, &sink->schema.fields[f], i);
+        const struct ps_column *first = mapping->columns[0];
+        if (first && ps_reference_check_axes(&sink->schema.fields[f], first, &first->cell, err) < 0)
+            return ps_fail_within(err, "%s", sink->place.name);
     }
     for (const struct ps_field *field = like->fields; field < like->fields + like->field_count;
          field++) {
-        if (!is_found_label(in, field) || ps_schema_find(&in->schema, field->name) >= 0)
+        if (!is_found_label(sink, field) || ps_schema_find(&sink->schema, field->name) >= 0)
             continue;
         ps_error_set(err, PS_ERROR_FAILED,
                      "it has `%s`, and the first record has not; --drop '%s' leaves it out",
                      field->name, field->name);
-        ps_intake_locate(in, err);
+        ps_intake_locate(sink, err);
         return -1;
     }
-    return in->has_open_columns ? 0 : ps_like_check_bound(in, err);
+    return sink->has_open_columns ? 0 : ps_reference_check_mapped(sink, err);
 }
 
-bool ps_like_leaves_out(const struct ps_intake *in, const struct ps_column *column)
+bool ps_reference_omits(const struct ps_intake *sink, const struct ps_column *column)
 {
-    for (size_t f = 0; f < in->schema.field_count; f++)
-        for (size_t i = 0; i < in->bindings[f].column_count; i++)
-            if (in->bindings[f].columns[i] == column)
+    for (size_t f = 0; f < sink->schema.field_count; f++)
+        for (size_t i = 0; i < sink->mappings[f].column_count; i++)
+            if (sink->mappings[f].columns[i] == column)
                 return false;
-    return in->import->like && in->bindings;
+    return sink->import->like && sink->mappings;
 }
 
-int ps_like_check_bound(const struct ps_intake *in, struct ps_error *err)
+int ps_reference_check_mapped(const struct ps_intake *sink, struct ps_error *err)
 {
-    for (size_t f = 0; f < in->schema.field_count; f++) {
-        for (size_t i = 0; i < in->bindings[f].column_count; i++) {
-            if (in->bindings[f].columns[i])
+    for (size_t f = 0; f < sink->schema.field_count; f++) {
+        for (size_t i = 0; i < sink->mappings[f].column_count; i++) {
+            if (sink->mappings[f].columns[i])
                 continue;
             ps_error_set(err, PS_ERROR_FAILED,
                          "the input has no column `%s`, which --like needs (see --rename)",
-                         ps_field_source(&in->schema.fields[f], i));
-            ps_plan_list_columns(in, err);
+                         ps_field_source(&sink->schema.fields[f], i));
+            ps_columns_append_names(sink, err);
             return -1;
         }
     }

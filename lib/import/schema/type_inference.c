@@ -5,43 +5,44 @@
 enum { SMALL_PIXELS = 256 * 256 }; /* up to which JPEG files of one size are stored decoded */
 
 /* 1.234 is taken with a decimal point, unless the file gives cause for doubt. */
-int ps_typing_settle_mark(const struct ps_intake *in, struct ps_column *column,
-                          struct ps_error *err)
+int ps_column_type_resolve_mark(const struct ps_intake *sink, struct ps_column *column,
+                                struct ps_error *err)
 {
-    const struct ps_survey *s = &column->survey;
-    if (column->mark || !s->mark_example)
+    const struct ps_survey *stats = &column->survey;
+    if (column->mark || !stats->mark_example)
         return 0;
-    if (s->unfit_marks == PS_BOTH_MARKS)
+    if (stats->excluded_marks == PS_BOTH_MARKS)
         return ps_fail_usage(err,
                              "%s has another decimal mark than the numbers of `%s` before it; "
                              "say which is right with --decimal point or comma",
-                             s->mark_example, column->source);
-    unsigned mark = s->proven_marks;
-    if (!mark && in->proven_marks == PS_MARK_COMMA && (s->has_comma || in->has_semicolons))
+                             stats->mark_example, column->source);
+    unsigned mark = stats->proven_marks;
+    if (!mark && sink->proven_marks == PS_MARK_COMMA && (stats->has_comma || sink->has_semicolons))
         mark = PS_MARK_COMMA;
-    else if (!mark && (in->proven_marks == PS_MARK_POINT || (!(in->proven_marks & PS_MARK_COMMA) &&
-                                                             !s->has_comma && !in->has_semicolons)))
+    else if (!mark &&
+             (sink->proven_marks == PS_MARK_POINT || (!(sink->proven_marks & PS_MARK_COMMA) &&
+                                                      !stats->has_comma && !sink->has_semicolons)))
         mark = PS_MARK_POINT;
-    if (!mark || mark & s->unfit_marks)
+    if (!mark || mark & stats->excluded_marks)
         return ps_fail_usage(err,
                              "%s in `%s` could have a decimal mark or a mark between thousands; "
                              "settle that with --decimal point or comma, or use --type '%s=text'",
-                             s->mark_example, column->source, column->source);
+                             stats->mark_example, column->source, column->source);
     column->mark = mark;
     return 0;
 }
 
-static void type_images(const struct ps_intake *in, const struct ps_survey *s,
+static void type_images(const struct ps_intake *sink, const struct ps_survey *stats,
                         struct ps_field *field)
 {
-    const size_t *sizes = s->image_shape.sizes;
+    const size_t *sizes = stats->image_shape.sizes;
     size_t pixels = sizes[0] * sizes[1];
     bool is_small =
-        s->has_png ? pixels * sizes[2] <= PS_RECORD_SIZE_MAX / 2 : pixels <= SMALL_PIXELS;
-    if (in->resize_width)
-        field->shape = (struct ps_shape){3, {in->resize_height, in->resize_width, sizes[2]}};
-    else if (!in->resize_side && !s->has_varied_images && is_small)
-        field->shape = s->image_shape;
+        stats->has_png ? pixels * sizes[2] <= PS_RECORD_SIZE_MAX / 2 : pixels <= SMALL_PIXELS;
+    if (sink->resize_width)
+        field->shape = (struct ps_shape){3, {sink->resize_height, sink->resize_width, sizes[2]}};
+    else if (!sink->resize_side && !stats->has_varied_images && is_small)
+        field->shape = stats->image_shape;
     else
         field->form = PS_FORM_JPEG;
 }
@@ -52,49 +53,49 @@ static bool has_fractions(const struct ps_column *column)
 }
 
 /* Cells that hold one number, and are not counted as arrays. */
-static uint64_t spelled_count(const struct ps_survey *s)
+static uint64_t spelled_count(const struct ps_survey *stats)
 {
-    return s->number_count + s->numeral_count + s->boolean_count;
+    return stats->number_count + stats->numeral_count + stats->boolean_count;
 }
 
 static enum ps_dtype number_dtype(const struct ps_column *column, bool has_gaps)
 {
-    const struct ps_survey *s = &column->survey;
-    bool is_typed = s->array_count > 0 && spelled_count(s) == 0;
+    const struct ps_survey *stats = &column->survey;
+    bool is_typed = stats->array_count > 0 && spelled_count(stats) == 0;
     if (has_fractions(column))
-        return is_typed ? s->dtype : PS_F64;
-    if (is_typed && ps_dtype_is_whole(s->dtype))
-        return has_gaps ? PS_I64 : s->dtype;
-    if (spelled_count(s) > 0 || s->array_example)
+        return is_typed ? stats->dtype : PS_F64;
+    if (is_typed && ps_dtype_is_whole(stats->dtype))
+        return has_gaps ? PS_I64 : stats->dtype;
+    if (spelled_count(stats) > 0 || stats->array_example)
         return PS_I64;
-    return is_typed ? s->dtype : PS_F64; /* no value tells */
+    return is_typed ? stats->dtype : PS_F64; /* no value tells */
 }
 
-static void type_numbers(const struct ps_intake *in, const struct ps_column *column,
+static void type_numbers(const struct ps_intake *sink, const struct ps_column *column,
                          struct ps_field *field)
 {
-    const struct ps_survey *s = &column->survey;
-    bool has_gaps = s->array_count < in->record_count;
+    const struct ps_survey *stats = &column->survey;
+    bool has_gaps = stats->array_count < sink->record_count;
     field->dtype = number_dtype(column, has_gaps);
-    if (column->is_list || s->has_varied || ps_shape_count(&s->shape) == 0 ||
-        (has_gaps && s->shape.rank == 1) || (s->has_empty_lists && s->shape.rank == 0))
+    if (column->is_list || stats->has_varied_shapes || ps_shape_count(&stats->shape) == 0 ||
+        (has_gaps && stats->shape.rank == 1) || (stats->has_empty_lists && stats->shape.rank == 0))
         field->form = PS_FORM_LIST;
     else
-        field->shape = s->shape;
+        field->shape = stats->shape;
 }
 
-void ps_typing_shape(const struct ps_intake *in, const struct ps_column *column,
-                     struct ps_field *field)
+void ps_column_type_shape(const struct ps_intake *sink, const struct ps_column *column,
+                          struct ps_field *field)
 {
-    const struct ps_survey *s = &column->survey;
-    if (s->text_list_count > 0)
+    const struct ps_survey *stats = &column->survey;
+    if (stats->text_list_count > 0)
         field->form = PS_FORM_TEXTS;
-    else if (s->image_count > 0)
-        type_images(in, s, field);
-    else if (s->has_binary)
+    else if (stats->image_count > 0)
+        type_images(sink, stats, field);
+    else if (stats->has_binary)
         field->form = PS_FORM_BYTES;
-    else if (s->array_count > 0)
-        type_numbers(in, column, field);
+    else if (stats->array_count > 0)
+        type_numbers(sink, column, field);
     else
         field->dtype = PS_F64;
 }
@@ -110,86 +111,89 @@ static int fail_mixed(const struct ps_column *column, const char *text_example,
 
 /* Integers among texts are ids, which keep their keys as texts. Fractions would lose their meaning.
  */
-static int type_texts(const struct ps_intake *in, const struct ps_column *column,
+static int type_texts(const struct ps_intake *sink, const struct ps_column *column,
                       struct ps_field *field, struct ps_error *err)
 {
-    const struct ps_survey *s = &column->survey;
-    const char *example = s->text_example ? s->text_example : s->boolean_example;
-    uint64_t number_count = s->number_count + s->array_count,
-             text_count = s->text_count + s->boolean_count;
-    if (s->literal_count > s->text_count && s->text_count > 0 && !s->has_true_lists)
+    const struct ps_survey *stats = &column->survey;
+    const char *example = stats->text_example ? stats->text_example : stats->boolean_example;
+    uint64_t number_count = stats->number_count + stats->array_count,
+             text_count = stats->text_count + stats->boolean_count;
+    if (stats->literal_count > stats->text_count && stats->text_count > 0 &&
+        !stats->has_native_lists)
         return ps_fail_usage(err,
                              "%s is no list, though most of `%s` is lists; choose with --type "
                              "'%s=text[]' or '%s=text'",
                              example, column->source, column->source, column->source);
-    if (example && s->array_count > 0 && s->has_true_lists && s->shape.rank > 1)
+    if (example && stats->array_count > 0 && stats->has_native_lists && stats->shape.rank > 1)
         return fail_mixed(column, example, err);
-    if (example && 2 * s->fraction_count > number_count + text_count)
+    if (example && 2 * stats->fraction_count > number_count + text_count)
         return fail_mixed(column, example, err);
     if (example && number_count >= text_count)
-        ps_log_say(in->log, PS_LOG_WARNING,
+        ps_log_say(sink->log, PS_LOG_WARNING,
                    "%s is no number, so `%s` is text, though %ju of its values are numbers; for "
                    "numbers use --type '%s=f64' with --missing or --skip-bad",
                    example, column->source, (uintmax_t)number_count, column->source);
-    bool has_lists = s->literal_count > 0 || s->has_empty_lists;
-    bool is_list = column->is_list || s->has_true_lists || (has_lists && s->text_count == 0);
+    bool has_lists = stats->literal_count > 0 || stats->has_empty_lists;
+    bool is_list =
+        column->is_list || stats->has_native_lists || (has_lists && stats->text_count == 0);
     field->form = is_list ? PS_FORM_TEXTS : PS_FORM_TEXT;
     return 0;
 }
 
 static bool is_text(const struct ps_column *column)
 {
-    const struct ps_survey *s = &column->survey;
-    if (s->text_count > 0 || s->text_list_count > 0)
+    const struct ps_survey *stats = &column->survey;
+    if (stats->text_count > 0 || stats->text_list_count > 0)
         return true;
-    if (s->number_count + s->array_count > 0)
-        return s->boolean_count > 0;
-    if (s->boolean_count > 0)
-        return s->numeral_count > 0;
-    return s->has_blank_words || s->has_strings || s->has_empty_lists;
+    if (stats->number_count + stats->array_count > 0)
+        return stats->boolean_count > 0;
+    if (stats->boolean_count > 0)
+        return stats->numeral_count > 0;
+    return stats->has_blank_tokens || stats->has_strings || stats->has_empty_lists;
 }
 
-int ps_typing_infer(const struct ps_intake *in, struct ps_column *column, struct ps_field *field,
-                    struct ps_error *err)
+int ps_column_type_infer(const struct ps_intake *sink, struct ps_column *column,
+                         struct ps_field *field, struct ps_error *err)
 {
-    const struct ps_survey *s = &column->survey;
-    if (s->image_count > 0 || s->has_binary) {
-        if (s->array_example && s->text_example)
-            return fail_mixed(column, s->text_example, err);
-        ps_typing_shape(in, column, field);
+    const struct ps_survey *stats = &column->survey;
+    if (stats->image_count > 0 || stats->has_binary) {
+        if (stats->array_example && stats->text_example)
+            return fail_mixed(column, stats->text_example, err);
+        ps_column_type_shape(sink, column, field);
         return 0;
     }
     if (is_text(column))
-        return type_texts(in, column, field, err);
-    if (ps_typing_settle_mark(in, column, err) < 0)
+        return type_texts(sink, column, field, err);
+    if (ps_column_type_resolve_mark(sink, column, err) < 0)
         return -1;
-    if (s->has_ids && !has_fractions(column))
-        return type_texts(in, column, field, err);
-    type_numbers(in, column, field);
-    if (s->rounded_example && !ps_dtype_is_whole(field->dtype))
+    if (stats->has_ids && !has_fractions(column))
+        return type_texts(sink, column, field, err);
+    type_numbers(sink, column, field);
+    if (stats->rounded_example && !ps_dtype_is_whole(field->dtype))
         return ps_fail_usage(err,
                              "%s is an integer that f64 would round, and `%s` has fractions too; "
                              "choose with --type '%s=text' or '%s=f64'",
-                             s->rounded_example, column->source, column->source, column->source);
+                             stats->rounded_example, column->source, column->source,
+                             column->source);
     return 0;
 }
 
-enum ps_field_spelling ps_typing_spelling(const struct ps_column *column,
-                                          const struct ps_field *field, bool is_named)
+enum ps_field_spelling ps_column_type_spelling(const struct ps_column *column,
+                                               const struct ps_field *field, bool is_named)
 {
-    const struct ps_survey *s = &column->survey;
+    const struct ps_survey *stats = &column->survey;
     switch (field->form) {
     case PS_FORM_TEXT:
-        return s->is_respelled ? PS_SPELLING_RESPELLED : PS_SPELLING_CANONICAL;
+        return stats->has_noncanonical ? PS_SPELLING_RESPELLED : PS_SPELLING_CANONICAL;
     case PS_FORM_TEXTS:
-        return s->is_respelled || s->has_respelled_items ? PS_SPELLING_RESPELLED
-                                                         : PS_SPELLING_CANONICAL;
+        return stats->has_noncanonical || stats->has_noncanonical_items ? PS_SPELLING_RESPELLED
+                                                                        : PS_SPELLING_CANONICAL;
     case PS_FORM_BYTES:
-        return s->has_binary ? PS_SPELLING_UNSTATED : PS_SPELLING_VERBATIM;
+        return stats->has_binary ? PS_SPELLING_UNSTATED : PS_SPELLING_VERBATIM;
     default:
         break;
     }
     bool may_hold_ids = field->dtype == PS_F64 && field->shape.rank == 0;
-    return s->literal_count > 0 || (may_hold_ids && !is_named) ? PS_SPELLING_CANONICAL
-                                                               : PS_SPELLING_UNSTATED;
+    return stats->literal_count > 0 || (may_hold_ids && !is_named) ? PS_SPELLING_CANONICAL
+                                                                   : PS_SPELLING_UNSTATED;
 }

@@ -5,7 +5,7 @@
 
 enum ps_cell_kind {
     PS_CELL_ABSENT,
-    PS_CELL_WORD,    /* of a table: a number, a boolean, a list, a text or a spelling of missing */
+    PS_CELL_TOKEN,   /* of a table: a number, a boolean, a list, a text or a spelling of missing */
     PS_CELL_STRING,  /* a text, a file, or other bytes */
     PS_CELL_STRINGS, /* as in PS_FORM_TEXTS */
     PS_CELL_NUMBERS, /* of the cell's dtype */

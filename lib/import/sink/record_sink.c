@@ -13,96 +13,97 @@ enum { SKIPS_NAMED_MAX = 10 };
 #define MISSING_ANYWHERE "?,NA,N/A,n/a,NaN,nan,NULL,null,\\N,#N/A,<NA>"
 #define MISSING_AMONG_NUMBERS "None,none,na,NAN,-nan,Null,nil,-,--,."
 
-const char *ps_intake_setting(const struct ps_intake *in, const char *given, const char *key)
+const char *ps_intake_option(const struct ps_intake *sink, const char *given, const char *key)
 {
-    return given || !in->import->like ? given : ps_settings_find(&in->import->like->origin, key);
+    return given || !sink->import->like ? given
+                                        : ps_settings_find(&sink->import->like->origin, key);
 }
 
-static int add_missing(struct ps_intake *in, const char *list, struct ps_error *err)
+static int add_missing(struct ps_intake *sink, const char *list, struct ps_error *err)
 {
-    struct ps_texts words = {0};
-    if (ps_words_split(&words, &in->arena, list, ",", err) < 0)
+    struct ps_texts tokens = {0};
+    if (ps_string_split(&tokens, &sink->arena, list, ",", err) < 0)
         return -1;
-    for (size_t i = 0; i < words.count; i++) {
-        in->ends_missing[(uint8_t)words.items[i][strlen(words.items[i]) - 1]] = true;
-        if (ps_dictionary_add(&in->missing, ps_text_span(words.items[i]), err) < 0)
+    for (size_t i = 0; i < tokens.count; i++) {
+        sink->ends_missing[(uint8_t)tokens.items[i][strlen(tokens.items[i]) - 1]] = true;
+        if (ps_dictionary_add(&sink->missing, ps_text_span(tokens.items[i]), err) < 0)
             return -1;
     }
     return 0;
 }
 
-static int read_resize(struct ps_intake *in, const char *text, struct ps_error *err)
+static int read_resize(struct ps_intake *sink, const char *text, struct ps_error *err)
 {
     struct ps_texts parts = {0};
     uint64_t sizes[2] = {0};
-    if (ps_words_split(&parts, &in->arena, text, "xX", err) < 0)
+    if (ps_string_split(&parts, &sink->arena, text, "xX", err) < 0)
         return -1;
-    bool is_sound = parts.count == 1 || parts.count == 2;
-    for (size_t i = 0; is_sound && i < parts.count; i++)
-        is_sound = ps_text_to_count(parts.items[i], &sizes[i]) && sizes[i] - 1 < 4096;
-    if (!is_sound)
+    bool is_valid = parts.count == 1 || parts.count == 2;
+    for (size_t i = 0; is_valid && i < parts.count; i++)
+        is_valid = ps_text_to_count(parts.items[i], &sizes[i]) && sizes[i] - 1 < 4096;
+    if (!is_valid)
         return ps_fail_usage(
             err, "--resize: expected WIDTHxHEIGHT or the shorter side, from 1 to 4096, not `%s`",
             text);
-    *(parts.count == 1 ? &in->resize_side : &in->resize_width) = sizes[0];
-    in->resize_height = sizes[1];
+    *(parts.count == 1 ? &sink->resize_side : &sink->resize_width) = sizes[0];
+    sink->resize_height = sizes[1];
     return 0;
 }
 
-int ps_intake_open(struct ps_intake *in, struct ps_error *err)
+int ps_intake_open(struct ps_intake *sink, struct ps_error *err)
 {
-    const struct ps_import *o = in->import;
-    const char *missing = ps_intake_setting(in, o->missing, "missing");
-    const char *resize = ps_intake_setting(in, o->resize, "resize");
-    const char *decimal = ps_intake_setting(in, NULL, "decimal");
-    in->decimal = o->decimal || !decimal          ? (enum ps_import_mark)o->decimal
-                  : strcmp(decimal, "comma") == 0 ? PS_MARK_COMMA
-                                                  : PS_MARK_POINT;
-    in->label = o->label;
-    in->has_given_missing = missing != NULL;
-    in->item_separator = ps_intake_setting(in, o->item_separator, "item-separator");
-    in->is_surveying = !o->like;
-    if (!(in->filled =
-              ps_arena_allocate(&in->arena, PS_COLUMNS_MAX, sizeof(struct ps_column *), err)) ||
-        ps_words_split(&in->fields, &in->arena, o->fields, ",", err) < 0 ||
-        ps_words_split(&in->drop, &in->arena, o->drop, ",", err) < 0 ||
-        ps_words_split(&in->classes, &in->arena, o->classes, ",\r\n", err) < 0 ||
-        add_missing(in, missing ? missing : MISSING_ANYWHERE, err) < 0)
+    const struct ps_import *options = sink->import;
+    const char *missing = ps_intake_option(sink, options->missing, "missing");
+    const char *resize = ps_intake_option(sink, options->resize, "resize");
+    const char *decimal = ps_intake_option(sink, NULL, "decimal");
+    sink->decimal = options->decimal || !decimal    ? (enum ps_import_mark)options->decimal
+                    : strcmp(decimal, "comma") == 0 ? PS_MARK_COMMA
+                                                    : PS_MARK_POINT;
+    sink->label = options->label;
+    sink->has_given_missing = missing != NULL;
+    sink->item_separator = ps_intake_option(sink, options->item_separator, "item-separator");
+    sink->is_surveying = !options->like;
+    if (!(sink->filled =
+              ps_arena_allocate(&sink->arena, PS_COLUMNS_MAX, sizeof(struct ps_column *), err)) ||
+        ps_string_split(&sink->fields, &sink->arena, options->fields, ",", err) < 0 ||
+        ps_string_split(&sink->drop, &sink->arena, options->drop, ",", err) < 0 ||
+        ps_string_split(&sink->classes, &sink->arena, options->classes, ",\r\n", err) < 0 ||
+        add_missing(sink, missing ? missing : MISSING_ANYWHERE, err) < 0)
         return -1;
-    in->missing_text_count = in->missing.count;
-    if ((!missing && add_missing(in, MISSING_AMONG_NUMBERS, err) < 0) ||
-        (resize && read_resize(in, resize, err) < 0) || ps_classes_read_map(in, err) < 0)
+    sink->missing_text_count = sink->missing.count;
+    if ((!missing && add_missing(sink, MISSING_AMONG_NUMBERS, err) < 0) ||
+        (resize && read_resize(sink, resize, err) < 0) || ps_labels_parse_map(sink, err) < 0)
         return -1;
-    return o->like ? ps_like_check_options(in, err) : 0;
+    return options->like ? ps_reference_check_options(sink, err) : 0;
 }
 
-int ps_intake_finish(struct ps_intake *in, int result, struct ps_error *err)
+int ps_intake_finish(struct ps_intake *sink, int result, struct ps_error *err)
 {
-    if (result == 0 && in->import->like)
-        result = ps_like_check_bound(in, err);
+    if (result == 0 && sink->import->like)
+        result = ps_reference_check_mapped(sink, err);
     /* Names came out empty from then on, so any other error is only a consequence. */
-    if (in->name.failed || in->folded.failed)
+    if (sink->name.failed || sink->folded.failed)
         result = ps_fail(err, "out of memory");
-    return in->writer ? ps_shard_writer_close(in->writer, result, err) : result;
+    return sink->writer ? ps_shard_writer_close(sink->writer, result, err) : result;
 }
 
-void ps_intake_free(struct ps_intake *in)
+void ps_intake_free(struct ps_intake *sink)
 {
-    for (size_t i = 0; i < in->column_count; i++)
-        ps_dictionary_free(&in->columns[i]->survey.labels);
-    for (size_t f = 0; in->bindings && f < in->schema.field_count; f++) {
-        ps_buffer_free(&in->bindings[f].room);
-        ps_dictionary_free(&in->bindings[f].classes);
+    for (size_t i = 0; i < sink->column_count; i++)
+        ps_dictionary_free(&sink->columns[i]->survey.labels);
+    for (size_t f = 0; sink->mappings && f < sink->schema.field_count; f++) {
+        ps_buffer_free(&sink->mappings[f].buffer);
+        ps_dictionary_free(&sink->mappings[f].classes);
     }
-    ps_dictionary_free(&in->sources);
-    ps_dictionary_free(&in->folded_names);
-    ps_dictionary_free(&in->missing);
-    ps_dictionary_free(&in->mapped_labels);
-    ps_image_free(&in->image);
-    ps_list_literal_free(&in->list);
-    ps_buffer_free(&in->name);
-    ps_buffer_free(&in->folded);
-    ps_arena_free(&in->arena);
+    ps_dictionary_free(&sink->sources);
+    ps_dictionary_free(&sink->folded_names);
+    ps_dictionary_free(&sink->missing);
+    ps_dictionary_free(&sink->mapped_labels);
+    ps_image_free(&sink->image);
+    ps_list_literal_free(&sink->list);
+    ps_buffer_free(&sink->name);
+    ps_buffer_free(&sink->folded);
+    ps_arena_free(&sink->arena);
 }
 
 static bool name_matches(const char *name, const char *pattern)
@@ -123,103 +124,105 @@ bool ps_column_is_among(const struct ps_column *column, const struct ps_texts *p
     return false;
 }
 
-void ps_intake_suggest_label(const struct ps_intake *in, struct ps_column *column)
+void ps_intake_suggest_label(const struct ps_intake *sink, struct ps_column *column)
 {
-    if (!in->label && !in->import->target && !column->is_unwanted)
+    if (!sink->label && !sink->import->target && !column->is_dropped)
         column->role = PS_FIELD_LABEL;
 }
 
-static int index_name(struct ps_intake *in, struct ps_column *column, const char *name,
+static int index_name(struct ps_intake *sink, struct ps_column *column, const char *name,
                       struct ps_error *err)
 {
-    struct ps_span folded = ps_word_normalise(&in->folded, ps_text_span(name), true);
-    int64_t number = ps_dictionary_add(&in->folded_names, folded, err);
-    if (number < (int64_t)in->folded_count)
+    struct ps_span folded = ps_string_normalise(&sink->folded, ps_text_span(name), true);
+    int64_t number = ps_dictionary_add(&sink->folded_names, folded, err);
+    if (number < (int64_t)sink->folded_count)
         return number < 0 ? -1 : 0;
-    struct ps_column **slot = ps_arena_push(&in->arena, &in->by_folded_name, &in->folded_count,
-                                            sizeof(struct ps_column *), err);
+    struct ps_column **slot = ps_arena_push(&sink->arena, &sink->by_folded_name,
+                                            &sink->folded_count, sizeof(struct ps_column *), err);
     if (slot)
         *slot = column;
     return slot ? 0 : -1;
 }
 
-static void apply_options(const struct ps_intake *in, struct ps_column *column)
+static void apply_options(const struct ps_intake *sink, struct ps_column *column)
 {
-    const struct ps_import *o = in->import;
+    const struct ps_import *options = sink->import;
     column->name = column->source;
-    for (size_t i = 0; i < o->rename.count; i++)
-        if (strcasecmp(o->rename.items[i].key, column->source) == 0)
-            column->name = o->rename.items[i].value;
-    column->mark = in->decimal;
-    column->is_unwanted = ps_column_is_among(column, &in->drop);
-    if (o->target && ps_column_matches(column, o->target))
+    for (size_t i = 0; i < options->rename.count; i++)
+        if (strcasecmp(options->rename.items[i].key, column->source) == 0)
+            column->name = options->rename.items[i].value;
+    column->mark = sink->decimal;
+    column->is_dropped = ps_column_is_among(column, &sink->drop);
+    if (options->target && ps_column_matches(column, options->target))
         column->role = PS_FIELD_TARGET;
-    else if (in->label && ps_column_matches(column, in->label))
+    else if (sink->label && ps_column_matches(column, sink->label))
         column->role = PS_FIELD_LABEL;
     else if (ps_column_matches(column, "label") || ps_column_matches(column, "image/class/label"))
-        ps_intake_suggest_label(in, column);
+        ps_intake_suggest_label(sink, column);
 }
 
 /* Under --like, a later record may spell a key in another case, unless that tells two fields apart.
  */
-static struct ps_column *find_twin(struct ps_intake *in, struct ps_span source)
+static struct ps_column *find_case_variant(struct ps_intake *sink, struct ps_span source)
 {
-    if (!in->import->like || !in->has_open_columns)
+    if (!sink->import->like || !sink->has_open_columns)
         return NULL;
     int64_t number =
-        ps_dictionary_find(&in->folded_names, ps_word_normalise(&in->folded, source, true));
-    struct ps_column *twin = number >= 0 ? in->by_folded_name[number] : NULL;
+        ps_dictionary_find(&sink->folded_names, ps_string_normalise(&sink->folded, source, true));
+    struct ps_column *variant = number >= 0 ? sink->by_folded_name[number] : NULL;
     size_t field_count = 0;
-    for (size_t f = 0; twin && f < in->import->like->field_count; f++)
-        field_count += strcasecmp(in->import->like->fields[f].name, twin->name) == 0;
-    return twin && !twin->cell.kind && field_count < 2 && ps_word_is(source, twin->source) ? twin
-                                                                                           : NULL;
+    for (size_t f = 0; variant && f < sink->import->like->field_count; f++)
+        field_count += strcasecmp(sink->import->like->fields[f].name, variant->name) == 0;
+    return variant && !variant->cell.kind && field_count < 2 &&
+                   ps_string_is(source, variant->source)
+               ? variant
+               : NULL;
 }
 
-struct ps_column *ps_intake_column(struct ps_intake *in, struct ps_span source,
+struct ps_column *ps_intake_column(struct ps_intake *sink, struct ps_span source,
                                    struct ps_error *err)
 {
-    int64_t number = ps_dictionary_find(&in->sources, source);
+    int64_t number = ps_dictionary_find(&sink->sources, source);
     if (number >= 0)
-        return in->columns[number];
-    struct ps_column *twin = find_twin(in, source);
-    if (twin)
-        return twin;
-    if (in->column_count == PS_COLUMNS_MAX || source.size > PS_NAME_SIZE_MAX ||
+        return sink->columns[number];
+    struct ps_column *variant = find_case_variant(sink, source);
+    if (variant)
+        return variant;
+    if (sink->column_count == PS_COLUMNS_MAX || source.size > PS_NAME_SIZE_MAX ||
         !ps_word_is_utf8(source)) {
         ps_error_set(err, PS_ERROR_FAILED,
                      "the column `%s` is over the limit of %d columns, or its name "
                      "is not UTF-8 of up to %d bytes",
-                     ps_word_quote(source).text, PS_COLUMNS_MAX, PS_NAME_SIZE_MAX);
+                     ps_string_quote(source).text, PS_COLUMNS_MAX, PS_NAME_SIZE_MAX);
         return NULL;
     }
-    struct ps_column *column = ps_arena_allocate(&in->arena, 1, sizeof *column, err), **slot;
-    struct ps_span name = ps_word_normalise(&in->name, source, false);
-    if (!column || !(column->source = ps_arena_copy(&in->arena, name.data, name.size, err)))
+    struct ps_column *column = ps_arena_allocate(&sink->arena, 1, sizeof *column, err), **slot;
+    struct ps_span name = ps_string_normalise(&sink->name, source, false);
+    if (!column || !(column->source = ps_arena_copy(&sink->arena, name.data, name.size, err)))
         return NULL;
-    apply_options(in, column);
-    if (index_name(in, column, column->name, err) < 0 ||
-        index_name(in, column, column->source, err) < 0 ||
-        !(slot = ps_arena_push(&in->arena, &in->columns, &in->column_count,
+    apply_options(sink, column);
+    if (index_name(sink, column, column->name, err) < 0 ||
+        index_name(sink, column, column->source, err) < 0 ||
+        !(slot = ps_arena_push(&sink->arena, &sink->columns, &sink->column_count,
                                sizeof(struct ps_column *), err)))
         return NULL;
     *slot = column;
-    return ps_dictionary_add(&in->sources, source, err) < 0 ? NULL : column;
+    return ps_dictionary_add(&sink->sources, source, err) < 0 ? NULL : column;
 }
 
-struct ps_column *ps_intake_find(struct ps_intake *in, const char *name)
+struct ps_column *ps_intake_find(struct ps_intake *sink, const char *name)
 {
-    int64_t number = ps_dictionary_find(&in->sources, ps_text_span(name));
+    int64_t number = ps_dictionary_find(&sink->sources, ps_text_span(name));
     if (number >= 0)
-        return in->columns[number];
-    number = ps_dictionary_find(&in->folded_names,
-                                ps_word_normalise(&in->folded, ps_text_span(name), true));
-    return number >= 0 ? in->by_folded_name[number] : NULL;
+        return sink->columns[number];
+    number = ps_dictionary_find(&sink->folded_names,
+                                ps_string_normalise(&sink->folded, ps_text_span(name), true));
+    return number >= 0 ? sink->by_folded_name[number] : NULL;
 }
 
-void ps_intake_locate(const struct ps_intake *in, struct ps_error *err)
+void ps_intake_locate(const struct ps_intake *sink, struct ps_error *err)
 {
-    const struct ps_place *place = &in->place;
+    const struct ps_place *place = &sink->place;
     if (place->has_offset)
         ps_error_prefix(err, "%s %ju, at byte %ju", place->unit, (uintmax_t)place->number,
                         (uintmax_t)place->offset);
@@ -228,63 +231,67 @@ void ps_intake_locate(const struct ps_intake *in, struct ps_error *err)
     ps_error_prefix(err, "%s", place->name);
 }
 
-void ps_intake_put_words(struct ps_intake *in, struct ps_column *const *columns,
-                         const struct ps_span *words, size_t count)
+void ps_intake_put_tokens(struct ps_intake *sink, struct ps_column *const *columns,
+                          const struct ps_span *tokens, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        columns[i]->cell.kind = PS_CELL_WORD;
-        columns[i]->cell.bytes = words[i];
+        columns[i]->cell.kind = PS_CELL_TOKEN;
+        columns[i]->cell.bytes = tokens[i];
     }
-    memcpy(in->filled, columns, count * sizeof(struct ps_column *));
-    in->filled_count = count;
+    memcpy(sink->filled, columns, count * sizeof(struct ps_column *));
+    sink->filled_count = count;
 }
 
-static void clear_cells(struct ps_intake *in)
+static void clear_cells(struct ps_intake *sink)
 {
-    for (size_t i = 0, count = in->filled_count; i < count; i++)
-        in->filled[i]->cell.kind = PS_CELL_ABSENT;
-    in->filled_count = 0;
+    for (size_t i = 0, count = sink->filled_count; i < count; i++)
+        sink->filled[i]->cell.kind = PS_CELL_ABSENT;
+    sink->filled_count = 0;
 }
 
-int ps_intake_reject(struct ps_intake *in, uint64_t count, struct ps_error *err)
+int ps_intake_reject(struct ps_intake *sink, uint64_t count, struct ps_error *err)
 {
-    uint64_t budget = in->import->skip_bad;
-    clear_cells(in);
+    uint64_t budget = sink->import->skip_bad;
+    clear_cells(sink);
     if (ps_shortage_is_cause(err) || err->kind == PS_ERROR_USAGE) /* no fault of this record */
         return -1;
-    ps_intake_locate(in, err);
-    if (count > budget - in->skipped_count) {
+    ps_intake_locate(sink, err);
+    if (count > budget - sink->skipped_count) {
         if (budget > 0)
             ps_error_append(err, "; that is more bad records than the %ju of --skip-bad",
                             (uintmax_t)budget);
         return -1;
     }
-    if (!in->is_surveying && in->skipped_count < SKIPS_NAMED_MAX)
-        ps_log_say(in->log, PS_LOG_WARNING, "skipping %s", err->text);
-    in->skipped_count += count;
+    if (!sink->is_surveying && sink->skipped_count < SKIPS_NAMED_MAX)
+        ps_log_say(sink->log, PS_LOG_WARNING, "skipping %s", err->text);
+    sink->skipped_count += count;
     return 0;
 }
 
-static int prepare_writer(struct ps_intake *in, struct ps_error *err)
+static int prepare_writer(struct ps_intake *sink, struct ps_error *err)
 {
-    if (in->import->like && (!in->bindings || in->bound_column_count < in->column_count) &&
-        ps_like_bind(in, err) < 0)
+    if (sink->import->like && (!sink->mappings || sink->mapped_column_count < sink->column_count) &&
+        ps_reference_map_columns(sink, err) < 0)
         return -1;
-    if (in->writer)
+    if (sink->writer)
         return 0;
-    ps_convert_prepare(in);
-    in->values = ps_arena_allocate(&in->arena, in->schema.field_count, sizeof *in->values, err);
-    return in->values && (in->writer = ps_shard_writer_open(in->out, &in->schema, err)) ? 0 : -1;
+    ps_encode_prepare(sink);
+    sink->values =
+        ps_arena_allocate(&sink->arena, sink->schema.field_count, sizeof *sink->values, err);
+    return sink->values && (sink->writer = ps_shard_writer_open(sink->out, &sink->schema, err))
+               ? 0
+               : -1;
 }
 
-int ps_intake_record(struct ps_intake *in, int result, struct ps_error *err)
+int ps_intake_record(struct ps_intake *sink, int result, struct ps_error *err)
 {
-    if (result == 0 && !in->is_surveying && prepare_writer(in, err) < 0)
+    if (result == 0 && !sink->is_surveying && prepare_writer(sink, err) < 0)
         return -1;
-    if (result < 0 || (in->is_surveying ? ps_survey_record : ps_convert_record)(in, err) < 0)
-        return ps_intake_reject(in, 1, err);
+    if (result < 0 ||
+        (sink->is_surveying ? ps_column_stats_update : ps_encode_record)(sink, err) < 0)
+        return ps_intake_reject(sink, 1, err);
     errno = 0;
-    clear_cells(in);
-    in->record_count++;
-    return in->is_surveying ? 0 : ps_shard_writer_add(in->writer, in->values, err);
+    clear_cells(sink);
+    sink->record_count++;
+    return sink->is_surveying ? 0 : ps_shard_writer_add(sink->writer, sink->values, err);
 }

@@ -35,20 +35,20 @@ struct ps_survey {
 
     /* Numbers, however they came. The sets are of decimal marks. */
     uint64_t fraction_count; /* of cells */
-    unsigned unfit_marks, proven_marks, fraction_marks;
+    unsigned excluded_marks, proven_marks, fraction_marks;
     const char *mark_example, *rounded_example;
     bool has_ids; /* as PS_NUMBER_ID */
-    bool has_comma, has_blank_words;
+    bool has_comma, has_blank_tokens;
 
     /* Arrays and lists. */
     enum ps_dtype dtype;
     struct ps_shape shape;
-    bool has_varied, has_empty_lists;
-    bool has_true_lists;    /* of the format's own, which no word or string spells */
+    bool has_varied_shapes, has_empty_lists;
+    bool has_native_lists;  /* of the format's own, which no word or string spells */
     uint64_t literal_count; /* of the others, unless empty */
 
     /* Whether PS_SPELLING_RESPELLED holds for its cells as texts, and as lists of texts. */
-    bool is_respelled, has_respelled_items;
+    bool has_noncanonical, has_noncanonical_items;
 
     /* Strings. */
     bool has_strings, has_binary;
@@ -63,7 +63,7 @@ struct ps_survey {
 struct ps_column {
     const char *source, *name; /* as the input calls it, and after --rename */
     enum ps_field_role role;
-    bool is_unwanted; /* by --drop */
+    bool is_dropped; /* by --drop */
     struct ps_cell cell;
 
     /* What a reader may say of it. */
@@ -82,22 +82,27 @@ struct ps_column {
 };
 
 /* How one field of the schema is filled. */
-struct ps_binding {
+struct ps_field_mapping {
     struct ps_column **columns; /* NULL for one that the input has not shown */
     size_t column_count;
     size_t size; /* as ps_field_size gives it */
-    struct ps_buffer room;
+    struct ps_buffer buffer;
     struct ps_dictionary classes;
     bool has_numeral_classes;
     size_t boolean_classes[2]; /* 1 + the classes named false and true, or 0 */
     bool has_bare_items; /* its lists of texts come without brackets, so NA is a list of one */
-    bool respells;       /* a text may differ from its canonical spelling */
+    bool canonicalises;  /* a text may differ from its canonical spelling */
     uint64_t missing_count;
     union {
-        int64_t whole;
-        double real;
+        int64_t i64;
+        double f64;
     } scalar;
-    enum { PS_WAY_ANY, PS_WAY_TEXT, PS_WAY_I64, PS_WAY_F64 } way; /* for a word */
+    enum {
+        PS_FAST_PATH_NONE,
+        PS_FAST_PATH_TEXT,
+        PS_FAST_PATH_I64,
+        PS_FAST_PATH_F64
+    } fast_path; /* for a word */
 };
 
 /* For messages. */
@@ -118,8 +123,8 @@ struct ps_intake {
 
     /* From the readers. */
     struct ps_place place;
-    struct ps_texts header;           /* the first table's columns */
-    const char *table_with_blank_end; /* the last table, if it has one column and ends so */
+    struct ps_texts header;         /* the first table's columns */
+    const char *csv_with_blank_end; /* the last table, if it has one column and ends so */
     bool has_semicolons;
     bool has_open_columns; /* a later record may bring more */
     bool sorts_columns;    /* their order means nothing */
@@ -139,16 +144,16 @@ struct ps_intake {
     bool has_given_missing;
     const char *item_separator; /* or NULL */
     bool ends_missing[256];     /* by a spelling's last byte */
-    struct ps_texts label_images;
+    struct ps_texts label_replacements;
     size_t resize_height, resize_width, resize_side;
     enum ps_import_mark decimal;
 
     bool is_surveying;
     unsigned proven_marks; /* in any column */
     struct ps_schema schema;
-    struct ps_binding *bindings;
+    struct ps_field_mapping *mappings;
     struct ps_span *values;
-    size_t bound_column_count;
+    size_t mapped_column_count;
     struct ps_shard_writer *writer;
     uint64_t record_count, skipped_count;
     struct ps_image image;
@@ -172,8 +177,8 @@ struct ps_column *ps_intake_find(struct ps_intake *intake, const char *name);
 void ps_intake_suggest_label(const struct ps_intake *intake, struct ps_column *column);
 
 /* For a record of only these columns, which all differ. */
-void ps_intake_put_words(struct ps_intake *intake, struct ps_column *const *columns,
-                         const struct ps_span *words, size_t count);
+void ps_intake_put_tokens(struct ps_intake *intake, struct ps_column *const *columns,
+                          const struct ps_span *tokens, size_t count);
 
 static inline void ps_intake_put(struct ps_intake *intake, struct ps_column *column,
                                  struct ps_cell cell)
@@ -195,29 +200,29 @@ PS_MUST_CHECK int ps_intake_reject(struct ps_intake *intake, uint64_t count, str
 /* Puts the place in front of the error. */
 void ps_intake_locate(const struct ps_intake *intake, struct ps_error *err);
 
-static inline bool ps_intake_is_missing(const struct ps_intake *intake, struct ps_span word,
+static inline bool ps_intake_is_missing(const struct ps_intake *intake, struct ps_span token,
                                         bool is_text)
 {
-    if (word.size == 0 || !intake->ends_missing[word.data[word.size - 1]])
-        return word.size == 0;
-    int64_t number = ps_dictionary_find(&intake->missing, word);
+    if (token.size == 0 || !intake->ends_missing[token.data[token.size - 1]])
+        return token.size == 0;
+    int64_t number = ps_dictionary_find(&intake->missing, token);
     return number >= 0 && (!is_text || (size_t)number < intake->missing_text_count);
 }
 
 /* Among texts, NA is a text unless --missing has it. */
 static inline bool ps_intake_is_missing_text(const struct ps_intake *intake,
-                                             const struct ps_field *field, struct ps_span word)
+                                             const struct ps_field *field, struct ps_span token)
 {
     if (field->spelling != PS_SPELLING_UNSTATED && !intake->has_given_missing)
-        return word.size == 0;
-    return ps_intake_is_missing(intake, word, true);
+        return token.size == 0;
+    return ps_intake_is_missing(intake, token, true);
 }
 
 /* Cuts the first item off a list of texts that has no brackets. */
 static inline struct ps_span ps_intake_next_text(const struct ps_intake *intake,
                                                  struct ps_span *list)
 {
-    return ps_word_next_item(list, intake->item_separator ? intake->item_separator : "|");
+    return ps_string_next_item(list, intake->item_separator ? intake->item_separator : "|");
 }
 
 /* The name of one of the input's columns that the field was made of. */
@@ -227,7 +232,7 @@ static inline const char *ps_field_source(const struct ps_field *field, size_t i
 }
 
 /* An option's value, or else the one that --like's data was imported with, or NULL. */
-const char *ps_intake_setting(const struct ps_intake *intake, const char *given, const char *key);
+const char *ps_intake_option(const struct ps_intake *intake, const char *given, const char *key);
 
 /* Whether a name or a pattern with * ? and [], from an option, means the column. */
 bool ps_column_matches(const struct ps_column *column, const char *pattern);
@@ -235,60 +240,61 @@ bool ps_column_is_among(const struct ps_column *column, const struct ps_texts *p
 
 /* survey.c */
 
-PS_MUST_CHECK int ps_survey_record(struct ps_intake *intake, struct ps_error *err);
+PS_MUST_CHECK int ps_column_stats_update(struct ps_intake *intake, struct ps_error *err);
 /* Notes which decimal marks a word can have, if it is a number. */
-PS_MUST_CHECK int ps_survey_marks(struct ps_intake *intake, struct ps_column *column,
-                                  struct ps_span word, struct ps_error *err);
-bool ps_survey_is_empty(const struct ps_survey *survey);
+PS_MUST_CHECK int ps_column_stats_note_marks(struct ps_intake *intake, struct ps_column *column,
+                                             struct ps_span token, struct ps_error *err);
+bool ps_column_stats_is_empty(const struct ps_survey *survey);
 
 /* typing.c */
 
 /* Settles the column's decimal mark, if its words have needed one. */
-PS_MUST_CHECK int ps_typing_settle_mark(const struct ps_intake *intake, struct ps_column *column,
-                                        struct ps_error *err);
+PS_MUST_CHECK int ps_column_type_resolve_mark(const struct ps_intake *intake,
+                                              struct ps_column *column, struct ps_error *err);
 /* Gives the field the form, type and shape that hold all of the column. */
-PS_MUST_CHECK int ps_typing_infer(const struct ps_intake *intake, struct ps_column *column,
-                                  struct ps_field *field, struct ps_error *err);
+PS_MUST_CHECK int ps_column_type_infer(const struct ps_intake *intake, struct ps_column *column,
+                                       struct ps_field *field, struct ps_error *err);
 /* Likewise for a column whose type is given, so that its words need not be judged. */
-void ps_typing_shape(const struct ps_intake *intake, const struct ps_column *column,
-                     struct ps_field *field);
+void ps_column_type_shape(const struct ps_intake *intake, const struct ps_column *column,
+                          struct ps_field *field);
 /* For a field whose type is settled. Only a type that the user has named may round. */
-enum ps_field_spelling ps_typing_spelling(const struct ps_column *column,
-                                          const struct ps_field *field, bool is_named);
+enum ps_field_spelling ps_column_type_spelling(const struct ps_column *column,
+                                               const struct ps_field *field, bool is_named);
 
 /* plan.c */
 
 /* Ends the error with the columns' names. */
-void ps_plan_list_columns(const struct ps_intake *intake, struct ps_error *err);
-PS_MUST_CHECK int ps_plan_from_survey(struct ps_intake *intake, struct ps_error *err);
+void ps_columns_append_names(const struct ps_intake *intake, struct ps_error *err);
+PS_MUST_CHECK int ps_schema_from_stats(struct ps_intake *intake, struct ps_error *err);
 
 /* like.c */
 
-PS_MUST_CHECK int ps_like_check_options(const struct ps_intake *intake, struct ps_error *err);
+PS_MUST_CHECK int ps_reference_check_options(const struct ps_intake *intake, struct ps_error *err);
 /* Makes the schema at the first record, and binds the columns that are new since the last call. */
-PS_MUST_CHECK int ps_like_bind(struct ps_intake *intake, struct ps_error *err);
-PS_MUST_CHECK int ps_like_check_axes(const struct ps_field *field, const struct ps_column *column,
-                                     const struct ps_cell *cell, struct ps_error *err);
+PS_MUST_CHECK int ps_reference_map_columns(struct ps_intake *intake, struct ps_error *err);
+PS_MUST_CHECK int ps_reference_check_axes(const struct ps_field *field,
+                                          const struct ps_column *column,
+                                          const struct ps_cell *cell, struct ps_error *err);
 /* Whether there is --like, and a first record has shown that no field needs the column. */
-bool ps_like_leaves_out(const struct ps_intake *intake, const struct ps_column *column);
+bool ps_reference_omits(const struct ps_intake *intake, const struct ps_column *column);
 /* Whether a label or a target of --like has a column. */
-bool ps_like_finds_label(struct ps_intake *intake);
+bool ps_reference_finds_label(struct ps_intake *intake);
 /* Fails if a field has found no column. */
-PS_MUST_CHECK int ps_like_check_bound(const struct ps_intake *intake, struct ps_error *err);
+PS_MUST_CHECK int ps_reference_check_mapped(const struct ps_intake *intake, struct ps_error *err);
 
 /* classes.c */
 
-PS_MUST_CHECK int ps_classes_read_map(struct ps_intake *intake, struct ps_error *err);
-PS_MUST_CHECK int ps_classes_survey(struct ps_intake *intake, struct ps_column *column,
+PS_MUST_CHECK int ps_labels_parse_map(struct ps_intake *intake, struct ps_error *err);
+PS_MUST_CHECK int ps_labels_collect(struct ps_intake *intake, struct ps_column *column,
                                     struct ps_error *err);
-PS_MUST_CHECK int ps_classes_plan(struct ps_intake *intake, const struct ps_column *column,
-                                  struct ps_field *field, struct ps_error *err);
-PS_MUST_CHECK int ps_classes_convert(struct ps_intake *intake, const struct ps_field *field,
-                                     struct ps_binding *binding, struct ps_error *err);
+PS_MUST_CHECK int ps_labels_define_classes(struct ps_intake *intake, const struct ps_column *column,
+                                           struct ps_field *field, struct ps_error *err);
+PS_MUST_CHECK int ps_labels_encode(struct ps_intake *intake, const struct ps_field *field,
+                                   struct ps_field_mapping *mapping, struct ps_error *err);
 
 /* convert.c */
 
-void ps_convert_prepare(struct ps_intake *intake);
+void ps_encode_prepare(struct ps_intake *intake);
 
 /* Fills intake->values. */
-PS_MUST_CHECK int ps_convert_record(struct ps_intake *intake, struct ps_error *err);
+PS_MUST_CHECK int ps_encode_record(struct ps_intake *intake, struct ps_error *err);

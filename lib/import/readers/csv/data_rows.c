@@ -10,9 +10,9 @@ enum { TAIL_SIZE = 1024 };
 struct reader {
     struct ps_intake *intake;
     struct ps_lines *lines;
-    const struct ps_table_layout *layout;
+    const struct ps_csv_layout *layout;
     struct ps_column *const *columns;
-    struct ps_row row, plain_row;
+    struct ps_csv_row row, plain_row;
     bool has_label;
     uint64_t blank_count, first_blank_line; /* of those that are records if another follows */
     int64_t row_number;                     /* the last in a column without a name, or -1 */
@@ -23,10 +23,10 @@ static bool repeats_header(const struct reader *r)
 {
     const struct ps_texts *names = &r->layout->names;
     for (size_t i = 0; i < names->count; i++)
-        if (!ps_word_is(r->row.cells[i], names->items[i]))
+        if (!ps_string_is(r->row.cells[i], names->items[i]))
             return false;
     return (names->count > 1 || r->layout->is_numeric[0]) &&
-           !ps_word_to_plain_number(r->row.cells[names->count - 1], &(struct ps_number){0});
+           !ps_number_parse_plain(r->row.cells[names->count - 1], &(struct ps_number){0});
 }
 
 /* Takes time in proportion to the row, and for a record mostly one look-up. */
@@ -46,35 +46,36 @@ static bool permutes_header(const struct reader *r)
     return moved_count > 1 && count + 1 >= r->row.width;
 }
 
-static bool is_totals(const struct ps_row *row)
+static bool is_totals(const struct ps_csv_row *row)
 {
     struct ps_span first = row->count > 1 ? row->cells[0] : ps_text_span("");
     first.size -= first.size > 0 && first.data[first.size - 1] == ':';
     return first.size > 0 && first.data[0] > '9' &&
-           (ps_word_is(first, "total") || ps_word_is(first, "totals") ||
-            ps_word_is(first, "grand total") || ps_word_is(first, "sum"));
+           (ps_string_is(first, "total") || ps_string_is(first, "totals") ||
+            ps_string_is(first, "grand total") || ps_string_is(first, "sum"));
 }
 
 static bool ends_with_totals(const struct reader *r)
 {
-    const struct ps_row *row = &r->row;
+    const struct ps_csv_row *row = &r->row;
     struct ps_span rest = r->lines->text.ahead;
     if (!r->lines->text.has_ended || !is_totals(row))
         return false;
     for (size_t i = row->size; i < rest.size; i++)
         if (rest.data[i] > ' ' && rest.data[i] != (uint8_t)row->dialect.separator)
             return false;
-    return rest.data[0] != '"' || ps_row_filled_count(row) < row->width;
+    return rest.data[0] != '"' || ps_csv_row_filled_count(row) < row->width;
 }
 
 static int check_line_breaks(struct reader *r, struct ps_error *err)
 {
     struct ps_span text = {r->lines->text.ahead.data, r->row.size};
-    int hides_records = ps_line_breaks_hide_records(r->intake, r->layout, &r->plain_row, text, err);
+    int hides_records = ps_csv_has_stray_quotes(r->intake, r->layout, &r->plain_row, text, err);
     if (hides_records > 0)
-        ps_row_reject(&r->row, text,
-                      "a quote opens a cell of several lines that look like records; --no-quotes "
-                      "takes quotes as text, and --quotes double keeps the cell");
+        ps_csv_row_reject(
+            &r->row, text,
+            "a quote opens a cell of several lines that look like records; --no-quotes "
+            "takes quotes as text, and --quotes double keeps the cell");
     return hides_records;
 }
 
@@ -86,10 +87,10 @@ static bool takes_any_comment(const struct reader *r)
 
 static bool is_comment(const struct reader *r, struct ps_span line, bool fits)
 {
-    if (!ps_line_is_comment(line))
+    if (!ps_lines_is_comment(line))
         return false;
     if (r->row.width == 1 && line.data[0] != '#') /* a code fence, or the end mark of DOS */
-        return line.size == 1 || ps_word_is(line, "```");
+        return line.size == 1 || ps_string_is(line, "```");
     if (r->row.width == 1)
         return takes_any_comment(r) && PS_STARTS_WITH(line, "# ");
     if (!memchr(line.data, r->row.dialect.separator, line.size))
@@ -99,9 +100,9 @@ static bool is_comment(const struct reader *r, struct ps_span line, bool fits)
 
 static int check_row(const struct reader *r, bool fits, struct ps_error *err)
 {
-    const struct ps_row *row = &r->row;
-    if (row->fault)
-        return ps_fail(err, "%s", row->fault);
+    const struct ps_csv_row *row = &r->row;
+    if (row->error)
+        return ps_fail(err, "%s", row->error);
     if (!fits)
         return ps_fail(
             err, "it has %zu cells, where %s has %zu; a separator within a cell needs quotes",
@@ -129,7 +130,7 @@ static void note_row_number(struct reader *r)
     int64_t number;
     if (!column->holds_row_numbers || !r->intake->is_surveying)
         return;
-    column->holds_row_numbers = ps_word_to_count(r->row.cells[0], &number);
+    column->holds_row_numbers = ps_number_parse_count(r->row.cells[0], &number);
     if (!column->holds_row_numbers)
         return;
     if (r->row_number >= 0)
@@ -167,12 +168,13 @@ static int take_empty_row(struct reader *r, struct ps_span line, struct ps_error
 
 static int take_row(struct reader *r, struct ps_error *err)
 {
-    const struct ps_row *row = &r->row;
+    const struct ps_csv_row *row = &r->row;
     if (row->line_count > 1 && !r->intake->import->quotes && check_line_breaks(r, err) < 0)
         return -1;
-    struct ps_span line = ps_word_trim((struct ps_span){r->lines->text.ahead.data, row->size - 1});
-    bool fits = ps_row_fits(row);
-    if (!row->fault && ps_row_used_count(row) == 0)
+    struct ps_span line =
+        ps_string_trim((struct ps_span){r->lines->text.ahead.data, row->size - 1});
+    bool fits = ps_csv_row_fits(row);
+    if (!row->error && ps_csv_row_used_count(row) == 0)
         return take_empty_row(r, line, err);
     if (fits && repeats_header(r)) {
         r->row_number = -1;
@@ -185,7 +187,7 @@ static int take_row(struct reader *r, struct ps_error *err)
     int result = check_row(r, fits, err);
     if (result == 0) {
         note_row_number(r);
-        ps_intake_put_words(r->intake, r->columns, row->cells, row->width);
+        ps_intake_put_tokens(r->intake, r->columns, row->cells, row->width);
     }
     return ps_intake_record(r->intake, result, err);
 }
@@ -199,7 +201,7 @@ static int cut_row(struct reader *r, bool is_data, struct ps_error *err)
                              : NULL;
     if (end)
         text.size = (size_t)(end + 1 - text.data);
-    return ps_row_cut(&r->row, text, end || r->lines->text.has_ended, err);
+    return ps_csv_row_split(&r->row, text, end || r->lines->text.has_ended, err);
 }
 
 static int read_rows(struct reader *r, struct ps_error *err)
@@ -222,18 +224,18 @@ static int read_rows(struct reader *r, struct ps_error *err)
         if (found == 0 ? ps_lines_extend(lines, err) < 0 : is_data && take_row(r, err) < 0)
             return -1;
         if (found > 0) {
-            ps_stream_pass(text, r->row.size);
+            ps_stream_skip(text, r->row.size);
             lines->number += r->row.line_count;
         }
     }
 }
 
 /* Whether it is a record moves all the records of the later tables. */
-static int check_last_table(struct ps_intake *in, struct ps_error *err)
+static int check_last_table(struct ps_intake *sink, struct ps_error *err)
 {
-    const char *name = in->table_with_blank_end;
-    in->table_with_blank_end = NULL;
-    if (!name || in->record_count == 0)
+    const char *name = sink->csv_with_blank_end;
+    sink->csv_with_blank_end = NULL;
+    if (!name || sink->record_count == 0)
         return 0;
     return ps_fail(err,
                    "%s ends with a blank line, which in its one column may be a record; remove "
@@ -241,27 +243,27 @@ static int check_last_table(struct ps_intake *in, struct ps_error *err)
                    name);
 }
 
-int ps_table_rows_read(struct ps_intake *in, struct ps_lines *lines,
-                       const struct ps_table_layout *layout, struct ps_column *const *columns,
-                       struct ps_error *err)
+int ps_csv_read_rows(struct ps_intake *sink, struct ps_lines *lines,
+                     const struct ps_csv_layout *layout, struct ps_column *const *columns,
+                     struct ps_error *err)
 {
     size_t width = layout->names.count;
     struct reader r = {
-        .intake = in,
+        .intake = sink,
         .lines = lines,
         .layout = layout,
         .columns = columns,
         .row = {layout->dialect, width},
         .plain_row = {{.separator = layout->dialect.separator, .has_no_quotes = true}, width},
-        .has_label = in->import->like && ps_like_finds_label(in),
+        .has_label = sink->import->like && ps_reference_finds_label(sink),
         .row_number = -1};
-    for (size_t i = 0; !in->import->like && i < width; i++)
-        r.has_label |= columns[i]->role != PS_FIELD_FEATURE && !columns[i]->is_unwanted;
-    int result = check_last_table(in, err) < 0 ? -1 : read_rows(&r, err);
+    for (size_t i = 0; !sink->import->like && i < width; i++)
+        r.has_label |= columns[i]->role != PS_FIELD_FEATURE && !columns[i]->is_dropped;
+    int result = check_last_table(sink, err) < 0 ? -1 : read_rows(&r, err);
     if (r.blank_count > 0 && !r.has_label && result == 0 &&
-        !(in->table_with_blank_end = ps_arena_print(&in->arena, err, "%s", lines->text.name)))
+        !(sink->csv_with_blank_end = ps_arena_print(&sink->arena, err, "%s", lines->text.name)))
         result = -1;
-    ps_row_free(&r.row);
-    ps_row_free(&r.plain_row);
+    ps_csv_row_free(&r.row);
+    ps_csv_row_free(&r.plain_row);
     return result;
 }

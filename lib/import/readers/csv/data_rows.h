@@ -6,6 +6,6 @@
 #include "import/readers/csv/layout.h"
 
 /* There is a column for each of the layout's names. */
-PS_MUST_CHECK int ps_table_rows_read(struct ps_intake *intake, struct ps_lines *lines,
-                                     const struct ps_table_layout *layout,
-                                     struct ps_column *const *columns, struct ps_error *err);
+PS_MUST_CHECK int ps_csv_read_rows(struct ps_intake *intake, struct ps_lines *lines,
+                                   const struct ps_csv_layout *layout,
+                                   struct ps_column *const *columns, struct ps_error *err);

@@ -16,7 +16,7 @@ static const char *text_of(struct ps_span cell)
     return (const char *)cell.data;
 }
 
-static bool rows_agree(const struct ps_sample_row *a, const struct ps_sample_row *b)
+static bool rows_agree(const struct ps_csv_sample_row *a, const struct ps_csv_sample_row *b)
 {
     for (size_t i = 0; a->count == b->count && i < a->count; i++)
         if (strcmp(text_of(a->cells[i]), text_of(b->cells[i])) != 0)
@@ -24,14 +24,14 @@ static bool rows_agree(const struct ps_sample_row *a, const struct ps_sample_row
     return a->count == b->count;
 }
 
-const struct ps_span *ps_header_sign_of_data(const struct ps_table_sample *s,
-                                             const struct ps_sample_row *row)
+const struct ps_span *ps_csv_data_evidence(const struct ps_csv_sample *sample,
+                                           const struct ps_csv_sample_row *row)
 {
     for (size_t i = 0; i < row->count; i++) {
-        if (ps_word_is_number(row->cells[i]) && !ps_word_is(row->cells[i], "inf"))
+        if (ps_number_is_valid(row->cells[i]) && !ps_string_is(row->cells[i], "inf"))
             return &row->cells[i];
-        for (const struct ps_sample_row *later = row + 1;
-             row->cells[i].size && later < ps_table_sample_end(s); later++)
+        for (const struct ps_csv_sample_row *later = row + 1;
+             row->cells[i].size && later < ps_csv_sample_end(sample); later++)
             if (i < later->count && strcmp(text_of(row->cells[i]), text_of(later->cells[i])) == 0 &&
                 !rows_agree(row, later))
                 return &row->cells[i];
@@ -41,46 +41,47 @@ const struct ps_span *ps_header_sign_of_data(const struct ps_table_sample *s,
 
 /* The cells of one column that have a value. */
 struct column {
-    struct ps_span cells[PS_SAMPLE_ROWS_MAX];
+    struct ps_span cells[PS_CSV_SAMPLE_ROWS_MAX];
     size_t count, number_count;
 };
 
-static void gather(struct column *c, const struct ps_intake *in, const struct ps_table_sample *s,
-                   const struct ps_sample_row *first, size_t column)
+static void gather(struct column *c, const struct ps_intake *sink,
+                   const struct ps_csv_sample *sample, const struct ps_csv_sample_row *first,
+                   size_t column)
 {
     c->count = c->number_count = 0;
-    for (const struct ps_sample_row *row = first; row < ps_table_sample_end(s); row++) {
-        bool may_be_comment = row->is_comment && (column == 0 || row->count != s->width);
-        bool repeats_header = first > s->rows && rows_agree(first - 1, row);
+    for (const struct ps_csv_sample_row *row = first; row < ps_csv_sample_end(sample); row++) {
+        bool may_be_comment = row->is_comment && (column == 0 || row->count != sample->width);
+        bool repeats_header = first > sample->rows && rows_agree(first - 1, row);
         if (column >= row->count || may_be_comment || repeats_header ||
-            ps_intake_is_missing(in, row->cells[column], false))
+            ps_intake_is_missing(sink, row->cells[column], false))
             continue;
         c->cells[c->count++] = row->cells[column];
-        c->number_count += ps_word_is_number(row->cells[column]);
+        c->number_count += ps_number_is_valid(row->cells[column]);
     }
 }
 
-bool ps_header_column_is_numeric(const struct ps_intake *in, const struct ps_table_sample *s,
-                                 const struct ps_sample_row *first, size_t column)
+bool ps_csv_column_is_numeric(const struct ps_intake *sink, const struct ps_csv_sample *sample,
+                              const struct ps_csv_sample_row *first, size_t column)
 {
     struct column c;
-    gather(&c, in, s, first, column);
+    gather(&c, sink, sample, first, column);
     return c.count > 0 && c.number_count == c.count;
 }
 
-const struct ps_span *ps_header_sign_of_heading(const struct ps_intake *in,
-                                                const struct ps_table_sample *s,
-                                                const struct ps_sample_row *row)
+const struct ps_span *ps_csv_header_evidence(const struct ps_intake *sink,
+                                             const struct ps_csv_sample *sample,
+                                             const struct ps_csv_sample_row *row)
 {
-    const struct ps_span *sign = NULL;
+    const struct ps_span *evidence = NULL;
     for (size_t i = 0; i < row->count; i++) {
-        if (ps_word_is_number(row->cells[i]))
+        if (ps_number_is_valid(row->cells[i]))
             return NULL;
-        if (!sign && !ps_intake_is_missing(in, row->cells[i], false) &&
-            ps_header_column_is_numeric(in, s, row + 1, i))
-            sign = &row->cells[i];
+        if (!evidence && !ps_intake_is_missing(sink, row->cells[i], false) &&
+            ps_csv_column_is_numeric(sink, sample, row + 1, i))
+            evidence = &row->cells[i];
     }
-    return sign;
+    return evidence;
 }
 
 static bool is_among_keys(const struct ps_settings *settings, const char *name)
@@ -99,13 +100,13 @@ static bool is_among(const struct ps_texts *names, const char *name)
     return false;
 }
 
-static bool is_named_by_options(const struct ps_intake *in, const char *name)
+static bool is_named_by_options(const struct ps_intake *sink, const char *name)
 {
-    const struct ps_import *o = in->import;
-    return (in->label && strcasecmp(in->label, name) == 0) ||
-           (o->target && strcasecmp(o->target, name) == 0) || is_among(&in->fields, name) ||
-           is_among(&in->drop, name) || is_among_keys(&o->rename, name) ||
-           is_among_keys(&o->type, name);
+    const struct ps_import *options = sink->import;
+    return (sink->label && strcasecmp(sink->label, name) == 0) ||
+           (options->target && strcasecmp(options->target, name) == 0) ||
+           is_among(&sink->fields, name) || is_among(&sink->drop, name) ||
+           is_among_keys(&options->rename, name) || is_among_keys(&options->type, name);
 }
 
 /* As user, item_id, itemId or Country Code. */
@@ -125,7 +126,7 @@ static bool is_usual_name(struct ps_span name)
     }
     if (start > 0 && name.data[start - 1] == ' ' && memchr(name.data, ' ', start - 1))
         return false; /* a sentence */
-    return ps_word_is_one_of((struct ps_span){name.data + start, name.size - start}, words);
+    return ps_string_is_one_of((struct ps_span){name.data + start, name.size - start}, words);
 }
 
 static bool looks_like_name(struct ps_span cell)
@@ -190,20 +191,21 @@ static bool holds_categories(const struct column *c)
     return c->count >= WEAK_ROWS_MIN && single_count * NOVELTY_MAX <= c->count;
 }
 
-static bool has_sign_of_header(const struct ps_intake *in, const struct ps_table_sample *s,
-                               const struct ps_sample_row *row)
+static bool has_header_evidence(const struct ps_intake *sink, const struct ps_csv_sample *sample,
+                                const struct ps_csv_sample_row *row)
 {
     bool are_names = true;
     for (size_t i = 0; i < row->count; i++) {
-        if (is_named_by_options(in, text_of(row->cells[i])) || ps_word_is(row->cells[i], "label"))
+        if (is_named_by_options(sink, text_of(row->cells[i])) ||
+            ps_string_is(row->cells[i], "label"))
             return true;
         are_names &= looks_like_name(row->cells[i]);
     }
     for (size_t i = 0; i < row->count; i++) {
         struct ps_span name = row->cells[i];
         struct column c;
-        gather(&c, in, s, row + 1, i);
-        if (ps_intake_is_missing(in, name, false))
+        gather(&c, sink, sample, row + 1, i);
+        if (ps_intake_is_missing(sink, name, false))
             continue;
         if (c.number_count > 0 && 2 * c.number_count >= c.count)
             return true;
@@ -225,14 +227,14 @@ static size_t count_byte(struct ps_span cell, uint8_t byte)
 static bool has_number_between_spaces(struct ps_span cell)
 {
     while (cell.size > 0)
-        if (ps_word_is_number(ps_word_next_item(&cell, " ")))
+        if (ps_number_is_valid(ps_string_next_item(&cell, " ")))
             return true;
     return false;
 }
 
 /* In what seems to be one column, a byte that divides all rows alike. 0 if there is none. */
-static uint8_t find_other_separator(const struct ps_table_sample *s,
-                                    const struct ps_sample_row *row)
+static uint8_t find_other_separator(const struct ps_csv_sample *sample,
+                                    const struct ps_csv_sample_row *row)
 {
     struct ps_span name = row->cells[0];
     bool is_tried[UINT8_MAX + 1] = {0};
@@ -242,8 +244,9 @@ static uint8_t find_other_separator(const struct ps_table_sample *s,
             continue;
         is_tried[byte] = true;
         size_t count = count_byte(name, byte), alike_count = 0, other_count = 0;
-        for (const struct ps_sample_row *later = row + 1; later < ps_table_sample_end(s); later++) {
-            if (later->fault || later->is_comment)
+        for (const struct ps_csv_sample_row *later = row + 1; later < ps_csv_sample_end(sample);
+             later++) {
+            if (later->error || later->is_comment)
                 continue;
             struct ps_span cell = later->cells[0];
             /* Words with spaces between them are mostly one text. */
@@ -261,14 +264,14 @@ static uint8_t find_other_separator(const struct ps_table_sample *s,
 
 static struct ps_span first_word(struct ps_span cell)
 {
-    return ps_word_next_item(&cell, " :");
+    return ps_string_next_item(&cell, " :");
 }
 
 /* Perhaps a label, a weight and a tag; then a bar before each namespace and its features. */
-static bool is_vowpal_wabbit(const struct ps_table_sample *s, const struct ps_sample_row *row,
-                             char separator)
+static bool is_vowpal_wabbit(const struct ps_csv_sample *sample,
+                             const struct ps_csv_sample_row *row, char separator)
 {
-    const struct ps_sample_row *next = row + 1 < ps_table_sample_end(s) ? row + 1 : row;
+    const struct ps_csv_sample_row *next = row + 1 < ps_csv_sample_end(sample) ? row + 1 : row;
     if (separator != '|' || row->count < 2 || next->count < 2 ||
         !strpbrk(text_of(row->cells[1]), " :") || !strpbrk(text_of(next->cells[1]), " :"))
         return false;
@@ -276,13 +279,13 @@ static bool is_vowpal_wabbit(const struct ps_table_sample *s, const struct ps_sa
     bool shares_namespace = next != row && space.size == next_space.size &&
                             memcmp(space.data, next_space.data, space.size) == 0;
     return shares_namespace || row->cells[0].size + next->cells[0].size == 0 ||
-           ps_word_is_number(first_word(row->cells[0])) || ps_word_is(row->cells[0], "shared");
+           ps_number_is_valid(first_word(row->cells[0])) || ps_string_is(row->cells[0], "shared");
 }
 
-static int check_format(const struct ps_table_sample *s, const struct ps_sample_row *row,
+static int check_format(const struct ps_csv_sample *sample, const struct ps_csv_sample_row *row,
                         char separator, struct ps_error *err)
 {
-    const char *format = is_vowpal_wabbit(s, row, separator) ? "Vowpal Wabbit" : NULL;
+    const char *format = is_vowpal_wabbit(sample, row, separator) ? "Vowpal Wabbit" : NULL;
     if (strncmp(text_of(row->cells[0]), "__label__", strlen("__label__")) == 0)
         format = "fastText";
     if (!format)
@@ -306,10 +309,10 @@ static int fail_separator(uint64_t line, const char *separator, struct ps_error 
                          (uintmax_t)line, separator);
 }
 
-static int check_separator(const struct ps_table_sample *s, const struct ps_sample_row *row,
+static int check_separator(const struct ps_csv_sample *sample, const struct ps_csv_sample_row *row,
                            struct ps_error *err)
 {
-    uint8_t byte = s->width == 1 ? find_other_separator(s, row) : 0;
+    uint8_t byte = sample->width == 1 ? find_other_separator(sample, row) : 0;
     if (!byte)
         return 0;
     char separator[3] = {(char)byte};
@@ -320,25 +323,25 @@ static int check_separator(const struct ps_table_sample *s, const struct ps_samp
     return fail_separator(row->line, separator, err);
 }
 
-int ps_header_check(const struct ps_intake *in, const struct ps_table_sample *s,
-                    const struct ps_sample_row *row, char separator, struct ps_error *err)
+int ps_csv_check_header(const struct ps_intake *sink, const struct ps_csv_sample *sample,
+                        const struct ps_csv_sample_row *row, char separator, struct ps_error *err)
 {
-    const struct ps_import *o = in->import;
-    bool is_guessed = !o->separator && o->format != PS_IMPORT_TSV;
+    const struct ps_import *options = sink->import;
+    bool is_guessed = !options->separator && options->format != PS_IMPORT_TSV;
     if (is_guessed &&
-        (check_format(s, row, separator, err) < 0 || check_separator(s, row, err) < 0))
+        (check_format(sample, row, separator, err) < 0 || check_separator(sample, row, err) < 0))
         return -1;
-    const struct ps_span *sign = ps_header_sign_of_data(s, row);
+    const struct ps_span *evidence = ps_csv_data_evidence(sample, row);
     /* Under --like and after a first table, names that are not the known ones are refused later. */
-    bool is_known = o->like || in->header.count > 0 || row + 1 == ps_table_sample_end(s);
-    if (!sign && (is_known || has_sign_of_header(in, s, row)))
+    bool is_known = options->like || sink->header.count > 0 || row + 1 == ps_csv_sample_end(sample);
+    if (!evidence && (is_known || has_header_evidence(sink, sample, row)))
         return 0;
     if (is_guessed && strstr(text_of(row->cells[0]), "::"))
         return fail_separator(row->line, "::", err);
-    if (sign)
+    if (evidence)
         ps_error_set(err, PS_ERROR_USAGE,
                      "line %ju has `%s`, so it looks like data and not a header",
-                     (uintmax_t)row->line, ps_word_quote(*sign).text);
+                     (uintmax_t)row->line, ps_string_quote(*evidence).text);
     else
         ps_error_set(err, PS_ERROR_USAGE,
                      "line %ju looks like the rows below it, so it may be data and not a header",
@@ -346,6 +349,6 @@ int ps_header_check(const struct ps_intake *in, const struct ps_table_sample *s,
     ps_error_append(err,
                     "; name the %zu columns with --columns, or give the header's line with "
                     "--header-line%s",
-                    s->width, s->width == 1 ? ", or the --separator" : "");
+                    sample->width, sample->width == 1 ? ", or the --separator" : "");
     return -1;
 }

@@ -8,21 +8,20 @@
 #include "import/sink/record_sink.h"
 
 /* A cell that shows the row to be no header: a number, or a text that comes again in its column. */
-const struct ps_span *ps_header_sign_of_data(const struct ps_table_sample *sample,
-                                             const struct ps_sample_row *row);
+const struct ps_span *ps_csv_data_evidence(const struct ps_csv_sample *sample,
+                                           const struct ps_csv_sample_row *row);
 
 /* A cell that shows the row to be no data: a text, in a row without numbers, above only numbers. */
-const struct ps_span *ps_header_sign_of_heading(const struct ps_intake *intake,
-                                                const struct ps_table_sample *sample,
-                                                const struct ps_sample_row *row);
+const struct ps_span *ps_csv_header_evidence(const struct ps_intake *intake,
+                                             const struct ps_csv_sample *sample,
+                                             const struct ps_csv_sample_row *row);
 
 /* Whether the column holds numbers from that row on, and nothing else but gaps and comments. */
-bool ps_header_column_is_numeric(const struct ps_intake *intake,
-                                 const struct ps_table_sample *sample,
-                                 const struct ps_sample_row *first, size_t column);
+bool ps_csv_column_is_numeric(const struct ps_intake *intake, const struct ps_csv_sample *sample,
+                              const struct ps_csv_sample_row *first, size_t column);
 
 /* Fails, with the likeliest cause, unless the row is the header. */
-PS_MUST_CHECK int ps_header_check(const struct ps_intake *intake,
-                                  const struct ps_table_sample *sample,
-                                  const struct ps_sample_row *row, char separator,
-                                  struct ps_error *err);
+PS_MUST_CHECK int ps_csv_check_header(const struct ps_intake *intake,
+                                      const struct ps_csv_sample *sample,
+                                      const struct ps_csv_sample_row *row, char separator,
+                                      struct ps_error *err);

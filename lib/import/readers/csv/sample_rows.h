@@ -3,41 +3,41 @@
 
 #include "import/readers/csv/tokenizer.h"
 
-enum { PS_SAMPLE_ROWS_MAX = 200 };
+enum { PS_CSV_SAMPLE_ROWS_MAX = 200 };
 
-struct ps_sample_row {
+struct ps_csv_sample_row {
     struct ps_span *cells; /* a zero byte follows each */
     size_t count, filled_count, used_count;
     uint64_t line;
     bool is_comment;
-    const char *fault; /* as in struct ps_row. Then it has no cells */
+    const char *error; /* as in struct ps_csv_row. Then it has no cells */
 };
 
 /* Starts zeroed, and ends with its arena. */
-struct ps_table_sample {
+struct ps_csv_sample {
     struct ps_arena arena;
-    struct ps_sample_row rows[PS_SAMPLE_ROWS_MAX];
+    struct ps_csv_sample_row rows[PS_CSV_SAMPLE_ROWS_MAX];
     size_t count;
     size_t width, width_count; /* the usual count of cells, and the rows that have it */
     size_t filled_max;         /* among those */
     size_t plain_count;        /* of rows that are no comments */
 };
 
-/* A table's start, which is all of it if is_whole. Rows before first_line are passed over. */
-struct ps_table_head {
+/* A table's start, which is all of it if is_complete. Rows before first_line are passed over. */
+struct ps_csv_head {
     struct ps_span text;
-    bool is_whole;
+    bool is_complete;
     uint64_t first_line;
 };
 
 /* If the dialect has no separator, it gets the one that suits the rows best. */
-PS_MUST_CHECK int ps_table_sample_take(struct ps_table_sample *sample, struct ps_dialect *dialect,
-                                       const struct ps_table_head *head, struct ps_error *err);
+PS_MUST_CHECK int ps_csv_sample_take(struct ps_csv_sample *sample, struct ps_csv_dialect *dialect,
+                                     const struct ps_csv_head *head, struct ps_error *err);
 
-static inline const struct ps_sample_row *ps_table_sample_end(const struct ps_table_sample *sample)
+static inline const struct ps_csv_sample_row *ps_csv_sample_end(const struct ps_csv_sample *sample)
 {
     return sample->rows + sample->count;
 }
 
 /* Whether nearly all of several rows have the same number of cells, above one. */
-bool ps_table_is_regular(struct ps_span text);
+bool ps_csv_is_regular(struct ps_span text);

@@ -6,14 +6,14 @@ enum {
 };
 
 /* For a line that has the table's width. */
-static bool looks_like_record(const struct ps_intake *in, const struct ps_table_layout *layout,
-                              const struct ps_row *row, struct ps_span line)
+static bool looks_like_record(const struct ps_intake *sink, const struct ps_csv_layout *layout,
+                              const struct ps_csv_row *row, struct ps_span line)
 {
     bool has_misplaced_text = false;
     for (size_t i = 0; i < row->width; i++) {
-        if (!layout->is_numeric[i] || ps_intake_is_missing(in, row->cells[i], false))
+        if (!layout->is_numeric[i] || ps_intake_is_missing(sink, row->cells[i], false))
             continue;
-        if (ps_word_is_number(row->cells[i]))
+        if (ps_number_is_valid(row->cells[i]))
             return true;
         has_misplaced_text = true;
     }
@@ -22,21 +22,21 @@ static bool looks_like_record(const struct ps_intake *in, const struct ps_table_
            !memmem(line.data, line.size, (char[]){row->dialect.separator, ' '}, 2);
 }
 
-int ps_line_breaks_hide_records(const struct ps_intake *in, const struct ps_table_layout *layout,
-                                struct ps_row *scratch, struct ps_span text, struct ps_error *err)
+int ps_csv_has_stray_quotes(const struct ps_intake *sink, const struct ps_csv_layout *layout,
+                            struct ps_csv_row *scratch, struct ps_span text, struct ps_error *err)
 {
     size_t filled_count = 0, blank_count = 0, fitting_count = 0, record_count = 0;
     for (struct ps_span rest = text; rest.size > 0;) {
-        if (ps_row_cut(scratch, rest, true, err) < 0)
+        if (ps_csv_row_split(scratch, rest, true, err) < 0)
             return -1;
         struct ps_span line = ps_get_bytes(&(struct ps_cursor){rest}, scratch->size);
         rest = (struct ps_span){rest.data + line.size, rest.size - line.size};
         blank_count += line.size == 1;
         filled_count += line.size > 1;
-        if (line.size == 1 || !ps_row_fits(scratch))
+        if (line.size == 1 || !ps_csv_row_fits(scratch))
             continue;
         fitting_count++;
-        record_count += looks_like_record(in, layout, scratch, line);
+        record_count += looks_like_record(sink, layout, scratch, line);
     }
     if (scratch->width == 1)
         return filled_count >= MANY_SINGLE_LINES && blank_count == 0 &&

@@ -6,7 +6,7 @@
 
 enum { STRIDE = 64 };
 
-const char PS_ROW_TOO_WIDE[] = "the row is over the limit of 65536 columns";
+const char PS_CSV_TOO_WIDE[] = "the row is over the limit of 65536 columns";
 
 /* A line feed is known to come. */
 static const uint8_t *find_cell_end(const uint8_t *at, uint8_t separator)
@@ -36,7 +36,7 @@ static uint64_t find_separators(const uint8_t *bytes, uint8_t separator, uint8_t
 
 /* The quick way, for a line without quotes. There is room for a cell for each byte, and one more.
  */
-static void cut_plain(struct ps_row *row, struct ps_span line)
+static void split_unquoted(struct ps_csv_row *row, struct ps_span line)
 {
     struct ps_span *cell = row->cells;
     uint8_t has_blanks = 0, last[STRIDE] = {0};
@@ -56,10 +56,10 @@ static void cut_plain(struct ps_row *row, struct ps_span line)
     row->count = (size_t)(cell - row->cells);
     row->size = line.size + 1;
     for (size_t i = 0; has_blanks && i < row->count; i++)
-        row->cells[i] = ps_word_trim(row->cells[i]);
+        row->cells[i] = ps_string_trim(row->cells[i]);
 }
 
-static const uint8_t *pass_blanks(const uint8_t *at, char separator)
+static const uint8_t *skip_blanks(const uint8_t *at, char separator)
 {
     while (*at == ' ' || (*at == '\t' && separator != '\t'))
         at++;
@@ -73,7 +73,7 @@ static bool is_escape(const uint8_t *at, bool has_backslashes)
            (has_backslashes && at[0] == '\\' && (at[1] == '"' || at[1] == '\\'));
 }
 
-static struct ps_span unescape(struct ps_row *row, struct ps_span cell, size_t text_size)
+static struct ps_span unescape(struct ps_csv_row *row, struct ps_span cell, size_t text_size)
 {
     /* With room for the whole text, earlier cells never move. */
     if (row->unquoted.size == 0 && ps_buffer_extend(&row->unquoted, text_size))
@@ -88,8 +88,8 @@ static struct ps_span unescape(struct ps_row *row, struct ps_span cell, size_t t
 }
 
 /* Both return NULL if there is none. The text ends with a line feed. */
-static const uint8_t *find_closing_quote(struct ps_row *row, const uint8_t *at, const uint8_t *end,
-                                         bool *has_escapes)
+static const uint8_t *find_closing_quote(struct ps_csv_row *row, const uint8_t *at,
+                                         const uint8_t *end, bool *has_escapes)
 {
     for (; (at = memchr(at, '"', (size_t)(end - at))); at += 2) {
         row->has_backslash_quote |= at[-1] == '\\';
@@ -114,8 +114,8 @@ static const uint8_t *find_unescaped_quote(const uint8_t *at, const uint8_t *end
 }
 
 /* `at` is behind the opening quote. Returns what is behind the closing one, or NULL. */
-static const uint8_t *cut_quoted(struct ps_row *row, const uint8_t *at, struct ps_span text,
-                                 struct ps_span *cell)
+static const uint8_t *take_quoted(struct ps_csv_row *row, const uint8_t *at, struct ps_span text,
+                                  struct ps_span *cell)
 {
     const uint8_t *end = text.data + text.size;
     bool has_escapes = false;
@@ -134,61 +134,62 @@ static const uint8_t *cut_quoted(struct ps_row *row, const uint8_t *at, struct p
     if (has_escapes)
         *cell = unescape(row, *cell, text.size);
     /* Quotes keep the spaces of a text, but do not make a text of a number. */
-    struct ps_span bare = ps_word_trim(*cell);
-    if (bare.size < cell->size && (bare.size == 0 || ps_word_is_number(bare)))
+    struct ps_span bare = ps_string_trim(*cell);
+    if (bare.size < cell->size && (bare.size == 0 || ps_number_is_valid(bare)))
         *cell = bare;
     return quote + 1;
 }
 
-void ps_row_reject(struct ps_row *row, struct ps_span text, const char *fault)
+void ps_csv_row_reject(struct ps_csv_row *row, struct ps_span text, const char *error)
 {
-    row->fault = fault;
+    row->error = error;
     row->line_count = 1;
     row->size = (size_t)(find_cell_end(text.data, '\n') - text.data) + 1;
 }
 
-static int give_fault(struct ps_row *row, struct ps_span text, const char *fault)
+static int reject(struct ps_csv_row *row, struct ps_span text, const char *error)
 {
-    ps_row_reject(row, text, fault);
+    ps_csv_row_reject(row, text, error);
     return 1;
 }
 
-static void start_row(struct ps_row *row)
+static void start_row(struct ps_csv_row *row)
 {
     row->count = row->unquoted.size = 0;
     row->line_count = 1;
-    row->fault = NULL;
+    row->error = NULL;
     row->has_doubled_quote = row->has_backslash_quote = false;
 }
 
 /* The text ends with a line feed. */
-static int cut_any(struct ps_row *row, struct ps_span text, bool is_last, struct ps_error *err)
+static int split_general(struct ps_csv_row *row, struct ps_span text, bool is_last,
+                         struct ps_error *err)
 {
     const uint8_t *at = text.data;
     uint8_t separator = (uint8_t)row->dialect.separator;
     start_row(row);
     for (;; at++) {
         if (row->count > PS_COLUMNS_MAX)
-            return give_fault(row, text, PS_ROW_TOO_WIDE);
+            return reject(row, text, PS_CSV_TOO_WIDE);
         if (row->count == row->capacity &&
             ps_grow(&row->cells, &row->capacity, row->count + 1, sizeof *row->cells, err) < 0)
             return -1;
         struct ps_span *cell = &row->cells[row->count++];
-        const uint8_t *start = pass_blanks(at, row->dialect.separator);
+        const uint8_t *start = skip_blanks(at, row->dialect.separator);
         if (*start != '"' || row->dialect.has_no_quotes) {
             at = find_cell_end(start, separator);
-            *cell = ps_word_trim((struct ps_span){start, (size_t)(at - start)});
-        } else if (!(at = cut_quoted(row, start + 1, text, cell))) {
-            return is_last ? give_fault(row, text,
-                                        "a quote is never closed; --no-quotes takes quotes as text")
+            *cell = ps_string_trim((struct ps_span){start, (size_t)(at - start)});
+        } else if (!(at = take_quoted(row, start + 1, text, cell))) {
+            return is_last ? reject(row, text,
+                                    "a quote is never closed; --no-quotes takes quotes as text")
                            : 0;
         } else if (separator == ' '
                        ? *at > ' '
-                       : *(at = pass_blanks(at, row->dialect.separator)) != separator &&
+                       : *(at = skip_blanks(at, row->dialect.separator)) != separator &&
                              *at != '\n') {
-            return give_fault(row, text,
-                              "text follows a closing quote; double the quotes within a cell, or "
-                              "use --no-quotes");
+            return reject(row, text,
+                          "text follows a closing quote; double the quotes within a cell, or "
+                          "use --no-quotes");
         }
         if (*at == '\n')
             break;
@@ -198,22 +199,22 @@ static int cut_any(struct ps_row *row, struct ps_span text, bool is_last, struct
 }
 
 /* How well the last cut has gone: 0 if it found no row. */
-static int rate_cut(const struct ps_row *row, int found)
+static int rate_split(const struct ps_csv_row *row, int found)
 {
-    if (found <= 0 || row->fault)
+    if (found <= 0 || row->error)
         return 0;
     return 1 + 2 * (row->count == row->width) + (row->line_count == 1);
 }
 
 /* A row with \" is cut in both ways, and the better one holds from then on. */
-static int cut_unsettled(struct ps_row *row, struct ps_span text, bool is_last,
-                         struct ps_error *err)
+static int split_detecting_quotes(struct ps_csv_row *row, struct ps_span text, bool is_last,
+                                  struct ps_error *err)
 {
     static const char ambiguous[] =
         "a backslash in the table may be text or an escape; say which with --quotes double or "
         "--quotes backslash";
     bool has_misread_backslash = row->has_met_doubled_backslash;
-    int found = cut_any(row, text, is_last, err), double_rating = rate_cut(row, found);
+    int found = split_general(row, text, is_last, err), double_rating = rate_split(row, found);
     if (found == 0)
         row->has_met_doubled_backslash = has_misread_backslash; /* the row will be cut again */
     if (found < 0 || !row->has_backslash_quote) {
@@ -222,19 +223,20 @@ static int cut_unsettled(struct ps_row *row, struct ps_span text, bool is_last,
         return found;
     }
     row->dialect.quotes = PS_QUOTES_BACKSLASH;
-    int other_found = cut_any(row, text, is_last, err),
-        backslash_rating = rate_cut(row, other_found);
+    int other_found = split_general(row, text, is_last, err),
+        backslash_rating = rate_split(row, other_found);
     if (other_found < 0 || (backslash_rating > double_rating && !has_misread_backslash))
         return other_found;
     row->dialect.quotes = double_rating > backslash_rating ? PS_QUOTES_DOUBLE : PS_QUOTES_AUTO;
     if (backslash_rating > 0 && backslash_rating >= double_rating)
-        return give_fault(row, text, ambiguous);
-    found = double_rating == 0 && other_found == 0 ? 0 : cut_any(row, text, is_last, err);
+        return reject(row, text, ambiguous);
+    found = double_rating == 0 && other_found == 0 ? 0 : split_general(row, text, is_last, err);
     row->has_met_doubled_backslash = has_misread_backslash;
     return found;
 }
 
-int ps_row_cut(struct ps_row *row, struct ps_span text, bool is_last, struct ps_error *err)
+int ps_csv_row_split(struct ps_csv_row *row, struct ps_span text, bool is_last,
+                     struct ps_error *err)
 {
     const uint8_t *end = text.size ? memchr(text.data, '\n', text.size) : NULL;
     if (!end)
@@ -244,16 +246,17 @@ int ps_row_cut(struct ps_row *row, struct ps_span text, bool is_last, struct ps_
         (!row->dialect.has_no_quotes && memchr(line.data, '"', line.size))) {
         end = memrchr(end, '\n', text.size - line.size);
         text.size = (size_t)(end + 1 - text.data);
-        return (row->dialect.quotes ? cut_any : cut_unsettled)(row, text, is_last, err);
+        return (row->dialect.quotes ? split_general : split_detecting_quotes)(row, text, is_last,
+                                                                              err);
     }
     start_row(row);
     if (ps_grow(&row->cells, &row->capacity, line.size + 1, sizeof *row->cells, err) < 0)
         return -1;
-    cut_plain(row, line);
+    split_unquoted(row, line);
     return 1;
 }
 
-size_t ps_row_filled_count(const struct ps_row *row)
+size_t ps_csv_row_filled_count(const struct ps_csv_row *row)
 {
     size_t count = 0;
     for (size_t i = 0; i < row->count; i++)
@@ -261,7 +264,7 @@ size_t ps_row_filled_count(const struct ps_row *row)
     return count;
 }
 
-size_t ps_row_used_count(const struct ps_row *row)
+size_t ps_csv_row_used_count(const struct ps_csv_row *row)
 {
     size_t count = row->count;
     while (count > 0 && row->cells[count - 1].size == 0)
@@ -269,12 +272,12 @@ size_t ps_row_used_count(const struct ps_row *row)
     return count;
 }
 
-bool ps_row_fits(const struct ps_row *row)
+bool ps_csv_row_fits(const struct ps_csv_row *row)
 {
-    return !row->fault && row->count >= row->width && ps_row_used_count(row) <= row->width;
+    return !row->error && row->count >= row->width && ps_csv_row_used_count(row) <= row->width;
 }
 
-void ps_row_free(struct ps_row *row)
+void ps_csv_row_free(struct ps_csv_row *row)
 {
     free(row->cells);
     ps_buffer_free(&row->unquoted);
