@@ -1,7 +1,7 @@
-/* Other people's data sets in, a shard out. ps-shard(1) describes the formats and the options.
+/* Imports a data set into a shard. ps-shard(1) describes the formats and the options.
  *
- * The importers are a module, so that only ps-shard loads libarchive and the image libraries. Its
- * symbol `ps_importer` is a struct ps_importer. */
+ * The importer is a module, so that only ps-shard loads libarchive and the image libraries. The
+ * module's symbol `ps_importer` is a struct ps_importer. An import runs on the caller's thread. */
 #pragma once
 
 #include "base/log.h"
@@ -40,24 +40,24 @@ enum ps_import_split { PS_SPLIT_AUTO, PS_SPLIT_TRAIN, PS_SPLIT_VALID, PS_SPLIT_T
 #define PS_IMPORT_QUOTES "auto|double|backslash"
 enum ps_import_quotes { PS_QUOTES_AUTO, PS_QUOTES_DOUBLE, PS_QUOTES_BACKSLASH };
 
-/* Which mark comes before a fraction. The two also serve as the bits of a set. */
+/* The decimal mark. The two values also serve as the bits of a set. */
 #define PS_IMPORT_MARKS "auto|point|comma"
 enum ps_import_mark { PS_MARK_AUTO, PS_MARK_POINT, PS_MARK_COMMA };
 
-/* What is NULL or 0 was not given. */
+/* The options of an import. A member that is NULL or 0 was not given. */
 struct ps_import {
     struct ps_texts paths; /* files, archives, folders, or "-" */
     const struct ps_schema *like;
     unsigned format, split;
     uint64_t skip_bad, unpack_ratio;
 
-    /* Fields. Each text is a list with commas. */
+    /* Fields. Each text is a comma-separated list. */
     const char *label, *target, *classes, *fields, *drop;
     struct ps_settings rename, type, join;
     struct ps_texts map_label;
     const char *resize;
 
-    /* Text. */
+    /* Text formats. */
     const char *columns, *missing, *encoding, *item_separator;
     unsigned separator, quotes, decimal;
     uint64_t header_line, data_line;

@@ -1,6 +1,9 @@
+/* Reads and writes model weights as NumPy's .npz, for ps-ckpt. It lives in the importer's module
+ * because it needs libarchive. */
 #include "convert/npz.h"
 
 #include "base/text.h"
+#include "import/parse/number.h"
 #include "import/readers/npy_format.h"
 
 #include <archive.h>
@@ -40,29 +43,26 @@ static ssize_t read_block(struct reader *r, uint8_t block[BLOCK_SIZE], size_t si
                           struct ps_error *err)
 {
     size_t done = 0;
-    for (ssize_t got = 1; got > 0 && done < size; done += (size_t)got)
-        if ((got = archive_read_data(r->archive, block + done, size - done)) < 0)
+    for (ssize_t got = 1; got > 0 && done < size; done += (size_t)got) {
+        got = archive_read_data(r->archive, block + done, size - done);
+        if (got < 0)
             return ps_fail(err, "%s", cause_of(r->archive));
+    }
     return (ssize_t)done;
 }
 
 static enum ps_element element_of(const struct ps_npy *npy)
 {
+    static const enum ps_element floats[] = {
+        [2] = PS_ELEMENT_F16, [4] = PS_ELEMENT_F32, [8] = PS_ELEMENT_F64};
     if (npy->kind == 'f')
-        return npy->width == 2 ? PS_ELEMENT_F16 : npy->width == 4 ? PS_ELEMENT_F32 : PS_ELEMENT_F64;
+        return floats[npy->width];
     return !npy->is_text && npy->width == 8 ? PS_ELEMENT_I64 : PS_ELEMENT_OTHER;
 }
 
 static uint64_t end_of(const struct ps_file *scratch)
 {
     return (uint64_t)lseek(scratch->descriptor, 0, SEEK_END);
-}
-
-static void swap_bytes(uint8_t *bytes, size_t size, size_t width)
-{
-    for (uint8_t *at = bytes; width > 0 && at + width <= bytes + size; at += width)
-        ps_store_integer(at, __builtin_bswap64(ps_load_integer(at, width)) >> (64 - 8 * width),
-                         width);
 }
 
 /* The block starts with `held` bytes of the values. */
@@ -79,7 +79,7 @@ static int unpack_values(struct reader *r, const struct ps_array *array, bool is
         if (held == 0)
             return 0;
         if (is_big_endian)
-            swap_bytes(block, held, ps_element_size(array->element));
+            ps_number_swap_bytes(block, held, ps_element_size(array->element));
         if (ps_file_write(r->scratch, block, held, err) < 0)
             return -1;
         left -= held;
@@ -115,17 +115,17 @@ static int unpack(struct reader *r, struct ps_array *array, uint64_t size, struc
     ssize_t got = read_block(r, block, PS_NPY_HEAD_SIZE, err);
     if (got < 0 || ps_npy_parse(&npy, (struct ps_span){block, (size_t)got}, size, err) < 0)
         return -1;
-    *array =
-        (struct ps_array){array->name, element_of(&npy), npy.shape, r->scratch, end_of(r->scratch)};
+    array->element = element_of(&npy);
+    array->shape = npy.shape;
+    array->offset = end_of(r->scratch);
     if (array->element == PS_ELEMENT_OTHER)
         return 0;
     size_t held = (size_t)got - npy.header_size;
     memmove(block, block + npy.header_size, held);
     if (unpack_values(r, array, npy.is_big_endian, block, held, err) < 0)
         return -1;
-    return npy.is_column_major && npy.kind == 'f' && ps_array_size(array) > 0
-               ? order_by_rows(r, array, err)
-               : 0;
+    bool needs_transpose = npy.is_column_major && npy.kind == 'f' && ps_array_size(array) > 0;
+    return needs_transpose ? order_by_rows(r, array, err) : 0;
 }
 
 static int list_members(struct reader *r, struct ps_arrays *arrays, struct ps_arena *arena,
@@ -135,9 +135,11 @@ static int list_members(struct reader *r, struct ps_arrays *arrays, struct ps_ar
     int status = archive_read_support_format_zip_seekable(r->archive);
     if (status == ARCHIVE_OK && lseek(r->file->descriptor, 0, SEEK_SET) == 0)
         status = archive_read_open_fd(r->archive, r->file->descriptor, BLOCK_SIZE);
-    for (struct archive_entry *entry;
-         status == ARCHIVE_OK &&
-         (status = archive_read_next_header(r->archive, &entry)) == ARCHIVE_OK;) {
+    while (status == ARCHIVE_OK) {
+        struct archive_entry *entry;
+        status = archive_read_next_header(r->archive, &entry);
+        if (status != ARCHIVE_OK)
+            break;
         const char *path = archive_entry_pathname(entry);
         if (path && ps_text_ends_with(path, "data.pkl"))
             return ps_fail(err,
@@ -146,22 +148,23 @@ static int list_members(struct reader *r, struct ps_arrays *arrays, struct ps_ar
                            file);
         if (!path || !ps_text_ends_with(path, ".npy"))
             return ps_fail(err, "%s is not an npz file: it holds %.200s", file, path ? path : "?");
-        struct ps_array array = {ps_arena_copy(arena, path, strlen(path) - strlen(".npy"), err)};
+        struct ps_array array = {.file = r->scratch};
+        array.name = ps_arena_copy(arena, path, strlen(path) - strlen(".npy"), err);
         if (!array.name || unpack(r, &array, (uint64_t)archive_entry_size(entry), err) < 0 ||
             ps_arrays_add(arrays, arena, array, err) < 0)
             return ps_fail_within(err, "%s: %.200s", file, path);
     }
-    return status == ARCHIVE_EOF
-               ? 0
-               : ps_fail(err, "%s is truncated or damaged: %s", file, cause_of(r->archive));
+    if (status != ARCHIVE_EOF)
+        return ps_fail(err, "%s is truncated or damaged: %s", file, cause_of(r->archive));
+    return 0;
 }
 
 static int list(struct ps_arrays *arrays, struct ps_arena *arena, const struct ps_file *file,
                 const struct ps_file *scratch, struct ps_error *err)
 {
     locale_t locale = enter_utf8();
-    struct reader r = {archive_read_new(), file, scratch,
-                       (uint64_t)ps_file_size(file) * UNPACK_RATIO_MAX};
+    struct reader r = {.archive = archive_read_new(), .file = file, .scratch = scratch};
+    r.unpacked_left = (uint64_t)ps_file_size(file) * UNPACK_RATIO_MAX;
     int result = r.archive ? list_members(&r, arrays, arena, err) : ps_fail(err, "out of memory");
     archive_read_free(r.archive);
     leave_utf8(locale);
@@ -171,22 +174,23 @@ static int list(struct ps_arrays *arrays, struct ps_arena *arena, const struct p
 struct writer {
     struct archive *archive;
     const struct ps_file *out;
-    bool has_failed; /* nothing more is written, so what there is cannot pass for whole */
+    bool has_failed; /* nothing more is written, so a partial file cannot pass for complete */
     struct ps_error *err;
 };
 
 static ssize_t write_out(struct archive *archive, void *context, const void *bytes, size_t size)
 {
     struct writer *w = context;
-    w->has_failed = w->has_failed || ps_file_write(w->out, bytes, size, w->err) < 0;
+    if (!w->has_failed)
+        w->has_failed = ps_file_write(w->out, bytes, size, w->err) < 0;
     return w->has_failed ? -1 : (ssize_t)size;
 }
 
 static int check(const struct writer *w, bool is_done)
 {
-    return w->has_failed ? -1
-           : is_done     ? 0
-                     : ps_fail(w->err, "cannot write %s: %s", w->out->name, cause_of(w->archive));
+    if (w->has_failed)
+        return -1;
+    return is_done ? 0 : ps_fail(w->err, "cannot write %s: %s", w->out->name, cause_of(w->archive));
 }
 
 static int write_data(void *context, const void *bytes, size_t size, struct ps_error *err)

@@ -11,16 +11,8 @@ struct counter {
     const char *examples[PS_IMPORT_FORMAT_COUNT];
     const char *last_path;
     int last_kind;
-    size_t pair_count; /* of files that make a sample with the one before */
+    size_t pair_count; /* of files that form a WebDataset sample with the file before */
 };
-
-const char *ps_format_name(enum ps_import_format format)
-{
-    static const char *const names[PS_IMPORT_FORMAT_COUNT] = {
-        "",         "CSV",   "TSV",    "JSON Lines", "libsvm",   "libfm",     "TFRecord",
-        "RecordIO", "NumPy", "images", "WebDataset", "CIFAR-10", "CIFAR-100", "IDX"};
-    return names[format];
-}
 
 static bool makes_pair(const struct counter *c, const struct ps_walk_entry *entry, int kind)
 {
@@ -41,28 +33,29 @@ static int count_entry(void *context, const struct ps_walk_entry *entry, struct 
         return -1;
     c->pair_count += makes_pair(c, entry, kind);
     c->last_kind = kind;
-    if (!(c->last_path = ps_arena_print(&c->arena, err, "%s", entry->path)))
+    c->last_path = ps_arena_print(&c->arena, err, "%s", entry->path);
+    if (!c->last_path || (kind > 0 && ps_string_keep_first(&c->examples[kind], &c->arena,
+                                                           entry->stream->name, err) < 0))
         return -1;
-    if (kind > 0 && c->counts[kind]++ == 0 &&
-        !(c->examples[kind] = ps_arena_print(&c->arena, err, "%s", entry->stream->name)))
-        return -1;
+    if (kind > 0)
+        c->counts[kind]++;
     c->total += kind > 0 || c->pair_count > 0;
-    bool is_in_large_file =
-        !entry->stream->has_ended && entry->is_in_archive && kind > 0 && kind < PS_IMPORT_NUMPY;
+    /* To reach the next file of an archive, all of this file would have to be decompressed. */
+    bool is_streamed = kind > 0 && kind != PS_IMPORT_IMAGES && !ps_formats[kind].finish;
+    bool is_in_large_file = is_streamed && entry->is_in_archive && !entry->stream->has_ended;
     return c->total >= FILES_MAX || is_in_large_file ||
            (c->total > 0 && c->walk->unpacked_size > UNPACKED_SIZE_MAX);
 }
 
-/* A few images beside a table are pictures of it, and a few tables beside images are notes. */
+/* A few images beside a CSV file are plots, and a few CSV files beside images are metadata. */
 static int choose(struct counter *c, enum ps_import_format *format, struct ps_error *err)
 {
     size_t image_count = c->counts[PS_IMPORT_IMAGES], other_count = 0;
     for (size_t kind = 0; kind < PS_IMPORT_FORMAT_COUNT; kind++)
         other_count += kind == PS_IMPORT_IMAGES ? 0 : c->counts[kind];
-    *format = c->pair_count > 0 && 4 * c->pair_count >= image_count + other_count
-                  ? PS_IMPORT_WEBDATASET
-              : image_count > 2 * other_count ? PS_IMPORT_IMAGES
-                                              : PS_IMPORT_AUTO;
+    *format = image_count > 2 * other_count ? PS_IMPORT_IMAGES : PS_IMPORT_AUTO;
+    if (c->pair_count > 0 && 4 * c->pair_count >= image_count + other_count)
+        *format = PS_IMPORT_WEBDATASET;
     if (*format)
         return 0;
     for (enum ps_import_format kind = 0; kind < PS_IMPORT_FORMAT_COUNT; kind++) {
@@ -72,11 +65,11 @@ static int choose(struct counter *c, enum ps_import_format *format, struct ps_er
             return ps_fail_usage(err,
                                  "%s (%s) and %s (%s) are in different formats; name the files, or "
                                  "choose with --format",
-                                 c->examples[*format], ps_format_name(*format), c->examples[kind],
-                                 ps_format_name(kind));
+                                 c->examples[*format], ps_formats[*format].name, c->examples[kind],
+                                 ps_formats[kind].name);
         *format = kind;
     }
-    *format = *format ? *format : PS_IMPORT_IDX; /* CIFAR has no mark, so it may be that */
+    *format = *format ? *format : PS_IMPORT_IDX; /* CIFAR has no magic bytes, so try that */
     return 0;
 }
 

@@ -1,9 +1,6 @@
 #include "import/detect/file_format.h"
 
 #include "base/out_of_memory.h"
-#include "image/image_file.h"
-#include "import/input/line_reader.h"
-#include "import/parse/strings.h"
 #include "import/readers/csv/sample_rows.h"
 
 #include <ctype.h>
@@ -13,13 +10,10 @@
 
 enum ps_import_format ps_detect_magic(struct ps_span head)
 {
-    if (ps_tfrecord_has_header(head))
-        return PS_IMPORT_TFRECORD;
-    if (PS_STARTS_WITH(head, "\x93NUMPY"))
-        return PS_IMPORT_NUMPY;
-    if (PS_STARTS_WITH(head, "\x04\x03\x02\x01"))
-        return PS_IMPORT_RECORDIO;
-    return ps_image_kind(head) ? PS_IMPORT_IMAGES : PS_IMPORT_AUTO;
+    for (enum ps_import_format format = 0; format < PS_IMPORT_FORMAT_COUNT; format++)
+        if (ps_formats[format].has_magic && ps_formats[format].has_magic(head))
+            return format;
+    return PS_IMPORT_AUTO;
 }
 
 const char *ps_detect_unsupported(struct ps_span head)
@@ -63,10 +57,9 @@ static int detect_lines(const struct ps_import *import, struct ps_lines *lines,
     struct ps_span text = lines->text.ahead, line = {0};
     bool is_sure = entry->is_named || ps_filename_has_extension(entry->base, TEXT_EXTENSIONS);
     bool has_line = ps_lines_next(lines, &line, &ignored) > 0;
+    bool is_last = lines->text.ahead.size == 0;
     if (has_line && line.data[0] == '{')
-        return is_sure || line.data[line.size - 1] == '}' || lines->text.ahead.size == 0
-                   ? PS_IMPORT_JSONL
-                   : 0;
+        return is_sure || is_last || line.data[line.size - 1] == '}' ? PS_IMPORT_JSONL : 0;
     if (has_line && line.data[0] == '[' &&
         (line.size == 1 || memchr(line.data, '{', PS_MIN(line.size, 3))))
         return is_sure ? PS_IMPORT_JSONL : 0;
@@ -86,9 +79,9 @@ static int detect_text(const struct ps_import *import, const struct ps_walk_entr
     if (!entry->is_named &&
         ps_filename_has_extension(entry->base, "md html htm xml names py sh js css yaml yml"))
         return 0;
-    int kind = ps_lines_open(&lines, &head, import->encoding, true, &ignored) < 0
-                   ? PS_IMPORT_CSV
-                   : detect_lines(import, &lines, entry);
+    int kind = PS_IMPORT_CSV; /* whose reader will report an unknown encoding */
+    if (ps_lines_open(&lines, &head, import->encoding, true, &ignored) == 0)
+        kind = detect_lines(import, &lines, entry);
     ps_lines_close(&lines);
     return kind;
 }
@@ -103,12 +96,12 @@ static int detect_kind(const struct ps_import *import, const struct ps_walk_entr
         return cifar;
     if (cifar || ps_idx_has_header(head))
         return PS_IMPORT_IDX;
-    /* What is named like an image and is none, is a bad record and no stray file. */
+    /* A file that is named like an image and is none is a bad record, and must not be ignored. */
     if (ps_filename_has_extension(entry->base, IMAGE_EXTENSIONS))
         return PS_IMPORT_IMAGES;
     if (head.size == 0 || ps_detect_unsupported(head))
         return 0;
-    /* UTF-16 without its mark looks binary. The reader then names --encoding. */
+    /* UTF-16 without a byte-order mark looks binary. The reader then suggests --encoding. */
     if (import->encoding || is_text(head) ||
         ps_filename_has_extension(entry->base, TEXT_EXTENSIONS))
         return detect_text(import, entry);
@@ -122,53 +115,4 @@ int ps_detect_file_kind(const struct ps_import *import, const struct ps_walk_ent
     for (int tries = 0; ps_shortage_asks(&tries);)
         *kind = detect_kind(import, entry);
     return ps_shortage_is_cause(err) ? -1 : 0;
-}
-
-enum ps_import_split ps_detect_split_word(struct ps_span name, struct ps_span *word)
-{
-    static const struct {
-        const char *word;
-        enum ps_import_split split;
-    } words[] = {
-        {"train", PS_SPLIT_TRAIN},      {"training", PS_SPLIT_TRAIN}, {"trainset", PS_SPLIT_TRAIN},
-        {"data_batch", PS_SPLIT_TRAIN}, {"val", PS_SPLIT_VALID},      {"valid", PS_SPLIT_VALID},
-        {"validation", PS_SPLIT_VALID}, {"test", PS_SPLIT_TEST},      {"testing", PS_SPLIT_TEST},
-        {"testset", PS_SPLIT_TEST},     {"t10k", PS_SPLIT_TEST}};
-    for (size_t at = 0; at < name.size; at++) {
-        const uint8_t *start = name.data + at;
-        if (at > 0 && isalpha(start[-1]) && !(islower(start[-1]) && isupper(*start)))
-            continue;
-        for (size_t i = 0; i < PS_COUNT_OF(words); i++) {
-            *word = (struct ps_span){start, strlen(words[i].word)};
-            size_t end = at + word->size;
-            if (end <= name.size && ps_string_is(*word, words[i].word) &&
-                (end == name.size || !(islower(name.data[end]) ||
-                                       (isupper(name.data[end]) && isupper(name.data[end - 1])))))
-                return words[i].split;
-        }
-    }
-    return PS_SPLIT_AUTO;
-}
-
-enum ps_import_split ps_detect_split(const char *path, enum ps_import_format format)
-{
-    size_t passed_over = format == PS_IMPORT_IMAGES ? 2 : format == PS_IMPORT_WEBDATASET;
-    for (size_t end = strlen(path), part = 0;; part++) {
-        const char *slash = memrchr(path, '/', end), *start = slash ? slash + 1 : path;
-        struct ps_span name = {(const uint8_t *)start, (size_t)(path + end - start)}, word;
-        enum ps_import_split split = ps_detect_split_word(name, &word);
-        /* A folder named test with images in it is no class, but one named train may be. */
-        if (split && (part >= passed_over ||
-                      (part == 1 && split == PS_SPLIT_TEST && word.size == name.size)))
-            return split;
-        if (!slash)
-            return PS_SPLIT_AUTO;
-        end = (size_t)(slash - path);
-    }
-}
-
-size_t ps_webdataset_key_size(const char *path)
-{
-    const char *base = ps_path_base(path);
-    return (size_t)(base - path) + strcspn(base, ".");
 }

@@ -1,11 +1,11 @@
 #include "import/detect/ignored_files.h"
 
-#include "import/detect/dataset_format.h"
+#include "import/detect/data_split.h"
 #include "import/detect/file_format.h"
 
 #include <ctype.h>
 
-#define WAYS_OUT "name the files to import, or choose their format with --format"
+#define REMEDY "name the files to import, or choose their format with --format"
 
 enum { RECORD_LINES_MIN = 3 };
 
@@ -28,15 +28,15 @@ static struct pattern pattern_of(const char *text, size_t size)
     return pattern;
 }
 
-/* It starts with its point, so that it equals no stem's. */
+/* The pattern starts with the dot, so that it equals no stem's pattern. */
 static struct pattern extension_pattern(const char *base)
 {
-    const char *point = strrchr(base, '.');
-    return point ? pattern_of(point, strlen(point)) : (struct pattern){0};
+    const char *dot = strrchr(base, '.');
+    return dot ? pattern_of(dot, strlen(dot)) : (struct pattern){0};
 }
 
-/* Only a numbered stem makes a series: data.txt may well describe data.csv. And under --format,
- * another ending is another format. */
+/* Only a numbered stem makes a series: data.txt may well describe data.csv. Under --format,
+ * another extension is another format. */
 static struct pattern stem_pattern(const struct ps_ignored *s, const char *base)
 {
     size_t size = strcspn(base, ".");
@@ -47,27 +47,27 @@ static struct pattern stem_pattern(const struct ps_ignored *s, const char *base)
 }
 
 static int add_pattern(struct ps_ignored *s, struct pattern pattern, const char *name,
-                       bool is_taken, struct ps_error *err)
+                       bool is_imported, struct ps_error *err)
 {
     if (pattern.size == 0)
         return 0;
     struct ps_span key = {(const uint8_t *)pattern.text, pattern.size};
-    struct ps_texts *names = is_taken ? &s->taken_names : &s->stray_names;
-    int64_t number =
-        ps_dictionary_add(is_taken ? &s->taken_patterns : &s->stray_patterns, key, err);
+    struct ps_texts *names = is_imported ? &s->imported_names : &s->ignored_names;
+    struct ps_dictionary *patterns = is_imported ? &s->imported_patterns : &s->ignored_patterns;
+    int64_t number = ps_dictionary_add(patterns, key, err);
     if (number < (int64_t)names->count)
         return number < 0 ? -1 : 0;
     const char *copy = ps_arena_print(&s->arena, err, "%s", name);
     if (!copy || ps_texts_add(names, &s->arena, copy, err) < 0)
         return -1;
-    int64_t taken = ps_dictionary_find(&s->taken_patterns, key);
-    int64_t stray = ps_dictionary_find(&s->stray_patterns, key);
-    if (taken < 0 || stray < 0)
+    int64_t imported = ps_dictionary_find(&s->imported_patterns, key);
+    int64_t ignored = ps_dictionary_find(&s->ignored_patterns, key);
+    if (imported < 0 || ignored < 0)
         return 0;
     return ps_fail_usage(err,
                          "%s is named like %s, but is damaged or not recognised as the same "
                          "format; name the files to import",
-                         s->stray_names.items[stray], s->taken_names.items[taken]);
+                         s->ignored_names.items[ignored], s->imported_names.items[imported]);
 }
 
 /* The files beside an image, or within a sample, are named after it and hold no further record. */
@@ -90,14 +90,8 @@ int ps_ignored_note_imported(struct ps_ignored *s, const struct ps_walk_entry *e
 
 static bool is_named_as(const char *base, enum ps_import_format format)
 {
-    static const char *const extensions[PS_IMPORT_FORMAT_COUNT] = {
-        [PS_IMPORT_CSV] = "csv",
-        [PS_IMPORT_TSV] = "tsv",
-        [PS_IMPORT_JSONL] = "jsonl ndjson",
-        [PS_IMPORT_LIBSVM] = "libsvm svm",
-        [PS_IMPORT_LIBFM] = "libfm",
-        [PS_IMPORT_NUMPY] = "npy npz"};
-    return extensions[format] && ps_filename_has_extension(base, extensions[format]);
+    const char *extensions = ps_formats[format].extensions;
+    return extensions && ps_filename_has_extension(base, extensions);
 }
 
 static int check_known_format(struct ps_ignored *s, const struct ps_walk_entry *entry, int kind,
@@ -108,16 +102,14 @@ static int check_known_format(struct ps_ignored *s, const struct ps_walk_entry *
         return 0;
     if (kind == PS_IMPORT_IMAGES && !s->import->format) {
         s->image_count++;
-        if (!s->image_example)
-            s->image_example = ps_arena_print(&s->arena, err, "%s", name);
-        return s->image_example ? 0 : -1;
+        return ps_string_keep_first(&s->image_example, &s->arena, name, err);
     }
-    /* A caption or a box may pass for a table. */
-    bool is_text = kind == PS_IMPORT_CSV || kind == PS_IMPORT_JSONL || kind == PS_IMPORT_LIBSVM;
-    if (format == PS_IMPORT_IMAGES && is_text && !ps_filename_is_data(entry->base))
+    /* A caption or a bounding box may look like CSV. */
+    if (format == PS_IMPORT_IMAGES && ps_formats[kind].read_text &&
+        !ps_filename_is_data(entry->base))
         return 0;
-    return ps_fail_usage(err, "%s is %s, and the other files are %s; " WAYS_OUT, name,
-                         ps_format_name((enum ps_import_format)kind), ps_format_name(format));
+    return ps_fail_usage(err, "%s is %s, and the other files are %s; " REMEDY, name,
+                         ps_formats[kind].name, ps_formats[format].name);
 }
 
 /* Prose has few lines with a digit, and records in any layout have few without one. */
@@ -143,29 +135,29 @@ static int check_unknown_format(struct ps_ignored *s, const struct ps_walk_entry
     const char *name = entry->stream->name, *base = entry->base;
     const char *advice = ps_detect_unsupported(entry->stream->ahead);
     if (is_named_as(base, format) && !advice)
-        return ps_fail(err, "%s is damaged, or is no %s", name, ps_format_name(format));
+        return ps_fail(err, "%s is damaged, or is no %s", name, ps_formats[format].name);
     if (advice && (!s->import->format || is_named_as(base, format)))
-        return ps_fail_usage(err, "%s is %s; to leave it out, " WAYS_OUT, name, advice);
-    bool is_note = kind != PS_FILE_KIND_BINARY && ps_filename_is_metadata(base);
+        return ps_fail_usage(err, "%s is %s; to leave it out, " REMEDY, name, advice);
+    bool is_metadata = kind != PS_FILE_KIND_BINARY && ps_filename_is_metadata(base);
     bool may_hold_records =
         kind == PS_FILE_KIND_BINARY || ps_filename_is_data(base) ||
-        (has_series(format) && !is_note &&
+        (has_series(format) && !is_metadata &&
          (ps_filename_has_extension(base, "json xml") || looks_like_records(entry->stream->ahead)));
     if (may_hold_records && !s->import->format)
-        return ps_fail_usage(
-            err,
-            "%s may hold records, but is in no known format or damaged; to leave it out, " WAYS_OUT,
-            name);
+        return ps_fail_usage(err,
+                             "%s may hold records, but is in no known format or damaged; to leave "
+                             "it out, " REMEDY,
+                             name);
     if (add_pattern(s, stem_pattern(s, base), name, false, err) < 0)
         return -1;
-    return is_note ? 0 : add_pattern(s, extension_pattern(base), name, false, err);
+    return is_metadata ? 0 : add_pattern(s, extension_pattern(base), name, false, err);
 }
 
 static int check(struct ps_ignored *s, const struct ps_walk_entry *entry, int kind,
                  enum ps_import_format format, struct ps_error *err)
 {
     const char *name = entry->stream->name, *base = entry->base;
-    enum ps_import_split wanted = s->import->split, split = ps_detect_split(entry->path, 0);
+    enum ps_import_split wanted = s->import->split, split = ps_data_split_of_path(entry->path, 0);
     bool is_of_other_split = split && wanted && wanted != PS_SPLIT_ALL && split != wanted;
     if (is_of_other_split || kind == PS_FILE_KIND_CLASS_NAMES || ps_filename_is_document(base))
         return 0;
@@ -188,9 +180,7 @@ int ps_ignored_add(struct ps_ignored *s, const struct ps_walk_entry *entry, int 
     if (check(s, entry, kind, format, err) < 0)
         return -1;
     s->count++;
-    if (!s->example)
-        s->example = ps_arena_print(&s->arena, err, "%s", entry->stream->name);
-    return s->example ? 0 : -1;
+    return ps_string_keep_first(&s->example, &s->arena, entry->stream->name, err);
 }
 
 void ps_ignored_start_pass(struct ps_ignored *s)
@@ -198,20 +188,20 @@ void ps_ignored_start_pass(struct ps_ignored *s)
     s->count = s->imported_count = s->image_count = 0;
 }
 
-/* A few images beside the data are pictures of it. */
+/* A few images beside the data are plots of it. */
 int ps_ignored_end_pass(const struct ps_ignored *s, struct ps_error *err)
 {
     if (s->image_count == 0 || s->image_count < s->imported_count)
         return 0;
     return ps_fail_usage(err,
                          "there are %zu images, such as %s, beside %zu files in another "
-                         "format; " WAYS_OUT,
+                         "format; " REMEDY,
                          s->image_count, s->image_example, s->imported_count);
 }
 
 void ps_ignored_free(struct ps_ignored *s)
 {
-    ps_dictionary_free(&s->taken_patterns);
-    ps_dictionary_free(&s->stray_patterns);
+    ps_dictionary_free(&s->imported_patterns);
+    ps_dictionary_free(&s->ignored_patterns);
     ps_arena_free(&s->arena);
 }

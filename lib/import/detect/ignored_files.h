@@ -1,7 +1,9 @@
-/* The files of a folder or an archive that an import does not take.
+/* Decides whether a file in a folder or an archive may be ignored, if it is not of the import's
+ * format.
  *
- * Notes, checksums and the like are counted and left out. Whatever may hold records stops the
- * import, unless --format has chosen among the formats and the file is plainly of another. */
+ * Notes, checksums and the like are counted and left out. A file that may hold records stops the
+ * import, so that no record is lost in silence, unless --format has chosen among the formats and
+ * the file is plainly of another. */
 #pragma once
 
 #include "base/dictionary.h"
@@ -16,22 +18,23 @@ struct ps_ignored {
     size_t imported_count, image_count;
     const char *image_example;
 
-    /* Names without their digits, and endings: a stray that shares one with a file that is taken is
-     * likely a part of the same data set, whichever of the two comes first. */
-    struct ps_dictionary taken_patterns, stray_patterns;
-    struct ps_texts taken_names, stray_names; /* numbered as the patterns */
+    /* Names without their digits, and extensions. An ignored file that shares one with an imported
+     *      file is likely a damaged part of the same data set, whichever of the two comes first. */
+    struct ps_dictionary imported_patterns, ignored_patterns;
+    struct ps_texts imported_names, ignored_names; /* numbered as the patterns */
 };
 
 void ps_ignored_start_pass(struct ps_ignored *ignored);
+/* Fails if there were as many ignored images as imported files. */
 PS_MUST_CHECK int ps_ignored_end_pass(const struct ps_ignored *ignored, struct ps_error *err);
 void ps_ignored_free(struct ps_ignored *ignored);
 
-/* For each file whose records are imported. */
+/* Call for each file whose records are imported. */
 PS_MUST_CHECK int ps_ignored_note_imported(struct ps_ignored *ignored,
                                            const struct ps_walk_entry *entry,
                                            enum ps_import_format format, struct ps_error *err);
 
-/* For each other file that the user has not named. `kind` is from ps_detect_file_kind, and `format`
- * is the import's. Fails if the file may hold records. */
+/* Call for each other file that the user has not named. `kind` is from ps_detect_file_kind, and
+ * `format` is the import's. Fails if the file may hold records. */
 PS_MUST_CHECK int ps_ignored_add(struct ps_ignored *ignored, const struct ps_walk_entry *entry,
                                  int kind, enum ps_import_format format, struct ps_error *err);

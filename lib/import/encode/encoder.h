@@ -1,19 +1,15 @@
-/* One cell on its way into one field. Each function adds the cell's value to the binding's room.
- *
- *     convert.c          records and fields
- *     convert_numbers.c  into arrays and lists of numbers
- *     convert_texts.c    into texts and bytes
- *     convert_images.c   an image's file, into pixels or JPEG */
+/* What the encoders of numbers, texts and images share. Each appends one cell's value to the buffer
+ * of its field's mapping, or fails if the value does not fit the field. */
 #pragma once
 
 #include "import/parse/decimal.h"
-#include "import/sink/record_sink.h"
+#include "import/sink/state.h"
 
 struct ps_cell_encoder {
     struct ps_intake *sink;
     const struct ps_field *field;
     struct ps_field_mapping *mapping;
-    struct ps_column *column; /* NULL if the input has not shown it */
+    struct ps_column *column; /* NULL if the input has not shown the column */
     struct ps_error *err;
 };
 
@@ -21,11 +17,12 @@ PS_MUST_CHECK int ps_encode_numbers(const struct ps_cell_encoder *e, const struc
 PS_MUST_CHECK int ps_encode_texts(const struct ps_cell_encoder *e, const struct ps_cell *cell);
 PS_MUST_CHECK int ps_encode_jpeg(const struct ps_cell_encoder *e, struct ps_span file);
 
-/* Decodes the file into a cell of the field's shape, which borrows the intake's image. */
+/* Decodes an image file into a cell of the field's shape, which borrows the sink's image. */
 PS_MUST_CHECK int ps_encode_pixels(const struct ps_cell_encoder *e, struct ps_span file,
                                    struct ps_cell *pixels);
 
-/* The quick way, where the mark is settled or the word has none. It leaves long integers alone. */
+/* The fast path for a float, where the decimal mark is known or the token has none. It refuses
+ * integers that a double may round. */
 static inline bool ps_encode_decimal(const struct ps_column *column, struct ps_span token,
                                      double *f64)
 {

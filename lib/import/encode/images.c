@@ -1,3 +1,4 @@
+/* Encodes an image file as pixels or as JPEG, resized as the options say. */
 #include "import/encode/encoder.h"
 
 int ps_encode_pixels(const struct ps_cell_encoder *e, struct ps_span file, struct ps_cell *pixels)
@@ -18,7 +19,7 @@ int ps_encode_pixels(const struct ps_cell_encoder *e, struct ps_span file, struc
     if (ps_image_resize(image, shape->sizes[0], shape->sizes[1], e->err) < 0 ||
         ps_image_set_channels(image, channels, e->err) < 0)
         return -1;
-    *pixels = (struct ps_cell){PS_CELL_NUMBERS, PS_U8, ps_buffer_span(&image->pixels)};
+    *pixels = ps_cell_of_numbers(PS_U8, ps_buffer_span(&image->pixels), NULL);
     return 0;
 }
 

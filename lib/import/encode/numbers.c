@@ -1,6 +1,10 @@
+/* Encodes a cell as an array or a list of numbers. A value that the dtype cannot hold is an error.
+ */
 #include "import/encode/encoder.h"
 
 #include "base/id.h"
+#include "import/schema/reference_schema.h"
+#include "import/schema/type_inference.h"
 
 #include <math.h>
 
@@ -12,16 +16,15 @@ static int put_missing(const struct ps_cell_encoder *e, size_t count)
     if (ps_dtype_is_whole(dtype) && dtype != PS_I64)
         return ps_fail(e->err, "it is missing, which %s cannot say; i64, f32 and f64 can",
                        ps_dtype_name(dtype));
-    const void *value = dtype == PS_I64   ? (const void *)&(int64_t){PS_MISSING_I64}
-                        : dtype == PS_F32 ? (const void *)&(float){NAN}
-                                          : (const void *)&(double){NAN};
+    const void *const missing[PS_DTYPE_COUNT] = {
+        [PS_I64] = &(int64_t){PS_MISSING_I64}, [PS_F32] = &(float){NAN}, [PS_F64] = &(double){NAN}};
     for (size_t i = 0; i < count; i++)
-        ps_put_short(&e->mapping->buffer, value, ps_dtype_size(dtype));
+        ps_put_short(&e->mapping->buffer, missing[dtype], ps_dtype_size(dtype));
     e->mapping->missing_count++;
     return 0;
 }
 
-/* `word` is how the input spells the number, or empty. */
+/* `token` is the number as the input spells it, or empty. */
 static int fail_out_of_range(const struct ps_cell_encoder *e, const struct ps_number *number,
                              struct ps_span token)
 {
@@ -32,10 +35,10 @@ static int fail_out_of_range(const struct ps_cell_encoder *e, const struct ps_nu
     if (field->dtype != PS_I64 && field->dtype != PS_F64)
         return -1;
     bool is_integer = number->is_exact || number->kind == PS_NUMBER_ID;
-    ps_error_append(e->err, "; %suse --type '%s=%s%s'",
-                    e->sink->import->like ? "import the data of --like again, and " : "",
-                    field->name, is_integer ? "text" : "f64",
-                    field->form == PS_FORM_LIST ? "[]" : "");
+    ps_error_append(e->err, "; %s",
+                    e->sink->import->like ? "import the data of --like again, and " : "");
+    ps_error_append(e->err, "use --type '%s=%s", field->name, is_integer ? "text" : "f64");
+    ps_error_append(e->err, "%s'", field->form == PS_FORM_LIST ? "[]" : "");
     return -1;
 }
 
@@ -78,7 +81,7 @@ static int put_integer(const struct ps_cell_encoder *e, int64_t integer, struct 
     return put_number(e, &number, token);
 }
 
-/* Where no survey has settled the decimal mark, the first word that has one does. */
+/* Under --like there is no first pass, so the first token with a decimal mark decides the mark. */
 static int resolve_mark(const struct ps_cell_encoder *e, struct ps_span token)
 {
     if (ps_column_stats_note_marks(e->sink, e->column, token, e->err) < 0)
@@ -115,8 +118,15 @@ static int put_token(const struct ps_cell_encoder *e, struct ps_span token)
     return put_with_mark(e, token, e->column->mark);
 }
 
+static int check_axes(const struct ps_cell_encoder *e, const struct ps_cell *cell)
+{
+    return e->sink->import->like ? ps_reference_check_axes(e->field, e->column, cell, e->err) : 0;
+}
+
 static int put_items(const struct ps_cell_encoder *e, const struct ps_cell *cell)
 {
+    if (check_axes(e, cell) < 0)
+        return -1;
     for (struct ps_cursor items = {cell->bytes}; items.rest.size > 0;) {
         struct ps_span item = ps_string_trim(ps_get_span(&items));
         bool has_point = cell->kind == PS_CELL_NUMERALS &&
@@ -128,12 +138,7 @@ static int put_items(const struct ps_cell_encoder *e, const struct ps_cell *cell
     return 0;
 }
 
-static int check_axes(const struct ps_cell_encoder *e, const struct ps_cell *cell)
-{
-    return e->sink->import->like ? ps_reference_check_axes(e->field, e->column, cell, e->err) : 0;
-}
-
-/* In a file with decimal commas, [1,5] is one number, unless the survey has found lists. */
+/* In a file with decimal commas, [1,5] is one number, unless the first pass has found lists. */
 static int put_token_list(const struct ps_cell_encoder *e, struct ps_span list)
 {
     struct ps_intake *sink = e->sink;
@@ -141,15 +146,14 @@ static int put_token_list(const struct ps_cell_encoder *e, struct ps_span list)
     int is_literal = 0;
     if (!has_commas || ps_field_is_canonical(e->field))
         is_literal = ps_list_literal_read(&sink->list, list, false, e->err);
-    if (is_literal < 0)
-        return -1;
     if (is_literal)
-        return check_axes(e, &sink->list.cell) < 0 ? -1 : put_items(e, &sink->list.cell);
+        return is_literal < 0 ? -1 : put_items(e, &sink->list.cell);
     const char *separators = has_commas ? "|; []\n" : "|;, []\n";
+    if (sink->item_separator)
+        separators = sink->item_separator;
     e->column->mark = has_commas ? PS_MARK_COMMA : PS_MARK_POINT;
     while (list.size > 0) {
-        struct ps_span item =
-            ps_string_next_item(&list, sink->item_separator ? sink->item_separator : separators);
+        struct ps_span item = ps_string_next_item(&list, separators);
         if (item.size > 0 && put_token(e, item) < 0)
             return -1;
     }
@@ -179,7 +183,7 @@ static int put_pixels(const struct ps_cell_encoder *e, struct ps_span file)
     return ps_encode_pixels(e, file, &pixels) < 0 ? -1 : put_numbers(e, &pixels);
 }
 
-/* The bytes have just the array's size, which an image's file may have too. */
+/* The bytes have exactly the array's size, but may still be an image file of that size. */
 static int put_raw(const struct ps_cell_encoder *e, struct ps_span bytes)
 {
     if (ps_image_kind(bytes)) {
@@ -209,7 +213,7 @@ int ps_encode_numbers(const struct ps_cell_encoder *e, const struct ps_cell *cel
     if (cell->kind == PS_CELL_ABSENT || ps_intake_is_missing(e->sink, cell->bytes, false))
         return is_array ? put_missing(e, count) : 0;
     if (cell->kind == PS_CELL_STRINGS || cell->kind == PS_CELL_NUMERALS)
-        return check_axes(e, cell) < 0 ? -1 : put_items(e, cell);
+        return put_items(e, cell);
     if (may_be_raw)
         return ps_fail(e->err, "it has %zu bytes, where %s has %zu", cell->bytes.size,
                        ps_field_type(field).text, ps_field_size(field));

@@ -1,6 +1,8 @@
-#include "import/encode/encoder.h"
+#include "import/encode/record.h"
 
 #include "base/id.h"
+#include "import/encode/encoder.h"
+#include "import/schema/labels.h"
 
 #include <math.h>
 
@@ -24,10 +26,10 @@ static int encode_field(struct ps_cell_encoder *e, struct ps_span *value)
         return -1;
     for (size_t i = 0; field->role != PS_FIELD_LABEL && i < mapping->column_count; i++) {
         e->column = mapping->columns[i];
-        if (put_cell(e) < 0)
-            return e->sink->place.unit
-                       ? ps_fail_within(e->err, "`%s`", e->column ? e->column->source : field->name)
-                       : -1;
+        if (put_cell(e) == 0)
+            continue;
+        const char *name = e->column ? e->column->source : field->name;
+        return e->sink->place.unit ? ps_fail_within(e->err, "`%s`", name) : -1;
     }
     *value = ps_buffer_span(&mapping->buffer);
     if (mapping->buffer.failed)
@@ -68,7 +70,7 @@ void ps_encode_prepare(struct ps_intake *sink)
     }
 }
 
-/* The quick way, for most of a table's cells. */
+/* The fast path, for most cells of a CSV file. Returns false if the general path is needed. */
 static bool encode_token_fast(const struct ps_intake *sink, const struct ps_field *field,
                               struct ps_field_mapping *mapping, struct ps_span *value)
 {
@@ -98,16 +100,18 @@ int ps_encode_record(struct ps_intake *sink, struct ps_error *err)
 {
     size_t size = 0;
     for (size_t f = 0, count = sink->schema.field_count; f < count; f++) {
+        const struct ps_field *field = &sink->schema.fields[f];
         struct ps_field_mapping *mapping = &sink->mappings[f];
         struct ps_span *value = &sink->values[f];
-        if (!encode_token_fast(sink, &sink->schema.fields[f], mapping, value)) {
-            if (encode_field(
-                    &(struct ps_cell_encoder){sink, &sink->schema.fields[f], mapping, .err = err},
-                    value) < 0)
+        if (!encode_token_fast(sink, field, mapping, value)) {
+            struct ps_cell_encoder e = {
+                .sink = sink, .field = field, .mapping = mapping, .err = err};
+            if (encode_field(&e, value) < 0)
                 return -1;
             mapping->missing_count += value->size == 0;
         }
-        if ((size += value->size + 4) > PS_RECORD_SIZE_MAX)
+        size += value->size + sizeof(uint32_t);
+        if (size > PS_RECORD_SIZE_MAX)
             return ps_fail(err, "the record is over the limit of 64 MiB");
     }
     return 0;

@@ -1,7 +1,7 @@
+/* Encodes a cell as a text, a list of texts, or bytes. Ids get their canonical spelling. */
 #include "import/encode/encoder.h"
 
 #include "base/id.h"
-#include "import/input/stream.h"
 
 #include <math.h>
 
@@ -47,7 +47,7 @@ static int put_items(const struct ps_cell_encoder *e, const struct ps_cell *cell
     return 0;
 }
 
-/* A word or a string, into a list. */
+/* Encodes a token or a string as a list of texts. */
 static int put_list(const struct ps_cell_encoder *e, const struct ps_cell *cell)
 {
     struct ps_intake *sink = e->sink;

@@ -19,12 +19,12 @@ struct ps_archive {
     struct archive *archive;
     struct ps_file file; /* of an indexed archive */
     struct ps_error failure;
-    bool has_failed; /* in the stream below */
+    bool has_failed; /* the stream below has failed, with `failure` */
     locale_t utf8;
     bool has_begun;
     uint64_t fed_size;    /* what libarchive has been given */
-    uint64_t nonzero_end; /* within that, after the last byte that is not 0 */
-    uint64_t member_end;  /* of the latest whole member of a tape archive, or of gzip */
+    uint64_t nonzero_end; /* within those bytes, the end of the last that is not 0 */
+    uint64_t member_end;  /* of the latest complete member of a sequential archive or of gzip */
 
     z_stream inflater;
     bool is_between_members;
@@ -33,11 +33,10 @@ struct ps_archive {
 /* Adds a format or a filter to a reader. */
 typedef int support(struct archive *archive);
 
-/* For that one compression, or with NULL for any archive. */
+/* Makes a reader for one compression filter or, with NULL, for any archive. */
 static struct archive *new_reader(support *filter)
 {
-    /* Not mtree, which can name files outside the archive, and takes much plain text for its own.
-     */
+    /* Not mtree, which can name files outside the archive, and matches much plain text. */
     static support *const formats[] = {
         archive_read_support_format_tar,  archive_read_support_format_zip,
         archive_read_support_format_7zip, archive_read_support_format_cpio,
@@ -61,19 +60,18 @@ static struct archive *new_reader(support *filter)
     return archive;
 }
 
-/* A reader gets one filter, as it would take off several layers at once, and hide the inner ends.
- */
+/* A reader gets one filter, or it would remove several layers at once and hide the inner ends. */
 static support *find_filter(struct ps_span head)
 {
-    /* Only those that start with a mark. Old LZMA has none, so that dark pixels can pass for it,
-     * and some others would start a program on a stranger's bytes. */
+    /* Only filters with magic bytes. Old LZMA has none, so that dark pixels can pass for it, and
+     *      some other filters would start a program on untrusted bytes. */
     static support *const filters[] = {
         archive_read_support_filter_bzip2,    archive_read_support_filter_xz,
         archive_read_support_filter_zstd,     archive_read_support_filter_lz4,
         archive_read_support_filter_compress,
     };
     for (size_t i = 0; head.size > 0 && i < PS_COUNT_OF(filters); i++) {
-        /* A filter that takes the head may fail on it, as it is only a part. */
+        /* A filter that accepts the head may then fail, as the head is only a part. */
         struct archive *archive = new_reader(filters[i]);
         bool takes_head =
             archive && (archive_read_open_memory(archive, head.data, head.size) != ARCHIVE_OK ||
@@ -114,19 +112,23 @@ size_t ps_archive_try_zlib(struct ps_span head, uint8_t *out, size_t size)
     return size - z.avail_out;
 }
 
+/* A NULL cause stands for libarchive's last error. */
 static int fail_damaged(const struct ps_archive *a, const char *cause, struct ps_error *err)
 {
-    if (!a->has_failed)
-        return ps_fail(err, "%s is truncated or damaged: %s", a->stream->name,
-                       cause ? cause : "it cannot be unpacked");
-    *err = a->failure;
-    return -1;
+    if (a->has_failed) {
+        *err = a->failure;
+        return -1;
+    }
+    cause = cause ? cause : archive_error_string(a->archive);
+    return ps_fail(err, "%s is truncated or damaged: %s", a->stream->name,
+                   cause ? cause : "it cannot be unpacked");
 }
 
 static la_ssize_t feed(struct archive *archive, void *context, const void **bytes)
 {
     struct ps_archive *a = context;
-    a->has_failed = a->has_failed || ps_stream_peek(a->stream, 1, &a->failure) < 0;
+    if (!a->has_failed)
+        a->has_failed = ps_stream_peek(a->stream, 1, &a->failure) < 0;
     size_t size = a->stream->ahead.size;
     *bytes = a->stream->ahead.data;
     size_t used_size = size;
@@ -146,13 +148,16 @@ static const struct ps_file *file_of(const struct ps_archive *a)
 
 static int open_archive(struct ps_archive *a, struct ps_error *err)
 {
+    if (a->kind == PS_ARCHIVE_DEFLATE)
+        return inflateInit2(&a->inflater, ANY_HEADER) == Z_OK ? 0 : ps_fail(err, "out of memory");
     support *filter = a->kind == PS_ARCHIVE_FILTER ? find_filter(a->stream->ahead) : NULL;
-    if ((a->kind == PS_ARCHIVE_FILTER && !filter) || !(a->archive = new_reader(filter)))
+    a->archive = new_reader(filter);
+    if (!a->archive || (a->kind == PS_ARCHIVE_FILTER && !filter))
         return ps_fail(err, "out of memory");
     const struct ps_file *file = file_of(a);
     int status;
-    archive_read_set_options(
-        a->archive, a->kind == PS_ARCHIVE_SEQUENTIAL ? "tar:read_concatenated_archives" : "");
+    if (a->kind == PS_ARCHIVE_SEQUENTIAL)
+        archive_read_set_options(a->archive, "tar:read_concatenated_archives");
     if (a->kind != PS_ARCHIVE_INDEXED) {
         status = archive_read_open(a->archive, a, NULL, feed, NULL);
     } else {
@@ -162,7 +167,7 @@ static int open_archive(struct ps_archive *a, struct ps_error *err)
         lseek(file->descriptor, 0, SEEK_SET);
         status = archive_read_open_fd(a->archive, file->descriptor, PS_STREAM_HEAD_SIZE);
     }
-    return status < ARCHIVE_WARN ? fail_damaged(a, archive_error_string(a->archive), err) : 0;
+    return status < ARCHIVE_WARN ? fail_damaged(a, NULL, err) : 0;
 }
 
 struct ps_archive *ps_archive_open(struct ps_stream *stream, enum ps_archive_kind kind,
@@ -173,10 +178,7 @@ struct ps_archive *ps_archive_open(struct ps_stream *stream, enum ps_archive_kin
         return NULL;
     *a = (struct ps_archive){stream, kind, .file = PS_FILE_CLOSED,
                              .utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0)};
-    int result = kind != PS_ARCHIVE_DEFLATE                       ? open_archive(a, err)
-                 : inflateInit2(&a->inflater, ANY_HEADER) == Z_OK ? 0
-                                                                  : ps_fail(err, "out of memory");
-    if (result == 0)
+    if (open_archive(a, err) == 0)
         return a;
     ps_archive_close(a);
     return NULL;
@@ -193,7 +195,7 @@ void ps_archive_close(struct ps_archive *a)
     free(a);
 }
 
-/* What follows an end is read too, as the checksum of an outer compression comes last. */
+/* Reads what follows the end too, as the checksum of an outer compression comes last. */
 static int drain(struct ps_archive *a, struct ps_error *err)
 {
     const void *ignored;
@@ -207,8 +209,8 @@ static bool has_format(const struct ps_archive *a, int format)
     return (archive_format(a->archive) & ARCHIVE_FORMAT_BASE_MASK) == format;
 }
 
-/* libarchive takes the end of its input for the end of a tar, if that comes between two members.
- * And it skips over damage on its way to cpio's trailer. */
+/* libarchive accepts a tar that is truncated between two members, and skips damage on its way to
+ * cpio's trailer. */
 static int check_sequential_end(struct ps_archive *a, struct ps_error *err)
 {
     uint64_t end = (uint64_t)archive_filter_bytes(a->archive, 0);
@@ -233,7 +235,7 @@ static int fail_after_stream(const struct ps_archive *a, uint64_t stream_end, st
                    a->stream->name, (uintmax_t)stream_end);
 }
 
-/* Tape programs fill their last block with zeros, or add whole ones. Other zeros are what a crash
+/* Tape programs pad their last block with zeros, or add whole blocks. Other zeros are what a crash
  * leaves of a stream that was being appended. */
 static int check_padding(const struct ps_archive *a, uint64_t start, uint64_t end,
                          struct ps_error *err)
@@ -253,7 +255,8 @@ static int check_filter_end(struct ps_archive *a, struct ps_error *err)
     return check_padding(a, stream_end, a->fed_size, err);
 }
 
-/* libarchive also gives a mere warning when it has skipped over damage, and so over members. */
+/* libarchive gives a mere warning when it has skipped damage, and so members. Only its warning
+ * about a name's encoding is harmless. */
 static bool is_header_valid(struct archive *archive, int status)
 {
     const char *warning = status == ARCHIVE_WARN ? archive_error_string(archive) : NULL;
@@ -262,19 +265,16 @@ static bool is_header_valid(struct archive *archive, int status)
 
 static enum ps_archive_member_type type_of_member(struct archive_entry *entry)
 {
+    mode_t type = archive_entry_filetype(entry);
     if (archive_entry_hardlink(entry) && archive_entry_size(entry) == 0)
         return PS_ARCHIVE_HARD_LINK;
-    switch (archive_entry_filetype(entry)) {
-    case AE_IFREG:
-        return PS_ARCHIVE_FILE;
-    case AE_IFDIR:
+    if (type == AE_IFDIR)
         return PS_ARCHIVE_FOLDER;
-    case AE_IFLNK:
+    if (type == AE_IFLNK)
         return PS_ARCHIVE_SYMBOLIC_LINK;
-    default:
-        /* A device or a pipe has no bytes, so what has some is a file with a damaged mode. */
-        return archive_entry_size(entry) > 0 ? PS_ARCHIVE_FILE : PS_ARCHIVE_SPECIAL_FILE;
-    }
+    /* A device or a pipe has no bytes, so a member with bytes is a file with a damaged mode. */
+    bool is_file = type == AE_IFREG || archive_entry_size(entry) > 0;
+    return is_file ? PS_ARCHIVE_FILE : PS_ARCHIVE_SPECIAL_FILE;
 }
 
 int ps_archive_next(struct ps_archive *a, struct ps_archive_member *member, struct ps_error *err)
@@ -286,7 +286,7 @@ int ps_archive_next(struct ps_archive *a, struct ps_archive_member *member, stru
         return is_first;
     if (a->kind == PS_ARCHIVE_SEQUENTIAL && !is_first) {
         if (archive_read_data_skip(a->archive) != ARCHIVE_OK)
-            return fail_damaged(a, archive_error_string(a->archive), err);
+            return fail_damaged(a, NULL, err);
         a->member_end = (uint64_t)archive_filter_bytes(a->archive, 0);
     }
     /* libarchive gives names in the locale's encoding, and none where that cannot spell them. */
@@ -302,7 +302,7 @@ int ps_archive_next(struct ps_archive *a, struct ps_archive_member *member, stru
     if (is_read)
         return 1;
     if (status != ARCHIVE_EOF || a->has_failed)
-        return fail_damaged(a, archive_error_string(a->archive), err);
+        return fail_damaged(a, NULL, err);
     if (has_format(a, ARCHIVE_FORMAT_AR) &&
         archive_filter_bytes(a->archive, 0) < ps_file_size(file_of(a)))
         return fail_damaged(a, "it ends within a header", err);
@@ -347,6 +347,6 @@ ssize_t ps_archive_read(struct ps_archive *a, uint8_t *out, size_t size, struct 
         return inflate_some(a, out, size, err);
     la_ssize_t got = archive_read_data(a->archive, out, size);
     if (got < 0)
-        return fail_damaged(a, archive_error_string(a->archive), err);
+        return fail_damaged(a, NULL, err);
     return got == 0 && a->kind == PS_ARCHIVE_FILTER ? check_filter_end(a, err) : got;
 }

@@ -1,27 +1,26 @@
-/* One layer of compression or one archive, taken off a stream.
+/* Reads one layer of compression, or one archive, from a stream. libarchive and zlib do the work.
  *
- * It gives all that was packed, or fails: bytes that belong to no stream or member are damage. */
+ * The reader gives everything that was stored, or fails: bytes that belong to no compressed stream
+ * or member count as damage, where libarchive alone would skip them in silence. */
 #pragma once
 
 #include "import/input/stream.h"
 
 enum ps_archive_kind {
     PS_ARCHIVE_NONE,
-    PS_ARCHIVE_DEFLATE,    /* gzip or zlib. libarchive would not check the one's CRC, nor know the
-                            * other
-                            */
+    PS_ARCHIVE_DEFLATE,    /* gzip, whose CRC libarchive does not check, or zlib */
     PS_ARCHIVE_FILTER,     /* any other compression */
     PS_ARCHIVE_SEQUENTIAL, /* an archive that is read from front to back */
-    PS_ARCHIVE_INDEXED,    /* one that needs a file to seek in */
+    PS_ARCHIVE_INDEXED,    /* an archive that needs a file to seek in */
 };
 
-/* How much of a stream's start to judge it by. */
+/* How many of a stream's first bytes detection looks at. */
 enum { PS_STREAM_HEAD_SIZE = 64 << 10 };
 
-/* It does not find zlib, whose mark is too short to go by. */
+/* Does not detect zlib, whose header is too short to rely on. */
 enum ps_archive_kind ps_archive_detect(struct ps_span head);
 
-/* Inflates as much of a zlib stream's start as fits, and returns how much that is. */
+/* Inflates the start of a zlib stream into `out`, and returns the size that it wrote. */
 size_t ps_archive_try_zlib(struct ps_span head, uint8_t *out, size_t size);
 
 struct ps_archive;
@@ -35,7 +34,7 @@ enum ps_archive_member_type {
 };
 
 struct ps_archive_member {
-    const char *path; /* NULL within compression; it holds until the next item */
+    const char *path; /* NULL within compression; valid until the next member */
     enum ps_archive_member_type kind;
 };
 
@@ -44,10 +43,10 @@ PS_MUST_CHECK struct ps_archive *ps_archive_open(struct ps_stream *stream,
                                                  enum ps_archive_kind kind, struct ps_error *err);
 void ps_archive_close(struct ps_archive *archive);
 
-/* 1, 0 after the last, or -1. Compression has one item. */
+/* Moves to the next member. Returns 1, 0 after the last, or -1. Compression has one member. */
 PS_MUST_CHECK int ps_archive_next(struct ps_archive *archive, struct ps_archive_member *member,
                                   struct ps_error *err);
 
-/* A ps_stream_pull for the present item. */
+/* Reads from the current member, as a ps_stream_pull does. */
 ssize_t ps_archive_read(struct ps_archive *archive, uint8_t *out, size_t size,
                         struct ps_error *err);

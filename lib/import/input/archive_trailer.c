@@ -1,21 +1,13 @@
 #include "import/input/archive_trailer.h"
 
-#include "import/input/stream.h"
-
 #include <stdlib.h>
 
 /* Zip's records are those of PKWARE's APPNOTE.TXT, 4.3.14 to 4.3.16. */
 #define END_MAGIC "PK\5\6"
 #define LOCATOR_MAGIC "PK\6\7"
-enum {
-    MAGIC_SIZE = 4,
-    END_SIZE = 22,
-    END64_SIZE = 56,
-    LOCATOR_SIZE = 20,
-    COMMENT_SIZE_MAX = 0xffff
-};
+enum { MAGIC_SIZE = 4, END_SIZE = 22, END64_SIZE = 56, LOCATOR_SIZE = 20 };
 enum { END_DIRECTORY_SIZE = 12, END_DIRECTORY_OFFSET = 16, END_COMMENT_SIZE = 20 };
-enum { LOCATOR_END64_OFFSET = 8 };
+enum { LOCATOR_END64_OFFSET = 8, COMMENT_SIZE_MAX = 0xffff };
 
 /* The start of 7z gives the place of its index, which comes last. */
 #define START_7Z_MAGIC "7z\xbc\xaf\x27\x1c"
@@ -40,7 +32,7 @@ static const uint8_t *find_end(struct ps_span tail)
     return NULL;
 }
 
-/* Offsets count from the archive's start, so they miss their aim if other bytes are in front. */
+/* Offsets count from the archive's start, so they are wrong if other bytes precede the archive. */
 static int check_tail(const struct ps_file *file, struct ps_span tail, uint64_t tail_offset,
                       struct ps_error *err)
 {

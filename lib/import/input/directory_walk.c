@@ -4,12 +4,11 @@
 #include "import/detect/file_format.h"
 #include "import/input/archive.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 enum { NESTING_MAX = 16, FOLDER_DEPTH_MAX = 32 };
-#define UNPACKED_SIZE_FREE ((uint64_t)64 << 20)
+#define UNPACKED_SIZE_FREE ((uint64_t)64 << 20) /* --unpack-ratio applies beyond this size */
 
 /* A file that is read from its start on each walk. */
 struct ps_walk_input {
@@ -33,11 +32,8 @@ static ssize_t pull_input(void *context, uint8_t *out, size_t size, struct ps_er
     struct ps_walk_input *input = context;
     bool is_new = input->is_pipe && input->offset >= input->spooled_size;
     int descriptor = input->is_pipe && !is_new ? input->spool.descriptor : input->file.descriptor;
-    ssize_t got;
-    do
-        got = is_new ? read(descriptor, out, size)
-                     : pread(descriptor, out, size, (off_t)input->offset);
-    while (got < 0 && errno == EINTR);
+    ssize_t got = TEMP_FAILURE_RETRY(is_new ? read(descriptor, out, size)
+                                            : pread(descriptor, out, size, (off_t)input->offset));
     if (got < 0)
         return ps_fail_errno(err, "cannot read %s", input->file.name);
     input->offset += (uint64_t)got;
@@ -45,10 +41,9 @@ static ssize_t pull_input(void *context, uint8_t *out, size_t size, struct ps_er
     if (!is_new || input->walk->is_last)
         return got;
     input->spooled_size = input->offset;
-    return (input->spool.descriptor < 0 && ps_file_open_scratch(&input->spool, err) < 0) ||
-                   ps_file_write(&input->spool, out, (size_t)got, err) < 0
-               ? -1
-               : got;
+    if (input->spool.descriptor < 0 && ps_file_open_scratch(&input->spool, err) < 0)
+        return -1;
+    return ps_file_write(&input->spool, out, (size_t)got, err) < 0 ? -1 : got;
 }
 
 static ssize_t pull_unpacked(void *context, uint8_t *out, size_t size, struct ps_error *err)
@@ -82,12 +77,12 @@ static const char *path_within(const struct ps_walk *walk, struct ps_arena *aren
                                const struct ps_walk_entry *outer, const char *path,
                                struct ps_error *err)
 {
-    const char *point = strrchr(outer->base, '.');
-    int size = point ? (int)(point - outer->path) : (int)strlen(outer->path);
+    const char *dot = strrchr(outer->base, '.');
+    int size = dot ? (int)(dot - outer->path) : (int)strlen(outer->path);
+    if (!path && ps_filename_has_extension(outer->base, PS_COMPRESSION_EXTENSIONS))
+        return ps_arena_print(arena, err, "%.*s", size, outer->path);
     if (!path)
-        return ps_filename_has_extension(outer->base, PS_COMPRESSION_EXTENSIONS)
-                   ? ps_arena_print(arena, err, "%.*s", size, outer->path)
-                   : outer->path;
+        return outer->path;
     while (*path == '/' || strncmp(path, "./", 2) == 0)
         path++;
     if (outer->is_named && walk->import->paths.count == 1)
@@ -95,7 +90,7 @@ static const char *path_within(const struct ps_walk *walk, struct ps_arena *aren
     return ps_arena_print(arena, err, "%.*s/%s", size, outer->path, path);
 }
 
-/* A link has no bytes in an archive, where in a folder it would give its target's records. */
+/* A link has no bytes in an archive, whereas in a folder it would give its target's records. */
 static int skip_member(const struct unpacking *u, const struct ps_archive_member *member,
                        struct ps_error *err)
 {
@@ -118,9 +113,9 @@ static int expand_member(struct unpacking *u, const struct ps_walk_entry *outer,
     if (member->path && (member->kind != PS_ARCHIVE_FILE || is_hidden(member->path)))
         return skip_member(u, member, err);
     struct ps_arena arena = {0};
-    struct ps_stream stream = {
-        member->path ? ps_arena_print(&arena, err, "%s: %s", u->name, member->path) : u->name,
-        pull_unpacked, u};
+    struct ps_stream stream = {u->name, pull_unpacked, u};
+    if (member->path)
+        stream.name = ps_arena_print(&arena, err, "%s: %s", u->name, member->path);
     struct ps_walk_entry entry = {&stream, path_within(u->walk, &arena, outer, member->path, err),
                                   .is_named = outer->is_named && !member->path,
                                   .is_in_archive = outer->is_in_archive || member->path,
@@ -129,6 +124,20 @@ static int expand_member(struct unpacking *u, const struct ps_walk_entry *outer,
     ps_stream_free(&stream);
     ps_arena_free(&arena);
     return result;
+}
+
+static int expand_members(struct unpacking *u, const struct ps_walk_entry *outer, size_t depth,
+                          struct ps_error *err)
+{
+    for (;;) {
+        struct ps_archive_member member;
+        int found = ps_archive_next(u->archive, &member, err);
+        if (found <= 0)
+            return found;
+        int result = expand_member(u, outer, &member, depth, err);
+        if (result != 0)
+            return result;
+    }
 }
 
 static enum ps_archive_kind archive_kind_of(const struct ps_walk *walk,
@@ -142,6 +151,7 @@ static enum ps_archive_kind archive_kind_of(const struct ps_walk *walk,
         !entry->is_named && ps_filename_is_document(entry->base); /* .docx is a zip */
     if (is_kept || is_document || ps_detect_magic(head) || ps_detect_unsupported(head))
         return PS_ARCHIVE_NONE;
+    /* TFRecord is the only format that comes as a bare zlib stream. */
     size_t size = ps_archive_try_zlib(head, start, sizeof start);
     if (ps_detect_magic((struct ps_span){start, size}) == PS_IMPORT_TFRECORD)
         return PS_ARCHIVE_DEFLATE;
@@ -168,10 +178,7 @@ static int expand(struct ps_walk *walk, struct ps_walk_entry entry, size_t depth
     struct unpacking u = {walk, ps_archive_open(entry.stream, kind, err), entry.stream->name};
     if (!u.archive)
         return -1;
-    int result;
-    for (struct ps_archive_member member; (result = ps_archive_next(u.archive, &member, err)) > 0;)
-        if ((result = expand_member(&u, &entry, &member, depth, err)) != 0)
-            break;
+    int result = expand_members(&u, &entry, depth, err);
     ps_archive_close(u.archive);
     return result;
 }
@@ -191,8 +198,8 @@ static int walk_file(struct ps_walk *walk, struct ps_walk_input *input, const ch
     }
     input->offset = 0;
     walk->input_size += input->is_pipe ? 0 : (uint64_t)ps_file_size(&input->file);
-    struct ps_stream stream = {input->file.name, pull_input, input,
-                               input->is_pipe ? NULL : &input->file};
+    struct ps_stream stream = {input->file.name, pull_input, input};
+    stream.file = input->is_pipe ? NULL : &input->file;
     entry.stream = &stream;
     int result = expand(walk, entry, 0, err);
     ps_stream_free(&stream);
@@ -206,7 +213,7 @@ static int compare_paths(const void *a, const void *b)
     return strverscmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-/* An entry's path is what follows the first root_size bytes of its file's. */
+/* An entry's path is its file's path without the first root_size bytes. */
 static int walk_folder(struct ps_walk *walk, const char *folder, size_t root_size, size_t depth,
                        struct ps_error *err)
 {
@@ -251,19 +258,20 @@ static size_t root_size_of(const char *folder, bool keeps_name)
     return size;
 }
 
-int ps_walk_run(struct ps_walk *walk,
-                int (*visit)(void *, const struct ps_walk_entry *, struct ps_error *),
-                void *context, struct ps_error *err)
+int ps_walk_run(struct ps_walk *walk, ps_walk_visitor *visit, void *context, struct ps_error *err)
 {
     const struct ps_texts *paths = &walk->import->paths;
-    if (!walk->inputs && !(walk->inputs = ps_allocate(paths->count, sizeof *walk->inputs, err)))
+    if (!walk->inputs)
+        walk->inputs = ps_allocate(paths->count, sizeof *walk->inputs, err);
+    if (!walk->inputs)
         return -1;
     walk->visit = visit;
     walk->context = context;
     walk->hidden_count = walk->input_size = walk->unpacked_size = 0;
     int result = 0;
     for (size_t i = 0; result == 0 && i < paths->count; i++) {
-        const char *path = paths->items[walk->path_number = i];
+        const char *path = paths->items[i];
+        walk->path_number = i;
         struct ps_walk_entry entry = {.path = ps_path_base(path), .is_named = true};
         result = ps_path_is_folder(path)
                      ? walk_folder(walk, path, root_size_of(path, paths->count > 1), 0, err)

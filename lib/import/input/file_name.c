@@ -7,8 +7,8 @@
 
 bool ps_filename_has_extension(const char *name, const char *extensions)
 {
-    const char *point = strrchr(ps_path_base(name), '.');
-    return point && ps_string_is_one_of(ps_text_span(point + 1), extensions);
+    const char *dot = strrchr(ps_path_base(name), '.');
+    return dot && ps_string_is_one_of(ps_text_span(dot + 1), extensions);
 }
 
 bool ps_filename_is_tar(const char *name)

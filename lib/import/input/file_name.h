@@ -1,11 +1,11 @@
-/* What a file's name says of its content. Letter case does not count. */
+/* Classifies files by name, for the cases that their contents cannot decide. Case is ignored. */
 #pragma once
 
 #include <stdbool.h>
 
 #define PS_COMPRESSION_EXTENSIONS "gz bz2 xz zst zstd lz4 lz lzma z zz zlib gzip"
 
-/* Whether the name ends with a point and one of the endings, which have spaces between them. */
+/* Whether the name ends with a dot and one of the extensions, which have spaces between them. */
 bool ps_filename_has_extension(const char *name, const char *extensions);
 
 /* A tar archive, compressed or not. */
@@ -17,8 +17,8 @@ bool ps_filename_is_archive(const char *name);
 /* A format that holds records, whether we read it or not. */
 bool ps_filename_is_data(const char *name);
 
-/* A format that holds none: a document, a program, a checksum. */
+/* A format that holds no records: a document, a program, a checksum. */
 bool ps_filename_is_document(const char *name);
 
-/* A word such as README or schema, for a text about the data. */
+/* A name with a word such as README or schema, which marks a text about the data. */
 bool ps_filename_is_metadata(const char *name);

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "import/parse/strings.h"
 
-/* Nothing that is whole waits for a slow pipe. */
+/* Returns as soon as there is some text, so that a complete line never waits for a slow pipe. */
 static int decode_some(struct ps_lines *l, uint8_t *out, size_t room, size_t *size,
                        struct ps_error *err)
 {
@@ -61,8 +61,8 @@ int ps_lines_extend(struct ps_lines *l, struct ps_error *err)
         return ps_fail(err, "%s: line %ju is over the limit of 8 MiB, or its quote is never closed",
                        l->text.name, (uintmax_t)l->number + 1);
     /* Doubling keeps the time to search a long line in proportion. */
-    return ps_stream_peek(&l->text,
-                          size < 1 << 16 ? size + 1 : PS_MIN(2 * size, PS_TEXT_LINE_SIZE_MAX), err);
+    size_t wanted = size < 1 << 16 ? size + 1 : PS_MIN(2 * size, PS_TEXT_LINE_SIZE_MAX);
+    return ps_stream_peek(&l->text, wanted, err);
 }
 
 bool ps_lines_is_comment(struct ps_span line)

@@ -21,8 +21,9 @@ struct ps_seekable *ps_seekables_add(struct ps_seekables *files, const struct ps
                      "there are more than %d files of arrays, which is the limit", FILES_MAX);
         return NULL;
     }
-    if (!files->items &&
-        !(files->items = ps_arena_allocate(&files->arena, FILES_MAX, sizeof *files->items, err)))
+    if (!files->items)
+        files->items = ps_arena_allocate(&files->arena, FILES_MAX, sizeof *files->items, err);
+    if (!files->items)
         return NULL;
     struct ps_seekable *input = &files->items[files->count];
     const char *name = ps_arena_print(&files->arena, err, "%s", entry->stream->name);

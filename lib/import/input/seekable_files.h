@@ -1,5 +1,5 @@
-/* Files that are read side by side, or out of order: CIFAR, IDX and NumPy's arrays. What comes out
- * of an archive or a pipe is spooled to a nameless temporary file. */
+/* Keeps files open for the formats that read them side by side or out of order: CIFAR, IDX and
+ * NumPy. A file from an archive or a pipe is spooled to an unlinked temporary file. */
 #pragma once
 
 #include "import/input/directory_walk.h"
@@ -8,7 +8,7 @@ struct ps_seekable {
     struct ps_file file; /* seekable; named as its entry */
     const char *base;
     uint64_t size;
-    int kind;           /* for the caller */
+    int kind;           /* the caller's, for the detected format */
     size_t path_number; /* of what the user named */
 };
 
@@ -19,13 +19,13 @@ struct ps_seekables {
     size_t count;
 };
 
-/* Returns the new last member. */
+/* Appends the entry's file, and returns it. */
 PS_MUST_CHECK struct ps_seekable *ps_seekables_add(struct ps_seekables *files,
                                                    const struct ps_walk_entry *entry,
                                                    struct ps_error *err);
 void ps_seekables_drop_last(struct ps_seekables *files);
 
-/* By name, within each of the user's paths. */
+/* Sorts by name, within each of the user's paths. */
 void ps_seekables_sort(struct ps_seekables *files);
 
 void ps_seekables_close(struct ps_seekables *files);

@@ -24,8 +24,10 @@ int ps_stream_peek(struct ps_stream *s, size_t size, struct ps_error *err)
 int ps_stream_spool(struct ps_stream *s, struct ps_file *copy, struct ps_error *err)
 {
     int result = ps_file_open_scratch(copy, err);
-    while (result == 0 && (result = ps_stream_peek(s, 1, err)) == 0 && s->ahead.size > 0) {
-        result = ps_file_write(copy, s->ahead.data, s->ahead.size, err);
+    while (result == 0 && (s->ahead.size > 0 || !s->has_ended)) {
+        result = ps_stream_peek(s, 1, err);
+        if (result == 0)
+            result = ps_file_write(copy, s->ahead.data, s->ahead.size, err);
         ps_stream_skip(s, s->ahead.size);
     }
     if (result < 0)

@@ -1,10 +1,10 @@
-/* Bytes from front to back, with a look ahead. Files, pipes, decompressors and the members of an
- * archive all take this form. */
+/* A buffered byte stream with look-ahead. Files, pipes, decompressors and the members of an archive
+ * all take this form, so that a reader need not know where its bytes come from. */
 #pragma once
 
 #include "os/file.h"
 
-/* Gives at least one byte, or 0 at the end, or -1. */
+/* Reads up to `size` bytes. Returns their count, which is 0 only at the end, or -1. */
 typedef ssize_t ps_stream_pull(void *context, uint8_t *out, size_t size, struct ps_error *err);
 
 /* Starts zeroed but for its first four members. */
@@ -12,18 +12,19 @@ struct ps_stream {
     const char *name;
     ps_stream_pull *pull;
     void *context;
-    const struct ps_file *file; /* a seekable one with just these bytes, or NULL */
+    const struct ps_file *file; /* a seekable file with exactly these bytes, or NULL */
 
-    struct ps_span ahead; /* what has been pulled and not yet passed */
-    uint64_t offset;      /* of that */
-    bool has_ended;       /* nothing follows it */
+    struct ps_span ahead; /* pulled and not yet skipped */
+    uint64_t offset;      /* of `ahead` in the stream */
+    bool has_ended;       /* nothing follows `ahead` */
     struct ps_buffer buffer;
 };
 
-/* Makes `ahead` at least that long, unless the stream ends. Room grows only as bytes arrive. */
+/* Makes `ahead` at least `size` bytes long, unless the stream ends. The buffer grows only as bytes
+ * arrive, so a false size in a file costs no memory. */
 PS_MUST_CHECK int ps_stream_peek(struct ps_stream *stream, size_t size, struct ps_error *err);
 
-/* Within `ahead`. The bytes hold until the next peek. */
+/* Consumes bytes of `ahead`. They stay valid until the next peek. */
 static inline void ps_stream_skip(struct ps_stream *stream, size_t size)
 {
     stream->ahead.data += size;
@@ -31,7 +32,7 @@ static inline void ps_stream_skip(struct ps_stream *stream, size_t size)
     stream->offset += size;
 }
 
-/* Writes the rest to a new scratch file, named like the stream. */
+/* Copies the rest of the stream to a new temporary file, which gets the stream's name. */
 PS_MUST_CHECK int ps_stream_spool(struct ps_stream *stream, struct ps_file *copy,
                                   struct ps_error *err);
 

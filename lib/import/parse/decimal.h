@@ -3,14 +3,15 @@
 
 #include "base/bytes.h"
 
-/* Its size is digits / 10^scale. */
+/* The magnitude is digits / 10^scale. */
 struct ps_decimal {
     uint64_t digits;
     size_t scale;
     bool is_negative;
 };
 
-/* Takes eight digits at once where it can. Returns where the digits end, or would overflow. */
+/* Appends digits to *digits, eight at once where possible. Returns where the digits end, or where
+ * the value would overflow. */
 static inline const uint8_t *ps_decimal_take(uint64_t *digits, const uint8_t *at,
                                              const uint8_t *end)
 {
@@ -31,11 +32,11 @@ static inline const uint8_t *ps_decimal_take(uint64_t *digits, const uint8_t *at
     return at;
 }
 
-/* The word is not empty. */
-static inline bool ps_decimal_read(struct ps_decimal *decimal, struct ps_span word, uint8_t mark)
+/* Parses a whole token, which must not be empty. */
+static inline bool ps_decimal_read(struct ps_decimal *decimal, struct ps_span token, uint8_t mark)
 {
-    *decimal = (struct ps_decimal){.is_negative = *word.data == '-'};
-    const uint8_t *start = word.data + decimal->is_negative, *end = word.data + word.size,
+    *decimal = (struct ps_decimal){.is_negative = *token.data == '-'};
+    const uint8_t *start = token.data + decimal->is_negative, *end = token.data + token.size,
                   *at = start;
     for (; at < end && *at - 48U <= 9; at++)
         decimal->digits = decimal->digits * 10 + (*at - 48U);
@@ -54,7 +55,7 @@ static inline bool ps_decimal_has_fraction(struct ps_decimal decimal)
     return decimal.scale > 0;
 }
 
-/* The double nearest to digits * 10^exponent, or false where that takes more precision. */
+/* Gives the double nearest to digits * 10^exponent, or false where that takes more precision. */
 static inline bool ps_decimal_round(double *out, uint64_t digits, int exponent)
 {
     static const double powers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
@@ -68,7 +69,8 @@ static inline bool ps_decimal_round(double *out, uint64_t digits, int exponent)
         *out = exponent < 0 ? (double)digits / powers[size] : (double)digits * powers[size];
         return true;
     }
-    /* Here there are two, which errs only if the first lands midway between two doubles. */
+    /* With more digits there are two roundings, which err only if the first lands midway between
+     *      two doubles. */
     long double value = (long double)digits;
     long double wide = exponent < 0 ? value / powers[size] : value * powers[size];
     *out = (double)wide;

@@ -1,8 +1,7 @@
 #include "import/parse/list_literal.h"
 
 #include "base/id.h"
-#include "import/input/stream.h"
-#include "import/parse/strings.h"
+#include "import/parse/number.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -50,7 +49,7 @@ static bool take_hex(struct parser *p, size_t digit_count, uint32_t *code)
     return true;
 }
 
-/* What follows a backslash, in Python or in JSON. */
+/* Takes what follows a backslash, as Python and JSON write escapes. */
 static bool take_escape(struct parser *p, uint32_t *code)
 {
     static const char letters[] = "\\'\"/bfnrt", meanings[] = "\\'\"/\b\f\n\r\t";
@@ -101,13 +100,7 @@ static struct ps_span take_until(struct parser *p, const char *stops)
     const uint8_t *start = p->at;
     while (p->at < p->end && !is_at(p, stops))
         p->at++;
-    return ps_string_trim((struct ps_span){start, (size_t)(p->at - start)});
-}
-
-static bool is_null(struct ps_span token)
-{
-    return ps_string_is(token, "None") || ps_string_is(token, "null") ||
-           ps_string_is(token, "nan") || ps_string_is(token, "<NA>");
+    return ps_string_trim(ps_string_between(start, p->at));
 }
 
 static bool take_bare(struct parser *p)
@@ -115,7 +108,7 @@ static bool take_bare(struct parser *p)
     struct ps_span token = take_until(p, p->takes_bare_texts ? p->bare_stops : ", \t\n[](){}");
     if (PS_STARTS_WITH(token, "np.") && token.data[token.size - 1] == '_') /* np.True_ */
         token = (struct ps_span){token.data + 3, token.size - 4};
-    if (is_null(token)) {
+    if (ps_string_is_one_of(token, "None null nan <NA>")) {
         token.size = 0;
     } else if (!ps_number_parse_count(token, &(int64_t){0}) &&
                !ps_id_to_boolean(token, &(bool){0}) &&
@@ -219,10 +212,9 @@ int ps_list_literal_read(struct ps_list_literal *list, struct ps_span text, bool
     }
     if (ps_buffer_check(&list->items, err) < 0 || ps_buffer_check(&list->item, err) < 0)
         return -1;
-    list->cell = (struct ps_cell){.kind = p.has_texts || p.item_count == 0 ? PS_CELL_STRINGS
-                                                                           : PS_CELL_NUMERALS,
-                                  .bytes = ps_buffer_span(&list->items),
-                                  .shape = &list->shape};
+    enum ps_cell_kind kind = p.has_texts || p.item_count == 0 ? PS_CELL_STRINGS : PS_CELL_NUMERALS;
+    list->cell =
+        (struct ps_cell){kind, .bytes = ps_buffer_span(&list->items), .shape = &list->shape};
     return is_list;
 }
 

@@ -1,4 +1,4 @@
-/* A list within one cell, as Python, NumPy, JSON or PostgreSQL spell it:
+/* Parses a list within one cell, as Python, NumPy, JSON or PostgreSQL print it:
  *
  *     ['a', "b's", None]    [[1, 2], [3, 4]]    (1, 2)    {1,2}    set()    ['a' 'b']
  *     [np.int64(1), np.str_('a')]
@@ -8,22 +8,22 @@
 
 #include "import/sink/cell.h"
 
-/* Starts zeroed. It holds the last list that was read. */
+/* Starts zeroed. Holds the last list that was read. */
 struct ps_list_literal {
-    struct ps_cell cell; /* of strings if an item is a text or there is none; else of numerals */
+    struct ps_cell cell; /* PS_CELL_STRINGS if empty or with a text; else PS_CELL_NUMERALS */
     struct ps_shape shape;
     struct ps_buffer items, item;
 };
 
-/* A quick test, which every list passes. */
+/* A cheap filter that every list passes. */
 static inline bool ps_list_literal_may_be(struct ps_span text)
 {
     return text.size > 1 && (text.data[0] == '[' || text.data[0] == '(' || text.data[0] == '{' ||
                              (text.data[0] == 's' && text.data[text.size - 1] == ')'));
 }
 
-/* Returns 1, 0 if the text is no list, or -1. With takes_bare_texts, [a b, c] is a list of two, as
- * Spark shows it; otherwise a text needs quotes, so that [deleted] stays a text. */
+/* Returns 1, 0 if the text is not a list, or -1. With takes_bare_texts, [a b, c] is a list of two,
+ * as Spark prints it; otherwise a text needs quotes, so that [deleted] stays a text. */
 PS_MUST_CHECK int ps_list_literal_read(struct ps_list_literal *list, struct ps_span text,
                                        bool takes_bare_texts, struct ps_error *err);
 

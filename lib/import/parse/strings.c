@@ -1,213 +1,10 @@
 #include "import/parse/strings.h"
 
 #include "base/text.h"
-#include "import/parse/decimal.h"
 
-#include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <utf8proc.h>
-
-enum { DIGITS_MAX = 400, EXPONENT_MAX = 400, EXACT_DIGITS_MAX = 19 };
-
-/* A number is its digits times ten to the exponent. */
-struct scan {
-    struct ps_span rest;
-    char digits[DIGITS_MAX + 16]; /* without leading zeros */
-    size_t count;
-    uint64_t value; /* of the digits, if they are few enough */
-    int exponent;
-};
-
-static bool take(struct scan *s, const char *text, size_t size)
-{
-    if (s->rest.size < size || memcmp(s->rest.data, text, size) != 0)
-        return false;
-    s->rest.data += size;
-    s->rest.size -= size;
-    return true;
-}
-
-static size_t take_digits(struct scan *s)
-{
-    size_t taken = 0, count = s->count;
-    uint64_t value = s->value;
-    for (unsigned digit; taken < s->rest.size && (digit = s->rest.data[taken] - 48U) <= 9;
-         taken++) {
-        value = value * 10 + digit;
-        s->digits[count] = (char)('0' + digit);
-        count += count > 0 || digit > 0;
-    }
-    s->rest = (struct ps_span){s->rest.data + taken, s->rest.size - taken};
-    s->count = count;
-    s->value = value;
-    return taken;
-}
-
-/* After the first digits. Returns false unless each group has three. */
-static bool take_groups(struct scan *s, char group_mark, bool may_group, struct ps_number *number)
-{
-    while (s->rest.size > 3) {
-        if (take(s, &group_mark, 1))
-            number->has_group_mark = true;
-        else if (!take(s, "\xc2\xa0", 2) && !take(s, "\xe2\x80\xaf", 3) && !take(s, "'", 1))
-            break;
-        if (!may_group || take_digits(s) != 3)
-            return false;
-    }
-    return true;
-}
-
-static bool take_exponent(struct scan *s)
-{
-    int sign = take(s, "-", 1) ? -1 : (take(s, "+", 1), 1), exponent = 0;
-    if (s->rest.size == 0 || s->rest.size > 3)
-        return false;
-    for (; s->rest.size > 0; s->rest.data++, s->rest.size--) {
-        if (*s->rest.data - 48U > 9)
-            return false;
-        exponent = exponent * 10 + *s->rest.data - '0';
-    }
-    s->exponent += sign * exponent;
-    return exponent <= EXPONENT_MAX;
-}
-
-static double nearest_double(struct scan *s)
-{
-    double size;
-    if (s->count <= EXACT_DIGITS_MAX && ps_decimal_round(&size, s->value, s->exponent))
-        return size;
-    snprintf(s->digits + s->count, sizeof s->digits - s->count, "0e%d", s->exponent - 1);
-    return strtod(s->digits, NULL);
-}
-
-static struct ps_number number_of_f64(double f64)
-{
-    bool is_exact = fabs(f64) <= 0x1p53 && f64 == (double)(int64_t)f64;
-    return (struct ps_number){.kind = PS_NUMBER_FLOAT,
-                              .is_exact = is_exact,
-                              .i64 = is_exact ? (int64_t)f64 : 0,
-                              .f64 = f64};
-}
-
-/* Whether a fraction of zeros is all that follows the integer, which then has so many digits. */
-static bool is_integer(const struct scan *s, size_t *digit_count)
-{
-    size_t count = s->count;
-    int exponent = s->exponent;
-    for (; exponent < 0 && count > 0 && s->digits[count - 1] == '0'; exponent++)
-        count--;
-    *digit_count = count;
-    return exponent >= 0 || count == 0;
-}
-
-static void finish_integer(const struct scan *s, size_t digit_count, bool is_negative,
-                           struct ps_number *number)
-{
-    uint64_t value = 0;
-    for (size_t i = 0; i < digit_count; i++)
-        value = value * 10 + (uint64_t)(s->digits[i] - '0');
-    if (digit_count <= EXACT_DIGITS_MAX && value <= INT64_MAX) {
-        number->is_exact = true;
-        number->i64 = is_negative ? -(int64_t)value : (int64_t)value;
-        number->is_rounded = ps_number_of_integer(number->i64).is_rounded;
-        return;
-    }
-    char held[DIGITS_MAX];
-    snprintf(held, sizeof held, "%.0f", fabs(number->f64));
-    number->kind = PS_NUMBER_ID;
-    number->is_rounded = strlen(held) != digit_count || memcmp(held, s->digits, digit_count) != 0;
-}
-
-/* A number with an exponent was a double to its writer, so beyond 2^53 it stands for no one
- * integer. */
-static bool finish_number(struct scan *s, bool is_negative, bool has_exponent,
-                          struct ps_number *number)
-{
-    size_t digit_count;
-    bool is_whole = is_integer(s, &digit_count);
-    double size = nearest_double(s);
-    number->f64 = is_negative ? -size : size;
-    if (is_whole && has_exponent) {
-        number->is_exact = size < 0x1p53;
-        number->i64 = number->is_exact ? (int64_t)number->f64 : 0;
-    } else if (is_whole) {
-        finish_integer(s, digit_count, is_negative, number);
-    }
-    return isfinite(size);
-}
-
-bool ps_number_parse(struct ps_span text, enum ps_import_mark mark, struct ps_number *number)
-{
-    struct scan s;
-    s.rest = text;
-    s.count = s.value = 0;
-    s.exponent = 0;
-    *number = (struct ps_number){PS_NUMBER_INTEGER};
-    if (text.size > DIGITS_MAX)
-        return false;
-    bool is_negative = take(&s, "-", 1) || take(&s, "\xe2\x88\x92", 3);
-    if (!is_negative)
-        take(&s, "+", 1);
-    size_t size = take_digits(&s);
-    if (size == 0 && (ps_string_is(s.rest, "inf") || ps_string_is(s.rest, "infinity"))) {
-        *number = number_of_f64(is_negative ? -INFINITY : INFINITY);
-        return true;
-    }
-    number->kind = size > PS_MAX(s.count, 1) ? PS_NUMBER_ID : PS_NUMBER_INTEGER;
-    if (!take_groups(&s, mark == PS_MARK_COMMA ? '.' : ',', size == s.count && size - 1 < 3,
-                     number))
-        return false;
-    if (take(&s, mark == PS_MARK_COMMA ? "," : ".", 1)) {
-        number->kind = PS_NUMBER_FLOAT;
-        number->has_fraction_mark = true;
-        s.exponent = -(int)take_digits(&s);
-    }
-    if (size == 0 && s.exponent == 0)
-        return false;
-    bool has_exponent = take(&s, "e", 1) || take(&s, "E", 1);
-    if (has_exponent) {
-        number->kind = PS_NUMBER_FLOAT;
-        if (!take_exponent(&s))
-            return false;
-    }
-    return s.rest.size == 0 && finish_number(&s, is_negative, has_exponent, number);
-}
-
-bool ps_number_parse_plain(struct ps_span text, struct ps_number *number)
-{
-    return ps_number_parse(text, PS_MARK_POINT, number) && !number->has_group_mark;
-}
-
-bool ps_number_is_valid(struct ps_span text)
-{
-    struct ps_number number;
-    return ps_number_parse(text, PS_MARK_POINT, &number) ||
-           ps_number_parse(text, PS_MARK_COMMA, &number);
-}
-
-struct ps_number ps_number_of_element(enum ps_dtype dtype, const uint8_t *array, size_t index)
-{
-    int64_t i64 = PS_MISSING_I64;
-    if (dtype == PS_I64)
-        memcpy(&i64, array + index * sizeof i64, sizeof i64);
-    return i64 == PS_MISSING_I64 ? number_of_f64(ps_dtype_read(dtype, array, index))
-                                 : ps_number_of_integer(i64);
-}
-
-struct ps_short_string ps_number_text(const struct ps_number *number)
-{
-    struct ps_short_string out;
-    if (number->is_exact)
-        snprintf(out.text, sizeof out.text, "%jd", (intmax_t)number->i64);
-    for (int digits = 15; !number->is_exact && digits <= 17; digits++) {
-        snprintf(out.text, sizeof out.text, "%.*g", digits, number->f64);
-        if (strtod(out.text, NULL) == number->f64)
-            break;
-    }
-    return out;
-}
 
 struct ps_short_string ps_string_quote(struct ps_span text)
 {
@@ -227,13 +24,21 @@ struct ps_span ps_string_trim(struct ps_span text)
     while (start < end && (end[-1] == ' ' || end[-1] == '\t' ||
                            (end - start > 1 && end[-2] == 0xc2 && end[-1] == 0xa0)))
         end -= end[-1] == 0xa0 ? 2 : 1;
-    return (struct ps_span){start, (size_t)(end - start)};
+    return ps_string_between(start, end);
+}
+
+/* The size of the first character of a text that is not empty, or 0 if it is not valid UTF-8. */
+static size_t character_size(struct ps_span text)
+{
+    utf8proc_int32_t code;
+    utf8proc_ssize_t size = utf8proc_iterate(text.data, (utf8proc_ssize_t)text.size, &code);
+    return size < 0 ? 0 : (size_t)size;
 }
 
 bool ps_word_is_utf8(struct ps_span text)
 {
     for (size_t at = 0, size; at < text.size; at += size) {
-        size = ps_text_character((struct ps_span){text.data + at, text.size - at}, &(uint32_t){0});
+        size = text.data[at] < 0x80 ? 1 : character_size(ps_string_from(text, at));
         if (size == 0 || text.data[at] == 0)
             return false;
     }
@@ -257,19 +62,36 @@ bool ps_string_is_one_of(struct ps_span text, const char *words)
     return false;
 }
 
+bool ps_string_is_among(const char *name, const struct ps_texts *names)
+{
+    for (size_t i = 0; i < names->count; i++)
+        if (strcasecmp(names->items[i], name) == 0)
+            return true;
+    return false;
+}
+
+bool ps_string_is_key(const char *name, const struct ps_settings *settings)
+{
+    for (size_t i = 0; i < settings->count; i++)
+        if (strcasecmp(settings->items[i].key, name) == 0)
+            return true;
+    return false;
+}
+
 struct ps_span ps_string_normalise(struct ps_buffer *out, struct ps_span text, bool is_folded)
 {
-    bool is_plain = !is_folded;
+    bool is_unchanged = !is_folded;
     for (size_t i = 0; i < text.size; i++)
-        is_plain &= text.data[i] < 0x80;
+        is_unchanged &= text.data[i] < 0x80;
     uint8_t *mapped = NULL;
-    utf8proc_ssize_t size = is_plain ? -1
-                                     : utf8proc_map(text.data, (utf8proc_ssize_t)text.size, &mapped,
-                                                    UTF8PROC_STABLE | UTF8PROC_COMPOSE |
-                                                        (is_folded ? UTF8PROC_CASEFOLD : 0));
+    if (!is_unchanged) {
+        unsigned flags = UTF8PROC_STABLE | UTF8PROC_COMPOSE | (is_folded ? UTF8PROC_CASEFOLD : 0);
+        utf8proc_ssize_t size = utf8proc_map(text.data, (ssize_t)text.size, &mapped, flags);
+        out->failed |= size == UTF8PROC_ERROR_NOMEM;
+        text = size < 0 ? text : (struct ps_span){mapped, (size_t)size};
+    }
     out->size = 0;
-    out->failed |= !is_plain && size == UTF8PROC_ERROR_NOMEM;
-    ps_put_bytes(out, size < 0 ? text.data : mapped, size < 0 ? text.size : (size_t)size);
+    ps_put_bytes(out, text.data, text.size);
     ps_put_u8(out, 0);
     free(mapped);
     return out->failed ? ps_text_span("") : (struct ps_span){out->data, out->size - 1};
@@ -280,20 +102,20 @@ static size_t separator_size(struct ps_span text, const char *separators)
 {
     if (text.data[0] < 0x80)
         return strchr(separators, text.data[0]) != NULL;
-    size_t size = ps_text_character(text, &(uint32_t){0});
+    size_t size = character_size(text);
     return memmem(separators, strlen(separators), text.data, size) ? size : 0;
 }
 
 struct ps_span ps_string_next_item(struct ps_span *list, const char *separators)
 {
     size_t size = 0, gap = 0;
-    while (
-        size < list->size &&
-        !(gap = separator_size((struct ps_span){list->data + size, list->size - size}, separators)))
-        size++;
+    for (; size < list->size; size++) {
+        gap = separator_size(ps_string_from(*list, size), separators);
+        if (gap > 0)
+            break;
+    }
     struct ps_span item = ps_string_trim((struct ps_span){list->data, size});
-    size += gap;
-    *list = (struct ps_span){list->data + size, list->size - size};
+    *list = ps_string_from(*list, size + gap);
     return item;
 }
 
@@ -309,4 +131,12 @@ int ps_string_split(struct ps_texts *items, struct ps_arena *arena, const char *
             return -1;
     }
     return 0;
+}
+
+int ps_string_keep_first(const char **kept, struct ps_arena *arena, const char *text,
+                         struct ps_error *err)
+{
+    if (!*kept)
+        *kept = ps_arena_print(arena, err, "%s", text);
+    return *kept ? 0 : -1;
 }

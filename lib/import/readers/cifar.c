@@ -1,12 +1,8 @@
-/* CIFAR binary has no header. A record is its label, or CIFAR-100's coarse and fine ones, and then
- * the red, green and blue planes. */
-#include "import/detect/file_format.h"
-#include "import/source.h"
-
+/* Reads the binary version of CIFAR-10 and CIFAR-100, which has no header. A record is its label,
+ * or CIFAR-100's coarse and fine labels, and then the red, green and blue planes. */
 #include "base/text.h"
 #include "data/chunk.h"
-
-#include <string.h>
+#include "import/source.h"
 
 enum { SIDE = 32, PIXELS = SIDE * SIDE, IMAGE_SIZE = 3 * PIXELS, NAMES_SIZE_MAX = 1 << 16 };
 
@@ -31,7 +27,7 @@ int ps_cifar_detect(const char *base, uint64_t size)
     for (size_t i = 0; i < PS_COUNT_OF(labels); i++)
         if (strcmp(base, labels[i].names_file) == 0)
             return PS_FILE_KIND_CLASS_NAMES;
-    /* The published names count for more than a size, so that a cut file is reported. */
+    /* The published names count for more than a size, so that a truncated file is reported. */
     if (strstr(base, "_batch") && strstr(base, ".bin"))
         return PS_IMPORT_CIFAR10;
     for (int format = PS_IMPORT_CIFAR10; format <= PS_IMPORT_CIFAR100; format++)
@@ -71,16 +67,17 @@ static struct ps_column *add_label(struct ps_source *source, const struct label 
         return NULL;
     ps_intake_suggest_label(sink, column);
     column->class_count = label->class_count;
-    column->has_positions = true;
+    column->has_class_indices = true;
     column->is_second_label = !is_chosen;
-    for (size_t i = 0; i < source->files.count; i++)
-        if (strcmp(source->files.items[i].base, label->names_file) == 0)
-            return read_names(&sink->arena, &source->files.items[i], column, err) < 0 ? NULL
-                                                                                      : column;
+    for (size_t i = 0; i < source->files.count; i++) {
+        const struct ps_seekable *input = &source->files.items[i];
+        if (strcmp(input->base, label->names_file) == 0)
+            return read_names(&sink->arena, input, column, err) < 0 ? NULL : column;
+    }
     return column;
 }
 
-/* The image's column, and then each label's. */
+/* Fills `columns` with the image's column, and then each label's. */
 static int add_columns(struct ps_source *source, struct ps_column **columns, struct ps_error *err)
 {
     const char *choice = source->import->label ? source->import->label : "fine";
@@ -89,13 +86,11 @@ static int add_columns(struct ps_source *source, struct ps_column **columns, str
             return ps_fail_usage(err, "--label: expected fine or coarse, not `%s`", choice);
         source->intake.label = NULL;
     }
-    if (!(*columns++ = ps_intake_column(&source->intake, ps_text_span("image"), err)))
-        return -1;
-    for (size_t i = 0; i < PS_COUNT_OF(labels); i++)
-        if (labels[i].format == source->format &&
-            !(*columns++ = add_label(source, &labels[i], choice, err)))
-            return -1;
-    return 0;
+    *columns = ps_intake_column(&source->intake, ps_text_span("image"), err);
+    for (size_t i = 0; *columns && i < PS_COUNT_OF(labels); i++)
+        if (labels[i].format == source->format)
+            *++columns = add_label(source, &labels[i], choice, err);
+    return *columns ? 0 : -1;
 }
 
 static int read_file(struct ps_source *source, const struct ps_seekable *input,
@@ -105,18 +100,18 @@ static int read_file(struct ps_source *source, const struct ps_seekable *input,
     struct ps_intake *sink = &source->intake;
     size_t size = record_size(source->format), label_count = size - IMAGE_SIZE;
     uint8_t record[IMAGE_SIZE + 2], image[IMAGE_SIZE];
+    struct ps_cell image_cell = {PS_CELL_NUMBERS, PS_U8, {image, IMAGE_SIZE}, .shape = &shape};
     if (input->size == 0 || input->size % size)
         return ps_fail(err, "%s is truncated: record %ju has %ju of its %zu bytes",
                        input->file.name, (uintmax_t)(input->size / size),
                        (uintmax_t)(input->size % size), size);
-    /* One record tells a survey all that there is to know. */
+    /* One record gives type inference all that it needs. */
     for (uint64_t r = 0; r < (sink->is_surveying ? 1 : input->size / size); r++) {
         if (ps_file_read_at(&input->file, record, size, r * size, err) < 0)
             return -1;
         ps_planes_join(image, record + label_count, PIXELS, 3);
         sink->place = (struct ps_place){input->file.name, "record", r};
-        ps_intake_put(sink, columns[0],
-                      (struct ps_cell){PS_CELL_NUMBERS, PS_U8, {image, IMAGE_SIZE}, &shape});
+        ps_intake_put(sink, columns[0], image_cell);
         for (size_t i = 0; i < label_count && columns[1 + i]; i++)
             ps_intake_put(sink, columns[1 + i],
                           (struct ps_cell){PS_CELL_NUMBERS, PS_U8, {record + i, 1}});

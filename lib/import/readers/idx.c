@@ -1,9 +1,6 @@
-/* IDX is one big-endian array a file. An array of rank 1 holds the labels for one of higher rank;
- * several of each are paired in order. */
-#include "import/detect/file_format.h"
+/* Reads IDX, the format of MNIST: one big-endian array a file. An array of rank 1 holds the labels
+ * for an array of higher rank, and several of each are paired in order. */
 #include "import/source.h"
-
-#include <stdlib.h>
 
 enum { HEADER_SIZE_MAX = 4 + 4 * PS_RANK_MAX };
 
@@ -37,15 +34,15 @@ static bool parse_header(struct ps_span head, struct array *array)
         rank > PS_RANK_MAX)
         return false;
     array->header_size = 4 + 4 * rank;
-    array->count = __builtin_bswap32((uint32_t)ps_load_integer(bytes + 4, 4));
+    ps_number_swap_bytes(bytes + 4, 4 * rank, 4);
+    array->count = ps_load_integer(bytes + 4, 4);
     array->shape = (struct ps_shape){.rank = rank - 1};
     for (size_t i = 1; i < rank; i++)
-        array->shape.sizes[i - 1] =
-            __builtin_bswap32((uint32_t)ps_load_integer(bytes + 4 + 4 * i, 4));
+        array->shape.sizes[i - 1] = ps_load_integer(bytes + 4 + 4 * i, 4);
     return true;
 }
 
-/* 0 if it is over the limit. */
+/* Returns 0 if a record is empty or over the limit. */
 static size_t record_size(const struct array *array)
 {
     size_t size = ps_shape_count(&array->shape) * ps_dtype_size(array->dtype);
@@ -95,7 +92,7 @@ static int open_array(struct array *array, const struct ps_seekable *input, stru
     return 0;
 }
 
-/* Finds the next array of labels, or of inputs, from member *position on. Returns 1, 0 or -1. */
+/* Finds the next array of labels, or of features, from file *position on. Returns 1, 0 or -1. */
 static int next_array(const struct ps_source *source, size_t *position, bool wants_labels,
                       struct array *array, struct ps_error *err)
 {
@@ -111,48 +108,46 @@ static int next_array(const struct ps_source *source, size_t *position, bool wan
     return 0;
 }
 
-/* Reads records in the machine's byte order. */
-static int read_records(const struct array *array, uint64_t first, size_t count, uint8_t *out,
-                        struct ps_error *err)
+/* Gives the record in the machine's byte order. */
+static int read_record(const struct array *array, uint64_t number, uint8_t *out,
+                       struct ps_error *err)
 {
-    size_t size = count * record_size(array), width = ps_dtype_size(array->dtype);
-    if (ps_file_read_at(&array->input->file, out, size,
-                        array->header_size + first * record_size(array), err) < 0)
+    size_t size = record_size(array);
+    if (ps_file_read_at(&array->input->file, out, size, array->header_size + number * size, err) <
+        0)
         return -1;
-    for (size_t at = 0; width > 1 && at < size; at += width)
-        ps_store_integer(out + at,
-                         __builtin_bswap64(ps_load_integer(out + at, width)) >> (64 - 8 * width),
-                         width);
+    ps_number_swap_bytes(out, size, ps_dtype_size(array->dtype));
     return 0;
 }
 
-static int read_pair(struct ps_intake *sink, const struct array *features,
-                     const struct array *labels, uint8_t *record, struct ps_error *err)
+static int read_pair(struct ps_source *source, const struct array *features,
+                     const struct array *labels, struct ps_error *err)
 {
+    struct ps_intake *sink = &source->intake;
     struct ps_shape shape = features->shape;
     if (shape.rank == 2)
         shape.sizes[shape.rank++] = 1; /* a grey image */
-    struct ps_column *column =
-        ps_intake_column(sink, ps_text_span(shape.rank > 1 ? "image" : "features"), err);
-    struct ps_column *label_column =
-        column && labels ? ps_intake_column(sink, ps_text_span("label"), err) : NULL;
-    if (!column || (labels && !label_column))
+    const char *name = shape.rank > 1 ? "image" : "features";
+    struct ps_column *column = ps_intake_column(sink, ps_text_span(name), err),
+                     *label_column = NULL;
+    if (column && labels)
+        label_column = ps_intake_column(sink, ps_text_span("label"), err);
+    uint8_t *record = ps_pixels_room(&source->scratch, record_size(features), err), label[4];
+    if (!column || (labels && !label_column) || !record)
         return -1;
     if (labels)
-        label_column->has_positions =
+        label_column->has_class_indices =
             sink->import->classes || ps_intake_option(sink, NULL, "labels");
+    struct ps_cell cell =
+        ps_cell_of_numbers(features->dtype, ps_buffer_span(&source->scratch), &shape);
     for (uint64_t r = 0; r < features->count; r++) {
-        uint8_t label[4];
-        /* A survey looks at the shape alone. */
-        if (((r == 0 || !sink->is_surveying) && read_records(features, r, 1, record, err) < 0) ||
-            (labels && read_records(labels, r, 1, label, err) < 0))
+        /* Type inference looks at the shape alone. */
+        if (((r == 0 || !sink->is_surveying) && read_record(features, r, record, err) < 0) ||
+            (labels && read_record(labels, r, label, err) < 0))
             return -1;
         sink->place =
             (struct ps_place){(labels ? labels : features)->input->file.name, "record", r};
-        ps_intake_put(
-            sink, column,
-            (struct ps_cell){
-                PS_CELL_NUMBERS, features->dtype, {record, record_size(features)}, &shape});
+        ps_intake_put(sink, column, cell);
         if (labels)
             ps_intake_put(
                 sink, label_column,
@@ -163,7 +158,7 @@ static int read_pair(struct ps_intake *sink, const struct array *features,
     return 0;
 }
 
-/* labels is NULL if the inputs have none. */
+/* `labels` is NULL if the features have none. */
 static int check_pair(const struct array *features, const struct array *labels,
                       const struct array *first, bool has_labels, struct ps_error *err)
 {
@@ -186,8 +181,9 @@ int ps_idx_read(struct ps_source *source, struct ps_error *err)
     bool has_labels = false;
     for (size_t feature_position = 0, label_position = 0;;) {
         int has_features = next_array(source, &feature_position, false, &features, err);
-        int is_labelled =
-            has_features < 0 ? -1 : next_array(source, &label_position, true, &labels, err);
+        if (has_features < 0)
+            return -1;
+        int is_labelled = next_array(source, &label_position, true, &labels, err);
         if (is_labelled < 0 || (!has_features && !is_labelled))
             return is_labelled;
         if (!has_features)
@@ -196,12 +192,8 @@ int ps_idx_read(struct ps_source *source, struct ps_error *err)
         first = first.input ? first : features;
         has_labels |= is_labelled;
         const struct array *paired = is_labelled ? &labels : NULL;
-        if (check_pair(&features, paired, &first, has_labels, err) < 0)
-            return -1;
-        uint8_t *record = ps_allocate(record_size(&features), 1, err);
-        int result = record ? read_pair(&source->intake, &features, paired, record, err) : -1;
-        free(record);
-        if (result < 0)
+        if (check_pair(&features, paired, &first, has_labels, err) < 0 ||
+            read_pair(source, &features, paired, err) < 0)
             return -1;
     }
 }

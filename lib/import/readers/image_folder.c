@@ -1,5 +1,11 @@
-/* Images in folders. The folder that holds an image is its class. */
+/* Reads a folder of images, as torchvision's ImageFolder does: the folder that holds an image is
+ * its class. */
 #include "import/source.h"
+
+bool ps_image_folder_has_magic(struct ps_span head)
+{
+    return ps_image_kind(head);
+}
 
 static int put_class(struct ps_source *source, const struct ps_walk_entry *entry,
                      struct ps_error *err)
@@ -20,12 +26,10 @@ static int put_class(struct ps_source *source, const struct ps_walk_entry *entry
                        "it is %zu folders deep and the first image %zu, so its class is unclear; "
                        "put each image directly in its class's folder, or use --drop label",
                        depth, source->image_depth);
-    const char *end = entry->base - 1,
-               *slash = memrchr(entry->path, '/', (size_t)(end - entry->path));
-    const char *start = slash ? slash + 1 : entry->path;
-    ps_intake_put(
-        sink, label,
-        (struct ps_cell){PS_CELL_STRING, .bytes = {(const uint8_t *)start, (size_t)(end - start)}});
+    const char *end = entry->base - 1, *start = end;
+    while (start > entry->path && start[-1] != '/')
+        start--;
+    ps_intake_put(sink, label, ps_cell_of_bytes(PS_CELL_STRING, ps_string_between(start, end)));
     return 0;
 }
 
@@ -42,8 +46,8 @@ static int put_image(struct ps_source *source, const struct ps_walk_entry *entry
     if (entry->stream->ahead.size > PS_RECORD_SIZE_MAX)
         return ps_fail(err, "it is over the limit of 64 MiB");
     image->is_image = file->is_optional = true;
-    ps_intake_put(sink, image, (struct ps_cell){PS_CELL_STRING, .bytes = entry->stream->ahead});
-    ps_intake_put(sink, file, (struct ps_cell){PS_CELL_STRING, .bytes = ps_text_span(entry->path)});
+    ps_intake_put(sink, image, ps_cell_of_bytes(PS_CELL_STRING, entry->stream->ahead));
+    ps_intake_put(sink, file, ps_cell_of_bytes(PS_CELL_STRING, ps_text_span(entry->path)));
     return 0;
 }
 

@@ -1,7 +1,6 @@
 #include "import/readers/json_numbers.h"
 
-#include "import/input/stream.h"
-#include "import/parse/strings.h"
+#include "import/parse/number.h"
 
 enum { LONG_SIZE_MIN = 16 }; /* a shorter integer is below 2^53 */
 
@@ -13,13 +12,13 @@ static bool is_in_token(uint8_t byte)
            byte == '.';
 }
 
-/* `at` is behind the opening quote. */
+/* `at` is just after the opening quote. */
 static size_t skip_string(struct ps_span text, size_t at, bool *has_nul)
 {
     for (; at < text.size && text.data[at] != '"'; at++) {
         if (text.data[at] != '\\')
             continue;
-        *has_nul |= PS_STARTS_WITH(((struct ps_span){text.data + at, text.size - at}), NUL_ESCAPE);
+        *has_nul |= PS_STARTS_WITH(ps_string_from(text, at), NUL_ESCAPE);
         at++;
     }
     return at + 1;
@@ -36,7 +35,7 @@ static enum treatment treat(struct ps_span token, struct ps_span *replacement)
         return REPLACE;
     }
     if (token.data[token.size - 1] == 'y')
-        return ps_string_is(token, "Infinity") || ps_string_is(token, "-Infinity") ? WRAP : KEEP;
+        return ps_string_is_one_of(token, "Infinity -Infinity") ? WRAP : KEEP;
     const uint8_t *point =
         token.size < LONG_SIZE_MIN ? token.data : memchr(token.data, '.', token.size);
     size_t integer_size = point ? (size_t)(point - token.data) : token.size;
@@ -62,9 +61,8 @@ bool ps_json_numbers_protect(struct ps_span *text, struct ps_buffer *buffer)
             continue;
         while (at < text->size && is_in_token(text->data[at]))
             at++;
-        struct ps_span replacement;
-        enum treatment treatment =
-            treat((struct ps_span){text->data + start, at - start}, &replacement);
+        struct ps_span token = {text->data + start, at - start}, replacement;
+        enum treatment treatment = treat(token, &replacement);
         if (treatment == KEEP)
             continue;
         ps_put_bytes(buffer, text->data + copied, start - copied);
@@ -87,6 +85,6 @@ bool ps_json_numbers_unwrap(struct ps_span *string)
 {
     if (string->size == 0 || string->data[0] != 0)
         return false;
-    *string = (struct ps_span){string->data + 1, string->size - 1};
+    *string = ps_string_from(*string, 1);
     return true;
 }

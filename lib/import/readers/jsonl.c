@@ -1,4 +1,5 @@
-/* JSON Lines: an object a line. The members of a nested object become columns named outer.inner. */
+/* Reads JSON Lines: one object a line. The members of a nested object become columns named
+ * outer.inner. */
 #include "import/readers/json_numbers.h"
 #include "import/source.h"
 
@@ -20,7 +21,7 @@ struct leaves {
     bool is_ragged, has_objects;
 };
 
-/* Of any leaf but a string. */
+/* The value of any leaf but a string. null gives NaN. */
 static struct ps_number number_of(const json_t *leaf)
 {
     if (json_is_integer(leaf) || json_is_boolean(leaf))
@@ -100,10 +101,9 @@ static struct ps_cell cell_for(const struct leaves *l)
         return (struct ps_cell){.kind = PS_CELL_STRINGS};
     if (l->has_numerals || (l->has_fractions && l->has_rounded))
         return (struct ps_cell){.kind = PS_CELL_NUMERALS};
-    return (struct ps_cell){.kind = PS_CELL_NUMBERS,
-                            .dtype = l->has_fractions ? PS_F64 : PS_I64,
-                            .is_boolean = l->boolean_count > 0 &&
-                                          l->boolean_count + l->null_count == l->count};
+    bool is_boolean = l->boolean_count > 0 && l->boolean_count + l->null_count == l->count;
+    enum ps_dtype dtype = l->has_fractions ? PS_F64 : PS_I64;
+    return (struct ps_cell){.kind = PS_CELL_NUMBERS, .dtype = dtype, .is_boolean = is_boolean};
 }
 
 static int cell_of(struct reader *r, const json_t *value, struct ps_cell *cell)
@@ -117,7 +117,7 @@ static int cell_of(struct reader *r, const json_t *value, struct ps_cell *cell)
         return 0;
     }
     if (json_is_array(value) && json_array_size(value) == 0) {
-        *cell = (struct ps_cell){.kind = PS_CELL_STRINGS, .bytes = ps_text_span("")};
+        *cell = ps_cell_of_bytes(PS_CELL_STRINGS, ps_text_span(""));
         return 0;
     }
     count_leaves(&l, value, 0);
@@ -128,13 +128,13 @@ static int cell_of(struct reader *r, const json_t *value, struct ps_cell *cell)
     *cell = cell_for(&l);
     r->items.size = 0;
     put_leaves(&r->items, value, cell);
-    if (ps_buffer_check(&r->items, r->err) < 0 ||
-        (l.shape.rank > 0 &&
-         !(cell->shape = ps_arena_copy(&r->arena, &l.shape, sizeof l.shape, r->err))))
+    if (ps_buffer_check(&r->items, r->err) < 0)
         return -1;
-    cell->bytes = (struct ps_span){ps_arena_copy(&r->arena, r->items.data, r->items.size, r->err),
-                                   r->items.size};
-    return cell->bytes.data ? 0 : -1;
+    if (l.shape.rank > 0)
+        cell->shape = ps_arena_copy(&r->arena, &l.shape, sizeof l.shape, r->err);
+    cell->bytes.data = ps_arena_copy(&r->arena, r->items.data, r->items.size, r->err);
+    cell->bytes.size = r->items.size;
+    return cell->bytes.data && (cell->shape || l.shape.rank == 0) ? 0 : -1;
 }
 
 static int put_members(struct reader *r, json_t *object)
@@ -168,9 +168,8 @@ static int take_line(struct reader *r, struct ps_span line)
     bool has_wrapped = ps_json_numbers_protect(&line, &r->line);
     if (ps_buffer_check(&r->line, r->err) < 0)
         return -1;
-    json_t *value =
-        json_loadb((const char *)line.data, line.size,
-                   JSON_REJECT_DUPLICATES | (has_wrapped ? JSON_ALLOW_NUL : 0), &failure);
+    size_t flags = JSON_REJECT_DUPLICATES | (has_wrapped ? JSON_ALLOW_NUL : 0);
+    json_t *value = json_loadb((const char *)line.data, line.size, flags, &failure);
     int result;
     r->name.size = 0;
     if (json_is_object(value))
@@ -191,11 +190,11 @@ int ps_jsonl_read(struct ps_source *source, struct ps_lines *lines, struct ps_er
 {
     struct reader r = {&source->intake, .err = err};
     r.intake->has_open_columns = true;
-    int found;
-    for (struct ps_span line; (found = ps_lines_next(lines, &line, err)) > 0;) {
+    struct ps_span line;
+    int found = ps_lines_next(lines, &line, err);
+    while (found > 0) {
         r.intake->place = (struct ps_place){lines->text.name, "line", lines->number};
-        if ((found = take_line(&r, line)) < 0)
-            break;
+        found = take_line(&r, line) < 0 ? -1 : ps_lines_next(lines, &line, err);
     }
     ps_buffer_free(&r.name);
     ps_buffer_free(&r.items);

@@ -1,20 +1,58 @@
-/* libsvm and libfm: a label, perhaps qid:N, and id:value pairs. */
-#include "import/detect/file_format.h"
-#include "import/readers/libsvm_label_weights.h"
+/* Reads libsvm and libfm: each line has a label, perhaps qid:N, and id:value pairs. */
 #include "import/source.h"
 
 #include <math.h>
+
+enum { LAST_BIT = 63 };
+
+/* XGBoost may start a line with label:weight, which looks like id:value in a file without labels.
+ * Only the first pairs of the whole file can tell the two apart. */
+struct first_pairs {
+    uint64_t first_ids, later_ids; /* a bit for each id below 63, and the last bit for all others */
+    bool has_weights;              /* a first value is not 1 */
+    bool is_first_out_of_order, are_later_out_of_order;
+};
 
 struct reader {
     struct ps_intake *intake;
     struct ps_column *label, *ids, *weights;
     struct ps_buffer id_values, weight_values;
     struct ps_shape shape;
-    struct ps_label_weights doubt;
+    struct first_pairs first_pairs;
     bool has_long_ids; /* in this line; then id_values holds numerals */
 };
 
-/* It is empty at the line's end, and at a comment. */
+/* For a line without a plain label: its ids as i64, none negative, and as many values as f32. */
+static void note_first_pair(struct first_pairs *pairs, struct ps_span ids, const uint8_t *values)
+{
+    int64_t id, previous = -1;
+    for (size_t i = 0; i < ids.size / sizeof id; i++) {
+        memcpy(&id, ids.data + i * sizeof id, sizeof id);
+        uint64_t bit = (uint64_t)1 << PS_MIN(id, LAST_BIT);
+        if (i == 0) {
+            pairs->first_ids |= bit;
+            pairs->has_weights |= ps_dtype_read(PS_F32, values, 0) != 1;
+        } else {
+            pairs->later_ids |= bit;
+            pairs->is_first_out_of_order |= i == 1 && id <= previous;
+            pairs->are_later_out_of_order |= i > 1 && id <= previous;
+        }
+        previous = id;
+    }
+}
+
+/* Labels count the classes from 0, and stand outside the order of the ids. */
+static bool has_label_weights(const struct first_pairs *pairs)
+{
+    const uint64_t zero_and_one = 3, first = pairs->first_ids;
+    bool count_from_zero =
+        first >= zero_and_one && (first & (first + 1)) == 0 && first >> LAST_BIT == 0;
+    return first == zero_and_one ||
+           (count_from_zero && pairs->has_weights && !(first & pairs->later_ids)) ||
+           (pairs->is_first_out_of_order && !pairs->are_later_out_of_order);
+}
+
+/* The token is empty at the line's end, and at a comment. */
 static struct ps_span next_token(struct ps_span *line)
 {
     size_t start = 0;
@@ -24,7 +62,7 @@ static struct ps_span next_token(struct ps_span *line)
     while (end < line->size && line->data[end] > ' ' && line->data[end] != '#')
         end++;
     struct ps_span token = {line->data + start, end - start};
-    *line = (struct ps_span){line->data + end, line->size - end};
+    *line = ps_string_from(*line, end);
     return token;
 }
 
@@ -32,7 +70,7 @@ static bool split_pair(struct ps_span token, struct ps_span *key, struct ps_span
 {
     const uint8_t *colon = memchr(token.data, ':', token.size);
     *key = (struct ps_span){token.data, colon ? (size_t)(colon - token.data) : 0};
-    *value = (struct ps_span){token.data + key->size + 1, token.size - key->size - 1};
+    *value = ps_string_from(token, key->size + 1);
     return colon;
 }
 
@@ -52,7 +90,7 @@ bool ps_libsvm_has_pairs(struct ps_span line)
         return is_pair(next_token(&line), &number);
     if (token.size == 0)
         return false;
-    /* Without a label, all of the line must fit, as times of day would in part. */
+    /* Without a label the whole line must be pairs, as a CSV with times of day would be in part. */
     for (; token.size > 0; token = next_token(&line))
         if (!is_pair(token, &number) || (number.kind == PS_NUMBER_ID && number.is_exact) ||
             !split_pair(token, &key, &value) || !ps_number_parse_plain(value, &number))
@@ -75,7 +113,7 @@ static void put_id(struct reader *r, struct ps_span key, const struct ps_number 
         ps_put_span(&r->id_values, key);
 }
 
-/* Returns 1 at the first id that i64 cannot hold, for the line to be read again. */
+/* Returns 1 at the first id that i64 cannot hold, so that the line is read again as numerals. */
 static int put_pair(struct reader *r, struct ps_span token, struct ps_error *err)
 {
     struct ps_span key, value;
@@ -84,7 +122,7 @@ static int put_pair(struct reader *r, struct ps_span token, struct ps_error *err
     if (has_value && ps_string_is(key, "qid")) {
         struct ps_column *query = ps_intake_column(r->intake, key, err);
         if (query)
-            ps_intake_put(r->intake, query, (struct ps_cell){PS_CELL_TOKEN, .bytes = value});
+            ps_intake_put(r->intake, query, ps_cell_of_bytes(PS_CELL_TOKEN, value));
         return query ? 0 : -1;
     }
     if (!has_value || !ps_number_parse_plain(key, &id) ||
@@ -126,9 +164,11 @@ static int put_line(struct reader *r, struct ps_span line, struct ps_error *err)
     if (has_label) {
         if (!ps_number_parse_plain(token, &(struct ps_number){0}))
             return ps_fail(err, "the label `%s` is not one number", ps_string_quote(token).text);
-        if (!r->label && !(r->label = ps_intake_column(r->intake, ps_text_span("label"), err)))
+        if (!r->label)
+            r->label = ps_intake_column(r->intake, ps_text_span("label"), err);
+        if (!r->label)
             return -1;
-        ps_intake_put(r->intake, r->label, (struct ps_cell){PS_CELL_TOKEN, .bytes = token});
+        ps_intake_put(r->intake, r->label, ps_cell_of_bytes(PS_CELL_TOKEN, token));
         line = rest;
     }
     int result = put_pairs(r, line, false, err);
@@ -137,13 +177,13 @@ static int put_line(struct reader *r, struct ps_span line, struct ps_error *err)
     if (result < 0)
         return -1;
     if (!has_label && !r->has_long_ids && !r->id_values.failed && !r->weight_values.failed)
-        ps_label_weights_note(&r->doubt, ps_buffer_span(&r->id_values), r->weight_values.data);
+        note_first_pair(&r->first_pairs, ps_buffer_span(&r->id_values), r->weight_values.data);
     r->shape = (struct ps_shape){1, {r->weight_values.size / sizeof(float)}};
-    ps_intake_put(r->intake, r->ids,
-                  (struct ps_cell){r->has_long_ids ? PS_CELL_NUMERALS : PS_CELL_NUMBERS, PS_I64,
-                                   ps_buffer_span(&r->id_values), &r->shape});
+    struct ps_cell ids = ps_cell_of_numbers(PS_I64, ps_buffer_span(&r->id_values), &r->shape);
+    ids.kind = r->has_long_ids ? PS_CELL_NUMERALS : PS_CELL_NUMBERS;
+    ps_intake_put(r->intake, r->ids, ids);
     ps_intake_put(r->intake, r->weights,
-                  (struct ps_cell){PS_CELL_NUMBERS, PS_F32, ps_buffer_span(&r->weight_values)});
+                  ps_cell_of_numbers(PS_F32, ps_buffer_span(&r->weight_values), NULL));
     return ps_buffer_check(&r->id_values, err) < 0 ? -1 : ps_buffer_check(&r->weight_values, err);
 }
 
@@ -167,15 +207,16 @@ int ps_libsvm_read(struct ps_source *source, struct ps_lines *lines, struct ps_e
 {
     struct ps_intake *sink = &source->intake;
     struct reader r = {sink};
-    if (!(r.ids = ps_intake_column(sink, ps_text_span("ids"), err)) ||
-        !(r.weights = ps_intake_column(sink, ps_text_span("weights"), err)))
+    r.ids = ps_intake_column(sink, ps_text_span("ids"), err);
+    r.weights = r.ids ? ps_intake_column(sink, ps_text_span("weights"), err) : NULL;
+    if (!r.weights)
         return -1;
     r.ids->is_list = r.weights->is_list = sink->has_open_columns = true;
-    int found;
-    for (struct ps_span line; (found = ps_lines_next(lines, &line, err)) > 0;)
-        if ((found = take_line(&r, lines, line, err)) < 0)
-            break;
-    if (found == 0 && !sink->import->format && ps_label_weights_are_likely(&r.doubt))
+    struct ps_span line;
+    int found = ps_lines_next(lines, &line, err);
+    while (found > 0)
+        found = take_line(&r, lines, line, err) < 0 ? -1 : ps_lines_next(lines, &line, err);
+    if (found == 0 && !sink->import->format && has_label_weights(&r.first_pairs))
         found = ps_fail_usage(err,
                               "%s: each line starts with what may be label:weight or id:value; "
                               "remove the weights, which are not read, or take them as ids and "

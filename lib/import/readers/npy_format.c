@@ -1,13 +1,17 @@
 #include "import/readers/npy_format.h"
 
 #include "convert/array.h"
-#include "import/input/stream.h"
 #include "schema/schema.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <utf8proc.h>
+
+bool ps_npy_has_magic(struct ps_span head)
+{
+    return PS_STARTS_WITH(head, "\x93NUMPY");
+}
 
 /* The header is a Python dictionary. Returns what follows the key, or "". */
 static const char *value_of(const char *header, const char *key)
@@ -64,18 +68,16 @@ int ps_npy_parse(struct ps_npy *npy, struct ps_span head, uint64_t size, struct 
     struct ps_span text = ps_get_bytes(&cursor, ps_load_integer(digits.data, digits.size));
     char header[PS_NPY_HEAD_SIZE] = "";
     *npy = (struct ps_npy){head.size - cursor.rest.size};
-    if (!PS_STARTS_WITH(head, "\x93NUMPY") || cursor.failed || version - 1U > 2 ||
-        text.size >= sizeof header)
+    if (!ps_npy_has_magic(head) || cursor.failed || version - 1U > 2 || text.size >= sizeof header)
         return ps_fail(err, "it does not start with a whole .npy header of version 1 to 3, within "
                             "the limit of 16 KiB");
     memcpy(header, text.data, text.size);
     const char *type = value_of(header, "descr");
     if (!parse_type(npy, type))
-        return ps_fail(
-            err,
-            "its type %.*s is not a plain number or text; objects, which are pickled, and "
-            "structured arrays are not read",
-            (int)PS_MIN(strcspn(type, "'\""), 20), type);
+        return ps_fail(err,
+                       "its type %.*s is not a plain number or text; objects, which are pickled, "
+                       "and structured arrays are not read",
+                       (int)PS_MIN(strcspn(type, "'\""), 20), type);
     if (!parse_shape(&npy->shape, value_of(header, "shape")))
         return ps_fail(err, "its shape is damaged, or over the limit of %d axes", PS_RANK_MAX);
     npy->is_column_major = *value_of(header, "fortran_order") == 'T' && npy->shape.rank > 1;
@@ -84,11 +86,11 @@ int ps_npy_parse(struct ps_npy *npy, struct ps_span head, uint64_t size, struct 
         if (__builtin_mul_overflow(promised, npy->shape.sizes[i], &promised) || promised >> 62)
             return ps_fail(err, "its shape %s is over the limit of 2^62 bytes",
                            ps_shape_text(&npy->shape).text);
-    if (npy->header_size + promised != size)
+    promised += npy->header_size;
+    if (promised != size)
         return ps_fail(
             err, "it is truncated or damaged: its shape %s promises %ju bytes, and it has %ju",
-            ps_shape_text(&npy->shape).text, (uintmax_t)(npy->header_size + promised),
-            (uintmax_t)size);
+            ps_shape_text(&npy->shape).text, (uintmax_t)promised, (uintmax_t)size);
     return 0;
 }
 
@@ -96,13 +98,6 @@ static uint64_t load(const struct ps_npy *npy, const uint8_t *in, size_t width)
 {
     uint64_t bits = ps_load_integer(in, width);
     return npy->is_big_endian ? __builtin_bswap64(bits) >> (64 - 8 * width) : bits;
-}
-
-static uint32_t f16_to_f32(uint64_t bits)
-{
-    uint32_t wide;
-    memcpy(&wide, &(float){ps_half_widen(bits)}, sizeof wide);
-    return wide;
 }
 
 static bool exceeds_i64(const struct ps_npy *npy, const uint8_t *in, size_t count)
@@ -134,8 +129,10 @@ static void put_numbers(const struct ps_npy *npy, struct ps_buffer *out, const u
     uint8_t *values = ps_buffer_extend(out, count * width);
     for (size_t i = 0; values && i < count; i++) {
         uint64_t bits = load(npy, in + i * npy->width, npy->width);
-        ps_store_integer(values + i * width,
-                         npy->kind == 'f' && npy->width == 2 ? f16_to_f32(bits) : bits, width);
+        if (npy->kind == 'f' && npy->width == 2)
+            memcpy(values + i * width, &(float){ps_half_widen(bits)}, sizeof(float));
+        else
+            ps_store_integer(values + i * width, bits, width);
     }
 }
 
@@ -145,12 +142,13 @@ int ps_npy_convert(const struct ps_npy *npy, const uint8_t *in, const struct ps_
     size_t count = ps_shape_count(shape);
     bool needs_numerals = exceeds_i64(npy, in, count);
     buffer->size = 0;
-    (needs_numerals ? put_numerals : put_numbers)(npy, buffer, in, count);
-    *cell = (struct ps_cell){.kind = needs_numerals ? PS_CELL_NUMERALS : PS_CELL_NUMBERS,
-                             .dtype = npy->dtype,
-                             .bytes = ps_buffer_span(buffer),
-                             .shape = shape,
-                             .is_boolean = npy->kind == 'b'};
+    if (needs_numerals)
+        put_numerals(npy, buffer, in, count);
+    else
+        put_numbers(npy, buffer, in, count);
+    *cell = ps_cell_of_numbers(npy->dtype, ps_buffer_span(buffer), shape);
+    cell->kind = needs_numerals ? PS_CELL_NUMERALS : PS_CELL_NUMBERS;
+    cell->is_boolean = npy->kind == 'b';
     return ps_buffer_check(buffer, err);
 }
 
@@ -163,8 +161,7 @@ void ps_npy_put_text(const struct ps_npy *npy, struct ps_buffer *out, const uint
     for (size_t at = 0; unit > 1 && at < size; at += unit) {
         uint8_t bytes[4];
         int32_t code = (int32_t)load(npy, in + at, unit);
-        ps_put_bytes(
-            out, bytes,
-            (size_t)utf8proc_encode_char(utf8proc_codepoint_valid(code) ? code : 0xfffd, bytes));
+        code = utf8proc_codepoint_valid(code) ? code : 0xfffd; /* the replacement character */
+        ps_put_bytes(out, bytes, (size_t)utf8proc_encode_char(code, bytes));
     }
 }

@@ -1,4 +1,5 @@
-/* The header and the element types of NumPy's .npy files. */
+/* The header and the element types of NumPy's .npy format, for the three places that meet it: the
+ * NumPy reader, WebDataset samples, and weights in .npz files. */
 #pragma once
 
 #include "import/sink/cell.h"
@@ -9,21 +10,24 @@ struct ps_npy {
     size_t header_size;
     struct ps_shape shape;
     bool is_column_major; /* Fortran's order, where that differs from C's */
-    char kind;            /* NumPy's letter */
+    char kind;            /* NumPy's type letter */
     size_t width;         /* of a stored element */
     bool is_big_endian, is_text;
-    enum ps_dtype dtype; /* the narrowest of ours that holds it */
+    enum ps_dtype dtype; /* the narrowest dtype that holds every element */
 };
 
-/* head is the start of a file of that size, which must be just what the header declares. */
+bool ps_npy_has_magic(struct ps_span head);
+
+/* Parses the header from the first bytes of a file of `size` bytes. Fails unless the header
+ * declares exactly that size. */
 PS_MUST_CHECK int ps_npy_parse(struct ps_npy *npy, struct ps_span head, uint64_t size,
                                struct ps_error *err);
 
-/* Makes a cell of stored numbers that have that shape. It borrows the shape, and `room`, whose
- * contents it replaces. It has npy->dtype, or numerals where a u64 is too large for that. */
+/* Makes a cell of the stored numbers at `in`. The cell borrows `shape` and `buffer`, whose contents
+ * are replaced. The cell has npy->dtype, or holds numerals where a u64 is too large for i64. */
 PS_MUST_CHECK int ps_npy_convert(const struct ps_npy *npy, const uint8_t *in,
-                                 const struct ps_shape *shape, struct ps_buffer *room,
+                                 const struct ps_shape *shape, struct ps_buffer *buffer,
                                  struct ps_cell *cell, struct ps_error *err);
 
-/* Adds one stored text as UTF-8, or as the bytes that it is. */
+/* Appends one stored string: a Unicode string as UTF-8, and a byte string unchanged. */
 void ps_npy_put_text(const struct ps_npy *npy, struct ps_buffer *out, const uint8_t *in);

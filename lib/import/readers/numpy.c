@@ -1,6 +1,6 @@
-/* Each array, from a .npy file or within a .npz, is a column, and its first axis counts the
- * records. Arrays of the same name follow each other. */
-#include "import/detect/file_format.h"
+/* Reads NumPy arrays. Each array, from a .npy file or within a .npz, is a column, and its first
+ * axis counts the records. Arrays of the same name are concatenated. */
+#include "import/detect/data_split.h"
 #include "import/readers/npy_format.h"
 #include "import/source.h"
 
@@ -9,7 +9,7 @@ enum { BLOCK_SIZE = 16 << 20 }; /* of all the arrays together */
 struct array {
     const struct ps_seekable *input;
     struct ps_column *column;
-    size_t occurrence; /* how many arrays of that column come before it */
+    size_t occurrence; /* how many arrays of the same column come earlier */
     struct ps_npy npy;
     struct ps_shape shape; /* of a record */
     size_t element_count;
@@ -22,7 +22,7 @@ static struct ps_span column_name(const struct ps_seekable *input, struct ps_buf
     struct ps_span base = ps_text_span(input->base), word;
     base.size -= ps_filename_has_extension(input->base, "npy") ? 4 : 0;
     name->size = 0;
-    if (ps_detect_split_word(base, &word)) {
+    if (ps_data_split_of_name(base, &word)) {
         size_t start = (size_t)(word.data - base.data), end = start + word.size;
         if (start > 0 && strchr("_-. ", base.data[start - 1]))
             start--;
@@ -42,10 +42,10 @@ static int open_array(struct ps_source *source, struct array *a, struct ps_error
     uint8_t head[PS_NPY_HEAD_SIZE];
     size_t size = PS_MIN(input->size, sizeof head);
     if (ps_file_read_at(&input->file, head, size, 0, err) < 0 ||
-        ps_npy_parse(&a->npy, (struct ps_span){head, size}, input->size, err) < 0 ||
-        !(a->column =
-              ps_intake_column(&source->intake, column_name(input, &source->scratch), err)) ||
-        ps_buffer_check(&source->scratch, err) < 0)
+        ps_npy_parse(&a->npy, (struct ps_span){head, size}, input->size, err) < 0)
+        return -1;
+    a->column = ps_intake_column(&source->intake, column_name(input, &source->scratch), err);
+    if (!a->column || ps_buffer_check(&source->scratch, err) < 0)
         return -1;
     const struct ps_shape *shape = &a->npy.shape;
     if (a->column->is_dropped)
@@ -65,7 +65,7 @@ static int open_array(struct ps_source *source, struct array *a, struct ps_error
     return 0;
 }
 
-/* By columns, the block has `count` values for each element in turn. */
+/* In column-major order, the block has `count` values for each element in turn. */
 static int read_block(struct array *a, uint64_t first, size_t count, struct ps_error *err)
 {
     const struct ps_npy *npy = &a->npy;
@@ -105,20 +105,22 @@ static int cell_of_texts(struct ps_intake *sink, struct array *a, const uint8_t 
         if (a->shape.rank)
             ps_put_span(&a->values, ps_buffer_span(&sink->name));
     }
-    *cell =
-        (struct ps_cell){.kind = a->shape.rank ? PS_CELL_STRINGS : PS_CELL_STRING,
-                         .bytes = a->values.size ? ps_buffer_span(&a->values) : ps_text_span("")};
+    cell->kind = a->shape.rank ? PS_CELL_STRINGS : PS_CELL_STRING;
+    cell->bytes = a->values.size ? ps_buffer_span(&a->values) : ps_text_span("");
     return ps_buffer_check(&a->values, err);
 }
 
-static int put_row(struct ps_intake *sink, struct array *a, const uint8_t *stored,
+static int put_row(struct ps_intake *sink, struct array *a, size_t row, size_t count,
                    struct ps_error *err)
 {
-    struct ps_cell cell;
+    const uint8_t *stored = stored_row(a, row, count, err);
+    struct ps_cell cell = {0};
     if (!stored ||
         (a->npy.is_text ? cell_of_texts(sink, a, stored, &cell, err)
-                        : ps_npy_convert(&a->npy, stored, &a->shape, &a->values, &cell, err)) < 0)
+                        : ps_npy_convert(&a->npy, stored, &a->shape, &a->values, &cell, err)) < 0) {
+        sink->place.name = a->input->file.name;
         return -1;
+    }
     ps_intake_put(sink, a->column, cell);
     return 0;
 }
@@ -146,15 +148,14 @@ static int read_together(struct ps_intake *sink, struct array **arrays, size_t a
                 return -1;
         sink->place = (struct ps_place){arrays[0]->input->file.name, "record", r};
         for (size_t i = 0; result == 0 && i < array_count; i++)
-            if ((result = put_row(sink, arrays[i], stored_row(arrays[i], row, count, err), err)) <
-                0)
-                sink->place.name = arrays[i]->input->file.name;
+            result = put_row(sink, arrays[i], row, count, err);
         if (ps_intake_record(sink, result, err) < 0)
             return -1;
     }
     return 0;
 }
 
+/* Reads the first array of each column side by side, then the second, and so on. */
 static int read_groups(struct ps_source *source, struct array *arrays, struct array **chosen,
                        struct ps_error *err)
 {
@@ -167,10 +168,10 @@ static int read_groups(struct ps_source *source, struct array *arrays, struct ar
         if (count == 0)
             return 0;
         first_count = occurrence ? first_count : count;
-        int result = count == first_count
-                         ? read_together(&source->intake, chosen, count, err)
-                         : ps_fail(err, "%s comes without some of the other arrays",
-                                   chosen[0]->input->file.name);
+        if (count != first_count)
+            return ps_fail(err, "%s comes without some of the other arrays",
+                           chosen[0]->input->file.name);
+        int result = read_together(&source->intake, chosen, count, err);
         for (size_t i = 0; i < count; i++) {
             ps_buffer_free(&chosen[i]->block);
             ps_buffer_free(&chosen[i]->row);

@@ -1,5 +1,6 @@
-/* RecordIO is a row of chunks: five u32, and records that each have a u32 size. Two dialects share
- * the first of the five, and a chunk's checksum tells which it is in. */
+/* Reads RecordIO, a sequence of chunks. A chunk is five u32, and then records that each start with
+ * a u32 size. The Python and Go libraries order the five differently, and a chunk's checksum tells
+ * which dialect wrote it. */
 #include "base/crc32c.h"
 #include "import/source.h"
 
@@ -19,7 +20,8 @@ static const struct dialect {
     size_t checksum, codec, size, count;
     uint32_t first_codec;
     bool is_go;
-} dialects[] = {{2, 3, 4, 1, 1, false}, {1, 2, 3, 4, 0, true}};
+} dialects[] = {{.count = 1, .checksum = 2, .codec = 3, .size = 4, .first_codec = 1},
+                {.checksum = 1, .codec = 2, .size = 3, .count = 4, .is_go = true}};
 
 struct chunk {
     const struct dialect *dialect;
@@ -27,14 +29,19 @@ struct chunk {
     struct ps_span stored;
 };
 
+bool ps_recordio_has_magic(struct ps_span head)
+{
+    return head.size >= 4 && ps_load_integer(head.data, 4) == MAGIC;
+}
+
 static uint8_t *grow(struct ps_buffer *out, size_t size, struct ps_error *err)
 {
-    uint8_t *room = out->size + size <= CHUNK_SIZE_MAX ? ps_buffer_extend(out, size) : NULL;
-    if (!room)
-        ps_error_set(err, PS_ERROR_FAILED,
-                     out->failed ? "out of memory"
-                                 : "its chunk unpacks to over 256 MiB, which is the limit");
-    return room;
+    if (out->size + size > CHUNK_SIZE_MAX) {
+        ps_error_set(err, PS_ERROR_FAILED, "its chunk unpacks to over 256 MiB, which is the limit");
+        return NULL;
+    }
+    uint8_t *room = ps_buffer_extend(out, size);
+    return ps_buffer_check(out, err) < 0 ? NULL : room;
 }
 
 static int unpack_snappy(struct ps_buffer *out, struct ps_span in, struct ps_error *err)
@@ -60,11 +67,14 @@ static int unpack_snappy_frames(struct ps_buffer *out, struct ps_span in, struct
             ps_get_u32(&frame);
         if (frames.failed || frame.failed || (type > 1 && type < 0x80))
             return ps_fail(err, "its chunk is no framed Snappy data");
-        uint8_t *room = type == 1 ? grow(out, frame.rest.size, err) : NULL;
-        if (room)
-            memcpy(room, frame.rest.data, frame.rest.size);
-        if (type == 0 ? unpack_snappy(out, frame.rest, err) < 0 : type == 1 && !room)
+        if (type == 0 && unpack_snappy(out, frame.rest, err) < 0)
             return -1;
+        if (type != 1)
+            continue;
+        uint8_t *room = grow(out, frame.rest.size, err);
+        if (!room)
+            return -1;
+        memcpy(room, frame.rest.data, frame.rest.size);
     }
     return 0;
 }
@@ -73,15 +83,18 @@ static int unpack_gzip(struct ps_buffer *out, struct ps_span in, struct ps_error
 {
     z_stream z = {in.data, (uInt)in.size};
     int status = inflateInit2(&z, MAX_WBITS + 32);
-    while (status == Z_OK && (z.next_out = grow(out, BLOCK_SIZE, err))) {
+    while (status == Z_OK) {
+        z.next_out = grow(out, BLOCK_SIZE, err);
+        if (!z.next_out)
+            break;
         z.avail_out = BLOCK_SIZE;
         status = inflate(&z, Z_NO_FLUSH);
         out->size -= z.avail_out;
     }
     inflateEnd(&z);
-    return status == Z_STREAM_END ? 0
-           : status == Z_OK       ? -1
-                                  : ps_fail(err, "its chunk is no gzip data");
+    if (status == Z_OK)
+        return -1;
+    return status == Z_STREAM_END ? 0 : ps_fail(err, "its chunk is no gzip data");
 }
 
 static int unpack(const struct chunk *c, struct ps_buffer *out, struct ps_span *records,
@@ -89,20 +102,21 @@ static int unpack(const struct chunk *c, struct ps_buffer *out, struct ps_span *
 {
     enum codec codec = c->numbers[c->dialect->codec] - c->dialect->first_codec;
     out->size = 0;
-    int result = codec == PLAIN  ? 0
-                 : codec == GZIP ? unpack_gzip(out, c->stored, err)
-                                 : (c->dialect->is_go ? unpack_snappy_frames
-                                                      : unpack_snappy)(out, c->stored, err);
+    bool is_framed = c->dialect->is_go;
+    if ((codec == GZIP && unpack_gzip(out, c->stored, err) < 0) ||
+        (codec == SNAPPY && is_framed && unpack_snappy_frames(out, c->stored, err) < 0) ||
+        (codec == SNAPPY && !is_framed && unpack_snappy(out, c->stored, err) < 0))
+        return -1;
     *records = codec == PLAIN ? c->stored : ps_buffer_span(out);
     struct ps_cursor cursor = {*records};
     for (uint32_t i = 0; i < c->numbers[c->dialect->count] && !cursor.failed; i++)
         ps_get_span(&cursor);
-    return result < 0 || ps_cursor_finished(&cursor)
-               ? result
-               : ps_fail(err, "its chunk does not hold the records that it declares");
+    if (!ps_cursor_finished(&cursor))
+        return ps_fail(err, "its chunk does not hold the records that it declares");
+    return 0;
 }
 
-/* Returns 1 if the chunk is sound in that dialect, 0 if not, or -1. */
+/* Returns 1 if the chunk is valid in the dialect, 0 if not, or -1. */
 static int try_dialect(struct chunk *c, const struct dialect *d, struct ps_stream *stream,
                        struct ps_error *err)
 {
@@ -131,51 +145,48 @@ static bool covers_chunk(const struct chunk *c)
     return false;
 }
 
-/* Returns 1 for a sound chunk, 0 for a bad one that can be skipped, or -1. */
-static int find_chunk(struct chunk *c, struct ps_intake *in, struct ps_stream *stream,
+/* Returns 1 for a valid chunk, 0 for a bad chunk that can be skipped, or -1. */
+static int find_chunk(struct chunk *c, struct ps_intake *sink, struct ps_stream *stream,
                       struct ps_error *err)
 {
     struct ps_cursor header = {stream->ahead};
     for (size_t i = 0; i < PS_COUNT_OF(c->numbers); i++)
         c->numbers[i] = ps_get_u32(&header);
-    bool has_header = !header.failed && c->numbers[0] == MAGIC;
+    if (header.failed || c->numbers[0] != MAGIC)
+        return ps_intake_fail(
+            sink, err, "no chunk starts there: the file is truncated, damaged, or no RecordIO");
     c->stored.size = 0;
-    for (const struct dialect *d = dialects; has_header && d < dialects + PS_COUNT_OF(dialects);
-         d++) {
+    for (const struct dialect *d = dialects; d < dialects + PS_COUNT_OF(dialects); d++) {
         int found = !c->dialect || d == c->dialect ? try_dialect(c, d, stream, err) : 0;
         c->dialect = found > 0 ? d : c->dialect;
         if (found != 0)
             return found;
     }
     ps_error_set(err, PS_ERROR_FAILED,
-                 has_header
-                     ? "its chunk is truncated, fails its checksum, or is over the limit of 256 MiB"
-                     : "no chunk starts there: the file is truncated, damaged, or no RecordIO");
-    /* A damaged size may reach over sound chunks, which would be lost without being counted. */
-    if (c->dialect && c->stored.size > 0 && !covers_chunk(c))
-        return 0;
-    ps_intake_locate(in, err);
-    return -1;
+                 "its chunk is truncated, fails its checksum, or is over the limit of 256 MiB");
+    /* A damaged size may reach over valid chunks, which would be lost without being counted. */
+    return c->dialect && c->stored.size > 0 && !covers_chunk(c) ? 0 : ps_intake_locate(sink, err);
 }
 
 static int read_chunks(struct ps_source *source, struct ps_stream *stream,
                        struct ps_buffer *unpacked, struct ps_error *err)
 {
-    struct ps_intake *in = &source->intake;
+    struct ps_intake *sink = &source->intake;
     struct chunk c = {0};
     for (uint64_t first = 0; ps_stream_peek(stream, HEADER_SIZE, err) == 0;) {
         if (stream->ahead.size == 0)
             return 0;
-        in->place = (struct ps_place){stream->name, "record", first, true, stream->offset};
+        sink->place = (struct ps_place){stream->name, "record", first, .has_offset = true,
+                                        .offset = stream->offset};
         struct ps_cursor records = {0};
-        int found = find_chunk(&c, in, stream, err);
+        int found = find_chunk(&c, sink, stream, err);
         if (found < 0)
             return -1;
         uint32_t count = c.numbers[c.dialect->count];
         bool is_valid = found > 0 && unpack(&c, unpacked, &records.rest, err) == 0;
-        if (!is_valid && ps_intake_reject(in, PS_MAX(count, 1), err) < 0)
+        if (!is_valid && ps_intake_reject(sink, PS_MAX(count, 1), err) < 0)
             return -1;
-        for (uint32_t i = 0; is_valid && i < count; i++, in->place.number++)
+        for (uint32_t i = 0; is_valid && i < count; i++, sink->place.number++)
             if (ps_example_take(source, ps_get_span(&records), err) < 0)
                 return -1;
         first += count;

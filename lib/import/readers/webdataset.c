@@ -1,10 +1,7 @@
-/* In a WebDataset, adjacent files whose paths agree up to the first point of their names are one
- * sample. What follows that point names the column. */
-#include "import/detect/file_format.h"
+/* Reads WebDataset. Adjacent files whose paths agree up to the first dot of their names are one
+ * sample, and what follows that dot names the column. */
 #include "import/readers/npy_format.h"
 #include "import/source.h"
-
-#include <stdlib.h>
 
 static int cell_of_npy(struct ps_cell *cell, struct ps_npy *npy, struct ps_arena *arena,
                        struct ps_error *err)
@@ -34,7 +31,7 @@ static int put_part(struct ps_source *source, const struct ps_webdataset_part *p
             cell.bytes.size--;
         if (!ps_word_is_utf8(cell.bytes))
             return ps_fail(err, "its `%s` is no text", part->column->source);
-    } else if (ps_detect_magic(cell.bytes) == PS_IMPORT_NUMPY) {
+    } else if (ps_npy_has_magic(cell.bytes)) {
         struct ps_npy *npy = ps_arena_allocate(arena, 1, sizeof *npy, err);
         if (!npy || cell_of_npy(&cell, npy, arena, err) < 0)
             return ps_fail_within(err, "`%s`", part->column->source);
@@ -63,8 +60,7 @@ int ps_webdataset_finish(struct ps_source *source, struct ps_error *err)
         result = put_part(source, &sample->parts[i], &arena, err);
     if (key) {
         key->is_optional = true;
-        ps_intake_put(sink, key,
-                      (struct ps_cell){PS_CELL_STRING, .bytes = ps_buffer_span(&sample->key)});
+        ps_intake_put(sink, key, ps_cell_of_bytes(PS_CELL_STRING, ps_buffer_span(&sample->key)));
     }
     result = ps_intake_record(sink, result, err);
     ps_arena_free(&arena);
@@ -77,22 +73,19 @@ static int add_part(struct ps_source *source, const char *extension, struct ps_s
 {
     struct ps_webdataset_sample *sample = &source->sample;
     struct ps_span name = ps_text_span(extension);
-    bool is_image =
-        ps_string_is(name, "jpg") || ps_string_is(name, "jpeg") || ps_string_is(name, "png");
-    bool is_label = ps_string_is(name, "cls");
-    struct ps_column *column = ps_intake_column(&source->intake,
-                                                ps_text_span(is_image   ? "image"
-                                                             : is_label ? "label"
-                                                                        : extension),
-                                                err);
+    bool is_image = ps_string_is_one_of(name, "jpg jpeg png"), is_label = ps_string_is(name, "cls");
+    if (is_image || is_label)
+        name = ps_text_span(is_image ? "image" : "label");
+    struct ps_column *column = ps_intake_column(&source->intake, name, err);
     if (!column || ps_grow(&sample->parts, &sample->part_capacity, sample->part_count + 1,
                            sizeof *sample->parts, err) < 0)
         return -1;
     column->is_image |= is_image;
     if (sample->bytes.size > PS_RECORD_SIZE_MAX || sample->part_count > PS_COLUMNS_MAX)
-        return 0; /* it is bad already */
+        return 0; /* the sample is already over a limit */
+    enum ps_cell_kind kind = is_label ? PS_CELL_TOKEN : PS_CELL_STRING;
     sample->parts[sample->part_count++] = (struct ps_webdataset_part){
-        column, sample->bytes.size, bytes.size, is_label ? PS_CELL_TOKEN : PS_CELL_STRING};
+        .column = column, .offset = sample->bytes.size, .size = bytes.size, .kind = kind};
     ps_put_bytes(&sample->bytes, bytes.data, bytes.size);
     return ps_buffer_check(&sample->bytes, err);
 }
@@ -117,16 +110,6 @@ int ps_webdataset_read(struct ps_source *source, const struct ps_walk_entry *ent
     if (ps_buffer_check(&sample->key, err) < 0 || ps_buffer_check(&sample->name, err) < 0 ||
         ps_stream_peek(entry->stream, PS_RECORD_SIZE_MAX + 1, err) < 0)
         return -1;
-    return add_part(source, extension, entry->stream->ahead, err) < 0
-               ? ps_fail_within(err, "%s", name)
-               : 0;
-}
-
-void ps_webdataset_sample_free(struct ps_webdataset_sample *sample)
-{
-    ps_buffer_free(&sample->key);
-    ps_buffer_free(&sample->name);
-    ps_buffer_free(&sample->bytes);
-    ps_sample_names_free(&sample->names);
-    free(sample->parts);
+    int result = add_part(source, extension, entry->stream->ahead, err);
+    return result < 0 ? ps_fail_within(err, "%s", name) : 0;
 }

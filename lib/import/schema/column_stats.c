@@ -1,13 +1,14 @@
-#include "import/sink/record_sink.h"
+#include "import/schema/column_stats.h"
 
 #include "base/id.h"
 #include "import/parse/decimal.h"
+#include "import/schema/labels.h"
 
 #include <math.h>
 
 enum {
-    TEXT_LEAD = 256,       /* texts beyond all else, after which a column is plainly text */
-    EXACT_TOKEN_SIZE = 15, /* up to which no integer is rounded */
+    TEXT_LEAD = 256,       /* a column with this many more texts than other values is text */
+    EXACT_TOKEN_SIZE = 15, /* no integer of up to this many characters is rounded */
 };
 
 static int note_example(struct ps_intake *sink, const char **example, struct ps_span token,
@@ -18,7 +19,7 @@ static int note_example(struct ps_intake *sink, const char **example, struct ps_
     struct ps_error text;
     ps_error_set(&text, PS_ERROR_FAILED, "`%s`", ps_string_quote(token).text);
     ps_intake_locate(sink, &text);
-    return (*example = ps_arena_print(&sink->arena, err, "%s", text.text)) ? 0 : -1;
+    return ps_string_keep_first(example, &sink->arena, text.text, err);
 }
 
 static bool is_fraction(const struct ps_number *number)
@@ -26,7 +27,7 @@ static bool is_fraction(const struct ps_number *number)
     return !number->is_exact && number->kind == PS_NUMBER_FLOAT;
 }
 
-/* `marks` are those under which the word has this value. */
+/* `marks` are the decimal marks under which the token has this value. */
 static int note_number(struct ps_intake *sink, struct ps_survey *stats,
                        const struct ps_number *number, unsigned marks, struct ps_span token,
                        struct ps_error *err)
@@ -36,7 +37,7 @@ static int note_number(struct ps_intake *sink, struct ps_survey *stats,
     return number->is_rounded ? note_example(sink, &stats->rounded_example, token, err) : 0;
 }
 
-/* How a word reads as a number, under each decimal mark that its column may have. */
+/* How a token parses under each decimal mark that its column may have. */
 struct parsed {
     unsigned fitting_marks;
     bool has_mark, has_fraction;
@@ -65,7 +66,7 @@ static int read_number(struct ps_intake *sink, struct ps_column *column, struct 
     stats->proven_marks |= r->fitting_marks == proving_marks ? proving_marks : 0;
     unsigned excluded = stats->excluded_marks | (PS_BOTH_MARKS & ~r->fitting_marks);
     if (excluded == PS_BOTH_MARKS && stats->excluded_marks != PS_BOTH_MARKS)
-        stats->mark_example = NULL; /* this is the one that breaks the rule */
+        stats->mark_example = NULL; /* report this value, which contradicts the earlier ones */
     stats->excluded_marks = excluded;
     stats->has_comma =
         stats->has_comma || (!stats->proven_marks && memchr(token.data, ',', token.size));
@@ -90,8 +91,8 @@ static void note_array(struct ps_survey *stats, enum ps_dtype dtype, struct ps_s
     stats->has_varied_shapes |= !ps_shape_equal(&shape, &stats->shape);
 }
 
-/* An array of floats is taken as its writer has typed it. A lone float may be an id from a column
- * that pandas has made floats for the sake of a gap. */
+/* An array of floats keeps its writer's dtype. A scalar float may be an id, from a column that
+ * pandas has turned into floats because of a missing value. */
 static bool holds_fraction(const struct ps_column *column, const struct ps_shape *shape)
 {
     const struct ps_cell *cell = &column->cell;
@@ -117,9 +118,9 @@ static int scan_numbers(struct ps_intake *sink, struct ps_column *column, struct
         stats->fraction_count++;
         stats->fraction_marks = PS_BOTH_MARKS;
     }
-    for (size_t i = 0;
-         i < count && (!stats->array_example || (cell->dtype == PS_I64 && !stats->rounded_example));
-         i++) {
+    for (size_t i = 0; i < count; i++) {
+        if (stats->array_example && (cell->dtype != PS_I64 || stats->rounded_example))
+            break;
         struct ps_number number = ps_number_of_element(cell->dtype, cell->bytes.data, i);
         if (isnan(number.f64) || (stats->array_example && !number.is_rounded))
             continue;
@@ -159,7 +160,7 @@ static void scan_strings(struct ps_survey *stats, const struct ps_cell *cell)
         stats->has_noncanonical_items = !ps_id_is_canonical(ps_get_span(&items));
 }
 
-/* For a word or a string that is no number. */
+/* For a token or a string that is not a number. */
 static int scan_text(struct ps_intake *sink, struct ps_column *column, struct ps_span text,
                      struct ps_error *err)
 {
@@ -215,8 +216,9 @@ static bool is_plainly_text(const struct ps_survey *stats)
 static void note_image(struct ps_survey *stats, const struct ps_image *image)
 {
     size_t *sizes = stats->image_shape.sizes;
-    stats->has_varied_images |=
-        stats->image_count++ > 0 && (sizes[0] != image->height || sizes[1] != image->width);
+    bool is_same_size = sizes[0] == image->height && sizes[1] == image->width;
+    stats->has_varied_images |= stats->image_count > 0 && !is_same_size;
+    stats->image_count++;
     stats->image_shape =
         (struct ps_shape){3, {image->height, image->width, PS_MAX(sizes[2], image->channels)}};
     stats->has_png |= !image->is_jpeg;
@@ -232,7 +234,7 @@ static int scan_string(struct ps_intake *sink, struct ps_column *column, struct 
             note_image(stats, &sink->image);
             return 0;
         }
-        /* Among true images, the next pass will find it bad. */
+        /* Among real images, the second pass rejects this string. */
         if (column->is_image || !ps_image_is_chance(string, err))
             return -1;
     }
@@ -248,31 +250,7 @@ static int scan_string(struct ps_intake *sink, struct ps_column *column, struct 
     return note_number(sink, stats, &number, PS_BOTH_MARKS, string, err);
 }
 
-static int scan_cell(struct ps_intake *sink, struct ps_column *column, struct ps_error *err)
-{
-    struct ps_survey *stats = &column->survey;
-    const struct ps_cell *cell = &column->cell;
-    switch (cell->kind) {
-    case PS_CELL_TOKEN:
-        return scan_token(sink, column, cell->bytes, err);
-    case PS_CELL_STRING:
-        return scan_string(sink, column, cell->bytes, err);
-    case PS_CELL_STRINGS:
-        stats->has_native_lists |= cell->bytes.size > 0;
-        scan_strings(stats, cell);
-        return 0;
-    case PS_CELL_NUMERALS:
-        stats->has_native_lists |= cell->shape->rank > 0;
-        return scan_numerals(sink, stats, cell, err);
-    default:
-        if (!cell->is_boolean || cell->shape)
-            return scan_numbers(sink, column, err);
-        stats->has_noncanonical = true;
-        return scan_boolean(sink, stats, ps_text_span(cell->bytes.data[0] ? "true" : "false"), err);
-    }
-}
-
-/* Only --type makes a list of a word that has no brackets. */
+/* Only --type makes a list of a token that has no brackets. */
 static bool has_noncanonical_item(const struct ps_intake *sink, struct ps_span token)
 {
     while (token.size > 0)
@@ -318,7 +296,7 @@ static bool scan_number_fast(struct ps_survey *stats, struct ps_span token)
     return has_fraction || token.size <= EXACT_TOKEN_SIZE;
 }
 
-/* The quick way, for the words that change nothing but a count. */
+/* The fast path, for the tokens that change nothing but a count. */
 static bool scan_token_fast(const struct ps_intake *sink, struct ps_column *column)
 {
     struct ps_survey *stats = &column->survey;
@@ -337,16 +315,37 @@ static bool scan_token_fast(const struct ps_intake *sink, struct ps_column *colu
     return true;
 }
 
+static int scan_cell(struct ps_intake *sink, struct ps_column *column, struct ps_error *err)
+{
+    struct ps_survey *stats = &column->survey;
+    const struct ps_cell *cell = &column->cell;
+    switch (cell->kind) {
+    case PS_CELL_TOKEN:
+        note_spelling(sink, stats, cell->bytes, true);
+        return scan_token(sink, column, cell->bytes, err);
+    case PS_CELL_STRING:
+        note_spelling(sink, stats, cell->bytes, false);
+        return scan_string(sink, column, cell->bytes, err);
+    case PS_CELL_STRINGS:
+        stats->has_native_lists |= cell->bytes.size > 0;
+        scan_strings(stats, cell);
+        return 0;
+    case PS_CELL_NUMERALS:
+        stats->has_native_lists |= cell->shape->rank > 0;
+        return scan_numerals(sink, stats, cell, err);
+    default:
+        if (!cell->is_boolean || cell->shape)
+            return scan_numbers(sink, column, err);
+        stats->has_noncanonical = true;
+        return scan_boolean(sink, stats, ps_text_span(cell->bytes.data[0] ? "true" : "false"), err);
+    }
+}
+
 static int scan_column(struct ps_intake *sink, struct ps_column *column, struct ps_error *err)
 {
     if (column->role == PS_FIELD_LABEL)
         return ps_labels_collect(sink, column, err);
-    const struct ps_cell *cell = &column->cell;
-    if (scan_token_fast(sink, column))
-        return 0;
-    if (cell->kind == PS_CELL_TOKEN || cell->kind == PS_CELL_STRING)
-        note_spelling(sink, &column->survey, cell->bytes, cell->kind == PS_CELL_TOKEN);
-    return scan_cell(sink, column, err);
+    return scan_token_fast(sink, column) ? 0 : scan_cell(sink, column, err);
 }
 
 int ps_column_stats_update(struct ps_intake *sink, struct ps_error *err)
@@ -357,11 +356,4 @@ int ps_column_stats_update(struct ps_intake *sink, struct ps_error *err)
             return sink->place.unit ? ps_fail_within(err, "`%s`", column->source) : -1;
     }
     return 0;
-}
-
-bool ps_column_stats_is_empty(const struct ps_survey *stats)
-{
-    return stats->number_count + stats->numeral_count + stats->array_count + stats->boolean_count +
-               stats->text_count + stats->text_list_count ==
-           0;
 }

@@ -1,4 +1,4 @@
-#include "import/sink/record_sink.h"
+#include "import/schema/labels.h"
 
 #include "base/id.h"
 #include "base/text.h"
@@ -9,11 +9,11 @@
 enum {
     NAMED_CLASSES_MAX = 1 << 20,
     NAMES_SIZE_MAX = 64 << 20,
-    PLAUSIBLE_NUMBER_MAX = 1 << 16, /* of a class, where most numbers below it are unused */
+    PLAUSIBLE_NUMBER_MAX = 1 << 16, /* of a class index, where most lower indices are unused */
     CLASSES_SHOWN = 10,
 };
 
-/* Labels such as <=50K have an equals sign themselves, so a rule is entered at each of its own. */
+/* A label such as <=50K has an equals sign itself, so a rule is entered for each of its signs. */
 int ps_labels_parse_map(struct ps_intake *sink, struct ps_error *err)
 {
     for (size_t i = 0; i < sink->import->map_label.count; i++) {
@@ -21,32 +21,35 @@ int ps_labels_parse_map(struct ps_intake *sink, struct ps_error *err)
         if (!equals)
             return ps_fail_usage(err, "--map-label: expected OLD=NEW, not `%s`", rule);
         for (; equals; equals = strchr(equals + 1, '=')) {
-            struct ps_span old = {(const uint8_t *)rule, (size_t)(equals - rule)};
-            int64_t number = ps_dictionary_add(&sink->mapped_labels,
-                                               ps_string_normalise(&sink->name, old, false), err);
-            if (number < 0 ||
-                ((size_t)number == sink->label_replacements.count &&
-                 ps_texts_add(&sink->label_replacements, &sink->arena, equals + 1, err) < 0))
+            struct ps_span old =
+                ps_string_normalise(&sink->name, ps_string_between(rule, equals), false);
+            int64_t number = ps_dictionary_add(&sink->mapped_labels, old, err);
+            bool is_new = number == (int64_t)sink->label_replacements.count;
+            if (number < 0 || (is_new && ps_texts_add(&sink->label_replacements, &sink->arena,
+                                                      equals + 1, err) < 0))
                 return -1;
         }
     }
     return 0;
 }
 
-/* +1, 1.0 and 1 are one class. The result is in in->name. */
+/* +1, 1.0 and 1 are one class. The result is in sink->name. */
 static struct ps_span canonical(struct ps_intake *sink, struct ps_span token)
 {
     struct ps_number number;
     bool is_integer = !ps_number_parse_count(token, &(int64_t){0}) &&
                       ps_number_parse_plain(token, &number) && number.is_exact &&
                       number.kind != PS_NUMBER_ID;
-    struct ps_short_string text =
-        is_integer ? ps_number_text(&number) : (struct ps_short_string){0};
-    return ps_string_normalise(&sink->name, is_integer ? ps_text_span(text.text) : token, false);
+    struct ps_short_string text;
+    if (is_integer) {
+        text = ps_number_text(&number);
+        token = ps_text_span(text.text);
+    }
+    return ps_string_normalise(&sink->name, token, false);
 }
 
-/* The name of the cell's class, after --map-label. It is empty if the label is missing. A table's
- * NA is missing, unless the classes that were given have that name. */
+/* Gives the name of the cell's class, after --map-label, or an empty name if the label is missing.
+ * An untyped NA is missing, unless one of `classes` has that name. */
 static int read_label(struct ps_intake *sink, const struct ps_cell *cell,
                       const struct ps_dictionary *classes, struct ps_span *label,
                       struct ps_error *err)
@@ -91,9 +94,8 @@ static int unify_boolean(struct ps_intake *sink, struct ps_survey *stats, struct
     bool boolean;
     if (!ps_id_to_boolean(*label, &boolean))
         return 0;
-    if (!stats->boolean_labels[boolean])
-        stats->boolean_labels[boolean] = ps_arena_copy(&sink->arena, label->data, label->size, err);
-    if (!stats->boolean_labels[boolean])
+    const char *name = (const char *)label->data;
+    if (ps_string_keep_first(&stats->boolean_labels[boolean], &sink->arena, name, err) < 0)
         return -1;
     *label = ps_text_span(stats->boolean_labels[boolean]);
     return 0;
@@ -125,13 +127,16 @@ static int compare_names(const void *a, const void *b)
 static int compare_numerals(const void *a, const void *b)
 {
     double x = strtod(*(const char *const *)a, NULL), y = strtod(*(const char *const *)b, NULL);
-    return x < y ? -1 : x > y ? 1 : compare_names(a, b);
+    if (x == y)
+        return compare_names(a, b);
+    return x < y ? -1 : 1;
 }
 
-/* What is left of a name without its case and a full stop at its end. It is in in->folded. */
+/* Folds the case of a name and removes a final full stop. The result is in sink->folded. */
 static struct ps_span fold_name(struct ps_intake *sink, struct ps_span name)
 {
-    name.size -= name.size > 1 && name.data[name.size - 1] == '.';
+    if (name.size > 1 && name.data[name.size - 1] == '.')
+        name.size--;
     return ps_string_normalise(&sink->folded, name, true);
 }
 
@@ -168,7 +173,7 @@ static int name_classes(struct ps_intake *sink, const struct ps_dictionary *labe
     return warn_of_near_duplicates(sink, field, err);
 }
 
-/* False is class 0 in any letter case. Among 0 and 1, false and true are those. */
+/* False is class 0 in any letter case. Beside the labels 0 and 1, false and true mean 0 and 1. */
 static bool define_boolean_classes(const struct ps_survey *stats, struct ps_field *field)
 {
     int name_count = (stats->boolean_labels[0] != NULL) + (stats->boolean_labels[1] != NULL);
@@ -197,9 +202,8 @@ static int define_observed_classes(struct ps_intake *sink, const struct ps_colum
         are_numerals &=
             ps_number_parse_plain(label, &number) || ps_number_parse(label, PS_MARK_COMMA, &number);
         are_counts &= ps_number_parse_count(label, &count);
-        continuous_example = !continuous_example && number.kind == PS_NUMBER_FLOAT
-                                 ? (const char *)label.data
-                                 : continuous_example;
+        if (!continuous_example && number.kind == PS_NUMBER_FLOAT)
+            continuous_example = (const char *)label.data;
         if ((size_t)count >= field->class_count) {
             field->class_count = (size_t)count + 1;
             highest = (const char *)label.data;
@@ -213,20 +217,19 @@ static int define_observed_classes(struct ps_intake *sink, const struct ps_colum
     if (are_numerals && continuous_example)
         return ps_fail_usage(
             err,
-            "the label `%s` has values such as %s, which is no class's number; for "
-            "regression use --target '%s', or else list the classes with --classes",
+            "the label `%s` has values such as %s, which is no class's number; "
+            "for regression use --target '%s', or else list the classes with --classes",
             column->source, continuous_example, column->source);
     return are_counts ? 0 : name_classes(sink, labels, are_numerals, field, err);
 }
 
-/* Where the names are numerals, --like could not tell whether a label is a name or a position,
- * unless the format counts its classes itself. */
-static int note_positions(struct ps_intake *sink, struct ps_error *err)
+/* Where class names are numerals, a later --like cannot tell whether a label is a name or an index,
+ * so the schema records which it was. */
+static int note_indices(struct ps_intake *sink, struct ps_error *err)
 {
     for (size_t i = 0; i < sink->classes.count; i++)
         if (ps_number_parse_plain(ps_text_span(sink->classes.items[i]), &(struct ps_number){0}))
-            return ps_settings_add(&sink->schema.origin, &sink->arena,
-                                   (struct ps_setting){"labels", "positions"}, err);
+            return ps_intake_store_option(sink, "labels", "positions", err);
     return 0;
 }
 
@@ -248,8 +251,8 @@ int ps_labels_define_classes(struct ps_intake *sink, const struct ps_column *col
     }
     if (field->class_count == 0 || field->class_count > PS_CLASSES_MAX)
         return ps_fail_usage(err, "--classes: expected 1 to %d classes", PS_CLASSES_MAX);
-    bool needs_note = column->has_positions && !column->class_count && field->class_names;
-    return needs_note ? note_positions(sink, err) : 0;
+    bool needs_note = column->has_class_indices && !column->class_count && field->class_names;
+    return needs_note ? note_indices(sink, err) : 0;
 }
 
 static int index_classes(struct ps_intake *sink, const struct ps_field *field,
@@ -262,10 +265,10 @@ static int index_classes(struct ps_intake *sink, const struct ps_field *field,
             mapping->boolean_classes[boolean] = i + 1;
         mapping->has_numeral_classes |= ps_number_parse_plain(name, &(struct ps_number){0});
         int64_t number = ps_dictionary_add(&mapping->classes, name, err);
+        if (number < 0)
+            return -1;
         if (number != (int64_t)i)
-            return number < 0
-                       ? -1
-                       : ps_fail_usage(err, "two classes are named `%s`", field->class_names[i]);
+            return ps_fail_usage(err, "two classes are named `%s`", field->class_names[i]);
     }
     return 0;
 }
@@ -281,8 +284,10 @@ static int fail_unknown(struct ps_intake *sink, const struct ps_field *field, st
     const char *near = "CLASS";
     for (size_t i = 0; field->class_names && i < PS_MIN(field->class_count, 1000); i++) {
         const char *name = field->class_names[i];
-        if (i <= CLASSES_SHOWN)
-            ps_error_append(err, i == CLASSES_SHOWN ? ", ..." : i ? ", `%.60s`" : "`%.60s`", name);
+        if (i < CLASSES_SHOWN)
+            ps_error_append(err, "%s`%.60s`", i ? ", " : "", name);
+        else if (i == CLASSES_SHOWN)
+            ps_error_append(err, ", ...");
         near = ps_string_is(fold_name(sink, ps_text_span(name)), wanted.text) ? name : near;
     }
     ps_error_append(err, "; use --map-label '%s=%s', or --drop '%s' for data without labels",
@@ -295,8 +300,8 @@ static bool is_mapped(const struct ps_intake *sink, const char *label)
     return ps_dictionary_find(&sink->mapped_labels, ps_text_span(label)) >= 0;
 }
 
-/* CIFAR has numbers and their names, and --map-label takes either. If the names are not --like's,
- * they count. */
+/* CIFAR has both indices and class names, and --map-label takes either. Under --like the names
+ * decide, as the reference schema may order them differently. */
 static struct ps_cell cell_to_read(const struct ps_intake *sink, const struct ps_field *field,
                                    const struct ps_column *column)
 {
@@ -307,10 +312,10 @@ static struct ps_cell cell_to_read(const struct ps_intake *sink, const struct ps
     struct ps_number number = ps_number_of_element(cell->dtype, cell->bytes.data, 0);
     bool takes_name = !is_mapped(sink, ps_number_text(&number).text) &&
                       (is_mapped(sink, name) || (sink->import->like && field->class_names));
-    return takes_name ? (struct ps_cell){PS_CELL_STRING, .bytes = ps_text_span(name)} : *cell;
+    return takes_name ? ps_cell_of_bytes(PS_CELL_STRING, ps_text_span(name)) : *cell;
 }
 
-/* For a label that names no class. Returns -1 unless it is a boolean that stands for one. */
+/* For a label that names no class. Returns the class of a boolean label, or -1. */
 static int64_t class_of_boolean(const struct ps_field *field,
                                 const struct ps_field_mapping *mapping, const struct ps_cell *cell,
                                 struct ps_span label)
@@ -331,20 +336,22 @@ int ps_labels_encode(struct ps_intake *sink, const struct ps_field *field,
          index_classes(sink, field, mapping, err) < 0) ||
         read_label(sink, &cell, &mapping->classes, &label, err) < 0)
         return -1;
-    /* --map-label may have made a name of it. */
-    bool is_position = cell.kind == PS_CELL_NUMBERS && mapping->columns[0]->has_positions &&
-                       ps_number_parse_plain(label, &(struct ps_number){0});
-    int64_t class = is_position ? -1 : ps_dictionary_find(&mapping->classes, label);
+    /* --map-label may have turned an index into a name. */
+    bool is_index = cell.kind == PS_CELL_NUMBERS && mapping->columns[0]->has_class_indices &&
+                    ps_number_parse_plain(label, &(struct ps_number){0});
+    int64_t class = is_index ? -1 : ps_dictionary_find(&mapping->classes, label);
+    if (class < 0 && label.size == 0 && cell.kind == PS_CELL_TOKEN && cell.bytes.size > 0)
+        return ps_fail(err,
+                       "the label `%s` is missing, or spelled so; with `--missing ,` a label "
+                       "such as NA is a class",
+                       field->name);
     if (class < 0 && label.size == 0)
-        return ps_fail(err, "the label `%s` is missing%s", field->name,
-                       cell.kind == PS_CELL_TOKEN && cell.bytes.size > 0
-                           ? ", or spelled so; with `--missing ,` a label such as NA is a class"
-                           : "");
+        return ps_fail(err, "the label `%s` is missing", field->name);
     if (class < 0)
         class = class_of_boolean(field, mapping, &cell, label);
-    /* A table's 0 and 1 need not mean what another table called no and yes. */
+    /* One CSV file's 0 and 1 need not mean what another file called no and yes. */
     bool takes_numbers =
-        is_position || !field->class_names ||
+        is_index || !field->class_names ||
         (!mapping->has_numeral_classes && (cell.kind == PS_CELL_NUMBERS || !sink->import->like));
     if (class < 0) {
         struct ps_number number;

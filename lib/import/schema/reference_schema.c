@@ -1,4 +1,4 @@
-#include "import/sink/record_sink.h"
+#include "import/schema/reference_schema.h"
 
 #include <strings.h>
 
@@ -10,27 +10,26 @@ static bool field_matches(const struct ps_field *field, const char *pattern)
 static int check_role(const struct ps_schema *like, const char *name, enum ps_field_role role,
                       struct ps_error *err)
 {
-    for (size_t f = 0; name && f < like->field_count; f++)
+    if (!name)
+        return 0;
+    for (size_t f = 0; f < like->field_count; f++)
         if (like->fields[f].role == role && field_matches(&like->fields[f], name))
             return 0;
     const char *option = role == PS_FIELD_LABEL ? "label" : "target";
-    return name ? ps_fail_usage(
-                      err,
-                      "--%s: the data of --like has no %s `%s`; --rename gives a column its name",
-                      option, option, name)
-                : 0;
+    return ps_fail_usage(
+        err, "--%s: the data of --like has no %s `%s`; --rename gives a column its name", option,
+        option, name);
 }
 
-int ps_reference_check_options(const struct ps_intake *sink, struct ps_error *err)
+int ps_reference_check_options(const struct ps_import *options, struct ps_error *err)
 {
-    const struct ps_import *options = sink->import;
-    const char *other = options->type.count   ? "type"
-                        : options->join.count ? "join"
-                        : options->classes    ? "classes"
-                        : options->fields     ? "fields"
-                                              : NULL;
-    if (other)
-        return ps_fail_usage(err, "--%s does not go with --like, which gives the fields", other);
+    static const char *const names[] = {"type", "join", "classes", "fields"};
+    const bool is_given[] = {options->type.count, options->join.count, options->classes,
+                             options->fields};
+    for (size_t i = 0; i < PS_COUNT_OF(names); i++)
+        if (is_given[i])
+            return ps_fail_usage(err, "--%s does not go with --like, which gives the fields",
+                                 names[i]);
     return check_role(options->like, options->target, PS_FIELD_TARGET, err);
 }
 
@@ -45,8 +44,7 @@ static struct ps_column *column_named(struct ps_intake *sink, const char *name)
     return column && column->name == column->source ? column : NULL;
 }
 
-/* A field that was renamed is found under either name, and first under that which --rename gives.
- */
+/* A renamed field is found under either name. A column that --rename has named wins. */
 static struct ps_column *find_column(struct ps_intake *sink, const struct ps_field *field, size_t i)
 {
     struct ps_column *by_name = field->sources.count == 1 ? column_named(sink, field->name) : NULL;
@@ -76,39 +74,37 @@ bool ps_reference_finds_label(struct ps_intake *sink)
     return false;
 }
 
-/* Data without labels is for prediction. */
+/* Labels that the input lacks are omitted, as such data is for prediction. */
 static int choose_fields(struct ps_intake *sink, struct ps_error *err)
 {
     const struct ps_schema *like = sink->import->like;
     struct ps_schema *schema = &sink->schema;
-    *schema = (struct ps_schema){
-        ps_arena_allocate(&sink->arena, like->field_count, sizeof *schema->fields, err), 0,
-        like->origin};
+    schema->origin = like->origin;
+    schema->fields = ps_arena_allocate(&sink->arena, like->field_count, sizeof *like->fields, err);
     sink->mappings =
         ps_arena_allocate(&sink->arena, like->field_count, sizeof *sink->mappings, err);
     if (!schema->fields || !sink->mappings ||
         check_role(like, sink->label, PS_FIELD_LABEL, err) < 0)
         return -1;
-    for (const struct ps_field *field = like->fields; field < like->fields + like->field_count;
-         field++) {
-        if (is_dropped(sink, field) ||
-            (field->role != PS_FIELD_FEATURE && !find_column(sink, field, 0)))
+    for (size_t f = 0; f < like->field_count; f++) {
+        const struct ps_field *field = &like->fields[f];
+        if (field->role == PS_FIELD_FEATURE ? is_dropped(sink, field)
+                                            : !is_found_label(sink, field))
             continue;
         struct ps_field_mapping *mapping = &sink->mappings[schema->field_count];
         schema->fields[schema->field_count++] = *field;
-        mapping->column_count = PS_MAX(field->sources.count, 1);
-        if (!(mapping->columns = ps_arena_allocate(&sink->arena, mapping->column_count,
-                                                   sizeof(struct ps_column *), err)))
+        size_t count = PS_MAX(field->sources.count, 1);
+        mapping->column_count = count;
+        mapping->columns = ps_arena_allocate(&sink->arena, count, sizeof(struct ps_column *), err);
+        if (!mapping->columns)
             return -1;
     }
     if (schema->field_count > 0)
         return 0;
     ps_error_set(err, PS_ERROR_FAILED, "no field of --like is left to import");
-    ps_columns_append_names(sink, err);
-    return -1;
+    return ps_columns_append_names(sink, err);
 }
 
-/* Channels first has as many values as channels last. */
 int ps_reference_check_axes(const struct ps_field *field, const struct ps_column *column,
                             const struct ps_cell *cell, struct ps_error *err)
 {
@@ -136,15 +132,12 @@ int ps_reference_map_columns(struct ps_intake *sink, struct ps_error *err)
         if (first && ps_reference_check_axes(&sink->schema.fields[f], first, &first->cell, err) < 0)
             return ps_fail_within(err, "%s", sink->place.name);
     }
-    for (const struct ps_field *field = like->fields; field < like->fields + like->field_count;
-         field++) {
-        if (!is_found_label(sink, field) || ps_schema_find(&sink->schema, field->name) >= 0)
-            continue;
-        ps_error_set(err, PS_ERROR_FAILED,
-                     "it has `%s`, and the first record has not; --drop '%s' leaves it out",
-                     field->name, field->name);
-        ps_intake_locate(sink, err);
-        return -1;
+    for (size_t f = 0; f < like->field_count; f++) {
+        const char *name = like->fields[f].name;
+        if (is_found_label(sink, &like->fields[f]) && ps_schema_find(&sink->schema, name) < 0)
+            return ps_intake_fail(
+                sink, err, "it has `%s`, and the first record has not; --drop '%s' leaves it out",
+                name, name);
     }
     return sink->has_open_columns ? 0 : ps_reference_check_mapped(sink, err);
 }
@@ -167,8 +160,7 @@ int ps_reference_check_mapped(const struct ps_intake *sink, struct ps_error *err
             ps_error_set(err, PS_ERROR_FAILED,
                          "the input has no column `%s`, which --like needs (see --rename)",
                          ps_field_source(&sink->schema.fields[f], i));
-            ps_columns_append_names(sink, err);
-            return -1;
+            return ps_columns_append_names(sink, err);
         }
     }
     return 0;

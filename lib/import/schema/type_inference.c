@@ -1,10 +1,8 @@
-/* From what the survey has seen of a column to its field's type. The same values get the same type
- * in every format, and under every writer's spelling. */
-#include "import/sink/record_sink.h"
+#include "import/schema/type_inference.h"
 
-enum { SMALL_PIXELS = 256 * 256 }; /* up to which JPEG files of one size are stored decoded */
+enum { SMALL_PIXELS = 256 * 256 }; /* equal-sized JPEG files up to this size are stored decoded */
 
-/* 1.234 is taken with a decimal point, unless the file gives cause for doubt. */
+/* 1.234 has a decimal point, unless the file gives a reason for doubt. */
 int ps_column_type_resolve_mark(const struct ps_intake *sink, struct ps_column *column,
                                 struct ps_error *err)
 {
@@ -17,11 +15,10 @@ int ps_column_type_resolve_mark(const struct ps_intake *sink, struct ps_column *
                              "say which is right with --decimal point or comma",
                              stats->mark_example, column->source);
     unsigned mark = stats->proven_marks;
-    if (!mark && sink->proven_marks == PS_MARK_COMMA && (stats->has_comma || sink->has_semicolons))
+    bool hints_at_comma = stats->has_comma || sink->has_semicolons;
+    if (!mark && sink->proven_marks == PS_MARK_COMMA && hints_at_comma)
         mark = PS_MARK_COMMA;
-    else if (!mark &&
-             (sink->proven_marks == PS_MARK_POINT || (!(sink->proven_marks & PS_MARK_COMMA) &&
-                                                      !stats->has_comma && !sink->has_semicolons)))
+    if (!mark && (sink->proven_marks == PS_MARK_POINT || (!sink->proven_marks && !hints_at_comma)))
         mark = PS_MARK_POINT;
     if (!mark || mark & stats->excluded_marks)
         return ps_fail_usage(err,
@@ -52,23 +49,18 @@ static bool has_fractions(const struct ps_column *column)
     return column->survey.fraction_marks & (column->mark ? column->mark : PS_BOTH_MARKS);
 }
 
-/* Cells that hold one number, and are not counted as arrays. */
-static uint64_t spelled_count(const struct ps_survey *stats)
-{
-    return stats->number_count + stats->numeral_count + stats->boolean_count;
-}
-
 static enum ps_dtype number_dtype(const struct ps_column *column, bool has_gaps)
 {
     const struct ps_survey *stats = &column->survey;
-    bool is_typed = stats->array_count > 0 && spelled_count(stats) == 0;
+    bool has_untyped = stats->number_count + stats->numeral_count + stats->boolean_count > 0;
+    bool is_typed = stats->array_count > 0 && !has_untyped;
     if (has_fractions(column))
         return is_typed ? stats->dtype : PS_F64;
     if (is_typed && ps_dtype_is_whole(stats->dtype))
         return has_gaps ? PS_I64 : stats->dtype;
-    if (spelled_count(stats) > 0 || stats->array_example)
+    if (has_untyped || stats->array_example)
         return PS_I64;
-    return is_typed ? stats->dtype : PS_F64; /* no value tells */
+    return is_typed ? stats->dtype : PS_F64; /* the column has no values */
 }
 
 static void type_numbers(const struct ps_intake *sink, const struct ps_column *column,
@@ -109,8 +101,7 @@ static int fail_mixed(const struct ps_column *column, const char *text_example,
                          text_example, column->source, column->source, column->source);
 }
 
-/* Integers among texts are ids, which keep their keys as texts. Fractions would lose their meaning.
- */
+/* Integers among texts are ids, which keep their keys as texts. Floats would lose their meaning. */
 static int type_texts(const struct ps_intake *sink, const struct ps_column *column,
                       struct ps_field *field, struct ps_error *err)
 {
@@ -124,9 +115,8 @@ static int type_texts(const struct ps_intake *sink, const struct ps_column *colu
                              "%s is no list, though most of `%s` is lists; choose with --type "
                              "'%s=text[]' or '%s=text'",
                              example, column->source, column->source, column->source);
-    if (example && stats->array_count > 0 && stats->has_native_lists && stats->shape.rank > 1)
-        return fail_mixed(column, example, err);
-    if (example && 2 * stats->fraction_count > number_count + text_count)
+    bool has_tensors = stats->array_count > 0 && stats->has_native_lists && stats->shape.rank > 1;
+    if (example && (has_tensors || 2 * stats->fraction_count > number_count + text_count))
         return fail_mixed(column, example, err);
     if (example && number_count >= text_count)
         ps_log_say(sink->log, PS_LOG_WARNING,
@@ -182,18 +172,12 @@ enum ps_field_spelling ps_column_type_spelling(const struct ps_column *column,
                                                const struct ps_field *field, bool is_named)
 {
     const struct ps_survey *stats = &column->survey;
-    switch (field->form) {
-    case PS_FORM_TEXT:
+    if (field->form == PS_FORM_TEXTS && stats->has_noncanonical_items)
+        return PS_SPELLING_RESPELLED;
+    if (field->form == PS_FORM_TEXT || field->form == PS_FORM_TEXTS)
         return stats->has_noncanonical ? PS_SPELLING_RESPELLED : PS_SPELLING_CANONICAL;
-    case PS_FORM_TEXTS:
-        return stats->has_noncanonical || stats->has_noncanonical_items ? PS_SPELLING_RESPELLED
-                                                                        : PS_SPELLING_CANONICAL;
-    case PS_FORM_BYTES:
+    if (field->form == PS_FORM_BYTES)
         return stats->has_binary ? PS_SPELLING_UNSTATED : PS_SPELLING_VERBATIM;
-    default:
-        break;
-    }
-    bool may_hold_ids = field->dtype == PS_F64 && field->shape.rank == 0;
-    return stats->literal_count > 0 || (may_hold_ids && !is_named) ? PS_SPELLING_CANONICAL
-                                                                   : PS_SPELLING_UNSTATED;
+    bool may_hold_ids = field->dtype == PS_F64 && field->shape.rank == 0 && !is_named;
+    return stats->literal_count > 0 || may_hold_ids ? PS_SPELLING_CANONICAL : PS_SPELLING_UNSTATED;
 }

@@ -1,7 +1,8 @@
 #include "import/readers/csv/data_rows.h"
 
-#include "base/text.h"
 #include "import/readers/csv/stray_quotes.h"
+#include "import/schema/reference_schema.h"
+#include "import/sink/record_sink.h"
 
 #include <ctype.h>
 
@@ -14,8 +15,9 @@ struct reader {
     struct ps_column *const *columns;
     struct ps_csv_row row, plain_row;
     bool has_label;
-    uint64_t blank_count, first_blank_line; /* of those that are records if another follows */
-    int64_t row_number;                     /* the last in a column without a name, or -1 */
+    uint64_t blank_count,
+        first_blank_line; /* blank lines that are records if another row follows */
+    int64_t row_number;   /* the last value of an unnamed first column, or -1 */
 };
 
 /* Files that were joined with cat have a header each. */
@@ -29,7 +31,7 @@ static bool repeats_header(const struct reader *r)
            !ps_number_parse_plain(r->row.cells[names->count - 1], &(struct ps_number){0});
 }
 
-/* Takes time in proportion to the row, and for a record mostly one look-up. */
+/* Whether the row is the header in another order. For a record this mostly takes one look-up. */
 static bool permutes_header(const struct reader *r)
 {
     const struct ps_span *cells = r->row.cells;
@@ -49,7 +51,8 @@ static bool permutes_header(const struct reader *r)
 static bool is_totals(const struct ps_csv_row *row)
 {
     struct ps_span first = row->count > 1 ? row->cells[0] : ps_text_span("");
-    first.size -= first.size > 0 && first.data[first.size - 1] == ':';
+    if (first.size > 0 && first.data[first.size - 1] == ':')
+        first.size--;
     return first.size > 0 && first.data[0] > '9' &&
            (ps_string_is(first, "total") || ps_string_is(first, "totals") ||
             ps_string_is(first, "grand total") || ps_string_is(first, "sum"));
@@ -79,7 +82,7 @@ static int check_line_breaks(struct reader *r, struct ps_error *err)
     return hides_records;
 }
 
-/* Where a record cannot start with #, or has no means to show that it is one. */
+/* Whether a record cannot start with #, or has no quotes to show that it is a record. */
 static bool takes_any_comment(const struct reader *r)
 {
     return r->layout->is_numeric[0] || r->row.dialect.separator == ' ';
@@ -89,7 +92,7 @@ static bool is_comment(const struct reader *r, struct ps_span line, bool fits)
 {
     if (!ps_lines_is_comment(line))
         return false;
-    if (r->row.width == 1 && line.data[0] != '#') /* a code fence, or the end mark of DOS */
+    if (r->row.width == 1 && line.data[0] != '#') /* a code fence, or DOS's end-of-file byte */
         return line.size == 1 || ps_string_is(line, "```");
     if (r->row.width == 1)
         return takes_any_comment(r) && PS_STARTS_WITH(line, "# ");
@@ -153,8 +156,8 @@ static int take_blanks(struct reader *r, struct ps_error *err)
 }
 
 /* Predictions are joined to their input by position, so in data that may be predicted an empty row
- * is a record. Blank lines at the end are none, nor is a spreadsheet's padding where there are
- * labels. */
+ * is a record. Blank lines at the end are not records, nor is a spreadsheet's padding in labelled
+ * data. */
 static int take_empty_row(struct reader *r, struct ps_span line, struct ps_error *err)
 {
     if (r->row.count < r->row.width || (r->has_label && !r->intake->import->like))
@@ -192,18 +195,6 @@ static int take_row(struct reader *r, struct ps_error *err)
     return ps_intake_record(r->intake, result, err);
 }
 
-/* A comment ends with its line, though a quote be open in it. */
-static int cut_row(struct reader *r, bool is_data, struct ps_error *err)
-{
-    struct ps_span text = r->lines->text.ahead;
-    const uint8_t *end = is_data && PS_STARTS_WITH(text, "# ") && takes_any_comment(r)
-                             ? memchr(text.data, '\n', text.size)
-                             : NULL;
-    if (end)
-        text.size = (size_t)(end + 1 - text.data);
-    return ps_csv_row_split(&r->row, text, end || r->lines->text.has_ended, err);
-}
-
 static int read_rows(struct reader *r, struct ps_error *err)
 {
     struct ps_lines *lines = r->lines;
@@ -213,7 +204,9 @@ static int read_rows(struct reader *r, struct ps_error *err)
         bool is_data = line >= r->layout->data_line;
         r->row.dialect.has_no_quotes =
             r->intake->import->no_quotes || (!is_data && line != r->layout->header_line);
-        int found = cut_row(r, is_data, err);
+        int found = is_data && takes_any_comment(r)
+                        ? ps_csv_row_split_comment(&r->row, text->ahead, text->has_ended, err)
+                        : ps_csv_row_split(&r->row, text->ahead, text->has_ended, err);
         /* Totals wait until it is known whether they are the last row. */
         if (found > 0 && is_totals(&r->row) && text->ahead.size < r->row.size + TAIL_SIZE &&
             !text->has_ended)
@@ -221,16 +214,19 @@ static int read_rows(struct reader *r, struct ps_error *err)
         if (found < 0 || (found == 0 && text->has_ended))
             return found;
         r->intake->place = (struct ps_place){text->name, "line", line};
-        if (found == 0 ? ps_lines_extend(lines, err) < 0 : is_data && take_row(r, err) < 0)
+        if (found == 0 && ps_lines_extend(lines, err) < 0)
             return -1;
-        if (found > 0) {
-            ps_stream_skip(text, r->row.size);
-            lines->number += r->row.line_count;
-        }
+        if (found == 0)
+            continue;
+        if (is_data && take_row(r, err) < 0)
+            return -1;
+        ps_stream_skip(text, r->row.size);
+        lines->number += r->row.line_count;
     }
 }
 
-/* Whether it is a record moves all the records of the later tables. */
+/* A blank last line of a one-column file may be a record, which would shift all later files'
+ * records. */
 static int check_last_table(struct ps_intake *sink, struct ps_error *err)
 {
     const char *name = sink->csv_with_blank_end;
@@ -260,9 +256,9 @@ int ps_csv_read_rows(struct ps_intake *sink, struct ps_lines *lines,
     for (size_t i = 0; !sink->import->like && i < width; i++)
         r.has_label |= columns[i]->role != PS_FIELD_FEATURE && !columns[i]->is_dropped;
     int result = check_last_table(sink, err) < 0 ? -1 : read_rows(&r, err);
-    if (r.blank_count > 0 && !r.has_label && result == 0 &&
-        !(sink->csv_with_blank_end = ps_arena_print(&sink->arena, err, "%s", lines->text.name)))
-        result = -1;
+    if (result == 0 && r.blank_count > 0 && !r.has_label)
+        result =
+            ps_string_keep_first(&sink->csv_with_blank_end, &sink->arena, lines->text.name, err);
     ps_csv_row_free(&r.row);
     ps_csv_row_free(&r.plain_row);
     return result;

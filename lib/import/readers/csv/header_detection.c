@@ -6,9 +6,9 @@
 #include <strings.h>
 
 enum {
-    NAME_SIZE_MAX = 80, /* beyond which a cell does not look like a name */
-    WEAK_ROWS_MIN = 5,  /* that must share a weak trait */
-    NOVELTY_MAX = 16,   /* a column of categories has a new value in one of so many rows */
+    NAME_SIZE_MAX = 80, /* a longer cell does not look like a name */
+    WEAK_ROWS_MIN = 5,  /* a weak trait counts once so many rows share it */
+    NOVELTY_MAX = 16,   /* a categorical column has a new value in at most one of so many rows */
 };
 
 static const char *text_of(struct ps_span cell)
@@ -84,32 +84,17 @@ const struct ps_span *ps_csv_header_evidence(const struct ps_intake *sink,
     return evidence;
 }
 
-static bool is_among_keys(const struct ps_settings *settings, const char *name)
-{
-    for (size_t i = 0; i < settings->count; i++)
-        if (strcasecmp(settings->items[i].key, name) == 0)
-            return true;
-    return false;
-}
-
-static bool is_among(const struct ps_texts *names, const char *name)
-{
-    for (size_t i = 0; i < names->count; i++)
-        if (strcasecmp(names->items[i], name) == 0)
-            return true;
-    return false;
-}
-
 static bool is_named_by_options(const struct ps_intake *sink, const char *name)
 {
     const struct ps_import *options = sink->import;
     return (sink->label && strcasecmp(sink->label, name) == 0) ||
            (options->target && strcasecmp(options->target, name) == 0) ||
-           is_among(&sink->fields, name) || is_among(&sink->drop, name) ||
-           is_among_keys(&options->rename, name) || is_among_keys(&options->type, name);
+           ps_string_is_among(name, &sink->fields) || ps_string_is_among(name, &sink->drop) ||
+           ps_string_is_key(name, &options->rename) || ps_string_is_key(name, &options->type);
 }
 
-/* As user, item_id, itemId or Country Code. */
+/* Whether a name ends with a common word for a column, as user, item_id, itemId or Country Code do.
+ */
 static bool is_usual_name(struct ps_span name)
 {
     static const char words[] =
@@ -126,7 +111,7 @@ static bool is_usual_name(struct ps_span name)
     }
     if (start > 0 && name.data[start - 1] == ' ' && memchr(name.data, ' ', start - 1))
         return false; /* a sentence */
-    return ps_string_is_one_of((struct ps_span){name.data + start, name.size - start}, words);
+    return ps_string_is_one_of(ps_string_from(name, start), words);
 }
 
 static bool looks_like_name(struct ps_span cell)
@@ -177,8 +162,8 @@ static bool differs_in_form(struct ps_span name, const struct column *c)
     return shared & ~traits_of(name, c->cells[0].size);
 }
 
-/* The share of values that occur once estimates the chance of a new one, as Good and Turing found.
- * The name is new. */
+/* Whether a new value, which the name would be, is unlikely in the column. The share of values that
+ * occur once is the Good-Turing estimate of that chance. */
 static bool holds_categories(const struct column *c)
 {
     size_t single_count = 0;
@@ -216,6 +201,7 @@ static bool has_header_evidence(const struct ps_intake *sink, const struct ps_cs
     return false;
 }
 
+/* A run of the byte counts once. */
 static size_t count_byte(struct ps_span cell, uint8_t byte)
 {
     size_t count = 0;
@@ -232,7 +218,8 @@ static bool has_number_between_spaces(struct ps_span cell)
     return false;
 }
 
-/* In what seems to be one column, a byte that divides all rows alike. 0 if there is none. */
+/* In what seems to be one column, finds a byte that divides most rows alike. Returns 0 if none
+ * does. */
 static uint8_t find_other_separator(const struct ps_csv_sample *sample,
                                     const struct ps_csv_sample_row *row)
 {
@@ -250,9 +237,9 @@ static uint8_t find_other_separator(const struct ps_csv_sample *sample,
                 continue;
             struct ps_span cell = later->cells[0];
             /* Words with spaces between them are mostly one text. */
-            bool is_alike = byte == ' '
-                                ? count_byte(cell, byte) == count && has_number_between_spaces(cell)
-                                : count_byte(cell, byte) >= count;
+            size_t found = count_byte(cell, byte);
+            bool is_alike =
+                byte == ' ' ? found == count && has_number_between_spaces(cell) : found >= count;
             alike_count += is_alike;
             other_count += !is_alike;
         }
@@ -332,20 +319,18 @@ int ps_csv_check_header(const struct ps_intake *sink, const struct ps_csv_sample
         (check_format(sample, row, separator, err) < 0 || check_separator(sample, row, err) < 0))
         return -1;
     const struct ps_span *evidence = ps_csv_data_evidence(sample, row);
-    /* Under --like and after a first table, names that are not the known ones are refused later. */
+    /* Under --like and after a first file, unknown names are refused later. */
     bool is_known = options->like || sink->header.count > 0 || row + 1 == ps_csv_sample_end(sample);
     if (!evidence && (is_known || has_header_evidence(sink, sample, row)))
         return 0;
     if (is_guessed && strstr(text_of(row->cells[0]), "::"))
         return fail_separator(row->line, "::", err);
+    ps_error_set(err, PS_ERROR_USAGE, "line %ju ", (uintmax_t)row->line);
     if (evidence)
-        ps_error_set(err, PS_ERROR_USAGE,
-                     "line %ju has `%s`, so it looks like data and not a header",
-                     (uintmax_t)row->line, ps_string_quote(*evidence).text);
+        ps_error_append(err, "has `%s`, so it looks like data and not a header",
+                        ps_string_quote(*evidence).text);
     else
-        ps_error_set(err, PS_ERROR_USAGE,
-                     "line %ju looks like the rows below it, so it may be data and not a header",
-                     (uintmax_t)row->line);
+        ps_error_append(err, "looks like the rows below it, so it may be data and not a header");
     ps_error_append(err,
                     "; name the %zu columns with --columns, or give the header's line with "
                     "--header-line%s",

@@ -1,6 +1,5 @@
 #include "import/readers/csv/layout.h"
 
-#include "import/input/stream.h"
 #include "import/readers/csv/header_detection.h"
 
 /* Titles, and the details of an export, fill few of a row's cells. */
@@ -52,7 +51,7 @@ static bool is_label_of(const struct ps_schema *like, const char *column)
     return false;
 }
 
-/* A table without a header has the columns that --like's had, perhaps but for its labels. */
+/* A file without a header has the columns of --like's data, perhaps without the labels. */
 static int recall_names(struct ps_texts *names, struct ps_intake *sink, struct ps_arena *arena,
                         const struct ps_csv_sample *sample, struct ps_error *err)
 {
@@ -67,8 +66,10 @@ static int recall_names(struct ps_texts *names, struct ps_intake *sink, struct p
             return -1;
     }
     const struct ps_csv_sample_row *row = first_row(sample, false);
-    if (row && !has_any_name(row, &all) && ps_csv_data_evidence(sample, row))
-        *names = all.count == sample->width ? all : inputs.count == sample->width ? inputs : *names;
+    bool is_data = row && !has_any_name(row, &all) && ps_csv_data_evidence(sample, row);
+    struct ps_texts recalled = all.count == sample->width ? all : inputs;
+    if (is_data && recalled.count == sample->width)
+        *names = recalled;
     return 0;
 }
 
@@ -79,7 +80,7 @@ static int take_header(struct ps_csv_layout *layout, struct ps_arena *arena,
     for (size_t i = 0; i < row->used_count; i++) {
         struct ps_span name = row->cells[i];
         if (i == 0 && PS_STARTS_WITH(name, "# "))
-            name = (struct ps_span){name.data + 2, name.size - 2};
+            name = ps_string_from(name, 2);
         name = ps_string_trim(name);
         const char *copy = ps_arena_copy(arena, name.data, name.size, err);
         if (!copy || ps_texts_add(&layout->names, arena, copy, err) < 0)
@@ -88,7 +89,7 @@ static int take_header(struct ps_csv_layout *layout, struct ps_arena *arena,
     return 0;
 }
 
-/* Under --like, a text where a number belongs is refused later. */
+/* Refuses a second header row, such as one of units. Under --like the encoder refuses its texts. */
 static int check_for_units(const struct ps_intake *sink, const struct ps_csv_sample *sample,
                            const struct ps_csv_sample_row *row, struct ps_error *err)
 {
@@ -105,8 +106,7 @@ static int check_for_units(const struct ps_intake *sink, const struct ps_csv_sam
         (uintmax_t)row->line, ps_string_quote(*evidence).text);
 }
 
-/* `row` is the first of the sample that is neither header nor preamble. Empty rows may precede it.
- */
+/* `row` is the first sampled row that is neither header nor preamble. Blank rows may precede it. */
 static int find_data(struct ps_csv_layout *layout, const struct ps_intake *sink,
                      struct ps_arena *arena, const struct ps_csv_sample *sample,
                      const struct ps_csv_sample_row *row, struct ps_error *err)
@@ -137,13 +137,11 @@ static int find_header(struct ps_csv_layout *layout, const struct ps_intake *sin
         return find_data(layout, sink, arena, sample, sample->rows, err);
     const struct ps_csv_sample_row *row =
         options->header_line ? sample->rows : first_row(sample, has_names);
-    if (sample->count == 0 || !row || (options->header_line && row->line != options->header_line))
-        return options->header_line
-                   ? ps_fail_usage(err, "--header-line: line %ju is blank, or not among the first",
-                                   (uintmax_t)options->header_line)
-                   : ps_fail(
-                         err,
-                         "it holds no table: its first lines are all blank, titles or comments");
+    if (options->header_line && (sample->count == 0 || row->line != options->header_line))
+        return ps_fail_usage(err, "--header-line: line %ju is blank, or not among the first",
+                             (uintmax_t)options->header_line);
+    if (!row)
+        return ps_fail(err, "it holds no table: its first lines are all blank, titles or comments");
     layout->preamble_count = (size_t)(row - sample->rows);
     const struct ps_span *evidence = ps_csv_data_evidence(sample, row);
     if (!has_names && row->error)
@@ -165,12 +163,10 @@ int ps_csv_layout_detect(struct ps_csv_layout *layout, struct ps_intake *sink,
                          struct ps_error *err)
 {
     const struct ps_import *options = sink->import;
-    *layout = (struct ps_csv_layout){
-        .dialect = {.separator = options->format == PS_IMPORT_TSV
-                                     ? '\t'
-                                     : PS_IMPORT_SEPARATOR_BYTES[options->separator],
-                    .has_no_quotes = options->no_quotes,
-                    .quotes = options->quotes}};
+    *layout = (struct ps_csv_layout){.dialect = {PS_IMPORT_SEPARATOR_BYTES[options->separator],
+                                                 options->no_quotes, options->quotes}};
+    if (options->format == PS_IMPORT_TSV)
+        layout->dialect.separator = '\t';
     struct ps_csv_head head = {text, is_complete, options->header_line};
     if (!options->header_line)
         head.first_line = options->columns ? options->data_line : 1;
@@ -181,11 +177,13 @@ int ps_csv_layout_detect(struct ps_csv_layout *layout, struct ps_intake *sink,
     }
     layout->data_line = head.first_line;
     struct ps_csv_sample sample = {0};
-    bool is_valid = ps_csv_sample_take(&sample, &layout->dialect, &head, err) == 0 &&
-                    ps_string_split(&layout->names, arena, options->columns, ",", err) == 0 &&
-                    (!options->like || options->columns || options->header_line ||
-                     recall_names(&layout->names, sink, arena, &sample, err) == 0) &&
-                    find_header(layout, sink, arena, &sample, err) == 0;
+    int result = ps_csv_sample_take(&sample, &layout->dialect, &head, err);
+    if (result == 0 && options->columns)
+        result = ps_string_split(&layout->names, arena, options->columns, ",", err);
+    else if (result == 0 && options->like && !options->header_line)
+        result = recall_names(&layout->names, sink, arena, &sample, err);
+    if (result == 0)
+        result = find_header(layout, sink, arena, &sample, err);
     ps_arena_free(&sample.arena);
-    return is_valid ? 0 : -1;
+    return result;
 }

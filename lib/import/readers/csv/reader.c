@@ -1,6 +1,8 @@
-/* CSV and its kin. */
+/* Reads CSV, TSV and other delimited text: detects the layout, matches the columns to those of
+ * earlier files, and reads the rows. */
 #include "base/text.h"
 #include "import/readers/csv/data_rows.h"
+#include "import/schema/reference_schema.h"
 #include "import/source.h"
 
 #include <stdio.h>
@@ -16,32 +18,32 @@ struct reader {
     struct ps_column **columns;
 };
 
-/* The sample is the same however the bytes arrive. */
+/* The sample does not depend on how a pipe divides the bytes, so neither does the layout. */
 static int detect_layout(struct reader *r, struct ps_error *err)
 {
     struct ps_stream *text = &r->lines->text;
     const struct ps_import *options = r->intake->import;
-    size_t size = SAMPLE_SIZE;
-    for (;; size *= 2) {
+    struct ps_span sample;
+    for (size_t size = SAMPLE_SIZE;; size *= 2) {
         if (ps_stream_peek(text, size + 1, err) < 0)
             return -1;
-        size_t line_count =
-            ps_text_line_count((struct ps_span){text->ahead.data, PS_MIN(size, text->ahead.size)});
+        sample = (struct ps_span){text->ahead.data, PS_MIN(size, text->ahead.size)};
+        size_t line_count = ps_text_line_count(sample);
         if (line_count == 0 && size >= PS_TEXT_LINE_SIZE_MAX)
             return ps_lines_extend(r->lines, err);
         if (line_count >= SAMPLE_LINES + PS_MAX(options->header_line, options->data_line) ||
             size >= PS_TEXT_LINE_SIZE_MAX || text->ahead.size <= size)
             break;
     }
-    struct ps_span sample = {text->ahead.data, PS_MIN(size, text->ahead.size)};
-    if (ps_csv_layout_detect(&r->layout, r->intake, &r->arena, sample, text->ahead.size <= size,
-                             err) < 0)
+
+    bool is_complete = sample.size == text->ahead.size;
+    if (ps_csv_layout_detect(&r->layout, r->intake, &r->arena, sample, is_complete, err) < 0)
         return ps_fail_within(err, "%s", text->name);
     r->intake->has_semicolons = r->layout.dialect.separator == ';';
     return 0;
 }
 
-/* A later table has the first one's columns, in any order. */
+/* A later file has the first file's columns, in any order. */
 static struct ps_column *column_named(struct reader *r, const char *name, struct ps_error *err)
 {
     struct ps_intake *sink = r->intake;
@@ -54,12 +56,13 @@ static struct ps_column *column_named(struct reader *r, const char *name, struct
             return column;
     }
     struct ps_column *column = ps_intake_column(sink, ps_text_span(name), err);
-    return column && (r->source->first_csv ||
-                      ps_texts_add(&sink->header, &sink->arena, column->source, err) == 0)
-               ? column
-               : NULL;
+    if (!column || r->source->first_csv)
+        return column;
+    return ps_texts_add(&sink->header, &sink->arena, column->source, err) < 0 ? NULL : column;
 }
 
+/* Fails if a column comes twice or not at all. The cells, which are unused here, mark those seen.
+ */
 static int check_columns(struct reader *r, struct ps_error *err)
 {
     struct ps_intake *sink = r->intake;
@@ -84,23 +87,22 @@ static int check_columns(struct reader *r, struct ps_error *err)
 static int find_columns(struct reader *r, struct ps_error *err)
 {
     const struct ps_texts *names = &r->layout.names;
-    if (!(r->columns = ps_arena_allocate(&r->arena, names->count, sizeof(struct ps_column *), err)))
+    r->columns = ps_arena_allocate(&r->arena, names->count, sizeof(struct ps_column *), err);
+    if (!r->columns)
         return -1;
     for (size_t i = 0; i < names->count; i++) {
         char default_name[32];
         snprintf(default_name, sizeof default_name, "column%zu", i + 1);
-        if (!(r->columns[i] =
-                  column_named(r, *names->items[i] ? names->items[i] : default_name, err)))
+        r->columns[i] = column_named(r, *names->items[i] ? names->items[i] : default_name, err);
+        if (!r->columns[i])
             return -1;
         r->columns[i]->is_tentative = !*names->items[i];
     }
     if (check_columns(r, err) < 0)
         return -1;
-    if (!r->source->first_csv) {
+    if (!r->source->first_csv)
         r->columns[0]->holds_row_numbers = r->columns[0]->is_tentative;
-        r->source->first_csv = ps_arena_print(&r->intake->arena, err, "%s", r->lines->text.name);
-    }
-    return r->source->first_csv ? 0 : -1;
+    return ps_string_keep_first(&r->source->first_csv, &r->intake->arena, r->lines->text.name, err);
 }
 
 int ps_csv_read(struct ps_source *source, struct ps_lines *lines, struct ps_error *err)

@@ -6,58 +6,52 @@
 static int keep_row(struct ps_csv_sample *sample, const struct ps_csv_row *row, uint64_t line,
                     struct ps_error *err)
 {
-    size_t size = 0;
-    for (size_t i = 0; i < row->count && !row->error; i++)
+    struct ps_csv_sample_row *kept = &sample->rows[sample->count++];
+    *kept = (struct ps_csv_sample_row){.line = line, .error = row->error};
+    size_t count = row->error ? 0 : row->count, size = 0;
+    for (size_t i = 0; i < count; i++)
         size += row->cells[i].size + 1;
-    size_t count = row->error ? 0 : row->count;
     struct ps_span *cells = ps_arena_allocate(&sample->arena, count, sizeof *cells, err);
     uint8_t *bytes = cells ? ps_arena_allocate(&sample->arena, size, 1, err) : NULL;
-    if (!bytes)
-        return -1;
-    for (size_t i = 0; i < count; bytes += cells[i++].size + 1)
-        cells[i] = (struct ps_span){memcpy(bytes, row->cells[i].data, row->cells[i].size),
-                                    row->cells[i].size};
-    sample->rows[sample->count++] = (struct ps_csv_sample_row){
-        cells,
-        count,
-        count ? ps_csv_row_filled_count(row) : 0,
-        count ? ps_csv_row_used_count(row) : 0,
-        line,
-        count && ps_lines_is_comment(cells[0]) && !(count > 1 && ps_string_is(cells[0], "#")),
-        row->error};
+    kept->cells = cells;
+    if (!bytes || count == 0)
+        return bytes ? 0 : -1;
+    for (size_t i = 0; i < count; i++) {
+        cells[i] = (struct ps_span){bytes, row->cells[i].size};
+        bytes = (uint8_t *)mempcpy(bytes, row->cells[i].data, row->cells[i].size) + 1;
+    }
+    kept->count = count;
+    kept->filled_count = ps_csv_row_filled_count(row);
+    kept->used_count = ps_csv_row_used_count(row);
+    kept->is_comment = ps_lines_is_comment(cells[0]) && !(count > 1 && ps_string_is(cells[0], "#"));
     return 0;
 }
 
 static void find_width(struct ps_csv_sample *sample)
 {
-    for (const struct ps_csv_sample_row *row = sample->rows; row < ps_csv_sample_end(sample);
-         row++) {
+    const struct ps_csv_sample_row *end = ps_csv_sample_end(sample);
+    for (const struct ps_csv_sample_row *row = sample->rows; row < end; row++) {
         size_t count = 0;
-        for (const struct ps_csv_sample_row *other = sample->rows;
-             other < ps_csv_sample_end(sample); other++)
+        for (const struct ps_csv_sample_row *other = sample->rows; other < end; other++)
             count += other->count == row->count && (!other->is_comment || other->count > 1);
         sample->plain_count += !row->is_comment || row->count > 1;
-        if (row->count > 0 && (count > sample->width_count ||
-                               (count == sample->width_count && row->count > sample->width))) {
+        bool wins_tie = count == sample->width_count && row->count > sample->width;
+        if (row->count > 0 && (count > sample->width_count || wins_tie)) {
             sample->width = row->count;
             sample->width_count = count;
         }
     }
-    for (const struct ps_csv_sample_row *row = sample->rows; row < ps_csv_sample_end(sample); row++)
+    for (const struct ps_csv_sample_row *row = sample->rows; row < end; row++)
         if (row->count == sample->width)
             sample->filled_max = PS_MAX(sample->filled_max, row->filled_count);
 }
 
-/* What may be a comment ends with its line, and its quotes need not pair up. */
-static int cut_row(struct ps_csv_row *row, struct ps_span text, bool is_complete,
-                   struct ps_error *err)
+/* The quotes of what may be a comment need not pair up. */
+static int split_row(struct ps_csv_row *row, struct ps_span text, bool is_complete,
+                     struct ps_error *err)
 {
-    const uint8_t *end = PS_STARTS_WITH(text, "# ") ? memchr(text.data, '\n', text.size) : NULL;
-    if (!end)
-        return ps_csv_row_split(row, text, is_complete, err);
-    text.size = (size_t)(end + 1 - text.data);
-    int found = ps_csv_row_split(row, text, true, err);
-    if (found <= 0 || !row->error)
+    int found = ps_csv_row_split_comment(row, text, is_complete, err);
+    if (found <= 0 || !row->error || !PS_STARTS_WITH(text, "# "))
         return found;
     row->dialect.has_no_quotes = true;
     return ps_csv_row_split(row, text, true, err);
@@ -74,21 +68,21 @@ static int take_rows(struct ps_csv_sample *sample, struct ps_csv_dialect dialect
     for (uint64_t line = 1; found > 0 && sample->count < PS_CSV_SAMPLE_ROWS_MAX;
          line += row.line_count) {
         row.dialect.has_no_quotes = dialect.has_no_quotes || line < head->first_line;
-        found = cut_row(&row, text, head->is_complete, err);
+        found = split_row(&row, text, head->is_complete, err);
         if (found <= 0)
             break;
         if (line >= head->first_line && (row.error || ps_csv_row_filled_count(&row) > 0) &&
             keep_row(sample, &row, line, err) < 0)
             found = -1;
-        text = (struct ps_span){text.data + row.size, text.size - row.size};
+        text = ps_string_from(text, row.size);
     }
     ps_csv_row_free(&row);
     find_width(sample);
     return found < 0 ? -1 : 0;
 }
 
-/* The separator that gives the most rows the same width. In a tie a comma is likelier to be within
- * the cells than the others are. */
+/* Picks the separator that gives the most rows the same width. A comma loses a tie, as it is
+ * likelier than a tab or a semicolon to occur within cells. */
 static int guess_separator(struct ps_csv_sample *sample, struct ps_csv_dialect *dialect,
                            const struct ps_csv_head *head, struct ps_error *err)
 {
@@ -122,12 +116,10 @@ int ps_csv_sample_take(struct ps_csv_sample *sample, struct ps_csv_dialect *dial
 bool ps_csv_is_regular(struct ps_span text)
 {
     struct ps_csv_sample sample = {0};
+    struct ps_csv_head head = {.text = text, .first_line = 1};
     struct ps_error ignored;
-    bool is_regular =
-        ps_csv_sample_take(&sample, &(struct ps_csv_dialect){0},
-                           &(struct ps_csv_head){.text = text, .first_line = 1}, &ignored) == 0 &&
-        sample.width > 1 && sample.width_count > 1 &&
-        10 * sample.width_count >= 9 * sample.plain_count;
+    int result = ps_csv_sample_take(&sample, &(struct ps_csv_dialect){0}, &head, &ignored);
     ps_arena_free(&sample.arena);
-    return is_regular;
+    return result == 0 && sample.width > 1 && sample.width_count > 1 &&
+           10 * sample.width_count >= 9 * sample.plain_count;
 }

@@ -1,4 +1,4 @@
-/* A table's first rows that are not blank, from which its layout is judged. */
+/* The first non-blank rows of a CSV file, from which its separator and layout are detected. */
 #pragma once
 
 #include "import/readers/csv/tokenizer.h"
@@ -10,27 +10,27 @@ struct ps_csv_sample_row {
     size_t count, filled_count, used_count;
     uint64_t line;
     bool is_comment;
-    const char *error; /* as in struct ps_csv_row. Then it has no cells */
+    const char *error; /* as in struct ps_csv_row; such a row has no cells */
 };
 
-/* Starts zeroed, and ends with its arena. */
+/* Starts zeroed. The caller frees the arena. */
 struct ps_csv_sample {
     struct ps_arena arena;
     struct ps_csv_sample_row rows[PS_CSV_SAMPLE_ROWS_MAX];
     size_t count;
     size_t width, width_count; /* the usual count of cells, and the rows that have it */
-    size_t filled_max;         /* among those */
-    size_t plain_count;        /* of rows that are no comments */
+    size_t filled_max;         /* the most non-empty cells among rows of that width */
+    size_t plain_count;        /* of rows that are not comments */
 };
 
-/* A table's start, which is all of it if is_complete. Rows before first_line are passed over. */
+/* The start of a file, or all of it if is_complete. Rows before first_line are skipped. */
 struct ps_csv_head {
     struct ps_span text;
     bool is_complete;
     uint64_t first_line;
 };
 
-/* If the dialect has no separator, it gets the one that suits the rows best. */
+/* Fills the sample. If the dialect has no separator, it gets the one that suits the rows best. */
 PS_MUST_CHECK int ps_csv_sample_take(struct ps_csv_sample *sample, struct ps_csv_dialect *dialect,
                                      const struct ps_csv_head *head, struct ps_error *err);
 

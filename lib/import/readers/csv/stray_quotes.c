@@ -1,8 +1,8 @@
 #include "import/readers/csv/stray_quotes.h"
 
 enum {
-    MANY_LINES = 8,         /* which seldom have the right number of separators by chance */
-    MANY_SINGLE_LINES = 32, /* in one column, where every line has, and only a blank one speaks */
+    MANY_LINES = 8,         /* so many lines seldom have the right width by chance */
+    MANY_SINGLE_LINES = 32, /* with one column any line fits, so only a blank line is evidence */
 };
 
 /* For a line that has the table's width. */
@@ -29,8 +29,8 @@ int ps_csv_has_stray_quotes(const struct ps_intake *sink, const struct ps_csv_la
     for (struct ps_span rest = text; rest.size > 0;) {
         if (ps_csv_row_split(scratch, rest, true, err) < 0)
             return -1;
-        struct ps_span line = ps_get_bytes(&(struct ps_cursor){rest}, scratch->size);
-        rest = (struct ps_span){rest.data + line.size, rest.size - line.size};
+        struct ps_span line = {rest.data, scratch->size};
+        rest = ps_string_from(rest, line.size);
         blank_count += line.size == 1;
         filled_count += line.size > 1;
         if (line.size == 1 || !ps_csv_row_fits(scratch))
@@ -40,7 +40,7 @@ int ps_csv_has_stray_quotes(const struct ps_intake *sink, const struct ps_csv_la
     }
     if (scratch->width == 1)
         return filled_count >= MANY_SINGLE_LINES && blank_count == 0 &&
-               !ps_list_literal_may_be((struct ps_span){text.data + 1, text.size - 1});
+               !ps_list_literal_may_be(ps_string_from(text, 1));
     return (record_count > 1 && 2 * record_count > filled_count) ||
            (fitting_count >= MANY_LINES && 10 * fitting_count >= 9 * filled_count);
 }

@@ -1,12 +1,18 @@
 #include "import/readers/csv/tokenizer.h"
 
-#include "import/sink/record_sink.h"
+#include "import/parse/number.h"
+#include "import/sink/columns.h"
 
 #include <stdlib.h>
 
 enum { STRIDE = 64 };
 
 const char PS_CSV_TOO_WIDE[] = "the row is over the limit of 65536 columns";
+static const char UNCLOSED_QUOTE[] = "a quote is never closed; --no-quotes takes quotes as text";
+static const char TEXT_AFTER_QUOTE[] =
+    "text follows a closing quote; double the quotes within a cell, or use --no-quotes";
+static const char AMBIGUOUS_BACKSLASH[] = "a backslash in the table may be text or an escape; say "
+                                          "which with --quotes double or --quotes backslash";
 
 /* A line feed is known to come. */
 static const uint8_t *find_cell_end(const uint8_t *at, uint8_t separator)
@@ -17,7 +23,8 @@ static const uint8_t *find_cell_end(const uint8_t *at, uint8_t separator)
     return at;
 }
 
-/* A bit for each of STRIDE bytes that is the separator. Notes those that a trim may take. */
+/* Returns a bit for each of STRIDE bytes that is the separator. Notes any byte that a trim may
+ * remove. */
 static uint64_t find_separators(const uint8_t *bytes, uint8_t separator, uint8_t *has_blanks)
 {
     uint8_t found[STRIDE], blanks = 0;
@@ -34,8 +41,7 @@ static uint64_t find_separators(const uint8_t *bytes, uint8_t separator, uint8_t
     return bits;
 }
 
-/* The quick way, for a line without quotes. There is room for a cell for each byte, and one more.
- */
+/* The fast path, for a line without quotes. row->cells has room for line.size + 1 cells. */
 static void split_unquoted(struct ps_csv_row *row, struct ps_span line)
 {
     struct ps_span *cell = row->cells;
@@ -87,17 +93,20 @@ static struct ps_span unescape(struct ps_csv_row *row, struct ps_span cell, size
     return (struct ps_span){out, size};
 }
 
-/* Both return NULL if there is none. The text ends with a line feed. */
+/* This function and the next return NULL if there is no closing quote. The text ends with a line
+ * feed. */
 static const uint8_t *find_closing_quote(struct ps_csv_row *row, const uint8_t *at,
                                          const uint8_t *end, bool *has_escapes)
 {
-    for (; (at = memchr(at, '"', (size_t)(end - at))); at += 2) {
+    for (;; at += 2) {
+        at = memchr(at, '"', (size_t)(end - at));
+        if (!at)
+            return NULL;
         row->has_backslash_quote |= at[-1] == '\\';
         if (at[1] != '"')
-            break;
+            return at;
         *has_escapes = row->has_doubled_quote = true;
     }
-    return at;
 }
 
 static const uint8_t *find_unescaped_quote(const uint8_t *at, const uint8_t *end, bool *has_escapes)
@@ -113,7 +122,7 @@ static const uint8_t *find_unescaped_quote(const uint8_t *at, const uint8_t *end
     return NULL;
 }
 
-/* `at` is behind the opening quote. Returns what is behind the closing one, or NULL. */
+/* `at` is just after the opening quote. Returns the position after the closing quote, or NULL. */
 static const uint8_t *take_quoted(struct ps_csv_row *row, const uint8_t *at, struct ps_span text,
                                   struct ps_span *cell)
 {
@@ -140,16 +149,11 @@ static const uint8_t *take_quoted(struct ps_csv_row *row, const uint8_t *at, str
     return quote + 1;
 }
 
-void ps_csv_row_reject(struct ps_csv_row *row, struct ps_span text, const char *error)
+int ps_csv_row_reject(struct ps_csv_row *row, struct ps_span text, const char *error)
 {
     row->error = error;
     row->line_count = 1;
     row->size = (size_t)(find_cell_end(text.data, '\n') - text.data) + 1;
-}
-
-static int reject(struct ps_csv_row *row, struct ps_span text, const char *error)
-{
-    ps_csv_row_reject(row, text, error);
     return 1;
 }
 
@@ -170,7 +174,7 @@ static int split_general(struct ps_csv_row *row, struct ps_span text, bool is_la
     start_row(row);
     for (;; at++) {
         if (row->count > PS_COLUMNS_MAX)
-            return reject(row, text, PS_CSV_TOO_WIDE);
+            return ps_csv_row_reject(row, text, PS_CSV_TOO_WIDE);
         if (row->count == row->capacity &&
             ps_grow(&row->cells, &row->capacity, row->count + 1, sizeof *row->cells, err) < 0)
             return -1;
@@ -178,18 +182,15 @@ static int split_general(struct ps_csv_row *row, struct ps_span text, bool is_la
         const uint8_t *start = skip_blanks(at, row->dialect.separator);
         if (*start != '"' || row->dialect.has_no_quotes) {
             at = find_cell_end(start, separator);
-            *cell = ps_string_trim((struct ps_span){start, (size_t)(at - start)});
-        } else if (!(at = take_quoted(row, start + 1, text, cell))) {
-            return is_last ? reject(row, text,
-                                    "a quote is never closed; --no-quotes takes quotes as text")
-                           : 0;
-        } else if (separator == ' '
-                       ? *at > ' '
-                       : *(at = skip_blanks(at, row->dialect.separator)) != separator &&
-                             *at != '\n') {
-            return reject(row, text,
-                          "text follows a closing quote; double the quotes within a cell, or "
-                          "use --no-quotes");
+            *cell = ps_string_trim(ps_string_between(start, at));
+        } else {
+            at = take_quoted(row, start + 1, text, cell);
+            if (!at)
+                return is_last ? ps_csv_row_reject(row, text, UNCLOSED_QUOTE) : 0;
+            if (separator != ' ')
+                at = skip_blanks(at, row->dialect.separator);
+            if (separator == ' ' ? *at > ' ' : *at != separator && *at != '\n')
+                return ps_csv_row_reject(row, text, TEXT_AFTER_QUOTE);
         }
         if (*at == '\n')
             break;
@@ -198,25 +199,25 @@ static int split_general(struct ps_csv_row *row, struct ps_span text, bool is_la
     return ps_buffer_check(&row->unquoted, err) < 0 ? -1 : 1;
 }
 
-/* How well the last cut has gone: 0 if it found no row. */
+/* Scores the last split: 0 if it found no valid row, and more for the usual width and for one line.
+ */
 static int rate_split(const struct ps_csv_row *row, int found)
 {
     if (found <= 0 || row->error)
         return 0;
-    return 1 + 2 * (row->count == row->width) + (row->line_count == 1);
+    int score = row->count == row->width ? 3 : 1;
+    return row->line_count == 1 ? score + 1 : score;
 }
 
-/* A row with \" is cut in both ways, and the better one holds from then on. */
+/* A row with \" is split in both ways, and the better way holds from then on. */
 static int split_detecting_quotes(struct ps_csv_row *row, struct ps_span text, bool is_last,
                                   struct ps_error *err)
 {
-    static const char ambiguous[] =
-        "a backslash in the table may be text or an escape; say which with --quotes double or "
-        "--quotes backslash";
+
     bool has_misread_backslash = row->has_met_doubled_backslash;
     int found = split_general(row, text, is_last, err), double_rating = rate_split(row, found);
     if (found == 0)
-        row->has_met_doubled_backslash = has_misread_backslash; /* the row will be cut again */
+        row->has_met_doubled_backslash = has_misread_backslash; /* the row will be split again */
     if (found < 0 || !row->has_backslash_quote) {
         if (double_rating > 0 && row->has_doubled_quote)
             row->dialect.quotes = PS_QUOTES_DOUBLE;
@@ -229,7 +230,7 @@ static int split_detecting_quotes(struct ps_csv_row *row, struct ps_span text, b
         return other_found;
     row->dialect.quotes = double_rating > backslash_rating ? PS_QUOTES_DOUBLE : PS_QUOTES_AUTO;
     if (backslash_rating > 0 && backslash_rating >= double_rating)
-        return reject(row, text, ambiguous);
+        return ps_csv_row_reject(row, text, AMBIGUOUS_BACKSLASH);
     found = double_rating == 0 && other_found == 0 ? 0 : split_general(row, text, is_last, err);
     row->has_met_doubled_backslash = has_misread_backslash;
     return found;
@@ -246,14 +247,22 @@ int ps_csv_row_split(struct ps_csv_row *row, struct ps_span text, bool is_last,
         (!row->dialect.has_no_quotes && memchr(line.data, '"', line.size))) {
         end = memrchr(end, '\n', text.size - line.size);
         text.size = (size_t)(end + 1 - text.data);
-        return (row->dialect.quotes ? split_general : split_detecting_quotes)(row, text, is_last,
-                                                                              err);
+        return row->dialect.quotes ? split_general(row, text, is_last, err)
+                                   : split_detecting_quotes(row, text, is_last, err);
     }
     start_row(row);
     if (ps_grow(&row->cells, &row->capacity, line.size + 1, sizeof *row->cells, err) < 0)
         return -1;
     split_unquoted(row, line);
     return 1;
+}
+
+int ps_csv_row_split_comment(struct ps_csv_row *row, struct ps_span text, bool is_last,
+                             struct ps_error *err)
+{
+    const uint8_t *end = PS_STARTS_WITH(text, "# ") ? memchr(text.data, '\n', text.size) : NULL;
+    return ps_csv_row_split(row, end ? ps_string_between(text.data, end + 1) : text, end || is_last,
+                            err);
 }
 
 size_t ps_csv_row_filled_count(const struct ps_csv_row *row)

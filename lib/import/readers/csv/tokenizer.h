@@ -1,5 +1,5 @@
-/* One row of a table, cut into cells as RFC 4180 says or as Spark writes. Spaces around a cell are
- * dropped. */
+/* Splits one row of CSV into cells, quoted as RFC 4180 says or as Spark writes. Spaces around a
+ * cell are dropped. A line without quotes takes a vectorised fast path. */
 #pragma once
 
 #include "import/import.h"
@@ -7,7 +7,7 @@
 struct ps_csv_dialect {
     char separator; /* a space stands for any run of spaces and tabs */
     bool has_no_quotes;
-    enum ps_import_quotes quotes; /* the first row that tells settles PS_QUOTES_AUTO */
+    enum ps_import_quotes quotes; /* the first row that tells resolves PS_QUOTES_AUTO */
 };
 
 /* Starts zeroed but for its first two members. */
@@ -17,30 +17,37 @@ struct ps_csv_row {
 
     struct ps_span *cells; /* they point into the text, or into `unquoted` */
     size_t count, capacity;
-    size_t size, line_count; /* that it takes up of the text */
-    const char *error;       /* why it is no row, or NULL. Then it takes up one line */
+    size_t size, line_count; /* how much of the text the row takes up */
+    const char *error;       /* why the row is malformed, or NULL; it then takes up one line */
     struct ps_buffer unquoted;
 
-    /* While the dialect's quotes are unsettled. */
+    /* While the dialect's quotes are PS_QUOTES_AUTO. */
     bool has_doubled_quote, has_backslash_quote; /* in this row */
     bool has_met_doubled_backslash;              /* within the quotes of any row */
 };
 
+/* An `error` that callers recognise by its address. */
 extern const char PS_CSV_TOO_WIDE[];
 
-/* Cuts the row that the text starts with. Returns 1, 0 if the text has no whole row, or -1. Where
- * nothing follows the text, an open quote is a fault. */
+/* Splits the first row of the text. Returns 1, 0 if the text has no complete row, or -1. If
+ * is_last, nothing follows the text, and an open quote makes the row malformed. */
 PS_MUST_CHECK int ps_csv_row_split(struct ps_csv_row *row, struct ps_span text, bool is_last,
                                    struct ps_error *err);
 
-/* Makes the row that the text starts with a faulty one. */
-void ps_csv_row_reject(struct ps_csv_row *row, struct ps_span text, const char *error);
+/* Marks the first row of the text as malformed. Returns 1, as ps_csv_row_split does for such a row.
+ */
+int ps_csv_row_reject(struct ps_csv_row *row, struct ps_span text, const char *error);
 
-/* How many cells are not empty, and how many there are up to the last such. */
+/* As ps_csv_row_split, but a line that starts with "# " is one row even if a quote is open in it.
+ */
+PS_MUST_CHECK int ps_csv_row_split_comment(struct ps_csv_row *row, struct ps_span text,
+                                           bool is_last, struct ps_error *err);
+
+/* The number of non-empty cells, and the number of cells up to the last non-empty one. */
 size_t ps_csv_row_filled_count(const struct ps_csv_row *row);
 size_t ps_csv_row_used_count(const struct ps_csv_row *row);
 
-/* Whether it has the usual count of cells, and only empty ones beyond. */
+/* Whether the row has `width` cells, and only empty cells beyond. */
 bool ps_csv_row_fits(const struct ps_csv_row *row);
 
 void ps_csv_row_free(struct ps_csv_row *row);

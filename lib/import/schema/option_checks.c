@@ -1,4 +1,4 @@
-#include "import/schema/option_conflicts.h"
+#include "import/schema/option_checks.h"
 
 #include <strings.h>
 
@@ -28,7 +28,7 @@ static int check_label_map(const struct ps_texts *rules, struct ps_error *err)
     return 0;
 }
 
-/* Under --like a field would take the first such column, and pass over the other. */
+/* Under --like a field would take the first column of a name, and ignore the second. */
 static int check_new_names(const struct ps_settings *renames, struct ps_error *err)
 {
     for (const struct ps_setting *b = renames->items; b < renames->items + renames->count; b++)
@@ -39,25 +39,17 @@ static int check_new_names(const struct ps_settings *renames, struct ps_error *e
     return 0;
 }
 
-int ps_conflicts_check_options(const struct ps_import *import, struct ps_error *err)
+int ps_import_check_options(const struct ps_import *options, struct ps_error *err)
 {
-    if (check_label_map(&import->map_label, err) < 0)
+    if (check_label_map(&options->map_label, err) < 0)
         return -1;
-    return import->like && import->rename.count ? check_new_names(&import->rename, err) : 0;
+    return options->like && options->rename.count ? check_new_names(&options->rename, err) : 0;
 }
 
-/* By its name, and not by a pattern. */
+/* Whether `name`, which may be NULL, is a name of the column and not merely a matching pattern. */
 static bool is_named(const struct ps_column *column, const char *name)
 {
     return name && (strcasecmp(column->name, name) == 0 || strcasecmp(column->source, name) == 0);
-}
-
-static bool is_named_among(const struct ps_column *column, const struct ps_texts *names)
-{
-    for (size_t i = 0; i < names->count; i++)
-        if (is_named(column, names->items[i]))
-            return true;
-    return false;
 }
 
 static int fail_with_both(const struct ps_column *column, const char *first, const char *second,
@@ -77,7 +69,8 @@ static int check_roles(const struct ps_intake *sink, const struct ps_column *col
         return fail_with_both(column, "label", "drop", err);
     if (column->is_dropped && is_named(column, target))
         return fail_with_both(column, "target", "drop", err);
-    if (column->is_dropped && is_named_among(column, &sink->fields))
+    if (column->is_dropped && (ps_string_is_among(column->name, &sink->fields) ||
+                               ps_string_is_among(column->source, &sink->fields)))
         return fail_with_both(column, "fields", "drop", err);
     return 0;
 }
@@ -119,13 +112,44 @@ static int check_types(const struct ps_intake *sink, const struct ps_column *col
                          column->source, column->name, old_type, new_type);
 }
 
-int ps_conflicts_check_columns(const struct ps_intake *sink, struct ps_error *err)
+/* --rename takes no patterns, and only the input's own names. */
+static int check_exists(const struct ps_intake *sink, const char *option, const char *name,
+                        struct ps_error *err)
 {
+    bool is_exact = strcmp(option, "rename") == 0;
+    if (!name)
+        return 0;
+    for (size_t i = 0; i < sink->column_count; i++) {
+        const struct ps_column *column = sink->columns[i];
+        if (is_exact ? strcasecmp(column->source, name) == 0 : ps_column_matches(column, name))
+            return 0;
+    }
+    ps_error_set(err, PS_ERROR_USAGE, "--%s: there is no column `%s`", option, name);
+    return ps_columns_append_names(sink, err);
+}
+
+int ps_import_check_columns(const struct ps_intake *sink, struct ps_error *err)
+{
+    const struct ps_import *options = sink->import;
     for (size_t i = 0; i < sink->column_count; i++) {
         const struct ps_column *column = sink->columns[i];
         if (check_roles(sink, column, err) < 0 || check_joins(sink, column, err) < 0 ||
             check_types(sink, column, err) < 0)
             return -1;
     }
-    return 0;
+    int result = check_exists(sink, "label", sink->label, err);
+    if (result == 0)
+        result = check_exists(sink, "target", options->target, err);
+    for (size_t i = 0; result == 0 && i < sink->fields.count; i++)
+        result = check_exists(sink, "fields", sink->fields.items[i], err);
+    for (size_t i = 0; result == 0 && i < sink->drop.count; i++)
+        result = check_exists(sink, "drop", sink->drop.items[i], err);
+    for (size_t i = 0; result == 0 && i < options->rename.count; i++)
+        result = check_exists(sink, "rename", options->rename.items[i].key, err);
+    for (size_t i = 0; result == 0 && i < options->join.count; i++)
+        result = check_exists(sink, "join", options->join.items[i].value, err);
+    for (size_t i = 0; result == 0 && i < options->type.count; i++)
+        if (!ps_string_is_key(options->type.items[i].key, &options->join))
+            result = check_exists(sink, "type", options->type.items[i].key, err);
+    return result;
 }

@@ -1,0 +1,106 @@
+#include "import/sink/state.h"
+
+#include "base/text.h"
+
+enum { IMAGE_SIDE_MAX = 4096 };
+
+#define MISSING_ANYWHERE "?,NA,N/A,n/a,NaN,nan,NULL,null,\\N,#N/A,<NA>"
+#define MISSING_AMONG_NUMBERS "None,none,na,NAN,-nan,Null,nil,-,--,."
+
+const char *ps_intake_option(const struct ps_intake *sink, const char *given, const char *key)
+{
+    return given || !sink->import->like ? given
+                                        : ps_settings_find(&sink->import->like->origin, key);
+}
+
+int ps_intake_store_option(struct ps_intake *sink, const char *key, const char *value,
+                           struct ps_error *err)
+{
+    struct ps_setting setting = {key, value};
+    return value ? ps_settings_add(&sink->schema.origin, &sink->arena, setting, err) : 0;
+}
+
+static int add_missing(struct ps_intake *sink, const char *list, struct ps_error *err)
+{
+    struct ps_texts tokens = {0};
+    if (ps_string_split(&tokens, &sink->arena, list, ",", err) < 0)
+        return -1;
+    for (size_t i = 0; i < tokens.count; i++) {
+        sink->ends_missing[(uint8_t)tokens.items[i][strlen(tokens.items[i]) - 1]] = true;
+        if (ps_dictionary_add(&sink->missing, ps_text_span(tokens.items[i]), err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int parse_resize(struct ps_intake *sink, const char *text, struct ps_error *err)
+{
+    struct ps_texts parts = {0};
+    uint64_t sizes[2] = {0};
+    if (ps_string_split(&parts, &sink->arena, text, "xX", err) < 0)
+        return -1;
+    bool is_valid = parts.count == 1 || parts.count == 2;
+    for (size_t i = 0; is_valid && i < parts.count; i++)
+        is_valid = ps_text_to_count(parts.items[i], &sizes[i]) && sizes[i] - 1 < IMAGE_SIDE_MAX;
+    if (!is_valid)
+        return ps_fail_usage(
+            err, "--resize: expected WIDTHxHEIGHT or the shorter side, from 1 to %d, not `%s`",
+            IMAGE_SIDE_MAX, text);
+    sink->resize_side = parts.count == 1 ? sizes[0] : 0;
+    sink->resize_width = parts.count == 2 ? sizes[0] : 0;
+    sink->resize_height = sizes[1];
+    return 0;
+}
+
+int ps_intake_parse_options(struct ps_intake *sink, struct ps_error *err)
+{
+    const struct ps_import *options = sink->import;
+    const char *missing = ps_intake_option(sink, options->missing, "missing");
+    const char *resize = ps_intake_option(sink, options->resize, "resize");
+    const char *decimal = ps_intake_option(sink, NULL, "decimal");
+    sink->decimal = (enum ps_import_mark)options->decimal;
+    if (!sink->decimal && decimal)
+        sink->decimal = strcmp(decimal, "comma") == 0 ? PS_MARK_COMMA : PS_MARK_POINT;
+    sink->label = options->label;
+    sink->has_given_missing = missing != NULL;
+    sink->item_separator = ps_intake_option(sink, options->item_separator, "item-separator");
+    if (ps_string_split(&sink->fields, &sink->arena, options->fields, ",", err) < 0 ||
+        ps_string_split(&sink->drop, &sink->arena, options->drop, ",", err) < 0 ||
+        ps_string_split(&sink->classes, &sink->arena, options->classes, ",\r\n", err) < 0 ||
+        add_missing(sink, missing ? missing : MISSING_ANYWHERE, err) < 0)
+        return -1;
+    sink->missing_text_count = sink->missing.count;
+    if (!missing && add_missing(sink, MISSING_AMONG_NUMBERS, err) < 0)
+        return -1;
+    return resize ? parse_resize(sink, resize, err) : 0;
+}
+
+void ps_intake_free(struct ps_intake *sink)
+{
+    for (size_t i = 0; i < sink->column_count; i++)
+        ps_dictionary_free(&sink->columns[i]->survey.labels);
+    for (size_t f = 0; sink->mappings && f < sink->schema.field_count; f++) {
+        ps_buffer_free(&sink->mappings[f].buffer);
+        ps_dictionary_free(&sink->mappings[f].classes);
+    }
+    ps_dictionary_free(&sink->sources);
+    ps_dictionary_free(&sink->folded_names);
+    ps_dictionary_free(&sink->missing);
+    ps_dictionary_free(&sink->mapped_labels);
+    ps_image_free(&sink->image);
+    ps_list_literal_free(&sink->list);
+    ps_buffer_free(&sink->name);
+    ps_buffer_free(&sink->folded);
+    ps_arena_free(&sink->arena);
+}
+
+int ps_intake_locate(const struct ps_intake *sink, struct ps_error *err)
+{
+    const struct ps_place *place = &sink->place;
+    if (place->has_offset)
+        ps_error_prefix(err, "%s %ju, at byte %ju", place->unit, (uintmax_t)place->number,
+                        (uintmax_t)place->offset);
+    else if (place->unit)
+        ps_error_prefix(err, "%s %ju", place->unit, (uintmax_t)place->number);
+    return ps_fail_within(err, "%s", place->name);
+}

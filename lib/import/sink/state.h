@@ -1,0 +1,139 @@
+/* The state of the record sink, which type inference and the encoders share.
+ *
+ * The state lies below those modules, and sink/record_sink.h above them, so that no call goes in a
+ * circle. A sink belongs to one thread. */
+#pragma once
+
+#include "data/shard_writer.h"
+#include "image/image_file.h"
+#include "import/parse/list_literal.h"
+#include "import/parse/number.h"
+#include "import/sink/columns.h"
+
+/* A key of a schema's origin. Its value names a field whose lists have no brackets. */
+#define PS_ORIGIN_BARE_ITEMS "bare-items"
+
+/* Which columns fill one field of the schema, and the encoder's state for that field. */
+struct ps_field_mapping {
+    struct ps_column **columns; /* NULL for a column that the input has not shown */
+    size_t column_count;
+    size_t size;             /* as ps_field_size gives it */
+    struct ps_buffer buffer; /* the encoded value */
+    struct ps_dictionary classes;
+    bool has_numeral_classes;
+    size_t boolean_classes[2]; /* 1 + the indices of the classes named false and true, or 0 */
+    bool has_bare_items;       /* lists of texts have no brackets, so NA is a list of one */
+    bool canonicalises;        /* a text may differ from its canonical id */
+    uint64_t missing_count;
+    enum { PS_FAST_PATH_NONE, PS_FAST_PATH_TEXT, PS_FAST_PATH_I64, PS_FAST_PATH_F64 } fast_path;
+    union {
+        int64_t i64;
+        double f64;
+    } scalar; /* the fast path's value */
+};
+
+/* Where the current record is in the input, for error messages. */
+struct ps_place {
+    const char *name;
+    const char *unit; /* "line" or "record", or NULL if the file is the record */
+    uint64_t number;
+    bool has_offset;
+    uint64_t offset;
+};
+
+/* Starts zeroed but for its first three members. */
+struct ps_intake {
+    const struct ps_import *import;
+    const struct ps_log *log;
+    const struct ps_file *out;
+    struct ps_arena arena;
+
+    /* Set by the readers. */
+    struct ps_place place;
+    struct ps_texts header; /* the columns of the first CSV file */
+    const char
+        *csv_with_blank_end; /* the last CSV file, if one column wide and ending in a blank */
+    bool has_semicolons;
+    bool has_open_columns; /* a later record may bring new columns */
+    bool sorts_columns;    /* the order of the columns means nothing */
+    const char *label;     /* --label, unless the reader has interpreted the option itself */
+
+    struct ps_column **columns, **filled; /* all, and those with a cell in the current record */
+    size_t column_count, filled_count;
+    struct ps_dictionary sources;      /* numbered as `columns` */
+    struct ps_dictionary folded_names; /* numbered as `by_folded_name` */
+    struct ps_column **by_folded_name; /* the first column of each case-folded name */
+    size_t folded_count;
+
+    /* The options, parsed. */
+    struct ps_texts fields, drop, classes;
+    struct ps_dictionary missing, mapped_labels;
+    struct ps_texts label_replacements; /* numbered as `mapped_labels` */
+    size_t missing_text_count; /* how many of the first of `missing` also apply to text columns */
+    bool has_given_missing;
+    bool ends_missing[256];     /* whether a byte ends one of `missing` */
+    const char *item_separator; /* or NULL */
+    size_t resize_height, resize_width, resize_side;
+    enum ps_import_mark decimal;
+
+    bool is_surveying;     /* this pass collects statistics, and writes nothing */
+    unsigned proven_marks; /* the decimal marks that some column requires */
+    struct ps_schema schema;
+    struct ps_field_mapping *mappings; /* [schema.field_count] */
+    struct ps_span *values;            /* [schema.field_count]: the encoded record */
+    size_t mapped_column_count;
+    struct ps_shard_writer *writer;
+    uint64_t record_count, skipped_count;
+
+    /* Scratch space. */
+    struct ps_image image;
+    struct ps_list_literal list;
+    struct ps_buffer name, folded;
+};
+
+PS_MUST_CHECK int ps_intake_parse_options(struct ps_intake *sink, struct ps_error *err);
+void ps_intake_free(struct ps_intake *sink);
+
+/* Returns `given`, or else the value of `key` that --like's data was imported with, or NULL. */
+const char *ps_intake_option(const struct ps_intake *sink, const char *given, const char *key);
+
+/* Stores an option in the schema's origin, for a later --like. A NULL value is not stored. */
+PS_MUST_CHECK int ps_intake_store_option(struct ps_intake *sink, const char *key, const char *value,
+                                         struct ps_error *err);
+
+/* Puts the current place in front of an error message, and returns -1. */
+int ps_intake_locate(const struct ps_intake *sink, struct ps_error *err);
+
+#define ps_intake_fail(sink, err, ...)                                                             \
+    (ps_error_set(err, PS_ERROR_FAILED, __VA_ARGS__), ps_intake_locate(sink, err))
+
+/* Whether a token is a missing value in a column of text, or of numbers. */
+static inline bool ps_intake_is_missing(const struct ps_intake *sink, struct ps_span token,
+                                        bool is_text)
+{
+    if (token.size == 0 || !sink->ends_missing[token.data[token.size - 1]])
+        return token.size == 0;
+    int64_t number = ps_dictionary_find(&sink->missing, token);
+    return number >= 0 && (!is_text || (size_t)number < sink->missing_text_count);
+}
+
+/* In a text field NA is a text, unless --missing lists it or the field is of an older shard. */
+static inline bool ps_intake_is_missing_text(const struct ps_intake *sink,
+                                             const struct ps_field *field, struct ps_span token)
+{
+    if (field->spelling != PS_SPELLING_UNSTATED && !sink->has_given_missing)
+        return token.size == 0;
+    return ps_intake_is_missing(sink, token, true);
+}
+
+/* Removes and returns the first item of a list of texts that has no brackets. */
+static inline struct ps_span ps_intake_next_text(const struct ps_intake *sink, struct ps_span *list)
+{
+    return ps_string_next_item(list, sink->item_separator ? sink->item_separator : "|");
+}
+
+/* The name of the field's i-th input column. */
+static inline const char *ps_field_source(const struct ps_field *field, size_t i)
+{
+    return field->sources.count > 0 ? field->sources.items[i] : field->name;
+}
