@@ -7,9 +7,10 @@
 
     ps-serve --key-file job.key --listen :2222 --workers 2 --records 50000 --optimizer adam
 
-The first worker's model gives the first weights, and afterwards each has the final ones. An
-Embedding or EmbeddingBag with sparse=True becomes a table on the servers, and takes any 64-bit
-id. Set PSKIT_LIBRARY to the path of libps.so, unless pkg-config knows pskit.
+The first worker's model gives the initial weights, and after training every worker's model has the
+final weights. An Embedding or EmbeddingBag with sparse=True becomes an embedding table on the
+parameter servers, and accepts any 64-bit id. Set PSKIT_LIBRARY to the path of libps.so, unless
+pkg-config can find pskit.
 """
 
 import ctypes
@@ -52,7 +53,7 @@ SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
 
 
 class Error(Exception):
-    """What libps says of a failure. Exit with `status`, so that schedulers retry a timeout."""
+    """An error from libps. Exit with `status`, so that schedulers retry a timeout."""
 
     status = 1
 
@@ -63,9 +64,9 @@ class Failure(ctypes.Structure):
 
 @dataclass
 class Lease:
-    records: Tensor  # their numbers, among --records or else --valid-records
+    records: Tensor  # indices below --records in training, and below --valid-records otherwise
     training: bool
-    version: int
+    version: int  # the global step
     epoch: int
 
 
@@ -107,7 +108,7 @@ class Worker:
             self.call("configure", name.encode(), value.encode())
         self.has_final_weights = False
         self.kind = OVER
-        self.used: list[tuple[int, Tensor, Tensor, Tensor]] = []  # a table, ids, keys, their rows
+        self.used: list[tuple[int, Tensor, Tensor, Tensor]] = []  # (table, ids, keys, rows)
         self.tables: list[Any] = []
         for name, module in model.named_modules():
             if is_table(module):
@@ -125,7 +126,7 @@ class Worker:
         for name, tensor in self.tensors.items():
             values, sizes = plain(tensor), (c_size_t * tensor.dim())(*tensor.shape)
             declared = (name.encode(), tensor.dim(), sizes, values.data_ptr())
-            # A buffer, such as batch norm's, becomes the mean of what the workers make of it.
+            # A buffer, such as batch norm's running mean, is averaged over the workers.
             if name in buffers:
                 self.call("add_statistic", *declared, 1.0)
             elif not tensor.requires_grad:
@@ -151,13 +152,13 @@ class Worker:
         if isinstance(module, nn.EmbeddingBag) and module.padding_idx is not None:
             raise Error(f"{name}: an EmbeddingBag's table has no padding_idx")
         rows = plain(module.weight)
-        spread = float(rows.square().mean().sqrt()) * 3**0.5  # for ids beyond its own
+        spread = float(rows.square().mean().sqrt()) * 3**0.5  # init range of new ids
         table = self.call("add_table", name.encode(), rows.shape[1], spread)
         self.call_on_rows("set_rows", table, torch.arange(len(rows)), rows)
         self.tables.append(module)
 
     def rows_of(self, table: int, ids: Tensor) -> Tensor:
-        """Ids that are looked up again share their rows, and so count once towards admission."""
+        """Pulls rows. A repeated lookup reuses them, so its ids count once towards admission."""
         keys = plain(ids, torch.int64).flatten().clone()
         for used_table, used_ids, used_keys, rows in self.used:
             is_same_place = used_table == table and used_ids.data_ptr() == ids.data_ptr()
@@ -190,7 +191,7 @@ class Worker:
         )
 
     def pull(self) -> bool:
-        """Returns whether the lease still holds."""
+        """Pulls the dense weights. Returns False if the lease has been revoked."""
         for number, tensor in enumerate(self.tensors.values()):
             values = torch.empty(tensor.shape, dtype=torch.float32)
             if not self.call("pull", number, values.data_ptr(), values.numel()):
@@ -223,12 +224,12 @@ class Worker:
         )
 
     def __iter__(self) -> Iterator[Lease]:
-        """Gives each lease with the model's weights pulled, until the job is done."""
+        """Yields each batch's lease, after pulling the model's weights, until the job is done."""
         had_gradients = torch.is_grad_enabled()
         for table, module in enumerate(self.tables):
             module.forward = partial(self.look_up, table)
         try:
-            # Short waits let Ctrl-C through.
+            # A short timeout lets Python handle Ctrl-C.
             while (kind := self.call("lease", 200)) != OVER:
                 self.kind = kind
                 self.used.clear()
@@ -258,11 +259,11 @@ class Worker:
         for table, _, keys, rows in self.used:
             if rows.grad is not None:
                 if (padding := self.tables[table].padding_idx) is not None:
-                    rows.grad[keys == padding] = 0  # it is still in use, and so is not evicted
+                    rows.grad[keys == padding] = 0  # still pushed, so the row is not evicted
                 self.call_on_rows("push_rows", table, keys, plain(rows.grad))
 
     def report(self, loss: Tensor, right: int = -1) -> None:
-        """Ends a lease, with the mean loss of its records and perhaps how many were right."""
+        """Ends a lease with its mean loss and, optionally, the number of correct predictions."""
         if self.kind == TO_TRAIN:
             torch.autograd.backward(loss)
             self.push()

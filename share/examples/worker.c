@@ -1,4 +1,4 @@
-/* A worker with its own model: a straight line through made-up points.
+/* A custom worker with its own model: linear regression on synthetic points.
  *
  *     cc worker.c $(pkg-config --cflags --libs pskit) -o worker
  *     ps-ctl keygen > job.key
@@ -8,7 +8,7 @@
 
 #include <stdio.h>
 
-/* A real program would read its record here, from its own files or by ps_session_data. */
+/* A real program would load the record here, from its own files or with ps_session_data. */
 static void read_point(uint64_t record, float *x, float *y)
 {
     *x = (float)(record * 7919 % 2001) / 1000 - 1;
