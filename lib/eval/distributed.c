@@ -3,7 +3,7 @@
 
 #include "eval/data_service.h"
 #include "eval/scheduler.h"
-#include "eval/worker_state.h"
+#include "eval/worker.h"
 #include "os/clock.h"
 #include "os/output.h"
 #include "os/thread.h"
@@ -92,7 +92,7 @@ static int admit(struct host *h, struct ps_entrant entrant, struct ps_error *err
     int result = 0;
     for (size_t i = 0; result == 0 && i < entrant.count; i++) {
         result = ps_depot_offer(h->depot, entrant.candidates[i].checkpoint, &number, err);
-        ps_assignment_put(&assignment, entrant.candidates[i], number);
+        ps_eval_member_put(&assignment, entrant.candidates[i], number);
     }
     if (result == 0 && (result = ps_buffer_check(&assignment, err)) == 0)
         result = ps_eval_scheduler_add(h->scheduler, ps_buffer_span(&assignment), entrant.count,
@@ -191,8 +191,8 @@ static int open_host(struct host *h, struct ps_error *err)
     const char *listen = t->listen ? t->listen : "127.0.0.1:0";
     if (ps_role_process_open(&h->station, t->staff.key, c->log, listen, err) < 0)
         return -1;
-    ps_welcome_put(&h->welcome, t->lease_ms, t->task_timeout_ms, &c->brief,
-                   ps_dataset_catalog(c->data));
+    ps_eval_welcome_put(&h->welcome, t->lease_ms, t->task_timeout_ms, &c->brief,
+                        ps_dataset_catalog(c->data));
     struct ps_eval_scheduler_config scheduler = {
         h->station.wire.port, c->log,      &c->brief,         ps_buffer_span(&h->welcome),
         c->record_count,      t->lease_ms, t->task_timeout_ms};

@@ -1,151 +1,193 @@
 #include "eval/worker.h"
 
-#include "eval/worker_state.h"
-#include "os/clock.h"
-#include "os/thread.h"
-
 #include <math.h>
+#include <stdlib.h>
 
-struct hand {
-    struct ps_role_process *station;
-    struct ps_profile *profile;
-    struct ps_coordinator_client tether;
-    struct ps_errand errand;
-    atomic_bool is_cancelled;
+/* Two empty texts, the identity and the id. */
+enum { MEMBER_SIZE_MIN = 24 };
+
+struct eval_worker {
+    struct ps_device device;
     struct ps_watchdog *watchdog;
-    bool is_busy, has_done_task;
+    double task_timeout_ms;
+    struct ps_arena arena;
+    struct ps_brief request;
+    struct ps_dataset_client dataset_client;
+    struct ps_dataset *data;
+    struct ps_buffer report;
 
-    /* The errand's, while it is busy. */
-    struct ps_desk *desk;
-    struct ps_buffer welcome, assignment, report;
-    struct ps_msg_evaluate task;
-    bool has_failed;
-    struct ps_error failure;
-    double idle_since_ms;
+    struct ps_arena candidate_arena;
+    struct ps_span candidate_bytes;
+    struct ps_entrant candidate;
+    struct ps_evaluator *evaluator;
 };
 
-static void run_task(void *context)
+void ps_eval_welcome_put(struct ps_buffer *buffer, double lease_ms, double task_timeout_ms,
+                         const struct ps_brief *request, const struct ps_catalog *catalog)
 {
-    struct hand *h = context;
-    if (h->profile && !isnan(h->idle_since_ms))
-        h->profile->phase_ms[PS_PHASE_WAITING] += ps_clock_ms() - h->idle_since_ms;
-    h->has_failed =
-        ps_desk_score(h->desk, ps_buffer_span(&h->welcome), ps_buffer_span(&h->assignment),
-                      h->task.first_record, h->task.record_count, &h->report, &h->failure) < 0;
-    ps_watchdog_disarm(h->watchdog);
-    h->idle_since_ms = ps_clock_ms();
+    ps_put_f64(buffer, lease_ms);
+    ps_put_f64(buffer, task_timeout_ms);
+    ps_brief_put(buffer, request);
+    ps_catalog_put(buffer, catalog);
 }
 
-static void wake(void *context)
+void ps_eval_member_put(struct ps_buffer *buffer, struct ps_candidate member,
+                        uint64_t checkpoint_id)
 {
-    const struct hand *h = context;
-    ps_loop_wake(h->station->wire.loop);
+    struct ps_arena arena = {0};
+    const char *path =
+        ps_path_absolute(&arena, ps_checkpoint_path(member.checkpoint), &(struct ps_error){0});
+    ps_put_text(buffer, member.name);
+    ps_put_text(buffer, path ? path : "");
+    ps_put_u64(buffer, ps_checkpoint_manifest(member.checkpoint)->identity);
+    ps_put_u64(buffer, checkpoint_id);
+    ps_arena_free(&arena);
 }
 
-static int keep(struct ps_buffer *buffer, struct ps_span bytes, struct ps_error *err)
+static void close_candidate(struct eval_worker *w)
 {
-    buffer->size = 0;
-    ps_put_bytes(buffer, bytes.data, bytes.size);
-    return ps_buffer_check(buffer, err);
+    ps_evaluator_free(w->evaluator);
+    for (size_t i = 0; i < w->candidate.count; i++)
+        ps_checkpoint_close(w->candidate.candidates[i].checkpoint);
+    ps_arena_free(&w->candidate_arena);
+    w->evaluator = NULL;
+    w->candidate = (struct ps_entrant){0};
 }
 
-static int obey(struct hand *h, const struct ps_message *m, struct ps_error *err)
+static void close_worker(void *state)
 {
-    if (m->type == PS_MSG_WELCOME)
-        return ps_fail(err, "%s was ps-eval, and is now a training job", h->tether.config.address);
-    if (m->type == PS_MSG_EVAL_WELCOME && !h->is_busy) {
-        double lease_ms = ps_welcome_lease_ms(m->body);
-        if (lease_ms == 0)
-            return ps_fail(err, "ps-eval's welcome is malformed");
-        ps_coordinator_client_settle(&h->tether, &(struct ps_job){.options.lease_ms = lease_ms});
-        ps_coordinator_client_send(&h->tether, (struct ps_message){PS_MSG_READY});
-        return keep(&h->welcome, m->body, err);
-    }
-    if (m->type == PS_MSG_SET_CANDIDATE && !h->is_busy)
-        return keep(&h->assignment, m->body, err);
-    if (m->type != PS_MSG_EVALUATE || h->is_busy || h->assignment.size == 0)
-        return ps_fail_passing(err, "ps-eval sent an unexpected %s", ps_message_name(m->type));
-    h->task = m->evaluate;
-    h->is_busy = true;
-    h->is_cancelled = false;
-    ps_errand_begin(&h->errand);
+    struct eval_worker *w = state;
+    close_candidate(w);
+    ps_dataset_client_close(&w->dataset_client);
+    ps_buffer_free(&w->report);
+    ps_arena_free(&w->arena);
+    free(w);
+}
+
+static int open_data(struct eval_worker *w, struct ps_span welcome, struct ps_error *err)
+{
+    struct ps_cursor cursor = {.rest = welcome};
+    ps_get_f64(&cursor); /* the lease, which the state machine has read */
+    w->task_timeout_ms = ps_get_f64(&cursor);
+    ps_brief_get(&cursor, &w->arena, &w->request);
+    if (!ps_cursor_require(&cursor, w->task_timeout_ms > 0))
+        return ps_fail(err, "ps-eval's welcome is malformed: its request is not valid");
+    /* ps-eval is slow to serve a large checkpoint, and the network thread notices its death. */
+    w->dataset_client.client.config.patience_ms = INFINITY;
+    ps_watchdog_arm(w->watchdog, w->task_timeout_ms);
+    w->data = ps_dataset_client_attach(&w->dataset_client, PS_DATA_VALID, cursor.rest, err);
+    return w->data ? 0 : -1;
+}
+
+static void *open_worker(struct ps_device device, struct ps_blocking_client_config client,
+                         struct ps_watchdog *watchdog, struct ps_span welcome, struct ps_error *err)
+{
+    struct eval_worker *w = ps_allocate(1, sizeof *w, err);
+    if (!w)
+        return NULL;
+    w->device = device;
+    w->watchdog = watchdog;
+    if (ps_dataset_client_open(&w->dataset_client, client, err) == 0 &&
+        open_data(w, welcome, err) == 0)
+        return w;
+    close_worker(w);
+    return NULL;
+}
+
+static int download(struct eval_worker *w, uint64_t id, const struct ps_file *file,
+                    struct ps_error *err)
+{
+    struct ps_message request = {PS_MSG_FETCH_CANDIDATE, .fetch_candidate.checkpoint_id = id};
+    struct ps_span piece;
+    do {
+        struct ps_input reply;
+        ps_watchdog_arm(w->watchdog, w->task_timeout_ms); /* each piece is progress */
+        if (ps_blocking_client_ask(&w->dataset_client.client, request, &reply, err) < 0 ||
+            ps_blocking_client_take_values(&reply, &piece, err) < 0 ||
+            ps_file_write(file, piece.data, piece.size, err) < 0)
+            return -1;
+        request.fetch_candidate.offset += piece.size;
+    } while (piece.size > 0);
     return 0;
 }
 
-/* It joins again only once a running task has let go of the desk. */
-static void give_up_task(struct hand *h)
+static struct ps_checkpoint *open_checkpoint(struct eval_worker *w, const char *path,
+                                             uint64_t identity, uint64_t id, struct ps_error *err)
 {
-    h->tether.is_held = h->is_busy;
-    h->is_cancelled = true;
+    /* A path that was a pipe for ps-eval is something else here. */
+    bool may_be_here = *path == '/' && (ps_path_is_file(path) || ps_path_is_folder(path));
+    struct ps_checkpoint *checkpoint = may_be_here ? ps_checkpoint_open(path, err) : NULL;
+    if (checkpoint && ps_checkpoint_manifest(checkpoint)->identity == identity)
+        return checkpoint;
+    ps_checkpoint_close(checkpoint);
+    struct ps_file file;
+    if (ps_file_open_scratch(&file, err) < 0)
+        return NULL;
+    path = ps_arena_print(&w->candidate_arena, err, "/proc/self/fd/%d", file.descriptor);
+    checkpoint = path && download(w, id, &file, err) == 0 ? ps_checkpoint_open(path, err) : NULL;
+    ps_file_close(&file);
+    return checkpoint;
 }
 
-static void take_input(struct hand *h, const struct ps_input *input)
+static int open_candidate(struct eval_worker *w, struct ps_span bytes, struct ps_error *err)
 {
-    struct ps_error err;
-    if (input->kind == PS_INPUT_TICK && h->is_busy && !h->is_cancelled &&
-        ps_watchdog_take_progress(h->watchdog))
-        ps_coordinator_client_send(
-            &h->tether, (struct ps_message){PS_MSG_PROGRESS, .progress.attempt = h->task.attempt});
-    enum ps_coordinator_client_event event = ps_coordinator_client_step(&h->tether, input);
-    bool has_failed = event == PS_COORDINATOR_CLIENT_MESSAGE && obey(h, &input->message, &err) < 0;
-    if (has_failed)
-        ps_coordinator_client_leave(&h->tether, input->now_ms, &err);
-    if (has_failed || event == PS_COORDINATOR_CLIENT_LOST)
-        give_up_task(h);
-}
-
-static void take_wakening(struct hand *h, double now_ms)
-{
-    int number = ps_role_process_stop_signal(h->station);
-    if (number)
-        ps_coordinator_client_retire(&h->tether, number);
-    if (!ps_errand_collect(&h->errand))
-        return;
-    h->is_busy = h->tether.is_held = false;
-    h->has_done_task |= !h->has_failed;
-    struct ps_message report = {PS_MSG_REPORT, .report.attempt = h->task.attempt,
-                                .report.outcome = h->has_failed ? PS_TASK_FAILED : PS_TASK_DONE};
-    if (h->has_failed)
-        report.report.reason = ps_text_span(h->failure.text);
-    else
-        report.body = ps_buffer_span(&h->report);
-    if (h->is_cancelled)
-        return;
-    if (h->has_failed && ps_error_is_the_workers(&h->failure))
-        ps_coordinator_client_leave(&h->tether, now_ms, &h->failure);
-    else
-        ps_coordinator_client_send(&h->tether, report);
-}
-
-struct ps_ending ps_hand_work(const struct ps_work_config *config, struct ps_role_process *station,
-                              struct ps_watchdog *watchdog,
-                              struct ps_coordinator_client_config tether,
-                              const struct ps_input *welcome)
-{
-    struct ps_ending ending = {PS_ROLE_FAILED};
-    struct hand h = {station, config->device.profile, .watchdog = watchdog, .idle_since_ms = NAN};
-    struct ps_blocking_client_config client = {config->key, config->address, PS_REMOTE_PATIENCE_MS,
-                                               &h.is_cancelled};
-    ps_coordinator_client_start(&h.tether, &station->wire.port, tether);
-    h.tether.state = PS_COORDINATOR_CLIENT_UP;
-    h.tether.peer = welcome->peer;
-    if ((h.desk = ps_desk_new(config->device, client, watchdog, &ending.error)) &&
-        ps_errand_open(&h.errand, run_task, wake, &h, &ending.error) == 0) {
-        take_input(&h, welcome);
-        for (struct ps_input input; h.tether.ending.kind == PS_RUNNING;) {
-            if (ps_tcp_port_next(&station->wire, &input) == PS_WIRE_INPUT)
-                take_input(&h, &input);
-            else
-                take_wakening(&h, input.now_ms);
-        }
-        ending = h.tether.ending;
+    if (w->evaluator && w->candidate_bytes.size == bytes.size &&
+        memcmp(w->candidate_bytes.data, bytes.data, bytes.size) == 0)
+        return 0;
+    ps_watchdog_arm(w->watchdog, w->task_timeout_ms);
+    close_candidate(w);
+    struct ps_arena *arena = &w->candidate_arena;
+    w->candidate_bytes =
+        (struct ps_span){ps_arena_copy(arena, bytes.data, bytes.size, err), bytes.size};
+    if (!w->candidate_bytes.data)
+        return -1;
+    struct ps_cursor cursor = {.rest = w->candidate_bytes};
+    struct ps_entrant *c = &w->candidate;
+    c->candidates = ps_get_array(&cursor, arena, &c->count, sizeof *c->candidates, MEMBER_SIZE_MIN);
+    for (size_t i = 0; i < c->count; i++) {
+        c->candidates[i].name = ps_get_text(&cursor, arena);
+        const char *path = ps_get_text(&cursor, arena);
+        uint64_t identity = ps_get_u64(&cursor), id = ps_get_u64(&cursor);
+        if (cursor.failed)
+            break;
+        c->candidates[i].checkpoint = open_checkpoint(w, path, identity, id, err);
+        if (!c->candidates[i].checkpoint)
+            return -1;
     }
-    h.is_cancelled = true;
-    ending = ps_work_conclude(station, watchdog, ending, h.has_done_task);
-    ps_errand_close(&h.errand);
-    ps_desk_free(h.desk);
-    ps_buffer_free(&h.welcome);
-    ps_buffer_free(&h.assignment);
-    ps_buffer_free(&h.report);
-    return ending;
+    if (!ps_cursor_finished(&cursor) || c->count == 0)
+        return ps_fail(err, "ps-eval's list of checkpoints is malformed");
+    w->evaluator = ps_evaluator_new(w->device, w->data, &w->request, *c, err);
+    return w->evaluator ? 0 : -1;
 }
+
+static int run_task(void *state, const struct ps_task *task, struct ps_span *report,
+                    struct ps_error *err)
+{
+    struct eval_worker *w = state;
+    if (open_candidate(w, task->candidate, err) < 0)
+        return -1;
+    const struct ps_catalog *catalog = ps_dataset_catalog(w->data);
+    uint64_t total = catalog->is_stream ? 0 : ps_catalog_record_count(catalog);
+    if (task->count > total || task->first > total - task->count)
+        return ps_fail(err, "ps-eval gave a task of records that do not exist");
+    struct ps_yield result;
+    int status = ps_yield_open(&result, &w->request, w->candidate.count, err);
+    for (uint64_t done = 0, count; status == 0 && done < task->count; done += count) {
+        count = PS_MIN(w->request.batch_size, task->count - done);
+        ps_watchdog_arm(w->watchdog, w->task_timeout_ms);
+        status = *w->dataset_client.client.config.is_cancelled
+                     ? ps_fail_passing(err, "the task was cancelled")
+                     : ps_evaluator_run(w->evaluator, task->first + done, count, &result, err);
+    }
+    w->report.size = 0;
+    if (status == 0)
+        ps_yield_put(&w->report, &result);
+    ps_yield_close(&result);
+    *report = ps_buffer_span(&w->report);
+    if (report->size > PS_BODY_SIZE_MAX)
+        return ps_fail(err, "one task's result is over %zu MiB; lower --eval-batch",
+                       PS_BODY_SIZE_MAX >> 20);
+    return status < 0 ? -1 : ps_buffer_check(&w->report, err);
+}
+
+const struct ps_eval_callbacks ps_hand_work = {open_worker, run_task, close_worker};

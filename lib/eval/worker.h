@@ -1,11 +1,20 @@
-/* A worker whose address has turned out to be that of ps-eval. One thread talks, and another
- * scores. */
+/* How a worker computes ps-eval's tasks, and the two message bodies that describe them.
+ *
+ * The worker's loop is that of a training job (runtime/worker/work.h), and only the computation
+ * differs: the weights come from checkpoints, read in place if this machine sees them and else
+ * downloaded. The data and the last candidate stay open between tasks. */
 #pragma once
 
+#include "eval/evaluator.h"
 #include "runtime/worker/work.h"
 
-/* As ps_work_config has it. */
-struct ps_ending ps_hand_work(const struct ps_work_config *config, struct ps_role_process *station,
-                              struct ps_watchdog *watchdog,
-                              struct ps_coordinator_client_config tether,
-                              const struct ps_input *welcome);
+/* They run on the worker's compute thread. */
+extern const struct ps_eval_callbacks ps_hand_work;
+
+/* Writes the body of PS_MSG_EVAL_WELCOME. */
+void ps_eval_welcome_put(struct ps_buffer *buffer, double lease_ms, double task_timeout_ms,
+                         const struct ps_brief *request, const struct ps_catalog *catalog);
+
+/* Writes one member into the body of PS_MSG_SET_CANDIDATE, which starts with their u32 count. */
+void ps_eval_member_put(struct ps_buffer *buffer, struct ps_candidate member,
+                        uint64_t checkpoint_id);

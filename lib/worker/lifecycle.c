@@ -1,3 +1,4 @@
+/* How a worker joins a job, leaves it, and accounts for its time in heartbeats. */
 #include "worker/state.h"
 
 #include "base/text.h"
@@ -6,90 +7,118 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void measure(void *owner, uint64_t *vitals)
+static void take_time_spent(void *owner, uint64_t *stats)
 {
     struct ps_worker *w = owner;
     for (size_t i = 0; i < PS_OCCUPATION_COUNT; i++) {
-        vitals[i] = (uint64_t)(w->spent_ms[i] * 1e3);
+        stats[i] = (uint64_t)(w->spent_ms[i] * 1e3);
         w->spent_ms[i] = 0;
     }
 }
 
-struct ps_worker *ps_worker_new(struct ps_worker_host host,
+struct ps_worker *ps_worker_new(struct ps_worker_host callbacks,
                                 struct ps_coordinator_client_config config, struct ps_error *err)
 {
     struct ps_worker *w = ps_allocate(1, sizeof *w, err);
     if (w) {
-        w->host = host;
-        ps_coordinator_client_start(&w->tether, &w->host.port, config);
-        w->tether.measure = measure;
-        w->tether.owner = w;
+        w->callbacks = callbacks;
+        ps_coordinator_client_start(&w->coordinator, &w->callbacks.port, config);
+        w->coordinator.measure = take_time_spent;
+        w->coordinator.owner = w;
     }
     return w;
 }
 
 static void forget_job(struct ps_worker *w)
 {
-    w->host.prepare(w->host.context, NULL, &(struct ps_error){0});
-    ps_local_params_close(&w->replica);
+    w->callbacks.prepare(w->callbacks.context, NULL, &(struct ps_error){0});
+    ps_local_params_close(&w->params);
     ps_arena_free(&w->job.arena);
     ps_buffer_free(&w->job_bytes);
+    w->has_job = false;
 }
 
 void ps_worker_free(struct ps_worker *w)
 {
     if (!w)
         return;
-    ps_kv_client_close(&w->transfer);
+    ps_kv_client_close(&w->kv);
     forget_job(w);
-    ps_buffer_free(&w->metrics);
+    ps_buffer_free(&w->candidate);
+    ps_buffer_free(&w->report);
     free(w);
 }
 
 const struct ps_ending *ps_worker_ending(const struct ps_worker *w)
 {
-    return &w->tether.ending;
+    return &w->coordinator.ending;
 }
 
 void ps_worker_retire(struct ps_worker *w, int signal_number)
 {
-    ps_coordinator_client_retire(&w->tether, signal_number);
+    ps_coordinator_client_retire(&w->coordinator, signal_number);
 }
 
-void ps_worker_start_over(struct ps_worker *w)
+void ps_worker_reset(struct ps_worker *w)
 {
     if (w->phase == PS_WORKER_COMPUTING) {
-        w->tether.is_held = true; /* until the host is done with our blocks */
-        w->host.abandon(w->host.context);
+        w->coordinator.is_held = true; /* until the computation has let go of our buffers */
+        w->callbacks.abandon(w->callbacks.context);
     }
-    w->is_pulling = w->is_looking_up = false;
-    w->last_version = 0;
+    w->is_pulling = w->batch.is_looking_up = false;
+    w->final_pull_version = 0;
     w->phase = PS_WORKER_JOINING;
-    ps_kv_client_close(&w->transfer);
+    ps_kv_client_close(&w->kv);
 }
 
 void ps_worker_leave(struct ps_worker *w, double now_ms, const struct ps_error *cause)
 {
-    ps_coordinator_client_leave(&w->tether, now_ms, cause);
-    ps_worker_start_over(w);
+    ps_coordinator_client_leave(&w->coordinator, now_ms, cause);
+    ps_worker_reset(w);
 }
 
-static int take_job(struct ps_worker *w, struct ps_span bytes, struct ps_error *err)
+/* ps-eval's welcome starts with the lease. The owner reads the rest, and checks the tasks' ranges.
+ */
+static int open_eval_job(struct ps_worker *w, struct ps_span bytes, struct ps_error *err)
 {
-    if (w->replica.weights && bytes.size == w->job_bytes.size &&
+    w->job = (struct ps_job){.options.lease_ms = ps_get_f64(&(struct ps_cursor){.rest = bytes}),
+                             .data[PS_DATA_VALID].record_count = UINT64_MAX};
+    w->kv = (struct ps_kv_client){0}; /* closed, but it may hold a training job's generation */
+    w->has_job = w->job.options.lease_ms > 0;
+    return w->has_job ? 0 : ps_fail(err, "ps-eval's welcome is malformed: its lease is not valid");
+}
+
+/* A worker that rejoins the same job keeps its model and its data. */
+static int take_job(struct ps_worker *w, bool is_for_ps_eval, struct ps_span bytes,
+                    struct ps_error *err)
+{
+    if (w->has_job && w->is_for_ps_eval == is_for_ps_eval && bytes.size == w->job_bytes.size &&
         memcmp(bytes.data, w->job_bytes.data, bytes.size) == 0)
         return 0;
     forget_job(w);
+    w->is_for_ps_eval = is_for_ps_eval;
     ps_put_bytes(&w->job_bytes, bytes.data, bytes.size);
-    if (ps_buffer_check(&w->job_bytes, err) < 0 || ps_job_get(&w->job, bytes, err) < 0 ||
-        ps_local_params_open(&w->replica, &w->job, err) < 0)
+    if (ps_buffer_check(&w->job_bytes, err) < 0)
         return -1;
-    return w->host.prepare(w->host.context, &w->job, err);
+    if (is_for_ps_eval)
+        return open_eval_job(w, bytes, err);
+    if (ps_job_get(&w->job, bytes, err) < 0 || ps_local_params_open(&w->params, &w->job, err) < 0)
+        return -1;
+    w->has_job = true;
+    return w->callbacks.prepare(w->callbacks.context, &w->job, err);
 }
 
 int ps_worker_take_welcome(struct ps_worker *w, const struct ps_message *welcome,
                            struct ps_error *err)
 {
+    w->phase = PS_WORKER_CONNECTING;
+    w->held_version = PS_NO_VERSION;
+    w->batches_until_pull = 0;
+    w->candidate.size = 0;
+    if (welcome->type == PS_MSG_EVAL_WELCOME)
+        return w->callbacks.accepts_ps_eval
+                   ? take_job(w, true, welcome->body, err)
+                   : ps_fail(err, "this is ps-eval, which only ps-work can join");
     struct ps_arena arena = {0};
     struct ps_cursor cursor = {.rest = welcome->body};
     struct ps_cluster cluster = {welcome->generation};
@@ -99,40 +128,38 @@ int ps_worker_take_welcome(struct ps_worker *w, const struct ps_message *welcome
         ps_text_scrub(addresses[i].text, sizeof addresses[i].text, ps_get_span(&cursor));
     cluster.addresses = addresses;
     int result = cursor.failed || cluster.server_count == 0 || cluster.server_count > PS_SERVERS_MAX
-                     ? ps_fail(err, "server 0 sent a list of servers that makes no sense")
-                     : take_job(w, cursor.rest, err);
-    w->phase = PS_WORKER_CONNECTING;
-    w->held_version = PS_NO_VERSION;
-    w->batches_until_pull = 0;
+                     ? ps_fail(err, "server 0's list of servers is malformed")
+                     : take_job(w, false, cursor.rest, err);
     if (result == 0)
-        result = ps_kv_client_open(&w->transfer, &w->host.port, &cluster, w->tether.config.address,
-                                   w->job.layout.count, ps_job_patience_ms(&w->job), err);
+        result =
+            ps_kv_client_open(&w->kv, &w->callbacks.port, &cluster, w->coordinator.config.address,
+                              w->job.layout.count, ps_job_patience_ms(&w->job), err);
     ps_arena_free(&arena);
     return result;
 }
 
-void ps_worker_spend(struct ps_worker *w, double now_ms)
+void ps_worker_account_time(struct ps_worker *w, double now_ms)
 {
     double ms = fmax(now_ms - w->spent_until_ms, 0);
     w->spent_until_ms = now_ms;
     if (w->phase < PS_WORKER_IDLE)
-        w->computing_ms = 0;
+        w->batch.computing_ms = 0;
     else if (w->phase == PS_WORKER_IDLE)
         w->spent_ms[PS_AT_WAITING] += ms;
-    else if (!w->task.is_training)
+    else if (!w->batch.task.is_training)
         w->spent_ms[PS_AT_SCORING] += ms;
     else if (w->phase == PS_WORKER_COMPUTING)
-        w->computing_ms += ms;
+        w->batch.computing_ms += ms;
     else
         w->spent_ms[PS_AT_WIRE] += ms;
 }
 
-void ps_worker_spend_computing(struct ps_worker *w, const struct ps_task_result *result)
+void ps_worker_account_batch(struct ps_worker *w, struct ps_worker_batch *b)
 {
-    double input_ms = fmin(result->input_ms, w->computing_ms);
-    double wire_ms = fmin(result->wire_ms, w->computing_ms - input_ms);
+    double input_ms = fmin(b->result.input_ms, b->computing_ms);
+    double wire_ms = fmin(b->result.wire_ms, b->computing_ms - input_ms);
     w->spent_ms[PS_AT_INPUT] += input_ms;
     w->spent_ms[PS_AT_WIRE] += wire_ms;
-    w->spent_ms[PS_AT_COMPUTE] += w->computing_ms - input_ms - wire_ms;
-    w->computing_ms = 0;
+    w->spent_ms[PS_AT_COMPUTE] += b->computing_ms - input_ms - wire_ms;
+    b->computing_ms = 0;
 }

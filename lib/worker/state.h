@@ -1,5 +1,5 @@
-/* What worker.c, which works on tasks, shares with worker_life.c, which joins and leaves a job and
- * accounts for the time. */
+/* Private to this folder: the state that worker.c, which runs tasks, shares with lifecycle.c, which
+ * joins and leaves jobs and accounts for the time. */
 #pragma once
 
 #include "client/kv_client.h"
@@ -10,50 +10,61 @@ enum ps_worker_phase {
     PS_WORKER_JOINING,
     PS_WORKER_CONNECTING,
     PS_WORKER_IDLE,
-    PS_WORKER_STARTING, /* it has a batch, and waits for the transfer */
+    PS_WORKER_STARTING, /* has a batch, and waits for the last one's transfers */
     PS_WORKER_COMPUTING,
-    PS_WORKER_COMPUTED, /* it waits for the end of the pull */
+    PS_WORKER_COMPUTED, /* waits for the end of the pull */
     PS_WORKER_PUSHING,
 };
 
 #define PS_NO_VERSION UINT64_MAX
 
-struct ps_worker {
-    struct ps_worker_host host;
-    struct ps_coordinator_client tether;
-    struct ps_kv_client transfer;
-    enum ps_worker_phase phase;
-
-    struct ps_job job;
-    struct ps_buffer job_bytes;
-    struct ps_local_params replica;
-    bool is_pulling, is_looking_up;
-    uint64_t held_version, held_precision; /* of the weights, if they are exactly one version */
-
-    /* Async. */
-    uint64_t base_version; /* that was pulled, and one more for each own gradient since */
-    uint64_t batches_until_pull;
-    double usual_staleness;
-
+/* All that belongs to one batch in flight, from its task's arrival to its report. */
+struct ps_worker_batch {
     struct ps_task task;
     struct ps_task_result result;
-    size_t offered, checked; /* the gradient from there on is final, and is finite and on its way */
+    uint64_t attempt;
+    uint64_t refusal_count; /* how often the gradient was too stale */
+    bool is_looking_up;
+    size_t offered; /* the gradient is final from this offset on */
+    size_t checked; /* and from this one on it is also finite, and being pushed */
     bool has_begun_push, offers_rows, has_added_rows;
-    uint64_t last_version; /* of a PS_MSG_FINAL_PULL that waits for its turn, or 0 */
-    uint64_t attempt, batches_left, refusal_count;
-    struct ps_buffer metrics;
-
-    /* The time of a task in the host's hands is divided once it ends. */
-    double spent_ms[PS_OCCUPATION_COUNT], computing_ms, spent_until_ms;
+    double computing_ms; /* split between input, wire and compute once the result is there */
 };
 
+struct ps_worker {
+    struct ps_worker_host callbacks;
+    struct ps_coordinator_client coordinator;
+    struct ps_kv_client kv;
+    enum ps_worker_phase phase;
+
+    bool has_job, is_for_ps_eval;
+    struct ps_job job; /* for ps-eval, only the lease */
+    struct ps_buffer job_bytes, candidate;
+    struct ps_local_params params;
+    bool is_pulling;
+    uint64_t held_version, held_precision; /* of the weights, if they are exactly one version */
+
+    /* Async mode. */
+    uint64_t base_version; /* that was pulled, and one more for each own gradient since */
+    uint64_t batches_until_pull;
+    double mean_staleness;
+
+    struct ps_worker_batch batch;
+    uint64_t batches_left;       /* of the lease, with the present one */
+    uint64_t final_pull_version; /* of a PS_MSG_FINAL_PULL that waits for its turn, or 0 */
+    struct ps_buffer report;
+
+    double spent_ms[PS_OCCUPATION_COUNT], spent_until_ms;
+};
+
+/* Takes a training job's welcome, or ps-eval's. */
 PS_MUST_CHECK int ps_worker_take_welcome(struct ps_worker *w, const struct ps_message *welcome,
                                          struct ps_error *err);
-/* All that the coordinator has said is void. */
-void ps_worker_start_over(struct ps_worker *w);
+/* Cancels the task and drops the servers, because the coordinator's connection is gone. */
+void ps_worker_reset(struct ps_worker *w);
 void ps_worker_leave(struct ps_worker *w, double now_ms, const struct ps_error *cause);
 
-/* Puts the time since the last call down to the present phase. */
-void ps_worker_spend(struct ps_worker *w, double now_ms);
-/* The host is done with its task. */
-void ps_worker_spend_computing(struct ps_worker *w, const struct ps_task_result *result);
+/* Charges the time since the last call to the present phase. */
+void ps_worker_account_time(struct ps_worker *w, double now_ms);
+/* Splits the batch's computing time, by its result. */
+void ps_worker_account_batch(struct ps_worker *w, struct ps_worker_batch *b);

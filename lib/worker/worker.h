@@ -1,55 +1,63 @@
-/* A worker, or a side-car, as a state machine: join, then for each task pull, compute, push,
- * report.
+/* A worker as a state machine with no I/O: it joins a job, and then for each task pulls, computes,
+ * pushes and reports. The sidecar evaluator and ps-eval's workers run the same machine; the latter
+ * pull nothing, because their weights come from checkpoints.
  *
- * The computing is its host's, and goes on beside the machine, so leases are renewed however long
- * a step takes. On any trouble the worker leaves and joins again, which frees its task. */
+ * The owner computes, through callbacks and beside the machine, so heartbeats go on however long a
+ * batch takes. After any failure the worker leaves and joins again, which frees its task. A worker
+ * belongs to one thread. */
 #pragma once
 
 #include "client/coordinator_client.h"
 #include "metrics/metrics.h"
 #include "tensor/table_spec.h"
 
+/* One computation: a training batch, or a range of records to evaluate. */
 struct ps_task {
     bool is_training;
     uint64_t version;
     uint64_t batch;        /* to train on */
-    uint64_t first, count; /* validation records to score */
+    uint64_t first, count; /* the records to evaluate */
     const float *weights;
     float *gradient;
-    bool is_last;  /* it only reads the final state */
-    bool is_check; /* it computes the training batch, of `count` records, and pushes nothing */
+    bool is_last;  /* only reads the final weights */
+    bool is_check; /* computes the training batch, of `count` records, and pushes nothing */
+    /* From ps-eval, in place of weights: the bodies of its welcome and its last SET_CANDIDATE. */
+    struct ps_span eval_welcome, candidate;
 };
 
 #define PS_DIVERGED_TEXT                                                                           \
     "the loss or the gradient is not finite: training has diverged "                               \
     "(lower --lr, or set --clip), or the data holds a NaN"
 
+/* The metrics and the report are borrowed from the owner until its next task. */
 struct ps_task_result {
     bool has_failed; /* by the task's fault, unless ps_error_is_the_workers */
     struct ps_error error;
-    struct ps_metrics metrics; /* the host's, until its next task */
-    double input_ms, wire_ms;  /* that it waited for records, and for weights or rows */
+    struct ps_metrics metrics;
+    double input_ms, wire_ms;   /* spent waiting for records, and for weights or rows */
+    struct ps_span eval_report; /* for ps-eval, in place of the metrics */
 };
 
 struct ps_worker_host {
     struct ps_port port;
     void *context;
-    /* The job holds until the next call. With NULL, the host lets go of the last one. No task is
-     * being computed. */
+    /* Gives a training job, which stays valid until the next call. With NULL, the owner releases
+     * the last job, or ps-eval's last welcome. No task is being computed. */
     int (*prepare)(void *context, const struct ps_job *job, struct ps_error *err);
-    /* Starts a task, whose weights are not there yet. ps_worker_computed follows. */
+    /* Starts a task, whose weights may not have arrived. The owner calls ps_worker_computed. */
     void (*compute)(void *context, const struct ps_task *task);
-    /* The weights below that offset are there; SIZE_MAX means all. */
+    /* The weights below offset `end` have arrived; SIZE_MAX means all. */
     void (*supply)(void *context, size_t end);
-    /* No more weights may come, and the result will be dropped. */
+    /* Cancels the task: no more weights will come, and the result will be dropped. */
     void (*abandon)(void *context);
-    /* The rows that it wanted are there. */
+    /* The rows of ps_worker_want_rows have arrived. */
     void (*supply_rows)(void *context);
+    bool accepts_ps_eval; /* the owner can compute ps-eval's tasks */
 };
 
 struct ps_worker;
 
-PS_MUST_CHECK struct ps_worker *ps_worker_new(struct ps_worker_host host,
+PS_MUST_CHECK struct ps_worker *ps_worker_new(struct ps_worker_host callbacks,
                                               struct ps_coordinator_client_config config,
                                               struct ps_error *err);
 
@@ -57,14 +65,15 @@ PS_MUST_CHECK struct ps_worker *ps_worker_new(struct ps_worker_host host,
 void ps_worker_free(struct ps_worker *worker);
 
 void ps_worker_step(struct ps_worker *worker, const struct ps_input *input);
-/* While a task is computed and not abandoned: it needs these rows, a set for each table, and waits
- * for them. The worker gives the sets their values and gradients, and keeps no pointer to them.
- * Unless it wants values, it only gets the room. The last sets are those that are pushed. */
+/* The running task, which is not cancelled, waits for these embedding rows, a set for each table.
+ * The worker points the sets at their values and gradients, and keeps no pointer to the sets.
+ * Without wants_values it only allocates the room. The last sets given are the ones pushed. */
 void ps_worker_want_rows(struct ps_worker *worker, struct ps_row_set *sets, bool wants_values,
                          double now_ms);
-/* While a task is computed: its gradient is final from that offset on, and perhaps the tables'. */
+/* The running task's dense gradient is final from offset `first` on; with has_rows, so is the
+ * sparse gradient. The push can then overlap the rest of the backward pass. */
 void ps_worker_offer(struct ps_worker *worker, size_t first, bool has_rows, double now_ms);
-/* The host has begun another batch of an evaluation task, which renews the task's deadline. */
+/* The owner has begun another batch of an evaluation task, which renews the task's timeout. */
 void ps_worker_note_progress(const struct ps_worker *worker);
 void ps_worker_computed(struct ps_worker *worker, const struct ps_task_result *result,
                         double now_ms);
@@ -72,7 +81,7 @@ void ps_worker_computed(struct ps_worker *worker, const struct ps_task_result *r
 void ps_worker_retire(struct ps_worker *worker, int signal_number);
 const struct ps_ending *ps_worker_ending(const struct ps_worker *worker);
 
-/* Whether it has computed a gradient, and waits for the servers to take it. */
+/* Whether the worker has computed a gradient, and waits for the servers to take it. */
 bool ps_worker_is_pushing(const struct ps_worker *worker);
 
 /* As ps_placer. */

@@ -1,38 +1,64 @@
-/* The thread of a worker that computes its tasks, while another talks.
+/* The thread of a worker that computes its tasks, while the network thread talks.
  *
- * It starts on a task while the weights are still arriving, offers the gradient while the backward
- * pass still runs, and gathers the likely next batch while the gradient leaves. */
+ * To hide the transfers, it starts a task while the weights are still arriving, offers the gradient
+ * while the backward pass still runs, and loads the likely next batch while the gradient leaves. */
 #pragma once
 
 #include "executor/executor.h"
-#include "net/key.h"
+#include "os/thread.h"
+#include "runtime/worker/dataset_client.h"
 #include "runtime/worker/task_channel.h"
 #include "runtime/worker/watchdog.h"
 
-/* All is borrowed. */
+/* Computes ps-eval's tasks. eval/worker.h provides these, as that layer is above this one. */
+struct ps_eval_callbacks {
+    /* Opens the data of ps-eval's welcome, and returns the state. The arguments are borrowed until
+     * `close`. The client's cancel flag is raised when a task is cancelled. */
+    void *(*open)(struct ps_device device, struct ps_blocking_client_config client,
+                  struct ps_watchdog *watchdog, struct ps_span welcome, struct ps_error *err);
+    /* Arms the watchdog for each batch. The report is valid until the next call. */
+    int (*run)(void *state, const struct ps_task *task, struct ps_span *report,
+               struct ps_error *err);
+    void (*close)(void *state);
+};
+
+/* Everything is borrowed. */
 struct ps_compute_thread_config {
     struct ps_device device;
     const struct ps_key *key;
-    const char *address; /* of server 0, for data that is not here */
-    bool is_side_car, has_bf16;
-
-    /* Called on its thread, when there is a result or more of the gradient, or it needs rows. */
-    void (*wake)(void *context);
-    void *context;
-
-    struct ps_watchdog *watchdog; /* it is armed for each batch */
+    const char *address; /* of server 0, for data that this machine does not see */
+    bool is_sidecar, has_bf16;
+    struct ps_eval_callbacks eval;
+    struct ps_watchdog *watchdog;
+    struct ps_loop *loop; /* woken when ps_task_channel_collect has work */
 };
 
-struct ps_compute_thread;
+/* Starts zeroed, and must not move. */
+struct ps_compute_thread {
+    struct ps_compute_thread_config config;
+    struct ps_thread thread;
+    struct ps_task_channel channel;
+    atomic_bool is_cancelled;    /* makes a fetch of training or validation data fail */
+    _Atomic double pushed_at_ms; /* set by the network thread, for the profile */
 
-PS_MUST_CHECK struct ps_compute_thread *
-ps_compute_thread_new(struct ps_compute_thread_config config, struct ps_error *err);
+    /* These belong to the compute thread, while it is busy. */
+    const struct ps_job *job;
+    struct ps_dataset_client dataset_client;
+    struct ps_executor executors[PS_DATA_SET_COUNT];
+    void *eval_state;
+    struct ps_flow flow;
+    struct ps_task task;
+    struct ps_metrics metrics; /* the last result borrows them */
+    size_t offered;            /* the gradient from this offset on has been offered */
+    uint64_t last_batch;
+};
 
-/* Gives up a running task, and ends the thread. The job is let go of afterwards, as ever. */
-void ps_compute_thread_stop(struct ps_compute_thread *computer);
-void ps_compute_thread_free(struct ps_compute_thread *computer);
+/* Stop and close the thread even if this fails. */
+PS_MUST_CHECK int ps_compute_thread_start(struct ps_compute_thread *compute,
+                                          struct ps_compute_thread_config config,
+                                          struct ps_error *err);
 
-struct ps_task_channel *ps_compute_thread_task_channel(struct ps_compute_thread *computer);
-
-/* For the profile: the last gradient has left. */
-void ps_compute_thread_note_pushed(struct ps_compute_thread *computer);
+/* Cancels a running task, and joins the thread. Then free the worker, which releases the job, and
+ * then call ps_compute_thread_close. */
+void ps_compute_thread_stop(struct ps_compute_thread *compute);
+void ps_compute_thread_close(struct ps_compute_thread *compute);

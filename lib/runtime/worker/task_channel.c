@@ -4,217 +4,225 @@
 
 #include <math.h>
 
-void ps_task_channel_open(struct ps_task_channel *h, struct ps_task_channel_config config)
+void ps_task_channel_open(struct ps_task_channel *c, struct ps_task_channel_config config)
 {
-    *h = (struct ps_task_channel){config, SIZE_MAX};
-    pthread_mutex_init(&h->lock, NULL);
-    pthread_cond_init(&h->changed, NULL);
+    *c = (struct ps_task_channel){config, SIZE_MAX};
+    pthread_mutex_init(&c->lock, NULL);
+    pthread_cond_init(&c->changed, NULL);
 }
 
-void ps_task_channel_close(struct ps_task_channel *h)
+void ps_task_channel_close(struct ps_task_channel *c)
 {
-    pthread_cond_destroy(&h->changed);
-    pthread_mutex_destroy(&h->lock);
+    pthread_cond_destroy(&c->changed);
+    pthread_mutex_destroy(&c->lock);
 }
 
-static void raise_flag(struct ps_task_channel *h, bool *flag)
+static void raise_flag(struct ps_task_channel *c, bool *flag)
 {
-    pthread_mutex_lock(&h->lock);
+    pthread_mutex_lock(&c->lock);
     *flag = true;
-    pthread_mutex_unlock(&h->lock);
-    pthread_cond_broadcast(&h->changed);
+    pthread_mutex_unlock(&c->lock);
+    pthread_cond_broadcast(&c->changed);
 }
 
 static int prepare(void *context, const struct ps_job *job, struct ps_error *err)
 {
-    const struct ps_task_channel *h = context;
-    return h->config.prepare(h->config.context, job, err);
+    const struct ps_task_channel *c = context;
+    return c->config.prepare(c->config.context, job, err);
 }
 
 static void compute(void *context, const struct ps_task *task)
 {
-    struct ps_task_channel *h = context;
-    pthread_mutex_lock(&h->lock);
-    h->task = *task;
-    h->is_abandoned = h->is_sending = false;
-    h->supplied = 0;
-    h->given_at_ms = ps_clock_ms();
-    h->input_ms = h->wire_ms = 0;
-    h->offered = SIZE_MAX;
-    h->offers_rows = false;
-    pthread_mutex_unlock(&h->lock);
-    raise_flag(h, &h->has_task);
+    struct ps_task_channel *c = context;
+    pthread_mutex_lock(&c->lock);
+    c->task = *task;
+    c->is_cancelled = false;
+    c->is_sending = false;
+    c->supplied = 0;
+    c->given_at_ms = ps_clock_ms();
+    c->input_ms = c->wire_ms = 0;
+    c->offered = SIZE_MAX;
+    c->offers_rows = false;
+    pthread_mutex_unlock(&c->lock);
+    raise_flag(c, &c->has_task);
 }
 
 static void supply(void *context, size_t end)
 {
-    struct ps_task_channel *h = context;
-    pthread_mutex_lock(&h->lock);
-    bool is_awaited = h->supplied < h->awaited && h->awaited <= end;
-    h->supplied = end;
-    pthread_mutex_unlock(&h->lock);
+    struct ps_task_channel *c = context;
+    pthread_mutex_lock(&c->lock);
+    bool is_awaited = c->supplied < c->awaited && c->awaited <= end;
+    c->supplied = end;
+    pthread_mutex_unlock(&c->lock);
     if (is_awaited)
-        pthread_cond_broadcast(&h->changed);
+        pthread_cond_broadcast(&c->changed);
 }
 
-/* A task that has not been taken ends here, as its taker may be long in coming. */
-static void abandon(void *context)
+/* A task that has not been taken ends here, as a program on the C API may not ask for long. */
+static void cancel(void *context)
 {
-    struct ps_task_channel *h = context;
-    pthread_mutex_lock(&h->lock);
-    bool was_waiting = h->has_task;
-    h->has_task = false;
-    pthread_mutex_unlock(&h->lock);
-    raise_flag(h, &h->is_abandoned);
+    struct ps_task_channel *c = context;
+    pthread_mutex_lock(&c->lock);
+    bool was_waiting = c->has_task;
+    c->has_task = false;
+    c->is_cancelled = true;
+    pthread_mutex_unlock(&c->lock);
+    pthread_cond_broadcast(&c->changed);
     if (was_waiting)
         ps_task_channel_finish(
-            h, &(struct ps_task_result){true, {PS_ERROR_PASSING, "the task was given up"}});
+            c, &(struct ps_task_result){true, {PS_ERROR_PASSING, "the task was cancelled"}});
 }
 
 static void supply_rows(void *context)
 {
-    struct ps_task_channel *h = context;
-    raise_flag(h, &h->has_rows);
+    struct ps_task_channel *c = context;
+    raise_flag(c, &c->has_rows);
 }
 
-struct ps_worker_host ps_task_channel_host(struct ps_task_channel *h, struct ps_port port)
+struct ps_worker_host ps_task_channel_host(struct ps_task_channel *c, struct ps_port port)
 {
-    return (struct ps_worker_host){port, h, prepare, compute, supply, abandon, supply_rows};
+    return (struct ps_worker_host){.port = port,
+                                   .context = c,
+                                   .prepare = prepare,
+                                   .compute = compute,
+                                   .supply = supply,
+                                   .abandon = cancel,
+                                   .supply_rows = supply_rows};
 }
 
-bool ps_task_channel_collect(struct ps_task_channel *h, struct ps_worker *worker, double now_ms,
+bool ps_task_channel_collect(struct ps_task_channel *c, struct ps_worker *worker, double now_ms,
                              struct ps_task_result *result, uint64_t *version)
 {
-    pthread_mutex_lock(&h->lock);
-    bool has_result = h->has_result, wants_values = h->wants_values;
+    pthread_mutex_lock(&c->lock);
+    bool has_result = c->has_result, wants_values = c->wants_values;
     if (has_result)
-        *result = h->result;
-    struct ps_row_set *wanted_rows = h->is_abandoned ? NULL : h->wanted_rows;
-    h->has_result = false;
-    h->wanted_rows = NULL;
-    pthread_mutex_unlock(&h->lock);
-    *version = h->task.version;
+        *result = c->result;
+    struct ps_row_set *wanted_rows = c->is_cancelled ? NULL : c->wanted_rows;
+    c->has_result = false;
+    c->wanted_rows = NULL;
+    pthread_mutex_unlock(&c->lock);
+    *version = c->task.version;
     if (has_result)
         ps_worker_computed(worker, result, now_ms);
     else if (wanted_rows)
         ps_worker_want_rows(worker, wanted_rows, wants_values, now_ms);
     else
-        ps_worker_offer(worker, h->offered, h->offers_rows, now_ms);
+        ps_worker_offer(worker, c->offered, c->offers_rows, now_ms);
     return has_result;
 }
 
-void ps_task_channel_note_sent(struct ps_task_channel *h, const struct ps_worker *worker)
+void ps_task_channel_note_sent(struct ps_task_channel *c, const struct ps_worker *worker)
 {
-    pthread_mutex_lock(&h->lock);
-    bool is_sent = h->is_sending && !h->has_result && !ps_worker_is_pushing(worker);
-    h->is_sending &= !is_sent;
-    pthread_mutex_unlock(&h->lock);
+    pthread_mutex_lock(&c->lock);
+    bool is_sent = c->is_sending && !c->has_result && !ps_worker_is_pushing(worker);
+    c->is_sending &= !is_sent;
+    pthread_mutex_unlock(&c->lock);
     if (is_sent)
-        pthread_cond_broadcast(&h->changed);
+        pthread_cond_broadcast(&c->changed);
 }
 
-void ps_task_channel_await_rest(struct ps_task_channel *h)
+void ps_task_channel_await_rest(struct ps_task_channel *c)
 {
-    pthread_mutex_lock(&h->lock);
-    while (h->is_busy)
-        pthread_cond_wait(&h->changed, &h->lock);
-    pthread_mutex_unlock(&h->lock);
+    pthread_mutex_lock(&c->lock);
+    while (c->is_busy)
+        pthread_cond_wait(&c->changed, &c->lock);
+    pthread_mutex_unlock(&c->lock);
 }
 
-void ps_task_channel_end(struct ps_task_channel *h)
+void ps_task_channel_end(struct ps_task_channel *c)
 {
-    raise_flag(h, &h->is_abandoned);
-    raise_flag(h, &h->is_ending);
+    c->is_cancelled = true;
+    raise_flag(c, &c->is_ending);
 }
 
-int ps_task_channel_take(struct ps_task_channel *h, struct ps_task *task, double timeout_ms)
+int ps_task_channel_take(struct ps_task_channel *c, struct ps_task *task, double timeout_ms)
 {
     struct timespec deadline = ps_clock_moment_in(timeout_ms);
-    pthread_mutex_lock(&h->lock);
-    h->is_busy = false;
-    pthread_cond_broadcast(&h->changed);
-    for (int late = 0; !h->has_task && !h->is_ending && !late;)
+    pthread_mutex_lock(&c->lock);
+    c->is_busy = false;
+    pthread_cond_broadcast(&c->changed);
+    for (int late = 0; !c->has_task && !c->is_ending && !late;)
         late = isinf(timeout_ms)
-                   ? pthread_cond_wait(&h->changed, &h->lock)
-                   : pthread_cond_clockwait(&h->changed, &h->lock, CLOCK_MONOTONIC, &deadline);
-    int outcome = h->is_ending ? -1 : h->has_task;
-    h->is_busy = outcome > 0;
-    h->has_task = false;
-    *task = h->task;
-    pthread_mutex_unlock(&h->lock);
+                   ? pthread_cond_wait(&c->changed, &c->lock)
+                   : pthread_cond_clockwait(&c->changed, &c->lock, CLOCK_MONOTONIC, &deadline);
+    int outcome = c->is_ending ? -1 : c->has_task;
+    c->is_busy = outcome > 0;
+    c->has_task = false;
+    *task = c->task;
+    pthread_mutex_unlock(&c->lock);
     return outcome;
 }
 
-static void await_wire(struct ps_task_channel *h)
+static void await_network(struct ps_task_channel *c)
 {
     double since_ms = ps_clock_ms();
-    pthread_cond_wait(&h->changed, &h->lock);
-    h->wire_ms += ps_clock_ms() - since_ms;
+    pthread_cond_wait(&c->changed, &c->lock);
+    c->wire_ms += ps_clock_ms() - since_ms;
 }
 
-bool ps_task_channel_await_weights(struct ps_task_channel *h, size_t end)
+bool ps_task_channel_await_weights(struct ps_task_channel *c, size_t end)
 {
-    pthread_mutex_lock(&h->lock);
-    h->awaited = end;
-    while (h->supplied < end && !h->is_abandoned)
-        await_wire(h);
-    bool goes_on = !h->is_abandoned;
-    pthread_mutex_unlock(&h->lock);
-    return goes_on;
+    pthread_mutex_lock(&c->lock);
+    c->awaited = end;
+    while (c->supplied < end && !c->is_cancelled)
+        await_network(c);
+    bool has_weights = !c->is_cancelled;
+    pthread_mutex_unlock(&c->lock);
+    return has_weights;
 }
 
-bool ps_task_channel_await_rows(struct ps_task_channel *h, struct ps_row_set *sets,
+bool ps_task_channel_await_rows(struct ps_task_channel *c, struct ps_row_set *sets,
                                 bool wants_values)
 {
-    pthread_mutex_lock(&h->lock);
-    h->wanted_rows = sets;
-    h->wants_values = wants_values;
-    h->has_rows = false;
-    pthread_mutex_unlock(&h->lock);
-    h->config.wake(h->config.waker);
-    pthread_mutex_lock(&h->lock);
-    while (!h->has_rows && !h->is_abandoned)
-        await_wire(h);
-    bool has_rows = h->has_rows;
-    h->wanted_rows = NULL;
-    pthread_mutex_unlock(&h->lock);
+    pthread_mutex_lock(&c->lock);
+    c->wanted_rows = sets;
+    c->wants_values = wants_values;
+    c->has_rows = false;
+    pthread_mutex_unlock(&c->lock);
+    c->config.wake(c->config.waker);
+    pthread_mutex_lock(&c->lock);
+    while (!c->has_rows && !c->is_cancelled)
+        await_network(c);
+    bool has_rows = c->has_rows;
+    c->wanted_rows = NULL;
+    pthread_mutex_unlock(&c->lock);
     return has_rows;
 }
 
-void ps_task_channel_note_input(struct ps_task_channel *h, double since_ms)
+void ps_task_channel_note_input(struct ps_task_channel *c, double since_ms)
 {
-    pthread_mutex_lock(&h->lock);
-    h->input_ms += ps_clock_ms() - fmax(since_ms, h->given_at_ms);
-    pthread_mutex_unlock(&h->lock);
+    pthread_mutex_lock(&c->lock);
+    c->input_ms += ps_clock_ms() - fmax(since_ms, c->given_at_ms);
+    pthread_mutex_unlock(&c->lock);
 }
 
-void ps_task_channel_offer(struct ps_task_channel *h, size_t first)
+void ps_task_channel_offer(struct ps_task_channel *c, size_t first)
 {
-    h->offered = first;
-    h->config.wake(h->config.waker);
+    c->offered = first;
+    c->config.wake(c->config.waker);
 }
 
-void ps_task_channel_offer_rows(struct ps_task_channel *h)
+void ps_task_channel_offer_rows(struct ps_task_channel *c)
 {
-    h->offers_rows = true;
-    h->config.wake(h->config.waker);
+    c->offers_rows = true;
+    c->config.wake(c->config.waker);
 }
 
-void ps_task_channel_finish(struct ps_task_channel *h, const struct ps_task_result *result)
+void ps_task_channel_finish(struct ps_task_channel *c, const struct ps_task_result *result)
 {
-    pthread_mutex_lock(&h->lock);
-    h->result = *result;
-    h->result.input_ms = h->input_ms;
-    h->result.wire_ms = h->wire_ms;
-    h->has_result = h->is_sending = true;
-    pthread_mutex_unlock(&h->lock);
-    h->config.wake(h->config.waker);
+    pthread_mutex_lock(&c->lock);
+    c->result = *result;
+    c->result.input_ms = c->input_ms;
+    c->result.wire_ms = c->wire_ms;
+    c->has_result = c->is_sending = true;
+    pthread_mutex_unlock(&c->lock);
+    c->config.wake(c->config.waker);
 }
 
-void ps_task_channel_await_sent(struct ps_task_channel *h)
+void ps_task_channel_await_sent(struct ps_task_channel *c)
 {
-    pthread_mutex_lock(&h->lock);
-    while (h->is_sending && !h->is_ending)
-        pthread_cond_wait(&h->changed, &h->lock);
-    pthread_mutex_unlock(&h->lock);
+    pthread_mutex_lock(&c->lock);
+    while (c->is_sending && !c->is_ending)
+        pthread_cond_wait(&c->changed, &c->lock);
+    pthread_mutex_unlock(&c->lock);
 }
