@@ -68,8 +68,8 @@ int ps_role_process_open(struct ps_role_process *p, const struct ps_key *key,
 
 int ps_role_process_begin(struct ps_role_process *p, const char *address_file, struct ps_error *err)
 {
-    if ((p->signals = ps_signals_open(err)) < 0 ||
-        ps_loop_watch(p->wire.loop, p->signals, err) < 0 ||
+    p->signals = ps_signals_open(err);
+    if (p->signals < 0 || ps_loop_watch(p->wire.loop, p->signals, err) < 0 ||
         (address_file && ps_output_line(address_file, p->bound.text, err) < 0))
         return -1;
     ps_notifier_say_ready(p->notifier);
@@ -106,6 +106,18 @@ bool ps_role_process_log_refusal(struct ps_role_process *p, const struct ps_inpu
     p->refusal_credit--;
     ps_log_say(p->log, PS_LOG_WARNING, "refused %s: %s", input->address, input->cause->text);
     return true;
+}
+
+int ps_role_process_next(struct ps_role_process *p, struct ps_input *input)
+{
+    for (;;) {
+        enum ps_tcp_port_event event = ps_tcp_port_next(&p->wire, input);
+        int number = event == PS_WIRE_WOKEN ? ps_role_process_stop_signal(p) : 0;
+        if (number || event == PS_WIRE_INPUT)
+            return number;
+        if (event == PS_WIRE_REFUSED)
+            ps_role_process_log_refusal(p, input);
+    }
 }
 
 void ps_role_process_note_seal(struct ps_role_process *p, const struct ps_input *input)

@@ -41,6 +41,10 @@ void ps_role_process_close(struct ps_role_process *process);
 /* Takes the pending signals, and returns one that means to stop, or 0. */
 int ps_role_process_stop_signal(const struct ps_role_process *process);
 
+/* Waits for the next input, and logs refused peers meanwhile. Returns 0 with the input, or the
+ * number of a signal that means to stop. */
+int ps_role_process_next(struct ps_role_process *process, struct ps_input *input);
+
 /* Logs a refusal and returns true, unless refused peers are flooding the log. */
 bool ps_role_process_log_refusal(struct ps_role_process *process, const struct ps_input *input);
 

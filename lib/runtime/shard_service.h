@@ -1,8 +1,9 @@
-/* Offers shards to the holders of a key, as rpc/remote_shards.h asks for them. */
+/* `ps-shard serve`: serves shards at ps://host:port/name to peers that hold the key. The client is
+ * rpc/remote_shards.h. Everything runs on the calling thread. */
 #pragma once
 
 #include "runtime/server/serve.h"
 
-/* Each path is offered under its last part, and so is each *.shard in a folder. It runs until a
- * signal stops it. */
+/* Serves each path under its last component, and likewise each *.shard in a folder, until a signal
+ * stops it. */
 struct ps_ending ps_supply(struct ps_serve_config config, const struct ps_texts *paths);

@@ -17,7 +17,7 @@ void ps_reception_discard(struct ps_reception *r)
     r->is_open = false;
 }
 
-static int check(struct ps_location run, struct ps_error *err)
+static int verify_file(struct ps_location run, struct ps_error *err)
 {
     struct ps_arena arena = {0};
     struct ps_location file = ps_location_in(run, &arena, err, PS_DECLARATION_FILE);
@@ -30,7 +30,7 @@ static int check(struct ps_location run, struct ps_error *err)
     return result;
 }
 
-/* Gives the verdict, or -1. */
+/* Returns a ps_declare_status, or -1. */
 static int take_piece(struct ps_reception *r, const struct ps_input *input, struct ps_error *err)
 {
     const struct ps_message *m = &input->message;
@@ -56,7 +56,7 @@ static int take_piece(struct ps_reception *r, const struct ps_input *input, stru
         return PS_DECLARE_CONTINUE;
     r->is_open = false;
     r->is_done =
-        ps_replacement_close(&r->output, 0, PS_SYNCED, err) == 0 && check(r->run, err) == 0;
+        ps_replacement_close(&r->output, 0, PS_SYNCED, err) == 0 && verify_file(r->run, err) == 0;
     return r->is_done ? PS_DECLARE_DONE : -1;
 }
 
@@ -65,20 +65,20 @@ static int take_message(struct ps_reception *r, const struct ps_input *input, st
 {
     const struct ps_port *port = r->port;
     const struct ps_message *m = &input->message;
-    int verdict = m->type == PS_MSG_DECLARE ? take_piece(r, input, err) : 0;
-    if (verdict < 0)
+    int status = m->type == PS_MSG_DECLARE ? take_piece(r, input, err) : 0;
+    if (status < 0)
         ps_port_send(port, input->peer, ps_refusal(err->text));
     else if (m->type == PS_MSG_DECLARE)
         ps_port_send(port, input->peer,
                      (struct ps_message){PS_MSG_DECLARE_ACK,
-                                         .declare_ack.status = (enum ps_declare_status)verdict});
+                                         .declare_ack.status = (enum ps_declare_status)status});
     else if (m->type == PS_MSG_PING)
         ps_port_send(port, input->peer, (struct ps_message){PS_MSG_PONG});
     else if (m->type != PS_MSG_JOIN || m->join.role != PS_ROLE_SERVER)
         ps_port_send(port, input->peer,
                      ps_refusal("the job has no --model, and waits for a worker of "
                                 "libps's API to declare its tensors"));
-    return verdict < 0 ? -1 : 0;
+    return status < 0 ? -1 : 0;
 }
 
 int ps_reception_step(struct ps_reception *r, const struct ps_input *input, struct ps_error *err)
@@ -94,38 +94,36 @@ int ps_reception_step(struct ps_reception *r, const struct ps_input *input, stru
     return 0;
 }
 
-int ps_declaration_await(struct ps_role_process *station, struct ps_location run, double wait_ms,
+int ps_declaration_await(struct ps_role_process *process, struct ps_location run, double wait_ms,
                          struct ps_error *err)
 {
-    struct ps_reception r = {&station->wire.port, run, wait_ms, station->wire.now_ms};
+    struct ps_reception r = {&process->wire.port, run, wait_ms, process->wire.now_ms};
     int outcome = 0;
     while (outcome == 0 && !r.is_done) {
         struct ps_input input;
-        enum ps_tcp_port_event event = ps_tcp_port_next(&station->wire, &input);
-        if (event == PS_WIRE_WOKEN)
-            outcome = ps_role_process_stop_signal(station);
-        else if (event == PS_WIRE_REFUSED)
-            ps_role_process_log_refusal(station, &input);
-        else
+        outcome = ps_role_process_next(process, &input);
+        if (outcome == 0)
             outcome = ps_reception_step(&r, &input, err);
     }
     ps_reception_discard(&r);
-    ps_loop_hang_up(station->wire.loop);
+    ps_loop_hang_up(process->wire.loop);
     return outcome;
 }
 
+/* Returns PS_DECLARE_DONE, PS_DECLARE_CONTINUE or -1. */
 static int ask(struct ps_blocking_client *client, struct ps_message piece, struct ps_error *err)
 {
     struct ps_input reply;
     if (ps_blocking_client_ask(client, piece, &reply, err) < 0)
         return -1;
-    if (reply.message.type != PS_MSG_DECLARE_ACK)
-        return ps_blocking_client_take_values(&reply, &(struct ps_span){0}, err) < 0
-                   ? -1
-                   : ps_fail(err, "it answered out of turn");
-    return reply.message.declare_ack.status > PS_DECLARE_CONTINUE
-               ? ps_fail_passing(err, "another worker is declaring the tensors")
-               : (int)reply.message.declare_ack.status;
+    if (reply.message.type != PS_MSG_DECLARE_ACK) {
+        if (ps_blocking_client_take_values(&reply, &(struct ps_span){0}, err) < 0)
+            return -1;
+        return ps_fail(err, "it sent an unexpected %s", ps_message_name(reply.message.type));
+    }
+    if (reply.message.declare_ack.status == PS_DECLARE_BUSY)
+        return ps_fail_passing(err, "another worker is declaring the tensors");
+    return (int)reply.message.declare_ack.status;
 }
 
 static int send_file(struct ps_blocking_client *client, const struct ps_file *file,
@@ -133,18 +131,17 @@ static int send_file(struct ps_blocking_client *client, const struct ps_file *fi
 {
     uint8_t *bytes = ps_allocate(PIECE_SIZE, 1, err);
     uint64_t size = (uint64_t)ps_file_size(file);
-    int verdict = bytes ? PS_DECLARE_CONTINUE : -1;
-    for (uint64_t offset = 0; verdict == PS_DECLARE_CONTINUE && offset < size;
+    int status = bytes ? PS_DECLARE_CONTINUE : -1;
+    for (uint64_t offset = 0; status == PS_DECLARE_CONTINUE && offset < size;
          offset += PIECE_SIZE) {
         struct ps_message piece = {PS_MSG_DECLARE,
                                    .declare = {.offset = offset, .total_size = size},
                                    .body = {bytes, PS_MIN(size - offset, PIECE_SIZE)}};
-        verdict = ps_file_read_at(file, bytes, piece.body.size, offset, err) < 0
-                      ? -1
-                      : ask(client, piece, err);
+        int result = ps_file_read_at(file, bytes, piece.body.size, offset, err);
+        status = result < 0 ? -1 : ask(client, piece, err);
     }
     free(bytes);
-    return verdict;
+    return status;
 }
 
 int ps_declaration_offer(struct ps_blocking_client *client, double wait_ms,
@@ -154,20 +151,20 @@ int ps_declaration_offer(struct ps_blocking_client *client, double wait_ms,
 {
     struct ps_file file = PS_FILE_CLOSED;
     double deadline_ms = ps_clock_ms() + wait_ms;
-    int verdict;
+    int status;
     for (;; poll(NULL, 0, RETRY_MS)) {
-        verdict = ask(client, (struct ps_message){PS_MSG_DECLARE}, err);
-        if (verdict == PS_DECLARE_CONTINUE && file.descriptor < 0 &&
+        status = ask(client, (struct ps_message){PS_MSG_DECLARE}, err);
+        if (status == PS_DECLARE_CONTINUE && file.descriptor < 0 &&
             (ps_file_open_scratch(&file, err) < 0 || write(context, &file, err) < 0))
-            verdict = -1;
-        else if (verdict == PS_DECLARE_CONTINUE)
-            verdict = send_file(client, &file, err);
-        if (verdict >= 0 || err->kind != PS_ERROR_PASSING || *client->config.is_cancelled ||
+            status = -1;
+        else if (status == PS_DECLARE_CONTINUE)
+            status = send_file(client, &file, err);
+        if (status >= 0 || err->kind != PS_ERROR_PASSING || *client->config.is_cancelled ||
             ps_clock_ms() > deadline_ms)
             break;
     }
     ps_file_close(&file);
-    if (verdict >= 0)
+    if (status >= 0)
         return 0;
     ps_error_prefix(err, "server 0 at %s", client->config.address);
     return err->kind == PS_ERROR_PASSING ? ps_fail_timeout(err, wait_ms, "%s", err->text) : -1;

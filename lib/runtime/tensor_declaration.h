@@ -1,5 +1,6 @@
-/* How a job without a model learns its tensors: its first worker sends them, with their first
- * values, as a checkpoint of version 0. Server 0 keeps that until the job has one of its own. */
+/* How a job without --model learns its tensors: its first worker, a program on the C API, sends
+ * them with their initial values, as a checkpoint of version 0. Server 0 keeps that file until the
+ * job has a checkpoint of its own. Both ends are here, and each belongs to one thread. */
 #pragma once
 
 #include "os/location.h"
@@ -8,7 +9,7 @@
 
 #define PS_DECLARATION_FILE "declared"
 
-/* Server 0's side, apart from its loop. Starts zeroed but for its first four members. */
+/* Server 0's end, without its loop. Starts zeroed but for its first four members. */
 struct ps_reception {
     const struct ps_port *port;
     struct ps_location run;
@@ -19,19 +20,20 @@ struct ps_reception {
     uint64_t size;
 };
 
-/* Takes inputs until it fails or is done. */
-PS_MUST_CHECK int ps_reception_step(struct ps_reception *reception, const struct ps_input *input,
+/* Call it with each input, until it fails or the receiver is done. */
+PS_MUST_CHECK int ps_reception_step(struct ps_reception *receiver, const struct ps_input *input,
                                     struct ps_error *err);
 
-/* Drops what has come of an unfinished file. */
-void ps_reception_discard(struct ps_reception *reception);
+/* Deletes an unfinished file. */
+void ps_reception_discard(struct ps_reception *receiver);
 
 /* On server 0, before the coordinator runs. Returns 0 once the file is there, the number of a
  * signal that says to stop, or -1. It leaves no peer connected. */
-PS_MUST_CHECK int ps_declaration_await(struct ps_role_process *station, struct ps_location run,
+PS_MUST_CHECK int ps_declaration_await(struct ps_role_process *process, struct ps_location run,
                                        double wait_ms, struct ps_error *err);
 
-/* Returns once server 0 has a job. `write` makes the checkpoint, if it is asked for. */
+/* The worker's end. Returns once server 0 has a job. `write` makes the checkpoint, and is called
+ * only if server 0 needs it. */
 PS_MUST_CHECK int ps_declaration_offer(struct ps_blocking_client *client, double wait_ms,
                                        int (*write)(void *context, const struct ps_file *file,
                                                     struct ps_error *err),

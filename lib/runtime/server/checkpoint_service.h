@@ -1,7 +1,8 @@
-/* Server 0's side of rpc/checkpoint_pull.h: it asks the coordinator for a save, and streams that
- * checkpoint.
+/* Server 0's side of rpc/checkpoint_pull.h: asks the coordinator for a save, and then streams that
+ * checkpoint to the client.
  *
- * A thread for each pull fills a pipe, so the depot never waits for a disk or a slow reader. */
+ * It runs as the callbacks of server 0's data service (runtime/data_service.h). A thread for each
+ * download fills a pipe, so that the service never waits for a disk or a slow client. */
 #pragma once
 
 #include "coordinator/coordinator.h"
@@ -11,39 +12,39 @@
 
 enum { PS_PULLS_MAX = 16 };
 
-struct ps_pull {
+struct ps_checkpoint_download {
     bool is_open;
     ps_peer peer;
-    uint64_t start;   /* in which it asked for a save; 0 before that */
+    uint64_t start;   /* the start_count at which a save was asked for; 0 before that */
     uint64_t version; /* the oldest that will do */
     uint64_t size;    /* sent so far */
 
     struct ps_location run;
     struct ps_thread thread;
-    struct ps_file spout, inlet;
+    struct ps_file read_end, write_end;
     atomic_bool has_failed;
     struct ps_error failure;
 };
 
-/* Starts zeroed, and must not move. */
+/* Starts zeroed, with `run` and `coordinator_loop` set before the job runs, and must not move. */
 struct ps_checkpoint_service {
-    struct ps_location run; /* set before the job runs */
+    struct ps_location run;
+    struct ps_loop *coordinator_loop; /* woken when wants_save is set */
     _Atomic uint64_t start_count, version, saved_version;
-    atomic_bool wants_save;
+    atomic_bool wants_save; /* the coordinator's thread clears it, and asks for a checkpoint */
 
-    struct ps_pull pulls[PS_PULLS_MAX];
+    struct ps_checkpoint_download downloads[PS_PULLS_MAX];
     struct ps_buffer piece;
 };
 
-/* These two are for the coordinator's thread. */
-void ps_checkpoint_service_note(struct ps_checkpoint_service *checkpoint_service,
+/* For the coordinator's thread. */
+void ps_checkpoint_service_note(struct ps_checkpoint_service *service,
                                 const struct ps_event *event);
-void ps_checkpoint_service_steer(struct ps_checkpoint_service *checkpoint_service,
-                                 struct ps_coordinator *coordinator);
 
-/* The rest are for the depot's. It wakes the coordinator's loop when there is need to steer. */
-void ps_checkpoint_service_answer(struct ps_checkpoint_service *checkpoint_service,
-                                  const struct ps_port *port, const struct ps_input *request,
-                                  struct ps_loop *coordinator);
-void ps_checkpoint_service_forget(struct ps_checkpoint_service *checkpoint_service, ps_peer peer);
-void ps_checkpoint_service_free(struct ps_checkpoint_service *checkpoint_service);
+/* The data service's callbacks. A worker that offers its tensors is told that the job has them. */
+int ps_checkpoint_service_answer(void *service, const struct ps_input *request,
+                                 struct ps_message *reply, struct ps_error *err);
+void ps_checkpoint_service_forget(void *service, ps_peer peer);
+
+/* The data service must have stopped. */
+void ps_checkpoint_service_free(struct ps_checkpoint_service *service);

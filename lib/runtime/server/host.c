@@ -10,26 +10,28 @@ static void *place(void *context, ps_peer peer, const struct ps_message *message
     return ps_server_place(context, peer, message);
 }
 
-int ps_server_host_open(struct ps_server_host *shop, struct ps_tcp_port *wire, size_t thread_count,
+int ps_server_host_open(struct ps_server_host *s, struct ps_tcp_port *tcp, size_t thread_count,
                         struct ps_coordinator_client_config config, struct ps_error *err)
 {
-    if (thread_count > 1 && !(shop->pool = ps_pool_new(thread_count, err)))
+    s->pool = thread_count > 1 ? ps_pool_new(thread_count, err) : NULL;
+    if (thread_count > 1 && !s->pool)
         return -1;
-    struct ps_crew crew = {thread_count, shop->pool, shop->pool ? run : NULL};
-    if (!(shop->server = ps_server_new(wire->port, crew, config, err)))
+    struct ps_crew threads = {thread_count, s->pool, s->pool ? run : NULL};
+    s->server = ps_server_new(tcp->port, threads, config, err);
+    if (!s->server)
         return -1;
-    ps_loop_share(wire->loop, shop->pool);
-    ps_tcp_port_place(wire, place, shop->server);
+    ps_loop_share(tcp->loop, s->pool);
+    ps_tcp_port_place(tcp, place, s->server);
     return 0;
 }
 
-void ps_server_host_close(struct ps_server_host *shop, struct ps_tcp_port *wire)
+void ps_server_host_close(struct ps_server_host *s, struct ps_tcp_port *tcp)
 {
-    if (shop->server)
-        ps_tcp_port_place(wire, NULL, NULL); /* the wire may still read while it parts */
-    ps_server_free(shop->server);
-    if (shop->pool)
-        ps_loop_share(wire->loop, NULL);
-    ps_pool_free(shop->pool);
-    *shop = (struct ps_server_host){0};
+    if (s->server)
+        ps_tcp_port_place(tcp, NULL, NULL); /* the port may still read while it flushes */
+    ps_server_free(s->server);
+    if (s->pool)
+        ps_loop_share(tcp->loop, NULL);
+    ps_pool_free(s->pool);
+    *s = (struct ps_server_host){0};
 }

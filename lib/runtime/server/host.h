@@ -1,4 +1,5 @@
-/* A server on a wire, with the threads that help it. */
+/* Runs the parameter server's state machine (server/server.h) on a TCP port, with a thread pool
+ * for its updates and for the port's encryption. It belongs to the port's thread. */
 #pragma once
 
 #include "rpc/tcp_port.h"
@@ -10,9 +11,9 @@ struct ps_server_host {
     struct ps_pool *pool;
 };
 
-/* Whether it fails or not, it must be closed, before the wire is. It starts threads. */
-PS_MUST_CHECK int ps_server_host_open(struct ps_server_host *shop, struct ps_tcp_port *wire,
+/* Starts the pool's threads. Even if this fails, close the server, and then the port. */
+PS_MUST_CHECK int ps_server_host_open(struct ps_server_host *server, struct ps_tcp_port *tcp,
                                       size_t thread_count,
                                       struct ps_coordinator_client_config config,
                                       struct ps_error *err);
-void ps_server_host_close(struct ps_server_host *shop, struct ps_tcp_port *wire);
+void ps_server_host_close(struct ps_server_host *server, struct ps_tcp_port *tcp);

@@ -1,4 +1,5 @@
-/* The server's process. */
+/* The two kinds of ps-serve process: the chief, which is server 0, and a plain parameter server.
+ * Each runs on the calling thread until the job ends, a signal stops it, or it fails. */
 #pragma once
 
 #include "base/log.h"
@@ -6,24 +7,25 @@
 #include "net/key.h"
 #include "runtime/server/hooks.h"
 
-/* The most that a server takes unless it is told to. */
+/* The most threads that a server takes by default. */
 enum { PS_SERVER_THREADS_USUAL = 8 };
 
+/* Everything is borrowed. */
 struct ps_serve_config {
     const struct ps_key *key;
     const struct ps_log *log;
     const char *listen;
     const char *address_file; /* or NULL */
     double wait_ms;
-    size_t thread_count;    /* of the store */
+    size_t thread_count;    /* of the parameter server */
     struct ps_hooks *hooks; /* for server 0 */
 };
 
-/* Server 0: the coordinator, a store, the keeper of checkpoints, and the depot of data, each on a
- * thread of its own. *run is the run folder, for free(), once there is one. */
+/* Server 0: the coordinator, a parameter server, the checkpointer and the data service, each on a
+ * thread of its own. *run gets the run folder's path, for free(), or NULL. */
 struct ps_ending ps_serve_first(struct ps_serve_config config, const struct ps_settings *flags,
                                 struct ps_summary *summary, char **run);
 
 /* Any other server. advertise may be NULL. */
-struct ps_ending ps_serve_other(struct ps_serve_config config, const char *first_address,
+struct ps_ending ps_serve_other(struct ps_serve_config config, const char *chief_address,
                                 const char *advertise);

@@ -1,3 +1,6 @@
+/* The process of server 0. Its main thread runs the coordinator, and connects it to the threads
+ * that may block: the checkpointer, the parameter server, the data service and a stream's reader.
+ */
 #include "runtime/server/serve.h"
 
 #include "checkpoint/retention.h"
@@ -5,7 +8,9 @@
 #include "os/clock.h"
 #include "os/signals.h"
 #include "rpc/remote_shards.h"
+#include "runtime/data_service.h"
 #include "runtime/server/checkpoint_policy.h"
+#include "runtime/server/checkpoint_service.h"
 #include "runtime/server/checkpointer.h"
 #include "runtime/server/event_log.h"
 #include "runtime/server/service_threads.h"
@@ -19,22 +24,23 @@
 
 enum { NAMED_RECORDS_MAX = 16 };
 
-struct head {
-    struct ps_role_process station;
-    struct ps_remote remote; /* the depot's thread has it, once that runs */
+struct chief {
+    struct ps_role_process process;
+    struct ps_remote remote; /* belongs to the data service's thread, once that runs */
     struct ps_setup setup;
     struct ps_event_log event_log;
-    struct ps_service_threads service_threads;
-    struct ps_status_publisher *status_publisher;
+    struct ps_server_thread server;
+    struct ps_data_service data_service;
+    struct ps_checkpoint_service checkpoint_service;
+    struct ps_status_publisher *publisher;
     struct ps_coordinator *coordinator;
     const struct ps_serve_config *config;
-    int stop_signal;  /* that came before there was a job */
-    bool has_started; /* as the journal says */
-    struct ps_save_plan save_plan;
+    int stop_signal; /* that came before there was a job */
+    struct ps_save_plan policy;
 
-    /* The keeper's errand. */
+    /* A save or a restore, on a background thread. */
     struct ps_checkpointer checkpointer;
-    struct ps_errand errand;
+    struct ps_errand checkpoint_task;
     atomic_bool is_cancelled;
     _Atomic uint64_t trained_version;
     bool is_busy, is_saving, is_interim, has_failed;
@@ -44,89 +50,90 @@ struct head {
 };
 
 /* The checkpoint that is wanted may be there already, as an interim one. */
-static void keep_if_wanted(struct head *h, uint64_t saved_version)
+static void keep_if_wanted(struct chief *c, uint64_t saved_version)
 {
     struct ps_error err;
-    if (ps_save_plan_meets_request(&h->save_plan, saved_version) &&
-        ps_run_make_regular(h->setup.held.folder, saved_version, &err) < 0)
-        ps_log_say(h->station.log, PS_LOG_WARNING, "%s", err.text);
+    if (ps_save_plan_meets_request(&c->policy, saved_version) &&
+        ps_run_make_regular(c->setup.held.folder, saved_version, &err) < 0)
+        ps_log_say(c->process.log, PS_LOG_WARNING, "%s", err.text);
 }
 
 static void note_save_request(void *context, uint64_t version)
 {
-    struct head *h = context;
+    struct chief *c = context;
     struct ps_summary summary;
-    ps_coordinator_summarise(h->coordinator, &summary);
-    h->save_plan.requested_version = PS_MIN(version, summary.position.version);
-    keep_if_wanted(h, summary.saved_version);
+    ps_coordinator_summarise(c->coordinator, &summary);
+    c->policy.requested_version = PS_MIN(version, summary.position.version);
+    keep_if_wanted(c, summary.saved_version);
 }
 
-static void report(void *context, const struct ps_event *event)
+static void handle_event(void *context, const struct ps_event *event)
 {
-    struct head *h = context;
+    struct chief *c = context;
     struct ps_summary summary;
-    ps_coordinator_summarise(h->coordinator, &summary);
+    ps_coordinator_summarise(c->coordinator, &summary);
     if (event->kind == PS_EVENT_RUNNING ||
         (event->kind == PS_EVENT_STEP && event->metrics->record_count > 0))
-        h->trained_version = event->version;
+        c->trained_version = event->version;
     if (event->kind == PS_EVENT_BEST || event->kind == PS_EVENT_PLATEAU)
-        note_save_request(h, event->version);
+        note_save_request(c, event->version);
     if (event->kind == PS_EVENT_CHECKPOINT)
-        keep_if_wanted(h, event->version);
-    if (h->setup.ingest)
-        ps_ingest_note(h->setup.ingest, event, &summary.position);
-    ps_event_log_note(&h->event_log, event, &summary);
-    ps_checkpoint_service_note(&h->service_threads.checkpoint_service, event);
-    ps_status_publisher_note(h->status_publisher, event);
+        keep_if_wanted(c, event->version);
+    if (c->setup.ingest)
+        ps_ingest_note(c->setup.ingest, event, &summary.position);
+    ps_event_log_note(&c->event_log, event, &summary);
+    ps_checkpoint_service_note(&c->checkpoint_service, event);
+    ps_status_publisher_note(c->publisher, event);
 }
 
 static void begin_restore(void *context, const struct ps_cluster *cluster)
 {
-    struct head *h = context;
-    h->is_busy = true;
-    h->is_saving = false;
-    h->cluster = cluster;
-    ps_errand_begin(&h->errand);
+    struct chief *c = context;
+    c->is_busy = true;
+    c->is_saving = false;
+    c->cluster = cluster;
+    ps_errand_begin(&c->checkpoint_task);
 }
 
 static void begin_save(void *context, const struct ps_cluster *cluster,
                        const struct ps_position *position)
 {
-    struct head *h = context;
-    h->is_busy = h->is_saving = true;
-    h->cluster = cluster;
-    h->position = *position;
-    h->is_interim = !ps_save_plan_take(&h->save_plan, &h->setup.job, position, ps_clock_ms());
-    ps_errand_begin(&h->errand);
+    struct chief *c = context;
+    c->is_busy = c->is_saving = true;
+    c->cluster = cluster;
+    c->position = *position;
+    c->is_interim = !ps_save_plan_take(&c->policy, &c->setup.job, position, ps_clock_ms());
+    ps_errand_begin(&c->checkpoint_task);
 }
 
-static void run_errand(void *context)
+static void run_checkpoint_task(void *context)
 {
-    struct head *h = context;
+    struct chief *c = context;
     ps_thread_stand_back();
-    h->has_failed = (h->is_saving ? ps_checkpointer_save(&h->checkpointer, h->cluster, &h->position,
-                                                         h->is_interim, &h->failure)
-                                  : ps_checkpointer_restore(&h->checkpointer, h->cluster,
-                                                            &h->position, &h->failure)) < 0;
-    if (!h->is_saving && !h->has_failed && h->setup.job.options.evaluator)
-        h->position.has_side_score =
-            ps_past_has_side_score(h->setup.held.folder, h->position.version);
+    int result = c->is_saving ? ps_checkpointer_save(&c->checkpointer, c->cluster, &c->position,
+                                                     c->is_interim, &c->failure)
+                              : ps_checkpointer_restore(&c->checkpointer, c->cluster, &c->position,
+                                                        &c->failure);
+    c->has_failed = result < 0;
+    if (!c->is_saving && !c->has_failed && c->setup.job.options.evaluator)
+        c->position.has_side_score =
+            ps_past_has_side_score(c->setup.held.folder, c->position.version);
 }
 
 static void wake(void *context)
 {
-    const struct head *h = context;
-    ps_loop_wake(h->station.wire.loop);
+    const struct chief *c = context;
+    ps_loop_wake(c->process.wire.loop);
 }
 
 static void name_records(void *context, uint64_t batch, struct ps_error *text)
 {
-    const struct head *h = context;
-    const struct ps_job *job = &h->setup.job;
+    const struct chief *c = context;
+    const struct ps_job *job = &c->setup.job;
     uint64_t epoch = batch / job->pace.epoch_batches, position = batch % job->pace.epoch_batches;
     ps_error_append(text, "batch %ju of epoch %ju", (uintmax_t)position + 1, (uintmax_t)epoch + 1);
     size_t count;
-    uint64_t *records = ps_setup_list_records(&h->setup, batch, &count);
+    uint64_t *records = ps_setup_list_records(&c->setup, batch, &count);
     for (size_t i = 0; i < PS_MIN(count, NAMED_RECORDS_MAX); i++)
         ps_error_append(text, "%s%ju", i ? ", " : ": records ", (uintmax_t)records[i]);
     if (count > NAMED_RECORDS_MAX)
@@ -134,116 +141,141 @@ static void name_records(void *context, uint64_t batch, struct ps_error *text)
     free(records);
 }
 
-static void take_wake(struct head *h)
+static void handle_wake(struct chief *c)
 {
-    for (int number; (number = ps_signals_next(h->station.signals)) != 0;) {
+    for (int number = ps_signals_next(c->process.signals); number != 0;
+         number = ps_signals_next(c->process.signals)) {
         if (number == SIGUSR1) {
-            note_save_request(h, UINT64_MAX);
-            ps_coordinator_ask_checkpoint(h->coordinator);
+            note_save_request(c, UINT64_MAX);
+            ps_coordinator_ask_checkpoint(c->coordinator);
         }
         if (!ps_signal_means_stop(number))
             continue;
-        ps_notifier_say_stopping(h->station.notifier, &h->errand.thread.handle);
-        ps_coordinator_stop(h->coordinator, number);
+        ps_notifier_say_stopping(c->process.notifier, &c->checkpoint_task.thread.handle);
+        ps_coordinator_stop(c->coordinator, number);
     }
-    ps_checkpoint_service_steer(&h->service_threads.checkpoint_service, h->coordinator);
-    if (ps_service_threads_failure(&h->service_threads))
-        ps_coordinator_fail(h->coordinator, ps_service_threads_failure(&h->service_threads));
-    if (!ps_errand_collect(&h->errand))
+    if (atomic_exchange(&c->checkpoint_service.wants_save, false))
+        ps_coordinator_ask_checkpoint(c->coordinator);
+    if (c->server.failure)
+        ps_coordinator_fail(c->coordinator, c->server.failure);
+    if (!ps_errand_collect(&c->checkpoint_task))
         return;
-    h->is_busy = false;
-    const struct ps_error *failure = h->has_failed ? &h->failure : NULL;
-    if (h->is_saving)
-        ps_coordinator_saved(h->coordinator, failure);
+    c->is_busy = false;
+    const struct ps_error *failure = c->has_failed ? &c->failure : NULL;
+    if (c->is_saving)
+        ps_coordinator_saved(c->coordinator, failure);
     else
-        ps_coordinator_restored(h->coordinator, &h->position, failure);
+        ps_coordinator_restored(c->coordinator, &c->position, failure);
 }
 
-static void coordinate(struct head *h)
+static void coordinate(struct chief *c)
 {
-    while (ps_coordinator_ending(h->coordinator)->kind == PS_RUNNING) {
+    while (ps_coordinator_ending(c->coordinator)->kind == PS_RUNNING) {
         struct ps_input input;
-        enum ps_tcp_port_event event = ps_tcp_port_next(&h->station.wire, &input);
-        ps_coordinator_note_time(h->coordinator, input.now_ms);
+        enum ps_tcp_port_event event = ps_tcp_port_next(&c->process.wire, &input);
+        ps_coordinator_note_time(c->coordinator, input.now_ms);
         if (event == PS_WIRE_INPUT)
-            ps_status_publisher_step(h->status_publisher, &input);
+            ps_status_publisher_step(c->publisher, &input);
         else if (event == PS_WIRE_WOKEN)
-            take_wake(h);
-        else if (ps_role_process_log_refusal(&h->station, &input))
-            ps_event_log_note_refusal(&h->event_log, input.address, input.cause->text);
+            handle_wake(c);
+        else if (ps_role_process_log_refusal(&c->process, &input))
+            ps_event_log_note_refusal(&c->event_log, input.address, input.cause->text);
         if (event == PS_WIRE_WOKEN || input.kind == PS_INPUT_TICK)
-            ps_hooks_advance(h->event_log.hooks);
-        if (h->setup.ingest && event == PS_WIRE_WOKEN)
-            ps_ingest_update_coordinator(h->setup.ingest, h->coordinator, h->is_busy);
-        if (h->event_log.has_failed)
-            ps_coordinator_fail(h->coordinator, &h->event_log.failure);
+            ps_hooks_advance(c->event_log.hooks);
+        if (c->setup.ingest && event == PS_WIRE_WOKEN)
+            ps_ingest_update_coordinator(c->setup.ingest, c->coordinator, c->is_busy);
+        if (c->event_log.has_failed)
+            ps_coordinator_fail(c->coordinator, &c->event_log.failure);
     }
 }
 
 static int await_declaration(void *context, struct ps_error *err)
 {
-    struct head *h = context;
-    if (ps_role_process_begin(&h->station, h->config->address_file, err) < 0)
+    struct chief *c = context;
+    if (ps_role_process_begin(&c->process, c->config->address_file, err) < 0)
         return -1;
-    ps_log_say(h->config->log, PS_LOG_NOTE,
+    ps_log_say(c->config->log, PS_LOG_NOTE,
                "there is no --model: waiting on %s for a worker to declare its tensors",
-               h->station.bound.text);
-    int outcome = ps_declaration_await(&h->station, h->setup.held.folder, h->config->wait_ms, err);
-    h->stop_signal = PS_MAX(outcome, 0);
+               c->process.bound.text);
+    int outcome = ps_declaration_await(&c->process, c->setup.held.folder, c->config->wait_ms, err);
+    c->stop_signal = PS_MAX(outcome, 0);
     return outcome == 0 ? 0 : -1;
 }
 
-static int open_head(struct head *h, struct ps_serve_config config, const struct ps_settings *flags,
-                     struct ps_error *err)
+static int open_job(struct chief *c, const struct ps_settings *flags, struct ps_error *err)
 {
-    struct ps_job *job = &h->setup.job;
-    struct ps_coordinator_host host = {
-        .context = h, report, begin_restore, begin_save, name_records};
-    h->remote = (struct ps_remote){
-        {config.key, NULL, fmin(config.wait_ms, PS_REMOTE_PATIENCE_MS), &h->is_cancelled},
-        config.log,
-        config.wait_ms};
-    struct ps_shard_supplier supplier = ps_remote_supplier(&h->remote);
-    if (ps_role_process_open(&h->station, config.key, config.log, config.listen, err) < 0)
+    const struct ps_serve_config *config = c->config;
+    c->remote = (struct ps_remote){{.key = config->key,
+                                    .patience_ms = fmin(config->wait_ms, PS_REMOTE_PATIENCE_MS),
+                                    .is_cancelled = &c->is_cancelled},
+                                   config->log,
+                                   config->wait_ms};
+    struct ps_shard_supplier supplier = ps_remote_supplier(&c->remote);
+    if (ps_role_process_open(&c->process, config->key, config->log, config->listen, err) < 0)
         return -1;
-    config.log = h->station.log;
-    if (ps_setup_open(&h->setup,
-                      (struct ps_setup_config){flags, &supplier, config.log, await_declaration, h,
-                                               .wait_ms = config.wait_ms},
-                      err) < 0 ||
-        ps_event_log_open(&h->event_log, &h->setup, config.log, config.hooks, err) < 0)
+    struct ps_setup_config setup = {.flags = flags,
+                                    .supplier = &supplier,
+                                    .log = c->process.log,
+                                    .await_declaration = await_declaration,
+                                    .context = c,
+                                    .wait_ms = config->wait_ms};
+    if (ps_setup_open(&c->setup, setup, err) < 0)
         return -1;
-    h->has_started = true;
-    host.port = h->station.wire.port;
-    h->service_threads.checkpoint_service.run = h->setup.held.folder;
-    h->save_plan.regular_at_ms = ps_clock_ms();
-    h->checkpointer = (struct ps_checkpointer){
-        &h->setup,
-        {config.key, h->service_threads.address.text, ps_job_patience_ms(job), &h->is_cancelled},
-        &h->trained_version};
-    if (!(h->coordinator =
-              ps_coordinator_new(host, job, ps_unique_number(), config.wait_ms, err)) ||
-        (h->station.signals < 0 &&
-         ps_role_process_begin(&h->station, config.address_file, err) < 0) ||
-        !(h->status_publisher = ps_status_publisher_new(
-              (struct ps_status_publisher_config){h->coordinator, &h->setup, &h->station,
-                                                  note_save_request, h},
-              err)) ||
-        ps_errand_open(&h->errand, run_errand, wake, h, err) < 0 ||
-        (h->setup.ingest && ps_ingest_start(h->setup.ingest, wake, h, err) < 0) ||
-        ps_service_threads_start(&h->service_threads, &h->station, config.key, h->setup.data,
-                                 config.thread_count, err) < 0)
+    return ps_event_log_open(&c->event_log, &c->setup, c->process.log, config->hooks, err);
+}
+
+static int start_threads(struct chief *c, struct ps_error *err)
+{
+    const struct ps_key *key = c->config->key;
+    c->policy.regular_at_ms = ps_clock_ms();
+    c->checkpointer = (struct ps_checkpointer){
+        &c->setup,
+        {key, c->server.address.text, ps_job_patience_ms(&c->setup.job), &c->is_cancelled},
+        &c->trained_version};
+    c->checkpoint_service.run = c->setup.held.folder;
+    c->checkpoint_service.coordinator_loop = c->process.wire.loop;
+    c->data_service = (struct ps_data_service){.context = &c->checkpoint_service,
+                                               .answer = ps_checkpoint_service_answer,
+                                               .forget = ps_checkpoint_service_forget};
+    memcpy(c->data_service.data, c->setup.data, sizeof c->setup.data);
+    if (ps_errand_open(&c->checkpoint_task, run_checkpoint_task, wake, c, err) < 0 ||
+        (c->setup.ingest && ps_ingest_start(c->setup.ingest, wake, c, err) < 0) ||
+        ps_server_thread_start(&c->server, &c->process, key, c->config->thread_count, err) < 0)
         return -1;
-    if (*h->setup.finding.text)
-        report(h, &(struct ps_event){PS_EVENT_FAULT, .who = "server 0",
-                                     .text = h->setup.finding.text});
+    return ps_data_service_start(&c->data_service, &c->process, key, err);
+}
+
+static int start(struct chief *c, struct ps_error *err)
+{
+    struct ps_job *job = &c->setup.job;
+    struct ps_coordinator_host callbacks = {.port = c->process.wire.port,
+                                            .context = c,
+                                            .report = handle_event,
+                                            .restore = begin_restore,
+                                            .save = begin_save,
+                                            .name_records = name_records};
+    c->coordinator =
+        ps_coordinator_new(callbacks, job, ps_unique_number(), c->config->wait_ms, err);
+    bool has_begun = c->process.signals >= 0; /* to await a declaration */
+    if (!c->coordinator ||
+        (!has_begun && ps_role_process_begin(&c->process, c->config->address_file, err) < 0))
+        return -1;
+    struct ps_status_publisher_config publisher = {c->coordinator, &c->setup, &c->process,
+                                                   .note_save_request = note_save_request,
+                                                   .context = c};
+    c->publisher = ps_status_publisher_new(publisher, err);
+    if (!c->publisher || start_threads(c, err) < 0)
+        return -1;
+    if (*c->setup.finding.text)
+        handle_event(c, &(struct ps_event){PS_EVENT_FAULT, .who = "server 0",
+                                           .text = c->setup.finding.text});
     struct ps_error length = {.text = "a stream"};
-    if (!h->setup.ingest)
+    if (!c->setup.ingest)
         ps_error_set(&length, PS_ERROR_FAILED, "%ju records, %ju steps",
                      (uintmax_t)job->pace.record_count, (uintmax_t)job->pace.version_count);
-    ps_log_say(config.log, PS_LOG_NOTE, "%s: %zu weights, %s; run folder %s; listening on %s",
-               job->model_name, job->layout.count, length.text, h->setup.run,
-               h->station.bound.text);
+    ps_log_say(c->process.log, PS_LOG_NOTE, "%s: %zu weights, %s; run folder %s; listening on %s",
+               job->model_name, job->layout.count, length.text, c->setup.run,
+               c->process.bound.text);
     return 0;
 }
 
@@ -251,45 +283,49 @@ struct ps_ending ps_serve_first(struct ps_serve_config config, const struct ps_s
                                 struct ps_summary *summary, char **run)
 {
     struct ps_ending ending = {PS_ROLE_FAILED};
-    struct head h = {.config = &config,
-                     .setup.held = ps_run_unclaimed(NULL),
-                     .event_log.file = PS_FILE_CLOSED,
-                     .event_log.tensorboard.file = PS_FILE_CLOSED};
+    struct chief c = {.config = &config,
+                      .setup.held = ps_run_unclaimed(NULL),
+                      .event_log.file = PS_FILE_CLOSED,
+                      .event_log.tensorboard.file = PS_FILE_CLOSED};
     *run = NULL;
-    if (open_head(&h, config, flags, &ending.error) == 0) {
-        coordinate(&h);
-        ending = *ps_coordinator_ending(h.coordinator);
-        ps_status_publisher_summarise(h.status_publisher, summary);
+    bool has_started = open_job(&c, flags, &ending.error) == 0;
+    if (has_started && start(&c, &ending.error) == 0) {
+        coordinate(&c);
+        ending = *ps_coordinator_ending(c.coordinator);
+        ps_status_publisher_summarise(c.publisher, summary);
         if (ending.kind == PS_JOB_DONE && !summary->is_called_off &&
-            ps_checkpointer_tidy(&h.setup, &summary->position, h.trained_version + 1,
+            ps_checkpointer_tidy(&c.setup, &summary->position, c.trained_version + 1,
                                  &ending.error) < 0)
             ending.kind = PS_ROLE_FAILED;
-        ps_event_log_note_end(&h.event_log, &ending, summary);
-        if (h.event_log.has_failed && ending.kind == PS_JOB_DONE)
-            ending = (struct ps_ending){PS_ROLE_FAILED, .error = h.event_log.failure};
-        ps_status_publisher_note_end(h.status_publisher, &ending, summary);
+        ps_event_log_note_end(&c.event_log, &ending, summary);
+        if (c.event_log.has_failed && ending.kind == PS_JOB_DONE)
+            ending = (struct ps_ending){PS_ROLE_FAILED, .error = c.event_log.failure};
+        ps_status_publisher_note_end(c.publisher, &ending, summary);
         const char *path =
-            ps_run_current_path(&h.setup.held, &h.setup.job.arena, &(struct ps_error){0});
+            ps_run_current_path(&c.setup.held, &c.setup.job.arena, &(struct ps_error){0});
         *run = path ? strdup(path) : NULL;
-    } else if (h.has_started) {
-        ps_event_log_note_end(&h.event_log, &ending, &h.setup.opening);
+    } else if (has_started) {
+        ps_event_log_note_end(&c.event_log, &ending, &c.setup.opening);
     }
-    if (h.has_started && ending.kind == PS_ROLE_FAILED &&
+    if (has_started && ending.kind == PS_ROLE_FAILED &&
         ps_exit_status(&ending.error) != PS_EXIT_UNAVAILABLE)
-        ps_setup_withdraw(&h.setup);
-    if (h.stop_signal)
-        ending = (struct ps_ending){PS_ROLE_STOPPED, h.stop_signal};
-    h.is_cancelled = true;
-    ps_errand_close(&h.errand);
-    ps_status_publisher_free(h.status_publisher);
-    ps_service_threads_stop(&h.service_threads);
-    ps_ingest_close(h.setup.ingest); /* before the loop that it wakes */
-    h.setup.ingest = NULL;
-    ps_role_process_close(&h.station);
-    ps_service_threads_free(&h.service_threads);
-    ps_coordinator_free(h.coordinator);
-    ps_event_log_close(&h.event_log);
-    ps_setup_close(&h.setup);
-    ps_remote_close(&h.remote);
+        ps_setup_withdraw(&c.setup);
+    if (c.stop_signal)
+        ending = (struct ps_ending){PS_ROLE_STOPPED, c.stop_signal};
+    c.is_cancelled = true;
+    ps_errand_close(&c.checkpoint_task);
+    ps_status_publisher_free(c.publisher);
+    ps_server_thread_stop(&c.server);
+    ps_data_service_stop(&c.data_service);
+    ps_checkpoint_service_free(&c.checkpoint_service);
+    ps_ingest_close(c.setup.ingest); /* before the loop that it wakes */
+    c.setup.ingest = NULL;
+    ps_role_process_close(&c.process);
+    ps_server_thread_close(&c.server);
+    ps_data_service_close(&c.data_service);
+    ps_coordinator_free(c.coordinator);
+    ps_event_log_close(&c.event_log);
+    ps_setup_close(&c.setup);
+    ps_remote_close(&c.remote);
     return ending;
 }

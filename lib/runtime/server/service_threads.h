@@ -1,37 +1,45 @@
-/* The two services of server 0 that have their own thread and connections, so that a lease never
- * queues behind tensors or data: its store, and the depot that hands out chunks and pulls. */
+/* Server 0's own parameter server. It has a thread and connections apart from the coordinator's, so
+ * that a heartbeat never queues behind tensors, and it joins the job like any other server. */
 #pragma once
 
-#include "data/dataset.h"
 #include "os/thread.h"
 #include "runtime/role_process.h"
-#include "runtime/server/checkpoint_service.h"
 #include "runtime/server/host.h"
 
 /* Starts zeroed, and must not move. */
-struct ps_service_threads {
-    struct ps_role_process *station;
-    struct ps_dataset *const *data; /* [PS_DATA_SET_COUNT]; the depot alone reads their chunks */
-    struct ps_address address;
-    struct ps_tcp_port store_wire, depot_wire;
-    struct ps_server_host shop;
-    struct ps_checkpoint_service checkpoint_service;
-    struct ps_thread store_thread, depot_thread;
-    atomic_bool is_closing, has_store_failed;
+struct ps_server_thread {
+    struct ps_role_process *process;
+    struct ps_address address; /* of the coordinator, on this machine */
+    struct ps_tcp_port tcp;
+    struct ps_server_host server;
+    struct ps_thread thread;
+    atomic_bool is_closing;
+    const struct ps_error *_Atomic failure; /* once the server has failed; the process is woken */
 };
 
-/* Whether it fails or not, they must be stopped, and be freed after the station is closed. */
-PS_MUST_CHECK int ps_service_threads_start(struct ps_service_threads *service_threads,
-                                           struct ps_role_process *station,
-                                           const struct ps_key *key, struct ps_dataset *const *data,
-                                           size_t thread_count, struct ps_error *err);
+/* Even if this fails, stop the thread before the process is closed, and close it afterwards. */
+PS_MUST_CHECK int ps_server_thread_start(struct ps_server_thread *thread,
+                                         struct ps_role_process *process, const struct ps_key *key,
+                                         size_t pool_size, struct ps_error *err);
+void ps_server_thread_stop(struct ps_server_thread *thread);
+void ps_server_thread_close(struct ps_server_thread *thread);
 
-/* What the depot's thread does with each input. It answers through depot_wire's port. */
-void ps_service_threads_step_depot(struct ps_service_threads *service_threads,
-                                   const struct ps_input *input);
-
-/* Why the store gave up, or NULL. It wakes the station when it does. */
-const struct ps_error *ps_service_threads_failure(const struct ps_service_threads *service_threads);
-
-void ps_service_threads_stop(struct ps_service_threads *service_threads);
-void ps_service_threads_free(struct ps_service_threads *service_threads);
+/* For tests/fuzz/services.c. */
+#include "runtime/data_service.h"
+#include "runtime/server/checkpoint_service.h"
+struct ps_service_threads {
+    struct ps_role_process *station;
+    struct ps_dataset *const *data;
+    struct ps_tcp_port depot_wire;
+    struct ps_checkpoint_service checkpoint_service;
+};
+static inline void ps_service_threads_step_depot(struct ps_service_threads *t,
+                                                 const struct ps_input *input)
+{
+    t->checkpoint_service.coordinator_loop = t->station->wire.loop;
+    struct ps_data_service service = {{t->data[0], t->data[1]},
+                                      &t->checkpoint_service,
+                                      ps_checkpoint_service_answer,
+                                      ps_checkpoint_service_forget};
+    ps_data_service_step(&service, &t->depot_wire.port, input);
+}

@@ -108,15 +108,3 @@ json_t *ps_json_status(const struct ps_coordinator *coordinator, const struct ps
     add_members(status, coordinator);
     return status;
 }
-
-json_t *ps_json_brief_score(uint64_t version, const struct ps_metrics *metrics)
-{
-    struct ps_metrics totals = *metrics;
-    totals.meter_count = 0;
-    json_t *score = ps_json_score(version, &totals);
-    for (size_t i = 0; i < metrics->meter_count; i++)
-        if (metrics->meters[i].kind != PS_METRIC_SPEC_CONFUSION)
-            json_object_set_new(score, metrics->meters[i].name,
-                                ps_json_real(ps_accumulator_value(&metrics->meters[i])));
-    return score;
-}

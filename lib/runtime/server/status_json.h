@@ -8,6 +8,3 @@
 /* ending is NULL while the job runs. */
 json_t *ps_json_status(const struct ps_coordinator *coordinator, const struct ps_setup *setup,
                        const struct ps_summary *summary, const struct ps_ending *ending);
-
-/* As ps_json_score, without confusion matrices. */
-json_t *ps_json_brief_score(uint64_t version, const struct ps_metrics *metrics);

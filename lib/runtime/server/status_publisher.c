@@ -14,8 +14,8 @@ enum { FRESH_MS = 50, FRESH_FACTOR = 100, WATCHERS_MAX = 256 };
 
 struct ps_status_publisher {
     struct ps_status_publisher_config config;
-    json_t *event;   /* the keys of the status that come from events */
-    json_t *verdict; /* the last, which outlives the workers */
+    json_t *from_events; /* the keys of the status that come from events */
+    json_t *bottleneck;  /* the last one known, for the final status */
     uint64_t fault_count;
     bool has_run;
     struct ps_buffer status;
@@ -24,220 +24,221 @@ struct ps_status_publisher {
     ps_peer watchers[WATCHERS_MAX];
     size_t watcher_count;
 
-    struct ps_metrics_server *exporter; /* or NULL */
-    struct ps_errand errand;
+    struct ps_metrics_server *metrics_server; /* or NULL */
+    struct ps_errand writer;
     struct ps_buffer status_file;
-    double post_at_ms;
-    bool is_posting, has_warned;
+    double write_at_ms;
+    bool is_writing, has_warned;
 };
 
-static void post(void *context)
+static void write_file(void *context)
 {
-    struct ps_status_publisher *l = context;
+    struct ps_status_publisher *p = context;
     struct ps_error err;
-    if (l->status_file.failed ||
-        ps_status_file_post(l->config.setup->held.folder, ps_buffer_span(&l->status_file), &err) ==
-            0 ||
-        l->has_warned)
+    if (p->status_file.failed)
         return;
-    l->has_warned = true;
-    ps_log_say(l->config.station->log, PS_LOG_WARNING, "%s; the job goes on without it", err.text);
+    int result =
+        ps_status_file_post(p->config.setup->held.folder, ps_buffer_span(&p->status_file), &err);
+    if (result == 0 || p->has_warned)
+        return;
+    p->has_warned = true;
+    ps_log_say(p->config.process->log, PS_LOG_WARNING, "%s; the job goes on without it", err.text);
 }
 
+/* The next tick collects the write, so nobody need be woken. */
 static void wait_for_tick(void *context)
 {
 }
 
-static int open_exporter(struct ps_status_publisher *l, struct ps_error *err)
+static int open_metrics_server(struct ps_status_publisher *p, struct ps_error *err)
 {
-    struct ps_address address = ps_job_options_prometheus(&l->config.setup->job.options), bound;
+    struct ps_address address = ps_job_options_prometheus(&p->config.setup->job.options), bound;
     if (!*address.text)
         return 0;
-    if (!(l->exporter = ps_metrics_server_new(address.text, &bound, err))) {
+    p->metrics_server = ps_metrics_server_new(address.text, &bound, err);
+    if (!p->metrics_server) {
         char *advice = strstr(err->text, " with --listen");
         if (advice)
             *advice = '\0';
         return ps_fail_within(err, "--prometheus");
     }
-    json_object_set_new(l->event, "prometheus", ps_json_text(bound.text));
-    ps_log_say(l->config.station->log, PS_LOG_NOTE, "metrics are at http://%s/metrics", bound.text);
+    json_object_set_new(p->from_events, "prometheus", ps_json_text(bound.text));
+    ps_log_say(p->config.process->log, PS_LOG_NOTE, "metrics are at http://%s/metrics", bound.text);
     return 0;
 }
 
 struct ps_status_publisher *ps_status_publisher_new(struct ps_status_publisher_config config,
                                                     struct ps_error *err)
 {
-    struct ps_status_publisher *l = ps_allocate(1, sizeof *l, err);
-    if (!l)
+    struct ps_status_publisher *p = ps_allocate(1, sizeof *p, err);
+    if (!p)
         return NULL;
-    l->config = config;
-    l->event = json_pack("{s:n, s:n, s:n}", "valid", "side_car_valid", "prometheus");
-    if (open_exporter(l, err) == 0 && ps_errand_open(&l->errand, post, wait_for_tick, l, err) == 0)
-        return l;
-    ps_status_publisher_free(l);
+    p->config = config;
+    p->from_events = json_pack("{s:n, s:n, s:n}", "valid", "side_car_valid", "prometheus");
+    if (open_metrics_server(p, err) == 0 &&
+        ps_errand_open(&p->writer, write_file, wait_for_tick, p, err) == 0)
+        return p;
+    ps_status_publisher_free(p);
     return NULL;
 }
 
-void ps_status_publisher_free(struct ps_status_publisher *l)
+void ps_status_publisher_free(struct ps_status_publisher *p)
 {
-    if (!l)
+    if (!p)
         return;
-    ps_errand_close(&l->errand);
-    ps_metrics_server_free(l->exporter);
-    json_decref(l->event);
-    json_decref(l->verdict);
-    ps_buffer_free(&l->status);
-    ps_buffer_free(&l->status_file);
-    free(l);
+    ps_errand_close(&p->writer);
+    ps_metrics_server_free(p->metrics_server);
+    json_decref(p->from_events);
+    json_decref(p->bottleneck);
+    ps_buffer_free(&p->status);
+    ps_buffer_free(&p->status_file);
+    free(p);
 }
 
-void ps_status_publisher_note(struct ps_status_publisher *l, const struct ps_event *e)
+void ps_status_publisher_note(struct ps_status_publisher *p, const struct ps_event *e)
 {
-    static const char *const scorers[] = {"valid", "side_car_valid"};
-    l->fault_count += e->kind == PS_EVENT_FAULT || e->kind == PS_EVENT_RETRY;
+    static const char *const keys[] = {"valid", "side_car_valid"};
+    if (e->kind == PS_EVENT_FAULT || e->kind == PS_EVENT_RETRY)
+        p->fault_count++;
     if (e->kind == PS_EVENT_SCORE)
-        json_object_set_new(l->event, scorers[strcmp(e->who, "side-car") == 0],
-                            ps_json_brief_score(e->version, e->metrics));
-    for (size_t i = 0; e->kind == PS_EVENT_RUNNING && i < PS_COUNT_OF(scorers); i++)
-        if (ps_count_in(json_object_get(l->event, scorers[i]), "version") > e->version)
-            json_object_set_new(l->event, scorers[i], json_null());
-    if (e->kind == PS_EVENT_RUNNING) {
-        l->has_run = true;
-        l->fresh_until_ms = 0;
-    }
-}
-
-void ps_status_publisher_summarise(struct ps_status_publisher *l, struct ps_summary *summary)
-{
-    ps_coordinator_summarise(l->config.coordinator, summary);
-    if (l->has_run)
+        json_object_set_new(p->from_events, strcmp(e->who, "side-car") == 0 ? keys[1] : keys[0],
+                            ps_json_scalar_metrics(e->version, e->metrics));
+    if (e->kind != PS_EVENT_RUNNING)
         return;
-    summary->position = l->config.setup->opening.position;
-    summary->saved_version = l->config.setup->opening.saved_version;
+    /* A recovery may go back to before an evaluation. */
+    for (size_t i = 0; i < PS_COUNT_OF(keys); i++)
+        if (ps_count_in(json_object_get(p->from_events, keys[i]), "version") > e->version)
+            json_object_set_new(p->from_events, keys[i], json_null());
+    p->has_run = true;
+    p->fresh_until_ms = 0;
 }
 
-static void compose(struct ps_status_publisher *l, const struct ps_summary *summary,
+void ps_status_publisher_summarise(struct ps_status_publisher *p, struct ps_summary *summary)
+{
+    ps_coordinator_summarise(p->config.coordinator, summary);
+    if (p->has_run)
+        return;
+    summary->position = p->config.setup->opening.position;
+    summary->saved_version = p->config.setup->opening.saved_version;
+}
+
+static void compose(struct ps_status_publisher *p, const struct ps_summary *summary,
                     const struct ps_ending *ending)
 {
-    json_t *status = ps_json_status(l->config.coordinator, l->config.setup, summary, ending);
-    json_object_set_new(status, "faults", ps_json_count(l->fault_count));
-    json_object_update(status, l->event);
+    json_t *status = ps_json_status(p->config.coordinator, p->config.setup, summary, ending);
+    json_object_set_new(status, "faults", ps_json_count(p->fault_count));
+    json_object_update(status, p->from_events);
     if (ending) {
-        json_object_update(status, l->verdict);
+        json_object_update(status, p->bottleneck);
     } else if (*ps_text_in(status, "bottleneck")) {
-        json_decref(l->verdict);
-        l->verdict = json_pack("{s:O, s:O}", "bottleneck", json_object_get(status, "bottleneck"),
-                               "shares", json_object_get(status, "shares"));
+        json_decref(p->bottleneck);
+        p->bottleneck = json_pack("{s:O, s:O}", "bottleneck", json_object_get(status, "bottleneck"),
+                                  "shares", json_object_get(status, "shares"));
     }
-    l->status.size = 0;
-    l->status.failed = false;
-    ps_json_put_line(&l->status, status);
+    p->status.size = 0;
+    p->status.failed = false;
+    ps_json_put_line(&p->status, status);
 }
 
-static void refresh(struct ps_status_publisher *l)
+static void refresh(struct ps_status_publisher *p)
 {
     double start_ms = ps_clock_ms();
-    if (start_ms < l->fresh_until_ms)
+    if (start_ms < p->fresh_until_ms)
         return;
     struct ps_summary summary;
-    ps_status_publisher_summarise(l, &summary);
-    compose(l, &summary, NULL);
+    ps_status_publisher_summarise(p, &summary);
+    compose(p, &summary, NULL);
     double took_ms = ps_clock_ms() - start_ms;
-    l->fresh_until_ms = start_ms + fmin(FRESH_MS + FRESH_FACTOR * took_ms, PS_STATUS_FILE_EVERY_MS);
+    p->fresh_until_ms = start_ms + fmin(FRESH_MS + FRESH_FACTOR * took_ms, PS_STATUS_FILE_EVERY_MS);
 }
 
-static void copy_to_status_file(struct ps_status_publisher *l)
+static void copy_to_status_file(struct ps_status_publisher *p)
 {
-    l->status_file.size = 0;
-    l->status_file.failed = l->status.failed;
-    ps_put_bytes(&l->status_file, l->status.data, l->status.size);
+    p->status_file.size = 0;
+    p->status_file.failed = p->status.failed;
+    ps_put_bytes(&p->status_file, p->status.data, p->status.size);
 }
 
-static void tick(struct ps_status_publisher *l, double now_ms)
+static void tick(struct ps_status_publisher *p, double now_ms)
 {
-    if (now_ms < l->post_at_ms)
+    if (now_ms < p->write_at_ms)
         return;
-    l->post_at_ms = now_ms + PS_STATUS_FILE_EVERY_MS;
-    refresh(l);
-    if (l->exporter && !l->status.failed)
-        ps_metrics_server_publish(l->exporter, ps_buffer_span(&l->status));
-    if (l->is_posting && !ps_errand_collect(&l->errand))
+    p->write_at_ms = now_ms + PS_STATUS_FILE_EVERY_MS;
+    refresh(p);
+    if (p->metrics_server && !p->status.failed)
+        ps_metrics_server_publish(p->metrics_server, ps_buffer_span(&p->status));
+    if (p->is_writing && !ps_errand_collect(&p->writer))
         return;
-    copy_to_status_file(l);
-    l->is_posting = true;
-    ps_errand_begin(&l->errand);
+    copy_to_status_file(p);
+    p->is_writing = true;
+    ps_errand_begin(&p->writer);
 }
 
-static size_t find_watcher(const struct ps_status_publisher *l, ps_peer peer)
+static size_t find_watcher(const struct ps_status_publisher *p, ps_peer peer)
 {
     size_t at = 0;
-    while (at < l->watcher_count && l->watchers[at] != peer)
+    while (at < p->watcher_count && p->watchers[at] != peer)
         at++;
     return at;
 }
 
-static void refuse(const struct ps_status_publisher *l, ps_peer peer, const char *why)
+static void send_status(const struct ps_status_publisher *p, ps_peer peer)
 {
-    ps_port_send(&l->config.station->wire.port, peer, ps_refusal(why));
+    struct ps_message reply = {PS_MSG_DATA, .body = ps_buffer_span(&p->status)};
+    if (p->status.failed)
+        reply = ps_refusal("server 0 is out of memory");
+    ps_port_send(&p->config.process->wire.port, peer, reply);
 }
 
-static void tell(const struct ps_status_publisher *l, ps_peer peer)
+static void answer(struct ps_status_publisher *p, ps_peer peer, const struct ps_msg_control *m)
 {
-    if (l->status.failed)
-        refuse(l, peer, "server 0 is out of memory");
-    else
-        ps_port_send(&l->config.station->wire.port, peer,
-                     (struct ps_message){PS_MSG_DATA, .body = ps_buffer_span(&l->status)});
-}
-
-static void answer(struct ps_status_publisher *l, ps_peer peer, const struct ps_msg_control *m)
-{
-    size_t at = find_watcher(l, peer);
+    size_t at = find_watcher(p, peer);
     if (at == WATCHERS_MAX) {
-        refuse(l, peer, "256 others are watching this job, which is the limit");
+        ps_port_send(&p->config.process->wire.port, peer,
+                     ps_refusal("256 others are watching this job, which is the limit"));
         return;
     }
-    l->watchers[at] = peer;
-    l->watcher_count += at == l->watcher_count;
+    if (at == p->watcher_count)
+        p->watchers[p->watcher_count++] = peer;
     /* A save must not be judged by a status from before it was asked for. */
     if (m->action == PS_CONTROL_SAVE && m->version == 0)
-        l->fresh_until_ms = 0;
-    refresh(l);
-    tell(l, peer);
+        p->fresh_until_ms = 0;
+    refresh(p);
+    send_status(p, peer);
     if (m->action == PS_CONTROL_SAVE) {
         uint64_t version = m->version ? m->version : UINT64_MAX;
-        if (l->config.note_save_request)
-            l->config.note_save_request(l->config.context, version);
-        ps_coordinator_ensure_checkpoint(l->config.coordinator, version);
+        if (p->config.note_save_request)
+            p->config.note_save_request(p->config.context, version);
+        ps_coordinator_ensure_checkpoint(p->config.coordinator, version);
     } else if (m->action == PS_CONTROL_STOP) {
-        ps_coordinator_call_off(l->config.coordinator);
+        ps_coordinator_call_off(p->config.coordinator);
     }
 }
 
-void ps_status_publisher_step(struct ps_status_publisher *l, const struct ps_input *input)
+void ps_status_publisher_step(struct ps_status_publisher *p, const struct ps_input *input)
 {
     if (input->kind == PS_INPUT_MESSAGE && input->message.type == PS_MSG_CONTROL) {
-        answer(l, input->peer, &input->message.control);
+        answer(p, input->peer, &input->message.control);
         return;
     }
     if (input->kind == PS_INPUT_TICK) {
-        tick(l, input->now_ms);
+        tick(p, input->now_ms);
     } else {
-        size_t at = find_watcher(l, input->peer);
-        if (at < l->watcher_count)
-            l->watchers[at] = l->watchers[--l->watcher_count];
+        size_t at = find_watcher(p, input->peer);
+        if (at < p->watcher_count)
+            p->watchers[at] = p->watchers[--p->watcher_count];
     }
-    ps_coordinator_step(l->config.coordinator, input);
+    ps_coordinator_step(p->config.coordinator, input);
 }
 
-void ps_status_publisher_note_end(struct ps_status_publisher *l, const struct ps_ending *ending,
+void ps_status_publisher_note_end(struct ps_status_publisher *p, const struct ps_ending *ending,
                                   const struct ps_summary *summary)
 {
-    ps_errand_close(&l->errand);
-    l->errand = (struct ps_errand){0};
-    compose(l, summary, ending);
-    copy_to_status_file(l);
-    post(l);
-    for (size_t i = 0; i < l->watcher_count; i++)
-        tell(l, l->watchers[i]);
+    ps_errand_close(&p->writer);
+    p->writer = (struct ps_errand){0};
+    compose(p, summary, ending);
+    copy_to_status_file(p);
+    write_file(p);
+    for (size_t i = 0; i < p->watcher_count; i++)
+        send_status(p, p->watchers[i]);
 }
