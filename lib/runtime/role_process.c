@@ -120,7 +120,7 @@ int ps_role_process_next(struct ps_role_process *p, struct ps_input *input)
     }
 }
 
-void ps_role_process_note_seal(struct ps_role_process *p, const struct ps_input *input)
+void ps_role_process_check_seal(struct ps_role_process *p, const struct ps_input *input)
 {
     if (ps_loop_seal(p->wire.loop, input->peer) >= p->wanted_seal)
         return;

@@ -49,7 +49,7 @@ int ps_role_process_next(struct ps_role_process *process, struct ps_input *input
 bool ps_role_process_log_refusal(struct ps_role_process *process, const struct ps_input *input);
 
 /* Takes a PS_INPUT_OPENED, and warns once if that peer will not do without encryption. */
-void ps_role_process_note_seal(struct ps_role_process *process, const struct ps_input *input);
+void ps_role_process_check_seal(struct ps_role_process *process, const struct ps_input *input);
 
 /* Where a listening address can be reached from its own machine. */
 struct ps_address ps_role_process_local_address(const char *bound);

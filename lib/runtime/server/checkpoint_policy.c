@@ -1,6 +1,6 @@
 #include "runtime/server/checkpoint_policy.h"
 
-bool ps_save_plan_meets_request(struct ps_save_plan *policy, uint64_t version)
+bool ps_checkpoint_policy_meets_request(struct ps_checkpoint_policy *policy, uint64_t version)
 {
     if (policy->requested_version == 0 || version < policy->requested_version)
         return false;
@@ -8,11 +8,11 @@ bool ps_save_plan_meets_request(struct ps_save_plan *policy, uint64_t version)
     return true;
 }
 
-bool ps_save_plan_take(struct ps_save_plan *policy, const struct ps_job *job,
-                       const struct ps_position *position, double now_ms)
+bool ps_checkpoint_policy_begin_save(struct ps_checkpoint_policy *policy, const struct ps_job *job,
+                                     const struct ps_position *position, double now_ms)
 {
     struct ps_interval every = job->options.checkpoint_every;
-    bool is_requested = ps_save_plan_meets_request(policy, position->version);
+    bool is_requested = ps_checkpoint_policy_meets_request(policy, position->version);
     bool is_due = (every.versions && position->version % every.versions == 0) ||
                   (every.ms > 0 && now_ms - policy->regular_at_ms >= every.ms);
     bool is_last = ps_early_stopping_has_stopped(&position->steering, &job->options) ||

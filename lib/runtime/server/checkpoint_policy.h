@@ -4,14 +4,14 @@
 
 #include "coordinator/coordinator.h"
 
-struct ps_save_plan {
+struct ps_checkpoint_policy {
     double regular_at_ms;       /* when the last regular checkpoint, or the job, began */
     uint64_t requested_version; /* the first checkpoint from here on is regular; 0 for none */
 };
 
 /* Whether a checkpoint of that version satisfies the pending request. If so, clears the request. */
-bool ps_save_plan_meets_request(struct ps_save_plan *policy, uint64_t version);
+bool ps_checkpoint_policy_meets_request(struct ps_checkpoint_policy *policy, uint64_t version);
 
 /* Records a save that begins at now_ms. Returns whether its checkpoint is regular. */
-bool ps_save_plan_take(struct ps_save_plan *policy, const struct ps_job *job,
-                       const struct ps_position *position, double now_ms);
+bool ps_checkpoint_policy_begin_save(struct ps_checkpoint_policy *policy, const struct ps_job *job,
+                                     const struct ps_position *position, double now_ms);

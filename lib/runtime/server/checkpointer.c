@@ -112,12 +112,12 @@ static int connect_to(struct ps_blocking_client *client, const struct ps_checkpo
     return ps_blocking_client_attach(client, cluster, checkpointer->setup->job.layout.count, err);
 }
 
-int ps_checkpointer_tidy(const struct ps_setup *setup, const struct ps_position *position,
-                         uint64_t trained_version, struct ps_error *err)
+int ps_checkpointer_prune(const struct ps_setup *setup, const struct ps_position *position,
+                          uint64_t trained_version, struct ps_error *err)
 {
     uint64_t best = position->steering.kept.version;
-    struct ps_location run = setup->held.folder;
-    if (ps_run_check_claim(&setup->held, err) < 0 ||
+    struct ps_location run = setup->dir.folder;
+    if (ps_run_check_claim(&setup->dir, err) < 0 ||
         (best > 0 && ps_run_mark_best(run, best, err) < 0))
         return -1;
     return ps_run_prune(run, setup->job.options.keep, trained_version, err);
@@ -128,7 +128,7 @@ int ps_checkpointer_save(const struct ps_checkpointer *checkpointer,
                          bool is_interim, struct ps_error *err)
 {
     struct ps_setup *setup = checkpointer->setup;
-    if (ps_run_check_claim(&setup->held, err) < 0)
+    if (ps_run_check_claim(&setup->dir, err) < 0)
         return -1;
     struct ps_arena arena = {0};
     struct ps_manifest manifest = make_manifest(setup, position);
@@ -147,7 +147,7 @@ int ps_checkpointer_save(const struct ps_checkpointer *checkpointer,
     if (result < 0 || ps_buffer_check(&early_stopping, err) < 0 ||
         describe_tables(&manifest, &arena, setup, err) < 0 ||
         connect_to(&s->client, checkpointer, cluster, err) < 0 ||
-        ps_checkpoint_write_folder(setup->held.folder, &manifest,
+        ps_checkpoint_write_folder(setup->dir.folder, &manifest,
                                    (struct ps_checkpoint_source){pull_piece, s, pull_rows},
                                    is_interim, err) < 0)
         result = -1;
@@ -157,10 +157,10 @@ int ps_checkpointer_save(const struct ps_checkpointer *checkpointer,
     ps_arena_free(&arena);
     if (result < 0)
         return -1;
-    ps_origin_close(&setup->origin); /* a recovery goes back to this checkpoint */
+    ps_init_checkpoint_close(&setup->init); /* a recovery goes back to this checkpoint */
     ps_location_unlink(setup->declaration);
     setup->row_files = manifest.row_files;
-    return ps_checkpointer_tidy(setup, position, *checkpointer->trained_version, err);
+    return ps_checkpointer_prune(setup, position, *checkpointer->trained_version, err);
 }
 
 static struct ps_checkpoint *open_version(struct ps_location run, uint64_t version,
@@ -289,13 +289,13 @@ static int restore(const struct ps_checkpointer *checkpointer, struct ps_blockin
     struct ps_setup *setup = checkpointer->setup;
     struct ps_checkpoint *checkpoint;
     *position = (struct ps_position){.loss_average = NAN};
-    int result = ps_checkpointer_open_newest(&checkpoint, setup->held.folder, NULL, err);
+    int result = ps_checkpointer_open_newest(&checkpoint, setup->dir.folder, NULL, err);
     setup->row_files =
         checkpoint ? ps_checkpoint_manifest(checkpoint)->row_files : (struct ps_row_files){0};
     if (checkpoint)
         result = load_checkpoint(client, checkpoint, setup, position, err);
-    else if (result == 0 && setup->origin.weights)
-        result = ps_origin_load(&setup->origin, client, &setup->job, err);
+    else if (result == 0 && setup->init.weights)
+        result = ps_init_checkpoint_load(&setup->init, client, &setup->job, err);
     else if (result == 0 && (setup->job.options.init || !*setup->job.model_text))
         result = ps_fail(err, "%s has lost its checkpoints", setup->run);
     ps_checkpoint_close(checkpoint);
@@ -315,7 +315,7 @@ int ps_checkpointer_restore(const struct ps_checkpointer *checkpointer,
     struct ps_checkpoint *older;
     struct ps_error warning = *err;
     if (result < 0 && err->kind == PS_ERROR_DAMAGED &&
-        ps_checkpointer_open_newest(&older, checkpointer->setup->held.folder, &warning, err) == 0) {
+        ps_checkpointer_open_newest(&older, checkpointer->setup->dir.folder, &warning, err) == 0) {
         ps_checkpoint_close(older);
         return ps_fail_passing(err, "%s", warning.text);
     }

@@ -24,9 +24,9 @@ PS_MUST_CHECK int ps_checkpointer_save(const struct ps_checkpointer *checkpointe
                                        struct ps_error *err);
 
 /* Marks the best checkpoint, and prunes as ps_run_prune does. Each save ends with this. */
-PS_MUST_CHECK int ps_checkpointer_tidy(const struct ps_setup *setup,
-                                       const struct ps_position *position, uint64_t trained_version,
-                                       struct ps_error *err);
+PS_MUST_CHECK int ps_checkpointer_prune(const struct ps_setup *setup,
+                                        const struct ps_position *position,
+                                        uint64_t trained_version, struct ps_error *err);
 
 /* Loads the newest checkpoint, or else the state of --init. If the newest is damaged and an older
  * one is not, sets it aside and fails with PS_ERROR_PASSING, so that the caller tries again. */

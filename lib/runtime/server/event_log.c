@@ -19,7 +19,7 @@ static void call_hooks(const struct ps_event_log *l, enum ps_hook_event event, j
     struct ps_arena arena = {0};
     uint64_t version = (uint64_t)json_integer_value(json_object_get(line, "version"));
     struct ps_error ignored;
-    const char *run = ps_run_current_path(&l->setup->held, &arena, &ignored);
+    const char *run = ps_run_current_path(&l->setup->dir, &arena, &ignored);
     const char *path = NULL;
     if (run && event == PS_ON_CHECKPOINT)
         path = ps_run_checkpoint_path(&arena, run, version, &ignored);
@@ -92,7 +92,7 @@ static int open_tensorboard(struct ps_event_log *l, struct ps_arena *arena, stru
     if (folder && (ps_folder_make(folder, err) < 0 ||
                    ps_tensorboard_open(&l->tensorboard, arena, ps_location_of(folder), err) < 0))
         return ps_fail_within(err, "--tensorboard");
-    if (!folder && ps_tensorboard_open(&l->tensorboard, arena, l->setup->held.folder, err) < 0)
+    if (!folder && ps_tensorboard_open(&l->tensorboard, arena, l->setup->dir.folder, err) < 0)
         warn_of_tensorboard(l, err);
     return 0;
 }
@@ -122,12 +122,11 @@ int ps_event_log_open(struct ps_event_log *l, struct ps_setup *setup, const stru
                                .job = job,
                                .hooks = hooks,
                                .tensorboard.file = PS_FILE_CLOSED};
-    struct ps_location events =
-        ps_location_in(setup->held.folder, &job->arena, err, PS_EVENTS_FILE);
+    struct ps_location events = ps_location_in(setup->dir.folder, &job->arena, err, PS_EVENTS_FILE);
     if (ps_location_open(&l->file, events, O_RDWR | O_CREAT | O_APPEND, err) < 0 ||
         drop_partial_line(l, err) < 0 || open_tensorboard(l, &job->arena, err) < 0)
         return -1;
-    uint64_t length = ps_setup_length(setup);
+    uint64_t length = ps_setup_step_count(setup);
     write_line(l, "start", PS_ON_START,
                json_pack("{s:i, s:s, s:o, s:o, s:o}", "format", PS_EVENTS_FORMAT, "pskit",
                          PS_VERSION, "versions", length ? ps_json_count(length) : json_null(),
@@ -157,7 +156,7 @@ static void log_event(struct ps_event_log *l, const struct ps_event *e,
         char detail[64];
         snprintf(detail, sizeof detail, "epoch %ju, loss %.3f", (uintmax_t)epoch_of(l, version),
                  summary->position.loss_average);
-        l->log->progress(l->log->context, version, ps_setup_length(l->setup),
+        l->log->progress(l->log->context, version, ps_setup_step_count(l->setup),
                          summary->records_per_second, detail);
     } else if (e->kind == PS_EVENT_SCORE) {
         struct ps_unknown_keys_text unknown = ps_unknown_keys_text(&e->metrics->unknown_keys);

@@ -28,7 +28,7 @@ int ps_server_thread_start(struct ps_server_thread *t, struct ps_role_process *p
                                                   .wait_ms = INFINITY,
                                                   .log = &ps_log_silence};
     if (ps_tcp_port_open(&t->tcp, key, err) < 0 ||
-        ps_server_host_open(&t->server, &t->tcp, pool_size, config, err) < 0)
+        ps_tcp_server_open(&t->server, &t->tcp, pool_size, config, err) < 0)
         return -1;
     /* The service manager's watchdog does not cover the data service, which may wait long for a
      * ps:// source. */
@@ -47,6 +47,6 @@ void ps_server_thread_stop(struct ps_server_thread *t)
 
 void ps_server_thread_close(struct ps_server_thread *t)
 {
-    ps_server_host_close(&t->server, &t->tcp);
+    ps_tcp_server_close(&t->server, &t->tcp);
     ps_tcp_port_close(&t->tcp);
 }

@@ -4,14 +4,14 @@
 
 #include "os/thread.h"
 #include "runtime/role_process.h"
-#include "runtime/server/host.h"
+#include "runtime/server/tcp_server.h"
 
 /* Starts zeroed, and must not move. */
 struct ps_server_thread {
     struct ps_role_process *process;
     struct ps_address address; /* of the coordinator, on this machine */
     struct ps_tcp_port tcp;
-    struct ps_server_host server;
+    struct ps_tcp_server server;
     struct ps_thread thread;
     atomic_bool is_closing;
     const struct ps_error *_Atomic failure; /* once the server has failed; the process is woken */

@@ -71,7 +71,7 @@ static void add_members(json_t *status, const struct ps_coordinator *coordinator
 static json_t *describe_job(const struct ps_setup *setup, const struct ps_summary *summary)
 {
     const struct ps_job *job = &setup->job;
-    uint64_t length = ps_setup_length(setup), version = summary->position.version;
+    uint64_t length = ps_setup_step_count(setup), version = summary->position.version;
     return json_pack(
         "{s:o, s:o, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "dir", ps_json_text(setup->run),
         "model", ps_json_text(job->model_name), "mode",
@@ -87,7 +87,7 @@ static json_t *describe_job(const struct ps_setup *setup, const struct ps_summar
 json_t *ps_json_status(const struct ps_coordinator *coordinator, const struct ps_setup *setup,
                        const struct ps_summary *summary, const struct ps_ending *ending)
 {
-    struct ps_status now = ps_coordinator_status(coordinator, ps_setup_length(setup));
+    struct ps_status now = ps_coordinator_status(coordinator, ps_setup_step_count(setup));
     struct ps_summary without_metrics = *summary;
     without_metrics.has_score = false;
     json_t *status = json_pack("{s:i, s:o, s:s}", "format", PS_STATUS_FORMAT, "time",

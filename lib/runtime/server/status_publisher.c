@@ -38,7 +38,7 @@ static void write_file(void *context)
     if (p->status_file.failed)
         return;
     int result =
-        ps_status_file_post(p->config.setup->held.folder, ps_buffer_span(&p->status_file), &err);
+        ps_status_file_post(p->config.setup->dir.folder, ps_buffer_span(&p->status_file), &err);
     if (result == 0 || p->has_warned)
         return;
     p->has_warned = true;

@@ -17,9 +17,9 @@ enum { AHEAD_SIZE = 64 << 20, AHEAD_STEPS = 4, POLL_MS = 20 };
 #define STREAM_FOLDER "stream"
 #define SCHEMA_FILE "empty.shard"
 
-struct ps_ingest {
+struct ps_stream_ingest {
     struct ps_arena arena;
-    struct ps_ingest_config config;
+    struct ps_stream_ingest_config config;
     struct ps_schema schema;
     struct ps_job *job;
     uint64_t batch_size, step_records;
@@ -42,12 +42,12 @@ struct ps_ingest {
     uint64_t pending_size; /* read since the last shard's end */
 };
 
-static struct ps_location stream_folder(struct ps_ingest *in, struct ps_error *err)
+static struct ps_location stream_folder(struct ps_stream_ingest *in, struct ps_error *err)
 {
     return ps_location_in(in->config.run->folder, &in->arena, err, STREAM_FOLDER);
 }
 
-static int read_schema(struct ps_ingest *in, struct ps_error *err)
+static int read_schema(struct ps_stream_ingest *in, struct ps_error *err)
 {
     struct ps_location saved = ps_location_in(stream_folder(in, err), &in->arena, err, SCHEMA_FILE);
     if (!saved.path)
@@ -64,20 +64,21 @@ static int read_schema(struct ps_ingest *in, struct ps_error *err)
     return 0;
 }
 
-struct ps_ingest *ps_ingest_open(struct ps_ingest_config config, struct ps_error *err)
+struct ps_stream_ingest *ps_stream_ingest_open(struct ps_stream_ingest_config config,
+                                               struct ps_error *err)
 {
-    struct ps_ingest *in = ps_allocate(1, sizeof *in, err);
+    struct ps_stream_ingest *in = ps_allocate(1, sizeof *in, err);
     if (!in)
         return NULL;
     in->config = config;
     in->sections.file = PS_FILE_CLOSED;
     if (read_schema(in, err) == 0)
         return in;
-    ps_ingest_close(in);
+    ps_stream_ingest_close(in);
     return NULL;
 }
 
-void ps_ingest_close(struct ps_ingest *in)
+void ps_stream_ingest_close(struct ps_stream_ingest *in)
 {
     if (!in)
         return;
@@ -90,12 +91,12 @@ void ps_ingest_close(struct ps_ingest *in)
     free(in);
 }
 
-const struct ps_schema *ps_ingest_schema(const struct ps_ingest *in)
+const struct ps_schema *ps_stream_ingest_schema(const struct ps_stream_ingest *in)
 {
     return &in->schema;
 }
 
-uint64_t ps_ingest_record_number(const struct ps_ingest *in, uint64_t job_number)
+uint64_t ps_stream_ingest_record_number(const struct ps_stream_ingest *in, uint64_t job_number)
 {
     uint64_t shortfall = in->shortfall;
     return PS_MAX(job_number, shortfall) - shortfall;
@@ -103,12 +104,12 @@ uint64_t ps_ingest_record_number(const struct ps_ingest *in, uint64_t job_number
 
 static int fetch(void *context, size_t batch, struct ps_span *bytes, struct ps_error *err)
 {
-    const struct ps_ingest *in = context;
-    return ps_spool_read(in->spool, ps_ingest_record_number(in, batch * in->batch_size),
+    const struct ps_stream_ingest *in = context;
+    return ps_spool_read(in->spool, ps_stream_ingest_record_number(in, batch * in->batch_size),
                          in->batch_size, bytes, err);
 }
 
-struct ps_chunk_fetcher ps_ingest_fetcher(struct ps_ingest *in)
+struct ps_chunk_fetcher ps_stream_ingest_fetcher(struct ps_stream_ingest *in)
 {
     return (struct ps_chunk_fetcher){fetch, in};
 }
@@ -116,7 +117,7 @@ struct ps_chunk_fetcher ps_ingest_fetcher(struct ps_ingest *in)
 /* As ps_file_read, but fails after the timeout, or when the ingest is closed. */
 static ssize_t read_pipe(void *context, void *out, size_t size, struct ps_error *err)
 {
-    struct ps_ingest *in = context;
+    struct ps_stream_ingest *in = context;
     const struct ps_file *file = &in->sections.file;
     size_t done = 0;
     for (double heard_at_ms = ps_clock_ms(); done < size && !in->is_at_end;) {
@@ -149,7 +150,7 @@ static int check_schema(const struct ps_schema *ours, const struct ps_schema *th
 }
 
 /* Returns 1, 0 at the stream's end, or -1. */
-static int begin_shard(struct ps_ingest *in, struct ps_error *err)
+static int begin_shard(struct ps_stream_ingest *in, struct ps_error *err)
 {
     struct ps_arena arena = {0};
     struct ps_schema schema;
@@ -165,7 +166,7 @@ static int begin_shard(struct ps_ingest *in, struct ps_error *err)
     return in->has_complete_shard && in->is_at_end && in->pending_size == 0 ? 0 : -1;
 }
 
-static int read_section(struct ps_ingest *in, struct ps_error *err)
+static int read_section(struct ps_stream_ingest *in, struct ps_error *err)
 {
     struct ps_section section;
     if (ps_sections_read(&in->sections, &section, err) < 0)
@@ -182,12 +183,13 @@ static int read_section(struct ps_ingest *in, struct ps_error *err)
 }
 
 /* Returns 1, 0 at the pipe's end, or -1. */
-static int read_next(struct ps_ingest *in, struct ps_error *err)
+static int read_next(struct ps_stream_ingest *in, struct ps_error *err)
 {
     return in->is_within_shard ? read_section(in, err) : begin_shard(in, err);
 }
 
-static int save_schema(const struct ps_ingest *in, struct ps_location folder, struct ps_error *err)
+static int save_schema(const struct ps_stream_ingest *in, struct ps_location folder,
+                       struct ps_error *err)
 {
     struct ps_replacement output;
     if (ps_location_make_folder(folder, S_IRWXU, err) < 0 ||
@@ -200,7 +202,8 @@ static int save_schema(const struct ps_ingest *in, struct ps_location folder, st
 
 /* A pipe goes on, but a file starts over. Returns 1 if the input may have new records, 0 if it has
  * none, or -1. */
-static int open_next_input(struct ps_ingest *in, struct ps_spool_state state, struct ps_error *err)
+static int open_next_input(struct ps_stream_ingest *in, struct ps_spool_state state,
+                           struct ps_error *err)
 {
     const char *path = in->config.path;
     struct ps_file *file = &in->sections.file;
@@ -225,7 +228,7 @@ static int open_next_input(struct ps_ingest *in, struct ps_spool_state state, st
 }
 
 /* Finds out before the job starts whether an ended stream goes on, as the job may be done. */
-static int resume(struct ps_ingest *in, struct ps_error *err)
+static int resume(struct ps_stream_ingest *in, struct ps_error *err)
 {
     struct ps_spool_state state = ps_spool_state(in->spool);
     int found = open_next_input(in, state, err);
@@ -240,7 +243,7 @@ static int resume(struct ps_ingest *in, struct ps_error *err)
     return found ? 0 : ps_job_end_stream(in->job, state.record_count + in->shortfall, err);
 }
 
-static void seek(struct ps_ingest *in, const struct ps_position *position)
+static void seek(struct ps_stream_ingest *in, const struct ps_position *position)
 {
     uint64_t full_count = position->version * in->step_records;
     in->version = position->version;
@@ -248,8 +251,8 @@ static void seek(struct ps_ingest *in, const struct ps_position *position)
         full_count - PS_MIN(position->record_count + position->skipped_record_count, full_count);
 }
 
-int ps_ingest_attach(struct ps_ingest *in, struct ps_job *job, const struct ps_position *position,
-                     struct ps_error *err)
+int ps_stream_ingest_attach(struct ps_stream_ingest *in, struct ps_job *job,
+                            const struct ps_position *position, struct ps_error *err)
 {
     in->job = job;
     in->batch_size = job->pace.batch_size;
@@ -261,24 +264,26 @@ int ps_ingest_attach(struct ps_ingest *in, struct ps_job *job, const struct ps_p
     struct ps_location folder = stream_folder(in, err);
     if (!is_resumed && save_schema(in, folder, err) < 0)
         return -1;
-    in->spool = ps_spool_open(folder, &in->schema,
-                              ps_ingest_record_number(in, in->version * in->step_records), err);
+    in->spool =
+        ps_spool_open(folder, &in->schema,
+                      ps_stream_ingest_record_number(in, in->version * in->step_records), err);
     if (!in->spool)
         return -1;
     return is_resumed ? resume(in, err) : 0;
 }
 
-static bool is_far_ahead(struct ps_ingest *in)
+static bool is_far_ahead(struct ps_stream_ingest *in)
 {
     struct ps_spool_state state = ps_spool_state(in->spool);
     uint64_t lead =
         PS_MAX(AHEAD_SIZE / PS_MAX(state.record_size, 1), AHEAD_STEPS * in->step_records);
-    return state.record_count > ps_ingest_record_number(in, in->version * in->step_records) + lead;
+    return state.record_count >
+           ps_stream_ingest_record_number(in, in->version * in->step_records) + lead;
 }
 
 static void run(void *context)
 {
-    struct ps_ingest *in = context;
+    struct ps_stream_ingest *in = context;
     int found = 1;
     while (found > 0 && !in->is_closing) {
         if (is_far_ahead(in)) {
@@ -291,8 +296,8 @@ static void run(void *context)
     }
 }
 
-int ps_ingest_start(struct ps_ingest *in, void (*wake)(void *context), void *context,
-                    struct ps_error *err)
+int ps_stream_ingest_start(struct ps_stream_ingest *in, void (*wake)(void *context), void *context,
+                           struct ps_error *err)
 {
     in->wake = wake;
     in->context = context;
@@ -300,8 +305,8 @@ int ps_ingest_start(struct ps_ingest *in, void (*wake)(void *context), void *con
 }
 
 /* A step is released only when a record follows it, so that the last step is known as the last. */
-void ps_ingest_update_coordinator(struct ps_ingest *in, struct ps_coordinator *coordinator,
-                                  bool is_plan_in_use)
+void ps_stream_ingest_update_coordinator(struct ps_stream_ingest *in,
+                                         struct ps_coordinator *coordinator, bool is_plan_in_use)
 {
     struct ps_spool_state state = ps_spool_state(in->spool);
     struct ps_job *job = in->job;
@@ -320,18 +325,19 @@ void ps_ingest_update_coordinator(struct ps_ingest *in, struct ps_coordinator *c
 }
 
 /* An older checkpoint's shortfall is no larger than the present one, so this keeps enough. */
-static void prune(struct ps_ingest *in)
+static void prune(struct ps_stream_ingest *in)
 {
     struct ps_arena arena = {0};
     struct ps_versions saved;
     if (ps_run_list_at(&saved, &arena, in->config.run->folder, &(struct ps_error){0}) == 0 &&
         saved.count > 0)
-        ps_spool_prune(in->spool, ps_ingest_record_number(in, saved.items[0] * in->step_records));
+        ps_spool_prune(in->spool,
+                       ps_stream_ingest_record_number(in, saved.items[0] * in->step_records));
     ps_arena_free(&arena);
 }
 
-void ps_ingest_note(struct ps_ingest *in, const struct ps_event *event,
-                    const struct ps_position *position)
+void ps_stream_ingest_note(struct ps_stream_ingest *in, const struct ps_event *event,
+                           const struct ps_position *position)
 {
     if (event->kind == PS_EVENT_STEP)
         in->version = event->version;

@@ -12,10 +12,10 @@
 #include "coordinator/coordinator.h"
 #include "data/dataset.h"
 
-struct ps_ingest;
+struct ps_stream_ingest;
 
 /* Everything is borrowed. */
-struct ps_ingest_config {
+struct ps_stream_ingest_config {
     const char *path;
     bool is_path_given;       /* to this start, rather than saved by an earlier one */
     const struct ps_run *run; /* which may not be locked yet */
@@ -24,32 +24,33 @@ struct ps_ingest_config {
 };
 
 /* Reads the schema: from the run folder if the job has run before, or else from the pipe. */
-PS_MUST_CHECK struct ps_ingest *ps_ingest_open(struct ps_ingest_config config,
-                                               struct ps_error *err);
-void ps_ingest_close(struct ps_ingest *ingest);
+PS_MUST_CHECK struct ps_stream_ingest *ps_stream_ingest_open(struct ps_stream_ingest_config config,
+                                                             struct ps_error *err);
+void ps_stream_ingest_close(struct ps_stream_ingest *ingest);
 
-const struct ps_schema *ps_ingest_schema(const struct ps_ingest *ingest);
+const struct ps_schema *ps_stream_ingest_schema(const struct ps_stream_ingest *ingest);
 
-/* Fetches batches by number, after ps_ingest_attach. */
-struct ps_chunk_fetcher ps_ingest_fetcher(struct ps_ingest *ingest);
+/* Fetches batches by number, after ps_stream_ingest_attach. */
+struct ps_chunk_fetcher ps_stream_ingest_fetcher(struct ps_stream_ingest *ingest);
 
 /* Opens the spool, once the run folder is locked, for a job that goes on from `position`. The job
  * is borrowed, and its step plan changes when the stream's end is known. */
-PS_MUST_CHECK int ps_ingest_attach(struct ps_ingest *ingest, struct ps_job *job,
-                                   const struct ps_position *position, struct ps_error *err);
+PS_MUST_CHECK int ps_stream_ingest_attach(struct ps_stream_ingest *ingest, struct ps_job *job,
+                                          const struct ps_position *position, struct ps_error *err);
 
 /* Converts a record's number in the job, where every step counts as full, to that in the stream. */
-uint64_t ps_ingest_record_number(const struct ps_ingest *ingest, uint64_t job_number);
+uint64_t ps_stream_ingest_record_number(const struct ps_stream_ingest *ingest, uint64_t job_number);
 
-/* Starts the thread, which calls `wake` whenever ps_ingest_update_coordinator has work. */
-PS_MUST_CHECK int ps_ingest_start(struct ps_ingest *ingest, void (*wake)(void *context),
-                                  void *context, struct ps_error *err);
+/* Starts the thread, which calls `wake` whenever ps_stream_ingest_update_coordinator has work. */
+PS_MUST_CHECK int ps_stream_ingest_start(struct ps_stream_ingest *ingest,
+                                         void (*wake)(void *context), void *context,
+                                         struct ps_error *err);
 
 /* Tells the coordinator of new records, the stream's end or a failure. The step plan is left
  * unchanged if is_plan_in_use, as another thread may be reading it. */
-void ps_ingest_update_coordinator(struct ps_ingest *ingest, struct ps_coordinator *coordinator,
-                                  bool is_plan_in_use);
+void ps_stream_ingest_update_coordinator(struct ps_stream_ingest *ingest,
+                                         struct ps_coordinator *coordinator, bool is_plan_in_use);
 
 /* Follows the job's progress, and prunes after each checkpoint. */
-void ps_ingest_note(struct ps_ingest *ingest, const struct ps_event *event,
-                    const struct ps_position *position);
+void ps_stream_ingest_note(struct ps_stream_ingest *ingest, const struct ps_event *event,
+                           const struct ps_position *position);

@@ -81,8 +81,8 @@ static int write_format_2(const struct ps_first_start *job, const struct ps_file
     return result;
 }
 
-int ps_first_start_write(const struct ps_first_start *job, struct ps_location run,
-                         struct ps_error *err)
+int ps_stored_job_write(const struct ps_first_start *job, struct ps_location run,
+                        struct ps_error *err)
 {
     struct ps_replacement output;
     if (ps_replacement_open(&output, run, FILE_NAME, err) < 0)

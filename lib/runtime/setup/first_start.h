@@ -27,5 +27,5 @@ PS_MUST_CHECK int ps_first_start_read(struct ps_first_start *job, struct ps_aren
                                       struct ps_location run, struct ps_error *err);
 
 /* The caller holds the run folder's lock. An incomplete job is written in format 1. */
-PS_MUST_CHECK int ps_first_start_write(const struct ps_first_start *job, struct ps_location run,
-                                       struct ps_error *err);
+PS_MUST_CHECK int ps_stored_job_write(const struct ps_first_start *job, struct ps_location run,
+                                      struct ps_error *err);

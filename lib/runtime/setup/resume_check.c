@@ -23,7 +23,7 @@ static bool is_init_option(const char *key)
 
 bool ps_setup_follows_crash(const struct ps_setup_state *s)
 {
-    return ps_past_ends_in_crash(s->setup->held.folder);
+    return ps_past_ends_in_crash(s->setup->dir.folder);
 }
 
 /* A user who gives an input to a finished job means the input as it is today. */
@@ -45,7 +45,7 @@ static int add_event_option(struct ps_setup_state *s, const char *key, const jso
 /* For a run whose stored job is missing or is not its own. */
 static int read_init_from_events(struct ps_setup_state *s, struct ps_error *err)
 {
-    json_t *options = ps_past_first_options(s->setup->held.folder);
+    json_t *options = ps_past_first_options(s->setup->dir.folder);
     int result = 0;
     for (const struct ps_option *option = ps_job_option_table; result == 0 && option->name;
          option++) {
@@ -63,7 +63,7 @@ int ps_setup_read_stored_job(struct ps_setup_state *s, struct ps_error *err)
 {
     struct ps_first_start *stored = &s->stored;
     /* A resume can do without the file, and its checkpoint may come from another job's folder. */
-    if (ps_first_start_read(stored, s->arena, s->setup->held.folder, err) < 0 &&
+    if (ps_first_start_read(stored, s->arena, s->setup->dir.folder, err) < 0 &&
         !(s->resumed && err->kind == PS_ERROR_DAMAGED))
         return -1;
     if (!s->resumed ||
@@ -296,18 +296,18 @@ int ps_setup_store_job(struct ps_setup_state *s, struct ps_error *err)
     for (size_t set = 0; set < PS_DATA_SET_COUNT; set++)
         if (add_absolute_paths(&stored.shards[set], s->arena, &s->shards[set], err) < 0)
             return -1;
-    return ps_first_start_write(&stored, s->setup->held.folder, err);
+    return ps_stored_job_write(&stored, s->setup->dir.folder, err);
 }
 
 /* Only the count of micro-batches stays, so that another --workers cannot change the result. */
-void ps_setup_withdraw(struct ps_setup *setup)
+void ps_setup_forget_job(struct ps_setup *setup)
 {
     struct ps_error ignored;
     struct ps_versions versions;
     const char *key = micro_batches_key(&setup->job.options);
     struct ps_setting micro_batches = {key, ps_settings_find(&setup->job.settings, key)};
-    if (ps_run_list_at(&versions, &setup->job.arena, setup->held.folder, &ignored) == 0 &&
-        versions.count == 0 && ps_run_check_claim(&setup->held, &ignored) == 0)
-        (void)!ps_first_start_write(&(struct ps_first_start){.settings = {&micro_batches, 1}},
-                                    setup->held.folder, &ignored);
+    if (ps_run_list_at(&versions, &setup->job.arena, setup->dir.folder, &ignored) == 0 &&
+        versions.count == 0 && ps_run_check_claim(&setup->dir, &ignored) == 0)
+        (void)!ps_stored_job_write(&(struct ps_first_start){.settings = {&micro_batches, 1}},
+                                   setup->dir.folder, &ignored);
 }

@@ -63,16 +63,16 @@ static int copy_settings(struct ps_settings *copy, struct ps_arena *arena,
     return cursor.failed ? ps_fail(err, "out of memory") : 0;
 }
 
-int ps_setup_claim_run(struct ps_setup_state *s, struct ps_error *err)
+int ps_setup_lock_run(struct ps_setup_state *s, struct ps_error *err)
 {
-    struct ps_run *held = &s->setup->held;
+    struct ps_run *dir = &s->setup->dir;
     struct ps_versions versions;
     struct ps_first_start stored;
-    if (ps_run_is_claimed(held))
+    if (ps_run_is_claimed(dir))
         return 0;
-    if (ps_run_claim(held, s->arena, err) < 0 ||
-        ps_run_list_at(&versions, s->arena, held->folder, err) < 0 ||
-        ps_first_start_read(&stored, s->arena, held->folder, err) < 0)
+    if (ps_run_claim(dir, s->arena, err) < 0 ||
+        ps_run_list_at(&versions, s->arena, dir->folder, err) < 0 ||
+        ps_first_start_read(&stored, s->arena, dir->folder, err) < 0)
         return -1;
     if (versions.count > 0 || ps_first_start_fixes_job(&stored))
         return ps_fail(err, "%s was used by another job while this one started", s->setup->run);
@@ -85,9 +85,9 @@ static int find_saved_job(struct ps_setup_state *s, struct ps_error *err)
     bool is_dry = s->config.is_dry;
     if (!ps_path_exists(setup->run))
         return 0;
-    if ((!is_dry && ps_run_claim(&setup->held, s->arena, err) < 0) ||
-        ps_checkpointer_open_newest(&s->checkpoint, setup->held.folder,
-                                    is_dry ? NULL : &setup->finding, err) < 0)
+    if ((!is_dry && ps_run_claim(&setup->dir, s->arena, err) < 0) ||
+        ps_checkpointer_open_newest(&s->checkpoint, setup->dir.folder,
+                                    is_dry ? NULL : &setup->warning, err) < 0)
         return -1;
     s->resumed = s->checkpoint ? ps_checkpoint_manifest(s->checkpoint) : NULL;
     return ps_setup_read_stored_job(s, err);
@@ -143,20 +143,21 @@ static struct ps_dataset *open_stream(struct ps_setup_state *s, struct ps_error 
                      "--stream takes one pipe or file as --train, for one epoch");
         return NULL;
     }
-    struct ps_ingest_config config = {.path = path,
-                                      .is_path_given = ps_settings_find(&s->given, "train") != NULL,
-                                      .run = &setup->held,
-                                      .log = s->config.log,
-                                      .wait_ms = s->config.wait_ms};
+    struct ps_stream_ingest_config config = {.path = path,
+                                             .is_path_given =
+                                                 ps_settings_find(&s->given, "train") != NULL,
+                                             .run = &setup->dir,
+                                             .log = s->config.log,
+                                             .wait_ms = s->config.wait_ms};
     if (choose_stream_schedule(s, err) < 0)
         return NULL;
-    setup->ingest = ps_ingest_open(config, err);
+    setup->ingest = ps_stream_ingest_open(config, err);
     if (!setup->ingest)
         return NULL;
-    ps_catalog_put_stream(catalog, ps_ingest_schema(setup->ingest));
+    ps_catalog_put_stream(catalog, ps_stream_ingest_schema(setup->ingest));
     if (ps_buffer_check(catalog, err) < 0)
         return NULL;
-    return ps_dataset_attach(ps_buffer_span(catalog), ps_ingest_fetcher(setup->ingest),
+    return ps_dataset_attach(ps_buffer_span(catalog), ps_stream_ingest_fetcher(setup->ingest),
                              (struct ps_shard_supplier){0}, err);
 }
 
@@ -238,7 +239,7 @@ static int take_checkpoint(struct ps_setup_state *s, struct ps_error *err)
     if (!s->resumed) {
         struct ps_checkpoint *checkpoint = s->checkpoint;
         s->checkpoint = NULL;
-        return ps_origin_open(&setup->origin, checkpoint, job, err);
+        return ps_init_checkpoint_open(&setup->init, checkpoint, job, err);
     }
     if (ps_layout_check_same(&s->resumed->layout, &job->layout, err) < 0)
         return ps_fail_within(err, "%s does not fit the model", ps_checkpoint_path(s->checkpoint));
@@ -261,15 +262,14 @@ uint64_t ps_setup_digest(const struct ps_setup *setup, enum ps_data_set set)
 
 int ps_setup_open(struct ps_setup *setup, struct ps_setup_config config, struct ps_error *err)
 {
-    *setup =
-        (struct ps_setup){.held = ps_run_unclaimed(NULL), .opening.position.loss_average = NAN};
+    *setup = (struct ps_setup){.dir = ps_run_unclaimed(NULL), .opening.position.loss_average = NAN};
     struct ps_setup_state s = {.setup = setup, .arena = &setup->job.arena, .config = config};
     if (ps_setup_gather(&s.given, &s.options, s.arena, config.flags, err) < 0)
         return -1;
     setup->run = s.options.dir ? s.options.dir : ps_setup_name_run(s.arena, err);
     if (!setup->run)
         return -1;
-    setup->held = ps_run_unclaimed(setup->run);
+    setup->dir = ps_run_unclaimed(setup->run);
     bool is_valid = find_saved_job(&s, err) == 0 && choose_settings(&s, err) == 0 &&
                     ps_setup_choose_model(&s, err) == 0 && open_data(&s, err) == 0 &&
                     ps_setup_build_job(&s, err) == 0 &&
@@ -277,10 +277,10 @@ int ps_setup_open(struct ps_setup *setup, struct ps_setup_config config, struct 
     ps_checkpoint_close(s.checkpoint);
     if (!is_valid || config.is_dry)
         return is_valid ? 0 : -1;
-    if (ps_setup_claim_run(&s, err) < 0)
+    if (ps_setup_lock_run(&s, err) < 0)
         return -1;
     if (setup->ingest &&
-        ps_ingest_attach(setup->ingest, &setup->job, &setup->opening.position, err) < 0)
+        ps_stream_ingest_attach(setup->ingest, &setup->job, &setup->opening.position, err) < 0)
         return -1;
     return ps_setup_store_job(&s, err);
 }
@@ -309,7 +309,7 @@ uint64_t *ps_setup_list_records(const struct ps_setup *setup, uint64_t batch, si
         sampler ? ps_sampler_batch(sampler, epoch, position, records, records + size) : 0;
     *count = PS_MIN(*count, listed);
     for (size_t i = 0; setup->ingest && i < *count; i++)
-        records[i] = ps_ingest_record_number(setup->ingest, records[i]);
+        records[i] = ps_stream_ingest_record_number(setup->ingest, records[i]);
     ps_sampler_free(sampler);
     return records;
 }
@@ -320,8 +320,8 @@ void ps_setup_close(struct ps_setup *setup)
         ps_dataset_close(setup->data[i]);
         ps_buffer_free(&setup->catalogs[i]);
     }
-    ps_ingest_close(setup->ingest);
-    ps_origin_close(&setup->origin);
-    ps_run_release(&setup->held);
+    ps_stream_ingest_close(setup->ingest);
+    ps_init_checkpoint_close(&setup->init);
+    ps_run_release(&setup->dir);
     ps_arena_free(&setup->job.arena);
 }

@@ -9,19 +9,19 @@
 #include "checkpoint/run_folder.h"
 #include "coordinator/coordinator.h"
 #include "data/dataset.h"
+#include "runtime/server/init_checkpoint.h"
 #include "runtime/server/stream_ingest.h"
-#include "runtime/server/warm_start.h"
 
 struct ps_setup {
     struct ps_job job;
-    const char *run;           /* the folder's name, for messages */
-    struct ps_summary opening; /* the job's position until the first restore */
-    struct ps_run held;
+    const char *run;                            /* the folder's name, for messages */
+    struct ps_summary opening;                  /* the job's position until the first restore */
+    struct ps_run dir;                          /* the run folder, and its lock */
     struct ps_dataset *data[PS_DATA_SET_COUNT]; /* NULL where the job has none */
     struct ps_buffer catalogs[PS_DATA_SET_COUNT];
-    struct ps_ingest *ingest; /* with --stream */
-    struct ps_error finding;  /* tells of a damaged checkpoint that was skipped, or is empty */
-    struct ps_origin origin;
+    struct ps_stream_ingest *ingest; /* with --stream */
+    struct ps_error warning; /* tells of a damaged checkpoint that was skipped, or is empty */
+    struct ps_init_checkpoint init;
     struct ps_location declaration; /* the file of declared tensors; without one, no path */
     struct ps_row_files row_files;  /* that the next incremental checkpoint builds on */
 };
@@ -54,10 +54,10 @@ PS_MUST_CHECK int ps_setup_open(struct ps_setup *setup, struct ps_setup_config c
 
 /* Call it after a failure that a restart would repeat. A job without a checkpoint loses its stored
  * definition, so that the user can correct its model, data or options. */
-void ps_setup_withdraw(struct ps_setup *setup);
+void ps_setup_forget_job(struct ps_setup *setup);
 
 /* The version at which this start ends, or 0 while that is not known. */
-static inline uint64_t ps_setup_length(const struct ps_setup *setup)
+static inline uint64_t ps_setup_step_count(const struct ps_setup *setup)
 {
     const struct ps_job *job = &setup->job;
     return job->pace.record_count == PS_STREAM_RECORDS && !job->options.steps

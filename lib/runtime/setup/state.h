@@ -22,7 +22,7 @@ struct ps_setup_state {
 /* setup.c */
 
 /* Makes and locks a new job's run folder, unless the lock is held already. */
-PS_MUST_CHECK int ps_setup_claim_run(struct ps_setup_state *state, struct ps_error *err);
+PS_MUST_CHECK int ps_setup_lock_run(struct ps_setup_state *state, struct ps_error *err);
 
 /* build_job.c */
 

@@ -201,7 +201,7 @@ static int prepare(void *context, const struct ps_job *job, struct ps_error *err
 {
     struct ps_compute_thread *c = context;
     c->is_cancelled = true; /* the thread may still be prefetching */
-    ps_task_channel_await_rest(&c->channel);
+    ps_task_channel_await_idle(&c->channel);
     c->is_cancelled = false;
     for (size_t i = 0; i < PS_DATA_SET_COUNT; i++)
         ps_executor_close(&c->executors[i]);

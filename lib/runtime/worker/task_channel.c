@@ -121,7 +121,7 @@ void ps_task_channel_note_sent(struct ps_task_channel *c, const struct ps_worker
         pthread_cond_broadcast(&c->changed);
 }
 
-void ps_task_channel_await_rest(struct ps_task_channel *c)
+void ps_task_channel_await_idle(struct ps_task_channel *c)
 {
     pthread_mutex_lock(&c->lock);
     while (c->is_busy)

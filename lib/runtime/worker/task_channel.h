@@ -52,7 +52,7 @@ bool ps_task_channel_collect(struct ps_task_channel *channel, struct ps_worker *
 void ps_task_channel_note_sent(struct ps_task_channel *channel, const struct ps_worker *worker);
 
 /* Waits until the compute thread is back for its next task. */
-void ps_task_channel_await_rest(struct ps_task_channel *channel);
+void ps_task_channel_await_idle(struct ps_task_channel *channel);
 
 /* Cancels a running task, and hands out no more. */
 void ps_task_channel_end(struct ps_task_channel *channel);

@@ -43,7 +43,7 @@ static void handle_input(struct worker_process *p, const struct ps_input *input)
     if (input->kind == PS_INPUT_MESSAGE && input->message.type == PS_MSG_WELCOME)
         ps_notifier_set_status(p->process.notifier, "joined server 0 at %s", p->config.address);
     if (input->kind == PS_INPUT_OPENED)
-        ps_role_process_note_seal(&p->process, input);
+        ps_role_process_check_seal(&p->process, input);
     if (p->config.device.profile && ps_worker_is_pushing(p->worker))
         p->compute.pushed_at_ms = ps_clock_ms();
     if (input->kind == PS_INPUT_TICK && ps_watchdog_take_progress(p->watchdog))

@@ -6,14 +6,14 @@
 #include "server/server.h"
 
 /* Starts zeroed. */
-struct ps_server_host {
+struct ps_tcp_server {
     struct ps_server *server;
     struct ps_pool *pool;
 };
 
 /* Starts the pool's threads. Even if this fails, close the server, and then the port. */
-PS_MUST_CHECK int ps_server_host_open(struct ps_server_host *server, struct ps_tcp_port *tcp,
-                                      size_t thread_count,
-                                      struct ps_coordinator_client_config config,
-                                      struct ps_error *err);
-void ps_server_host_close(struct ps_server_host *server, struct ps_tcp_port *tcp);
+PS_MUST_CHECK int ps_tcp_server_open(struct ps_tcp_server *server, struct ps_tcp_port *tcp,
+                                     size_t thread_count,
+                                     struct ps_coordinator_client_config config,
+                                     struct ps_error *err);
+void ps_tcp_server_close(struct ps_tcp_server *server, struct ps_tcp_port *tcp);

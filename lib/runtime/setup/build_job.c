@@ -240,10 +240,9 @@ static int await_declaration(struct ps_setup_state *s, struct ps_error *err)
     struct ps_setup *setup = s->setup;
     if (s->config.is_dry)
         return ps_fail_usage(err, "a new job needs --model");
-    if (ps_job_options_check(&s->options, err) < 0 || ps_setup_claim_run(s, err) < 0)
+    if (ps_job_options_check(&s->options, err) < 0 || ps_setup_lock_run(s, err) < 0)
         return -1;
-    struct ps_location file =
-        ps_location_in(setup->held.folder, s->arena, err, PS_DECLARATION_FILE);
+    struct ps_location file = ps_location_in(setup->dir.folder, s->arena, err, PS_DECLARATION_FILE);
     if (!file.path ||
         (!ps_location_exists(file) && s->config.await_declaration(s->config.context, err) < 0))
         return -1;

@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "runtime/role_process.h"
-#include "runtime/server/host.h"
+#include "runtime/server/tcp_server.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -38,7 +38,7 @@ static struct ps_ending serve(struct ps_role_process *process, struct ps_server 
             continue;
         }
         if (input.kind == PS_INPUT_OPENED)
-            ps_role_process_note_seal(process, &input);
+            ps_role_process_check_seal(process, &input);
         if (input.kind == PS_INPUT_MESSAGE && input.message.type == PS_MSG_ASSIGN)
             ps_notifier_set_status(process->notifier, "server %ju of %ju, listening on %s",
                                    (uintmax_t)input.message.assign.server,
@@ -56,7 +56,7 @@ struct ps_ending ps_serve_other(struct ps_serve_config config, const char *chief
     struct ps_error *err = &ending.error;
     struct ps_role_process process;
     struct ps_address address;
-    struct ps_server_host server = {0};
+    struct ps_tcp_server server = {0};
     if (ps_role_process_open(&process, config.key, config.log, config.listen, err) == 0 &&
         choose_address(&address, advertise, process.bound.text, err) == 0 &&
         ps_role_process_begin(&process, config.address_file, err) == 0) {
@@ -67,10 +67,10 @@ struct ps_ending ps_serve_other(struct ps_serve_config config, const char *chief
                                                       .wait_ms = config.wait_ms,
                                                       .log = process.log};
         ps_notifier_set_status(process.notifier, "joining server 0 at %s", chief_address);
-        if (ps_server_host_open(&server, &process.wire, config.thread_count, client, err) == 0)
+        if (ps_tcp_server_open(&server, &process.wire, config.thread_count, client, err) == 0)
             ending = serve(&process, server.server);
     }
-    ps_server_host_close(&server, &process.wire);
+    ps_tcp_server_close(&server, &process.wire);
     ps_role_process_close(&process);
     return ending;
 }

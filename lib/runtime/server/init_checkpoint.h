@@ -9,7 +9,7 @@
 #include "rpc/blocking_client.h"
 
 /* Starts zeroed. */
-struct ps_origin {
+struct ps_init_checkpoint {
     float *weights; /* followed by each optimizer slot that is inherited; NULL without --init */
     size_t plane_count;
     struct ps_checkpoint *checkpoint; /* if it has tables, which stay on disk */
@@ -17,9 +17,11 @@ struct ps_origin {
 
 /* Takes ownership of the checkpoint, and copies its step counts into the job's layout. Close `init`
  * even if this fails. */
-PS_MUST_CHECK int ps_origin_open(struct ps_origin *init, struct ps_checkpoint *checkpoint,
-                                 const struct ps_job *job, struct ps_error *err);
-void ps_origin_close(struct ps_origin *init);
+PS_MUST_CHECK int ps_init_checkpoint_open(struct ps_init_checkpoint *init,
+                                          struct ps_checkpoint *checkpoint,
+                                          const struct ps_job *job, struct ps_error *err);
+void ps_init_checkpoint_close(struct ps_init_checkpoint *init);
 
-PS_MUST_CHECK int ps_origin_load(const struct ps_origin *init, struct ps_blocking_client *client,
-                                 const struct ps_job *job, struct ps_error *err);
+PS_MUST_CHECK int ps_init_checkpoint_load(const struct ps_init_checkpoint *init,
+                                          struct ps_blocking_client *client,
+                                          const struct ps_job *job, struct ps_error *err);

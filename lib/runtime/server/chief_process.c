@@ -36,7 +36,7 @@ struct chief {
     struct ps_coordinator *coordinator;
     const struct ps_serve_config *config;
     int stop_signal; /* that came before there was a job */
-    struct ps_save_plan policy;
+    struct ps_checkpoint_policy policy;
 
     /* A save or a restore, on a background thread. */
     struct ps_checkpointer checkpointer;
@@ -53,8 +53,8 @@ struct chief {
 static void keep_if_wanted(struct chief *c, uint64_t saved_version)
 {
     struct ps_error err;
-    if (ps_save_plan_meets_request(&c->policy, saved_version) &&
-        ps_run_make_regular(c->setup.held.folder, saved_version, &err) < 0)
+    if (ps_checkpoint_policy_meets_request(&c->policy, saved_version) &&
+        ps_run_make_regular(c->setup.dir.folder, saved_version, &err) < 0)
         ps_log_say(c->process.log, PS_LOG_WARNING, "%s", err.text);
 }
 
@@ -80,7 +80,7 @@ static void handle_event(void *context, const struct ps_event *event)
     if (event->kind == PS_EVENT_CHECKPOINT)
         keep_if_wanted(c, event->version);
     if (c->setup.ingest)
-        ps_ingest_note(c->setup.ingest, event, &summary.position);
+        ps_stream_ingest_note(c->setup.ingest, event, &summary.position);
     ps_event_log_note(&c->event_log, event, &summary);
     ps_checkpoint_service_note(&c->checkpoint_service, event);
     ps_status_publisher_note(c->publisher, event);
@@ -102,7 +102,8 @@ static void begin_save(void *context, const struct ps_cluster *cluster,
     c->is_busy = c->is_saving = true;
     c->cluster = cluster;
     c->position = *position;
-    c->is_interim = !ps_save_plan_take(&c->policy, &c->setup.job, position, ps_clock_ms());
+    c->is_interim =
+        !ps_checkpoint_policy_begin_save(&c->policy, &c->setup.job, position, ps_clock_ms());
     ps_errand_begin(&c->checkpoint_task);
 }
 
@@ -117,7 +118,7 @@ static void run_checkpoint_task(void *context)
     c->has_failed = result < 0;
     if (!c->is_saving && !c->has_failed && c->setup.job.options.evaluator)
         c->position.has_side_score =
-            ps_past_has_side_score(c->setup.held.folder, c->position.version);
+            ps_past_has_side_score(c->setup.dir.folder, c->position.version);
 }
 
 static void wake(void *context)
@@ -183,7 +184,7 @@ static void coordinate(struct chief *c)
         if (event == PS_WIRE_WOKEN || input.kind == PS_INPUT_TICK)
             ps_hooks_advance(c->event_log.hooks);
         if (c->setup.ingest && event == PS_WIRE_WOKEN)
-            ps_ingest_update_coordinator(c->setup.ingest, c->coordinator, c->is_busy);
+            ps_stream_ingest_update_coordinator(c->setup.ingest, c->coordinator, c->is_busy);
         if (c->event_log.has_failed)
             ps_coordinator_fail(c->coordinator, &c->event_log.failure);
     }
@@ -197,7 +198,7 @@ static int await_declaration(void *context, struct ps_error *err)
     ps_log_say(c->config->log, PS_LOG_NOTE,
                "there is no --model: waiting on %s for a worker to declare its tensors",
                c->process.bound.text);
-    int outcome = ps_declaration_await(&c->process, c->setup.held.folder, c->config->wait_ms, err);
+    int outcome = ps_declaration_await(&c->process, c->setup.dir.folder, c->config->wait_ms, err);
     c->stop_signal = PS_MAX(outcome, 0);
     return outcome == 0 ? 0 : -1;
 }
@@ -232,14 +233,14 @@ static int start_threads(struct chief *c, struct ps_error *err)
         &c->setup,
         {key, c->server.address.text, ps_job_patience_ms(&c->setup.job), &c->is_cancelled},
         &c->trained_version};
-    c->checkpoint_service.run = c->setup.held.folder;
+    c->checkpoint_service.run = c->setup.dir.folder;
     c->checkpoint_service.coordinator_loop = c->process.wire.loop;
     c->data_service = (struct ps_data_service){.context = &c->checkpoint_service,
                                                .answer = ps_checkpoint_service_answer,
                                                .forget = ps_checkpoint_service_forget};
     memcpy(c->data_service.data, c->setup.data, sizeof c->setup.data);
     if (ps_errand_open(&c->checkpoint_task, run_checkpoint_task, wake, c, err) < 0 ||
-        (c->setup.ingest && ps_ingest_start(c->setup.ingest, wake, c, err) < 0) ||
+        (c->setup.ingest && ps_stream_ingest_start(c->setup.ingest, wake, c, err) < 0) ||
         ps_server_thread_start(&c->server, &c->process, key, c->config->thread_count, err) < 0)
         return -1;
     return ps_data_service_start(&c->data_service, &c->process, key, err);
@@ -266,9 +267,9 @@ static int start(struct chief *c, struct ps_error *err)
     c->publisher = ps_status_publisher_new(publisher, err);
     if (!c->publisher || start_threads(c, err) < 0)
         return -1;
-    if (*c->setup.finding.text)
+    if (*c->setup.warning.text)
         handle_event(c, &(struct ps_event){PS_EVENT_FAULT, .who = "server 0",
-                                           .text = c->setup.finding.text});
+                                           .text = c->setup.warning.text});
     struct ps_error length = {.text = "a stream"};
     if (!c->setup.ingest)
         ps_error_set(&length, PS_ERROR_FAILED, "%ju records, %ju steps",
@@ -284,7 +285,7 @@ struct ps_ending ps_serve_first(struct ps_serve_config config, const struct ps_s
 {
     struct ps_ending ending = {PS_ROLE_FAILED};
     struct chief c = {.config = &config,
-                      .setup.held = ps_run_unclaimed(NULL),
+                      .setup.dir = ps_run_unclaimed(NULL),
                       .event_log.file = PS_FILE_CLOSED,
                       .event_log.tensorboard.file = PS_FILE_CLOSED};
     *run = NULL;
@@ -294,22 +295,22 @@ struct ps_ending ps_serve_first(struct ps_serve_config config, const struct ps_s
         ending = *ps_coordinator_ending(c.coordinator);
         ps_status_publisher_summarise(c.publisher, summary);
         if (ending.kind == PS_JOB_DONE && !summary->is_called_off &&
-            ps_checkpointer_tidy(&c.setup, &summary->position, c.trained_version + 1,
-                                 &ending.error) < 0)
+            ps_checkpointer_prune(&c.setup, &summary->position, c.trained_version + 1,
+                                  &ending.error) < 0)
             ending.kind = PS_ROLE_FAILED;
         ps_event_log_note_end(&c.event_log, &ending, summary);
         if (c.event_log.has_failed && ending.kind == PS_JOB_DONE)
             ending = (struct ps_ending){PS_ROLE_FAILED, .error = c.event_log.failure};
         ps_status_publisher_note_end(c.publisher, &ending, summary);
         const char *path =
-            ps_run_current_path(&c.setup.held, &c.setup.job.arena, &(struct ps_error){0});
+            ps_run_current_path(&c.setup.dir, &c.setup.job.arena, &(struct ps_error){0});
         *run = path ? strdup(path) : NULL;
     } else if (has_started) {
         ps_event_log_note_end(&c.event_log, &ending, &c.setup.opening);
     }
     if (has_started && ending.kind == PS_ROLE_FAILED &&
         ps_exit_status(&ending.error) != PS_EXIT_UNAVAILABLE)
-        ps_setup_withdraw(&c.setup);
+        ps_setup_forget_job(&c.setup);
     if (c.stop_signal)
         ending = (struct ps_ending){PS_ROLE_STOPPED, c.stop_signal};
     c.is_cancelled = true;
@@ -318,7 +319,7 @@ struct ps_ending ps_serve_first(struct ps_serve_config config, const struct ps_s
     ps_server_thread_stop(&c.server);
     ps_data_service_stop(&c.data_service);
     ps_checkpoint_service_free(&c.checkpoint_service);
-    ps_ingest_close(c.setup.ingest); /* before the loop that it wakes */
+    ps_stream_ingest_close(c.setup.ingest); /* before the loop that it wakes */
     c.setup.ingest = NULL;
     ps_role_process_close(&c.process);
     ps_server_thread_close(&c.server);

@@ -1,4 +1,4 @@
-#include "runtime/server/warm_start.h"
+#include "runtime/server/init_checkpoint.h"
 
 #include "embedding/entry_convert.h"
 #include "rpc/table_transfer.h"
@@ -75,8 +75,8 @@ static bool inherits_optimizer(const struct ps_manifest *m, const struct ps_job 
     return *m->optimizer && !job->options.init_weights_only;
 }
 
-static int count_planes(struct ps_origin *init, struct ps_arena *arena, const struct ps_job *job,
-                        struct ps_error *err)
+static int count_planes(struct ps_init_checkpoint *init, struct ps_arena *arena,
+                        const struct ps_job *job, struct ps_error *err)
 {
     const struct ps_manifest *m = ps_checkpoint_manifest(init->checkpoint);
     const struct ps_optimizer *optimizer = &job->options.optimizer;
@@ -110,7 +110,7 @@ static bool are_zeros(const float *values, size_t count)
 
 /* A frozen tensor keeps no slots, as its momentum would move it under --look-ahead. So one whose
  * slots are empty has taken no step, and Adam's bias correction starts anew for it. */
-static void take_piece(struct ps_origin *init, const struct ps_job *job,
+static void take_piece(struct ps_init_checkpoint *init, const struct ps_job *job,
                        const struct ps_piece *piece, const float *values)
 {
     const struct ps_manifest *m = ps_checkpoint_manifest(init->checkpoint);
@@ -129,7 +129,8 @@ static void take_piece(struct ps_origin *init, const struct ps_job *job,
     }
 }
 
-static int take_tensors(struct ps_origin *init, const struct ps_job *job, struct ps_error *err)
+static int take_tensors(struct ps_init_checkpoint *init, const struct ps_job *job,
+                        struct ps_error *err)
 {
     const struct ps_manifest *m = ps_checkpoint_manifest(init->checkpoint);
     init->weights = ps_allocate(init->plane_count * job->layout.count, sizeof(float), err);
@@ -190,8 +191,8 @@ static void take_table_history(const struct ps_manifest *m, const struct ps_job 
     }
 }
 
-int ps_origin_open(struct ps_origin *init, struct ps_checkpoint *checkpoint,
-                   const struct ps_job *job, struct ps_error *err)
+int ps_init_checkpoint_open(struct ps_init_checkpoint *init, struct ps_checkpoint *checkpoint,
+                            const struct ps_job *job, struct ps_error *err)
 {
     const struct ps_manifest *m = ps_checkpoint_manifest(checkpoint);
     struct ps_arena arena = {0};
@@ -209,11 +210,11 @@ int ps_origin_open(struct ps_origin *init, struct ps_checkpoint *checkpoint,
     return 0;
 }
 
-void ps_origin_close(struct ps_origin *init)
+void ps_init_checkpoint_close(struct ps_init_checkpoint *init)
 {
     free(init->weights);
     ps_checkpoint_close(init->checkpoint);
-    *init = (struct ps_origin){0};
+    *init = (struct ps_init_checkpoint){0};
 }
 
 static int next_entry(void *context, struct ps_entry *entry, struct ps_error *err)
@@ -245,8 +246,9 @@ static int load_table(struct table_mapping *mapping, size_t saved,
     return result;
 }
 
-int ps_origin_load(const struct ps_origin *init, struct ps_blocking_client *client,
-                   const struct ps_job *job, struct ps_error *err)
+int ps_init_checkpoint_load(const struct ps_init_checkpoint *init,
+                            struct ps_blocking_client *client, const struct ps_job *job,
+                            struct ps_error *err)
 {
     struct ps_slice all = {0, job->layout.count};
     for (size_t block = 0; block < init->plane_count; block++)

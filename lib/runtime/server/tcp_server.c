@@ -1,4 +1,4 @@
-#include "runtime/server/host.h"
+#include "runtime/server/tcp_server.h"
 
 static void run(void *context, size_t task_count, ps_pool_task *task, void *argument)
 {
@@ -10,8 +10,8 @@ static void *place(void *context, ps_peer peer, const struct ps_message *message
     return ps_server_place(context, peer, message);
 }
 
-int ps_server_host_open(struct ps_server_host *s, struct ps_tcp_port *tcp, size_t thread_count,
-                        struct ps_coordinator_client_config config, struct ps_error *err)
+int ps_tcp_server_open(struct ps_tcp_server *s, struct ps_tcp_port *tcp, size_t thread_count,
+                       struct ps_coordinator_client_config config, struct ps_error *err)
 {
     s->pool = thread_count > 1 ? ps_pool_new(thread_count, err) : NULL;
     if (thread_count > 1 && !s->pool)
@@ -25,7 +25,7 @@ int ps_server_host_open(struct ps_server_host *s, struct ps_tcp_port *tcp, size_
     return 0;
 }
 
-void ps_server_host_close(struct ps_server_host *s, struct ps_tcp_port *tcp)
+void ps_tcp_server_close(struct ps_tcp_server *s, struct ps_tcp_port *tcp)
 {
     if (s->server)
         ps_tcp_port_place(tcp, NULL, NULL); /* the port may still read while it flushes */
@@ -33,5 +33,5 @@ void ps_server_host_close(struct ps_server_host *s, struct ps_tcp_port *tcp)
     if (s->pool)
         ps_loop_share(tcp->loop, NULL);
     ps_pool_free(s->pool);
-    *s = (struct ps_server_host){0};
+    *s = (struct ps_tcp_server){0};
 }
