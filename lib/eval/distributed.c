@@ -9,7 +9,6 @@
 #include "os/output.h"
 #include "runtime/data_service.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 enum {

@@ -10,11 +10,6 @@ static size_t sum_count(const struct ps_output_spec *spec)
     return spec->count * (spec->kind == PS_OUTLET_BINARY ? 2 : 1);
 }
 
-static bool is_classifier(const struct ps_output_spec *spec)
-{
-    return spec->kind == PS_OUTLET_CLASSES || spec->kind == PS_OUTLET_BINARY;
-}
-
 int ps_ensemble_open(struct ps_ensemble *e, struct ps_arena *arena, const struct ps_model *first,
                      size_t capacity, struct ps_error *err)
 {
@@ -38,7 +33,8 @@ int ps_ensemble_check(const struct ps_ensemble *e, const struct ps_model *model,
                        model->outlet_count, e->model->outlet_count);
     for (size_t i = 0; i < model->outlet_count; i++) {
         const struct ps_output_spec *own = &model->outlets[i], *first = &e->model->outlets[i];
-        bool is_pair = is_classifier(own) && is_classifier(first) && sum_count(own) == 2;
+        bool is_pair =
+            ps_output_is_classifier(own) && ps_output_is_classifier(first) && sum_count(own) == 2;
         if (sum_count(own) != sum_count(first) || (own->kind != first->kind && !is_pair))
             return ps_fail(err, "its `%s` is not of the kind and size of the first one's `%s`",
                            own->name, first->name);
@@ -81,7 +77,7 @@ static void add_record(double *sums, bool is_first, const struct ps_output_spec 
         if (is_first)
             sums[k] = term;
         else
-            sums[k] = is_classifier(spec) ? log_add_exp(sums[k], term) : sums[k] + term;
+            sums[k] = ps_output_is_classifier(spec) ? log_add_exp(sums[k], term) : sums[k] + term;
     }
 }
 
@@ -115,7 +111,7 @@ static double mean_output(const struct ps_output_spec *spec, const double *sums,
 {
     if (spec->kind == PS_OUTLET_BINARY)
         return sums[2 * k + 1] - sums[2 * k];
-    return is_classifier(spec) ? sums[k] - log(member_count) : sums[k] / member_count;
+    return ps_output_is_classifier(spec) ? sums[k] - log(member_count) : sums[k] / member_count;
 }
 
 void ps_ensemble_finish(struct ps_ensemble *e, size_t count, const struct ps_batch *labels)

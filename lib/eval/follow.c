@@ -9,22 +9,22 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 /* In place of a checkpoint's identity: this version has been evaluated, or warned of. */
 #define ANY_IDENTITY "any"
+/* Likewise: a listing of the run folder has put this version in the queue. */
+#define LISTED "listed"
 
 struct ps_follower {
     struct ps_follower_config config;
     struct ps_arena arena;
     const char *events_path, *history_path;
-    char subject[24];
+    char data_id[24];
     bool has_write_failed; /* so the history is not written again */
     json_t *past;
     struct ps_dictionary seen; /* "VERSION IDENTITY" */
 
-    struct ps_dictionary listed; /* versions that have been in the queue */
-    uint64_t *queue;             /* newest first */
+    uint64_t *queue; /* newest first */
     size_t queue_count, queue_capacity;
 
     off_t events_read;
@@ -37,37 +37,35 @@ struct ps_follower {
     double alive_at_ms;
 };
 
-struct key {
+struct text {
     char text[64];
 };
 
-static struct key key_of(uint64_t version, const char *identity)
+static struct text identity_of(const struct ps_checkpoint *checkpoint)
 {
-    struct key key;
-    snprintf(key.text, sizeof key.text, "%ju %.32s", (uintmax_t)version, identity);
-    return key;
-}
-
-static struct key identity_of(const struct ps_checkpoint *checkpoint)
-{
-    struct key key;
-    snprintf(key.text, sizeof key.text, "%016jx",
+    struct text hex;
+    snprintf(hex.text, sizeof hex.text, "%016jx",
              (uintmax_t)ps_checkpoint_manifest(checkpoint)->identity);
-    return key;
+    return hex;
 }
 
-static bool has_seen(const struct ps_follower *f, uint64_t version, const char *identity)
+/* Returns 1 if the pair is new, 0 if it has been seen, or -1. */
+static int add_seen(struct ps_follower *f, uint64_t version, const char *identity,
+                    struct ps_error *err)
 {
-    return ps_dictionary_find(&f->seen, ps_text_span(key_of(version, identity).text)) >= 0;
+    char key[64];
+    size_t count = f->seen.count;
+    snprintf(key, sizeof key, "%ju %.32s", (uintmax_t)version, identity);
+    if (ps_dictionary_add(&f->seen, ps_text_span(key), err) < 0)
+        return -1;
+    return f->seen.count > count;
 }
 
+/* Likewise, and the version counts as seen under any identity. */
 static int mark_seen(struct ps_follower *f, uint64_t version, const char *identity,
                      struct ps_error *err)
 {
-    if (ps_dictionary_add(&f->seen, ps_text_span(key_of(version, identity).text), err) < 0 ||
-        ps_dictionary_add(&f->seen, ps_text_span(key_of(version, ANY_IDENTITY).text), err) < 0)
-        return -1;
-    return 0;
+    return add_seen(f, version, ANY_IDENTITY, err) < 0 ? -1 : add_seen(f, version, identity, err);
 }
 
 /* Handles each complete line of JSON from *offset on. A missing file has no lines. */
@@ -82,7 +80,7 @@ static int read_lines(struct ps_follower *f, const char *path, off_t *offset,
     size_t capacity = 0;
     int result =
         fseeko(file, *offset, SEEK_SET) < 0 ? ps_fail_errno(err, "cannot read %s", path) : 0;
-    while (result == 0) {
+    while (result >= 0) {
         ssize_t size = getline(&line, &capacity, file);
         if (size <= 0 || line[size - 1] != '\n')
             break;
@@ -94,13 +92,13 @@ static int read_lines(struct ps_follower *f, const char *path, off_t *offset,
     }
     free(line);
     fclose(file);
-    return result;
+    return result < 0 ? -1 : 0;
 }
 
 static int take_history_line(struct ps_follower *f, json_t *line, struct ps_error *err)
 {
     json_t *metrics = json_object_get(line, "score");
-    if (strcmp(ps_text_in(line, "data"), f->subject) != 0)
+    if (strcmp(ps_text_in(line, "data"), f->data_id) != 0)
         return 0;
     if (json_is_object(metrics))
         json_array_append(f->past, metrics);
@@ -113,7 +111,7 @@ struct ps_follower *ps_follower_new(struct ps_follower_config config, struct ps_
     if (!f)
         return NULL;
     *f = (struct ps_follower){config, .past = json_array(), .alive_at_ms = ps_clock_ms()};
-    snprintf(f->subject, sizeof f->subject, "%016jx", (uintmax_t)config.subject);
+    snprintf(f->data_id, sizeof f->data_id, "%016jx", (uintmax_t)config.subject);
     f->events_path = ps_arena_print(&f->arena, err, "%s/events.jsonl", config.run);
     f->history_path = config.memory ? config.memory
                                     : ps_arena_print(&f->arena, err, "%s/scores.jsonl", config.run);
@@ -134,7 +132,6 @@ void ps_follower_free(struct ps_follower *f)
         return;
     json_decref(f->past);
     ps_dictionary_free(&f->seen);
-    ps_dictionary_free(&f->listed);
     ps_arena_free(&f->arena);
     free(f->queue);
     free(f);
@@ -176,7 +173,7 @@ static void append_history(struct ps_follower *f, uint64_t version, const char *
     if (f->has_write_failed)
         return;
     json_t *line =
-        json_pack("{s:s, s:o, s:s, s:o}", "data", f->subject, "version", ps_json_count(version),
+        json_pack("{s:s, s:o, s:s, s:o}", "data", f->data_id, "version", ps_json_count(version),
                   "identity", identity, "score", metrics ? json_deep_copy(metrics) : json_null());
     f->has_write_failed = append_line(f->history_path, line, &err) < 0;
     if (f->has_write_failed)
@@ -253,11 +250,9 @@ static int poll_run(struct ps_follower *f, struct ps_error *err)
     int result =
         ps_path_exists(f->config.run) ? ps_run_list(&versions, &arena, f->config.run, err) : 0;
     for (size_t i = 0; result == 0 && i < versions.count; i++) {
-        size_t listed_count = f->listed.count;
-        struct ps_span key = {(const uint8_t *)&versions.items[i], sizeof(uint64_t)};
-        if (ps_dictionary_add(&f->listed, key, err) < 0 ||
-            (f->listed.count > listed_count && enqueue(f, versions.items[i], err) < 0))
-            result = -1;
+        result = add_seen(f, versions.items[i], LISTED, err);
+        if (result > 0)
+            result = enqueue(f, versions.items[i], err);
     }
     ps_arena_free(&arena);
     if (result < 0 || read_events(f, err) < 0)
@@ -276,23 +271,22 @@ static int open_version(struct ps_follower *f, uint64_t version, const char *pat
     if (!*checkpoint) {
         if (ps_path_exists(path))
             return -1;
-        if (has_seen(f, version, ANY_IDENTITY))
-            return 0;
+        int is_new = add_seen(f, version, ANY_IDENTITY, err);
+        if (is_new <= 0)
+            return is_new;
         ps_log_say(f->config.log, PS_LOG_WARNING, "%s was pruned before it was scored", path);
         append_history(f, version, ANY_IDENTITY, NULL);
-        return mark_seen(f, version, ANY_IDENTITY, err);
+        return 0;
     }
-    struct key identity = identity_of(*checkpoint);
     f->newest_is_final =
         ps_checkpoint_manifest(*checkpoint)->is_final && version >= f->final_version_min;
     f->alive_at_ms = ps_clock_ms();
-    bool is_new = !has_seen(f, version, identity.text);
-    int result = is_new ? mark_seen(f, version, identity.text, err) : 0;
-    if (!is_new || result < 0) {
-        ps_checkpoint_close(*checkpoint);
-        *checkpoint = NULL;
-    }
-    return result;
+    int is_new = mark_seen(f, version, identity_of(*checkpoint).text, err);
+    if (is_new > 0)
+        return 0;
+    ps_checkpoint_close(*checkpoint);
+    *checkpoint = NULL;
+    return is_new;
 }
 
 enum ps_entrant_event ps_follower_next(struct ps_follower *f, struct ps_checkpoint **checkpoint,

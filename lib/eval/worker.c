@@ -7,8 +7,7 @@
 enum { MEMBER_SIZE_MIN = 24 };
 
 struct eval_worker {
-    struct ps_device device;
-    struct ps_watchdog *watchdog;
+    const struct ps_compute_thread_config *config;
     double task_timeout_ms;
     struct ps_arena arena;
     struct ps_brief request;
@@ -74,20 +73,20 @@ static int open_data(struct eval_worker *w, struct ps_span welcome, struct ps_er
         return ps_fail(err, "ps-eval's welcome is malformed: its request is not valid");
     /* ps-eval is slow to serve a large checkpoint, and the network thread notices its death. */
     w->dataset_client.client.config.patience_ms = INFINITY;
-    ps_watchdog_arm(w->watchdog, w->task_timeout_ms);
+    w->dataset_client.remote.config.patience_ms = PS_REMOTE_PATIENCE_MS;
+    ps_watchdog_arm(w->config->watchdog, w->task_timeout_ms);
     w->data = ps_dataset_client_attach(&w->dataset_client, PS_DATA_VALID, cursor.rest, err);
     return w->data ? 0 : -1;
 }
 
-static void *open_worker(struct ps_device device, struct ps_blocking_client_config client,
-                         struct ps_watchdog *watchdog, struct ps_span welcome, struct ps_error *err)
+static void *open_worker(const struct ps_compute_thread_config *config, struct ps_span welcome,
+                         struct ps_error *err)
 {
     struct eval_worker *w = ps_allocate(1, sizeof *w, err);
     if (!w)
         return NULL;
-    w->device = device;
-    w->watchdog = watchdog;
-    if (ps_dataset_client_open(&w->dataset_client, client, err) == 0 &&
+    w->config = config;
+    if (ps_dataset_client_open(&w->dataset_client, config->client, err) == 0 &&
         open_data(w, welcome, err) == 0)
         return w;
     close_worker(w);
@@ -101,7 +100,7 @@ static int download(struct eval_worker *w, uint64_t id, const struct ps_file *fi
     struct ps_span piece;
     do {
         struct ps_input reply;
-        ps_watchdog_arm(w->watchdog, w->task_timeout_ms); /* each piece is progress */
+        ps_watchdog_arm(w->config->watchdog, w->task_timeout_ms); /* each piece is progress */
         if (ps_blocking_client_ask(&w->dataset_client.client, request, &reply, err) < 0 ||
             ps_blocking_client_take_values(&reply, &piece, err) < 0 ||
             ps_file_write(file, piece.data, piece.size, err) < 0)
@@ -134,7 +133,7 @@ static int open_candidate(struct eval_worker *w, struct ps_span bytes, struct ps
     if (w->evaluator && w->candidate_bytes.size == bytes.size &&
         memcmp(w->candidate_bytes.data, bytes.data, bytes.size) == 0)
         return 0;
-    ps_watchdog_arm(w->watchdog, w->task_timeout_ms);
+    ps_watchdog_arm(w->config->watchdog, w->task_timeout_ms);
     close_candidate(w);
     struct ps_arena *arena = &w->candidate_arena;
     w->candidate_bytes =
@@ -156,7 +155,7 @@ static int open_candidate(struct eval_worker *w, struct ps_span bytes, struct ps
     }
     if (!ps_cursor_finished(&cursor) || c->count == 0)
         return ps_fail(err, "ps-eval's list of checkpoints is malformed");
-    w->evaluator = ps_evaluator_new(w->device, w->data, &w->request, *c, err);
+    w->evaluator = ps_evaluator_new(w->config->device, w->data, &w->request, *c, err);
     return w->evaluator ? 0 : -1;
 }
 
@@ -174,8 +173,8 @@ static int run_task(void *state, const struct ps_task *task, struct ps_span *rep
     int status = ps_yield_open(&result, &w->request, w->candidate.count, err);
     for (uint64_t done = 0, count; status == 0 && done < task->count; done += count) {
         count = PS_MIN(w->request.batch_size, task->count - done);
-        ps_watchdog_arm(w->watchdog, w->task_timeout_ms);
-        status = *w->dataset_client.client.config.is_cancelled
+        ps_watchdog_arm(w->config->watchdog, w->task_timeout_ms);
+        status = *w->config->client.is_cancelled
                      ? ps_fail_passing(err, "the task was cancelled")
                      : ps_evaluator_run(w->evaluator, task->first + done, count, &result, err);
     }

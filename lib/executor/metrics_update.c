@@ -14,8 +14,7 @@ static bool next_metric(const struct ps_model *model, size_t *position,
 static const struct ps_output_spec *find_classifier(const struct ps_model *model)
 {
     for (size_t i = 0; i < model->outlet_count; i++)
-        if (model->outlets[i].kind == PS_OUTLET_CLASSES ||
-            model->outlets[i].kind == PS_OUTLET_BINARY)
+        if (ps_output_is_classifier(&model->outlets[i]))
             return &model->outlets[i];
     return NULL;
 }

@@ -6,6 +6,11 @@
 #include "metrics/metrics.h"
 #include "model/model.h"
 
+static inline bool ps_output_is_classifier(const struct ps_output_spec *spec)
+{
+    return spec->kind == PS_OUTLET_CLASSES || spec->kind == PS_OUTLET_BINARY;
+}
+
 /* Fails unless evaluating the model gives the named metric. An unknown *direction is set to the
  * metric's own, and the call fails if the metric has none. */
 PS_MUST_CHECK int ps_metrics_update_check_metric(const struct ps_model *model, const char *name,

@@ -5,7 +5,6 @@
 
 #include <poll.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 enum { PIECE_SIZE = 1 << 20, RETRY_MS = 100, SILENCE_MS = 10000 };
 

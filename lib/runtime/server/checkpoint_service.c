@@ -1,7 +1,6 @@
 #include "runtime/server/checkpoint_service.h"
 
 #include "checkpoint/checkpoint.h"
-#include "rpc/checkpoint_pull.h"
 
 #include <errno.h>
 #include <fcntl.h>

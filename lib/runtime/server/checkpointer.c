@@ -5,7 +5,6 @@
 
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 struct save {
     struct ps_blocking_client client;
@@ -181,7 +180,7 @@ static int verify_version(struct ps_location run, uint64_t version, struct ps_er
     return result;
 }
 
-/* Shortens the list to end with a sound checkpoint. If there is none, nothing is touched. */
+/* Shortens the list to end with an intact checkpoint. If there is none, nothing is touched. */
 static int skip_damaged(struct ps_versions *versions, struct ps_location run,
                         struct ps_arena *arena, struct ps_error *warning, struct ps_error *err)
 {

@@ -40,7 +40,8 @@ PS_MUST_CHECK int ps_checkpointer_read_position(struct ps_position *position,
                                                 const struct ps_setup *setup, struct ps_error *err);
 
 /* Opens a run's newest checkpoint, or gives NULL if there is none. Given `warning`, first verifies
- * the checkpoint; damaged ones that have a sound predecessor are set aside, and `warning` says so.
+ * the checkpoint; damaged ones that have an intact predecessor are set aside, and `warning` says
+ * so.
  */
 PS_MUST_CHECK int ps_checkpointer_open_newest(struct ps_checkpoint **checkpoint,
                                               struct ps_location run, struct ps_error *warning,

@@ -24,7 +24,7 @@ PS_MUST_CHECK struct ps_status_publisher *
 ps_status_publisher_new(struct ps_status_publisher_config config, struct ps_error *err);
 void ps_status_publisher_free(struct ps_status_publisher *publisher);
 
-/* Answers a PS_CONTROL, and passes any other input on to the coordinator. */
+/* Answers a PS_MSG_CONTROL, and passes any other input on to the coordinator. */
 void ps_status_publisher_step(struct ps_status_publisher *publisher, const struct ps_input *input);
 
 /* As ps_coordinator_summarise, but gives a resumed job's position even before the restore. */

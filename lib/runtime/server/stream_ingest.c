@@ -1,6 +1,5 @@
 #include "runtime/server/stream_ingest.h"
 
-#include "base/text.h"
 #include "data/shard_reader.h"
 #include "data/shard_writer.h"
 #include "data/stream_overlap.h"

@@ -2,7 +2,6 @@
  * job's schema, layout and final options from it. */
 #include "runtime/setup/state.h"
 
-#include "checkpoint/run_folder.h"
 #include "data/loader.h"
 #include "executor/metrics_update.h"
 #include "job/table_options.h"

@@ -7,7 +7,6 @@
 #include "runtime/server/checkpointer.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>

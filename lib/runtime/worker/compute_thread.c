@@ -73,19 +73,17 @@ static void begin_batch(const struct ps_compute_thread *c)
 
 static int evaluate(struct ps_compute_thread *c, struct ps_error *err)
 {
-    struct ps_metrics *metrics = &c->metrics;
     const struct ps_task *task = &c->task;
-    uint64_t batch_size = c->job->options.eval_batch;
-    for (uint64_t done = 0; done < task->count; done += batch_size) {
+    for (uint64_t done = 0, count; done < task->count; done += count) {
+        count = PS_MIN(c->job->options.eval_batch, task->count - done);
         begin_batch(c);
-        if (ps_executor_score(&c->executors[PS_DATA_VALID], task->first + done,
-                              PS_MIN(batch_size, task->count - done), task->weights, metrics,
-                              err) < 0)
+        if (ps_executor_score(&c->executors[PS_DATA_VALID], task->first + done, count,
+                              task->weights, &c->metrics, err) < 0)
             return -1;
     }
     if (c->config.is_sidecar) { /* it has seen every record, so it can report final metrics */
-        ps_metrics_settle(metrics);
-        metrics->omitted_count = c->job->data[PS_DATA_VALID].record_count - task->count;
+        ps_metrics_settle(&c->metrics);
+        c->metrics.omitted_count = c->job->data[PS_DATA_VALID].record_count - task->count;
     }
     return 0;
 }
@@ -128,15 +126,9 @@ static int check(struct ps_compute_thread *c, struct ps_error *err)
 static int evaluate_for_ps_eval(struct ps_compute_thread *c, struct ps_span *report,
                                 struct ps_error *err)
 {
-    const struct ps_compute_thread_config *config = &c->config;
-    struct ps_blocking_client_config client = {.key = config->key,
-                                               .address = config->address,
-                                               .patience_ms = PS_REMOTE_PATIENCE_MS,
-                                               .is_cancelled = &c->channel.is_cancelled};
     if (!c->eval_state)
-        c->eval_state =
-            config->eval.open(config->device, client, config->watchdog, c->task.eval_welcome, err);
-    return c->eval_state ? config->eval.run(c->eval_state, &c->task, report, err) : -1;
+        c->eval_state = c->config.eval.open(&c->config, c->task.eval_welcome, err);
+    return c->eval_state ? c->config.eval.run(c->eval_state, &c->task, report, err) : -1;
 }
 
 static int run_task(struct ps_compute_thread *c, struct ps_task_result *result)
@@ -231,9 +223,10 @@ int ps_compute_thread_start(struct ps_compute_thread *c, struct ps_compute_threa
     c->flow = (struct ps_flow){c, await_weights, offer_gradient, offer_rows};
     ps_task_channel_open(&c->channel,
                          (struct ps_task_channel_config){prepare, c, wake, config.loop});
-    struct ps_blocking_client_config client = {
-        .key = config.key, .address = config.address, .is_cancelled = &c->is_cancelled};
-    if (ps_dataset_client_open(&c->dataset_client, client, err) < 0)
+    /* A cancelled task interrupts ps-eval's fetches, which have no timeout, but not a job's. */
+    c->config.client.is_cancelled = &c->channel.is_cancelled;
+    config.client.is_cancelled = &c->is_cancelled;
+    if (ps_dataset_client_open(&c->dataset_client, config.client, err) < 0)
         return -1;
     return ps_thread_start(&c->thread, run, c, err);
 }

@@ -1,4 +1,4 @@
-/* The thread of a worker that computes its tasks, while the network thread talks.
+/* The thread of a worker that computes its tasks, while the network thread does the I/O.
  *
  * To hide the transfers, it starts a task while the weights are still arriving, offers the gradient
  * while the backward pass still runs, and loads the likely next batch while the gradient leaves. */
@@ -10,12 +10,14 @@
 #include "runtime/worker/task_channel.h"
 #include "runtime/worker/watchdog.h"
 
+struct ps_compute_thread_config;
+
 /* Computes ps-eval's tasks. eval/worker.h provides these, as that layer is above this one. */
 struct ps_eval_callbacks {
     /* Opens the data of ps-eval's welcome, and returns the state. The arguments are borrowed until
-     * `close`. The client's cancel flag is raised when a task is cancelled. */
-    void *(*open)(struct ps_device device, struct ps_blocking_client_config client,
-                  struct ps_watchdog *watchdog, struct ps_span welcome, struct ps_error *err);
+     * `close`. The cancel flag of the config's client is raised when a task is cancelled. */
+    void *(*open)(const struct ps_compute_thread_config *config, struct ps_span welcome,
+                  struct ps_error *err);
     /* Arms the watchdog for each batch. The report is valid until the next call. */
     int (*run)(void *state, const struct ps_task *task, struct ps_span *report,
                struct ps_error *err);
@@ -25,8 +27,7 @@ struct ps_eval_callbacks {
 /* Everything is borrowed. */
 struct ps_compute_thread_config {
     struct ps_device device;
-    const struct ps_key *key;
-    const char *address; /* of server 0, for data that this machine does not see */
+    struct ps_blocking_client_config client; /* its key and address, for data not seen here */
     bool is_sidecar, has_bf16;
     struct ps_eval_callbacks eval;
     struct ps_watchdog *watchdog;

@@ -5,24 +5,35 @@
  * that the whole process spends suspended does not count. */
 #pragma once
 
+#include "os/thread.h"
 #include "proto/port.h"
 
 /* Called on the watchdog's thread. It must end the process, without exit handlers. */
 typedef void ps_quitter(void *context, const struct ps_ending *ending);
 
-struct ps_watchdog;
+/* Starts zeroed but for its first two members, and must not move. */
+struct ps_watchdog {
+    ps_quitter *quit;
+    void *context;
 
-/* Block the process's signals first. */
-PS_MUST_CHECK struct ps_watchdog *ps_watchdog_new(ps_quitter *quit, void *context,
-                                                  struct ps_error *err);
-void ps_watchdog_free(struct ps_watchdog *watchdog);
+    struct ps_thread thread;
+    pthread_mutex_t lock;
+    pthread_cond_t closed;
+    bool is_closing;
+    atomic_bool has_progress; /* set for each batch; whoever reports progress clears it */
+    double task_timeout_ms;
+    double batch_left_ms, exit_left_ms; /* infinite while no batch, or no exit, is awaited */
+    struct ps_ending ending;            /* once the exit is awaited */
+};
+
+/* Block the process's signals first. Stop the watchdog even if this fails. */
+PS_MUST_CHECK int ps_watchdog_start(struct ps_watchdog *watchdog, struct ps_error *err);
+void ps_watchdog_stop(struct ps_watchdog *watchdog);
 
 /* A batch begins. The next call, or ps_watchdog_disarm, is due within task_timeout_ms. */
 void ps_watchdog_arm(struct ps_watchdog *watchdog, double task_timeout_ms);
 void ps_watchdog_disarm(struct ps_watchdog *watchdog);
 
-/* Whether a batch has begun since the last call. */
-bool ps_watchdog_take_progress(struct ps_watchdog *watchdog);
-
-/* The worker has ended. Unless the watchdog is freed within seconds, it quits with that ending. */
+/* The worker has ended. Unless the watchdog is stopped within seconds, it quits with that ending.
+ */
 void ps_watchdog_expect_exit(struct ps_watchdog *watchdog, const struct ps_ending *ending);

@@ -9,7 +9,7 @@
 struct worker_process {
     struct ps_work_config config;
     struct ps_role_process process;
-    struct ps_watchdog *watchdog;
+    struct ps_watchdog watchdog;
     struct ps_compute_thread compute;
     struct ps_worker *worker;
     uint64_t task_count;
@@ -46,7 +46,7 @@ static void handle_input(struct worker_process *p, const struct ps_input *input)
         ps_role_process_check_seal(&p->process, input);
     if (p->config.device.profile && ps_worker_is_pushing(p->worker))
         p->compute.pushed_at_ms = ps_clock_ms();
-    if (input->kind == PS_INPUT_TICK && ps_watchdog_take_progress(p->watchdog))
+    if (input->kind == PS_INPUT_TICK && atomic_exchange(&p->watchdog.has_progress, false))
         ps_worker_note_progress(p->worker);
     ps_worker_step(p->worker, input);
 }
@@ -69,7 +69,7 @@ static struct ps_ending run(struct worker_process *p)
     /* A running batch may never end, so hang up first, and limit the wait for it. */
     ps_loop_hang_up(tcp->loop);
     ps_tcp_port_place(tcp, NULL, NULL);
-    ps_watchdog_expect_exit(p->watchdog, &ending);
+    ps_watchdog_expect_exit(&p->watchdog, &ending);
     return ending;
 }
 
@@ -79,12 +79,11 @@ static void start_and_run(struct worker_process *p, const struct ps_fingerprint 
 {
     const struct ps_work_config *config = &p->config;
     struct ps_compute_thread_config compute = {.device = config->device,
-                                               .key = config->key,
-                                               .address = config->address,
+                                               .client = {config->key, config->address},
                                                .is_sidecar = config->scored != NULL,
                                                .has_bf16 = fingerprint->has_bf16,
                                                .eval = config->work_for_ps_eval,
-                                               .watchdog = p->watchdog,
+                                               .watchdog = &p->watchdog,
                                                .loop = p->process.wire.loop};
     struct ps_coordinator_client_config client = {.address = config->address,
                                                   .role = config->scored ? PS_ROLE_EVALUATOR
@@ -110,7 +109,7 @@ struct ps_ending ps_work(struct ps_work_config config)
 {
     struct ps_ending ending = {PS_ROLE_FAILED};
     struct ps_error *err = &ending.error;
-    struct worker_process p = {.config = config};
+    struct worker_process p = {.config = config, .watchdog = {config.quit, config.context}};
     struct ps_fingerprint fingerprint;
     if (config.device.backend->describe(config.device.name, &fingerprint, err) < 0)
         return ending;
@@ -119,11 +118,11 @@ struct ps_ending ps_work(struct ps_work_config config)
     snprintf(fingerprint.text + length, sizeof fingerprint.text - length, ", %s",
              ps_batch_decoder_library());
     if (ps_role_process_open(&p.process, config.key, config.log, NULL, err) == 0 &&
-        ps_role_process_begin(&p.process, NULL, err) == 0)
-        p.watchdog = ps_watchdog_new(config.quit, config.context, err);
-    if (p.watchdog)
-        start_and_run(&p, &fingerprint, &ending);
-    ps_watchdog_free(p.watchdog);
+        ps_role_process_begin(&p.process, NULL, err) == 0) {
+        if (ps_watchdog_start(&p.watchdog, err) == 0)
+            start_and_run(&p, &fingerprint, &ending);
+        ps_watchdog_stop(&p.watchdog);
+    }
     ps_role_process_close(&p.process);
     return ending;
 }
