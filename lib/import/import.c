@@ -54,7 +54,7 @@ static int ignore(struct run *run, const struct ps_walk_entry *entry, int kind,
     if (file && ps_file_id_equal(ps_file_id_of_descriptor(file->descriptor),
                                  ps_file_id_of_descriptor(out->descriptor)))
         return 0; /* the shell has put our output into the folder */
-    return ps_ignored_add(&run->ignored, entry, kind, run->source.format, err);
+    return ps_ignored_add(&run->ignored, entry, kind, err);
 }
 
 /* Tells CIFAR from IDX, which takes the file's size. */
@@ -85,7 +85,7 @@ static int collect(struct run *run, const struct ps_walk_entry *entry, struct ps
     if (input->kind == PS_FILE_KIND_CLASS_NAMES)
         return 0;
     if (input->kind != 0)
-        return ps_ignored_note_imported(&run->ignored, entry, source->format, err);
+        return ps_ignored_note_imported(&run->ignored, entry, err);
     ps_seekables_drop_last(&source->files);
     bool is_pickle = start[0] == 0x80 && start[1] <= 5; /* the PROTO opcode and its version */
     if (is_pickle && (entry->is_named || ps_data_split_of_path(entry->path, source->format)))
@@ -140,7 +140,7 @@ static int visit(void *context, const struct ps_walk_entry *entry, struct ps_err
         return is_selected;
     if (needs_random_access(source->format))
         return collect(run, entry, err);
-    if (ps_ignored_note_imported(&run->ignored, entry, source->format, err) < 0)
+    if (ps_ignored_note_imported(&run->ignored, entry, err) < 0)
         return -1;
     if (format->read_file)
         return format->read_file(source, entry, err);
@@ -190,7 +190,7 @@ static int run_pass(struct run *run, struct ps_error *err)
     sink->record_count = sink->skipped_count = 0;
     if (source->files.count == 0) { /* collected files serve both passes */
         run->split.excluded_count = 0;
-        ps_ignored_start_pass(&run->ignored);
+        ps_ignored_start_pass(&run->ignored, source->format);
         run->walk.is_last = needs_random_access(source->format) || !sink->is_surveying;
         run->walk.reads_samples = source->format == PS_IMPORT_WEBDATASET;
         if (ps_walk_run(&run->walk, visit, run, err) < 0 ||

@@ -18,8 +18,8 @@ struct ps_source {
     struct ps_buffer scratch;
 
     struct ps_seekables files; /* CIFAR, IDX and NumPy */
-    const char *first_csv;     /* the name of the first CSV file */
-    size_t image_depth;        /* of the first image, in folders */
+
+    size_t image_depth; /* of the first image, in folders */
     struct ps_webdataset_sample sample;
     enum { PS_PAYLOAD_UNKNOWN, PS_PAYLOAD_EXAMPLES, PS_PAYLOAD_BYTES } payload; /* of TFRecord */
     struct ps_place first_whole_record;

@@ -12,6 +12,7 @@
 /* Starts zeroed but for its import. */
 struct ps_ignored {
     const struct ps_import *import;
+    enum ps_import_format format; /* the import's */
     struct ps_arena arena;
     size_t count;        /* in the latest pass */
     const char *example; /* the first, or NULL */
@@ -20,21 +21,22 @@ struct ps_ignored {
 
     /* Names without their digits, and extensions. An ignored file that shares one with an imported
      *      file is likely a damaged part of the same data set, whichever of the two comes first. */
-    struct ps_dictionary imported_patterns, ignored_patterns;
-    struct ps_texts imported_names, ignored_names; /* numbered as the patterns */
+    struct ps_ignored_patterns {
+        struct ps_dictionary patterns;
+        struct ps_texts names; /* the first file of each pattern */
+    } imported, ignored;
 };
 
-void ps_ignored_start_pass(struct ps_ignored *ignored);
+void ps_ignored_start_pass(struct ps_ignored *ignored, enum ps_import_format format);
 /* Fails if there were as many ignored images as imported files. */
 PS_MUST_CHECK int ps_ignored_end_pass(const struct ps_ignored *ignored, struct ps_error *err);
 void ps_ignored_free(struct ps_ignored *ignored);
 
 /* Call for each file whose records are imported. */
 PS_MUST_CHECK int ps_ignored_note_imported(struct ps_ignored *ignored,
-                                           const struct ps_walk_entry *entry,
-                                           enum ps_import_format format, struct ps_error *err);
+                                           const struct ps_walk_entry *entry, struct ps_error *err);
 
-/* Call for each other file that the user has not named. `kind` is from ps_detect_file_kind, and
- * `format` is the import's. Fails if the file may hold records. */
+/* Call for each other file that the user has not named. `kind` is from ps_detect_file_kind. Fails
+ * if the file may hold records. */
 PS_MUST_CHECK int ps_ignored_add(struct ps_ignored *ignored, const struct ps_walk_entry *entry,
-                                 int kind, enum ps_import_format format, struct ps_error *err);
+                                 int kind, struct ps_error *err);

@@ -100,12 +100,10 @@ int ps_encode_record(struct ps_intake *sink, struct ps_error *err)
 {
     size_t size = 0;
     for (size_t f = 0, count = sink->schema.field_count; f < count; f++) {
-        const struct ps_field *field = &sink->schema.fields[f];
         struct ps_field_mapping *mapping = &sink->mappings[f];
         struct ps_span *value = &sink->values[f];
-        if (!encode_token_fast(sink, field, mapping, value)) {
-            struct ps_cell_encoder e = {
-                .sink = sink, .field = field, .mapping = mapping, .err = err};
+        if (!encode_token_fast(sink, &sink->schema.fields[f], mapping, value)) {
+            struct ps_cell_encoder e = {sink, &sink->schema.fields[f], mapping, .err = err};
             if (encode_field(&e, value) < 0)
                 return -1;
             mapping->missing_count += value->size == 0;

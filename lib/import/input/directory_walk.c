@@ -14,18 +14,19 @@ enum { NESTING_MAX = 16, FOLDER_DEPTH_MAX = 32 };
 struct ps_walk_input {
     struct ps_walk *walk;
     struct ps_file file, spool;
-    bool is_open, is_pipe;
+    bool is_pipe; /* so the file stays open between walks */
     uint64_t offset, spooled_size;
 };
 
+/* An open archive, and its current member. */
 struct unpacking {
     struct ps_walk *walk;
+    const struct ps_walk_entry *outer;
     struct ps_archive *archive;
-    const char *name;
+    struct ps_archive_member member;
 };
 
-static int expand(struct ps_walk *walk, struct ps_walk_entry entry, size_t depth,
-                  struct ps_error *err);
+static int expand(struct ps_walk *walk, struct ps_walk_entry entry, struct ps_error *err);
 
 static ssize_t pull_input(void *context, uint8_t *out, size_t size, struct ps_error *err)
 {
@@ -57,7 +58,7 @@ static ssize_t pull_unpacked(void *context, uint8_t *out, size_t size, struct ps
         return ps_fail(err,
                        "%s unpacks to over %ju times the input's size, which is the limit; if that "
                        "is right, raise --unpack-ratio",
-                       u->name, (uintmax_t)walk->import->unpack_ratio);
+                       u->outer->stream->name, (uintmax_t)walk->import->unpack_ratio);
     return got;
 }
 
@@ -73,11 +74,11 @@ static bool is_hidden(const char *path)
 }
 
 /* An archive stands for a folder of its name, unless it is all that the user named. */
-static const char *path_within(const struct ps_walk *walk, struct ps_arena *arena,
-                               const struct ps_walk_entry *outer, const char *path,
+static const char *member_path(const struct unpacking *u, struct ps_arena *arena,
                                struct ps_error *err)
 {
-    const char *dot = strrchr(outer->base, '.');
+    const struct ps_walk_entry *outer = u->outer;
+    const char *path = u->member.path, *dot = strrchr(outer->base, '.');
     int size = dot ? (int)(dot - outer->path) : (int)strlen(outer->path);
     if (!path && ps_filename_has_extension(outer->base, PS_COMPRESSION_EXTENSIONS))
         return ps_arena_print(arena, err, "%.*s", size, outer->path);
@@ -85,59 +86,47 @@ static const char *path_within(const struct ps_walk *walk, struct ps_arena *aren
         return outer->path;
     while (*path == '/' || strncmp(path, "./", 2) == 0)
         path++;
-    if (outer->is_named && walk->import->paths.count == 1)
+    if (outer->is_named && u->walk->import->paths.count == 1)
         return path;
     return ps_arena_print(arena, err, "%.*s/%s", size, outer->path, path);
 }
 
 /* A link has no bytes in an archive, whereas in a folder it would give its target's records. */
-static int skip_member(const struct unpacking *u, const struct ps_archive_member *member,
-                       struct ps_error *err)
+static int skip_member(const struct unpacking *u, struct ps_error *err)
 {
-    u->walk->hidden_count += member->kind != PS_ARCHIVE_FOLDER;
-    if (is_hidden(member->path) ||
-        (!u->walk->reads_samples && ps_filename_is_document(member->path)))
+    const char *name = u->outer->stream->name, *path = u->member.path;
+    u->walk->hidden_count += u->member.kind != PS_ARCHIVE_FOLDER;
+    if (is_hidden(path) || (!u->walk->reads_samples && ps_filename_is_document(path)))
         return 0;
-    if (member->kind == PS_ARCHIVE_HARD_LINK)
-        return ps_fail(err, "%s: %s is a hard link; pack it with tar --hard-dereference", u->name,
-                       member->path);
-    if (member->kind == PS_ARCHIVE_SYMBOLIC_LINK)
-        return ps_fail(err, "%s: %s is a symbolic link; pack it with tar --dereference", u->name,
-                       member->path);
+    if (u->member.kind == PS_ARCHIVE_HARD_LINK)
+        return ps_fail(err, "%s: %s is a hard link; pack it with tar --hard-dereference", name,
+                       path);
+    if (u->member.kind == PS_ARCHIVE_SYMBOLIC_LINK)
+        return ps_fail(err, "%s: %s is a symbolic link; pack it with tar --dereference", name,
+                       path);
     return 0;
 }
 
-static int expand_member(struct unpacking *u, const struct ps_walk_entry *outer,
-                         const struct ps_archive_member *member, size_t depth, struct ps_error *err)
+static int expand_member(struct unpacking *u, struct ps_error *err)
 {
-    if (member->path && (member->kind != PS_ARCHIVE_FILE || is_hidden(member->path)))
-        return skip_member(u, member, err);
+    const char *path = u->member.path;
+    if (path && (u->member.kind != PS_ARCHIVE_FILE || is_hidden(path)))
+        return skip_member(u, err);
     struct ps_arena arena = {0};
-    struct ps_stream stream = {u->name, pull_unpacked, u};
-    if (member->path)
-        stream.name = ps_arena_print(&arena, err, "%s: %s", u->name, member->path);
-    struct ps_walk_entry entry = {&stream, path_within(u->walk, &arena, outer, member->path, err),
-                                  .is_named = outer->is_named && !member->path,
-                                  .is_in_archive = outer->is_in_archive || member->path,
-                                  .is_beside_tar = outer->is_beside_tar};
-    int result = stream.name && entry.path ? expand(u->walk, entry, depth + 1, err) : -1;
+    struct ps_stream stream = {u->outer->stream->name, pull_unpacked, u};
+    struct ps_walk_entry entry = *u->outer;
+    entry.stream = &stream;
+    entry.path = member_path(u, &arena, err);
+    entry.depth++;
+    if (path) {
+        stream.name = ps_arena_print(&arena, err, "%s: %s", stream.name, path);
+        entry.is_named = false;
+        entry.is_in_archive = true;
+    }
+    int result = stream.name && entry.path ? expand(u->walk, entry, err) : -1;
     ps_stream_free(&stream);
     ps_arena_free(&arena);
     return result;
-}
-
-static int expand_members(struct unpacking *u, const struct ps_walk_entry *outer, size_t depth,
-                          struct ps_error *err)
-{
-    for (;;) {
-        struct ps_archive_member member;
-        int found = ps_archive_next(u->archive, &member, err);
-        if (found <= 0)
-            return found;
-        int result = expand_member(u, outer, &member, depth, err);
-        if (result != 0)
-            return result;
-    }
 }
 
 static enum ps_archive_kind archive_kind_of(const struct ps_walk *walk,
@@ -147,8 +136,8 @@ static enum ps_archive_kind archive_kind_of(const struct ps_walk *walk,
     uint8_t start[12];
     bool is_kept = walk->reads_samples && entry->is_in_archive &&
                    !ps_filename_has_extension(entry->base, "tar tgz " PS_COMPRESSION_EXTENSIONS);
-    bool is_document =
-        !entry->is_named && ps_filename_is_document(entry->base); /* .docx is a zip */
+    /* A document such as .docx is a zip. */
+    bool is_document = !entry->is_named && ps_filename_is_document(entry->base);
     if (is_kept || is_document || ps_detect_magic(head) || ps_detect_unsupported(head))
         return PS_ARCHIVE_NONE;
     /* TFRecord is the only format that comes as a bare zlib stream. */
@@ -158,8 +147,7 @@ static enum ps_archive_kind archive_kind_of(const struct ps_walk *walk,
     return ps_archive_detect(head);
 }
 
-static int expand(struct ps_walk *walk, struct ps_walk_entry entry, size_t depth,
-                  struct ps_error *err)
+static int expand(struct ps_walk *walk, struct ps_walk_entry entry, struct ps_error *err)
 {
     entry.base = ps_path_base(entry.path);
     entry.path_number = walk->path_number;
@@ -172,13 +160,17 @@ static int expand(struct ps_walk *walk, struct ps_walk_entry entry, size_t depth
         return -1;
     if (kind == PS_ARCHIVE_NONE)
         return walk->visit(walk->context, &entry, err);
-    if (depth == NESTING_MAX)
+    if (entry.depth == NESTING_MAX)
         return ps_fail(err, "%s is packed more than %d deep, which is the limit",
                        entry.stream->name, NESTING_MAX);
-    struct unpacking u = {walk, ps_archive_open(entry.stream, kind, err), entry.stream->name};
+    struct unpacking u = {walk, &entry, ps_archive_open(entry.stream, kind, err)};
     if (!u.archive)
         return -1;
-    int result = expand_members(&u, &entry, depth, err);
+    int result = 0;
+    for (int found = 1; found > 0 && result == 0;) {
+        found = ps_archive_next(u.archive, &u.member, err);
+        result = found > 0 ? expand_member(&u, err) : found;
+    }
     ps_archive_close(u.archive);
     return result;
 }
@@ -186,22 +178,21 @@ static int expand(struct ps_walk *walk, struct ps_walk_entry entry, size_t depth
 static int walk_file(struct ps_walk *walk, struct ps_walk_input *input, const char *path,
                      struct ps_walk_entry entry, struct ps_error *err)
 {
-    if (!input->is_open) {
+    if (!input->is_pipe) {
         bool is_first_walk = !input->walk;
         *input = (struct ps_walk_input){walk, .spool = PS_FILE_CLOSED};
         if (ps_file_open(&input->file, path, err) < 0)
             return -1;
         /* Standard input may be a file whose start the shell has read already. */
-        input->is_open = input->is_pipe =
-            ps_file_size(&input->file) < 0 ||
-            (is_first_walk && lseek(input->file.descriptor, 0, SEEK_CUR) > 0);
+        input->is_pipe = ps_file_size(&input->file) < 0 ||
+                         (is_first_walk && lseek(input->file.descriptor, 0, SEEK_CUR) > 0);
     }
     input->offset = 0;
     walk->input_size += input->is_pipe ? 0 : (uint64_t)ps_file_size(&input->file);
     struct ps_stream stream = {input->file.name, pull_input, input};
     stream.file = input->is_pipe ? NULL : &input->file;
     entry.stream = &stream;
-    int result = expand(walk, entry, 0, err);
+    int result = expand(walk, entry, err);
     ps_stream_free(&stream);
     if (!input->is_pipe)
         ps_file_close(&input->file);
@@ -283,7 +274,7 @@ int ps_walk_run(struct ps_walk *walk, ps_walk_visitor *visit, void *context, str
 void ps_walk_close(struct ps_walk *walk)
 {
     for (size_t i = 0; walk->inputs && i < walk->import->paths.count; i++) {
-        if (walk->inputs[i].is_open) {
+        if (walk->inputs[i].is_pipe) {
             ps_file_close(&walk->inputs[i].file);
             ps_file_close(&walk->inputs[i].spool);
         }

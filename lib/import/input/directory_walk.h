@@ -15,6 +15,7 @@ struct ps_walk_entry {
     const char *path;         /* below the path that the user named, without .gz or the like */
     const char *base;         /* the last component of `path` */
     bool is_named;            /* by the user, rather than found in a folder or an archive */
+    size_t depth;             /* how many archives and layers of compression enclose the file */
     bool is_in_archive;
     bool is_beside_tar; /* the folder also holds a file that is named like a tar */
     size_t path_number; /* of what the user named */

@@ -3,7 +3,13 @@
 #include "import/parse/strings.h"
 #include "os/file.h"
 
-#include <strings.h>
+static const char ARCHIVES[] = PS_COMPRESSION_EXTENSIONS " br snappy lzo deflate zip 7z rar cpio";
+static const char DATA[] =
+    "csv tsv psv tab jsonl ndjson libsvm svm libfm vw arff dat data sql cls tfrecord tfrecords "
+    "recordio npy npz parquet avro orc arrow feather pkl pickle h5 hdf5 mat xls xlsx sqlite";
+static const char DOCUMENTS[] =
+    "md rst html htm pdf doc docx odt rtf pptx bib svg names ipynb py pyc r sh js css yaml yml "
+    "toml ini cfg lock dvc crc md5 sha1 sha256 sha512 sig asc index tfindex";
 
 bool ps_filename_has_extension(const char *name, const char *extensions)
 {
@@ -20,26 +26,18 @@ bool ps_filename_is_tar(const char *name)
 
 bool ps_filename_is_archive(const char *name)
 {
-    return ps_filename_is_tar(name) ||
-           ps_filename_has_extension(name, PS_COMPRESSION_EXTENSIONS
-                                     " br snappy lzo deflate zip 7z rar cpio");
+    return ps_filename_is_tar(name) || ps_filename_has_extension(name, ARCHIVES);
 }
 
 bool ps_filename_is_data(const char *name)
 {
-    return ps_filename_has_extension(
-        name, "csv tsv psv tab jsonl ndjson libsvm svm libfm vw arff dat data "
-              "sql cls tfrecord tfrecords recordio npy npz parquet avro orc "
-              "arrow feather pkl pickle h5 hdf5 mat xls xlsx sqlite");
+    return ps_filename_has_extension(name, DATA);
 }
 
 bool ps_filename_is_document(const char *name)
 {
     return strcasecmp(ps_path_base(name), "Thumbs.db") == 0 ||
-           ps_filename_has_extension(
-               name, "md rst html htm pdf doc docx odt rtf pptx bib svg names ipynb "
-                     "py pyc r sh js css yaml yml toml ini cfg lock dvc crc md5 "
-                     "sha1 sha256 sha512 sig asc index tfindex");
+           ps_filename_has_extension(name, DOCUMENTS);
 }
 
 bool ps_filename_is_metadata(const char *name)

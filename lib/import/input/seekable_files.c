@@ -3,8 +3,6 @@
 #include <fcntl.h>
 #include <stdlib.h>
 
-enum { FILES_MAX = 512 };
-
 static int make_seekable(struct ps_file *file, struct ps_stream *stream, struct ps_error *err)
 {
     if (!stream->file)
@@ -16,15 +14,13 @@ static int make_seekable(struct ps_file *file, struct ps_stream *stream, struct 
 struct ps_seekable *ps_seekables_add(struct ps_seekables *files, const struct ps_walk_entry *entry,
                                      struct ps_error *err)
 {
-    if (files->count == FILES_MAX) {
+    if (files->count == PS_SEEKABLES_MAX) {
         ps_error_set(err, PS_ERROR_FAILED,
-                     "there are more than %d files of arrays, which is the limit", FILES_MAX);
+                     "there are more than %d files of arrays, which is the limit",
+                     PS_SEEKABLES_MAX);
         return NULL;
     }
-    if (!files->items)
-        files->items = ps_arena_allocate(&files->arena, FILES_MAX, sizeof *files->items, err);
-    if (!files->items)
-        return NULL;
+
     struct ps_seekable *input = &files->items[files->count];
     const char *name = ps_arena_print(&files->arena, err, "%s", entry->stream->name);
     *input = (struct ps_seekable){.base = ps_arena_print(&files->arena, err, "%s", entry->base),
@@ -52,8 +48,7 @@ static int compare_files(const void *first, const void *second)
 
 void ps_seekables_sort(struct ps_seekables *files)
 {
-    if (files->count > 0)
-        qsort(files->items, files->count, sizeof *files->items, compare_files);
+    qsort(files->items, files->count, sizeof *files->items, compare_files);
 }
 
 void ps_seekables_close(struct ps_seekables *files)

@@ -12,10 +12,12 @@ struct ps_seekable {
     size_t path_number; /* of what the user named */
 };
 
+enum { PS_SEEKABLES_MAX = 512 };
+
 /* Starts zeroed. */
 struct ps_seekables {
     struct ps_arena arena;
-    struct ps_seekable *items;
+    struct ps_seekable items[PS_SEEKABLES_MAX];
     size_t count;
 };
 

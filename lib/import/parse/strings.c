@@ -3,7 +3,7 @@
 #include "base/text.h"
 
 #include <stdlib.h>
-#include <strings.h>
+
 #include <utf8proc.h>
 
 struct ps_short_string ps_string_quote(struct ps_span text)
@@ -43,12 +43,6 @@ bool ps_word_is_utf8(struct ps_span text)
             return false;
     }
     return true;
-}
-
-bool ps_string_is(struct ps_span text, const char *other)
-{
-    return text.size == strlen(other) &&
-           (text.size == 0 || strncasecmp((const char *)text.data, other, text.size) == 0);
 }
 
 bool ps_string_is_one_of(struct ps_span text, const char *words)

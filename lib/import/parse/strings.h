@@ -6,6 +6,8 @@
 
 #include "base/option.h"
 
+#include <strings.h>
+
 struct ps_short_string {
     char text[64];
 };
@@ -30,7 +32,12 @@ struct ps_span ps_string_trim(struct ps_span text);
 /* Whether the text is valid UTF-8 without a zero byte. */
 bool ps_word_is_utf8(struct ps_span text);
 
-bool ps_string_is(struct ps_span text, const char *other);
+static inline bool ps_string_is(struct ps_span text, const char *other)
+{
+    return text.size == strlen(other) &&
+           (text.size == 0 || strncasecmp((const char *)text.data, other, text.size) == 0);
+}
+
 /* `words` has spaces between its words. */
 bool ps_string_is_one_of(struct ps_span text, const char *words);
 bool ps_string_is_among(const char *name, const struct ps_texts *names);

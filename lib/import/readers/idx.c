@@ -9,61 +9,45 @@ struct array {
     enum ps_dtype dtype;
     struct ps_shape shape; /* of a record */
     uint64_t count;
-    size_t header_size;
+    size_t header_size, record_size; /* record_size is 0 if empty or over the limit */
+    uint64_t file_size;              /* as the header declares it */
 };
-
-static bool parse_dtype(uint8_t code, enum ps_dtype *dtype)
-{
-    static const uint8_t codes[PS_DTYPE_COUNT] = {
-        [PS_U8] = 0x08,  [PS_I8] = 0x09,  [PS_I16] = 0x0b,
-        [PS_I32] = 0x0c, [PS_F32] = 0x0d, [PS_F64] = 0x0e,
-    };
-    for (*dtype = 0; *dtype < PS_DTYPE_COUNT; ++*dtype)
-        if (code && codes[*dtype] == code)
-            return true;
-    return false;
-}
 
 static bool parse_header(struct ps_span head, struct array *array)
 {
+    static const uint8_t codes[PS_DTYPE_COUNT] = {
+        [PS_U8] = 0x08,  [PS_I8] = 0x09,  [PS_I16] = 0x0b,
+        [PS_I32] = 0x0c, [PS_F32] = 0x0d, [PS_F64] = 0x0e};
     uint8_t bytes[HEADER_SIZE_MAX] = {0};
     if (head.size > 0)
         memcpy(bytes, head.data, PS_MIN(head.size, sizeof bytes));
     size_t rank = bytes[3];
-    if (bytes[0] || bytes[1] || !parse_dtype(bytes[2], &array->dtype) || rank < 1 ||
-        rank > PS_RANK_MAX)
+    const uint8_t *code = bytes[2] ? memchr(codes, bytes[2], sizeof codes) : NULL;
+    if (bytes[0] || bytes[1] || !code || rank < 1 || rank > PS_RANK_MAX)
         return false;
+    array->dtype = (enum ps_dtype)(code - codes);
     array->header_size = 4 + 4 * rank;
     ps_number_swap_bytes(bytes + 4, 4 * rank, 4);
     array->count = ps_load_integer(bytes + 4, 4);
     array->shape = (struct ps_shape){.rank = rank - 1};
     for (size_t i = 1; i < rank; i++)
         array->shape.sizes[i - 1] = ps_load_integer(bytes + 4 + 4 * i, 4);
-    return true;
-}
-
-/* Returns 0 if a record is empty or over the limit. */
-static size_t record_size(const struct array *array)
-{
     size_t size = ps_shape_count(&array->shape) * ps_dtype_size(array->dtype);
-    return ps_shape_is_sound(&array->shape) && size <= PS_RECORD_SIZE_MAX - 4 ? size : 0;
-}
-
-static uint64_t file_size(const struct array *array)
-{
-    return array->header_size + array->count * record_size(array);
+    bool fits = ps_shape_is_sound(&array->shape) && size <= PS_RECORD_SIZE_MAX - 4;
+    array->record_size = fits ? size : 0;
+    array->file_size = array->header_size + array->count * array->record_size;
+    return true;
 }
 
 bool ps_idx_has_header(struct ps_span head)
 {
-    struct array array;
-    return parse_header(head, &array);
+    return parse_header(head, &(struct array){0});
 }
 
 bool ps_idx_is_complete(struct ps_span head, uint64_t size)
 {
     struct array array;
-    return parse_header(head, &array) && file_size(&array) == size;
+    return parse_header(head, &array) && array.file_size == size;
 }
 
 static int open_array(struct array *array, const struct ps_seekable *input, struct ps_error *err)
@@ -79,13 +63,13 @@ static int open_array(struct array *array, const struct ps_seekable *input, stru
                        PS_RANK_MAX);
     if (input->size < array->header_size)
         return ps_fail(err, "%s is truncated within its header", name);
-    if (record_size(array) == 0)
+    if (array->record_size == 0)
         return ps_fail(err, "%s declares records of %s, which is empty or over the limit of 64 MiB",
                        name, ps_shape_text(&array->shape).text);
-    if (file_size(array) != input->size)
+    if (array->file_size != input->size)
         return ps_fail(err, "%s is %s: its header promises %ju bytes, and it has %ju", name,
-                       input->size < file_size(array) ? "truncated" : "damaged",
-                       (uintmax_t)file_size(array), (uintmax_t)input->size);
+                       input->size < array->file_size ? "truncated" : "damaged",
+                       (uintmax_t)array->file_size, (uintmax_t)input->size);
     if (array->shape.rank == 0 && !ps_dtype_is_whole(array->dtype))
         return ps_fail(err, "%s holds %s numbers, where labels must be whole", name,
                        ps_dtype_name(array->dtype));
@@ -112,11 +96,10 @@ static int next_array(const struct ps_source *source, size_t *position, bool wan
 static int read_record(const struct array *array, uint64_t number, uint8_t *out,
                        struct ps_error *err)
 {
-    size_t size = record_size(array);
-    if (ps_file_read_at(&array->input->file, out, size, array->header_size + number * size, err) <
-        0)
+    uint64_t offset = array->header_size + number * array->record_size;
+    if (ps_file_read_at(&array->input->file, out, array->record_size, offset, err) < 0)
         return -1;
-    ps_number_swap_bytes(out, size, ps_dtype_size(array->dtype));
+    ps_number_swap_bytes(out, array->record_size, ps_dtype_size(array->dtype));
     return 0;
 }
 
@@ -127,12 +110,13 @@ static int read_pair(struct ps_source *source, const struct array *features,
     struct ps_shape shape = features->shape;
     if (shape.rank == 2)
         shape.sizes[shape.rank++] = 1; /* a grey image */
+    const char *file_name = (labels ? labels : features)->input->file.name;
     const char *name = shape.rank > 1 ? "image" : "features";
     struct ps_column *column = ps_intake_column(sink, ps_text_span(name), err),
                      *label_column = NULL;
     if (column && labels)
         label_column = ps_intake_column(sink, ps_text_span("label"), err);
-    uint8_t *record = ps_pixels_room(&source->scratch, record_size(features), err), label[4];
+    uint8_t *record = ps_pixels_room(&source->scratch, features->record_size, err), label[4];
     if (!column || (labels && !label_column) || !record)
         return -1;
     if (labels)
@@ -145,13 +129,12 @@ static int read_pair(struct ps_source *source, const struct array *features,
         if (((r == 0 || !sink->is_surveying) && read_record(features, r, record, err) < 0) ||
             (labels && read_record(labels, r, label, err) < 0))
             return -1;
-        sink->place =
-            (struct ps_place){(labels ? labels : features)->input->file.name, "record", r};
+        sink->place = (struct ps_place){file_name, "record", r};
         ps_intake_put(sink, column, cell);
         if (labels)
             ps_intake_put(
                 sink, label_column,
-                (struct ps_cell){PS_CELL_NUMBERS, labels->dtype, {label, record_size(labels)}});
+                (struct ps_cell){PS_CELL_NUMBERS, labels->dtype, {label, labels->record_size}});
         if (ps_intake_record(sink, 0, err) < 0)
             return -1;
     }

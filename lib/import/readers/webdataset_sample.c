@@ -30,42 +30,10 @@ static bool is_ambiguous(const struct ps_intake *sink, const struct ps_column *c
     return !options->like || ps_schema_find(options->like, column->source) < 0;
 }
 
-struct traits {
-    bool has_plain_name; /* a file with one dot, or with an intended second dot */
-    bool has_label;
-};
-
-static struct traits traits_of(const struct ps_webdataset_sample *sample,
-                               const struct ps_intake *sink)
+/* Beside a.jpg, a note such as a.source.txt may be missing from other samples. */
+static bool must_be_in_all(const struct ps_column *column, bool has_plain_name)
 {
-    struct traits traits = {0};
-    for (size_t i = 0; i < sample->part_count; i++) {
-        const struct ps_column *column = sample->parts[i].column;
-        traits.has_plain_name |= !is_ambiguous(sink, column) && !column->is_dropped;
-        traits.has_label |= column->role != PS_FIELD_FEATURE;
-    }
-    return traits;
-}
-
-/* A note such as a.source.txt may be missing, beside a.jpg. */
-static bool must_be_in_all(const struct ps_intake *sink, const struct ps_column *column,
-                           struct traits traits)
-{
-    return is_ambiguous(sink, column) &&
-           (!traits.has_plain_name ||
-            ps_filename_has_extension(column->source, "jpg jpeg png cls"));
-}
-
-/* As in cat.1.jpg, cat.2.jpg; or in a label that nothing makes the label. */
-static bool is_wrong_by_itself(const struct ps_intake *sink, const struct ps_column *column,
-                               struct traits traits)
-{
-    if (!is_ambiguous(sink, column))
-        return false;
-    if (!traits.has_plain_name && isdigit((unsigned char)column->source[0]))
-        return true;
-    return !traits.has_label && !sink->import->like &&
-           ps_filename_has_extension(column->source, "cls");
+    return !has_plain_name || ps_filename_has_extension(column->source, "jpg jpeg png cls");
 }
 
 /* `other` is a sample that lacks the column, or NULL. */
@@ -85,6 +53,11 @@ static int fail_with_dot(const char *sample_name, const struct ps_column *column
     return -1;
 }
 
+static bool is_in_first(const struct ps_webdataset_sample *sample, const struct ps_column *column)
+{
+    return ps_dictionary_find(&sample->first_columns, ps_text_span(column->source)) >= 0;
+}
+
 static bool has_column(const struct ps_webdataset_sample *sample, const struct ps_column *column)
 {
     for (size_t i = 0; i < sample->part_count; i++)
@@ -93,36 +66,20 @@ static bool has_column(const struct ps_webdataset_sample *sample, const struct p
     return false;
 }
 
-static int adopt_as_first(struct ps_webdataset_sample *sample, struct ps_intake *sink,
-                          struct traits traits, struct ps_error *err)
+/* A plain name is that of a file with one dot, or with an intended second dot. */
+static int check_own_files(const struct ps_webdataset_sample *sample, const struct ps_intake *sink,
+                           bool has_plain_name, bool has_label, struct ps_error *err)
 {
-
-    for (size_t i = 0; i < sample->part_count; i++) {
-        struct ps_column *column = sample->parts[i].column;
-        if (ps_dictionary_add(&sample->first_columns, ps_text_span(column->source), err) < 0)
-            return -1;
-        if (must_be_in_all(sink, column, traits) &&
-            ps_columns_push(sink, &sample->required, &sample->required_count, column, err) < 0)
-            return -1;
-    }
-    return ps_string_keep_first(&sample->first_name, &sink->arena, name_of(sample), err);
-}
-
-static bool is_in_first(const struct ps_webdataset_sample *sample, const struct ps_column *column)
-{
-    return ps_dictionary_find(&sample->first_columns, ps_text_span(column->source)) >= 0;
-}
-
-static int check_own_files(struct ps_webdataset_sample *sample, struct ps_intake *sink,
-                           struct traits traits, struct ps_error *err)
-{
-
     for (size_t i = 0; i < sample->part_count; i++) {
         const struct ps_column *column = sample->parts[i].column;
-        if (sample->first_name && must_be_in_all(sink, column, traits) &&
+        if (!is_ambiguous(sink, column))
+            continue;
+        if (sample->first_name && must_be_in_all(column, has_plain_name) &&
             !is_in_first(sample, column))
             return fail_with_dot(name_of(sample), column, sample->first_name, err);
-        if (is_wrong_by_itself(sink, column, traits))
+        bool is_numbered = !has_plain_name && isdigit((uint8_t)*column->source); /* cat.1.jpg */
+        bool is_lost_label = !has_label && ps_filename_has_extension(column->source, "cls");
+        if (is_numbered || (is_lost_label && !sink->import->like))
             return fail_with_dot(name_of(sample), column, NULL, err);
     }
     return 0;
@@ -131,9 +88,13 @@ static int check_own_files(struct ps_webdataset_sample *sample, struct ps_intake
 int ps_webdataset_check_dots(struct ps_webdataset_sample *sample, struct ps_intake *sink,
                              struct ps_error *err)
 {
-
-    struct traits traits = traits_of(sample, sink);
-    if (check_own_files(sample, sink, traits, err) < 0) {
+    bool has_plain_name = false, has_label = false;
+    for (size_t i = 0; i < sample->part_count; i++) {
+        const struct ps_column *column = sample->parts[i].column;
+        has_plain_name |= !is_ambiguous(sink, column) && !column->is_dropped;
+        has_label |= column->role != PS_FIELD_FEATURE;
+    }
+    if (check_own_files(sample, sink, has_plain_name, has_label, err) < 0) {
         /* If --skip-bad leaves the sample out, its columns go with it. */
         for (size_t i = 0; i < sample->part_count; i++) {
             struct ps_column *column = sample->parts[i].column;
@@ -141,15 +102,22 @@ int ps_webdataset_check_dots(struct ps_webdataset_sample *sample, struct ps_inta
         }
         return -1;
     }
-    if (!sample->first_name)
-        return adopt_as_first(sample, sink, traits, err);
     for (size_t i = 0; i < sample->required_count; i++) {
         if (has_column(sample, sample->required[i]))
             continue;
         sink->place.name = sample->first_name;
         return fail_with_dot(sample->first_name, sample->required[i], name_of(sample), err);
     }
-    return 0;
+    /* The first valid sample sets the columns that the others must have. */
+    for (size_t i = 0; !sample->first_name && i < sample->part_count; i++) {
+        struct ps_column *column = sample->parts[i].column;
+        if (ps_dictionary_add(&sample->first_columns, ps_text_span(column->source), err) < 0)
+            return -1;
+        if (is_ambiguous(sink, column) && must_be_in_all(column, has_plain_name) &&
+            ps_columns_push(sink, &sample->required, &sample->required_count, column, err) < 0)
+            return -1;
+    }
+    return ps_string_keep_first(&sample->first_name, &sink->arena, name_of(sample), err);
 }
 
 static struct ps_span file_name_of(struct ps_webdataset_sample *sample, size_t part)

@@ -68,8 +68,8 @@ static int read_number(struct ps_intake *sink, struct ps_column *column, struct 
     if (excluded == PS_BOTH_MARKS && stats->excluded_marks != PS_BOTH_MARKS)
         stats->mark_example = NULL; /* report this value, which contradicts the earlier ones */
     stats->excluded_marks = excluded;
-    stats->has_comma =
-        stats->has_comma || (!stats->proven_marks && memchr(token.data, ',', token.size));
+    if (!stats->has_comma && !stats->proven_marks)
+        stats->has_comma = memchr(token.data, ',', token.size);
     return note_example(sink, &stats->mark_example, token, err);
 }
 
@@ -180,13 +180,6 @@ static int scan_text(struct ps_intake *sink, struct ps_column *column, struct ps
     return 0;
 }
 
-static int scan_boolean(struct ps_intake *sink, struct ps_survey *stats, struct ps_span token,
-                        struct ps_error *err)
-{
-    stats->boolean_count++;
-    return note_example(sink, &stats->boolean_example, token, err);
-}
-
 static int scan_token(struct ps_intake *sink, struct ps_column *column, struct ps_span token,
                       struct ps_error *err)
 {
@@ -196,8 +189,10 @@ static int scan_token(struct ps_intake *sink, struct ps_column *column, struct p
         stats->has_blank_tokens |= !ps_intake_is_missing(sink, token, true);
         return 0;
     }
-    if (ps_id_to_boolean(token, &(bool){0}))
-        return scan_boolean(sink, stats, token, err);
+    if (ps_id_to_boolean(token, &(bool){0})) {
+        stats->boolean_count++;
+        return note_example(sink, &stats->boolean_example, token, err);
+    }
     if (read_number(sink, column, token, &parsed, err) < 0)
         return -1;
     if (!parsed.fitting_marks)
@@ -321,10 +316,8 @@ static int scan_cell(struct ps_intake *sink, struct ps_column *column, struct ps
     const struct ps_cell *cell = &column->cell;
     switch (cell->kind) {
     case PS_CELL_TOKEN:
-        note_spelling(sink, stats, cell->bytes, true);
         return scan_token(sink, column, cell->bytes, err);
     case PS_CELL_STRING:
-        note_spelling(sink, stats, cell->bytes, false);
         return scan_string(sink, column, cell->bytes, err);
     case PS_CELL_STRINGS:
         stats->has_native_lists |= cell->bytes.size > 0;
@@ -337,7 +330,9 @@ static int scan_cell(struct ps_intake *sink, struct ps_column *column, struct ps
         if (!cell->is_boolean || cell->shape)
             return scan_numbers(sink, column, err);
         stats->has_noncanonical = true;
-        return scan_boolean(sink, stats, ps_text_span(cell->bytes.data[0] ? "true" : "false"), err);
+        stats->boolean_count++;
+        const char *boolean = cell->bytes.data[0] ? "true" : "false";
+        return note_example(sink, &stats->boolean_example, ps_text_span(boolean), err);
     }
 }
 
@@ -345,7 +340,12 @@ static int scan_column(struct ps_intake *sink, struct ps_column *column, struct 
 {
     if (column->role == PS_FIELD_LABEL)
         return ps_labels_collect(sink, column, err);
-    return scan_token_fast(sink, column) ? 0 : scan_cell(sink, column, err);
+    const struct ps_cell *cell = &column->cell;
+    if (scan_token_fast(sink, column))
+        return 0;
+    if (cell->kind == PS_CELL_TOKEN || cell->kind == PS_CELL_STRING)
+        note_spelling(sink, &column->survey, cell->bytes, cell->kind == PS_CELL_TOKEN);
+    return scan_cell(sink, column, err);
 }
 
 int ps_column_stats_update(struct ps_intake *sink, struct ps_error *err)

@@ -1,7 +1,5 @@
 #include "import/schema/option_checks.h"
 
-#include <strings.h>
-
 /* The size of OLD in OLD=NEW. Either side may hold an equals sign itself, as <=50K does. */
 static size_t old_label_size(const char *rule)
 {

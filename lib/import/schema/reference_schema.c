@@ -1,7 +1,5 @@
 #include "import/schema/reference_schema.h"
 
-#include <strings.h>
-
 static bool field_matches(const struct ps_field *field, const char *pattern)
 {
     return ps_column_matches(&(struct ps_column){ps_field_source(field, 0), field->name}, pattern);

@@ -5,7 +5,6 @@
 #include "import/schema/type_inference.h"
 
 #include <stdlib.h>
-#include <strings.h>
 
 static bool is_empty(const struct ps_survey *stats)
 {

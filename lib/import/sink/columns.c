@@ -3,7 +3,6 @@
 #include "import/sink/state.h"
 
 #include <fnmatch.h>
-#include <strings.h>
 
 enum { COLUMNS_SHOWN = 50 };
 

@@ -50,6 +50,7 @@ struct ps_intake {
 
     /* Set by the readers. */
     struct ps_place place;
+    const char *first_csv;  /* the name of the first CSV file */
     struct ps_texts header; /* the columns of the first CSV file */
     const char
         *csv_with_blank_end; /* the last CSV file, if one column wide and ending in a blank */

@@ -2,32 +2,29 @@
 
 #include "import/readers/csv/stray_quotes.h"
 #include "import/schema/reference_schema.h"
-#include "import/sink/record_sink.h"
 
 #include <ctype.h>
 
 enum { TAIL_SIZE = 1024 };
 
 struct reader {
-    struct ps_intake *intake;
-    struct ps_lines *lines;
-    const struct ps_csv_layout *layout;
-    struct ps_column *const *columns;
+    const struct ps_csv_file *file;
+    struct ps_intake *sink;
+    struct ps_stream *text;
     struct ps_csv_row row, plain_row;
     bool has_label;
-    uint64_t blank_count,
-        first_blank_line; /* blank lines that are records if another row follows */
-    int64_t row_number;   /* the last value of an unnamed first column, or -1 */
+    uint64_t blank_count, first_blank_line; /* these are records if another row follows */
+    int64_t row_number;                     /* the last value of an unnamed first column, or -1 */
 };
 
 /* Files that were joined with cat have a header each. */
 static bool repeats_header(const struct reader *r)
 {
-    const struct ps_texts *names = &r->layout->names;
+    const struct ps_texts *names = &r->file->names;
     for (size_t i = 0; i < names->count; i++)
         if (!ps_string_is(r->row.cells[i], names->items[i]))
             return false;
-    return (names->count > 1 || r->layout->is_numeric[0]) &&
+    return (names->count > 1 || r->file->is_numeric[0]) &&
            !ps_number_parse_plain(r->row.cells[names->count - 1], &(struct ps_number){0});
 }
 
@@ -39,11 +36,11 @@ static bool permutes_header(const struct reader *r)
         return false;
     uint64_t moved_count = 0, count = 0;
     for (size_t i = 0; i < r->row.width; i++) {
-        int64_t number = ps_dictionary_find(&r->intake->sources, cells[i]);
+        int64_t number = ps_dictionary_find(&r->sink->sources, cells[i]);
         if (number < 0 && cells[i].size > 0)
             return false;
         count += number >= 0;
-        moved_count += number >= 0 && r->intake->columns[number] != r->columns[i];
+        moved_count += number >= 0 && r->sink->columns[number] != r->file->columns[i];
     }
     return moved_count > 1 && count + 1 >= r->row.width;
 }
@@ -61,8 +58,8 @@ static bool is_totals(const struct ps_csv_row *row)
 static bool ends_with_totals(const struct reader *r)
 {
     const struct ps_csv_row *row = &r->row;
-    struct ps_span rest = r->lines->text.ahead;
-    if (!r->lines->text.has_ended || !is_totals(row))
+    struct ps_span rest = r->text->ahead;
+    if (!r->text->has_ended || !is_totals(row))
         return false;
     for (size_t i = row->size; i < rest.size; i++)
         if (rest.data[i] > ' ' && rest.data[i] != (uint8_t)row->dialect.separator)
@@ -72,8 +69,8 @@ static bool ends_with_totals(const struct reader *r)
 
 static int check_line_breaks(struct reader *r, struct ps_error *err)
 {
-    struct ps_span text = {r->lines->text.ahead.data, r->row.size};
-    int hides_records = ps_csv_has_stray_quotes(r->intake, r->layout, &r->plain_row, text, err);
+    struct ps_span text = {r->text->ahead.data, r->row.size};
+    int hides_records = ps_csv_has_stray_quotes(r->file, &r->plain_row, text, err);
     if (hides_records > 0)
         ps_csv_row_reject(
             &r->row, text,
@@ -85,7 +82,7 @@ static int check_line_breaks(struct reader *r, struct ps_error *err)
 /* Whether a record cannot start with #, or has no quotes to show that it is a record. */
 static bool takes_any_comment(const struct reader *r)
 {
-    return r->layout->is_numeric[0] || r->row.dialect.separator == ' ';
+    return r->file->is_numeric[0] || r->row.dialect.separator == ' ';
 }
 
 static bool is_comment(const struct reader *r, struct ps_span line, bool fits)
@@ -109,8 +106,8 @@ static int check_row(const struct reader *r, bool fits, struct ps_error *err)
     if (!fits)
         return ps_fail(
             err, "it has %zu cells, where %s has %zu; a separator within a cell needs quotes",
-            row->count, r->layout->has_header ? "the header" : "the list of columns", row->width);
-    if (r->layout->is_numeric[0] && PS_STARTS_WITH(r->lines->text.ahead, "# "))
+            row->count, r->file->has_header ? "the header" : "the list of columns", row->width);
+    if (r->file->is_numeric[0] && PS_STARTS_WITH(r->text->ahead, "# "))
         return ps_fail(err, "it starts with # and has a record's cells; --skip-bad leaves it out, "
                             "and quotes around the first cell keep it");
     if (ends_with_totals(r))
@@ -121,7 +118,7 @@ static int check_row(const struct reader *r, bool fits, struct ps_error *err)
         return ps_fail_usage(err,
                              "%s: line %ju is the header again, in another order; import the "
                              "tables as files of their own",
-                             r->intake->place.name, (uintmax_t)r->intake->place.number);
+                             r->sink->place.name, (uintmax_t)r->sink->place.number);
     return 0;
 }
 
@@ -129,29 +126,26 @@ static int check_row(const struct reader *r, bool fits, struct ps_error *err)
  * anew. */
 static void note_row_number(struct reader *r)
 {
-    struct ps_column *column = r->columns[0];
-    int64_t number;
-    if (!column->holds_row_numbers || !r->intake->is_surveying)
+    struct ps_column *column = r->file->columns[0];
+    int64_t number = 0;
+    if (!column->holds_row_numbers || !r->sink->is_surveying)
         return;
-    column->holds_row_numbers = ps_number_parse_count(r->row.cells[0], &number);
-    if (!column->holds_row_numbers)
-        return;
-    if (r->row_number >= 0)
-        column->holds_row_numbers = number == r->row_number + 1;
-    else
-        column->holds_row_numbers = number <= 1 || r->intake->record_count > 0;
+    bool is_count = ps_number_parse_count(r->row.cells[0], &number);
+    bool may_start = number <= 1 || r->sink->record_count > 0;
+    column->holds_row_numbers =
+        is_count && (r->row_number < 0 ? may_start : number == r->row_number + 1);
     r->row_number = number;
 }
 
 static int take_blanks(struct reader *r, struct ps_error *err)
 {
-    struct ps_place place = r->intake->place;
-    for (r->intake->place.number = r->first_blank_line; r->blank_count > 0; r->blank_count--) {
-        if (ps_intake_record(r->intake, 0, err) < 0)
+    struct ps_place place = r->sink->place;
+    for (r->sink->place.number = r->first_blank_line; r->blank_count > 0; r->blank_count--) {
+        if (ps_intake_record(r->sink, 0, err) < 0)
             return -1;
-        r->intake->place.number++;
+        r->sink->place.number++;
     }
-    r->intake->place = place;
+    r->sink->place = place;
     return 0;
 }
 
@@ -160,22 +154,21 @@ static int take_blanks(struct reader *r, struct ps_error *err)
  * data. */
 static int take_empty_row(struct reader *r, struct ps_span line, struct ps_error *err)
 {
-    if (r->row.count < r->row.width || (r->has_label && !r->intake->import->like))
+    if (r->row.count < r->row.width || (r->has_label && !r->sink->import->like))
         return 0;
     if (!r->has_label && line.size + r->row.count > 1)
-        return take_blanks(r, err) < 0 ? -1 : ps_intake_record(r->intake, 0, err);
+        return take_blanks(r, err) < 0 ? -1 : ps_intake_record(r->sink, 0, err);
     if (r->blank_count++ == 0)
-        r->first_blank_line = r->intake->place.number;
+        r->first_blank_line = r->sink->place.number;
     return 0;
 }
 
 static int take_row(struct reader *r, struct ps_error *err)
 {
     const struct ps_csv_row *row = &r->row;
-    if (row->line_count > 1 && !r->intake->import->quotes && check_line_breaks(r, err) < 0)
+    if (row->line_count > 1 && !r->sink->import->quotes && check_line_breaks(r, err) < 0)
         return -1;
-    struct ps_span line =
-        ps_string_trim((struct ps_span){r->lines->text.ahead.data, row->size - 1});
+    struct ps_span line = ps_string_trim((struct ps_span){r->text->ahead.data, row->size - 1});
     bool fits = ps_csv_row_fits(row);
     if (!row->error && ps_csv_row_used_count(row) == 0)
         return take_empty_row(r, line, err);
@@ -190,20 +183,20 @@ static int take_row(struct reader *r, struct ps_error *err)
     int result = check_row(r, fits, err);
     if (result == 0) {
         note_row_number(r);
-        ps_intake_put_tokens(r->intake, r->columns, row->cells, row->width);
+        ps_intake_put_tokens(r->sink, r->file->columns, row->cells, row->width);
     }
-    return ps_intake_record(r->intake, result, err);
+    return ps_intake_record(r->sink, result, err);
 }
 
 static int read_rows(struct reader *r, struct ps_error *err)
 {
-    struct ps_lines *lines = r->lines;
+    struct ps_lines *lines = r->file->lines;
     struct ps_stream *text = &lines->text;
     for (;;) {
         uint64_t line = lines->number + 1;
-        bool is_data = line >= r->layout->data_line;
+        bool is_data = line >= r->file->data_line;
         r->row.dialect.has_no_quotes =
-            r->intake->import->no_quotes || (!is_data && line != r->layout->header_line);
+            r->sink->import->no_quotes || (!is_data && line != r->file->header_line);
         int found = is_data && takes_any_comment(r)
                         ? ps_csv_row_split_comment(&r->row, text->ahead, text->has_ended, err)
                         : ps_csv_row_split(&r->row, text->ahead, text->has_ended, err);
@@ -213,7 +206,7 @@ static int read_rows(struct reader *r, struct ps_error *err)
             found = 0;
         if (found < 0 || (found == 0 && text->has_ended))
             return found;
-        r->intake->place = (struct ps_place){text->name, "line", line};
+        r->sink->place = (struct ps_place){text->name, "line", line};
         if (found == 0 && ps_lines_extend(lines, err) < 0)
             return -1;
         if (found == 0)
@@ -239,26 +232,19 @@ static int check_last_table(struct ps_intake *sink, struct ps_error *err)
                    name);
 }
 
-int ps_csv_read_rows(struct ps_intake *sink, struct ps_lines *lines,
-                     const struct ps_csv_layout *layout, struct ps_column *const *columns,
-                     struct ps_error *err)
+int ps_csv_read_rows(const struct ps_csv_file *file, struct ps_error *err)
 {
-    size_t width = layout->names.count;
-    struct reader r = {
-        .intake = sink,
-        .lines = lines,
-        .layout = layout,
-        .columns = columns,
-        .row = {layout->dialect, width},
-        .plain_row = {{.separator = layout->dialect.separator, .has_no_quotes = true}, width},
-        .has_label = sink->import->like && ps_reference_finds_label(sink),
-        .row_number = -1};
+    struct ps_intake *sink = file->sink;
+    size_t width = file->names.count;
+    struct reader r = {.file = file, .sink = sink, .text = &file->lines->text, .row_number = -1};
+    r.row = (struct ps_csv_row){file->dialect, width};
+    r.plain_row = (struct ps_csv_row){{file->dialect.separator, .has_no_quotes = true}, width};
+    r.has_label = sink->import->like && ps_reference_finds_label(sink);
     for (size_t i = 0; !sink->import->like && i < width; i++)
-        r.has_label |= columns[i]->role != PS_FIELD_FEATURE && !columns[i]->is_dropped;
+        r.has_label |= file->columns[i]->role != PS_FIELD_FEATURE && !file->columns[i]->is_dropped;
     int result = check_last_table(sink, err) < 0 ? -1 : read_rows(&r, err);
     if (result == 0 && r.blank_count > 0 && !r.has_label)
-        result =
-            ps_string_keep_first(&sink->csv_with_blank_end, &sink->arena, lines->text.name, err);
+        result = ps_string_keep_first(&sink->csv_with_blank_end, &sink->arena, r.text->name, err);
     ps_csv_row_free(&r.row);
     ps_csv_row_free(&r.plain_row);
     return result;

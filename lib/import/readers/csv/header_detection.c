@@ -3,7 +3,6 @@
 #include "base/id.h"
 
 #include <ctype.h>
-#include <strings.h>
 
 enum {
     NAME_SIZE_MAX = 80, /* a longer cell does not look like a name */
@@ -24,14 +23,14 @@ static bool rows_agree(const struct ps_csv_sample_row *a, const struct ps_csv_sa
     return a->count == b->count;
 }
 
-const struct ps_span *ps_csv_data_evidence(const struct ps_csv_sample *sample,
+const struct ps_span *ps_csv_data_evidence(const struct ps_csv_file *file,
                                            const struct ps_csv_sample_row *row)
 {
     for (size_t i = 0; i < row->count; i++) {
         if (ps_number_is_valid(row->cells[i]) && !ps_string_is(row->cells[i], "inf"))
             return &row->cells[i];
         for (const struct ps_csv_sample_row *later = row + 1;
-             row->cells[i].size && later < ps_csv_sample_end(sample); later++)
+             row->cells[i].size && later < file->sample.end; later++)
             if (i < later->count && strcmp(text_of(row->cells[i]), text_of(later->cells[i])) == 0 &&
                 !rows_agree(row, later))
                 return &row->cells[i];
@@ -45,49 +44,48 @@ struct column {
     size_t count, number_count;
 };
 
-static void gather(struct column *c, const struct ps_intake *sink,
-                   const struct ps_csv_sample *sample, const struct ps_csv_sample_row *first,
-                   size_t column)
+static void gather(struct column *c, const struct ps_csv_file *file,
+                   const struct ps_csv_sample_row *first, size_t column)
 {
     c->count = c->number_count = 0;
-    for (const struct ps_csv_sample_row *row = first; row < ps_csv_sample_end(sample); row++) {
-        bool may_be_comment = row->is_comment && (column == 0 || row->count != sample->width);
-        bool repeats_header = first > sample->rows && rows_agree(first - 1, row);
+    for (const struct ps_csv_sample_row *row = first; row < file->sample.end; row++) {
+        bool may_be_comment = row->is_comment && (column == 0 || row->count != file->sample.width);
+        bool repeats_header = first > file->sample.rows && rows_agree(first - 1, row);
         if (column >= row->count || may_be_comment || repeats_header ||
-            ps_intake_is_missing(sink, row->cells[column], false))
+            ps_intake_is_missing(file->sink, row->cells[column], false))
             continue;
         c->cells[c->count++] = row->cells[column];
         c->number_count += ps_number_is_valid(row->cells[column]);
     }
 }
 
-bool ps_csv_column_is_numeric(const struct ps_intake *sink, const struct ps_csv_sample *sample,
-                              const struct ps_csv_sample_row *first, size_t column)
+bool ps_csv_column_is_numeric(const struct ps_csv_file *file, const struct ps_csv_sample_row *first,
+                              size_t column)
 {
     struct column c;
-    gather(&c, sink, sample, first, column);
+    gather(&c, file, first, column);
     return c.count > 0 && c.number_count == c.count;
 }
 
-const struct ps_span *ps_csv_header_evidence(const struct ps_intake *sink,
-                                             const struct ps_csv_sample *sample,
+const struct ps_span *ps_csv_header_evidence(const struct ps_csv_file *file,
                                              const struct ps_csv_sample_row *row)
 {
     const struct ps_span *evidence = NULL;
     for (size_t i = 0; i < row->count; i++) {
         if (ps_number_is_valid(row->cells[i]))
             return NULL;
-        if (!evidence && !ps_intake_is_missing(sink, row->cells[i], false) &&
-            ps_csv_column_is_numeric(sink, sample, row + 1, i))
+        if (!evidence && !ps_intake_is_missing(file->sink, row->cells[i], false) &&
+            ps_csv_column_is_numeric(file, row + 1, i))
             evidence = &row->cells[i];
     }
     return evidence;
 }
 
+/* Whether the options, or their defaults, expect a column of this name. */
 static bool is_named_by_options(const struct ps_intake *sink, const char *name)
 {
     const struct ps_import *options = sink->import;
-    return (sink->label && strcasecmp(sink->label, name) == 0) ||
+    return strcasecmp("label", name) == 0 || (sink->label && strcasecmp(sink->label, name) == 0) ||
            (options->target && strcasecmp(options->target, name) == 0) ||
            ps_string_is_among(name, &sink->fields) || ps_string_is_among(name, &sink->drop) ||
            ps_string_is_key(name, &options->rename) || ps_string_is_key(name, &options->type);
@@ -176,21 +174,19 @@ static bool holds_categories(const struct column *c)
     return c->count >= WEAK_ROWS_MIN && single_count * NOVELTY_MAX <= c->count;
 }
 
-static bool has_header_evidence(const struct ps_intake *sink, const struct ps_csv_sample *sample,
-                                const struct ps_csv_sample_row *row)
+static bool has_header_evidence(const struct ps_csv_file *file, const struct ps_csv_sample_row *row)
 {
     bool are_names = true;
     for (size_t i = 0; i < row->count; i++) {
-        if (is_named_by_options(sink, text_of(row->cells[i])) ||
-            ps_string_is(row->cells[i], "label"))
+        if (is_named_by_options(file->sink, text_of(row->cells[i])))
             return true;
         are_names &= looks_like_name(row->cells[i]);
     }
     for (size_t i = 0; i < row->count; i++) {
         struct ps_span name = row->cells[i];
         struct column c;
-        gather(&c, sink, sample, row + 1, i);
-        if (ps_intake_is_missing(sink, name, false))
+        gather(&c, file, row + 1, i);
+        if (ps_intake_is_missing(file->sink, name, false))
             continue;
         if (c.number_count > 0 && 2 * c.number_count >= c.count)
             return true;
@@ -220,7 +216,7 @@ static bool has_number_between_spaces(struct ps_span cell)
 
 /* In what seems to be one column, finds a byte that divides most rows alike. Returns 0 if none
  * does. */
-static uint8_t find_other_separator(const struct ps_csv_sample *sample,
+static uint8_t find_other_separator(const struct ps_csv_file *file,
                                     const struct ps_csv_sample_row *row)
 {
     struct ps_span name = row->cells[0];
@@ -230,9 +226,9 @@ static uint8_t find_other_separator(const struct ps_csv_sample *sample,
         if (is_tried[byte] || byte >= 0x80 || isalnum(byte) || strchr("_-./()", byte))
             continue;
         is_tried[byte] = true;
-        size_t count = count_byte(name, byte), alike_count = 0, other_count = 0;
-        for (const struct ps_csv_sample_row *later = row + 1; later < ps_csv_sample_end(sample);
-             later++) {
+        size_t count = count_byte(name, byte);
+        int votes = 0;
+        for (const struct ps_csv_sample_row *later = row + 1; later < file->sample.end; later++) {
             if (later->error || later->is_comment)
                 continue;
             struct ps_span cell = later->cells[0];
@@ -240,10 +236,9 @@ static uint8_t find_other_separator(const struct ps_csv_sample *sample,
             size_t found = count_byte(cell, byte);
             bool is_alike =
                 byte == ' ' ? found == count && has_number_between_spaces(cell) : found >= count;
-            alike_count += is_alike;
-            other_count += !is_alike;
+            votes += is_alike ? 1 : -1;
         }
-        if (alike_count > other_count)
+        if (votes > 0)
             return byte;
     }
     return 0;
@@ -255,11 +250,10 @@ static struct ps_span first_word(struct ps_span cell)
 }
 
 /* Perhaps a label, a weight and a tag; then a bar before each namespace and its features. */
-static bool is_vowpal_wabbit(const struct ps_csv_sample *sample,
-                             const struct ps_csv_sample_row *row, char separator)
+static bool is_vowpal_wabbit(const struct ps_csv_file *file, const struct ps_csv_sample_row *row)
 {
-    const struct ps_csv_sample_row *next = row + 1 < ps_csv_sample_end(sample) ? row + 1 : row;
-    if (separator != '|' || row->count < 2 || next->count < 2 ||
+    const struct ps_csv_sample_row *next = row + 1 < file->sample.end ? row + 1 : row;
+    if (file->dialect.separator != '|' || row->count < 2 || next->count < 2 ||
         !strpbrk(text_of(row->cells[1]), " :") || !strpbrk(text_of(next->cells[1]), " :"))
         return false;
     struct ps_span space = first_word(row->cells[1]), next_space = first_word(next->cells[1]);
@@ -267,20 +261,6 @@ static bool is_vowpal_wabbit(const struct ps_csv_sample *sample,
                             memcmp(space.data, next_space.data, space.size) == 0;
     return shares_namespace || row->cells[0].size + next->cells[0].size == 0 ||
            ps_number_is_valid(first_word(row->cells[0])) || ps_string_is(row->cells[0], "shared");
-}
-
-static int check_format(const struct ps_csv_sample *sample, const struct ps_csv_sample_row *row,
-                        char separator, struct ps_error *err)
-{
-    const char *format = is_vowpal_wabbit(sample, row, separator) ? "Vowpal Wabbit" : NULL;
-    if (strncmp(text_of(row->cells[0]), "__label__", strlen("__label__")) == 0)
-        format = "fastText";
-    if (!format)
-        return 0;
-    return ps_fail_usage(err,
-                         "line %ju looks like %s's text, which is not read; convert it to libsvm "
-                         "or JSON Lines, or name a table's --separator or its --columns",
-                         (uintmax_t)row->line, format);
 }
 
 static int fail_separator(uint64_t line, const char *separator, struct ps_error *err)
@@ -296,10 +276,10 @@ static int fail_separator(uint64_t line, const char *separator, struct ps_error 
                          (uintmax_t)line, separator);
 }
 
-static int check_separator(const struct ps_csv_sample *sample, const struct ps_csv_sample_row *row,
+static int check_separator(const struct ps_csv_file *file, const struct ps_csv_sample_row *row,
                            struct ps_error *err)
 {
-    uint8_t byte = sample->width == 1 ? find_other_separator(sample, row) : 0;
+    uint8_t byte = file->sample.width == 1 ? find_other_separator(file, row) : 0;
     if (!byte)
         return 0;
     char separator[3] = {(char)byte};
@@ -310,18 +290,26 @@ static int check_separator(const struct ps_csv_sample *sample, const struct ps_c
     return fail_separator(row->line, separator, err);
 }
 
-int ps_csv_check_header(const struct ps_intake *sink, const struct ps_csv_sample *sample,
-                        const struct ps_csv_sample_row *row, char separator, struct ps_error *err)
+int ps_csv_check_header(const struct ps_csv_file *file, const struct ps_csv_sample_row *row,
+                        struct ps_error *err)
 {
-    const struct ps_import *options = sink->import;
+    const struct ps_import *options = file->sink->import;
     bool is_guessed = !options->separator && options->format != PS_IMPORT_TSV;
-    if (is_guessed &&
-        (check_format(sample, row, separator, err) < 0 || check_separator(sample, row, err) < 0))
+    const char *format = is_vowpal_wabbit(file, row) ? "Vowpal Wabbit" : NULL;
+    if (PS_STARTS_WITH(row->cells[0], "__label__"))
+        format = "fastText";
+    if (is_guessed && format)
+        return ps_fail_usage(
+            err,
+            "line %ju looks like %s's text, which is not read; convert it to libsvm "
+            "or JSON Lines, or name a table's --separator or its --columns",
+            (uintmax_t)row->line, format);
+    if (is_guessed && check_separator(file, row, err) < 0)
         return -1;
-    const struct ps_span *evidence = ps_csv_data_evidence(sample, row);
+    const struct ps_span *evidence = ps_csv_data_evidence(file, row);
     /* Under --like and after a first file, unknown names are refused later. */
-    bool is_known = options->like || sink->header.count > 0 || row + 1 == ps_csv_sample_end(sample);
-    if (!evidence && (is_known || has_header_evidence(sink, sample, row)))
+    bool is_known = options->like || file->sink->header.count > 0 || row + 1 == file->sample.end;
+    if (!evidence && (is_known || has_header_evidence(file, row)))
         return 0;
     if (is_guessed && strstr(text_of(row->cells[0]), "::"))
         return fail_separator(row->line, "::", err);
@@ -334,6 +322,6 @@ int ps_csv_check_header(const struct ps_intake *sink, const struct ps_csv_sample
     ps_error_append(err,
                     "; name the %zu columns with --columns, or give the header's line with "
                     "--header-line%s",
-                    sample->width, sample->width == 1 ? ", or the --separator" : "");
+                    file->sample.width, file->sample.width == 1 ? ", or the --separator" : "");
     return -1;
 }

@@ -4,26 +4,22 @@
  * evidence in its favour, and none against. */
 #pragma once
 
-#include "import/readers/csv/sample_rows.h"
-#include "import/sink/state.h"
+#include "import/readers/csv/layout.h"
 
 /* Returns a cell that shows the row to be data: a number, or a text that recurs in its column. Or
  * NULL. */
-const struct ps_span *ps_csv_data_evidence(const struct ps_csv_sample *sample,
+const struct ps_span *ps_csv_data_evidence(const struct ps_csv_file *file,
                                            const struct ps_csv_sample_row *row);
 
 /* Returns a cell that shows the row to be a header: a text above only numbers, in a row without
  * numbers. Or NULL. */
-const struct ps_span *ps_csv_header_evidence(const struct ps_intake *sink,
-                                             const struct ps_csv_sample *sample,
+const struct ps_span *ps_csv_header_evidence(const struct ps_csv_file *file,
                                              const struct ps_csv_sample_row *row);
 
 /* Whether the column holds only numbers from row `first` on, missing values and comments aside. */
-bool ps_csv_column_is_numeric(const struct ps_intake *sink, const struct ps_csv_sample *sample,
-                              const struct ps_csv_sample_row *first, size_t column);
+bool ps_csv_column_is_numeric(const struct ps_csv_file *file, const struct ps_csv_sample_row *first,
+                              size_t column);
 
 /* Fails, with the likeliest cause, unless the row is the header. */
-PS_MUST_CHECK int ps_csv_check_header(const struct ps_intake *sink,
-                                      const struct ps_csv_sample *sample,
-                                      const struct ps_csv_sample_row *row, char separator,
-                                      struct ps_error *err);
+PS_MUST_CHECK int ps_csv_check_header(const struct ps_csv_file *file,
+                                      const struct ps_csv_sample_row *row, struct ps_error *err);

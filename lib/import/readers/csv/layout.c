@@ -3,34 +3,32 @@
 #include "import/readers/csv/header_detection.h"
 
 /* Titles, and the details of an export, fill few of a row's cells. */
-static bool is_preamble(const struct ps_csv_sample *sample, const struct ps_csv_sample_row *row,
+static bool is_preamble(const struct ps_csv_file *file, const struct ps_csv_sample_row *row,
                         bool may_be_data)
 {
+    size_t width = file->sample.width, filled_max = file->sample.filled_max;
     if (row->error)
-        return !may_be_data && row->error != PS_CSV_TOO_WIDE && sample->filled_max > 0 &&
-               sample->width > 1;
+        return !may_be_data && row->error != PS_CSV_TOO_WIDE && filled_max > 0 && width > 1;
     if (may_be_data)
-        return row->count != sample->width && (row->is_comment || row->filled_count == 1);
-    if (row->is_comment && (row->count != sample->width || row->filled_count == 1))
+        return row->count != width && (row->is_comment || row->filled_count == 1);
+    if (row->is_comment && (row->count != width || row->filled_count == 1))
         return true;
     if (row->is_comment) /* numpy.savetxt writes its header so */
-        return row + 1 < ps_csv_sample_end(sample) && !ps_csv_data_evidence(sample, row + 1);
-    if (row->used_count < sample->filled_max && row->count + 1 != sample->width &&
-        row->count != sample->width)
+        return row + 1 < file->sample.end && !ps_csv_data_evidence(file, row + 1);
+    if (row->used_count < filled_max && row->count + 1 != width && row->count != width)
         return true;
-    bool is_index_header = row->count == sample->width && row->cells[0].size == 0 &&
-                           row->filled_count + 1 == sample->filled_max;
-    return !is_index_header && row->filled_count < sample->filled_max &&
-           row->filled_count <= PS_MAX(2, sample->filled_max / 2);
+    bool is_index_header =
+        row->count == width && row->cells[0].size == 0 && row->filled_count + 1 == filled_max;
+    return !is_index_header && row->filled_count < filled_max &&
+           row->filled_count <= PS_MAX(2, filled_max / 2);
 }
 
-static const struct ps_csv_sample_row *first_row(const struct ps_csv_sample *sample,
-                                                 bool may_be_data)
+static const struct ps_csv_sample_row *first_row(const struct ps_csv_file *file, bool may_be_data)
 {
-    const struct ps_csv_sample_row *row = sample->rows;
-    while (row < ps_csv_sample_end(sample) && is_preamble(sample, row, may_be_data))
+    const struct ps_csv_sample_row *row = file->sample.rows;
+    while (row < file->sample.end && is_preamble(file, row, may_be_data))
         row++;
-    return row < ps_csv_sample_end(sample) ? row : NULL;
+    return row < file->sample.end ? row : NULL;
 }
 
 static bool has_any_name(const struct ps_csv_sample_row *row, const struct ps_texts *names)
@@ -44,59 +42,58 @@ static bool has_any_name(const struct ps_csv_sample_row *row, const struct ps_te
 
 static bool is_label_of(const struct ps_schema *like, const char *column)
 {
-    for (const struct ps_field *field = like->fields; field < like->fields + like->field_count;
-         field++)
-        if (field->role != PS_FIELD_FEATURE && strcmp(ps_field_source(field, 0), column) == 0)
+    for (size_t f = 0; f < like->field_count; f++)
+        if (like->fields[f].role != PS_FIELD_FEATURE &&
+            strcmp(ps_field_source(&like->fields[f], 0), column) == 0)
             return true;
     return false;
 }
 
 /* A file without a header has the columns of --like's data, perhaps without the labels. */
-static int recall_names(struct ps_texts *names, struct ps_intake *sink, struct ps_arena *arena,
-                        const struct ps_csv_sample *sample, struct ps_error *err)
+static int recall_names(struct ps_csv_file *file, struct ps_error *err)
 {
-    const struct ps_schema *like = sink->import->like;
+    const struct ps_schema *like = file->sink->import->like;
     struct ps_texts all = {0}, inputs = {0};
     for (size_t i = 0; i < like->origin.count; i++) {
-        const struct ps_setting *item = &like->origin.items[i];
-        if (strcmp(item->key, "column") == 0 &&
-            (ps_texts_add(&all, arena, item->value, err) < 0 ||
-             (!is_label_of(like, item->value) &&
-              ps_texts_add(&inputs, arena, item->value, err) < 0)))
+        const char *name = like->origin.items[i].value;
+        if (strcmp(like->origin.items[i].key, "column") != 0)
+            continue;
+        if (ps_texts_add(&all, &file->arena, name, err) < 0 ||
+            (!is_label_of(like, name) && ps_texts_add(&inputs, &file->arena, name, err) < 0))
             return -1;
     }
-    const struct ps_csv_sample_row *row = first_row(sample, false);
-    bool is_data = row && !has_any_name(row, &all) && ps_csv_data_evidence(sample, row);
-    struct ps_texts recalled = all.count == sample->width ? all : inputs;
-    if (is_data && recalled.count == sample->width)
-        *names = recalled;
+    const struct ps_csv_sample_row *row = first_row(file, false);
+    bool is_data = row && !has_any_name(row, &all) && ps_csv_data_evidence(file, row);
+    struct ps_texts recalled = all.count == file->sample.width ? all : inputs;
+    if (is_data && recalled.count == file->sample.width)
+        file->names = recalled;
     return 0;
 }
 
-static int take_header(struct ps_csv_layout *layout, struct ps_arena *arena,
-                       const struct ps_csv_sample_row *row, struct ps_error *err)
+static int take_header(struct ps_csv_file *file, const struct ps_csv_sample_row *row,
+                       struct ps_error *err)
 {
-    layout->has_header = true;
+    file->has_header = true;
     for (size_t i = 0; i < row->used_count; i++) {
         struct ps_span name = row->cells[i];
         if (i == 0 && PS_STARTS_WITH(name, "# "))
             name = ps_string_from(name, 2);
         name = ps_string_trim(name);
-        const char *copy = ps_arena_copy(arena, name.data, name.size, err);
-        if (!copy || ps_texts_add(&layout->names, arena, copy, err) < 0)
+        const char *copy = ps_arena_copy(&file->arena, name.data, name.size, err);
+        if (!copy || ps_texts_add(&file->names, &file->arena, copy, err) < 0)
             return -1;
     }
     return 0;
 }
 
 /* Refuses a second header row, such as one of units. Under --like the encoder refuses its texts. */
-static int check_for_units(const struct ps_intake *sink, const struct ps_csv_sample *sample,
-                           const struct ps_csv_sample_row *row, struct ps_error *err)
+static int check_for_units(const struct ps_csv_file *file, const struct ps_csv_sample_row *row,
+                           struct ps_error *err)
 {
-    if (row == ps_csv_sample_end(sample) || row->is_comment || sink->import->data_line ||
-        sink->import->like || ps_csv_data_evidence(sample, row))
+    if (row == file->sample.end || row->is_comment || file->sink->import->data_line ||
+        file->sink->import->like || ps_csv_data_evidence(file, row))
         return 0;
-    const struct ps_span *evidence = ps_csv_header_evidence(sink, sample, row);
+    const struct ps_span *evidence = ps_csv_header_evidence(file, row);
     if (!evidence)
         return 0;
     return ps_fail_usage(
@@ -107,83 +104,79 @@ static int check_for_units(const struct ps_intake *sink, const struct ps_csv_sam
 }
 
 /* `row` is the first sampled row that is neither header nor preamble. Blank rows may precede it. */
-static int find_data(struct ps_csv_layout *layout, const struct ps_intake *sink,
-                     struct ps_arena *arena, const struct ps_csv_sample *sample,
-                     const struct ps_csv_sample_row *row, struct ps_error *err)
+static int find_data(struct ps_csv_file *file, const struct ps_csv_sample_row *row,
+                     struct ps_error *err)
 {
-    if (sink->import->data_line)
-        layout->data_line = sink->import->data_line;
-    else if (row > sample->rows)
-        layout->data_line = row[-1].line + 1;
-    if (check_for_units(sink, sample, row, err) < 0)
+    if (file->sink->import->data_line)
+        file->data_line = file->sink->import->data_line;
+    else if (row > file->sample.rows)
+        file->data_line = row[-1].line + 1;
+    if (check_for_units(file, row, err) < 0)
         return -1;
-    layout->is_numeric = ps_arena_allocate(arena, layout->names.count, sizeof(bool), err);
-    if (!layout->is_numeric)
+    file->is_numeric = ps_arena_allocate(&file->arena, file->names.count, sizeof(bool), err);
+    if (!file->is_numeric)
         return -1;
-    while (row < ps_csv_sample_end(sample) && row->line < layout->data_line)
+    while (row < file->sample.end && row->line < file->data_line)
         row++;
-    for (size_t i = 0; i < layout->names.count; i++)
-        layout->is_numeric[i] = ps_csv_column_is_numeric(sink, sample, row, i);
+    for (size_t i = 0; i < file->names.count; i++)
+        file->is_numeric[i] = ps_csv_column_is_numeric(file, row, i);
     return 0;
 }
 
-static int find_header(struct ps_csv_layout *layout, const struct ps_intake *sink,
-                       struct ps_arena *arena, const struct ps_csv_sample *sample,
-                       struct ps_error *err)
+static int find_header(struct ps_csv_file *file, struct ps_error *err)
 {
-    const struct ps_import *options = sink->import;
-    bool has_names = layout->names.count > 0;
-    if (has_names && sample->count == 0 && !options->header_line) /* its rows are all empty */
-        return find_data(layout, sink, arena, sample, sample->rows, err);
+    const struct ps_import *options = file->sink->import;
+    bool has_names = file->names.count > 0, is_empty = file->sample.end == file->sample.rows;
+    if (has_names && is_empty && !options->header_line) /* its rows are all empty */
+        return find_data(file, file->sample.rows, err);
     const struct ps_csv_sample_row *row =
-        options->header_line ? sample->rows : first_row(sample, has_names);
-    if (options->header_line && (sample->count == 0 || row->line != options->header_line))
+        options->header_line ? file->sample.rows : first_row(file, has_names);
+    if (options->header_line && (is_empty || row->line != options->header_line))
         return ps_fail_usage(err, "--header-line: line %ju is blank, or not among the first",
                              (uintmax_t)options->header_line);
     if (!row)
         return ps_fail(err, "it holds no table: its first lines are all blank, titles or comments");
-    layout->preamble_count = (size_t)(row - sample->rows);
-    const struct ps_span *evidence = ps_csv_data_evidence(sample, row);
+    file->preamble_count = (size_t)(row - file->sample.rows);
     if (!has_names && row->error)
         return ps_fail(err, "line %ju: %s", (uintmax_t)row->line, row->error);
-    if (!has_names && !options->header_line &&
-        ps_csv_check_header(sink, sample, row, layout->dialect.separator, err) < 0)
+    if (!has_names && !options->header_line && ps_csv_check_header(file, row, err) < 0)
         return -1;
-    if (!has_names && take_header(layout, arena, row, err) < 0)
+    if (!has_names && take_header(file, row, err) < 0)
         return -1;
-    if (layout->names.count == 0)
+    if (file->names.count == 0)
         return ps_fail(err, "line %ju names no column", (uintmax_t)row->line);
-    if (!has_names || options->header_line || (!evidence && has_any_name(row, &layout->names)))
-        layout->header_line = row++->line;
-    return find_data(layout, sink, arena, sample, row, err);
+    if (!has_names || options->header_line ||
+        (!ps_csv_data_evidence(file, row) && has_any_name(row, &file->names)))
+        file->header_line = row++->line;
+    return find_data(file, row, err);
 }
 
-int ps_csv_layout_detect(struct ps_csv_layout *layout, struct ps_intake *sink,
-                         struct ps_arena *arena, struct ps_span text, bool is_complete,
-                         struct ps_error *err)
+int ps_csv_layout_detect(struct ps_csv_file *file, struct ps_csv_head head, struct ps_error *err)
 {
-    const struct ps_import *options = sink->import;
-    *layout = (struct ps_csv_layout){.dialect = {PS_IMPORT_SEPARATOR_BYTES[options->separator],
-                                                 options->no_quotes, options->quotes}};
+    const struct ps_import *options = file->sink->import;
+    file->dialect.separator = PS_IMPORT_SEPARATOR_BYTES[options->separator];
+    file->dialect.has_no_quotes = options->no_quotes;
+    file->dialect.quotes = options->quotes;
     if (options->format == PS_IMPORT_TSV)
-        layout->dialect.separator = '\t';
-    struct ps_csv_head head = {text, is_complete, options->header_line};
+        file->dialect.separator = '\t';
+    struct ps_span text = head.text;
+    head.first_line = options->header_line;
     if (!options->header_line)
         head.first_line = options->columns ? options->data_line : 1;
     if (PS_STARTS_WITH(text, "sep=") && text.size > 5 && text.data[5] == '\n') { /* Excel's hint */
-        if (!layout->dialect.separator)
-            layout->dialect.separator = (char)text.data[4];
+        if (!file->dialect.separator)
+            file->dialect.separator = (char)text.data[4];
         head.first_line = PS_MAX(head.first_line, 2);
     }
-    layout->data_line = head.first_line;
-    struct ps_csv_sample sample = {0};
-    int result = ps_csv_sample_take(&sample, &layout->dialect, &head, err);
+    file->data_line = head.first_line;
+
+    int result = ps_csv_sample_take(&file->sample, &file->dialect, &head, err);
     if (result == 0 && options->columns)
-        result = ps_string_split(&layout->names, arena, options->columns, ",", err);
+        result = ps_string_split(&file->names, &file->arena, options->columns, ",", err);
     else if (result == 0 && options->like && !options->header_line)
-        result = recall_names(&layout->names, sink, arena, &sample, err);
+        result = recall_names(file, err);
     if (result == 0)
-        result = find_header(layout, sink, arena, &sample, err);
-    ps_arena_free(&sample.arena);
+        result = find_header(file, err);
+    ps_arena_free(&file->sample.arena);
     return result;
 }

@@ -2,21 +2,28 @@
  * data starts. Spreadsheets and database exports often put titles above the header. */
 #pragma once
 
-#include "import/readers/csv/tokenizer.h"
-#include "import/sink/state.h"
+#include "import/input/line_reader.h"
+#include "import/readers/csv/sample_rows.h"
+#include "import/sink/record_sink.h"
 
-struct ps_csv_layout {
+/* One file, while it is read. Starts zeroed but for its first two members, which are borrowed. The
+ * owner frees the arena. */
+struct ps_csv_file {
+    struct ps_intake *sink;
+    struct ps_lines *lines;
+    struct ps_arena arena;
+    struct ps_csv_sample sample; /* valid only during detection */
+
     struct ps_csv_dialect dialect;
-    struct ps_texts names; /* "" for a column that has none */
-    bool *is_numeric;      /* by column: whether its first rows hold only numbers */
-    bool has_header;       /* the names are the file's own */
-    uint64_t header_line;  /* counted from 1, or 0 */
-    uint64_t data_line;    /* no row before it is data */
-    size_t preamble_count; /* of titles and other non-blank lines above the table */
+    struct ps_texts names;      /* "" for a column that has none */
+    struct ps_column **columns; /* [names.count] */
+    bool *is_numeric;           /* [names.count]: whether the first rows hold only numbers */
+    bool has_header;            /* the names are the file's own */
+    uint64_t header_line;       /* counted from 1, or 0 */
+    uint64_t data_line;         /* no row before this line is data */
+    size_t preamble_count;      /* of titles and other non-blank lines above the table */
 };
 
-/* `text` is the start of the file, or all of it if is_complete. The layout points into the arena.
- */
-PS_MUST_CHECK int ps_csv_layout_detect(struct ps_csv_layout *layout, struct ps_intake *sink,
-                                       struct ps_arena *arena, struct ps_span text,
-                                       bool is_complete, struct ps_error *err);
+/* Fills the layout, except `columns`, from the text that `head` holds. */
+PS_MUST_CHECK int ps_csv_layout_detect(struct ps_csv_file *file, struct ps_csv_head head,
+                                       struct ps_error *err);

@@ -6,7 +6,7 @@
 static int keep_row(struct ps_csv_sample *sample, const struct ps_csv_row *row, uint64_t line,
                     struct ps_error *err)
 {
-    struct ps_csv_sample_row *kept = &sample->rows[sample->count++];
+    struct ps_csv_sample_row *kept = sample->end++;
     *kept = (struct ps_csv_sample_row){.line = line, .error = row->error};
     size_t count = row->error ? 0 : row->count, size = 0;
     for (size_t i = 0; i < count; i++)
@@ -29,10 +29,10 @@ static int keep_row(struct ps_csv_sample *sample, const struct ps_csv_row *row, 
 
 static void find_width(struct ps_csv_sample *sample)
 {
-    const struct ps_csv_sample_row *end = ps_csv_sample_end(sample);
-    for (const struct ps_csv_sample_row *row = sample->rows; row < end; row++) {
+
+    for (const struct ps_csv_sample_row *row = sample->rows; row < sample->end; row++) {
         size_t count = 0;
-        for (const struct ps_csv_sample_row *other = sample->rows; other < end; other++)
+        for (const struct ps_csv_sample_row *other = sample->rows; other < sample->end; other++)
             count += other->count == row->count && (!other->is_comment || other->count > 1);
         sample->plain_count += !row->is_comment || row->count > 1;
         bool wins_tie = count == sample->width_count && row->count > sample->width;
@@ -41,7 +41,7 @@ static void find_width(struct ps_csv_sample *sample)
             sample->width_count = count;
         }
     }
-    for (const struct ps_csv_sample_row *row = sample->rows; row < end; row++)
+    for (const struct ps_csv_sample_row *row = sample->rows; row < sample->end; row++)
         if (row->count == sample->width)
             sample->filled_max = PS_MAX(sample->filled_max, row->filled_count);
 }
@@ -61,12 +61,12 @@ static int take_rows(struct ps_csv_sample *sample, struct ps_csv_dialect dialect
                      const struct ps_csv_head *head, struct ps_error *err)
 {
     ps_arena_free(&sample->arena);
-    *sample = (struct ps_csv_sample){0};
+    *sample = (struct ps_csv_sample){.end = sample->rows};
     struct ps_csv_row row = {.dialect = dialect};
     struct ps_span text = head->text;
     int found = 1;
-    for (uint64_t line = 1; found > 0 && sample->count < PS_CSV_SAMPLE_ROWS_MAX;
-         line += row.line_count) {
+    const struct ps_csv_sample_row *limit = sample->rows + PS_CSV_SAMPLE_ROWS_MAX;
+    for (uint64_t line = 1; found > 0 && sample->end < limit; line += row.line_count) {
         row.dialect.has_no_quotes = dialect.has_no_quotes || line < head->first_line;
         found = split_row(&row, text, head->is_complete, err);
         if (found <= 0)
@@ -94,7 +94,7 @@ static int guess_separator(struct ps_csv_sample *sample, struct ps_csv_dialect *
             continue;
         if (take_rows(sample, *dialect, head, err) < 0)
             return -1;
-        if (sample->count > 0 && sample->rows[0].error == PS_CSV_TOO_WIDE)
+        if (sample->rows[0].error == PS_CSV_TOO_WIDE)
             return 0;
         if (sample->width > 1 && sample->width_count > best_count) {
             best_count = sample->width_count;

@@ -13,11 +13,10 @@ struct ps_csv_sample_row {
     const char *error; /* as in struct ps_csv_row; such a row has no cells */
 };
 
-/* Starts zeroed. The caller frees the arena. */
+/* Starts zeroed, and must not move. The caller frees the arena. */
 struct ps_csv_sample {
     struct ps_arena arena;
-    struct ps_csv_sample_row rows[PS_CSV_SAMPLE_ROWS_MAX];
-    size_t count;
+    struct ps_csv_sample_row rows[PS_CSV_SAMPLE_ROWS_MAX], *end;
     size_t width, width_count; /* the usual count of cells, and the rows that have it */
     size_t filled_max;         /* the most non-empty cells among rows of that width */
     size_t plain_count;        /* of rows that are not comments */
@@ -33,11 +32,6 @@ struct ps_csv_head {
 /* Fills the sample. If the dialect has no separator, it gets the one that suits the rows best. */
 PS_MUST_CHECK int ps_csv_sample_take(struct ps_csv_sample *sample, struct ps_csv_dialect *dialect,
                                      const struct ps_csv_head *head, struct ps_error *err);
-
-static inline const struct ps_csv_sample_row *ps_csv_sample_end(const struct ps_csv_sample *sample)
-{
-    return sample->rows + sample->count;
-}
 
 /* Whether nearly all of several rows have the same number of cells, above one. */
 bool ps_csv_is_regular(struct ps_span text);

@@ -6,12 +6,12 @@ enum {
 };
 
 /* For a line that has the table's width. */
-static bool looks_like_record(const struct ps_intake *sink, const struct ps_csv_layout *layout,
-                              const struct ps_csv_row *row, struct ps_span line)
+static bool looks_like_record(const struct ps_csv_file *file, const struct ps_csv_row *row,
+                              struct ps_span line)
 {
     bool has_misplaced_text = false;
     for (size_t i = 0; i < row->width; i++) {
-        if (!layout->is_numeric[i] || ps_intake_is_missing(sink, row->cells[i], false))
+        if (!file->is_numeric[i] || ps_intake_is_missing(file->sink, row->cells[i], false))
             continue;
         if (ps_number_is_valid(row->cells[i]))
             return true;
@@ -22,8 +22,8 @@ static bool looks_like_record(const struct ps_intake *sink, const struct ps_csv_
            !memmem(line.data, line.size, (char[]){row->dialect.separator, ' '}, 2);
 }
 
-int ps_csv_has_stray_quotes(const struct ps_intake *sink, const struct ps_csv_layout *layout,
-                            struct ps_csv_row *scratch, struct ps_span text, struct ps_error *err)
+int ps_csv_has_stray_quotes(const struct ps_csv_file *file, struct ps_csv_row *scratch,
+                            struct ps_span text, struct ps_error *err)
 {
     size_t filled_count = 0, blank_count = 0, fitting_count = 0, record_count = 0;
     for (struct ps_span rest = text; rest.size > 0;) {
@@ -36,7 +36,7 @@ int ps_csv_has_stray_quotes(const struct ps_intake *sink, const struct ps_csv_la
         if (line.size == 1 || !ps_csv_row_fits(scratch))
             continue;
         fitting_count++;
-        record_count += looks_like_record(sink, layout, scratch, line);
+        record_count += looks_like_record(file, scratch, line);
     }
     if (scratch->width == 1)
         return filled_count >= MANY_SINGLE_LINES && blank_count == 0 &&

@@ -8,7 +8,6 @@
 
 /* `text` is one row of several lines. `scratch` has the table's separator and width, and no quotes.
  * Returns 1 if the lines look like records, 0 if not, or -1. */
-PS_MUST_CHECK int ps_csv_has_stray_quotes(const struct ps_intake *sink,
-                                          const struct ps_csv_layout *layout,
+PS_MUST_CHECK int ps_csv_has_stray_quotes(const struct ps_csv_file *file,
                                           struct ps_csv_row *scratch, struct ps_span text,
                                           struct ps_error *err);
