@@ -1,8 +1,8 @@
 /* The interface between an import and the reader of each format.
  *
  * A reader turns files into records for the sink, and runs once in each pass. Its functions are
- * declared here and listed in formats.c. Readers never call the directory walk or format detection.
- */
+ * declared here and listed in formats.c. The directory walk and format detection call readers, and
+ * never the other way round. */
 #pragma once
 
 #include "import/input/line_reader.h"

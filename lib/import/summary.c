@@ -45,9 +45,9 @@ void ps_import_print_summary(const struct ps_source *source, const struct ps_ign
         ps_log_say(log, PS_LOG_NOTE, "  and %zu more, which `ps-shard info` lists",
                    schema->field_count - shown);
     if (!has_label)
-        ps_log_say(
-            log, PS_LOG_NOTE,
-            "there is no label, so this serves for prediction; --label or --target names one");
+        ps_log_say(log, PS_LOG_NOTE,
+                   "there is no label, so the shard is for prediction only; --label or --target "
+                   "names one");
     if (ignored->example)
         ps_log_say(log, PS_LOG_NOTE, "other files ignored: %zu, such as %s",
                    ignored->count + hidden_count, ignored->example);

@@ -112,7 +112,7 @@ static int check_unknown_format(struct ps_ignored *s, const struct ps_walk_entry
     const char *name = entry->stream->name, *base = entry->base;
     const char *advice = ps_detect_unsupported(entry->stream->ahead);
     if (is_named_as_format(s, base) && !advice)
-        return ps_fail(err, "%s is damaged, or is no %s", name, ps_formats[s->format].name);
+        return ps_fail(err, "%s is damaged, or is not valid %s", name, ps_formats[s->format].name);
     if (advice && (!s->import->format || is_named_as_format(s, base)))
         return ps_fail_usage(err, "%s is %s; to leave it out, " REMEDY, name, advice);
     bool is_metadata = kind != PS_FILE_KIND_BINARY && ps_filename_is_metadata(base);
@@ -142,7 +142,7 @@ int ps_ignored_add(struct ps_ignored *s, const struct ps_walk_entry *entry, int 
     if (kind > 0)
         return check_known_format(s, entry, kind, err);
     if (ps_filename_is_archive(base) && !ps_detect_unsupported(entry->stream->ahead))
-        return ps_fail(err, "%s is truncated or damaged, or packed in a way that is not read",
+        return ps_fail(err, "%s is truncated or damaged, or its compression is not supported",
                        name);
     if (entry->stream->ahead.size == 0)
         return 0;

@@ -1,5 +1,4 @@
-/* Encodes a cell as an array or a list of numbers. A value that the dtype cannot hold is an error.
- */
+/* Encodes a cell as an array or a list of numbers. A value outside the dtype is an error. */
 #include "import/encode/encoder.h"
 
 #include "base/id.h"
@@ -14,7 +13,7 @@ static int put_missing(const struct ps_cell_encoder *e, size_t count)
     if (e->field->role == PS_FIELD_TARGET)
         return ps_fail(e->err, "it is missing, and is the target");
     if (ps_dtype_is_whole(dtype) && dtype != PS_I64)
-        return ps_fail(e->err, "it is missing, which %s cannot say; i64, f32 and f64 can",
+        return ps_fail(e->err, "it is missing, and %s has no missing value; use i64, f32 or f64",
                        ps_dtype_name(dtype));
     const void *const missing[PS_DTYPE_COUNT] = {
         [PS_I64] = &(int64_t){PS_MISSING_I64}, [PS_F32] = &(float){NAN}, [PS_F64] = &(double){NAN}};
@@ -100,7 +99,7 @@ static int put_with_mark(const struct ps_cell_encoder *e, struct ps_span token,
         return put_number(e, &number, token);
     if (ps_id_to_boolean(token, &boolean))
         return put_integer(e, boolean, token);
-    return ps_fail(e->err, "`%s` is no number%s", ps_string_quote(token).text, marks[mark]);
+    return ps_fail(e->err, "`%s` is not a number%s", ps_string_quote(token).text, marks[mark]);
 }
 
 static int put_token(const struct ps_cell_encoder *e, struct ps_span token)

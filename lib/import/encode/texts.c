@@ -59,7 +59,7 @@ static int put_list(const struct ps_cell_encoder *e, const struct ps_cell *cell)
         if (is_literal)
             return is_literal < 0 ? -1 : put_items(e, &sink->list.cell);
         if (PS_STARTS_WITH(text, "['") || PS_STARTS_WITH(text, "[\""))
-            return ps_fail(e->err, "`%s` starts like a list of texts, and is none",
+            return ps_fail(e->err, "`%s` starts like a list of texts, but is malformed",
                            ps_string_quote(text).text);
     }
     if (!is_token)

@@ -219,11 +219,11 @@ static int check_sequential_end(struct ps_archive *a, struct ps_error *err)
     if (drain(a, err) < 0)
         return -1;
     if (a->nonzero_end > end)
-        return ps_fail(err, "%s goes on behind its archive's end; name each archive on its own",
+        return ps_fail(err, "%s has data after its archive's end; name each archive on its own",
                        a->stream->name);
     if (has_format(a, ARCHIVE_FORMAT_TAR) &&
         (a->nonzero_end > a->member_end || a->fed_size < a->member_end + TAR_BLOCK_SIZE))
-        return fail_damaged(a, "the tar's end mark is missing", err);
+        return fail_damaged(a, "the tar's end marker is missing", err);
     return 0;
 }
 

@@ -80,7 +80,7 @@ static int check_7z(const struct ps_file *file, const uint8_t *start, struct ps_
     if (end < size && ps_file_read_at(file, &next, 1, end, err) < 0)
         return -1;
     if (next != 0)
-        return ps_fail(err, "%s goes on behind its archive's end; name each archive on its own",
+        return ps_fail(err, "%s has data after its archive's end; name each archive on its own",
                        file->name);
     return 0;
 }
@@ -94,7 +94,7 @@ static int check_rar5(const struct ps_file *file, struct ps_error *err)
     if (end[0] == RAR5_END_SIZE && end[1] == RAR5_END_TYPE && !has_next_volume)
         return 0;
     return ps_fail(err,
-                   "%s is truncated, encrypted or one volume of several: its end mark is missing",
+                   "%s is truncated, encrypted or one volume of several: its end marker is missing",
                    file->name);
 }
 

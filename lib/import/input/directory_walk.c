@@ -161,7 +161,7 @@ static int expand(struct ps_walk *walk, struct ps_walk_entry entry, struct ps_er
     if (kind == PS_ARCHIVE_NONE)
         return walk->visit(walk->context, &entry, err);
     if (entry.depth == NESTING_MAX)
-        return ps_fail(err, "%s is packed more than %d deep, which is the limit",
+        return ps_fail(err, "%s has archives nested more than %d deep, which is the limit",
                        entry.stream->name, NESTING_MAX);
     struct unpacking u = {walk, &entry, ps_archive_open(entry.stream, kind, err)};
     if (!u.archive)

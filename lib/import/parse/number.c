@@ -118,8 +118,7 @@ static void finish_integer(const struct scan *s, size_t digit_count, bool is_neg
     number->is_rounded = strlen(held) != digit_count || memcmp(held, s->digits, digit_count) != 0;
 }
 
-/* A number with an exponent was printed from a double, so beyond 2^53 it is not an exact integer.
- */
+/* A number with an exponent was printed from a double, so beyond 2^53 it is not exact. */
 static bool finish_number(struct scan *s, bool is_negative, bool has_exponent,
                           struct ps_number *number)
 {

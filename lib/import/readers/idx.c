@@ -67,11 +67,11 @@ static int open_array(struct array *array, const struct ps_seekable *input, stru
         return ps_fail(err, "%s declares records of %s, which is empty or over the limit of 64 MiB",
                        name, ps_shape_text(&array->shape).text);
     if (array->file_size != input->size)
-        return ps_fail(err, "%s is %s: its header promises %ju bytes, and it has %ju", name,
+        return ps_fail(err, "%s is %s: its header declares %ju bytes, and it has %ju", name,
                        input->size < array->file_size ? "truncated" : "damaged",
                        (uintmax_t)array->file_size, (uintmax_t)input->size);
     if (array->shape.rank == 0 && !ps_dtype_is_whole(array->dtype))
-        return ps_fail(err, "%s holds %s numbers, where labels must be whole", name,
+        return ps_fail(err, "%s holds %s numbers, where labels must be integers", name,
                        ps_dtype_name(array->dtype));
     return 0;
 }

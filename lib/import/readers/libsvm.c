@@ -127,7 +127,7 @@ static int put_pair(struct reader *r, struct ps_span token, struct ps_error *err
     }
     if (!has_value || !ps_number_parse_plain(key, &id) ||
         (id.is_exact ? id.i64 < 0 : !is_long_id(key, &id)))
-        return ps_fail(err, "`%s` is not id:value, with a whole id from 0 up and a number",
+        return ps_fail(err, "`%s` is not id:value, with an integer id from 0 up and a number",
                        ps_string_quote(token).text);
     if (!id.is_exact && !r->has_long_ids)
         return 1;

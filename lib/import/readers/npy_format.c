@@ -69,7 +69,7 @@ int ps_npy_parse(struct ps_npy *npy, struct ps_span head, uint64_t size, struct 
     char header[PS_NPY_HEAD_SIZE] = "";
     *npy = (struct ps_npy){head.size - cursor.rest.size};
     if (!ps_npy_has_magic(head) || cursor.failed || version - 1U > 2 || text.size >= sizeof header)
-        return ps_fail(err, "it does not start with a whole .npy header of version 1 to 3, within "
+        return ps_fail(err, "it does not start with a valid .npy header of version 1 to 3, within "
                             "the limit of 16 KiB");
     memcpy(header, text.data, text.size);
     const char *type = value_of(header, "descr");
@@ -89,7 +89,7 @@ int ps_npy_parse(struct ps_npy *npy, struct ps_span head, uint64_t size, struct 
     promised += npy->header_size;
     if (promised != size)
         return ps_fail(
-            err, "it is truncated or damaged: its shape %s promises %ju bytes, and it has %ju",
+            err, "it is truncated or damaged: its shape %s declares %ju bytes, and it has %ju",
             ps_shape_text(&npy->shape).text, (uintmax_t)promised, (uintmax_t)size);
     return 0;
 }

@@ -51,7 +51,7 @@ static int open_array(struct ps_source *source, struct array *a, struct ps_error
     if (a->column->is_dropped)
         return 0;
     if (shape->rank == 0)
-        return ps_fail(err, "it holds one value, and no row of records; --drop leaves it out");
+        return ps_fail(err, "it is a scalar, and has no axis of records; --drop leaves it out");
     a->shape.rank = shape->rank - 1;
     memcpy(a->shape.sizes, shape->sizes + 1, a->shape.rank * sizeof *shape->sizes);
     a->element_count = ps_shape_count(&a->shape);

@@ -49,10 +49,10 @@ static int unpack_snappy(struct ps_buffer *out, struct ps_span in, struct ps_err
     size_t size;
     if (snappy_uncompressed_length((const char *)in.data, in.size, &size) != SNAPPY_OK ||
         size / SNAPPY_RATIO_MAX > in.size)
-        return ps_fail(err, "its chunk is no Snappy data");
+        return ps_fail(err, "its chunk is not valid Snappy data");
     char *room = (char *)grow(out, size, err);
     if (room && snappy_uncompress((const char *)in.data, in.size, room, &size) != SNAPPY_OK)
-        return ps_fail(err, "its chunk is no Snappy data");
+        return ps_fail(err, "its chunk is not valid Snappy data");
     return room ? 0 : -1;
 }
 
@@ -66,7 +66,7 @@ static int unpack_snappy_frames(struct ps_buffer *out, struct ps_span in, struct
         if (type < 0x80)
             ps_get_u32(&frame);
         if (frames.failed || frame.failed || (type > 1 && type < 0x80))
-            return ps_fail(err, "its chunk is no framed Snappy data");
+            return ps_fail(err, "its chunk is not valid framed Snappy data");
         if (type == 0 && unpack_snappy(out, frame.rest, err) < 0)
             return -1;
         if (type != 1)
@@ -94,7 +94,7 @@ static int unpack_gzip(struct ps_buffer *out, struct ps_span in, struct ps_error
     inflateEnd(&z);
     if (status == Z_OK)
         return -1;
-    return status == Z_STREAM_END ? 0 : ps_fail(err, "its chunk is no gzip data");
+    return status == Z_STREAM_END ? 0 : ps_fail(err, "its chunk is not valid gzip data");
 }
 
 static int unpack(const struct chunk *c, struct ps_buffer *out, struct ps_span *records,
@@ -154,7 +154,7 @@ static int find_chunk(struct chunk *c, struct ps_intake *sink, struct ps_stream 
         c->numbers[i] = ps_get_u32(&header);
     if (header.failed || c->numbers[0] != MAGIC)
         return ps_intake_fail(
-            sink, err, "no chunk starts there: the file is truncated, damaged, or no RecordIO");
+            sink, err, "no chunk starts there: the file is truncated, damaged, or not RecordIO");
     c->stored.size = 0;
     for (const struct dialect *d = dialects; d < dialects + PS_COUNT_OF(dialects); d++) {
         int found = !c->dialect || d == c->dialect ? try_dialect(c, d, stream, err) : 0;

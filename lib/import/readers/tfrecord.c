@@ -30,7 +30,7 @@ int ps_tfrecord_read(struct ps_source *source, const struct ps_walk_entry *entry
         /* Without a size to trust the next record cannot be found, so --skip-bad does not apply. */
         if (has_header && !ps_tfrecord_has_header(stream->ahead))
             return ps_intake_fail(
-                sink, err, "its size fails its checksum: the file is damaged, or no TFRecord");
+                sink, err, "its size fails its checksum: the file is damaged, or not TFRecord");
         if (size > PS_RECORD_SIZE_MAX)
             return ps_intake_fail(sink, err,
                                   "it declares %zu bytes, which is over the limit of 64 MiB", size);

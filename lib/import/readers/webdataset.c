@@ -30,7 +30,7 @@ static int put_part(struct ps_source *source, const struct ps_webdataset_part *p
         while (cell.bytes.size > 0 && cell.bytes.data[cell.bytes.size - 1] <= ' ')
             cell.bytes.size--;
         if (!ps_word_is_utf8(cell.bytes))
-            return ps_fail(err, "its `%s` is no text", part->column->source);
+            return ps_fail(err, "its `%s` is not UTF-8 text", part->column->source);
     } else if (ps_npy_has_magic(cell.bytes)) {
         struct ps_npy *npy = ps_arena_allocate(arena, 1, sizeof *npy, err);
         if (!npy || cell_of_npy(&cell, npy, arena, err) < 0)

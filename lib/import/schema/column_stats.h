@@ -1,8 +1,7 @@
 /* Statistics of a column's values, which the first pass collects for type inference.
  *
  * The whole input is scanned, and not a sample, because one late value can turn a column of
- * integers into floats or text. Memory does not grow with the records, except for distinct labels.
- */
+ * integers into floats or text. Only the distinct labels take memory that grows. */
 #pragma once
 
 #include "base/dictionary.h"

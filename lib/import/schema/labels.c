@@ -114,7 +114,7 @@ int ps_labels_collect(struct ps_intake *sink, struct ps_column *column, struct p
     if (labels->count > NAMED_CLASSES_MAX || labels->bytes.size > NAMES_SIZE_MAX)
         return ps_fail_usage(err,
                              "the label is over the limit of %d classes or 64 MiB of names; "
-                             "use --target for a quantity, or --classes N for numbers",
+                             "use --target for regression, or --classes N for numbers",
                              NAMED_CLASSES_MAX);
     return 0;
 }
@@ -217,7 +217,7 @@ static int define_observed_classes(struct ps_intake *sink, const struct ps_colum
     if (are_numerals && continuous_example)
         return ps_fail_usage(
             err,
-            "the label `%s` has values such as %s, which is no class's number; "
+            "the label `%s` has values such as %s, which is not a class index; "
             "for regression use --target '%s', or else list the classes with --classes",
             column->source, continuous_example, column->source);
     return are_counts ? 0 : name_classes(sink, labels, are_numerals, field, err);

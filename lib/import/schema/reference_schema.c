@@ -26,7 +26,7 @@ int ps_reference_check_options(const struct ps_import *options, struct ps_error 
                              options->fields};
     for (size_t i = 0; i < PS_COUNT_OF(names); i++)
         if (is_given[i])
-            return ps_fail_usage(err, "--%s does not go with --like, which gives the fields",
+            return ps_fail_usage(err, "--%s cannot be used with --like, which gives the fields",
                                  names[i]);
     return check_role(options->like, options->target, PS_FIELD_TARGET, err);
 }
@@ -134,7 +134,7 @@ int ps_reference_map_columns(struct ps_intake *sink, struct ps_error *err)
         const char *name = like->fields[f].name;
         if (is_found_label(sink, &like->fields[f]) && ps_schema_find(&sink->schema, name) < 0)
             return ps_intake_fail(
-                sink, err, "it has `%s`, and the first record has not; --drop '%s' leaves it out",
+                sink, err, "it has `%s`, which the first record lacks; --drop '%s' leaves it out",
                 name, name);
     }
     return sink->has_open_columns ? 0 : ps_reference_check_mapped(sink, err);

@@ -22,8 +22,8 @@ int ps_column_type_resolve_mark(const struct ps_intake *sink, struct ps_column *
         mark = PS_MARK_POINT;
     if (!mark || mark & stats->excluded_marks)
         return ps_fail_usage(err,
-                             "%s in `%s` could have a decimal mark or a mark between thousands; "
-                             "settle that with --decimal point or comma, or use --type '%s=text'",
+                             "%s in `%s` could have a decimal mark or a thousands separator; "
+                             "choose with --decimal point or comma, or use --type '%s=text'",
                              stats->mark_example, column->source, column->source);
     column->mark = mark;
     return 0;
@@ -96,7 +96,7 @@ static int fail_mixed(const struct ps_column *column, const char *text_example,
                       struct ps_error *err)
 {
     return ps_fail_usage(err,
-                         "%s is no number, though `%s` holds quantities; for numbers use --type "
+                         "%s is not a number, though `%s` holds floats; for numbers use --type "
                          "'%s=f64' with --missing or --skip-bad, or else --type '%s=text'",
                          text_example, column->source, column->source, column->source);
 }
@@ -112,7 +112,7 @@ static int type_texts(const struct ps_intake *sink, const struct ps_column *colu
     if (stats->literal_count > stats->text_count && stats->text_count > 0 &&
         !stats->has_native_lists)
         return ps_fail_usage(err,
-                             "%s is no list, though most of `%s` is lists; choose with --type "
+                             "%s is not a list, though most of `%s` is lists; choose with --type "
                              "'%s=text[]' or '%s=text'",
                              example, column->source, column->source, column->source);
     bool has_tensors = stats->array_count > 0 && stats->has_native_lists && stats->shape.rank > 1;
@@ -120,7 +120,7 @@ static int type_texts(const struct ps_intake *sink, const struct ps_column *colu
         return fail_mixed(column, example, err);
     if (example && number_count >= text_count)
         ps_log_say(sink->log, PS_LOG_WARNING,
-                   "%s is no number, so `%s` is text, though %ju of its values are numbers; for "
+                   "%s is not a number, so `%s` is text, though %ju of its values are numbers; for "
                    "numbers use --type '%s=f64' with --missing or --skip-bad",
                    example, column->source, (uintmax_t)number_count, column->source);
     bool has_lists = stats->literal_count > 0 || stats->has_empty_lists;

@@ -73,8 +73,7 @@ static void apply_options(const struct ps_intake *sink, struct ps_column *column
         ps_intake_suggest_label(sink, column);
 }
 
-/* Under --like a later record may spell a key in another case, unless case tells two fields apart.
- */
+/* Under --like a record may spell a key in another case, unless case tells two fields apart. */
 static struct ps_column *find_case_variant(struct ps_intake *sink, struct ps_span source)
 {
     const struct ps_schema *like = sink->import->like;

@@ -10,7 +10,7 @@
 #include "import/parse/number.h"
 #include "import/sink/columns.h"
 
-/* A key of a schema's origin. Its value names a field whose lists have no brackets. */
+/* A key of a schema's import options. Its value names a field whose lists have no brackets. */
 #define PS_ORIGIN_BARE_ITEMS "bare-items"
 
 /* Which columns fill one field of the schema, and the encoder's state for that field. */
@@ -98,7 +98,7 @@ void ps_intake_free(struct ps_intake *sink);
 /* Returns `given`, or else the value of `key` that --like's data was imported with, or NULL. */
 const char *ps_intake_option(const struct ps_intake *sink, const char *given, const char *key);
 
-/* Stores an option in the schema's origin, for a later --like. A NULL value is not stored. */
+/* Stores an option in the schema, for a later --like. A NULL value is not stored. */
 PS_MUST_CHECK int ps_intake_store_option(struct ps_intake *sink, const char *key, const char *value,
                                          struct ps_error *err);
 

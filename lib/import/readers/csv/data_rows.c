@@ -67,7 +67,7 @@ static bool ends_with_totals(const struct reader *r)
     return rest.data[0] != '"' || ps_csv_row_filled_count(row) < row->width;
 }
 
-static int check_line_breaks(struct reader *r, struct ps_error *err)
+static int check_stray_quotes(struct reader *r, struct ps_error *err)
 {
     struct ps_span text = {r->text->ahead.data, r->row.size};
     int hides_records = ps_csv_has_stray_quotes(r->file, &r->plain_row, text, err);
@@ -166,7 +166,7 @@ static int take_empty_row(struct reader *r, struct ps_span line, struct ps_error
 static int take_row(struct reader *r, struct ps_error *err)
 {
     const struct ps_csv_row *row = &r->row;
-    if (row->line_count > 1 && !r->sink->import->quotes && check_line_breaks(r, err) < 0)
+    if (row->line_count > 1 && !r->sink->import->quotes && check_stray_quotes(r, err) < 0)
         return -1;
     struct ps_span line = ps_string_trim((struct ps_span){r->text->ahead.data, row->size - 1});
     bool fits = ps_csv_row_fits(row);
@@ -220,7 +220,7 @@ static int read_rows(struct reader *r, struct ps_error *err)
 
 /* A blank last line of a one-column file may be a record, which would shift all later files'
  * records. */
-static int check_last_table(struct ps_intake *sink, struct ps_error *err)
+static int check_previous_file(struct ps_intake *sink, struct ps_error *err)
 {
     const char *name = sink->csv_with_blank_end;
     sink->csv_with_blank_end = NULL;
@@ -242,7 +242,7 @@ int ps_csv_read_rows(const struct ps_csv_file *file, struct ps_error *err)
     r.has_label = sink->import->like && ps_reference_finds_label(sink);
     for (size_t i = 0; !sink->import->like && i < width; i++)
         r.has_label |= file->columns[i]->role != PS_FIELD_FEATURE && !file->columns[i]->is_dropped;
-    int result = check_last_table(sink, err) < 0 ? -1 : read_rows(&r, err);
+    int result = check_previous_file(sink, err) < 0 ? -1 : read_rows(&r, err);
     if (result == 0 && r.blank_count > 0 && !r.has_label)
         result = ps_string_keep_first(&sink->csv_with_blank_end, &sink->arena, r.text->name, err);
     ps_csv_row_free(&r.row);

@@ -91,8 +91,7 @@ static bool is_named_by_options(const struct ps_intake *sink, const char *name)
            ps_string_is_key(name, &options->rename) || ps_string_is_key(name, &options->type);
 }
 
-/* Whether a name ends with a common word for a column, as user, item_id, itemId or Country Code do.
- */
+/* Whether a name ends with a common word for a column: user, item_id, itemId, Country Code. */
 static bool is_usual_name(struct ps_span name)
 {
     static const char words[] =

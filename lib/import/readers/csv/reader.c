@@ -42,7 +42,7 @@ static struct ps_column *column_named(struct ps_intake *sink, const char *name,
     if (column)
         return column;
     if (sink->first_csv && !sink->import->like) {
-        ps_error_set(err, PS_ERROR_FAILED, "it has the column `%s`, and %s has not", name,
+        ps_error_set(err, PS_ERROR_FAILED, "it has the column `%s`, which %s lacks", name,
                      sink->first_csv);
         return NULL;
     }
@@ -102,7 +102,7 @@ int ps_csv_read(struct ps_source *source, struct ps_lines *lines, struct ps_erro
         result = ps_fail_within(err, "%s", lines->text.name);
     if (result == 0 && file.preamble_count > 0 && !file.sink->is_surveying)
         ps_log_say(file.sink->log, PS_LOG_NOTE,
-                   "%s: the table starts at line %ju; what is above is passed over",
+                   "%s: the table starts at line %ju; the lines above are skipped",
                    lines->text.name,
                    (uintmax_t)(file.header_line ? file.header_line : file.data_line));
     if (result == 0)

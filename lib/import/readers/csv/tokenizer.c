@@ -199,8 +199,7 @@ static int split_general(struct ps_csv_row *row, struct ps_span text, bool is_la
     return ps_buffer_check(&row->unquoted, err) < 0 ? -1 : 1;
 }
 
-/* Scores the last split: 0 if it found no valid row, and more for the usual width and for one line.
- */
+/* Scores the last split: 0 without a valid row, and more for the usual width and for one line. */
 static int rate_split(const struct ps_csv_row *row, int found)
 {
     if (found <= 0 || row->error)

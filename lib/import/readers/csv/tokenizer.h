@@ -34,12 +34,10 @@ extern const char PS_CSV_TOO_WIDE[];
 PS_MUST_CHECK int ps_csv_row_split(struct ps_csv_row *row, struct ps_span text, bool is_last,
                                    struct ps_error *err);
 
-/* Marks the first row of the text as malformed. Returns 1, as ps_csv_row_split does for such a row.
- */
+/* Marks the first row of the text as malformed. Returns 1, as a split of such a row does. */
 int ps_csv_row_reject(struct ps_csv_row *row, struct ps_span text, const char *error);
 
-/* As ps_csv_row_split, but a line that starts with "# " is one row even if a quote is open in it.
- */
+/* As ps_csv_row_split, but a line that starts with "# " is one row even with an open quote. */
 PS_MUST_CHECK int ps_csv_row_split_comment(struct ps_csv_row *row, struct ps_span text,
                                            bool is_last, struct ps_error *err);
 
