@@ -30,7 +30,9 @@ bool ps_id_to_boolean(struct ps_span text, bool *boolean)
     return *boolean || equals(text, "false") || equals(text, "False") || equals(text, "FALSE");
 }
 
-/* The value of the digits in [start, end), passing over a point, times 10^exponent. */
+/* The value of the digits in [start, end), skipping a decimal point, times 10^exponent. Fails
+ * unless that is an integer up to 2^53. strtod cannot serve: it rounds, and so would give
+ * 9.007199254740993e15 the key of another id. */
 static bool scale_exactly(struct ps_span text, size_t start, size_t end, int exponent,
                           uint64_t *value)
 {
@@ -101,6 +103,9 @@ struct ps_span ps_id_canonical(struct ps_span text, struct ps_id_room *room)
     return text.size > 0 ? canonical_number(text, room) : text;
 }
 
+/* This runs for each text id of each batch, and a span has no terminator. A copy and strtoll take
+ * 298 instructions for a 7-digit id where this loop takes 105, and 546 against 225 for 19 digits
+ * (callgrind, gcc -O3, x86-64). */
 bool ps_id_to_integer(struct ps_span text, int64_t *integer)
 {
     size_t start = text.size > 0 && text.data[0] == '-', digit_count = text.size - start;

@@ -8,22 +8,17 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <unicode/utf8.h>
 
 size_t ps_text_character(struct ps_span bytes, uint32_t *code)
 {
-    static const uint32_t lowest[] = {0, 0, 0x80, 0x800, 0x10000};
-    uint8_t first = bytes.data[0];
-    size_t size = first < 0x80 ? 1 : first < 0xc0 ? 0 : first < 0xe0 ? 2 : first < 0xf0 ? 3 : 4;
-    if (size == 0 || size > bytes.size || first > 0xf4)
+    int32_t size = 0;
+    UChar32 decoded;
+    U8_NEXT(bytes.data, size, (int32_t)PS_MIN(bytes.size, U8_MAX_LENGTH), decoded);
+    if (decoded < 0)
         return 0;
-    *code = size == 1 ? first : first & (0x7fU >> size);
-    for (size_t i = 1; i < size; i++) {
-        if ((bytes.data[i] & 0xc0) != 0x80)
-            return 0;
-        *code = *code << 6 | (bytes.data[i] & 0x3fU);
-    }
-    bool is_surrogate = *code >= 0xd800 && *code < 0xe000;
-    return *code < lowest[size] || *code > 0x10ffff || is_surrogate ? 0 : size;
+    *code = (uint32_t)decoded;
+    return (size_t)size;
 }
 
 /* What word processors put in, and what was typed. */
