@@ -54,12 +54,12 @@ bool ps_host_is_loopback(const char *host)
 
 struct ps_address ps_address_complete(const char *address, const char *base)
 {
-    struct ps_address_parts own, other;
+    struct ps_address_parts parts, defaults;
     struct ps_error ignored;
-    if (*address == ':' && ps_address_split(&own, address, &ignored) == 0 &&
-        ps_address_split(&other, base, &ignored) == 0)
-        return ps_address_join(other.host, own.port);
-    struct ps_address whole;
-    snprintf(whole.text, sizeof whole.text, "%s", *address ? address : base);
-    return whole;
+    if (*address == ':' && ps_address_split(&parts, address, &ignored) == 0 &&
+        ps_address_split(&defaults, base, &ignored) == 0)
+        return ps_address_join(defaults.host, parts.port);
+    struct ps_address result;
+    snprintf(result.text, sizeof result.text, "%s", *address ? address : base);
+    return result;
 }

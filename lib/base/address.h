@@ -1,4 +1,5 @@
-/* Network addresses as text: `host:port` or `[v6]:port`. The host may be empty. */
+/* Network addresses as text: `host:port` or `[v6]:port`, where the host may be empty. These are
+ * plain values, and no function here looks a name up. */
 #pragma once
 
 #include "base/error.h"
@@ -19,8 +20,8 @@ struct ps_address ps_address_join(const char *host, unsigned port);
 /* Whether a host, as a socket reports it, means every interface. */
 bool ps_host_is_wildcard(const char *host);
 
-/* Whether a host is `localhost` or a loopback address in numbers. No name is looked up. */
+/* Whether the host is `localhost` or a numeric loopback address. */
 bool ps_host_is_loopback(const char *host);
 
-/* Fills in what an address leaves out from `base`: the host of ":2222", and all of "". */
+/* Fills in the missing parts of an address from `base`: the host of ":2222", and all of "". */
 struct ps_address ps_address_complete(const char *address, const char *base);

@@ -1,7 +1,6 @@
 #include "base/bytes.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 uint64_t ps_load_integer(const uint8_t *bytes, size_t size)
 {
@@ -39,16 +38,16 @@ uint8_t *ps_buffer_extend(struct ps_buffer *buffer, size_t size)
 
 void ps_put_bytes(struct ps_buffer *buffer, const void *bytes, size_t size)
 {
-    uint8_t *room = ps_buffer_extend(buffer, size);
-    if (room && size)
-        memcpy(room, bytes, size);
+    uint8_t *out = ps_buffer_extend(buffer, size);
+    if (out && size)
+        memcpy(out, bytes, size);
 }
 
 static void put_integer(struct ps_buffer *buffer, uint64_t value, size_t size)
 {
-    uint8_t *room = ps_buffer_extend(buffer, size);
-    if (room)
-        ps_store_integer(room, value, size);
+    uint8_t *out = ps_buffer_extend(buffer, size);
+    if (out)
+        ps_store_integer(out, value, size);
 }
 
 void ps_put_u8(struct ps_buffer *buffer, uint64_t value)

@@ -1,6 +1,8 @@
-/* Little-endian fields, into a growing buffer and out of a span.
+/* Binary serialisation: little-endian fields are appended to a growing buffer, and read back
+ * through a cursor. Files and messages use it so that no struct is ever cast from outside bytes.
  *
- * Both remember their first failure, so a codec checks once, at its end. */
+ * A buffer and a cursor both remember their first failure, so a codec checks once, at its end. A
+ * buffer owns its bytes; spans and cursors borrow theirs. Nothing here locks. */
 #pragma once
 
 #include "base/memory.h"
@@ -19,7 +21,7 @@ struct ps_buffer {
     bool failed;
 };
 
-/* Reads give zeros once it has failed. */
+/* After a failure, every read gives zeros. */
 struct ps_cursor {
     struct ps_span rest;
     bool failed;
@@ -28,7 +30,7 @@ struct ps_cursor {
 uint64_t ps_load_integer(const uint8_t *bytes, size_t size);
 void ps_store_integer(uint8_t *bytes, uint64_t value, size_t size);
 
-/* Makes the buffer size bytes longer and returns them, or NULL. */
+/* Appends `size` uninitialised bytes and returns their start, or NULL. */
 uint8_t *ps_buffer_extend(struct ps_buffer *buffer, size_t size);
 void ps_put_bytes(struct ps_buffer *buffer, const void *bytes, size_t size);
 void ps_put_u8(struct ps_buffer *buffer, uint64_t value);
@@ -53,12 +55,12 @@ static inline void ps_put_short(struct ps_buffer *buffer, const void *bytes, siz
         ps_put_bytes(buffer, bytes, size);
         return;
     }
-    uint8_t *room = buffer->data + buffer->size;
+    uint8_t *out = buffer->data + buffer->size;
     buffer->size += size;
     if (size == 8)
-        memcpy(room, bytes, 8);
+        memcpy(out, bytes, 8);
     else if (size > 0)
-        memcpy(room, bytes, size);
+        memcpy(out, bytes, size);
 }
 
 struct ps_span ps_text_span(const char *text);
@@ -72,12 +74,13 @@ struct ps_span ps_get_span(struct ps_cursor *cursor);
 /* Gives "" on failure. */
 const char *ps_get_text(struct ps_cursor *cursor, struct ps_arena *arena);
 
-/* Reads a u32 count, and allocates that many elements. It fails, with *count 0, unless the
- * remaining bytes can hold them at stored_size_min each, so a false count costs nothing. */
+/* Reads a u32 count, and allocates that many elements. Fails, with *count 0, unless the remaining
+ * bytes can hold the elements at stored_size_min each, so a forged count allocates nothing. */
 void *ps_get_array(struct ps_cursor *cursor, struct ps_arena *arena, size_t *count,
                    size_t element_size, size_t stored_size_min);
 
-/* Fails the cursor unless the condition holds. Returns whether it is still good. */
+/* Marks the cursor as failed unless the condition holds. Returns whether the cursor is still
+ * good. */
 bool ps_cursor_require(struct ps_cursor *cursor, bool condition);
 
 static inline bool ps_cursor_finished(const struct ps_cursor *cursor)

@@ -1,4 +1,4 @@
-/* Attributes and small macros that every folder uses. */
+/* Compiler attributes and the small macros that every folder uses. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,16 +8,16 @@
 #define PS_MUST_CHECK __attribute__((warn_unused_result))
 #define PS_PRINTF(text, first) __attribute__((format(printf, text, first)))
 
-/* For a plain loop that is worth vectorising with the widest registers at hand. Nothing is
- * contracted or reordered, so every version gives the same bits. The choice is made while a
- * program loads, which is too early for ThreadSanitizer. */
+/* Compiles a function once for each x86 vector width, for a plain loop that is worth vectorising.
+ * Nothing is contracted or reordered, so every clone gives the same bits. The clone is chosen while
+ * the program loads, which is too early for ThreadSanitizer. */
 #if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__)
 #define PS_FOR_EACH_ISA __attribute__((target_clones("avx512f", "avx2", "default")))
 #else
 #define PS_FOR_EACH_ISA
 #endif
 
-/* For an inline function that a GPU's kernels call too. */
+/* Marks an inline function that CUDA kernels call too. */
 #ifdef __CUDACC__
 #define PS_ANYWHERE __host__ __device__
 #else

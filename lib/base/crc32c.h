@@ -1,11 +1,11 @@
-/* The CRC-32C of TFRecord, RecordIO and Snappy's frames. */
+/* CRC-32C checksums, as TFRecord, RecordIO and Snappy's frames use them. ISA-L computes them. */
 #pragma once
 
 #include "base/bytes.h"
 
 #include <isa-l/crc.h>
 
-/* The bytes are under 2 GiB. */
+/* The span must be under 2 GiB. */
 static inline uint32_t ps_crc32c(struct ps_span bytes)
 {
     return ~crc32_iscsi((unsigned char *)bytes.data, (int)bytes.size, UINT32_MAX);

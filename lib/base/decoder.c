@@ -6,18 +6,18 @@
 
 enum {
     PIVOT_COUNT = 1024,
-    GROWTH_MAX = 8, /* of a byte in UTF-8, so that no character is split between two pieces */
+    GROWTH_MAX = 8, /* UTF-8 bytes for one input byte; no character is split between calls */
 };
 
 struct ps_decoder {
     UConverter *source, *utf8;
     UChar pivot[PIVOT_COUNT], *pivot_start, *pivot_end;
     const char *encoding;
-    bool follows_return;
-    char fault[96];
+    bool follows_cr;
+    char error[96];
 };
 
-static const char *marked_encoding(struct ps_span head)
+static const char *bom_encoding(struct ps_span head)
 {
     UErrorCode status = U_ZERO_ERROR;
     return ucnv_detectUnicodeSignature((const char *)head.data, (int32_t)PS_MIN(head.size, 8), NULL,
@@ -26,7 +26,7 @@ static const char *marked_encoding(struct ps_span head)
 
 bool ps_decoder_finds_mark(struct ps_span head)
 {
-    return marked_encoding(head) != NULL;
+    return bom_encoding(head) != NULL;
 }
 
 struct ps_decoder *ps_decoder_new(struct ps_span head, const char *encoding, bool is_lenient,
@@ -35,7 +35,7 @@ struct ps_decoder *ps_decoder_new(struct ps_span head, const char *encoding, boo
     struct ps_decoder *d = ps_allocate(1, sizeof *d, err);
     if (!d)
         return NULL;
-    d->encoding = marked_encoding(head);
+    d->encoding = bom_encoding(head);
     if (!d->encoding)
         d->encoding = encoding ? encoding : "UTF-8";
     d->pivot_start = d->pivot_end = d->pivot;
@@ -64,8 +64,8 @@ void ps_decoder_free(struct ps_decoder *d)
     free(d);
 }
 
-/* Files that were joined with cat have a mark each. */
-static size_t drop_marks(uint8_t *text, size_t size)
+/* Files that were joined with cat have a BOM each. */
+static size_t drop_boms(uint8_t *text, size_t size)
 {
     uint8_t *end = text + size, *out = memchr(text, 0xef, size);
     if (!out)
@@ -83,40 +83,43 @@ static size_t unify_line_ends(struct ps_decoder *d, uint8_t *text, size_t size)
 {
     uint8_t *out = text, *end = text + size;
     for (uint8_t *at = text; at < end;) {
-        at += d->follows_return && *at == '\n';
+        if (d->follows_cr && *at == '\n')
+            at++;
         uint8_t *stop = memchr(at, '\r', (size_t)(end - at));
         size_t run = (size_t)((stop ? stop : end) - at);
         out = (uint8_t *)memmove(out, at, run) + run;
-        d->follows_return = stop != NULL;
-        at += run + d->follows_return;
-        if (stop)
+        d->follows_cr = stop != NULL;
+        at += run;
+        if (stop) {
             *out++ = '\n';
+            at++;
+        }
     }
     return (size_t)(out - text);
 }
 
-size_t ps_decoder_run(struct ps_decoder *d, uint8_t *out, size_t room, struct ps_span *in,
+size_t ps_decoder_run(struct ps_decoder *d, uint8_t *out, size_t capacity, struct ps_span *in,
                       bool is_last)
 {
-    if (*d->fault)
+    if (*d->error)
         return 0;
-    size_t given = PS_MIN(in->size, room / GROWTH_MAX - GROWTH_MAX);
+    size_t given = PS_MIN(in->size, capacity / GROWTH_MAX - GROWTH_MAX);
     const char *start = given ? (const char *)in->data : "", *from = start;
     char *to = (char *)out;
     UErrorCode status = U_ZERO_ERROR;
-    ucnv_convertEx(d->utf8, d->source, &to, to + room, &from, from + given, d->pivot,
+    ucnv_convertEx(d->utf8, d->source, &to, to + capacity, &from, from + given, d->pivot,
                    &d->pivot_start, &d->pivot_end, d->pivot + PIVOT_COUNT, false,
                    (UBool)(is_last && given == in->size), &status);
     *in = (struct ps_span){(const uint8_t *)from, in->size - (size_t)(from - start)};
     size_t size = (size_t)(to - (char *)out), text_size = strnlen((const char *)out, size);
     if (text_size < size)
-        snprintf(d->fault, sizeof d->fault, "has a NUL, so it is no text in %s", d->encoding);
+        snprintf(d->error, sizeof d->error, "has a NUL, so it is not text in %s", d->encoding);
     else if (U_FAILURE(status))
-        snprintf(d->fault, sizeof d->fault, "is not %s", d->encoding);
-    return unify_line_ends(d, out, drop_marks(out, text_size));
+        snprintf(d->error, sizeof d->error, "is not %s", d->encoding);
+    return unify_line_ends(d, out, drop_boms(out, text_size));
 }
 
 const char *ps_decoder_fault(const struct ps_decoder *d)
 {
-    return *d->fault ? d->fault : NULL;
+    return *d->error ? d->error : NULL;
 }

@@ -13,12 +13,12 @@ PS_PRINTF(2, 0) static void append(struct ps_error *err, const char *format, va_
 
 void ps_error_set(struct ps_error *err, enum ps_error_kind kind, const char *format, ...)
 {
-    struct ps_error fresh = {.kind = kind};
+    struct ps_error result = {.kind = kind};
     va_list arguments;
     va_start(arguments, format);
-    append(&fresh, format, arguments);
+    append(&result, format, arguments);
     va_end(arguments);
-    *err = fresh;
+    *err = result;
 }
 
 void ps_error_set_errno(struct ps_error *err, const char *format, ...)
@@ -35,13 +35,13 @@ void ps_error_set_errno(struct ps_error *err, const char *format, ...)
 
 void ps_error_prefix(struct ps_error *err, const char *format, ...)
 {
-    struct ps_error longer = {.kind = err->kind};
+    struct ps_error result = {.kind = err->kind};
     va_list arguments;
     va_start(arguments, format);
-    append(&longer, format, arguments);
+    append(&result, format, arguments);
     va_end(arguments);
-    ps_error_append(&longer, ": %s", err->text);
-    *err = longer;
+    ps_error_append(&result, ": %s", err->text);
+    *err = result;
 }
 
 void ps_error_append(struct ps_error *err, const char *format, ...)
@@ -54,13 +54,13 @@ void ps_error_append(struct ps_error *err, const char *format, ...)
 
 void ps_error_set_timeout(struct ps_error *err, double wait_ms, const char *format, ...)
 {
-    struct ps_error fresh;
-    ps_error_set(&fresh, PS_ERROR_TIMEOUT, "gave up after %g s (--wait): ", wait_ms / 1e3);
+    struct ps_error result;
+    ps_error_set(&result, PS_ERROR_TIMEOUT, "gave up after %g s (--wait): ", wait_ms / 1e3);
     va_list arguments;
     va_start(arguments, format);
-    append(&fresh, format, arguments);
+    append(&result, format, arguments);
     va_end(arguments);
-    *err = fresh;
+    *err = result;
 }
 
 int ps_exit_status(const struct ps_error *err)

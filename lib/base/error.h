@@ -1,7 +1,7 @@
-/* Failures as sentences.
+/* Error reporting. The library neither prints nor exits, so an error is a sentence and a kind.
  *
- * A function that can fail returns -1 or NULL and fills a ps_error. Each caller
- * that knows more, such as the file or the peer, puts that in front. */
+ * A function that can fail returns -1 or NULL and fills the caller's ps_error. Each caller that
+ * knows more, such as the file or the peer, adds that as a prefix. */
 #pragma once
 
 #include "base/compiler.h"
@@ -10,7 +10,7 @@
 PS_PRINTF(3, 4)
 void ps_error_set(struct ps_error *err, enum ps_error_kind kind, const char *format, ...);
 
-/* Ends the sentence with what errno says. */
+/* Ends the message with errno's description. */
 PS_PRINTF(2, 3) void ps_error_set_errno(struct ps_error *err, const char *format, ...);
 
 /* Puts "prefix: " in front. */
@@ -18,7 +18,7 @@ PS_PRINTF(2, 3) void ps_error_prefix(struct ps_error *err, const char *format, .
 
 PS_PRINTF(2, 3) void ps_error_append(struct ps_error *err, const char *format, ...);
 
-/* Says that --wait has run out, and then the cause. An argument may be err's own text. */
+/* Says that the --wait timeout has expired, and then the cause. An argument may be err->text. */
 PS_PRINTF(3, 4)
 void ps_error_set_timeout(struct ps_error *err, double wait_ms, const char *format, ...);
 
@@ -29,13 +29,14 @@ enum {
     PS_EXIT_FAULT = 199,       /* a worker has hung, or its GPU has failed: start it again */
 };
 
-/* Whether a worker should leave, and not report that its task failed. */
+/* Whether the error lies with the worker and not with its task, so that the worker should exit
+ * without reporting the task as failed. */
 static inline bool ps_error_is_the_workers(const struct ps_error *err)
 {
     return err->kind == PS_ERROR_PASSING || err->kind == PS_ERROR_DEVICE;
 }
 
-/* Each of these is -1, for `return ps_fail(err, ...)`. */
+/* Each of these evaluates to -1, for `return ps_fail(err, ...)`. */
 #define ps_fail(err, ...) (ps_error_set(err, PS_ERROR_FAILED, __VA_ARGS__), -1)
 #define ps_fail_usage(err, ...) (ps_error_set(err, PS_ERROR_USAGE, __VA_ARGS__), -1)
 #define ps_fail_passing(err, ...) (ps_error_set(err, PS_ERROR_PASSING, __VA_ARGS__), -1)

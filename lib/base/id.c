@@ -53,13 +53,14 @@ static bool scale_exactly(struct ps_span text, size_t start, size_t end, int exp
     return *value <= limit;
 }
 
-/* `at` is where the letter e should be. */
+/* Parses an exponent that starts with the letter e at `at`, and ends the text. */
 static bool read_exponent(struct ps_span text, size_t at, int *exponent)
 {
     if (at + 1 >= text.size || (text.data[at] != 'e' && text.data[at] != 'E'))
         return false;
-    bool is_negative = text.data[++at] == '-';
-    at += is_negative || text.data[at] == '+';
+    bool is_negative = text.data[at + 1] == '-';
+    bool has_sign = is_negative || text.data[at + 1] == '+';
+    at += has_sign ? 2 : 1;
     if (at == text.size || text.size - at > EXPONENT_DIGIT_COUNT ||
         skip_digits(text, at) != text.size)
         return false;
@@ -70,7 +71,7 @@ static bool read_exponent(struct ps_span text, size_t at, int *exponent)
     return true;
 }
 
-static struct ps_span canonical_number(struct ps_span text, struct ps_id_room *room)
+static struct ps_span canonical_number(struct ps_span text, struct ps_id_room *buffer)
 {
     size_t start = text.data[0] == '-', point = skip_digits(text, start), end = point;
     if (point == start || (text.data[start] == '0' && point > start + 1))
@@ -87,20 +88,20 @@ static struct ps_span canonical_number(struct ps_span text, struct ps_id_room *r
     uint64_t value;
     size_t fraction_size = end > point ? end - point - 1 : 0;
     bool has_plus = end + 1 < text.size && text.data[end + 1] == '+';
-    if ((end == point && !has_plus) || end >= sizeof room->text ||
+    if ((end == point && !has_plus) || end >= sizeof buffer->text ||
         !read_exponent(text, end, &exponent) ||
         !scale_exactly(text, start, end, exponent - (int)fraction_size, &value))
         return text;
-    snprintf(room->text, sizeof room->text, "%s%" PRIu64, start && value ? "-" : "", value);
-    return ps_text_span(room->text);
+    snprintf(buffer->text, sizeof buffer->text, "%s%" PRIu64, start && value ? "-" : "", value);
+    return ps_text_span(buffer->text);
 }
 
-struct ps_span ps_id_canonical(struct ps_span text, struct ps_id_room *room)
+struct ps_span ps_id_canonical(struct ps_span text, struct ps_id_room *buffer)
 {
     bool boolean;
     if (ps_id_to_boolean(text, &boolean))
         return ps_text_span(boolean ? "true" : "false");
-    return text.size > 0 ? canonical_number(text, room) : text;
+    return text.size > 0 ? canonical_number(text, buffer) : text;
 }
 
 /* This runs for each text id of each batch, and a span has no terminator. A copy and strtoll take
@@ -112,12 +113,12 @@ bool ps_id_to_integer(struct ps_span text, int64_t *integer)
     if (digit_count == 0 || digit_count > I64_DIGIT_COUNT)
         return false;
     uint64_t value = 0;
-    bool is_sound = text.data[start] != '0' || text.size == 1;
+    bool is_valid = text.data[start] != '0' || text.size == 1;
     for (size_t i = start; i < text.size; i++) {
-        is_sound &= is_digit(text.data[i]);
+        is_valid &= is_digit(text.data[i]);
         value = value * 10 + (text.data[i] - (unsigned)'0');
     }
-    if (!is_sound || value > INT64_MAX)
+    if (!is_valid || value > INT64_MAX)
         return false;
     *integer = start ? -(int64_t)value : (int64_t)value;
     return true;

@@ -1,19 +1,19 @@
-/* Ids that arrive as text.
+/* The canonical spelling of ids that arrive as text, so that one id always gives one key.
  *
- * pandas writes the id 1107 as 1107.0 once its column has a gap, Spark writes 12345678 as
- * 1.2345678E7, and Python writes true as True. Each id has one canonical spelling, from which its
- * key is made. Checkpoints hold rows under those keys, so these rules can never change. */
+ * pandas writes the id 1107 as 1107.0 once its column has a missing value, Spark writes 12345678 as
+ * 1.2345678E7, and Python writes true as True. Checkpoints hold embedding rows under the keys of
+ * the canonical spellings, so these rules can never change. All functions are pure. */
 #pragma once
 
 #include "base/bytes.h"
 
-/* Holds a canonical spelling that is not a part of the text. */
+/* Storage for a canonical spelling that is not a substring of the input. */
 struct ps_id_room {
     char text[24];
 };
 
-/* A quick test, which every text passes that is not canonical: it has a byte below the digits, as a
- * point or a sign is, or it may be a boolean. Hashed ids fail it with no branch on their bytes. */
+/* A fast filter that is true for every non-canonical text: the text has a byte below '0', such as a
+ * point or a sign, or may be a boolean. It rejects hashed ids with no branch on their bytes. */
 static inline bool ps_id_may_vary(struct ps_span text)
 {
     const uint64_t ones = 0x0101010101010101U;
@@ -30,21 +30,22 @@ static inline bool ps_id_may_vary(struct ps_span text)
     return low_bits;
 }
 
-/* An integer loses a fraction of zeros, and the sign of -0. An integer up to 2^53 also loses an
- * exponent, if a point or a plus shows that it is no hexadecimal hash. True, TRUE, False and FALSE
- * get lower case. All other texts, 007 and +5 among them, are canonical as they are. */
-struct ps_span ps_id_canonical(struct ps_span text, struct ps_id_room *room);
+/* The canonical spelling, which points into `text`, `buffer` or a constant. An integer loses a
+ * fraction of zeros, and the sign of -0. An integer up to 2^53 also loses an exponent, if a point
+ * or a plus shows that it is not a hexadecimal hash. True, TRUE, False and FALSE become lower case.
+ * All other texts, 007 and +5 among them, are already canonical. */
+struct ps_span ps_id_canonical(struct ps_span text, struct ps_id_room *buffer);
 
 static inline bool ps_id_is_canonical(struct ps_span text)
 {
     if (!ps_id_may_vary(text))
         return true;
-    struct ps_id_room room;
-    struct ps_span canonical = ps_id_canonical(text, &room);
+    struct ps_id_room buffer;
+    struct ps_span canonical = ps_id_canonical(text, &buffer);
     return canonical.size == text.size && memcmp(canonical.data, text.data, text.size) == 0;
 }
 
-/* Whether a canonical text spells an integer that i64 holds, other than the lowest. */
+/* Parses a canonical text as an i64. INT64_MIN is refused, as it means a missing value. */
 bool ps_id_to_integer(struct ps_span text, int64_t *integer);
 
 bool ps_id_to_boolean(struct ps_span text, bool *boolean);

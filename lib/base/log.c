@@ -13,8 +13,8 @@ void ps_log_say(const struct ps_log *log, enum ps_log_level level, const char *f
     log->line(log->context, level, text);
 }
 
-static void say_nothing(void *context, enum ps_log_level level, const char *text)
+static void discard_line(void *context, enum ps_log_level level, const char *text)
 {
 }
 
-const struct ps_log ps_log_silence = {.line = say_nothing};
+const struct ps_log ps_log_silence = {.line = discard_line};

@@ -1,7 +1,7 @@
-/* Where the library's remarks go. It prints nothing itself.
+/* Logging through callbacks, so that the library itself prints nothing.
  *
- * Any thread may call `line`; only the thread that runs a role calls `progress`, whose total
- * is 0 while it is not known. */
+ * Any thread may call `line`. Only the thread that runs a role calls `progress`, whose total is 0
+ * while it is unknown. */
 #pragma once
 
 #include "base/compiler.h"
@@ -18,5 +18,5 @@ struct ps_log {
 PS_PRINTF(3, 4)
 void ps_log_say(const struct ps_log *log, enum ps_log_level level, const char *format, ...);
 
-/* It drops every line, and takes no progress. */
+/* A log that discards every line, and has no progress callback. */
 extern const struct ps_log ps_log_silence;

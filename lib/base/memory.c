@@ -11,22 +11,22 @@ struct ps_arena_block {
     max_align_t data[];
 };
 
-static void *exhausted(size_t count, size_t size, struct ps_error *err)
+static void *fail_out_of_memory(size_t count, size_t size, struct ps_error *err)
 {
     ps_error_set(err, PS_ERROR_FAILED, "out of memory: %.0f MiB more are needed",
                  (double)count * (double)size / (1 << 20) + 0.5);
     return NULL;
 }
 
-static bool is_absurd(size_t count, size_t size)
+static bool is_too_large(size_t count, size_t size)
 {
     return size != 0 && count > (PTRDIFF_MAX / 4) / size;
 }
 
 void *ps_allocate(size_t count, size_t size, struct ps_error *err)
 {
-    void *memory = is_absurd(count, size) ? NULL : calloc(PS_MAX(count * size, 1), 1);
-    return memory ? memory : exhausted(count, size, err);
+    void *memory = is_too_large(count, size) ? NULL : calloc(PS_MAX(count * size, 1), 1);
+    return memory ? memory : fail_out_of_memory(count, size, err);
 }
 
 void *ps_allocate_block(size_t size, struct ps_error *err)
@@ -35,7 +35,7 @@ void *ps_allocate_block(size_t size, struct ps_error *err)
     void *block = NULL;
     bool is_huge = size >= HUGE_PAGE_SIZE;
     if (posix_memalign(&block, is_huge ? HUGE_PAGE_SIZE : PS_CACHE_LINE_SIZE, PS_MAX(size, 1)))
-        return exhausted(1, size, err);
+        return fail_out_of_memory(1, size, err);
     if (is_huge)
         madvise(block, size / HUGE_PAGE_SIZE * HUGE_PAGE_SIZE, MADV_HUGEPAGE);
     return memset(block, 0, size);
@@ -48,9 +48,9 @@ int ps_grow(void *array, size_t *capacity, size_t count, size_t size, struct ps_
     size_t larger = PS_MAX(count, *capacity * 2);
     char *memory;
     memcpy(&memory, array, sizeof memory);
-    memory = is_absurd(larger, size) ? NULL : realloc(memory, larger * size);
+    memory = is_too_large(larger, size) ? NULL : realloc(memory, larger * size);
     if (!memory) {
-        exhausted(larger, size, err);
+        fail_out_of_memory(larger, size, err);
         return -1;
     }
     memset(memory + *capacity * size, 0, (larger - *capacity) * size);
@@ -62,9 +62,9 @@ int ps_grow(void *array, size_t *capacity, size_t count, size_t size, struct ps_
 void *ps_arena_allocate(struct ps_arena *arena, size_t count, size_t size, struct ps_error *err)
 {
     struct ps_arena_block *block =
-        is_absurd(count, size) ? NULL : calloc(sizeof *block + count * size, 1);
+        is_too_large(count, size) ? NULL : calloc(sizeof *block + count * size, 1);
     if (!block)
-        return exhausted(count, size, err);
+        return fail_out_of_memory(count, size, err);
     block->next = arena->blocks;
     arena->blocks = block;
     return block->data;

@@ -1,9 +1,6 @@
 #include "base/option.h"
 
-#include "base/text.h"
-
 #include <math.h>
-#include <string.h>
 #include <strings.h>
 
 const struct ps_option *ps_option_find(const struct ps_option *table, const char *name)
@@ -14,44 +11,10 @@ const struct ps_option *ps_option_find(const struct ps_option *table, const char
     return NULL;
 }
 
-int ps_texts_add(struct ps_texts *texts, struct ps_arena *arena, const char *text,
-                 struct ps_error *err)
+uint64_t ps_portion_versions(struct ps_portion milestone, uint64_t step_count)
 {
-    const char **item = ps_arena_push(arena, &texts->items, &texts->count, sizeof *item, err);
-    if (!item)
-        return -1;
-    *item = text;
-    return 0;
-}
-
-bool ps_texts_has(const struct ps_texts *texts, const char *text)
-{
-    for (size_t i = 0; i < texts->count; i++)
-        if (strcmp(texts->items[i], text) == 0)
-            return true;
-    return false;
-}
-
-void ps_texts_put(struct ps_buffer *buffer, struct ps_texts texts)
-{
-    ps_put_u32(buffer, texts.count);
-    for (size_t i = 0; i < texts.count; i++)
-        ps_put_text(buffer, texts.items[i]);
-}
-
-struct ps_texts ps_texts_get(struct ps_cursor *cursor, struct ps_arena *arena)
-{
-    struct ps_texts texts;
-    texts.items = ps_get_array(cursor, arena, &texts.count, sizeof *texts.items, 4);
-    for (size_t i = 0; i < texts.count; i++)
-        texts.items[i] = ps_get_text(cursor, arena);
-    return texts;
-}
-
-uint64_t ps_portion_versions(struct ps_portion portion, uint64_t version_count)
-{
-    return (uint64_t)(portion.is_percentage ? round(portion.amount / 100 * (double)version_count)
-                                            : portion.amount);
+    return (uint64_t)(milestone.is_percentage ? round(milestone.amount / 100 * (double)step_count)
+                                              : milestone.amount);
 }
 
 static bool to_choice(const char *choices, const char *value, unsigned *position)
@@ -81,28 +44,28 @@ static bool to_interval(const char *value, struct ps_interval *interval)
            ps_text_to_duration(value, &interval->ms);
 }
 
-static bool to_portion(char *word, struct ps_portion *portion)
+static bool to_milestone(char *word, struct ps_portion *milestone)
 {
-    portion->is_percentage = ps_text_ends_with(word, "%");
-    if (portion->is_percentage)
+    milestone->is_percentage = ps_text_ends_with(word, "%");
+    if (milestone->is_percentage)
         word[strlen(word) - 1] = '\0';
-    if (!ps_text_to_real(ps_text_trim(word), &portion->amount) || portion->amount < 0)
+    if (!ps_text_to_real(ps_text_trim(word), &milestone->amount) || milestone->amount < 0)
         return false;
-    return portion->is_percentage
-               ? portion->amount <= 100
-               : portion->amount == floor(portion->amount) && portion->amount <= 1e15;
+    if (milestone->is_percentage)
+        return milestone->amount <= 100;
+    return milestone->amount == floor(milestone->amount) && milestone->amount <= 1e15;
 }
 
-static bool to_portions(const char *value, size_t count_max, struct ps_portions *portions)
+static bool to_milestones(const char *value, size_t count_max, struct ps_portions *milestones)
 {
     char copy[512];
     if (strlen(value) >= sizeof copy)
         return false;
     memcpy(copy, value, strlen(value) + 1);
-    portions->count = 0;
-    for (char *rest = copy; rest; portions->count++)
-        if (portions->count == count_max ||
-            !to_portion(ps_text_trim(strsep(&rest, ",")), &portions->items[portions->count]))
+    milestones->count = 0;
+    for (char *rest = copy; rest; milestones->count++)
+        if (milestones->count == count_max ||
+            !to_milestone(ps_text_trim(strsep(&rest, ",")), &milestones->items[milestones->count]))
             return false;
     return true;
 }
@@ -110,53 +73,53 @@ static bool to_portions(const char *value, size_t count_max, struct ps_portions 
 static int set_count(const struct ps_option *option, uint64_t *count, const char *value,
                      struct ps_error *err)
 {
-    bool is_count = ps_text_to_count(value, count) && (double)*count >= option->low;
+    bool is_valid = ps_text_to_count(value, count) && (double)*count >= option->low;
+    if (is_valid && (option->high == 0 || (double)*count <= option->high))
+        return 0;
     if (option->high == 0)
-        return is_count ? 0 : ps_fail_usage(err, "a whole number from %.0f up", option->low);
-    if (!is_count || (double)*count > option->high)
-        return ps_fail_usage(err, "a whole number from %.0f to %.0f", option->low, option->high);
-    return 0;
+        return ps_fail_usage(err, "a whole number from %.0f up", option->low);
+    return ps_fail_usage(err, "a whole number from %.0f to %.0f", option->low, option->high);
 }
 
 /* On failure the error says what was expected. */
-static int set_single(const struct ps_option *option, void *place, const char *value,
+static int set_single(const struct ps_option *option, void *member, const char *value,
                       struct ps_error *err)
 {
-    double *real = place;
+    double *number = member;
     switch (option->kind) {
     case PS_OPTION_FLAG:
-        return to_flag(value, place) ? 0 : ps_fail_usage(err, "true or false");
+        return to_flag(value, member) ? 0 : ps_fail_usage(err, "true or false");
     case PS_OPTION_COUNT:
-        return set_count(option, place, value, err);
+        return set_count(option, member, value, err);
     case PS_OPTION_REAL:
-        if (ps_text_to_real(value, real) && *real >= option->low && *real <= option->high)
+        if (ps_text_to_real(value, number) && *number >= option->low && *number <= option->high)
             return 0;
         return ps_fail_usage(err, "a number from %g to %g, with a decimal point", option->low,
                              option->high);
     case PS_OPTION_CHOICE:
-        return to_choice(option->argument, value, place)
-                   ? 0
-                   : ps_fail_usage(err, "one of %s", option->argument);
+        if (to_choice(option->argument, value, member))
+            return 0;
+        return ps_fail_usage(err, "one of %s", option->argument);
     case PS_OPTION_DURATION:
-        if (ps_text_to_duration(value, real) && *real >= option->low)
+        if (ps_text_to_duration(value, number) && *number >= option->low)
             return 0;
         return ps_fail_usage(err, "a time of at least %gms with its unit, such as 30s or 10m",
                              option->low);
     case PS_OPTION_SIZE:
-        return ps_text_to_size(value, place)
-                   ? 0
-                   : ps_fail_usage(err, "a size with its unit, such as 512MiB or 2GB, or 0");
-    case PS_OPTION_INTERVAL:
-        return to_interval(value, place)
-                   ? 0
-                   : ps_fail_usage(err, "a number of versions, a time such as 30s, or never");
-    case PS_OPTION_PORTIONS:
-        if (to_portions(value, (size_t)option->high, place))
+        if (ps_text_to_size(value, member))
             return 0;
-        return ps_fail_usage(err, "a whole number of versions or a percentage such as 25%%%s",
+        return ps_fail_usage(err, "a size with its unit, such as 512MiB or 2GB, or 0");
+    case PS_OPTION_INTERVAL:
+        if (to_interval(value, member))
+            return 0;
+        return ps_fail_usage(err, "a number of steps, a time such as 30s, or never");
+    case PS_OPTION_PORTIONS:
+        if (to_milestones(value, (size_t)option->high, member))
+            return 0;
+        return ps_fail_usage(err, "a whole number of steps or a percentage such as 25%%%s",
                              option->high > 1 ? ", or up to 16 of them with commas" : "");
     default:
-        *(const char **)place = value;
+        *(const char **)member = value;
         return 0;
     }
 }
@@ -164,19 +127,19 @@ static int set_single(const struct ps_option *option, void *place, const char *v
 int ps_option_set(const struct ps_option *option, void *target, struct ps_arena *arena,
                   const char *value, struct ps_error *err)
 {
-    void *place = (char *)target + option->offset;
+    void *member = (char *)target + option->offset;
     if (!*value)
         return ps_fail_usage(err, "the value is empty");
     if (option->kind == PS_OPTION_LIST)
-        return ps_texts_add(place, arena, value, err);
+        return ps_texts_add(member, arena, value, err);
     if (option->kind == PS_OPTION_PAIRS)
-        return ps_settings_parse_pairs(place, arena, value, err);
-    if (set_single(option, place, value, err) < 0)
+        return ps_settings_parse_pairs(member, arena, value, err);
+    if (set_single(option, member, value, err) < 0)
         return ps_fail_usage(err, "expected %s, not `%s`", err->text, value);
     return 0;
 }
 
-static int fail_within_setting(const struct ps_setting *item, struct ps_error *err)
+static int fail_in_setting(const struct ps_setting *item, struct ps_error *err)
 {
     return item->origin ? ps_fail_within(err, "%s: %s", item->origin, item->key)
                         : ps_fail_within(err, "--%s", item->key);
@@ -195,7 +158,7 @@ int ps_options_apply(const struct ps_option *table, void *target, struct ps_aren
             continue;
         if (!option)
             ps_error_set(err, PS_ERROR_USAGE, "there is no such option");
-        return fail_within_setting(item, err);
+        return fail_in_setting(item, err);
     }
     return 0;
 }
@@ -216,7 +179,7 @@ static int check_pairs(const struct ps_option *option, const struct ps_settings 
             return -1;
     size_t earlier_count = pairs.count;
     if (ps_settings_parse_pairs(&pairs, arena, item->value, err) < 0)
-        return fail_within_setting(item, err);
+        return fail_in_setting(item, err);
     for (size_t i = earlier_count; i < pairs.count; i++) {
         const struct ps_setting *pair = &pairs.items[i];
         for (const struct ps_setting *other = pairs.items; other < pair; other++) {
@@ -224,7 +187,7 @@ static int check_pairs(const struct ps_option *option, const struct ps_settings 
                 strcmp(other->value, pair->value) != 0) {
                 ps_error_set(err, PS_ERROR_USAGE, "%s is given twice, as `%s` and as `%s`",
                              pair->key, other->value, pair->value);
-                return fail_within_setting(item, err);
+                return fail_in_setting(item, err);
             }
         }
     }
@@ -274,7 +237,7 @@ int ps_options_merge_repeats(const struct ps_option *table, struct ps_settings *
         const struct ps_option *option = ps_option_find(table, item->key);
         if (option && !*item->value) {
             ps_error_set(err, PS_ERROR_USAGE, "the value is empty");
-            return fail_within_setting(item, err);
+            return fail_in_setting(item, err);
         }
         bool has_pairs = option && option->kind == PS_OPTION_PAIRS;
         if (has_pairs && option->repeat != PS_REPEAT_KEYS &&
@@ -282,22 +245,23 @@ int ps_options_merge_repeats(const struct ps_option *table, struct ps_settings *
             return -1;
         bool is_single = option && !has_pairs && option->kind != PS_OPTION_LIST;
         struct ps_setting *first = is_single ? find_first(&merged, item->key) : NULL;
-        if ((first ? merge_values(option, first, item, arena, err)
-                   : ps_settings_add(&merged, arena, *item, err)) < 0)
+        int result = first ? merge_values(option, first, item, arena, err)
+                           : ps_settings_add(&merged, arena, *item, err);
+        if (result < 0)
             return -1;
     }
     *settings = merged;
     return 0;
 }
 
-/* Takes the pairs whose keys are among `later` out of the setting, and adds the others there. Its
- * value is NULL if none is left. */
+/* Removes from the setting the pairs whose keys are in `later`, and adds its other pairs to
+ * `later`. The setting's value becomes NULL if no pair is left. */
 static int keep_new_pairs(struct ps_setting *item, struct ps_settings *later,
                           struct ps_arena *arena, struct ps_error *err)
 {
     struct ps_settings pairs = {0};
     if (ps_settings_parse_pairs(&pairs, arena, item->value, err) < 0)
-        return fail_within_setting(item, err);
+        return fail_in_setting(item, err);
     size_t later_count = later->count;
     const char *kept = NULL;
     for (size_t i = pairs.count; i-- > 0;) {
@@ -332,7 +296,7 @@ int ps_options_drop_overridden_pairs(const struct ps_option *table, struct ps_se
     return 0;
 }
 
-static bool portions_agree(const struct ps_portions *a, const struct ps_portions *b)
+static bool milestones_equal(const struct ps_portions *a, const struct ps_portions *b)
 {
     for (size_t i = 0; i < a->count; i++)
         if (a->items[i].amount != b->items[i].amount ||
@@ -375,7 +339,7 @@ bool ps_option_agrees(const struct ps_option *option, const void *target, const 
     case PS_OPTION_DURATION:
         return *(const double *)a == *(const double *)b;
     case PS_OPTION_PORTIONS:
-        return portions_agree(a, b);
+        return milestones_equal(a, b);
     case PS_OPTION_PAIRS:
         return pairs_within(a, b) && pairs_within(b, a);
     case PS_OPTION_LIST:

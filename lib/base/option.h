@@ -1,8 +1,9 @@
-/* Option tables. One row says how an option is spelled, checked, stored and explained; the
- * command line, job files and --help all read it. A table ends with a row without a name. */
+/* Option tables. One row says how an option is spelled, validated, stored and explained, so the
+ * command line, job files and --help cannot disagree. A table ends with a row without a name. */
 #pragma once
 
 #include "base/settings.h"
+#include "base/text.h"
 
 enum ps_option_kind {
     PS_OPTION_FLAG,     /* bool */
@@ -18,32 +19,27 @@ enum ps_option_kind {
     PS_OPTION_PAIRS,    /* struct ps_settings; repeatable */
 };
 
-/* What it means to give an option again in one place, such as a command line or a job file. */
+/* What repeating an option means, within one command line or job file. */
 enum ps_option_repeat {
-    PS_REPEAT_BY_KIND,        /* lists and pairs add up; all else, and each key, has one value */
+    PS_REPEAT_BY_KIND,        /* lists and pairs accumulate; others, and keys, have one value */
     PS_REPEAT_JOINS,          /* a text that is a list with commas */
-    PS_REPEAT_JOINS_NAMES,    /* likewise, but a whole number is a count, and stands alone */
+    PS_REPEAT_JOINS_NAMES,    /* the same, but an integer is a count, and stands alone */
     PS_REPEAT_KEYS,           /* pairs in which a key may have several values */
     PS_REPEAT_KEYS_FOLD_CASE, /* pairs whose keys are the same in any letter case */
 };
 
-/* Every so many versions, or so much time. Both are 0 for never. */
+/* Every so many global steps, or so much time. Both are 0 for never. */
 struct ps_interval {
     uint64_t versions;
     double ms;
 };
 
-/* Points in a job: each a number of versions, or a percentage of all of them. */
+/* Points in a job: each is a global step, or a percentage of the job's steps. */
 struct ps_portions {
     struct ps_portion {
         double amount;
         bool is_percentage;
     } items[16];
-    size_t count;
-};
-
-struct ps_texts {
-    const char **items;
     size_t count;
 };
 
@@ -78,22 +74,15 @@ PS_MUST_CHECK int ps_options_merge_repeats(const struct ps_option *table,
                                            struct ps_settings *settings, struct ps_arena *arena,
                                            struct ps_error *err);
 
-/* For settings that were laid over others: removes each pair whose key comes again later, so that
- * they mean the same and can stand in one command line or file. */
+/* For settings that were layered over others: removes each pair whose key recurs later, so that the
+ * settings mean the same and can stand in one command line or file. */
 PS_MUST_CHECK int ps_options_drop_overridden_pairs(const struct ps_option *table,
                                                    struct ps_settings *settings,
                                                    struct ps_arena *arena, struct ps_error *err);
 
-/* Whether two targets hold the same value for an option. Texts and intervals never do, and a
- * list's order does not count. */
+/* Whether two targets hold the same value for an option. Texts and intervals never compare equal,
+ * and a list's order is ignored. */
 bool ps_option_agrees(const struct ps_option *option, const void *target, const void *other);
 
-PS_MUST_CHECK int ps_texts_add(struct ps_texts *texts, struct ps_arena *arena, const char *text,
-                               struct ps_error *err);
-bool ps_texts_has(const struct ps_texts *texts, const char *text);
-
-/* A u32 count, and so many texts. */
-void ps_texts_put(struct ps_buffer *buffer, struct ps_texts texts);
-struct ps_texts ps_texts_get(struct ps_cursor *cursor, struct ps_arena *arena);
-
-uint64_t ps_portion_versions(struct ps_portion portion, uint64_t version_count);
+/* The global step of a milestone, in a job of step_count steps. */
+uint64_t ps_portion_versions(struct ps_portion milestone, uint64_t step_count);

@@ -1,14 +1,14 @@
-/* Tells a lack of memory from a fault of the input.
+/* Tells an out-of-memory failure from corrupt input.
  *
- * The libraries that we read with report a failed allocation as damage, or pass over it. But it
- * leaves ENOMEM in errno. */
+ * The third-party decoders that we use report a failed allocation as corruption, or ignore it. But
+ * malloc leaves ENOMEM in errno. */
 #pragma once
 
 #include "base/error.h"
 
 #include <errno.h>
 
-/* Call it just after a failure. If memory ran out, the error then says so. */
+/* Call it straight after a failure. If memory ran out, it says so in the error and returns true. */
 static inline bool ps_shortage_is_cause(struct ps_error *err)
 {
     if (errno != ENOMEM)
@@ -17,11 +17,11 @@ static inline bool ps_shortage_is_cause(struct ps_error *err)
     return true;
 }
 
-/* For a question whose answer is void if memory ran out meanwhile. It is asked once more, as malloc
- * may also leave ENOMEM when it has succeeded in another way:
+/* A loop condition for a call whose result is invalid if memory ran out. The call is retried once,
+ * as malloc may also leave ENOMEM when a fallback has succeeded:
  *
  *     for (int tries = 0; ps_shortage_asks(&tries);)
- *         answer = ask();
+ *         result = call();
  *     if (ps_shortage_is_cause(err))
  *         return -1; */
 static inline bool ps_shortage_asks(int *tries)

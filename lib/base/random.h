@@ -1,7 +1,8 @@
-/* Random numbers as pure functions of a key, so that any process can draw any one of them.
+/* Counter-based random numbers: pure functions of a key and an index, so that any process can draw
+ * any one of them.
  *
- * First weights, record order and augmentation follow from these: changing one changes
- * every job's bits. They are not for secrets. */
+ * Initial weights, shuffling and augmentation follow from these functions, so changing one changes
+ * every job's results. They are not cryptographic. */
 #pragma once
 
 #include "base/compiler.h"
@@ -16,13 +17,13 @@ static inline PS_ANYWHERE uint64_t ps_random_draw(uint64_t key, uint64_t index)
     return z ^ (z >> 31);
 }
 
-/* In [0, 1). */
+/* A uniform float in [0, 1). */
 static inline PS_ANYWHERE float ps_random_unit(uint64_t bits)
 {
     return (float)(bits >> 40) * 0x1p-24F;
 }
 
-/* The key of the stream that a seed has for one purpose. */
+/* The key of a seed's stream for one named purpose. */
 uint64_t ps_random_key(uint64_t seed, const char *purpose);
 
 /* Where index goes under the permutation of [0, count) that key names. */

@@ -2,17 +2,10 @@
 
 #include "base/text.h"
 
-#include <string.h>
-
 int ps_settings_add(struct ps_settings *settings, struct ps_arena *arena, struct ps_setting setting,
                     struct ps_error *err)
 {
-    struct ps_setting *item =
-        ps_arena_push(arena, &settings->items, &settings->count, sizeof *item, err);
-    if (!item)
-        return -1;
-    *item = setting;
-    return 0;
+    return PS_ARENA_APPEND(arena, settings->items, settings->count, setting, err);
 }
 
 const char *ps_settings_find(const struct ps_settings *settings, const char *key)
@@ -33,7 +26,7 @@ void ps_settings_remove(struct ps_settings *settings, const char *key)
 }
 
 /* Takes the quotes or a trailing comment off a value. Returns NULL if a quote is not closed. */
-static char *bare_value(char *value)
+static char *unquote(char *value)
 {
     value = ps_text_trim(value);
     if (*value == '"' || *value == '\'') {
@@ -65,7 +58,7 @@ int ps_settings_parse(struct ps_settings *settings, struct ps_arena *arena, cons
             return ps_fail_usage(err, "%s:%zu: expected `key = value`, found `%.60s`", file_name,
                                  number, line);
         *equals = '\0';
-        struct ps_setting setting = {ps_text_trim(line), bare_value(equals + 1), NULL};
+        struct ps_setting setting = {.key = ps_text_trim(line), .value = unquote(equals + 1)};
         if (!setting.value)
             return ps_fail_usage(err, "%s:%zu: the quotes must enclose the whole value", file_name,
                                  number);
@@ -79,7 +72,7 @@ int ps_settings_parse(struct ps_settings *settings, struct ps_arena *arena, cons
 static int put_line(struct ps_buffer *text, const struct ps_setting *item, struct ps_arena *arena,
                     struct ps_error *err)
 {
-    /* What reads back as it was is right, whatever the reader's rules. */
+    /* Try each kind of quoting, and keep the first that the parser reads back unchanged. */
     static const char *const quotes[] = {"", "\"", "'"};
     for (size_t i = 0; i < PS_COUNT_OF(quotes); i++) {
         struct ps_settings read = {0};
@@ -88,7 +81,8 @@ static int put_line(struct ps_buffer *text, const struct ps_setting *item, struc
         char *decoded = line ? ps_text_decode(arena, ps_text_span(line), err) : NULL;
         if (decoded && ps_settings_parse(&read, arena, "", decoded, err) == 0 && read.count == 1 &&
             strcmp(read.items->value, item->value) == 0) {
-            ps_put_bytes(text, "\n", text->size > 0);
+            if (text->size > 0)
+                ps_put_u8(text, '\n');
             ps_put_bytes(text, line, strlen(line));
             return ps_buffer_check(text, err);
         }
@@ -116,8 +110,12 @@ const char *ps_settings_text(const struct ps_settings *settings, struct ps_arena
 char *ps_settings_cut_item(char **rest)
 {
     char *pair = *rest, *at = pair;
-    for (int depth = 0; *at && (*at != ',' || depth > 0); at++)
-        depth += (*at == '[') - (*at == ']');
+    for (int depth = 0; *at && (*at != ',' || depth > 0); at++) {
+        if (*at == '[')
+            depth++;
+        else if (*at == ']')
+            depth--;
+    }
     *rest = *at ? at + 1 : NULL;
     *at = '\0';
     return pair;
@@ -134,7 +132,7 @@ int ps_settings_parse_pairs(struct ps_settings *settings, struct ps_arena *arena
         char *key = ps_text_trim(strsep(&value, "="));
         if (!value || !*key)
             return ps_fail_usage(err, "expected NAME=VALUE,NAME=VALUE, found `%s`", pairs);
-        struct ps_setting setting = {key, ps_text_trim(value), NULL};
+        struct ps_setting setting = {.key = key, .value = ps_text_trim(value)};
         if (ps_settings_add(settings, arena, setting, err) < 0)
             return -1;
     }

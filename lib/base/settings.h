@@ -1,5 +1,5 @@
-/* An ordered list of `key = value` texts: what flags, job files and models say, before an
- * option table gives it a meaning. A key may occur more than once. */
+/* An ordered list of `key = value` texts, as flags, job files and models give them, before an
+ * option table (base/option.h) parses the values. A key may repeat. The list lives in an arena. */
 #pragma once
 
 #include "base/bytes.h"
@@ -24,18 +24,18 @@ const char *ps_settings_find(const struct ps_settings *settings, const char *key
 
 void ps_settings_remove(struct ps_settings *settings, const char *key);
 
-/* Adds the lines of a decoded text, which it cuts up in place. */
+/* Parses the lines of a job file, modifying `text` in place, and appends the settings. */
 PS_MUST_CHECK int ps_settings_parse(struct ps_settings *settings, struct ps_arena *arena,
                                     const char *file_name, char *text, struct ps_error *err);
 
-/* The lines that give these settings, without a last line feed. */
+/* The settings as job file lines, without a final line feed. */
 PS_MUST_CHECK const char *ps_settings_text(const struct ps_settings *settings,
                                            struct ps_arena *arena, struct ps_error *err);
 
-/* As strsep at a comma, but for one within square brackets. */
+/* Like strsep at a comma, but it skips commas within square brackets. */
 char *ps_settings_cut_item(char **rest);
 
-/* Adds "K=V,K=V". A comma within square brackets belongs to its value. */
+/* Parses and appends "K=V,K=V". A comma within square brackets belongs to its value. */
 PS_MUST_CHECK int ps_settings_parse_pairs(struct ps_settings *settings, struct ps_arena *arena,
                                           const char *pairs, struct ps_error *err);
 

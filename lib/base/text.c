@@ -6,9 +6,38 @@
 #include <errno.h>
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 #include <strings.h>
 #include <unicode/utf8.h>
+
+int ps_texts_add(struct ps_texts *texts, struct ps_arena *arena, const char *text,
+                 struct ps_error *err)
+{
+    return PS_ARENA_APPEND(arena, texts->items, texts->count, text, err);
+}
+
+bool ps_texts_has(const struct ps_texts *texts, const char *text)
+{
+    for (size_t i = 0; i < texts->count; i++)
+        if (strcmp(texts->items[i], text) == 0)
+            return true;
+    return false;
+}
+
+void ps_texts_put(struct ps_buffer *buffer, struct ps_texts texts)
+{
+    ps_put_u32(buffer, texts.count);
+    for (size_t i = 0; i < texts.count; i++)
+        ps_put_text(buffer, texts.items[i]);
+}
+
+struct ps_texts ps_texts_get(struct ps_cursor *cursor, struct ps_arena *arena)
+{
+    struct ps_texts texts;
+    texts.items = ps_get_array(cursor, arena, &texts.count, sizeof *texts.items, 4);
+    for (size_t i = 0; i < texts.count; i++)
+        texts.items[i] = ps_get_text(cursor, arena);
+    return texts;
+}
 
 size_t ps_text_character(struct ps_span bytes, uint32_t *code)
 {
@@ -21,7 +50,7 @@ size_t ps_text_character(struct ps_span bytes, uint32_t *code)
     return (size_t)size;
 }
 
-/* What word processors put in, and what was typed. */
+/* The characters that word processors insert, each with what the user typed. */
 static const struct {
     const char *typeset, *typed;
 } plain_forms[] = {{"\u00a0", " "},  {"\u202f", " "}, {"\u201c", "\""},
@@ -29,20 +58,19 @@ static const struct {
 
 static void make_plain(char *text)
 {
-    char *out = text;
-    while (*text) {
-        size_t i = 0;
-        while (i < PS_COUNT_OF(plain_forms) &&
-               strncmp(text, plain_forms[i].typeset, strlen(plain_forms[i].typeset)) != 0)
-            i++;
-        if (i == PS_COUNT_OF(plain_forms)) {
-            *out++ = *text++;
-        } else {
-            text += strlen(plain_forms[i].typeset);
-            out = mempcpy(out, plain_forms[i].typed, strlen(plain_forms[i].typed));
+    for (size_t i = 0; i < PS_COUNT_OF(plain_forms); i++) {
+        const char *typeset = plain_forms[i].typeset, *typed = plain_forms[i].typed;
+        char *out = text;
+        for (const char *in = text; *in;) {
+            if (strncmp(in, typeset, strlen(typeset)) == 0) {
+                in += strlen(typeset);
+                out = mempcpy(out, typed, strlen(typed));
+            } else {
+                *out++ = *in++;
+            }
         }
+        *out = '\0';
     }
-    *out = '\0';
 }
 
 size_t ps_text_line_count(struct ps_span text)
@@ -65,7 +93,8 @@ static int decode_all(struct ps_decoder *decoder, struct ps_buffer *text, struct
     if (ps_decoder_fault(decoder))
         return ps_fail(err, "line %zu %s; save the file as UTF-8, or convert it with iconv",
                        ps_text_line_count(ps_buffer_span(text)) + 1, ps_decoder_fault(decoder));
-    text->size -= text->size > 0 && text->data[text->size - 1] == PS_DOS_END;
+    if (text->size > 0 && text->data[text->size - 1] == PS_DOS_END)
+        text->size--;
     return 0;
 }
 
@@ -126,17 +155,17 @@ bool ps_text_to_count(const char *text, uint64_t *count)
 }
 
 /* Returns what follows the decimal number that text starts with, or NULL. */
-static const char *read_real(const char *text, double *real)
+static const char *parse_decimal(const char *text, double *number)
 {
     char *end;
-    *real = strtod(text, &end);
+    *number = strtod(text, &end);
     bool is_decimal = (size_t)(end - text) <= strspn(text, "0123456789.eE+-");
-    return end > text && is_decimal && isfinite(*real) ? end : NULL;
+    return end > text && is_decimal && isfinite(*number) ? end : NULL;
 }
 
-bool ps_text_to_real(const char *text, double *real)
+bool ps_text_to_real(const char *text, double *number)
 {
-    const char *end = read_real(text, real);
+    const char *end = parse_decimal(text, number);
     return end && !*end;
 }
 
@@ -152,7 +181,7 @@ bool ps_text_to_duration(const char *text, double *duration_ms)
         return true;
     }
     double number;
-    const char *unit = read_real(text, &number);
+    const char *unit = parse_decimal(text, &number);
     for (size_t i = 0; unit && number > 0 && i < PS_COUNT_OF(units); i++) {
         if (strcmp(unit + strspn(unit, " "), units[i].name) == 0) {
             *duration_ms = number * units[i].ms;
@@ -166,17 +195,19 @@ bool ps_text_to_size(const char *text, uint64_t *size)
 {
     static const char letters[] = "KMGTP";
     double number;
-    const char *unit = read_real(text, &number);
+    const char *unit = parse_decimal(text, &number);
     if (!unit || number < 0)
         return false;
     unit += strspn(unit, " ");
-    const char *letter = *unit ? strchr(letters, toupper((unsigned char)*unit)) : NULL;
-    bool is_decimal = letter && strcasecmp(unit + 1, "B") == 0;
-    if (letter ? !is_decimal && unit[1] && strcasecmp(unit + 1, "i") != 0 &&
-                     strcasecmp(unit + 1, "iB") != 0
-               : *unit || number > 0)
+    *size = 0;
+    if (!*unit)
+        return number == 0;
+    const char *letter = strchr(letters, toupper((unsigned char)*unit)), *suffix = unit + 1;
+    bool is_decimal = strcasecmp(suffix, "B") == 0;
+    bool is_binary = !*suffix || strcasecmp(suffix, "i") == 0 || strcasecmp(suffix, "iB") == 0;
+    if (!letter || (!is_decimal && !is_binary))
         return false;
-    number *= letter ? pow(is_decimal ? 1000 : 1024, (double)(letter - letters + 1)) : 1;
+    number *= pow(is_decimal ? 1000 : 1024, (double)(letter - letters + 1));
     *size = number < 0x1p63 ? (uint64_t)ceil(number) : 0;
     return number < 0x1p63;
 }

@@ -1,33 +1,50 @@
-/* Text as people save it, and the numbers in it. */
+/* Strings: UTF-8, lists of texts, and the numbers, durations and sizes that users type.
+ *
+ * ICU decodes UTF-8, and the C library parses numbers, so callers must be in the "C" locale. */
 #pragma once
 
 #include "base/bytes.h"
 
-enum { PS_DOS_END = 0x1a };
+enum { PS_DOS_END = 0x1a }; /* Ctrl-Z, with which some Windows programs end a file */
 
-/* Decodes a whole file that a person has typed, as base/decoder.h does. No-break spaces, curly
- * quotes and the minus sign, which word processors put in, become their ASCII forms. */
+/* A list of borrowed strings, in an arena. Starts zeroed. */
+struct ps_texts {
+    const char **items;
+    size_t count;
+};
+
+PS_MUST_CHECK int ps_texts_add(struct ps_texts *texts, struct ps_arena *arena, const char *text,
+                               struct ps_error *err);
+bool ps_texts_has(const struct ps_texts *texts, const char *text);
+
+/* A u32 count, and that many texts. */
+void ps_texts_put(struct ps_buffer *buffer, struct ps_texts texts);
+struct ps_texts ps_texts_get(struct ps_cursor *cursor, struct ps_arena *arena);
+
+/* Decodes a whole hand-edited file, as base/decoder.h does. No-break spaces, curly quotes and the
+ * minus sign, which word processors insert, become their ASCII forms. */
 PS_MUST_CHECK char *ps_text_decode(struct ps_arena *arena, struct ps_span bytes,
                                    struct ps_error *err);
 
-/* Copies text, replacing control characters and bytes that are no UTF-8 with '?', and cutting it
- * to fit. For words that come from a peer or a file, on their way to a terminal. */
+/* Copies text, truncating it to fit and replacing control characters and invalid UTF-8 with '?'.
+ * For text from a peer or a file that is on its way to a terminal. */
 void ps_text_scrub(char *out, size_t out_size, struct ps_span text);
 
-/* The size of the UTF-8 character that bytes start with, or 0 if it is malformed. */
+/* Decodes the first UTF-8 character of a non-empty span. Returns its size, or 0 if it is
+ * invalid. */
 size_t ps_text_character(struct ps_span bytes, uint32_t *code);
 
-/* How many line feeds it has. */
+/* The number of line feeds in the text. */
 size_t ps_text_line_count(struct ps_span text);
 
-/* Cuts the blanks off both ends, in place. */
+/* Strips spaces and tabs from both ends, in place. */
 char *ps_text_trim(char *text);
 
 bool ps_text_ends_with(const char *text, const char *end);
 
-/* Each takes the whole of text, or returns false. */
+/* Each parser returns false unless all of the text is valid. */
 bool ps_text_to_count(const char *text, uint64_t *count);
-bool ps_text_to_real(const char *text, double *real);
+bool ps_text_to_real(const char *text, double *number);
 /* "250ms", "1.5s", "10m", "2h", or "forever", which is INFINITY. */
 bool ps_text_to_duration(const char *text, double *duration_ms);
 /* "0", "64KiB", "1.5GB" or "2T". A letter alone counts in 1024s, as it does for systemd and Slurm.

@@ -1,17 +1,17 @@
-/* Waits on epoll. Private to the loop.
+/* epoll_wait with adaptive busy polling. Private to the event loop.
  *
- * Falling asleep and being woken costs more than a quick reply takes. So it first polls for a
- * moment, for as long as that keeps paying, and ever more rarely where it does not. */
+ * Sleeping and being woken takes longer than a quick reply does. So a wait first spins for 0.1 ms,
+ * and backs off exponentially while spinning finds no event. */
 #pragma once
 
 #include <sys/epoll.h>
 
 /* Starts zeroed. */
 struct ps_busy_poll {
-    unsigned pause_count;  /* of waits without polling, after the next failure */
-    unsigned paused_count; /* that are left of the present pause */
+    unsigned backoff_count; /* waits that will skip spinning, after the next fruitless spin */
+    unsigned skip_count;    /* waits that are left of the current back-off */
 };
 
 /* As epoll_wait. deadline_ms is a moment of ps_clock_ms. */
-int ps_busy_poll_wait(struct ps_busy_poll *waiter, int epoll, struct epoll_event *events,
+int ps_busy_poll_wait(struct ps_busy_poll *state, int epoll, struct epoll_event *events,
                       int capacity, double deadline_ms);

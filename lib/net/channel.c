@@ -15,13 +15,13 @@ enum {
     CHOICE_SIZE = 4, /* the cipher, the seal, and two bytes of zero */
     SIZES_SIZE = 8,
     SLACK_SIZE = 2 * PS_HEAD_SIZE_MAX, /* of the input, so that any head fits */
-    IDLE_SIZE_MAX = 8 << 20,           /* a larger buffer is given back when it is empty */
+    IDLE_SIZE_MAX = 8 << 20,           /* a larger buffer is freed when it is empty */
 };
 
-enum verdict { REFUSED, ACCEPTED };
+enum { REFUSED, ACCEPTED }; /* the byte that follows the responder's preamble */
 
 /* How much of the stack libsodium uses, with a wide margin. */
-enum { HANDSHAKE_TRACES_SIZE = 32 << 10, FRAME_TRACES_SIZE = 4 << 10 };
+enum { HANDSHAKE_STACK_SIZE = 32 << 10, FRAME_STACK_SIZE = 4 << 10 };
 
 struct secrets {
     struct ps_noise noise;
@@ -29,11 +29,11 @@ struct secrets {
 };
 
 struct ps_channel {
-    struct secrets *secrets; /* NULL until a whole greeting is there */
+    struct secrets *secrets; /* NULL until there is a full handshake message to send or read */
     struct ps_channel_config config;
     enum ps_seal seal;
     struct ps_body_placer placer;
-    enum { GREETING, AT_HEAD, AT_BODY } state;
+    enum { AT_HANDSHAKE, AT_HEAD, AT_BODY } state;
     uint8_t *in;
     size_t in_first, in_end, in_capacity;
     struct ps_buffer out;
@@ -50,7 +50,8 @@ static void put_preamble(struct ps_buffer *out, uint16_t version)
 
 static int start_noise(struct ps_channel *c, const uint8_t *preamble, struct ps_error *err)
 {
-    if (!(c->secrets = ps_secret_new(sizeof *c->secrets, err)))
+    c->secrets = ps_secret_new(sizeof *c->secrets, err);
+    if (!c->secrets)
         return -1;
     uint8_t secret[32];
     randombytes_buf(secret, sizeof secret);
@@ -83,10 +84,10 @@ struct ps_channel *ps_channel_new(struct ps_channel_config config, struct ps_err
     c->config = config;
     c->in_capacity = SLACK_SIZE;
     c->in = ps_allocate(c->in_capacity, 1, err);
-    bool is_made = c->in && (!config.is_initiator || send_offer(c, err) == 0);
+    bool is_ok = c->in && (!config.is_initiator || send_offer(c, err) == 0);
     if (c->secrets)
-        ps_secret_erase_traces(HANDSHAKE_TRACES_SIZE);
-    if (is_made)
+        ps_secret_erase_traces(HANDSHAKE_STACK_SIZE);
+    if (is_ok)
         return c;
     ps_channel_free(c);
     return NULL;
@@ -113,8 +114,8 @@ void ps_channel_received(struct ps_channel *c, size_t size)
     c->in_end += size;
 }
 
-/* Makes room for what is incomplete to grow to size bytes. */
-static enum ps_channel_event hunger(struct ps_channel *c, size_t size, struct ps_error *err)
+/* Compacts the input buffer, and resizes it to hold an incomplete item of `size` bytes. */
+static enum ps_channel_event want_read(struct ps_channel *c, size_t size, struct ps_error *err)
 {
     if (c->in_first > 0)
         memmove(c->in, c->in + c->in_first, c->in_end - c->in_first);
@@ -134,8 +135,9 @@ static int check_preamble(const struct ps_channel *c, struct ps_error *err)
 {
     if (memcmp(c->in, MAGIC, PS_MIN(c->in_end, MAGIC_SIZE)) != 0)
         return ps_fail(err, "it does not speak pskit's protocol");
-    uint64_t version =
-        c->in_end < PREAMBLE_SIZE ? c->config.version : ps_load_integer(c->in + MAGIC_SIZE, 2);
+    if (c->in_end < PREAMBLE_SIZE)
+        return 0;
+    uint64_t version = ps_load_integer(c->in + MAGIC_SIZE, 2);
     if (version != c->config.version)
         return ps_fail(err,
                        "it speaks protocol version %u, and this process version %u; run the "
@@ -145,11 +147,11 @@ static int check_preamble(const struct ps_channel *c, struct ps_error *err)
 }
 
 static enum ps_channel_event open_channel(struct ps_channel *c, unsigned cipher,
-                                          size_t greeting_size)
+                                          size_t handshake_size)
 {
     ps_noise_split(&c->secrets->noise, (enum ps_cipher_kind)cipher, &c->secrets->sending,
                    &c->secrets->receiving);
-    c->in_first = greeting_size;
+    c->in_first = handshake_size;
     c->state = AT_HEAD;
     return PS_CHANNEL_OPENED;
 }
@@ -184,7 +186,7 @@ static enum ps_channel_event answer_offer(struct ps_channel *c, struct ps_error 
 static enum ps_channel_event respond(struct ps_channel *c, struct ps_error *err)
 {
     enum ps_channel_event event = answer_offer(c, err);
-    /* A refusal ends the peer, so none is sent for a fault of ours. */
+    /* A refused peer exits, so no refusal is sent for a transient failure of our own. */
     if (event == PS_CHANNEL_FAILED && err->kind != PS_ERROR_PASSING) {
         put_preamble(&c->out, c->config.version);
         ps_put_u8(&c->out, REFUSED);
@@ -225,27 +227,28 @@ static bool open_body(struct ps_channel *c, struct ps_frame *frame, uint8_t *bod
     const struct ps_body_placer *p = &c->placer;
     struct ps_span sealed = frame->body;
     uint8_t *out = p->place ? p->place(p->context, p->peer, frame->head, sealed.size) : NULL;
-    frame->body.data = out = out ? out : body;
-    return c->seal == PS_SEAL_AUTH
-               ? ps_cipher_verify(&c->secrets->receiving, out, sealed)
-               : ps_cipher_open(&c->secrets->receiving, out, sealed, ps_text_span(""));
+    out = out ? out : body;
+    frame->body.data = out;
+    if (c->seal == PS_SEAL_AUTH)
+        return ps_cipher_verify(&c->secrets->receiving, out, sealed);
+    return ps_cipher_open(&c->secrets->receiving, out, sealed, ps_text_span(""));
 }
 
 static enum ps_channel_event read_frame(struct ps_channel *c, struct ps_frame *frame,
                                         struct ps_error *err)
 {
     uint8_t *start = c->in + c->in_first, *head = start + SIZES_SIZE;
-    size_t held = c->in_end - c->in_first,
-           tag_size = ps_cipher_tag_size(c->secrets->receiving.kind);
+    size_t held = c->in_end - c->in_first;
+    size_t tag_size = ps_cipher_tag_size(c->secrets->receiving.kind);
     if (held < SIZES_SIZE)
-        return hunger(c, SIZES_SIZE, err);
+        return want_read(c, SIZES_SIZE, err);
     size_t head_size = ps_load_integer(start, 4), body_size = ps_load_integer(start + 4, 4);
     if (head_size > PS_HEAD_SIZE_MAX || body_size > PS_BODY_SIZE_MAX)
         return ps_fail_passing(err, "a frame is too long, or was altered on the way");
     size_t size = SIZES_SIZE + head_size + tag_size;
     if (c->state == AT_HEAD) {
         if (held < size)
-            return hunger(c, size, err);
+            return want_read(c, size, err);
         if (!ps_cipher_open(&c->secrets->receiving, head, (struct ps_span){head, head_size},
                             (struct ps_span){start, SIZES_SIZE}))
             return ps_fail_passing(err, "a frame was altered on the way");
@@ -254,7 +257,7 @@ static enum ps_channel_event read_frame(struct ps_channel *c, struct ps_frame *f
     uint8_t *body = start + size;
     size += body_size ? body_size + tag_size : 0;
     if (held < size)
-        return hunger(c, size, err);
+        return want_read(c, size, err);
     *frame = (struct ps_frame){{head, head_size}, {body, body_size}};
     if (body_size && !open_body(c, frame, body))
         return ps_fail_passing(err, "a frame was altered on the way");
@@ -266,20 +269,22 @@ static enum ps_channel_event read_frame(struct ps_channel *c, struct ps_frame *f
 enum ps_channel_event ps_channel_next(struct ps_channel *c, struct ps_frame *frame,
                                       struct ps_error *err)
 {
-    bool is_greeting = c->state == GREETING;
-    if (!is_greeting && c->in_first == c->in_end)
-        return hunger(c, SIZES_SIZE, err);
-    enum ps_channel_event event = !is_greeting             ? read_frame(c, frame, err)
-                                  : c->config.is_initiator ? read_answer(c, err)
-                                                           : respond(c, err);
+    bool is_handshake = c->state == AT_HANDSHAKE;
+    if (!is_handshake && c->in_first == c->in_end)
+        return want_read(c, SIZES_SIZE, err);
+    enum ps_channel_event event;
+    if (is_handshake)
+        event = c->config.is_initiator ? read_answer(c, err) : respond(c, err);
+    else
+        event = read_frame(c, frame, err);
     if (c->secrets)
-        ps_secret_erase_traces(is_greeting ? HANDSHAKE_TRACES_SIZE : FRAME_TRACES_SIZE);
+        ps_secret_erase_traces(is_handshake ? HANDSHAKE_STACK_SIZE : FRAME_STACK_SIZE);
     return event;
 }
 
 int ps_channel_send(struct ps_channel *c, struct ps_frame frame, struct ps_error *err)
 {
-    if (c->state == GREETING)
+    if (c->state == AT_HANDSHAKE)
         return ps_fail(err, "the handshake is not done");
     if (frame.head.size > PS_HEAD_SIZE_MAX || frame.body.size > PS_BODY_SIZE_MAX)
         return ps_fail(err, "a message is over the limit of 256 MiB");
@@ -297,7 +302,7 @@ int ps_channel_send(struct ps_channel *c, struct ps_frame frame, struct ps_error
         ps_cipher_vouch(&c->secrets->sending, out + body_offset, frame.body);
     else if (frame.body.size)
         ps_cipher_seal(&c->secrets->sending, out + body_offset, frame.body, ps_text_span(""));
-    ps_secret_erase_traces(FRAME_TRACES_SIZE);
+    ps_secret_erase_traces(FRAME_STACK_SIZE);
     return 0;
 }
 

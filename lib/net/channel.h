@@ -1,8 +1,9 @@
-/* One connection's bytes, with no I/O: the preamble, the handshake, and then sealed frames.
+/* The secure channel of one connection: a preamble, the Noise handshake, and then encrypted frames.
+ * It does no I/O, so tests and fuzzers can feed it any bytes. It belongs to one thread at a time.
  *
- * A frame has a small head and perhaps a large body, sealed apart. The head vouches for the body's
- * size, so nothing is allocated on the word of a peer without the key. pskit-protocol(7) gives the
- * bytes. */
+ * A frame has a small head and perhaps a large body, each sealed (encrypted and authenticated) on
+ * its own. The head authenticates the body's size, so a peer without the key cannot make us
+ * allocate. pskit-protocol(7) gives the bytes. */
 #pragma once
 
 #include "net/cipher.h"
@@ -15,11 +16,12 @@ struct ps_frame {
     struct ps_span head, body;
 
     /* Hints for ps_loop_send. */
-    bool is_followed; /* another comes at once */
-    bool is_lasting;  /* the body holds until ps_loop_settle */
+    bool is_followed; /* another frame follows at once, so this one need not be flushed */
+    bool is_lasting;  /* the body stays valid until ps_loop_settle */
 };
 
-/* Gives the place that the body of a frame should be opened to, or NULL. The head is authentic. */
+/* A callback for zero-copy receives: given a frame's authenticated head, it returns the memory to
+ * decrypt the body into, or NULL to decrypt in place. */
 struct ps_body_placer {
     void *(*place)(void *context, uint32_t peer, struct ps_span head, size_t body_size);
     void *context;
@@ -29,16 +31,15 @@ struct ps_body_placer {
 struct ps_channel_config {
     const struct ps_key *key; /* borrowed */
     bool is_initiator;
-    uint8_t service;  /* whom the initiator wants; it means nothing to the channel */
-    unsigned ciphers; /* a set like that of ps_ciphers_at_hand */
+    uint8_t service;  /* the service that the initiator asks for; opaque to the channel */
+    unsigned ciphers; /* a bit mask, like that of ps_ciphers_at_hand */
     uint16_t version;
 };
 
 enum ps_channel_event {
-    PS_CHANNEL_FAILED = -1, /* for good; a refusal may be waiting to be sent */
+    PS_CHANNEL_FAILED = -1, /* permanent; a refusal may be waiting to be sent */
     PS_CHANNEL_HUNGRY,
-    PS_CHANNEL_OPENED, /* frames may be sent. A responder learns nothing by this: it may be a replay
-                        */
+    PS_CHANNEL_OPENED, /* frames may be sent; a responder may still be facing a replay */
     PS_CHANNEL_FRAME,
 };
 
@@ -48,24 +49,24 @@ PS_MUST_CHECK struct ps_channel *ps_channel_new(struct ps_channel_config config,
                                                 struct ps_error *err);
 void ps_channel_free(struct ps_channel *channel);
 
-/* Where to put incoming bytes while the channel is hungry; then say how many there were. */
+/* After PS_CHANNEL_HUNGRY: receive into this buffer, and report the size that arrived. */
 uint8_t *ps_channel_room(struct ps_channel *channel, size_t *size);
 void ps_channel_received(struct ps_channel *channel, size_t size);
 
 void ps_channel_set_body_placer(struct ps_channel *channel, struct ps_body_placer placer);
 
-/* A frame holds until the next call. */
+/* Processes the received bytes. A frame is valid until the next call. */
 enum ps_channel_event ps_channel_next(struct ps_channel *channel, struct ps_frame *frame,
                                       struct ps_error *err);
 
 PS_MUST_CHECK int ps_channel_send(struct ps_channel *channel, struct ps_frame frame,
                                   struct ps_error *err);
 
-/* The bytes that wait to go out; then say how many went. */
+/* The bytes that wait to be written to the socket; report the size that was written. */
 struct ps_span ps_channel_pending(const struct ps_channel *channel);
 void ps_channel_sent(struct ps_channel *channel, size_t size);
 
-/* Once it has opened. */
+/* What the handshake has negotiated, once the channel has opened. */
 uint8_t ps_channel_service(const struct ps_channel *channel);
 enum ps_cipher_kind ps_channel_cipher(const struct ps_channel *channel);
 enum ps_seal ps_channel_seal(const struct ps_channel *channel);

@@ -1,7 +1,6 @@
 #include "net/cipher.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <strings.h>
 
 /* Well below what is safe under one AES-GCM key. */
@@ -31,9 +30,9 @@ int ps_ciphers_allowed(unsigned *kinds, struct ps_error *err)
             return 0;
         }
     }
-    return name && *name
-               ? ps_fail(err, "PS_CIPHER must be %s, %s or %s", names[2], names[1], names[0])
-               : 0;
+    if (name && *name)
+        return ps_fail(err, "PS_CIPHER must be %s, %s or %s", names[2], names[1], names[0]);
+    return 0;
 }
 
 size_t ps_cipher_tag_size(enum ps_cipher_kind kind)
@@ -62,38 +61,39 @@ static struct nonce nonce_of(uint64_t count)
 }
 
 static void encrypt(const struct ps_cipher *c, uint64_t count, uint8_t *out, struct ps_span plain,
-                    struct ps_span bound)
+                    struct ps_span associated)
 {
     struct nonce nonce = nonce_of(count);
     if (c->kind == PS_AES_256_GCM)
-        crypto_aead_aes256gcm_encrypt_afternm(out, NULL, plain.data, plain.size, bound.data,
-                                              bound.size, NULL, nonce.bytes, &c->expanded);
+        crypto_aead_aes256gcm_encrypt_afternm(out, NULL, plain.data, plain.size, associated.data,
+                                              associated.size, NULL, nonce.bytes, &c->expanded);
 #ifdef crypto_aead_aegis128l_KEYBYTES
     else if (c->kind == PS_AEGIS_128L)
-        crypto_aead_aegis128l_encrypt(out, NULL, plain.data, plain.size, bound.data, bound.size,
-                                      NULL, nonce.bytes, c->key);
+        crypto_aead_aegis128l_encrypt(out, NULL, plain.data, plain.size, associated.data,
+                                      associated.size, NULL, nonce.bytes, c->key);
 #endif
     else
-        crypto_aead_chacha20poly1305_ietf_encrypt(out, NULL, plain.data, plain.size, bound.data,
-                                                  bound.size, NULL, nonce.bytes, c->key);
+        crypto_aead_chacha20poly1305_ietf_encrypt(out, NULL, plain.data, plain.size,
+                                                  associated.data, associated.size, NULL,
+                                                  nonce.bytes, c->key);
 }
 
 static int decrypt(const struct ps_cipher *c, uint8_t *out, struct ps_span sealed,
-                   struct ps_span bound)
+                   struct ps_span associated)
 {
     struct nonce nonce = nonce_of(c->nonce);
     const uint8_t *bytes = sealed.data;
     size_t size = sealed.size + ps_cipher_tag_size(c->kind);
     if (c->kind == PS_AES_256_GCM)
-        return crypto_aead_aes256gcm_decrypt_afternm(out, NULL, NULL, bytes, size, bound.data,
-                                                     bound.size, nonce.bytes, &c->expanded);
+        return crypto_aead_aes256gcm_decrypt_afternm(out, NULL, NULL, bytes, size, associated.data,
+                                                     associated.size, nonce.bytes, &c->expanded);
 #ifdef crypto_aead_aegis128l_KEYBYTES
     if (c->kind == PS_AEGIS_128L)
-        return crypto_aead_aegis128l_decrypt(out, NULL, NULL, bytes, size, bound.data, bound.size,
-                                             nonce.bytes, c->key);
+        return crypto_aead_aegis128l_decrypt(out, NULL, NULL, bytes, size, associated.data,
+                                             associated.size, nonce.bytes, c->key);
 #endif
-    return crypto_aead_chacha20poly1305_ietf_decrypt(out, NULL, NULL, bytes, size, bound.data,
-                                                     bound.size, nonce.bytes, c->key);
+    return crypto_aead_chacha20poly1305_ietf_decrypt(out, NULL, NULL, bytes, size, associated.data,
+                                                     associated.size, nonce.bytes, c->key);
 }
 
 /* Both ends count the same bytes, so they take Noise's REKEY step at the same moment. */
@@ -112,16 +112,16 @@ static void advance(struct ps_cipher *cipher, size_t size)
 }
 
 void ps_cipher_seal(struct ps_cipher *cipher, uint8_t *out, struct ps_span plain,
-                    struct ps_span bound)
+                    struct ps_span associated)
 {
-    encrypt(cipher, cipher->nonce, out, plain, bound);
+    encrypt(cipher, cipher->nonce, out, plain, associated);
     advance(cipher, plain.size);
 }
 
 bool ps_cipher_open(struct ps_cipher *cipher, uint8_t *out, struct ps_span sealed,
-                    struct ps_span bound)
+                    struct ps_span associated)
 {
-    if (decrypt(cipher, out, sealed, bound) != 0)
+    if (decrypt(cipher, out, sealed, associated) != 0)
         return false;
     advance(cipher, sealed.size);
     return true;
@@ -135,13 +135,13 @@ void ps_cipher_vouch(struct ps_cipher *cipher, uint8_t *out, struct ps_span plai
     advance(cipher, plain.size);
 }
 
-bool ps_cipher_verify(struct ps_cipher *cipher, uint8_t *out, struct ps_span vouched)
+bool ps_cipher_verify(struct ps_cipher *cipher, uint8_t *out, struct ps_span tagged)
 {
     uint8_t nothing[1];
-    if (decrypt(cipher, nothing, (struct ps_span){vouched.data + vouched.size, 0}, vouched) != 0)
+    if (decrypt(cipher, nothing, (struct ps_span){tagged.data + tagged.size, 0}, tagged) != 0)
         return false;
-    if (out != vouched.data)
-        memcpy(out, vouched.data, vouched.size);
-    advance(cipher, vouched.size);
+    if (out != tagged.data)
+        memcpy(out, tagged.data, tagged.size);
+    advance(cipher, tagged.size);
     return true;
 }

@@ -1,4 +1,5 @@
-/* One direction of a connection: a key, and a nonce that counts what it has sealed. */
+/* Authenticated encryption (AEAD) for one direction of a connection, on libsodium: a key, a nonce
+ * that counts the messages, and periodic rekeying. A cipher belongs to one thread at a time. */
 #pragma once
 
 #include "base/bytes.h"
@@ -21,21 +22,21 @@ struct ps_cipher {
 /* Bit k is set if this libsodium runs kind k fast on this processor. */
 unsigned ps_ciphers_at_hand(void);
 
-/* Those, but none that is faster than the one that $PS_CIPHER names. */
+/* The supported ciphers, without any that is faster than the one that $PS_CIPHER names. */
 PS_MUST_CHECK int ps_ciphers_allowed(unsigned *kinds, struct ps_error *err);
 
 size_t ps_cipher_tag_size(enum ps_cipher_kind kind);
 
 void ps_cipher_start(struct ps_cipher *cipher, enum ps_cipher_kind kind, const uint8_t key[32]);
 
-/* Writes plain.size bytes and a tag. `bound` is authenticated along with them, but not written. */
+/* Encrypts plain.size bytes, and appends a tag. `associated` is authenticated but not written. */
 void ps_cipher_seal(struct ps_cipher *cipher, uint8_t *out, struct ps_span plain,
-                    struct ps_span bound);
+                    struct ps_span associated);
 
-/* Opens sealed.size bytes and the tag behind them. `out` may be where they are. */
+/* Decrypts sealed.size bytes, and verifies the tag behind them. `out` may be sealed.data. */
 PS_MUST_CHECK bool ps_cipher_open(struct ps_cipher *cipher, uint8_t *out, struct ps_span sealed,
-                                  struct ps_span bound);
+                                  struct ps_span associated);
 
-/* The same two, for bytes that are authenticated but not encrypted. */
+/* Like seal and open, for bytes that are authenticated but not encrypted. */
 void ps_cipher_vouch(struct ps_cipher *cipher, uint8_t *out, struct ps_span plain);
-PS_MUST_CHECK bool ps_cipher_verify(struct ps_cipher *cipher, uint8_t *out, struct ps_span vouched);
+PS_MUST_CHECK bool ps_cipher_verify(struct ps_cipher *cipher, uint8_t *out, struct ps_span tagged);

@@ -2,45 +2,44 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { CLOGGED_SIZE = 4 << 20 };
+enum { BACKPRESSURE_SIZE = 4 << 20 };
 
 struct ps_connection *ps_connection_new(struct ps_channel_config config, struct ps_error *err)
 {
-    struct ps_connection *link = ps_allocate(1, sizeof *link, err);
-    if (!link)
+    struct ps_connection *c = ps_allocate(1, sizeof *c, err);
+    if (!c)
         return NULL;
-    link->descriptor = -1;
-    link->is_accepted = link->is_stranger = !config.is_initiator;
-    link->state = link->is_accepted ? PS_CONNECTION_HANDSHAKE : PS_CONNECTION_DIALLING;
-    link->channel = ps_channel_new(config, err);
-    if (link->channel)
-        return link;
-    free(link);
+    c->descriptor = -1;
+    c->is_accepted = c->is_unauthenticated = !config.is_initiator;
+    c->state = c->is_accepted ? PS_CONNECTION_HANDSHAKE : PS_CONNECTION_DIALLING;
+    c->channel = ps_channel_new(config, err);
+    if (c->channel)
+        return c;
+    free(c);
     return NULL;
 }
 
-void ps_connection_free(struct ps_connection *link)
+void ps_connection_free(struct ps_connection *c)
 {
-    if (!link)
+    if (!c)
         return;
-    if (link->descriptor >= 0)
-        close(link->descriptor);
-    ps_dial_free(&link->dial);
-    ps_channel_free(link->channel);
-    free(link);
+    if (c->descriptor >= 0)
+        close(c->descriptor);
+    ps_dial_free(&c->dial);
+    ps_channel_free(c->channel);
+    free(c);
 }
 
-int ps_connection_dial_next(struct ps_connection *link, struct ps_error *err)
+int ps_connection_dial_next(struct ps_connection *c, struct ps_error *err)
 {
-    int descriptor = ps_dial_next(&link->dial);
+    int descriptor = ps_dial_next(&c->dial);
     if (descriptor >= 0) {
-        link->descriptor = descriptor;
+        c->descriptor = descriptor;
         return 0;
     }
     ps_error_set_errno(err, "cannot connect");
@@ -48,102 +47,99 @@ int ps_connection_dial_next(struct ps_connection *link, struct ps_error *err)
     return -1;
 }
 
-bool ps_connection_has_next_address(const struct ps_connection *link)
+bool ps_connection_has_next_address(const struct ps_connection *c)
 {
-    return link->state == PS_CONNECTION_DIALLING && link->dial.next;
+    return c->state == PS_CONNECTION_DIALLING && c->dial.next;
 }
 
-static void seal(struct ps_connection *link, struct ps_frame frame)
+static void seal(struct ps_connection *c, struct ps_frame frame)
 {
     struct ps_error ignored;
-    if (ps_channel_send(link->channel, frame, &ignored) < 0)
-        shutdown(link->descriptor, SHUT_RDWR);
+    if (ps_channel_send(c->channel, frame, &ignored) < 0)
+        shutdown(c->descriptor, SHUT_RDWR);
 }
 
-static void write_pending(struct ps_connection *link)
+static void write_pending(struct ps_connection *c)
 {
-    for (struct ps_span pending; (pending = ps_channel_pending(link->channel)).size > 0;) {
-        ssize_t size = send(link->descriptor, pending.data, pending.size, MSG_NOSIGNAL);
+    for (struct ps_span pending; (pending = ps_channel_pending(c->channel)).size > 0;) {
+        ssize_t size = send(c->descriptor, pending.data, pending.size, MSG_NOSIGNAL);
         if (size < 0 && (errno == EAGAIN || errno == EINTR))
             return;
         if (size < 0)
-            shutdown(link->descriptor, SHUT_RDWR);
-        ps_channel_sent(link->channel, size < 0 ? pending.size : (size_t)size);
+            shutdown(c->descriptor, SHUT_RDWR);
+        ps_channel_sent(c->channel, size < 0 ? pending.size : (size_t)size);
     }
 }
 
-/* Each goes to the socket while it is in cache. */
-static void send_queued(struct ps_connection *link)
+/* Each frame is written to the socket while it is still in cache. */
+static void send_queued(struct ps_connection *c)
 {
-    for (const struct ps_queued_frame *q = link->queued; q < link->queued + link->queued_count;
-         q++) {
-        seal(link, (struct ps_frame){{q->head, q->head_size}, q->body});
-        write_pending(link);
+    for (const struct ps_queued_frame *q = c->queued; q < c->queued + c->queued_count; q++) {
+        seal(c, (struct ps_frame){{q->head, q->head_size}, q->body});
+        write_pending(c);
     }
-    link->queued_count = 0;
+    c->queued_count = 0;
 }
 
-void ps_connection_send(struct ps_connection *link, struct ps_frame frame)
+void ps_connection_send(struct ps_connection *c, struct ps_frame frame)
 {
-    send_queued(link);
-    seal(link, frame);
+    send_queued(c);
+    seal(c, frame);
 }
 
-bool ps_connection_queue(struct ps_connection *link, struct ps_frame frame)
+bool ps_connection_queue(struct ps_connection *c, struct ps_frame frame)
 {
     if (frame.body.size < PS_LARGE_BODY_SIZE || frame.head.size > PS_QUEUED_HEAD_SIZE_MAX ||
-        link->queued_count == PS_QUEUED_MAX)
+        c->queued_count == PS_QUEUED_MAX)
         return false;
-    struct ps_queued_frame *queued = &link->queued[link->queued_count++];
+    struct ps_queued_frame *queued = &c->queued[c->queued_count++];
     *queued = (struct ps_queued_frame){.head_size = frame.head.size, .body = frame.body};
     memcpy(queued->head, frame.head.data, frame.head.size);
     return true;
 }
 
-void ps_connection_flush(struct ps_connection *link)
+void ps_connection_flush(struct ps_connection *c)
 {
-    send_queued(link);
-    write_pending(link);
-    if (link->state == PS_CONNECTION_CLOSING && ps_channel_pending(link->channel).size == 0)
-        shutdown(link->descriptor, SHUT_WR);
+    send_queued(c);
+    write_pending(c);
+    if (c->state == PS_CONNECTION_CLOSING && ps_channel_pending(c->channel).size == 0)
+        shutdown(c->descriptor, SHUT_WR);
 }
 
-void ps_connection_read_ahead(struct ps_connection *link)
+void ps_connection_read_ahead(struct ps_connection *c)
 {
-    while ((link->event = ps_channel_next(link->channel, &link->frame, &link->cause)) ==
-           PS_CHANNEL_HUNGRY) {
-        int received = ps_connection_receive(link, &link->cause);
+    for (int received = 1; received > 0;) {
+        c->event = ps_channel_next(c->channel, &c->frame, &c->cause);
+        received = c->event == PS_CHANNEL_HUNGRY ? ps_connection_receive(c, &c->cause) : 0;
         if (received < 0)
-            link->event = PS_CHANNEL_FAILED;
-        if (received <= 0)
-            return;
+            c->event = PS_CHANNEL_FAILED;
     }
 }
 
-enum ps_channel_event ps_connection_next(struct ps_connection *link, struct ps_frame *frame,
+enum ps_channel_event ps_connection_next(struct ps_connection *c, struct ps_frame *frame,
                                          struct ps_error *err)
 {
-    enum ps_channel_event event = link->event;
-    link->event = PS_CHANNEL_HUNGRY;
-    link->is_held_up = ps_connection_has_backpressure(link);
+    enum ps_channel_event event = c->event;
+    c->event = PS_CHANNEL_HUNGRY;
+    c->is_stalled = ps_connection_has_backpressure(c);
     if (event == PS_CHANNEL_FRAME)
-        *frame = link->frame;
+        *frame = c->frame;
     else if (event == PS_CHANNEL_FAILED)
-        *err = link->cause;
-    else if (!link->is_held_up)
-        event = ps_channel_next(link->channel, frame, err);
+        *err = c->cause;
+    else if (!c->is_stalled)
+        event = ps_channel_next(c->channel, frame, err);
     if (event == PS_CHANNEL_FRAME)
-        link->is_bulky = frame->body.size >= PS_LARGE_BODY_SIZE;
+        c->has_large_frames = frame->body.size >= PS_LARGE_BODY_SIZE;
     return event;
 }
 
-int ps_connection_receive(struct ps_connection *link, struct ps_error *err)
+int ps_connection_receive(struct ps_connection *c, struct ps_error *err)
 {
-    size_t room_size;
-    uint8_t *room = ps_channel_room(link->channel, &room_size);
-    ssize_t size = recv(link->descriptor, room, room_size, 0);
+    size_t capacity;
+    uint8_t *buffer = ps_channel_room(c->channel, &capacity);
+    ssize_t size = recv(c->descriptor, buffer, capacity, 0);
     if (size > 0) {
-        ps_channel_received(link->channel, (size_t)size);
+        ps_channel_received(c->channel, (size_t)size);
         return 1;
     }
     if (size == 0)
@@ -155,31 +151,31 @@ int ps_connection_receive(struct ps_connection *link, struct ps_error *err)
     return -1;
 }
 
-bool ps_connection_discard(struct ps_connection *link)
+bool ps_connection_discard(struct ps_connection *c)
 {
     char bytes[1 << 14];
-    ssize_t size = recv(link->descriptor, bytes, sizeof bytes, 0);
+    ssize_t size = recv(c->descriptor, bytes, sizeof bytes, 0);
     return size > 0 || (size < 0 && (errno == EAGAIN || errno == EINTR));
 }
 
-bool ps_connection_has_delivered(const struct ps_connection *link)
+bool ps_connection_has_delivered(const struct ps_connection *c)
 {
     int unacknowledged_size = 0;
-    ioctl(link->descriptor, TIOCOUTQ, &unacknowledged_size);
-    return unacknowledged_size == 0 && ps_channel_pending(link->channel).size == 0;
+    ioctl(c->descriptor, TIOCOUTQ, &unacknowledged_size);
+    return unacknowledged_size == 0 && ps_channel_pending(c->channel).size == 0;
 }
 
-bool ps_connection_has_backpressure(const struct ps_connection *link)
+bool ps_connection_has_backpressure(const struct ps_connection *c)
 {
-    return link->is_accepted && ps_channel_pending(link->channel).size > CLOGGED_SIZE;
+    return c->is_accepted && ps_channel_pending(c->channel).size > BACKPRESSURE_SIZE;
 }
 
-uint32_t ps_connection_interest(const struct ps_connection *link)
+uint32_t ps_connection_interest(const struct ps_connection *c)
 {
-    if (link->state == PS_CONNECTION_DIALLING || ps_connection_has_backpressure(link))
+    if (c->state == PS_CONNECTION_DIALLING || ps_connection_has_backpressure(c))
         return EPOLLOUT;
-    /* No input will announce frames that have been read already, but a socket that can write is
-     * visited too. */
-    bool needs_visit = link->is_held_up && link->state == PS_CONNECTION_OPEN;
-    return EPOLLIN | (needs_visit || ps_channel_pending(link->channel).size ? EPOLLOUT : 0);
+    /* Buffered frames raise no EPOLLIN, so ask for EPOLLOUT, which a writable socket reports at
+     * once. */
+    bool needs_wakeup = c->is_stalled && c->state == PS_CONNECTION_OPEN;
+    return EPOLLIN | (needs_wakeup || ps_channel_pending(c->channel).size ? EPOLLOUT : 0);
 }

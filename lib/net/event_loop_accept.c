@@ -1,3 +1,5 @@
+/* The event loop's incoming connections, until they have proven the key. Their number is bounded,
+ * so that a flood of them cannot take the job's descriptors. */
 #include "net/event_loop_state.h"
 
 #include "base/random.h"
@@ -9,18 +11,18 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { STRANGERS_MAX = 512, CROWD_COUNT = 2 * (UINT8_MAX + 1) };
+enum { UNAUTHENTICATED_MAX = 512, GROUP_COUNT = 2 * (UINT8_MAX + 1) };
 
 int ps_loop_listen(struct ps_loop *loop, int listener, struct ps_error *err)
 {
     /* The job needs the other descriptors, for its peers and its checkpoints. */
     struct rlimit descriptors = {RLIM_INFINITY};
     getrlimit(RLIMIT_NOFILE, &descriptors);
-    loop->strangers_max = PS_MIN(descriptors.rlim_cur / 4, STRANGERS_MAX);
+    loop->unauthenticated_max = PS_MIN(descriptors.rlim_cur / 4, UNAUTHENTICATED_MAX);
     loop->listener = listener;
-    return ps_loop_epoll_ctl(loop, EPOLL_CTL_ADD, listener, EPOLLIN, PS_LOOP_LISTENER) < 0
-               ? ps_fail_errno(err, "cannot listen")
-               : 0;
+    if (ps_loop_epoll_ctl(loop, EPOLL_CTL_ADD, listener, EPOLLIN, PS_LOOP_LISTENER) < 0)
+        return ps_fail_errno(err, "cannot listen");
+    return 0;
 }
 
 void ps_loop_forward(struct ps_loop *loop, uint8_t service, struct ps_loop *other)
@@ -36,27 +38,23 @@ static uint8_t hash_host(const char *address)
     return (uint8_t)hash;
 }
 
-static size_t crowd_of(const struct ps_connection *link)
+/* Groups the unauthenticated connections by host and by handshake stage, and closes the oldest of
+ * the largest group. So one host cannot evict another's handshake, nor can silent connections evict
+ * a handshake that is half done. */
+static bool evict_unauthenticated(struct ps_loop *loop, size_t allowed_count)
 {
-    return 2 * (size_t)link->crowd + link->is_answered;
-}
-
-/* Closes the oldest of the largest crowd. So one host cannot push out another's handshake, nor can
- * the silent push out one that is half done. */
-static bool evict_stranger(struct ps_loop *loop, size_t allowed_count)
-{
-    size_t sizes[CROWD_COUNT] = {0}, count = 0, largest = 0;
-    const struct ps_connection *oldest[CROWD_COUNT] = {0};
-    for (size_t i = 0; i < loop->link_capacity; i++) {
-        const struct ps_connection *link = loop->links[i];
-        if (!link || !link->is_stranger)
+    size_t sizes[GROUP_COUNT] = {0}, count = 0, largest = 0;
+    const struct ps_connection *oldest[GROUP_COUNT] = {0};
+    for (size_t i = 0; i < loop->connection_capacity; i++) {
+        const struct ps_connection *c = loop->connections[i];
+        if (!c || !c->is_unauthenticated)
             continue;
-        size_t crowd = crowd_of(link);
+        size_t group = 2 * (size_t)c->host_hash + (c->is_answered ? 1 : 0);
         count++;
-        if (++sizes[crowd] > sizes[largest])
-            largest = crowd;
-        if (!oldest[crowd] || link->deadline_ms < oldest[crowd]->deadline_ms)
-            oldest[crowd] = link;
+        if (++sizes[group] > sizes[largest])
+            largest = group;
+        if (!oldest[group] || c->deadline_ms < oldest[group]->deadline_ms)
+            oldest[group] = c;
     }
     if (count <= allowed_count || !oldest[largest])
         return false;
@@ -69,37 +67,37 @@ void ps_loop_accept(struct ps_loop *loop)
     struct ps_address address;
     int descriptor = ps_socket_accept(loop->listener, &address);
     if (descriptor < 0) {
-        if ((errno == EMFILE || errno == ENFILE) && !evict_stranger(loop, 0)) {
-            ps_loop_epoll_ctl(loop, EPOLL_CTL_MOD, loop->listener, 0,
-                              PS_LOOP_LISTENER); /* until the next sweep */
+        if ((errno == EMFILE || errno == ENFILE) && !evict_unauthenticated(loop, 0)) {
+            /* Out of descriptors: stop accepting until the next sweep. */
+            ps_loop_epoll_ctl(loop, EPOLL_CTL_MOD, loop->listener, 0, PS_LOOP_LISTENER);
             loop->sweep_ms = fmin(loop->sweep_ms, ps_clock_ms() + PS_LOOP_SWEEP_MS);
         }
         return;
     }
-    evict_stranger(loop, loop->strangers_max - 1);
-    struct ps_connection *link = ps_loop_new_connection(loop, false, 0, &loop->cause);
-    if (!link) {
+    evict_unauthenticated(loop, loop->unauthenticated_max - 1);
+    struct ps_connection *c = ps_loop_new_connection(loop, false, 0, &loop->cause);
+    if (!c) {
         close(descriptor);
         return;
     }
-    link->descriptor = descriptor;
-    link->address = address;
-    link->crowd = hash_host(address.text);
-    ps_loop_add(loop, link, &(uint32_t){0}, &loop->cause);
+    c->descriptor = descriptor;
+    c->address = address;
+    c->host_hash = hash_host(address.text);
+    ps_loop_add(loop, c, &(uint32_t){0}, &loop->cause);
 }
 
 void ps_loop_admit(struct ps_loop *loop, uint32_t peer)
 {
-    struct ps_connection *link = loop->links[peer];
-    struct ps_loop *other = loop->forwards[ps_channel_service(link->channel)];
-    link->is_stranger = false;
-    link->state = PS_CONNECTION_OPEN;
+    struct ps_connection *c = loop->connections[peer];
+    struct ps_loop *other = loop->forwards[ps_channel_service(c->channel)];
+    c->is_unauthenticated = false;
+    c->state = PS_CONNECTION_OPEN;
     if (!other)
         return;
     ps_loop_detach(loop, peer);
     pthread_mutex_lock(&other->lock);
-    link->next = other->arrivals;
-    other->arrivals = link;
+    c->next = other->forwarded;
+    other->forwarded = c;
     pthread_mutex_unlock(&other->lock);
     ps_loop_wake(other);
 }
@@ -108,11 +106,11 @@ void ps_loop_adopt_forwarded(struct ps_loop *loop)
 {
     eventfd_read(loop->waker, &(eventfd_t){0});
     pthread_mutex_lock(&loop->lock);
-    struct ps_connection *link = loop->arrivals;
-    loop->arrivals = NULL;
+    struct ps_connection *c = loop->forwarded;
+    loop->forwarded = NULL;
     pthread_mutex_unlock(&loop->lock);
-    for (struct ps_connection *next; link; link = next) {
-        next = link->next;
-        ps_loop_add(loop, link, &(uint32_t){0}, &loop->cause);
+    for (struct ps_connection *next; c; c = next) {
+        next = c->next;
+        ps_loop_add(loop, c, &(uint32_t){0}, &loop->cause);
     }
 }

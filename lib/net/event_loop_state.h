@@ -1,8 +1,8 @@
-/* What the loop's files share:
+/* The event loop's private state, which its three files share:
  *
- *     loop.c         its links, from dialling to parting
- *     loop_door.c    those who dial us, until they have proven the key
- *     loop_events.c  what the sockets bring, into events */
+ *     event_loop.c           connections, from dialling to closing
+ *     event_loop_accept.c    incoming connections, until they have proven the key
+ *     event_loop_dispatch.c  socket readiness and deadlines, as events */
 #pragma once
 
 #include "net/busy_poll.h"
@@ -13,12 +13,11 @@
 
 enum {
     PS_LOOP_HANDSHAKE_MS = 10000,
-    PS_LOOP_CONNECT_MS =
-        2000, /* for an address to connect while another waits; one SYN may be lost */
+    PS_LOOP_CONNECT_MS = 2000, /* for one of several addresses; allows one lost SYN */
     PS_LOOP_SWEEP_MS = 100,
 };
 
-/* What epoll reports, besides peers. */
+/* epoll tags that are not peers. */
 #define PS_LOOP_NO_PEER UINT32_MAX
 #define PS_LOOP_LISTENER (UINT32_MAX - 1)
 #define PS_LOOP_WAKER (UINT32_MAX - 2)
@@ -28,29 +27,29 @@ struct ps_loop {
     const struct ps_key *key;
     unsigned ciphers;
     int epoll, waker, listener;
-    struct ps_connection **links; /* by peer */
-    size_t link_capacity;
+    struct ps_connection **connections; /* by peer */
+    size_t connection_capacity;
     struct ps_loop *forwards[UINT8_MAX + 1];
-    size_t strangers_max;
-    double sweep_ms; /* when to look for links past their deadline */
+    size_t unauthenticated_max;
+    double sweep_ms; /* when to look for connections past their deadline */
 
     struct ps_body_placer placer;
     struct ps_pool *pool;
-    struct ps_connection_batch unsettled;
+    struct ps_connection_batch unflushed;
 
-    struct ps_busy_poll waiter;
+    struct ps_busy_poll busy_poll;
     struct epoll_event ready[PS_READY_MAX];
     int ready_count, ready_position;
-    uint32_t visited; /* the peer whose frames are being handed out */
-    bool may_receive; /* once a visit, so that no peer starves the others */
+    uint32_t current; /* the peer whose frames are being handed out */
+    bool may_receive; /* one read for each readiness, so that no peer starves the others */
     struct ps_address address;
     struct ps_error cause;
 
     pthread_mutex_t lock;
-    struct ps_connection *arrivals; /* from another loop */
+    struct ps_connection *forwarded; /* from another loop; guarded by `lock` */
 };
 
-/* loop.c */
+/* event_loop.c */
 
 /* As epoll_ctl. */
 int ps_loop_epoll_ctl(struct ps_loop *loop, int operation, int descriptor, uint32_t interest,
@@ -58,19 +57,19 @@ int ps_loop_epoll_ctl(struct ps_loop *loop, int operation, int descriptor, uint3
 PS_MUST_CHECK struct ps_connection *ps_loop_new_connection(const struct ps_loop *loop,
                                                            bool is_initiator, uint8_t service,
                                                            struct ps_error *err);
-/* Takes over the link, even if it fails. */
-int ps_loop_add(struct ps_loop *loop, struct ps_connection *link, uint32_t *peer,
+/* Takes ownership of the connection, even on failure. */
+int ps_loop_add(struct ps_loop *loop, struct ps_connection *c, uint32_t *peer,
                 struct ps_error *err);
-/* Starts the time that a link has to open, or for its present address to connect. */
-void ps_loop_start_timeout(struct ps_loop *loop, struct ps_connection *link);
+/* Starts the connection's handshake timeout, or the connect timeout of its current address. */
+void ps_loop_start_timeout(struct ps_loop *loop, struct ps_connection *c);
 struct ps_connection *ps_loop_detach(struct ps_loop *loop, uint32_t peer);
 /* NULL if there is no such peer, or its owner has closed it. */
 struct ps_connection *ps_loop_find_peer(const struct ps_loop *loop, uint32_t peer);
 void ps_loop_flush_peer(struct ps_loop *loop, uint32_t peer);
 
-/* loop_door.c */
+/* event_loop_accept.c */
 
 void ps_loop_accept(struct ps_loop *loop);
-/* The stranger has proven the key. It may now leave for another loop. */
+/* Opens a connection that has proven the key, and forwards it if its service is another loop's. */
 void ps_loop_admit(struct ps_loop *loop, uint32_t peer);
 void ps_loop_adopt_forwarded(struct ps_loop *loop);

@@ -4,12 +4,10 @@
 
 #include <sodium.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
 
-enum { TEXT_SIZE = 44, FILE_SIZE_MAX = 4096, TRACES_SIZE = 16 << 10 };
+enum { TEXT_SIZE = 44, FILE_SIZE_MAX = 4096, STACK_SIZE = 16 << 10 };
 
-static uint8_t *make_room(struct ps_key *key, struct ps_error *err)
+static uint8_t *allocate_key(struct ps_key *key, struct ps_error *err)
 {
     ps_key_free(key);
     if (sodium_init() < 0) {
@@ -29,7 +27,7 @@ void ps_key_free(struct ps_key *key)
 
 int ps_key_generate(struct ps_key *key, struct ps_error *err)
 {
-    uint8_t *bytes = make_room(key, err);
+    uint8_t *bytes = allocate_key(key, err);
     if (bytes)
         randombytes_buf(bytes, PS_KEY_SIZE);
     return bytes ? 0 : -1;
@@ -42,7 +40,7 @@ int ps_key_write(const struct ps_key *key, const struct ps_file *file, struct ps
         return -1;
     sodium_bin2base64(line, TEXT_SIZE + 1, key->bytes, PS_KEY_SIZE, sodium_base64_VARIANT_ORIGINAL);
     line[TEXT_SIZE] = '\n';
-    ps_secret_erase_traces(TRACES_SIZE);
+    ps_secret_erase_traces(STACK_SIZE);
     int result = ps_file_write(file, line, TEXT_SIZE + 1, err);
     ps_secret_free(line, TEXT_SIZE + 1);
     return result;
@@ -84,17 +82,18 @@ static size_t keep_visible(char *text, size_t size)
 static int read_key(uint8_t *bytes, const char *path, struct ps_error *err)
 {
     struct ps_file file;
-    if (ps_file_open(&file, path, err) < 0)
-        return decode(bytes, path, strlen(path))
-                   ? ps_fail_usage(err, "that is a key, where the name of its file is expected; "
-                                        "others may have seen it, so make a new one")
-                   : ps_fail_within(err, "the key");
+    if (ps_file_open(&file, path, err) < 0) {
+        if (!decode(bytes, path, strlen(path)))
+            return ps_fail_within(err, "the key");
+        return ps_fail_usage(err, "that is a key, where the name of its file is expected; "
+                                  "others may have seen it, so make a new one");
+    }
     char *text = ps_secret_new(FILE_SIZE_MAX, err);
     ssize_t size = text ? ps_file_read(&file, text, FILE_SIZE_MAX, err) : -1;
     int result = size < 0 ? ps_fail_within(err, "the key") : 0;
     if (size >= 0 && !decode(bytes, text, keep_visible(text, (size_t)size)))
         result = ps_fail(err, "%s holds no key: expected one line from `ps-ctl keygen`", path);
-    ps_secret_erase_traces(TRACES_SIZE);
+    ps_secret_erase_traces(STACK_SIZE);
     ps_secret_free(text, FILE_SIZE_MAX);
     ps_file_close(&file);
     return result;
@@ -103,7 +102,7 @@ static int read_key(uint8_t *bytes, const char *path, struct ps_error *err)
 int ps_key_load(struct ps_key *key, const char *path, const struct ps_log *log,
                 struct ps_error *err)
 {
-    uint8_t *bytes = make_room(key, err);
+    uint8_t *bytes = allocate_key(key, err);
     if (!bytes)
         return -1;
     struct ps_arena arena = {0};

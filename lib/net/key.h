@@ -1,4 +1,5 @@
-/* A job's shared secret. In a file it is one line of base64. */
+/* A job's pre-shared key, which every connection's handshake proves. A key file holds it as one
+ * line of base64. A loaded key is read-only, so threads may share it. */
 #pragma once
 
 #include "base/log.h"
@@ -9,15 +10,15 @@ enum ps_seal { PS_SEAL_ENCRYPT, PS_SEAL_AUTH };
 
 enum { PS_KEY_SIZE = 32 };
 
-/* Starts zeroed. The bytes lie where no core dump has them, so they must not be copied. */
+/* Starts zeroed. The bytes are excluded from core dumps, so they must not be copied. */
 struct ps_key {
     const uint8_t *bytes;
-    enum ps_seal seal; /* how this process asks to use it; no file holds that */
+    enum ps_seal seal; /* whether this process asks for encryption; not in the key file */
 };
 
 PS_MUST_CHECK int ps_key_generate(struct ps_key *key, struct ps_error *err);
 
-/* The path or, if that is NULL, $PS_KEY_FILE or else $CREDENTIALS_DIRECTORY/ps.key. */
+/* The key file: `path` if given, or $PS_KEY_FILE, or else $CREDENTIALS_DIRECTORY/ps.key. */
 PS_MUST_CHECK const char *ps_key_find(const char *path, struct ps_arena *arena,
                                       struct ps_error *err);
 

@@ -7,7 +7,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-enum { PARTING_MS = 1000 };
+enum { LINGER_MS = 1000 };
 
 int ps_loop_epoll_ctl(struct ps_loop *loop, int operation, int descriptor, uint32_t interest,
                       uint32_t tag)
@@ -19,15 +19,16 @@ int ps_loop_epoll_ctl(struct ps_loop *loop, int operation, int descriptor, uint3
 struct ps_loop *ps_loop_new(const struct ps_key *key, struct ps_error *err)
 {
     unsigned ciphers;
-    struct ps_loop *loop =
-        ps_ciphers_allowed(&ciphers, err) < 0 ? NULL : ps_allocate(1, sizeof *loop, err);
+    if (ps_ciphers_allowed(&ciphers, err) < 0)
+        return NULL;
+    struct ps_loop *loop = ps_allocate(1, sizeof *loop, err);
     if (!loop)
         return NULL;
-    loop->ciphers = ciphers;
-    loop->key = key;
-    loop->listener = -1;
-    loop->visited = PS_LOOP_NO_PEER;
-    loop->sweep_ms = INFINITY;
+    *loop = (struct ps_loop){.key = key,
+                             .ciphers = ciphers,
+                             .listener = -1,
+                             .current = PS_LOOP_NO_PEER,
+                             .sweep_ms = INFINITY};
     pthread_mutex_init(&loop->lock, NULL);
     loop->epoll = epoll_create1(EPOLL_CLOEXEC);
     loop->waker = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
@@ -43,26 +44,26 @@ void ps_loop_free(struct ps_loop *loop)
 {
     if (!loop)
         return;
-    for (size_t i = 0; i < loop->link_capacity; i++)
-        ps_connection_free(loop->links[i]);
-    for (struct ps_connection *link = loop->arrivals, *next; link; link = next) {
-        next = link->next;
-        ps_connection_free(link);
+    for (size_t i = 0; i < loop->connection_capacity; i++)
+        ps_connection_free(loop->connections[i]);
+    for (struct ps_connection *c = loop->forwarded, *next; c; c = next) {
+        next = c->next;
+        ps_connection_free(c);
     }
     const int descriptors[] = {loop->epoll, loop->waker, loop->listener};
     for (size_t i = 0; i < PS_COUNT_OF(descriptors); i++)
         if (descriptors[i] >= 0)
             close(descriptors[i]);
     pthread_mutex_destroy(&loop->lock);
-    free(loop->links);
+    free(loop->connections);
     free(loop);
 }
 
 int ps_loop_watch(struct ps_loop *loop, int descriptor, struct ps_error *err)
 {
-    return ps_loop_epoll_ctl(loop, EPOLL_CTL_ADD, descriptor, EPOLLIN, PS_LOOP_WATCHED) < 0
-               ? ps_fail_errno(err, "cannot poll")
-               : 0;
+    if (ps_loop_epoll_ctl(loop, EPOLL_CTL_ADD, descriptor, EPOLLIN, PS_LOOP_WATCHED) < 0)
+        return ps_fail_errno(err, "cannot poll");
+    return 0;
 }
 
 void ps_loop_place(struct ps_loop *loop, struct ps_body_placer placer)
@@ -80,154 +81,156 @@ void ps_loop_wake(struct ps_loop *loop)
     eventfd_write(loop->waker, 1);
 }
 
-static void set_deadline(struct ps_loop *loop, struct ps_connection *link, double duration_ms)
+static void set_deadline(struct ps_loop *loop, struct ps_connection *c, double duration_ms)
 {
-    link->deadline_ms = ps_clock_ms() + duration_ms;
-    loop->sweep_ms = fmin(loop->sweep_ms, link->deadline_ms);
+    c->deadline_ms = ps_clock_ms() + duration_ms;
+    loop->sweep_ms = fmin(loop->sweep_ms, c->deadline_ms);
 }
 
-void ps_loop_start_timeout(struct ps_loop *loop, struct ps_connection *link)
+void ps_loop_start_timeout(struct ps_loop *loop, struct ps_connection *c)
 {
-    set_deadline(loop, link,
-                 ps_connection_has_next_address(link) ? PS_LOOP_CONNECT_MS : PS_LOOP_HANDSHAKE_MS);
+    set_deadline(loop, c,
+                 ps_connection_has_next_address(c) ? PS_LOOP_CONNECT_MS : PS_LOOP_HANDSHAKE_MS);
 }
 
-int ps_loop_add(struct ps_loop *loop, struct ps_connection *link, uint32_t *peer,
-                struct ps_error *err)
+int ps_loop_add(struct ps_loop *loop, struct ps_connection *c, uint32_t *peer, struct ps_error *err)
 {
-    for (*peer = 0; *peer < loop->link_capacity && loop->links[*peer];)
+    for (*peer = 0; *peer < loop->connection_capacity && loop->connections[*peer];)
         ++*peer;
-    /* One from another loop may hold frames already, and a socket that can write is visited. */
-    link->interest =
-        ps_connection_interest(link) | (link->state == PS_CONNECTION_OPEN ? EPOLLOUT : 0);
-    int result =
-        ps_grow(&loop->links, &loop->link_capacity, *peer + 1, sizeof(struct ps_connection *), err);
+    /* A forwarded connection may have buffered frames, and EPOLLOUT has it looked at at once. */
+    c->interest = ps_connection_interest(c) | (c->state == PS_CONNECTION_OPEN ? EPOLLOUT : 0);
+    int result = ps_grow(&loop->connections, &loop->connection_capacity, *peer + 1,
+                         sizeof(struct ps_connection *), err);
     if (result == 0 &&
-        ps_loop_epoll_ctl(loop, EPOLL_CTL_ADD, link->descriptor, link->interest, *peer) < 0)
+        ps_loop_epoll_ctl(loop, EPOLL_CTL_ADD, c->descriptor, c->interest, *peer) < 0)
         result = ps_fail_errno(err, "cannot poll");
     if (result < 0) {
-        ps_connection_free(link);
+        ps_connection_free(c);
         return -1;
     }
-    loop->links[*peer] = link;
-    link->peer = loop->placer.peer = *peer;
-    ps_channel_set_body_placer(link->channel, loop->placer);
-    ps_loop_start_timeout(loop, link);
+    loop->connections[*peer] = c;
+    c->peer = loop->placer.peer = *peer;
+    ps_channel_set_body_placer(c->channel, loop->placer);
+    ps_loop_start_timeout(loop, c);
     return 0;
 }
 
 struct ps_connection *ps_loop_detach(struct ps_loop *loop, uint32_t peer)
 {
-    struct ps_connection *link = loop->links[peer];
-    loop->links[peer] = NULL;
-    ps_connection_batch_remove(&loop->unsettled, link);
-    ps_loop_epoll_ctl(loop, EPOLL_CTL_DEL, link->descriptor, 0, peer);
-    if (loop->visited == peer)
-        loop->visited = PS_LOOP_NO_PEER;
+    struct ps_connection *c = loop->connections[peer];
+    loop->connections[peer] = NULL;
+    ps_connection_batch_remove(&loop->unflushed, c);
+    ps_loop_epoll_ctl(loop, EPOLL_CTL_DEL, c->descriptor, 0, peer);
+    if (loop->current == peer)
+        loop->current = PS_LOOP_NO_PEER;
     for (int i = loop->ready_position; i < loop->ready_count; i++)
         if (loop->ready[i].data.u32 == peer)
             loop->ready[i].data.u32 = PS_LOOP_NO_PEER;
-    return link;
+    return c;
 }
 
-static void watch_again(struct ps_loop *loop, struct ps_connection *link)
+static void update_interest(struct ps_loop *loop, struct ps_connection *c)
 {
-    uint32_t interest = ps_connection_interest(link);
-    if (interest != link->interest)
-        ps_loop_epoll_ctl(loop, EPOLL_CTL_MOD, link->descriptor, interest, link->peer);
-    link->interest = interest;
+    uint32_t interest = ps_connection_interest(c);
+    if (interest != c->interest)
+        ps_loop_epoll_ctl(loop, EPOLL_CTL_MOD, c->descriptor, interest, c->peer);
+    c->interest = interest;
 }
 
 void ps_loop_flush_peer(struct ps_loop *loop, uint32_t peer)
 {
-    ps_connection_flush(loop->links[peer]);
-    watch_again(loop, loop->links[peer]);
+    ps_connection_flush(loop->connections[peer]);
+    update_interest(loop, loop->connections[peer]);
 }
 
 void ps_loop_settle(struct ps_loop *loop)
 {
-    ps_connection_batch_flush(&loop->unsettled, loop->pool);
-    while (loop->unsettled.count > 0)
-        watch_again(loop, loop->unsettled.links[--loop->unsettled.count]);
+    ps_connection_batch_flush(&loop->unflushed, loop->pool);
+    while (loop->unflushed.count > 0)
+        update_interest(loop, loop->unflushed.connections[--loop->unflushed.count]);
 }
 
 struct ps_connection *ps_loop_new_connection(const struct ps_loop *loop, bool is_initiator,
                                              uint8_t service, struct ps_error *err)
 {
-    return ps_connection_new((struct ps_channel_config){loop->key, is_initiator, service,
-                                                        loop->ciphers, PS_PROTOCOL_VERSION},
-                             err);
+    struct ps_channel_config config = {.key = loop->key,
+                                       .is_initiator = is_initiator,
+                                       .service = service,
+                                       .ciphers = loop->ciphers,
+                                       .version = PS_PROTOCOL_VERSION};
+    return ps_connection_new(config, err);
 }
 
 int ps_loop_dial(struct ps_loop *loop, const char *address, uint8_t service, uint32_t *peer,
                  struct ps_error *err)
 {
-    struct ps_connection *link = ps_loop_new_connection(loop, true, service, err);
-    if (!link || ps_dial_start(&link->dial, address, err) < 0 ||
-        ps_connection_dial_next(link, err) < 0) {
-        ps_connection_free(link);
+    struct ps_connection *c = ps_loop_new_connection(loop, true, service, err);
+    if (!c || ps_dial_start(&c->dial, address, err) < 0 || ps_connection_dial_next(c, err) < 0) {
+        ps_connection_free(c);
         return -1;
     }
-    link->address = ps_address_complete(address, "");
-    return ps_loop_add(loop, link, peer, err);
+    c->address = ps_address_complete(address, "");
+    return ps_loop_add(loop, c, peer, err);
 }
 
 struct ps_connection *ps_loop_find_peer(const struct ps_loop *loop, uint32_t peer)
 {
-    struct ps_connection *link = peer < loop->link_capacity ? loop->links[peer] : NULL;
-    return link && link->state != PS_CONNECTION_CLOSING ? link : NULL;
+    struct ps_connection *c = peer < loop->connection_capacity ? loop->connections[peer] : NULL;
+    return c && c->state != PS_CONNECTION_CLOSING ? c : NULL;
 }
 
 void ps_loop_send(struct ps_loop *loop, uint32_t peer, struct ps_frame frame)
 {
-    struct ps_connection *link = ps_loop_find_peer(loop, peer);
-    if (!link || link->state != PS_CONNECTION_OPEN)
+    struct ps_connection *c = ps_loop_find_peer(loop, peer);
+    if (!c || c->state != PS_CONNECTION_OPEN)
         return;
-    bool is_queued = loop->pool && frame.is_lasting && ps_connection_queue(link, frame);
+    bool is_queued = loop->pool && frame.is_lasting && ps_connection_queue(c, frame);
     if (!is_queued)
-        ps_connection_send(link, frame);
+        ps_connection_send(c, frame);
     if (!is_queued && !frame.is_followed)
         ps_loop_flush_peer(loop, peer);
-    else if (ps_connection_batch_add(&loop->unsettled, link))
+    else if (ps_connection_batch_add(&loop->unflushed, c))
         ps_loop_settle(loop);
 }
 
 enum ps_seal ps_loop_seal(const struct ps_loop *loop, uint32_t peer)
 {
-    return ps_channel_seal(loop->links[peer]->channel);
+    return ps_channel_seal(loop->connections[peer]->channel);
 }
 
-/* Closing a socket with unread input resets it, and can cost the peer our last words. */
+/* Closing a socket with unread input resets it, and the peer could lose our last frames. So the
+ * connection lingers. */
 void ps_loop_close(struct ps_loop *loop, uint32_t peer)
 {
-    struct ps_connection *link = ps_loop_find_peer(loop, peer);
-    if (!link)
+    struct ps_connection *c = ps_loop_find_peer(loop, peer);
+    if (!c)
         return;
-    if (link->state == PS_CONNECTION_DIALLING) {
+    if (c->state == PS_CONNECTION_DIALLING) {
         ps_connection_free(ps_loop_detach(loop, peer));
         return;
     }
-    link->state = PS_CONNECTION_CLOSING;
-    set_deadline(loop, link, PARTING_MS);
+    c->state = PS_CONNECTION_CLOSING;
+    set_deadline(loop, c, LINGER_MS);
     ps_loop_flush_peer(loop, peer);
-    if (loop->visited == peer)
-        loop->visited = PS_LOOP_NO_PEER;
+    if (loop->current == peer)
+        loop->current = PS_LOOP_NO_PEER;
 }
 
 void ps_loop_hang_up(struct ps_loop *loop)
 {
-    for (uint32_t i = 0; i < loop->link_capacity; i++)
+    for (uint32_t i = 0; i < loop->connection_capacity; i++)
         ps_loop_close(loop, i);
 }
 
-/* Once the peer's kernel has all our bytes and our end, nothing can take them back. */
+/* Once the peer's kernel has acknowledged all our bytes and our FIN, they cannot be lost. */
 void ps_loop_part(struct ps_loop *loop)
 {
-    for (double deadline_ms = ps_clock_ms() + PARTING_MS; ps_clock_ms() < deadline_ms;) {
+    for (double deadline_ms = ps_clock_ms() + LINGER_MS; ps_clock_ms() < deadline_ms;) {
         ps_loop_hang_up(loop);
         bool is_waiting = false;
-        for (uint32_t i = 0; i < loop->link_capacity; i++)
-            is_waiting |= loop->links[i] && !ps_connection_has_delivered(loop->links[i]);
+        for (uint32_t i = 0; i < loop->connection_capacity; i++)
+            is_waiting |=
+                loop->connections[i] && !ps_connection_has_delivered(loop->connections[i]);
         if (!is_waiting)
             return;
         ps_loop_next(loop, ps_clock_ms() + 1);

@@ -1,7 +1,5 @@
 #include "net/noise.h"
 
-#include <string.h>
-
 enum { SIZE = 32, TAG_SIZE = 16 }; /* of a hash, a key and a point alike */
 
 static struct ps_span span_of(const uint8_t bytes[SIZE])

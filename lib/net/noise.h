@@ -1,4 +1,5 @@
-/* The handshake Noise_NNpsk0_25519_ChaChaPoly_SHA256:
+/* The handshake Noise_NNpsk0_25519_ChaChaPoly_SHA256, on libsodium's primitives. It proves that
+ * both ends hold the pre-shared key, and gives each connection fresh keys:
  *
  *     -> psk, e
  *     <- e, ee

@@ -16,8 +16,8 @@ static void set_option(int descriptor, int level, int name, int value)
     setsockopt(descriptor, level, name, &value, sizeof value);
 }
 
-/* A machine that loses power closes nothing, and a store has no other way to learn of that. */
-static void tune(int descriptor)
+/* A machine that loses power closes nothing, so only keepalive tells a parameter server of it. */
+static void set_tcp_options(int descriptor)
 {
     set_option(descriptor, IPPROTO_TCP, TCP_NODELAY, 1);
     set_option(descriptor, SOL_SOCKET, SO_KEEPALIVE, 1);
@@ -26,7 +26,7 @@ static void tune(int descriptor)
     set_option(descriptor, IPPROTO_TCP, TCP_KEEPCNT, PROBE_COUNT);
 }
 
-static int look_up(struct addrinfo **found, const char *address, int flags, struct ps_error *err)
+static int resolve(struct addrinfo **found, const char *address, int flags, struct ps_error *err)
 {
     struct ps_address_parts parts;
     if (ps_address_split(&parts, address, err) < 0)
@@ -35,18 +35,10 @@ static int look_up(struct addrinfo **found, const char *address, int flags, stru
     snprintf(port, sizeof port, "%u", parts.port);
     const struct addrinfo hints = {.ai_flags = flags | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
     int status = getaddrinfo(*parts.host ? parts.host : NULL, port, &hints, found);
-    return status ? ps_fail_passing(err, "cannot find the host %s: %s", parts.host,
-                                    gai_strerror(status))
-                  : 0;
-}
-
-static struct ps_address describe(const struct sockaddr_storage *address, socklen_t size)
-{
-    char host[128] = "?", port[8] = "0";
-    getnameinfo((const struct sockaddr *)address, size, host, sizeof host, port, sizeof port,
-                NI_NUMERICHOST | NI_NUMERICSERV);
-    bool is_mapped = strncmp(host, "::ffff:", 7) == 0 && strchr(host, '.');
-    return ps_address_join(host + (is_mapped ? 7 : 0), (unsigned)strtoul(port, NULL, 10));
+    if (status != 0)
+        return ps_fail_passing(err, "cannot find the host %s: %s", parts.host,
+                               gai_strerror(status));
+    return 0;
 }
 
 static struct ps_address name_of(int descriptor, int (*get)(int, __SOCKADDR_ARG, socklen_t *))
@@ -54,7 +46,11 @@ static struct ps_address name_of(int descriptor, int (*get)(int, __SOCKADDR_ARG,
     struct sockaddr_storage address = {0};
     socklen_t size = sizeof address;
     get(descriptor, (struct sockaddr *)&address, &size);
-    return describe(&address, size);
+    char host[128] = "?", port[8] = "0";
+    getnameinfo((const struct sockaddr *)&address, size, host, sizeof host, port, sizeof port,
+                NI_NUMERICHOST | NI_NUMERICSERV);
+    bool is_mapped = strncmp(host, "::ffff:", 7) == 0 && strchr(host, '.');
+    return ps_address_join(host + (is_mapped ? 7 : 0), (unsigned)strtoul(port, NULL, 10));
 }
 
 static int close_failed(int descriptor)
@@ -65,20 +61,20 @@ static int close_failed(int descriptor)
     return -1;
 }
 
-static int open_socket(const struct addrinfo *choice)
+static int open_socket(const struct addrinfo *candidate)
 {
-    return socket(choice->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    return socket(candidate->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 }
 
-static int listen_on(const struct addrinfo *choice)
+static int listen_on(const struct addrinfo *candidate)
 {
-    int descriptor = open_socket(choice);
+    int descriptor = open_socket(candidate);
     if (descriptor < 0)
         return -1;
     set_option(descriptor, SOL_SOCKET, SO_REUSEADDR, 1);
-    if (choice->ai_family == AF_INET6)
+    if (candidate->ai_family == AF_INET6)
         set_option(descriptor, IPPROTO_IPV6, IPV6_V6ONLY, 0);
-    if (bind(descriptor, choice->ai_addr, choice->ai_addrlen) < 0 ||
+    if (bind(descriptor, candidate->ai_addr, candidate->ai_addrlen) < 0 ||
         listen(descriptor, SOMAXCONN) < 0)
         return close_failed(descriptor);
     return descriptor;
@@ -87,17 +83,17 @@ static int listen_on(const struct addrinfo *choice)
 int ps_socket_listen(const char *address, struct ps_address *bound, struct ps_error *err)
 {
     struct addrinfo *all;
-    if (look_up(&all, address, AI_PASSIVE, err) < 0)
+    if (resolve(&all, address, AI_PASSIVE, err) < 0)
         return -1;
     /* For every interface, IPv6 goes first, as that socket takes IPv4 too. A port in use ends the
      * search: under another family it would be a second server behind the same name. */
     int descriptor = -1;
     errno = 0;
-    for (int round = *address == ':' ? 0 : 1; round < 2; round++)
-        for (const struct addrinfo *choice = all; choice; choice = choice->ai_next)
+    for (int pass = *address == ':' ? 0 : 1; pass < 2; pass++)
+        for (const struct addrinfo *candidate = all; candidate; candidate = candidate->ai_next)
             if (descriptor < 0 && errno != EADDRINUSE &&
-                (round == 1 || choice->ai_family == AF_INET6))
-                descriptor = listen_on(choice);
+                (pass == 1 || candidate->ai_family == AF_INET6))
+                descriptor = listen_on(candidate);
     if (descriptor >= 0) {
         *bound = name_of(descriptor, getsockname);
     } else {
@@ -114,7 +110,7 @@ int ps_socket_accept(int listener, struct ps_address *remote)
 {
     int descriptor = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (descriptor >= 0) {
-        tune(descriptor);
+        set_tcp_options(descriptor);
         *remote = name_of(descriptor, getpeername);
     }
     return descriptor;
@@ -122,7 +118,7 @@ int ps_socket_accept(int listener, struct ps_address *remote)
 
 int ps_dial_start(struct ps_dial *dial, const char *address, struct ps_error *err)
 {
-    if (look_up(&dial->all, address, 0, err) < 0)
+    if (resolve(&dial->all, address, 0, err) < 0)
         return -1;
     dial->next = dial->all;
     return 0;
@@ -131,13 +127,14 @@ int ps_dial_start(struct ps_dial *dial, const char *address, struct ps_error *er
 int ps_dial_next(struct ps_dial *dial)
 {
     while (dial->next) {
-        const struct addrinfo *choice = dial->next;
-        dial->next = choice->ai_next;
-        int descriptor = open_socket(choice);
+        const struct addrinfo *candidate = dial->next;
+        dial->next = candidate->ai_next;
+        int descriptor = open_socket(candidate);
         if (descriptor < 0)
             continue;
-        tune(descriptor);
-        if (connect(descriptor, choice->ai_addr, choice->ai_addrlen) == 0 || errno == EINPROGRESS)
+        set_tcp_options(descriptor);
+        if (connect(descriptor, candidate->ai_addr, candidate->ai_addrlen) == 0 ||
+            errno == EINPROGRESS)
             return descriptor;
         close_failed(descriptor);
     }

@@ -10,8 +10,8 @@
 static FILE *open_in(const char *folder, const char *name)
 {
     char path[PATH_MAX];
-    return snprintf(path, sizeof path, "%s/%s", folder, name) < (int)sizeof path ? fopen(path, "re")
-                                                                                 : NULL;
+    int size = snprintf(path, sizeof path, "%s/%s", folder, name);
+    return size < (int)sizeof path ? fopen(path, "re") : NULL;
 }
 
 /* The number at that position in a file's line; 0 if there is none, as for "max". */
@@ -37,12 +37,12 @@ static size_t read_quota(const char *folder, bool is_v1)
                                          : SIZE_MAX;
 }
 
-/* A folder may be missing: some containers are told their group's whole path, and have only that
- * group mounted, at the top. */
-static size_t climb(const char *root, const char *group, bool is_v1)
+/* Walks from the group up to the root. A folder may be missing: some containers are told their
+ * group's full path, and have only that group mounted, at the top. */
+static size_t min_quota(const char *root, const char *group, bool is_v1)
 {
     if (strncmp(group, "/..", 3) == 0 && (group[3] == '/' || !group[3]))
-        return SIZE_MAX; /* it lies outside our namespace, so none that we see is above it */
+        return SIZE_MAX; /* outside our cgroup namespace, so no visible group is its ancestor */
     size_t count = SIZE_MAX;
     for (const char *end = group + strlen(group); end;
          end = memrchr(group, '/', (size_t)(end - group))) {
@@ -56,7 +56,7 @@ static size_t climb(const char *root, const char *group, bool is_v1)
 }
 
 /* A line is "0::GROUP" in version 2, and "NUMBER:CONTROLLER,...:GROUP" in version 1. */
-static size_t follow_line(const char *root, char *line)
+static size_t quota_of_line(const char *root, char *line)
 {
     line[strcspn(line, "\n")] = '\0';
     strsep(&line, ":");
@@ -64,10 +64,10 @@ static size_t follow_line(const char *root, char *line)
     if (!line)
         return SIZE_MAX;
     if (!*controllers)
-        return climb(root, line, false);
+        return min_quota(root, line, false);
     while (controllers)
         if (strcmp(strsep(&controllers, ","), "cpu") == 0)
-            return climb(root, line, true);
+            return min_quota(root, line, true);
     return SIZE_MAX;
 }
 
@@ -75,10 +75,10 @@ size_t ps_cgroup_core_count(const char *root)
 {
     FILE *file = open_in(root, "proc/self/cgroup");
     if (!file)
-        return climb(root, "", false);
+        return min_quota(root, "", false);
     size_t count = SIZE_MAX;
     for (char line[PATH_MAX]; fgets(line, sizeof line, file);) {
-        size_t quota = follow_line(root, line);
+        size_t quota = quota_of_line(root, line);
         count = PS_MIN(count, quota);
     }
     fclose(file);

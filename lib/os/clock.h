@@ -1,4 +1,5 @@
-/* Time, in milliseconds. */
+/* The system's clocks, in milliseconds. State machines never call these: they take the time as an
+ * argument. */
 #pragma once
 
 #include <time.h>
@@ -6,10 +7,10 @@
 /* Monotonic, from an arbitrary start. */
 double ps_clock_ms(void);
 
-/* Since 1970. */
+/* Unix time. */
 double ps_clock_wall_ms(void);
 
-/* What poll() takes to wait until a moment of ps_clock_ms, which may be INFINITY. */
+/* The timeout with which poll() waits until a ps_clock_ms deadline, which may be INFINITY. */
 int ps_clock_timeout(double deadline_ms);
 
 /* A deadline on CLOCK_MONOTONIC, as pthread_cond_clockwait takes it. */

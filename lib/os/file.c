@@ -1,6 +1,5 @@
 #include "os/file.h"
 
-#include "base/text.h"
 #include "os/location.h"
 
 #include <errno.h>
@@ -9,7 +8,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 int ps_file_open(struct ps_file *file, const char *path, struct ps_error *err)
@@ -90,12 +88,12 @@ ssize_t ps_file_read(const struct ps_file *file, void *out, size_t size, struct 
 {
     size_t done = 0;
     while (done < size) {
-        ssize_t got = read(file->descriptor, (char *)out + done, size - done);
-        if (got == 0)
+        ssize_t count = read(file->descriptor, (char *)out + done, size - done);
+        if (count == 0)
             break;
-        if (got < 0 && errno != EINTR)
+        if (count < 0 && errno != EINTR)
             return fail_reading(file, err);
-        done += (size_t)PS_MAX(got, 0);
+        done += (size_t)PS_MAX(count, 0);
     }
     return (ssize_t)done;
 }
@@ -105,13 +103,13 @@ int ps_file_read_at(const struct ps_file *file, void *out, size_t size, uint64_t
 {
     for (size_t done = 0; done < size;) {
         uint64_t at = offset + done;
-        ssize_t got = pread(file->descriptor, (char *)out + done, size - done, (off_t)at);
-        if (got == 0)
+        ssize_t count = pread(file->descriptor, (char *)out + done, size - done, (off_t)at);
+        if (count == 0)
             return ps_fail(err, "%s is truncated: it ends before byte %ju", file->name,
                            (uintmax_t)(offset + size));
-        if (got < 0 && errno != EINTR)
+        if (count < 0 && errno != EINTR)
             return fail_reading(file, err);
-        done += (size_t)PS_MAX(got, 0);
+        done += (size_t)PS_MAX(count, 0);
     }
     return 0;
 }
@@ -119,10 +117,10 @@ int ps_file_read_at(const struct ps_file *file, void *out, size_t size, uint64_t
 int ps_file_write(const struct ps_file *file, const void *bytes, size_t size, struct ps_error *err)
 {
     for (size_t done = 0; done < size;) {
-        ssize_t put = write(file->descriptor, (const char *)bytes + done, size - done);
-        if (put < 0 && errno != EINTR)
+        ssize_t count = write(file->descriptor, (const char *)bytes + done, size - done);
+        if (count < 0 && errno != EINTR)
             return ps_fail_errno(err, "cannot write %s", file->name);
-        done += (size_t)PS_MAX(put, 0);
+        done += (size_t)PS_MAX(count, 0);
     }
     return 0;
 }
@@ -147,12 +145,11 @@ char *ps_file_read_text(struct ps_arena *arena, const char *path, size_t size_ma
         return NULL;
     uint8_t *bytes = ps_allocate(size_max + 1, 1, err);
     ssize_t size = bytes ? ps_file_read(&file, bytes, size_max + 1, err) : -1;
-    char *text = NULL;
     if (size > (ssize_t)size_max)
-        ps_error_set(err, PS_ERROR_FAILED, "%s is over the limit of %zu bytes", file.name,
-                     size_max);
-    else if (size >= 0 &&
-             !(text = ps_text_decode(arena, (struct ps_span){bytes, (size_t)size}, err)))
+        size = ps_fail(err, "%s is over the limit of %zu bytes", file.name, size_max);
+    char *text =
+        size < 0 ? NULL : ps_text_decode(arena, (struct ps_span){bytes, (size_t)size}, err);
+    if (size >= 0 && !text)
         ps_error_prefix(err, "%s", file.name);
     free(bytes);
     ps_file_close(&file);
@@ -196,9 +193,9 @@ const char *ps_path_absolute(struct ps_arena *arena, const char *path, struct ps
 {
     if (*path == '/' || strcmp(path, "-") == 0 || ps_path_is_url(path))
         return path;
-    char here[PATH_MAX];
-    if (getcwd(here, sizeof here))
-        return ps_arena_print(arena, err, "%s/%s", here, path);
+    char folder[PATH_MAX];
+    if (getcwd(folder, sizeof folder))
+        return ps_arena_print(arena, err, "%s/%s", folder, path);
     ps_error_set_errno(err, "cannot find the working folder");
     return NULL;
 }
@@ -228,8 +225,8 @@ int ps_folder_list(struct ps_texts *paths, struct ps_arena *arena, const char *p
     if (ps_location_list(&names, arena, folder, err) < 0)
         return -1;
     for (size_t i = 0; i < names.count; i++) {
-        const char *whole = ps_location_in(folder, arena, err, "%s", names.items[i]).path;
-        if (!whole || ps_texts_add(paths, arena, whole, err) < 0)
+        const char *entry = ps_location_in(folder, arena, err, "%s", names.items[i]).path;
+        if (!entry || ps_texts_add(paths, arena, entry, err) < 0)
             return -1;
     }
     return 0;
@@ -238,9 +235,4 @@ int ps_folder_list(struct ps_texts *paths, struct ps_arena *arena, const char *p
 int ps_folder_remove(const char *path, struct ps_error *err)
 {
     return ps_location_remove_folder(ps_location_of(path), err);
-}
-
-int ps_folder_sync(const char *path, struct ps_error *err)
-{
-    return ps_location_sync(ps_location_of(path), err);
 }

@@ -1,7 +1,7 @@
-/* Files and folders, with errors that name them. The path "-" is standard input. */
+/* File and folder operations whose errors name the file. Reads and writes retry after EINTR and
+ * short counts. The path "-" is standard input. A ps_file owns its descriptor. */
 #pragma once
 
-#include "base/bytes.h"
 #include "base/option.h"
 
 #include <sys/stat.h>
@@ -17,10 +17,10 @@ struct ps_file {
 
 PS_MUST_CHECK int ps_file_open(struct ps_file *file, const char *path, struct ps_error *err);
 
-/* An empty file without a name, in $TMPDIR, that goes away when it is closed. */
+/* Creates an unnamed temporary file in $TMPDIR, which disappears when it is closed. */
 PS_MUST_CHECK int ps_file_open_scratch(struct ps_file *file, struct ps_error *err);
 
-/* If the file is a pipe, reads it to its end into a scratch file that takes its place. */
+/* If the file is a pipe, copies all of it to a temporary file, which takes its place. */
 PS_MUST_CHECK int ps_file_make_seekable(struct ps_file *file, struct ps_error *err);
 
 void ps_file_close(struct ps_file *file);
@@ -28,11 +28,11 @@ void ps_file_close(struct ps_file *file);
 /* The size of a regular file, or -1 for anything else. */
 int64_t ps_file_size(const struct ps_file *file);
 
-/* Gives it the permissions, owner and group of a file that it is to replace, as far as we may and
- * the file system can. A group that is not the old one gets no more than everybody had. */
+/* Gives the file the permissions, owner and group of a file that it will replace, as far as we may
+ * and the file system can. If the group cannot be kept, it gets no more access than others had. */
 void ps_file_copy_permissions(const struct ps_file *file, const struct stat *old);
 
-/* Returns how much it read, which is less than size only at the end, or -1. */
+/* Returns the size read, which is less than `size` only at the end of the file; or -1. */
 PS_MUST_CHECK ssize_t ps_file_read(const struct ps_file *file, void *out, size_t size,
                                    struct ps_error *err);
 
@@ -59,7 +59,7 @@ bool ps_path_exists(const char *path);
 bool ps_path_is_file(const char *path); /* a regular one */
 bool ps_path_is_folder(const char *path);
 
-/* What messages call an input: the path itself, or "standard input" for "-". */
+/* An input's name in messages: the path itself, or "standard input" for "-". */
 const char *ps_path_name(const char *path);
 
 /* What follows the last slash. */
@@ -72,12 +72,9 @@ PS_MUST_CHECK const char *ps_path_absolute(struct ps_arena *arena, const char *p
 /* Makes the folder and its missing parents. */
 PS_MUST_CHECK int ps_folder_make(const char *path, struct ps_error *err);
 
-/* Adds the paths of what the folder holds, sorted by name. */
+/* Appends the paths of the folder's entries, sorted by name. */
 PS_MUST_CHECK int ps_folder_list(struct ps_texts *paths, struct ps_arena *arena, const char *path,
                                  struct ps_error *err);
 
 /* Removes a folder that holds only files. */
 PS_MUST_CHECK int ps_folder_remove(const char *path, struct ps_error *err);
-
-/* Makes the folder's entries durable. */
-PS_MUST_CHECK int ps_folder_sync(const char *path, struct ps_error *err);

@@ -1,10 +1,11 @@
-/* Which regular file a name leads to, through any links. */
+/* File identity (device and inode), to tell whether two names or descriptors are the same regular
+ * file, so that no tool overwrites its own input. */
 #pragma once
 
 #include <stdbool.h>
 #include <sys/types.h>
 
-/* Zeroed for what is no regular file, or does not exist. */
+/* Zeroed for anything that is not a regular file, or does not exist. */
 struct ps_file_id {
     bool is_file;
     dev_t device;
@@ -13,7 +14,7 @@ struct ps_file_id {
 
 struct ps_file_id ps_file_id_of_descriptor(int descriptor);
 
-/* "-" is standard input for the first, and standard output for the second. */
+/* "-" is standard input for an input, and standard output for an output. */
 struct ps_file_id ps_file_id_of_input(const char *path);
 struct ps_file_id ps_file_id_of_output(const char *path);
 

@@ -1,6 +1,5 @@
 #include "os/home.h"
 
-#include "base/text.h"
 #include "os/file.h"
 
 #include <dlfcn.h>
@@ -12,7 +11,7 @@
 /* libtool keeps what it links in such a folder until it is installed. */
 #define BUILD_FOLDER "/.libs"
 
-static void cut_base(char *path)
+static void strip_basename(char *path)
 {
     char *slash = strrchr(path, '/');
     if (slash)
@@ -24,7 +23,7 @@ static void find_library_folder(char folder[PATH_MAX])
     static const char anchor = 0;
     Dl_info library;
     if (dladdr(&anchor, &library) && realpath(library.dli_fname, folder))
-        cut_base(folder);
+        strip_basename(folder);
     else
         snprintf(folder, PATH_MAX, "%s", PS_LIBRARY_FOLDER);
 }
@@ -34,9 +33,9 @@ const char *ps_home_tool(struct ps_arena *arena, const char *name, struct ps_err
     char folder[PATH_MAX];
     if (!realpath("/proc/self/exe", folder))
         return ps_arena_print(arena, err, "%s/%s", PS_TOOL_FOLDER, name);
-    cut_base(folder);
+    strip_basename(folder);
     if (ps_text_ends_with(folder, BUILD_FOLDER))
-        cut_base(folder);
+        strip_basename(folder);
     return ps_arena_print(arena, err, "%s/%s", folder, name);
 }
 
@@ -46,8 +45,8 @@ static const char *shipped_folder(struct ps_arena *arena, const char *kind, stru
     find_library_folder(folder);
     if (!ps_text_ends_with(folder, BUILD_FOLDER))
         return ps_arena_print(arena, err, "%s/%ss", PS_DATA_FOLDER, kind);
-    cut_base(folder);
-    cut_base(folder);
+    strip_basename(folder);
+    strip_basename(folder);
     return ps_arena_print(arena, err, "%s/share/%ss", folder, kind);
 }
 
@@ -67,8 +66,8 @@ static int add_folders(struct ps_texts *all, struct ps_arena *arena, const char 
     return 0;
 }
 
-static void list_names(struct ps_arena *arena, const struct ps_texts *folders, const char *ending,
-                       struct ps_error *err)
+static void list_names(struct ps_arena *arena, const struct ps_texts *folders,
+                       const char *extension, struct ps_error *err)
 {
     struct ps_texts paths = {0};
     struct ps_error ignored;
@@ -78,8 +77,9 @@ static void list_names(struct ps_arena *arena, const struct ps_texts *folders, c
     const char *separator = "; known are ";
     for (size_t i = 0; i < paths.count; i++) {
         const char *base = ps_path_base(paths.items[i]);
-        if (ps_text_ends_with(base, ending)) {
-            ps_error_append(err, "%s%.*s", separator, (int)(strlen(base) - strlen(ending)), base);
+        if (ps_text_ends_with(base, extension)) {
+            ps_error_append(err, "%s%.*s", separator, (int)(strlen(base) - strlen(extension)),
+                            base);
             separator = ", ";
         }
     }
@@ -88,11 +88,11 @@ static void list_names(struct ps_arena *arena, const struct ps_texts *folders, c
 const char *ps_home_find(struct ps_arena *arena, const char *kind, const char *name,
                          const struct ps_texts *folders, struct ps_error *err)
 {
-    const char *ending = ps_arena_print(arena, err, ".%s", kind);
-    const char *shipped = ending ? shipped_folder(arena, kind, err) : NULL;
+    const char *extension = ps_arena_print(arena, err, ".%s", kind);
+    const char *shipped = extension ? shipped_folder(arena, kind, err) : NULL;
     if (!shipped)
         return NULL;
-    if (strchr(name, '/') || ps_text_ends_with(name, ending))
+    if (strchr(name, '/') || ps_text_ends_with(name, extension))
         return name;
     struct ps_texts all = {0};
     for (size_t i = 0; i < folders->count; i++)
@@ -101,14 +101,14 @@ const char *ps_home_find(struct ps_arena *arena, const char *kind, const char *n
     if (ps_texts_add(&all, arena, shipped, err) < 0)
         return NULL;
     for (size_t i = 0; i < all.count; i++) {
-        const char *path = ps_arena_print(arena, err, "%s/%s%s", all.items[i], name, ending);
+        const char *path = ps_arena_print(arena, err, "%s/%s%s", all.items[i], name, extension);
         if (!path || ps_path_exists(path))
             return path;
     }
     if (ps_path_exists(name) && !ps_path_is_folder(name))
         return name;
     ps_error_set(err, PS_ERROR_FAILED, "there is no %s or file named `%s`", kind, name);
-    list_names(arena, &all, ending, err);
+    list_names(arena, &all, extension, err);
     return NULL;
 }
 

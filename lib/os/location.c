@@ -1,14 +1,11 @@
 #include "os/location.h"
 
-#include "base/text.h"
-
 #include <dirent.h>
 #include <errno.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 static const char *join(const char *folder, const char *entry, struct ps_arena *arena,
@@ -27,31 +24,31 @@ struct ps_location ps_location_in(struct ps_location folder, struct ps_arena *ar
     vsnprintf(entry, sizeof entry, format, arguments);
     va_end(arguments);
     const char *name = folder.path ? join(folder.name, entry, arena, err) : NULL;
-    return (struct ps_location){folder.base, name ? join(folder.path, entry, arena, err) : NULL,
-                                name};
+    const char *path = name ? join(folder.path, entry, arena, err) : NULL;
+    return (struct ps_location){.base = folder.base, .path = path, .name = name};
 }
 
-static bool look_at(struct ps_location location, struct stat *status)
+static bool get_status(struct ps_location at, struct stat *status)
 {
-    return location.path && fstatat(location.base, location.path, status, 0) == 0;
+    return at.path && fstatat(at.base, at.path, status, 0) == 0;
 }
 
-bool ps_location_exists(struct ps_location location)
+bool ps_location_exists(struct ps_location at)
 {
-    return look_at(location, &(struct stat){0});
+    return get_status(at, &(struct stat){0});
 }
 
-bool ps_location_is_folder(struct ps_location location)
+bool ps_location_is_folder(struct ps_location at)
 {
     struct stat status;
-    return look_at(location, &status) && S_ISDIR(status.st_mode);
+    return get_status(at, &status) && S_ISDIR(status.st_mode);
 }
 
-bool ps_location_leads_to(struct ps_location location, int descriptor)
+bool ps_location_leads_to(struct ps_location at, int descriptor)
 {
-    struct stat there, held;
-    return look_at(location, &there) && fstat(descriptor, &held) == 0 &&
-           there.st_dev == held.st_dev && there.st_ino == held.st_ino;
+    struct stat named, opened;
+    return get_status(at, &named) && fstat(descriptor, &opened) == 0 &&
+           named.st_dev == opened.st_dev && named.st_ino == opened.st_ino;
 }
 
 const char *ps_folder_current_path(int descriptor, const char *name, struct ps_arena *arena,
@@ -67,47 +64,46 @@ const char *ps_folder_current_path(int descriptor, const char *name, struct ps_a
     return NULL;
 }
 
-static int open_with_mode(struct ps_file *file, struct ps_location location, int flags, mode_t mode,
+static int open_with_mode(struct ps_file *file, struct ps_location at, int flags, mode_t mode,
                           struct ps_error *err)
 {
-    *file = (struct ps_file){-1, location.name};
-    if (!location.path)
+    *file = (struct ps_file){-1, at.name};
+    if (!at.path)
         return -1;
-    file->descriptor = openat(location.base, location.path, flags | O_CLOEXEC, mode);
+    file->descriptor = openat(at.base, at.path, flags | O_CLOEXEC, mode);
     if (file->descriptor >= 0)
         return 0;
     return ps_fail_errno(err, "%s%s", (flags & O_ACCMODE) == O_RDONLY ? "" : "cannot write ",
-                         location.name);
+                         at.name);
 }
 
-int ps_location_open(struct ps_file *file, struct ps_location location, int flags,
-                     struct ps_error *err)
+int ps_location_open(struct ps_file *file, struct ps_location at, int flags, struct ps_error *err)
 {
-    return open_with_mode(file, location, flags, 0666, err);
+    return open_with_mode(file, at, flags, 0666, err);
 }
 
-int ps_location_open_private(struct ps_file *file, struct ps_location location, int flags,
+int ps_location_open_private(struct ps_file *file, struct ps_location at, int flags,
                              struct ps_error *err)
 {
-    return open_with_mode(file, location, flags, 0600, err);
+    return open_with_mode(file, at, flags, 0600, err);
 }
 
-int ps_location_read(struct ps_span *bytes, struct ps_arena *arena, struct ps_location location,
+int ps_location_read(struct ps_span *bytes, struct ps_arena *arena, struct ps_location at,
                      size_t size_max, struct ps_error *err)
 {
     struct ps_file file;
-    if (ps_location_open(&file, location, O_RDONLY | O_NONBLOCK, err) < 0)
+    if (ps_location_open(&file, at, O_RDONLY | O_NONBLOCK, err) < 0)
         return -1;
     int64_t size = ps_file_size(&file);
-    uint8_t *room = NULL;
+    uint8_t *data = NULL;
     if (size < 0 || (uint64_t)size > size_max)
         ps_error_set(err, PS_ERROR_DAMAGED, "%s is damaged: it is not a file of up to %zu bytes",
-                     location.name, size_max);
+                     at.name, size_max);
     else
-        room = ps_arena_allocate(arena, (size_t)size + 1, 1, err);
-    int result = room ? ps_file_read_at(&file, room, (size_t)size, 0, err) : -1;
+        data = ps_arena_allocate(arena, (size_t)size + 1, 1, err);
+    int result = data ? ps_file_read_at(&file, data, (size_t)size, 0, err) : -1;
     ps_file_close(&file);
-    *bytes = (struct ps_span){room, (size_t)size};
+    *bytes = (struct ps_span){data, (size_t)size};
     return result;
 }
 
@@ -127,9 +123,9 @@ int ps_location_make_folder(struct ps_location folder, mode_t mode, struct ps_er
 {
     if (!folder.path)
         return -1;
-    return mkdirat(folder.base, folder.path, mode) < 0 && errno != EEXIST
-               ? ps_fail_errno(err, "cannot make the folder %s", folder.name)
-               : 0;
+    if (mkdirat(folder.base, folder.path, mode) < 0 && errno != EEXIST)
+        return ps_fail_errno(err, "cannot make the folder %s", folder.name);
+    return 0;
 }
 
 static int compare_names(const void *a, const void *b)
@@ -186,29 +182,26 @@ int ps_location_remove_folder(struct ps_location folder, struct ps_error *err)
 
 int ps_location_sync(struct ps_location folder, struct ps_error *err)
 {
-    /* A folder that we may write but not read, or a file system without the call, is no fault. */
+    /* It is no error if we may write the folder but not read it, or its file system cannot sync. */
     int descriptor = openat(folder.base, folder.path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (descriptor < 0)
         return errno == EACCES ? 0 : ps_fail_errno(err, "%s", folder.name);
-    int result = fsync(descriptor) < 0 && errno != EINVAL
-                     ? ps_fail_errno(err, "cannot write %s", folder.name)
-                     : 0;
+    bool has_failed = fsync(descriptor) < 0 && errno != EINVAL;
+    int result = has_failed ? ps_fail_errno(err, "cannot write %s", folder.name) : 0;
     close(descriptor);
     return result;
 }
 
-static int open_draft(struct ps_replacement *r, struct ps_error *err)
+static int open_temporary(struct ps_replacement *r, struct ps_error *err)
 {
-    /* Whoever opened a draft while it was too open could go on reading it, so it starts private. */
+    /* The file starts private: whoever opened it under looser permissions could go on reading. */
     struct stat old;
-    bool replaces = look_at(r->target, &old);
-    ps_location_unlink(r->draft);
-    r->file =
-        (struct ps_file){openat(r->draft.base, r->draft.path,
-                                O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, replaces ? 0600 : 0666),
-                         r->target.name};
-    if (r->file.descriptor < 0)
-        return ps_fail_errno(err, "cannot write %s", r->target.name);
+    bool replaces = get_status(r->target, &old);
+    ps_location_unlink(r->temporary);
+    r->temporary.name = r->target.name;
+    if (open_with_mode(&r->file, r->temporary, O_WRONLY | O_CREAT | O_EXCL, replaces ? 0600 : 0666,
+                       err) < 0)
+        return -1;
     if (replaces)
         ps_file_copy_permissions(&r->file, &old);
     return 0;
@@ -219,8 +212,8 @@ int ps_replacement_open(struct ps_replacement *r, struct ps_location folder, con
 {
     *r = (struct ps_replacement){.file = PS_FILE_CLOSED, .folder = folder};
     r->target = ps_location_in(folder, &r->arena, err, "%s", name);
-    r->draft = ps_location_in(folder, &r->arena, err, ".%s", name);
-    if (r->target.path && r->draft.path && open_draft(r, err) == 0)
+    r->temporary = ps_location_in(folder, &r->arena, err, ".%s", name);
+    if (r->target.path && r->temporary.path && open_temporary(r, err) == 0)
         return 0;
     ps_arena_free(&r->arena);
     return -1;
@@ -232,10 +225,10 @@ int ps_replacement_close(struct ps_replacement *r, int result, enum ps_durabilit
     if (result == 0 && durability == PS_SYNCED && fsync(r->file.descriptor) < 0)
         result = ps_fail_errno(err, "cannot write %s", r->target.name);
     ps_file_close(&r->file);
-    if (result == 0 && ps_location_rename(r->draft, r->target) < 0)
+    if (result == 0 && ps_location_rename(r->temporary, r->target) < 0)
         result = ps_fail_errno(err, "cannot write %s", r->target.name);
     if (result < 0)
-        ps_location_unlink(r->draft);
+        ps_location_unlink(r->temporary);
     else if (durability == PS_SYNCED)
         result = ps_location_sync(r->folder, err);
     ps_arena_free(&r->arena);
@@ -248,6 +241,6 @@ int ps_location_replace(struct ps_location folder, const char *name, struct ps_s
     struct ps_replacement r;
     if (ps_replacement_open(&r, folder, name, err) < 0)
         return -1;
-    return ps_replacement_close(&r, ps_file_write(&r.file, bytes.data, bytes.size, err), durability,
-                                err);
+    int result = ps_file_write(&r.file, bytes.data, bytes.size, err);
+    return ps_replacement_close(&r, result, durability, err);
 }

@@ -15,9 +15,9 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { LOOPS_MAX = 4, PERIOD_MAX_MS = 1000, STATUS_SIZE = 256, SENDING_S = 5 };
+enum { LOOPS_MAX = 4, PERIOD_MAX_MS = 1000, STATUS_SIZE = 256, SEND_TIMEOUT_S = 5 };
 
-/* Five minutes, as one fsync can take long, and shows no work meanwhile. */
+/* Five minutes, as one fsync can take long, and uses no CPU time meanwhile. */
 #define EXTENSION "EXTEND_TIMEOUT_USEC=300000000"
 
 struct ps_notifier {
@@ -31,61 +31,56 @@ struct ps_notifier {
     pthread_mutex_t lock; /* for all that follows */
     enum { STARTING, RUNNING, STOPPING } phase;
     struct loop {
-        const atomic_uint *turn_count;
+        const atomic_uint *iteration_count;
         unsigned fed_count; /* at the last feeding */
     } loops[LOOPS_MAX];
     size_t loop_count;
-    bool is_attending;
-    clockid_t work_clock; /* the attended thread's processor time */
-    struct timespec worked;
-    char status[STATUS_SIZE];
-    bool is_status_new;
+    bool is_monitoring;
+    clockid_t cpu_clock; /* of the monitored thread */
+    struct timespec cpu_time;
+    char status[STATUS_SIZE]; /* empty once it has been sent */
 };
 
-/* A manager that has gone away is no reason to stop. */
-static void tell(const struct ps_notifier *n, const char *text)
-{
-    sendto(n->socket, text, strlen(text), MSG_NOSIGNAL, (const struct sockaddr *)&n->address,
-           n->address_size);
-}
-
-static bool have_all_turned(struct ps_notifier *n)
+static bool have_all_iterated(struct ps_notifier *n)
 {
     for (size_t i = 0; i < n->loop_count; i++)
-        if (*n->loops[i].turn_count == n->loops[i].fed_count)
+        if (*n->loops[i].iteration_count == n->loops[i].fed_count)
             return false;
     for (size_t i = 0; i < n->loop_count; i++)
-        n->loops[i].fed_count = *n->loops[i].turn_count;
+        n->loops[i].fed_count = *n->loops[i].iteration_count;
     return true;
 }
 
-static bool has_worked(struct ps_notifier *n)
+static bool has_used_cpu(struct ps_notifier *n)
 {
-    struct timespec before = n->worked;
-    return n->is_attending && clock_gettime(n->work_clock, &n->worked) == 0 &&
-           (n->worked.tv_sec != before.tv_sec || n->worked.tv_nsec != before.tv_nsec);
+    struct timespec before = n->cpu_time;
+    return n->is_monitoring && clock_gettime(n->cpu_clock, &n->cpu_time) == 0 &&
+           (n->cpu_time.tv_sec != before.tv_sec || n->cpu_time.tv_nsec != before.tv_nsec);
 }
 
-static void attend(struct ps_notifier *n, const pthread_t *thread)
+static void monitor_thread(struct ps_notifier *n, const pthread_t *thread)
 {
-    n->is_attending = thread && pthread_getcpuclockid(*thread, &n->work_clock) == 0;
-    has_worked(n);
+    n->is_monitoring = thread && pthread_getcpuclockid(*thread, &n->cpu_clock) == 0;
+    has_used_cpu(n);
 }
 
-/* An extension would put the watchdog off too, and a feeding would set it anew for a process that
- * is stopping. So each has its phases. */
+/* A timeout extension would also postpone the watchdog, and feeding the watchdog would rearm it for
+ * a process that is stopping. So each is sent only in its own phases. */
 static void report(struct ps_notifier *n, const char *event)
 {
     char status[STATUS_SIZE], text[2 * STATUS_SIZE];
     pthread_mutex_lock(&n->lock);
-    bool feeds = n->phase == RUNNING && n->has_watchdog && have_all_turned(n);
-    ps_text_scrub(status, sizeof status, ps_text_span(n->is_status_new ? n->status : ""));
-    snprintf(text, sizeof text, "%s%s%s%s%s", event, feeds ? "WATCHDOG=1\n" : "",
-             has_worked(n) ? EXTENSION "\n" : "", *status ? "STATUS=" : "", status);
-    n->is_status_new = false;
+    bool feeds = n->phase == RUNNING && n->has_watchdog && have_all_iterated(n);
+    const char *extension = has_used_cpu(n) ? EXTENSION "\n" : "";
+    ps_text_scrub(status, sizeof status, ps_text_span(n->status));
+    snprintf(text, sizeof text, "%s%s%s%s%s", event, feeds ? "WATCHDOG=1\n" : "", extension,
+             *status ? "STATUS=" : "", status);
+    *n->status = '\0';
     pthread_mutex_unlock(&n->lock);
+    /* A failure is ignored: a service manager that has gone away is no reason to stop. */
     if (*text)
-        tell(n, text);
+        sendto(n->socket, text, strlen(text), MSG_NOSIGNAL, (const struct sockaddr *)&n->address,
+               n->address_size);
 }
 
 static void run(void *context)
@@ -99,7 +94,7 @@ static int read_environment(struct ps_notifier *n, const char *path, struct ps_e
 {
     size_t size = strlen(path);
     if ((*path != '/' && *path != '@') || size >= sizeof n->address.sun_path)
-        return ps_fail(err, "NOTIFY_SOCKET is no socket's name: %s", path);
+        return ps_fail(err, "NOTIFY_SOCKET is not a valid socket address: %s", path);
     n->address.sun_family = AF_UNIX;
     memcpy(n->address.sun_path, path, size);
     if (*path == '@')
@@ -110,19 +105,20 @@ static int read_environment(struct ps_notifier *n, const char *path, struct ps_e
     uint64_t limit_us = 0, pid;
     n->has_watchdog = limit && ps_text_to_count(limit, &limit_us) && limit_us > 0 &&
                       (!owner || (ps_text_to_count(owner, &pid) && pid == (uint64_t)getpid()));
-    n->period_ms =
-        n->has_watchdog ? (int)PS_MIN(PS_MAX(limit_us / 4000, 1), PERIOD_MAX_MS) : PERIOD_MAX_MS;
+    uint64_t period_ms = n->has_watchdog ? PS_MAX(limit_us / 4000, 1) : PERIOD_MAX_MS;
+    n->period_ms = (int)PS_MIN(period_ms, PERIOD_MAX_MS);
     return 0;
 }
 
 static int start(struct ps_notifier *n, struct ps_error *err)
 {
-    if ((n->socket = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)) < 0 ||
-        (n->closing = eventfd(0, EFD_CLOEXEC)) < 0)
+    n->socket = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    n->closing = eventfd(0, EFD_CLOEXEC);
+    if (n->socket < 0 || n->closing < 0)
         return ps_fail_errno(err, "cannot reach the service manager");
-    setsockopt(n->socket, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){SENDING_S},
+    setsockopt(n->socket, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){SEND_TIMEOUT_S},
                sizeof(struct timeval));
-    attend(n, &(pthread_t){pthread_self()});
+    monitor_thread(n, &(pthread_t){pthread_self()});
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -131,7 +127,7 @@ static int start(struct ps_notifier *n, struct ps_error *err)
     return result;
 }
 
-static void discard(struct ps_notifier *n)
+static void free_notifier(struct ps_notifier *n)
 {
     if (n->socket >= 0)
         close(n->socket);
@@ -153,7 +149,7 @@ int ps_notifier_open(struct ps_notifier **notifier, struct ps_error *err)
     n->socket = n->closing = -1;
     pthread_mutex_init(&n->lock, NULL);
     if (read_environment(n, path, err) < 0 || start(n, err) < 0) {
-        discard(n);
+        free_notifier(n);
         return -1;
     }
     *notifier = n;
@@ -167,38 +163,38 @@ void ps_notifier_close(struct ps_notifier *n)
     eventfd_write(n->closing, 1);
     ps_thread_join(&n->thread);
     ps_notifier_say_stopping(n, NULL);
-    discard(n);
+    free_notifier(n);
 }
 
-void ps_notifier_watch(struct ps_notifier *n, const atomic_uint *turn_count)
+void ps_notifier_watch(struct ps_notifier *n, const atomic_uint *iteration_count)
 {
     if (!n)
         return;
     pthread_mutex_lock(&n->lock);
     assert(n->loop_count < LOOPS_MAX);
-    n->loops[n->loop_count++] = (struct loop){turn_count, *turn_count};
+    n->loops[n->loop_count++] = (struct loop){iteration_count, *iteration_count};
     pthread_mutex_unlock(&n->lock);
 }
 
-static void enter(struct ps_notifier *n, unsigned phase, const pthread_t *thread)
+static void enter_phase(struct ps_notifier *n, unsigned phase, const pthread_t *thread)
 {
     if (!n)
         return;
     pthread_mutex_lock(&n->lock);
     n->phase = phase;
-    attend(n, thread);
+    monitor_thread(n, thread);
     pthread_mutex_unlock(&n->lock);
     report(n, phase == RUNNING ? "READY=1\n" : "STOPPING=1\n");
 }
 
 void ps_notifier_say_ready(struct ps_notifier *n)
 {
-    enter(n, RUNNING, NULL);
+    enter_phase(n, RUNNING, NULL);
 }
 
 void ps_notifier_say_stopping(struct ps_notifier *n, const pthread_t *thread)
 {
-    enter(n, STOPPING, thread);
+    enter_phase(n, STOPPING, thread);
 }
 
 void ps_notifier_set_status(struct ps_notifier *n, const char *format, ...)
@@ -209,12 +205,11 @@ void ps_notifier_set_status(struct ps_notifier *n, const char *format, ...)
     va_start(arguments, format);
     pthread_mutex_lock(&n->lock);
     vsnprintf(n->status, sizeof n->status, format, arguments);
-    n->is_status_new = true;
     pthread_mutex_unlock(&n->lock);
     va_end(arguments);
 }
 
-static bool is_for_us_alone(const char *entry)
+static bool is_notify_variable(const char *entry)
 {
     static const char *const starts[] = {"NOTIFY_SOCKET=", "WATCHDOG_USEC=", "WATCHDOG_PID="};
     for (size_t i = 0; i < PS_COUNT_OF(starts); i++)
@@ -230,7 +225,7 @@ char **ps_child_environment(struct ps_error *err)
         count++;
     char **entries = ps_allocate(count + 1, sizeof *entries, err);
     for (size_t i = 0; entries && i < count; i++)
-        if (!is_for_us_alone(environ[i]))
+        if (!is_notify_variable(environ[i]))
             entries[kept++] = environ[i];
     return entries;
 }

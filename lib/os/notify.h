@@ -1,8 +1,10 @@
-/* What a service manager is told through $NOTIFY_SOCKET, as sd_notify(3) describes it.
+/* systemd's readiness, watchdog and status notifications, sent to $NOTIFY_SOCKET as sd_notify(3)
+ * describes. The protocol is one datagram of text, so libsystemd is not linked for it.
  *
- * A thread of its own does the telling, but only of what it sees others do: it feeds the watchdog
- * while every watched loop turns, and asks for more time to start or stop while the attended thread
- * works. Each function takes a NULL notifier, and then does nothing. */
+ * The notifier's own thread sends them, but only on evidence of progress. It feeds the watchdog
+ * while every watched event loop iterates, and extends the start or stop timeout while the
+ * *monitored thread* uses CPU time. Every function accepts a NULL notifier, and then does
+ * nothing. */
 #pragma once
 
 #include "base/error.h"
@@ -12,24 +14,26 @@
 
 struct ps_notifier;
 
-/* *notifier is NULL if no manager listens. The calling thread is attended. It may come before
- * ps_signals_open, as its thread takes no signal. */
+/* *notifier is NULL if no service manager listens. The caller becomes the monitored thread. The
+ * call may precede ps_signals_open, as the notifier's thread blocks all signals. */
 PS_MUST_CHECK int ps_notifier_open(struct ps_notifier **notifier, struct ps_error *err);
 
-/* Says that the process is stopping. */
+/* Sends STOPPING=1, and frees the notifier. */
 void ps_notifier_close(struct ps_notifier *notifier);
 
-/* One of at most four counts, which a loop raises at each turn. It must outlive the notifier. */
-void ps_notifier_watch(struct ps_notifier *notifier, const atomic_uint *turn_count);
+/* Watches a counter that an event loop increments in each iteration. There may be four, and they
+ * must outlive the notifier. */
+void ps_notifier_watch(struct ps_notifier *notifier, const atomic_uint *iteration_count);
 
-/* No thread is attended afterwards. */
+/* Sends READY=1, and stops monitoring a thread. */
 void ps_notifier_say_ready(struct ps_notifier *notifier);
 
-/* The thread, which may be NULL, is attended from now on. */
+/* Sends STOPPING=1, and monitors `thread`, which may be NULL. */
 void ps_notifier_say_stopping(struct ps_notifier *notifier, const pthread_t *thread);
 
 /* Any thread may call it, and often: only the latest text is sent, once a second. */
 PS_PRINTF(2, 3) void ps_notifier_set_status(struct ps_notifier *notifier, const char *format, ...);
 
-/* Our environment without what the manager meant for this process alone, for free(); or NULL. */
+/* A copy of `environ` without the notification variables, which are meant for this process alone.
+ * Release it with free(). */
 PS_MUST_CHECK char **ps_child_environment(struct ps_error *err);

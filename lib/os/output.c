@@ -1,13 +1,12 @@
 #include "os/output.h"
 
 #include "os/clock.h"
+#include "os/location.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 static void folder_of(const char *path, char folder[PATH_MAX])
@@ -16,25 +15,25 @@ static void folder_of(const char *path, char folder[PATH_MAX])
     snprintf(folder, PATH_MAX, "%.*s", size ? size : 2, size ? path : "./");
 }
 
-/* Gives the draft a name that nothing else has, since other outputs, perhaps of other machines, may
- * be under way in its folder. It links `nameless` there and returns 0, or without one makes a file
- * of that mode and returns its descriptor. */
-static int name_draft(struct ps_output *output, const char *nameless, mode_t mode)
+/* Gives the temporary file a unique name, since other processes, perhaps on other machines, may be
+ * writing in its folder. With `unnamed`, links that file and returns 0. Without, creates a file of
+ * that mode and returns its descriptor. */
+static int name_temporary(struct ps_output *output, const char *unnamed, mode_t mode)
 {
     char folder[PATH_MAX];
     folder_of(output->target, folder);
     for (uintmax_t number = (uintmax_t)(ps_clock_wall_ms() * 1000);; number++) {
-        snprintf(output->draft, sizeof output->draft, "%s.draft-%ju", folder, number);
-        int result = nameless
-                         ? linkat(AT_FDCWD, nameless, AT_FDCWD, output->draft, AT_SYMLINK_FOLLOW)
-                         : open(output->draft, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode);
-        output->is_draft_linked = result >= 0;
+        snprintf(output->temporary, sizeof output->temporary, "%s.draft-%ju", folder, number);
+        int result = unnamed
+                         ? linkat(AT_FDCWD, unnamed, AT_FDCWD, output->temporary, AT_SYMLINK_FOLLOW)
+                         : open(output->temporary, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode);
+        output->is_temporary_named = result >= 0;
         if (result >= 0 || errno != EEXIST)
             return result;
     }
 }
 
-static int open_draft(struct ps_output *output, const char *path, mode_t mode)
+static int open_temporary(struct ps_output *output, const char *path, mode_t mode)
 {
     /* Through a symbolic link, it is the file behind it that gets replaced. */
     if (!realpath(path, output->target))
@@ -42,11 +41,11 @@ static int open_draft(struct ps_output *output, const char *path, mode_t mode)
     char folder[PATH_MAX];
     folder_of(output->target, folder);
 
-    /* Without a name, not even SIGKILL leaves anything behind. Naming it needs /proc, and NFS has
-     * no such files. */
+    /* An unnamed file leaves nothing behind, even after SIGKILL. But naming it later needs /proc,
+     * and NFS has no O_TMPFILE. */
     int descriptor =
         ps_path_exists("/proc/self/fd") ? open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, mode) : -1;
-    return descriptor >= 0 ? descriptor : name_draft(output, NULL, mode);
+    return descriptor >= 0 ? descriptor : name_temporary(output, NULL, mode);
 }
 
 int ps_output_open_anew(struct ps_output *output, const char *path, mode_t mode,
@@ -60,13 +59,13 @@ int ps_output_open_anew(struct ps_output *output, const char *path, mode_t mode,
     else if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
         file->descriptor = open(path, O_WRONLY | O_CLOEXEC);
     else
-        file->descriptor = open_draft(output, path, mode);
+        file->descriptor = open_temporary(output, path, mode);
     return file->descriptor < 0 ? ps_fail_errno(err, "cannot write %s", file->name) : 0;
 }
 
 int ps_output_open(struct ps_output *output, const char *path, bool is_binary, struct ps_error *err)
 {
-    /* Whoever opened a draft while it was too open could go on reading it, so it starts private. */
+    /* The file starts private: whoever opened it under looser permissions could go on reading. */
     struct stat old;
     bool replaces = stat(path, &old) == 0;
     if (ps_output_open_anew(output, path, replaces ? 0600 : 0666, err) < 0)
@@ -86,26 +85,26 @@ static int publish(struct ps_output *output, struct ps_error *err)
     const char *name = output->file.name;
     if (fsync(output->file.descriptor) < 0)
         return ps_fail_errno(err, "cannot write %s", name);
-    if (!output->is_draft_linked) {
+    if (!output->is_temporary_named) {
         char self[64];
         snprintf(self, sizeof self, "/proc/self/fd/%d", output->file.descriptor);
-        if (name_draft(output, self, 0) < 0)
+        if (name_temporary(output, self, 0) < 0)
             return ps_fail_errno(err, "cannot write %s", name);
     }
-    if (rename(output->draft, output->target) < 0)
+    if (rename(output->temporary, output->target) < 0)
         return ps_fail_errno(err, "cannot write %s", name);
-    output->is_draft_linked = false;
+    output->is_temporary_named = false;
     char folder[PATH_MAX];
     folder_of(output->target, folder);
-    return ps_folder_sync(folder, err);
+    return ps_location_sync(ps_location_of(folder), err);
 }
 
 int ps_output_close(struct ps_output *output, int result, struct ps_error *err)
 {
     if (result == 0 && *output->target)
         result = publish(output, err);
-    if (output->is_draft_linked)
-        unlink(output->draft);
+    if (output->is_temporary_named)
+        unlink(output->temporary);
     ps_file_close(&output->file);
     return result;
 }
@@ -115,8 +114,8 @@ int ps_output_line(const char *path, const char *text, struct ps_error *err)
     struct ps_output output;
     if (ps_output_open(&output, path, false, err) < 0)
         return -1;
-    int result = dprintf(output.file.descriptor, "%s\n", text) < 0
-                     ? ps_fail_errno(err, "cannot write %s", output.file.name)
-                     : 0;
+    int result = 0;
+    if (dprintf(output.file.descriptor, "%s\n", text) < 0)
+        result = ps_fail_errno(err, "cannot write %s", output.file.name);
     return ps_output_close(&output, result, err);
 }

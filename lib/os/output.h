@@ -1,6 +1,5 @@
-/* A file that gets its name only once it is whole and durable.
- *
- * "-" is standard output. That, pipes and devices are written directly. */
+/* Atomic output files: a file gets its name only once it is complete and synced, so a crash never
+ * leaves a partial one. Standard output ("-"), pipes and devices are written directly. */
 #pragma once
 
 #include "os/file.h"
@@ -10,21 +9,22 @@
 struct ps_output {
     struct ps_file file;
     char target[PATH_MAX]; /* empty when written directly */
-    char draft[PATH_MAX + 32];
-    bool is_draft_linked;
+    char temporary[PATH_MAX + 32];
+    bool is_temporary_named;
 };
 
-/* A file that is replaced keeps its permissions, and if we may give them its owner and group.
- * Binary output to a terminal is refused. The path is borrowed. */
+/* A replaced file keeps its permissions, and its owner and group if we may set them. Binary output
+ * to a terminal is refused. The path is borrowed. */
 PS_MUST_CHECK int ps_output_open(struct ps_output *output, const char *path, bool is_binary,
                                  struct ps_error *err);
 
-/* For text, such as a key, that must get `mode` less the umask whatever it replaces. */
+/* For text, such as a key, whose file must get `mode` less the umask, whatever it replaces. */
 PS_MUST_CHECK int ps_output_open_anew(struct ps_output *output, const char *path, mode_t mode,
                                       struct ps_error *err);
 
-/* Publishes the file if result is 0, and else discards it. Returns the outcome of both. */
+/* Renames the file into place if `result` is 0, and else discards it. Returns 0 if it is in
+ * place. */
 PS_MUST_CHECK int ps_output_close(struct ps_output *output, int result, struct ps_error *err);
 
-/* Publishes one line of text. */
+/* Writes a file of one line. */
 PS_MUST_CHECK int ps_output_line(const char *path, const char *text, struct ps_error *err);

@@ -1,4 +1,5 @@
-/* Big zeroed blocks, page-aligned, on huge pages where the kernel has them. */
+/* Large zeroed blocks from mmap, on transparent huge pages where the kernel has them. Unlike those
+ * of ps_allocate_block, the pages take no memory until they are touched. */
 #pragma once
 
 #include "base/error.h"

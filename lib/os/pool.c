@@ -8,10 +8,10 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-/* Loops follow each other within microseconds, and waking a sleeper takes longer than that. */
+/* Loops follow each other within microseconds, and waking a sleeping thread takes longer. */
 enum { SPIN_COUNT = 200 };
 
-struct helper {
+struct worker {
     struct ps_pool *pool;
     struct ps_thread thread;
     size_t index;
@@ -21,12 +21,12 @@ struct ps_pool {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     atomic_size_t started_count;  /* of loops */
-    atomic_size_t finished_count; /* of loops that every helper has left */
+    atomic_size_t finished_count; /* of loops that every worker has left */
     atomic_size_t busy_count, next_task;
-    size_t task_count, helper_count;
-    ps_pool_task *task; /* NULL tells the helpers to end */
+    size_t task_count, worker_count;
+    ps_pool_task *task; /* NULL tells the workers to exit */
     void *context;
-    struct helper helpers[];
+    struct worker workers[];
 };
 
 static void await(struct ps_pool *pool, const atomic_size_t *counter, size_t value)
@@ -50,21 +50,21 @@ static void advance(struct ps_pool *pool, atomic_size_t *counter)
     pthread_mutex_unlock(&pool->lock);
 }
 
-static void take_tasks(struct ps_pool *pool, size_t thread)
+static void run_tasks(struct ps_pool *pool, size_t thread)
 {
     for (size_t task; (task = pool->next_task++) < pool->task_count;)
         pool->task(pool->context, task, thread);
 }
 
-static void help(void *context)
+static void run_worker(void *context)
 {
-    struct helper *helper = context;
-    struct ps_pool *pool = helper->pool;
+    struct worker *worker = context;
+    struct ps_pool *pool = worker->pool;
     for (size_t loop = 1;; loop++) {
         await(pool, &pool->started_count, loop);
         if (!pool->task)
             return;
-        take_tasks(pool, helper->index);
+        run_tasks(pool, worker->index);
         if (--pool->busy_count == 0)
             advance(pool, &pool->finished_count);
     }
@@ -72,15 +72,15 @@ static void help(void *context)
 
 struct ps_pool *ps_pool_new(size_t thread_count, struct ps_error *err)
 {
-    struct ps_pool *pool = ps_allocate(1, sizeof *pool + thread_count * sizeof(struct helper), err);
+    struct ps_pool *pool = ps_allocate(1, sizeof *pool + thread_count * sizeof(struct worker), err);
     if (!pool)
         return NULL;
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->changed, NULL);
-    for (; pool->helper_count + 1 < thread_count; pool->helper_count++) {
-        struct helper *helper = &pool->helpers[pool->helper_count];
-        *helper = (struct helper){.pool = pool, .index = pool->helper_count + 1};
-        if (ps_thread_start(&helper->thread, help, helper, err) < 0) {
+    for (; pool->worker_count + 1 < thread_count; pool->worker_count++) {
+        struct worker *worker = &pool->workers[pool->worker_count];
+        *worker = (struct worker){.pool = pool, .index = pool->worker_count + 1};
+        if (ps_thread_start(&worker->thread, run_worker, worker, err) < 0) {
             ps_pool_free(pool);
             return NULL;
         }
@@ -94,8 +94,8 @@ void ps_pool_free(struct ps_pool *pool)
         return;
     pool->task = NULL;
     advance(pool, &pool->started_count);
-    for (size_t i = 0; i < pool->helper_count; i++)
-        ps_thread_join(&pool->helpers[i].thread);
+    for (size_t i = 0; i < pool->worker_count; i++)
+        ps_thread_join(&pool->workers[i].thread);
     pthread_cond_destroy(&pool->changed);
     pthread_mutex_destroy(&pool->lock);
     free(pool);
@@ -103,7 +103,7 @@ void ps_pool_free(struct ps_pool *pool)
 
 void ps_pool_run(struct ps_pool *pool, size_t task_count, ps_pool_task *task, void *context)
 {
-    if (pool->helper_count == 0 || task_count == 1) {
+    if (pool->worker_count == 0 || task_count == 1) {
         for (size_t i = 0; i < task_count; i++)
             task(context, i, 0);
         return;
@@ -112,9 +112,9 @@ void ps_pool_run(struct ps_pool *pool, size_t task_count, ps_pool_task *task, vo
     pool->context = context;
     pool->task_count = task_count;
     pool->next_task = 0;
-    pool->busy_count = pool->helper_count;
+    pool->busy_count = pool->worker_count;
     advance(pool, &pool->started_count);
-    take_tasks(pool, 0);
+    run_tasks(pool, 0);
     await(pool, &pool->finished_count, pool->started_count);
 }
 

@@ -11,8 +11,8 @@
 #include <unistd.h>
 
 /* Returns only if it fails. */
-static void become(const char *const *arguments, char *const *environment, const int *streams,
-                   const int *descriptors, pid_t parent)
+static void exec_child(const char *const *arguments, char *const *environment, const int *streams,
+                       const int *descriptors, pid_t parent)
 {
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
         return;
@@ -33,20 +33,20 @@ static pid_t start(const char *const *arguments, char *const *environment, const
                    const int *descriptors, struct ps_error *err)
 {
     /* The pipe closes on a successful exec, and else carries errno. */
-    int verdict[2], cause = 0;
-    if (pipe2(verdict, O_CLOEXEC) < 0)
+    int exec_pipe[2], cause = 0;
+    if (pipe2(exec_pipe, O_CLOEXEC) < 0)
         return ps_fail_errno(err, "cannot start %s", arguments[0]);
     pid_t parent = getpid(), child = fork();
     if (child == 0) {
-        become(arguments, environment, streams, descriptors, parent);
+        exec_child(arguments, environment, streams, descriptors, parent);
         cause = errno;
-        _exit(write(verdict[1], &cause, sizeof cause) > 0 ? 127 : 126);
+        _exit(write(exec_pipe[1], &cause, sizeof cause) > 0 ? 127 : 126);
     }
     cause = child < 0 ? errno : 0;
-    close(verdict[1]);
-    if (child > 0 && read(verdict[0], &cause, sizeof cause) > 0)
+    close(exec_pipe[1]);
+    if (child > 0 && read(exec_pipe[0], &cause, sizeof cause) > 0)
         waitpid(child, NULL, 0);
-    close(verdict[0]);
+    close(exec_pipe[0]);
     errno = cause;
     return cause ? ps_fail_errno(err, "cannot start %s", arguments[0]) : child;
 }

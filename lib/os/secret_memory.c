@@ -9,7 +9,7 @@ void *ps_secret_new(size_t size, struct ps_error *err)
     void *secret = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (secret != MAP_FAILED && madvise(secret, size, MADV_DONTDUMP) == 0)
         return secret;
-    ps_error_set_errno(err, "cannot make room for a key");
+    ps_error_set_errno(err, "cannot allocate memory for a key");
     if (secret != MAP_FAILED)
         munmap(secret, size);
     return NULL;

@@ -1,6 +1,5 @@
 #include "os/session_reaper.h"
 
-#include "base/memory.h"
 #include "base/text.h"
 #include "os/clock.h"
 
@@ -10,7 +9,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -80,7 +78,7 @@ static void signal_sessions(struct registry *r, int signal_number)
     r->count = kept_count;
 }
 
-static void take_line(struct registry *r, pid_t id)
+static void register_session(struct registry *r, pid_t id)
 {
     struct ps_error ignored;
     if (id == 0)
@@ -96,7 +94,7 @@ static bool read_lines(struct registry *r)
     ssize_t size = read(STDIN_FILENO, text, sizeof text);
     for (ssize_t i = 0; i < size; i++) {
         if (text[i] == '\n') {
-            take_line(r, r->partial_id);
+            register_session(r, r->partial_id);
             r->partial_id = 0;
         } else {
             r->partial_id = 10 * r->partial_id + (text[i] - '0');
@@ -118,7 +116,7 @@ static bool kill_sessions(struct registry *r)
     return has_members;
 }
 
-/* The reaper's life, with the pipe as its standard input. Returns its exit status. */
+/* The reaper's main function, with the pipe as its standard input. Returns its exit status. */
 static int watch_parent(void)
 {
     struct registry r = {0};

@@ -1,8 +1,9 @@
-/* A helper process that kills the sessions it is told of as soon as its parent is gone.
+/* A helper process that kills the registered sessions (setsid(2)) as soon as its parent is gone, so
+ * that no hook command outlives its job.
  *
  * PR_SET_PDEATHSIG would reach only a session's leader, and a parent that gets SIGKILL cleans
- * nothing up. The reaper sees the end of a pipe, however the parent ends. It belongs to one
- * thread. */
+ * nothing up. The reaper sees the end of a pipe, however the parent ends. A ps_reaper belongs to
+ * one thread. */
 #pragma once
 
 #include "base/error.h"

@@ -1,4 +1,5 @@
-/* Signals as input to an event loop. */
+/* Signals as a readable descriptor (signalfd), so that an event loop handles them like any other
+ * input and no signal handler is needed. */
 #pragma once
 
 #include "base/error.h"
@@ -13,8 +14,9 @@ PS_MUST_CHECK int ps_signals_open(struct ps_error *err);
 /* Blocks SIGUSR1 alone, so that one that comes early waits for ps_signals_open. */
 void ps_signals_defer_requests(void);
 
-/* Blocks those signals until the mask that it returns is restored. A thread that a library starts
- * meanwhile never takes one, which would end the process before ps_signals_next saw it. */
+/* Blocks the signals of ps_signals_open, and returns the mask to restore. A thread that a library
+ * starts meanwhile inherits the block. Otherwise that thread could receive a signal, which would
+ * end the process before ps_signals_next saw it. */
 sigset_t ps_signals_hold(void);
 void ps_signals_restore(const sigset_t *mask);
 

@@ -4,7 +4,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-static void *enter(void *argument)
+static void *thread_main(void *argument)
 {
     const struct ps_thread *thread = argument;
     thread->run(thread->context);
@@ -15,7 +15,7 @@ int ps_thread_start(struct ps_thread *thread, void (*run)(void *context), void *
                     struct ps_error *err)
 {
     *thread = (struct ps_thread){.run = run, .context = context};
-    errno = pthread_create(&thread->handle, NULL, enter, thread);
+    errno = pthread_create(&thread->handle, NULL, thread_main, thread);
     if (errno == 0)
         return 0;
     thread->run = NULL;
@@ -34,46 +34,46 @@ void ps_thread_stand_back(void)
     setpriority(PRIO_PROCESS, (id_t)gettid(), 10); /* on Linux, each thread has its own */
 }
 
-static void run_errands(void *context)
+static void run_async_task(void *context)
 {
-    struct ps_errand *errand = context;
+    struct ps_errand *task = context;
     for (;;) {
-        if (sem_wait(&errand->begun) < 0)
+        if (sem_wait(&task->started) < 0)
             continue;
-        if (errand->is_closing)
+        if (task->is_closing)
             return;
-        errand->run(errand->context);
-        errand->is_done = true;
-        errand->notify(errand->context);
+        task->run(task->context);
+        task->is_done = true;
+        task->notify(task->context);
     }
 }
 
-int ps_errand_open(struct ps_errand *errand, void (*run)(void *context),
+int ps_errand_open(struct ps_errand *task, void (*run)(void *context),
                    void (*notify)(void *context), void *context, struct ps_error *err)
 {
-    errand->run = run;
-    errand->notify = notify;
-    errand->context = context;
-    sem_init(&errand->begun, 0, 0);
-    return ps_thread_start(&errand->thread, run_errands, errand, err);
+    task->run = run;
+    task->notify = notify;
+    task->context = context;
+    sem_init(&task->started, 0, 0);
+    return ps_thread_start(&task->thread, run_async_task, task, err);
 }
 
-void ps_errand_begin(struct ps_errand *errand)
+void ps_errand_begin(struct ps_errand *task)
 {
-    sem_post(&errand->begun);
+    sem_post(&task->started);
 }
 
-bool ps_errand_collect(struct ps_errand *errand)
+bool ps_errand_collect(struct ps_errand *task)
 {
-    return atomic_exchange(&errand->is_done, false);
+    return atomic_exchange(&task->is_done, false);
 }
 
-void ps_errand_close(struct ps_errand *errand)
+void ps_errand_close(struct ps_errand *task)
 {
-    if (!errand->thread.run)
+    if (!task->thread.run)
         return;
-    errand->is_closing = true;
-    sem_post(&errand->begun);
-    ps_thread_join(&errand->thread);
-    sem_destroy(&errand->begun);
+    task->is_closing = true;
+    sem_post(&task->started);
+    ps_thread_join(&task->thread);
+    sem_destroy(&task->started);
 }

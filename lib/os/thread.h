@@ -1,4 +1,5 @@
-/* Threads, and a helper thread that runs one errand at a time for an event loop. */
+/* Threads, and asynchronous tasks, with which an event loop runs blocking work on another
+ * thread. */
 #pragma once
 
 #include "base/error.h"
@@ -20,25 +21,27 @@ PS_MUST_CHECK int ps_thread_start(struct ps_thread *thread, void (*run)(void *co
 /* Does nothing if the thread was never started. */
 void ps_thread_join(struct ps_thread *thread);
 
-/* Lowers the calling thread's priority for good, so that it runs on what others leave. */
+/* Permanently lowers the calling thread's priority, for background work. */
 void ps_thread_stand_back(void);
 
-/* Starts zeroed. Between ps_errand_begin and a true ps_errand_collect, what `run` touches belongs
- * to the errand's thread. */
+/* One function that runs on its own thread each time that it is started. Starts zeroed. From
+ * ps_errand_begin until ps_errand_collect returns true, the data that `run` touches belongs to the
+ * task's thread. */
 struct ps_errand {
     struct ps_thread thread;
-    sem_t begun;
+    sem_t started;
     atomic_bool is_done, is_closing;
     void (*run)(void *context);
-    void (*notify)(void *context); /* called on the errand's thread when there is a result */
+    void (*notify)(void *context); /* called on the task's thread when `run` has returned */
     void *context;
 };
 
-PS_MUST_CHECK int ps_errand_open(struct ps_errand *errand, void (*run)(void *context),
+PS_MUST_CHECK int ps_errand_open(struct ps_errand *task, void (*run)(void *context),
                                  void (*notify)(void *context), void *context,
                                  struct ps_error *err);
-void ps_errand_begin(struct ps_errand *errand);
-bool ps_errand_collect(struct ps_errand *errand);
+void ps_errand_begin(struct ps_errand *task);
+/* Returns true once for each run that has finished. */
+bool ps_errand_collect(struct ps_errand *task);
 
-/* Waits for a running errand to end. */
-void ps_errand_close(struct ps_errand *errand);
+/* Waits for a running task to finish, and ends the thread. */
+void ps_errand_close(struct ps_errand *task);
