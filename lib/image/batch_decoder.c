@@ -6,10 +6,9 @@
 #include "os/pool.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-/* What one thread has to itself. */
-struct desk {
+/* One thread's buffers and first error. */
+struct thread_state {
     struct ps_buffer decoded, scratch, resized;
     size_t failed_row; /* the first, or SIZE_MAX */
     struct ps_error error;
@@ -17,17 +16,17 @@ struct desk {
 
 struct ps_batch_decoder {
     struct ps_arena arena;
-    const struct ps_picture_plan *plan;
+    const struct ps_picture_plan *transforms;
     const struct ps_schema *schema;
     const struct ps_jpeg_decoder *decoder; /* loaded for the first JPEG file */
-    struct ps_pages *results;              /* by view */
+    struct ps_pages *results;              /* one for each transform */
     const uint8_t **columns;
-    struct desk *desks;
+    struct thread_state *states;
     size_t thread_count;
     struct ps_pool *pool;
 
-    /* Of the column that is being made. */
-    const struct ps_view *view;
+    /* Of the column that is being decoded. */
+    const struct ps_view *transform;
     const struct ps_picture *sources;
     const uint64_t *keys;
     uint8_t *result;
@@ -45,129 +44,135 @@ const char *ps_batch_decoder_library(void)
     return decoder ? decoder->library : "no libjpeg";
 }
 
-static size_t size_of(const struct ps_view *view)
+static size_t size_of(const struct ps_view *transform)
 {
-    return view->height * view->width * view->channels;
+    return transform->height * transform->width * transform->channels;
 }
 
-static int make_room(struct ps_batch_decoder *p, size_t capacity, struct ps_error *err)
+static int allocate(struct ps_batch_decoder *d, size_t capacity, struct ps_error *err)
 {
-    struct ps_arena *arena = &p->arena;
-    if (!(p->results = ps_arena_allocate(arena, p->plan->count, sizeof *p->results, err)) ||
-        !(p->columns = ps_arena_allocate(arena, p->schema->field_count, sizeof *p->columns, err)) ||
-        !(p->desks = ps_arena_allocate(arena, p->thread_count, sizeof *p->desks, err)))
+    struct ps_arena *arena = &d->arena;
+    d->results = ps_arena_allocate(arena, d->transforms->count, sizeof *d->results, err);
+    d->columns = ps_arena_allocate(arena, d->schema->field_count, sizeof *d->columns, err);
+    d->states = ps_arena_allocate(arena, d->thread_count, sizeof *d->states, err);
+    if (!d->results || !d->columns || !d->states)
         return -1;
-    for (size_t i = 0; i < p->plan->count; i++)
-        if (ps_pages_map(&p->results[i], capacity * size_of(&p->plan->views[i]), err) < 0)
+    for (size_t i = 0; i < d->transforms->count; i++)
+        if (ps_pages_map(&d->results[i], capacity * size_of(&d->transforms->views[i]), err) < 0)
             return ps_fail_within(err, "for batches of %zu images", capacity);
-    return 0;
+    d->pool = ps_pool_new(d->thread_count, err);
+    return d->pool ? 0 : -1;
 }
 
-struct ps_batch_decoder *ps_batch_decoder_new(const struct ps_picture_plan *plan,
+struct ps_batch_decoder *ps_batch_decoder_new(const struct ps_picture_plan *transforms,
                                               const struct ps_schema *schema, size_t capacity,
                                               size_t thread_count, struct ps_error *err)
 {
-    struct ps_batch_decoder *p = ps_allocate(1, sizeof *p, err);
-    if (!p)
+    struct ps_batch_decoder *d = ps_allocate(1, sizeof *d, err);
+    if (!d)
         return NULL;
-    *p = (struct ps_batch_decoder){
-        .plan = plan, .schema = schema, .thread_count = PS_MIN(thread_count, capacity)};
-    if (make_room(p, capacity, err) == 0 && (p->pool = ps_pool_new(p->thread_count, err)))
-        return p;
-    ps_batch_decoder_free(p);
+    *d = (struct ps_batch_decoder){
+        .transforms = transforms, .schema = schema, .thread_count = PS_MIN(thread_count, capacity)};
+    if (allocate(d, capacity, err) == 0)
+        return d;
+    ps_batch_decoder_free(d);
     return NULL;
 }
 
-void ps_batch_decoder_free(struct ps_batch_decoder *p)
+void ps_batch_decoder_free(struct ps_batch_decoder *d)
 {
-    if (!p)
+    if (!d)
         return;
-    ps_pool_free(p->pool);
-    for (size_t i = 0; p->results && i < p->plan->count; i++)
-        ps_pages_unmap(&p->results[i]);
-    for (size_t t = 0; p->desks && t < p->thread_count; t++) {
-        ps_buffer_free(&p->desks[t].decoded);
-        ps_buffer_free(&p->desks[t].scratch);
-        ps_buffer_free(&p->desks[t].resized);
+    ps_pool_free(d->pool);
+    for (size_t i = 0; d->results && i < d->transforms->count; i++)
+        ps_pages_unmap(&d->results[i]);
+    for (size_t t = 0; d->states && t < d->thread_count; t++) {
+        ps_buffer_free(&d->states[t].decoded);
+        ps_buffer_free(&d->states[t].scratch);
+        ps_buffer_free(&d->states[t].resized);
     }
-    ps_arena_free(&p->arena);
-    free(p);
+    ps_arena_free(&d->arena);
+    free(d);
 }
 
-static int find_pixels(const struct ps_batch_decoder *p, size_t row, struct desk *desk,
+static int find_pixels(const struct ps_batch_decoder *d, size_t row, struct thread_state *state,
                        struct ps_pixels *pixels, struct ps_resize_plan *resampling,
                        struct ps_error *err)
 {
-    const struct ps_picture *source = &p->sources[row];
+    const struct ps_picture *source = &d->sources[row];
     const struct ps_shape *shape = source->shape;
-    uint64_t key = p->view->is_random ? p->keys[row] : 0;
+    uint64_t key = d->transform->is_random ? d->keys[row] : 0;
     if (source->bytes.size == 0)
         return ps_fail(err, "the image is missing");
     if (!shape)
-        return p->decoder->decode(pixels, resampling, &desk->decoded, source, p->view, key, err);
+        return d->decoder->decode(pixels, resampling, &state->decoded, source, d->transform, key,
+                                  err);
     size_t channels = shape->rank == 3 ? shape->sizes[2] : 1;
     *pixels = (struct ps_pixels){source->bytes.data, channels, shape->sizes[1] * channels};
-    *resampling = ps_image_choose_crop(p->view, shape->sizes[0], shape->sizes[1], key);
+    *resampling = ps_image_choose_crop(d->transform, shape->sizes[0], shape->sizes[1], key);
     return 0;
 }
 
-static int make_image(const struct ps_batch_decoder *p, size_t row, struct desk *desk,
+static int make_image(const struct ps_batch_decoder *d, size_t row, struct thread_state *state,
                       struct ps_error *err)
 {
     struct ps_pixels pixels;
     struct ps_resize_plan resampling;
-    if (find_pixels(p, row, desk, &pixels, &resampling, err) < 0)
+    if (find_pixels(d, row, state, &pixels, &resampling, err) < 0)
         return -1;
-    uint8_t *out = p->result + row * size_of(p->view);
-    if (pixels.channels == p->view->channels)
-        return ps_resize(out, pixels, resampling, &desk->scratch, err);
-    size_t count = p->view->height * p->view->width;
-    uint8_t *resized = ps_pixels_room(&desk->resized, count * pixels.channels, err);
-    if (!resized || ps_resize(resized, pixels, resampling, &desk->scratch, err) < 0)
+    uint8_t *out = d->result + row * size_of(d->transform);
+    if (pixels.channels == d->transform->channels)
+        return ps_resize(out, pixels, resampling, &state->scratch, err);
+    size_t count = d->transform->height * d->transform->width;
+    uint8_t *resized = ps_pixels_room(&state->resized, count * pixels.channels, err);
+    if (!resized || ps_resize(resized, pixels, resampling, &state->scratch, err) < 0)
         return -1;
-    ps_pixels_convert_channels(out, resized, count, p->view->channels);
+    ps_pixels_convert_channels(out, resized, count, d->transform->channels);
     return 0;
 }
 
 /* A thread takes its rows in order, so the first failure of all is among those that are kept. */
-static void take_row(void *context, size_t row, size_t thread)
+static void decode_row(void *context, size_t row, size_t thread)
 {
-    const struct ps_batch_decoder *p = context;
-    struct desk *desk = &p->desks[thread];
-    if (desk->failed_row == SIZE_MAX && make_image(p, row, desk, &desk->error) < 0)
-        desk->failed_row = row;
+    const struct ps_batch_decoder *d = context;
+    struct thread_state *state = &d->states[thread];
+    if (state->failed_row == SIZE_MAX && make_image(d, row, state, &state->error) < 0)
+        state->failed_row = row;
 }
 
-static int make_column(struct ps_batch_decoder *p, size_t count, struct ps_error *err)
+static int make_column(struct ps_batch_decoder *d, size_t count, struct ps_error *err)
 {
-    if (!p->sources->shape && !p->decoder && !(p->decoder = load_decoder(err)))
+    bool is_jpeg = !d->sources->shape;
+    if (is_jpeg && !d->decoder)
+        d->decoder = load_decoder(err);
+    if (is_jpeg && !d->decoder)
         return -1;
-    for (size_t t = 0; t < p->thread_count; t++)
-        p->desks[t].failed_row = SIZE_MAX;
-    ps_pool_run(p->pool, count, take_row, p);
-    const struct desk *first = p->desks;
-    for (size_t t = 1; t < p->thread_count; t++)
-        first = p->desks[t].failed_row < first->failed_row ? &p->desks[t] : first;
+    for (size_t t = 0; t < d->thread_count; t++)
+        d->states[t].failed_row = SIZE_MAX;
+    ps_pool_run(d->pool, count, decode_row, d);
+    const struct thread_state *first = d->states;
+    for (size_t t = 1; t < d->thread_count; t++)
+        first = d->states[t].failed_row < first->failed_row ? &d->states[t] : first;
     if (first->failed_row == SIZE_MAX)
         return 0;
     *err = first->error;
-    return ps_fail_within(err, "%s: record %ju: `%s`", p->sources[first->failed_row].shard,
-                          (uintmax_t)p->sources[first->failed_row].record,
-                          p->schema->fields[p->view->column].name);
+    return ps_fail_within(err, "%s: record %ju: `%s`", d->sources[first->failed_row].shard,
+                          (uintmax_t)d->sources[first->failed_row].record,
+                          d->schema->fields[d->transform->column].name);
 }
 
-int ps_batch_decoder_prepare(struct ps_batch_decoder *p, struct ps_batch *batch,
+int ps_batch_decoder_prepare(struct ps_batch_decoder *d, struct ps_batch *batch,
                              struct ps_error *err)
 {
-    memcpy(p->columns, batch->columns, p->schema->field_count * sizeof *p->columns);
-    p->keys = batch->keys;
-    for (size_t i = 0; i < p->plan->count; i++) {
-        p->view = &p->plan->views[i];
-        p->sources = (const void *)batch->columns[p->view->column];
-        p->columns[p->view->column] = p->result = p->results[i].data;
-        if (make_column(p, batch->count, err) < 0)
+    memcpy(d->columns, batch->columns, d->schema->field_count * sizeof *d->columns);
+    d->keys = batch->keys;
+    for (size_t i = 0; i < d->transforms->count; i++) {
+        d->transform = &d->transforms->views[i];
+        d->sources = (const void *)batch->columns[d->transform->column];
+        d->columns[d->transform->column] = d->result = d->results[i].data;
+        if (make_column(d, batch->count, err) < 0)
             return -1;
     }
-    batch->columns = p->columns;
+    batch->columns = d->columns;
     return 0;
 }

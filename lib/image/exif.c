@@ -2,11 +2,10 @@
 
 #include <libexif/exif-data.h>
 #include <stdio.h>
-#include <string.h>
 
 #include <jpeglib.h>
 
-static const char mark[6] = "Exif\0";
+static const char magic[6] = "Exif\0";
 
 void ps_exif_keep_markers(struct jpeg_decompress_struct *codec)
 {
@@ -16,8 +15,9 @@ void ps_exif_keep_markers(struct jpeg_decompress_struct *codec)
 struct ps_span ps_exif_find_block(const struct jpeg_decompress_struct *codec)
 {
     for (jpeg_saved_marker_ptr marker = codec->marker_list; marker; marker = marker->next)
-        if (marker->data_length >= sizeof mark && memcmp(marker->data, mark, sizeof mark) == 0)
-            return (struct ps_span){marker->data + sizeof mark, marker->data_length - sizeof mark};
+        if (marker->data_length >= sizeof magic && memcmp(marker->data, magic, sizeof magic) == 0)
+            return (struct ps_span){marker->data + sizeof magic,
+                                    marker->data_length - sizeof magic};
     return (struct ps_span){0};
 }
 
@@ -25,12 +25,12 @@ unsigned ps_exif_orientation(struct ps_span block)
 {
     if (block.size == 0)
         return PS_EXIF_UPRIGHT;
-    struct ps_buffer marked = {0};
-    ps_put_bytes(&marked, mark, sizeof mark);
-    ps_put_bytes(&marked, block.data, PS_MIN(block.size, UINT16_MAX));
+    struct ps_buffer prefixed = {0};
+    ps_put_bytes(&prefixed, magic, sizeof magic);
+    ps_put_bytes(&prefixed, block.data, PS_MIN(block.size, UINT16_MAX));
     ExifData *exif =
-        marked.failed ? NULL : exif_data_new_from_data(marked.data, (unsigned)marked.size);
-    ps_buffer_free(&marked);
+        prefixed.failed ? NULL : exif_data_new_from_data(prefixed.data, (unsigned)prefixed.size);
+    ps_buffer_free(&prefixed);
     if (!exif)
         return PS_EXIF_UPRIGHT;
     const ExifEntry *entry = exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);

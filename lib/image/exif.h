@@ -1,5 +1,5 @@
-/* How a camera's pixels are turned upright. It is no part of libps: each module that links libexif
- * has it. */
+/* EXIF orientation: reads it with libexif, and rotates or mirrors a photo's pixels to upright. This
+ * file is not part of libps; each module that links libexif compiles it. */
 #pragma once
 
 #include "base/bytes.h"
@@ -9,11 +9,11 @@ enum { PS_EXIF_UPRIGHT = 1 };
 
 struct jpeg_decompress_struct;
 
-/* Has the codec keep the markers that can hold an EXIF block. It comes before the header is read.
- */
+/* Makes libjpeg keep the markers that can hold an EXIF block. Call it before reading the header. */
 void ps_exif_keep_markers(struct jpeg_decompress_struct *codec);
 
-/* The block among those, from its TIFF header on, or nothing. The codec owns it. */
+/* The EXIF block in the kept markers, from its TIFF header on, or an empty span. The codec owns
+ * it. */
 struct ps_span ps_exif_find_block(const struct jpeg_decompress_struct *codec);
 
 /* Upright, unless the block says otherwise. If memory runs out, that leaves ENOMEM in errno. */

@@ -6,23 +6,23 @@
 const char *ps_image_kind(struct ps_span head)
 {
     static const struct {
-        const char *name, *mark;
+        const char *name, *magic;
         size_t offset, size;
-    } kinds[] = {
+    } formats[] = {
         {"JPEG", "\xff\xd8\xff", 0, 3},    {"PNG", "\x89PNG\r\n\x1a\n", 0, 8},
         {"GIF", "GIF87a", 0, 6},           {"GIF", "GIF89a", 0, 6},
         {"WebP", "WEBPVP8", 8, 7},         {"TIFF", "II*\0\x08\0\0\0", 0, 8},
         {"TIFF", "MM\0*\0\0\0\x08", 0, 8}, {"HEIC", "ftypheic", 4, 8},
         {"AVIF", "ftypavif", 4, 8},
     };
-    for (size_t i = 0; i < PS_COUNT_OF(kinds); i++)
-        if (head.size >= kinds[i].offset + kinds[i].size &&
-            memcmp(head.data + kinds[i].offset, kinds[i].mark, kinds[i].size) == 0)
-            return kinds[i].name;
+    for (size_t i = 0; i < PS_COUNT_OF(formats); i++)
+        if (head.size >= formats[i].offset + formats[i].size &&
+            memcmp(head.data + formats[i].offset, formats[i].magic, formats[i].size) == 0)
+            return formats[i].name;
     return NULL;
 }
 
-/* JPEG's mark has three bytes, and the others six or more. */
+/* JPEG's magic has three bytes, and the others six or more. */
 bool ps_image_is_chance(struct ps_span bytes, struct ps_error *err)
 {
     return !ps_shortage_is_cause(err) && strcmp(ps_image_kind(bytes), "JPEG") == 0;
@@ -46,7 +46,7 @@ void ps_image_read_exif(struct ps_image *image, struct ps_span tiff)
     image->orientation = errno == ENOMEM ? 0 : image->orientation;
 }
 
-static void take_spare(struct ps_image *image)
+static void swap_in_spare(struct ps_image *image)
 {
     struct ps_buffer old = image->pixels;
     image->pixels = image->spare;
@@ -55,29 +55,31 @@ static void take_spare(struct ps_image *image)
 }
 
 /* The image has its upright sizes already. */
-static int turn_upright(struct ps_image *image, struct ps_error *err)
+static int rotate_upright(struct ps_image *image, struct ps_error *err)
 {
     size_t height = image->height, width = image->width, channels = image->channels;
     uint8_t *out = ps_pixels_room(&image->spare, height * width * channels, err);
     if (!out)
         return -1;
     ps_exif_rotate_upright(out, image->pixels.data, height, width, channels, image->orientation);
-    take_spare(image);
+    swap_in_spare(image);
     return 0;
 }
 
 int ps_image_read(struct ps_image *image, struct ps_span file, bool decodes, struct ps_error *err)
 {
-    const char *kind = ps_image_kind(file);
-    if (!kind)
-        return ps_fail(err, file.size ? "it is no JPEG or PNG image"
+    const char *format = ps_image_kind(file);
+    if (!format)
+        return ps_fail(err, file.size ? "it is not a JPEG or PNG image"
                                       : "it is empty, where an image is expected");
-    image->is_jpeg = strcmp(kind, "JPEG") == 0;
+    image->is_jpeg = strcmp(format, "JPEG") == 0;
     image->is_changed = false;
     image->orientation = 1;
-    if (!image->is_jpeg && strcmp(kind, "PNG") != 0)
-        return ps_fail(err, "it is a %s image; convert it to JPEG or PNG", kind);
-    if ((image->is_jpeg ? ps_jpeg_read : ps_png_read)(image, file, decodes, err) < 0)
+    if (!image->is_jpeg && strcmp(format, "PNG") != 0)
+        return ps_fail(err, "it is a %s image; convert it to JPEG or PNG", format);
+    int result = image->is_jpeg ? ps_jpeg_read(image, file, decodes, err)
+                                : ps_png_read(image, file, decodes, err);
+    if (result < 0)
         return -1;
     if (image->orientation == 0) {
         errno = ENOMEM;
@@ -88,7 +90,7 @@ int ps_image_read(struct ps_image *image, struct ps_span file, bool decodes, str
         image->height = image->width;
         image->width = height;
     }
-    return decodes && image->orientation > 1 ? turn_upright(image, err) : 0;
+    return decodes && image->orientation > 1 ? rotate_upright(image, err) : 0;
 }
 
 int ps_image_set_channels(struct ps_image *image, size_t channels, struct ps_error *err)
@@ -101,7 +103,7 @@ int ps_image_set_channels(struct ps_image *image, size_t channels, struct ps_err
         return -1;
     ps_pixels_convert_channels(out, image->pixels.data, count, channels);
     image->channels = channels;
-    take_spare(image);
+    swap_in_spare(image);
     return 0;
 }
 
@@ -111,16 +113,16 @@ int ps_image_resize(struct ps_image *image, size_t height, size_t width, struct 
         return 0;
     size_t channels = image->channels;
     struct ps_pixels in = {image->pixels.data, channels, image->width * channels};
-    struct ps_resize_plan resampling = {PS_BILINEAR, ps_resize_axis_full(image->height, height),
-                                        ps_resize_axis_full(image->width, width)};
+    struct ps_resize_plan plan = {PS_BILINEAR, ps_resize_axis_full(image->height, height),
+                                  ps_resize_axis_full(image->width, width)};
     /* The rows are resized first, so an image of the new width and the old height is made too. */
     if (ps_image_check_size(image->height, width, err) < 0 ||
         ps_image_set_size(image, height, width, channels, err) < 0)
         return -1;
     uint8_t *out = ps_pixels_room(&image->spare, height * width * channels, err);
-    if (!out || ps_resize(out, in, resampling, &image->scratch, err) < 0)
+    if (!out || ps_resize(out, in, plan, &image->scratch, err) < 0)
         return -1;
-    take_spare(image);
+    swap_in_spare(image);
     return 0;
 }
 

@@ -1,44 +1,45 @@
-/* JPEG and PNG files as pixels. */
+/* Reads JPEG and PNG files into pixels, and writes JPEG, for the importers. A ps_image owns its
+ * buffers, and belongs to one thread. This file is not part of libps, which links no codec. */
 #pragma once
 
 #include "image/transform.h"
 
-/* Starts zeroed, and can be used again. */
+/* Starts zeroed, and can be reused. */
 struct ps_image {
     size_t height, width, channels; /* 1 or 3 */
-    unsigned orientation;           /* as in EXIF: how the file's pixels are turned upright */
+    unsigned orientation;           /* the file's EXIF orientation */
     bool is_jpeg;
-    bool is_changed; /* from what a plain decoder makes of the file */
+    bool is_changed; /* the pixels differ from a plain decoder's */
     struct ps_buffer pixels, spare, scratch;
 };
 
-/* "JPEG", "PNG", another format that is known by its start, or NULL. */
+/* The format that the magic bytes show: "JPEG", "PNG", another known format, or NULL. */
 const char *ps_image_kind(struct ps_span head);
 
-/* For when the header of what has a kind could not be read: whether those may be any bytes, that
- * start so by chance. If not, err still has the cause. */
+/* After a header with known magic bytes has failed to parse: whether the bytes may be something
+ * else that starts so by chance. If not, `err` still has the cause. */
 bool ps_image_is_chance(struct ps_span bytes, struct ps_error *err);
 
-/* Gives the sizes of the upright image and, if `decodes`, its pixels. Alpha is dropped. */
+/* Reads the size of the upright image and, if `decodes`, its pixels. Alpha is dropped. */
 PS_MUST_CHECK int ps_image_read(struct ps_image *image, struct ps_span file, bool decodes,
                                 struct ps_error *err);
 
 PS_MUST_CHECK int ps_image_set_channels(struct ps_image *image, size_t channels,
                                         struct ps_error *err);
 
-/* Bilinear, and averaging where it shrinks. */
+/* Bilinear, with antialiasing where the image shrinks. */
 PS_MUST_CHECK int ps_image_resize(struct ps_image *image, size_t height, size_t width,
                                   struct ps_error *err);
 
 void ps_image_free(struct ps_image *image);
 
-/* For the codecs. Their readers leave the image as it is stored. */
+/* For the codecs' files. Their readers do not rotate the image. */
 
 PS_MUST_CHECK int ps_image_set_size(struct ps_image *image, size_t height, size_t width,
                                     size_t channels, struct ps_error *err);
 
-/* Takes the orientation from an EXIF block, which starts with its TIFF header. It is 0 if
- * memory ran out. */
+/* Sets the orientation from an EXIF block, which starts with its TIFF header; or to 0 if memory ran
+ * out. */
 void ps_image_read_exif(struct ps_image *image, struct ps_span tiff);
 
 PS_MUST_CHECK int ps_jpeg_read(struct ps_image *image, struct ps_span file, bool decodes,

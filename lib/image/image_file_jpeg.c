@@ -1,3 +1,4 @@
+/* Reads and writes whole JPEG files with libjpeg. CMYK files become RGB. */
 #include "image/image_file.h"
 
 #include "image/exif.h"
@@ -8,7 +9,7 @@
 enum { QUALITY = 95 };
 
 /* Files with Adobe's marker store each ink inverted. */
-static void mix_inks(uint8_t *rgb, const uint8_t *cmyk, size_t count, bool is_inverted)
+static void cmyk_to_rgb(uint8_t *rgb, const uint8_t *cmyk, size_t count, bool is_inverted)
 {
     unsigned flip = is_inverted ? 0 : 255;
     for (size_t i = 0; i < count; i++)
@@ -20,20 +21,21 @@ static void mix_inks(uint8_t *rgb, const uint8_t *cmyk, size_t count, bool is_in
 static int read_pixels(struct jpeg_decompress_struct *codec, struct ps_image *image,
                        struct ps_error *err)
 {
-    bool has_inks = codec->num_components == 4;
+    bool is_cmyk = codec->num_components == 4;
     size_t row_size = image->width * image->channels;
     uint8_t *pixels = ps_pixels_room(&image->pixels, image->height * row_size, err);
-    uint8_t *inks = pixels ? ps_pixels_room(&image->spare, 4 * image->width, err) : NULL;
-    if (!inks)
+    uint8_t *cmyk = pixels ? ps_pixels_room(&image->spare, 4 * image->width, err) : NULL;
+    if (!cmyk)
         return -1;
-    codec->out_color_space = has_inks ? JCS_CMYK : image->channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
+    J_COLOR_SPACE color_space = image->channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
+    codec->out_color_space = is_cmyk ? JCS_CMYK : color_space;
     jpeg_start_decompress(codec);
     for (size_t y = 0; y < image->height; y++, pixels += row_size) {
-        jpeg_read_scanlines(codec, has_inks ? &inks : &pixels, 1);
-        if (has_inks)
-            mix_inks(pixels, inks, image->width, codec->saw_Adobe_marker);
+        jpeg_read_scanlines(codec, is_cmyk ? &cmyk : &pixels, 1);
+        if (is_cmyk)
+            cmyk_to_rgb(pixels, cmyk, image->width, codec->saw_Adobe_marker);
     }
-    image->is_changed = has_inks;
+    image->is_changed = is_cmyk;
     return 0;
 }
 
@@ -79,7 +81,7 @@ static int write_file(struct jpeg_compress_struct *codec, struct ps_jpeg_guard *
     codec->in_color_space = image->channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
     jpeg_set_defaults(codec);
     jpeg_set_quality(codec, QUALITY, TRUE);
-    codec->comp_info[0].h_samp_factor = codec->comp_info[0].v_samp_factor = 1; /* full colour */
+    codec->comp_info[0].h_samp_factor = codec->comp_info[0].v_samp_factor = 1; /* 4:4:4 */
     jpeg_start_compress(codec, TRUE);
     while (codec->next_scanline < image->height) {
         uint8_t *row = image->pixels.data + codec->next_scanline * image->width * image->channels;

@@ -1,19 +1,20 @@
+/* Reads PNG files with libpng, as 8-bit grey or RGB. */
 #include "image/image_file.h"
 
 #include <png.h>
 
-static void give_up(png_structp codec, const char *cause)
+static void on_error(png_structp codec, const char *cause)
 {
     ps_error_set(png_get_error_ptr(codec), PS_ERROR_FAILED, "the PNG cannot be read: %s", cause);
     png_longjmp(codec, 1);
 }
 
-/* They are about chunks that have no bearing on the pixels. */
+/* libpng's warnings are about chunks that do not affect the pixels. */
 static void ignore_warning(png_structp codec, const char *text)
 {
 }
 
-static void feed(png_structp codec, png_bytep out, size_t size)
+static void read_bytes(png_structp codec, png_bytep out, size_t size)
 {
     struct ps_cursor *cursor = png_get_io_ptr(codec);
     struct ps_span bytes = ps_get_bytes(cursor, size);
@@ -51,8 +52,8 @@ __attribute__((noinline)) static int read_file(png_structp codec, png_infop info
                                                struct ps_image *image, bool decodes,
                                                struct ps_error *err)
 {
-    /* Our own limit has the clearer message. Texts and profiles, which may be bombs, stay packed.
-     */
+    /* Our own size limit has the clearer message. Texts and colour profiles, which may be
+     * decompression bombs, are skipped. */
     png_set_user_limits(codec, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
     png_set_keep_unknown_chunks(codec, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
     png_set_keep_unknown_chunks(codec, PNG_HANDLE_CHUNK_AS_DEFAULT, (png_const_bytep) "eXIf", 1);
@@ -79,10 +80,11 @@ static int try_file(png_structp codec, png_infop info, struct ps_image *image, b
 int ps_png_read(struct ps_image *image, struct ps_span file, bool decodes, struct ps_error *err)
 {
     struct ps_cursor cursor = {file};
-    png_structp codec = png_create_read_struct(PNG_LIBPNG_VER_STRING, err, give_up, ignore_warning);
+    png_structp codec =
+        png_create_read_struct(PNG_LIBPNG_VER_STRING, err, on_error, ignore_warning);
     png_infop info = codec ? png_create_info_struct(codec) : NULL;
     if (info)
-        png_set_read_fn(codec, &cursor, feed);
+        png_set_read_fn(codec, &cursor, read_bytes);
     int result = info ? try_file(codec, info, image, decodes, err) : ps_fail(err, "out of memory");
     png_destroy_read_struct(&codec, &info, NULL);
     return result;

@@ -17,17 +17,19 @@ enum {
 
 struct request {
     struct ps_pixels *pixels;
-    struct ps_resize_plan *resampling;
+    struct ps_resize_plan *plan;
     struct ps_buffer *buffer;
-    const struct ps_view *view;
+    const struct ps_view *transform;
     uint64_t key;
 };
 
-static void divide(struct ps_resize_axis *s, unsigned divisor, enum ps_resize_filter filter)
+static void divide(struct ps_resize_axis *axis, unsigned divisor, enum ps_resize_filter filter)
 {
-    *s = (struct ps_resize_axis){s->count, s->start / divisor, s->step / divisor,
-                                 s->first / divisor, ps_divide_up(s->end, divisor)};
-    ps_resize_axis_trim(s, filter);
+    axis->start /= divisor;
+    axis->step /= divisor;
+    axis->first /= divisor;
+    axis->end = ps_divide_up(axis->end, divisor);
+    ps_resize_axis_trim(axis, filter);
 }
 
 static void choose_scale(struct jpeg_decompress_struct *codec, struct ps_resize_plan *r)
@@ -43,10 +45,10 @@ static void choose_scale(struct jpeg_decompress_struct *codec, struct ps_resize_
     divide(&r->across, divisor, r->filter);
 }
 
-static int read_part(struct jpeg_decompress_struct *codec, const struct request *q,
+static int read_crop(struct jpeg_decompress_struct *codec, const struct request *q,
                      struct ps_error *err)
 {
-    const struct ps_resize_axis *down = &q->resampling->down, *across = &q->resampling->across;
+    const struct ps_resize_axis *down = &q->plan->down, *across = &q->plan->across;
     jpeg_start_decompress(codec);
     JDIMENSION left = (JDIMENSION)(PS_MAX(across->first, MARGIN) - MARGIN);
     JDIMENSION width = (JDIMENSION)PS_MIN(across->end + MARGIN, codec->output_width) - left;
@@ -55,16 +57,17 @@ static int read_part(struct jpeg_decompress_struct *codec, const struct request 
     uint8_t *row = ps_pixels_room(q->buffer, (down->end - down->first) * row_size, err);
     if (!row)
         return -1;
-    *q->pixels = (struct ps_pixels){row, channels, row_size, down->first, left};
+    *q->pixels = (struct ps_pixels){
+        .data = row, .channels = channels, .row_size = row_size, .top = down->first, .left = left};
     jpeg_skip_scanlines(codec, (JDIMENSION)down->first);
     for (size_t y = down->first; y < down->end; y++, row += row_size)
         jpeg_read_scanlines(codec, &row, 1);
     return 0;
 }
 
-/* Which part the view takes depends on the upright image, so all of it is decoded. */
-static int read_turned(struct jpeg_decompress_struct *codec, unsigned orientation,
-                       const struct request *q, struct ps_error *err)
+/* The crop is defined on the upright image, so the whole image is decoded. */
+static int read_rotated(struct jpeg_decompress_struct *codec, unsigned orientation,
+                        const struct request *q, struct ps_error *err)
 {
     jpeg_start_decompress(codec);
     size_t channels = (size_t)codec->output_components, row_size = codec->output_width * channels;
@@ -80,7 +83,7 @@ static int read_turned(struct jpeg_decompress_struct *codec, unsigned orientatio
     size_t width = swaps ? codec->output_height : codec->output_width;
     ps_exif_rotate_upright(upright, stored, height, width, channels, orientation);
     *q->pixels = (struct ps_pixels){upright, channels, width * channels};
-    *q->resampling = ps_image_choose_crop(q->view, height, width, q->key);
+    *q->plan = ps_image_choose_crop(q->transform, height, width, q->key);
     return 0;
 }
 
@@ -94,26 +97,27 @@ static int read_file(struct jpeg_decompress_struct *codec, struct ps_jpeg_guard 
         ps_exif_keep_markers(codec);
     ps_jpeg_read_header(codec);
     codec->out_color_space =
-        codec->num_components == 1 || q->view->channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
+        codec->num_components == 1 || q->transform->channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
     errno = 0;
     unsigned orientation = ps_exif_orientation(ps_exif_find_block(codec));
     if (errno == ENOMEM)
         return ps_fail_errno(guard->err, "cannot read its EXIF block");
     if (orientation != PS_EXIF_UPRIGHT)
-        return read_turned(codec, orientation, q, guard->err);
-    *q->resampling = ps_image_choose_crop(q->view, codec->image_height, codec->image_width, q->key);
-    choose_scale(codec, q->resampling);
-    return read_part(codec, q, guard->err);
+        return read_rotated(codec, orientation, q, guard->err);
+    *q->plan = ps_image_choose_crop(q->transform, codec->image_height, codec->image_width, q->key);
+    choose_scale(codec, q->plan);
+    return read_crop(codec, q, guard->err);
 }
 
-static int decode(struct ps_pixels *pixels, struct ps_resize_plan *resampling,
-                  struct ps_buffer *buffer, const struct ps_picture *file,
-                  const struct ps_view *view, uint64_t key, struct ps_error *err)
+static int decode(struct ps_pixels *pixels, struct ps_resize_plan *plan, struct ps_buffer *buffer,
+                  const struct ps_picture *file, const struct ps_view *transform, uint64_t key,
+                  struct ps_error *err)
 {
     struct ps_jpeg_guard guard;
     struct jpeg_decompress_struct codec = {.err = ps_jpeg_guard_init(&guard, err)};
-    int result =
-        read_file(&codec, &guard, file, &(struct request){pixels, resampling, buffer, view, key});
+    struct request request = {
+        .pixels = pixels, .plan = plan, .buffer = buffer, .transform = transform, .key = key};
+    int result = read_file(&codec, &guard, file, &request);
     jpeg_destroy_decompress(&codec);
     return result;
 }

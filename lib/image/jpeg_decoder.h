@@ -1,4 +1,5 @@
-/* The module that decodes JPEG files for the input pipeline. Any thread may call it. */
+/* The loadable module that decodes JPEG files for the input pipeline, so that a process without
+ * images loads no libjpeg. Any thread may call it. */
 #pragma once
 
 #include "image/transform.h"
@@ -6,10 +7,10 @@
 struct ps_jpeg_decoder {
     const char *library; /* and its version */
 
-    /* Chooses the view's part of the image, and decodes little more than that into the buffer, at
-     * a smaller scale if the part is far larger than the view. *resampling then takes *pixels to
-     * the view's size. */
-    int (*decode)(struct ps_pixels *pixels, struct ps_resize_plan *resampling,
-                  struct ps_buffer *buffer, const struct ps_picture *file,
-                  const struct ps_view *view, uint64_t key, struct ps_error *err);
+    /* Chooses the transform's crop, and decodes little more than the crop into the buffer, at a
+     * smaller scale if the crop is far larger than the result. *plan then resizes *pixels to the
+     * transform's size. */
+    int (*decode)(struct ps_pixels *pixels, struct ps_resize_plan *plan, struct ps_buffer *buffer,
+                  const struct ps_picture *file, const struct ps_view *transform, uint64_t key,
+                  struct ps_error *err);
 };

@@ -7,7 +7,7 @@
 /* Each scan of a progressive file costs a pass over the image, however few bytes it has. */
 enum { SCANS_MAX = 100, MEMORY_MAX = 512 << 20 };
 
-static void give_up(j_common_ptr codec)
+static void on_error(j_common_ptr codec)
 {
     struct ps_jpeg_guard *guard = (struct ps_jpeg_guard *)codec->err;
     char cause[JMSG_LENGTH_MAX];
@@ -16,13 +16,13 @@ static void give_up(j_common_ptr codec)
     longjmp(guard->exit, 1);
 }
 
-/* For most of what libjpeg only warns of, it makes up pixels. */
-static void take_warning(j_common_ptr codec, int level)
+/* After most of its warnings, libjpeg would invent pixels. */
+static void on_warning(j_common_ptr codec, int level)
 {
     int code = codec->err->msg_code;
     if (level < 0 && code != JWRN_EXTRANEOUS_DATA && code != JWRN_JFIF_MAJOR &&
         code != JWRN_ADOBE_XFORM && code != JWRN_NOT_SEQUENTIAL)
-        give_up(codec);
+        on_error(codec);
 }
 
 static void count_scans(j_common_ptr codec)
@@ -37,8 +37,8 @@ static void count_scans(j_common_ptr codec)
 struct jpeg_error_mgr *ps_jpeg_guard_init(struct ps_jpeg_guard *guard, struct ps_error *err)
 {
     jpeg_std_error(&guard->errors);
-    guard->errors.error_exit = give_up;
-    guard->errors.emit_message = take_warning;
+    guard->errors.error_exit = on_error;
+    guard->errors.emit_message = on_warning;
     guard->progress = (struct jpeg_progress_mgr){count_scans};
     guard->err = err;
     return &guard->errors;

@@ -1,5 +1,6 @@
-/* Turns libjpeg's complaints into errors, and bounds its work. It is no part of libps: each module
- * that links libjpeg has it. */
+/* Turns libjpeg's errors and serious warnings into a ps_error, and bounds the time and memory that
+ * a hostile file can take. This file is not part of libps; each module that links libjpeg compiles
+ * it. */
 #pragma once
 
 #include "base/bytes.h"
@@ -17,12 +18,12 @@ struct ps_jpeg_guard {
     struct ps_error *err;
 };
 
-/* Gives what a codec takes as its `err`. */
+/* Returns the value for a codec's `err` member. */
 struct jpeg_error_mgr *ps_jpeg_guard_init(struct ps_jpeg_guard *guard, struct ps_error *err);
 
-/* Creates a codec that has been given an armed guard, to read the file. */
+/* Creates a decompressor for the file. codec->err must come from ps_jpeg_guard_init. */
 void ps_jpeg_open(struct jpeg_decompress_struct *codec, struct ps_span file);
 
-/* As jpeg_read_header. It also fails if the image is over the limits, or if the rest of the file is
- * too short for it, so that no memory is set aside on the header's word alone. */
+/* Like jpeg_read_header. It also fails if the image is over the limits, or if the rest of the file
+ * is too short for it, so that a forged header allocates no memory. */
 void ps_jpeg_read_header(struct jpeg_decompress_struct *codec);

@@ -10,15 +10,17 @@ struct taps {
     size_t first, count;
 };
 
-static double weigh(enum ps_resize_filter filter, double distance)
+static double filter_weight(enum ps_resize_filter filter, double distance)
 {
     double x = fabs(distance);
     if (filter == PS_BILINEAR)
         return x < 1 ? 1 - x : 0;
-    return x < 1 ? (1.5 * x - 2.5) * x * x + 1 : x < 2 ? (((x - 5) * x + 8) * x - 4) * -0.5 : 0;
+    if (x < 1)
+        return (1.5 * x - 2.5) * x * x + 1;
+    return x < 2 ? (((x - 5) * x + 8) * x - 4) * -0.5 : 0;
 }
 
-static double reach_of(const struct ps_resize_axis *s, enum ps_resize_filter filter)
+static double support_of(const struct ps_resize_axis *s, enum ps_resize_filter filter)
 {
     return fmax(s->step, 1) * (filter == PS_BILINEAR ? 1 : 2);
 }
@@ -31,14 +33,14 @@ static double centre_of(const struct ps_resize_axis *s, size_t pixel)
 static struct taps taps_of(const struct ps_resize_axis *s, enum ps_resize_filter filter,
                            size_t pixel)
 {
-    double centre = centre_of(s, pixel), reach = reach_of(s, filter);
-    size_t first = (size_t)fmax(centre - reach + 0.5, (double)s->first);
-    return (struct taps){first, (size_t)fmin(centre + reach + 0.5, (double)s->end) - first};
+    double centre = centre_of(s, pixel), support = support_of(s, filter);
+    size_t first = (size_t)fmax(centre - support + 0.5, (double)s->first);
+    return (struct taps){first, (size_t)fmin(centre + support + 0.5, (double)s->end) - first};
 }
 
-static size_t most_taps(const struct ps_resize_axis *s, enum ps_resize_filter filter)
+static size_t max_tap_count(const struct ps_resize_axis *s, enum ps_resize_filter filter)
 {
-    return 2 * (size_t)ceil(reach_of(s, filter)) + 1;
+    return 2 * (size_t)ceil(support_of(s, filter)) + 1;
 }
 
 void ps_resize_axis_trim(struct ps_resize_axis *s, enum ps_resize_filter filter)
@@ -55,9 +57,9 @@ static struct taps find_weights(int32_t *weights, const struct ps_resize_axis *s
     double offset = (double)taps.first + 0.5 - centre_of(s, pixel), shrink = 1 / fmax(s->step, 1);
     double total = 0;
     for (size_t k = 0; k < taps.count; k++)
-        total += weigh(filter, (offset + (double)k) * shrink);
+        total += filter_weight(filter, (offset + (double)k) * shrink);
     for (size_t k = 0; k < taps.count; k++)
-        weights[k] = (int32_t)lround(weigh(filter, (offset + (double)k) * shrink) / total *
+        weights[k] = (int32_t)lround(filter_weight(filter, (offset + (double)k) * shrink) / total *
                                      (1 << FRACTION_BITS));
     return taps;
 }
@@ -119,20 +121,21 @@ static void mix_rows(uint8_t *restrict out, int32_t *restrict sums, const uint8_
         out[i] = byte_of(sums[i]);
 }
 
-int ps_resize(uint8_t *out, struct ps_pixels in, struct ps_resize_plan r, struct ps_buffer *room,
+int ps_resize(uint8_t *out, struct ps_pixels in, struct ps_resize_plan r, struct ps_buffer *scratch,
               struct ps_error *err)
 {
     ps_resize_axis_trim(&r.down, r.filter);
-    struct work w = {.tap_count = most_taps(&r.across, r.filter)};
+    struct work w = {.tap_count = max_tap_count(&r.across, r.filter)};
     size_t width = r.across.count, length = width * in.channels;
-    size_t number_count = width * w.tap_count + length + most_taps(&r.down, r.filter);
+    size_t number_count = width * w.tap_count + length + max_tap_count(&r.down, r.filter);
     size_t size = width * sizeof *w.taps + number_count * sizeof *w.weights;
-    if (!(w.taps = (void *)ps_pixels_room(room, size + (r.down.end - r.down.first) * length, err)))
+    w.taps = (void *)ps_pixels_room(scratch, size + (r.down.end - r.down.first) * length, err);
+    if (!w.taps)
         return -1;
     w.weights = (int32_t *)(w.taps + width);
     w.sums = w.weights + width * w.tap_count;
     w.row_weights = w.sums + length;
-    w.rows = room->data + size;
+    w.rows = scratch->data + size;
 
     resample_across(w, in, &r);
     for (size_t y = 0; y < r.down.count; y++) {
@@ -159,6 +162,6 @@ uint8_t *ps_pixels_room(struct ps_buffer *buffer, size_t size, struct ps_error *
     if (size > buffer->capacity) /* a buffer that grows would double */
         ps_buffer_free(buffer);
     buffer->size = 0;
-    uint8_t *room = ps_buffer_extend(buffer, size);
-    return ps_buffer_check(buffer, err) < 0 ? NULL : room;
+    uint8_t *data = ps_buffer_extend(buffer, size);
+    return ps_buffer_check(buffer, err) < 0 ? NULL : data;
 }

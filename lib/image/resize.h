@@ -1,6 +1,7 @@
-/* Resizes images of bytes, channels last. The filter widens where an image shrinks, and the
- * arithmetic is in integers, as Pillow has both. The results are Pillow's wherever it too resizes
- * each row first. */
+/* Resizes 8-bit images, channels last, to the same bytes as Pillow, so that a model from
+ * torchvision sees the pixels that it was trained on. As in Pillow, the filter widens where an
+ * image shrinks, and the arithmetic is fixed-point. The results are equal wherever Pillow too
+ * resizes each row first. */
 #pragma once
 
 #include "base/bytes.h"
@@ -26,22 +27,22 @@ struct ps_pixels {
     size_t top, left;
 };
 
-/* All of `from` pixels, to `to`. */
+/* An axis that resizes all of `from` pixels to `to` pixels. */
 static inline struct ps_resize_axis ps_resize_axis_full(size_t from, size_t to)
 {
-    return (struct ps_resize_axis){to, 0, (double)from / (double)to, 0, from};
+    return (struct ps_resize_axis){.count = to, .step = (double)from / (double)to, .end = from};
 }
 
-/* Narrows first and end to the pixels that are read. */
+/* Narrows `first` and `end` to the pixels that the filter reads. */
 void ps_resize_axis_trim(struct ps_resize_axis *stretch, enum ps_resize_filter filter);
 
-/* out is [down.count, across.count, channels], of which there are 1 or 3. room is scratch, which
- * grows as needed. */
-PS_MUST_CHECK int ps_resize(uint8_t *out, struct ps_pixels in, struct ps_resize_plan resampling,
-                            struct ps_buffer *room, struct ps_error *err);
+/* `out` is [down.count, across.count, channels], with 1 or 3 channels. `scratch` grows as
+ * needed. */
+PS_MUST_CHECK int ps_resize(uint8_t *out, struct ps_pixels in, struct ps_resize_plan plan,
+                            struct ps_buffer *scratch, struct ps_error *err);
 
-/* Turns count pixels of 3 channels into grey ones if `channels` is 1, and else the reverse. */
+/* Converts `count` RGB pixels to grey if `channels` is 1, and else grey pixels to RGB. */
 void ps_pixels_convert_channels(uint8_t *out, const uint8_t *in, size_t count, size_t channels);
 
-/* Empties the buffer, and gives it size bytes. */
+/* Discards the buffer's contents, and returns `size` bytes of it. */
 PS_MUST_CHECK uint8_t *ps_pixels_room(struct ps_buffer *buffer, size_t size, struct ps_error *err);

@@ -35,8 +35,8 @@ static size_t nearest(double x)
     return (size_t)nearbyint(x);
 }
 
-/* The middle `count` of `resized` pixels, to which all `length` are resized. */
-static struct ps_resize_axis middle(size_t length, size_t resized, size_t count)
+/* The central `count` of the `resized` pixels to which all `length` are resized. */
+static struct ps_resize_axis centre_crop(size_t length, size_t resized, size_t count)
 {
     struct ps_resize_axis s = ps_resize_axis_full(length, resized);
     s.count = count;
@@ -44,62 +44,65 @@ static struct ps_resize_axis middle(size_t length, size_t resized, size_t count)
     return s;
 }
 
-struct ps_shape ps_view_cover(const struct ps_view *v)
+struct ps_shape ps_view_cover(const struct ps_view *t)
 {
     return (struct ps_shape){
-        2, {(size_t)((double)v->height / v->centre), (size_t)((double)v->width / v->centre)}};
+        2, {(size_t)((double)t->height / t->centre), (size_t)((double)t->width / t->centre)}};
 }
 
-static struct ps_resize_plan choose_middle(const struct ps_view *v, size_t height, size_t width)
+static struct ps_resize_plan choose_centre(const struct ps_view *t, size_t height, size_t width)
 {
-    bool is_ready = height == v->height && width == v->width;
-    size_t rows = is_ready ? height : ps_view_cover(v).sizes[0];
-    size_t columns = is_ready ? width : ps_view_cover(v).sizes[1];
+    bool is_ready = height == t->height && width == t->width;
+    size_t rows = is_ready ? height : ps_view_cover(t).sizes[0];
+    size_t columns = is_ready ? width : ps_view_cover(t).sizes[1];
     if (rows * width >= columns * height)
         columns = rows * width / height;
     else
         rows = columns * height / width;
-    return (struct ps_resize_plan){v->filter, middle(height, rows, v->height),
-                                   middle(width, columns, v->width)};
+    return (struct ps_resize_plan){t->filter, centre_crop(height, rows, t->height),
+                                   centre_crop(width, columns, t->width)};
 }
 
-static struct ps_resize_axis part(size_t first, size_t length, size_t count)
+static struct ps_resize_axis crop(size_t first, size_t length, size_t count)
 {
-    return (struct ps_resize_axis){count, (double)first, (double)length / (double)count, first,
-                                   first + length};
+    return (struct ps_resize_axis){.count = count,
+                                   .start = (double)first,
+                                   .step = (double)length / (double)count,
+                                   .first = first,
+                                   .end = first + length};
 }
 
-static double between(double low, double high, uint64_t bits)
+static double uniform(double low, double high, uint64_t bits)
 {
     return low + (high - low) * ps_random_unit(bits);
 }
 
-static struct ps_resize_plan choose_at_random(const struct ps_view *v, size_t height, size_t width,
-                                              uint64_t key)
+static struct ps_resize_plan choose_random(const struct ps_view *t, size_t height, size_t width,
+                                           uint64_t key)
 {
     for (uint64_t attempt = 0; attempt < ATTEMPT_COUNT; attempt++) {
         uint64_t draws = ps_random_draw(key, attempt);
         double area =
-            (double)(height * width) * between(v->areas[0], v->areas[1], ps_random_draw(draws, 0));
-        double ratio = exp(between(log(v->ratios[0]), log(v->ratios[1]), ps_random_draw(draws, 1)));
+            (double)(height * width) * uniform(t->areas[0], t->areas[1], ps_random_draw(draws, 0));
+        double ratio = exp(uniform(log(t->ratios[0]), log(t->ratios[1]), ps_random_draw(draws, 1)));
         size_t rows = nearest(sqrt(area / ratio)), columns = nearest(sqrt(area * ratio));
         if (rows > 0 && rows <= height && columns > 0 && columns <= width)
             return (struct ps_resize_plan){
-                v->filter, part(ps_random_draw(draws, 2) % (height - rows + 1), rows, v->height),
-                part(ps_random_draw(draws, 3) % (width - columns + 1), columns, v->width)};
+                t->filter, crop(ps_random_draw(draws, 2) % (height - rows + 1), rows, t->height),
+                crop(ps_random_draw(draws, 3) % (width - columns + 1), columns, t->width)};
     }
-    /* The largest part in the middle that has an allowed ratio. */
-    size_t rows = nearest(fmax(fmin((double)width / v->ratios[0], (double)height), 1));
-    size_t columns = nearest(fmax(fmin((double)height * v->ratios[1], (double)width), 1));
-    return (struct ps_resize_plan){v->filter, part((height - rows) / 2, rows, v->height),
-                                   part((width - columns) / 2, columns, v->width)};
+    /* The fallback is the largest centre crop with an allowed aspect ratio. */
+    size_t rows = nearest(fmax(fmin((double)width / t->ratios[0], (double)height), 1));
+    size_t columns = nearest(fmax(fmin((double)height * t->ratios[1], (double)width), 1));
+    return (struct ps_resize_plan){t->filter, crop((height - rows) / 2, rows, t->height),
+                                   crop((width - columns) / 2, columns, t->width)};
 }
 
-struct ps_resize_plan ps_image_choose_crop(const struct ps_view *view, size_t height, size_t width,
-                                           uint64_t key)
+struct ps_resize_plan ps_image_choose_crop(const struct ps_view *transform, size_t height,
+                                           size_t width, uint64_t key)
 {
-    return view->is_random
-               ? choose_at_random(view, height, width,
-                                  ps_random_draw(ps_random_key(key, "crop"), view->column))
-               : choose_middle(view, height, width);
+    if (!transform->is_random)
+        return choose_centre(transform, height, width);
+    uint64_t crop_key = ps_random_draw(ps_random_key(key, "crop"), transform->column);
+    return choose_random(transform, height, width, crop_key);
 }

@@ -1,4 +1,5 @@
-/* How images of any size become a batch's column of one shape. */
+/* Image transforms: the crop and resize that turn images of any size into a batch's column of one
+ * shape, as torchvision's transforms do. These are plain descriptions and pure functions. */
 #pragma once
 
 #include "image/resize.h"
@@ -6,15 +7,15 @@
 
 enum { PS_IMAGE_PIXELS_MAX = 52 << 20, PS_IMAGE_SIDE_MAX = 65500 };
 
-/* What a model takes from one field's images. */
+/* How a model wants one field's images. */
 struct ps_view {
     size_t column;
     size_t height, width, channels;
     enum ps_resize_filter filter;
-    double centre;    /* the share of the shorter side that the middle part has */
-    bool is_random;   /* it takes a random part instead, between these bounds: */
-    double areas[2];  /* its share of the image */
-    double ratios[2]; /* its width over its height */
+    double centre;    /* the centre crop, as a fraction of the shorter side */
+    bool is_random;   /* a random crop instead, between these bounds: */
+    double areas[2];  /* the crop's fraction of the image's area */
+    double ratios[2]; /* the crop's aspect ratio, width over height */
 };
 
 /* Starts zeroed. */
@@ -29,7 +30,7 @@ struct ps_picture {
     const struct ps_shape *shape; /* of its pixels, or NULL for a JPEG file */
     const char *shard;
     uint64_t record;    /* within the shard */
-    bool may_be_turned; /* a JPEG file that no import has turned upright */
+    bool may_be_turned; /* a JPEG file whose EXIF orientation no import has applied */
 };
 
 /* Fails unless the field holds JPEG files, or pixels that are grey or RGB. */
@@ -38,10 +39,10 @@ PS_MUST_CHECK int ps_picture_check_field(const struct ps_field *field, struct ps
 /* Fails if an image is over the limits. */
 PS_MUST_CHECK int ps_image_check_size(size_t height, size_t width, struct ps_error *err);
 
-/* The [height, width] that an image must cover before its middle is taken. */
-struct ps_shape ps_view_cover(const struct ps_view *view);
+/* The [height, width] that an image is resized to cover, before the centre crop. */
+struct ps_shape ps_view_cover(const struct ps_view *transform);
 
-/* The part that the view takes of an image of that size, as torchvision's RandomResizedCrop, or
- * else its Resize and CenterCrop, would. key is the record's, and counts only for the former. */
-struct ps_resize_plan ps_image_choose_crop(const struct ps_view *view, size_t height, size_t width,
-                                           uint64_t key);
+/* The crop and resize for an image of that size, as torchvision's RandomResizedCrop, or else its
+ * Resize and CenterCrop, would choose. `key` is the record's random key, for the former. */
+struct ps_resize_plan ps_image_choose_crop(const struct ps_view *transform, size_t height,
+                                           size_t width, uint64_t key);

@@ -1,22 +1,26 @@
-/* How a record's fields become keys of tables and plain numbers. pskit-model(5) has the rules. */
+/* Feature columns: how a record's fields become embedding keys and numeric inputs. The model's
+ * builder fills in the description, in its arena, and data/features.c applies it to each batch.
+ * pskit-model(5) has the rules. */
 #pragma once
 
 #include "base/compiler.h"
 
 #define PS_NO_FIELD SIZE_MAX
 
-/* The keys of one field. An array fills a slot for each element, and anything else one. */
+/* How one field gives keys. An array fills a feature slot for each element; any other field fills
+ * one slot. */
 struct ps_key_source {
     size_t field, weight_field; /* in the model's schema; the second may be PS_NO_FIELD */
-    const char *name;           /* that seeds its keys */
-    bool takes_mean;            /* of a list */
-    bool is_crossed;            /* it fills no slot, and mixes its key into the one before */
+    const char *name;           /* seeds the hash of its keys */
+    bool takes_mean;            /* a list is mean-pooled, and else summed */
+    bool is_crossed; /* a feature cross: it fills no slot, and mixes into the previous key */
 
-    /* Buckets have one of these. */
+    /* A bucketised number has one of these: significant binary digits, or bucket boundaries. */
     size_t digit_count, edge_count;
     const double *edges;
 };
 
+/* One embedding lookup. */
 struct ps_lookup {
     size_t table;
     const struct ps_key_source *sources; /* lookups of the same keys have the same pointer */
@@ -26,7 +30,7 @@ struct ps_lookup {
 enum ps_number_form {
     PS_NUMBER_PLAIN,
     PS_NUMBER_LOGARITHM, /* sign(x) ln(1 + |x|) */
-    PS_NUMBER_ABSENCE,   /* 0 for any number */
+    PS_NUMBER_ABSENCE,   /* 0 for any number, so that only `missing` shows */
 };
 
 /* The elements of some fields, side by side as floats. */
@@ -35,7 +39,7 @@ struct ps_numbers {
     size_t field_count, count;
     enum ps_number_form form;
     const double *means, *deviations; /* [count], or both NULL */
-    float missing;                    /* stands for what is missing, or no finite float */
+    float missing;                    /* replaces a missing or non-finite value */
     bool refuses_missing;             /* such a value is an error instead */
 };
 
@@ -46,19 +50,20 @@ struct ps_feature_plan {
     size_t lookup_count, numbers_count;
 };
 
-/* A slot is the weighted sum of its picks' rows, and 0 without any. */
+/* One entry of an embedding bag. A feature slot is the weighted sum of its entries' rows, or 0 if
+ * it has none. */
 struct ps_pick {
     uint32_t slot;
     uint32_t row; /* in the table's ps_row_set */
     float weight;
 };
 
-/* What one record looks up, in order of slot. */
+/* The entries of one record in one lookup, sorted by slot. */
 struct ps_picks {
     const struct ps_pick *first, *end;
 };
 
 struct ps_feature_batch {
     const struct ps_picks *const *picks; /* by lookup, then by record */
-    const float *const *numbers;         /* as in the plan; each is [records, count] */
+    const float *const *numbers;         /* as in ps_feature_plan; each is [records, count] */
 };

@@ -1,19 +1,17 @@
 #include "schema/schema.h"
 
 #include "base/id.h"
-#include "base/text.h"
 
 #include <stdio.h>
-#include <string.h>
 #include <strings.h>
 
 enum { SPELLING_SHIFT = 4 }; /* within the byte of the form */
 
 size_t ps_field_size(const struct ps_field *field)
 {
-    return field->form == PS_FORM_ARRAY
-               ? ps_shape_count(&field->shape) * ps_dtype_size(field->dtype)
-               : sizeof(uint32_t);
+    if (field->form != PS_FORM_ARRAY)
+        return sizeof(uint32_t);
+    return ps_shape_count(&field->shape) * ps_dtype_size(field->dtype);
 }
 
 struct ps_type_text ps_field_type(const struct ps_field *field)
@@ -23,9 +21,10 @@ struct ps_type_text ps_field_type(const struct ps_field *field)
                                                      [PS_FORM_BYTES] = "bytes",
                                                      [PS_FORM_JPEG] = "jpeg"};
     struct ps_type_text type;
-    if (names[field->form] || (field->form == PS_FORM_ARRAY && field->shape.rank == 0))
-        snprintf(type.text, sizeof type.text, "%s",
-                 names[field->form] ? names[field->form] : ps_dtype_name(field->dtype));
+    if (names[field->form])
+        snprintf(type.text, sizeof type.text, "%s", names[field->form]);
+    else if (field->form == PS_FORM_ARRAY && field->shape.rank == 0)
+        snprintf(type.text, sizeof type.text, "%s", ps_dtype_name(field->dtype));
     else
         snprintf(type.text, sizeof type.text, "%.3s %s", ps_dtype_name(field->dtype),
                  ps_shape_text(&field->shape).text);
@@ -55,8 +54,7 @@ static int check_numbering(const struct ps_field *named, struct ps_error *err)
     for (size_t i = 0; i < named->class_count; i++)
         if (ps_text_to_real(named->class_names[i], &number) && number != (double)i)
             return ps_fail(err,
-                           "class %zu of `%s` is `%s` in one and `%zu` in the other; import with "
-                           "--like",
+                           "class %zu of `%s` is `%s` in one and `%zu` in the other" PS_LIKE_REMEDY,
                            i, named->name, named->class_names[i], i);
     return 0;
 }
@@ -78,7 +76,7 @@ static int check_form(const struct ps_field *found, const struct ps_field *wante
                        roles[found->role], roles[wanted->role]);
     if (found->form != wanted->form || found->dtype != wanted->dtype ||
         !ps_shape_equal(&found->shape, &wanted->shape))
-        return ps_fail(err, "the field `%s` is %s, where %s is expected; import with --like",
+        return ps_fail(err, "the field `%s` is %s, where %s is expected" PS_LIKE_REMEDY,
                        found->name, ps_field_type(found).text, ps_field_type(wanted).text);
     if (!found->class_names != !wanted->class_names)
         return check_numbering(found->class_names ? found : wanted, err);
@@ -114,20 +112,21 @@ int ps_field_check_fit(const struct ps_field *found, const struct ps_field *want
         return ps_fail(
             err,
             "`%s` has texts such as NA, 1.0, True or a list, to which the model's earlier "
-            "version of pskit gave other keys; import with --like",
+            "version of pskit gave other keys" PS_LIKE_REMEDY,
             found->name);
     return check_sources(found, wanted, err);
 }
 
-/* Names must cover the classes of every shard. With any laxer rule the verdict would depend on
- * which came first, as a field cannot keep names for only some of its classes. */
+/* Class names must cover the classes of every shard. With a laxer rule the result would depend on
+ * the shards' order, as a field cannot have names for only some of its classes. */
 static int merge_field(struct ps_field *ours, const struct ps_field *theirs, struct ps_error *err)
 {
-    if ((ours->class_names ? ps_field_check_fit : check_form)(theirs, ours, err) < 0 ||
-        check_sources(theirs, ours, err) < 0)
+    int result =
+        ours->class_names ? ps_field_check_fit(theirs, ours, err) : check_form(theirs, ours, err);
+    if (result < 0 || check_sources(theirs, ours, err) < 0)
         return -1;
     if (theirs->class_names && theirs->class_count < ours->class_count)
-        return ps_fail(err, "`%s` has names for %zu of the %zu classes; import with --like",
+        return ps_fail(err, "`%s` has names for %zu of the %zu classes" PS_LIKE_REMEDY,
                        theirs->name, theirs->class_count, ours->class_count);
     if (!ours->class_names)
         ours->class_names = theirs->class_names;
@@ -145,8 +144,8 @@ int ps_schema_merge(struct ps_schema *schema, const struct ps_schema *other, str
         struct ps_field *ours = &schema->fields[i];
         const struct ps_field *theirs = &other->fields[i];
         if (strcmp(ours->name, theirs->name) != 0)
-            return ps_fail(err, "field %zu is `%s`, where `%s` is expected; import with --like",
-                           i + 1, theirs->name, ours->name);
+            return ps_fail(err, "field %zu is `%s`, where `%s` is expected" PS_LIKE_REMEDY, i + 1,
+                           theirs->name, ours->name);
         if (merge_field(ours, theirs, err) < 0)
             return -1;
     }
@@ -171,7 +170,7 @@ void ps_schema_put(struct ps_buffer *buffer, const struct ps_schema *schema)
 {
     bool is_extended = ps_schema_format(schema) > 1;
     if (is_extended) {
-        ps_put_u32(buffer, 0); /* which no count of fields is */
+        ps_put_u32(buffer, 0); /* marks format 2 and later, as no field count is 0 */
         ps_settings_put(buffer, &schema->origin);
     }
     ps_put_u32(buffer, schema->field_count);
@@ -191,7 +190,7 @@ void ps_schema_put(struct ps_buffer *buffer, const struct ps_schema *schema)
     }
 }
 
-static bool is_sound(const struct ps_field *field)
+static bool is_valid(const struct ps_field *field)
 {
     if (field->dtype >= PS_DTYPE_COUNT || field->form >= PS_FORM_COUNT ||
         field->spelling >= PS_SPELLING_COUNT ||
@@ -223,7 +222,7 @@ static void get_field(struct ps_cursor *cursor, struct ps_arena *arena, struct p
         field->sources = ps_texts_get(cursor, arena);
     }
     ps_cursor_require(cursor,
-                      is_sound(field) && (names.count == 0 || names.count == field->class_count));
+                      is_valid(field) && (names.count == 0 || names.count == field->class_count));
 }
 
 void ps_schema_get(struct ps_cursor *cursor, struct ps_arena *arena, struct ps_schema *schema)

@@ -1,8 +1,13 @@
-/* What a record holds, and a batch of records. */
+/* The schema of a data set, which lists the fields of a record, and batches of records by column.
+ * Shards and checkpoints store a schema, so that new data can be checked against what a model was
+ * trained on. A schema is a plain struct that points into an arena. */
 #pragma once
 
 #include "base/option.h"
 #include "tensor/shape.h"
+
+/* The end of each schema error that --like would prevent. */
+#define PS_LIKE_REMEDY "; import with --like"
 
 #define PS_RECORD_SIZE_MAX ((size_t)64 << 20)
 enum { PS_FIELDS_MAX = 4096, PS_CLASSES_MAX = 1 << 24 };
@@ -25,8 +30,9 @@ enum ps_field_form {
     PS_FORM_COUNT,
 };
 
-/* How the importer has read a field's cells. A model's field keeps that of its training data, which
- * decides its keys. The numbers are stored in files, and a later one covers an earlier one. */
+/* How the importer has normalised a field's texts. A model's field keeps the rule of its training
+ * data, which decides its keys. The numbers are stored in files, and a higher one subsumes a lower
+ * one. */
 enum ps_field_spelling {
     PS_SPELLING_UNSTATED,  /* as before shard format 3: a text as written, but NA as missing */
     PS_SPELLING_VERBATIM,  /* a text as written, NA too */
@@ -43,7 +49,7 @@ struct ps_field {
     size_t class_count;
     const char **class_names; /* class_count of them, or NULL if the classes are just numbers */
     enum ps_field_form form;
-    struct ps_texts sources; /* the input's columns that it was made of, unless just its namesake */
+    struct ps_texts sources; /* the input columns that were joined or renamed into it, if any */
     enum ps_field_spelling spelling;
 };
 
@@ -55,7 +61,7 @@ static inline bool ps_field_is_canonical(const struct ps_field *field)
 struct ps_schema {
     struct ps_field *fields;
     size_t field_count;
-    struct ps_settings origin; /* what else an import needs, to read more data in the same way */
+    struct ps_settings origin; /* how it was imported, so that --like can do the same */
 };
 
 struct ps_type_text {
@@ -77,22 +83,22 @@ size_t ps_schema_record_size(const struct ps_schema *schema);
 /* Such as "u8 [32, 32, 3]", "i64", "i64 []" for a list, or "text". */
 struct ps_type_text ps_field_type(const struct ps_field *field);
 
-/* The field's position, or -1. */
+/* The field's index, or -1. */
 int ps_schema_find(const struct ps_schema *schema, const char *name);
 
-/* Fails, naming the first difference, unless a field of data can stand in for the wanted one:
- * the same type and shape, no further classes, the same class names if both have any, and texts
- * that give the wanted keys. */
+/* Fails, naming the first difference, unless a field of the data can be used as the wanted field:
+ * it has the same type and shape, no extra classes, the same class names if both have names, and
+ * texts that give the wanted keys. */
 PS_MUST_CHECK int ps_field_check_fit(const struct ps_field *found, const struct ps_field *wanted,
                                      struct ps_error *err);
 
-/* Widens *schema to cover records of `other` too. They must have the same fields in the same
- * order, and may differ only in how many unnamed classes they have seen. All that name a field's
- * classes must name the same ones, and no other may have more. */
+/* Widens *schema to cover the records of `other` too. Both must have the same fields in the same
+ * order, and may differ only in how many unnamed classes they have seen. All schemas that name a
+ * field's classes must give the same names, and no other schema may have more classes. */
 PS_MUST_CHECK int ps_schema_merge(struct ps_schema *schema, const struct ps_schema *other,
                                   struct ps_error *err);
 
-/* The first format of shards that can hold it, from 1 to 3. */
+/* The oldest shard format that can hold the schema, from 1 to 3. */
 uint32_t ps_schema_format(const struct ps_schema *schema);
 
 void ps_schema_put(struct ps_buffer *buffer, const struct ps_schema *schema);

@@ -1,4 +1,4 @@
-/* bfloat16: the upper half of a float. */
+/* bfloat16, which is the upper half of a float, for mixed precision and smaller messages. */
 #pragma once
 
 #include "base/compiler.h"
@@ -10,7 +10,7 @@
 #define PS_PRECISIONS PS_WIRE_PRECISIONS "|tf32"
 enum ps_precision { PS_FP32, PS_BF16, PS_TF32 };
 
-/* The nearest, and of two the even one. NaNs stay NaNs. */
+/* Rounds to the nearest, ties to even. NaNs stay NaNs. */
 static inline PS_ANYWHERE uint16_t ps_bf16_of(float value)
 {
     uint32_t bits;
@@ -19,6 +19,6 @@ static inline PS_ANYWHERE uint16_t ps_bf16_of(float value)
     return (uint16_t)((value != value ? bits | 0x400000 : rounded) >> 16);
 }
 
-/* Between floats and little-endian bf16, which need not be aligned. */
+/* Convert arrays between floats and little-endian bf16, which need not be aligned. */
 void ps_bf16_narrow(uint8_t *restrict out, const float *restrict values, size_t count);
 void ps_bf16_widen(float *restrict out, const uint8_t *restrict bytes, size_t count);

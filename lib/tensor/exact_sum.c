@@ -1,7 +1,6 @@
 #include "tensor/exact_sum.h"
 
 #include <math.h>
-#include <string.h>
 
 #define BASE ((int64_t)1 << 32)
 
@@ -25,7 +24,8 @@ void ps_exact_sum_add(struct ps_exact_sum *sum, double term)
     uint64_t bits;
     memcpy(&bits, &term, sizeof bits);
     uint64_t exponent = bits >> 52 & 0x7ff;
-    uint64_t mantissa = (bits & (((uint64_t)1 << 52) - 1)) | (uint64_t)(exponent != 0) << 52;
+    uint64_t leading_bit = exponent ? (uint64_t)1 << 52 : 0; /* a subnormal has none */
+    uint64_t mantissa = (bits & (((uint64_t)1 << 52) - 1)) | leading_bit;
     uint64_t position = exponent ? exponent - 1 : 0;
     uint64_t shift = position % 32, upper = mantissa >> (32 - shift);
     int64_t sign = bits >> 63 ? -1 : 1, *digits = &sum->digits[position / 32];

@@ -1,4 +1,5 @@
-/* A sum of doubles with no rounding, so the order of its terms does not matter. */
+/* An exact sum of doubles (a superaccumulator). Nothing is rounded, so the result does not depend
+ * on the order of the terms, nor on how many workers or servers added them up. */
 #pragma once
 
 #include "base/bytes.h"

@@ -3,7 +3,6 @@
 #include "base/random.h"
 
 #include <math.h>
-#include <string.h>
 
 /* Slices start at multiples of this, and rounded sums never reach across one. */
 enum { GRAIN = 64 };
@@ -18,12 +17,9 @@ int ps_layout_add(struct ps_layout *layout, struct ps_arena *arena, struct ps_te
         return ps_fail(err,
                        "%s, of shape %s, is over the limit of 2^34 weights a tensor or 2^38 in all",
                        tensor.name, ps_shape_text(&tensor.shape).text);
-    struct ps_tensor *added =
-        ps_arena_push(arena, &layout->tensors, &layout->tensor_count, sizeof *added, err);
-    if (!added)
+    tensor.offset = layout->count;
+    if (PS_ARENA_APPEND(arena, layout->tensors, layout->tensor_count, tensor, err) < 0)
         return -1;
-    *added = tensor;
-    added->offset = layout->count;
     layout->count += ps_shape_count(&tensor.shape);
     return 0;
 }
@@ -38,12 +34,7 @@ int ps_layout_add_table(struct ps_layout *layout, struct ps_arena *arena, struct
                        table.width);
     if (ps_layout_find_table(layout, table.name))
         return ps_fail(err, "there is a table named %s already", table.name);
-    struct ps_table *added =
-        ps_arena_push(arena, &layout->tables, &layout->table_count, sizeof table, err);
-    if (!added)
-        return -1;
-    *added = table;
-    return 0;
+    return PS_ARENA_APPEND(arena, layout->tables, layout->table_count, table, err);
 }
 
 const struct ps_tensor *ps_layout_find(const struct ps_layout *layout, const char *name)
@@ -62,16 +53,16 @@ const struct ps_table *ps_layout_find_table(const struct ps_layout *layout, cons
     return NULL;
 }
 
-bool ps_name_is_under(const char *name, struct ps_span stem)
+bool ps_name_is_under(const char *name, struct ps_span scope)
 {
-    return stem.size > 0 && strncmp(name, (const char *)stem.data, stem.size) == 0 &&
-           (name[stem.size] == '\0' || name[stem.size] == '.' || name[stem.size - 1] == '.');
+    return scope.size > 0 && strncmp(name, (const char *)scope.data, scope.size) == 0 &&
+           (name[scope.size] == '\0' || name[scope.size] == '.' || name[scope.size - 1] == '.');
 }
 
-bool ps_name_is_under_any(const char *name, const struct ps_texts *stems)
+bool ps_name_is_under_any(const char *name, const struct ps_texts *scopes)
 {
-    for (size_t i = 0; i < stems->count; i++)
-        if (ps_name_is_under(name, ps_text_span(stems->items[i])))
+    for (size_t i = 0; i < scopes->count; i++)
+        if (ps_name_is_under(name, ps_text_span(scopes->items[i])))
             return true;
     return false;
 }
@@ -81,7 +72,10 @@ const struct ps_tensor *ps_layout_at(const struct ps_layout *layout, size_t offs
     size_t low = 0, high = layout->tensor_count;
     while (high - low > 1) {
         size_t middle = (low + high) / 2;
-        *(layout->tensors[middle].offset <= offset ? &low : &high) = middle;
+        if (layout->tensors[middle].offset <= offset)
+            low = middle;
+        else
+            high = middle;
     }
     return &layout->tensors[low];
 }
@@ -245,7 +239,7 @@ void ps_layout_put_history(struct ps_buffer *buffer, const struct ps_layout *lay
     }
 }
 
-/* Adding a version to it cannot overflow. */
+/* The bound ensures that adding a global step cannot overflow. */
 static uint64_t get_prior_count(struct ps_cursor *cursor)
 {
     uint64_t count = ps_get_u64(cursor);

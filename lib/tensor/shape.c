@@ -2,7 +2,6 @@
 
 #include <math.h>
 #include <stdio.h>
-#include <string.h>
 
 static const struct {
     const char *name;
@@ -97,8 +96,8 @@ void ps_shape_put(struct ps_buffer *buffer, const struct ps_shape *shape)
 void ps_shape_get(struct ps_cursor *cursor, struct ps_shape *shape)
 {
     *shape = (struct ps_shape){.rank = ps_get_u8(cursor)};
-    for (size_t i = 0; ps_cursor_require(cursor, shape->rank <= PS_RANK_MAX) && i < shape->rank;
-         i++)
+    ps_cursor_require(cursor, shape->rank <= PS_RANK_MAX);
+    for (size_t i = 0; !cursor->failed && i < shape->rank; i++)
         shape->sizes[i] = ps_get_u64(cursor);
     if (cursor->failed || !ps_cursor_require(cursor, ps_shape_is_sound(shape)))
         shape->rank = 0;

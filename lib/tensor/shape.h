@@ -1,4 +1,5 @@
-/* Element types, and shapes. Images are [height, width, channels]. */
+/* Element types (dtypes) and tensor shapes, as plain values. Images are [height, width,
+ * channels]. */
 #pragma once
 
 #include "base/bytes.h"
@@ -28,8 +29,8 @@ static inline bool ps_dtype_is_whole(enum ps_dtype dtype)
     return dtype != PS_F32 && dtype != PS_F64;
 }
 
-/* Element index of an array in the machine's byte order, which need not be aligned. An i64 is
- * rounded, and a missing one is NaN. */
+/* Reads one element of an array in the machine's byte order, which need not be aligned. An i64 is
+ * rounded, and a missing i64 is NaN. */
 double ps_dtype_read(enum ps_dtype dtype, const void *array, size_t index);
 
 /* Whether no size is 0 and there are at most PS_ELEMENTS_MAX elements. */
