@@ -1,5 +1,8 @@
-/* One metric's sums. A meter says all that its value needs, so that a process without the model can
- * merge and report it. */
+/* The running sums of one metric, like the state of a Keras or TorchMetrics metric. The sums are
+ * exact, so accumulators from any number of workers merge to the same value.
+ *
+ * An accumulator describes itself, so that a process without the model can merge and report it. It
+ * owns its arrays, and belongs to one thread. */
 #pragma once
 
 #include "metrics/auc.h"
@@ -14,49 +17,50 @@ struct ps_accumulator {
     enum ps_average average;
     bool is_minor;
     bool omits_unseen; /* a class that was neither labelled nor predicted is not averaged */
-    size_t width;      /* a formula's steps, or the classes that are judged */
+    size_t width;      /* the formula's steps, or the classes that are evaluated */
 
     struct ps_formula_step *steps;
     struct ps_exact_sum *sums;
     uint64_t part_count;
 
-    /* A confusion matrix is [label, prediction]; the others have [width] of hits, predictions and
-     * labels. */
+    /* A confusion matrix is [label, prediction]. Precision, recall and F1 have [width] each of true
+     * positives, predicted positives and labelled positives. */
     uint64_t *counts;
 
-    struct ps_auc *ranks; /* [width], or NULL once it is settled */
-    double settled_area;
+    struct ps_auc *aucs; /* [width], or NULL once it is finalised */
+    double final_auc;
 };
 
-/* Whether it fails or not, the meter must be closed. `prefix` and a dot go before the gauge's name,
- * unless it is NULL. */
-PS_MUST_CHECK int ps_accumulator_open(struct ps_accumulator *meter,
-                                      const struct ps_metric_spec *gauge,
-                                      const struct ps_output_spec *outlet, const char *prefix,
+/* The accumulator must be closed even after a failure. Its name is the spec's, behind `prefix` and
+ * a dot unless `prefix` is NULL. */
+PS_MUST_CHECK int ps_accumulator_open(struct ps_accumulator *accumulator,
+                                      const struct ps_metric_spec *spec,
+                                      const struct ps_output_spec *output, const char *prefix,
                                       struct ps_error *err);
 
-/* Likewise, an empty one of the same make. */
-PS_MUST_CHECK int ps_accumulator_open_like(struct ps_accumulator *meter,
+/* The same, for an empty accumulator of the same metric as `other`. */
+PS_MUST_CHECK int ps_accumulator_open_like(struct ps_accumulator *accumulator,
                                            const struct ps_accumulator *other,
                                            struct ps_error *err);
-void ps_accumulator_close(struct ps_accumulator *meter);
+void ps_accumulator_close(struct ps_accumulator *accumulator);
 
-/* The guess is normalised. A lack of memory shows in ps_accumulator_check. */
-void ps_accumulator_add(struct ps_accumulator *meter, const struct ps_metric_spec *gauge,
-                        const struct ps_guess *guess);
-PS_MUST_CHECK int ps_accumulator_check(const struct ps_accumulator *meter, struct ps_error *err);
+/* The prediction must be normalised. ps_accumulator_check reports a failed allocation. */
+void ps_accumulator_add(struct ps_accumulator *accumulator, const struct ps_metric_spec *spec,
+                        const struct ps_guess *prediction);
+PS_MUST_CHECK int ps_accumulator_check(const struct ps_accumulator *accumulator,
+                                       struct ps_error *err);
 
-/* Fails unless they are of one make, and not settled. */
-PS_MUST_CHECK int ps_accumulator_merge(struct ps_accumulator *meter,
+/* Fails unless both accumulate the same metric, and neither is finalised. */
+PS_MUST_CHECK int ps_accumulator_merge(struct ps_accumulator *accumulator,
                                        const struct ps_accumulator *other, struct ps_error *err);
 
-/* Lets go of what grows with the records, and keeps the value. */
-void ps_accumulator_finalize(struct ps_accumulator *meter);
+/* Computes the value, and frees the state that grows with the number of records. */
+void ps_accumulator_finalize(struct ps_accumulator *accumulator);
 
-/* NaN if it is undefined, and for a confusion matrix. */
-double ps_accumulator_value(const struct ps_accumulator *meter);
+/* NaN if the metric is undefined, and for a confusion matrix. */
+double ps_accumulator_value(const struct ps_accumulator *accumulator);
 
-void ps_accumulator_put(struct ps_buffer *buffer, const struct ps_accumulator *meter);
+void ps_accumulator_put(struct ps_buffer *buffer, const struct ps_accumulator *accumulator);
 
-/* Whether the cursor fails or not, the meter must be closed. */
-void ps_accumulator_get(struct ps_cursor *cursor, struct ps_accumulator *meter);
+/* The accumulator must be closed even if the cursor fails. */
+void ps_accumulator_get(struct ps_cursor *cursor, struct ps_accumulator *accumulator);

@@ -13,14 +13,15 @@ struct keys {
     size_t count, size;
 };
 
-static size_t key_size(const struct ps_auc *r)
+static size_t key_size(const struct ps_auc *auc)
 {
-    return r->is_wide ? sizeof(double) : sizeof(float);
+    return auc->is_wide ? sizeof(double) : sizeof(float);
 }
 
-static struct keys keys_of(const struct ps_auc *r, bool is_true)
+static struct keys keys_of(const struct ps_auc *auc, bool is_positive)
 {
-    return (struct keys){r->keys[is_true].data, r->keys[is_true].size / key_size(r), key_size(r)};
+    return (struct keys){auc->keys[is_positive].data, auc->keys[is_positive].size / key_size(auc),
+                         key_size(auc)};
 }
 
 static inline uint64_t load(struct keys keys, size_t i)
@@ -43,38 +44,38 @@ static inline void store(struct keys keys, size_t i, uint64_t key)
         memcpy(keys.bytes + i * sizeof(uint32_t), &key, sizeof(uint32_t));
 }
 
-void ps_auc_add(struct ps_auc *r, double score, bool is_true)
+void ps_auc_add(struct ps_auc *auc, double score, bool is_positive)
 {
     score += 0.0; /* -0 ties with 0 */
     float narrow = (float)score;
-    uint64_t bits = 0, sign = (uint64_t)1 << (8 * key_size(r) - 1);
-    memcpy(&bits, r->is_wide ? (const void *)&score : &narrow, key_size(r));
+    uint64_t bits = 0, sign = (uint64_t)1 << (8 * key_size(auc) - 1);
+    memcpy(&bits, auc->is_wide ? (const void *)&score : &narrow, key_size(auc));
     bits = bits & sign ? ~bits : bits | sign;
-    r->has_nan |= isnan(score) != 0;
-    ps_put_short(&r->keys[is_true], &bits, key_size(r));
+    auc->has_nan |= isnan(score) != 0;
+    ps_put_short(&auc->keys[is_positive], &bits, key_size(auc));
 }
 
-void ps_auc_merge(struct ps_auc *r, const struct ps_auc *other)
+void ps_auc_merge(struct ps_auc *auc, const struct ps_auc *other)
 {
-    r->has_nan |= other->has_nan;
+    auc->has_nan |= other->has_nan;
     for (size_t side = 0; side < 2; side++)
-        ps_put_bytes(&r->keys[side], other->keys[side].data, other->keys[side].size);
+        ps_put_bytes(&auc->keys[side], other->keys[side].data, other->keys[side].size);
 }
 
-int ps_auc_check(const struct ps_auc *r, struct ps_error *err)
+int ps_auc_check(const struct ps_auc *auc, struct ps_error *err)
 {
-    return ps_buffer_check(&r->keys[0], err) < 0 ? -1 : ps_buffer_check(&r->keys[1], err);
+    return ps_buffer_check(&auc->keys[0], err) < 0 ? -1 : ps_buffer_check(&auc->keys[1], err);
 }
 
-void ps_auc_free(struct ps_auc *r)
+void ps_auc_free(struct ps_auc *auc)
 {
-    ps_buffer_free(&r->keys[0]);
-    ps_buffer_free(&r->keys[1]);
+    ps_buffer_free(&auc->keys[0]);
+    ps_buffer_free(&auc->keys[1]);
 }
 
-uint64_t ps_auc_positive_count(const struct ps_auc *r)
+uint64_t ps_auc_positive_count(const struct ps_auc *auc)
 {
-    return keys_of(r, true).count;
+    return keys_of(auc, true).count;
 }
 
 static void sort_by_insertion(struct keys keys)
@@ -88,9 +89,9 @@ static void sort_by_insertion(struct keys keys)
     }
 }
 
-/* The keys agree above the byte at that shift. Each swap puts one into its bucket, and swaps in a
- * row do not wait for each other. */
-static void sort(struct keys keys, size_t shift)
+/* In-place MSD radix sort of keys that agree above the byte at `shift`. Each swap puts one key into
+ * its bucket, and consecutive swaps do not depend on each other. */
+static void radix_sort(struct keys keys, size_t shift)
 {
     if (keys.count <= INSERTION_MAX) {
         sort_by_insertion(keys);
@@ -115,44 +116,44 @@ static void sort(struct keys keys, size_t shift)
     }
     for (size_t b = 0, first = 0; shift > 0 && b < 256; first = ends[b++])
         if (ends[b] - first > 1)
-            sort((struct keys){keys.bytes + first * keys.size, ends[b] - first, keys.size},
-                 shift - 8);
+            radix_sort((struct keys){keys.bytes + first * keys.size, ends[b] - first, keys.size},
+                       shift - 8);
 }
 
-double ps_auc_area(const struct ps_auc *r)
+double ps_auc_area(const struct ps_auc *auc)
 {
-    struct keys lows = keys_of(r, false), highs = keys_of(r, true);
-    if (r->has_nan || lows.count == 0 || highs.count == 0)
+    struct keys negatives = keys_of(auc, false), positives = keys_of(auc, true);
+    if (auc->has_nan || negatives.count == 0 || positives.count == 0)
         return NAN;
-    sort(lows, 8 * lows.size - 8);
-    sort(highs, 8 * highs.size - 8);
+    radix_sort(negatives, 8 * negatives.size - 8);
+    radix_sort(positives, 8 * positives.size - 8);
     struct ps_exact_sum halves = {0};
-    for (size_t i = 0, below = 0, up_to = 0; i < highs.count; i++) {
-        uint64_t key = load(highs, i);
-        while (below < lows.count && load(lows, below) < key)
+    for (size_t i = 0, below = 0, up_to = 0; i < positives.count; i++) {
+        uint64_t key = load(positives, i);
+        while (below < negatives.count && load(negatives, below) < key)
             below++;
-        while (up_to < lows.count && load(lows, up_to) <= key)
+        while (up_to < negatives.count && load(negatives, up_to) <= key)
             up_to++;
         ps_exact_sum_add(&halves, (double)(below + up_to));
     }
-    return ps_exact_sum_value(&halves) / (2 * (double)lows.count * (double)highs.count);
+    return ps_exact_sum_value(&halves) / (2 * (double)negatives.count * (double)positives.count);
 }
 
-void ps_auc_put(struct ps_buffer *buffer, const struct ps_auc *r)
+void ps_auc_put(struct ps_buffer *buffer, const struct ps_auc *auc)
 {
-    ps_put_u8(buffer, r->is_wide);
-    ps_put_u8(buffer, r->has_nan);
+    ps_put_u8(buffer, auc->is_wide);
+    ps_put_u8(buffer, auc->has_nan);
     for (size_t side = 0; side < 2; side++)
-        ps_put_span(buffer, ps_buffer_span(&r->keys[side]));
+        ps_put_span(buffer, ps_buffer_span(&auc->keys[side]));
 }
 
-void ps_auc_get(struct ps_cursor *cursor, struct ps_auc *r)
+void ps_auc_get(struct ps_cursor *cursor, struct ps_auc *auc)
 {
-    r->is_wide = ps_get_u8(cursor);
-    r->has_nan = ps_get_u8(cursor);
+    auc->is_wide = ps_get_u8(cursor);
+    auc->has_nan = ps_get_u8(cursor);
     for (size_t side = 0; side < 2; side++) {
         struct ps_span keys = ps_get_span(cursor);
-        ps_put_bytes(&r->keys[side], keys.data, keys.size);
-        ps_cursor_require(cursor, keys.size % key_size(r) == 0 && !r->keys[side].failed);
+        ps_put_bytes(&auc->keys[side], keys.data, keys.size);
+        ps_cursor_require(cursor, keys.size % key_size(auc) == 0 && !auc->keys[side].failed);
     }
 }

@@ -1,7 +1,8 @@
-/* The scores of true and of false cases, for the area under their ROC curve.
+/* The exact area under the ROC curve (AUC).
  *
- * Every score is kept, in 4 bytes or 8, so the area is exact. They are sorted once, in place and in
- * linear time. */
+ * Every score is kept, in 4 bytes or 8, where a histogram would approximate. The scores are
+ * radix-sorted once, in place and in linear time. A ps_auc owns its buffers, and belongs to one
+ * thread. */
 #pragma once
 
 #include "base/bytes.h"
@@ -10,20 +11,20 @@
 struct ps_auc {
     bool is_wide; /* the scores are doubles; else each is a float */
     bool has_nan;
-    struct ps_buffer keys[2]; /* false, true; they sort as their scores do */
+    struct ps_buffer keys[2]; /* negatives, positives; integers that sort as their scores do */
 };
 
-/* A lack of memory shows in ps_auc_check. */
-void ps_auc_add(struct ps_auc *ranks, double score, bool is_true);
-void ps_auc_merge(struct ps_auc *ranks, const struct ps_auc *other);
-PS_MUST_CHECK int ps_auc_check(const struct ps_auc *ranks, struct ps_error *err);
-void ps_auc_free(struct ps_auc *ranks);
+/* ps_auc_check reports a failed allocation. */
+void ps_auc_add(struct ps_auc *auc, double score, bool is_positive);
+void ps_auc_merge(struct ps_auc *auc, const struct ps_auc *other);
+PS_MUST_CHECK int ps_auc_check(const struct ps_auc *auc, struct ps_error *err);
+void ps_auc_free(struct ps_auc *auc);
 
-uint64_t ps_auc_positive_count(const struct ps_auc *ranks);
+uint64_t ps_auc_positive_count(const struct ps_auc *auc);
 
-/* The share of the pairs of a true and a false case in which the true one scores higher; a tie
- * counts half. NaN if there is no such pair, or a score was NaN. */
-double ps_auc_area(const struct ps_auc *ranks);
+/* The fraction of positive-negative pairs in which the positive scores higher; a tie counts half.
+ * NaN if there is no such pair, or if a score was NaN. */
+double ps_auc_area(const struct ps_auc *auc);
 
-void ps_auc_put(struct ps_buffer *buffer, const struct ps_auc *ranks);
-void ps_auc_get(struct ps_cursor *cursor, struct ps_auc *ranks);
+void ps_auc_put(struct ps_buffer *buffer, const struct ps_auc *auc);
+void ps_auc_get(struct ps_cursor *cursor, struct ps_auc *auc);

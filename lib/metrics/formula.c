@@ -14,10 +14,12 @@ static struct ps_formula term_of(const struct ps_formula_step *sum)
 
 static size_t operand_count(enum ps_formula_op op)
 {
-    return (size_t)(op >= PS_FORMULA_OUTPUT) + (op >= PS_FORMULA_ADD) + (op == PS_FORMULA_IF);
+    if (op < PS_FORMULA_ADD)
+        return op < PS_FORMULA_OUTPUT ? 0 : 1;
+    return op == PS_FORMULA_IF ? 3 : 2;
 }
 
-static bool is_sound(struct ps_formula f, bool is_term)
+static bool is_valid(struct ps_formula f, bool is_term)
 {
     size_t depth = 0;
     for (size_t i = 0; i < f.step_count; i++) {
@@ -30,7 +32,7 @@ static bool is_sound(struct ps_formula f, bool is_term)
         if (!is_sum(step))
             continue;
         if (is_term || !(step->number >= 1 && step->number < (double)(f.step_count - i)) ||
-            !is_sound(term_of(step), true))
+            !is_valid(term_of(step), true))
             return false;
         i += term_of(step).step_count;
     }
@@ -39,7 +41,7 @@ static bool is_sound(struct ps_formula f, bool is_term)
 
 bool ps_formula_is_valid(struct ps_formula f)
 {
-    return f.step_count <= PS_FORMULA_STEPS_MAX && is_sound(f, false);
+    return f.step_count <= PS_FORMULA_STEPS_MAX && is_valid(f, false);
 }
 
 size_t ps_formula_sum_count(struct ps_formula f)
@@ -50,35 +52,35 @@ size_t ps_formula_sum_count(struct ps_formula f)
     return count;
 }
 
-static double read_record(enum ps_formula_op op, const struct ps_guess *v, size_t part)
+static double read_record(enum ps_formula_op op, const struct ps_guess *p, size_t part)
 {
     switch (op) {
     case PS_FORMULA_PART:
         return (double)part;
     case PS_FORMULA_LABEL:
-        return ps_guess_label(v, part);
+        return ps_guess_label(p, part);
     case PS_FORMULA_PREDICTION:
-        return ps_guess_prediction(v, part);
+        return ps_guess_prediction(p, part);
     case PS_FORMULA_IS_CORRECT:
-        return ps_guess_is_right(v);
+        return ps_guess_is_right(p);
     case PS_FORMULA_RANK:
-        return ps_guess_rank(v);
+        return ps_guess_rank(p);
     case PS_FORMULA_LOG_LOSS:
-        return ps_guess_log_loss(v, part);
+        return ps_guess_log_loss(p, part);
     default:
-        return v->loss;
+        return p->loss;
     }
 }
 
-static double read_output(enum ps_formula_op op, const struct ps_guess *v, double position)
+static double read_output(enum ps_formula_op op, const struct ps_guess *p, double position)
 {
-    if (!(position >= 0 && position < (double)v->count))
+    if (!(position >= 0 && position < (double)p->count))
         return NAN;
-    return op == PS_FORMULA_OUTPUT ? v->outputs[(size_t)position]
-                                   : ps_guess_probability(v, (size_t)position);
+    return op == PS_FORMULA_OUTPUT ? p->outputs[(size_t)position]
+                                   : ps_guess_probability(p, (size_t)position);
 }
 
-static double apply_to_one(enum ps_formula_op op, double x)
+static double unary_op(enum ps_formula_op op, double x)
 {
     switch (op) {
     case PS_FORMULA_NEGATE:
@@ -96,7 +98,7 @@ static double apply_to_one(enum ps_formula_op op, double x)
     }
 }
 
-static double apply_to_two(enum ps_formula_op op, double x, double y)
+double ps_formula_binary_op(enum ps_formula_op op, double x, double y)
 {
     if (isnan(x) || isnan(y))
         return NAN;
@@ -137,21 +139,23 @@ static double apply(const struct ps_formula_step *step, const double *operands)
 {
     if (step->op == PS_FORMULA_NUMBER)
         return step->number;
+    if (step->op == PS_FORMULA_IF && isnan(operands[0]))
+        return NAN;
     if (step->op == PS_FORMULA_IF)
-        return isnan(operands[0]) ? NAN : operands[operands[0] != 0 ? 1 : 2];
-    return step->op >= PS_FORMULA_ADD ? apply_to_two(step->op, operands[0], operands[1])
-                                      : apply_to_one(step->op, operands[0]);
+        return operands[0] != 0 ? operands[1] : operands[2];
+    return step->op >= PS_FORMULA_ADD ? ps_formula_binary_op(step->op, operands[0], operands[1])
+                                      : unary_op(step->op, operands[0]);
 }
 
-static double run_term(struct ps_formula term, const struct ps_guess *v, size_t part, double *stack)
+static double run_term(struct ps_formula term, const struct ps_guess *p, size_t part, double *stack)
 {
     double *top = stack;
     for (const struct ps_formula_step *s = term.steps; s < term.steps + term.step_count; s++) {
         top -= operand_count(s->op);
         if (s->op >= PS_FORMULA_PART && s->op < PS_FORMULA_OUTPUT)
-            *top = read_record(s->op, v, part);
+            *top = read_record(s->op, p, part);
         else if (s->op == PS_FORMULA_OUTPUT || s->op == PS_FORMULA_PROBABILITY)
-            *top = read_output(s->op, v, *top);
+            *top = read_output(s->op, p, *top);
         else
             *top = apply(s, top);
         top++;
@@ -159,14 +163,14 @@ static double run_term(struct ps_formula term, const struct ps_guess *v, size_t 
     return *stack;
 }
 
-void ps_formula_add(struct ps_formula f, struct ps_exact_sum *sums, const struct ps_guess *v)
+void ps_formula_add(struct ps_formula f, struct ps_exact_sum *sums, const struct ps_guess *p)
 {
     double stack[PS_FORMULA_STEPS_MAX] = {0};
     for (size_t i = 0; i < f.step_count; i++) {
         if (!is_sum(&f.steps[i]))
             continue;
-        for (size_t part = 0; part < ps_guess_part_count(v); part++)
-            ps_exact_sum_add(sums, run_term(term_of(&f.steps[i]), v, part, stack));
+        for (size_t part = 0; part < ps_guess_part_count(p); part++)
+            ps_exact_sum_add(sums, run_term(term_of(&f.steps[i]), p, part, stack));
         sums++;
     }
 }

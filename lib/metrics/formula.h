@@ -1,4 +1,5 @@
-/* A metric as arithmetic on sums over the records, in postfix order. */
+/* A metric as a formula: a postfix program over sums and means of per-record terms. Only the sums
+ * depend on the data, so any formula merges exactly across workers. */
 #pragma once
 
 #include "metrics/prediction.h"
@@ -10,7 +11,7 @@ enum { PS_FORMULA_STEPS_MAX = 256 };
 enum ps_formula_op {
     PS_FORMULA_NUMBER,
 
-    /* The next `number` steps are the term, which is taken for each part of each record. */
+    /* The next `number` steps are the term, which is evaluated for each part of each record. */
     PS_FORMULA_SUM,
     PS_FORMULA_MEAN,
 
@@ -64,15 +65,18 @@ struct ps_formula {
     size_t step_count;
 };
 
-/* Whether each step finds its operands and is in its place, and one value is left. The others take
- * only such a formula. */
+/* Whether every step has its operands and a valid place, and one value is left. The functions below
+ * take only valid formulas. */
 bool ps_formula_is_valid(struct ps_formula formula);
+
+/* Applies an op that takes two operands. A comparison gives 0 or 1. */
+double ps_formula_binary_op(enum ps_formula_op op, double x, double y);
 
 size_t ps_formula_sum_count(struct ps_formula formula);
 
 /* Adds a record's terms to the sums. */
 void ps_formula_add(struct ps_formula formula, struct ps_exact_sum *sums,
-                    const struct ps_guess *guess);
+                    const struct ps_guess *prediction);
 
 double ps_formula_value(struct ps_formula formula, const struct ps_exact_sum *sums,
                         uint64_t part_count);

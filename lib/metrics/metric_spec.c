@@ -1,13 +1,5 @@
 #include "metrics/metric_spec.h"
 
-#include <string.h>
-
-enum {
-    CLASSES = 1 << PS_OUTLET_CLASSES,
-    CHOICES = CLASSES | 1 << PS_OUTLET_BINARY,
-    VALUES = 1 << PS_OUTLET_VALUES,
-};
-
 static const struct ps_formula_step accuracy[] = {{PS_FORMULA_MEAN, 1}, {PS_FORMULA_IS_CORRECT}};
 static const struct ps_formula_step log_loss[] = {{PS_FORMULA_MEAN, 1}, {PS_FORMULA_LOG_LOSS}};
 static const struct ps_formula_step top_5[] = {
@@ -24,72 +16,82 @@ static const struct ps_formula_step rmse[] = {
 #define FORMULA(steps) .formula = {steps, PS_COUNT_OF(steps)}
 
 const struct ps_metric_spec ps_builtin_metrics[] = {
-    {"accuracy", PS_METRIC_FORMULA, PS_SENSE_HIGHER, CHOICES, FORMULA(accuracy)},
-    {"top_5", PS_METRIC_FORMULA, PS_SENSE_HIGHER, CLASSES, FORMULA(top_5), .is_minor = true},
-    {"log_loss", PS_METRIC_FORMULA, PS_SENSE_LOWER, CHOICES, FORMULA(log_loss), .is_minor = true},
-    {"auc", PS_METRIC_AUC, PS_SENSE_HIGHER, CHOICES},
-    {"precision", PS_METRIC_PRECISION, PS_SENSE_HIGHER, CHOICES, .is_minor = true},
-    {"recall", PS_METRIC_RECALL, PS_SENSE_HIGHER, CHOICES, .is_minor = true},
-    {"f1", PS_METRIC_F1, PS_SENSE_HIGHER, CHOICES, .is_minor = true},
-    {"confusion", PS_METRIC_SPEC_CONFUSION, PS_SENSE_UNKNOWN, CHOICES},
-    {"mae", PS_METRIC_FORMULA, PS_SENSE_LOWER, VALUES, FORMULA(mae)},
-    {"rmse", PS_METRIC_FORMULA, PS_SENSE_LOWER, VALUES, FORMULA(rmse)},
+    {"accuracy", PS_METRIC_FORMULA, PS_SENSE_HIGHER, PS_CLASSIFIER_MASK, FORMULA(accuracy)},
+    {"top_5", PS_METRIC_FORMULA, PS_SENSE_HIGHER, PS_MULTICLASS_MASK, FORMULA(top_5),
+     .is_minor = true},
+    {"log_loss", PS_METRIC_FORMULA, PS_SENSE_LOWER, PS_CLASSIFIER_MASK, FORMULA(log_loss),
+     .is_minor = true},
+    {"auc", PS_METRIC_AUC, PS_SENSE_HIGHER, PS_CLASSIFIER_MASK},
+    {"precision", PS_METRIC_PRECISION, PS_SENSE_HIGHER, PS_CLASSIFIER_MASK, .is_minor = true},
+    {"recall", PS_METRIC_RECALL, PS_SENSE_HIGHER, PS_CLASSIFIER_MASK, .is_minor = true},
+    {"f1", PS_METRIC_F1, PS_SENSE_HIGHER, PS_CLASSIFIER_MASK, .is_minor = true},
+    {"confusion", PS_METRIC_SPEC_CONFUSION, PS_SENSE_UNKNOWN, PS_CLASSIFIER_MASK},
+    {"mae", PS_METRIC_FORMULA, PS_SENSE_LOWER, PS_REGRESSION_MASK, FORMULA(mae)},
+    {"rmse", PS_METRIC_FORMULA, PS_SENSE_LOWER, PS_REGRESSION_MASK, FORMULA(rmse)},
     {0},
 };
 
-enum { KNOWN_COUNT = PS_COUNT_OF(ps_builtin_metrics) - 1, USUAL_PAIRED_CLASSES_MAX = 32 };
+enum { BUILTIN_COUNT = PS_COUNT_OF(ps_builtin_metrics) - 1, DEFAULT_CONFUSION_CLASSES_MAX = 32 };
 
-size_t ps_metric_spec_class_count(const struct ps_output_spec *outlet)
+size_t ps_metric_width_max(enum ps_metric_kind kind)
 {
-    return outlet->kind == PS_OUTLET_BINARY && outlet->count == 1 ? 2 : outlet->count;
+    if (kind == PS_METRIC_FORMULA)
+        return PS_FORMULA_STEPS_MAX;
+    return kind >= PS_METRIC_SPEC_CONFUSION ? PS_PAIRED_CLASSES_MAX : PS_COUNTED_CLASSES_MAX;
 }
 
-struct ps_metric_spec ps_metric_spec_for_output(const struct ps_metric_spec *known,
-                                                const struct ps_output_spec *outlets, size_t outlet)
+size_t ps_metric_spec_class_count(const struct ps_output_spec *output)
 {
-    struct ps_metric_spec gauge = *known;
-    gauge.outlet = outlet;
-    bool is_pair = ps_output_is_two_class(outlets[outlet].kind, outlets[outlet].count);
-    gauge.first = is_pair && known->kind != PS_METRIC_SPEC_CONFUSION;
-    gauge.count = ps_metric_spec_class_count(&outlets[outlet]) - gauge.first;
-    return gauge;
+    return output->kind == PS_OUTLET_BINARY && output->count == 1 ? 2 : output->count;
 }
 
-/* What would say nothing, or take memory for each class of each record, must be asked for. */
-static bool is_usual(const struct ps_metric_spec *gauge, const struct ps_output_spec *outlet)
+struct ps_metric_spec ps_metric_spec_for_output(const struct ps_metric_spec *builtin,
+                                                const struct ps_output_spec *outputs, size_t output)
 {
-    if (!(gauge->outlet_kinds >> outlet->kind & 1))
+    struct ps_metric_spec spec = *builtin;
+    spec.outlet = output;
+    bool is_two_class = ps_output_is_two_class(outputs[output].kind, outputs[output].count);
+    spec.first = is_two_class && builtin->kind != PS_METRIC_SPEC_CONFUSION ? 1 : 0;
+    spec.count = ps_metric_spec_class_count(&outputs[output]) - spec.first;
+    return spec;
+}
+
+/* A metric is not a default if it would be trivial, or take memory for each class of each
+ * record. */
+static bool is_default(const struct ps_metric_spec *spec, const struct ps_output_spec *output)
+{
+    if (!(spec->output_kinds >> output->kind & 1))
         return false;
-    if (gauge->kind == PS_METRIC_SPEC_CONFUSION)
-        return (outlet->kind != PS_OUTLET_BINARY || outlet->count == 1) &&
-               gauge->count <= USUAL_PAIRED_CLASSES_MAX;
-    if (gauge->kind == PS_METRIC_FORMULA)
-        return gauge->formula.steps != top_5 || outlet->count > 5;
-    return gauge->count <= (gauge->kind == PS_METRIC_AUC ? 1 : PS_COUNTED_CLASSES_MAX);
+    if (spec->kind == PS_METRIC_SPEC_CONFUSION)
+        return (output->kind != PS_OUTLET_BINARY || output->count == 1) &&
+               spec->count <= DEFAULT_CONFUSION_CLASSES_MAX;
+    if (spec->kind == PS_METRIC_FORMULA)
+        return spec->formula.steps != top_5 || output->count > 5;
+    return spec->count <= (spec->kind == PS_METRIC_AUC ? 1 : PS_COUNTED_CLASSES_MAX);
 }
 
-static bool is_replaced(const struct ps_metric_specs *gauges, const struct ps_metric_spec *usual)
+static bool is_replaced(const struct ps_metric_specs *specs, const struct ps_metric_spec *builtin)
 {
-    for (size_t i = 0; i < gauges->count; i++)
-        if (gauges->items[i].outlet == usual->outlet &&
-            strcmp(gauges->items[i].name, usual->name) == 0)
+    for (size_t i = 0; i < specs->count; i++)
+        if (specs->items[i].outlet == builtin->outlet &&
+            strcmp(specs->items[i].name, builtin->name) == 0)
             return true;
-    return gauges->choosers >> usual->outlet & 1;
+    return specs->only_mask >> builtin->outlet & 1;
 }
 
-bool ps_metric_specs_next(const struct ps_metric_specs *gauges,
-                          const struct ps_output_spec *outlets, size_t outlet_count,
-                          size_t *position, struct ps_metric_spec *gauge)
+bool ps_metric_specs_next(const struct ps_metric_specs *specs, const struct ps_output_spec *outputs,
+                          size_t output_count, size_t *position, struct ps_metric_spec *spec)
 {
-    size_t row_count = KNOWN_COUNT + gauges->count;
-    while (*position < outlet_count * row_count) {
-        size_t outlet = *position / row_count, row = *position % row_count;
+    size_t row_count = BUILTIN_COUNT + specs->count;
+    while (*position < output_count * row_count) {
+        size_t output = *position / row_count, row = *position % row_count;
         ++*position;
-        if (row < KNOWN_COUNT) {
-            *gauge = ps_metric_spec_for_output(&ps_builtin_metrics[row], outlets, outlet);
-            if (is_usual(gauge, &outlets[outlet]) && !is_replaced(gauges, gauge))
+        if (row < BUILTIN_COUNT) {
+            *spec = ps_metric_spec_for_output(&ps_builtin_metrics[row], outputs, output);
+            if (is_default(spec, &outputs[output]) && !is_replaced(specs, spec))
                 return true;
-        } else if ((*gauge = gauges->items[row - KNOWN_COUNT]).outlet == outlet) {
+        } else if (specs->items[row - BUILTIN_COUNT].outlet == output) {
+            *spec = specs->items[row - BUILTIN_COUNT];
             return true;
         }
     }

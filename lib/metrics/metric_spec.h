@@ -1,4 +1,5 @@
-/* Which metrics a model wants of each output. */
+/* Metric definitions: the built-in metrics, and which metrics a model wants for each output. A spec
+ * is a plain description; metrics/accumulator.h holds the sums. */
 #pragma once
 
 #include "metrics/formula.h"
@@ -23,7 +24,7 @@ enum ps_metric_kind {
 
 enum ps_average { PS_AVERAGE_MACRO, PS_AVERAGE_WEIGHTED, PS_AVERAGE_MICRO, PS_AVERAGE_COUNT };
 
-/* Which way is better. */
+/* Whether a higher or a lower value is better, like `mode` in Keras's callbacks. */
 enum ps_sense { PS_SENSE_UNKNOWN, PS_SENSE_HIGHER, PS_SENSE_LOWER, PS_SENSE_COUNT };
 
 /* It owns nothing. */
@@ -31,12 +32,12 @@ struct ps_metric_spec {
     const char *name;
     enum ps_metric_kind kind;
     enum ps_sense sense;
-    unsigned outlet_kinds; /* that it suits, as a set of bits */
+    unsigned output_kinds; /* the kinds of output that it applies to, as a bit mask */
     struct ps_formula formula;
     size_t outlet;
-    bool is_minor; /* text for people leaves it out */
+    bool is_minor; /* the one-line summary leaves it out */
 
-    /* All but a formula judge these classes, each against the rest. */
+    /* Every kind but a formula evaluates these classes, each one-vs-rest. */
     size_t first, count;
     enum ps_average average;
     double threshold; /* the logit above which the second of two classes is predicted */
@@ -46,24 +47,26 @@ struct ps_metric_spec {
 struct ps_metric_specs {
     struct ps_metric_spec *items;
     size_t count;
-    uint64_t choosers; /* the outlets that go without the usual gauges, as a set of bits */
+    uint64_t only_mask; /* bit i: output i has `metric only`, and so no default metrics */
 };
 
-_Static_assert(PS_OUTLETS_MAX <= 64, "choosers has a bit for each");
+_Static_assert(PS_OUTLETS_MAX <= 64, "only_mask has a bit for each output");
 
-/* It ends with a row without a name. */
+/* Ends with a row without a name. */
 extern const struct ps_metric_spec ps_builtin_metrics[];
 
-/* One logit under a sigmoid chooses between two classes, and of several each is a class. */
-size_t ps_metric_spec_class_count(const struct ps_output_spec *outlet);
+/* One logit under a sigmoid has two classes; otherwise each logit is a class. */
+size_t ps_metric_spec_class_count(const struct ps_output_spec *output);
 
-/* A row of that table as it is meant for that outlet, without further words: of two classes it
- * judges the second, and else all. */
-struct ps_metric_spec ps_metric_spec_for_output(const struct ps_metric_spec *known,
-                                                const struct ps_output_spec *outlets,
-                                                size_t outlet);
+/* The most steps of a formula, or the most classes of any other kind of metric. */
+size_t ps_metric_width_max(enum ps_metric_kind kind);
 
-/* Goes through the usual and the chosen gauges of all outlets. *position starts at 0. */
-bool ps_metric_specs_next(const struct ps_metric_specs *gauges,
-                          const struct ps_output_spec *outlets, size_t outlet_count,
-                          size_t *position, struct ps_metric_spec *gauge);
+/* A built-in metric with its default arguments for one output: it evaluates the second of two
+ * classes, and otherwise all classes. */
+struct ps_metric_spec ps_metric_spec_for_output(const struct ps_metric_spec *builtin,
+                                                const struct ps_output_spec *outputs,
+                                                size_t output);
+
+/* Iterates over the default and the declared metrics of all outputs. *position starts at 0. */
+bool ps_metric_specs_next(const struct ps_metric_specs *specs, const struct ps_output_spec *outputs,
+                          size_t output_count, size_t *position, struct ps_metric_spec *spec);

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { METERS_MAX = PS_METRIC_SPECS_MAX + 16 * PS_OUTLETS_MAX };
+enum { ACCUMULATORS_MAX = PS_METRIC_SPECS_MAX + 16 * PS_OUTLETS_MAX };
 
 void ps_metrics_merge_totals(struct ps_metrics *metrics, const struct ps_metrics *other)
 {
@@ -17,7 +17,8 @@ void ps_metrics_merge_totals(struct ps_metrics *metrics, const struct ps_metrics
 static int open_like(struct ps_metrics *metrics, const struct ps_metrics *other,
                      struct ps_error *err)
 {
-    if (!(metrics->meters = ps_allocate(other->meter_count, sizeof *metrics->meters, err)))
+    metrics->meters = ps_allocate(other->meter_count, sizeof *metrics->meters, err);
+    if (!metrics->meters)
         return -1;
     metrics->meter_count = other->meter_count;
     for (size_t i = 0; i < other->meter_count; i++)
@@ -75,64 +76,65 @@ double ps_metrics_accuracy(const struct ps_metrics *metrics)
                                    : mean((double)metrics->right_count, metrics->record_count);
 }
 
-/* The totals have the accuracy already, and a matrix is no number. */
-static bool is_further_number(const struct ps_accumulator *meter)
+/* The totals have the accuracy already, and a confusion matrix is not a scalar. */
+static bool is_extra_scalar(const struct ps_accumulator *accumulator)
 {
-    return meter->kind != PS_METRIC_SPEC_CONFUSION && strcmp(meter->name, "accuracy") != 0;
+    return accumulator->kind != PS_METRIC_SPEC_CONFUSION &&
+           strcmp(accumulator->name, "accuracy") != 0;
 }
 
 int ps_metrics_find(const struct ps_metrics *metrics, const char *name, double *value,
-                    enum ps_sense *sense, struct ps_error *err)
+                    enum ps_sense *direction, struct ps_error *err)
 {
     bool is_loss = strcmp(name, "loss") == 0;
     if (is_loss || (strcmp(name, "accuracy") == 0 && !metrics->lacks_accuracy)) {
         *value = is_loss ? ps_metrics_loss(metrics) : ps_metrics_accuracy(metrics);
-        *sense = is_loss ? PS_SENSE_LOWER : PS_SENSE_HIGHER;
+        *direction = is_loss ? PS_SENSE_LOWER : PS_SENSE_HIGHER;
         return 0;
     }
     ps_error_set(err, PS_ERROR_USAGE, "there is no metric `%s`; there are loss%s", name,
                  metrics->lacks_accuracy ? "" : ", accuracy");
     for (size_t i = 0; i < metrics->meter_count; i++) {
-        const struct ps_accumulator *meter = &metrics->meters[i];
-        if (!is_further_number(meter))
+        const struct ps_accumulator *accumulator = &metrics->meters[i];
+        if (!is_extra_scalar(accumulator))
             continue;
-        if (strcmp(meter->name, name) == 0) {
-            *value = ps_accumulator_value(meter);
-            *sense = meter->sense;
+        if (strcmp(accumulator->name, name) == 0) {
+            *value = ps_accumulator_value(accumulator);
+            *direction = accumulator->sense;
             return 0;
         }
-        ps_error_append(err, ", %s", meter->name);
+        ps_error_append(err, ", %s", accumulator->name);
     }
     return -1;
 }
 
-const char *ps_metric_split(const char *text, enum ps_sense *sense)
+const char *ps_metric_split(const char *text, enum ps_sense *direction)
 {
-    *sense = strncmp(text, "max:", 4) == 0   ? PS_SENSE_HIGHER
-             : strncmp(text, "min:", 4) == 0 ? PS_SENSE_LOWER
-                                             : PS_SENSE_UNKNOWN;
-    return *sense ? text + 4 : text;
+    *direction = strncmp(text, "max:", 4) == 0 ? PS_SENSE_HIGHER : PS_SENSE_UNKNOWN;
+    if (strncmp(text, "min:", 4) == 0)
+        *direction = PS_SENSE_LOWER;
+    return *direction == PS_SENSE_UNKNOWN ? text : text + 4;
 }
 
-struct ps_metrics_text ps_metrics_text(const struct ps_metrics *metrics, bool counts_right)
+struct ps_metrics_text ps_metrics_text(const struct ps_metrics *metrics, bool shows_count)
 {
     struct ps_error line = {0};
     if (!metrics->lacks_accuracy)
         ps_error_append(&line, "accuracy %.2f%%", 100 * ps_metrics_accuracy(metrics));
-    if (!metrics->lacks_accuracy && counts_right)
+    if (!metrics->lacks_accuracy && shows_count)
         ps_error_append(&line, " (%ju of %ju)", (uintmax_t)metrics->right_count,
                         (uintmax_t)metrics->record_count);
     ps_error_append(&line, "%sloss %.4f", *line.text ? ", " : "", ps_metrics_loss(metrics));
     for (size_t i = 0; i < metrics->meter_count; i++) {
-        const struct ps_accumulator *meter = &metrics->meters[i];
-        if (meter->is_minor || !is_further_number(meter))
+        const struct ps_accumulator *accumulator = &metrics->meters[i];
+        if (accumulator->is_minor || !is_extra_scalar(accumulator))
             continue;
-        double value = ps_accumulator_value(meter);
+        double value = ps_accumulator_value(accumulator);
         if (isfinite(value))
-            ps_error_append(&line, fabs(value) < 0.01 ? ", %s %.3g" : ", %s %.4f", meter->name,
-                            value);
+            ps_error_append(&line, fabs(value) < 0.01 ? ", %s %.3g" : ", %s %.4f",
+                            accumulator->name, value);
         else
-            ps_error_append(&line, ", %s undefined", meter->name);
+            ps_error_append(&line, ", %s undefined", accumulator->name);
     }
     if (metrics->omitted_count > 0)
         ps_error_append(&line, " (--eval-steps leaves out %ju records)",
@@ -162,9 +164,8 @@ void ps_metrics_get(struct ps_cursor *cursor, struct ps_metrics *metrics)
     ps_exact_sum_get(cursor, &metrics->loss);
     ps_unknown_keys_get(cursor, &metrics->unknown_keys);
     size_t count = ps_get_u32(cursor);
-    if (!ps_cursor_require(cursor,
-                           metrics->right_count <= metrics->record_count && count <= METERS_MAX) ||
-        count == 0)
+    ps_cursor_require(cursor, metrics->right_count <= metrics->record_count);
+    if (!ps_cursor_require(cursor, count <= ACCUMULATORS_MAX) || count == 0)
         return;
     metrics->meters = ps_allocate(count, sizeof *metrics->meters, &(struct ps_error){0});
     while (ps_cursor_require(cursor, metrics->meters) && metrics->meter_count < count)

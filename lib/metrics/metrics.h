@@ -1,4 +1,6 @@
-/* How well a model did on some records, as sums that merge exactly, in any order. */
+/* All metrics of one evaluation or training interval: loss, accuracy, the model's other metrics and
+ * unknown keys. They are sums that merge exactly, in any order, so the results do not depend on the
+ * number of workers. A ps_metrics owns its accumulators, and belongs to one thread. */
 #pragma once
 
 #include "metrics/accumulator.h"
@@ -14,44 +16,44 @@ struct ps_metrics {
     struct ps_accumulator *meters;
     size_t meter_count;
 
-    /* Also of records without labels, which count nowhere else. */
+    /* Includes the records without labels, which count nowhere else. */
     struct ps_unknown_keys unknown_keys;
 
-    uint64_t omitted_count; /* of the data's records, by --eval-steps; it is set once all are in */
+    uint64_t omitted_count; /* records that --eval-steps leaves out; set after the last merge */
 };
 
 void ps_metrics_merge_totals(struct ps_metrics *metrics, const struct ps_metrics *other);
 
-/* After a failure the sums mean nothing. */
+/* After a failure the sums are invalid. */
 PS_MUST_CHECK int ps_metrics_merge(struct ps_metrics *metrics, const struct ps_metrics *other,
                                    struct ps_error *err);
 
-/* Once every record is in: lets go of what grows with their number. */
+/* After the last merge: frees the state that grows with the number of records. */
 void ps_metrics_settle(struct ps_metrics *metrics);
 
-/* Lets go of what it holds, and leaves it zeroed. */
+/* Frees everything, and zeroes the struct. */
 void ps_metrics_clear(struct ps_metrics *metrics);
 
 /* Means over the records; NaN if there are none. */
 double ps_metrics_loss(const struct ps_metrics *metrics);
 double ps_metrics_accuracy(const struct ps_metrics *metrics);
 
-/* The value under that name, be it loss, accuracy or a meter's. Fails, naming those that there are,
- * if there is none. */
+/* Looks up "loss", "accuracy" or an accumulator's name. If there is no such metric, the error lists
+ * the names. */
 PS_MUST_CHECK int ps_metrics_find(const struct ps_metrics *metrics, const char *name, double *value,
-                                  enum ps_sense *sense, struct ps_error *err);
+                                  enum ps_sense *direction, struct ps_error *err);
 
-/* Gives the name in "NAME", "max:NAME" or "min:NAME", and the sense that this asks for. */
-const char *ps_metric_split(const char *text, enum ps_sense *sense);
+/* Returns the name in "NAME", "max:NAME" or "min:NAME", and sets the direction that it asks for. */
+const char *ps_metric_split(const char *text, enum ps_sense *direction);
 
 struct ps_metrics_text {
     char text[768];
 };
 
-/* For people, such as "accuracy 93.39%, loss 0.2718, auc 0.9810". */
-struct ps_metrics_text ps_metrics_text(const struct ps_metrics *metrics, bool counts_right);
+/* A one-line summary, such as "accuracy 93.39%, loss 0.2718, auc 0.9810". */
+struct ps_metrics_text ps_metrics_text(const struct ps_metrics *metrics, bool shows_count);
 
 void ps_metrics_put(struct ps_buffer *buffer, const struct ps_metrics *metrics);
 
-/* Whether the cursor fails or not, the metrics must be cleared. */
+/* The metrics must be cleared even if the cursor fails. */
 void ps_metrics_get(struct ps_cursor *cursor, struct ps_metrics *metrics);

@@ -2,77 +2,77 @@
 
 #include <math.h>
 
-void ps_guess_choose(struct ps_guess *v)
+void ps_guess_choose(struct ps_guess *p)
 {
-    v->best = 0;
-    for (size_t i = 1; v->kind == PS_OUTLET_CLASSES && i < v->count; i++)
-        if (v->outputs[i] > v->outputs[v->best])
-            v->best = i;
+    p->best = 0;
+    for (size_t i = 1; p->kind == PS_OUTLET_CLASSES && i < p->count; i++)
+        if (p->outputs[i] > p->outputs[p->best])
+            p->best = i;
 }
 
-static double from_best(const struct ps_guess *v, size_t position)
+static double shifted_logit(const struct ps_guess *p, size_t position)
 {
-    return (double)v->outputs[position] - v->outputs[v->best];
+    return (double)p->outputs[position] - p->outputs[p->best];
 }
 
-void ps_guess_normalise(struct ps_guess *v)
+void ps_guess_normalise(struct ps_guess *p)
 {
-    v->total = 0;
-    for (size_t i = 0; v->kind == PS_OUTLET_CLASSES && i < v->count; i++)
-        v->total += exp(from_best(v, i));
+    p->total = 0;
+    for (size_t i = 0; p->kind == PS_OUTLET_CLASSES && i < p->count; i++)
+        p->total += exp(shifted_logit(p, i));
 }
 
-size_t ps_guess_part_count(const struct ps_guess *v)
+size_t ps_guess_part_count(const struct ps_guess *p)
 {
-    return v->kind == PS_OUTLET_CLASSES ? 1 : v->count;
+    return p->kind == PS_OUTLET_CLASSES ? 1 : p->count;
 }
 
-double ps_guess_label(const struct ps_guess *v, size_t part)
+double ps_guess_label(const struct ps_guess *p, size_t part)
 {
-    return v->targets ? v->targets[part] : (double)v->label;
+    return p->targets ? p->targets[part] : (double)p->label;
 }
 
-double ps_guess_prediction(const struct ps_guess *v, size_t part)
+double ps_guess_prediction(const struct ps_guess *p, size_t part)
 {
-    if (v->kind == PS_OUTLET_CLASSES)
-        return (double)v->best;
-    return v->kind == PS_OUTLET_BINARY ? (double)(v->outputs[part] > 0) : v->outputs[part];
+    if (p->kind == PS_OUTLET_CLASSES)
+        return (double)p->best;
+    return p->kind == PS_OUTLET_BINARY ? (double)(p->outputs[part] > 0) : p->outputs[part];
 }
 
-double ps_guess_log_loss(const struct ps_guess *v, size_t part)
+double ps_guess_log_loss(const struct ps_guess *p, size_t part)
 {
-    if (v->kind == PS_OUTLET_CLASSES)
-        return log(v->total) - from_best(v, v->label);
-    double logit = v->outputs[part];
-    return fmax(logit, 0) - logit * ps_guess_label(v, part) + log1p(exp(-fabs(logit)));
+    if (p->kind == PS_OUTLET_CLASSES)
+        return log(p->total) - shifted_logit(p, p->label);
+    double logit = p->outputs[part];
+    return fmax(logit, 0) - logit * ps_guess_label(p, part) + log1p(exp(-fabs(logit)));
 }
 
-double ps_guess_probability(const struct ps_guess *v, size_t position)
+double ps_guess_probability(const struct ps_guess *p, size_t position)
 {
-    return v->kind == PS_OUTLET_CLASSES ? exp(from_best(v, position)) / v->total
-                                        : 1 / (1 + exp(-(double)v->outputs[position]));
+    return p->kind == PS_OUTLET_CLASSES ? exp(shifted_logit(p, position)) / p->total
+                                        : 1 / (1 + exp(-(double)p->outputs[position]));
 }
 
-bool ps_guess_is_true(const struct ps_guess *v, size_t position)
+bool ps_guess_is_true(const struct ps_guess *p, size_t position)
 {
-    return v->kind == PS_OUTLET_CLASSES ? v->label == position : ps_guess_label(v, position) >= 0.5;
+    return p->kind == PS_OUTLET_CLASSES ? p->label == position : ps_guess_label(p, position) >= 0.5;
 }
 
-bool ps_guess_is_right(const struct ps_guess *v)
+bool ps_guess_is_right(const struct ps_guess *p)
 {
-    if (v->kind == PS_OUTLET_CLASSES)
-        return v->best == v->label && !isnan(v->outputs[v->best]);
-    for (size_t i = 0; i < v->count; i++)
-        if (isnan(v->outputs[i]) || (v->outputs[i] > 0) != ps_guess_is_true(v, i))
+    if (p->kind == PS_OUTLET_CLASSES)
+        return p->best == p->label && !isnan(p->outputs[p->best]);
+    for (size_t i = 0; i < p->count; i++)
+        if (isnan(p->outputs[i]) || (p->outputs[i] > 0) != ps_guess_is_true(p, i))
             return false;
     return true;
 }
 
-double ps_guess_rank(const struct ps_guess *v)
+double ps_guess_rank(const struct ps_guess *p)
 {
-    float own = v->outputs[v->label];
+    float logit = p->outputs[p->label];
     size_t ahead = 0;
-    for (size_t i = 0; i < v->count; i++)
-        ahead += v->outputs[i] > own || (v->outputs[i] == own && i > v->label);
-    return isnan(own) ? INFINITY : (double)ahead;
+    for (size_t i = 0; i < p->count; i++)
+        ahead += p->outputs[i] > logit || (p->outputs[i] == logit && i > p->label);
+    return isnan(logit) ? INFINITY : (double)ahead;
 }

@@ -1,9 +1,10 @@
-/* One output of a model for one record, beside its label. */
+/* One output of a model for one record, with its label: the per-record quantities from which the
+ * metrics are computed. A prediction borrows its arrays. */
 #pragma once
 
 #include "metrics/output_spec.h"
 
-/* A *part* is what is judged on its own: all of a softmax, and else each number. */
+/* A *part* is what is evaluated on its own: a whole softmax, or else each number of the output. */
 struct ps_guess {
     enum ps_output_spec_kind kind;
     size_t count;
@@ -12,29 +13,29 @@ struct ps_guess {
     size_t label;
     double loss; /* the model's, for the whole record */
 
-    /* Of a softmax, by ps_guess_choose and then ps_guess_normalise. */
+    /* For a softmax, set by ps_guess_choose and then by ps_guess_normalise. */
     size_t best;  /* the class with the highest logit; the first of equals */
-    double total; /* of exp(logit - the best logit) */
+    double total; /* of exp(logit - the highest logit) */
 };
 
-void ps_guess_choose(struct ps_guess *guess);
-void ps_guess_normalise(struct ps_guess *guess);
+void ps_guess_choose(struct ps_guess *prediction);
+void ps_guess_normalise(struct ps_guess *prediction);
 
-size_t ps_guess_part_count(const struct ps_guess *guess);
-double ps_guess_label(const struct ps_guess *guess, size_t part);
+size_t ps_guess_part_count(const struct ps_guess *prediction);
+double ps_guess_label(const struct ps_guess *prediction, size_t part);
 
-/* A class, 0 or 1, or the estimate. */
-double ps_guess_prediction(const struct ps_guess *guess, size_t part);
+/* The predicted class of a softmax, 0 or 1 for a sigmoid, or a regression's estimate. */
+double ps_guess_prediction(const struct ps_guess *prediction, size_t part);
 
-double ps_guess_log_loss(const struct ps_guess *guess, size_t part);
+double ps_guess_log_loss(const struct ps_guess *prediction, size_t part);
 
-/* `position` is among the outputs. A soft label counts as true from 0.5 up. */
-double ps_guess_probability(const struct ps_guess *guess, size_t position);
-bool ps_guess_is_true(const struct ps_guess *guess, size_t position);
+/* `position` is an index into `outputs`. A soft label counts as positive from 0.5 up. */
+double ps_guess_probability(const struct ps_guess *prediction, size_t position);
+bool ps_guess_is_true(const struct ps_guess *prediction, size_t position);
 
 /* Whether every part is predicted as it is labelled. */
-bool ps_guess_is_right(const struct ps_guess *guess);
+bool ps_guess_is_right(const struct ps_guess *prediction);
 
-/* How many classes of a softmax come before the label's. Of equals the last comes first, as in
- * scikit-learn's top-k accuracy. */
-double ps_guess_rank(const struct ps_guess *guess);
+/* How many classes of a softmax rank above the label's class. Among ties the last class ranks
+ * first, as in scikit-learn's top-k accuracy. */
+double ps_guess_rank(const struct ps_guess *prediction);

@@ -5,7 +5,7 @@
 
 /* The text shows this much of a name, and takes another field only while it has room for that and
  * for saying how many it leaves out. */
-enum { SHOWN_NAME_SIZE = 100, ROOM_MIN = SHOWN_NAME_SIZE + 80 };
+enum { SHOWN_NAME_SIZE = 100, SPACE_MIN = SHOWN_NAME_SIZE + 80 };
 
 int ps_unknown_keys_add(struct ps_unknown_keys *keys, size_t position, struct ps_field_keys counts,
                         struct ps_error *err)
@@ -76,13 +76,13 @@ struct ps_unknown_keys_text ps_unknown_keys_text(const struct ps_unknown_keys *k
         return (struct ps_unknown_keys_text){"no unknown keys"};
     for (const struct ps_field_keys *field = NULL; left_count > 0; left_count--) {
         char *end = result.text + size;
-        size_t room = sizeof result.text - size;
-        if (room < ROOM_MIN) {
-            snprintf(end, room, ", and %zu more fields in --json", left_count);
+        size_t space = sizeof result.text - size;
+        if (space < SPACE_MIN) {
+            snprintf(end, space, ", and %zu more fields in --json", left_count);
             break;
         }
         field = next_by_share(keys, field);
-        size += (size_t)snprintf(end, room, "%s%.*s %.3g%%",
+        size += (size_t)snprintf(end, space, "%s%.*s %.3g%%",
                                  size ? ", " : "unknown keys: ", SHOWN_NAME_SIZE, field->name,
                                  100 * ps_unknown_share(field));
     }

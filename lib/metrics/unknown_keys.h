@@ -1,5 +1,5 @@
-/* For each field that a model looks up in tables: how many of its values had a key without a row.
- * The counts merge exactly, in any order. */
+/* Out-of-vocabulary counts: for each field that a model embeds, how many of its values had no row
+ * in the embedding table. The counts merge exactly, in any order. */
 #pragma once
 
 #include "base/bytes.h"
@@ -18,7 +18,7 @@ PS_MUST_CHECK int ps_unknown_keys_add(struct ps_unknown_keys *keys, size_t posit
 PS_MUST_CHECK int ps_unknown_keys_merge(struct ps_unknown_keys *keys,
                                         const struct ps_unknown_keys *other, struct ps_error *err);
 
-/* Leaves it zeroed. */
+/* Frees the names, and zeroes the struct. */
 void ps_unknown_keys_clear(struct ps_unknown_keys *keys);
 
 /* 0 for a field without values, such as a list that is always empty. */
@@ -28,11 +28,12 @@ struct ps_unknown_keys_text {
     char text[768];
 };
 
-/* For people, such as "unknown keys: user 12.5%, tags 0.03%", or "" if there is no field. It leaves
- * out the fields whose keys are all known, and of too many those with the smallest shares. */
+/* A one-line summary, such as "unknown keys: user 12.5%, tags 0.03%", or "" if there is no field.
+ * It omits fields with no unknown key and, if space runs out, the fields with the smallest
+ * fractions. */
 struct ps_unknown_keys_text ps_unknown_keys_text(const struct ps_unknown_keys *keys);
 
 void ps_unknown_keys_put(struct ps_buffer *buffer, const struct ps_unknown_keys *keys);
 
-/* Into a zeroed one, which must be cleared whether the cursor fails or not. */
+/* Reads into a zeroed struct, which must be cleared even if the cursor fails. */
 void ps_unknown_keys_get(struct ps_cursor *cursor, struct ps_unknown_keys *keys);

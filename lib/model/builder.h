@@ -1,12 +1,17 @@
-/* The state of a model while its text runs. Private to this folder.
+/* The state of the interpreter while a model's text runs. Private to this folder.
  *
- * The text is run straight from its tokens: statement.c and expression.c know the language, and
- * each file with a table of ps_builtin some of what it can call. */
+ * The text is run straight from its tokens, with no syntax tree, and each call adds nodes to the
+ * graph. The interpreter_*.c files know the grammar, and each builtin_*.c has a table of functions
+ * that a model can call. To add a function, add a row there and an entry to pskit-model(5).
+ *
+ * Functions that return int give 0, or -1 with b->err set. */
 #pragma once
 
 #include "base/dictionary.h"
 #include "model/lexer.h"
 #include "model/model.h"
+
+#include <math.h>
 
 enum { PS_LIST_MAX = 16, PS_ARGUMENTS_MAX = 12, PS_SCOPE_MAX = 256 };
 
@@ -22,12 +27,13 @@ enum ps_expr_kind {
     PS_EXPR_LONG_LIST, /* as a parameter's kind: a list that may be over PS_LIST_MAX */
 };
 
-/* What an expression gives. */
+/* The value of an expression. */
 struct ps_expr {
     enum ps_expr_kind kind;
     double numbers[PS_LIST_MAX]; /* a number is a list of one */
     size_t count;                /* of numbers, fields or sources */
-    const double *all;           /* the numbers of a list that is longer than that */
+    size_t integer;              /* of an argument whose parameter takes only integers */
+    const double *all;           /* the numbers of a list that is longer than PS_LIST_MAX */
     const char *text;
     ps_value_id value;     /* of a tensor or a label */
     const bool *is_chosen; /* by field of the data */
@@ -36,23 +42,24 @@ struct ps_expr {
 
 struct ps_model_variable {
     const char *name;
-    struct ps_expr term;
+    struct ps_expr value;
 };
 
+/* A user-defined function: `block NAME(PARAMETERS) ... end`. */
 struct ps_model_block {
     const char *name;
     const char *parameters[PS_ARGUMENTS_MAX];
     const struct ps_token *body;
 };
 
-/* What a loss has made of a value. */
+/* What a loss says about its input: which label the input predicts, and how. */
 struct ps_loss_target {
-    ps_value_id scores;
+    ps_value_id logits;
     enum ps_output_spec_kind kind;
     size_t label_field;
 };
 
-/* One name of a `freeze` statement. */
+/* One pattern of a `freeze` statement. */
 struct ps_freeze_pattern {
     const char *pattern;
     size_t line;
@@ -65,50 +72,64 @@ struct ps_builder {
     struct ps_arena scratch; /* for all that dies with the builder */
     const struct ps_model_source *source;
     const struct ps_schema *data;
-    enum ps_purpose purpose;
+    enum ps_purpose mode;
     struct ps_error *err;
     size_t error_line; /* 0 for the line of the current token */
 
     const struct ps_token *token;
-    struct ps_model_variable *bindings;
-    size_t binding_count, binding_capacity;
+    struct ps_model_variable *variables;
+    size_t variable_count, variable_capacity;
     size_t global_count, frame_first; /* a block sees [0, global_count) and [frame_first, ...) */
     struct ps_model_block *blocks;
     size_t block_count;
     struct ps_settings declared; /* the names of its parameters */
     size_t depth, block_depth, step_count;
 
-    char scope[PS_SCOPE_MAX]; /* the labels around here, each followed by a dot */
-    size_t line;              /* of the call being made */
-    bool is_labelled;         /* that call has a label of its own */
+    char scope[PS_SCOPE_MAX];        /* the enclosing labels, each followed by a dot */
+    size_t line;                     /* of the call being made */
+    bool is_labelled;                /* that call has a label of its own */
+    const struct ps_builtin *callee; /* of that call */
     size_t unlabelled_counts[PS_OP_COUNT], random_count;
 
-    struct ps_dictionary data_names,
-        column_names; /* numbered as the data's fields, and the model's */
+    struct ps_dictionary data_names;   /* numbered as the data's fields */
+    struct ps_dictionary column_names; /* numbered as the model's fields */
     size_t record_size;
     ps_value_id outputs[PS_OUTLETS_MAX];
-    struct ps_loss_target *verdicts;
+    struct ps_loss_target *targets;
     struct ps_freeze_pattern *freezes;
-    size_t verdict_count, freeze_count;
+    size_t target_count, freeze_count;
+};
+
+/* The numbers that a parameter takes. */
+enum ps_builtin_range {
+    PS_ANY_NUMBER,
+    PS_ANY_FLOAT,
+    PS_FROM_0,
+    PS_FROM_1 /* these two: integers */
 };
 
 struct ps_builtin_parameter {
     const char *name;
     enum ps_expr_kind kind; /* PS_EXPR_NONE takes any; a list takes a number too */
     bool is_optional;
-    double fallback; /* of an optional number; NAN leaves the argument as PS_EXPR_NONE */
+    double default_value; /* of an optional number; NAN leaves the argument as PS_EXPR_NONE */
+    enum ps_builtin_range range;
 };
 
+/* A function of the model language. `call` gets checked arguments, with their defaults filled in,
+ * and *result starts as a copy of the first argument. */
 struct ps_builtin {
     const char *name;
     int (*call)(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result);
     struct ps_builtin_parameter parameters[PS_ARGUMENTS_MAX];
+    enum ps_op_code op; /* this and `map` are for ps_builtin_unary */
+    enum ps_map map;
 };
 
 // clang-format off
 #define PS_ARG_X {"x", PS_EXPR_TENSOR}
-#define PS_ARG_NUMBER(name) {name, PS_EXPR_NUMBER}
-#define PS_ARG_DEFAULT(name, fallback) {name, PS_EXPR_NUMBER, true, fallback}
+#define PS_ARG_NUMBER(name, ...) {name, PS_EXPR_NUMBER, false, 0, __VA_ARGS__}
+#define PS_ARG_DEFAULT(name, ...) {name, PS_EXPR_NUMBER, true, __VA_ARGS__}
 #define PS_ARG_OPTIONAL(name, kind) {name, kind, true, NAN}
 // clang-format on
 
@@ -123,7 +144,7 @@ extern const struct ps_builtin ps_layer_builtins[];
 extern const struct ps_builtin ps_input_builtins[];
 extern const struct ps_builtin ps_image_builtins[];
 
-/* All of those, and then NULL. */
+/* All of the tables above, and then NULL. */
 extern const struct ps_builtin *const ps_builtin_tables[];
 
 static inline struct ps_expr ps_expr_number(double number)
@@ -156,27 +177,30 @@ bool ps_builder_accept(struct ps_builder *b, const char *text);
 int ps_builder_expect(struct ps_builder *b, const char *text);
 int ps_builder_unexpected(struct ps_builder *b, const char *wanted);
 struct ps_expr *ps_builder_lookup(struct ps_builder *b, const char *name);
-int ps_builder_bind(struct ps_builder *b, const char *name, const struct ps_expr *term);
+int ps_builder_bind(struct ps_builder *b, const char *name, const struct ps_expr *value);
 const struct ps_model_block *ps_builder_find_block(struct ps_builder *b, const char *name);
-/* Counts a step against the limit on work. Whatever takes longer, or more memory, the longer a text
- * or a list is, adds its share to b->step_count. */
+/* Counts a step against the limit on work, which keeps a hostile model from hanging its reader.
+ * Code whose time or memory grows with a string or a list adds to b->step_count itself. */
 int ps_builder_step(struct ps_builder *b);
 
 /* Goes one level deeper, within the limits on nesting and work. Undo it with b->depth--. */
 int ps_builder_descend(struct ps_builder *b);
-/* Adds a label to the scope. Undo it by cutting b->scope at its former length. */
+/* Appends a label to the scope. Undo it by truncating b->scope. */
 int ps_builder_enter_scope(struct ps_builder *b, const char *label);
-int ps_builder_integer(struct ps_builder *b, const struct ps_expr *term, const char *name,
-                       size_t low, size_t *whole);
-/* For an argument that becomes a float: fails if one of its numbers is too large for that. */
-int ps_builder_check_floats(struct ps_builder *b, const struct ps_expr *term, const char *name);
+int ps_builder_integer(struct ps_builder *b, const struct ps_expr *value, const char *name,
+                       size_t low, size_t *integer);
 int ps_builder_read_shape(struct ps_builder *b, const struct ps_expr *list, struct ps_shape *shape);
 /* Adds a forward node, and gives its result. */
 int ps_builder_apply(struct ps_builder *b, struct ps_node *node, struct ps_expr *result);
+/* Replaces *x by the result of an op with one input. */
+int ps_builder_apply_unary(struct ps_builder *b, struct ps_expr *x, enum ps_op_code op,
+                           struct ps_attributes attributes);
+/* The `call` of a builtin that only applies its row's op. */
+int ps_builtin_unary(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result);
 const char *ps_expr_kind_name(enum ps_expr_kind kind);
 
-/* weight.c */
-/* Gives a layer without a label one such as "conv3". The caller's scope is restored for us. */
+/* layer_weights.c */
+/* Gives an unlabelled layer a label such as "conv3". ps_builder_call restores the scope. */
 int ps_builder_ensure_label(struct ps_builder *b, enum ps_op_code op);
 /* Both take their names, and whether they are frozen, from the scope. */
 int ps_builder_add_tensor(struct ps_builder *b, struct ps_tensor tensor, ps_value_id *id);
@@ -185,45 +209,45 @@ bool ps_builder_is_frozen(struct ps_builder *b);
 int ps_builder_run_freeze(struct ps_builder *b);
 int ps_builder_check_freezes(struct ps_builder *b);
 
-/* arithmetic.c. Each changes *x. Of two operands, one may be a number. */
+/* builtin_tensor_ops.c. Each replaces *x by its result. One of two operands may be a number. */
 int ps_builder_reshape(struct ps_builder *b, struct ps_expr *x, struct ps_shape shape);
 int ps_builder_binary_op(struct ps_builder *b, char sign, struct ps_expr *x, struct ps_expr other);
 int ps_builder_take_mean(struct ps_builder *b, struct ps_expr *x);
 
-/* selection.c */
-/* Cuts a text at its spaces, but for those behind a backslash. The words are in the scratch. */
+/* builtin_field_sets.c */
+/* Splits a text at spaces that no backslash escapes. The words are in b->scratch. */
 int ps_builder_split(struct ps_builder *b, const char *text, struct ps_texts *words);
 bool ps_pattern_matches(const char *pattern, const char *name);
-/* Takes fields as they are, and a string as their patterns. */
-int ps_builder_select(struct ps_builder *b, const struct ps_expr *term, struct ps_expr *fields);
-/* Takes other from the fields, or adds it. */
+/* Converts a string of name patterns to a field set. A field set is returned unchanged. */
+int ps_builder_select(struct ps_builder *b, const struct ps_expr *value, struct ps_expr *fields);
+/* The difference or the union of two field sets. */
 int ps_builder_merge_fields(struct ps_builder *b, struct ps_expr *fields,
                             const struct ps_expr *other, bool subtracts);
-/* The field of the data that its name makes the weights of that one, or NULL. */
+/* The field that holds this field's per-item weights, by its name (`tags_weights`); or NULL. */
 const struct ps_field *ps_builder_weights_of(struct ps_builder *b, const struct ps_field *field);
-/* The reverse. */
+/* The field whose per-item weights this field holds, or NULL. */
 const struct ps_field *ps_builder_items_of(struct ps_builder *b, const struct ps_field *weights);
 
-/* key.c */
+/* builtin_embeddings.c */
 int ps_builder_join_keys(struct ps_builder *b, struct ps_expr *keys, const struct ps_expr *other);
 size_t ps_builder_count_slots(const struct ps_builder *b, const struct ps_expr *keys);
 
-/* number.c. `numbers` says how the fields are read. */
+/* builtin_numeric_features.c. `numbers` says how the fields are transformed. */
 int ps_builder_read_numbers(struct ps_builder *b, const struct ps_expr *fields,
                             struct ps_numbers numbers, struct ps_expr *result);
 
-/* outlet.c */
-int ps_builder_add_output(struct ps_builder *b, const char *name, struct ps_expr *term);
-int ps_builder_add_loss(struct ps_builder *b, struct ps_expr term);
-int ps_builder_add_target(struct ps_builder *b, struct ps_loss_target verdict);
-/* Checks the graph, and fits it to the purpose. */
+/* outputs_and_loss.c */
+int ps_builder_add_output(struct ps_builder *b, const char *name, struct ps_expr *value);
+int ps_builder_add_loss(struct ps_builder *b, struct ps_expr value);
+int ps_builder_add_target(struct ps_builder *b, struct ps_loss_target target);
+/* Checks the graph, and prunes or differentiates it for the mode. */
 int ps_builder_finish(struct ps_builder *b);
 
-/* field.c */
+/* builtin_inputs.c */
 int ps_builder_need_data(struct ps_builder *b);
 /* The data's field of that name, or NULL. */
 const struct ps_field *ps_builder_field_named(const struct ps_builder *b, const char *name);
-void ps_builder_list_fields(struct ps_builder *b); /* at the end of the error */
+void ps_builder_list_fields(struct ps_builder *b); /* appends their names to the error */
 int ps_builder_check_array(struct ps_builder *b, const struct ps_field *field);
 /* Makes the field one of the batch's columns, and gives its position. */
 int ps_builder_use_field(struct ps_builder *b, struct ps_field field, size_t *position);
@@ -232,19 +256,29 @@ int ps_builder_use_field(struct ps_builder *b, struct ps_field field, size_t *po
  * where there is no label. There must be data. */
 const struct ps_field *ps_builder_find_field(struct ps_builder *b, const char *name,
                                              enum ps_field_role role);
-/* As ps_builder_use_field, but it gives a PS_VALUE_FIELD. */
+/* Like ps_builder_use_field, but it gives a PS_VALUE_FIELD. */
 int ps_builder_add_column(struct ps_builder *b, struct ps_field field, ps_value_id *id);
 
-/* metric.c. It starts behind the keyword, and leaves the end of the line. */
+/* Converts a field's column to a tensor of floats. */
+int ps_builder_to_float(struct ps_builder *b, ps_value_id column, struct ps_expr *result);
+
+/* metric_statement.c. It starts after the keyword, and stops at the end of the line. */
 int ps_builder_run_metric(struct ps_builder *b);
 
-/* expression.c */
+/* metric_formula_parser.c. It reads up to a comma or the end of the line. */
+int ps_builder_read_formula(struct ps_builder *b, const struct ps_output_spec *output,
+                            struct ps_formula *formula);
+
+/* interpreter_expressions.c. Models and metric formulas have the same binary operators. */
+enum { PS_PRECEDENCE_COUNT = 3 };
+/* Consumes an operator of that precedence, if one is next. The higher binds tighter. */
+bool ps_builder_accept_operator(struct ps_builder *b, size_t precedence, enum ps_formula_op *op);
 int ps_builder_expression(struct ps_builder *b, struct ps_expr *result);
 
-/* call.c. piped is the first argument, or NULL. */
+/* interpreter_calls.c. `piped` is the first argument, or NULL. */
 int ps_builder_call(struct ps_builder *b, const struct ps_expr *piped, struct ps_expr *result);
 
-/* statement.c */
+/* interpreter_statements.c */
 int ps_builder_run(struct ps_builder *b);
 int ps_builder_run_block(struct ps_builder *b, const struct ps_model_block *block,
                          const struct ps_expr *args, struct ps_expr *result);

@@ -1,8 +1,6 @@
-/* The functions that make keys of fields, and the one that looks them up in a table. */
+/* The builtins for sparse features: `categories`, `buckets` and `crosses` turn fields into keys,
+ * and `embed` looks keys up in an embedding table. */
 #include "model/builder.h"
-
-#include <math.h>
-#include <string.h>
 
 enum { LOOKUPS_MAX = 1024, SOURCES_MAX = 1 << 16, DIGITS_MAX = 53 };
 
@@ -19,15 +17,16 @@ size_t ps_builder_count_slots(const struct ps_builder *b, const struct ps_expr *
     return count;
 }
 
-/* Empty keys, with room for that many sources. */
-static struct ps_key_source *new_keys(struct ps_builder *b, size_t room, struct ps_expr *keys)
+/* Makes an empty set of keys, with capacity for that many sources. */
+static struct ps_key_source *new_keys(struct ps_builder *b, size_t capacity, struct ps_expr *keys)
 {
-    if (room > SOURCES_MAX) {
-        ps_error_set(b->err, PS_ERROR_FAILED, "keys come from at most %d fields", SOURCES_MAX);
+    if (capacity > SOURCES_MAX) {
+        ps_error_set(b->err, PS_ERROR_FAILED, "a set of keys may have at most %d fields",
+                     SOURCES_MAX);
         return NULL;
     }
-    struct ps_key_source *sources = ps_arena_allocate(b->arena, room, sizeof *sources, b->err);
-    b->step_count += room;
+    struct ps_key_source *sources = ps_arena_allocate(b->arena, capacity, sizeof *sources, b->err);
+    b->step_count += capacity;
     *keys = (struct ps_expr){PS_EXPR_KEYS, .sources = sources};
     return sources;
 }
@@ -73,17 +72,21 @@ static int read_pooling(struct ps_builder *b, const char *text, bool *takes_mean
     return 0;
 }
 
-/* options are the arguments pooling, weights and as. */
-static int make_keys(struct ps_builder *b, const struct ps_expr *fields, struct ps_key_source model,
-                     const struct ps_expr *options, struct ps_expr *keys)
+/* `common` is what all of the sources share, and `options` are the arguments pooling, weights and
+ * as. */
+static int make_keys(struct ps_builder *b, const struct ps_expr *fields,
+                     struct ps_key_source common, const struct ps_expr *options,
+                     struct ps_expr *keys)
 {
     const struct ps_field *all = b->data->fields, *named = NULL;
     struct ps_key_source *sources = new_keys(b, fields->count, keys);
-    if (!sources || read_pooling(b, options[0].text, &model.takes_mean) < 0 ||
-        (options[1].text &&
-         !(named = ps_builder_find_field(b, options[1].text, PS_FIELD_FEATURE))) ||
-        (options[2].text &&
-         !(model.name = ps_arena_print(b->arena, b->err, "%s", options[2].text))))
+    if (!sources || read_pooling(b, options[0].text, &common.takes_mean) < 0)
+        return -1;
+    if (options[1].text)
+        named = ps_builder_find_field(b, options[1].text, PS_FIELD_FEATURE);
+    if (options[2].text)
+        common.name = ps_arena_print(b->arena, b->err, "%s", options[2].text);
+    if ((options[1].text && !named) || (options[2].text && !common.name))
         return -1;
     for (size_t i = 0; i < b->data->field_count; i++) {
         if (!fields->is_chosen[i] || ps_builder_items_of(b, &all[i]))
@@ -92,8 +95,8 @@ static int make_keys(struct ps_builder *b, const struct ps_expr *fields, struct 
         const struct ps_field *weights =
             !named && paired && fields->is_chosen[paired - all] ? paired : named;
         struct ps_key_source *source = &sources[keys->count++];
-        *source = model;
-        source->name = model.name ? model.name : all[i].name;
+        *source = common;
+        source->name = common.name ? common.name : all[i].name;
         source->weight_field = PS_NO_FIELD;
         if (check_source(b, source, &all[i], weights) < 0 ||
             ps_builder_use_field(b, all[i], &source->field) < 0 ||
@@ -127,15 +130,15 @@ static int read_edges(struct ps_builder *b, const struct ps_expr *list,
 
 static int call_buckets(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    struct ps_key_source model = {.digit_count = args[1].count ? 0 : 3};
-    if (args[1].count && args[2].count)
+    bool has_edges = args[1].count > 0, has_digits = args[2].count > 0;
+    struct ps_key_source common = {.digit_count = has_edges || has_digits ? args[2].integer : 3};
+    if (has_edges && has_digits)
         return ps_fail(b->err, "it takes edges or digits, not both");
-    if ((args[1].count && read_edges(b, &args[1], &model) < 0) ||
-        (args[2].count && ps_builder_integer(b, &args[2], "digits", 1, &model.digit_count) < 0))
+    if (has_edges && read_edges(b, &args[1], &common) < 0)
         return -1;
-    if (model.digit_count > DIGITS_MAX)
-        return ps_fail(b->err, "a number has only %d binary digits", DIGITS_MAX);
-    return make_keys(b, &args[0], model, &args[3], result);
+    if (common.digit_count > DIGITS_MAX)
+        return ps_fail(b->err, "digits must be at most %d, the bits of a double", DIGITS_MAX);
+    return make_keys(b, &args[0], common, &args[3], result);
 }
 
 static int find_crossed(struct ps_builder *b, const struct ps_expr *keys, const char *pattern,
@@ -161,10 +164,10 @@ static int call_crosses(struct ps_builder *b, const struct ps_expr *args, struct
     struct ps_texts words;
     if (ps_builder_split(b, args[1].text, &words) < 0)
         return -1;
-    size_t room = words.count;
+    size_t capacity = words.count;
     for (const char *at = args[1].text; *at; at++)
-        room += *at == ':';
-    struct ps_key_source *sources = new_keys(b, room, result);
+        capacity += *at == ':' ? 1 : 0;
+    struct ps_key_source *sources = new_keys(b, capacity, result);
     for (size_t i = 0; sources && i < words.count; i++) {
         char *rest = (char *)words.items[i];
         if (!strchr(rest, ':'))
@@ -182,31 +185,25 @@ static int add_lookup(struct ps_builder *b, const struct ps_expr *keys, size_t t
                       ps_value_id *id)
 {
     struct ps_feature_plan *plan = &b->model->features;
-    struct ps_value picks = {PS_VALUE_PICKS,
-                             PS_U8,
-                             {1, {sizeof(struct ps_picks)}},
-                             plan->lookup_count,
-                             .is_batched = true};
+    struct ps_value entries = {PS_VALUE_PICKS, PS_U8, .is_batched = true};
+    entries.shape = (struct ps_shape){1, {sizeof(struct ps_picks)}};
+    entries.place = plan->lookup_count;
     if (plan->lookup_count == LOOKUPS_MAX)
         return ps_fail(b->err, "there are more than %d lookups, which is the limit", LOOKUPS_MAX);
-    if (!ps_arena_push(b->arena, &plan->lookups, &plan->lookup_count, sizeof *plan->lookups,
-                       b->err))
+    struct ps_lookup lookup = {table, keys->sources, keys->count};
+    if (PS_ARENA_APPEND(b->arena, plan->lookups, plan->lookup_count, lookup, b->err) < 0)
         return -1;
-    plan->lookups[picks.place] = (struct ps_lookup){table, keys->sources, keys->count};
-    return ps_graph_add_value(&b->model->graph, picks, id, b->err);
+    return ps_graph_add_value(&b->model->graph, entries, id, b->err);
 }
 
 static int call_embed(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
     const struct ps_expr *keys = &args[0];
-    struct ps_table table = {.spread = args[2].numbers[0]};
-    if (ps_builder_integer(b, &args[1], "width", 1, &table.width) < 0 ||
-        ps_builder_check_floats(b, &args[2], "spread") < 0)
-        return -1;
+    struct ps_table table = {.width = args[1].integer, .spread = args[2].numbers[0]};
     if (keys->count == 0)
         return ps_fail(b->err, "its keys come from no field");
     if (table.spread < 0)
-        return ps_fail(b->err, "spread must be at least 0, not %g", table.spread);
+        return ps_fail(b->err, "spread, the init range, must be at least 0, not %g", table.spread);
     struct ps_node node = {
         PS_OP_EMBED, .attributes = {.shape = {2, {ps_builder_count_slots(b, keys), table.width}},
                                     .squares = args[3].numbers[0] != 0}};
@@ -227,14 +224,14 @@ const struct ps_builtin ps_embedding_builtins[] = {
      call_buckets,
      {{"fields", PS_EXPR_FIELDS},
       PS_ARG_OPTIONAL("edges", PS_EXPR_LONG_LIST),
-      PS_ARG_DEFAULT("digits", NAN),
+      PS_ARG_DEFAULT("digits", NAN, PS_FROM_1),
       KEY_OPTIONS}},
     {"crosses", call_crosses, {{"keys", PS_EXPR_KEYS}, {"names", PS_EXPR_STRING}}},
     {"embed",
      call_embed,
      {{"keys", PS_EXPR_KEYS},
-      PS_ARG_NUMBER("width"),
-      PS_ARG_DEFAULT("spread", 0.02),
+      PS_ARG_NUMBER("width", PS_FROM_1),
+      PS_ARG_DEFAULT("spread", 0.02, PS_ANY_FLOAT),
       PS_ARG_DEFAULT("squares", 0)}},
     {0},
 };

@@ -1,14 +1,11 @@
-/* Sets of the data's inputs, chosen by name and by kind. */
+/* The builtin `fields`: sets of the data's inputs, selected by name pattern and by type. */
 #include "model/builder.h"
 
-#include "base/text.h"
-
 #include <fnmatch.h>
-#include <math.h>
-#include <stdio.h>
-#include <string.h>
 
-enum kind { INTEGER, REAL, TEXT, LIST, WEIGHTS, JPEG, ARRAY, ID, KIND_COUNT };
+#include <stdio.h>
+
+enum kind { INTEGER, FLOAT, TEXT, LIST, WEIGHTS, JPEG, ARRAY, ID, KIND_COUNT };
 
 static const char *const kind_names[KIND_COUNT] = {"integer", "real", "text",  "list",
                                                    "weights", "jpeg", "array", "id"};
@@ -20,7 +17,7 @@ int ps_builder_split(struct ps_builder *b, const char *text, struct ps_texts *wo
     char *at = ps_arena_print(&b->scratch, b->err, "%s", text);
     if (!at)
         return -1;
-    while (*(at += strspn(at, " "))) {
+    for (at += strspn(at, " "); *at; at += strspn(at, " ")) {
         if (ps_texts_add(words, &b->scratch, at, b->err) < 0)
             return -1;
         while (*at && *at != ' ')
@@ -46,7 +43,7 @@ static const struct ps_field *input_named(const struct ps_builder *b, const char
 }
 
 /* Only lists and arrays pair up by name: a plain column `class_weights` is just a number. */
-static bool can_weigh(const struct ps_field *weights, const struct ps_field *items)
+static bool can_be_weights(const struct ps_field *weights, const struct ps_field *items)
 {
     if (!weights || !items || weights->form > PS_FORM_LIST)
         return false;
@@ -61,7 +58,7 @@ const struct ps_field *ps_builder_weights_of(struct ps_builder *b, const struct 
     const struct ps_field *weights = input_named(b, field->name, -1, "_weights");
     if (!weights && strcmp(field->name, "ids") == 0)
         weights = input_named(b, "", 0, "weights");
-    return can_weigh(weights, field) ? weights : NULL;
+    return can_be_weights(weights, field) ? weights : NULL;
 }
 
 const struct ps_field *ps_builder_items_of(struct ps_builder *b, const struct ps_field *weights)
@@ -85,7 +82,7 @@ static enum kind kind_of(struct ps_builder *b, const struct ps_field *field)
     if (ps_builder_items_of(b, field))
         return WEIGHTS;
     if (field->form == PS_FORM_ARRAY)
-        return ps_dtype_is_whole(field->dtype) ? INTEGER : REAL;
+        return ps_dtype_is_whole(field->dtype) ? INTEGER : FLOAT;
     return by_form[field->form];
 }
 
@@ -116,7 +113,7 @@ static void count_chosen(const struct ps_builder *b, struct ps_expr *set)
 {
     set->count = 0;
     for (size_t i = 0; i < b->data->field_count; i++)
-        set->count += set->is_chosen[i];
+        set->count += set->is_chosen[i] ? 1 : 0;
 }
 
 static bool choose_named(const struct ps_builder *b, const char *name, bool *is_chosen)
@@ -144,14 +141,14 @@ static int choose_matching(struct ps_builder *b, const char *pattern, bool *is_c
     return -1;
 }
 
-int ps_builder_select(struct ps_builder *b, const struct ps_expr *term, struct ps_expr *fields)
+int ps_builder_select(struct ps_builder *b, const struct ps_expr *value, struct ps_expr *fields)
 {
-    const struct ps_expr given = *term;
+    const struct ps_expr given = *value;
     *fields = given;
     if (given.kind == PS_EXPR_FIELDS)
         return 0;
     if (given.kind != PS_EXPR_STRING)
-        return ps_fail(b->err, "it takes fields or a string of their names, not %s",
+        return ps_fail(b->err, "expected a set of fields or a string of field names, not %s",
                        ps_expr_kind_name(given.kind));
     struct ps_texts patterns = {0};
     bool *is_chosen = ps_builder_need_data(b) < 0 ? NULL : new_set(b, fields);
@@ -198,7 +195,6 @@ static int read_kinds(struct ps_builder *b, const char *text, bool *is_wanted)
 
 static int call_fields(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    *result = args[0];
     if (result->kind == PS_EXPR_NONE &&
         ps_builder_select(b, &(struct ps_expr){PS_EXPR_STRING, .text = "*"}, result) < 0)
         return -1;

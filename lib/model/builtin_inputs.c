@@ -1,24 +1,17 @@
-/* The functions through which a model meets its data. */
+/* The builtins that read the data's fields (input, label, target) or ask about the data and the
+ * mode, and the lookup of fields by name. */
 #include "model/builder.h"
-
-#include <math.h>
-#include <string.h>
 
 int ps_builder_need_data(struct ps_builder *b)
 {
-    return b->data ? 0
-                   : ps_fail(b->err,
-                             "this model takes its sizes from data; name some with --like SHARD");
-}
-
-static int64_t position_of(const struct ps_builder *b, const char *name)
-{
-    return ps_dictionary_find(&b->data_names, ps_text_span(name));
+    if (!b->data)
+        return ps_fail(b->err, "this model takes its sizes from data; name some with --like SHARD");
+    return 0;
 }
 
 const struct ps_field *ps_builder_field_named(const struct ps_builder *b, const char *name)
 {
-    int64_t position = position_of(b, name);
+    int64_t position = ps_dictionary_find(&b->data_names, ps_text_span(name));
     return position < 0 ? NULL : &b->data->fields[position];
 }
 
@@ -28,7 +21,7 @@ void ps_builder_list_fields(struct ps_builder *b)
         ps_error_append(b->err, "%s`%s`", i ? ", " : "; its fields are ", b->data->fields[i].name);
 }
 
-/* The last of them is left in *found. */
+/* Counts the fields in a role, and leaves the last of them in *found. */
 static size_t count_in_role(const struct ps_schema *data, enum ps_field_role role,
                             const struct ps_field **found)
 {
@@ -49,18 +42,19 @@ const struct ps_field *ps_builder_find_field(struct ps_builder *b, const char *n
     static const char *const labels[] = {"label", NULL};
     bool is_input = role == PS_FIELD_FEATURE;
     const char *noun = is_input ? "input" : "label";
-    const struct ps_field *all = b->data->fields, *found = NULL;
-    int64_t at = name ? position_of(b, name) : -1;
-    if (at >= 0 && (all[at].role == PS_FIELD_FEATURE) == is_input)
-        return &all[at];
+    const struct ps_field *found = name ? ps_builder_field_named(b, name) : NULL;
+    if (found && (found->role == PS_FIELD_FEATURE) == is_input)
+        return found;
     if (name) {
         ps_error_set(b->err, PS_ERROR_FAILED, "the data has no %s named `%s`", noun, name);
         ps_builder_list_fields(b);
         return NULL;
     }
-    for (const char *const *usual = is_input ? inputs : labels; *usual; usual++)
-        if ((at = position_of(b, *usual)) >= 0 && all[at].role == role)
-            return &all[at];
+    for (const char *const *usual = is_input ? inputs : labels; *usual; usual++) {
+        found = ps_builder_field_named(b, *usual);
+        if (found && found->role == role)
+            return found;
+    }
     size_t count = count_in_role(b->data, role, &found);
     if (count == 0 && !is_input)
         count = count_in_role(b->data, PS_FIELD_TARGET, &found);
@@ -77,11 +71,10 @@ int ps_builder_check_array(struct ps_builder *b, const struct ps_field *field)
 {
     if (field->form == PS_FORM_ARRAY)
         return 0;
-    return ps_fail(b->err,
-                   "the data's `%s` is %s, where numbers of one shape are expected; import it with "
-                   "%s",
-                   field->name, ps_field_type(field).text,
-                   field->form == PS_FORM_JPEG ? "--resize WIDTHxHEIGHT" : "--type");
+    return ps_fail(
+        b->err, "the data's `%s` is %s, where numbers of one shape are expected; import it with %s",
+        field->name, ps_field_type(field).text,
+        field->form == PS_FORM_JPEG ? "--resize WIDTHxHEIGHT" : "--type");
 }
 
 int ps_builder_use_field(struct ps_builder *b, struct ps_field field, size_t *position)
@@ -97,30 +90,33 @@ int ps_builder_use_field(struct ps_builder *b, struct ps_field field, size_t *po
     if (schema->field_count == PS_FIELDS_MAX || b->record_size > PS_RECORD_SIZE_MAX)
         return ps_fail(b->err, "a record is limited to %d fields and 64 MiB", PS_FIELDS_MAX);
     field.name = ps_arena_print(b->arena, b->err, "%s", field.name);
-    if (!field.name ||
-        !ps_arena_push(b->arena, &schema->fields, &schema->field_count, sizeof field, b->err))
+    if (!field.name)
         return -1;
-    schema->fields[*position] = field;
-    return 0;
+    return PS_ARENA_APPEND(b->arena, schema->fields, schema->field_count, field, b->err);
 }
 
 int ps_builder_add_column(struct ps_builder *b, struct ps_field field, ps_value_id *id)
 {
     struct ps_value column = {PS_VALUE_FIELD, field.dtype, field.shape, .is_batched = true};
-    return ps_builder_use_field(b, field, &column.place) < 0
-               ? -1
-               : ps_graph_add_value(&b->model->graph, column, id, b->err);
+    if (ps_builder_use_field(b, field, &column.place) < 0)
+        return -1;
+    return ps_graph_add_value(&b->model->graph, column, id, b->err);
 }
 
-/* *name is left as it is if the term is nothing. */
-static int read_name(struct ps_builder *b, const struct ps_expr *term, const char **name)
+int ps_builder_to_float(struct ps_builder *b, ps_value_id column, struct ps_expr *result)
 {
-    if (term->kind == PS_EXPR_STRING)
-        *name = term->text;
-    else if (term->kind == PS_EXPR_FIELDS && term->count == 1)
+    return ps_builder_apply(b, &(struct ps_node){PS_OP_CONVERT, {column}}, result);
+}
+
+/* Leaves *name unchanged if the argument was not given. */
+static int read_name(struct ps_builder *b, const struct ps_expr *value, const char **name)
+{
+    if (value->kind == PS_EXPR_STRING)
+        *name = value->text;
+    else if (value->kind == PS_EXPR_FIELDS && value->count == 1)
         for (size_t i = 0; i < b->data->field_count; i++)
-            *name = term->is_chosen[i] ? b->data->fields[i].name : *name;
-    else if (term->kind != PS_EXPR_NONE)
+            *name = value->is_chosen[i] ? b->data->fields[i].name : *name;
+    else if (value->kind != PS_EXPR_NONE)
         return ps_fail(b->err, "field must be a string or one field");
     return 0;
 }
@@ -132,8 +128,9 @@ static int call_input(struct ps_builder *b, const struct ps_expr *args, struct p
         return -1;
     bool has_shape = args[1].kind != PS_EXPR_NONE;
     struct ps_field field = {.name = name ? name : "image", .dtype = PS_U8};
-    if (has_shape ? ps_builder_read_shape(b, &args[1], &field.shape) < 0
-                  : ps_builder_need_data(b) < 0)
+    int status =
+        has_shape ? ps_builder_read_shape(b, &args[1], &field.shape) : ps_builder_need_data(b);
+    if (status < 0)
         return -1;
     if (b->data) {
         const struct ps_field *found = ps_builder_find_field(b, name, PS_FIELD_FEATURE);
@@ -145,15 +142,13 @@ static int call_input(struct ps_builder *b, const struct ps_expr *args, struct p
                            ps_shape_text(&found->shape).text);
         field = *found;
     }
-    struct ps_node node = {.op = PS_OP_CONVERT};
-    return ps_builder_add_column(b, field, &node.inputs[0]) < 0
-               ? -1
-               : ps_builder_apply(b, &node, result);
+    ps_value_id id;
+    return ps_builder_add_column(b, field, &id) < 0 ? -1 : ps_builder_to_float(b, id, result);
 }
 
 static int call_label(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    /* Without data, a loss settles what the label is, and later calls find it so. */
+    /* Without data, a loss decides the label's type, and later calls get that type. */
     const char *name = args[0].text;
     struct ps_field declared = {name ? name : "label", PS_FIELD_LABEL, PS_I32, .class_count = 1};
     const struct ps_schema *read = &b->model->schema;
@@ -169,10 +164,8 @@ static int call_label(struct ps_builder *b, const struct ps_expr *args, struct p
 static int call_data_classes(struct ps_builder *b, const struct ps_expr *args,
                              struct ps_expr *result)
 {
-    if (!b->data) {
-        *result = args[0];
+    if (!b->data)
         return 0;
-    }
     const struct ps_field *field = ps_builder_find_field(b, args[1].text, PS_FIELD_LABEL);
     if (!field)
         return -1;
@@ -182,9 +175,7 @@ static int call_data_classes(struct ps_builder *b, const struct ps_expr *args,
 
 static int call_target(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    return call_label(b, args, result) < 0
-               ? -1
-               : ps_builder_apply(b, &(struct ps_node){PS_OP_CONVERT, {result->value}}, result);
+    return call_label(b, args, result) < 0 ? -1 : ps_builder_to_float(b, result->value, result);
 }
 
 static int call_data_has(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
@@ -193,21 +184,21 @@ static int call_data_has(struct ps_builder *b, const struct ps_expr *args, struc
     return 0;
 }
 
-/* The input that `input` would read, or NULL if the term is a set of several fields or none. */
-static int find_single_input(struct ps_builder *b, const struct ps_expr *term,
+/* The input that `input` would read, or NULL if the argument is a set of several fields or none. */
+static int find_single_input(struct ps_builder *b, const struct ps_expr *value,
                              const struct ps_field **field)
 {
     const char *name = NULL;
     *field = NULL;
-    if (term->kind == PS_EXPR_FIELDS && term->count != 1)
+    if (value->kind == PS_EXPR_FIELDS && value->count != 1)
         return 0;
-    if (ps_builder_need_data(b) < 0 || read_name(b, term, &name) < 0)
+    if (ps_builder_need_data(b) < 0 || read_name(b, value, &name) < 0)
         return -1;
     *field = ps_builder_find_field(b, name, PS_FIELD_FEATURE);
     return *field ? 0 : -1;
 }
 
-/* Bytes in rows and columns are pixels, and so are any in a field of the usual name. */
+/* A u8 array of two or more dimensions is an image, and so is any u8 array named `image`. */
 static size_t count_image_channels(const struct ps_field *field)
 {
     if (field->form == PS_FORM_JPEG)
@@ -216,7 +207,7 @@ static size_t count_image_channels(const struct ps_field *field)
         return 0;
     if (field->shape.rank > 2)
         return ps_shape_channels(&field->shape);
-    return field->shape.rank == 2 || strcmp(field->name, "image") == 0;
+    return field->shape.rank == 2 || strcmp(field->name, "image") == 0 ? 1 : 0;
 }
 
 static int call_image_channels(struct ps_builder *b, const struct ps_expr *args,
@@ -243,7 +234,7 @@ static int call_has_shape(struct ps_builder *b, const struct ps_expr *args, stru
 static int call_is_set(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
     if (!ps_settings_find(&b->declared, args[0].text))
-        return ps_fail(b->err, "there is no parameter `%s` above", args[0].text);
+        return ps_fail(b->err, "no parameter `%s` is declared above this line", args[0].text);
     *result = ps_expr_number(ps_settings_find(&b->source->parameters, args[0].text) != NULL);
     return 0;
 }
@@ -251,7 +242,7 @@ static int call_is_set(struct ps_builder *b, const struct ps_expr *args, struct 
 static int call_is_training(struct ps_builder *b, const struct ps_expr *args,
                             struct ps_expr *result)
 {
-    *result = ps_expr_number(b->purpose == PS_FOR_TRAINING);
+    *result = ps_expr_number(b->mode == PS_FOR_TRAINING);
     return 0;
 }
 
@@ -259,10 +250,10 @@ static int call_count(struct ps_builder *b, const struct ps_expr *args, struct p
 {
     const struct ps_expr *x = &args[0];
     if (x->kind == PS_EXPR_STRING)
-        return ps_fail(b->err, "it cannot count a string");
-    *result = ps_expr_number((double)(x->kind == PS_EXPR_KEYS ? ps_builder_count_slots(b, x)
-                                      : x->value              ? ps_builder_size(b, x)
-                                                              : x->count));
+        return ps_fail(b->err, "a string has no count");
+    size_t count = x->value ? ps_builder_size(b, x) : x->count;
+    *result =
+        ps_expr_number((double)(x->kind == PS_EXPR_KEYS ? ps_builder_count_slots(b, x) : count));
     return 0;
 }
 

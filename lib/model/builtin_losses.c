@@ -1,11 +1,11 @@
-/* The losses. Each gives one number for a record, and says what its scores mean. */
+/* The builtin losses. Each gives one number for a record, and records which label its input
+ * predicts. */
 #include "model/builder.h"
 
 #include <float.h>
-#include <math.h>
 
 /* The order of the arguments. */
-enum { SCORES, LABEL, SMOOTHING, CLASS_WEIGHTS, WEIGHT };
+enum { LOGITS, LABEL, SMOOTHING, CLASS_WEIGHTS, WEIGHT };
 
 static size_t column_of(const struct ps_builder *b, const struct ps_expr *label)
 {
@@ -17,7 +17,7 @@ static struct ps_field *field_of(const struct ps_builder *b, const struct ps_exp
     return &b->model->schema.fields[column_of(b, label)];
 }
 
-/* Without data, the loss settles what the label is. */
+/* Without data, the loss decides the label's type. */
 static void declare_target(struct ps_builder *b, const struct ps_expr *label, size_t count)
 {
     struct ps_field *field = field_of(b, label);
@@ -35,7 +35,7 @@ static int read_options(struct ps_builder *b, const struct ps_expr *args, size_t
     double smoothing = args[SMOOTHING].numbers[0];
     if (smoothing < 0 || smoothing >= 1)
         return ps_fail(b->err, "smoothing must be at least 0 and below 1, not %g", smoothing);
-    a->smoothing = b->purpose == PS_FOR_TRAINING ? (float)smoothing : 0;
+    a->smoothing = b->mode == PS_FOR_TRAINING ? (float)smoothing : 0;
     if (list->count == 0 || (list->count == 1 && list->numbers[0] == 1))
         return 0;
     if (list->count != class_count)
@@ -46,14 +46,15 @@ static int read_options(struct ps_builder *b, const struct ps_expr *args, size_t
     for (size_t k = 0; weights && k < class_count; k++) {
         double weight = ps_expr_item(list, k);
         if (weight < 0 || weight > FLT_MAX)
-            return ps_fail(b->err, "a class's weight must be from 0 to 3e38, not %g", weight);
+            return ps_fail(b->err, "a class weight must be from 0 to 3e38, not %g", weight);
         weights[k] = (float)weight;
     }
     a->class_weights = weights;
     return weights ? 0 : -1;
 }
 
-static int weigh_records(struct ps_builder *b, const struct ps_expr *weight, struct ps_expr *loss)
+static int apply_sample_weight(struct ps_builder *b, const struct ps_expr *weight,
+                               struct ps_expr *loss)
 {
     struct ps_expr fields, factor;
     if (!weight->text || !*weight->text)
@@ -62,22 +63,22 @@ static int weigh_records(struct ps_builder *b, const struct ps_expr *weight, str
         ps_builder_read_numbers(b, &fields, (struct ps_numbers){.missing = 1}, &factor) < 0)
         return -1;
     if (ps_builder_size(b, &factor) != 1)
-        return ps_fail(b->err, "a record's weight is one number, and `%s` gives %zu", weight->text,
-                       ps_builder_size(b, &factor));
+        return ps_fail(b->err, "a sample weight must be one number, and `%s` gives %zu",
+                       weight->text, ps_builder_size(b, &factor));
     return ps_builder_binary_op(b, '*', loss, factor);
 }
 
 static int call_cross_entropy(struct ps_builder *b, const struct ps_expr *args,
                               struct ps_expr *result)
 {
-    const struct ps_expr *scores = &args[SCORES];
-    struct ps_node node = {PS_OP_CROSS_ENTROPY, .inputs = {scores->value, args[LABEL].value}};
+    const struct ps_expr *logits = &args[LOGITS];
+    struct ps_node node = {PS_OP_CROSS_ENTROPY, .inputs = {logits->value, args[LABEL].value}};
     struct ps_field *label = field_of(b, &args[LABEL]);
-    size_t count = ps_builder_size(b, scores);
+    size_t count = ps_builder_size(b, logits);
     if (label->role == PS_FIELD_TARGET)
         return ps_fail(b->err,
-                       "the data's `%s` is a quantity, not a class; import it with --label, or "
-                       "take a model with squared_error",
+                       "the data's `%s` is a regression target, not a class label; import it with "
+                       "--label, or use a model with squared_error",
                        label->name);
     if (read_options(b, args, count, &node.attributes) < 0 ||
         ps_builder_apply(b, &node, result) < 0)
@@ -91,28 +92,31 @@ static int call_cross_entropy(struct ps_builder *b, const struct ps_expr *args,
         return ps_fail(b->err,
                        "the data's `%s` has labels up to %zu, out of range for scores of [%zu]",
                        label->name, label->class_count - 1, count);
-    struct ps_loss_target verdict = {scores->value, PS_OUTLET_CLASSES, column_of(b, &args[LABEL])};
-    return ps_builder_add_target(b, verdict) < 0 ? -1 : weigh_records(b, &args[WEIGHT], result);
+    struct ps_loss_target target = {logits->value, PS_OUTLET_CLASSES, column_of(b, &args[LABEL])};
+    if (ps_builder_add_target(b, target) < 0)
+        return -1;
+    return apply_sample_weight(b, &args[WEIGHT], result);
 }
 
-/* Gives a label or a tensor as a tensor in the shape of the scores. */
-static int read_goal(struct ps_builder *b, const struct ps_expr *args,
-                     enum ps_output_spec_kind kind, struct ps_expr *goal)
+/* Gives the label argument, which may be a tensor, as a tensor in the shape of the logits. */
+static int read_target(struct ps_builder *b, const struct ps_expr *args,
+                       enum ps_output_spec_kind kind, struct ps_expr *target)
 {
-    const struct ps_expr *scores = &args[SCORES];
-    *goal = args[LABEL];
-    if (goal->kind != PS_EXPR_LABEL && goal->kind != PS_EXPR_TENSOR)
+    const struct ps_expr *logits = &args[LOGITS];
+    *target = args[LABEL];
+    if (target->kind != PS_EXPR_LABEL && target->kind != PS_EXPR_TENSOR)
         return ps_fail(b->err, "label must be a label or a tensor, not %s",
-                       ps_expr_kind_name(goal->kind));
-    if (ps_builder_size(b, scores) != ps_builder_size(b, goal))
-        return ps_fail(b->err, "there are %zu scores for a label of %zu",
-                       ps_builder_size(b, scores), ps_builder_size(b, goal));
-    if (goal->kind == PS_EXPR_LABEL &&
-        (ps_builder_add_target(
-             b, (struct ps_loss_target){scores->value, kind, column_of(b, goal)}) < 0 ||
-         ps_builder_apply(b, &(struct ps_node){PS_OP_CONVERT, {goal->value}}, goal) < 0))
-        return -1;
-    return ps_builder_reshape(b, goal, ps_builder_shape(b, scores));
+                       ps_expr_kind_name(target->kind));
+    if (ps_builder_size(b, logits) != ps_builder_size(b, target))
+        return ps_fail(b->err, "the prediction has %zu elements, and the label has %zu",
+                       ps_builder_size(b, logits), ps_builder_size(b, target));
+    if (target->kind == PS_EXPR_LABEL) {
+        struct ps_loss_target meaning = {logits->value, kind, column_of(b, target)};
+        if (ps_builder_add_target(b, meaning) < 0 ||
+            ps_builder_to_float(b, target->value, target) < 0)
+            return -1;
+    }
+    return ps_builder_reshape(b, target, ps_builder_shape(b, logits));
 }
 
 static int check_binary(struct ps_builder *b, const struct ps_expr *label, size_t count)
@@ -125,7 +129,7 @@ static int check_binary(struct ps_builder *b, const struct ps_expr *label, size_
     if (!b->data && count > 1)
         declare_target(b, label, count);
     if (field->class_count > 2)
-        return ps_fail(b->err, "the data's `%s` has %zu classes, not two; take cross_entropy",
+        return ps_fail(b->err, "the data's `%s` has %zu classes, not two; use cross_entropy",
                        field->name, field->class_count);
     /* Data that has shown only class 0 so far may yet bring the other. */
     if (field->role == PS_FIELD_LABEL && !field->class_names)
@@ -136,35 +140,35 @@ static int check_binary(struct ps_builder *b, const struct ps_expr *label, size_
 static int call_binary_cross_entropy(struct ps_builder *b, const struct ps_expr *args,
                                      struct ps_expr *result)
 {
-    struct ps_node node = {PS_OP_LOGISTIC_LOSS, {args[SCORES].value}};
-    struct ps_expr goal;
-    if (check_binary(b, &args[LABEL], ps_builder_size(b, &args[SCORES])) < 0 ||
+    struct ps_node node = {PS_OP_LOGISTIC_LOSS, {args[LOGITS].value}};
+    struct ps_expr target;
+    if (check_binary(b, &args[LABEL], ps_builder_size(b, &args[LOGITS])) < 0 ||
         read_options(b, args, 2, &node.attributes) < 0 ||
-        read_goal(b, args, PS_OUTLET_BINARY, &goal) < 0)
+        read_target(b, args, PS_OUTLET_BINARY, &target) < 0)
         return -1;
-    node.inputs[1] = goal.value;
-    return ps_builder_apply(b, &node, result) < 0 || ps_builder_take_mean(b, result) < 0
-               ? -1
-               : weigh_records(b, &args[WEIGHT], result);
+    node.inputs[1] = target.value;
+    if (ps_builder_apply(b, &node, result) < 0 || ps_builder_take_mean(b, result) < 0)
+        return -1;
+    return apply_sample_weight(b, &args[WEIGHT], result);
 }
 
 static int call_squared_error(struct ps_builder *b, const struct ps_expr *args,
                               struct ps_expr *result)
 {
     const struct ps_expr *label = &args[LABEL];
-    struct ps_expr goal;
-    *result = args[SCORES];
+    struct ps_expr target;
     if (label->kind == PS_EXPR_LABEL && !b->data)
         declare_target(b, label, ps_builder_size(b, result));
     if (label->kind == PS_EXPR_LABEL && field_of(b, label)->role != PS_FIELD_TARGET)
-        return ps_fail(b->err,
-                       "the data's `%s` is a class, not a quantity; import it with --target",
-                       field_of(b, label)->name);
-    if (read_goal(b, args, PS_OUTLET_VALUES, &goal) < 0 ||
-        ps_builder_binary_op(b, '-', result, goal) < 0 ||
+        return ps_fail(
+            b->err,
+            "the data's `%s` is a class label, not a regression target; import it with --target",
+            field_of(b, label)->name);
+    if (read_target(b, args, PS_OUTLET_VALUES, &target) < 0 ||
+        ps_builder_binary_op(b, '-', result, target) < 0 ||
         ps_builder_binary_op(b, '*', result, *result) < 0 || ps_builder_take_mean(b, result) < 0)
         return -1;
-    return weigh_records(b, &args[2], result);
+    return apply_sample_weight(b, &args[2], result);
 }
 
 #define LOSS_OPTIONS                                                                               \

@@ -1,9 +1,6 @@
-/* The function that feeds fields to weights which were trained elsewhere. Those know their inputs
- * by position alone, so the order must be stated, or be that of a table's columns. */
+/* The builtin `columns`, which feeds fields to weights that were trained elsewhere. Such weights
+ * know their inputs by position alone, so the order must be stated, or be that of a CSV header. */
 #include "model/builder.h"
-
-#include <math.h>
-#include <string.h>
 
 enum { NAMES, EXCLUDE, FILL_MISSING };
 
@@ -87,19 +84,19 @@ static int call_columns(struct ps_builder *b, const struct ps_expr *args, struct
         return -1;
     bool fills = args[FILL_MISSING].numbers[0] != 0;
     struct ps_expr fields = {PS_EXPR_FIELDS, .count = order.count, .is_chosen = order.is_taken};
-    struct ps_numbers how = {.missing = fills ? 0 : NAN, .refuses_missing = !fills};
-    if (ps_builder_read_numbers(b, &fields, how, result) < 0)
+    struct ps_numbers spec = {.missing = fills ? 0 : NAN, .refuses_missing = !fills};
+    if (ps_builder_read_numbers(b, &fields, spec, result) < 0)
         return -1;
     const struct ps_field *first = &b->data->fields[order.positions[0]];
 
-    /* A set is read in the data's order, which ours replaces. */
+    /* A field set is read in the data's order, which this order replaces. */
     struct ps_feature_plan *plan = &b->model->features;
-    for (size_t i = 0; i < order.count; i++)
-        if (ps_builder_use_field(b, b->data->fields[order.positions[i]], &order.positions[i]) < 0)
+    for (size_t *at = order.positions; at < order.positions + order.count; at++)
+        if (ps_builder_use_field(b, b->data->fields[*at], at) < 0)
             return -1;
     plan->numbers[plan->numbers_count - 1].fields = order.positions;
-    return order.count == 1 && first->shape.rank > 1 ? ps_builder_reshape(b, result, first->shape)
-                                                     : 0;
+    bool keeps_shape = order.count == 1 && first->shape.rank > 1;
+    return keeps_shape ? ps_builder_reshape(b, result, first->shape) : 0;
 }
 
 const struct ps_builtin ps_column_builtins[] = {

@@ -1,32 +1,26 @@
-/* Arithmetic on tensors, and the functions that change their shapes. */
+/* The builtins for tensor arithmetic, broadcasting, reductions and changes of shape. */
 #include "model/builder.h"
 
 #include <float.h>
-#include <math.h>
-#include <string.h>
-
-static int apply_to(struct ps_builder *b, struct ps_expr *x, enum ps_op_code op,
-                    struct ps_attributes attributes)
-{
-    return ps_builder_apply(b, &(struct ps_node){op, {x->value}, .attributes = attributes}, x);
-}
 
 int ps_builder_reshape(struct ps_builder *b, struct ps_expr *x, struct ps_shape shape)
 {
-    struct ps_shape now = ps_builder_shape(b, x);
-    if (ps_shape_count(&now) != ps_shape_count(&shape))
-        return ps_fail(b->err, "%s and %s hold different amounts", ps_shape_text(&now).text,
-                       ps_shape_text(&shape).text);
-    return ps_shape_equal(&now, &shape)
-               ? 0
-               : apply_to(b, x, PS_OP_COPY, (struct ps_attributes){.shape = shape});
+    struct ps_shape old = ps_builder_shape(b, x);
+    if (ps_shape_count(&old) != ps_shape_count(&shape))
+        return ps_fail(b->err, "cannot reshape %s to %s: the numbers of elements differ",
+                       ps_shape_text(&old).text, ps_shape_text(&shape).text);
+    if (ps_shape_equal(&old, &shape))
+        return 0;
+    return ps_builder_apply_unary(b, x, PS_OP_COPY, (struct ps_attributes){.shape = shape});
 }
 
 static struct ps_axis axis_of(const struct ps_shape *shape, size_t index)
 {
-    struct ps_axis axis = {1, shape->sizes[index], 1};
-    for (size_t i = 0; i < shape->rank; i++)
-        *(i < index ? &axis.outer : &axis.inner) *= i == index ? 1 : shape->sizes[i];
+    struct ps_axis axis = {.outer = 1, .size = shape->sizes[index], .inner = 1};
+    for (size_t i = 0; i < index; i++)
+        axis.outer *= shape->sizes[i];
+    for (size_t i = index + 1; i < shape->rank; i++)
+        axis.inner *= shape->sizes[i];
     return axis;
 }
 
@@ -39,50 +33,52 @@ static struct ps_shape with_rank(struct ps_shape shape, size_t rank)
     return wider;
 }
 
-static int stretch(struct ps_builder *b, struct ps_expr *x, const struct ps_shape *goal)
+static int broadcast_to(struct ps_builder *b, struct ps_expr *x, const struct ps_shape *target)
 {
-    struct ps_shape shape = with_rank(ps_builder_shape(b, x), goal->rank);
-    for (size_t i = 0; i < goal->rank; i++) {
-        if (shape.sizes[i] == goal->sizes[i])
+    struct ps_shape shape = with_rank(ps_builder_shape(b, x), target->rank);
+    for (size_t i = 0; i < target->rank; i++) {
+        if (shape.sizes[i] == target->sizes[i])
             continue;
-        shape.sizes[i] = goal->sizes[i];
-        if (apply_to(b, x, PS_OP_SPREAD,
-                     (struct ps_attributes){.shape = shape, .axis = axis_of(&shape, i)}) < 0)
+        shape.sizes[i] = target->sizes[i];
+        if (ps_builder_apply_unary(
+                b, x, PS_OP_SPREAD,
+                (struct ps_attributes){.shape = shape, .axis = axis_of(&shape, i)}) < 0)
             return -1;
     }
     return ps_builder_reshape(b, x, shape);
 }
 
-/* NumPy's rule. */
+/* NumPy's broadcasting rule. */
 static int broadcast(struct ps_builder *b, struct ps_expr *x, struct ps_expr *other)
 {
     struct ps_shape left = ps_builder_shape(b, x), right = ps_builder_shape(b, other);
     size_t rank = PS_MAX(left.rank, right.rank);
-    struct ps_shape goal = with_rank(left, rank), second = with_rank(right, rank);
+    struct ps_shape target = with_rank(left, rank), second = with_rank(right, rank);
     for (size_t i = 0; i < rank; i++) {
-        if (goal.sizes[i] != second.sizes[i] && goal.sizes[i] > 1 && second.sizes[i] > 1)
-            return ps_fail(b->err, "the shapes %s and %s disagree", ps_shape_text(&left).text,
-                           ps_shape_text(&right).text);
-        goal.sizes[i] = PS_MAX(goal.sizes[i], second.sizes[i]);
+        if (target.sizes[i] != second.sizes[i] && target.sizes[i] > 1 && second.sizes[i] > 1)
+            return ps_fail(b->err, "the shapes %s and %s cannot be broadcast together",
+                           ps_shape_text(&left).text, ps_shape_text(&right).text);
+        target.sizes[i] = PS_MAX(target.sizes[i], second.sizes[i]);
     }
-    return stretch(b, x, &goal) < 0 ? -1 : stretch(b, other, &goal);
+    return broadcast_to(b, x, &target) < 0 ? -1 : broadcast_to(b, other, &target);
 }
 
-static int invert(struct ps_builder *b, char sign, struct ps_expr *x)
+static int invert(struct ps_builder *b, char symbol, struct ps_expr *x)
 {
     if (x->kind == PS_EXPR_NUMBER) {
-        x->numbers[0] = sign == '-' ? -x->numbers[0] : 1 / x->numbers[0];
+        x->numbers[0] = symbol == '-' ? -x->numbers[0] : 1 / x->numbers[0];
         return 0;
     }
-    return sign == '-'
-               ? apply_to(b, x, PS_OP_SCALE, (struct ps_attributes){.number = -1})
-               : apply_to(b, x, PS_OP_MAP, (struct ps_attributes){.map = PS_MAP_RECIPROCAL});
+    if (symbol == '-')
+        return ps_builder_apply_unary(b, x, PS_OP_SCALE, (struct ps_attributes){.number = -1});
+    return ps_builder_apply_unary(b, x, PS_OP_MAP,
+                                  (struct ps_attributes){.map = PS_MAP_RECIPROCAL});
 }
 
-int ps_builder_binary_op(struct ps_builder *b, char sign, struct ps_expr *x, struct ps_expr other)
+int ps_builder_binary_op(struct ps_builder *b, char symbol, struct ps_expr *x, struct ps_expr other)
 {
-    bool adds = sign == '+' || sign == '-';
-    if ((sign == '-' || sign == '/') && invert(b, sign, &other) < 0)
+    bool adds = symbol == '+' || symbol == '-';
+    if ((symbol == '-' || symbol == '/') && invert(b, symbol, &other) < 0)
         return -1;
     if (x->kind == PS_EXPR_TENSOR && other.kind == PS_EXPR_TENSOR) {
         if (broadcast(b, x, &other) < 0)
@@ -94,23 +90,24 @@ int ps_builder_binary_op(struct ps_builder *b, char sign, struct ps_expr *x, str
     *x = x->kind == PS_EXPR_NUMBER ? other : *x;
     if (!(fabs(number) <= FLT_MAX))
         return ps_fail(b->err, "the result is not finite");
-    return number == !adds ? 0
-                           : apply_to(b, x, adds ? PS_OP_SHIFT : PS_OP_SCALE,
-                                      (struct ps_attributes){.number = (float)number});
+    if (number == (adds ? 0 : 1))
+        return 0;
+    struct ps_attributes a = {.number = (float)number};
+    return ps_builder_apply_unary(b, x, adds ? PS_OP_SHIFT : PS_OP_SCALE, a);
 }
 
-/* It may count from the end. */
-static int read_axis(struct ps_builder *b, const struct ps_expr *term, const struct ps_shape *shape,
-                     size_t *index)
+/* A negative axis counts from the end. */
+static int read_axis(struct ps_builder *b, const struct ps_expr *value,
+                     const struct ps_shape *shape, size_t *index)
 {
-    double given = term->numbers[0], number = given < 0 ? given + (double)shape->rank : given;
+    double given = value->numbers[0], number = given < 0 ? given + (double)shape->rank : given;
     if (number != floor(number) || number < 0 || number >= (double)shape->rank)
         return ps_fail(b->err, "%s has no axis %g", ps_shape_text(shape).text, given);
     *index = (size_t)number;
     return 0;
 }
 
-/* Without an axis it takes all of x. */
+/* Without an axis, it reduces all of x. */
 static int reduce(struct ps_builder *b, struct ps_expr *x, const struct ps_expr *axis,
                   bool takes_mean)
 {
@@ -123,11 +120,11 @@ static int reduce(struct ps_builder *b, struct ps_expr *x, const struct ps_expr 
         a.axis = axis_of(&shape, index);
         a.shape = (struct ps_shape){shape.rank - 1};
         for (size_t i = 0; i < a.shape.rank; i++)
-            a.shape.sizes[i] = shape.sizes[i + (i >= index)];
+            a.shape.sizes[i] = shape.sizes[i < index ? i : i + 1];
     }
     if (a.axis.size == 1)
         return ps_builder_reshape(b, x, a.shape);
-    if (apply_to(b, x, PS_OP_SUM, a) < 0)
+    if (ps_builder_apply_unary(b, x, PS_OP_SUM, a) < 0)
         return -1;
     return takes_mean ? ps_builder_binary_op(b, '/', x, ps_expr_number((double)a.axis.size)) : 0;
 }
@@ -139,13 +136,13 @@ int ps_builder_take_mean(struct ps_builder *b, struct ps_expr *x)
 
 static int call_sum(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    *result = args[0];
+
     return reduce(b, result, &args[1], false);
 }
 
 static int call_mean(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    *result = args[0];
+
     return reduce(b, result, &args[1], true);
 }
 
@@ -165,11 +162,13 @@ static bool merges_axes(const struct ps_shape *fine, const struct ps_shape *coar
 static int call_reshape(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
     struct ps_shape old = ps_builder_shape(b, &args[0]), shape = {0};
-    *result = args[0];
+
     if (ps_builder_read_shape(b, &args[1], &shape) < 0 || ps_builder_reshape(b, result, shape) < 0)
         return -1;
     if (args[2].numbers[0] != 0 && !merges_axes(&old, &shape) && !merges_axes(&shape, &old))
-        return ps_fail(b->err, "%s has other axes than %s, or has them in another order",
+        return ps_fail(b->err,
+                       "a strict reshape only merges or splits axes, and %s has other axes than "
+                       "%s, or has them in another order",
                        ps_shape_text(&old).text, ps_shape_text(&shape).text);
     return 0;
 }
@@ -181,30 +180,31 @@ static int rotate_axes(struct ps_builder *b, struct ps_expr *x, size_t count)
     struct ps_attributes a = {.shape = old, .axis = {.outer = 1, .size = 1, .inner = 1}};
     for (size_t i = 0; i < old.rank; i++) {
         a.shape.sizes[i] = old.sizes[(i + count) % old.rank];
-        *(i < count ? &a.axis.size : &a.axis.inner) *= old.sizes[i];
+        a.axis.size *= i < count ? old.sizes[i] : 1;
     }
+    a.axis.inner = ps_shape_count(&old) / a.axis.size;
     if (a.axis.size == 1 || a.axis.inner == 1)
         return ps_builder_reshape(b, x, a.shape);
-    return apply_to(b, x, PS_OP_TRANSPOSE, a);
+    return ps_builder_apply_unary(b, x, PS_OP_TRANSPOSE, a);
 }
 
 static int call_channels_last(struct ps_builder *b, const struct ps_expr *args,
                               struct ps_expr *result)
 {
-    *result = args[0];
+
     return rotate_axes(b, result, 1);
 }
 
 static int call_channels_first(struct ps_builder *b, const struct ps_expr *args,
                                struct ps_expr *result)
 {
-    *result = args[0];
+
     return rotate_axes(b, result, PS_MAX(ps_builder_shape(b, result).rank, 1) - 1);
 }
 
 static int call_flatten(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    *result = args[0];
+
     return ps_builder_reshape(b, result, (struct ps_shape){1, {ps_builder_size(b, result)}});
 }
 
@@ -215,43 +215,27 @@ static int call_slice(struct ps_builder *b, const struct ps_expr *args, struct p
     if (read_axis(b, &args[3], &a.shape, &index) < 0)
         return -1;
     a.axis = axis_of(&a.shape, index);
-    if (ps_builder_integer(b, &args[1], "first", 0, &a.axis.first) < 0 ||
-        ps_builder_integer(b, &args[2], "count", 1, &a.axis.count) < 0)
-        return -1;
+    a.axis.first = args[1].integer;
+    a.axis.count = args[2].integer;
     if (a.axis.first + a.axis.count > a.axis.size)
-        return ps_fail(b->err, "%zu from %zu on do not fit in axis %zu of %s", a.axis.count,
-                       a.axis.first, index, ps_shape_text(&a.shape).text);
+        return ps_fail(b->err, "%zu elements from index %zu are out of range for axis %zu of %s",
+                       a.axis.count, a.axis.first, index, ps_shape_text(&a.shape).text);
     a.shape.sizes[index] = a.axis.count;
-    *result = args[0];
-    return apply_to(b, result, PS_OP_SLICE, a);
+
+    return ps_builder_apply_unary(b, result, PS_OP_SLICE, a);
 }
 
 static int call_square(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    *result = args[0];
+
     return ps_builder_binary_op(b, '*', result, args[0]);
 }
 
-#define PLAIN(name, op, function)                                                                  \
-    static int name(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)      \
-    {                                                                                              \
-        *result = args[0];                                                                         \
-        return apply_to(b, result, op, (struct ps_attributes){.map = (function)});                 \
-    }
-
-PLAIN(call_exp, PS_OP_MAP, PS_MAP_EXP)
-PLAIN(call_log, PS_OP_MAP, PS_MAP_LOG)
-PLAIN(call_abs, PS_OP_MAP, PS_MAP_ABS)
-PLAIN(call_softplus, PS_OP_MAP, PS_MAP_SOFTPLUS)
-PLAIN(call_softmax, PS_OP_SOFTMAX, 0)
-PLAIN(call_log_softmax, PS_OP_LOG_SOFTMAX, 0)
-PLAIN(call_pairs, PS_OP_PAIRS, 0)
-
 static int call_sqrt(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    *result = args[0];
+
     if (result->kind == PS_EXPR_TENSOR)
-        return apply_to(b, result, PS_OP_MAP, (struct ps_attributes){.map = PS_MAP_SQRT});
+        return ps_builtin_unary(b, args, result);
     if (result->kind != PS_EXPR_NUMBER || result->numbers[0] < 0)
         return ps_fail(b->err, "x must be a tensor, or a number that is at least 0");
     *result = ps_expr_number(sqrt(result->numbers[0]));
@@ -267,15 +251,16 @@ const struct ps_builtin ps_tensor_builtins[] = {
     {"flatten", call_flatten, {PS_ARG_X}},
     {"slice",
      call_slice,
-     {PS_ARG_X, PS_ARG_NUMBER("first"), PS_ARG_DEFAULT("count", 1), PS_ARG_DEFAULT("axis", -1)}},
+     {PS_ARG_X, PS_ARG_NUMBER("first", PS_FROM_0), PS_ARG_DEFAULT("count", 1, PS_FROM_1),
+      PS_ARG_DEFAULT("axis", -1)}},
     {"square", call_square, {PS_ARG_X}},
-    {"exp", call_exp, {PS_ARG_X}},
-    {"log", call_log, {PS_ARG_X}},
-    {"sqrt", call_sqrt, {{"x"}}},
-    {"abs", call_abs, {PS_ARG_X}},
-    {"softplus", call_softplus, {PS_ARG_X}},
-    {"softmax", call_softmax, {PS_ARG_X}},
-    {"log_softmax", call_log_softmax, {PS_ARG_X}},
-    {"pairs", call_pairs, {PS_ARG_X}},
+    {"exp", ps_builtin_unary, {PS_ARG_X}, PS_OP_MAP, PS_MAP_EXP},
+    {"log", ps_builtin_unary, {PS_ARG_X}, PS_OP_MAP, PS_MAP_LOG},
+    {"sqrt", call_sqrt, {{"x"}}, PS_OP_MAP, PS_MAP_SQRT},
+    {"abs", ps_builtin_unary, {PS_ARG_X}, PS_OP_MAP, PS_MAP_ABS},
+    {"softplus", ps_builtin_unary, {PS_ARG_X}, PS_OP_MAP, PS_MAP_SOFTPLUS},
+    {"softmax", ps_builtin_unary, {PS_ARG_X}, PS_OP_SOFTMAX},
+    {"log_softmax", ps_builtin_unary, {PS_ARG_X}, PS_OP_LOG_SOFTMAX},
+    {"pairs", ps_builtin_unary, {PS_ARG_X}, PS_OP_PAIRS},
     {0},
 };

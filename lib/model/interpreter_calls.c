@@ -1,7 +1,8 @@
+/* Runs a call, `LABEL: NAME(ARGUMENTS)`: finds the builtin or block, matches the arguments to its
+ * parameters, and checks them. */
 #include "model/builder.h"
 
-#include <math.h>
-#include <string.h>
+#include <float.h>
 
 const struct ps_builtin *const ps_builtin_tables[] = {ps_layer_builtins,     ps_input_builtins,
                                                       ps_image_builtins,     ps_tensor_builtins,
@@ -9,12 +10,12 @@ const struct ps_builtin *const ps_builtin_tables[] = {ps_layer_builtins,     ps_
                                                       ps_numeric_builtins,   ps_field_set_builtins,
                                                       ps_column_builtins,    NULL};
 
-static const struct ps_builtin *find_function(const char *name)
+static const struct ps_builtin *find_builtin(const char *name)
 {
     for (const struct ps_builtin *const *table = ps_builtin_tables; *table; table++)
-        for (const struct ps_builtin *function = *table; function->name; function++)
-            if (strcmp(function->name, name) == 0)
-                return function;
+        for (const struct ps_builtin *builtin = *table; builtin->name; builtin++)
+            if (strcmp(builtin->name, name) == 0)
+                return builtin;
     return NULL;
 }
 
@@ -61,28 +62,41 @@ static int read_arguments(struct ps_builder *b, const struct ps_builtin *callee,
     return 0;
 }
 
+static int check_range(struct ps_builder *b, const struct ps_builtin_parameter *parameter,
+                       struct ps_expr *argument)
+{
+    if (parameter->range == PS_FROM_0 || parameter->range == PS_FROM_1)
+        return ps_builder_integer(b, argument, parameter->name,
+                                  parameter->range == PS_FROM_1 ? 1 : 0, &argument->integer);
+    for (size_t i = 0; parameter->range == PS_ANY_FLOAT && i < argument->count; i++)
+        if (fabs(argument->numbers[i]) > FLT_MAX)
+            return ps_fail(b->err, "%s must be within the range of a float, not %g",
+                           parameter->name, argument->numbers[i]);
+    return 0;
+}
+
 static int complete_argument(struct ps_builder *b, const struct ps_builtin_parameter *parameter,
                              struct ps_expr *argument)
 {
     if (argument->kind == PS_EXPR_NONE) {
         if (!parameter->is_optional)
             return ps_fail(b->err, "the argument `%s` is missing", parameter->name);
-        if (!isnan(parameter->fallback))
-            *argument = ps_expr_number(parameter->fallback);
-        return 0;
+        if (isnan(parameter->default_value))
+            return 0;
+        *argument = ps_expr_number(parameter->default_value);
     }
     if (argument->kind == PS_EXPR_STRING)
         b->step_count += strlen(argument->text) / 16;
     if (parameter->kind == PS_EXPR_FIELDS)
         return ps_builder_select(b, argument, argument);
     if (parameter->kind == PS_EXPR_LIST && argument->all)
-        return ps_fail(b->err, "%s holds at most %d numbers", parameter->name, PS_LIST_MAX);
+        return ps_fail(b->err, "%s takes at most %d numbers", parameter->name, PS_LIST_MAX);
     bool is_list = (parameter->kind == PS_EXPR_LIST || parameter->kind == PS_EXPR_LONG_LIST) &&
                    (argument->kind == PS_EXPR_NUMBER || argument->kind == PS_EXPR_LIST);
     if (parameter->kind != PS_EXPR_NONE && parameter->kind != argument->kind && !is_list)
         return ps_fail(b->err, "%s must be %s, not %s", parameter->name,
                        ps_expr_kind_name(parameter->kind), ps_expr_kind_name(argument->kind));
-    return 0;
+    return check_range(b, parameter, argument);
 }
 
 static int complete_arguments(struct ps_builder *b, const struct ps_builtin *callee,
@@ -96,17 +110,17 @@ static int complete_arguments(struct ps_builder *b, const struct ps_builtin *cal
     return 0;
 }
 
-/* Describes a block as a function that takes anything and has no `call`. */
+/* A block is described as a builtin without `call`, whose parameters take any value. */
 static int find_callee(struct ps_builder *b, struct ps_builtin *callee)
 {
     if (b->token->kind != PS_TOKEN_WORD)
         return ps_builder_unexpected(b, "a layer or a block");
     const char *name = b->token->text;
     const struct ps_model_block *block = ps_builder_find_block(b, name);
-    const struct ps_builtin *function = block ? NULL : find_function(name);
-    if (!block && !function)
+    const struct ps_builtin *builtin = block ? NULL : find_builtin(name);
+    if (!block && !builtin)
         return ps_fail(b->err, "there is no layer or block named `%s`; see pskit-model(5)", name);
-    *callee = function ? *function : (struct ps_builtin){.name = name};
+    *callee = builtin ? *builtin : (struct ps_builtin){.name = name};
     for (size_t i = 0; block && i < PS_ARGUMENTS_MAX; i++)
         callee->parameters[i].name = block->parameters[i];
     b->token++;
@@ -126,14 +140,16 @@ int ps_builder_call(struct ps_builder *b, const struct ps_expr *piped, struct ps
     struct ps_expr args[PS_ARGUMENTS_MAX] = {0};
     if (piped)
         args[0] = *piped;
-    if (find_callee(b, &callee) < 0 || read_arguments(b, &callee, piped != NULL, args) < 0 ||
+    if (find_callee(b, &callee) < 0 || read_arguments(b, &callee, piped ? 1 : 0, args) < 0 ||
         (label && ps_builder_enter_scope(b, label) < 0))
         return -1;
 
     b->line = line;
     b->is_labelled = label != NULL;
-    if (complete_arguments(b, &callee, args) < 0 ||
-        (callee.call && callee.call(b, args, result) < 0)) {
+    b->callee = &callee;
+    int status = complete_arguments(b, &callee, args);
+    *result = args[0];
+    if (status < 0 || (callee.call && callee.call(b, args, result) < 0)) {
         b->error_line = line;
         return ps_fail_within(b->err, "%s", callee.name);
     }

@@ -1,13 +1,17 @@
+/* Evaluates expressions by recursive descent. Numbers are computed at once; tensors add nodes to
+ * the graph. */
 #include "model/builder.h"
 
-#include <math.h>
-#include <string.h>
-
-/* From the loosest to the tightest. The pipe is looser still. */
-static const char *const levels[][7] = {
-    {"==", "!=", "<=", ">=", "<", ">"},
-    {"+", "-"},
-    {"*", "/", "%"},
+/* The pipe, `|`, binds more loosely than any of these. */
+static const struct {
+    const char *text;
+    enum ps_formula_op op;
+    size_t precedence;
+} operators[] = {
+    {"==", PS_FORMULA_EQUAL, 0},   {"!=", PS_FORMULA_UNEQUAL, 0},  {"<", PS_FORMULA_LESS, 0},
+    {"<=", PS_FORMULA_AT_MOST, 0}, {">", PS_FORMULA_GREATER, 0},   {">=", PS_FORMULA_AT_LEAST, 0},
+    {"+", PS_FORMULA_ADD, 1},      {"-", PS_FORMULA_SUBTRACT, 1},  {"*", PS_FORMULA_MULTIPLY, 2},
+    {"/", PS_FORMULA_DIVIDE, 2},   {"%", PS_FORMULA_REMAINDER, 2},
 };
 
 static int read_list(struct ps_builder *b, struct ps_expr *result)
@@ -19,10 +23,10 @@ static int read_list(struct ps_builder *b, struct ps_expr *result)
         if (ps_builder_expression(b, &item) < 0)
             return -1;
         if (item.kind != PS_EXPR_NUMBER)
-            return ps_fail(b->err, "a list holds numbers, and nothing else");
-        if (!ps_arena_push(&b->scratch, &all, &result->count, sizeof *all, b->err))
+            return ps_fail(b->err, "a list's items must be numbers, not %s",
+                           ps_expr_kind_name(item.kind));
+        if (PS_ARENA_APPEND(&b->scratch, all, result->count, item.numbers[0], b->err) < 0)
             return -1;
-        all[result->count - 1] = item.numbers[0];
     } while (ps_builder_accept(b, ",") && !ps_token_is(b->token, "]"));
     for (size_t i = 0; i < PS_MIN(result->count, PS_LIST_MAX); i++)
         result->numbers[i] = all[i];
@@ -33,13 +37,13 @@ static int read_list(struct ps_builder *b, struct ps_expr *result)
 static int read_name(struct ps_builder *b, struct ps_expr *result)
 {
     const char *name = b->token->text;
-    const struct ps_expr *bound = ps_builder_lookup(b, name);
-    if (bound)
-        *result = *bound;
+    const struct ps_expr *variable = ps_builder_lookup(b, name);
+    if (variable)
+        *result = *variable;
     else if (strcmp(name, "true") == 0 || strcmp(name, "false") == 0)
         *result = ps_expr_number(*name == 't');
     else
-        return ps_fail(b->err, "`%s` has no value here", name);
+        return ps_fail(b->err, "`%s` is not defined", name);
     b->token++;
     return 0;
 }
@@ -65,7 +69,7 @@ static int read_primary(struct ps_builder *b, struct ps_expr *result)
     return 0;
 }
 
-static int read_signed(struct ps_builder *b, struct ps_expr *result)
+static int read_unary(struct ps_builder *b, struct ps_expr *result)
 {
     bool is_negated = ps_builder_accept(b, "-");
     if (read_primary(b, result) < 0)
@@ -80,81 +84,59 @@ static int read_signed(struct ps_builder *b, struct ps_expr *result)
     return 0;
 }
 
-static double calculate(const char *sign, double left, double right)
+static bool is_operand(const struct ps_expr *value)
 {
-    bool takes_equal = sign[1] == '=';
-    switch (sign[0]) {
-    case '+':
-        return left + right;
-    case '-':
-        return left - right;
-    case '*':
-        return left * right;
-    case '/':
-        return left / right;
-    case '%':
-        return fmod(left, right);
-    case '<':
-        return left < right || (takes_equal && left == right);
-    case '>':
-        return left > right || (takes_equal && left == right);
-    default:
-        return (left == right) == (sign[0] == '=');
-    }
+    return value->kind == PS_EXPR_TENSOR || value->kind == PS_EXPR_NUMBER;
 }
 
-static bool is_operand(const struct ps_expr *term)
+static int combine(struct ps_builder *b, const struct ps_token *token, enum ps_formula_op op,
+                   struct ps_expr *left, const struct ps_expr *right)
 {
-    return term->kind == PS_EXPR_TENSOR || term->kind == PS_EXPR_NUMBER;
-}
-
-static int combine(struct ps_builder *b, const struct ps_token *sign, struct ps_expr *left,
-                   const struct ps_expr *right)
-{
-    char mark = *sign->text;
+    char symbol = *token->text;
     bool has_tensor = left->kind == PS_EXPR_TENSOR || right->kind == PS_EXPR_TENSOR;
-    if (has_tensor && is_operand(left) && is_operand(right) && strchr("+-*/", mark)) {
-        b->line = sign->line;
-        return ps_builder_binary_op(b, mark, left, *right) < 0
-                   ? ps_fail_within(b->err, "`%c`", mark)
-                   : 0;
+    if (has_tensor && is_operand(left) && is_operand(right) && strchr("+-*/", symbol)) {
+        b->line = token->line;
+        int result = ps_builder_binary_op(b, symbol, left, *right);
+        return result < 0 ? ps_fail_within(b->err, "`%c`", symbol) : 0;
     }
-    if (left->kind == PS_EXPR_FIELDS && right->kind == PS_EXPR_FIELDS && strchr("+-", mark))
-        return ps_builder_merge_fields(b, left, right, mark == '-');
-    if (left->kind == PS_EXPR_KEYS && right->kind == PS_EXPR_KEYS && mark == '+')
+    if (left->kind == PS_EXPR_FIELDS && right->kind == PS_EXPR_FIELDS && strchr("+-", symbol))
+        return ps_builder_merge_fields(b, left, right, symbol == '-');
+    if (left->kind == PS_EXPR_KEYS && right->kind == PS_EXPR_KEYS && symbol == '+')
         return ps_builder_join_keys(b, left, right);
     if (left->kind != PS_EXPR_NUMBER || right->kind != PS_EXPR_NUMBER)
-        return ps_fail(b->err, "`%s` cannot take %s and %s", sign->text,
+        return ps_fail(b->err, "`%s` is not defined for %s and %s", token->text,
                        ps_expr_kind_name(left->kind), ps_expr_kind_name(right->kind));
-    double number = calculate(sign->text, left->numbers[0], right->numbers[0]);
+    double number = ps_formula_binary_op(op, left->numbers[0], right->numbers[0]);
     if (!isfinite(number))
-        return ps_fail(b->err, "%g %s %g has no finite result", left->numbers[0], sign->text,
-                       right->numbers[0]);
+        return ps_fail(b->err, "the result of %g %s %g is not finite", left->numbers[0],
+                       token->text, right->numbers[0]);
     *left = ps_expr_number(number);
     return 0;
 }
 
-static bool is_of_level(const struct ps_token *token, size_t level)
+bool ps_builder_accept_operator(struct ps_builder *b, size_t precedence, enum ps_formula_op *op)
 {
-    for (const char *const *sign = levels[level]; *sign; sign++)
-        if (ps_token_is(token, *sign))
+    for (size_t i = 0; i < PS_COUNT_OF(operators); i++) {
+        *op = operators[i].op;
+        if (operators[i].precedence == precedence && ps_builder_accept(b, operators[i].text))
             return true;
+    }
     return false;
 }
 
-static int read_level(struct ps_builder *b, size_t level, struct ps_expr *result)
+static int read_binary(struct ps_builder *b, size_t precedence, struct ps_expr *result)
 {
-    if (level == PS_COUNT_OF(levels))
-        return read_signed(b, result);
-    if (read_level(b, level + 1, result) < 0)
+    if (precedence == PS_PRECEDENCE_COUNT)
+        return read_unary(b, result);
+    if (read_binary(b, precedence + 1, result) < 0)
         return -1;
-    while (is_of_level(b->token, level)) {
-        const struct ps_token *sign = b->token++;
+    for (enum ps_formula_op op; ps_builder_accept_operator(b, precedence, &op);) {
+        const struct ps_token *token = b->token - 1;
         struct ps_expr right;
-        if (ps_builder_step(b) < 0 || read_level(b, level + 1, &right) < 0)
+        if (ps_builder_step(b) < 0 || read_binary(b, precedence + 1, &right) < 0)
             return -1;
-        if (combine(b, sign, result, &right) < 0) {
-            b->error_line = sign->line;
+        if (combine(b, token, op, result, &right) < 0) {
+            b->error_line = token->line;
             return -1;
         }
     }
@@ -163,7 +145,7 @@ static int read_level(struct ps_builder *b, size_t level, struct ps_expr *result
 
 int ps_builder_expression(struct ps_builder *b, struct ps_expr *result)
 {
-    if (ps_builder_descend(b) < 0 || read_level(b, 0, result) < 0)
+    if (ps_builder_descend(b) < 0 || read_binary(b, 0, result) < 0)
         return -1;
     while (ps_builder_accept(b, "|")) {
         struct ps_expr piped = *result;

@@ -1,9 +1,8 @@
+/* Runs statements: assignments, `param`, `block`, `repeat`, `if`, `output`, `loss` and the rest.
+ * Loops and blocks run by moving b->token. */
 #include "model/builder.h"
 
-#include "base/text.h"
-
 #include <stdio.h>
-#include <string.h>
 
 enum { LANGUAGE_VERSION = 1, BLOCKS_MAX = 1024 };
 
@@ -25,10 +24,11 @@ static int end_line(struct ps_builder *b)
     return 0;
 }
 
-static int read_assignment(struct ps_builder *b, const char **name, struct ps_expr *term)
+static int read_assignment(struct ps_builder *b, const char **name, struct ps_expr *value)
 {
-    return read_word(b, name) < 0 || ps_builder_expect(b, "=") < 0 ? -1
-                                                                   : ps_builder_expression(b, term);
+    if (read_word(b, name) < 0 || ps_builder_expect(b, "=") < 0)
+        return -1;
+    return ps_builder_expression(b, value);
 }
 
 static bool is_else(const struct ps_token *token)
@@ -43,15 +43,17 @@ static int skip_body(struct ps_builder *b, const struct ps_token **otherwise)
     for (size_t open_count = 1; open_count > 0; b->token++, b->step_count++) {
         if (b->token->kind == PS_TOKEN_END) {
             b->error_line = opening_line;
-            return ps_fail(b->err, "this has no `end`");
+            return ps_fail(b->err, "this block, repeat or if has no `end`");
         }
         if (b->token[-1].kind != PS_TOKEN_LINE_END)
             continue;
         if (otherwise && !*otherwise && open_count == 1 && is_else(b->token))
             *otherwise = b->token + 2;
-        open_count += ps_token_is(b->token, "block") || ps_token_is(b->token, "repeat") ||
-                      ps_token_is(b->token, "if");
-        open_count -= ps_token_is(b->token, "end");
+        if (ps_token_is(b->token, "block") || ps_token_is(b->token, "repeat") ||
+            ps_token_is(b->token, "if"))
+            open_count++;
+        else if (ps_token_is(b->token, "end"))
+            open_count--;
     }
     return 0;
 }
@@ -70,6 +72,8 @@ static int run_format(struct ps_builder *b)
 
 static int run_default(struct ps_builder *b)
 {
+    if (b->block_depth || *b->scope)
+        return ps_fail(b->err, "`default` cannot be inside a block or a repeat");
     struct ps_settings line = {0};
     const char *origin =
         ps_arena_print(b->arena, b->err, "%s:%zu", b->source->name, b->token->line);
@@ -85,24 +89,24 @@ static int run_default(struct ps_builder *b)
     return ps_settings_add(&b->model->defaults, b->arena, line.items[0], b->err);
 }
 
-/* Replaces a parameter's own value by the one that --set gives. */
-static int override(struct ps_builder *b, const char *text, struct ps_expr *term)
+/* Replaces a parameter's default by the value that --set gives. */
+static int override(struct ps_builder *b, const char *text, struct ps_expr *value)
 {
-    if (term->kind == PS_EXPR_STRING) {
-        term->text = text;
+    if (value->kind == PS_EXPR_STRING) {
+        value->text = text;
         return 0;
     }
-    enum ps_expr_kind kind = term->kind;
+    enum ps_expr_kind kind = value->kind;
     const struct ps_token *resume = b->token;
     size_t line;
     const struct ps_token *tokens = ps_tokenize(&b->scratch, text, &line, b->err);
     if (!tokens)
         return -1;
     b->token = tokens;
-    int result = ps_builder_expression(b, term) < 0 ? -1 : end_line(b);
+    int result = ps_builder_expression(b, value) < 0 ? -1 : end_line(b);
     b->token = resume;
     b->error_line = 0;
-    if (result == 0 && term->kind != kind)
+    if (result == 0 && value->kind != kind)
         return ps_fail(b->err, "it must be %s", ps_expr_kind_name(kind));
     return result;
 }
@@ -110,17 +114,18 @@ static int override(struct ps_builder *b, const char *text, struct ps_expr *term
 static int run_param(struct ps_builder *b)
 {
     const char *name = "";
-    struct ps_expr term;
-    if (read_assignment(b, &name, &term) < 0)
+    struct ps_expr value;
+    if (read_assignment(b, &name, &value) < 0)
         return -1;
-    if (term.kind > PS_EXPR_STRING)
-        return ps_fail(b->err, "a parameter is a number, a list or a string");
+    if (value.kind > PS_EXPR_STRING)
+        return ps_fail(b->err, "a parameter must be a number, a list or a string, not %s",
+                       ps_expr_kind_name(value.kind));
     const char *given = ps_settings_find(&b->source->parameters, name);
-    if (given && override(b, given, &term) < 0)
+    if (given && override(b, given, &value) < 0)
         return ps_fail_within(b->err, "--set %s=%s", name, given);
     if (ps_settings_add(&b->declared, &b->scratch, (struct ps_setting){name, "", NULL}, b->err) < 0)
         return -1;
-    return ps_builder_bind(b, name, &term);
+    return ps_builder_bind(b, name, &value);
 }
 
 static int run_block_definition(struct ps_builder *b)
@@ -138,20 +143,20 @@ static int run_block_definition(struct ps_builder *b)
     }
     if (b->block_count == BLOCKS_MAX)
         return ps_fail(b->err, "there are more than %d blocks, which is the limit", BLOCKS_MAX);
-    if (end_line(b) < 0 ||
-        !ps_arena_push(&b->scratch, &b->blocks, &b->block_count, sizeof block, b->err))
+    if (end_line(b) < 0)
         return -1;
     block.body = b->token;
-    b->blocks[b->block_count - 1] = block;
+    if (PS_ARENA_APPEND(&b->scratch, b->blocks, b->block_count, block, b->err) < 0)
+        return -1;
     return skip_body(b, NULL);
 }
 
-static int run_round(struct ps_builder *b, const char *counter, size_t round)
+static int run_iteration(struct ps_builder *b, const char *counter, size_t iteration)
 {
     char label[24];
-    snprintf(label, sizeof label, "%zu", round);
+    snprintf(label, sizeof label, "%zu", iteration);
     size_t scope_size = strlen(b->scope);
-    struct ps_expr number = ps_expr_number((double)round);
+    struct ps_expr number = ps_expr_number((double)iteration);
     if (ps_builder_descend(b) < 0 || ps_builder_enter_scope(b, label) < 0 ||
         ps_builder_bind(b, counter, &number) < 0)
         return -1;
@@ -166,19 +171,19 @@ static int run_round(struct ps_builder *b, const char *counter, size_t round)
 static int run_repeat(struct ps_builder *b)
 {
     const char *counter = "";
-    struct ps_expr term;
+    struct ps_expr value;
     size_t count;
     if (read_word(b, &counter) < 0 || ps_builder_expect(b, "in") < 0 ||
-        ps_builder_expression(b, &term) < 0 ||
-        ps_builder_integer(b, &term, "the number of repeats", 0, &count) < 0 || end_line(b) < 0)
+        ps_builder_expression(b, &value) < 0 ||
+        ps_builder_integer(b, &value, "the number of repeats", 0, &count) < 0 || end_line(b) < 0)
         return -1;
     const struct ps_token *body = b->token;
     if (skip_body(b, NULL) < 0)
         return -1;
     const struct ps_token *after = b->token;
-    for (size_t round = 0; round < count; round++) {
+    for (size_t iteration = 0; iteration < count; iteration++) {
         b->token = body;
-        if (run_round(b, counter, round) < 0)
+        if (run_iteration(b, counter, iteration) < 0)
             return -1;
     }
     b->token = after;
@@ -187,19 +192,19 @@ static int run_repeat(struct ps_builder *b)
 
 static int run_if(struct ps_builder *b)
 {
-    struct ps_expr term;
-    if (ps_builder_expression(b, &term) < 0)
+    struct ps_expr value;
+    if (ps_builder_expression(b, &value) < 0)
         return -1;
-    if (term.kind != PS_EXPR_NUMBER)
+    if (value.kind != PS_EXPR_NUMBER)
         return ps_fail(b->err, "a condition must be a number, not %s",
-                       ps_expr_kind_name(term.kind));
+                       ps_expr_kind_name(value.kind));
     if (end_line(b) < 0)
         return -1;
     const struct ps_token *body = b->token, *otherwise = NULL;
     if (skip_body(b, &otherwise) < 0 || ps_builder_descend(b) < 0)
         return -1;
     const struct ps_token *after = b->token;
-    b->token = term.numbers[0] != 0 ? body : otherwise;
+    b->token = value.numbers[0] != 0 ? body : otherwise;
     while (b->token && b->token + 1 != after && b->token + 2 != otherwise)
         if (run_statement(b) < 0)
             return -1;
@@ -211,16 +216,16 @@ static int run_if(struct ps_builder *b)
 static int run_output(struct ps_builder *b)
 {
     const char *name = "";
-    struct ps_expr term;
-    return read_assignment(b, &name, &term) < 0 || ps_builder_add_output(b, name, &term) < 0
-               ? -1
-               : ps_builder_bind(b, name, &term);
+    struct ps_expr value;
+    if (read_assignment(b, &name, &value) < 0 || ps_builder_add_output(b, name, &value) < 0)
+        return -1;
+    return ps_builder_bind(b, name, &value);
 }
 
 static int run_loss(struct ps_builder *b)
 {
-    struct ps_expr term;
-    return ps_builder_expression(b, &term) < 0 ? -1 : ps_builder_add_loss(b, term);
+    struct ps_expr value;
+    return ps_builder_expression(b, &value) < 0 ? -1 : ps_builder_add_loss(b, value);
 }
 
 static int run_require(struct ps_builder *b)
@@ -230,17 +235,19 @@ static int run_require(struct ps_builder *b)
         ps_builder_expression(b, &message) < 0)
         return -1;
     if (condition.kind != PS_EXPR_NUMBER || message.kind != PS_EXPR_STRING)
-        return ps_fail(b->err, "`require` takes a number and a string");
+        return ps_fail(
+            b->err,
+            "`require` takes a condition, which is a number, and a message, which is a string");
     return condition.numbers[0] != 0 ? 0 : ps_fail_usage(b->err, "%s", message.text);
 }
 
 static int run_assignment(struct ps_builder *b)
 {
     const char *name = "";
-    struct ps_expr term;
+    struct ps_expr value;
     if (b->token->kind != PS_TOKEN_WORD || !ps_token_is(b->token + 1, "="))
         return ps_builder_unexpected(b, "a statement such as `x = ...`");
-    return read_assignment(b, &name, &term) < 0 ? -1 : ps_builder_bind(b, name, &term);
+    return read_assignment(b, &name, &value) < 0 ? -1 : ps_builder_bind(b, name, &value);
 }
 
 static int run_unterminated(struct ps_builder *b)
@@ -248,7 +255,7 @@ static int run_unterminated(struct ps_builder *b)
     static const struct {
         const char *keyword;
         int (*run)(struct ps_builder *b);
-        bool is_outermost;
+        bool is_top_level;
     } statements[] = {
         {"format", run_format, true},
         {"param", run_param, true},
@@ -263,20 +270,20 @@ static int run_unterminated(struct ps_builder *b)
     };
 
     if (b->token->kind == PS_TOKEN_DEFAULT)
-        return b->block_depth || *b->scope
-                   ? ps_fail(b->err, "`default` cannot be inside a block or a repeat")
-                   : run_default(b);
+        return run_default(b);
     /* These keywords may be names too, as they are in the texts of some checkpoints. */
     bool is_name = ps_token_is(b->token, "freeze") || ps_token_is(b->token, "metric") ||
                    ps_token_is(b->token, "require");
     if (is_name && ps_token_is(b->token + 1, "="))
         return run_assignment(b);
-    for (size_t i = 0; i < PS_COUNT_OF(statements); i++)
-        if (ps_builder_accept(b, statements[i].keyword))
-            return b->depth && statements[i].is_outermost
-                       ? ps_fail(b->err, "`%s` cannot be inside a block, a repeat or an if",
-                                 statements[i].keyword)
-                       : statements[i].run(b);
+    for (size_t i = 0; i < PS_COUNT_OF(statements); i++) {
+        const char *keyword = statements[i].keyword;
+        if (!ps_builder_accept(b, keyword))
+            continue;
+        if (b->depth && statements[i].is_top_level)
+            return ps_fail(b->err, "`%s` cannot be inside a block, a repeat or an if", keyword);
+        return statements[i].run(b);
+    }
     return run_assignment(b);
 }
 
@@ -301,8 +308,9 @@ static int run_until_return(struct ps_builder *b, struct ps_expr *result)
         if (run_statement(b) < 0)
             return -1;
     }
-    return ps_builder_expression(b, result) < 0 || end_line(b) < 0 ? -1
-                                                                   : ps_builder_expect(b, "end");
+    if (ps_builder_expression(b, result) < 0 || end_line(b) < 0)
+        return -1;
+    return ps_builder_expect(b, "end");
 }
 
 int ps_builder_run_block(struct ps_builder *b, const struct ps_model_block *block,
@@ -311,8 +319,8 @@ int ps_builder_run_block(struct ps_builder *b, const struct ps_model_block *bloc
     const struct ps_token *resume = b->token;
     size_t frame_first = b->frame_first, global_count = b->global_count;
     if (b->block_depth++ == 0)
-        b->global_count = b->binding_count;
-    b->frame_first = b->binding_count;
+        b->global_count = b->variable_count;
+    b->frame_first = b->variable_count;
     for (size_t i = 0; i < PS_ARGUMENTS_MAX && block->parameters[i]; i++)
         if (ps_builder_bind(b, block->parameters[i], &args[i]) < 0)
             return -1;
@@ -322,7 +330,7 @@ int ps_builder_run_block(struct ps_builder *b, const struct ps_model_block *bloc
     b->depth--;
     b->block_depth--;
     b->token = resume;
-    b->binding_count = b->frame_first;
+    b->variable_count = b->frame_first;
     b->frame_first = frame_first;
     b->global_count = global_count;
     return 0;

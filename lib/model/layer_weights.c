@@ -1,8 +1,8 @@
-/* How layers get their tensors and tables, and which of those are frozen. */
+/* Registers layers' weights and embedding tables under their scoped names, and runs the `freeze`
+ * statement. */
 #include "model/builder.h"
 
 #include <stdio.h>
-#include <string.h>
 
 enum { FREEZES_MAX = 1024 };
 
@@ -15,15 +15,17 @@ int ps_builder_ensure_label(struct ps_builder *b, enum ps_op_code op)
     return ps_builder_enter_scope(b, label);
 }
 
+/* Tries each prefix of the scope, so that freezing a block freezes the layers in it. */
 bool ps_builder_is_frozen(struct ps_builder *b)
 {
     bool is_frozen = false;
-    for (char *dot = b->scope; (dot = strchr(dot, '.')); *dot++ = '.') {
+    for (char *dot = strchr(b->scope, '.'); dot; dot = strchr(dot + 1, '.')) {
         *dot = '\0';
         b->step_count += b->freeze_count / 16;
         for (size_t i = 0; i < b->freeze_count; i++)
             if (ps_pattern_matches(b->freezes[i].pattern, b->scope))
                 is_frozen = b->freezes[i].has_matched = true;
+        *dot = '.';
     }
     return is_frozen;
 }
@@ -31,23 +33,23 @@ bool ps_builder_is_frozen(struct ps_builder *b)
 int ps_builder_run_freeze(struct ps_builder *b)
 {
     size_t line = b->token->line;
-    struct ps_expr term;
+    struct ps_expr value;
     struct ps_texts words;
-    if (ps_builder_expression(b, &term) < 0)
+    if (ps_builder_expression(b, &value) < 0)
         return -1;
-    if (term.kind != PS_EXPR_STRING)
+    if (value.kind != PS_EXPR_STRING)
         return ps_fail(b->err, "`freeze` takes a string of labels, not %s",
-                       ps_expr_kind_name(term.kind));
+                       ps_expr_kind_name(value.kind));
     if (b->model->layout.tensor_count + b->model->layout.table_count > 0)
         return ps_fail(b->err, "`freeze` must come before any layer with weights");
-    if (ps_builder_split(b, term.text, &words) < 0)
+    if (ps_builder_split(b, value.text, &words) < 0)
         return -1;
     if (b->freeze_count + words.count > FREEZES_MAX)
         return ps_fail(b->err, "`freeze` takes at most %d labels", FREEZES_MAX);
     for (size_t i = 0; i < words.count; i++) {
-        if (!ps_arena_push(&b->scratch, &b->freezes, &b->freeze_count, sizeof *b->freezes, b->err))
+        struct ps_freeze_pattern freeze = {.pattern = words.items[i], .line = line};
+        if (PS_ARENA_APPEND(&b->scratch, b->freezes, b->freeze_count, freeze, b->err) < 0)
             return -1;
-        b->freezes[b->freeze_count - 1] = (struct ps_freeze_pattern){words.items[i], line};
     }
     return 0;
 }
@@ -89,8 +91,8 @@ int ps_builder_add_tensor(struct ps_builder *b, struct ps_tensor tensor, ps_valu
         return -1;
     if (ps_layout_find(layout, tensor.name))
         return ps_fail(b->err,
-                       "there is a tensor named %s already; give this layer, or the block "
-                       "that it is in, another label",
+                       "there is a tensor named %s already; give this layer, or the block that it "
+                       "is in, another label",
                        tensor.name);
     tensor.is_frozen = ps_builder_is_frozen(b);
     struct ps_value value = {PS_VALUE_WEIGHT, PS_F32, tensor.shape, layout->count,
@@ -110,13 +112,13 @@ int ps_builder_add_table(struct ps_builder *b, struct ps_table table, ps_value_i
     if (!ps_layout_find_table(layout, table.name) &&
         ps_layout_add_table(layout, b->arena, table, b->err) < 0)
         return -1;
-    const struct ps_table *held = ps_layout_find_table(layout, table.name);
-    if (held->width != table.width || held->spread != table.spread)
+    const struct ps_table *existing = ps_layout_find_table(layout, table.name);
+    if (existing->width != table.width || existing->spread != table.spread)
         return ps_fail(b->err,
                        "the table %s has a width of %zu and a spread of %g already; give the same "
                        "to share it, or else another label",
-                       held->name, held->width, held->spread);
-    struct ps_value rows = {PS_VALUE_ROWS, PS_F32, .place = (size_t)(held - layout->tables),
+                       existing->name, existing->width, existing->spread);
+    struct ps_value rows = {PS_VALUE_ROWS, PS_F32, .place = (size_t)(existing - layout->tables),
                             .needs_gradient = !table.is_frozen};
     return ps_graph_add_value(&b->model->graph, rows, id, b->err);
 }

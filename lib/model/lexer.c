@@ -2,14 +2,12 @@
 
 #include "base/text.h"
 
-#include <string.h>
-
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_"
 #define DIGITS "0123456789"
 
 enum { WORD_SIZE_MAX = 255 };
 
-struct scanner {
+struct lexer {
     struct ps_arena *arena;
     struct ps_error *err;
     const char *at;
@@ -24,33 +22,31 @@ bool ps_token_is(const struct ps_token *token, const char *text)
 }
 
 /* Takes the next size bytes as a token. */
-static int emit(struct scanner *s, enum ps_token_kind kind, size_t size)
+static int emit(struct lexer *s, enum ps_token_kind kind, size_t size)
 {
     if (kind == PS_TOKEN_WORD && size > WORD_SIZE_MAX)
-        return ps_fail(s->err, "a name or a label has at most %d letters", WORD_SIZE_MAX);
-    const char *text = ps_arena_copy(s->arena, s->at, size, s->err);
-    struct ps_token *token =
-        text ? ps_arena_push(s->arena, &s->tokens, &s->count, sizeof *token, s->err) : NULL;
-    if (!token)
+        return ps_fail(s->err, "a name or a label has at most %d characters", WORD_SIZE_MAX);
+    struct ps_token token = {.kind = kind, .line = s->line};
+    token.text = ps_arena_copy(s->arena, s->at, size, s->err);
+    if (!token.text)
         return -1;
-    *token = (struct ps_token){.kind = kind, .text = text, .line = s->line};
     s->at += size;
-    if (kind == PS_TOKEN_NUMBER && !ps_text_to_real(text, &token->number))
-        return ps_fail(s->err, "`%s` is not a number", text);
-    return 0;
+    if (kind == PS_TOKEN_NUMBER && !ps_text_to_real(token.text, &token.number))
+        return ps_fail(s->err, "`%s` is not a number", token.text);
+    return PS_ARENA_APPEND(s->arena, s->tokens, s->count, token, s->err);
 }
 
-static bool is_at_line_start(const struct scanner *s)
+static bool is_at_line_start(const struct lexer *s)
 {
     return s->count == 0 || s->tokens[s->count - 1].kind == PS_TOKEN_LINE_END;
 }
 
-static int end_line(struct scanner *s)
+static int end_line(struct lexer *s)
 {
     return s->depth > 0 || is_at_line_start(s) ? 0 : emit(s, PS_TOKEN_LINE_END, 0);
 }
 
-static int scan_word(struct scanner *s)
+static int scan_word(struct lexer *s)
 {
     size_t size = strspn(s->at, LETTERS DIGITS);
     if (!is_at_line_start(s) || size != strlen("default") || strncmp(s->at, "default", size) != 0)
@@ -59,7 +55,7 @@ static int scan_word(struct scanner *s)
     return emit(s, PS_TOKEN_DEFAULT, strcspn(s->at, "\n"));
 }
 
-static int scan_number(struct scanner *s)
+static int scan_number(struct lexer *s)
 {
     size_t size = strspn(s->at, LETTERS DIGITS ".");
     if (strchr("eE", s->at[size - 1]) && (s->at[size] == '-' || s->at[size] == '+'))
@@ -67,7 +63,7 @@ static int scan_number(struct scanner *s)
     return emit(s, PS_TOKEN_NUMBER, size);
 }
 
-static int scan_string(struct scanner *s)
+static int scan_string(struct lexer *s)
 {
     size_t size = strcspn(++s->at, "\"\n");
     if (s->at[size] != '"')
@@ -77,22 +73,24 @@ static int scan_string(struct scanner *s)
     return result;
 }
 
-static int scan_sign(struct scanner *s)
+static int scan_operator(struct lexer *s)
 {
-    char sign = *s->at;
-    if (strchr("=!<>", sign) && s->at[1] == '=')
+    char symbol = *s->at;
+    if (strchr("=!<>", symbol) && s->at[1] == '=')
         return emit(s, PS_TOKEN_OPERATOR, 2);
-    if (!strchr("()[],:=|+-*/%<>", sign)) {
-        uint32_t code = (uint8_t)sign;
+    if (!strchr("()[],:=|+-*/%<>", symbol)) {
+        uint32_t code = (uint8_t)symbol;
         ps_text_character(ps_text_span(s->at), &code);
-        return code > ' ' && code < 0x7f ? ps_fail(s->err, "`%c` has no meaning here", sign)
-                                         : ps_fail(s->err, "U+%04X has no meaning here", code);
+        if (code > ' ' && code < 0x7f)
+            return ps_fail(s->err, "unexpected character `%c`", symbol);
+        return ps_fail(s->err, "unexpected character U+%04X", code);
     }
-    if (sign == '|' && s->count > 0 && is_at_line_start(s))
+    /* A line that starts with a pipe continues the line before. */
+    if (symbol == '|' && s->count > 0 && is_at_line_start(s))
         s->count--;
-    if ((sign == '(' || sign == '[') && s->depth++ == 0)
+    if ((symbol == '(' || symbol == '[') && s->depth++ == 0)
         s->open_line = s->line;
-    if ((sign == ')' || sign == ']') && s->depth > 0)
+    if ((symbol == ')' || symbol == ']') && s->depth > 0)
         s->depth--;
     return emit(s, PS_TOKEN_OPERATOR, 1);
 }
@@ -108,7 +106,7 @@ static size_t measure_label(const char *text)
     return 0;
 }
 
-static int scan(struct scanner *s)
+static int scan(struct lexer *s)
 {
     char first = *s->at;
     if (first == ' ' || first == '\t' || first == '#') {
@@ -128,13 +126,13 @@ static int scan(struct scanner *s)
         return emit(s, PS_TOKEN_WORD, label_size);
     if (strchr(LETTERS, first))
         return scan_word(s);
-    return strchr(DIGITS ".", first) ? scan_number(s) : scan_sign(s);
+    return strchr(DIGITS ".", first) ? scan_number(s) : scan_operator(s);
 }
 
 const struct ps_token *ps_tokenize(struct ps_arena *arena, const char *text, size_t *line,
                                    struct ps_error *err)
 {
-    struct scanner s = {.arena = arena, .err = err, .at = text, .line = 1};
+    struct lexer s = {.arena = arena, .err = err, .at = text, .line = 1};
     int result = 0;
     while (result == 0 && *s.at)
         result = scan(&s);

@@ -1,4 +1,4 @@
-/* Model text as tokens. */
+/* The lexer of the model language. Tokens and their texts live in the caller's arena. */
 #pragma once
 
 #include "base/memory.h"
@@ -20,10 +20,10 @@ struct ps_token {
     size_t line;
 };
 
-/* Each line ends with PS_TOKEN_LINE_END, and the array with PS_TOKEN_END. On failure *line says
- * where. */
+/* Each line ends with PS_TOKEN_LINE_END, and the array with PS_TOKEN_END. On failure *line is the
+ * line of the error. */
 PS_MUST_CHECK const struct ps_token *ps_tokenize(struct ps_arena *arena, const char *text,
                                                  size_t *line, struct ps_error *err);
 
-/* Whether the token is that word or sign. */
+/* Whether the token is that word or operator. */
 bool ps_token_is(const struct ps_token *token, const char *text);

@@ -1,14 +1,12 @@
-#include "model/metric_formula_parser.h"
+/* Compiles the formula of a custom metric, `metric NAME = FORMULA`, to the postfix steps of
+ * metrics/formula.h. */
+#include "model/builder.h"
 
-enum {
-    CLASSES = 1 << PS_OUTLET_CLASSES,
-    CHOICES = CLASSES | 1 << PS_OUTLET_BINARY,
-    ANY = CHOICES | 1 << PS_OUTLET_VALUES,
-};
+enum { ANY = PS_CLASSIFIER_MASK | PS_REGRESSION_MASK };
 
-struct reader {
+struct parser {
     struct ps_builder *b;
-    const struct ps_output_spec *outlet;
+    const struct ps_output_spec *output;
     struct ps_formula_step steps[PS_FORMULA_STEPS_MAX];
     size_t count;
     bool is_in_sum;
@@ -18,19 +16,19 @@ static const struct word {
     const char *text;
     enum ps_formula_op op;
     size_t operand_count;
-    unsigned outlet_kinds; /* 0 unless it speaks of a record */
+    unsigned output_kinds; /* 0 unless it is a per-record value */
 } words[] = {
     {"sum", PS_FORMULA_SUM, 1},
     {"mean", PS_FORMULA_MEAN, 1},
     {"part", PS_FORMULA_PART, 0, ANY},
     {"label", PS_FORMULA_LABEL, 0, ANY},
     {"prediction", PS_FORMULA_PREDICTION, 0, ANY},
-    {"right", PS_FORMULA_IS_CORRECT, 0, CHOICES},
-    {"rank", PS_FORMULA_RANK, 0, CLASSES},
-    {"log_loss", PS_FORMULA_LOG_LOSS, 0, CHOICES},
+    {"right", PS_FORMULA_IS_CORRECT, 0, PS_CLASSIFIER_MASK},
+    {"rank", PS_FORMULA_RANK, 0, PS_MULTICLASS_MASK},
+    {"log_loss", PS_FORMULA_LOG_LOSS, 0, PS_CLASSIFIER_MASK},
     {"loss", PS_FORMULA_LOSS, 0, ANY},
     {"output", PS_FORMULA_OUTPUT, 1, ANY},
-    {"probability", PS_FORMULA_PROBABILITY, 1, CHOICES},
+    {"probability", PS_FORMULA_PROBABILITY, 1, PS_CLASSIFIER_MASK},
     {"abs", PS_FORMULA_ABS, 1},
     {"sqrt", PS_FORMULA_SQRT, 1},
     {"exp", PS_FORMULA_EXP, 1},
@@ -42,39 +40,26 @@ static const struct word {
     {"if", PS_FORMULA_IF, 3},
 };
 
-/* The higher the level, the tighter it binds. */
-enum { LEVEL_COUNT = 3 };
-static const struct sign {
-    const char *text;
-    enum ps_formula_op op;
-    size_t level;
-} signs[] = {
-    {"==", PS_FORMULA_EQUAL, 0},   {"!=", PS_FORMULA_UNEQUAL, 0},  {"<", PS_FORMULA_LESS, 0},
-    {"<=", PS_FORMULA_AT_MOST, 0}, {">", PS_FORMULA_GREATER, 0},   {">=", PS_FORMULA_AT_LEAST, 0},
-    {"+", PS_FORMULA_ADD, 1},      {"-", PS_FORMULA_SUBTRACT, 1},  {"*", PS_FORMULA_MULTIPLY, 2},
-    {"/", PS_FORMULA_DIVIDE, 2},   {"%", PS_FORMULA_REMAINDER, 2},
-};
+static int read_binary(struct parser *r, size_t precedence);
 
-static int read_level(struct reader *r, size_t level);
-
-static int emit(struct reader *r, enum ps_formula_op op, double number)
+static int emit(struct parser *r, enum ps_formula_op op, double number)
 {
     if (r->count == PS_FORMULA_STEPS_MAX)
-        return ps_fail(r->b->err, "a metric has up to %d values and operations",
+        return ps_fail(r->b->err, "a metric's formula has at most %d values and operations",
                        PS_FORMULA_STEPS_MAX);
     r->steps[r->count++] = (struct ps_formula_step){op, number};
     return 0;
 }
 
-static int read_operands(struct reader *r, size_t count)
+static int read_operands(struct parser *r, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        if (ps_builder_expect(r->b, i ? "," : "(") < 0 || read_level(r, 0) < 0)
+        if (ps_builder_expect(r->b, i ? "," : "(") < 0 || read_binary(r, 0) < 0)
             return -1;
     return count ? ps_builder_expect(r->b, ")") : 0;
 }
 
-static int read_sum(struct reader *r, const struct word *word)
+static int read_sum(struct parser *r, const struct word *word)
 {
     size_t position = r->count;
     if (r->is_in_sum)
@@ -87,24 +72,25 @@ static int read_sum(struct reader *r, const struct word *word)
     return 0;
 }
 
-static int read_word(struct reader *r, const struct word *word)
+static int read_word(struct parser *r, const struct word *word)
 {
     if (word->op == PS_FORMULA_SUM || word->op == PS_FORMULA_MEAN)
         return read_sum(r, word);
-    if (word->outlet_kinds && !(word->outlet_kinds >> r->outlet->kind & 1))
+    if (word->output_kinds && !(word->output_kinds >> r->output->kind & 1))
         return ps_fail(r->b->err, "`%s` has no meaning for an output such as `%s`", word->text,
-                       r->outlet->name);
-    if (word->outlet_kinds && !r->is_in_sum)
-        return ps_fail(r->b->err, "`%s` is of one record, so it belongs inside a sum or a mean",
+                       r->output->name);
+    if (word->output_kinds && !r->is_in_sum)
+        return ps_fail(r->b->err,
+                       "`%s` is a per-record value, so it belongs inside a sum or a mean",
                        word->text);
-    bool is_of_own_part = word->outlet_kinds && word->operand_count &&
-                          r->outlet->kind != PS_OUTLET_CLASSES && !ps_token_is(r->b->token, "(");
-    if ((is_of_own_part ? emit(r, PS_FORMULA_PART, 0) : read_operands(r, word->operand_count)) < 0)
-        return -1;
-    return emit(r, word->op, 0);
+    bool is_of_own_part = word->output_kinds && word->operand_count &&
+                          r->output->kind != PS_OUTLET_CLASSES && !ps_token_is(r->b->token, "(");
+    int result =
+        is_of_own_part ? emit(r, PS_FORMULA_PART, 0) : read_operands(r, word->operand_count);
+    return result < 0 ? -1 : emit(r, word->op, 0);
 }
 
-static int read_value(struct reader *r)
+static int read_value(struct parser *r)
 {
     struct ps_builder *b = r->b;
     if (ps_token_is(b->token, "("))
@@ -116,15 +102,15 @@ static int read_value(struct reader *r)
     for (size_t i = 0; i < PS_COUNT_OF(words); i++)
         if (ps_builder_accept(b, words[i].text))
             return read_word(r, &words[i]);
-    const struct ps_expr *bound = ps_builder_lookup(b, b->token->text);
-    if (!bound || bound->kind != PS_EXPR_NUMBER)
-        return ps_fail(b->err, "`%s` is no number, and no word that a metric knows",
+    const struct ps_expr *variable = ps_builder_lookup(b, b->token->text);
+    if (!variable || variable->kind != PS_EXPR_NUMBER)
+        return ps_fail(b->err, "`%s` is neither a number nor a function of metric formulas",
                        b->token->text);
     b->token++;
-    return emit(r, PS_FORMULA_NUMBER, bound->numbers[0]);
+    return emit(r, PS_FORMULA_NUMBER, variable->numbers[0]);
 }
 
-static int read_signed(struct reader *r)
+static int read_unary(struct parser *r)
 {
     bool is_negated = ps_builder_accept(r->b, "-");
     if (ps_builder_descend(r->b) < 0 || read_value(r) < 0)
@@ -133,31 +119,23 @@ static int read_signed(struct reader *r)
     return is_negated ? emit(r, PS_FORMULA_NEGATE, 0) : 0;
 }
 
-static const struct sign *accept_sign(struct reader *r, size_t level)
+static int read_binary(struct parser *r, size_t precedence)
 {
-    for (size_t i = 0; i < PS_COUNT_OF(signs); i++)
-        if (signs[i].level == level && ps_builder_accept(r->b, signs[i].text))
-            return &signs[i];
-    return NULL;
-}
-
-static int read_level(struct reader *r, size_t level)
-{
-    if (level == LEVEL_COUNT)
-        return read_signed(r);
-    if (read_level(r, level + 1) < 0)
+    if (precedence == PS_PRECEDENCE_COUNT)
+        return read_unary(r);
+    if (read_binary(r, precedence + 1) < 0)
         return -1;
-    for (const struct sign *sign; (sign = accept_sign(r, level));)
-        if (read_level(r, level + 1) < 0 || emit(r, sign->op, 0) < 0)
+    for (enum ps_formula_op op; ps_builder_accept_operator(r->b, precedence, &op);)
+        if (read_binary(r, precedence + 1) < 0 || emit(r, op, 0) < 0)
             return -1;
     return 0;
 }
 
-int ps_builder_read_formula(struct ps_builder *b, const struct ps_output_spec *outlet,
+int ps_builder_read_formula(struct ps_builder *b, const struct ps_output_spec *output,
                             struct ps_formula *formula)
 {
-    struct reader r = {b, outlet};
-    if (read_level(&r, 0) < 0)
+    struct parser r = {b, output};
+    if (read_binary(&r, 0) < 0)
         return -1;
     formula->steps = ps_arena_copy(b->arena, r.steps, r.count * sizeof *r.steps, b->err);
     formula->step_count = r.count;

@@ -1,7 +1,6 @@
 #include "model/builder.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 static int check_parameters_are_known(struct ps_builder *b)
 {
@@ -44,18 +43,18 @@ static int build(struct ps_builder *b)
 
 int ps_model_build(struct ps_model *model, struct ps_arena *arena,
                    const struct ps_model_source *source, const struct ps_schema *data,
-                   enum ps_purpose purpose, struct ps_error *err)
+                   enum ps_purpose mode, struct ps_error *err)
 {
     if (!*source->text && strcmp(source->name, PS_NO_MODEL) == 0)
         return ps_fail(
             err, "the tensors were declared by a program on libps, and only that has their model");
     *model = (struct ps_model){.graph.arena = arena};
-    struct ps_builder b = {model,     arena, .source = source, .data = data, .purpose = purpose,
-                           .err = err};
+    struct ps_builder b = {
+        .model = model, .arena = arena, .source = source, .data = data, .mode = mode, .err = err};
     int result = index_data(&b) < 0 ? -1 : build(&b);
     ps_dictionary_free(&b.data_names);
     ps_dictionary_free(&b.column_names);
-    free(b.bindings);
+    free(b.variables);
     ps_arena_free(&b.scratch);
     return result;
 }

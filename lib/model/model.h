@@ -1,24 +1,25 @@
-/* Model text in, graph and layout out. pskit-model(5) describes the language. */
+/* Builds a model: runs its text against the data's schema, and gives the computation graph, the
+ * parameter layout and the feature columns. pskit-model(5) describes the language.
+ *
+ * Every process builds the model for itself from the same text, so no graph is ever stored or sent.
+ * A model lives in the caller's arena, and is read-only once it is built. */
 #pragma once
 
-#include "base/settings.h"
 #include "graph/graph.h"
 #include "image/transform.h"
 #include "metrics/metric_spec.h"
-#include "metrics/output_spec.h"
 #include "schema/feature_spec.h"
-#include "schema/schema.h"
 #include "tensor/layout.h"
 
 enum { PS_MODEL_TEXT_MAX = 4 << 20 };
 
 enum ps_purpose {
-    PS_FOR_TRAINING,   /* augments, drops out, uses the batch's moments, gives the gradient */
+    PS_FOR_TRAINING,   /* with augmentation, dropout, batch statistics and gradients */
     PS_FOR_SCORING,    /* gives outputs and losses */
     PS_FOR_PREDICTING, /* gives outputs, and needs no label */
 };
 
-/* The name, with an empty text, where the workers have declared the tensors. */
+/* The source's name, with an empty text, in a job whose workers declared their own tensors. */
 #define PS_NO_MODEL "declared"
 
 struct ps_model_source {
@@ -27,12 +28,12 @@ struct ps_model_source {
     struct ps_settings parameters;
 };
 
-/* The layout is the same for every purpose. */
+/* The layout is the same in every mode. */
 struct ps_model {
     struct ps_graph graph;
     struct ps_layout layout;
     struct ps_schema schema; /* the fields that it reads, numbered as the graph's columns */
-    bool *is_read;           /* by field: the graph needs it, for this purpose */
+    bool *is_read;           /* by field: whether the graph needs it, in this mode */
     struct ps_feature_plan features;
     struct ps_settings defaults; /* job options */
     struct ps_output_spec outlets[PS_OUTLETS_MAX];
@@ -41,8 +42,8 @@ struct ps_model {
     struct ps_metric_specs gauges;
 };
 
-/* data is what the records hold, or NULL to go by what the text declares. The model points into
- * the arena and into data. */
+/* `data` is the records' schema, or NULL to go by what the text declares. The model points into the
+ * arena and into `data`. */
 PS_MUST_CHECK int ps_model_build(struct ps_model *model, struct ps_arena *arena,
                                  const struct ps_model_source *source, const struct ps_schema *data,
-                                 enum ps_purpose purpose, struct ps_error *err);
+                                 enum ps_purpose mode, struct ps_error *err);

@@ -1,12 +1,13 @@
-/* A model's outputs and its loss, and the checks of the graph that leads to them. */
+/* Registers a model's outputs and its loss, checks the graph that leads to them, and prunes or
+ * differentiates the graph for the mode. */
 #include "model/builder.h"
 
 #include "graph/autodiff.h"
 
-#include <string.h>
-
-/* The caller's memory takes the place of the back end's, which only one role can have. */
-static int give_role(struct ps_builder *b, struct ps_expr *x, enum ps_value_kind kind, size_t place)
+/* Makes a value an output or the loss. Each is written to the caller's memory, so a value that
+ * already has such a role is copied first. */
+static int set_value_kind(struct ps_builder *b, struct ps_expr *x, enum ps_value_kind kind,
+                          size_t place)
 {
     struct ps_graph *graph = &b->model->graph;
     struct ps_node copy = {PS_OP_COPY, {x->value}, .attributes.shape = ps_builder_shape(b, x)};
@@ -17,111 +18,115 @@ static int give_role(struct ps_builder *b, struct ps_expr *x, enum ps_value_kind
     return 0;
 }
 
-/* The first loss that takes an output says what it means. */
-static void judge(struct ps_builder *b, size_t index, struct ps_loss_target verdict)
+/* The first loss that takes an output decides the output's kind and label. */
+static void attach_target(struct ps_builder *b, size_t index, struct ps_loss_target target)
 {
-    struct ps_output_spec *outlet = &b->model->outlets[index];
-    if (verdict.scores == b->outputs[index] && outlet->kind == PS_OUTLET_PLAIN) {
-        outlet->kind = verdict.kind;
-        outlet->label_field = verdict.label_field;
+    struct ps_output_spec *output = &b->model->outlets[index];
+    if (target.logits == b->outputs[index] && output->kind == PS_OUTLET_PLAIN) {
+        output->kind = target.kind;
+        output->label_field = target.label_field;
     }
 }
 
-int ps_builder_add_target(struct ps_builder *b, struct ps_loss_target verdict)
+int ps_builder_add_target(struct ps_builder *b, struct ps_loss_target target)
 {
-    if (!ps_arena_push(&b->scratch, &b->verdicts, &b->verdict_count, sizeof verdict, b->err))
+    if (PS_ARENA_APPEND(&b->scratch, b->targets, b->target_count, target, b->err) < 0)
         return -1;
-    b->verdicts[b->verdict_count - 1] = verdict;
     for (size_t i = 0; i < b->model->outlet_count; i++)
-        judge(b, i, verdict);
+        attach_target(b, i, target);
     return 0;
 }
 
-int ps_builder_add_output(struct ps_builder *b, const char *name, struct ps_expr *term)
+int ps_builder_add_output(struct ps_builder *b, const char *name, struct ps_expr *value)
 {
     struct ps_model *model = b->model;
     size_t index = model->outlet_count;
-    if (term->kind != PS_EXPR_TENSOR)
-        return ps_fail(b->err, "an output must be a tensor, not %s", ps_expr_kind_name(term->kind));
+    if (value->kind != PS_EXPR_TENSOR)
+        return ps_fail(b->err, "an output must be a tensor, not %s",
+                       ps_expr_kind_name(value->kind));
     if (index == PS_OUTLETS_MAX)
         return ps_fail(b->err, "there are more than %d outputs, which is the limit",
                        PS_OUTLETS_MAX);
     for (size_t i = 0; i < index; i++)
         if (strcmp(model->outlets[i].name, name) == 0)
             return ps_fail(b->err, "there is an output named `%s` already", name);
-    if (give_role(b, term, PS_VALUE_OUTPUT, index) < 0)
+    if (set_value_kind(b, value, PS_VALUE_OUTPUT, index) < 0)
         return -1;
-    b->outputs[index] = term->value;
+    b->outputs[index] = value->value;
     model->outlets[model->outlet_count++] = (struct ps_output_spec){
-        ps_arena_print(b->arena, b->err, "%s", name), .count = ps_builder_size(b, term)};
-    for (size_t i = 0; i < b->verdict_count; i++)
-        judge(b, index, b->verdicts[i]);
+        ps_arena_print(b->arena, b->err, "%s", name), .count = ps_builder_size(b, value)};
+    for (size_t i = 0; i < b->target_count; i++)
+        attach_target(b, index, b->targets[i]);
     return model->outlets[index].name ? 0 : -1;
 }
 
-int ps_builder_add_loss(struct ps_builder *b, struct ps_expr term)
+int ps_builder_add_loss(struct ps_builder *b, struct ps_expr value)
 {
     struct ps_graph *graph = &b->model->graph;
-    if (term.kind != PS_EXPR_TENSOR)
-        return ps_fail(b->err, "a loss must be a tensor, not %s", ps_expr_kind_name(term.kind));
-    struct ps_shape shape = ps_builder_shape(b, &term);
+    if (value.kind != PS_EXPR_TENSOR)
+        return ps_fail(b->err, "a loss must be a tensor, not %s", ps_expr_kind_name(value.kind));
+    struct ps_shape shape = ps_builder_shape(b, &value);
     if (ps_shape_count(&shape) != 1)
-        return ps_fail(b->err, "a loss is one number for each record, not %s; take its sum or mean",
+        return ps_fail(b->err,
+                       "a loss must be one number for each record, not %s; take its sum or mean",
                        ps_shape_text(&shape).text);
-    if (graph->loss && ps_builder_binary_op(b, '+', &term, ps_expr_tensor(graph->loss)) < 0)
+    if (graph->loss && ps_builder_binary_op(b, '+', &value, ps_expr_tensor(graph->loss)) < 0)
         return -1;
-    graph->loss = term.value;
+    graph->loss = value.value;
     return 0;
 }
 
 enum { TO_LOSS = 1, TO_OUTPUT = 2 };
 
-/* A survey of labels goes to the servers, and its outputs need no label when they are scored. */
-static void trace(const struct ps_builder *b, uint8_t *leads)
+/* Marks which values reach the loss or an output. An update of running statistics counts as
+ * reaching the loss, as its result goes to the servers; evaluation needs no such update. */
+static void trace_reachability(const struct ps_builder *b, uint8_t *reaches)
 {
     const struct ps_graph *graph = &b->model->graph;
-    leads[graph->loss] |= TO_LOSS;
+    reaches[graph->loss] |= TO_LOSS;
     for (size_t i = 0; i < b->model->outlet_count; i++)
-        leads[b->outputs[i]] |= TO_OUTPUT;
+        reaches[b->outputs[i]] |= TO_OUTPUT;
     for (const struct ps_node *node = graph->nodes + graph->node_count; node-- > graph->nodes;) {
-        uint8_t ends = node->op == PS_OP_SURVEY ? TO_LOSS : leads[node->outputs[0]];
+        uint8_t reached = node->op == PS_OP_SURVEY ? TO_LOSS : reaches[node->outputs[0]];
         for (size_t i = 0; i < PS_OP_INPUTS_MAX && node->inputs[i]; i++)
-            leads[node->inputs[i]] |= ends;
+            reaches[node->inputs[i]] |= reached;
     }
 }
 
-/* A layer that leads nowhere is a slip, such as `x | relu` written for `y | relu`. */
-static int check_node(struct ps_builder *b, const struct ps_node *node, const uint8_t *leads)
+/* A layer whose result is unused is a mistake, such as `x | relu` written for `y | relu`. */
+static int check_node(struct ps_builder *b, const struct ps_node *node, const uint8_t *reaches)
 {
     const struct ps_model *model = b->model;
-    uint8_t ends = leads[node->outputs[0]];
+    uint8_t reached = reaches[node->outputs[0]];
     b->error_line = node->line;
     for (size_t i = 0; i < PS_OP_INPUTS_MAX && node->inputs[i]; i++) {
         const struct ps_value *x = &model->graph.values[node->inputs[i]];
-        if (x->kind == PS_VALUE_FIELD && ends & TO_OUTPUT &&
+        if (x->kind == PS_VALUE_FIELD && reached & TO_OUTPUT &&
             model->schema.fields[x->place].role != PS_FIELD_FEATURE)
-            return ps_fail(b->err, "an output depends on `%s`, which is what the model predicts",
-                           model->schema.fields[x->place].name);
+            return ps_fail(
+                b->err,
+                "an output depends on `%s`, which is what the model predicts (label leakage)",
+                model->schema.fields[x->place].name);
         if (x->needs_gradient && (x->kind == PS_VALUE_WEIGHT || x->kind == PS_VALUE_ROWS))
-            ends &= TO_LOSS;
+            reached &= TO_LOSS;
     }
-    if (!ends && node->op != PS_OP_OBSERVE)
+    if (!reached && node->op != PS_OP_OBSERVE)
         return ps_fail(b->err, "the result of this layer never reaches the loss");
     b->error_line = 0;
     return 0;
 }
 
-static void keep_outputs_only(struct ps_graph *graph, const uint8_t *leads)
+static void keep_outputs_only(struct ps_graph *graph, const uint8_t *reaches)
 {
     size_t kept = 0;
     for (size_t n = 0; n < graph->node_count; n++)
-        if (leads[graph->nodes[n].outputs[0]] & TO_OUTPUT)
+        if (reaches[graph->nodes[n].outputs[0]] & TO_OUTPUT)
             graph->nodes[kept++] = graph->nodes[n];
     graph->node_count = kept;
     graph->loss = 0;
 }
 
-static void note_reading(struct ps_model *model, const struct ps_value *value, bool is_needed)
+static void mark_read_fields(struct ps_model *model, const struct ps_value *value, bool is_needed)
 {
     if (value->kind == PS_VALUE_FIELD)
         model->is_read[value->place] |= is_needed;
@@ -142,7 +147,7 @@ static void note_reading(struct ps_model *model, const struct ps_value *value, b
     }
 }
 
-static int check_ends(struct ps_builder *b)
+static int check_complete(struct ps_builder *b)
 {
     const struct ps_model *model = b->model;
     if (!model->outlet_count || !model->graph.loss)
@@ -150,10 +155,11 @@ static int check_ends(struct ps_builder *b)
                        model->outlet_count ? "a `loss`" : "an `output`");
     if (model->layout.count == 0)
         return ps_fail(b->err, "the model has no layer with weights%s",
-                       model->layout.table_count ? " beside its tables; add a `bias`" : "");
+                       model->layout.table_count ? " beside its embedding tables; add a `bias`"
+                                                 : "");
     if (ps_builder_check_freezes(b) < 0)
         return -1;
-    if (b->purpose == PS_FOR_TRAINING && !model->graph.values[model->graph.loss].needs_gradient)
+    if (b->mode == PS_FOR_TRAINING && !model->graph.values[model->graph.loss].needs_gradient)
         return ps_fail(b->err, "the loss depends on no weights%s",
                        b->freeze_count ? " that are not frozen" : "");
     return 0;
@@ -164,21 +170,22 @@ int ps_builder_finish(struct ps_builder *b)
     struct ps_model *model = b->model;
     struct ps_graph *graph = &model->graph;
     struct ps_expr loss = ps_expr_tensor(graph->loss);
-    if (check_ends(b) < 0 || give_role(b, &loss, PS_VALUE_LOSS, 0) < 0)
+    if (check_complete(b) < 0 || set_value_kind(b, &loss, PS_VALUE_LOSS, 0) < 0)
         return -1;
     graph->loss = loss.value;
-    uint8_t *leads = ps_arena_allocate(&b->scratch, graph->value_count, 1, b->err);
+    uint8_t *reaches = ps_arena_allocate(&b->scratch, graph->value_count, 1, b->err);
     model->is_read = ps_arena_allocate(b->arena, model->schema.field_count, sizeof(bool), b->err);
-    if (!leads || !model->is_read)
+    if (!reaches || !model->is_read)
         return -1;
-    trace(b, leads);
+    trace_reachability(b, reaches);
     for (size_t n = graph->node_count; n-- > 0;)
-        if (check_node(b, &graph->nodes[n], leads) < 0)
+        if (check_node(b, &graph->nodes[n], reaches) < 0)
             return -1;
-    bool predicts = b->purpose == PS_FOR_PREDICTING;
+    bool predicts = b->mode == PS_FOR_PREDICTING;
     for (size_t id = 1; id < graph->value_count; id++)
-        note_reading(model, &graph->values[id], predicts ? leads[id] & TO_OUTPUT : leads[id]);
+        mark_read_fields(model, &graph->values[id],
+                         predicts ? reaches[id] & TO_OUTPUT : reaches[id]);
     if (predicts)
-        keep_outputs_only(graph, leads);
-    return b->purpose == PS_FOR_TRAINING ? ps_graph_differentiate(graph, b->err) : 0;
+        keep_outputs_only(graph, reaches);
+    return b->mode == PS_FOR_TRAINING ? ps_graph_differentiate(graph, b->err) : 0;
 }

@@ -1,12 +1,10 @@
 #include "model/warm_start.h"
 
-#include <string.h>
-
 /* Both models are built for predicting, so that a field which only the loss reads does not count
  * as read. */
 struct matching {
     const struct ps_warm_start *start;
-    struct ps_model earlier, later;
+    struct ps_model saved, job; /* the checkpoint's model, and the new job's */
     struct ps_schema *schema;
     struct ps_error *err;
 };
@@ -40,7 +38,7 @@ static bool keeps_input(const struct matching *m, const struct ps_field *found,
                         const struct ps_field *saved)
 {
     struct ps_error ignored;
-    if (m->start->is_imported && m->earlier.layout.table_count == 0)
+    if (m->start->is_imported && m->saved.layout.table_count == 0)
         return false;
     return saved->role == PS_FIELD_FEATURE && !is_excepted(m, saved->name) &&
            ps_field_check_fit(found, saved, &ignored) == 0;
@@ -74,15 +72,25 @@ static int order_fields(struct matching *m, struct ps_arena *arena, const struct
 /* Whether the model has one label, and the last layer, which gives its classes, starts anew. */
 static bool has_new_head(const struct matching *m)
 {
-    const struct ps_model *model = &m->earlier;
+    const struct ps_model *model = &m->saved;
     size_t label_count = 0;
     for (size_t i = 0; i < model->schema.field_count; i++)
-        label_count += model->schema.fields[i].role != PS_FIELD_FEATURE;
+        label_count += model->schema.fields[i].role != PS_FIELD_FEATURE ? 1 : 0;
     const char *last = "";
     for (size_t i = 0; i < model->layout.tensor_count; i++)
         if (model->layout.tensors[i].kind == PS_TENSOR_DENSE)
             last = model->layout.tensors[i].name;
     return label_count == 1 && ps_name_is_under_any(last, m->start->excepted);
+}
+
+/* Replaces the general remedy that ps_field_check_fit may have given by the one for a warm start.
+ */
+static int fail_with_remedy(struct ps_error *err, const char *alternative)
+{
+    if (ps_text_ends_with(err->text, PS_LIKE_REMEDY))
+        err->text[strlen(err->text) - strlen(PS_LIKE_REMEDY)] = '\0';
+    ps_error_append(err, "; import the data --like the checkpoint%s", alternative);
+    return -1;
 }
 
 /* New data need not show every class, but the model keeps them all. Whether it has room for more
@@ -91,11 +99,8 @@ static int match_label(struct ps_field *label, const struct ps_field *saved, str
 {
     struct ps_field found = *label;
     label->class_count = PS_MIN(found.class_count, saved->class_count);
-    if (ps_field_check_fit(label, saved, err) < 0) {
-        ps_error_append(err, "; import the data --like the checkpoint, or give the last layer to "
-                             "--init-except");
-        return -1;
-    }
+    if (ps_field_check_fit(label, saved, err) < 0)
+        return fail_with_remedy(err, ", or give the last layer to --init-except");
     *label = *saved;
     if (found.class_count > saved->class_count) {
         label->class_count = found.class_count;
@@ -112,7 +117,7 @@ static bool is_kept_label(const struct matching *m, const struct ps_field *field
 
 static int match_labels(struct matching *m)
 {
-    const struct ps_schema *read = &m->earlier.schema;
+    const struct ps_schema *read = &m->saved.schema;
     for (const struct ps_field *f = read->fields; f < read->fields + read->field_count; f++) {
         if (!is_kept_label(m, f))
             continue;
@@ -137,19 +142,19 @@ static bool is_input(const struct ps_model *model, const struct ps_field *field)
 /* Imported weights tell the shape of their input, but not what the data will call it. */
 static bool has_anonymous_input(const struct matching *m)
 {
-    const struct ps_schema *read = &m->earlier.schema;
+    const struct ps_schema *read = &m->saved.schema;
     size_t input_count = 0, source_count = 0;
     for (const struct ps_field *f = read->fields; f < read->fields + read->field_count; f++) {
-        input_count += is_input(&m->earlier, f);
+        input_count += is_input(&m->saved, f) ? 1 : 0;
         source_count += f->sources.count;
     }
     return m->start->is_imported && input_count == 1 && source_count == 0 &&
-           m->earlier.layout.table_count == 0;
+           m->saved.layout.table_count == 0;
 }
 
 /* The first input of one model that the other lacks and --init-except does not name, or NULL. */
-static const char *find_lone_input(const struct matching *m, const struct ps_model *model,
-                                   const struct ps_model *other)
+static const char *find_unmatched_input(const struct matching *m, const struct ps_model *model,
+                                        const struct ps_model *other)
 {
     const struct ps_schema *read = &model->schema;
     for (const struct ps_field *f = read->fields; f < read->fields + read->field_count; f++)
@@ -159,12 +164,13 @@ static const char *find_lone_input(const struct matching *m, const struct ps_mod
     return NULL;
 }
 
-/* Inputs that only come, or only go, change the shape of each layer that takes them by position,
- * and --init-except must name those. An exchange may leave every shape as it was. */
+/* Only adding inputs, or only removing some, changes the shape of each layer that takes them by
+ * position, and --init-except must name those layers. Replacing one may leave every shape as it
+ * was. */
 static int check_inputs_are_the_same(const struct matching *m)
 {
-    const char *gone = find_lone_input(m, &m->earlier, &m->later),
-               *added = find_lone_input(m, &m->later, &m->earlier);
+    const char *gone = find_unmatched_input(m, &m->saved, &m->job);
+    const char *added = find_unmatched_input(m, &m->job, &m->saved);
     if (m->start->excepted->count > 0 && !(gone && added))
         return 0;
     if (gone)
@@ -182,14 +188,12 @@ static int check_inputs_are_the_same(const struct matching *m)
 
 static int check_types(const struct matching *m)
 {
-    const struct ps_schema *read = &m->earlier.schema;
+    const struct ps_schema *read = &m->saved.schema;
     for (const struct ps_field *f = read->fields; f < read->fields + read->field_count; f++) {
-        const struct ps_field *now = field_named(&m->later.schema, f->name);
-        if (!now || f->role != PS_FIELD_FEATURE || is_excepted(m, f->name) ||
-            ps_field_check_fit(now, f, m->err) == 0)
-            continue;
-        ps_error_append(m->err, "; import the data --like the checkpoint");
-        return -1;
+        const struct ps_field *found = field_named(&m->job.schema, f->name);
+        if (found && f->role == PS_FIELD_FEATURE && !is_excepted(m, f->name) &&
+            ps_field_check_fit(found, f, m->err) < 0)
+            return fail_with_remedy(m->err, "");
     }
     return 0;
 }
@@ -203,11 +207,11 @@ static bool make_same_keys(const struct ps_key_source *a, const struct ps_key_so
     return is_same;
 }
 
-/* Whether the later model looks one of its fields up in the table as that source does. */
+/* Whether the job's model looks the field up in the table as the checkpoint's `source` does. */
 static bool looks_up_alike(const struct matching *m, const struct ps_table *table,
                            const struct ps_field *field, const struct ps_key_source *source)
 {
-    const struct ps_model *model = &m->later;
+    const struct ps_model *model = &m->job;
     const struct ps_feature_plan *plan = &model->features;
     bool is_list = field->form == PS_FORM_LIST || field->form == PS_FORM_TEXTS;
     for (const struct ps_lookup *l = plan->lookups; l < plan->lookups + plan->lookup_count; l++) {
@@ -224,15 +228,15 @@ static bool looks_up_alike(const struct matching *m, const struct ps_table *tabl
 /* Other parameters can make other keys of a field, and leave every shape as it was. */
 static int check_lookup(const struct matching *m, const struct ps_lookup *lookup)
 {
-    const char *name = m->earlier.layout.tables[lookup->table].name;
-    const struct ps_table *table = ps_layout_find_table(&m->later.layout, name);
+    const char *name = m->saved.layout.tables[lookup->table].name;
+    const struct ps_table *table = ps_layout_find_table(&m->job.layout, name);
     if (!table || ps_name_is_under_any(name, m->start->excepted))
         return 0;
     for (const struct ps_key_source *s = lookup->sources;
          s < lookup->sources + lookup->source_count; s++) {
         const struct ps_field *field =
-            field_named(&m->later.schema, m->earlier.schema.fields[s->field].name);
-        if (is_input(&m->later, field) && !is_excepted(m, field->name) &&
+            field_named(&m->job.schema, m->saved.schema.fields[s->field].name);
+        if (is_input(&m->job, field) && !is_excepted(m, field->name) &&
             !looks_up_alike(m, table, field, s))
             return ps_fail(
                 m->err,
@@ -279,19 +283,19 @@ static size_t count_elements(struct group group)
 }
 
 /* Where a group keeps its size, no shape shows that an input has slid onto another's weights. */
-static int check_positions(const struct matching *m, struct group earlier, struct group later)
+static int check_positions(const struct matching *m, struct group saved, struct group job)
 {
-    if (count_elements(earlier) != count_elements(later))
+    if (count_elements(saved) != count_elements(job))
         return 0;
-    size_t offset = 0, later_offset = 0;
-    for (size_t i = 0, k = 0; i < earlier.count; i++) {
-        const struct ps_field *field = member_of(earlier, i);
-        while (k < later.count && later_offset < offset)
-            later_offset += ps_shape_count(&member_of(later, k++)->shape);
-        bool has_stayed = k < later.count && later_offset == offset &&
-                          strcmp(member_of(later, k)->name, field->name) == 0;
+    size_t offset = 0, new_offset = 0;
+    for (size_t i = 0, k = 0; i < saved.count; i++) {
+        const struct ps_field *field = member_of(saved, i);
+        while (k < job.count && new_offset < offset)
+            new_offset += ps_shape_count(&member_of(job, k++)->shape);
+        bool has_stayed = k < job.count && new_offset == offset &&
+                          strcmp(member_of(job, k)->name, field->name) == 0;
         if (!has_stayed && !is_excepted(m, field->name) &&
-            is_input(&m->later, field_named(later.schema, field->name)))
+            is_input(&m->job, field_named(job.schema, field->name)))
             return ps_fail(m->err,
                            "the field `%s` would move among the model's inputs, onto another's "
                            "weights; give a new field the type of the one that it replaces, or "
@@ -304,16 +308,15 @@ static int check_positions(const struct matching *m, struct group earlier, struc
 
 static int check_groups(const struct matching *m)
 {
-    const struct ps_feature_plan *earlier = &m->earlier.features, *later = &m->later.features;
-    for (size_t i = 0; i < PS_MIN(earlier->lookup_count, later->lookup_count); i++) {
-        const char *table = m->earlier.layout.tables[earlier->lookups[i].table].name;
-        if (strcmp(table, m->later.layout.tables[later->lookups[i].table].name) == 0 &&
-            check_positions(m, group_of_keys(&m->earlier, i), group_of_keys(&m->later, i)) < 0)
+    const struct ps_feature_plan *saved = &m->saved.features, *job = &m->job.features;
+    for (size_t i = 0; i < PS_MIN(saved->lookup_count, job->lookup_count); i++) {
+        const char *table = m->saved.layout.tables[saved->lookups[i].table].name;
+        if (strcmp(table, m->job.layout.tables[job->lookups[i].table].name) == 0 &&
+            check_positions(m, group_of_keys(&m->saved, i), group_of_keys(&m->job, i)) < 0)
             return -1;
     }
-    for (size_t i = 0; i < PS_MIN(earlier->numbers_count, later->numbers_count); i++)
-        if (check_positions(m, group_of_numbers(&m->earlier, i), group_of_numbers(&m->later, i)) <
-            0)
+    for (size_t i = 0; i < PS_MIN(saved->numbers_count, job->numbers_count); i++)
+        if (check_positions(m, group_of_numbers(&m->saved, i), group_of_numbers(&m->job, i)) < 0)
             return -1;
     return 0;
 }
@@ -324,8 +327,8 @@ static int check_inputs(const struct matching *m)
         return 0;
     if (check_types(m) < 0 || check_inputs_are_the_same(m) < 0)
         return -1;
-    for (size_t i = 0; i < m->earlier.features.lookup_count; i++)
-        if (check_lookup(m, &m->earlier.features.lookups[i]) < 0)
+    for (size_t i = 0; i < m->saved.features.lookup_count; i++)
+        if (check_lookup(m, &m->saved.features.lookups[i]) < 0)
             return -1;
     return check_groups(m);
 }
@@ -336,12 +339,11 @@ int ps_warm_start_match(struct ps_schema *schema, struct ps_arena *arena,
 {
     struct matching m = {start, .schema = schema, .err = err};
     struct ps_arena scratch = {0};
-    bool matches =
-        ps_model_build(&m.earlier, &scratch, &start->source, start->schema, PS_FOR_PREDICTING,
-                       err) == 0 &&
-        order_fields(&m, arena, data) == 0 && match_labels(&m) == 0 &&
-        ps_model_build(&m.later, &scratch, source, schema, PS_FOR_PREDICTING, err) == 0 &&
-        check_inputs(&m) == 0;
+    bool matches = ps_model_build(&m.saved, &scratch, &start->source, start->schema,
+                                  PS_FOR_PREDICTING, err) == 0 &&
+                   order_fields(&m, arena, data) == 0 && match_labels(&m) == 0 &&
+                   ps_model_build(&m.job, &scratch, source, schema, PS_FOR_PREDICTING, err) == 0 &&
+                   check_inputs(&m) == 0;
     ps_arena_free(&scratch);
     return matches ? 0 : -1;
 }

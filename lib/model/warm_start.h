@@ -1,13 +1,14 @@
-/* Matches a warm start's data with the fields that its checkpoint has learned from.
+/* Warm start (--init): matches the new job's data with the fields that the checkpoint was trained
+ * on.
  *
  * A model takes fields in the order of its schema, and its weights belong to those positions. So
- * the new job's schema has its data's fields in the checkpoint's order, and each that matches is
- * the checkpoint's own. */
+ * the new job's schema has its data's fields in the checkpoint's order, and each field that matches
+ * is the checkpoint's own. */
 #pragma once
 
 #include "model/model.h"
 
-/* All is borrowed. */
+/* The checkpoint's side of the match. Everything is borrowed. */
 struct ps_warm_start {
     struct ps_model_source source;  /* the checkpoint's model */
     const struct ps_schema *schema; /* that it was built on */
@@ -15,9 +16,9 @@ struct ps_warm_start {
     const struct ps_texts *excepted; /* what --init-except names: layers, tables and fields */
 };
 
-/* Gives the schema to build the job's model on, which points into the arena, data and start's
- * schema. Fails, naming the field, unless that model will read each field as the checkpoint's does.
- * Whether their layouts agree is left to the caller. */
+/* Gives the schema to build the job's model on, which points into the arena, `data` and
+ * start->schema. Fails, naming the field, unless the job's model will read each field as the
+ * checkpoint's model does. The caller checks that their layouts agree. */
 PS_MUST_CHECK int ps_warm_start_match(struct ps_schema *schema, struct ps_arena *arena,
                                       const struct ps_warm_start *start,
                                       const struct ps_model_source *source,

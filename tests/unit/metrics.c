@@ -201,13 +201,13 @@ static void errors_in_a_metric_name_their_cause(void **state)
         {"metric epoch = auc", "cannot be named `epoch`"},
         {"metric a = rank", "belongs inside a sum or a mean"},
         {"metric a = sum(mean(rank))", "`mean` cannot be inside"},
-        {"metric a = sum(y)", "`y` is no number"},
+        {"metric a = sum(y)", "`y` is neither a number nor"},
         {"metric a = sum(probability)", "expected `(`"},
         {"metric f1(class=3)", "`y` has classes 0 to 2"},
         {"metric f1(class=\"dog\")", "no class named `dog`"},
         {"metric f1(class=1, average=\"macro\")", "one class, or one average"},
         {"metric f1(threshold=0.3)", "a threshold is for two classes"},
-        {"metric auc(average=\"micro\")", "the average is \"macro\" or \"weighted\""},
+        {"metric auc(average=\"micro\")", "average must be \"macro\" or \"weighted\""},
         {"metric top_k(0)", "k must be a whole number"},
     };
     for (size_t i = 0; i < PS_COUNT_OF(cases); i++) {

@@ -26,12 +26,13 @@ static const char *const mistakes[][2] = {
     {"x = input()\nx = concat(x, max_pool(x, 2))",
      "m:2: concat: the shapes [8, 8, 3] and [4, 4, 3] disagree in more than their last size"},
     {"x = input()\nif x\nend", "m:2: a condition must be a number, not a tensor"},
-    {"x = input()\nif 0\nif 1\nend\n", "m:2: this has no `end`"},
-    {"x = input() | conv(1, 3) | layer_norm", "m:1: layer_norm: it works across channels"},
+    {"x = input()\nif 0\nif 1\nend\n", "m:2: this block, repeat or if has no `end`"},
+    {"x = input() | conv(1, 3) | layer_norm",
+     "m:1: layer_norm: it normalises across the last axis"},
     {"output y = input() | dense(3)\nloss cross_entropy(y, label(), 1)",
      "m:2: cross_entropy: smoothing must be at least 0 and below 1"},
     {"x = input()\n\nx = x + conv(x, 4, 3)\n",
-     "m:3: `+`: the shapes [8, 8, 3] and [6, 6, 4] disagree"},
+     "m:3: `+`: the shapes [8, 8, 3] and [6, 6, 4] cannot be broadcast"},
     {"x = input(shape=[32, 32, 3])",
      "m:1: input: the model takes [32, 32, 3], but the data's `image` is [8, 8, 3]"},
     {"x = input()\n  | relu\n  | conv(4, 9)\n  | relu",
@@ -50,11 +51,11 @@ static const char *const mistakes[][2] = {
     {"x = input()\nz = x | dense(4)\n" END, "m:2: the result of this layer never reaches the loss"},
     {"x = input()\n", "ends without an `output`"},
     {"x = (1 +\n2\n", "m:1: this bracket is never closed"},
-    {"repeat k in 2\nx = 1\n", "m:1: this has no `end`"},
+    {"repeat k in 2\nx = 1\n", "m:1: this block, repeat or if has no `end`"},
     {"block b(x)\n  y = x\nend\nx = b(1)", "m:3: this block ends without a `return`"},
     {"block b(x)\n  return b(x)\nend\nx = b(1)", "nest more than 128 deep"},
     {"block in(x)\n  return y\nend\nblock out(y)\n  return in(1)\nend\nx = out(1)",
-     "m:2: `y` has no value here"},
+     "m:2: `y` is not defined"},
     {"repeat i in 1e8\nrepeat k in 1e8\nend\nend", "steps to build"},
     {"x = input() | dense(2e8) | dense(2e8)", "over the limit"},
     {"x = cross_entropy(input() | dense(3), label())\n" END, "m:1: an output depends on `label`"},
@@ -65,12 +66,12 @@ static const char *const mistakes[][2] = {
     {"x = input() | dense(2)\nloss x", "one number for each record, not [2]"},
     {"x = input()\n" END "output y = x", "an output named `y` already"},
     {"x = input()\nloss squared_error(x | dense(1), label())",
-     "`label` is a class, not a quantity"},
+     "`label` is a class label, not a regression target"},
     {"x = input()\nloss binary_cross_entropy(x | dense(1), label())", "has 3 classes, not two"},
     {"x = input()\nloss cross_entropy(x | dense(3), label(), 0, [1, 2])", "2 class_weights for 3"},
     {"x = input() | sum(3)", "[8, 8, 3] has no axis 3"},
-    {"x = input() | slice(2, 2)", "2 from 2 on do not fit in axis 2"},
-    {"x = input() | reshape([5])", "[8, 8, 3] and [5] hold different amounts"},
+    {"x = input() | slice(2, 2)", "2 elements from index 2 are out of range for axis 2"},
+    {"x = input() | reshape([5])", "cannot reshape [8, 8, 3] to [5]"},
     {"x = input() / 0", "the result is not finite"},
     {"x = input() | batch_norm(gain=1e300)\n" END, "m:1: batch_norm: gain must be within"},
     {"x = input() | batch_norm(gain=-1e39)\n" END, "the range of a float, not -1e+39"},
@@ -118,7 +119,7 @@ static void long_strings_and_many_names_count_as_work(void **state)
     assert_too_much("s = \"", "", 9000, "\"\nrepeat i in 2000\nx = data_has(s)\nend\n",
                     "steps to build");
     assert_too_much("", " = 1\n", 4000, "repeat i in 30000\nn0 = n0\nend\n", "steps to build");
-    assert_too_much("", "", 100, " = 1", "m:1: a name or a label has at most 255 letters");
+    assert_too_much("", "", 100, " = 1", "m:1: a name or a label has at most 255 characters");
 }
 
 static void parameters_can_be_set(void **state)
@@ -203,29 +204,29 @@ static int build_without_data(struct ps_model *model, struct ps_arena *arena, co
 
 static void without_data_a_loss_settles_the_label(void **state)
 {
-    const char *quantity = "output y = input(shape=[4]) | dense(2)\n"
-                           "loss squared_error(y, label())\nloss mean(abs(y - target()))\n";
+    const char *regression = "output y = input(shape=[4]) | dense(2)\n"
+                             "loss squared_error(y, label())\nloss mean(abs(y - target()))\n";
     const char *named = "x = input(shape=[4])\n" END "metric recall(class=\"cat\")\n";
     struct ps_arena arena = {0};
     struct ps_model model;
     struct ps_error err;
-    assert_succeeds(build_without_data(&model, &arena, quantity, &err));
+    assert_succeeds(build_without_data(&model, &arena, regression, &err));
     assert_string_equal(ps_field_type(&model.schema.fields[1]).text, "f32 [2]");
     assert_fails(build_without_data(&model, &arena, named, &err), "name some with --like");
     ps_arena_free(&arena);
 }
 
-static void check_entry(FILE *page, const struct ps_builtin *function)
+static void check_entry(FILE *page, const struct ps_builtin *builtin)
 {
     char start[64], line[512] = "";
-    size_t size = (size_t)snprintf(start, sizeof start, ".It Fn %s%c", function->name,
-                                   function->parameters[0].name ? ' ' : '\n');
+    size_t size = (size_t)snprintf(start, sizeof start, ".It Fn %s%c", builtin->name,
+                                   builtin->parameters[0].name ? ' ' : '\n');
     rewind(page);
     while (strncmp(line, start, size) != 0)
         if (!fgets(line, sizeof line, page))
-            fail_msg("pskit-model(5) has no entry for %s", function->name);
+            fail_msg("pskit-model(5) has no entry for %s", builtin->name);
     const char *at = line + size - 1;
-    for (const struct ps_builtin_parameter *p = function->parameters;
+    for (const struct ps_builtin_parameter *p = builtin->parameters;
          p->name && strcmp(at, " ...\n") != 0; p++) {
         if (strncmp(++at, p->name, strlen(p->name)) != 0)
             fail_msg("`%s` is out of place in: %s", p->name, line);
@@ -240,8 +241,8 @@ static void the_manual_has_each_function_with_its_arguments(void **state)
     FILE *page = fopen(path, "r");
     require(page);
     for (const struct ps_builtin *const *table = ps_builtin_tables; *table; table++)
-        for (const struct ps_builtin *function = *table; function->name; function++)
-            check_entry(page, function);
+        for (const struct ps_builtin *builtin = *table; builtin->name; builtin++)
+            check_entry(page, builtin);
     fclose(page);
 }
 
