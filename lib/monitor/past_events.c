@@ -61,9 +61,17 @@ json_t *ps_past_first_options(struct ps_location run)
 bool ps_past_ends_in_crash(struct ps_location run)
 {
     struct reader reader = open_reader(run);
-    bool is_under_way = false;
-    while (read_line(&reader))
-        is_under_way = !strstr(reader.line, EVENT("end"));
+    bool is_under_way = false, has_last_line = !reader.file;
+    /* Only the last line matters, but a confusion matrix can make it megabytes long. */
+    for (off_t tail_size = 1 << 16; !has_last_line; tail_size *= 16) {
+        has_last_line = fseeko(reader.file, -tail_size, SEEK_END) < 0;
+        if (has_last_line)
+            rewind(reader.file);
+        for (size_t count = 0; read_line(&reader); count++) {
+            is_under_way = !strstr(reader.line, EVENT("end"));
+            has_last_line |= count > 0;
+        }
+    }
     close_reader(&reader);
     return is_under_way;
 }
@@ -71,18 +79,18 @@ bool ps_past_ends_in_crash(struct ps_location run)
 bool ps_past_has_side_score(struct ps_location run, uint64_t version)
 {
     struct reader reader = open_reader(run);
-    bool has_it = false;
+    bool is_evaluated = false;
     while (read_line(&reader)) {
         if (!strstr(reader.line, "\"side-car\"") && !strstr(reader.line, "\"running\""))
             continue;
         json_t *event = json_loads(reader.line, 0, NULL);
-        uint64_t its_version = ps_count_in(event, "version");
+        uint64_t event_step = ps_count_in(event, "version");
         if (ps_says(event, "event", "running"))
-            has_it &= its_version >= version;
+            is_evaluated &= event_step >= version;
         else if (ps_says(event, "event", "score") && ps_says(event, "who", "side-car"))
-            has_it |= its_version == version;
+            is_evaluated |= event_step == version;
         json_decref(event);
     }
     close_reader(&reader);
-    return has_it;
+    return is_evaluated;
 }

@@ -1,5 +1,7 @@
-/* What a run's events.jsonl says of earlier starts. Any thread may ask. A file that cannot be read
- * counts as empty. */
+/* Questions that a resuming job asks of the earlier starts in its events.jsonl.
+ *
+ * The file may be long, so each question reads only the part that it needs. Any thread may ask. A
+ * file that cannot be read counts as empty. */
 #pragma once
 
 #include "os/location.h"
@@ -11,8 +13,9 @@
 /* The options of the start that made the first checkpoint, or NULL. The caller owns them. */
 json_t *ps_past_first_options(struct ps_location run);
 
-/* Whether the last start was cut off before it could say how it ended. */
+/* Whether the last start was killed before it could write its `end` event. */
 bool ps_past_ends_in_crash(struct ps_location run);
 
-/* Whether there is the side-car's score of that version, and no recovery has undone it. */
+/* Whether the side-car evaluator has evaluated that global step, and no recovery has rolled the
+ * result back. It reads the whole file. */
 bool ps_past_has_side_score(struct ps_location run, uint64_t version);

@@ -5,6 +5,7 @@
 #include "monitor/http_server.h"
 #include "monitor/metrics_server.h"
 #include "monitor/number_format.h"
+#include "monitor/past_events.h"
 #include "monitor/prometheus_format.h"
 #include "monitor/tensorboard.h"
 #include "os/clock.h"
@@ -203,7 +204,25 @@ static void a_history_holds_what_has_lasted_and_no_pause(void **state)
     }
 }
 
-RUN_TESTS(TEST(a_trend_forgets_an_outage_as_fast_as_any_other_time), TEST(figures_read_well),
+static void a_crash_is_told_by_the_last_line_however_long(void **state)
+{
+    char folder[] = "/tmp/watch-XXXXXX", path[64];
+    require(mkdtemp(folder));
+    snprintf(path, sizeof path, "%s/" PS_EVENTS_FILE, folder);
+    assert_false(ps_past_ends_in_crash(ps_location_of(folder)));
+    int events = open(path, O_WRONLY | O_CREAT, 0600);
+    for (int size = 1; size < 1 << 24; size *= 8) {
+        dprintf(events, "{\"event\": \"score\", \"text\": \"%*s\"}\n", size, "");
+        assert_true(ps_past_ends_in_crash(ps_location_of(folder)));
+        dprintf(events, "{\"event\": \"end\", \"text\": \"%*s\"}\n", size, "");
+        assert_false(ps_past_ends_in_crash(ps_location_of(folder)));
+    }
+    close(events);
+    require(unlink(path) == 0 && rmdir(folder) == 0);
+}
+
+RUN_TESTS(TEST(a_crash_is_told_by_the_last_line_however_long),
+          TEST(a_trend_forgets_an_outage_as_fast_as_any_other_time), TEST(figures_read_well),
           TEST(scalars_are_written_as_tensorboard_writes_them),
           TEST(each_request_gets_its_status_and_the_latest_page),
           TEST(a_client_that_trickles_is_closed_at_its_deadline),
