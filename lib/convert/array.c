@@ -28,22 +28,21 @@ size_t ps_element_size(enum ps_element element)
 float ps_half_widen(uint64_t bits)
 {
     int exponent = (int)(bits >> 10 & 31), mantissa = (int)(bits & 1023);
-    float size = exponent == 31 ? (mantissa ? NAN : INFINITY)
-                 : exponent     ? ldexpf((float)(mantissa + 1024), exponent - 25)
-                                : ldexpf((float)mantissa, -24);
+    float size = ldexpf((float)(exponent ? mantissa + 1024 : mantissa), PS_MAX(exponent, 1) - 25);
+    if (exponent == 31)
+        size = mantissa ? NAN : INFINITY;
     return bits >> 15 ? -size : size;
 }
 
-/* Counted in units of its last place, a half's size is its mantissa with the hidden bit, which adds
- * one to the exponent, as does a carry. */
-static uint16_t half_of(float value)
+/* In units of the last place, the magnitude of an fp16 is its mantissa with the hidden bit. That
+ * bit adds one to the exponent field, and so does a carry from rounding. */
+static uint16_t to_fp16(float value)
 {
     int exponent;
     frexpf(fmaxf(fabsf(value), 0x1p-14F), &exponent);
-    long bits = isnan(value) ? 0x7e00
-                : fabsf(value) >= 65520
-                    ? 0x7c00
-                    : (exponent + 13) * 1024L + lrintf(ldexpf(fabsf(value), 11 - exponent));
+    long bits = isnan(value) ? 0x7e00 : 0x7c00;
+    if (fabsf(value) < 65520)
+        bits = (exponent + 13) * 1024L + lrintf(ldexpf(fabsf(value), 11 - exponent));
     return (uint16_t)(signbit(value) ? bits | 0x8000 : bits);
 }
 
@@ -52,7 +51,7 @@ int ps_floats_narrow(uint8_t *out, enum ps_element element, const float *values,
 {
     bool is_half = element == PS_ELEMENT_F16;
     for (size_t i = 0; i < count; i++) {
-        uint16_t bits = is_half ? half_of(values[i]) : ps_bf16_of(values[i]);
+        uint16_t bits = is_half ? to_fp16(values[i]) : ps_bf16_of(values[i]);
         if ((bits & 0x7fff) == (is_half ? 0x7c00 : 0x7f80) && isfinite(values[i]))
             return ps_fail(err, "%g is too large for %s", (double)values[i],
                            is_half ? "fp16" : "bf16");
@@ -85,7 +84,7 @@ int ps_array_read(const struct ps_array *array, size_t first, size_t count, floa
 
 /* A box within an array of three axes. */
 struct tile {
-    size_t whole[3], first[3], sizes[3];
+    size_t array_sizes[3], first[3], sizes[3];
 };
 
 static size_t count_of(const size_t sizes[3])
@@ -93,73 +92,73 @@ static size_t count_of(const size_t sizes[3])
     return sizes[0] * sizes[1] * sizes[2];
 }
 
-/* How many of its floats lie side by side in the array. */
+/* How many consecutive elements of the tile are contiguous in the array. */
 static size_t run_count(const struct tile *t)
 {
-    return t->sizes[2] < t->whole[2]   ? t->sizes[2]
-           : t->sizes[1] < t->whole[1] ? t->sizes[1] * t->sizes[2]
-                                       : count_of(t->sizes);
+    if (t->sizes[2] < t->array_sizes[2])
+        return t->sizes[2];
+    return t->sizes[1] < t->array_sizes[1] ? t->sizes[1] * t->sizes[2] : count_of(t->sizes);
 }
 
-/* Where the float lies that starts a run. */
-static size_t place_of(const struct tile *t, size_t index)
+/* The index in the array of the tile's element that starts a run. */
+static size_t array_index(const struct tile *t, size_t index)
 {
     size_t row = index / t->sizes[2], a = t->first[0] + row / t->sizes[1],
            b = t->first[1] + row % t->sizes[1];
-    return (a * t->whole[1] + b) * t->whole[2] + t->first[2];
+    return (a * t->array_sizes[1] + b) * t->array_sizes[2] + t->first[2];
 }
 
-/* room holds the tile twice. */
-static int turn_tile(const struct ps_array *array, const struct tile *t, float *room,
-                     const struct ps_file *out, uint64_t offset, struct ps_error *err)
+/* `room` has space for two copies of the tile. */
+static int transpose_tile(const struct ps_array *array, const struct tile *t, float *scratch,
+                          const struct ps_file *out, uint64_t offset, struct ps_error *err)
 {
     const size_t *n = t->sizes, count = count_of(n);
-    const struct tile back = {{t->whole[2], t->whole[1], t->whole[0]},
-                              {t->first[2], t->first[1], t->first[0]},
-                              {n[2], n[1], n[0]}};
+    const struct tile reversed = {{t->array_sizes[2], t->array_sizes[1], t->array_sizes[0]},
+                                  {t->first[2], t->first[1], t->first[0]},
+                                  {n[2], n[1], n[0]}};
     for (size_t i = 0; i < count; i += run_count(t))
-        if (ps_array_read(array, place_of(t, i), run_count(t), room + i, err) < 0)
+        if (ps_array_read(array, array_index(t, i), run_count(t), scratch + i, err) < 0)
             return -1;
-    float *turned = room + count;
+    float *transposed = scratch + count;
     for (size_t a = 0; a < n[0]; a++)
         for (size_t b = 0; b < n[1]; b++)
             for (size_t c = 0; c < n[2]; c++)
-                turned[(c * n[1] + b) * n[0] + a] = *room++;
-    for (size_t i = 0; i < count; i += run_count(&back)) {
-        if (lseek(out->descriptor, (off_t)(offset + place_of(&back, i) * sizeof *room), SEEK_SET) <
-            0)
+                transposed[(c * n[1] + b) * n[0] + a] = *scratch++;
+    for (size_t i = 0; i < count; i += run_count(&reversed)) {
+        off_t position = (off_t)(offset + array_index(&reversed, i) * sizeof *scratch);
+        if (lseek(out->descriptor, position, SEEK_SET) < 0)
             return ps_fail_errno(err, "cannot write %s", out->name);
-        if (ps_file_write(out, turned + i, run_count(&back) * sizeof *room, err) < 0)
+        if (ps_file_write(out, transposed + i, run_count(&reversed) * sizeof *scratch, err) < 0)
             return -1;
     }
     return 0;
 }
 
-/* Long at both ends, so that runs are long on the way in and on the way out. */
-static void choose_tile(size_t most[3], const size_t whole[3])
+/* A tile is long on its first and last axes, so that both reads and writes are long. */
+static void choose_tile(size_t tile_sizes[3], const size_t array_sizes[3])
 {
-    most[0] = PS_MIN(whole[0], TILE_SIDE);
-    most[2] = PS_MIN(whole[2], TILE_SIDE);
-    most[1] = PS_MIN(whole[1], TILE_FLOATS / (most[0] * most[2]));
-    most[2] = PS_MIN(whole[2], TILE_FLOATS / (most[0] * most[1]));
-    most[0] = PS_MIN(whole[0], TILE_FLOATS / (most[1] * most[2]));
+    tile_sizes[0] = PS_MIN(array_sizes[0], TILE_SIDE);
+    tile_sizes[2] = PS_MIN(array_sizes[2], TILE_SIDE);
+    tile_sizes[1] = PS_MIN(array_sizes[1], TILE_FLOATS / (tile_sizes[0] * tile_sizes[2]));
+    tile_sizes[2] = PS_MIN(array_sizes[2], TILE_FLOATS / (tile_sizes[0] * tile_sizes[1]));
+    tile_sizes[0] = PS_MIN(array_sizes[0], TILE_FLOATS / (tile_sizes[1] * tile_sizes[2]));
 }
 
 int ps_array_turn(const struct ps_array *array, const size_t sizes[3], const struct ps_file *out,
                   uint64_t offset, struct ps_error *err)
 {
-    size_t most[3];
-    choose_tile(most, sizes);
-    float *room = ps_allocate(2 * count_of(most), sizeof *room, err);
-    int result = room ? 0 : -1;
+    size_t tile_sizes[3];
+    choose_tile(tile_sizes, sizes);
+    float *scratch = ps_allocate(2 * count_of(tile_sizes), sizeof *scratch, err);
+    int result = scratch ? 0 : -1;
     struct tile t = {{sizes[0], sizes[1], sizes[2]}};
     while (result == 0 && t.first[0] < sizes[0]) {
         for (size_t i = 0; i < 3; i++)
-            t.sizes[i] = PS_MIN(most[i], sizes[i] - t.first[i]);
-        result = turn_tile(array, &t, room, out, offset, err);
-        for (size_t i = 2; (t.first[i] += most[i]) >= sizes[i] && i > 0; i--)
+            t.sizes[i] = PS_MIN(tile_sizes[i], sizes[i] - t.first[i]);
+        result = transpose_tile(array, &t, scratch, out, offset, err);
+        for (size_t i = 2; (t.first[i] += tile_sizes[i]) >= sizes[i] && i > 0; i--)
             t.first[i] = 0;
     }
-    free(room);
+    free(scratch);
     return result;
 }

@@ -1,11 +1,14 @@
-/* Named arrays that lie in files, as safetensors and npz both hold them. */
+/* Named arrays whose values stay in a file, as in safetensors and npz.
+ *
+ * Reading, converting and transposing work on blocks, so that an array may be larger than
+ * memory. */
 #pragma once
 
 #include "base/option.h"
 #include "os/file.h"
 #include "tensor/shape.h"
 
-/* The first three are in the order of PS_WEIGHT_TYPES. */
+/* Element types. The first three are in the order of PS_WEIGHT_TYPES. */
 enum ps_element {
     PS_ELEMENT_F32,
     PS_ELEMENT_F16,
@@ -24,12 +27,13 @@ struct ps_array {
     struct ps_shape shape;
     const struct ps_file *file;
     uint64_t offset;
+    const size_t *stored_sizes; /* NULL, or the three axes that an export has yet to reverse */
 };
 
 struct ps_arrays {
     struct ps_array *items;
     size_t count;
-    struct ps_texts inputs; /* as convert/input_order.h lists them, if the file can say */
+    struct ps_texts inputs; /* see convert/input_order.h; empty if the file does not list them */
 };
 
 PS_MUST_CHECK int ps_arrays_add(struct ps_arrays *arrays, struct ps_arena *arena,
@@ -43,18 +47,18 @@ static inline uint64_t ps_array_size(const struct ps_array *array)
     return ps_shape_count(&array->shape) * ps_element_size(array->element);
 }
 
-/* Reads some of an array of floats, of whichever width. */
+/* Reads `count` elements of an array of any floating-point type, as fp32. */
 PS_MUST_CHECK int ps_array_read(const struct ps_array *array, size_t first, size_t count,
                                 float *out, struct ps_error *err);
 
-/* Takes an array of floats for one of [sizes[0], sizes[1], sizes[2]], and writes it to that place
- * of a file as F32 with those axes reversed. Memory is bounded, and time is linear. */
+/* Views a floating-point array as [sizes[0], sizes[1], sizes[2]], and writes it at `offset` of
+ * `out` as fp32, with the three axes reversed. Memory is bounded, and time is linear. */
 PS_MUST_CHECK int ps_array_turn(const struct ps_array *array, const size_t sizes[3],
                                 const struct ps_file *out, uint64_t offset, struct ps_error *err);
 
+/* Converts the bits of an IEEE half-precision number. */
 float ps_half_widen(uint64_t bits);
 
-/* Rounds floats to F16 or BF16, to the nearest and of two the even. It fails on one that would
- * become infinite. */
+/* Converts to F16 or BF16, rounding to nearest even. Fails if a finite value would overflow. */
 PS_MUST_CHECK int ps_floats_narrow(uint8_t *out, enum ps_element element, const float *values,
                                    size_t count, struct ps_error *err);

@@ -17,28 +17,24 @@ int ps_input_order_list(struct ps_texts *names, struct ps_arena *arena,
     return 0;
 }
 
-/* Numbers the exported names first. A name that is new, or comes again, says nothing of the order.
- */
-static int compare(struct ps_dictionary *numbers, struct ps_dictionary *seen,
-                   const struct ps_texts *exported, const struct ps_texts *found,
-                   struct ps_error *err)
+/* Numbers the exported names first. A name that is new or repeated says nothing about the order. */
+static int compare(struct ps_dictionary *numbers, bool *is_seen, const struct ps_texts *exported,
+                   const struct ps_texts *found, struct ps_error *err)
 {
     for (size_t i = 0; i < exported->count; i++)
         if (ps_dictionary_add(numbers, ps_text_span(exported->items[i]), err) < 0)
             return -1;
     int64_t last = -1;
     for (size_t i = 0; i < found->count; i++) {
-        struct ps_span name = ps_text_span(found->items[i]);
-        int64_t number = ps_dictionary_find(numbers, name);
-        if (number < 0 || ps_dictionary_find(seen, name) >= 0)
+        int64_t number = ps_dictionary_find(numbers, ps_text_span(found->items[i]));
+        if (number < 0 || is_seen[number])
             continue;
         if (number < last)
             return ps_fail(err,
                            "its weights take the column `%s` before `%s`, and this model would "
                            "not; give --like data with the columns in the order of its training",
                            found->items[i], ps_dictionary_key(numbers, (size_t)last).data);
-        if (ps_dictionary_add(seen, name, err) < 0)
-            return -1;
+        is_seen[number] = true;
         last = number;
     }
     return 0;
@@ -48,11 +44,12 @@ int ps_input_order_check(const struct ps_texts *exported, struct ps_arena *arena
                          const struct ps_model *model, struct ps_error *err)
 {
     struct ps_texts found;
-    if (ps_input_order_list(&found, arena, model, err) < 0)
+    bool *is_seen = ps_arena_allocate(arena, exported->count, sizeof *is_seen, err);
+    if (!is_seen || ps_input_order_list(&found, arena, model, err) < 0)
         return -1;
-    struct ps_dictionary numbers = {0}, seen = {0};
-    int result = compare(&numbers, &seen, exported, &found, err);
+    struct ps_dictionary numbers = {0};
+    int result = compare(&numbers, is_seen, exported, &found, err);
     ps_dictionary_free(&numbers);
-    ps_dictionary_free(&seen);
+
     return result;
 }

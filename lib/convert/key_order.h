@@ -1,6 +1,6 @@
-/* The keys of an array in the order of their hashes, as a checkpoint holds them.
+/* Iterates over an imported embedding table's keys in hash order, which a checkpoint requires.
  *
- * It sorts a few million at a time, and reads the array once for each such share. */
+ * To bound memory, each pass over the array of keys sorts one hash range of a few million keys. */
 #pragma once
 
 #include "convert/array.h"
@@ -10,15 +10,15 @@ struct ps_placed_key {
     size_t index; /* in the array */
 };
 
-/* Starts zeroed but for its first member, and must be freed. */
+/* Starts zeroed except for `keys`, and must be freed. */
 struct ps_key_order {
     const struct ps_array *keys;
-    uint64_t next_share;
+    uint64_t next_pass;
     struct ps_placed_key *sorted;
-    size_t count, capacity, given_count;
+    size_t count, capacity, returned_count;
 };
 
-/* Returns 1 with the next, 0 after the last, or -1, as it does for a key that comes twice. */
+/* Returns 1 with the next key, 0 after the last, or -1. A duplicate key is an error. */
 PS_MUST_CHECK int ps_key_order_next(struct ps_key_order *order, struct ps_placed_key *key,
                                     struct ps_error *err);
 void ps_key_order_free(struct ps_key_order *order);

@@ -1,12 +1,13 @@
-/* NumPy's .npz: a zip archive with a .npy file for each array. It needs libarchive, and so is the
- * symbol `ps_npz` of the importers' module. */
+/* NumPy's .npz: a zip archive with a .npy file for each array.
+ *
+ * The code needs libarchive, so it is in the import module, as the symbol `ps_npz`. */
 #pragma once
 
 #include "convert/packer.h"
 
 struct ps_npz {
-    /* Unpacks a seekable file into an empty scratch file, where the arrays then lie. */
+    /* Lists the arrays of a seekable file, and unpacks their values into an empty scratch file. */
     int (*list)(struct ps_arrays *arrays, struct ps_arena *arena, const struct ps_file *file,
                 const struct ps_file *scratch, struct ps_error *err);
-    ps_packer *pack; /* of any element but BF16, which NumPy lacks */
+    ps_packer *pack; /* for any element type but BF16, which NumPy lacks */
 };

@@ -1,4 +1,5 @@
-/* What the writers of safetensors and npz have in common. */
+/* The interface of the safetensors and npz writers. They pull each array's bytes through a
+ * callback, so that no array has to be in memory. */
 #pragma once
 
 #include "convert/array.h"
@@ -8,12 +9,13 @@ struct ps_byte_sink {
     int (*write)(void *context, const void *bytes, size_t size, struct ps_error *err);
 };
 
-/* Gives the bytes of the array with that number, whose own file and offset mean nothing. */
+/* Supplies the values: the callback writes those of array `number` to the sink. A writer uses only
+ * the arrays' names, element types and shapes. */
 struct ps_array_source {
     void *context;
     int (*pour)(void *context, size_t number, struct ps_byte_sink sink, struct ps_error *err);
 };
 
-/* Writes the arrays in their order, from front to back. */
+/* Writes the arrays in order, without seeking, so `out` may be a pipe. */
 typedef int ps_packer(const struct ps_file *out, const struct ps_arrays *arrays,
                       struct ps_array_source source, struct ps_error *err);

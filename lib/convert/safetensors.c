@@ -21,21 +21,25 @@ static json_t *read_header(const struct ps_file *file, uint64_t size, struct ps_
     char *text = ps_allocate(size, 1, err);
     json_t *header = NULL;
     json_error_t why;
-    if (text && ps_file_read_at(file, text, size, 8, err) == 0 &&
-        !(header = json_loadb(text, size, JSON_REJECT_DUPLICATES, &why)))
-        ps_error_set(err, PS_ERROR_FAILED, "%s has a damaged header: %s", file->name, why.text);
+    if (text && ps_file_read_at(file, text, size, 8, err) == 0) {
+        header = json_loadb(text, size, JSON_REJECT_DUPLICATES, &why);
+        if (!header)
+            ps_error_set(err, PS_ERROR_FAILED, "%s has a damaged header: %s", file->name, why.text);
+    }
     free(text);
     return header;
 }
 
-/* An array with too many axes is of no use, so it needs no type. */
-static bool read_form(struct ps_array *array, const char *dtype, const json_t *sizes,
-                      uint64_t *size)
+/* An array with too many axes fits no model, so it is listed as PS_ELEMENT_OTHER. */
+static bool read_type_and_shape(struct ps_array *array, const char *dtype, const json_t *sizes,
+                                uint64_t *size)
 {
     array->element = strcmp(dtype, "U64") == 0 ? PS_ELEMENT_I64 : PS_ELEMENT_OTHER;
     for (enum ps_element e = 0; e < PS_ELEMENT_OTHER; e++)
-        array->element = strcmp(dtype, element_names[e]) == 0 ? e : array->element;
-    array->element = json_array_size(sizes) > PS_RANK_MAX ? PS_ELEMENT_OTHER : array->element;
+        if (strcmp(dtype, element_names[e]) == 0)
+            array->element = e;
+    if (json_array_size(sizes) > PS_RANK_MAX)
+        array->element = PS_ELEMENT_OTHER;
     array->shape.rank = PS_MIN(json_array_size(sizes), PS_RANK_MAX);
     *size = ps_element_size(array->element);
     for (size_t i = 0; i < array->shape.rank; i++) {
@@ -48,7 +52,7 @@ static bool read_form(struct ps_array *array, const char *dtype, const json_t *s
     return json_is_array(sizes);
 }
 
-/* The array's offset comes as that of all the data. */
+/* On entry, array->offset is where the file's data section starts. */
 static int read_entry(struct ps_array *array, json_t *entry, struct ps_error *err)
 {
     const char *dtype, *file = array->file->name;
@@ -57,9 +61,9 @@ static int read_entry(struct ps_array *array, json_t *entry, struct ps_error *er
     uint64_t size;
     if (json_unpack(entry, "{s:s, s:o, s:[II!]}", "dtype", &dtype, "shape", &sizes, "data_offsets",
                     &first, &end) < 0 ||
-        !read_form(array, dtype, sizes, &size))
-        return ps_fail(err, "%s is damaged: the entry for %.200s makes no sense", file,
-                       array->name);
+        !read_type_and_shape(array, dtype, sizes, &size))
+        return ps_fail(err, "%s is malformed: %.200s has no valid dtype, shape or data_offsets",
+                       file, array->name);
     if (first < 0 || end < first ||
         (array->element != PS_ELEMENT_OTHER && (uint64_t)(end - first) != size))
         return ps_fail(err, "%s is damaged: the offsets of %.200s disagree with its shape", file,
@@ -70,7 +74,7 @@ static int read_entry(struct ps_array *array, json_t *entry, struct ps_error *er
     return 0;
 }
 
-/* Metadata can only be texts, so the list is JSON within one. */
+/* Metadata values must be strings, so the list is JSON inside a string. */
 static int read_inputs(struct ps_texts *inputs, struct ps_arena *arena, const json_t *header,
                        const struct ps_file *file, struct ps_error *err)
 {
@@ -79,19 +83,19 @@ static int read_inputs(struct ps_texts *inputs, struct ps_arena *arena, const js
         return 0;
     json_t *list = json_is_string(text) ? json_loads(json_string_value(text), 0, NULL) : NULL;
     bool is_list = json_is_array(list);
+    for (size_t i = 0; is_list && i < json_array_size(list); i++)
+        is_list = json_is_string(json_array_get(list, i));
     int result = 0;
-    for (size_t i = 0; is_list && result == 0 && i < json_array_size(list); i++) {
-        const char *name = json_string_value(json_array_get(list, i));
-        is_list = name != NULL;
-        if (is_list) {
-            name = ps_arena_copy(arena, name, strlen(name), err);
-            result = name ? ps_texts_add(inputs, arena, name, err) : -1;
-        }
+    if (!is_list)
+        result =
+            ps_fail(err, "%s: its metadata " INPUTS_KEY " is not a JSON list of texts", file->name);
+    for (size_t i = 0; result == 0 && i < json_array_size(list); i++) {
+        const char *name =
+            ps_arena_print(arena, err, "%s", json_string_value(json_array_get(list, i)));
+        result = name ? ps_texts_add(inputs, arena, name, err) : -1;
     }
     json_decref(list);
-    return is_list ? result
-                   : ps_fail(err, "%s: its metadata " INPUTS_KEY " is not a JSON list of texts",
-                             file->name);
+    return result;
 }
 
 int ps_safetensors_list(struct ps_arrays *arrays, struct ps_arena *arena,
@@ -115,9 +119,9 @@ int ps_safetensors_list(struct ps_arrays *arrays, struct ps_arena *arena,
             continue;
         struct ps_array array = {ps_arena_copy(arena, key, strlen(key), err), .file = file,
                                  .offset = sizeof start + size};
-        result = !array.name || read_entry(&array, json_object_iter_value(at), err) < 0
-                     ? -1
-                     : ps_arrays_add(arrays, arena, array, err);
+        result = array.name ? read_entry(&array, json_object_iter_value(at), err) : -1;
+        if (result == 0)
+            result = ps_arrays_add(arrays, arena, array, err);
     }
     json_decref(header);
     return result;
@@ -136,10 +140,10 @@ static int add_entry(json_t *header, const struct ps_array *array, uint64_t offs
     bool is_set = json_object_set_new(header, array->name, entry) == 0;
     if (!has_sizes || (!is_set && errno == ENOMEM))
         return ps_fail(err, "out of memory");
-    return !is_set || strcmp(array->name, "__metadata__") == 0
-               ? ps_fail(err, "%s cannot be a name in safetensors; give it another with --rename",
-                         array->name)
-               : 0;
+    if (!is_set || strcmp(array->name, "__metadata__") == 0)
+        return ps_fail(err, "%s cannot be a name in safetensors; give it another with --rename",
+                       array->name);
+    return 0;
 }
 
 /* One input has no order. A name that is not UTF-8 is left out, as JSON cannot hold it. */
@@ -189,7 +193,8 @@ int ps_safetensors_pack(const struct ps_file *out, const struct ps_arrays *array
         result = add_entry(header, &arrays->items[i], offset, err);
         offset += ps_array_size(&arrays->items[i]);
     }
-    result = result < 0 ? -1 : write_header(out, header, err);
+    if (result == 0)
+        result = write_header(out, header, err);
     json_decref(header);
     struct ps_file file = *out;
     for (size_t i = 0; result == 0 && i < arrays->count; i++)

@@ -14,17 +14,17 @@ const char *ps_torch_table_name(struct ps_arena *arena, const struct ps_table *t
                           suffix);
 }
 
-/* Ours is [positions..., inputs, outputs]. PyTorch has an image's channels before its positions,
- * and flattens any other input as it is. */
-static struct ps_torch_form layer_form(const struct ps_shape *ours, enum ps_op_code op)
+/* Our weight is [positions..., inputs, outputs]. PyTorch has an image's channels before its
+ * positions, and flattens any other input as it is. */
+static struct ps_torch_form layer_shape(const struct ps_shape *ours, enum ps_op_code op)
 {
     size_t count = ps_shape_count(ours), outputs = ps_shape_channels(ours);
     size_t inputs = ours->rank > 3 ? ours->sizes[ours->rank - 2] : count / outputs;
-    struct ps_torch_form form = {{2, {outputs, count / outputs}},
-                                 {count / outputs / inputs, inputs, outputs}};
+    struct ps_torch_form theirs = {{2, {outputs, count / outputs}},
+                                   {count / outputs / inputs, inputs, outputs}};
     if (op == PS_OP_CONV)
-        form.shape = (struct ps_shape){4, {outputs, inputs, ours->sizes[0], ours->sizes[1]}};
-    return form;
+        theirs.shape = (struct ps_shape){4, {outputs, inputs, ours->sizes[0], ours->sizes[1]}};
+    return theirs;
 }
 
 const struct ps_torch_form *ps_torch_forms(struct ps_arena *arena, const struct ps_layout *layout,
@@ -36,7 +36,7 @@ const struct ps_torch_form *ps_torch_forms(struct ps_arena *arena, const struct 
         const struct ps_shape *shape = &layout->tensors[i].shape;
         forms[i] = (struct ps_torch_form){*shape, {1, 1, ps_shape_count(shape)}};
         if (model && shape->rank > 1 && layout->tensors[i].kind == PS_TENSOR_DENSE)
-            forms[i] = layer_form(shape, PS_OP_DENSE);
+            forms[i] = layer_shape(shape, PS_OP_DENSE);
     }
     for (size_t i = 0; forms && model && i < model->graph.node_count; i++) {
         const struct ps_node *node = &model->graph.nodes[i];
@@ -44,7 +44,7 @@ const struct ps_torch_form *ps_torch_forms(struct ps_arena *arena, const struct 
             continue;
         const struct ps_tensor *weight =
             ps_layout_at(layout, model->graph.values[node->inputs[1]].place);
-        forms[weight - layout->tensors] = layer_form(&weight->shape, node->op);
+        forms[weight - layout->tensors] = layer_shape(&weight->shape, node->op);
     }
     return forms;
 }
@@ -54,14 +54,14 @@ static const char *rename_one(struct ps_arena *arena, const char *name,
                               struct ps_error *err)
 {
     for (size_t i = 0; i < renames->count; i++) {
-        const char *old = renames->items[i].key, *new = renames->items[i].value;
-        if (!ps_name_is_under(name, ps_text_span(old)))
+        const char *prefix = renames->items[i].key, *replacement = renames->items[i].value;
+        if (!ps_name_is_under(name, ps_text_span(prefix)))
             continue;
         is_used[i] = true;
-        const char *rest = name + strlen(old);
+        const char *rest = name + strlen(prefix);
         rest += *rest == '.';
-        bool lacks_dot = *rest && *new &&new[strlen(new) - 1] != '.';
-        return ps_arena_print(arena, err, "%s%s%s", new, lacks_dot ? "." : "", rest);
+        bool lacks_dot = *rest && *replacement && !ps_text_ends_with(replacement, ".");
+        return ps_arena_print(arena, err, "%s%s%s", replacement, lacks_dot ? "." : "", rest);
     }
     return name;
 }
@@ -72,10 +72,10 @@ static int check_distinct(const struct ps_arrays *arrays, struct ps_error *err)
     int result = 0;
     for (size_t i = 0; result == 0 && i < arrays->count; i++) {
         int64_t number = ps_dictionary_add(&names, ps_text_span(arrays->items[i].name), err);
-        if (number != (int64_t)i)
-            result = number < 0
-                         ? -1
-                         : ps_fail(err, "two arrays would be named %.200s", arrays->items[i].name);
+        if (number < 0)
+            result = -1;
+        else if (number != (int64_t)i)
+            result = ps_fail(err, "two arrays would be named %.200s", arrays->items[i].name);
     }
     ps_dictionary_free(&names);
     return result;
@@ -87,9 +87,11 @@ int ps_arrays_rename(struct ps_arrays *arrays, struct ps_arena *arena,
     bool *is_used = ps_arena_allocate(arena, renames->count, sizeof *is_used, err);
     if (!is_used)
         return -1;
-    for (struct ps_array *array = arrays->items; array < arrays->items + arrays->count; array++)
-        if (!(array->name = rename_one(arena, array->name, renames, is_used, err)))
+    for (struct ps_array *array = arrays->items; array < arrays->items + arrays->count; array++) {
+        array->name = rename_one(arena, array->name, renames, is_used, err);
+        if (!array->name)
             return -1;
+    }
     for (size_t i = 0; i < renames->count; i++)
         if (!is_used[i])
             return ps_fail_usage(err, "--rename %s: no array has that name or is under it",

@@ -1,4 +1,5 @@
-/* Which of a file's arrays gives each tensor and table of a model, and which do not fit. */
+/* Matches the arrays of an imported file to a model's tensors and embedding tables by name, and
+ * reports every array that is missing, unexpected or of the wrong shape at once. */
 #pragma once
 
 #include "convert/torch.h"
@@ -8,12 +9,13 @@ struct ps_table_arrays {
     const struct ps_array *keys, *rows;
 };
 
-/* Beside the layout's. With a partial import, what has no fitting array is NULL. */
+/* Indexed like the layout's tensors and tables. In a partial import, an unmatched entry is NULL. */
 struct ps_fitting {
     const struct ps_array **tensors;
     struct ps_table_arrays *tables;
 };
 
+/* The mapping points into `arrays` and the arena. */
 PS_MUST_CHECK int ps_fitting_find(struct ps_fitting *fitting, struct ps_arena *arena,
                                   const struct ps_arrays *arrays, const char *file_name,
                                   const struct ps_layout *layout, const struct ps_torch_form *forms,

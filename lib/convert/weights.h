@@ -1,4 +1,4 @@
-/* Checkpoints to and from other people's files of weights, with PyTorch's names and layouts.
+/* Converts checkpoints to and from safetensors and npz files, with PyTorch's names and layouts.
  *
  * Memory is bounded: the values pass through scratch files. */
 #pragma once
@@ -12,11 +12,11 @@ enum ps_weight_format { PS_WEIGHTS_SAFETENSORS, PS_WEIGHTS_NPZ, PS_WEIGHTS_ONNX 
 
 #define PS_WEIGHT_TYPES "fp32|fp16|bf16"
 
-/* Tells the format of a seekable file from its first bytes. */
+/* Detects the format of a seekable file from its first bytes. */
 PS_MUST_CHECK int ps_weights_recognise(enum ps_weight_format *format, const struct ps_file *file,
                                        struct ps_error *err);
 
-/* Neither of the rest takes ONNX. */
+/* The functions below do not handle ONNX; see convert/onnx/export.h and convert/onnx/import.h. */
 
 struct ps_weights_export {
     enum ps_weight_format format;
@@ -24,7 +24,7 @@ struct ps_weights_export {
     struct ps_settings renames;
 };
 
-/* It reads and checks the whole checkpoint before it writes. */
+/* Reads and verifies the whole checkpoint before writing the first byte. */
 PS_MUST_CHECK int ps_weights_export(const struct ps_file *out, struct ps_checkpoint *checkpoint,
                                     const struct ps_weights_export *config, struct ps_error *err);
 
@@ -33,10 +33,10 @@ struct ps_weights_import {
     struct ps_model_source model;
     const struct ps_schema *schema; /* or NULL, to go by what the model declares */
     struct ps_settings renames;
-    bool is_partial; /* what is missing or misshapen gets first values, and extras are left out */
-    const struct ps_log *log; /* gets each array that does not fit */
+    bool is_partial;          /* unmatched tensors get initial values; extra arrays are ignored */
+    const struct ps_log *log; /* gets a warning for each mismatch */
 };
 
-/* Writes a checkpoint stream of version 0 from a seekable file. */
+/* Reads a seekable file, and writes a checkpoint stream at global step 0. */
 PS_MUST_CHECK int ps_weights_import(const struct ps_file *out, const struct ps_file *file,
                                     const struct ps_weights_import *config, struct ps_error *err);

@@ -1,3 +1,5 @@
+/* The export of weights. A header needs every table's row count, so the checkpoint is first copied
+ * to scratch files, and each array is then transposed and converted on its way out. */
 #include "convert/weights.h"
 
 #include "checkpoint/weights_reader.h"
@@ -9,21 +11,13 @@
 
 enum { BLOCK_SIZE = 1 << 18 };
 
-/* Where an exported array's values are, as F32 or I64. */
-struct origin {
-    struct ps_array array;
-    const size_t *sizes; /* if it is to be turned */
-};
-
 struct exporter {
     const struct ps_weights_export *config;
     struct ps_arena arena;
     struct ps_scan scan;
-    struct ps_file floats, keys, turned;
+    struct ps_file floats, keys, transposed;
     struct ps_buffer float_page, key_page;
-    struct ps_arrays arrays;
-    struct origin *origins; /* beside the arrays */
-    size_t origin_count;
+    struct ps_arrays arrays; /* their files hold F32 or I64, whatever type is exported */
 };
 
 static int spool_table(struct exporter *e, size_t table, size_t width, size_t *row_count,
@@ -39,23 +33,17 @@ static int spool_table(struct exporter *e, size_t table, size_t width, size_t *r
             ps_scan_next_row(&e->scan, err) < 0)
             return -1;
     }
-    return ps_file_drain(&e->keys, &e->key_page, 0, err) < 0
-               ? -1
-               : ps_file_drain(&e->floats, &e->float_page, 0, err);
-}
-
-static int add(struct exporter *e, struct origin origin, enum ps_element element,
-               struct ps_error *err)
-{
-    struct ps_array array = {origin.array.name, element, origin.array.shape};
-    if (!array.name || ps_arrays_add(&e->arrays, &e->arena, array, err) < 0 ||
-        !ps_arena_push(&e->arena, &e->origins, &e->origin_count, sizeof origin, err))
+    if (ps_file_drain(&e->keys, &e->key_page, 0, err) < 0)
         return -1;
-    e->origins[e->origin_count - 1] = origin;
-    return 0;
+    return ps_file_drain(&e->floats, &e->float_page, 0, err);
 }
 
-static const struct ps_torch_form *find_forms(struct exporter *e, struct ps_error *err)
+static int add(struct exporter *e, struct ps_array array, struct ps_error *err)
+{
+    return array.name ? ps_arrays_add(&e->arrays, &e->arena, array, err) : -1;
+}
+
+static const struct ps_torch_form *find_torch_shapes(struct exporter *e, struct ps_error *err)
 {
     const struct ps_manifest *m = ps_checkpoint_manifest(e->scan.checkpoint);
     struct ps_model_source source = {m->model_name, m->model_text, m->model_parameters};
@@ -70,56 +58,56 @@ static const struct ps_torch_form *find_forms(struct exporter *e, struct ps_erro
     return NULL;
 }
 
-/* Adds the arrays of floats that are written as that element. */
+/* Adds the floating-point arrays that are exported with that element type. */
 static int add_floats(struct exporter *e, const struct ps_torch_form *forms,
                       const size_t *row_counts, enum ps_element element, struct ps_error *err)
 {
     const struct ps_layout *layout = &ps_checkpoint_manifest(e->scan.checkpoint)->layout;
     for (size_t i = 0; i < layout->tensor_count; i++) {
         const struct ps_tensor *tensor = &layout->tensors[i];
-        struct origin origin = {{tensor->name, PS_ELEMENT_F32, forms[i].shape, &e->floats,
-                                 tensor->offset * sizeof(float)},
-                                forms[i].sizes[0] * forms[i].sizes[1] > 1 ? forms[i].sizes : NULL};
-        if (element == (tensor->kind == PS_TENSOR_DENSE ? e->config->type : PS_ELEMENT_F32) &&
-            add(e, origin, element, err) < 0)
+        struct ps_array array = {tensor->name, element, forms[i].shape, .file = &e->floats,
+                                 .offset = tensor->offset * sizeof(float)};
+        if (forms[i].sizes[0] * forms[i].sizes[1] > 1)
+            array.stored_sizes = forms[i].sizes;
+        unsigned type = tensor->kind == PS_TENSOR_DENSE ? e->config->type : PS_ELEMENT_F32;
+        if (element == type && add(e, array, err) < 0)
             return -1;
     }
     uint64_t offset = layout->count * sizeof(float);
     for (size_t t = 0; element == e->config->type && t < layout->table_count; t++) {
         const struct ps_table *table = &layout->tables[t];
-        struct ps_array rows = {ps_torch_table_name(&e->arena, table, PS_TABLE_ROWS, err),
-                                PS_ELEMENT_F32,
-                                {2, {row_counts[t], table->width}},
-                                &e->floats,
-                                offset};
-        if (add(e, (struct origin){rows}, element, err) < 0)
+        struct ps_array rows = {.name = ps_torch_table_name(&e->arena, table, PS_TABLE_ROWS, err),
+                                .element = element,
+                                .shape = {2, {row_counts[t], table->width}},
+                                .file = &e->floats,
+                                .offset = offset};
+        if (add(e, rows, err) < 0)
             return -1;
-        offset += ps_array_size(&rows);
+        offset += ps_shape_count(&rows.shape) * sizeof(float);
     }
     return 0;
 }
 
 /* The widest elements come first, so that each array is aligned for a reader that maps the file. */
-static int gather(struct exporter *e, struct ps_error *err)
+static int stage_arrays(struct exporter *e, struct ps_error *err)
 {
     const struct ps_layout *layout = &ps_checkpoint_manifest(e->scan.checkpoint)->layout;
-    const struct ps_torch_form *forms = find_forms(e, err);
+    const struct ps_torch_form *forms = find_torch_shapes(e, err);
     if (!forms || ps_file_open_scratch(&e->floats, err) < 0 ||
-        ps_file_open_scratch(&e->keys, err) < 0 || ps_file_open_scratch(&e->turned, err) < 0 ||
+        ps_file_open_scratch(&e->keys, err) < 0 || ps_file_open_scratch(&e->transposed, err) < 0 ||
         ps_scan_spool(&e->scan, &e->floats, err) < 0)
         return -1;
     size_t row_counts[PS_TABLES_MAX] = {0};
     for (size_t t = 0; t < layout->table_count; t++) {
         const struct ps_table *table = &layout->tables[t];
-        struct ps_array keys = {ps_torch_table_name(&e->arena, table, PS_TABLE_KEYS, err),
-                                PS_ELEMENT_I64,
-                                {1},
-                                &e->keys,
-                                (uint64_t)ps_file_size(&e->keys)};
+        struct ps_array keys = {.name = ps_torch_table_name(&e->arena, table, PS_TABLE_KEYS, err),
+                                .element = PS_ELEMENT_I64,
+                                .file = &e->keys,
+                                .offset = (uint64_t)ps_file_size(&e->keys)};
         if (spool_table(e, t, table->width, &row_counts[t], err) < 0)
             return -1;
-        keys.shape.sizes[0] = row_counts[t];
-        if (add(e, (struct origin){keys}, PS_ELEMENT_I64, err) < 0)
+        keys.shape = (struct ps_shape){1, {row_counts[t]}};
+        if (add(e, keys, err) < 0)
             return -1;
     }
     for (enum ps_element element = PS_ELEMENT_F32; element <= PS_ELEMENT_BF16; element++)
@@ -128,15 +116,17 @@ static int gather(struct exporter *e, struct ps_error *err)
     return ps_arrays_rename(&e->arrays, &e->arena, &e->config->renames, err);
 }
 
-static int pour(void *context, size_t number, struct ps_byte_sink sink, struct ps_error *err)
+static int write_array(void *context, size_t number, struct ps_byte_sink sink, struct ps_error *err)
 {
     struct exporter *e = context;
-    struct ps_array from = e->origins[number].array;
-    enum ps_element element = e->arrays.items[number].element;
-    if (e->origins[number].sizes) {
-        if (ps_array_turn(&from, e->origins[number].sizes, &e->turned, 0, err) < 0)
+    struct ps_array from = e->arrays.items[number];
+    enum ps_element element = from.element;
+    if (element != PS_ELEMENT_I64)
+        from.element = PS_ELEMENT_F32;
+    if (from.stored_sizes) {
+        if (ps_array_turn(&from, from.stored_sizes, &e->transposed, 0, err) < 0)
             return -1;
-        from.file = &e->turned;
+        from.file = &e->transposed;
         from.offset = 0;
     }
     e->float_page.size = 0;
@@ -145,20 +135,23 @@ static int pour(void *context, size_t number, struct ps_byte_sink sink, struct p
         return ps_fail(err, "out of memory");
     for (uint64_t done = 0; done < ps_array_size(&from); done += BLOCK_SIZE) {
         size_t size = PS_MIN(ps_array_size(&from) - done, BLOCK_SIZE);
-        bool narrows = element != from.element;
+        const uint8_t *bytes = block;
         if (ps_file_read_at(from.file, block, size, from.offset + done, err) < 0)
             return -1;
-        if (narrows && ps_floats_narrow(block + BLOCK_SIZE, element, (const void *)block,
-                                        size / sizeof(float), err) < 0)
-            return ps_fail_within(err, "%s", from.name);
-        if (sink.write(sink.context, narrows ? block + BLOCK_SIZE : block,
-                       narrows ? size / 2 : size, err) < 0)
+        if (element != from.element) {
+            if (ps_floats_narrow(block + BLOCK_SIZE, element, (const void *)block,
+                                 size / sizeof(float), err) < 0)
+                return ps_fail_within(err, "%s", from.name);
+            bytes = block + BLOCK_SIZE;
+            size /= 2;
+        }
+        if (sink.write(sink.context, bytes, size, err) < 0)
             return -1;
     }
     return 0;
 }
 
-static ps_packer *find_packer(const struct ps_weights_export *config, struct ps_error *err)
+static ps_packer *find_writer(const struct ps_weights_export *config, struct ps_error *err)
 {
     if (config->format == PS_WEIGHTS_SAFETENSORS)
         return ps_safetensors_pack;
@@ -173,14 +166,15 @@ static ps_packer *find_packer(const struct ps_weights_export *config, struct ps_
 int ps_weights_export(const struct ps_file *out, struct ps_checkpoint *checkpoint,
                       const struct ps_weights_export *config, struct ps_error *err)
 {
-    struct exporter e = {config, {0}, {checkpoint}, PS_FILE_CLOSED, PS_FILE_CLOSED, PS_FILE_CLOSED};
-    ps_packer *pack = find_packer(config, err);
-    int result = !pack || gather(&e, err) < 0
-                     ? -1
-                     : pack(out, &e.arrays, (struct ps_array_source){&e, pour}, err);
+    struct exporter e = {.config = config, .scan = {checkpoint}};
+    e.floats = e.keys = e.transposed = (struct ps_file)PS_FILE_CLOSED;
+    ps_packer *pack = find_writer(config, err);
+    int result = pack ? stage_arrays(&e, err) : -1;
+    if (result == 0)
+        result = pack(out, &e.arrays, (struct ps_array_source){&e, write_array}, err);
     ps_file_close(&e.floats);
     ps_file_close(&e.keys);
-    ps_file_close(&e.turned);
+    ps_file_close(&e.transposed);
     ps_buffer_free(&e.float_page);
     ps_buffer_free(&e.key_page);
     ps_scan_free(&e.scan);

@@ -1,32 +1,34 @@
-/* tf.Example, in Protocol Buffers' wire format:
+/* Imports the records of a TFRecord or RecordIO file as tf.Example:
  *
  *     Example {1: Features {1: repeated {1: name, 2: Feature}}}
  *     Feature {1: {1: repeated bytes}, 2: {1: repeated float}, 3: {1: repeated int64}}
  *
- * Four nested lists need no code generator, and reading them in place copies nothing twice. */
+ * Each feature becomes a column. If no record is a tf.Example, each is imported as raw bytes. */
 #include "convert/protobuf_read.h"
 #include "import/source.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
-#define WHOLE_COLUMN "record"
+#define RAW_COLUMN "record"
 
 enum list_kind { BYTES_LIST = 1, FLOAT_LIST, INT64_LIST };
 
 enum { VALUES_SIZE_MAX = 2 * PS_RECORD_SIZE_MAX }; /* of a record, once its varints are unpacked */
 
-/* Numbers come packed or one by one. Returns the count of items, or -1. */
+/* Appends a list's values, which may be packed or not. Returns the count of its fields, or -1. */
 static ssize_t put_list(struct ps_buffer *out, struct ps_protobuf_item list)
 {
+    static const enum ps_protobuf_type unpacked_types[] = {[BYTES_LIST] = PS_WIRE_SIZED,
+                                                           [FLOAT_LIST] = PS_WIRE_FIXED32,
+                                                           [INT64_LIST] = PS_WIRE_VARINT};
     struct ps_cursor items = {list.bytes};
     ssize_t count = 0;
     for (struct ps_protobuf_item item; ps_protobuf_next(&items, &item); count++) {
         struct ps_cursor packed = {item.bytes};
-        enum ps_protobuf_type single = list.number == FLOAT_LIST   ? PS_WIRE_FIXED32
-                                       : list.number == INT64_LIST ? PS_WIRE_VARINT
-                                                                   : PS_WIRE_SIZED;
-        if (item.number != 1 || (item.type != PS_WIRE_SIZED && item.type != single) ||
+
+        if (item.number != 1 ||
+            (item.type != PS_WIRE_SIZED && item.type != unpacked_types[list.number]) ||
             (list.number == FLOAT_LIST && item.bytes.size % 4))
             return -1;
         if (list.number == BYTES_LIST)
@@ -54,10 +56,12 @@ static bool read_feature(struct ps_buffer *out, struct ps_span feature, struct p
             list.type == PS_WIRE_SIZED && list.number <= INT64_LIST ? put_list(out, list) : -1;
         if (count < 0)
             return false;
-        cell->kind = out->size == start          ? PS_CELL_ABSENT
-                     : list.number != BYTES_LIST ? PS_CELL_NUMBERS
-                     : count == 1                ? PS_CELL_STRING
-                                                 : PS_CELL_STRINGS;
+        if (out->size == start)
+            cell->kind = PS_CELL_ABSENT;
+        else if (list.number != BYTES_LIST)
+            cell->kind = PS_CELL_NUMBERS;
+        else
+            cell->kind = count == 1 ? PS_CELL_STRING : PS_CELL_STRINGS;
         cell->dtype = list.number == FLOAT_LIST ? PS_F32 : PS_I64;
         cell->bytes.size = out->size - start;
     }
@@ -71,15 +75,14 @@ struct feature {
 
 enum { FEATURES_SIZE_MAX = PS_COLUMNS_MAX * sizeof(struct feature) };
 
-/* Other messages can have the same nesting, so a name must be one too. */
+/* Other messages can have the same nesting, so the name must also be non-empty UTF-8. */
 static bool read_entry(struct ps_buffer *values, struct ps_buffer *features, struct ps_span entry)
 {
     struct ps_cursor parts = {entry};
     struct ps_span spans[2] = {ps_text_span(""), ps_text_span("")};
-    for (struct ps_protobuf_item part;
-         ps_protobuf_next(&parts, &part) &&
-         ps_cursor_require(&parts, part.number <= 2 && part.type == PS_WIRE_SIZED);)
-        spans[part.number - 1] = part.bytes;
+    for (struct ps_protobuf_item part; ps_protobuf_next(&parts, &part);)
+        if (ps_cursor_require(&parts, part.number <= 2 && part.type == PS_WIRE_SIZED))
+            spans[part.number - 1] = part.bytes;
     struct feature feature = {spans[0]};
     if (parts.failed || features->size > FEATURES_SIZE_MAX || feature.name.size == 0 ||
         !ps_word_is_utf8(feature.name) || !read_feature(values, spans[1], &feature.cell))
@@ -99,23 +102,23 @@ static bool are_feature_lists(struct ps_span bytes)
     return !entries.failed;
 }
 
-enum verdict { EXAMPLE, NO_EXAMPLE, SEQUENCE_EXAMPLE, TOO_MANY_FEATURES, TOO_LARGE };
+enum parse_result { EXAMPLE, NOT_AN_EXAMPLE, SEQUENCE_EXAMPLE, TOO_MANY_FEATURES, TOO_LARGE };
 
-static const char *const faults[] = {
-    [NO_EXAMPLE] = "it is no tf.Example",
+static const char *const parse_errors[] = {
+    [NOT_AN_EXAMPLE] = "it is no tf.Example",
     [SEQUENCE_EXAMPLE] = "it is a tf.SequenceExample, whose feature lists are not read",
     [TOO_MANY_FEATURES] = "its tf.Example has more features than the limit of 65536 columns",
     [TOO_LARGE] = "its tf.Example is over the limit of 64 MiB",
 };
 
-static enum verdict read_example(struct ps_buffer *values, struct ps_buffer *features,
-                                 struct ps_span record)
+static enum parse_result read_example(struct ps_buffer *values, struct ps_buffer *features,
+                                      struct ps_span record)
 {
     struct ps_cursor example = {record};
     bool has_sequences = false;
-    for (struct ps_protobuf_item item;
-         ps_protobuf_next(&example, &item) &&
-         ps_cursor_require(&example, item.number <= 2 && item.type == PS_WIRE_SIZED);) {
+    for (struct ps_protobuf_item item; ps_protobuf_next(&example, &item);) {
+        if (!ps_cursor_require(&example, item.number <= 2 && item.type == PS_WIRE_SIZED))
+            break;
         struct ps_cursor entries = {item.bytes};
         has_sequences |= item.number == 2 && item.bytes.size > 0;
         ps_cursor_require(&entries, item.number == 1 || are_feature_lists(item.bytes));
@@ -129,11 +132,11 @@ static enum verdict read_example(struct ps_buffer *values, struct ps_buffer *fea
     if (values->size > VALUES_SIZE_MAX)
         return TOO_LARGE;
     if (example.failed)
-        return NO_EXAMPLE;
+        return NOT_AN_EXAMPLE;
     return has_sequences ? SEQUENCE_EXAMPLE : EXAMPLE;
 }
 
-static bool has_lowest_i64(const struct ps_cell *cell)
+static bool has_int64_min(const struct ps_cell *cell)
 {
     if (cell->kind != PS_CELL_NUMBERS || cell->dtype != PS_I64)
         return false;
@@ -143,9 +146,9 @@ static bool has_lowest_i64(const struct ps_cell *cell)
     return false;
 }
 
-/* Writers store an unsigned id as the int64 of the same bits. So 2^63 comes as the lowest i64,
- * which is our mark for missing, and stays an id only as a numeral. */
-static int spell_integers(struct ps_cell *cell, struct ps_arena *arena, struct ps_error *err)
+/* Writers store an unsigned id as the int64 of the same bits. So 2^63 arrives as INT64_MIN, which
+ * is our marker for a missing value, and stays an id only as decimal text. */
+static int integers_to_text(struct ps_cell *cell, struct ps_arena *arena, struct ps_error *err)
 {
     size_t count = cell->bytes.size / sizeof(int64_t);
     struct ps_buffer numerals = {0};
@@ -166,7 +169,7 @@ static int spell_integers(struct ps_cell *cell, struct ps_arena *arena, struct p
 }
 
 /* Data that is imported --like an older shard keeps the keys that it has always had. */
-static bool reads_lowest_as_missing(const struct ps_intake *in, const struct ps_column *column)
+static bool reads_min_as_missing(const struct ps_intake *in, const struct ps_column *column)
 {
     const struct ps_schema *like = in->import->like;
     int position = like ? ps_schema_find(like, column->name) : -1;
@@ -189,40 +192,40 @@ static int put_features(struct ps_intake *in, const uint8_t *values, struct ps_s
             feature.cell.bytes = (struct ps_span){values + skipped, size - skipped};
             values += size;
         }
-        if (has_lowest_i64(&feature.cell) && !reads_lowest_as_missing(in, column) &&
-            spell_integers(&feature.cell, arena, err) < 0)
+        if (has_int64_min(&feature.cell) && !reads_min_as_missing(in, column) &&
+            integers_to_text(&feature.cell, arena, err) < 0)
             return -1;
         column->may_be_raw = true;
-        column->is_tentative = false; /* a feature may be named as whole records are */
+        column->is_tentative = false; /* a feature may have the raw column's name */
         ps_intake_put(in, column, feature.cell);
     }
     return 0;
 }
 
-static int put_whole(struct ps_intake *in, struct ps_span record, struct ps_error *err)
+static int put_raw(struct ps_intake *in, struct ps_span record, struct ps_error *err)
 {
-    struct ps_column *column = ps_intake_column(in, ps_text_span(WHOLE_COLUMN), err);
+    struct ps_column *column = ps_intake_column(in, ps_text_span(RAW_COLUMN), err);
     if (!column)
         return -1;
     ps_intake_put(in, column, (struct ps_cell){PS_CELL_STRING, .bytes = record});
     return 0;
 }
 
-/* Whether --like, if it is given, has a field of whole records. */
-static bool may_take_whole(const struct ps_import *import)
+/* Whether raw records are acceptable: --like is not given, or has a field for them. */
+static bool allows_raw(const struct ps_import *import)
 {
     const struct ps_schema *like = import->like;
     for (size_t f = 0; like && f < like->field_count; f++) {
         const struct ps_field *field = &like->fields[f];
-        if (strcmp(ps_field_source(field, 0), WHOLE_COLUMN) == 0)
+        if (strcmp(ps_field_source(field, 0), RAW_COLUMN) == 0)
             return true;
     }
-    return !like || ps_settings_find(&import->rename, WHOLE_COLUMN);
+    return !like || ps_settings_find(&import->rename, RAW_COLUMN);
 }
 
-/* The records so far were taken whole, and now turn out to be bad ones among examples. A survey can
- * take them back, as it has written nothing. */
-static int reject_whole_records(struct ps_source *source, struct ps_error *err)
+/* The records so far were imported raw, and turn out to be malformed records among examples. The
+ * type inference pass can take them back, as it has written nothing. */
+static int reject_raw_records(struct ps_source *source, struct ps_error *err)
 {
     struct ps_intake *in = &source->intake;
     struct ps_place here = in->place;
@@ -237,7 +240,7 @@ static int reject_whole_records(struct ps_source *source, struct ps_error *err)
         return -1;
     in->place = here;
     in->record_count = 0;
-    struct ps_column *column = ps_intake_find(in, WHOLE_COLUMN);
+    struct ps_column *column = ps_intake_find(in, RAW_COLUMN);
     ps_dictionary_free(&column->survey.labels);
     column->survey = (struct ps_survey){0};
     column->is_tentative = true;
@@ -245,16 +248,16 @@ static int reject_whole_records(struct ps_source *source, struct ps_error *err)
     return 0;
 }
 
-/* Records are taken whole only if none of them is a tf.Example with a feature. */
-static int settle_payload(struct ps_source *source, enum verdict verdict, bool has_features,
-                          struct ps_error *err)
+/* Records are imported raw only if none of them is a tf.Example with a feature. */
+static int detect_payload(struct ps_source *source, enum parse_result parse_result,
+                          bool has_features, struct ps_error *err)
 {
     struct ps_intake *in = &source->intake;
     if (source->payload == PS_PAYLOAD_BYTES)
-        return verdict == EXAMPLE && has_features ? reject_whole_records(source, err) : 0;
-    if (source->payload == PS_PAYLOAD_EXAMPLES || (verdict == EXAMPLE && !has_features))
+        return parse_result == EXAMPLE && has_features ? reject_raw_records(source, err) : 0;
+    if (source->payload == PS_PAYLOAD_EXAMPLES || (parse_result == EXAMPLE && !has_features))
         return 0;
-    if (verdict != NO_EXAMPLE || !may_take_whole(source->import)) {
+    if (parse_result != NOT_AN_EXAMPLE || !allows_raw(source->import)) {
         source->payload = PS_PAYLOAD_EXAMPLES;
         return 0;
     }
@@ -264,13 +267,14 @@ static int settle_payload(struct ps_source *source, enum verdict verdict, bool h
     return source->first_whole_record.name ? 0 : -1;
 }
 
-static int put_record(struct ps_source *source, struct ps_span record, enum verdict verdict,
-                      struct ps_span features, struct ps_arena *arena, struct ps_error *err)
+static int put_record(struct ps_source *source, struct ps_span record,
+                      enum parse_result parse_result, struct ps_span features,
+                      struct ps_arena *arena, struct ps_error *err)
 {
     if (source->payload == PS_PAYLOAD_BYTES)
-        return put_whole(&source->intake, record, err);
-    if (verdict != EXAMPLE)
-        return ps_fail(err, "%s", faults[verdict]);
+        return put_raw(&source->intake, record, err);
+    if (parse_result != EXAMPLE)
+        return ps_fail(err, "%s", parse_errors[parse_result]);
     return put_features(&source->intake, source->scratch.data, features, arena, err);
 }
 
@@ -281,13 +285,14 @@ int ps_example_take(struct ps_source *source, struct ps_span record, struct ps_e
     struct ps_arena arena = {0};
     in->has_open_columns = in->sorts_columns = true;
     values->size = 0;
-    enum verdict verdict = read_example(values, &features, record);
+    enum parse_result parse_result = read_example(values, &features, record);
     int result = values->failed || features.failed
                      ? ps_fail(err, "out of memory")
-                     : settle_payload(source, verdict, features.size > 0, err);
+                     : detect_payload(source, parse_result, features.size > 0, err);
     if (result == 0)
         result = ps_intake_record(
-            in, put_record(source, record, verdict, ps_buffer_span(&features), &arena, err), err);
+            in, put_record(source, record, parse_result, ps_buffer_span(&features), &arena, err),
+            err);
     ps_arena_free(&arena);
     ps_buffer_free(&features);
     return result;

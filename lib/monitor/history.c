@@ -6,21 +6,25 @@
 
 enum { PIECE_SIZE = 1 << 16, LINE_SIZE_MAX = 256 << 20 };
 
-/* Each `running` event begins a stretch. The first pass finds how much of each has lasted. */
+/* Each `running` event begins a segment of the log. The first pass finds how much of each segment
+ * survived later rollbacks, and the second reads the surviving events. */
 struct reader {
     const struct ps_file *file;
     uint64_t size, line_number;
+    struct ps_buffer text; /* the bytes read but not yet handled */
     struct ps_history *history;
-    uint64_t *limits; /* by stretch: the lowest version that a later one goes on from */
-    size_t limit_count, limit_capacity, stretch;
-    double step_time; /* of the stretch's last step, or NaN */
+    uint64_t *limits; /* by segment: the lowest step that a later one resumes from */
+    size_t limit_count, limit_capacity, segment;
+    double step_time; /* of the segment's last step, or NaN */
     struct ps_error *err;
 };
 
-typedef int line_taker(struct reader *r, struct ps_span line, bool is_whole);
+typedef int line_handler(struct reader *r, struct ps_span line, bool is_complete);
 
-static int take_lines(struct reader *r, line_taker *take, struct ps_buffer *text)
+static int read_lines(struct reader *r, line_handler *handle)
 {
+    struct ps_buffer *text = &r->text;
+    text->size = 0;
     r->line_number = 1;
     for (uint64_t offset = 0; offset < r->size; offset += PIECE_SIZE) {
         size_t size = PS_MIN(PIECE_SIZE, r->size - offset), start = 0;
@@ -33,24 +37,21 @@ static int take_lines(struct reader *r, line_taker *take, struct ps_buffer *text
             return -1;
         if (offset == 0 && size >= 3 && memcmp(at, "\xef\xbb\xbf", 3) == 0)
             start = 3;
-        for (uint8_t *end = at + size; (at = memchr(at, '\n', (size_t)(end - at)));
-             start = (size_t)(++at - text->data), r->line_number++)
-            if (take(r, (struct ps_span){text->data + start, (size_t)(at - text->data) - start},
-                     true) < 0)
+        for (const uint8_t *end = at + size;; r->line_number++) {
+            at = memchr(at, '\n', (size_t)(end - at));
+            if (!at)
+                break;
+            struct ps_span line = {text->data + start, (size_t)(at - text->data) - start};
+            if (handle(r, line, true) < 0)
                 return -1;
+            start += line.size + 1;
+            at++;
+        }
         text->size -= start;
         if (start > 0)
             memmove(text->data, text->data + start, text->size);
     }
-    return text->size > 0 ? take(r, ps_buffer_span(text), false) : 0;
-}
-
-static int pass(struct reader *r, line_taker *take)
-{
-    struct ps_buffer text = {0};
-    int result = take_lines(r, take, &text);
-    ps_buffer_free(&text);
-    return result;
+    return text->size > 0 ? handle(r, ps_buffer_span(text), false) : 0;
 }
 
 static json_t *parse(struct ps_span line)
@@ -58,7 +59,7 @@ static json_t *parse(struct ps_span line)
     return json_loadb((const char *)line.data, line.size, 0, NULL);
 }
 
-static int find_stretch(struct reader *r, struct ps_span line, bool is_whole)
+static int find_segment(struct reader *r, struct ps_span line, bool is_complete)
 {
     static const char mark[] = "\"running\"";
     json_t *event = memmem(line.data, line.size, mark, strlen(mark)) ? parse(line) : NULL;
@@ -73,7 +74,7 @@ static int find_stretch(struct reader *r, struct ps_span line, bool is_whole)
     return 0;
 }
 
-static void keep(json_t **place, json_t *event)
+static void replace_event(json_t **place, json_t *event)
 {
     json_decref(*place);
     *place = json_incref(event);
@@ -87,19 +88,19 @@ static void note_incident(struct ps_history *h, json_t *event)
     h->incident_count++;
 }
 
-static void take_running(struct reader *r, json_t *event)
+static void handle_running(struct reader *r, json_t *event)
 {
     struct ps_history *h = r->history;
     h->version = ps_count_in(event, "version");
     r->step_time = NAN;
-    if (r->stretch++ == 0)
+    if (r->segment++ == 0)
         return;
     note_incident(h, event);
     if (h->resume_count < PS_RESUMES_MAX)
         h->resumes[h->resume_count++] = h->version;
 }
 
-static void take_step(struct reader *r, const json_t *step, uint64_t version)
+static void handle_step(struct reader *r, const json_t *step, uint64_t version)
 {
     static const char *const keys[PS_CURVE_THROUGHPUT] = {"loss", "accuracy", "lr", "staleness"};
     struct ps_history *h = r->history;
@@ -133,23 +134,26 @@ const struct ps_curve *ps_history_score_curve(const struct ps_history *h, const 
     return at < h->score_count ? h->scores[at].curve : NULL;
 }
 
-static int take_score(struct reader *r, json_t *score, uint64_t version)
+static int handle_evaluation(struct reader *r, json_t *score, uint64_t version)
 {
     struct ps_history *h = r->history;
     const char *key;
     json_t *value;
     if (version >= ps_count_in(h->score, "version"))
-        keep(&h->score, score);
+        replace_event(&h->score, score);
     json_object_foreach(score, key, value)
     {
         size_t at = find_score_curve(h, key);
         if (!json_is_number(value) || !ps_is_metric(key) || at == PS_SCORE_CURVES_MAX)
             continue;
         struct ps_score_curve *c = &h->scores[at];
-        if (!c->curve && (!(c->name = ps_arena_copy(&h->arena, key, strlen(key), r->err)) ||
-                          !(c->curve = ps_arena_allocate(&h->arena, 1, sizeof *c->curve, r->err))))
-            return -1;
-        h->score_count += at == h->score_count;
+        if (at == h->score_count) {
+            c->name = ps_arena_copy(&h->arena, key, strlen(key), r->err);
+            c->curve = ps_arena_allocate(&h->arena, 1, sizeof *c->curve, r->err);
+            if (!c->name || !c->curve)
+                return -1;
+            h->score_count++;
+        }
         ps_curve_add(c->curve, version, json_number_value(value), 1);
     }
     return 0;
@@ -164,59 +168,61 @@ static bool is_incident(const json_t *event)
     return ps_says(event, "event", "end") && !ps_says(event, "outcome", "done");
 }
 
-static int take_event(struct reader *r, json_t *event)
+static int handle_event(struct reader *r, json_t *event)
 {
     struct ps_history *h = r->history;
     uint64_t version = ps_count_in(event, "version");
-    bool has_lasted = r->stretch >= r->limit_count || version <= r->limits[r->stretch];
+    bool survives = r->segment >= r->limit_count || version <= r->limits[r->segment];
     h->last_time = ps_real_in(event, "time");
     if (ps_says(event, "event", "step")) {
-        if (has_lasted)
-            take_step(r, event, version);
+        if (survives)
+            handle_step(r, event, version);
     } else if (ps_says(event, "event", "score")) {
-        return has_lasted ? take_score(r, event, version) : 0;
+        return survives ? handle_evaluation(r, event, version) : 0;
     } else if (ps_says(event, "event", "running")) {
-        take_running(r, event);
+        handle_running(r, event);
     } else if (ps_says(event, "event", "start")) {
         if (ps_count_in(event, "format") > PS_EVENTS_FORMAT)
             return ps_fail(r->err, "%s: line %ju: format %ju needs a newer pskit", r->file->name,
                            (uintmax_t)r->line_number, (uintmax_t)ps_count_in(event, "format"));
-        keep(&h->start, event);
-        keep(&h->end, NULL);
+        replace_event(&h->start, event);
+        replace_event(&h->end, NULL);
     } else {
         if (ps_says(event, "event", "end"))
-            keep(&h->end, event);
+            replace_event(&h->end, event);
         if (is_incident(event))
             note_incident(h, event);
     }
     return 0;
 }
 
-static int take_line(struct reader *r, struct ps_span line, bool is_whole)
+static int handle_line(struct reader *r, struct ps_span line, bool is_complete)
 {
     json_t *event = parse(line);
     bool is_blank = line.size == 0 || (line.size == 1 && line.data[0] == '\r');
     int result = 0;
-    if (*ps_text_in(event, "event"))
-        result = take_event(r, event);
-    else if (is_whole && !is_blank && r->history->bad_line_count++ == 0)
-        r->history->first_bad_line = r->line_number;
+    if (*ps_text_in(event, "event")) {
+        result = handle_event(r, event);
+    } else if (is_complete && !is_blank) {
+        if (r->history->bad_line_count++ == 0)
+            r->history->first_bad_line = r->line_number;
+    }
     json_decref(event);
     return result;
 }
 
 static int read_twice(struct reader *r)
 {
-    if (pass(r, find_stretch) < 0)
+    if (read_lines(r, find_segment) < 0)
         return -1;
     for (size_t i = r->limit_count; i > 1; i--)
         r->limits[i - 2] = PS_MIN(r->limits[i - 2], r->limits[i - 1]);
-    if (pass(r, take_line) < 0)
+    if (read_lines(r, handle_line) < 0)
         return -1;
-    return r->history->start
-               ? 0
-               : ps_fail(r->err, "%s has no `start` event: expected a job's events.jsonl, in UTF-8",
-                         r->file->name);
+    if (r->history->start)
+        return 0;
+    return ps_fail(r->err, "%s has no `start` event: expected a job's events.jsonl, in UTF-8",
+                   r->file->name);
 }
 
 struct ps_history *ps_history_read(const struct ps_file *file, struct ps_error *err)
@@ -229,6 +235,7 @@ struct ps_history *ps_history_read(const struct ps_file *file, struct ps_error *
     struct reader r = {file, (uint64_t)PS_MAX(size, 0), .history = h, .step_time = NAN, .err = err};
     int result = read_twice(&r);
     free(r.limits);
+    ps_buffer_free(&r.text);
     if (result == 0)
         return h;
     ps_history_free(h);

@@ -1,5 +1,7 @@
-/* What an events.jsonl says of the way to a run's present state. What a recovery has undone is left
- * out, and the memory does not grow with the steps. */
+/* A run's training history, read from its events.jsonl, for the HTML report.
+ *
+ * Steps that a recovery rolled back are left out. Memory does not grow with the number of steps. A
+ * history belongs to one thread. */
 #pragma once
 
 #include "monitor/time_series.h"
@@ -26,11 +28,11 @@ enum ps_step_curve {
 struct ps_history {
     struct ps_arena arena;
     const char *name; /* for its owner to set */
-    bool is_live;     /* likewise */
+    bool is_live;     /* for its owner to set */
 
-    json_t *start; /* the last */
-    json_t *end;   /* of that start, or NULL */
-    json_t *score; /* of the latest version that has one, or NULL */
+    json_t *start; /* the last `start` event */
+    json_t *end;   /* the `end` event after that start, or NULL */
+    json_t *score; /* the evaluation of the highest step, or NULL */
     uint64_t version;
     double record_count, timed_record_count, seconds; /* of the steps */
     double last_time;
@@ -42,17 +44,17 @@ struct ps_history {
     } scores[PS_SCORE_CURVES_MAX];
     size_t score_count;
 
-    uint64_t resumes[PS_RESUMES_MAX]; /* the first versions that it went on from */
+    uint64_t resumes[PS_RESUMES_MAX]; /* the first few steps that the run resumed from */
     size_t resume_count;
-    json_t *incidents; /* the last events of note */
+    json_t *incidents; /* the latest faults, warnings, resumes and the like */
     uint64_t incident_count;
 
-    uint64_t bad_line_count, first_bad_line; /* but for a last one that is not whole */
+    uint64_t bad_line_count, first_bad_line; /* an unfinished last line is not counted */
 };
 
 /* The file must be seekable, and may be growing. */
 PS_MUST_CHECK struct ps_history *ps_history_read(const struct ps_file *file, struct ps_error *err);
 void ps_history_free(struct ps_history *history);
 
-/* NULL if no score has that metric. */
+/* NULL if no evaluation has that metric. */
 const struct ps_curve *ps_history_score_curve(const struct ps_history *history, const char *name);

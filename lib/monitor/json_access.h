@@ -1,4 +1,7 @@
-/* The members of JSON objects that may have any shape. The object may be NULL. */
+/* Reads the members of events and statuses, which come from files and may have any shape.
+ *
+ * The object may be NULL, and a missing or mistyped member gives a neutral value, so callers need
+ * no checks. */
 #pragma once
 
 #include "base/compiler.h"
@@ -7,7 +10,7 @@
 #include <math.h>
 #include <string.h>
 
-/* "" unless it is a string. */
+/* Gives "" unless the member is a string. */
 static inline const char *ps_text_in(const json_t *object, const char *key)
 {
     const char *text = json_string_value(json_object_get(object, key));
@@ -19,21 +22,21 @@ static inline bool ps_says(const json_t *object, const char *key, const char *te
     return strcmp(ps_text_in(object, key), text) == 0;
 }
 
-/* NaN unless it is a number. */
+/* Gives NaN unless the member is a number. */
 static inline double ps_real_in(const json_t *object, const char *key)
 {
     const json_t *value = json_object_get(object, key);
     return json_is_number(value) ? json_number_value(value) : NAN;
 }
 
-/* 0 unless it is a positive integer. */
+/* Gives 0 unless the member is a positive integer. */
 static inline uint64_t ps_count_in(const json_t *object, const char *key)
 {
     json_int_t count = json_integer_value(json_object_get(object, key));
     return count > 0 ? (uint64_t)count : 0;
 }
 
-/* Whether that key of a step, an epoch or a score is a metric. */
+/* Whether a key of a `step`, `epoch` or `score` event is a metric. */
 static inline bool ps_is_metric(const char *key)
 {
     static const char *const others[] = {"time", "event",           "version", "records",

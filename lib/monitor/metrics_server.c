@@ -18,7 +18,7 @@ struct ps_metrics_server {
     size_t page_size;
 };
 
-/* After a failure the old page stays. */
+/* Formats the latest status, if there is a new one. After a failure there is no page. */
 static void refresh_page(struct ps_metrics_server *server)
 {
     pthread_mutex_lock(&server->lock);
@@ -27,19 +27,17 @@ static void refresh_page(struct ps_metrics_server *server)
     pthread_mutex_unlock(&server->lock);
     json_t *status = json_loadb((const char *)text.data, text.size, 0, NULL);
     ps_buffer_free(&text);
-    char *page = NULL;
-    size_t size;
-    FILE *out = status ? open_memstream(&page, &size) : NULL;
+    if (!status)
+        return;
+    free(server->page);
+    server->page = NULL;
+    server->page_size = 0;
+    FILE *out = open_memstream(&server->page, &server->page_size);
     if (out) {
         ps_exposition_write(out, status);
-        bool is_complete = !ferror(out);
-        if (fclose(out) == 0 && is_complete) {
-            free(server->page);
-            server->page = page;
-            server->page_size = size;
-        } else {
-            free(page);
-        }
+        bool has_failed = ferror(out);
+        if (fclose(out) != 0 || has_failed)
+            server->page_size = 0;
     }
     json_decref(status);
 }
@@ -52,7 +50,7 @@ static struct ps_http_response get(void *context, const char *path)
                                          ps_text_span("The metrics are at /metrics.\n")};
     refresh_page(server);
     struct ps_span page = {(const uint8_t *)server->page, server->page_size};
-    return (struct ps_http_response){server->page ? 200 : 503, CONTENT_TYPE, page};
+    return (struct ps_http_response){page.size > 0 ? 200 : 503, CONTENT_TYPE, page};
 }
 
 struct ps_metrics_server *ps_metrics_server_new(const char *address, struct ps_address *bound,

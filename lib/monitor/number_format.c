@@ -11,20 +11,20 @@ static const struct ps_figure dash = {"-"};
 
 PS_PRINTF(1, 2) static struct ps_figure print(const char *format, ...)
 {
-    struct ps_figure figure;
+    struct ps_figure result;
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(figure.text, sizeof figure.text, format, arguments);
+    vsnprintf(result.text, sizeof result.text, format, arguments);
     va_end(arguments);
-    return figure;
+    return result;
 }
 
 struct ps_figure ps_figure_duration(double seconds)
 {
     if (!(seconds >= 0 && seconds < 1e15))
         return dash;
-    uintmax_t whole = (uintmax_t)round(seconds);
-    return print("%ju:%02ju:%02ju", whole / 3600, whole / 60 % 60, whole % 60);
+    uintmax_t total = (uintmax_t)round(seconds);
+    return print("%ju:%02ju:%02ju", total / 3600, total / 60 % 60, total % 60);
 }
 
 struct ps_figure ps_figure_size(double size)
@@ -35,7 +35,7 @@ struct ps_figure ps_figure_size(double size)
     size_t unit = 0;
     for (; size >= 1024 && unit + 1 < PS_COUNT_OF(units); unit++)
         size /= 1024;
-    return print("%.*f %s", unit > 0, size, units[unit]);
+    return print("%.*f %s", unit > 0 ? 1 : 0, size, units[unit]);
 }
 
 struct ps_figure ps_figure_number(double number)
@@ -45,18 +45,18 @@ struct ps_figure ps_figure_number(double number)
     if (fabs(number) < 999.5 || fabs(number) >= 1e15)
         return print("%.4g", number);
     struct ps_figure digits = print("%.0f", number), grouped = {""};
-    size_t count = strlen(digits.text), at = 0;
+    size_t count = strlen(digits.text), first_digit = number < 0 ? 1 : 0, at = 0;
     for (size_t i = 0; i < count; i++) {
-        if (i > (number < 0) && (count - i) % 3 == 0)
+        if (i > first_digit && (count - i) % 3 == 0)
             grouped.text[at++] = ',';
         grouped.text[at++] = digits.text[i];
     }
     return grouped;
 }
 
-struct ps_figure ps_figure_share(double share, int decimals)
+struct ps_figure ps_figure_share(double fraction, int decimals)
 {
-    return fabs(share) < 1e6 ? print("%.*f%%", decimals, 100 * share) : dash;
+    return fabs(fraction) < 1e6 ? print("%.*f%%", decimals, 100 * fraction) : dash;
 }
 
 struct ps_figure ps_figure_metric(const char *name, double value)
@@ -68,9 +68,9 @@ struct ps_figure ps_figure_metric(const char *name, double value)
 
 struct ps_figure ps_figure_moment(double since_1970)
 {
-    struct ps_figure figure = dash;
+    struct ps_figure result = dash;
     struct tm parts;
     if (since_1970 > 0 && since_1970 < 1e11 && gmtime_r(&(time_t){(time_t)since_1970}, &parts))
-        strftime(figure.text, sizeof figure.text, "%Y-%m-%d %H:%M UTC", &parts);
-    return figure;
+        strftime(result.text, sizeof result.text, "%Y-%m-%d %H:%M UTC", &parts);
+    return result;
 }

@@ -1,4 +1,4 @@
-/* Numbers for people. NaN is a dash. */
+/* Formats numbers for people to read. Each text is returned by value. NaN becomes a dash. */
 #pragma once
 
 struct ps_figure {
@@ -13,7 +13,7 @@ struct ps_figure ps_figure_size(double size);
 struct ps_figure ps_figure_number(double number);
 /* "93.41%". */
 struct ps_figure ps_figure_share(double share, int decimals);
-/* A share for an accuracy, and else a number. */
+/* A percentage for an accuracy, and else a plain number. */
 struct ps_figure ps_figure_metric(const char *name, double value);
 /* "2026-12-25 17:10 UTC". */
 struct ps_figure ps_figure_moment(double since_1970);

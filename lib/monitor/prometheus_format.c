@@ -8,40 +8,40 @@ struct family {
     const char *name, *key, *help, *label;
 };
 
-static const struct family of_job[] = {
-    {"version", "version", "Updates in the present state."},
-    {"final_version", "versions", "The version at which this start ends."},
-    {"epoch", "epoch", "The present epoch."},
-    {"records_trained", "records_trained", "Records that the present state has learned from."},
+static const struct family job_metrics[] = {
+    {"version", "version", "The global step."},
+    {"final_version", "versions", "The global step at which this start ends."},
+    {"epoch", "epoch", "The current epoch."},
+    {"records_trained", "records_trained", "Records that the current weights were trained on."},
     {"records_skipped", "records_skipped", "Records left out under --skip-limit."},
-    {"records_per_second", "records_per_second", "The recent rate of training."},
-    {"remaining_seconds", "seconds_left", "The time left at the recent pace."},
+    {"records_per_second", "records_per_second", "Recent training throughput."},
+    {"remaining_seconds", "seconds_left", "The time left at the recent throughput."},
     {"loss", "loss_average", "A moving average of the training loss."},
     {"learning_rate", "lr", "The learning rate of the last update."},
-    {"checkpoint_version", "checkpoint", "The newest version on disk."},
+    {"checkpoint_version", "checkpoint", "The global step of the newest checkpoint."},
     {"faults_total", "faults", "Lost roles and failed tasks."},
     {"expected_workers", "workers_expected", "The job's --workers."},
     {"expected_servers", "servers_expected", "The job's --servers."},
-    {"status_timestamp_seconds", "time", "When these figures were taken."},
-    {"time_ratio", "shares", "Recent shares of time, by what the job waited for.", "occupation"},
+    {"status_timestamp_seconds", "time", "When this status was taken."},
+    {"time_ratio", "shares", "Recent fractions of time, by what the job waited for.", "occupation"},
     {0},
 };
 
-static const struct family of_worker[] = {
+static const struct family worker_metrics[] = {
     {"worker_records_total", "records", "Records that a worker has trained on since it joined."},
-    {"worker_records_per_second", "records_per_second", "A worker's recent rate."},
+    {"worker_records_per_second", "records_per_second", "A worker's recent throughput."},
     {"worker_staleness_versions", "staleness", "The mean staleness of its recent gradients."},
-    {"worker_silence_seconds", "seconds_silent", "Since a worker was last heard."},
-    {"worker_time_ratio", "shares", "Recent shares of a worker's time.", "occupation"},
+    {"worker_silence_seconds", "seconds_silent", "Time since a worker's last message."},
+    {"worker_time_ratio", "shares", "Recent fractions of a worker's time.", "occupation"},
     {0},
 };
 
-static const struct family of_server[] = {
+static const struct family server_metrics[] = {
     {"server_state_bytes", "bytes", "One copy of a server's weights, rows and optimizer state."},
-    {"server_rows", "rows", "A server's rows, over all tables."},
+    {"server_rows", "rows", "A server's rows, over all embedding tables."},
     {"server_received_bytes_total", "bytes_received", "Payload that a server has received."},
     {"server_sent_bytes_total", "bytes_sent", "Payload that a server has sent."},
-    {"server_silence_seconds", "seconds_silent", "Since a server was last heard."},
+    {"server_silence_seconds", "seconds_silent", "Time since a server's last message."},
     {0},
 };
 
@@ -49,7 +49,7 @@ struct label {
     const char *name, *value;
 };
 
-static void put_head(FILE *out, const char *name, const char *help)
+static void put_help(FILE *out, const char *name, const char *help)
 {
     fprintf(out, "# HELP pskit_%s %s\n# TYPE pskit_%s %s\n", name, help, name,
             ps_text_ends_with(name, "_total") ? "counter" : "gauge");
@@ -91,50 +91,51 @@ static void put_samples(FILE *out, const struct family *f, json_t *object, struc
     }
 }
 
-/* Containers may agree in host name and process, and a series must not come twice. */
-static void set_apart(json_t *members)
+/* Two containers may have the same host name and process id, and a series must not appear twice. */
+static void make_names_unique(json_t *processes)
 {
     json_t *seen = json_object();
-    for (size_t i = 0; i < json_array_size(members); i++) {
-        json_t *member = json_array_get(members, i);
-        const char *name = ps_text_in(member, "name");
+    for (size_t i = 0; i < json_array_size(processes); i++) {
+        json_t *process = json_array_get(processes, i);
+        const char *name = ps_text_in(process, "name");
         uint64_t count = ps_count_in(seen, name) + 1;
         json_object_set_new(seen, name, json_integer((json_int_t)count));
         if (count > 1)
-            json_object_set_new(member, "name", json_sprintf("%s#%ju", name, (uintmax_t)count));
+            json_object_set_new(process, "name", json_sprintf("%s#%ju", name, (uintmax_t)count));
     }
     json_decref(seen);
 }
 
-static void put_members(FILE *out, const struct family *families, const char *noun, json_t *members)
+static void put_processes(FILE *out, const struct family *families, const char *noun,
+                          json_t *processes)
 {
-    set_apart(members);
+    make_names_unique(processes);
     for (const struct family *f = families; f->name; f++) {
-        put_head(out, f->name, f->help);
-        for (size_t i = 0; i < json_array_size(members); i++) {
-            json_t *member = json_array_get(members, i);
-            put_samples(out, f, member, (struct label){noun, ps_text_in(member, "name")});
+        put_help(out, f->name, f->help);
+        for (size_t i = 0; i < json_array_size(processes); i++) {
+            json_t *process = json_array_get(processes, i);
+            put_samples(out, f, process, (struct label){noun, ps_text_in(process, "name")});
         }
     }
 }
 
-static void put_scores(FILE *out, json_t *status)
+static void put_evaluations(FILE *out, json_t *status)
 {
     json_t *const scores[] = {json_object_get(status, "valid"),
                               json_object_get(status, "side_car_valid")};
-    static const struct label scorers[] = {{"who", "workers"}, {"who", "side-car"}};
+    static const struct label evaluators[] = {{"who", "workers"}, {"who", "side-car"}};
     const char *key;
     json_t *value;
-    put_head(out, "scored_version", "The version that was last scored.");
+    put_help(out, "scored_version", "The global step that was last evaluated.");
     for (size_t i = 0; i < PS_COUNT_OF(scores); i++)
-        put_sample(out, "scored_version", scorers[i], (struct label){0},
+        put_sample(out, "scored_version", evaluators[i], (struct label){0},
                    ps_real_in(scores[i], "version"));
-    put_head(out, "score", "The metrics of the last score.");
+    put_help(out, "score", "The metrics of the last evaluation.");
     for (size_t i = 0; i < PS_COUNT_OF(scores); i++) {
         json_object_foreach(scores[i], key, value)
         {
             if (ps_is_metric(key))
-                put_sample(out, "score", scorers[i], (struct label){"metric", key},
+                put_sample(out, "score", evaluators[i], (struct label){"metric", key},
                            ps_real_in(scores[i], key));
         }
     }
@@ -144,7 +145,7 @@ static void put_states(FILE *out, const json_t *status)
 {
     static const char *const states[] = {"gathering", "restoring", "waiting",
                                          "training",  "finishing", "stopping"};
-    put_head(out, "state", "1 for the state that the job is in.");
+    put_help(out, "state", "1 for the state that the job is in.");
     for (size_t i = 0; i < PS_COUNT_OF(states); i++)
         put_sample(out, "state", (struct label){"state", states[i]}, (struct label){0},
                    ps_says(status, "state", states[i]));
@@ -155,19 +156,19 @@ void ps_exposition_write(FILE *out, json_t *status)
     json_t *workers = json_object_get(status, "workers"),
            *servers = json_object_get(status, "servers");
     const struct label none = {0};
-    put_head(out, "job_info", "The job's model and run folder.");
+    put_help(out, "job_info", "The job's model and run folder.");
     put_sample(out, "job_info", (struct label){"model", ps_text_in(status, "model")},
                (struct label){"dir", ps_text_in(status, "dir")}, 1);
     put_states(out, status);
-    for (const struct family *f = of_job; f->name; f++) {
-        put_head(out, f->name, f->help);
+    for (const struct family *f = job_metrics; f->name; f++) {
+        put_help(out, f->name, f->help);
         put_samples(out, f, status, none);
     }
-    put_scores(out, status);
-    put_head(out, "workers", "Workers that are connected.");
+    put_evaluations(out, status);
+    put_help(out, "workers", "Workers that are connected.");
     put_sample(out, "workers", none, none, (double)json_array_size(workers));
-    put_head(out, "servers", "Servers that are connected.");
+    put_help(out, "servers", "Servers that are connected.");
     put_sample(out, "servers", none, none, (double)json_array_size(servers));
-    put_members(out, of_worker, "worker", workers);
-    put_members(out, of_server, "server", servers);
+    put_processes(out, worker_metrics, "worker", workers);
+    put_processes(out, server_metrics, "server", servers);
 }

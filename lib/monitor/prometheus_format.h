@@ -1,8 +1,9 @@
-/* A job's status in Prometheus's text format. pskit-events(5) lists the metrics. */
+/* Writes a job's status in Prometheus's text exposition format. pskit-events(5) lists the
+ * metrics. */
 #pragma once
 
 #include <jansson.h>
 #include <stdio.h>
 
-/* It may change the names of members, to keep them apart. */
+/* If workers or servers share a name, they are renamed in `status`, to keep their series apart. */
 void ps_exposition_write(FILE *out, json_t *status);

@@ -1,10 +1,13 @@
+/* The sections of the report, in their order. */
 #include "monitor/report_page.h"
 
-enum { FACT_COUNT = 6, METRICS_MAX = 2 * PS_SCORE_CURVES_MAX };
+enum { SUMMARY_COUNT = 6, METRICS_MAX = 2 * PS_SCORE_CURVES_MAX };
 
 static const char *state_of(const struct ps_history *run)
 {
-    return run->end ? ps_text_in(run->end, "outcome") : run->is_live ? "running" : "unfinished";
+    if (run->end)
+        return ps_text_in(run->end, "outcome");
+    return run->is_live ? "running" : "unfinished";
 }
 
 static json_t *options_of(const struct ps_history *run)
@@ -20,18 +23,18 @@ static bool has_metric(const struct ps_page *page, const char *name)
     return false;
 }
 
-struct facts {
-    const char *names[FACT_COUNT];
-    struct ps_figure values[FACT_COUNT];
+struct summary {
+    const char *names[SUMMARY_COUNT];
+    struct ps_figure values[SUMMARY_COUNT];
 };
 
-static struct facts facts_of(const struct ps_page *page, const struct ps_history *run)
+static struct summary summary_of(const struct ps_page *page, const struct ps_history *run)
 {
-    bool is_estimate = !has_metric(page, "accuracy") && has_metric(page, "rmse");
-    const char *metric = is_estimate ? "rmse" : "accuracy";
-    return (struct facts){
-        {is_estimate ? "validation rmse" : "validation accuracy", "validation loss", "version",
-         "records trained", "records a second", "time in training"},
+    bool is_regression = !has_metric(page, "accuracy") && has_metric(page, "rmse");
+    const char *metric = is_regression ? "rmse" : "accuracy";
+    return (struct summary){
+        {is_regression ? "validation rmse" : "validation accuracy", "validation loss",
+         "global step", "records trained", "records a second", "time in training"},
         {ps_figure_metric(metric, ps_real_in(run->score, metric)),
          ps_figure_number(ps_real_in(run->score, "loss")), ps_figure_number((double)run->version),
          ps_figure_number(run->record_count),
@@ -41,57 +44,51 @@ static struct facts facts_of(const struct ps_page *page, const struct ps_history
 
 static void put_state(FILE *out, const struct ps_history *run)
 {
-    double share = (double)run->version / ps_real_in(run->start, "versions");
-    ps_page_text(out, state_of(run));
-    if (share >= 0 && share < 1)
-        fprintf(out, " at %d%%", (int)(100 * share));
+    double progress = (double)run->version / ps_real_in(run->start, "versions");
+    fputs(ps_html_escape(state_of(run)).text, out);
+    if (progress >= 0 && progress < 1)
+        fprintf(out, " at %d%%", (int)(100 * progress));
 }
 
 static void put_one_summary(const struct ps_page *page)
 {
     const struct ps_history *run = page->runs[0];
     const char *model = ps_text_in(options_of(run), "model");
-    struct facts facts = facts_of(page, run);
-    fputs("<h1>", page->out);
-    ps_page_text(page->out, run->name);
-    fputs("</h1><p>", page->out);
-    ps_page_text(page->out, model);
-    fputs(*model ? ", " : "", page->out);
+    struct summary summary = summary_of(page, run);
+    fprintf(page->out, "<h1>%s</h1><p>%s%s", ps_html_escape(run->name).text,
+            ps_html_escape(model).text, *model ? ", " : "");
     put_state(page->out, run);
     if (run->score && ps_count_in(run->score, "version") != run->version)
-        fprintf(page->out, "; last scored at version %s",
+        fprintf(page->out, "; last evaluated at step %s",
                 ps_figure_number(ps_real_in(run->score, "version")).text);
     fprintf(page->out, "; last event %s</p>\n<div class=\"tiles\">",
             ps_figure_moment(run->last_time).text);
-    for (size_t i = 0; i < FACT_COUNT; i++)
-        if (strcmp(facts.values[i].text, "-") != 0)
+    for (size_t i = 0; i < SUMMARY_COUNT; i++)
+        if (strcmp(summary.values[i].text, "-") != 0)
             fprintf(page->out, "<div class=\"card\"><span>%s</span><b>%s</b></div>\n",
-                    facts.names[i], facts.values[i].text);
+                    summary.names[i], summary.values[i].text);
     fputs("</div>\n", page->out);
 }
 
 static void put_summaries(const struct ps_page *page)
 {
     FILE *out = page->out;
-    struct facts facts = facts_of(page, page->runs[0]);
+    struct summary summary = summary_of(page, page->runs[0]);
     fprintf(out,
-            "<h1>%zu runs</h1><p>Each with its latest score.</p>\n<div class=\"card\">"
+            "<h1>%zu runs</h1><p>Each with its latest evaluation.</p>\n<div class=\"card\">"
             "<table class=\"list\"><tr><th>run</th><th>model</th><th>state</th>",
             page->run_count);
-    for (size_t i = 0; i < FACT_COUNT; i++)
-        fprintf(out, "<th class=\"n\">%s</th>", facts.names[i]);
+    for (size_t i = 0; i < SUMMARY_COUNT; i++)
+        fprintf(out, "<th class=\"n\">%s</th>", summary.names[i]);
     fputs("</tr>\n", out);
     for (size_t run = 0; run < page->run_count; run++) {
-        fputs("<tr><td>", out);
-        ps_page_run(page, run);
-        fputs("</td><td>", out);
-        ps_page_text(out, ps_text_in(options_of(page->runs[run]), "model"));
-        fputs("</td><td class=\"w\">", out);
+        fprintf(out, "<tr><td>%s</td><td>%s</td><td class=\"w\">", ps_page_run(page, run).text,
+                ps_html_escape(ps_text_in(options_of(page->runs[run]), "model")).text);
         put_state(out, page->runs[run]);
         fputs("</td>", out);
-        facts = facts_of(page, page->runs[run]);
-        for (size_t i = 0; i < FACT_COUNT; i++)
-            fprintf(out, "<td class=\"n\">%s</td>", facts.values[i].text);
+        summary = summary_of(page, page->runs[run]);
+        for (size_t i = 0; i < SUMMARY_COUNT; i++)
+            fprintf(out, "<td class=\"n\">%s</td>", summary.values[i].text);
         fputs("</tr>\n", out);
     }
     fputs("</table></div>\n", out);
@@ -101,7 +98,7 @@ static void put_charts(const struct ps_page *page)
 {
     static const struct ps_chart charts[] = {
         {"Loss", PS_CURVE_LOSS, "loss", .may_be_logarithmic = true, .is_noisy = true},
-        {"Accuracy", PS_CURVE_ACCURACY, "accuracy", .is_share = true, .is_noisy = true},
+        {"Accuracy", PS_CURVE_ACCURACY, "accuracy", .is_percentage = true, .is_noisy = true},
         {"Records a second", PS_CURVE_THROUGHPUT, .starts_at_zero = true,
          .may_be_logarithmic = true, .is_noisy = true},
         {"Learning rate", PS_CURVE_LR, .starts_at_zero = true},
@@ -113,12 +110,12 @@ static void put_charts(const struct ps_page *page)
         has_resumes |= page->runs[i]->resume_count > 0;
     }
     fprintf(page->out, "<h2>Training<small>%s%s</small></h2>\n",
-            has_steps ? "by version" : "no step has been taken",
+            has_steps ? "by global step" : "no step has been taken",
             has_resumes ? "; a dashed line is a resume or a recovery" : "");
     if (page->run_count > 1) {
         fputs("<p class=\"key\">", page->out);
         for (size_t i = 0; i < page->run_count; i++)
-            ps_page_run(page, i);
+            fputs(ps_page_run(page, i).text, page->out);
         fputs("</p>\n", page->out);
     }
     fputs("<div class=\"charts\">\n", page->out);
@@ -152,7 +149,7 @@ static void put_matrices(const struct ps_page *page)
         }
     }
     if (!is_open && has_metric(page, "accuracy"))
-        fputs("<h2>Confusion</h2><p>No score has a confusion matrix. The line "
+        fputs("<h2>Confusion</h2><p>No evaluation has a confusion matrix. The line "
               "<code>metric confusion</code> in a model asks for one.</p>\n",
               page->out);
 }
@@ -185,15 +182,16 @@ static void put_incident(FILE *out, const json_t *event)
     fprintf(out, "<tr><td class=\"w\">%s</td><td class=\"n\">%s</td><td class=\"w\">",
             ps_figure_moment(ps_real_in(event, "time")).text,
             ps_figure_number(ps_real_in(event, "version")).text);
-    ps_page_text(out, is_resume                        ? "goes on"
-                      : ps_says(event, "event", "end") ? ps_text_in(event, "outcome")
-                                                       : ps_text_in(event, "event"));
-    fputs("</td><td style=\"width:70%\">", out);
-    ps_page_text(out, ps_text_in(event, "who"));
-    fputs(*ps_text_in(event, "who") ? ": " : "", out);
-    ps_page_text(out, is_resume ? "from this version" : ps_text_in(event, "text"));
+    const char *kind = ps_text_in(event, ps_says(event, "event", "end") ? "outcome" : "event");
+    const char *who = ps_text_in(event, "who");
+    fprintf(out, "%s</td><td style=\"width:70%%\">",
+            is_resume ? "resumed" : ps_html_escape(kind).text);
+    if (*who)
+        fprintf(out, "%s: ", ps_html_escape(who).text);
+    fputs(is_resume ? "from this step" : ps_html_escape(ps_text_in(event, "text")).text, out);
     if (ps_says(event, "event", "plateau"))
-        fprintf(out, "the rate falls to %s", ps_figure_number(ps_real_in(event, "lr")).text);
+        fprintf(out, "the learning rate falls to %s",
+                ps_figure_number(ps_real_in(event, "lr")).text);
     fputs("</td></tr>\n", out);
 }
 
@@ -206,12 +204,11 @@ static void put_incidents(const struct ps_page *page)
         if (count == 0)
             continue;
         open_section(page, &is_open, "<h2>Incidents</h2>\n");
-        fputs("<div class=\"card wide\"><h3>", page->out);
-        ps_page_run(page, number);
+        fprintf(page->out, "<div class=\"card wide\"><h3>%s", ps_page_run(page, number).text);
         if (run->incident_count > count)
             fprintf(page->out, "<small>the last %zu of %ju</small>", count,
                     (uintmax_t)run->incident_count);
-        fputs("</h3><table class=\"list\"><tr><th>time</th><th class=\"n\">version</th>"
+        fputs("</h3><table class=\"list\"><tr><th>time</th><th class=\"n\">step</th>"
               "<th>event</th><th></th></tr>\n",
               page->out);
         for (size_t i = 0; i < count; i++)
@@ -222,17 +219,14 @@ static void put_incidents(const struct ps_page *page)
 
 static void put_option(const struct ps_page *page, const char *key, size_t column_count)
 {
-    fputs("<tr><th class=\"w\">", page->out);
-    ps_page_text(page->out, key);
-    fputs("</th>", page->out);
+    fprintf(page->out, "<tr><th class=\"w\">%s</th>", ps_html_escape(key).text);
     for (size_t run = 0; run < column_count; run++) {
         const json_t *options = options_of(page->runs[run]), *list = json_object_get(options, key);
-        fputs("<td>", page->out);
-        ps_page_text(page->out, ps_text_in(options, key));
+        fprintf(page->out, "<td>%s", ps_html_escape(ps_text_in(options, key)).text);
         for (size_t i = 0; i < json_array_size(list); i++) {
             const char *item = json_string_value(json_array_get(list, i));
             fputs(i ? "<br/>" : "", page->out);
-            ps_page_text(page->out, item ? item : "");
+            fputs(item ? ps_html_escape(item).text : "", page->out);
         }
         fputs("</td>", page->out);
     }
@@ -257,11 +251,8 @@ static void put_options(const struct ps_page *page)
     fputs("<h2>Options</h2>\n", page->out);
     if (page->run_count > 1) {
         fputs("<div class=\"card\"><table class=\"list\"><tr><th></th>", page->out);
-        for (size_t run = 0; run < page->run_count; run++) {
-            fputs("<td class=\"w\">", page->out);
-            ps_page_run(page, run);
-            fputs("</td>", page->out);
-        }
+        for (size_t run = 0; run < page->run_count; run++)
+            fprintf(page->out, "<td class=\"w\">%s</td>", ps_page_run(page, run).text);
         fputs("</tr>\n", page->out);
         json_object_foreach(all, key, value)
         {

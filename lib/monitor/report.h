@@ -1,4 +1,5 @@
-/* Runs' histories as one HTML page, which has no script and loads nothing. */
+/* Writes the histories of one or more runs as a self-contained HTML page, which has no script and
+ * loads nothing. */
 #pragma once
 
 #include "monitor/history.h"
@@ -7,5 +8,5 @@
 
 enum { PS_REPORT_RUNS_MAX = 256 };
 
-/* There is at least one run. Failures show in the stream. */
+/* run_count is at least 1. The caller checks the stream for errors. */
 void ps_report_write(FILE *out, struct ps_history *const *runs, size_t run_count);

@@ -1,14 +1,15 @@
-/* A confusion matrix: as a table or, with many classes, as a map; and its worst parts as lists. */
+/* Draws a confusion matrix as a table or, with many classes, as a heat map, and lists the most
+ * frequent mistakes and the classes with the lowest recall. */
 #include "monitor/report_page.h"
 
 #include "metrics/metric_spec.h"
 
-enum { ROOMY_CLASSES_MAX = 16, TABLE_CLASSES_MAX = 32, MAP_CELLS_MAX = 200, LISTED_COUNT = 10 };
+enum { WIDE_CLASSES_MAX = 16, TABLE_CLASSES_MAX = 32, MAP_CELLS_MAX = 200, LISTED_COUNT = 10 };
 enum { MAP_SIZE = 600, MAP_MARGIN = 40, MAP_TICK_COUNT = 5 };
 
 struct matrix {
     FILE *out;
-    const json_t *rows, *names; /* the latter may be NULL */
+    const json_t *rows, *names; /* names may be NULL */
     size_t width;
     double totals[PS_PAIRED_CLASSES_MAX];
 };
@@ -22,64 +23,60 @@ bool ps_is_matrix(const json_t *value)
     return width > 0 && width <= PS_PAIRED_CLASSES_MAX;
 }
 
-static double count_at(const struct matrix *m, size_t label, size_t guess)
+static double count_at(const struct matrix *m, size_t label, size_t prediction)
 {
-    return fmax((double)json_integer_value(json_array_get(json_array_get(m->rows, label), guess)),
-                0);
+    return fmax(
+        (double)json_integer_value(json_array_get(json_array_get(m->rows, label), prediction)), 0);
 }
 
-static void put_class(const struct matrix *m, size_t number)
+static struct ps_html_text class_name(const struct matrix *m, size_t number)
 {
+    char numeral[24];
+    snprintf(numeral, sizeof numeral, "%zu", number);
     const char *name = json_string_value(json_array_get(m->names, number));
-    if (name)
-        ps_page_text(m->out, name);
-    else
-        fprintf(m->out, "%zu", number);
+    return ps_html_escape(name ? name : numeral);
 }
 
-static void put_cell(const struct matrix *m, size_t label, size_t guess)
+static void put_cell(const struct matrix *m, size_t label, size_t prediction)
 {
-    double count = count_at(m, label, guess), share = count / fmax(m->totals[label], 1);
-    double depth = sqrt(share); /* so that rare mistakes show */
+    double count = count_at(m, label, prediction), fraction = count / fmax(m->totals[label], 1);
+    double opacity = sqrt(fraction); /* so that rare mistakes show */
     if (count == 0) {
         fputs("<td></td>", m->out);
         return;
     }
     fprintf(m->out, "<td%s style=\"background:rgba(var(--%s),%.2f)\" title=\"%s\">%.0f</td>",
-            depth > 0.65 ? " class=\"strong\"" : "", label == guess ? "hit" : "miss", depth,
-            ps_figure_share(share, 1).text, count);
+            opacity > 0.65 ? " class=\"strong\"" : "", label == prediction ? "hit" : "miss",
+            opacity, ps_figure_share(fraction, 1).text, count);
 }
 
 static void put_table(const struct matrix *m)
 {
     fprintf(m->out, "<table class=\"matrix%s\"><thead><tr><th></th>",
-            m->width > ROOMY_CLASSES_MAX ? " dense" : "");
-    for (size_t guess = 0; guess < m->width; guess++) {
-        fputs(m->names ? "<th><div class=\"turned\">" : "<th><div>", m->out);
-        put_class(m, guess);
-        fputs("</div></th>", m->out);
-    }
+            m->width > WIDE_CLASSES_MAX ? " dense" : "");
+    for (size_t prediction = 0; prediction < m->width; prediction++)
+        fprintf(m->out, "<th><div%s>%s</div></th>", m->names ? " class=\"turned\"" : "",
+                class_name(m, prediction).text);
     fputs("<th>recall</th></tr></thead>\n", m->out);
     for (size_t label = 0; label < m->width; label++) {
-        fputs("<tr><th><div>", m->out);
-        put_class(m, label);
-        fputs("</div></th>", m->out);
-        for (size_t guess = 0; guess < m->width; guess++)
-            put_cell(m, label, guess);
+        fprintf(m->out, "<tr><th><div>%s</div></th>", class_name(m, label).text);
+        for (size_t prediction = 0; prediction < m->width; prediction++)
+            put_cell(m, label, prediction);
         fprintf(m->out, "<th>%s</th></tr>\n",
                 ps_figure_share(count_at(m, label, label) / m->totals[label], 1).text);
     }
     fputs("</table>\n", m->out);
 }
 
-/* Of the records of a cell's labels. A cell has `side` classes each way. */
-static double share_of_cell(const struct matrix *m, size_t side, size_t row, size_t column)
+/* The fraction of the records of a cell's labels that fall in the cell, which spans `side` classes
+ * each way. */
+static double cell_fraction(const struct matrix *m, size_t side, size_t row, size_t column)
 {
     double count = 0, total = 0;
     for (size_t label = row * side; label < PS_MIN((row + 1) * side, m->width); label++) {
         total += m->totals[label];
-        for (size_t guess = column * side; guess < (column + 1) * side; guess++)
-            count += count_at(m, label, guess);
+        for (size_t prediction = column * side; prediction < (column + 1) * side; prediction++)
+            count += count_at(m, label, prediction);
     }
     return count / fmax(total, 1);
 }
@@ -91,8 +88,8 @@ static void put_shades(const struct matrix *m, size_t side, size_t cell_count)
     uint8_t shades[MAP_CELLS_MAX][MAP_CELLS_MAX];
     for (size_t row = 0; row < cell_count; row++) {
         for (size_t column = 0; column < cell_count; column++) {
-            double share = share_of_cell(m, side, row, column);
-            int shade = (int)ceil(SHADE_COUNT * fmin(row == column ? share : cbrt(share), 1));
+            double fraction = cell_fraction(m, side, row, column);
+            int shade = (int)ceil(SHADE_COUNT * fmin(row == column ? fraction : cbrt(fraction), 1));
             shades[row][column] = (uint8_t)(shade && row == column ? SHADE_COUNT + shade : shade);
         }
     }
@@ -108,7 +105,7 @@ static void put_shades(const struct matrix *m, size_t side, size_t cell_count)
     }
 }
 
-static void put_map(const struct matrix *m)
+static void put_heat_map(const struct matrix *m)
 {
     size_t side = ps_divide_up(m->width, MAP_CELLS_MAX), cell_count = ps_divide_up(m->width, side);
     fprintf(m->out,
@@ -131,42 +128,39 @@ static void put_map(const struct matrix *m)
 
 struct ranking {
     size_t count;
-    struct place {
+    struct entry {
         double badness;
-        size_t label, guess;
-    } places[LISTED_COUNT + 1];
+        size_t label, prediction;
+    } entries[LISTED_COUNT + 1];
 };
 
-static void rank(struct ranking *r, struct place place)
+static void rank(struct ranking *r, struct entry entry)
 {
     size_t at = r->count;
-    if (!(place.badness > 0))
+    if (!(entry.badness > 0))
         return;
-    for (; at > 0 && r->places[at - 1].badness < place.badness; at--)
-        r->places[at] = r->places[at - 1];
-    r->places[at] = place;
-    r->count += r->count < LISTED_COUNT;
+    for (; at > 0 && r->entries[at - 1].badness < entry.badness; at--)
+        r->entries[at] = r->entries[at - 1];
+    r->entries[at] = entry;
+    r->count = PS_MIN(r->count + 1, LISTED_COUNT);
 }
 
 static void put_mistakes(const struct matrix *m)
 {
     struct ranking pairs = {0};
     for (size_t label = 0; label < m->width; label++)
-        for (size_t guess = 0; guess < m->width; guess++)
-            if (guess != label)
-                rank(&pairs, (struct place){count_at(m, label, guess), label, guess});
+        for (size_t prediction = 0; prediction < m->width; prediction++)
+            if (prediction != label)
+                rank(&pairs, (struct entry){count_at(m, label, prediction), label, prediction});
     if (pairs.count == 0)
         return;
     fputs("<h3>Most frequent mistakes</h3><table class=\"list\"><tr><th>label</th>"
           "<th>predicted</th><th class=\"n\">records</th></tr>\n",
           m->out);
-    for (const struct place *p = pairs.places; p < pairs.places + pairs.count; p++) {
-        fputs("<tr><td>", m->out);
-        put_class(m, p->label);
-        fputs("</td><td>", m->out);
-        put_class(m, p->guess);
-        fprintf(m->out, "</td><td class=\"n\">%s</td></tr>\n", ps_figure_number(p->badness).text);
-    }
+    for (const struct entry *p = pairs.entries; p < pairs.entries + pairs.count; p++)
+        fprintf(m->out, "<tr><td>%s</td><td>%s</td><td class=\"n\">%s</td></tr>\n",
+                class_name(m, p->label).text, class_name(m, p->prediction).text,
+                ps_figure_number(p->badness).text);
     fputs("</table>\n", m->out);
 }
 
@@ -174,22 +168,19 @@ static void put_weakest(const struct matrix *m)
 {
     struct ranking classes = {0};
     for (size_t label = 0; label < m->width; label++)
-        rank(&classes, (struct place){1 - count_at(m, label, label) / m->totals[label], label});
+        rank(&classes, (struct entry){1 - count_at(m, label, label) / m->totals[label], label});
     if (classes.count == 0)
         return;
     fputs("<h3>Weakest classes</h3><table class=\"list\"><tr><th>label</th>"
           "<th class=\"n\">recall</th></tr>\n",
           m->out);
-    for (const struct place *p = classes.places; p < classes.places + classes.count; p++) {
-        fputs("<tr><td>", m->out);
-        put_class(m, p->label);
-        fprintf(m->out, "</td><td class=\"n\">%s</td></tr>\n",
-                ps_figure_share(1 - p->badness, 1).text);
-    }
+    for (const struct entry *p = classes.entries; p < classes.entries + classes.count; p++)
+        fprintf(m->out, "<tr><td>%s</td><td class=\"n\">%s</td></tr>\n",
+                class_name(m, p->label).text, ps_figure_share(1 - p->badness, 1).text);
     fputs("</table>\n", m->out);
 }
 
-/* Those of the one label with as many classes. */
+/* The class names of the only label field with that many classes, or NULL. */
 static const json_t *find_names(const struct ps_history *run, size_t width)
 {
     const char *field;
@@ -210,14 +201,11 @@ void ps_page_confusion(const struct ps_page *page, size_t run, const char *name,
     struct matrix m = {page->out, matrix, .width = json_array_size(matrix)};
     m.names = find_names(page->runs[run], m.width);
     for (size_t label = 0; label < m.width; label++)
-        for (size_t guess = 0; guess < m.width; guess++)
-            m.totals[label] += count_at(&m, label, guess);
-    fprintf(m.out, "<details class=\"card wide\"%s><summary>",
-            run < OPEN_RUNS_MAX ? " open=\"\"" : "");
-    ps_page_run(page, run);
-    fputs("<small>", m.out);
-    ps_page_text(m.out, name);
-    fprintf(m.out, " of version %s, %s classes",
+        for (size_t prediction = 0; prediction < m.width; prediction++)
+            m.totals[label] += count_at(&m, label, prediction);
+    fprintf(m.out, "<details class=\"card wide\"%s><summary>%s",
+            run < OPEN_RUNS_MAX ? " open=\"\"" : "", ps_page_run(page, run).text);
+    fprintf(m.out, "<small>%s at step %s, %s classes", ps_html_escape(name).text,
             ps_figure_number(ps_real_in(page->runs[run]->score, "version")).text,
             ps_figure_number((double)m.width).text);
     if (m.width > MAP_CELLS_MAX)
@@ -226,7 +214,7 @@ void ps_page_confusion(const struct ps_page *page, size_t run, const char *name,
     if (m.width <= TABLE_CLASSES_MAX)
         put_table(&m);
     else
-        put_map(&m);
+        put_heat_map(&m);
     fputs("<div>", m.out);
     if (m.width > 2)
         put_mistakes(&m);

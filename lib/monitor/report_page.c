@@ -1,3 +1,4 @@
+/* The report's head and style sheet, and HTML escaping. */
 #include "monitor/report_page.h"
 
 #include "base/text.h"
@@ -69,36 +70,41 @@ static const char *const colours[PS_PAGE_COLOUR_COUNT] = {
 void ps_page_begin(const struct ps_page *page)
 {
     FILE *out = page->out;
-    fputs("<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\"/>\n"
-          "<meta name=\"viewport\" content=\"width=device-width,initial-scale=1\"/>\n"
-          "<meta http-equiv=\"Content-Security-Policy\" "
-          "content=\"default-src 'none';style-src 'unsafe-inline'\"/>\n<title>",
-          out);
-    ps_page_text(out, page->runs[0]->name);
+    fprintf(out,
+            "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\"/>\n"
+            "<meta name=\"viewport\" content=\"width=device-width,initial-scale=1\"/>\n"
+            "<meta http-equiv=\"Content-Security-Policy\" "
+            "content=\"default-src 'none';style-src 'unsafe-inline'\"/>\n<title>%s",
+            ps_html_escape(page->runs[0]->name).text);
     if (page->run_count > 1)
         fprintf(out, " and %zu more", page->run_count - 1);
-    fputs(" - pskit</title>\n<style>\n", out);
-    fputs(style, out);
+    fprintf(out, " - pskit</title>\n<style>\n%s", style);
     for (size_t i = 0; i < PS_COUNT_OF(colours); i++)
         fprintf(out, ".c%zu{--c:%s}\n", i, colours[i]);
     fputs("</style></head><body>\n", out);
 }
 
-void ps_page_text(FILE *out, const char *text)
+struct ps_html_text ps_html_escape(const char *text)
 {
-    char clean[2048];
+    char clean[PS_PAGE_TEXT_MAX];
+    struct ps_html_text escaped;
+    char *out = escaped.text;
     ps_text_scrub(clean, sizeof clean, ps_text_span(text));
     for (const char *at = clean; *at; at++) {
         if (strchr("&<>\"'", *at))
-            fprintf(out, "&#%d;", *at);
+            out += sprintf(out, "&#%d;", *at);
         else
-            fputc(*at, out);
+            *out++ = *at;
     }
+    *out = '\0';
+    return escaped;
 }
 
-void ps_page_run(const struct ps_page *page, size_t run)
+struct ps_html_text ps_page_run(const struct ps_page *page, size_t run)
 {
-    fprintf(page->out, "<span class=\"run c%zu\">", run % PS_PAGE_COLOUR_COUNT);
-    ps_page_text(page->out, page->runs[run]->name);
-    fputs("</span>", page->out);
+    struct ps_html_text span;
+    snprintf(span.text, sizeof span.text, "<span class=\"run c%zu\">%.*s</span>",
+             run % PS_PAGE_COLOUR_COUNT, 5 * PS_PAGE_TEXT_MAX,
+             ps_html_escape(page->runs[run]->name).text);
+    return span;
 }

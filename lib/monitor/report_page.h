@@ -1,4 +1,4 @@
-/* What the files of a report share. */
+/* What the files of the HTML report share. */
 #pragma once
 
 #include "monitor/json_access.h"
@@ -13,29 +13,35 @@ struct ps_page {
     size_t run_count;
 };
 
-/* page.c */
+/* html_page.c */
 
-/* The head, with the style sheet. */
+enum { PS_PAGE_TEXT_MAX = 2048 };
+
+struct ps_html_text {
+    char text[PS_PAGE_TEXT_MAX * sizeof "&#00;"]; /* with room to spare for a tag around it */
+};
+
+/* Escapes a text for an element or a quoted attribute. A very long text is cut. */
+struct ps_html_text ps_html_escape(const char *text);
+/* Writes the head, with the style sheet. */
 void ps_page_begin(const struct ps_page *page);
-/* For an element or a quoted attribute. A very long text is cut. */
-void ps_page_text(FILE *out, const char *text);
-/* A run's name behind its colour. */
-void ps_page_run(const struct ps_page *page, size_t run);
+/* A run's name, after a dot of the run's colour. */
+struct ps_html_text ps_page_run(const struct ps_page *page, size_t run);
 
-/* chart.c */
+/* html_chart.c */
 
 struct ps_chart {
     const char *title;
     int step_curve;     /* an enum ps_step_curve, or -1 */
-    const char *metric; /* of the scores, or NULL */
-    bool is_share, starts_at_zero, may_be_logarithmic;
-    bool is_noisy; /* the steps' curve is smoothed */
+    const char *metric; /* of the evaluations, or NULL */
+    bool is_percentage, starts_at_zero, may_be_logarithmic;
+    bool is_noisy; /* the training curve is smoothed */
 };
 
-/* It writes nothing if no run has such a curve. */
+/* Writes nothing if no run has such a series. */
 void ps_page_chart(const struct ps_page *page, const struct ps_chart *chart);
 
-/* confusion.c */
+/* html_confusion_matrix.c */
 
 /* Whether the value is a square array of arrays. */
 bool ps_is_matrix(const json_t *value);

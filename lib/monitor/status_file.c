@@ -35,15 +35,11 @@ int ps_status_file_post(struct ps_location run, struct ps_span text, struct ps_e
 
 static json_t *load(struct ps_arena *arena, const char *path, struct ps_error *err)
 {
-    struct ps_file file;
-    if (ps_file_open(&file, path, err) < 0)
+    struct ps_span text;
+    if (ps_location_read(&text, arena, ps_location_of(path), STATUS_SIZE_MAX, err) < 0)
         return NULL;
-    int64_t size = PS_MIN(PS_MAX(ps_file_size(&file), 0), STATUS_SIZE_MAX);
-    uint8_t *text = ps_arena_allocate(arena, (size_t)size, 1, err);
-    size = text ? ps_file_read(&file, text, (size_t)size, err) : -1;
-    ps_file_close(&file);
-    json_t *status = size < 0 ? NULL : ps_status_parse((struct ps_span){text, (size_t)size}, err);
-    if (size >= 0 && !status)
+    json_t *status = ps_status_parse(text, err);
+    if (!status)
         ps_error_prefix(err, "%s", path);
     return status;
 }
@@ -55,7 +51,8 @@ json_t *ps_status_file_read(const char *run, struct ps_error *err)
     json_t *status = path && ps_path_is_file(path) ? load(&arena, path, err) : NULL;
     if (path && !status && !ps_path_is_file(path))
         ps_error_set(err, PS_ERROR_PASSING,
-                     "%s has no status.json: it is no run folder, or its job has not begun", run);
+                     "%s has no status.json: it is not a run folder, or its job has not started",
+                     run);
     ps_arena_free(&arena);
     if (status && !ps_status_has_ended(status) &&
         ps_clock_wall_ms() - 1e3 * ps_real_in(status, "time") > SILENT_MS) {

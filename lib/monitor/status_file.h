@@ -1,4 +1,5 @@
-/* A job's status, as ps-ctl(1) describes it, and its copy in the run folder. */
+/* A job's status, as ps-ctl(1) describes it, and its copy in the run folder: status.json, which can
+ * be read without the job's key and after the job has ended. */
 #pragma once
 
 #include "os/location.h"
@@ -12,10 +13,10 @@ PS_MUST_CHECK json_t *ps_status_parse(struct ps_span text, struct ps_error *err)
 
 bool ps_status_has_ended(const json_t *status);
 
-/* Readers see the old text or the new. It is not synced. */
+/* Replaces status.json atomically, without fsync. */
 PS_MUST_CHECK int ps_status_file_post(struct ps_location run, struct ps_span text,
                                       struct ps_error *err);
 
-/* The state is "silent" if a job has not ended, and posts no more. The lack of a status is
- * PS_ERROR_PASSING. */
+/* Returns the status, which the caller owns. Its state is "silent" if the job has not ended but has
+ * stopped updating the file. A missing file is PS_ERROR_PASSING. */
 PS_MUST_CHECK json_t *ps_status_file_read(const char *run, struct ps_error *err);

@@ -25,7 +25,7 @@ static void put_checked(struct ps_buffer *buffer, struct ps_span bytes)
 }
 
 /* Appends an Event as a TFRecord. `content` is the value of `field`, and is freed. */
-static void add_event(struct ps_tensorboard *b, double time, uint64_t step, unsigned field,
+static void add_event(struct ps_tensorboard *w, double time, uint64_t step, unsigned field,
                       struct ps_buffer *content)
 {
     struct ps_buffer event = {0};
@@ -34,9 +34,9 @@ static void add_event(struct ps_tensorboard *b, double time, uint64_t step, unsi
     ps_protobuf_put_message(&event, field, content, 0);
     uint8_t size[8];
     ps_store_integer(size, event.size, sizeof size);
-    put_checked(&b->pending, (struct ps_span){size, sizeof size});
-    put_checked(&b->pending, ps_buffer_span(&event));
-    b->pending.failed |= event.failed;
+    put_checked(&w->pending, (struct ps_span){size, sizeof size});
+    put_checked(&w->pending, ps_buffer_span(&event));
+    w->pending.failed |= event.failed;
     ps_buffer_free(&event);
 }
 
@@ -51,22 +51,22 @@ static void add_scalar(struct ps_buffer *summary, const char *group, const char 
     ps_protobuf_put_message(summary, SUMMARY_VALUE, &value, 0);
 }
 
-static int flush(struct ps_tensorboard *b, double time, struct ps_error *err)
+static int flush(struct ps_tensorboard *w, double time, struct ps_error *err)
 {
 
-    if (ps_buffer_check(&b->pending, err) < 0 ||
-        ps_file_write(&b->file, b->pending.data, b->pending.size, err) < 0) {
-        ps_tensorboard_close(b);
+    if (ps_buffer_check(&w->pending, err) < 0 ||
+        ps_file_write(&w->file, w->pending.data, w->pending.size, err) < 0) {
+        ps_tensorboard_close(w);
         return -1;
     }
-    b->pending.size = 0;
-    b->flushed_at = time;
+    w->pending.size = 0;
+    w->flushed_at = time;
     return 0;
 }
 
 /* TensorBoard reads a folder's files in the order of their names, and a job may resume within a
  * second, or on a machine whose clock is behind. */
-static int open_file(struct ps_tensorboard *b, struct ps_arena *arena, struct ps_location folder,
+static int open_file(struct ps_tensorboard *w, struct ps_arena *arena, struct ps_location folder,
                      double time, struct ps_error *err)
 {
     struct ps_texts names = {0};
@@ -80,35 +80,35 @@ static int open_file(struct ps_tensorboard *b, struct ps_arena *arena, struct ps
     }
     struct ps_location file =
         ps_location_in(folder, arena, err, NAME_START "%010ju.pskit", seconds);
-    return ps_location_open(&b->file, file, O_WRONLY | O_CREAT | O_EXCL, err);
+    return ps_location_open(&w->file, file, O_WRONLY | O_CREAT | O_EXCL, err);
 }
 
-int ps_tensorboard_open(struct ps_tensorboard *b, struct ps_arena *arena, struct ps_location folder,
+int ps_tensorboard_open(struct ps_tensorboard *w, struct ps_arena *arena, struct ps_location folder,
                         struct ps_error *err)
 {
     double time = ps_clock_wall_ms() / 1e3;
-    if (open_file(b, arena, folder, time, err) < 0)
+    if (open_file(w, arena, folder, time, err) < 0)
         return -1;
     struct ps_buffer version = {0};
     ps_put_bytes(&version, FILE_VERSION, strlen(FILE_VERSION));
-    add_event(b, time, 0, EVENT_FILE_VERSION, &version);
-    return flush(b, time, err);
+    add_event(w, time, 0, EVENT_FILE_VERSION, &version);
+    return flush(w, time, err);
 }
 
-static void add_rate(struct ps_tensorboard *b, struct ps_buffer *summary, const json_t *step,
-                     double time)
+static void add_throughput(struct ps_tensorboard *w, struct ps_buffer *summary, const json_t *step,
+                           double time)
 {
-    b->record_count += ps_count_in(step, "records");
-    if (b->counted_at > 0 && time - b->counted_at < FLUSH_SECONDS)
+    w->record_count += ps_count_in(step, "records");
+    if (w->counted_at > 0 && time - w->counted_at < FLUSH_SECONDS)
         return;
-    if (b->counted_at > 0)
+    if (w->counted_at > 0)
         add_scalar(summary, "train/", "records_per_second",
-                   (double)b->record_count / (time - b->counted_at));
-    b->counted_at = time;
-    b->record_count = 0;
+                   (double)w->record_count / (time - w->counted_at));
+    w->counted_at = time;
+    w->record_count = 0;
 }
 
-static void add_scalars(struct ps_tensorboard *b, json_t *event, const char *group, double time)
+static void add_scalars(struct ps_tensorboard *w, json_t *event, const char *group, double time)
 {
     const char *key;
     json_t *value;
@@ -119,35 +119,36 @@ static void add_scalars(struct ps_tensorboard *b, json_t *event, const char *gro
             add_scalar(&summary, group, key, json_number_value(value));
     }
     if (ps_says(event, "event", "step"))
-        add_rate(b, &summary, event, time);
-    add_event(b, time, ps_count_in(event, "version"), EVENT_SUMMARY, &summary);
+        add_throughput(w, &summary, event, time);
+    add_event(w, time, ps_count_in(event, "version"), EVENT_SUMMARY, &summary);
 }
 
-int ps_tensorboard_note(struct ps_tensorboard *b, json_t *event, struct ps_error *err)
+int ps_tensorboard_note(struct ps_tensorboard *w, json_t *event, struct ps_error *err)
 {
-    if (b->file.descriptor < 0)
+    if (w->file.descriptor < 0)
         return 0;
     double time = ps_real_in(event, "time");
     if (ps_says(event, "event", "step")) {
-        add_scalars(b, event, "train/", time);
-        if (fabs(time - b->flushed_at) < FLUSH_SECONDS)
+        add_scalars(w, event, "train/", time);
+        if (fabs(time - w->flushed_at) < FLUSH_SECONDS)
             return 0;
     } else if (ps_says(event, "event", "epoch")) {
-        add_scalars(b, event, "epoch/", time);
+        add_scalars(w, event, "epoch/", time);
     } else if (ps_says(event, "event", "score")) {
-        add_scalars(b, event, ps_says(event, "who", "side-car") ? "side-car/" : "valid/", time);
+        add_scalars(w, event, ps_says(event, "who", "side-car") ? "side-car/" : "valid/", time);
     } else if (ps_says(event, "event", "running")) {
-        /* This drops every point from its step on. */
+        /* TensorBoard drops every point from the step of a SessionLog.START on, as a rollback
+         * requires. */
         struct ps_buffer start = {0};
         ps_protobuf_put_integer(&start, SESSION_STATUS, SESSION_START);
-        add_event(b, time, ps_count_in(event, "version") + 1, EVENT_SESSION_LOG, &start);
-        b->counted_at = 0;
+        add_event(w, time, ps_count_in(event, "version") + 1, EVENT_SESSION_LOG, &start);
+        w->counted_at = 0;
     }
-    return b->pending.size > 0 || b->pending.failed ? flush(b, time, err) : 0;
+    return w->pending.size > 0 || w->pending.failed ? flush(w, time, err) : 0;
 }
 
-void ps_tensorboard_close(struct ps_tensorboard *b)
+void ps_tensorboard_close(struct ps_tensorboard *w)
 {
-    ps_file_close(&b->file);
-    ps_buffer_free(&b->pending);
+    ps_file_close(&w->file);
+    ps_buffer_free(&w->pending);
 }

@@ -6,32 +6,38 @@
 
 void ps_point_merge(struct ps_point *point, const struct ps_point *other)
 {
-    if (!point->is_used)
+    if (!point->is_used) {
         *point = *other;
-    else if (other->is_used)
-        *point =
-            (struct ps_point){point->version_sum + other->version_sum, point->sum + other->sum,
-                              point->weight + other->weight,           fmin(point->low, other->low),
-                              fmax(point->high, other->high),          true};
+    } else if (other->is_used) {
+        point->step_sum += other->step_sum;
+        point->sum += other->sum;
+        point->weight += other->weight;
+        point->low = fmin(point->low, other->low);
+        point->high = fmax(point->high, other->high);
+    }
 }
 
-static void halve(struct ps_curve *curve)
+static void halve(struct ps_curve *series)
 {
     for (size_t i = 1; i < PS_CURVE_POINTS_MAX; i++) {
-        ps_point_merge(&curve->points[i / 2], &curve->points[i]);
-        curve->points[i] = (struct ps_point){0};
+        ps_point_merge(&series->points[i / 2], &series->points[i]);
+        series->points[i] = (struct ps_point){0};
     }
-    curve->shift++;
+    series->shift++;
 }
 
-void ps_curve_add(struct ps_curve *curve, uint64_t version, double amount, double weight)
+void ps_curve_add(struct ps_curve *series, uint64_t step, double amount, double weight)
 {
     if (!(fabs(amount) < VALUE_MAX && weight >= 0 && weight < VALUE_MAX))
         return;
-    while (version >> curve->shift >= PS_CURVE_POINTS_MAX)
-        halve(curve);
+    while (step >> series->shift >= PS_CURVE_POINTS_MAX)
+        halve(series);
     double value = weight > 0 ? amount / weight : NAN;
-    ps_point_merge(
-        &curve->points[version >> curve->shift],
-        &(struct ps_point){(double)version * weight, amount, weight, value, value, true});
+    struct ps_point point = {.step_sum = (double)step * weight,
+                             .sum = amount,
+                             .weight = weight,
+                             .low = value,
+                             .high = value,
+                             .is_used = true};
+    ps_point_merge(&series->points[step >> series->shift], &point);
 }

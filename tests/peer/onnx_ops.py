@@ -376,7 +376,7 @@ def check_graph(seed: int, imported: Counter[str]) -> bool:
     result = import_graph(g)
     ops = [node.op_type for node in g.nodes]
     if result.returncode != 0:
-        is_named = "pskit lacks" in result.stderr and any(op in result.stderr for op in ops)
+        is_named = "does not support" in result.stderr and any(op in result.stderr for op in ops)
         return is_named or judge(f"seed {seed}, {ops}: {result.stderr.strip()}", 1, 0)
     imported.update({"graphs", *ops})
     wanted = run(g.model(g.last), g.x).reshape(len(g.x), -1)

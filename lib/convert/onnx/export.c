@@ -2,7 +2,6 @@
 
 #include "convert/onnx/exporter.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 /* Protobuf's limit for a message. */
@@ -10,9 +9,9 @@
 
 void *ps_onnx_allocate(struct ps_onnx_exporter *e, size_t count, size_t size)
 {
-    void *room = ps_arena_allocate(&e->draft.arena, count, size, e->draft.err);
-    e->draft.failed |= !room;
-    return room;
+    void *memory = ps_arena_allocate(&e->draft.arena, count, size, e->draft.err);
+    e->draft.failed |= !memory;
+    return memory;
 }
 
 static int check_size(const struct ps_onnx_exporter *e, uint64_t size, struct ps_error *err)
@@ -46,7 +45,7 @@ static int build_model(struct ps_onnx_exporter *e, const struct ps_manifest *m,
     return e->values && e->fields ? ps_onnx_check_ops(&e->model.graph, source.name, err) : -1;
 }
 
-/* Gives the size of the weights that the outputs depend on. */
+/* Counts the uses of each value. Returns the size in bytes of the weights that the outputs need. */
 static uint64_t count_uses(struct ps_onnx_exporter *e)
 {
     const struct ps_graph *graph = &e->model.graph;
@@ -76,47 +75,36 @@ static void add_outputs(struct ps_onnx_exporter *e)
             (struct ps_onnx_node){"Identity", {ps_onnx_plain(e, id)}, .outputs = &port->name});
     }
     for (size_t i = 0; i < e->model.outlet_count; i++)
-        ps_onnx_add_output(&e->draft, e->outputs[i]);
+        ps_onnx_add_port(&e->draft, GRAPH_OUTPUT, e->outputs[i]);
 }
 
-static int draw_graph(struct ps_onnx_exporter *e)
+static int build_graph(struct ps_onnx_exporter *e)
 {
-    static void (*const steps[])(struct ps_onnx_exporter *) = {
+    static void (*const stages[])(struct ps_onnx_exporter *) = {
         ps_onnx_add_fields, ps_onnx_add_keys, ps_onnx_add_tables, ps_onnx_add_ops, add_outputs};
+    /* The outputs get their names before any other tensor can take one. */
     for (size_t i = 0; i < e->model.outlet_count; i++)
         e->outputs[i] = (struct ps_onnx_port){
             ps_onnx_claim(&e->draft, e->model.outlets[i].name, ""), PS_ONNX_FLOAT};
-    for (size_t i = 0; i < PS_COUNT_OF(steps) && !e->draft.failed; i++)
-        steps[i](e);
+    for (size_t i = 0; i < PS_COUNT_OF(stages) && !e->draft.failed; i++)
+        stages[i](e);
     return ps_onnx_draft_check(&e->draft);
 }
 
-static void put_cover(struct ps_buffer *out, struct ps_onnx_exporter *e,
-                      const struct ps_manifest *m)
-{
-    char version[24], *contract = ps_onnx_describe(e);
-    snprintf(version, sizeof version, "%ju", (uintmax_t)m->version);
-    const char *metadata[][2] = {{"pskit.contract", contract ? contract : ""},
-                                 {"pskit.version", version}};
-    struct ps_onnx_cover cover = {
-        ps_path_base(m->model_name),
-        "The metadata pskit.contract says how to make the inputs; see pskit-onnx(7).",
-        e->has_encoders, metadata, PS_COUNT_OF(metadata)};
-    ps_onnx_put_cover(out, &e->draft, &cover);
-    free(contract);
-}
-
-static int export(struct ps_onnx_exporter *e, struct ps_buffer *cover, const struct ps_file *out,
+static int export(struct ps_onnx_exporter *e, struct ps_buffer *header, const struct ps_file *out,
                   struct ps_error *err)
 {
     const struct ps_manifest *m = ps_checkpoint_manifest(e->state.scan.checkpoint);
     if (build_model(e, m, err) < 0 || check_size(e, count_uses(e), err) < 0 ||
-        ps_onnx_state_read(&e->state, err) < 0 || draw_graph(e) < 0)
+        ps_onnx_state_read(&e->state, err) < 0 || build_graph(e) < 0)
         return -1;
-    put_cover(cover, e, m);
-    if (ps_onnx_draft_check(&e->draft) < 0 || ps_buffer_check(cover, err) < 0 ||
-        check_size(e, cover->size + e->draft.bytes.size + e->draft.gap_size, err) < 0 ||
-        ps_file_write(out, cover->data, cover->size, err) < 0)
+    char *contract = ps_onnx_describe(e);
+    ps_onnx_put_cover(header, &e->draft, ps_path_base(m->model_name), contract ? contract : "",
+                      m->version);
+    free(contract);
+    if (ps_onnx_draft_check(&e->draft) < 0 || ps_buffer_check(header, err) < 0 ||
+        check_size(e, header->size + e->draft.bytes.size + e->draft.gap_size, err) < 0 ||
+        ps_file_write(out, header->data, header->size, err) < 0)
         return -1;
     return ps_onnx_state_write(&e->state, &e->draft, out, err);
 }
@@ -125,9 +113,9 @@ int ps_onnx_export(struct ps_checkpoint *checkpoint, const struct ps_file *out,
                    struct ps_error *err)
 {
     struct ps_onnx_exporter e = {.state = {{checkpoint}, PS_FILE_CLOSED}, .draft.err = err};
-    struct ps_buffer cover = {0};
-    int result = export(&e, &cover, out, err);
-    ps_buffer_free(&cover);
+    struct ps_buffer header = {0};
+    int result = export(&e, &header, out, err);
+    ps_buffer_free(&header);
     ps_onnx_state_close(&e.state);
     ps_onnx_draft_free(&e.draft);
     return result;

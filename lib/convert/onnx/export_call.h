@@ -1,24 +1,24 @@
-/* What the translations of ops share: a node's inputs and result, in the forms that ONNX wants.
+/* Helpers for exporting one op: its inputs and its result, in the layout that the ONNX op needs.
  *
- * Shapes here are one record's, and ONNX's axes count the batch. */
+ * Shapes here are those of one record, whereas ONNX's axis numbers count the batch as axis 0. */
 #pragma once
 
 #include "convert/onnx/exporter.h"
 
-/* One node's translation. */
+/* The node that is being exported. */
 struct call {
     struct ps_onnx_exporter *e;
     struct ps_onnx_draft *d;
     const struct ps_node *node;
     const struct ps_attributes *a;
     struct ps_shape x_shape, y_shape;
-    const char *op;   /* from the rule */
-    ps_value_id bias; /* of a following node that this one absorbs */
+    const char *op;   /* ONNX's name, from the table of ops */
+    ps_value_id bias; /* of the next node, if that is fused into this one; else 0 */
 };
 
 typedef struct ps_onnx_value translation(const struct call *c);
 
-/* export_layers.c */
+/* layer_ops.c */
 translation ps_onnx_draw_bias, ps_onnx_draw_conv, ps_onnx_draw_max_pool, ps_onnx_draw_dense,
     ps_onnx_draw_batch_norm, ps_onnx_draw_layer_norm, ps_onnx_draw_mean_pool, ps_onnx_draw_shortcut,
     ps_onnx_draw_embed, ps_onnx_draw_standardize, ps_onnx_draw_rescale;
@@ -33,6 +33,7 @@ static inline struct ps_onnx_value as_planar(ps_onnx_name name)
     return (struct ps_onnx_value){.planar = name};
 }
 
+/* Adds one of our weights as an initializer. */
 static inline ps_onnx_name add_tensor(struct ps_onnx_exporter *e, ps_value_id id,
                                       struct ps_shape shape, enum ps_onnx_gap_kind kind)
 {
@@ -41,11 +42,13 @@ static inline ps_onnx_name add_tensor(struct ps_onnx_exporter *e, ps_value_id id
                               (struct ps_onnx_gap){kind, offset});
 }
 
+/* The node's input in our own layout. */
 static inline ps_onnx_name plain(const struct call *c, size_t input)
 {
     return ps_onnx_plain(c->e, c->node->inputs[input]);
 }
 
+/* The node's input as NCHW. The Transpose is added once, on first use. */
 static inline ps_onnx_name planar(const struct call *c, size_t input)
 {
     struct ps_onnx_value *v = &c->e->values[c->node->inputs[input]];
@@ -56,12 +59,13 @@ static inline ps_onnx_name planar(const struct call *c, size_t input)
     return v->planar;
 }
 
-/* An op that can work in either form takes the one that x has. */
+/* An op that works in either layout uses the one that its first input already has. */
 static inline bool is_planar(const struct call *c)
 {
     return c->e->values[c->node->inputs[0]].planar != 0;
 }
 
+/* The node's input in our own layout, reshaped if necessary. */
 static inline ps_onnx_name view(const struct call *c, size_t input, struct ps_shape shape)
 {
     const struct ps_shape *now = &c->e->model.graph.values[c->node->inputs[input]].shape;
@@ -69,7 +73,7 @@ static inline ps_onnx_name view(const struct call *c, size_t input, struct ps_sh
     return ps_shape_equal(now, &shape) ? x : ps_onnx_reshape(c->d, x, shape);
 }
 
-/* The result, of a tensor that has its numbers in that shape. */
+/* Makes y, which has `shape`, the node's result, reshaped if necessary. */
 static inline struct ps_onnx_value from_view(const struct call *c, ps_onnx_name y,
                                              struct ps_shape shape)
 {

@@ -1,11 +1,12 @@
-/* What a caller must know to feed the graph and to read its outputs, as pskit-onnx(7) has it. */
+/* The JSON in the metadata `pskit.contract`: what a caller must know to prepare the graph's inputs
+ * and to read its outputs. pskit-onnx(7) describes it. */
 #include "convert/onnx/exporter.h"
 
 #include <jansson.h>
 #include <stdio.h>
 #include <xxhash.h>
 
-/* These two take the value over. jansson refuses a NULL on either side. */
+/* set and append take ownership of the value. jansson refuses NULL for either argument. */
 static void set(struct ps_onnx_exporter *e, json_t *object, const char *key, json_t *value)
 {
     if (json_object_set_new(object, key, value) < 0)
@@ -52,10 +53,8 @@ static void describe_field(struct ps_onnx_exporter *e, json_t *object, size_t po
     const struct ps_field *field = &e->model.schema.fields[position];
     bool has_numbers = field->form <= PS_FORM_LIST || field->form == PS_FORM_JPEG;
     set_text(e, object, "field", field->name);
-    set_text(e, object, "type",
-             has_numbers                    ? ps_dtype_name(field->dtype)
-             : field->form == PS_FORM_BYTES ? "bytes"
-                                            : "text");
+    const char *other_type = field->form == PS_FORM_BYTES ? "bytes" : "text";
+    set_text(e, object, "type", has_numbers ? ps_dtype_name(field->dtype) : other_type);
     if (field->sources.count > 0)
         set(e, object, "columns", list_texts(e, field->sources.items, field->sources.count));
 }
@@ -65,7 +64,8 @@ static json_t *describe_values(struct ps_onnx_exporter *e, size_t position)
     const struct ps_picture_plan *pictures = &e->model.pictures;
     const struct ps_view *view = NULL;
     for (size_t i = 0; i < pictures->count; i++)
-        view = pictures->views[i].column == position ? &pictures->views[i] : view;
+        if (pictures->views[i].column == position)
+            view = &pictures->views[i];
     const struct ps_onnx_port *port = &e->fields[position];
     json_t *input = describe_port(e, port->name, view ? "image" : "values", &port->shape);
     describe_field(e, input, position);
@@ -83,7 +83,7 @@ static bool has_canonical_texts(const struct ps_onnx_exporter *e,
     return field->form > PS_FORM_LIST && ps_field_is_canonical(field);
 }
 
-/* A caller that knows only format 1 would make other keys of canonical texts. */
+/* A caller that knows only format 1 would hash canonical strings to the wrong keys. */
 static int choose_format(const struct ps_onnx_exporter *e)
 {
     for (size_t k = 0; k < e->keys_count; k++)
@@ -140,12 +140,12 @@ static json_t *describe_output(struct ps_onnx_exporter *e, size_t index)
                                         [PS_OUTLET_CLASSES] = "softmax",
                                         [PS_OUTLET_BINARY] = "sigmoid",
                                         [PS_OUTLET_VALUES] = "estimate"};
-    const struct ps_output_spec *outlet = &e->model.outlets[index];
+    const struct ps_output_spec *spec = &e->model.outlets[index];
     const struct ps_onnx_port *port = &e->outputs[index];
-    json_t *output = describe_port(e, port->name, kinds[outlet->kind], &port->shape);
-    if (outlet->kind == PS_OUTLET_PLAIN)
+    json_t *output = describe_port(e, port->name, kinds[spec->kind], &port->shape);
+    if (spec->kind == PS_OUTLET_PLAIN)
         return output;
-    const struct ps_field *label = &e->model.schema.fields[outlet->label_field];
+    const struct ps_field *label = &e->model.schema.fields[spec->label_field];
     set_text(e, output, "label", label->name);
     if (label->class_names)
         set(e, output, "classes", list_texts(e, label->class_names, label->class_count));

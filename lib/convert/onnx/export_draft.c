@@ -1,7 +1,6 @@
 #include "convert/onnx/export_draft.h"
 
 #include "base/text.h"
-#include "convert/onnx/fields.h"
 #include "convert/protobuf_write.h"
 
 #include <stdio.h>
@@ -9,19 +8,7 @@
 /* ONNX 1.12 brought these, and with them LayerNormalization. */
 enum { IR_VERSION = 8, OPSET = 17, ML_OPSET = 3 };
 #define ML_DOMAIN "ai.onnx.ml"
-
-void ps_onnx_put_item(struct ps_buffer *buffer, uint64_t value)
-{
-    ps_protobuf_put_integer(buffer, ATTRIBUTE_INTS, value);
-}
-
-size_t ps_onnx_item_size(uint64_t value)
-{
-    size_t size = 2;
-    for (; value >= 0x80; value >>= 7)
-        size++;
-    return size;
-}
+#define DOC "The metadata pskit.contract says how to make the inputs; see pskit-onnx(7)."
 
 int ps_onnx_draft_check(struct ps_onnx_draft *d)
 {
@@ -37,19 +24,16 @@ void ps_onnx_draft_free(struct ps_onnx_draft *d)
 
 const char *ps_onnx_clean(struct ps_onnx_draft *d, const char *text)
 {
-    struct ps_cursor cursor = {ps_text_span(text)};
-    char *copy = NULL;
-    while (cursor.rest.size > 0) {
-        size_t size = ps_text_character(cursor.rest, &(uint32_t){0});
-        if (size == 0 && !copy && !(copy = ps_arena_copy(&d->arena, text, strlen(text), d->err))) {
-            d->failed = true;
-            return "";
-        }
-        if (size == 0)
-            copy[(const char *)cursor.rest.data - text] = '?';
-        ps_get_bytes(&cursor, PS_MAX(size, 1));
+    size_t size = strlen(text);
+    uint8_t *copy = ps_arena_copy(&d->arena, text, size, d->err);
+    d->failed |= !copy;
+    for (size_t at = 0; copy && at < size;) {
+        size_t length = ps_text_character((struct ps_span){copy + at, size - at}, &(uint32_t){0});
+        if (length == 0)
+            copy[at] = '?';
+        at += PS_MAX(length, 1);
     }
-    return copy ? copy : text;
+    return copy ? (const char *)copy : "";
 }
 
 ps_onnx_name ps_onnx_claim(struct ps_onnx_draft *d, const char *stem, const char *suffix)
@@ -85,7 +69,7 @@ static void put_dimension(struct ps_buffer *shape, const char *symbol, size_t si
     ps_protobuf_put_message(shape, SHAPE_DIM, &dimension, 0);
 }
 
-static void add_port(struct ps_onnx_draft *d, unsigned field, struct ps_onnx_port port)
+void ps_onnx_add_port(struct ps_onnx_draft *d, unsigned field, struct ps_onnx_port port)
 {
     struct ps_buffer shape = {0}, tensor = {0}, type = {0}, info = {0};
     put_dimension(&shape, "batch", 0);
@@ -101,17 +85,7 @@ static void add_port(struct ps_onnx_draft *d, unsigned field, struct ps_onnx_por
     ps_protobuf_put_message(&d->bytes, field, &info, 0);
 }
 
-void ps_onnx_add_input(struct ps_onnx_draft *d, struct ps_onnx_port port)
-{
-    add_port(d, GRAPH_INPUT, port);
-}
-
-void ps_onnx_add_output(struct ps_onnx_draft *d, struct ps_onnx_port port)
-{
-    add_port(d, GRAPH_OUTPUT, port);
-}
-
-/* Further items of a list may follow it. */
+/* rest_size more bytes of list items will follow the attribute. */
 static void put_attribute(struct ps_buffer *node, const struct ps_onnx_attribute *a,
                           uint64_t rest_size)
 {
@@ -123,7 +97,7 @@ static void put_attribute(struct ps_buffer *node, const struct ps_onnx_attribute
     if (a->type == PS_ONNX_INTEGER)
         ps_protobuf_put_integer(&out, ATTRIBUTE_INT, (uint64_t)a->integers[0]);
     for (size_t i = 0; i < a->count; i++)
-        ps_onnx_put_item(&out, (uint64_t)a->integers[i]);
+        ps_protobuf_put_integer(&out, ATTRIBUTE_INTS, (uint64_t)a->integers[i]);
     ps_protobuf_put_message(node, NODE_ATTRIBUTE, &out, rest_size);
 }
 
@@ -169,7 +143,7 @@ ps_onnx_name ps_onnx_concat(struct ps_onnx_draft *d, const ps_onnx_name *parts, 
 
 ps_onnx_name ps_onnx_reshape(struct ps_onnx_draft *d, ps_onnx_name x, struct ps_shape shape)
 {
-    int64_t sizes[1 + PS_RANK_MAX] = {0}; /* 0 keeps a size */
+    int64_t sizes[1 + PS_RANK_MAX] = {0}; /* 0 keeps the batch size */
     for (size_t i = 0; i < shape.rank; i++)
         sizes[1 + i] = (int64_t)shape.sizes[i];
     return PS_ONNX_APPLY(d, "Reshape", x, ps_onnx_add_integers(d, sizes, 1 + shape.rank));
@@ -177,13 +151,12 @@ ps_onnx_name ps_onnx_reshape(struct ps_onnx_draft *d, ps_onnx_name x, struct ps_
 
 ps_onnx_name ps_onnx_sum(struct ps_onnx_draft *d, ps_onnx_name x, int64_t axis, bool keeps_axis)
 {
-    return ps_onnx_add_node(d,
-                            (struct ps_onnx_node){"ReduceSum",
-                                                  {x, PS_ONNX_LIST(d, axis)},
-                                                  {{"keepdims", PS_ONNX_INTEGER, {keeps_axis}}}});
+    struct ps_onnx_node node = {
+        "ReduceSum", {x, PS_ONNX_LIST(d, axis)}, {{"keepdims", PS_ONNX_INTEGER, {keeps_axis}}}};
+    return ps_onnx_add_node(d, node);
 }
 
-static void leave_gap(struct ps_onnx_draft *d, struct ps_onnx_gap gap)
+static void reserve_blob(struct ps_onnx_draft *d, struct ps_onnx_gap gap)
 {
     gap.offset = d->bytes.size;
     d->gap_size += gap.size;
@@ -193,7 +166,7 @@ static void leave_gap(struct ps_onnx_draft *d, struct ps_onnx_gap gap)
         d->failed = true;
 }
 
-/* Gives the size of the values, which must follow. */
+/* Starts an initializer. Returns the size of its raw data, which must follow. */
 static size_t begin_tensor(struct ps_onnx_draft *d, ps_onnx_name name, enum ps_onnx_type type,
                            struct ps_shape shape)
 {
@@ -233,7 +206,7 @@ ps_onnx_name ps_onnx_add_weight(struct ps_onnx_draft *d, const char *name, struc
 {
     ps_onnx_name result = ps_onnx_claim(d, name, "");
     gap.size = begin_tensor(d, result, PS_ONNX_FLOAT, shape);
-    leave_gap(d, gap);
+    reserve_blob(d, gap);
     return result;
 }
 
@@ -242,6 +215,7 @@ ps_onnx_name ps_onnx_add_encoder(struct ps_onnx_draft *d, ps_onnx_name x,
 {
     struct ps_onnx_node node = {"LabelEncoder", {x}, {{"default_int64", PS_ONNX_INTEGER, {0}}}};
     struct ps_buffer front = {0}, middle = {0};
+    d->has_encoders = true;
     ps_onnx_name result = put_node(&front, d, &node);
     ps_protobuf_put_string(&front, NODE_DOMAIN, ML_DOMAIN);
     put_attribute(&front, &(struct ps_onnx_attribute){"keys_int64s", PS_ONNX_INTEGERS},
@@ -250,11 +224,11 @@ ps_onnx_name ps_onnx_add_encoder(struct ps_onnx_draft *d, ps_onnx_name x,
                   gaps[1].size);
     ps_protobuf_put_message(&d->bytes, GRAPH_NODE, &front,
                             gaps[0].size + middle.size + gaps[1].size);
-    leave_gap(d, gaps[0]);
+    reserve_blob(d, gaps[0]);
     ps_put_bytes(&d->bytes, middle.data, middle.size);
     d->bytes.failed |= middle.failed;
     ps_buffer_free(&middle);
-    leave_gap(d, gaps[1]);
+    reserve_blob(d, gaps[1]);
     return result;
 }
 
@@ -266,24 +240,30 @@ static void put_opset(struct ps_buffer *model, const char *domain, uint64_t vers
     ps_protobuf_put_message(model, MODEL_OPSET, &opset, 0);
 }
 
-void ps_onnx_put_cover(struct ps_buffer *out, struct ps_onnx_draft *d,
-                       const struct ps_onnx_cover *cover)
+static void put_metadata(struct ps_buffer *model, const char *key, const char *value)
 {
+    struct ps_buffer entry = {0};
+    ps_protobuf_put_string(&entry, ENTRY_KEY, key);
+    ps_protobuf_put_string(&entry, ENTRY_VALUE, value);
+    ps_protobuf_put_message(model, MODEL_METADATA, &entry, 0);
+}
+
+void ps_onnx_put_cover(struct ps_buffer *out, struct ps_onnx_draft *d, const char *graph_name,
+                       const char *contract, uint64_t step)
+{
+    char version[24];
+    snprintf(version, sizeof version, "%ju", (uintmax_t)step);
     ps_protobuf_put_integer(out, MODEL_IR_VERSION, IR_VERSION);
     ps_protobuf_put_string(out, MODEL_PRODUCER, "pskit");
     ps_protobuf_put_string(out, MODEL_PRODUCER_VERSION, PS_VERSION);
-    ps_protobuf_put_string(out, MODEL_DOC, cover->purpose);
+    ps_protobuf_put_string(out, MODEL_DOC, DOC);
     put_opset(out, "", OPSET);
-    if (cover->has_encoders)
+    if (d->has_encoders)
         put_opset(out, ML_DOMAIN, ML_OPSET);
-    for (size_t i = 0; i < cover->metadata_count; i++) {
-        struct ps_buffer entry = {0};
-        ps_protobuf_put_string(&entry, ENTRY_KEY, cover->metadata[i][0]);
-        ps_protobuf_put_string(&entry, ENTRY_VALUE, ps_onnx_clean(d, cover->metadata[i][1]));
-        ps_protobuf_put_message(out, MODEL_METADATA, &entry, 0);
-    }
+    put_metadata(out, "pskit.contract", contract);
+    put_metadata(out, "pskit.version", version);
     struct ps_buffer graph = {0};
     ps_protobuf_put_string(&graph, GRAPH_NAME,
-                           *cover->name ? ps_onnx_clean(d, cover->name) : "model");
+                           *graph_name ? ps_onnx_clean(d, graph_name) : "model");
     ps_protobuf_put_message(out, MODEL_GRAPH, &graph, d->bytes.size + d->gap_size);
 }

@@ -1,31 +1,33 @@
-/* The bytes of an ONNX graph in the making, with gaps for its weights and rows.
+/* Builds a serialized ONNX GraphProto, node by node.
  *
- * A draft remembers its first failure, so its user checks once, at the end. */
+ * Weights and embedding tables may be larger than memory, so the builder holds only the position
+ * and size of each such blob, and blob_writer.h streams the contents. A builder remembers its first
+ * failure, so its user checks once, at the end. */
 #pragma once
 
 #include "base/dictionary.h"
-#include "convert/onnx/type.h"
+#include "convert/onnx/fields.h"
 #include "tensor/shape.h"
 
-/* Stands for the name of a tensor of the graph; 0 is none. */
+/* The id of a tensor's name in the graph; 0 is none. */
 typedef uint32_t ps_onnx_name;
 
 enum ps_onnx_gap_kind {
-    PS_GAP_FLOATS,  /* a tensor as it is */
+    PS_GAP_FLOATS,  /* a dense tensor, unchanged */
     PS_GAP_KERNELS, /* a convolution's weight, as [outputs, inputs, size, size] */
-    PS_GAP_KEYS,    /* a table's, each as ps_onnx_put_item writes it */
-    PS_GAP_NUMBERS, /* likewise, 1 to the number of its rows */
-    PS_GAP_ROWS,    /* a row of zeros, and then a table's */
+    PS_GAP_KEYS,    /* a table's keys, each as an item of an `ints` attribute */
+    PS_GAP_NUMBERS, /* the numbers 1 to its row count, encoded likewise */
+    PS_GAP_ROWS,    /* a row of zeros for unknown keys, and then a table's rows */
 };
 
 struct ps_onnx_gap {
     enum ps_onnx_gap_kind kind;
-    size_t place; /* a tensor's offset, or a table's position */
+    size_t place; /* a tensor's offset in the layout, or a table's index */
     uint64_t size;
-    size_t offset; /* in the draft's bytes */
+    size_t offset; /* where it belongs in the builder's bytes */
 };
 
-/* Starts zeroed but for err. */
+/* Starts zeroed except for `err`. */
 struct ps_onnx_draft {
     struct ps_error *err;
     bool failed;
@@ -34,10 +36,11 @@ struct ps_onnx_draft {
     struct ps_buffer bytes; /* of a GraphProto */
     struct ps_onnx_gap *gaps;
     size_t gap_count;
-    uint64_t gap_size; /* of them all */
+    uint64_t gap_size; /* of all blobs together */
+    bool has_encoders;
 };
 
-/* One without a name ends a node's. */
+/* A node's list of attributes ends at the first that has no name. */
 struct ps_onnx_attribute {
     const char *name;
     enum { PS_ONNX_REAL = 1, PS_ONNX_INTEGER = 2, PS_ONNX_INTEGERS = 7 } type;
@@ -50,11 +53,12 @@ struct ps_onnx_node {
     const char *op;
     ps_onnx_name inputs[5];
     struct ps_onnx_attribute attributes[3];
-    const ps_onnx_name *more_inputs, *outputs; /* without outputs it gets one */
+    const ps_onnx_name *more_inputs, *outputs; /* if outputs is NULL, one name is generated */
     size_t more_input_count, output_count;
 };
 
-/* A tensor that enters or leaves the graph: [batch, shape], or with `length` [batch, length]. */
+/* An input or output of the graph. Its shape is [batch, shape...], or [batch, length] if `length`
+ * names a free dimension. */
 struct ps_onnx_port {
     ps_onnx_name name;
     enum ps_onnx_type type;
@@ -65,36 +69,37 @@ struct ps_onnx_port {
 PS_MUST_CHECK int ps_onnx_draft_check(struct ps_onnx_draft *draft);
 void ps_onnx_draft_free(struct ps_onnx_draft *draft);
 
-/* The text itself if it is UTF-8, as protobuf and JSON demand, and else a copy that is. */
+/* Returns a copy with '?' for each byte that is not UTF-8, which protobuf and JSON demand. */
 const char *ps_onnx_clean(struct ps_onnx_draft *draft, const char *text);
 
-/* A new name: the two texts joined, with a number behind them if that is taken. */
+/* Makes a unique name: stem and suffix joined, followed by a number if that name is taken. */
 ps_onnx_name ps_onnx_claim(struct ps_onnx_draft *draft, const char *stem, const char *suffix);
 
-/* One for a tensor within the graph, of which there are many. */
+/* Makes a unique name for an intermediate tensor. */
 ps_onnx_name ps_onnx_claim_numbered(struct ps_onnx_draft *draft, const char *stem);
 
-/* It holds until the next name is made. */
+/* The text stays valid until the next name is made. */
 const char *ps_onnx_spell(const struct ps_onnx_draft *draft, ps_onnx_name name);
 
-void ps_onnx_add_input(struct ps_onnx_draft *draft, struct ps_onnx_port port);
-void ps_onnx_add_output(struct ps_onnx_draft *draft, struct ps_onnx_port port);
+/* `field` is GRAPH_INPUT or GRAPH_OUTPUT. */
+void ps_onnx_add_port(struct ps_onnx_draft *draft, unsigned field, struct ps_onnx_port port);
 
-/* Each of the rest adds to the graph, and gives the name of the result. */
+/* Each function below adds to the graph, and returns the name of the resulting tensor. */
 
 ps_onnx_name ps_onnx_add_node(struct ps_onnx_draft *draft, struct ps_onnx_node node);
 
 #define PS_ONNX_APPLY(draft, op, ...)                                                              \
     ps_onnx_add_node(draft, (struct ps_onnx_node){op, {__VA_ARGS__}})
 
+/* Adds a node with one input and one integer attribute. */
 ps_onnx_name ps_onnx_apply_with(struct ps_onnx_draft *draft, const char *op, ps_onnx_name x,
                                 const char *attribute, int64_t value);
 
-/* Of one tensor it is that tensor. */
+/* Adds no node if there is only one part. */
 ps_onnx_name ps_onnx_concat(struct ps_onnx_draft *draft, const ps_onnx_name *parts, size_t count,
                             int64_t axis);
 
-/* To [batch, shape]. */
+/* Reshapes x to [batch, shape...]. */
 ps_onnx_name ps_onnx_reshape(struct ps_onnx_draft *draft, ps_onnx_name x, struct ps_shape shape);
 
 ps_onnx_name ps_onnx_sum(struct ps_onnx_draft *draft, ps_onnx_name x, int64_t axis,
@@ -113,25 +118,16 @@ ps_onnx_name ps_onnx_add_integers(struct ps_onnx_draft *draft, const int64_t *va
     ps_onnx_add_integers(draft, (const int64_t[]){__VA_ARGS__},                                    \
                          sizeof(const int64_t[]){__VA_ARGS__} / sizeof(int64_t))
 
-/* Floats that the gap will bring. Its size follows from the shape. */
+/* Adds a float initializer whose values the blob supplies. The blob's size follows from the
+ * shape. */
 ps_onnx_name ps_onnx_add_weight(struct ps_onnx_draft *draft, const char *name,
                                 struct ps_shape shape, struct ps_onnx_gap gap);
 
-/* Turns each of x that is among the first gap's items into the second's, and any other into 0. */
+/* Adds a LabelEncoder that maps the first blob's items to the second's, and any other key to 0. */
 ps_onnx_name ps_onnx_add_encoder(struct ps_onnx_draft *draft, ps_onnx_name x,
                                  const struct ps_onnx_gap gaps[2]);
 
-/* An item of a list of integers. */
-void ps_onnx_put_item(struct ps_buffer *buffer, uint64_t value);
-size_t ps_onnx_item_size(uint64_t value);
-
-struct ps_onnx_cover {
-    const char *name, *purpose;
-    bool has_encoders;
-    const char *(*metadata)[2]; /* keys and values */
-    size_t metadata_count;
-};
-
-/* All of a ModelProto that comes before the draft's bytes. */
-void ps_onnx_put_cover(struct ps_buffer *buffer, struct ps_onnx_draft *draft,
-                       const struct ps_onnx_cover *cover);
+/* Writes the part of the ModelProto that comes before the builder's bytes. `contract` and the
+ * global step go into its metadata. */
+void ps_onnx_put_cover(struct ps_buffer *out, struct ps_onnx_draft *draft, const char *graph_name,
+                       const char *contract, uint64_t step);

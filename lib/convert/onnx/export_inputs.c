@@ -1,4 +1,5 @@
-/* Fields enter the graph as a shard holds them, and it does what data/features.c would. */
+/* The graph's numeric inputs. A field enters as a shard stores it, and the graph itself scales it
+ * and fills in missing values, as the feature extraction does in training. */
 #include "convert/onnx/exporter.h"
 
 #include <float.h>
@@ -9,21 +10,22 @@ static const enum ps_onnx_type types[PS_DTYPE_COUNT] = {
     [PS_I64] = PS_ONNX_INT64,
 };
 
-/* An image has another shape than its field. */
-static ps_onnx_name take_field(struct ps_onnx_exporter *e, size_t position, struct ps_shape shape)
+/* Declares a field as an input, once. For a decoded image, `shape` differs from the field's. */
+static ps_onnx_name declare_field(struct ps_onnx_exporter *e, size_t position,
+                                  struct ps_shape shape)
 {
     const struct ps_field *field = &e->model.schema.fields[position];
     struct ps_onnx_port *port = &e->fields[position];
     if (!port->name) {
         *port = (struct ps_onnx_port){ps_onnx_claim(&e->draft, field->name, ""),
                                       types[field->dtype], shape};
-        ps_onnx_add_input(&e->draft, *port);
+        ps_onnx_add_port(&e->draft, GRAPH_INPUT, *port);
     }
     return port->name;
 }
 
-/* As [batch, count], with NaN for what is missing. */
-static ps_onnx_name read_reals(struct ps_onnx_exporter *e, size_t position, enum ps_onnx_type type)
+/* Returns the field as [batch, count] of `type`, with NaN for a missing value. */
+static ps_onnx_name read_floats(struct ps_onnx_exporter *e, size_t position, enum ps_onnx_type type)
 {
     struct ps_onnx_draft *d = &e->draft;
     const struct ps_field *field = &e->model.schema.fields[position];
@@ -63,7 +65,7 @@ static ps_onnx_name read_numbers(struct ps_onnx_exporter *e, const struct ps_num
     if (!parts)
         return 0;
     for (size_t i = 0; i < n->field_count; i++)
-        parts[i] = read_reals(e, n->fields[i], is_scaled ? PS_ONNX_DOUBLE : PS_ONNX_FLOAT);
+        parts[i] = read_floats(e, n->fields[i], is_scaled ? PS_ONNX_DOUBLE : PS_ONNX_FLOAT);
     ps_onnx_name x = ps_onnx_concat(d, parts, n->field_count, 1);
     if (is_scaled)
         x = scale_doubles(d, n, x);
@@ -83,11 +85,11 @@ void ps_onnx_add_fields(struct ps_onnx_exporter *e)
     /* The fields get their names before any node can take one. */
     for (size_t id = 1; id < model->graph.value_count; id++)
         if (values[id].kind == PS_VALUE_FIELD && e->values[id].use_count > 0)
-            e->values[id].plain = take_field(e, values[id].place, values[id].shape);
+            e->values[id].plain = declare_field(e, values[id].place, values[id].shape);
     for (size_t i = 0; i < model->features.numbers_count; i++) {
         const struct ps_numbers *n = &model->features.numbers[i];
         for (size_t k = 0; k < n->field_count; k++)
-            take_field(e, n->fields[k], model->schema.fields[n->fields[k]].shape);
+            declare_field(e, n->fields[k], model->schema.fields[n->fields[k]].shape);
     }
     for (size_t id = 1; id < model->graph.value_count; id++)
         if (values[id].kind == PS_VALUE_NUMBERS && e->values[id].use_count > 0)

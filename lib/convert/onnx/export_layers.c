@@ -1,4 +1,4 @@
-/* The ops with weights, windows, rows or a survey, in ONNX's. */
+/* Exports the ops that have weights, a sliding window, an embedding table or running statistics. */
 #include "convert/onnx/export_call.h"
 
 struct ps_onnx_value ps_onnx_draw_bias(const struct call *c)
@@ -45,21 +45,24 @@ static struct ps_onnx_node normalization(const struct call *c, ps_onnx_name x)
     return (struct ps_onnx_node){c->op, {x}, {{"epsilon", PS_ONNX_REAL, .real = c->a->epsilon}}};
 }
 
-/* ONNX takes the axis after the batch for the channels. */
+/* ONNX's channels are axis 1, so an input that is neither an image nor a vector is transposed. */
 struct ps_onnx_value ps_onnx_draw_batch_norm(const struct call *c)
 {
     static const size_t order[] = {3, 4, 1, 2};
     struct ps_shape image = {3, {ps_extent_pixels(c->a->in), 1, c->a->in.channels}};
-    bool is_image = c->x_shape.rank == 3, is_flat = c->x_shape.rank == 1;
     struct ps_onnx_node swap = {"Transpose", {0}, {{"perm", PS_ONNX_INTEGERS, {0, 3, 2, 1}, 4}}};
-    swap.inputs[0] = is_image ? planar(c, 0) : is_flat ? plain(c, 0) : view(c, 0, image);
-    struct ps_onnx_node node =
-        normalization(c, is_image || is_flat ? swap.inputs[0] : ps_onnx_add_node(c->d, swap));
+    bool is_image = c->x_shape.rank == 3, is_flat = c->x_shape.rank == 1;
+    struct ps_onnx_node node = normalization(c, is_image ? planar(c, 0) : plain(c, 0));
+    if (!is_image && !is_flat) {
+        swap.inputs[0] = view(c, 0, image);
+        node.inputs[0] = ps_onnx_add_node(c->d, swap);
+    }
     for (size_t i = 0; i < PS_COUNT_OF(order); i++)
         node.inputs[1 + i] = plain(c, order[i]);
-    ps_onnx_name y = swap.inputs[0] = ps_onnx_add_node(c->d, node);
+    ps_onnx_name y = ps_onnx_add_node(c->d, node);
     if (is_image || is_flat)
         return is_image ? as_planar(y) : as_plain(y);
+    swap.inputs[0] = y;
     return from_view(c, ps_onnx_add_node(c->d, swap), image);
 }
 
@@ -100,8 +103,8 @@ struct ps_onnx_value ps_onnx_draw_embed(const struct call *c)
     return as_plain(ps_onnx_reshape(c->d, ps_onnx_embed(c->e, lookup, c->a->squares), c->y_shape));
 }
 
-/* Its means, and behind them its deviations. */
-static float *read_survey(const struct call *c)
+/* Returns the node's running means, followed by its standard deviations. */
+static float *read_statistics(const struct call *c)
 {
     size_t count = ps_shape_count(&c->x_shape);
     size_t offset = c->e->model.graph.values[c->node->inputs[1]].place + PS_SURVEY_MEAN * count;
@@ -115,13 +118,14 @@ static float *read_survey(const struct call *c)
 struct ps_onnx_value ps_onnx_draw_standardize(const struct call *c)
 {
     size_t count = ps_shape_count(&c->x_shape);
-    float *means = read_survey(c);
+    float *means = read_statistics(c);
     if (!means)
         return as_plain(0);
     /* A column that has never varied gives 0, as a missing value does. */
     float *deviations = means + count;
     for (size_t i = 0; i < count; i++)
-        deviations[i] = ps_has_varied(means[i], deviations[i]) ? deviations[i] : INFINITY;
+        if (!ps_has_varied(means[i], deviations[i]))
+            deviations[i] = INFINITY;
     ps_onnx_name y = with_floats(c, "Sub", plain(c, 0), c->x_shape, means);
     y = with_floats(c, "Div", y, c->x_shape, deviations);
     ps_onnx_name is_missing = PS_ONNX_APPLY(c->d, "IsNaN", y);
@@ -131,7 +135,7 @@ struct ps_onnx_value ps_onnx_draw_standardize(const struct call *c)
 
 struct ps_onnx_value ps_onnx_draw_rescale(const struct call *c)
 {
-    const float *means = read_survey(c);
+    const float *means = read_statistics(c);
     if (!means)
         return as_plain(0);
     const float *deviations = means + ps_shape_count(&c->x_shape);

@@ -1,4 +1,4 @@
-/* Which translation each op has, and those of arithmetic and of changes of shape. */
+/* The table that maps our ops to ONNX's, and the export of the elementwise and shape ops. */
 #include "convert/onnx/export_call.h"
 
 ps_onnx_name ps_onnx_plain(struct ps_onnx_exporter *e, ps_value_id id)
@@ -13,17 +13,17 @@ ps_onnx_name ps_onnx_plain(struct ps_onnx_exporter *e, ps_value_id id)
     return v->plain;
 }
 
-static ps_onnx_name either(const struct call *c, size_t input)
+static ps_onnx_name in_x_layout(const struct call *c, size_t input)
 {
     return is_planar(c) ? planar(c, input) : plain(c, input);
 }
 
-static struct ps_onnx_value as_x(const struct call *c, ps_onnx_name name)
+static struct ps_onnx_value as_x_layout(const struct call *c, ps_onnx_name name)
 {
     return is_planar(c) ? as_planar(name) : as_plain(name);
 }
 
-/* A single number has one channel, and the last axis must not be the batch. */
+/* Gives a scalar one channel, so that the last axis is never the batch. */
 static struct ps_shape with_channels(struct ps_shape shape)
 {
     return shape.rank ? shape : (struct ps_shape){1, {1}};
@@ -37,7 +37,7 @@ static struct ps_onnx_value convert(const struct call *c)
     return as_plain(c->a->dtype == PS_U8 ? with_number(c, "Div", x, 255) : x);
 }
 
-/* With more channels than a list may have, one number serves them all. */
+/* With more channels than the op's lists can hold, one mean and deviation serve all channels. */
 static struct ps_onnx_value normalize(const struct call *c)
 {
     size_t channels = c->a->in.channels;
@@ -48,18 +48,18 @@ static struct ps_onnx_value normalize(const struct call *c)
 
 static struct ps_onnx_value unary(const struct call *c)
 {
-    return as_x(c, PS_ONNX_APPLY(c->d, c->op, either(c, 0)));
+    return as_x_layout(c, PS_ONNX_APPLY(c->d, c->op, in_x_layout(c, 0)));
 }
 
 static struct ps_onnx_value binary(const struct call *c)
 {
-    ps_onnx_name x = either(c, 0);
-    return as_x(c, PS_ONNX_APPLY(c->d, c->op, x, either(c, 1)));
+    ps_onnx_name x = in_x_layout(c, 0);
+    return as_x_layout(c, PS_ONNX_APPLY(c->d, c->op, x, in_x_layout(c, 1)));
 }
 
-static struct ps_onnx_value by_number(const struct call *c)
+static struct ps_onnx_value by_scalar(const struct call *c)
 {
-    return as_x(c, with_number(c, c->op, either(c, 0), c->a->number));
+    return as_x_layout(c, with_number(c, c->op, in_x_layout(c, 0), c->a->number));
 }
 
 static struct ps_onnx_value map(const struct call *c)
@@ -70,15 +70,15 @@ static struct ps_onnx_value map(const struct call *c)
                                       [PS_MAP_ABS] = "Abs",
                                       [PS_MAP_RECIPROCAL] = "Reciprocal",
                                       [PS_MAP_SOFTPLUS] = "Softplus"};
-    return as_x(c, PS_ONNX_APPLY(c->d, ops[c->a->map], either(c, 0)));
+    return as_x_layout(c, PS_ONNX_APPLY(c->d, ops[c->a->map], in_x_layout(c, 0)));
 }
 
 static struct ps_onnx_value gelu(const struct call *c)
 {
-    ps_onnx_name x = either(c, 0);
+    ps_onnx_name x = in_x_layout(c, 0);
     ps_onnx_name y = PS_ONNX_APPLY(c->d, "Erf", with_number(c, "Div", x, M_SQRT2));
     y = PS_ONNX_APPLY(c->d, "Mul", x, with_number(c, "Add", y, 1));
-    return as_x(c, with_number(c, "Mul", y, 0.5));
+    return as_x_layout(c, with_number(c, "Mul", y, 0.5));
 }
 
 static struct ps_onnx_value concat(const struct call *c)
@@ -88,7 +88,7 @@ static struct ps_onnx_value concat(const struct call *c)
         struct ps_shape shape = c->e->model.graph.values[c->node->inputs[i]].shape;
         parts[i] = is_planar(c) ? planar(c, i) : view(c, i, with_channels(shape));
     }
-    return as_x(c, ps_onnx_concat(c->d, parts, 2, is_planar(c) ? 1 : -1));
+    return as_x_layout(c, ps_onnx_concat(c->d, parts, 2, is_planar(c) ? 1 : -1));
 }
 
 static struct ps_onnx_value copy(const struct call *c)
@@ -113,7 +113,7 @@ static struct ps_onnx_value sum(const struct call *c)
     return from_view(c, ps_onnx_sum(c->d, x, 2, true), around_axis(c, 1));
 }
 
-static struct ps_onnx_value spread(const struct call *c)
+static struct ps_onnx_value expand(const struct call *c)
 {
     ps_onnx_name x = view(c, 0, around_axis(c, 1));
     x = PS_ONNX_APPLY(c->d, "Expand", x, PS_ONNX_LIST(c->d, (int64_t)c->a->axis.size, 1));
@@ -148,9 +148,9 @@ static struct ps_onnx_value pairs(const struct call *c)
     return as_plain(with_number(c, "Mul", twice, 0.5));
 }
 
-/* The losses are not here, nor the ops that act in training alone. */
+/* Losses and training-only ops have no entry. */
 static const struct rule {
-    translation *translate;
+    translation *emit;
     const char *op;
 } rules[PS_OP_COUNT] = {
     [PS_OP_CONVERT] = {convert},
@@ -170,14 +170,14 @@ static const struct rule {
     [PS_OP_MEAN_POOL] = {ps_onnx_draw_mean_pool},
     [PS_OP_SHORTCUT] = {ps_onnx_draw_shortcut},
     [PS_OP_COPY] = {copy},
-    [PS_OP_SCALE] = {by_number, "Mul"},
-    [PS_OP_SHIFT] = {by_number, "Add"},
+    [PS_OP_SCALE] = {by_scalar, "Mul"},
+    [PS_OP_SHIFT] = {by_scalar, "Add"},
     [PS_OP_MULTIPLY] = {binary, "Mul"},
     [PS_OP_MAP] = {map},
     [PS_OP_SOFTMAX] = {softmax, "Softmax"},
     [PS_OP_LOG_SOFTMAX] = {softmax, "LogSoftmax"},
     [PS_OP_SUM] = {sum},
-    [PS_OP_SPREAD] = {spread},
+    [PS_OP_SPREAD] = {expand},
     [PS_OP_SLICE] = {slice},
     [PS_OP_TRANSPOSE] = {transpose},
     [PS_OP_PAIRS] = {pairs},
@@ -189,14 +189,14 @@ static const struct rule {
 int ps_onnx_check_ops(const struct ps_graph *graph, const char *model_name, struct ps_error *err)
 {
     for (const struct ps_node *n = graph->nodes; n < graph->nodes + graph->node_count; n++)
-        if (!rules[n->op].translate)
+        if (!rules[n->op].emit)
             return ps_fail(err, "%s:%zu: an output depends on the op `%s`, which cannot go to ONNX",
                            model_name, n->line, ps_op_of(n->op)->name);
     return 0;
 }
 
-/* Runtimes expect a layer's bias within its node. */
-static bool absorbs_next(const struct ps_onnx_exporter *e, size_t n)
+/* Runtimes expect a layer's bias in its Conv or Gemm node. */
+static bool fuses_next_bias(const struct ps_onnx_exporter *e, size_t n)
 {
     const struct ps_graph *graph = &e->model.graph;
     const struct ps_node *node = &graph->nodes[n], *next = node + 1;
@@ -210,16 +210,16 @@ void ps_onnx_add_ops(struct ps_onnx_exporter *e)
     const struct ps_graph *graph = &e->model.graph;
     for (size_t n = 0; n < graph->node_count && !e->draft.failed; n++) {
         const struct ps_node *node = &graph->nodes[n];
-        struct call c = {e,
-                         &e->draft,
-                         node,
-                         &node->attributes,
-                         graph->values[node->inputs[0]].shape,
-                         graph->values[node->outputs[0]].shape,
-                         rules[node->op].op};
-        if (absorbs_next(e, n))
+        struct call c = {.e = e,
+                         .d = &e->draft,
+                         .node = node,
+                         .a = &node->attributes,
+                         .x_shape = graph->values[node->inputs[0]].shape,
+                         .y_shape = graph->values[node->outputs[0]].shape,
+                         .op = rules[node->op].op};
+        if (fuses_next_bias(e, n))
             c.bias = graph->nodes[++n].inputs[1];
-        struct ps_onnx_value result = rules[node->op].translate(&c);
+        struct ps_onnx_value result = rules[node->op].emit(&c);
         struct ps_onnx_value *y = &e->values[graph->nodes[n].outputs[0]];
         y->plain = result.plain;
         y->planar = result.planar;

@@ -1,7 +1,7 @@
-/* A checkpoint's weights and rows, on their way into the gaps of a draft.
+/* Streams a checkpoint's weights and embedding tables into the blobs of an ONNX graph.
  *
- * Protobuf puts a size before its contents, so all is read once before anything is written. The
- * weights wait in a scratch file, and the rows are read again. */
+ * Protobuf puts a size before its contents, so the checkpoint is read once before anything is
+ * written. The dense weights wait in a scratch file, and the tables are read again. */
 #pragma once
 
 #include "checkpoint/weights_reader.h"
@@ -9,10 +9,10 @@
 
 struct ps_onnx_census {
     uint64_t row_count;
-    uint64_t keys_size, numbers_size; /* of those gaps */
+    uint64_t keys_size, numbers_size; /* in bytes, of the two blobs of the table's LabelEncoder */
 };
 
-/* Starts zeroed but for its scan's checkpoint, and a closed file. */
+/* Starts zeroed, except that the scan has its checkpoint and `weights` is PS_FILE_CLOSED. */
 struct ps_onnx_state {
     struct ps_scan scan;
     struct ps_file weights;
@@ -20,15 +20,17 @@ struct ps_onnx_state {
     struct ps_buffer pending;
 };
 
-/* Reads and checks the whole checkpoint. Whether it fails or not, the state must be closed. */
+/* Reads and verifies the whole checkpoint, and measures its tables. The writer must be closed even
+ * after a failure. */
 PS_MUST_CHECK int ps_onnx_state_read(struct ps_onnx_state *state, struct ps_error *err);
 void ps_onnx_state_close(struct ps_onnx_state *state);
 
+/* Copies dense parameters from that offset of the layout. */
 PS_MUST_CHECK int ps_onnx_state_get(const struct ps_onnx_state *state, float *out, size_t offset,
                                     size_t count, struct ps_error *err);
 
-/* Writes the draft with its gaps filled. The rows are read anew for each gap of a table that does
- * not come after that of the gap before. */
+/* Writes the builder's bytes and blobs. Each blob of a table that is not later in the checkpoint
+ * than the previous blob's table costs another pass over the checkpoint. */
 PS_MUST_CHECK int ps_onnx_state_write(struct ps_onnx_state *state,
                                       const struct ps_onnx_draft *draft, const struct ps_file *out,
                                       struct ps_error *err);

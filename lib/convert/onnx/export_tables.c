@@ -1,7 +1,8 @@
-/* Tables as look-ups. ONNX has no hash like ours, so the graph takes keys.
+/* Exports embedding tables. ONNX has no hash like ours, so the graph takes hashed keys as inputs.
  *
- * A LabelEncoder turns a key into its row's number, or into that of a row of zeros. It holds the
- * table's keys as an attribute, so all of a table's inputs go through one. */
+ * A LabelEncoder maps a key to the index of its row, or of a row of zeros, and a Gather follows.
+ * The encoder holds all of the table's keys as an attribute, so all of a table's inputs share
+ * one. */
 #include "convert/onnx/exporter.h"
 
 static const struct ps_field *field_of(const struct ps_onnx_exporter *e,
@@ -28,7 +29,7 @@ static const char *name_keys(struct ps_onnx_exporter *e, const struct ps_onnx_ke
     return name ? name : "";
 }
 
-static void declare(struct ps_onnx_exporter *e, struct ps_onnx_keys *keys)
+static void declare_inputs(struct ps_onnx_exporter *e, struct ps_onnx_keys *keys)
 {
     struct ps_onnx_draft *d = &e->draft;
     const struct ps_key_source *first = keys->sources;
@@ -39,50 +40,52 @@ static void declare(struct ps_onnx_exporter *e, struct ps_onnx_keys *keys)
     keys->name = ps_onnx_claim(d, stem, is_bucket ? ".buckets" : ".keys");
     if (keys->is_list || first->weight_field != PS_NO_FIELD)
         keys->weights = ps_onnx_claim(d, stem, ".weights");
-    ps_onnx_name length = keys->is_list ? ps_onnx_claim(d, stem, ".items") : 0;
-    struct ps_onnx_port port = {keys->name, PS_ONNX_INT64, field->shape,
-                                length ? ps_onnx_spell(d, length) : NULL};
-    ps_onnx_add_input(d, port);
+
+    struct ps_onnx_port port = {keys->name, PS_ONNX_INT64, field->shape};
+    if (keys->is_list)
+        port.length = ps_onnx_spell(d, ps_onnx_claim(d, stem, ".items"));
+    ps_onnx_add_port(d, GRAPH_INPUT, port);
     port.name = keys->weights;
     port.type = PS_ONNX_FLOAT;
     if (keys->weights)
-        ps_onnx_add_input(d, port);
+        ps_onnx_add_port(d, GRAPH_INPUT, port);
     keys->flat = keys->is_list || field->shape.rank == 1
                      ? keys->name
                      : ps_onnx_reshape(d, keys->name, flat_shape(e, keys));
 }
 
-/* Sources that give the same keys and weights share their inputs. Gives their position, or -1. */
+/* Sources that give the same keys and weights share inputs. Returns the index of those, or -1. */
 static int64_t find_keys(struct ps_onnx_exporter *e, struct ps_dictionary *known,
                          const struct ps_key_source *sources, size_t count)
 {
     struct ps_onnx_draft *d = &e->draft;
-    struct ps_buffer rule = {0};
+    struct ps_buffer signature = {0};
     for (const struct ps_key_source *s = sources; s < sources + count; s++) {
-        ps_put_u64(&rule, s->field);
-        ps_put_u64(&rule, s->weight_field);
-        ps_put_text(&rule, s->name);
-        ps_put_u64(&rule, s->digit_count);
-        ps_put_span(&rule,
+        ps_put_u64(&signature, s->field);
+        ps_put_u64(&signature, s->weight_field);
+        ps_put_text(&signature, s->name);
+        ps_put_u64(&signature, s->digit_count);
+        ps_put_span(&signature,
                     (struct ps_span){(const void *)s->edges, s->edge_count * sizeof(double)});
     }
-    int64_t position = ps_buffer_check(&rule, d->err) < 0
+    int64_t position = ps_buffer_check(&signature, d->err) < 0
                            ? -1
-                           : ps_dictionary_add(known, ps_buffer_span(&rule), d->err);
-    ps_buffer_free(&rule);
+                           : ps_dictionary_add(known, ps_buffer_span(&signature), d->err);
+    ps_buffer_free(&signature);
     if (position != (int64_t)e->keys_count)
         return position;
     if (!ps_arena_push(&d->arena, &e->keys, &e->keys_count, sizeof *e->keys, d->err))
         return -1;
     e->keys[position] = (struct ps_onnx_keys){sources, count};
-    declare(e, &e->keys[position]);
+    declare_inputs(e, &e->keys[position]);
     return position;
 }
 
 static int plan_lookup(struct ps_onnx_exporter *e, struct ps_dictionary *known,
                        const struct ps_lookup *lookup, struct ps_onnx_lookup *plan)
 {
-    if (!(plan->slots = ps_onnx_allocate(e, lookup->source_count, sizeof *plan->slots)))
+    plan->slots = ps_onnx_allocate(e, lookup->source_count, sizeof *plan->slots);
+    if (!plan->slots)
         return -1;
     for (size_t first = 0, end = 1; first < lookup->source_count; first = end++) {
         while (end < lookup->source_count && lookup->sources[end].is_crossed)
@@ -113,11 +116,12 @@ static ps_onnx_name encode(struct ps_onnx_exporter *e, size_t table, ps_onnx_nam
                                        {PS_GAP_NUMBERS, table, census->numbers_size}};
     if (census->row_count == 0) /* an encoder cannot be empty */
         return PS_ONNX_APPLY(&e->draft, "Sub", keys, keys);
-    e->has_encoders = true;
+
     return ps_onnx_add_encoder(&e->draft, keys, gaps);
 }
 
-/* Gives `numbers` to the keys at those positions. */
+/* Sets the row indices of the key inputs at those positions: Concat, one LabelEncoder, and
+ * Split. */
 static void encode_together(struct ps_onnx_exporter *e, size_t table, const size_t *positions,
                             size_t count)
 {
@@ -145,11 +149,12 @@ static void encode_together(struct ps_onnx_exporter *e, size_t table, const size
         ps_onnx_add_node(d, split);
     }
     for (size_t i = 0; i < count; i++)
-        e->keys[positions[i]].numbers = parts[i];
+        e->keys[positions[i]].row_indices = parts[i];
 }
 
-/* Whether any output depends on the table. positions has room for all keys. */
-static bool number_rows(struct ps_onnx_exporter *e, size_t t, size_t *positions)
+/* Adds table t's encoder. Returns whether any output depends on the table. `positions` is scratch
+ * space for all key inputs. */
+static bool add_row_indices(struct ps_onnx_exporter *e, size_t t, size_t *positions)
 {
     const struct ps_feature_plan *features = &e->model.features;
     const struct ps_table *table = &e->model.layout.tables[t];
@@ -166,18 +171,18 @@ static bool number_rows(struct ps_onnx_exporter *e, size_t t, size_t *positions)
         encode_together(e, t, positions, count);
     for (size_t l = 0; l < features->lookup_count; l++)
         for (size_t i = 0; features->lookups[l].table == t && i < e->lookups[l].count; i++)
-            e->lookups[l].slots[i].numbers = e->keys[e->lookups[l].slots[i].keys].numbers;
+            e->lookups[l].slots[i].row_indices = e->keys[e->lookups[l].slots[i].keys].row_indices;
     return count > 0;
 }
 
-/* All keys come before all rows, so that two passes over the checkpoint fill the gaps. */
+/* All keys come before all rows, so that two passes over the checkpoint write every table. */
 void ps_onnx_add_tables(struct ps_onnx_exporter *e)
 {
     const struct ps_layout *layout = &e->model.layout;
     size_t *positions = ps_onnx_allocate(e, e->keys_count, sizeof *positions);
     bool is_read[PS_TABLES_MAX] = {0};
     for (size_t t = 0; positions && t < layout->table_count; t++)
-        is_read[t] = number_rows(e, t, positions);
+        is_read[t] = add_row_indices(e, t, positions);
     for (size_t t = 0; t < layout->table_count; t++) {
         struct ps_shape shape = {2, {1 + e->state.censuses[t].row_count, layout->tables[t].width}};
         if (is_read[t])
@@ -186,9 +191,9 @@ void ps_onnx_add_tables(struct ps_onnx_exporter *e)
     }
 }
 
-/* As [batch, slots or items, 1]. */
-static ps_onnx_name weigh(struct ps_onnx_exporter *e, const struct ps_onnx_keys *keys,
-                          bool takes_mean)
+/* The per-key weights, as [batch, slots or items, 1]. */
+static ps_onnx_name key_weights(struct ps_onnx_exporter *e, const struct ps_onnx_keys *keys,
+                                bool takes_mean)
 {
     struct ps_onnx_draft *d = &e->draft;
     ps_onnx_name w =
@@ -214,9 +219,9 @@ ps_onnx_name ps_onnx_embed(struct ps_onnx_exporter *e, size_t lookup, bool squar
         return 0;
     for (size_t i = 0; i < plan->count; i++) {
         const struct ps_onnx_keys *keys = &e->keys[plan->slots[i].keys];
-        ps_onnx_name x = PS_ONNX_APPLY(d, "Gather", rows, plan->slots[i].numbers);
+        ps_onnx_name x = PS_ONNX_APPLY(d, "Gather", rows, plan->slots[i].row_indices);
         if (keys->weights)
-            x = PS_ONNX_APPLY(d, "Mul", x, weigh(e, keys, plan->slots[i].takes_mean));
+            x = PS_ONNX_APPLY(d, "Mul", x, key_weights(e, keys, plan->slots[i].takes_mean));
         if (squares)
             x = PS_ONNX_APPLY(d, "Mul", x, x);
         parts[i] = keys->is_list ? ps_onnx_sum(d, x, 1, true) : x;

@@ -1,11 +1,11 @@
-/* What the parts of the ONNX export share. Failures go to the draft. */
+/* The state that the files of the ONNX export share. A failure is recorded in the builder. */
 #pragma once
 
 #include "convert/onnx/export_state.h"
 #include "model/model.h"
 
-/* A value of our graph in ONNX's, which wants images planar, as [channels, height, width]. Either
- * form is made when an op first asks for it. */
+/* The ONNX tensors for one value of our graph: in our own layout, where images are NHWC, and as
+ * NCHW, which ONNX's image ops need. Each is made when an op first asks for it. */
 struct ps_onnx_value {
     ps_onnx_name plain, planar;
     size_t use_count;
@@ -16,19 +16,19 @@ struct ps_onnx_keys {
     const struct ps_key_source *sources;
     size_t source_count;
     bool is_list;
-    ps_onnx_name name, weights; /* the second may be none */
+    ps_onnx_name name, weights; /* of the keys, and of their weights or 0 */
     ps_onnx_name flat;          /* the keys as [batch, slots or items] */
 
-    /* Their rows' numbers in the latest table that has looked them up. */
+    /* The keys' row indices in the table that last looked them up. */
     const struct ps_table *table;
-    ps_onnx_name numbers;
+    ps_onnx_name row_indices;
 };
 
-/* Keys in one lookup. */
+/* One key input of an embedding lookup. */
 struct ps_onnx_slots {
-    size_t keys; /* their position */
+    size_t keys; /* an index into the exporter's keys */
     bool takes_mean;
-    ps_onnx_name numbers;
+    ps_onnx_name row_indices;
 };
 
 struct ps_onnx_lookup {
@@ -42,33 +42,38 @@ struct ps_onnx_exporter {
     struct ps_onnx_draft draft;
     struct ps_onnx_value *values; /* by id */
     struct ps_onnx_port outputs[PS_OUTLETS_MAX];
-    struct ps_onnx_port *fields; /* by field; it has no name unless its values are an input */
+    struct ps_onnx_port *fields; /* by field; the name is 0 unless the values are an input */
 
     struct ps_onnx_keys *keys;
     size_t keys_count;
     struct ps_onnx_lookup *lookups;     /* as in the model's plan */
-    ps_onnx_name tables[PS_TABLES_MAX]; /* the rows of those that are read */
-    bool has_encoders;
+    ps_onnx_name tables[PS_TABLES_MAX]; /* the initializer of each table that is used */
 };
 
-/* Zeroed room that lasts as long as the draft, or NULL. */
+/* Zeroed memory that lasts as long as the builder, or NULL. */
 void *ps_onnx_allocate(struct ps_onnx_exporter *e, size_t count, size_t size);
 
-/* export_inputs.c: the graph's inputs that hold fields, and our values that come straight of them.
- */
+/* numeric_inputs.c: declares the inputs that hold fields, and computes the features made of
+ * them. */
 void ps_onnx_add_fields(struct ps_onnx_exporter *e);
 
-/* export_tables.c: its inputs that hold keys; the tables; and a lookup, as [batch, slots, width].
- */
+/* embedding_tables.c */
+
+/* Declares the inputs that hold hashed keys. */
 void ps_onnx_add_keys(struct ps_onnx_exporter *e);
+/* Adds each table's encoder and rows. */
 void ps_onnx_add_tables(struct ps_onnx_exporter *e);
+/* Adds a lookup, whose result is [batch, slots, width]. */
 ps_onnx_name ps_onnx_embed(struct ps_onnx_exporter *e, size_t lookup, bool squares);
 
-/* export_ops.c: fails, naming the first op that has no counterpart; and adds them all. */
+/* ops.c */
+
+/* Fails, naming the first op that ONNX has no counterpart for. */
 PS_MUST_CHECK int ps_onnx_check_ops(const struct ps_graph *graph, const char *model_name,
                                     struct ps_error *err);
 void ps_onnx_add_ops(struct ps_onnx_exporter *e);
+/* The tensor of a value in our own layout. */
 ps_onnx_name ps_onnx_plain(struct ps_onnx_exporter *e, ps_value_id id);
 
-/* export_contract.c: JSON for free(), or NULL. */
+/* io_metadata.c: returns the JSON of `pskit.contract`, which the caller frees, or NULL. */
 char *ps_onnx_describe(struct ps_onnx_exporter *e);

@@ -11,8 +11,9 @@
 /* Protocol Buffers allow no more. */
 #define FILE_SIZE_MAX INT32_MAX
 
-/* Layers that share weights get copies, so a small file could ask for any amount. */
-enum { SPARE_WEIGHTS = 1 << 22, WEIGHTS_A_BYTE_MAX = 2 };
+/* Layers that share weights get copies, so without a limit a small file could ask for any amount of
+ * memory. */
+enum { SPARE_WEIGHTS = 1 << 22, WEIGHTS_PER_BYTE_MAX = 2 };
 
 static struct ps_field make_label(const struct ps_draft *draft)
 {
@@ -32,39 +33,29 @@ static bool suits_output(const struct ps_field *label, const struct ps_draft *dr
                : label->class_count == draft->output_count && draft->result != PS_DRAFT_SHARES;
 }
 
-static int suggest_fields(struct ps_onnx_walk *w, const struct ps_settings *parameters,
-                          struct ps_schema *schema)
-{
-    size_t count = w->draft.input_count;
-    *schema = (struct ps_schema){ps_arena_allocate(w->arena, count, sizeof *schema->fields, w->err),
-                                 count};
-    for (size_t i = 0; schema->fields && i < count; i++)
-        schema->fields[i] = ps_draft_input_field(&w->draft.inputs[i], parameters);
-    return schema->fields ? 0 : -1;
-}
-
-/* The data's fields, or else those that the file suggests; with one label, which suits the file. */
+/* The data's fields, or else those that the graph's inputs suggest, with one label that suits the
+ * graph's output. */
 static int make_schema(struct ps_onnx_walk *w, const struct ps_schema *data,
                        const struct ps_settings *parameters, struct ps_schema *schema)
 {
-    struct ps_schema suggested;
-    if (!data && suggest_fields(w, parameters, &suggested) < 0)
+    size_t count = data ? data->field_count : w->draft.input_count;
+    *schema =
+        (struct ps_schema){ps_arena_allocate(w->arena, count + 1, sizeof *schema->fields, w->err)};
+    if (!schema->fields)
         return -1;
-    const struct ps_schema *given = data ? data : &suggested;
-    *schema = (struct ps_schema){.origin = given->origin};
-    if (!(schema->fields =
-              ps_arena_allocate(w->arena, given->field_count + 1, sizeof *schema->fields, w->err)))
-        return -1;
+    if (data)
+        schema->origin = data->origin;
     struct ps_field label = make_label(&w->draft);
     bool has_label = false;
-    for (size_t i = 0; i < given->field_count; i++) {
-        const struct ps_field *field = &given->fields[i];
-        bool is_label = field->role != PS_FIELD_FEATURE;
-        if (is_label && !suits_output(field, &w->draft)) {
-            label.name = field->name;
+    for (size_t i = 0; i < count; i++) {
+        struct ps_field field =
+            data ? data->fields[i] : ps_draft_input_field(&w->draft.inputs[i], parameters);
+        bool is_label = field.role != PS_FIELD_FEATURE;
+        if (is_label && !suits_output(&field, &w->draft)) {
+            label.name = field.name;
             continue;
         }
-        schema->fields[schema->field_count++] = *field;
+        schema->fields[schema->field_count++] = field;
         has_label |= is_label;
     }
     if (!has_label)
@@ -72,19 +63,19 @@ static int make_schema(struct ps_onnx_walk *w, const struct ps_schema *data,
     return 0;
 }
 
-/* Walks our [positions, inputs, outputs] in the order of a tensor of the file. */
-struct placing {
+/* Scatters values into our [positions, inputs, outputs] in the order in which the file has them. */
+struct scatter {
     float *out;
-    size_t sizes[3], strides[3], places[3]; /* from the slowest axis to the fastest */
+    size_t sizes[3], strides[3], indices[3]; /* from the slowest axis to the fastest */
 };
 
-static void place_weight(void *context, double number)
+static void scatter_weight(void *context, double number)
 {
-    struct placing *p = context;
-    p->out[p->places[0] * p->strides[0] + p->places[1] * p->strides[1] +
-           p->places[2] * p->strides[2]] = (float)number;
-    for (size_t i = 3; i-- > 0 && ++p->places[i] == p->sizes[i];)
-        p->places[i] = 0;
+    struct scatter *p = context;
+    p->out[p->indices[0] * p->strides[0] + p->indices[1] * p->strides[1] +
+           p->indices[2] * p->strides[2]] = (float)number;
+    for (size_t i = 3; i-- > 0 && ++p->indices[i] == p->sizes[i];)
+        p->indices[i] = 0;
 }
 
 static int copy_tensor(struct ps_onnx_walk *w, float *weights, const struct ps_tensor *tensor,
@@ -99,19 +90,19 @@ static int copy_tensor(struct ps_onnx_walk *w, float *weights, const struct ps_t
     size_t inputs = tensor->shape.rank > 1 ? tensor->shape.sizes[tensor->shape.rank - 2] : 1;
     size_t positions = count / outputs / inputs;
     float *out = weights + tensor->offset;
-    struct placing placing = {out, {inputs, positions, outputs}, {outputs, inputs * outputs, 1}};
+    struct scatter scatter = {out, {inputs, positions, outputs}, {outputs, inputs * outputs, 1}};
     if (has_outputs_first != (from->is_transposed && !from->numbers))
-        placing =
-            (struct placing){out, {outputs, inputs, positions}, {1, outputs, inputs * outputs}};
+        scatter =
+            (struct scatter){out, {outputs, inputs, positions}, {1, outputs, inputs * outputs}};
     for (size_t i = 0; from->numbers && i < count; i++)
-        place_weight(&placing, from->numbers[i]);
+        scatter_weight(&scatter, from->numbers[i]);
     if (!from->numbers &&
-        ps_onnx_tensor_read(w->store, from->stored, (struct ps_onnx_sink){place_weight, &placing},
-                            w->err) < 0)
+        ps_onnx_tensor_read(&w->store, from->stored,
+                            (struct ps_onnx_sink){scatter_weight, &scatter}, w->err) < 0)
         return -1;
-    return ps_floats_are_finite(out, count)
-               ? 0
-               : ps_fail(w->err, "%s holds an infinity or a NaN", tensor->name);
+    if (!ps_floats_are_finite(out, count))
+        return ps_fail(w->err, "%s holds an infinity or a NaN", tensor->name);
+    return 0;
 }
 
 /* The layout has the steps' tensors in their order. */
@@ -123,8 +114,8 @@ static int copy_weights(struct ps_onnx_walk *w, const struct ps_layout *layout, 
         for (size_t i = 0; step->use_count && step->label && i < PS_COUNT_OF(parts); i++) {
             char name[512];
             snprintf(name, sizeof name, "%s.%s", step->label, parts[i]);
-            bool is_normalising = strstr(step->function, "_norm") != NULL;
-            if (tensor == end || (!step->weights[i] && !is_normalising) ||
+            bool is_norm_layer = strstr(step->function, "_norm") != NULL;
+            if (tensor == end || (!step->weights[i] && !is_norm_layer) ||
                 strcmp(tensor->name, name) != 0)
                 continue;
             for (size_t k = 0; !step->weights[i] && k < ps_shape_count(&tensor->shape); k++)
@@ -135,7 +126,7 @@ static int copy_weights(struct ps_onnx_walk *w, const struct ps_layout *layout, 
             tensor++;
         }
     }
-    return tensor == end ? 0 : ps_fail(w->err, "nothing gives %s", tensor->name);
+    return tensor == end ? 0 : ps_fail(w->err, "it has no values for %s", tensor->name);
 }
 
 static const float *piece_of_block(void *block, const struct ps_piece *piece, struct ps_error *err)
@@ -143,34 +134,27 @@ static const float *piece_of_block(void *block, const struct ps_piece *piece, st
     return (const float *)block + piece->slice.first;
 }
 
-static float *convert(struct ps_onnx_walk *w, struct ps_span bytes, const struct ps_schema *data,
-                      struct ps_manifest *manifest)
+/* Fills in the manifest's model text, schema and layout, and gives the weights. */
+static int convert(struct ps_onnx_walk *w, struct ps_span bytes, const struct ps_schema *data,
+                   struct ps_manifest *m, float **weights)
 {
     struct ps_onnx_model file;
-    if (!ps_onnx_read_model(&file, bytes)) {
-        ps_error_set(w->err, PS_ERROR_FAILED, "it is truncated or damaged, or no ONNX model");
-        return NULL;
-    }
-    struct ps_model_source source = {manifest->model_name,
-                                     .parameters = manifest->model_parameters};
-    struct ps_schema schema;
+    if (!ps_onnx_read_model(&file, bytes))
+        return ps_fail(w->err, "it is not a valid ONNX model, or is truncated");
+    if (ps_onnx_walk_run(w, &file) < 0)
+        return -1;
+    m->model_text = ps_draft_text(&w->draft, w->arena, w->err);
+    struct ps_model_source source = {m->model_name, m->model_text, m->model_parameters};
     struct ps_model model;
-    if (ps_onnx_walk_run(w, &file) < 0 ||
-        !(source.text = ps_draft_text(&w->draft, w->arena, w->err)) ||
-        make_schema(w, data, &source.parameters, &schema) < 0 ||
-        ps_model_build(&model, w->arena, &source, &schema, PS_FOR_SCORING, w->err) < 0)
-        return NULL;
-    if (model.layout.count > SPARE_WEIGHTS + WEIGHTS_A_BYTE_MAX * w->store->size) {
-        ps_error_set(w->err, PS_ERROR_FAILED,
-                     "its layers would have %zu weights, far more than it holds",
-                     model.layout.count);
-        return NULL;
-    }
-    manifest->model_text = source.text;
-    manifest->schema = schema;
-    manifest->layout = model.layout;
-    float *weights = ps_arena_allocate(w->arena, model.layout.count, sizeof *weights, w->err);
-    return weights && copy_weights(w, &model.layout, weights) == 0 ? weights : NULL;
+    if (!source.text || make_schema(w, data, &source.parameters, &m->schema) < 0 ||
+        ps_model_build(&model, w->arena, &source, &m->schema, PS_FOR_SCORING, w->err) < 0)
+        return -1;
+    m->layout = model.layout;
+    if (m->layout.count > SPARE_WEIGHTS + WEIGHTS_PER_BYTE_MAX * w->store.size)
+        return ps_fail(w->err, "its layers would have %zu weights, far more than it holds",
+                       m->layout.count);
+    *weights = ps_arena_allocate(w->arena, m->layout.count, sizeof **weights, w->err);
+    return *weights ? copy_weights(w, &m->layout, *weights) : -1;
 }
 
 static int import(struct ps_onnx_walk *w, const struct ps_file *out, const struct ps_file *in,
@@ -178,13 +162,15 @@ static int import(struct ps_onnx_walk *w, const struct ps_file *out, const struc
 {
     int64_t size = ps_file_size(in);
     if (size < 0 || size > FILE_SIZE_MAX)
-        return ps_fail(w->err, "%s is no ONNX file, which has at most 2 GiB", in->name);
-    w->store->size = (uint64_t)size;
+        return ps_fail(w->err, "%s is not a valid ONNX file: those have at most 2 GiB", in->name);
+    w->store.size = (uint64_t)size;
     const char *path = options->path;
-    if (strcmp(path, "-") != 0 && ps_path_is_file(path) &&
-        !(w->store->folder =
-              ps_arena_print(w->arena, w->err, "%.*s.", (int)(ps_path_base(path) - path), path)))
-        return -1;
+    if (strcmp(path, "-") != 0 && ps_path_is_file(path)) {
+        w->store.folder =
+            ps_arena_print(w->arena, w->err, "%.*s.", (int)(ps_path_base(path) - path), path);
+        if (!w->store.folder)
+            return -1;
+    }
     uint8_t *bytes = ps_arena_allocate(w->arena, (size_t)size, 1, w->err);
     if (!bytes || ps_file_read_at(in, bytes, (size_t)size, 0, w->err) < 0)
         return -1;
@@ -194,8 +180,8 @@ static int import(struct ps_onnx_walk *w, const struct ps_file *out, const struc
         .model_name = "onnx.model",
         .model_parameters = options->parameters,
     };
-    float *weights = convert(w, (struct ps_span){bytes, (size_t)size}, options->schema, &manifest);
-    if (!weights)
+    float *weights;
+    if (convert(w, (struct ps_span){bytes, (size_t)size}, options->schema, &manifest, &weights) < 0)
         return ps_fail_within(w->err, "%s", ps_path_name(path));
     if (w->draft.head)
         ps_log_say(w->log, PS_LOG_NOTE, "for other classes, train it with --init-except %s",
@@ -212,17 +198,16 @@ int ps_onnx_import(const struct ps_file *out, const struct ps_file *in,
                    const struct ps_onnx_import_options *options, struct ps_error *err)
 {
     struct ps_arena arena = {0};
-    struct ps_onnx_store store = {.replaced = options->replaced};
+
     struct ps_onnx_walk *w = ps_arena_allocate(&arena, 1, sizeof *w, err);
     if (!w)
         return -1;
     w->arena = &arena;
     w->log = options->log;
     w->err = err;
-    w->store = &store;
+    w->store.replaced = options->replaced;
     int result = import(w, out, in, options);
     ps_onnx_walk_free(w);
-    ps_dictionary_free(&store.files);
     ps_arena_free(&arena);
     return result;
 }

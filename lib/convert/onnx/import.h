@@ -1,4 +1,5 @@
-/* A checkpoint from an ONNX file: its graph as a model text, and its weights. See pskit-onnx(7). */
+/* Imports an ONNX file as a checkpoint: the graph becomes a model text that can be trained further,
+ * and the initializers become its weights. pskit-onnx(7) lists the supported ops and the limits. */
 #pragma once
 
 #include "base/log.h"
@@ -9,12 +10,13 @@
 struct ps_onnx_import_options {
     const char *path;               /* of the file, beside which its external data is; or "-" */
     struct ps_settings parameters;  /* of the model text */
-    const struct ps_schema *schema; /* the data that it will score, or NULL */
+    const struct ps_schema *schema; /* of the data that the model will read, or NULL */
     const struct ps_log *log;
-    struct ps_file_id replaced; /* by the output, so it may not hold external data */
+    struct ps_file_id
+        replaced; /* the file that the output replaces; not allowed as external data */
 };
 
-/* Writes a checkpoint stream, and nothing before the whole file has been found good. `in` is a
+/* Writes a checkpoint stream, but nothing before the whole input has been validated. `in` is a
  * regular file, which is read from its start. */
 PS_MUST_CHECK int ps_onnx_import(const struct ps_file *out, const struct ps_file *in,
                                  const struct ps_onnx_import_options *options,

@@ -1,4 +1,4 @@
-/* The ops that work number by number, and those that sum along axes. */
+/* Imports the elementwise ops, softmax and the reductions. */
 #include "convert/onnx/import_graph.h"
 
 #include "graph/op.h"
@@ -8,28 +8,14 @@
 
 static const char lone_erf[] = "Erf outside of a GELU";
 
-static int call_plain(struct ps_onnx_walk *w, const char *function)
+static int apply_unary(struct ps_onnx_walk *w)
 {
-    return ps_onnx_call(w, w->out,
-                        (struct ps_draft_step){.function = function, .keeps_width = true}, NULL);
+    return ps_onnx_call_simple(w, w->out, w->rule->ours);
 }
 
-#define PLAIN(function)                                                                            \
-    static int apply_##function(struct ps_onnx_walk *w)                                            \
-    {                                                                                              \
-        return call_plain(w, #function);                                                           \
-    }
+/* Applies an operator to the result and a scalar, which is the left operand if is_first. */
 
-PLAIN(relu)
-PLAIN(sigmoid)
-PLAIN(tanh)
-PLAIN(gelu)
-PLAIN(sqrt)
-PLAIN(abs)
-PLAIN(exp)
-PLAIN(softplus)
-
-static int use_number(struct ps_onnx_walk *w, char sign, double number, bool is_first)
+static int apply_scalar(struct ps_onnx_walk *w, char sign, double number, bool is_first)
 {
     struct ps_draft_step *x = w->out->step;
     if (sign == '*' && x->sign == '*' && !x->right && x->number * number == 1) {
@@ -40,32 +26,38 @@ static int use_number(struct ps_onnx_walk *w, char sign, double number, bool is_
     if (!(fabs(number) <= FLT_MAX) || (sign == '/' && !is_first && fabs(number) < FLT_MIN))
         return ps_onnx_lack(w, "with the batch's size, or with no finite result");
     struct ps_draft_step step = {.sign = sign, .number = number, .keeps_width = true};
-    *(is_first ? &step.right : &step.left) = x;
+    if (is_first)
+        step.right = x;
+    else
+        step.left = x;
     return ps_onnx_add_step(w, w->out, step);
 }
 
 static int apply_neg(struct ps_onnx_walk *w)
 {
-    return use_number(w, '*', -1, false);
+    return apply_scalar(w, '*', -1, false);
 }
 
-/* A probability underflows long before its logarithm does, so that is taken of the logits. */
+/* A probability underflows long before its logarithm does, so the logarithm of a softmax or a
+ * sigmoid is computed from the logits. */
 static int apply_log(struct ps_onnx_walk *w)
 {
     const struct ps_draft_step *x = w->out->step;
     if (ps_draft_is_call(x, "softmax")) {
         w->out->step = x->left;
-        return call_plain(w, "log_softmax");
+        return ps_onnx_call_simple(w, w->out, "log_softmax");
     }
     if (!ps_draft_is_call(x, "sigmoid"))
-        return call_plain(w, "log");
+        return ps_onnx_call_simple(w, w->out, "log");
     w->out->step = x->left;
-    return apply_neg(w) < 0 || apply_softplus(w) < 0 ? -1 : apply_neg(w);
+    if (apply_neg(w) < 0 || ps_onnx_call_simple(w, w->out, "softplus") < 0)
+        return -1;
+    return apply_neg(w);
 }
 
 static int apply_reciprocal(struct ps_onnx_walk *w)
 {
-    return use_number(w, '/', 1, true);
+    return apply_scalar(w, '/', 1, true);
 }
 
 static int apply_pow(struct ps_onnx_walk *w)
@@ -78,7 +70,8 @@ static int apply_pow(struct ps_onnx_walk *w)
         return ps_onnx_lack(w, "other than to 2, 1, 0.5 or their negatives");
     if (w->in[1]->shape.rank > w->out->shape.rank + 1)
         return ps_onnx_lack(w, "that broadcasts along the batch");
-    if (fabs(power) != 1 && call_plain(w, fabs(power) == 2 ? "square" : "sqrt") < 0)
+    if (fabs(power) != 1 &&
+        ps_onnx_call_simple(w, w->out, fabs(power) == 2 ? "square" : "sqrt") < 0)
         return -1;
     return power < 0 ? apply_reciprocal(w) : 0;
 }
@@ -89,7 +82,7 @@ static int apply_erf(struct ps_onnx_walk *w)
                         NULL);
 }
 
-static bool uses_number(const struct ps_draft_step *step, char sign, double number)
+static bool is_scalar_op(const struct ps_draft_step *step, char sign, double number)
 {
     return step->sign == sign && !step->right && fabs(step->number - number) < 1e-6;
 }
@@ -99,15 +92,15 @@ static bool uses_number(const struct ps_draft_step *step, char sign, double numb
 static struct ps_draft_step *find_erf(const struct ps_draft_step *x,
                                       const struct ps_draft_step *gate)
 {
-    if (uses_number(gate, '*', 0.5))
+    if (is_scalar_op(gate, '*', 0.5))
         gate = gate->left;
-    if (!uses_number(gate, '+', 1) || gate->left->lack != lone_erf)
+    if (!is_scalar_op(gate, '+', 1) || gate->left->lack != lone_erf)
         return NULL;
     const struct ps_draft_step *inner = gate->left->left;
-    return uses_number(inner, '/', M_SQRT2) && inner->left == x ? gate->left : NULL;
+    return is_scalar_op(inner, '/', M_SQRT2) && inner->left == x ? gate->left : NULL;
 }
 
-static int use_records(struct ps_onnx_walk *w, char sign)
+static int apply_two_tensors(struct ps_onnx_walk *w, char sign)
 {
     struct ps_onnx_value *x = w->out, other = *w->in[1];
     bool is_alike = ps_shape_equal(&x->shape, &other.shape) &&
@@ -116,7 +109,9 @@ static int use_records(struct ps_onnx_walk *w, char sign)
     struct ps_draft_step *erf_step = sign == '*' && is_alike ? find_erf(x->step, other.step) : NULL;
     if (erf_step) {
         erf_step->is_absorbed = true;
-        return apply_gelu(w) < 0 ? -1 : other.step->sign == '*' ? 0 : use_number(w, '*', 2, false);
+        if (ps_onnx_call_simple(w, w->out, "gelu") < 0)
+            return -1;
+        return other.step->sign == '*' ? 0 : apply_scalar(w, '*', 2, false);
     }
     if (x->shape.rank != other.shape.rank)
         return ps_onnx_lack(w, "that broadcasts along the batch");
@@ -133,20 +128,22 @@ static int use_records(struct ps_onnx_walk *w, char sign)
     return ps_onnx_add_step(w, x, (struct ps_draft_step){x->step, other.step, .sign = sign});
 }
 
-/* Arranges the records so that the one axis along which the constant varies is their last. */
+/* Lays the result out so that the one axis along which the constant varies is its last. */
 static int align_channels(struct ps_onnx_walk *w, const struct ps_shape *constant)
 {
     const struct ps_shape *shape = &w->out->shape;
-    size_t count = ps_shape_count(constant), behind = 0;
-    while (behind + 1 < constant->rank && constant->sizes[constant->rank - 1 - behind] == 1)
-        behind++;
-    if (behind >= shape->rank || constant->sizes[constant->rank - 1 - behind] != count ||
-        shape->sizes[shape->rank - 1 - behind] != count || (behind > 0 && behind + 1 < shape->rank))
+    size_t count = ps_shape_count(constant), trailing = 0;
+    while (trailing + 1 < constant->rank && constant->sizes[constant->rank - 1 - trailing] == 1)
+        trailing++;
+    if (trailing >= shape->rank || constant->sizes[constant->rank - 1 - trailing] != count ||
+        shape->sizes[shape->rank - 1 - trailing] != count ||
+        (trailing > 0 && trailing + 1 < shape->rank))
         return ps_onnx_lack(w, "with a constant that is not one number for each channel");
-    return ps_onnx_arrange(w, w->out, behind > 0);
+    return ps_onnx_arrange(w, w->out, trailing > 0);
 }
 
-/* Before the first weights, `normalize` keeps the numbers in sight. */
+/* Before the first weights, a constant becomes the arguments of `normalize`, where a user can see
+ * it. */
 static int normalize(struct ps_onnx_walk *w, char sign, const struct ps_onnx_value *constant)
 {
     char list[PS_NORMALIZE_CHANNELS_MAX * (sizeof(struct ps_draft_number) + 2)] = "";
@@ -185,30 +182,31 @@ static bool is_bias(const struct ps_onnx_value *constant)
     return name.size >= 4 && memcmp(name.data + name.size - 4, "bias", 4) == 0;
 }
 
-static int add_bias(struct ps_onnx_walk *w, const struct ps_onnx_value *constant, bool learns)
+static int add_bias(struct ps_onnx_walk *w, const struct ps_onnx_value *constant, bool is_trainable)
 {
     struct ps_draft_step *layer = w->out->step;
-    struct ps_draft_step step = {.function = "bias", .weights[1] = constant, .is_frozen = !learns};
+    struct ps_draft_step step = {
+        .function = "bias", .weights[1] = constant, .is_frozen = !is_trainable};
     /* MatMul and Add are one layer to PyTorch. */
-    if (learns && layer->width && layer->label && !layer->weights[1] && !layer->is_absorbed) {
+    if (is_trainable && layer->width && layer->label && !layer->weights[1] && !layer->is_absorbed) {
         step.label = layer->label;
         step.keeps_width = layer->is_absorbed = true;
     }
     return ps_onnx_label(w, &step) < 0 ? -1 : ps_onnx_call(w, w->out, step, NULL);
 }
 
-static int use_constant(struct ps_onnx_walk *w, char sign, struct ps_onnx_value *constant,
-                        bool is_first)
+static int apply_with_constant(struct ps_onnx_walk *w, char sign, struct ps_onnx_value *constant,
+                               bool is_first)
 {
     size_t count = ps_shape_count(&constant->shape);
-    bool learns = sign == '+' && is_bias(constant);
+    bool is_trainable = sign == '+' && is_bias(constant);
     if (count == 0 || constant->shape.rank > w->out->shape.rank + 1)
         return ps_onnx_lack(w, "that broadcasts along the batch");
     bool is_offset = sign == '+' || sign == '-';
     if (ps_onnx_load(w, constant) < 0 || (is_offset && ps_onnx_check_offset(w, constant) < 0))
         return -1;
-    if (count == 1 && !(learns && ps_shape_count(&w->out->shape) == 1))
-        return use_number(w, sign, constant->numbers[0], is_first);
+    if (count == 1 && !(is_trainable && ps_shape_count(&w->out->shape) == 1))
+        return apply_scalar(w, sign, constant->numbers[0], is_first);
     if (count > 1 && align_channels(w, &constant->shape) < 0)
         return -1;
     if (is_first && (sign == '-' || sign == '/')) {
@@ -218,10 +216,12 @@ static int use_constant(struct ps_onnx_walk *w, char sign, struct ps_onnx_value 
     }
     if (can_normalize(w, sign, constant))
         return normalize(w, sign, constant);
-    if ((sign == '-' || sign == '/') && !(constant = invert(w, sign, constant)))
+    if (sign == '-' || sign == '/')
+        constant = invert(w, sign, constant);
+    if (!constant)
         return -1;
     if (sign == '+' || sign == '-')
-        return add_bias(w, constant, learns);
+        return add_bias(w, constant, is_trainable);
     /* A frozen batch norm with a mean of 0 and a variance of 1 only multiplies. */
     struct ps_draft_step step = {
         .function = "batch_norm", .weights[0] = constant, .is_frozen = true};
@@ -230,19 +230,15 @@ static int use_constant(struct ps_onnx_walk *w, char sign, struct ps_onnx_value 
 
 static int apply_binary(struct ps_onnx_walk *w)
 {
-    struct ps_span op = w->node.op;
-    const char *sign = ps_onnx_is(op, "Add")   ? "+"
-                       : ps_onnx_is(op, "Sub") ? "-"
-                       : ps_onnx_is(op, "Mul") ? "*"
-                                               : "/";
-    /* Those wrap round, and their quotients are cut. */
+    char sign = *w->rule->ours;
+    /* ONNX's uint8 arithmetic wraps around and truncates, and ours is in floats. */
     if (w->in[0]->is_whole)
         return ps_onnx_lack(w, "of bytes");
     if (w->in[0]->kind == w->in[1]->kind)
-        return use_records(w, *sign);
+        return apply_two_tensors(w, sign);
     bool is_first = w->in[0]->kind == PS_ONNX_CONSTANT;
-    *w->out = *w->in[is_first];
-    return use_constant(w, *sign, w->in[!is_first], is_first);
+    *w->out = *w->in[is_first ? 1 : 0];
+    return apply_with_constant(w, sign, w->in[is_first ? 0 : 1], is_first);
 }
 
 static int apply_softmax(struct ps_onnx_walk *w)
@@ -257,29 +253,29 @@ static int apply_softmax(struct ps_onnx_walk *w)
         return ps_onnx_lack(w, "along another axis than the channels");
     if (ps_onnx_arrange(w, x, !is_last) < 0)
         return -1;
-    return call_plain(w, ps_onnx_is(w->node.op, "LogSoftmax") ? "log_softmax" : "softmax");
+    return apply_unary(w);
 }
 
-/* goes is by the axes of x's shape. */
-static int reduce_held(struct ps_onnx_walk *w, const bool *goes, const char *function)
+/* is_reduced is indexed like x->shape. */
+static int reduce_axes(struct ps_onnx_walk *w, const bool *is_reduced, const char *function)
 {
     struct ps_onnx_value *x = w->out;
     size_t rank = x->shape.rank;
-    if (x->is_turned && rank == 3 && !goes[0] && goes[1] && goes[2] &&
+    if (x->is_turned && rank == 3 && !is_reduced[0] && is_reduced[1] && is_reduced[2] &&
         strcmp(function, "mean") == 0) {
         x->held = (struct ps_shape){1, {x->shape.sizes[0]}};
-        return call_plain(w, "mean_pool");
+        return ps_onnx_call_simple(w, w->out, "mean_pool");
     }
     struct ps_shape left = {0};
     for (size_t i = 0; i < rank; i++) {
-        if (!goes[(i + x->is_turned) % rank])
+        if (!is_reduced[(i + x->is_turned) % rank])
             left.sizes[left.rank++] = x->held.sizes[i];
         else if (ps_onnx_call(w, x, (struct ps_draft_step){.function = function}, "%zu",
                               left.rank) < 0)
             return -1;
     }
     x->held = left;
-    x->is_turned &= !goes[0];
+    x->is_turned &= !is_reduced[0];
     return 0;
 }
 
@@ -287,7 +283,7 @@ static int apply_reduce(struct ps_onnx_walk *w)
 {
     struct ps_onnx_value *x = w->out;
     struct ps_onnx_list axes;
-    bool goes[PS_RANK_MAX] = {0};
+    bool is_reduced[PS_RANK_MAX] = {0};
     if (ps_onnx_list(w, "axes", 1, &axes) < 0)
         return -1;
     if (axes.count == 0)
@@ -297,40 +293,39 @@ static int apply_reduce(struct ps_onnx_walk *w)
     for (size_t i = 0, axis; i < axes.count; i++) {
         if (ps_onnx_axis(w, x, axes.items[i], &axis) < 0)
             return -1;
-        goes[axis] = true;
+        is_reduced[axis] = true;
     }
-    if (ps_onnx_settle(w, x) < 0 ||
-        reduce_held(w, goes, ps_onnx_is(w->node.op, "ReduceSum") ? "sum" : "mean") < 0)
+    if (ps_onnx_settle(w, x) < 0 || reduce_axes(w, is_reduced, w->rule->ours) < 0)
         return -1;
     struct ps_shape shape = {0};
     for (size_t i = 0; i < x->shape.rank; i++)
-        if (!goes[i] || ps_onnx_number(w, "keepdims", 1) != 0)
-            shape.sizes[shape.rank++] = goes[i] ? 1 : x->shape.sizes[i];
+        if (!is_reduced[i] || ps_onnx_number(w, "keepdims", 1) != 0)
+            shape.sizes[shape.rank++] = is_reduced[i] ? 1 : x->shape.sizes[i];
     x->shape = shape;
     return 0;
 }
 
 const struct ps_onnx_rule ps_onnx_arithmetic_rules[] = {
-    {"Relu", "r", "", apply_relu},
-    {"Sigmoid", "r", "", apply_sigmoid},
-    {"Tanh", "r", "", apply_tanh},
-    {"Softplus", "r", "", apply_softplus},
-    {"Gelu", "r", "approximate=none", apply_gelu},
+    {"Relu", "r", "", apply_unary, "relu"},
+    {"Sigmoid", "r", "", apply_unary, "sigmoid"},
+    {"Tanh", "r", "", apply_unary, "tanh"},
+    {"Softplus", "r", "", apply_unary, "softplus"},
+    {"Gelu", "r", "approximate=none", apply_unary, "gelu"},
     {"Erf", "r", "", apply_erf},
-    {"Sqrt", "r", "", apply_sqrt},
-    {"Abs", "r", "", apply_abs},
-    {"Exp", "r", "", apply_exp},
+    {"Sqrt", "r", "", apply_unary, "sqrt"},
+    {"Abs", "r", "", apply_unary, "abs"},
+    {"Exp", "r", "", apply_unary, "exp"},
     {"Log", "r", "", apply_log},
     {"Neg", "r", "", apply_neg},
     {"Reciprocal", "r", "", apply_reciprocal},
     {"Pow", "rc", "", apply_pow},
-    {"Add", "aa", "", apply_binary},
-    {"Sub", "aa", "", apply_binary},
-    {"Mul", "aa", "", apply_binary},
-    {"Div", "aa", "", apply_binary},
-    {"Softmax", "r", "axis", apply_softmax},
-    {"LogSoftmax", "r", "axis", apply_softmax},
-    {"ReduceMean", "rC", "axes keepdims noop_with_empty_axes", apply_reduce},
-    {"ReduceSum", "rC", "axes keepdims noop_with_empty_axes", apply_reduce},
+    {"Add", "aa", "", apply_binary, "+"},
+    {"Sub", "aa", "", apply_binary, "-"},
+    {"Mul", "aa", "", apply_binary, "*"},
+    {"Div", "aa", "", apply_binary, "/"},
+    {"Softmax", "r", "axis", apply_softmax, "softmax"},
+    {"LogSoftmax", "r", "axis", apply_softmax, "log_softmax"},
+    {"ReduceMean", "rC", "axes keepdims noop_with_empty_axes", apply_reduce, "mean"},
+    {"ReduceSum", "rC", "axes keepdims noop_with_empty_axes", apply_reduce, "sum"},
     {0},
 };

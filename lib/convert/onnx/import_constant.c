@@ -1,10 +1,11 @@
-/* Constants, and the ops with which exporters compute shapes and settings from them. */
+/* Constant folding: constants, and the ops with which exporters compute shapes and settings from
+ * them. */
 #include "convert/onnx/import_graph.h"
 
 #include <float.h>
 #include <math.h>
 
-/* In one constant that is computed with, and in all. A layer's weights count in neither. */
+/* Limits for one folded constant, and for all of them. A layer's weights count in neither. */
 enum { NUMBERS_MAX = 1 << 16, ALL_NUMBERS_MAX = 1 << 24 };
 
 /* Floats of this size are 2^-9 apart, so a difference from one has few digits left. */
@@ -16,14 +17,12 @@ int ps_onnx_take_tensor(struct ps_onnx_walk *w, struct ps_onnx_value *x, struct 
     if (!tensor)
         return -1;
     if (!ps_onnx_read_tensor(tensor, message))
-        return ps_fail(w->err,
-                       "it is damaged: a tensor is malformed, or has over 6 axes or 2^34 numbers");
+        return ps_fail(w->err, "a tensor is malformed, or has over 6 axes or 2^34 elements");
     *x = (struct ps_onnx_value){PS_ONNX_CONSTANT, tensor->name, tensor->shape, .stored = tensor,
                                 .is_whole = !ps_onnx_is_real(tensor->element)};
     if (ps_onnx_tensor_is_readable(tensor))
-        return ps_onnx_tensor_check(w->store, tensor, w->err);
-    ps_onnx_note_lack(w, "tensors of element type %lld", (long long)tensor->element);
-    return -1;
+        return ps_onnx_tensor_check(&w->store, tensor, w->err);
+    return ps_onnx_note_lack(w, "tensors of element type %lld", (long long)tensor->element);
 }
 
 double *ps_onnx_make_constant(struct ps_onnx_walk *w, struct ps_onnx_value *x,
@@ -34,11 +33,12 @@ double *ps_onnx_make_constant(struct ps_onnx_walk *w, struct ps_onnx_value *x,
     for (size_t i = 0; i < shape.rank; i++)
         bound *= (double)PS_MAX(shape.sizes[i], 1);
     if (bound > NUMBERS_MAX) {
-        ps_onnx_note_lack(w, "%s with a constant of over %d numbers", ps_onnx_show(w->node.op).text,
-                          NUMBERS_MAX);
+        ps_onnx_add_lack(w, "%s with a constant of over %d numbers", ps_onnx_show(w->node.op).text,
+                         NUMBERS_MAX);
         return NULL;
     }
-    if ((w->number_count += (size_t)bound) > ALL_NUMBERS_MAX) {
+    w->number_count += (size_t)bound;
+    if (w->number_count > ALL_NUMBERS_MAX) {
         ps_error_set(w->err, PS_ERROR_FAILED,
                      "it computes over 2^24 constants, which is the limit");
         return NULL;
@@ -66,11 +66,15 @@ int ps_onnx_load(struct ps_onnx_walk *w, struct ps_onnx_value *x)
     if (x->numbers)
         return 0;
     struct ps_onnx_value loaded = *x;
-    struct loading loading = {ps_onnx_make_constant(w, &loaded, x->shape, x->is_whole), 0,
-                              x->is_transposed ? x->shape.sizes[1] : 1,
-                              x->is_transposed ? x->shape.sizes[0] : ps_shape_count(&x->shape)};
+    struct loading loading = {.numbers = ps_onnx_make_constant(w, &loaded, x->shape, x->is_whole),
+                              .rows = 1,
+                              .columns = ps_shape_count(&x->shape)};
+    if (x->is_transposed) {
+        loading.rows = x->shape.sizes[1];
+        loading.columns = x->shape.sizes[0];
+    }
     if (!loading.numbers ||
-        ps_onnx_tensor_read(w->store, x->stored, (struct ps_onnx_sink){put_number, &loading},
+        ps_onnx_tensor_read(&w->store, x->stored, (struct ps_onnx_sink){put_number, &loading},
                             w->err) < 0)
         return -1;
     x->numbers = loading.numbers;
@@ -90,14 +94,6 @@ int ps_onnx_check_offset(struct ps_onnx_walk *w, struct ps_onnx_value *offset)
     return 0;
 }
 
-static size_t count_between(const struct ps_shape *shape, size_t first, size_t end)
-{
-    size_t count = 1;
-    for (size_t i = first; i < end; i++)
-        count *= shape->sizes[i];
-    return count;
-}
-
 int ps_onnx_cut_constant(struct ps_onnx_walk *w, struct ps_onnx_value *x,
                          struct ps_onnx_range range)
 {
@@ -105,13 +101,14 @@ int ps_onnx_cut_constant(struct ps_onnx_walk *w, struct ps_onnx_value *x,
         return -1;
     const double *from = x->numbers;
     struct ps_shape shape = x->shape;
-    size_t size = shape.sizes[range.axis],
-           inner = count_between(&shape, range.axis + 1, shape.rank);
+    size_t size = shape.sizes[range.axis], inner = 1;
+    for (size_t i = range.axis + 1; i < shape.rank; i++)
+        inner *= shape.sizes[i];
     shape.sizes[range.axis] = range.count;
     double *to = ps_onnx_make_constant(w, x, shape, x->is_whole);
     for (size_t i = 0; to && i < ps_shape_count(&shape); i++) {
-        size_t place = range.first + i / inner % range.count * (size_t)range.stride;
-        to[i] = from[(i / inner / range.count * size + place) * inner + i % inner];
+        size_t index = range.first + i / inner % range.count * (size_t)range.stride;
+        to[i] = from[(i / inner / range.count * size + index) * inner + i % inner];
     }
     return to ? 0 : -1;
 }
@@ -131,7 +128,7 @@ static int apply_constant(struct ps_onnx_walk *w)
     return numbers ? 0 : -1;
 }
 
-static size_t clamp_place(double given, size_t count)
+static size_t clamp_index(double given, size_t count)
 {
     return (size_t)fmin(fmax(given < 0 ? given + (double)count : given, 0), (double)count);
 }
@@ -139,13 +136,13 @@ static size_t clamp_place(double given, size_t count)
 static int apply_shape(struct ps_onnx_walk *w)
 {
     const struct ps_onnx_value *x = w->in[0];
-    size_t has_batch = x->kind == PS_ONNX_RECORDS, rank = x->shape.rank + has_batch;
-    size_t first = clamp_place(ps_onnx_number(w, "start", 0), rank);
-    size_t end = clamp_place(ps_onnx_number(w, "end", INFINITY), rank);
+    size_t batch_axes = x->kind == PS_ONNX_RECORDS, rank = x->shape.rank + batch_axes;
+    size_t first = clamp_index(ps_onnx_number(w, "start", 0), rank);
+    size_t end = clamp_index(ps_onnx_number(w, "end", INFINITY), rank);
     double *sizes = ps_onnx_make_constant(
         w, w->out, (struct ps_shape){1, {end > first ? end - first : 0}}, true);
     for (size_t i = first; sizes && i < end; i++)
-        sizes[i - first] = i < has_batch ? w->batch : (double)x->shape.sizes[i - has_batch];
+        sizes[i - first] = i < batch_axes ? w->batch : (double)x->shape.sizes[i - batch_axes];
     return sizes ? 0 : -1;
 }
 
@@ -186,7 +183,7 @@ static int cast(struct ps_onnx_walk *w, bool is_whole)
 {
     struct ps_onnx_value *x = w->in[0];
     if (x->kind == PS_ONNX_RECORDS && is_whole)
-        return ps_onnx_lack(w, "to whole numbers");
+        return ps_onnx_lack(w, "to integers");
     if (x->is_whole || !is_whole) {
         w->out->is_whole = is_whole;
         return 0;
@@ -239,17 +236,17 @@ static int apply_transpose(struct ps_onnx_walk *w)
 {
     struct ps_onnx_value *x = w->in[0];
     if (x->shape.rank != 2 || ps_onnx_number(w, "perm", 1) != 1)
-        return ps_onnx_lack(w, "of a constant that is no matrix");
+        return ps_onnx_lack(w, "of a constant that is not a matrix");
     size_t rows = x->shape.sizes[0], columns = x->shape.sizes[1];
     w->out->shape = (struct ps_shape){2, {columns, rows}};
     w->out->is_transposed = !x->is_transposed;
     if (!x->numbers)
         return 0;
-    struct loading turned = {ps_onnx_make_constant(w, w->out, w->out->shape, x->is_whole), 0, rows,
-                             columns};
-    while (turned.numbers && turned.count < rows * columns)
-        put_number(&turned, x->numbers[turned.count]);
-    return turned.numbers ? 0 : -1;
+    struct loading transposed = {ps_onnx_make_constant(w, w->out, w->out->shape, x->is_whole),
+                                 .rows = rows, .columns = columns};
+    while (transposed.numbers && transposed.count < rows * columns)
+        put_number(&transposed, x->numbers[transposed.count]);
+    return transposed.numbers ? 0 : -1;
 }
 
 static int apply_concat(struct ps_onnx_walk *w)
@@ -257,7 +254,7 @@ static int apply_concat(struct ps_onnx_walk *w)
     struct ps_shape shape = {1};
     for (size_t i = 0; i < w->node.input_count; i++) {
         if (w->in[i]->shape.rank != 1)
-            return ps_onnx_lack(w, "of constants that are no lists");
+            return ps_onnx_lack(w, "of constants that are not vectors");
         if (ps_onnx_load(w, w->in[i]) < 0)
             return -1;
         shape.sizes[0] += w->in[i]->shape.sizes[0];
@@ -268,9 +265,11 @@ static int apply_concat(struct ps_onnx_walk *w)
     return numbers ? 0 : -1;
 }
 
-static double calculate(char initial, double a, double b)
+static double calculate(char sign, double a, double b)
 {
-    return initial == 'A' ? a + b : initial == 'S' ? a - b : initial == 'M' ? a * b : a / b;
+    if (sign == '+' || sign == '-')
+        return sign == '+' ? a + b : a - b;
+    return sign == '*' ? a * b : a / b;
 }
 
 static bool is_float(double number)
@@ -294,8 +293,9 @@ static int apply_arithmetic(struct ps_onnx_walk *w)
     double *numbers = ps_onnx_make_constant(w, w->out, shape, a->is_whole);
     for (size_t i = 0; numbers && i < ps_shape_count(&shape); i++) {
         double left = a->numbers[a_is_one ? 0 : i], right = b->numbers[b_is_one ? 0 : i];
-        double number = calculate((char)w->node.op.data[0], left, right);
-        /* Floats give a float: 0.7 * 10 is 7, and not so little less that a cast would give 6. */
+        double number = calculate(*w->rule->ours, left, right);
+        /* Floats give a float: 0.7 * 10 must be 7, and not slightly less, which a cast would make
+         * 6. */
         if (!a->is_whole && is_float(left) && is_float(right) && fabs(number) <= FLT_MAX)
             number = (float)number;
         if (!isfinite(number))
@@ -314,9 +314,9 @@ const struct ps_onnx_rule ps_onnx_constant_rules[] = {
     {"CastLike", "aa", "saturate round_mode", apply_cast_like},
     {"Transpose", "c", "perm", apply_transpose},
     {"Concat", "c+", "axis", apply_concat},
-    {"Add", "cc", "", apply_arithmetic},
-    {"Sub", "cc", "", apply_arithmetic},
-    {"Mul", "cc", "", apply_arithmetic},
-    {"Div", "cc", "", apply_arithmetic},
+    {"Add", "cc", "", apply_arithmetic, "+"},
+    {"Sub", "cc", "", apply_arithmetic, "-"},
+    {"Mul", "cc", "", apply_arithmetic, "*"},
+    {"Div", "cc", "", apply_arithmetic, "/"},
     {0},
 };

@@ -64,10 +64,10 @@ static struct ps_draft_number name_variable(size_t variable)
     return name;
 }
 
-static struct ps_draft_number name_side(const struct ps_draft_step *step,
-                                        const struct ps_draft_step *side)
+static struct ps_draft_number name_operand(const struct ps_draft_step *step,
+                                           const struct ps_draft_step *operand)
 {
-    return side ? name_variable(side->variable) : ps_draft_number(step->number);
+    return operand ? name_variable(operand->variable) : ps_draft_number(step->number);
 }
 
 static void write_call(struct writer *w, const struct ps_draft_step *step)
@@ -81,9 +81,12 @@ static void write_call(struct writer *w, const struct ps_draft_step *step)
         snprintf(first, sizeof first, "%s", name_variable(step->right->variable).text);
     const char *rest = step->arguments ? step->arguments : "";
     bool has_arguments = *first || *rest;
-    snprintf(call, sizeof call, "%s%s%s%s%s%s%s%s", step->label ? step->label : "",
-             step->label ? ": " : "", step->function, has_arguments ? "(" : "", first,
-             *first && *rest ? ", " : "", rest, has_arguments ? ")" : "");
+    size_t size = step->label ? (size_t)snprintf(call, sizeof call, "%s: ", step->label) : 0;
+    if (has_arguments)
+        snprintf(call + size, sizeof call - size, "%s(%s%s%s)", step->function, first,
+                 *first && *rest ? ", " : "", rest);
+    else
+        snprintf(call + size, sizeof call - size, "%s", step->function);
     bool is_layer = step->width && step->label;
     if ((is_layer && w->line_has_layer) ||
         w->text.size - w->line_start + strlen(call) + 3 > COLUMNS) {
@@ -103,21 +106,23 @@ static struct ps_draft_step *find_used(struct ps_draft_step *step)
     return step;
 }
 
-static void release(struct writer *w, const struct ps_draft_step *side)
+static void release(struct writer *w, const struct ps_draft_step *operand)
 {
-    if (side)
-        w->reads_left[side->variable]--;
+    if (operand)
+        w->reads_left[operand->variable]--;
 }
 
-/* A statement goes on while the next call alone takes its result. Returns its last step. */
+/* A statement continues while the next call is the only user of its result. Returns its last
+ * step. */
 static struct ps_draft_step *measure_statement(struct writer *w, struct ps_draft_step *step)
 {
     release(w, step->left);
     release(w, step->right);
-    for (struct ps_draft_step *next; (next = find_used(step->next)); step = next) {
-        if (step->use_count > 1 || next->left != step || !next->function)
-            break;
+    struct ps_draft_step *next = find_used(step->next);
+    while (next && step->use_count == 1 && next->left == step && next->function) {
         release(w, next->right);
+        step = next;
+        next = find_used(step->next);
     }
     return step;
 }
@@ -134,9 +139,9 @@ static int write_steps(struct writer *w, struct ps_error *err)
         w->line_has_layer = false;
         ps_draft_say(&w->text, "%s =", name_variable(last->variable).text);
         if (step->left || step->sign)
-            ps_draft_say(&w->text, " %s", name_side(step, step->left).text);
+            ps_draft_say(&w->text, " %s", name_operand(step, step->left).text);
         if (step->sign)
-            ps_draft_say(&w->text, " %c %s", step->sign, name_side(step, step->right).text);
+            ps_draft_say(&w->text, " %c %s", step->sign, name_operand(step, step->right).text);
         for (; step != end; step = find_used(step->next))
             if (step->function)
                 write_call(w, step);
@@ -145,7 +150,8 @@ static int write_steps(struct writer *w, struct ps_error *err)
     return 0;
 }
 
-/* Where the text cannot do what the file says, the user must agree to what it does instead. */
+/* Where the model text cannot do what the file says, the user must accept the difference with
+ * --set. */
 static void write_conditions(struct writer *w)
 {
     const struct ps_draft_step *in_training_mode = NULL, *tied = NULL;
@@ -230,9 +236,9 @@ const char *ps_draft_text(struct ps_draft *draft, struct ps_arena *arena, struct
     write_loss(&w);
     if (result == 0 && w.text.size > PS_MODEL_TEXT_MAX)
         result = ps_fail(err, "its model text would be over the limit of 4 MiB");
-    const char *text = result < 0 || ps_buffer_check(&w.text, err) < 0
-                           ? NULL
-                           : ps_arena_copy(arena, w.text.data, w.text.size, err);
+    const char *text = NULL;
+    if (result == 0 && ps_buffer_check(&w.text, err) == 0)
+        text = ps_arena_copy(arena, w.text.data, w.text.size, err);
     ps_buffer_free(&w.text);
     return text;
 }

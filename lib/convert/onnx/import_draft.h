@@ -1,4 +1,8 @@
-/* A model on its way to being a text: a list of steps, each a call or a sum. */
+/* The imported model as a list of steps, each a call or an arithmetic operator, and its printing as
+ * a model text.
+ *
+ * The text is printed only at the end, since a later ONNX node may fuse with earlier steps or leave
+ * them unused. Everything lives in the importer's arena. */
 #pragma once
 
 #include "schema/schema.h"
@@ -7,24 +11,25 @@ enum { PS_DRAFT_WEIGHTS_MAX = 4 };
 
 struct ps_onnx_value;
 
-/* It is `left | label: function(right, width, arguments)`, or `left sign right`, in which a
- * missing side is the number. A step with neither side reads a field. */
+/* A step is `left | label: function(right, width, arguments)`, or `left sign right`, where `number`
+ * stands for a missing operand. A step with neither operand reads an input. */
 struct ps_draft_step {
     struct ps_draft_step *left, *right;
     const char *label, *function, *arguments;
     size_t width;
     char sign;
     double number;
-    /* Its weight, bias, running_mean and running_var; without one it has its first values. */
+    /* weight, bias, running_mean and running_var. One that is NULL keeps its initial values. */
     const struct ps_onnx_value *weights[PS_DRAFT_WEIGHTS_MAX];
     bool has_outputs_first; /* its weight is [outputs, inputs...], and not the reverse */
     bool is_frozen;
     bool is_tied;             /* in the file, to the weight of an earlier layer */
-    bool keeps_width;         /* it suits any number of channels, and gives as many */
+    bool keeps_width;         /* it accepts any number of channels, and gives as many */
     bool is_in_training_mode; /* in the file, so that it has no fixed result for a record */
-    bool learns;              /* it has weights, or follows a step that has */
+    bool learns;              /* it has weights, or depends on a step that has */
 
-    /* A part of a layer that takes several ops, which means nothing alone: what to call it then. */
+    /* Set if the step is valid only as part of a pattern of several ops, such as the Erf of a GELU:
+     * the words for the error if the step remains. */
     const char *lack;
     bool is_absorbed;
 
@@ -33,17 +38,18 @@ struct ps_draft_step {
     size_t variable;
 };
 
-/* What the model's result is, as far as the file tells. */
+/* The model's task, as far as the file tells: one class, independent binary labels, or
+ * regression. */
 enum ps_draft_result { PS_DRAFT_CLASSES, PS_DRAFT_SHARES, PS_DRAFT_QUANTITIES };
 
-/* An input of the graph. A block of the text reads it, with its channels last. */
+/* An input of the graph. A block of the model text reads it from the data, with channels last. */
 struct ps_draft_input {
     const char *block;
-    const char *field;     /* NULL for an only input, which takes any */
+    const char *field;     /* NULL if it is the only input, which accepts any field */
     struct ps_shape shape; /* ONNX's */
     struct ps_shape held;  /* of the block's result */
     bool is_turned;        /* ONNX has its channels first */
-    bool is_image;         /* an only input of 1 or 3 channels, which can be resized */
+    bool is_image;         /* the only input, with 1 or 3 channels, so it can be resized */
     bool takes_bytes;
 };
 
@@ -65,28 +71,28 @@ static inline bool ps_draft_is_call(const struct ps_draft_step *step, const char
 /* Counts the uses of each step, and finds the head. */
 void ps_draft_trace(struct ps_draft *draft);
 
-/* Leaves out the steps that have no use. */
+/* Prints the model text into the arena, without the unused steps. */
 PS_MUST_CHECK const char *ps_draft_text(struct ps_draft *draft, struct ps_arena *arena,
                                         struct ps_error *err);
 
-/* Adds up to 1,023 bytes to a model text, unless that is over its limit already. */
+/* Appends up to 1,023 bytes to a model text, unless the text is already over its size limit. */
 PS_PRINTF(2, 3) void ps_draft_say(struct ps_buffer *text, const char *format, ...);
 
-/* import_source.c */
+/* model_text_inputs.c */
 
-/* Tells from ONNX's shape of one record where the channels are. */
+/* Infers from ONNX's shape of one record where the channels are. */
 struct ps_draft_input ps_draft_input_of(struct ps_shape shape, bool is_only);
 
-/* The field that an input expects where no data is given. */
+/* The field that an input expects when no data is given. */
 struct ps_field ps_draft_input_field(const struct ps_draft_input *input,
                                      const struct ps_settings *parameters);
 
-/* Writes the block of each input, and the parameters of those. */
+/* Writes the block that reads each input, and the parameters that those blocks use. */
 void ps_draft_write_inputs(struct ps_buffer *text, const struct ps_draft *draft);
 
-/* The shortest that gives the same float. */
 struct ps_draft_number {
     char text[24];
 };
 
+/* The shortest decimal, of at least 6 digits' precision, that reads back as the same float. */
 struct ps_draft_number ps_draft_number(double number);

@@ -1,4 +1,4 @@
-/* How a graph's inputs become fields, and what its output is taken for. */
+/* The graph's inputs, which become fields of the data, and its output, which decides the loss. */
 #include "convert/onnx/import_graph.h"
 
 #include <math.h>
@@ -6,19 +6,21 @@
 static int check_input(struct ps_onnx_walk *w, const struct ps_onnx_file_port *port,
                        const struct ps_shape *shape)
 {
-    const char *why = !ps_onnx_is_real(port->element) && port->element != PS_ONNX_UINT8
-                          ? "is not of floats or bytes"
-                      : port->shape.rank < 2      ? "has no axis but the batch"
-                      : !ps_shape_is_sound(shape) ? "has a free size beside the batch"
-                      : ps_shape_count(shape) > PS_RECORD_SIZE_MAX / sizeof(float)
-                          ? "is over 64 MiB a record"
-                          : NULL;
-    if (why)
-        ps_onnx_note_lack(w, "an input like `%s`, which %s", ps_onnx_show(port->name).text, why);
-    return why ? -1 : 0;
+    const char *why;
+    if (!ps_onnx_is_real(port->element) && port->element != PS_ONNX_UINT8)
+        why = "is not of floats or bytes";
+    else if (port->shape.rank < 2)
+        why = "has no axis but the batch";
+    else if (!ps_shape_is_sound(shape))
+        why = "has a dynamic size other than the batch";
+    else if (ps_shape_count(shape) > PS_RECORD_SIZE_MAX / sizeof(float))
+        why = "is over 64 MiB a record";
+    else
+        return 0;
+    return ps_onnx_note_lack(w, "an input like `%s`, which %s", ps_onnx_show(port->name).text, why);
 }
 
-/* One of several has the field of its name. */
+/* When there are several inputs, each reads the field of its own name. */
 static int name_input(struct ps_onnx_walk *w, struct ps_draft_input *input, struct ps_span name)
 {
     const struct ps_draft *draft = &w->draft;
@@ -29,10 +31,10 @@ static int name_input(struct ps_onnx_walk *w, struct ps_draft_input *input, stru
     bool is_taken = !*input->field || strcmp(input->field, "label") == 0;
     for (size_t i = 0; i < draft->input_count; i++)
         is_taken |= strcmp(draft->inputs[i].field, input->field) == 0;
-    return is_taken
-               ? ps_fail(w->err, "the input `%s` needs another name, to have a field of its own",
-                         ps_onnx_show(name).text)
-               : 0;
+    if (is_taken)
+        return ps_fail(w->err, "the input `%s` needs another name, to have a field of its own",
+                       ps_onnx_show(name).text);
+    return 0;
 }
 
 int ps_onnx_take_input(struct ps_onnx_walk *w, struct ps_onnx_value *x,
@@ -60,9 +62,9 @@ int ps_onnx_take_input(struct ps_onnx_walk *w, struct ps_onnx_value *x,
     return ps_onnx_call(w, x, (struct ps_draft_step){.function = input.block}, NULL);
 }
 
-/* The losses take logits, so what turns those into probabilities is left to them. The results of a
- * log-softmax are logits as they are. */
-static void take_off_probabilities(struct ps_onnx_walk *w, struct ps_onnx_value *x)
+/* The losses take logits, so a final sigmoid or softmax is removed. A log-softmax stays, as its
+ * results are valid logits. */
+static void strip_final_activation(struct ps_onnx_walk *w, struct ps_onnx_value *x)
 {
     struct ps_draft *draft = &w->draft;
     struct ps_draft_step *last = x->step;
@@ -84,17 +86,15 @@ int ps_onnx_take_output(struct ps_onnx_walk *w, struct ps_onnx_value x)
 {
     struct ps_draft *draft = &w->draft;
     if (x.kind != PS_ONNX_RECORDS)
-        return ps_fail(w->err, "its output is no tensor that follows from its input");
+        return ps_fail(w->err, "its output is not a tensor that depends on its input");
     draft->output_count = ps_shape_count(&x.shape);
     bool is_vector = x.shape.rank > 0 && draft->output_count == x.shape.sizes[0];
     draft->result = is_vector && draft->output_count > 1 ? PS_DRAFT_CLASSES : PS_DRAFT_QUANTITIES;
-    take_off_probabilities(w, &x);
+    strip_final_activation(w, &x);
     if (ps_onnx_is_reordered(&x) &&
         ps_onnx_call(w, &x, (struct ps_draft_step){.function = "channels_first"}, NULL) < 0)
         return -1;
-    if (x.held.rank != 1 &&
-        ps_onnx_call(w, &x, (struct ps_draft_step){.function = "flatten", .keeps_width = true},
-                     NULL) < 0)
+    if (x.held.rank != 1 && ps_onnx_call_simple(w, &x, "flatten") < 0)
         return -1;
     draft->output = x.step;
     ps_draft_trace(draft);

@@ -1,7 +1,6 @@
 #include "convert/onnx/import_file.h"
 
 #include "base/text.h"
-#include "convert/onnx/fields.h"
 
 enum { SPARE_FIELDS_MAX = 256 };
 
@@ -29,7 +28,7 @@ bool ps_onnx_next(struct ps_cursor *message, uint64_t number, struct ps_span *by
     return false;
 }
 
-/* Of a field that comes twice the last counts. A malformed message fails `outer`. */
+/* If a field is repeated, the last one counts. A malformed message fails the cursor `outer`. */
 static struct ps_span get_bytes(struct ps_cursor *outer, struct ps_span message, uint64_t number)
 {
     struct ps_cursor fields = {message};
@@ -89,14 +88,15 @@ bool ps_onnx_read_tensor(struct ps_onnx_tensor *tensor, struct ps_span message)
     }
     for (struct ps_span entry; ps_onnx_next(&entries, TENSOR_EXTERNAL, &entry);) {
         struct ps_span key = get_bytes(&entries, entry, ENTRY_KEY);
-        struct ps_span *value = ps_onnx_is(key, "location") ? &tensor->location
-                                : ps_onnx_is(key, "offset") ? &tensor->offset
-                                : ps_onnx_is(key, "length") ? &tensor->length
-                                                            : NULL;
-        if (value)
-            *value = get_bytes(&entries, entry, ENTRY_VALUE);
+        struct ps_span value = get_bytes(&entries, entry, ENTRY_VALUE);
+        if (ps_onnx_is(key, "location"))
+            tensor->location = value;
+        else if (ps_onnx_is(key, "offset"))
+            tensor->offset = value;
+        else if (ps_onnx_is(key, "length"))
+            tensor->length = value;
     }
-    /* A tensor may be read often, so that must take no longer than its numbers need. */
+    /* A tensor may be read many times, so padding it with fields must not make a read slow. */
     return !fields.failed && !entries.failed &&
            field_count <= ps_shape_count(&tensor->shape) + SPARE_FIELDS_MAX;
 }
@@ -115,7 +115,7 @@ bool ps_onnx_read_port(struct ps_onnx_file_port *port, struct ps_span message)
     return !sizes.failed;
 }
 
-/* They come packed or one by one. */
+/* Repeated numbers may be packed or not. */
 static bool add_numbers(struct ps_onnx_file_attribute *attribute, struct ps_protobuf_item item)
 {
     struct ps_cursor packed = {item.bytes};
@@ -148,9 +148,9 @@ static bool read_names(struct ps_span *names, size_t *count, struct ps_span mess
 {
     struct ps_cursor fields = {message};
     *count = 0;
-    for (struct ps_span name; ps_onnx_next(&fields, number, &name) &&
-                              ps_cursor_require(&fields, *count < PS_ONNX_OPERANDS_MAX);)
-        names[(*count)++] = name;
+    for (struct ps_span name; ps_onnx_next(&fields, number, &name);)
+        if (ps_cursor_require(&fields, *count < PS_ONNX_OPERANDS_MAX))
+            names[(*count)++] = name;
     return !fields.failed;
 }
 
@@ -163,9 +163,8 @@ bool ps_onnx_read_node(struct ps_onnx_file_node *node, struct ps_span message)
     node->scopes = (struct ps_span){0};
     node->attribute_count = 0;
     for (struct ps_span bytes; ps_onnx_next(&fields, NODE_ATTRIBUTE, &bytes);)
-        ps_cursor_require(&fields,
-                          node->attribute_count < PS_ONNX_ATTRIBUTES_MAX &&
-                              read_attribute(&node->attributes[node->attribute_count++], bytes));
+        if (ps_cursor_require(&fields, node->attribute_count < PS_ONNX_ATTRIBUTES_MAX))
+            fields.failed = !read_attribute(&node->attributes[node->attribute_count++], bytes);
     for (struct ps_span entry; ps_onnx_next(&entries, NODE_METADATA, &entry);)
         if (ps_onnx_is(get_bytes(&entries, entry, ENTRY_KEY), "pkg.torch.onnx.name_scopes"))
             node->scopes = get_bytes(&entries, entry, ENTRY_VALUE);

@@ -1,9 +1,9 @@
-/* The messages of onnx.proto that an import needs, read in place from the file's bytes.
+/* Parses the messages of onnx.proto that the import needs. The results point into the file's bytes.
  *
- * Nothing here recurses or allocates, so neither nesting nor a false count costs anything. */
+ * Nothing here recurses or allocates, so neither deep nesting nor a false count costs anything. */
 #pragma once
 
-#include "convert/onnx/type.h"
+#include "convert/onnx/fields.h"
 #include "convert/protobuf_read.h"
 #include "tensor/shape.h"
 
@@ -18,7 +18,7 @@ struct ps_onnx_tensor {
     struct ps_span name, message;
     int64_t element;
     struct ps_shape shape; /* a size may be 0 */
-    struct ps_span raw;    /* its data is NULL unless the numbers are stored so */
+    struct ps_span raw;    /* raw_data; its pointer is NULL if the field is absent */
     bool is_external;
     struct ps_span location, offset, length;
 };
@@ -27,7 +27,7 @@ struct ps_onnx_tensor {
 struct ps_onnx_file_port {
     struct ps_span name;
     int64_t element;
-    struct ps_shape shape; /* a size is 0 if it is free */
+    struct ps_shape shape; /* a dynamic size is 0 */
 };
 
 struct ps_onnx_file_attribute {
@@ -39,13 +39,13 @@ struct ps_onnx_file_attribute {
 
 struct ps_onnx_file_node {
     struct ps_span name, op, domain;
-    struct ps_span scopes; /* the modules around it, as the dynamo exporter lists them */
+    struct ps_span scopes; /* the enclosing PyTorch modules, as the dynamo exporter lists them */
     struct ps_span inputs[PS_ONNX_OPERANDS_MAX], outputs[PS_ONNX_OPERANDS_MAX];
     struct ps_onnx_file_attribute attributes[PS_ONNX_ATTRIBUTES_MAX];
     size_t input_count, output_count, attribute_count;
 };
 
-/* Each is false if the message is malformed, or over the limits above. */
+/* Each returns false if the message is malformed, or over the limits above. */
 bool ps_onnx_read_model(struct ps_onnx_model *model, struct ps_span message);
 bool ps_onnx_read_tensor(struct ps_onnx_tensor *tensor, struct ps_span message);
 bool ps_onnx_read_port(struct ps_onnx_file_port *port, struct ps_span message);
@@ -62,7 +62,7 @@ static inline bool ps_onnx_is_real(int64_t element)
            element == PS_ONNX_BFLOAT16;
 }
 
-/* A name from the file, fit for a message. */
+/* A name from the file, shortened and made safe for an error message. */
 struct ps_onnx_shown {
     char text[80];
 };

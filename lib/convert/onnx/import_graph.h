@@ -1,11 +1,13 @@
-/* Goes through an ONNX graph, and drafts a model that computes the same.
+/* The state that the files of the ONNX import share. The importer visits the graph's nodes in
+ * order, folds constants, and adds steps that compute the same.
  *
- * ONNX has the batch as its first axis and the channels as its second, where our shapes are one
- * record's and have the channels last. So a value keeps both shapes. Ops that only rename axes
- * change the first, and the text gets a `reshape` only where a layer needs one.
+ * ONNX has the batch as its first axis and the channels as its second, whereas our shapes are those
+ * of one record and have the channels last. So a value keeps both shapes. Ops that only reinterpret
+ * axes change ONNX's shape alone, and the text gets a `reshape` only where a layer needs one.
  *
- * A function here that returns -1 has either failed, or noted a lack with ps_onnx_lack. After a
- * lack the node's results are unknown, and the walk goes on to find the others. */
+ * A function here that returns -1 has either failed, or rejected something as unsupported. After a
+ * rejection the node's results are unknown, and the import goes on, so that one error lists
+ * everything that is unsupported. */
 #pragma once
 
 #include "base/log.h"
@@ -15,87 +17,95 @@
 enum { PS_ONNX_STEPS_MAX = 1 << 17 };
 
 enum ps_onnx_kind {
-    PS_ONNX_UNKNOWN,
+    PS_ONNX_UNKNOWN, /* the result of an unsupported node */
     PS_ONNX_CONSTANT,
-    PS_ONNX_RECORDS,
+    PS_ONNX_RECORDS, /* computed from the graph's inputs */
     PS_ONNX_SEQUENCE,
-    PS_ONNX_UNMADE
+    PS_ONNX_UNMADE, /* an optional output that we do not compute, such as a dropout's mask */
+
 };
 
 struct ps_onnx_value {
     enum ps_onnx_kind kind;
     struct ps_span name;
-    struct ps_shape shape; /* ONNX's; of records, without the batch */
+    struct ps_shape shape; /* ONNX's; for a run-time tensor, without the batch */
 
-    bool is_whole; /* its type is one of integers */
+    bool is_whole;
 
-    /* A constant. Among whole numbers, NaN is the size of a free batch. */
+    /* A constant. Among integers, NaN stands for a dynamic batch size. */
     const struct ps_onnx_tensor *stored;
     const double *numbers; /* NULL until a stored one is loaded */
     bool is_transposed;    /* from how it is stored */
 
-    /* Records. */
+    /* A run-time tensor. */
     struct ps_draft_step *step;
     struct ps_shape held; /* the step's shape in the text */
-    bool is_turned;       /* ONNX's order has the last axis of `held` first */
+    bool is_turned;       /* ONNX has the last axis of step_shape first */
 
     /* A sequence, of shape.sizes[0]. */
     const struct ps_onnx_value *items;
 };
 
-/* Starts zeroed, but for the first four. */
+/* Starts zeroed, except for the first four members. */
 struct ps_onnx_walk {
     struct ps_arena *arena;
     const struct ps_log *log;
     struct ps_error *err;
-    struct ps_onnx_store *store;
+    struct ps_onnx_store store;
 
     struct ps_draft draft;
     int64_t opset;
-    double batch; /* NaN if it is free */
+    double batch; /* the batch size; NaN if it is dynamic */
     bool takes_doubles;
     struct ps_dictionary names, labels, weights, lacks;
     struct ps_onnx_value **values; /* by the number of their name */
     size_t value_count, step_count, number_count, spare_label_count;
-    bool has_lacked; /* at this node */
+    bool has_lacked; /* at the current node */
 
-    /* The node at hand, its inputs, which are NULL if left out, and its results. */
+    /* The current node; its inputs, where an omitted one is NULL; and its results. out[0] starts as
+     * a copy of in[0]. */
     struct ps_onnx_file_node node;
+    const struct ps_onnx_rule *rule;
     struct ps_onnx_value *in[PS_ONNX_OPERANDS_MAX], out[PS_ONNX_OPERANDS_MAX];
 };
 
 struct ps_onnx_rule {
     const char *op;
-    /* Each letter is an input: r for records, c for a constant, a for either and s for a sequence.
-     * Capitals may be left out, and `+` repeats the last. Of an op's rules the first that fits
-     * counts. */
+    /* Each letter is an input: r for a run-time tensor, c for a constant, a for either and s for a
+     * sequence. A capital marks an optional input, and `+` repeats the last. An op's first matching
+     * rule is used. */
     const char *inputs;
-    /* Those that it may have. `a=1` must be all 1, and `a=` all equal. */
+    /* The allowed attributes. `a=1` demands that all values of `a` be 1, and `a=` that they be
+     * equal. */
     const char *attributes;
     int (*apply)(struct ps_onnx_walk *w);
+    const char *ours; /* our function or operator, where several ops share `apply` */
 };
 
 extern const struct ps_onnx_rule ps_onnx_constant_rules[], ps_onnx_layer_rules[],
     ps_onnx_shape_rules[], ps_onnx_arithmetic_rules[];
 
-/* import_graph.c */
+/* graph_walk.c */
 
-/* Leaves the draft traced, or fails and names all that we lack. */
+/* Builds the program and counts its steps' uses, or fails and names everything that is
+ * unsupported. */
 PS_MUST_CHECK int ps_onnx_walk_run(struct ps_onnx_walk *w, const struct ps_onnx_model *model);
 void ps_onnx_walk_free(struct ps_onnx_walk *w);
 
-PS_PRINTF(2, 3) void ps_onnx_note_lack(struct ps_onnx_walk *w, const char *format, ...);
+PS_PRINTF(2, 3) void ps_onnx_add_lack(struct ps_onnx_walk *w, const char *format, ...);
 
-/* These are -1. The words follow the op's name, as in "with a stride". */
-#define ps_onnx_lack(w, words)                                                                     \
-    (ps_onnx_note_lack(w, "%s %s", ps_onnx_show((w)->node.op).text, words), -1)
+/* Each of these notes something unsupported, and is -1. `words` follow the current op's name, as in
+ * "with a stride". */
+#define ps_onnx_note_lack(w, ...) (ps_onnx_add_lack(w, __VA_ARGS__), -1)
+#define ps_onnx_lack(w, words) ps_onnx_note_lack(w, "%s %s", ps_onnx_show((w)->node.op).text, words)
 #define ps_onnx_misfit(w) ps_onnx_lack(w, "with inputs or attributes that disagree")
 
-/* import_rule.c */
+/* op_dispatch.c */
 
-/* The rule for the node at hand, or NULL if something is lacking or an input is unknown. */
+/* The rule for the current node, or NULL if the node is unsupported or an input is unknown. */
 const struct ps_onnx_rule *ps_onnx_choose_rule(struct ps_onnx_walk *w);
 
+/* The current node's attribute of that name, or NULL; and its first number, or a default. */
 const struct ps_onnx_file_attribute *ps_onnx_attribute(const struct ps_onnx_walk *w,
                                                        const char *name);
 double ps_onnx_number(const struct ps_onnx_walk *w, const char *name, double otherwise);
@@ -105,63 +115,73 @@ struct ps_onnx_list {
     const double *items;
 };
 
-/* What older opsets have as an attribute, and newer ones as an input. It is empty if left out. */
+/* Reads a list that older opsets have as an attribute, and newer ones as an input. An omitted list
+ * is empty. */
 PS_MUST_CHECK int ps_onnx_list(struct ps_onnx_walk *w, const char *name, size_t input,
                                struct ps_onnx_list *list);
 
-/* A position among count, which may be given from the end. */
+/* Checks an index below `count`. A negative one counts from the end. */
 PS_MUST_CHECK int ps_onnx_position(struct ps_onnx_walk *w, double given, size_t count,
                                    size_t *position);
 
-/* An axis of x's own shape, from one of ONNX's. For records it must not be the batch. */
+/* Converts an ONNX axis to an index into x->shape. The batch axis is rejected. */
 PS_MUST_CHECK int ps_onnx_axis(struct ps_onnx_walk *w, const struct ps_onnx_value *x, double given,
                                size_t *axis);
 
-/* import_step.c */
+/* step_builder.c */
 
-/* Adds a step, of which x is then the result. */
+/* Adds a step, and makes x its result. */
 PS_MUST_CHECK int ps_onnx_add_step(struct ps_onnx_walk *w, struct ps_onnx_value *x,
                                    struct ps_draft_step step);
 
-/* Pipes x into a call. arguments may be NULL. */
+/* Adds a step that pipes x into a call. `arguments` is a printf format, or NULL. */
 PS_MUST_CHECK PS_PRINTF(4, 5) int ps_onnx_call(struct ps_onnx_walk *w, struct ps_onnx_value *x,
                                                struct ps_draft_step step, const char *arguments,
                                                ...);
 
-/* Whether the order of its numbers differs from ONNX's. */
+/* Likewise for a function that has no arguments and keeps the number of channels. */
+PS_MUST_CHECK int ps_onnx_call_simple(struct ps_onnx_walk *w, struct ps_onnx_value *x,
+                                      const char *function);
+
+/* Whether x's elements are in another order in our model than in ONNX's. */
 bool ps_onnx_is_reordered(const struct ps_onnx_value *x);
 
-/* Makes `held` the same as `shape`, or if is_turned, that with its first axis last. */
+/* Reshapes x's step to ONNX's shape, or if is_channels_first, to that shape with its first axis
+ * last. Rejects a layout that would need a transposition. */
 PS_MUST_CHECK int ps_onnx_arrange(struct ps_onnx_walk *w, struct ps_onnx_value *x, bool is_turned);
 
-/* Likewise, in whichever way x is in. */
+/* Likewise, in the layout that x already has. */
 PS_MUST_CHECK int ps_onnx_settle(struct ps_onnx_walk *w, struct ps_onnx_value *x);
 
-/* Where an axis of an arranged value's shape is in `held`. */
+/* After either of those two, converts an index into x->shape to an index into x->step_shape. */
 size_t ps_onnx_held_axis(const struct ps_onnx_value *x, size_t axis);
+
+/* layer_names.c */
 
 /* A name from the file as words of letters and digits between dots. It may be empty. */
 PS_MUST_CHECK char *ps_onnx_clean_name(struct ps_onnx_walk *w, struct ps_span name);
 
-/* Gives a step with weights a label of its own: PyTorch's, if the file tells it. */
+/* Gives a step with weights a unique label: the name of PyTorch's module, if the file has it. */
 PS_MUST_CHECK int ps_onnx_label(struct ps_onnx_walk *w, struct ps_draft_step *step);
 
-/* import_constant.c */
+/* constant_folding.c */
 
+/* Makes x the constant that a TensorProto holds. The values are read later. */
 PS_MUST_CHECK int ps_onnx_take_tensor(struct ps_onnx_walk *w, struct ps_onnx_value *x,
                                       struct ps_span message);
 
-/* Gives a small constant its numbers. */
+/* Reads a small constant's values into x->numbers. */
 PS_MUST_CHECK int ps_onnx_load(struct ps_onnx_walk *w, struct ps_onnx_value *x);
 
-/* For a constant that is added or taken off. Fails if the graph needs its doubles to do that. */
+/* Rejects a constant that is added or subtracted if only double precision would give the graph's
+ * result. */
 PS_MUST_CHECK int ps_onnx_check_offset(struct ps_onnx_walk *w, struct ps_onnx_value *offset);
 
-/* Makes x a constant, and returns its numbers, which are 0. */
+/* Makes x a constant, and returns its values, which are zeroed. */
 PS_MUST_CHECK double *ps_onnx_make_constant(struct ps_onnx_walk *w, struct ps_onnx_value *x,
                                             struct ps_shape shape, bool is_whole);
 
-/* The places first, first + stride and so on, along an axis. */
+/* The indices first, first + stride and so on, along an axis. */
 struct ps_onnx_range {
     size_t axis, first, count;
     int64_t stride;
@@ -170,7 +190,7 @@ struct ps_onnx_range {
 PS_MUST_CHECK int ps_onnx_cut_constant(struct ps_onnx_walk *w, struct ps_onnx_value *x,
                                        struct ps_onnx_range range);
 
-/* import_ends.c */
+/* graph_io.c */
 
 PS_MUST_CHECK int ps_onnx_take_input(struct ps_onnx_walk *w, struct ps_onnx_value *x,
                                      const struct ps_onnx_file_port *port, bool is_only);

@@ -1,4 +1,4 @@
-/* The ops that become layers. */
+/* Imports the ops that become layers: convolution, dense, normalization, pooling and dropout. */
 #include "convert/onnx/import_graph.h"
 
 #include <math.h>
@@ -10,7 +10,7 @@ struct window {
     size_t size, stride, pad;
 };
 
-static int take_image(struct ps_onnx_walk *w)
+static int require_image(struct ps_onnx_walk *w)
 {
     return w->out->shape.rank == 3 ? ps_onnx_arrange(w, w->out, true)
                                    : ps_onnx_lack(w, "in other than two dimensions");
@@ -22,8 +22,9 @@ static void set_image(struct ps_onnx_value *x, size_t channels, size_t height, s
     x->held = (struct ps_shape){3, {height, width, channels}};
 }
 
-/* The pad that keeps ceil(side / stride) places, or -1 unless it is the same on all four sides.
- * Where the windows leave several places over, runtimes disagree on which those are. */
+/* The padding of auto_pad=SAME, which gives ceil(side / stride) outputs, or -1 unless it is equal
+ * on all four sides. Where the windows leave several pixels over, runtimes disagree on which those
+ * are. */
 static double find_same_pad(const struct ps_shape *image, const struct window *window)
 {
     size_t totals[2];
@@ -37,8 +38,8 @@ static double find_same_pad(const struct ps_shape *image, const struct window *w
     return totals[0] == totals[1] && totals[0] % 2 == 0 ? (double)totals[0] / 2 : -1;
 }
 
-/* Also gives the result its shape. */
-static int slide_window(struct ps_onnx_walk *w, double size, size_t channels, struct window *window)
+/* Reads the window's attributes, and gives the result its shape. */
+static int read_window(struct ps_onnx_walk *w, double size, size_t channels, struct window *window)
 {
     const struct ps_onnx_file_attribute *automatic = ps_onnx_attribute(w, "auto_pad");
     const struct ps_shape *image = &w->out->held;
@@ -74,7 +75,7 @@ static bool stands_for_no_bias(const struct ps_onnx_value *bias)
 }
 
 /* Gives a convolution or a dense layer its weight, its bias and its label. */
-static int weigh(struct ps_onnx_walk *w, struct ps_draft_step *step)
+static int attach_weights(struct ps_onnx_walk *w, struct ps_draft_step *step)
 {
     struct ps_onnx_value *weight = w->in[1], *bias = w->in[2];
     if (bias && (ps_shape_count(&bias->shape) != step->width ||
@@ -99,7 +100,7 @@ static int call_conv(struct ps_onnx_walk *w, struct ps_draft_step step, struct w
     if (window.pad > 0)
         snprintf(pad, sizeof pad, ", pad=%zu", window.pad);
     step.function = "conv";
-    if (weigh(w, &step) < 0)
+    if (attach_weights(w, &step) < 0)
         return -1;
     return ps_onnx_call(w, w->out, step, "%zu%s%s%s", window.size, stride, pad,
                         step.weights[1] ? "" : ", bias=false");
@@ -109,13 +110,13 @@ static int apply_conv(struct ps_onnx_walk *w)
 {
     const struct ps_shape *weight = &w->in[1]->shape;
     struct window window;
-    if (take_image(w) < 0)
+    if (require_image(w) < 0)
         return -1;
     if (weight->rank != 4 || weight->sizes[1] != w->out->shape.sizes[0])
         return ps_onnx_misfit(w);
     if (weight->sizes[2] != weight->sizes[3])
         return ps_onnx_lack(w, "with unequal kernel_shape");
-    if (slide_window(w, (double)weight->sizes[2], weight->sizes[0], &window) < 0)
+    if (read_window(w, (double)weight->sizes[2], weight->sizes[0], &window) < 0)
         return -1;
     return call_conv(
         w, (struct ps_draft_step){.width = weight->sizes[0], .has_outputs_first = true}, window);
@@ -143,7 +144,7 @@ static int apply_dense(struct ps_onnx_walk *w)
     struct ps_draft_step step = {.function = "dense",
                                  .has_outputs_first = ps_onnx_number(w, "transB", 0) != 0};
     if (weight->rank != 2)
-        return ps_onnx_lack(w, "with weights that are no matrix");
+        return ps_onnx_lack(w, "with weights that are not a matrix");
     if (x->shape.rank == 0 || weight->sizes[step.has_outputs_first] != ps_shape_channels(&x->shape))
         return ps_onnx_misfit(w);
     step.width = weight->sizes[!step.has_outputs_first];
@@ -152,31 +153,33 @@ static int apply_dense(struct ps_onnx_walk *w)
     /* A flattened image stays as it is, and the weights take its order. */
     bool is_image = x->is_turned && x->held.rank == 3;
     if ((!is_image && !ps_onnx_is_reordered(x) && ps_onnx_arrange(w, x, false) < 0) ||
-        weigh(w, &step) < 0)
+        attach_weights(w, &step) < 0)
         return -1;
     x->shape = x->held = (struct ps_shape){1, {step.width}};
     x->is_turned = false;
     return ps_onnx_call(w, x, step, "%s", step.weights[1] ? "" : "bias=false");
 }
 
-static int normalise(struct ps_onnx_walk *w, struct ps_draft_step step, double momentum)
+static int add_norm_layer(struct ps_onnx_walk *w, struct ps_draft_step step, double momentum)
 {
     size_t channels = ps_shape_channels(&w->out->held);
     double epsilon = ps_onnx_number(w, "epsilon", 1e-5);
     if (!(epsilon > 0 && epsilon < 1e30 && momentum >= 0 && momentum <= 1))
         return ps_onnx_lack(w, "with an epsilon of 0, or a momentum beyond 0 to 1");
-    for (size_t i = 0; i < PS_DRAFT_WEIGHTS_MAX; i++)
-        if ((step.weights[i] = w->in[i + 1]) &&
-            (w->in[i + 1]->shape.rank != 1 || w->in[i + 1]->shape.sizes[0] != channels))
+    for (size_t i = 0; i < PS_DRAFT_WEIGHTS_MAX; i++) {
+        const struct ps_onnx_value *part = w->in[i + 1];
+        if (part && (part->shape.rank != 1 || part->shape.sizes[0] != channels))
             return ps_onnx_misfit(w);
+        step.weights[i] = part;
+    }
     char settings[80] = "";
     if (fabs(momentum - 0.1) > 1e-6)
         snprintf(settings, sizeof settings, ", momentum=%.5g", momentum);
     if ((float)epsilon != 1e-5F)
         snprintf(settings + strlen(settings), 40, ", epsilon=%s", ps_draft_number(epsilon).text);
-    return ps_onnx_label(w, &step) < 0
-               ? -1
-               : ps_onnx_call(w, w->out, step, "%s", *settings ? settings + 2 : "");
+    if (ps_onnx_label(w, &step) < 0)
+        return -1;
+    return ps_onnx_call(w, w->out, step, "%s", *settings ? settings + 2 : "");
 }
 
 static int apply_batch_norm(struct ps_onnx_walk *w)
@@ -185,12 +188,11 @@ static int apply_batch_norm(struct ps_onnx_walk *w)
                                  .is_in_training_mode = ps_onnx_number(w, "training_mode", 0) != 0};
     /* Before opset 14, it is in training mode if it gives its statistics too. */
     step.is_in_training_mode |= w->opset < 14 && w->node.output_count > 1;
-    if (ps_onnx_check_offset(w, w->in[3]) < 0)
+    if (ps_onnx_check_offset(w, w->in[3]) < 0 ||
+        ps_onnx_arrange(w, w->out, w->out->shape.rank > 1) < 0)
         return -1;
-    /* ONNX's momentum is the share that stays. */
-    return ps_onnx_arrange(w, w->out, w->out->shape.rank > 1) < 0
-               ? -1
-               : normalise(w, step, 1 - ps_onnx_number(w, "momentum", 0.9));
+    /* ONNX's momentum weights the old statistics, and ours, like PyTorch's, the new. */
+    return add_norm_layer(w, step, 1 - ps_onnx_number(w, "momentum", 0.9));
 }
 
 static int apply_layer_norm(struct ps_onnx_walk *w)
@@ -202,45 +204,44 @@ static int apply_layer_norm(struct ps_onnx_walk *w)
         return ps_onnx_lack(w, "over several axes");
     if (w->out->shape.sizes[axis] == 1)
         return ps_onnx_lack(w, "over a single number");
-    return ps_onnx_arrange(w, w->out, false) < 0
-               ? -1
-               : normalise(w, (struct ps_draft_step){.function = "layer_norm"}, 0.1);
+    if (ps_onnx_arrange(w, w->out, false) < 0)
+        return -1;
+    return add_norm_layer(w, (struct ps_draft_step){.function = "layer_norm"}, 0.1);
 }
 
 static int apply_max_pool(struct ps_onnx_walk *w)
 {
     struct window window;
-    if (take_image(w) < 0 ||
-        slide_window(w, ps_onnx_number(w, "kernel_shape", 0), w->out->shape.sizes[0], &window) < 0)
+    if (require_image(w) < 0 ||
+        read_window(w, ps_onnx_number(w, "kernel_shape", 0), w->out->shape.sizes[0], &window) < 0)
         return -1;
     struct ps_draft_step step = {.function = "max_pool", .keeps_width = true};
-    return window.pad
-               ? ps_onnx_call(w, w->out, step, "%zu, stride=%zu, pad=%zu", window.size,
-                              window.stride, window.pad)
-               : ps_onnx_call(w, w->out, step, "%zu, stride=%zu", window.size, window.stride);
+    if (window.pad > 0)
+        return ps_onnx_call(w, w->out, step, "%zu, stride=%zu, pad=%zu", window.size, window.stride,
+                            window.pad);
+    return ps_onnx_call(w, w->out, step, "%zu, stride=%zu", window.size, window.stride);
 }
 
 static int apply_mean_pool(struct ps_onnx_walk *w)
 {
     struct ps_onnx_value *x = w->out;
-    if (take_image(w) < 0)
+    if (require_image(w) < 0)
         return -1;
     x->held = (struct ps_shape){1, {x->shape.sizes[0]}};
     x->shape.sizes[1] = x->shape.sizes[2] = 1;
-    return ps_onnx_call(w, x, (struct ps_draft_step){.function = "mean_pool", .keeps_width = true},
-                        NULL);
+    return ps_onnx_call_simple(w, x, "mean_pool");
 }
 
-/* Windows that tile the image are axes of their own, of which the mean is taken. */
+/* Windows that tile the image become axes of their own, over which the mean is taken. */
 static int apply_average_pool(struct ps_onnx_walk *w)
 {
     struct ps_onnx_value *x = w->out;
-    if (take_image(w) < 0)
+    if (require_image(w) < 0)
         return -1;
     struct ps_onnx_value image = *x;
     size_t height = x->held.sizes[0], width = x->held.sizes[1], channels = x->held.sizes[2];
     struct window window;
-    if (slide_window(w, ps_onnx_number(w, "kernel_shape", 0), channels, &window) < 0)
+    if (read_window(w, ps_onnx_number(w, "kernel_shape", 0), channels, &window) < 0)
         return -1;
     size_t size = window.size;
     if (size == height && size == width) {
@@ -251,10 +252,12 @@ static int apply_average_pool(struct ps_onnx_walk *w)
         return ps_onnx_lack(w, "with windows that do not tile the image");
     struct ps_shape tiles = {5, {height / size, size, width / size, size, channels}};
     struct ps_draft_step reshape = {.function = "reshape"}, mean = {.function = "mean"};
-    return size > 1 && (ps_onnx_call(w, x, reshape, "%s", ps_shape_text(&tiles).text) < 0 ||
-                        ps_onnx_call(w, x, mean, "3") < 0 || ps_onnx_call(w, x, mean, "1") < 0)
-               ? -1
-               : 0;
+    if (size == 1)
+        return 0;
+    if (ps_onnx_call(w, x, reshape, "%s", ps_shape_text(&tiles).text) < 0 ||
+        ps_onnx_call(w, x, mean, "3") < 0)
+        return -1;
+    return ps_onnx_call(w, x, mean, "1");
 }
 
 static int apply_dropout(struct ps_onnx_walk *w)
@@ -265,10 +268,8 @@ static int apply_dropout(struct ps_onnx_walk *w)
     double rate = ratio.count ? ratio.items[0] : 0.5;
     if (!(rate >= 0 && rate < 1))
         return ps_onnx_misfit(w);
-    struct ps_draft_step step = {.function = "dropout",
-                                 .keeps_width = true,
-                                 .is_in_training_mode =
-                                     mode.count > 0 && mode.items[0] != 0 && rate > 0};
+    struct ps_draft_step step = {.function = "dropout", .keeps_width = true};
+    step.is_in_training_mode = mode.count > 0 && mode.items[0] != 0 && rate > 0;
     return ps_onnx_call(w, w->out, step, "%s", ps_draft_number(rate).text);
 }
 

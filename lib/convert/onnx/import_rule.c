@@ -1,4 +1,4 @@
-/* Which rule a node falls under, and what its attributes say. */
+/* Finds the rule that imports a node, checks the node against it, and reads its attributes. */
 #include "convert/onnx/import_graph.h"
 
 #include <ctype.h>
@@ -28,10 +28,8 @@ int ps_onnx_list(struct ps_onnx_walk *w, const char *name, size_t input, struct 
     const struct ps_onnx_file_attribute *attribute = ps_onnx_attribute(w, name);
     struct ps_onnx_value *x = w->in[input];
     *list = (struct ps_onnx_list){0};
-    if (x && ps_shape_count(&x->shape) > PS_ONNX_OPERANDS_MAX) {
-        ps_onnx_note_lack(w, "%s with so many %s", ps_onnx_show(w->node.op).text, name);
-        return -1;
-    }
+    if (x && ps_shape_count(&x->shape) > PS_ONNX_OPERANDS_MAX)
+        return ps_onnx_note_lack(w, "%s with so many %s", ps_onnx_show(w->node.op).text, name);
     if (x && ps_onnx_load(w, x) < 0)
         return -1;
     if (x)
@@ -52,25 +50,23 @@ int ps_onnx_position(struct ps_onnx_walk *w, double given, size_t count, size_t 
 
 int ps_onnx_axis(struct ps_onnx_walk *w, const struct ps_onnx_value *x, double given, size_t *axis)
 {
-    bool has_batch = x->kind == PS_ONNX_RECORDS;
-    if (ps_onnx_position(w, given, x->shape.rank + has_batch, axis) < 0)
+    size_t batch_axes = x->kind == PS_ONNX_RECORDS ? 1 : 0;
+    if (ps_onnx_position(w, given, x->shape.rank + batch_axes, axis) < 0)
         return -1;
-    if (has_batch && *axis == 0)
+    if (batch_axes && *axis == 0)
         return ps_onnx_lack(w, "along the batch");
-    *axis -= has_batch;
+    *axis -= batch_axes;
     return 0;
 }
 
 static bool is_of_kind(const struct ps_onnx_value *x, char letter)
 {
-    if (!x)
-        return isupper(letter);
-    const char *fitting = x->kind == PS_ONNX_RECORDS    ? "ra"
-                          : x->kind == PS_ONNX_CONSTANT ? "ca"
-                          : x->kind == PS_ONNX_SEQUENCE ? "s"
-                          : x->kind == PS_ONNX_UNKNOWN  ? "rcas"
-                                                        : "";
-    return strchr(fitting, tolower(letter)) != NULL;
+    static const char *const letters[] = {[PS_ONNX_UNKNOWN] = "rcas",
+                                          [PS_ONNX_CONSTANT] = "ca",
+                                          [PS_ONNX_RECORDS] = "ra",
+                                          [PS_ONNX_SEQUENCE] = "s",
+                                          [PS_ONNX_UNMADE] = ""};
+    return x ? strchr(letters[x->kind], tolower(letter)) != NULL : isupper(letter);
 }
 
 static bool takes_inputs(const struct ps_onnx_walk *w, const char *letters)
@@ -84,36 +80,38 @@ static bool takes_inputs(const struct ps_onnx_walk *w, const char *letters)
     return true;
 }
 
-/* What follows the attribute's name in a rule's words, or NULL. */
-static const char *find_demand(const char *words, struct ps_span name)
+/* Returns what follows the attribute's name in a rule's list, or NULL if it is not allowed. */
+static const char *find_constraint(const char *allowed, struct ps_span name)
 {
-    for (const char *word = words; *word; word += strcspn(word, " "), word += *word == ' ')
+    for (const char *word = allowed; *word; word += strcspn(word, " "), word += strspn(word, " "))
         if (strcspn(word, "= ") == name.size && memcmp(word, name.data, name.size) == 0)
             return word + name.size;
     return NULL;
 }
 
 static bool check_attribute(struct ps_onnx_walk *w, const struct ps_onnx_file_attribute *attribute,
-                            const char *words)
+                            const char *allowed)
 {
     struct ps_onnx_shown op = ps_onnx_show(w->node.op), name = ps_onnx_show(attribute->name);
-    const char *demand = attribute->name.size ? find_demand(words, attribute->name) : NULL;
-    if (!demand || attribute->count > PS_ONNX_LIST_MAX) {
-        ps_onnx_note_lack(w, "%s with %s%s", op.text, demand ? "so many " : "", name.text);
+    const char *constraint =
+        attribute->name.size ? find_constraint(allowed, attribute->name) : NULL;
+    if (!constraint || attribute->count > PS_ONNX_LIST_MAX) {
+        ps_onnx_add_lack(w, "%s with %s%s", op.text, constraint ? "so many " : "", name.text);
         return false;
     }
-    if (*demand++ != '=')
+    if (*constraint++ != '=')
         return true;
-    int size = (int)strcspn(demand, " ");
-    double wanted = size ? strtod(demand, NULL) : attribute->numbers[0];
-    bool holds = !isalpha(*demand) || (attribute->text.size == (size_t)size &&
-                                       memcmp(attribute->text.data, demand, (size_t)size) == 0);
+    int size = (int)strcspn(constraint, " ");
+    double wanted = size ? strtod(constraint, NULL) : attribute->numbers[0];
+    bool holds =
+        !isalpha(*constraint) || (attribute->text.size == (size_t)size &&
+                                  memcmp(attribute->text.data, constraint, (size_t)size) == 0);
     for (size_t i = 0; i < attribute->count; i++)
         holds &= attribute->numbers[i] == wanted;
     if (!holds && size)
-        ps_onnx_note_lack(w, "%s with %s other than %.*s", op.text, name.text, size, demand);
+        ps_onnx_add_lack(w, "%s with %s other than %.*s", op.text, name.text, size, constraint);
     else if (!holds)
-        ps_onnx_note_lack(w, "%s with unequal %s", op.text, name.text);
+        ps_onnx_add_lack(w, "%s with unequal %s", op.text, name.text);
     return holds;
 }
 
@@ -121,8 +119,8 @@ static const struct ps_onnx_rule *find_rule(struct ps_onnx_walk *w)
 {
     const struct ps_onnx_file_node *node = &w->node;
     if (node->domain.size > 0 && !ps_onnx_is(node->domain, "ai.onnx")) {
-        ps_onnx_note_lack(w, "%s of %s", ps_onnx_show(node->op).text,
-                          ps_onnx_show(node->domain).text);
+        ps_onnx_add_lack(w, "%s of %s", ps_onnx_show(node->op).text,
+                         ps_onnx_show(node->domain).text);
         return NULL;
     }
     const char *why = "";
@@ -137,7 +135,7 @@ static const struct ps_onnx_rule *find_rule(struct ps_onnx_walk *w)
                       : " with such computed inputs";
         }
     }
-    ps_onnx_note_lack(w, "%s%s", ps_onnx_show(node->op).text, why);
+    ps_onnx_add_lack(w, "%s%s", ps_onnx_show(node->op).text, why);
     return NULL;
 }
 

@@ -1,4 +1,5 @@
-/* The ops that rename, cut and join axes, of records and of constants. */
+/* Imports the ops that reshape, transpose, slice and concatenate, for run-time tensors and
+ * constants. */
 #include "convert/onnx/import_graph.h"
 
 #include <math.h>
@@ -33,33 +34,37 @@ static int apply_flatten(struct ps_onnx_walk *w)
 static int apply_reshape(struct ps_onnx_walk *w)
 {
     const struct ps_shape *old = &w->in[0]->shape;
-    size_t has_batch = w->out->kind == PS_ONNX_RECORDS, count = ps_shape_count(old);
+    size_t batch_axes = w->out->kind == PS_ONNX_RECORDS, count = ps_shape_count(old);
     bool zero_copies = ps_onnx_number(w, "allowzero", 0) == 0;
     struct ps_onnx_list sizes;
     if (ps_onnx_list(w, "shape", 1, &sizes) < 0)
         return -1;
-    if (sizes.count < has_batch || sizes.count > PS_RANK_MAX)
+    if (sizes.count < batch_axes || sizes.count > PS_RANK_MAX)
         return ps_onnx_lack(w, "to no axes, or more than 6");
-    const char *why = has_batch ? "that changes the batch" : "with inputs that disagree";
-    double first = has_batch ? sizes.items[0] : 0, product = 1;
-    if (has_batch && !isnan(first) && first != w->batch && first != -1 &&
+    const char *why = batch_axes ? "that changes the batch" : "with inputs that disagree";
+    double first = batch_axes ? sizes.items[0] : 0, product = 1;
+    if (batch_axes && !isnan(first) && first != w->batch && first != -1 &&
         !(first == 0 && zero_copies))
         return ps_onnx_lack(w, why);
-    struct ps_shape shape = {sizes.count - has_batch};
-    size_t *free_size = NULL;
+    struct ps_shape shape = {sizes.count - batch_axes};
+    size_t *inferred_size = NULL;
     for (size_t i = 0; i < shape.rank; i++) {
-        double size = sizes.items[i + has_batch];
+        double size = sizes.items[i + batch_axes];
         if (size == 0 && zero_copies && i < old->rank)
             size = (double)old->sizes[i];
-        if (size == -1 && !free_size && first != -1)
-            free_size = &shape.sizes[i];
-        else if (size >= 0 && size <= (double)PS_ELEMENTS_MAX)
-            product *= (double)(shape.sizes[i] = (size_t)size);
-        else
+        if (size == -1 && !inferred_size && first != -1) {
+            inferred_size = &shape.sizes[i];
+            continue;
+        }
+        if (!(size >= 0 && size <= (double)PS_ELEMENTS_MAX))
             return ps_onnx_lack(w, why);
+        shape.sizes[i] = (size_t)size;
+        product *= (double)shape.sizes[i];
     }
-    if (free_size && product > 0)
-        product *= (double)(*free_size = (size_t)((double)count / product));
+    if (inferred_size && product > 0) {
+        *inferred_size = (size_t)((double)count / product);
+        product *= (double)*inferred_size;
+    }
     return product == (double)count ? set_shape(w, shape) : ps_onnx_lack(w, why);
 }
 
@@ -67,7 +72,7 @@ static int apply_squeeze(struct ps_onnx_walk *w)
 {
     const struct ps_onnx_value *x = w->in[0];
     struct ps_onnx_list axes;
-    bool goes[PS_RANK_MAX] = {0};
+    bool is_dropped[PS_RANK_MAX] = {0};
     if (ps_onnx_list(w, "axes", 1, &axes) < 0)
         return -1;
     for (size_t i = 0, axis; i < axes.count; i++) {
@@ -75,13 +80,13 @@ static int apply_squeeze(struct ps_onnx_walk *w)
             return -1;
         if (x->shape.sizes[axis] != 1)
             return ps_onnx_misfit(w);
-        goes[axis] = true;
+        is_dropped[axis] = true;
     }
     if (axes.count == 0 && x->kind == PS_ONNX_RECORDS && w->batch == 1)
         return ps_onnx_lack(w, "that drops a batch of one");
     struct ps_shape shape = {0};
     for (size_t i = 0; i < x->shape.rank; i++)
-        if (axes.count ? !goes[i] : x->shape.sizes[i] != 1)
+        if (axes.count ? !is_dropped[i] : x->shape.sizes[i] != 1)
             shape.sizes[shape.rank++] = x->shape.sizes[i];
     return set_shape(w, shape);
 }
@@ -93,7 +98,8 @@ static int apply_unsqueeze(struct ps_onnx_walk *w)
     bool is_new[PS_RANK_MAX] = {0};
     if (ps_onnx_list(w, "axes", 1, &axes) < 0)
         return -1;
-    if ((wider.shape.rank += axes.count) > PS_RANK_MAX)
+    wider.shape.rank += axes.count;
+    if (wider.shape.rank > PS_RANK_MAX)
         return ps_onnx_lack(w, "to more than 6 axes");
     for (size_t i = 0, axis; i < axes.count; i++) {
         if (ps_onnx_axis(w, &wider, axes.items[i], &axis) < 0)
@@ -107,7 +113,7 @@ static int apply_unsqueeze(struct ps_onnx_walk *w)
     return set_shape(w, wider.shape);
 }
 
-/* It costs nothing where it moves the channels to the end, or back from there. */
+/* A Transpose needs no step if it moves the channels to the end, or back from there. */
 static int apply_transpose(struct ps_onnx_walk *w)
 {
     struct ps_onnx_value *x = w->out;
@@ -133,19 +139,16 @@ static int apply_transpose(struct ps_onnx_walk *w)
     return 0;
 }
 
-/* Every so many rows, and then as many columns, are a shortcut. */
-static int thin_out(struct ps_onnx_walk *w, struct ps_onnx_value *x, struct ps_onnx_range range)
+/* A strided slice of the rows and then of the columns is ResNet's parameter-free shortcut. */
+static int subsample(struct ps_onnx_walk *w, struct ps_onnx_value *x, struct ps_onnx_range range)
 {
     struct ps_draft_step *rows = x->step;
     size_t size = x->shape.sizes[range.axis];
-    bool is_whole_side = x->is_turned && x->shape.rank == 3 && range.axis > 0 && range.first == 0 &&
-                         range.stride > 0 &&
-                         range.count == ps_divide_up(size, (size_t)range.stride);
+    bool spans_side = x->is_turned && x->shape.rank == 3 && range.axis > 0 && range.first == 0 &&
+                      range.stride > 0 && range.count == ps_divide_up(size, (size_t)range.stride);
     bool follows_rows = rows->lack == half_shortcut && rows->number == (double)range.stride;
-    if (!is_whole_side || (range.axis == 2 && !follows_rows)) {
-        ps_onnx_note_lack(w, "%s", half_shortcut);
-        return -1;
-    }
+    if (!spans_side || (range.axis == 2 && !follows_rows))
+        return ps_onnx_note_lack(w, "%s", half_shortcut);
     x->shape.sizes[range.axis] = x->held.sizes[range.axis - 1] = range.count;
     struct ps_draft_step step = {.function = "shortcut", .width = x->shape.sizes[0]};
     if (range.axis == 1) {
@@ -158,7 +161,7 @@ static int thin_out(struct ps_onnx_walk *w, struct ps_onnx_value *x, struct ps_o
     return ps_onnx_call(w, x, step, "stride=%lld", (long long)range.stride);
 }
 
-static int cut(struct ps_onnx_walk *w, struct ps_onnx_value *x, struct ps_onnx_range range)
+static int slice_range(struct ps_onnx_walk *w, struct ps_onnx_value *x, struct ps_onnx_range range)
 {
     if (x->kind == PS_ONNX_CONSTANT)
         return ps_onnx_cut_constant(w, x, range);
@@ -167,7 +170,7 @@ static int cut(struct ps_onnx_walk *w, struct ps_onnx_value *x, struct ps_onnx_r
     if (ps_onnx_settle(w, x) < 0)
         return -1;
     if (range.stride != 1)
-        return thin_out(w, x, range);
+        return subsample(w, x, range);
     size_t axis = ps_onnx_held_axis(x, range.axis);
     x->shape.sizes[range.axis] = x->held.sizes[axis] = range.count;
     return ps_onnx_call(w, x, (struct ps_draft_step){.function = "slice"}, "%zu, %zu, axis=%zu",
@@ -192,7 +195,7 @@ static int slice_axis(struct ps_onnx_walk *w, double axis, double start, double 
     end = fmin(fmax(trunc(end < 0 ? end + size : end), -backwards), size - backwards);
     range.first = (size_t)fmax(start, 0);
     range.count = (size_t)fmax(ceil((end - start) / (double)range.stride), 0);
-    return cut(w, x, range);
+    return slice_range(w, x, range);
 }
 
 static int apply_slice(struct ps_onnx_walk *w)
@@ -215,17 +218,17 @@ static int apply_slice(struct ps_onnx_walk *w)
 static int apply_gather(struct ps_onnx_walk *w)
 {
     struct ps_onnx_value *x = w->out;
-    struct ps_onnx_list places;
+    struct ps_onnx_list indices;
     struct ps_onnx_range range = {.count = 1, .stride = 1};
     if (w->in[1]->kind != PS_ONNX_CONSTANT)
-        return ps_onnx_lack(w, "at computed places, as in an embedding");
-    if (ps_onnx_list(w, "indices", 1, &places) < 0)
+        return ps_onnx_lack(w, "with computed indices, as in an embedding");
+    if (ps_onnx_list(w, "indices", 1, &indices) < 0)
         return -1;
-    if (places.count != 1 || w->in[1]->shape.rank > 1)
-        return ps_onnx_lack(w, "of several places");
+    if (indices.count != 1 || w->in[1]->shape.rank > 1)
+        return ps_onnx_lack(w, "with several indices");
     if (ps_onnx_axis(w, x, ps_onnx_number(w, "axis", 0), &range.axis) < 0 ||
-        ps_onnx_position(w, places.items[0], x->shape.sizes[range.axis], &range.first) < 0 ||
-        cut(w, x, range) < 0)
+        ps_onnx_position(w, indices.items[0], x->shape.sizes[range.axis], &range.first) < 0 ||
+        slice_range(w, x, range) < 0)
         return -1;
     struct ps_shape shape = {0};
     for (size_t i = 0; i < x->shape.rank; i++)
@@ -234,7 +237,7 @@ static int apply_gather(struct ps_onnx_walk *w)
     return set_shape(w, shape);
 }
 
-/* Without a list of sizes, the parts have `each`, or as much as is left. */
+/* Without a list of sizes, each part has the size `each`, or as much as is left. */
 static int split(struct ps_onnx_walk *w, struct ps_onnx_value *parts, size_t count, size_t axis,
                  const double *sizes, size_t each)
 {
@@ -245,7 +248,7 @@ static int split(struct ps_onnx_walk *w, struct ps_onnx_value *parts, size_t cou
             return ps_onnx_misfit(w);
         range.count = sizes ? (size_t)sizes[i] : PS_MIN(each, size - range.first);
         parts[i] = *w->in[0];
-        if (cut(w, &parts[i], range) < 0)
+        if (slice_range(w, &parts[i], range) < 0)
             return -1;
     }
     return range.first == size ? 0 : ps_onnx_misfit(w);
@@ -276,7 +279,8 @@ static int apply_split_to_sequence(struct ps_onnx_walk *w)
     size_t count = is_list ? sizes.count : ps_divide_up(w->out->shape.sizes[axis], each);
     if (count > PS_ONNX_OPERANDS_MAX)
         return ps_onnx_lack(w, "into more than 256 parts");
-    if ((w->step_count += count) > PS_ONNX_STEPS_MAX)
+    w->step_count += count;
+    if (w->step_count > PS_ONNX_STEPS_MAX)
         return ps_onnx_lack(w, "so often");
     struct ps_onnx_value *parts = ps_arena_allocate(w->arena, count, sizeof *parts, w->err);
     *w->out = (struct ps_onnx_value){PS_ONNX_SEQUENCE, .shape = {1, {count}}, .items = parts};

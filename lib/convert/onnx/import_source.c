@@ -1,8 +1,8 @@
-/* The blocks of the model text that feed the graph's inputs from the data.
+/* Writes the blocks of the model text that feed the graph's inputs from the data.
  *
- * A file does not say how its inputs were prepared, and training may bring other data than the
- * import saw. So the text itself looks at the fields, and requires a parameter wherever they could
- * be meant in two ways. */
+ * An ONNX file does not say how its inputs were preprocessed, and training may use other data than
+ * the import saw. So the text itself inspects the fields, and requires a parameter wherever they
+ * are ambiguous. */
 #include "convert/onnx/import_draft.h"
 
 #include <stdio.h>
@@ -48,9 +48,9 @@ static bool has_ambiguous_layout(const struct ps_draft_input *input)
 static void write_parameters(struct ps_buffer *text, const struct ps_draft *draft)
 {
     const struct ps_draft_input *first = draft->inputs;
-    bool has_rows = false, may_transpose = false;
+    bool has_vectors = false, may_transpose = false;
     for (size_t i = 0; i < draft->input_count; i++) {
-        has_rows |= first[i].shape.rank != 3;
+        has_vectors |= first[i].shape.rank != 3;
         may_transpose |= first[i].shape.rank != 3 || first[i].is_turned;
     }
     if (first->is_image && first->held.sizes[0] == first->held.sizes[1])
@@ -61,10 +61,10 @@ static void write_parameters(struct ps_buffer *text, const struct ps_draft *draf
         ps_draft_say(text, "param augment = false\n"
                            "param centre = 1\n"
                            "param filter = \"bilinear\"\n");
-    if (has_rows && !first->field)
+    if (has_vectors && !first->field)
         ps_draft_say(text, "param fields = if(data_has(\"image\"), \"image\", \"*\")\n"
                            "param exclude = \"\"\n");
-    if (has_rows)
+    if (has_vectors)
         ps_draft_say(text, "param fill_missing = false\n");
     if (may_transpose)
         ps_draft_say(text, "param transpose = false\n");
@@ -87,7 +87,7 @@ static void write_pixel_scaling(struct ps_buffer *text, const struct ps_draft_in
         ps_draft_say(text, "        x = x * 255\n");
 }
 
-/* Of several inputs, the mean and the deviation are those of the images. */
+/* With several inputs, `mean` and `deviation` apply only to the images. */
 static void write_number_scaling(struct ps_buffer *text, const struct ps_draft_input *input,
                                  const char *is_fitting)
 {
@@ -134,7 +134,7 @@ static void write_either_layout(struct ps_buffer *text, const struct ps_draft_in
                  shape.text, field);
 }
 
-static void write_planes(struct ps_buffer *text, const struct ps_draft_input *input)
+static void write_image_block(struct ps_buffer *text, const struct ps_draft_input *input)
 {
     char field[256] = "";
     if (input->field)
@@ -153,7 +153,7 @@ static void write_planes(struct ps_buffer *text, const struct ps_draft_input *in
                        "    return x\n");
 }
 
-static void write_rows(struct ps_buffer *text, const struct ps_draft_input *input)
+static void write_vector_block(struct ps_buffer *text, const struct ps_draft_input *input)
 {
     struct ps_shape_text shape = ps_shape_text(&input->shape);
     char names[256] = "fields, exclude";
@@ -192,9 +192,9 @@ void ps_draft_write_inputs(struct ps_buffer *text, const struct ps_draft *draft)
         const struct ps_draft_input *input = &draft->inputs[i];
         ps_draft_say(text, "\nblock %s()\n", input->block);
         if (input->shape.rank == 3)
-            write_planes(text, input);
+            write_image_block(text, input);
         else
-            write_rows(text, input);
+            write_vector_block(text, input);
         ps_draft_say(text, "end\n");
     }
 }

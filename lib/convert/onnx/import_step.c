@@ -1,12 +1,10 @@
-/* Adds steps to the draft, in the shapes that they need and under names that are safe. */
+/* Adds steps to the program, with the reshapes that give each step its layout. */
 #include "convert/onnx/import_graph.h"
-
-#include "convert/torch.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 
-enum { ARGUMENTS_SIZE_MAX = 640, NAME_SIZE_MAX = 200 };
+enum { ARGUMENTS_SIZE_MAX = 640 };
 
 int ps_onnx_add_step(struct ps_onnx_walk *w, struct ps_onnx_value *x, struct ps_draft_step step)
 {
@@ -19,9 +17,13 @@ int ps_onnx_add_step(struct ps_onnx_walk *w, struct ps_onnx_value *x, struct ps_
     step.learns =
         step.label || (step.left && step.left->learns) || (step.right && step.right->learns);
     step.previous = draft->last;
-    if (!(x->step = ps_arena_copy(w->arena, &step, sizeof step, w->err)))
+    x->step = ps_arena_copy(w->arena, &step, sizeof step, w->err);
+    if (!x->step)
         return -1;
-    *(draft->last ? &draft->last->next : &draft->first) = x->step;
+    if (draft->last)
+        draft->last->next = x->step;
+    else
+        draft->first = x->step;
     draft->last = x->step;
     return 0;
 }
@@ -35,14 +37,21 @@ int ps_onnx_call(struct ps_onnx_walk *w, struct ps_onnx_value *x, struct ps_draf
         va_start(list, arguments);
         vsnprintf(text, sizeof text, arguments, list);
         va_end(list);
-        if (!(step.arguments = ps_arena_print(w->arena, w->err, "%s", text)))
+        step.arguments = ps_arena_print(w->arena, w->err, "%s", text);
+        if (!step.arguments)
             return -1;
     }
     step.left = x->step;
     return ps_onnx_add_step(w, x, step);
 }
 
-/* How many channels are interleaved that ONNX has one after the other. */
+int ps_onnx_call_simple(struct ps_onnx_walk *w, struct ps_onnx_value *x, const char *function)
+{
+    return ps_onnx_call(w, x, (struct ps_draft_step){.function = function, .keeps_width = true},
+                        NULL);
+}
+
+/* How many channels we interleave where ONNX stores one after the other; 1 if the orders agree. */
 static size_t count_interleaved(const struct ps_shape *held, bool is_turned)
 {
     size_t channels = ps_shape_channels(held);
@@ -66,8 +75,7 @@ int ps_onnx_arrange(struct ps_onnx_walk *w, struct ps_onnx_value *x, bool is_tur
         return 0;
     x->held = goal;
     if (goal.rank == 1)
-        return ps_onnx_call(
-            w, x, (struct ps_draft_step){.function = "flatten", .keeps_width = true}, NULL);
+        return ps_onnx_call_simple(w, x, "flatten");
     return ps_onnx_call(w, x, (struct ps_draft_step){.function = "reshape"}, "%s",
                         ps_shape_text(&goal).text);
 }
@@ -82,98 +90,4 @@ int ps_onnx_settle(struct ps_onnx_walk *w, struct ps_onnx_value *x)
 size_t ps_onnx_held_axis(const struct ps_onnx_value *x, size_t axis)
 {
     return x->is_turned ? (axis + x->shape.rank - 1) % x->shape.rank : axis;
-}
-
-char *ps_onnx_clean_name(struct ps_onnx_walk *w, struct ps_span name)
-{
-    char clean[NAME_SIZE_MAX];
-    size_t size = 0;
-    for (size_t i = 0; i < PS_MIN(name.size, sizeof clean); i++) {
-        uint8_t byte = name.data[i];
-        bool is_plain = (byte >= '0' && byte <= '9') || ((byte | 32) >= 'a' && (byte | 32) <= 'z');
-        if (byte != '.')
-            clean[size++] = (char)(is_plain ? byte : '_');
-        else if (size > 0 && clean[size - 1] != '.')
-            clean[size++] = '.';
-    }
-    return ps_arena_copy(w->arena, clean, size - (size > 0 && clean[size - 1] == '.'), w->err);
-}
-
-/* The layer's part of a name such as `fc.weight`, or nothing. */
-static struct ps_span cut_ending(const struct ps_onnx_value *tensor, const char *ending)
-{
-    size_t size = strlen(ending);
-    if (!tensor || tensor->name.size <= size ||
-        memcmp(tensor->name.data + tensor->name.size - size, ending, size) != 0)
-        return (struct ps_span){0};
-    return (struct ps_span){tensor->name.data, tensor->name.size - size};
-}
-
-/* The TorchScript exporter calls a node of layer1.0.conv1 `/layer1/layer1.0/conv1/Conv`. */
-static struct ps_span join_path(struct ps_span path, uint8_t *room)
-{
-    struct ps_span last = {0};
-    size_t size = 0;
-    if (path.size == 0 || path.size > NAME_SIZE_MAX || path.data[0] != '/')
-        return last;
-    const uint8_t *at = path.data + 1, *end = path.data + path.size;
-    for (const uint8_t *slash; (slash = memchr(at, '/', (size_t)(end - at))); at = slash + 1) {
-        struct ps_span part = {at, (size_t)(slash - at)};
-        bool repeats = last.size > 0 && part.size > last.size && at[last.size] == '.' &&
-                       memcmp(at, last.data, last.size) == 0;
-        size_t skipped = repeats ? last.size + 1 : 0;
-        room[size++] = '.';
-        memcpy(room + size, at + skipped, part.size - skipped);
-        size += part.size - skipped;
-        last = part;
-    }
-    return (struct ps_span){room, size};
-}
-
-/* The dynamo exporter lists `['', 'layer1', 'layer1.0', 'layer1.0.conv1', 'conv2d']`. */
-static struct ps_span find_scope(struct ps_span scopes)
-{
-    const uint8_t *quotes[4];
-    for (size_t i = 0; i < PS_COUNT_OF(quotes); i++) {
-        if (scopes.size == 0 || !(quotes[i] = memrchr(scopes.data, '\'', scopes.size)))
-            return (struct ps_span){0};
-        scopes.size = (size_t)(quotes[i] - scopes.data);
-    }
-    return (struct ps_span){quotes[3] + 1, (size_t)(quotes[2] - quotes[3] - 1)};
-}
-
-/* Leaves the step without a label if this one is empty or taken. */
-static int try_label(struct ps_onnx_walk *w, struct ps_draft_step *step, struct ps_span name)
-{
-    const char *label = ps_onnx_clean_name(w, name);
-    if (!label)
-        return -1;
-    size_t p = PS_TORCH_PREFIX_COUNT - 1;
-    while (strncmp(label, ps_torch_prefixes[p], strlen(ps_torch_prefixes[p])) != 0)
-        p--;
-    label += strlen(ps_torch_prefixes[p]);
-    if (!*label || ps_dictionary_find(&w->labels, ps_text_span(label)) >= 0)
-        return 0;
-    step->label = label;
-    return ps_dictionary_add(&w->labels, ps_text_span(label), w->err) < 0 ? -1 : 0;
-}
-
-int ps_onnx_label(struct ps_onnx_walk *w, struct ps_draft_step *step)
-{
-    uint8_t room[NAME_SIZE_MAX];
-    const struct ps_span names[] = {cut_ending(step->weights[0], ".weight"),
-                                    cut_ending(step->weights[1], ".bias"),
-                                    join_path(w->node.name, room), find_scope(w->node.scopes)};
-    /* A constant is no layer of PyTorch's, and must not take the name of the module around it. */
-    for (size_t i = 0; i < PS_COUNT_OF(names) && !step->label && !step->is_frozen; i++)
-        if (try_label(w, step, names[i]) < 0)
-            return -1;
-    while (!step->label) {
-        char spare[64];
-        snprintf(spare, sizeof spare, "%s%zu", step->is_frozen ? "constant" : step->function,
-                 ++w->spare_label_count);
-        if (try_label(w, step, ps_text_span(spare)) < 0)
-            return -1;
-    }
-    return 0;
 }

@@ -2,18 +2,16 @@
 
 #include "base/text.h"
 #include "convert/array.h"
-#include "convert/onnx/fields.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 enum { LOCATION_SIZE_MAX = 1024, BLOCK_SIZE = 1 << 15 };
 
 static const struct type {
     size_t size;
-    uint64_t field; /* that lists them, unless they are raw */
+    uint64_t field; /* the TensorProto field that lists the values, unless they are raw */
 } types[] = {
     [PS_ONNX_FLOAT] = {4, FLOAT_DATA},   [PS_ONNX_UINT8] = {1, INT32_DATA},
     [PS_ONNX_INT32] = {4, INT32_DATA},   [PS_ONNX_INT64] = {8, INT64_DATA},
@@ -51,20 +49,21 @@ static size_t raw_size(const struct ps_onnx_tensor *tensor)
 
 static int fail_size(const struct ps_onnx_tensor *tensor, struct ps_error *err)
 {
-    return ps_fail(err, "it is damaged: the numbers of `%s` disagree with its shape, %s",
+    return ps_fail(err, "it is malformed: the values of `%s` disagree with its shape, %s",
                    ps_onnx_show(tensor->name).text, ps_shape_text(&tensor->shape).text);
 }
 
-/* Goes down from the folder a name at a time, so that neither `..` nor a link leads out of it. */
+/* Opens one path component at a time, so that neither `..` nor a link leads out of the folder. */
 static int open_within(const char *folder, struct ps_span location, struct ps_error *err)
 {
     char path[LOCATION_SIZE_MAX + 1] = "", *rest = path;
     if (location.size == 0 || location.size > LOCATION_SIZE_MAX ||
         memchr(location.data, 0, location.size))
-        return ps_fail(err, "that is no file's name");
+        return ps_fail(err, "that is not a valid file name");
     memcpy(path, location.data, location.size);
     int at = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    for (const char *name; at >= 0 && (name = strsep(&rest, "/"));) {
+    while (at >= 0 && rest) {
+        const char *name = strsep(&rest, "/");
         bool leaves = *name == '\0' || strcmp(name, "..") == 0;
         int next = leaves ? -1 : openat(at, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
         int cause = errno;
@@ -85,7 +84,8 @@ static int find_range(struct ps_onnx_store *store, const struct ps_onnx_tensor *
     *offset = 0;
     if (size < 0)
         return ps_fail(err, "it is not a regular file");
-    if (ps_file_id_equal(ps_file_id_of_descriptor(file->descriptor), store->replaced))
+    struct ps_file_id id = ps_file_id_of_descriptor(file->descriptor);
+    if (ps_file_id_equal(id, store->replaced))
         return ps_fail_usage(err, "it is also the output; write to another file");
     if ((tensor->offset.data && !ps_text_to_count(ps_onnx_show(tensor->offset).text, offset)) ||
         (tensor->length.data && !ps_text_to_count(ps_onnx_show(tensor->length).text, &length)) ||
@@ -94,16 +94,14 @@ static int find_range(struct ps_onnx_store *store, const struct ps_onnx_tensor *
     if (*offset > (uint64_t)size || length > (uint64_t)size - *offset)
         return ps_fail(err, "it is truncated: it ends before `%s` does",
                        ps_onnx_show(tensor->name).text);
-    /* One file may go by many names. */
-    struct stat status;
-    if (fstat(file->descriptor, &status) < 0)
-        return ps_fail_errno(err, "cannot examine it");
-    uint64_t identity[2] = {status.st_dev, status.st_ino};
+    /* One file may have many names, and its size must count once. */
+    uint64_t identity[2] = {id.device, id.inode};
     size_t known_count = store->files.count;
     if (ps_dictionary_add(&store->files, (struct ps_span){(uint8_t *)identity, sizeof identity},
                           err) < 0)
         return -1;
-    store->size += store->files.count > known_count ? (uint64_t)size : 0;
+    if (store->files.count > known_count)
+        store->size += (uint64_t)size;
     return 0;
 }
 
@@ -144,6 +142,13 @@ static void read_raw(int64_t element, struct ps_span bytes, struct ps_onnx_sink 
         sink.put(sink.context, convert(element, ps_load_integer(bytes.data + at, size)));
 }
 
+static uint64_t get_listed(struct ps_cursor *packed, uint64_t field)
+{
+    if (field == FLOAT_DATA)
+        return ps_get_u32(packed);
+    return field == DOUBLE_DATA ? ps_get_u64(packed) : ps_get_varint(packed);
+}
+
 static int read_listed(const struct ps_onnx_tensor *tensor, struct ps_onnx_sink sink,
                        struct ps_error *err)
 {
@@ -153,9 +158,7 @@ static int read_listed(const struct ps_onnx_tensor *tensor, struct ps_onnx_sink 
     for (struct ps_protobuf_item item; ps_protobuf_next(&fields, &item);) {
         struct ps_cursor packed = {item.bytes};
         for (; item.number == field && packed.rest.size > 0; left--) {
-            uint64_t bits = field == FLOAT_DATA    ? ps_get_u32(&packed)
-                            : field == DOUBLE_DATA ? ps_get_u64(&packed)
-                                                   : ps_get_varint(&packed);
+            uint64_t bits = get_listed(&packed, field);
             if (packed.failed || left == 0)
                 return fail_size(tensor, err);
             sink.put(sink.context, convert(tensor->element, bits));
@@ -175,7 +178,8 @@ static int read_external(struct ps_onnx_store *store, const struct ps_onnx_tenso
     uint8_t block[BLOCK_SIZE];
     for (size_t at = 0, size = raw_size(tensor); result == 0 && at < size; at += sizeof block) {
         struct ps_span part = {block, PS_MIN(size - at, sizeof block)};
-        if ((result = ps_file_read_at(&file, block, part.size, offset + at, err)) == 0)
+        result = ps_file_read_at(&file, block, part.size, offset + at, err);
+        if (result == 0)
             read_raw(tensor->element, part, sink);
     }
     ps_file_close(&file);

@@ -1,19 +1,21 @@
-/* The numbers of a tensor, in whichever type and place the file keeps them. */
+/* Reads the values of a TensorProto: from raw_data, from a typed list, or from an external file.
+ *
+ * The location of external data is untrusted, so it may not lead out of the model's folder. */
 #pragma once
 
 #include "base/dictionary.h"
 #include "convert/onnx/import_file.h"
 #include "os/file_id.h"
 
-/* Where a model's tensors are. The owner frees `files`. */
+/* The files that hold a model's tensors. The owner frees `files`. */
 struct ps_onnx_store {
     const char *folder; /* of the model's file, or NULL if it has none */
-    uint64_t size;      /* of that, and of the external files that have been met */
+    uint64_t size;      /* of the model's file, and of the external files seen so far */
     struct ps_dictionary files;
-    struct ps_file_id replaced; /* by the output */
+    struct ps_file_id replaced; /* the file that the output replaces */
 };
 
-/* Whether we read its type, as we must for the functions below. */
+/* Whether the element type is supported. The functions below require that. */
 bool ps_onnx_tensor_is_readable(const struct ps_onnx_tensor *tensor);
 
 /* Fails unless there are bytes enough for the shape. */
@@ -25,7 +27,7 @@ struct ps_onnx_sink {
     void *context;
 };
 
-/* Gives a checked tensor's numbers in their order, and never more than the shape has. */
+/* Passes a checked tensor's values to the callback in order, and never more than its shape has. */
 PS_MUST_CHECK int ps_onnx_tensor_read(struct ps_onnx_store *store,
                                       const struct ps_onnx_tensor *tensor, struct ps_onnx_sink sink,
                                       struct ps_error *err);
