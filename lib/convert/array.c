@@ -46,8 +46,8 @@ static uint16_t to_fp16(float value)
     return (uint16_t)(signbit(value) ? bits | 0x8000 : bits);
 }
 
-int ps_floats_narrow(uint8_t *out, enum ps_element element, const float *values, size_t count,
-                     struct ps_error *err)
+int ps_floats_to_16_bits(uint8_t *out, enum ps_element element, const float *values, size_t count,
+                         struct ps_error *err)
 {
     bool is_half = element == PS_ELEMENT_F16;
     for (size_t i = 0; i < count; i++) {

@@ -60,5 +60,5 @@ PS_MUST_CHECK int ps_array_turn(const struct ps_array *array, const size_t sizes
 float ps_half_widen(uint64_t bits);
 
 /* Converts to F16 or BF16, rounding to nearest even. Fails if a finite value would overflow. */
-PS_MUST_CHECK int ps_floats_narrow(uint8_t *out, enum ps_element element, const float *values,
-                                   size_t count, struct ps_error *err);
+PS_MUST_CHECK int ps_floats_to_16_bits(uint8_t *out, enum ps_element element, const float *values,
+                                       size_t count, struct ps_error *err);

@@ -5,20 +5,20 @@
 
 #include "convert/array.h"
 
-struct ps_placed_key {
+struct ps_indexed_key {
     uint64_t hash, key;
     size_t index; /* in the array */
 };
 
 /* Starts zeroed except for `keys`, and must be freed. */
-struct ps_key_order {
+struct ps_sorted_keys {
     const struct ps_array *keys;
     uint64_t next_pass;
-    struct ps_placed_key *sorted;
+    struct ps_indexed_key *sorted;
     size_t count, capacity, returned_count;
 };
 
 /* Returns 1 with the next key, 0 after the last, or -1. A duplicate key is an error. */
-PS_MUST_CHECK int ps_key_order_next(struct ps_key_order *order, struct ps_placed_key *key,
-                                    struct ps_error *err);
-void ps_key_order_free(struct ps_key_order *order);
+PS_MUST_CHECK int ps_sorted_keys_next(struct ps_sorted_keys *iterator, struct ps_indexed_key *key,
+                                      struct ps_error *err);
+void ps_sorted_keys_free(struct ps_sorted_keys *iterator);

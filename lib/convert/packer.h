@@ -17,5 +17,5 @@ struct ps_array_source {
 };
 
 /* Writes the arrays in order, without seeking, so `out` may be a pipe. */
-typedef int ps_packer(const struct ps_file *out, const struct ps_arrays *arrays,
-                      struct ps_array_source source, struct ps_error *err);
+typedef int ps_array_writer(const struct ps_file *out, const struct ps_arrays *arrays,
+                            struct ps_array_source source, struct ps_error *err);

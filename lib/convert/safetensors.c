@@ -183,8 +183,8 @@ static int write_bytes(void *file, const void *bytes, size_t size, struct ps_err
     return ps_file_write(file, bytes, size, err);
 }
 
-int ps_safetensors_pack(const struct ps_file *out, const struct ps_arrays *arrays,
-                        struct ps_array_source source, struct ps_error *err)
+int ps_safetensors_write(const struct ps_file *out, const struct ps_arrays *arrays,
+                         struct ps_array_source source, struct ps_error *err)
 {
     json_t *header = json_object();
     uint64_t offset = 0;

@@ -11,4 +11,4 @@ bool ps_safetensors_recognise(const uint8_t *start);
 PS_MUST_CHECK int ps_safetensors_list(struct ps_arrays *arrays, struct ps_arena *arena,
                                       const struct ps_file *file, struct ps_error *err);
 
-ps_packer ps_safetensors_pack;
+ps_array_writer ps_safetensors_write;

@@ -9,44 +9,44 @@ const char *const ps_torch_prefixes[] = {"", "module.", "_orig_mod.", "module._o
 const char *ps_torch_table_name(struct ps_arena *arena, const struct ps_table *table,
                                 const char *suffix, struct ps_error *err)
 {
-    size_t cut = ps_text_ends_with(table->name, PS_TABLE_ROWS) ? strlen(PS_TABLE_ROWS) : 0;
+    size_t cut = ps_text_ends_with(table->name, PS_TORCH_ROWS) ? strlen(PS_TORCH_ROWS) : 0;
     return ps_arena_print(arena, err, "%.*s%s", (int)(strlen(table->name) - cut), table->name,
                           suffix);
 }
 
 /* Our weight is [positions..., inputs, outputs]. PyTorch has an image's channels before its
  * positions, and flattens any other input as it is. */
-static struct ps_torch_form layer_shape(const struct ps_shape *ours, enum ps_op_code op)
+static struct ps_torch_shape layer_shape(const struct ps_shape *ours, enum ps_op_code op)
 {
     size_t count = ps_shape_count(ours), outputs = ps_shape_channels(ours);
     size_t inputs = ours->rank > 3 ? ours->sizes[ours->rank - 2] : count / outputs;
-    struct ps_torch_form theirs = {{2, {outputs, count / outputs}},
-                                   {count / outputs / inputs, inputs, outputs}};
+    struct ps_torch_shape theirs = {{2, {outputs, count / outputs}},
+                                    {count / outputs / inputs, inputs, outputs}};
     if (op == PS_OP_CONV)
         theirs.shape = (struct ps_shape){4, {outputs, inputs, ours->sizes[0], ours->sizes[1]}};
     return theirs;
 }
 
-const struct ps_torch_form *ps_torch_forms(struct ps_arena *arena, const struct ps_layout *layout,
-                                           const struct ps_model *model, struct ps_error *err)
+const struct ps_torch_shape *ps_torch_shapes(struct ps_arena *arena, const struct ps_layout *layout,
+                                             const struct ps_model *model, struct ps_error *err)
 {
-    struct ps_torch_form *forms =
-        ps_arena_allocate(arena, layout->tensor_count, sizeof *forms, err);
-    for (size_t i = 0; forms && i < layout->tensor_count; i++) {
+    struct ps_torch_shape *shapes =
+        ps_arena_allocate(arena, layout->tensor_count, sizeof *shapes, err);
+    for (size_t i = 0; shapes && i < layout->tensor_count; i++) {
         const struct ps_shape *shape = &layout->tensors[i].shape;
-        forms[i] = (struct ps_torch_form){*shape, {1, 1, ps_shape_count(shape)}};
+        shapes[i] = (struct ps_torch_shape){*shape, {1, 1, ps_shape_count(shape)}};
         if (model && shape->rank > 1 && layout->tensors[i].kind == PS_TENSOR_DENSE)
-            forms[i] = layer_shape(shape, PS_OP_DENSE);
+            shapes[i] = layer_shape(shape, PS_OP_DENSE);
     }
-    for (size_t i = 0; forms && model && i < model->graph.node_count; i++) {
+    for (size_t i = 0; shapes && model && i < model->graph.node_count; i++) {
         const struct ps_node *node = &model->graph.nodes[i];
         if (node->op != PS_OP_CONV && node->op != PS_OP_DENSE)
             continue;
         const struct ps_tensor *weight =
             ps_layout_at(layout, model->graph.values[node->inputs[1]].place);
-        forms[weight - layout->tensors] = layer_shape(&weight->shape, node->op);
+        shapes[weight - layout->tensors] = layer_shape(&weight->shape, node->op);
     }
-    return forms;
+    return shapes;
 }
 
 static const char *rename_one(struct ps_arena *arena, const char *name,

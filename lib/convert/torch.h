@@ -6,10 +6,10 @@
 #include "model/model.h"
 
 /* An embedding table becomes two arrays, with these suffixes. */
-#define PS_TABLE_KEYS ".keys"
-#define PS_TABLE_ROWS ".weight"
+#define PS_TORCH_KEYS ".keys"
+#define PS_TORCH_ROWS ".weight"
 
-/* The table's name, without any final PS_TABLE_ROWS, followed by `suffix`. */
+/* The table's name, without any final PS_TORCH_ROWS, followed by `suffix`. */
 PS_MUST_CHECK const char *ps_torch_table_name(struct ps_arena *arena, const struct ps_table *table,
                                               const char *suffix, struct ps_error *err);
 
@@ -17,16 +17,16 @@ PS_MUST_CHECK const char *ps_torch_table_name(struct ps_arena *arena, const stru
 enum { PS_TORCH_PREFIX_COUNT = 5 };
 extern const char *const ps_torch_prefixes[PS_TORCH_PREFIX_COUNT];
 
-struct ps_torch_form {
+struct ps_torch_shape {
     struct ps_shape shape;
     size_t sizes[3]; /* our tensor as three axes; PyTorch has them in reverse order */
 };
 
 /* PyTorch's shape for each tensor of the layout. If model is NULL, no tensor is transposed. */
-PS_MUST_CHECK const struct ps_torch_form *ps_torch_forms(struct ps_arena *arena,
-                                                         const struct ps_layout *layout,
-                                                         const struct ps_model *model,
-                                                         struct ps_error *err);
+PS_MUST_CHECK const struct ps_torch_shape *ps_torch_shapes(struct ps_arena *arena,
+                                                           const struct ps_layout *layout,
+                                                           const struct ps_model *model,
+                                                           struct ps_error *err);
 
 /* Applies --rename. OLD=NEW replaces the prefix of each name that is OLD or under OLD; the first
  * match wins. Fails if a rule matches no array, or if two arrays end up with the same name. */

@@ -74,8 +74,8 @@ static const struct ps_array *check_shape(struct mapper *m, const struct ps_arra
 
 static struct ps_table_arrays map_table(struct mapper *m, const struct ps_table *table)
 {
-    const char *keys_name = ps_torch_table_name(m->arena, table, PS_TABLE_KEYS, m->err);
-    const char *rows_name = ps_torch_table_name(m->arena, table, PS_TABLE_ROWS, m->err);
+    const char *keys_name = ps_torch_table_name(m->arena, table, PS_TORCH_KEYS, m->err);
+    const char *rows_name = ps_torch_table_name(m->arena, table, PS_TORCH_ROWS, m->err);
     const struct ps_array *keys = take_array(m, keys_name, true),
                           *rows = take_array(m, rows_name, false);
     const struct ps_array *either = rows ? rows : keys;
@@ -86,8 +86,8 @@ static struct ps_table_arrays map_table(struct mapper *m, const struct ps_table 
     return keys && rows ? (struct ps_table_arrays){keys, rows} : (struct ps_table_arrays){0};
 }
 
-static int map_all(struct mapper *m, struct ps_fitting *fitting, const struct ps_layout *layout,
-                   const struct ps_torch_form *forms)
+static int map_all(struct mapper *m, struct ps_weight_mapping *mapping,
+                   const struct ps_layout *layout, const struct ps_torch_shape *shapes)
 {
     const struct ps_arrays *arrays = m->arrays;
     for (size_t i = 0; i < arrays->count; i++)
@@ -95,12 +95,12 @@ static int map_all(struct mapper *m, struct ps_fitting *fitting, const struct ps
             return -1;
     choose_prefix(m, layout);
     for (size_t i = 0; i < layout->tensor_count; i++) {
-        fitting->tensors[i] =
-            check_shape(m, take_array(m, layout->tensors[i].name, false), &forms[i].shape);
-        m->matched_count += fitting->tensors[i] != NULL;
+        mapping->tensors[i] =
+            check_shape(m, take_array(m, layout->tensors[i].name, false), &shapes[i].shape);
+        m->matched_count += mapping->tensors[i] != NULL;
     }
     for (size_t t = 0; t < layout->table_count; t++)
-        fitting->tables[t] = map_table(m, &layout->tables[t]);
+        mapping->tables[t] = map_table(m, &layout->tables[t]);
     for (size_t i = 0; i < arrays->count; i++)
         if (!m->is_taken[i] && !ps_text_ends_with(arrays->items[i].name, ".num_batches_tracked"))
             ADD_PROBLEM(m, "%.200s is not in the model", arrays->items[i].name);
@@ -127,18 +127,18 @@ static int report(const struct mapper *m, const char *file_name,
     return -1;
 }
 
-int ps_fitting_find(struct ps_fitting *fitting, struct ps_arena *arena,
-                    const struct ps_arrays *arrays, const char *file_name,
-                    const struct ps_layout *layout, const struct ps_torch_form *forms,
-                    const struct ps_weights_import *config, struct ps_error *err)
+int ps_weight_mapping_find(struct ps_weight_mapping *mapping, struct ps_arena *arena,
+                           const struct ps_arrays *arrays, const char *file_name,
+                           const struct ps_layout *layout, const struct ps_torch_shape *shapes,
+                           const struct ps_weights_import *config, struct ps_error *err)
 {
     struct mapper m = {arena, arrays, .prefix = "", .err = err};
     m.is_taken = ps_arena_allocate(arena, arrays->count, sizeof *m.is_taken, err);
-    fitting->tensors =
+    mapping->tensors =
         ps_arena_allocate(arena, layout->tensor_count, sizeof(const struct ps_array *), err);
-    fitting->tables = ps_arena_allocate(arena, layout->table_count, sizeof *fitting->tables, err);
-    int result = m.is_taken && fitting->tensors && fitting->tables
-                     ? map_all(&m, fitting, layout, forms)
+    mapping->tables = ps_arena_allocate(arena, layout->table_count, sizeof *mapping->tables, err);
+    int result = m.is_taken && mapping->tensors && mapping->tables
+                     ? map_all(&m, mapping, layout, shapes)
                      : -1;
     ps_dictionary_free(&m.names);
     return result < 0 ? -1 : report(&m, file_name, config, err);

@@ -10,13 +10,15 @@ struct ps_table_arrays {
 };
 
 /* Indexed like the layout's tensors and tables. In a partial import, an unmatched entry is NULL. */
-struct ps_fitting {
+struct ps_weight_mapping {
     const struct ps_array **tensors;
     struct ps_table_arrays *tables;
 };
 
 /* The mapping points into `arrays` and the arena. */
-PS_MUST_CHECK int ps_fitting_find(struct ps_fitting *fitting, struct ps_arena *arena,
-                                  const struct ps_arrays *arrays, const char *file_name,
-                                  const struct ps_layout *layout, const struct ps_torch_form *forms,
-                                  const struct ps_weights_import *config, struct ps_error *err);
+PS_MUST_CHECK int ps_weight_mapping_find(struct ps_weight_mapping *mapping, struct ps_arena *arena,
+                                         const struct ps_arrays *arrays, const char *file_name,
+                                         const struct ps_layout *layout,
+                                         const struct ps_torch_shape *shapes,
+                                         const struct ps_weights_import *config,
+                                         struct ps_error *err);

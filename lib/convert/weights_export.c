@@ -43,32 +43,32 @@ static int add(struct exporter *e, struct ps_array array, struct ps_error *err)
     return array.name ? ps_arrays_add(&e->arrays, &e->arena, array, err) : -1;
 }
 
-static const struct ps_torch_form *find_torch_shapes(struct exporter *e, struct ps_error *err)
+static const struct ps_torch_shape *find_torch_shapes(struct exporter *e, struct ps_error *err)
 {
     const struct ps_manifest *m = ps_checkpoint_manifest(e->scan.checkpoint);
     struct ps_model_source source = {m->model_name, m->model_text, m->model_parameters};
     struct ps_model model;
     if (!*m->model_text)
-        return ps_torch_forms(&e->arena, &m->layout, NULL, err);
+        return ps_torch_shapes(&e->arena, &m->layout, NULL, err);
     if (ps_model_build(&model, &e->arena, &source, &m->schema, PS_FOR_SCORING, err) == 0 &&
         ps_layout_check_same(&m->layout, &model.layout, err) == 0 &&
         ps_input_order_list(&e->arrays.inputs, &e->arena, &model, err) == 0)
-        return ps_torch_forms(&e->arena, &m->layout, &model, err);
+        return ps_torch_shapes(&e->arena, &m->layout, &model, err);
     ps_error_prefix(err, "%s", ps_checkpoint_path(e->scan.checkpoint));
     return NULL;
 }
 
 /* Adds the floating-point arrays that are exported with that element type. */
-static int add_floats(struct exporter *e, const struct ps_torch_form *forms,
+static int add_floats(struct exporter *e, const struct ps_torch_shape *shapes,
                       const size_t *row_counts, enum ps_element element, struct ps_error *err)
 {
     const struct ps_layout *layout = &ps_checkpoint_manifest(e->scan.checkpoint)->layout;
     for (size_t i = 0; i < layout->tensor_count; i++) {
         const struct ps_tensor *tensor = &layout->tensors[i];
-        struct ps_array array = {tensor->name, element, forms[i].shape, .file = &e->floats,
+        struct ps_array array = {tensor->name, element, shapes[i].shape, .file = &e->floats,
                                  .offset = tensor->offset * sizeof(float)};
-        if (forms[i].sizes[0] * forms[i].sizes[1] > 1)
-            array.stored_sizes = forms[i].sizes;
+        if (shapes[i].sizes[0] * shapes[i].sizes[1] > 1)
+            array.stored_sizes = shapes[i].sizes;
         unsigned type = tensor->kind == PS_TENSOR_DENSE ? e->config->type : PS_ELEMENT_F32;
         if (element == type && add(e, array, err) < 0)
             return -1;
@@ -76,7 +76,7 @@ static int add_floats(struct exporter *e, const struct ps_torch_form *forms,
     uint64_t offset = layout->count * sizeof(float);
     for (size_t t = 0; element == e->config->type && t < layout->table_count; t++) {
         const struct ps_table *table = &layout->tables[t];
-        struct ps_array rows = {.name = ps_torch_table_name(&e->arena, table, PS_TABLE_ROWS, err),
+        struct ps_array rows = {.name = ps_torch_table_name(&e->arena, table, PS_TORCH_ROWS, err),
                                 .element = element,
                                 .shape = {2, {row_counts[t], table->width}},
                                 .file = &e->floats,
@@ -92,15 +92,15 @@ static int add_floats(struct exporter *e, const struct ps_torch_form *forms,
 static int stage_arrays(struct exporter *e, struct ps_error *err)
 {
     const struct ps_layout *layout = &ps_checkpoint_manifest(e->scan.checkpoint)->layout;
-    const struct ps_torch_form *forms = find_torch_shapes(e, err);
-    if (!forms || ps_file_open_scratch(&e->floats, err) < 0 ||
+    const struct ps_torch_shape *shapes = find_torch_shapes(e, err);
+    if (!shapes || ps_file_open_scratch(&e->floats, err) < 0 ||
         ps_file_open_scratch(&e->keys, err) < 0 || ps_file_open_scratch(&e->transposed, err) < 0 ||
         ps_scan_spool(&e->scan, &e->floats, err) < 0)
         return -1;
     size_t row_counts[PS_TABLES_MAX] = {0};
     for (size_t t = 0; t < layout->table_count; t++) {
         const struct ps_table *table = &layout->tables[t];
-        struct ps_array keys = {.name = ps_torch_table_name(&e->arena, table, PS_TABLE_KEYS, err),
+        struct ps_array keys = {.name = ps_torch_table_name(&e->arena, table, PS_TORCH_KEYS, err),
                                 .element = PS_ELEMENT_I64,
                                 .file = &e->keys,
                                 .offset = (uint64_t)ps_file_size(&e->keys)};
@@ -111,7 +111,7 @@ static int stage_arrays(struct exporter *e, struct ps_error *err)
             return -1;
     }
     for (enum ps_element element = PS_ELEMENT_F32; element <= PS_ELEMENT_BF16; element++)
-        if (add_floats(e, forms, row_counts, element, err) < 0)
+        if (add_floats(e, shapes, row_counts, element, err) < 0)
             return -1;
     return ps_arrays_rename(&e->arrays, &e->arena, &e->config->renames, err);
 }
@@ -139,8 +139,8 @@ static int write_array(void *context, size_t number, struct ps_byte_sink sink, s
         if (ps_file_read_at(from.file, block, size, from.offset + done, err) < 0)
             return -1;
         if (element != from.element) {
-            if (ps_floats_narrow(block + BLOCK_SIZE, element, (const void *)block,
-                                 size / sizeof(float), err) < 0)
+            if (ps_floats_to_16_bits(block + BLOCK_SIZE, element, (const void *)block,
+                                     size / sizeof(float), err) < 0)
                 return ps_fail_within(err, "%s", from.name);
             bytes = block + BLOCK_SIZE;
             size /= 2;
@@ -151,10 +151,10 @@ static int write_array(void *context, size_t number, struct ps_byte_sink sink, s
     return 0;
 }
 
-static ps_packer *find_writer(const struct ps_weights_export *config, struct ps_error *err)
+static ps_array_writer *find_writer(const struct ps_weights_export *config, struct ps_error *err)
 {
     if (config->format == PS_WEIGHTS_SAFETENSORS)
-        return ps_safetensors_pack;
+        return ps_safetensors_write;
     if (config->type == PS_ELEMENT_BF16) {
         ps_error_set(err, PS_ERROR_USAGE, "NumPy has no bf16; choose fp16, or safetensors");
         return NULL;
@@ -168,10 +168,10 @@ int ps_weights_export(const struct ps_file *out, struct ps_checkpoint *checkpoin
 {
     struct exporter e = {.config = config, .scan = {checkpoint}};
     e.floats = e.keys = e.transposed = (struct ps_file)PS_FILE_CLOSED;
-    ps_packer *pack = find_writer(config, err);
-    int result = pack ? stage_arrays(&e, err) : -1;
+    ps_array_writer *writer = find_writer(config, err);
+    int result = writer ? stage_arrays(&e, err) : -1;
     if (result == 0)
-        result = pack(out, &e.arrays, (struct ps_array_source){&e, write_array}, err);
+        result = writer(out, &e.arrays, (struct ps_array_source){&e, write_array}, err);
     ps_file_close(&e.floats);
     ps_file_close(&e.keys);
     ps_file_close(&e.transposed);

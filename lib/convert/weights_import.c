@@ -18,11 +18,11 @@ struct importer {
     struct ps_arena arena;
     struct ps_model model;
     struct ps_arrays arrays;
-    struct ps_fitting fitting;
+    struct ps_weight_mapping mapping;
     struct ps_file unpacked, dense; /* an npz file's arrays; the dense parameters in our layout */
     float *values;                  /* [PS_PIECE_FLOATS_MAX] */
     struct ps_table_arrays table;   /* the one being written */
-    struct ps_key_order order;
+    struct ps_sorted_keys sorted_keys;
 };
 
 int ps_weights_recognise(enum ps_weight_format *format, const struct ps_file *file,
@@ -85,7 +85,7 @@ static int check_input_order(struct importer *im, struct ps_error *err)
     const struct ps_layout *layout = &im->model.layout;
     bool takes_matrix = false;
     for (size_t t = 0; t < layout->tensor_count; t++)
-        takes_matrix |= im->fitting.tensors[t] && layout->tensors[t].shape.rank > 1;
+        takes_matrix |= im->mapping.tensors[t] && layout->tensors[t].shape.rank > 1;
     if (takes_matrix && ps_input_order_check(&im->arrays.inputs, &im->arena, &im->model, err) < 0)
         return ps_fail_within(err, "%s", im->file->name);
     return 0;
@@ -94,26 +94,26 @@ static int check_input_order(struct importer *im, struct ps_error *err)
 static int prepare(struct importer *im, uint64_t *checksum, struct ps_error *err)
 {
     const struct ps_layout *layout = &im->model.layout;
-    const struct ps_torch_form *forms = ps_torch_forms(&im->arena, layout, &im->model, err);
+    const struct ps_torch_shape *shapes = ps_torch_shapes(&im->arena, layout, &im->model, err);
     im->values = ps_arena_allocate(&im->arena, PS_PIECE_FLOATS_MAX, sizeof(float), err);
-    if (!forms || !im->values || list_arrays(im, err) < 0 ||
+    if (!shapes || !im->values || list_arrays(im, err) < 0 ||
         ps_arrays_rename(&im->arrays, &im->arena, &im->config->renames, err) < 0 ||
-        ps_fitting_find(&im->fitting, &im->arena, &im->arrays, im->file->name, layout, forms,
-                        im->config, err) < 0 ||
+        ps_weight_mapping_find(&im->mapping, &im->arena, &im->arrays, im->file->name, layout,
+                               shapes, im->config, err) < 0 ||
         check_input_order(im, err) < 0 ||
 
         ps_file_open_scratch(&im->dense, err) < 0)
         return -1;
     for (size_t t = 0; t < layout->tensor_count; t++) {
-        const struct ps_array *array = im->fitting.tensors[t];
-        const size_t *ours = forms[t].sizes, theirs[] = {ours[2], ours[1], ours[0]};
+        const struct ps_array *array = im->mapping.tensors[t];
+        const size_t *ours = shapes[t].sizes, theirs[] = {ours[2], ours[1], ours[0]};
         if (array && (check_array(im, array, checksum, err) < 0 ||
                       ps_array_turn(array, theirs, &im->dense,
                                     layout->tensors[t].offset * sizeof(float), err) < 0))
             return -1;
     }
     for (size_t t = 0; t < layout->table_count; t++) {
-        struct ps_table_arrays table = im->fitting.tables[t];
+        struct ps_table_arrays table = im->mapping.tables[t];
         if (table.keys && (check_array(im, table.keys, checksum, err) < 0 ||
                            check_array(im, table.rows, checksum, err) < 0))
             return -1;
@@ -129,7 +129,7 @@ static const float *read_dense(void *context, const struct ps_piece *piece, stru
         const struct ps_tensor *tensor = ps_layout_at(layout, part.end);
         part = ps_tensor_within(tensor, piece->slice);
         float *out = im->values + (part.first - piece->slice.first);
-        if (!im->fitting.tensors[tensor - layout->tensors])
+        if (!im->mapping.tensors[tensor - layout->tensors])
             ps_layout_initialise(layout, 0, part, out);
         else if (ps_file_read_at(&im->dense, out, (part.end - part.first) * sizeof *out,
                                  part.first * sizeof *out, err) < 0)
@@ -143,17 +143,17 @@ static int begin_table(void *context, size_t table, struct ps_table_state *state
 {
     struct importer *im = context;
     *state = (struct ps_table_state){PS_NO_DECAY};
-    ps_key_order_free(&im->order);
-    im->table = im->fitting.tables[table];
-    im->order.keys = im->table.keys;
+    ps_sorted_keys_free(&im->sorted_keys);
+    im->table = im->mapping.tables[table];
+    im->sorted_keys.keys = im->table.keys;
     return 0;
 }
 
 static int next_row(void *context, struct ps_entry *entry, struct ps_error *err)
 {
     struct importer *im = context;
-    struct ps_placed_key sorted;
-    int got = im->table.keys ? ps_key_order_next(&im->order, &sorted, err) : 0;
+    struct ps_indexed_key sorted;
+    int got = im->table.keys ? ps_sorted_keys_next(&im->sorted_keys, &sorted, err) : 0;
     if (got <= 0)
         return got;
     size_t width = im->table.rows->shape.sizes[1];
@@ -195,7 +195,7 @@ int ps_weights_import(const struct ps_file *out, const struct ps_file *file,
 {
     struct importer im = {file, config, .unpacked = PS_FILE_CLOSED, .dense = PS_FILE_CLOSED};
     int result = import(&im, out, err);
-    ps_key_order_free(&im.order);
+    ps_sorted_keys_free(&im.sorted_keys);
     ps_file_close(&im.unpacked);
     ps_file_close(&im.dense);
     ps_arena_free(&im.arena);

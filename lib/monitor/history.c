@@ -102,36 +102,36 @@ static void handle_running(struct reader *r, json_t *event)
 
 static void handle_step(struct reader *r, const json_t *step, uint64_t version)
 {
-    static const char *const keys[PS_CURVE_THROUGHPUT] = {"loss", "accuracy", "lr", "staleness"};
+    static const char *const keys[PS_SERIES_THROUGHPUT] = {"loss", "accuracy", "lr", "staleness"};
     struct ps_history *h = r->history;
     double records = (double)ps_count_in(step, "records"),
            seconds = ps_real_in(step, "time") - r->step_time;
     for (size_t i = 0; i < PS_COUNT_OF(keys); i++) {
-        double weight = i <= PS_CURVE_ACCURACY ? records : 1;
-        ps_curve_add(&h->steps[i], version, ps_real_in(step, keys[i]) * weight, weight);
+        double weight = i <= PS_SERIES_ACCURACY ? records : 1;
+        ps_time_series_add(&h->steps[i], version, ps_real_in(step, keys[i]) * weight, weight);
     }
     h->version = version;
     h->record_count += records;
     r->step_time = ps_real_in(step, "time");
     if (!(seconds >= 0))
         return;
-    ps_curve_add(&h->steps[PS_CURVE_THROUGHPUT], version, records, seconds);
+    ps_time_series_add(&h->steps[PS_SERIES_THROUGHPUT], version, records, seconds);
     h->timed_record_count += records;
     h->seconds += seconds;
 }
 
-static size_t find_score_curve(const struct ps_history *h, const char *name)
+static size_t find_metric(const struct ps_history *h, const char *name)
 {
     size_t at = 0;
-    while (at < h->score_count && strcmp(h->scores[at].name, name) != 0)
+    while (at < h->metric_count && strcmp(h->metrics[at].name, name) != 0)
         at++;
     return at;
 }
 
-const struct ps_curve *ps_history_score_curve(const struct ps_history *h, const char *name)
+const struct ps_time_series *ps_history_find_metric(const struct ps_history *h, const char *name)
 {
-    size_t at = find_score_curve(h, name);
-    return at < h->score_count ? h->scores[at].curve : NULL;
+    size_t at = find_metric(h, name);
+    return at < h->metric_count ? h->metrics[at].series : NULL;
 }
 
 static int handle_evaluation(struct reader *r, json_t *score, uint64_t version)
@@ -143,18 +143,18 @@ static int handle_evaluation(struct reader *r, json_t *score, uint64_t version)
         replace_event(&h->score, score);
     json_object_foreach(score, key, value)
     {
-        size_t at = find_score_curve(h, key);
-        if (!json_is_number(value) || !ps_is_metric(key) || at == PS_SCORE_CURVES_MAX)
+        size_t at = find_metric(h, key);
+        if (!json_is_number(value) || !ps_is_metric(key) || at == PS_METRIC_SERIES_MAX)
             continue;
-        struct ps_score_curve *c = &h->scores[at];
-        if (at == h->score_count) {
+        struct ps_metric_series *c = &h->metrics[at];
+        if (at == h->metric_count) {
             c->name = ps_arena_copy(&h->arena, key, strlen(key), r->err);
-            c->curve = ps_arena_allocate(&h->arena, 1, sizeof *c->curve, r->err);
-            if (!c->name || !c->curve)
+            c->series = ps_arena_allocate(&h->arena, 1, sizeof *c->series, r->err);
+            if (!c->name || !c->series)
                 return -1;
-            h->score_count++;
+            h->metric_count++;
         }
-        ps_curve_add(c->curve, version, json_number_value(value), 1);
+        ps_time_series_add(c->series, version, json_number_value(value), 1);
     }
     return 0;
 }

@@ -11,18 +11,18 @@
 
 enum {
     PS_EVENTS_FORMAT = 1,
-    PS_SCORE_CURVES_MAX = 24,
+    PS_METRIC_SERIES_MAX = 24,
     PS_INCIDENTS_MAX = 20,
     PS_RESUMES_MAX = 64,
 };
 
-enum ps_step_curve {
-    PS_CURVE_LOSS,
-    PS_CURVE_ACCURACY,
-    PS_CURVE_LR,
-    PS_CURVE_STALENESS,
-    PS_CURVE_THROUGHPUT,
-    PS_STEP_CURVE_COUNT
+enum ps_step_series {
+    PS_SERIES_LOSS,
+    PS_SERIES_ACCURACY,
+    PS_SERIES_LR,
+    PS_SERIES_STALENESS,
+    PS_SERIES_THROUGHPUT,
+    PS_STEP_SERIES_COUNT
 };
 
 struct ps_history {
@@ -37,12 +37,12 @@ struct ps_history {
     double record_count, timed_record_count, seconds; /* of the steps */
     double last_time;
 
-    struct ps_curve steps[PS_STEP_CURVE_COUNT];
-    struct ps_score_curve {
+    struct ps_time_series steps[PS_STEP_SERIES_COUNT];
+    struct ps_metric_series {
         const char *name;
-        struct ps_curve *curve;
-    } scores[PS_SCORE_CURVES_MAX];
-    size_t score_count;
+        struct ps_time_series *series;
+    } metrics[PS_METRIC_SERIES_MAX];
+    size_t metric_count;
 
     uint64_t resumes[PS_RESUMES_MAX]; /* the first few steps that the run resumed from */
     size_t resume_count;
@@ -57,4 +57,5 @@ PS_MUST_CHECK struct ps_history *ps_history_read(const struct ps_file *file, str
 void ps_history_free(struct ps_history *history);
 
 /* NULL if no evaluation has that metric. */
-const struct ps_curve *ps_history_score_curve(const struct ps_history *history, const char *name);
+const struct ps_time_series *ps_history_find_metric(const struct ps_history *history,
+                                                    const char *name);

@@ -34,7 +34,7 @@ static void refresh_page(struct ps_metrics_server *server)
     server->page_size = 0;
     FILE *out = open_memstream(&server->page, &server->page_size);
     if (out) {
-        ps_exposition_write(out, status);
+        ps_prometheus_write(out, status);
         bool has_failed = ferror(out);
         if (fclose(out) != 0 || has_failed)
             server->page_size = 0;

@@ -151,7 +151,7 @@ static void put_states(FILE *out, const json_t *status)
                    ps_says(status, "state", states[i]));
 }
 
-void ps_exposition_write(FILE *out, json_t *status)
+void ps_prometheus_write(FILE *out, json_t *status)
 {
     json_t *workers = json_object_get(status, "workers"),
            *servers = json_object_get(status, "servers");

@@ -6,4 +6,4 @@
 #include <stdio.h>
 
 /* If workers or servers share a name, they are renamed in `status`, to keep their series apart. */
-void ps_exposition_write(FILE *out, json_t *status);
+void ps_prometheus_write(FILE *out, json_t *status);

@@ -1,7 +1,7 @@
 /* The sections of the report, in their order. */
 #include "monitor/report_page.h"
 
-enum { SUMMARY_COUNT = 6, METRICS_MAX = 2 * PS_SCORE_CURVES_MAX };
+enum { SUMMARY_COUNT = 6, METRICS_MAX = 2 * PS_METRIC_SERIES_MAX };
 
 static const char *state_of(const struct ps_history *run)
 {
@@ -15,10 +15,10 @@ static json_t *options_of(const struct ps_history *run)
     return json_object_get(run->start, "options");
 }
 
-static bool has_metric(const struct ps_page *page, const char *name)
+static bool has_metric(const struct ps_html_page *page, const char *name)
 {
     for (size_t i = 0; i < page->run_count; i++)
-        if (ps_history_score_curve(page->runs[i], name))
+        if (ps_history_find_metric(page->runs[i], name))
             return true;
     return false;
 }
@@ -28,7 +28,7 @@ struct summary {
     struct ps_figure values[SUMMARY_COUNT];
 };
 
-static struct summary summary_of(const struct ps_page *page, const struct ps_history *run)
+static struct summary summary_of(const struct ps_html_page *page, const struct ps_history *run)
 {
     bool is_regression = !has_metric(page, "accuracy") && has_metric(page, "rmse");
     const char *metric = is_regression ? "rmse" : "accuracy";
@@ -50,7 +50,7 @@ static void put_state(FILE *out, const struct ps_history *run)
         fprintf(out, " at %d%%", (int)(100 * progress));
 }
 
-static void put_one_summary(const struct ps_page *page)
+static void put_one_summary(const struct ps_html_page *page)
 {
     const struct ps_history *run = page->runs[0];
     const char *model = ps_text_in(options_of(run), "model");
@@ -70,7 +70,7 @@ static void put_one_summary(const struct ps_page *page)
     fputs("</div>\n", page->out);
 }
 
-static void put_summaries(const struct ps_page *page)
+static void put_summaries(const struct ps_html_page *page)
 {
     FILE *out = page->out;
     struct summary summary = summary_of(page, page->runs[0]);
@@ -82,7 +82,7 @@ static void put_summaries(const struct ps_page *page)
         fprintf(out, "<th class=\"n\">%s</th>", summary.names[i]);
     fputs("</tr>\n", out);
     for (size_t run = 0; run < page->run_count; run++) {
-        fprintf(out, "<tr><td>%s</td><td>%s</td><td class=\"w\">", ps_page_run(page, run).text,
+        fprintf(out, "<tr><td>%s</td><td>%s</td><td class=\"w\">", ps_html_run(page, run).text,
                 ps_html_escape(ps_text_in(options_of(page->runs[run]), "model")).text);
         put_state(out, page->runs[run]);
         fputs("</td>", out);
@@ -94,15 +94,15 @@ static void put_summaries(const struct ps_page *page)
     fputs("</table></div>\n", out);
 }
 
-static void put_charts(const struct ps_page *page)
+static void put_charts(const struct ps_html_page *page)
 {
-    static const struct ps_chart charts[] = {
-        {"Loss", PS_CURVE_LOSS, "loss", .may_be_logarithmic = true, .is_noisy = true},
-        {"Accuracy", PS_CURVE_ACCURACY, "accuracy", .is_percentage = true, .is_noisy = true},
-        {"Records a second", PS_CURVE_THROUGHPUT, .starts_at_zero = true,
+    static const struct ps_html_chart charts[] = {
+        {"Loss", PS_SERIES_LOSS, "loss", .may_be_logarithmic = true, .is_noisy = true},
+        {"Accuracy", PS_SERIES_ACCURACY, "accuracy", .is_percentage = true, .is_noisy = true},
+        {"Records a second", PS_SERIES_THROUGHPUT, .starts_at_zero = true,
          .may_be_logarithmic = true, .is_noisy = true},
-        {"Learning rate", PS_CURVE_LR, .starts_at_zero = true},
-        {"Staleness", PS_CURVE_STALENESS, .starts_at_zero = true, .is_noisy = true},
+        {"Learning rate", PS_SERIES_LR, .starts_at_zero = true},
+        {"Staleness", PS_SERIES_STALENESS, .starts_at_zero = true, .is_noisy = true},
     };
     bool has_steps = false, has_resumes = false;
     for (size_t i = 0; i < page->run_count; i++) {
@@ -115,24 +115,24 @@ static void put_charts(const struct ps_page *page)
     if (page->run_count > 1) {
         fputs("<p class=\"key\">", page->out);
         for (size_t i = 0; i < page->run_count; i++)
-            fputs(ps_page_run(page, i).text, page->out);
+            fputs(ps_html_run(page, i).text, page->out);
         fputs("</p>\n", page->out);
     }
     fputs("<div class=\"charts\">\n", page->out);
     for (size_t i = 0; i < PS_COUNT_OF(charts); i++)
-        ps_page_chart(page, &charts[i]);
+        ps_html_put_chart(page, &charts[i]);
     fputs("</div>\n", page->out);
 }
 
 /* Starts a section, unless that has been done. */
-static void open_section(const struct ps_page *page, bool *is_open, const char *start)
+static void open_section(const struct ps_html_page *page, bool *is_open, const char *start)
 {
     if (!*is_open)
         fputs(start, page->out);
     *is_open = true;
 }
 
-static void put_matrices(const struct ps_page *page)
+static void put_matrices(const struct ps_html_page *page)
 {
     bool is_open = false;
     for (size_t run = 0; run < page->run_count; run++) {
@@ -140,12 +140,12 @@ static void put_matrices(const struct ps_page *page)
         json_t *value;
         json_object_foreach(page->runs[run]->score, key, value)
         {
-            if (!ps_is_matrix(value))
+            if (!ps_html_is_matrix(value))
                 continue;
             open_section(page, &is_open,
                          "<h2>Confusion<small>a row for each label, a column for each "
                          "prediction</small></h2>\n");
-            ps_page_confusion(page, run, key, value);
+            ps_html_put_confusion(page, run, key, value);
         }
     }
     if (!is_open && has_metric(page, "accuracy"))
@@ -154,14 +154,14 @@ static void put_matrices(const struct ps_page *page)
               page->out);
 }
 
-static void put_other_metrics(const struct ps_page *page)
+static void put_other_metrics(const struct ps_html_page *page)
 {
     const char *seen[METRICS_MAX] = {"loss", "accuracy"};
     size_t seen_count = 2;
     bool is_open = false;
     for (size_t run = 0; run < page->run_count; run++) {
-        for (size_t k = 0; k < page->runs[run]->score_count && seen_count < METRICS_MAX; k++) {
-            const char *name = page->runs[run]->scores[k].name;
+        for (size_t k = 0; k < page->runs[run]->metric_count && seen_count < METRICS_MAX; k++) {
+            const char *name = page->runs[run]->metrics[k].name;
             size_t at = 0;
             while (at < seen_count && strcmp(seen[at], name) != 0)
                 at++;
@@ -170,7 +170,7 @@ static void put_other_metrics(const struct ps_page *page)
             seen[seen_count++] = name;
             open_section(page, &is_open,
                          "<h2>Other validation metrics</h2><div class=\"minor\">\n");
-            ps_page_chart(page, &(struct ps_chart){name, -1, name});
+            ps_html_put_chart(page, &(struct ps_html_chart){name, -1, name});
         }
     }
     fputs(is_open ? "</div>\n" : "", page->out);
@@ -195,7 +195,7 @@ static void put_incident(FILE *out, const json_t *event)
     fputs("</td></tr>\n", out);
 }
 
-static void put_incidents(const struct ps_page *page)
+static void put_incidents(const struct ps_html_page *page)
 {
     bool is_open = false;
     for (size_t number = 0; number < page->run_count; number++) {
@@ -204,7 +204,7 @@ static void put_incidents(const struct ps_page *page)
         if (count == 0)
             continue;
         open_section(page, &is_open, "<h2>Incidents</h2>\n");
-        fprintf(page->out, "<div class=\"card wide\"><h3>%s", ps_page_run(page, number).text);
+        fprintf(page->out, "<div class=\"card wide\"><h3>%s", ps_html_run(page, number).text);
         if (run->incident_count > count)
             fprintf(page->out, "<small>the last %zu of %ju</small>", count,
                     (uintmax_t)run->incident_count);
@@ -217,7 +217,7 @@ static void put_incidents(const struct ps_page *page)
     }
 }
 
-static void put_option(const struct ps_page *page, const char *key, size_t column_count)
+static void put_option(const struct ps_html_page *page, const char *key, size_t column_count)
 {
     fprintf(page->out, "<tr><th class=\"w\">%s</th>", ps_html_escape(key).text);
     for (size_t run = 0; run < column_count; run++) {
@@ -233,7 +233,7 @@ static void put_option(const struct ps_page *page, const char *key, size_t colum
     fputs("</tr>\n", page->out);
 }
 
-static bool is_common(const struct ps_page *page, const char *key)
+static bool is_common(const struct ps_html_page *page, const char *key)
 {
     for (size_t run = 1; run < page->run_count; run++)
         if (!json_equal(json_object_get(options_of(page->runs[0]), key),
@@ -242,7 +242,7 @@ static bool is_common(const struct ps_page *page, const char *key)
     return true;
 }
 
-static void put_options(const struct ps_page *page)
+static void put_options(const struct ps_html_page *page)
 {
     const char *key;
     json_t *value, *all = json_object();
@@ -252,7 +252,7 @@ static void put_options(const struct ps_page *page)
     if (page->run_count > 1) {
         fputs("<div class=\"card\"><table class=\"list\"><tr><th></th>", page->out);
         for (size_t run = 0; run < page->run_count; run++)
-            fprintf(page->out, "<td class=\"w\">%s</td>", ps_page_run(page, run).text);
+            fprintf(page->out, "<td class=\"w\">%s</td>", ps_html_run(page, run).text);
         fputs("</tr>\n", page->out);
         json_object_foreach(all, key, value)
         {
@@ -274,8 +274,8 @@ static void put_options(const struct ps_page *page)
 
 void ps_report_write(FILE *out, struct ps_history *const *runs, size_t run_count)
 {
-    const struct ps_page page = {out, runs, run_count};
-    ps_page_begin(&page);
+    const struct ps_html_page page = {out, runs, run_count};
+    ps_html_begin(&page);
     if (run_count == 1)
         put_one_summary(&page);
     else

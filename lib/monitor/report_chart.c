@@ -14,30 +14,30 @@ struct trace {
     struct vertex {
         double step, value, low, high;
         double own_step; /* of the low and the high */
-    } vertices[PS_CURVE_POINTS_MAX];
+    } vertices[PS_SERIES_POINTS_MAX];
 };
 
 struct plot {
     FILE *out;
-    const struct ps_chart *chart;
+    const struct ps_html_chart *chart;
     double last_step, low, high, tick;
     bool is_logarithmic; /* then low and high are exponents */
     bool has_steps, has_evaluations;
 };
 
-static void trace_curve(struct trace *t, const struct ps_curve *curve, bool smooths)
+static void trace_series(struct trace *t, const struct ps_time_series *series, bool smooths)
 {
-    size_t end = curve ? PS_CURVE_POINTS_MAX : 0;
-    while (end > 0 && !curve->points[end - 1].is_used)
+    size_t end = series ? PS_SERIES_POINTS_MAX : 0;
+    while (end > 0 && !series->points[end - 1].is_used)
         end--;
     size_t radius =
         smooths ? PS_MAX(end / SMOOTHING, PS_MIN(end / SHORT_SMOOTHING, SHORT_RADIUS_MAX)) : 0;
     t->count = 0;
     for (size_t i = 0; i < end; i++) {
-        const struct ps_point *own = &curve->points[i];
-        struct ps_point all = {0};
+        const struct ps_series_point *own = &series->points[i];
+        struct ps_series_point all = {0};
         for (size_t k = i - PS_MIN(i, radius); k < PS_MIN(i + radius + 1, end); k++)
-            ps_point_merge(&all, &curve->points[k]);
+            ps_series_point_merge(&all, &series->points[k]);
         if (own->weight > 0 && fabs(all.sum / all.weight) < 1e100)
             t->vertices[t->count++] =
                 (struct vertex){all.step_sum / all.weight, all.sum / all.weight, own->low,
@@ -45,14 +45,14 @@ static void trace_curve(struct trace *t, const struct ps_curve *curve, bool smoo
     }
 }
 
-static void trace_run(struct trace *t, const struct ps_chart *chart, const struct ps_history *run,
-                      bool of_evaluations)
+static void trace_run(struct trace *t, const struct ps_html_chart *chart,
+                      const struct ps_history *run, bool of_evaluations)
 {
     if (of_evaluations)
-        trace_curve(t, chart->metric ? ps_history_score_curve(run, chart->metric) : NULL, false);
+        trace_series(t, chart->metric ? ps_history_find_metric(run, chart->metric) : NULL, false);
     else
-        trace_curve(t, chart->step_curve < 0 ? NULL : &run->steps[chart->step_curve],
-                    chart->is_noisy);
+        trace_series(t, chart->step_series < 0 ? NULL : &run->steps[chart->step_series],
+                     chart->is_noisy);
 }
 
 /* 1, 2 or 5 times a power of ten. */
@@ -197,16 +197,16 @@ static void put_line(const struct plot *p, const struct trace *t, const char *ru
     }
 }
 
-static void put_run(const struct plot *p, const struct ps_page *page, size_t number,
+static void put_run(const struct plot *p, const struct ps_html_page *page, size_t number,
                     struct trace *t)
 {
     const struct ps_history *run = page->runs[number];
-    fprintf(p->out, "<g class=\"c%zu\">", number % PS_PAGE_COLOUR_COUNT);
+    fprintf(p->out, "<g class=\"c%zu\">", number % PS_HTML_COLOUR_COUNT);
     for (size_t i = 0; i < run->resume_count; i++)
         fprintf(p->out, "<path class=\"resume\" d=\"M%.1f %dV%d\"/>",
                 x_of(p, (double)run->resumes[i]), TOP, BOTTOM);
     trace_run(t, p->chart, run, false);
-    if (page->run_count == 1 && p->chart->is_noisy && p->chart->step_curve != PS_CURVE_THROUGHPUT)
+    if (page->run_count == 1 && p->chart->is_noisy && p->chart->step_series != PS_SERIES_THROUGHPUT)
         put_band(p, t);
     put_line(p, t, run->name, p->has_evaluations, false);
     trace_run(t, p->chart, run, true);
@@ -214,7 +214,7 @@ static void put_run(const struct plot *p, const struct ps_page *page, size_t num
     fputs("</g>\n", p->out);
 }
 
-void ps_page_chart(const struct ps_page *page, const struct ps_chart *chart)
+void ps_html_put_chart(const struct ps_html_page *page, const struct ps_html_chart *chart)
 {
     struct trace trace;
     struct plot p = {page->out, chart, .last_step = 1, .low = INFINITY, .high = -INFINITY};
@@ -230,7 +230,7 @@ void ps_page_chart(const struct ps_page *page, const struct ps_chart *chart)
     round_range(&p);
     fprintf(p.out, "<div class=\"card\"><h3>%s", ps_html_escape(chart->title).text);
     const char *legend = p.has_steps ? "thin: training; bold: validation" : "validation";
-    if (chart->step_curve >= 0 && chart->metric)
+    if (chart->step_series >= 0 && chart->metric)
         fprintf(p.out, "<small>%s</small>", p.has_evaluations ? legend : "training");
     if (p.is_logarithmic)
         fputs("<small>(logarithmic)</small>", p.out);

@@ -14,7 +14,7 @@ struct matrix {
     double totals[PS_PAIRED_CLASSES_MAX];
 };
 
-bool ps_is_matrix(const json_t *value)
+bool ps_html_is_matrix(const json_t *value)
 {
     size_t width = json_array_size(value);
     for (size_t i = 0; i < width; i++)
@@ -194,8 +194,8 @@ static const json_t *find_names(const struct ps_history *run, size_t width)
     return count == 1 ? found : NULL;
 }
 
-void ps_page_confusion(const struct ps_page *page, size_t run, const char *name,
-                       const json_t *matrix)
+void ps_html_put_confusion(const struct ps_html_page *page, size_t run, const char *name,
+                           const json_t *matrix)
 {
     enum { OPEN_RUNS_MAX = 3 };
     struct matrix m = {page->out, matrix, .width = json_array_size(matrix)};
@@ -204,7 +204,7 @@ void ps_page_confusion(const struct ps_page *page, size_t run, const char *name,
         for (size_t prediction = 0; prediction < m.width; prediction++)
             m.totals[label] += count_at(&m, label, prediction);
     fprintf(m.out, "<details class=\"card wide\"%s><summary>%s",
-            run < OPEN_RUNS_MAX ? " open=\"\"" : "", ps_page_run(page, run).text);
+            run < OPEN_RUNS_MAX ? " open=\"\"" : "", ps_html_run(page, run).text);
     fprintf(m.out, "<small>%s at step %s, %s classes", ps_html_escape(name).text,
             ps_figure_number(ps_real_in(page->runs[run]->score, "version")).text,
             ps_figure_number((double)m.width).text);

@@ -63,11 +63,11 @@ static const char style[] =
     ".turned{writing-mode:vertical-rl;transform:rotate(180deg);margin:auto;text-align:left}\n"
     ".strong{color:#fff}\n";
 
-static const char *const colours[PS_PAGE_COLOUR_COUNT] = {
+static const char *const colours[PS_HTML_COLOUR_COUNT] = {
     "#2f6fed", "#e8710a", "#12a06a", "#d93654", "#8b5cf6",
     "#0ea5c4", "#b58900", "#db4fb0", "#7d8b21", "#7b8794"};
 
-void ps_page_begin(const struct ps_page *page)
+void ps_html_begin(const struct ps_html_page *page)
 {
     FILE *out = page->out;
     fprintf(out,
@@ -86,7 +86,7 @@ void ps_page_begin(const struct ps_page *page)
 
 struct ps_html_text ps_html_escape(const char *text)
 {
-    char clean[PS_PAGE_TEXT_MAX];
+    char clean[PS_HTML_TEXT_MAX];
     struct ps_html_text escaped;
     char *out = escaped.text;
     ps_text_scrub(clean, sizeof clean, ps_text_span(text));
@@ -100,11 +100,11 @@ struct ps_html_text ps_html_escape(const char *text)
     return escaped;
 }
 
-struct ps_html_text ps_page_run(const struct ps_page *page, size_t run)
+struct ps_html_text ps_html_run(const struct ps_html_page *page, size_t run)
 {
     struct ps_html_text span;
     snprintf(span.text, sizeof span.text, "<span class=\"run c%zu\">%.*s</span>",
-             run % PS_PAGE_COLOUR_COUNT, 5 * PS_PAGE_TEXT_MAX,
+             run % PS_HTML_COLOUR_COUNT, 5 * PS_HTML_TEXT_MAX,
              ps_html_escape(page->runs[run]->name).text);
     return span;
 }

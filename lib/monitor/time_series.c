@@ -4,7 +4,7 @@
 
 #define VALUE_MAX 1e39 /* beyond any float, and far from overflowing a sum */
 
-void ps_point_merge(struct ps_point *point, const struct ps_point *other)
+void ps_series_point_merge(struct ps_series_point *point, const struct ps_series_point *other)
 {
     if (!point->is_used) {
         *point = *other;
@@ -17,27 +17,27 @@ void ps_point_merge(struct ps_point *point, const struct ps_point *other)
     }
 }
 
-static void halve(struct ps_curve *series)
+static void halve(struct ps_time_series *series)
 {
-    for (size_t i = 1; i < PS_CURVE_POINTS_MAX; i++) {
-        ps_point_merge(&series->points[i / 2], &series->points[i]);
-        series->points[i] = (struct ps_point){0};
+    for (size_t i = 1; i < PS_SERIES_POINTS_MAX; i++) {
+        ps_series_point_merge(&series->points[i / 2], &series->points[i]);
+        series->points[i] = (struct ps_series_point){0};
     }
     series->shift++;
 }
 
-void ps_curve_add(struct ps_curve *series, uint64_t step, double amount, double weight)
+void ps_time_series_add(struct ps_time_series *series, uint64_t step, double amount, double weight)
 {
     if (!(fabs(amount) < VALUE_MAX && weight >= 0 && weight < VALUE_MAX))
         return;
-    while (step >> series->shift >= PS_CURVE_POINTS_MAX)
+    while (step >> series->shift >= PS_SERIES_POINTS_MAX)
         halve(series);
     double value = weight > 0 ? amount / weight : NAN;
-    struct ps_point point = {.step_sum = (double)step * weight,
-                             .sum = amount,
-                             .weight = weight,
-                             .low = value,
-                             .high = value,
-                             .is_used = true};
-    ps_point_merge(&series->points[step >> series->shift], &point);
+    struct ps_series_point point = {.step_sum = (double)step * weight,
+                                    .sum = amount,
+                                    .weight = weight,
+                                    .low = value,
+                                    .high = value,
+                                    .is_used = true};
+    ps_series_point_merge(&series->points[step >> series->shift], &point);
 }

@@ -41,7 +41,7 @@ int fuzz_status(struct ps_span input, struct ps_error *err)
     size_t size;
     FILE *out = open_memstream(&text, &size);
     FUZZ_REQUIRE(out);
-    ps_exposition_write(out, status);
+    ps_prometheus_write(out, status);
     FUZZ_REQUIRE(fclose(out) == 0);
     /* No name breaks out of its line. */
     for (const char *at = text; *at; at += strcspn(at, "\n"), at += *at == '\n')

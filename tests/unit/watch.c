@@ -146,7 +146,7 @@ static void labels_stay_text_and_series_stay_apart(void **state)
     size_t size;
     FILE *out = open_memstream(&text, &size);
     require(out);
-    ps_exposition_write(out, status);
+    ps_prometheus_write(out, status);
     fclose(out);
     assert_non_null(strstr(text, "\npskit_job_info{model=\"\",dir=\"a\\\"b\\\\c\\nd\"} 1\n"));
     assert_non_null(strstr(text, "# TYPE pskit_worker_records_total counter\n"
@@ -192,13 +192,13 @@ static void a_history_holds_what_has_lasted_and_no_pause(void **state)
         assert_int_equal(h->version, last);
         assert_near(h->record_count, 4 * last, 0);
         assert_near(h->timed_record_count / h->seconds, 2, 0);
-        const struct ps_curve *curve = &h->steps[PS_CURVE_LOSS];
-        double sums[PS_CURVE_POINTS_MAX] = {0};
+        const struct ps_time_series *series = &h->steps[PS_SERIES_LOSS];
+        double sums[PS_SERIES_POINTS_MAX] = {0};
         for (uint64_t version = 1; version <= last; version++)
-            sums[version >> curve->shift] += 4 * losses[version];
-        for (size_t i = 0; i < PS_CURVE_POINTS_MAX; i++)
-            assert_near(curve->points[i].sum, sums[i], 0);
-        assert_true(curve->shift == 0 || last >> curve->shift >= PS_CURVE_POINTS_MAX / 2);
+            sums[version >> series->shift] += 4 * losses[version];
+        for (size_t i = 0; i < PS_SERIES_POINTS_MAX; i++)
+            assert_near(series->points[i].sum, sums[i], 0);
+        assert_true(series->shift == 0 || last >> series->shift >= PS_SERIES_POINTS_MAX / 2);
         ps_history_free(h);
         ps_file_close(&file);
     }

@@ -9,8 +9,8 @@
 
 void *ps_onnx_allocate(struct ps_onnx_exporter *e, size_t count, size_t size)
 {
-    void *memory = ps_arena_allocate(&e->draft.arena, count, size, e->draft.err);
-    e->draft.failed |= !memory;
+    void *memory = ps_arena_allocate(&e->builder.arena, count, size, e->builder.err);
+    e->builder.failed |= !memory;
     return memory;
 }
 
@@ -25,7 +25,7 @@ static int check_size(const struct ps_onnx_exporter *e, uint64_t size, struct ps
         if (e->tables[t])
             ps_error_append(
                 err, "; the table %s has %ju rows of width %zu", e->model.layout.tables[t].name,
-                (uintmax_t)e->state.censuses[t].row_count, e->model.layout.tables[t].width);
+                (uintmax_t)e->writer.table_sizes[t].row_count, e->model.layout.tables[t].width);
     return -1;
 }
 
@@ -36,7 +36,8 @@ static int build_model(struct ps_onnx_exporter *e, const struct ps_manifest *m,
     if (!*m->model_text)
         return ps_fail(err, "the checkpoint has tensors but no model, so there is no graph to "
                             "export; safetensors can hold them");
-    if (ps_model_build(&e->model, &e->draft.arena, &source, &m->schema, PS_FOR_PREDICTING, err) < 0)
+    if (ps_model_build(&e->model, &e->builder.arena, &source, &m->schema, PS_FOR_PREDICTING, err) <
+        0)
         return -1;
     if (ps_layout_check_same(&m->layout, &e->model.layout, err) < 0)
         return ps_fail_within(err, "the state does not fit %s", source.name);
@@ -68,14 +69,14 @@ static void add_outputs(struct ps_onnx_exporter *e)
     for (ps_value_id id = 1; id < graph->value_count; id++) {
         if (graph->values[id].kind != PS_VALUE_OUTPUT)
             continue;
-        struct ps_onnx_port *port = &e->outputs[graph->values[id].place];
-        port->shape = graph->values[id].shape;
+        struct ps_onnx_io *io = &e->outputs[graph->values[id].place];
+        io->shape = graph->values[id].shape;
         ps_onnx_add_node(
-            &e->draft,
-            (struct ps_onnx_node){"Identity", {ps_onnx_plain(e, id)}, .outputs = &port->name});
+            &e->builder,
+            (struct ps_onnx_node){"Identity", {ps_onnx_native(e, id)}, .outputs = &io->name});
     }
     for (size_t i = 0; i < e->model.outlet_count; i++)
-        ps_onnx_add_port(&e->draft, GRAPH_OUTPUT, e->outputs[i]);
+        ps_onnx_add_io(&e->builder, GRAPH_OUTPUT, e->outputs[i]);
 }
 
 static int build_graph(struct ps_onnx_exporter *e)
@@ -84,39 +85,39 @@ static int build_graph(struct ps_onnx_exporter *e)
         ps_onnx_add_fields, ps_onnx_add_keys, ps_onnx_add_tables, ps_onnx_add_ops, add_outputs};
     /* The outputs get their names before any other tensor can take one. */
     for (size_t i = 0; i < e->model.outlet_count; i++)
-        e->outputs[i] = (struct ps_onnx_port){
-            ps_onnx_claim(&e->draft, e->model.outlets[i].name, ""), PS_ONNX_FLOAT};
-    for (size_t i = 0; i < PS_COUNT_OF(stages) && !e->draft.failed; i++)
+        e->outputs[i] = (struct ps_onnx_io){
+            ps_onnx_new_name(&e->builder, e->model.outlets[i].name, ""), PS_ONNX_FLOAT};
+    for (size_t i = 0; i < PS_COUNT_OF(stages) && !e->builder.failed; i++)
         stages[i](e);
-    return ps_onnx_draft_check(&e->draft);
+    return ps_onnx_builder_check(&e->builder);
 }
 
 static int export(struct ps_onnx_exporter *e, struct ps_buffer *header, const struct ps_file *out,
                   struct ps_error *err)
 {
-    const struct ps_manifest *m = ps_checkpoint_manifest(e->state.scan.checkpoint);
+    const struct ps_manifest *m = ps_checkpoint_manifest(e->writer.scan.checkpoint);
     if (build_model(e, m, err) < 0 || check_size(e, count_uses(e), err) < 0 ||
-        ps_onnx_state_read(&e->state, err) < 0 || build_graph(e) < 0)
+        ps_onnx_blobs_prepare(&e->writer, err) < 0 || build_graph(e) < 0)
         return -1;
-    char *contract = ps_onnx_describe(e);
-    ps_onnx_put_cover(header, &e->draft, ps_path_base(m->model_name), contract ? contract : "",
-                      m->version);
+    char *contract = ps_onnx_io_metadata(e);
+    ps_onnx_put_model_header(header, &e->builder, ps_path_base(m->model_name),
+                             contract ? contract : "", m->version);
     free(contract);
-    if (ps_onnx_draft_check(&e->draft) < 0 || ps_buffer_check(header, err) < 0 ||
-        check_size(e, header->size + e->draft.bytes.size + e->draft.gap_size, err) < 0 ||
+    if (ps_onnx_builder_check(&e->builder) < 0 || ps_buffer_check(header, err) < 0 ||
+        check_size(e, header->size + e->builder.bytes.size + e->builder.blob_size, err) < 0 ||
         ps_file_write(out, header->data, header->size, err) < 0)
         return -1;
-    return ps_onnx_state_write(&e->state, &e->draft, out, err);
+    return ps_onnx_blobs_write(&e->writer, &e->builder, out, err);
 }
 
 int ps_onnx_export(struct ps_checkpoint *checkpoint, const struct ps_file *out,
                    struct ps_error *err)
 {
-    struct ps_onnx_exporter e = {.state = {{checkpoint}, PS_FILE_CLOSED}, .draft.err = err};
+    struct ps_onnx_exporter e = {.writer = {{checkpoint}, PS_FILE_CLOSED}, .builder.err = err};
     struct ps_buffer header = {0};
     int result = export(&e, &header, out, err);
     ps_buffer_free(&header);
-    ps_onnx_state_close(&e.state);
-    ps_onnx_draft_free(&e.draft);
+    ps_onnx_blobs_close(&e.writer);
+    ps_onnx_builder_free(&e.builder);
     return result;
 }

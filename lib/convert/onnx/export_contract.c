@@ -10,25 +10,25 @@
 static void set(struct ps_onnx_exporter *e, json_t *object, const char *key, json_t *value)
 {
     if (json_object_set_new(object, key, value) < 0)
-        e->draft.bytes.failed = true;
+        e->builder.bytes.failed = true;
 }
 
 static void append(struct ps_onnx_exporter *e, json_t *array, json_t *value)
 {
     if (json_array_append_new(array, value) < 0)
-        e->draft.bytes.failed = true;
+        e->builder.bytes.failed = true;
 }
 
 static void set_text(struct ps_onnx_exporter *e, json_t *object, const char *key, const char *text)
 {
-    set(e, object, key, json_string(ps_onnx_clean(&e->draft, text)));
+    set(e, object, key, json_string(ps_onnx_to_utf8(&e->builder, text)));
 }
 
 static json_t *list_texts(struct ps_onnx_exporter *e, const char *const *texts, size_t count)
 {
     json_t *list = json_array();
     for (size_t i = 0; i < count; i++)
-        append(e, list, json_string(ps_onnx_clean(&e->draft, texts[i])));
+        append(e, list, json_string(ps_onnx_to_utf8(&e->builder, texts[i])));
     return list;
 }
 
@@ -40,12 +40,13 @@ static json_t *list_sizes(struct ps_onnx_exporter *e, struct ps_shape shape)
     return list;
 }
 
-static json_t *describe_port(struct ps_onnx_exporter *e, ps_onnx_name name, const char *kind,
-                             const struct ps_shape *shape)
+static json_t *describe_tensor(struct ps_onnx_exporter *e, ps_onnx_name name, const char *kind,
+                               const struct ps_shape *shape)
 {
-    json_t *port = json_pack("{s:s, s:s}", "name", ps_onnx_spell(&e->draft, name), "kind", kind);
-    set(e, port, "shape", shape ? list_sizes(e, *shape) : json_null());
-    return port;
+    json_t *io =
+        json_pack("{s:s, s:s}", "name", ps_onnx_name_text(&e->builder, name), "kind", kind);
+    set(e, io, "shape", shape ? list_sizes(e, *shape) : json_null());
+    return io;
 }
 
 static void describe_field(struct ps_onnx_exporter *e, json_t *object, size_t position)
@@ -61,13 +62,13 @@ static void describe_field(struct ps_onnx_exporter *e, json_t *object, size_t po
 
 static json_t *describe_values(struct ps_onnx_exporter *e, size_t position)
 {
-    const struct ps_picture_plan *pictures = &e->model.pictures;
+    const struct ps_picture_plan *images = &e->model.pictures;
     const struct ps_view *view = NULL;
-    for (size_t i = 0; i < pictures->count; i++)
-        if (pictures->views[i].column == position)
-            view = &pictures->views[i];
-    const struct ps_onnx_port *port = &e->fields[position];
-    json_t *input = describe_port(e, port->name, view ? "image" : "values", &port->shape);
+    for (size_t i = 0; i < images->count; i++)
+        if (images->views[i].column == position)
+            view = &images->views[i];
+    const struct ps_onnx_io *io = &e->fields[position];
+    json_t *input = describe_tensor(e, io->name, view ? "image" : "values", &io->shape);
     describe_field(e, input, position);
     if (view) {
         set(e, input, "cover", list_sizes(e, ps_view_cover(view)));
@@ -120,14 +121,14 @@ static void describe_keys(struct ps_onnx_exporter *e, json_t *inputs,
     const struct ps_key_source *first = keys->sources;
     const struct ps_field *field = &e->model.schema.fields[first->field];
     const struct ps_shape *shape = keys->is_list ? NULL : &field->shape;
-    json_t *input = describe_port(e, keys->name, "keys", shape), *parts = json_array();
+    json_t *input = describe_tensor(e, keys->name, "keys", shape), *parts = json_array();
     for (size_t i = 0; i < keys->source_count; i++)
         append(e, parts, describe_source(e, &keys->sources[i]));
     set(e, input, "parts", parts);
     append(e, inputs, input);
     if (!keys->weights)
         return;
-    input = describe_port(e, keys->weights, "weights", shape);
+    input = describe_tensor(e, keys->weights, "weights", shape);
     set_text(e, input, "of", field->name);
     if (first->weight_field != PS_NO_FIELD)
         describe_field(e, input, first->weight_field);
@@ -141,8 +142,8 @@ static json_t *describe_output(struct ps_onnx_exporter *e, size_t index)
                                         [PS_OUTLET_BINARY] = "sigmoid",
                                         [PS_OUTLET_VALUES] = "estimate"};
     const struct ps_output_spec *spec = &e->model.outlets[index];
-    const struct ps_onnx_port *port = &e->outputs[index];
-    json_t *output = describe_port(e, port->name, kinds[spec->kind], &port->shape);
+    const struct ps_onnx_io *io = &e->outputs[index];
+    json_t *output = describe_tensor(e, io->name, kinds[spec->kind], &io->shape);
     if (spec->kind == PS_OUTLET_PLAIN)
         return output;
     const struct ps_field *label = &e->model.schema.fields[spec->label_field];
@@ -152,7 +153,7 @@ static json_t *describe_output(struct ps_onnx_exporter *e, size_t index)
     return output;
 }
 
-char *ps_onnx_describe(struct ps_onnx_exporter *e)
+char *ps_onnx_io_metadata(struct ps_onnx_exporter *e)
 {
     json_t *inputs = json_array(), *outputs = json_array();
     for (size_t i = 0; i < e->model.schema.field_count; i++)
@@ -167,6 +168,6 @@ char *ps_onnx_describe(struct ps_onnx_exporter *e)
     set(e, contract, "outputs", outputs);
     char *text = json_dumps(contract, 0);
     json_decref(contract);
-    e->draft.bytes.failed |= !text;
+    e->builder.bytes.failed |= !text;
     return text;
 }

@@ -20,45 +20,45 @@ static struct ps_shape flat_shape(const struct ps_onnx_exporter *e, const struct
 static const char *name_keys(struct ps_onnx_exporter *e, const struct ps_onnx_keys *keys)
 {
     enum { NAMED_MAX = 8 };
-    struct ps_onnx_draft *d = &e->draft;
+    struct ps_onnx_builder *b = &e->builder;
     const char *name = field_of(e, keys->sources)->name;
     for (size_t i = 1; name && i < PS_MIN(keys->source_count, NAMED_MAX); i++)
         name =
-            ps_arena_print(&d->arena, d->err, "%s:%s", name, field_of(e, &keys->sources[i])->name);
-    d->failed |= !name;
+            ps_arena_print(&b->arena, b->err, "%s:%s", name, field_of(e, &keys->sources[i])->name);
+    b->failed |= !name;
     return name ? name : "";
 }
 
 static void declare_inputs(struct ps_onnx_exporter *e, struct ps_onnx_keys *keys)
 {
-    struct ps_onnx_draft *d = &e->draft;
+    struct ps_onnx_builder *b = &e->builder;
     const struct ps_key_source *first = keys->sources;
     const struct ps_field *field = field_of(e, first);
     const char *stem = name_keys(e, keys);
     bool is_bucket = keys->source_count == 1 && (first->digit_count || first->edge_count);
     keys->is_list = field->form == PS_FORM_LIST || field->form == PS_FORM_TEXTS;
-    keys->name = ps_onnx_claim(d, stem, is_bucket ? ".buckets" : ".keys");
+    keys->name = ps_onnx_new_name(b, stem, is_bucket ? ".buckets" : ".keys");
     if (keys->is_list || first->weight_field != PS_NO_FIELD)
-        keys->weights = ps_onnx_claim(d, stem, ".weights");
+        keys->weights = ps_onnx_new_name(b, stem, ".weights");
 
-    struct ps_onnx_port port = {keys->name, PS_ONNX_INT64, field->shape};
+    struct ps_onnx_io io = {keys->name, PS_ONNX_INT64, field->shape};
     if (keys->is_list)
-        port.length = ps_onnx_spell(d, ps_onnx_claim(d, stem, ".items"));
-    ps_onnx_add_port(d, GRAPH_INPUT, port);
-    port.name = keys->weights;
-    port.type = PS_ONNX_FLOAT;
+        io.length = ps_onnx_name_text(b, ps_onnx_new_name(b, stem, ".items"));
+    ps_onnx_add_io(b, GRAPH_INPUT, io);
+    io.name = keys->weights;
+    io.type = PS_ONNX_FLOAT;
     if (keys->weights)
-        ps_onnx_add_port(d, GRAPH_INPUT, port);
+        ps_onnx_add_io(b, GRAPH_INPUT, io);
     keys->flat = keys->is_list || field->shape.rank == 1
                      ? keys->name
-                     : ps_onnx_reshape(d, keys->name, flat_shape(e, keys));
+                     : ps_onnx_reshape(b, keys->name, flat_shape(e, keys));
 }
 
 /* Sources that give the same keys and weights share inputs. Returns the index of those, or -1. */
 static int64_t find_keys(struct ps_onnx_exporter *e, struct ps_dictionary *known,
                          const struct ps_key_source *sources, size_t count)
 {
-    struct ps_onnx_draft *d = &e->draft;
+    struct ps_onnx_builder *b = &e->builder;
     struct ps_buffer signature = {0};
     for (const struct ps_key_source *s = sources; s < sources + count; s++) {
         ps_put_u64(&signature, s->field);
@@ -68,13 +68,13 @@ static int64_t find_keys(struct ps_onnx_exporter *e, struct ps_dictionary *known
         ps_put_span(&signature,
                     (struct ps_span){(const void *)s->edges, s->edge_count * sizeof(double)});
     }
-    int64_t position = ps_buffer_check(&signature, d->err) < 0
+    int64_t position = ps_buffer_check(&signature, b->err) < 0
                            ? -1
-                           : ps_dictionary_add(known, ps_buffer_span(&signature), d->err);
+                           : ps_dictionary_add(known, ps_buffer_span(&signature), b->err);
     ps_buffer_free(&signature);
     if (position != (int64_t)e->keys_count)
         return position;
-    if (!ps_arena_push(&d->arena, &e->keys, &e->keys_count, sizeof *e->keys, d->err))
+    if (!ps_arena_push(&b->arena, &e->keys, &e->keys_count, sizeof *e->keys, b->err))
         return -1;
     e->keys[position] = (struct ps_onnx_keys){sources, count};
     declare_inputs(e, &e->keys[position]);
@@ -94,7 +94,7 @@ static int plan_lookup(struct ps_onnx_exporter *e, struct ps_dictionary *known,
         if (position < 0)
             return -1;
         plan->slots[plan->count++] =
-            (struct ps_onnx_slots){(size_t)position, lookup->sources[first].takes_mean};
+            (struct ps_onnx_lookup_input){(size_t)position, lookup->sources[first].takes_mean};
     }
     return 0;
 }
@@ -104,20 +104,20 @@ void ps_onnx_add_keys(struct ps_onnx_exporter *e)
     const struct ps_feature_plan *features = &e->model.features;
     struct ps_dictionary known = {0};
     e->lookups = ps_onnx_allocate(e, features->lookup_count, sizeof *e->lookups);
-    for (size_t l = 0; e->lookups && l < features->lookup_count && !e->draft.failed; l++)
-        e->draft.failed |= plan_lookup(e, &known, &features->lookups[l], &e->lookups[l]) < 0;
+    for (size_t l = 0; e->lookups && l < features->lookup_count && !e->builder.failed; l++)
+        e->builder.failed |= plan_lookup(e, &known, &features->lookups[l], &e->lookups[l]) < 0;
     ps_dictionary_free(&known);
 }
 
 static ps_onnx_name encode(struct ps_onnx_exporter *e, size_t table, ps_onnx_name keys)
 {
-    const struct ps_onnx_census *census = &e->state.censuses[table];
-    const struct ps_onnx_gap gaps[] = {{PS_GAP_KEYS, table, census->keys_size},
-                                       {PS_GAP_NUMBERS, table, census->numbers_size}};
-    if (census->row_count == 0) /* an encoder cannot be empty */
-        return PS_ONNX_APPLY(&e->draft, "Sub", keys, keys);
+    const struct ps_onnx_table_size *table_size = &e->writer.table_sizes[table];
+    const struct ps_onnx_blob blobs[] = {{PS_BLOB_KEYS, table, table_size->keys_size},
+                                         {PS_BLOB_ROW_INDICES, table, table_size->indices_size}};
+    if (table_size->row_count == 0) /* an encoder cannot be empty */
+        return PS_ONNX_APPLY(&e->builder, "Sub", keys, keys);
 
-    return ps_onnx_add_encoder(&e->draft, keys, gaps);
+    return ps_onnx_add_encoder(&e->builder, keys, blobs);
 }
 
 /* Sets the row indices of the key inputs at those positions: Concat, one LabelEncoder, and
@@ -125,28 +125,28 @@ static ps_onnx_name encode(struct ps_onnx_exporter *e, size_t table, ps_onnx_nam
 static void encode_together(struct ps_onnx_exporter *e, size_t table, const size_t *positions,
                             size_t count)
 {
-    struct ps_onnx_draft *d = &e->draft;
+    struct ps_onnx_builder *b = &e->builder;
     ps_onnx_name *parts = ps_onnx_allocate(e, 2 * count, sizeof *parts);
     if (!parts)
         return;
     for (size_t i = 0; i < count; i++)
         parts[i] = e->keys[positions[i]].flat;
-    parts[0] = encode(e, table, ps_onnx_concat(d, parts, count, 1));
+    parts[0] = encode(e, table, ps_onnx_concat(b, parts, count, 1));
     if (count > 1) {
         struct ps_onnx_node split = {"Split",
                                      {parts[0]},
-                                     {{"axis", PS_ONNX_INTEGER, {1}}},
+                                     {{"axis", PS_ATTR_INT, {1}}},
                                      .outputs = parts,
                                      .output_count = count};
         ps_onnx_name *widths = parts + count;
         for (size_t i = 0; i < count; i++) {
             const struct ps_onnx_keys *keys = &e->keys[positions[i]];
-            widths[i] = keys->is_list ? ps_onnx_apply_with(d, "Shape", keys->flat, "start", 1)
-                                      : PS_ONNX_LIST(d, (int64_t)flat_shape(e, keys).sizes[0]);
-            parts[i] = ps_onnx_claim_numbered(d, "Split");
+            widths[i] = keys->is_list ? ps_onnx_apply_with(b, "Shape", keys->flat, "start", 1)
+                                      : PS_ONNX_LIST(b, (int64_t)flat_shape(e, keys).sizes[0]);
+            parts[i] = ps_onnx_numbered_name(b, "Split");
         }
-        split.inputs[1] = ps_onnx_concat(d, widths, count, 0);
-        ps_onnx_add_node(d, split);
+        split.inputs[1] = ps_onnx_concat(b, widths, count, 0);
+        ps_onnx_add_node(b, split);
     }
     for (size_t i = 0; i < count; i++)
         e->keys[positions[i]].row_indices = parts[i];
@@ -184,10 +184,11 @@ void ps_onnx_add_tables(struct ps_onnx_exporter *e)
     for (size_t t = 0; positions && t < layout->table_count; t++)
         is_read[t] = add_row_indices(e, t, positions);
     for (size_t t = 0; t < layout->table_count; t++) {
-        struct ps_shape shape = {2, {1 + e->state.censuses[t].row_count, layout->tables[t].width}};
+        struct ps_shape shape = {2,
+                                 {1 + e->writer.table_sizes[t].row_count, layout->tables[t].width}};
         if (is_read[t])
-            e->tables[t] = ps_onnx_add_weight(&e->draft, layout->tables[t].name, shape,
-                                              (struct ps_onnx_gap){PS_GAP_ROWS, t});
+            e->tables[t] = ps_onnx_add_weight(&e->builder, layout->tables[t].name, shape,
+                                              (struct ps_onnx_blob){PS_BLOB_ROWS, t});
     }
 }
 
@@ -195,23 +196,23 @@ void ps_onnx_add_tables(struct ps_onnx_exporter *e)
 static ps_onnx_name key_weights(struct ps_onnx_exporter *e, const struct ps_onnx_keys *keys,
                                 bool takes_mean)
 {
-    struct ps_onnx_draft *d = &e->draft;
+    struct ps_onnx_builder *b = &e->builder;
     ps_onnx_name w =
-        keys->is_list ? keys->weights : ps_onnx_reshape(d, keys->weights, flat_shape(e, keys));
-    ps_onnx_name is_missing = PS_ONNX_APPLY(d, "IsNaN", w);
-    w = PS_ONNX_APPLY(d, "Where", is_missing, ps_onnx_add_scalar(d, PS_ONNX_FLOAT, 1), w);
+        keys->is_list ? keys->weights : ps_onnx_reshape(b, keys->weights, flat_shape(e, keys));
+    ps_onnx_name is_missing = PS_ONNX_APPLY(b, "IsNaN", w);
+    w = PS_ONNX_APPLY(b, "Where", is_missing, ps_onnx_add_scalar(b, PS_ONNX_FLOAT, 1), w);
     if (keys->is_list && takes_mean) {
-        ps_onnx_name total = ps_onnx_sum(d, w, 1, true);
-        ps_onnx_name zero = ps_onnx_add_scalar(d, PS_ONNX_FLOAT, 0);
-        ps_onnx_name is_empty = PS_ONNX_APPLY(d, "Equal", total, zero);
-        w = PS_ONNX_APPLY(d, "Where", is_empty, zero, PS_ONNX_APPLY(d, "Div", w, total));
+        ps_onnx_name total = ps_onnx_sum(b, w, 1, true);
+        ps_onnx_name zero = ps_onnx_add_scalar(b, PS_ONNX_FLOAT, 0);
+        ps_onnx_name is_empty = PS_ONNX_APPLY(b, "Equal", total, zero);
+        w = PS_ONNX_APPLY(b, "Where", is_empty, zero, PS_ONNX_APPLY(b, "Div", w, total));
     }
-    return PS_ONNX_APPLY(d, "Unsqueeze", w, PS_ONNX_LIST(d, 2));
+    return PS_ONNX_APPLY(b, "Unsqueeze", w, PS_ONNX_LIST(b, 2));
 }
 
 ps_onnx_name ps_onnx_embed(struct ps_onnx_exporter *e, size_t lookup, bool squares)
 {
-    struct ps_onnx_draft *d = &e->draft;
+    struct ps_onnx_builder *b = &e->builder;
     const struct ps_onnx_lookup *plan = &e->lookups[lookup];
     ps_onnx_name rows = e->tables[e->model.features.lookups[lookup].table];
     ps_onnx_name *parts = ps_onnx_allocate(e, plan->count, sizeof *parts);
@@ -219,12 +220,12 @@ ps_onnx_name ps_onnx_embed(struct ps_onnx_exporter *e, size_t lookup, bool squar
         return 0;
     for (size_t i = 0; i < plan->count; i++) {
         const struct ps_onnx_keys *keys = &e->keys[plan->slots[i].keys];
-        ps_onnx_name x = PS_ONNX_APPLY(d, "Gather", rows, plan->slots[i].row_indices);
+        ps_onnx_name x = PS_ONNX_APPLY(b, "Gather", rows, plan->slots[i].row_indices);
         if (keys->weights)
-            x = PS_ONNX_APPLY(d, "Mul", x, key_weights(e, keys, plan->slots[i].takes_mean));
+            x = PS_ONNX_APPLY(b, "Mul", x, key_weights(e, keys, plan->slots[i].takes_mean));
         if (squares)
-            x = PS_ONNX_APPLY(d, "Mul", x, x);
-        parts[i] = keys->is_list ? ps_onnx_sum(d, x, 1, true) : x;
+            x = PS_ONNX_APPLY(b, "Mul", x, x);
+        parts[i] = keys->is_list ? ps_onnx_sum(b, x, 1, true) : x;
     }
-    return ps_onnx_concat(d, parts, plan->count, 1);
+    return ps_onnx_concat(b, parts, plan->count, 1);
 }

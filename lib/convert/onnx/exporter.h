@@ -6,8 +6,8 @@
 
 /* The ONNX tensors for one value of our graph: in our own layout, where images are NHWC, and as
  * NCHW, which ONNX's image ops need. Each is made when an op first asks for it. */
-struct ps_onnx_value {
-    ps_onnx_name plain, planar;
+struct ps_onnx_tensors {
+    ps_onnx_name native, nchw;
     size_t use_count;
 };
 
@@ -25,24 +25,24 @@ struct ps_onnx_keys {
 };
 
 /* One key input of an embedding lookup. */
-struct ps_onnx_slots {
+struct ps_onnx_lookup_input {
     size_t keys; /* an index into the exporter's keys */
     bool takes_mean;
     ps_onnx_name row_indices;
 };
 
 struct ps_onnx_lookup {
-    struct ps_onnx_slots *slots;
+    struct ps_onnx_lookup_input *slots;
     size_t count;
 };
 
 struct ps_onnx_exporter {
     struct ps_model model;
-    struct ps_onnx_state state;
-    struct ps_onnx_draft draft;
-    struct ps_onnx_value *values; /* by id */
-    struct ps_onnx_port outputs[PS_OUTLETS_MAX];
-    struct ps_onnx_port *fields; /* by field; the name is 0 unless the values are an input */
+    struct ps_onnx_blob_writer writer;
+    struct ps_onnx_builder builder;
+    struct ps_onnx_tensors *values; /* by id */
+    struct ps_onnx_io outputs[PS_OUTLETS_MAX];
+    struct ps_onnx_io *fields; /* by field; the name is 0 unless the values are an input */
 
     struct ps_onnx_keys *keys;
     size_t keys_count;
@@ -73,7 +73,7 @@ PS_MUST_CHECK int ps_onnx_check_ops(const struct ps_graph *graph, const char *mo
                                     struct ps_error *err);
 void ps_onnx_add_ops(struct ps_onnx_exporter *e);
 /* The tensor of a value in our own layout. */
-ps_onnx_name ps_onnx_plain(struct ps_onnx_exporter *e, ps_value_id id);
+ps_onnx_name ps_onnx_native(struct ps_onnx_exporter *e, ps_value_id id);
 
 /* io_metadata.c: returns the JSON of `pskit.contract`, which the caller frees, or NULL. */
-char *ps_onnx_describe(struct ps_onnx_exporter *e);
+char *ps_onnx_io_metadata(struct ps_onnx_exporter *e);

@@ -3,13 +3,13 @@
 
 #include <math.h>
 
-static int check_input(struct ps_onnx_walk *w, const struct ps_onnx_file_port *port,
+static int check_input(struct ps_onnx_importer *im, const struct ps_onnx_io_proto *info,
                        const struct ps_shape *shape)
 {
     const char *why;
-    if (!ps_onnx_is_real(port->element) && port->element != PS_ONNX_UINT8)
+    if (!ps_onnx_is_float(info->element) && info->element != PS_ONNX_UINT8)
         why = "is not of floats or bytes";
-    else if (port->shape.rank < 2)
+    else if (info->shape.rank < 2)
         why = "has no axis but the batch";
     else if (!ps_shape_is_sound(shape))
         why = "has a dynamic size other than the batch";
@@ -17,86 +17,88 @@ static int check_input(struct ps_onnx_walk *w, const struct ps_onnx_file_port *p
         why = "is over 64 MiB a record";
     else
         return 0;
-    return ps_onnx_note_lack(w, "an input like `%s`, which %s", ps_onnx_show(port->name).text, why);
+    return ps_onnx_unsupported(im, "an input like `%s`, which %s", ps_onnx_show(info->name).text,
+                               why);
 }
 
 /* When there are several inputs, each reads the field of its own name. */
-static int name_input(struct ps_onnx_walk *w, struct ps_draft_input *input, struct ps_span name)
+static int name_input(struct ps_onnx_importer *im, struct ps_onnx_input *input, struct ps_span name)
 {
-    const struct ps_draft *draft = &w->draft;
-    input->field = ps_onnx_clean_name(w, name);
-    input->block = ps_arena_print(w->arena, w->err, "source%zu", draft->input_count + 1);
+    const struct ps_onnx_program *program = &im->program;
+    input->field = ps_onnx_clean_name(im, name);
+    input->block = ps_arena_print(im->arena, im->err, "source%zu", program->input_count + 1);
     if (!input->field || !input->block)
         return -1;
     bool is_taken = !*input->field || strcmp(input->field, "label") == 0;
-    for (size_t i = 0; i < draft->input_count; i++)
-        is_taken |= strcmp(draft->inputs[i].field, input->field) == 0;
+    for (size_t i = 0; i < program->input_count; i++)
+        is_taken |= strcmp(program->inputs[i].field, input->field) == 0;
     if (is_taken)
-        return ps_fail(w->err, "the input `%s` needs another name, to have a field of its own",
+        return ps_fail(im->err, "the input `%s` needs another name, to have a field of its own",
                        ps_onnx_show(name).text);
     return 0;
 }
 
-int ps_onnx_take_input(struct ps_onnx_walk *w, struct ps_onnx_value *x,
-                       const struct ps_onnx_file_port *port, bool is_only)
+int ps_onnx_import_input(struct ps_onnx_importer *im, struct ps_onnx_value *x,
+                         const struct ps_onnx_io_proto *info, bool is_only)
 {
-    struct ps_draft *draft = &w->draft;
-    *x = (struct ps_onnx_value){PS_ONNX_RECORDS};
-    for (size_t i = 1; i < port->shape.rank; i++)
-        x->shape.sizes[x->shape.rank++] = port->shape.sizes[i];
-    if (check_input(w, port, &x->shape) < 0)
+    struct ps_onnx_program *program = &im->program;
+    *x = (struct ps_onnx_value){PS_ONNX_RUNTIME};
+    for (size_t i = 1; i < info->shape.rank; i++)
+        x->shape.sizes[x->shape.rank++] = info->shape.sizes[i];
+    if (check_input(im, info, &x->shape) < 0)
         return -1;
-    w->batch = port->shape.sizes[0] ? (double)port->shape.sizes[0] : NAN;
-    w->takes_doubles |= port->element == PS_ONNX_DOUBLE;
+    im->batch = info->shape.sizes[0] ? (double)info->shape.sizes[0] : NAN;
+    im->takes_doubles |= info->element == PS_ONNX_DOUBLE;
 
-    struct ps_draft_input input = ps_draft_input_of(x->shape, is_only);
+    struct ps_onnx_input input = ps_onnx_input_of(x->shape, is_only);
     input.block = "source";
-    input.takes_bytes = port->element == PS_ONNX_UINT8;
-    if ((!is_only && name_input(w, &input, port->name) < 0) ||
-        !ps_arena_push(w->arena, &draft->inputs, &draft->input_count, sizeof input, w->err))
+    input.takes_bytes = info->element == PS_ONNX_UINT8;
+    if ((!is_only && name_input(im, &input, info->name) < 0) ||
+        !ps_arena_push(im->arena, &program->inputs, &program->input_count, sizeof input, im->err))
         return -1;
-    draft->inputs[draft->input_count - 1] = input;
-    x->held = input.held;
-    x->is_turned = input.is_turned;
-    x->is_whole = input.takes_bytes;
-    return ps_onnx_call(w, x, (struct ps_draft_step){.function = input.block}, NULL);
+    program->inputs[program->input_count - 1] = input;
+    x->our_shape = input.our_shape;
+    x->is_nchw = input.is_nchw;
+    x->is_integer = input.takes_bytes;
+    return ps_onnx_call(im, x, (struct ps_onnx_step){.function = input.block}, NULL);
 }
 
 /* The losses take logits, so a final sigmoid or softmax is removed. A log-softmax stays, as its
  * results are valid logits. */
-static void strip_final_activation(struct ps_onnx_walk *w, struct ps_onnx_value *x)
+static void strip_final_activation(struct ps_onnx_importer *im, struct ps_onnx_value *x)
 {
-    struct ps_draft *draft = &w->draft;
-    struct ps_draft_step *last = x->step;
-    if (ps_draft_is_call(last, "sigmoid"))
-        draft->result = PS_DRAFT_SHARES;
-    else if (ps_draft_is_call(last, "softmax") && draft->result == PS_DRAFT_CLASSES &&
-             x->held.rank == 1)
-        draft->had_softmax = true;
+    struct ps_onnx_program *program = &im->program;
+    struct ps_onnx_step *last = x->step;
+    if (ps_onnx_is_call(last, "sigmoid"))
+        program->task = PS_ONNX_MULTILABEL;
+    else if (ps_onnx_is_call(last, "softmax") && program->task == PS_ONNX_MULTICLASS &&
+             x->our_shape.rank == 1)
+        program->had_softmax = true;
     else
         return;
     x->step = last->left;
-    ps_log_say(w->log, PS_LOG_NOTE,
+    ps_log_say(im->log, PS_LOG_NOTE,
                "the output is the logits before the last %s; ps-eval --scores probabilities gives "
                "the graph's result",
                last->function);
 }
 
-int ps_onnx_take_output(struct ps_onnx_walk *w, struct ps_onnx_value x)
+int ps_onnx_import_output(struct ps_onnx_importer *im, struct ps_onnx_value x)
 {
-    struct ps_draft *draft = &w->draft;
-    if (x.kind != PS_ONNX_RECORDS)
-        return ps_fail(w->err, "its output is not a tensor that depends on its input");
-    draft->output_count = ps_shape_count(&x.shape);
-    bool is_vector = x.shape.rank > 0 && draft->output_count == x.shape.sizes[0];
-    draft->result = is_vector && draft->output_count > 1 ? PS_DRAFT_CLASSES : PS_DRAFT_QUANTITIES;
-    strip_final_activation(w, &x);
+    struct ps_onnx_program *program = &im->program;
+    if (x.kind != PS_ONNX_RUNTIME)
+        return ps_fail(im->err, "its output is not a tensor that depends on its input");
+    program->output_count = ps_shape_count(&x.shape);
+    bool is_vector = x.shape.rank > 0 && program->output_count == x.shape.sizes[0];
+    program->task =
+        is_vector && program->output_count > 1 ? PS_ONNX_MULTICLASS : PS_ONNX_REGRESSION;
+    strip_final_activation(im, &x);
     if (ps_onnx_is_reordered(&x) &&
-        ps_onnx_call(w, &x, (struct ps_draft_step){.function = "channels_first"}, NULL) < 0)
+        ps_onnx_call(im, &x, (struct ps_onnx_step){.function = "channels_first"}, NULL) < 0)
         return -1;
-    if (x.held.rank != 1 && ps_onnx_call_simple(w, &x, "flatten") < 0)
+    if (x.our_shape.rank != 1 && ps_onnx_call_simple(im, &x, "flatten") < 0)
         return -1;
-    draft->output = x.step;
-    ps_draft_trace(draft);
+    program->output = x.step;
+    ps_onnx_count_uses(program);
     return 0;
 }

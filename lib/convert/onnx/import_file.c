@@ -4,7 +4,7 @@
 
 enum { SPARE_FIELDS_MAX = 256 };
 
-bool ps_onnx_is(struct ps_span name, const char *text)
+bool ps_onnx_equals(struct ps_span name, const char *text)
 {
     return name.size == strlen(text) && (name.size == 0 || memcmp(name.data, text, name.size) == 0);
 }
@@ -50,13 +50,13 @@ static int64_t get_integer(struct ps_cursor *outer, struct ps_span message, uint
     return (int64_t)last;
 }
 
-bool ps_onnx_read_model(struct ps_onnx_model *model, struct ps_span message)
+bool ps_onnx_read_model(struct ps_onnx_model_proto *model, struct ps_span message)
 {
     struct ps_cursor fields = {message};
-    *model = (struct ps_onnx_model){get_bytes(&fields, message, MODEL_GRAPH)};
+    *model = (struct ps_onnx_model_proto){get_bytes(&fields, message, MODEL_GRAPH)};
     for (struct ps_span set; ps_onnx_next(&fields, MODEL_OPSET, &set);) {
         struct ps_span domain = get_bytes(&fields, set, OPSET_DOMAIN);
-        if (domain.size == 0 || ps_onnx_is(domain, "ai.onnx"))
+        if (domain.size == 0 || ps_onnx_equals(domain, "ai.onnx"))
             model->opset = get_integer(&fields, set, OPSET_VERSION);
     }
     return !fields.failed && model->graph.size > 0 && model->opset > 0;
@@ -71,10 +71,10 @@ static void add_size(struct ps_cursor *outer, struct ps_shape *shape, uint64_t s
         shape->sizes[shape->rank++] = size;
 }
 
-bool ps_onnx_read_tensor(struct ps_onnx_tensor *tensor, struct ps_span message)
+bool ps_onnx_read_tensor(struct ps_onnx_tensor_proto *tensor, struct ps_span message)
 {
     struct ps_cursor fields = {message}, entries = {message};
-    *tensor = (struct ps_onnx_tensor){.message = message};
+    *tensor = (struct ps_onnx_tensor_proto){.message = message};
     tensor->name = get_bytes(&fields, message, TENSOR_NAME);
     tensor->element = get_integer(&fields, message, TENSOR_TYPE);
     tensor->raw = get_bytes(&fields, message, TENSOR_RAW);
@@ -89,11 +89,11 @@ bool ps_onnx_read_tensor(struct ps_onnx_tensor *tensor, struct ps_span message)
     for (struct ps_span entry; ps_onnx_next(&entries, TENSOR_EXTERNAL, &entry);) {
         struct ps_span key = get_bytes(&entries, entry, ENTRY_KEY);
         struct ps_span value = get_bytes(&entries, entry, ENTRY_VALUE);
-        if (ps_onnx_is(key, "location"))
+        if (ps_onnx_equals(key, "location"))
             tensor->location = value;
-        else if (ps_onnx_is(key, "offset"))
+        else if (ps_onnx_equals(key, "offset"))
             tensor->offset = value;
-        else if (ps_onnx_is(key, "length"))
+        else if (ps_onnx_equals(key, "length"))
             tensor->length = value;
     }
     /* A tensor may be read many times, so padding it with fields must not make a read slow. */
@@ -101,27 +101,28 @@ bool ps_onnx_read_tensor(struct ps_onnx_tensor *tensor, struct ps_span message)
            field_count <= ps_shape_count(&tensor->shape) + SPARE_FIELDS_MAX;
 }
 
-bool ps_onnx_read_port(struct ps_onnx_file_port *port, struct ps_span message)
+bool ps_onnx_read_io(struct ps_onnx_io_proto *info, struct ps_span message)
 {
     struct ps_cursor sizes = {0};
-    struct ps_span type = get_bytes(&sizes, get_bytes(&sizes, message, PORT_TYPE), TYPE_TENSOR);
-    *port = (struct ps_onnx_file_port){get_bytes(&sizes, message, PORT_NAME)};
-    port->element = get_integer(&sizes, type, TYPE_ELEMENT);
+    struct ps_span type =
+        get_bytes(&sizes, get_bytes(&sizes, message, VALUE_INFO_TYPE), TYPE_TENSOR);
+    *info = (struct ps_onnx_io_proto){get_bytes(&sizes, message, VALUE_INFO_NAME)};
+    info->element = get_integer(&sizes, type, TYPE_ELEMENT);
     sizes.rest = get_bytes(&sizes, type, TYPE_SHAPE);
     for (struct ps_span size; ps_onnx_next(&sizes, SHAPE_DIM, &size);) {
         int64_t value = get_integer(&sizes, size, DIM_VALUE);
-        add_size(&sizes, &port->shape, (uint64_t)PS_MAX(value, 0));
+        add_size(&sizes, &info->shape, (uint64_t)PS_MAX(value, 0));
     }
     return !sizes.failed;
 }
 
 /* Repeated numbers may be packed or not. */
-static bool add_numbers(struct ps_onnx_file_attribute *attribute, struct ps_protobuf_item item)
+static bool add_numbers(struct ps_onnx_attr_proto *attribute, struct ps_protobuf_item item)
 {
     struct ps_cursor packed = {item.bytes};
-    attribute->is_real = item.number == ATTRIBUTE_FLOAT || item.number == ATTRIBUTE_FLOATS;
+    attribute->is_float = item.number == ATTRIBUTE_FLOAT || item.number == ATTRIBUTE_FLOATS;
     for (; packed.rest.size > 0 && !packed.failed; attribute->count++) {
-        double number = attribute->is_real
+        double number = attribute->is_float
                             ? ps_dtype_read(PS_F32, &(uint32_t){ps_get_u32(&packed)}, 0)
                             : (double)(int64_t)ps_get_varint(&packed);
         if (attribute->count < PS_ONNX_LIST_MAX)
@@ -130,10 +131,10 @@ static bool add_numbers(struct ps_onnx_file_attribute *attribute, struct ps_prot
     return !packed.failed;
 }
 
-static bool read_attribute(struct ps_onnx_file_attribute *attribute, struct ps_span message)
+static bool read_attribute(struct ps_onnx_attr_proto *attribute, struct ps_span message)
 {
     struct ps_cursor fields = {message};
-    *attribute = (struct ps_onnx_file_attribute){get_bytes(&fields, message, ATTRIBUTE_NAME)};
+    *attribute = (struct ps_onnx_attr_proto){get_bytes(&fields, message, ATTRIBUTE_NAME)};
     attribute->text = get_bytes(&fields, message, ATTRIBUTE_TEXT);
     attribute->tensor = get_bytes(&fields, message, ATTRIBUTE_TENSOR);
     for (struct ps_protobuf_item item; ps_protobuf_next(&fields, &item);)
@@ -154,7 +155,7 @@ static bool read_names(struct ps_span *names, size_t *count, struct ps_span mess
     return !fields.failed;
 }
 
-bool ps_onnx_read_node(struct ps_onnx_file_node *node, struct ps_span message)
+bool ps_onnx_read_node(struct ps_onnx_node_proto *node, struct ps_span message)
 {
     struct ps_cursor fields = {message}, entries = {message};
     node->name = get_bytes(&fields, message, NODE_NAME);
@@ -166,7 +167,7 @@ bool ps_onnx_read_node(struct ps_onnx_file_node *node, struct ps_span message)
         if (ps_cursor_require(&fields, node->attribute_count < PS_ONNX_ATTRIBUTES_MAX))
             fields.failed = !read_attribute(&node->attributes[node->attribute_count++], bytes);
     for (struct ps_span entry; ps_onnx_next(&entries, NODE_METADATA, &entry);)
-        if (ps_onnx_is(get_bytes(&entries, entry, ENTRY_KEY), "pkg.torch.onnx.name_scopes"))
+        if (ps_onnx_equals(get_bytes(&entries, entry, ENTRY_KEY), "pkg.torch.onnx.name_scopes"))
             node->scopes = get_bytes(&entries, entry, ENTRY_VALUE);
     return !fields.failed && !entries.failed &&
            read_names(node->inputs, &node->input_count, message, NODE_INPUT) &&

@@ -9,7 +9,7 @@
 
 enum { NAME_SIZE_MAX = 200 };
 
-char *ps_onnx_clean_name(struct ps_onnx_walk *w, struct ps_span name)
+char *ps_onnx_clean_name(struct ps_onnx_importer *im, struct ps_span name)
 {
     char clean[NAME_SIZE_MAX];
     size_t size = 0;
@@ -23,7 +23,7 @@ char *ps_onnx_clean_name(struct ps_onnx_walk *w, struct ps_span name)
     }
     if (size > 0 && clean[size - 1] == '.')
         size--;
-    return ps_arena_copy(w->arena, clean, size, w->err);
+    return ps_arena_copy(im->arena, clean, size, im->err);
 }
 
 /* The layer's part of a name such as `fc.weight`, or nothing. */
@@ -74,37 +74,37 @@ static struct ps_span find_scope(struct ps_span scopes)
 }
 
 /* Leaves the step without a label if the name is empty or taken. */
-static int try_label(struct ps_onnx_walk *w, struct ps_draft_step *step, struct ps_span name)
+static int try_label(struct ps_onnx_importer *im, struct ps_onnx_step *step, struct ps_span name)
 {
-    const char *label = ps_onnx_clean_name(w, name);
+    const char *label = ps_onnx_clean_name(im, name);
     if (!label)
         return -1;
     size_t p = PS_TORCH_PREFIX_COUNT - 1;
     while (strncmp(label, ps_torch_prefixes[p], strlen(ps_torch_prefixes[p])) != 0)
         p--;
     label += strlen(ps_torch_prefixes[p]);
-    if (!*label || ps_dictionary_find(&w->labels, ps_text_span(label)) >= 0)
+    if (!*label || ps_dictionary_find(&im->labels, ps_text_span(label)) >= 0)
         return 0;
     step->label = label;
-    return ps_dictionary_add(&w->labels, ps_text_span(label), w->err) < 0 ? -1 : 0;
+    return ps_dictionary_add(&im->labels, ps_text_span(label), im->err) < 0 ? -1 : 0;
 }
 
-int ps_onnx_label(struct ps_onnx_walk *w, struct ps_draft_step *step)
+int ps_onnx_label(struct ps_onnx_importer *im, struct ps_onnx_step *step)
 {
     uint8_t buffer[NAME_SIZE_MAX];
     const struct ps_span names[] = {strip_suffix(step->weights[0], ".weight"),
                                     strip_suffix(step->weights[1], ".bias"),
-                                    join_path(w->node.name, buffer), find_scope(w->node.scopes)};
+                                    join_path(im->node.name, buffer), find_scope(im->node.scopes)};
     /* A constant is not a layer of PyTorch's, and must not take the name of the enclosing
      * module. */
     for (size_t i = 0; i < PS_COUNT_OF(names) && !step->label && !step->is_frozen; i++)
-        if (try_label(w, step, names[i]) < 0)
+        if (try_label(im, step, names[i]) < 0)
             return -1;
     while (!step->label) {
         char spare[64];
         snprintf(spare, sizeof spare, "%s%zu", step->is_frozen ? "constant" : step->function,
-                 ++w->spare_label_count);
-        if (try_label(w, step, ps_text_span(spare)) < 0)
+                 ++im->spare_label_count);
+        if (try_label(im, step, ps_text_span(spare)) < 0)
             return -1;
     }
     return 0;

@@ -8,29 +8,30 @@
 static const struct ps_onnx_rule *const tables[] = {ps_onnx_constant_rules, ps_onnx_layer_rules,
                                                     ps_onnx_shape_rules, ps_onnx_arithmetic_rules};
 
-const struct ps_onnx_file_attribute *ps_onnx_attribute(const struct ps_onnx_walk *w,
-                                                       const char *name)
+const struct ps_onnx_attr_proto *ps_onnx_find_attr(const struct ps_onnx_importer *im,
+                                                   const char *name)
 {
-    for (size_t i = 0; i < w->node.attribute_count; i++)
-        if (ps_onnx_is(w->node.attributes[i].name, name))
-            return &w->node.attributes[i];
+    for (size_t i = 0; i < im->node.attribute_count; i++)
+        if (ps_onnx_equals(im->node.attributes[i].name, name))
+            return &im->node.attributes[i];
     return NULL;
 }
 
-double ps_onnx_number(const struct ps_onnx_walk *w, const char *name, double otherwise)
+double ps_onnx_number(const struct ps_onnx_importer *im, const char *name, double otherwise)
 {
-    const struct ps_onnx_file_attribute *attribute = ps_onnx_attribute(w, name);
+    const struct ps_onnx_attr_proto *attribute = ps_onnx_find_attr(im, name);
     return attribute ? attribute->numbers[0] : otherwise;
 }
 
-int ps_onnx_list(struct ps_onnx_walk *w, const char *name, size_t input, struct ps_onnx_list *list)
+int ps_onnx_list(struct ps_onnx_importer *im, const char *name, size_t input,
+                 struct ps_onnx_list *list)
 {
-    const struct ps_onnx_file_attribute *attribute = ps_onnx_attribute(w, name);
-    struct ps_onnx_value *x = w->in[input];
+    const struct ps_onnx_attr_proto *attribute = ps_onnx_find_attr(im, name);
+    struct ps_onnx_value *x = im->in[input];
     *list = (struct ps_onnx_list){0};
     if (x && ps_shape_count(&x->shape) > PS_ONNX_OPERANDS_MAX)
-        return ps_onnx_note_lack(w, "%s with so many %s", ps_onnx_show(w->node.op).text, name);
-    if (x && ps_onnx_load(w, x) < 0)
+        return ps_onnx_unsupported(im, "%s with so many %s", ps_onnx_show(im->node.op).text, name);
+    if (x && ps_onnx_load(im, x) < 0)
         return -1;
     if (x)
         *list = (struct ps_onnx_list){ps_shape_count(&x->shape), x->numbers};
@@ -39,22 +40,23 @@ int ps_onnx_list(struct ps_onnx_walk *w, const char *name, size_t input, struct 
     return 0;
 }
 
-int ps_onnx_position(struct ps_onnx_walk *w, double given, size_t count, size_t *position)
+int ps_onnx_index(struct ps_onnx_importer *im, double given, size_t count, size_t *position)
 {
     double number = given < 0 ? given + (double)count : given;
     if (!(number >= 0 && number < (double)count))
-        return ps_onnx_misfit(w);
+        return ps_onnx_mismatch(im);
     *position = (size_t)number;
     return 0;
 }
 
-int ps_onnx_axis(struct ps_onnx_walk *w, const struct ps_onnx_value *x, double given, size_t *axis)
+int ps_onnx_axis(struct ps_onnx_importer *im, const struct ps_onnx_value *x, double given,
+                 size_t *axis)
 {
-    size_t batch_axes = x->kind == PS_ONNX_RECORDS ? 1 : 0;
-    if (ps_onnx_position(w, given, x->shape.rank + batch_axes, axis) < 0)
+    size_t batch_axes = x->kind == PS_ONNX_RUNTIME ? 1 : 0;
+    if (ps_onnx_index(im, given, x->shape.rank + batch_axes, axis) < 0)
         return -1;
     if (batch_axes && *axis == 0)
-        return ps_onnx_lack(w, "along the batch");
+        return ps_onnx_reject(im, "along the batch");
     *axis -= batch_axes;
     return 0;
 }
@@ -63,19 +65,19 @@ static bool is_of_kind(const struct ps_onnx_value *x, char letter)
 {
     static const char *const letters[] = {[PS_ONNX_UNKNOWN] = "rcas",
                                           [PS_ONNX_CONSTANT] = "ca",
-                                          [PS_ONNX_RECORDS] = "ra",
+                                          [PS_ONNX_RUNTIME] = "ra",
                                           [PS_ONNX_SEQUENCE] = "s",
-                                          [PS_ONNX_UNMADE] = ""};
+                                          [PS_ONNX_OMITTED] = ""};
     return x ? strchr(letters[x->kind], tolower(letter)) != NULL : isupper(letter);
 }
 
-static bool takes_inputs(const struct ps_onnx_walk *w, const char *letters)
+static bool takes_inputs(const struct ps_onnx_importer *im, const char *letters)
 {
     size_t count = strcspn(letters, "+");
-    if (w->node.input_count > count && !letters[count])
+    if (im->node.input_count > count && !letters[count])
         return false;
-    for (size_t i = 0; i < PS_MAX(count, w->node.input_count); i++)
-        if (!is_of_kind(w->in[i], letters[PS_MIN(i, count - 1)]))
+    for (size_t i = 0; i < PS_MAX(count, im->node.input_count); i++)
+        if (!is_of_kind(im->in[i], letters[PS_MIN(i, count - 1)]))
             return false;
     return true;
 }
@@ -89,14 +91,15 @@ static const char *find_constraint(const char *allowed, struct ps_span name)
     return NULL;
 }
 
-static bool check_attribute(struct ps_onnx_walk *w, const struct ps_onnx_file_attribute *attribute,
+static bool check_attribute(struct ps_onnx_importer *im, const struct ps_onnx_attr_proto *attribute,
                             const char *allowed)
 {
-    struct ps_onnx_shown op = ps_onnx_show(w->node.op), name = ps_onnx_show(attribute->name);
+    struct ps_onnx_shown op = ps_onnx_show(im->node.op), name = ps_onnx_show(attribute->name);
     const char *constraint =
         attribute->name.size ? find_constraint(allowed, attribute->name) : NULL;
     if (!constraint || attribute->count > PS_ONNX_LIST_MAX) {
-        ps_onnx_add_lack(w, "%s with %s%s", op.text, constraint ? "so many " : "", name.text);
+        ps_onnx_note_unsupported(im, "%s with %s%s", op.text, constraint ? "so many " : "",
+                                 name.text);
         return false;
     }
     if (*constraint++ != '=')
@@ -109,43 +112,44 @@ static bool check_attribute(struct ps_onnx_walk *w, const struct ps_onnx_file_at
     for (size_t i = 0; i < attribute->count; i++)
         holds &= attribute->numbers[i] == wanted;
     if (!holds && size)
-        ps_onnx_add_lack(w, "%s with %s other than %.*s", op.text, name.text, size, constraint);
+        ps_onnx_note_unsupported(im, "%s with %s other than %.*s", op.text, name.text, size,
+                                 constraint);
     else if (!holds)
-        ps_onnx_add_lack(w, "%s with unequal %s", op.text, name.text);
+        ps_onnx_note_unsupported(im, "%s with unequal %s", op.text, name.text);
     return holds;
 }
 
-static const struct ps_onnx_rule *find_rule(struct ps_onnx_walk *w)
+static const struct ps_onnx_rule *find_rule(struct ps_onnx_importer *im)
 {
-    const struct ps_onnx_file_node *node = &w->node;
-    if (node->domain.size > 0 && !ps_onnx_is(node->domain, "ai.onnx")) {
-        ps_onnx_add_lack(w, "%s of %s", ps_onnx_show(node->op).text,
-                         ps_onnx_show(node->domain).text);
+    const struct ps_onnx_node_proto *node = &im->node;
+    if (node->domain.size > 0 && !ps_onnx_equals(node->domain, "ai.onnx")) {
+        ps_onnx_note_unsupported(im, "%s of %s", ps_onnx_show(node->op).text,
+                                 ps_onnx_show(node->domain).text);
         return NULL;
     }
     const char *why = "";
     for (size_t i = 0; i < PS_COUNT_OF(tables); i++) {
         for (const struct ps_onnx_rule *rule = tables[i]; rule->op; rule++) {
-            if (!ps_onnx_is(node->op, rule->op))
+            if (!ps_onnx_equals(node->op, rule->op))
                 continue;
-            if (takes_inputs(w, rule->inputs))
+            if (takes_inputs(im, rule->inputs))
                 return rule;
-            why = *rule->inputs == 'r' && w->in[0] && w->in[0]->kind == PS_ONNX_CONSTANT
+            why = *rule->inputs == 'r' && im->in[0] && im->in[0]->kind == PS_ONNX_CONSTANT
                       ? " of a constant"
                       : " with such computed inputs";
         }
     }
-    ps_onnx_add_lack(w, "%s%s", ps_onnx_show(node->op).text, why);
+    ps_onnx_note_unsupported(im, "%s%s", ps_onnx_show(node->op).text, why);
     return NULL;
 }
 
-const struct ps_onnx_rule *ps_onnx_choose_rule(struct ps_onnx_walk *w)
+const struct ps_onnx_rule *ps_onnx_choose_rule(struct ps_onnx_importer *im)
 {
-    const struct ps_onnx_rule *rule = find_rule(w);
+    const struct ps_onnx_rule *rule = find_rule(im);
     bool applies = rule != NULL;
-    for (size_t i = 0; rule && i < w->node.attribute_count; i++)
-        applies &= check_attribute(w, &w->node.attributes[i], rule->attributes);
-    for (size_t i = 0; i < w->node.input_count; i++)
-        applies &= !w->in[i] || w->in[i]->kind != PS_ONNX_UNKNOWN;
+    for (size_t i = 0; rule && i < im->node.attribute_count; i++)
+        applies &= check_attribute(im, &im->node.attributes[i], rule->attributes);
+    for (size_t i = 0; i < im->node.input_count; i++)
+        applies &= !im->in[i] || im->in[i]->kind != PS_ONNX_UNKNOWN;
     return applies ? rule : NULL;
 }

@@ -19,7 +19,7 @@ static const struct type {
     [PS_ONNX_DOUBLE] = {8, DOUBLE_DATA}, [PS_ONNX_BFLOAT16] = {2, INT32_DATA},
 };
 
-bool ps_onnx_tensor_is_readable(const struct ps_onnx_tensor *tensor)
+bool ps_onnx_tensor_is_readable(const struct ps_onnx_tensor_proto *tensor)
 {
     return (uint64_t)tensor->element < PS_COUNT_OF(types) && types[tensor->element].size > 0;
 }
@@ -42,12 +42,12 @@ static double convert(int64_t element, uint64_t bits)
     }
 }
 
-static size_t raw_size(const struct ps_onnx_tensor *tensor)
+static size_t raw_size(const struct ps_onnx_tensor_proto *tensor)
 {
     return ps_shape_count(&tensor->shape) * types[tensor->element].size;
 }
 
-static int fail_size(const struct ps_onnx_tensor *tensor, struct ps_error *err)
+static int fail_size(const struct ps_onnx_tensor_proto *tensor, struct ps_error *err)
 {
     return ps_fail(err, "it is malformed: the values of `%s` disagree with its shape, %s",
                    ps_onnx_show(tensor->name).text, ps_shape_text(&tensor->shape).text);
@@ -76,7 +76,7 @@ static int open_within(const char *folder, struct ps_span location, struct ps_er
     return at < 0 ? ps_fail_errno(err, "cannot open it") : at;
 }
 
-static int find_range(struct ps_onnx_store *store, const struct ps_onnx_tensor *tensor,
+static int find_range(struct ps_onnx_data_files *store, const struct ps_onnx_tensor_proto *tensor,
                       const struct ps_file *file, uint64_t *offset, struct ps_error *err)
 {
     int64_t size = ps_file_size(file);
@@ -105,8 +105,9 @@ static int find_range(struct ps_onnx_store *store, const struct ps_onnx_tensor *
     return 0;
 }
 
-static int open_external(struct ps_onnx_store *store, const struct ps_onnx_tensor *tensor,
-                         struct ps_file *file, uint64_t *offset, struct ps_error *err)
+static int open_external(struct ps_onnx_data_files *store,
+                         const struct ps_onnx_tensor_proto *tensor, struct ps_file *file,
+                         uint64_t *offset, struct ps_error *err)
 {
     struct ps_onnx_shown name = ps_onnx_show(tensor->location);
     if (!store->folder)
@@ -119,8 +120,8 @@ static int open_external(struct ps_onnx_store *store, const struct ps_onnx_tenso
     return ps_fail_within(err, "its external data `%s`", name.text);
 }
 
-int ps_onnx_tensor_check(struct ps_onnx_store *store, const struct ps_onnx_tensor *tensor,
-                         struct ps_error *err)
+int ps_onnx_tensor_check(struct ps_onnx_data_files *store,
+                         const struct ps_onnx_tensor_proto *tensor, struct ps_error *err)
 {
     if (!tensor->is_external) {
         bool fits = tensor->raw.data ? tensor->raw.size == raw_size(tensor)
@@ -135,11 +136,11 @@ int ps_onnx_tensor_check(struct ps_onnx_store *store, const struct ps_onnx_tenso
     return 0;
 }
 
-static void read_raw(int64_t element, struct ps_span bytes, struct ps_onnx_sink sink)
+static void read_raw(int64_t element, struct ps_span bytes, struct ps_onnx_visitor visitor)
 {
     size_t size = types[element].size;
     for (size_t at = 0; at < bytes.size; at += size)
-        sink.put(sink.context, convert(element, ps_load_integer(bytes.data + at, size)));
+        visitor.put(visitor.context, convert(element, ps_load_integer(bytes.data + at, size)));
 }
 
 static uint64_t get_listed(struct ps_cursor *packed, uint64_t field)
@@ -149,7 +150,7 @@ static uint64_t get_listed(struct ps_cursor *packed, uint64_t field)
     return field == DOUBLE_DATA ? ps_get_u64(packed) : ps_get_varint(packed);
 }
 
-static int read_listed(const struct ps_onnx_tensor *tensor, struct ps_onnx_sink sink,
+static int read_listed(const struct ps_onnx_tensor_proto *tensor, struct ps_onnx_visitor visitor,
                        struct ps_error *err)
 {
     uint64_t field = types[tensor->element].field;
@@ -161,14 +162,15 @@ static int read_listed(const struct ps_onnx_tensor *tensor, struct ps_onnx_sink 
             uint64_t bits = get_listed(&packed, field);
             if (packed.failed || left == 0)
                 return fail_size(tensor, err);
-            sink.put(sink.context, convert(tensor->element, bits));
+            visitor.put(visitor.context, convert(tensor->element, bits));
         }
     }
     return left == 0 ? 0 : fail_size(tensor, err);
 }
 
-static int read_external(struct ps_onnx_store *store, const struct ps_onnx_tensor *tensor,
-                         struct ps_onnx_sink sink, struct ps_error *err)
+static int read_external(struct ps_onnx_data_files *store,
+                         const struct ps_onnx_tensor_proto *tensor, struct ps_onnx_visitor visitor,
+                         struct ps_error *err)
 {
     struct ps_file file;
     uint64_t offset;
@@ -180,19 +182,19 @@ static int read_external(struct ps_onnx_store *store, const struct ps_onnx_tenso
         struct ps_span part = {block, PS_MIN(size - at, sizeof block)};
         result = ps_file_read_at(&file, block, part.size, offset + at, err);
         if (result == 0)
-            read_raw(tensor->element, part, sink);
+            read_raw(tensor->element, part, visitor);
     }
     ps_file_close(&file);
     return result;
 }
 
-int ps_onnx_tensor_read(struct ps_onnx_store *store, const struct ps_onnx_tensor *tensor,
-                        struct ps_onnx_sink sink, struct ps_error *err)
+int ps_onnx_tensor_read(struct ps_onnx_data_files *store, const struct ps_onnx_tensor_proto *tensor,
+                        struct ps_onnx_visitor visitor, struct ps_error *err)
 {
     if (tensor->is_external)
-        return read_external(store, tensor, sink, err);
+        return read_external(store, tensor, visitor, err);
     if (!tensor->raw.data)
-        return read_listed(tensor, sink, err);
-    read_raw(tensor->element, tensor->raw, sink);
+        return read_listed(tensor, visitor, err);
+    read_raw(tensor->element, tensor->raw, visitor);
     return 0;
 }

@@ -8,7 +8,7 @@
 #include "os/file_id.h"
 
 /* The files that hold a model's tensors. The owner frees `files`. */
-struct ps_onnx_store {
+struct ps_onnx_data_files {
     const char *folder; /* of the model's file, or NULL if it has none */
     uint64_t size;      /* of the model's file, and of the external files seen so far */
     struct ps_dictionary files;
@@ -16,18 +16,19 @@ struct ps_onnx_store {
 };
 
 /* Whether the element type is supported. The functions below require that. */
-bool ps_onnx_tensor_is_readable(const struct ps_onnx_tensor *tensor);
+bool ps_onnx_tensor_is_readable(const struct ps_onnx_tensor_proto *tensor);
 
 /* Fails unless there are bytes enough for the shape. */
-PS_MUST_CHECK int ps_onnx_tensor_check(struct ps_onnx_store *store,
-                                       const struct ps_onnx_tensor *tensor, struct ps_error *err);
+PS_MUST_CHECK int ps_onnx_tensor_check(struct ps_onnx_data_files *store,
+                                       const struct ps_onnx_tensor_proto *tensor,
+                                       struct ps_error *err);
 
-struct ps_onnx_sink {
+struct ps_onnx_visitor {
     void (*put)(void *context, double number);
     void *context;
 };
 
 /* Passes a checked tensor's values to the callback in order, and never more than its shape has. */
-PS_MUST_CHECK int ps_onnx_tensor_read(struct ps_onnx_store *store,
-                                      const struct ps_onnx_tensor *tensor, struct ps_onnx_sink sink,
-                                      struct ps_error *err);
+PS_MUST_CHECK int ps_onnx_tensor_read(struct ps_onnx_data_files *store,
+                                      const struct ps_onnx_tensor_proto *tensor,
+                                      struct ps_onnx_visitor visitor, struct ps_error *err);
