@@ -3,7 +3,7 @@
  * The code needs libarchive, so it is in the import module, as the symbol `ps_npz`. */
 #pragma once
 
-#include "convert/packer.h"
+#include "convert/array_writer.h"
 
 struct ps_npz {
     /* Lists the arrays of a seekable file, and unpacks their values into an empty scratch file. */

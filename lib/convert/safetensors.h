@@ -2,7 +2,7 @@
  * offsets, and then the arrays' bytes. */
 #pragma once
 
-#include "convert/packer.h"
+#include "convert/array_writer.h"
 
 /* Whether a file's first bytes are those of safetensors. `start` has at least 9 bytes. */
 bool ps_safetensors_recognise(const uint8_t *start);

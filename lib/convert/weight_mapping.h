@@ -2,7 +2,7 @@
  * reports every array that is missing, unexpected or of the wrong shape at once. */
 #pragma once
 
-#include "convert/torch.h"
+#include "convert/torch_layout.h"
 #include "convert/weights.h"
 
 struct ps_table_arrays {

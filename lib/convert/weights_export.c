@@ -6,7 +6,7 @@
 #include "convert/input_order.h"
 #include "convert/npz.h"
 #include "convert/safetensors.h"
-#include "convert/torch.h"
+#include "convert/torch_layout.h"
 #include "os/home.h"
 
 enum { BLOCK_SIZE = 1 << 18 };

@@ -4,9 +4,9 @@
 
 #include "container/section.h"
 #include "convert/input_order.h"
-#include "convert/key_order.h"
 #include "convert/npz.h"
 #include "convert/safetensors.h"
+#include "convert/sorted_keys.h"
 #include "convert/weight_mapping.h"
 #include "os/home.h"
 

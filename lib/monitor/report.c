@@ -1,5 +1,5 @@
 /* The sections of the report, in their order. */
-#include "monitor/report_page.h"
+#include "monitor/html_page.h"
 
 enum { SUMMARY_COUNT = 6, METRICS_MAX = 2 * PS_METRIC_SERIES_MAX };
 

@@ -1,6 +1,6 @@
 #include "convert/onnx/export.h"
 
-#include "convert/onnx/exporter.h"
+#include "convert/onnx/export/exporter.h"
 
 #include <stdlib.h>
 

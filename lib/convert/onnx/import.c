@@ -2,7 +2,7 @@
 
 #include "checkpoint/checkpoint.h"
 #include "container/section.h"
-#include "convert/onnx/import_graph.h"
+#include "convert/onnx/import/importer.h"
 #include "model/model.h"
 
 #include <math.h>

@@ -1,0 +1,173 @@
+/* The JSON in the metadata `pskit.contract`: what a caller must know to prepare the graph's inputs
+ * and to read its outputs. pskit-onnx(7) describes it. */
+#include "convert/onnx/export/exporter.h"
+
+#include <jansson.h>
+#include <stdio.h>
+#include <xxhash.h>
+
+/* set and append take ownership of the value. jansson refuses NULL for either argument. */
+static void set(struct ps_onnx_exporter *e, json_t *object, const char *key, json_t *value)
+{
+    if (json_object_set_new(object, key, value) < 0)
+        e->builder.bytes.failed = true;
+}
+
+static void append(struct ps_onnx_exporter *e, json_t *array, json_t *value)
+{
+    if (json_array_append_new(array, value) < 0)
+        e->builder.bytes.failed = true;
+}
+
+static void set_text(struct ps_onnx_exporter *e, json_t *object, const char *key, const char *text)
+{
+    set(e, object, key, json_string(ps_onnx_to_utf8(&e->builder, text)));
+}
+
+static json_t *list_texts(struct ps_onnx_exporter *e, const char *const *texts, size_t count)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < count; i++)
+        append(e, list, json_string(ps_onnx_to_utf8(&e->builder, texts[i])));
+    return list;
+}
+
+static json_t *list_sizes(struct ps_onnx_exporter *e, struct ps_shape shape)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < shape.rank; i++)
+        append(e, list, json_integer((json_int_t)shape.sizes[i]));
+    return list;
+}
+
+static json_t *describe_tensor(struct ps_onnx_exporter *e, ps_onnx_name name, const char *kind,
+                               const struct ps_shape *shape)
+{
+    json_t *io =
+        json_pack("{s:s, s:s}", "name", ps_onnx_name_text(&e->builder, name), "kind", kind);
+    set(e, io, "shape", shape ? list_sizes(e, *shape) : json_null());
+    return io;
+}
+
+static void describe_field(struct ps_onnx_exporter *e, json_t *object, size_t position)
+{
+    const struct ps_field *field = &e->model.schema.fields[position];
+    bool has_numbers = field->form <= PS_FORM_LIST || field->form == PS_FORM_JPEG;
+    set_text(e, object, "field", field->name);
+    const char *other_type = field->form == PS_FORM_BYTES ? "bytes" : "text";
+    set_text(e, object, "type", has_numbers ? ps_dtype_name(field->dtype) : other_type);
+    if (field->sources.count > 0)
+        set(e, object, "columns", list_texts(e, field->sources.items, field->sources.count));
+}
+
+static json_t *describe_values(struct ps_onnx_exporter *e, size_t position)
+{
+    const struct ps_picture_plan *images = &e->model.pictures;
+    const struct ps_view *view = NULL;
+    for (size_t i = 0; i < images->count; i++)
+        if (images->views[i].column == position)
+            view = &images->views[i];
+    const struct ps_onnx_io *io = &e->fields[position];
+    json_t *input = describe_tensor(e, io->name, view ? "image" : "values", &io->shape);
+    describe_field(e, input, position);
+    if (view) {
+        set(e, input, "cover", list_sizes(e, ps_view_cover(view)));
+        set_text(e, input, "filter", view->filter == PS_BICUBIC ? "bicubic" : "bilinear");
+    }
+    return input;
+}
+
+static bool has_canonical_texts(const struct ps_onnx_exporter *e,
+                                const struct ps_key_source *source)
+{
+    const struct ps_field *field = &e->model.schema.fields[source->field];
+    return field->form > PS_FORM_LIST && ps_field_is_canonical(field);
+}
+
+/* A caller that knows only format 1 would hash canonical strings to the wrong keys. */
+static int choose_format(const struct ps_onnx_exporter *e)
+{
+    for (size_t k = 0; k < e->keys_count; k++)
+        for (size_t i = 0; i < e->keys[k].source_count; i++)
+            if (has_canonical_texts(e, &e->keys[k].sources[i]))
+                return 2;
+    return 1;
+}
+
+static json_t *describe_source(struct ps_onnx_exporter *e, const struct ps_key_source *source)
+{
+    /* Many readers of JSON would round a number of 64 bits. */
+    char seed[24];
+    snprintf(seed, sizeof seed, "%ju", (uintmax_t)XXH3_64bits(source->name, strlen(source->name)));
+    json_t *part = json_object();
+    describe_field(e, part, source->field);
+    set_text(e, part, "seed", seed);
+    if (has_canonical_texts(e, source))
+        set_text(e, part, "spelling", "canonical");
+    if (source->digit_count)
+        set(e, part, "digits", json_integer((json_int_t)source->digit_count));
+    if (source->edge_count) {
+        json_t *edges = json_array();
+        for (size_t i = 0; i < source->edge_count; i++)
+            append(e, edges, json_real(source->edges[i]));
+        set(e, part, "edges", edges);
+    }
+    return part;
+}
+
+static void describe_keys(struct ps_onnx_exporter *e, json_t *inputs,
+                          const struct ps_onnx_keys *keys)
+{
+    const struct ps_key_source *first = keys->sources;
+    const struct ps_field *field = &e->model.schema.fields[first->field];
+    const struct ps_shape *shape = keys->is_list ? NULL : &field->shape;
+    json_t *input = describe_tensor(e, keys->name, "keys", shape), *parts = json_array();
+    for (size_t i = 0; i < keys->source_count; i++)
+        append(e, parts, describe_source(e, &keys->sources[i]));
+    set(e, input, "parts", parts);
+    append(e, inputs, input);
+    if (!keys->weights)
+        return;
+    input = describe_tensor(e, keys->weights, "weights", shape);
+    set_text(e, input, "of", field->name);
+    if (first->weight_field != PS_NO_FIELD)
+        describe_field(e, input, first->weight_field);
+    append(e, inputs, input);
+}
+
+static json_t *describe_output(struct ps_onnx_exporter *e, size_t index)
+{
+    static const char *const kinds[] = {[PS_OUTLET_PLAIN] = "plain",
+                                        [PS_OUTLET_CLASSES] = "softmax",
+                                        [PS_OUTLET_BINARY] = "sigmoid",
+                                        [PS_OUTLET_VALUES] = "estimate"};
+    const struct ps_output_spec *spec = &e->model.outlets[index];
+    const struct ps_onnx_io *io = &e->outputs[index];
+    json_t *output = describe_tensor(e, io->name, kinds[spec->kind], &io->shape);
+    if (spec->kind == PS_OUTLET_PLAIN)
+        return output;
+    const struct ps_field *label = &e->model.schema.fields[spec->label_field];
+    set_text(e, output, "label", label->name);
+    if (label->class_names)
+        set(e, output, "classes", list_texts(e, label->class_names, label->class_count));
+    return output;
+}
+
+char *ps_onnx_io_metadata(struct ps_onnx_exporter *e)
+{
+    json_t *inputs = json_array(), *outputs = json_array();
+    for (size_t i = 0; i < e->model.schema.field_count; i++)
+        if (e->fields[i].name)
+            append(e, inputs, describe_values(e, i));
+    for (size_t i = 0; i < e->keys_count; i++)
+        describe_keys(e, inputs, &e->keys[i]);
+    for (size_t i = 0; i < e->model.outlet_count; i++)
+        append(e, outputs, describe_output(e, i));
+    json_t *contract = json_pack("{s:i}", "format", choose_format(e));
+    set(e, contract, "inputs", inputs);
+    set(e, contract, "outputs", outputs);
+    char *text = json_dumps(contract, 0);
+    json_decref(contract);
+    e->builder.bytes.failed |= !text;
+    return text;
+}

@@ -1,0 +1,34 @@
+/* Reads the values of a TensorProto: from raw_data, from a typed list, or from an external file.
+ *
+ * The location of external data is untrusted, so it may not lead out of the model's folder. */
+#pragma once
+
+#include "base/dictionary.h"
+#include "convert/onnx/import/proto_reader.h"
+#include "os/file_id.h"
+
+/* The files that hold a model's tensors. The owner frees `files`. */
+struct ps_onnx_data_files {
+    const char *folder; /* of the model's file, or NULL if it has none */
+    uint64_t size;      /* of the model's file, and of the external files seen so far */
+    struct ps_dictionary files;
+    struct ps_file_id replaced; /* the file that the output replaces */
+};
+
+/* Whether the element type is supported. The functions below require that. */
+bool ps_onnx_tensor_is_readable(const struct ps_onnx_tensor_proto *tensor);
+
+/* Fails unless there are bytes enough for the shape. */
+PS_MUST_CHECK int ps_onnx_tensor_check(struct ps_onnx_data_files *store,
+                                       const struct ps_onnx_tensor_proto *tensor,
+                                       struct ps_error *err);
+
+struct ps_onnx_visitor {
+    void (*put)(void *context, double number);
+    void *context;
+};
+
+/* Passes a checked tensor's values to the callback in order, and never more than its shape has. */
+PS_MUST_CHECK int ps_onnx_tensor_read(struct ps_onnx_data_files *store,
+                                      const struct ps_onnx_tensor_proto *tensor,
+                                      struct ps_onnx_visitor visitor, struct ps_error *err);
