@@ -11,11 +11,6 @@ enum { HEADER_SIZE_MAX = 16 << 20, ALIGNMENT = 8 };
 
 static const char *const element_names[PS_ELEMENT_OTHER] = {"F32", "F16", "BF16", "F64", "I64"};
 
-bool ps_safetensors_recognise(const uint8_t *start)
-{
-    return start[8] == '{' && ps_load_integer(start, 8) >> 32 == 0;
-}
-
 static json_t *read_header(const struct ps_file *file, uint64_t size, struct ps_error *err)
 {
     char *text = ps_allocate(size, 1, err);

@@ -4,9 +4,6 @@
 
 #include "convert/array_writer.h"
 
-/* Whether a file's first bytes are those of safetensors. `start` has at least 9 bytes. */
-bool ps_safetensors_recognise(const uint8_t *start);
-
 /* Lists the arrays of a seekable file, and checks that the file is long enough for each. */
 PS_MUST_CHECK int ps_safetensors_list(struct ps_arrays *arrays, struct ps_arena *arena,
                                       const struct ps_file *file, struct ps_error *err);

@@ -11,7 +11,7 @@ struct mapper {
     struct ps_dictionary names; /* numbered as the arrays */
     bool *is_taken;
     const char *prefix;
-    size_t matched_count;
+    bool has_match;
     struct ps_texts problems;
     bool has_failed; /* for lack of memory */
     struct ps_error *err;
@@ -31,6 +31,7 @@ static int64_t find(struct mapper *m, const char *prefix, const char *name)
     return full_name ? ps_dictionary_find(&m->names, ps_text_span(full_name)) : -1;
 }
 
+/* Chooses the wrapper's prefix under which the most tensors are found. */
 static void choose_prefix(struct mapper *m, const struct ps_layout *layout)
 {
     size_t most = 0;
@@ -76,13 +77,13 @@ static struct ps_table_arrays map_table(struct mapper *m, const struct ps_table 
 {
     const char *keys_name = ps_torch_table_name(m->arena, table, PS_TORCH_KEYS, m->err);
     const char *rows_name = ps_torch_table_name(m->arena, table, PS_TORCH_ROWS, m->err);
-    const struct ps_array *keys = take_array(m, keys_name, true),
-                          *rows = take_array(m, rows_name, false);
+    const struct ps_array *keys = take_array(m, keys_name, true);
+    const struct ps_array *rows = take_array(m, rows_name, false);
     const struct ps_array *either = rows ? rows : keys;
     size_t count = either ? either->shape.sizes[0] : 0;
     rows = check_shape(m, rows, &(struct ps_shape){2, {count, table->width}});
     keys = check_shape(m, keys, &(struct ps_shape){1, {count}});
-    m->matched_count += keys && rows;
+    m->has_match |= keys && rows;
     return keys && rows ? (struct ps_table_arrays){keys, rows} : (struct ps_table_arrays){0};
 }
 
@@ -90,6 +91,8 @@ static int map_all(struct mapper *m, struct ps_weight_mapping *mapping,
                    const struct ps_layout *layout, const struct ps_torch_shape *shapes)
 {
     const struct ps_arrays *arrays = m->arrays;
+    if (!m->is_taken || !mapping->tensors || !mapping->tables)
+        return -1;
     for (size_t i = 0; i < arrays->count; i++)
         if (ps_dictionary_add(&m->names, ps_text_span(arrays->items[i].name), m->err) < 0)
             return -1;
@@ -97,7 +100,7 @@ static int map_all(struct mapper *m, struct ps_weight_mapping *mapping,
     for (size_t i = 0; i < layout->tensor_count; i++) {
         mapping->tensors[i] =
             check_shape(m, take_array(m, layout->tensors[i].name, false), &shapes[i].shape);
-        m->matched_count += mapping->tensors[i] != NULL;
+        m->has_match |= mapping->tensors[i] != NULL;
     }
     for (size_t t = 0; t < layout->table_count; t++)
         mapping->tables[t] = map_table(m, &layout->tables[t]);
@@ -112,7 +115,7 @@ static int report(const struct mapper *m, const char *file_name,
                   const struct ps_weights_import *config, struct ps_error *err)
 {
     size_t count = m->problems.count;
-    bool is_tolerated = count == 0 || (config->is_partial && m->matched_count > 0);
+    bool is_tolerated = count == 0 || (config->is_partial && m->has_match);
     for (size_t i = 0; (is_tolerated || count > NAMED_MAX) && i < count; i++)
         ps_log_say(config->log, PS_LOG_WARNING, "%s", m->problems.items[i]);
     if (is_tolerated)
@@ -123,7 +126,7 @@ static int report(const struct mapper *m, const char *file_name,
     if (count > NAMED_MAX)
         ps_error_append(err, "and %zu more, as listed above; ", count - NAMED_MAX);
     ps_error_append(err, "--rename changes names%s",
-                    m->matched_count > 0 ? ", and --partial takes what fits" : "");
+                    m->has_match ? ", and --partial takes what fits" : "");
     return -1;
 }
 
@@ -137,9 +140,7 @@ int ps_weight_mapping_find(struct ps_weight_mapping *mapping, struct ps_arena *a
     mapping->tensors =
         ps_arena_allocate(arena, layout->tensor_count, sizeof(const struct ps_array *), err);
     mapping->tables = ps_arena_allocate(arena, layout->table_count, sizeof *mapping->tables, err);
-    int result = m.is_taken && mapping->tensors && mapping->tables
-                     ? map_all(&m, mapping, layout, shapes)
-                     : -1;
+    int result = map_all(&m, mapping, layout, shapes);
     ps_dictionary_free(&m.names);
     return result < 0 ? -1 : report(&m, file_name, config, err);
 }

@@ -33,7 +33,8 @@ int ps_weights_recognise(enum ps_weight_format *format, const struct ps_file *fi
     size_t size = PS_MIN((size_t)ps_file_size(file), sizeof start);
     if (ps_file_read_at(file, start, size, 0, err) < 0)
         return -1;
-    if (ps_safetensors_recognise(start))
+    /* safetensors starts with the u64 size of its header, which is a JSON object. */
+    if (start[8] == '{' && ps_load_integer(start, 8) >> 32 == 0)
         *format = PS_WEIGHTS_SAFETENSORS;
     else if (memcmp(start, "PK", 2) == 0)
         *format = PS_WEIGHTS_NPZ;

@@ -64,11 +64,12 @@ static int flush(struct ps_tensorboard *w, double time, struct ps_error *err)
     return 0;
 }
 
-/* TensorBoard reads a folder's files in the order of their names, and a job may resume within a
- * second, or on a machine whose clock is behind. */
-static int open_file(struct ps_tensorboard *w, struct ps_arena *arena, struct ps_location folder,
-                     double time, struct ps_error *err)
+int ps_tensorboard_open(struct ps_tensorboard *w, struct ps_arena *arena, struct ps_location folder,
+                        struct ps_error *err)
 {
+    double time = ps_clock_wall_ms() / 1e3;
+    /* TensorBoard reads a folder's files in the order of their names, and a job may resume within a
+     * second, or on a machine whose clock is behind. */
     struct ps_texts names = {0};
     if (ps_location_list(&names, arena, folder, err) < 0)
         return -1;
@@ -80,14 +81,7 @@ static int open_file(struct ps_tensorboard *w, struct ps_arena *arena, struct ps
     }
     struct ps_location file =
         ps_location_in(folder, arena, err, NAME_START "%010ju.pskit", seconds);
-    return ps_location_open(&w->file, file, O_WRONLY | O_CREAT | O_EXCL, err);
-}
-
-int ps_tensorboard_open(struct ps_tensorboard *w, struct ps_arena *arena, struct ps_location folder,
-                        struct ps_error *err)
-{
-    double time = ps_clock_wall_ms() / 1e3;
-    if (open_file(w, arena, folder, time, err) < 0)
+    if (ps_location_open(&w->file, file, O_WRONLY | O_CREAT | O_EXCL, err) < 0)
         return -1;
     struct ps_buffer version = {0};
     ps_put_bytes(&version, FILE_VERSION, strlen(FILE_VERSION));

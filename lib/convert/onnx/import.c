@@ -208,7 +208,11 @@ int ps_onnx_import(const struct ps_file *out, const struct ps_file *in,
     im->err = err;
     im->store.replaced = options->replaced;
     int result = import(im, out, in, options);
-    ps_onnx_importer_free(im);
+    ps_dictionary_free(&im->store.files);
+    ps_dictionary_free(&im->names);
+    ps_dictionary_free(&im->labels);
+    ps_dictionary_free(&im->weights);
+    ps_dictionary_free(&im->unsupported);
     ps_arena_free(&arena);
     return result;
 }

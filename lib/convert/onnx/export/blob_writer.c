@@ -108,17 +108,13 @@ static int write_table(struct ps_onnx_blob_writer *w, const struct ps_onnx_blob 
     return result;
 }
 
-static int write_blob(struct ps_onnx_blob_writer *w, const struct ps_onnx_blob *blob,
-                      const struct ps_file *out, struct ps_error *err)
-{
-    if (blob->kind == PS_BLOB_WEIGHT)
-        return write_floats(w, blob, out, err);
-    if (blob->kind == PS_BLOB_CONV_WEIGHT)
-        return write_conv_weight(w, blob, out, err);
-    if (blob->kind == PS_BLOB_ROW_INDICES)
-        return write_row_indices(w, blob, out, err);
-    return write_table(w, blob, out, err);
-}
+static int (*const writers[])(struct ps_onnx_blob_writer *, const struct ps_onnx_blob *,
+                              const struct ps_file *,
+                              struct ps_error *) = {[PS_BLOB_WEIGHT] = write_floats,
+                                                    [PS_BLOB_CONV_WEIGHT] = write_conv_weight,
+                                                    [PS_BLOB_KEYS] = write_table,
+                                                    [PS_BLOB_ROW_INDICES] = write_row_indices,
+                                                    [PS_BLOB_ROWS] = write_table};
 
 int ps_onnx_blobs_write(struct ps_onnx_blob_writer *w, const struct ps_onnx_builder *b,
                         const struct ps_file *out, struct ps_error *err)
@@ -127,7 +123,7 @@ int ps_onnx_blobs_write(struct ps_onnx_blob_writer *w, const struct ps_onnx_buil
     for (size_t i = 0; i < b->blob_count; i++) {
         ps_put_bytes(&w->pending, b->bytes.data + done, b->blobs[i].offset - done);
         done = b->blobs[i].offset;
-        if (write_blob(w, &b->blobs[i], out, err) < 0)
+        if (writers[b->blobs[i].kind](w, &b->blobs[i], out, err) < 0)
             return -1;
     }
     ps_put_bytes(&w->pending, b->bytes.data + done, b->bytes.size - done);

@@ -77,8 +77,8 @@ static inline ps_onnx_name view(const struct op_context *c, size_t input, struct
 static inline struct ps_onnx_tensors from_view(const struct op_context *c, ps_onnx_name y,
                                                struct ps_shape shape)
 {
-    return as_native(ps_shape_equal(&c->y_shape, &shape) ? y
-                                                         : ps_onnx_reshape(c->b, y, c->y_shape));
+    bool fits = ps_shape_equal(&c->y_shape, &shape);
+    return as_native(fits ? y : ps_onnx_reshape(c->b, y, c->y_shape));
 }
 
 static inline ps_onnx_name with_scalar(const struct op_context *c, const char *op, ps_onnx_name x,

@@ -197,23 +197,18 @@ static int cast(struct ps_onnx_importer *im, bool is_integer)
     return numbers ? 0 : -1;
 }
 
-static int cast_to_int32(struct ps_onnx_importer *im)
+static int cast_to(struct ps_onnx_importer *im, int64_t element)
 {
+    if (element == PS_ONNX_INT64 || ps_onnx_is_float(element))
+        return cast(im, element == PS_ONNX_INT64);
+    if (element != PS_ONNX_INT32)
+        return ps_onnx_reject(im, "to other types than floats, int32 and int64");
     if (cast(im, true) < 0 || ps_onnx_load(im, im->out) < 0)
         return -1;
     for (size_t i = 0; i < ps_shape_count(&im->out->shape); i++)
         if (im->out->numbers[i] < INT32_MIN || im->out->numbers[i] > INT32_MAX)
             return ps_onnx_reject(im, "to int32 of a number that does not fit");
     return 0;
-}
-
-static int cast_to(struct ps_onnx_importer *im, int64_t element)
-{
-    if (element == PS_ONNX_INT32)
-        return cast_to_int32(im);
-    if (!ps_onnx_is_float(element) && element != PS_ONNX_INT64)
-        return ps_onnx_reject(im, "to other types than floats, int32 and int64");
-    return cast(im, element == PS_ONNX_INT64);
 }
 
 static int apply_cast(struct ps_onnx_importer *im)

@@ -305,7 +305,7 @@ static int apply_reduce(struct ps_onnx_importer *im)
     return 0;
 }
 
-const struct ps_onnx_rule ps_onnx_arithmetic_rules[] = {
+const struct ps_onnx_rule ps_onnx_elementwise_rules[] = {
     {"Relu", "r", "", apply_unary, "relu"},
     {"Sigmoid", "r", "", apply_unary, "sigmoid"},
     {"Tanh", "r", "", apply_unary, "tanh"},

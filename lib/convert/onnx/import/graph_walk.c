@@ -198,12 +198,3 @@ int ps_onnx_import_graph(struct ps_onnx_importer *im, const struct ps_onnx_model
     }
     return im->unsupported.count > 0 ? report_unsupported(im) : 0;
 }
-
-void ps_onnx_importer_free(struct ps_onnx_importer *im)
-{
-    ps_dictionary_free(&im->store.files);
-    ps_dictionary_free(&im->names);
-    ps_dictionary_free(&im->labels);
-    ps_dictionary_free(&im->weights);
-    ps_dictionary_free(&im->unsupported);
-}

@@ -22,7 +22,6 @@ enum ps_onnx_kind {
     PS_ONNX_RUNTIME, /* computed from the graph's inputs */
     PS_ONNX_SEQUENCE,
     PS_ONNX_OMITTED, /* an optional output that we do not compute, such as a dropout's mask */
-
 };
 
 struct ps_onnx_value {
@@ -83,7 +82,7 @@ struct ps_onnx_rule {
 };
 
 extern const struct ps_onnx_rule ps_onnx_constant_rules[], ps_onnx_layer_rules[],
-    ps_onnx_shape_rules[], ps_onnx_arithmetic_rules[];
+    ps_onnx_shape_rules[], ps_onnx_elementwise_rules[];
 
 /* graph_walk.c */
 
@@ -91,7 +90,6 @@ extern const struct ps_onnx_rule ps_onnx_constant_rules[], ps_onnx_layer_rules[]
  * unsupported. */
 PS_MUST_CHECK int ps_onnx_import_graph(struct ps_onnx_importer *im,
                                        const struct ps_onnx_model_proto *model);
-void ps_onnx_importer_free(struct ps_onnx_importer *im);
 
 PS_PRINTF(2, 3) void ps_onnx_note_unsupported(struct ps_onnx_importer *im, const char *format, ...);
 
@@ -148,8 +146,8 @@ PS_MUST_CHECK int ps_onnx_call_simple(struct ps_onnx_importer *im, struct ps_onn
 /* Whether x's elements are in another order in our model than in ONNX's. */
 bool ps_onnx_is_reordered(const struct ps_onnx_value *x);
 
-/* Reshapes x's step to ONNX's shape, or if is_nchw, to that shape with its first axis
- * last. Rejects a layout that would need a transposition. */
+/* Reshapes x's step to ONNX's shape, or if is_nchw, to that shape with its first axis last. Rejects
+ * a layout that would need a transposition. */
 PS_MUST_CHECK int ps_onnx_set_layout(struct ps_onnx_importer *im, struct ps_onnx_value *x,
                                      bool is_nchw);
 

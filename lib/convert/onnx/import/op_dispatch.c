@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 static const struct ps_onnx_rule *const tables[] = {ps_onnx_constant_rules, ps_onnx_layer_rules,
-                                                    ps_onnx_shape_rules, ps_onnx_arithmetic_rules};
+                                                    ps_onnx_shape_rules, ps_onnx_elementwise_rules};
 
 const struct ps_onnx_attr_proto *ps_onnx_find_attr(const struct ps_onnx_importer *im,
                                                    const char *name)
