@@ -8,14 +8,13 @@ fuzzer=tests/fuzz/libfuzzer
 
 # The files whose coverage is reported, in lib/.
 declare -A files=(
-    [wire]='net/(channel|noise|cipher)|proto/.*|job/[cjlrstw].*|data/catalog|score/(brief|dealer|docket)'
-    [text]='model/.*|base/(settings|option|text|address)|job/.*options|tune/space|launch/(host_list|placement_.*)'
-    [files]='format/(checkpoint_(read|digest)|chunk|manifest|row_file|scan|section|shard_(index|reader))|tensor/schema|data/spool'
-    [importers]='exchange/import/.*'
-    [weights]='exchange/(onnx/import.*|safetensors|fitting|key_order|weights_import|import/npz)'
+    [wire]='(net|proto|sched|coordinator|server|client|worker|rpc)/.*|data/catalog|runtime/server/.*'
+    [text]='model/.*|base/(settings|option|text|address)|job/.*options|tune/.*space|launch/.*(host|placement).*'
+    [files]='(container|checkpoint|schema)/.*|data/.*(chunk|shard|spool).*'
+    [importers]='import/.*'
+    [weights]='convert/(onnx/import.*|protobuf_read|safetensors|sorted_keys|weight_mapping|weights_import)|import/npz.*'
 )
-files[wire]+='|role/(declaration|handout|lodgers|lookout|status_json)'
-files[text]+='|watch/(history|curve|report|chart|confusion|page|exposition)'
+files[text]+='|monitor/(history|time_series|.*report|html_.*|prometheus_format)'
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT

@@ -152,7 +152,7 @@ static void a_small_file_cannot_ask_for_much(void **state)
 {
     assert_succeeds(import_chain("w", 2, 256));
     assert_fails(import_chain("w", 1, 100000), "disagree with its shape, [100000, 100000]");
-    assert_fails(import_chain("w", 1, (size_t)1 << 32), "2^34 numbers");
+    assert_fails(import_chain("w", 1, (size_t)1 << 32), "2^34 elements");
     assert_fails(import_chain("w", 1000, 256), "65536000 weights, far more than it holds");
 }
 
