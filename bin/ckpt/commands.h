@@ -1,49 +1,31 @@
-/* The commands of ps-ckpt, by file. */
+/* The subcommands of ps-ckpt, and the helpers in ps-ckpt.c that they share. */
 #pragma once
 
 #include "../cli/cli.h"
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/run_folder.h"
 
-/* ps-ckpt.c */
+extern const struct cli_command ckpt_ls, ckpt_info, ckpt_verify, ckpt_hash, ckpt_dump, ckpt_diff,
+    ckpt_cat, ckpt_pull, ckpt_strip, ckpt_average, ckpt_prune, ckpt_export, ckpt_import;
 
-/* Opens a checkpoint for `use`. The name may be NULL, with the error set. */
+/* Opens the named checkpoint, calls `use`, and closes the checkpoint. */
 int ckpt_with(struct cli *cli, const char *name,
               int (*use)(struct cli *cli, struct ps_checkpoint *checkpoint));
-/* Opens --output for `write`, and publishes it if that succeeds. */
+
+/* Opens --output for `write`, and publishes the file if `write` succeeds. */
 int ckpt_write(struct cli *cli, int (*write)(struct cli *, const struct ps_file *, void *),
                void *context);
-/* Makes those checkpoints of a run the operands. */
-int ckpt_take_versions(struct cli *cli, const char *run, struct ps_versions versions);
-/* Opens each operand. Whether it fails or not, they must be closed. */
+
+/* Replaces the operands by the paths of these checkpoints of a run. */
+int ckpt_select(struct cli *cli, const char *run, struct ps_versions versions);
+
+/* Opens each operand into a zeroed array. Close the checkpoints even after a failure. */
 int ckpt_open_all(struct cli *cli, struct ps_checkpoint **checkpoints);
 void ckpt_close_all(struct cli *cli, struct ps_checkpoint **checkpoints);
-/* What --json gives of any checkpoint. */
+
+/* The JSON keys that ls, info and verify share. */
 json_t *ckpt_describe(const struct ps_checkpoint *checkpoint);
 
-/* ckpt_run.c */
-int ckpt_list(struct cli *cli);
-int ckpt_prune(struct cli *cli);
-
-/* ckpt_info.c */
-int ckpt_info(struct cli *cli);
-int ckpt_verify(struct cli *cli);
-int ckpt_hash(struct cli *cli);
-
-/* ckpt_history.c: the run's events up to the checkpoint, added to the array or else printed */
+/* history.c: appends the run's events up to the checkpoint to the array, or prints them if the
+ * array is NULL. */
 int ckpt_history(struct cli *cli, const struct ps_checkpoint *checkpoint, json_t *array);
-
-/* ckpt_dump.c */
-int ckpt_dump(struct cli *cli);
-
-/* ckpt_diff.c */
-int ckpt_diff(struct cli *cli);
-
-/* ckpt_stream.c */
-int ckpt_cat(struct cli *cli);
-int ckpt_pull(struct cli *cli);
-int ckpt_average(struct cli *cli);
-
-/* ckpt_exchange.c */
-int ckpt_export(struct cli *cli);
-int ckpt_import(struct cli *cli);

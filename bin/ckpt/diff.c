@@ -1,10 +1,21 @@
-/* ps-ckpt diff. */
+/* ps-ckpt diff: compares two checkpoints, tensor by tensor and table by table. */
 #include "commands.h"
 
 #include "checkpoint/diff.h"
 
 #include <math.h>
-#include <stdio.h>
+
+struct diff_options {
+    double tolerance;
+};
+
+// clang-format off
+static const struct ps_option diff_options[] = {
+    {"tolerance", PS_OPTION_REAL, offsetof(struct diff_options, tolerance), "X",
+     "fail if any value differs by more than X", NULL, 0, 1e300},
+    {0},
+};
+// clang-format on
 
 static double relative_size(const struct ps_difference *d)
 {
@@ -38,7 +49,7 @@ static json_t *describe(const struct ps_difference *d)
 
 static void print_difference(const struct ps_difference *d)
 {
-    cli_print_text(d->name);
+    cli_print("%s", d->name);
     if (!d->is_in[0] || !d->is_in[1])
         printf(": only in the %s", d->is_in[0] ? "first" : "second");
     else if (!d->is_compared)
@@ -55,33 +66,44 @@ static void print_difference(const struct ps_difference *d)
 
 static int report(struct cli *cli, const struct ps_differences *all)
 {
+    const struct diff_options *o = cli->options;
     size_t differing_count = 0, excess_count = 0;
     for (const struct ps_difference *d = all->items; d < all->items + all->count; d++) {
-        differing_count += !is_same(d);
-        excess_count += !d->is_compared || d->most > cli->options.tolerance;
-        if (cli->options.json && cli_print_json(cli, describe(d)) < 0)
+        if (!is_same(d))
+            differing_count++;
+        if (!d->is_compared || d->most > o->tolerance)
+            excess_count++;
+        if (cli->common.json && cli_print_json(cli, describe(d)) < 0)
             return -1;
-        if (!cli->options.json && !is_same(d))
+        if (!cli->common.json && !is_same(d))
             print_difference(d);
     }
-    if (!cli->options.json)
+    if (!cli->common.json)
         printf("%zu of %zu tensors and tables differ\n", differing_count, all->count);
-    if (excess_count == 0 || !ps_settings_find(&cli->own_flags, "tolerance"))
+    if (excess_count == 0 || !cli_given(cli, "tolerance"))
         return 0;
-    return cli_flush(cli) < 0
-               ? -1
-               : ps_fail(&cli->err, "%zu of %zu tensors and tables differ by more than %g",
-                         excess_count, all->count, cli->options.tolerance);
+    if (cli_flush(cli) < 0)
+        return -1;
+    return ps_fail(&cli->err, "%zu of %zu tensors and tables differ by more than %g", excess_count,
+                   all->count, o->tolerance);
 }
 
-int ckpt_diff(struct cli *cli)
+static int diff(struct cli *cli)
 {
     struct ps_checkpoint *pair[2] = {0};
     struct ps_differences all;
-    int result = ckpt_open_all(cli, pair) < 0 ||
-                         ps_checkpoint_compare(&all, &cli->arena, pair[0], pair[1], &cli->err) < 0
-                     ? -1
-                     : report(cli, &all);
+    int result = -1;
+    if (ckpt_open_all(cli, pair) == 0 &&
+        ps_checkpoint_compare(&all, &cli->arena, pair[0], pair[1], &cli->err) == 0)
+        result = report(cli, &all);
     ckpt_close_all(cli, pair);
     return result;
 }
+
+// clang-format off
+const struct cli_command ckpt_diff = {
+    .verb = "diff", .operands = "CHECKPOINT CHECKPOINT", .run = diff,
+    .summary = "Compares the tensors and embedding tables of two checkpoints.",
+    .example = "ps-ckpt diff run@100 run@200",
+    .shared_options = "json", CLI_OPTIONS(diff_options, struct diff_options)};
+// clang-format on

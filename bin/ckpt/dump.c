@@ -1,10 +1,9 @@
-/* ps-ckpt dump: the values of a tensor or a table, as JSON Lines. */
+/* ps-ckpt dump: the values of a tensor or an embedding table, as JSON Lines. */
 #include "commands.h"
 
 #include "checkpoint/weights_reader.h"
 
 #include <math.h>
-#include <stdio.h>
 
 enum { BLOCK_FLOATS = 4096 };
 
@@ -72,7 +71,14 @@ static int print_values(struct cli *cli, struct ps_checkpoint *checkpoint)
     return result;
 }
 
-int ckpt_dump(struct cli *cli)
+static int dump(struct cli *cli)
 {
     return ckpt_with(cli, cli->operands.items[0], print_values);
 }
+
+// clang-format off
+const struct cli_command ckpt_dump = {
+    .verb = "dump", .operands = "CHECKPOINT NAME", .run = dump,
+    .summary = "Prints an embedding table's rows, or a tensor, as JSON Lines.",
+    .example = "ps-ckpt dump run vectors > rows.jsonl"};
+// clang-format on

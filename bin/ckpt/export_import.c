@@ -1,4 +1,4 @@
-/* ps-ckpt export and import. */
+/* ps-ckpt export and import: to and from safetensors, npz and ONNX. */
 #include "commands.h"
 
 #include "base/text.h"
@@ -7,19 +7,37 @@
 #include "convert/weights.h"
 #include "runtime/setup/model_zoo.h"
 
-static enum ps_weight_format export_format(const struct cli *cli)
+struct export_options {
+    unsigned format, dtype;
+    struct ps_settings renames;
+};
+
+// clang-format off
+static const struct ps_option export_options[] = {
+    {"format", PS_OPTION_CHOICE, offsetof(struct export_options, format), PS_WEIGHT_FORMATS,
+     "the output format (default: by the extension, or safetensors)"},
+    {"dtype", PS_OPTION_CHOICE, offsetof(struct export_options, dtype), PS_WEIGHT_TYPES,
+     "the data type of the weights", "fp32"},
+    {"rename", PS_OPTION_PAIRS, offsetof(struct export_options, renames), "OLD=NEW,...",
+     "replace a prefix of tensor names"},
+    {0},
+};
+// clang-format on
+
+static enum ps_weight_format export_format(const struct cli *cli, const struct export_options *o)
 {
-    const struct cli_options *o = &cli->options;
-    return ps_settings_find(&cli->own_flags, "format") ? o->weight_format
-           : ps_text_ends_with(o->output, ".npz")      ? PS_WEIGHTS_NPZ
-           : ps_text_ends_with(o->output, ".onnx")     ? PS_WEIGHTS_ONNX
-                                                       : PS_WEIGHTS_SAFETENSORS;
+    if (cli_given(cli, "format"))
+        return o->format;
+    if (ps_text_ends_with(cli->common.output, ".npz"))
+        return PS_WEIGHTS_NPZ;
+    return ps_text_ends_with(cli->common.output, ".onnx") ? PS_WEIGHTS_ONNX
+                                                          : PS_WEIGHTS_SAFETENSORS;
 }
 
 static int write_export(struct cli *cli, const struct ps_file *out, void *checkpoint)
 {
-    const struct cli_options *o = &cli->options;
-    struct ps_weights_export config = {export_format(cli), o->weight_type, o->renames};
+    const struct export_options *o = cli->options;
+    struct ps_weights_export config = {export_format(cli, o), o->dtype, o->renames};
     if (config.format != PS_WEIGHTS_ONNX)
         return ps_weights_export(out, checkpoint, &config, &cli->err);
     if (config.type || config.renames.count)
@@ -27,15 +45,48 @@ static int write_export(struct cli *cli, const struct ps_file *out, void *checkp
     return ps_onnx_export(checkpoint, out, &cli->err);
 }
 
-static int export(struct cli *cli, struct ps_checkpoint *checkpoint)
+static int export_checkpoint(struct cli *cli, struct ps_checkpoint *checkpoint)
 {
     return ckpt_write(cli, write_export, checkpoint);
 }
 
-int ckpt_export(struct cli *cli)
+static int export(struct cli *cli)
 {
-    return ckpt_with(cli, cli_input(cli), export);
+    return ckpt_with(cli, cli->operands.items[0], export_checkpoint);
 }
+
+// clang-format off
+const struct cli_command ckpt_export = {
+    .verb = "export", .operands = "CHECKPOINT", .run = export,
+    .summary = "Exports weights for PyTorch or NumPy, or a model to ONNX.",
+    .example = "ps-ckpt export --format safetensors run > model.safetensors",
+    .shared_options = "output", CLI_OPTIONS(export_options, struct export_options)};
+// clang-format on
+
+struct import_options {
+    const char *model, *like;
+    struct ps_settings set, renames;
+    struct ps_texts model_path;
+    bool partial;
+};
+
+#define AT(member) offsetof(struct import_options, member)
+
+// clang-format off
+static const struct ps_option import_options[] = {
+    {"model", PS_OPTION_TEXT, AT(model), "NAME|FILE", "the model that the weights are for",
+     .traits = CLI_READS_MODEL},
+    {"set", PS_OPTION_PAIRS, AT(set), "K=V,K=V", "the model's hyperparameters"},
+    {"model-path", PS_OPTION_LIST, AT(model_path), "FOLDER",
+     "a folder to search for NAME.model first"},
+    {"like", PS_OPTION_TEXT, AT(like), "SHARD", "take the fields and classes from this data set",
+     .traits = CLI_READS_SHARDS | CLI_READS_CHECKPOINT},
+    {"rename", PS_OPTION_PAIRS, AT(renames), "OLD=NEW,...", "replace a prefix of tensor names"},
+    {"partial", PS_OPTION_FLAG, AT(partial), NULL,
+     "load the tensors that fit, and initialize the rest"},
+    {0},
+};
+// clang-format on
 
 struct input {
     struct ps_file file;
@@ -44,23 +95,22 @@ struct input {
 
 static int import_onnx(struct cli *cli, const struct ps_file *out, const struct input *in)
 {
-    const struct cli_options *o = &cli->options;
-    const char *path = cli_input(cli);
+    const struct import_options *o = cli->options;
     if (o->model || o->renames.count || o->partial)
         return ps_fail_usage(
             &cli->err,
             "an ONNX file holds its own model, so it takes no --model, --rename or --partial");
-    struct ps_onnx_import_options options = {.path = path,
+    struct ps_onnx_import_options options = {.path = cli->operands.items[0],
                                              .parameters = o->set,
                                              .schema = in->schema,
                                              .log = &cli->log,
-                                             .replaced = ps_file_id_of_output(o->output)};
+                                             .replaced = ps_file_id_of_output(cli->common.output)};
     return ps_onnx_import(out, &in->file, &options, &cli->err);
 }
 
 static int write_import(struct cli *cli, const struct ps_file *out, void *context)
 {
-    const struct cli_options *o = &cli->options;
+    const struct import_options *o = cli->options;
     struct input *in = context;
     struct ps_weights_import config = {.model.parameters = o->set,
                                        .schema = in->schema,
@@ -75,16 +125,16 @@ static int write_import(struct cli *cli, const struct ps_file *out, void *contex
     if (!o->model)
         return ps_fail_usage(&cli->err, "expected --model, since %s holds only weights",
                              in->file.name);
-    return ps_zoo_read(&config.model, &cli->arena, o->model, &o->model_path, &cli->err) < 0
-               ? -1
-               : ps_weights_import(out, &in->file, &config, &cli->err);
+    if (ps_zoo_read(&config.model, &cli->arena, o->model, &o->model_path, &cli->err) < 0)
+        return -1;
+    return ps_weights_import(out, &in->file, &config, &cli->err);
 }
 
-int ckpt_import(struct cli *cli)
+static int import(struct cli *cli)
 {
-    const char *path = cli_input(cli), *like = cli->options.like;
+    const char *like = cli_given(cli, "like");
     struct input in = {0};
-    if (!path || ps_file_open(&in.file, path, &cli->err) < 0)
+    if (ps_file_open(&in.file, cli->operands.items[0], &cli->err) < 0)
         return -1;
     struct ps_dataset *data =
         like ? ps_dataset_open(&(struct ps_texts){&like, 1}, NULL, &cli->err) : NULL;
@@ -94,3 +144,11 @@ int ckpt_import(struct cli *cli)
     ps_file_close(&in.file);
     return result;
 }
+
+// clang-format off
+const struct cli_command ckpt_import = {
+    .verb = "import", .operands = "FILE", .run = import,
+    .summary = "Imports pretrained weights from safetensors, npz or ONNX as a checkpoint.",
+    .example = "ps-ckpt import --model resnet56 weights.safetensors > model.ckpt",
+    .shared_options = "output quiet", CLI_OPTIONS(import_options, struct import_options)};
+// clang-format on

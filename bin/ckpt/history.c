@@ -1,19 +1,14 @@
-/* ps-ckpt info --history: what the run's events.jsonl says of the way to a checkpoint. */
+/* ps-ckpt info --history: the events in the run's log that led up to a checkpoint. */
 #include "commands.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 
 static bool is_wanted(const json_t *event, uint64_t version)
 {
-    static const char *const kinds[] = {"running", "epoch",      "score", "best",
-                                        "plateau", "early-stop", "skip",  "end"};
     const char *kind = json_string_value(json_object_get(event, "event"));
-    for (size_t i = 0; kind && i < PS_COUNT_OF(kinds); i++)
-        if (strcmp(kind, kinds[i]) == 0)
-            return (uint64_t)json_integer_value(json_object_get(event, "version")) <= version;
-    return false;
+    return kind && cli_list_find("running epoch score best plateau early-stop skip end", kind) &&
+           (uint64_t)json_integer_value(json_object_get(event, "version")) <= version;
 }
 
 static void print_event(json_t *event)
@@ -30,14 +25,12 @@ static void print_event(json_t *event)
     for (void *at = json_object_iter(event); at; at = json_object_iter_next(event, at)) {
         const char *key = json_object_iter_key(at);
         const json_t *value = json_object_iter_value(at);
-        if (strcmp(key, "time") == 0 || strcmp(key, "event") == 0 || strcmp(key, "version") == 0 ||
+        if (cli_list_find("time event version", key) ||
             !(json_is_number(value) || json_is_string(value)))
             continue;
-        printf("%s", separator);
-        cli_print_text(key);
-        printf(" ");
+        cli_print("%s%s ", separator, key);
         if (json_is_string(value))
-            cli_print_text(json_string_value(value));
+            cli_print("%s", json_string_value(value));
         else
             printf(json_is_integer(value) ? "%.0f" : "%.4g", json_number_value(value));
         separator = ", ";
@@ -47,8 +40,8 @@ static void print_event(json_t *event)
 
 int ckpt_history(struct cli *cli, const struct ps_checkpoint *checkpoint, json_t *array)
 {
-    const char *folder = ps_checkpoint_path(checkpoint),
-               *path = ps_arena_print(&cli->arena, &cli->err, "%s/../events.jsonl", folder);
+    const char *folder = ps_checkpoint_path(checkpoint);
+    const char *path = ps_arena_print(&cli->arena, &cli->err, "%s/../events.jsonl", folder);
     if (!path)
         return -1;
     if (!ps_path_is_folder(folder) || !ps_path_exists(path)) {
@@ -60,7 +53,7 @@ int ckpt_history(struct cli *cli, const struct ps_checkpoint *checkpoint, json_t
         return ps_fail_errno(&cli->err, "%s", path);
     char *line = NULL;
     for (size_t capacity = 0; getline(&line, &capacity, file) > 0;) {
-        /* Nearly all are steps. One that is no JSON was cut by a crash. */
+        /* Nearly all events are steps. A line that is not valid JSON was cut off by a crash. */
         json_t *event = strstr(line, "\"event\": \"step\"") ? NULL : json_loads(line, 0, NULL);
         bool is_shown = is_wanted(event, ps_checkpoint_manifest(checkpoint)->version);
         if (is_shown && array)

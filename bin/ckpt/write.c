@@ -1,4 +1,4 @@
-/* ps-ckpt cat, pull, strip and average, which write a checkpoint stream. */
+/* ps-ckpt cat, pull, strip and average, which write a checkpoint as one file or stream. */
 #include "commands.h"
 
 #include "checkpoint/average.h"
@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-enum { PATIENCE_MS_MIN = 1000 }; /* for one answer, however short --wait is */
+enum { TIMEOUT_MIN_MS = 1000 }; /* for one reply, however short --wait is */
 
 static int write_copy(struct cli *cli, const struct ps_file *out, void *checkpoint)
 {
@@ -19,42 +19,54 @@ static int copy(struct cli *cli, struct ps_checkpoint *checkpoint)
     return ckpt_write(cli, write_copy, checkpoint);
 }
 
-int ckpt_cat(struct cli *cli)
+static int cat(struct cli *cli)
 {
-    return ckpt_with(cli, cli_input(cli), copy);
+    return ckpt_with(cli, cli->operands.items[0], copy);
 }
 
 static int write_pulled(struct cli *cli, const struct ps_file *out, void *unused)
 {
-    const struct cli_options *o = &cli->options;
+    double wait_ms = cli->connection.wait_ms;
     struct ps_blocking_client_config config = {
-        &cli->key, o->connect, fmin(fmax(o->wait_ms, PATIENCE_MS_MIN), PS_REMOTE_PATIENCE_MS)};
-    return ps_checkpoint_pull(out, config, o->wait_ms, &cli->log, &cli->err);
+        &cli->key, cli->connection.connect,
+        fmin(fmax(wait_ms, TIMEOUT_MIN_MS), PS_REMOTE_PATIENCE_MS)};
+    return ps_checkpoint_pull(out, config, wait_ms, &cli->log, &cli->err);
 }
 
-int ckpt_pull(struct cli *cli)
+static int pull(struct cli *cli)
 {
-    if (!cli->options.connect)
+    if (!cli->connection.connect)
         return ps_fail_usage(&cli->err, "expected --connect, the address of the job's server 0");
     return cli_prepare_network(cli) < 0 ? -1 : ckpt_write(cli, write_pulled, NULL);
 }
 
+struct average_options {
+    uint64_t last;
+};
+
+// clang-format off
+static const struct ps_option average_options[] = {
+    {"last", PS_OPTION_COUNT, offsetof(struct average_options, last), "N",
+     "average the newest N checkpoints of one run", NULL, 1, PS_AVERAGED_MAX},
+    {0},
+};
+// clang-format on
+
 /* Replaces the one operand, a run, by its newest checkpoints. */
-static int choose_last(struct cli *cli)
+static int select_last(struct cli *cli, size_t count)
 {
-    if (cli->operands.count != 1)
-        return ps_fail_usage(&cli->err, "--last takes one run folder");
     const char *run = cli->operands.items[0];
+    if (cli->operands.count != 1 || strcmp(run, "-") == 0)
+        return ps_fail_usage(&cli->err, "--last takes one run folder");
     struct ps_versions versions;
     if (ps_run_list(&versions, &cli->arena, run, &cli->err) < 0)
         return -1;
-    if (versions.count < cli->options.last)
+    if (versions.count < count)
         return ps_fail(&cli->err,
-                       "--last %ju: %s holds only %zu; a job's --keep says how many stay",
-                       (uintmax_t)cli->options.last, run, versions.count);
-    size_t count = cli->options.last;
-    return ckpt_take_versions(cli, run,
-                              (struct ps_versions){versions.items + versions.count - count, count});
+                       "--last %zu: %s holds only %zu; a job's --keep says how many stay", count,
+                       run, versions.count);
+    return ckpt_select(cli, run,
+                       (struct ps_versions){versions.items + versions.count - count, count});
 }
 
 static int write_mean(struct cli *cli, const struct ps_file *out, void *checkpoints)
@@ -62,13 +74,46 @@ static int write_mean(struct cli *cli, const struct ps_file *out, void *checkpoi
     return ps_checkpoint_average(out, checkpoints, cli->operands.count, &cli->err);
 }
 
-int ckpt_average(struct cli *cli)
+/* The mean has no optimizer state, so the mean of one checkpoint strips that state. */
+static int average_operands(struct cli *cli)
 {
-    struct ps_checkpoint *checkpoints[PS_AVERAGED_MAX];
-    if (cli->options.last ? choose_last(cli) < 0 : !cli_input(cli))
-        return -1;
+    struct ps_checkpoint *checkpoints[PS_AVERAGED_MAX] = {0};
     int result =
         ckpt_open_all(cli, checkpoints) < 0 ? -1 : ckpt_write(cli, write_mean, checkpoints);
     ckpt_close_all(cli, checkpoints);
     return result;
 }
+
+static int average(struct cli *cli)
+{
+    const struct average_options *o = cli->options;
+    if (cli->operands.count > PS_AVERAGED_MAX)
+        return ps_fail_usage(&cli->err, "at most %d checkpoints can be averaged", PS_AVERAGED_MAX);
+    return o->last && select_last(cli, o->last) < 0 ? -1 : average_operands(cli);
+}
+
+// clang-format off
+const struct cli_command ckpt_cat = {
+    .verb = "cat", .operands = "CHECKPOINT", .run = cat,
+    .summary = "Writes a checkpoint as a single file or stream.",
+    .example = "ps-ckpt cat run > model.ckpt",
+    .shared_options = "output"};
+
+const struct cli_command ckpt_pull = {
+    .verb = "pull", .run = pull,
+    .summary = "Downloads a snapshot of a running job as a checkpoint.",
+    .example = "ps-ckpt pull --key-file job.key --connect head:2222 | ps-eval --data test.shard -",
+    .shared_options = "key-file connect wait seal output quiet"};
+
+const struct cli_command ckpt_strip = {
+    .verb = "strip", .operands = "CHECKPOINT", .run = average_operands,
+    .summary = "Writes a checkpoint without its optimizer state, for inference.",
+    .example = "ps-ckpt strip run > model.ckpt",
+    .shared_options = "output"};
+
+const struct cli_command ckpt_average = {
+    .verb = "average", .operands = "CHECKPOINT...", .run = average,
+    .summary = "Averages the weights of several checkpoints.",
+    .example = "ps-ckpt average --last 5 run > mean.ckpt",
+    .shared_options = "output", CLI_OPTIONS(average_options, struct average_options)};
+// clang-format on

@@ -1,136 +1,138 @@
-/* What every tool's main has in common: options, --help, messages, progress and exit status. */
+/* The command-line framework of the tools: option parsing, --help, messages, progress and the exit
+ * status. The library neither prints nor exits, so all of that happens here.
+ *
+ * A tool describes each of its commands with a struct cli_command, beside the command's code, and
+ * calls cli_main. A new tool touches no other tool's file. The log may be used from any thread, and
+ * everything else belongs to the main thread. */
 #pragma once
 
-#include "base/log.h"
-#include "base/option.h"
-#include "executor/executor.h"
-#include "import/import.h"
-#include "launch/emit.h"
-#include "launch/ssh_launcher.h"
-#include "net/key.h"
-#include "proto/port.h"
+#include "launch/command_line.h"
+#include "rpc/remote_shards.h"
 #include "runtime/json_encode.h"
+#include "runtime/worker/work.h"
 
-/* The options of all tools. Each command takes some of them. */
-struct cli_options {
-    bool json, quiet;
-    bool watch;
-    double interval_ms;
-    const char *output;
-    const char *key_file, *connect, *listen, *advertise, *address_file;
-    double wait_ms;
-    unsigned seal;
-    bool profile;
-    const char *device;
-    uint64_t threads, restarts;
-    uint64_t server_threads;
-    struct ps_texts on;
-    double on_wait_ms;
-    struct ps_import import;
-    uint64_t skip, take;
-    const char *rest, *stratify, *group;
-    double fraction;
-    uint64_t count, seed, memory_mib;
-    struct ps_texts data;
-    uint64_t eval_batch, eval_steps;
-    uint64_t workers;
-    double lease_ms, task_timeout_ms;
-    const char *best, *id, *remember;
-    unsigned scores;
-    bool ensemble;
-    bool predict, follow, tensors, model_text;
-    const char *model, *like;
-    struct ps_settings set;
-    struct ps_texts model_path;
-    bool history, dry_run, partial;
-    double tolerance;
-    uint64_t last, keep, keep_every;
-    unsigned weight_format, weight_type;
-    struct ps_settings renames;
-    struct ps_texts vary;
-    uint64_t trials, rungs, reduction, parallel;
-    const char *launcher;
-    struct ps_ssh_launcher_config hosts;
-    bool deputy;
-    const char *name;
-    unsigned emit;
-    struct ps_emit_config emission;
-    bool from_env;
-};
+#include <stdio.h>
 
-extern const struct ps_option cli_option_table[];
-
-struct cli_progress {
-    double start_ms, shown_at_ms;
-    uint64_t first_done, last_done;
-    _Atomic bool is_on_screen; /* as ThreadSanitizer cannot see the lock of stderr */
+/* Traits of a row in a command's option table. The overwrite check goes by them. */
+enum cli_option_trait {
+    CLI_READS_SHARDS = 1,
+    CLI_READS_CHECKPOINT = 2,
+    CLI_READS_MODEL = 4, /* by name or path, with the folders of --model-path */
+    CLI_WRITES = 8,
+    CLI_SHARED = 16, /* the framework's mark for a row that stores into struct cli */
 };
 
 struct cli {
     const char *tool;
     const struct cli_command *command;
-    struct ps_arena arena;
-    struct cli_options options;
-    struct ps_settings given, job_flags; /* as typed: the tool's own options, and the job's */
-    struct ps_settings own_flags;        /* likewise, the command's own */
+    void *options; /* the command's own options struct */
+
+    /* The options that several tools share. Those that the command lacks have their defaults. */
+    struct {
+        const char *output;
+        bool json, quiet;
+    } common;
+    struct {
+        const char *key_file, *connect, *listen, *address_file;
+        double wait_ms;
+        unsigned seal;
+    } connection;
+    struct {
+        const char *device;
+        uint64_t threads;
+        bool profile;
+    } compute;
+    struct {
+        uint64_t restarts;
+        struct ps_texts on;
+        double on_wait_ms;
+    } supervision;
+
+    struct ps_option *table;             /* all options that the command takes, but the job's */
+    struct ps_settings given, job_flags; /* as typed: options from that table, and job options */
     struct ps_texts operands;
+
+    struct ps_arena arena; /* lives as long as the command runs */
     struct ps_log log;
-    struct cli_progress progress;
+    struct cli_progress {
+        double start_ms, shown_at_ms;
+        uint64_t first_done, last_done;
+        _Atomic bool is_on_screen; /* atomic, as ThreadSanitizer cannot see the lock of stderr */
+    } progress;
     struct ps_key key;
     struct ps_profile *profile; /* with --profile, once there is a device */
     struct ps_error err;
 };
 
 struct cli_command {
-    const char *verb; /* NULL for a tool without verbs */
-    const char *operands, *summary, *example;
-    const char *options; /* their names, with spaces; name=value changes a default */
-    size_t operand_min, operand_max;
+    const char *verb; /* NULL for a tool without subcommands */
+    /* As --help shows the operands, and as they are checked: one word for each, in brackets if it
+     * is optional, with ... if it repeats; NULL for none. A sole FILE, SHARD or CHECKPOINT defaults
+     * to standard input. */
+    const char *operands;
+    const char *summary, *example;
+    const char *shared_options; /* names, separated by spaces; name=value changes a default */
+    const struct ps_option *options;
+    size_t options_size; /* of the struct that `options` stores into */
+    bool takes_job;
     /* Returns the exit status, or -1 with cli->err filled. */
     int (*run)(struct cli *cli);
-    bool takes_job;
-    /* Those that no other tool has, or that mean something else there; or NULL. */
-    const struct ps_option *own_options;
+    /* In place of `run`: is called for each operand, and goes on past those that fail. */
+    int (*run_each)(struct cli *cli, const char *operand);
 };
 
-/* The commands end with one without `run`. */
-int cli_main(int argc, char **argv, const char *tool, const struct cli_command *commands);
+#define CLI_OPTIONS(table, type) .options = (table), .options_size = sizeof(type)
 
-/* cli_help.c */
-bool cli_takes(const struct cli_command *command, const char *name, struct ps_span *fallback);
-void cli_print_help(const char *tool, const struct cli_command *command);
-void cli_print_verbs(const char *tool, const struct cli_command *commands);
+/* `commands` ends with NULL. Returns the exit status. */
+int cli_main(char **argv, const char *tool, const struct cli_command *const *commands);
 
-/* cli_typo.c; fails, and names the option that was probably meant */
-int cli_refuse_option(struct cli *cli, const char *word);
+/* Calls `run` for each operand, and reports each failure. Returns the exit status. */
+int cli_for_each_operand(struct cli *cli, int (*run)(struct cli *cli, const char *operand));
 
-/* cli_log.c */
-struct ps_log cli_log(struct cli *cli);
-void cli_say(struct cli *cli, const char *prefix, const char *text);
-void cli_clear_progress(struct cli *cli);
+/* The value of an option as the user typed it, or NULL. */
+const char *cli_given(const struct cli *cli, const char *name);
 
-/* cli_profile.c; it does nothing without --profile */
-void cli_print_profile(struct cli *cli);
+/* Finds a name in a list such as shared_options. Returns what follows the name there, or NULL. */
+const char *cli_list_find(const char *list, const char *name);
 
-/* cli_use.c */
+/* overwrite_check.c */
 
-/* The one operand, or "-" if there is none and standard input is no terminal. */
-const char *cli_input(struct cli *cli);
-/* Goes on past an operand that fails, and reports each. Returns the exit status. */
-int cli_check_each(struct cli *cli, int (*check)(struct cli *cli, const char *operand));
-/* Checks --connect, if it is given, and loads the key. */
-int cli_prepare_network(struct cli *cli);
+/* Fails if the path is one of the command's inputs. cli_main checks standard output and the
+ * options with CLI_WRITES, and a command calls this for any further file that it writes. */
+PS_MUST_CHECK int cli_check_output(struct cli *cli, const char *path);
 
-/* Fill cli->key, with a new one or with that of --key-file. */
+/* setup.c */
+
+/* Fill cli->key, with a new key or with that of --key-file. */
 PS_MUST_CHECK int cli_make_key(struct cli *cli);
 PS_MUST_CHECK int cli_load_key(struct cli *cli);
-int cli_device(struct cli *cli, struct ps_device *device);
-/* Takes over the value, and writes it to standard output as a line. */
-int cli_print_json(struct cli *cli, json_t *value);
-int cli_flush(struct cli *cli);
-/* Text from a file, with nothing in it that a terminal would obey. */
-void cli_print_text(const char *text);
+/* Checks --connect, if it is given, and loads the key. */
+PS_MUST_CHECK int cli_prepare_network(struct cli *cli);
+/* Loads the back end that --device names. */
+PS_MUST_CHECK int cli_device(struct cli *cli, struct ps_device *device);
+/* The client for ps:// sources, which retries a missing server for retry_ms. */
+struct ps_remote cli_remote(struct cli *cli, double retry_ms);
+/* The shared options that a launcher passes on to its roles. */
+struct ps_role_options cli_role_options(const struct cli *cli);
+/* Runs a worker or an evaluator. `config` holds only the callbacks. Returns as `run` does. */
+int cli_work(struct cli *cli, struct ps_work_config config);
+/* Turns the outcome of a role into what `run` returns. */
+int cli_exit_status(struct cli *cli, const struct ps_ending *ending);
+
+/* print.c */
+
+/* printf for texts from files or peers: replaces whatever a terminal would interpret. Only a line
+ * feed at the very end of the format is kept. */
+PS_PRINTF(1, 2) void cli_print(const char *format, ...);
 void cli_print_schema(const struct ps_schema *schema);
-int cli_status_of(struct cli *cli, const struct ps_ending *ending);
-/* A ps_quitter, whose context is the cli. */
-void cli_quit(void *context, const struct ps_ending *ending);
+/* Both take ownership of the value and write it as one line, the second to standard output. */
+int cli_write_json(struct cli *cli, FILE *out, json_t *value);
+int cli_print_json(struct cli *cli, json_t *value);
+/* Flushes standard output, and fails if any write to it has failed. */
+int cli_flush(struct cli *cli);
+
+/* log.c: erases the progress bar, to make room for other output. */
+void cli_clear_progress(struct cli *cli);
+
+/* profile.c: does nothing without --profile. */
+void cli_print_profile(struct cli *cli);

@@ -1,73 +1,53 @@
-/* --help, from the tables. */
-#include "cli.h"
+/* --help, generated from the option tables. The bash completion parses this layout. */
+#include "internal.h"
 
-#include <stdio.h>
-#include <string.h>
+#include "job/options.h"
 
 enum { HELP_COLUMN = 28 };
 
-bool cli_takes(const struct cli_command *command, const char *name, struct ps_span *fallback)
+static void print_options(const struct ps_option *table)
 {
-    for (const char *at = command->options; *at; at += strspn(at, " ")) {
-        size_t name_size = strcspn(at, " ="), size = strcspn(at, " ");
-        if (name_size == strlen(name) && strncmp(at, name, name_size) == 0) {
-            if (fallback && size > name_size)
-                *fallback =
-                    (struct ps_span){(const uint8_t *)at + name_size + 1, size - name_size - 1};
-            return true;
+    for (const struct ps_option *option = table; option->name; option++) {
+        int width = option->letter ? printf("  -%c, --%s", option->letter, option->name)
+                                   : printf("  --%s", option->name);
+        if (option->argument)
+            width += printf(" %s", option->argument);
+        if (width >= HELP_COLUMN) {
+            printf("\n");
+            width = 0;
         }
-        at += size;
+        printf("%*s%s", HELP_COLUMN - width, "", option->help);
+        if (option->initial && option->kind != PS_OPTION_FLAG)
+            printf(" (default: %s)", option->initial);
+        printf("\n");
     }
-    return false;
 }
 
-static void print_option(const struct ps_option *option, struct ps_span fallback)
+void cli_print_help(const struct cli *cli)
 {
-    int width = option->letter ? printf("  -%c, --%s", option->letter, option->name)
-                               : printf("  --%s", option->name);
-    if (option->argument)
-        width += printf(" %s", option->argument);
-    if (width >= HELP_COLUMN)
-        width = printf("\n") - 1;
-    printf("%*s%s", HELP_COLUMN - width, "", option->help);
-    if (fallback.size == 0 && option->initial && option->kind != PS_OPTION_FLAG)
-        fallback = ps_text_span(option->initial);
-    if (fallback.size > 0)
-        printf(" (default: %.*s)", (int)fallback.size, (const char *)fallback.data);
-    printf("\n");
-}
-
-void cli_print_help(const char *tool, const struct cli_command *command)
-{
-    printf("Usage: %s%s%s [OPTION...]%s%s\n%s\n\n", tool, command->verb ? " " : "",
-           command->verb ? command->verb : "", *command->operands ? " " : "", command->operands,
-           command->summary);
-    for (const struct ps_option *option = command->own_options; option && option->name; option++)
-        print_option(option, (struct ps_span){0});
-    for (const struct ps_option *option = cli_option_table; option->name; option++) {
-        struct ps_span fallback = {0};
-        if (cli_takes(command, option->name, &fallback))
-            print_option(option, fallback);
-    }
-    print_option(&(struct ps_option){"help", .help = "print this", .letter = 'h'},
-                 (struct ps_span){0});
-    print_option(&(struct ps_option){"version", .help = "print the release"}, (struct ps_span){0});
-    if (command->takes_job)
+    const struct cli_command *command = cli->command;
+    printf("Usage: %s%s%s [OPTION...]%s%s\n%s\n\n", cli->tool, command->verb ? " " : "",
+           command->verb ? command->verb : "", command->operands ? " " : "",
+           command->operands ? command->operands : "", command->summary);
+    print_options(cli->table);
+    print_options((const struct ps_option[]){{"help", .help = "print this help", .letter = 'h'},
+                                             {"version", .help = "print pskit's version"},
+                                             {0}});
+    if (command->takes_job) {
         printf("\nJob options:\n");
-    for (const struct ps_option *option = ps_job_option_table; command->takes_job && option->name;
-         option++)
-        print_option(option, (struct ps_span){0});
-    printf("\nExample:\n  %s\n\nSee %s(1).\n", command->example, tool);
+        print_options(ps_job_option_table);
+    }
+    printf("\nExample:\n  %s\n\nSee %s(1).\n", command->example, cli->tool);
 }
 
-void cli_print_verbs(const char *tool, const struct cli_command *commands)
+void cli_print_verbs(const char *tool, const struct cli_command *const *commands)
 {
     printf("Usage: %s COMMAND [OPTION...] [ARGUMENT...]\n\n", tool);
     size_t width = 8;
-    for (const struct cli_command *command = commands; command->run; command++)
-        width = PS_MAX(width, strlen(command->verb));
-    for (const struct cli_command *command = commands; command->run; command++)
-        printf("  %-*s %s\n", (int)width, command->verb, command->summary);
-    printf("\nExample:\n  %s\n\nSee `%s COMMAND --help` and %s(1).\n", commands->example, tool,
+    for (size_t i = 0; commands[i]; i++)
+        width = PS_MAX(width, strlen(commands[i]->verb));
+    for (size_t i = 0; commands[i]; i++)
+        printf("  %-*s %s\n", (int)width, commands[i]->verb, commands[i]->summary);
+    printf("\nExample:\n  %s\n\nSee `%s COMMAND --help` and %s(1).\n", commands[0]->example, tool,
            tool);
 }

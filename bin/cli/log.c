@@ -1,11 +1,10 @@
 /* Standard error: messages, and progress as a bar on a terminal or an occasional line elsewhere. */
-#include "cli.h"
+#include "internal.h"
 
 #include "base/text.h"
 #include "os/clock.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -21,7 +20,7 @@ void cli_clear_progress(struct cli *cli)
     funlockfile(stderr);
 }
 
-void cli_say(struct cli *cli, const char *prefix, const char *text)
+static void print_message(struct cli *cli, const char *prefix, const char *text)
 {
     char clean[2048];
     ps_text_scrub(clean, sizeof clean, ps_text_span(text));
@@ -31,19 +30,25 @@ void cli_say(struct cli *cli, const char *prefix, const char *text)
     funlockfile(stderr);
 }
 
+int cli_report_error(struct cli *cli)
+{
+    print_message(cli, "error: ", cli->err.text);
+    return ps_exit_status(&cli->err);
+}
+
 static void log_line(void *context, enum ps_log_level level, const char *text)
 {
     struct cli *cli = context;
-    if (level == PS_LOG_WARNING || !cli->options.quiet)
-        cli_say(cli, level == PS_LOG_WARNING ? "warning: " : "", text);
+    if (level == PS_LOG_WARNING || !cli->common.quiet)
+        print_message(cli, level == PS_LOG_WARNING ? "warning: " : "", text);
 }
 
 static void draw_bar(struct cli *cli, double share, const char *text)
 {
     struct winsize window = {0};
     ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
-    int room = (window.ws_col ? window.ws_col : 80) - BAR_WIDTH - 4,
-        filled = (int)(share * BAR_WIDTH);
+    int room = (window.ws_col ? window.ws_col : 80) - BAR_WIDTH - 4;
+    int filled = (int)(share * BAR_WIDTH);
     flockfile(stderr);
     fprintf(stderr, "\r[%.*s%*s] %.*s\033[K", filled, "################", BAR_WIDTH - filled, "",
             PS_MAX(room, 0), text);
@@ -64,7 +69,7 @@ static void log_progress(void *context, uint64_t done, uint64_t total, double re
     p->last_done = done;
     if (done == total)
         cli_clear_progress(cli);
-    if (cli->options.quiet || done == total || now_ms - p->shown_at_ms < BAR_EVERY_MS)
+    if (cli->common.quiet || done == total || now_ms - p->shown_at_ms < BAR_EVERY_MS)
         return;
     bool is_terminal = isatty(STDERR_FILENO);
     if (!is_terminal && now_ms - p->shown_at_ms < LINE_EVERY_MS)
@@ -79,12 +84,12 @@ static void log_progress(void *context, uint64_t done, uint64_t total, double re
              (int)(100 * share), records_per_second, left / 3600, left / 60 % 60, left % 60,
              *detail ? ", " : "", detail);
     if (total == 0)
-        snprintf(text, sizeof text, "version %ju, %.0f records/s, %s", (uintmax_t)done,
+        snprintf(text, sizeof text, "step %ju, %.0f records/s, %s", (uintmax_t)done,
                  records_per_second, detail);
     if (is_terminal)
         draw_bar(cli, share, text);
     else
-        cli_say(cli, "", text);
+        print_message(cli, "", text);
 }
 
 struct ps_log cli_log(struct cli *cli)

@@ -1,4 +1,6 @@
-#include "overwrite_check.h"
+/* Keeps a command from overwriting a file that it reads. Files are compared by device and inode, so
+ * no link, folder or redirect hides an input. */
+#include "internal.h"
 
 #include "base/text.h"
 #include "data/shard_reader.h"
@@ -18,7 +20,7 @@ enum { FOLDER_DEPTH_MAX = 32 }; /* as for an import */
     "interim|declared|search|empty.shard|+([0-9]))"
 #define RUN_FOLDERS "@(ckpt-+([0-9])|stream)"
 
-/* Which files of a folder are read, if an input is one. */
+/* Which files are read if an input is a folder. */
 enum contents { NO_FILES, ALL_FILES, SHARD_FILES, FILES_OF_RUN };
 
 /* Looks for one output among the inputs. An input that cannot be found or listed is passed over,
@@ -27,7 +29,7 @@ struct search {
     struct cli *cli;
     const char *output; /* "-" for standard output */
     struct ps_file_id output_id;
-    bool is_product;   /* and not a log, which may well lie in a folder that is imported */
+    bool is_result;    /* and not a log, which may well lie in a folder that is imported */
     const char *found; /* the input's name, or NULL */
     struct ps_error ignored;
 };
@@ -63,11 +65,12 @@ static bool is_read(enum contents contents, const char *path)
         return fnmatch(RUN_FILES, ps_path_base(path), FNM_EXTMATCH) == 0;
     if (contents == SHARD_FILES)
         return is_named_shard;
-    /* An import reads no shard: that is its own earlier result, or what the shell has just made. */
+    /* An import skips shards: they are its own earlier results, or what the shell has just made. */
     return !is_named_shard || !(is_empty(path) || is_shard(path));
 }
 
-/* Returns whether the search goes on. A loop of links ends it, as it will end the command. */
+/* Returns whether the search goes on. A loop of links ends the search, as it will end the command.
+ */
 static bool search_folder(struct search *s, const char *folder, enum contents contents,
                           size_t depth)
 {
@@ -132,17 +135,17 @@ static void search_model(struct search *s, const char *name, const struct ps_tex
         search_path(s, ps_zoo_find(&s->cli->arena, name, folders, &s->ignored), NO_FILES);
 }
 
-/* An operand is what its word in the command's usage says. The last word holds for the rest. */
+/* An operand's kind is what its word in the command's usage says. The last word holds for the rest.
+ */
 static void search_operands(struct search *s)
 {
     const struct ps_texts *operands = &s->cli->operands;
     const char *word = s->cli->command->operands;
-    if (operands->count == 0 && *word)
-        search_path(s, "-", NO_FILES);
+
     for (size_t i = 0; i < operands->count; i++) {
         const char *operand = operands->items[i], *space = strchr(word, ' ');
         if (fnmatch("FILE*", word, 0) == 0)
-            search_path(s, operand, s->is_product ? ALL_FILES : NO_FILES);
+            search_path(s, operand, s->is_result ? ALL_FILES : NO_FILES);
         else if (fnmatch("SHARD*", word, 0) == 0)
             search_path(s, operand, SHARD_FILES);
         else if (strcmp(word, "NAME") != 0)
@@ -173,27 +176,38 @@ static void search_job(struct search *s)
     search_path(s, job.dir, FILES_OF_RUN);
 }
 
+static void search_option(struct search *s, const struct ps_setting *item)
+{
+    struct cli *cli = s->cli;
+    unsigned traits = ps_option_find(cli->table, item->key)->traits;
+    if (traits & CLI_READS_SHARDS)
+        search_path(s, item->value, SHARD_FILES);
+    if (traits & CLI_READS_CHECKPOINT)
+        search_checkpoint(s, item->value);
+    if (traits & CLI_READS_MODEL) {
+        size_t offset = ps_option_find(cli->table, "model-path")->offset;
+        search_model(s, item->value, (const void *)((const char *)cli->options + offset));
+    }
+}
+
 static void search_inputs(struct search *s)
 {
     struct cli *cli = s->cli;
-    const struct cli_options *o = &cli->options;
     search_operands(s);
-    search_shards(s, &o->data);
-    search_path(s, o->like, SHARD_FILES);
-    search_checkpoint(s, o->like);
-    search_model(s, o->model, &o->model_path);
-    if (cli_takes(cli->command, "key-file", NULL))
-        search_path(s, ps_key_find(o->key_file, &cli->arena, &s->ignored), NO_FILES);
+    for (size_t i = 0; i < cli->given.count; i++)
+        search_option(s, &cli->given.items[i]);
+    if (ps_option_find(cli->table, "key-file"))
+        search_path(s, ps_key_find(cli->connection.key_file, &cli->arena, &s->ignored), NO_FILES);
     if (cli->command->takes_job)
         search_job(s);
 }
 
-static int check(struct cli *cli, const char *path, bool is_product)
+static int check(struct cli *cli, const char *path, bool is_result)
 {
     struct search s = {.cli = cli,
                        .output = path,
                        .output_id = ps_file_id_of_output(path),
-                       .is_product = is_product};
+                       .is_result = is_result};
     if (!s.output_id.is_file)
         return 0;
     bool is_standard = strcmp(path, "-") == 0;
@@ -221,25 +235,16 @@ int cli_check_output(struct cli *cli, const char *path)
     return check(cli, path, true);
 }
 
-/* The winner's job file of one search may well be the --job of the next. */
-static int check_search_result(struct cli *cli)
-{
-    const char *folder = ps_settings_find(&cli->job_flags, "dir");
-    if (!folder || !cli_takes(cli->command, "vary", NULL))
-        return 0;
-    const char *path = ps_arena_print(&cli->arena, &cli->err, "%s/best.job", folder);
-    return path ? check(cli, path, true) : -1;
-}
-
 int cli_check_outputs(struct cli *cli)
 {
-    const struct cli_options *o = &cli->options;
-    const char *const named[] = {o->output, o->rest, o->address_file, o->remember};
-    for (size_t i = 0; i < PS_COUNT_OF(named); i++)
-        if (named[i] && check(cli, named[i], true) < 0)
-            return -1;
-    if (check_search_result(cli) < 0)
+    if (cli_check_output(cli, cli->common.output) < 0)
         return -1;
-    /* Without -o, the first of those was standard output. */
-    return strcmp(o->output, "-") == 0 ? 0 : check(cli, "-", false);
+    for (size_t i = 0; i < cli->given.count; i++) {
+        const struct ps_setting *item = &cli->given.items[i];
+        if ((ps_option_find(cli->table, item->key)->traits & CLI_WRITES) &&
+            cli_check_output(cli, item->value) < 0)
+            return -1;
+    }
+    /* With -o, standard output is only a log. */
+    return strcmp(cli->common.output, "-") == 0 ? 0 : check(cli, "-", false);
 }

@@ -1,8 +1,6 @@
-/* What --profile prints. It goes to standard error in one write, as several workers may share it.
- */
+/* The report of --profile. It goes to standard error in one write, as workers may share that. */
 #include "cli.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -11,7 +9,7 @@ static double gflops_of(const struct ps_cost *cost)
     return cost->flop / cost->ms / 1e6;
 }
 
-static void put_json(FILE *out, const struct ps_profile *p)
+static void put_json(struct cli *cli, FILE *out, const struct ps_profile *p)
 {
     json_t *phases = json_object(), *ops = json_array();
     for (enum ps_profile_phase phase = 0; phase < PS_PHASE_COUNT; phase++)
@@ -21,22 +19,17 @@ static void put_json(FILE *out, const struct ps_profile *p)
             ops,
             json_pack("{s:s, s:o, s:o}", "op", cost->name, "seconds", ps_json_real(cost->ms / 1e3),
                       "gflops", cost->flop > 0 ? ps_json_real(gflops_of(cost)) : json_null()));
-    struct ps_buffer line = {0};
-    ps_json_put_line(&line,
-                     json_pack("{s:i, s:o, s:o, s:o}", "pid", (int)getpid(), "records",
-                               ps_json_count(p->record_count), "phases", phases, "ops", ops));
-    if (!line.failed)
-        fwrite(line.data, 1, line.size, out);
-    ps_buffer_free(&line);
+    cli_write_json(cli, out,
+                   json_pack("{s:i, s:o, s:o, s:o}", "pid", (int)getpid(), "records",
+                             ps_json_count(p->record_count), "phases", phases, "ops", ops));
 }
 
-static void put_row(FILE *out, const struct ps_cost *cost, const char *name, double total_ms)
+static void put_row(FILE *out, struct ps_cost cost, const char *name, double total_ms)
 {
-    fprintf(out, "%9.3f %5.1f%% ", cost->ms / 1e3, 100 * cost->ms / total_ms);
-    if (cost->flop > 0)
-        fprintf(out, "%8.1f  %s\n", gflops_of(cost), name);
-    else
-        fprintf(out, "%8s  %s\n", "", name);
+    char speed[32] = "";
+    if (cost.flop > 0)
+        snprintf(speed, sizeof speed, "%.1f", gflops_of(&cost));
+    fprintf(out, "%9.3f %5.1f%% %8s  %s\n", cost.ms / 1e3, 100 * cost.ms / total_ms, speed, name);
 }
 
 static void put_table(FILE *out, const char *tool, const struct ps_profile *p)
@@ -53,11 +46,11 @@ static void put_table(FILE *out, const char *tool, const struct ps_profile *p)
     fprintf(out, "%9s %6s %8s  %s\n", "seconds", "share", "GFLOP/s", "phase, then op");
     for (enum ps_profile_phase phase = 0; phase < PS_PHASE_COUNT; phase++)
         put_row(out,
-                &(struct ps_cost){.ms = p->phase_ms[phase],
-                                  .flop = phase == PS_PHASE_COMPUTE ? flop : 0},
+                (struct ps_cost){.ms = p->phase_ms[phase],
+                                 .flop = phase == PS_PHASE_COMPUTE ? flop : 0},
                 ps_phase_name(phase), total_ms);
     for (size_t i = 0; i < p->cost_count; i++)
-        put_row(out, &p->costs[i], p->costs[i].name, total_ms);
+        put_row(out, p->costs[i], p->costs[i].name, total_ms);
 }
 
 void cli_print_profile(struct cli *cli)
@@ -68,8 +61,8 @@ void cli_print_profile(struct cli *cli)
     if (!out)
         return;
     ps_profile_sort(cli->profile);
-    if (cli->options.json)
-        put_json(out, cli->profile);
+    if (cli->common.json)
+        put_json(cli, out, cli->profile);
     else
         put_table(out, cli->tool, cli->profile);
     cli_clear_progress(cli);

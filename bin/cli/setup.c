@@ -1,41 +1,14 @@
-/* What several commands do with their options and results. */
-#include "cli.h"
+/* Turns the shared options into what the library takes: keys, devices, clients and workers. */
+#include "internal.h"
 
-#include "base/text.h"
 #include "os/pool.h"
 
+#include <math.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { CLASS_NAMES_SHOWN = 20 };
-
-const char *cli_input(struct cli *cli)
-{
-    if (cli->operands.count > 0)
-        return cli->operands.items[0];
-    if (isatty(STDIN_FILENO)) {
-        ps_error_set(&cli->err, PS_ERROR_USAGE, "expected %s, or input from a pipe",
-                     cli->command->operands);
-        return NULL;
-    }
-    return ps_texts_add(&cli->operands, &cli->arena, "-", &cli->err) < 0 ? NULL : "-";
-}
-
-int cli_check_each(struct cli *cli, int (*check)(struct cli *cli, const char *operand))
-{
-    int status = 0;
-    for (size_t i = 0; i < cli->operands.count; i++) {
-        if (check(cli, cli->operands.items[i]) < 0) {
-            cli_say(cli, "error: ", cli->err.text);
-            status = 1;
-        }
-    }
-    return status;
-}
-
-/* A thread that is using a key when the process crashes has it in its registers. */
+/* A thread that is using a key when the process crashes has the key in its registers. */
 static void forbid_core_files(void)
 {
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
@@ -50,77 +23,53 @@ int cli_make_key(struct cli *cli)
 int cli_load_key(struct cli *cli)
 {
     forbid_core_files();
-    return ps_key_load(&cli->key, cli->options.key_file, &cli->log, &cli->err);
+    return ps_key_load(&cli->key, cli->connection.key_file, &cli->log, &cli->err);
 }
 
 int cli_prepare_network(struct cli *cli)
 {
     struct ps_address_parts parts;
-    if (cli->options.connect && ps_address_split(&parts, cli->options.connect, &cli->err) < 0)
+    if (cli->connection.connect && ps_address_split(&parts, cli->connection.connect, &cli->err) < 0)
         return ps_fail_within(&cli->err, "--connect");
     signal(SIGPIPE, SIG_IGN); /* a job outlives whoever reads its log */
-    cli->key.seal = (enum ps_seal)cli->options.seal;
+    cli->key.seal = (enum ps_seal)cli->connection.seal;
     return cli_load_key(cli);
 }
 
 int cli_device(struct cli *cli, struct ps_device *device)
 {
-    device->thread_count = cli->options.threads ? cli->options.threads : ps_core_count();
-    if (cli->options.profile &&
-        !(cli->profile = ps_arena_allocate(&cli->arena, 1, sizeof *cli->profile, &cli->err)))
-        return -1;
+    if (cli->compute.profile) {
+        cli->profile = ps_arena_allocate(&cli->arena, 1, sizeof *cli->profile, &cli->err);
+        if (!cli->profile)
+            return -1;
+    }
+    device->thread_count = cli->compute.threads ? cli->compute.threads : ps_core_count();
     device->profile = cli->profile;
-    device->name = cli->options.device;
-    device->backend = ps_backend_find(cli->options.device, &cli->err);
+    device->name = cli->compute.device;
+    device->backend = ps_backend_find(device->name, &cli->err);
     return device->backend ? 0 : -1;
 }
 
-int cli_flush(struct cli *cli)
+struct ps_remote cli_remote(struct cli *cli, double retry_ms)
 {
-    return fflush(stdout) != 0 || ferror(stdout)
-               ? ps_fail_errno(&cli->err, "cannot write standard output")
-               : 0;
+    double timeout_ms = fmin(cli->connection.wait_ms, PS_REMOTE_PATIENCE_MS);
+    return (struct ps_remote){{&cli->key, NULL, timeout_ms}, &cli->log, retry_ms};
 }
 
-int cli_print_json(struct cli *cli, json_t *value)
+struct ps_role_options cli_role_options(const struct cli *cli)
 {
-    struct ps_buffer line = {0};
-    ps_json_put_line(&line, value);
-    int result = ps_buffer_check(&line, &cli->err);
-    if (result == 0)
-        fwrite(line.data, 1, line.size, stdout);
-    ps_buffer_free(&line);
-    return result < 0 ? -1 : ferror(stdout) ? cli_flush(cli) : 0;
+    return (struct ps_role_options){.wait = cli_given(cli, "wait"),
+                                    .seal = cli_given(cli, "seal"),
+                                    .device = cli_given(cli, "device"),
+                                    .on_wait = cli_given(cli, "on-wait"),
+                                    .on = cli->supervision.on,
+                                    .thread_count = cli->compute.threads,
+                                    .is_json = cli->common.json,
+                                    .is_quiet = cli->common.quiet,
+                                    .profiles = cli->compute.profile};
 }
 
-void cli_print_text(const char *text)
-{
-    char clean[4096];
-    ps_text_scrub(clean, sizeof clean, ps_text_span(text));
-    fputs(clean, stdout);
-}
-
-void cli_print_schema(const struct ps_schema *schema)
-{
-    for (const struct ps_field *field = schema->fields;
-         field < schema->fields + schema->field_count; field++) {
-        printf("field      ");
-        cli_print_text(field->name);
-        if (field->role == PS_FIELD_LABEL)
-            printf(": %zu classes", field->class_count);
-        else
-            printf(": %s%s", ps_field_type(field).text,
-                   field->role == PS_FIELD_TARGET ? ", a target" : "");
-        for (size_t k = 0;
-             field->class_names && k < PS_MIN(field->class_count, CLASS_NAMES_SHOWN + 1); k++) {
-            printf("%s", k ? ", " : ": ");
-            cli_print_text(k < CLASS_NAMES_SHOWN ? field->class_names[k] : "...");
-        }
-        printf("\n");
-    }
-}
-
-int cli_status_of(struct cli *cli, const struct ps_ending *ending)
+int cli_exit_status(struct cli *cli, const struct ps_ending *ending)
 {
     cli->err = ending->error;
     switch (ending->kind) {
@@ -128,21 +77,34 @@ int cli_status_of(struct cli *cli, const struct ps_ending *ending)
         return 0;
     case PS_ROLE_STOPPED:
         return 128 + ending->signal_number;
-    case PS_JOB_FAILED: /* server 0 has said why */
-        return cli->options.quiet ? ps_exit_status(&cli->err) : -1;
+    case PS_JOB_FAILED: /* server 0 has printed the cause */
+        return cli->common.quiet ? ps_exit_status(&cli->err) : -1;
     case PS_ROLE_FAULTED:
-        cli_say(cli, "error: ", cli->err.text);
+        cli_report_error(cli);
         return PS_EXIT_FAULT;
     default:
         return -1;
     }
 }
 
-void cli_quit(void *context, const struct ps_ending *ending)
+/* The watchdog calls this when the computation hangs, so nothing can be cleaned up. */
+static void exit_at_once(void *cli, const struct ps_ending *ending)
 {
-    struct cli *cli = context;
-    int status = cli_status_of(cli, ending);
-    if (status < 0)
-        cli_say(cli, "error: ", cli->err.text);
-    _exit(status < 0 ? ps_exit_status(&cli->err) : status);
+    int status = cli_exit_status(cli, ending);
+    _exit(status < 0 ? cli_report_error(cli) : status);
+}
+
+int cli_work(struct cli *cli, struct ps_work_config config)
+{
+    config.key = &cli->key;
+    config.log = &cli->log;
+    config.address = cli->connection.connect;
+    config.wait_ms = cli->connection.wait_ms;
+    config.quit = exit_at_once;
+    config.context = cli;
+    if (cli_prepare_network(cli) < 0 || cli_device(cli, &config.device) < 0)
+        return -1;
+    struct ps_ending ending = ps_work(config);
+    cli_print_profile(cli);
+    return cli_exit_status(cli, &ending);
 }

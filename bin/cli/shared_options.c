@@ -1,130 +1,84 @@
-#include "cli.h"
+/* The options that several tools share, defined once. A command picks them by name. */
+#include "internal.h"
 
-#include "eval/request.h"
 #include "runtime/server/hooks.h"
-#include "tune/experiment.h"
-#include "tune/successive_halving.h"
 
-#define AT(member) offsetof(struct cli_options, member)
+#define AT(member) offsetof(struct cli, member)
 
 // clang-format off
-const struct ps_option cli_option_table[] = {
-    {"output", PS_OPTION_TEXT, AT(output), "FILE", "where to write; it appears only when whole",
-     "-", .letter = 'o'},
-    {"format", PS_OPTION_CHOICE, AT(import.format), PS_IMPORT_FORMATS, "what the input is", "auto"},
-    {"split", PS_OPTION_CHOICE, AT(import.split), PS_IMPORT_SPLITS, "which files to take, by name",
-     "auto"},
-    {"label", PS_OPTION_TEXT, AT(import.label), "COLUMN", "the column with the classes"},
-    {"target", PS_OPTION_TEXT, AT(import.target), "COLUMN", "the column with a quantity to predict"},
-    {"classes", PS_OPTION_TEXT, AT(import.classes), "N|NAME,...",
-     "the number of classes, or their names", .repeat = PS_REPEAT_JOINS_NAMES},
-    {"map-label", PS_OPTION_LIST, AT(import.map_label), "OLD=NEW", "read one label as another"},
-    {"fields", PS_OPTION_TEXT, AT(import.fields), "COLUMN,...", "keep only these, and the label",
-     .repeat = PS_REPEAT_JOINS},
-    {"drop", PS_OPTION_TEXT, AT(import.drop), "COLUMN,...", "leave these out",
-     .repeat = PS_REPEAT_JOINS},
-    {"rename", PS_OPTION_PAIRS, AT(import.rename), "OLD=NEW,...", "give columns other names",
-     .repeat = PS_REPEAT_KEYS_FOLD_CASE},
-    {"type", PS_OPTION_PAIRS, AT(import.type), "COLUMN=TYPE,...",
-     "such as f32, u8[28,28,1], i64[], text or jpeg", .repeat = PS_REPEAT_KEYS_FOLD_CASE},
-    {"join", PS_OPTION_PAIRS, AT(import.join), "NAME=COLUMN,...",
-     "make one array of columns, as in 'image=pixel*'", .repeat = PS_REPEAT_KEYS},
-    {"resize", PS_OPTION_TEXT, AT(import.resize), "WxH|SIDE",
-     "scale images to that size, or shorter side"},
-    {"columns", PS_OPTION_TEXT, AT(import.columns), "NAME,...", "for a table without a header",
-     .repeat = PS_REPEAT_JOINS},
-    {"header-line", PS_OPTION_COUNT, AT(import.header_line), "N", "where a table's header is", NULL,
-     1, 1e6},
-    {"data-line", PS_OPTION_COUNT, AT(import.data_line), "N", "where a table's data starts", NULL,
-     1, 1e6},
-    {"separator", PS_OPTION_CHOICE, AT(import.separator), PS_IMPORT_SEPARATORS, "between cells",
-     "auto"},
-    {"item-separator", PS_OPTION_TEXT, AT(import.item_separator), "CHARACTERS",
-     "between the items of a list in a cell"},
-    {"quotes", PS_OPTION_CHOICE, AT(import.quotes), PS_IMPORT_QUOTES,
-     "how a quote within quotes is written", "auto"},
-    {"no-quotes", PS_OPTION_FLAG, AT(import.no_quotes), NULL, "take quotes in a table as text"},
-    {"decimal", PS_OPTION_CHOICE, AT(import.decimal), PS_IMPORT_MARKS, "the mark before a fraction",
-     "auto"},
-    {"missing", PS_OPTION_TEXT, AT(import.missing), "TEXT,...",
-     "the spellings of missing, besides an empty cell", .repeat = PS_REPEAT_JOINS},
-    {"encoding", PS_OPTION_TEXT, AT(import.encoding), "NAME",
-     "of text that is not UTF-8 and has no byte-order mark"},
-    {"skip-bad", PS_OPTION_COUNT, AT(import.skip_bad), "N", "bad records that may be left out", "0"},
-    {"unpack-ratio", PS_OPTION_COUNT, AT(import.unpack_ratio), "N",
-     "how many times its size the input may unpack to", "500", 1},
-    {"skip", PS_OPTION_COUNT, AT(skip), "N", "records to leave out first"},
-    {"take", PS_OPTION_COUNT, AT(take), "N", "the most records to pass on"},
-    {"rest", PS_OPTION_TEXT, AT(rest), "FILE", "where to write the records that are not chosen"},
-    {"fraction", PS_OPTION_REAL, AT(fraction), "X", "the share of the records to choose", NULL, 0, 1},
-    {"count", PS_OPTION_COUNT, AT(count), "N", "the number of records to choose", NULL, 1},
-    {"stratify", PS_OPTION_TEXT, AT(stratify), "FIELD", "choose the same share of each of its values"},
-    {"group", PS_OPTION_TEXT, AT(group), "FIELD", "keep records with the same value together"},
-    {"seed", PS_OPTION_COUNT, AT(seed), "N", "for the random choice", "0"},
-    {"memory", PS_OPTION_COUNT, AT(memory_mib), "MIB", "to hold records in; the rest goes to TMPDIR",
-     "128", 1, 1 << 24},
+const struct ps_option cli_shared_options[] = {
+    {"output", PS_OPTION_TEXT, AT(common.output), "FILE",
+     "the output file, written atomically", "-", .letter = 'o'},
+    {"json", PS_OPTION_FLAG, AT(common.json), NULL, "print JSON Lines"},
+    {"quiet", PS_OPTION_FLAG, AT(common.quiet), NULL,
+     "print no progress and no notes", .letter = 'q'},
 
-    {"model", PS_OPTION_TEXT, AT(model), "NAME|FILE", "the model that the weights are for"},
-    {"set", PS_OPTION_PAIRS, AT(set), "K=V,K=V", "the model's parameters"},
-    {"model-path", PS_OPTION_LIST, AT(model_path), "FOLDER", "where to look for NAME.model first"},
-    {"like", PS_OPTION_TEXT, AT(like), "SHARD", "data whose fields and classes to go by"},
-    {"tensors", PS_OPTION_FLAG, AT(tensors), NULL, "list every tensor too"},
-    {"model-text", PS_OPTION_FLAG, AT(model_text), NULL, "print only the model's text"},
-
-    {"data", PS_OPTION_LIST, AT(data), "SHARD", "what to score: a shard, a folder of them, -, or ps://"},
-    {"best", PS_OPTION_TEXT, AT(best), "METRIC", "rank by it, and name the winner"},
-    {"ensemble", PS_OPTION_FLAG, AT(ensemble), NULL, "take the mean of all their predictions too"},
-    {"predict", PS_OPTION_FLAG, AT(predict), NULL, "write each record's class and outputs"},
-    {"id", PS_OPTION_TEXT, AT(id), "FIELD", "to keep for each prediction"},
-    {"scores", PS_OPTION_CHOICE, AT(scores), PS_ROW_SCORES, "that each prediction lists", "outputs"},
-    {"follow", PS_OPTION_FLAG, AT(follow), NULL, "score a run's checkpoints as they appear"},
-    {"remember", PS_OPTION_TEXT, AT(remember), "FILE",
-     "what --follow has scored (default: RUN/scores.jsonl)"},
-    {"workers", PS_OPTION_COUNT, AT(workers), "N", "processes to start here; more can come by --listen",
-     NULL, 1, 2048},
-    {"lease", PS_OPTION_DURATION, AT(lease_ms), "TIME", "how long a silent worker keeps its task",
-     "10s", 200},
-    {"task-timeout", PS_OPTION_DURATION, AT(task_timeout_ms), "TIME|forever",
-     "how long a live worker may take over one batch", "30m", 200},
-    {"eval-batch", PS_OPTION_COUNT, AT(eval_batch), "N", "records scored at once", "256", 1,
-     1 << 20},
-    {"eval-steps", PS_OPTION_COUNT, AT(eval_steps), "N", "batches to score; 0 for all", "0", 0,
-     1e12},
-
-    {"vary", PS_OPTION_LIST, AT(vary), "NAME=VALUES",
-     "a job option or set.NAME, with A,B,C or LOW..HIGH[:log]"},
-    {"trials", PS_OPTION_COUNT, AT(trials), "N", "how many to draw (default: the whole grid)", NULL,
-     1, PS_TRIALS_MAX},
-    {"rungs", PS_OPTION_COUNT, AT(rungs), "N", "points at which trials are compared (default: 3)",
-     NULL, 1, PS_RUNGS_MAX},
-    {"reduction", PS_OPTION_COUNT, AT(reduction), "N", "one in so many goes on (default: 3)", NULL,
-     2, 1000},
-    {"parallel", PS_OPTION_COUNT, AT(parallel), "N", "trials at a time", "1", 1, PS_TRIALS_MAX},
-    {"launcher", PS_OPTION_TEXT, AT(launcher), "COMMAND", "to put before each ps-run, such as srun"},
-
-    {"key-file", PS_OPTION_TEXT, AT(key_file), "FILE", "the job's key, from `ps-ctl keygen`"},
-    {"connect", PS_OPTION_TEXT, AT(connect), "ADDRESS", "server 0, as host:port or [v6]:port"},
-    {"listen", PS_OPTION_TEXT, AT(listen), "ADDRESS", "where to accept connections",
+    {"key-file", PS_OPTION_TEXT, AT(connection.key_file), "FILE",
+     "the job's secret key, from `ps-ctl keygen`"},
+    {"connect", PS_OPTION_TEXT, AT(connection.connect), "ADDRESS",
+     "the coordinator, server 0, as host:port or [v6]:port"},
+    {"listen", PS_OPTION_TEXT, AT(connection.listen), "ADDRESS", "the address to listen on",
      "127.0.0.1:2222"},
-    {"advertise", PS_OPTION_TEXT, AT(advertise), "ADDRESS", "where others reach this server"},
-    {"address-file", PS_OPTION_TEXT, AT(address_file), "FILE", "gets the address once it is bound"},
-    {"wait", PS_OPTION_DURATION, AT(wait_ms), "TIME|forever", "for a missing peer", "10m", 1},
-    {"seal", PS_OPTION_CHOICE, AT(seal), PS_SEALS, "auth does not encrypt, if both ends ask for it",
-     "encrypt"},
-    {"device", PS_OPTION_TEXT, AT(device), "cpu|ref|cuda[:N,...]", "what computes", "cpu"},
-    {"threads", PS_OPTION_COUNT, AT(threads), "N", "to compute on (default: the cores at hand)",
-     NULL, 1, 1024},
-    {"server-threads", PS_OPTION_COUNT, AT(server_threads), "N",
-     "of each server (default: the cores left over)", NULL, 1, 1024},
-    {"profile", PS_OPTION_FLAG, AT(profile), NULL, "at the end, print the time by phase and by op"},
-    {"on", PS_OPTION_LIST, AT(on), "EVENT=COMMAND", "at " PS_HOOK_EVENTS},
-    {"on-wait", PS_OPTION_DURATION, AT(on_wait_ms), "TIME|forever",
-     "for those commands, after the job's end", "10s", 1},
-    {"restarts", PS_OPTION_COUNT, AT(restarts), "N", "how often killed or hung processes are started again",
-     "10", 0, 1e6},
+    {"address-file", PS_OPTION_TEXT, AT(connection.address_file), "FILE",
+     "write the bound address to this file", .traits = CLI_WRITES},
+    {"wait", PS_OPTION_DURATION, AT(connection.wait_ms), "TIME|forever",
+     "the timeout for a missing peer", "10m", 1},
+    {"seal", PS_OPTION_CHOICE, AT(connection.seal), PS_SEALS,
+     "auth turns encryption off, if both ends ask for it", "encrypt"},
 
-    {"json", PS_OPTION_FLAG, AT(json), NULL, "write one JSON object a line"},
-    {"quiet", PS_OPTION_FLAG, AT(quiet), NULL, "print no progress and no notes", .letter = 'q'},
+    {"device", PS_OPTION_TEXT, AT(compute.device), "cpu|ref|cuda[:N,...]",
+     "the device to compute on", "cpu"},
+    {"threads", PS_OPTION_COUNT, AT(compute.threads), "N",
+     "the number of threads (default: by the available cores)", NULL, 1, 1024},
+    {"profile", PS_OPTION_FLAG, AT(compute.profile), NULL,
+     "at the end, print the time by phase and by op"},
+
+    {"on", PS_OPTION_LIST, AT(supervision.on), "EVENT=COMMAND",
+     "run a hook at " PS_HOOK_EVENTS},
+    {"on-wait", PS_OPTION_DURATION, AT(supervision.on_wait_ms), "TIME|forever",
+     "the timeout for hooks after the job's end", "10s", 1},
+    {"restarts", PS_OPTION_COUNT, AT(supervision.restarts), "N",
+     "the most restarts of killed or hung processes", "10", 0, 1e6},
     {0},
 };
 // clang-format on
+
+const char *cli_list_find(const char *list, const char *name)
+{
+    for (const char *at = list ? list : ""; *at; at += strspn(at, " ")) {
+        size_t size = strcspn(at, " =");
+        if (size == strlen(name) && strncmp(at, name, size) == 0)
+            return at + size;
+        at += strcspn(at, " ");
+    }
+    return NULL;
+}
+
+int cli_build_table(struct cli *cli)
+{
+    const struct cli_command *command = cli->command;
+    size_t count = 0;
+    while (command->options && command->options[count].name)
+        count++;
+    cli->table = ps_arena_allocate(&cli->arena, count + PS_COUNT_OF(cli_shared_options),
+                                   sizeof *cli->table, &cli->err);
+    if (!cli->table)
+        return -1;
+    for (size_t i = 0; i < count; i++)
+        cli->table[i] = command->options[i];
+    for (const struct ps_option *shared = cli_shared_options; shared->name; shared++) {
+        const char *rest = cli_list_find(command->shared_options, shared->name);
+        if (!rest)
+            continue;
+        struct ps_option *option = &cli->table[count++];
+        *option = *shared;
+        option->traits |= CLI_SHARED;
+        if (*rest != '=')
+            continue;
+        option->initial = ps_arena_copy(&cli->arena, rest + 1, strcspn(rest + 1, " "), &cli->err);
+        if (!option->initial)
+            return -1;
+    }
+    return ps_options_apply(cli_shared_options, cli, &cli->arena, &(struct ps_settings){0},
+                            &cli->err);
+}

@@ -1,7 +1,7 @@
-/* The option that a mistyped one is nearest to. */
-#include "cli.h"
+/* "Did you mean": finds the option that is nearest to a mistyped one. */
+#include "internal.h"
 
-#include <string.h>
+#include "job/options.h"
 
 enum { NAME_SIZE_MAX = 64, EDITS_MAX = 2 };
 
@@ -14,7 +14,7 @@ static size_t count_edits(const char *typed, size_t size, const char *name)
     for (; *name; name++) {
         size_t diagonal = row[0]++;
         for (size_t i = 1; i <= size; i++) {
-            size_t replaced = diagonal + (typed[i - 1] != *name);
+            size_t replaced = typed[i - 1] == *name ? diagonal : diagonal + 1;
             diagonal = row[i];
             row[i] = PS_MIN(replaced, PS_MIN(row[i], row[i - 1]) + 1);
         }
@@ -31,7 +31,7 @@ static bool is_swapped(const char *typed, size_t size, const char *name)
            typed[i + 1] == name[i] && memcmp(typed + i + 2, name + i + 2, size - i - 2) == 0;
 }
 
-/* A name with a word behind it, as other programs have --batch-size, counts as near. */
+/* SIZE_MAX if the name is too far. A name with a suffix, such as --batch-size, counts as near. */
 static size_t distance_of(const char *typed, size_t size, const char *name)
 {
     size_t name_size = strlen(name), edit_count = count_edits(typed, size, name);
@@ -43,16 +43,16 @@ static size_t distance_of(const char *typed, size_t size, const char *name)
     return has_name && strchr("-_", typed[name_size]) ? EDITS_MAX + size - name_size : SIZE_MAX;
 }
 
-static const char *find_nearest(const struct cli_command *command, const char *typed, size_t size)
+static const char *find_nearest(const struct cli *cli, const char *typed, size_t size)
 {
-    const struct ps_option *const tables[] = {
-        cli_option_table, command->takes_job ? ps_job_option_table : NULL, command->own_options};
+    const struct ps_option *const tables[] = {cli->table,
+                                              cli->command->takes_job ? ps_job_option_table : NULL};
     const char *nearest = NULL;
     size_t least = SIZE_MAX;
     for (size_t t = 0; t < PS_COUNT_OF(tables); t++) {
         for (const struct ps_option *option = tables[t]; option && option->name; option++) {
             size_t distance = distance_of(typed, size, option->name);
-            if (distance < least && (t > 0 || cli_takes(command, option->name, NULL))) {
+            if (distance < least) {
                 least = distance;
                 nearest = option->name;
             }
@@ -64,9 +64,8 @@ static const char *find_nearest(const struct cli_command *command, const char *t
 int cli_refuse_option(struct cli *cli, const char *word)
 {
     size_t size = strcspn(word, "="), dash_count = strspn(word, "-");
-    const char *nearest = size < NAME_SIZE_MAX
-                              ? find_nearest(cli->command, word + dash_count, size - dash_count)
-                              : NULL;
+    const char *nearest =
+        size < NAME_SIZE_MAX ? find_nearest(cli, word + dash_count, size - dash_count) : NULL;
     ps_error_set(&cli->err, PS_ERROR_USAGE, "there is no option %.*s", (int)size, word);
     if (nearest)
         ps_error_append(&cli->err, "; did you mean --%s?", nearest);

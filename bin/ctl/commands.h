@@ -1,15 +1,10 @@
-/* The commands of ps-ctl. */
+/* The subcommands of ps-ctl. */
 #pragma once
 
 #include "../cli/cli.h"
 
-/* ctl_job.c */
-int ctl_status(struct cli *cli);
-int ctl_checkpoint(struct cli *cli);
-int ctl_stop(struct cli *cli);
+extern const struct cli_command ctl_status, ctl_checkpoint, ctl_stop, ctl_report;
 
-/* ctl_report.c */
-int ctl_report(struct cli *cli);
-
-/* ctl_status.c: for people. It prints no more than about line_count lines, unless that is 0. */
+/* status_text.c: prints a status object for people, in about line_count lines at most. 0 is no
+ * limit. */
 void ctl_print_status(json_t *status, size_t line_count);

@@ -1,4 +1,4 @@
-/* ps-ctl report. */
+/* ps-ctl report: one HTML page from the event logs of one or more runs. */
 #include "commands.h"
 
 #include "monitor/json_access.h"
@@ -12,9 +12,9 @@
 static bool is_live(const char *run)
 {
     json_t *status = ps_status_file_read(run, &(struct ps_error){0});
-    bool posts = status && !ps_status_has_ended(status) && !ps_says(status, "state", "silent");
+    bool is_running = status && !ps_status_has_ended(status) && !ps_says(status, "state", "silent");
     json_decref(status);
-    return posts;
+    return is_running;
 }
 
 static struct ps_history *read_run(struct cli *cli, const char *run)
@@ -23,10 +23,10 @@ static struct ps_history *read_run(struct cli *cli, const char *run)
     const char *path = ps_path_is_folder(run)
                            ? ps_arena_print(&cli->arena, &cli->err, "%s/events.jsonl", run)
                            : run;
-    struct ps_history *history = path && ps_file_open(&file, path, &cli->err) == 0 &&
-                                         ps_file_make_seekable(&file, &cli->err) == 0
-                                     ? ps_history_read(&file, &cli->err)
-                                     : NULL;
+    struct ps_history *history = NULL;
+    if (path && ps_file_open(&file, path, &cli->err) == 0 &&
+        ps_file_make_seekable(&file, &cli->err) == 0)
+        history = ps_history_read(&file, &cli->err);
     ps_file_close(&file);
     if (!history)
         return NULL;
@@ -34,7 +34,7 @@ static struct ps_history *read_run(struct cli *cli, const char *run)
     history->is_live = is_live(run);
     if (history->bad_line_count > 0)
         ps_log_say(&cli->log, PS_LOG_WARNING,
-                   "%s: line %ju is no event; lines that are left out: %ju", path,
+                   "%s: line %ju is not a valid event; lines skipped: %ju", path,
                    (uintmax_t)history->first_bad_line, (uintmax_t)history->bad_line_count);
     return history;
 }
@@ -47,11 +47,11 @@ static int publish(struct cli *cli, struct ps_history *const *runs, size_t run_c
     if (!page)
         return ps_fail(&cli->err, "out of memory");
     ps_report_write(page, runs, run_count);
-    bool is_whole = !ferror(page);
+    bool is_complete = !ferror(page);
     struct ps_output output;
-    int result = fclose(page) != 0 || !is_whole
+    int result = fclose(page) != 0 || !is_complete
                      ? ps_fail(&cli->err, "out of memory")
-                     : ps_output_open(&output, cli->options.output, false, &cli->err);
+                     : ps_output_open(&output, cli->common.output, false, &cli->err);
     if (result == 0)
         result =
             ps_output_close(&output, ps_file_write(&output.file, text, size, &cli->err), &cli->err);
@@ -59,18 +59,29 @@ static int publish(struct cli *cli, struct ps_history *const *runs, size_t run_c
     return result;
 }
 
-int ctl_report(struct cli *cli)
+static int report(struct cli *cli)
 {
     struct ps_history *runs[PS_REPORT_RUNS_MAX];
     size_t count = 0;
     if (cli->operands.count > PS_REPORT_RUNS_MAX)
         return ps_fail_usage(&cli->err, "a report takes up to %d runs", PS_REPORT_RUNS_MAX);
-    if (strcmp(cli->options.output, "-") == 0 && isatty(STDOUT_FILENO))
+    if (strcmp(cli->common.output, "-") == 0 && isatty(STDOUT_FILENO))
         return ps_fail_usage(&cli->err, "the report is HTML: redirect it, or give -o report.html");
-    while (count < cli->operands.count && (runs[count] = read_run(cli, cli->operands.items[count])))
-        count++;
+    for (; count < cli->operands.count; count++) {
+        runs[count] = read_run(cli, cli->operands.items[count]);
+        if (!runs[count])
+            break;
+    }
     int result = count < cli->operands.count ? -1 : publish(cli, runs, count);
     while (count > 0)
         ps_history_free(runs[--count]);
     return result;
 }
+
+// clang-format off
+const struct cli_command ctl_report = {
+    .verb = "report", .operands = "RUN...", .run = report,
+    .summary = "Writes an HTML report with the runs' learning curves and confusion matrices.",
+    .example = "ps-ctl report run-a run-b -o report.html",
+    .shared_options = "output"};
+// clang-format on

@@ -1,4 +1,4 @@
-/* A job's status for people. */
+/* Prints the status object of ps-ctl status as text for people. */
 #include "commands.h"
 
 #include "base/text.h"
@@ -6,12 +6,11 @@
 #include "monitor/number_format.h"
 #include "monitor/status_file.h"
 
-#include <stdio.h>
-
 enum { BAR_WIDTH = 20, NAME_WIDTH_MAX = 40, FIXED_LINE_COUNT = 16, QUIET_SECONDS = 5 };
 
-static const char *const occupations[] = {"input",   "compute", "wire",
-                                          "scoring", "saving",  "waiting"};
+/* The first phases are always shown, and the others only if they take time. */
+enum { MAIN_PHASE_COUNT = 3 };
+static const char *const phases[] = {"input", "compute", "wire", "scoring", "saving", "waiting"};
 
 static struct ps_figure number_in(const json_t *object, const char *key)
 {
@@ -25,14 +24,10 @@ static struct ps_figure size_in(const json_t *object, const char *key)
 
 static void print_job(json_t *s)
 {
-    printf("job         ");
-    cli_print_text(*ps_text_in(s, "model") ? ps_text_in(s, "model") : "no model");
-    printf(", ");
-    cli_print_text(ps_text_in(s, "mode"));
-    printf(", in ");
-    cli_print_text(ps_text_in(s, "dir"));
-    printf("\nstate       ");
-    cli_print_text(ps_text_in(s, "state"));
+    const char *model = ps_text_in(s, "model");
+    cli_print("job         %s, %s, in %s\n", *model ? model : "no model", ps_text_in(s, "mode"),
+              ps_text_in(s, "dir"));
+    cli_print("state       %s", ps_text_in(s, "state"));
     if (ps_status_has_ended(s) || ps_says(s, "state", "silent"))
         printf(" since %s", ps_figure_moment(ps_real_in(s, "time")).text);
     else if (ps_says(s, "state", "waiting"))
@@ -42,11 +37,7 @@ static void print_job(json_t *s)
             "; %zu of %s workers and %zu of %s servers are here",
             json_array_size(json_object_get(s, "workers")), number_in(s, "workers_expected").text,
             json_array_size(json_object_get(s, "servers")), number_in(s, "servers_expected").text);
-    if (*ps_text_in(s, "text")) {
-        printf(": ");
-        cli_print_text(ps_text_in(s, "text"));
-    }
-    printf("\n");
+    cli_print("%s%s\n", *ps_text_in(s, "text") ? ": " : "", ps_text_in(s, "text"));
 }
 
 static void print_progress(json_t *s)
@@ -81,27 +72,23 @@ static void print_score(const char *title, json_t *score)
     {
         if (!ps_is_metric(key))
             continue;
-        printf("%s", separator);
-        cli_print_text(key);
-        printf(" %s", ps_figure_metric(key, ps_real_in(score, key)).text);
+        cli_print("%s%s %s", separator, key, ps_figure_metric(key, ps_real_in(score, key)).text);
         separator = ", ";
     }
     printf("\n");
 }
 
-static void print_verdict(json_t *s)
+static void print_bottleneck(json_t *s)
 {
     const json_t *shares = json_object_get(s, "shares");
-    const char *separator = " (";
+
     if (!*ps_text_in(s, "bottleneck"))
         return;
-    printf("held by     ");
-    cli_print_text(ps_text_in(s, "bottleneck"));
-    for (size_t i = 0; i < PS_COUNT_OF(occupations); i++) {
-        double share = ps_real_in(shares, occupations[i]);
-        if (i < 3 || share >= 0.005)
-            printf("%s%s %s", separator, occupations[i], ps_figure_share(share, 0).text);
-        separator = ", ";
+    cli_print("held by     %s", ps_text_in(s, "bottleneck"));
+    for (size_t i = 0; i < PS_COUNT_OF(phases); i++) {
+        double share = ps_real_in(shares, phases[i]);
+        if (i < MAIN_PHASE_COUNT || share >= 0.005)
+            printf("%s%s %s", i == 0 ? " (" : ", ", phases[i], ps_figure_share(share, 0).text);
     }
     printf(")\n");
 }
@@ -120,8 +107,8 @@ static void print_worker(const json_t *worker)
     printf(" %9s %9s", number_in(worker, "records_per_second").text,
            number_in(worker, "staleness").text);
     const json_t *shares = json_object_get(worker, "shares");
-    for (size_t i = 0; i < 3; i++)
-        printf(" %7s", ps_figure_share(ps_real_in(shares, occupations[i]), 0).text);
+    for (size_t i = 0; i < MAIN_PHASE_COUNT; i++)
+        printf(" %7s", ps_figure_share(ps_real_in(shares, phases[i]), 0).text);
     printf(" %7s", ps_figure_share(ps_real_in(shares, "waiting"), 0).text);
 }
 
@@ -189,6 +176,6 @@ void ctl_print_status(json_t *s, size_t line_count)
     if (ps_count_in(s, "faults") > 0)
         printf("faults      %s since server 0 started; see events.jsonl\n",
                number_in(s, "faults").text);
-    print_verdict(s);
+    print_bottleneck(s);
     print_members(s, line_count);
 }

@@ -1,34 +1,38 @@
-/* The scores that ps-eval prints: as they come, or ranked at the end by --best. */
+/* The evaluation results that ps-eval prints: one by one as they arrive, or ranked at the end by
+ * --best. A result is the JSON object that --json prints. The ranking lives in the cli's arena. */
 #pragma once
 
 #include "../cli/cli.h"
 #include "eval/evaluator.h"
 
-/* Starts zeroed but for the first. */
-struct standings {
+struct ranking {
+    /* The caller sets these, and zeroes the rest. */
     struct cli *cli;
-    const char *metric; /* or NULL, without --best */
+    bool follows, predicts;
+
+    const char *metric; /* NULL without --best */
     enum ps_sense sense;
-    struct standing *items;
+    struct ranking_entry *entries;
     size_t count;
 };
 
-/* Reads --best. */
-int standings_open(struct standings *standings);
-void standings_close(struct standings *standings);
+/* `best` is the value of --best, or NULL. Without data, only the training loss can be ranked. */
+int ranking_open(struct ranking *ranking, const char *best, bool has_data);
+void ranking_close(struct ranking *ranking);
 
 /* Fails unless the candidate's model has the metric. */
-int standings_check(struct standings *standings, struct ps_candidate candidate);
+int ranking_check(struct ranking *ranking, struct ps_candidate candidate);
 
-/* The metrics may be NULL, and so may the checkpoint, for an ensemble. */
-json_t *standings_describe(const struct ps_checkpoint *checkpoint,
-                           const struct ps_metrics *metrics);
+/* Makes a result. The checkpoint is NULL for an ensemble, and the metrics are NULL without data. */
+json_t *ranking_describe(const struct ps_checkpoint *checkpoint, const struct ps_metrics *metrics);
 
-/* Adds the metrics, if the records had labels, and the unknown keys, for people. */
-void standings_append_text(struct ps_error *line, const struct ps_metrics *metrics);
+/* Appends the metrics, if the records had labels, and the counts of unknown keys, for people. */
+void ranking_append_text(struct ps_error *line, const struct ps_metrics *metrics);
 
-/* Both take over the score. The first only keeps it for the ranking. */
-int standings_keep(struct standings *standings, json_t *score, const char *text);
-int standings_add(struct standings *standings, json_t *score, const struct ps_metrics *metrics);
+/* Both take ownership of the result. ranking_keep only stores it, and ranking_add also prints it
+ * unless the ranking will. */
+int ranking_keep(struct ranking *ranking, json_t *result, const char *text);
+int ranking_add(struct ranking *ranking, json_t *result, const struct ps_metrics *metrics);
 
-int standings_finish(struct standings *standings);
+/* With --best, prints the ranking and the winner. */
+int ranking_finish(struct ranking *ranking);

@@ -1,9 +1,10 @@
-/* The commands of ps-shard that pass on the records of shards. */
+/* The subcommands of ps-shard that have files of their own. */
 #pragma once
 
 #include "../cli/cli.h"
 
-int cli_cat(struct cli *cli);
-int cli_dump(struct cli *cli);
-int cli_shuffle(struct cli *cli);
-int cli_split(struct cli *cli);
+extern const struct cli_command shard_import, shard_cat, shard_split, shard_shuffle, shard_dump;
+
+/* record_json.c: prints a record as one line of JSON. A value that is missing or not finite is
+ * null, and bytes are in base64. */
+void shard_print_record(const struct ps_schema *schema, const struct ps_span *values);

@@ -1,10 +1,10 @@
-#include "record_json.h"
+/* The JSON of ps-shard dump. Records are printed straight from their bytes, without a JSON tree. */
+#include "commands.h"
 
 #include "base/text.h"
 
 #include <math.h>
 #include <sodium.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 static void print_text(struct ps_span text)
@@ -36,7 +36,7 @@ static void print_base64(struct ps_span bytes)
     putchar('"');
 }
 
-/* With as few digits as give the same number back. */
+/* Prints a float with the fewest digits that read back as the same number. */
 static void print_number(enum ps_dtype dtype, const uint8_t *values, size_t index)
 {
     double number = ps_dtype_read(dtype, values, index);
@@ -85,12 +85,14 @@ static void print_value(const struct ps_field *field, struct ps_span value)
         putchar(']');
     } else if (value.size == 0) {
         fputs("null", stdout);
+    } else if (field->form == PS_FORM_TEXT) {
+        print_text(value);
     } else {
-        (field->form == PS_FORM_TEXT ? print_text : print_base64)(value);
+        print_base64(value);
     }
 }
 
-void cli_print_record(const struct ps_schema *schema, const struct ps_span *values)
+void shard_print_record(const struct ps_schema *schema, const struct ps_span *values)
 {
     for (size_t f = 0; f < schema->field_count; f++) {
         fputs(f ? ", " : "{", stdout);

@@ -1,15 +1,15 @@
+/* ps-shard cat, dump, shuffle and split, which read their input shards as one sequence of records.
+ */
 #include "commands.h"
 
 #include "data/shuffle.h"
 #include "data/split.h"
 #include "os/file_id.h"
 #include "os/output.h"
-#include "record_json.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
-/* A shard on its way to a file. */
+/* A shard that is being written. */
 struct sink {
     struct ps_output output;
     struct ps_shard_writer *writer;
@@ -29,157 +29,234 @@ static int close_sink(struct sink *sink, int result, struct ps_error *err)
     return ps_output_close(&sink->output, ps_shard_writer_close(sink->writer, result, err), err);
 }
 
-static int with_sequence(struct cli *cli, bool can_rewind,
-                         int (*run)(struct cli *, struct ps_shard_concat *))
+static int with_input(struct cli *cli, bool can_rewind,
+                      int (*run)(struct cli *, struct ps_shard_concat *))
 {
-    struct ps_shard_concat sequence = {0};
-    int result = cli_input(cli) &&
-                         ps_shard_concat_open(&sequence, &cli->operands, can_rewind, &cli->err) == 0
-                     ? run(cli, &sequence)
-                     : -1;
-    ps_shard_concat_close(&sequence);
+    struct ps_shard_concat input = {0};
+    int result = ps_shard_concat_open(&input, &cli->operands, can_rewind, &cli->err);
+    if (result == 0)
+        result = run(cli, &input);
+    ps_shard_concat_close(&input);
     return result;
 }
 
-/* Gives the records within --skip and --take to the writer, or without one prints them. */
-static int pass_on(struct cli *cli, struct ps_shard_concat *sequence,
-                   struct ps_shard_writer *writer)
+struct range_options {
+    uint64_t skip, take;
+};
+
+// clang-format off
+static const struct ps_option range_options[] = {
+    {"skip", PS_OPTION_COUNT, offsetof(struct range_options, skip), "N",
+     "skip the first N records"},
+    {"take", PS_OPTION_COUNT, offsetof(struct range_options, take), "N", "take at most N records"},
+    {0},
+};
+// clang-format on
+
+/* Gives the records within --skip and --take to the writer, or prints them if the writer is NULL.
+ */
+static int copy_range(struct cli *cli, struct ps_shard_concat *input,
+                      struct ps_shard_writer *writer)
 {
-    uint64_t skip = cli->options.skip,
-             take = ps_settings_find(&cli->given, "take") ? cli->options.take : UINT64_MAX;
-    int found = 0;
-    while (take > 0 && !ferror(stdout) && (found = ps_shard_concat_next(sequence, &cli->err)) > 0) {
-        if (skip > 0) {
-            skip--;
+    const struct range_options *o = cli->options;
+    uint64_t take = cli_given(cli, "take") ? o->take : UINT64_MAX;
+    for (uint64_t number = 0; take > 0 && !ferror(stdout); number++) {
+        int found = ps_shard_concat_next(input, &cli->err);
+        if (found <= 0)
+            return found;
+        if (number < o->skip)
             continue;
-        }
         take--;
         if (!writer)
-            cli_print_record(&sequence->schema, sequence->values);
-        else if (ps_shard_writer_add(writer, sequence->values, &cli->err) < 0)
+            shard_print_record(&input->schema, input->values);
+        else if (ps_shard_writer_add(writer, input->values, &cli->err) < 0)
             return -1;
     }
-    return found < 0 ? -1 : 0;
+    return 0;
 }
 
-static int cat(struct cli *cli, struct ps_shard_concat *sequence)
+static int write_range(struct cli *cli, struct ps_shard_concat *input)
 {
     struct sink sink;
-    return open_sink(&sink, cli->options.output, &sequence->schema, &cli->err) < 0
-               ? -1
-               : close_sink(&sink, pass_on(cli, sequence, sink.writer), &cli->err);
+    if (open_sink(&sink, cli->common.output, &input->schema, &cli->err) < 0)
+        return -1;
+    return close_sink(&sink, copy_range(cli, input, sink.writer), &cli->err);
 }
 
-int cli_cat(struct cli *cli)
+static int run_cat(struct cli *cli)
 {
-    return with_sequence(cli, false, cat);
+    return with_input(cli, false, write_range);
 }
 
-static int dump(struct cli *cli, struct ps_shard_concat *sequence)
+static int print_range(struct cli *cli, struct ps_shard_concat *input)
 {
-    return pass_on(cli, sequence, NULL);
+    return copy_range(cli, input, NULL);
 }
 
-int cli_dump(struct cli *cli)
+static int run_dump(struct cli *cli)
 {
-    return with_sequence(cli, false, dump);
+    return with_input(cli, false, print_range);
 }
 
-static int shuffle(struct cli *cli, struct ps_shard_concat *sequence)
+struct shuffle_options {
+    uint64_t seed, memory_mib;
+};
+
+// clang-format off
+static const struct ps_option shuffle_options[] = {
+    {"seed", PS_OPTION_COUNT, offsetof(struct shuffle_options, seed), "N", "the random seed", "0"},
+    {"memory", PS_OPTION_COUNT, offsetof(struct shuffle_options, memory_mib), "MIB",
+     "the shuffle buffer; more records spill to TMPDIR", "128", 1, 1 << 24},
+    {0},
+};
+// clang-format on
+
+static int write_shuffled(struct cli *cli, struct ps_shard_concat *input)
 {
-    const struct cli_options *o = &cli->options;
-    struct ps_error *err = &cli->err;
+    const struct shuffle_options *o = cli->options;
     struct sink sink;
-    return open_sink(&sink, o->output, &sequence->schema, err) < 0
-               ? -1
-               : close_sink(&sink,
-                            ps_shuffle(sequence, sink.writer, o->seed, o->memory_mib << 20, err),
-                            err);
+    if (open_sink(&sink, cli->common.output, &input->schema, &cli->err) < 0)
+        return -1;
+    int result = ps_shuffle(input, sink.writer, o->seed, o->memory_mib << 20, &cli->err);
+    return close_sink(&sink, result, &cli->err);
 }
 
-int cli_shuffle(struct cli *cli)
+static int run_shuffle(struct cli *cli)
 {
-    return with_sequence(cli, false, shuffle);
+    return with_input(cli, false, write_shuffled);
 }
+
+struct split_options {
+    const char *rest, *stratify, *group;
+    double fraction;
+    uint64_t count, seed;
+};
+
+#define AT(member) offsetof(struct split_options, member)
+
+// clang-format off
+static const struct ps_option split_options[] = {
+    {"rest", PS_OPTION_TEXT, AT(rest), "FILE", "write the remaining records to this file",
+     .traits = CLI_WRITES},
+    {"fraction", PS_OPTION_REAL, AT(fraction), "X", "the fraction of the records to sample", NULL,
+     0, 1},
+    {"count", PS_OPTION_COUNT, AT(count), "N", "the number of records to sample", NULL, 1},
+    {"stratify", PS_OPTION_TEXT, AT(stratify), "FIELD",
+     "sample the same fraction of each value of this field"},
+    {"group", PS_OPTION_TEXT, AT(group), "FIELD",
+     "keep records with the same value of this field together"},
+    {"seed", PS_OPTION_COUNT, AT(seed), "N", "the random seed", "0"},
+    {0},
+};
+// clang-format on
 
 /* `rest` is NULL if the other records are dropped. */
-static int deal_records(struct ps_split *split, struct ps_shard_concat *sequence,
-                        struct ps_shard_writer *part, struct ps_shard_writer *rest,
-                        struct ps_error *err)
+static int split_records(struct ps_split *split, struct ps_shard_concat *input,
+                         struct ps_shard_writer *part, struct ps_shard_writer *rest,
+                         struct ps_error *err)
 {
-    int found;
-    while ((found = ps_shard_concat_next(sequence, err)) > 0) {
-        int is_chosen = ps_split_next(split, sequence->values, err);
+    for (;;) {
+        int found = ps_shard_concat_next(input, err);
+        if (found <= 0)
+            return found;
+        int is_chosen = ps_split_next(split, input->values, err);
         struct ps_shard_writer *writer = is_chosen ? part : rest;
-        if (is_chosen < 0 || (writer && ps_shard_writer_add(writer, sequence->values, err) < 0))
+        if (is_chosen < 0 || (writer && ps_shard_writer_add(writer, input->values, err) < 0))
             return -1;
     }
-    return found;
 }
 
 /* Neither file gets its name before both are written. */
-static int write_parts(struct cli *cli, struct ps_split *split, struct ps_shard_concat *sequence)
+static int write_parts(struct cli *cli, struct ps_split *split, struct ps_shard_concat *input)
 {
-    const struct cli_options *o = &cli->options;
+    const struct split_options *o = cli->options;
     struct ps_error *err = &cli->err;
     struct sink part, rest = {0};
-    if (open_sink(&part, o->output, &sequence->schema, err) < 0)
+    if (open_sink(&part, cli->common.output, &input->schema, err) < 0)
         return -1;
-    if (o->rest && open_sink(&rest, o->rest, &sequence->schema, err) < 0)
+    if (o->rest && open_sink(&rest, o->rest, &input->schema, err) < 0)
         return close_sink(&part, -1, err);
     int result = ps_shard_writer_close(
-        part.writer, deal_records(split, sequence, part.writer, rest.writer, err), err);
+        part.writer, split_records(split, input, part.writer, rest.writer, err), err);
     if (o->rest)
         result = ps_shard_writer_close(rest.writer, result, err);
     result = ps_output_close(&part.output, result, err);
     return o->rest ? ps_output_close(&rest.output, result, err) : result;
 }
 
-static int split(struct cli *cli, struct ps_shard_concat *sequence)
+static int write_split(struct cli *cli, struct ps_shard_concat *input)
 {
-    const struct cli_options *o = &cli->options;
-    struct ps_split_rules rules = {o->seed, o->count, o->fraction,
-                                   o->group ? o->group : o->stratify, o->group != NULL};
+    const struct split_options *o = cli->options;
+    struct ps_split_rules rules = {.seed = o->seed,
+                                   .count = o->count,
+                                   .fraction = o->fraction,
+                                   .field = o->group ? o->group : o->stratify,
+                                   .keeps_groups = o->group != NULL};
     struct ps_split s;
-    int result =
-        ps_split_open(&s, rules, sequence, &cli->err) < 0 ? -1 : write_parts(cli, &s, sequence);
+    int result = ps_split_open(&s, rules, input, &cli->err) < 0 ? -1 : write_parts(cli, &s, input);
     if (result == 0)
         ps_log_say(&cli->log, s.chosen_count == 0 ? PS_LOG_WARNING : PS_LOG_NOTE,
-                   "%ju records chosen, and %ju left", (uintmax_t)s.chosen_count,
+                   "%ju records sampled, and %ju left", (uintmax_t)s.chosen_count,
                    (uintmax_t)(s.record_count - s.chosen_count));
     ps_split_close(&s);
     return result;
 }
 
-/* Neither need exist yet. */
-static bool is_same_file(const char *a, const char *b)
+/* Resolves the links in the path, or in its folder if the file does not exist yet. */
+static char *resolve(const char *path)
 {
-    if (ps_file_id_equal(ps_file_id_of_output(a), ps_file_id_of_output(b)))
-        return true;
-    char paths[2][PATH_MAX], folders[2][PATH_MAX];
-    const char *bases[2];
-    for (size_t i = 0; i < 2; i++) {
-        if (!realpath(i ? b : a, paths[i]))
-            snprintf(paths[i], PATH_MAX, "%s", i ? b : a);
-        bases[i] = ps_path_base(i ? b : a);
-        char folder[PATH_MAX + 1];
-        snprintf(folder, sizeof folder, "%.*s.", (int)(ps_path_base(paths[i]) - paths[i]),
-                 paths[i]);
-        if (!realpath(folder, folders[i]))
-            return false;
-    }
-    return strcmp(paths[0], paths[1]) == 0 ||
-           (strcmp(bases[0], bases[1]) == 0 && strcmp(folders[0], folders[1]) == 0);
+    char folder[PATH_MAX], resolved[PATH_MAX], *result = realpath(path, NULL);
+    snprintf(folder, sizeof folder, "%.*s.", (int)(ps_path_base(path) - path), path);
+    if (!result && realpath(folder, resolved) &&
+        asprintf(&result, "%s/%s", resolved, ps_path_base(path)) < 0)
+        return NULL;
+    return result;
 }
 
-int cli_split(struct cli *cli)
+static bool is_same_file(const char *a, const char *b)
 {
-    const struct cli_options *o = &cli->options;
+    char *first = resolve(a), *second = resolve(b);
+    bool is_same = first && second && strcmp(first, second) == 0;
+    free(first);
+    free(second);
+    return is_same || ps_file_id_equal(ps_file_id_of_output(a), ps_file_id_of_output(b));
+}
+
+static int run_split(struct cli *cli)
+{
+    const struct split_options *o = cli->options;
     if ((o->count > 0) == (o->fraction > 0))
         return ps_fail_usage(&cli->err, "expected either --fraction or --count, above 0");
     if (o->group && o->stratify)
         return ps_fail_usage(&cli->err, "--group does not go with --stratify");
-    if (o->rest && is_same_file(o->output, o->rest))
+    if (o->rest && is_same_file(cli->common.output, o->rest))
         return ps_fail_usage(&cli->err, "--output and --rest are the same file");
-    return with_sequence(cli, true, split);
+    return with_input(cli, true, write_split);
 }
+
+// clang-format off
+const struct cli_command shard_cat = {
+    .verb = "cat", .operands = "SHARD...", .run = run_cat,
+    .summary = "Concatenates shards, or takes a range of their records.",
+    .example = "ps-shard cat --skip 1000 --take 500 train.shard > part.shard",
+    .shared_options = "output", CLI_OPTIONS(range_options, struct range_options)};
+
+const struct cli_command shard_split = {
+    .verb = "split", .operands = "SHARD...", .run = run_split,
+    .summary = "Splits records at random, such as into training and validation sets.",
+    .example = "ps-shard split --fraction 0.1 --stratify label all.shard -o valid.shard --rest "
+        "train.shard",
+    .shared_options = "output quiet", CLI_OPTIONS(split_options, struct split_options)};
+
+const struct cli_command shard_shuffle = {
+    .verb = "shuffle", .operands = "SHARD...", .run = run_shuffle,
+    .summary = "Shuffles the records.",
+    .example = "ps-shard shuffle --seed 1 sorted.shard -o mixed.shard",
+    .shared_options = "output", CLI_OPTIONS(shuffle_options, struct shuffle_options)};
+
+const struct cli_command shard_dump = {
+    .verb = "dump", .operands = "SHARD...", .run = run_dump,
+    .summary = "Prints each record as a line of JSON.",
+    .example = "ps-shard dump --take 1 train.shard",
+    .shared_options = "json", CLI_OPTIONS(range_options, struct range_options)};
+// clang-format on

@@ -16,14 +16,15 @@ const char *ps_absolute_path(const char *path, const char *folder, struct ps_are
                                  : ps_path_absolute(arena, path, err);
 }
 
-static const char *anchor_list(const char *list, const char *folder, struct ps_arena *arena,
-                               struct ps_error *err)
+static const char *absolute_list(const char *list, const char *folder, struct ps_arena *arena,
+                                 struct ps_error *err)
 {
     char *rest = ps_arena_print(arena, err, "%s", list);
     const char *all = rest ? "" : NULL;
     while (all && rest) {
         const char *path = strsep(&rest, ":");
-        if (*path && !(path = ps_absolute_path(path, folder, arena, err)))
+        path = *path ? ps_absolute_path(path, folder, arena, err) : path;
+        if (!path)
             return NULL;
         all = ps_arena_print(arena, err, "%s%s%s", all, path, rest ? ":" : "");
     }
@@ -31,8 +32,8 @@ static const char *anchor_list(const char *list, const char *folder, struct ps_a
 }
 
 /* As in ps_home_find, a bare name means a file only if the search path has no such model. */
-static const char *anchor_model(const char *name, const struct ps_texts *model_path,
-                                const char *folder, struct ps_arena *arena, struct ps_error *err)
+static const char *absolute_model(const char *name, const struct ps_texts *model_path,
+                                  const char *folder, struct ps_arena *arena, struct ps_error *err)
 {
     const char *path = ps_absolute_path(name, folder, arena, err);
     if (!path || strchr(name, '/') || ps_text_ends_with(name, ".model"))
@@ -51,15 +52,16 @@ int ps_absolute_job_paths(struct ps_settings *job, const char *folder, struct ps
     struct ps_texts model_path = {0};
     for (size_t i = 0; i < job->count; i++) {
         struct ps_setting *item = &job->items[i];
-        if (strcmp(item->key, "model-path") == 0 &&
-            (!(item->value = anchor_list(item->value, folder, arena, err)) ||
-             ps_texts_add(&model_path, arena, item->value, err) < 0))
+        if (strcmp(item->key, "model-path") != 0)
+            continue;
+        item->value = absolute_list(item->value, folder, arena, err);
+        if (!item->value || ps_texts_add(&model_path, arena, item->value, err) < 0)
             return -1;
     }
     for (size_t i = 0; i < job->count; i++) {
         struct ps_setting *item = &job->items[i];
         if (strcmp(item->key, "model") == 0)
-            item->value = anchor_model(item->value, &model_path, folder, arena, err);
+            item->value = absolute_model(item->value, &model_path, folder, arena, err);
         else if (ps_job_option_is_input(item->key) || strcmp(item->key, "dir") == 0 ||
                  (strcmp(item->key, "tensorboard") == 0 && strcmp(item->value, "none") != 0))
             item->value = ps_absolute_path(item->value, folder, arena, err);

@@ -1,21 +1,17 @@
 #include "launch/command_line.h"
 
-#include <stdio.h>
+#include "runtime/server/serve.h"
 
 void ps_command_add(struct ps_command *c, const char *word)
 {
-    c->has_failed = c->has_failed || !word || ps_texts_add(&c->words, c->arena, word, c->err) < 0;
+    if (!c->has_failed)
+        c->has_failed = !word || ps_texts_add(&c->words, c->arena, word, c->err) < 0;
 }
 
 void ps_command_add_option(struct ps_command *c, const char *name, const char *value)
 {
     if (value)
-        ps_command_add(c, ps_arena_print(c->arena, c->err, "--%s=%s", name, value));
-}
-
-void ps_command_add_count(struct ps_command *c, const char *name, uint64_t count)
-{
-    ps_command_add(c, ps_arena_print(c->arena, c->err, "--%s=%ju", name, (uintmax_t)count));
+        ps_command_print(c, "--%s=%s", name, value);
 }
 
 void ps_command_add_settings(struct ps_command *c, const struct ps_settings *settings)
@@ -24,40 +20,60 @@ void ps_command_add_settings(struct ps_command *c, const struct ps_settings *set
         ps_command_add_option(c, settings->items[i].key, settings->items[i].value);
 }
 
-void ps_command_add_config(struct ps_command *c, const struct ps_local_config *config,
-                           enum ps_role role)
+static void add_compute_options(struct ps_command *c, const struct ps_role_options *options)
 {
-    ps_command_add_option(c, "wait", config->wait);
-    ps_command_add_option(c, "seal", config->seal);
-    if (config->is_json && role != PS_ROLE_SERVER)
+    if (options->gpu_turn > 0 && options->device && strcmp(options->device, "cuda") == 0)
+        ps_command_print(c, "--device=cuda:%%%zu", options->gpu_turn);
+    else
+        ps_command_add_option(c, "device", options->device);
+    if (options->profiles)
+        ps_command_add(c, "--profile");
+}
+
+void ps_command_add_role(struct ps_command *c, enum ps_role role,
+                         const struct ps_role_options *options, const struct ps_settings *job)
+{
+    ps_command_add_option(c, "wait", options->wait);
+    ps_command_add_option(c, "seal", options->seal);
+    if (options->is_json && role != PS_ROLE_SERVER)
         ps_command_add(c, "--json");
     if (ps_role_computes(role))
-        ps_command_add_option(c, "device", config->device);
-    if (ps_role_computes(role) && config->profiles)
-        ps_command_add(c, "--profile");
-    if (role != PS_ROLE_FIRST_SERVER)
-        return;
-    ps_command_add_option(c, "on-wait", config->on_wait);
-    for (size_t i = 0; i < config->on.count; i++)
-        ps_command_add_option(c, "on", config->on.items[i]);
+        add_compute_options(c, options);
+    if (role == PS_ROLE_FIRST_SERVER) {
+        ps_command_add_option(c, "on-wait", options->on_wait);
+        for (size_t i = 0; i < options->on.count; i++)
+            ps_command_add_option(c, "on", options->on.items[i]);
+    }
+    if (options->is_quiet)
+        ps_command_add(c, "--quiet");
+    size_t threads = ps_role_computes(role) ? options->thread_count : options->server_thread_count;
+    if (threads > 0)
+        ps_command_print(c, "--threads=%zu", threads);
+    if (job && role == PS_ROLE_FIRST_SERVER)
+        ps_command_add_settings(c, job);
 }
 
 const char *const *ps_command_finish(struct ps_command *c)
 {
-    return c->has_failed || ps_texts_add(&c->words, c->arena, NULL, c->err) < 0 ? NULL
-                                                                                : c->words.items;
+    if (c->has_failed || ps_texts_add(&c->words, c->arena, NULL, c->err) < 0)
+        return NULL;
+    return c->words.items;
 }
 
-const char *ps_device_in_turn(const char *device, size_t turn, char room[PS_TURN_SIZE])
+void ps_role_options_divide_cores(struct ps_role_options *options, size_t core_count,
+                                  size_t server_count, size_t worker_count)
 {
-    if (turn == 0 || !device || strcmp(device, "cuda") != 0)
-        return device;
-    snprintf(room, PS_TURN_SIZE, "cuda:%%%zu", turn);
-    return room;
+    if (options->thread_count == 0)
+        options->thread_count = PS_MAX(core_count / PS_MAX(worker_count, 1), 1);
+    size_t free_count = core_count - PS_MIN(options->thread_count * worker_count, core_count);
+    size_t share = PS_MAX(free_count / PS_MAX(server_count, 1), 1);
+    if (options->server_thread_count == 0)
+        options->server_thread_count = PS_MIN(share, PS_SERVER_THREADS_USUAL);
 }
 
 const char *ps_role_tool(enum ps_role role)
 {
-    static const char *const tools[PS_ROLE_COUNT] = {"ps-work", "ps-eval", "ps-serve", "ps-serve"};
-    return tools[role];
+    if (ps_role_computes(role))
+        return role == PS_ROLE_WORKER ? "ps-work" : "ps-eval";
+    return "ps-serve";
 }

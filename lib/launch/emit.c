@@ -1,40 +1,48 @@
 #include "launch/emit.h"
 
-/* A scheduler must be told how many cores a role takes. */
-enum { WORKER_THREADS = 4, SERVER_THREADS = 2 };
+#include "os/output.h"
+
+enum { DEFAULT_WORKER_THREADS = 4, DEFAULT_SERVER_THREADS = 2 };
 
 int ps_emit_check(const struct ps_deployment *d, const struct ps_emit_config *config,
                   struct ps_error *err)
 {
     const struct ps_job_options *o = &d->options;
     bool has_data = o->train.count > 0 || o->records > 0;
-    if (config->worker_command && !*config->worker_command)
-        return ps_fail_usage(err, "--worker-command is empty");
     if (!has_data && !o->dir)
         return ps_fail_usage(err, "a new job needs --train");
     if (!o->model && !o->init && !config->worker_command && (!o->dir || o->records))
         return ps_fail_usage(err, "a new job needs --model, or --worker-command for your own");
-    /* A resume's options are complete only with those in the run folder. */
+    /* The options of a resumed job are complete only with those saved in the run folder. */
     if (has_data && (o->model || !o->dir) && ps_job_options_check(o, err) < 0)
         return -1;
-    return ps_local_config_check(d->config, err) < 0 ? -1 : ps_deployment_refuse_input(d, err);
+    if (ps_deployment_check_server_options(d, err) < 0)
+        return -1;
+    return ps_deployment_refuse_piped_inputs(d, err);
 }
 
-int ps_emit_prepare(struct ps_local_config *settled, struct ps_deployment *d,
-                    const struct ps_emit_config *config, struct ps_error *err)
+int ps_emit_prepare(struct ps_deployment *d, const struct ps_emit_config *config,
+                    struct ps_error *err)
 {
-    *settled = *d->config;
-    d->config = settled;
-    if (!settled->thread_count)
-        settled->thread_count = WORKER_THREADS;
-    if (!settled->server_thread_count)
-        settled->server_thread_count = SERVER_THREADS;
+    struct ps_role_options *options = &d->role_options;
+    if (options->thread_count == 0)
+        options->thread_count = DEFAULT_WORKER_THREADS;
+    if (options->server_thread_count == 0)
+        options->server_thread_count = DEFAULT_SERVER_THREADS;
     /* A task sees only the GPUs that it was given, numbered from 0. */
     for (size_t i = 0; i < d->gpu_count; i++) {
-        settled->device =
-            i ? ps_arena_print(d->arena, err, "%s,%zu", settled->device, i) : "cuda:0";
-        if (!settled->device)
+        options->device =
+            i ? ps_arena_print(d->arena, err, "%s,%zu", options->device, i) : "cuda:0";
+        if (!options->device)
             return -1;
     }
     return ps_emit_check(d, config, err);
+}
+
+int ps_emit_write(const struct ps_deployment *d, const struct ps_buffer *text, struct ps_error *err)
+{
+    struct ps_output output;
+    if (ps_buffer_check(text, err) < 0 || ps_output_open(&output, d->output, false, err) < 0)
+        return -1;
+    return ps_output_close(&output, ps_file_write(&output.file, text->data, text->size, err), err);
 }

@@ -1,4 +1,5 @@
-/* Manifests: the objects around the pods, and Indexed Jobs or a TFJob to start them. */
+/* Kubernetes manifests: Indexed Jobs or a Kubeflow TFJob to start the pods, and the Service,
+ * NetworkPolicy, ConfigMap and Secret that the pods need. */
 #include "launch/kubernetes_pod.h"
 
 #include "launch/quote.h"
@@ -7,11 +8,11 @@
 #include <sys/stat.h>
 
 static void begin_object(struct ps_buffer *text, const struct ps_pods *p, const char *version,
-                         const char *kind, const char *ending)
+                         const char *kind, const char *suffix)
 {
     ps_put_print(text,
                  "---\napiVersion: %s\nkind: %s\nmetadata:\n  name: \"%s%s\"\n  labels: ", version,
-                 kind, p->deployment->slug, ending);
+                 kind, p->deployment->slug, suffix);
     ps_pods_put_labels(text, p, NULL);
     if (strcmp(p->deployment->name, p->deployment->slug) == 0)
         return;
@@ -20,7 +21,8 @@ static void begin_object(struct ps_buffer *text, const struct ps_pods *p, const 
     ps_put_print(text, "}\n");
 }
 
-/* The claim is no object of the file, as `kubectl delete -f` would take the checkpoints with it. */
+/* The claim is not one of the manifests, as `kubectl delete -f` would take the checkpoints with it.
+ */
 static void put_claim_command(struct ps_buffer *text, const struct ps_pods *p)
 {
     ps_put_print(
@@ -59,13 +61,13 @@ static void put_heading(struct ps_buffer *text, const struct ps_pods *p, const c
 }
 
 /* Whoever pipes the manifests to kubectl sees no heading. */
-static void note_claim(const struct ps_pods *p)
+static void log_claim_command(const struct ps_pods *p)
 {
     struct ps_buffer command = {0};
     put_claim_command(&command, p);
     if (!command.failed)
-        ps_log_say(p->deployment->config->log, PS_LOG_NOTE,
-                   "server 0 waits for the claim %s; unless that exists, make it: %.*s",
+        ps_log_say(p->deployment->log, PS_LOG_NOTE,
+                   "server 0 waits for the claim %s; unless that exists, create it: %.*s",
                    p->config.volume, (int)command.size, (const char *)command.data);
     ps_buffer_free(&command);
 }
@@ -111,16 +113,18 @@ static void put_service(struct ps_buffer *text, const struct ps_pods *p)
 }
 
 /* A pod on an unreachable node stays Terminating for good, and under a podFailurePolicy would never
- * be replaced. So there is none, and every pod that ends early counts as a restart. A role exits
- * with 0 only when the job is done, so the first that does ends those that never got a node. */
+ * be replaced. So the Jobs have no such policy, and every pod that ends early counts as a restart.
+ * A role exits with 0 only when the job is done, so the first success also ends the pods that never
+ * got a node. */
 static int put_jobs(struct ps_buffer *text, const struct ps_pods *p, struct ps_error *err)
 {
     static const char *const suffixes[PS_ROLE_COUNT] = {"-worker", "-evaluator", "-server",
                                                         "-head"};
     const struct ps_deployment *d = p->deployment;
     put_service(text, p);
-    for (size_t role = PS_ROLE_COUNT; role-- > 0;) {
-        if (d->counts[role] == 0)
+    for (enum ps_role role = PS_ROLE_COUNT; role-- > 0;) {
+        size_t count = ps_job_role_count(&d->options, role);
+        if (count == 0)
             continue;
         begin_object(text, p, "batch/v1", "Job", suffixes[role]);
         ps_put_print(text,
@@ -133,8 +137,8 @@ static int put_jobs(struct ps_buffer *text, const struct ps_pods *p, struct ps_e
                      "    rules: [{succeededCount: 1}]\n"
                      "  podReplacementPolicy: TerminatingOrFailed\n"
                      "  template:\n",
-                     d->counts[role], d->counts[role], d->config->restart_count);
-        if (ps_pods_put_template(text, p, (enum ps_role)role, 4, err) < 0)
+                     count, count, d->restart_count);
+        if (ps_pods_put_template(text, p, role, 4, err) < 0)
             return -1;
         ps_put_print(text, "      restartPolicy: Never\n      subdomain: \"%s\"\n", d->slug);
     }
@@ -152,13 +156,14 @@ static int put_tfjob(struct ps_buffer *text, const struct ps_pods *p, struct ps_
                        "  enableDynamicWorker: true\n"
                        "  runPolicy: {cleanPodPolicy: Running}\n"
                        "  tfReplicaSpecs:\n");
-    for (size_t role = PS_ROLE_COUNT; role-- > 0;) {
-        if (d->counts[role] == 0)
+    for (enum ps_role role = PS_ROLE_COUNT; role-- > 0;) {
+        size_t count = ps_job_role_count(&d->options, role);
+        if (count == 0)
             continue;
         ps_put_print(
             text, "    %s:\n      replicas: %zu\n      restartPolicy: ExitCode\n      template:\n",
-            types[role], d->counts[role]);
-        if (ps_pods_put_template(text, p, (enum ps_role)role, 8, err) < 0)
+            types[role], count);
+        if (ps_pods_put_template(text, p, role, 8, err) < 0)
             return -1;
     }
     return 0;
@@ -178,55 +183,48 @@ static int write_with_secret(struct ps_buffer *text, const struct ps_pods *p, st
     if (fstat(output.file.descriptor, &status) == 0 && S_ISREG(status.st_mode) &&
         status.st_size == 0)
         fchmod(output.file.descriptor, status.st_mode & S_IRWXU);
-    int result = ps_file_write(&output.file, text->data, text->size, err) < 0
-                     ? -1
-                     : ps_key_write(p->config.key, &output.file, err);
+    int result = ps_file_write(&output.file, text->data, text->size, err);
+    if (result == 0)
+        result = ps_key_write(p->deployment->key, &output.file, err);
     return ps_output_close(&output, result, err);
 }
 
-struct form {
-    const char *kind, *container, *port_name;
-    bool has_subdomain;
-    int (*put)(struct ps_buffer *text, const struct ps_pods *p, struct ps_error *err);
-};
-
-static int emit(const struct form *form, struct ps_deployment *d,
-                const struct ps_emit_config *config, struct ps_error *err)
+static int emit(struct ps_pods p, bool is_tfjob, struct ps_error *err)
 {
-    struct ps_pods p = {d, *config, form->container, form->port_name};
-    p.first_host = form->has_subdomain
-                       ? ps_arena_print(d->arena, err, "%s-head-0.%s", d->slug, d->slug)
-                       : ps_arena_print(d->arena, err, "%s-chief-0", d->slug);
+    const struct ps_deployment *d = p.deployment;
+    p.container = is_tfjob ? "tensorflow" : "pskit";
+    p.port_name = is_tfjob ? "tfjob-port" : "pskit";
+    p.first_host = is_tfjob ? ps_arena_print(d->arena, err, "%s-chief-0", d->slug)
+                            : ps_arena_print(d->arena, err, "%s-head-0.%s", d->slug, d->slug);
+    bool lacks_secret = !p.config.secret && !d->key_file;
     if (!p.first_host || ps_pods_plan(&p, err) < 0)
         return -1;
     struct ps_buffer text = {0};
-    bool lacks_secret = !config->secret && !config->key;
-    put_heading(&text, &p, form->kind, lacks_secret);
+
+    put_heading(&text, &p, is_tfjob ? "tfjobs" : "jobs", lacks_secret);
     if (p.model_text)
         put_model(&text, &p);
     put_network_policy(&text, &p);
-    int result = form->put(&text, &p, err);
+    int result = is_tfjob ? put_tfjob(&text, &p, err) : put_jobs(&text, &p, err);
     if (result == 0)
-        result =
-            config->key ? write_with_secret(&text, &p, err) : ps_deployment_write(d, &text, err);
+        result = d->key_file ? write_with_secret(&text, &p, err) : ps_emit_write(d, &text, err);
     if (result == 0 && lacks_secret)
-        ps_log_say(d->config->log, PS_LOG_NOTE,
-                   "the pods wait for the Secret %s; the file's first lines say how to make it",
+        ps_log_say(d->log, PS_LOG_NOTE,
+                   "the pods wait for the Secret %s; the file's first lines say how to create it",
                    p.config.secret);
     if (result == 0 && p.config.volume_size)
-        note_claim(&p);
+        log_claim_command(&p);
     ps_buffer_free(&text);
     return result;
 }
 
 int ps_emit_k8s(struct ps_deployment *d, const struct ps_emit_config *config, struct ps_error *err)
 {
-    return emit(&(struct form){"jobs", "pskit", "pskit", true, put_jobs}, d, config, err);
+    return emit((struct ps_pods){d, *config}, false, err);
 }
 
 int ps_emit_tfjob(struct ps_deployment *d, const struct ps_emit_config *config,
                   struct ps_error *err)
 {
-    return emit(&(struct form){"tfjobs", "tensorflow", "tfjob-port", false, put_tfjob}, d, config,
-                err);
+    return emit((struct ps_pods){d, *config}, true, err);
 }

@@ -1,4 +1,5 @@
-/* A batch script: the job's own part, which is written here, and then what all jobs share. */
+/* A Slurm batch script: the job's directives and variables, which are generated here, followed by
+ * the `slurm` script from share/scripts, which is the same for all jobs. */
 #include "launch/emit.h"
 
 #include "launch/quote.h"
@@ -11,21 +12,20 @@
 
 enum { SHARED_PART_SIZE_MAX = 1 << 20, WARNING_SECONDS = 120 };
 
-/* sbatch splits a directive as a shell would, but expands nothing in it. This is for within double
- * quotes. Each `doubled` character is written twice. */
+/* sbatch splits a directive as a shell would, but expands nothing in it. The text goes between
+ * double quotes. Each `doubled` character is written twice. */
 static void put_directive_text(struct ps_buffer *text, const char *value, char doubled)
 {
     for (const char *at = value; *at; at++) {
         for (int left = *at == doubled ? 2 : 1; left > 0; left--) {
-            ps_put_bytes(text, "\\", *at == '"' || *at == '\\');
-            ps_put_bytes(text, at, 1);
+            ps_put_print(text, "%s%c", strchr("\"\\", *at) ? "\\" : "", *at);
         }
     }
 }
 
 /* Slurm expands % in all of the log's path, the working folder included, unless a backslash is in
  * it. */
-static int put_places(struct ps_buffer *text, const struct ps_deployment *d, struct ps_error *err)
+static int put_paths(struct ps_buffer *text, const struct ps_deployment *d, struct ps_error *err)
 {
     char folder[PATH_MAX];
     if (!getcwd(folder, sizeof folder))
@@ -44,20 +44,20 @@ static int put_places(struct ps_buffer *text, const struct ps_deployment *d, str
     return 0;
 }
 
-/* The servers lodge with the workers, and so need no nodes or GPUs of their own. */
+/* The servers share the workers' nodes, and so need no nodes or GPUs of their own. */
 static int put_directives(struct ps_buffer *text, const struct ps_deployment *d,
                           struct ps_error *err)
 {
-    size_t task_count = d->counts[PS_ROLE_WORKER] + d->counts[PS_ROLE_EVALUATOR];
-    size_t server_cores = d->options.servers * d->config->server_thread_count;
+    size_t task_count = d->options.workers + ps_job_role_count(&d->options, PS_ROLE_EVALUATOR);
+    size_t server_cores = d->options.servers * d->role_options.server_thread_count;
     ps_put_print(text,
                  "#!/bin/bash\n"
                  "# From ps-run, of pskit " PS_VERSION ". Submit it with sbatch, and give that\n"
                  "# what your site needs, such as --partition, --time and --mem.\n");
-    if (put_places(text, d, err) < 0)
+    if (put_paths(text, d, err) < 0)
         return -1;
     ps_put_print(text, "#SBATCH --ntasks=%zu\n#SBATCH --cpus-per-task=%zu\n", task_count,
-                 d->config->thread_count + (server_cores + task_count - 1) / task_count);
+                 d->role_options.thread_count + ps_divide_up(server_cores, task_count));
     if (d->gpu_count > 0)
         ps_put_print(text, "#SBATCH --gpus-per-task=%zu\n", d->gpu_count);
     ps_put_print(text, "#SBATCH --requeue\n#SBATCH --signal=B:USR1@%d\n\n", WARNING_SECONDS);
@@ -78,16 +78,16 @@ static int put_command(struct ps_buffer *text, const struct ps_deployment *d, en
     bool is_first = role == PS_ROLE_FIRST_SERVER;
     struct ps_command c = {d->arena, err};
     ps_command_add(&c, ps_home_tool(d->arena, ps_role_tool(role), err));
-    ps_deployment_add_options(&c, d, role);
-    if (!is_first && !d->config->is_quiet)
-        ps_command_add(&c, "--quiet");
+    struct ps_role_options options = d->role_options;
+    options.is_quiet |= !is_first;
+    ps_command_add_role(&c, role, &options, &d->job);
     const char *const *words = ps_command_finish(&c);
     if (!words)
         return -1;
     ps_put_print(text, "%s=(", names[role]);
-    if (d->counts[role] > 0)
+    if (ps_job_role_count(&d->options, role) > 0)
         ps_put_shell_words(text, words, is_first ? "\n    " : " ");
-    /* A requeued job keeps its number. */
+    /* A requeued job keeps its job id, and so resumes from the same folder. */
     if (is_first && !d->options.dir)
         ps_put_print(text, "\n    --dir=\"$name-$SLURM_JOB_ID\"");
     ps_put_print(text, ")\n");
@@ -106,14 +106,14 @@ static int put_job(struct ps_buffer *text, const struct ps_deployment *d,
     put_variable(text, "ps_ctl", control);
     put_variable(text, "worker_command", config->worker_command);
     ps_put_print(text, "servers=%ju\nworkers=%ju\nrestarts=%zu\n", (uintmax_t)d->options.servers,
-                 (uintmax_t)d->options.workers, d->config->restart_count);
-    for (size_t role = PS_ROLE_COUNT; role-- > 0;)
-        if (put_command(text, d, (enum ps_role)role, err) < 0)
+                 (uintmax_t)d->options.workers, d->restart_count);
+    for (enum ps_role role = PS_ROLE_COUNT; role-- > 0;)
+        if (put_command(text, d, role, err) < 0)
             return -1;
     return 0;
 }
 
-/* Its own heading ends at the first empty line. */
+/* Leaves out the script's own heading, which ends at the first empty line. */
 static int put_shared_part(struct ps_buffer *text, struct ps_arena *arena, struct ps_error *err)
 {
     const char *path = ps_home_find(arena, "script", "slurm", &(struct ps_texts){0}, err);
@@ -128,21 +128,21 @@ static int put_shared_part(struct ps_buffer *text, struct ps_arena *arena, struc
 int ps_emit_slurm(struct ps_deployment *d, const struct ps_emit_config *config,
                   struct ps_error *err)
 {
-    struct ps_local_config settled;
+
     struct ps_model_source model;
     const struct ps_job_options *o = &d->options;
-    if (!d->key_file && ps_deployment_reads_url(d))
+    if (!d->key_file && ps_deployment_needs_users_key(d))
         return ps_fail_usage(
             err, "a ps:// source needs its --key-file, as a fresh key would not open it");
-    if (ps_refuse_own_pipe("key-file", d->key_file, err) < 0 ||
-        ps_emit_prepare(&settled, d, config, err) < 0 ||
+    if (ps_deployment_refuse_pipe("key-file", d->key_file, err) < 0 ||
+        ps_emit_prepare(d, config, err) < 0 ||
         (o->model && ps_zoo_read(&model, d->arena, o->model, &o->model_path, err) < 0) ||
         ps_deployment_make_paths_absolute(d, err) < 0)
         return -1;
     struct ps_buffer text = {0};
-    if (put_directives(&text, d, err) == 0 && put_job(&text, d, config, err) == 0 &&
-        put_shared_part(&text, d->arena, err) == 0)
-        return ps_deployment_write(d, &text, err);
+    bool is_complete = put_directives(&text, d, err) == 0 && put_job(&text, d, config, err) == 0 &&
+                       put_shared_part(&text, d->arena, err) == 0;
+    int result = is_complete ? ps_emit_write(d, &text, err) : -1;
     ps_buffer_free(&text);
-    return -1;
+    return result;
 }

@@ -1,7 +1,8 @@
-#include "launch/emit_systemd.h"
+/* The files that make the installed systemd units run a job: its job file, its key and drop-ins. */
+#include "launch/emit.h"
 
 #include "base/text.h"
-#include "launch/emit.h"
+#include "launch/absolute_paths.h"
 #include "launch/emit_systemd_unit.h"
 #include "launch/quote.h"
 #include "os/output.h"
@@ -17,33 +18,34 @@
 
 struct file {
     const char *path; /* within the output */
-    const char *text; /* NULL for the key */
+    struct ps_buffer text;
+    bool is_key; /* then the text is unused, so that no ordinary buffer holds the key */
 };
 
 struct emitter {
     struct ps_deployment *deployment;
-    struct ps_systemd_config config;
+    const struct ps_emit_config *config;
     struct ps_systemd_job job;
     struct file *files;
     size_t file_count;
-    bool is_for_another; /* user than the one who asks */
+    bool is_for_other_user; /* the job's user is not the one who runs ps-run */
 };
 
 static int check_path(const char *path, struct ps_error *err)
 {
     char clean[PATH_MAX];
     ps_text_scrub(clean, sizeof clean, ps_text_span(path));
-    return strcmp(clean, path) == 0
-               ? 0
-               : ps_fail_usage(err, "a unit cannot name %s: it is not one line of UTF-8", clean);
+    if (strcmp(clean, path) == 0)
+        return 0;
+    return ps_fail_usage(err, "a unit cannot name %s: it is not one line of UTF-8", clean);
 }
 
-/* In the sandbox, a link may lead to where nothing can be seen. */
+/* Symbolic links are resolved, as their targets may be invisible in the unit's sandbox. */
 static const char *resolve(const struct emitter *e, const char *path, struct ps_error *err)
 {
-    char real[PATH_MAX];
-    if (!e->config.hosts && realpath(path, real))
-        path = ps_arena_print(e->deployment->arena, err, "%s", real);
+    char resolved[PATH_MAX];
+    if (!e->config->hosts && realpath(path, resolved))
+        path = ps_arena_print(e->deployment->arena, err, "%s", resolved);
     return path && check_path(path, err) == 0 ? path : NULL;
 }
 
@@ -54,54 +56,57 @@ static const char *add_input(struct emitter *e, const char *given, struct ps_err
     if (path && ps_texts_has(inputs, path))
         return path;
     struct stat status;
-    if (path && !e->job.user && !e->config.hosts && stat(path, &status) == 0 &&
+    if (path && !e->job.user && !e->config->hosts && stat(path, &status) == 0 &&
         !(status.st_mode & S_IROTH))
-        ps_log_say(e->deployment->config->log, PS_LOG_WARNING,
+        ps_log_say(e->deployment->log, PS_LOG_WARNING,
                    "the job's user cannot read %s; `chmod o+r` it, or give a --dir of its owner's",
                    path);
     return path && ps_texts_add(inputs, e->deployment->arena, path, err) == 0 ? path : NULL;
 }
 
-/* A list of folders, and a RUN@VERSION, stay as they are written. */
+/* Notes the paths in one job option. A list of folders is not rewritten, and RUN@VERSION keeps its
+ * version. */
 static int add_inputs_of(struct emitter *e, struct ps_setting *item, struct ps_error *err)
 {
     struct ps_arena *arena = e->deployment->arena;
     const char *value = item->value, *version = strrchr(ps_path_base(value), '@');
     if (strcmp(item->key, "model-path") == 0) {
-        for (size_t size; *value; value += size + (value[size] == ':'))
-            if ((size = strcspn(value, ":")) > 0 &&
-                !add_input(e, ps_arena_copy(arena, value, size, err), err))
+        for (value += strspn(value, ":"); *value; value += strspn(value, ":")) {
+            size_t size = strcspn(value, ":");
+            if (!add_input(e, ps_arena_copy(arena, value, size, err), err))
                 return -1;
+            value += size;
+        }
         return 0;
     }
-    bool is_init = strcmp(item->key, "init") == 0;
-    if (*value != '/' || !(is_init || strcmp(item->key, "train") == 0 ||
-                           strcmp(item->key, "valid") == 0 || strcmp(item->key, "model") == 0))
+    if (*value != '/' || !(ps_job_option_is_input(item->key) || strcmp(item->key, "model") == 0))
         return 0;
-    if (!is_init || !version || ps_path_exists(value))
-        return (item->value = add_input(e, value, err)) ? 0 : -1;
-    const char *run =
+    if (strcmp(item->key, "init") != 0 || !version || ps_path_exists(value))
+        version = value + strlen(value);
+    const char *path =
         add_input(e, ps_arena_copy(arena, value, (size_t)(version - value), err), err);
-    return run && (item->value = ps_arena_print(arena, err, "%s%s", run, version)) ? 0 : -1;
+    item->value = path ? ps_arena_print(arena, err, "%s%s", path, version) : NULL;
+    return item->value ? 0 : -1;
 }
 
-/* Server 0 is whoever owns the run folder, or else whoever asks, but never root. */
+/* Server 0 runs as the run folder's owner, or else as the caller, but never as root. */
 static int choose_user(struct emitter *e, struct ps_error *err)
 {
     const char *run = e->deployment->options.dir;
     struct stat status;
-    uid_t uid = run && !e->config.hosts && stat(run, &status) == 0 ? status.st_uid : geteuid();
+    uid_t uid = run && !e->config->hosts && stat(run, &status) == 0 ? status.st_uid : geteuid();
     if (uid == 0 && run)
         return ps_fail_usage(err,
                              "no job runs as root: give a --dir that another user owns, or none "
                              "for /var/lib/pskit/%s",
                              e->deployment->slug);
-    e->is_for_another = uid != geteuid();
-    const struct passwd *entry = uid ? getpwuid(uid) : NULL;
-    if (uid != 0)
-        e->job.user = entry ? ps_arena_print(e->deployment->arena, err, "%s", entry->pw_name)
-                            : ps_arena_print(e->deployment->arena, err, "%ju", (uintmax_t)uid);
-    return uid == 0 || e->job.user ? 0 : -1;
+    e->is_for_other_user = uid != geteuid();
+    if (uid == 0)
+        return 0;
+    const struct passwd *entry = getpwuid(uid);
+    e->job.user = entry ? ps_arena_print(e->deployment->arena, err, "%s", entry->pw_name)
+                        : ps_arena_print(e->deployment->arena, err, "%ju", (uintmax_t)uid);
+    return e->job.user ? 0 : -1;
 }
 
 static bool is_listing(const struct emitter *e)
@@ -109,11 +114,11 @@ static bool is_listing(const struct emitter *e)
     return strcmp(e->deployment->output, "-") == 0;
 }
 
-/* systemd binds only a folder that is there. */
+/* systemd can bind-mount only a folder that exists. */
 static const char *make_folder(const struct emitter *e, const char *path, struct ps_error *err)
 {
     if (check_path(path, err) < 0 ||
-        (!e->config.hosts && !is_listing(e) && ps_folder_make(path, err) < 0))
+        (!e->config->hosts && !is_listing(e) && ps_folder_make(path, err) < 0))
         return NULL;
     return resolve(e, path, err);
 }
@@ -121,118 +126,126 @@ static const char *make_folder(const struct emitter *e, const char *path, struct
 static int choose_folders(struct emitter *e, struct ps_error *err)
 {
     struct ps_deployment *d = e->deployment;
-    const char *run = d->options.dir, *board = ps_settings_find(&d->job, "tensorboard");
-    bool has_board = board && strcmp(board, "none") != 0;
-    if (has_board && !e->job.user)
+    const char *run = d->options.dir, *tensorboard = ps_settings_find(&d->job, "tensorboard");
+    bool has_tensorboard = tensorboard && strcmp(tensorboard, "none") != 0;
+    if (has_tensorboard && !e->job.user)
         return ps_fail_usage(err, "a dynamic user cannot write to the folder of --tensorboard; "
                                   "leave that out, or give a --dir of its owner's");
-    if (has_board && e->is_for_another && !ps_path_exists(board))
-        return ps_fail_usage(
-            err, "--tensorboard: make %s as %s, who could not write to a folder that is made now",
-            board, e->job.user);
+    if (has_tensorboard && e->is_for_other_user && !ps_path_exists(tensorboard))
+        return ps_fail_usage(err,
+                             "--tensorboard: make %s as %s first; that user could not write to a "
+                             "folder that you create",
+                             tensorboard, e->job.user);
     ps_settings_remove(&d->job, "dir");
-    if (run && !(e->job.run = make_folder(e, run, err)))
+    e->job.run_folder = run ? make_folder(e, run, err) : NULL;
+    if (run && !e->job.run_folder)
         return -1;
-    return has_board
-               ? ps_deployment_set(d, "tensorboard", e->job.board = make_folder(e, board, err), err)
-               : 0;
+    if (!has_tensorboard)
+        return 0;
+    e->job.tensorboard = make_folder(e, tensorboard, err);
+    return ps_deployment_set(d, "tensorboard", e->job.tensorboard, err);
 }
 
 static int choose_addresses(struct emitter *e, struct ps_error *err)
 {
-    const char *given = e->deployment->config->listen;
-    const char *first = e->job.plan.hosts->name, *at = strrchr(first, '@');
+    const char *fallback = e->config->hosts ? ":2222" : "127.0.0.1:2222";
+    const char *first = e->job.assignment.hosts->name, *at = strrchr(first, '@');
     struct ps_address_parts parts;
-    e->job.listen = given ? given : e->config.hosts ? ":2222" : "127.0.0.1:2222";
+    e->job.listen = e->deployment->listen ? e->deployment->listen : fallback;
     if (ps_address_split(&parts, e->job.listen, err) < 0)
         return ps_fail_within(err, "--listen");
     if (parts.port == 0)
-        return ps_fail_usage(err, "--listen needs a port other than 0, for the roles to find");
-    const char *host = ps_host_is_wildcard(parts.host) ? (at ? at + 1 : first) : parts.host;
+        return ps_fail_usage(
+            err, "--listen needs a port other than 0, so that the other roles can find server 0");
+    const char *first_host = at ? at + 1 : first;
+    const char *host = ps_host_is_wildcard(parts.host) ? first_host : parts.host;
     e->job.connect =
         ps_arena_print(e->deployment->arena, err, "%s", ps_address_join(host, parts.port).text);
     return e->job.connect ? 0 : -1;
 }
 
-/* It takes the text over. path is within /etc, and NULL after a failure. */
-static int add_file(struct emitter *e, size_t host, const char *path, struct ps_buffer *text,
-                    struct ps_error *err)
+/* `path` is within /etc, or NULL after a failure. The file stays in place until the next call. */
+static struct file *add_file(struct emitter *e, size_t host, const char *path, struct ps_error *err)
 {
     struct ps_arena *arena = e->deployment->arena;
-    struct file file = {path};
-    if (path && e->config.hosts)
-        file.path = ps_arena_print(arena, err, "%s/%s", e->job.plan.hosts[host].name, path);
-    if (text && file.path && ps_buffer_check(text, err) == 0)
-        file.text = ps_arena_copy(arena, text->data, text->size, err);
-    if (text)
-        ps_buffer_free(text);
-    if (!file.path || (text && !file.text) ||
-        !ps_arena_push(arena, &e->files, &e->file_count, sizeof file, err))
-        return -1;
-    e->files[e->file_count - 1] = file;
-    return 0;
+    if (path && e->config->hosts)
+        path = ps_arena_print(arena, err, "%s/%s", e->job.assignment.hosts[host].name, path);
+    struct file *file =
+        path ? ps_arena_push(arena, &e->files, &e->file_count, sizeof *file, err) : NULL;
+    if (file) {
+        *file = (struct file){.path = path, .is_key = ps_text_ends_with(path, ".key")};
+        ps_put_print(&file->text, NOTICE);
+    }
+    return file;
 }
 
 static int add_job_file(struct emitter *e, struct ps_error *err)
 {
     const struct ps_deployment *d = e->deployment;
     const char *lines = ps_settings_text(&d->job, d->arena, err);
-    struct ps_buffer text = {0};
-    if (!lines)
+    struct file *file = add_file(e, 0, ps_arena_print(d->arena, err, "pskit/%s.job", d->slug), err);
+    if (!lines || !file)
         return -1;
-    ps_put_print(&text, NOTICE "%s\n", lines);
-    return add_file(e, 0, ps_arena_print(d->arena, err, "pskit/%s.job", d->slug), &text, err);
+    ps_put_print(&file->text, "%s\n", lines);
+    return ps_buffer_check(&file->text, err);
 }
 
-static const char *drop_in_path(const struct emitter *e, const char *unit, struct ps_error *err)
+static struct file *add_drop_in(struct emitter *e, size_t host, const char *unit,
+                                struct ps_error *err)
 {
-    return unit ? ps_arena_print(e->deployment->arena, err, "systemd/system/%s.d/50-job.conf", unit)
-                : NULL;
+    struct ps_arena *arena = e->deployment->arena;
+    return add_file(
+        e, host, unit ? ps_arena_print(arena, err, "systemd/system/%s.d/50-job.conf", unit) : NULL,
+        err);
 }
 
 static int add_host(struct emitter *e, size_t host, struct ps_error *err)
 {
     const struct ps_deployment *d = e->deployment;
-    struct ps_buffer target = {0};
-    int result =
-        add_file(e, host, ps_arena_print(d->arena, err, "pskit/%s.key", d->slug), NULL, err);
-    ps_put_print(&target, NOTICE "[Unit]\n");
-    for (size_t i = 0; result == 0 && i < e->job.plan.child_count; i++) {
-        if (e->job.plan.seats[i].host != host)
+    const char *wants = "";
+    if (!add_file(e, host, ps_arena_print(d->arena, err, "pskit/%s.key", d->slug), err))
+        return -1;
+    for (size_t i = 0; i < e->job.assignment.child_count; i++) {
+        const struct ps_child *child = &e->job.assignment.children[i];
+        if (child->host != host)
             continue;
-        struct ps_buffer text = {0};
-        const char *unit = ps_systemd_unit_name(&e->job, i, err);
-        ps_put_print(&text, NOTICE);
-        bool is_whole = unit && ps_systemd_put_drop_in(&text, &e->job, i, err) == 0;
-        ps_put_print(&target, "Wants=%s\n", is_whole ? unit : "");
-        result = add_file(e, host, is_whole ? drop_in_path(e, unit, err) : NULL, &text, err);
+        const char *unit = ps_systemd_unit_name(&e->job, child, err);
+        struct file *file = add_drop_in(e, host, unit, err);
+        wants = file ? ps_arena_print(d->arena, err, "%sWants=%s\n", wants, unit) : NULL;
+        if (!wants || ps_systemd_put_drop_in(&file->text, &e->job, child, err) < 0 ||
+            ps_buffer_check(&file->text, err) < 0)
+            return -1;
     }
-    const char *unit =
-        result == 0 ? ps_arena_print(d->arena, err, "pskit@%s.target", d->slug) : NULL;
-    return add_file(e, host, drop_in_path(e, unit, err), &target, err);
+    struct file *target =
+        add_drop_in(e, host, ps_arena_print(d->arena, err, "pskit@%s.target", d->slug), err);
+    if (!target)
+        return -1;
+    ps_put_print(&target->text, "[Unit]\n%s", wants);
+    return ps_buffer_check(&target->text, err);
 }
 
-/* A unit has none of our environment. With hosts, the model is the first one's to find. */
+/* A unit does not inherit our environment, so PS_MODEL_PATH goes into the job file. With --hosts,
+ * only the first host can look for the model. */
 static int find_model(const struct emitter *e, struct ps_error *err)
 {
     struct ps_deployment *d = e->deployment;
     struct ps_setting folders = {"model-path", getenv("PS_MODEL_PATH")};
     struct ps_model_source model;
-    if (e->config.hosts || !d->options.model)
+    if (e->config->hosts || !d->options.model)
         return 0;
     if (folders.value && *folders.value && ps_settings_add(&d->job, d->arena, folders, err) < 0)
         return -1;
     return ps_zoo_read(&model, d->arena, d->options.model, &d->options.model_path, err);
 }
 
-static int draft(struct emitter *e, struct ps_error *err)
+static int generate(struct emitter *e, struct ps_error *err)
 {
     struct ps_deployment *d = e->deployment;
     if (!d->options.model && !d->options.init && !d->options.dir)
         return ps_fail_usage(err, "a new job needs --model");
-    if (ps_emit_check(d, &(struct ps_emit_config){0}, err) < 0 || find_model(e, err) < 0 ||
+    if (ps_emit_check(d, e->config, err) < 0 || find_model(e, err) < 0 ||
         ps_deployment_make_paths_absolute(d, err) < 0 ||
-        ps_host_assignment_make(&e->job.plan, d, e->config.hosts, err) < 0 ||
+        ps_host_assignment_make(&e->job.assignment, d, e->config->hosts, err) < 0 ||
         choose_addresses(e, err) < 0 || choose_user(e, err) < 0)
         return -1;
     for (size_t i = 0; i < d->job.count; i++)
@@ -240,10 +253,11 @@ static int draft(struct emitter *e, struct ps_error *err)
             return -1;
     if (choose_folders(e, err) < 0 || add_job_file(e, err) < 0)
         return -1;
-    if (!d->config->thread_count && e->config.hosts && d->options.workers > e->job.plan.host_count)
-        ps_log_say(d->config->log, PS_LOG_WARNING,
+    if (!d->role_options.thread_count && e->config->hosts &&
+        d->options.workers > e->job.assignment.host_count)
+        ps_log_say(d->log, PS_LOG_WARNING,
                    "workers that share a host will each take all its cores; give --threads");
-    for (size_t host = 0; host < e->job.plan.host_count; host++)
+    for (size_t host = 0; host < e->job.assignment.host_count; host++)
         if (add_host(e, host, err) < 0)
             return -1;
     return 0;
@@ -253,9 +267,12 @@ static int list_files(const struct emitter *e, struct ps_error *err)
 {
     struct ps_buffer all = {0};
     for (const struct file *file = e->files; file < e->files + e->file_count; file++)
-        if (file->text)
-            ps_put_print(&all, "%s# %s\n%s", all.size ? "\n" : "", file->path, file->text);
-    return ps_deployment_write(e->deployment, &all, err);
+        if (!file->is_key)
+            ps_put_print(&all, "%s# %s\n%.*s", all.size ? "\n" : "", file->path,
+                         (int)file->text.size, (const char *)file->text.data);
+    int result = ps_emit_write(e->deployment, &all, err);
+    ps_buffer_free(&all);
+    return result;
 }
 
 /* The sandbox's user must be able to read the job file, whatever our umask is. */
@@ -269,29 +286,30 @@ static int write_file(const struct emitter *e, const struct file *file, const st
     struct ps_output output;
     mode_t mask = umask(022);
     int result = folder ? ps_folder_make(folder, err) : -1;
-    result = result < 0 ? -1 : ps_output_open_anew(&output, path, file->text ? 0644 : 0600, err);
+    result = result < 0 ? -1 : ps_output_open_anew(&output, path, file->is_key ? 0600 : 0644, err);
     umask(mask);
     if (result < 0)
         return -1;
-    if (!file->text && fchmod(output.file.descriptor, 0600) < 0)
+    if (!file->is_key)
+        result = ps_file_write(&output.file, file->text.data, file->text.size, err);
+    else if (fchmod(output.file.descriptor, 0600) < 0)
         result = ps_fail_errno(err, "cannot write %s", path);
     else
-        result = file->text ? ps_file_write(&output.file, file->text, strlen(file->text), err)
-                            : ps_key_write(key, &output.file, err);
+        result = ps_key_write(key, &output.file, err);
     return ps_output_close(&output, result, err);
 }
 
-/* The first key among the files is the first host's. */
-static int recall_key(const struct emitter *e, struct ps_key *key, struct ps_error *err)
+/* Running roles may use the key of an earlier emission, so the first host's key is kept. */
+static int load_existing_key(const struct emitter *e, struct ps_key *key, struct ps_error *err)
 {
     const struct ps_deployment *d = e->deployment;
     const struct file *file = e->files;
-    while (file->text)
+    while (!file->is_key)
         file++;
     const char *path = ps_arena_print(d->arena, err, "%s/%s", d->output, file->path);
-    if (!path || !e->config.is_key_fresh || !ps_path_exists(path))
+    if (!path || ps_deployment_needs_users_key(d) || !ps_path_exists(path))
         return path ? 0 : -1;
-    return ps_key_load(key, path, d->config->log, err);
+    return ps_key_load(key, path, d->log, err);
 }
 
 static int check_outputs(const struct emitter *e, struct ps_error *err)
@@ -299,30 +317,36 @@ static int check_outputs(const struct emitter *e, struct ps_error *err)
     const struct ps_deployment *d = e->deployment;
     for (const struct file *file = e->files; file < e->files + e->file_count; file++) {
         const char *path = ps_arena_print(d->arena, err, "%s/%s", d->output, file->path);
-        if (!path || (file->text && e->config.check_output(e->config.context, path) < 0))
+        if (!path || (!file->is_key && e->config->check_output(e->config->context, path) < 0))
             return -1;
     }
     return 0;
 }
 
-int ps_emit_systemd(struct ps_deployment *d, struct ps_systemd_config config, struct ps_error *err)
+static int write_files(const struct emitter *e, struct ps_error *err)
 {
-    struct emitter e = {d, config, {d, .core_count = config.hosts ? 0 : ps_core_count()}};
+    const struct ps_deployment *d = e->deployment;
     struct ps_key kept = {0};
-    if (draft(&e, err) < 0)
-        return -1;
-    if (is_listing(&e))
-        return list_files(&e, err);
-    if (check_outputs(&e, err) < 0)
-        return -1;
-    int result = recall_key(&e, &kept, err);
-    for (size_t i = 0; result == 0 && i < e.file_count; i++)
-        result = write_file(&e, &e.files[i], kept.bytes ? &kept : config.key, err);
+    int result = check_outputs(e, err) < 0 ? -1 : load_existing_key(e, &kept, err);
+    for (size_t i = 0; result == 0 && i < e->file_count; i++)
+        result = write_file(e, &e->files[i], kept.bytes ? &kept : d->key, err);
     ps_key_free(&kept);
     if (result == 0)
-        ps_log_say(d->config->log, PS_LOG_NOTE,
+        ps_log_say(d->log, PS_LOG_NOTE,
                    "with these files in %s/etc, run `systemctl daemon-reload` and `systemctl start "
                    "pskit@%s.target`",
-                   config.hosts ? "each host's " : "", d->slug);
+                   e->config->hosts ? "each host's " : "", d->slug);
+    return result;
+}
+
+int ps_emit_systemd(struct ps_deployment *d, const struct ps_emit_config *config,
+                    struct ps_error *err)
+{
+    struct emitter e = {d, config, {d, .core_count = config->hosts ? 0 : ps_core_count()}};
+    int result = generate(&e, err);
+    if (result == 0)
+        result = is_listing(&e) ? list_files(&e, err) : write_files(&e, err);
+    for (size_t i = 0; i < e.file_count; i++)
+        ps_buffer_free(&e.files[i].text);
     return result;
 }

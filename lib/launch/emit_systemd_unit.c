@@ -17,8 +17,8 @@ static const char gpu_settings[] = "Wants=nvidia-persistenced.service\n"
                                    "CacheDirectory=pskit/%N\n"
                                    "Environment=CUDA_CACHE_PATH=%C/pskit/%N\n";
 
-/* Text within double quotes, for a setting that takes C's escapes and specifiers. One that takes
- * only the specifiers reads the same, if the text has no control character. */
+/* Escapes text that goes between double quotes, for a setting that takes C escapes and specifiers.
+ * A setting that takes only specifiers reads the same text, if there is no control character. */
 static void put_escaped(struct ps_buffer *text, struct ps_span bytes)
 {
     for (size_t i = 0; i < bytes.size; i++) {
@@ -32,15 +32,16 @@ static void put_escaped(struct ps_buffer *text, struct ps_span bytes)
     }
 }
 
-static void put_path(struct ps_buffer *text, const char *setting, const char *mark,
+static void put_path(struct ps_buffer *text, const char *setting, const char *prefix,
                      const char *path)
 {
-    ps_put_print(text, "%s=\"%s", setting, mark);
+    ps_put_print(text, "%s=\"%s", setting, prefix);
     put_escaped(text, ps_text_span(path));
     ps_put_print(text, "\"\n");
 }
 
-/* As a word in a variable, which systemd splits by quotes and backslashes alone. */
+/* Escapes one word of an environment variable, which systemd splits by quotes and backslashes
+ * alone. */
 static void put_word(struct ps_buffer *text, const char *word)
 {
     for (const char *at = word; *at; at++) {
@@ -57,23 +58,24 @@ static void put_variable(struct ps_buffer *text, const char *name, const char *v
     ps_put_print(text, "\"\n");
 }
 
-static int put_options(struct ps_buffer *text, const struct ps_systemd_job *job, size_t child,
-                       struct ps_error *err)
+static int put_options(struct ps_buffer *text, const struct ps_systemd_job *job,
+                       const struct ps_child *child, struct ps_error *err)
 {
     static const char *const variables[PS_ROLE_COUNT] = {"PS_WORK_OPTIONS", "PS_EVAL_OPTIONS",
                                                          "PS_SERVE_OPTIONS", "PS_SERVE_OPTIONS"};
-    const struct ps_local_config *config = job->deployment->config;
+    struct ps_role_options options = ps_host_assignment_options(
+        &job->assignment, child, job->deployment->role_options, job->core_count);
     struct ps_command c = {job->deployment->arena, err};
-    ps_host_assignment_add_options(&c, &job->plan, child, config, job->core_count);
-    if (config->is_quiet)
-        ps_command_add(&c, "--quiet");
+    ps_command_add_role(&c, child->role, &options, NULL);
     if (c.has_failed || c.words.count == 0)
         return c.has_failed ? -1 : 0;
-    ps_put_print(text, "Environment=\"%s=", variables[job->plan.children[child].role]);
+    ps_put_print(text, "Environment=\"%s=", variables[child->role]);
     for (size_t i = 0; i < c.words.count; i++) {
         if (!ps_text_is_utf8(c.words.items[i]))
-            return ps_fail_usage(err, "a unit takes only UTF-8, and %s is not", c.words.items[i]);
-        ps_put_bytes(text, " ", i > 0);
+            return ps_fail_usage(err,
+                                 "systemd takes only UTF-8, and this option is not valid UTF-8: %s",
+                                 c.words.items[i]);
+        ps_put_print(text, "%s", i > 0 ? " " : "");
         put_word(text, c.words.items[i]);
     }
     ps_put_print(text, "\"\n");
@@ -88,14 +90,14 @@ static void put_first_server(struct ps_buffer *text, const struct ps_systemd_job
         put_escaped(text, ps_text_span(job->user));
         ps_put_print(text, "\n");
     }
-    if (job->board)
-        put_path(text, "BindPaths", "", job->board);
-    if (!job->run)
+    if (job->tensorboard)
+        put_path(text, "BindPaths", "", job->tensorboard);
+    if (!job->run_folder)
         return;
     ps_put_print(text, "Environment=\"PS_JOB=--job=%%E/pskit/%%i.job --dir=");
-    put_word(text, job->run);
+    put_word(text, job->run_folder);
     ps_put_print(text, "\"\n");
-    put_path(text, "BindPaths", "", job->run);
+    put_path(text, "BindPaths", "", job->run_folder);
 }
 
 static int put_other_server(struct ps_buffer *text, const struct ps_systemd_job *job, size_t index,
@@ -111,38 +113,39 @@ static int put_other_server(struct ps_buffer *text, const struct ps_systemd_job 
     return 0;
 }
 
-const char *ps_systemd_unit_name(const struct ps_systemd_job *job, size_t child,
+const char *ps_systemd_unit_name(const struct ps_systemd_job *job, const struct ps_child *child,
                                  struct ps_error *err)
 {
     const struct ps_deployment *d = job->deployment;
-    const struct ps_child *who = &job->plan.children[child];
-    const char *tool = ps_role_tool(who->role);
-    return who->index
-               ? ps_arena_print(d->arena, err, "%s@%s.%zu.service", tool, d->slug, who->index)
+
+    const char *tool = ps_role_tool(child->role);
+    return child->index
+               ? ps_arena_print(d->arena, err, "%s@%s.%zu.service", tool, d->slug, child->index)
                : ps_arena_print(d->arena, err, "%s@%s.service", tool, d->slug);
 }
 
-int ps_systemd_put_drop_in(struct ps_buffer *text, const struct ps_systemd_job *job, size_t child,
-                           struct ps_error *err)
+int ps_systemd_put_drop_in(struct ps_buffer *text, const struct ps_systemd_job *job,
+                           const struct ps_child *child, struct ps_error *err)
 {
-    const struct ps_child *who = &job->plan.children[child];
+
     const char *slug = job->deployment->slug;
-    bool computes = ps_role_computes(who->role);
+    bool computes = ps_role_computes(child->role);
     ps_put_print(text, "[Unit]\nPartOf=pskit@%s.target\n", slug);
-    if (who->index > 0)
+    if (child->index > 0)
         ps_put_print(text, "Before=ps-serve@%s.service\n", slug);
     ps_put_print(text, "%s",
                  computes && job->deployment->gpu_count > 0 ? gpu_settings : "\n[Service]\n");
-    if (who->index > 0)
+    if (child->index > 0)
         ps_put_print(text, "LoadCredential=ps.key:%%E/pskit/%s.key\n", slug);
     if (computes)
         put_variable(text, "PS_CONNECT", job->connect);
-    else if (who->role == PS_ROLE_FIRST_SERVER)
+    else if (child->role == PS_ROLE_FIRST_SERVER)
         put_first_server(text, job);
-    else if (put_other_server(text, job, who->index, err) < 0)
+    else if (put_other_server(text, job, child->index, err) < 0)
         return -1;
-    /* One that is missing is server 0's to report, and a worker's to fetch. */
-    for (size_t i = 0; who->role != PS_ROLE_SERVER && i < job->inputs.count; i++)
+    /* The prefix lets an input be missing: server 0 then reports that, and a worker fetches the
+     * data from server 0. */
+    for (size_t i = 0; child->role != PS_ROLE_SERVER && i < job->inputs.count; i++)
         put_path(text, "BindReadOnlyPaths", "-", job->inputs.items[i]);
     return put_options(text, job, child, err);
 }

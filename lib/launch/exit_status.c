@@ -7,21 +7,16 @@
 
 struct ps_exit ps_exit_read(int wait_status, bool is_first_server)
 {
-    bool is_killed = WIFSIGNALED(wait_status);
-    struct ps_exit end = {.status =
-                              is_killed ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status)};
-    is_killed |= end.status == 128 + SIGTERM && !is_first_server;
-    end.is_restartable = is_killed || end.status == PS_EXIT_FAULT;
+    int status = WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+    bool is_killed = WIFSIGNALED(wait_status) || (status == 128 + SIGTERM && !is_first_server);
+    bool is_transient = status == PS_EXIT_UNAVAILABLE || status == PS_EXIT_FAULT;
+    struct ps_exit end = {.status = status,
+                          .is_restartable = is_killed || status == PS_EXIT_FAULT,
+                          .error_kind = is_transient ? PS_ERROR_PASSING : PS_ERROR_FAILED};
     if (is_killed)
-        snprintf(end.words, sizeof end.words, "died of SIG%s",
-                 ps_signal_abbreviation(end.status - 128));
+        snprintf(end.description, sizeof end.description, "died of SIG%s",
+                 ps_signal_abbreviation(status - 128));
     else
-        snprintf(end.words, sizeof end.words, "ended with status %d", end.status);
+        snprintf(end.description, sizeof end.description, "ended with status %d", status);
     return end;
-}
-
-enum ps_error_kind ps_exit_error_kind(const struct ps_exit *end)
-{
-    bool is_transient = end->status == PS_EXIT_UNAVAILABLE || end->status == PS_EXIT_FAULT;
-    return is_transient ? PS_ERROR_PASSING : PS_ERROR_FAILED;
 }

@@ -1,6 +1,5 @@
 #include "launch/from_env.h"
 
-#include "launch/command_line.h"
 #include "launch/placement.h"
 #include "os/home.h"
 #include "runtime/server/serve.h"
@@ -16,107 +15,98 @@ static const char *variable(const char *name)
     return value && *value ? value : NULL;
 }
 
-static int read_slurm(struct ps_placement *p, struct ps_deployment *d, struct ps_error *err)
+static int read_slurm(struct ps_placement *task, struct ps_deployment *d, struct ps_error *err)
 {
-    const struct ps_slurm_variables v = {
-        variable("SLURM_PROCID"),        variable("SLURM_LOCALID"),     variable("SLURM_NTASKS"),
-        variable("SLURM_CPUS_PER_TASK"), variable("SLURM_JOB_ID"),      variable("SLURM_STEP_ID"),
-        variable("SLURM_STEP_NODELIST"), variable("SLURM_JOB_NODELIST")};
+    const struct ps_slurm_variables v = {.procid = variable("SLURM_PROCID"),
+                                         .localid = variable("SLURM_LOCALID"),
+                                         .ntasks = variable("SLURM_NTASKS"),
+                                         .cpus_per_task = variable("SLURM_CPUS_PER_TASK"),
+                                         .job_id = variable("SLURM_JOB_ID"),
+                                         .step_id = variable("SLURM_STEP_ID"),
+                                         .step_nodelist = variable("SLURM_STEP_NODELIST"),
+                                         .job_nodelist = variable("SLURM_JOB_NODELIST")};
     if (ps_deployment_read(d, err) < 0 ||
-        ps_placement_read_slurm(p, &v, d->options.servers, d->options.evaluator, err) < 0)
+        ps_placement_read_slurm(task, &v, d->options.servers, d->options.evaluator, err) < 0)
         return -1;
-    if (!p->is_alone && p->role == PS_ROLE_FIRST_SERVER && !v.step_nodelist)
-        ps_log_say(d->config->log, PS_LOG_WARNING,
-                   "this is task 0 of %s, but of no step; is srun missing before ps-run?",
+    if (!task->is_alone && task->role == PS_ROLE_FIRST_SERVER && !v.step_nodelist)
+        ps_log_say(d->log, PS_LOG_WARNING,
+                   "this is task 0 of %s, but not in a job step; is srun missing before ps-run?",
                    v.ntasks);
     return 0;
 }
 
-static int read_placement(struct ps_placement *p, struct ps_deployment *d, struct ps_error *err)
+static int read_task(struct ps_placement *task, struct ps_deployment *d, struct ps_error *err)
 {
-    *p = (struct ps_placement){.is_alone = true};
+    *task = (struct ps_placement){.is_alone = true};
     if (variable("TF_CONFIG"))
-        return ps_placement_read_tf_config(p, variable("TF_CONFIG"), err);
-    return variable("SLURM_PROCID") ? read_slurm(p, d, err) : 0;
+        return ps_placement_read_tf_config(task, variable("TF_CONFIG"), err);
+    return variable("SLURM_PROCID") ? read_slurm(task, d, err) : 0;
 }
 
-static int fill_in(struct ps_deployment *d, const char *key, size_t count, struct ps_error *err)
+static int set_default(struct ps_deployment *d, const char *key, size_t count, struct ps_error *err)
 {
-    return count == 0 || ps_settings_find(&d->job, key)
-               ? 0
-               : ps_deployment_set(d, key, ps_arena_print(d->arena, err, "%zu", count), err);
+    if (count == 0 || ps_settings_find(&d->job, key))
+        return 0;
+    return ps_deployment_set(d, key, ps_arena_print(d->arena, err, "%zu", count), err);
 }
 
-/* What the job says itself holds, so that its bits do not depend on where it runs. */
-static int complete_job(struct ps_deployment *d, const struct ps_placement *p, struct ps_error *err)
+/* The job's own counts win, so that its results do not depend on where it runs. */
+static int complete_job(struct ps_deployment *d, const struct ps_placement *task,
+                        struct ps_error *err)
 {
-    if (d->config->flags->count == 0)
+    if (d->flags->count == 0)
         return ps_fail_usage(err, "this task is server 0, and needs the job's options");
-    if (ps_deployment_read(d, err) < 0 || fill_in(d, "servers", p->server_count, err) < 0 ||
-        fill_in(d, "workers", p->worker_count, err) < 0 ||
-        (p->has_evaluator && ps_deployment_set(d, "evaluator", "true", err) < 0))
+    if (ps_deployment_read(d, err) < 0 || set_default(d, "servers", task->server_count, err) < 0 ||
+        set_default(d, "workers", task->worker_count, err) < 0 ||
+        (task->has_evaluator && ps_deployment_set(d, "evaluator", "true", err) < 0))
         return -1;
-    if (p->server_count > 0 && d->options.servers > p->server_count)
-        return ps_fail_usage(err, "--servers is %ju, and TF_CONFIG has a place for %zu",
-                             (uintmax_t)d->options.servers, p->server_count);
+    if (task->server_count > 0 && d->options.servers > task->server_count)
+        return ps_fail_usage(err, "--servers is %ju, but TF_CONFIG lists only %zu",
+                             (uintmax_t)d->options.servers, task->server_count);
     return 0;
 }
 
 /* A server that is known by a loopback address stays off the network. */
-static struct ps_address choose_listen(const struct ps_placement *p)
+static struct ps_address choose_listen(const struct ps_placement *task)
 {
     struct ps_address_parts parts = {0};
-    struct ps_error ignored;
     const char *address =
-        p->role == PS_ROLE_FIRST_SERVER && !*p->own.text ? p->first.text : p->own.text;
-    bool is_local =
-        ps_address_split(&parts, address, &ignored) == 0 && ps_host_is_loopback(parts.host);
+        task->role == PS_ROLE_FIRST_SERVER && !*task->own.text ? task->first.text : task->own.text;
+    bool is_local = ps_address_split(&parts, address, &(struct ps_error){0}) == 0 &&
+                    ps_host_is_loopback(parts.host);
     return ps_address_join(is_local ? parts.host : "", parts.port);
 }
 
-static int settle_addresses(struct ps_placement *p, struct ps_local_config *config,
-                            struct ps_arena *arena, const char *first, struct ps_error *err)
+static int choose_addresses(struct ps_deployment *d, struct ps_placement *task, const char *connect,
+                            struct ps_error *err)
 {
     struct ps_address_parts parts;
-    if (first && ps_address_split(&parts, first, err) < 0)
+    if (connect && ps_address_split(&parts, connect, err) < 0)
         return ps_fail_within(err, "--connect");
-    if (first)
-        p->first = ps_address_complete(first, p->first.text);
-    if (!*p->first.text || *p->first.text == ':')
+    if (connect)
+        task->first = ps_address_complete(connect, task->first.text);
+    if (!*task->first.text || *task->first.text == ':')
         return ps_fail_usage(err, "the scheduler's variables do not tell this task where server 0 "
                                   "is, as with dynamic workers; give --connect HOST:PORT");
-    config->listen = ps_arena_print(arena, err, "%s", choose_listen(p).text);
-    return config->listen ? 0 : -1;
+    d->listen = ps_arena_print(d->arena, err, "%s", choose_listen(task).text);
+    return d->listen ? 0 : -1;
 }
 
-static int take_resources(struct ps_local_config *config, const struct ps_placement *p,
-                          struct ps_arena *arena, struct ps_error *err)
-{
-    if (!config->thread_count)
-        config->thread_count = PS_MIN(p->thread_count, THREADS_MAX);
-    if (!config->server_thread_count)
-        config->server_thread_count = PS_MIN(p->thread_count, PS_SERVER_THREADS_USUAL);
-    char *room = ps_arena_allocate(arena, PS_TURN_SIZE, 1, err);
-    if (!room)
-        return -1;
-    config->device = ps_device_in_turn(config->device, p->local_index, room);
-    return 0;
-}
-
-static int become(const struct ps_deployment *d, const struct ps_placement *p, struct ps_error *err)
+static int exec_role(const struct ps_deployment *d, const struct ps_placement *task,
+                     struct ps_error *err)
 {
     struct ps_command c = {d->arena, err};
-    ps_command_add(&c, ps_home_tool(d->arena, ps_role_tool(p->role), err));
+    ps_command_add(&c, ps_home_tool(d->arena, ps_role_tool(task->role), err));
     ps_command_add_option(&c, "key-file", d->key_file);
-    if (p->role == PS_ROLE_FIRST_SERVER)
-        ps_command_add_option(&c, "address-file", d->config->address_file);
+    if (task->role == PS_ROLE_FIRST_SERVER)
+        ps_command_add_option(&c, "address-file", d->address_file);
     else
-        ps_command_add_option(&c, "connect", p->first.text);
-    if (!ps_role_computes(p->role))
-        ps_command_add_option(&c, "listen", d->config->listen);
-    if (p->role == PS_ROLE_SERVER && *p->own.text)
-        ps_command_add_option(&c, "advertise", p->own.text);
-    ps_deployment_add_options(&c, d, p->role);
+        ps_command_add_option(&c, "connect", task->first.text);
+    if (!ps_role_computes(task->role))
+        ps_command_add_option(&c, "listen", d->listen);
+    if (task->role == PS_ROLE_SERVER && *task->own.text)
+        ps_command_add_option(&c, "advertise", task->own.text);
+    ps_command_add_role(&c, task->role, &d->role_options, &d->job);
     const char *const *words = ps_command_finish(&c);
     if (!words)
         return -1;
@@ -124,26 +114,26 @@ static int become(const struct ps_deployment *d, const struct ps_placement *p, s
     return ps_fail_errno(err, "cannot run %s", words[0]);
 }
 
-int ps_from_env_become(struct ps_local_config *config, struct ps_deployment *d, const char *first,
-                       struct ps_error *err)
+int ps_from_env_exec(struct ps_deployment *d, const char *connect, struct ps_error *err)
 {
-    struct ps_placement p;
-    d->config = config;
-    if (ps_job_options_read(&d->options, d->arena, config->flags, err) < 0 ||
-        read_placement(&p, d, err) < 0)
+    struct ps_placement task;
+    if (ps_job_options_read(&d->options, d->arena, d->flags, err) < 0 ||
+        read_task(&task, d, err) < 0)
         return -1;
-    if (p.is_alone) {
-        ps_log_say(config->log, PS_LOG_NOTE,
+    if (task.is_alone) {
+        ps_log_say(d->log, PS_LOG_NOTE,
                    "neither TF_CONFIG nor Slurm names another task, so the whole job runs here");
-        return PS_WHOLE_JOB;
+        return 0;
     }
-    if (take_resources(config, &p, d->arena, err) < 0 ||
-        settle_addresses(&p, config, d->arena, first, err) < 0 ||
-        (p.role == PS_ROLE_FIRST_SERVER && complete_job(d, &p, err) < 0))
+    struct ps_role_options *options = &d->role_options;
+    options->gpu_turn = task.local_index;
+    if (options->thread_count == 0)
+        options->thread_count = PS_MIN(task.thread_count, THREADS_MAX);
+    if (options->server_thread_count == 0)
+        options->server_thread_count = PS_MIN(task.thread_count, PS_SERVER_THREADS_USUAL);
+    if (choose_addresses(d, &task, connect, err) < 0 ||
+        (task.role == PS_ROLE_FIRST_SERVER && complete_job(d, &task, err) < 0))
         return -1;
-    if (!p.also_works)
-        return become(d, &p, err);
-    config->flags = &d->job;
-    config->has_others = true;
-    return PS_FIRST_AND_WORKER;
+    d->has_remote_roles = task.also_works;
+    return task.also_works ? 0 : exec_role(d, &task, err);
 }

@@ -22,28 +22,28 @@ struct range {
     int width; /* to which its numbers are padded */
 };
 
-static const char *take_number(const char *at, uint64_t *number)
+static const char *parse_number(const char *at, uint64_t *number)
 {
     size_t size = strspn(at, DIGITS);
     *number = strtoull(at, NULL, 10);
     return size > 0 && size <= DIGITS_MAX ? at + size : NULL;
 }
 
-/* Returns the comma or bracket after it, or NULL. */
-static const char *take_range(const char *start, struct range *range)
+/* Returns the comma or bracket after the range, or NULL if the range is malformed. */
+static const char *parse_range(const char *start, struct range *range)
 {
-    const char *at = take_number(start, &range->first);
+    const char *at = parse_number(start, &range->first);
     range->width = at ? (int)(at - start) : 0;
     range->last = range->first;
     if (at && *at == '-')
-        at = take_number(at + 1, &range->last);
+        at = parse_number(at + 1, &range->last);
     return at && range->first <= range->last && (*at == ',' || *at == ']') ? at : NULL;
 }
 
 static int add_name(struct expansion *e, size_t size, const char *end)
 {
     if (size == 0 || (*end && *end != ','))
-        return ps_fail_usage(e->err, "expected a host's name at `%.40s`", end);
+        return ps_fail_usage(e->err, "expected a host name at `%.40s`", end);
     if (++e->count > PS_HOST_LIST_MAX)
         return ps_fail_usage(e->err, "there are more than %d hosts", PS_HOST_LIST_MAX);
     e->end = end;
@@ -56,7 +56,7 @@ static int expand(struct expansion *e, size_t size, const char *at)
 {
     size_t plain_size = strspn(at, NAME_LETTERS);
     if (size + plain_size > NAME_SIZE_MAX)
-        return ps_fail_usage(e->err, "a host's name has more than %d bytes", NAME_SIZE_MAX);
+        return ps_fail_usage(e->err, "a host name has more than %d bytes", NAME_SIZE_MAX);
     memcpy(e->name + size, at, plain_size);
     size += plain_size;
     at += plain_size;
@@ -65,7 +65,8 @@ static int expand(struct expansion *e, size_t size, const char *at)
     const char *bracket = at, *close = strchr(at, ']');
     do {
         struct range range;
-        if (!close || !(at = take_range(at + 1, &range)))
+        at = close ? parse_range(at + 1, &range) : NULL;
+        if (!at)
             return ps_fail_usage(e->err, "expected numbers such as [01-03,07] at `%.40s`", bracket);
         for (uint64_t number = range.first; number <= range.last; number++) {
             int added = snprintf(e->name + size, sizeof e->name - size, "%0*ju", range.width,

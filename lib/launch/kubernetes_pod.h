@@ -1,4 +1,6 @@
-/* The pods of a job under Kubernetes, whichever controller starts them. */
+/* The pod templates of a job, which Indexed Jobs and TFJobs share. kubernetes_pod_config.c
+ * validates the options and fills in defaults, and kubernetes_pod_spec.c writes the YAML. Texts
+ * live in the deployment's arena. */
 #pragma once
 
 #include "launch/emit.h"
@@ -18,30 +20,30 @@ struct ps_pods {
     struct ps_deployment *deployment;
     struct ps_emit_config config;
     const char *container, *port_name;
-    const char *first_host;
+    const char *first_host; /* the DNS name of server 0 */
 
-    /* The plan sets these, and fills in the terms. */
-    struct ps_local_config settled;
+    /* ps_pods_plan sets these, and fills in the config's defaults. */
     const char *evaluator_image;
-    const char *model_text; /* unless the image has it */
+    const char *model_text; /* for a ConfigMap; NULL if the image has the model */
     struct ps_volume_mount *mounts;
     size_t mount_count;
     unsigned metrics_port; /* if --prometheus serves beyond the pod, and else 0 */
     bool mounts_run;       /* the run folder is not within the working folder */
 };
 
-/* Changes the job's paths to those in server 0's pod. It must not move afterwards. */
+/* Also changes the job's paths to those in server 0's pod. */
 PS_MUST_CHECK int ps_pods_plan(struct ps_pods *pods, struct ps_error *err);
 
-/* Adds the lines of a pod's template, each after that many spaces. */
+/* Adds a role's pod template, with each line indented by `indent` spaces. */
 PS_MUST_CHECK int ps_pods_put_template(struct ps_buffer *text, const struct ps_pods *pods,
                                        enum ps_role role, size_t indent, struct ps_error *err);
 
-/* A mapping on one line that selects the job's objects; those of one component, unless it is NULL.
+/* Adds the labels that select the job's objects, on one line. The component may be NULL.
  */
 void ps_pods_put_labels(struct ps_buffer *text, const struct ps_pods *pods, const char *component);
 
+/* The value of the label app.kubernetes.io/component. */
 const char *ps_pod_component(enum ps_role role);
 
-/* In whole MiB, or GiB where that is exact. */
+/* Adds a Kubernetes quantity: rounded up to MiB, and in GiB where that is exact. */
 void ps_pod_put_size(struct ps_buffer *text, uint64_t size);

@@ -1,66 +1,64 @@
+/* Validates the Kubernetes options, and chooses the pods' images, volumes and ports. */
 #include "launch/kubernetes_pod.h"
 
 #include "launch/quote.h"
 #include "os/file.h"
 #include "runtime/setup/model_zoo.h"
 
+#include <fnmatch.h>
 #include <stdlib.h>
 
-#define USUAL_IMAGE "pskit:" PS_VERSION
+#define DEFAULT_IMAGE "pskit:" PS_VERSION
 #define GIB ((uint64_t)1 << 30)
 
 enum { OBJECT_NAME_SIZE_MAX = 253, CONFIG_MAP_SIZE_MAX = 1000000 };
 
+/* A DNS subdomain, as RFC 1123 defines it. */
 static int check_object_name(const char *option, const char *name, struct ps_error *err)
 {
-    bool is_sound = strlen(name) <= OBJECT_NAME_SIZE_MAX;
-    for (const char *part = name; is_sound; part++) {
-        size_t size = strspn(part, "abcdefghijklmnopqrstuvwxyz0123456789-");
-        is_sound = size > 0 && part[0] != '-' && part[size - 1] != '-';
-        if (*(part += size) != '.')
-            is_sound = is_sound && !*part;
-        if (is_sound && !*part)
-            return 0;
-    }
+    bool is_plain = !name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-.")];
+    bool has_bad_label = fnmatch("@(|[-.]*|*[-.]|*.[-.]*|*-.*)", name, FNM_EXTMATCH) == 0;
+    if (is_plain && !has_bad_label && strlen(name) <= OBJECT_NAME_SIZE_MAX)
+        return 0;
     return ps_fail_usage(err,
-                         "--%s: `%s` is no name in Kubernetes, which takes small letters and "
+                         "--%s: `%s` is not a valid Kubernetes name; use lowercase letters and "
                          "digits, with - or . between them",
                          option, name);
 }
 
 static int check_image(const char *option, const char *image, struct ps_error *err)
 {
-    return *image && !strpbrk(image, " \t\r\n") && ps_text_is_utf8(image)
-               ? 0
-               : ps_fail_usage(err, "--%s: `%s` is no image's name", option, image);
+    if (*image && !strpbrk(image, " \t\r\n") && ps_text_is_utf8(image))
+        return 0;
+    return ps_fail_usage(err, "--%s: `%s` is not a valid image name", option, image);
 }
 
 static int fill_in_config(struct ps_pods *p, struct ps_error *err)
 {
     const struct ps_deployment *d = p->deployment;
-    struct ps_emit_config *t = &p->config;
-    if (t->secret && t->key)
+    struct ps_emit_config *c = &p->config;
+    if (c->secret && d->key_file)
         return ps_fail_usage(err, "--secret names a Secret that exists, and --key-file makes one");
-    if (t->volume && t->volume_size)
+    if (c->volume && c->volume_size)
         return ps_fail_usage(
             err, "--volume names a claim that exists, and --volume-size is for a new one");
-    const char *ours = t->image ? t->image : d->gpu_count ? USUAL_IMAGE "-cuda" : USUAL_IMAGE;
-    t->worker_image = t->worker_image ? t->worker_image : ours;
-    /* The side-car is ours even where the workers are not. */
-    p->evaluator_image = t->worker_command ? ours : t->worker_image;
-    t->image = t->image ? t->image : USUAL_IMAGE;
-    t->server_memory_size = t->server_memory_size ? t->server_memory_size : 2 * GIB;
-    t->worker_memory_size = t->worker_memory_size ? t->worker_memory_size : 4 * GIB;
-    if (!t->volume && !t->volume_size)
-        t->volume_size = 10 * GIB;
-    if ((!t->secret && !(t->secret = ps_arena_print(d->arena, err, "%s-key", d->slug))) ||
-        (!t->volume && !(t->volume = ps_arena_print(d->arena, err, "%s-run", d->slug))))
+    const char *default_image = d->gpu_count ? DEFAULT_IMAGE "-cuda" : DEFAULT_IMAGE;
+    const char *compute_image = c->image ? c->image : default_image;
+    c->worker_image = c->worker_image ? c->worker_image : compute_image;
+    /* The evaluator runs ps-eval, which the image of a custom worker may lack. */
+    p->evaluator_image = c->worker_command ? compute_image : c->worker_image;
+    c->image = c->image ? c->image : DEFAULT_IMAGE;
+    c->server_memory_size = c->server_memory_size ? c->server_memory_size : 2 * GIB;
+    c->worker_memory_size = c->worker_memory_size ? c->worker_memory_size : 4 * GIB;
+    if (!c->volume && !c->volume_size)
+        c->volume_size = 10 * GIB;
+    c->secret = c->secret ? c->secret : ps_arena_print(d->arena, err, "%s-key", d->slug);
+    c->volume = c->volume ? c->volume : ps_arena_print(d->arena, err, "%s-run", d->slug);
+    if (!c->secret || !c->volume || check_image("image", c->image, err) < 0 ||
+        check_image("worker-image", c->worker_image, err) < 0 ||
+        check_object_name("secret", c->secret, err) < 0)
         return -1;
-    return check_image("image", t->image, err) < 0 ||
-                   check_image("worker-image", t->worker_image, err) < 0 ||
-                   check_object_name("secret", t->secret, err) < 0
-               ? -1
-               : check_object_name("volume", t->volume, err);
+    return check_object_name("volume", c->volume, err);
 }
 
 static bool is_within(const char *path, const char *folder)
@@ -79,13 +77,13 @@ static const struct ps_volume_mount *find_mount(const struct ps_pods *p, const c
     return NULL;
 }
 
-/* A volume at such a place would hide what the pod needs. */
+/* A volume must not hide a folder that the pod needs. */
 static int check_mount_point(const char *option, const char *folder, struct ps_error *err)
 {
     static const char *const needed[] = {PS_POD_WORK_FOLDER, PS_POD_MODEL_FOLDER, "/tmp",
                                          "/usr/bin", "/run/secrets"};
     if (*folder != '/' || !ps_text_is_utf8(folder))
-        return ps_fail_usage(err, "--%s: expected a folder from /, in UTF-8", option);
+        return ps_fail_usage(err, "--%s: expected an absolute path, in UTF-8", option);
     for (size_t i = 0; i < PS_COUNT_OF(needed); i++)
         if (is_within(needed[i], folder))
             return ps_fail_usage(err, "--%s: a volume at %s would hide the pod's %s", option,
@@ -106,7 +104,7 @@ static int read_mounts(struct ps_pods *p, struct ps_error *err)
             check_mount_point("mount", mount.folder, err) < 0)
             return -1;
         if (find_mount(p, mount.folder))
-            return ps_fail_usage(err, "--mount: %s is within an earlier one", mount.folder);
+            return ps_fail_usage(err, "--mount: %s is within an earlier mount point", mount.folder);
         if (strcmp(mount.claim, p->config.volume) == 0)
             return ps_fail_usage(err, "--mount: %s is the run's volume, which is at %s",
                                  mount.claim, PS_POD_WORK_FOLDER);
@@ -118,7 +116,7 @@ static int read_mounts(struct ps_pods *p, struct ps_error *err)
 }
 
 /* Wherever the run folder is, it is on the run's volume. */
-static int place_run(struct ps_pods *p, struct ps_error *err)
+static int place_run_folder(struct ps_pods *p, struct ps_error *err)
 {
     struct ps_deployment *d = p->deployment;
     if (!d->options.dir && ps_deployment_set(d, "dir", d->slug, err) < 0)
@@ -136,11 +134,11 @@ static int place_run(struct ps_pods *p, struct ps_error *err)
     return p->mounts_run ? check_mount_point("dir", run, err) : 0;
 }
 
-static void warn_of_unseen(const struct ps_pods *p, const char *option, const char *path)
+static void warn_if_unmounted(const struct ps_pods *p, const char *option, const char *path)
 {
     if (!path || ps_path_is_url(path) || find_mount(p, path))
         return;
-    const struct ps_log *log = p->settled.log;
+    const struct ps_log *log = p->deployment->log;
     if (*path == '/' && !is_within(path, PS_POD_WORK_FOLDER))
         ps_log_say(log, PS_LOG_WARNING, "--%s %s is on no --mount, so it must be in the image",
                    option, path);
@@ -150,7 +148,7 @@ static void warn_of_unseen(const struct ps_pods *p, const char *option, const ch
                    option, path);
 }
 
-/* A model of the user's travels as a ConfigMap, so that it takes no image of the user's. */
+/* A user's model file goes into a ConfigMap, so that the user need not build an image. */
 static int pack_model(struct ps_pods *p, struct ps_error *err)
 {
     struct ps_deployment *d = p->deployment;
@@ -181,7 +179,8 @@ static int find_metrics_port(struct ps_pods *p, struct ps_error *err)
     if (ps_address_split(&parts, address.text, err) < 0)
         return ps_fail_within(err, "--prometheus");
     if (parts.port == PS_POD_PORT)
-        return ps_fail_usage(err, "--prometheus: port %d is the servers' own", PS_POD_PORT);
+        return ps_fail_usage(err, "--prometheus: port %d is already used by the parameter servers",
+                             PS_POD_PORT);
     p->metrics_port = ps_host_is_wildcard(parts.host) ? parts.port : 0;
     return 0;
 }
@@ -189,14 +188,14 @@ static int find_metrics_port(struct ps_pods *p, struct ps_error *err)
 int ps_pods_plan(struct ps_pods *p, struct ps_error *err)
 {
     const struct ps_job_options *o = &p->deployment->options;
-    if (ps_emit_prepare(&p->settled, p->deployment, &p->config, err) < 0 ||
-        fill_in_config(p, err) < 0 || read_mounts(p, err) < 0 || place_run(p, err) < 0 ||
-        pack_model(p, err) < 0 || find_metrics_port(p, err) < 0)
+    if (ps_emit_prepare(p->deployment, &p->config, err) < 0 || fill_in_config(p, err) < 0 ||
+        read_mounts(p, err) < 0 || place_run_folder(p, err) < 0 || pack_model(p, err) < 0 ||
+        find_metrics_port(p, err) < 0)
         return -1;
     for (size_t i = 0; i < o->train.count; i++)
-        warn_of_unseen(p, "train", o->train.items[i]);
+        warn_if_unmounted(p, "train", o->train.items[i]);
     for (size_t i = 0; i < o->valid.count; i++)
-        warn_of_unseen(p, "valid", o->valid.items[i]);
-    warn_of_unseen(p, "init", o->init);
+        warn_if_unmounted(p, "valid", o->valid.items[i]);
+    warn_if_unmounted(p, "init", o->init);
     return 0;
 }

@@ -1,10 +1,11 @@
+/* Writes the YAML of a role's pod template. */
 #include "launch/kubernetes_pod.h"
 
 #include "launch/quote.h"
 
 #define KEY_FOLDER "/run/secrets/pskit"
 
-/* That of the images from share/container. */
+/* The user id of the images from share/container. */
 enum { USER = 65532 };
 
 /* A server that is told to stop waits for a checkpoint. */
@@ -14,7 +15,7 @@ struct pod {
     struct ps_buffer text;
     const struct ps_pods *pods;
     enum ps_role role;
-    bool is_first, is_users;
+    bool is_first, is_custom; /* server 0; a worker with --worker-command */
 };
 
 const char *ps_pod_component(enum ps_role role)
@@ -33,8 +34,8 @@ void ps_pods_put_labels(struct ps_buffer *text, const struct ps_pods *pods, cons
 void ps_pod_put_size(struct ps_buffer *text, uint64_t size)
 {
     uint64_t mib = (size >> 20) + (size % (1 << 20) > 0);
-    ps_put_print(text, "%ju%s", (uintmax_t)(mib % 1024 ? mib : mib / 1024),
-                 mib % 1024 ? "Mi" : "Gi");
+    bool is_gib = mib % 1024 == 0;
+    ps_put_print(text, is_gib ? "%juGi" : "%juMi", (uintmax_t)(is_gib ? mib / 1024 : mib));
 }
 
 static void put_text_line(struct ps_buffer *text, const char *start, const char *value,
@@ -45,7 +46,8 @@ static void put_text_line(struct ps_buffer *text, const char *start, const char 
     ps_put_print(text, "%s\n", end);
 }
 
-/* It is a preference, so that a cluster with fewer nodes than servers still runs the job. */
+/* Spreading the servers is only a preference, so that a cluster with fewer nodes than servers still
+ * runs the job. */
 static void put_anti_affinity(struct pod *p)
 {
     ps_put_print(&p->text, "  affinity:\n"
@@ -63,16 +65,16 @@ static int put_command(struct pod *p, struct ps_error *err)
 {
     const struct ps_deployment *d = p->pods->deployment;
     struct ps_command c = {d->arena, err};
-    if (p->is_users)
+    if (p->is_custom)
         ps_command_add(&c, p->pods->config.worker_command);
     else
-        ps_deployment_add_options(&c, d, p->role);
+        ps_command_add_role(&c, p->role, &d->role_options, &d->job);
     const char *const *words = ps_command_finish(&c);
     if (!words)
         return -1;
     ps_put_print(&p->text, "      command: [%s]\n      args:\n",
-                 p->is_users ? "/bin/sh, -c" : ps_role_tool(p->role));
-    if (!p->is_first && !p->is_users)
+                 p->is_custom ? "/bin/sh, -c" : ps_role_tool(p->role));
+    if (!p->is_first && !p->is_custom)
         ps_put_print(&p->text, "        - \"--connect=$(PS_CONNECT)\"\n");
     if (!ps_role_computes(p->role))
         ps_put_print(&p->text, "        - \"--listen=:%d\"\n", PS_POD_PORT);
@@ -80,7 +82,8 @@ static int put_command(struct pod *p, struct ps_error *err)
         ps_put_print(&p->text, "        - \"--advertise=[$(POD_IP)]:%d\"\n", PS_POD_PORT);
     for (; *words; words++) {
         if (!ps_text_is_utf8(*words))
-            return ps_fail_usage(err, "Kubernetes takes only UTF-8, and this is not: %s", *words);
+            return ps_fail_usage(
+                err, "Kubernetes takes only UTF-8, and this option is not valid UTF-8: %s", *words);
         ps_put_print(&p->text, "        - ");
         ps_put_container_text(&p->text, *words);
         ps_put_u8(&p->text, '\n');
@@ -105,14 +108,15 @@ static void put_resources(struct pod *p)
 {
     const struct ps_pods *pods = p->pods;
     bool computes = ps_role_computes(p->role);
-    size_t gpu_count = computes ? pods->deployment->gpu_count : 0;
+    const struct ps_role_options *options = &pods->deployment->role_options;
     ps_put_print(&p->text, "      resources:\n        requests: {cpu: %zu, memory: ",
-                 computes ? pods->settled.thread_count : pods->settled.server_thread_count);
+                 computes ? options->thread_count : options->server_thread_count);
     ps_pod_put_size(&p->text,
                     computes ? pods->config.worker_memory_size : pods->config.server_memory_size);
     ps_put_print(&p->text, "}\n");
-    if (gpu_count > 0)
-        ps_put_print(&p->text, "        limits: {nvidia.com/gpu: %zu}\n", gpu_count);
+    if (computes && pods->deployment->gpu_count > 0)
+        ps_put_print(&p->text, "        limits: {nvidia.com/gpu: %zu}\n",
+                     pods->deployment->gpu_count);
 }
 
 /* Server 0 alone has the run and the data, so a claim need not be shared between nodes. */
@@ -131,31 +135,32 @@ static void put_mounts(struct pod *p)
     if (p->is_first && pods->model_text)
         ps_put_print(&p->text, "        - {name: model, mountPath: " PS_POD_MODEL_FOLDER
                                ", readOnly: true}\n");
-    for (size_t i = 0; (p->is_first || p->is_users) && i < pods->mount_count; i++) {
+    for (size_t i = 0; (p->is_first || p->is_custom) && i < pods->mount_count; i++) {
         ps_put_print(&p->text, "        - {name: data-%zu, ", i);
         put_text_line(&p->text, "mountPath: ", pods->mounts[i].folder, ", readOnly: true}");
     }
 }
 
+/* The names of Secrets and claims have been validated, and need no escaping. */
 static void put_volumes(struct pod *p)
 {
     const struct ps_pods *pods = p->pods;
-    put_text_line(&p->text,
-                  "  volumes:\n    - {name: key, secret: {secretName: ", pods->config.secret,
-                  ", defaultMode: 288}}  # 0440");
-    ps_put_print(&p->text, "    - {name: tmp, emptyDir: {}}\n");
+    ps_put_print(&p->text,
+                 "  volumes:\n"
+                 "    - {name: key, secret: {secretName: \"%s\", defaultMode: 288}}  # 0440\n"
+                 "    - {name: tmp, emptyDir: {}}\n",
+                 pods->config.secret);
     if (p->is_first)
-        put_text_line(&p->text,
-                      "    - {name: run, persistentVolumeClaim: {claimName: ", pods->config.volume,
-                      "}}");
+        ps_put_print(&p->text, "    - {name: run, persistentVolumeClaim: {claimName: \"%s\"}}\n",
+                     pods->config.volume);
     if (p->is_first && pods->model_text)
         ps_put_print(&p->text, "    - {name: model, configMap: {name: %s-model}}\n",
                      pods->deployment->slug);
-    for (size_t i = 0; (p->is_first || p->is_users) && i < pods->mount_count; i++) {
-        ps_put_print(&p->text, "    - {name: data-%zu, ", i);
-        put_text_line(&p->text, "persistentVolumeClaim: {claimName: ", pods->mounts[i].claim,
-                      ", readOnly: true}}");
-    }
+    for (size_t i = 0; (p->is_first || p->is_custom) && i < pods->mount_count; i++)
+        ps_put_print(
+            &p->text,
+            "    - {name: data-%zu, persistentVolumeClaim: {claimName: \"%s\", readOnly: true}}\n",
+            i, pods->mounts[i].claim);
 }
 
 static const char *choose_image(const struct pod *p)
@@ -188,7 +193,7 @@ static int put_container(struct pod *p, struct ps_error *err)
                  "        allowPrivilegeEscalation: false\n"
                  "        readOnlyRootFilesystem: %s\n"
                  "        capabilities: {drop: [ALL]}\n",
-                 p->is_users ? "false" : "true");
+                 p->is_custom ? "false" : "true");
     put_mounts(p);
     return 0;
 }
@@ -225,7 +230,7 @@ int ps_pods_put_template(struct ps_buffer *text, const struct ps_pods *pods, enu
     struct pod p = {.pods = pods,
                     .role = role,
                     .is_first = role == PS_ROLE_FIRST_SERVER,
-                    .is_users = role == PS_ROLE_WORKER && pods->config.worker_command};
+                    .is_custom = role == PS_ROLE_WORKER && pods->config.worker_command};
     int result = put_pod(&p, err);
     for (size_t i = 0; result == 0 && i < p.text.size; i++) {
         if (i == 0 || p.text.data[i - 1] == '\n')

@@ -1,161 +1,143 @@
 #include "launch/local_launcher.h"
 
-#include "launch/roles.h"
+#include "checkpoint/run_folder.h"
+#include "launch/role_spawner.h"
 #include "launch/supervisor.h"
 #include "os/clock.h"
-#include "os/location.h"
+#include "os/pool.h"
 #include "os/process.h"
-#include "runtime/server/hooks.h"
+#include "runtime/role_process.h"
+#include "runtime/setup/first_start.h"
+#include "runtime/setup/setup.h"
 
 #include <fcntl.h>
 #include <poll.h>
-#include <signal.h>
-#include <stdio.h>
-#include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
-struct cluster {
-    const struct ps_local_config *config;
-    struct ps_roles roles;
+struct launcher {
+    struct ps_deployment *deployment;
     struct ps_supervisor supervisor;
-    pid_t *pids; /* by child */
-    int key, address_pipe;
-    int run_folder; /* once server 0 has made it */
-    bool has_address_event;
+    struct ps_spawner spawner;
+    pid_t *pids;               /* by child */
+    struct ps_file run_folder; /* open once server 0 has created the folder */
 };
 
 /* If the folder was moved, its old path may be another job's by the time that server 0 restarts. */
-static int find_run_folder(struct cluster *c, struct ps_error *err)
+static int follow_run_folder(struct launcher *l, struct ps_error *err)
 {
-    const char *path = ps_folder_current_path(c->run_folder, c->roles.run, c->roles.arena, err);
-    if (!path)
-        return ps_fail_within(err, "cannot start server 0 again");
-    c->roles.run = path;
-    return 0;
+    struct ps_deployment *d = l->deployment;
+    const char *path =
+        ps_folder_current_path(l->run_folder.descriptor, d->options.dir, d->arena, err);
+    return path ? ps_deployment_set(d, "dir", path, err)
+                : ps_fail_within(err, "cannot restart server 0");
 }
 
-static int start(void *context, size_t child, struct ps_error *err)
+static int start(void *context, size_t number, struct ps_error *err)
 {
-    struct cluster *c = context;
-    const char *address = c->supervisor.address.text;
-    const struct ps_child *who = &c->supervisor.children[child];
-    size_t turn = who->role == PS_ROLE_EVALUATOR ? c->roles.counts[PS_ROLE_WORKER] : who->index;
-    if (who->role == PS_ROLE_FIRST_SERVER && c->run_folder >= 0 && find_run_folder(c, err) < 0)
+    struct launcher *l = context;
+    const struct ps_deployment *d = l->deployment;
+    const struct ps_child *child = &l->supervisor.assignment.children[number];
+    const char *address = l->supervisor.address.text;
+    if (number == 0 && l->run_folder.descriptor >= 0 && follow_run_folder(l, err) < 0)
         return -1;
-    int ends[2] = {-1, -1};
-    if (!*address && pipe2(ends, O_CLOEXEC) < 0)
-        return ps_fail_errno(err, "cannot make a pipe");
-    char address_file[32];
-    snprintf(address_file, sizeof address_file, "/proc/self/fd/%d", ends[1]);
-    const char *const *command =
-        ps_roles_command(&c->roles, who->role, turn, address, *address ? NULL : address_file, err);
-    c->pids[child] =
-        command ? ps_process_start(command, (const int[]){c->key, ends[1], -1}, err) : -1;
-    if (!*address) {
-        c->address_pipe = ends[0];
-        close(ends[1]);
-    }
-    return c->pids[child] < 0 ? -1 : 0;
+    struct ps_command c = {d->arena, err};
+    if (number == 0)
+        ps_command_add_option(&c, "listen", *address ? address : d->listen);
+    else
+        ps_command_add_option(&c, "connect", ps_role_process_local_address(address).text);
+    if (child->role == PS_ROLE_SERVER)
+        ps_command_add_option(&c, "listen", ps_address_complete(":0", address).text);
+    ps_supervisor_add_options(&c, &l->supervisor, child, ps_core_count());
+    l->pids[number] = ps_spawner_start(&l->spawner, child->role, &c);
+    return l->pids[number] < 0 ? -1 : 0;
 }
 
 static void send_signal(void *context, size_t child, int signal_number)
 {
-    const struct cluster *c = context;
-    ps_process_signal(c->pids[child], signal_number);
+    const struct launcher *l = context;
+    ps_process_signal(l->pids[child], signal_number);
 }
 
 static void await(void *context, int descriptor, double deadline_ms)
 {
-    struct cluster *c = context;
-    struct pollfd watched[] = {{descriptor, POLLIN}, {c->address_pipe, POLLIN}};
+    const struct launcher *l = context;
+    struct pollfd watched[] = {{descriptor, POLLIN}, {l->spawner.address_pipe.descriptor, POLLIN}};
     poll(watched, PS_COUNT_OF(watched), ps_clock_timeout(deadline_ms));
-    c->has_address_event = watched[1].revents != 0;
-}
-
-/* Server 0 writes its address at once, and only when the job is sound. */
-static int take_address(struct cluster *c, struct ps_error *err)
-{
-    struct ps_address address = {0};
-    ssize_t size = read(c->address_pipe, address.text, sizeof address.text - 1);
-    close(c->address_pipe);
-    c->address_pipe = -1;
-    c->run_folder = open(c->roles.run, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    address.text[strcspn(address.text, "\n")] = '\0';
-    return size <= 0 ? 0 : ps_supervisor_take_address(&c->supervisor, address.text, err);
 }
 
 static int collect(void *context, struct ps_error *err)
 {
-    struct cluster *c = context;
-    int result = c->has_address_event ? take_address(c, err) : 0;
-    for (size_t i = 0; i < c->supervisor.child_count; i++) {
-        int wait_status;
-        if (c->supervisor.children[i].is_running &&
-            waitpid(c->pids[i], &wait_status, WNOHANG) > 0 &&
-            ps_supervisor_take_exit(&c->supervisor, i, wait_status, "", err) < 0)
-            result = -1;
+    struct launcher *l = context;
+    struct ps_supervisor *s = &l->supervisor;
+    struct ps_address address;
+    int result = 0;
+    if (ps_spawner_read_address(&l->spawner, &address) && !*s->address.text) {
+        l->run_folder.descriptor =
+            open(l->deployment->options.dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        result = ps_supervisor_on_address(s, address.text, err);
+    }
+    for (size_t i = 0; i < s->assignment.child_count; i++) {
+        int status;
+        if (s->assignment.children[i].is_running && waitpid(l->pids[i], &status, WNOHANG) > 0)
+            result |= ps_supervisor_on_exit(s, i, status, "", err);
     }
     return result;
 }
 
-int ps_local_share_key(const struct ps_key *key, struct ps_error *err)
+static bool has_pipe(const struct ps_texts *paths)
 {
-    struct ps_file file = {memfd_create("ps.key", MFD_CLOEXEC), "the key for the roles"};
-    int result = file.descriptor < 0 || fchmod(file.descriptor, 0600) < 0
-                     ? ps_fail_errno(err, "cannot pass the key on")
-                     : ps_key_write(key, &file, err);
-    if (result < 0)
-        ps_file_close(&file);
-    return file.descriptor;
+    for (size_t i = 0; i < paths->count; i++)
+        if (!ps_path_is_file(paths->items[i]) && !ps_path_is_folder(paths->items[i]) &&
+            !ps_path_is_url(paths->items[i]))
+            return true;
+    return false;
 }
 
-static int share_key(struct cluster *c, struct ps_error *err)
+/* Without a model, server 0 would wait for the user's own workers, which we cannot start. */
+static int check_model(const struct ps_job_options *o, struct ps_arena *arena, struct ps_error *err)
 {
-    if ((c->key = ps_local_share_key(c->config->key, err)) < 0)
+    struct ps_versions versions = {0};
+    struct ps_first_start first = {0};
+    if (o->model || o->init)
+        return 0;
+    bool has_folder = o->dir && ps_path_is_folder(o->dir);
+    if (has_folder && ps_run_list(&versions, arena, o->dir, err) < 0)
         return -1;
-    c->roles.key_file = ps_arena_print(c->roles.arena, err, "/proc/self/fd/%d", c->key);
-    return c->roles.key_file ? 0 : -1;
+    if (versions.count > 0)
+        return 0;
+    if (has_folder && ps_first_start_read(&first, arena, ps_location_of(o->dir), err) < 0)
+        return -1;
+    bool has_model = ps_first_start_fixes_job(&first) && *first.model_text;
+    return has_model ? 0 : ps_fail_usage(err, "a new job needs --model");
 }
 
-static int prepare(struct cluster *c, struct ps_error *err)
+static int supervise(struct launcher *l, struct ps_error *err)
 {
-    struct ps_supervisor *s = &c->supervisor;
-    struct ps_arena *arena = c->roles.arena;
-    if (ps_roles_plan(&c->roles, err) < 0 || share_key(c, err) < 0)
+    struct ps_deployment *d = l->deployment;
+    struct ps_supervisor *s = &l->supervisor;
+    struct ps_job_options *o = &d->options;
+    if (check_model(o, d->arena, err) < 0 ||
+        (!o->dir && ps_deployment_set(d, "dir", ps_setup_name_run(d->arena, err), err) < 0))
         return -1;
-    *s = (struct ps_supervisor){
-        c->config, {c, start, send_signal, await, collect}, c->roles.reads_pipe};
-    if (ps_children_list(&s->children, &s->child_count, arena, c->roles.counts, err) < 0)
+    /* Only the assignment reads these counts. Server 0 gets the job's own. */
+    if (d->has_remote_roles) {
+        o->servers = o->workers = 1;
+        o->evaluator = false;
+    }
+    s->deployment = d;
+    s->callbacks = (struct ps_supervisor_callbacks){l, start, send_signal, await, collect};
+    s->reads_pipe = o->stream || has_pipe(&o->train) || has_pipe(&o->valid);
+    if (ps_host_assignment_make(&s->assignment, d, NULL, err) < 0)
         return -1;
-    return (c->pids = ps_arena_allocate(arena, s->child_count, sizeof *c->pids, err)) ? 0 : -1;
+    l->pids = ps_arena_allocate(d->arena, s->assignment.child_count, sizeof *l->pids, err);
+    return l->pids ? ps_supervisor_run(s, err) : -1;
 }
 
-int ps_local_config_check(const struct ps_local_config *config, struct ps_error *err)
+int ps_local_launcher_run(struct ps_deployment *deployment, struct ps_error *err)
 {
-    struct ps_address_parts parts;
-    if (config->listen && ps_address_split(&parts, config->listen, err) < 0)
-        return ps_fail_within(err, "--listen");
-    struct ps_hooks *hooks = ps_hooks_new(&config->on, config->log, err);
-    if (!hooks)
-        return -1;
-    ps_hooks_free(hooks, 0);
-    return 0;
-}
-
-int ps_local_launcher_run(const struct ps_local_config *config, struct ps_error *err)
-{
-    struct ps_arena arena = {0};
-    struct cluster c = {config, {config, &arena}, .key = -1, .address_pipe = -1, .run_folder = -1};
-    int status = prepare(&c, err) < 0 ? -1 : ps_supervisor_run(&c.supervisor, err);
-    if (c.key >= 0)
-        close(c.key);
-    if (c.address_pipe >= 0)
-        close(c.address_pipe);
-    if (c.run_folder >= 0)
-        close(c.run_folder);
-    ps_arena_free(&arena);
+    struct launcher l = {.deployment = deployment, .run_folder = PS_FILE_CLOSED};
+    int status = ps_spawner_open(&l.spawner, deployment->key, err) < 0 ? -1 : supervise(&l, err);
+    ps_spawner_close(&l.spawner);
+    ps_file_close(&l.run_folder);
     return status;
 }

@@ -1,5 +1,6 @@
-/* What a scheduler's variables tell a process of its place in a job. These are functions of their
- * arguments alone. */
+/* Resolves a process's role and its peers' addresses from a cluster scheduler's environment, as
+ * TensorFlow's ClusterResolver does. The variables are arguments, so there is no I/O and tests need
+ * no scheduler. */
 #pragma once
 
 #include "base/address.h"
@@ -8,16 +9,16 @@
 struct ps_placement {
     enum ps_role role;
     bool is_alone;           /* the job has no other task; nothing else is set then */
-    bool also_works;         /* a server 0 on a worker's task, as the job has none for servers */
-    struct ps_address first; /* where server 0 is reached; empty if that is not told */
-    struct ps_address own;   /* likewise, this server */
-    size_t server_count, worker_count; /* 0 if that is not told */
+    bool also_works;         /* the cluster has no ps tasks, so this worker also runs server 0 */
+    struct ps_address first; /* of server 0; empty if unknown */
+    struct ps_address own;   /* of this server; empty if unknown */
+    size_t server_count, worker_count; /* 0 if unknown */
     bool has_evaluator;
     size_t local_index;  /* among the tasks of its machine */
-    size_t thread_count; /* 0 if that is not told */
+    size_t thread_count; /* 0 if unknown */
 };
 
-/* From TF_CONFIG. A chief or master is a worker. */
+/* Parses the JSON of TF_CONFIG. A chief or a master is a worker. */
 PS_MUST_CHECK int ps_placement_read_tf_config(struct ps_placement *placement, const char *text,
                                               struct ps_error *err);
 
@@ -28,8 +29,8 @@ struct ps_slurm_variables {
     const char *step_nodelist, *job_nodelist;
 };
 
-/* The first tasks are the servers, and the last is the side-car if there is one. Server 0's port
- * follows from the numbers of the job and the step. */
+/* The first tasks are the servers, and the last is the evaluator if the job has one. Server 0's
+ * port is derived from the job id and the step id, so all tasks agree on it. */
 PS_MUST_CHECK int ps_placement_read_slurm(struct ps_placement *placement,
                                           const struct ps_slurm_variables *variables,
                                           size_t server_count, bool has_evaluator,

@@ -1,3 +1,4 @@
+/* A task's role and server 0's address, from Slurm's variables. */
 #include "launch/placement.h"
 
 #include "base/text.h"
@@ -8,13 +9,13 @@ enum { FIRST_PORT = 20000, PORT_COUNT = 10000, PORTS_OF_JOB = 97 };
 
 static int read_number(uint64_t *number, const char *name, const char *text, struct ps_error *err)
 {
-    return !text || (ps_text_to_count(text, number) && *number <= UINT32_MAX)
-               ? 0
-               : ps_fail_usage(err, "SLURM_%s: expected a number, not `%.40s`", name, text);
+    if (!text || (ps_text_to_count(text, number) && *number <= UINT32_MAX))
+        return 0;
+    return ps_fail_usage(err, "SLURM_%s: expected a number, not `%.40s`", name, text);
 }
 
-static int find_first(struct ps_address *address, const struct ps_slurm_variables *v,
-                      struct ps_error *err)
+static int find_first_server(struct ps_address *address, const struct ps_slurm_variables *v,
+                             struct ps_error *err)
 {
     uint64_t job = 0, step = 0;
     const char *list = v->step_nodelist ? v->step_nodelist : v->job_nodelist;
@@ -50,19 +51,19 @@ int ps_placement_read_slurm(struct ps_placement *p, const struct ps_slurm_variab
                              v->ntasks ? v->ntasks : "not set");
     if (count == 1)
         return 0;
-    if (count <= server_count + has_evaluator)
+    size_t other_count = has_evaluator ? server_count + 1 : server_count;
+    if (count <= other_count)
         return ps_fail_usage(err, "%ju tasks leave no worker, with --servers %zu%s",
                              (uintmax_t)count, server_count, has_evaluator ? " --evaluator" : "");
     *p = (struct ps_placement){
-        .role = rank == 0                            ? PS_ROLE_FIRST_SERVER
-                : rank < server_count                ? PS_ROLE_SERVER
-                : has_evaluator && rank == count - 1 ? PS_ROLE_EVALUATOR
-                                                     : PS_ROLE_WORKER,
+        .role = has_evaluator && rank == count - 1 ? PS_ROLE_EVALUATOR : PS_ROLE_WORKER,
         .server_count = server_count,
-        .worker_count = count - server_count - has_evaluator,
+        .worker_count = count - other_count,
         .has_evaluator = has_evaluator,
         .local_index = local_rank,
         .thread_count = cores,
     };
-    return find_first(&p->first, v, err);
+    if (rank < server_count)
+        p->role = rank == 0 ? PS_ROLE_FIRST_SERVER : PS_ROLE_SERVER;
+    return find_first_server(&p->first, v, err);
 }

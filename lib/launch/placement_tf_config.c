@@ -1,3 +1,4 @@
+/* A task's role and its peers, from TF_CONFIG as TensorFlow and Kubeflow write it. */
 #include "launch/placement.h"
 
 #include "base/text.h"
@@ -30,7 +31,7 @@ static int read_cluster(struct config *c, const json_t *root, struct ps_error *e
     json_t *cluster = sparse ? sparse : json_object_get(root, "cluster");
     const char *name;
     if (cluster && !json_is_object(cluster) && !json_is_null(cluster))
-        return ps_fail_usage(err, "the cluster is no object");
+        return ps_fail_usage(err, "cluster is not a JSON object");
     c->is_dynamic = sparse != NULL;
     json_object_foreach(cluster, name, tasks)
     {
@@ -38,7 +39,7 @@ static int read_cluster(struct config *c, const json_t *root, struct ps_error *e
         if (find_type(&type, name, err) < 0)
             return ps_fail_within(err, "cluster");
         if (!json_is_array(tasks) && !json_is_object(tasks) && !json_is_null(tasks))
-            return ps_fail_usage(err, "cluster.%s is no list of addresses", name);
+            return ps_fail_usage(err, "cluster.%s is not a list of addresses", name);
         c->tasks[type] = tasks;
         c->counts[type] = json_array_size(tasks) + json_object_size(tasks);
         c->total_count += c->counts[type];
@@ -52,14 +53,14 @@ static int read_task(struct config *c, const json_t *task, struct ps_error *err)
     const char *name = json_string_value(json_object_get(task, "type"));
     const json_t *index = json_object_get(task, "index");
     if (!name)
-        return ps_fail_usage(err, "there is no task.type");
+        return ps_fail_usage(err, "task.type is missing");
     if (find_type(&c->type, name, err) < 0)
         return ps_fail_within(err, "task.type");
     if (json_is_integer(index) && json_integer_value(index) >= 0)
         c->index = (uint64_t)json_integer_value(index);
     else if (index &&
              !(json_is_string(index) && ps_text_to_count(json_string_value(index), &c->index)))
-        return ps_fail_usage(err, "task.index is no number from 0 up");
+        return ps_fail_usage(err, "task.index is not a non-negative integer");
     if (!c->is_dynamic && c->type != EVALUATOR && c->total_count > 0 &&
         c->index >= c->counts[c->type])
         return ps_fail_usage(err, "this is %s %ju, and cluster.%s has %zu addresses", name,
@@ -67,7 +68,7 @@ static int read_task(struct config *c, const json_t *task, struct ps_error *err)
     return 0;
 }
 
-/* One that is not listed stays empty. */
+/* Leaves the address empty if the cluster does not list that task. */
 static int read_address(struct ps_address *address, const struct config *c, enum type type,
                         uint64_t index, struct ps_error *err)
 {
@@ -79,7 +80,7 @@ static int read_address(struct ps_address *address, const struct config *c, enum
     if (!value)
         return 0;
     if (!json_is_string(value))
-        return ps_fail_usage(err, "cluster.%s[%s] is no address", type_names[type], key);
+        return ps_fail_usage(err, "cluster.%s[%s] is not a valid address", type_names[type], key);
     if (ps_address_split(&parts, json_string_value(value), err) < 0)
         return ps_fail_within(err, "cluster.%s[%s]", type_names[type], key);
     if (!*parts.host || parts.port == 0)
@@ -88,7 +89,7 @@ static int read_address(struct ps_address *address, const struct config *c, enum
     return 0;
 }
 
-static int place_server(struct ps_placement *p, const struct config *c, struct ps_error *err)
+static int resolve_server(struct ps_placement *p, const struct config *c, struct ps_error *err)
 {
     p->role = c->index == 0 ? PS_ROLE_FIRST_SERVER : PS_ROLE_SERVER;
     bool sees_itself_alone = c->is_dynamic && json_array_size(c->tasks[PS]) == 1;
@@ -99,11 +100,13 @@ static int place_server(struct ps_placement *p, const struct config *c, struct p
     return sees_itself_alone && c->index > 0 ? 0 : read_address(&p->first, c, PS, 0, err);
 }
 
-/* Server 0 lodges with the task whose end is the job's. */
-static int place_without_servers(struct ps_placement *p, const struct config *c,
-                                 struct ps_error *err)
+/* Server 0 runs beside the task whose exit ends the job: the chief, the master or worker 0. */
+static int resolve_without_servers(struct ps_placement *p, const struct config *c,
+                                   struct ps_error *err)
 {
-    enum type host = c->counts[CHIEF] ? CHIEF : c->counts[MASTER] ? MASTER : WORKER;
+    enum type host = CHIEF;
+    while (host < WORKER && c->counts[host] == 0)
+        host++;
     if (read_address(&p->first, c, host, 0, err) < 0)
         return -1;
     p->server_count = 1;
@@ -115,7 +118,7 @@ static int place_without_servers(struct ps_placement *p, const struct config *c,
     return 0;
 }
 
-static int place(struct ps_placement *p, const json_t *root, struct ps_error *err)
+static int resolve(struct ps_placement *p, const json_t *root, struct ps_error *err)
 {
     struct config c = {0};
     const json_t *task = json_object_get(root, "task");
@@ -135,20 +138,20 @@ static int place(struct ps_placement *p, const json_t *root, struct ps_error *er
     p->server_count = c.is_dynamic ? 0 : c.counts[PS];
     p->worker_count = c.is_dynamic ? 0 : worker_count;
     if (c.type == PS)
-        return place_server(p, &c, err);
+        return resolve_server(p, &c, err);
     return c.is_dynamic || c.counts[PS] > 0 ? read_address(&p->first, &c, PS, 0, err)
-                                            : place_without_servers(p, &c, err);
+                                            : resolve_without_servers(p, &c, err);
 }
 
 int ps_placement_read_tf_config(struct ps_placement *placement, const char *text,
                                 struct ps_error *err)
 {
-    json_error_t fault;
-    json_t *root = json_loads(text, JSON_REJECT_DUPLICATES, &fault);
+    json_error_t syntax_error;
+    json_t *root = json_loads(text, JSON_REJECT_DUPLICATES, &syntax_error);
     *placement = (struct ps_placement){0};
-    int result = root ? place(placement, root, err)
-                      : ps_fail_usage(err, "no JSON at line %d, column %d: %s", fault.line,
-                                      fault.column, fault.text);
+    int result = root ? resolve(placement, root, err)
+                      : ps_fail_usage(err, "invalid JSON at line %d, column %d: %s",
+                                      syntax_error.line, syntax_error.column, syntax_error.text);
     json_decref(root);
     return result < 0 ? ps_fail_within(err, "TF_CONFIG") : 0;
 }

@@ -45,7 +45,7 @@ void ps_put_shell_word(struct ps_buffer *buffer, const char *word)
 void ps_put_shell_words(struct ps_buffer *buffer, const char *const *words, const char *separator)
 {
     for (size_t i = 0; words[i]; i++) {
-        ps_put_bytes(buffer, separator, i ? strlen(separator) : 0);
+        ps_put_print(buffer, "%s", i ? separator : "");
         ps_put_shell_word(buffer, words[i]);
     }
 }

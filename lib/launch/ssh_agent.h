@@ -1,5 +1,6 @@
-/* The far end of `ps-run --hosts`, which starts and signals roles as it is told on standard input.
- * When that ends or falls silent, it kills them. None outlives it. */
+/* The remote end of `ps-run --hosts`, which ssh runs as `ps-run --deputy`. The agent starts and
+ * signals roles as ssh_protocol.h's frames on standard input tell it to. When the input ends or the
+ * heartbeats stop, the agent kills its roles, so a lost connection leaves no process behind. */
 #pragma once
 
 #include "base/error.h"

@@ -1,18 +1,18 @@
-/* A whole cluster on a few machines, over OpenSSH. Each has one connection, to a deputy that ends
- * its roles when that connection does. */
+/* ps-run --hosts: runs a job on a few machines over OpenSSH, without a cluster scheduler. Each host
+ * has one connection, to an agent that kills the host's roles when the connection ends. A lost host
+ * is reconnected. Call the launcher from the main thread. */
 #pragma once
 
 #include "launch/deployment.h"
 
 struct ps_ssh_launcher_config {
-    const struct ps_key *key;
-    const char *list;
-    const char *client;  /* a shell's words, such as "ssh -p 2200"; or NULL */
+    const char *list;    /* the value of --hosts */
+    const char *client;  /* a shell command, such as "ssh -p 2200"; or NULL */
     const char *program; /* ps-run on the hosts, or NULL for the path that it has here */
     double wait_ms;
 };
 
-/* The deployment has been planned. Returns the exit status for the job, or -1. A role that fails
- * reports that itself. */
+/* The deployment has been planned. Returns the job's exit status, or -1. A role that fails prints
+ * its own error. */
 PS_MUST_CHECK int ps_ssh_launcher_run(struct ps_deployment *deployment,
                                       struct ps_ssh_launcher_config config, struct ps_error *err);

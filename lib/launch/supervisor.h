@@ -1,58 +1,60 @@
-/* When a job's processes are started, started again and stopped, wherever they run. */
+/* The restart policy of a job: when its processes are started, restarted and stopped.
+ *
+ * The supervisor does not know where processes run. The local launcher and the SSH launcher supply
+ * that through callbacks, so both tolerate the same faults. It belongs to the main thread. */
 #pragma once
 
-#include "base/address.h"
-#include "launch/local_launcher.h"
-#include "proto/message.h"
+#include "launch/host_assignment.h"
 
-struct ps_child {
-    enum ps_role role;
-    size_t index; /* among the servers, or among its role */
-    bool is_running;
-};
-
-/* Children are known by their position. */
+/* `child` is a position in the assignment. */
 struct ps_supervisor_callbacks {
     void *context;
     int (*start)(void *context, size_t child, struct ps_error *err);
     void (*signal)(void *context, size_t child, int signal_number);
-    /* Returns by the deadline, and once the descriptor is readable or there is news to collect. */
+    /* Blocks until the deadline, until the descriptor is readable, or until there are events. */
     void (*await)(void *context, int descriptor, double deadline_ms);
-    /* Passes the news to the ps_supervisor_take functions. A failure stops the job. */
+    /* Passes the events to the ps_supervisor_on functions. A failure stops the job. */
     int (*collect)(void *context, struct ps_error *err);
 };
 
-/* The first three are the caller's to set, and the rest starts zeroed. */
-struct ps_supervisor {
-    const struct ps_local_config *config;
-    struct ps_supervisor_callbacks host;
-    bool reads_pipe;
+enum ps_supervisor_phase {
+    PS_SUPERVISOR_RUNNING,
+    PS_SUPERVISOR_STOPPING,   /* server 0 has had SIGTERM, and saves a checkpoint */
+    PS_SUPERVISOR_DRAINING,   /* server 0 has exited, and the others should follow */
+    PS_SUPERVISOR_TERMINATED, /* all have had SIGTERM */
+    PS_SUPERVISOR_KILLED,     /* all have had SIGKILL */
+};
 
-    struct ps_child *children; /* server 0 first, then the other servers */
-    size_t child_count, running_count, restart_count;
-    struct ps_address address; /* of server 0, or empty before it listens */
-    enum { PS_SUPERVISING, PS_STOPPING, PS_LEAVING, PS_TERMINATED, PS_KILLED } phase;
-    double deadline_ms;
-    int status; /* the first reason to end sets it */
+struct ps_supervisor {
+    /* The launcher sets these, and zeroes the rest. */
+    const struct ps_deployment *deployment;
+    struct ps_supervisor_callbacks callbacks;
+    struct ps_host_assignment assignment;
+    bool reads_pipe; /* then server 0 cannot be restarted */
+
+    size_t running_count, restart_count;
+    struct ps_address address; /* of server 0; empty until it listens */
+    enum ps_supervisor_phase phase;
+    double deadline_ms; /* of the phase */
+    int status;         /* the job's exit status; the first reason to stop sets it */
     bool was_signalled;
 };
 
-/* counts is by role. */
-PS_MUST_CHECK int ps_children_list(struct ps_child **children, size_t *child_count,
-                                   struct ps_arena *arena, const size_t *counts,
-                                   struct ps_error *err);
-
-/* Takes the signals over, and returns when no child runs: the exit status for the job, or -1. */
+/* Takes over the signals, and returns when no child runs: with the job's exit status, or -1. */
 PS_MUST_CHECK int ps_supervisor_run(struct ps_supervisor *supervisor, struct ps_error *err);
 
-/* Server 0 listens, so the others can start. */
-PS_MUST_CHECK int ps_supervisor_take_address(struct ps_supervisor *supervisor, const char *address,
-                                             struct ps_error *err);
+/* For `start`: adds a child's options, without the key and the addresses. */
+void ps_supervisor_add_options(struct ps_command *command, const struct ps_supervisor *supervisor,
+                               const struct ps_child *child, size_t core_count);
 
-/* place is such as " on node1", or empty. */
-PS_MUST_CHECK int ps_supervisor_take_exit(struct ps_supervisor *supervisor, size_t child,
-                                          int wait_status, const char *place, struct ps_error *err);
+/* Server 0 listens at the address, so the other children can start. */
+PS_MUST_CHECK int ps_supervisor_on_address(struct ps_supervisor *supervisor, const char *address,
+                                           struct ps_error *err);
 
-/* Counts a restart after the loss that the words describe, or fails if there must be none. */
-PS_MUST_CHECK int ps_supervisor_allow_restart(struct ps_supervisor *supervisor, const char *loss,
+/* `where` is for messages: " on node1", or empty. */
+PS_MUST_CHECK int ps_supervisor_on_exit(struct ps_supervisor *supervisor, size_t child,
+                                        int wait_status, const char *where, struct ps_error *err);
+
+/* Counts and logs a restart after the described fault, or fails if no restart is allowed. */
+PS_MUST_CHECK int ps_supervisor_allow_restart(struct ps_supervisor *supervisor, const char *fault,
                                               bool is_of_first_server, struct ps_error *err);

@@ -9,8 +9,8 @@
 
 enum { FORMAT = 1, TEXT_MAX = 16 << 20 };
 
-/* The file has these keys, and then the job's options. */
-#define PLAN_FILE "%s/search"
+/* The file has the keys of the table below, and then the job's options. */
+#define SEARCH_FILE "%s/search"
 
 struct saved {
     struct ps_experiment_config config;
@@ -45,9 +45,10 @@ static int read_saved(struct saved *saved, struct ps_settings *job, struct ps_ar
     if (ps_options_apply(keys, saved, arena, &own, err) < 0 ||
         ps_options_drop_overridden_pairs(ps_job_option_table, job, arena, err) < 0)
         return -1;
-    return saved->format == FORMAT ? 0
-                                   : ps_fail(err, "%s has format %ju, and this pskit reads %d",
-                                             path, (uintmax_t)saved->format, FORMAT);
+    if (saved->format == FORMAT)
+        return 0;
+    return ps_fail(err, "%s has format %ju, and this pskit reads %d", path,
+                   (uintmax_t)saved->format, FORMAT);
 }
 
 static int check_input(const struct ps_setting *item, const char *folder, struct ps_arena *arena,
@@ -68,9 +69,9 @@ static int check_input(const struct ps_setting *item, const char *folder, struct
     return 0;
 }
 
-/* A resume may start in another folder, and a launcher's command too. */
-static int anchor_paths(struct ps_settings *job, const char *folder, struct ps_arena *arena,
-                        struct ps_error *err)
+/* Paths become absolute, as a resumed search or a launcher may start in another folder. */
+static int resolve_inputs(struct ps_settings *job, const char *folder, struct ps_arena *arena,
+                          struct ps_error *err)
 {
     for (size_t i = 0; i < job->count; i++)
         if (check_input(&job->items[i], folder, arena, err) < 0)
@@ -78,26 +79,27 @@ static int anchor_paths(struct ps_settings *job, const char *folder, struct ps_a
     return ps_absolute_job_paths(job, folder, arena, err);
 }
 
-/* What a resume cannot change. */
-static const char *text_of(const struct ps_experiment_config *t, const struct ps_settings *job,
-                           struct ps_arena *arena, struct ps_error *err)
+/* The lines of the file that a resumed search cannot change. */
+static const char *fixed_text(const struct ps_experiment_config *c, const struct ps_settings *job,
+                              struct ps_arena *arena, struct ps_error *err)
 {
     struct ps_settings own = {0};
-    for (size_t i = 0; i < t->vary.count; i++)
-        if (ps_settings_add(&own, arena, (struct ps_setting){"vary", t->vary.items[i]}, err) < 0)
+    for (size_t i = 0; i < c->vary.count; i++)
+        if (ps_settings_add(&own, arena, (struct ps_setting){"vary", c->vary.items[i]}, err) < 0)
             return NULL;
-    const char *first = ps_settings_text(&own, arena, err),
-               *second = first ? ps_settings_text(job, arena, err) : NULL;
-    return second ? ps_arena_print(arena, err, "rungs = %ju\nreduction = %ju\n%s\n%s",
-                                   (uintmax_t)t->rung_count, (uintmax_t)t->reduction, first, second)
-                  : NULL;
+    const char *first = ps_settings_text(&own, arena, err);
+    const char *second = first ? ps_settings_text(job, arena, err) : NULL;
+    if (!second)
+        return NULL;
+    return ps_arena_print(arena, err, "rungs = %ju\nreduction = %ju\n%s\n%s",
+                          (uintmax_t)c->rung_count, (uintmax_t)c->reduction, first, second);
 }
 
-static int check_unchanged(struct ps_experiment *p, const struct saved *saved,
+static int check_unchanged(struct ps_experiment *e, const struct saved *saved,
                            const struct ps_settings *saved_job, struct ps_error *err)
 {
-    const char *now = text_of(&p->config, &p->job, &p->arena, err),
-               *then = now ? text_of(&saved->config, saved_job, &p->arena, err) : NULL;
+    const char *now = fixed_text(&e->config, &e->job, &e->arena, err);
+    const char *then = now ? fixed_text(&saved->config, saved_job, &e->arena, err) : NULL;
     if (!then)
         return -1;
     size_t line = 0;
@@ -105,26 +107,26 @@ static int check_unchanged(struct ps_experiment *p, const struct saved *saved,
         line = now[i] == '\n' ? i + 1 : line;
     if (strcmp(now, then) != 0)
         return ps_fail(err, "cannot resume %s: it was started with `%.*s` where this has `%.*s`",
-                       p->folder, (int)strcspn(then + line, "\n"), then + line,
+                       e->folder, (int)strcspn(then + line, "\n"), then + line,
                        (int)strcspn(now + line, "\n"), now + line);
-    if (p->config.trial_count < saved->config.trial_count)
-        return ps_fail(err, "cannot resume %s with fewer than its %ju --trials", p->folder,
+    if (e->config.trial_count < saved->config.trial_count)
+        return ps_fail(err, "cannot resume %s with fewer than its %ju --trials", e->folder,
                        (uintmax_t)saved->config.trial_count);
     return 0;
 }
 
-static void fill_in(struct ps_experiment_config *t, const struct ps_experiment_config *fallback)
+static void fill_in(struct ps_experiment_config *c, const struct ps_experiment_config *fallback)
 {
-    t->vary = t->vary.count ? t->vary : fallback->vary;
-    t->metric = t->metric ? t->metric : fallback->metric;
-    t->trial_count = t->trial_count ? t->trial_count : fallback->trial_count;
-    t->rung_count = t->rung_count ? t->rung_count : fallback->rung_count;
-    t->reduction = t->reduction ? t->reduction : fallback->reduction;
+    c->vary = c->vary.count ? c->vary : fallback->vary;
+    c->metric = c->metric ? c->metric : fallback->metric;
+    c->trial_count = c->trial_count ? c->trial_count : fallback->trial_count;
+    c->rung_count = c->rung_count ? c->rung_count : fallback->rung_count;
+    c->reduction = c->reduction ? c->reduction : fallback->reduction;
 }
 
-static int count_trials(struct ps_experiment *p, struct ps_error *err)
+static int count_trials(struct ps_experiment *e, struct ps_error *err)
 {
-    uint64_t grid_count = p->space.grid_count, *count = &p->config.trial_count;
+    uint64_t grid_count = e->space.grid_count, *count = &e->config.trial_count;
     if (*count == 0 && grid_count == 0)
         return ps_fail_usage(err, "a range in --vary needs --trials");
     if (*count == 0 && grid_count > PS_TRIALS_MAX)
@@ -136,114 +138,114 @@ static int count_trials(struct ps_experiment *p, struct ps_error *err)
     return 0;
 }
 
-/* A wrong value shows now, and not hours later. */
-static int check_trials(struct ps_experiment *p, struct ps_error *err)
+/* An invalid value fails at the start, and not hours into the search. */
+static int check_trials(struct ps_experiment *e, struct ps_error *err)
 {
     int result = 0;
-    for (size_t trial = 0; result == 0 && trial < p->config.trial_count; trial++) {
+    for (size_t trial = 0; result == 0 && trial < e->config.trial_count; trial++) {
         struct ps_arena arena = {0};
-        result = ps_experiment_trial(p, trial, &(struct ps_settings){0}, &arena, err) ? 0 : -1;
+        result = ps_experiment_trial(e, trial, &(struct ps_settings){0}, &arena, err) ? 0 : -1;
         ps_arena_free(&arena);
     }
     return result;
 }
 
-static int settle(struct ps_experiment *p, struct ps_error *err)
+static int complete(struct ps_experiment *e, struct ps_error *err)
 {
     struct ps_job_options o;
-    fill_in(&p->config,
+    fill_in(&e->config,
             &(struct ps_experiment_config){.metric = "loss", .rung_count = 3, .reduction = 3});
-    if (ps_job_options_read(&o, &p->arena, &p->job, err) < 0)
+    if (ps_job_options_read(&o, &e->arena, &e->job, err) < 0)
         return -1;
-    p->seed = o.seed;
-    p->worker_count = o.workers;
-    if (p->config.vary.count == 0)
+    e->seed = o.seed;
+    e->worker_count = o.workers;
+    if (e->config.vary.count == 0)
         return ps_fail_usage(err, "a new search needs --vary");
     if (o.valid.count == 0)
         return ps_fail_usage(err, "a search needs --valid, to compare its trials on");
     if (o.stream || o.pause_at.count > 0)
         return ps_fail_usage(err, "a search cannot take --%s", o.stream ? "stream" : "pause-at");
-    return ps_space_parse(&p->space, &p->arena, &p->config.vary, err) < 0 ||
-                   count_trials(p, err) < 0
-               ? -1
-               : check_trials(p, err);
+    if (ps_space_parse(&e->space, &e->arena, &e->config.vary, err) < 0 || count_trials(e, err) < 0)
+        return -1;
+    return check_trials(e, err);
 }
 
-static int claim(struct ps_experiment *p, const char *path, struct ps_error *err)
+static int save(struct ps_experiment *e, const char *path, struct ps_error *err)
 {
-    struct ps_setting items[] = {{"best", p->config.metric}, {"started-in", p->start_folder}};
+    struct ps_setting items[] = {{"best", e->config.metric}, {"started-in", e->start_folder}};
     const char *own =
-        ps_settings_text(&(struct ps_settings){items, PS_COUNT_OF(items)}, &p->arena, err);
-    const char *rest = own ? text_of(&p->config, &p->job, &p->arena, err) : NULL;
-    const char *text = rest ? ps_arena_print(&p->arena, err, "format = %d\ntrials = %ju\n%s\n%s",
-                                             FORMAT, (uintmax_t)p->config.trial_count, own, rest)
-                            : NULL;
-    p->held = ps_run_unclaimed(p->folder);
-    return text && ps_run_claim(&p->held, &p->arena, err) == 0 ? ps_output_line(path, text, err)
-                                                               : -1;
+        ps_settings_text(&(struct ps_settings){items, PS_COUNT_OF(items)}, &e->arena, err);
+    const char *rest = own ? fixed_text(&e->config, &e->job, &e->arena, err) : NULL;
+    if (!rest)
+        return -1;
+    const char *text = ps_arena_print(&e->arena, err, "format = %d\ntrials = %ju\n%s\n%s", FORMAT,
+                                      (uintmax_t)e->config.trial_count, own, rest);
+    e->claim = ps_run_unclaimed(e->folder);
+    if (!text || ps_run_claim(&e->claim, &e->arena, err) < 0)
+        return -1;
+    return ps_output_line(path, text, err);
 }
 
-int ps_experiment_open(struct ps_experiment *p, struct ps_experiment_config config,
+int ps_experiment_open(struct ps_experiment *e, struct ps_experiment_config config,
                        struct ps_error *err)
 {
-    *p = (struct ps_experiment){.config = config, .held = ps_run_unclaimed(NULL)};
+    *e = (struct ps_experiment){.config = config, .claim = ps_run_unclaimed(NULL)};
     struct ps_job_options given;
-    char here[PATH_MAX];
-    if (!getcwd(here, sizeof here))
+    char *here = ps_arena_allocate(&e->arena, PATH_MAX, 1, err);
+    if (!here || !getcwd(here, PATH_MAX))
         return ps_fail_errno(err, "cannot find the working folder");
-    if (ps_setup_gather(&p->job, &given, &p->arena, config.flags, err) < 0 ||
-        anchor_paths(&p->job, here, &p->arena, err) < 0)
+    if (ps_setup_gather(&e->job, &given, &e->arena, config.flags, err) < 0 ||
+        resolve_inputs(&e->job, here, &e->arena, err) < 0)
         return -1;
-    if (!(p->folder = given.dir))
+    e->folder = given.dir;
+    if (!e->folder)
         return ps_fail_usage(err, "expected --dir, the search's folder");
-    ps_settings_remove(&p->job, "dir");
-    ps_settings_remove(&p->job, "job");
+    ps_settings_remove(&e->job, "dir");
+    ps_settings_remove(&e->job, "job");
     struct saved saved = {0};
     struct ps_settings saved_job = {0};
-    const char *path = ps_arena_print(&p->arena, err, PLAN_FILE, p->folder);
-    if (!path || (ps_path_exists(path) && read_saved(&saved, &saved_job, &p->arena, path, err) < 0))
+    const char *path = ps_arena_print(&e->arena, err, SEARCH_FILE, e->folder);
+    if (!path || (ps_path_exists(path) && read_saved(&saved, &saved_job, &e->arena, path, err) < 0))
         return -1;
-    if (!(p->start_folder =
-              saved.start_folder ? saved.start_folder : ps_arena_print(&p->arena, err, "%s", here)))
+    e->start_folder = saved.start_folder ? saved.start_folder : here;
+    fill_in(&e->config, &saved.config);
+    if (e->job.count == 0)
+        e->job = saved_job;
+    if (complete(e, err) < 0 || (saved.format && check_unchanged(e, &saved, &saved_job, err) < 0))
         return -1;
-    fill_in(&p->config, &saved.config);
-    if (p->job.count == 0)
-        p->job = saved_job;
-    return settle(p, err) < 0 || (saved.format && check_unchanged(p, &saved, &saved_job, err) < 0)
-               ? -1
-               : claim(p, path, err);
+    return save(e, path, err);
 }
 
-void ps_experiment_close(struct ps_experiment *p)
+void ps_experiment_close(struct ps_experiment *e)
 {
-    ps_run_release(&p->held);
-    ps_arena_free(&p->arena);
+    ps_run_release(&e->claim);
+    ps_arena_free(&e->arena);
 }
 
-int ps_experiment_check_folder(const struct ps_experiment *p, struct ps_error *err)
+int ps_experiment_check_folder(const struct ps_experiment *e, struct ps_error *err)
 {
-    if (ps_location_leads_to(ps_location_of(p->folder), p->held.folder.base))
+    if (ps_location_leads_to(ps_location_of(e->folder), e->claim.folder.base))
         return 0;
     return ps_fail(
         err,
         "the search's folder %s has been moved or deleted; give --dir where it is now to go on",
-        p->folder);
+        e->folder);
 }
 
-const char *ps_experiment_trial(const struct ps_experiment *p, size_t trial,
+const char *ps_experiment_trial(const struct ps_experiment *e, size_t trial,
                                 struct ps_settings *values, struct ps_arena *arena,
                                 struct ps_error *err)
 {
     struct ps_settings job = {0};
     struct ps_job_options options;
-    if (ps_job_settings_overlay(&job, arena, &p->job, err) < 0 ||
-        ps_space_draw(&p->space, p->seed, trial, values, arena, err) < 0)
+    if (ps_job_settings_overlay(&job, arena, &e->job, err) < 0 ||
+        ps_space_draw(&e->space, e->seed, trial, values, arena, err) < 0)
         return NULL;
     for (size_t i = 0; i < values->count; i++)
-        if (ps_dimension_set(&p->space.dimensions[i], values->items[i].value, &job, arena, err) < 0)
+        if (ps_dimension_set(&e->space.dimensions[i], values->items[i].value, &job, arena, err) < 0)
             return NULL;
     if (ps_options_drop_overridden_pairs(ps_job_option_table, &job, arena, err) == 0 &&
-        anchor_paths(&job, p->start_folder, arena, err) == 0 &&
+        resolve_inputs(&job, e->start_folder, arena, err) == 0 &&
         ps_job_options_read(&options, arena, &job, err) == 0)
         return ps_settings_text(&job, arena, err);
     ps_error_prefix(err, "--vary");

@@ -5,11 +5,13 @@
 #include "job/options.h"
 
 #include <math.h>
+#include <stdio.h>
 
-static int take_name(struct ps_dimension *d, char *name, struct ps_arena *arena,
-                     struct ps_error *err)
+static int parse_name(struct ps_dimension *d, char *name, struct ps_arena *arena,
+                      struct ps_error *err)
 {
-    if (!(d->name = ps_arena_print(arena, err, "%s", name)))
+    d->name = ps_arena_print(arena, err, "%s", name);
+    if (!d->name)
         return -1;
     d->option = strsep(&name, ".");
     d->key = name;
@@ -17,42 +19,45 @@ static int take_name(struct ps_dimension *d, char *name, struct ps_arena *arena,
     if (!option)
         return ps_fail_usage(err, "there is no such job option; a model's parameter is set.%s",
                              d->name);
-    if (option->kind == PS_OPTION_PAIRS ? !name || !*name : name != NULL)
-        return ps_fail_usage(
-            err, option->kind == PS_OPTION_PAIRS ? "expected %s.KEY" : "--%s has no keys",
-            d->option);
+    if (option->kind == PS_OPTION_PAIRS && (!name || !*name))
+        return ps_fail_usage(err, "expected %s.KEY", d->option);
+    if (option->kind != PS_OPTION_PAIRS && name)
+        return ps_fail_usage(err, "--%s has no keys", d->option);
     if (strcmp(d->option, "job") == 0 || strcmp(d->option, "dir") == 0 ||
         strcmp(d->option, "pause-at") == 0)
-        return ps_fail_usage(err, "that is the search's own to set");
+        return ps_fail_usage(err, "the search sets that option itself");
     return 0;
 }
 
-static bool is_written_whole(const char *text)
+static bool is_integer_text(const char *text)
 {
     return !text[strspn(text, "+-0123456789")];
 }
 
 /* Returns whether the text is a range. A path may have two dots too. */
-static bool take_range(struct ps_dimension *d, const char *text)
+static bool parse_range(struct ps_dimension *d, const char *text)
 {
-    char copy[128], *high;
-    if (strlen(text) >= sizeof copy || !(high = strstr(memcpy(copy, text, strlen(text) + 1), "..")))
+    char copy[128];
+    if (snprintf(copy, sizeof copy, "%s", text) >= (int)sizeof copy || !strstr(copy, ".."))
         return false;
+    char *high = strstr(copy, "..");
     *high = '\0';
     high += 2;
-    if ((d->is_logarithmic = ps_text_ends_with(high, ":log")))
+    d->is_logarithmic = ps_text_ends_with(high, ":log");
+    if (d->is_logarithmic)
         *strrchr(high, ':') = '\0';
     const char *first = ps_text_trim(copy), *last = ps_text_trim(high);
-    d->is_whole = is_written_whole(first) && is_written_whole(last);
+    d->is_integer = is_integer_text(first) && is_integer_text(last);
     return ps_text_to_real(first, &d->low) && ps_text_to_real(last, &d->high);
 }
 
-static int take_list(struct ps_dimension *d, char *rest, struct ps_arena *arena,
-                     struct ps_error *err)
+static int parse_list(struct ps_dimension *d, char *rest, struct ps_arena *arena,
+                      struct ps_error *err)
 {
     while (rest) {
         char *value = ps_text_trim(ps_settings_cut_item(&rest));
-        /* Brackets are a model's own, and only keep an option's commas together. */
+        /* A model parameter keeps its brackets. Around a job option's value, they only group
+         * commas. */
         if (!d->key && *value == '[' && ps_text_ends_with(value, "]"))
             *strrchr(++value, ']') = '\0';
         if (!*value)
@@ -63,24 +68,24 @@ static int take_list(struct ps_dimension *d, char *rest, struct ps_arena *arena,
     return 0;
 }
 
-static int take_dimension(struct ps_dimension *d, const char *text, struct ps_arena *arena,
-                          struct ps_error *err)
+static int parse_dimension(struct ps_dimension *d, const char *text, struct ps_arena *arena,
+                           struct ps_error *err)
 {
-    char *values = ps_arena_print(arena, err, "%s", text),
-         *name = values ? strsep(&values, "=") : NULL;
-    if (!name)
+    char *values = ps_arena_print(arena, err, "%s", text);
+    if (!values)
         return -1;
+    char *name = strsep(&values, "=");
     if (!values)
         return ps_fail_usage(err, "expected NAME=VALUE,VALUE or NAME=LOW..HIGH");
-    if (take_name(d, ps_text_trim(name), arena, err) < 0)
+    if (parse_name(d, ps_text_trim(name), arena, err) < 0)
         return -1;
-    if (!take_range(d, values))
-        return take_list(d, values, arena, err);
+    if (!parse_range(d, values))
+        return parse_list(d, values, arena, err);
     if (d->low >= d->high || fabs(d->low) > 1e15 || fabs(d->high) > 1e15)
         return ps_fail_usage(err, "a range must rise, within 1e15 of 0");
-    return d->is_logarithmic && d->low <= 0
-               ? ps_fail_usage(err, "a range with :log must start above 0")
-               : 0;
+    if (d->is_logarithmic && d->low <= 0)
+        return ps_fail_usage(err, "a range with :log must start above 0");
+    return 0;
 }
 
 int ps_space_parse(struct ps_space *space, struct ps_arena *arena, const struct ps_texts *texts,
@@ -90,7 +95,7 @@ int ps_space_parse(struct ps_space *space, struct ps_arena *arena, const struct 
         ps_arena_allocate(arena, texts->count, sizeof *space->dimensions, err), texts->count, 1};
     for (size_t i = 0; space->dimensions && i < texts->count; i++) {
         struct ps_dimension *d = &space->dimensions[i];
-        if (take_dimension(d, texts->items[i], arena, err) < 0)
+        if (parse_dimension(d, texts->items[i], arena, err) < 0)
             return ps_fail_within(err, "--vary %s", texts->items[i]);
         for (size_t k = 0; k < i; k++)
             if (strcmp(space->dimensions[k].name, d->name) == 0)
@@ -104,15 +109,14 @@ int ps_space_parse(struct ps_space *space, struct ps_arena *arena, const struct 
 static const char *draw_from_range(const struct ps_dimension *d, uint64_t bits,
                                    struct ps_arena *arena, struct ps_error *err)
 {
-    double unit = (double)(bits >> 11) * 0x1p-53, high = d->high + d->is_whole;
+    double unit = (double)(bits >> 11) * 0x1p-53, high = d->is_integer ? d->high + 1 : d->high;
     double value =
         d->is_logarithmic ? d->low * pow(high / d->low, unit) : d->low + unit * (high - d->low);
-    if (d->is_whole)
+    if (d->is_integer)
         return ps_arena_print(arena, err, "%.0f", fmin(floor(value), d->high));
     /* Four digits, and more where the range is narrow. */
-    double extra = d->is_logarithmic && high > 2 * d->low
-                       ? 0
-                       : ceil(log10(fmax(fabs(value) / (high - d->low), 1)));
+    bool is_wide = d->is_logarithmic && high > 2 * d->low;
+    double extra = is_wide ? 0 : ceil(log10(fmax(fabs(value) / (high - d->low), 1)));
     return ps_arena_print(arena, err, "%.*g", 4 + (int)fmin(extra, 13), value);
 }
 
@@ -140,7 +144,7 @@ int ps_dimension_set(const struct ps_dimension *d, const char *value, struct ps_
 {
     struct ps_setting setting = {
         d->option, d->key ? ps_arena_print(arena, err, "%s=%s", d->key, value) : value};
-    return setting.value
-               ? ps_job_settings_overlay(job, arena, &(struct ps_settings){&setting, 1}, err)
-               : -1;
+    if (!setting.value)
+        return -1;
+    return ps_job_settings_overlay(job, arena, &(struct ps_settings){&setting, 1}, err);
 }

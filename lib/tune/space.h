@@ -1,4 +1,6 @@
-/* What a search varies, and the values that each trial gets. It does no I/O. */
+/* The search space of --vary, and the hyperparameters that each trial draws from it. A draw depends
+ * only on the seed and the trial's number, so a resumed search gets the same trials. There is no
+ * I/O, and results live in the caller's arena. */
 #pragma once
 
 #include "base/option.h"
@@ -8,7 +10,7 @@ struct ps_dimension {
     const char *option, *key; /* key is that of a pair, or NULL */
     struct ps_texts values;   /* none for a range */
     double low, high;
-    bool is_whole, is_logarithmic;
+    bool is_integer, is_logarithmic;
 };
 
 struct ps_space {
@@ -26,7 +28,7 @@ PS_MUST_CHECK int ps_space_draw(const struct ps_space *space, uint64_t seed, uin
                                 struct ps_settings *values, struct ps_arena *arena,
                                 struct ps_error *err);
 
-/* The job option that gives a dimension that value. */
+/* Sets the dimension's option in the job's settings. */
 PS_MUST_CHECK int ps_dimension_set(const struct ps_dimension *dimension, const char *value,
                                    struct ps_settings *job, struct ps_arena *arena,
                                    struct ps_error *err);

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-/* One that failed later on gives up its place. */
+/* A trial that failed at a later rung gives up its place. */
 static bool beats(const struct ps_halving *h, size_t a, size_t b, size_t rung)
 {
     double left = h->trials[a].state == PS_TRIAL_FAILED ? INFINITY : h->trials[a].costs[rung];
@@ -10,14 +10,16 @@ static bool beats(const struct ps_halving *h, size_t a, size_t b, size_t rung)
     return left < right || (left == right && a < b);
 }
 
-/* Once no more can finish the rung, the share is rounded up, so that one always reaches the top. */
+/* Once no further trial can finish the rung, the quota is rounded up, so that some trial always
+ * reaches the top. */
 static size_t promotable(const struct ps_halving *h, size_t rung)
 {
     size_t best = PS_NO_TRIAL, count = 0, rank = 0;
     bool is_open = false;
     for (size_t i = 0; i < h->trial_count; i++) {
         const struct ps_halving_trial *t = &h->trials[i];
-        count += t->done_count > rung;
+        if (t->done_count > rung)
+            count++;
         is_open |= t->done_count <= rung && t->state != PS_TRIAL_FAILED &&
                    (t->state != PS_TRIAL_IDLE || t->done_count == 0);
         if (t->state == PS_TRIAL_IDLE && t->done_count == rung + 1 && t->costs[rung] < INFINITY &&
@@ -25,10 +27,10 @@ static size_t promotable(const struct ps_halving *h, size_t rung)
             best = i;
     }
     for (size_t i = 0; best != PS_NO_TRIAL && i < h->trial_count; i++)
-        rank += h->trials[i].done_count > rung && beats(h, i, best, rung);
-    return rank < (is_open ? count / h->reduction : ps_divide_up(count, h->reduction))
-               ? best
-               : PS_NO_TRIAL;
+        if (h->trials[i].done_count > rung && beats(h, i, best, rung))
+            rank++;
+    size_t quota = is_open ? count / h->reduction : ps_divide_up(count, h->reduction);
+    return rank < quota ? best : PS_NO_TRIAL;
 }
 
 size_t ps_halving_next(const struct ps_halving *h)
@@ -36,9 +38,11 @@ size_t ps_halving_next(const struct ps_halving *h)
     for (size_t i = 0; i < h->trial_count; i++)
         if (h->trials[i].state == PS_TRIAL_DUE)
             return i;
-    for (size_t rung = 0, trial; rung + 1 < h->rung_count; rung++)
-        if ((trial = promotable(h, rung)) != PS_NO_TRIAL)
+    for (size_t rung = 0; rung + 1 < h->rung_count; rung++) {
+        size_t trial = promotable(h, rung);
+        if (trial != PS_NO_TRIAL)
             return trial;
+    }
     for (size_t i = 0; i < h->trial_count; i++)
         if (h->trials[i].state == PS_TRIAL_IDLE && h->trials[i].done_count == 0)
             return i;

@@ -1,5 +1,6 @@
-/* Runs a plan's trials, as ps-run commands. All that it knows is in their folders, so it can be
- * killed at any moment. No process of it outlives the call, or the caller. */
+/* Runs the trials of a hyperparameter search as ps-run processes, one rung at a time. All state is
+ * in the trials' folders, so a search can be killed at any moment and resumed. No child outlives
+ * the call or the caller. The runner belongs to the main thread. */
 #pragma once
 
 #include "base/log.h"
@@ -12,9 +13,9 @@
 /* All is borrowed. */
 struct ps_trial_runner_config {
     const struct ps_log *log;
-    const char *launcher; /* words for the shell, or NULL */
+    const char *launcher; /* a shell command to put before ps-run, or NULL */
     size_t parallel_count;
-    struct ps_settings passed; /* options of ps-run */
+    struct ps_settings passed; /* further options for ps-run */
 };
 
 struct ps_trial_run {
@@ -27,7 +28,7 @@ struct ps_trial_run {
 };
 
 struct ps_trial_runner {
-    const struct ps_experiment *plan;
+    const struct ps_experiment *experiment;
     struct ps_trial_runner_config config;
     struct ps_arena arena;
     struct ps_trial_run *trials;
@@ -38,12 +39,12 @@ struct ps_trial_runner {
     size_t running_count;
 };
 
-/* Returns 0 once every trial has had its turn, the number of a signal that stopped it, or -1. The
- * search must be closed. */
-PS_MUST_CHECK int ps_trial_runner_run(struct ps_trial_runner *search,
-                                      const struct ps_experiment *plan,
+/* Returns 0 when the search is finished, the number of a signal that stopped it, or -1. Close the
+ * runner in each case. */
+PS_MUST_CHECK int ps_trial_runner_run(struct ps_trial_runner *runner,
+                                      const struct ps_experiment *experiment,
                                       struct ps_trial_runner_config config, struct ps_error *err);
-void ps_trial_runner_close(struct ps_trial_runner *search);
+void ps_trial_runner_close(struct ps_trial_runner *runner);
 
-/* At its highest rung; NaN if there is none. */
-double ps_trial_runner_value(const struct ps_trial_runner *search, size_t trial);
+/* The trial's metric at its highest rung, or NaN if there is none. */
+double ps_trial_runner_value(const struct ps_trial_runner *runner, size_t trial);

@@ -41,10 +41,10 @@ static void bad_host_lists_are_refused(void **state)
     char long_name[300];
     snprintf(long_name, sizeof long_name, "%0252d[9-10]", 0);
     const char *const cases[][2] = {
-        {"", "a host's name"},
-        {"a,,b", "a host's name"},
-        {"a b", "a host's name"},
-        {"n1]", "a host's name"},
+        {"", "a host name"},
+        {"a,,b", "a host name"},
+        {"a b", "a host name"},
+        {"n1]", "a host name"},
         {"n[1", "expected numbers"},
         {"n[]", "expected numbers"},
         {"n[3-1]", "expected numbers"},
@@ -124,14 +124,14 @@ static void a_bad_tf_config_is_named(void **state)
 {
     static const char *const cases[][2] = {
         {"[]", "expected an object"},
-        {"{'cluster': 3}", "no object"},
-        {"{'cluster': {'ps': ['a:1']}}", "no task.type"},
+        {"{'cluster': 3}", "not a JSON object"},
+        {"{'cluster': {'ps': ['a:1']}}", "task.type is missing"},
         {CONFIG(WHOLE, "boss", "0"), "not `boss`"},
         {CONFIG(WHOLE, "worker", "2"), "cluster.worker has 2 addresses"},
         {CONFIG(WHOLE, "worker", "-1"), "task.index"},
         {CONFIG(WHOLE, "worker", "0.5"), "task.index"},
-        {CONFIG("'ps': 'a:1'", "ps", "0"), "no list"},
-        {CONFIG("'ps': [7]", "ps", "0"), "cluster.ps[0] is no address"},
+        {CONFIG("'ps': 'a:1'", "ps", "0"), "not a list"},
+        {CONFIG("'ps': [7]", "ps", "0"), "cluster.ps[0] is not a valid address"},
         {CONFIG("'ps': ['::1:5']", "ps", "0"), "[v6]:port"},
         {CONFIG("'ps': ['a:0']", "ps", "0"), "needs a host and a port"},
         {CONFIG("'ps': [], 'worker': {}", "ps", "0"), "lacks this task"},
