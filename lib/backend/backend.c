@@ -15,14 +15,16 @@ static int refuse_name(const char *device, struct ps_error *err)
 
 int ps_gpu_list_parse(struct ps_gpu_list *list, const char *device, struct ps_error *err)
 {
-    *list = (struct ps_gpu_list){.count = strcmp(device, "cuda") == 0};
-    if (list->count)
-        return 0;
-    if (strncmp(device, "cuda:", strlen("cuda:")) != 0)
+    *list = (struct ps_gpu_list){0};
+    const char *rest = "0";
+    if (strncmp(device, "cuda:", strlen("cuda:")) == 0)
+        rest = device + strlen("cuda:");
+    else if (strcmp(device, "cuda") != 0)
         return refuse_name(device, err);
-    const char *rest = device + strlen("cuda:");
     list->wraps = *rest == '%';
-    for (rest += list->wraps;; rest++) {
+    if (list->wraps)
+        rest++;
+    for (;; rest++) {
         size_t length = strspn(rest, "0123456789");
         if (length == 0 || length > 6 || (rest[length] && (rest[length] != ',' || list->wraps)))
             return refuse_name(device, err);
@@ -33,7 +35,8 @@ int ps_gpu_list_parse(struct ps_gpu_list *list, const char *device, struct ps_er
             if (list->numbers[i] == number)
                 return ps_fail_usage(err, "--device %s names GPU %d twice", device, number);
         list->numbers[list->count++] = number;
-        if (!*(rest += length))
+        rest += length;
+        if (!*rest)
             return 0;
     }
 }
@@ -59,8 +62,8 @@ static const struct ps_backend *find_cuda(const char *device, struct ps_error *e
     return backend;
 }
 
-/* OpenBLAS goes by a processor's model, and takes one newer than itself for a Pentium 4. Going by
- * features also gives all processors of one instruction set the same bits. */
+/* OpenBLAS picks its kernels by CPU model, and takes a model newer than itself for a Pentium 4.
+ * Picking by CPU features also gives all processors of one instruction set the same bits. */
 static void choose_blas_kernels(void)
 {
 #ifdef __x86_64__
@@ -83,32 +86,8 @@ const struct ps_backend *ps_backend_find(const char *device, struct ps_error *er
         return &ps_ref_backend;
     if (strcmp(device, "cpu") != 0)
         return find_cuda(device, err);
-    /* OpenBLAS starts a thread for each core as it loads, unless it reads this. */
+    /* OpenBLAS starts a thread for each core as it loads, unless this variable says otherwise. */
     setenv("OPENBLAS_NUM_THREADS", "1", 1);
     choose_blas_kernels();
     return ps_home_module("cpu", "ps_cpu_backend", err);
-}
-
-void *ps_pass_locate(const struct ps_pass *pass, const struct ps_value *value)
-{
-    switch (value->kind) {
-    case PS_VALUE_FIELD:
-        return (void *)pass->batch.columns[value->place];
-    case PS_VALUE_WEIGHT:
-        return (void *)(pass->weights + value->place);
-    case PS_VALUE_GRADIENT:
-        return pass->gradient + value->place;
-    case PS_VALUE_NUMBERS:
-        return (void *)pass->features.numbers[value->place];
-    case PS_VALUE_PICKS:
-        return (void *)pass->features.picks[value->place];
-    case PS_VALUE_ROWS:
-        return (void *)&pass->rows[value->place];
-    case PS_VALUE_OUTPUT:
-        return pass->outputs[value->place];
-    case PS_VALUE_LOSS:
-        return pass->losses;
-    default:
-        return NULL;
-    }
 }

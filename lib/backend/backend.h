@@ -1,6 +1,8 @@
-/* What computes a graph. A back end takes the whole graph, so that it can fuse and plan.
+/* The interface of the compute back ends (ref, cpu and cuda), and the lookup of one by --device.
  *
- * Its results depend on the graph, the pass and its fingerprint, never on the thread count. */
+ * A back end takes a whole graph, so that it can fuse ops and plan memory. Its results depend on
+ * the graph, the pass and its fingerprint, never on the thread count. A runner belongs to one
+ * thread; the caller owns all memory that a pass points to. */
 #pragma once
 
 #include "backend/profile.h"
@@ -9,23 +11,25 @@
 #include "tensor/bf16.h"
 #include "tensor/table_spec.h"
 
-/* Lets a run overlap the transfers around it. All are called on the thread that runs. */
+/* Callbacks that let a run overlap with the pull of its weights and the push of its gradient. All
+ * are called on the thread that runs the pass. Offsets count floats of the parameter layout. */
 struct ps_flow {
     void *context;
-    /* Returns once the weights below that offset are there, or false to give the run up. */
+    /* Returns once the weights below `end` have arrived, or false to cancel the run. */
     bool (*await_weights)(void *context, size_t end);
-    /* The gradient is final from that offset on. */
+    /* Reports that the gradient is final from `first` on. */
     void (*offer_gradient)(void *context, size_t first);
-    /* The gradients of all tables are final. It may be NULL, and a run need not call it. */
+    /* Reports that all embedding gradients are final. May be NULL, and a run need not call it. */
     void (*offer_rows)(void *context);
 };
 
-/* One run. Blocks follow the model's layout. */
+/* One batch's forward pass, and backward pass if the graph trains. `weights` and `gradient` follow
+ * the model's parameter layout. */
 struct ps_pass {
     struct ps_batch batch;
     const float *weights;
     float *gradient;            /* for a training graph */
-    float *const *outputs;      /* by outlet: [count, size of the output] */
+    float *const *outputs;      /* by output: [count, size of the output] */
     float *losses;              /* [count]; a graph that only predicts may use it too */
     const struct ps_flow *flow; /* or NULL */
     struct ps_profile *profile; /* gets the time of each op, unless it is NULL */
@@ -36,7 +40,7 @@ struct ps_pass {
 struct ps_run_config {
     size_t capacity; /* the most records in a batch */
     size_t thread_count;
-    enum ps_precision precision; /* of what is multiplied; a back end without TF32 takes fp32 */
+    enum ps_precision precision; /* of matrix products; a back end without TF32 takes fp32 */
     const char *device;          /* as for ps_backend_find; only CUDA reads it */
 };
 
@@ -51,11 +55,11 @@ struct ps_backend {
 
     /* The graph must outlive the runner. */
     void *(*open)(const struct ps_graph *graph, struct ps_run_config config, struct ps_error *err);
-    /* Only a GPU can fail, with PS_ERROR_DEVICE. A run that the flow gives up has not failed. */
+    /* Only a GPU can fail, with PS_ERROR_DEVICE. A run that a callback cancels has not failed. */
     int (*run)(void *runner, const struct ps_pass *pass, struct ps_error *err);
     void (*close)(void *runner);
 
-    /* The bytes that a runner would work in, without taking them. Only the CPU's has it. */
+    /* Computes a runner's memory in bytes, without allocating. NULL but for the CPU back end. */
     int (*measure)(const struct ps_graph *graph, struct ps_run_config config, size_t *size,
                    struct ps_error *err);
 };
@@ -65,22 +69,44 @@ enum { PS_GPUS_MAX = 16 };
 struct ps_gpu_list {
     size_t count;
     int numbers[PS_GPUS_MAX];
-    bool wraps; /* the one number counts round and round the machine's GPUs */
+    bool wraps; /* the one number is taken modulo the number of GPUs */
 };
 
 /* Reads "cuda", which is GPU 0, "cuda:N,N..." or "cuda:%N". */
 PS_MUST_CHECK int ps_gpu_list_parse(struct ps_gpu_list *list, const char *device,
                                     struct ps_error *err);
 
-/* Whether a device is known, without loading anything. */
+/* Checks the syntax of a --device value, without loading a module. */
 PS_MUST_CHECK int ps_backend_check_name(const char *device, struct ps_error *err);
 
-/* device is "cpu", "ref", "cuda" or such as "cuda:0,1". It may set environment variables, so call
- * it before threads start. */
+/* Loads the back end for "cpu", "ref", "cuda" or such as "cuda:0,1". This may set environment
+ * variables, so call it before threads start. */
 PS_MUST_CHECK const struct ps_backend *ps_backend_find(const char *device, struct ps_error *err);
 
-/* Where a value lies in the caller's memory; NULL for PS_VALUE_WORK. */
-void *ps_pass_locate(const struct ps_pass *pass, const struct ps_value *value);
+/* Returns a value's address in the caller's memory; NULL for an intermediate. */
+static inline void *ps_pass_locate(const struct ps_pass *pass, const struct ps_value *value)
+{
+    switch (value->kind) {
+    case PS_VALUE_FIELD:
+        return (void *)pass->batch.columns[value->place];
+    case PS_VALUE_WEIGHT:
+        return (void *)(pass->weights + value->place);
+    case PS_VALUE_GRADIENT:
+        return pass->gradient + value->place;
+    case PS_VALUE_NUMBERS:
+        return (void *)pass->features.numbers[value->place];
+    case PS_VALUE_PICKS:
+        return (void *)pass->features.picks[value->place];
+    case PS_VALUE_ROWS:
+        return (void *)&pass->rows[value->place];
+    case PS_VALUE_OUTPUT:
+        return pass->outputs[value->place];
+    case PS_VALUE_LOSS:
+        return pass->losses;
+    default:
+        return NULL;
+    }
+}
 
 static inline bool ps_pass_await_weights(const struct ps_pass *pass, size_t end)
 {

@@ -1,4 +1,5 @@
-/* What this processor has, and its kernel lets us use. */
+/* Run-time detection of the SIMD instruction sets that both the CPU and the operating system
+ * support. */
 #pragma once
 
 #include <stdbool.h>

@@ -20,7 +20,7 @@ static const char *conv_name(const struct ps_unit *unit)
 static struct ps_cost conv_cost(const struct ps_unit *unit, const char *method)
 {
     const struct ps_attributes *a = unit->attributes;
-    size_t product_count = (size_t)(unit->node != NULL) + (unit->weight_node != NULL);
+    size_t product_count = unit->node && unit->weight_node ? 2 : 1;
     struct ps_cost cost = {.flop = 2 * (double)(product_count * a->size * a->size) *
                                    (double)a->in.channels * (double)ps_extent_count(a->out)};
     snprintf(cost.name, sizeof cost.name, "%s %zux%zu/%zu %zux%zux%zu to %zu, %s", conv_name(unit),
@@ -34,7 +34,7 @@ static struct ps_cost node_cost(const struct ps_node *node)
     struct ps_cost cost = {0};
     size_t ins = ps_extent_count(node->attributes.in), outs = node->attributes.out.channels;
     const char *name = ps_op_of(node->op)->name;
-    if (ps_op_is_dense(node->op)) {
+    if (ps_op_of(node->op)->family == PS_FAMILY_MATMUL) {
         cost.flop = 2 * (double)ins * (double)outs;
         snprintf(cost.name, sizeof cost.name, "%s %zu to %zu", name, ins, outs);
     } else {
@@ -59,7 +59,7 @@ static struct ps_cost cost_of(const struct ps_unit *unit, const char *method)
 {
     if (unit->kind == PS_UNIT_BLEND)
         return blend_cost(&unit->after);
-    if (unit->kind == PS_UNIT_NODE && !ps_op_is_conv(unit->node->op))
+    if (unit->kind == PS_UNIT_NODE && ps_op_of(unit->node->op)->family != PS_FAMILY_CONV)
         return node_cost(unit->node);
     return conv_cost(unit, method);
 }

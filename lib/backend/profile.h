@@ -1,9 +1,11 @@
-/* Where a process's time went, by phase and by op. */
+/* The data behind --profile: a process's time by phase, and its compute time by op.
+ *
+ * A profile is a plain value that one thread fills. */
 #pragma once
 
 #include "graph/fuse.h"
 
-/* What the computing thread does, or waits for. */
+/* What the compute thread does, or waits for. */
 enum ps_profile_phase {
     PS_PHASE_INPUT,
     PS_PHASE_COMPUTE,
@@ -14,7 +16,7 @@ enum ps_profile_phase {
 
 enum { PS_COSTS_MAX = 256 };
 
-/* All the units of one kind and shape. */
+/* The total for all fused ops of one kind and shape. */
 struct ps_cost {
     char name[96];
     double ms, flop; /* a convolution counts as direct, whatever the method */
@@ -25,14 +27,14 @@ struct ps_profile {
     double phase_ms[PS_PHASE_COUNT];
     uint64_t record_count;
     size_t cost_count;
-    struct ps_cost costs[PS_COSTS_MAX]; /* the last takes all that find no room */
+    struct ps_cost costs[PS_COSTS_MAX]; /* the last sums all that do not fit */
 };
 
 const char *ps_phase_name(enum ps_profile_phase phase);
 
-/* method may be NULL. */
+/* Adds a fused op's time and FLOPs. `method` names a convolution's algorithm, and may be NULL. */
 void ps_profile_add_unit(struct ps_profile *profile, const struct ps_unit *unit, const char *method,
                          size_t record_count, double ms);
 
-/* Puts the costliest first. */
+/* Sorts the costs by time, the longest first. */
 void ps_profile_sort(struct ps_profile *profile);

@@ -22,7 +22,7 @@ static int contribute(struct ps_graph *graph, ps_value_id *gradients, ps_value_i
     return 0;
 }
 
-/* named maps each ps_operand to its value. */
+/* Applies one gradient rule of a forward node. `named` maps each ps_operand to its value. */
 static int follow_rule(struct ps_graph *graph, ps_value_id *gradients,
                        const struct ps_node *forward, const struct ps_rule *rule,
                        ps_value_id *named, struct ps_error *err)
@@ -33,7 +33,8 @@ static int follow_rule(struct ps_graph *graph, ps_value_id *gradients,
     if (rule->op == PS_OP_NONE)
         return contribute(graph, gradients, targets[0], named[PS_DY], err);
 
-    struct ps_node node = {rule->op, .attributes = forward->attributes, .line = forward->line};
+    struct ps_node node = {
+        .op = rule->op, .attributes = forward->attributes, .line = forward->line};
     for (size_t i = 0; i < PS_OP_INPUTS_MAX; i++)
         node.inputs[i] = named[rule->operands[i]];
     if (ps_graph_apply_like(graph, &node, targets, err) < 0)
@@ -64,7 +65,8 @@ static int reverse_node(struct ps_graph *graph, ps_value_id *gradients, struct p
     return 0;
 }
 
-/* Returns the last node that writes a table's gradient, or NULL. */
+/* Makes every lookup of a table but the first accumulate its gradient. Returns the last node that
+ * writes a table's gradient, or NULL. */
 static struct ps_node *share_tables(struct ps_graph *graph)
 {
     bool is_begun[PS_TABLES_MAX] = {false};
@@ -80,22 +82,23 @@ static struct ps_node *share_tables(struct ps_graph *graph)
     return last;
 }
 
-/* Nothing reads the gradient of a dense layer's weights. So it can wait for those of the tables,
- * which then travel while it is computed. */
+/* No node reads the gradient of a dense layer's weights. So those nodes move behind the embedding
+ * gradients, which are then pushed while the dense ones are computed. */
 static int put_rows_first(struct ps_graph *graph, struct ps_error *err)
 {
     struct ps_node *last = share_tables(graph), *kept = graph->nodes;
     if (!last)
         return 0;
     last->attributes.ends_rows = true;
-    size_t count = 0;
-    for (const struct ps_node *node = graph->nodes; node < last; node++)
-        count += node->op == PS_OP_DENSE_WEIGHT_GRADIENT;
-    struct ps_node *waiting = ps_allocate(count + 1, sizeof *waiting, err), *next = waiting;
+    struct ps_node *waiting = ps_allocate((size_t)(last - kept) + 1, sizeof *waiting, err);
     if (!waiting)
         return -1;
+    size_t count = 0;
     for (const struct ps_node *node = graph->nodes; node <= last; node++)
-        *(node->op == PS_OP_DENSE_WEIGHT_GRADIENT ? next++ : kept++) = *node;
+        if (node->op == PS_OP_DENSE_WEIGHT_GRADIENT)
+            waiting[count++] = *node;
+        else
+            *kept++ = *node;
     memcpy(kept, waiting, count * sizeof *waiting);
     free(waiting);
     return 0;
@@ -104,7 +107,7 @@ static int put_rows_first(struct ps_graph *graph, struct ps_error *err)
 int ps_graph_differentiate(struct ps_graph *graph, struct ps_error *err)
 {
     size_t forward_count = graph->node_count;
-    struct ps_node share = {PS_OP_SHARE, {graph->loss}};
+    struct ps_node share = {.op = PS_OP_SHARE, .inputs = {graph->loss}};
     if (ps_graph_apply_like(graph, &share, share.inputs, err) < 0)
         return -1;
     ps_value_id *gradients = ps_allocate(graph->value_count, sizeof *gradients, err);

@@ -6,22 +6,22 @@
 enum { MEMBERS_MAX = 2 * PS_BLEND_STEP_COUNT + 2 };
 
 struct use {
-    size_t count;                 /* of readings; the caller's is one */
+    size_t count;                 /* of reads; a value that the caller sees has one more */
     const struct ps_node *reader; /* the last */
     const struct ps_node *sum;
-    struct ps_unit *checkpointer; /* a convolution that stores it on its way in */
+    struct ps_unit *checkpointer; /* the convolution whose prologue stores the value */
 };
 
 struct fuser {
     const struct ps_graph *graph;
     struct use *uses;       /* by value */
     bool *is_taken;         /* by node */
-    struct ps_unit *placed; /* by node: a unit stands where its last node did */
+    struct ps_unit *placed; /* by node: a fused op stands where its last node did */
     struct ps_units *units;
     struct ps_fuse_rules rules;
 };
 
-/* PS_BLEND_STEP_COUNT if no blend takes it. */
+/* Returns PS_BLEND_STEP_COUNT for a node that is not elementwise. */
 static enum ps_blend_step step_of(const struct ps_node *node)
 {
     switch (node->op) {
@@ -46,27 +46,28 @@ static enum ps_blend_step step_of(const struct ps_node *node)
     }
 }
 
-bool ps_blend_is_empty(const struct ps_blend *blend)
+unsigned ps_chain_step_mask(const struct ps_blend *blend)
 {
-    for (size_t i = 0; i < PS_BLEND_STEP_COUNT; i++)
-        if (blend->steps[i])
-            return false;
-    return true;
+    unsigned mask = 0;
+    for (unsigned i = 0; i < PS_BLEND_STEP_COUNT; i++)
+        mask |= blend->steps[i] ? 1U << i : 0;
+    return mask;
 }
 
 static size_t list_members(const struct ps_unit *unit, const struct ps_node **members)
 {
     size_t count = 0;
     for (size_t i = 0; i < PS_BLEND_STEP_COUNT; i++) {
-        members[count] = unit->before.steps[i];
-        count += members[count] != NULL;
-        members[count] = unit->after.steps[i];
-        count += members[count] != NULL;
+        if (unit->before.steps[i])
+            members[count++] = unit->before.steps[i];
+        if (unit->after.steps[i])
+            members[count++] = unit->after.steps[i];
     }
-    members[count] = unit->node;
-    count += members[count] != NULL;
-    members[count] = unit->weight_node;
-    return count + (members[count] != NULL);
+    if (unit->node)
+        members[count++] = unit->node;
+    if (unit->weight_node)
+        members[count++] = unit->weight_node;
+    return count;
 }
 
 static size_t count_readings(const struct ps_unit *unit, ps_value_id id)
@@ -107,12 +108,13 @@ static void add_step(struct fuser *f, struct ps_blend *blend, const struct ps_no
     f->is_taken[node - f->graph->nodes] = true;
     blend->steps[step] = node;
     if (node->op == PS_OP_ADD)
-        blend->addend = node->inputs[node->inputs[0] == blend->result];
+        blend->addend = node->inputs[0] == blend->result ? node->inputs[1] : node->inputs[0];
     if (step != PS_BLEND_SUM)
         blend->result = node->outputs[0];
 }
 
-/* Follows a blend's result for as long as one node alone reads it. Returns the last such node. */
+/* Extends a chain for as long as one elementwise node alone reads its result. Returns the chain's
+ * last node. */
 static const struct ps_node *extend(struct fuser *f, struct ps_blend *blend,
                                     const struct ps_node *last, enum ps_blend_step first_step)
 {
@@ -127,13 +129,14 @@ static const struct ps_node *extend(struct fuser *f, struct ps_blend *blend,
         first_step = step_of(next) + 1;
         last = next;
     }
-    /* Its other inputs are from the forward pass, so a sum can always be taken early. */
+    /* A sum's other inputs come from the forward pass, so the sum can always run early. */
     if (is_free(f, f->uses[blend->result].sum))
         add_step(f, blend, f->uses[blend->result].sum);
     return last;
 }
 
-/* A sum of two convolutions gives both one dy, and either may lack one of its gradients. */
+/* Whether both nodes are gradients of one convolution. A shared dy is no proof: two convolutions
+ * that are added get the same dy, and either may lack one of its gradients. */
 static bool is_dx_for(const struct ps_node *node, const struct ps_node *weight_node)
 {
     const struct ps_attributes *a = &node->attributes, *b = &weight_node->attributes;
@@ -142,9 +145,14 @@ static bool is_dx_for(const struct ps_node *node, const struct ps_node *weight_n
            a->stride == b->stride && a->pad == b->pad;
 }
 
+static struct ps_unit single_node(const struct ps_node *node)
+{
+    return (struct ps_unit){.kind = PS_UNIT_NODE, .node = node, .attributes = &node->attributes};
+}
+
 static void start_unit(struct fuser *f, const struct ps_node *node)
 {
-    struct ps_unit unit = {PS_UNIT_NODE, node, .attributes = &node->attributes};
+    struct ps_unit unit = single_node(node);
     const struct ps_node *last = node;
     if (step_of(node) < PS_BLEND_STEP_COUNT) {
         unit.kind = PS_UNIT_BLEND;
@@ -178,12 +186,12 @@ static void start_unit(struct fuser *f, const struct ps_node *node)
     f->placed[last - f->graph->nodes] = unit;
 }
 
-/* Makes the blend that stands right before a convolution its way in. */
+/* Makes the chain that stands right before a convolution that convolution's prologue. */
 static void take_in(struct fuser *f, struct ps_unit *conv)
 {
     const struct ps_unit *previous = f->units->count ? &f->units->items[f->units->count - 1] : NULL;
     ps_value_id id = conv->before.source;
-    size_t own_count = (size_t)(conv->node != NULL) + (conv->weight_node != NULL);
+    size_t own_count = conv->node && conv->weight_node ? 2 : 1;
     if (!previous || previous->kind != PS_UNIT_BLEND || previous->after.result != id ||
         count_readings(conv, id) != own_count)
         return;
@@ -193,37 +201,39 @@ static void take_in(struct fuser *f, struct ps_unit *conv)
         conv->before.result = 0;
 }
 
-/* Batch norm's input is stored for its gradient anyway. So where only a convolution's gradient
- * reads its result again, that is computed again and not stored. */
+/* Rematerialization. Batch norm's input is stored for its own gradient anyway. So if only a
+ * convolution's weight gradient reads batch norm's result again, the result is recomputed and not
+ * stored. */
 static void recompute(struct fuser *f, ps_value_id id, size_t reading_count)
 {
     struct ps_unit *forward = f->uses[id].checkpointer;
     if (!forward || f->uses[id].count != 1 + reading_count)
         return;
     f->units->items[f->units->count++] =
-        (struct ps_unit){PS_UNIT_BLEND, .after = forward->before,
+        (struct ps_unit){.kind = PS_UNIT_BLEND,
+                         .after = forward->before,
                          .attributes = &forward->before.steps[PS_BLEND_NORM]->attributes};
     forward->before.result = 0;
 }
 
 static void append(struct fuser *f, struct ps_unit unit)
 {
-    const struct ps_unit whole = unit;
+    const struct ps_node *weight_node = unit.weight_node;
     bool parts = unit.weight_node && f->rules.parts && f->rules.parts(f->rules.context, &unit);
     if (parts)
         unit.weight_node = NULL;
     bool is_left = !parts || unit.node;
     if (unit.kind >= PS_UNIT_FORWARD && is_left)
         take_in(f, &unit);
-    if (whole.weight_node)
-        recompute(f, whole.weight_node->inputs[1],
-                  count_readings(&unit, whole.weight_node->inputs[1]) + parts);
+    if (weight_node) {
+        ps_value_id x = weight_node->inputs[1];
+        recompute(f, x, count_readings(&unit, x) + (parts ? 1 : 0));
+    }
     struct ps_unit *added = &f->units->items[f->units->count];
     if (is_left)
         f->units->items[f->units->count++] = unit;
     if (parts)
-        f->units->items[f->units->count++] =
-            (struct ps_unit){PS_UNIT_NODE, whole.weight_node, .attributes = whole.attributes};
+        f->units->items[f->units->count++] = single_node(weight_node);
     if (unit.kind == PS_UNIT_FORWARD && unit.before.steps[PS_BLEND_NORM] && !unit.before.addend)
         f->uses[unit.before.result].checkpointer = added;
 }
@@ -239,7 +249,7 @@ static void find_donors(struct ps_unit *unit)
     unit->result = unit->after.result;
     unit->donors[0] = unit->after.source;
     unit->donors[1] = unit->after.addend;
-    /* With a pad, a record is copied into a border before any of its result is written. */
+    /* With padding, a record is copied to a padded buffer before its result is written. */
     if (unit->kind >= PS_UNIT_FORWARD && a->pad > 0 && a->in.height == a->out.height &&
         a->in.width == a->out.width && a->in.channels == a->out.channels)
         unit->donors[0] = unit->before.source;
@@ -303,12 +313,10 @@ int ps_graph_fuse(const struct ps_graph *graph, struct ps_fuse_rules rules, stru
     struct ps_arena scratch = {0};
     size_t count = graph->node_count;
     *units = (struct ps_units){ps_arena_allocate(arena, count, sizeof *units->items, err)};
-    struct fuser f = {graph,
-                      ps_arena_allocate(&scratch, graph->value_count, sizeof *f.uses, err),
-                      ps_arena_allocate(&scratch, count, sizeof *f.is_taken, err),
-                      ps_arena_allocate(&scratch, count, sizeof *f.placed, err),
-                      units,
-                      rules};
+    struct fuser f = {.graph = graph, .units = units, .rules = rules};
+    f.uses = ps_arena_allocate(&scratch, graph->value_count, sizeof *f.uses, err);
+    f.is_taken = ps_arena_allocate(&scratch, count, sizeof *f.is_taken, err);
+    f.placed = ps_arena_allocate(&scratch, count, sizeof *f.placed, err);
     int result = units->items && f.uses && f.is_taken && f.placed ? 0 : -1;
     if (result == 0)
         find_uses(&f);
@@ -326,10 +334,10 @@ int ps_graph_split(const struct ps_graph *graph, struct ps_arena *arena, struct 
                    struct ps_error *err)
 {
     units->count = graph->node_count;
-    if (!(units->items = ps_arena_allocate(arena, units->count, sizeof *units->items, err)))
+    units->items = ps_arena_allocate(arena, units->count, sizeof *units->items, err);
+    if (!units->items)
         return -1;
     for (size_t n = 0; n < units->count; n++)
-        units->items[n] = (struct ps_unit){PS_UNIT_NODE, &graph->nodes[n],
-                                           .attributes = &graph->nodes[n].attributes};
+        units->items[n] = single_node(&graph->nodes[n]);
     return complete(graph, arena, units, err);
 }

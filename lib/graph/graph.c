@@ -20,6 +20,11 @@ int ps_graph_add_value(struct ps_graph *graph, struct ps_value value, ps_value_i
     return 0;
 }
 
+static size_t output_count_of(const struct ps_node *node)
+{
+    return ps_op_of(node->op)->has_two_outputs ? 2 : 1;
+}
+
 static int add_node(struct ps_graph *graph, const struct ps_node *node, struct ps_error *err)
 {
     if (graph->node_count == PS_NODES_MAX)
@@ -37,7 +42,7 @@ int ps_graph_apply(struct ps_graph *graph, struct ps_node *node, struct ps_error
     const struct ps_op *op = ps_op_of(node->op);
     struct ps_value result = {.dtype = PS_F32, .is_batched = op->reach == PS_REACH_RECORD};
     struct ps_shape shapes[PS_OP_INPUTS_MAX] = {0};
-    for (size_t i = 0; i < op->input_count; i++) {
+    for (size_t i = 0; i < PS_OP_INPUTS_MAX; i++) {
         shapes[i] = graph->values[node->inputs[i]].shape;
         result.needs_gradient |= graph->values[node->inputs[i]].needs_gradient;
     }
@@ -47,13 +52,14 @@ int ps_graph_apply(struct ps_graph *graph, struct ps_node *node, struct ps_error
 
     node->attributes.in = ps_extent_of(&shapes[0]);
     node->attributes.dtype = graph->values[node->inputs[0]].dtype;
-    if (op->shape(shapes, &node->attributes, &result.shape, err) < 0)
+    result.shape = shapes[0];
+    if (op->shape && op->shape(shapes, &node->attributes, &result.shape, err) < 0)
         return -1;
     if (!ps_shape_is_sound(&result.shape) || ps_shape_count(&result.shape) > VALUE_ELEMENTS_MAX)
         return ps_fail(err, "its result, %s, is over the limit of 2^28 numbers a record",
                        ps_shape_text(&result.shape).text);
     node->attributes.out = ps_extent_of(&result.shape);
-    for (size_t i = 0; i < op->output_count; i++)
+    for (size_t i = 0; i < output_count_of(node); i++)
         if (ps_graph_add_value(graph, result, &node->outputs[i], err) < 0)
             return -1;
     return add_node(graph, node, err);
@@ -62,7 +68,7 @@ int ps_graph_apply(struct ps_graph *graph, struct ps_node *node, struct ps_error
 int ps_graph_apply_like(struct ps_graph *graph, struct ps_node *node, const ps_value_id *likes,
                         struct ps_error *err)
 {
-    for (size_t i = 0; i < ps_op_of(node->op)->output_count; i++) {
+    for (size_t i = 0; i < output_count_of(node); i++) {
         struct ps_value result = graph->values[likes[i]];
         if (result.kind != PS_VALUE_ROWS)
             result.kind = result.kind == PS_VALUE_WEIGHT ? PS_VALUE_GRADIENT : PS_VALUE_WORK;

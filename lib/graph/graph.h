@@ -1,24 +1,26 @@
-/* A computation: values, and the nodes that make them, in the order in which they run.
+/* The computation graph: values (tensors), and the nodes (ops) that produce them, in execution
+ * order.
  *
- * Each value is written once. Nothing in a graph depends on the size of a batch. */
+ * Each value is written once. Shapes are those of one record, so one graph serves every batch size.
+ * The graph's arena owns all of it. One thread builds a graph, and any number may then read it. */
 #pragma once
 
 #include "graph/op.h"
 
 enum { PS_NODES_MAX = 1 << 17 };
 
-/* Values are named by their position; 0 is none. */
+/* An index into the graph's values; 0 is none. */
 typedef uint32_t ps_value_id;
 
 enum ps_value_kind {
-    PS_VALUE_WORK,     /* the back end finds room for it */
+    PS_VALUE_WORK,     /* an intermediate, which the back end allocates */
     PS_VALUE_FIELD,    /* the batch's column number `place` */
     PS_VALUE_WEIGHT,   /* at offset `place` of the weights */
     PS_VALUE_GRADIENT, /* at offset `place` of the gradient */
-    PS_VALUE_NUMBERS,  /* the batch's numbers `place` */
-    PS_VALUE_PICKS,    /* a struct ps_picks of lookup `place` */
+    PS_VALUE_NUMBERS,  /* the batch's numeric features number `place` */
+    PS_VALUE_PICKS,    /* the rows that each record reads in lookup `place` */
     PS_VALUE_ROWS,     /* the struct ps_row_set of table `place`, for its values or its gradient */
-    PS_VALUE_OUTPUT,   /* of outlet `place` */
+    PS_VALUE_OUTPUT,   /* the model's output number `place` */
     PS_VALUE_LOSS,
 };
 
@@ -27,7 +29,7 @@ struct ps_value {
     enum ps_dtype dtype;
     struct ps_shape shape;
     size_t place;
-    bool is_batched; /* there is one for each record */
+    bool is_batched; /* each record has its own */
     bool needs_gradient;
 };
 
@@ -50,14 +52,15 @@ struct ps_graph {
 PS_MUST_CHECK int ps_graph_add_value(struct ps_graph *graph, struct ps_value value, ps_value_id *id,
                                      struct ps_error *err);
 
-/* Checks the shapes of a forward node's inputs, fills in its extents and outputs, and adds it. */
+/* Checks the shapes of a forward node's inputs, fills in the node's extents and outputs, and
+ * appends the node. */
 PS_MUST_CHECK int ps_graph_apply(struct ps_graph *graph, struct ps_node *node,
                                  struct ps_error *err);
 
-/* Adds a node whose outputs are shaped like the given values. One like a weight is written to that
- * weight's place in the gradient, and one like rows to theirs. */
+/* Appends a node whose outputs are shaped like the values in `likes`. An output that is like a
+ * weight, or like a table's rows, becomes the gradient of that weight or table. */
 PS_MUST_CHECK int ps_graph_apply_like(struct ps_graph *graph, struct ps_node *node,
                                       const ps_value_id *likes, struct ps_error *err);
 
-/* In bytes, for one record if it is batched. */
+/* In bytes; of one record if the value is batched. */
 size_t ps_value_size(const struct ps_value *value);

@@ -1,7 +1,7 @@
-/* The ops, and all that is true of each whatever computes it.
+/* The op table: each op's operands, shape rule and gradient rules, for all back ends.
  *
- * Shapes are one record's. x is an op's first input and y its result; dx and dy are the loss's
- * gradients with respect to them. */
+ * Shapes are those of one record, with channels last. x is an op's first input and y its result; dx
+ * and dy are the loss's gradients with respect to x and y. The table is constant. */
 #pragma once
 
 #include "base/random.h"
@@ -22,7 +22,7 @@ enum ps_op_code {
     PS_OP_SIGMOID_GRADIENT,      /* dy, y -> dx */
     PS_OP_TANH,                  /* x -> y */
     PS_OP_TANH_GRADIENT,         /* dy, y -> dx */
-    PS_OP_GELU,                  /* x -> x times the normal distribution's share below x */
+    PS_OP_GELU,                  /* x -> x * the standard normal CDF of x */
     PS_OP_GELU_GRADIENT,         /* dy, x -> dx */
     PS_OP_ADD,                   /* x, other -> y */
     PS_OP_BIAS,                  /* x, bias -> y */
@@ -55,58 +55,74 @@ enum ps_op_code {
     PS_OP_SCALE,                      /* x -> x * number */
     PS_OP_SHIFT,                      /* x -> x + number */
     PS_OP_MULTIPLY,                   /* x, other -> y */
-    PS_OP_MAP,                        /* x -> the function of each number */
+    PS_OP_MAP,                        /* x -> a ps_map function of each element */
     PS_OP_MAP_GRADIENT,               /* dy, x -> dx */
     PS_OP_SOFTMAX,                    /* x -> y, across the channels of each pixel */
     PS_OP_SOFTMAX_GRADIENT,           /* dy, y -> dx */
-    PS_OP_LOG_SOFTMAX,                /* x -> the logarithm of that, which never underflows */
+    PS_OP_LOG_SOFTMAX,                /* x -> log(softmax(x)), without underflow */
     PS_OP_LOG_SOFTMAX_GRADIENT,       /* dy, y -> dx */
     PS_OP_SUM,                        /* x -> its sums along the axis */
-    PS_OP_SPREAD,                     /* x -> x repeated along the axis */
-    PS_OP_SLICE,                      /* x -> the part of the axis */
+    PS_OP_SPREAD,                     /* x -> x broadcast along the axis */
+    PS_OP_SLICE,                      /* x -> the range of the axis */
     PS_OP_SLICE_GRADIENT,             /* dy -> dx */
     PS_OP_TRANSPOSE,                  /* x as a matrix [axis.size, axis.inner] -> its transpose */
     PS_OP_TRANSPOSE_GRADIENT,         /* dy -> dx */
-    PS_OP_PAIRS,            /* x -> by channel, the sum of the products of all pairs of pixels */
-    PS_OP_PAIRS_GRADIENT,   /* dy, x -> dx */
-    PS_OP_EMBED,            /* picks, rows -> y [slots, width] */
-    PS_OP_EMBED_GRADIENT,   /* dy, picks, rows -> drows */
-    PS_OP_SURVEY,           /* x, survey -> the survey with this batch, twice */
-    PS_OP_STANDARDIZE,      /* x, survey -> (x - mean) / deviation, and 0 for NaN */
-    PS_OP_RESCALE,          /* x, survey -> x * deviation + mean */
-    PS_OP_RESCALE_GRADIENT, /* dy, survey -> dx */
-    PS_OP_CROSS_ENTROPY,    /* logits, label -> the record's loss */
-    PS_OP_CROSS_ENTROPY_GRADIENT, /* logits, label, dy -> dx */
-    PS_OP_LOGISTIC_LOSS,          /* logits, targets -> the binary cross-entropy of each */
-    PS_OP_LOGISTIC_LOSS_GRADIENT, /* logits, targets, dy -> dx */
-    PS_OP_SHARE,                  /* loss -> 1 / the number of records: the gradient of its mean */
+    PS_OP_PAIRS,                      /* x -> the sum of the products of all pairs of slots (FM) */
+    PS_OP_PAIRS_GRADIENT,             /* dy, x -> dx */
+    PS_OP_EMBED,                      /* indices, rows -> y [slots, width] */
+    PS_OP_EMBED_GRADIENT,             /* dy, indices, rows -> drows */
+    PS_OP_SURVEY,                     /* x, statistics -> the statistics with this batch, twice */
+    PS_OP_STANDARDIZE,                /* x, statistics -> (x - mean) / deviation; 0 for NaN */
+    PS_OP_RESCALE,                    /* x, statistics -> x * deviation + mean */
+    PS_OP_RESCALE_GRADIENT,           /* dy, statistics -> dx */
+    PS_OP_CROSS_ENTROPY,              /* logits, label -> the record's loss */
+    PS_OP_CROSS_ENTROPY_GRADIENT,     /* logits, label, dy -> dx */
+    PS_OP_LOGISTIC_LOSS,              /* logits, targets -> the binary cross-entropy of each */
+    PS_OP_LOGISTIC_LOSS_GRADIENT,     /* logits, targets, dy -> dx */
+    PS_OP_SHARE,                      /* loss -> 1 / the batch size */
     PS_OP_COUNT,
+};
+
+/* Each back end has a file of each family's name, with the kernels of that family's ops. */
+enum ps_op_family {
+    PS_FAMILY_ACTIVATION,
+    PS_FAMILY_AUGMENT,
+    PS_FAMILY_AXIS_OPS,
+    PS_FAMILY_CONV,
+    PS_FAMILY_ELEMENTWISE,
+    PS_FAMILY_EMBEDDING,
+    PS_FAMILY_LOSS,
+    PS_FAMILY_MATMUL,
+    PS_FAMILY_NORM,
+    PS_FAMILY_POOLING,
 };
 
 enum { PS_OP_INPUTS_MAX = 7, PS_OP_OUTPUTS_MAX = 2, PS_NORMALIZE_CHANNELS_MAX = 16 };
 
-/* A shape seen as an image. Any other rank is one column of pixels. */
+/* A shape viewed as an image. A shape whose rank is not 3 is one column of pixels. */
 struct ps_extent {
     size_t height, width, channels;
 };
 
 enum ps_map { PS_MAP_EXP, PS_MAP_LOG, PS_MAP_SQRT, PS_MAP_ABS, PS_MAP_RECIPROCAL, PS_MAP_SOFTPLUS };
 
-/* A shape seen as [outer, size, inner], and the part [first, first + count) of the middle. */
+/* A shape viewed as [outer, size, inner], and the range [first, first + count) of the middle
+ * axis. */
 struct ps_axis {
     size_t outer, size, inner, first, count;
 };
 
-/* A survey has these rows, each with a number for each of x. It leaves out every NaN. */
+/* The rows of a running statistics tensor. Each row is shaped like x. NaNs are not counted. */
 enum { PS_SURVEY_COUNT, PS_SURVEY_MEAN, PS_SURVEY_DEVIATION, PS_SURVEY_ROWS };
 
-/* An op's gradient ops get a copy, so `in` and `out` always describe the forward x and y. */
+/* An op's parameters. Its gradient ops get a copy, so `in` and `out` always describe the forward x
+ * and y. */
 struct ps_attributes {
     struct ps_extent in, out;
     enum ps_dtype dtype; /* of x */
     size_t size, stride, pad;
     float rate, epsilon;
-    float smoothing; /* the share of a label that is spread over all classes */
+    float smoothing; /* label smoothing */
     float mean[PS_NORMALIZE_CHANNELS_MAX], deviation[PS_NORMALIZE_CHANNELS_MAX];
     uint64_t salt;              /* gives each random op its own stream */
     const float *class_weights; /* or NULL */
@@ -117,18 +133,18 @@ struct ps_attributes {
     enum ps_map map;
 
     bool squares;   /* a slot sums the squares of its weighted rows */
-    bool adds;      /* to a table's gradient, which another lookup has begun */
+    bool adds;      /* onto a table's gradient from another lookup */
     bool ends_rows; /* no later node writes a table's gradient */
 };
 
 enum ps_reach {
     PS_REACH_RECORD, /* a record's result needs no other record */
     PS_REACH_SUM,    /* one result for the batch, from all records */
-    PS_REACH_WHOLE,  /* one result for the batch, from other such results */
+    PS_REACH_WHOLE,  /* one result for the batch, from other per-batch results */
 };
 
-/* What a gradient rule may name: the forward op's inputs and result, the result's gradient, and
- * what an earlier rule gave for an input. */
+/* The operands that a gradient rule may name: the forward op's inputs and result, the result's
+ * gradient, and an input's gradient from an earlier rule. */
 enum ps_operand {
     PS_OPERAND_END,
     PS_X0,
@@ -154,31 +170,22 @@ struct ps_rule {
 
 struct ps_op {
     const char *name;
-    size_t input_count, output_count;
+    enum ps_op_family family;
     enum ps_reach reach;
+    bool has_two_outputs;
     bool in_place;       /* y may take the memory of x */
     bool stops_gradient; /* another op's rules account for its effect */
 
-    /* Gives the shape of its results. On entry attributes->in is set, and out.channels where the
-     * model chooses it. Gradient ops have none: their results are shaped like their targets. */
+    /* Optional: checks the inputs, and changes `result`, which on entry is the shape of x. By then
+     * attributes->in is set, and so is out.channels if the model chooses it. Gradient ops have no
+     * shape rule: their results are shaped like their targets. */
     int (*shape)(const struct ps_shape *inputs, const struct ps_attributes *attributes,
                  struct ps_shape *result, struct ps_error *err);
     struct ps_rule rules[2];
-    struct ps_rule frozen_rule; /* if it has one, it replaces those when the weights are frozen */
+    struct ps_rule frozen_rule; /* optional; replaces `rules` if the weights are frozen */
 };
 
 const struct ps_op *ps_op_of(enum ps_op_code code);
-
-static inline bool ps_op_is_conv(enum ps_op_code code)
-{
-    return code == PS_OP_CONV || code == PS_OP_CONV_GRADIENT || code == PS_OP_CONV_WEIGHT_GRADIENT;
-}
-
-static inline bool ps_op_is_dense(enum ps_op_code code)
-{
-    return code == PS_OP_DENSE || code == PS_OP_DENSE_GRADIENT ||
-           code == PS_OP_DENSE_WEIGHT_GRADIENT;
-}
 
 struct ps_extent ps_extent_of(const struct ps_shape *shape);
 
@@ -192,7 +199,7 @@ static inline PS_ANYWHERE size_t ps_extent_count(struct ps_extent extent)
     return extent.height * extent.width * extent.channels;
 }
 
-/* A column that has only varied by rounding tells nothing. */
+/* A constant column still has a small deviation, from rounding. */
 static inline PS_ANYWHERE bool ps_has_varied(float mean, float deviation)
 {
     return deviation > 1e-6F * fabsf(mean);
@@ -203,7 +210,7 @@ static inline PS_ANYWHERE float ps_standardize(float x, float mean, float deviat
     return !isnan(x) && ps_has_varied(mean, deviation) ? (x - mean) / deviation : 0;
 }
 
-/* The random ops' draws, which every back end must share. key is the record's. */
+/* The random ops' draws, which all back ends share. `key` is the record's random seed. */
 
 static inline PS_ANYWHERE bool ps_dropout_keeps(const struct ps_attributes *a, uint64_t key,
                                                 size_t index)

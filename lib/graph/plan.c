@@ -3,11 +3,11 @@
 #include <string.h>
 
 struct life {
-    size_t last_unit; /* that reads it */
+    size_t last_unit; /* the last op that reads the value */
     const struct ps_stage *first_stage, *last_stage;
 };
 
-/* Rooms in use, by offset. Each is free again after unit `until`. */
+/* The blocks in use, in order of offset. Each is free again after the op `until`. */
 struct region {
     struct tenant {
         size_t offset, size, until;
@@ -51,7 +51,8 @@ static size_t take_first_gap(struct region *region, size_t size, size_t until)
     size_t at = 0, offset = 0;
     for (; at < region->tenant_count && tenants[at].offset - offset < size; at++)
         offset = tenants[at].offset + tenants[at].size;
-    memmove(&tenants[at + 1], &tenants[at], (region->tenant_count++ - at) * sizeof *tenants);
+    memmove(&tenants[at + 1], &tenants[at], (region->tenant_count - at) * sizeof *tenants);
+    region->tenant_count++;
     tenants[at] = (struct tenant){offset, size, until};
     region->size = PS_MAX(region->size, offset + size);
     return offset;
@@ -83,13 +84,14 @@ static void place(struct planner *p, size_t u, ps_value_id id, size_t capacity)
     const struct life *life = &p->lives[id];
     size_t bundle_count = PS_MIN(life->first_stage->bundle_count, capacity);
     bool is_local = value->is_batched && life->first_stage == life->last_stage && bundle_count > 0;
-    size_t copies = is_local ? bundle_count : value->is_batched ? capacity : 1;
+    size_t record_count = is_local ? bundle_count : capacity;
+    size_t copies = value->is_batched ? record_count : 1;
     size_t size = ps_round_up(ps_value_size(value) * copies, p->alignment);
     /* Values that are read side by side should not fall into the same sets of a cache. */
     size += size % 1024 == 0 ? 5 * p->alignment : 0;
 
-    /* Within a stage, early records reach its end before late ones enter. So a shared value holds
-     * its room for the whole of every stage that touches it. */
+    /* Early records reach a stage's end before late ones enter. So a shared value keeps its block
+     * for the whole of every stage that touches the value. */
     struct region *region = is_local ? &p->local : &p->shared;
     size_t until = is_local ? life->last_unit : life->last_stage->end - 1;
     evict_before(region, is_local ? u : life->first_stage->first);
@@ -122,7 +124,8 @@ int ps_plan_make(struct ps_plan *plan, struct ps_arena *arena, const struct ps_g
         for (const ps_value_id *id = units[u].writes; *id; id++)
             if (graph->values[*id].kind == PS_VALUE_WORK)
                 place(&p, u, *id, capacity);
-    *plan = (struct ps_plan){p.rooms, p.shared.size, p.local.size};
+    *plan = (struct ps_plan){
+        .rooms = p.rooms, .shared_size = p.shared.size, .local_size = p.local.size};
     ps_arena_free(&scratch);
     return has_memory ? 0 : -1;
 }

@@ -1,24 +1,26 @@
-/* Room for a graph's working values, found ahead so that a step allocates nothing.
+/* The memory plan: an offset for each intermediate value, chosen ahead so that a step allocates
+ * nothing. Values whose lifetimes do not overlap share memory.
  *
- * A back end may group neighbouring units into a stage that takes a bundle of a few records at a
- * time through all of them. A batched value that never leaves such a stage is local: it needs room
- * for one bundle on each thread, and so stays in cache. Values whose lives do not overlap share
- * room. */
+ * A back end may group neighbouring ops into a stage, and take a sub-batch of a few records through
+ * the whole stage before it starts the next sub-batch. A batched value that never leaves such a
+ * stage is local: it needs memory for one sub-batch on each thread, and so stays in cache.
+ *
+ * A plan lives in the caller's arena, and is only read once it is made. */
 #pragma once
 
 #include "graph/fuse.h"
 
 enum { PS_PLAN_ALIGNMENT = 64 };
 
-/* The units [first, end). */
+/* The fused ops [first, end). */
 struct ps_stage {
     size_t first, end;
-    size_t bundle_count; /* of records; 0 if it takes the whole batch at once */
+    size_t bundle_count; /* 0 if the stage takes the whole batch at once */
 };
 
 struct ps_room {
     size_t offset;
-    bool is_local;
+    bool is_local; /* the offset is in each thread's memory, not in the shared memory */
 };
 
 struct ps_plan {
@@ -26,8 +28,8 @@ struct ps_plan {
     size_t shared_size, local_size;
 };
 
-/* The stages cover the units in order. capacity is the most records in a batch. Rooms start at
- * multiples of `alignment`. */
+/* The stages must cover the fused ops in order. `capacity` is the most records in a batch. Offsets
+ * are multiples of `alignment`. */
 PS_MUST_CHECK int ps_plan_make(struct ps_plan *plan, struct ps_arena *arena,
                                const struct ps_graph *graph, const struct ps_unit *units,
                                const struct ps_stage *stages, size_t stage_count, size_t capacity,

@@ -7,7 +7,8 @@ enum { SEED_COUNT = 4 };
 static size_t case_count(void)
 {
     const char *count = getenv("PS_RANDOM_CASES");
-    return op_listed_count() + (count ? strtoul(count, NULL, 10) : rig_is_slow() ? 0 : 21);
+    size_t usual_count = rig_is_slow() ? 0 : 21;
+    return op_listed_count() + (count ? strtoul(count, NULL, 10) : usual_count);
 }
 
 static bool has_norm(const struct op_case *c)
@@ -76,7 +77,8 @@ static bool compare_case(const struct op_case *c, enum ps_purpose purpose, struc
 static size_t compare_cases(struct rig_config config, const char *word, size_t count)
 {
     size_t coarse_count = 0;
-    if ((skip_reason = rig_lack(config)))
+    skip_reason = rig_lack(config);
+    if (skip_reason)
         return SIZE_MAX;
     for (size_t i = 0; i < count; i++) {
         struct op_case c = op_case_at(i);

@@ -45,7 +45,9 @@ int main(int argc, char **argv)
     struct ps_error err;
     if (argc != 4)
         return 2;
-    enum ps_precision precision = *argv[1] == 'f' ? PS_FP32 : *argv[1] == 'b' ? PS_BF16 : PS_TF32;
+    enum ps_precision precision = PS_FP32;
+    if (strcmp(argv[1], "fp32") != 0)
+        precision = strcmp(argv[1], "bf16") == 0 ? PS_BF16 : PS_TF32;
     size_t count = strtoul(argv[3], NULL, 10);
     if ((strcmp(argv[2], "cases") == 0 ? plan_cases(count, precision, &err)
                                        : plan_model(argv[2], count, precision, &err)) == 0)

@@ -126,7 +126,8 @@ static void set_schedule(size_t round)
     static unsigned seed;
     char text[16];
     snprintf(text, sizeof text, "%u", ++seed);
-    setenv("PS_STANDIN_SCHEDULE", round == 0 ? text : round == 1 ? "eager" : "lazy", 1);
+    const char *const schedules[] = {text, "eager", "lazy"};
+    setenv("PS_STANDIN_SCHEDULE", schedules[PS_MIN(round, 2)], 1);
     rig_is_stand_in();
 }
 

@@ -1,5 +1,5 @@
-/* Runs trials through the CUDA module, on whatever libraries that finds: NVIDIA's or the stand-in.
- */
+/* The test harness of the CUDA module. It runs trials on whichever libraries the module finds:
+ * NVIDIA's or the stand-in. */
 #pragma once
 
 #include "../ops/compare.h"
@@ -13,7 +13,7 @@ const struct ps_backend *rig_backend(void);
 bool rig_is_stand_in(void);
 /* Whether this is a build with sanitizers, which leaves out what only repeats other tests' code. */
 bool rig_is_slow(void);
-/* Why this machine cannot meet the terms, or NULL. */
+/* Returns why this machine cannot run that configuration, or NULL. */
 const char *rig_lack(struct rig_config config);
 
 void *rig_try_open(struct op_trial *trial, struct rig_config config, struct ps_error *err);
@@ -24,7 +24,8 @@ void *rig_open(struct op_trial *trial, struct rig_config config);
 enum { RIG_WHOLE, RIG_SHORT, RIG_STEP_COUNT };
 void rig_make_steps(struct op_trial *trial, struct ps_pass steps[RIG_STEP_COUNT]);
 
-/* Both give the step's results. The first takes them from the reference, share by share. */
+/* Both return the step's results. The first takes them from the reference, one GPU's slice at a
+ * time. */
 struct ps_pass rig_expect(struct op_trial *trial, const struct ps_pass *step, size_t gpu_count);
 struct ps_pass rig_run(struct op_trial *trial, void *runner, const struct ps_pass *step);
 

@@ -1,4 +1,4 @@
-/* The back end where things go wrong, which takes the stand-in. */
+/* The CUDA back end under injected failures, which need the stand-in. */
 #include "../ops/trickle.h"
 #include "../unit/check.h"
 #include "rig.h"
@@ -26,7 +26,8 @@ static int try_steps(struct op_trial *t, struct rig_config config, const struct 
     for (size_t i = 0; i < 3 && result == 0; i++) {
         struct ps_pass pass = op_trial_pass(t);
         struct op_comparison comparison = op_comparison_for(&mixed, 2e-5);
-        if ((result = rig_backend()->run(runner, &pass, err)) == 0)
+        result = rig_backend()->run(runner, &pass, err);
+        if (result == 0)
             op_compare_passes(&comparison, t, &pass, wanted);
         assert_string_equal(comparison.complaint, "");
     }

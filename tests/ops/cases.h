@@ -15,5 +15,6 @@ struct op_case {
 struct op_case op_case_at(size_t index);
 size_t op_listed_count(void);
 
-/* Rounding may put a number on the other side of one, which changes the gradient. */
+/* Whether the case has a kink, as ReLU has. Rounding may put an element on the other side of a
+ * kink, which changes the gradient. */
 bool op_case_has_kinks(const struct op_case *c);

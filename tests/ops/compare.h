@@ -1,4 +1,4 @@
-/* How near one pass's results are to another's. */
+/* Compares the results of two passes, within a tolerance or bit for bit. */
 #pragma once
 
 #include "trial.h"

@@ -1,4 +1,5 @@
-/* A case with its graph, weights, rows and batch. */
+/* A test fixture: an op case with its graph, weights, embedding rows and batch. The trial's arena
+ * owns all of them. */
 #pragma once
 
 #include "cases.h"
@@ -14,7 +15,7 @@ struct op_trial {
     float *weights;
     struct ps_features *features;
     struct ps_feature_batch feature_batch;
-    struct ps_row_set *rows; /* without room for a gradient */
+    struct ps_row_set *rows; /* without memory for a gradient */
 };
 
 void op_trial_open(struct op_trial *trial, const struct op_case *c, enum ps_purpose purpose,
@@ -25,10 +26,10 @@ void op_trial_open_model(struct op_trial *trial, const struct ps_model_source *s
                          uint64_t seed);
 void op_trial_close(struct op_trial *trial);
 
-/* Zeroed, and the trial's. */
+/* Returns zeroed memory that the trial owns. */
 void *op_trial_allocate(struct op_trial *trial, size_t count, size_t size);
 
-/* Room for the results, and a pass that fills it. The rows' gradients start as NaN. */
+/* Returns a pass with new memory for its results. The rows' gradients start as NaN. */
 struct ps_pass op_trial_pass(struct op_trial *trial);
 /* Likewise, for some of another pass's records. */
 struct ps_pass op_trial_part(struct op_trial *trial, const struct ps_pass *whole, size_t first,

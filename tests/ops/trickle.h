@@ -1,5 +1,5 @@
-/* A flow that hands out weights only as they are asked for, and takes the gradient as it is
- * offered. */
+/* Pass callbacks that simulate slow transfers: they supply weights only as those are asked for, and
+ * copy the gradient as it is offered. */
 #pragma once
 
 #include "trial.h"
@@ -13,10 +13,10 @@ struct op_trickle {
     float *given;
     size_t given_end, taken_first;
     size_t asked_count, early_count, rows_offer_count;
-    size_t patience; /* unless it is 0, the run is given up at that request for weights */
+    size_t patience; /* unless 0, that request for weights cancels the run */
 };
 
-/* Gives the pass this flow, and weights that are NaN until then. */
+/* Gives the pass these callbacks, and weights that are NaN until they are asked for. */
 void op_trickle_attach(struct op_trickle *trickle, struct op_trial *trial, struct ps_pass *pass);
 
 /* After a run: all of the gradient was offered, and nothing changed once it was. */

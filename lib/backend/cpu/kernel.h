@@ -1,17 +1,18 @@
-/* How the CPU back end computes a unit. graph/op.h gives the operands.
+/* The interface between the CPU runner and its kernels. graph/op.h gives each op's operands.
  *
- * Most kernels take a few records at a time, so that the runner can pass them through several
- * kernels while they are in cache. */
+ * Most kernels take a sub-batch of a few records, so that the runner can pass those records through
+ * several kernels while they are in cache. The runner owns all memory. A kernel keeps no state, and
+ * many threads call it at once. */
 #pragma once
 
 #include "graph/fuse.h"
 #include "os/pool.h"
 
-/* The runner has so many values fetched, if their records are no larger than that. */
+/* The runner prefetches at most this many values, and only those whose records fit this size. */
 enum { PS_AHEAD_STREAMS_MAX = 8, PS_AHEAD_VALUE_SIZE = 256 << 10 };
 
-/* Memory that the next bundle will touch, and on top of it what a kernel itself needs soon.
- * Kernels that are busy multiplying fetch it meanwhile, the last stream first. */
+/* A stack of memory ranges to prefetch: those of the next sub-batch, and on top those that a kernel
+ * itself needs soon. The inner loops that multiply work it off, from the top. */
 struct ps_cpu_ahead {
     size_t count;
     struct ps_cpu_stream {
@@ -23,12 +24,12 @@ struct ps_cpu_ahead {
 struct ps_cpu_call {
     const struct ps_unit *unit;
     const struct ps_attributes *a;
-    bool is_narrow; /* products may take bf16 */
+    bool is_narrow; /* matrix products may round their inputs to bf16 */
     size_t count;   /* of records in the batch */
 
-    size_t bundle_count; /* of records, which lie one behind the other */
-    uint64_t key;        /* of the first */
-    float *const *at;    /* by value, for those of the unit */
+    size_t bundle_count; /* in this sub-batch; they are contiguous */
+    uint64_t key;        /* the random seed of the first record */
+    float *const *at;    /* addresses by value, for the values of the fused op */
     const float *in[PS_OP_INPUTS_MAX];
     float *out[PS_OP_OUTPUTS_MAX]; /* of a PS_UNIT_NODE */
 
@@ -37,30 +38,31 @@ struct ps_cpu_call {
     size_t scratch_step; /* in `batch`: the floats from each thread's scratch to the next's */
     struct ps_cpu_ahead *ahead;
 
-    /* The sums of this bundle's group, zero at first. In `finish`, those of the first group. */
+    /* The partial sums of this sub-batch's group, zero at first. In `finish`, those of the first
+     * group; the other groups' follow, `group_step` bytes apart. */
     uint8_t *partial;
     size_t group_count, group_step;
 
     size_t part, part_count; /* threads share `prepare`, `finish` and `batch` */
 };
 
-/* Sizes are in bytes, and each block is aligned for any vector. */
+/* What a kernel needs. Sizes are in bytes, and each block is aligned for any vector. */
 struct ps_cpu_needs {
     size_t prepared, scratch, partial;
-    size_t bundle_count;   /* that it works best with */
-    bool has_many_weights; /* and so takes that many records, however large they are */
-    bool leaves_weights;   /* their gradient is better off in a unit of its own */
+    size_t bundle_count;   /* the records that the kernel works best with */
+    bool has_many_weights; /* so it gets that many records, however large */
+    bool leaves_weights;   /* the weight gradient is faster as an op of its own */
 };
 
-/* It has one of `record`, `bundle` and `batch`. The rest is optional. */
+/* A kernel has exactly one of `record`, `bundle` and `batch`. The rest is optional. */
 struct ps_cpu_kernel {
     struct ps_cpu_needs (*needs)(const struct ps_unit *unit);
 
-    /* Once a batch. Of the inputs, it may read those that are not batched. */
+    /* Runs once a batch, for work such as packing weights. May read only unbatched inputs. */
     void (*prepare)(const struct ps_cpu_call *call);
     void (*record)(const struct ps_cpu_call *call);
     void (*bundle)(const struct ps_cpu_call *call);
-    /* Adds the groups' sums in order, and turns them into the outputs. */
+    /* Adds the groups' partial sums in order, and writes the outputs. */
     void (*finish)(const struct ps_cpu_call *call);
 
     void (*batch)(const struct ps_cpu_call *call, struct ps_pool *pool);
@@ -75,19 +77,19 @@ struct ps_cpu_set {
     ps_cpu_chooser *choose;
 };
 
-/* The set that PS_CPU_ISA names, or else the best that this processor has. */
+/* Returns the instruction set that PS_CPU_ISA names, or else the best that this CPU has. */
 PS_MUST_CHECK const struct ps_cpu_set *ps_cpu_set_select(struct ps_error *err);
 
-/* The index-th best set that this processor has, or NULL. */
+/* Returns the index-th best instruction set that this CPU has, or NULL. */
 const struct ps_cpu_set *ps_cpu_set_at(size_t index);
 
-/* Whether the set multiplies bf16 on this processor, or PS_CPU_BF16 asks for its emulation. */
+/* Whether the instruction set multiplies bf16 on this CPU, or PS_CPU_BF16 asks for emulation. */
 bool ps_cpu_set_has_bf16(const struct ps_cpu_set *set);
 
-/* Dense layers. NULL for other ops. */
-const struct ps_cpu_kernel *ps_cpu_choose_blas(const struct ps_unit *unit);
+/* Returns the OpenBLAS kernel, which takes any dense layer and both of its gradients. */
+const struct ps_cpu_kernel *ps_cpu_blas_kernel(void);
 
-/* This call's share of count things. */
+/* Divides `count` items among the threads. This call takes those from the result up to *end. */
 static inline size_t ps_cpu_share(const struct ps_cpu_call *call, size_t count, size_t *end)
 {
     *end = count * (call->part + 1) / call->part_count;

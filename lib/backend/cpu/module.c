@@ -1,3 +1,6 @@
+/* The entry point of the loadable module cpu.so: the CPU runner behind struct ps_backend.
+ *
+ * It is a module so that a parameter server never loads OpenBLAS. */
 #include "backend/cpu/runner.h"
 
 #include <cblas.h>
@@ -42,4 +45,8 @@ static void close_runner(void *runner)
     ps_cpu_runner_close(runner);
 }
 
-const struct ps_backend ps_cpu_backend = {describe, open_runner, run, close_runner, measure};
+const struct ps_backend ps_cpu_backend = {.describe = describe,
+                                          .open = open_runner,
+                                          .run = run,
+                                          .close = close_runner,
+                                          .measure = measure};

@@ -11,7 +11,7 @@ enum { GROUPS_MAX = 16 };
 
 /* What one thread has to itself. */
 struct desk {
-    uint8_t *local; /* its local values, then its scratch */
+    uint8_t *local; /* the thread's local values, then its scratch */
     float **at;     /* by value */
     double *ms;     /* by unit */
 };
@@ -67,8 +67,9 @@ static int map_memory(struct ps_cpu_runner *r, struct ps_error *err)
     r->shared = r->pages.data;
     r->prepared = r->shared + s->plan.shared_size;
     r->partials = r->prepared + s->needs.prepared;
-    if (!(r->desks = ps_arena_allocate(&r->arena, thread_count, sizeof *r->desks, err)) ||
-        !(r->record_sizes = ps_arena_allocate(&r->arena, value_count, sizeof(size_t), err)))
+    r->desks = ps_arena_allocate(&r->arena, thread_count, sizeof *r->desks, err);
+    r->record_sizes = ps_arena_allocate(&r->arena, value_count, sizeof(size_t), err);
+    if (!r->desks || !r->record_sizes)
         return -1;
     for (size_t id = 0; id < value_count; id++)
         if (r->graph->values[id].is_batched)
@@ -76,8 +77,9 @@ static int map_memory(struct ps_cpu_runner *r, struct ps_error *err)
     for (size_t t = 0; t < thread_count; t++) {
         struct desk *desk = &r->desks[t];
         desk->local = r->shared + size + t * desk_size;
-        if (!(desk->at = ps_arena_allocate(&r->arena, value_count, sizeof *desk->at, err)) ||
-            !(desk->ms = ps_arena_allocate(&r->arena, s->units.count, sizeof *desk->ms, err)))
+        desk->at = ps_arena_allocate(&r->arena, value_count, sizeof *desk->at, err);
+        desk->ms = ps_arena_allocate(&r->arena, s->units.count, sizeof *desk->ms, err);
+        if (!desk->at || !desk->ms)
             return -1;
     }
     return 0;
@@ -197,7 +199,6 @@ static void run_records(const struct ps_cpu_runner *r, const struct ps_cpu_kerne
 static struct ps_cpu_ahead look_ahead(const struct ps_cpu_runner *r, size_t first, size_t count)
 {
     struct ps_cpu_ahead ahead = {0};
-
     for (size_t i = r->details->stream_count; first + count <= r->pass->batch.count && i-- > 0;) {
         ps_value_id id = r->details->streams[i];
         size_t size = r->record_sizes[id];
@@ -239,12 +240,13 @@ static void run_group(void *context, size_t group, size_t thread)
 
 static void run_by_bundle(struct ps_cpu_runner *r)
 {
-    /* More threads can share half bundles, which cost little more than whole ones. */
+    /* Groups of half a sub-batch let more threads share a batch, and cost little more. */
     size_t count = r->pass->batch.count, bundle_count = r->stage->bundle_count;
-    r->group_count =
-        r->details->partial_size
-            ? PS_MIN(ps_divide_up(count, ps_divide_up(bundle_count, 2)), GROUPS_MAX)
-            : PS_MIN(count, PS_MAX(ps_divide_up(count, bundle_count), r->config.thread_count));
+    if (r->details->partial_size)
+        r->group_count = PS_MIN(ps_divide_up(count, ps_divide_up(bundle_count, 2)), GROUPS_MAX);
+    else
+        r->group_count =
+            PS_MIN(count, PS_MAX(ps_divide_up(count, bundle_count), r->config.thread_count));
     if (r->details->prepared_size)
         ps_pool_run(r->pool, r->config.thread_count, prepare_part, r);
     ps_pool_run(r->pool, r->group_count, run_group, r);

@@ -1,6 +1,6 @@
 #include "backend/cpu/schedule.h"
 
-/* Each is a share of a second-level cache of 512 KiB. */
+/* Each is a part of an L2 cache of 512 KiB. */
 enum {
     STAGE_WEIGHTS_SIZE = 384 << 10,
     SLIGHT_WEIGHTS_SIZE = 32 << 10,
@@ -24,7 +24,7 @@ static bool leaves_weights(const void *context, const struct ps_unit *unit)
     return set->choose(unit)->needs(unit).leaves_weights;
 }
 
-/* makers has, for each value, the number of units up to the one that makes it. */
+/* `makers` has, for each value, the index of the op that produces it, plus one. */
 static bool joins_last_stage(const struct ps_cpu_schedule *s, const struct ps_graph *graph,
                              const size_t *makers, size_t u)
 {
@@ -105,12 +105,13 @@ int ps_cpu_schedule_make(struct ps_cpu_schedule *s, struct ps_arena *arena,
 {
     *s = (struct ps_cpu_schedule){0};
     size_t *makers = ps_arena_allocate(arena, graph->value_count, sizeof *makers, err);
-    if (!makers ||
-        ps_graph_fuse(graph, (struct ps_fuse_rules){leaves_weights, set}, arena, &s->units, err) <
-            0 ||
-        !(s->steps = ps_arena_allocate(arena, s->units.count, sizeof *s->steps, err)) ||
-        !(s->stages = ps_arena_allocate(arena, s->units.count, sizeof *s->stages, err)) ||
-        !(s->details = ps_arena_allocate(arena, s->units.count, sizeof *s->details, err)))
+    const struct ps_fuse_rules rules = {.parts = leaves_weights, .context = set};
+    if (!makers || ps_graph_fuse(graph, rules, arena, &s->units, err) < 0)
+        return -1;
+    s->steps = ps_arena_allocate(arena, s->units.count, sizeof *s->steps, err);
+    s->stages = ps_arena_allocate(arena, s->units.count, sizeof *s->stages, err);
+    s->details = ps_arena_allocate(arena, s->units.count, sizeof *s->details, err);
+    if (!s->steps || !s->stages || !s->details)
         return -1;
     for (size_t u = 0; u < s->units.count; u++) {
         s->steps[u].kernel = set->choose(&s->units.items[u]);

@@ -1,13 +1,15 @@
-/* The order of a graph's work on the CPU, and its memory.
+/* The CPU's execution plan for a graph: a kernel for each fused op, the stages, and the memory
+ * plan.
  *
- * The units are cut into stages wherever one needs a result of the whole batch, such as batch
- * norm's moments, and wherever a stage's weights would outgrow the cache. */
+ * A new stage begins wherever an op needs a result of the whole batch, such as batch norm's
+ * moments, and wherever a stage's weights would outgrow the cache. A schedule lives in the caller's
+ * arena, and is only read once it is made. */
 #pragma once
 
 #include "backend/cpu/kernel.h"
 #include "graph/plan.h"
 
-/* A unit's kernel, and the offsets of its blocks within those of its stage. */
+/* A fused op's kernel, and the offsets of that kernel's blocks within those of the stage. */
 struct ps_cpu_step {
     const struct ps_cpu_kernel *kernel;
     size_t prepared_offset, partial_offset;
@@ -17,10 +19,10 @@ struct ps_cpu_step {
 struct ps_cpu_stage {
     size_t prepared_size, partial_size;
     bool has_many_weights;
-    size_t weights_end;  /* it reads none from here on */
-    size_t gradient_end; /* later stages write none from here on */
+    size_t weights_end;  /* the stage reads no weight from here on */
+    size_t gradient_end; /* later stages write no gradient from here on */
     size_t stream_count;
-    ps_value_id streams[PS_AHEAD_STREAMS_MAX]; /* its batched values that are not local */
+    ps_value_id streams[PS_AHEAD_STREAMS_MAX]; /* the values to prefetch */
 };
 
 struct ps_cpu_schedule {

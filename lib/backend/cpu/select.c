@@ -1,3 +1,4 @@
+/* Picks the instruction set whose build of kernels/ runs on this CPU. */
 #include "backend/cpu/kernel.h"
 
 #include "backend/features.h"
@@ -7,7 +8,7 @@
 
 ps_cpu_chooser ps_cpu_choose_avx512, ps_cpu_choose_avx2, ps_cpu_choose_portable;
 
-/* The best first. A processor that has one has all after it. */
+/* The best first. A CPU that has one instruction set has all that follow. */
 static const struct ps_cpu_set sets[] = {
 #ifdef __x86_64__
     {"avx512", ps_cpu_choose_avx512},
@@ -23,7 +24,8 @@ static const struct ps_cpu_set sets[] = {
 const struct ps_cpu_set *ps_cpu_set_at(size_t index)
 {
 #ifdef __x86_64__
-    index += (size_t)!ps_has_avx512() + !ps_has_avx2();
+    if (!ps_has_avx512())
+        index += ps_has_avx2() ? 1 : 2;
 #endif
     return index < PS_COUNT_OF(sets) ? &sets[index] : NULL;
 }
@@ -34,10 +36,13 @@ const struct ps_cpu_set *ps_cpu_set_select(struct ps_error *err)
     if (!name || !*name)
         return ps_cpu_set_at(0);
     ps_error_set(err, PS_ERROR_FAILED, "PS_CPU_ISA is `%s`, but this processor has only", name);
-    const struct ps_cpu_set *set;
-    for (size_t i = 0; (set = ps_cpu_set_at(i)) && strcmp(set->name, name) != 0; i++)
+    for (size_t i = 0; ps_cpu_set_at(i); i++) {
+        const struct ps_cpu_set *set = ps_cpu_set_at(i);
+        if (strcmp(set->name, name) == 0)
+            return set;
         ps_error_append(err, "%s %s", i ? "," : "", set->name);
-    return set;
+    }
+    return NULL;
 }
 
 bool ps_cpu_set_has_bf16(const struct ps_cpu_set *set)

@@ -1,4 +1,5 @@
-/* Launches blends. Their grids follow from the sizes alone, and so do their bits. */
+/* Launches fused elementwise chains (graph/fuse.h). The grid depends only on the sizes, and so do
+ * the bits of the sums. */
 #include "backend/cuda/call.h"
 
 enum {
@@ -16,12 +17,14 @@ static const float *input_of(const struct ps_cuda_call *c, const struct ps_node 
 static struct ps_norm_operands operands_of(const struct ps_cuda_call *c, const struct ps_node *node,
                                            size_t x)
 {
-    return (struct ps_norm_operands){ps_cuda_floats(c, node->inputs[x]), input_of(c, node, x + 1),
-                                     input_of(c, node, x + 2), input_of(c, node, x + 3),
+    return (struct ps_norm_operands){.x = ps_cuda_floats(c, node->inputs[x]),
+                                     .mean = input_of(c, node, x + 1),
+                                     .variance = input_of(c, node, x + 2),
+                                     .gain = input_of(c, node, x + 3),
                                      .epsilon = node->attributes.epsilon};
 }
 
-/* `sum` is the node that takes the tallies, or NULL. */
+/* `sum` is the node that gets the sums by channel, or NULL. */
 static void launch(struct ps_cuda_call *c, struct ps_blend_arguments *b, ps_value_id source,
                    const struct ps_node *sum)
 {
@@ -46,14 +49,13 @@ static void launch(struct ps_cuda_call *c, struct ps_blend_arguments *b, ps_valu
                    part_count * tile_count, b);
     if (!sum)
         return;
+    struct ps_tally_arguments tally = {.channels = b->channels,
+                                       .part_count = b->part_count,
+                                       .kind = b->kind,
+                                       .tallies = b->tallies};
     bool has_both = sum->op != PS_OP_BIAS_GRADIENT;
-    const struct ps_tally_arguments tally = {b->channels,
-                                             b->part_count,
-                                             b->kind,
-                                             b->tallies,
-                                             has_both ? ps_cuda_floats(c, sum->outputs[0]).data
-                                                      : NULL,
-                                             ps_cuda_floats(c, sum->outputs[has_both]).data};
+    tally.first = has_both ? ps_cuda_floats(c, sum->outputs[0]).data : NULL;
+    tally.second = ps_cuda_floats(c, sum->outputs[has_both ? 1 : 0]).data;
     ps_cuda_launch(c, PS_KERNEL_tally, ps_divide_up(channels, PS_TALLY_CHANNELS), &tally);
 }
 

@@ -6,14 +6,19 @@ enum { BLOCKS_MAX = 1 << 14 };
 struct ps_floats ps_cuda_floats(const struct ps_cuda_call *c, ps_value_id id)
 {
     const struct ps_cuda_home *home = &c->schedule->homes[id];
-    return (struct ps_floats){id ? c->regions[home->region].device + home->offset : NULL,
-                              home->is_narrow};
+    void *data = id ? c->regions[home->region].device + home->offset : NULL;
+    return (struct ps_floats){data, home->is_narrow};
 }
 
 size_t ps_cuda_total(const struct ps_cuda_call *c, ps_value_id id)
 {
     const struct ps_value *value = &c->schedule->graph->values[id];
     return ps_shape_count(&value->shape) * (value->is_batched ? c->count : 1);
+}
+
+const uint64_t *ps_cuda_keys(const struct ps_cuda_call *c)
+{
+    return (const void *)(c->regions[PS_REGION_INPUT].device + c->schedule->keys_offset);
 }
 
 void *ps_cuda_scratch(struct ps_cuda_call *c, size_t size)
@@ -42,26 +47,4 @@ void ps_cuda_run_engine(struct ps_cuda_call *c, const struct ps_cudnn_engine *en
     void *workspace = ps_cuda_scratch(c, engine->workspace_size);
     if (c->scratch)
         ps_cudnn_engines_run(c->engines, engine, tensors, workspace);
-}
-
-void ps_cuda_call_unit(struct ps_cuda_call *c, size_t u)
-{
-    const struct ps_unit *unit = &c->schedule->units.items[u];
-    const struct ps_cuda_step *step = &c->schedule->steps[u];
-    const struct ps_cudnn_engine *norm = step->norm ? ps_cuda_norm_engine(c, step->norm) : NULL;
-    c->scratch_used = 0;
-    if (step->is_absorbed)
-        return;
-    if (norm && step->norm == unit)
-        ps_cuda_norm(c, norm, step);
-    else if (unit->kind == PS_UNIT_BLEND)
-        ps_cuda_blend(c, &unit->after, !norm);
-    else if (ps_cuda_step_prepares(step))
-        ps_cuda_prepare(c, unit, step);
-    else if (ps_op_is_conv(unit->node->op))
-        ps_cuda_conv(c, unit->node);
-    else if (ps_op_is_dense(unit->node->op))
-        ps_cuda_dense(c, unit->node);
-    else if (!norm)
-        ps_cuda_node(c, unit->node, step);
 }

@@ -1,4 +1,4 @@
-/* Convolutions and their gradients, by cuDNN. */
+/* Convolutions and their gradients, by cuDNN, and the transposition of their filters. */
 #include "backend/cuda/call.h"
 
 static bool is_bf16(const struct ps_cuda_call *c)
@@ -13,9 +13,11 @@ void ps_cuda_call_transposals(struct ps_cuda_call *c, const struct ps_cuda_parce
     struct ps_floats theirs = {c->regions[PS_REGION_FILTERS].device, is_bf16(c)};
     const void *items = c->regions[PS_REGION_CONSTANTS].device + parcel->transposals_offset;
     bool arrives = region == PS_REGION_WEIGHTS;
-    const struct ps_transpose_arguments arguments = {items, (uint32_t)parcel->transposal_count,
-                                                     arrives ? ours : theirs,
-                                                     arrives ? theirs : ours};
+    const struct ps_transpose_arguments arguments = {.items = items,
+                                                     .item_count =
+                                                         (uint32_t)parcel->transposal_count,
+                                                     .source = arrives ? ours : theirs,
+                                                     .target = arrives ? theirs : ours};
     ps_cuda_launch(c, PS_KERNEL_transpose, parcel->tile_count, &arguments);
 }
 
@@ -26,7 +28,7 @@ static void copy(struct ps_cuda_call *c, struct ps_floats to, struct ps_floats f
     ps_cuda_launch(c, PS_KERNEL_point, ps_cuda_blocks_for(count), &arguments);
 }
 
-/* cuDNN wants all three tensors of one type, so an image of floats goes through scratch in bf16. */
+/* cuDNN wants all three tensors of one type, so in bf16 an fp32 image is converted in scratch. */
 static bool needs_a_double(const struct ps_cuda_call *c, ps_value_id id)
 {
     const struct ps_cuda_home *home = &c->schedule->homes[id];
@@ -45,15 +47,21 @@ static struct ps_floats find_operand(struct ps_cuda_call *c, ps_value_id id)
 
 void ps_cuda_conv(struct ps_cuda_call *c, const struct ps_node *node)
 {
-    /* Of the node's inputs and its result. */
+    /* The roles of the node's two inputs and of its result. */
     static const enum ps_cudnn_role roles[][3] = {
         [PS_OP_CONV] = {PS_CUDNN_X, PS_CUDNN_FILTER, PS_CUDNN_Y},
         [PS_OP_CONV_GRADIENT] = {PS_CUDNN_Y, PS_CUDNN_FILTER, PS_CUDNN_X},
         [PS_OP_CONV_WEIGHT_GRADIENT] = {PS_CUDNN_Y, PS_CUDNN_X, PS_CUDNN_FILTER},
     };
     const struct ps_attributes *a = &node->attributes;
-    const struct ps_cudnn_problem problem = {node->op, c->count,  a->in,  a->out,
-                                             a->size,  a->stride, a->pad, is_bf16(c)};
+    const struct ps_cudnn_problem problem = {.op = node->op,
+                                             .record_count = c->count,
+                                             .in = a->in,
+                                             .out = a->out,
+                                             .size = a->size,
+                                             .stride = a->stride,
+                                             .pad = a->pad,
+                                             .is_narrow = is_bf16(c)};
     const struct ps_cudnn_engine *engine = ps_cudnn_engines_find(c->engines, &problem);
     if (!engine)
         return;

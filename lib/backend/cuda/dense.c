@@ -1,7 +1,9 @@
 /* Dense layers and their gradients, by cuBLAS. Their operands are floats in every precision. */
 #include "backend/cuda/call.h"
+#include "backend/gemm.h"
 
-/* What NVIDIA advises for Hopper and later. Without one, cuBLAS would allocate in a capture. */
+/* NVIDIA's advice for Hopper and later. Without a workspace, cuBLAS would allocate during a
+ * capture. */
 enum { WORKSPACE_SIZE = 32 << 20 };
 
 static bool check(struct ps_gpu *gpu, cublasStatus_t status, const char *function)
@@ -30,45 +32,23 @@ void ps_cuda_blas_close(struct ps_cuda_blas *blas)
     ps_gpu_release(&blas->workspace);
 }
 
-/* A matrix by rows, which cuBLAS sees as its transpose. */
-struct matrix {
-    void *data;
-    int width;
-    bool is_turned;
-};
-
-/* result [height, width] = left * right, which to cuBLAS is right' * left'. */
-static void multiply(struct ps_cuda_call *c, struct matrix result, int height, struct matrix left,
-                     struct matrix right, int depth)
+/* cuBLAS is column-major and so sees each matrix as its transpose: it computes right' * left'. */
+void ps_cuda_dense(struct ps_cuda_call *c, const struct ps_node *node)
 {
     static const cublasComputeType_t types[] = {[PS_FP32] = CUBLAS_COMPUTE_32F,
                                                 [PS_BF16] = CUBLAS_COMPUTE_32F_FAST_16BF,
                                                 [PS_TF32] = CUBLAS_COMPUTE_32F_FAST_TF32};
+    const float *in[] = {ps_cuda_floats(c, node->inputs[0]).data,
+                         ps_cuda_floats(c, node->inputs[1]).data};
     const float one = 1, zero = 0;
-    CALL(c->gpu, cublasGemmEx, c->blas->handle, right.is_turned ? CUBLAS_OP_T : CUBLAS_OP_N,
-         left.is_turned ? CUBLAS_OP_T : CUBLAS_OP_N, result.width, height, depth, &one, right.data,
-         CUDA_R_32F, right.width, left.data, CUDA_R_32F, left.width, &zero, result.data, CUDA_R_32F,
-         result.width, types[c->schedule->config.precision], CUBLAS_GEMM_DEFAULT);
-}
-
-void ps_cuda_dense(struct ps_cuda_call *c, const struct ps_node *node)
-{
-    int ins = (int)ps_extent_count(node->attributes.in), outs = (int)node->attributes.out.channels;
-    int count = (int)c->count;
-    void *first = ps_cuda_floats(c, node->inputs[0]).data;
-    void *second = ps_cuda_floats(c, node->inputs[1]).data;
-    void *result = ps_cuda_floats(c, node->outputs[0]).data;
+    struct ps_gemm p = ps_gemm_of(node, in, ps_cuda_floats(c, node->outputs[0]).data, c->count);
     if (!c->blas->handle)
         start(c->blas, c->gpu);
     if (!c->scratch)
         return;
-    if (node->op == PS_OP_DENSE)
-        multiply(c, (struct matrix){result, outs}, count, (struct matrix){first, ins},
-                 (struct matrix){second, outs}, ins);
-    else if (node->op == PS_OP_DENSE_GRADIENT)
-        multiply(c, (struct matrix){result, ins}, count, (struct matrix){first, outs},
-                 (struct matrix){second, outs, true}, outs);
-    else
-        multiply(c, (struct matrix){result, outs}, ins, (struct matrix){second, ins, true},
-                 (struct matrix){first, outs}, count);
+    CALL(c->gpu, cublasGemmEx, c->blas->handle, p.right.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N,
+         p.left.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N, (int)p.columns, (int)p.rows,
+         (int)p.depth, &one, p.right.data, CUDA_R_32F, (int)p.right.step, p.left.data, CUDA_R_32F,
+         (int)p.left.step, &zero, p.out, CUDA_R_32F, (int)p.columns,
+         types[c->schedule->config.precision], CUBLAS_GEMM_DEFAULT);
 }

@@ -16,7 +16,10 @@ ps_descriptor ps_descriptor_new(struct ps_descriptor_pile *pile, cudnnBackendDes
         pile->status = CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED;
     if (is_well(pile))
         pile->status = cudnnBackendCreateDescriptor(type, &made);
-    return is_well(pile) ? (pile->items[pile->count++] = made) : NULL;
+    if (!is_well(pile))
+        return NULL;
+    pile->items[pile->count++] = made;
+    return made;
 }
 
 ps_descriptor ps_descriptor_make(struct ps_descriptor_pile *pile, cudnnBackendDescriptorType_t type,

@@ -1,7 +1,7 @@
-/* cuDNN's descriptors, with less ceremony.
+/* A thin layer over the descriptors of cuDNN's graph API.
  *
- * A pile owns the descriptors that were made on it. It remembers the first failure, and makes
- * nothing after that. */
+ * A pool owns the descriptors that were made in it. The pool remembers its first failure and makes
+ * nothing after that, so callers check once. */
 #pragma once
 
 #include "base/memory.h"
@@ -20,7 +20,7 @@ struct ps_descriptor_pile {
 struct ps_descriptor_field {
     cudnnBackendAttributeName_t name;
     cudnnBackendAttributeType_t type;
-    int64_t count; /* 0 leaves it out */
+    int64_t count; /* 0 leaves the attribute unset */
     const void *values;
 };
 
@@ -30,10 +30,10 @@ struct ps_descriptor_field {
     }
 #define PS_LINK_TO(name, descriptor) PS_FIELD_OF(name, BACKEND_DESCRIPTOR, &(descriptor))
 
-/* An empty one, for cuDNN to fill. */
+/* Creates an empty descriptor, for cuDNN to fill. */
 ps_descriptor ps_descriptor_new(struct ps_descriptor_pile *pile, cudnnBackendDescriptorType_t type);
 
-/* Makes one, sets its fields and finalizes it. */
+/* Creates a descriptor, sets its attributes and finalizes it. */
 ps_descriptor ps_descriptor_make(struct ps_descriptor_pile *pile, cudnnBackendDescriptorType_t type,
                                  const struct ps_descriptor_field *fields, size_t field_count);
 
@@ -42,6 +42,6 @@ size_t ps_descriptor_read(struct ps_descriptor_pile *pile, ps_descriptor descrip
                           cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
                           size_t count, void *values);
 
-/* Destroys all but the first `count`, the newest first, and forgets the failure. */
+/* Destroys all but the first `count` descriptors, the newest first, and forgets the failure. */
 void ps_descriptor_pile_cut(struct ps_descriptor_pile *pile, size_t count);
 void ps_descriptor_pile_free(struct ps_descriptor_pile *pile);

@@ -22,8 +22,8 @@ static bool check(struct ps_cudnn_engines *e, cudnnStatus_t status, const char *
     return !e->gpu->has_failed;
 }
 
-/* Whether it says something about the engine. Were a lack of memory or of a library to pass an
- * engine over, the bits would depend on the machine. */
+/* Whether a status means that the engine does not support the problem. If a lack of memory or of a
+ * library could rule an engine out, the bits would depend on the machine. */
 static bool is_refusal(cudnnStatus_t status)
 {
     switch (status) {
@@ -69,7 +69,7 @@ static bool accepts(const struct ps_cudnn_engines *e, const struct ps_cudnn_prob
     }
 }
 
-/* Returns the engine's number in cuDNN, or -1 if it will not do. */
+/* Returns the engine's global index in cuDNN, or -1 if the engine is not acceptable. */
 static int64_t try_config(struct ps_cudnn_engines *e, struct ps_cudnn_engine *engine,
                           ps_descriptor config)
 {
@@ -150,7 +150,7 @@ static int64_t choose(struct ps_cudnn_engines *e, struct ps_cudnn_engine *engine
             return number;
         take_back(e, engine, kept_count);
     }
-    if (ps_op_is_conv((enum ps_op_code)engine->problem.op)) {
+    if (ps_op_of((enum ps_op_code)engine->problem.op)->family == PS_FAMILY_CONV) {
         struct ps_cudnn_problem_name name = ps_cudnn_problem_name(&engine->problem);
         check(e, pile->status, name.text);
         ps_gpu_fail(e->gpu, "cuDNN has no %sengine for the %s",
@@ -181,10 +181,12 @@ const struct ps_cudnn_engine *ps_cudnn_engines_find(struct ps_cudnn_engines *e,
         engine = engine->next;
     if (engine)
         return engine->plan ? engine : NULL;
-    if (!e->handle && !(check(e, cudnnCreate(&e->handle), "cudnnCreate") &&
-                        check(e, cudnnSetStream(e->handle, e->gpu->working), "cudnnSetStream")))
+    if (!e->handle && check(e, cudnnCreate(&e->handle), "cudnnCreate"))
+        check(e, cudnnSetStream(e->handle, e->gpu->working), "cudnnSetStream");
+    if (e->gpu->has_failed)
         return NULL;
-    if (!(engine = ps_allocate(1, sizeof *engine, &err))) {
+    engine = ps_allocate(1, sizeof *engine, &err);
+    if (!engine) {
         ps_gpu_fail(e->gpu, "%s", err.text);
         return NULL;
     }

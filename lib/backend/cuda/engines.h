@@ -1,7 +1,8 @@
-/* cuDNN's engine for each problem on one GPU.
+/* Chooses and caches a cuDNN engine for each problem, on one GPU and from one thread.
  *
- * It is the first in the order of cuDNN's heuristics whose arithmetic we accept. Nothing is timed
- * and free memory has no say, so the same GPU and release always choose the same. */
+ * The choice is the first engine in the order of cuDNN's heuristics whose arithmetic we accept.
+ * Nothing is autotuned and free memory plays no part, so the same GPU and release always choose the
+ * same engine, and give the same bits. */
 #pragma once
 
 #include "backend/cuda/gpu.h"
@@ -16,7 +17,7 @@ struct ps_cudnn_engine {
     struct ps_cudnn_engine *next;
 };
 
-/* Starts zeroed but for the first three. */
+/* Starts zeroed but for the first three members. */
 struct ps_cudnn_engines {
     struct ps_gpu *gpu;
     const struct ps_cuda_settings *settings;
@@ -25,12 +26,12 @@ struct ps_cudnn_engines {
     struct ps_cudnn_engine *first;
 };
 
-/* NULL if there is none, which for a convolution is a failure of the GPU. The first call for a
- * problem may take seconds, and must not be made during a capture. */
+/* Returns NULL if there is no engine; for a convolution, that also fails the GPU. The first call
+ * for a problem may take seconds, and must not be made during a capture. */
 const struct ps_cudnn_engine *ps_cudnn_engines_find(struct ps_cudnn_engines *engines,
                                                     const struct ps_cudnn_problem *problem);
 
-/* tensors are by role, and NULL where the problem has none. */
+/* `tensors` is indexed by role, and is NULL where the problem has no such tensor. */
 void ps_cudnn_engines_run(struct ps_cudnn_engines *engines, const struct ps_cudnn_engine *engine,
                           void *const tensors[PS_CUDNN_ROLE_COUNT], void *workspace);
 

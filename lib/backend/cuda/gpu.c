@@ -146,7 +146,7 @@ void ps_gpu_download(struct ps_gpu *gpu, void *host, const void *device, size_t 
         PS_GPU_CALL(gpu, cudaMemcpyAsync, host, device, size, cudaMemcpyDeviceToHost, gpu->outward);
 }
 
-/* A wait takes the event as it is at the call, so one event serves them all. */
+/* A wait captures the event's state at the call, so one event serves all waits. */
 void ps_gpu_follow(struct ps_gpu *gpu, cudaStream_t later, cudaStream_t earlier)
 {
     PS_GPU_CALL(gpu, cudaEventRecord, gpu->baton, earlier);

@@ -1,7 +1,8 @@
-/* One GPU, as one runner uses it: streams, memory and our kernels.
+/* The CUDA runtime for one GPU: streams, memory, copies, and the launch of our kernels.
  *
- * It remembers its first failure and does nothing after that, so callers check once. All but
- * ps_gpu_open and ps_gpu_close need it to be the thread's current device. */
+ * A ps_gpu belongs to one runner. It remembers its first failure and does nothing after that, so
+ * callers check once. All functions but ps_gpu_open, ps_gpu_enter, ps_gpu_settle and ps_gpu_close
+ * need the GPU to be the thread's current device. */
 #pragma once
 
 #include "backend/cuda/kernels.h"
@@ -18,15 +19,15 @@ enum ps_kernel {
 struct ps_gpu {
     int number;
     bool has_failed;
-    bool is_hung; /* so whatever would wait for it is left undone */
+    bool is_hung; /* so nothing may wait for the GPU, not even to free memory */
     struct ps_error error;
-    cudaStream_t inward, working, outward; /* copies to it, kernels, and sums and copies from it */
+    cudaStream_t inward, working, outward; /* the last also sums over GPUs */
     cudaEvent_t baton;
     cudaLibrary_t library;
     cudaKernel_t kernels[PS_KERNEL_COUNT];
 };
 
-/* Device memory, pinned memory of the host, or both. It starts zeroed. */
+/* Device memory, pinned host memory, or both. Starts zeroed. */
 struct ps_gpu_block {
     uint8_t *device, *host;
     size_t size;
@@ -34,7 +35,8 @@ struct ps_gpu_block {
 
 enum ps_gpu_side { PS_ON_DEVICE = 1, PS_ON_HOST = 2, PS_ON_BOTH = 3 };
 
-/* Calls a function of the runtime, and says whether all is still well. */
+/* Calls a function of the CUDA runtime unless the GPU has failed, and returns false after a
+ * failure. */
 #define PS_GPU_CALL(gpu, function, ...)                                                            \
     ps_gpu_check(gpu, (gpu)->has_failed ? cudaSuccess : function(__VA_ARGS__), #function)
 
@@ -44,23 +46,25 @@ PS_PRINTF(2, 3) void ps_gpu_fail(struct ps_gpu *gpu, const char *format, ...);
 void ps_gpu_open(struct ps_gpu *gpu, int number);
 void ps_gpu_enter(struct ps_gpu *gpu);
 
-/* Makes it the current device and waits for its streams, even after a failure. Then what it has
- * may be freed, unless this returns false. */
+/* Makes the GPU the current device and waits for its streams, even after a failure. If this returns
+ * true, the GPU's resources may be freed. */
 bool ps_gpu_settle(struct ps_gpu *gpu);
 void ps_gpu_close(struct ps_gpu *gpu);
 
-/* Replaces a block that is smaller, which nothing may be using; the host's side is zeroed. */
+/* Reallocates the buffer if it is smaller than `size`; nothing may be using it then. New host
+ * memory is zeroed. */
 void ps_gpu_reserve(struct ps_gpu *gpu, struct ps_gpu_block *block, size_t size,
                     enum ps_gpu_side sides);
 void ps_gpu_release(struct ps_gpu_block *block);
 
-/* Fails, with both figures, unless that much of the device's memory is free. */
+/* Fails, with the needed and the free size in the message, unless `size` bytes of the device are
+ * free. */
 void ps_gpu_require_memory(struct ps_gpu *gpu, size_t size);
 
 void ps_gpu_upload(struct ps_gpu *gpu, void *device, const void *host, size_t size);
 void ps_gpu_download(struct ps_gpu *gpu, void *host, const void *device, size_t size);
 
-/* What `later` gets from now on runs after all that `earlier` has now. */
+/* Makes all future work on `later` wait for all work that `earlier` has so far. */
 void ps_gpu_follow(struct ps_gpu *gpu, cudaStream_t later, cudaStream_t earlier);
 
 void ps_gpu_launch(struct ps_gpu *gpu, enum ps_kernel kernel, size_t block_count,

@@ -9,26 +9,27 @@ static void *allocate(struct ps_cuda_hand *h, size_t count, size_t size)
     return memory;
 }
 
-/* Scoring always takes a whole batch, so that one set of engines gives every record its bits. */
+/* Evaluation always computes a full batch, so that one set of engines gives every record its
+ * bits. */
 static struct ps_cuda_portion portion_of(const struct ps_cuda_hand *h, size_t batch_count)
 {
-    size_t first = batch_count * h->index / h->hand_count;
-    size_t count = batch_count * (h->index + 1) / h->hand_count - first;
+    size_t first = batch_count * h->config.index / h->config.hand_count;
+    size_t count = batch_count * (h->config.index + 1) / h->config.hand_count - first;
     return (struct ps_cuda_portion){
         first, count, h->schedule->is_training ? count : h->schedule->config.capacity};
 }
 
 static struct ps_cuda_call call_of(struct ps_cuda_hand *h, const struct ps_cuda_program *program)
 {
-    return (struct ps_cuda_call){h->schedule,
-                                 &h->gpu,
-                                 &h->engines,
-                                 &h->blas,
-                                 h->regions,
-                                 program->count,
-                                 (float)program->count / (float)program->batch_count,
-                                 program->batch_count < h->capacity,
-                                 h->scratch.device};
+    return (struct ps_cuda_call){.schedule = h->schedule,
+                                 .gpu = &h->gpu,
+                                 .engines = &h->engines,
+                                 .blas = &h->blas,
+                                 .regions = h->regions,
+                                 .count = program->count,
+                                 .share = (float)program->count / (float)program->batch_count,
+                                 .is_short = program->batch_count < h->config.capacity,
+                                 .scratch = h->scratch.device};
 }
 
 static void call_segment(struct ps_cuda_hand *h, struct ps_cuda_call *call, size_t index)
@@ -79,9 +80,11 @@ static struct ps_cuda_program *find_program(struct ps_cuda_hand *h, size_t batch
     if (program)
         return program;
     cudaGraphExec_t *graphs = allocate(h, h->schedule->segment_count, sizeof(cudaGraphExec_t));
-    if (!graphs || !(program = allocate(h, 1, sizeof *program)))
+    program = allocate(h, 1, sizeof *program);
+    if (!graphs || !program)
         return NULL;
-    *program = (struct ps_cuda_program){count, batch_count, .graphs = graphs, .next = h->programs};
+    *program = (struct ps_cuda_program){
+        .count = count, .batch_count = batch_count, .graphs = graphs, .next = h->programs};
     h->programs = program;
     rehearse(h, program);
     return program;
@@ -111,7 +114,7 @@ static void reserve_regions(struct ps_cuda_hand *h)
     ps_gpu_require_memory(&h->gpu, total_size);
     for (size_t r = 0; r < PS_REGION_COUNT; r++) {
         bool is_shared = r == PS_REGION_WEIGHTS || r == PS_REGION_GRADIENT;
-        bool travels = r >= PS_REGION_CONSTANTS || (is_shared && h->index == 0);
+        bool travels = r >= PS_REGION_CONSTANTS || (is_shared && h->config.index == 0);
         ps_gpu_reserve(&h->gpu, &h->regions[r], sizes[r], travels ? PS_ON_BOTH : PS_ON_DEVICE);
     }
 }
@@ -124,12 +127,11 @@ static void clear(struct ps_cuda_hand *h, const struct ps_gpu_block *block)
 
 void ps_cuda_hand_open(struct ps_cuda_hand *h, struct ps_cuda_hand_config config)
 {
-    const struct ps_cuda_schedule *s = h->schedule = config.schedule;
-    h->index = config.index;
-    h->hand_count = config.hand_count;
-    h->capacity = config.capacity;
-    h->engines =
-        (struct ps_cudnn_engines){&h->gpu, config.settings, s->config.precision != PS_FP32};
+    const struct ps_cuda_schedule *s = config.schedule;
+    h->schedule = s;
+    h->config = config;
+    h->engines = (struct ps_cudnn_engines){
+        .gpu = &h->gpu, .settings = config.settings, .takes_tf32 = s->config.precision != PS_FP32};
     ps_cuda_tables_open(&h->tables, s);
     ps_gpu_open(&h->gpu, config.gpu_number);
     reserve_regions(h);
@@ -204,14 +206,14 @@ void ps_cuda_hand_begin(struct ps_cuda_hand *h, const struct ps_pass *pass)
 {
     ps_gpu_enter(&h->gpu);
     h->portion = portion_of(h, pass->batch.count);
-    h->is_timed = pass->profile && h->index + 1 == h->hand_count;
+    h->is_timed = pass->profile && h->config.index + 1 == h->config.hand_count;
     if (h->is_timed && !h->clocks)
         wind_clocks(h);
     h->program = find_program(h, pass->batch.count);
     if (h->gpu.has_failed)
         return;
     send_input(h, pass);
-    if (h->program->count == 0) { /* it still has a part in the sums */
+    if (h->program->count == 0) { /* the GPU still takes part in the sums */
         clear(h, &h->regions[PS_REGION_GRADIENT]);
         clear(h, &h->tables.gradient);
     } else if (h->program->has_run && !h->program->graphs[0] && !h->is_timed &&
@@ -219,7 +221,7 @@ void ps_cuda_hand_begin(struct ps_cuda_hand *h, const struct ps_pass *pass)
         for (size_t s = 0; s < h->schedule->segment_count; s++)
             capture(h, s);
         if (h->gpu.has_failed)
-            ps_error_append(&h->gpu.error, "; PS_CUDA_GRAPHS=off does without the capture");
+            ps_error_append(&h->gpu.error, "; PS_CUDA_GRAPHS=off turns graph capture off");
     }
 }
 

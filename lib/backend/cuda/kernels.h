@@ -1,13 +1,16 @@
-/* Our own kernels, and what each takes. The source, kernels.cu, is CUDA C and C at once.
+/* The list of our own CUDA kernels, and their argument structs, which the host and the device
+ * share.
  *
- * No kernel uses an atomic, and every sum has an order that follows from the sizes alone. A value
- * has fewer than 2^31 numbers. */
+ * The source, kernels.cu, compiles as CUDA C and as C. No kernel uses an atomic, and the order of
+ * every sum depends only on the sizes, so results are deterministic. A value has fewer than 2^31
+ * elements. */
 #pragma once
 
 #include "graph/op.h"
 
 /* X(name, kind): ps_kernel_NAME takes a struct ps_KIND_arguments. */
 #define PS_CUDA_KERNELS(X)                                                                         \
+    X(point, node)                                                                                 \
     X(across, node)                                                                                \
     X(blend, blend)                                                                                \
     X(blend_by_four, blend)                                                                        \
@@ -20,7 +23,6 @@
     X(moments, moments)                                                                            \
     X(pairs, node)                                                                                 \
     X(pairs_gradient, node)                                                                        \
-    X(point, node)                                                                                 \
     X(prepare, prepare)                                                                            \
     X(shortcut, node)                                                                              \
     X(shortcut_gradient, node)                                                                     \
@@ -39,13 +41,13 @@ enum {
     PS_TILE_SIDE = 32,     /* of what a block of `transpose` takes */
 };
 
-/* On the host, a kernel runs one whole block. */
+/* A thread block. On the host, one call of a kernel runs the whole block. */
 struct ps_block {
     unsigned index, count;
     bool is_reversed; /* the order of its threads */
 };
 
-/* Floats, or bf16. */
+/* An array of fp32 or of bf16. */
 struct ps_floats {
     void *data;
     bool is_narrow;
@@ -55,9 +57,9 @@ struct ps_floats {
 struct ps_node_arguments {
     struct ps_attributes a; /* its class weights are on the device */
     enum ps_op_code op;
-    uint32_t count; /* of what a thread takes one of; for `across`, of pixels */
+    uint32_t count; /* of items, one for each thread; for `across`, of pixels */
     uint32_t record_count;
-    float factor; /* on the result of `sum` and `spread`, and on what a survey reports */
+    float factor; /* on `sum`, `spread` and reported statistics */
     struct ps_floats in[3], out[2];
     const uint64_t *keys;
     uint32_t *taps; /* like max_pool's y: where each maximum was, or NULL */
@@ -68,7 +70,7 @@ struct ps_prepare_arguments {
     struct ps_attributes crop, flip, normalize;
     bool crops, flips, normalizes;
     enum ps_dtype dtype;
-    uint32_t count, height, width, channels;
+    uint32_t count; /* of elements, which are shaped as normalize.in */
     const void *source;
     struct ps_floats result;
     const uint64_t *keys;
@@ -91,8 +93,8 @@ struct ps_tally {
     float count, first, second;
 };
 
-/* A ps_blend over [row_count, channels]. Blocks are [part_count, tiles], and a tile is `across`
- * threads wide, which is a power of two. */
+/* An elementwise chain over [row_count, channels]. The grid is [part_count, tiles], and a tile is
+ * `tile_width` threads wide, which is a power of two. */
 struct ps_blend_arguments {
     uint32_t row_count, channels, across, part_count;
     struct ps_floats source, addend, gate, result; /* all but the first may be NULL */
@@ -104,7 +106,7 @@ struct ps_blend_arguments {
     struct ps_tally *tallies;    /* [part_count, channels] */
 };
 
-/* Puts a blend's parts together. */
+/* Merges the partial sums of an elementwise chain's blocks. */
 struct ps_tally_arguments {
     uint32_t channels, part_count;
     enum ps_tally_kind kind;
@@ -123,7 +125,7 @@ struct ps_moments_arguments {
     float *observed_mean, *observed_variance; /* or both NULL */
 };
 
-/* A sparse matrix. Line i has the terms [starts[i], starts[i + 1]). */
+/* A CSR matrix. Line i has the terms [starts[i], starts[i + 1]). */
 struct ps_sparse_term {
     uint32_t index;
     float weight;
@@ -134,8 +136,8 @@ struct ps_sparse_lines {
     const struct ps_sparse_term *terms;
 };
 
-/* What a lookup has in one batch. Kernels find it in memory, so that a captured graph serves
- * batches with any number of keys. */
+/* A lookup's data for one batch. Kernels read this struct from device memory, so that a captured
+ * graph serves batches with any number of keys. */
 struct ps_lookup_view {
     struct ps_sparse_lines by_slot; /* of all records; an index is a row */
     struct ps_sparse_lines by_row;  /* in the batch's order; an index is a slot */
@@ -151,7 +153,7 @@ struct ps_embed_arguments {
     bool squares, adds;
 };
 
-/* Offsets count numbers. */
+/* One matrix to transpose. Offsets count elements. */
 struct ps_transposal {
     uint64_t from, to;
     uint32_t row_count, column_count; /* of the source */

@@ -1,3 +1,5 @@
+/* The entry point of the loadable module cuda.so: finds the GPUs and NVIDIA's libraries, makes the
+ * fingerprint, and offers the CUDA runner as a struct ps_backend. */
 #include "backend/cuda/runner.h"
 #include "backend/cuda/schedule.h"
 #include "os/home.h"
@@ -68,8 +70,9 @@ static int find_gpus(struct ps_cuda_site *site, struct ps_error *err)
     return 0;
 }
 
-/* cuDNN compiles its batch norm and some convolutions with NVRTC, and without that quietly leaves
- * those engines out. Returns 0 if it is missing, and else leaves it loaded, for cuDNN to find. */
+/* Returns NVRTC's version, or 0 if NVRTC is missing. cuDNN compiles its batch norm and some
+ * convolutions with NVRTC, and without it silently leaves those engines out. The library stays
+ * loaded, for cuDNN to find. */
 static int find_compiler(void)
 {
     char name[32];
@@ -152,21 +155,14 @@ static void *open_runner(const struct ps_graph *graph, struct ps_run_config conf
     struct ps_cuda_site site;
     bool trains = ps_cuda_graph_trains(graph);
     sigset_t signals = ps_signals_hold();
-    void *runner = survey(&site, config.device ? config.device : "cuda", trains, err) < 0
-                       ? NULL
-                       : ps_cuda_runner_open(&site, graph, config, err);
+    void *runner = NULL;
+    if (survey(&site, config.device ? config.device : "cuda", trains, err) == 0)
+        runner = ps_cuda_runner_open(&site, graph, config, err);
     ps_signals_restore(&signals);
     return runner;
 }
 
-static int run(void *runner, const struct ps_pass *pass, struct ps_error *err)
-{
-    return ps_cuda_runner_run(runner, pass, err);
-}
-
-static void close_runner(void *runner)
-{
-    ps_cuda_runner_close(runner);
-}
-
-const struct ps_backend ps_cuda_backend = {describe, open_runner, run, close_runner};
+const struct ps_backend ps_cuda_backend = {.describe = describe,
+                                           .open = open_runner,
+                                           .run = ps_cuda_runner_run,
+                                           .close = ps_cuda_runner_close};

@@ -1,4 +1,5 @@
-/* Batch norm in training, and its gradient, by cuDNN. */
+/* Batch norm in training, and its gradient, by cuDNN. Where cuDNN has no engine,
+ * fused_elementwise.c computes them. */
 #include "backend/cuda/call.h"
 
 static void *data_of(const struct ps_cuda_call *c, ps_value_id id)
@@ -15,16 +16,16 @@ const struct ps_cudnn_engine *ps_cuda_norm_engine(struct ps_cuda_call *c,
     const struct ps_cuda_home *homes = c->schedule->homes;
     ps_value_id third = slope ? slope->inputs[1] : blend->addend;
     bool is_narrow = homes[blend->source].is_narrow;
-    /* cuDNN compiles for a second for each shape, which a short batch is not worth. And one value
-     * has no variance, and cuDNN does not say what it makes of that. */
+    /* cuDNN compiles for a second for each shape, which a short batch is not worth. And a single
+     * sample has no variance; cuDNN does not document its result for that. */
     if (c->engines->settings->has_own_norm || c->is_short ||
         c->count * ps_extent_pixels(node->attributes.in) < 2 ||
         homes[blend->result].is_narrow != is_narrow ||
         (third && homes[third].is_narrow != is_narrow))
         return NULL;
-    const struct ps_cudnn_problem problem = {node->op,
-                                             c->count,
-                                             node->attributes.in,
+    const struct ps_cudnn_problem problem = {.op = node->op,
+                                             .record_count = c->count,
+                                             .in = node->attributes.in,
                                              .is_narrow = is_narrow,
                                              .has_addend = blend->addend != 0,
                                              .has_relu = blend->steps[PS_BLEND_RELU] != NULL};
@@ -36,13 +37,13 @@ void ps_cuda_observe(struct ps_cuda_call *c, const struct ps_node *node, const f
 {
     double count = (double)(c->count * ps_extent_pixels(node->attributes.in));
     const struct ps_moments_arguments arguments = {
-        (uint32_t)node->attributes.in.channels,
-        epsilon,
-        c->share,
-        (float)(c->share * count / fmax(count - 1, 1)),
-        data_of(c, node->inputs[0]),
-        data_of(c, node->inputs[1]),
-        inverse,
+        .channels = (uint32_t)node->attributes.in.channels,
+        .epsilon = epsilon,
+        .mean_factor = c->share,
+        .variance_factor = (float)(c->share * count / fmax(count - 1, 1)),
+        .mean = data_of(c, node->inputs[0]),
+        .variance = data_of(c, node->inputs[1]),
+        .given_inverse = inverse,
         .observed_mean = data_of(c, node->outputs[0]),
         .observed_variance = data_of(c, node->outputs[1]),
     };
@@ -71,9 +72,11 @@ static void run_forward(struct ps_cuda_call *c, const struct ps_cudnn_engine *en
 static void run_backward(struct ps_cuda_call *c, const struct ps_cudnn_engine *engine,
                          const struct ps_node *node, float *inverse)
 {
-    const struct ps_moments_arguments arguments = {
-        (uint32_t)node->attributes.in.channels, node->attributes.epsilon,
-        .variance = data_of(c, node->inputs[3]), .wanted_inverse = inverse};
+    const struct ps_moments_arguments arguments = {.channels =
+                                                       (uint32_t)node->attributes.in.channels,
+                                                   .epsilon = node->attributes.epsilon,
+                                                   .variance = data_of(c, node->inputs[3]),
+                                                   .wanted_inverse = inverse};
     ps_cuda_launch(c, PS_KERNEL_moments, ps_cuda_blocks_for(arguments.channels), &arguments);
     void *const tensors[PS_CUDNN_ROLE_COUNT] = {
         [PS_CUDNN_Y] = data_of(c, node->inputs[0]),

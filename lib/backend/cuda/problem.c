@@ -5,7 +5,7 @@
 #define MAKE(pile, type, fields)                                                                   \
     ps_descriptor_make(pile, CUDNN_BACKEND_##type##_DESCRIPTOR, fields, PS_COUNT_OF(fields))
 
-/* What passes between the operations of a graph, and is never stored. */
+/* The virtual tensors, which pass between the operations of a graph and are never stored. */
 enum { NORMED = PS_CUDNN_ROLE_COUNT, SUMMED };
 
 static const cudnnDataType_t fp32 = CUDNN_DATA_FLOAT;

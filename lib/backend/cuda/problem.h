@@ -1,10 +1,11 @@
-/* What we ask of cuDNN, as a graph of its operations. */
+/* A convolution or batch norm as a cuDNN operation graph. A problem is a plain value, and the key
+ * of the engine cache. */
 #pragma once
 
 #include "backend/cuda/descriptor.h"
 #include "graph/op.h"
 
-/* The tensors of a problem. The number of each, plus one, is its id in cuDNN. */
+/* The tensors of a problem. A tensor's id in cuDNN is its role plus one. */
 enum ps_cudnn_role {
     PS_CUDNN_X, /* or dx of a convolution */
     PS_CUDNN_Y, /* or dy */
@@ -21,7 +22,7 @@ enum ps_cudnn_role {
     PS_CUDNN_ROLE_COUNT,
 };
 
-/* It has no padding, so two are the same if their bytes are. */
+/* The struct has no padding, so memcmp can compare two problems. */
 struct ps_cudnn_problem {
     size_t op; /* a convolution or a gradient of one; or in training, the norm or its gradient */
     size_t record_count;
@@ -32,7 +33,7 @@ struct ps_cudnn_problem {
 
 enum { PS_CUDNN_OPERATIONS_MAX = 3 };
 
-/* Returns how many operations it made. */
+/* Creates the operations in the pool, and returns their number. */
 size_t ps_cudnn_problem_describe(const struct ps_cudnn_problem *problem,
                                  struct ps_descriptor_pile *pile,
                                  ps_descriptor operations[PS_CUDNN_OPERATIONS_MAX]);

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* A wait spins at first, since most are short, and then naps. */
+/* A wait spins at first, since most waits are short, and then sleeps. */
 enum { SPIN_MS = 2, NAP_US = 50, PATIENCE_S = 600 };
 
 struct ps_cuda_runner {
@@ -16,7 +16,7 @@ struct ps_cuda_runner {
     struct ps_cuda_schedule schedule;
     struct ps_cuda_hand *hands;
     size_t hand_count;
-    cudaEvent_t *landings; /* by segment, on the first GPU: what it releases has reached the host */
+    cudaEvent_t *landings; /* by segment: its gradients have reached the host */
     const struct ps_team_module *module;
     struct ps_team *team; /* or NULL, if nothing is to be summed */
 };
@@ -43,24 +43,32 @@ static int assemble(struct ps_cuda_runner *r, const struct ps_cuda_site *site,
 {
     const struct ps_cuda_schedule *s = &r->schedule;
     size_t count = site->gpus.count;
-    struct ps_cuda_config each = {ps_divide_up(PS_MAX(config.capacity, 1), count),
-                                  site->capability >= 80 ? config.precision : PS_FP32,
-                                  r->settings.segment_count};
-    if (ps_cuda_schedule_make(&r->schedule, &r->arena, graph, each, err) < 0 ||
-        !(r->hands = ps_arena_allocate(&r->arena, count, sizeof *r->hands, err)) ||
-        !(r->landings = ps_arena_allocate(&r->arena, s->segment_count, sizeof(cudaEvent_t), err)))
+    size_t capacity = PS_MAX(config.capacity, 1);
+    struct ps_cuda_config each = {.capacity = ps_divide_up(capacity, count),
+                                  .precision = site->capability >= 80 ? config.precision : PS_FP32,
+                                  .segment_count = r->settings.segment_count};
+    if (ps_cuda_schedule_make(&r->schedule, &r->arena, graph, each, err) < 0)
         return -1;
-    for (size_t i = 0; i < count && is_well(r); i++)
-        ps_cuda_hand_open(&r->hands[r->hand_count++],
-                          (struct ps_cuda_hand_config){s, &r->settings, site->gpus.numbers[i], i,
-                                                       count, PS_MAX(config.capacity, 1)});
+    r->hands = ps_arena_allocate(&r->arena, count, sizeof *r->hands, err);
+    r->landings = ps_arena_allocate(&r->arena, s->segment_count, sizeof(cudaEvent_t), err);
+    if (!r->hands || !r->landings)
+        return -1;
+    struct ps_cuda_hand_config device = {
+        .schedule = s, .settings = &r->settings, .hand_count = count, .capacity = capacity};
+    for (; device.index < count && is_well(r); device.index++) {
+        device.gpu_number = site->gpus.numbers[device.index];
+        ps_cuda_hand_open(&r->hands[r->hand_count++], device);
+    }
     struct ps_gpu *first = &r->hands[0].gpu;
     ps_gpu_enter(first);
     for (size_t i = 0; i < s->segment_count; i++)
         PS_GPU_CALL(first, cudaEventCreateWithFlags, &r->landings[i], cudaEventDisableTiming);
     if (check(r, err) < 0)
         return -1;
-    return count > 1 && s->is_training && !(r->team = r->module->open(&site->gpus, err)) ? -1 : 0;
+    if (count == 1 || !s->is_training)
+        return 0;
+    r->team = r->module->open(&site->gpus, err);
+    return r->team ? 0 : -1;
 }
 
 struct ps_cuda_runner *ps_cuda_runner_open(const struct ps_cuda_site *site,
@@ -79,14 +87,15 @@ struct ps_cuda_runner *ps_cuda_runner_open(const struct ps_cuda_site *site,
     return NULL;
 }
 
-void ps_cuda_runner_close(struct ps_cuda_runner *r)
+void ps_cuda_runner_close(void *runner)
 {
+    struct ps_cuda_runner *r = runner;
     if (r->team && !r->hands[0].gpu.is_hung)
         r->module->close(r->team, !is_well(r));
     if (r->hand_count > 0 && ps_gpu_settle(&r->hands[0].gpu))
         for (size_t s = 0; s < r->schedule.segment_count && r->landings[s]; s++)
             cudaEventDestroy(r->landings[s]);
-    /* The first goes last, as the others copy from its memory. */
+    /* The first device closes last, as the others copy from its pinned memory. */
     for (size_t i = r->hand_count; i-- > 0;)
         ps_cuda_hand_close(&r->hands[i]);
     ps_cuda_schedule_free(&r->schedule);
@@ -94,9 +103,10 @@ void ps_cuda_runner_close(struct ps_cuda_runner *r)
     free(r);
 }
 
-/* A GPU that has failed leaves the others waiting in their sum, and NCCL does not notice. Where it
- * has refused a sum, it does not say for which GPU. So its `complaint`, which may be NULL, counts
- * only if all are well. That is put down to `current`, which is the current device afterwards. */
+/* Finds the GPU that has failed. Such a GPU leaves the others waiting in their sum, and NCCL does
+ * not notice; and where NCCL reports an error, it names no GPU. So `complaint`, which may be NULL,
+ * counts only if no GPU has failed. It is then charged to `current`, which is the current device
+ * afterwards. */
 static void check_team(struct ps_cuda_runner *r, struct ps_gpu *current,
                        const struct ps_error *complaint)
 {
@@ -129,7 +139,7 @@ static bool await(struct ps_cuda_runner *r, struct ps_gpu *gpu, cudaEvent_t even
                 check_team(r, gpu, r->module->check(r->team, &err) < 0 ? &err : NULL);
             usleep(NAP_US);
         } else {
-            ps_gpu_fail(gpu, "a step has not ended after %d s", PATIENCE_S);
+            ps_gpu_fail(gpu, "timeout: a step has not ended after %d s", PATIENCE_S);
             for (size_t i = 0; i < r->hand_count; i++)
                 r->hands[i].gpu.is_hung = true;
         }
@@ -142,7 +152,7 @@ static const struct ps_gpu_block *gradient_of(const struct ps_cuda_hand *h, bool
     return is_rows ? &h->tables.gradient : &h->regions[PS_REGION_GRADIENT];
 }
 
-/* Sums that part of each GPU's gradient, and starts to bring the sum to the host. */
+/* Sums that range of the GPUs' gradients, and starts to download the sum. */
 static void collect(struct ps_cuda_runner *r, bool is_rows, size_t offset, size_t size)
 {
     void *blocks[PS_GPUS_MAX] = {0};
@@ -166,7 +176,7 @@ static bool releases(const struct ps_cuda_segment *segment)
     return segment->ends_rows || segment->leaving.size > 0;
 }
 
-/* Returns false if the flow gives the run up. */
+/* Returns false if a callback cancels the run. */
 static bool start_segment(struct ps_cuda_runner *r, const struct ps_pass *pass, size_t index)
 {
     const struct ps_cuda_schedule *s = &r->schedule;
@@ -213,7 +223,7 @@ static void deliver_segment(struct ps_cuda_runner *r, const struct ps_pass *pass
         ps_pass_offer_gradient(pass, s->gradients[segment->leaving.first].place);
 }
 
-/* After the baton, that GPU is idle. */
+/* Queues the GPU's last work. Once its event has fired, the GPU is idle. */
 static void start_ending(struct ps_cuda_hand *h, bool is_wanted)
 {
     struct ps_gpu *gpu = &h->gpu;
@@ -228,8 +238,9 @@ static void start_ending(struct ps_cuda_hand *h, bool is_wanted)
     PS_GPU_CALL(gpu, cudaEventRecord, gpu->baton, gpu->outward);
 }
 
-int ps_cuda_runner_run(struct ps_cuda_runner *r, const struct ps_pass *pass, struct ps_error *err)
+int ps_cuda_runner_run(void *runner, const struct ps_pass *pass, struct ps_error *err)
 {
+    struct ps_cuda_runner *r = runner;
     size_t segment_count = r->schedule.segment_count;
     if (pass->batch.count == 0)
         return check(r, err);

@@ -1,13 +1,14 @@
-/* Runs a graph on the GPUs of one worker, from one thread.
+/* Runs a graph data-parallel on the GPUs of one worker, from one thread.
  *
- * Each takes a portion of the batch, and computes it as a worker would a batch of that size. Their
- * gradients and observed statistics are weighted by their records, and summed on the first. */
+ * Each GPU takes a slice of the batch, and computes it as a worker would compute a batch of that
+ * size. The GPUs' gradients and batch statistics are weighted by their records, and summed on the
+ * first GPU. The runner owns a device context for each GPU. */
 #pragma once
 
 #include "backend/cuda/settings.h"
 #include "backend/cuda/team.h"
 
-/* The GPUs that a device name stands for, which are all of one model. */
+/* The GPUs that a --device value names, which are all of one model, and their libraries. */
 struct ps_cuda_site {
     struct ps_gpu_list gpus;
     struct ps_cuda_settings settings;
@@ -23,6 +24,8 @@ PS_MUST_CHECK struct ps_cuda_runner *ps_cuda_runner_open(const struct ps_cuda_si
                                                          const struct ps_graph *graph,
                                                          struct ps_run_config config,
                                                          struct ps_error *err);
-PS_MUST_CHECK int ps_cuda_runner_run(struct ps_cuda_runner *runner, const struct ps_pass *pass,
+
+/* The `run` and `close` of struct ps_backend. */
+PS_MUST_CHECK int ps_cuda_runner_run(void *runner, const struct ps_pass *pass,
                                      struct ps_error *err);
-void ps_cuda_runner_close(struct ps_cuda_runner *runner);
+void ps_cuda_runner_close(void *runner);

@@ -1,3 +1,4 @@
+/* Chooses the storage type (fp32 or bf16), the region and the offset of each value on a GPU. */
 #include "backend/cuda/schedule.h"
 
 #include <stdlib.h>
@@ -30,25 +31,13 @@ static void mark_used(struct ps_cuda_schedule *s, const ps_value_id *ids)
 
 static bool takes_bf16(const struct ps_unit *unit)
 {
-    switch (unit->node ? unit->node->op : PS_OP_NONE) {
-    case PS_OP_NONE: /* a blend */
-    case PS_OP_CONV:
-    case PS_OP_CONV_GRADIENT:
-    case PS_OP_CONV_WEIGHT_GRADIENT:
-    case PS_OP_MAX_POOL:
-    case PS_OP_MAX_POOL_GRADIENT:
-    case PS_OP_MEAN_POOL:
-    case PS_OP_MEAN_POOL_GRADIENT:
-    case PS_OP_SHORTCUT:
-    case PS_OP_SHORTCUT_GRADIENT:
-    case PS_OP_FROZEN_NORM_GRADIENT:
-    case PS_OP_DROPOUT:
-    case PS_OP_GELU:
-    case PS_OP_GELU_GRADIENT:
+    if (unit->kind == PS_UNIT_BLEND)
         return true;
-    default:
-        return false;
-    }
+    enum ps_op_code op = unit->node->op;
+    enum ps_op_family family = ps_op_of(op)->family;
+    return family == PS_FAMILY_CONV || family == PS_FAMILY_POOLING ||
+           op == PS_OP_FROZEN_NORM_GRADIENT || op == PS_OP_DROPOUT || op == PS_OP_GELU ||
+           op == PS_OP_GELU_GRADIENT;
 }
 
 static void keep_wide(struct ps_cuda_schedule *s, const ps_value_id *ids)
@@ -57,7 +46,7 @@ static void keep_wide(struct ps_cuda_schedule *s, const ps_value_id *ids)
         s->homes[*ids].is_narrow = false;
 }
 
-/* In bf16, an image is stored so if all that touch it can take that. */
+/* With --precision bf16, an image is stored in bf16 if every op that touches it supports that. */
 static void choose_types(struct ps_cuda_schedule *s)
 {
     for (size_t id = 1; id < s->graph->value_count; id++) {
@@ -70,7 +59,7 @@ static void choose_types(struct ps_cuda_schedule *s)
         if (takes_bf16(unit))
             continue;
         keep_wide(s, unit->reads);
-        if (!ps_cuda_step_prepares(&s->steps[u]))
+        if (ps_op_of(unit->node->op)->family != PS_FAMILY_AUGMENT)
             keep_wide(s, unit->writes);
     }
     for (struct ps_unit *unit = s->units.items; unit < s->units.items + s->units.count; unit++)
@@ -84,8 +73,8 @@ static int plan_work(struct ps_cuda_schedule *s, struct ps_arena *scratch, struc
     struct ps_graph stored = *s->graph;
     struct ps_stage *stages = ps_arena_allocate(scratch, s->units.count, sizeof *stages, err);
     struct ps_plan plan;
-    if (!stages || !(stored.values = ps_arena_allocate(scratch, stored.value_count,
-                                                       sizeof *stored.values, err)))
+    stored.values = ps_arena_allocate(scratch, stored.value_count, sizeof *stored.values, err);
+    if (!stages || !stored.values)
         return -1;
     for (size_t id = 0; id < stored.value_count; id++) {
         stored.values[id] = s->graph->values[id];
@@ -179,33 +168,23 @@ static int place_the_callers(struct ps_cuda_schedule *s, struct ps_arena *arena,
     for (ps_value_id id = 1; id < s->graph->value_count; id++)
         if (s->homes[id].is_used && place_value(s, id, err) < 0)
             return -1;
-    if (!(s->lookups = ps_arena_allocate(arena, s->lookup_count, sizeof *s->lookups, err)))
+    s->lookups = ps_arena_allocate(arena, s->lookup_count, sizeof *s->lookups, err);
+    if (!s->lookups)
         return -1;
     for (size_t n = 0; n < s->graph->node_count; n++)
         note_node(s, &s->graph->nodes[n]);
     s->keys_offset = take_room(s, PS_REGION_INPUT, s->config.capacity * sizeof(uint64_t));
     s->views_offset =
         take_room(s, PS_REGION_INPUT, s->lookup_count * sizeof(struct ps_lookup_view));
-    return list_tensors(s, arena, PS_VALUE_WEIGHT, &s->weights, &s->weight_count, err) < 0
-               ? -1
-               : list_tensors(s, arena, PS_VALUE_GRADIENT, &s->gradients, &s->gradient_count, err);
+    if (list_tensors(s, arena, PS_VALUE_WEIGHT, &s->weights, &s->weight_count, err) < 0)
+        return -1;
+    return list_tensors(s, arena, PS_VALUE_GRADIENT, &s->gradients, &s->gradient_count, err);
 }
 
-bool ps_cuda_graph_trains(const struct ps_graph *graph)
+int ps_cuda_memory_plan(struct ps_cuda_schedule *s, struct ps_arena *arena, struct ps_error *err)
 {
-    for (size_t n = 0; n < graph->node_count; n++)
-        if (graph->nodes[n].op == PS_OP_SHARE)
-            return true;
-    return false;
-}
-
-int ps_cuda_schedule_make(struct ps_cuda_schedule *s, struct ps_arena *arena,
-                          const struct ps_graph *graph, struct ps_cuda_config config,
-                          struct ps_error *err)
-{
-    *s = (struct ps_cuda_schedule){graph, config, ps_cuda_graph_trains(graph)};
-    if (ps_cuda_steps_make(s, arena, err) < 0 ||
-        !(s->homes = ps_arena_allocate(arena, graph->value_count, sizeof *s->homes, err)))
+    s->homes = ps_arena_allocate(arena, s->graph->value_count, sizeof *s->homes, err);
+    if (!s->homes)
         return -1;
     for (size_t u = 0; u < s->units.count; u++) {
         mark_used(s, s->units.items[u].reads);
@@ -215,13 +194,5 @@ int ps_cuda_schedule_make(struct ps_cuda_schedule *s, struct ps_arena *arena,
     struct ps_arena scratch = {0};
     int result = plan_work(s, &scratch, err);
     ps_arena_free(&scratch);
-    if (result < 0 || place_the_callers(s, arena, err) < 0 ||
-        ps_cuda_segments_make(s, arena, err) < 0)
-        return -1;
-    return ps_buffer_check(&s->constants, err);
-}
-
-void ps_cuda_schedule_free(struct ps_cuda_schedule *s)
-{
-    ps_buffer_free(&s->constants);
+    return result < 0 ? -1 : place_the_callers(s, arena, err);
 }

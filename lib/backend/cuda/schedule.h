@@ -1,8 +1,10 @@
-/* What a GPU does for a graph, and where each value lies. It calls nothing of NVIDIA's, and serves
- * all of a runner's GPUs.
+/* A GPU's execution plan for a graph: the steps, each value's type and address, and the segments.
  *
- * The units are cut into segments, so that weights can arrive and gradients leave while others
- * run. Each segment becomes one CUDA graph. */
+ * The fused ops are cut into segments, so that weights are uploaded and gradients downloaded while
+ * other segments run. Each segment becomes one CUDA graph.
+ *
+ * Making a schedule calls nothing of NVIDIA's. It lives in the caller's arena but for its
+ * constants, is then only read, and serves all of a runner's GPUs. */
 #pragma once
 
 #include "backend/cuda/kernels.h"
@@ -13,48 +15,45 @@ enum ps_cuda_region {
     PS_REGION_WORK,
     PS_REGION_WEIGHTS,
     PS_REGION_GRADIENT,
-    PS_REGION_FILTERS, /* those of the convolutions, and their gradients, as cuDNN has them */
+    PS_REGION_FILTERS, /* convolution filters and their gradients, in cuDNN's layout */
     PS_REGION_CONSTANTS,
     PS_REGION_INPUT,
     PS_REGION_OUTPUT,
     PS_REGION_COUNT,
 };
 
-/* Offsets are in bytes. */
+/* Where a value lies on the GPU. Offsets are in bytes. */
 struct ps_cuda_home {
     enum ps_cuda_region region;
     size_t offset;
-    size_t filter_offset; /* if it is one */
+    size_t filter_offset; /* in PS_REGION_FILTERS, for a filter */
     bool is_used, is_narrow, is_filter;
 };
 
-enum { PS_CHAIN_MAX = 4 };
+/* The ops that prepare the input, in the order in which one kernel takes them. */
+enum { PS_AUGMENT_CONVERT, PS_AUGMENT_CROP, PS_AUGMENT_FLIP, PS_AUGMENT_NORMALIZE, PS_CHAIN_MAX };
 
 struct ps_cuda_step {
-    /* The ops that prepare the input run as one, in the last one's step. */
+    /* The ops that prepare the input run as one, in the last one's step; the others are
+     * absorbed. */
     const struct ps_node *chain[PS_CHAIN_MAX];
     bool is_absorbed;
 
-    /* cuDNN does all of a batch norm, or of its gradient, at once. `norm` is the unit at which it
-     * would do so: this one, or a later one whose sum or observation this one makes. */
+    /* cuDNN does all of a batch norm, or of its gradient, at once. `norm` is the fused op at which
+     * cuDNN would do so: this op, or a later one whose sums or statistics this op computes. */
     const struct ps_unit *norm;
-    const struct ps_node *observation; /* of that unit's moments */
+    const struct ps_node *observation; /* the batch statistics of that op */
 
     size_t class_weights_offset; /* in the constants */
 };
 
-static inline bool ps_cuda_step_prepares(const struct ps_cuda_step *step)
-{
-    return step->chain[0] || step->chain[1] || step->chain[2] || step->chain[3];
-}
-
-/* Weights, or gradients, in the layout's order. On the GPU each is aligned. */
+/* A weight or a gradient, and its offset in the parameter layout. On the GPU each is aligned. */
 struct ps_cuda_tensor {
     ps_value_id id;
     size_t place, count;
 };
 
-/* The tensors [first, end) of a list, and the transposals of the filters among them. */
+/* One copy: the tensors [first, end) of a list, and the transposes of the filters among them. */
 struct ps_cuda_parcel {
     size_t first, end;
     size_t offset, size; /* in their region */
@@ -63,8 +62,8 @@ struct ps_cuda_parcel {
 
 struct ps_cuda_segment {
     size_t first, end;              /* of the units */
-    struct ps_cuda_parcel arriving; /* before it */
-    struct ps_cuda_parcel leaving;  /* after it */
+    struct ps_cuda_parcel arriving; /* weights, before the segment */
+    struct ps_cuda_parcel leaving;  /* gradients, after the segment */
     bool ends_rows;
 };
 
@@ -78,7 +77,7 @@ struct ps_cuda_lookup {
 struct ps_cuda_config {
     size_t capacity; /* of one GPU */
     enum ps_precision precision;
-    size_t segment_count; /* of floats, or 0 */
+    size_t segment_count; /* the floats that a segment transfers, or 0 */
 };
 
 struct ps_cuda_schedule {
@@ -99,22 +98,22 @@ struct ps_cuda_schedule {
     size_t segment_count;
 };
 
-/* Whether it has a backward pass. */
+/* Whether the graph has a backward pass. */
 bool ps_cuda_graph_trains(const struct ps_graph *graph);
 
-/* Free it even if this fails. */
+/* Free the schedule even if this fails. */
 PS_MUST_CHECK int ps_cuda_schedule_make(struct ps_cuda_schedule *schedule, struct ps_arena *arena,
                                         const struct ps_graph *graph, struct ps_cuda_config config,
                                         struct ps_error *err);
 void ps_cuda_schedule_free(struct ps_cuda_schedule *schedule);
 
-/* Its parts, in the order in which they run. */
+/* The later parts of ps_cuda_schedule_make: memory_plan.c, and then segments.c. */
 
-PS_MUST_CHECK int ps_cuda_steps_make(struct ps_cuda_schedule *schedule, struct ps_arena *arena,
-                                     struct ps_error *err);
+PS_MUST_CHECK int ps_cuda_memory_plan(struct ps_cuda_schedule *schedule, struct ps_arena *arena,
+                                      struct ps_error *err);
 PS_MUST_CHECK int ps_cuda_segments_make(struct ps_cuda_schedule *schedule, struct ps_arena *arena,
                                         struct ps_error *err);
 
-/* Returns their offset. */
+/* Copies the bytes into the constants, and returns their offset there. */
 size_t ps_cuda_schedule_add_constants(struct ps_cuda_schedule *schedule, const void *bytes,
                                       size_t size);

@@ -1,12 +1,13 @@
-/* Cuts a GPU's steps where weights arrive and gradients leave. */
+/* Cuts a GPU's steps into segments, between which weights are uploaded and gradients downloaded. */
 #include "backend/cuda/schedule.h"
 
 #include <stdlib.h>
 
-/* A segment costs a launch, so it carries half a MiB at least, and there are few. */
+/* A segment costs a launch, so it transfers half a MiB at least, and each pass has few segments. */
 enum { SEGMENT_FLOATS_MIN = 128 << 10, SEGMENTS_A_WAY = 32 };
 
-/* The end, in the layout, of the last tensor of that kind that a unit touches. */
+/* Returns the end, in the parameter layout, of the last tensor of that kind that a fused op
+ * touches. */
 static size_t reach_of(const struct ps_cuda_schedule *s, size_t u, enum ps_value_kind kind)
 {
     const ps_value_id *lists[] = {s->units.items[u].reads, s->units.items[u].writes};
@@ -43,8 +44,9 @@ static struct ps_transposal transposal_of(const struct ps_cuda_schedule *s,
     size_t ours = home->offset / sizeof(float);
     size_t theirs =
         home->filter_offset / (s->config.precision == PS_BF16 ? sizeof(uint16_t) : sizeof(float));
-    return home->region == PS_REGION_WEIGHTS ? (struct ps_transposal){ours, theirs, ins, outs}
-                                             : (struct ps_transposal){theirs, ours, outs, ins};
+    if (home->region == PS_REGION_WEIGHTS)
+        return (struct ps_transposal){ours, theirs, .row_count = ins, .column_count = outs};
+    return (struct ps_transposal){theirs, ours, .row_count = outs, .column_count = ins};
 }
 
 static struct ps_cuda_parcel wrap(struct ps_cuda_schedule *s, const struct ps_cuda_tensor *list,
@@ -75,11 +77,11 @@ static struct ps_cuda_parcel wrap(struct ps_cuda_schedule *s, const struct ps_cu
     return parcel;
 }
 
-/* Where the layout stands at a cut. */
+/* How far the weights and gradients have come at a boundary between two fused ops. */
 struct front {
     size_t unit;
-    size_t weights_end;    /* the units before it read no weight from there on */
-    size_t gradient_first; /* those from it on touch no gradient from there on */
+    size_t weights_end;    /* earlier ops read no weight from there on */
+    size_t gradient_first; /* later ops touch no gradient from there on */
 };
 
 static void add_segment(struct ps_cuda_schedule *s, struct front from, struct front to)
@@ -95,8 +97,8 @@ static void add_segment(struct ps_cuda_schedule *s, struct front from, struct fr
     segment->ends_rows = s->units.items[to.unit - 1].attributes->ends_rows;
 }
 
-/* No gradient leaves before the backward pass: cuDNN writes a batch norm's observations later than
- * their unit stands. */
+/* No gradient is downloaded before the backward pass: cuDNN writes a batch norm's statistics later
+ * than their op stands in the schedule. */
 static void find_fronts(const struct ps_cuda_schedule *s, struct front *fronts)
 {
     size_t count = s->units.count, first_backward = count;
@@ -116,15 +118,16 @@ static void find_fronts(const struct ps_cuda_schedule *s, struct front *fronts)
 int ps_cuda_segments_make(struct ps_cuda_schedule *s, struct ps_arena *arena, struct ps_error *err)
 {
     size_t count = s->units.count;
-    if (!(s->segments = ps_arena_allocate(arena, count, sizeof *s->segments, err)))
+    s->segments = ps_arena_allocate(arena, count, sizeof *s->segments, err);
+    if (!s->segments)
         return -1;
     struct front *fronts = ps_allocate(count + 1, sizeof *fronts, err);
     if (!fronts)
         return -1;
     find_fronts(s, fronts);
-    size_t load = s->config.segment_count
-                      ? s->config.segment_count
-                      : PS_MAX(SEGMENT_FLOATS_MIN, fronts[count].weights_end / SEGMENTS_A_WAY);
+    size_t load = s->config.segment_count;
+    if (load == 0)
+        load = PS_MAX(SEGMENT_FLOATS_MIN, fronts[count].weights_end / SEGMENTS_A_WAY);
     const struct front *from = fronts;
     for (const struct front *to = fronts + 1; to <= fronts + count; to++) {
         if (to->unit == count || s->units.items[to->unit - 1].attributes->ends_rows ||

@@ -26,11 +26,10 @@ static int read_count(const char *name, size_t *count, struct ps_error *err)
 int ps_cuda_settings_read(struct ps_cuda_settings *s, struct ps_error *err)
 {
     *s = (struct ps_cuda_settings){0};
-    return read_choice("PS_CUDA_ENGINES", "deterministic", "fastest", &s->takes_any_engine, err) <
-                       0 ||
-                   read_choice("PS_CUDA_NORM", "cudnn", "own", &s->has_own_norm, err) < 0 ||
-                   read_choice("PS_CUDA_GRAPHS", "on", "off", &s->is_eager, err) < 0 ||
-                   read_choice("PS_CUDA_VERBOSE", "0", "1", &s->is_verbose, err) < 0
-               ? -1
-               : read_count("PS_CUDA_SEGMENT", &s->segment_count, err);
+    if (read_choice("PS_CUDA_ENGINES", "deterministic", "fastest", &s->takes_any_engine, err) < 0 ||
+        read_choice("PS_CUDA_NORM", "cudnn", "own", &s->has_own_norm, err) < 0 ||
+        read_choice("PS_CUDA_GRAPHS", "on", "off", &s->is_eager, err) < 0 ||
+        read_choice("PS_CUDA_VERBOSE", "0", "1", &s->is_verbose, err) < 0)
+        return -1;
+    return read_count("PS_CUDA_SEGMENT", &s->segment_count, err);
 }

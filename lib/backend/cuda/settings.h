@@ -1,4 +1,4 @@
-/* What the environment may change; pskit-cuda(7) describes each. */
+/* The PS_CUDA_* environment variables; pskit-cuda(7) describes each. */
 #pragma once
 
 #include "base/error.h"
@@ -6,7 +6,7 @@
 struct ps_cuda_settings {
     bool takes_any_engine; /* even one that is not deterministic */
     bool has_own_norm;
-    bool is_eager; /* it captures no graphs */
+    bool is_eager; /* no CUDA graphs are captured */
     bool is_verbose;
     size_t segment_count; /* of floats; 0 to go by the model's size */
 };

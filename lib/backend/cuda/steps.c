@@ -1,4 +1,4 @@
-/* Groups a graph's nodes into the GPU's steps. */
+/* Makes a GPU's schedule. This file groups the graph's nodes into steps. */
 #include "backend/cuda/schedule.h"
 
 #include <stdlib.h>
@@ -6,11 +6,11 @@
 struct grouper {
     struct ps_cuda_schedule *s;
     size_t *reading_counts; /* by value */
-    size_t *summers;        /* by value: the unit whose sum makes it, plus one */
-    size_t *observers;      /* likewise, for the unit that observes a mean */
+    size_t *summers;        /* by value: the op whose sum makes it, plus one */
+    size_t *observers;      /* likewise, for the op that reports a mean */
 };
 
-/* The place of an op in a chain that prepares the input, or PS_CHAIN_MAX. */
+/* Returns an op's position among those that prepare the input, or PS_CHAIN_MAX. */
 static size_t link_of(const struct ps_unit *unit)
 {
     static const enum ps_op_code chain[PS_CHAIN_MAX] = {PS_OP_CONVERT, PS_OP_PAD_CROP, PS_OP_FLIP,
@@ -19,11 +19,6 @@ static size_t link_of(const struct ps_unit *unit)
     while (link < PS_CHAIN_MAX && !(unit->node && unit->node->op == chain[link]))
         link++;
     return link;
-}
-
-static void forbid_donors(struct ps_unit *unit)
-{
-    unit->donors[0] = unit->donors[1] = 0;
 }
 
 static void extend_chain(const struct grouper *g, size_t u)
@@ -40,30 +35,23 @@ static void extend_chain(const struct grouper *g, size_t u)
         unit[-1].reads[0] = unit[-1].writes[0] = 0;
     }
     s->steps[u].chain[link] = unit->node;
-    forbid_donors(unit);
-}
-
-static bool has_only(const struct ps_blend *blend, unsigned steps)
-{
-    for (unsigned i = 0; i < PS_BLEND_STEP_COUNT; i++)
-        if (blend->steps[i] && !(steps >> i & 1))
-            return false;
-    return true;
+    memset(unit->donors, 0, sizeof unit->donors);
 }
 
 static void offer_to_cudnn(const struct grouper *g, size_t u)
 {
     struct ps_cuda_schedule *s = g->s;
     struct ps_unit *unit = &s->units.items[u];
-    const struct ps_node *norm = unit->after.steps[PS_BLEND_NORM];
-    const struct ps_node *slope = unit->after.steps[PS_BLEND_SLOPE];
+
     size_t summer = 0, observer = 0;
-    if (norm &&
-        has_only(&unit->after, 1 << PS_BLEND_NORM | 1 << PS_BLEND_ADD | 1 << PS_BLEND_RELU)) {
-        observer = g->observers[norm->inputs[1]];
-        summer = observer ? g->summers[norm->inputs[1]] : 0;
-    } else if (slope && has_only(&unit->after, 1 << PS_BLEND_SLOPE)) {
-        summer = g->summers[slope->inputs[5]];
+    unsigned steps = ps_chain_step_mask(&unit->after);
+    unsigned optional = 1U << PS_BLEND_ADD | 1U << PS_BLEND_RELU;
+    if ((steps & ~optional) == 1U << PS_BLEND_NORM) {
+        ps_value_id mean = unit->after.steps[PS_BLEND_NORM]->inputs[1];
+        observer = g->observers[mean];
+        summer = observer ? g->summers[mean] : 0;
+    } else if (steps == 1U << PS_BLEND_SLOPE) {
+        summer = g->summers[unit->after.steps[PS_BLEND_SLOPE]->inputs[5]];
     }
     if (!summer)
         return;
@@ -72,7 +60,7 @@ static void offer_to_cudnn(const struct grouper *g, size_t u)
         s->steps[observer - 1].norm = unit;
         s->steps[u].observation = s->units.items[observer - 1].node;
     }
-    forbid_donors(unit); /* cuDNN does not say that it can work in place */
+    memset(unit->donors, 0, sizeof unit->donors); /* cuDNN does not promise to work in place */
 }
 
 static void take_unit(const struct grouper *g, size_t u)
@@ -108,17 +96,39 @@ static void take_units(const struct grouper *g)
         take_unit(g, u);
 }
 
-int ps_cuda_steps_make(struct ps_cuda_schedule *s, struct ps_arena *arena, struct ps_error *err)
+bool ps_cuda_graph_trains(const struct ps_graph *graph)
+{
+    for (size_t n = 0; n < graph->node_count; n++)
+        if (graph->nodes[n].op == PS_OP_SHARE)
+            return true;
+    return false;
+}
+
+int ps_cuda_schedule_make(struct ps_cuda_schedule *s, struct ps_arena *arena,
+                          const struct ps_graph *graph, struct ps_cuda_config config,
+                          struct ps_error *err)
 {
     const struct ps_fuse_rules rules = {.has_blends_only = true};
-    size_t count = s->graph->value_count;
-    if (ps_graph_fuse(s->graph, rules, arena, &s->units, err) < 0 ||
-        !(s->steps = ps_arena_allocate(arena, s->units.count, sizeof *s->steps, err)))
+    size_t count = graph->value_count;
+    *s = (struct ps_cuda_schedule){.graph = graph, .config = config};
+    s->is_training = ps_cuda_graph_trains(graph);
+    if (ps_graph_fuse(graph, rules, arena, &s->units, err) < 0)
+        return -1;
+    s->steps = ps_arena_allocate(arena, s->units.count, sizeof *s->steps, err);
+    if (!s->steps)
         return -1;
     size_t *room = ps_allocate(3 * count, sizeof *room, err);
     if (!room)
         return -1;
-    take_units(&(struct grouper){s, room, room + count, room + 2 * count});
+    take_units(&(struct grouper){
+        .s = s, .reading_counts = room, .summers = room + count, .observers = room + 2 * count});
     free(room);
-    return 0;
+    if (ps_cuda_memory_plan(s, arena, err) < 0 || ps_cuda_segments_make(s, arena, err) < 0)
+        return -1;
+    return ps_buffer_check(&s->constants, err);
+}
+
+void ps_cuda_schedule_free(struct ps_cuda_schedule *s)
+{
+    ps_buffer_free(&s->constants);
 }

@@ -1,6 +1,6 @@
 #include "backend/cuda/tables.h"
 
-/* Goes over a batch twice: with no block to measure it, and then to fill the block. */
+/* Goes over a batch twice: without a buffer to measure, and then to fill the buffer. */
 struct packer {
     const struct ps_gpu_block *block;
     size_t size;
@@ -36,7 +36,8 @@ static size_t take(struct packer *p, size_t size)
     return offset;
 }
 
-/* Its starts are zeroed. There is one more of them than a sparse matrix needs, for the sorting. */
+/* Returns a CSR matrix with zeroed `starts`. There is one more start than CSR needs, for the
+ * sort. */
 static struct lines take_lines(struct packer *p, size_t line_count, size_t term_count)
 {
     size_t starts_size = (line_count + 2) * sizeof(uint32_t), starts = take(p, starts_size);
@@ -115,7 +116,7 @@ static void pack(struct ps_cuda_tables *t, struct packer *p, const struct ps_cud
     }
 }
 
-/* Allocating stalls the GPU, so a block grows by half at a time. */
+/* Allocating stalls the GPU, so a buffer grows by half at a time. */
 static void make_room(struct ps_gpu *gpu, struct ps_gpu_block *block, size_t size)
 {
     if (!block->device || size > block->size)

@@ -41,7 +41,7 @@ static struct ps_team *open_team(const struct ps_gpu_list *gpus, struct ps_error
     return NULL;
 }
 
-/* One thread drives all members, so outside a group the first call would wait for ever. */
+/* One thread drives all ranks, so outside a group the first call would wait for ever. */
 static int add(struct ps_team *team, void *const *blocks, size_t count, const cudaStream_t *streams,
                struct ps_error *err)
 {
@@ -59,9 +59,8 @@ static int check(struct ps_team *team, struct ps_error *err)
 {
     for (size_t i = 0; i < team->count; i++) {
         ncclResult_t state = ncclSuccess;
-        if (judge(ncclCommGetAsyncError(team->members[i], &state), "ncclCommGetAsyncError", err) <
-                0 ||
-            judge(state, "ncclReduce", err) < 0)
+        ncclResult_t result = ncclCommGetAsyncError(team->members[i], &state);
+        if (judge(result, "ncclCommGetAsyncError", err) < 0 || judge(state, "ncclReduce", err) < 0)
             return -1;
     }
     return 0;
@@ -74,4 +73,5 @@ static void close_team(struct ps_team *team, bool aborts)
     free(team);
 }
 
-const struct ps_team_module ps_nccl_team = {version, open_team, add, check, close_team};
+const struct ps_team_module ps_nccl_team = {
+    .version = version, .open = open_team, .add = add, .check = check, .close = close_team};

@@ -1,4 +1,7 @@
-/* Sums over the GPUs of one process. It is a module of its own, so that one GPU needs no NCCL. */
+/* Sums gradients over the GPUs of one process, with NCCL.
+ *
+ * This is a loadable module of its own, so that one GPU needs no NCCL. One thread drives a
+ * communicator. */
 #pragma once
 
 #include "backend/backend.h"
@@ -11,13 +14,13 @@ struct ps_team_module {
     int (*version)(void);
     struct ps_team *(*open)(const struct ps_gpu_list *gpus, struct ps_error *err);
 
-    /* Starts to add each GPU's floats to the first's, on a stream of each. */
+    /* Starts to add each GPU's floats to the first GPU's, on one stream of each. */
     int (*add)(struct ps_team *team, void *const *blocks, size_t count, const cudaStream_t *streams,
                struct ps_error *err);
 
-    /* Fails if a sum has. */
+    /* Fails if a sum has failed. */
     int (*check)(struct ps_team *team, struct ps_error *err);
 
-    /* With `aborts`, it ends the sums under way. It still waits for other kernels. */
+    /* With `aborts`, ends the sums under way; it still waits for other kernels. */
     void (*close)(struct ps_team *team, bool aborts);
 };

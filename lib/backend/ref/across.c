@@ -1,4 +1,5 @@
-/* Reference kernels that work across the channels of each pixel. */
+/* Reference kernels for layer norm, batch norm, and the standardization of numeric features by
+ * running statistics. */
 #include "backend/ref/kernel.h"
 
 #include <math.h>
@@ -8,11 +9,11 @@ static size_t pixel_count(const struct ps_ref_call *c)
     return c->count * ps_extent_pixels(c->a->in);
 }
 
-struct spread {
+struct moments {
     double mean, deviation;
 };
 
-static struct spread spread_of(const struct ps_ref_call *c, const float *pixel)
+static struct moments moments_of(const struct ps_ref_call *c, const float *pixel)
 {
     size_t count = c->a->in.channels;
     double mean = 0, variance = 0;
@@ -20,29 +21,29 @@ static struct spread spread_of(const struct ps_ref_call *c, const float *pixel)
         mean += pixel[k] / (double)count;
     for (size_t k = 0; k < count; k++)
         variance += (pixel[k] - mean) * (pixel[k] - mean) / (double)count;
-    return (struct spread){mean, sqrt(variance + c->a->epsilon)};
+    return (struct moments){mean, sqrt(variance + c->a->epsilon)};
 }
 
-static void norm(const struct ps_ref_call *c)
+static void layer_norm(const struct ps_ref_call *c)
 {
     size_t count = c->a->in.channels;
     for (size_t p = 0; p < pixel_count(c); p++) {
         const float *x = c->in[0] + p * count;
-        struct spread s = spread_of(c, x);
+        struct moments s = moments_of(c, x);
         for (size_t k = 0; k < count; k++)
             c->out[0][p * count + k] =
                 (float)((x[k] - s.mean) / s.deviation * c->in[1][k] + c->in[2][k]);
     }
 }
 
-static void norm_weight_gradient(const struct ps_ref_call *c)
+static void layer_norm_weight_gradient(const struct ps_ref_call *c)
 {
     size_t count = c->a->in.channels;
     for (size_t k = 0; k < count; k++) {
         double dgain = 0, dbias = 0;
         for (size_t p = 0; p < pixel_count(c); p++) {
             const float *dy = c->in[0] + p * count, *x = c->in[1] + p * count;
-            struct spread s = spread_of(c, x);
+            struct moments s = moments_of(c, x);
             dgain += dy[k] * (x[k] - s.mean) / s.deviation;
             dbias += dy[k];
         }
@@ -51,55 +52,143 @@ static void norm_weight_gradient(const struct ps_ref_call *c)
     }
 }
 
-static void norm_gradient(const struct ps_ref_call *c)
+static void layer_norm_gradient(const struct ps_ref_call *c)
 {
     size_t count = c->a->in.channels;
     for (size_t p = 0; p < pixel_count(c); p++) {
         const float *dy = c->in[0] + p * count, *x = c->in[1] + p * count, *gain = c->in[2];
-        struct spread s = spread_of(c, x);
-        double mean = 0, slope = 0;
+        struct moments s = moments_of(c, x);
+        double mean = 0, projection = 0;
         for (size_t k = 0; k < count; k++) {
             mean += (double)dy[k] * gain[k] / (double)count;
-            slope += (double)dy[k] * gain[k] * (x[k] - s.mean) / s.deviation / (double)count;
+            projection += (double)dy[k] * gain[k] * (x[k] - s.mean) / s.deviation / (double)count;
         }
         for (size_t k = 0; k < count; k++)
-            c->out[0][p * count + k] =
-                (float)(((double)dy[k] * gain[k] - mean - (x[k] - s.mean) / s.deviation * slope) /
-                        s.deviation);
+            c->out[0][p * count + k] = (float)(((double)dy[k] * gain[k] - mean -
+                                                (x[k] - s.mean) / s.deviation * projection) /
+                                               s.deviation);
     }
 }
 
-static void concat(const struct ps_ref_call *c)
+/* The number of elements that each channel has in the batch. */
+static double sample_count(const struct ps_ref_call *c)
 {
-    size_t first = c->a->in.channels, all = c->a->out.channels;
-    for (size_t p = 0; p < pixel_count(c); p++)
-        for (size_t k = 0; k < all; k++)
-            c->out[0][p * all + k] =
-                k < first ? c->in[0][p * first + k] : c->in[1][p * (all - first) + k - first];
+    return (double)(c->count * ps_extent_pixels(c->a->in));
 }
 
-static void take_channels(const struct ps_ref_call *c, size_t first, size_t count)
+static void batch_moments(const struct ps_ref_call *c)
 {
-    for (size_t p = 0; p < pixel_count(c); p++)
-        for (size_t k = 0; k < count; k++)
-            c->out[0][p * count + k] = c->in[0][p * c->a->out.channels + first + k];
+    for (size_t k = 0; k < c->a->in.channels; k++) {
+        double mean = ps_ref_channel_sum(c, c->in[0], k) / sample_count(c), squares = 0;
+        for (size_t i = k; i < ps_ref_total(c); i += c->a->in.channels)
+            squares += (c->in[0][i] - mean) * (c->in[0][i] - mean);
+        c->out[0][k] = (float)mean;
+        c->out[1][k] = (float)(squares / sample_count(c));
+    }
 }
 
-static void concat_first_gradient(const struct ps_ref_call *c)
+static void observe(const struct ps_ref_call *c)
 {
-    take_channels(c, 0, c->a->in.channels);
+    for (size_t k = 0; k < c->a->in.channels; k++) {
+        c->out[0][k] = c->in[0][k];
+        c->out[1][k] = (float)(c->in[1][k] * sample_count(c) / fmax(sample_count(c) - 1, 1));
+    }
 }
 
-static void concat_second_gradient(const struct ps_ref_call *c)
+/* `operands` are x, the mean and the variance. */
+static double deviation(const struct ps_ref_call *c, const float *const *operands, size_t i)
 {
-    take_channels(c, c->a->in.channels, c->a->out.channels - c->a->in.channels);
+    return sqrt((double)operands[2][i % c->a->in.channels] + c->a->epsilon);
 }
 
-ps_ref_kernel *const ps_ref_across[PS_OP_COUNT] = {
-    [PS_OP_LAYER_NORM] = norm,
-    [PS_OP_LAYER_NORM_WEIGHT_GRADIENT] = norm_weight_gradient,
-    [PS_OP_LAYER_NORM_GRADIENT] = norm_gradient,
-    [PS_OP_CONCAT] = concat,
-    [PS_OP_CONCAT_FIRST_GRADIENT] = concat_first_gradient,
-    [PS_OP_CONCAT_SECOND_GRADIENT] = concat_second_gradient,
-};
+static double standardised(const struct ps_ref_call *c, const float *const *operands, size_t i)
+{
+    double centred = (double)operands[0][i] - operands[1][i % c->a->in.channels];
+    return centred / deviation(c, operands, i);
+}
+
+static void batch_norm_weight_gradient(const struct ps_ref_call *c)
+{
+    for (size_t k = 0; k < c->a->in.channels; k++) {
+        double sum = 0;
+        for (size_t i = k; i < ps_ref_total(c); i += c->a->in.channels)
+            sum += c->in[0][i] * standardised(c, &c->in[1], i);
+        c->out[0][k] = (float)sum;
+        c->out[1][k] = (float)ps_ref_channel_sum(c, c->in[0], k);
+    }
+}
+
+static double batch_norm_gradient(const struct ps_ref_call *c, size_t i)
+{
+    const float *dy = c->in[0], *gain = c->in[4], *dgain = c->in[5], *dbias = c->in[6];
+    size_t k = i % c->a->in.channels;
+    double through_moments =
+        (dbias[k] + standardised(c, &c->in[1], i) * dgain[k]) / sample_count(c);
+    return gain[k] * (dy[i] - through_moments) / deviation(c, &c->in[1], i);
+}
+
+static float surveyed(const struct ps_ref_call *c, size_t row, size_t i)
+{
+    size_t size = ps_extent_count(c->a->in);
+    return c->in[1][row * size + i % size];
+}
+
+static void survey(const struct ps_ref_call *c)
+{
+    size_t size = ps_extent_count(c->a->in);
+    for (size_t k = 0; k < size; k++) {
+        double count = surveyed(c, PS_SURVEY_COUNT, k), mean = surveyed(c, PS_SURVEY_MEAN, k);
+        double variance = pow(surveyed(c, PS_SURVEY_DEVIATION, k), 2);
+        for (size_t i = k; i < ps_ref_total(c); i += size) {
+            if (isnan(c->in[0][i]))
+                continue;
+            double step = (c->in[0][i] - mean) / (count + 1);
+            variance = count * (variance / (count + 1) + step * step);
+            mean += step;
+            count++;
+        }
+        const double rows[PS_SURVEY_ROWS] = {count, mean, sqrt(variance)};
+        for (size_t row = 0; row < PS_SURVEY_ROWS; row++)
+            c->out[0][row * size + k] = c->out[1][row * size + k] = (float)rows[row];
+    }
+}
+
+static double element(const struct ps_ref_call *c, size_t i)
+{
+    const float *x = c->in[0];
+    size_t k = i % c->a->in.channels;
+    switch (c->op) {
+    case PS_OP_NORM:
+        return standardised(c, c->in, i) * c->in[3][k] + c->in[4][k];
+    case PS_OP_NORM_GRADIENT:
+        return batch_norm_gradient(c, i);
+    case PS_OP_FROZEN_NORM_GRADIENT:
+        return x[i] * c->in[2][k] / sqrt((double)c->in[1][k] + c->a->epsilon);
+    case PS_OP_STANDARDIZE:
+        return ps_standardize(x[i], surveyed(c, PS_SURVEY_MEAN, i),
+                              surveyed(c, PS_SURVEY_DEVIATION, i));
+    case PS_OP_RESCALE:
+        return x[i] * surveyed(c, PS_SURVEY_DEVIATION, i) + surveyed(c, PS_SURVEY_MEAN, i);
+    case PS_OP_RESCALE_GRADIENT:
+        return x[i] * surveyed(c, PS_SURVEY_DEVIATION, i);
+    default:
+        return NAN;
+    }
+}
+
+void ps_ref_norm(const struct ps_ref_call *c)
+{
+    static ps_ref_kernel *const kernels[PS_OP_COUNT] = {
+        [PS_OP_LAYER_NORM] = layer_norm,
+        [PS_OP_LAYER_NORM_WEIGHT_GRADIENT] = layer_norm_weight_gradient,
+        [PS_OP_LAYER_NORM_GRADIENT] = layer_norm_gradient,
+        [PS_OP_MOMENTS] = batch_moments,
+        [PS_OP_OBSERVE] = observe,
+        [PS_OP_NORM_WEIGHT_GRADIENT] = batch_norm_weight_gradient,
+        [PS_OP_SURVEY] = survey,
+    };
+    if (kernels[c->op])
+        kernels[c->op](c);
+    else
+        ps_ref_fill(c, element);
+}

@@ -1,4 +1,4 @@
-/* Reference kernels of the losses. */
+/* Reference kernels for softmax, cross-entropy and the logistic loss. */
 #include "backend/ref/kernel.h"
 
 #include <math.h>
@@ -14,7 +14,8 @@ static double log_sum_exp(const float *logits, size_t count)
     return top + log(sum);
 }
 
-/* What class k counts for, if its share of the label is that. */
+/* Returns class k's smoothed target times its class weight. `share` is the target before
+ * smoothing. */
 static double pull_of(const struct ps_attributes *a, double share, size_t k, size_t class_count)
 {
     double smoothed = (1.0 - a->smoothing) * share + a->smoothing / (double)class_count;
@@ -23,8 +24,8 @@ static double pull_of(const struct ps_attributes *a, double share, size_t k, siz
 
 static double target_of(const struct ps_ref_call *c, size_t record, size_t k)
 {
-    bool is_label = k == (size_t)ps_dtype_read(PS_I32, c->in[1], record);
-    return pull_of(c->a, is_label, k, c->a->in.channels);
+    size_t label = (size_t)ps_dtype_read(PS_I32, c->in[1], record);
+    return pull_of(c->a, k == label ? 1 : 0, k, c->a->in.channels);
 }
 
 static void cross_entropy(const struct ps_ref_call *c)
@@ -53,35 +54,62 @@ static void cross_entropy_gradient(const struct ps_ref_call *c)
     }
 }
 
-/* A logit is the second of two classes' scores, of which the first is 0. */
-static void logistic_loss(const struct ps_ref_call *c)
+/* A logit is the second of two classes' logits, of which the first is 0. */
+static double logistic_loss(const struct ps_ref_call *c, size_t i)
 {
-    for (size_t i = 0; i < ps_ref_total(c); i++) {
-        double total = log_sum_exp((const float[]){0, c->in[0][i]}, 2), target = c->in[1][i];
-        c->out[0][i] = (float)(pull_of(c->a, 1 - target, 0, 2) * total +
-                               pull_of(c->a, target, 1, 2) * (total - c->in[0][i]));
+    double x = c->in[0][i], target = c->in[1][i];
+    double negative = pull_of(c->a, 1 - target, 0, 2), positive = pull_of(c->a, target, 1, 2);
+    double total = log_sum_exp((const float[]){0, c->in[0][i]}, 2), p = 1 / (1 + exp(-x));
+    if (c->op == PS_OP_LOGISTIC_LOSS)
+        return negative * total + positive * (total - x);
+    return (negative * p - positive * (1 - p)) * c->in[2][i];
+}
+
+static double softmax(const struct ps_ref_call *c, size_t i)
+{
+    size_t channels = c->a->in.channels;
+    const float *x = c->in[0] + i / channels * channels;
+    double top = c->in[0][i], sum = 0;
+    for (size_t k = 0; c->op == PS_OP_LOG_SOFTMAX && k < channels; k++)
+        top = fmax(top, x[k]);
+    for (size_t k = 0; k < channels; k++)
+        sum += exp(x[k] - top);
+    return c->op == PS_OP_SOFTMAX ? 1 / sum : c->in[0][i] - top - log(sum);
+}
+
+/* dy times column i of the Jacobian. */
+static double softmax_gradient(const struct ps_ref_call *c, size_t i)
+{
+    const float *dy = c->in[0], *y = c->in[1];
+    size_t channels = c->a->in.channels;
+    double sum = 0;
+    for (size_t k = i / channels * channels; k / channels == i / channels; k++) {
+        double delta = k == i ? 1 : 0;
+        if (c->op == PS_OP_SOFTMAX_GRADIENT)
+            sum += dy[k] * y[k] * (delta - y[i]);
+        else
+            sum += dy[k] * (delta - exp((double)y[i]));
     }
+    return sum;
 }
 
-static void logistic_loss_gradient(const struct ps_ref_call *c)
+static double element(const struct ps_ref_call *c, size_t i)
 {
-    for (size_t i = 0; i < ps_ref_total(c); i++) {
-        double p = 1 / (1 + exp(-(double)c->in[0][i])), target = c->in[1][i];
-        double slope = pull_of(c->a, 1 - target, 0, 2) * p - pull_of(c->a, target, 1, 2) * (1 - p);
-        c->out[0][i] = (float)(slope * c->in[2][i]);
-    }
+    if (c->op == PS_OP_SHARE)
+        return 1 / (float)c->count;
+    if (c->op == PS_OP_SOFTMAX || c->op == PS_OP_LOG_SOFTMAX)
+        return softmax(c, i);
+    if (c->op == PS_OP_SOFTMAX_GRADIENT || c->op == PS_OP_LOG_SOFTMAX_GRADIENT)
+        return softmax_gradient(c, i);
+    return logistic_loss(c, i);
 }
 
-static void share(const struct ps_ref_call *c)
+void ps_ref_loss(const struct ps_ref_call *c)
 {
-    for (size_t r = 0; r < c->count; r++)
-        c->out[0][r] = 1 / (float)c->count;
+    if (c->op == PS_OP_CROSS_ENTROPY)
+        cross_entropy(c);
+    else if (c->op == PS_OP_CROSS_ENTROPY_GRADIENT)
+        cross_entropy_gradient(c);
+    else
+        ps_ref_fill(c, element);
 }
-
-ps_ref_kernel *const ps_ref_loss[PS_OP_COUNT] = {
-    [PS_OP_CROSS_ENTROPY] = cross_entropy,
-    [PS_OP_CROSS_ENTROPY_GRADIENT] = cross_entropy_gradient,
-    [PS_OP_LOGISTIC_LOSS] = logistic_loss,
-    [PS_OP_LOGISTIC_LOSS_GRADIENT] = logistic_loss_gradient,
-    [PS_OP_SHARE] = share,
-};

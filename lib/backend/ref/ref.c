@@ -3,7 +3,6 @@
 #include "backend/ref/kernel.h"
 #include "graph/plan.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 struct runner {
@@ -54,14 +53,28 @@ static float *locate(const struct runner *runner, const struct ps_pass *pass, ps
     return outside ? outside : (void *)(runner->memory + runner->plan.rooms[id].offset);
 }
 
-static ps_ref_kernel *kernel_of(enum ps_op_code op)
+static void compute(const struct ps_ref_call *call)
 {
-    ps_ref_kernel *const *const tables[] = {ps_ref_pointwise,  ps_ref_spatial, ps_ref_across,
-                                            ps_ref_arithmetic, ps_ref_feature, ps_ref_loss};
-    size_t t = 0;
-    while (t + 1 < PS_COUNT_OF(tables) && !tables[t][op])
-        t++;
-    return tables[t][op];
+    static const struct {
+        ps_ref_formula *formula;
+        ps_ref_kernel *kernel;
+    } families[] = {
+        [PS_FAMILY_ACTIVATION] = {.formula = ps_ref_activation},
+        [PS_FAMILY_AUGMENT] = {.formula = ps_ref_augment},
+        [PS_FAMILY_AXIS_OPS] = {.formula = ps_ref_axis_ops},
+        [PS_FAMILY_CONV] = {.formula = ps_ref_conv},
+        [PS_FAMILY_ELEMENTWISE] = {.formula = ps_ref_elementwise},
+        [PS_FAMILY_EMBEDDING] = {.kernel = ps_ref_embedding},
+        [PS_FAMILY_LOSS] = {.kernel = ps_ref_loss},
+        [PS_FAMILY_MATMUL] = {.formula = ps_ref_matmul},
+        [PS_FAMILY_NORM] = {.kernel = ps_ref_norm},
+        [PS_FAMILY_POOLING] = {.kernel = ps_ref_pooling},
+    };
+    enum ps_op_family family = ps_op_of(call->op)->family;
+    if (families[family].kernel)
+        families[family].kernel(call);
+    else
+        ps_ref_fill(call, families[family].formula);
 }
 
 static int run(void *opaque, const struct ps_pass *pass, struct ps_error *err)
@@ -71,14 +84,19 @@ static int run(void *opaque, const struct ps_pass *pass, struct ps_error *err)
         return 0;
     for (size_t n = 0; n < runner->graph->node_count; n++) {
         const struct ps_node *node = &runner->graph->nodes[n];
-        struct ps_ref_call call = {&node->attributes, pass->batch.count, pass->batch.keys};
+        const struct ps_value *y = &runner->graph->values[node->outputs[0]];
+        struct ps_ref_call call = {
+            .op = node->op, .a = &node->attributes, .keys = pass->batch.keys};
+        call.count = pass->batch.count;
+        call.result_count = ps_shape_count(&y->shape) * (y->is_batched ? call.count : 1);
         for (size_t i = 0; i < PS_OP_INPUTS_MAX; i++)
             call.in[i] = locate(runner, pass, node->inputs[i]);
         for (size_t i = 0; i < PS_OP_OUTPUTS_MAX; i++)
             call.out[i] = locate(runner, pass, node->outputs[i]);
-        kernel_of(node->op)(&call);
+        compute(&call);
     }
     return 0;
 }
 
-const struct ps_backend ps_ref_backend = {describe, open_runner, run, close_runner};
+const struct ps_backend ps_ref_backend = {
+    .describe = describe, .open = open_runner, .run = run, .close = close_runner};

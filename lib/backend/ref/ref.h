@@ -1,5 +1,5 @@
-/* The reference back end: the plainest loops, summing in double. Every other back end is tested
- * against it. */
+/* The reference back end: the plainest loops, on one thread, with sums in double. It fuses nothing
+ * and is slow; it is the oracle that every other back end is tested against. */
 #pragma once
 
 #include "backend/backend.h"

@@ -71,17 +71,19 @@ cublasStatus_t cublasSetWorkspace(cublasHandle_t handle, void *workspace, size_t
 
 cublasStatus_t cublasGetProperty(libraryPropertyType type, int *value)
 {
-    *value = type == MAJOR_VERSION   ? CUBLAS_VER_MAJOR
-             : type == MINOR_VERSION ? CUBLAS_VER_MINOR
-                                     : CUBLAS_VER_PATCH;
+    static const int version[] = {[MAJOR_VERSION] = CUBLAS_VER_MAJOR,
+                                  [MINOR_VERSION] = CUBLAS_VER_MINOR,
+                                  [PATCH_LEVEL] = CUBLAS_VER_PATCH};
+    *value = version[type];
     return CUBLAS_STATUS_SUCCESS;
 }
 
 const char *cublasGetStatusString(cublasStatus_t status)
 {
-    return status == CUBLAS_STATUS_SUCCESS         ? "success"
-           : status == CUBLAS_STATUS_NOT_SUPPORTED ? "the requested functionality is not supported"
-                                                   : "the function failed to launch on the GPU";
+    if (status == CUBLAS_STATUS_SUCCESS)
+        return "success";
+    return status == CUBLAS_STATUS_NOT_SUPPORTED ? "the requested functionality is not supported"
+                                                 : "the function failed to launch on the GPU";
 }
 
 static size_t count_of(const struct matrix *m)

@@ -95,9 +95,9 @@ void read_settings(void)
         capability = comma ? comma + 1 : capability;
     }
     settings.memory_size = (size_t)number_in(variable("PS_STANDIN_MEMORY_MIB", "4096"), "") << 20;
-    settings.schedule = strcmp(schedule, "lazy") == 0    ? LAZY
-                        : strcmp(schedule, "eager") == 0 ? EAGER
-                                                         : RANDOM;
+    settings.schedule = strcmp(schedule, "lazy") == 0 ? LAZY : RANDOM;
+    if (strcmp(schedule, "eager") == 0)
+        settings.schedule = EAGER;
     seed = settings.schedule == RANDOM ? (uint64_t)number_in(schedule, "") : settings.schedule;
     settings.real_cudnn = variable("PS_STANDIN_CUDNN", NULL);
     read_failure(variable("PS_STANDIN_FAIL", "0"));

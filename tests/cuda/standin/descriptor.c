@@ -11,9 +11,10 @@ size_t cudnnGetVersion(void)
 
 const char *cudnnGetErrorString(cudnnStatus_t status)
 {
-    return status == CUDNN_STATUS_SUCCESS         ? "CUDNN_STATUS_SUCCESS"
-           : status == CUDNN_STATUS_NOT_SUPPORTED ? "CUDNN_STATUS_NOT_SUPPORTED"
-                                                  : "CUDNN_STATUS_EXECUTION_FAILED";
+    if (status == CUDNN_STATUS_SUCCESS)
+        return "CUDNN_STATUS_SUCCESS";
+    return status == CUDNN_STATUS_NOT_SUPPORTED ? "CUDNN_STATUS_NOT_SUPPORTED"
+                                                : "CUDNN_STATUS_EXECUTION_FAILED";
 }
 
 void cudnnGetLastErrorString(char *message, size_t size)

@@ -35,9 +35,9 @@ static void run_execution(struct work *work)
 {
     const struct execution *e = (const struct execution *)work;
     const struct problem *p = &e->problem;
-    enum rounding rounding = e->engine.notes & NOTE(DOWN_CONVERT_INPUTS) ? TO_BF16
-                             : e->engine.notes & NOTE(TENSOR_CORE)       ? TO_TF32
-                                                                         : EXACT;
+    enum rounding rounding = e->engine.notes & NOTE(TENSOR_CORE) ? TO_TF32 : EXACT;
+    if (e->engine.notes & NOTE(DOWN_CONVERT_INPUTS))
+        rounding = TO_BF16;
     float *values[ROLE_COUNT] = {NULL};
     scribble(e->workspace, e->engine.workspace_size);
     for (enum role role = X; role < ROLE_COUNT; role++) {

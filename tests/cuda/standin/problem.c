@@ -32,9 +32,9 @@ size_t tensor_count(const struct tensor *t)
 
 size_t tensor_size(const struct tensor *t)
 {
-    return tensor_count(t) * (t->type == CUDNN_DATA_BFLOAT16 ? 2
-                              : t->type == CUDNN_DATA_FLOAT  ? 4
-                                                             : 8);
+    if (t->type == CUDNN_DATA_BFLOAT16)
+        return tensor_count(t) * 2;
+    return tensor_count(t) * (t->type == CUDNN_DATA_FLOAT ? 4 : 8);
 }
 
 struct tensor tensor_of(const struct descriptor *d)
@@ -82,7 +82,8 @@ static void read_convolution(struct problem *p, const struct descriptor *operati
     p->tensors[W] = tensor_at(operation, alpha + 3);
     p->tensors[X] = tensor_at(operation, alpha + 4);
     p->tensors[Y] = tensor_at(operation, alpha + 5);
-    p->results = 1U << (p->pattern == FORWARD ? Y : p->pattern == BACKWARD_DATA ? X : W);
+    static const enum role results[] = {[FORWARD] = Y, [BACKWARD_DATA] = X, [BACKWARD_FILTER] = W};
+    p->results = 1U << results[p->pattern];
     INSIST(code_of(c, CUDNN_ATTR_CONVOLUTION_COMP_TYPE) == CUDNN_DATA_FLOAT &&
                code_of(c, CUDNN_ATTR_CONVOLUTION_CONV_MODE) == CUDNN_CROSS_CORRELATION &&
                *integers_of(c, CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, 1, 1) == 2,

@@ -81,7 +81,9 @@ static void *copy(const struct descriptor *d)
 static void *describe_device(int capability)
 {
     char json[1024];
-    int shared_kib = capability < 80 ? 64 : capability == 80 ? 163 : capability % 10 ? 99 : 227;
+    int shared_kib = capability % 10 ? 99 : 227;
+    if (capability <= 80)
+        shared_kib = capability == 80 ? 163 : 64;
     int length = snprintf(
         json, sizeof json,
         "{\"deviceVer\":%d,\"maxSharedMemoryPerBlockOptin\":%d,\"driverVer\":%d,"

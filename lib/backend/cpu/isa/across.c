@@ -1,5 +1,7 @@
-/* Kernels that work across the channels of each pixel: layer norm and concatenation. */
-#include "backend/cpu/isa/vector.h"
+/* CPU kernels for layer norm, for the standardization of numeric features by running statistics,
+ * and for the parts of batch norm that are not fused. fused_elementwise.c has the rest of batch
+ * norm. */
+#include "backend/cpu/isa/small.h"
 
 #include <math.h>
 
@@ -16,7 +18,7 @@ static double add_lanes(ps_vector v)
     return sum;
 }
 
-/* The means of a's numbers, and of their products with b's. */
+/* Finds the mean of a, and the mean of a * b. */
 static void find_means(const float *a, const float *b, size_t count, float means[2])
 {
     ps_vector sum = {0}, products = {0};
@@ -45,7 +47,7 @@ static float standardise(const struct ps_attributes *a, const float *x, float *o
     return inverse;
 }
 
-static struct ps_cpu_needs norm_needs(const struct ps_unit *unit)
+static struct ps_cpu_needs layer_norm_needs(const struct ps_unit *unit)
 {
     size_t channels = unit->attributes->in.channels;
     bool sums = unit->node->op == PS_OP_LAYER_NORM_WEIGHT_GRADIENT;
@@ -53,7 +55,7 @@ static struct ps_cpu_needs norm_needs(const struct ps_unit *unit)
                                  .partial = sums ? 2 * channels * sizeof(double) : 0};
 }
 
-static void norm(const struct ps_cpu_call *c)
+static void layer_norm(const struct ps_cpu_call *c)
 {
     size_t count = c->a->in.channels;
     const float *gain = c->in[1], *bias = c->in[2];
@@ -65,7 +67,7 @@ static void norm(const struct ps_cpu_call *c)
     }
 }
 
-static void norm_weight_gradient(const struct ps_cpu_call *c)
+static void layer_norm_weight_gradient(const struct ps_cpu_call *c)
 {
     size_t count = c->a->in.channels;
     double *sums = (void *)c->partial;
@@ -80,7 +82,7 @@ static void norm_weight_gradient(const struct ps_cpu_call *c)
     }
 }
 
-static void norm_weight_gradient_finish(const struct ps_cpu_call *c)
+static void layer_norm_weight_gradient_finish(const struct ps_cpu_call *c)
 {
     size_t count = c->a->in.channels, end;
     for (size_t k = ps_cpu_share(c, 2 * count, &end); k < end; k++) {
@@ -91,7 +93,7 @@ static void norm_weight_gradient_finish(const struct ps_cpu_call *c)
     }
 }
 
-static void norm_gradient(const struct ps_cpu_call *c)
+static void layer_norm_gradient(const struct ps_cpu_call *c)
 {
     size_t count = c->a->in.channels;
     const float *gain = c->in[2], *standard = c->scratch;
@@ -107,42 +109,116 @@ static void norm_gradient(const struct ps_cpu_call *c)
     }
 }
 
-static void copy_channels(const struct ps_cpu_call *c, float *to, size_t to_step, const float *from,
-                          size_t from_step)
+static void observe(const struct ps_cpu_call *c, struct ps_pool *pool)
 {
-    for (size_t p = 0; p < pixel_count(c); p++)
-        memcpy(to + p * to_step, from + p * from_step, PS_MIN(to_step, from_step) * sizeof *to);
+    double count = (double)(c->count * ps_extent_pixels(c->a->in));
+    memcpy(c->out[0], c->in[0], c->a->in.channels * sizeof(float));
+    for (size_t k = 0; k < c->a->in.channels; k++)
+        c->out[1][k] = (float)(c->in[1][k] * (count / fmax(count - 1, 1)));
 }
 
-static void concat(const struct ps_cpu_call *c)
+static struct ps_cpu_needs frozen_norm_needs(const struct ps_unit *unit)
 {
-    size_t first = c->a->in.channels, all = c->a->out.channels;
-    copy_channels(c, c->out[0], all, c->in[0], first);
-    copy_channels(c, c->out[0] + first, all, c->in[1], all - first);
+    return (struct ps_cpu_needs){.prepared = unit->attributes->in.channels * sizeof(float)};
 }
 
-static void concat_first_gradient(const struct ps_cpu_call *c)
+static void frozen_norm_prepare(const struct ps_cpu_call *c)
 {
-    copy_channels(c, c->out[0], c->a->in.channels, c->in[0], c->a->out.channels);
+    size_t end;
+    for (size_t k = ps_cpu_share(c, c->a->in.channels, &end); k < end; k++)
+        c->prepared[k] = c->in[2][k] / sqrtf(c->in[1][k] + c->a->epsilon);
 }
 
-static void concat_second_gradient(const struct ps_cpu_call *c)
+static void frozen_norm_gradient(const struct ps_cpu_call *c)
 {
-    size_t first = c->a->in.channels, all = c->a->out.channels;
-    copy_channels(c, c->out[0], all - first, c->in[0] + first, all);
+    size_t channels = c->a->in.channels, total = ps_bundle_total(c);
+    const float *scales = c->prepared;
+    for (size_t at = 0; at < total; at += channels) {
+        const float *dy = c->in[0] + at;
+        float *dx = c->out[0] + at;
+        PS_FOR_VECTORISED (k, channels)
+            dx[k] = dy[k] * scales[k];
+    }
 }
 
-static const struct ps_cpu_kernel kernels[PS_OP_COUNT] = {
-    [PS_OP_LAYER_NORM] = {.bundle = norm},
-    [PS_OP_LAYER_NORM_WEIGHT_GRADIENT] = {norm_needs, .bundle = norm_weight_gradient,
-                                          .finish = norm_weight_gradient_finish},
-    [PS_OP_LAYER_NORM_GRADIENT] = {norm_needs, .bundle = norm_gradient},
-    [PS_OP_CONCAT] = {.bundle = concat},
-    [PS_OP_CONCAT_FIRST_GRADIENT] = {.bundle = concat_first_gradient},
-    [PS_OP_CONCAT_SECOND_GRADIENT] = {.bundle = concat_second_gradient},
+enum { TASK_COLUMNS = 64 };
+
+/* Merges the batch into the running mean and standard deviation of some columns. */
+static void survey_task(void *context, size_t task, size_t thread)
+{
+    const struct ps_cpu_call *c = context;
+    size_t size = ps_extent_count(c->a->in), first = task * TASK_COLUMNS;
+    size_t width = PS_MIN(size - first, TASK_COLUMNS);
+    const float *before = c->in[1] + first;
+    double counts[TASK_COLUMNS], means[TASK_COLUMNS], squares[TASK_COLUMNS];
+    for (size_t k = 0; k < width; k++) {
+        counts[k] = before[PS_SURVEY_COUNT * size + k];
+        means[k] = counts[k] * before[PS_SURVEY_MEAN * size + k];
+    }
+    for (const float *x = c->in[0] + first; x < c->in[0] + c->count * size; x += size) {
+        PS_FOR_VECTORISED (k, width) {
+            counts[k] += !isnan(x[k]);
+            means[k] += isnan(x[k]) ? 0 : x[k];
+        }
+    }
+    for (size_t k = 0; k < width; k++) {
+        means[k] /= fmax(counts[k], 1);
+        double moved = means[k] - before[PS_SURVEY_MEAN * size + k],
+               deviation = before[PS_SURVEY_DEVIATION * size + k];
+        squares[k] = before[PS_SURVEY_COUNT * size + k] * (deviation * deviation + moved * moved);
+    }
+    for (const float *x = c->in[0] + first; x < c->in[0] + c->count * size; x += size)
+        PS_FOR_VECTORISED (k, width)
+            squares[k] += isnan(x[k]) ? 0 : (x[k] - means[k]) * (x[k] - means[k]);
+    for (size_t k = 0; k < width; k++) {
+        const double rows[PS_SURVEY_ROWS] = {counts[k], means[k],
+                                             sqrt(squares[k] / fmax(counts[k], 1))};
+        for (size_t row = 0, at = first + k; row < PS_SURVEY_ROWS; row++, at += size)
+            c->out[0][at] = c->out[1][at] = (float)rows[row];
+    }
+}
+
+static void survey(const struct ps_cpu_call *c, struct ps_pool *pool)
+{
+    ps_pool_run(pool, ps_divide_up(ps_extent_count(c->a->in), TASK_COLUMNS), survey_task,
+                (void *)c);
+}
+
+/* Also its inverse, rescale, and the gradient of rescale. */
+static void standardize(const struct ps_cpu_call *c)
+{
+    enum ps_op_code op = c->unit->node->op;
+    size_t size = ps_extent_count(c->a->in);
+    const float *means = c->in[1] + PS_SURVEY_MEAN * size;
+    const float *deviations = c->in[1] + PS_SURVEY_DEVIATION * size;
+    for (size_t r = 0; r < c->bundle_count; r++) {
+        const float *x = c->in[0] + r * size;
+        float *y = c->out[0] + r * size;
+        if (op == PS_OP_STANDARDIZE) {
+            PS_FOR_VECTORISED (k, size)
+                y[k] = ps_standardize(x[k], means[k], deviations[k]);
+        } else if (op == PS_OP_RESCALE) {
+            PS_FOR_VECTORISED (k, size)
+                y[k] = x[k] * deviations[k] + means[k];
+        } else {
+            PS_FOR_VECTORISED (k, size)
+                y[k] = x[k] * deviations[k];
+        }
+    }
+}
+
+const struct ps_cpu_kernel PS_OWN(ps_cpu_norm)[PS_OP_COUNT] = {
+    [PS_OP_LAYER_NORM] = {.bundle = layer_norm},
+    [PS_OP_LAYER_NORM_WEIGHT_GRADIENT] = {.needs = layer_norm_needs,
+                                          .bundle = layer_norm_weight_gradient,
+                                          .finish = layer_norm_weight_gradient_finish},
+    [PS_OP_LAYER_NORM_GRADIENT] = {.needs = layer_norm_needs, .bundle = layer_norm_gradient},
+    [PS_OP_OBSERVE] = {.batch = observe},
+    [PS_OP_FROZEN_NORM_GRADIENT] = {.needs = frozen_norm_needs,
+                                    .prepare = frozen_norm_prepare,
+                                    .bundle = frozen_norm_gradient},
+    [PS_OP_SURVEY] = {.batch = survey},
+    [PS_OP_STANDARDIZE] = {.needs = ps_small_needs, .bundle = standardize},
+    [PS_OP_RESCALE] = {.needs = ps_small_needs, .bundle = standardize},
+    [PS_OP_RESCALE_GRADIENT] = {.needs = ps_small_needs, .bundle = standardize},
 };
-
-const struct ps_cpu_kernel *PS_OWN(ps_cpu_choose_across)(const struct ps_unit *unit)
-{
-    return ps_cpu_kernel_in(kernels, unit);
-}

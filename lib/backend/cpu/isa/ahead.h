@@ -1,16 +1,17 @@
-/* Fetching memory from within the loops that multiply, which leave the bus idle. */
+/* Software prefetching from within the inner loops that multiply, which leave the memory bus
+ * idle. */
 #pragma once
 
 #include "backend/cpu/isa/vector.h"
 
 enum { PS_LINE_SIZE = 64, PS_BURST_LINES = 8 };
 
-/* With the widest vectors, a step of such a loop does enough work that a line must arrive in each,
- * and bursts that large would stall it. With narrower ones, an instruction in each step costs more
- * than it saves. */
+/* With the widest vectors, one step of such a loop does so much work that a cache line must arrive
+ * in each step, and bursts that large would stall the loop. With narrower vectors, a prefetch in
+ * each step costs more than it saves. */
 enum { PS_FETCHES_EACH_STEP = PS_LANES == 16 };
 
-/* Has these floats fetched before all else, unless the pointer is NULL. */
+/* Queues these floats to be prefetched before all else. Does nothing for NULL. */
 static inline void ps_fetch_soon(struct ps_cpu_ahead *ahead, const float *floats, size_t count)
 {
     if (floats && ahead->count < PS_COUNT_OF(ahead->streams))
@@ -18,7 +19,8 @@ static inline void ps_fetch_soon(struct ps_cpu_ahead *ahead, const float *floats
             (struct ps_cpu_stream){(const uint8_t *)floats, count * sizeof *floats};
 }
 
-/* The next line's address. It may run past the stream's end, which a fetch does not mind. */
+/* The next cache line's address. It may run past the stream's end, which is harmless in a
+ * prefetch. */
 struct ps_fetch {
     uintptr_t at;
 };
@@ -29,8 +31,8 @@ PS_INLINE void ps_fetch_line(struct ps_fetch *fetch)
     fetch->at += PS_LINE_SIZE;
 }
 
-/* Before a loop of a few hundred multiply-adds, which calls ps_fetch_step step_count times. With
- * nothing left to fetch it goes over `cached`, so that the loop needs no test. */
+/* Call this before a loop of a few hundred multiply-adds, which calls ps_fetch_step `step_count`
+ * times. If nothing is queued, the cursor goes over `cached`, so that the loop needs no test. */
 PS_INLINE struct ps_fetch ps_fetch_start(struct ps_cpu_ahead *ahead, size_t step_count,
                                          const void *cached)
 {

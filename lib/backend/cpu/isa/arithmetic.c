@@ -1,4 +1,5 @@
-/* Arithmetic, and sums and parts along an axis. */
+/* CPU kernels for the elementwise ops that are not fused: arithmetic, unary functions and
+ * dropout. */
 #include "backend/cpu/isa/blend.h"
 #include "backend/cpu/isa/small.h"
 
@@ -10,22 +11,22 @@ static void copy(const struct ps_cpu_call *c)
         memcpy(c->out[0], c->in[0], ps_bundle_total(c) * sizeof(float));
 }
 
-static void scale(const struct ps_cpu_call *c)
+/* Scale, shift and multiply. */
+static void arithmetic(const struct ps_cpu_call *c)
 {
-    const float *x = c->in[0], number = c->a->number;
+    const float *x = c->in[0], *other = c->in[1], number = c->a->number;
     float *y = c->out[0];
     size_t total = ps_bundle_total(c);
-    PS_FOR_VECTORISED (i, total)
-        y[i] = x[i] * number;
-}
-
-static void shift(const struct ps_cpu_call *c)
-{
-    const float *x = c->in[0], number = c->a->number;
-    float *y = c->out[0];
-    size_t total = ps_bundle_total(c);
-    PS_FOR_VECTORISED (i, total)
-        y[i] = x[i] + number;
+    if (c->unit->node->op == PS_OP_SCALE) {
+        PS_FOR_VECTORISED (i, total)
+            y[i] = x[i] * number;
+    } else if (c->unit->node->op == PS_OP_SHIFT) {
+        PS_FOR_VECTORISED (i, total)
+            y[i] = x[i] + number;
+    } else {
+        PS_FOR_VECTORISED (i, total)
+            y[i] = x[i] * other[i];
+    }
 }
 
 static void add(const struct ps_cpu_call *c)
@@ -40,21 +41,12 @@ static void add(const struct ps_cpu_call *c)
 
 static struct ps_cpu_needs add_needs(const struct ps_unit *unit)
 {
-    return (struct ps_cpu_needs){.bundle_count = PS_OWN(ps_blend_needs)(unit).bundle_count};
+    return (struct ps_cpu_needs){.bundle_count = ps_blend_needs(unit).bundle_count};
 }
 
-const struct ps_cpu_kernel PS_OWN(ps_cpu_add) = {add_needs, .bundle = add};
+const struct ps_cpu_kernel PS_OWN(ps_cpu_add) = {.needs = add_needs, .bundle = add};
 
-static void multiply(const struct ps_cpu_call *c)
-{
-    const float *x = c->in[0], *other = c->in[1];
-    float *y = c->out[0];
-    size_t total = ps_bundle_total(c);
-    PS_FOR_VECTORISED (i, total)
-        y[i] = x[i] * other[i];
-}
-
-/* In doubles, so that the C library's last bits round away. */
+/* In doubles, so that the C library's last bits, which differ by release, round away. */
 static double value_of(enum ps_map map, double x)
 {
     switch (map) {
@@ -103,104 +95,33 @@ static void map_gradient(const struct ps_cpu_call *c)
         c->out[0][i] = (float)(c->in[0][i] * slope_of(c->a->map, c->in[1][i]));
 }
 
-static float add_up(const float *x, size_t count)
+/* Draws as ps_dropout_keeps does. With the draws in a loop of their own, the selection needs no
+ * branch, which the CPU could never predict. */
+static void dropout(const struct ps_cpu_call *c)
 {
-    ps_vector sums = {0};
-    size_t k = 0;
-    float total = 0;
-    for (; k + PS_LANES <= count; k += PS_LANES)
-        sums += PS_VECTOR(x + k);
-    for (size_t lane = 0; k > 0 && lane < PS_LANES; lane++)
-        total += sums[lane];
-    for (; k < count; k++)
-        total += x[k];
-    return total;
-}
-
-static void sum(const struct ps_cpu_call *c)
-{
-    const struct ps_axis a = c->a->axis;
-    for (size_t i = 0; i < c->bundle_count * a.outer; i++) {
-        const float *x = c->in[0] + i * a.size * a.inner;
-        float *y = c->out[0] + i * a.inner;
-        if (a.inner == 1) {
-            *y = add_up(x, a.size);
-            continue;
+    enum { RUN = 256 };
+    uint64_t key = ps_random_draw(c->key, c->a->salt);
+    const float scale = 1 / (1 - c->a->rate);
+    int32_t least = (int32_t)ceilf(c->a->rate * 0x1p24F), draws[RUN];
+    for (size_t at = 0, total = ps_extent_count(c->a->in); at < total; at += RUN) {
+        const float *x = c->in[0] + at;
+        float *y = c->out[0] + at;
+        size_t count = PS_MIN(RUN, total - at);
+        PS_FOR_VECTORISED (i, count)
+            draws[i] = (int32_t)(ps_random_draw(key, at + i) >> 40);
+        PS_FOR_VECTORISED (i, count) {
+            float kept = x[i] * scale;
+            y[i] = draws[i] >= least ? kept : 0;
         }
-        memcpy(y, x, a.inner * sizeof *y);
-        for (size_t s = 1; s < a.size; s++)
-            PS_FOR_VECTORISED (k, a.inner)
-                y[k] += x[s * a.inner + k];
     }
 }
 
-static void spread(const struct ps_cpu_call *c)
-{
-    const struct ps_axis a = c->a->axis;
-    for (size_t i = 0; i < c->bundle_count * a.outer; i++) {
-        const float *x = c->in[0] + i * a.inner, first = *x;
-        float *y = c->out[0] + i * a.size * a.inner;
-        if (a.inner == 1) {
-            PS_FOR_VECTORISED (s, a.size)
-                y[s] = first;
-            continue;
-        }
-        for (size_t s = 0; s < a.size; s++)
-            memcpy(y + s * a.inner, x, a.inner * sizeof *y);
-    }
-}
-
-static void slice(const struct ps_cpu_call *c)
-{
-    const struct ps_axis a = c->a->axis;
-    for (size_t i = 0; i < c->bundle_count * a.outer; i++)
-        memcpy(c->out[0] + i * a.count * a.inner, c->in[0] + (i * a.size + a.first) * a.inner,
-               a.count * a.inner * sizeof(float));
-}
-
-static void slice_gradient(const struct ps_cpu_call *c)
-{
-    const struct ps_axis a = c->a->axis;
-    memset(c->out[0], 0, ps_bundle_total(c) * sizeof(float));
-    for (size_t i = 0; i < c->bundle_count * a.outer; i++)
-        memcpy(c->out[0] + (i * a.size + a.first) * a.inner, c->in[0] + i * a.count * a.inner,
-               a.count * a.inner * sizeof(float));
-}
-
-static void transpose_records(const struct ps_cpu_call *c, size_t rows, size_t columns)
-{
-    for (size_t at = 0; at < ps_bundle_total(c); at += rows * columns)
-        for (size_t row = 0; row < rows; row++)
-            for (size_t column = 0; column < columns; column++)
-                c->out[0][at + column * rows + row] = c->in[0][at + row * columns + column];
-}
-
-static void transpose(const struct ps_cpu_call *c)
-{
-    transpose_records(c, c->a->axis.size, c->a->axis.inner);
-}
-
-static void transpose_gradient(const struct ps_cpu_call *c)
-{
-    transpose_records(c, c->a->axis.inner, c->a->axis.size);
-}
-
-static const struct ps_cpu_kernel kernels[PS_OP_COUNT] = {
-    [PS_OP_COPY] = {ps_small_needs, .bundle = copy},
-    [PS_OP_SCALE] = {ps_small_needs, .bundle = scale},
-    [PS_OP_SHIFT] = {ps_small_needs, .bundle = shift},
-    [PS_OP_MULTIPLY] = {ps_small_needs, .bundle = multiply},
-    [PS_OP_MAP] = {ps_small_needs, .bundle = map},
-    [PS_OP_MAP_GRADIENT] = {ps_small_needs, .bundle = map_gradient},
-    [PS_OP_SUM] = {ps_small_needs, .bundle = sum},
-    [PS_OP_SPREAD] = {ps_small_needs, .bundle = spread},
-    [PS_OP_SLICE] = {ps_small_needs, .bundle = slice},
-    [PS_OP_SLICE_GRADIENT] = {ps_small_needs, .bundle = slice_gradient},
-    [PS_OP_TRANSPOSE] = {ps_small_needs, .bundle = transpose},
-    [PS_OP_TRANSPOSE_GRADIENT] = {ps_small_needs, .bundle = transpose_gradient},
+const struct ps_cpu_kernel PS_OWN(ps_cpu_elementwise)[PS_OP_COUNT] = {
+    [PS_OP_COPY] = {.needs = ps_small_needs, .bundle = copy},
+    [PS_OP_SCALE] = {.needs = ps_small_needs, .bundle = arithmetic},
+    [PS_OP_SHIFT] = {.needs = ps_small_needs, .bundle = arithmetic},
+    [PS_OP_MULTIPLY] = {.needs = ps_small_needs, .bundle = arithmetic},
+    [PS_OP_MAP] = {.needs = ps_small_needs, .bundle = map},
+    [PS_OP_MAP_GRADIENT] = {.needs = ps_small_needs, .bundle = map_gradient},
+    [PS_OP_DROPOUT] = {.record = dropout},
 };
-
-const struct ps_cpu_kernel *PS_OWN(ps_cpu_choose_arithmetic)(const struct ps_unit *unit)
-{
-    return ps_cpu_kernel_in(kernels, unit);
-}

@@ -1,6 +1,8 @@
 #include "backend/cpu/isa/ahead.h"
 #include "backend/cpu/isa/blend_blocks.h"
+#include "backend/cpu/isa/small.h"
 
+/* What a chain does. As constants, these flags specialize the inlined loops. */
 enum trait {
     SLOPE = 1 << 0,
     SHIFT = 1 << 1,
@@ -9,17 +11,17 @@ enum trait {
     RELU = 1 << 4,
     GATE = 1 << 5,
     TOTAL = 1 << 6,    /* sums the result */
-    MOMENTS = 1 << 7,  /* sums its distances from an origin, and their squares */
-    PRODUCTS = 1 << 8, /* sums it, and its products with batch norm's centred input */
-    KEEPS = 1 << 9,
-    PASSES = 1 << 10, /* writes to a grid */
+    MOMENTS = 1 << 7,  /* sums the result's distances from an origin, and their squares */
+    PRODUCTS = 1 << 8, /* sums the result, and its products with batch norm's centred input */
+    KEEPS = 1 << 9,    /* stores the result */
+    PASSES = 1 << 10,  /* writes to a grid */
     SUMS = TOTAL | MOMENTS | PRODUCTS,
 };
 
 enum {
     LARGE_CHANNELS = 64,
     LARGE_COUNT = 16 << 10,  /* of floats in a record */
-    SUMMED_PIXELS_MAX = 512, /* that are added one by one as floats, before doubles take them */
+    SUMMED_PIXELS_MAX = 512, /* summed as floats, before the sums move to doubles */
 };
 
 static unsigned traits_of(const struct ps_unit *unit, enum ps_side side)
@@ -50,7 +52,7 @@ static const float *second_input(const struct ps_cpu_call *c, const struct ps_no
     return node ? c->at[node->inputs[1]] : NULL;
 }
 
-struct ps_blender PS_OWN(ps_blender_open)(const struct ps_cpu_call *c, enum ps_side side)
+struct ps_blender ps_blender_open(const struct ps_cpu_call *c, enum ps_side side)
 {
     const struct ps_blend *blend = blend_of(c->unit, side);
     struct ps_cpu_needs before = needs_up_to(c->unit, side);
@@ -73,7 +75,7 @@ struct ps_blender PS_OWN(ps_blender_open)(const struct ps_cpu_call *c, enum ps_s
     return b;
 }
 
-/* Pixels that lie within one run of the blend's values, starting `at` floats into them. */
+/* A contiguous run of pixels, which starts `at` floats into the chain's values. */
 struct chunk {
     size_t at, row_count, width;
     const float *from;
@@ -81,7 +83,7 @@ struct chunk {
     struct ps_grid to;
 };
 
-/* One vector of channels. */
+/* The factors and running sums of one vector of channels. */
 struct lanes {
     ps_vector centre, scale, shift, pass, origin, first_sum, second_sum;
 };
@@ -120,13 +122,13 @@ PS_INLINE struct lanes open_lanes(const struct ps_blender *b, size_t k, unsigned
 {
     size_t length = row_length(b->extent);
     const float *factors = b->factors + k;
-    return (struct lanes){
-        PS_VECTOR(factors + CENTRES * length),
-        PS_VECTOR(factors + SCALES * length),
-        PS_VECTOR(factors + SHIFTS * length),
-        PS_VECTOR(factors + PASS_FACTORS * length),
-        PS_VECTOR(traits & MOMENTS ? b->sums + ORIGINS * length + k : factors + MEANS * length),
-    };
+    const float *origin =
+        traits & MOMENTS ? b->sums + ORIGINS * length + k : factors + MEANS * length;
+    return (struct lanes){.centre = PS_VECTOR(factors + CENTRES * length),
+                          .scale = PS_VECTOR(factors + SCALES * length),
+                          .shift = PS_VECTOR(factors + SHIFTS * length),
+                          .pass = PS_VECTOR(factors + PASS_FACTORS * length),
+                          .origin = PS_VECTOR(origin)};
 }
 
 PS_INLINE void close_lanes(const struct ps_blender *b, const struct lanes *l, size_t k,
@@ -192,7 +194,7 @@ PS_INLINE void blend_vectors(const struct ps_blender *blender, const struct chun
         blend_vectors(b, chunk, traits);                                                           \
         break
 
-/* The blends of the usual networks get loops that test nothing. */
+/* The chains of the usual networks get specialized loops, with no tests of the flags. */
 static void blend_chunk(const struct ps_blender *b, const struct chunk *chunk, unsigned traits)
 {
     switch (traits) {
@@ -221,7 +223,7 @@ static void blend_chunk(const struct ps_blender *b, const struct chunk *chunk, u
         blend_lanes(b, chunk, b->extent.channels - left, traits, left);
 }
 
-/* Floats sum the distances from the first pixel, which loses nothing to a large mean. */
+/* The moments are summed as distances from the first pixel, so a large mean costs no precision. */
 static void find_origins(const struct ps_blender *b, struct chunk chunk)
 {
     chunk.row_count = chunk.width = 1;
@@ -231,24 +233,25 @@ static void find_origins(const struct ps_blender *b, struct chunk chunk)
 
 static void restart_sums(struct ps_blender *b)
 {
-    PS_OWN(ps_blender_close)(b);
+    ps_blender_close(b);
     memset(b->sums, 0, SUM_ROWS * row_length(b->extent) * sizeof(float));
     b->summed_count = 0;
 }
 
-void PS_OWN(ps_blender_run)(struct ps_blender *b, size_t first_row, size_t row_count,
-                            const struct ps_grid *from, const struct ps_grid *to)
+void ps_blender_run(struct ps_blender *b, size_t first_row, size_t row_count,
+                    const struct ps_grid *from, const struct ps_grid *to)
 {
     size_t width = b->extent.width, channels = b->extent.channels;
     size_t first = first_row * width * channels;
-    if (!from && !to) { /* then the rows are one */
+    if (!from && !to) { /* all is contiguous, so one long row will do */
         width *= row_count;
         row_count = 1;
     }
     size_t pixels = PS_MAX(CHUNK / channels, 4), rows = PS_MAX(pixels / width, 1);
-    struct chunk c = {.from_row_step = from ? from->row_step : width * channels,
-                      .from_pixel_step = from ? from->pixel_step : channels,
-                      .to = to ? *to : (struct ps_grid){b->sums}};
+    struct chunk c = {.from_row_step = width * channels, .from_pixel_step = channels};
+    if (from)
+        c = (struct chunk){.from_row_step = from->row_step, .from_pixel_step = from->pixel_step};
+    c.to = to ? *to : (struct ps_grid){b->sums};
     for (size_t row = 0; row < row_count; row += rows) {
         for (size_t column = 0; column < width; column += pixels) {
             c.at = first + (row * width + column) * channels;
@@ -268,22 +271,18 @@ void PS_OWN(ps_blender_run)(struct ps_blender *b, size_t first_row, size_t row_c
     }
 }
 
-void PS_OWN(ps_blender_foresee)(const struct ps_blender *b, size_t first_row, size_t row_count,
-                                struct ps_cpu_ahead *ahead)
+void ps_blender_foresee(const struct ps_blender *b, size_t first_row, size_t row_count,
+                        struct ps_cpu_ahead *ahead)
 {
-    const float *values[] = {b->result != b->addend ? b->result : NULL,
-                             b->sum_x,
-                             b->gate,
-                             b->addend,
-                             b->slope_x,
-                             b->source};
+    const float *result = b->result != b->addend ? b->result : NULL;
+    const float *values[] = {result, b->sum_x, b->gate, b->addend, b->slope_x, b->source};
     size_t length = b->extent.width * b->extent.channels;
     for (size_t i = 0; i < PS_COUNT_OF(values); i++)
         if (values[i])
             ps_fetch_soon(ahead, values[i] + first_row * length, row_count * length);
 }
 
-void PS_OWN(ps_blender_close)(const struct ps_blender *b)
+void ps_blender_close(const struct ps_blender *b)
 {
     size_t length = row_length(b->extent);
     const float *first = b->sums, *second = b->sums + length, *origin = b->sums + 2 * length;
@@ -294,11 +293,10 @@ void PS_OWN(ps_blender_close)(const struct ps_blender *b)
     }
 }
 
-struct ps_grid PS_OWN(ps_frame_open)(float *frame, struct ps_frame_shape shape,
-                                     struct ps_extent extent)
+struct ps_grid ps_frame_open(float *frame, struct ps_frame_shape shape, struct ps_extent extent)
 {
     size_t step = shape.pixel_step, row = shape.width * step, held = extent.width * step;
-    size_t corner = shape.top * row + shape.left * step, total = shape.height * row;
+    size_t corner = shape.border * row + shape.border * step, total = shape.height * row;
     bool has_spare_lanes = step != extent.channels && extent.channels % PS_LANES != 0;
     memset(frame, 0, (has_spare_lanes ? total : corner) * sizeof *frame);
     for (size_t r = 0; !has_spare_lanes && r < extent.height; r++) {
@@ -310,12 +308,12 @@ struct ps_grid PS_OWN(ps_frame_open)(float *frame, struct ps_frame_shape shape,
 
 static void blend_bundle(const struct ps_cpu_call *c)
 {
-    struct ps_blender b = PS_OWN(ps_blender_open)(c, PS_AFTER);
-    PS_OWN(ps_blender_run)(&b, 0, c->bundle_count * b.extent.height, NULL, NULL);
-    PS_OWN(ps_blender_close)(&b);
+    struct ps_blender b = ps_blender_open(c, PS_AFTER);
+    ps_blender_run(&b, 0, c->bundle_count * b.extent.height, NULL, NULL);
+    ps_blender_close(&b);
 }
 
-const struct ps_cpu_kernel PS_OWN(ps_cpu_blend) = {.needs = PS_OWN(ps_blend_needs),
-                                                   .prepare = PS_OWN(ps_blend_prepare),
+const struct ps_cpu_kernel PS_OWN(ps_cpu_blend) = {.needs = ps_blend_needs,
+                                                   .prepare = ps_blend_prepare,
                                                    .bundle = blend_bundle,
-                                                   .finish = PS_OWN(ps_blend_finish)};
+                                                   .finish = ps_blend_finish};

@@ -1,9 +1,22 @@
-/* Runs a blend over rows of pixels, in one pass. graph/fuse.h says what a blend is. */
+/* Runs a fused elementwise chain (graph/fuse.h) over rows of pixels, in one pass: alone, or as the
+ * prologue or epilogue of a convolution.
+ *
+ * All memory belongs to the kernel call. */
 #pragma once
 
 #include "backend/cpu/isa/vector.h"
 
-/* Which of its unit's blends. Their blocks come first in the call's, in this order. */
+#define ps_blend_needs PS_OWN(ps_blend_needs)
+#define ps_blend_prepare PS_OWN(ps_blend_prepare)
+#define ps_blend_finish PS_OWN(ps_blend_finish)
+#define ps_blend_folded_scale PS_OWN(ps_blend_folded_scale)
+#define ps_blender_open PS_OWN(ps_blender_open)
+#define ps_blender_run PS_OWN(ps_blender_run)
+#define ps_blender_foresee PS_OWN(ps_blender_foresee)
+#define ps_blender_close PS_OWN(ps_blender_close)
+#define ps_frame_open PS_OWN(ps_frame_open)
+
+/* Which chain of a fused op. The chains' blocks come first in the call's memory, in this order. */
 enum ps_side { PS_BEFORE, PS_AFTER };
 
 /* Pixels in a kernel's own memory. Steps are in floats. */
@@ -12,10 +25,10 @@ struct ps_grid {
     size_t row_step, pixel_step;
 };
 
-/* One blend, for the length of one call. */
+/* The state of one chain, for the length of one kernel call. */
 struct ps_blender {
     unsigned traits;
-    bool is_large; /* so it goes in the order of memory, which the processor can foresee */
+    bool is_large; /* so it goes in memory order, for the hardware prefetcher */
     struct ps_extent extent;
     const float *factors;
     const float *source, *slope_x, *addend, *gate, *sum_x;
@@ -25,28 +38,32 @@ struct ps_blender {
     size_t summed_count; /* of pixels */
 };
 
-/* What both blends of a unit need. The kernel's own blocks begin behind that. */
-struct ps_cpu_needs PS_OWN(ps_blend_needs)(const struct ps_unit *unit);
-void PS_OWN(ps_blend_prepare)(const struct ps_cpu_call *call);
-void PS_OWN(ps_blend_finish)(const struct ps_cpu_call *call);
+/* Returns what both chains of a fused op need. The kernel's own blocks begin behind that. */
+struct ps_cpu_needs ps_blend_needs(const struct ps_unit *unit);
+void ps_blend_prepare(const struct ps_cpu_call *call);
+void ps_blend_finish(const struct ps_cpu_call *call);
 
-/* What a convolution must multiply a channel's weights by, for a batch norm that is folded away. */
-float PS_OWN(ps_blend_folded_scale)(const struct ps_cpu_call *call, size_t channel);
+/* Returns the factor on an output channel's weights, for a batch norm that is folded into the
+ * convolution; 1 if there is none. */
+float ps_blend_folded_scale(const struct ps_cpu_call *call, size_t channel);
 
-struct ps_blender PS_OWN(ps_blender_open)(const struct ps_cpu_call *call, enum ps_side side);
+struct ps_blender ps_blender_open(const struct ps_cpu_call *call, enum ps_side side);
 
-/* Takes row_count rows, counted through the bundle's records, from the grid or else from the
- * blend's source. They go to its result, if it has one, and to the other grid. */
-void PS_OWN(ps_blender_run)(struct ps_blender *blender, size_t first_row, size_t row_count,
-                            const struct ps_grid *from, const struct ps_grid *to);
-/* Has the memory that those rows will touch fetched meanwhile. */
-void PS_OWN(ps_blender_foresee)(const struct ps_blender *blender, size_t first_row,
-                                size_t row_count, struct ps_cpu_ahead *ahead);
-void PS_OWN(ps_blender_close)(const struct ps_blender *blender);
+/* Processes `row_count` rows, counted through the sub-batch's records. They come from `from`, or if
+ * that is NULL from the chain's source. They go to the chain's result if it has one, and to `to`
+ * unless that is NULL. */
+void ps_blender_run(struct ps_blender *blender, size_t first_row, size_t row_count,
+                    const struct ps_grid *from, const struct ps_grid *to);
+/* Queues the memory that those rows will touch for prefetching. */
+void ps_blender_foresee(const struct ps_blender *blender, size_t first_row, size_t row_count,
+                        struct ps_cpu_ahead *ahead);
+/* Adds the chain's sums to the partial sums of the call's group. */
+void ps_blender_close(const struct ps_blender *blender);
 
-/* A record within zeros, so that the inner loops meet no edge. */
+/* A buffer for one record with zero padding, so that the inner loops meet no edge. */
 struct ps_frame_shape {
-    size_t top, left, height, width, pixel_step;
+    size_t border; /* the padding above and to the left */
+    size_t height, width, pixel_step;
 };
 
 static inline size_t ps_frame_count(struct ps_frame_shape shape)
@@ -54,6 +71,5 @@ static inline size_t ps_frame_count(struct ps_frame_shape shape)
     return ps_round_up(shape.height * shape.width * shape.pixel_step, PS_BLOCK_FLOATS);
 }
 
-/* Clears the frame around a record of that extent, and gives the grid of the record's pixels. */
-struct ps_grid PS_OWN(ps_frame_open)(float *frame, struct ps_frame_shape shape,
-                                     struct ps_extent extent);
+/* Zeroes the padding around a record, and returns the grid of the record's pixels. */
+struct ps_grid ps_frame_open(float *frame, struct ps_frame_shape shape, struct ps_extent extent);

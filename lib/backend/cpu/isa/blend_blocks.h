@@ -1,13 +1,16 @@
-/* What blend.c, which takes the pixels, shares with blend_ends.c, which works once a batch. */
+/* The layout of an elementwise chain's per-channel memory.
+ *
+ * fused_elementwise_channels.c fills and reads that memory once a batch, and fused_elementwise.c
+ * uses it for each pixel. */
 #pragma once
 
 #include "backend/cpu/isa/blend.h"
 
-/* Rows of a number for each channel: prepared ones, and those in scratch. */
+/* Rows with one float for each channel: the prepared factors, and the sums in scratch. */
 enum { CENTRES, SCALES, SHIFTS, PASS_FACTORS, MEANS, FACTOR_ROWS };
 enum { FIRST_SUMS, SECOND_SUMS, ORIGINS, SUM_ROWS };
 
-/* Floats that stay in the first-level cache while each vector of channels passes them. */
+/* So many floats stay in the L1 cache while each vector of channels passes over them. */
 enum { CHUNK = 2048 };
 
 static inline const struct ps_blend *blend_of(const struct ps_unit *unit, enum ps_side side)
@@ -28,7 +31,7 @@ static inline size_t row_length(struct ps_extent extent)
     return ps_round_up(extent.channels, PS_BLOCK_FLOATS);
 }
 
-/* Of the blends before that side. */
+/* What the first `side_count` chains need, which is also the offset of the next chain's blocks. */
 static inline struct ps_cpu_needs needs_up_to(const struct ps_unit *unit, size_t side_count)
 {
     struct ps_cpu_needs needs = {0};
@@ -42,6 +45,7 @@ static inline struct ps_cpu_needs needs_up_to(const struct ps_unit *unit, size_t
     return needs;
 }
 
+/* Whether the chain's batch norm is folded into the convolution's weights. */
 static inline bool is_folded(const struct ps_unit *unit, enum ps_side side)
 {
     return side == PS_AFTER && unit->kind == PS_UNIT_FORWARD && unit->after.steps[PS_BLEND_NORM];

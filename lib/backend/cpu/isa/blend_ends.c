@@ -1,9 +1,10 @@
-/* A blend's numbers for each channel: the factors that go in, and the sums that come out. */
+/* The per-channel work of an elementwise chain, once a batch: folds bias and batch norm into a few
+ * factors before the pass, and turns the partial sums into outputs after it. */
 #include "backend/cpu/isa/blend_blocks.h"
 
 #include <math.h>
 
-struct ps_cpu_needs PS_OWN(ps_blend_needs)(const struct ps_unit *unit)
+struct ps_cpu_needs ps_blend_needs(const struct ps_unit *unit)
 {
     struct ps_cpu_needs needs = needs_up_to(unit, PS_AFTER + 1);
     needs.bundle_count = CHUNK / ps_extent_count(unit->attributes->in);
@@ -27,7 +28,7 @@ static double norm_scale(const struct ps_cpu_call *c, const struct ps_node *norm
     return input_at(c, norm, 3, channel) * inverse_deviation(c, norm, 2, channel);
 }
 
-float PS_OWN(ps_blend_folded_scale)(const struct ps_cpu_call *c, size_t channel)
+float ps_blend_folded_scale(const struct ps_cpu_call *c, size_t channel)
 {
     return is_folded(c->unit, PS_AFTER)
                ? (float)norm_scale(c, c->unit->after.steps[PS_BLEND_NORM], channel)
@@ -57,7 +58,7 @@ static void find_factors(const struct ps_cpu_call *c, enum ps_side side, size_t 
         factors[MEANS] = input_at(c, steps[PS_BLEND_SUM], 2, k);
 }
 
-void PS_OWN(ps_blend_prepare)(const struct ps_cpu_call *c)
+void ps_blend_prepare(const struct ps_cpu_call *c)
 {
     for (enum ps_side side = PS_BEFORE; side <= PS_AFTER; side++) {
         struct ps_extent extent = extent_of(c->unit, side);
@@ -90,7 +91,7 @@ static void finish_channel(const struct ps_cpu_call *c, const struct ps_node *su
     }
 }
 
-void PS_OWN(ps_blend_finish)(const struct ps_cpu_call *c)
+void ps_blend_finish(const struct ps_cpu_call *c)
 {
     for (enum ps_side side = PS_BEFORE; side <= PS_AFTER; side++) {
         const struct ps_node *sum = blend_of(c->unit, side)->steps[PS_BLEND_SUM];

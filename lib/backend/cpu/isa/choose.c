@@ -1,33 +1,32 @@
+/* Chooses the kernel of this instruction set for each fused op. */
 #include "backend/cpu/isa/small.h"
 
 #include <assert.h>
 
-static bool only_adds(const struct ps_blend *blend)
-{
-    for (size_t step = 0; step < PS_BLEND_STEP_COUNT; step++)
-        if ((blend->steps[step] != NULL) != (step == PS_BLEND_ADD))
-            return false;
-    return true;
-}
-
 const struct ps_cpu_kernel *PS_OWN(ps_cpu_choose)(const struct ps_unit *unit)
 {
-    static ps_cpu_chooser *const choosers[] = {
-        PS_OWN(ps_cpu_choose_across),     PS_OWN(ps_cpu_choose_curve),
-        PS_OWN(ps_cpu_choose_pointwise),  PS_OWN(ps_cpu_choose_spatial),
-        PS_OWN(ps_cpu_choose_arithmetic), PS_OWN(ps_cpu_choose_embed),
-        PS_OWN(ps_cpu_choose_loss),       PS_OWN(ps_cpu_choose_survey),
-        PS_OWN(ps_cpu_choose_dense),      ps_cpu_choose_blas,
+    static const struct ps_cpu_kernel *const families[] = {
+        [PS_FAMILY_ACTIVATION] = PS_OWN(ps_cpu_activation),
+        [PS_FAMILY_AUGMENT] = PS_OWN(ps_cpu_augment),
+        [PS_FAMILY_AXIS_OPS] = PS_OWN(ps_cpu_axis_ops),
+        [PS_FAMILY_ELEMENTWISE] = PS_OWN(ps_cpu_elementwise),
+        [PS_FAMILY_EMBEDDING] = PS_OWN(ps_cpu_embedding),
+        [PS_FAMILY_LOSS] = PS_OWN(ps_cpu_loss),
+        [PS_FAMILY_MATMUL] = PS_OWN(ps_cpu_matmul),
+        [PS_FAMILY_NORM] = PS_OWN(ps_cpu_norm),
+        [PS_FAMILY_POOLING] = PS_OWN(ps_cpu_pooling),
     };
+    bool only_adds = ps_chain_step_mask(&unit->after) == 1U << PS_BLEND_ADD;
     if (unit->kind == PS_UNIT_BLEND)
-        return only_adds(&unit->after) ? &PS_OWN(ps_cpu_add) : &PS_OWN(ps_cpu_blend);
+        return only_adds ? &PS_OWN(ps_cpu_add) : &PS_OWN(ps_cpu_blend);
     if (unit->kind != PS_UNIT_NODE)
         return PS_OWN(ps_winograd_wins)(unit) ? &PS_OWN(ps_cpu_winograd) : &PS_OWN(ps_cpu_direct);
-    if (unit->node->op == PS_OP_CONV_WEIGHT_GRADIENT)
+    enum ps_op_family family = ps_op_of(unit->node->op)->family;
+    if (family == PS_FAMILY_CONV) /* only a weight gradient stays unfused */
         return &PS_OWN(ps_cpu_outer);
-    const struct ps_cpu_kernel *kernel = NULL;
-    for (size_t i = 0; !kernel && i < PS_COUNT_OF(choosers); i++)
-        kernel = choosers[i](unit);
-    assert(kernel);
+    if (family == PS_FAMILY_MATMUL && !PS_OWN(ps_matmul_fits)(unit->attributes))
+        return ps_cpu_blas_kernel();
+    const struct ps_cpu_kernel *kernel = &families[family][unit->node->op];
+    assert(kernel->record || kernel->bundle || kernel->batch);
     return kernel;
 }

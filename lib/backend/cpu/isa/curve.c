@@ -1,5 +1,7 @@
-/* Smooth activations. They take no function of the C library, whose last bits differ by release. */
-#include "backend/cpu/isa/vector.h"
+/* CPU kernels for sigmoid, tanh and GELU. ReLU is in fused_elementwise.c.
+ *
+ * They call no function of the C library, whose last bits differ by release. */
+#include "backend/cpu/isa/small.h"
 
 #include <math.h>
 
@@ -15,7 +17,7 @@ struct power {
 
 PS_INLINE struct power power_of(ps_vector x)
 {
-    /* Adding this leaves the nearest whole number in the last bits. */
+    /* Adding this constant leaves the nearest integer in the low bits. */
     const float rounder = 0x1.8p23F;
     /* The first part of ln 2 is so short that its multiples are exact. */
     const float ln2_high = 0x1.63p-1F, ln2_low = (float)(M_LN2 - 0x1.63p-1);
@@ -36,8 +38,8 @@ PS_INLINE ps_vector exponential(ps_vector x)
     return ps_multiply_add(p.scale, p.scale, p.rest);
 }
 
-/* The normal distribution's share below x, by formula 7.1.26 of Abramowitz and Stegun, which is
- * within 1e-7. bell is e^(-x^2 / 2). */
+/* The standard normal CDF, by formula 7.1.26 of Abramowitz and Stegun, which is within 1e-7. `bell`
+ * is e^(-x^2 / 2). */
 PS_INLINE ps_vector normal_share(ps_vector x, ps_vector bell)
 {
     static const float factors[] = {-1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F};
@@ -49,6 +51,7 @@ PS_INLINE ps_vector normal_share(ps_vector x, ps_vector bell)
     return ps_choose(x < 0, tail, 1 - tail);
 }
 
+/* For a gradient, x is dy, and `other` is the op's second input. */
 PS_INLINE ps_vector curve(enum ps_op_code op, ps_vector x, ps_vector other)
 {
     if (op == PS_OP_SIGMOID) {
@@ -75,8 +78,7 @@ PS_INLINE void map(const struct ps_cpu_call *c, enum ps_op_code op)
 {
     const float *x = c->in[0], *other = c->in[1] ? c->in[1] : x;
     float *y = c->out[0];
-    for (size_t at = 0, total = c->bundle_count * ps_extent_count(c->a->in); at < total;
-         at += PS_LANES) {
+    for (size_t at = 0, total = ps_bundle_total(c); at < total; at += PS_LANES) {
         size_t count = PS_MIN(PS_LANES, total - at);
         ps_store(y + at, curve(op, ps_load(x + at, count), ps_load(other + at, count)), count);
     }
@@ -95,7 +97,7 @@ KERNEL(hyperbolic_tangent_gradient, PS_OP_TANH_GRADIENT)
 KERNEL(gelu, PS_OP_GELU)
 KERNEL(gelu_gradient, PS_OP_GELU_GRADIENT)
 
-static const struct ps_cpu_kernel kernels[PS_OP_COUNT] = {
+const struct ps_cpu_kernel PS_OWN(ps_cpu_activation)[PS_OP_COUNT] = {
     [PS_OP_SIGMOID] = {.bundle = sigmoid},
     [PS_OP_SIGMOID_GRADIENT] = {.bundle = sigmoid_gradient},
     [PS_OP_TANH] = {.bundle = hyperbolic_tangent},
@@ -103,8 +105,3 @@ static const struct ps_cpu_kernel kernels[PS_OP_COUNT] = {
     [PS_OP_GELU] = {.bundle = gelu},
     [PS_OP_GELU_GRADIENT] = {.bundle = gelu_gradient},
 };
-
-const struct ps_cpu_kernel *PS_OWN(ps_cpu_choose_curve)(const struct ps_unit *unit)
-{
-    return ps_cpu_kernel_in(kernels, unit);
-}

@@ -1,13 +1,13 @@
-/* Dense layers whose weights stay in the second-level cache. OpenBLAS would pack the whole batch
- * for each product, and make every value around it leave the cache.
+/* CPU kernels for dense layers whose weights stay in the L2 cache. OpenBLAS would pack the whole
+ * batch for each product, and so evict every value around it.
  *
- * Each number is one sum in order of depth, so the bits depend on neither tiles nor tasks. */
+ * Each element is one sum in order of depth, so the bits depend on neither tiles nor tasks. */
 #include "backend/cpu/isa/small.h"
 
 enum { WEIGHTS_MAX = 48 << 10, TALLEST = 6, TASK_INPUTS = 48, CHUNK_RECORDS = 64 };
 
 /* result[r] = sum over k of left[r * row_step + k * depth_step] * right[k * right_step], for one
- * block of columns; on top of what it holds if `adds`. */
+ * block of columns. With `adds`, the sum is added to result[r]. */
 struct block {
     const float *left, *right;
     float *result;
@@ -48,7 +48,7 @@ PS_INLINE void multiply_rows(struct block b, size_t vectors)
         multiply_tile(&b, row, 1, vectors);
 }
 
-/* It takes all columns. Packed ones have a [depth, block] array for each ps_block_size in turn. */
+/* Takes all columns. A packed `right` has a [depth, block] array for each ps_block_size in turn. */
 static void multiply(struct block b, bool is_packed)
 {
     for (size_t rest = b.result_step, size; rest > 0; rest -= size) {
@@ -65,7 +65,7 @@ static void multiply(struct block b, bool is_packed)
     }
 }
 
-/* The weights as the right side of a product: themselves, or for dx their transpose. */
+/* The weights as the right operand of a product: as they are, or for dx transposed. */
 struct side {
     size_t depth, width;
     size_t depth_step, column_step;
@@ -74,14 +74,15 @@ struct side {
 static struct side side_of(const struct ps_unit *unit)
 {
     size_t ins = ps_extent_count(unit->attributes->in), outs = unit->attributes->out.channels;
-    return unit->node->op == PS_OP_DENSE ? (struct side){ins, outs, outs, 1}
-                                         : (struct side){outs, ins, 1, outs};
+    if (unit->node->op == PS_OP_DENSE)
+        return (struct side){.depth = ins, .width = outs, .depth_step = outs, .column_step = 1};
+    return (struct side){.depth = outs, .width = ins, .depth_step = 1, .column_step = outs};
 }
 
 static struct ps_cpu_needs needs(const struct ps_unit *unit)
 {
     struct side s = side_of(unit);
-    return (struct ps_cpu_needs){s.depth * s.width * sizeof(float), .bundle_count = 24};
+    return (struct ps_cpu_needs){.prepared = s.depth * s.width * sizeof(float), .bundle_count = 24};
 }
 
 static void pack(const struct ps_cpu_call *c)
@@ -107,8 +108,14 @@ static void pack(const struct ps_cpu_call *c)
 static void pass_through(const struct ps_cpu_call *c)
 {
     struct side s = side_of(c->unit);
-    multiply((struct block){c->in[0], c->prepared, c->out[0], c->bundle_count, s.depth,
-                            .row_step = s.depth, .depth_step = 1, .result_step = s.width},
+    multiply((struct block){.left = c->in[0],
+                            .right = c->prepared,
+                            .result = c->out[0],
+                            .row_count = c->bundle_count,
+                            .depth = s.depth,
+                            .row_step = s.depth,
+                            .depth_step = 1,
+                            .result_step = s.width},
              true);
 }
 
@@ -117,10 +124,15 @@ static void weight_gradient_task(void *context, size_t task, size_t thread)
     const struct ps_cpu_call *c = context;
     size_t ins = ps_extent_count(c->a->in), outs = c->a->out.channels, first = task * TASK_INPUTS;
     for (size_t r = 0; r < c->count; r += CHUNK_RECORDS)
-        multiply((struct block){c->in[1] + r * ins + first, c->in[0] + r * outs,
-                                c->out[0] + first * outs, PS_MIN(TASK_INPUTS, ins - first),
-                                PS_MIN(CHUNK_RECORDS, c->count - r), .row_step = 1,
-                                .depth_step = ins, .result_step = outs, .adds = r > 0},
+        multiply((struct block){.left = c->in[1] + r * ins + first,
+                                .right = c->in[0] + r * outs,
+                                .result = c->out[0] + first * outs,
+                                .row_count = PS_MIN(TASK_INPUTS, ins - first),
+                                .depth = PS_MIN(CHUNK_RECORDS, c->count - r),
+                                .row_step = 1,
+                                .depth_step = ins,
+                                .result_step = outs,
+                                .adds = r > 0},
                  false);
 }
 
@@ -130,16 +142,14 @@ static void weight_gradient(const struct ps_cpu_call *c, struct ps_pool *pool)
                 (void *)c);
 }
 
-static const struct ps_cpu_kernel kernels[PS_OP_COUNT] = {
-    [PS_OP_DENSE] = {needs, pack, .bundle = pass_through},
-    [PS_OP_DENSE_GRADIENT] = {needs, pack, .bundle = pass_through},
+bool PS_OWN(ps_matmul_fits)(const struct ps_attributes *a)
+{
+    size_t ins = ps_extent_count(a->in), outs = a->out.channels;
+    return ins % PS_BLOCK_FLOATS == 0 && outs % PS_BLOCK_FLOATS == 0 && ins * outs <= WEIGHTS_MAX;
+}
+
+const struct ps_cpu_kernel PS_OWN(ps_cpu_matmul)[PS_OP_COUNT] = {
+    [PS_OP_DENSE] = {.needs = needs, .prepare = pack, .bundle = pass_through},
+    [PS_OP_DENSE_GRADIENT] = {.needs = needs, .prepare = pack, .bundle = pass_through},
     [PS_OP_DENSE_WEIGHT_GRADIENT] = {.batch = weight_gradient},
 };
-
-const struct ps_cpu_kernel *PS_OWN(ps_cpu_choose_dense)(const struct ps_unit *unit)
-{
-    size_t ins = ps_extent_count(unit->attributes->in), outs = unit->attributes->out.channels;
-    bool fits =
-        ins % PS_BLOCK_FLOATS == 0 && outs % PS_BLOCK_FLOATS == 0 && ins * outs <= WEIGHTS_MAX;
-    return fits ? ps_cpu_kernel_in(kernels, unit) : NULL;
-}

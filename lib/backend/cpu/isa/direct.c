@@ -1,31 +1,33 @@
 /* Direct convolution and both of its gradients, for any window and any number of channels.
  *
- * A 1x1 convolution cuts a record into strips of rows, which stay in cache from the first blend to
- * the last, and fetches each while it multiplies the one before. To the others a record is one
- * strip.
+ * A 1x1 convolution cuts a record into strips of rows, which stay in cache from the prologue to the
+ * epilogue, and prefetches each strip while it multiplies the one before. For other windows, a
+ * record is one strip.
  *
- * With bf16, each float that the inner loops see holds two halves that are next to each other in
- * the sum: two channels, or for the weights' gradient two rows of pixels. */
+ * With bf16, each float that the microkernels see holds two neighbouring terms of the sum: two
+ * channels, or for the weight gradient two rows of pixels. */
 #include "backend/cpu/isa/ahead.h"
 #include "backend/cpu/isa/filter.h"
+#include "backend/cpu/isa/small.h"
 #include "backend/cpu/isa/sweep.h"
 
-/* A band of the result has at least this many pixels in each sweep, so that weights are reused. */
+/* The result is computed in bands of at least this many pixels, so that weights are reused. */
 enum { BAND_PIXELS = 96 };
 
-/* In pixels. A strip is long where its pass over the weights costs more than its own room. */
+/* In pixels. A strip is long if a pass over the weights costs more than the strip's own memory. */
 enum { SHORT_STRIP = 56, LONG_STRIP = 196, CACHED_WEIGHTS = 64 << 10 };
 
-/* With so many weights, and so few pixels for each, the groups' sums cost more than outer.c. */
+/* With so many weights and so few pixels, partial sums by group cost more than
+ * conv_weight_gradient.c. */
 enum { MANY_WEIGHTS = 256 << 10, FEW_PIXELS = 400 };
 
-/* Along one axis, pixels of the result that meet the same taps of the window. Going forward that is
- * all of them. dx is a convolution of dy too, in which the pixels that are a stride apart meet taps
- * that are a stride apart, in reverse. */
+/* Polyphase decomposition along one axis: a phase is the pixels of the result that meet the same
+ * taps of the window. The forward pass has one phase. dx is a convolution of dy too, in which
+ * pixels that are a stride apart meet taps that are a stride apart, in reverse order. */
 struct phase {
     size_t tap_count, first_tap;
     ptrdiff_t tap_step;
-    size_t first_source; /* in the frame, under the first pixel's first tap */
+    size_t first_source; /* the padded pixel under the first pixel's first tap */
 };
 
 /* Lengths are in floats. */
@@ -34,7 +36,7 @@ struct geometry {
     bool is_forward;
     struct ps_extent x, y, source, result; /* of a strip */
     struct ps_frame_shape frame, x_frame;
-    size_t ins;                 /* the channels in the frame; it may have a gap behind them */
+    size_t ins;                 /* the channels of a padded pixel; a gap may follow */
     size_t outs;                /* the result's channels, in whole vectors */
     size_t band_step;           /* from pixel to pixel */
     size_t phase_count, stride; /* along each axis */
@@ -52,8 +54,10 @@ static size_t dy_border(const struct ps_attributes *a)
 
 static struct ps_frame_shape frame_around(struct ps_extent e, size_t border, size_t pixel_step)
 {
-    return (struct ps_frame_shape){border, border, e.height + 2 * border, e.width + 2 * border,
-                                   ps_spread_out(pixel_step)};
+    struct ps_frame_shape shape = {.border = border, .pixel_step = ps_spread_out(pixel_step)};
+    shape.height = e.height + 2 * border;
+    shape.width = e.width + 2 * border;
+    return shape;
 }
 
 /* In rows of y. */
@@ -81,12 +85,13 @@ static void set_strip(struct geometry *g, size_t first_row)
 static struct geometry geometry_of(const struct ps_unit *unit)
 {
     const struct ps_attributes *a = unit->attributes;
-    struct geometry g = {a, unit->kind == PS_UNIT_FORWARD};
+    struct geometry g = {.a = a, .is_forward = unit->kind == PS_UNIT_FORWARD};
     set_strip(&g, 0);
     g.ins = g.is_forward ? a->in.channels : ps_whole_vectors(a->out.channels);
     g.outs = ps_whole_vectors(g.result.channels);
     g.x_frame = frame_around(g.x, a->pad, a->in.channels);
-    g.frame = g.is_forward ? g.x_frame : frame_around(g.y, unit->node ? dy_border(a) : 0, g.ins);
+    size_t border = !g.is_forward && unit->node ? dy_border(a) : 0;
+    g.frame = g.is_forward ? g.x_frame : frame_around(g.y, border, g.ins);
     g.phase_count = g.is_forward ? 1 : a->stride;
     g.stride = g.is_forward ? a->stride : 1;
     g.band_step = ps_spread_out(g.outs);
@@ -100,12 +105,15 @@ static struct phase phase_of(const struct geometry *g, size_t first_pixel)
     const struct ps_attributes *a = g->a;
     size_t first_tap = (first_pixel + a->pad) % a->stride;
     if (g->is_forward)
-        return (struct phase){a->size, 0, 1, 0};
+        return (struct phase){.tap_count = a->size, .tap_step = 1};
     if (first_tap >= a->size)
         return (struct phase){0};
     size_t count = ps_divide_up(a->size - first_tap, a->stride);
-    return (struct phase){count, first_tap + (count - 1) * a->stride, -(ptrdiff_t)a->stride,
-                          g->frame.top + (first_pixel + a->pad) / a->stride + 1 - count};
+    return (struct phase){.tap_count = count,
+                          .first_tap = first_tap + (count - 1) * a->stride,
+                          .tap_step = -(ptrdiff_t)a->stride,
+                          .first_source =
+                              g->frame.border + (first_pixel + a->pad) / a->stride + 1 - count};
 }
 
 /* How many of the source's channels share one float. */
@@ -114,7 +122,7 @@ static size_t pairing_of(const struct ps_cpu_call *c, const struct geometry *g)
     return c->is_narrow && g->ins % 2 == 0 ? 2 : 1;
 }
 
-/* One call. */
+/* The state of one kernel call. */
 struct work {
     const struct ps_cpu_call *call;
     struct geometry g;
@@ -123,7 +131,7 @@ struct work {
     float *frame, *x_frame, *band;
     float *narrow, *narrow_x;
     bool is_framed;
-    bool foresees; /* as its records are too large for the runner to fetch */
+    bool foresees; /* as the records are too large for the runner to prefetch */
 };
 
 static size_t lay_out(struct work *w, float *scratch)
@@ -139,12 +147,12 @@ static size_t lay_out(struct work *w, float *scratch)
 static struct ps_cpu_needs needs(const struct ps_unit *unit)
 {
     struct work w = {.g = geometry_of(unit)};
-    struct ps_cpu_needs n = PS_OWN(ps_blend_needs)(unit);
+    struct ps_cpu_needs n = ps_blend_needs(unit);
     if (unit->node)
         n.prepared += w.g.a->size * w.g.a->size * w.g.ins * w.g.outs * sizeof(float);
     n.scratch += lay_out(&w, NULL) * sizeof(float);
-    n.partial += PS_OWN(ps_filter_sums_size)(unit);
-    n.leaves_weights = PS_OWN(ps_filter_sums_size)(unit) >= MANY_WEIGHTS * sizeof(float) &&
+    n.partial += ps_filter_sums_size(unit);
+    n.leaves_weights = ps_filter_sums_size(unit) >= MANY_WEIGHTS * sizeof(float) &&
                        ps_extent_pixels(w.g.a->out) <= FEW_PIXELS;
     return n;
 }
@@ -159,7 +167,7 @@ static void pack_tap(const struct ps_cpu_call *c, const struct geometry *g,
         size_t in = n * PS_FILTER_INS, count = PS_MIN(PS_FILTER_INS, g->ins - in);
         for (size_t k = 0; k < block; k += PS_LANES) {
             ps_vector v[PS_FILTER_INS];
-            PS_OWN(ps_filter_read)(filter, tap, in, channel + k, v);
+            ps_filter_read(filter, tap, in, channel + k, v);
             float *to = packed + in / pairing * block + k;
             for (size_t i = 0; i < count; i += pairing, to += block)
                 PS_VECTOR(to) = pairing == 2 ? ps_pair(v[i], v[i + 1]) : v[i];
@@ -185,12 +193,12 @@ static float *pack_phase(const struct ps_cpu_call *c, const struct geometry *g,
 
 static void prepare(const struct ps_cpu_call *c)
 {
-    PS_OWN(ps_blend_prepare)(c);
+    ps_blend_prepare(c);
     if (!c->unit->node)
         return;
     const struct geometry g = geometry_of(c->unit);
-    const struct ps_filter filter = PS_OWN(ps_filter_open)(c);
-    float *packed = c->prepared + PS_OWN(ps_blend_needs)(c->unit).prepared / sizeof(float);
+    const struct ps_filter filter = ps_filter_open(c);
+    float *packed = c->prepared + ps_blend_needs(c->unit).prepared / sizeof(float);
     for (size_t row = 0; row < g.phase_count; row++)
         for (size_t column = 0; column < g.phase_count; column++)
             packed = pack_phase(c, &g, &filter, phase_of(&g, row), phase_of(&g, column), packed);
@@ -223,9 +231,8 @@ static void sweep_band(const struct work *w, const float *frame, const float *pa
             };
             size_t top = down.first_source + first_row / phases * g->stride;
             if (sweep.width > 0)
-                PS_OWN(ps_sweep_forward)
-            (&sweep, frame + top * row_step + across.first_source * step, packed,
-             w->band + (row * g->result.width + column) * g->band_step);
+                ps_sweep_forward(&sweep, frame + top * row_step + across.first_source * step,
+                                 packed, w->band + (row * g->result.width + column) * g->band_step);
             packed += sweep.window_rows * sweep.window_columns * sweep.run * g->outs;
         }
     }
@@ -236,7 +243,7 @@ static void convolve(struct work *w, const float *frame, const float *packed, si
     const struct geometry *g = &w->g;
     if (pairing_of(w->call, g) == 2) {
         ps_bf16_narrow((uint8_t *)w->narrow, frame,
-                       (g->source.height + 2 * g->frame.top) * g->frame.width *
+                       (g->source.height + 2 * g->frame.border) * g->frame.width *
                            g->frame.pixel_step);
         frame = w->narrow;
     }
@@ -244,12 +251,12 @@ static void convolve(struct work *w, const float *frame, const float *packed, si
         size_t row_count = PS_MIN(g->band_rows, g->result.height - row);
         size_t stream_count = w->call->ahead->count;
         if (w->foresees)
-            PS_OWN(ps_blender_foresee)(&w->after, first_row + row, row_count, w->call->ahead);
+            ps_blender_foresee(&w->after, first_row + row, row_count, w->call->ahead);
         sweep_band(w, frame, packed, row, row_count);
         w->call->ahead->count = PS_MIN(w->call->ahead->count, stream_count);
-        PS_OWN(ps_blender_run)
-        (&w->after, first_row + row, row_count,
-         &(struct ps_grid){w->band, g->result.width * g->band_step, g->band_step}, NULL);
+        ps_blender_run(&w->after, first_row + row, row_count,
+                       &(struct ps_grid){w->band, g->result.width * g->band_step, g->band_step},
+                       NULL);
     }
 }
 
@@ -273,7 +280,7 @@ static const float *x_at(const struct work *w, size_t row)
     return w->call->at[w->call->unit->weight_node->inputs[1]] + row * e.width * e.channels;
 }
 
-/* The strip's x in the shape of its frame. */
+/* Returns the strip's x with its padding, copied only if need be. */
 static const float *frame_x(const struct work *w, const float *x)
 {
     const struct ps_attributes *a = w->g.a;
@@ -296,10 +303,12 @@ static void correlate(const struct work *w, const float *frame, size_t first_x_r
     size_t dy_step = g->frame.pixel_step, dy_row = g->frame.width * dy_step;
     size_t pairing = w->call->is_narrow ? 2 : 1;
     const float *x = frame_x(w, x_at(w, first_x_row));
-    const float *dy = frame + g->frame.top * dy_row + g->frame.left * dy_step;
+    const float *dy = frame + g->frame.border * dy_row + g->frame.border * dy_step;
     if (pairing == 2) {
         pair_rows(w->narrow_x, x, x_row, x_row, g->x.height + 2 * a->pad, a->stride);
         pair_rows(w->narrow, dy, dy_row, a->out.width * dy_step, g->y.height, 1);
+        x = w->narrow_x;
+        dy = w->narrow;
     }
     struct ps_sweep sweep = {
         .height = ps_divide_up(g->y.height, pairing),
@@ -318,12 +327,11 @@ static void correlate(const struct work *w, const float *frame, size_t first_x_r
         .is_narrow = pairing == 2,
         .ahead = w->call->ahead,
     };
-    PS_OWN(ps_sweep_correlate)
-    (&sweep, pairing == 2 ? w->narrow_x : x, pairing == 2 ? w->narrow : dy,
-     PS_OWN(ps_filter_sums)(w->call));
+    ps_sweep_correlate(&sweep, x, dy, ps_filter_sums(w->call));
 }
 
-/* The rows are the strip's first, counted through the bundle. */
+/* x_row and y_row are the strip's first rows, counted through the sub-batch. The next strip has
+ * `next_count` rows of y. */
 static void take_strip(struct work *w, const struct ps_grid *inside, size_t x_row, size_t y_row,
                        size_t next_count)
 {
@@ -333,14 +341,14 @@ static void take_strip(struct work *w, const struct ps_grid *inside, size_t x_ro
     const float *frame =
         w->is_framed ? w->frame : w->before.source + row * g->source.width * g->source.channels;
     if (w->is_framed)
-        PS_OWN(ps_blender_run)(&w->before, row, g->source.height, NULL, inside);
+        ps_blender_run(&w->before, row, g->source.height, NULL, inside);
     if (w->foresees && next_count) {
         size_t x_count = (next_count - 1) * g->a->stride + 1;
         if (c->unit->weight_node)
             ps_fetch_soon(c->ahead, x_at(w, x_row + g->x.height),
                           x_count * g->x.width * g->x.channels);
-        PS_OWN(ps_blender_foresee)
-        (&w->before, row + g->source.height, g->is_forward ? x_count : next_count, c->ahead);
+        ps_blender_foresee(&w->before, row + g->source.height, g->is_forward ? x_count : next_count,
+                           c->ahead);
     }
     if (c->unit->weight_node)
         correlate(w, frame, x_row);
@@ -352,19 +360,21 @@ static void take_strip(struct work *w, const struct ps_grid *inside, size_t x_ro
 static void run(const struct ps_cpu_call *c)
 {
     const struct ps_attributes *a = c->a;
-    struct ps_cpu_needs blends = PS_OWN(ps_blend_needs)(c->unit);
-    struct work w = {c, geometry_of(c->unit), PS_OWN(ps_blender_open)(c, PS_BEFORE),
-                     PS_OWN(ps_blender_open)(c, PS_AFTER),
-                     c->prepared + blends.prepared / sizeof(float)};
+    struct ps_cpu_needs blends = ps_blend_needs(c->unit);
+    struct work w = {.call = c,
+                     .g = geometry_of(c->unit),
+                     .before = ps_blender_open(c, PS_BEFORE),
+                     .after = ps_blender_open(c, PS_AFTER),
+                     .packed = c->prepared + blends.prepared / sizeof(float)};
     const struct geometry *g = &w.g;
     lay_out(&w, c->scratch + blends.scratch / sizeof(float));
-    w.is_framed = a->pad > 0 || g->frame.top > 0 || g->frame.pixel_step != g->source.channels ||
-                  !ps_blend_is_empty(&c->unit->before);
+    w.is_framed = a->pad > 0 || g->frame.border > 0 || g->frame.pixel_step != g->source.channels ||
+                  ps_chain_step_mask(&c->unit->before) != 0;
     w.foresees = PS_MAX(ps_extent_count(a->in), ps_extent_count(a->out)) * sizeof(float) >
                  PS_AHEAD_VALUE_SIZE;
-    struct ps_grid inside = PS_OWN(ps_frame_open)(w.frame, g->frame, g->source);
+    struct ps_grid inside = ps_frame_open(w.frame, g->frame, g->source);
     if (c->unit->weight_node)
-        PS_OWN(ps_frame_open)(w.x_frame, g->x_frame, g->x);
+        ps_frame_open(w.x_frame, g->x_frame, g->x);
     for (size_t record = 0; record < c->bundle_count; record++) {
         for (size_t row = 0; row < a->out.height; row += g->y.height) {
             set_strip(&w.g, row);
@@ -373,12 +383,12 @@ static void run(const struct ps_cpu_call *c)
                        PS_MIN(g->y.height, a->out.height - row - g->y.height));
         }
     }
-    PS_OWN(ps_blender_close)(&w.before);
-    PS_OWN(ps_blender_close)(&w.after);
+    ps_blender_close(&w.before);
+    ps_blender_close(&w.after);
 }
 
 const struct ps_cpu_kernel PS_OWN(ps_cpu_direct) = {.needs = needs,
                                                     .prepare = prepare,
                                                     .bundle = run,
-                                                    .finish = PS_OWN(ps_filter_finish),
+                                                    .finish = ps_filter_finish,
                                                     .method = "direct"};

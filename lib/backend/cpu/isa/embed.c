@@ -1,9 +1,10 @@
-/* Rows of tables into slots and back, and the products of pairs of slots. */
+/* CPU kernels for embedding lookups (a weighted sum of rows for each slot) and their gradients, and
+ * for the pairwise interactions of a factorization machine. */
 #include "backend/cpu/isa/small.h"
 #include "schema/feature_spec.h"
 #include "tensor/table_spec.h"
 
-/* to = factor * from, on top of what it holds if `adds`. */
+/* to = factor * from, or with `adds`, to += factor * from. */
 PS_INLINE void put_row(float *to, const float *from, float factor, size_t width, bool adds)
 {
     size_t k = 0;
@@ -23,8 +24,8 @@ PS_INLINE void clear_rows(float *rows, size_t first, size_t end, size_t width)
         memset(rows + first * width, 0, (end - first) * width * sizeof *rows);
 }
 
-/* Puts a row at `index`. Rows from *begun on hold nothing yet, and are only cleared if they are
- * passed over, which spares a pass over all of them. */
+/* Adds to the row at `index`. The rows from *begun on are uninitialized, and only those that are
+ * skipped get cleared, which saves a pass over all rows. */
 PS_INLINE void add_row(float *rows, size_t *begun, size_t index, const float *from, float factor,
                        size_t width)
 {
@@ -51,15 +52,8 @@ PS_INLINE void gather_rows(const struct ps_cpu_call *c, size_t width)
     }
 }
 
-static void gather(const struct ps_cpu_call *c)
-{
-    if (c->a->out.channels == 1)
-        gather_rows(c, 1);
-    else
-        gather_rows(c, c->a->out.channels);
-}
-
-static void gather_squares(const struct ps_cpu_call *c)
+/* Inlined, it would cost the usual lookup registers. */
+__attribute__((noinline)) static void gather_squares(const struct ps_cpu_call *c)
 {
     const struct ps_picks *picks = (const void *)c->in[0];
     const float *values = ((const struct ps_row_set *)(const void *)c->in[1])->values;
@@ -75,8 +69,18 @@ static void gather_squares(const struct ps_cpu_call *c)
     }
 }
 
-/* A task has a range of rows and passes over every pick, so each row's sum is in the batch's order
- * however the rows are shared out. */
+static void gather(const struct ps_cpu_call *c)
+{
+    if (c->a->squares)
+        gather_squares(c);
+    else if (c->a->out.channels == 1)
+        gather_rows(c, 1);
+    else
+        gather_rows(c, c->a->out.channels);
+}
+
+/* A task owns a range of rows and scans all indices, so each row's sum is in the batch's order
+ * however the rows are divided among tasks. */
 struct scatter {
     const struct ps_cpu_call *call;
     size_t task_count;
@@ -131,13 +135,14 @@ static void scatter_task(void *context, size_t task, size_t thread)
 
 static void scatter(const struct ps_cpu_call *c, struct ps_pool *pool)
 {
-    /* With narrower rows, passing over the picks is most of the work. */
+    /* With narrower rows, scanning the indices is most of the work. */
     enum { TASK_WIDTH = 32, TASKS_MAX = 8 };
     struct scatter s = {c, PS_MIN(ps_divide_up(c->a->out.channels, TASK_WIDTH), TASKS_MAX)};
     ps_pool_run(pool, s.task_count, scatter_task, &s);
 }
 
-/* Each slot times the sum of those before it, which cancels less than a difference of squares. */
+/* Multiplies each slot by the sum of the slots before it, which cancels less than the usual
+ * difference of squares. */
 PS_INLINE void pair_lanes(const float *x, float *y, size_t size, size_t width, size_t count)
 {
     ps_vector sum = {0}, products = {0};
@@ -187,17 +192,9 @@ static void pairs_gradient(const struct ps_cpu_call *c)
     }
 }
 
-static const struct ps_cpu_kernel kernels[PS_OP_COUNT] = {
-    [PS_OP_EMBED] = {ps_small_needs, .bundle = gather},
+const struct ps_cpu_kernel PS_OWN(ps_cpu_embedding)[PS_OP_COUNT] = {
+    [PS_OP_EMBED] = {.needs = ps_small_needs, .bundle = gather},
     [PS_OP_EMBED_GRADIENT] = {.batch = scatter},
-    [PS_OP_PAIRS] = {ps_small_needs, .bundle = pairs},
-    [PS_OP_PAIRS_GRADIENT] = {ps_small_needs, .bundle = pairs_gradient},
+    [PS_OP_PAIRS] = {.needs = ps_small_needs, .bundle = pairs},
+    [PS_OP_PAIRS_GRADIENT] = {.needs = ps_small_needs, .bundle = pairs_gradient},
 };
-
-const struct ps_cpu_kernel *PS_OWN(ps_cpu_choose_embed)(const struct ps_unit *unit)
-{
-    static const struct ps_cpu_kernel squares = {ps_small_needs, .bundle = gather_squares};
-    return unit->node->op == PS_OP_EMBED && unit->attributes->squares
-               ? &squares
-               : ps_cpu_kernel_in(kernels, unit);
-}

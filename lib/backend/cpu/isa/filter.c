@@ -1,19 +1,21 @@
 #include "backend/cpu/isa/filter.h"
 
-struct ps_filter PS_OWN(ps_filter_open)(const struct ps_cpu_call *c)
+struct ps_filter ps_filter_open(const struct ps_cpu_call *c)
 {
-    const float *weights = c->at[c->unit->node->inputs[1]];
+
     size_t ins = c->a->in.channels, outs = c->a->out.channels;
-    struct ps_filter f = c->unit->kind == PS_UNIT_FORWARD
-                             ? (struct ps_filter){weights, ins, outs, outs, 1, c->scratch}
-                             : (struct ps_filter){weights, outs, ins, 1, outs, c->scratch};
+    struct ps_filter f = {.in_count = ins, .out_count = outs, .in_step = outs, .out_step = 1};
+    if (c->unit->kind != PS_UNIT_FORWARD)
+        f = (struct ps_filter){.in_count = outs, .out_count = ins, .in_step = 1, .out_step = outs};
+    f.weights = c->at[c->unit->node->inputs[1]];
+    f.scales = c->scratch;
     for (size_t k = 0; k < ps_whole_vectors(f.out_count); k++)
-        c->scratch[k] = k < f.out_count ? PS_OWN(ps_blend_folded_scale)(c, k) : 0;
+        c->scratch[k] = k < f.out_count ? ps_blend_folded_scale(c, k) : 0;
     return f;
 }
 
-void PS_OWN(ps_filter_read)(const struct ps_filter *f, size_t tap, size_t in, size_t out,
-                            ps_vector *vectors)
+void ps_filter_read(const struct ps_filter *f, size_t tap, size_t in, size_t out,
+                    ps_vector *vectors)
 {
     size_t ins = PS_MIN(PS_FILTER_INS, f->in_count - PS_MIN(in, f->in_count));
     size_t outs = PS_MIN(PS_LANES, f->out_count - out), in_step = f->in_step,
@@ -46,22 +48,22 @@ static size_t row_count(const struct ps_unit *unit)
     return unit->weight_node ? a->size * a->size * a->in.channels : 0;
 }
 
-size_t PS_OWN(ps_filter_sums_size)(const struct ps_unit *unit)
+size_t ps_filter_sums_size(const struct ps_unit *unit)
 {
     return row_count(unit) * ps_whole_vectors(unit->attributes->out.channels) * sizeof(float);
 }
 
-float *PS_OWN(ps_filter_sums)(const struct ps_cpu_call *c)
+float *ps_filter_sums(const struct ps_cpu_call *c)
 {
-    return (void *)(c->partial + PS_OWN(ps_blend_needs)(c->unit).partial);
+    return (void *)(c->partial + ps_blend_needs(c->unit).partial);
 }
 
-void PS_OWN(ps_filter_finish)(const struct ps_cpu_call *c)
+void ps_filter_finish(const struct ps_cpu_call *c)
 {
-    PS_OWN(ps_blend_finish)(c);
+    ps_blend_finish(c);
     size_t outs = c->a->out.channels, length = ps_whole_vectors(outs), end;
     size_t group_step = c->group_step / sizeof(float);
-    const float *sums = PS_OWN(ps_filter_sums)(c);
+    const float *sums = ps_filter_sums(c);
     for (size_t row = ps_cpu_share(c, row_count(c->unit), &end); row < end; row++) {
         float *out = c->at[c->unit->weight_node->outputs[0]] + row * outs;
         for (size_t k = 0; k < outs; k += PS_LANES) {

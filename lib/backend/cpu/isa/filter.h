@@ -1,30 +1,38 @@
-/* A convolution's weights on their way into a kernel, and their gradient on its way out. */
+/* What the direct and the Winograd convolution share: reading the filter for packing, and adding up
+ * the groups' partial sums of its gradient. */
 #pragma once
 
 #include "backend/cpu/isa/blend.h"
 
-/* The weights as the unit's direction sees them: going backward, ins and outs change places. */
+#define ps_filter_open PS_OWN(ps_filter_open)
+#define ps_filter_read PS_OWN(ps_filter_read)
+#define ps_filter_sums_size PS_OWN(ps_filter_sums_size)
+#define ps_filter_sums PS_OWN(ps_filter_sums)
+#define ps_filter_finish PS_OWN(ps_filter_finish)
+
+/* The weights as the fused op's direction sees them: going backward, input and output channels
+ * change places. */
 struct ps_filter {
     const float *weights;
     size_t in_count, out_count;
     size_t in_step, out_step;
-    const float *scales; /* by out */
+    const float *scales; /* by output channel, for a folded batch norm */
 };
 
-/* The scales are in the call's scratch, of which the blends' needs are enough. */
-struct ps_filter PS_OWN(ps_filter_open)(const struct ps_cpu_call *call);
+/* Writes the scales to the call's scratch; the elementwise chains' part of that is large enough. */
+struct ps_filter ps_filter_open(const struct ps_cpu_call *call);
 
 enum { PS_FILTER_INS = PS_BLOCK_FLOATS };
 
-/* The weights from each of PS_FILTER_INS ins to a vector of outs. They are 0 beyond either count.
- */
-void PS_OWN(ps_filter_read)(const struct ps_filter *filter, size_t tap, size_t in, size_t out,
-                            ps_vector *vectors);
+/* Reads PS_FILTER_INS vectors: for each input channel from `in` on, its weights to the output
+ * channels from `out` on. Weights beyond either count are 0. */
+void ps_filter_read(const struct ps_filter *filter, size_t tap, size_t in, size_t out,
+                    ps_vector *vectors);
 
-/* A group's sums for the gradient are [size, size, in, out in whole vectors], behind the blends'.
- */
-size_t PS_OWN(ps_filter_sums_size)(const struct ps_unit *unit);
-float *PS_OWN(ps_filter_sums)(const struct ps_cpu_call *call);
+/* A group's partial sums of the weight gradient are [size, size, in, out rounded up to whole
+ * vectors]. They lie behind the sums of the elementwise chains. */
+size_t ps_filter_sums_size(const struct ps_unit *unit);
+float *ps_filter_sums(const struct ps_cpu_call *call);
 
 /* The `finish` of every convolution. */
-void PS_OWN(ps_filter_finish)(const struct ps_cpu_call *call);
+void ps_filter_finish(const struct ps_cpu_call *call);

@@ -1,9 +1,12 @@
-/* Softmax and the losses. They work in doubles, so that the C library's last bits round away. */
+/* CPU kernels for softmax, cross-entropy and the logistic loss.
+ *
+ * They compute in doubles, so that the C library's last bits, which differ by release, round
+ * away. */
 #include "backend/cpu/isa/small.h"
 
 #include <math.h>
 
-/* The largest logit, and the sum of the exponentials of all less that one. */
+/* The largest logit, and the sum of exp(logit - top) over all classes. */
 struct normalizer {
     double top, total;
 };
@@ -18,7 +21,8 @@ static struct normalizer normalizer_of(const float *logits, size_t classes)
     return n;
 }
 
-/* The logarithm of one class's probability; each class's probability too, unless that is NULL. */
+/* Returns the log-probability of the class `one`. Writes each class's probability too, unless
+ * `probabilities` is NULL. */
 static double soften(const float *logits, size_t classes, size_t one, float *probabilities)
 {
     struct normalizer n = normalizer_of(logits, classes);
@@ -72,7 +76,7 @@ static void log_softmax_gradient(const struct ps_cpu_call *c)
 
 static size_t label_of(const struct ps_cpu_call *c)
 {
-    return (size_t) * (const int32_t *)(const void *)c->in[1];
+    return (size_t)((const int32_t *)(const void *)c->in[1])[0];
 }
 
 static float weight_of(const struct ps_attributes *a, size_t k)
@@ -80,7 +84,7 @@ static float weight_of(const struct ps_attributes *a, size_t k)
     return a->class_weights ? a->class_weights[k] : 1;
 }
 
-/* The sum over the classes of their weighted shares of the label. */
+/* The sum over the classes of the smoothed target times the class weight. */
 static double total_pull(const struct ps_cpu_call *c)
 {
     const struct ps_attributes *a = c->a;
@@ -96,7 +100,7 @@ static void cross_entropy(const struct ps_cpu_call *c)
 {
     const float *logits = c->in[0];
     size_t classes = c->a->in.channels, label = label_of(c);
-    double lead = 0; /* of the label's score over the mean */
+    double lead = 0; /* of the label's logit over the mean */
     for (size_t k = 0; c->a->smoothing > 0 && k < classes; k++)
         lead += weight_of(c->a, k) * ((double)logits[label] - logits[k]) / (double)classes;
     *c->out[0] =
@@ -118,7 +122,7 @@ static void cross_entropy_gradient(const struct ps_cpu_call *c)
         dx[k] = (dx[k] - spread * weight_of(a, k)) / count * weight;
 }
 
-/* The weighted shares of a target that the two classes have. */
+/* The smoothed targets of the two classes, times their class weights. */
 struct pulls {
     double down, up;
 };
@@ -155,19 +159,14 @@ static void share(const struct ps_cpu_call *c)
         c->out[0][r] = 1 / (float)c->count;
 }
 
-static const struct ps_cpu_kernel kernels[PS_OP_COUNT] = {
-    [PS_OP_SOFTMAX] = {ps_small_needs, .bundle = softmax},
-    [PS_OP_SOFTMAX_GRADIENT] = {ps_small_needs, .bundle = softmax_gradient},
-    [PS_OP_LOG_SOFTMAX] = {ps_small_needs, .bundle = log_softmax},
-    [PS_OP_LOG_SOFTMAX_GRADIENT] = {ps_small_needs, .bundle = log_softmax_gradient},
+const struct ps_cpu_kernel PS_OWN(ps_cpu_loss)[PS_OP_COUNT] = {
+    [PS_OP_SOFTMAX] = {.needs = ps_small_needs, .bundle = softmax},
+    [PS_OP_SOFTMAX_GRADIENT] = {.needs = ps_small_needs, .bundle = softmax_gradient},
+    [PS_OP_LOG_SOFTMAX] = {.needs = ps_small_needs, .bundle = log_softmax},
+    [PS_OP_LOG_SOFTMAX_GRADIENT] = {.needs = ps_small_needs, .bundle = log_softmax_gradient},
     [PS_OP_CROSS_ENTROPY] = {.record = cross_entropy},
     [PS_OP_CROSS_ENTROPY_GRADIENT] = {.record = cross_entropy_gradient},
-    [PS_OP_LOGISTIC_LOSS] = {ps_small_needs, .bundle = logistic_loss},
-    [PS_OP_LOGISTIC_LOSS_GRADIENT] = {ps_small_needs, .bundle = logistic_loss_gradient},
+    [PS_OP_LOGISTIC_LOSS] = {.needs = ps_small_needs, .bundle = logistic_loss},
+    [PS_OP_LOGISTIC_LOSS_GRADIENT] = {.needs = ps_small_needs, .bundle = logistic_loss_gradient},
     [PS_OP_SHARE] = {.bundle = share},
 };
-
-const struct ps_cpu_kernel *PS_OWN(ps_cpu_choose_loss)(const struct ps_unit *unit)
-{
-    return ps_cpu_kernel_in(kernels, unit);
-}

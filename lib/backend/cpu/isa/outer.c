@@ -1,11 +1,13 @@
-/* The gradient of a convolution's weights, where they are many and a record's pixels are few.
+/* A convolution's weight gradient over the whole batch, for layers with many weights and few
+ * pixels.
  *
- * A task takes a block of the weights through the whole batch, so no sums are kept by group. A
- * weight's sum has the same order in any block, so the blocks may depend on the threads. With bf16,
- * each float that the inner loops see holds two pixels. */
+ * A task takes one block of the weights through the whole batch, so no partial sums are kept by
+ * group. A weight's sum has the same order in any block, so the blocks may depend on the number of
+ * threads. With bf16, each float that the microkernel sees holds two pixels. */
+#include "backend/cpu/isa/small.h"
 #include "backend/cpu/isa/sweep.h"
 
-/* A block's sums, and a chunk's pixels of x and of dy, share the second-level cache. */
+/* A block's sums, and a chunk's pixels of x and of dy, share the L2 cache. */
 enum { SIDE_MAX = 256, SIDE_MIN = 64, CHUNK_PIXELS = 112, STEP = SIDE_MAX + PS_BLOCK_FLOATS };
 
 struct blocks {
@@ -25,7 +27,8 @@ static struct ps_cpu_needs needs(const struct ps_unit *unit)
                                      (size_t)(SIDE_MAX + 2 * CHUNK_PIXELS) * STEP * sizeof(float)};
 }
 
-/* The pixel of x that a tap has over a pixel of the batch's y, or NULL in the padding. */
+/* Returns the pixel of x that a tap multiplies for one pixel of the batch's y, or NULL in the
+ * padding. */
 static const float *x_under(const struct ps_cpu_call *c, size_t tap, size_t pixel)
 {
     const struct ps_attributes *a = c->a;
@@ -43,7 +46,7 @@ static void copy_chunk(float *to, const float *const *pixels, size_t count, stru
                        bool is_narrow)
 {
     enum { AHEAD = 4 };
-    for (size_t p = 0; p < count; p += 1 + is_narrow, to += STEP) {
+    for (size_t p = 0; p < count; p += is_narrow ? 2 : 1, to += STEP) {
         const float *from = pixels[p] + r.first,
                     *later = pixels[PS_MIN(p + AHEAD, count - 1)] + r.first;
         const float *second = is_narrow && p + 1 < count ? pixels[p + 1] + r.first : NULL;
@@ -76,7 +79,8 @@ static void take_block(void *context, size_t task, size_t thread)
         for (; count < CHUNK_PIXELS && pixel < total; pixel++) {
             dys[count] = c->in[0] + pixel * outs;
             xs[count] = x_under(c, tap, pixel);
-            count += xs[count] != NULL;
+            if (xs[count])
+                count++;
         }
         if (count == 0)
             break;
@@ -84,7 +88,7 @@ static void take_block(void *context, size_t task, size_t thread)
         copy_chunk(dy, dys, count, out, c->is_narrow);
         const struct ps_sweep sweep = {
             .height = 1,
-            .width = ps_divide_up(count, 1 + (size_t)c->is_narrow),
+            .width = ps_divide_up(count, c->is_narrow ? 2 : 1),
             .channels = ps_whole_vectors(out.count),
             .in_row_step = STEP,
             .in_column_step = STEP,
@@ -96,17 +100,18 @@ static void take_block(void *context, size_t task, size_t thread)
             .is_narrow = c->is_narrow,
             .ahead = &(struct ps_cpu_ahead){0},
         };
-        PS_OWN(ps_sweep_correlate)(&sweep, x, dy, sums);
+        ps_sweep_correlate(&sweep, x, dy, sums);
     }
     for (size_t i = 0; i < in.count; i++)
         memcpy(c->out[0] + (tap * ins + in.first + i) * outs + out.first, sums + i * STEP,
                out.count * sizeof *sums);
 }
 
+/* Halves the blocks until each thread has two tasks. */
 static void run(const struct ps_cpu_call *c, struct ps_pool *pool)
 {
-    struct blocks b = {c, SIDE_MAX, SIDE_MAX};
-    for (;; *(b.in_side >= b.out_side ? &b.in_side : &b.out_side) /= 2) {
+    struct blocks b = {.call = c, .in_side = SIDE_MAX, .out_side = SIDE_MAX};
+    for (;;) {
         b.in_count = ps_divide_up(c->a->in.channels, b.in_side);
         b.out_count = ps_divide_up(c->a->out.channels, b.out_side);
         size_t task_count = c->a->size * c->a->size * b.in_count * b.out_count;
@@ -114,6 +119,8 @@ static void run(const struct ps_cpu_call *c, struct ps_pool *pool)
             ps_pool_run(pool, task_count, take_block, &b);
             return;
         }
+        size_t *longer_side = b.in_side >= b.out_side ? &b.in_side : &b.out_side;
+        *longer_side /= 2;
     }
 }
 

@@ -4,7 +4,7 @@
 
 enum { TALLEST = 8 };
 
-/* How a term's `right` lies. Weights that are too many for the cache are fetched a block ahead. */
+/* The layout of `right`. Weights that outgrow the cache are prefetched one block ahead. */
 enum order { PLAIN, PACKED, PACKED_AND_FETCHED };
 enum { CACHED_WEIGHTS = 64 * 64 }; /* of one matrix */
 
@@ -13,7 +13,7 @@ struct term {
     size_t row_count, depth;
     size_t left_row_step, left_depth_step, right_step, result_step;
     bool adds;
-    const float *later; /* what a tile fetches first */
+    const float *later; /* where a tile starts to prefetch */
     size_t later_step;
 };
 
@@ -94,13 +94,18 @@ PS_INLINE void multiply(struct term t, const float *left, const float *right, fl
 PS_INLINE void forward(struct ps_products p, const float *in, const float *packed, float *out,
                        enum order order)
 {
+    const struct term t = {.row_count = p.row_count,
+                           .depth = p.ins,
+                           .left_row_step = p.ins,
+                           .left_depth_step = 1,
+                           .result_step = p.outs};
     for (size_t i = 0; i < p.count; i++)
-        multiply((struct term){p.row_count, p.ins, p.ins, 1, 0, p.outs}, in + i * p.in_step,
-                 packed + i * p.weight_step, out + i * p.out_step, order, p.ahead);
+        multiply(t, in + i * p.in_step, packed + i * p.weight_step, out + i * p.out_step, order,
+                 p.ahead);
 }
 
-void PS_OWN(ps_products_forward)(const struct ps_products *products, const float *in,
-                                 const float *packed, float *out)
+void ps_products_forward(const struct ps_products *products, const float *in, const float *packed,
+                         float *out)
 {
     if (products->ins * products->outs > CACHED_WEIGHTS)
         forward(*products, in, packed, out, PACKED_AND_FETCHED);
@@ -108,11 +113,17 @@ void PS_OWN(ps_products_forward)(const struct ps_products *products, const float
         forward(*products, in, packed, out, PACKED);
 }
 
-void PS_OWN(ps_products_correlate)(const struct ps_products *products, const float *in,
-                                   const float *out, float *sums, bool adds)
+void ps_products_correlate(const struct ps_products *products, const float *in, const float *out,
+                           float *sums, bool adds)
 {
     const struct ps_products p = *products;
+    const struct term t = {.row_count = p.ins,
+                           .depth = p.row_count,
+                           .left_row_step = 1,
+                           .left_depth_step = p.ins,
+                           .result_step = p.outs,
+                           .adds = adds};
     for (size_t i = 0; i < p.count; i++)
-        multiply((struct term){p.ins, p.row_count, 1, p.ins, 0, p.outs, adds}, in + i * p.in_step,
-                 out + i * p.out_step, sums + i * p.weight_step, PLAIN, p.ahead);
+        multiply(t, in + i * p.in_step, out + i * p.out_step, sums + i * p.weight_step, PLAIN,
+                 p.ahead);
 }

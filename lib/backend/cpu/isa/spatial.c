@@ -1,46 +1,9 @@
-/* Kernels that move whole pixels: augmentation, pooling and shortcuts. */
-#include "backend/cpu/isa/vector.h"
+/* CPU kernels for max pooling, global average pooling, and the subsampling shortcut of a ResNet. */
+#include "backend/cpu/isa/small.h"
 
 #include <math.h>
 
-static size_t offset_of(struct ps_extent e, size_t row, size_t column)
-{
-    return (row * e.width + column) * e.channels;
-}
-
-static float *zeroed(float *values, struct ps_extent e)
-{
-    return memset(values, 0, ps_extent_count(e) * sizeof *values);
-}
-
-static void pad_crop(const struct ps_cpu_call *c)
-{
-    struct ps_extent e = c->a->in;
-    float *y = zeroed(c->out[0], e);
-    ptrdiff_t down = ps_crop_shift(c->a, c->key, 0), right = ps_crop_shift(c->a, c->key, 1);
-    size_t from = (size_t)PS_MAX(right, 0), to = (size_t)PS_MAX(-right, 0);
-    for (size_t row = 0; row < e.height && from + to < e.width; row++) {
-        size_t source = row + (size_t)down; /* above the image, it wraps around */
-        if (source < e.height)
-            memcpy(y + offset_of(e, row, to), c->in[0] + offset_of(e, source, from),
-                   (e.width - from - to) * e.channels * sizeof *y);
-    }
-}
-
-static void flip(const struct ps_cpu_call *c)
-{
-    struct ps_extent e = c->a->in;
-    float *y = c->out[0];
-    if (!ps_flip_mirrors(c->a, c->key)) {
-        memcpy(y, c->in[0], ps_extent_count(e) * sizeof *y);
-        return;
-    }
-    for (size_t row = 0; row < e.height; row++)
-        for (size_t column = e.width; column-- > 0; y += e.channels)
-            memcpy(y, c->in[0] + offset_of(e, row, column), e.channels * sizeof *y);
-}
-
-/* The pixels of x under one of y, without the padding. */
+/* The pixels of x that one pixel of y pools, without the padding. */
 struct window {
     size_t top, bottom, left, right;
 };
@@ -49,9 +12,10 @@ static struct window window_of(const struct ps_attributes *a, size_t row, size_t
 {
     row *= a->stride;
     column *= a->stride;
-    return (struct window){
-        PS_MAX(row, a->pad) - a->pad, PS_MIN(row + a->size - a->pad, a->in.height),
-        PS_MAX(column, a->pad) - a->pad, PS_MIN(column + a->size - a->pad, a->in.width)};
+    return (struct window){.top = PS_MAX(row, a->pad) - a->pad,
+                           .bottom = PS_MIN(row + a->size - a->pad, a->in.height),
+                           .left = PS_MAX(column, a->pad) - a->pad,
+                           .right = PS_MIN(column + a->size - a->pad, a->in.width)};
 }
 
 /* A NaN wins. */
@@ -88,26 +52,27 @@ PS_INLINE void claim_maxima(struct ps_extent e, const float *x, struct window w,
 struct pooling {
     struct ps_extent in;
     const float *x, *dy;
-    float *y, *dx;
+    float *out; /* y, or dx */
 };
 
 PS_INLINE void pool_lanes(struct pooling p, struct window w, size_t corner, size_t at, bool adds,
                           bool is_forward, size_t count)
 {
     if (is_forward)
-        ps_store(p.y + at, find_maxima(p.in, p.x + corner, w, count), count);
+        ps_store(p.out + at, find_maxima(p.in, p.x + corner, w, count), count);
     else
-        claim_maxima(p.in, p.x + corner, w, ps_load(p.dy + at, count), p.dx + corner, adds, count);
+        claim_maxima(p.in, p.x + corner, w, ps_load(p.dy + at, count), p.out + corner, adds, count);
 }
 
-/* With a `size`, all windows are whole and of that size, and tile x. */
+/* A `size` other than 0 promises that all windows are size x size, and cover x without overlap. */
 PS_INLINE void pool(const struct ps_cpu_call *c, bool is_forward, size_t size)
 {
     const struct ps_attributes a = *c->a; /* a copy, which no store can alias */
-    const struct pooling p = {a.in, c->in[!is_forward], c->in[0], c->out[0], c->out[0]};
+    const struct pooling p = {
+        .in = a.in, .x = c->in[is_forward ? 0 : 1], .dy = c->in[0], .out = c->out[0]};
     size_t left = a.in.channels % PS_LANES, whole = a.in.channels - left;
     if (!is_forward && !size)
-        zeroed(p.dx, a.in);
+        zeroed(p.out, a.in);
     for (size_t row = 0, at = 0; row < a.out.height; row++) {
         for (size_t column = 0; column < a.out.width; column++, at += a.in.channels) {
             size_t corner = offset_of(a.in, row * size, column * size);
@@ -163,8 +128,10 @@ static void mean_pool_gradient(const struct ps_cpu_call *c)
         memcpy(dx + p * channels, dx, channels * sizeof *dx);
 }
 
-static void copy_shortcut(const struct ps_cpu_call *c, bool is_forward)
+/* Also its gradient. */
+static void shortcut(const struct ps_cpu_call *c)
 {
+    bool is_forward = c->unit->node->op == PS_OP_SHORTCUT;
     const struct ps_attributes *a = c->a;
     float *result = zeroed(c->out[0], is_forward ? a->out : a->in);
     size_t margin = (a->out.channels - a->in.channels) / 2;
@@ -178,28 +145,11 @@ static void copy_shortcut(const struct ps_cpu_call *c, bool is_forward)
     }
 }
 
-static void shortcut(const struct ps_cpu_call *c)
-{
-    copy_shortcut(c, true);
-}
-
-static void shortcut_gradient(const struct ps_cpu_call *c)
-{
-    copy_shortcut(c, false);
-}
-
-static const struct ps_cpu_kernel kernels[PS_OP_COUNT] = {
-    [PS_OP_PAD_CROP] = {.record = pad_crop},
-    [PS_OP_FLIP] = {.record = flip},
+const struct ps_cpu_kernel PS_OWN(ps_cpu_pooling)[PS_OP_COUNT] = {
     [PS_OP_MAX_POOL] = {.record = max_pool},
     [PS_OP_MAX_POOL_GRADIENT] = {.record = max_pool_gradient},
     [PS_OP_MEAN_POOL] = {.record = mean_pool},
     [PS_OP_MEAN_POOL_GRADIENT] = {.record = mean_pool_gradient},
     [PS_OP_SHORTCUT] = {.record = shortcut},
-    [PS_OP_SHORTCUT_GRADIENT] = {.record = shortcut_gradient},
+    [PS_OP_SHORTCUT_GRADIENT] = {.record = shortcut},
 };
-
-const struct ps_cpu_kernel *PS_OWN(ps_cpu_choose_spatial)(const struct ps_unit *unit)
-{
-    return ps_cpu_kernel_in(kernels, unit);
-}

@@ -6,16 +6,16 @@ enum {
     TALLEST = 12,
     SPAN = 200,                /* pixels whose windows stay in cache while each block passes them */
     SLAB = 512,                /* floats of each such window, at most */
-    CACHED_WEIGHTS = 32 << 10, /* floats that need no fetching */
-    STRETCH = 32,              /* floats of a run between two fetches */
-    BAND_SIZE = 24 << 10,      /* bytes of in and out that stay in the first-level cache */
+    CACHED_WEIGHTS = 32 << 10, /* floats that need no prefetching */
+    STRETCH = 32,              /* floats of a run between two prefetches */
+    BAND_SIZE = 24 << 10,      /* bytes of in and out that stay in the L1 cache */
     BAND_PIXELS = 224, /* a tile's sums go to memory once a band, so it has at least these */
 };
 
 /* A span's pixels, as offsets. The last is repeated, so that a tile may overhang. */
 struct span {
     size_t count;
-    bool adds; /* to what an earlier slab has left in `out` */
+    bool adds; /* onto the sums that an earlier slab left in `out` */
     size_t ins[SPAN + TALLEST], outs[SPAN + TALLEST];
 };
 
@@ -100,7 +100,7 @@ static void list_span(const struct ps_sweep *s, size_t first, struct span *span)
     }
 }
 
-/* The slab s starts `offset` floats into windows of `depth` floats. */
+/* The slab `s` is the part of each window from `offset` on. A whole window has `depth` floats. */
 PS_INLINE void forward_slab(const struct ps_sweep *s, const struct span *span, const float *in,
                             const float *packed, float *out, size_t depth, size_t offset,
                             bool is_narrow)
@@ -132,8 +132,8 @@ static void take_slab(const struct ps_sweep *sweep, const struct span *span, con
         forward_slab(&s, span, in, packed, out, depth, offset, false);
 }
 
-void PS_OWN(ps_sweep_forward)(const struct ps_sweep *sweep, const float *in, const float *packed,
-                              float *out)
+void ps_sweep_forward(const struct ps_sweep *sweep, const float *in, const float *packed,
+                      float *out)
 {
     const struct ps_sweep s = with_longest_runs(*sweep);
     size_t depth = s.window_rows * s.window_columns * s.run;
@@ -227,8 +227,8 @@ PS_INLINE void sweep_correlate(const struct ps_sweep *sweep, const float *in, co
     }
 }
 
-void PS_OWN(ps_sweep_correlate)(const struct ps_sweep *sweep, const float *in, const float *out,
-                                float *sums)
+void ps_sweep_correlate(const struct ps_sweep *sweep, const float *in, const float *out,
+                        float *sums)
 {
     if (sweep->is_narrow)
         sweep_correlate(sweep, in, out, sums, true);

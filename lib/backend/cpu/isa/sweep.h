@@ -1,11 +1,14 @@
-/* The inner loops of direct convolution, channels last.
+/* The register-tiled microkernels of direct convolution.
  *
- * With channels last, a pixel or a whole row of a window is a run of floats. Both loops broadcast
- * one float of that run against whole vectors of output channels, and keep a tile of sums in
- * registers. */
+ * With channels last, a pixel or a whole row of a window is a contiguous run of floats. Both
+ * microkernels broadcast one float of that run against whole vectors of output channels, and keep a
+ * tile of sums in registers. */
 #pragma once
 
 #include "backend/cpu/isa/vector.h"
+
+#define ps_sweep_forward PS_OWN(ps_sweep_forward)
+#define ps_sweep_correlate PS_OWN(ps_sweep_correlate)
 
 /* A grid of pixels, each with a window on `in` and `channels` floats in `out`. Steps are in
  * floats. channels is a multiple of PS_LANES. */
@@ -20,12 +23,12 @@ struct ps_sweep {
     struct ps_cpu_ahead *ahead;
 };
 
-/* out[pixel] = window[pixel] * weights. Those are packed: one [window rows, columns, run, block]
- * array for each ps_block_size in turn. */
-void PS_OWN(ps_sweep_forward)(const struct ps_sweep *sweep, const float *in, const float *packed,
-                              float *out);
+/* out[pixel] = window[pixel] * weights. The weights are packed: one [window rows, columns, run,
+ * block] array for each ps_block_size in turn. */
+void ps_sweep_forward(const struct ps_sweep *sweep, const float *in, const float *packed,
+                      float *out);
 
 /* sums[window rows, columns, run, channels] += the outer products of window[pixel] and out[pixel]
  */
-void PS_OWN(ps_sweep_correlate)(const struct ps_sweep *sweep, const float *in, const float *out,
-                                float *sums);
+void ps_sweep_correlate(const struct ps_sweep *sweep, const float *in, const float *out,
+                        float *sums);

@@ -14,7 +14,7 @@ enum { PS_TILE = 4, PS_WINDOW = 6, PS_POINTS = PS_WINDOW * PS_WINDOW };
 #define PS_NEAR_2 (PS_NEAR * PS_NEAR)
 #define PS_FAR_2 (PS_FAR * PS_FAR)
 
-/* Lagrange's denominators. */
+/* The reciprocals of the denominators of Lagrange interpolation. */
 #define PS_NEAR_SHARE (1 / (2 * PS_NEAR_2 * (PS_NEAR_2 - PS_FAR_2)))
 #define PS_FAR_SHARE (1 / (2 * PS_FAR_2 * (PS_FAR_2 - PS_NEAR_2)))
 
@@ -86,8 +86,8 @@ PS_INLINE void ps_line_to_taps(const ps_vector *m, ps_vector *out)
     out[2] = ps_plus(ps_plus(m[5], PS_NEAR_2, near), PS_FAR_2, far);
 }
 
-/* Applies a line's transform down the columns of a square, and then along its rows. Steps are in
- * floats. */
+/* Applies a one-dimensional transform down the columns of a square, and then along its rows. Steps
+ * are in floats. */
 PS_INLINE void ps_transform(void (*line)(const ps_vector *, ps_vector *), size_t in_count,
                             size_t out_count, const float *from, size_t from_row_step,
                             size_t from_step, float *to, size_t to_row_step, size_t to_step)

@@ -1,5 +1,7 @@
-/* The files of this folder are compiled once for each instruction set, with PS_ISA as its name.
- * This is all that differs between those builds. */
+/* The portable SIMD layer: one vector type, and the few operations that differ by instruction set.
+ *
+ * The files of this folder are compiled once for each instruction set, with PS_ISA as that set's
+ * name. This header is all that differs between the builds. */
 #pragma once
 
 #include "backend/cpu/kernel.h"
@@ -11,7 +13,8 @@
 #define PS_ISA portable
 #endif
 
-/* Gives a name of each build its own ending. */
+/* Appends the instruction set's name to a symbol, so that all builds can be linked together. A
+ * header that defines a function's name as PS_OWN(name) lets callers write the plain name. */
 #define PS_JOIN(a, b) a##_##b
 #define PS_EXPAND_AND_JOIN(a, b) PS_JOIN(a, b)
 #define PS_OWN(name) PS_EXPAND_AND_JOIN(name, PS_ISA)
@@ -34,9 +37,8 @@ enum { PS_LANES = 4, PS_REGISTER_COUNT = 16 };
 #endif
 
 enum {
-    PS_WIDEST =
-        PS_REGISTER_COUNT / 8, /* vectors in a block; six blocks fill 3/4 of the registers */
-    PS_BLOCK_FLOATS = 16,      /* a cache line, and whole vectors in any set */
+    PS_WIDEST = PS_REGISTER_COUNT / 8, /* six rows of so many vectors fill 3/4 of the registers */
+    PS_BLOCK_FLOATS = 16,              /* a cache line, and whole vectors in any set */
 };
 
 /* Aligned like a float, and free to alias one. */
@@ -54,7 +56,7 @@ typedef uint32_t ps_bits __attribute__((vector_size(PS_LANES * 4)));
 #define PS_FOR_UNROLLED(i, count) _Pragma("GCC unroll 16") for (size_t i = 0; (i) < (count); (i)++)
 #endif
 
-/* For a loop whose rounds are independent. Its output may be the same array as an input. */
+/* For a loop whose iterations are independent. Its output may be the same array as an input. */
 // NOLINTNEXTLINE(bugprone-macro-parentheses): OpenMP needs the plain form of a loop
 #define PS_FOR_VECTORISED(i, count) _Pragma("omp simd") for (size_t i = 0; i < (count); i++)
 
@@ -70,7 +72,8 @@ static inline size_t ps_whole_vectors(size_t float_count)
     return ps_round_up(float_count, PS_LANES);
 }
 
-/* How many of the remaining channels, in whole vectors, a tile of sums takes next. */
+/* Returns the width of the next block of channels: the most whole vectors that a register tile
+ * takes. */
 static inline size_t ps_block_size(size_t remaining)
 {
     size_t size = (size_t)PS_LANES * PS_WIDEST;
@@ -85,13 +88,14 @@ static inline size_t ps_spread_out(size_t pixel_step)
     return pixel_step + (pixel_step % 256 == 0 ? PS_BLOCK_FLOATS : 0);
 }
 
-/* The size of the fewest equal parts of count that are no larger than `most`. */
+/* Splits `count` into the fewest equal parts of at most `most`, and returns the size of a part. */
 static inline size_t ps_even_part(size_t count, size_t most)
 {
     return ps_divide_up(count, ps_divide_up(count, most));
 }
 
-/* Points each block into the memory, unless that is NULL. Returns how many floats they take. */
+/* Lays the blocks out one after another in `memory`, and returns their total in floats. With NULL
+ * for `memory` it only measures. */
 static inline size_t ps_carve(float *memory, float **const *blocks, const size_t *float_counts,
                               size_t block_count)
 {
@@ -138,7 +142,7 @@ PS_INLINE ps_vector ps_choose(ps_mask mask, ps_vector chosen, ps_vector other)
 #define ps_multiply_subtract(sum, a, b) ((sum) - (a) * (b))
 #endif
 
-/* The first count lanes. The others read as 0, and their memory is not touched. */
+/* Loads the first `count` lanes. The others read as 0, and their memory is not touched. */
 PS_INLINE ps_vector ps_load(const float *floats, size_t count)
 {
     if (count == PS_LANES)
@@ -169,7 +173,7 @@ PS_INLINE void ps_store(float *floats, ps_vector v, size_t count)
 #endif
 }
 
-/* Two bf16 in each lane, rounded as ps_bf16_of does. */
+/* Packs two bf16 into each lane, rounded as ps_bf16_of does. */
 PS_INLINE ps_vector ps_pair(ps_vector low, ps_vector high)
 {
     ps_bits halves[2];
@@ -182,7 +186,8 @@ PS_INLINE ps_vector ps_pair(ps_vector low, ps_vector high)
     return (ps_vector)(halves[0] >> 16 | (halves[1] & 0xFFFF0000));
 }
 
-/* sum + the products of both halves of such lanes. Only AVX-512 with BF16 has an instruction. */
+/* sum + the dot product of the two bf16 in each lane. Only AVX-512 BF16 has an instruction for
+ * this. */
 PS_INLINE ps_vector ps_multiply_add_pairs(ps_vector sum, ps_vector a, ps_vector b)
 {
 #if defined(__AVX512F__)
@@ -194,24 +199,4 @@ PS_INLINE ps_vector ps_multiply_add_pairs(ps_vector sum, ps_vector a, ps_vector 
                           (ps_vector)((ps_bits)b & 0xFFFF0000));
     return ps_multiply_add(sum, (ps_vector)((ps_bits)a << 16), (ps_vector)((ps_bits)b << 16));
 #endif
-}
-
-extern const struct ps_cpu_kernel PS_OWN(ps_cpu_blend);
-extern const struct ps_cpu_kernel PS_OWN(ps_cpu_direct);
-extern const struct ps_cpu_kernel PS_OWN(ps_cpu_outer);
-extern const struct ps_cpu_kernel PS_OWN(ps_cpu_winograd);
-bool PS_OWN(ps_winograd_wins)(const struct ps_unit *unit);
-
-/* Each gives NULL for a node that it does not take, but for the last, which takes every unit. */
-ps_cpu_chooser PS_OWN(ps_cpu_choose_across);
-ps_cpu_chooser PS_OWN(ps_cpu_choose_curve);
-ps_cpu_chooser PS_OWN(ps_cpu_choose_pointwise);
-ps_cpu_chooser PS_OWN(ps_cpu_choose_spatial);
-ps_cpu_chooser PS_OWN(ps_cpu_choose);
-
-static inline const struct ps_cpu_kernel *ps_cpu_kernel_in(const struct ps_cpu_kernel *table,
-                                                           const struct ps_unit *unit)
-{
-    const struct ps_cpu_kernel *kernel = &table[unit->node->op];
-    return kernel->record || kernel->bundle || kernel->batch ? kernel : NULL;
 }

@@ -1,10 +1,12 @@
-/* 3x3 convolutions of stride 1 with a quarter of the multiplications; transform.h has the method.
+/* Winograd convolution, F(4x4, 3x3): a 3x3 convolution of stride 1 with a quarter of the
+ * multiplications. winograd_transform.h has the transforms.
  *
  * Tiles are taken in spans. A span's windows are transformed, multiplied at each of the 36 points,
- * and transformed back. dx is a convolution of dy too, and the weights' gradient is a correlation
- * of the very same windows of dy with the tiles of x, so one transform serves both. */
+ * and transformed back. dx is a convolution of dy too, and the weight gradient is a correlation of
+ * the same windows of dy with the tiles of x, so one transform serves both. */
 #include "backend/cpu/isa/filter.h"
 #include "backend/cpu/isa/product.h"
+#include "backend/cpu/isa/small.h"
 #include "backend/cpu/isa/transform.h"
 
 enum { SPAN = 32, BUNDLE_TILES = 64 };
@@ -23,14 +25,17 @@ static struct geometry geometry_of(const struct ps_unit *unit)
 {
     const struct ps_attributes *a = unit->attributes;
     bool is_forward = unit->kind == PS_UNIT_FORWARD;
-    struct geometry g = {is_forward ? a->in : a->out, is_forward ? a->out : a->in};
+    struct geometry g = {.source = a->in, .result = a->out};
+    if (!is_forward)
+        g = (struct geometry){.source = a->out, .result = a->in};
     g.ins = ps_whole_vectors(g.source.channels);
     g.outs = ps_whole_vectors(g.result.channels);
     g.tile_rows = ps_divide_up(g.result.height, PS_TILE);
     g.tile_columns = ps_divide_up(g.result.width, PS_TILE);
-    size_t border = is_forward ? a->pad : 2 - a->pad;
-    g.frame = (struct ps_frame_shape){border, border, PS_TILE * g.tile_rows + 2,
-                                      PS_TILE * g.tile_columns + 2, g.ins};
+    g.frame.border = is_forward ? a->pad : 2 - a->pad;
+    g.frame.height = PS_TILE * g.tile_rows + 2;
+    g.frame.width = PS_TILE * g.tile_columns + 2;
+    g.frame.pixel_step = g.ins;
     /* The extra block keeps the 36 matrices out of each other's cache sets. */
     g.window_step = SPAN * g.ins + PS_BLOCK_FLOATS;
     g.tile_step = SPAN * g.outs + PS_BLOCK_FLOATS;
@@ -39,7 +44,7 @@ static struct geometry geometry_of(const struct ps_unit *unit)
     return g;
 }
 
-/* One call. */
+/* The state of one kernel call. */
 struct work {
     const struct ps_cpu_call *call;
     struct geometry g;
@@ -51,7 +56,7 @@ struct work {
     size_t done_count, held_count; /* of tiles: finished, and in the span */
 };
 
-/* Returns how many floats it takes. */
+/* Returns the scratch size in floats. */
 static size_t lay_out(struct work *w, float *scratch, bool is_backward)
 {
     const struct geometry *g = &w->g;
@@ -65,10 +70,10 @@ static size_t lay_out(struct work *w, float *scratch, bool is_backward)
 static struct ps_cpu_needs needs(const struct ps_unit *unit)
 {
     struct work w = {.g = geometry_of(unit)};
-    struct ps_cpu_needs n = PS_OWN(ps_blend_needs)(unit);
+    struct ps_cpu_needs n = ps_blend_needs(unit);
     n.prepared += PS_POINTS * w.g.weight_step * sizeof(float);
     n.scratch += lay_out(&w, NULL, unit->weight_node) * sizeof(float);
-    n.partial += PS_OWN(ps_filter_sums_size)(unit);
+    n.partial += ps_filter_sums_size(unit);
     n.bundle_count = ps_divide_up(BUNDLE_TILES, w.g.tile_rows * w.g.tile_columns);
     n.has_many_weights = w.g.ins * w.g.outs > 128 * 128;
     return n;
@@ -86,10 +91,10 @@ static void transform_weights(const struct geometry *g, ps_vector taps[9][PS_FIL
 
 static void prepare(const struct ps_cpu_call *c)
 {
-    PS_OWN(ps_blend_prepare)(c);
+    ps_blend_prepare(c);
     const struct geometry g = geometry_of(c->unit);
-    const struct ps_filter filter = PS_OWN(ps_filter_open)(c);
-    float *packed = c->prepared + PS_OWN(ps_blend_needs)(c->unit).prepared / sizeof(float);
+    const struct ps_filter filter = ps_filter_open(c);
+    float *packed = c->prepared + ps_blend_needs(c->unit).prepared / sizeof(float);
     bool is_forward = c->unit->kind == PS_UNIT_FORWARD;
     for (size_t channel = 0, block, end; channel < g.outs; channel += block) {
         block = ps_block_size(g.outs - channel);
@@ -97,8 +102,7 @@ static void prepare(const struct ps_cpu_call *c)
             for (size_t k = 0, in = n * PS_FILTER_INS; k < block; k += PS_LANES) {
                 ps_vector taps[9][PS_FILTER_INS];
                 for (size_t t = 0; t < 9; t++)
-                    PS_OWN(ps_filter_read)
-                (&filter, is_forward ? t : 8 - t, in, channel + k, taps[t]);
+                    ps_filter_read(&filter, is_forward ? t : 8 - t, in, channel + k, taps[t]);
                 transform_weights(&g, taps, PS_MIN(PS_FILTER_INS, g.ins - in),
                                   packed + channel * g.ins + in * block + k, block);
             }
@@ -114,7 +118,7 @@ static void take_window(const struct geometry *g, const float *window, float *po
                      PS_WINDOW * step, step);
 }
 
-/* Where a tile of the bundle lies: its record, and its first pixel there. */
+/* A tile's position in the sub-batch: its record, and its first pixel there. */
 struct spot {
     size_t record, row, column;
 };
@@ -128,10 +132,12 @@ static struct spot spot_of(const struct geometry *g, size_t tile)
 
 static void move_on(const struct geometry *g, struct spot *s)
 {
-    if ((s->column += PS_TILE) < g->result.width)
+    s->column += PS_TILE;
+    if (s->column < g->result.width)
         return;
     s->column = 0;
-    if ((s->row += PS_TILE) >= g->result.height)
+    s->row += PS_TILE;
+    if (s->row >= g->result.height)
         *s = (struct spot){s->record + 1};
 }
 
@@ -146,9 +152,9 @@ static void give_tiles(struct work *w)
             ps_transform(ps_line_to_tile, PS_WINDOW, PS_TILE, points + k, PS_WINDOW * g.tile_step,
                          g.tile_step, tile + k, g.band_row_step, g.outs);
         if (s.column + PS_TILE >= g.result.width)
-            PS_OWN(ps_blender_run)
-        (&w->after, s.record * g.result.height + s.row, PS_MIN(PS_TILE, g.result.height - s.row),
-         &(struct ps_grid){w->band, g.band_row_step, g.outs}, NULL);
+            ps_blender_run(&w->after, s.record * g.result.height + s.row,
+                           PS_MIN(PS_TILE, g.result.height - s.row),
+                           &(struct ps_grid){w->band, g.band_row_step, g.outs}, NULL);
     }
 }
 
@@ -177,7 +183,7 @@ static void take_x_tile(const struct geometry *g, const float *x, struct spot s,
     }
 }
 
-/* Products take four rows at a time. */
+/* The batched GEMM takes four rows at a time. */
 static void clear_spare_rows(float *matrices, size_t step, size_t row_count, size_t length)
 {
     size_t spare_count = ps_round_up(row_count, 4) - row_count;
@@ -194,22 +200,29 @@ static void correlate_span(struct work *w, struct ps_products p)
     for (size_t t = 0; t < w->held_count; t++, move_on(g, &s))
         take_x_tile(g, x, s, w->tiles + t * g->outs);
     clear_spare_rows(w->tiles, g->tile_step, w->held_count, g->outs);
-    p = (struct ps_products){p.count,    p.row_count, p.outs,        p.ins,
-                             p.out_step, p.in_step,   p.weight_step, p.ahead};
-    PS_OWN(ps_products_correlate)(&p, w->tiles, w->windows, w->correlation, w->done_count > 0);
+    /* The tiles and the windows change roles. */
+    p.ins = g->outs;
+    p.outs = g->ins;
+    p.in_step = g->tile_step;
+    p.out_step = g->window_step;
+    ps_products_correlate(&p, w->tiles, w->windows, w->correlation, w->done_count > 0);
 }
 
 static void finish_span(struct work *w)
 {
     const struct geometry *g = &w->g;
-    const struct ps_products p = {PS_POINTS,      ps_round_up(w->held_count, 4),
-                                  g->ins,         g->outs,
-                                  g->window_step, g->tile_step,
-                                  g->weight_step, w->call->ahead};
+    const struct ps_products p = {.count = PS_POINTS,
+                                  .row_count = ps_round_up(w->held_count, 4),
+                                  .ins = g->ins,
+                                  .outs = g->outs,
+                                  .in_step = g->window_step,
+                                  .out_step = g->tile_step,
+                                  .weight_step = g->weight_step,
+                                  .ahead = w->call->ahead};
     clear_spare_rows(w->windows, g->window_step, w->held_count, g->ins);
     if (w->call->unit->weight_node)
         correlate_span(w, p);
-    PS_OWN(ps_products_forward)(&p, w->windows, w->packed, w->tiles);
+    ps_products_forward(&p, w->windows, w->packed, w->tiles);
     give_tiles(w);
     w->done_count += w->held_count;
     w->held_count = 0;
@@ -218,7 +231,7 @@ static void finish_span(struct work *w)
 static void add_to_filter_sums(const struct work *w)
 {
     const struct geometry g = w->g;
-    float *sums = PS_OWN(ps_filter_sums)(w->call);
+    float *sums = ps_filter_sums(w->call);
     size_t count = g.result.channels * g.ins;
     for (size_t at = 0; at < count; at += PS_LANES) {
         ps_vector taps[9];
@@ -231,34 +244,36 @@ static void add_to_filter_sums(const struct work *w)
 
 static void run(const struct ps_cpu_call *c)
 {
-    struct ps_cpu_needs blends = PS_OWN(ps_blend_needs)(c->unit);
-    struct ps_blender before = PS_OWN(ps_blender_open)(c, PS_BEFORE);
-    struct work w = {c, geometry_of(c->unit), PS_OWN(ps_blender_open)(c, PS_AFTER),
-                     c->prepared + blends.prepared / sizeof(float)};
+    struct ps_cpu_needs blends = ps_blend_needs(c->unit);
+    struct ps_blender before = ps_blender_open(c, PS_BEFORE);
+    struct work w = {.call = c,
+                     .g = geometry_of(c->unit),
+                     .after = ps_blender_open(c, PS_AFTER),
+                     .packed = c->prepared + blends.prepared / sizeof(float)};
     const struct geometry *g = &w.g;
     lay_out(&w, c->scratch + blends.scratch / sizeof(float), c->unit->weight_node);
-    struct ps_grid inside = PS_OWN(ps_frame_open)(w.frame, g->frame, g->source);
+    struct ps_grid inside = ps_frame_open(w.frame, g->frame, g->source);
     for (struct spot s = {0}; s.record < c->bundle_count; move_on(g, &s)) {
         if (s.row == 0 && s.column == 0)
-            PS_OWN(ps_blender_run)
-        (&before, s.record * g->source.height, g->source.height, NULL, &inside);
+            ps_blender_run(&before, s.record * g->source.height, g->source.height, NULL, &inside);
         take_window(g, w.frame + s.row * inside.row_step + s.column * g->ins,
                     w.windows + w.held_count * g->ins);
-        if (++w.held_count == SPAN)
+        w.held_count++;
+        if (w.held_count == SPAN)
             finish_span(&w);
     }
     if (w.held_count > 0)
         finish_span(&w);
     if (c->unit->weight_node)
         add_to_filter_sums(&w);
-    PS_OWN(ps_blender_close)(&before);
-    PS_OWN(ps_blender_close)(&w.after);
+    ps_blender_close(&before);
+    ps_blender_close(&w.after);
 }
 
 const struct ps_cpu_kernel PS_OWN(ps_cpu_winograd) = {.needs = needs,
                                                       .prepare = prepare,
                                                       .bundle = run,
-                                                      .finish = PS_OWN(ps_filter_finish),
+                                                      .finish = ps_filter_finish,
                                                       .method = "Winograd"};
 
 /* A transform costs about as much as this many multiply-adds of vectors. */

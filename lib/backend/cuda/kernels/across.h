@@ -1,10 +1,12 @@
-/* Softmax, cross-entropy, layer norm and their gradients, which work across a pixel's channels.
+/* The CUDA kernel for the ops that reduce over a pixel's channels: softmax, cross-entropy, layer
+ * norm and their gradients.
  *
- * A warp takes a pixel. It finds up to four totals, each of which may need those before it, and
- * then writes the result. */
+ * A warp takes a pixel. It finds up to four totals, each of which may need the totals before it,
+ * and then writes the result. */
 #pragma once
 
-#include "backend/cuda/kernels/dialect.h"
+#include "backend/cuda/kernels/loss.h"
+#include "backend/cuda/kernels/norm.h"
 
 enum { LANES = PS_BLOCK_THREADS / PS_ACROSS_PIXELS, TOTALS_MAX = 4 };
 

@@ -1,4 +1,5 @@
-/* Sums and parts along an axis. mean_pool and concat are such ops too. */
+/* CUDA kernels that work along an axis: sum, broadcast, slice and transpose. Average pooling and
+ * concat use them too. */
 #pragma once
 
 #include "backend/cuda/kernels/dialect.h"
@@ -22,7 +23,8 @@ INLINE void run_spread(const struct ps_node_arguments *n, struct ps_block block)
         store(n->out[0], i, load(n->in[0], i / (inner * size) * inner + i % inner) * n->factor);
 }
 
-/* An axis with what lies within it, and the part [first, first + count) of those numbers. */
+/* An axis with its inner axes, flattened, and the range [first, first + count) of those
+ * elements. */
 struct stretch {
     uint32_t size, first, count;
 };
@@ -41,7 +43,7 @@ INLINE void run_slice(const struct ps_node_arguments *n, struct ps_block block)
         plain(n->out[0])[i] = plain(n->in[0])[i / s.count * s.size + s.first + i % s.count];
 }
 
-/* The first input fills the part. Zeros surround it, or the second input follows it. */
+/* The first input fills the range. Zeros surround the range, or the second input follows it. */
 INLINE void run_join(const struct ps_node_arguments *n, struct ps_block block)
 {
     struct stretch s = stretch_of(n->a.axis);

@@ -1,10 +1,10 @@
-/* Blends (graph/fuse.h), in one pass over memory.
+/* CUDA kernels for fused elementwise chains (graph/fuse.h), in one pass over memory.
  *
- * A thread keeps to one channel, or to four neighbours, and strides down the rows. The threads of
- * a column then merge their tallies in a tree, and `tally` merges the blocks'. */
+ * A thread keeps to one channel, or to four neighbours, and strides down the rows. The threads of a
+ * column then merge their partial sums in a tree, and a second kernel merges the blocks' sums. */
 #pragma once
 
-#include "backend/cuda/kernels/dialect.h"
+#include "backend/cuda/kernels/norm.h"
 
 enum { WIDTH_MAX = 4 };
 
@@ -17,7 +17,7 @@ struct __attribute__((aligned(8), may_alias)) four_bf16 {
     uint32_t words[2];
 };
 
-/* It leaves bf16 packed, so that a thread need not wait for one load before it starts the next. */
+/* Leaves bf16 packed, so that a thread need not wait for one load before it starts the next. */
 INLINE struct four_floats fetch(struct ps_floats from, uint32_t i, uint32_t width)
 {
     struct four_floats raw = {{0, 0, 0, 0}};
@@ -37,8 +37,10 @@ INLINE struct four_floats fetch(struct ps_floats from, uint32_t i, uint32_t widt
 
 INLINE float unpack(struct ps_floats from, struct four_floats raw, uint32_t k)
 {
+    if (!from.is_narrow)
+        return float_of(raw.words[k]);
     uint32_t word = raw.words[k / 2];
-    return float_of(!from.is_narrow ? raw.words[k] : k % 2 ? word & 0xFFFF0000U : word << 16);
+    return float_of(k % 2 ? word & 0xFFFF0000U : word << 16);
 }
 
 INLINE void put(struct ps_floats to, uint32_t i, uint32_t width, const float *v)
@@ -55,16 +57,17 @@ INLINE void put(struct ps_floats to, uint32_t i, uint32_t width, const float *v)
     }
 }
 
-/* The steps before the addend come to v * scale + (x - centre) * lean + shift with a slope, and
- * else to (v - centre) * scale + shift. */
+/* With batch norm's gradient, the steps before the addend come to v * scale + (x - centre) *
+ * x_scale + shift; without it, to (v - centre) * scale + shift. */
 struct channel {
     float scale, centre, lean, shift;
-    float pivot, first, second; /* its tally so far */
+    float pivot, first, second; /* its partial sums so far */
 };
 
 INLINE struct channel channel_of(const struct ps_blend_arguments *b, uint32_t k)
 {
-    struct channel c = {1, 0, 0, b->bias ? b->bias[k] : 0, b->sum.mean ? b->sum.mean[k] : 0, 0, 0};
+    struct channel c = {.scale = 1, .shift = b->bias ? b->bias[k] : 0};
+    c.pivot = b->sum.mean ? b->sum.mean[k] : 0;
     if (b->slope.mean) {
         float inverse = inverse_deviation(b->slope.variance[k], b->slope.epsilon);
         c.scale = b->slope.gain[k] * inverse;
@@ -137,7 +140,8 @@ INLINE struct ps_tally merge(enum ps_tally_kind kind, struct ps_tally a, struct 
     return both;
 }
 
-/* tallies is [width, threads]. The first `across` threads end up with those of their columns. */
+/* `partials` is [width, threads]. The first `tile_width` threads end up with their columns'
+ * sums. */
 INLINE void merge_columns(enum ps_tally_kind kind, struct ps_tally *tallies, uint32_t across,
                           uint32_t width, struct ps_block block)
 {

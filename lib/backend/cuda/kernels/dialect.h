@@ -1,8 +1,9 @@
-/* What lets one source run on a GPU and on the host.
+/* Lets one source compile for a GPU and for the host, where the tests run the kernels.
  *
- * A kernel is a function `run_NAME(arguments, block)` that reads as the work of a whole block:
- * EACH_THREAD is a loop on the host, and on a GPU the thread's own turn and then a barrier. So
- * nothing passes from one such loop to the next but through memory, and none is left by `break`. */
+ * A kernel is a function `run_NAME(arguments, block)` that reads as the work of a whole thread
+ * block. On the host, EACH_THREAD is a loop over the threads; on a GPU it is the thread's own
+ * iteration and then a barrier. So data passes from one such loop to the next only through memory,
+ * and no such loop may be left by `break`. */
 #pragma once
 
 #ifdef __CUDACC__
@@ -88,16 +89,4 @@ INLINE void store(struct ps_floats to, size_t i, float value)
         ((uint16_t *)to.data)[i] = ps_bf16_of(value);
     else
         plain(to)[i] = value;
-}
-
-INLINE float inverse_deviation(float variance, float epsilon)
-{
-    return 1 / sqrtf(variance + epsilon);
-}
-
-/* What class k counts for in a loss, if its share of the label is that. */
-INLINE float pull_of(const struct ps_attributes *a, float share, uint32_t k, uint32_t class_count)
-{
-    float smoothed = (1 - a->smoothing) * share + a->smoothing / (float)class_count;
-    return a->class_weights ? smoothed * a->class_weights[k] : smoothed;
 }

@@ -1,4 +1,5 @@
-/* Kernels for the rows of tables, and for surveys of numbers. */
+/* CUDA kernels for embedding lookups and their gradients, and for the pairwise interactions of a
+ * factorization machine. */
 #pragma once
 
 #include "backend/cuda/kernels/dialect.h"
@@ -50,7 +51,7 @@ INLINE void run_pairs(const struct ps_node_arguments *n, struct ps_block block)
     }
 }
 
-/* A thread takes one number of dy. */
+/* A thread takes one element of dy. */
 INLINE void run_pairs_gradient(const struct ps_node_arguments *n, struct ps_block block)
 {
     uint32_t width = (uint32_t)n->a.in.channels, size = (uint32_t)ps_extent_count(n->a.in);
@@ -62,34 +63,5 @@ INLINE void run_pairs_gradient(const struct ps_node_arguments *n, struct ps_bloc
             sum += x[k];
         for (uint32_t k = first; k < first + size; k += width)
             plain(n->out[0])[k] = (sum - x[k]) * dy;
-    }
-}
-
-/* A thread takes a column. Its sums are around the old mean, or else around the first number. */
-INLINE void run_survey(const struct ps_node_arguments *n, struct ps_block block)
-{
-    const float *old = plain(n->in[1]);
-    uint32_t size = n->count;
-    EACH_INDEX (uint32_t, k, size) {
-        double count = old[PS_SURVEY_COUNT * size + k], pivot = old[PS_SURVEY_MEAN * size + k];
-        double deviation = old[PS_SURVEY_DEVIATION * size + k];
-        double sum = 0, squares = count * deviation * deviation;
-        for (uint32_t r = 0; r < n->record_count; r++) {
-            float x = plain(n->in[0])[r * size + k];
-            if (isnan(x))
-                continue;
-            pivot = count == 0 ? x : pivot;
-            sum += x - pivot;
-            squares += (x - pivot) * (x - pivot);
-            count++;
-        }
-        double step = count > 0 ? sum / count : 0;
-        double variance = count > 0 ? squares / count - step * step : deviation * deviation;
-        const double rows[PS_SURVEY_ROWS] = {count, pivot + step,
-                                             sqrt(variance < 0 ? 0 : variance)};
-        for (uint32_t row = 0; row < PS_SURVEY_ROWS; row++) {
-            plain(n->out[0])[row * size + k] = (float)rows[row];
-            plain(n->out[1])[row * size + k] = (float)rows[row] * n->factor;
-        }
     }
 }

@@ -1,27 +1,9 @@
-/* The ops that treat each number on its own, and that no blend takes. */
+/* The CUDA kernel for all elementwise ops that are not fused, of any family. */
 #pragma once
 
-#include "backend/cuda/kernels/dialect.h"
-
-INLINE float sigmoid(float x)
-{
-    return 1 / (1 + expf(-x));
-}
-
-INLINE float softplus(float x)
-{
-    return (x > 0 ? x : 0) + log1pf(expf(-fabsf(x)));
-}
-
-INLINE float normal_share(float x)
-{
-    return erfcf(-x * (float)M_SQRT1_2) / 2;
-}
-
-INLINE float normal_density(float x)
-{
-    return expf(-x * x / 2) * (float)(M_2_SQRTPI * M_SQRT1_2 / 2);
-}
+#include "backend/cuda/kernels/activation.h"
+#include "backend/cuda/kernels/loss.h"
+#include "backend/cuda/kernels/norm.h"
 
 INLINE float map_value(enum ps_map map, float x)
 {
@@ -73,32 +55,18 @@ INLINE float of_two(const struct ps_node_arguments *n, uint32_t i, float first, 
     case PS_OP_GELU_GRADIENT:
         return first * (normal_share(second) + second * normal_density(second));
     case PS_OP_LOGISTIC_LOSS:
-        return pull_of(a, 1 - second, 0, 2) * softplus(first) +
-               pull_of(a, second, 1, 2) * softplus(-first);
+        return logistic_loss(a, first, second);
     case PS_OP_LOGISTIC_LOSS_GRADIENT:
-        return load(n->in[2], i) * (pull_of(a, 1 - second, 0, 2) * sigmoid(first) -
-                                    pull_of(a, second, 1, 2) * sigmoid(-first));
+        return load(n->in[2], i) * logistic_loss_derivative(a, first, second);
     default:
         return first * second;
     }
-}
-
-INLINE float surveyed(const struct ps_node_arguments *n, uint32_t row, uint32_t i)
-{
-    uint32_t size = (uint32_t)ps_extent_count(n->a.in);
-    return plain(n->in[1])[row * size + i % size];
 }
 
 INLINE float drop_out(const struct ps_node_arguments *n, uint32_t i, float x)
 {
     uint32_t size = (uint32_t)ps_extent_count(n->a.in);
     return ps_dropout_keeps(&n->a, n->keys[i / size], i % size) ? x / (1 - n->a.rate) : 0;
-}
-
-INLINE float frozen_gain(const struct ps_node_arguments *n, uint32_t i)
-{
-    uint32_t k = i % (uint32_t)n->a.in.channels;
-    return plain(n->in[2])[k] * inverse_deviation(plain(n->in[1])[k], n->a.epsilon);
 }
 
 INLINE float of_one(const struct ps_node_arguments *n, uint32_t i, float x)
@@ -140,20 +108,4 @@ INLINE void run_point(const struct ps_node_arguments *n, struct ps_block block)
 {
     EACH_INDEX (uint32_t, i, n->count)
         store(n->out[0], i, of_one(n, i, load(n->in[0], i)));
-}
-
-INLINE void run_moments(const struct ps_moments_arguments *m, struct ps_block block)
-{
-    EACH_INDEX (uint32_t, k, m->channels) {
-        if (m->given_inverse) {
-            float variance = 1 / (m->given_inverse[k] * m->given_inverse[k]) - m->epsilon;
-            m->variance[k] = variance < 0 ? 0 : variance;
-        }
-        if (m->wanted_inverse)
-            m->wanted_inverse[k] = inverse_deviation(m->variance[k], m->epsilon);
-        if (m->observed_mean) {
-            m->observed_mean[k] = m->mean[k] * m->mean_factor;
-            m->observed_variance[k] = m->variance[k] * m->variance_factor;
-        }
-    }
 }

@@ -1,82 +1,10 @@
-/* Kernels that move pixels: the preparation of the input, pooling and shortcuts. */
+/* CUDA kernels for max pooling, and the subsampling shortcut of a ResNet. Average pooling is in
+ * axis_ops.h. */
 #pragma once
 
-#include "backend/cuda/kernels/dialect.h"
+#include "backend/cuda/kernels/pixel_index.h"
 
-struct frame {
-    uint32_t height, width, channels;
-};
-
-/* An element of [records, height, width, channels]. What lies before the first row, column or
- * channel wraps round, and so is outside too. */
-struct place {
-    uint32_t record, row, column, channel;
-};
-
-INLINE struct frame frame_of(struct ps_extent e)
-{
-    struct frame f = {(uint32_t)e.height, (uint32_t)e.width, (uint32_t)e.channels};
-    return f;
-}
-
-INLINE struct place place_of(struct frame f, uint32_t index)
-{
-    uint32_t pixel = index / f.channels, line = pixel / f.width;
-    struct place p = {line / f.height, line % f.height, pixel % f.width, index % f.channels};
-    return p;
-}
-
-INLINE bool is_inside(struct frame f, struct place p)
-{
-    return p.row < f.height && p.column < f.width && p.channel < f.channels;
-}
-
-INLINE uint32_t index_of(struct frame f, struct place p)
-{
-    return ((p.record * f.height + p.row) * f.width + p.column) * f.channels + p.channel;
-}
-
-INLINE float convert(enum ps_dtype dtype, const void *column, uint32_t i)
-{
-    switch (dtype) {
-    case PS_U8:
-        return (float)((const uint8_t *)column)[i] / 255;
-    case PS_I8:
-        return (float)((const int8_t *)column)[i];
-    case PS_I16:
-        return (float)((const int16_t *)column)[i];
-    case PS_I32:
-        return (float)((const int32_t *)column)[i];
-    case PS_I64:
-        return ((const int64_t *)column)[i] == PS_MISSING_I64 ? NAN
-                                                              : (float)((const int64_t *)column)[i];
-    case PS_F64:
-        return (float)((const double *)column)[i];
-    default:
-        return ((const float *)column)[i];
-    }
-}
-
-INLINE void run_prepare(const struct ps_prepare_arguments *n, struct ps_block block)
-{
-    struct frame f = {n->height, n->width, n->channels};
-    EACH_INDEX (uint32_t, i, n->count) {
-        struct place p = place_of(f, i);
-        if (n->flips && ps_flip_mirrors(&n->flip, n->keys[p.record]))
-            p.column = f.width - 1 - p.column;
-        if (n->crops) {
-            p.row += (uint32_t)ps_crop_shift(&n->crop, n->keys[p.record], 0);
-            p.column += (uint32_t)ps_crop_shift(&n->crop, n->keys[p.record], 1);
-        }
-        float value = is_inside(f, p) ? convert(n->dtype, n->source, index_of(f, p)) : 0;
-        uint32_t k = p.channel % PS_NORMALIZE_CHANNELS_MAX;
-        if (n->normalizes)
-            value = (value - n->normalize.mean[k]) / n->normalize.deviation[k];
-        store(n->result, i, value);
-    }
-}
-
-/* It writes y, or for the gradient the index in x of each first maximum. A NaN wins. */
+/* Writes y, or for the gradient the index in x of each first maximum. A NaN wins. */
 INLINE void run_max_pool(const struct ps_node_arguments *n, struct ps_block block)
 {
     struct frame in = frame_of(n->a.in), out = frame_of(n->a.out);

@@ -1,5 +1,7 @@
-/* Transposes many matrices at once: our filters are [taps and inputs, outputs], and cuDNN's the
- * reverse. A block takes a tile, so that it reads and writes whole lines. */
+/* The CUDA kernel for convolution filters; cuDNN does the convolutions themselves.
+ *
+ * Our filters are [taps and inputs, outputs], and cuDNN's are the transpose. One launch transposes
+ * many filters. A block takes a tile, so that both its reads and its writes are coalesced. */
 #pragma once
 
 #include "backend/cuda/kernels/dialect.h"

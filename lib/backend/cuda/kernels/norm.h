@@ -1,0 +1,67 @@
+/* CUDA kernels for batch norm's statistics, and for the running statistics of numeric features.
+ * Batch norm itself is in fused_elementwise.h, and layer norm in channel_reduce.h. */
+#pragma once
+
+#include "backend/cuda/kernels/dialect.h"
+
+INLINE float inverse_deviation(float variance, float epsilon)
+{
+    return 1 / sqrtf(variance + epsilon);
+}
+
+INLINE float surveyed(const struct ps_node_arguments *n, uint32_t row, uint32_t i)
+{
+    uint32_t size = (uint32_t)ps_extent_count(n->a.in);
+    return plain(n->in[1])[row * size + i % size];
+}
+
+INLINE float frozen_gain(const struct ps_node_arguments *n, uint32_t i)
+{
+    uint32_t k = i % (uint32_t)n->a.in.channels;
+    return plain(n->in[2])[k] * inverse_deviation(plain(n->in[1])[k], n->a.epsilon);
+}
+
+INLINE void run_moments(const struct ps_moments_arguments *m, struct ps_block block)
+{
+    EACH_INDEX (uint32_t, k, m->channels) {
+        if (m->given_inverse) {
+            float variance = 1 / (m->given_inverse[k] * m->given_inverse[k]) - m->epsilon;
+            m->variance[k] = variance < 0 ? 0 : variance;
+        }
+        if (m->wanted_inverse)
+            m->wanted_inverse[k] = inverse_deviation(m->variance[k], m->epsilon);
+        if (m->observed_mean) {
+            m->observed_mean[k] = m->mean[k] * m->mean_factor;
+            m->observed_variance[k] = m->variance[k] * m->variance_factor;
+        }
+    }
+}
+
+/* A thread takes a column. Its sums are around the old mean, or else around the first sample. */
+INLINE void run_survey(const struct ps_node_arguments *n, struct ps_block block)
+{
+    const float *old = plain(n->in[1]);
+    uint32_t size = n->count;
+    EACH_INDEX (uint32_t, k, size) {
+        double count = old[PS_SURVEY_COUNT * size + k], pivot = old[PS_SURVEY_MEAN * size + k];
+        double deviation = old[PS_SURVEY_DEVIATION * size + k];
+        double sum = 0, squares = count * deviation * deviation;
+        for (uint32_t r = 0; r < n->record_count; r++) {
+            float x = plain(n->in[0])[r * size + k];
+            if (isnan(x))
+                continue;
+            pivot = count == 0 ? x : pivot;
+            sum += x - pivot;
+            squares += (x - pivot) * (x - pivot);
+            count++;
+        }
+        double step = count > 0 ? sum / count : 0;
+        double variance = count > 0 ? squares / count - step * step : deviation * deviation;
+        const double rows[PS_SURVEY_ROWS] = {count, pivot + step,
+                                             sqrt(variance < 0 ? 0 : variance)};
+        for (uint32_t row = 0; row < PS_SURVEY_ROWS; row++) {
+            plain(n->out[0])[row * size + k] = (float)rows[row];
+            plain(n->out[1])[row * size + k] = (float)rows[row] * n->factor;
+        }
+    }
+}
