@@ -1,6 +1,6 @@
 #include "backend/backend.h"
 
-#include "backend/features.h"
+#include "backend/cpu_features.h"
 #include "backend/ref/ref.h"
 #include "os/home.h"
 

@@ -3,7 +3,7 @@
  * A profile is a plain value that one thread fills. */
 #pragma once
 
-#include "graph/fuse.h"
+#include "graph/fusion.h"
 
 /* What the compute thread does, or waits for. */
 enum ps_profile_phase {

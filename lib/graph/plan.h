@@ -8,7 +8,7 @@
  * A plan lives in the caller's arena, and is only read once it is made. */
 #pragma once
 
-#include "graph/fuse.h"
+#include "graph/fusion.h"
 
 enum { PS_PLAN_ALIGNMENT = 64 };
 

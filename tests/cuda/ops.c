@@ -1,6 +1,6 @@
 /* The op cases on CUDA, against the reference. PS_RANDOM_CASES says how many follow the listed. */
 #include "../unit/check.h"
-#include "rig.h"
+#include "harness.h"
 
 enum { SEED_COUNT = 4 };
 

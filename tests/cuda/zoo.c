@@ -3,7 +3,7 @@
  * The reference is slow, so images are small, and ResNet-18 and ResNet-50 have an eighth of their
  * channels unless PS_FULL_WIDTH is set. */
 #include "../unit/check.h"
-#include "rig.h"
+#include "harness.h"
 
 #include "runtime/setup/model_zoo.h"
 

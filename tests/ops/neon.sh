@@ -21,7 +21,7 @@ fi
 libraries=$PWD/root/usr/lib/aarch64-linux-gnu
 aarch64-linux-gnu-gcc -o conformance "$@" -I"$PS_SOURCE/lib" -isystem root/usr/include \
     -isystem root/usr/include/aarch64-linux-gnu/openblas-serial \
-    "$PS_SOURCE"/lib/{base,tensor,schema,metrics,graph,model,backend,backend/{ref,cpu,cpu/isa}}/*.c \
+    "$PS_SOURCE"/lib/{base,tensor,schema,metrics,graph,model,backend,backend/{ref,cpu,cpu/kernels}}/*.c \
     "$PS_SOURCE"/lib/image/{resize,transform}.c \
     -DXXH_INLINE_ALL "$PS_SOURCE"/lib/data/{features,feature_keys}.c \
     "$PS_SOURCE"/lib/os/{clock,file,home,pages,pool,thread}.c "$PS_SOURCE"/tests/ops/*.c \

@@ -5,7 +5,7 @@
  * many threads call it at once. */
 #pragma once
 
-#include "graph/fuse.h"
+#include "graph/fusion.h"
 #include "os/pool.h"
 
 /* The runner prefetches at most this many values, and only those whose records fit this size. */

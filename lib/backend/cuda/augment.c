@@ -1,5 +1,5 @@
 /* Launches the ops that prepare the input (convert, crop, flip and normalize), as one kernel. */
-#include "backend/cuda/call.h"
+#include "backend/cuda/launch.h"
 
 void ps_cuda_prepare(struct ps_cuda_call *c, const struct ps_unit *unit,
                      const struct ps_cuda_step *step)

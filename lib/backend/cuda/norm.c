@@ -1,6 +1,6 @@
 /* Batch norm in training, and its gradient, by cuDNN. Where cuDNN has no engine,
  * fused_elementwise.c computes them. */
-#include "backend/cuda/call.h"
+#include "backend/cuda/launch.h"
 
 static void *data_of(const struct ps_cuda_call *c, ps_value_id id)
 {

@@ -5,8 +5,8 @@
  * first GPU. The runner owns a device context for each GPU. */
 #pragma once
 
-#include "backend/cuda/settings.h"
-#include "backend/cuda/team.h"
+#include "backend/cuda/environment.h"
+#include "backend/cuda/nccl_communicator.h"
 
 /* The GPUs that a --device value names, which are all of one model, and their libraries. */
 struct ps_cuda_site {

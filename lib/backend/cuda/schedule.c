@@ -1,198 +1,134 @@
-/* Chooses the storage type (fp32 or bf16), the region and the offset of each value on a GPU. */
+/* Makes a GPU's schedule. This file groups the graph's nodes into steps. */
 #include "backend/cuda/schedule.h"
 
 #include <stdlib.h>
 
-/* Our kernels and cuDNN's count in 32 bits. */
-#define NUMBERS_MAX (((size_t)1 << 31) - 1)
+struct grouper {
+    struct ps_cuda_schedule *s;
+    size_t *reading_counts; /* by value */
+    size_t *summers;        /* by value: the op whose sum makes it, plus one */
+    size_t *observers;      /* likewise, for the op that reports a mean */
+};
 
-static size_t take_room(struct ps_cuda_schedule *s, enum ps_cuda_region region, size_t size)
+/* Returns an op's position among those that prepare the input, or PS_CHAIN_MAX. */
+static size_t link_of(const struct ps_unit *unit)
 {
-    size_t offset = s->sizes[region];
-    s->sizes[region] += ps_round_up(size, PS_GPU_ALIGNMENT);
-    return offset;
+    static const enum ps_op_code chain[PS_CHAIN_MAX] = {PS_OP_CONVERT, PS_OP_PAD_CROP, PS_OP_FLIP,
+                                                        PS_OP_NORMALIZE};
+    size_t link = 0;
+    while (link < PS_CHAIN_MAX && !(unit->node && unit->node->op == chain[link]))
+        link++;
+    return link;
 }
 
-size_t ps_cuda_schedule_add_constants(struct ps_cuda_schedule *s, const void *bytes, size_t size)
+static void extend_chain(const struct grouper *g, size_t u)
 {
-    size_t offset = take_room(s, PS_REGION_CONSTANTS, size);
-    size_t room_size = s->sizes[PS_REGION_CONSTANTS] - offset;
-    uint8_t *room = ps_buffer_extend(&s->constants, room_size);
-    if (room)
-        memcpy(memset(room, 0, room_size), bytes, size);
-    return offset;
+    struct ps_cuda_schedule *s = g->s;
+    struct ps_unit *unit = &s->units.items[u];
+    size_t link = link_of(unit);
+    ps_value_id x = unit->node->inputs[0];
+    if (u > 0 && link_of(unit - 1) < link && unit[-1].result == x && g->reading_counts[x] == 1 &&
+        s->graph->values[x].kind == PS_VALUE_WORK) {
+        s->steps[u] = s->steps[u - 1];
+        s->steps[u - 1].is_absorbed = true;
+        unit->reads[0] = unit[-1].reads[0];
+        unit[-1].reads[0] = unit[-1].writes[0] = 0;
+    }
+    s->steps[u].chain[link] = unit->node;
+    memset(unit->donors, 0, sizeof unit->donors);
 }
 
-static void mark_used(struct ps_cuda_schedule *s, const ps_value_id *ids)
+static void offer_to_cudnn(const struct grouper *g, size_t u)
 {
-    for (; *ids; ids++)
-        s->homes[*ids].is_used = true;
+    struct ps_cuda_schedule *s = g->s;
+    struct ps_unit *unit = &s->units.items[u];
+
+    size_t summer = 0, observer = 0;
+    unsigned steps = ps_chain_step_mask(&unit->after);
+    unsigned optional = 1U << PS_BLEND_ADD | 1U << PS_BLEND_RELU;
+    if ((steps & ~optional) == 1U << PS_BLEND_NORM) {
+        ps_value_id mean = unit->after.steps[PS_BLEND_NORM]->inputs[1];
+        observer = g->observers[mean];
+        summer = observer ? g->summers[mean] : 0;
+    } else if (steps == 1U << PS_BLEND_SLOPE) {
+        summer = g->summers[unit->after.steps[PS_BLEND_SLOPE]->inputs[5]];
+    }
+    if (!summer)
+        return;
+    s->steps[u].norm = s->steps[summer - 1].norm = unit;
+    if (observer) {
+        s->steps[observer - 1].norm = unit;
+        s->steps[u].observation = s->units.items[observer - 1].node;
+    }
+    memset(unit->donors, 0, sizeof unit->donors); /* cuDNN does not promise to work in place */
 }
 
-static bool takes_bf16(const struct ps_unit *unit)
+static void take_unit(const struct grouper *g, size_t u)
 {
-    if (unit->kind == PS_UNIT_BLEND)
-        return true;
+    struct ps_cuda_schedule *s = g->s;
+    const struct ps_unit *unit = &s->units.items[u];
+    const struct ps_node *sum = unit->after.steps[PS_BLEND_SUM];
+    const struct ps_attributes *a = unit->attributes;
+    if (unit->kind == PS_UNIT_BLEND) {
+        offer_to_cudnn(g, u);
+        if (sum)
+            g->summers[sum->outputs[0]] = u + 1;
+        return;
+    }
     enum ps_op_code op = unit->node->op;
-    enum ps_op_family family = ps_op_of(op)->family;
-    return family == PS_FAMILY_CONV || family == PS_FAMILY_POOLING ||
-           op == PS_OP_FROZEN_NORM_GRADIENT || op == PS_OP_DROPOUT || op == PS_OP_GELU ||
-           op == PS_OP_GELU_GRADIENT;
+    if (link_of(unit) < PS_CHAIN_MAX)
+        extend_chain(g, u);
+    if (op == PS_OP_OBSERVE)
+        g->observers[unit->node->inputs[0]] = u + 1;
+    bool is_logistic = op == PS_OP_LOGISTIC_LOSS || op == PS_OP_LOGISTIC_LOSS_GRADIENT;
+    if (a->class_weights)
+        s->steps[u].class_weights_offset = ps_cuda_schedule_add_constants(
+            s, a->class_weights, (is_logistic ? 2 : a->in.channels) * sizeof(float));
 }
 
-static void keep_wide(struct ps_cuda_schedule *s, const ps_value_id *ids)
+static void take_units(const struct grouper *g)
 {
-    for (; *ids; ids++)
-        s->homes[*ids].is_narrow = false;
+    const struct ps_graph *graph = g->s->graph;
+    for (size_t n = 0; n < graph->node_count; n++)
+        for (size_t i = 0; i < PS_OP_INPUTS_MAX; i++)
+            g->reading_counts[graph->nodes[n].inputs[i]]++;
+    for (size_t u = 0; u < g->s->units.count; u++)
+        take_unit(g, u);
 }
 
-/* With --precision bf16, an image is stored in bf16 if every op that touches it supports that. */
-static void choose_types(struct ps_cuda_schedule *s)
+bool ps_cuda_graph_trains(const struct ps_graph *graph)
 {
-    for (size_t id = 1; id < s->graph->value_count; id++) {
-        const struct ps_value *value = &s->graph->values[id];
-        s->homes[id].is_narrow = s->config.precision == PS_BF16 && value->kind == PS_VALUE_WORK &&
-                                 value->is_batched && value->shape.rank == 3;
-    }
-    for (size_t u = 0; u < s->units.count; u++) {
-        const struct ps_unit *unit = &s->units.items[u];
-        if (takes_bf16(unit))
-            continue;
-        keep_wide(s, unit->reads);
-        if (ps_op_of(unit->node->op)->family != PS_FAMILY_AUGMENT)
-            keep_wide(s, unit->writes);
-    }
-    for (struct ps_unit *unit = s->units.items; unit < s->units.items + s->units.count; unit++)
-        for (size_t i = 0; i < PS_COUNT_OF(unit->donors); i++)
-            if (s->homes[unit->donors[i]].is_narrow != s->homes[unit->result].is_narrow)
-                unit->donors[i] = 0;
+    for (size_t n = 0; n < graph->node_count; n++)
+        if (graph->nodes[n].op == PS_OP_SHARE)
+            return true;
+    return false;
 }
 
-static int plan_work(struct ps_cuda_schedule *s, struct ps_arena *scratch, struct ps_error *err)
+int ps_cuda_schedule_make(struct ps_cuda_schedule *s, struct ps_arena *arena,
+                          const struct ps_graph *graph, struct ps_cuda_config config,
+                          struct ps_error *err)
 {
-    struct ps_graph stored = *s->graph;
-    struct ps_stage *stages = ps_arena_allocate(scratch, s->units.count, sizeof *stages, err);
-    struct ps_plan plan;
-    stored.values = ps_arena_allocate(scratch, stored.value_count, sizeof *stored.values, err);
-    if (!stages || !stored.values)
+    const struct ps_fuse_rules rules = {.has_blends_only = true};
+    size_t count = graph->value_count;
+    *s = (struct ps_cuda_schedule){.graph = graph, .config = config};
+    s->is_training = ps_cuda_graph_trains(graph);
+    if (ps_graph_fuse(graph, rules, arena, &s->units, err) < 0)
         return -1;
-    for (size_t id = 0; id < stored.value_count; id++) {
-        stored.values[id] = s->graph->values[id];
-        if (s->homes[id].is_narrow)
-            stored.values[id].dtype = PS_I16; /* for its size */
-    }
-    for (size_t u = 0; u < s->units.count; u++)
-        stages[u] = (struct ps_stage){u, u + 1};
-    if (ps_plan_make(&plan, scratch, &stored, s->units.items, stages, s->units.count,
-                     s->config.capacity, PS_GPU_ALIGNMENT, err) < 0)
+    s->steps = ps_arena_allocate(arena, s->units.count, sizeof *s->steps, err);
+    if (!s->steps)
         return -1;
-    for (size_t id = 0; id < stored.value_count; id++)
-        s->homes[id].offset = plan.rooms[id].offset;
-    s->sizes[PS_REGION_WORK] = plan.shared_size;
-    return 0;
-}
-
-static int compare_places(const void *left, const void *right)
-{
-    size_t a = ((const struct ps_cuda_tensor *)left)->place;
-    size_t b = ((const struct ps_cuda_tensor *)right)->place;
-    return (a > b) - (a < b);
-}
-
-static int list_tensors(struct ps_cuda_schedule *s, struct ps_arena *arena, enum ps_value_kind kind,
-                        struct ps_cuda_tensor **list, size_t *count, struct ps_error *err)
-{
-    enum ps_cuda_region region = kind == PS_VALUE_WEIGHT ? PS_REGION_WEIGHTS : PS_REGION_GRADIENT;
-    size_t filter_size = s->config.precision == PS_BF16 ? sizeof(uint16_t) : sizeof(float);
-    for (ps_value_id id = 1; id < s->graph->value_count; id++) {
-        const struct ps_value *value = &s->graph->values[id];
-        if (value->kind != kind || !s->homes[id].is_used)
-            continue;
-        if (!ps_arena_push(arena, list, count, sizeof **list, err))
-            return -1;
-        (*list)[*count - 1] =
-            (struct ps_cuda_tensor){id, value->place, ps_shape_count(&value->shape)};
-    }
-    if (*count > 0)
-        qsort(*list, *count, sizeof **list, compare_places);
-    for (size_t i = 0; i < *count; i++) {
-        struct ps_cuda_home *home = &s->homes[(*list)[i].id];
-        home->region = region;
-        home->offset = take_room(s, region, (*list)[i].count * sizeof(float));
-        if (home->is_filter)
-            home->filter_offset = take_room(s, PS_REGION_FILTERS, (*list)[i].count * filter_size);
-    }
-    return 0;
-}
-
-static int place_value(struct ps_cuda_schedule *s, ps_value_id id, struct ps_error *err)
-{
-    const struct ps_value *value = &s->graph->values[id];
-    struct ps_cuda_home *home = &s->homes[id];
-    size_t copies = value->is_batched ? s->config.capacity : 1;
-    if (value->kind == PS_VALUE_PICKS)
-        s->lookup_count = PS_MAX(s->lookup_count, value->place + 1);
-    if (value->kind == PS_VALUE_PICKS || value->kind == PS_VALUE_ROWS)
-        return 0;
-    if (ps_shape_count(&value->shape) > NUMBERS_MAX / copies)
-        return ps_fail(err, "%zu x %s numbers are over the limit of 2^31 for a tensor on a GPU",
-                       copies, ps_shape_text(&value->shape).text);
-    if (value->kind == PS_VALUE_FIELD || value->kind == PS_VALUE_NUMBERS)
-        home->region = PS_REGION_INPUT;
-    else if (value->kind == PS_VALUE_OUTPUT || value->kind == PS_VALUE_LOSS)
-        home->region = PS_REGION_OUTPUT;
-    else
-        return 0;
-    home->offset = take_room(s, home->region, copies * ps_value_size(value));
-    return 0;
-}
-
-static void note_node(struct ps_cuda_schedule *s, const struct ps_node *node)
-{
-    const struct ps_value *values = s->graph->values;
-    struct ps_extent y = node->attributes.out;
-    if (node->op == PS_OP_EMBED)
-        s->lookups[values[node->inputs[0]].place] =
-            (struct ps_cuda_lookup){values[node->inputs[1]].place, y.channels, ps_extent_pixels(y)};
-    else if (node->op == PS_OP_EMBED_GRADIENT)
-        s->lookups[values[node->inputs[1]].place].has_gradient = true;
-    else if (node->op == PS_OP_CONV)
-        s->homes[node->inputs[1]].is_filter = true;
-    else if (node->op == PS_OP_CONV_WEIGHT_GRADIENT)
-        s->homes[node->outputs[0]].is_filter = true;
-}
-
-static int place_the_callers(struct ps_cuda_schedule *s, struct ps_arena *arena,
-                             struct ps_error *err)
-{
-    for (ps_value_id id = 1; id < s->graph->value_count; id++)
-        if (s->homes[id].is_used && place_value(s, id, err) < 0)
-            return -1;
-    s->lookups = ps_arena_allocate(arena, s->lookup_count, sizeof *s->lookups, err);
-    if (!s->lookups)
+    size_t *room = ps_allocate(3 * count, sizeof *room, err);
+    if (!room)
         return -1;
-    for (size_t n = 0; n < s->graph->node_count; n++)
-        note_node(s, &s->graph->nodes[n]);
-    s->keys_offset = take_room(s, PS_REGION_INPUT, s->config.capacity * sizeof(uint64_t));
-    s->views_offset =
-        take_room(s, PS_REGION_INPUT, s->lookup_count * sizeof(struct ps_lookup_view));
-    if (list_tensors(s, arena, PS_VALUE_WEIGHT, &s->weights, &s->weight_count, err) < 0)
+    take_units(&(struct grouper){
+        .s = s, .reading_counts = room, .summers = room + count, .observers = room + 2 * count});
+    free(room);
+    if (ps_cuda_memory_plan(s, arena, err) < 0 || ps_cuda_segments_make(s, arena, err) < 0)
         return -1;
-    return list_tensors(s, arena, PS_VALUE_GRADIENT, &s->gradients, &s->gradient_count, err);
+    return ps_buffer_check(&s->constants, err);
 }
 
-int ps_cuda_memory_plan(struct ps_cuda_schedule *s, struct ps_arena *arena, struct ps_error *err)
+void ps_cuda_schedule_free(struct ps_cuda_schedule *s)
 {
-    s->homes = ps_arena_allocate(arena, s->graph->value_count, sizeof *s->homes, err);
-    if (!s->homes)
-        return -1;
-    for (size_t u = 0; u < s->units.count; u++) {
-        mark_used(s, s->units.items[u].reads);
-        mark_used(s, s->units.items[u].writes);
-    }
-    choose_types(s);
-    struct ps_arena scratch = {0};
-    int result = plan_work(s, &scratch, err);
-    ps_arena_free(&scratch);
-    return result < 0 ? -1 : place_the_callers(s, arena, err);
+    ps_buffer_free(&s->constants);
 }

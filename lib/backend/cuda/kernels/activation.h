@@ -1,7 +1,7 @@
 /* The scalar functions behind the activations; elementwise.h applies them. */
 #pragma once
 
-#include "backend/cuda/kernels/dialect.h"
+#include "backend/cuda/kernels/host_emulation.h"
 
 INLINE float sigmoid(float x)
 {

@@ -2,7 +2,7 @@
  * Batch norm itself is in fused_elementwise.h, and layer norm in channel_reduce.h. */
 #pragma once
 
-#include "backend/cuda/kernels/dialect.h"
+#include "backend/cuda/kernels/host_emulation.h"
 
 INLINE float inverse_deviation(float variance, float epsilon)
 {

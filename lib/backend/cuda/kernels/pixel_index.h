@@ -1,7 +1,7 @@
 /* 32-bit index arithmetic on channels-last images. */
 #pragma once
 
-#include "backend/cuda/kernels/dialect.h"
+#include "backend/cuda/kernels/host_emulation.h"
 
 struct frame {
     uint32_t height, width, channels;

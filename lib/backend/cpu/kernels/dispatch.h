@@ -1,0 +1,46 @@
+/* The kernels that dispatch.c chooses from, and a few helpers that they share. */
+#pragma once
+
+#include "backend/cpu/kernels/simd.h"
+
+/* By op code. The ops that fusion always takes, such as ReLU, have no entry. */
+extern const struct ps_cpu_kernel PS_OWN(ps_cpu_activation)[], PS_OWN(ps_cpu_augment)[],
+    PS_OWN(ps_cpu_axis_ops)[], PS_OWN(ps_cpu_elementwise)[], PS_OWN(ps_cpu_embedding)[],
+    PS_OWN(ps_cpu_loss)[], PS_OWN(ps_cpu_matmul)[], PS_OWN(ps_cpu_norm)[], PS_OWN(ps_cpu_pooling)[];
+
+/* For an elementwise chain. One that only adds need not go by channel, and has its own. */
+extern const struct ps_cpu_kernel PS_OWN(ps_cpu_blend), PS_OWN(ps_cpu_add);
+
+extern const struct ps_cpu_kernel PS_OWN(ps_cpu_direct), PS_OWN(ps_cpu_winograd),
+    PS_OWN(ps_cpu_outer);
+
+/* Whether a count of operations says that Winograd's method beats direct convolution. */
+bool PS_OWN(ps_winograd_wins)(const struct ps_unit *unit);
+
+/* Whether matmul.c takes a dense layer of this shape. */
+bool PS_OWN(ps_matmul_fits)(const struct ps_attributes *attributes);
+
+ps_cpu_chooser PS_OWN(ps_cpu_choose);
+
+/* For cheap kernels: asks for enough records that a call costs little beside its work. */
+static inline struct ps_cpu_needs ps_small_needs(const struct ps_unit *unit)
+{
+    return (struct ps_cpu_needs){.bundle_count = 16};
+}
+
+/* The number of elements that x has in the sub-batch. */
+static inline size_t ps_bundle_total(const struct ps_cpu_call *call)
+{
+    return call->bundle_count * ps_extent_count(call->a->in);
+}
+
+/* The offset of a pixel within a record. */
+static inline size_t offset_of(struct ps_extent e, size_t row, size_t column)
+{
+    return (row * e.width + column) * e.channels;
+}
+
+static inline float *zeroed(float *values, struct ps_extent e)
+{
+    return memset(values, 0, ps_extent_count(e) * sizeof *values);
+}

@@ -1,0 +1,127 @@
+/* CPU kernels for the elementwise ops that are not fused: arithmetic, unary functions and
+ * dropout. */
+#include "backend/cpu/kernels/dispatch.h"
+#include "backend/cpu/kernels/fused_elementwise.h"
+
+#include <math.h>
+
+static void copy(const struct ps_cpu_call *c)
+{
+    if (c->out[0] != c->in[0])
+        memcpy(c->out[0], c->in[0], ps_bundle_total(c) * sizeof(float));
+}
+
+/* Scale, shift and multiply. */
+static void arithmetic(const struct ps_cpu_call *c)
+{
+    const float *x = c->in[0], *other = c->in[1], number = c->a->number;
+    float *y = c->out[0];
+    size_t total = ps_bundle_total(c);
+    if (c->unit->node->op == PS_OP_SCALE) {
+        PS_FOR_VECTORISED (i, total)
+            y[i] = x[i] * number;
+    } else if (c->unit->node->op == PS_OP_SHIFT) {
+        PS_FOR_VECTORISED (i, total)
+            y[i] = x[i] + number;
+    } else {
+        PS_FOR_VECTORISED (i, total)
+            y[i] = x[i] * other[i];
+    }
+}
+
+static void add(const struct ps_cpu_call *c)
+{
+    const struct ps_blend *blend = &c->unit->after;
+    const float *x = c->at[blend->source], *other = c->at[blend->addend];
+    float *y = c->at[blend->result];
+    size_t total = ps_bundle_total(c);
+    PS_FOR_VECTORISED (i, total)
+        y[i] = x[i] + other[i];
+}
+
+static struct ps_cpu_needs add_needs(const struct ps_unit *unit)
+{
+    return (struct ps_cpu_needs){.bundle_count = ps_blend_needs(unit).bundle_count};
+}
+
+const struct ps_cpu_kernel PS_OWN(ps_cpu_add) = {.needs = add_needs, .bundle = add};
+
+/* In doubles, so that the C library's last bits, which differ by release, round away. */
+static double value_of(enum ps_map map, double x)
+{
+    switch (map) {
+    case PS_MAP_EXP:
+        return exp(x);
+    case PS_MAP_LOG:
+        return log(x);
+    case PS_MAP_SQRT:
+        return sqrt(x);
+    case PS_MAP_ABS:
+        return fabs(x);
+    case PS_MAP_SOFTPLUS:
+        return fmax(x, 0) + log1p(exp(-fabs(x)));
+    default:
+        return 1 / x;
+    }
+}
+
+static double slope_of(enum ps_map map, double x)
+{
+    switch (map) {
+    case PS_MAP_EXP:
+        return exp(x);
+    case PS_MAP_LOG:
+        return 1 / x;
+    case PS_MAP_SQRT:
+        return 0.5 / sqrt(x);
+    case PS_MAP_ABS:
+        return (x > 0) - (x < 0);
+    case PS_MAP_SOFTPLUS:
+        return 1 / (1 + exp(-x));
+    default:
+        return -1 / (x * x);
+    }
+}
+
+static void map(const struct ps_cpu_call *c)
+{
+    for (size_t i = 0, total = ps_bundle_total(c); i < total; i++)
+        c->out[0][i] = (float)value_of(c->a->map, c->in[0][i]);
+}
+
+static void map_gradient(const struct ps_cpu_call *c)
+{
+    for (size_t i = 0, total = ps_bundle_total(c); i < total; i++)
+        c->out[0][i] = (float)(c->in[0][i] * slope_of(c->a->map, c->in[1][i]));
+}
+
+/* Draws as ps_dropout_keeps does. With the draws in a loop of their own, the selection needs no
+ * branch, which the CPU could never predict. */
+static void dropout(const struct ps_cpu_call *c)
+{
+    enum { RUN = 256 };
+    uint64_t key = ps_random_draw(c->key, c->a->salt);
+    const float scale = 1 / (1 - c->a->rate);
+    int32_t least = (int32_t)ceilf(c->a->rate * 0x1p24F), draws[RUN];
+    for (size_t at = 0, total = ps_extent_count(c->a->in); at < total; at += RUN) {
+        const float *x = c->in[0] + at;
+        float *y = c->out[0] + at;
+        size_t count = PS_MIN(RUN, total - at);
+        PS_FOR_VECTORISED (i, count)
+            draws[i] = (int32_t)(ps_random_draw(key, at + i) >> 40);
+        PS_FOR_VECTORISED (i, count) {
+            float kept = x[i] * scale;
+            y[i] = draws[i] >= least ? kept : 0;
+        }
+    }
+}
+
+const struct ps_cpu_kernel PS_OWN(ps_cpu_elementwise)[PS_OP_COUNT] = {
+    [PS_OP_COPY] = {.needs = ps_small_needs, .bundle = copy},
+    [PS_OP_SCALE] = {.needs = ps_small_needs, .bundle = arithmetic},
+    [PS_OP_SHIFT] = {.needs = ps_small_needs, .bundle = arithmetic},
+    [PS_OP_MULTIPLY] = {.needs = ps_small_needs, .bundle = arithmetic},
+    [PS_OP_MAP] = {.needs = ps_small_needs, .bundle = map},
+    [PS_OP_MAP_GRADIENT] = {.needs = ps_small_needs, .bundle = map_gradient},
+    [PS_OP_DROPOUT] = {.record = dropout},
+};

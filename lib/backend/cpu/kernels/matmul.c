@@ -1,0 +1,155 @@
+/* CPU kernels for dense layers whose weights stay in the L2 cache. OpenBLAS would pack the whole
+ * batch for each product, and so evict every value around it.
+ *
+ * Each element is one sum in order of depth, so the bits depend on neither tiles nor tasks. */
+#include "backend/cpu/kernels/dispatch.h"
+
+enum { WEIGHTS_MAX = 48 << 10, TALLEST = 6, TASK_INPUTS = 48, CHUNK_RECORDS = 64 };
+
+/* result[r] = sum over k of left[r * row_step + k * depth_step] * right[k * right_step], for one
+ * block of columns. With `adds`, the sum is added to result[r]. */
+struct block {
+    const float *left, *right;
+    float *result;
+    size_t row_count, depth;
+    size_t row_step, depth_step, right_step, result_step;
+    bool adds;
+};
+
+PS_INLINE void multiply_tile(const struct block *b, size_t row, size_t rows, size_t vectors)
+{
+    const float *left = b->left + row * b->row_step, *right = b->right;
+    float *result = b->result + row * b->result_step;
+    ps_vector sums[TALLEST][PS_WIDEST];
+    PS_FOR_UNROLLED (r, rows)
+        PS_FOR_UNROLLED (v, vectors) {
+            sums[r][v] = (ps_vector){0};
+            if (b->adds)
+                sums[r][v] = PS_VECTOR_AT(result + r * b->result_step, v);
+        }
+    for (size_t k = b->depth; k > 0; k--, left += b->depth_step, right += b->right_step)
+        PS_FOR_UNROLLED (r, rows)
+            PS_FOR_UNROLLED (v, vectors)
+                sums[r][v] = ps_multiply_add(sums[r][v], ps_splat(left[r * b->row_step]),
+                                             PS_VECTOR_AT(right, v));
+    PS_FOR_UNROLLED (r, rows)
+        PS_FOR_UNROLLED (v, vectors)
+            PS_VECTOR_AT(result + r * b->result_step, v) = sums[r][v];
+}
+
+PS_INLINE void multiply_rows(struct block b, size_t vectors)
+{
+    size_t row = 0;
+    for (; row + TALLEST <= b.row_count && row + 8 != b.row_count; row += TALLEST)
+        multiply_tile(&b, row, TALLEST, vectors);
+    for (; row + 4 <= b.row_count; row += 4)
+        multiply_tile(&b, row, 4, vectors);
+    for (; row < b.row_count; row++)
+        multiply_tile(&b, row, 1, vectors);
+}
+
+/* Takes all columns. A packed `right` has a [depth, block] array for each ps_block_size in turn. */
+static void multiply(struct block b, bool is_packed)
+{
+    for (size_t rest = b.result_step, size; rest > 0; rest -= size) {
+        size = ps_block_size(rest);
+        b.right_step = is_packed ? size : b.result_step;
+        if (size == PS_LANES)
+            multiply_rows(b, 1);
+        else if (size == (size_t)PS_WIDEST * PS_LANES)
+            multiply_rows(b, PS_WIDEST);
+        else
+            multiply_rows(b, 2);
+        b.right += is_packed ? size * b.depth : size;
+        b.result += size;
+    }
+}
+
+/* The weights as the right operand of a product: as they are, or for dx transposed. */
+struct side {
+    size_t depth, width;
+    size_t depth_step, column_step;
+};
+
+static struct side side_of(const struct ps_unit *unit)
+{
+    size_t ins = ps_extent_count(unit->attributes->in), outs = unit->attributes->out.channels;
+    if (unit->node->op == PS_OP_DENSE)
+        return (struct side){.depth = ins, .width = outs, .depth_step = outs, .column_step = 1};
+    return (struct side){.depth = outs, .width = ins, .depth_step = 1, .column_step = outs};
+}
+
+static struct ps_cpu_needs needs(const struct ps_unit *unit)
+{
+    struct side s = side_of(unit);
+    return (struct ps_cpu_needs){.prepared = s.depth * s.width * sizeof(float), .bundle_count = 24};
+}
+
+static void pack(const struct ps_cpu_call *c)
+{
+    const struct side s = side_of(c->unit);
+    size_t end, first = ps_cpu_share(c, s.depth, &end);
+    for (size_t column = 0, size; column < s.width; column += size) {
+        size = ps_block_size(s.width - column);
+        for (size_t k = first; k < end; k++) {
+            const float *from = c->in[1] + k * s.depth_step + column * s.column_step;
+            float *to = c->prepared + column * s.depth + k * size;
+            for (size_t at = 0; at < size; at += PS_LANES) {
+                if (s.column_step == 1)
+                    PS_VECTOR(to + at) = PS_VECTOR(from + at);
+                else
+                    PS_FOR_UNROLLED (lane, PS_LANES)
+                        to[at + lane] = from[(at + lane) * s.column_step];
+            }
+        }
+    }
+}
+
+static void pass_through(const struct ps_cpu_call *c)
+{
+    struct side s = side_of(c->unit);
+    multiply((struct block){.left = c->in[0],
+                            .right = c->prepared,
+                            .result = c->out[0],
+                            .row_count = c->bundle_count,
+                            .depth = s.depth,
+                            .row_step = s.depth,
+                            .depth_step = 1,
+                            .result_step = s.width},
+             true);
+}
+
+static void weight_gradient_task(void *context, size_t task, size_t thread)
+{
+    const struct ps_cpu_call *c = context;
+    size_t ins = ps_extent_count(c->a->in), outs = c->a->out.channels, first = task * TASK_INPUTS;
+    for (size_t r = 0; r < c->count; r += CHUNK_RECORDS)
+        multiply((struct block){.left = c->in[1] + r * ins + first,
+                                .right = c->in[0] + r * outs,
+                                .result = c->out[0] + first * outs,
+                                .row_count = PS_MIN(TASK_INPUTS, ins - first),
+                                .depth = PS_MIN(CHUNK_RECORDS, c->count - r),
+                                .row_step = 1,
+                                .depth_step = ins,
+                                .result_step = outs,
+                                .adds = r > 0},
+                 false);
+}
+
+static void weight_gradient(const struct ps_cpu_call *c, struct ps_pool *pool)
+{
+    ps_pool_run(pool, ps_divide_up(ps_extent_count(c->a->in), TASK_INPUTS), weight_gradient_task,
+                (void *)c);
+}
+
+bool PS_OWN(ps_matmul_fits)(const struct ps_attributes *a)
+{
+    size_t ins = ps_extent_count(a->in), outs = a->out.channels;
+    return ins % PS_BLOCK_FLOATS == 0 && outs % PS_BLOCK_FLOATS == 0 && ins * outs <= WEIGHTS_MAX;
+}
+
+const struct ps_cpu_kernel PS_OWN(ps_cpu_matmul)[PS_OP_COUNT] = {
+    [PS_OP_DENSE] = {.needs = needs, .prepare = pack, .bundle = pass_through},
+    [PS_OP_DENSE_GRADIENT] = {.needs = needs, .prepare = pack, .bundle = pass_through},
+    [PS_OP_DENSE_WEIGHT_GRADIENT] = {.batch = weight_gradient},
+};

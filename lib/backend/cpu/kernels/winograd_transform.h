@@ -1,0 +1,112 @@
+/* The transforms of Winograd's F(4x4, 3x3), on one vector of channels.
+ *
+ * The result is A' [(G w G') * (B' x B)] A, for a window x of 6x6 pixels and a tile of 4x4. The
+ * polynomials are evaluated at 0, +-2/3, +-3/2 and infinity. Those points round less than the usual
+ * +-1 and +-2, and cost no more where a multiply comes free with an add. */
+#pragma once
+
+#include "backend/cpu/kernels/simd.h"
+
+enum { PS_TILE = 4, PS_WINDOW = 6, PS_POINTS = PS_WINDOW * PS_WINDOW };
+
+#define PS_NEAR (2.0 / 3)
+#define PS_FAR 1.5
+#define PS_NEAR_2 (PS_NEAR * PS_NEAR)
+#define PS_FAR_2 (PS_FAR * PS_FAR)
+
+/* The reciprocals of the denominators of Lagrange interpolation. */
+#define PS_NEAR_SHARE (1 / (2 * PS_NEAR_2 * (PS_NEAR_2 - PS_FAR_2)))
+#define PS_FAR_SHARE (1 / (2 * PS_FAR_2 * (PS_FAR_2 - PS_NEAR_2)))
+
+PS_INLINE ps_vector ps_plus(ps_vector sum, double factor, ps_vector v)
+{
+    return ps_multiply_add(sum, ps_splat((float)factor), v);
+}
+
+PS_INLINE ps_vector ps_minus(ps_vector sum, double factor, ps_vector v)
+{
+    return ps_multiply_subtract(sum, ps_splat((float)factor), v);
+}
+
+/* The values at +-point, from the even and the odd part of a polynomial. */
+PS_INLINE void ps_at_both(ps_vector *out, ps_vector even, double point, ps_vector odd)
+{
+    out[0] = ps_plus(even, point, odd);
+    out[1] = ps_minus(even, point, odd);
+}
+
+/* B': 6 to 6. */
+PS_INLINE void ps_line_of_window(const ps_vector *d, ps_vector *out)
+{
+    out[0] = ps_minus(d[0] + d[4], PS_NEAR_2 + PS_FAR_2, d[2]);
+    out[5] = ps_minus(d[1] + d[5], PS_NEAR_2 + PS_FAR_2, d[3]);
+    ps_at_both(out + 1, ps_minus(d[4], PS_FAR_2, d[2]), PS_NEAR, ps_minus(d[3], PS_FAR_2, d[1]));
+    ps_at_both(out + 3, ps_minus(d[4], PS_NEAR_2, d[2]), PS_FAR, ps_minus(d[3], PS_NEAR_2, d[1]));
+}
+
+/* A': 6 to 4. */
+PS_INLINE void ps_line_to_tile(const ps_vector *m, ps_vector *out)
+{
+    ps_vector near_sum = m[1] + m[2], near_gap = m[1] - m[2];
+    ps_vector far_sum = m[3] + m[4], far_gap = m[3] - m[4];
+    out[0] = m[0] + near_sum + far_sum;
+    out[1] = ps_plus((float)PS_NEAR * near_gap, PS_FAR, far_gap);
+    out[2] = ps_plus((float)PS_NEAR_2 * near_sum, PS_FAR_2, far_sum);
+    out[3] = ps_plus(ps_plus(m[5], PS_NEAR_2 * PS_NEAR, near_gap), PS_FAR_2 * PS_FAR, far_gap);
+}
+
+/* A: 4 to 6. */
+PS_INLINE void ps_line_of_tile(const ps_vector *x, ps_vector *out)
+{
+    out[0] = x[0];
+    out[5] = x[3];
+    ps_at_both(out + 1, ps_plus(x[0], PS_NEAR_2, x[2]), PS_NEAR, ps_plus(x[1], PS_NEAR_2, x[3]));
+    ps_at_both(out + 3, ps_plus(x[0], PS_FAR_2, x[2]), PS_FAR, ps_plus(x[1], PS_FAR_2, x[3]));
+}
+
+/* G: 3 to 6. */
+PS_INLINE void ps_line_of_taps(const ps_vector *w, ps_vector *out)
+{
+    out[0] = w[0];
+    out[5] = w[2];
+    ps_at_both(out + 1, (float)PS_NEAR_SHARE * ps_plus(w[0], PS_NEAR_2, w[2]),
+               PS_NEAR_SHARE * PS_NEAR, w[1]);
+    ps_at_both(out + 3, (float)PS_FAR_SHARE * ps_plus(w[0], PS_FAR_2, w[2]), PS_FAR_SHARE * PS_FAR,
+               w[1]);
+}
+
+/* G': 6 to 3. */
+PS_INLINE void ps_line_to_taps(const ps_vector *m, ps_vector *out)
+{
+    ps_vector near = (float)PS_NEAR_SHARE * (m[1] + m[2]),
+              far = (float)PS_FAR_SHARE * (m[3] + m[4]);
+    out[0] = m[0] + near + far;
+    out[1] = ps_plus((float)(PS_NEAR_SHARE * PS_NEAR) * (m[1] - m[2]), PS_FAR_SHARE * PS_FAR,
+                     m[3] - m[4]);
+    out[2] = ps_plus(ps_plus(m[5], PS_NEAR_2, near), PS_FAR_2, far);
+}
+
+/* Applies a one-dimensional transform down the columns of a square, and then along its rows. Steps
+ * are in floats. */
+PS_INLINE void ps_transform(void (*line)(const ps_vector *, ps_vector *), size_t in_count,
+                            size_t out_count, const float *from, size_t from_row_step,
+                            size_t from_step, float *to, size_t to_row_step, size_t to_step)
+{
+    ps_vector in[PS_WINDOW], out[PS_WINDOW], half[PS_WINDOW][PS_WINDOW];
+    PS_FOR_UNROLLED (column, in_count) {
+        PS_FOR_UNROLLED (row, in_count)
+            in[row] = PS_VECTOR(from + row * from_row_step);
+        line(in, out);
+        PS_FOR_UNROLLED (row, out_count)
+            half[row][column] = out[row];
+        from += from_step;
+        PS_OPAQUE(from);
+    }
+    PS_FOR_UNROLLED (row, out_count) {
+        line(half[row], out);
+        PS_FOR_UNROLLED (column, out_count)
+            PS_VECTOR(to + column * to_step) = out[column];
+        to += to_row_step;
+        PS_OPAQUE(to);
+    }
+}

@@ -1,0 +1,237 @@
+#include "backend/cuda/cudnn_engines.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+/* Late releases of cuDNN 9 can take the device's properties for the handle; all take the handle. */
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+static const cudnnBackendAttributeName_t graph_handle = CUDNN_ATTR_OPERATIONGRAPH_HANDLE;
+static const cudnnBackendAttributeName_t plan_handle = CUDNN_ATTR_EXECUTION_PLAN_HANDLE;
+#pragma GCC diagnostic pop
+
+static bool check(struct ps_cudnn_engines *e, cudnnStatus_t status, const char *what)
+{
+    char detail[256] = "";
+    if (status != CUDNN_STATUS_SUCCESS) {
+        cudnnGetLastErrorString(detail, sizeof detail);
+        detail[strcspn(detail, "\n")] = '\0';
+        ps_gpu_fail(e->gpu, "%s: %s%s%s", what, cudnnGetErrorString(status), *detail ? ": " : "",
+                    detail);
+    }
+    return !e->gpu->has_failed;
+}
+
+/* Whether a status means that the engine does not support the problem. If a lack of memory or of a
+ * library could rule an engine out, the bits would depend on the machine. */
+static bool is_refusal(cudnnStatus_t status)
+{
+    switch (status) {
+    case CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED:
+    case CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED:
+    case CUDNN_STATUS_INTERNAL_ERROR_COMPILATION_FAILED:
+    case CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED:
+    case CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH:
+        return false;
+    default:
+        return CUDNN_STATUS_CATEGORY(status) != CUDNN_STATUS_EXECUTION_FAILED;
+    }
+}
+
+/* The fast engines for some large convolutions take about as much as their tensors. */
+static size_t workspace_limit_of(const struct ps_cudnn_problem *p)
+{
+    size_t count = p->record_count * (ps_extent_count(p->in) + ps_extent_count(p->out)) +
+                   p->size * p->size * p->in.channels * p->out.channels;
+    return PS_MAX((size_t)1 << 30, 2 * count * sizeof(float));
+}
+
+static void take_back(struct ps_cudnn_engines *e, struct ps_cudnn_engine *engine, size_t count)
+{
+    if (!is_refusal(engine->pile.status))
+        check(e, engine->pile.status, ps_cudnn_problem_name(&engine->problem).text);
+    ps_descriptor_pile_cut(&engine->pile, count);
+}
+
+static bool accepts(const struct ps_cudnn_engines *e, const struct ps_cudnn_problem *problem,
+                    cudnnBackendNumericalNote_t note)
+{
+    switch (note) {
+    case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC:
+        return e->settings->takes_any_engine;
+    case CUDNN_NUMERICAL_NOTE_TENSOR_CORE: /* on floats, that is TF32 */
+        return problem->is_narrow || e->takes_tf32;
+    case CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS:
+    case CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION:
+        return false;
+    default:
+        return true;
+    }
+}
+
+/* Returns the engine's global index in cuDNN, or -1 if the engine is not acceptable. */
+static int64_t try_config(struct ps_cudnn_engines *e, struct ps_cudnn_engine *engine,
+                          ps_descriptor config)
+{
+    struct ps_descriptor_pile *pile = &engine->pile;
+    cudnnBackendNumericalNote_t notes[CUDNN_NUMERICAL_NOTE_TYPE_COUNT];
+    ps_descriptor found = ps_descriptor_new(pile, CUDNN_BACKEND_ENGINE_DESCRIPTOR);
+    int64_t number = 0, size = -1;
+    ps_descriptor_read(pile, config, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
+                       &found);
+    ps_descriptor_read(pile, found, CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, 1, &number);
+    size_t note_count = ps_descriptor_read(pile, found, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
+                                           CUDNN_TYPE_NUMERICAL_NOTE, PS_COUNT_OF(notes), notes);
+    for (size_t i = 0; i < note_count; i++)
+        if (!accepts(e, &engine->problem, notes[i]))
+            return -1;
+    const struct ps_descriptor_field fields[] = {
+        PS_LINK_TO(EXECUTION_PLAN_ENGINE_CONFIG, config),
+        {plan_handle, CUDNN_TYPE_HANDLE, 1, &e->handle},
+    };
+    ps_descriptor plan = ps_descriptor_make(pile, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, fields,
+                                            PS_COUNT_OF(fields));
+    ps_descriptor_read(pile, plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1,
+                       &size);
+    if (pile->status != CUDNN_STATUS_SUCCESS || size < 0 ||
+        (size_t)size > workspace_limit_of(&engine->problem))
+        return -1;
+    engine->plan = plan;
+    engine->workspace_size = (size_t)size;
+    return number;
+}
+
+static int64_t try_heuristic(struct ps_cudnn_engines *e, struct ps_cudnn_engine *engine,
+                             ps_descriptor graph, cudnnBackendHeurMode_t mode)
+{
+    struct ps_descriptor_pile *pile = &engine->pile;
+    const struct ps_descriptor_field fields[] = {
+        PS_LINK_TO(ENGINEHEUR_OPERATION_GRAPH, graph),
+        PS_FIELD_OF(ENGINEHEUR_MODE, HEUR_MODE, &mode),
+    };
+    ps_descriptor heuristic =
+        ps_descriptor_make(pile, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR, fields, PS_COUNT_OF(fields));
+    size_t count = ps_descriptor_read(pile, heuristic, CUDNN_ATTR_ENGINEHEUR_RESULTS,
+                                      CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, NULL);
+    size_t first = pile->count;
+    for (size_t i = 0; i < count; i++)
+        ps_descriptor_new(pile, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
+    size_t end = pile->count;
+    if (count > 0)
+        count = ps_descriptor_read(pile, heuristic, CUDNN_ATTR_ENGINEHEUR_RESULTS,
+                                   CUDNN_TYPE_BACKEND_DESCRIPTOR, count, pile->items + first);
+    for (size_t i = 0; i < count && !e->gpu->has_failed; i++) {
+        int64_t number = try_config(e, engine, pile->items[first + i]);
+        if (engine->plan)
+            return number;
+        take_back(e, engine, end);
+    }
+    return -1;
+}
+
+static int64_t choose(struct ps_cudnn_engines *e, struct ps_cudnn_engine *engine)
+{
+    static const cudnnBackendHeurMode_t modes[] = {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK};
+    struct ps_descriptor_pile *pile = &engine->pile;
+    ps_descriptor operations[PS_CUDNN_OPERATIONS_MAX];
+    size_t count = ps_cudnn_problem_describe(&engine->problem, pile, operations);
+    const struct ps_descriptor_field fields[] = {
+        {CUDNN_ATTR_OPERATIONGRAPH_OPS, CUDNN_TYPE_BACKEND_DESCRIPTOR, (int64_t)count, operations},
+        {graph_handle, CUDNN_TYPE_HANDLE, 1, &e->handle},
+    };
+    ps_descriptor graph = ps_descriptor_make(pile, CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR, fields,
+                                             PS_COUNT_OF(fields));
+    size_t kept_count = pile->count;
+    for (size_t m = 0; m < PS_COUNT_OF(modes); m++) {
+        if (pile->status != CUDNN_STATUS_SUCCESS || e->gpu->has_failed)
+            break;
+        int64_t number = try_heuristic(e, engine, graph, modes[m]);
+        if (engine->plan)
+            return number;
+        take_back(e, engine, kept_count);
+    }
+    if (ps_op_of((enum ps_op_code)engine->problem.op)->family == PS_FAMILY_CONV) {
+        struct ps_cudnn_problem_name name = ps_cudnn_problem_name(&engine->problem);
+        check(e, pile->status, name.text);
+        ps_gpu_fail(e->gpu, "cuDNN has no %sengine for the %s",
+                    e->settings->takes_any_engine ? "" : "deterministic ", name.text);
+    }
+    take_back(e, engine, 0);
+    return -1;
+}
+
+static void tell(const struct ps_cudnn_engines *e, const struct ps_cudnn_engine *engine,
+                 int64_t number)
+{
+    fprintf(stderr, "GPU %d: %s: ", e->gpu->number, ps_cudnn_problem_name(&engine->problem).text);
+    if (engine->plan)
+        fprintf(stderr, "engine %jd, workspace %zu\n", (intmax_t)number, engine->workspace_size);
+    else
+        fprintf(stderr, "no engine\n");
+}
+
+const struct ps_cudnn_engine *ps_cudnn_engines_find(struct ps_cudnn_engines *e,
+                                                    const struct ps_cudnn_problem *problem)
+{
+    struct ps_cudnn_engine *engine = e->first;
+    struct ps_error err;
+    if (e->gpu->has_failed)
+        return NULL;
+    while (engine && memcmp(&engine->problem, problem, sizeof *problem) != 0)
+        engine = engine->next;
+    if (engine)
+        return engine->plan ? engine : NULL;
+    if (!e->handle && check(e, cudnnCreate(&e->handle), "cudnnCreate"))
+        check(e, cudnnSetStream(e->handle, e->gpu->working), "cudnnSetStream");
+    if (e->gpu->has_failed)
+        return NULL;
+    engine = ps_allocate(1, sizeof *engine, &err);
+    if (!engine) {
+        ps_gpu_fail(e->gpu, "%s", err.text);
+        return NULL;
+    }
+    *engine = (struct ps_cudnn_engine){*problem, .next = e->first};
+    e->first = engine;
+    int64_t number = choose(e, engine);
+    if (e->settings->is_verbose)
+        tell(e, engine, number);
+    return engine->plan ? engine : NULL;
+}
+
+void ps_cudnn_engines_run(struct ps_cudnn_engines *e, const struct ps_cudnn_engine *engine,
+                          void *const tensors[PS_CUDNN_ROLE_COUNT], void *workspace)
+{
+    int64_t ids[PS_CUDNN_ROLE_COUNT], count = 0;
+    void *pointers[PS_CUDNN_ROLE_COUNT];
+    if (e->gpu->has_failed)
+        return;
+    for (int64_t role = 0; role < PS_CUDNN_ROLE_COUNT; role++) {
+        if (tensors[role]) {
+            ids[count] = role + 1;
+            pointers[count++] = tensors[role];
+        }
+    }
+    const struct ps_descriptor_field fields[] = {
+        {CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, count, pointers},
+        {CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, count, ids},
+        PS_FIELD_OF(VARIANT_PACK_WORKSPACE, VOID_PTR, &workspace),
+    };
+    struct ps_descriptor_pile pile = {0};
+    ps_descriptor pack = ps_descriptor_make(&pile, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR, fields,
+                                            PS_COUNT_OF(fields));
+    if (pile.status == CUDNN_STATUS_SUCCESS)
+        pile.status = cudnnBackendExecute(e->handle, engine->plan, pack);
+    check(e, pile.status, ps_cudnn_problem_name(&engine->problem).text);
+    ps_descriptor_pile_free(&pile);
+}
+
+void ps_cudnn_engines_close(struct ps_cudnn_engines *e)
+{
+    for (struct ps_cudnn_engine *next; e->first; e->first = next) {
+        next = e->first->next;
+        ps_descriptor_pile_free(&e->first->pile);
+        free(e->first);
+    }
+    if (e->handle)
+        cudnnDestroy(e->handle);
+}

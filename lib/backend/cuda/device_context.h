@@ -1,0 +1,61 @@
+/* A device context: one GPU's part in a runner, with its memory, its slice of each batch, and its
+ * captured CUDA graphs.
+ *
+ * The context owns all of those, and belongs to the runner's thread. Each function makes the
+ * context's GPU the current device. Failures are kept in `gpu`. */
+#pragma once
+
+#include "backend/cuda/embedding_transfer.h"
+#include "backend/cuda/launch.h"
+
+/* The steps for one batch size. The first run launches them eagerly, which also makes CUDA load
+ * their code; the second run captures them. */
+struct ps_cuda_program {
+    size_t count, batch_count; /* of this GPU's records, and of all */
+    bool has_run;
+    cudaGraphExec_t *graphs; /* by segment */
+    struct ps_cuda_program *next;
+};
+
+struct ps_cuda_hand_config {
+    const struct ps_cuda_schedule *schedule;
+    const struct ps_cuda_settings *settings;
+    int gpu_number;
+    size_t index, hand_count;
+    size_t capacity; /* of the whole batch */
+};
+
+/* Starts zeroed. */
+struct ps_cuda_hand {
+    const struct ps_cuda_schedule *schedule;
+    struct ps_cuda_hand_config config;
+    struct ps_arena arena;
+    struct ps_gpu gpu;
+    struct ps_cudnn_engines engines;
+    struct ps_cuda_blas blas;
+    struct ps_gpu_block regions[PS_REGION_COUNT], scratch;
+    struct ps_cuda_tables tables;
+    struct ps_cuda_program *programs;
+    cudaEvent_t *clocks; /* two for each fused op, once a profile is wanted */
+
+    /* Of the run under way. */
+    struct ps_cuda_portion portion;
+    struct ps_cuda_program *program;
+    bool is_timed;
+};
+
+/* The first device also has the pinned copies of the weights and of the gradient, for all
+ * devices. */
+void ps_cuda_hand_open(struct ps_cuda_hand *hand, struct ps_cuda_hand_config config);
+void ps_cuda_hand_close(struct ps_cuda_hand *hand);
+
+/* Starts to upload this device's slice of the batch. The GPU must be idle. */
+void ps_cuda_hand_begin(struct ps_cuda_hand *hand, const struct ps_pass *pass);
+
+/* Uploads a segment's weights from `weights`, which is pinned, and launches the segment's steps.
+ * Later work on the download stream waits for those steps. */
+void ps_cuda_hand_advance(struct ps_cuda_hand *hand, size_t segment, const uint8_t *weights);
+
+/* Copies the outputs to the caller and adds to the profile. The outputs must have been
+ * downloaded. */
+void ps_cuda_hand_deliver(struct ps_cuda_hand *hand, const struct ps_pass *pass);

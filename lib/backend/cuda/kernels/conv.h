@@ -1,0 +1,44 @@
+/* The CUDA kernel for convolution filters; cuDNN does the convolutions themselves.
+ *
+ * Our filters are [taps and inputs, outputs], and cuDNN's are the transpose. One launch transposes
+ * many filters. A block takes a tile, so that both its reads and its writes are coalesced. */
+#pragma once
+
+#include "backend/cuda/kernels/host_emulation.h"
+
+INLINE struct ps_transposal find_transposal(const struct ps_transpose_arguments *n, uint32_t tile)
+{
+    uint32_t first = 0, end = n->item_count;
+    while (end - first > 1) {
+        uint32_t middle = (first + end) / 2;
+        if (n->items[middle].first_tile <= tile)
+            first = middle;
+        else
+            end = middle;
+    }
+    return n->items[first];
+}
+
+INLINE void run_transpose(const struct ps_transpose_arguments *n, struct ps_block block)
+{
+    enum { STEP = PS_BLOCK_THREADS / PS_TILE_SIDE };
+    /* The extra column puts each line in other banks. */
+    SHARED float tile[PS_TILE_SIDE][PS_TILE_SIDE + 1];
+    struct ps_transposal m = find_transposal(n, block.index);
+    uint32_t tiles_across = (m.column_count + PS_TILE_SIDE - 1) / PS_TILE_SIDE;
+    uint32_t top = (block.index - m.first_tile) / tiles_across * PS_TILE_SIDE;
+    uint32_t left = (block.index - m.first_tile) % tiles_across * PS_TILE_SIDE;
+    EACH_THREAD (t) {
+        uint32_t c = t % PS_TILE_SIDE;
+        for (uint32_t r = t / PS_TILE_SIDE; r < PS_TILE_SIDE; r += STEP)
+            if (top + r < m.row_count && left + c < m.column_count)
+                tile[r][c] =
+                    load(n->source, m.from + (size_t)(top + r) * m.column_count + left + c);
+    }
+    EACH_THREAD (t) {
+        uint32_t r = t % PS_TILE_SIDE;
+        for (uint32_t c = t / PS_TILE_SIDE; c < PS_TILE_SIDE; c += STEP)
+            if (top + r < m.row_count && left + c < m.column_count)
+                store(n->target, m.to + (size_t)(left + c) * m.row_count + top + r, tile[r][c]);
+    }
+}

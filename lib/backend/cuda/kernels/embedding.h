@@ -1,0 +1,67 @@
+/* CUDA kernels for embedding lookups and their gradients, and for the pairwise interactions of a
+ * factorization machine. */
+#pragma once
+
+#include "backend/cuda/kernels/host_emulation.h"
+
+INLINE void run_embed(const struct ps_embed_arguments *e, struct ps_block block)
+{
+    struct ps_sparse_lines lines = e->view->by_slot;
+    const float *rows = e->view->rows;
+    EACH_INDEX (uint32_t, i, e->count) {
+        uint32_t slot = i / e->width, k = i % e->width;
+        float sum = 0;
+        for (uint32_t t = lines.starts[slot], end = lines.starts[slot + 1]; t < end; t++) {
+            float term = lines.terms[t].weight * rows[(size_t)lines.terms[t].index * e->width + k];
+            sum += e->squares ? term * term : term;
+        }
+        e->slots[i] = sum;
+    }
+}
+
+/* The scatter is a gather by row, which fixes the order of each sum. */
+INLINE void run_embed_gradient(const struct ps_embed_arguments *e, struct ps_block block)
+{
+    struct ps_lookup_view view = *e->view;
+    struct ps_sparse_lines lines = view.by_row;
+    EACH_INDEX (size_t, i, (size_t)view.row_count * e->width) {
+        uint32_t row = (uint32_t)(i / e->width), k = (uint32_t)(i % e->width);
+        float sum = e->adds ? view.gradient[i] : 0, value = view.rows[i];
+        for (uint32_t t = lines.starts[row], end = lines.starts[row + 1]; t < end; t++) {
+            float weight = lines.terms[t].weight;
+            float slope = e->squares ? 2 * weight * weight * value : weight;
+            sum += slope * e->slots[lines.terms[t].index * e->width + k];
+        }
+        view.gradient[i] = sum;
+    }
+}
+
+INLINE void run_pairs(const struct ps_node_arguments *n, struct ps_block block)
+{
+    uint32_t width = (uint32_t)n->a.in.channels, size = (uint32_t)ps_extent_count(n->a.in);
+    const float *x = plain(n->in[0]);
+    EACH_INDEX (uint32_t, i, n->count) {
+        uint32_t first = i / width * size + i % width;
+        float before = 0, sum = 0;
+        for (uint32_t k = first; k < first + size; k += width) {
+            sum += before * x[k];
+            before += x[k];
+        }
+        plain(n->out[0])[i] = sum;
+    }
+}
+
+/* A thread takes one element of dy. */
+INLINE void run_pairs_gradient(const struct ps_node_arguments *n, struct ps_block block)
+{
+    uint32_t width = (uint32_t)n->a.in.channels, size = (uint32_t)ps_extent_count(n->a.in);
+    const float *x = plain(n->in[1]);
+    EACH_INDEX (uint32_t, i, n->count) {
+        uint32_t first = i / width * size + i % width;
+        float sum = 0, dy = plain(n->in[0])[i];
+        for (uint32_t k = first; k < first + size; k += width)
+            sum += x[k];
+        for (uint32_t k = first; k < first + size; k += width)
+            plain(n->out[0])[k] = (sum - x[k]) * dy;
+    }
+}

@@ -1,0 +1,50 @@
+#include "backend/cuda/launch.h"
+
+/* Enough to fill any GPU several times over. */
+enum { BLOCKS_MAX = 1 << 14 };
+
+struct ps_floats ps_cuda_floats(const struct ps_cuda_call *c, ps_value_id id)
+{
+    const struct ps_cuda_home *home = &c->schedule->homes[id];
+    void *data = id ? c->regions[home->region].device + home->offset : NULL;
+    return (struct ps_floats){data, home->is_narrow};
+}
+
+size_t ps_cuda_total(const struct ps_cuda_call *c, ps_value_id id)
+{
+    const struct ps_value *value = &c->schedule->graph->values[id];
+    return ps_shape_count(&value->shape) * (value->is_batched ? c->count : 1);
+}
+
+const uint64_t *ps_cuda_keys(const struct ps_cuda_call *c)
+{
+    return (const void *)(c->regions[PS_REGION_INPUT].device + c->schedule->keys_offset);
+}
+
+void *ps_cuda_scratch(struct ps_cuda_call *c, size_t size)
+{
+    size_t offset = c->scratch_used;
+    c->scratch_used += ps_round_up(size, PS_GPU_ALIGNMENT);
+    c->scratch_needed = PS_MAX(c->scratch_needed, c->scratch_used);
+    return c->scratch && size > 0 ? c->scratch + offset : NULL;
+}
+
+size_t ps_cuda_blocks_for(size_t count)
+{
+    return PS_MIN(ps_divide_up(count, PS_BLOCK_THREADS), BLOCKS_MAX);
+}
+
+void ps_cuda_launch(struct ps_cuda_call *c, enum ps_kernel kernel, size_t block_count,
+                    const void *arguments)
+{
+    if (c->scratch && block_count > 0)
+        ps_gpu_launch(c->gpu, kernel, block_count, arguments);
+}
+
+void ps_cuda_run_engine(struct ps_cuda_call *c, const struct ps_cudnn_engine *engine,
+                        void *const tensors[PS_CUDNN_ROLE_COUNT])
+{
+    void *workspace = ps_cuda_scratch(c, engine->workspace_size);
+    if (c->scratch)
+        ps_cudnn_engines_run(c->engines, engine, tensors, workspace);
+}

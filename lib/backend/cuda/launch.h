@@ -1,0 +1,89 @@
+/* Launches the work of one step on a GPU's compute stream.
+ *
+ * A dry run goes through the same code and launches nothing: it chooses the cuDNN engines, starts
+ * the libraries, and finds how much scratch the steps need. So a real call allocates nothing, and
+ * can be captured in a CUDA graph. A call borrows everything from its device context. */
+#pragma once
+
+#include "backend/cuda/cudnn_engines.h"
+#include "backend/cuda/schedule.h"
+
+#include <cublas_v2.h>
+
+/* Starts zeroed. */
+struct ps_cuda_blas {
+    cublasHandle_t handle;
+    struct ps_gpu_block workspace;
+};
+
+struct ps_cuda_call {
+    const struct ps_cuda_schedule *schedule;
+    struct ps_gpu *gpu;
+    struct ps_cudnn_engines *engines;
+    struct ps_cuda_blas *blas;
+    const struct ps_gpu_block *regions;
+    size_t count;  /* of this GPU's records */
+    float share;   /* the fraction of the batch that those records are */
+    bool is_short; /* the batch is smaller than usual, as an epoch's last may be */
+
+    uint8_t *scratch; /* NULL in a rehearsal */
+    size_t scratch_used, scratch_needed;
+};
+
+/* Launches the fused op of that index (dispatch.c). */
+void ps_cuda_call_unit(struct ps_cuda_call *call, size_t unit);
+
+/* Transposes filters between our layout and cuDNN's: weights after their upload, or gradients
+ * before their download. */
+void ps_cuda_call_transposals(struct ps_cuda_call *call, const struct ps_cuda_parcel *parcel,
+                              enum ps_cuda_region region);
+
+void ps_cuda_blas_close(struct ps_cuda_blas *blas);
+
+/* What the launchers share (launch.c). */
+
+/* Returns a value's address and type on the device. The address is NULL for the value 0. */
+struct ps_floats ps_cuda_floats(const struct ps_cuda_call *call, ps_value_id id);
+
+/* The number of elements of a value on this GPU. */
+size_t ps_cuda_total(const struct ps_cuda_call *call, ps_value_id id);
+
+/* Returns device memory that is valid until the step ends. */
+void *ps_cuda_scratch(struct ps_cuda_call *call, size_t size);
+
+void ps_cuda_launch(struct ps_cuda_call *call, enum ps_kernel kernel, size_t block_count,
+                    const void *arguments);
+
+/* Each record's random seed, on the device. */
+const uint64_t *ps_cuda_keys(const struct ps_cuda_call *call);
+
+/* The grid size for a kernel with a grid-stride loop over `count` items. */
+size_t ps_cuda_blocks_for(size_t count);
+
+void ps_cuda_run_engine(struct ps_cuda_call *call, const struct ps_cudnn_engine *engine,
+                        void *const tensors[PS_CUDNN_ROLE_COUNT]);
+
+/* The launchers, for dispatch.c. */
+
+void ps_cuda_blend(struct ps_cuda_call *call, const struct ps_blend *blend, bool has_sum);
+
+/* Layer norm's weight gradient. `x` is the standardised input. */
+void ps_cuda_gain_gradient(struct ps_cuda_call *call, const struct ps_node *node, void *x);
+
+void ps_cuda_conv(struct ps_cuda_call *call, const struct ps_node *node);
+void ps_cuda_dense(struct ps_cuda_call *call, const struct ps_node *node);
+void ps_cuda_prepare(struct ps_cuda_call *call, const struct ps_unit *unit,
+                     const struct ps_cuda_step *step);
+void ps_cuda_embedding(struct ps_cuda_call *call, const struct ps_node *node);
+
+/* Returns cuDNN's engine for a batch norm or its gradient, or NULL if our own kernels are to do
+ * it. */
+const struct ps_cudnn_engine *ps_cuda_norm_engine(struct ps_cuda_call *call,
+                                                  const struct ps_unit *unit);
+void ps_cuda_norm(struct ps_cuda_call *call, const struct ps_cudnn_engine *engine,
+                  const struct ps_cuda_step *step);
+
+/* Writes the batch statistics for the moving averages. If `inverse` is not NULL, the variance is
+ * first computed from that inverse standard deviation. */
+void ps_cuda_observe(struct ps_cuda_call *call, const struct ps_node *node, const float *inverse,
+                     float epsilon);
