@@ -10,20 +10,20 @@ const char *ps_phase_name(enum ps_profile_phase phase)
     return names[phase];
 }
 
-static const char *conv_name(const struct ps_unit *unit)
+static const char *conv_name(const struct ps_unit *fused)
 {
-    if (!unit->node)
+    if (!fused->node)
         return ps_op_of(PS_OP_CONV_WEIGHT_GRADIENT)->name;
-    return unit->weight_node ? "conv_gradients" : ps_op_of(unit->node->op)->name;
+    return fused->weight_node ? "conv_gradients" : ps_op_of(fused->node->op)->name;
 }
 
-static struct ps_cost conv_cost(const struct ps_unit *unit, const char *method)
+static struct ps_cost conv_cost(const struct ps_unit *fused, const char *method)
 {
-    const struct ps_attributes *a = unit->attributes;
-    size_t product_count = unit->node && unit->weight_node ? 2 : 1;
+    const struct ps_attributes *a = fused->attributes;
+    size_t product_count = fused->node && fused->weight_node ? 2 : 1;
     struct ps_cost cost = {.flop = 2 * (double)(product_count * a->size * a->size) *
                                    (double)a->in.channels * (double)ps_extent_count(a->out)};
-    snprintf(cost.name, sizeof cost.name, "%s %zux%zu/%zu %zux%zux%zu to %zu, %s", conv_name(unit),
+    snprintf(cost.name, sizeof cost.name, "%s %zux%zu/%zu %zux%zux%zu to %zu, %s", conv_name(fused),
              a->size, a->size, a->stride, a->in.height, a->in.width, a->in.channels,
              a->out.channels, method ? method : "");
     return cost;
@@ -43,31 +43,31 @@ static struct ps_cost node_cost(const struct ps_node *node)
     return cost;
 }
 
-static struct ps_cost blend_cost(const struct ps_blend *blend)
+static struct ps_cost chain_cost(const struct ps_elementwise_chain *chain)
 {
     struct ps_cost cost = {0};
     for (size_t i = 0; i < PS_BLEND_STEP_COUNT; i++) {
         size_t length = strlen(cost.name);
-        if (blend->steps[i])
+        if (chain->steps[i])
             snprintf(cost.name + length, sizeof cost.name - length, "%s%s", length ? " + " : "",
-                     ps_op_of(blend->steps[i]->op)->name);
+                     ps_op_of(chain->steps[i]->op)->name);
     }
     return cost;
 }
 
-static struct ps_cost cost_of(const struct ps_unit *unit, const char *method)
+static struct ps_cost cost_of(const struct ps_unit *fused, const char *method)
 {
-    if (unit->kind == PS_UNIT_BLEND)
-        return blend_cost(&unit->after);
-    if (unit->kind == PS_UNIT_NODE && ps_op_of(unit->node->op)->family != PS_FAMILY_CONV)
-        return node_cost(unit->node);
-    return conv_cost(unit, method);
+    if (fused->kind == PS_UNIT_BLEND)
+        return chain_cost(&fused->after);
+    if (fused->kind == PS_UNIT_NODE && ps_op_of(fused->node->op)->family != PS_FAMILY_CONV)
+        return node_cost(fused->node);
+    return conv_cost(fused, method);
 }
 
-void ps_profile_add_unit(struct ps_profile *p, const struct ps_unit *unit, const char *method,
-                         size_t record_count, double ms)
+void ps_profile_add_op(struct ps_profile *p, const struct ps_unit *fused, const char *method,
+                       size_t record_count, double ms)
 {
-    struct ps_cost one = cost_of(unit, method);
+    struct ps_cost one = cost_of(fused, method);
     size_t i = 0;
     while (i < PS_MIN(p->cost_count, PS_COSTS_MAX - 1) && strcmp(p->costs[i].name, one.name) != 0)
         i++;

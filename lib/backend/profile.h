@@ -33,8 +33,8 @@ struct ps_profile {
 const char *ps_phase_name(enum ps_profile_phase phase);
 
 /* Adds a fused op's time and FLOPs. `method` names a convolution's algorithm, and may be NULL. */
-void ps_profile_add_unit(struct ps_profile *profile, const struct ps_unit *unit, const char *method,
-                         size_t record_count, double ms);
+void ps_profile_add_op(struct ps_profile *profile, const struct ps_unit *fused, const char *method,
+                       size_t record_count, double ms);
 
 /* Sorts the costs by time, the longest first. */
 void ps_profile_sort(struct ps_profile *profile);

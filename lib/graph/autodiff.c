@@ -7,7 +7,7 @@
 #include <string.h>
 
 /* Adds one more term to the gradient of a value that feeds several nodes. */
-static int contribute(struct ps_graph *graph, ps_value_id *gradients, ps_value_id value,
+static int accumulate(struct ps_graph *graph, ps_value_id *gradients, ps_value_id value,
                       ps_value_id term, struct ps_error *err)
 {
     if (!gradients[value]) {
@@ -23,15 +23,14 @@ static int contribute(struct ps_graph *graph, ps_value_id *gradients, ps_value_i
 }
 
 /* Applies one gradient rule of a forward node. `named` maps each ps_operand to its value. */
-static int follow_rule(struct ps_graph *graph, ps_value_id *gradients,
-                       const struct ps_node *forward, const struct ps_rule *rule,
-                       ps_value_id *named, struct ps_error *err)
+static int apply_rule(struct ps_graph *graph, ps_value_id *gradients, const struct ps_node *forward,
+                      const struct ps_gradient_rule *rule, ps_value_id *named, struct ps_error *err)
 {
     ps_value_id targets[PS_OP_OUTPUTS_MAX] = {named[rule->targets[0]], named[rule->targets[1]]};
     if (!graph->values[targets[0]].needs_gradient)
         return 0;
     if (rule->op == PS_OP_NONE)
-        return contribute(graph, gradients, targets[0], named[PS_DY], err);
+        return accumulate(graph, gradients, targets[0], named[PS_DY], err);
 
     struct ps_node node = {
         .op = rule->op, .attributes = forward->attributes, .line = forward->line};
@@ -41,7 +40,7 @@ static int follow_rule(struct ps_graph *graph, ps_value_id *gradients,
         return -1;
     for (size_t i = 0; i < PS_OP_OUTPUTS_MAX && targets[i]; i++) {
         named[rule->targets[i] - PS_X0 + PS_DX0] = node.outputs[i];
-        if (contribute(graph, gradients, targets[i], node.outputs[i], err) < 0)
+        if (accumulate(graph, gradients, targets[i], node.outputs[i], err) < 0)
             return -1;
     }
     return 0;
@@ -58,16 +57,16 @@ static int reverse_node(struct ps_graph *graph, ps_value_id *gradients, struct p
         named[PS_X0 + i] = forward.inputs[i];
     const struct ps_op *op = ps_op_of(forward.op);
     if (op->frozen_rule.op && !graph->values[named[op->rules[0].targets[0]]].needs_gradient)
-        return follow_rule(graph, gradients, &forward, &op->frozen_rule, named, err);
+        return apply_rule(graph, gradients, &forward, &op->frozen_rule, named, err);
     for (size_t i = 0; i < PS_COUNT_OF(op->rules) && op->rules[i].targets[0]; i++)
-        if (follow_rule(graph, gradients, &forward, &op->rules[i], named, err) < 0)
+        if (apply_rule(graph, gradients, &forward, &op->rules[i], named, err) < 0)
             return -1;
     return 0;
 }
 
 /* Makes every lookup of a table but the first accumulate its gradient. Returns the last node that
  * writes a table's gradient, or NULL. */
-static struct ps_node *share_tables(struct ps_graph *graph)
+static struct ps_node *accumulate_tables(struct ps_graph *graph)
 {
     bool is_begun[PS_TABLES_MAX] = {false};
     struct ps_node *last = NULL;
@@ -75,7 +74,7 @@ static struct ps_node *share_tables(struct ps_graph *graph)
         if (node->op != PS_OP_EMBED_GRADIENT)
             continue;
         size_t table = graph->values[node->outputs[0]].place;
-        node->attributes.adds = is_begun[table];
+        node->attributes.accumulates = is_begun[table];
         is_begun[table] = true;
         last = node;
     }
@@ -84,12 +83,12 @@ static struct ps_node *share_tables(struct ps_graph *graph)
 
 /* No node reads the gradient of a dense layer's weights. So those nodes move behind the embedding
  * gradients, which are then pushed while the dense ones are computed. */
-static int put_rows_first(struct ps_graph *graph, struct ps_error *err)
+static int order_embeddings_first(struct ps_graph *graph, struct ps_error *err)
 {
-    struct ps_node *last = share_tables(graph), *kept = graph->nodes;
+    struct ps_node *last = accumulate_tables(graph), *kept = graph->nodes;
     if (!last)
         return 0;
-    last->attributes.ends_rows = true;
+    last->attributes.ends_embedding = true;
     struct ps_node *waiting = ps_allocate((size_t)(last - kept) + 1, sizeof *waiting, err);
     if (!waiting)
         return -1;
@@ -107,16 +106,16 @@ static int put_rows_first(struct ps_graph *graph, struct ps_error *err)
 int ps_graph_differentiate(struct ps_graph *graph, struct ps_error *err)
 {
     size_t forward_count = graph->node_count;
-    struct ps_node share = {.op = PS_OP_SHARE, .inputs = {graph->loss}};
-    if (ps_graph_apply_like(graph, &share, share.inputs, err) < 0)
+    struct ps_node seed = {.op = PS_OP_SHARE, .inputs = {graph->loss}};
+    if (ps_graph_apply_like(graph, &seed, seed.inputs, err) < 0)
         return -1;
     ps_value_id *gradients = ps_allocate(graph->value_count, sizeof *gradients, err);
     if (!gradients)
         return -1;
-    gradients[graph->loss] = share.outputs[0];
+    gradients[graph->loss] = seed.outputs[0];
     int result = 0;
     for (size_t i = forward_count; result == 0 && i-- > 0;)
         result = reverse_node(graph, gradients, graph->nodes[i], err);
     free(gradients);
-    return result < 0 ? -1 : put_rows_first(graph, err);
+    return result < 0 ? -1 : order_embeddings_first(graph, err);
 }

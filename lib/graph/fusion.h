@@ -10,7 +10,7 @@
 #include "graph/graph.h"
 
 /* The steps of an elementwise chain, in execution order. */
-enum ps_blend_step {
+enum ps_chain_step {
     PS_BLEND_SLOPE,
     PS_BLEND_BIAS,
     PS_BLEND_NORM,
@@ -21,14 +21,14 @@ enum ps_blend_step {
     PS_BLEND_STEP_COUNT,
 };
 
-struct ps_blend {
+struct ps_elementwise_chain {
     const struct ps_node *steps[PS_BLEND_STEP_COUNT]; /* any may be NULL */
     ps_value_id source;                               /* 0 if it is the convolution's result */
     ps_value_id addend;
     ps_value_id result; /* 0 if only the convolution reads it */
 };
 
-enum ps_unit_kind {
+enum ps_fused_kind {
     PS_UNIT_NODE,     /* node */
     PS_UNIT_BLEND,    /* epilogue */
     PS_UNIT_FORWARD,  /* prologue, node, epilogue */
@@ -36,15 +36,15 @@ enum ps_unit_kind {
 };
 
 struct ps_unit {
-    enum ps_unit_kind kind;
+    enum ps_fused_kind kind;
     const struct ps_node *node, *weight_node;
     const struct ps_attributes *attributes;
-    struct ps_blend before, after;
+    struct ps_elementwise_chain before, after;
 
     /* The values that the fused op loads and stores. Both lists end with 0. */
     ps_value_id *reads, *writes;
     /* `result` may overwrite one of these inputs, if no later op reads that input. */
-    ps_value_id result, donors[2];
+    ps_value_id result, reusable[2];
 };
 
 struct ps_units {
@@ -54,18 +54,17 @@ struct ps_units {
 
 struct ps_fuse_rules {
     /* Optional. Whether a convolution's weight gradient is to follow as an op of its own. */
-    bool (*parts)(const void *context, const struct ps_unit *unit);
+    bool (*splits)(const void *context, const struct ps_unit *fused);
     const void *context;
-    bool has_blends_only; /* convolutions and their gradients stay single nodes */
+    bool is_elementwise_only; /* convolutions and their gradients stay single nodes */
 };
 
 PS_MUST_CHECK int ps_graph_fuse(const struct ps_graph *graph, struct ps_fuse_rules rules,
-                                struct ps_arena *arena, struct ps_units *units,
-                                struct ps_error *err);
+                                struct ps_arena *arena, struct ps_units *ops, struct ps_error *err);
 
 /* Fuses nothing: each node becomes an op of its own. */
 PS_MUST_CHECK int ps_graph_split(const struct ps_graph *graph, struct ps_arena *arena,
-                                 struct ps_units *units, struct ps_error *err);
+                                 struct ps_units *ops, struct ps_error *err);
 
 /* Returns a mask with the bit 1 << step for each step that the chain has. */
-unsigned ps_chain_step_mask(const struct ps_blend *blend);
+unsigned ps_chain_step_mask(const struct ps_elementwise_chain *chain);

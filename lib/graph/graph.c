@@ -40,7 +40,7 @@ static int add_node(struct ps_graph *graph, const struct ps_node *node, struct p
 int ps_graph_apply(struct ps_graph *graph, struct ps_node *node, struct ps_error *err)
 {
     const struct ps_op *op = ps_op_of(node->op);
-    struct ps_value result = {.dtype = PS_F32, .is_batched = op->reach == PS_REACH_RECORD};
+    struct ps_value result = {.dtype = PS_F32, .is_batched = op->scope == PS_SCOPE_RECORD};
     struct ps_shape shapes[PS_OP_INPUTS_MAX] = {0};
     for (size_t i = 0; i < PS_OP_INPUTS_MAX; i++) {
         shapes[i] = graph->values[node->inputs[i]].shape;

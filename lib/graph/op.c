@@ -148,24 +148,24 @@ static const struct ps_op ops[PS_OP_COUNT] = {
 
     [PS_OP_BIAS] = {"bias", PS_FAMILY_ELEMENTWISE, .in_place = true,
         .rules = {{{PS_X1}, PS_OP_BIAS_GRADIENT, {PS_DY}}, {{PS_X0}}}},
-    [PS_OP_BIAS_GRADIENT] = {"bias_gradient", PS_FAMILY_ELEMENTWISE, PS_REACH_SUM},
+    [PS_OP_BIAS_GRADIENT] = {"bias_gradient", PS_FAMILY_ELEMENTWISE, PS_SCOPE_SUM},
 
     [PS_OP_CONV] = {"conv", PS_FAMILY_CONV, .shape = shape_window,
         .rules = {{{PS_X1}, PS_OP_CONV_WEIGHT_GRADIENT, {PS_DY, PS_X0}},
                   {{PS_X0}, PS_OP_CONV_GRADIENT, {PS_DY, PS_X1}}}},
     [PS_OP_CONV_GRADIENT] = {"conv_gradient", PS_FAMILY_CONV},
-    [PS_OP_CONV_WEIGHT_GRADIENT] = {"conv_weight_gradient", PS_FAMILY_CONV, PS_REACH_SUM},
+    [PS_OP_CONV_WEIGHT_GRADIENT] = {"conv_weight_gradient", PS_FAMILY_CONV, PS_SCOPE_SUM},
 
     [PS_OP_DENSE] = {"dense", PS_FAMILY_MATMUL, .shape = shape_dense,
         .rules = {{{PS_X1}, PS_OP_DENSE_WEIGHT_GRADIENT, {PS_DY, PS_X0}},
                   {{PS_X0}, PS_OP_DENSE_GRADIENT, {PS_DY, PS_X1}}}},
     [PS_OP_DENSE_GRADIENT] = {"dense_gradient", PS_FAMILY_MATMUL},
-    [PS_OP_DENSE_WEIGHT_GRADIENT] = {"dense_weight_gradient", PS_FAMILY_MATMUL, PS_REACH_SUM},
+    [PS_OP_DENSE_WEIGHT_GRADIENT] = {"dense_weight_gradient", PS_FAMILY_MATMUL, PS_SCOPE_SUM},
 
     /* In training, batch norm's mean and variance are the moments of its own x, unless frozen. */
-    [PS_OP_MOMENTS] = {"moments", PS_FAMILY_NORM, PS_REACH_SUM, .has_two_outputs = true,
+    [PS_OP_MOMENTS] = {"moments", PS_FAMILY_NORM, PS_SCOPE_SUM, .has_two_outputs = true,
         .stops_gradient = true, .shape = shape_channels},
-    [PS_OP_OBSERVE] = {"observe", PS_FAMILY_NORM, PS_REACH_WHOLE, .has_two_outputs = true},
+    [PS_OP_OBSERVE] = {"observe", PS_FAMILY_NORM, PS_SCOPE_BATCH, .has_two_outputs = true},
     [PS_OP_NORM] = {"batch_norm", PS_FAMILY_NORM, .in_place = true,
         .rules = {{{PS_X3, PS_X4}, PS_OP_NORM_WEIGHT_GRADIENT,
                    {PS_DY, PS_X0, PS_X1, PS_X2}},
@@ -173,7 +173,7 @@ static const struct ps_op ops[PS_OP_COUNT] = {
                    {PS_DY, PS_X0, PS_X1, PS_X2, PS_X3, PS_DX3, PS_DX4}}},
         .frozen_rule = {{PS_X0}, PS_OP_FROZEN_NORM_GRADIENT, {PS_DY, PS_X2, PS_X3}}},
     [PS_OP_NORM_WEIGHT_GRADIENT] = {"batch_norm_weight_gradient", PS_FAMILY_NORM,
-        PS_REACH_SUM, .has_two_outputs = true},
+        PS_SCOPE_SUM, .has_two_outputs = true},
     [PS_OP_NORM_GRADIENT] = {"batch_norm_gradient", PS_FAMILY_NORM},
     [PS_OP_FROZEN_NORM_GRADIENT] = {"frozen_norm_gradient", PS_FAMILY_NORM, .in_place = true},
 
@@ -181,7 +181,7 @@ static const struct ps_op ops[PS_OP_COUNT] = {
         .rules = {{{PS_X1, PS_X2}, PS_OP_LAYER_NORM_WEIGHT_GRADIENT, {PS_DY, PS_X0}},
                   {{PS_X0}, PS_OP_LAYER_NORM_GRADIENT, {PS_DY, PS_X0, PS_X1}}}},
     [PS_OP_LAYER_NORM_WEIGHT_GRADIENT] = {"layer_norm_weight_gradient", PS_FAMILY_NORM,
-        PS_REACH_SUM, .has_two_outputs = true},
+        PS_SCOPE_SUM, .has_two_outputs = true},
     [PS_OP_LAYER_NORM_GRADIENT] = {"layer_norm_gradient", PS_FAMILY_NORM, .in_place = true},
 
     [PS_OP_CONCAT] = {"concat", PS_FAMILY_AXIS_OPS, .shape = shape_concat,
@@ -242,9 +242,9 @@ static const struct ps_op ops[PS_OP_COUNT] = {
 
     [PS_OP_EMBED] = {"embed", PS_FAMILY_EMBEDDING, .shape = shape_chosen,
         .rules = {{{PS_X1}, PS_OP_EMBED_GRADIENT, {PS_DY, PS_X0, PS_X1}}}},
-    [PS_OP_EMBED_GRADIENT] = {"embed_gradient", PS_FAMILY_EMBEDDING, PS_REACH_SUM},
+    [PS_OP_EMBED_GRADIENT] = {"embed_gradient", PS_FAMILY_EMBEDDING, PS_SCOPE_SUM},
 
-    [PS_OP_SURVEY] = {"survey", PS_FAMILY_NORM, PS_REACH_SUM, .has_two_outputs = true,
+    [PS_OP_SURVEY] = {"survey", PS_FAMILY_NORM, PS_SCOPE_SUM, .has_two_outputs = true,
         .shape = shape_second},
     [PS_OP_STANDARDIZE] = {"standardize", PS_FAMILY_NORM},
     [PS_OP_RESCALE] = {"rescale", PS_FAMILY_NORM, .in_place = true,

@@ -113,7 +113,7 @@ struct ps_axis {
 };
 
 /* The rows of a running statistics tensor. Each row is shaped like x. NaNs are not counted. */
-enum { PS_SURVEY_COUNT, PS_SURVEY_MEAN, PS_SURVEY_DEVIATION, PS_SURVEY_ROWS };
+enum { PS_STATS_COUNT, PS_SURVEY_MEAN, PS_STATS_DEVIATION, PS_SURVEY_ROWS };
 
 /* An op's parameters. Its gradient ops get a copy, so `in` and `out` always describe the forward x
  * and y. */
@@ -132,15 +132,15 @@ struct ps_attributes {
     float number;
     enum ps_map map;
 
-    bool squares;   /* a slot sums the squares of its weighted rows */
-    bool adds;      /* onto a table's gradient from another lookup */
-    bool ends_rows; /* no later node writes a table's gradient */
+    bool squares;        /* a slot sums the squares of its weighted rows */
+    bool accumulates;    /* onto a table's gradient from another lookup */
+    bool ends_embedding; /* no later node writes a table's gradient */
 };
 
-enum ps_reach {
-    PS_REACH_RECORD, /* a record's result needs no other record */
-    PS_REACH_SUM,    /* one result for the batch, from all records */
-    PS_REACH_WHOLE,  /* one result for the batch, from other per-batch results */
+enum ps_op_scope {
+    PS_SCOPE_RECORD, /* a record's result needs no other record */
+    PS_SCOPE_SUM,    /* one result for the batch, from all records */
+    PS_SCOPE_BATCH,  /* one result for the batch, from other per-batch results */
 };
 
 /* The operands that a gradient rule may name: the forward op's inputs and result, the result's
@@ -162,7 +162,7 @@ enum ps_operand {
 };
 
 /* The gradients of `targets` are op(operands). Without an op, the gradient is dy itself. */
-struct ps_rule {
+struct ps_gradient_rule {
     enum ps_operand targets[PS_OP_OUTPUTS_MAX];
     enum ps_op_code op;
     enum ps_operand operands[PS_OP_INPUTS_MAX];
@@ -171,7 +171,7 @@ struct ps_rule {
 struct ps_op {
     const char *name;
     enum ps_op_family family;
-    enum ps_reach reach;
+    enum ps_op_scope scope;
     bool has_two_outputs;
     bool in_place;       /* y may take the memory of x */
     bool stops_gradient; /* another op's rules account for its effect */
@@ -181,8 +181,8 @@ struct ps_op {
      * shape rule: their results are shaped like their targets. */
     int (*shape)(const struct ps_shape *inputs, const struct ps_attributes *attributes,
                  struct ps_shape *result, struct ps_error *err);
-    struct ps_rule rules[2];
-    struct ps_rule frozen_rule; /* optional; replaces `rules` if the weights are frozen */
+    struct ps_gradient_rule rules[2];
+    struct ps_gradient_rule frozen_rule; /* optional; replaces `rules` if the weights are frozen */
 };
 
 const struct ps_op *ps_op_of(enum ps_op_code code);

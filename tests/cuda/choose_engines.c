@@ -9,9 +9,9 @@
 
 static int plan(struct op_trial *t, enum ps_precision precision, struct ps_error *err)
 {
-    void *runner = rig_try_open(t, (struct rig_config){1, precision}, err);
+    void *runner = harness_try_open(t, (struct harness_config){1, precision}, err);
     if (runner)
-        rig_backend()->close(runner);
+        harness_backend()->close(runner);
     op_trial_close(t);
     return runner ? 0 : -1;
 }

@@ -14,25 +14,25 @@ static const struct op_case mixed = {
 static void set(const char *variable, const char *value)
 {
     setenv(variable, value, 1);
-    require(rig_is_stand_in());
+    require(harness_is_stand_in());
 }
 
 /* Returns -1 at the first failure. Whatever is not reported as one must be right. */
-static int try_steps(struct op_trial *t, struct rig_config config, const struct ps_pass *wanted,
+static int try_steps(struct op_trial *t, struct harness_config config, const struct ps_pass *wanted,
                      struct ps_error *err)
 {
-    void *runner = rig_try_open(t, config, err);
+    void *runner = harness_try_open(t, config, err);
     int result = runner ? 0 : -1;
     for (size_t i = 0; i < 3 && result == 0; i++) {
         struct ps_pass pass = op_trial_pass(t);
         struct op_comparison comparison = op_comparison_for(&mixed, 2e-5);
-        result = rig_backend()->run(runner, &pass, err);
+        result = harness_backend()->run(runner, &pass, err);
         if (result == 0)
             op_compare_passes(&comparison, t, &pass, wanted);
         assert_string_equal(comparison.complaint, "");
     }
     if (runner)
-        rig_backend()->close(runner);
+        harness_backend()->close(runner);
     return result;
 }
 
@@ -46,7 +46,7 @@ static void fail_call(struct op_trial *t, size_t gpu_count, const struct ps_pass
         struct ps_error err;
         snprintf(plan, sizeof plan, "%s:%zu%s", call, n, suffix);
         setenv("PS_STANDIN_FAIL", plan, 1);
-        if (try_steps(t, (struct rig_config){gpu_count}, wanted, &err) == 0) {
+        if (try_steps(t, (struct harness_config){gpu_count}, wanted, &err) == 0) {
             if (n == 1)
                 fail_msg("the failure of %s is not reported", call);
             return;
@@ -61,7 +61,7 @@ static void fail_calls(size_t gpu_count, const char *calls, const char *suffix)
     struct op_trial t;
     char call[40];
     op_trial_open(&t, &mixed, PS_FOR_TRAINING, 3);
-    struct ps_pass whole = op_trial_pass(&t), wanted = rig_expect(&t, &whole, gpu_count);
+    struct ps_pass whole = op_trial_pass(&t), wanted = harness_expect(&t, &whole, gpu_count);
     for (int length; sscanf(calls, "%39s%n", call, &length) == 1; calls += length)
         fail_call(&t, gpu_count, &wanted, call, suffix);
     set("PS_STANDIN_FAIL", "0");
@@ -96,14 +96,14 @@ static bool lose_gpu(struct op_trial *t, int number, size_t call)
     char plan[32], name[24];
     struct ps_error err;
     struct ps_pass pass = op_trial_pass(t);
-    void *runner = rig_open(t, (struct rig_config){2});
+    void *runner = harness_open(t, (struct harness_config){2});
     for (size_t i = 0; i < 2; i++) /* the second is captured */
-        assert_succeeds(rig_backend()->run(runner, &pass, &err));
+        assert_succeeds(harness_backend()->run(runner, &pass, &err));
     snprintf(plan, sizeof plan, "%d:%zu", number, call);
     snprintf(name, sizeof name, "GPU %d: ", number);
     set("PS_STANDIN_LOSE", plan);
-    int result = rig_backend()->run(runner, &pass, &err);
-    rig_backend()->close(runner);
+    int result = harness_backend()->run(runner, &pass, &err);
+    harness_backend()->close(runner);
     set("PS_STANDIN_LOSE", "");
     if (result < 0 && (!strstr(err.text, name) || !strstr(err.text, "unspecified launch failure")))
         fail_msg("the loss of %s gives `%s`", plan, err.text);
@@ -127,26 +127,26 @@ static void a_run_that_is_given_up_leaves_nothing_behind(void **state)
 {
     struct op_trial t;
     struct ps_error err;
-    struct ps_pass steps[RIG_STEP_COUNT];
+    struct ps_pass steps[HARNESS_STEP_COUNT];
     setenv("PS_CUDA_SEGMENT", "16", 1);
     op_trial_open(&t, &mixed, PS_FOR_TRAINING, 3);
-    rig_make_steps(&t, steps);
+    harness_make_steps(&t, steps);
     for (size_t gpu_count = 1; gpu_count <= 2; gpu_count++) {
-        void *runner = rig_open(&t, (struct rig_config){gpu_count});
-        struct ps_pass first = rig_run(&t, runner, &steps[RIG_WHOLE]);
+        void *runner = harness_open(&t, (struct harness_config){gpu_count});
+        struct ps_pass first = harness_run(&t, runner, &steps[HARNESS_WHOLE]);
         struct op_trickle trickle;
-        size_t patience = 0;
+        size_t cancel_at = 0;
         do {
-            struct ps_pass pass = op_trial_part(&t, &steps[RIG_SHORT], 0, 3);
+            struct ps_pass pass = op_trial_part(&t, &steps[HARNESS_SHORT], 0, 3);
             op_trickle_attach(&trickle, &t, &pass);
-            trickle.patience = ++patience;
-            assert_succeeds(rig_backend()->run(runner, &pass, &err));
-            struct ps_pass again = rig_run(&t, runner, &steps[RIG_WHOLE]);
+            trickle.cancel_at = ++cancel_at;
+            assert_succeeds(harness_backend()->run(runner, &pass, &err));
+            struct ps_pass again = harness_run(&t, runner, &steps[HARNESS_WHOLE]);
             op_assert_same_bits(&t, &again, &first);
-        } while (trickle.asked_count >= patience);
+        } while (trickle.asked_count >= cancel_at);
         /* The transfers do overlap the run. */
-        assert_true(patience > 2 && trickle.early_count > 0);
-        rig_backend()->close(runner);
+        assert_true(cancel_at > 2 && trickle.early_count > 0);
+        harness_backend()->close(runner);
     }
     op_trial_close(&t);
     unsetenv("PS_CUDA_SEGMENT");
@@ -158,11 +158,11 @@ static void every_architecture_has_kernels_and_engines(void **state)
     struct op_trial t;
     struct ps_error err;
     op_trial_open(&t, &mixed, PS_FOR_TRAINING, 3);
-    struct ps_pass whole = op_trial_pass(&t), wanted = rig_expect(&t, &whole, 1);
+    struct ps_pass whole = op_trial_pass(&t), wanted = harness_expect(&t, &whole, 1);
     for (size_t i = 0; i < PS_COUNT_OF(capabilities); i++) {
         set("PS_STANDIN_CAPABILITY", capabilities[i]);
-        assert_int_equal(rig_lack((struct rig_config){1, PS_BF16}) != NULL, i == 0);
-        assert_succeeds(try_steps(&t, (struct rig_config){1}, &wanted, &err));
+        assert_int_equal(harness_lack((struct harness_config){1, PS_BF16}) != NULL, i == 0);
+        assert_succeeds(try_steps(&t, (struct harness_config){1}, &wanted, &err));
     }
     op_trial_close(&t);
 }

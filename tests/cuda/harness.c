@@ -3,14 +3,14 @@
 #include "../ops/trickle.h"
 #include "../unit/check.h"
 
-static const char *device_of(struct rig_config config)
+static const char *device_of(struct harness_config config)
 {
     /* Not in order, so that a rank is not taken for a device's number. */
     static const char *const names[] = {"cuda", "cuda:1,0", "cuda:2,0,1", "cuda:0,1,2,3"};
     return names[config.gpu_count - 1];
 }
 
-const struct ps_backend *rig_backend(void)
+const struct ps_backend *harness_backend(void)
 {
     struct ps_error err;
     const struct ps_backend *backend = ps_backend_find("cuda", &err);
@@ -18,30 +18,30 @@ const struct ps_backend *rig_backend(void)
     return backend;
 }
 
-bool rig_is_stand_in(void)
+bool harness_is_stand_in(void)
 {
     struct ps_error err;
     struct ps_fingerprint fingerprint;
-    assert_succeeds(rig_backend()->describe("cuda", &fingerprint, &err));
+    assert_succeeds(harness_backend()->describe("cuda", &fingerprint, &err));
     return strstr(fingerprint.text, "stand-in");
 }
 
-bool rig_is_slow(void)
+bool harness_is_slow(void)
 {
     const char *flags = getenv("PS_SANITIZED");
     return flags && *flags;
 }
 
-const char *rig_lack(struct rig_config config)
+const char *harness_lack(struct harness_config config)
 {
     struct ps_error err;
     struct ps_fingerprint fingerprint;
-    if (rig_backend()->describe(device_of(config), &fingerprint, &err) < 0) {
-        assert_succeeds(config.gpu_count == 1 || rig_is_stand_in() ? -1 : 0);
+    if (harness_backend()->describe(device_of(config), &fingerprint, &err) < 0) {
+        assert_succeeds(config.gpu_count == 1 || harness_is_stand_in() ? -1 : 0);
         return "there are too few GPUs of one kind";
     }
     if (config.gpu_count > 1 && !strstr(fingerprint.text, "NCCL")) {
-        require(!rig_is_stand_in());
+        require(!harness_is_stand_in());
         return "there is no NCCL";
     }
     if (config.precision == PS_FP32 || fingerprint.has_bf16)
@@ -49,30 +49,31 @@ const char *rig_lack(struct rig_config config)
     return "this GPU has neither bf16 nor TF32";
 }
 
-void *rig_try_open(struct op_trial *t, struct rig_config config, struct ps_error *err)
+void *harness_try_open(struct op_trial *t, struct harness_config config, struct ps_error *err)
 {
-    return rig_backend()->open(
+    return harness_backend()->open(
         &t->model.graph,
         (struct ps_run_config){t->batch.count, 1, config.precision, device_of(config)}, err);
 }
 
-void *rig_open(struct op_trial *t, struct rig_config config)
+void *harness_open(struct op_trial *t, struct harness_config config)
 {
     struct ps_error err;
-    void *runner = rig_try_open(t, config, &err);
+    void *runner = harness_try_open(t, config, &err);
     assert_succeeds(runner ? 0 : -1);
     return runner;
 }
 
-void rig_make_steps(struct op_trial *t, struct ps_pass steps[RIG_STEP_COUNT])
+void harness_make_steps(struct op_trial *t, struct ps_pass steps[HARNESS_STEP_COUNT])
 {
     size_t count = t->batch.count, short_count = (count + 1) / 2;
     float *weights = op_trial_allocate(t, t->model.layout.count, sizeof *weights);
     for (size_t i = 0; i < t->model.layout.count; i++)
         weights[i] = 0.9F * t->weights[i];
-    steps[RIG_WHOLE] = op_trial_pass(t);
-    steps[RIG_SHORT] = op_trial_part(t, &steps[RIG_WHOLE], count - short_count, short_count);
-    steps[RIG_SHORT].weights = weights;
+    steps[HARNESS_WHOLE] = op_trial_pass(t);
+    steps[HARNESS_SHORT] =
+        op_trial_part(t, &steps[HARNESS_WHOLE], count - short_count, short_count);
+    steps[HARNESS_SHORT].weights = weights;
 }
 
 static void add_share(const struct op_trial *t, const struct ps_pass *sum,
@@ -88,7 +89,7 @@ static void add_share(const struct op_trial *t, const struct ps_pass *sum,
                 to.values[k] = (first > 0 ? to.values[k] : 0) + weight * from.values[k];
 }
 
-struct ps_pass rig_expect(struct op_trial *t, const struct ps_pass *step, size_t gpu_count)
+struct ps_pass harness_expect(struct op_trial *t, const struct ps_pass *step, size_t gpu_count)
 {
     size_t count = step->batch.count;
     struct ps_pass sum = op_trial_part(t, step, 0, count);
@@ -103,7 +104,7 @@ struct ps_pass rig_expect(struct op_trial *t, const struct ps_pass *step, size_t
     return sum;
 }
 
-struct ps_pass rig_run(struct op_trial *t, void *runner, const struct ps_pass *step)
+struct ps_pass harness_run(struct op_trial *t, void *runner, const struct ps_pass *step)
 {
     struct ps_error err;
     struct op_trickle trickle;
@@ -113,7 +114,7 @@ struct ps_pass rig_run(struct op_trial *t, void *runner, const struct ps_pass *s
         pass.gradient = NULL;
         pass.batch.keys = NULL;
     }
-    assert_succeeds(rig_backend()->run(runner, &pass, &err));
+    assert_succeeds(harness_backend()->run(runner, &pass, &err));
     if (t->purpose == PS_FOR_TRAINING)
         op_trickle_check(&trickle);
     pass.flow = NULL;
@@ -128,25 +129,26 @@ static void set_schedule(size_t round)
     snprintf(text, sizeof text, "%u", ++seed);
     const char *const schedules[] = {text, "eager", "lazy"};
     setenv("PS_STANDIN_SCHEDULE", schedules[PS_MIN(round, 2)], 1);
-    rig_is_stand_in();
+    harness_is_stand_in();
 }
 
-void rig_run_steps(struct op_trial *t, struct rig_config config,
-                   const struct ps_pass steps[RIG_STEP_COUNT], struct ps_pass found[RIG_STEP_COUNT])
+void harness_run_steps(struct op_trial *t, struct harness_config config,
+                       const struct ps_pass steps[HARNESS_STEP_COUNT],
+                       struct ps_pass found[HARNESS_STEP_COUNT])
 {
     static size_t first_round;
-    void *runner = rig_open(t, config);
+    void *runner = harness_open(t, config);
     first_round++;
     for (size_t round = 0; round < 3; round++) {
         set_schedule((first_round + round) % 3);
-        for (size_t i = 0; i < RIG_STEP_COUNT; i++) {
-            struct ps_pass pass = rig_run(t, runner, &steps[i]);
+        for (size_t i = 0; i < HARNESS_STEP_COUNT; i++) {
+            struct ps_pass pass = harness_run(t, runner, &steps[i]);
             if (round == 0)
                 found[i] = pass;
             op_assert_same_bits(t, &pass, &found[i]);
         }
     }
-    rig_backend()->close(runner);
+    harness_backend()->close(runner);
 }
 
 static double distance(const float *a, const float *b, size_t count)
@@ -159,8 +161,8 @@ static double distance(const float *a, const float *b, size_t count)
     return sqrt(sum);
 }
 
-double rig_compare_lengths(struct op_comparison *c, const struct op_trial *t,
-                           const struct ps_pass *found, const struct ps_pass *wanted)
+double harness_compare_lengths(struct op_comparison *c, const struct op_trial *t,
+                               const struct ps_pass *found, const struct ps_pass *wanted)
 {
     struct op_result f, w;
     double logarithms = 0, count = 0, worst = 0;

@@ -7,7 +7,7 @@ enum { SEED_COUNT = 4 };
 static size_t case_count(void)
 {
     const char *count = getenv("PS_RANDOM_CASES");
-    size_t usual_count = rig_is_slow() ? 0 : 21;
+    size_t usual_count = harness_is_slow() ? 0 : 21;
     return op_listed_count() + (count ? strtoul(count, NULL, 10) : usual_count);
 }
 
@@ -17,12 +17,12 @@ static bool has_norm(const struct op_case *c)
 }
 
 static void compare_step(struct op_comparison *comparison, const struct op_case *c,
-                         struct op_trial *t, struct rig_config config, const struct ps_pass *found,
-                         const struct ps_pass *wanted)
+                         struct op_trial *t, struct harness_config config,
+                         const struct ps_pass *found, const struct ps_pass *wanted)
 {
     static const double shares[] = {[PS_FP32] = 2e-5, [PS_BF16] = 0.03, [PS_TF32] = 0.004};
     /* A real GPU may take Winograd's method, which rounds more. */
-    double least = rig_is_stand_in() ? 0 : 1e-4;
+    double least = harness_is_stand_in() ? 0 : 1e-4;
     *comparison = op_comparison_for(c, fmax(shares[config.precision], least));
     /* One case has inputs of up to 100, which make kinks of its curves. */
     bool is_smooth =
@@ -34,22 +34,22 @@ static void compare_step(struct op_comparison *comparison, const struct op_case 
     /* A share of the numbers cross a kink, so a gradient is off by about the root of that. */
     if (t->purpose == PS_FOR_TRAINING)
         comparison->share = sqrt(shares[config.precision]);
-    rig_compare_lengths(comparison, t, found, wanted);
+    harness_compare_lengths(comparison, t, found, wanted);
 }
 
 /* Returns whether the result differs from the reference's by more than fp32's rounding. */
-static bool try_case(const struct op_case *c, enum ps_purpose purpose, struct rig_config config,
+static bool try_case(const struct op_case *c, enum ps_purpose purpose, struct harness_config config,
                      uint64_t seed, struct op_comparison *comparison)
 {
     struct op_trial t;
-    struct ps_pass steps[RIG_STEP_COUNT], found[RIG_STEP_COUNT];
+    struct ps_pass steps[HARNESS_STEP_COUNT], found[HARNESS_STEP_COUNT];
     struct op_comparison strict = {2e-5, 1};
     op_trial_open(&t, c, purpose, seed);
-    rig_make_steps(&t, steps);
-    rig_run_steps(&t, config, steps, found);
+    harness_make_steps(&t, steps);
+    harness_run_steps(&t, config, steps, found);
     *comparison->complaint = '\0';
-    for (size_t i = 0; i < RIG_STEP_COUNT && !*comparison->complaint; i++) {
-        struct ps_pass wanted = rig_expect(&t, &steps[i], config.gpu_count);
+    for (size_t i = 0; i < HARNESS_STEP_COUNT && !*comparison->complaint; i++) {
+        struct ps_pass wanted = harness_expect(&t, &steps[i], config.gpu_count);
         compare_step(comparison, c, &t, config, &found[i], &wanted);
         op_compare_passes(&strict, &t, &found[i], &wanted);
     }
@@ -59,7 +59,8 @@ static bool try_case(const struct op_case *c, enum ps_purpose purpose, struct ri
 
 /* Rounding may put a number on the other side of a kink, or a few that a norm takes may nearly
  * agree, but hardly with every set of weights. */
-static bool compare_case(const struct op_case *c, enum ps_purpose purpose, struct rig_config config)
+static bool compare_case(const struct op_case *c, enum ps_purpose purpose,
+                         struct harness_config config)
 {
     struct op_comparison comparison;
     size_t try_count = op_case_has_kinks(c) || has_norm(c) ? SEED_COUNT : 1;
@@ -74,10 +75,10 @@ static bool compare_case(const struct op_case *c, enum ps_purpose purpose, struc
 }
 
 /* Of the cases that hold the word, or of all for NULL. Returns how many came out coarse. */
-static size_t compare_cases(struct rig_config config, const char *word, size_t count)
+static size_t compare_cases(struct harness_config config, const char *word, size_t count)
 {
     size_t coarse_count = 0;
-    skip_reason = rig_lack(config);
+    skip_reason = harness_lack(config);
     if (skip_reason)
         return SIZE_MAX;
     for (size_t i = 0; i < count; i++) {
@@ -95,7 +96,7 @@ static size_t compare_cases(struct rig_config config, const char *word, size_t c
 static void compare_with(const char *variable, const char *value, const char *word)
 {
     setenv(variable, value, 1);
-    compare_cases((struct rig_config){1, PS_FP32}, word, case_count());
+    compare_cases((struct harness_config){1, PS_FP32}, word, case_count());
     unsetenv(variable);
 }
 
@@ -117,13 +118,14 @@ static void runs_without_graphs_agree(void **state)
 /* A real GPU may well multiply such small shapes in fp32. */
 static void compare_coarsely(enum ps_precision precision)
 {
-    size_t coarse_count = compare_cases((struct rig_config){1, precision}, NULL, op_listed_count());
-    assert_true(coarse_count > (rig_is_stand_in() ? op_listed_count() / 2 : 0));
+    size_t coarse_count =
+        compare_cases((struct harness_config){1, precision}, NULL, op_listed_count());
+    assert_true(coarse_count > (harness_is_stand_in() ? op_listed_count() / 2 : 0));
 }
 
 static void tf32_agrees_with_the_reference(void **state)
 {
-    if (rig_is_slow())
+    if (harness_is_slow())
         SKIP("its kernels are those of fp32");
     else
         compare_coarsely(PS_TF32);
@@ -137,14 +139,14 @@ static void bf16_agrees_with_the_reference(void **state)
 static void our_own_norm_kernels_agree_in_bf16(void **state)
 {
     setenv("PS_CUDA_NORM", "own", 1);
-    compare_cases((struct rig_config){1, PS_BF16}, "batch_norm", op_listed_count());
+    compare_cases((struct harness_config){1, PS_BF16}, "batch_norm", op_listed_count());
     unsetenv("PS_CUDA_NORM");
 }
 
 static void two_gpus_agree_with_the_reference_on_each_share(void **state)
 {
     setenv("PS_CUDA_SEGMENT", "256", 1);
-    compare_cases((struct rig_config){2, PS_FP32}, NULL, op_listed_count());
+    compare_cases((struct harness_config){2, PS_FP32}, NULL, op_listed_count());
     unsetenv("PS_CUDA_SEGMENT");
 }
 

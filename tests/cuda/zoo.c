@@ -73,18 +73,19 @@ static void open_model(struct op_trial *t, const struct entry *e, enum ps_purpos
     ps_arena_free(&arena);
 }
 
-static double try_model(const struct entry *e, enum ps_purpose purpose, struct rig_config config,
-                        uint64_t seed, struct op_comparison *comparison)
+static double try_model(const struct entry *e, enum ps_purpose purpose,
+                        struct harness_config config, uint64_t seed,
+                        struct op_comparison *comparison)
 {
     struct op_trial t;
-    struct ps_pass steps[RIG_STEP_COUNT], found[RIG_STEP_COUNT];
+    struct ps_pass steps[HARNESS_STEP_COUNT], found[HARNESS_STEP_COUNT];
     double worst = 0;
     open_model(&t, e, purpose, seed);
-    rig_make_steps(&t, steps);
-    rig_run_steps(&t, config, steps, found);
-    for (size_t i = 0; i < RIG_STEP_COUNT && !*comparison->complaint; i++) {
-        struct ps_pass wanted = rig_expect(&t, &steps[i], config.gpu_count);
-        worst = fmax(worst, rig_compare_lengths(comparison, &t, &found[i], &wanted));
+    harness_make_steps(&t, steps);
+    harness_run_steps(&t, config, steps, found);
+    for (size_t i = 0; i < HARNESS_STEP_COUNT && !*comparison->complaint; i++) {
+        struct ps_pass wanted = harness_expect(&t, &steps[i], config.gpu_count);
+        worst = fmax(worst, harness_compare_lengths(comparison, &t, &found[i], &wanted));
     }
     op_trial_close(&t);
     return worst;
@@ -92,7 +93,7 @@ static double try_model(const struct entry *e, enum ps_purpose purpose, struct r
 
 /* As for the op cases, one of a few sets of weights must keep clear of all kinks. */
 static double compare_model(const struct entry *e, enum ps_purpose purpose,
-                            struct rig_config config, double share)
+                            struct harness_config config, double share)
 {
     struct op_comparison comparison;
     for (size_t i = 0; i < SEED_COUNT; i++) {
@@ -106,11 +107,11 @@ static double compare_model(const struct entry *e, enum ps_purpose purpose,
     return NAN;
 }
 
-static void compare_zoo(enum ps_purpose purpose, struct rig_config config, double share)
+static void compare_zoo(enum ps_purpose purpose, struct harness_config config, double share)
 {
     double worst = 0;
-    skip_reason = rig_lack(config);
-    if (rig_is_slow() && config.gpu_count < 4)
+    skip_reason = harness_lack(config);
+    if (harness_is_slow() && config.gpu_count < 4)
         SKIP("under sanitizers, four GPUs stand for fewer");
     if (skip_reason)
         return;
@@ -144,43 +145,43 @@ static void every_model_is_listed(void **state)
 
 static void models_train_on_one_gpu(void **state)
 {
-    compare_zoo(PS_FOR_TRAINING, (struct rig_config){1}, 1e-3);
+    compare_zoo(PS_FOR_TRAINING, (struct harness_config){1}, 1e-3);
 }
 
 static void models_train_on_two_gpus(void **state)
 {
-    compare_zoo(PS_FOR_TRAINING, (struct rig_config){2}, 1e-3);
+    compare_zoo(PS_FOR_TRAINING, (struct harness_config){2}, 1e-3);
 }
 
 static void models_train_on_three_gpus(void **state)
 {
-    compare_zoo(PS_FOR_TRAINING, (struct rig_config){3}, 1e-3);
+    compare_zoo(PS_FOR_TRAINING, (struct harness_config){3}, 1e-3);
 }
 
 /* The short batch of images leaves one of them without a record. */
 static void models_train_on_four_gpus(void **state)
 {
-    compare_zoo(PS_FOR_TRAINING, (struct rig_config){4}, 1e-3);
+    compare_zoo(PS_FOR_TRAINING, (struct harness_config){4}, 1e-3);
 }
 
 static void models_train_in_bf16(void **state)
 {
-    compare_zoo(PS_FOR_TRAINING, (struct rig_config){1, PS_BF16}, 0.35);
+    compare_zoo(PS_FOR_TRAINING, (struct harness_config){1, PS_BF16}, 0.35);
 }
 
 static void models_score_on_one_gpu(void **state)
 {
-    compare_zoo(PS_FOR_SCORING, (struct rig_config){1}, 1e-4);
+    compare_zoo(PS_FOR_SCORING, (struct harness_config){1}, 1e-4);
 }
 
 static void models_score_in_bf16(void **state)
 {
-    compare_zoo(PS_FOR_SCORING, (struct rig_config){1, PS_BF16}, 0.05);
+    compare_zoo(PS_FOR_SCORING, (struct harness_config){1, PS_BF16}, 0.05);
 }
 
 static void models_score_on_four_gpus(void **state)
 {
-    compare_zoo(PS_FOR_SCORING, (struct rig_config){4}, 1e-4);
+    compare_zoo(PS_FOR_SCORING, (struct harness_config){4}, 1e-4);
 }
 
 RUN_TESTS(TEST(every_model_is_listed), TEST(models_train_on_one_gpu),

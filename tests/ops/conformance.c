@@ -10,22 +10,22 @@ enum { RANDOM_CASE_COUNT = 210 };
 /* AVX-512's tiles and blocks in plain C, so that any processor checks them. */
 ps_cpu_chooser ps_cpu_choose_wide;
 
-static struct ps_cpu_runner *open_cpu(struct op_trial *t, const struct ps_cpu_set *set,
+static struct ps_cpu_runner *open_cpu(struct op_trial *t, const struct ps_cpu_isa *isa,
                                       struct ps_run_config config)
 {
     struct ps_error err;
-    struct ps_cpu_runner *runner = ps_cpu_runner_open(set, &t->model.graph, config, &err);
+    struct ps_cpu_runner *runner = ps_cpu_runner_open(isa, &t->model.graph, config, &err);
     require(runner);
     return runner;
 }
 
 /* With threads it runs twice, with room for more records, so that what is left in memory shows. */
-static struct ps_pass run_cpu(struct op_trial *t, const struct ps_cpu_set *set, size_t thread_count,
+static struct ps_pass run_cpu(struct op_trial *t, const struct ps_cpu_isa *isa, size_t thread_count,
                               enum ps_precision precision)
 {
     struct ps_pass pass = op_trial_pass(t);
     struct ps_cpu_runner *runner = open_cpu(
-        t, set, (struct ps_run_config){t->batch.count + thread_count - 1, thread_count, precision});
+        t, isa, (struct ps_run_config){t->batch.count + thread_count - 1, thread_count, precision});
     for (size_t i = 0; i < thread_count && i < 2; i++)
         ps_cpu_runner_run(runner, &pass);
     ps_cpu_runner_close(runner);
@@ -33,13 +33,13 @@ static struct ps_pass run_cpu(struct op_trial *t, const struct ps_cpu_set *set, 
 }
 
 /* Returns whether the result differs from the reference's by more than fp32's rounding. */
-static bool try_case(const struct ps_cpu_set *set, const struct op_case *c, enum ps_purpose purpose,
+static bool try_case(const struct ps_cpu_isa *isa, const struct op_case *c, enum ps_purpose purpose,
                      enum ps_precision precision, uint64_t seed, struct op_comparison *comparison)
 {
     struct op_trial t;
     op_trial_open(&t, c, purpose, seed);
-    struct ps_pass wanted = op_trial_pass(&t), found = run_cpu(&t, set, 1, precision),
-                   threaded = run_cpu(&t, set, 3, precision);
+    struct ps_pass wanted = op_trial_pass(&t), found = run_cpu(&t, isa, 1, precision),
+                   threaded = run_cpu(&t, isa, 3, precision);
     op_trial_run_reference(&t, &wanted);
     *comparison = op_comparison_for(c, precision == PS_BF16 ? 0.03 : 2e-5);
     op_compare_passes(comparison, &t, &found, &wanted);
@@ -51,28 +51,28 @@ static bool try_case(const struct ps_cpu_set *set, const struct op_case *c, enum
 }
 
 /* Rounding may put one number on the other side of a kink, but hardly with two sets of weights. */
-static bool compare_case(const struct ps_cpu_set *set, const struct op_case *c,
+static bool compare_case(const struct ps_cpu_isa *isa, const struct op_case *c,
                          enum ps_purpose purpose, enum ps_precision precision)
 {
     struct op_comparison comparison;
-    bool is_coarse = try_case(set, c, purpose, precision, 3, &comparison);
+    bool is_coarse = try_case(isa, c, purpose, precision, 3, &comparison);
     if (*comparison.complaint && op_case_has_kinks(c))
-        try_case(set, c, purpose, precision, 4, &comparison);
+        try_case(isa, c, purpose, precision, 4, &comparison);
     if (*comparison.complaint)
         fail_msg("%s, in %s: %s", comparison.complaint, precision ? "bf16" : "fp32", c->body);
     return is_coarse;
 }
 
-static void compare_set(const struct ps_cpu_set *set, bool runs_bf16)
+static void compare_isa(const struct ps_cpu_isa *isa, bool runs_bf16)
 {
     size_t coarse_count = 0;
     for (size_t i = 0; i < op_listed_count() + RANDOM_CASE_COUNT; i++) {
         struct op_case c = op_case_at(i);
-        compare_case(set, &c, PS_FOR_TRAINING, PS_FP32);
+        compare_case(isa, &c, PS_FOR_TRAINING, PS_FP32);
         if (strstr(c.body, "batch_norm") || i < op_listed_count())
-            compare_case(set, &c, PS_FOR_SCORING, PS_FP32);
+            compare_case(isa, &c, PS_FOR_SCORING, PS_FP32);
         if (runs_bf16 && i < 100 && !op_case_has_kinks(&c) && !strstr(c.body, "batch_norm"))
-            coarse_count += compare_case(set, &c, PS_FOR_TRAINING, PS_BF16);
+            coarse_count += compare_case(isa, &c, PS_FOR_TRAINING, PS_BF16);
     }
     assert_true(!runs_bf16 || coarse_count > 40);
 }
@@ -80,13 +80,13 @@ static void compare_set(const struct ps_cpu_set *set, bool runs_bf16)
 /* All but AVX-512 can emulate bf16. */
 static void compare_if_at_hand(const char *name)
 {
-    const struct ps_cpu_set *set;
-    for (size_t i = 0; (set = ps_cpu_set_at(i)) && strcmp(set->name, name) != 0;)
+    const struct ps_cpu_isa *isa;
+    for (size_t i = 0; (isa = ps_cpu_isa_at(i)) && strcmp(isa->name, name) != 0;)
         i++;
-    if (!set)
+    if (!isa)
         SKIP("this processor lacks it");
     else
-        compare_set(set, strcmp(name, "avx512") != 0 || ps_cpu_set_has_bf16(set));
+        compare_isa(isa, strcmp(name, "avx512") != 0 || ps_cpu_isa_has_bf16(isa));
 }
 
 static void avx512_agrees_with_the_reference(void **state)
@@ -112,7 +112,7 @@ static void portable_agrees_with_the_reference(void **state)
 static void sixteen_lanes_in_plain_c_agree_with_the_reference(void **state)
 {
 #ifdef PS_HAS_WIDE
-    compare_set(&(struct ps_cpu_set){"wide", ps_cpu_choose_wide}, true);
+    compare_isa(&(struct ps_cpu_isa){"wide", ps_cpu_choose_wide}, true);
 #else
     SKIP("this build lacks it");
 #endif
@@ -124,11 +124,11 @@ static void a_run_that_overlaps_its_transfers_gives_the_same_bits(void **state)
         struct op_case c = op_case_at(i);
         struct op_trial t;
         op_trial_open(&t, &c, PS_FOR_TRAINING, 3);
-        struct ps_pass plain = run_cpu(&t, ps_cpu_set_at(0), 1, PS_FP32), pass = op_trial_pass(&t);
+        struct ps_pass plain = run_cpu(&t, ps_cpu_isa_at(0), 1, PS_FP32), pass = op_trial_pass(&t);
         struct op_trickle trickle;
         op_trickle_attach(&trickle, &t, &pass);
         struct ps_cpu_runner *runner =
-            open_cpu(&t, ps_cpu_set_at(0), (struct ps_run_config){c.count, 1});
+            open_cpu(&t, ps_cpu_isa_at(0), (struct ps_run_config){c.count, 1});
         ps_cpu_runner_run(runner, &pass);
         ps_cpu_runner_close(runner);
         op_trickle_check(&trickle);
@@ -150,7 +150,7 @@ static void the_cases_hold_both_kinds_of_convolution(void **state)
         struct ps_pass pass = op_trial_pass(&t);
         pass.profile = profile;
         struct ps_cpu_runner *runner =
-            open_cpu(&t, ps_cpu_set_at(0), (struct ps_run_config){c.count, 1});
+            open_cpu(&t, ps_cpu_isa_at(0), (struct ps_run_config){c.count, 1});
         ps_cpu_runner_run(runner, &pass);
         ps_cpu_runner_close(runner);
         op_trial_close(&t);
@@ -179,7 +179,8 @@ static double loss_with(struct op_trial *t, const struct ps_pass *pass, float *w
 }
 
 /* A long step may cross a kink and a short one drowns in rounding, so one of them must fit. */
-static bool slope_fits(struct op_trial *t, const struct ps_pass *pass, float *weight, double slope)
+static bool derivative_fits(struct op_trial *t, const struct ps_pass *pass, float *weight,
+                            double slope)
 {
     for (int exponent = -7; exponent >= -13; exponent -= 2) {
         float above = *weight + ldexpf(1, exponent), below = *weight - ldexpf(1, exponent);
@@ -193,17 +194,17 @@ static bool slope_fits(struct op_trial *t, const struct ps_pass *pass, float *we
 }
 
 /* The steepest weight, so that a wrong factor shows, and one other. */
-static bool slopes_fit(struct op_trial *t, float *weights, const float *gradient, size_t count)
+static bool derivatives_fit(struct op_trial *t, float *weights, const float *gradient, size_t count)
 {
     struct ps_pass probe = op_trial_pass(t);
     size_t steepest = 0, other = ps_random_draw(t->model.layout.count, count) % count;
     for (size_t k = 0; k < count; k++)
         steepest = fabsf(gradient[k]) > fabsf(gradient[steepest]) ? k : steepest;
-    return slope_fits(t, &probe, &weights[steepest], gradient[steepest]) &&
-           slope_fits(t, &probe, &weights[other], gradient[other]);
+    return derivative_fits(t, &probe, &weights[steepest], gradient[steepest]) &&
+           derivative_fits(t, &probe, &weights[other], gradient[other]);
 }
 
-static void check_slopes(struct op_trial *t, const char *body)
+static void check_derivatives(struct op_trial *t, const char *body)
 {
     const struct ps_layout *layout = &t->model.layout;
     struct ps_pass exact = op_trial_pass(t);
@@ -211,13 +212,13 @@ static void check_slopes(struct op_trial *t, const char *body)
     for (const struct ps_tensor *w = layout->tensors; w < layout->tensors + layout->tensor_count;
          w++)
         if (w->kind == PS_TENSOR_DENSE && !w->is_frozen &&
-            !slopes_fit(t, t->weights + w->offset, exact.gradient + w->offset,
-                        ps_shape_count(&w->shape)))
+            !derivatives_fit(t, t->weights + w->offset, exact.gradient + w->offset,
+                             ps_shape_count(&w->shape)))
             fail_msg("the gradient of %s is wrong in: %s", w->name, body);
     for (size_t i = 0; i < layout->table_count; i++)
         if (!layout->tables[i].is_frozen &&
-            !slopes_fit(t, t->rows[i].values, exact.rows[i].gradient,
-                        t->rows[i].count * layout->tables[i].width))
+            !derivatives_fit(t, t->rows[i].values, exact.rows[i].gradient,
+                             t->rows[i].count * layout->tables[i].width))
             fail_msg("the gradient of %s is wrong in: %s", layout->tables[i].name, body);
 }
 
@@ -232,7 +233,7 @@ static void the_reference_agrees_with_finite_differences(void **state)
         struct op_trial t;
         op_trial_open(&t, &c, PS_FOR_TRAINING, 3);
         if (t.model.layout.count <= 20000) /* larger ones are for tiles, which it has none of */
-            check_slopes(&t, c.body);
+            check_derivatives(&t, c.body);
         op_trial_close(&t);
     }
 }

@@ -5,7 +5,7 @@
 static bool give_weights(void *context, size_t end)
 {
     struct op_trickle *t = context;
-    if (++t->asked_count == t->patience)
+    if (++t->asked_count == t->cancel_at)
         return false;
     end = PS_MAX(t->given_end, PS_MIN(end, t->trial->model.layout.count));
     memcpy(t->given + t->given_end, t->weights + t->given_end,

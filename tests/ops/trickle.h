@@ -13,7 +13,7 @@ struct op_trickle {
     float *given;
     size_t given_end, taken_first;
     size_t asked_count, early_count, rows_offer_count;
-    size_t patience; /* unless 0, that request for weights cancels the run */
+    size_t cancel_at; /* unless 0, that request for weights cancels the run */
 };
 
 /* Gives the pass these callbacks, and weights that are NaN until they are asked for. */

@@ -36,7 +36,7 @@ static void multiply_task(void *context, size_t task, size_t thread)
 
 static void multiply(const struct ps_cpu_call *c, struct ps_pool *pool)
 {
-    struct ps_gemm p = ps_gemm_of(c->unit->node, c->in, c->out[0], c->count);
+    struct ps_gemm p = ps_gemm_of(c->fused->node, c->in, c->out[0], c->batch_count);
     ps_pool_run(pool, ps_divide_up(PS_MAX(p.rows, p.columns), block_size(&p)), multiply_task, &p);
 }
 

@@ -8,14 +8,14 @@
 
 static int describe(const char *device, struct ps_fingerprint *fingerprint, struct ps_error *err)
 {
-    const struct ps_cpu_set *set = ps_cpu_set_select(err);
-    if (!set)
+    const struct ps_cpu_isa *isa = ps_cpu_isa_select(err);
+    if (!isa)
         return -1;
-    fingerprint->has_bf16 = ps_cpu_set_has_bf16(set);
+    fingerprint->has_bf16 = ps_cpu_isa_has_bf16(isa);
     char release[64] = "";
     sscanf(openblas_get_config(), "OpenBLAS %63s", release);
     snprintf(fingerprint->text, sizeof fingerprint->text,
-             "cpu %s, pskit " PS_VERSION ", OpenBLAS %s %s", set->name, release,
+             "cpu %s, pskit " PS_VERSION ", OpenBLAS %s %s", isa->name, release,
              openblas_get_corename());
     return 0;
 }
@@ -23,8 +23,8 @@ static int describe(const char *device, struct ps_fingerprint *fingerprint, stru
 static void *open_runner(const struct ps_graph *graph, struct ps_run_config config,
                          struct ps_error *err)
 {
-    const struct ps_cpu_set *set = ps_cpu_set_select(err);
-    return set ? ps_cpu_runner_open(set, graph, config, err) : NULL;
+    const struct ps_cpu_isa *isa = ps_cpu_isa_select(err);
+    return isa ? ps_cpu_runner_open(isa, graph, config, err) : NULL;
 }
 
 static int run(void *runner, const struct ps_pass *pass, struct ps_error *err)
@@ -36,8 +36,8 @@ static int run(void *runner, const struct ps_pass *pass, struct ps_error *err)
 static int measure(const struct ps_graph *graph, struct ps_run_config config, size_t *size,
                    struct ps_error *err)
 {
-    const struct ps_cpu_set *set = ps_cpu_set_select(err);
-    return set ? ps_cpu_runner_measure(set, graph, config, size, err) : -1;
+    const struct ps_cpu_isa *isa = ps_cpu_isa_select(err);
+    return isa ? ps_cpu_runner_measure(isa, graph, config, size, err) : -1;
 }
 
 static void close_runner(void *runner)

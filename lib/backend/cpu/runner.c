@@ -10,10 +10,10 @@
 enum { GROUPS_MAX = 16 };
 
 /* What one thread has to itself. */
-struct desk {
+struct thread_state {
     uint8_t *local; /* the thread's local values, then its scratch */
     float **at;     /* by value */
-    double *ms;     /* by unit */
+    double *ms;     /* by fused op */
 };
 
 struct ps_cpu_runner {
@@ -23,7 +23,7 @@ struct ps_cpu_runner {
     struct ps_cpu_schedule schedule;
     struct ps_pages pages;
     uint8_t *shared, *prepared, *partials;
-    struct desk *desks;
+    struct thread_state *threads;
     size_t *record_sizes; /* by value; 0 unless it is batched */
     struct ps_pool *pool;
 
@@ -34,7 +34,7 @@ struct ps_cpu_runner {
     size_t group_count;
 };
 
-static size_t desk_size_of(const struct ps_cpu_schedule *s)
+static size_t thread_size_of(const struct ps_cpu_schedule *s)
 {
     return s->plan.local_size + s->needs.scratch;
 }
@@ -45,14 +45,14 @@ static size_t common_size_of(const struct ps_cpu_schedule *s, size_t capacity)
            PS_MIN(capacity, GROUPS_MAX) * s->needs.partial;
 }
 
-int ps_cpu_runner_measure(const struct ps_cpu_set *set, const struct ps_graph *graph,
+int ps_cpu_runner_measure(const struct ps_cpu_isa *isa, const struct ps_graph *graph,
                           struct ps_run_config config, size_t *size, struct ps_error *err)
 {
     struct ps_arena arena = {0};
     struct ps_cpu_schedule schedule = {0};
-    int result = ps_cpu_schedule_make(&schedule, &arena, set, graph, config.capacity, err);
-    *size =
-        common_size_of(&schedule, config.capacity) + config.thread_count * desk_size_of(&schedule);
+    int result = ps_cpu_schedule_make(&schedule, &arena, isa, graph, config.capacity, err);
+    *size = common_size_of(&schedule, config.capacity) +
+            config.thread_count * thread_size_of(&schedule);
     ps_arena_free(&arena);
     return result;
 }
@@ -61,31 +61,31 @@ static int map_memory(struct ps_cpu_runner *r, struct ps_error *err)
 {
     const struct ps_cpu_schedule *s = &r->schedule;
     size_t thread_count = r->config.thread_count, value_count = r->graph->value_count;
-    size_t desk_size = desk_size_of(s), size = common_size_of(s, r->config.capacity);
-    if (ps_pages_map(&r->pages, size + thread_count * desk_size, err) < 0)
+    size_t thread_size = thread_size_of(s), size = common_size_of(s, r->config.capacity);
+    if (ps_pages_map(&r->pages, size + thread_count * thread_size, err) < 0)
         return ps_fail_within(err, "for batches of %zu records", r->config.capacity);
     r->shared = r->pages.data;
     r->prepared = r->shared + s->plan.shared_size;
     r->partials = r->prepared + s->needs.prepared;
-    r->desks = ps_arena_allocate(&r->arena, thread_count, sizeof *r->desks, err);
+    r->threads = ps_arena_allocate(&r->arena, thread_count, sizeof *r->threads, err);
     r->record_sizes = ps_arena_allocate(&r->arena, value_count, sizeof(size_t), err);
-    if (!r->desks || !r->record_sizes)
+    if (!r->threads || !r->record_sizes)
         return -1;
     for (size_t id = 0; id < value_count; id++)
         if (r->graph->values[id].is_batched)
             r->record_sizes[id] = ps_value_size(&r->graph->values[id]);
     for (size_t t = 0; t < thread_count; t++) {
-        struct desk *desk = &r->desks[t];
-        desk->local = r->shared + size + t * desk_size;
-        desk->at = ps_arena_allocate(&r->arena, value_count, sizeof *desk->at, err);
-        desk->ms = ps_arena_allocate(&r->arena, s->units.count, sizeof *desk->ms, err);
-        if (!desk->at || !desk->ms)
+        struct thread_state *own = &r->threads[t];
+        own->local = r->shared + size + t * thread_size;
+        own->at = ps_arena_allocate(&r->arena, value_count, sizeof *own->at, err);
+        own->ms = ps_arena_allocate(&r->arena, s->ops.count, sizeof *own->ms, err);
+        if (!own->at || !own->ms)
             return -1;
     }
     return 0;
 }
 
-struct ps_cpu_runner *ps_cpu_runner_open(const struct ps_cpu_set *set, const struct ps_graph *graph,
+struct ps_cpu_runner *ps_cpu_runner_open(const struct ps_cpu_isa *isa, const struct ps_graph *graph,
                                          struct ps_run_config config, struct ps_error *err)
 {
     struct ps_cpu_runner *r = ps_allocate(1, sizeof *r, err);
@@ -93,7 +93,7 @@ struct ps_cpu_runner *ps_cpu_runner_open(const struct ps_cpu_set *set, const str
         return NULL;
     r->graph = graph;
     r->config = config;
-    if (ps_cpu_schedule_make(&r->schedule, &r->arena, set, graph, config.capacity, err) == 0 &&
+    if (ps_cpu_schedule_make(&r->schedule, &r->arena, isa, graph, config.capacity, err) == 0 &&
         map_memory(r, err) == 0)
         r->pool = ps_pool_new(config.thread_count, err);
     if (r->pool)
@@ -111,43 +111,43 @@ void ps_cpu_runner_close(struct ps_cpu_runner *r)
 }
 
 static void locate(const struct ps_cpu_runner *r, const ps_value_id *ids, size_t record,
-                   const struct desk *desk)
+                   const struct thread_state *own)
 {
     for (; *ids; ids++) {
         const struct ps_value *value = &r->graph->values[*ids];
-        struct ps_room room = r->schedule.plan.rooms[*ids];
+        struct ps_value_offset at = r->schedule.plan.offsets[*ids];
         uint8_t *first =
-            value->kind == PS_VALUE_WORK ? r->shared + room.offset : ps_pass_locate(r->pass, value);
-        desk->at[*ids] = (void *)(room.is_local ? desk->local + room.offset
-                                                : first + record * r->record_sizes[*ids]);
+            value->kind == PS_VALUE_WORK ? r->shared + at.offset : ps_pass_locate(r->pass, value);
+        own->at[*ids] =
+            (void *)(at.is_local ? own->local + at.offset : first + record * r->record_sizes[*ids]);
     }
 }
 
-static struct ps_cpu_call call_of(const struct ps_cpu_runner *r, size_t u, size_t record,
+static struct ps_cpu_call call_of(const struct ps_cpu_runner *r, size_t k, size_t record,
                                   size_t group, size_t thread)
 {
-    const struct ps_unit *unit = &r->schedule.units.items[u];
-    const struct ps_cpu_step *step = &r->schedule.steps[u];
-    const struct desk *desk = &r->desks[thread];
-    locate(r, unit->reads, record, desk);
-    locate(r, unit->writes, record, desk);
+    const struct ps_unit *fused = &r->schedule.ops.items[k];
+    const struct ps_cpu_step *step = &r->schedule.steps[k];
+    const struct thread_state *own = &r->threads[thread];
+    locate(r, fused->reads, record, own);
+    locate(r, fused->writes, record, own);
     struct ps_cpu_call call = {
-        .unit = unit,
-        .a = unit->attributes,
-        .is_narrow = r->config.precision == PS_BF16,
-        .count = r->pass->batch.count,
-        .at = desk->at,
+        .fused = fused,
+        .a = fused->attributes,
+        .is_bf16 = r->config.precision == PS_BF16,
+        .batch_count = r->pass->batch.count,
+        .at = own->at,
         .prepared = (void *)(r->prepared + step->prepared_offset),
-        .scratch = (void *)(desk->local + r->schedule.plan.local_size),
+        .scratch = (void *)(own->local + r->schedule.plan.local_size),
         .partial = r->partials + group * r->details->partial_size + step->partial_offset,
         .group_count = r->group_count,
         .group_step = r->details->partial_size,
         .part_count = r->config.thread_count,
     };
-    for (size_t i = 0; unit->kind == PS_UNIT_NODE && i < PS_OP_INPUTS_MAX; i++)
-        call.in[i] = desk->at[unit->node->inputs[i]];
-    for (size_t i = 0; unit->kind == PS_UNIT_NODE && i < PS_OP_OUTPUTS_MAX; i++)
-        call.out[i] = desk->at[unit->node->outputs[i]];
+    for (size_t i = 0; fused->kind == PS_UNIT_NODE && i < PS_OP_INPUTS_MAX; i++)
+        call.in[i] = own->at[fused->node->inputs[i]];
+    for (size_t i = 0; fused->kind == PS_UNIT_NODE && i < PS_OP_OUTPUTS_MAX; i++)
+        call.out[i] = own->at[fused->node->outputs[i]];
     return call;
 }
 
@@ -156,36 +156,37 @@ static double now_ms(const struct ps_cpu_runner *r)
     return r->pass->profile ? ps_clock_ms() : 0;
 }
 
-static void run_ends(const struct ps_cpu_runner *r, bool is_finishing, size_t part, size_t thread)
+static void run_once_a_batch(const struct ps_cpu_runner *r, bool is_finishing, size_t part,
+                             size_t thread)
 {
-    for (size_t u = r->stage->first; u < r->stage->end; u++) {
-        const struct ps_cpu_kernel *kernel = r->schedule.steps[u].kernel;
+    for (size_t k = r->stage->first; k < r->stage->end; k++) {
+        const struct ps_cpu_kernel *kernel = r->schedule.steps[k].kernel;
         void (*run)(const struct ps_cpu_call *) = is_finishing ? kernel->finish : kernel->prepare;
         if (!run)
             continue;
         double start_ms = now_ms(r);
-        struct ps_cpu_call call = call_of(r, u, 0, 0, thread);
+        struct ps_cpu_call call = call_of(r, k, 0, 0, thread);
         call.part = part;
         run(&call);
-        r->desks[thread].ms[u] += now_ms(r) - start_ms;
+        r->threads[thread].ms[k] += now_ms(r) - start_ms;
     }
 }
 
 static void prepare_part(void *context, size_t part, size_t thread)
 {
-    run_ends(context, false, part, thread);
+    run_once_a_batch(context, false, part, thread);
 }
 
 static void finish_part(void *context, size_t part, size_t thread)
 {
-    run_ends(context, true, part, thread);
+    run_once_a_batch(context, true, part, thread);
 }
 
 static void run_records(const struct ps_cpu_runner *r, const struct ps_cpu_kernel *kernel,
                         struct ps_cpu_call *call, size_t first)
 {
-    const struct ps_node *node = call->unit->node;
-    for (size_t record = first; record < first + call->bundle_count; record++) {
+    const struct ps_node *node = call->fused->node;
+    for (size_t record = first; record < first + call->record_count; record++) {
         call->key = r->pass->batch.keys ? r->pass->batch.keys[record] : 0;
         kernel->record(call);
         for (size_t i = 0; i < PS_OP_INPUTS_MAX && node->inputs[i]; i++)
@@ -196,16 +197,17 @@ static void run_records(const struct ps_cpu_runner *r, const struct ps_cpu_kerne
     }
 }
 
-static struct ps_cpu_ahead look_ahead(const struct ps_cpu_runner *r, size_t first, size_t count)
+static struct ps_cpu_prefetch plan_prefetch(const struct ps_cpu_runner *r, size_t first,
+                                            size_t count)
 {
-    struct ps_cpu_ahead ahead = {0};
+    struct ps_cpu_prefetch prefetch = {0};
     for (size_t i = r->details->stream_count; first + count <= r->pass->batch.count && i-- > 0;) {
         ps_value_id id = r->details->streams[i];
         size_t size = r->record_sizes[id];
-        ahead.streams[ahead.count++] = (struct ps_cpu_stream){
-            r->shared + r->schedule.plan.rooms[id].offset + first * size, count * size};
+        prefetch.streams[prefetch.count++] = (struct ps_cpu_stream){
+            r->shared + r->schedule.plan.offsets[id].offset + first * size, count * size};
     }
-    return ahead;
+    return prefetch;
 }
 
 static size_t group_start(const struct ps_cpu_runner *r, size_t group)
@@ -219,34 +221,35 @@ static void run_group(void *context, size_t group, size_t thread)
     size_t partial_size = r->details->partial_size, end = group_start(r, group + 1);
     memset(r->partials + group * partial_size, 0, partial_size);
     for (size_t first = group_start(r, group), count; first < end; first += count) {
-        count = PS_MIN(r->stage->bundle_count, end - first);
+        count = PS_MIN(r->stage->sub_batch_records, end - first);
         size_t next =
             first + count < end ? first + count : group_start(r, group + r->config.thread_count);
-        struct ps_cpu_ahead ahead = look_ahead(r, next, count);
-        for (size_t u = r->stage->first; u < r->stage->end; u++) {
+        struct ps_cpu_prefetch prefetch = plan_prefetch(r, next, count);
+        for (size_t k = r->stage->first; k < r->stage->end; k++) {
             double start_ms = now_ms(r);
-            const struct ps_cpu_kernel *kernel = r->schedule.steps[u].kernel;
-            struct ps_cpu_call call = call_of(r, u, first, group, thread);
-            call.bundle_count = count;
-            call.ahead = &ahead;
-            if (kernel->bundle)
-                kernel->bundle(&call);
+            const struct ps_cpu_kernel *kernel = r->schedule.steps[k].kernel;
+            struct ps_cpu_call call = call_of(r, k, first, group, thread);
+            call.record_count = count;
+            call.prefetch = &prefetch;
+            if (kernel->sub_batch)
+                kernel->sub_batch(&call);
             else
                 run_records(r, kernel, &call, first);
-            r->desks[thread].ms[u] += now_ms(r) - start_ms;
+            r->threads[thread].ms[k] += now_ms(r) - start_ms;
         }
     }
 }
 
-static void run_by_bundle(struct ps_cpu_runner *r)
+static void run_by_sub_batch(struct ps_cpu_runner *r)
 {
     /* Groups of half a sub-batch let more threads share a batch, and cost little more. */
-    size_t count = r->pass->batch.count, bundle_count = r->stage->bundle_count;
+    size_t count = r->pass->batch.count, sub_batch_records = r->stage->sub_batch_records;
     if (r->details->partial_size)
-        r->group_count = PS_MIN(ps_divide_up(count, ps_divide_up(bundle_count, 2)), GROUPS_MAX);
+        r->group_count =
+            PS_MIN(ps_divide_up(count, ps_divide_up(sub_batch_records, 2)), GROUPS_MAX);
     else
         r->group_count =
-            PS_MIN(count, PS_MAX(ps_divide_up(count, bundle_count), r->config.thread_count));
+            PS_MIN(count, PS_MAX(ps_divide_up(count, sub_batch_records), r->config.thread_count));
     if (r->details->prepared_size)
         ps_pool_run(r->pool, r->config.thread_count, prepare_part, r);
     ps_pool_run(r->pool, r->group_count, run_group, r);
@@ -256,27 +259,28 @@ static void run_by_bundle(struct ps_cpu_runner *r)
 
 static void run_whole(const struct ps_cpu_runner *r)
 {
-    size_t u = r->stage->first;
+    size_t k = r->stage->first;
     double start_ms = now_ms(r);
-    struct ps_cpu_call call = call_of(r, u, 0, 0, 0);
-    call.scratch_step = desk_size_of(&r->schedule) / sizeof(float);
-    r->schedule.steps[u].kernel->batch(&call, r->pool);
-    if (call.a->ends_rows)
+    struct ps_cpu_call call = call_of(r, k, 0, 0, 0);
+    call.scratch_step = thread_size_of(&r->schedule) / sizeof(float);
+    r->schedule.steps[k].kernel->batch(&call, r->pool);
+    if (call.a->ends_embedding)
         ps_pass_offer_rows(r->pass);
-    r->desks[0].ms[u] += (now_ms(r) - start_ms) * (double)r->config.thread_count;
+    r->threads[0].ms[k] += (now_ms(r) - start_ms) * (double)r->config.thread_count;
 }
 
 static void report_costs(const struct ps_cpu_runner *r)
 {
-    for (size_t u = 0; u < r->schedule.units.count; u++) {
+    for (size_t k = 0; k < r->schedule.ops.count; k++) {
         double ms = 0;
-        for (const struct desk *desk = r->desks; desk < r->desks + r->config.thread_count; desk++) {
-            ms += desk->ms[u];
-            desk->ms[u] = 0;
+        for (const struct thread_state *own = r->threads; own < r->threads + r->config.thread_count;
+             own++) {
+            ms += own->ms[k];
+            own->ms[k] = 0;
         }
-        ps_profile_add_unit(r->pass->profile, &r->schedule.units.items[u],
-                            r->schedule.steps[u].kernel->method, r->pass->batch.count,
-                            ms / (double)r->config.thread_count);
+        ps_profile_add_op(r->pass->profile, &r->schedule.ops.items[k],
+                          r->schedule.steps[k].kernel->method, r->pass->batch.count,
+                          ms / (double)r->config.thread_count);
     }
 }
 
@@ -288,8 +292,8 @@ void ps_cpu_runner_run(struct ps_cpu_runner *r, const struct ps_pass *pass)
         r->details = &r->schedule.details[s];
         if (!ps_pass_await_weights(pass, r->details->weights_end))
             return;
-        if (r->stage->bundle_count)
-            run_by_bundle(r);
+        if (r->stage->sub_batch_records)
+            run_by_sub_batch(r);
         else
             run_whole(r);
         ps_pass_offer_gradient(pass, r->details->gradient_end);

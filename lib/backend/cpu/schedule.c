@@ -4,7 +4,7 @@
 enum {
     STAGE_WEIGHTS_SIZE = 384 << 10,
     SLIGHT_WEIGHTS_SIZE = 32 << 10,
-    BUNDLE_VALUE_SIZE = 256 << 10,
+    SUB_BATCH_VALUE_SIZE = 256 << 10,
 };
 
 static size_t aligned(size_t size)
@@ -12,44 +12,45 @@ static size_t aligned(size_t size)
     return ps_round_up(size, PS_PLAN_ALIGNMENT);
 }
 
-static struct ps_cpu_needs needs_of(const struct ps_cpu_schedule *s, size_t u)
+static struct ps_cpu_needs needs_of(const struct ps_cpu_schedule *s, size_t k)
 {
-    const struct ps_cpu_kernel *kernel = s->steps[u].kernel;
-    return kernel->needs ? kernel->needs(&s->units.items[u]) : (struct ps_cpu_needs){0};
+    const struct ps_cpu_kernel *kernel = s->steps[k].kernel;
+    return kernel->needs ? kernel->needs(&s->ops.items[k]) : (struct ps_cpu_needs){0};
 }
 
-static bool leaves_weights(const void *context, const struct ps_unit *unit)
+static bool splits_weight_gradient(const void *context, const struct ps_unit *fused)
 {
-    const struct ps_cpu_set *set = context;
-    return set->choose(unit)->needs(unit).leaves_weights;
+    const struct ps_cpu_isa *isa = context;
+    return isa->choose(fused)->needs(fused).splits_weight_gradient;
 }
 
-/* `makers` has, for each value, the index of the op that produces it, plus one. */
+/* `producers` has, for each value, the index of the op that produces it, plus one. */
 static bool joins_last_stage(const struct ps_cpu_schedule *s, const struct ps_graph *graph,
-                             const size_t *makers, size_t u)
+                             const size_t *producers, size_t k)
 {
-    if (s->stage_count == 0 || s->steps[u].kernel->batch)
+    if (s->stage_count == 0 || s->steps[k].kernel->batch)
         return false;
     const struct ps_stage *stage = &s->stages[s->stage_count - 1];
-    for (const ps_value_id *id = s->units.items[u].reads; *id; id++)
-        if (!graph->values[*id].is_batched && makers[*id] > stage->first)
+    for (const ps_value_id *id = s->ops.items[k].reads; *id; id++)
+        if (!graph->values[*id].is_batched && producers[*id] > stage->first)
             return false;
-    size_t held = s->details[s->stage_count - 1].prepared_size, added = needs_of(s, u).prepared;
-    return stage->bundle_count > 0 &&
+    size_t held = s->details[s->stage_count - 1].prepared_size, added = needs_of(s, k).prepared;
+    return stage->sub_batch_records > 0 &&
            (PS_MIN(held, added) <= SLIGHT_WEIGHTS_SIZE || held + added <= STAGE_WEIGHTS_SIZE);
 }
 
-static void add_to_last_stage(struct ps_cpu_schedule *s, size_t u)
+static void add_to_last_stage(struct ps_cpu_schedule *s, size_t k)
 {
     struct ps_stage *stage = &s->stages[s->stage_count - 1];
     struct ps_cpu_stage *details = &s->details[s->stage_count - 1];
-    struct ps_cpu_needs needs = needs_of(s, u);
-    stage->end = u + 1;
-    if (!s->steps[u].kernel->batch)
-        stage->bundle_count = PS_MAX(stage->bundle_count, PS_MAX(needs.bundle_count, 1));
+    struct ps_cpu_needs needs = needs_of(s, k);
+    stage->end = k + 1;
+    if (!s->steps[k].kernel->batch)
+        stage->sub_batch_records =
+            PS_MAX(stage->sub_batch_records, PS_MAX(needs.sub_batch_records, 1));
     details->has_many_weights |= needs.has_many_weights;
-    s->steps[u].prepared_offset = details->prepared_size;
-    s->steps[u].partial_offset = details->partial_size;
+    s->steps[k].prepared_offset = details->prepared_size;
+    s->steps[k].partial_offset = details->partial_size;
     details->prepared_size += aligned(needs.prepared);
     details->partial_size += aligned(needs.partial);
     s->needs.prepared = PS_MAX(s->needs.prepared, details->prepared_size);
@@ -63,10 +64,10 @@ typedef void visitor(struct ps_cpu_schedule *s, size_t stage, ps_value_id id,
 static void visit_values(struct ps_cpu_schedule *s, const struct ps_graph *graph, visitor *visit)
 {
     for (size_t stage = 0; stage < s->stage_count; stage++) {
-        for (size_t u = s->stages[stage].first; u < s->stages[stage].end; u++) {
-            for (const ps_value_id *id = s->units.items[u].reads; *id; id++)
+        for (size_t k = s->stages[stage].first; k < s->stages[stage].end; k++) {
+            for (const ps_value_id *id = s->ops.items[k].reads; *id; id++)
                 visit(s, stage, *id, &graph->values[*id]);
-            for (const ps_value_id *id = s->units.items[u].writes; *id; id++)
+            for (const ps_value_id *id = s->ops.items[k].writes; *id; id++)
                 visit(s, stage, *id, &graph->values[*id]);
         }
     }
@@ -76,9 +77,10 @@ static void note_extent(struct ps_cpu_schedule *s, size_t stage, ps_value_id id,
                         const struct ps_value *value)
 {
     size_t end = value->place + ps_shape_count(&value->shape);
-    size_t *bundle_count = &s->stages[stage].bundle_count;
+    size_t *sub_batch_records = &s->stages[stage].sub_batch_records;
     if (value->is_batched && !s->details[stage].has_many_weights)
-        *bundle_count = PS_MIN(*bundle_count, PS_MAX(BUNDLE_VALUE_SIZE / ps_value_size(value), 1));
+        *sub_batch_records =
+            PS_MIN(*sub_batch_records, PS_MAX(SUB_BATCH_VALUE_SIZE / ps_value_size(value), 1));
     if (value->kind == PS_VALUE_WEIGHT)
         s->details[stage].weights_end = PS_MAX(s->details[stage].weights_end, end);
     if (value->kind == PS_VALUE_GRADIENT && stage > 0)
@@ -89,43 +91,44 @@ static void note_stream(struct ps_cpu_schedule *s, size_t stage, ps_value_id id,
                         const struct ps_value *value)
 {
     struct ps_cpu_stage *details = &s->details[stage];
-    const struct ps_room *rooms = s->plan.rooms;
-    if (value->kind != PS_VALUE_WORK || !value->is_batched || rooms[id].is_local ||
-        ps_value_size(value) > PS_AHEAD_VALUE_SIZE || details->stream_count == PS_AHEAD_STREAMS_MAX)
+    const struct ps_value_offset *offsets = s->plan.offsets;
+    if (value->kind != PS_VALUE_WORK || !value->is_batched || offsets[id].is_local ||
+        ps_value_size(value) > PS_PREFETCH_VALUE_SIZE ||
+        details->stream_count == PS_PREFETCH_STREAMS_MAX)
         return;
     for (size_t i = 0; i < details->stream_count; i++)
-        if (rooms[details->streams[i]].offset == rooms[id].offset)
+        if (offsets[details->streams[i]].offset == offsets[id].offset)
             return;
     details->streams[details->stream_count++] = id;
 }
 
 int ps_cpu_schedule_make(struct ps_cpu_schedule *s, struct ps_arena *arena,
-                         const struct ps_cpu_set *set, const struct ps_graph *graph,
+                         const struct ps_cpu_isa *isa, const struct ps_graph *graph,
                          size_t capacity, struct ps_error *err)
 {
     *s = (struct ps_cpu_schedule){0};
-    size_t *makers = ps_arena_allocate(arena, graph->value_count, sizeof *makers, err);
-    const struct ps_fuse_rules rules = {.parts = leaves_weights, .context = set};
-    if (!makers || ps_graph_fuse(graph, rules, arena, &s->units, err) < 0)
+    size_t *producers = ps_arena_allocate(arena, graph->value_count, sizeof *producers, err);
+    const struct ps_fuse_rules rules = {.splits = splits_weight_gradient, .context = isa};
+    if (!producers || ps_graph_fuse(graph, rules, arena, &s->ops, err) < 0)
         return -1;
-    s->steps = ps_arena_allocate(arena, s->units.count, sizeof *s->steps, err);
-    s->stages = ps_arena_allocate(arena, s->units.count, sizeof *s->stages, err);
-    s->details = ps_arena_allocate(arena, s->units.count, sizeof *s->details, err);
+    s->steps = ps_arena_allocate(arena, s->ops.count, sizeof *s->steps, err);
+    s->stages = ps_arena_allocate(arena, s->ops.count, sizeof *s->stages, err);
+    s->details = ps_arena_allocate(arena, s->ops.count, sizeof *s->details, err);
     if (!s->steps || !s->stages || !s->details)
         return -1;
-    for (size_t u = 0; u < s->units.count; u++) {
-        s->steps[u].kernel = set->choose(&s->units.items[u]);
-        if (!joins_last_stage(s, graph, makers, u))
-            s->stages[s->stage_count++].first = u;
-        add_to_last_stage(s, u);
-        for (const ps_value_id *id = s->units.items[u].writes; *id; id++)
-            makers[*id] = u + 1;
+    for (size_t k = 0; k < s->ops.count; k++) {
+        s->steps[k].kernel = isa->choose(&s->ops.items[k]);
+        if (!joins_last_stage(s, graph, producers, k))
+            s->stages[s->stage_count++].first = k;
+        add_to_last_stage(s, k);
+        for (const ps_value_id *id = s->ops.items[k].writes; *id; id++)
+            producers[*id] = k + 1;
     }
     visit_values(s, graph, note_extent);
     for (size_t stage = s->stage_count; stage-- > 1;)
         s->details[stage - 1].gradient_end =
             PS_MAX(s->details[stage - 1].gradient_end, s->details[stage].gradient_end);
-    if (ps_plan_make(&s->plan, arena, graph, s->units.items, s->stages, s->stage_count, capacity,
+    if (ps_plan_make(&s->plan, arena, graph, s->ops.items, s->stages, s->stage_count, capacity,
                      PS_PLAN_ALIGNMENT, err) < 0)
         return -1;
     visit_values(s, graph, note_stream);

@@ -22,12 +22,12 @@ struct ps_cpu_stage {
     size_t weights_end;  /* the stage reads no weight from here on */
     size_t gradient_end; /* later stages write no gradient from here on */
     size_t stream_count;
-    ps_value_id streams[PS_AHEAD_STREAMS_MAX]; /* the values to prefetch */
+    ps_value_id streams[PS_PREFETCH_STREAMS_MAX]; /* the values to prefetch */
 };
 
 struct ps_cpu_schedule {
-    struct ps_units units;
-    struct ps_cpu_step *steps; /* by unit */
+    struct ps_units ops;
+    struct ps_cpu_step *steps; /* by fused op */
     struct ps_stage *stages;
     struct ps_cpu_stage *details; /* by stage */
     size_t stage_count;
@@ -36,5 +36,5 @@ struct ps_cpu_schedule {
 };
 
 PS_MUST_CHECK int ps_cpu_schedule_make(struct ps_cpu_schedule *schedule, struct ps_arena *arena,
-                                       const struct ps_cpu_set *set, const struct ps_graph *graph,
+                                       const struct ps_cpu_isa *isa, const struct ps_graph *graph,
                                        size_t capacity, struct ps_error *err);

@@ -2,61 +2,61 @@
 
 #include <stdlib.h>
 
-static bool is_well(const struct ps_descriptor_pile *pile)
+static bool is_ok(const struct ps_cudnn_pool *pool)
 {
-    return pile->status == CUDNN_STATUS_SUCCESS;
+    return pool->status == CUDNN_STATUS_SUCCESS;
 }
 
-ps_descriptor ps_descriptor_new(struct ps_descriptor_pile *pile, cudnnBackendDescriptorType_t type)
+ps_descriptor ps_descriptor_new(struct ps_cudnn_pool *pool, cudnnBackendDescriptorType_t type)
 {
     ps_descriptor made = NULL;
     struct ps_error ignored;
-    if (is_well(pile) &&
-        ps_grow(&pile->items, &pile->capacity, pile->count + 1, sizeof made, &ignored) < 0)
-        pile->status = CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED;
-    if (is_well(pile))
-        pile->status = cudnnBackendCreateDescriptor(type, &made);
-    if (!is_well(pile))
+    if (is_ok(pool) &&
+        ps_grow(&pool->items, &pool->capacity, pool->count + 1, sizeof made, &ignored) < 0)
+        pool->status = CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED;
+    if (is_ok(pool))
+        pool->status = cudnnBackendCreateDescriptor(type, &made);
+    if (!is_ok(pool))
         return NULL;
-    pile->items[pile->count++] = made;
+    pool->items[pool->count++] = made;
     return made;
 }
 
-ps_descriptor ps_descriptor_make(struct ps_descriptor_pile *pile, cudnnBackendDescriptorType_t type,
-                                 const struct ps_descriptor_field *fields, size_t field_count)
+ps_descriptor ps_descriptor_make(struct ps_cudnn_pool *pool, cudnnBackendDescriptorType_t type,
+                                 const struct ps_cudnn_attribute *fields, size_t field_count)
 {
-    ps_descriptor made = ps_descriptor_new(pile, type);
-    for (const struct ps_descriptor_field *f = fields; f < fields + field_count; f++)
-        if (is_well(pile) && f->count > 0)
-            pile->status = cudnnBackendSetAttribute(made, f->name, f->type, f->count, f->values);
-    if (is_well(pile))
-        pile->status = cudnnBackendFinalize(made);
+    ps_descriptor made = ps_descriptor_new(pool, type);
+    for (const struct ps_cudnn_attribute *f = fields; f < fields + field_count; f++)
+        if (is_ok(pool) && f->count > 0)
+            pool->status = cudnnBackendSetAttribute(made, f->name, f->type, f->count, f->values);
+    if (is_ok(pool))
+        pool->status = cudnnBackendFinalize(made);
     return made;
 }
 
-size_t ps_descriptor_read(struct ps_descriptor_pile *pile, ps_descriptor descriptor,
+size_t ps_descriptor_read(struct ps_cudnn_pool *pool, ps_descriptor descriptor,
                           cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
                           size_t count, void *values)
 {
     int64_t found = 0;
-    if (is_well(pile))
-        pile->status =
+    if (is_ok(pool))
+        pool->status =
             cudnnBackendGetAttribute(descriptor, name, type, (int64_t)count, &found, values);
-    if (!is_well(pile) || found < 0)
+    if (!is_ok(pool) || found < 0)
         return 0;
     return values ? PS_MIN((size_t)found, count) : (size_t)found;
 }
 
-void ps_descriptor_pile_cut(struct ps_descriptor_pile *pile, size_t count)
+void ps_cudnn_pool_truncate(struct ps_cudnn_pool *pool, size_t count)
 {
-    while (pile->count > count)
-        cudnnBackendDestroyDescriptor(pile->items[--pile->count]);
-    pile->status = CUDNN_STATUS_SUCCESS;
+    while (pool->count > count)
+        cudnnBackendDestroyDescriptor(pool->items[--pool->count]);
+    pool->status = CUDNN_STATUS_SUCCESS;
 }
 
-void ps_descriptor_pile_free(struct ps_descriptor_pile *pile)
+void ps_cudnn_pool_free(struct ps_cudnn_pool *pool)
 {
-    ps_descriptor_pile_cut(pile, 0);
-    free(pile->items);
-    *pile = (struct ps_descriptor_pile){0};
+    ps_cudnn_pool_truncate(pool, 0);
+    free(pool->items);
+    *pool = (struct ps_cudnn_pool){0};
 }

@@ -24,7 +24,7 @@ static bool check(struct ps_cudnn_engines *e, cudnnStatus_t status, const char *
 
 /* Whether a status means that the engine does not support the problem. If a lack of memory or of a
  * library could rule an engine out, the bits would depend on the machine. */
-static bool is_refusal(cudnnStatus_t status)
+static bool is_unsupported(cudnnStatus_t status)
 {
     switch (status) {
     case CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED:
@@ -46,11 +46,11 @@ static size_t workspace_limit_of(const struct ps_cudnn_problem *p)
     return PS_MAX((size_t)1 << 30, 2 * count * sizeof(float));
 }
 
-static void take_back(struct ps_cudnn_engines *e, struct ps_cudnn_engine *engine, size_t count)
+static void discard(struct ps_cudnn_engines *e, struct ps_cudnn_engine *engine, size_t count)
 {
-    if (!is_refusal(engine->pile.status))
-        check(e, engine->pile.status, ps_cudnn_problem_name(&engine->problem).text);
-    ps_descriptor_pile_cut(&engine->pile, count);
+    if (!is_unsupported(engine->pool.status))
+        check(e, engine->pool.status, ps_cudnn_problem_name(&engine->problem).text);
+    ps_cudnn_pool_truncate(&engine->pool, count);
 }
 
 static bool accepts(const struct ps_cudnn_engines *e, const struct ps_cudnn_problem *problem,
@@ -60,7 +60,7 @@ static bool accepts(const struct ps_cudnn_engines *e, const struct ps_cudnn_prob
     case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC:
         return e->settings->takes_any_engine;
     case CUDNN_NUMERICAL_NOTE_TENSOR_CORE: /* on floats, that is TF32 */
-        return problem->is_narrow || e->takes_tf32;
+        return problem->is_bf16 || e->takes_tf32;
     case CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS:
     case CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION:
         return false;
@@ -73,27 +73,27 @@ static bool accepts(const struct ps_cudnn_engines *e, const struct ps_cudnn_prob
 static int64_t try_config(struct ps_cudnn_engines *e, struct ps_cudnn_engine *engine,
                           ps_descriptor config)
 {
-    struct ps_descriptor_pile *pile = &engine->pile;
+    struct ps_cudnn_pool *pool = &engine->pool;
     cudnnBackendNumericalNote_t notes[CUDNN_NUMERICAL_NOTE_TYPE_COUNT];
-    ps_descriptor found = ps_descriptor_new(pile, CUDNN_BACKEND_ENGINE_DESCRIPTOR);
+    ps_descriptor found = ps_descriptor_new(pool, CUDNN_BACKEND_ENGINE_DESCRIPTOR);
     int64_t number = 0, size = -1;
-    ps_descriptor_read(pile, config, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
+    ps_descriptor_read(pool, config, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
                        &found);
-    ps_descriptor_read(pile, found, CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, 1, &number);
-    size_t note_count = ps_descriptor_read(pile, found, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
+    ps_descriptor_read(pool, found, CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, 1, &number);
+    size_t note_count = ps_descriptor_read(pool, found, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
                                            CUDNN_TYPE_NUMERICAL_NOTE, PS_COUNT_OF(notes), notes);
     for (size_t i = 0; i < note_count; i++)
         if (!accepts(e, &engine->problem, notes[i]))
             return -1;
-    const struct ps_descriptor_field fields[] = {
-        PS_LINK_TO(EXECUTION_PLAN_ENGINE_CONFIG, config),
+    const struct ps_cudnn_attribute fields[] = {
+        PS_CUDNN_LINK(EXECUTION_PLAN_ENGINE_CONFIG, config),
         {plan_handle, CUDNN_TYPE_HANDLE, 1, &e->handle},
     };
-    ps_descriptor plan = ps_descriptor_make(pile, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, fields,
+    ps_descriptor plan = ps_descriptor_make(pool, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, fields,
                                             PS_COUNT_OF(fields));
-    ps_descriptor_read(pile, plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1,
+    ps_descriptor_read(pool, plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1,
                        &size);
-    if (pile->status != CUDNN_STATUS_SUCCESS || size < 0 ||
+    if (pool->status != CUDNN_STATUS_SUCCESS || size < 0 ||
         (size_t)size > workspace_limit_of(&engine->problem))
         return -1;
     engine->plan = plan;
@@ -104,27 +104,27 @@ static int64_t try_config(struct ps_cudnn_engines *e, struct ps_cudnn_engine *en
 static int64_t try_heuristic(struct ps_cudnn_engines *e, struct ps_cudnn_engine *engine,
                              ps_descriptor graph, cudnnBackendHeurMode_t mode)
 {
-    struct ps_descriptor_pile *pile = &engine->pile;
-    const struct ps_descriptor_field fields[] = {
-        PS_LINK_TO(ENGINEHEUR_OPERATION_GRAPH, graph),
-        PS_FIELD_OF(ENGINEHEUR_MODE, HEUR_MODE, &mode),
+    struct ps_cudnn_pool *pool = &engine->pool;
+    const struct ps_cudnn_attribute fields[] = {
+        PS_CUDNN_LINK(ENGINEHEUR_OPERATION_GRAPH, graph),
+        PS_CUDNN_VALUE(ENGINEHEUR_MODE, HEUR_MODE, &mode),
     };
     ps_descriptor heuristic =
-        ps_descriptor_make(pile, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR, fields, PS_COUNT_OF(fields));
-    size_t count = ps_descriptor_read(pile, heuristic, CUDNN_ATTR_ENGINEHEUR_RESULTS,
+        ps_descriptor_make(pool, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR, fields, PS_COUNT_OF(fields));
+    size_t count = ps_descriptor_read(pool, heuristic, CUDNN_ATTR_ENGINEHEUR_RESULTS,
                                       CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, NULL);
-    size_t first = pile->count;
+    size_t first = pool->count;
     for (size_t i = 0; i < count; i++)
-        ps_descriptor_new(pile, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
-    size_t end = pile->count;
+        ps_descriptor_new(pool, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
+    size_t end = pool->count;
     if (count > 0)
-        count = ps_descriptor_read(pile, heuristic, CUDNN_ATTR_ENGINEHEUR_RESULTS,
-                                   CUDNN_TYPE_BACKEND_DESCRIPTOR, count, pile->items + first);
+        count = ps_descriptor_read(pool, heuristic, CUDNN_ATTR_ENGINEHEUR_RESULTS,
+                                   CUDNN_TYPE_BACKEND_DESCRIPTOR, count, pool->items + first);
     for (size_t i = 0; i < count && !e->gpu->has_failed; i++) {
-        int64_t number = try_config(e, engine, pile->items[first + i]);
+        int64_t number = try_config(e, engine, pool->items[first + i]);
         if (engine->plan)
             return number;
-        take_back(e, engine, end);
+        discard(e, engine, end);
     }
     return -1;
 }
@@ -132,36 +132,36 @@ static int64_t try_heuristic(struct ps_cudnn_engines *e, struct ps_cudnn_engine 
 static int64_t choose(struct ps_cudnn_engines *e, struct ps_cudnn_engine *engine)
 {
     static const cudnnBackendHeurMode_t modes[] = {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK};
-    struct ps_descriptor_pile *pile = &engine->pile;
+    struct ps_cudnn_pool *pool = &engine->pool;
     ps_descriptor operations[PS_CUDNN_OPERATIONS_MAX];
-    size_t count = ps_cudnn_problem_describe(&engine->problem, pile, operations);
-    const struct ps_descriptor_field fields[] = {
+    size_t count = ps_cudnn_problem_describe(&engine->problem, pool, operations);
+    const struct ps_cudnn_attribute fields[] = {
         {CUDNN_ATTR_OPERATIONGRAPH_OPS, CUDNN_TYPE_BACKEND_DESCRIPTOR, (int64_t)count, operations},
         {graph_handle, CUDNN_TYPE_HANDLE, 1, &e->handle},
     };
-    ps_descriptor graph = ps_descriptor_make(pile, CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR, fields,
+    ps_descriptor graph = ps_descriptor_make(pool, CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR, fields,
                                              PS_COUNT_OF(fields));
-    size_t kept_count = pile->count;
+    size_t kept_count = pool->count;
     for (size_t m = 0; m < PS_COUNT_OF(modes); m++) {
-        if (pile->status != CUDNN_STATUS_SUCCESS || e->gpu->has_failed)
+        if (pool->status != CUDNN_STATUS_SUCCESS || e->gpu->has_failed)
             break;
         int64_t number = try_heuristic(e, engine, graph, modes[m]);
         if (engine->plan)
             return number;
-        take_back(e, engine, kept_count);
+        discard(e, engine, kept_count);
     }
     if (ps_op_of((enum ps_op_code)engine->problem.op)->family == PS_FAMILY_CONV) {
         struct ps_cudnn_problem_name name = ps_cudnn_problem_name(&engine->problem);
-        check(e, pile->status, name.text);
+        check(e, pool->status, name.text);
         ps_gpu_fail(e->gpu, "cuDNN has no %sengine for the %s",
                     e->settings->takes_any_engine ? "" : "deterministic ", name.text);
     }
-    take_back(e, engine, 0);
+    discard(e, engine, 0);
     return -1;
 }
 
-static void tell(const struct ps_cudnn_engines *e, const struct ps_cudnn_engine *engine,
-                 int64_t number)
+static void log_engine(const struct ps_cudnn_engines *e, const struct ps_cudnn_engine *engine,
+                       int64_t number)
 {
     fprintf(stderr, "GPU %d: %s: ", e->gpu->number, ps_cudnn_problem_name(&engine->problem).text);
     if (engine->plan)
@@ -182,7 +182,7 @@ const struct ps_cudnn_engine *ps_cudnn_engines_find(struct ps_cudnn_engines *e,
     if (engine)
         return engine->plan ? engine : NULL;
     if (!e->handle && check(e, cudnnCreate(&e->handle), "cudnnCreate"))
-        check(e, cudnnSetStream(e->handle, e->gpu->working), "cudnnSetStream");
+        check(e, cudnnSetStream(e->handle, e->gpu->compute), "cudnnSetStream");
     if (e->gpu->has_failed)
         return NULL;
     engine = ps_allocate(1, sizeof *engine, &err);
@@ -194,7 +194,7 @@ const struct ps_cudnn_engine *ps_cudnn_engines_find(struct ps_cudnn_engines *e,
     e->first = engine;
     int64_t number = choose(e, engine);
     if (e->settings->is_verbose)
-        tell(e, engine, number);
+        log_engine(e, engine, number);
     return engine->plan ? engine : NULL;
 }
 
@@ -211,25 +211,25 @@ void ps_cudnn_engines_run(struct ps_cudnn_engines *e, const struct ps_cudnn_engi
             pointers[count++] = tensors[role];
         }
     }
-    const struct ps_descriptor_field fields[] = {
+    const struct ps_cudnn_attribute fields[] = {
         {CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, count, pointers},
         {CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, count, ids},
-        PS_FIELD_OF(VARIANT_PACK_WORKSPACE, VOID_PTR, &workspace),
+        PS_CUDNN_VALUE(VARIANT_PACK_WORKSPACE, VOID_PTR, &workspace),
     };
-    struct ps_descriptor_pile pile = {0};
-    ps_descriptor pack = ps_descriptor_make(&pile, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR, fields,
+    struct ps_cudnn_pool pool = {0};
+    ps_descriptor pack = ps_descriptor_make(&pool, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR, fields,
                                             PS_COUNT_OF(fields));
-    if (pile.status == CUDNN_STATUS_SUCCESS)
-        pile.status = cudnnBackendExecute(e->handle, engine->plan, pack);
-    check(e, pile.status, ps_cudnn_problem_name(&engine->problem).text);
-    ps_descriptor_pile_free(&pile);
+    if (pool.status == CUDNN_STATUS_SUCCESS)
+        pool.status = cudnnBackendExecute(e->handle, engine->plan, pack);
+    check(e, pool.status, ps_cudnn_problem_name(&engine->problem).text);
+    ps_cudnn_pool_free(&pool);
 }
 
 void ps_cudnn_engines_close(struct ps_cudnn_engines *e)
 {
     for (struct ps_cudnn_engine *next; e->first; e->first = next) {
         next = e->first->next;
-        ps_descriptor_pile_free(&e->first->pile);
+        ps_cudnn_pool_free(&e->first->pool);
         free(e->first);
     }
     if (e->handle)

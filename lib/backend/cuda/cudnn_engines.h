@@ -11,7 +11,7 @@
 
 struct ps_cudnn_engine {
     struct ps_cudnn_problem problem;
-    struct ps_descriptor_pile pile;
+    struct ps_cudnn_pool pool;
     ps_descriptor plan; /* NULL if cuDNN has none */
     size_t workspace_size;
     struct ps_cudnn_engine *next;

@@ -28,14 +28,13 @@ struct ps_cudnn_problem {
     size_t record_count;
     struct ps_extent in, out;
     size_t size, stride, pad;
-    size_t is_narrow, has_addend, has_relu;
+    size_t is_bf16, has_addend, has_relu;
 };
 
 enum { PS_CUDNN_OPERATIONS_MAX = 3 };
 
 /* Creates the operations in the pool, and returns their number. */
-size_t ps_cudnn_problem_describe(const struct ps_cudnn_problem *problem,
-                                 struct ps_descriptor_pile *pile,
+size_t ps_cudnn_problem_describe(const struct ps_cudnn_problem *problem, struct ps_cudnn_pool *pool,
                                  ps_descriptor operations[PS_CUDNN_OPERATIONS_MAX]);
 
 struct ps_cudnn_problem_name {

@@ -1,56 +1,56 @@
 #include "backend/cuda/device_context.h"
 
-static void *allocate(struct ps_cuda_hand *h, size_t count, size_t size)
+static void *allocate(struct ps_cuda_device *d, size_t count, size_t size)
 {
     struct ps_error err;
-    void *memory = ps_arena_allocate(&h->arena, count, size, &err);
+    void *memory = ps_arena_allocate(&d->arena, count, size, &err);
     if (!memory)
-        ps_gpu_fail(&h->gpu, "%s", err.text);
+        ps_gpu_fail(&d->gpu, "%s", err.text);
     return memory;
 }
 
 /* Evaluation always computes a full batch, so that one set of engines gives every record its
  * bits. */
-static struct ps_cuda_portion portion_of(const struct ps_cuda_hand *h, size_t batch_count)
+static struct ps_cuda_slice slice_of(const struct ps_cuda_device *d, size_t batch_count)
 {
-    size_t first = batch_count * h->config.index / h->config.hand_count;
-    size_t count = batch_count * (h->config.index + 1) / h->config.hand_count - first;
-    return (struct ps_cuda_portion){
-        first, count, h->schedule->is_training ? count : h->schedule->config.capacity};
+    size_t first = batch_count * d->config.index / d->config.device_count;
+    size_t count = batch_count * (d->config.index + 1) / d->config.device_count - first;
+    return (struct ps_cuda_slice){first, count,
+                                  d->schedule->is_training ? count : d->schedule->config.capacity};
 }
 
-static struct ps_cuda_call call_of(struct ps_cuda_hand *h, const struct ps_cuda_program *program)
+static struct ps_cuda_call call_of(struct ps_cuda_device *d, const struct ps_cuda_program *program)
 {
-    return (struct ps_cuda_call){.schedule = h->schedule,
-                                 .gpu = &h->gpu,
-                                 .engines = &h->engines,
-                                 .blas = &h->blas,
-                                 .regions = h->regions,
+    return (struct ps_cuda_call){.schedule = d->schedule,
+                                 .gpu = &d->gpu,
+                                 .engines = &d->engines,
+                                 .blas = &d->blas,
+                                 .regions = d->regions,
                                  .count = program->count,
-                                 .share = (float)program->count / (float)program->batch_count,
-                                 .is_short = program->batch_count < h->config.capacity,
-                                 .scratch = h->scratch.device};
+                                 .fraction = (float)program->count / (float)program->batch_count,
+                                 .is_short = program->batch_count < d->config.capacity,
+                                 .scratch = d->scratch.device};
 }
 
-static void call_segment(struct ps_cuda_hand *h, struct ps_cuda_call *call, size_t index)
+static void call_segment(struct ps_cuda_device *d, struct ps_cuda_call *call, size_t index)
 {
-    const struct ps_cuda_segment *segment = &h->schedule->segments[index];
-    bool is_timed = h->is_timed && call->scratch;
-    ps_cuda_call_transposals(call, &segment->arriving, PS_REGION_WEIGHTS);
-    for (size_t u = segment->first; u < segment->end; u++) {
+    const struct ps_cuda_segment *segment = &d->schedule->segments[index];
+    bool is_timed = d->is_timed && call->scratch;
+    ps_cuda_transpose_filters(call, &segment->upload, PS_REGION_WEIGHTS);
+    for (size_t k = segment->first; k < segment->end; k++) {
         if (is_timed)
-            PS_GPU_CALL(&h->gpu, cudaEventRecord, h->clocks[2 * u], h->gpu.working);
-        ps_cuda_call_unit(call, u);
+            PS_GPU_CALL(&d->gpu, cudaEventRecord, d->timers[2 * k], d->gpu.compute);
+        ps_cuda_dispatch(call, k);
         if (is_timed)
-            PS_GPU_CALL(&h->gpu, cudaEventRecord, h->clocks[2 * u + 1], h->gpu.working);
+            PS_GPU_CALL(&d->gpu, cudaEventRecord, d->timers[2 * k + 1], d->gpu.compute);
     }
-    ps_cuda_call_transposals(call, &segment->leaving, PS_REGION_GRADIENT);
+    ps_cuda_transpose_filters(call, &segment->download, PS_REGION_GRADIENT);
 }
 
-static void forget_graphs(struct ps_cuda_hand *h)
+static void forget_graphs(struct ps_cuda_device *d)
 {
-    for (struct ps_cuda_program *program = h->programs; program; program = program->next) {
-        for (size_t s = 0; s < h->schedule->segment_count; s++) {
+    for (struct ps_cuda_program *program = d->programs; program; program = program->next) {
+        for (size_t s = 0; s < d->schedule->segment_count; s++) {
             if (program->graphs[s])
                 cudaGraphExecDestroy(program->graphs[s]);
             program->graphs[s] = NULL;
@@ -58,201 +58,201 @@ static void forget_graphs(struct ps_cuda_hand *h)
     }
 }
 
-static void rehearse(struct ps_cuda_hand *h, const struct ps_cuda_program *program)
+static void dry_run(struct ps_cuda_device *d, const struct ps_cuda_program *program)
 {
-    struct ps_cuda_call call = call_of(h, program);
+    struct ps_cuda_call call = call_of(d, program);
     call.scratch = NULL;
-    for (size_t s = 0; s < h->schedule->segment_count && program->count > 0; s++)
-        call_segment(h, &call, s);
-    if (call.scratch_needed > h->scratch.size)
-        forget_graphs(h);
-    ps_gpu_reserve(&h->gpu, &h->scratch, call.scratch_needed, PS_ON_DEVICE);
+    for (size_t s = 0; s < d->schedule->segment_count && program->count > 0; s++)
+        call_segment(d, &call, s);
+    if (call.scratch_needed > d->scratch.size)
+        forget_graphs(d);
+    ps_gpu_reserve(&d->gpu, &d->scratch, call.scratch_needed, PS_ON_DEVICE);
 }
 
-static struct ps_cuda_program *find_program(struct ps_cuda_hand *h, size_t batch_count)
+static struct ps_cuda_program *find_program(struct ps_cuda_device *d, size_t batch_count)
 {
-    size_t count = portion_of(h, batch_count).padded_count;
-    struct ps_cuda_program *program = h->programs;
-    if (!h->schedule->is_training)
+    size_t count = slice_of(d, batch_count).padded_count;
+    struct ps_cuda_program *program = d->programs;
+    if (!d->schedule->is_training)
         batch_count = count;
     while (program && program->batch_count != batch_count)
         program = program->next;
     if (program)
         return program;
-    cudaGraphExec_t *graphs = allocate(h, h->schedule->segment_count, sizeof(cudaGraphExec_t));
-    program = allocate(h, 1, sizeof *program);
+    cudaGraphExec_t *graphs = allocate(d, d->schedule->segment_count, sizeof(cudaGraphExec_t));
+    program = allocate(d, 1, sizeof *program);
     if (!graphs || !program)
         return NULL;
     *program = (struct ps_cuda_program){
-        .count = count, .batch_count = batch_count, .graphs = graphs, .next = h->programs};
-    h->programs = program;
-    rehearse(h, program);
+        .count = count, .batch_count = batch_count, .graphs = graphs, .next = d->programs};
+    d->programs = program;
+    dry_run(d, program);
     return program;
 }
 
-static void capture(struct ps_cuda_hand *h, size_t segment)
+static void capture(struct ps_cuda_device *d, size_t segment)
 {
-    struct ps_gpu *gpu = &h->gpu;
-    struct ps_cuda_call call = call_of(h, h->program);
+    struct ps_gpu *gpu = &d->gpu;
+    struct ps_cuda_call call = call_of(d, d->program);
     cudaGraph_t graph = NULL;
-    if (!PS_GPU_CALL(gpu, cudaStreamBeginCapture, gpu->working, cudaStreamCaptureModeThreadLocal))
+    if (!PS_GPU_CALL(gpu, cudaStreamBeginCapture, gpu->compute, cudaStreamCaptureModeThreadLocal))
         return;
-    call_segment(h, &call, segment);
+    call_segment(d, &call, segment);
     /* Even after a failure, or the stream would go on capturing. */
-    ps_gpu_check(gpu, cudaStreamEndCapture(gpu->working, &graph), "cudaStreamEndCapture");
-    PS_GPU_CALL(gpu, cudaGraphInstantiate, &h->program->graphs[segment], graph, 0);
+    ps_gpu_check(gpu, cudaStreamEndCapture(gpu->compute, &graph), "cudaStreamEndCapture");
+    PS_GPU_CALL(gpu, cudaGraphInstantiate, &d->program->graphs[segment], graph, 0);
     if (graph)
         cudaGraphDestroy(graph);
 }
 
-static void reserve_regions(struct ps_cuda_hand *h)
+static void reserve_regions(struct ps_cuda_device *d)
 {
-    const size_t *sizes = h->schedule->sizes;
+    const size_t *sizes = d->schedule->sizes;
     size_t total_size = 0;
     for (size_t r = 0; r < PS_REGION_COUNT; r++)
         total_size += sizes[r];
-    ps_gpu_require_memory(&h->gpu, total_size);
+    ps_gpu_require_memory(&d->gpu, total_size);
     for (size_t r = 0; r < PS_REGION_COUNT; r++) {
         bool is_shared = r == PS_REGION_WEIGHTS || r == PS_REGION_GRADIENT;
-        bool travels = r >= PS_REGION_CONSTANTS || (is_shared && h->config.index == 0);
-        ps_gpu_reserve(&h->gpu, &h->regions[r], sizes[r], travels ? PS_ON_BOTH : PS_ON_DEVICE);
+        bool travels = r >= PS_REGION_CONSTANTS || (is_shared && d->config.index == 0);
+        ps_gpu_reserve(&d->gpu, &d->regions[r], sizes[r], travels ? PS_ON_BOTH : PS_ON_DEVICE);
     }
 }
 
-static void clear(struct ps_cuda_hand *h, const struct ps_gpu_block *block)
+static void clear(struct ps_cuda_device *d, const struct ps_gpu_buffer *block)
 {
     if (block->device)
-        PS_GPU_CALL(&h->gpu, cudaMemsetAsync, block->device, 0, block->size, h->gpu.working);
+        PS_GPU_CALL(&d->gpu, cudaMemsetAsync, block->device, 0, block->size, d->gpu.compute);
 }
 
-void ps_cuda_hand_open(struct ps_cuda_hand *h, struct ps_cuda_hand_config config)
+void ps_cuda_device_open(struct ps_cuda_device *d, struct ps_cuda_device_config config)
 {
     const struct ps_cuda_schedule *s = config.schedule;
-    h->schedule = s;
-    h->config = config;
-    h->engines = (struct ps_cudnn_engines){
-        .gpu = &h->gpu, .settings = config.settings, .takes_tf32 = s->config.precision != PS_FP32};
-    ps_cuda_tables_open(&h->tables, s);
-    ps_gpu_open(&h->gpu, config.gpu_number);
-    reserve_regions(h);
-    if (h->gpu.has_failed)
+    d->schedule = s;
+    d->config = config;
+    d->engines = (struct ps_cudnn_engines){
+        .gpu = &d->gpu, .settings = config.settings, .takes_tf32 = s->config.precision != PS_FP32};
+    ps_cuda_tables_open(&d->tables, s);
+    ps_gpu_open(&d->gpu, config.gpu_number);
+    reserve_regions(d);
+    if (d->gpu.has_failed)
         return;
-    const struct ps_gpu_block *constants = &h->regions[PS_REGION_CONSTANTS];
+    const struct ps_gpu_buffer *constants = &d->regions[PS_REGION_CONSTANTS];
     if (s->constants.size > 0)
         memcpy(constants->host, s->constants.data, s->constants.size);
-    ps_gpu_upload(&h->gpu, constants->device, constants->host, s->constants.size);
+    ps_gpu_upload(&d->gpu, constants->device, constants->host, s->constants.size);
     /* The gaps between tensors are summed and copied too. */
-    clear(h, &h->regions[PS_REGION_GRADIENT]);
-    clear(h, &h->regions[PS_REGION_OUTPUT]);
-    find_program(h, config.capacity);
+    clear(d, &d->regions[PS_REGION_GRADIENT]);
+    clear(d, &d->regions[PS_REGION_OUTPUT]);
+    find_program(d, config.capacity);
 }
 
-void ps_cuda_hand_close(struct ps_cuda_hand *h)
+void ps_cuda_device_close(struct ps_cuda_device *d)
 {
-    if (ps_gpu_settle(&h->gpu)) {
-        forget_graphs(h);
-        for (size_t i = 0; h->clocks && i < 2 * h->schedule->units.count && h->clocks[i]; i++)
-            cudaEventDestroy(h->clocks[i]);
-        ps_cudnn_engines_close(&h->engines);
-        ps_cuda_blas_close(&h->blas);
-        ps_cuda_tables_close(&h->tables);
+    if (ps_gpu_synchronize(&d->gpu)) {
+        forget_graphs(d);
+        for (size_t i = 0; d->timers && i < 2 * d->schedule->ops.count && d->timers[i]; i++)
+            cudaEventDestroy(d->timers[i]);
+        ps_cudnn_engines_close(&d->engines);
+        ps_cuda_blas_close(&d->blas);
+        ps_cuda_tables_close(&d->tables);
         for (size_t r = 0; r < PS_REGION_COUNT; r++)
-            ps_gpu_release(&h->regions[r]);
-        ps_gpu_release(&h->scratch);
-        ps_gpu_close(&h->gpu);
+            ps_gpu_release(&d->regions[r]);
+        ps_gpu_release(&d->scratch);
+        ps_gpu_close(&d->gpu);
     }
-    ps_arena_free(&h->arena);
+    ps_arena_free(&d->arena);
 }
 
-static void wind_clocks(struct ps_cuda_hand *h)
+static void create_timers(struct ps_cuda_device *d)
 {
-    size_t count = 2 * h->schedule->units.count;
-    h->clocks = allocate(h, count, sizeof(cudaEvent_t));
-    for (size_t i = 0; h->clocks && i < count; i++)
-        PS_GPU_CALL(&h->gpu, cudaEventCreateWithFlags, &h->clocks[i], cudaEventDefault);
+    size_t count = 2 * d->schedule->ops.count;
+    d->timers = allocate(d, count, sizeof(cudaEvent_t));
+    for (size_t i = 0; d->timers && i < count; i++)
+        PS_GPU_CALL(&d->gpu, cudaEventCreateWithFlags, &d->timers[i], cudaEventDefault);
 }
 
 /* Copies this GPU's records of each value in a region, from the caller or to it. */
-static void exchange(const struct ps_cuda_hand *h, const struct ps_pass *pass,
+static void exchange(const struct ps_cuda_device *d, const struct ps_pass *pass,
                      enum ps_cuda_region region)
 {
-    const struct ps_cuda_schedule *s = h->schedule;
+    const struct ps_cuda_schedule *s = d->schedule;
     for (size_t id = 1; id < s->graph->value_count; id++) {
-        if (s->homes[id].region != region)
+        if (s->locations[id].region != region)
             continue;
         size_t size = ps_value_size(&s->graph->values[id]);
-        uint8_t *ours = h->regions[region].host + s->homes[id].offset;
+        uint8_t *ours = d->regions[region].host + s->locations[id].offset;
         uint8_t *theirs =
-            (uint8_t *)ps_pass_locate(pass, &s->graph->values[id]) + h->portion.first * size;
+            (uint8_t *)ps_pass_locate(pass, &s->graph->values[id]) + d->slice.first * size;
         bool is_input = region == PS_REGION_INPUT;
-        memcpy(is_input ? ours : theirs, is_input ? theirs : ours, h->portion.count * size);
+        memcpy(is_input ? ours : theirs, is_input ? theirs : ours, d->slice.count * size);
     }
 }
 
-static void send_input(struct ps_cuda_hand *h, const struct ps_pass *pass)
+static void send_input(struct ps_cuda_device *d, const struct ps_pass *pass)
 {
-    const struct ps_cuda_schedule *s = h->schedule;
-    const struct ps_gpu_block *input = &h->regions[PS_REGION_INPUT];
-    exchange(h, pass, PS_REGION_INPUT);
+    const struct ps_cuda_schedule *s = d->schedule;
+    const struct ps_gpu_buffer *input = &d->regions[PS_REGION_INPUT];
+    exchange(d, pass, PS_REGION_INPUT);
     if (s->is_training && pass->batch.keys)
-        memcpy(input->host + s->keys_offset, pass->batch.keys + h->portion.first,
-               h->portion.count * sizeof(uint64_t));
-    ps_cuda_tables_send(&h->tables, &h->gpu, s, pass, h->portion,
+        memcpy(input->host + s->keys_offset, pass->batch.keys + d->slice.first,
+               d->slice.count * sizeof(uint64_t));
+    ps_cuda_tables_send(&d->tables, &d->gpu, s, pass, d->slice,
                         (void *)(input->host + s->views_offset));
-    ps_gpu_upload(&h->gpu, input->device, input->host, s->sizes[PS_REGION_INPUT]);
+    ps_gpu_upload(&d->gpu, input->device, input->host, s->sizes[PS_REGION_INPUT]);
 }
 
-void ps_cuda_hand_begin(struct ps_cuda_hand *h, const struct ps_pass *pass)
+void ps_cuda_device_begin(struct ps_cuda_device *d, const struct ps_pass *pass)
 {
-    ps_gpu_enter(&h->gpu);
-    h->portion = portion_of(h, pass->batch.count);
-    h->is_timed = pass->profile && h->config.index + 1 == h->config.hand_count;
-    if (h->is_timed && !h->clocks)
-        wind_clocks(h);
-    h->program = find_program(h, pass->batch.count);
-    if (h->gpu.has_failed)
+    ps_gpu_set_current(&d->gpu);
+    d->slice = slice_of(d, pass->batch.count);
+    d->is_timed = pass->profile && d->config.index + 1 == d->config.device_count;
+    if (d->is_timed && !d->timers)
+        create_timers(d);
+    d->program = find_program(d, pass->batch.count);
+    if (d->gpu.has_failed)
         return;
-    send_input(h, pass);
-    if (h->program->count == 0) { /* the GPU still takes part in the sums */
-        clear(h, &h->regions[PS_REGION_GRADIENT]);
-        clear(h, &h->tables.gradient);
-    } else if (h->program->has_run && !h->program->graphs[0] && !h->is_timed &&
-               !h->engines.settings->is_eager) {
-        for (size_t s = 0; s < h->schedule->segment_count; s++)
-            capture(h, s);
-        if (h->gpu.has_failed)
-            ps_error_append(&h->gpu.error, "; PS_CUDA_GRAPHS=off turns graph capture off");
+    send_input(d, pass);
+    if (d->program->count == 0) { /* the GPU still takes part in the sums */
+        clear(d, &d->regions[PS_REGION_GRADIENT]);
+        clear(d, &d->tables.gradient);
+    } else if (d->program->has_run && !d->program->graphs[0] && !d->is_timed &&
+               !d->engines.settings->is_eager) {
+        for (size_t s = 0; s < d->schedule->segment_count; s++)
+            capture(d, s);
+        if (d->gpu.has_failed)
+            ps_error_append(&d->gpu.error, "; PS_CUDA_GRAPHS=off turns graph capture off");
     }
 }
 
-void ps_cuda_hand_advance(struct ps_cuda_hand *h, size_t segment, const uint8_t *weights)
+void ps_cuda_device_advance(struct ps_cuda_device *d, size_t segment, const uint8_t *weights)
 {
-    struct ps_gpu *gpu = &h->gpu;
-    const struct ps_cuda_parcel *parcel = &h->schedule->segments[segment].arriving;
-    struct ps_cuda_call call = call_of(h, h->program);
-    ps_gpu_enter(gpu);
-    ps_gpu_upload(gpu, h->regions[PS_REGION_WEIGHTS].device + parcel->offset,
-                  weights + parcel->offset, parcel->size);
-    if (segment == 0 || parcel->size > 0)
-        ps_gpu_follow(gpu, gpu->working, gpu->inward);
-    if (h->program->graphs[segment] && !h->is_timed)
-        PS_GPU_CALL(gpu, cudaGraphLaunch, h->program->graphs[segment], gpu->working);
-    else if (h->program->count > 0)
-        call_segment(h, &call, segment);
-    ps_gpu_follow(gpu, gpu->outward, gpu->working);
-    h->program->has_run |= segment + 1 == h->schedule->segment_count;
+    struct ps_gpu *gpu = &d->gpu;
+    const struct ps_cuda_transfer *transfer = &d->schedule->segments[segment].upload;
+    struct ps_cuda_call call = call_of(d, d->program);
+    ps_gpu_set_current(gpu);
+    ps_gpu_upload(gpu, d->regions[PS_REGION_WEIGHTS].device + transfer->offset,
+                  weights + transfer->offset, transfer->size);
+    if (segment == 0 || transfer->size > 0)
+        ps_gpu_stream_wait(gpu, gpu->compute, gpu->upload);
+    if (d->program->graphs[segment] && !d->is_timed)
+        PS_GPU_CALL(gpu, cudaGraphLaunch, d->program->graphs[segment], gpu->compute);
+    else if (d->program->count > 0)
+        call_segment(d, &call, segment);
+    ps_gpu_stream_wait(gpu, gpu->download, gpu->compute);
+    d->program->has_run |= segment + 1 == d->schedule->segment_count;
 }
 
-void ps_cuda_hand_deliver(struct ps_cuda_hand *h, const struct ps_pass *pass)
+void ps_cuda_device_deliver(struct ps_cuda_device *d, const struct ps_pass *pass)
 {
-    const struct ps_units *units = &h->schedule->units;
-    exchange(h, pass, PS_REGION_OUTPUT);
-    if (!h->is_timed)
+    const struct ps_units *ops = &d->schedule->ops;
+    exchange(d, pass, PS_REGION_OUTPUT);
+    if (!d->is_timed)
         return;
-    ps_gpu_enter(&h->gpu);
-    for (size_t u = 0; u < units->count; u++) {
+    ps_gpu_set_current(&d->gpu);
+    for (size_t k = 0; k < ops->count; k++) {
         float ms = 0;
-        if (PS_GPU_CALL(&h->gpu, cudaEventElapsedTime, &ms, h->clocks[2 * u], h->clocks[2 * u + 1]))
-            ps_profile_add_unit(pass->profile, &units->items[u], "cuDNN", pass->batch.count, ms);
+        if (PS_GPU_CALL(&d->gpu, cudaEventElapsedTime, &ms, d->timers[2 * k], d->timers[2 * k + 1]))
+            ps_profile_add_op(pass->profile, &ops->items[k], "cuDNN", pass->batch.count, ms);
     }
 }

@@ -17,45 +17,45 @@ struct ps_cuda_program {
     struct ps_cuda_program *next;
 };
 
-struct ps_cuda_hand_config {
+struct ps_cuda_device_config {
     const struct ps_cuda_schedule *schedule;
     const struct ps_cuda_settings *settings;
     int gpu_number;
-    size_t index, hand_count;
+    size_t index, device_count;
     size_t capacity; /* of the whole batch */
 };
 
 /* Starts zeroed. */
-struct ps_cuda_hand {
+struct ps_cuda_device {
     const struct ps_cuda_schedule *schedule;
-    struct ps_cuda_hand_config config;
+    struct ps_cuda_device_config config;
     struct ps_arena arena;
     struct ps_gpu gpu;
     struct ps_cudnn_engines engines;
     struct ps_cuda_blas blas;
-    struct ps_gpu_block regions[PS_REGION_COUNT], scratch;
+    struct ps_gpu_buffer regions[PS_REGION_COUNT], scratch;
     struct ps_cuda_tables tables;
     struct ps_cuda_program *programs;
-    cudaEvent_t *clocks; /* two for each fused op, once a profile is wanted */
+    cudaEvent_t *timers; /* two for each fused op, once a profile is wanted */
 
     /* Of the run under way. */
-    struct ps_cuda_portion portion;
+    struct ps_cuda_slice slice;
     struct ps_cuda_program *program;
     bool is_timed;
 };
 
 /* The first device also has the pinned copies of the weights and of the gradient, for all
  * devices. */
-void ps_cuda_hand_open(struct ps_cuda_hand *hand, struct ps_cuda_hand_config config);
-void ps_cuda_hand_close(struct ps_cuda_hand *hand);
+void ps_cuda_device_open(struct ps_cuda_device *device, struct ps_cuda_device_config config);
+void ps_cuda_device_close(struct ps_cuda_device *device);
 
 /* Starts to upload this device's slice of the batch. The GPU must be idle. */
-void ps_cuda_hand_begin(struct ps_cuda_hand *hand, const struct ps_pass *pass);
+void ps_cuda_device_begin(struct ps_cuda_device *device, const struct ps_pass *pass);
 
 /* Uploads a segment's weights from `weights`, which is pinned, and launches the segment's steps.
  * Later work on the download stream waits for those steps. */
-void ps_cuda_hand_advance(struct ps_cuda_hand *hand, size_t segment, const uint8_t *weights);
+void ps_cuda_device_advance(struct ps_cuda_device *device, size_t segment, const uint8_t *weights);
 
 /* Copies the outputs to the caller and adds to the profile. The outputs must have been
  * downloaded. */
-void ps_cuda_hand_deliver(struct ps_cuda_hand *hand, const struct ps_pass *pass);
+void ps_cuda_device_deliver(struct ps_cuda_device *device, const struct ps_pass *pass);

@@ -4,41 +4,41 @@
 
 /* The kernel of each op that is not elementwise, and needs no launcher of its own. */
 static const enum ps_kernel kernels[PS_OP_COUNT] = {
-    [PS_OP_SOFTMAX] = PS_KERNEL_across,
-    [PS_OP_SOFTMAX_GRADIENT] = PS_KERNEL_across,
-    [PS_OP_LOG_SOFTMAX] = PS_KERNEL_across,
-    [PS_OP_LOG_SOFTMAX_GRADIENT] = PS_KERNEL_across,
-    [PS_OP_CROSS_ENTROPY] = PS_KERNEL_across,
-    [PS_OP_CROSS_ENTROPY_GRADIENT] = PS_KERNEL_across,
-    [PS_OP_LAYER_NORM] = PS_KERNEL_across,
-    [PS_OP_LAYER_NORM_GRADIENT] = PS_KERNEL_across,
+    [PS_OP_SOFTMAX] = PS_KERNEL_channel_reduce,
+    [PS_OP_SOFTMAX_GRADIENT] = PS_KERNEL_channel_reduce,
+    [PS_OP_LOG_SOFTMAX] = PS_KERNEL_channel_reduce,
+    [PS_OP_LOG_SOFTMAX_GRADIENT] = PS_KERNEL_channel_reduce,
+    [PS_OP_CROSS_ENTROPY] = PS_KERNEL_channel_reduce,
+    [PS_OP_CROSS_ENTROPY_GRADIENT] = PS_KERNEL_channel_reduce,
+    [PS_OP_LAYER_NORM] = PS_KERNEL_channel_reduce,
+    [PS_OP_LAYER_NORM_GRADIENT] = PS_KERNEL_channel_reduce,
     [PS_OP_MAX_POOL] = PS_KERNEL_max_pool,
     [PS_OP_MAX_POOL_GRADIENT] = PS_KERNEL_max_pool_gradient,
     [PS_OP_MEAN_POOL] = PS_KERNEL_sum,
-    [PS_OP_MEAN_POOL_GRADIENT] = PS_KERNEL_spread,
+    [PS_OP_MEAN_POOL_GRADIENT] = PS_KERNEL_broadcast,
     [PS_OP_SHORTCUT] = PS_KERNEL_shortcut,
     [PS_OP_SHORTCUT_GRADIENT] = PS_KERNEL_shortcut_gradient,
     [PS_OP_SUM] = PS_KERNEL_sum,
-    [PS_OP_SPREAD] = PS_KERNEL_spread,
+    [PS_OP_SPREAD] = PS_KERNEL_broadcast,
     [PS_OP_SLICE] = PS_KERNEL_slice,
-    [PS_OP_SLICE_GRADIENT] = PS_KERNEL_join,
-    [PS_OP_CONCAT] = PS_KERNEL_join,
+    [PS_OP_SLICE_GRADIENT] = PS_KERNEL_concat,
+    [PS_OP_CONCAT] = PS_KERNEL_concat,
     [PS_OP_CONCAT_FIRST_GRADIENT] = PS_KERNEL_slice,
     [PS_OP_CONCAT_SECOND_GRADIENT] = PS_KERNEL_slice,
     [PS_OP_TRANSPOSE] = PS_KERNEL_swap_axes,
     [PS_OP_TRANSPOSE_GRADIENT] = PS_KERNEL_swap_axes,
     [PS_OP_PAIRS] = PS_KERNEL_pairs,
     [PS_OP_PAIRS_GRADIENT] = PS_KERNEL_pairs_gradient,
-    [PS_OP_SURVEY] = PS_KERNEL_survey,
+    [PS_OP_SURVEY] = PS_KERNEL_running_stats,
 };
-_Static_assert(PS_KERNEL_point == 0, "the other ops get the elementwise kernel");
+_Static_assert(PS_KERNEL_elementwise == 0, "the other ops get the elementwise kernel");
 
 static void launch(struct ps_cuda_call *c, struct ps_node_arguments *n)
 {
     size_t block_count = ps_cuda_blocks_for(n->count);
-    if (kernels[n->op] == PS_KERNEL_across) {
+    if (kernels[n->op] == PS_KERNEL_channel_reduce) {
         n->count = (uint32_t)(c->count * ps_extent_pixels(n->a.in));
-        block_count = ps_divide_up(n->count, PS_ACROSS_PIXELS);
+        block_count = ps_divide_up(n->count, PS_REDUCE_PIXELS);
     }
     ps_cuda_launch(c, kernels[n->op], block_count, n);
 }
@@ -48,7 +48,7 @@ static void find_maxima(struct ps_cuda_call *c, struct ps_node_arguments *n)
     struct ps_node_arguments search = *n;
     search.count = (uint32_t)(c->count * ps_extent_count(n->a.out));
     search.in[0] = n->in[1];
-    n->taps = search.taps = ps_cuda_scratch(c, search.count * sizeof *n->taps);
+    n->argmax = search.argmax = ps_cuda_scratch(c, search.count * sizeof *n->argmax);
     search.op = PS_OP_MAX_POOL;
     launch(c, &search);
 }
@@ -81,9 +81,9 @@ static void adapt(struct ps_cuda_call *c, struct ps_node_arguments *n)
         n->count = (uint32_t)(c->count * own);
     } else if (n->op == PS_OP_SURVEY) {
         n->count /= PS_SURVEY_ROWS;
-        n->factor = c->share;
+        n->factor = c->fraction;
     } else if (n->op == PS_OP_SHARE) {
-        n->factor = c->share;
+        n->factor = c->fraction;
     }
 }
 
@@ -108,29 +108,29 @@ static void launch_node(struct ps_cuda_call *c, const struct ps_node *node,
         launch(c, &n);
 }
 
-void ps_cuda_call_unit(struct ps_cuda_call *c, size_t u)
+void ps_cuda_dispatch(struct ps_cuda_call *c, size_t k)
 {
-    const struct ps_unit *unit = &c->schedule->units.items[u];
-    const struct ps_cuda_step *step = &c->schedule->steps[u];
+    const struct ps_unit *fused = &c->schedule->ops.items[k];
+    const struct ps_cuda_step *step = &c->schedule->steps[k];
     const struct ps_cudnn_engine *norm = step->norm ? ps_cuda_norm_engine(c, step->norm) : NULL;
-    enum ps_op_code op = unit->node ? unit->node->op : PS_OP_NONE;
+    enum ps_op_code op = fused->node ? fused->node->op : PS_OP_NONE;
     c->scratch_used = 0;
     if (step->is_absorbed)
         return;
-    if (norm && step->norm == unit)
+    if (norm && step->norm == fused)
         ps_cuda_norm(c, norm, step);
-    else if (unit->kind == PS_UNIT_BLEND)
-        ps_cuda_blend(c, &unit->after, !norm);
+    else if (fused->kind == PS_UNIT_BLEND)
+        ps_cuda_chain(c, &fused->after, !norm);
     else if (ps_op_of(op)->family == PS_FAMILY_AUGMENT)
-        ps_cuda_prepare(c, unit, step);
+        ps_cuda_augment(c, fused, step);
     else if (ps_op_of(op)->family == PS_FAMILY_CONV)
-        ps_cuda_conv(c, unit->node);
+        ps_cuda_conv(c, fused->node);
     else if (ps_op_of(op)->family == PS_FAMILY_MATMUL)
-        ps_cuda_dense(c, unit->node);
+        ps_cuda_matmul(c, fused->node);
     else if (op == PS_OP_EMBED || op == PS_OP_EMBED_GRADIENT)
-        ps_cuda_embedding(c, unit->node);
+        ps_cuda_embedding(c, fused->node);
     else if (op != PS_OP_OBSERVE)
-        launch_node(c, unit->node, step);
+        launch_node(c, fused->node, step);
     else if (!norm) /* else cuDNN's batch norm writes the statistics */
-        ps_cuda_observe(c, unit->node, NULL, 0);
+        ps_cuda_batch_stats(c, fused->node, NULL, 0);
 }

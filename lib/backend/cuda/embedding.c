@@ -17,7 +17,7 @@ void ps_cuda_embedding(struct ps_cuda_call *c, const struct ps_node *node)
         .count = (uint32_t)ps_cuda_total(c, slots),
         .width = (uint32_t)node->attributes.out.channels,
         .squares = node->attributes.squares,
-        .adds = node->attributes.adds};
+        .accumulates = node->attributes.accumulates};
     if (is_forward)
         ps_cuda_launch(c, PS_KERNEL_embed, ps_cuda_blocks_for(arguments.count), &arguments);
     else

@@ -2,9 +2,9 @@
 
 /* Goes over a batch twice: without a buffer to measure, and then to fill the buffer. */
 struct packer {
-    const struct ps_gpu_block *block;
+    const struct ps_gpu_buffer *block;
     size_t size;
-    struct ps_cuda_portion portion;
+    struct ps_cuda_slice slice;
 };
 
 struct lines {
@@ -25,7 +25,7 @@ void ps_cuda_tables_open(struct ps_cuda_tables *t, const struct ps_cuda_schedule
 
 void ps_cuda_tables_close(struct ps_cuda_tables *t)
 {
-    ps_gpu_release(&t->inward);
+    ps_gpu_release(&t->upload);
     ps_gpu_release(&t->gradient);
 }
 
@@ -51,33 +51,33 @@ static struct lines take_lines(struct packer *p, size_t line_count, size_t term_
 }
 
 /* A counting sort, which keeps the batch's order within each line. */
-static void sort_picks(struct lines lines, size_t line_count, const struct ps_picks *picks,
-                       size_t record_count, size_t slot_count, bool is_by_row)
+static void sort_indices(struct lines lines, size_t line_count, const struct ps_picks *bags,
+                         size_t record_count, size_t slot_count, bool is_by_row)
 {
     for (size_t r = 0; r < record_count; r++)
-        for (const struct ps_pick *pick = picks[r].first; pick < picks[r].end; pick++)
-            lines.starts[2 + (is_by_row ? pick->row : r * slot_count + pick->slot)]++;
+        for (const struct ps_pick *entry = bags[r].first; entry < bags[r].end; entry++)
+            lines.starts[2 + (is_by_row ? entry->row : r * slot_count + entry->slot)]++;
     for (size_t i = 0; i < line_count; i++)
         lines.starts[i + 2] += lines.starts[i + 1];
     for (size_t r = 0; r < record_count; r++) {
-        for (const struct ps_pick *pick = picks[r].first; pick < picks[r].end; pick++) {
-            uint32_t slot = (uint32_t)(r * slot_count + pick->slot);
-            lines.terms[lines.starts[1 + (is_by_row ? pick->row : slot)]++] =
-                (struct ps_sparse_term){is_by_row ? slot : pick->row, pick->weight};
+        for (const struct ps_pick *entry = bags[r].first; entry < bags[r].end; entry++) {
+            uint32_t slot = (uint32_t)(r * slot_count + entry->slot);
+            lines.terms[lines.starts[1 + (is_by_row ? entry->row : slot)]++] =
+                (struct ps_sparse_term){is_by_row ? slot : entry->row, entry->weight};
         }
     }
 }
 
 static struct ps_sparse_lines pack_lines(struct packer *p, const struct ps_cuda_lookup *lookup,
-                                         const struct ps_picks *picks, size_t line_count,
+                                         const struct ps_picks *bags, size_t line_count,
                                          bool is_by_row)
 {
     size_t term_count = 0;
-    for (size_t r = 0; r < p->portion.count; r++)
-        term_count += (size_t)(picks[r].end - picks[r].first);
+    for (size_t r = 0; r < p->slice.count; r++)
+        term_count += (size_t)(bags[r].end - bags[r].first);
     struct lines lines = take_lines(p, line_count, term_count);
     if (lines.starts)
-        sort_picks(lines, line_count, picks, p->portion.count, lookup->slot_count, is_by_row);
+        sort_indices(lines, line_count, bags, p->slice.count, lookup->slot_count, is_by_row);
     return lines.on_device;
 }
 
@@ -102,13 +102,13 @@ static void pack(struct ps_cuda_tables *t, struct packer *p, const struct ps_cud
         const struct ps_cuda_lookup *lookup = &s->lookups[l];
         if (lookup->slot_count == 0)
             continue;
-        const struct ps_picks *picks = pass->features.picks[l] + p->portion.first;
+        const struct ps_picks *bags = pass->features.picks[l] + p->slice.first;
         struct ps_lookup_view *view = &views[l];
         view->row_count = (uint32_t)pass->rows[lookup->table].count;
         view->by_slot =
-            pack_lines(p, lookup, picks, p->portion.padded_count * lookup->slot_count, false);
+            pack_lines(p, lookup, bags, p->slice.padded_count * lookup->slot_count, false);
         if (lookup->has_gradient)
-            view->by_row = pack_lines(p, lookup, picks, view->row_count, true);
+            view->by_row = pack_lines(p, lookup, bags, view->row_count, true);
         if (p->block) {
             view->rows = (const void *)(p->block->device + t->row_offsets[lookup->table]);
             view->gradient = (void *)(t->gradient.device + t->gradient_offsets[lookup->table]);
@@ -117,7 +117,7 @@ static void pack(struct ps_cuda_tables *t, struct packer *p, const struct ps_cud
 }
 
 /* Allocating stalls the GPU, so a buffer grows by half at a time. */
-static void make_room(struct ps_gpu *gpu, struct ps_gpu_block *block, size_t size)
+static void grow(struct ps_gpu *gpu, struct ps_gpu_buffer *block, size_t size)
 {
     if (!block->device || size > block->size)
         ps_gpu_reserve(gpu, block, size + size / 2, PS_ON_BOTH);
@@ -125,19 +125,19 @@ static void make_room(struct ps_gpu *gpu, struct ps_gpu_block *block, size_t siz
 
 void ps_cuda_tables_send(struct ps_cuda_tables *t, struct ps_gpu *gpu,
                          const struct ps_cuda_schedule *s, const struct ps_pass *pass,
-                         struct ps_cuda_portion portion, struct ps_lookup_view *views)
+                         struct ps_cuda_slice slice, struct ps_lookup_view *views)
 {
     if (s->lookup_count == 0)
         return;
-    struct packer p = {.portion = portion};
+    struct packer p = {.slice = slice};
     pack(t, &p, s, pass, views);
-    make_room(gpu, &t->inward, p.size);
-    make_room(gpu, &t->gradient, t->gradient_count * sizeof(float));
+    grow(gpu, &t->upload, p.size);
+    grow(gpu, &t->gradient, t->gradient_count * sizeof(float));
     if (gpu->has_failed)
         return;
-    p = (struct packer){&t->inward, .portion = portion};
+    p = (struct packer){&t->upload, .slice = slice};
     pack(t, &p, s, pass, views);
-    ps_gpu_upload(gpu, t->inward.device, t->inward.host, p.size);
+    ps_gpu_upload(gpu, t->upload.device, t->upload.host, p.size);
 }
 
 void ps_cuda_tables_deliver(const struct ps_cuda_tables *t, const struct ps_pass *pass)

@@ -11,7 +11,7 @@
 
 /* Starts zeroed. The buffers grow with the largest batch. */
 struct ps_cuda_tables {
-    struct ps_gpu_block inward, gradient;
+    struct ps_gpu_buffer upload, gradient;
     size_t gradient_count; /* of floats, in this batch */
     size_t widths[PS_TABLES_MAX];
     size_t row_offsets[PS_TABLES_MAX], gradient_offsets[PS_TABLES_MAX]; /* in bytes */
@@ -19,7 +19,7 @@ struct ps_cuda_tables {
 };
 
 /* The records [first, first + count) of a batch, padded to `padded_count`. */
-struct ps_cuda_portion {
+struct ps_cuda_slice {
     size_t first, count, padded_count;
 };
 
@@ -28,7 +28,7 @@ void ps_cuda_tables_open(struct ps_cuda_tables *tables, const struct ps_cuda_sch
 /* Starts the upload, and fills a view for each lookup. The GPU must be idle. */
 void ps_cuda_tables_send(struct ps_cuda_tables *tables, struct ps_gpu *gpu,
                          const struct ps_cuda_schedule *schedule, const struct ps_pass *pass,
-                         struct ps_cuda_portion portion, struct ps_lookup_view *views);
+                         struct ps_cuda_slice slice, struct ps_lookup_view *views);
 
 /* Copies the downloaded gradients to the caller. */
 void ps_cuda_tables_deliver(const struct ps_cuda_tables *tables, const struct ps_pass *pass);

@@ -31,5 +31,5 @@ int ps_cuda_settings_read(struct ps_cuda_settings *s, struct ps_error *err)
         read_choice("PS_CUDA_GRAPHS", "on", "off", &s->is_eager, err) < 0 ||
         read_choice("PS_CUDA_VERBOSE", "0", "1", &s->is_verbose, err) < 0)
         return -1;
-    return read_count("PS_CUDA_SEGMENT", &s->segment_count, err);
+    return read_count("PS_CUDA_SEGMENT", &s->segment_floats, err);
 }

@@ -28,7 +28,7 @@ bool ps_gpu_check(struct ps_gpu *gpu, cudaError_t status, const char *function)
     return !gpu->has_failed;
 }
 
-void ps_gpu_enter(struct ps_gpu *gpu)
+void ps_gpu_set_current(struct ps_gpu *gpu)
 {
     PS_GPU_CALL(gpu, cudaSetDevice, gpu->number);
 }
@@ -39,22 +39,22 @@ void ps_gpu_open(struct ps_gpu *gpu, int number)
     static const char *const names[] = {PS_CUDA_KERNELS(NAME)};
 #undef NAME
     *gpu = (struct ps_gpu){number};
-    ps_gpu_enter(gpu);
-    cudaStream_t *streams[] = {&gpu->inward, &gpu->working, &gpu->outward};
+    ps_gpu_set_current(gpu);
+    cudaStream_t *streams[] = {&gpu->upload, &gpu->compute, &gpu->download};
     for (size_t i = 0; i < PS_COUNT_OF(streams); i++)
         PS_GPU_CALL(gpu, cudaStreamCreateWithFlags, streams[i], cudaStreamNonBlocking);
-    PS_GPU_CALL(gpu, cudaEventCreateWithFlags, &gpu->baton, cudaEventDisableTiming);
+    PS_GPU_CALL(gpu, cudaEventCreateWithFlags, &gpu->sync_event, cudaEventDisableTiming);
     PS_GPU_CALL(gpu, cudaLibraryLoadData, &gpu->library, ps_cuda_fatbin, NULL, NULL, 0, NULL, NULL,
                 0);
     for (size_t k = 0; k < PS_KERNEL_COUNT; k++)
         PS_GPU_CALL(gpu, cudaLibraryGetKernel, &gpu->kernels[k], gpu->library, names[k]);
 }
 
-bool ps_gpu_settle(struct ps_gpu *gpu)
+bool ps_gpu_synchronize(struct ps_gpu *gpu)
 {
-    if (gpu->is_hung || !gpu->inward || cudaSetDevice(gpu->number) != cudaSuccess)
+    if (gpu->is_hung || !gpu->upload || cudaSetDevice(gpu->number) != cudaSuccess)
         return false;
-    const cudaStream_t streams[] = {gpu->inward, gpu->working, gpu->outward};
+    const cudaStream_t streams[] = {gpu->upload, gpu->compute, gpu->download};
     for (size_t i = 0; i < PS_COUNT_OF(streams) && streams[i]; i++)
         cudaStreamSynchronize(streams[i]);
     return true;
@@ -62,13 +62,13 @@ bool ps_gpu_settle(struct ps_gpu *gpu)
 
 void ps_gpu_close(struct ps_gpu *gpu)
 {
-    if (!ps_gpu_settle(gpu))
+    if (!ps_gpu_synchronize(gpu))
         return;
     if (gpu->library)
         cudaLibraryUnload(gpu->library);
-    if (gpu->baton)
-        cudaEventDestroy(gpu->baton);
-    const cudaStream_t streams[] = {gpu->inward, gpu->working, gpu->outward};
+    if (gpu->sync_event)
+        cudaEventDestroy(gpu->sync_event);
+    const cudaStream_t streams[] = {gpu->upload, gpu->compute, gpu->download};
     for (size_t i = 0; i < PS_COUNT_OF(streams) && streams[i]; i++)
         cudaStreamDestroy(streams[i]);
     cudaGetLastError();
@@ -111,46 +111,47 @@ static uint8_t *allocate_on_host(struct ps_gpu *gpu, size_t size)
     return NULL;
 }
 
-void ps_gpu_reserve(struct ps_gpu *gpu, struct ps_gpu_block *block, size_t size,
-                    enum ps_gpu_side sides)
+void ps_gpu_reserve(struct ps_gpu *gpu, struct ps_gpu_buffer *block, size_t size,
+                    enum ps_gpu_placement placement)
 {
     size = PS_MAX(size, PS_GPU_ALIGNMENT);
     if (gpu->has_failed || size <= block->size)
         return;
     ps_gpu_release(block);
     block->size = size;
-    if (sides & PS_ON_DEVICE)
+    if (placement & PS_ON_DEVICE)
         block->device = allocate_on_device(gpu, size);
-    if (sides & PS_ON_HOST && !gpu->has_failed)
+    if (placement & PS_ON_HOST && !gpu->has_failed)
         block->host = allocate_on_host(gpu, size);
 }
 
-void ps_gpu_release(struct ps_gpu_block *block)
+void ps_gpu_release(struct ps_gpu_buffer *block)
 {
     if (block->device)
         cudaFree(block->device);
     if (block->host)
         cudaFreeHost(block->host);
-    *block = (struct ps_gpu_block){0};
+    *block = (struct ps_gpu_buffer){0};
 }
 
 void ps_gpu_upload(struct ps_gpu *gpu, void *device, const void *host, size_t size)
 {
     if (size > 0)
-        PS_GPU_CALL(gpu, cudaMemcpyAsync, device, host, size, cudaMemcpyHostToDevice, gpu->inward);
+        PS_GPU_CALL(gpu, cudaMemcpyAsync, device, host, size, cudaMemcpyHostToDevice, gpu->upload);
 }
 
 void ps_gpu_download(struct ps_gpu *gpu, void *host, const void *device, size_t size)
 {
     if (size > 0)
-        PS_GPU_CALL(gpu, cudaMemcpyAsync, host, device, size, cudaMemcpyDeviceToHost, gpu->outward);
+        PS_GPU_CALL(gpu, cudaMemcpyAsync, host, device, size, cudaMemcpyDeviceToHost,
+                    gpu->download);
 }
 
 /* A wait captures the event's state at the call, so one event serves all waits. */
-void ps_gpu_follow(struct ps_gpu *gpu, cudaStream_t later, cudaStream_t earlier)
+void ps_gpu_stream_wait(struct ps_gpu *gpu, cudaStream_t later, cudaStream_t earlier)
 {
-    PS_GPU_CALL(gpu, cudaEventRecord, gpu->baton, earlier);
-    PS_GPU_CALL(gpu, cudaStreamWaitEvent, later, gpu->baton, 0);
+    PS_GPU_CALL(gpu, cudaEventRecord, gpu->sync_event, earlier);
+    PS_GPU_CALL(gpu, cudaStreamWaitEvent, later, gpu->sync_event, 0);
 }
 
 void ps_gpu_launch(struct ps_gpu *gpu, enum ps_kernel kernel, size_t block_count,
@@ -159,5 +160,5 @@ void ps_gpu_launch(struct ps_gpu *gpu, enum ps_kernel kernel, size_t block_count
     void *parameters[] = {(void *)arguments};
     dim3 grid = {(unsigned)block_count, 1, 1}, block = {PS_BLOCK_THREADS, 1, 1};
     PS_GPU_CALL(gpu, cudaLaunchKernel, gpu->kernels[kernel], grid, block, parameters, 0,
-                gpu->working);
+                gpu->compute);
 }

@@ -1,8 +1,8 @@
 /* The CUDA runtime for one GPU: streams, memory, copies, and the launch of our kernels.
  *
  * A ps_gpu belongs to one runner. It remembers its first failure and does nothing after that, so
- * callers check once. All functions but ps_gpu_open, ps_gpu_enter, ps_gpu_settle and ps_gpu_close
- * need the GPU to be the thread's current device. */
+ * callers check once. All functions but ps_gpu_open, ps_gpu_set_current, ps_gpu_synchronize and
+ * ps_gpu_close need the GPU to be the thread's current device. */
 #pragma once
 
 #include "backend/cuda/kernels.h"
@@ -21,19 +21,19 @@ struct ps_gpu {
     bool has_failed;
     bool is_hung; /* so nothing may wait for the GPU, not even to free memory */
     struct ps_error error;
-    cudaStream_t inward, working, outward; /* the last also sums over GPUs */
-    cudaEvent_t baton;
+    cudaStream_t upload, compute, download; /* the last also sums over GPUs */
+    cudaEvent_t sync_event;
     cudaLibrary_t library;
     cudaKernel_t kernels[PS_KERNEL_COUNT];
 };
 
 /* Device memory, pinned host memory, or both. Starts zeroed. */
-struct ps_gpu_block {
+struct ps_gpu_buffer {
     uint8_t *device, *host;
     size_t size;
 };
 
-enum ps_gpu_side { PS_ON_DEVICE = 1, PS_ON_HOST = 2, PS_ON_BOTH = 3 };
+enum ps_gpu_placement { PS_ON_DEVICE = 1, PS_ON_HOST = 2, PS_ON_BOTH = 3 };
 
 /* Calls a function of the CUDA runtime unless the GPU has failed, and returns false after a
  * failure. */
@@ -44,18 +44,18 @@ bool ps_gpu_check(struct ps_gpu *gpu, cudaError_t status, const char *function);
 PS_PRINTF(2, 3) void ps_gpu_fail(struct ps_gpu *gpu, const char *format, ...);
 
 void ps_gpu_open(struct ps_gpu *gpu, int number);
-void ps_gpu_enter(struct ps_gpu *gpu);
+void ps_gpu_set_current(struct ps_gpu *gpu);
 
 /* Makes the GPU the current device and waits for its streams, even after a failure. If this returns
  * true, the GPU's resources may be freed. */
-bool ps_gpu_settle(struct ps_gpu *gpu);
+bool ps_gpu_synchronize(struct ps_gpu *gpu);
 void ps_gpu_close(struct ps_gpu *gpu);
 
 /* Reallocates the buffer if it is smaller than `size`; nothing may be using it then. New host
  * memory is zeroed. */
-void ps_gpu_reserve(struct ps_gpu *gpu, struct ps_gpu_block *block, size_t size,
-                    enum ps_gpu_side sides);
-void ps_gpu_release(struct ps_gpu_block *block);
+void ps_gpu_reserve(struct ps_gpu *gpu, struct ps_gpu_buffer *block, size_t size,
+                    enum ps_gpu_placement placement);
+void ps_gpu_release(struct ps_gpu_buffer *block);
 
 /* Fails, with the needed and the free size in the message, unless `size` bytes of the device are
  * free. */
@@ -65,7 +65,7 @@ void ps_gpu_upload(struct ps_gpu *gpu, void *device, const void *host, size_t si
 void ps_gpu_download(struct ps_gpu *gpu, void *host, const void *device, size_t size);
 
 /* Makes all future work on `later` wait for all work that `earlier` has so far. */
-void ps_gpu_follow(struct ps_gpu *gpu, cudaStream_t later, cudaStream_t earlier);
+void ps_gpu_stream_wait(struct ps_gpu *gpu, cudaStream_t later, cudaStream_t earlier);
 
 void ps_gpu_launch(struct ps_gpu *gpu, enum ps_kernel kernel, size_t block_count,
                    const void *arguments);

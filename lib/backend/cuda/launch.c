@@ -3,11 +3,11 @@
 /* Enough to fill any GPU several times over. */
 enum { BLOCKS_MAX = 1 << 14 };
 
-struct ps_floats ps_cuda_floats(const struct ps_cuda_call *c, ps_value_id id)
+struct ps_gpu_floats ps_cuda_floats(const struct ps_cuda_call *c, ps_value_id id)
 {
-    const struct ps_cuda_home *home = &c->schedule->homes[id];
-    void *data = id ? c->regions[home->region].device + home->offset : NULL;
-    return (struct ps_floats){data, home->is_narrow};
+    const struct ps_cuda_location *location = &c->schedule->locations[id];
+    void *data = id ? c->regions[location->region].device + location->offset : NULL;
+    return (struct ps_gpu_floats){data, location->is_bf16};
 }
 
 size_t ps_cuda_total(const struct ps_cuda_call *c, ps_value_id id)

@@ -13,7 +13,7 @@
 /* Starts zeroed. */
 struct ps_cuda_blas {
     cublasHandle_t handle;
-    struct ps_gpu_block workspace;
+    struct ps_gpu_buffer workspace;
 };
 
 struct ps_cuda_call {
@@ -21,29 +21,29 @@ struct ps_cuda_call {
     struct ps_gpu *gpu;
     struct ps_cudnn_engines *engines;
     struct ps_cuda_blas *blas;
-    const struct ps_gpu_block *regions;
-    size_t count;  /* of this GPU's records */
-    float share;   /* the fraction of the batch that those records are */
-    bool is_short; /* the batch is smaller than usual, as an epoch's last may be */
+    const struct ps_gpu_buffer *regions;
+    size_t count;   /* of this GPU's records */
+    float fraction; /* the fraction of the batch that those records are */
+    bool is_short;  /* the batch is smaller than usual, as an epoch's last may be */
 
-    uint8_t *scratch; /* NULL in a rehearsal */
+    uint8_t *scratch; /* NULL in a dry run */
     size_t scratch_used, scratch_needed;
 };
 
 /* Launches the fused op of that index (dispatch.c). */
-void ps_cuda_call_unit(struct ps_cuda_call *call, size_t unit);
+void ps_cuda_dispatch(struct ps_cuda_call *call, size_t fused);
 
 /* Transposes filters between our layout and cuDNN's: weights after their upload, or gradients
  * before their download. */
-void ps_cuda_call_transposals(struct ps_cuda_call *call, const struct ps_cuda_parcel *parcel,
-                              enum ps_cuda_region region);
+void ps_cuda_transpose_filters(struct ps_cuda_call *call, const struct ps_cuda_transfer *transfer,
+                               enum ps_cuda_region region);
 
 void ps_cuda_blas_close(struct ps_cuda_blas *blas);
 
 /* What the launchers share (launch.c). */
 
 /* Returns a value's address and type on the device. The address is NULL for the value 0. */
-struct ps_floats ps_cuda_floats(const struct ps_cuda_call *call, ps_value_id id);
+struct ps_gpu_floats ps_cuda_floats(const struct ps_cuda_call *call, ps_value_id id);
 
 /* The number of elements of a value on this GPU. */
 size_t ps_cuda_total(const struct ps_cuda_call *call, ps_value_id id);
@@ -65,25 +65,26 @@ void ps_cuda_run_engine(struct ps_cuda_call *call, const struct ps_cudnn_engine 
 
 /* The launchers, for dispatch.c. */
 
-void ps_cuda_blend(struct ps_cuda_call *call, const struct ps_blend *blend, bool has_sum);
+void ps_cuda_chain(struct ps_cuda_call *call, const struct ps_elementwise_chain *chain,
+                   bool has_sum);
 
 /* Layer norm's weight gradient. `x` is the standardised input. */
 void ps_cuda_gain_gradient(struct ps_cuda_call *call, const struct ps_node *node, void *x);
 
 void ps_cuda_conv(struct ps_cuda_call *call, const struct ps_node *node);
-void ps_cuda_dense(struct ps_cuda_call *call, const struct ps_node *node);
-void ps_cuda_prepare(struct ps_cuda_call *call, const struct ps_unit *unit,
+void ps_cuda_matmul(struct ps_cuda_call *call, const struct ps_node *node);
+void ps_cuda_augment(struct ps_cuda_call *call, const struct ps_unit *fused,
                      const struct ps_cuda_step *step);
 void ps_cuda_embedding(struct ps_cuda_call *call, const struct ps_node *node);
 
 /* Returns cuDNN's engine for a batch norm or its gradient, or NULL if our own kernels are to do
  * it. */
 const struct ps_cudnn_engine *ps_cuda_norm_engine(struct ps_cuda_call *call,
-                                                  const struct ps_unit *unit);
+                                                  const struct ps_unit *fused);
 void ps_cuda_norm(struct ps_cuda_call *call, const struct ps_cudnn_engine *engine,
                   const struct ps_cuda_step *step);
 
 /* Writes the batch statistics for the moving averages. If `inverse` is not NULL, the variance is
  * first computed from that inverse standard deviation. */
-void ps_cuda_observe(struct ps_cuda_call *call, const struct ps_node *node, const float *inverse,
-                     float epsilon);
+void ps_cuda_batch_stats(struct ps_cuda_call *call, const struct ps_node *node,
+                         const float *inverse, float epsilon);

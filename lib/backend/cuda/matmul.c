@@ -21,7 +21,7 @@ static void start(struct ps_cuda_blas *blas, struct ps_gpu *gpu)
 {
     ps_gpu_reserve(gpu, &blas->workspace, WORKSPACE_SIZE, PS_ON_DEVICE);
     CALL(gpu, cublasCreate, &blas->handle);
-    CALL(gpu, cublasSetStream, blas->handle, gpu->working);
+    CALL(gpu, cublasSetStream, blas->handle, gpu->compute);
     CALL(gpu, cublasSetWorkspace, blas->handle, blas->workspace.device, WORKSPACE_SIZE);
 }
 
@@ -33,7 +33,7 @@ void ps_cuda_blas_close(struct ps_cuda_blas *blas)
 }
 
 /* cuBLAS is column-major and so sees each matrix as its transpose: it computes right' * left'. */
-void ps_cuda_dense(struct ps_cuda_call *c, const struct ps_node *node)
+void ps_cuda_matmul(struct ps_cuda_call *c, const struct ps_node *node)
 {
     static const cublasComputeType_t types[] = {[PS_FP32] = CUBLAS_COMPUTE_32F,
                                                 [PS_BF16] = CUBLAS_COMPUTE_32F_FAST_16BF,

@@ -34,37 +34,37 @@ static int count_gpus(int *count, struct ps_error *err)
     return fail(err, "CUDA cannot start: %s", cudaGetErrorString(status));
 }
 
-static int add_gpu(struct ps_cuda_site *site, int number, struct ps_error *err)
+static int add_gpu(struct ps_cuda_platform *platform, int number, struct ps_error *err)
 {
     struct cudaDeviceProp properties;
     cudaError_t status = cudaGetDeviceProperties(&properties, number);
     if (status != cudaSuccess)
         return fail(err, "GPU %d: %s", number, cudaGetErrorString(status));
-    properties.name[sizeof site->model - 1] = '\0';
+    properties.name[sizeof platform->model - 1] = '\0';
     if (10 * properties.major + properties.minor < CAPABILITY_MIN)
         return fail(err, "GPU %d (%s) has compute capability %d.%d, and pskit needs 7.5", number,
                     properties.name, properties.major, properties.minor);
-    if (*site->model && strcmp(site->model, properties.name) != 0)
+    if (*platform->model && strcmp(platform->model, properties.name) != 0)
         return fail(err, "the GPUs differ (%s, %s); give each model a worker of its own",
-                    site->model, properties.name);
-    memcpy(site->model, properties.name, sizeof site->model);
-    site->capability = 10 * properties.major + properties.minor;
-    site->processor_count = properties.multiProcessorCount;
+                    platform->model, properties.name);
+    memcpy(platform->model, properties.name, sizeof platform->model);
+    platform->capability = 10 * properties.major + properties.minor;
+    platform->processor_count = properties.multiProcessorCount;
     return 0;
 }
 
-static int find_gpus(struct ps_cuda_site *site, struct ps_error *err)
+static int find_gpus(struct ps_cuda_platform *platform, struct ps_error *err)
 {
     int count = 0;
     if (count_gpus(&count, err) < 0)
         return -1;
-    if (site->gpus.wraps)
-        site->gpus.numbers[0] %= count;
-    for (size_t i = 0; i < site->gpus.count; i++) {
-        if (site->gpus.numbers[i] >= count)
+    if (platform->gpus.wraps)
+        platform->gpus.numbers[0] %= count;
+    for (size_t i = 0; i < platform->gpus.count; i++) {
+        if (platform->gpus.numbers[i] >= count)
             return fail(err, "there is no GPU %d; the driver shows %d, counted from 0",
-                        site->gpus.numbers[i], count);
-        if (add_gpu(site, site->gpus.numbers[i], err) < 0)
+                        platform->gpus.numbers[i], count);
+        if (add_gpu(platform, platform->gpus.numbers[i], err) < 0)
             return -1;
     }
     return 0;
@@ -88,22 +88,23 @@ static int find_compiler(void)
     return 1000 * major + 10 * minor;
 }
 
-static int survey(struct ps_cuda_site *site, const char *device, bool trains, struct ps_error *err)
+static int probe(struct ps_cuda_platform *platform, const char *device, bool trains,
+                 struct ps_error *err)
 {
     struct ps_error ignored;
-    *site = (struct ps_cuda_site){0};
-    if (ps_gpu_list_parse(&site->gpus, device, err) < 0 ||
-        ps_cuda_settings_read(&site->settings, err) < 0)
+    *platform = (struct ps_cuda_platform){0};
+    if (ps_gpu_list_parse(&platform->gpus, device, err) < 0 ||
+        ps_cuda_settings_read(&platform->settings, err) < 0)
         return -1;
-    if (find_gpus(site, err) < 0)
+    if (find_gpus(platform, err) < 0)
         return ps_fail_within(err, "--device %s", device);
-    if (site->gpus.count > 1) {
-        site->team = ps_home_module("nccl", "ps_nccl_team", trains ? err : &ignored);
-        if (trains && !site->team)
+    if (platform->gpus.count > 1) {
+        platform->nccl = ps_home_module("nccl", "ps_nccl_module", trains ? err : &ignored);
+        if (trains && !platform->nccl)
             return ps_fail_within(err, "--device %s", device);
     }
-    site->compiler = find_compiler();
-    site->settings.has_own_norm |= site->compiler == 0;
+    platform->compiler = find_compiler();
+    platform->settings.has_own_norm |= platform->compiler == 0;
     return 0;
 }
 
@@ -118,9 +119,9 @@ static PS_PRINTF(2, 3) void append(struct ps_fingerprint *fingerprint, const cha
 
 static int describe(const char *device, struct ps_fingerprint *f, struct ps_error *err)
 {
-    struct ps_cuda_site site;
+    struct ps_cuda_platform platform;
     sigset_t signals = ps_signals_hold(); /* the driver starts threads */
-    int result = survey(&site, device, false, err);
+    int result = probe(&platform, device, false, err);
     ps_signals_restore(&signals);
     if (result < 0)
         return -1;
@@ -129,17 +130,17 @@ static int describe(const char *device, struct ps_fingerprint *f, struct ps_erro
     cublasGetProperty(MAJOR_VERSION, &blas[0]);
     cublasGetProperty(MINOR_VERSION, &blas[1]);
     cublasGetProperty(PATCH_LEVEL, &blas[2]);
-    *f = (struct ps_fingerprint){.has_bf16 = site.capability >= 80};
-    append(f, "cuda %zu x %s (%d SMs), pskit " PS_VERSION ", CUDA %d on %d", site.gpus.count,
-           site.model, site.processor_count, CUDART_VERSION, driver);
+    *f = (struct ps_fingerprint){.has_bf16 = platform.capability >= 80};
+    append(f, "cuda %zu x %s (%d SMs), pskit " PS_VERSION ", CUDA %d on %d", platform.gpus.count,
+           platform.model, platform.processor_count, CUDART_VERSION, driver);
     append(f, ", cuDNN %zu, cuBLAS %d.%d.%d", cudnnGetVersion(), blas[0], blas[1], blas[2]);
-    if (site.team)
-        append(f, ", NCCL %d", site.team->version());
-    if (site.compiler)
-        append(f, ", NVRTC %d", site.compiler);
-    if (site.settings.has_own_norm)
+    if (platform.nccl)
+        append(f, ", NCCL %d", platform.nccl->version());
+    if (platform.compiler)
+        append(f, ", NVRTC %d", platform.compiler);
+    if (platform.settings.has_own_norm)
         append(f, ", own norm");
-    if (site.settings.takes_any_engine)
+    if (platform.settings.takes_any_engine)
         append(f, ", not deterministic");
     static const char *const overrides[] = {"NVIDIA_TF32_OVERRIDE",
                                             "CUBLAS_EMULATE_SINGLE_PRECISION"};
@@ -152,12 +153,12 @@ static int describe(const char *device, struct ps_fingerprint *f, struct ps_erro
 static void *open_runner(const struct ps_graph *graph, struct ps_run_config config,
                          struct ps_error *err)
 {
-    struct ps_cuda_site site;
+    struct ps_cuda_platform platform;
     bool trains = ps_cuda_graph_trains(graph);
     sigset_t signals = ps_signals_hold();
     void *runner = NULL;
-    if (survey(&site, config.device ? config.device : "cuda", trains, err) == 0)
-        runner = ps_cuda_runner_open(&site, graph, config, err);
+    if (probe(&platform, config.device ? config.device : "cuda", trains, err) == 0)
+        runner = ps_cuda_runner_open(&platform, graph, config, err);
     ps_signals_restore(&signals);
     return runner;
 }

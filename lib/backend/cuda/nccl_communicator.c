@@ -4,12 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct ps_team {
+struct ps_nccl {
     size_t count;
     ncclComm_t members[PS_GPUS_MAX];
 };
 
-static int judge(ncclResult_t result, const char *function, struct ps_error *err)
+static int check_result(ncclResult_t result, const char *function, struct ps_error *err)
 {
     if (result == ncclSuccess)
         return 0;
@@ -28,50 +28,51 @@ static int version(void)
     return number;
 }
 
-static struct ps_team *open_team(const struct ps_gpu_list *gpus, struct ps_error *err)
+static struct ps_nccl *open_nccl(const struct ps_gpu_list *gpus, struct ps_error *err)
 {
-    struct ps_team *team = ps_allocate(1, sizeof *team, err);
-    if (!team)
+    struct ps_nccl *nccl = ps_allocate(1, sizeof *nccl, err);
+    if (!nccl)
         return NULL;
-    team->count = gpus->count;
-    if (judge(ncclCommInitAll(team->members, (int)gpus->count, gpus->numbers), "ncclCommInitAll",
-              err) == 0)
-        return team;
-    free(team);
+    nccl->count = gpus->count;
+    if (check_result(ncclCommInitAll(nccl->members, (int)gpus->count, gpus->numbers),
+                     "ncclCommInitAll", err) == 0)
+        return nccl;
+    free(nccl);
     return NULL;
 }
 
 /* One thread drives all ranks, so outside a group the first call would wait for ever. */
-static int add(struct ps_team *team, void *const *blocks, size_t count, const cudaStream_t *streams,
+static int add(struct ps_nccl *nccl, void *const *blocks, size_t count, const cudaStream_t *streams,
                struct ps_error *err)
 {
-    if (judge(ncclGroupStart(), "ncclGroupStart", err) < 0)
+    if (check_result(ncclGroupStart(), "ncclGroupStart", err) < 0)
         return -1;
     ncclResult_t result = ncclSuccess;
-    for (size_t i = 0; i < team->count && result == ncclSuccess; i++)
-        result = ncclReduce(blocks[i], blocks[i], count, ncclFloat32, ncclSum, 0, team->members[i],
+    for (size_t i = 0; i < nccl->count && result == ncclSuccess; i++)
+        result = ncclReduce(blocks[i], blocks[i], count, ncclFloat32, ncclSum, 0, nccl->members[i],
                             streams[i]);
     ncclResult_t ending = ncclGroupEnd();
-    return judge(result == ncclSuccess ? ending : result, "ncclReduce", err);
+    return check_result(result == ncclSuccess ? ending : result, "ncclReduce", err);
 }
 
-static int check(struct ps_team *team, struct ps_error *err)
+static int check(struct ps_nccl *nccl, struct ps_error *err)
 {
-    for (size_t i = 0; i < team->count; i++) {
+    for (size_t i = 0; i < nccl->count; i++) {
         ncclResult_t state = ncclSuccess;
-        ncclResult_t result = ncclCommGetAsyncError(team->members[i], &state);
-        if (judge(result, "ncclCommGetAsyncError", err) < 0 || judge(state, "ncclReduce", err) < 0)
+        ncclResult_t result = ncclCommGetAsyncError(nccl->members[i], &state);
+        if (check_result(result, "ncclCommGetAsyncError", err) < 0 ||
+            check_result(state, "ncclReduce", err) < 0)
             return -1;
     }
     return 0;
 }
 
-static void close_team(struct ps_team *team, bool aborts)
+static void close_nccl(struct ps_nccl *nccl, bool aborts)
 {
-    for (size_t i = 0; i < team->count; i++)
-        (aborts ? ncclCommAbort : ncclCommDestroy)(team->members[i]);
-    free(team);
+    for (size_t i = 0; i < nccl->count; i++)
+        (aborts ? ncclCommAbort : ncclCommDestroy)(nccl->members[i]);
+    free(nccl);
 }
 
-const struct ps_team_module ps_nccl_team = {
-    .version = version, .open = open_team, .add = add, .check = check, .close = close_team};
+const struct ps_nccl_api ps_nccl_module = {
+    .version = version, .open = open_nccl, .add = add, .check = check, .close = close_nccl};

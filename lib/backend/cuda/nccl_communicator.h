@@ -8,19 +8,19 @@
 
 #include <cuda_runtime_api.h>
 
-struct ps_team;
+struct ps_nccl;
 
-struct ps_team_module {
+struct ps_nccl_api {
     int (*version)(void);
-    struct ps_team *(*open)(const struct ps_gpu_list *gpus, struct ps_error *err);
+    struct ps_nccl *(*open)(const struct ps_gpu_list *gpus, struct ps_error *err);
 
     /* Starts to add each GPU's floats to the first GPU's, on one stream of each. */
-    int (*add)(struct ps_team *team, void *const *blocks, size_t count, const cudaStream_t *streams,
+    int (*add)(struct ps_nccl *nccl, void *const *blocks, size_t count, const cudaStream_t *streams,
                struct ps_error *err);
 
     /* Fails if a sum has failed. */
-    int (*check)(struct ps_team *team, struct ps_error *err);
+    int (*check)(struct ps_nccl *nccl, struct ps_error *err);
 
     /* With `aborts`, ends the sums under way; it still waits for other kernels. */
-    void (*close)(struct ps_team *team, bool aborts);
+    void (*close)(struct ps_nccl *nccl, bool aborts);
 };

@@ -8,39 +8,39 @@ static void *data_of(const struct ps_cuda_call *c, ps_value_id id)
 }
 
 const struct ps_cudnn_engine *ps_cuda_norm_engine(struct ps_cuda_call *c,
-                                                  const struct ps_unit *unit)
+                                                  const struct ps_unit *fused)
 {
-    const struct ps_blend *blend = &unit->after;
-    const struct ps_node *slope = blend->steps[PS_BLEND_SLOPE];
-    const struct ps_node *node = slope ? slope : blend->steps[PS_BLEND_NORM];
-    const struct ps_cuda_home *homes = c->schedule->homes;
-    ps_value_id third = slope ? slope->inputs[1] : blend->addend;
-    bool is_narrow = homes[blend->source].is_narrow;
+    const struct ps_elementwise_chain *chain = &fused->after;
+    const struct ps_node *norm_gradient = chain->steps[PS_BLEND_SLOPE];
+    const struct ps_node *node = norm_gradient ? norm_gradient : chain->steps[PS_BLEND_NORM];
+    const struct ps_cuda_location *locations = c->schedule->locations;
+    ps_value_id third = norm_gradient ? norm_gradient->inputs[1] : chain->addend;
+    bool is_bf16 = locations[chain->source].is_bf16;
     /* cuDNN compiles for a second for each shape, which a short batch is not worth. And a single
      * sample has no variance; cuDNN does not document its result for that. */
     if (c->engines->settings->has_own_norm || c->is_short ||
         c->count * ps_extent_pixels(node->attributes.in) < 2 ||
-        homes[blend->result].is_narrow != is_narrow ||
-        (third && homes[third].is_narrow != is_narrow))
+        locations[chain->result].is_bf16 != is_bf16 ||
+        (third && locations[third].is_bf16 != is_bf16))
         return NULL;
     const struct ps_cudnn_problem problem = {.op = node->op,
                                              .record_count = c->count,
                                              .in = node->attributes.in,
-                                             .is_narrow = is_narrow,
-                                             .has_addend = blend->addend != 0,
-                                             .has_relu = blend->steps[PS_BLEND_RELU] != NULL};
+                                             .is_bf16 = is_bf16,
+                                             .has_addend = chain->addend != 0,
+                                             .has_relu = chain->steps[PS_BLEND_RELU] != NULL};
     return ps_cudnn_engines_find(c->engines, &problem);
 }
 
-void ps_cuda_observe(struct ps_cuda_call *c, const struct ps_node *node, const float *inverse,
-                     float epsilon)
+void ps_cuda_batch_stats(struct ps_cuda_call *c, const struct ps_node *node, const float *inverse,
+                         float epsilon)
 {
     double count = (double)(c->count * ps_extent_pixels(node->attributes.in));
     const struct ps_moments_arguments arguments = {
         .channels = (uint32_t)node->attributes.in.channels,
         .epsilon = epsilon,
-        .mean_factor = c->share,
-        .variance_factor = (float)(c->share * count / fmax(count - 1, 1)),
+        .mean_factor = c->fraction,
+        .variance_factor = (float)(c->fraction * count / fmax(count - 1, 1)),
         .mean = data_of(c, node->inputs[0]),
         .variance = data_of(c, node->inputs[1]),
         .given_inverse = inverse,
@@ -53,8 +53,8 @@ void ps_cuda_observe(struct ps_cuda_call *c, const struct ps_node *node, const f
 static void run_forward(struct ps_cuda_call *c, const struct ps_cudnn_engine *engine,
                         const struct ps_cuda_step *step, float *inverse)
 {
-    const struct ps_blend *blend = &step->norm->after;
-    const struct ps_node *node = blend->steps[PS_BLEND_NORM];
+    const struct ps_elementwise_chain *chain = &step->norm->after;
+    const struct ps_node *node = chain->steps[PS_BLEND_NORM];
     void *const tensors[PS_CUDNN_ROLE_COUNT] = {
         [PS_CUDNN_X] = data_of(c, node->inputs[0]),
         [PS_CUDNN_MEAN] = data_of(c, node->inputs[1]),
@@ -62,11 +62,11 @@ static void run_forward(struct ps_cuda_call *c, const struct ps_cudnn_engine *en
         [PS_CUDNN_GAIN] = data_of(c, node->inputs[3]),
         [PS_CUDNN_BIAS] = data_of(c, node->inputs[4]),
         [PS_CUDNN_EPSILON] = &(struct { _Alignas(16) float value; }){node->attributes.epsilon},
-        [PS_CUDNN_ADDEND] = data_of(c, blend->addend),
-        [PS_CUDNN_Y] = data_of(c, blend->result),
+        [PS_CUDNN_ADDEND] = data_of(c, chain->addend),
+        [PS_CUDNN_Y] = data_of(c, chain->result),
     };
     ps_cuda_run_engine(c, engine, tensors);
-    ps_cuda_observe(c, step->observation, inverse, node->attributes.epsilon);
+    ps_cuda_batch_stats(c, step->batch_stats, inverse, node->attributes.epsilon);
 }
 
 static void run_backward(struct ps_cuda_call *c, const struct ps_cudnn_engine *engine,
@@ -95,7 +95,7 @@ void ps_cuda_norm(struct ps_cuda_call *c, const struct ps_cudnn_engine *engine,
                   const struct ps_cuda_step *step)
 {
     float *inverse = ps_cuda_scratch(c, engine->problem.in.channels * sizeof(float));
-    if (step->observation)
+    if (step->batch_stats)
         run_forward(c, engine, step, inverse);
     else
         run_backward(c, engine, step->norm->after.steps[PS_BLEND_SLOPE], inverse);

@@ -8,79 +8,80 @@
 #include <unistd.h>
 
 /* A wait spins at first, since most waits are short, and then sleeps. */
-enum { SPIN_MS = 2, NAP_US = 50, PATIENCE_S = 600 };
+enum { SPIN_MS = 2, SLEEP_US = 50, TIMEOUT_S = 600 };
 
 struct ps_cuda_runner {
     struct ps_cuda_settings settings;
     struct ps_arena arena;
     struct ps_cuda_schedule schedule;
-    struct ps_cuda_hand *hands;
-    size_t hand_count;
-    cudaEvent_t *landings; /* by segment: its gradients have reached the host */
-    const struct ps_team_module *module;
-    struct ps_team *team; /* or NULL, if nothing is to be summed */
+    struct ps_cuda_device *devices;
+    size_t device_count;
+    cudaEvent_t *downloaded; /* by segment: its gradients have reached the host */
+    const struct ps_nccl_api *module;
+    struct ps_nccl *nccl; /* or NULL, if nothing is to be summed */
 };
 
 static int check(const struct ps_cuda_runner *r, struct ps_error *err)
 {
-    for (const struct ps_cuda_hand *h = r->hands; h < r->hands + r->hand_count; h++) {
-        if (h->gpu.has_failed) {
-            *err = h->gpu.error;
+    for (const struct ps_cuda_device *d = r->devices; d < r->devices + r->device_count; d++) {
+        if (d->gpu.has_failed) {
+            *err = d->gpu.error;
             return -1;
         }
     }
     return 0;
 }
 
-static bool is_well(const struct ps_cuda_runner *r)
+static bool is_ok(const struct ps_cuda_runner *r)
 {
     struct ps_error ignored;
     return check(r, &ignored) == 0;
 }
 
-static int assemble(struct ps_cuda_runner *r, const struct ps_cuda_site *site,
+static int assemble(struct ps_cuda_runner *r, const struct ps_cuda_platform *platform,
                     const struct ps_graph *graph, struct ps_run_config config, struct ps_error *err)
 {
     const struct ps_cuda_schedule *s = &r->schedule;
-    size_t count = site->gpus.count;
+    size_t count = platform->gpus.count;
     size_t capacity = PS_MAX(config.capacity, 1);
     struct ps_cuda_config each = {.capacity = ps_divide_up(capacity, count),
-                                  .precision = site->capability >= 80 ? config.precision : PS_FP32,
-                                  .segment_count = r->settings.segment_count};
+                                  .precision =
+                                      platform->capability >= 80 ? config.precision : PS_FP32,
+                                  .segment_floats = r->settings.segment_floats};
     if (ps_cuda_schedule_make(&r->schedule, &r->arena, graph, each, err) < 0)
         return -1;
-    r->hands = ps_arena_allocate(&r->arena, count, sizeof *r->hands, err);
-    r->landings = ps_arena_allocate(&r->arena, s->segment_count, sizeof(cudaEvent_t), err);
-    if (!r->hands || !r->landings)
+    r->devices = ps_arena_allocate(&r->arena, count, sizeof *r->devices, err);
+    r->downloaded = ps_arena_allocate(&r->arena, s->segment_count, sizeof(cudaEvent_t), err);
+    if (!r->devices || !r->downloaded)
         return -1;
-    struct ps_cuda_hand_config device = {
-        .schedule = s, .settings = &r->settings, .hand_count = count, .capacity = capacity};
-    for (; device.index < count && is_well(r); device.index++) {
-        device.gpu_number = site->gpus.numbers[device.index];
-        ps_cuda_hand_open(&r->hands[r->hand_count++], device);
+    struct ps_cuda_device_config device = {
+        .schedule = s, .settings = &r->settings, .device_count = count, .capacity = capacity};
+    for (; device.index < count && is_ok(r); device.index++) {
+        device.gpu_number = platform->gpus.numbers[device.index];
+        ps_cuda_device_open(&r->devices[r->device_count++], device);
     }
-    struct ps_gpu *first = &r->hands[0].gpu;
-    ps_gpu_enter(first);
+    struct ps_gpu *first = &r->devices[0].gpu;
+    ps_gpu_set_current(first);
     for (size_t i = 0; i < s->segment_count; i++)
-        PS_GPU_CALL(first, cudaEventCreateWithFlags, &r->landings[i], cudaEventDisableTiming);
+        PS_GPU_CALL(first, cudaEventCreateWithFlags, &r->downloaded[i], cudaEventDisableTiming);
     if (check(r, err) < 0)
         return -1;
     if (count == 1 || !s->is_training)
         return 0;
-    r->team = r->module->open(&site->gpus, err);
-    return r->team ? 0 : -1;
+    r->nccl = r->module->open(&platform->gpus, err);
+    return r->nccl ? 0 : -1;
 }
 
-struct ps_cuda_runner *ps_cuda_runner_open(const struct ps_cuda_site *site,
+struct ps_cuda_runner *ps_cuda_runner_open(const struct ps_cuda_platform *platform,
                                            const struct ps_graph *graph,
                                            struct ps_run_config config, struct ps_error *err)
 {
     struct ps_cuda_runner *r = ps_allocate(1, sizeof *r, err);
     if (!r)
         return NULL;
-    r->settings = site->settings;
-    r->module = site->team;
-    if (assemble(r, site, graph, config, err) == 0)
+    r->settings = platform->settings;
+    r->module = platform->nccl;
+    if (assemble(r, platform, graph, config, err) == 0)
         return r;
     ps_error_prefix(err, "for batches of %zu records", config.capacity);
     ps_cuda_runner_close(r);
@@ -90,35 +91,35 @@ struct ps_cuda_runner *ps_cuda_runner_open(const struct ps_cuda_site *site,
 void ps_cuda_runner_close(void *runner)
 {
     struct ps_cuda_runner *r = runner;
-    if (r->team && !r->hands[0].gpu.is_hung)
-        r->module->close(r->team, !is_well(r));
-    if (r->hand_count > 0 && ps_gpu_settle(&r->hands[0].gpu))
-        for (size_t s = 0; s < r->schedule.segment_count && r->landings[s]; s++)
-            cudaEventDestroy(r->landings[s]);
+    if (r->nccl && !r->devices[0].gpu.is_hung)
+        r->module->close(r->nccl, !is_ok(r));
+    if (r->device_count > 0 && ps_gpu_synchronize(&r->devices[0].gpu))
+        for (size_t s = 0; s < r->schedule.segment_count && r->downloaded[s]; s++)
+            cudaEventDestroy(r->downloaded[s]);
     /* The first device closes last, as the others copy from its pinned memory. */
-    for (size_t i = r->hand_count; i-- > 0;)
-        ps_cuda_hand_close(&r->hands[i]);
+    for (size_t i = r->device_count; i-- > 0;)
+        ps_cuda_device_close(&r->devices[i]);
     ps_cuda_schedule_free(&r->schedule);
     ps_arena_free(&r->arena);
     free(r);
 }
 
 /* Finds the GPU that has failed. Such a GPU leaves the others waiting in their sum, and NCCL does
- * not notice; and where NCCL reports an error, it names no GPU. So `complaint`, which may be NULL,
+ * not notice; and where NCCL reports an error, it names no GPU. So `nccl_error`, which may be NULL,
  * counts only if no GPU has failed. It is then charged to `current`, which is the current device
  * afterwards. */
-static void check_team(struct ps_cuda_runner *r, struct ps_gpu *current,
-                       const struct ps_error *complaint)
+static void check_nccl(struct ps_cuda_runner *r, struct ps_gpu *current,
+                       const struct ps_error *nccl_error)
 {
-    for (struct ps_cuda_hand *h = r->hands; h < r->hands + r->hand_count; h++) {
-        ps_gpu_enter(&h->gpu);
-        cudaError_t status = cudaEventQuery(h->gpu.baton);
+    for (struct ps_cuda_device *d = r->devices; d < r->devices + r->device_count; d++) {
+        ps_gpu_set_current(&d->gpu);
+        cudaError_t status = cudaEventQuery(d->gpu.sync_event);
         if (status != cudaErrorNotReady)
-            ps_gpu_check(&h->gpu, status, "a step failed");
+            ps_gpu_check(&d->gpu, status, "a step failed");
     }
-    if (complaint && is_well(r))
-        ps_gpu_fail(current, "%s", complaint->text);
-    ps_gpu_enter(current);
+    if (nccl_error && is_ok(r))
+        ps_gpu_fail(current, "%s", nccl_error->text);
+    ps_gpu_set_current(current);
 }
 
 /* The runtime's own waits have no deadline, and do not notice a sum that has failed. */
@@ -126,54 +127,54 @@ static bool await(struct ps_cuda_runner *r, struct ps_gpu *gpu, cudaEvent_t even
 {
     struct ps_error err;
     double start_ms = ps_clock_ms();
-    ps_gpu_enter(gpu);
-    while (is_well(r)) {
+    ps_gpu_set_current(gpu);
+    while (is_ok(r)) {
         cudaError_t status = cudaEventQuery(event);
         double waited_ms = ps_clock_ms() - start_ms;
         if (status != cudaErrorNotReady)
             return ps_gpu_check(gpu, status, "a step failed");
         if (waited_ms < SPIN_MS) {
             sched_yield();
-        } else if (waited_ms < PATIENCE_S * 1e3) {
-            if (r->team)
-                check_team(r, gpu, r->module->check(r->team, &err) < 0 ? &err : NULL);
-            usleep(NAP_US);
+        } else if (waited_ms < TIMEOUT_S * 1e3) {
+            if (r->nccl)
+                check_nccl(r, gpu, r->module->check(r->nccl, &err) < 0 ? &err : NULL);
+            usleep(SLEEP_US);
         } else {
-            ps_gpu_fail(gpu, "timeout: a step has not ended after %d s", PATIENCE_S);
-            for (size_t i = 0; i < r->hand_count; i++)
-                r->hands[i].gpu.is_hung = true;
+            ps_gpu_fail(gpu, "timeout: a step has not ended after %d s", TIMEOUT_S);
+            for (size_t i = 0; i < r->device_count; i++)
+                r->devices[i].gpu.is_hung = true;
         }
     }
     return false;
 }
 
-static const struct ps_gpu_block *gradient_of(const struct ps_cuda_hand *h, bool is_rows)
+static const struct ps_gpu_buffer *gradient_of(const struct ps_cuda_device *d, bool is_rows)
 {
-    return is_rows ? &h->tables.gradient : &h->regions[PS_REGION_GRADIENT];
+    return is_rows ? &d->tables.gradient : &d->regions[PS_REGION_GRADIENT];
 }
 
 /* Sums that range of the GPUs' gradients, and starts to download the sum. */
-static void collect(struct ps_cuda_runner *r, bool is_rows, size_t offset, size_t size)
+static void reduce_gradient(struct ps_cuda_runner *r, bool is_rows, size_t offset, size_t size)
 {
     void *blocks[PS_GPUS_MAX] = {0};
     cudaStream_t streams[PS_GPUS_MAX] = {0};
-    struct ps_gpu *first = &r->hands[0].gpu;
+    struct ps_gpu *first = &r->devices[0].gpu;
     struct ps_error err;
-    if (size == 0 || !is_well(r))
+    if (size == 0 || !is_ok(r))
         return;
-    for (size_t i = 0; i < r->hand_count; i++) {
-        blocks[i] = gradient_of(&r->hands[i], is_rows)->device + offset;
-        streams[i] = r->hands[i].gpu.outward;
+    for (size_t i = 0; i < r->device_count; i++) {
+        blocks[i] = gradient_of(&r->devices[i], is_rows)->device + offset;
+        streams[i] = r->devices[i].gpu.download;
     }
-    if (r->team && r->module->add(r->team, blocks, size / sizeof(float), streams, &err) < 0)
-        check_team(r, first, &err);
-    ps_gpu_enter(first);
-    ps_gpu_download(first, gradient_of(r->hands, is_rows)->host + offset, blocks[0], size);
+    if (r->nccl && r->module->add(r->nccl, blocks, size / sizeof(float), streams, &err) < 0)
+        check_nccl(r, first, &err);
+    ps_gpu_set_current(first);
+    ps_gpu_download(first, gradient_of(r->devices, is_rows)->host + offset, blocks[0], size);
 }
 
 static bool releases(const struct ps_cuda_segment *segment)
 {
-    return segment->ends_rows || segment->leaving.size > 0;
+    return segment->ends_embedding || segment->download.size > 0;
 }
 
 /* Returns false if a callback cancels the run. */
@@ -181,23 +182,23 @@ static bool start_segment(struct ps_cuda_runner *r, const struct ps_pass *pass, 
 {
     const struct ps_cuda_schedule *s = &r->schedule;
     const struct ps_cuda_segment *segment = &s->segments[index];
-    struct ps_cuda_hand *first = &r->hands[0];
+    struct ps_cuda_device *first = &r->devices[0];
     uint8_t *weights = first->regions[PS_REGION_WEIGHTS].host;
-    for (size_t i = segment->arriving.first; i < segment->arriving.end; i++) {
+    for (size_t i = segment->upload.first; i < segment->upload.end; i++) {
         const struct ps_cuda_tensor *tensor = &s->weights[i];
         if (!ps_pass_await_weights(pass, tensor->place + tensor->count))
             return false;
-        memcpy(weights + s->homes[tensor->id].offset, pass->weights + tensor->place,
+        memcpy(weights + s->locations[tensor->id].offset, pass->weights + tensor->place,
                tensor->count * sizeof(float));
     }
-    for (size_t i = 0; i < r->hand_count; i++)
-        ps_cuda_hand_advance(&r->hands[i], index, weights);
-    if (segment->ends_rows)
-        collect(r, true, 0, first->tables.gradient_count * sizeof(float));
-    collect(r, false, segment->leaving.offset, segment->leaving.size);
+    for (size_t i = 0; i < r->device_count; i++)
+        ps_cuda_device_advance(&r->devices[i], index, weights);
+    if (segment->ends_embedding)
+        reduce_gradient(r, true, 0, first->tables.gradient_count * sizeof(float));
+    reduce_gradient(r, false, segment->download.offset, segment->download.size);
     if (releases(segment)) {
-        ps_gpu_enter(&first->gpu);
-        PS_GPU_CALL(&first->gpu, cudaEventRecord, r->landings[index], first->gpu.outward);
+        ps_gpu_set_current(&first->gpu);
+        PS_GPU_CALL(&first->gpu, cudaEventRecord, r->downloaded[index], first->gpu.download);
     }
     return true;
 }
@@ -206,36 +207,36 @@ static void deliver_segment(struct ps_cuda_runner *r, const struct ps_pass *pass
 {
     const struct ps_cuda_schedule *s = &r->schedule;
     const struct ps_cuda_segment *segment = &s->segments[index];
-    struct ps_cuda_hand *first = &r->hands[0];
-    if (!releases(segment) || !await(r, &first->gpu, r->landings[index]))
+    struct ps_cuda_device *first = &r->devices[0];
+    if (!releases(segment) || !await(r, &first->gpu, r->downloaded[index]))
         return;
-    if (segment->ends_rows) {
+    if (segment->ends_embedding) {
         ps_cuda_tables_deliver(&first->tables, pass);
         ps_pass_offer_rows(pass);
     }
-    for (size_t i = segment->leaving.first; i < segment->leaving.end; i++) {
+    for (size_t i = segment->download.first; i < segment->download.end; i++) {
         const struct ps_cuda_tensor *tensor = &s->gradients[i];
         memcpy(pass->gradient + tensor->place,
-               first->regions[PS_REGION_GRADIENT].host + s->homes[tensor->id].offset,
+               first->regions[PS_REGION_GRADIENT].host + s->locations[tensor->id].offset,
                tensor->count * sizeof(float));
     }
-    if (segment->leaving.size > 0)
-        ps_pass_offer_gradient(pass, s->gradients[segment->leaving.first].place);
+    if (segment->download.size > 0)
+        ps_pass_offer_gradient(pass, s->gradients[segment->download.first].place);
 }
 
 /* Queues the GPU's last work. Once its event has fired, the GPU is idle. */
-static void start_ending(struct ps_cuda_hand *h, bool is_wanted)
+static void finish_device(struct ps_cuda_device *d, bool is_wanted)
 {
-    struct ps_gpu *gpu = &h->gpu;
-    const struct ps_gpu_block *output = &h->regions[PS_REGION_OUTPUT];
-    ps_gpu_enter(gpu);
+    struct ps_gpu *gpu = &d->gpu;
+    const struct ps_gpu_buffer *output = &d->regions[PS_REGION_OUTPUT];
+    ps_gpu_set_current(gpu);
     if (is_wanted) {
-        ps_gpu_download(gpu, output->host, output->device, h->schedule->sizes[PS_REGION_OUTPUT]);
+        ps_gpu_download(gpu, output->host, output->device, d->schedule->sizes[PS_REGION_OUTPUT]);
     } else {
-        ps_gpu_follow(gpu, gpu->outward, gpu->inward);
-        ps_gpu_follow(gpu, gpu->outward, gpu->working);
+        ps_gpu_stream_wait(gpu, gpu->download, gpu->upload);
+        ps_gpu_stream_wait(gpu, gpu->download, gpu->compute);
     }
-    PS_GPU_CALL(gpu, cudaEventRecord, gpu->baton, gpu->outward);
+    PS_GPU_CALL(gpu, cudaEventRecord, gpu->sync_event, gpu->download);
 }
 
 int ps_cuda_runner_run(void *runner, const struct ps_pass *pass, struct ps_error *err)
@@ -244,17 +245,17 @@ int ps_cuda_runner_run(void *runner, const struct ps_pass *pass, struct ps_error
     size_t segment_count = r->schedule.segment_count;
     if (pass->batch.count == 0)
         return check(r, err);
-    for (size_t i = 0; i < r->hand_count && is_well(r); i++)
-        ps_cuda_hand_begin(&r->hands[i], pass);
+    for (size_t i = 0; i < r->device_count && is_ok(r); i++)
+        ps_cuda_device_begin(&r->devices[i], pass);
     bool is_wanted = true;
-    for (size_t s = 0; s < segment_count && is_wanted && is_well(r); s++)
+    for (size_t s = 0; s < segment_count && is_wanted && is_ok(r); s++)
         is_wanted = start_segment(r, pass, s);
-    for (size_t i = 0; i < r->hand_count && is_well(r); i++)
-        start_ending(&r->hands[i], is_wanted);
+    for (size_t i = 0; i < r->device_count && is_ok(r); i++)
+        finish_device(&r->devices[i], is_wanted);
     for (size_t s = 0; s < segment_count && is_wanted; s++)
         deliver_segment(r, pass, s);
-    for (struct ps_cuda_hand *h = r->hands; h < r->hands + r->hand_count; h++)
-        if (await(r, &h->gpu, h->gpu.baton) && is_wanted)
-            ps_cuda_hand_deliver(h, pass);
+    for (struct ps_cuda_device *d = r->devices; d < r->devices + r->device_count; d++)
+        if (await(r, &d->gpu, d->gpu.sync_event) && is_wanted)
+            ps_cuda_device_deliver(d, pass);
     return check(r, err);
 }

@@ -9,18 +9,18 @@
 #include "backend/cuda/nccl_communicator.h"
 
 /* The GPUs that a --device value names, which are all of one model, and their libraries. */
-struct ps_cuda_site {
+struct ps_cuda_platform {
     struct ps_gpu_list gpus;
     struct ps_cuda_settings settings;
     char model[64];
-    int capability, processor_count;   /* 80 is 8.0 */
-    int compiler;                      /* the release of NVRTC, or 0 if there is none */
-    const struct ps_team_module *team; /* NULL for one GPU, or if there is no NCCL */
+    int capability, processor_count; /* 80 is 8.0 */
+    int compiler;                    /* the release of NVRTC, or 0 if there is none */
+    const struct ps_nccl_api *nccl;  /* NULL for one GPU, or if there is no NCCL */
 };
 
 struct ps_cuda_runner;
 
-PS_MUST_CHECK struct ps_cuda_runner *ps_cuda_runner_open(const struct ps_cuda_site *site,
+PS_MUST_CHECK struct ps_cuda_runner *ps_cuda_runner_open(const struct ps_cuda_platform *platform,
                                                          const struct ps_graph *graph,
                                                          struct ps_run_config config,
                                                          struct ps_error *err);

@@ -23,26 +23,32 @@ enum ps_cuda_region {
 };
 
 /* Where a value lies on the GPU. Offsets are in bytes. */
-struct ps_cuda_home {
+struct ps_cuda_location {
     enum ps_cuda_region region;
     size_t offset;
     size_t filter_offset; /* in PS_REGION_FILTERS, for a filter */
-    bool is_used, is_narrow, is_filter;
+    bool is_used, is_bf16, is_filter;
 };
 
 /* The ops that prepare the input, in the order in which one kernel takes them. */
-enum { PS_AUGMENT_CONVERT, PS_AUGMENT_CROP, PS_AUGMENT_FLIP, PS_AUGMENT_NORMALIZE, PS_CHAIN_MAX };
+enum {
+    PS_AUGMENT_CONVERT,
+    PS_AUGMENT_CROP,
+    PS_AUGMENT_FLIP,
+    PS_AUGMENT_NORMALIZE,
+    PS_AUGMENT_COUNT
+};
 
 struct ps_cuda_step {
     /* The ops that prepare the input run as one, in the last one's step; the others are
      * absorbed. */
-    const struct ps_node *chain[PS_CHAIN_MAX];
+    const struct ps_node *augment_ops[PS_AUGMENT_COUNT];
     bool is_absorbed;
 
     /* cuDNN does all of a batch norm, or of its gradient, at once. `norm` is the fused op at which
      * cuDNN would do so: this op, or a later one whose sums or statistics this op computes. */
     const struct ps_unit *norm;
-    const struct ps_node *observation; /* the batch statistics of that op */
+    const struct ps_node *batch_stats; /* the batch statistics of that op */
 
     size_t class_weights_offset; /* in the constants */
 };
@@ -54,17 +60,17 @@ struct ps_cuda_tensor {
 };
 
 /* One copy: the tensors [first, end) of a list, and the transposes of the filters among them. */
-struct ps_cuda_parcel {
+struct ps_cuda_transfer {
     size_t first, end;
     size_t offset, size; /* in their region */
-    size_t transposals_offset, transposal_count, tile_count;
+    size_t transposes_offset, transpose_count, tile_count;
 };
 
 struct ps_cuda_segment {
-    size_t first, end;              /* of the units */
-    struct ps_cuda_parcel arriving; /* weights, before the segment */
-    struct ps_cuda_parcel leaving;  /* gradients, after the segment */
-    bool ends_rows;
+    size_t first, end;                /* of the fused ops */
+    struct ps_cuda_transfer upload;   /* weights, before the segment */
+    struct ps_cuda_transfer download; /* gradients, after the segment */
+    bool ends_embedding;
 };
 
 /* A table as one lookup reads it. */
@@ -77,16 +83,16 @@ struct ps_cuda_lookup {
 struct ps_cuda_config {
     size_t capacity; /* of one GPU */
     enum ps_precision precision;
-    size_t segment_count; /* the floats that a segment transfers, or 0 */
+    size_t segment_floats; /* the floats that a segment transfers, or 0 */
 };
 
 struct ps_cuda_schedule {
     const struct ps_graph *graph;
     struct ps_cuda_config config;
     bool is_training;
-    struct ps_units units;
-    struct ps_cuda_step *steps; /* by unit */
-    struct ps_cuda_home *homes; /* by value */
+    struct ps_units ops;
+    struct ps_cuda_step *steps;         /* by fused op */
+    struct ps_cuda_location *locations; /* by value */
     size_t sizes[PS_REGION_COUNT];
     struct ps_buffer constants;
     size_t keys_offset, views_offset; /* in the input: the records' keys, and a view by lookup */

@@ -4,13 +4,13 @@
 #include <stdlib.h>
 
 /* A segment costs a launch, so it transfers half a MiB at least, and each pass has few segments. */
-enum { SEGMENT_FLOATS_MIN = 128 << 10, SEGMENTS_A_WAY = 32 };
+enum { SEGMENT_FLOATS_MIN = 128 << 10, SEGMENTS_PER_PASS = 32 };
 
 /* Returns the end, in the parameter layout, of the last tensor of that kind that a fused op
  * touches. */
-static size_t reach_of(const struct ps_cuda_schedule *s, size_t u, enum ps_value_kind kind)
+static size_t end_of(const struct ps_cuda_schedule *s, size_t k, enum ps_value_kind kind)
 {
-    const ps_value_id *lists[] = {s->units.items[u].reads, s->units.items[u].writes};
+    const ps_value_id *lists[] = {s->ops.items[k].reads, s->ops.items[k].writes};
     size_t end = 0;
     for (size_t i = 0; i < PS_COUNT_OF(lists); i++) {
         for (const ps_value_id *id = lists[i]; *id; id++) {
@@ -35,108 +35,109 @@ static size_t count_below(const struct ps_cuda_tensor *list, size_t count, size_
     return first;
 }
 
-static struct ps_transposal transposal_of(const struct ps_cuda_schedule *s,
-                                          const struct ps_cuda_tensor *tensor)
+static struct ps_transpose_item transpose_of(const struct ps_cuda_schedule *s,
+                                             const struct ps_cuda_tensor *tensor)
 {
-    const struct ps_cuda_home *home = &s->homes[tensor->id];
+    const struct ps_cuda_location *location = &s->locations[tensor->id];
     uint32_t outs = (uint32_t)ps_shape_channels(&s->graph->values[tensor->id].shape);
     uint32_t ins = (uint32_t)(tensor->count / outs);
-    size_t ours = home->offset / sizeof(float);
-    size_t theirs =
-        home->filter_offset / (s->config.precision == PS_BF16 ? sizeof(uint16_t) : sizeof(float));
-    if (home->region == PS_REGION_WEIGHTS)
-        return (struct ps_transposal){ours, theirs, .row_count = ins, .column_count = outs};
-    return (struct ps_transposal){theirs, ours, .row_count = outs, .column_count = ins};
+    size_t ours = location->offset / sizeof(float);
+    size_t theirs = location->filter_offset /
+                    (s->config.precision == PS_BF16 ? sizeof(uint16_t) : sizeof(float));
+    if (location->region == PS_REGION_WEIGHTS)
+        return (struct ps_transpose_item){ours, theirs, .row_count = ins, .column_count = outs};
+    return (struct ps_transpose_item){theirs, ours, .row_count = outs, .column_count = ins};
 }
 
-static struct ps_cuda_parcel wrap(struct ps_cuda_schedule *s, const struct ps_cuda_tensor *list,
-                                  size_t first, size_t end)
+static struct ps_cuda_transfer make_transfer(struct ps_cuda_schedule *s,
+                                             const struct ps_cuda_tensor *list, size_t first,
+                                             size_t end)
 {
-    struct ps_cuda_parcel parcel = {first, end};
-    struct ps_buffer transposals = {0};
+    struct ps_cuda_transfer transfer = {first, end};
+    struct ps_buffer transposes = {0};
     if (first == end)
-        return parcel;
-    parcel.offset = s->homes[list[first].id].offset;
-    parcel.size =
-        s->homes[list[end - 1].id].offset + list[end - 1].count * sizeof(float) - parcel.offset;
+        return transfer;
+    transfer.offset = s->locations[list[first].id].offset;
+    transfer.size = s->locations[list[end - 1].id].offset + list[end - 1].count * sizeof(float) -
+                    transfer.offset;
     for (const struct ps_cuda_tensor *tensor = list + first; tensor < list + end; tensor++) {
-        if (!s->homes[tensor->id].is_filter)
+        if (!s->locations[tensor->id].is_filter)
             continue;
-        struct ps_transposal item = transposal_of(s, tensor);
-        item.first_tile = (uint32_t)parcel.tile_count;
-        ps_put_bytes(&transposals, &item, sizeof item);
-        parcel.transposal_count++;
-        parcel.tile_count += ps_divide_up(item.row_count, PS_TILE_SIDE) *
-                             ps_divide_up(item.column_count, PS_TILE_SIDE);
+        struct ps_transpose_item item = transpose_of(s, tensor);
+        item.first_tile = (uint32_t)transfer.tile_count;
+        ps_put_bytes(&transposes, &item, sizeof item);
+        transfer.transpose_count++;
+        transfer.tile_count += ps_divide_up(item.row_count, PS_TILE_SIDE) *
+                               ps_divide_up(item.column_count, PS_TILE_SIDE);
     }
-    if (transposals.size > 0)
-        parcel.transposals_offset =
-            ps_cuda_schedule_add_constants(s, transposals.data, transposals.size);
-    s->constants.failed |= transposals.failed;
-    ps_buffer_free(&transposals);
-    return parcel;
+    if (transposes.size > 0)
+        transfer.transposes_offset =
+            ps_cuda_schedule_add_constants(s, transposes.data, transposes.size);
+    s->constants.failed |= transposes.failed;
+    ps_buffer_free(&transposes);
+    return transfer;
 }
 
 /* How far the weights and gradients have come at a boundary between two fused ops. */
-struct front {
-    size_t unit;
+struct boundary {
+    size_t fused;
     size_t weights_end;    /* earlier ops read no weight from there on */
     size_t gradient_first; /* later ops touch no gradient from there on */
 };
 
-static void add_segment(struct ps_cuda_schedule *s, struct front from, struct front to)
+static void add_segment(struct ps_cuda_schedule *s, struct boundary from, struct boundary to)
 {
     struct ps_cuda_segment *segment = &s->segments[s->segment_count++];
-    *segment = (struct ps_cuda_segment){from.unit, to.unit};
-    segment->arriving =
-        wrap(s, s->weights, count_below(s->weights, s->weight_count, from.weights_end),
-             count_below(s->weights, s->weight_count, to.weights_end));
-    segment->leaving =
-        wrap(s, s->gradients, count_below(s->gradients, s->gradient_count, to.gradient_first),
-             count_below(s->gradients, s->gradient_count, from.gradient_first));
-    segment->ends_rows = s->units.items[to.unit - 1].attributes->ends_rows;
+    *segment = (struct ps_cuda_segment){from.fused, to.fused};
+    segment->upload =
+        make_transfer(s, s->weights, count_below(s->weights, s->weight_count, from.weights_end),
+                      count_below(s->weights, s->weight_count, to.weights_end));
+    segment->download = make_transfer(
+        s, s->gradients, count_below(s->gradients, s->gradient_count, to.gradient_first),
+        count_below(s->gradients, s->gradient_count, from.gradient_first));
+    segment->ends_embedding = s->ops.items[to.fused - 1].attributes->ends_embedding;
 }
 
 /* No gradient is downloaded before the backward pass: cuDNN writes a batch norm's statistics later
  * than their op stands in the schedule. */
-static void find_fronts(const struct ps_cuda_schedule *s, struct front *fronts)
+static void find_boundaries(const struct ps_cuda_schedule *s, struct boundary *boundaries)
 {
-    size_t count = s->units.count, first_backward = count;
-    for (size_t u = 0; u < count; u++) {
-        const struct ps_node *node = s->units.items[u].node;
-        first_backward = node && node->op == PS_OP_SHARE ? u : first_backward;
-        fronts[u + 1] =
-            (struct front){u + 1, PS_MAX(fronts[u].weights_end, reach_of(s, u, PS_VALUE_WEIGHT))};
+    size_t count = s->ops.count, first_backward = count;
+    for (size_t k = 0; k < count; k++) {
+        const struct ps_node *node = s->ops.items[k].node;
+        first_backward = node && node->op == PS_OP_SHARE ? k : first_backward;
+        boundaries[k + 1] = (struct boundary){
+            k + 1, PS_MAX(boundaries[k].weights_end, end_of(s, k, PS_VALUE_WEIGHT))};
     }
-    for (size_t u = count; u-- > 0;)
-        fronts[u].gradient_first =
-            PS_MAX(fronts[u + 1].gradient_first, reach_of(s, u, PS_VALUE_GRADIENT));
-    for (size_t u = 0; u < first_backward; u++)
-        fronts[u].gradient_first = fronts[0].gradient_first;
+    for (size_t k = count; k-- > 0;)
+        boundaries[k].gradient_first =
+            PS_MAX(boundaries[k + 1].gradient_first, end_of(s, k, PS_VALUE_GRADIENT));
+    for (size_t k = 0; k < first_backward; k++)
+        boundaries[k].gradient_first = boundaries[0].gradient_first;
 }
 
 int ps_cuda_segments_make(struct ps_cuda_schedule *s, struct ps_arena *arena, struct ps_error *err)
 {
-    size_t count = s->units.count;
+    size_t count = s->ops.count;
     s->segments = ps_arena_allocate(arena, count, sizeof *s->segments, err);
     if (!s->segments)
         return -1;
-    struct front *fronts = ps_allocate(count + 1, sizeof *fronts, err);
-    if (!fronts)
+    struct boundary *boundaries = ps_allocate(count + 1, sizeof *boundaries, err);
+    if (!boundaries)
         return -1;
-    find_fronts(s, fronts);
-    size_t load = s->config.segment_count;
+    find_boundaries(s, boundaries);
+    size_t load = s->config.segment_floats;
     if (load == 0)
-        load = PS_MAX(SEGMENT_FLOATS_MIN, fronts[count].weights_end / SEGMENTS_A_WAY);
-    const struct front *from = fronts;
-    for (const struct front *to = fronts + 1; to <= fronts + count; to++) {
-        if (to->unit == count || s->units.items[to->unit - 1].attributes->ends_rows ||
+        load = PS_MAX(SEGMENT_FLOATS_MIN, boundaries[count].weights_end / SEGMENTS_PER_PASS);
+    const struct boundary *from = boundaries;
+    for (const struct boundary *to = boundaries + 1; to <= boundaries + count; to++) {
+        if (to->fused == count || s->ops.items[to->fused - 1].attributes->ends_embedding ||
             from->gradient_first - to->gradient_first >= load ||
             (to->weights_end - from->weights_end >= load && to[1].weights_end > to->weights_end)) {
             add_segment(s, *from, *to);
             from = to;
         }
     }
-    free(fronts);
+    free(boundaries);
     return 0;
 }

@@ -6,7 +6,7 @@
 double ps_ref_augment(const struct ps_ref_call *c, size_t i)
 {
     const struct ps_attributes *a = c->a;
-    struct place p = place_of(a->out, i);
+    struct position p = position_of(a->out, i);
     size_t k = p.channel % PS_NORMALIZE_CHANNELS_MAX;
     if (c->op == PS_OP_CONVERT)
         return ps_dtype_read(a->dtype, c->in[0], i) / (a->dtype == PS_U8 ? 255 : 1);

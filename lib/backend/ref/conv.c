@@ -5,10 +5,10 @@
 static double conv(const struct ps_ref_call *c, size_t i)
 {
     const struct ps_attributes *a = c->a;
-    struct place y = place_of(a->out, i);
+    struct position y = position_of(a->out, i);
     double sum = 0;
     for (size_t tap = 0; tap < a->size * a->size; tap++) {
-        struct place x = under_tap(a, y, tap);
+        struct position x = under_tap(a, y, tap);
         for (x.channel = 0; is_inside(a->in, x); x.channel++)
             sum += (double)c->in[0][index_of(a->in, x)] *
                    c->in[1][(tap * a->in.channels + x.channel) * a->out.channels + y.channel];
@@ -19,10 +19,10 @@ static double conv(const struct ps_ref_call *c, size_t i)
 static double conv_gradient(const struct ps_ref_call *c, size_t i)
 {
     const struct ps_attributes *a = c->a;
-    struct place x = place_of(a->in, i);
+    struct position x = position_of(a->in, i);
     double sum = 0;
     for (size_t tap = 0; tap < a->size * a->size; tap++) {
-        struct place y = x;
+        struct position y = x;
         if (over_tap(a, &y, tap))
             for (; y.channel < a->out.channels; y.channel++)
                 sum += (double)c->in[0][index_of(a->out, y)] *
@@ -37,7 +37,7 @@ static double conv_weight_gradient(const struct ps_ref_call *c, size_t i)
     size_t ins = a->in.channels, outs = a->out.channels;
     double sum = 0;
     for (size_t k = i % outs; k < c->count * ps_extent_count(a->out); k += outs) {
-        struct place x = under_tap(a, place_of(a->out, k), i / outs / ins);
+        struct position x = under_tap(a, position_of(a->out, k), i / outs / ins);
         x.channel = i / outs % ins;
         sum += (double)c->in[0][k] * read_or_zero(c->in[1], a->in, x);
     }

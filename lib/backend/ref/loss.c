@@ -16,7 +16,8 @@ static double log_sum_exp(const float *logits, size_t count)
 
 /* Returns class k's smoothed target times its class weight. `share` is the target before
  * smoothing. */
-static double pull_of(const struct ps_attributes *a, double share, size_t k, size_t class_count)
+static double weighted_target(const struct ps_attributes *a, double share, size_t k,
+                              size_t class_count)
 {
     double smoothed = (1.0 - a->smoothing) * share + a->smoothing / (double)class_count;
     return smoothed * (a->class_weights ? a->class_weights[k] : 1);
@@ -25,7 +26,7 @@ static double pull_of(const struct ps_attributes *a, double share, size_t k, siz
 static double target_of(const struct ps_ref_call *c, size_t record, size_t k)
 {
     size_t label = (size_t)ps_dtype_read(PS_I32, c->in[1], record);
-    return pull_of(c->a, k == label ? 1 : 0, k, c->a->in.channels);
+    return weighted_target(c->a, k == label ? 1 : 0, k, c->a->in.channels);
 }
 
 static void cross_entropy(const struct ps_ref_call *c)
@@ -45,12 +46,12 @@ static void cross_entropy_gradient(const struct ps_ref_call *c)
     size_t classes = c->a->in.channels;
     for (size_t r = 0; r < c->count; r++) {
         const float *logits = c->in[0] + r * classes;
-        double total = log_sum_exp(logits, classes), pull = 0;
+        double total = log_sum_exp(logits, classes), target_sum = 0;
         for (size_t k = 0; k < classes; k++)
-            pull += target_of(c, r, k);
+            target_sum += target_of(c, r, k);
         for (size_t k = 0; k < classes; k++)
             c->out[0][r * classes + k] =
-                (float)((pull * exp(logits[k] - total) - target_of(c, r, k)) * c->in[2][r]);
+                (float)((target_sum * exp(logits[k] - total) - target_of(c, r, k)) * c->in[2][r]);
     }
 }
 
@@ -58,7 +59,8 @@ static void cross_entropy_gradient(const struct ps_ref_call *c)
 static double logistic_loss(const struct ps_ref_call *c, size_t i)
 {
     double x = c->in[0][i], target = c->in[1][i];
-    double negative = pull_of(c->a, 1 - target, 0, 2), positive = pull_of(c->a, target, 1, 2);
+    double negative = weighted_target(c->a, 1 - target, 0, 2),
+           positive = weighted_target(c->a, target, 1, 2);
     double total = log_sum_exp((const float[]){0, c->in[0][i]}, 2), p = 1 / (1 + exp(-x));
     if (c->op == PS_OP_LOGISTIC_LOSS)
         return negative * total + positive * (total - x);

@@ -87,7 +87,7 @@ static void batch_moments(const struct ps_ref_call *c)
     }
 }
 
-static void observe(const struct ps_ref_call *c)
+static void batch_stats(const struct ps_ref_call *c)
 {
     for (size_t k = 0; k < c->a->in.channels; k++) {
         c->out[0][k] = c->in[0][k];
@@ -127,18 +127,18 @@ static double batch_norm_gradient(const struct ps_ref_call *c, size_t i)
     return gain[k] * (dy[i] - through_moments) / deviation(c, &c->in[1], i);
 }
 
-static float surveyed(const struct ps_ref_call *c, size_t row, size_t i)
+static float statistic(const struct ps_ref_call *c, size_t row, size_t i)
 {
     size_t size = ps_extent_count(c->a->in);
     return c->in[1][row * size + i % size];
 }
 
-static void survey(const struct ps_ref_call *c)
+static void running_stats(const struct ps_ref_call *c)
 {
     size_t size = ps_extent_count(c->a->in);
     for (size_t k = 0; k < size; k++) {
-        double count = surveyed(c, PS_SURVEY_COUNT, k), mean = surveyed(c, PS_SURVEY_MEAN, k);
-        double variance = pow(surveyed(c, PS_SURVEY_DEVIATION, k), 2);
+        double count = statistic(c, PS_STATS_COUNT, k), mean = statistic(c, PS_SURVEY_MEAN, k);
+        double variance = pow(statistic(c, PS_STATS_DEVIATION, k), 2);
         for (size_t i = k; i < ps_ref_total(c); i += size) {
             if (isnan(c->in[0][i]))
                 continue;
@@ -165,12 +165,12 @@ static double element(const struct ps_ref_call *c, size_t i)
     case PS_OP_FROZEN_NORM_GRADIENT:
         return x[i] * c->in[2][k] / sqrt((double)c->in[1][k] + c->a->epsilon);
     case PS_OP_STANDARDIZE:
-        return ps_standardize(x[i], surveyed(c, PS_SURVEY_MEAN, i),
-                              surveyed(c, PS_SURVEY_DEVIATION, i));
+        return ps_standardize(x[i], statistic(c, PS_SURVEY_MEAN, i),
+                              statistic(c, PS_STATS_DEVIATION, i));
     case PS_OP_RESCALE:
-        return x[i] * surveyed(c, PS_SURVEY_DEVIATION, i) + surveyed(c, PS_SURVEY_MEAN, i);
+        return x[i] * statistic(c, PS_STATS_DEVIATION, i) + statistic(c, PS_SURVEY_MEAN, i);
     case PS_OP_RESCALE_GRADIENT:
-        return x[i] * surveyed(c, PS_SURVEY_DEVIATION, i);
+        return x[i] * statistic(c, PS_STATS_DEVIATION, i);
     default:
         return NAN;
     }
@@ -183,9 +183,9 @@ void ps_ref_norm(const struct ps_ref_call *c)
         [PS_OP_LAYER_NORM_WEIGHT_GRADIENT] = layer_norm_weight_gradient,
         [PS_OP_LAYER_NORM_GRADIENT] = layer_norm_gradient,
         [PS_OP_MOMENTS] = batch_moments,
-        [PS_OP_OBSERVE] = observe,
+        [PS_OP_OBSERVE] = batch_stats,
         [PS_OP_NORM_WEIGHT_GRADIENT] = batch_norm_weight_gradient,
-        [PS_OP_SURVEY] = survey,
+        [PS_OP_SURVEY] = running_stats,
     };
     if (kernels[c->op])
         kernels[c->op](c);

@@ -8,7 +8,7 @@ static size_t find_maximum(const struct ps_attributes *a, const float *x, size_t
 {
     size_t best = SIZE_MAX;
     for (size_t tap = 0; tap < a->size * a->size; tap++) {
-        struct place p = under_tap(a, place_of(a->out, i), tap);
+        struct position p = under_tap(a, position_of(a->out, i), tap);
         if (!is_inside(a->in, p))
             continue;
         size_t k = index_of(a->in, p);
@@ -31,11 +31,11 @@ static double shortcut(const struct ps_ref_call *c, size_t i)
     const struct ps_attributes *a = c->a;
     size_t margin = (a->out.channels - a->in.channels) / 2;
     if (c->op == PS_OP_SHORTCUT) {
-        struct place x = under_tap(a, place_of(a->out, i), 0);
+        struct position x = under_tap(a, position_of(a->out, i), 0);
         x.channel -= margin; /* within the margin it wraps round, and so is outside */
         return read_or_zero(c->in[0], a->in, x);
     }
-    struct place x = place_of(a->in, i), y = x;
+    struct position x = position_of(a->in, i), y = x;
     bool is_taken = over_tap(a, &y, 0);
     y.channel = x.channel + margin;
     return is_taken ? c->in[0][index_of(a->out, y)] : 0;

@@ -36,9 +36,9 @@ static void *open_runner(const struct ps_graph *graph, struct ps_run_config conf
     struct ps_stage *stages = ps_arena_allocate(&runner->arena, count, sizeof *stages, err);
     for (size_t n = 0; stages && n < count; n++)
         stages[n] = (struct ps_stage){n, n + 1};
-    struct ps_units units;
-    if (stages && ps_graph_split(graph, &runner->arena, &units, err) == 0 &&
-        ps_plan_make(&runner->plan, &runner->arena, graph, units.items, stages, count,
+    struct ps_units ops;
+    if (stages && ps_graph_split(graph, &runner->arena, &ops, err) == 0 &&
+        ps_plan_make(&runner->plan, &runner->arena, graph, ops.items, stages, count,
                      config.capacity, PS_PLAN_ALIGNMENT, err) == 0)
         runner->memory = ps_arena_allocate(&runner->arena, runner->plan.shared_size, 1, err);
     if (runner->memory)
@@ -50,7 +50,7 @@ static void *open_runner(const struct ps_graph *graph, struct ps_run_config conf
 static float *locate(const struct runner *runner, const struct ps_pass *pass, ps_value_id id)
 {
     void *outside = ps_pass_locate(pass, &runner->graph->values[id]);
-    return outside ? outside : (void *)(runner->memory + runner->plan.rooms[id].offset);
+    return outside ? outside : (void *)(runner->memory + runner->plan.offsets[id].offset);
 }
 
 static void compute(const struct ps_ref_call *call)

@@ -109,13 +109,13 @@ size_t tensor_count(const struct tensor *t);
 size_t tensor_size(const struct tensor *t);
 struct problem problem_of(const struct descriptor *graph);
 
-/* witness.c */
+/* real_cudnn.c */
 
 /* The real library's engines for that graph and mode, on a device of that capability. */
-size_t witness_engines(const struct descriptor *graph, cudnnBackendHeurMode_t mode, int capability,
-                       struct engine *engines);
+size_t real_cudnn_engines(const struct descriptor *graph, cudnnBackendHeurMode_t mode,
+                          int capability, struct engine *engines);
 
-/* loops.c */
+/* conv_and_norm.c */
 
 /* values has each role's floats, with the results zeroed. */
 void solve(const struct problem *p, float *const *values);

@@ -50,7 +50,7 @@ static size_t list_engines(const struct descriptor *heuristics, struct engine *e
     INSIST(mode < CUDNN_HEUR_MODES_COUNT, "there is no such mode");
     INSIST(graph->object.is_alive, "the operation graph is already destroyed");
     if (settings.real_cudnn)
-        return witness_engines(graph, mode, capability, engines);
+        return real_cudnn_engines(graph, mode, capability, engines);
     struct problem p = problem_of(graph);
     return p.pattern >= NORM_FORWARD ? norm_engines(&p, capability, engines)
                                      : convolution_engines(&p, mode, capability, engines);

@@ -25,7 +25,7 @@ PS_CUDA_KERNELS(DEFINE_CLEARING)
 static const struct kernel {
     const char *name;
     size_t size;
-    void (*run)(const void *arguments, struct ps_block block);
+    void (*run)(const void *arguments, struct ps_thread_block block);
     bool (*clear_padding)(void *arguments);
 } kernels[] = {
 #define LIST(name, kind)                                                                           \
@@ -150,8 +150,8 @@ static void run_launch(struct work *work)
     bool is_grid_reversed = is_backwards();
     for (unsigned i = 0; i < l->block_count; i++)
         l->kernel->run(l->arguments,
-                       (struct ps_block){is_grid_reversed ? l->block_count - 1 - i : i,
-                                         l->block_count, is_backwards()});
+                       (struct ps_thread_block){is_grid_reversed ? l->block_count - 1 - i : i,
+                                                l->block_count, is_backwards()});
 }
 
 cudaError_t cudaLaunchKernel(const void *handle, dim3 grid, dim3 block, void **arguments,

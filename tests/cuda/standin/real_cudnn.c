@@ -141,8 +141,8 @@ static struct engine read_engine(void *configuration, void *device)
     return e;
 }
 
-size_t witness_engines(const struct descriptor *graph, cudnnBackendHeurMode_t mode, int capability,
-                       struct engine *engines)
+size_t real_cudnn_engines(const struct descriptor *graph, cudnnBackendHeurMode_t mode,
+                          int capability, struct engine *engines)
 {
     if (!real.create)
         load();

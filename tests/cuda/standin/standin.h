@@ -166,7 +166,7 @@ bool overlap(const void *a, size_t a_size, const void *b, size_t b_size);
 void expose(unsigned devices);
 void scribble(void *start, size_t size);
 
-/* numbers.c */
+/* arithmetic.c */
 
 enum rounding { EXACT, TO_TF32, TO_BF16 };
 

@@ -27,10 +27,10 @@ static size_t normalize_row_length(const struct ps_attributes *a)
     return ps_round_up(128, a->in.channels);
 }
 
-static struct ps_cpu_needs normalize_needs(const struct ps_unit *unit)
+static struct ps_cpu_needs normalize_needs(const struct ps_unit *fused)
 {
     return (struct ps_cpu_needs){.prepared =
-                                     2 * normalize_row_length(unit->attributes) * sizeof(float)};
+                                     2 * normalize_row_length(fused->attributes) * sizeof(float)};
 }
 
 static void normalize_prepare(const struct ps_cpu_call *c)
@@ -83,7 +83,7 @@ static void flip(const struct ps_cpu_call *c)
             memcpy(y, c->in[0] + offset_of(e, row, column), e.channels * sizeof *y);
 }
 
-const struct ps_cpu_kernel PS_OWN(ps_cpu_augment)[PS_OP_COUNT] = {
+const struct ps_cpu_kernel PS_PER_ISA(ps_cpu_augment)[PS_OP_COUNT] = {
     [PS_OP_CONVERT] = {.record = convert},
     [PS_OP_NORMALIZE] = {.needs = normalize_needs,
                          .prepare = normalize_prepare,

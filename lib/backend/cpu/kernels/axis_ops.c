@@ -18,7 +18,7 @@ static float add_up(const float *x, size_t count)
 static void sum(const struct ps_cpu_call *c)
 {
     const struct ps_axis a = c->a->axis;
-    for (size_t i = 0; i < c->bundle_count * a.outer; i++) {
+    for (size_t i = 0; i < c->record_count * a.outer; i++) {
         const float *x = c->in[0] + i * a.size * a.inner;
         float *y = c->out[0] + i * a.inner;
         if (a.inner == 1) {
@@ -32,10 +32,10 @@ static void sum(const struct ps_cpu_call *c)
     }
 }
 
-static void spread(const struct ps_cpu_call *c)
+static void broadcast(const struct ps_cpu_call *c)
 {
     const struct ps_axis a = c->a->axis;
-    for (size_t i = 0; i < c->bundle_count * a.outer; i++) {
+    for (size_t i = 0; i < c->record_count * a.outer; i++) {
         const float *x = c->in[0] + i * a.inner, first = *x;
         float *y = c->out[0] + i * a.size * a.inner;
         if (a.inner == 1) {
@@ -51,7 +51,7 @@ static void spread(const struct ps_cpu_call *c)
 static void slice(const struct ps_cpu_call *c)
 {
     const struct ps_axis a = c->a->axis;
-    for (size_t i = 0; i < c->bundle_count * a.outer; i++)
+    for (size_t i = 0; i < c->record_count * a.outer; i++)
         memcpy(c->out[0] + i * a.count * a.inner, c->in[0] + (i * a.size + a.first) * a.inner,
                a.count * a.inner * sizeof(float));
 }
@@ -59,8 +59,8 @@ static void slice(const struct ps_cpu_call *c)
 static void slice_gradient(const struct ps_cpu_call *c)
 {
     const struct ps_axis a = c->a->axis;
-    memset(c->out[0], 0, ps_bundle_total(c) * sizeof(float));
-    for (size_t i = 0; i < c->bundle_count * a.outer; i++)
+    memset(c->out[0], 0, ps_cpu_total(c) * sizeof(float));
+    for (size_t i = 0; i < c->record_count * a.outer; i++)
         memcpy(c->out[0] + (i * a.size + a.first) * a.inner, c->in[0] + i * a.count * a.inner,
                a.count * a.inner * sizeof(float));
 }
@@ -69,9 +69,9 @@ static void slice_gradient(const struct ps_cpu_call *c)
 static void transpose(const struct ps_cpu_call *c)
 {
     size_t size = c->a->axis.size * c->a->axis.inner;
-    size_t rows = c->unit->node->op == PS_OP_TRANSPOSE ? c->a->axis.size : c->a->axis.inner;
+    size_t rows = c->fused->node->op == PS_OP_TRANSPOSE ? c->a->axis.size : c->a->axis.inner;
     size_t columns = size / rows;
-    for (size_t at = 0; at < ps_bundle_total(c); at += size)
+    for (size_t at = 0; at < ps_cpu_total(c); at += size)
         for (size_t row = 0; row < rows; row++)
             for (size_t column = 0; column < columns; column++)
                 c->out[0][at + column * rows + row] = c->in[0][at + row * columns + column];
@@ -80,7 +80,7 @@ static void transpose(const struct ps_cpu_call *c)
 static void copy_channels(const struct ps_cpu_call *c, float *to, size_t to_step, const float *from,
                           size_t from_step)
 {
-    for (size_t p = 0, count = c->bundle_count * ps_extent_pixels(c->a->in); p < count; p++)
+    for (size_t p = 0, count = c->record_count * ps_extent_pixels(c->a->in); p < count; p++)
         memcpy(to + p * to_step, from + p * from_step, PS_MIN(to_step, from_step) * sizeof *to);
 }
 
@@ -88,24 +88,24 @@ static void copy_channels(const struct ps_cpu_call *c, float *to, size_t to_step
 static void concat(const struct ps_cpu_call *c)
 {
     size_t first = c->a->in.channels, all = c->a->out.channels;
-    if (c->unit->node->op == PS_OP_CONCAT) {
+    if (c->fused->node->op == PS_OP_CONCAT) {
         copy_channels(c, c->out[0], all, c->in[0], first);
         copy_channels(c, c->out[0] + first, all, c->in[1], all - first);
-    } else if (c->unit->node->op == PS_OP_CONCAT_FIRST_GRADIENT) {
+    } else if (c->fused->node->op == PS_OP_CONCAT_FIRST_GRADIENT) {
         copy_channels(c, c->out[0], first, c->in[0], all);
     } else {
         copy_channels(c, c->out[0], all - first, c->in[0] + first, all);
     }
 }
 
-const struct ps_cpu_kernel PS_OWN(ps_cpu_axis_ops)[PS_OP_COUNT] = {
-    [PS_OP_CONCAT] = {.bundle = concat},
-    [PS_OP_CONCAT_FIRST_GRADIENT] = {.bundle = concat},
-    [PS_OP_CONCAT_SECOND_GRADIENT] = {.bundle = concat},
-    [PS_OP_SUM] = {.needs = ps_small_needs, .bundle = sum},
-    [PS_OP_SPREAD] = {.needs = ps_small_needs, .bundle = spread},
-    [PS_OP_SLICE] = {.needs = ps_small_needs, .bundle = slice},
-    [PS_OP_SLICE_GRADIENT] = {.needs = ps_small_needs, .bundle = slice_gradient},
-    [PS_OP_TRANSPOSE] = {.needs = ps_small_needs, .bundle = transpose},
-    [PS_OP_TRANSPOSE_GRADIENT] = {.needs = ps_small_needs, .bundle = transpose},
+const struct ps_cpu_kernel PS_PER_ISA(ps_cpu_axis_ops)[PS_OP_COUNT] = {
+    [PS_OP_CONCAT] = {.sub_batch = concat},
+    [PS_OP_CONCAT_FIRST_GRADIENT] = {.sub_batch = concat},
+    [PS_OP_CONCAT_SECOND_GRADIENT] = {.sub_batch = concat},
+    [PS_OP_SUM] = {.needs = ps_cpu_small_needs, .sub_batch = sum},
+    [PS_OP_SPREAD] = {.needs = ps_cpu_small_needs, .sub_batch = broadcast},
+    [PS_OP_SLICE] = {.needs = ps_cpu_small_needs, .sub_batch = slice},
+    [PS_OP_SLICE_GRADIENT] = {.needs = ps_cpu_small_needs, .sub_batch = slice_gradient},
+    [PS_OP_TRANSPOSE] = {.needs = ps_cpu_small_needs, .sub_batch = transpose},
+    [PS_OP_TRANSPOSE_GRADIENT] = {.needs = ps_cpu_small_needs, .sub_batch = transpose},
 };

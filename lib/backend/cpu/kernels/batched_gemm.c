@@ -5,43 +5,43 @@
 enum { TALLEST = 8 };
 
 /* The layout of `right`. Weights that outgrow the cache are prefetched one block ahead. */
-enum order { PLAIN, PACKED, PACKED_AND_FETCHED };
+enum order { PLAIN, PACKED, PREFETCHED };
 enum { CACHED_WEIGHTS = 64 * 64 }; /* of one matrix */
 
 /* result[r] = sum over k of left[r * left_row_step + k * left_depth_step] * right[k] */
 struct term {
     size_t row_count, depth;
     size_t left_row_step, left_depth_step, right_step, result_step;
-    bool adds;
+    bool accumulates;
     const float *later; /* where a tile starts to prefetch */
     size_t later_step;
 };
 
 PS_INLINE void multiply_tile(struct term t, const float *left, const float *right, float *result,
                              size_t rows, size_t vectors, enum order order,
-                             struct ps_cpu_ahead *ahead)
+                             struct ps_cpu_prefetch *prefetch)
 {
-    struct ps_fetch fetch = ps_fetch_start(ahead, t.depth, right);
+    struct ps_cache_cursor cursor = ps_cache_cursor_start(prefetch, t.depth, right);
     ps_vector sums[TALLEST][PS_WIDEST];
     PS_FOR_UNROLLED (r, rows)
         PS_FOR_UNROLLED (v, vectors)
             sums[r][v] = (ps_vector){0};
     for (size_t k = t.depth; k > 0; k -= 2) {
-        if (order == PACKED_AND_FETCHED) {
+        if (order == PREFETCHED) {
             __builtin_prefetch(t.later, 0, 2);
             t.later += t.later_step;
         }
         PS_FOR_UNROLLED (step, 2) {
-            ps_fetch_step(&fetch);
+            ps_cache_cursor_step(&cursor);
             PS_FOR_UNROLLED (r, rows)
                 PS_FOR_UNROLLED (v, vectors)
-                    sums[r][v] = ps_multiply_add(sums[r][v], ps_splat(left[r * t.left_row_step]),
-                                                 PS_VECTOR_AT(right, v));
+                    sums[r][v] = ps_fma(sums[r][v], ps_splat(left[r * t.left_row_step]),
+                                        PS_VECTOR_AT(right, v));
             left += t.left_depth_step;
             right += t.right_step;
         }
     }
-    if (t.adds)
+    if (t.accumulates)
         PS_FOR_UNROLLED (r, rows)
             PS_FOR_UNROLLED (v, vectors)
                 sums[r][v] += PS_VECTOR_AT(result + r * t.result_step, v);
@@ -51,20 +51,20 @@ PS_INLINE void multiply_tile(struct term t, const float *left, const float *righ
 }
 
 PS_INLINE void multiply_block(struct term t, const float *left, const float *right, float *result,
-                              size_t vectors, enum order order, struct ps_cpu_ahead *ahead)
+                              size_t vectors, enum order order, struct ps_cpu_prefetch *prefetch)
 {
     size_t tall = vectors == PS_WIDEST ? 6 : TALLEST;
-    if (order == PACKED_AND_FETCHED) { /* each tile has a share of the next block */
+    if (order == PREFETCHED) { /* each tile has a share of the next block */
         t.later = right + t.depth * t.right_step;
         t.later_step = ps_divide_up(2 * t.right_step, ps_divide_up(t.row_count, tall));
     }
     for (size_t rest = t.row_count, rows; rest > 0; rest -= rows) {
         rows = rest == tall || rest >= tall + 4 ? tall : 4;
         if (rows == tall)
-            multiply_tile(t, left, right, result, tall, vectors, order, ahead);
+            multiply_tile(t, left, right, result, tall, vectors, order, prefetch);
         else
-            multiply_tile(t, left, right, result, 4, vectors, order, ahead);
-        if (order == PACKED_AND_FETCHED)
+            multiply_tile(t, left, right, result, 4, vectors, order, prefetch);
+        if (order == PREFETCHED)
             t.later += t.depth / 2 * t.later_step;
         left += rows * t.left_row_step;
         result += rows * t.result_step;
@@ -72,7 +72,7 @@ PS_INLINE void multiply_block(struct term t, const float *left, const float *rig
 }
 
 PS_INLINE void multiply(struct term t, const float *left, const float *right, float *result,
-                        enum order order, struct ps_cpu_ahead *ahead)
+                        enum order order, struct ps_cpu_prefetch *prefetch)
 {
     bool is_packed = order != PLAIN;
     for (size_t channel = 0, block; channel < t.result_step; channel += block) {
@@ -80,18 +80,18 @@ PS_INLINE void multiply(struct term t, const float *left, const float *right, fl
         const float *columns = right + (is_packed ? channel * t.depth : channel);
         if (block == (size_t)PS_WIDEST * PS_LANES) {
             t.right_step = is_packed ? (size_t)PS_WIDEST * PS_LANES : t.result_step;
-            multiply_block(t, left, columns, result + channel, PS_WIDEST, order, ahead);
+            multiply_block(t, left, columns, result + channel, PS_WIDEST, order, prefetch);
         } else if (block == PS_LANES) {
             t.right_step = is_packed ? PS_LANES : t.result_step;
-            multiply_block(t, left, columns, result + channel, 1, order, ahead);
+            multiply_block(t, left, columns, result + channel, 1, order, prefetch);
         } else {
             t.right_step = is_packed ? 2 * (size_t)PS_LANES : t.result_step;
-            multiply_block(t, left, columns, result + channel, 2, order, ahead);
+            multiply_block(t, left, columns, result + channel, 2, order, prefetch);
         }
     }
 }
 
-PS_INLINE void forward(struct ps_products p, const float *in, const float *packed, float *out,
+PS_INLINE void forward(struct ps_batched_gemm p, const float *in, const float *packed, float *out,
                        enum order order)
 {
     const struct term t = {.row_count = p.row_count,
@@ -101,29 +101,29 @@ PS_INLINE void forward(struct ps_products p, const float *in, const float *packe
                            .result_step = p.outs};
     for (size_t i = 0; i < p.count; i++)
         multiply(t, in + i * p.in_step, packed + i * p.weight_step, out + i * p.out_step, order,
-                 p.ahead);
+                 p.prefetch);
 }
 
-void ps_products_forward(const struct ps_products *products, const float *in, const float *packed,
-                         float *out)
+void ps_batched_gemm_forward(const struct ps_batched_gemm *gemm, const float *in,
+                             const float *packed, float *out)
 {
-    if (products->ins * products->outs > CACHED_WEIGHTS)
-        forward(*products, in, packed, out, PACKED_AND_FETCHED);
+    if (gemm->ins * gemm->outs > CACHED_WEIGHTS)
+        forward(*gemm, in, packed, out, PREFETCHED);
     else
-        forward(*products, in, packed, out, PACKED);
+        forward(*gemm, in, packed, out, PACKED);
 }
 
-void ps_products_correlate(const struct ps_products *products, const float *in, const float *out,
-                           float *sums, bool adds)
+void ps_batched_gemm_correlate(const struct ps_batched_gemm *gemm, const float *in,
+                               const float *out, float *sums, bool accumulates)
 {
-    const struct ps_products p = *products;
+    const struct ps_batched_gemm p = *gemm;
     const struct term t = {.row_count = p.ins,
                            .depth = p.row_count,
                            .left_row_step = 1,
                            .left_depth_step = p.ins,
                            .result_step = p.outs,
-                           .adds = adds};
+                           .accumulates = accumulates};
     for (size_t i = 0; i < p.count; i++)
         multiply(t, in + i * p.in_step, out + i * p.out_step, sums + i * p.weight_step, PLAIN,
-                 p.ahead);
+                 p.prefetch);
 }

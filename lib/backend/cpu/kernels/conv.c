@@ -35,7 +35,7 @@ struct geometry {
     const struct ps_attributes *a;
     bool is_forward;
     struct ps_extent x, y, source, result; /* of a strip */
-    struct ps_frame_shape frame, x_frame;
+    struct ps_padded_shape padded, padded_x;
     size_t ins;                 /* the channels of a padded pixel; a gap may follow */
     size_t outs;                /* the result's channels, in whole vectors */
     size_t band_step;           /* from pixel to pixel */
@@ -52,9 +52,9 @@ static size_t dy_border(const struct ps_attributes *a)
     return PS_MAX(before, PS_MAX(below, right));
 }
 
-static struct ps_frame_shape frame_around(struct ps_extent e, size_t border, size_t pixel_step)
+static struct ps_padded_shape padded_shape(struct ps_extent e, size_t border, size_t pixel_step)
 {
-    struct ps_frame_shape shape = {.border = border, .pixel_step = ps_spread_out(pixel_step)};
+    struct ps_padded_shape shape = {.border = border, .pixel_step = ps_skew_step(pixel_step)};
     shape.height = e.height + 2 * border;
     shape.width = e.width + 2 * border;
     return shape;
@@ -82,19 +82,19 @@ static void set_strip(struct geometry *g, size_t first_row)
     g->result = g->is_forward ? g->y : g->x;
 }
 
-static struct geometry geometry_of(const struct ps_unit *unit)
+static struct geometry geometry_of(const struct ps_unit *fused)
 {
-    const struct ps_attributes *a = unit->attributes;
-    struct geometry g = {.a = a, .is_forward = unit->kind == PS_UNIT_FORWARD};
+    const struct ps_attributes *a = fused->attributes;
+    struct geometry g = {.a = a, .is_forward = fused->kind == PS_UNIT_FORWARD};
     set_strip(&g, 0);
     g.ins = g.is_forward ? a->in.channels : ps_whole_vectors(a->out.channels);
     g.outs = ps_whole_vectors(g.result.channels);
-    g.x_frame = frame_around(g.x, a->pad, a->in.channels);
-    size_t border = !g.is_forward && unit->node ? dy_border(a) : 0;
-    g.frame = g.is_forward ? g.x_frame : frame_around(g.y, border, g.ins);
+    g.padded_x = padded_shape(g.x, a->pad, a->in.channels);
+    size_t border = !g.is_forward && fused->node ? dy_border(a) : 0;
+    g.padded = g.is_forward ? g.padded_x : padded_shape(g.y, border, g.ins);
     g.phase_count = g.is_forward ? 1 : a->stride;
     g.stride = g.is_forward ? a->stride : 1;
-    g.band_step = ps_spread_out(g.outs);
+    g.band_step = ps_skew_step(g.outs);
     size_t rows = ps_divide_up(BAND_PIXELS, ps_divide_up(g.result.width, g.phase_count));
     g.band_rows = a->size == 1 ? g.result.height : PS_MIN(rows * g.phase_count, g.result.height);
     return g;
@@ -113,47 +113,47 @@ static struct phase phase_of(const struct geometry *g, size_t first_pixel)
                           .first_tap = first_tap + (count - 1) * a->stride,
                           .tap_step = -(ptrdiff_t)a->stride,
                           .first_source =
-                              g->frame.border + (first_pixel + a->pad) / a->stride + 1 - count};
+                              g->padded.border + (first_pixel + a->pad) / a->stride + 1 - count};
 }
 
 /* How many of the source's channels share one float. */
 static size_t pairing_of(const struct ps_cpu_call *c, const struct geometry *g)
 {
-    return c->is_narrow && g->ins % 2 == 0 ? 2 : 1;
+    return c->is_bf16 && g->ins % 2 == 0 ? 2 : 1;
 }
 
 /* The state of one kernel call. */
 struct work {
     const struct ps_cpu_call *call;
     struct geometry g;
-    struct ps_blender before, after;
+    struct ps_chain_pass before, after;
     const float *packed;
-    float *frame, *x_frame, *band;
-    float *narrow, *narrow_x;
-    bool is_framed;
-    bool foresees; /* as the records are too large for the runner to prefetch */
+    float *padded, *padded_x, *band;
+    float *bf16_source, *bf16_x;
+    bool is_padded;
+    bool prefetches; /* as the records are too large for the runner to prefetch */
 };
 
 static size_t lay_out(struct work *w, float *scratch)
 {
     const struct geometry *g = &w->g;
-    float **blocks[] = {&w->frame, &w->x_frame, &w->band, &w->narrow, &w->narrow_x};
-    size_t counts[] = {ps_frame_count(g->frame), ps_frame_count(g->x_frame),
-                       g->band_rows * g->result.width * g->band_step, ps_frame_count(g->frame),
-                       ps_frame_count(g->x_frame)};
-    return ps_carve(scratch, blocks, counts, PS_COUNT_OF(counts));
+    float **blocks[] = {&w->padded, &w->padded_x, &w->band, &w->bf16_source, &w->bf16_x};
+    size_t counts[] = {ps_padded_count(g->padded), ps_padded_count(g->padded_x),
+                       g->band_rows * g->result.width * g->band_step, ps_padded_count(g->padded),
+                       ps_padded_count(g->padded_x)};
+    return ps_lay_out_blocks(scratch, blocks, counts, PS_COUNT_OF(counts));
 }
 
-static struct ps_cpu_needs needs(const struct ps_unit *unit)
+static struct ps_cpu_needs needs(const struct ps_unit *fused)
 {
-    struct work w = {.g = geometry_of(unit)};
-    struct ps_cpu_needs n = ps_blend_needs(unit);
-    if (unit->node)
+    struct work w = {.g = geometry_of(fused)};
+    struct ps_cpu_needs n = ps_chain_needs(fused);
+    if (fused->node)
         n.prepared += w.g.a->size * w.g.a->size * w.g.ins * w.g.outs * sizeof(float);
     n.scratch += lay_out(&w, NULL) * sizeof(float);
-    n.partial += ps_filter_sums_size(unit);
-    n.leaves_weights = ps_filter_sums_size(unit) >= MANY_WEIGHTS * sizeof(float) &&
-                       ps_extent_pixels(w.g.a->out) <= FEW_PIXELS;
+    n.partial += ps_filter_sums_size(fused);
+    n.splits_weight_gradient = ps_filter_sums_size(fused) >= MANY_WEIGHTS * sizeof(float) &&
+                               ps_extent_pixels(w.g.a->out) <= FEW_PIXELS;
     return n;
 }
 
@@ -170,21 +170,21 @@ static void pack_tap(const struct ps_cpu_call *c, const struct geometry *g,
             ps_filter_read(filter, tap, in, channel + k, v);
             float *to = packed + in / pairing * block + k;
             for (size_t i = 0; i < count; i += pairing, to += block)
-                PS_VECTOR(to) = pairing == 2 ? ps_pair(v[i], v[i + 1]) : v[i];
+                PS_VECTOR(to) = pairing == 2 ? ps_simd_pack_bf16(v[i], v[i + 1]) : v[i];
         }
     }
 }
 
 static float *pack_phase(const struct ps_cpu_call *c, const struct geometry *g,
-                         const struct ps_filter *filter, struct phase down, struct phase across,
+                         const struct ps_filter *filter, struct phase down, struct phase right,
                          float *packed)
 {
     size_t depth = g->ins / pairing_of(c, g);
     for (size_t channel = 0, block; channel < g->outs; channel += block) {
         block = ps_block_size(g->outs - channel);
-        for (size_t t = 0; t < down.tap_count * across.tap_count; t++, packed += depth * block) {
-            size_t row = down.first_tap + t / across.tap_count * (size_t)down.tap_step;
-            size_t column = across.first_tap + t % across.tap_count * (size_t)across.tap_step;
+        for (size_t t = 0; t < down.tap_count * right.tap_count; t++, packed += depth * block) {
+            size_t row = down.first_tap + t / right.tap_count * (size_t)down.tap_step;
+            size_t column = right.first_tap + t % right.tap_count * (size_t)right.tap_step;
             pack_tap(c, g, filter, row * g->a->size + column, channel, block, packed);
         }
     }
@@ -193,27 +193,27 @@ static float *pack_phase(const struct ps_cpu_call *c, const struct geometry *g,
 
 static void prepare(const struct ps_cpu_call *c)
 {
-    ps_blend_prepare(c);
-    if (!c->unit->node)
+    ps_chain_prepare(c);
+    if (!c->fused->node)
         return;
-    const struct geometry g = geometry_of(c->unit);
+    const struct geometry g = geometry_of(c->fused);
     const struct ps_filter filter = ps_filter_open(c);
-    float *packed = c->prepared + ps_blend_needs(c->unit).prepared / sizeof(float);
+    float *packed = c->prepared + ps_chain_needs(c->fused).prepared / sizeof(float);
     for (size_t row = 0; row < g.phase_count; row++)
         for (size_t column = 0; column < g.phase_count; column++)
             packed = pack_phase(c, &g, &filter, phase_of(&g, row), phase_of(&g, column), packed);
 }
 
-static void sweep_band(const struct work *w, const float *frame, const float *packed,
-                       size_t first_row, size_t row_count)
+static void convolve_band(const struct work *w, const float *padded, const float *packed,
+                          size_t first_row, size_t row_count)
 {
     const struct geometry *g = &w->g;
     size_t pairing = pairing_of(w->call, g), phases = g->phase_count;
-    size_t step = g->frame.pixel_step / pairing, row_step = g->frame.width * step;
+    size_t step = g->padded.pixel_step / pairing, row_step = g->padded.width * step;
     for (size_t row = 0; row < PS_MIN(phases, row_count); row++) {
         for (size_t column = 0; column < phases; column++) {
-            struct phase down = phase_of(g, row), across = phase_of(g, column);
-            struct ps_sweep sweep = {
+            struct phase down = phase_of(g, row), right = phase_of(g, column);
+            struct ps_microkernel tiles = {
                 .height = ps_divide_up(row_count - row, phases),
                 .width = ps_divide_up(g->result.width - PS_MIN(column, g->result.width), phases),
                 .channels = g->outs,
@@ -222,41 +222,42 @@ static void sweep_band(const struct work *w, const float *frame, const float *pa
                 .out_row_step = phases * g->result.width * g->band_step,
                 .out_column_step = phases * g->band_step,
                 .window_rows = down.tap_count,
-                .window_columns = across.tap_count,
+                .window_columns = right.tap_count,
                 .run = g->ins / pairing,
                 .window_column_step = step,
                 .window_row_step = row_step,
-                .is_narrow = pairing == 2,
-                .ahead = w->call->ahead,
+                .is_bf16 = pairing == 2,
+                .prefetch = w->call->prefetch,
             };
             size_t top = down.first_source + first_row / phases * g->stride;
-            if (sweep.width > 0)
-                ps_sweep_forward(&sweep, frame + top * row_step + across.first_source * step,
-                                 packed, w->band + (row * g->result.width + column) * g->band_step);
-            packed += sweep.window_rows * sweep.window_columns * sweep.run * g->outs;
+            if (tiles.width > 0)
+                ps_microkernel_conv(&tiles, padded + top * row_step + right.first_source * step,
+                                    packed,
+                                    w->band + (row * g->result.width + column) * g->band_step);
+            packed += tiles.window_rows * tiles.window_columns * tiles.run * g->outs;
         }
     }
 }
 
-static void convolve(struct work *w, const float *frame, const float *packed, size_t first_row)
+static void convolve(struct work *w, const float *padded, const float *packed, size_t first_row)
 {
     const struct geometry *g = &w->g;
     if (pairing_of(w->call, g) == 2) {
-        ps_bf16_narrow((uint8_t *)w->narrow, frame,
-                       (g->source.height + 2 * g->frame.border) * g->frame.width *
-                           g->frame.pixel_step);
-        frame = w->narrow;
+        ps_bf16_narrow((uint8_t *)w->bf16_source, padded,
+                       (g->source.height + 2 * g->padded.border) * g->padded.width *
+                           g->padded.pixel_step);
+        padded = w->bf16_source;
     }
     for (size_t row = 0; row < g->result.height; row += g->band_rows) {
         size_t row_count = PS_MIN(g->band_rows, g->result.height - row);
-        size_t stream_count = w->call->ahead->count;
-        if (w->foresees)
-            ps_blender_foresee(&w->after, first_row + row, row_count, w->call->ahead);
-        sweep_band(w, frame, packed, row, row_count);
-        w->call->ahead->count = PS_MIN(w->call->ahead->count, stream_count);
-        ps_blender_run(&w->after, first_row + row, row_count,
-                       &(struct ps_grid){w->band, g->result.width * g->band_step, g->band_step},
-                       NULL);
+        size_t stream_count = w->call->prefetch->count;
+        if (w->prefetches)
+            ps_chain_prefetch(&w->after, first_row + row, row_count, w->call->prefetch);
+        convolve_band(w, padded, packed, row, row_count);
+        w->call->prefetch->count = PS_MIN(w->call->prefetch->count, stream_count);
+        ps_chain_run(&w->after, first_row + row, row_count,
+                     &(struct ps_pixel_grid){w->band, g->result.width * g->band_step, g->band_step},
+                     NULL);
     }
 }
 
@@ -267,9 +268,9 @@ static void pair_rows(float *to, const float *from, size_t row_step, size_t leng
     for (size_t row = 0; row < row_count; row++, from += row_step, to += row_step) {
         for (size_t k = 0; k < length; k += PS_LANES) {
             size_t count = PS_MIN(PS_LANES, length - k);
-            ps_vector below =
-                row + gap < row_count ? ps_load(from + gap * row_step + k, count) : (ps_vector){0};
-            ps_store(to + k, ps_pair(ps_load(from + k, count), below), count);
+            ps_vector below = row + gap < row_count ? ps_simd_load(from + gap * row_step + k, count)
+                                                    : (ps_vector){0};
+            ps_simd_store(to + k, ps_simd_pack_bf16(ps_simd_load(from + k, count), below), count);
         }
     }
 }
@@ -277,40 +278,40 @@ static void pair_rows(float *to, const float *from, size_t row_step, size_t leng
 static const float *x_at(const struct work *w, size_t row)
 {
     struct ps_extent e = w->g.x;
-    return w->call->at[w->call->unit->weight_node->inputs[1]] + row * e.width * e.channels;
+    return w->call->at[w->call->fused->weight_node->inputs[1]] + row * e.width * e.channels;
 }
 
 /* Returns the strip's x with its padding, copied only if need be. */
-static const float *frame_x(const struct work *w, const float *x)
+static const float *pad_x(const struct work *w, const float *x)
 {
     const struct ps_attributes *a = w->g.a;
-    size_t step = w->g.x_frame.pixel_step, channels = a->in.channels;
+    size_t step = w->g.padded_x.pixel_step, channels = a->in.channels;
     size_t run = step == channels ? a->in.width : 1; /* pixels that are copied at once */
     if (a->pad == 0 && step == channels)
         return x;
     for (size_t row = 0; row < w->g.x.height; row++)
         for (size_t column = 0; column < a->in.width; column += run, x += run * channels)
-            memcpy(w->x_frame + ((row + a->pad) * w->g.x_frame.width + column + a->pad) * step, x,
+            memcpy(w->padded_x + ((row + a->pad) * w->g.padded_x.width + column + a->pad) * step, x,
                    run * channels * sizeof *x);
-    return w->x_frame;
+    return w->padded_x;
 }
 
-static void correlate(const struct work *w, const float *frame, size_t first_x_row)
+static void correlate(const struct work *w, const float *padded, size_t first_x_row)
 {
     const struct geometry *g = &w->g;
     const struct ps_attributes *a = g->a;
-    size_t x_step = g->x_frame.pixel_step, x_row = g->x_frame.width * x_step;
-    size_t dy_step = g->frame.pixel_step, dy_row = g->frame.width * dy_step;
-    size_t pairing = w->call->is_narrow ? 2 : 1;
-    const float *x = frame_x(w, x_at(w, first_x_row));
-    const float *dy = frame + g->frame.border * dy_row + g->frame.border * dy_step;
+    size_t x_step = g->padded_x.pixel_step, x_row = g->padded_x.width * x_step;
+    size_t dy_step = g->padded.pixel_step, dy_row = g->padded.width * dy_step;
+    size_t pairing = w->call->is_bf16 ? 2 : 1;
+    const float *x = pad_x(w, x_at(w, first_x_row));
+    const float *dy = padded + g->padded.border * dy_row + g->padded.border * dy_step;
     if (pairing == 2) {
-        pair_rows(w->narrow_x, x, x_row, x_row, g->x.height + 2 * a->pad, a->stride);
-        pair_rows(w->narrow, dy, dy_row, a->out.width * dy_step, g->y.height, 1);
-        x = w->narrow_x;
-        dy = w->narrow;
+        pair_rows(w->bf16_x, x, x_row, x_row, g->x.height + 2 * a->pad, a->stride);
+        pair_rows(w->bf16_source, dy, dy_row, a->out.width * dy_step, g->y.height, 1);
+        x = w->bf16_x;
+        dy = w->bf16_source;
     }
-    struct ps_sweep sweep = {
+    struct ps_microkernel tiles = {
         .height = ps_divide_up(g->y.height, pairing),
         .width = a->out.width,
         .channels = g->ins,
@@ -324,58 +325,59 @@ static void correlate(const struct work *w, const float *frame, size_t first_x_r
         .window_column_step = x_step,
         .window_row_step = x_row,
         .sums_step = g->ins,
-        .is_narrow = pairing == 2,
-        .ahead = w->call->ahead,
+        .is_bf16 = pairing == 2,
+        .prefetch = w->call->prefetch,
     };
-    ps_sweep_correlate(&sweep, x, dy, ps_filter_sums(w->call));
+    ps_microkernel_correlate(&tiles, x, dy, ps_filter_sums(w->call));
 }
 
 /* x_row and y_row are the strip's first rows, counted through the sub-batch. The next strip has
  * `next_count` rows of y. */
-static void take_strip(struct work *w, const struct ps_grid *inside, size_t x_row, size_t y_row,
-                       size_t next_count)
+static void take_strip(struct work *w, const struct ps_pixel_grid *inside, size_t x_row,
+                       size_t y_row, size_t next_count)
 {
     const struct ps_cpu_call *c = w->call;
     const struct geometry *g = &w->g;
-    size_t row = g->is_forward ? x_row : y_row, stream_count = c->ahead->count;
-    const float *frame =
-        w->is_framed ? w->frame : w->before.source + row * g->source.width * g->source.channels;
-    if (w->is_framed)
-        ps_blender_run(&w->before, row, g->source.height, NULL, inside);
-    if (w->foresees && next_count) {
+    size_t row = g->is_forward ? x_row : y_row, stream_count = c->prefetch->count;
+    const float *padded =
+        w->is_padded ? w->padded : w->before.source + row * g->source.width * g->source.channels;
+    if (w->is_padded)
+        ps_chain_run(&w->before, row, g->source.height, NULL, inside);
+    if (w->prefetches && next_count) {
         size_t x_count = (next_count - 1) * g->a->stride + 1;
-        if (c->unit->weight_node)
-            ps_fetch_soon(c->ahead, x_at(w, x_row + g->x.height),
-                          x_count * g->x.width * g->x.channels);
-        ps_blender_foresee(&w->before, row + g->source.height, g->is_forward ? x_count : next_count,
-                           c->ahead);
+        if (c->fused->weight_node)
+            ps_cache_prefetch(c->prefetch, x_at(w, x_row + g->x.height),
+                              x_count * g->x.width * g->x.channels);
+        ps_chain_prefetch(&w->before, row + g->source.height, g->is_forward ? x_count : next_count,
+                          c->prefetch);
     }
-    if (c->unit->weight_node)
-        correlate(w, frame, x_row);
-    if (c->unit->node)
-        convolve(w, frame, w->packed, g->is_forward ? y_row : x_row);
-    c->ahead->count = PS_MIN(c->ahead->count, stream_count);
+    if (c->fused->weight_node)
+        correlate(w, padded, x_row);
+    if (c->fused->node)
+        convolve(w, padded, w->packed, g->is_forward ? y_row : x_row);
+    c->prefetch->count = PS_MIN(c->prefetch->count, stream_count);
 }
 
 static void run(const struct ps_cpu_call *c)
 {
     const struct ps_attributes *a = c->a;
-    struct ps_cpu_needs blends = ps_blend_needs(c->unit);
+    struct ps_cpu_needs chains = ps_chain_needs(c->fused);
     struct work w = {.call = c,
-                     .g = geometry_of(c->unit),
-                     .before = ps_blender_open(c, PS_BEFORE),
-                     .after = ps_blender_open(c, PS_AFTER),
-                     .packed = c->prepared + blends.prepared / sizeof(float)};
+                     .g = geometry_of(c->fused),
+                     .before = ps_chain_open(c, PS_PROLOGUE),
+                     .after = ps_chain_open(c, PS_EPILOGUE),
+                     .packed = c->prepared + chains.prepared / sizeof(float)};
     const struct geometry *g = &w.g;
-    lay_out(&w, c->scratch + blends.scratch / sizeof(float));
-    w.is_framed = a->pad > 0 || g->frame.border > 0 || g->frame.pixel_step != g->source.channels ||
-                  ps_chain_step_mask(&c->unit->before) != 0;
-    w.foresees = PS_MAX(ps_extent_count(a->in), ps_extent_count(a->out)) * sizeof(float) >
-                 PS_AHEAD_VALUE_SIZE;
-    struct ps_grid inside = ps_frame_open(w.frame, g->frame, g->source);
-    if (c->unit->weight_node)
-        ps_frame_open(w.x_frame, g->x_frame, g->x);
-    for (size_t record = 0; record < c->bundle_count; record++) {
+    lay_out(&w, c->scratch + chains.scratch / sizeof(float));
+    w.is_padded = a->pad > 0 || g->padded.border > 0 ||
+                  g->padded.pixel_step != g->source.channels ||
+                  ps_chain_step_mask(&c->fused->before) != 0;
+    w.prefetches = PS_MAX(ps_extent_count(a->in), ps_extent_count(a->out)) * sizeof(float) >
+                   PS_PREFETCH_VALUE_SIZE;
+    struct ps_pixel_grid inside = ps_padded_open(w.padded, g->padded, g->source);
+    if (c->fused->weight_node)
+        ps_padded_open(w.padded_x, g->padded_x, g->x);
+    for (size_t record = 0; record < c->record_count; record++) {
         for (size_t row = 0; row < a->out.height; row += g->y.height) {
             set_strip(&w.g, row);
             take_strip(&w, &inside, record * a->in.height + row * a->stride,
@@ -383,12 +385,12 @@ static void run(const struct ps_cpu_call *c)
                        PS_MIN(g->y.height, a->out.height - row - g->y.height));
         }
     }
-    ps_blender_close(&w.before);
-    ps_blender_close(&w.after);
+    ps_chain_close(&w.before);
+    ps_chain_close(&w.after);
 }
 
-const struct ps_cpu_kernel PS_OWN(ps_cpu_direct) = {.needs = needs,
-                                                    .prepare = prepare,
-                                                    .bundle = run,
-                                                    .finish = ps_filter_finish,
-                                                    .method = "direct"};
+const struct ps_cpu_kernel PS_PER_ISA(ps_cpu_conv) = {.needs = needs,
+                                                      .prepare = prepare,
+                                                      .sub_batch = run,
+                                                      .finish = ps_filter_finish,
+                                                      .method = "direct"};

@@ -4,11 +4,11 @@
 
 #include "backend/cpu/kernels/fused_elementwise.h"
 
-#define ps_filter_open PS_OWN(ps_filter_open)
-#define ps_filter_read PS_OWN(ps_filter_read)
-#define ps_filter_sums_size PS_OWN(ps_filter_sums_size)
-#define ps_filter_sums PS_OWN(ps_filter_sums)
-#define ps_filter_finish PS_OWN(ps_filter_finish)
+#define ps_filter_open PS_PER_ISA(ps_filter_open)
+#define ps_filter_read PS_PER_ISA(ps_filter_read)
+#define ps_filter_sums_size PS_PER_ISA(ps_filter_sums_size)
+#define ps_filter_sums PS_PER_ISA(ps_filter_sums)
+#define ps_filter_finish PS_PER_ISA(ps_filter_finish)
 
 /* The weights as the fused op's direction sees them: going backward, input and output channels
  * change places. */
@@ -31,7 +31,7 @@ void ps_filter_read(const struct ps_filter *filter, size_t tap, size_t in, size_
 
 /* A group's partial sums of the weight gradient are [size, size, in, out rounded up to whole
  * vectors]. They lie behind the sums of the elementwise chains. */
-size_t ps_filter_sums_size(const struct ps_unit *unit);
+size_t ps_filter_sums_size(const struct ps_unit *fused);
 float *ps_filter_sums(const struct ps_cpu_call *call);
 
 /* The `finish` of every convolution. */

@@ -15,12 +15,12 @@ enum {
 /* A span's pixels, as offsets. The last is repeated, so that a tile may overhang. */
 struct span {
     size_t count;
-    bool adds; /* onto the sums that an earlier slab left in `out` */
+    bool accumulates; /* onto the sums that an earlier slab left in `out` */
     size_t ins[SPAN + TALLEST], outs[SPAN + TALLEST];
 };
 
 /* Where the pixels of a window's row have no gaps, they are one run. */
-static struct ps_sweep with_longest_runs(struct ps_sweep s)
+static struct ps_microkernel with_longest_runs(struct ps_microkernel s)
 {
     if (s.run == s.window_column_step || s.window_columns == 0) {
         s.run *= s.window_columns;
@@ -29,7 +29,7 @@ static struct ps_sweep with_longest_runs(struct ps_sweep s)
     return s;
 }
 
-PS_INLINE void next_run(const struct ps_sweep *s, size_t *row, size_t *column)
+PS_INLINE void next_run(const struct ps_microkernel *s, size_t *row, size_t *column)
 {
     if (++*column == s->window_columns) {
         *column = 0;
@@ -37,37 +37,38 @@ PS_INLINE void next_run(const struct ps_sweep *s, size_t *row, size_t *column)
     }
 }
 
-PS_INLINE ps_vector accumulate(ps_vector sum, const float *scalar, ps_vector v, bool is_narrow)
+PS_INLINE ps_vector accumulate(ps_vector sum, const float *scalar, ps_vector v, bool is_bf16)
 {
-    if (!is_narrow)
-        return ps_multiply_add(sum, ps_splat(*scalar), v);
+    if (!is_bf16)
+        return ps_fma(sum, ps_splat(*scalar), v);
     uint32_t pair; /* as a float, it might be a NaN that arithmetic would change */
     memcpy(&pair, scalar, sizeof pair);
-    return ps_multiply_add_pairs(sum, (ps_vector)(pair + (ps_bits){0}), v);
+    return ps_fma_bf16(sum, (ps_vector)(pair + (ps_simd_bits){0}), v);
 }
 
-PS_INLINE void forward_tile(const struct ps_sweep *s, const struct span *span, size_t first,
+PS_INLINE void forward_tile(const struct ps_microkernel *s, const struct span *span, size_t first,
                             const float *in, const float *packed, float *out, size_t pixels,
-                            size_t vectors, bool is_narrow)
+                            size_t vectors, bool is_bf16)
 {
     ps_vector sums[TALLEST][PS_WIDEST];
     const float *windows[TALLEST];
     PS_FOR_UNROLLED (p, pixels) {
         windows[p] = in + span->ins[first + p];
         PS_FOR_UNROLLED (v, vectors)
-            sums[p][v] = span->adds ? PS_VECTOR_AT(out + span->outs[first + p], v) : (ps_vector){0};
+            sums[p][v] =
+                span->accumulates ? PS_VECTOR_AT(out + span->outs[first + p], v) : (ps_vector){0};
     }
     for (size_t row = 0, column = 0; row < s->window_rows; next_run(s, &row, &column)) {
         size_t k = row * s->window_row_step + column * s->window_column_step, end = k + s->run;
         while (k < end) {
             size_t stop = PS_MIN(k + STRETCH, end);
-            struct ps_fetch fetch = ps_fetch_start(s->ahead, stop - k, packed);
+            struct ps_cache_cursor cursor = ps_cache_cursor_start(s->prefetch, stop - k, packed);
             for (; k < stop; k++, packed += vectors * PS_LANES) {
-                ps_fetch_step(&fetch);
+                ps_cache_cursor_step(&cursor);
                 PS_FOR_UNROLLED (p, pixels)
                     PS_FOR_UNROLLED (v, vectors)
                         sums[p][v] = accumulate(sums[p][v], windows[p] + k, PS_VECTOR_AT(packed, v),
-                                                is_narrow);
+                                                is_bf16);
             }
         }
     }
@@ -76,17 +77,18 @@ PS_INLINE void forward_tile(const struct ps_sweep *s, const struct span *span, s
             PS_VECTOR_AT(out + span->outs[first + p], v) = sums[p][v];
 }
 
-PS_INLINE void forward_block(const struct ps_sweep *s, const struct span *span, const float *in,
-                             const float *packed, float *out, size_t vectors, bool is_narrow)
+PS_INLINE void forward_block(const struct ps_microkernel *s, const struct span *span,
+                             const float *in, const float *packed, float *out, size_t vectors,
+                             bool is_bf16)
 {
     size_t pixels = vectors == PS_WIDEST ? 6 : 8, first = 0;
     for (; first + 4 < span->count; first += pixels)
-        forward_tile(s, span, first, in, packed, out, pixels, vectors, is_narrow);
+        forward_tile(s, span, first, in, packed, out, pixels, vectors, is_bf16);
     if (first < span->count)
-        forward_tile(s, span, first, in, packed, out, 4, vectors, is_narrow);
+        forward_tile(s, span, first, in, packed, out, 4, vectors, is_bf16);
 }
 
-static void list_span(const struct ps_sweep *s, size_t first, struct span *span)
+static void list_span(const struct ps_microkernel *s, size_t first, struct span *span)
 {
     span->count = PS_MIN(SPAN, s->height * s->width - first);
     size_t row = first / s->width, column = first % s->width;
@@ -101,53 +103,53 @@ static void list_span(const struct ps_sweep *s, size_t first, struct span *span)
 }
 
 /* The slab `s` is the part of each window from `offset` on. A whole window has `depth` floats. */
-PS_INLINE void forward_slab(const struct ps_sweep *s, const struct span *span, const float *in,
-                            const float *packed, float *out, size_t depth, size_t offset,
-                            bool is_narrow)
+PS_INLINE void forward_slab(const struct ps_microkernel *s, const struct span *span,
+                            const float *in, const float *packed, float *out, size_t depth,
+                            size_t offset, bool is_bf16)
 {
     size_t own_depth = s->window_rows * s->window_columns * s->run;
     for (size_t channel = 0, block; channel < s->channels; channel += block) {
         block = ps_block_size(s->channels - channel);
         const float *weights = packed + channel * depth + offset * block;
-        size_t stream_count = s->ahead->count, next = channel + block;
+        size_t stream_count = s->prefetch->count, next = channel + block;
         if (depth * s->channels > CACHED_WEIGHTS && next < s->channels)
-            ps_fetch_soon(s->ahead, weights + depth * block, own_depth * block);
+            ps_cache_prefetch(s->prefetch, weights + depth * block, own_depth * block);
         if (block == PS_LANES)
-            forward_block(s, span, in, weights, out + channel, 1, is_narrow);
+            forward_block(s, span, in, weights, out + channel, 1, is_bf16);
         else if (block == (size_t)PS_WIDEST * PS_LANES)
-            forward_block(s, span, in, weights, out + channel, PS_WIDEST, is_narrow);
+            forward_block(s, span, in, weights, out + channel, PS_WIDEST, is_bf16);
         else
-            forward_block(s, span, in, weights, out + channel, 2, is_narrow);
-        s->ahead->count = PS_MIN(s->ahead->count, stream_count);
+            forward_block(s, span, in, weights, out + channel, 2, is_bf16);
+        s->prefetch->count = PS_MIN(s->prefetch->count, stream_count);
     }
 }
 
-static void take_slab(const struct ps_sweep *sweep, const struct span *span, const float *in,
+static void take_slab(const struct ps_microkernel *tiles, const struct span *span, const float *in,
                       const float *packed, float *out, size_t depth, size_t offset)
 {
-    const struct ps_sweep s = *sweep; /* a copy, which no store can alias */
-    if (s.is_narrow)
+    const struct ps_microkernel s = *tiles; /* a copy, which no store can alias */
+    if (s.is_bf16)
         forward_slab(&s, span, in, packed, out, depth, offset, true);
     else
         forward_slab(&s, span, in, packed, out, depth, offset, false);
 }
 
-void ps_sweep_forward(const struct ps_sweep *sweep, const float *in, const float *packed,
-                      float *out)
+void ps_microkernel_conv(const struct ps_microkernel *tiles, const float *in, const float *packed,
+                         float *out)
 {
-    const struct ps_sweep s = with_longest_runs(*sweep);
+    const struct ps_microkernel s = with_longest_runs(*tiles);
     size_t depth = s.window_rows * s.window_columns * s.run;
-    struct ps_sweep slab = s;
+    struct ps_microkernel slab = s;
     slab.window_rows = slab.window_columns = 1;
     struct span span = {0};
     for (size_t first = 0; first < s.height * s.width; first += SPAN) {
         list_span(&s, first, &span);
-        span.adds = false;
+        span.accumulates = false;
         if (depth <= SLAB) {
             take_slab(&s, &span, in, packed, out, depth, 0);
             continue;
         }
-        for (size_t offset = 0; offset < depth; offset += slab.run, span.adds = true) {
+        for (size_t offset = 0; offset < depth; offset += slab.run, span.accumulates = true) {
             size_t k = offset % s.run, number = offset / s.run;
             slab.run = ps_even_part(s.run - k, SLAB);
             take_slab(&slab, &span,
@@ -159,8 +161,8 @@ void ps_sweep_forward(const struct ps_sweep *sweep, const float *in, const float
 }
 
 /* Takes `floats` of the run, starting where in and sums point. */
-PS_INLINE void correlate_tile(const struct ps_sweep *s, const float *in, const float *out,
-                              float *sums, size_t floats, size_t vectors, bool is_narrow)
+PS_INLINE void correlate_tile(const struct ps_microkernel *s, const float *in, const float *out,
+                              float *sums, size_t floats, size_t vectors, bool is_bf16)
 {
     ps_vector tile[TALLEST][PS_WIDEST];
     PS_FOR_UNROLLED (k, floats) {
@@ -171,12 +173,12 @@ PS_INLINE void correlate_tile(const struct ps_sweep *s, const float *in, const f
     }
     for (size_t row = 0; row < s->height; row++) {
         const float *x = in + row * s->in_row_step, *y = out + row * s->out_row_step;
-        struct ps_fetch fetch = ps_fetch_start(s->ahead, s->width, y);
+        struct ps_cache_cursor cursor = ps_cache_cursor_start(s->prefetch, s->width, y);
         for (size_t left = s->width; left > 0; left--) {
-            ps_fetch_step(&fetch);
+            ps_cache_cursor_step(&cursor);
             PS_FOR_UNROLLED (k, floats)
                 PS_FOR_UNROLLED (v, vectors)
-                    tile[k][v] = accumulate(tile[k][v], x + k, PS_VECTOR_AT(y, v), is_narrow);
+                    tile[k][v] = accumulate(tile[k][v], x + k, PS_VECTOR_AT(y, v), is_bf16);
             x += s->in_column_step;
             y += s->out_column_step;
         }
@@ -186,8 +188,8 @@ PS_INLINE void correlate_tile(const struct ps_sweep *s, const float *in, const f
             PS_VECTOR_AT(sums + k * s->sums_step, v) += tile[k][v];
 }
 
-PS_INLINE void correlate_block(const struct ps_sweep *s, const float *in, const float *out,
-                               float *sums, size_t vectors, bool is_narrow)
+PS_INLINE void correlate_block(const struct ps_microkernel *s, const float *in, const float *out,
+                               float *sums, size_t vectors, bool is_bf16)
 {
     size_t floats = vectors == PS_WIDEST ? 6 : TALLEST;
     for (size_t row = 0, column = 0; row < s->window_rows; next_run(s, &row, &column)) {
@@ -195,43 +197,43 @@ PS_INLINE void correlate_block(const struct ps_sweep *s, const float *in, const 
         size_t k = 0;
         /* Two tiles of 4 are faster than one of 6 and two of 1. */
         for (; k + floats <= s->run && s->run - k != 8; k += floats)
-            correlate_tile(s, run + k, out, sums + k * s->sums_step, floats, vectors, is_narrow);
+            correlate_tile(s, run + k, out, sums + k * s->sums_step, floats, vectors, is_bf16);
         for (; k + 4 <= s->run && (s->run - k) % 3 != 0; k += 4)
-            correlate_tile(s, run + k, out, sums + k * s->sums_step, 4, vectors, is_narrow);
+            correlate_tile(s, run + k, out, sums + k * s->sums_step, 4, vectors, is_bf16);
         for (; k + 3 <= s->run; k += 3)
-            correlate_tile(s, run + k, out, sums + k * s->sums_step, 3, vectors, is_narrow);
+            correlate_tile(s, run + k, out, sums + k * s->sums_step, 3, vectors, is_bf16);
         for (; k < s->run; k++)
-            correlate_tile(s, run + k, out, sums + k * s->sums_step, 1, vectors, is_narrow);
+            correlate_tile(s, run + k, out, sums + k * s->sums_step, 1, vectors, is_bf16);
         sums += s->run * s->sums_step;
     }
 }
 
-PS_INLINE void sweep_correlate(const struct ps_sweep *sweep, const float *in, const float *out,
-                               float *sums, bool is_narrow)
+PS_INLINE void correlate_bands(const struct ps_microkernel *tiles, const float *in,
+                               const float *out, float *sums, bool is_bf16)
 {
-    struct ps_sweep band = with_longest_runs(*sweep);
-    size_t row_size = (sweep->in_row_step + sweep->out_row_step) * sizeof(float);
-    size_t band_rows = PS_MAX(BAND_SIZE / row_size, ps_divide_up(BAND_PIXELS, sweep->width));
-    for (size_t row = 0; row < sweep->height; row += band_rows) {
-        band.height = PS_MIN(band_rows, sweep->height - row);
+    struct ps_microkernel band = with_longest_runs(*tiles);
+    size_t row_size = (tiles->in_row_step + tiles->out_row_step) * sizeof(float);
+    size_t band_rows = PS_MAX(BAND_SIZE / row_size, ps_divide_up(BAND_PIXELS, tiles->width));
+    for (size_t row = 0; row < tiles->height; row += band_rows) {
+        band.height = PS_MIN(band_rows, tiles->height - row);
         const float *x = in + row * band.in_row_step, *y = out + row * band.out_row_step;
         for (size_t channel = 0, block; channel < band.channels; channel += block) {
             block = ps_block_size(band.channels - channel);
             if (block == PS_LANES)
-                correlate_block(&band, x, y + channel, sums + channel, 1, is_narrow);
+                correlate_block(&band, x, y + channel, sums + channel, 1, is_bf16);
             else if (block == (size_t)PS_WIDEST * PS_LANES)
-                correlate_block(&band, x, y + channel, sums + channel, PS_WIDEST, is_narrow);
+                correlate_block(&band, x, y + channel, sums + channel, PS_WIDEST, is_bf16);
             else
-                correlate_block(&band, x, y + channel, sums + channel, 2, is_narrow);
+                correlate_block(&band, x, y + channel, sums + channel, 2, is_bf16);
         }
     }
 }
 
-void ps_sweep_correlate(const struct ps_sweep *sweep, const float *in, const float *out,
-                        float *sums)
+void ps_microkernel_correlate(const struct ps_microkernel *tiles, const float *in, const float *out,
+                              float *sums)
 {
-    if (sweep->is_narrow)
-        sweep_correlate(sweep, in, out, sums, true);
+    if (tiles->is_bf16)
+        correlate_bands(tiles, in, out, sums, true);
     else
-        sweep_correlate(sweep, in, out, sums, false);
+        correlate_bands(tiles, in, out, sums, false);
 }

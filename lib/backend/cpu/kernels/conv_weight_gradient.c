@@ -21,7 +21,7 @@ struct range {
     size_t first, count;
 };
 
-static struct ps_cpu_needs needs(const struct ps_unit *unit)
+static struct ps_cpu_needs needs(const struct ps_unit *fused)
 {
     return (struct ps_cpu_needs){.scratch =
                                      (size_t)(SIDE_MAX + 2 * CHUNK_PIXELS) * STEP * sizeof(float)};
@@ -43,19 +43,19 @@ static const float *x_under(const struct ps_cpu_call *c, size_t tap, size_t pixe
 
 /* Copies a range of each pixel, in whole vectors. */
 static void copy_chunk(float *to, const float *const *pixels, size_t count, struct range r,
-                       bool is_narrow)
+                       bool is_bf16)
 {
     enum { AHEAD = 4 };
-    for (size_t p = 0; p < count; p += is_narrow ? 2 : 1, to += STEP) {
+    for (size_t p = 0; p < count; p += is_bf16 ? 2 : 1, to += STEP) {
         const float *from = pixels[p] + r.first,
                     *later = pixels[PS_MIN(p + AHEAD, count - 1)] + r.first;
-        const float *second = is_narrow && p + 1 < count ? pixels[p + 1] + r.first : NULL;
+        const float *second = is_bf16 && p + 1 < count ? pixels[p + 1] + r.first : NULL;
         for (size_t k = 0; k < r.count; k += PS_LANES) {
             size_t lanes = PS_MIN(PS_LANES, r.count - k);
-            ps_vector v = ps_load(from + k, lanes);
+            ps_vector v = ps_simd_load(from + k, lanes);
             __builtin_prefetch(later + k);
-            if (is_narrow)
-                v = ps_pair(v, second ? ps_load(second + k, lanes) : (ps_vector){0});
+            if (is_bf16)
+                v = ps_simd_pack_bf16(v, second ? ps_simd_load(second + k, lanes) : (ps_vector){0});
             PS_VECTOR(to + k) = v;
         }
     }
@@ -66,7 +66,8 @@ static void take_block(void *context, size_t task, size_t thread)
     const struct blocks *b = context;
     const struct ps_cpu_call *c = b->call;
     size_t ins = c->a->in.channels, outs = c->a->out.channels;
-    size_t tap = task / b->out_count / b->in_count, total = c->count * ps_extent_pixels(c->a->out);
+    size_t tap = task / b->out_count / b->in_count,
+           total = c->batch_count * ps_extent_pixels(c->a->out);
     struct range in = {task / b->out_count % b->in_count * b->in_side},
                  out = {task % b->out_count * b->out_side};
     in.count = PS_MIN(b->in_side, ins - in.first);
@@ -84,11 +85,11 @@ static void take_block(void *context, size_t task, size_t thread)
         }
         if (count == 0)
             break;
-        copy_chunk(x, xs, count, in, c->is_narrow);
-        copy_chunk(dy, dys, count, out, c->is_narrow);
-        const struct ps_sweep sweep = {
+        copy_chunk(x, xs, count, in, c->is_bf16);
+        copy_chunk(dy, dys, count, out, c->is_bf16);
+        const struct ps_microkernel tiles = {
             .height = 1,
-            .width = ps_divide_up(count, c->is_narrow ? 2 : 1),
+            .width = ps_divide_up(count, c->is_bf16 ? 2 : 1),
             .channels = ps_whole_vectors(out.count),
             .in_row_step = STEP,
             .in_column_step = STEP,
@@ -97,10 +98,10 @@ static void take_block(void *context, size_t task, size_t thread)
             .window_columns = 1,
             .run = in.count,
             .sums_step = STEP,
-            .is_narrow = c->is_narrow,
-            .ahead = &(struct ps_cpu_ahead){0},
+            .is_bf16 = c->is_bf16,
+            .prefetch = &(struct ps_cpu_prefetch){0},
         };
-        ps_sweep_correlate(&sweep, x, dy, sums);
+        ps_microkernel_correlate(&tiles, x, dy, sums);
     }
     for (size_t i = 0; i < in.count; i++)
         memcpy(c->out[0] + (tap * ins + in.first + i) * outs + out.first, sums + i * STEP,
@@ -124,5 +125,5 @@ static void run(const struct ps_cpu_call *c, struct ps_pool *pool)
     }
 }
 
-const struct ps_cpu_kernel PS_OWN(ps_cpu_outer) = {
+const struct ps_cpu_kernel PS_PER_ISA(ps_cpu_conv_weight_gradient) = {
     .needs = needs, .batch = run, .method = "direct"};

@@ -4,34 +4,35 @@
 #include "backend/cpu/kernels/simd.h"
 
 /* By op code. The ops that fusion always takes, such as ReLU, have no entry. */
-extern const struct ps_cpu_kernel PS_OWN(ps_cpu_activation)[], PS_OWN(ps_cpu_augment)[],
-    PS_OWN(ps_cpu_axis_ops)[], PS_OWN(ps_cpu_elementwise)[], PS_OWN(ps_cpu_embedding)[],
-    PS_OWN(ps_cpu_loss)[], PS_OWN(ps_cpu_matmul)[], PS_OWN(ps_cpu_norm)[], PS_OWN(ps_cpu_pooling)[];
+extern const struct ps_cpu_kernel PS_PER_ISA(ps_cpu_activation)[], PS_PER_ISA(ps_cpu_augment)[],
+    PS_PER_ISA(ps_cpu_axis_ops)[], PS_PER_ISA(ps_cpu_elementwise)[], PS_PER_ISA(ps_cpu_embedding)[],
+    PS_PER_ISA(ps_cpu_loss)[], PS_PER_ISA(ps_cpu_matmul)[], PS_PER_ISA(ps_cpu_norm)[],
+    PS_PER_ISA(ps_cpu_pooling)[];
 
 /* For an elementwise chain. One that only adds need not go by channel, and has its own. */
-extern const struct ps_cpu_kernel PS_OWN(ps_cpu_blend), PS_OWN(ps_cpu_add);
+extern const struct ps_cpu_kernel PS_PER_ISA(ps_cpu_chain), PS_PER_ISA(ps_cpu_add);
 
-extern const struct ps_cpu_kernel PS_OWN(ps_cpu_direct), PS_OWN(ps_cpu_winograd),
-    PS_OWN(ps_cpu_outer);
+extern const struct ps_cpu_kernel PS_PER_ISA(ps_cpu_conv), PS_PER_ISA(ps_cpu_winograd),
+    PS_PER_ISA(ps_cpu_conv_weight_gradient);
 
 /* Whether a count of operations says that Winograd's method beats direct convolution. */
-bool PS_OWN(ps_winograd_wins)(const struct ps_unit *unit);
+bool PS_PER_ISA(ps_winograd_wins)(const struct ps_unit *fused);
 
 /* Whether matmul.c takes a dense layer of this shape. */
-bool PS_OWN(ps_matmul_fits)(const struct ps_attributes *attributes);
+bool PS_PER_ISA(ps_matmul_fits)(const struct ps_attributes *attributes);
 
-ps_cpu_chooser PS_OWN(ps_cpu_choose);
+ps_cpu_chooser PS_PER_ISA(ps_cpu_choose);
 
 /* For cheap kernels: asks for enough records that a call costs little beside its work. */
-static inline struct ps_cpu_needs ps_small_needs(const struct ps_unit *unit)
+static inline struct ps_cpu_needs ps_cpu_small_needs(const struct ps_unit *fused)
 {
-    return (struct ps_cpu_needs){.bundle_count = 16};
+    return (struct ps_cpu_needs){.sub_batch_records = 16};
 }
 
 /* The number of elements that x has in the sub-batch. */
-static inline size_t ps_bundle_total(const struct ps_cpu_call *call)
+static inline size_t ps_cpu_total(const struct ps_cpu_call *call)
 {
-    return call->bundle_count * ps_extent_count(call->a->in);
+    return call->record_count * ps_extent_count(call->a->in);
 }
 
 /* The offset of a pixel within a record. */

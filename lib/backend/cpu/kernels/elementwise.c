@@ -8,7 +8,7 @@
 static void copy(const struct ps_cpu_call *c)
 {
     if (c->out[0] != c->in[0])
-        memcpy(c->out[0], c->in[0], ps_bundle_total(c) * sizeof(float));
+        memcpy(c->out[0], c->in[0], ps_cpu_total(c) * sizeof(float));
 }
 
 /* Scale, shift and multiply. */
@@ -16,11 +16,11 @@ static void arithmetic(const struct ps_cpu_call *c)
 {
     const float *x = c->in[0], *other = c->in[1], number = c->a->number;
     float *y = c->out[0];
-    size_t total = ps_bundle_total(c);
-    if (c->unit->node->op == PS_OP_SCALE) {
+    size_t total = ps_cpu_total(c);
+    if (c->fused->node->op == PS_OP_SCALE) {
         PS_FOR_VECTORISED (i, total)
             y[i] = x[i] * number;
-    } else if (c->unit->node->op == PS_OP_SHIFT) {
+    } else if (c->fused->node->op == PS_OP_SHIFT) {
         PS_FOR_VECTORISED (i, total)
             y[i] = x[i] + number;
     } else {
@@ -31,23 +31,23 @@ static void arithmetic(const struct ps_cpu_call *c)
 
 static void add(const struct ps_cpu_call *c)
 {
-    const struct ps_blend *blend = &c->unit->after;
-    const float *x = c->at[blend->source], *other = c->at[blend->addend];
-    float *y = c->at[blend->result];
-    size_t total = ps_bundle_total(c);
+    const struct ps_elementwise_chain *chain = &c->fused->after;
+    const float *x = c->at[chain->source], *other = c->at[chain->addend];
+    float *y = c->at[chain->result];
+    size_t total = ps_cpu_total(c);
     PS_FOR_VECTORISED (i, total)
         y[i] = x[i] + other[i];
 }
 
-static struct ps_cpu_needs add_needs(const struct ps_unit *unit)
+static struct ps_cpu_needs add_needs(const struct ps_unit *fused)
 {
-    return (struct ps_cpu_needs){.bundle_count = ps_blend_needs(unit).bundle_count};
+    return (struct ps_cpu_needs){.sub_batch_records = ps_chain_needs(fused).sub_batch_records};
 }
 
-const struct ps_cpu_kernel PS_OWN(ps_cpu_add) = {.needs = add_needs, .bundle = add};
+const struct ps_cpu_kernel PS_PER_ISA(ps_cpu_add) = {.needs = add_needs, .sub_batch = add};
 
 /* In doubles, so that the C library's last bits, which differ by release, round away. */
-static double value_of(enum ps_map map, double x)
+static double unary_value(enum ps_map map, double x)
 {
     switch (map) {
     case PS_MAP_EXP:
@@ -65,7 +65,7 @@ static double value_of(enum ps_map map, double x)
     }
 }
 
-static double slope_of(enum ps_map map, double x)
+static double unary_derivative(enum ps_map map, double x)
 {
     switch (map) {
     case PS_MAP_EXP:
@@ -85,14 +85,14 @@ static double slope_of(enum ps_map map, double x)
 
 static void map(const struct ps_cpu_call *c)
 {
-    for (size_t i = 0, total = ps_bundle_total(c); i < total; i++)
-        c->out[0][i] = (float)value_of(c->a->map, c->in[0][i]);
+    for (size_t i = 0, total = ps_cpu_total(c); i < total; i++)
+        c->out[0][i] = (float)unary_value(c->a->map, c->in[0][i]);
 }
 
 static void map_gradient(const struct ps_cpu_call *c)
 {
-    for (size_t i = 0, total = ps_bundle_total(c); i < total; i++)
-        c->out[0][i] = (float)(c->in[0][i] * slope_of(c->a->map, c->in[1][i]));
+    for (size_t i = 0, total = ps_cpu_total(c); i < total; i++)
+        c->out[0][i] = (float)(c->in[0][i] * unary_derivative(c->a->map, c->in[1][i]));
 }
 
 /* Draws as ps_dropout_keeps does. With the draws in a loop of their own, the selection needs no
@@ -116,12 +116,12 @@ static void dropout(const struct ps_cpu_call *c)
     }
 }
 
-const struct ps_cpu_kernel PS_OWN(ps_cpu_elementwise)[PS_OP_COUNT] = {
-    [PS_OP_COPY] = {.needs = ps_small_needs, .bundle = copy},
-    [PS_OP_SCALE] = {.needs = ps_small_needs, .bundle = arithmetic},
-    [PS_OP_SHIFT] = {.needs = ps_small_needs, .bundle = arithmetic},
-    [PS_OP_MULTIPLY] = {.needs = ps_small_needs, .bundle = arithmetic},
-    [PS_OP_MAP] = {.needs = ps_small_needs, .bundle = map},
-    [PS_OP_MAP_GRADIENT] = {.needs = ps_small_needs, .bundle = map_gradient},
+const struct ps_cpu_kernel PS_PER_ISA(ps_cpu_elementwise)[PS_OP_COUNT] = {
+    [PS_OP_COPY] = {.needs = ps_cpu_small_needs, .sub_batch = copy},
+    [PS_OP_SCALE] = {.needs = ps_cpu_small_needs, .sub_batch = arithmetic},
+    [PS_OP_SHIFT] = {.needs = ps_cpu_small_needs, .sub_batch = arithmetic},
+    [PS_OP_MULTIPLY] = {.needs = ps_cpu_small_needs, .sub_batch = arithmetic},
+    [PS_OP_MAP] = {.needs = ps_cpu_small_needs, .sub_batch = map},
+    [PS_OP_MAP_GRADIENT] = {.needs = ps_cpu_small_needs, .sub_batch = map_gradient},
     [PS_OP_DROPOUT] = {.record = dropout},
 };

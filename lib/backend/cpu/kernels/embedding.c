@@ -4,18 +4,18 @@
 #include "schema/feature_spec.h"
 #include "tensor/table_spec.h"
 
-/* to = factor * from, or with `adds`, to += factor * from. */
-PS_INLINE void put_row(float *to, const float *from, float factor, size_t width, bool adds)
+/* to = factor * from, or with `accumulates`, to += factor * from. */
+PS_INLINE void put_row(float *to, const float *from, float factor, size_t width, bool accumulates)
 {
     size_t k = 0;
     for (; k + PS_LANES <= width; k += PS_LANES) {
         ps_vector term = factor * PS_VECTOR(from + k);
-        if (adds)
+        if (accumulates)
             term += PS_VECTOR(to + k);
         PS_VECTOR(to + k) = term;
     }
     for (; k < width; k++)
-        to[k] = adds ? to[k] + factor * from[k] : factor * from[k];
+        to[k] = accumulates ? to[k] + factor * from[k] : factor * from[k];
 }
 
 PS_INLINE void clear_rows(float *rows, size_t first, size_t end, size_t width)
@@ -40,13 +40,13 @@ PS_INLINE void add_row(float *rows, size_t *begun, size_t index, const float *fr
 
 PS_INLINE void gather_rows(const struct ps_cpu_call *c, size_t width)
 {
-    const struct ps_picks *picks = (const void *)c->in[0];
+    const struct ps_picks *bags = (const void *)c->in[0];
     const float *values = ((const struct ps_row_set *)(const void *)c->in[1])->values;
     size_t slot_count = c->a->out.height;
-    for (size_t r = 0; r < c->bundle_count; r++) {
+    for (size_t r = 0; r < c->record_count; r++) {
         float *y = c->out[0] + r * slot_count * width;
         size_t begun = 0;
-        for (const struct ps_pick *p = picks[r].first, *end = picks[r].end; p < end; p++)
+        for (const struct ps_pick *p = bags[r].first, *end = bags[r].end; p < end; p++)
             add_row(y, &begun, p->slot, values + p->row * width, p->weight, width);
         clear_rows(y, begun, slot_count, width);
     }
@@ -55,12 +55,12 @@ PS_INLINE void gather_rows(const struct ps_cpu_call *c, size_t width)
 /* Inlined, it would cost the usual lookup registers. */
 __attribute__((noinline)) static void gather_squares(const struct ps_cpu_call *c)
 {
-    const struct ps_picks *picks = (const void *)c->in[0];
+    const struct ps_picks *bags = (const void *)c->in[0];
     const float *values = ((const struct ps_row_set *)(const void *)c->in[1])->values;
     size_t width = c->a->out.channels, slot_count = c->a->out.height;
-    clear_rows(c->out[0], 0, c->bundle_count * slot_count, width);
-    for (size_t r = 0; r < c->bundle_count; r++) {
-        for (const struct ps_pick *p = picks[r].first; p < picks[r].end; p++) {
+    clear_rows(c->out[0], 0, c->record_count * slot_count, width);
+    for (size_t r = 0; r < c->record_count; r++) {
+        for (const struct ps_pick *p = bags[r].first; p < bags[r].end; p++) {
             const float *row = values + p->row * width, factor = p->weight * p->weight;
             float *y = c->out[0] + (r * slot_count + p->slot) * width;
             PS_FOR_VECTORISED (k, width)
@@ -88,12 +88,12 @@ struct scatter {
 
 PS_INLINE void scatter_rows(const struct ps_cpu_call *c, size_t first, size_t end, size_t width)
 {
-    const struct ps_picks *picks = (const void *)c->in[1];
+    const struct ps_picks *bags = (const void *)c->in[1];
     float *gradient = ((const struct ps_row_set *)(const void *)c->in[2])->gradient;
-    size_t begun = c->a->adds ? end : first, size = c->a->out.height * width;
-    for (size_t r = 0; r < c->count; r++) {
+    size_t begun = c->a->accumulates ? end : first, size = c->a->out.height * width;
+    for (size_t r = 0; r < c->batch_count; r++) {
         const float *dy = c->in[0] + r * size;
-        for (const struct ps_pick *p = picks[r].first, *last = picks[r].end; p < last; p++)
+        for (const struct ps_pick *p = bags[r].first, *last = bags[r].end; p < last; p++)
             if (p->row - first < end - first)
                 add_row(gradient, &begun, p->row, dy + p->slot * width, p->weight, width);
     }
@@ -102,12 +102,12 @@ PS_INLINE void scatter_rows(const struct ps_cpu_call *c, size_t first, size_t en
 
 static void scatter_squares(const struct ps_cpu_call *c, size_t first, size_t end)
 {
-    const struct ps_picks *picks = (const void *)c->in[1];
+    const struct ps_picks *bags = (const void *)c->in[1];
     const struct ps_row_set *rows = (const void *)c->in[2];
     size_t width = c->a->out.channels, slot_count = c->a->out.height;
-    clear_rows(rows->gradient, c->a->adds ? end : first, end, width);
-    for (size_t r = 0; r < c->count; r++) {
-        for (const struct ps_pick *p = picks[r].first; p < picks[r].end; p++) {
+    clear_rows(rows->gradient, c->a->accumulates ? end : first, end, width);
+    for (size_t r = 0; r < c->batch_count; r++) {
+        for (const struct ps_pick *p = bags[r].first; p < bags[r].end; p++) {
             if (p->row - first >= end - first)
                 continue;
             const float *dy = c->in[0] + (r * slot_count + p->slot) * width,
@@ -147,17 +147,17 @@ PS_INLINE void pair_lanes(const float *x, float *y, size_t size, size_t width, s
 {
     ps_vector sum = {0}, products = {0};
     for (size_t at = 0; at < size; at += width) {
-        ps_vector v = ps_load(x + at, count);
-        products = ps_multiply_add(products, sum, v);
+        ps_vector v = ps_simd_load(x + at, count);
+        products = ps_fma(products, sum, v);
         sum += v;
     }
-    ps_store(y, products, count);
+    ps_simd_store(y, products, count);
 }
 
 static void pairs(const struct ps_cpu_call *c)
 {
     size_t width = c->a->in.channels, size = ps_extent_count(c->a->in);
-    for (size_t r = 0; r < c->bundle_count; r++) {
+    for (size_t r = 0; r < c->record_count; r++) {
         const float *x = c->in[0] + r * size;
         float *y = c->out[0] + r * width;
         size_t k = 0;
@@ -171,17 +171,17 @@ static void pairs(const struct ps_cpu_call *c)
 PS_INLINE void unpair_lanes(const float *dy, const float *x, float *dx, size_t size, size_t width,
                             size_t count)
 {
-    ps_vector sum = {0}, slope = ps_load(dy, count);
+    ps_vector sum = {0}, derivative = ps_simd_load(dy, count);
     for (size_t at = 0; at < size; at += width)
-        sum += ps_load(x + at, count);
+        sum += ps_simd_load(x + at, count);
     for (size_t at = 0; at < size; at += width)
-        ps_store(dx + at, slope * (sum - ps_load(x + at, count)), count);
+        ps_simd_store(dx + at, derivative * (sum - ps_simd_load(x + at, count)), count);
 }
 
 static void pairs_gradient(const struct ps_cpu_call *c)
 {
     size_t width = c->a->in.channels, size = ps_extent_count(c->a->in);
-    for (size_t r = 0; r < c->bundle_count; r++) {
+    for (size_t r = 0; r < c->record_count; r++) {
         const float *dy = c->in[0] + r * width, *x = c->in[1] + r * size;
         float *dx = c->out[0] + r * size;
         size_t k = 0;
@@ -192,9 +192,9 @@ static void pairs_gradient(const struct ps_cpu_call *c)
     }
 }
 
-const struct ps_cpu_kernel PS_OWN(ps_cpu_embedding)[PS_OP_COUNT] = {
-    [PS_OP_EMBED] = {.needs = ps_small_needs, .bundle = gather},
+const struct ps_cpu_kernel PS_PER_ISA(ps_cpu_embedding)[PS_OP_COUNT] = {
+    [PS_OP_EMBED] = {.needs = ps_cpu_small_needs, .sub_batch = gather},
     [PS_OP_EMBED_GRADIENT] = {.batch = scatter},
-    [PS_OP_PAIRS] = {.needs = ps_small_needs, .bundle = pairs},
-    [PS_OP_PAIRS_GRADIENT] = {.needs = ps_small_needs, .bundle = pairs_gradient},
+    [PS_OP_PAIRS] = {.needs = ps_cpu_small_needs, .sub_batch = pairs},
+    [PS_OP_PAIRS_GRADIENT] = {.needs = ps_cpu_small_needs, .sub_batch = pairs_gradient},
 };

@@ -4,10 +4,10 @@
 
 #include <math.h>
 
-struct ps_cpu_needs ps_blend_needs(const struct ps_unit *unit)
+struct ps_cpu_needs ps_chain_needs(const struct ps_unit *fused)
 {
-    struct ps_cpu_needs needs = needs_up_to(unit, PS_AFTER + 1);
-    needs.bundle_count = CHUNK / ps_extent_count(unit->attributes->in);
+    struct ps_cpu_needs needs = needs_up_to(fused, PS_EPILOGUE + 1);
+    needs.sub_batch_records = CHUNK / ps_extent_count(fused->attributes->in);
     return needs;
 }
 
@@ -28,46 +28,48 @@ static double norm_scale(const struct ps_cpu_call *c, const struct ps_node *norm
     return input_at(c, norm, 3, channel) * inverse_deviation(c, norm, 2, channel);
 }
 
-float ps_blend_folded_scale(const struct ps_cpu_call *c, size_t channel)
+float ps_chain_folded_scale(const struct ps_cpu_call *c, size_t channel)
 {
-    return is_folded(c->unit, PS_AFTER)
-               ? (float)norm_scale(c, c->unit->after.steps[PS_BLEND_NORM], channel)
+    return is_folded(c->fused, PS_EPILOGUE)
+               ? (float)norm_scale(c, c->fused->after.steps[PS_BLEND_NORM], channel)
                : 1;
 }
 
-static void find_factors(const struct ps_cpu_call *c, enum ps_side side, size_t k, double *factors)
+static void find_factors(const struct ps_cpu_call *c, enum ps_chain_position position, size_t k,
+                         double *factors)
 {
-    const struct ps_node *const *steps = blend_of(c->unit, side)->steps;
-    const struct ps_node *slope = steps[PS_BLEND_SLOPE], *norm = steps[PS_BLEND_NORM];
+    const struct ps_node *const *steps = chain_of(c->fused, position)->steps;
+    const struct ps_node *norm_gradient = steps[PS_BLEND_SLOPE], *norm = steps[PS_BLEND_NORM];
     double bias = steps[PS_BLEND_BIAS] ? input_at(c, steps[PS_BLEND_BIAS], 1, k) : 0;
     factors[SHIFTS] = bias;
-    if (slope) {
-        double count = (double)(c->count * ps_extent_pixels(slope->attributes.in));
-        double inverse = inverse_deviation(c, slope, 3, k);
-        factors[PASS_FACTORS] = input_at(c, slope, 4, k) * inverse;
-        factors[CENTRES] = input_at(c, slope, 2, k);
-        factors[SCALES] = -factors[PASS_FACTORS] * inverse * input_at(c, slope, 5, k) / count;
-        factors[SHIFTS] = -input_at(c, slope, 6, k) / count;
+    if (norm_gradient) {
+        double count = (double)(c->batch_count * ps_extent_pixels(norm_gradient->attributes.in));
+        double inverse = inverse_deviation(c, norm_gradient, 3, k);
+        factors[PASS_FACTORS] = input_at(c, norm_gradient, 4, k) * inverse;
+        factors[CENTRES] = input_at(c, norm_gradient, 2, k);
+        factors[SCALES] =
+            -factors[PASS_FACTORS] * inverse * input_at(c, norm_gradient, 5, k) / count;
+        factors[SHIFTS] = -input_at(c, norm_gradient, 6, k) / count;
     } else if (norm) {
         factors[CENTRES] = input_at(c, norm, 1, k) - bias;
         factors[SCALES] = norm_scale(c, norm, k);
         factors[SHIFTS] = input_at(c, norm, 4, k) -
-                          (is_folded(c->unit, side) ? factors[CENTRES] * factors[SCALES] : 0);
+                          (is_folded(c->fused, position) ? factors[CENTRES] * factors[SCALES] : 0);
     }
     if (steps[PS_BLEND_SUM] && steps[PS_BLEND_SUM]->op == PS_OP_NORM_WEIGHT_GRADIENT)
         factors[MEANS] = input_at(c, steps[PS_BLEND_SUM], 2, k);
 }
 
-void ps_blend_prepare(const struct ps_cpu_call *c)
+void ps_chain_prepare(const struct ps_cpu_call *c)
 {
-    for (enum ps_side side = PS_BEFORE; side <= PS_AFTER; side++) {
-        struct ps_extent extent = extent_of(c->unit, side);
-        float *rows = c->prepared + needs_up_to(c->unit, side).prepared / sizeof(float);
+    for (enum ps_chain_position position = PS_PROLOGUE; position <= PS_EPILOGUE; position++) {
+        struct ps_extent extent = extent_of(c->fused, position);
+        float *rows = c->prepared + needs_up_to(c->fused, position).prepared / sizeof(float);
         size_t length = row_length(extent), end;
         for (size_t k = ps_cpu_share(c, length, &end); k < end; k++) {
             double factors[FACTOR_ROWS] = {0};
             if (k < extent.channels)
-                find_factors(c, side, k, factors);
+                find_factors(c, position, k, factors);
             for (size_t row = 0; row < FACTOR_ROWS; row++)
                 rows[row * length + k] = (float)factors[row];
         }
@@ -79,7 +81,7 @@ static void finish_channel(const struct ps_cpu_call *c, const struct ps_node *su
 {
     float *out = c->at[sum->outputs[0]], *other = c->at[sum->outputs[1]];
     if (sum->op == PS_OP_MOMENTS) {
-        double count = (double)(c->count * ps_extent_pixels(sum->attributes.in));
+        double count = (double)(c->batch_count * ps_extent_pixels(sum->attributes.in));
         double mean = first / count, variance = second / count - mean * mean;
         out[k] = (float)mean;
         other[k] = (float)(variance < 0 ? 0 : variance);
@@ -91,12 +93,12 @@ static void finish_channel(const struct ps_cpu_call *c, const struct ps_node *su
     }
 }
 
-void ps_blend_finish(const struct ps_cpu_call *c)
+void ps_chain_finish(const struct ps_cpu_call *c)
 {
-    for (enum ps_side side = PS_BEFORE; side <= PS_AFTER; side++) {
-        const struct ps_node *sum = blend_of(c->unit, side)->steps[PS_BLEND_SUM];
-        struct ps_extent extent = extent_of(c->unit, side);
-        const uint8_t *partial = c->partial + needs_up_to(c->unit, side).partial;
+    for (enum ps_chain_position position = PS_PROLOGUE; position <= PS_EPILOGUE; position++) {
+        const struct ps_node *sum = chain_of(c->fused, position)->steps[PS_BLEND_SUM];
+        struct ps_extent extent = extent_of(c->fused, position);
+        const uint8_t *partial = c->partial + needs_up_to(c->fused, position).partial;
         size_t end;
         for (size_t k = ps_cpu_share(c, extent.channels, &end); sum && k < end; k++) {
             double first = 0, second = 0;

@@ -13,17 +13,19 @@ enum { FIRST_SUMS, SECOND_SUMS, ORIGINS, SUM_ROWS };
 /* So many floats stay in the L1 cache while each vector of channels passes over them. */
 enum { CHUNK = 2048 };
 
-static inline const struct ps_blend *blend_of(const struct ps_unit *unit, enum ps_side side)
+static inline const struct ps_elementwise_chain *chain_of(const struct ps_unit *fused,
+                                                          enum ps_chain_position position)
 {
-    return side == PS_BEFORE ? &unit->before : &unit->after;
+    return position == PS_PROLOGUE ? &fused->before : &fused->after;
 }
 
-static inline struct ps_extent extent_of(const struct ps_unit *unit, enum ps_side side)
+static inline struct ps_extent extent_of(const struct ps_unit *fused,
+                                         enum ps_chain_position position)
 {
-    const struct ps_attributes *a = unit->attributes;
-    if (unit->kind == PS_UNIT_BLEND)
+    const struct ps_attributes *a = fused->attributes;
+    if (fused->kind == PS_UNIT_BLEND)
         return (struct ps_extent){ps_extent_pixels(a->in), 1, a->in.channels};
-    return (side == PS_BEFORE) == (unit->kind == PS_UNIT_FORWARD) ? a->in : a->out;
+    return (position == PS_PROLOGUE) == (fused->kind == PS_UNIT_FORWARD) ? a->in : a->out;
 }
 
 static inline size_t row_length(struct ps_extent extent)
@@ -31,22 +33,23 @@ static inline size_t row_length(struct ps_extent extent)
     return ps_round_up(extent.channels, PS_BLOCK_FLOATS);
 }
 
-/* What the first `side_count` chains need, which is also the offset of the next chain's blocks. */
-static inline struct ps_cpu_needs needs_up_to(const struct ps_unit *unit, size_t side_count)
+/* What the first `chain_count` chains need, which is also the offset of the next chain's blocks. */
+static inline struct ps_cpu_needs needs_up_to(const struct ps_unit *fused, size_t chain_count)
 {
     struct ps_cpu_needs needs = {0};
-    for (enum ps_side side = PS_BEFORE; side < side_count; side++) {
-        size_t length = row_length(extent_of(unit, side));
+    for (enum ps_chain_position position = PS_PROLOGUE; position < chain_count; position++) {
+        size_t length = row_length(extent_of(fused, position));
         needs.prepared += FACTOR_ROWS * length * sizeof(float);
         needs.scratch += SUM_ROWS * length * sizeof(float);
         needs.partial +=
-            blend_of(unit, side)->steps[PS_BLEND_SUM] ? 2 * length * sizeof(double) : 0;
+            chain_of(fused, position)->steps[PS_BLEND_SUM] ? 2 * length * sizeof(double) : 0;
     }
     return needs;
 }
 
 /* Whether the chain's batch norm is folded into the convolution's weights. */
-static inline bool is_folded(const struct ps_unit *unit, enum ps_side side)
+static inline bool is_folded(const struct ps_unit *fused, enum ps_chain_position position)
 {
-    return side == PS_AFTER && unit->kind == PS_UNIT_FORWARD && unit->after.steps[PS_BLEND_NORM];
+    return position == PS_EPILOGUE && fused->kind == PS_UNIT_FORWARD &&
+           fused->after.steps[PS_BLEND_NORM];
 }

@@ -23,7 +23,7 @@ static struct normalizer normalizer_of(const float *logits, size_t classes)
 
 /* Returns the log-probability of the class `one`. Writes each class's probability too, unless
  * `probabilities` is NULL. */
-static double soften(const float *logits, size_t classes, size_t one, float *probabilities)
+static double log_probability(const float *logits, size_t classes, size_t one, float *probabilities)
 {
     struct normalizer n = normalizer_of(logits, classes);
     for (size_t k = 0; probabilities && k < classes; k++)
@@ -33,14 +33,14 @@ static double soften(const float *logits, size_t classes, size_t one, float *pro
 
 static void softmax(const struct ps_cpu_call *c)
 {
-    for (size_t at = 0; at < ps_bundle_total(c); at += c->a->in.channels)
-        soften(c->in[0] + at, c->a->in.channels, 0, c->out[0] + at);
+    for (size_t at = 0; at < ps_cpu_total(c); at += c->a->in.channels)
+        log_probability(c->in[0] + at, c->a->in.channels, 0, c->out[0] + at);
 }
 
 static void softmax_gradient(const struct ps_cpu_call *c)
 {
     size_t channels = c->a->in.channels;
-    for (size_t at = 0; at < ps_bundle_total(c); at += channels) {
+    for (size_t at = 0; at < ps_cpu_total(c); at += channels) {
         const float *dy = c->in[0] + at, *y = c->in[1] + at;
         double mean = 0;
         for (size_t k = 0; k < channels; k++)
@@ -53,7 +53,7 @@ static void softmax_gradient(const struct ps_cpu_call *c)
 static void log_softmax(const struct ps_cpu_call *c)
 {
     size_t channels = c->a->in.channels;
-    for (size_t at = 0; at < ps_bundle_total(c); at += channels) {
+    for (size_t at = 0; at < ps_cpu_total(c); at += channels) {
         struct normalizer n = normalizer_of(c->in[0] + at, channels);
         double log_total = log(n.total);
         for (size_t k = at; k < at + channels; k++)
@@ -64,7 +64,7 @@ static void log_softmax(const struct ps_cpu_call *c)
 static void log_softmax_gradient(const struct ps_cpu_call *c)
 {
     size_t channels = c->a->in.channels;
-    for (size_t at = 0; at < ps_bundle_total(c); at += channels) {
+    for (size_t at = 0; at < ps_cpu_total(c); at += channels) {
         const float *dy = c->in[0] + at, *y = c->in[1] + at;
         double total = 0;
         for (size_t k = 0; k < channels; k++)
@@ -85,15 +85,15 @@ static float weight_of(const struct ps_attributes *a, size_t k)
 }
 
 /* The sum over the classes of the smoothed target times the class weight. */
-static double total_pull(const struct ps_cpu_call *c)
+static double total_target(const struct ps_cpu_call *c)
 {
     const struct ps_attributes *a = c->a;
     if (!a->class_weights)
         return 1;
-    double pull = (1.0 - a->smoothing) * a->class_weights[label_of(c)];
+    double target_sum = (1.0 - a->smoothing) * a->class_weights[label_of(c)];
     for (size_t k = 0; a->smoothing > 0 && k < a->in.channels; k++)
-        pull += a->smoothing * a->class_weights[k] / (double)a->in.channels;
-    return pull;
+        target_sum += a->smoothing * a->class_weights[k] / (double)a->in.channels;
+    return target_sum;
 }
 
 static void cross_entropy(const struct ps_cpu_call *c)
@@ -103,70 +103,73 @@ static void cross_entropy(const struct ps_cpu_call *c)
     double lead = 0; /* of the label's logit over the mean */
     for (size_t k = 0; c->a->smoothing > 0 && k < classes; k++)
         lead += weight_of(c->a, k) * ((double)logits[label] - logits[k]) / (double)classes;
-    *c->out[0] =
-        (float)(c->a->smoothing * lead - total_pull(c) * soften(logits, classes, label, NULL));
+    *c->out[0] = (float)(c->a->smoothing * lead -
+                         total_target(c) * log_probability(logits, classes, label, NULL));
 }
 
 static void cross_entropy_gradient(const struct ps_cpu_call *c)
 {
     const struct ps_attributes *a = c->a;
     size_t classes = a->in.channels, label = label_of(c);
-    float *dx = c->out[0], count = (float)c->count, spread = a->smoothing / (float)classes;
-    double pull = total_pull(c), miss = expm1(soften(c->in[0], classes, label, dx));
+    float *dx = c->out[0], count = (float)c->batch_count, smoothing = a->smoothing / (float)classes;
+    double target_sum = total_target(c),
+           miss = expm1(log_probability(c->in[0], classes, label, dx));
     for (size_t k = 0; k < classes; k++)
-        dx[k] *= (float)pull;
-    dx[label] = (float)(pull * miss + (pull - weight_of(a, label) * (1.0 - a->smoothing)));
+        dx[k] *= (float)target_sum;
+    dx[label] =
+        (float)(target_sum * miss + (target_sum - weight_of(a, label) * (1.0 - a->smoothing)));
     /* Exactly 1 for a loss without a weight, whose bits are then those of a plain division. */
     float weight = *c->in[2] / (1 / count);
     for (size_t k = 0; k < classes; k++)
-        dx[k] = (dx[k] - spread * weight_of(a, k)) / count * weight;
+        dx[k] = (dx[k] - smoothing * weight_of(a, k)) / count * weight;
 }
 
 /* The smoothed targets of the two classes, times their class weights. */
-struct pulls {
-    double down, up;
+struct targets {
+    double negative, positive;
 };
 
-static struct pulls pulls_of(const struct ps_attributes *a, double target)
+static struct targets targets_of(const struct ps_attributes *a, double target)
 {
     target += a->smoothing * (0.5 - target);
-    return (struct pulls){weight_of(a, 0) * (1 - target), weight_of(a, 1) * target};
+    return (struct targets){weight_of(a, 0) * (1 - target), weight_of(a, 1) * target};
 }
 
 static void logistic_loss(const struct ps_cpu_call *c)
 {
-    for (size_t i = 0, total = ps_bundle_total(c); i < total; i++) {
-        struct pulls p = pulls_of(c->a, c->in[1][i]);
+    for (size_t i = 0, total = ps_cpu_total(c); i < total; i++) {
+        struct targets p = targets_of(c->a, c->in[1][i]);
         double x = c->in[0][i];
-        c->out[0][i] =
-            (float)((p.down + p.up) * log1p(exp(-fabs(x))) + x * (x > 0 ? p.down : -p.up));
+        c->out[0][i] = (float)((p.negative + p.positive) * log1p(exp(-fabs(x))) +
+                               x * (x > 0 ? p.negative : -p.positive));
     }
 }
 
 static void logistic_loss_gradient(const struct ps_cpu_call *c)
 {
-    for (size_t i = 0, total = ps_bundle_total(c); i < total; i++) {
-        struct pulls p = pulls_of(c->a, c->in[1][i]);
+    for (size_t i = 0, total = ps_cpu_total(c); i < total; i++) {
+        struct targets p = targets_of(c->a, c->in[1][i]);
         double x = c->in[0][i], e = exp(-fabs(x));
-        c->out[0][i] =
-            (float)((x > 0 ? p.down - p.up * e : p.down * e - p.up) / (1 + e) * c->in[2][i]);
+        c->out[0][i] = (float)((x > 0 ? p.negative - p.positive * e : p.negative * e - p.positive) /
+                               (1 + e) * c->in[2][i]);
     }
 }
 
-static void share(const struct ps_cpu_call *c)
+static void mean_gradient(const struct ps_cpu_call *c)
 {
-    for (size_t r = 0; r < c->bundle_count; r++)
-        c->out[0][r] = 1 / (float)c->count;
+    for (size_t r = 0; r < c->record_count; r++)
+        c->out[0][r] = 1 / (float)c->batch_count;
 }
 
-const struct ps_cpu_kernel PS_OWN(ps_cpu_loss)[PS_OP_COUNT] = {
-    [PS_OP_SOFTMAX] = {.needs = ps_small_needs, .bundle = softmax},
-    [PS_OP_SOFTMAX_GRADIENT] = {.needs = ps_small_needs, .bundle = softmax_gradient},
-    [PS_OP_LOG_SOFTMAX] = {.needs = ps_small_needs, .bundle = log_softmax},
-    [PS_OP_LOG_SOFTMAX_GRADIENT] = {.needs = ps_small_needs, .bundle = log_softmax_gradient},
+const struct ps_cpu_kernel PS_PER_ISA(ps_cpu_loss)[PS_OP_COUNT] = {
+    [PS_OP_SOFTMAX] = {.needs = ps_cpu_small_needs, .sub_batch = softmax},
+    [PS_OP_SOFTMAX_GRADIENT] = {.needs = ps_cpu_small_needs, .sub_batch = softmax_gradient},
+    [PS_OP_LOG_SOFTMAX] = {.needs = ps_cpu_small_needs, .sub_batch = log_softmax},
+    [PS_OP_LOG_SOFTMAX_GRADIENT] = {.needs = ps_cpu_small_needs, .sub_batch = log_softmax_gradient},
     [PS_OP_CROSS_ENTROPY] = {.record = cross_entropy},
     [PS_OP_CROSS_ENTROPY_GRADIENT] = {.record = cross_entropy_gradient},
-    [PS_OP_LOGISTIC_LOSS] = {.needs = ps_small_needs, .bundle = logistic_loss},
-    [PS_OP_LOGISTIC_LOSS_GRADIENT] = {.needs = ps_small_needs, .bundle = logistic_loss_gradient},
-    [PS_OP_SHARE] = {.bundle = share},
+    [PS_OP_LOGISTIC_LOSS] = {.needs = ps_cpu_small_needs, .sub_batch = logistic_loss},
+    [PS_OP_LOGISTIC_LOSS_GRADIENT] = {.needs = ps_cpu_small_needs,
+                                      .sub_batch = logistic_loss_gradient},
+    [PS_OP_SHARE] = {.sub_batch = mean_gradient},
 };

@@ -7,13 +7,13 @@
 enum { WEIGHTS_MAX = 48 << 10, TALLEST = 6, TASK_INPUTS = 48, CHUNK_RECORDS = 64 };
 
 /* result[r] = sum over k of left[r * row_step + k * depth_step] * right[k * right_step], for one
- * block of columns. With `adds`, the sum is added to result[r]. */
+ * block of columns. With `accumulates`, the sum is added to result[r]. */
 struct block {
     const float *left, *right;
     float *result;
     size_t row_count, depth;
     size_t row_step, depth_step, right_step, result_step;
-    bool adds;
+    bool accumulates;
 };
 
 PS_INLINE void multiply_tile(const struct block *b, size_t row, size_t rows, size_t vectors)
@@ -24,14 +24,14 @@ PS_INLINE void multiply_tile(const struct block *b, size_t row, size_t rows, siz
     PS_FOR_UNROLLED (r, rows)
         PS_FOR_UNROLLED (v, vectors) {
             sums[r][v] = (ps_vector){0};
-            if (b->adds)
+            if (b->accumulates)
                 sums[r][v] = PS_VECTOR_AT(result + r * b->result_step, v);
         }
     for (size_t k = b->depth; k > 0; k--, left += b->depth_step, right += b->right_step)
         PS_FOR_UNROLLED (r, rows)
             PS_FOR_UNROLLED (v, vectors)
-                sums[r][v] = ps_multiply_add(sums[r][v], ps_splat(left[r * b->row_step]),
-                                             PS_VECTOR_AT(right, v));
+                sums[r][v] =
+                    ps_fma(sums[r][v], ps_splat(left[r * b->row_step]), PS_VECTOR_AT(right, v));
     PS_FOR_UNROLLED (r, rows)
         PS_FOR_UNROLLED (v, vectors)
             PS_VECTOR_AT(result + r * b->result_step, v) = sums[r][v];
@@ -66,28 +66,29 @@ static void multiply(struct block b, bool is_packed)
 }
 
 /* The weights as the right operand of a product: as they are, or for dx transposed. */
-struct side {
+struct operand {
     size_t depth, width;
     size_t depth_step, column_step;
 };
 
-static struct side side_of(const struct ps_unit *unit)
+static struct operand operand_of(const struct ps_unit *fused)
 {
-    size_t ins = ps_extent_count(unit->attributes->in), outs = unit->attributes->out.channels;
-    if (unit->node->op == PS_OP_DENSE)
-        return (struct side){.depth = ins, .width = outs, .depth_step = outs, .column_step = 1};
-    return (struct side){.depth = outs, .width = ins, .depth_step = 1, .column_step = outs};
+    size_t ins = ps_extent_count(fused->attributes->in), outs = fused->attributes->out.channels;
+    if (fused->node->op == PS_OP_DENSE)
+        return (struct operand){.depth = ins, .width = outs, .depth_step = outs, .column_step = 1};
+    return (struct operand){.depth = outs, .width = ins, .depth_step = 1, .column_step = outs};
 }
 
-static struct ps_cpu_needs needs(const struct ps_unit *unit)
+static struct ps_cpu_needs needs(const struct ps_unit *fused)
 {
-    struct side s = side_of(unit);
-    return (struct ps_cpu_needs){.prepared = s.depth * s.width * sizeof(float), .bundle_count = 24};
+    struct operand s = operand_of(fused);
+    return (struct ps_cpu_needs){.prepared = s.depth * s.width * sizeof(float),
+                                 .sub_batch_records = 24};
 }
 
 static void pack(const struct ps_cpu_call *c)
 {
-    const struct side s = side_of(c->unit);
+    const struct operand s = operand_of(c->fused);
     size_t end, first = ps_cpu_share(c, s.depth, &end);
     for (size_t column = 0, size; column < s.width; column += size) {
         size = ps_block_size(s.width - column);
@@ -107,11 +108,11 @@ static void pack(const struct ps_cpu_call *c)
 
 static void pass_through(const struct ps_cpu_call *c)
 {
-    struct side s = side_of(c->unit);
+    struct operand s = operand_of(c->fused);
     multiply((struct block){.left = c->in[0],
                             .right = c->prepared,
                             .result = c->out[0],
-                            .row_count = c->bundle_count,
+                            .row_count = c->record_count,
                             .depth = s.depth,
                             .row_step = s.depth,
                             .depth_step = 1,
@@ -123,16 +124,16 @@ static void weight_gradient_task(void *context, size_t task, size_t thread)
 {
     const struct ps_cpu_call *c = context;
     size_t ins = ps_extent_count(c->a->in), outs = c->a->out.channels, first = task * TASK_INPUTS;
-    for (size_t r = 0; r < c->count; r += CHUNK_RECORDS)
+    for (size_t r = 0; r < c->batch_count; r += CHUNK_RECORDS)
         multiply((struct block){.left = c->in[1] + r * ins + first,
                                 .right = c->in[0] + r * outs,
                                 .result = c->out[0] + first * outs,
                                 .row_count = PS_MIN(TASK_INPUTS, ins - first),
-                                .depth = PS_MIN(CHUNK_RECORDS, c->count - r),
+                                .depth = PS_MIN(CHUNK_RECORDS, c->batch_count - r),
                                 .row_step = 1,
                                 .depth_step = ins,
                                 .result_step = outs,
-                                .adds = r > 0},
+                                .accumulates = r > 0},
                  false);
 }
 
@@ -142,14 +143,14 @@ static void weight_gradient(const struct ps_cpu_call *c, struct ps_pool *pool)
                 (void *)c);
 }
 
-bool PS_OWN(ps_matmul_fits)(const struct ps_attributes *a)
+bool PS_PER_ISA(ps_matmul_fits)(const struct ps_attributes *a)
 {
     size_t ins = ps_extent_count(a->in), outs = a->out.channels;
     return ins % PS_BLOCK_FLOATS == 0 && outs % PS_BLOCK_FLOATS == 0 && ins * outs <= WEIGHTS_MAX;
 }
 
-const struct ps_cpu_kernel PS_OWN(ps_cpu_matmul)[PS_OP_COUNT] = {
-    [PS_OP_DENSE] = {.needs = needs, .prepare = pack, .bundle = pass_through},
-    [PS_OP_DENSE_GRADIENT] = {.needs = needs, .prepare = pack, .bundle = pass_through},
+const struct ps_cpu_kernel PS_PER_ISA(ps_cpu_matmul)[PS_OP_COUNT] = {
+    [PS_OP_DENSE] = {.needs = needs, .prepare = pack, .sub_batch = pass_through},
+    [PS_OP_DENSE_GRADIENT] = {.needs = needs, .prepare = pack, .sub_batch = pass_through},
     [PS_OP_DENSE_WEIGHT_GRADIENT] = {.batch = weight_gradient},
 };

@@ -7,7 +7,7 @@
 
 static size_t pixel_count(const struct ps_cpu_call *c)
 {
-    return c->bundle_count * ps_extent_pixels(c->a->in);
+    return c->record_count * ps_extent_pixels(c->a->in);
 }
 
 static double add_lanes(ps_vector v)
@@ -23,9 +23,9 @@ static void find_means(const float *a, const float *b, size_t count, float means
 {
     ps_vector sum = {0}, products = {0};
     for (size_t k = 0; k < count; k += PS_LANES) {
-        ps_vector v = ps_load(a + k, PS_MIN(PS_LANES, count - k));
+        ps_vector v = ps_simd_load(a + k, PS_MIN(PS_LANES, count - k));
         sum += v;
-        products = ps_multiply_add(products, v, ps_load(b + k, PS_MIN(PS_LANES, count - k)));
+        products = ps_fma(products, v, ps_simd_load(b + k, PS_MIN(PS_LANES, count - k)));
     }
     means[0] = (float)(add_lanes(sum) / (double)count);
     means[1] = (float)(add_lanes(products) / (double)count);
@@ -47,10 +47,10 @@ static float standardise(const struct ps_attributes *a, const float *x, float *o
     return inverse;
 }
 
-static struct ps_cpu_needs layer_norm_needs(const struct ps_unit *unit)
+static struct ps_cpu_needs layer_norm_needs(const struct ps_unit *fused)
 {
-    size_t channels = unit->attributes->in.channels;
-    bool sums = unit->node->op == PS_OP_LAYER_NORM_WEIGHT_GRADIENT;
+    size_t channels = fused->attributes->in.channels;
+    bool sums = fused->node->op == PS_OP_LAYER_NORM_WEIGHT_GRADIENT;
     return (struct ps_cpu_needs){.scratch = channels * sizeof(float),
                                  .partial = sums ? 2 * channels * sizeof(double) : 0};
 }
@@ -109,17 +109,17 @@ static void layer_norm_gradient(const struct ps_cpu_call *c)
     }
 }
 
-static void observe(const struct ps_cpu_call *c, struct ps_pool *pool)
+static void batch_stats(const struct ps_cpu_call *c, struct ps_pool *pool)
 {
-    double count = (double)(c->count * ps_extent_pixels(c->a->in));
+    double count = (double)(c->batch_count * ps_extent_pixels(c->a->in));
     memcpy(c->out[0], c->in[0], c->a->in.channels * sizeof(float));
     for (size_t k = 0; k < c->a->in.channels; k++)
         c->out[1][k] = (float)(c->in[1][k] * (count / fmax(count - 1, 1)));
 }
 
-static struct ps_cpu_needs frozen_norm_needs(const struct ps_unit *unit)
+static struct ps_cpu_needs frozen_norm_needs(const struct ps_unit *fused)
 {
-    return (struct ps_cpu_needs){.prepared = unit->attributes->in.channels * sizeof(float)};
+    return (struct ps_cpu_needs){.prepared = fused->attributes->in.channels * sizeof(float)};
 }
 
 static void frozen_norm_prepare(const struct ps_cpu_call *c)
@@ -131,7 +131,7 @@ static void frozen_norm_prepare(const struct ps_cpu_call *c)
 
 static void frozen_norm_gradient(const struct ps_cpu_call *c)
 {
-    size_t channels = c->a->in.channels, total = ps_bundle_total(c);
+    size_t channels = c->a->in.channels, total = ps_cpu_total(c);
     const float *scales = c->prepared;
     for (size_t at = 0; at < total; at += channels) {
         const float *dy = c->in[0] + at;
@@ -144,7 +144,7 @@ static void frozen_norm_gradient(const struct ps_cpu_call *c)
 enum { TASK_COLUMNS = 64 };
 
 /* Merges the batch into the running mean and standard deviation of some columns. */
-static void survey_task(void *context, size_t task, size_t thread)
+static void running_stats_task(void *context, size_t task, size_t thread)
 {
     const struct ps_cpu_call *c = context;
     size_t size = ps_extent_count(c->a->in), first = task * TASK_COLUMNS;
@@ -152,10 +152,10 @@ static void survey_task(void *context, size_t task, size_t thread)
     const float *before = c->in[1] + first;
     double counts[TASK_COLUMNS], means[TASK_COLUMNS], squares[TASK_COLUMNS];
     for (size_t k = 0; k < width; k++) {
-        counts[k] = before[PS_SURVEY_COUNT * size + k];
+        counts[k] = before[PS_STATS_COUNT * size + k];
         means[k] = counts[k] * before[PS_SURVEY_MEAN * size + k];
     }
-    for (const float *x = c->in[0] + first; x < c->in[0] + c->count * size; x += size) {
+    for (const float *x = c->in[0] + first; x < c->in[0] + c->batch_count * size; x += size) {
         PS_FOR_VECTORISED (k, width) {
             counts[k] += !isnan(x[k]);
             means[k] += isnan(x[k]) ? 0 : x[k];
@@ -164,10 +164,10 @@ static void survey_task(void *context, size_t task, size_t thread)
     for (size_t k = 0; k < width; k++) {
         means[k] /= fmax(counts[k], 1);
         double moved = means[k] - before[PS_SURVEY_MEAN * size + k],
-               deviation = before[PS_SURVEY_DEVIATION * size + k];
-        squares[k] = before[PS_SURVEY_COUNT * size + k] * (deviation * deviation + moved * moved);
+               deviation = before[PS_STATS_DEVIATION * size + k];
+        squares[k] = before[PS_STATS_COUNT * size + k] * (deviation * deviation + moved * moved);
     }
-    for (const float *x = c->in[0] + first; x < c->in[0] + c->count * size; x += size)
+    for (const float *x = c->in[0] + first; x < c->in[0] + c->batch_count * size; x += size)
         PS_FOR_VECTORISED (k, width)
             squares[k] += isnan(x[k]) ? 0 : (x[k] - means[k]) * (x[k] - means[k]);
     for (size_t k = 0; k < width; k++) {
@@ -178,20 +178,20 @@ static void survey_task(void *context, size_t task, size_t thread)
     }
 }
 
-static void survey(const struct ps_cpu_call *c, struct ps_pool *pool)
+static void running_stats(const struct ps_cpu_call *c, struct ps_pool *pool)
 {
-    ps_pool_run(pool, ps_divide_up(ps_extent_count(c->a->in), TASK_COLUMNS), survey_task,
+    ps_pool_run(pool, ps_divide_up(ps_extent_count(c->a->in), TASK_COLUMNS), running_stats_task,
                 (void *)c);
 }
 
 /* Also its inverse, rescale, and the gradient of rescale. */
 static void standardize(const struct ps_cpu_call *c)
 {
-    enum ps_op_code op = c->unit->node->op;
+    enum ps_op_code op = c->fused->node->op;
     size_t size = ps_extent_count(c->a->in);
     const float *means = c->in[1] + PS_SURVEY_MEAN * size;
-    const float *deviations = c->in[1] + PS_SURVEY_DEVIATION * size;
-    for (size_t r = 0; r < c->bundle_count; r++) {
+    const float *deviations = c->in[1] + PS_STATS_DEVIATION * size;
+    for (size_t r = 0; r < c->record_count; r++) {
         const float *x = c->in[0] + r * size;
         float *y = c->out[0] + r * size;
         if (op == PS_OP_STANDARDIZE) {
@@ -207,18 +207,18 @@ static void standardize(const struct ps_cpu_call *c)
     }
 }
 
-const struct ps_cpu_kernel PS_OWN(ps_cpu_norm)[PS_OP_COUNT] = {
-    [PS_OP_LAYER_NORM] = {.bundle = layer_norm},
+const struct ps_cpu_kernel PS_PER_ISA(ps_cpu_norm)[PS_OP_COUNT] = {
+    [PS_OP_LAYER_NORM] = {.sub_batch = layer_norm},
     [PS_OP_LAYER_NORM_WEIGHT_GRADIENT] = {.needs = layer_norm_needs,
-                                          .bundle = layer_norm_weight_gradient,
+                                          .sub_batch = layer_norm_weight_gradient,
                                           .finish = layer_norm_weight_gradient_finish},
-    [PS_OP_LAYER_NORM_GRADIENT] = {.needs = layer_norm_needs, .bundle = layer_norm_gradient},
-    [PS_OP_OBSERVE] = {.batch = observe},
+    [PS_OP_LAYER_NORM_GRADIENT] = {.needs = layer_norm_needs, .sub_batch = layer_norm_gradient},
+    [PS_OP_OBSERVE] = {.batch = batch_stats},
     [PS_OP_FROZEN_NORM_GRADIENT] = {.needs = frozen_norm_needs,
                                     .prepare = frozen_norm_prepare,
-                                    .bundle = frozen_norm_gradient},
-    [PS_OP_SURVEY] = {.batch = survey},
-    [PS_OP_STANDARDIZE] = {.needs = ps_small_needs, .bundle = standardize},
-    [PS_OP_RESCALE] = {.needs = ps_small_needs, .bundle = standardize},
-    [PS_OP_RESCALE_GRADIENT] = {.needs = ps_small_needs, .bundle = standardize},
+                                    .sub_batch = frozen_norm_gradient},
+    [PS_OP_SURVEY] = {.batch = running_stats},
+    [PS_OP_STANDARDIZE] = {.needs = ps_cpu_small_needs, .sub_batch = standardize},
+    [PS_OP_RESCALE] = {.needs = ps_cpu_small_needs, .sub_batch = standardize},
+    [PS_OP_RESCALE_GRADIENT] = {.needs = ps_cpu_small_needs, .sub_batch = standardize},
 };

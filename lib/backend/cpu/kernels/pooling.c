@@ -24,8 +24,8 @@ PS_INLINE ps_vector find_maxima(struct ps_extent e, const float *x, struct windo
     ps_vector best = ps_splat(-INFINITY);
     for (size_t row = w.top; row < w.bottom; row++) {
         for (size_t column = w.left; column < w.right; column++) {
-            ps_vector v = ps_load(x + offset_of(e, row, column), count);
-            best = ps_choose((v > best) | ps_is_nan(v), v, best);
+            ps_vector v = ps_simd_load(x + offset_of(e, row, column), count);
+            best = ps_simd_select((v > best) | ps_simd_is_nan(v), v, best);
         }
     }
     return best;
@@ -33,18 +33,18 @@ PS_INLINE ps_vector find_maxima(struct ps_extent e, const float *x, struct windo
 
 /* Gives dy to the first pixel that holds the maximum. Where windows overlap, dx adds up. */
 PS_INLINE void claim_maxima(struct ps_extent e, const float *x, struct window w, ps_vector dy,
-                            float *dx, bool adds, size_t count)
+                            float *dx, bool accumulates, size_t count)
 {
     ps_vector best = find_maxima(e, x, w, count);
     for (size_t row = w.top; row < w.bottom; row++) {
         for (size_t column = w.left; column < w.right; column++) {
             size_t at = offset_of(e, row, column);
-            ps_mask holds = ps_load(x + at, count) == best;
-            ps_vector claimed = ps_where(holds, dy);
-            if (adds)
-                claimed += ps_load(dx + at, count);
-            ps_store(dx + at, claimed, count);
-            dy = ps_where(~holds, dy);
+            ps_simd_mask holds = ps_simd_load(x + at, count) == best;
+            ps_vector claimed = ps_simd_keep(holds, dy);
+            if (accumulates)
+                claimed += ps_simd_load(dx + at, count);
+            ps_simd_store(dx + at, claimed, count);
+            dy = ps_simd_keep(~holds, dy);
         }
     }
 }
@@ -55,13 +55,14 @@ struct pooling {
     float *out; /* y, or dx */
 };
 
-PS_INLINE void pool_lanes(struct pooling p, struct window w, size_t corner, size_t at, bool adds,
-                          bool is_forward, size_t count)
+PS_INLINE void pool_lanes(struct pooling p, struct window w, size_t corner, size_t at,
+                          bool accumulates, bool is_forward, size_t count)
 {
     if (is_forward)
-        ps_store(p.out + at, find_maxima(p.in, p.x + corner, w, count), count);
+        ps_simd_store(p.out + at, find_maxima(p.in, p.x + corner, w, count), count);
     else
-        claim_maxima(p.in, p.x + corner, w, ps_load(p.dy + at, count), p.out + corner, adds, count);
+        claim_maxima(p.in, p.x + corner, w, ps_simd_load(p.dy + at, count), p.out + corner,
+                     accumulates, count);
 }
 
 /* A `size` other than 0 promises that all windows are size x size, and cover x without overlap. */
@@ -131,7 +132,7 @@ static void mean_pool_gradient(const struct ps_cpu_call *c)
 /* Also its gradient. */
 static void shortcut(const struct ps_cpu_call *c)
 {
-    bool is_forward = c->unit->node->op == PS_OP_SHORTCUT;
+    bool is_forward = c->fused->node->op == PS_OP_SHORTCUT;
     const struct ps_attributes *a = c->a;
     float *result = zeroed(c->out[0], is_forward ? a->out : a->in);
     size_t margin = (a->out.channels - a->in.channels) / 2;
@@ -145,7 +146,7 @@ static void shortcut(const struct ps_cpu_call *c)
     }
 }
 
-const struct ps_cpu_kernel PS_OWN(ps_cpu_pooling)[PS_OP_COUNT] = {
+const struct ps_cpu_kernel PS_PER_ISA(ps_cpu_pooling)[PS_OP_COUNT] = {
     [PS_OP_MAX_POOL] = {.record = max_pool},
     [PS_OP_MAX_POOL_GRADIENT] = {.record = max_pool_gradient},
     [PS_OP_MEAN_POOL] = {.record = mean_pool},

@@ -4,56 +4,58 @@
 
 #include "backend/cpu/kernels/simd.h"
 
-enum { PS_LINE_SIZE = 64, PS_BURST_LINES = 8 };
+enum { PS_BURST_LINES = 8 };
 
 /* With the widest vectors, one step of such a loop does so much work that a cache line must arrive
  * in each step, and bursts that large would stall the loop. With narrower vectors, a prefetch in
  * each step costs more than it saves. */
-enum { PS_FETCHES_EACH_STEP = PS_LANES == 16 };
+enum { PS_PREFETCHES_EACH_STEP = PS_LANES == 16 };
 
 /* Queues these floats to be prefetched before all else. Does nothing for NULL. */
-static inline void ps_fetch_soon(struct ps_cpu_ahead *ahead, const float *floats, size_t count)
+static inline void ps_cache_prefetch(struct ps_cpu_prefetch *prefetch, const float *floats,
+                                     size_t count)
 {
-    if (floats && ahead->count < PS_COUNT_OF(ahead->streams))
-        ahead->streams[ahead->count++] =
+    if (floats && prefetch->count < PS_COUNT_OF(prefetch->streams))
+        prefetch->streams[prefetch->count++] =
             (struct ps_cpu_stream){(const uint8_t *)floats, count * sizeof *floats};
 }
 
 /* The next cache line's address. It may run past the stream's end, which is harmless in a
  * prefetch. */
-struct ps_fetch {
+struct ps_cache_cursor {
     uintptr_t at;
 };
 
-PS_INLINE void ps_fetch_line(struct ps_fetch *fetch)
+PS_INLINE void ps_cache_prefetch_line(struct ps_cache_cursor *cursor)
 {
-    __builtin_prefetch((const void *)fetch->at, 0, 2); // NOLINT(performance-no-int-to-ptr)
-    fetch->at += PS_LINE_SIZE;
+    __builtin_prefetch((const void *)cursor->at, 0, 2); // NOLINT(performance-no-int-to-ptr)
+    cursor->at += PS_CACHE_LINE_SIZE;
 }
 
-/* Call this before a loop of a few hundred multiply-adds, which calls ps_fetch_step `step_count`
- * times. If nothing is queued, the cursor goes over `cached`, so that the loop needs no test. */
-PS_INLINE struct ps_fetch ps_fetch_start(struct ps_cpu_ahead *ahead, size_t step_count,
-                                         const void *cached)
+/* Call this before a loop of a few hundred multiply-adds, which calls ps_cache_cursor_step
+ * `step_count` times. If nothing is queued, the cursor goes over `cached`, so that the loop needs
+ * no test. */
+PS_INLINE struct ps_cache_cursor ps_cache_cursor_start(struct ps_cpu_prefetch *prefetch,
+                                                       size_t step_count, const void *cached)
 {
-    if (ahead->count == 0)
-        return (struct ps_fetch){(uintptr_t)cached};
-    struct ps_cpu_stream *stream = &ahead->streams[ahead->count - 1];
-    struct ps_fetch fetch = {(uintptr_t)stream->at};
-    size_t line_count = PS_FETCHES_EACH_STEP ? step_count : PS_BURST_LINES;
-    size_t size = PS_MIN(line_count * PS_LINE_SIZE, stream->size);
+    if (prefetch->count == 0)
+        return (struct ps_cache_cursor){(uintptr_t)cached};
+    struct ps_cpu_stream *stream = &prefetch->streams[prefetch->count - 1];
+    struct ps_cache_cursor cursor = {(uintptr_t)stream->at};
+    size_t line_count = PS_PREFETCHES_EACH_STEP ? step_count : PS_BURST_LINES;
+    size_t size = PS_MIN(line_count * PS_CACHE_LINE_SIZE, stream->size);
     stream->at += size;
     stream->size -= size;
     if (stream->size == 0)
-        ahead->count--;
-    if (!PS_FETCHES_EACH_STEP)
+        prefetch->count--;
+    if (!PS_PREFETCHES_EACH_STEP)
         PS_FOR_UNROLLED (i, PS_BURST_LINES)
-            ps_fetch_line(&fetch);
-    return fetch;
+            ps_cache_prefetch_line(&cursor);
+    return cursor;
 }
 
-PS_INLINE void ps_fetch_step(struct ps_fetch *fetch)
+PS_INLINE void ps_cache_cursor_step(struct ps_cache_cursor *cursor)
 {
-    if (PS_FETCHES_EACH_STEP)
-        ps_fetch_line(fetch);
+    if (PS_PREFETCHES_EACH_STEP)
+        ps_cache_prefetch_line(cursor);
 }

@@ -14,10 +14,10 @@
 #endif
 
 /* Appends the instruction set's name to a symbol, so that all builds can be linked together. A
- * header that defines a function's name as PS_OWN(name) lets callers write the plain name. */
+ * header that defines a function's name as PS_PER_ISA(name) lets callers write the plain name. */
 #define PS_JOIN(a, b) a##_##b
 #define PS_EXPAND_AND_JOIN(a, b) PS_JOIN(a, b)
-#define PS_OWN(name) PS_EXPAND_AND_JOIN(name, PS_ISA)
+#define PS_PER_ISA(name) PS_EXPAND_AND_JOIN(name, PS_ISA)
 
 /* PS_LIKE_AVX512 lets the tests run AVX-512's tiles on any processor. */
 #if defined(__AVX512F__) || defined(PS_LIKE_AVX512)
@@ -43,8 +43,8 @@ enum {
 
 /* Aligned like a float, and free to alias one. */
 typedef float ps_vector __attribute__((vector_size(PS_LANES * 4), aligned(4), may_alias));
-typedef int32_t ps_mask __attribute__((vector_size(PS_LANES * 4)));
-typedef uint32_t ps_bits __attribute__((vector_size(PS_LANES * 4)));
+typedef int32_t ps_simd_mask __attribute__((vector_size(PS_LANES * 4)));
+typedef uint32_t ps_simd_bits __attribute__((vector_size(PS_LANES * 4)));
 
 #define PS_INLINE static inline __attribute__((always_inline))
 
@@ -83,7 +83,7 @@ static inline size_t ps_block_size(size_t remaining)
 }
 
 /* Pixels that are a multiple of 1 KiB apart would crowd into a few sets of the cache. */
-static inline size_t ps_spread_out(size_t pixel_step)
+static inline size_t ps_skew_step(size_t pixel_step)
 {
     return pixel_step + (pixel_step % 256 == 0 ? PS_BLOCK_FLOATS : 0);
 }
@@ -96,8 +96,8 @@ static inline size_t ps_even_part(size_t count, size_t most)
 
 /* Lays the blocks out one after another in `memory`, and returns their total in floats. With NULL
  * for `memory` it only measures. */
-static inline size_t ps_carve(float *memory, float **const *blocks, const size_t *float_counts,
-                              size_t block_count)
+static inline size_t ps_lay_out_blocks(float *memory, float **const *blocks,
+                                       const size_t *float_counts, size_t block_count)
 {
     size_t total = 0;
     for (size_t i = 0; i < block_count; i++) {
@@ -112,45 +112,46 @@ PS_INLINE ps_vector ps_splat(float scalar)
     return scalar - (ps_vector){0};
 }
 
-PS_INLINE ps_mask ps_is_nan(ps_vector v)
+PS_INLINE ps_simd_mask ps_simd_is_nan(ps_vector v)
 {
     return v != v; // NOLINT(misc-redundant-expression)
 }
 
-PS_INLINE ps_vector ps_where(ps_mask mask, ps_vector v)
+PS_INLINE ps_vector ps_simd_keep(ps_simd_mask mask, ps_vector v)
 {
-    return (ps_vector)(mask & (ps_mask)v);
+    return (ps_vector)(mask & (ps_simd_mask)v);
 }
 
-PS_INLINE ps_vector ps_choose(ps_mask mask, ps_vector chosen, ps_vector other)
+PS_INLINE ps_vector ps_simd_select(ps_simd_mask mask, ps_vector chosen, ps_vector other)
 {
-    return (ps_vector)((mask & (ps_mask)chosen) | (~mask & (ps_mask)other));
+    return (ps_vector)((mask & (ps_simd_mask)chosen) | (~mask & (ps_simd_mask)other));
 }
 
 /* sum + a * b, and sum - a * b, rounded once where the processor can. */
 #if defined(__AVX512F__)
-#define ps_multiply_add(sum, a, b) _mm512_fmadd_ps(a, b, sum)
-#define ps_multiply_subtract(sum, a, b) _mm512_fnmadd_ps(a, b, sum)
+#define ps_fma(sum, a, b) _mm512_fmadd_ps(a, b, sum)
+#define ps_fnma(sum, a, b) _mm512_fnmadd_ps(a, b, sum)
 #elif defined(__AVX2__) && !defined(PS_LIKE_AVX512)
-#define ps_multiply_add(sum, a, b) _mm256_fmadd_ps(a, b, sum)
-#define ps_multiply_subtract(sum, a, b) _mm256_fnmadd_ps(a, b, sum)
+#define ps_fma(sum, a, b) _mm256_fmadd_ps(a, b, sum)
+#define ps_fnma(sum, a, b) _mm256_fnmadd_ps(a, b, sum)
 #elif defined(__aarch64__) && !defined(PS_LIKE_AVX512)
-#define ps_multiply_add(sum, a, b) vfmaq_f32(sum, a, b)
-#define ps_multiply_subtract(sum, a, b) vfmsq_f32(sum, a, b)
+#define ps_fma(sum, a, b) vfmaq_f32(sum, a, b)
+#define ps_fnma(sum, a, b) vfmsq_f32(sum, a, b)
 #else
-#define ps_multiply_add(sum, a, b) ((sum) + (a) * (b))
-#define ps_multiply_subtract(sum, a, b) ((sum) - (a) * (b))
+#define ps_fma(sum, a, b) ((sum) + (a) * (b))
+#define ps_fnma(sum, a, b) ((sum) - (a) * (b))
 #endif
 
 /* Loads the first `count` lanes. The others read as 0, and their memory is not touched. */
-PS_INLINE ps_vector ps_load(const float *floats, size_t count)
+PS_INLINE ps_vector ps_simd_load(const float *floats, size_t count)
 {
     if (count == PS_LANES)
         return PS_VECTOR(floats);
 #if defined(__AVX512F__)
     return _mm512_maskz_loadu_ps((__mmask16)((1U << count) - 1), floats);
 #elif defined(__AVX2__) && !defined(PS_LIKE_AVX512)
-    return _mm256_maskload_ps(floats, (__m256i)((ps_mask){0, 1, 2, 3, 4, 5, 6, 7} < (int)count));
+    return _mm256_maskload_ps(floats,
+                              (__m256i)((ps_simd_mask){0, 1, 2, 3, 4, 5, 6, 7} < (int)count));
 #else
     ps_vector v = {0};
     memcpy(&v, floats, PS_MIN(count, PS_LANES) * sizeof *floats);
@@ -158,7 +159,7 @@ PS_INLINE ps_vector ps_load(const float *floats, size_t count)
 #endif
 }
 
-PS_INLINE void ps_store(float *floats, ps_vector v, size_t count)
+PS_INLINE void ps_simd_store(float *floats, ps_vector v, size_t count)
 {
     if (count == PS_LANES) {
         PS_VECTOR(floats) = v;
@@ -167,36 +168,36 @@ PS_INLINE void ps_store(float *floats, ps_vector v, size_t count)
 #if defined(__AVX512F__)
     _mm512_mask_storeu_ps(floats, (__mmask16)((1U << count) - 1), v);
 #elif defined(__AVX2__) && !defined(PS_LIKE_AVX512)
-    _mm256_maskstore_ps(floats, (__m256i)((ps_mask){0, 1, 2, 3, 4, 5, 6, 7} < (int)count), v);
+    _mm256_maskstore_ps(floats, (__m256i)((ps_simd_mask){0, 1, 2, 3, 4, 5, 6, 7} < (int)count), v);
 #else
     memcpy(floats, &v, PS_MIN(count, PS_LANES) * sizeof *floats);
 #endif
 }
 
 /* Packs two bf16 into each lane, rounded as ps_bf16_of does. */
-PS_INLINE ps_vector ps_pair(ps_vector low, ps_vector high)
+PS_INLINE ps_vector ps_simd_pack_bf16(ps_vector low, ps_vector high)
 {
-    ps_bits halves[2];
+    ps_simd_bits halves[2];
     PS_FOR_UNROLLED (i, 2) {
         ps_vector v = i ? high : low;
-        ps_bits bits = (ps_bits)v, rounded = bits + 0x7FFF + (bits >> 16 & 1);
-        halves[i] =
-            (ps_bits)ps_choose(ps_is_nan(v), (ps_vector)(bits | 0x400000), (ps_vector)rounded);
+        ps_simd_bits bits = (ps_simd_bits)v, rounded = bits + 0x7FFF + (bits >> 16 & 1);
+        halves[i] = (ps_simd_bits)ps_simd_select(ps_simd_is_nan(v), (ps_vector)(bits | 0x400000),
+                                                 (ps_vector)rounded);
     }
     return (ps_vector)(halves[0] >> 16 | (halves[1] & 0xFFFF0000));
 }
 
 /* sum + the dot product of the two bf16 in each lane. Only AVX-512 BF16 has an instruction for
  * this. */
-PS_INLINE ps_vector ps_multiply_add_pairs(ps_vector sum, ps_vector a, ps_vector b)
+PS_INLINE ps_vector ps_fma_bf16(ps_vector sum, ps_vector a, ps_vector b)
 {
 #if defined(__AVX512F__)
     /* In assembly, so that no other line is compiled for BF16. */
     __asm__("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
     return sum;
 #else
-    sum = ps_multiply_add(sum, (ps_vector)((ps_bits)a & 0xFFFF0000),
-                          (ps_vector)((ps_bits)b & 0xFFFF0000));
-    return ps_multiply_add(sum, (ps_vector)((ps_bits)a << 16), (ps_vector)((ps_bits)b << 16));
+    sum = ps_fma(sum, (ps_vector)((ps_simd_bits)a & 0xFFFF0000),
+                 (ps_vector)((ps_simd_bits)b & 0xFFFF0000));
+    return ps_fma(sum, (ps_vector)((ps_simd_bits)a << 16), (ps_vector)((ps_simd_bits)b << 16));
 #endif
 }

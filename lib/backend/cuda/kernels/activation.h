@@ -13,7 +13,7 @@ INLINE float softplus(float x)
     return (x > 0 ? x : 0) + log1pf(expf(-fabsf(x)));
 }
 
-INLINE float normal_share(float x)
+INLINE float normal_cdf(float x)
 {
     return erfcf(-x * (float)M_SQRT1_2) / 2;
 }

@@ -25,11 +25,11 @@ INLINE float convert(enum ps_dtype dtype, const void *column, uint32_t i)
     }
 }
 
-INLINE void run_prepare(const struct ps_prepare_arguments *n, struct ps_block block)
+INLINE void run_augment(const struct ps_augment_arguments *n, struct ps_thread_block block)
 {
-    struct frame f = frame_of(n->normalize.in);
+    struct image f = image_of(n->normalize.in);
     EACH_INDEX (uint32_t, i, n->count) {
-        struct place p = place_of(f, i);
+        struct position p = position_of(f, i);
         if (n->flips && ps_flip_mirrors(&n->flip, n->keys[p.record]))
             p.column = f.width - 1 - p.column;
         if (n->crops) {

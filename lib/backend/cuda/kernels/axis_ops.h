@@ -4,7 +4,7 @@
 
 #include "backend/cuda/kernels/host_emulation.h"
 
-INLINE void run_sum(const struct ps_node_arguments *n, struct ps_block block)
+INLINE void run_sum(const struct ps_node_arguments *n, struct ps_thread_block block)
 {
     uint32_t size = (uint32_t)n->a.axis.size, inner = (uint32_t)n->a.axis.inner;
     EACH_INDEX (uint32_t, i, n->count) {
@@ -16,7 +16,7 @@ INLINE void run_sum(const struct ps_node_arguments *n, struct ps_block block)
     }
 }
 
-INLINE void run_spread(const struct ps_node_arguments *n, struct ps_block block)
+INLINE void run_broadcast(const struct ps_node_arguments *n, struct ps_thread_block block)
 {
     uint32_t size = (uint32_t)n->a.axis.size, inner = (uint32_t)n->a.axis.inner;
     EACH_INDEX (uint32_t, i, n->count)
@@ -25,41 +25,41 @@ INLINE void run_spread(const struct ps_node_arguments *n, struct ps_block block)
 
 /* An axis with its inner axes, flattened, and the range [first, first + count) of those
  * elements. */
-struct stretch {
+struct flat_axis {
     uint32_t size, first, count;
 };
 
-INLINE struct stretch stretch_of(struct ps_axis axis)
+INLINE struct flat_axis flatten(struct ps_axis axis)
 {
-    struct stretch s = {(uint32_t)(axis.size * axis.inner), (uint32_t)(axis.first * axis.inner),
-                        (uint32_t)(axis.count * axis.inner)};
+    struct flat_axis s = {(uint32_t)(axis.size * axis.inner), (uint32_t)(axis.first * axis.inner),
+                          (uint32_t)(axis.count * axis.inner)};
     return s;
 }
 
-INLINE void run_slice(const struct ps_node_arguments *n, struct ps_block block)
+INLINE void run_slice(const struct ps_node_arguments *n, struct ps_thread_block block)
 {
-    struct stretch s = stretch_of(n->a.axis);
+    struct flat_axis s = flatten(n->a.axis);
     EACH_INDEX (uint32_t, i, n->count)
-        plain(n->out[0])[i] = plain(n->in[0])[i / s.count * s.size + s.first + i % s.count];
+        as_fp32(n->out[0])[i] = as_fp32(n->in[0])[i / s.count * s.size + s.first + i % s.count];
 }
 
 /* The first input fills the range. Zeros surround the range, or the second input follows it. */
-INLINE void run_join(const struct ps_node_arguments *n, struct ps_block block)
+INLINE void run_concat(const struct ps_node_arguments *n, struct ps_thread_block block)
 {
-    struct stretch s = stretch_of(n->a.axis);
+    struct flat_axis s = flatten(n->a.axis);
     EACH_INDEX (uint32_t, i, n->count) {
         uint32_t outer = i / s.size, k = i % s.size;
         float value = 0;
         if (k >= s.first && k - s.first < s.count)
-            value = plain(n->in[0])[outer * s.count + k - s.first];
+            value = as_fp32(n->in[0])[outer * s.count + k - s.first];
         else if (n->in[1].data)
-            value = plain(n->in[1])[outer * (s.size - s.count) + k - s.count];
-        plain(n->out[0])[i] = value;
+            value = as_fp32(n->in[1])[outer * (s.size - s.count) + k - s.count];
+        as_fp32(n->out[0])[i] = value;
     }
 }
 
 /* Each record is a matrix of [size, inner]. */
-INLINE void run_swap_axes(const struct ps_node_arguments *n, struct ps_block block)
+INLINE void run_swap_axes(const struct ps_node_arguments *n, struct ps_thread_block block)
 {
     uint32_t rows = (uint32_t)n->a.axis.size, columns = (uint32_t)n->a.axis.inner;
     EACH_INDEX (uint32_t, i, n->count) {

@@ -8,11 +8,11 @@
 #include "backend/cuda/kernels/loss.h"
 #include "backend/cuda/kernels/norm.h"
 
-enum { LANES = PS_BLOCK_THREADS / PS_ACROSS_PIXELS, TOTALS_MAX = 4 };
+enum { LANES = PS_BLOCK_THREADS / PS_REDUCE_PIXELS, TOTALS_MAX = 4 };
 
 /* The totals of the softmax family, and of layer norm. */
 enum { TOP, EXPONENTIALS, TARGETS };
-enum { PLAIN_SUM, SQUARES, PULLS, LEANING_PULLS };
+enum { PLAIN_SUM, SQUARES, SCALED_DY, SCALED_DY_TIMES_X };
 
 struct pixel {
     const struct ps_node_arguments *n;
@@ -49,13 +49,13 @@ INLINE uint32_t total_count_of(enum ps_op_code op)
 
 INLINE float input_at(struct pixel p, uint32_t input, uint32_t k)
 {
-    return plain(p.n->in[input])[p.index * p.channels + k];
+    return as_fp32(p.n->in[input])[p.index * p.channels + k];
 }
 
 INLINE float target_at(struct pixel p, uint32_t k)
 {
     int32_t label = ((const int32_t *)p.n->in[1].data)[p.index];
-    return pull_of(&p.n->a, k == (uint32_t)label ? 1 : 0, k, p.channels);
+    return weighted_target(&p.n->a, k == (uint32_t)label ? 1 : 0, k, p.channels);
 }
 
 INLINE float exponential_at(struct pixel p, uint32_t k)
@@ -78,9 +78,9 @@ INLINE float layer_inverse(struct pixel p)
     return inverse_deviation(p.totals[SQUARES] / (float)p.channels, p.n->a.epsilon);
 }
 
-INLINE float layer_pull_at(struct pixel p, uint32_t k)
+INLINE float scaled_dy_at(struct pixel p, uint32_t k)
 {
-    return input_at(p, 0, k) * plain(p.n->in[2])[k];
+    return input_at(p, 0, k) * as_fp32(p.n->in[2])[k];
 }
 
 INLINE float layer_term(struct pixel p, uint32_t total, uint32_t k)
@@ -89,7 +89,7 @@ INLINE float layer_term(struct pixel p, uint32_t total, uint32_t k)
         return layer_x_at(p, k);
     if (total == SQUARES)
         return centred_at(p, k) * centred_at(p, k);
-    return layer_pull_at(p, k) * (total == PULLS ? 1 : centred_at(p, k) * layer_inverse(p));
+    return scaled_dy_at(p, k) * (total == SCALED_DY ? 1 : centred_at(p, k) * layer_inverse(p));
 }
 
 INLINE float term_of(struct pixel p, uint32_t total, uint32_t k)
@@ -120,23 +120,23 @@ INLINE float result_at(struct pixel p, uint32_t k)
     if (n->op == PS_OP_LOG_SOFTMAX)
         return input_at(p, 0, k) - totals[TOP] - logf(totals[EXPONENTIALS]);
     if (!is_layer_norm(n->op)) {
-        float share = exponential_at(p, k) / totals[EXPONENTIALS];
+        float probability = exponential_at(p, k) / totals[EXPONENTIALS];
         return n->op == PS_OP_SOFTMAX
-                   ? share
-                   : (totals[TARGETS] * share - target_at(p, k)) * plain(n->in[2])[p.index];
+                   ? probability
+                   : (totals[TARGETS] * probability - target_at(p, k)) * as_fp32(n->in[2])[p.index];
     }
     float standard = centred_at(p, k) * layer_inverse(p);
     if (n->op == PS_OP_LAYER_NORM)
-        return n->in[1].data ? standard * plain(n->in[1])[k] + plain(n->in[2])[k] : standard;
-    float through = (totals[PULLS] + standard * totals[LEANING_PULLS]) / (float)p.channels;
-    return (layer_pull_at(p, k) - through) * layer_inverse(p);
+        return n->in[1].data ? standard * as_fp32(n->in[1])[k] + as_fp32(n->in[2])[k] : standard;
+    float through = (totals[SCALED_DY] + standard * totals[SCALED_DY_TIMES_X]) / (float)p.channels;
+    return (scaled_dy_at(p, k) - through) * layer_inverse(p);
 }
 
-INLINE struct pixel pixel_of(const struct ps_node_arguments *n, struct ps_block block, unsigned t,
-                             const float *totals)
+INLINE struct pixel pixel_of(const struct ps_node_arguments *n, struct ps_thread_block block,
+                             unsigned t, const float *totals)
 {
     uint32_t first_total = t / LANES * TOTALS_MAX;
-    struct pixel p = {n, totals + first_total, block.index * PS_ACROSS_PIXELS + t / LANES,
+    struct pixel p = {n, totals + first_total, block.index * PS_REDUCE_PIXELS + t / LANES,
                       (uint32_t)n->a.in.channels};
     return p;
 }
@@ -146,9 +146,9 @@ INLINE float combine(bool is_top, float a, float b)
     return is_top ? fmaxf(a, b) : a + b;
 }
 
-INLINE void run_across(const struct ps_node_arguments *n, struct ps_block block)
+INLINE void run_channel_reduce(const struct ps_node_arguments *n, struct ps_thread_block block)
 {
-    SHARED float parts[PS_BLOCK_THREADS], totals[PS_ACROSS_PIXELS * TOTALS_MAX];
+    SHARED float parts[PS_BLOCK_THREADS], totals[PS_REDUCE_PIXELS * TOTALS_MAX];
     for (uint32_t total = 0; total < total_count_of(n->op); total++) {
         bool is_top = total == TOP && !is_layer_norm(n->op) && !is_softmax_gradient(n->op);
         EACH_THREAD (t) {
@@ -160,10 +160,10 @@ INLINE void run_across(const struct ps_node_arguments *n, struct ps_block block)
         }
         EACH_THREAD (t) {
             if (t % LANES == 0) {
-                float whole = parts[t];
+                float combined = parts[t];
                 for (unsigned lane = 1; lane < LANES; lane++)
-                    whole = combine(is_top, whole, parts[t + lane]);
-                totals[t / LANES * TOTALS_MAX + total] = whole;
+                    combined = combine(is_top, combined, parts[t + lane]);
+                totals[t / LANES * TOTALS_MAX + total] = combined;
             }
         }
     }
@@ -171,9 +171,9 @@ INLINE void run_across(const struct ps_node_arguments *n, struct ps_block block)
         struct pixel p = pixel_of(n, block, t, totals);
         if (p.index < n->count && n->op != PS_OP_CROSS_ENTROPY) {
             for (uint32_t k = t % LANES; k < p.channels; k += LANES)
-                plain(n->out[0])[p.index * p.channels + k] = result_at(p, k);
+                as_fp32(n->out[0])[p.index * p.channels + k] = result_at(p, k);
         } else if (p.index < n->count && t % LANES == 0) {
-            plain(n->out[0])[p.index] = p.totals[TARGETS];
+            as_fp32(n->out[0])[p.index] = p.totals[TARGETS];
         }
     }
 }

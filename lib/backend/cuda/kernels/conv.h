@@ -6,7 +6,7 @@
 
 #include "backend/cuda/kernels/host_emulation.h"
 
-INLINE struct ps_transposal find_transposal(const struct ps_transpose_arguments *n, uint32_t tile)
+INLINE struct ps_transpose_item find_item(const struct ps_transpose_arguments *n, uint32_t tile)
 {
     uint32_t first = 0, end = n->item_count;
     while (end - first > 1) {
@@ -19,12 +19,12 @@ INLINE struct ps_transposal find_transposal(const struct ps_transpose_arguments 
     return n->items[first];
 }
 
-INLINE void run_transpose(const struct ps_transpose_arguments *n, struct ps_block block)
+INLINE void run_transpose(const struct ps_transpose_arguments *n, struct ps_thread_block block)
 {
     enum { STEP = PS_BLOCK_THREADS / PS_TILE_SIDE };
     /* The extra column puts each line in other banks. */
     SHARED float tile[PS_TILE_SIDE][PS_TILE_SIDE + 1];
-    struct ps_transposal m = find_transposal(n, block.index);
+    struct ps_transpose_item m = find_item(n, block.index);
     uint32_t tiles_across = (m.column_count + PS_TILE_SIDE - 1) / PS_TILE_SIDE;
     uint32_t top = (block.index - m.first_tile) / tiles_across * PS_TILE_SIDE;
     uint32_t left = (block.index - m.first_tile) % tiles_across * PS_TILE_SIDE;

@@ -5,7 +5,7 @@
 #include "backend/cuda/kernels/loss.h"
 #include "backend/cuda/kernels/norm.h"
 
-INLINE float map_value(enum ps_map map, float x)
+INLINE float unary_value(enum ps_map map, float x)
 {
     switch (map) {
     case PS_MAP_EXP:
@@ -23,7 +23,7 @@ INLINE float map_value(enum ps_map map, float x)
     }
 }
 
-INLINE float map_slope(enum ps_map map, float x)
+INLINE float unary_derivative(enum ps_map map, float x)
 {
     switch (map) {
     case PS_MAP_EXP:
@@ -42,18 +42,18 @@ INLINE float map_slope(enum ps_map map, float x)
 }
 
 /* The ops whose second input is shaped like the first. */
-INLINE float of_two(const struct ps_node_arguments *n, uint32_t i, float first, float second)
+INLINE float binary_op(const struct ps_node_arguments *n, uint32_t i, float first, float second)
 {
     const struct ps_attributes *a = &n->a;
     switch (n->op) {
     case PS_OP_MAP_GRADIENT:
-        return first * map_slope(a->map, second);
+        return first * unary_derivative(a->map, second);
     case PS_OP_SIGMOID_GRADIENT:
         return first * second * (1 - second);
     case PS_OP_TANH_GRADIENT:
         return first * (1 - second * second);
     case PS_OP_GELU_GRADIENT:
-        return first * (normal_share(second) + second * normal_density(second));
+        return first * (normal_cdf(second) + second * normal_density(second));
     case PS_OP_LOGISTIC_LOSS:
         return logistic_loss(a, first, second);
     case PS_OP_LOGISTIC_LOSS_GRADIENT:
@@ -69,7 +69,7 @@ INLINE float drop_out(const struct ps_node_arguments *n, uint32_t i, float x)
     return ps_dropout_keeps(&n->a, n->keys[i / size], i % size) ? x / (1 - n->a.rate) : 0;
 }
 
-INLINE float of_one(const struct ps_node_arguments *n, uint32_t i, float x)
+INLINE float unary_op(const struct ps_node_arguments *n, uint32_t i, float x)
 {
     switch (n->op) {
     case PS_OP_COPY:
@@ -81,31 +81,31 @@ INLINE float of_one(const struct ps_node_arguments *n, uint32_t i, float x)
     case PS_OP_SHARE:
         return n->factor / (float)n->record_count;
     case PS_OP_MAP:
-        return map_value(n->a.map, x);
+        return unary_value(n->a.map, x);
     case PS_OP_SIGMOID:
         return sigmoid(x);
     case PS_OP_TANH:
         return tanhf(x);
     case PS_OP_GELU:
-        return x * normal_share(x);
+        return x * normal_cdf(x);
     case PS_OP_DROPOUT:
         return drop_out(n, i, x);
     case PS_OP_FROZEN_NORM_GRADIENT:
         return x * frozen_gain(n, i);
     case PS_OP_STANDARDIZE:
-        return ps_standardize(x, surveyed(n, PS_SURVEY_MEAN, i),
-                              surveyed(n, PS_SURVEY_DEVIATION, i));
+        return ps_standardize(x, statistic(n, PS_SURVEY_MEAN, i),
+                              statistic(n, PS_STATS_DEVIATION, i));
     case PS_OP_RESCALE:
-        return x * surveyed(n, PS_SURVEY_DEVIATION, i) + surveyed(n, PS_SURVEY_MEAN, i);
+        return x * statistic(n, PS_STATS_DEVIATION, i) + statistic(n, PS_SURVEY_MEAN, i);
     case PS_OP_RESCALE_GRADIENT:
-        return x * surveyed(n, PS_SURVEY_DEVIATION, i);
+        return x * statistic(n, PS_STATS_DEVIATION, i);
     default:
-        return of_two(n, i, x, load(n->in[1], i));
+        return binary_op(n, i, x, load(n->in[1], i));
     }
 }
 
-INLINE void run_point(const struct ps_node_arguments *n, struct ps_block block)
+INLINE void run_elementwise(const struct ps_node_arguments *n, struct ps_thread_block block)
 {
     EACH_INDEX (uint32_t, i, n->count)
-        store(n->out[0], i, of_one(n, i, load(n->in[0], i)));
+        store(n->out[0], i, unary_op(n, i, load(n->in[0], i)));
 }

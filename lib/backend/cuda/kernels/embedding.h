@@ -4,7 +4,7 @@
 
 #include "backend/cuda/kernels/host_emulation.h"
 
-INLINE void run_embed(const struct ps_embed_arguments *e, struct ps_block block)
+INLINE void run_embed(const struct ps_embed_arguments *e, struct ps_thread_block block)
 {
     struct ps_sparse_lines lines = e->view->by_slot;
     const float *rows = e->view->rows;
@@ -20,26 +20,26 @@ INLINE void run_embed(const struct ps_embed_arguments *e, struct ps_block block)
 }
 
 /* The scatter is a gather by row, which fixes the order of each sum. */
-INLINE void run_embed_gradient(const struct ps_embed_arguments *e, struct ps_block block)
+INLINE void run_embed_gradient(const struct ps_embed_arguments *e, struct ps_thread_block block)
 {
     struct ps_lookup_view view = *e->view;
     struct ps_sparse_lines lines = view.by_row;
     EACH_INDEX (size_t, i, (size_t)view.row_count * e->width) {
         uint32_t row = (uint32_t)(i / e->width), k = (uint32_t)(i % e->width);
-        float sum = e->adds ? view.gradient[i] : 0, value = view.rows[i];
+        float sum = e->accumulates ? view.gradient[i] : 0, value = view.rows[i];
         for (uint32_t t = lines.starts[row], end = lines.starts[row + 1]; t < end; t++) {
             float weight = lines.terms[t].weight;
-            float slope = e->squares ? 2 * weight * weight * value : weight;
-            sum += slope * e->slots[lines.terms[t].index * e->width + k];
+            float derivative = e->squares ? 2 * weight * weight * value : weight;
+            sum += derivative * e->slots[lines.terms[t].index * e->width + k];
         }
         view.gradient[i] = sum;
     }
 }
 
-INLINE void run_pairs(const struct ps_node_arguments *n, struct ps_block block)
+INLINE void run_pairs(const struct ps_node_arguments *n, struct ps_thread_block block)
 {
     uint32_t width = (uint32_t)n->a.in.channels, size = (uint32_t)ps_extent_count(n->a.in);
-    const float *x = plain(n->in[0]);
+    const float *x = as_fp32(n->in[0]);
     EACH_INDEX (uint32_t, i, n->count) {
         uint32_t first = i / width * size + i % width;
         float before = 0, sum = 0;
@@ -47,21 +47,21 @@ INLINE void run_pairs(const struct ps_node_arguments *n, struct ps_block block)
             sum += before * x[k];
             before += x[k];
         }
-        plain(n->out[0])[i] = sum;
+        as_fp32(n->out[0])[i] = sum;
     }
 }
 
 /* A thread takes one element of dy. */
-INLINE void run_pairs_gradient(const struct ps_node_arguments *n, struct ps_block block)
+INLINE void run_pairs_gradient(const struct ps_node_arguments *n, struct ps_thread_block block)
 {
     uint32_t width = (uint32_t)n->a.in.channels, size = (uint32_t)ps_extent_count(n->a.in);
-    const float *x = plain(n->in[1]);
+    const float *x = as_fp32(n->in[1]);
     EACH_INDEX (uint32_t, i, n->count) {
         uint32_t first = i / width * size + i % width;
-        float sum = 0, dy = plain(n->in[0])[i];
+        float sum = 0, dy = as_fp32(n->in[0])[i];
         for (uint32_t k = first; k < first + size; k += width)
             sum += x[k];
         for (uint32_t k = first; k < first + size; k += width)
-            plain(n->out[0])[k] = (sum - x[k]) * dy;
+            as_fp32(n->out[0])[k] = (sum - x[k]) * dy;
     }
 }

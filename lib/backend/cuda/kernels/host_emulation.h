@@ -30,7 +30,7 @@
     extern "C" __global__ void __launch_bounds__(PS_BLOCK_THREADS)                                 \
         ps_kernel_##name(const __grid_constant__ struct ps_##kind##_arguments arguments)           \
     {                                                                                              \
-        struct ps_block block = {blockIdx.x, gridDim.x, false};                                    \
+        struct ps_thread_block block = {blockIdx.x, gridDim.x, false};                             \
         run_##name(&arguments, block);                                                             \
     }
 
@@ -52,7 +52,7 @@
 // NOLINTEND(bugprone-macro-parentheses)
 
 #define KERNEL(name, kind)                                                                         \
-    void ps_kernel_##name(const void *arguments, struct ps_block block)                            \
+    void ps_kernel_##name(const void *arguments, struct ps_thread_block block)                     \
     {                                                                                              \
         run_##name(arguments, block);                                                              \
     }
@@ -73,20 +73,20 @@ INLINE uint32_t bits_of(float value)
     return bits;
 }
 
-INLINE float *plain(struct ps_floats floats)
+INLINE float *as_fp32(struct ps_gpu_floats floats)
 {
     return (float *)floats.data;
 }
 
-INLINE float load(struct ps_floats from, size_t i)
+INLINE float load(struct ps_gpu_floats from, size_t i)
 {
-    return from.is_narrow ? float_of((uint32_t)((uint16_t *)from.data)[i] << 16) : plain(from)[i];
+    return from.is_bf16 ? float_of((uint32_t)((uint16_t *)from.data)[i] << 16) : as_fp32(from)[i];
 }
 
-INLINE void store(struct ps_floats to, size_t i, float value)
+INLINE void store(struct ps_gpu_floats to, size_t i, float value)
 {
-    if (to.is_narrow)
+    if (to.is_bf16)
         ((uint16_t *)to.data)[i] = ps_bf16_of(value);
     else
-        plain(to)[i] = value;
+        as_fp32(to)[i] = value;
 }

@@ -6,7 +6,8 @@
 
 /* Returns class k's smoothed target times its class weight. `share` is the target before
  * smoothing. */
-INLINE float pull_of(const struct ps_attributes *a, float share, uint32_t k, uint32_t class_count)
+INLINE float weighted_target(const struct ps_attributes *a, float share, uint32_t k,
+                             uint32_t class_count)
 {
     float smoothed = (1 - a->smoothing) * share + a->smoothing / (float)class_count;
     return a->class_weights ? smoothed * a->class_weights[k] : smoothed;
@@ -14,10 +15,12 @@ INLINE float pull_of(const struct ps_attributes *a, float share, uint32_t k, uin
 
 INLINE float logistic_loss(const struct ps_attributes *a, float x, float target)
 {
-    return pull_of(a, 1 - target, 0, 2) * softplus(x) + pull_of(a, target, 1, 2) * softplus(-x);
+    return weighted_target(a, 1 - target, 0, 2) * softplus(x) +
+           weighted_target(a, target, 1, 2) * softplus(-x);
 }
 
 INLINE float logistic_loss_derivative(const struct ps_attributes *a, float x, float target)
 {
-    return pull_of(a, 1 - target, 0, 2) * sigmoid(x) - pull_of(a, target, 1, 2) * sigmoid(-x);
+    return weighted_target(a, 1 - target, 0, 2) * sigmoid(x) -
+           weighted_target(a, target, 1, 2) * sigmoid(-x);
 }

@@ -9,19 +9,19 @@ INLINE float inverse_deviation(float variance, float epsilon)
     return 1 / sqrtf(variance + epsilon);
 }
 
-INLINE float surveyed(const struct ps_node_arguments *n, uint32_t row, uint32_t i)
+INLINE float statistic(const struct ps_node_arguments *n, uint32_t row, uint32_t i)
 {
     uint32_t size = (uint32_t)ps_extent_count(n->a.in);
-    return plain(n->in[1])[row * size + i % size];
+    return as_fp32(n->in[1])[row * size + i % size];
 }
 
 INLINE float frozen_gain(const struct ps_node_arguments *n, uint32_t i)
 {
     uint32_t k = i % (uint32_t)n->a.in.channels;
-    return plain(n->in[2])[k] * inverse_deviation(plain(n->in[1])[k], n->a.epsilon);
+    return as_fp32(n->in[2])[k] * inverse_deviation(as_fp32(n->in[1])[k], n->a.epsilon);
 }
 
-INLINE void run_moments(const struct ps_moments_arguments *m, struct ps_block block)
+INLINE void run_moments(const struct ps_moments_arguments *m, struct ps_thread_block block)
 {
     EACH_INDEX (uint32_t, k, m->channels) {
         if (m->given_inverse) {
@@ -38,16 +38,16 @@ INLINE void run_moments(const struct ps_moments_arguments *m, struct ps_block bl
 }
 
 /* A thread takes a column. Its sums are around the old mean, or else around the first sample. */
-INLINE void run_survey(const struct ps_node_arguments *n, struct ps_block block)
+INLINE void run_running_stats(const struct ps_node_arguments *n, struct ps_thread_block block)
 {
-    const float *old = plain(n->in[1]);
+    const float *old = as_fp32(n->in[1]);
     uint32_t size = n->count;
     EACH_INDEX (uint32_t, k, size) {
-        double count = old[PS_SURVEY_COUNT * size + k], pivot = old[PS_SURVEY_MEAN * size + k];
-        double deviation = old[PS_SURVEY_DEVIATION * size + k];
+        double count = old[PS_STATS_COUNT * size + k], pivot = old[PS_SURVEY_MEAN * size + k];
+        double deviation = old[PS_STATS_DEVIATION * size + k];
         double sum = 0, squares = count * deviation * deviation;
         for (uint32_t r = 0; r < n->record_count; r++) {
-            float x = plain(n->in[0])[r * size + k];
+            float x = as_fp32(n->in[0])[r * size + k];
             if (isnan(x))
                 continue;
             pivot = count == 0 ? x : pivot;
@@ -60,8 +60,8 @@ INLINE void run_survey(const struct ps_node_arguments *n, struct ps_block block)
         const double rows[PS_SURVEY_ROWS] = {count, pivot + step,
                                              sqrt(variance < 0 ? 0 : variance)};
         for (uint32_t row = 0; row < PS_SURVEY_ROWS; row++) {
-            plain(n->out[0])[row * size + k] = (float)rows[row];
-            plain(n->out[1])[row * size + k] = (float)rows[row] * n->factor;
+            as_fp32(n->out[0])[row * size + k] = (float)rows[row];
+            as_fp32(n->out[1])[row * size + k] = (float)rows[row] * n->factor;
         }
     }
 }

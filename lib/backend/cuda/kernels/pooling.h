@@ -5,12 +5,12 @@
 #include "backend/cuda/kernels/pixel_index.h"
 
 /* Writes y, or for the gradient the index in x of each first maximum. A NaN wins. */
-INLINE void run_max_pool(const struct ps_node_arguments *n, struct ps_block block)
+INLINE void run_max_pool(const struct ps_node_arguments *n, struct ps_thread_block block)
 {
-    struct frame in = frame_of(n->a.in), out = frame_of(n->a.out);
+    struct image in = image_of(n->a.in), out = image_of(n->a.out);
     uint32_t size = (uint32_t)n->a.size, stride = (uint32_t)n->a.stride, pad = (uint32_t)n->a.pad;
     EACH_INDEX (uint32_t, i, n->count) {
-        struct place y = place_of(out, i), x = y;
+        struct position y = position_of(out, i), x = y;
         uint32_t best_index = UINT32_MAX;
         float best = 0;
         for (uint32_t down = 0; down < size; down++) {
@@ -26,8 +26,8 @@ INLINE void run_max_pool(const struct ps_node_arguments *n, struct ps_block bloc
                 }
             }
         }
-        if (n->taps)
-            n->taps[i] = best_index;
+        if (n->argmax)
+            n->argmax[i] = best_index;
         else
             store(n->out[0], i, best);
     }
@@ -39,12 +39,12 @@ INLINE uint32_t first_window(uint32_t position, uint32_t size, uint32_t stride)
     return position < size ? 0 : (position - size) / stride + 1;
 }
 
-INLINE void run_max_pool_gradient(const struct ps_node_arguments *n, struct ps_block block)
+INLINE void run_max_pool_gradient(const struct ps_node_arguments *n, struct ps_thread_block block)
 {
-    struct frame in = frame_of(n->a.in), out = frame_of(n->a.out);
+    struct image in = image_of(n->a.in), out = image_of(n->a.out);
     uint32_t size = (uint32_t)n->a.size, stride = (uint32_t)n->a.stride, pad = (uint32_t)n->a.pad;
     EACH_INDEX (uint32_t, i, n->count) {
-        struct place y = place_of(in, i);
+        struct position y = position_of(in, i);
         uint32_t row = y.row + pad, column = y.column + pad;
         uint32_t first_column = first_window(column, size, stride);
         float sum = 0;
@@ -52,17 +52,17 @@ INLINE void run_max_pool_gradient(const struct ps_node_arguments *n, struct ps_b
              y.row++)
             for (y.column = first_column; y.column < out.width && y.column * stride <= column;
                  y.column++)
-                if (n->taps[index_of(out, y)] == i)
+                if (n->argmax[index_of(out, y)] == i)
                     sum += load(n->in[0], index_of(out, y));
         store(n->out[0], i, sum);
     }
 }
 
-INLINE void run_shortcut(const struct ps_node_arguments *n, struct ps_block block)
+INLINE void run_shortcut(const struct ps_node_arguments *n, struct ps_thread_block block)
 {
-    struct frame in = frame_of(n->a.in), out = frame_of(n->a.out);
+    struct image in = image_of(n->a.in), out = image_of(n->a.out);
     EACH_INDEX (uint32_t, i, n->count) {
-        struct place p = place_of(out, i);
+        struct position p = position_of(out, i);
         p.row *= (uint32_t)n->a.stride;
         p.column *= (uint32_t)n->a.stride;
         p.channel -= (out.channels - in.channels) / 2;
@@ -70,12 +70,12 @@ INLINE void run_shortcut(const struct ps_node_arguments *n, struct ps_block bloc
     }
 }
 
-INLINE void run_shortcut_gradient(const struct ps_node_arguments *n, struct ps_block block)
+INLINE void run_shortcut_gradient(const struct ps_node_arguments *n, struct ps_thread_block block)
 {
-    struct frame in = frame_of(n->a.in), out = frame_of(n->a.out);
+    struct image in = image_of(n->a.in), out = image_of(n->a.out);
     uint32_t stride = (uint32_t)n->a.stride;
     EACH_INDEX (uint32_t, i, n->count) {
-        struct place p = place_of(in, i);
+        struct position p = position_of(in, i);
         bool is_taken = p.row % stride == 0 && p.column % stride == 0;
         p.row /= stride;
         p.column /= stride;
