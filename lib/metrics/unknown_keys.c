@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* The text shows this much of a name, and takes another field only while it has room for that and
- * for saying how many it leaves out. */
+/* The summary shows this much of a name. It adds a field only while there is space for that, and
+ * for the count of the omitted fields. */
 enum { SHOWN_NAME_SIZE = 100, SPACE_MIN = SHOWN_NAME_SIZE + 80 };
 
 int ps_unknown_keys_add(struct ps_unknown_keys *keys, size_t position, struct ps_field_keys counts,
@@ -48,16 +48,16 @@ double ps_unknown_share(const struct ps_field_keys *field)
     return field->count ? (double)field->unknown_count / (double)field->count : 0;
 }
 
-/* By falling share, and of equal ones in the fields' order. */
+/* Orders fields by descending fraction of unknown keys, and then by position. */
 static bool comes_before(const struct ps_field_keys *field, const struct ps_field_keys *other)
 {
-    double share = ps_unknown_share(field), other_share = ps_unknown_share(other);
-    return share == other_share ? field < other : share > other_share;
+    double fraction = ps_unknown_share(field), other_fraction = ps_unknown_share(other);
+    return fraction == other_fraction ? field < other : fraction > other_fraction;
 }
 
 /* The first field that comes after `last`, or the first of all if that is NULL. */
-static const struct ps_field_keys *next_by_share(const struct ps_unknown_keys *keys,
-                                                 const struct ps_field_keys *last)
+static const struct ps_field_keys *next_by_fraction(const struct ps_unknown_keys *keys,
+                                                    const struct ps_field_keys *last)
 {
     const struct ps_field_keys *next = NULL;
     for (const struct ps_field_keys *f = keys->fields; f < keys->fields + keys->field_count; f++)
@@ -81,7 +81,7 @@ struct ps_unknown_keys_text ps_unknown_keys_text(const struct ps_unknown_keys *k
             snprintf(end, space, ", and %zu more fields in --json", left_count);
             break;
         }
-        field = next_by_share(keys, field);
+        field = next_by_fraction(keys, field);
         size += (size_t)snprintf(end, space, "%s%.*s %.3g%%",
                                  size ? ", " : "unknown keys: ", SHOWN_NAME_SIZE, field->name,
                                  100 * ps_unknown_share(field));

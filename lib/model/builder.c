@@ -140,8 +140,7 @@ int ps_builder_apply_unary(struct ps_builder *b, struct ps_expr *x, enum ps_op_c
 
 int ps_builtin_unary(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    return ps_builder_apply_unary(b, result, b->callee->op,
-                                  (struct ps_attributes){.map = b->callee->map});
+    return ps_builder_apply_unary(b, result, b->op, (struct ps_attributes){.map = b->map});
 }
 
 int ps_builder_apply(struct ps_builder *b, struct ps_node *node, struct ps_expr *result)

@@ -85,10 +85,11 @@ struct ps_builder {
     struct ps_settings declared; /* the names of its parameters */
     size_t depth, block_depth, step_count;
 
-    char scope[PS_SCOPE_MAX];        /* the enclosing labels, each followed by a dot */
-    size_t line;                     /* of the call being made */
-    bool is_labelled;                /* that call has a label of its own */
-    const struct ps_builtin *callee; /* of that call */
+    char scope[PS_SCOPE_MAX]; /* the enclosing labels, each followed by a dot */
+    size_t line;              /* of the call being made */
+    bool is_labelled;         /* that call has a label of its own */
+    enum ps_op_code op;       /* this and `map` are of that call's builtin */
+    enum ps_map map;
     size_t unlabelled_counts[PS_OP_COUNT], random_count;
 
     struct ps_dictionary data_names;   /* numbered as the data's fields */
@@ -103,9 +104,9 @@ struct ps_builder {
 /* The numbers that a parameter takes. */
 enum ps_builtin_range {
     PS_ANY_NUMBER,
-    PS_ANY_FLOAT,
-    PS_FROM_0,
-    PS_FROM_1 /* these two: integers */
+    PS_ANY_FLOAT, /* within the range of a float */
+    PS_FROM_0,    /* an integer from 0 up */
+    PS_FROM_1,    /* an integer from 1 up */
 };
 
 struct ps_builtin_parameter {
@@ -127,9 +128,10 @@ struct ps_builtin {
 };
 
 // clang-format off
+/* Parameters: the input tensor, a required number, an optional number, and any optional value. */
 #define PS_ARG_X {"x", PS_EXPR_TENSOR}
-#define PS_ARG_NUMBER(name, ...) {name, PS_EXPR_NUMBER, false, 0, __VA_ARGS__}
-#define PS_ARG_DEFAULT(name, ...) {name, PS_EXPR_NUMBER, true, __VA_ARGS__}
+#define PS_ARG_NUMBER(name, numbers) {name, PS_EXPR_NUMBER, .range = (numbers)}
+#define PS_ARG_DEFAULT(name, ...) {name, PS_EXPR_NUMBER, true, __VA_ARGS__} /* default[, range] */
 #define PS_ARG_OPTIONAL(name, kind) {name, kind, true, NAN}
 // clang-format on
 
@@ -211,7 +213,8 @@ int ps_builder_check_freezes(struct ps_builder *b);
 
 /* builtin_tensor_ops.c. Each replaces *x by its result. One of two operands may be a number. */
 int ps_builder_reshape(struct ps_builder *b, struct ps_expr *x, struct ps_shape shape);
-int ps_builder_binary_op(struct ps_builder *b, char sign, struct ps_expr *x, struct ps_expr other);
+int ps_builder_binary_op(struct ps_builder *b, char symbol, struct ps_expr *x,
+                         struct ps_expr other);
 int ps_builder_take_mean(struct ps_builder *b, struct ps_expr *x);
 
 /* builtin_field_sets.c */

@@ -271,7 +271,7 @@ const struct ps_builtin ps_input_builtins[] = {
     {"target", call_target, {PS_ARG_OPTIONAL("field", PS_EXPR_STRING)}},
     {"data_classes",
      call_data_classes,
-     {PS_ARG_NUMBER("otherwise"), PS_ARG_OPTIONAL("field", PS_EXPR_STRING)}},
+     {PS_ARG_NUMBER("otherwise", PS_ANY_NUMBER), PS_ARG_OPTIONAL("field", PS_EXPR_STRING)}},
     {"data_has", call_data_has, {{"field", PS_EXPR_STRING}}},
     {"image_channels", call_image_channels, {PS_ARG_OPTIONAL("field", PS_EXPR_NONE)}},
     {"has_shape",
@@ -280,6 +280,6 @@ const struct ps_builtin ps_input_builtins[] = {
     {"is_set", call_is_set, {{"parameter", PS_EXPR_STRING}}},
     {"is_training", call_is_training},
     {"count", call_count, {{"x"}}},
-    {"if", call_if, {PS_ARG_NUMBER("condition"), {"then"}, {"otherwise"}}},
+    {"if", call_if, {PS_ARG_NUMBER("condition", PS_ANY_NUMBER), {"then"}, {"otherwise"}}},
     {0},
 };

@@ -179,7 +179,8 @@ static int call_normalize(struct ps_builder *b, const struct ps_expr *args, stru
     return ps_builder_apply(b, &node, result);
 }
 
-/* Random ops act in training only. Each takes a salt even so, for the same streams in any mode. */
+/* Random ops act in training only. One that has no effect still takes a salt, so that turning it
+ * off does not change the others' random streams. */
 static int apply_random(struct ps_builder *b, enum ps_op_code op, struct ps_attributes a,
                         bool has_effect, struct ps_expr *x)
 {
@@ -234,7 +235,7 @@ const struct ps_builtin ps_layer_builtins[] = {
     {"mean_pool", ps_builtin_unary, {PS_ARG_X}, PS_OP_MEAN_POOL},
     {"shortcut", call_shortcut, {PS_ARG_X, WIDTH, PS_ARG_DEFAULT("stride", 1, PS_FROM_1)}},
     {"normalize", call_normalize, {PS_ARG_X, FLOATS("mean"), FLOATS("deviation")}},
-    {"dropout", call_dropout, {PS_ARG_X, PS_ARG_NUMBER("rate")}},
+    {"dropout", call_dropout, {PS_ARG_X, PS_ARG_NUMBER("rate", PS_ANY_NUMBER)}},
     {"pad_crop", call_pad_crop, {PS_ARG_X, PS_ARG_NUMBER("pad", PS_FROM_0)}},
     {"flip", call_flip, {PS_ARG_X, PS_ARG_DEFAULT("enabled", 1)}},
     {0},

@@ -22,8 +22,8 @@ static void declare_target(struct ps_builder *b, const struct ps_expr *label, si
 {
     struct ps_field *field = field_of(b, label);
     struct ps_value *value = &b->model->graph.values[label->value];
-    *field = (struct ps_field){field->name, PS_FIELD_TARGET, PS_F32,
-                               count > 1 ? (struct ps_shape){1, {count}} : (struct ps_shape){0}};
+    *field = (struct ps_field){.name = field->name, .role = PS_FIELD_TARGET, .dtype = PS_F32};
+    field->shape = count > 1 ? (struct ps_shape){1, {count}} : (struct ps_shape){0};
     value->dtype = field->dtype;
     value->shape = field->shape;
 }

@@ -22,8 +22,8 @@ int ps_builder_read_numbers(struct ps_builder *b, const struct ps_expr *fields,
             return -1;
         numbers.count += ps_shape_count(&field->shape);
     }
-    struct ps_value value = {
-        PS_VALUE_NUMBERS, PS_F32, {1, {numbers.count}}, plan->numbers_count, .is_batched = true};
+    struct ps_value value = {PS_VALUE_NUMBERS, PS_F32, {1, {numbers.count}}, .is_batched = true};
+    value.place = plan->numbers_count;
     if (PS_ARENA_APPEND(b->arena, plan->numbers, plan->numbers_count, numbers, b->err) < 0)
         return -1;
     *result = ps_expr_tensor(0);

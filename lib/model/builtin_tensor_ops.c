@@ -136,13 +136,11 @@ int ps_builder_take_mean(struct ps_builder *b, struct ps_expr *x)
 
 static int call_sum(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-
     return reduce(b, result, &args[1], false);
 }
 
 static int call_mean(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-
     return reduce(b, result, &args[1], true);
 }
 
@@ -162,7 +160,6 @@ static bool merges_axes(const struct ps_shape *fine, const struct ps_shape *coar
 static int call_reshape(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
     struct ps_shape old = ps_builder_shape(b, &args[0]), shape = {0};
-
     if (ps_builder_read_shape(b, &args[1], &shape) < 0 || ps_builder_reshape(b, result, shape) < 0)
         return -1;
     if (args[2].numbers[0] != 0 && !merges_axes(&old, &shape) && !merges_axes(&shape, &old))
@@ -191,20 +188,17 @@ static int rotate_axes(struct ps_builder *b, struct ps_expr *x, size_t count)
 static int call_channels_last(struct ps_builder *b, const struct ps_expr *args,
                               struct ps_expr *result)
 {
-
     return rotate_axes(b, result, 1);
 }
 
 static int call_channels_first(struct ps_builder *b, const struct ps_expr *args,
                                struct ps_expr *result)
 {
-
     return rotate_axes(b, result, PS_MAX(ps_builder_shape(b, result).rank, 1) - 1);
 }
 
 static int call_flatten(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-
     return ps_builder_reshape(b, result, (struct ps_shape){1, {ps_builder_size(b, result)}});
 }
 
@@ -221,19 +215,16 @@ static int call_slice(struct ps_builder *b, const struct ps_expr *args, struct p
         return ps_fail(b->err, "%zu elements from index %zu are out of range for axis %zu of %s",
                        a.axis.count, a.axis.first, index, ps_shape_text(&a.shape).text);
     a.shape.sizes[index] = a.axis.count;
-
     return ps_builder_apply_unary(b, result, PS_OP_SLICE, a);
 }
 
 static int call_square(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-
     return ps_builder_binary_op(b, '*', result, args[0]);
 }
 
 static int call_sqrt(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-
     if (result->kind == PS_EXPR_TENSOR)
         return ps_builtin_unary(b, args, result);
     if (result->kind != PS_EXPR_NUMBER || result->numbers[0] < 0)

@@ -146,7 +146,8 @@ int ps_builder_call(struct ps_builder *b, const struct ps_expr *piped, struct ps
 
     b->line = line;
     b->is_labelled = label != NULL;
-    b->callee = &callee;
+    b->op = callee.op;
+    b->map = callee.map;
     int status = complete_arguments(b, &callee, args);
     *result = args[0];
     if (status < 0 || (callee.call && callee.call(b, args, result) < 0)) {

@@ -95,8 +95,8 @@ int ps_builder_add_tensor(struct ps_builder *b, struct ps_tensor tensor, ps_valu
                        "is in, another label",
                        tensor.name);
     tensor.is_frozen = ps_builder_is_frozen(b);
-    struct ps_value value = {PS_VALUE_WEIGHT, PS_F32, tensor.shape, layout->count,
-                             .needs_gradient = tensor.kind == PS_TENSOR_DENSE && !tensor.is_frozen};
+    struct ps_value value = {PS_VALUE_WEIGHT, PS_F32, tensor.shape, .place = layout->count};
+    value.needs_gradient = tensor.kind == PS_TENSOR_DENSE && !tensor.is_frozen;
     if (ps_layout_add(layout, b->arena, tensor, b->err) < 0)
         return -1;
     return ps_graph_add_value(&b->model->graph, value, id, b->err);

@@ -1,6 +1,6 @@
 #include "os/cgroup.h"
 
-#include "base/memory.h"
+#include "base/compiler.h"
 
 #include <limits.h>
 #include <stdio.h>

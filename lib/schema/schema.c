@@ -152,23 +152,21 @@ int ps_schema_merge(struct ps_schema *schema, const struct ps_schema *other, str
     return 0;
 }
 
-uint32_t ps_schema_format(const struct ps_schema *schema)
+/* Whether the schema has anything that the encoding of shard format 1 cannot hold. */
+static bool needs_extension(const struct ps_schema *schema)
 {
-    uint32_t format = schema->origin.count > 0 ? 2 : 1;
     for (size_t i = 0; i < schema->field_count; i++) {
-        const struct ps_field *field = &schema->fields[i];
-        if (field->spelling != PS_SPELLING_UNSTATED)
-            return 3;
-        if (field->form != PS_FORM_ARRAY || field->role == PS_FIELD_TARGET ||
-            field->dtype == PS_I64 || field->sources.count > 0)
-            format = 2;
+        const struct ps_field *f = &schema->fields[i];
+        if (f->spelling != PS_SPELLING_UNSTATED || f->form != PS_FORM_ARRAY ||
+            f->role == PS_FIELD_TARGET || f->dtype == PS_I64 || f->sources.count > 0)
+            return true;
     }
-    return format;
+    return schema->origin.count > 0;
 }
 
 void ps_schema_put(struct ps_buffer *buffer, const struct ps_schema *schema)
 {
-    bool is_extended = ps_schema_format(schema) > 1;
+    bool is_extended = needs_extension(schema);
     if (is_extended) {
         ps_put_u32(buffer, 0); /* marks format 2 and later, as no field count is 0 */
         ps_settings_put(buffer, &schema->origin);
@@ -240,6 +238,6 @@ void ps_schema_get(struct ps_cursor *cursor, struct ps_arena *arena, struct ps_s
         get_field(cursor, arena, &schema->fields[i], is_extended);
     if (cursor->failed ||
         !ps_cursor_require(cursor, ps_schema_record_size(schema) <= PS_RECORD_SIZE_MAX &&
-                                       is_extended == (ps_schema_format(schema) > 1)))
+                                       is_extended == needs_extension(schema)))
         schema->field_count = 0;
 }

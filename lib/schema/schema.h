@@ -98,8 +98,5 @@ PS_MUST_CHECK int ps_field_check_fit(const struct ps_field *found, const struct 
 PS_MUST_CHECK int ps_schema_merge(struct ps_schema *schema, const struct ps_schema *other,
                                   struct ps_error *err);
 
-/* The oldest shard format that can hold the schema, from 1 to 3. */
-uint32_t ps_schema_format(const struct ps_schema *schema);
-
 void ps_schema_put(struct ps_buffer *buffer, const struct ps_schema *schema);
 void ps_schema_get(struct ps_cursor *cursor, struct ps_arena *arena, struct ps_schema *schema);

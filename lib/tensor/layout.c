@@ -218,17 +218,6 @@ void ps_layout_get_tables(struct ps_cursor *cursor, struct ps_arena *arena,
     }
 }
 
-bool ps_layout_has_history(const struct ps_layout *layout)
-{
-    for (size_t i = 0; i < layout->tensor_count; i++)
-        if (layout->tensors[i].prior_steps > 0)
-            return true;
-    for (size_t i = 0; i < layout->table_count; i++)
-        if (layout->tables[i].prior_steps > 0 || layout->tables[i].prior_versions > 0)
-            return true;
-    return false;
-}
-
 void ps_layout_put_history(struct ps_buffer *buffer, const struct ps_layout *layout)
 {
     for (size_t i = 0; i < layout->tensor_count; i++)

@@ -94,7 +94,6 @@ void ps_layout_get_tables(struct ps_cursor *cursor, struct ps_arena *arena,
                           struct ps_layout *layout);
 
 /* The history is what a warm start inherits: the prior step counts of all tensors and tables. */
-bool ps_layout_has_history(const struct ps_layout *layout);
 void ps_layout_put_history(struct ps_buffer *buffer, const struct ps_layout *layout);
 void ps_layout_get_history(struct ps_cursor *cursor, struct ps_layout *layout);
 

@@ -36,7 +36,7 @@ static void text_decodes_as_people_save_it(void **state)
     ps_arena_free(&arena);
 }
 
-static void scrubbed_text_cannot_steer_a_terminal(void **state)
+static void sanitized_text_cannot_control_a_terminal(void **state)
 {
     char out[8];
     ps_text_scrub(out, sizeof out, BYTES("\033[2\xff\xc3\xa9z\xc3\xa9"));
@@ -206,7 +206,7 @@ static void classes_merge_alike_in_any_order(void **state)
     assert_int_equal(merge_labels(labels[2], labels[3], labels[5]).class_count, 0);
 }
 
-RUN_TESTS(TEST(text_decodes_as_people_save_it), TEST(scrubbed_text_cannot_steer_a_terminal),
+RUN_TESTS(TEST(text_decodes_as_people_save_it), TEST(sanitized_text_cannot_control_a_terminal),
           TEST(numbers_are_taken_whole_or_not_at_all),
           TEST(settings_keep_quoted_text_and_name_their_line),
           TEST(addresses_split_at_the_last_colon), TEST(a_permutation_hits_each_place_once),

@@ -19,17 +19,18 @@ static const struct ps_view usual = {.height = 24,
 static struct ps_field fields[] = {{"image", PS_FIELD_FEATURE, PS_U8, .form = PS_FORM_JPEG}};
 static const struct ps_schema schema = {fields, 1};
 
-/* out has room for the view. */
-static void take_view(uint8_t *out, struct ps_view view, struct ps_picture picture, uint64_t key)
+/* `out` holds the transform's result. */
+static void apply_transform(uint8_t *out, struct ps_view transform, struct ps_picture stored,
+                            uint64_t key)
 {
     struct ps_error err;
-    const struct ps_picture_plan plan = {&view, 1};
-    struct ps_batch_decoder *pictures = ps_batch_decoder_new(&plan, &schema, 1, 1, &err);
-    require(pictures);
-    struct ps_batch batch = {1, (const uint8_t *[]){(const uint8_t *)&picture}, &key};
-    assert_succeeds(ps_batch_decoder_prepare(pictures, &batch, &err));
-    memcpy(out, batch.columns[0], view.height * view.width * view.channels);
-    ps_batch_decoder_free(pictures);
+    const struct ps_picture_plan plan = {&transform, 1};
+    struct ps_batch_decoder *decoder = ps_batch_decoder_new(&plan, &schema, 1, 1, &err);
+    require(decoder);
+    struct ps_batch batch = {1, (const uint8_t *[]){(const uint8_t *)&stored}, &key};
+    assert_succeeds(ps_batch_decoder_prepare(decoder, &batch, &err));
+    memcpy(out, batch.columns[0], transform.height * transform.width * transform.channels);
+    ps_batch_decoder_free(decoder);
 }
 
 static struct ps_picture as_pixels(const uint8_t *pixels, const struct ps_shape *shape)
@@ -37,7 +38,7 @@ static struct ps_picture as_pixels(const uint8_t *pixels, const struct ps_shape 
     return (struct ps_picture){{pixels, ps_shape_count(shape)}, shape};
 }
 
-static void the_middle_is_torchvisions(void **state)
+static void the_centre_crop_is_torchvisions(void **state)
 {
     /* CenterCrop(3) of Resize(4) and of Resize(12), bilinear and then bicubic. */
     static const uint8_t wanted[4][9] = {{110, 166, 133, 135, 146, 116, 138, 166, 161},
@@ -49,20 +50,21 @@ static void the_middle_is_torchvisions(void **state)
         for (size_t x = 0; x < 13; x++)
             pixels[y][x] = (uint8_t)(x * x * 7 + y * 53 + x * y * 31);
     for (size_t i = 0; i < 4; i++) {
-        struct ps_view view = {0, 3, 3, 1, i < 2 ? PS_BILINEAR : PS_BICUBIC, i % 2 ? 0.25 : 0.75};
-        take_view(found, view, as_pixels(pixels[0], &(struct ps_shape){2, {9, 13}}), 0);
+        struct ps_view transform = {
+            0, 3, 3, 1, i < 2 ? PS_BILINEAR : PS_BICUBIC, i % 2 ? 0.25 : 0.75};
+        apply_transform(found, transform, as_pixels(pixels[0], &(struct ps_shape){2, {9, 13}}), 0);
         assert_memory_equal(found, wanted[i], sizeof found);
     }
 }
 
-static void random_parts_are_spread_as_torchvisions(void **state)
+static void random_crops_are_distributed_as_torchvisions(void **state)
 {
     enum { COUNT = 20000 };
-    struct ps_view view = usual;
-    view.is_random = true;
+    struct ps_view transform = usual;
+    transform.is_random = true;
     double means[4] = {0};
     for (uint64_t i = 0; i < COUNT; i++) {
-        struct ps_resize_plan r = ps_image_choose_crop(&view, 375, 500, ps_random_draw(0, i));
+        struct ps_resize_plan r = ps_image_choose_crop(&transform, 375, 500, ps_random_draw(0, i));
         assert_true(r.down.end <= 375 && r.across.end <= 500);
         means[0] += (double)r.down.first / COUNT;
         means[1] += (double)r.across.first / COUNT;
@@ -75,7 +77,7 @@ static void random_parts_are_spread_as_torchvisions(void **state)
         assert_near(means[k], wanted[k], 3);
 
     /* No part of an allowed area and ratio fits here. */
-    struct ps_resize_plan r = ps_image_choose_crop(&view, 40, 900, 1);
+    struct ps_resize_plan r = ps_image_choose_crop(&transform, 40, 900, 1);
     assert_true(r.down.first == 0 && r.down.end == 40);
     assert_true(r.across.first == 423 && r.across.end == 476);
 }
@@ -136,37 +138,37 @@ static void decode(uint8_t *pixels, struct ps_span file)
 }
 
 /* The most by which the view of a file differs from that of all its pixels. */
-static int difference(struct ps_view view, struct ps_shape shape, unsigned noise, uint64_t key)
+static int difference(struct ps_view transform, struct ps_shape shape, unsigned noise, uint64_t key)
 {
     uint8_t *pixels = make_pixels(&shape, noise), found[24 * 24 * 3], wanted[sizeof found];
     struct ps_span file = encode(pixels, &shape, key);
     decode(pixels, file);
-    take_view(found, view, (struct ps_picture){file}, key);
-    take_view(wanted, view, as_pixels(pixels, &shape), key);
+    apply_transform(found, transform, (struct ps_picture){file}, key);
+    apply_transform(wanted, transform, as_pixels(pixels, &shape), key);
     int most = 0;
-    for (size_t i = 0; i < view.height * view.width * view.channels; i++)
+    for (size_t i = 0; i < transform.height * transform.width * transform.channels; i++)
         most = PS_MAX(most, abs(found[i] - wanted[i]));
     free((void *)file.data);
     free(pixels);
     return most;
 }
 
-static void decoding_a_part_gives_the_pixels_of_the_whole(void **state)
+static void decoding_a_crop_gives_the_pixels_of_the_whole(void **state)
 {
     for (uint64_t i = 0; i < 1500; i++) {
         uint64_t key = ps_random_draw(1, i);
         struct ps_shape shape = {
             3, {1 + ps_random_draw(key, 0) % 90, 1 + ps_random_draw(key, 1) % 90, i % 7 ? 3 : 1}};
-        struct ps_view view = usual;
-        view.is_random = i % 3;
-        view.filter = i % 2 ? PS_BILINEAR : PS_BICUBIC;
-        view.centre = i % 5 ? view.centre : 0.3;
-        if (difference(view, shape, 60, key) != 0)
+        struct ps_view transform = usual;
+        transform.is_random = i % 3;
+        transform.filter = i % 2 ? PS_BILINEAR : PS_BICUBIC;
+        transform.centre = i % 5 ? transform.centre : 0.3;
+        if (difference(transform, shape, 60, key) != 0)
             fail_msg("case %ju, of %s, differs", (uintmax_t)i, ps_shape_text(&shape).text);
     }
 }
 
-static void a_callers_file_is_turned_upright(void **state)
+static void a_callers_file_is_rotated_upright(void **state)
 {
     /* The start of a file, with an EXIF block that says to turn the image clockwise. */
     static const char start[] = "\xff\xd8\xff\xe1\0\x22"
@@ -185,9 +187,10 @@ static void a_callers_file_is_turned_upright(void **state)
     ps_put_bytes(&file, plain.data + 2, plain.size - 2);
 
     uint8_t found[24 * 24 * 3], wanted[sizeof found];
-    take_view(found, usual, (struct ps_picture){ps_buffer_span(&file), .may_be_turned = true}, 0);
-    take_view(wanted, usual, as_pixels(upright[0][0], &(struct ps_shape){3, {WIDTH, HEIGHT, 3}}),
-              0);
+    apply_transform(found, usual, (struct ps_picture){ps_buffer_span(&file), .may_be_turned = true},
+                    0);
+    apply_transform(wanted, usual,
+                    as_pixels(upright[0][0], &(struct ps_shape){3, {WIDTH, HEIGHT, 3}}), 0);
     assert_memory_equal(found, wanted, sizeof found);
     ps_buffer_free(&file);
     free((void *)plain.data);
@@ -197,12 +200,12 @@ static void a_callers_file_is_turned_upright(void **state)
 static void decoding_at_a_smaller_scale_changes_little(void **state)
 {
     for (uint64_t i = 0; i < 36; i++) {
-        struct ps_view view = usual;
-        view.is_random = i % 2;
-        view.height = 17;
-        view.channels = i % 5 ? 3 : 1;
-        assert_in_range(difference(view, (struct ps_shape){3, {101 + 13 * i, 599 - i, 3}}, 9, i), 0,
-                        8);
+        struct ps_view transform = usual;
+        transform.is_random = i % 2;
+        transform.height = 17;
+        transform.channels = i % 5 ? 3 : 1;
+        assert_in_range(
+            difference(transform, (struct ps_shape){3, {101 + 13 * i, 599 - i, 3}}, 9, i), 0, 8);
     }
 }
 
@@ -221,21 +224,21 @@ static void assert_refused(struct ps_span good, struct ps_span bad, const char *
             assert_succeeds(ps_shard_writer_add(writer, s == 1 && r >= 2 ? &bad : &good, &err));
         assert_succeeds(ps_shard_writer_close(writer, 0, &err));
     }
-    struct ps_view view = usual;
-    const struct ps_picture_plan plan = {&view, 1};
+    struct ps_view transform = usual;
+    const struct ps_picture_plan plan = {&transform, 1};
     struct ps_dataset *data =
         ps_dataset_open(&(struct ps_texts){(const char *[]){paths[0], paths[1]}, 2}, NULL, &err);
     require(data);
     struct ps_loader *loader = ps_loader_new(data, &schema, 4, &err);
-    struct ps_batch_decoder *pictures = ps_batch_decoder_new(&plan, &schema, 4, 3, &err);
-    require(loader && pictures);
+    struct ps_batch_decoder *decoder = ps_batch_decoder_new(&plan, &schema, 4, 3, &err);
+    require(loader && decoder);
     struct ps_batch batch;
     assert_succeeds(ps_loader_gather(loader, (uint64_t[]){0, 6, 5, 7}, 4, &batch, &err));
     snprintf(wanted, sizeof wanted, "%s: record 2: `image`: %s", paths[1], cause);
-    assert_fails(ps_batch_decoder_prepare(pictures, &batch, &err), wanted);
+    assert_fails(ps_batch_decoder_prepare(decoder, &batch, &err), wanted);
     assert_succeeds(ps_loader_gather(loader, (uint64_t[]){0, 5}, 2, &batch, &err));
-    assert_succeeds(ps_batch_decoder_prepare(pictures, &batch, &err));
-    ps_batch_decoder_free(pictures);
+    assert_succeeds(ps_batch_decoder_prepare(decoder, &batch, &err));
+    ps_batch_decoder_free(decoder);
     ps_loader_free(loader);
     ps_dataset_close(data);
     ps_file_close(&files[0]);
@@ -261,7 +264,7 @@ static void a_bad_image_names_its_record(void **state)
     free(pixels);
 }
 
-RUN_TESTS(TEST(the_middle_is_torchvisions), TEST(random_parts_are_spread_as_torchvisions),
-          TEST(decoding_a_part_gives_the_pixels_of_the_whole),
-          TEST(a_callers_file_is_turned_upright), TEST(decoding_at_a_smaller_scale_changes_little),
+RUN_TESTS(TEST(the_centre_crop_is_torchvisions), TEST(random_crops_are_distributed_as_torchvisions),
+          TEST(decoding_a_crop_gives_the_pixels_of_the_whole),
+          TEST(a_callers_file_is_rotated_upright), TEST(decoding_at_a_smaller_scale_changes_little),
           TEST(a_bad_image_names_its_record))

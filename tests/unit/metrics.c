@@ -54,8 +54,8 @@ static double value_of(const struct trial *t, const char *name)
 {
     struct ps_error err;
     double value;
-    enum ps_sense sense;
-    assert_succeeds(ps_metrics_find(&t->metrics, name, &value, &sense, &err));
+    enum ps_sense direction;
+    assert_succeeds(ps_metrics_find(&t->metrics, name, &value, &direction, &err));
     return value;
 }
 

@@ -104,9 +104,9 @@ static enum ps_channel_event feed(struct ps_channel *to, struct ps_span bytes,
                                   struct ps_frame *frame, struct ps_error *err)
 {
     enum ps_channel_event event = ps_channel_next(to, frame, err);
-    for (size_t i = 0, room; event == PS_CHANNEL_HUNGRY && i < bytes.size; i++) {
-        *ps_channel_room(to, &room) = bytes.data[i];
-        require(room > 0);
+    for (size_t i = 0, buffer; event == PS_CHANNEL_HUNGRY && i < bytes.size; i++) {
+        *ps_channel_room(to, &buffer) = bytes.data[i];
+        require(buffer > 0);
         ps_channel_received(to, 1);
         event = ps_channel_next(to, frame, err);
     }
@@ -325,7 +325,7 @@ static uint32_t await_frame(struct ps_loop *loop, const char *head)
     return event.peer;
 }
 
-static void frames_behind_a_clog_come_however_it_drains(void **state)
+static void frames_held_by_backpressure_arrive_once_it_ends(void **state)
 {
     static uint8_t reply[6 << 20];
     const struct ps_span none = ps_text_span("");
@@ -405,5 +405,5 @@ RUN_TESTS(TEST(the_handshake_matches_the_published_vectors),
           TEST(both_ends_name_a_wrong_key), TEST(both_ends_name_a_wrong_version),
           TEST(no_altered_or_replayed_frame_is_delivered), TEST(both_ends_change_keys_together),
           TEST(a_clients_own_pause_is_not_the_servers_silence),
-          TEST(frames_behind_a_clog_come_however_it_drains),
+          TEST(frames_held_by_backpressure_arrive_once_it_ends),
           TEST(a_silent_address_does_not_hide_the_next))

@@ -68,7 +68,7 @@ static void close_manager(struct manager *m)
     ps_notifier_close(m->notifier);
 }
 
-static void the_watchdog_is_fed_only_while_every_loop_turns(void **state)
+static void the_watchdog_is_fed_only_while_every_loop_iterates(void **state)
 {
     struct manager m = open_manager(getpid());
     atomic_uint first = 0, second = 0;
@@ -99,7 +99,7 @@ static void do_nothing(void *context)
 {
 }
 
-static void more_time_is_asked_for_only_while_the_attended_thread_works(void **state)
+static void the_timeout_is_extended_only_while_the_monitored_thread_works(void **state)
 {
     struct ps_error err;
     struct ps_errand errand = {0};
@@ -163,8 +163,8 @@ static void there_is_none_without_a_socket(void **state)
     assert_null(notifier);
 }
 
-RUN_TESTS(TEST(the_watchdog_is_fed_only_while_every_loop_turns),
+RUN_TESTS(TEST(the_watchdog_is_fed_only_while_every_loop_iterates),
           TEST(another_process_s_watchdog_is_not_fed),
-          TEST(more_time_is_asked_for_only_while_the_attended_thread_works),
+          TEST(the_timeout_is_extended_only_while_the_monitored_thread_works),
           TEST(a_status_stays_one_line), TEST(children_hear_nothing_of_the_manager),
           TEST(there_is_none_without_a_socket))

@@ -61,7 +61,7 @@ static void outputs_in_one_folder_stay_apart(void **state)
     write_three_at_once();
 }
 
-static void so_do_those_whose_drafts_have_names(void **state)
+static void so_do_those_whose_temporary_files_have_names(void **state)
 {
     hides_proc = true;
     write_three_at_once();
@@ -112,7 +112,7 @@ static void a_file_that_is_replaced_keeps_its_access(void **state)
     assert_succeeds(ps_folder_remove(folder, &err));
 }
 
-static void a_buffer_drains_once_it_holds_enough(void **state)
+static void a_buffer_is_flushed_once_it_holds_enough(void **state)
 {
     struct ps_error err;
     struct ps_file file;
@@ -131,6 +131,7 @@ static void a_buffer_drains_once_it_holds_enough(void **state)
     ps_file_close(&file);
 }
 
-RUN_TESTS(TEST(outputs_in_one_folder_stay_apart), TEST(so_do_those_whose_drafts_have_names),
+RUN_TESTS(TEST(outputs_in_one_folder_stay_apart),
+          TEST(so_do_those_whose_temporary_files_have_names),
           TEST(a_file_that_is_replaced_keeps_its_access),
-          TEST(a_buffer_drains_once_it_holds_enough))
+          TEST(a_buffer_is_flushed_once_it_holds_enough))
