@@ -1,6 +1,7 @@
 /* ps-ckpt: inspects, converts and prunes checkpoints. The subcommands are in ckpt/. */
 #include "ckpt/commands.h"
 
+#include "checkpoint/average.h"
 #include "os/output.h"
 
 int ckpt_with(struct cli *cli, const char *name, int (*use)(struct cli *, struct ps_checkpoint *))
@@ -40,25 +41,24 @@ int ckpt_select(struct cli *cli, const char *run, struct ps_versions versions)
     return 0;
 }
 
-int ckpt_open_all(struct cli *cli, struct ps_checkpoint **checkpoints)
+int ckpt_with_all(struct cli *cli, int (*use)(struct cli *, struct ps_checkpoint **))
 {
     for (size_t i = 0; i < cli->operands.count; i++) {
         const char *name = cli->operands.items[i];
         if (strcmp(name, "-") == 0 && ps_texts_has(&(struct ps_texts){cli->operands.items, i}, "-"))
             return ps_fail_usage(&cli->err, "only one checkpoint can come from standard input");
     }
-    for (size_t i = 0; i < cli->operands.count; i++) {
-        checkpoints[i] = ps_checkpoint_open(cli->operands.items[i], &cli->err);
-        if (!checkpoints[i])
-            return -1;
+    struct ps_checkpoint *checkpoints[PS_AVERAGED_MAX];
+    size_t count = 0;
+    for (; count < cli->operands.count; count++) {
+        checkpoints[count] = ps_checkpoint_open(cli->operands.items[count], &cli->err);
+        if (!checkpoints[count])
+            break;
     }
-    return 0;
-}
-
-void ckpt_close_all(struct cli *cli, struct ps_checkpoint **checkpoints)
-{
-    for (size_t i = 0; i < cli->operands.count; i++)
-        ps_checkpoint_close(checkpoints[i]);
+    int result = count == cli->operands.count ? use(cli, checkpoints) : -1;
+    while (count > 0)
+        ps_checkpoint_close(checkpoints[--count]);
+    return result;
 }
 
 int main(int argc, char **argv)

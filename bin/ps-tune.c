@@ -1,6 +1,7 @@
 /* ps-tune: hyperparameter search, with early stopping of trials by successive halving. */
 #include "cli/cli.h"
 
+#include "monitor/json_access.h"
 #include "os/output.h"
 #include "os/pool.h"
 #include "tune/trial_runner.h"
@@ -44,27 +45,22 @@ static int compare(const void *a, const void *b, void *halving)
     return ps_halving_prefers(halving, left, right) ? -1 : 1;
 }
 
-static uint64_t records_of(const struct ps_trial_run *trial)
-{
-    return (uint64_t)json_integer_value(json_object_get(trial->summary, "records_trained"));
-}
-
 static int print_trial(struct cli *cli, const struct ps_trial_runner *r, size_t rank, size_t number)
 {
     const struct ps_trial_run *trial = &r->trials[number];
     const struct ps_halving_trial *progress = &r->halving.trials[number];
     const char *cause = progress->state == PS_TRIAL_FAILED ? trial->cause : NULL;
     if (cli->common.json)
-        return cli_print_json(cli,
-                              json_pack("{s:o, s:o, s:o, s:o, s:o, s:o, s:O?, s:o, s:o}", "rank",
-                                        ps_json_count(rank), "trial", ps_json_count(number + 1),
-                                        "rung", ps_json_count(progress->done_count), "value",
-                                        ps_json_real(ps_trial_runner_value(r, number)), "values",
-                                        ps_json_settings(&trial->values), "records_trained",
-                                        ps_json_count(records_of(trial)), "valid",
-                                        json_object_get(trial->summary, "valid"), "error",
-                                        cause ? ps_json_text(cause) : json_null(), "dir",
-                                        ps_json_text(trial->folder)));
+        return cli_print_json(
+            cli, json_pack("{s:o, s:o, s:o, s:o, s:o, s:o, s:O?, s:o, s:o}", "rank",
+                           ps_json_count(rank), "trial", ps_json_count(number + 1), "rung",
+                           ps_json_count(progress->done_count), "value",
+                           ps_json_real(ps_trial_runner_value(r, number)), "values",
+                           ps_json_settings(&trial->values), "records_trained",
+                           ps_json_count(ps_count_in(trial->summary, "records_trained")), "valid",
+                           json_object_get(trial->summary, "valid"), "error",
+                           cause ? ps_json_text(cause) : json_null(), "dir",
+                           ps_json_text(trial->folder)));
     printf("%4zu %5zu %4zu ", rank, number + 1, progress->done_count);
     if (cause || isnan(ps_trial_runner_value(r, number)))
         printf("%12s ", cause ? "failed" : "undefined");
@@ -89,7 +85,7 @@ static int print_winner(struct cli *cli, const struct ps_trial_runner *r, size_t
         return -1;
     uint64_t total = 0;
     for (size_t i = 0; i < r->halving.trial_count; i++)
-        total += records_of(&r->trials[i]);
+        total += ps_count_in(r->trials[i].summary, "records_trained");
     if (cli->common.json)
         return cli_print_json(cli, json_pack("{s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "best",
                                              ps_json_count(number + 1), "metric",

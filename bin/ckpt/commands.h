@@ -12,16 +12,15 @@ extern const struct cli_command ckpt_ls, ckpt_info, ckpt_verify, ckpt_hash, ckpt
 int ckpt_with(struct cli *cli, const char *name,
               int (*use)(struct cli *cli, struct ps_checkpoint *checkpoint));
 
+/* The same for all operands at once. There are at most PS_AVERAGED_MAX. */
+int ckpt_with_all(struct cli *cli, int (*use)(struct cli *cli, struct ps_checkpoint **checkpoints));
+
 /* Opens --output for `write`, and publishes the file if `write` succeeds. */
 int ckpt_write(struct cli *cli, int (*write)(struct cli *, const struct ps_file *, void *),
                void *context);
 
 /* Replaces the operands by the paths of these checkpoints of a run. */
 int ckpt_select(struct cli *cli, const char *run, struct ps_versions versions);
-
-/* Opens each operand into a zeroed array. Close the checkpoints even after a failure. */
-int ckpt_open_all(struct cli *cli, struct ps_checkpoint **checkpoints);
-void ckpt_close_all(struct cli *cli, struct ps_checkpoint **checkpoints);
 
 /* The JSON keys that ls, info and verify share. */
 json_t *ckpt_describe(const struct ps_checkpoint *checkpoint);

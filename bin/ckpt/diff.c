@@ -64,11 +64,14 @@ static void print_difference(const struct ps_difference *d)
     printf("\n");
 }
 
-static int report(struct cli *cli, const struct ps_differences *all)
+static int report(struct cli *cli, struct ps_checkpoint **pair)
 {
+    struct ps_differences all;
+    if (ps_checkpoint_compare(&all, &cli->arena, pair[0], pair[1], &cli->err) < 0)
+        return -1;
     const struct diff_options *o = cli->options;
     size_t differing_count = 0, excess_count = 0;
-    for (const struct ps_difference *d = all->items; d < all->items + all->count; d++) {
+    for (const struct ps_difference *d = all.items; d < all.items + all.count; d++) {
         if (!is_same(d))
             differing_count++;
         if (!d->is_compared || d->most > o->tolerance)
@@ -79,25 +82,18 @@ static int report(struct cli *cli, const struct ps_differences *all)
             print_difference(d);
     }
     if (!cli->common.json)
-        printf("%zu of %zu tensors and tables differ\n", differing_count, all->count);
+        printf("%zu of %zu tensors and tables differ\n", differing_count, all.count);
     if (excess_count == 0 || !cli_given(cli, "tolerance"))
         return 0;
     if (cli_flush(cli) < 0)
         return -1;
     return ps_fail(&cli->err, "%zu of %zu tensors and tables differ by more than %g", excess_count,
-                   all->count, o->tolerance);
+                   all.count, o->tolerance);
 }
 
 static int diff(struct cli *cli)
 {
-    struct ps_checkpoint *pair[2] = {0};
-    struct ps_differences all;
-    int result = -1;
-    if (ckpt_open_all(cli, pair) == 0 &&
-        ps_checkpoint_compare(&all, &cli->arena, pair[0], pair[1], &cli->err) == 0)
-        result = report(cli, &all);
-    ckpt_close_all(cli, pair);
-    return result;
+    return ckpt_with_all(cli, report);
 }
 
 // clang-format off

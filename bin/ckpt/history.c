@@ -1,26 +1,29 @@
 /* ps-ckpt info --history: the events in the run's log that led up to a checkpoint. */
 #include "commands.h"
 
+#include "monitor/json_access.h"
+#include "monitor/past_events.h"
+
 #include <stdlib.h>
 #include <time.h>
 
 static bool is_wanted(const json_t *event, uint64_t version)
 {
-    const char *kind = json_string_value(json_object_get(event, "event"));
-    return kind && cli_list_find("running epoch score best plateau early-stop skip end", kind) &&
-           (uint64_t)json_integer_value(json_object_get(event, "version")) <= version;
+    const char *kinds = "running epoch score best plateau early-stop skip end";
+    return cli_list_find(kinds, ps_text_in(event, "event")) &&
+           ps_count_in(event, "version") <= version;
 }
 
 static void print_event(json_t *event)
 {
     char moment[32] = "";
-    double since_1970 = json_number_value(json_object_get(event, "time"));
+    double since_1970 = ps_real_in(event, "time");
     time_t seconds = since_1970 > 0 && since_1970 < 1e11 ? (time_t)since_1970 : 0;
     struct tm parts;
     if (gmtime_r(&seconds, &parts))
         strftime(moment, sizeof moment, "%Y-%m-%dT%H:%M:%SZ", &parts);
-    printf("history    %s %9lld %s", moment, json_integer_value(json_object_get(event, "version")),
-           json_string_value(json_object_get(event, "event")));
+    printf("history    %s %9ju %s", moment, (uintmax_t)ps_count_in(event, "version"),
+           ps_text_in(event, "event"));
     const char *separator = ": ";
     for (void *at = json_object_iter(event); at; at = json_object_iter_next(event, at)) {
         const char *key = json_object_iter_key(at);
@@ -41,7 +44,7 @@ static void print_event(json_t *event)
 int ckpt_history(struct cli *cli, const struct ps_checkpoint *checkpoint, json_t *array)
 {
     const char *folder = ps_checkpoint_path(checkpoint);
-    const char *path = ps_arena_print(&cli->arena, &cli->err, "%s/../events.jsonl", folder);
+    const char *path = ps_arena_print(&cli->arena, &cli->err, "%s/../" PS_EVENTS_FILE, folder);
     if (!path)
         return -1;
     if (!ps_path_is_folder(folder) || !ps_path_exists(path)) {

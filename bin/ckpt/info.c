@@ -1,6 +1,8 @@
 /* ps-ckpt info, verify and hash, which read the whole checkpoint. */
 #include "commands.h"
 
+#include "monitor/number_format.h"
+
 #include <math.h>
 
 struct info_options {
@@ -49,12 +51,7 @@ static json_t *describe_sizes(const struct ps_checkpoint *checkpoint, struct siz
 
 static void print_size(uint64_t size, const char *what)
 {
-    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
-    size_t unit = 0;
-    while (size >> 10 * unit >= 1024)
-        unit++;
-    printf("size       %.*f %s %s\n", unit > 0 ? 1 : 0, ldexp((double)size, -10 * (int)unit),
-           units[unit], what);
+    printf("size       %s %s\n", ps_figure_size((double)size).text, what);
 }
 
 static void print_sizes(const struct ps_checkpoint *checkpoint, struct sizes sizes)
@@ -127,7 +124,6 @@ static void print_tables(const struct ps_manifest *m, const struct ps_table_cens
                   m->layout.tables[t].name, (uintmax_t)counts[t].row_count,
                   m->layout.tables[t].width, (uintmax_t)counts[t].candidate_count,
                   *m->tables[t].optimizer ? m->tables[t].optimizer : "no optimizer");
-
     if (increment_count(m) > 0)
         printf("increments %zu, on version %ju\n", increment_count(m),
                (uintmax_t)m->row_files.items[0].version);

@@ -74,14 +74,15 @@ static int write_mean(struct cli *cli, const struct ps_file *out, void *checkpoi
     return ps_checkpoint_average(out, checkpoints, cli->operands.count, &cli->err);
 }
 
-/* The mean has no optimizer state, so the mean of one checkpoint strips that state. */
-static int average_operands(struct cli *cli)
+static int output_mean(struct cli *cli, struct ps_checkpoint **checkpoints)
 {
-    struct ps_checkpoint *checkpoints[PS_AVERAGED_MAX] = {0};
-    int result =
-        ckpt_open_all(cli, checkpoints) < 0 ? -1 : ckpt_write(cli, write_mean, checkpoints);
-    ckpt_close_all(cli, checkpoints);
-    return result;
+    return ckpt_write(cli, write_mean, checkpoints);
+}
+
+/* A mean has no optimizer state, so the mean of one checkpoint strips that state. */
+static int strip(struct cli *cli)
+{
+    return ckpt_with_all(cli, output_mean);
 }
 
 static int average(struct cli *cli)
@@ -89,7 +90,7 @@ static int average(struct cli *cli)
     const struct average_options *o = cli->options;
     if (cli->operands.count > PS_AVERAGED_MAX)
         return ps_fail_usage(&cli->err, "at most %d checkpoints can be averaged", PS_AVERAGED_MAX);
-    return o->last && select_last(cli, o->last) < 0 ? -1 : average_operands(cli);
+    return o->last && select_last(cli, o->last) < 0 ? -1 : ckpt_with_all(cli, output_mean);
 }
 
 // clang-format off
@@ -106,7 +107,7 @@ const struct cli_command ckpt_pull = {
     .shared_options = "key-file connect wait seal output quiet"};
 
 const struct cli_command ckpt_strip = {
-    .verb = "strip", .operands = "CHECKPOINT", .run = average_operands,
+    .verb = "strip", .operands = "CHECKPOINT", .run = strip,
     .summary = "Writes a checkpoint without its optimizer state, for inference.",
     .example = "ps-ckpt strip run > model.ckpt",
     .shared_options = "output"};

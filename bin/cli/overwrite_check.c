@@ -141,7 +141,6 @@ static void search_operands(struct search *s)
 {
     const struct ps_texts *operands = &s->cli->operands;
     const char *word = s->cli->command->operands;
-
     for (size_t i = 0; i < operands->count; i++) {
         const char *operand = operands->items[i], *space = strchr(word, ' ');
         if (fnmatch("FILE*", word, 0) == 0)

@@ -2,6 +2,7 @@
 #include "commands.h"
 
 #include "monitor/json_access.h"
+#include "monitor/past_events.h"
 #include "monitor/report.h"
 #include "monitor/status_file.h"
 #include "os/output.h"
@@ -20,9 +21,9 @@ static bool is_live(const char *run)
 static struct ps_history *read_run(struct cli *cli, const char *run)
 {
     struct ps_file file = PS_FILE_CLOSED;
-    const char *path = ps_path_is_folder(run)
-                           ? ps_arena_print(&cli->arena, &cli->err, "%s/events.jsonl", run)
-                           : run;
+    const char *path = run;
+    if (ps_path_is_folder(run))
+        path = ps_arena_print(&cli->arena, &cli->err, "%s/" PS_EVENTS_FILE, run);
     struct ps_history *history = NULL;
     if (path && ps_file_open(&file, path, &cli->err) == 0 &&
         ps_file_make_seekable(&file, &cli->err) == 0)
@@ -64,7 +65,7 @@ static int report(struct cli *cli)
     struct ps_history *runs[PS_REPORT_RUNS_MAX];
     size_t count = 0;
     if (cli->operands.count > PS_REPORT_RUNS_MAX)
-        return ps_fail_usage(&cli->err, "a report takes up to %d runs", PS_REPORT_RUNS_MAX);
+        return ps_fail_usage(&cli->err, "a report takes at most %d runs", PS_REPORT_RUNS_MAX);
     if (strcmp(cli->common.output, "-") == 0 && isatty(STDOUT_FILENO))
         return ps_fail_usage(&cli->err, "the report is HTML: redirect it, or give -o report.html");
     for (; count < cli->operands.count; count++) {

@@ -81,7 +81,6 @@ static void print_score(const char *title, json_t *score)
 static void print_bottleneck(json_t *s)
 {
     const json_t *shares = json_object_get(s, "shares");
-
     if (!*ps_text_in(s, "bottleneck"))
         return;
     cli_print("held by     %s", ps_text_in(s, "bottleneck"));

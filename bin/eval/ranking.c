@@ -1,8 +1,8 @@
 #include "ranking.h"
 
 #include "executor/metrics_update.h"
+#include "monitor/json_access.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 #define TRAIN_LOSS "train_loss"
@@ -73,18 +73,6 @@ json_t *ranking_describe(const struct ps_checkpoint *checkpoint, const struct ps
     return result;
 }
 
-static const char *name_of(const json_t *result)
-{
-    const char *name = json_string_value(json_object_get(result, "checkpoint"));
-    return name ? name : "";
-}
-
-static double value_of(const json_t *result, const char *key)
-{
-    const json_t *value = json_object_get(result, key);
-    return json_is_number(value) ? json_number_value(value) : NAN;
-}
-
 int ranking_keep(struct ranking *r, json_t *result, const char *text)
 {
     struct cli *cli = r->cli;
@@ -94,8 +82,10 @@ int ranking_keep(struct ranking *r, json_t *result, const char *text)
         json_decref(result);
         return -1;
     }
-    *entry = (struct ranking_entry){
-        .result = result, .text = text, .value = value_of(result, r->metric), .position = r->count};
+    *entry = (struct ranking_entry){.result = result,
+                                    .text = text,
+                                    .value = ps_real_in(result, r->metric),
+                                    .position = r->count};
     return 0;
 }
 
@@ -132,13 +122,13 @@ int ranking_add(struct ranking *r, json_t *result, const struct ps_metrics *metr
 {
     struct cli *cli = r->cli;
     struct ps_error line = {0};
-    ps_error_append(&line, "%s: ", name_of(result));
-    if (!isnan(value_of(result, "version")))
-        ps_error_append(&line, "version %.0f: ", value_of(result, "version"));
+    ps_error_append(&line, "%s: ", ps_text_in(result, "checkpoint"));
+    if (!isnan(ps_real_in(result, "version")))
+        ps_error_append(&line, "version %.0f: ", ps_real_in(result, "version"));
     if (metrics)
         ranking_append_text(&line, metrics);
     else
-        ps_error_append(&line, "training loss %.4f", value_of(result, TRAIN_LOSS));
+        ps_error_append(&line, "training loss %.4f", ps_real_in(result, TRAIN_LOSS));
     bool is_deferred = r->metric && (!r->follows || (cli->common.quiet && !cli->common.json));
     int status = 0;
     if (r->predicts && metrics &&
@@ -202,5 +192,5 @@ int ranking_finish(struct ranking *r)
         return 0;
     if (!cli->common.quiet)
         printf("best, with %s %.6g: ", r->metric, r->entries[0].value);
-    return print(cli, NULL, name_of(r->entries[0].result));
+    return print(cli, NULL, ps_text_in(r->entries[0].result, "checkpoint"));
 }

@@ -200,7 +200,6 @@ static int emit(struct ps_pods p, bool is_tfjob, struct ps_error *err)
     if (!p.first_host || ps_pods_plan(&p, err) < 0)
         return -1;
     struct ps_buffer text = {0};
-
     put_heading(&text, &p, is_tfjob ? "tfjobs" : "jobs", lacks_secret);
     if (p.model_text)
         put_model(&text, &p);

@@ -128,7 +128,6 @@ static int put_shared_part(struct ps_buffer *text, struct ps_arena *arena, struc
 int ps_emit_slurm(struct ps_deployment *d, const struct ps_emit_config *config,
                   struct ps_error *err)
 {
-
     struct ps_model_source model;
     const struct ps_job_options *o = &d->options;
     if (!d->key_file && ps_deployment_needs_users_key(d))

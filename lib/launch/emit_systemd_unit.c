@@ -117,7 +117,6 @@ const char *ps_systemd_unit_name(const struct ps_systemd_job *job, const struct 
                                  struct ps_error *err)
 {
     const struct ps_deployment *d = job->deployment;
-
     const char *tool = ps_role_tool(child->role);
     return child->index
                ? ps_arena_print(d->arena, err, "%s@%s.%zu.service", tool, d->slug, child->index)
@@ -127,7 +126,6 @@ const char *ps_systemd_unit_name(const struct ps_systemd_job *job, const struct 
 int ps_systemd_put_drop_in(struct ps_buffer *text, const struct ps_systemd_job *job,
                            const struct ps_child *child, struct ps_error *err)
 {
-
     const char *slug = job->deployment->slug;
     bool computes = ps_role_computes(child->role);
     ps_put_print(text, "[Unit]\nPartOf=pskit@%s.target\n", slug);

@@ -4,7 +4,6 @@
 #include "launch/role_spawner.h"
 #include "launch/ssh_protocol.h"
 #include "os/clock.h"
-
 #include "os/pool.h"
 #include "os/process.h"
 #include "os/signals.h"
@@ -13,7 +12,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -34,7 +32,6 @@ struct agent {
 /* A byte at a time, so that no buffer of ours ever holds the key. */
 static int receive_key(struct agent *a, struct ps_error *err)
 {
-
     char byte = 0;
     for (size_t size = 0; byte != '\n'; size++) {
         if (size == KEY_LINE_MAX ||
@@ -198,9 +195,8 @@ static int prepare(struct agent *a, struct ps_error *err)
 int ps_ssh_agent_run(const struct ps_log *log, struct ps_error *err)
 {
     if (isatty(STDIN_FILENO) || isatty(STDOUT_FILENO))
-        return ps_fail_usage(
-            err,
-            "--deputy is the agent that --hosts starts over SSH, and cannot run on a terminal");
+        return ps_fail_usage(err,
+                             "--deputy is the agent that --hosts starts, and takes no terminal");
     struct agent a = {.log = log,
                       .timeout_ms = FIRST_TIMEOUT_MS,
                       .signals = -1,

@@ -107,10 +107,9 @@ static void await(void *context, int descriptor, double deadline_ms)
     const struct launcher *l = context;
     size_t count = 1;
     l->watched[0] = (struct pollfd){descriptor, POLLIN};
-    for (const struct session *session = l->sessions;
-         session < l->sessions + l->assignment->host_count; session++) {
-        if (session->state != DOWN) {
-            ps_ssh_channel_watch(&session->channel, l->watched + count);
+    for (size_t host = 0; host < l->assignment->host_count; host++) {
+        if (l->sessions[host].state != DOWN) {
+            ps_ssh_channel_watch(&l->sessions[host].channel, l->watched + count);
             count += 2;
         }
     }
@@ -272,9 +271,8 @@ static int reconnect(struct launcher *l, size_t host, struct ps_error *err)
         ps_log_say(l->deployment->log, PS_LOG_WARNING,
                    "%s cannot be reached; the job goes on without it until it answers", name);
     }
-    return session->state == DOWN && ps_clock_ms() >= session->retry_at_ms
-               ? connect_host(l, host, err)
-               : 0;
+    bool is_due = session->state == DOWN && ps_clock_ms() >= session->retry_at_ms;
+    return is_due ? connect_host(l, host, err) : 0;
 }
 
 static int receive(struct launcher *l, size_t host, struct ps_error *err)

@@ -9,9 +9,6 @@
 
 enum { FORMAT = 1, TEXT_MAX = 16 << 20 };
 
-/* The file has the keys of the table below, and then the job's options. */
-#define SEARCH_FILE "%s/search"
-
 struct saved {
     struct ps_experiment_config config;
     uint64_t format;
@@ -20,6 +17,7 @@ struct saved {
 
 #define AT(member) offsetof(struct saved, member)
 
+/* The saved file has these keys, and then the job's options. */
 static const struct ps_option keys[] = {
     {"format", PS_OPTION_COUNT, AT(format)},
     {"started-in", PS_OPTION_TEXT, AT(start_folder)},
@@ -204,7 +202,7 @@ int ps_experiment_open(struct ps_experiment *e, struct ps_experiment_config conf
     ps_settings_remove(&e->job, "job");
     struct saved saved = {0};
     struct ps_settings saved_job = {0};
-    const char *path = ps_arena_print(&e->arena, err, SEARCH_FILE, e->folder);
+    const char *path = ps_arena_print(&e->arena, err, "%s/" PS_EXPERIMENT_FILE, e->folder);
     if (!path || (ps_path_exists(path) && read_saved(&saved, &saved_job, &e->arena, path, err) < 0))
         return -1;
     e->start_folder = saved.start_folder ? saved.start_folder : here;

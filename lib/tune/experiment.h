@@ -6,6 +6,8 @@
 #include "checkpoint/run_folder.h"
 #include "tune/space.h"
 
+#define PS_EXPERIMENT_FILE "search" /* the definition, in the search's folder */
+
 enum { PS_TRIALS_MAX = 10000 };
 
 /* From the command line. 0 or NULL stands for the saved value, or else the default. */

@@ -3,6 +3,7 @@
 #include "eval/evaluator.h"
 #include "executor/metrics_update.h"
 #include "launch/command_line.h"
+#include "monitor/json_access.h"
 #include "os/home.h"
 #include "os/output.h"
 #include "os/process.h"
@@ -65,9 +66,7 @@ static int check_metric(struct ps_trial_runner *r, const struct ps_trial_run *tr
 
 double ps_trial_runner_value(const struct ps_trial_runner *r, size_t trial)
 {
-    const json_t *value =
-        json_object_get(json_object_get(r->trials[trial].summary, "valid"), r->metric);
-    return json_is_number(value) ? json_number_value(value) : NAN;
+    return ps_real_in(json_object_get(r->trials[trial].summary, "valid"), r->metric);
 }
 
 /* Returns 1 if the trial's next rung has its result, 0 if not, or -1. */
