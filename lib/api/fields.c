@@ -52,8 +52,8 @@ int ps_fields_find(const struct ps_schema *schema, const char *name, struct ps_e
 
 int ps_fields_check_count(size_t record_count, struct ps_error *err)
 {
-    return record_count <= PS_CALL_RECORDS_MAX
-               ? 0
-               : ps_fail_usage(err, "%zu records at once are over the limit of %d", record_count,
-                               PS_CALL_RECORDS_MAX);
+    if (record_count > PS_CALL_RECORDS_MAX)
+        return ps_fail_usage(err, "%zu records at once are over the limit of %d", record_count,
+                             PS_CALL_RECORDS_MAX);
+    return 0;
 }

@@ -1,4 +1,4 @@
-/* A schema's fields as the public API shows them. */
+/* Describes a schema's fields to callers of the public API, as struct ps_field_info. */
 #pragma once
 
 #include "schema/schema.h"
@@ -9,7 +9,7 @@ enum { PS_CALL_RECORDS_MAX = 1 << 24 };
 PS_MUST_CHECK int ps_fields_describe(const struct ps_schema *schema, int field,
                                      struct ps_field_info *info, struct ps_error *err);
 
-/* The field's position. The failure lists those that there are. */
+/* Returns the field's position. The error lists the fields that there are. */
 PS_MUST_CHECK int ps_fields_find(const struct ps_schema *schema, const char *name,
                                  struct ps_error *err);
 

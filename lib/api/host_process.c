@@ -15,16 +15,19 @@ void ps_guest_leave(locale_t before)
         freelocale(uselocale(before));
 }
 
-/* Left set, they would also rule an OpenBLAS that the host or its children load later. */
+/* Loading the module sets these variables. Left set, they would also rule an OpenBLAS that the host
+ * program or its children load later. */
 static const struct ps_backend *load_cpu(struct ps_error *err)
 {
     static const char *const names[] = {"OPENBLAS_NUM_THREADS", "OPENBLAS_CORETYPE"};
     const char *values[PS_COUNT_OF(names)];
     struct ps_arena arena = {0};
     bool are_saved = true;
-    for (size_t i = 0; i < PS_COUNT_OF(names); i++)
-        if ((values[i] = getenv(names[i])))
-            are_saved &= (values[i] = ps_arena_print(&arena, err, "%s", values[i])) != NULL;
+    for (size_t i = 0; i < PS_COUNT_OF(names); i++) {
+        const char *value = getenv(names[i]);
+        values[i] = value ? ps_arena_print(&arena, err, "%s", value) : NULL;
+        are_saved = are_saved && (!value || values[i]);
+    }
     const struct ps_backend *backend = are_saved ? ps_backend_find("cpu", err) : NULL;
     for (size_t i = 0; are_saved && i < PS_COUNT_OF(names); i++)
         (void)(values[i] ? setenv(names[i], values[i], 1) : unsetenv(names[i]));
@@ -40,7 +43,9 @@ const struct ps_backend *ps_guest_backend(const char *device, struct ps_error *e
     if (strcmp(device, "cpu") != 0)
         return ps_backend_find(device, err);
     pthread_mutex_lock(&lock);
-    const struct ps_backend *backend = cpu = cpu ? cpu : load_cpu(err);
+    if (!cpu)
+        cpu = load_cpu(err);
+    const struct ps_backend *backend = cpu;
     pthread_mutex_unlock(&lock);
     return backend;
 }

@@ -1,4 +1,6 @@
-/* What our tools may take for granted, and a library in someone else's process may not. */
+/* Keeps libps independent of the locale of the program that loads it, and leaves that program's
+ * environment variables alone. Our own tools can take both for granted. Any thread may call these.
+ */
 #pragma once
 
 #include "backend/backend.h"

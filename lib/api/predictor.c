@@ -1,3 +1,6 @@
+/* ps_predictor(3): batched inference with a snapshot's model, in the caller's process.
+ *
+ * A predictor holds a reference to its snapshot, and belongs to one thread at a time. */
 #include "api/argument_check.h"
 #include "api/fields.h"
 #include "api/host_process.h"
@@ -41,10 +44,11 @@ static int open_inlets(struct ps_predictor *p, struct ps_error *err)
     const struct ps_schema *all = &p->engine.model.schema;
     struct ps_arena *arena = &p->arena;
     size_t size = sizeof *all->fields, count = 0;
-    if (!(p->wanted.fields = ps_arena_allocate(arena, all->field_count, size, err)) ||
-        !(p->described.fields = ps_arena_allocate(arena, all->field_count, size, err)) ||
-        !(p->inlets = ps_arena_allocate(arena, all->field_count, sizeof *p->inlets, err)) ||
-        !(p->columns = ps_arena_allocate(arena, all->field_count, sizeof *p->columns, err)))
+    p->wanted.fields = ps_arena_allocate(arena, all->field_count, size, err);
+    p->described.fields = ps_arena_allocate(arena, all->field_count, size, err);
+    p->inlets = ps_arena_allocate(arena, all->field_count, sizeof *p->inlets, err);
+    p->columns = ps_arena_allocate(arena, all->field_count, sizeof *p->columns, err);
+    if (!p->wanted.fields || !p->described.fields || !p->inlets || !p->columns)
         return -1;
     for (size_t f = 0; f < all->field_count; f++) {
         if (!ps_executor_reads(&p->engine, f))
@@ -82,9 +86,9 @@ static int assemble(struct ps_predictor *p, const char *device, size_t thread_co
         .purpose = PS_FOR_PREDICTING,
         .rules = {.batch_size = batch_size ? batch_size : BATCH_SIZE_DEFAULT},
         .rows = ps_weights_rows(p->snapshot->loaded)};
-    return !config.device.backend || ps_executor_open(&p->engine, config, err) < 0
-               ? -1
-               : open_inlets(p, err);
+    if (!config.device.backend || ps_executor_open(&p->engine, config, err) < 0)
+        return -1;
+    return open_inlets(p, err);
 }
 
 struct ps_predictor *ps_predictor_open(struct ps_snapshot *snapshot, const char *device,
@@ -165,10 +169,10 @@ int ps_predictor_output(const struct ps_predictor *predictor, int output,
 static int check_outputs(const struct ps_predictor *p, size_t output_count, struct ps_error *err)
 {
     size_t count = p->engine.model.outlet_count;
-    return output_count == count
-               ? 0
-               : ps_fail_usage(err, "the model has %zu outputs, and there is room for %zu", count,
-                               output_count);
+    if (output_count != count)
+        return ps_fail_usage(err, "the model has %zu outputs, and there is room for %zu", count,
+                             output_count);
+    return 0;
 }
 
 static int run_batch(struct ps_predictor *p, size_t first, size_t count, struct ps_error *err)
@@ -186,7 +190,7 @@ static int run_batch(struct ps_predictor *p, size_t first, size_t count, struct 
     return 0;
 }
 
-/* Runs on what the inlets have taken. */
+/* Runs on the values that the input columns have been given. */
 static int run(struct ps_predictor *p, size_t count, struct ps_values *outputs,
                struct ps_error *err)
 {

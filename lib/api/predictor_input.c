@@ -6,9 +6,9 @@
 int ps_inlet_open(struct ps_inlet *inlet, struct ps_arena *arena, const struct ps_field *wanted,
                   size_t capacity, struct ps_error *err)
 {
-    size_t size = wanted->form == PS_FORM_ARRAY  ? ps_field_size(wanted)
-                  : wanted->form == PS_FORM_JPEG ? sizeof(struct ps_picture)
-                                                 : sizeof(struct ps_span);
+    size_t size = wanted->form == PS_FORM_JPEG ? sizeof(struct ps_picture) : sizeof(struct ps_span);
+    if (wanted->form == PS_FORM_ARRAY)
+        size = ps_field_size(wanted);
     *inlet = (struct ps_inlet){wanted, .column = ps_arena_allocate(arena, capacity, size, err)};
     return inlet->column ? 0 : -1;
 }
@@ -32,7 +32,7 @@ static int check_varying(const struct ps_inlet *inlet, size_t record, struct ps_
         return ps_fail(err, "its %zu bytes are over the limit of %zu", texts.rest.size,
                        PS_RECORD_SIZE_MAX);
     if (texts.rest.size % ps_dtype_size(inlet->given->dtype) != 0)
-        return ps_fail(err, "its %zu bytes are no whole number of %s", texts.rest.size,
+        return ps_fail(err, "its %zu bytes are not a whole number of %s", texts.rest.size,
                        ps_dtype_name(inlet->given->dtype));
     while (inlet->given->form == PS_FORM_TEXTS && texts.rest.size > 0 && !texts.failed)
         ps_get_span(&texts);

@@ -1,4 +1,4 @@
-/* One input of a predictor: a caller's column, checked, and cut into batches for an engine. */
+/* One input of a predictor: a caller's column of values, validated and then cut into batches. */
 #pragma once
 
 #include "schema/schema.h"
@@ -15,9 +15,9 @@ PS_MUST_CHECK int ps_inlet_open(struct ps_inlet *inlet, struct ps_arena *arena,
                                 const struct ps_field *wanted, size_t capacity,
                                 struct ps_error *err);
 
-/* Borrows the values, unless they are not count sound records of the field `given`. */
+/* Borrows the values. It fails unless they are `count` valid records of the field `given`. */
 PS_MUST_CHECK int ps_inlet_take(struct ps_inlet *inlet, const struct ps_field *given,
                                 struct ps_values values, size_t count, struct ps_error *err);
 
-/* Fills the column with some of those. */
+/* Fills `column` with count of the borrowed records, from `first` on. */
 void ps_inlet_cut(const struct ps_inlet *inlet, size_t first, size_t count);

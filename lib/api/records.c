@@ -24,7 +24,10 @@ struct ps_records *ps_records_wrap(struct ps_dataset *dataset, struct ps_error *
 {
     struct ps_records *r = ps_allocate(1, sizeof *r, err);
     if (r)
-        *r = (struct ps_records){dataset, ps_dataset_catalog(dataset), true, JOB_CACHE_SIZE};
+        *r = (struct ps_records){.dataset = dataset,
+                                 .catalog = ps_dataset_catalog(dataset),
+                                 .is_lent = true,
+                                 .cache_size = JOB_CACHE_SIZE};
     return r;
 }
 
@@ -135,7 +138,8 @@ static int make_room(struct ps_records *r, size_t count, struct ps_error *err)
     const struct ps_schema *schema = &r->catalog->schema;
     size_t capacity = PS_MAX(count, 2 * r->capacity), varying_count = 0;
     for (size_t f = 0; f < schema->field_count; f++)
-        varying_count += schema->fields[f].form != PS_FORM_ARRAY;
+        if (schema->fields[f].form != PS_FORM_ARRAY)
+            varying_count++;
     ps_loader_free(r->loader);
     free(r->offsets);
     r->offsets = ps_allocate(capacity + 1, varying_count * sizeof *r->offsets, err);

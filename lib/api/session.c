@@ -1,3 +1,4 @@
+/* Creates, configures and frees a session, and runs its background thread. */
 #include "api/session_state.h"
 
 #include "api/host_process.h"
@@ -34,8 +35,8 @@ static int open_session(struct ps_session *s, const char *address, const char *k
     s->wait_ms = 600000;
     if (!address)
         return ps_fail_usage(err, "the address is NULL");
-    if (ps_address_split(&(struct ps_address_parts){0}, address, err) < 0 ||
-        !(s->address = ps_arena_print(&s->arena, err, "%s", address)) ||
+    s->address = ps_arena_print(&s->arena, err, "%s", address);
+    if (!s->address || ps_address_split(&(struct ps_address_parts){0}, address, err) < 0 ||
         ps_key_load(&s->key, key_file, &ps_log_silence, err) < 0 ||
         ps_tcp_port_open(&s->wire, &s->key, err) < 0)
         return -1;
@@ -94,7 +95,7 @@ int ps_session_configure(struct ps_session *s, const char *name, const char *val
     err = PS_ERROR_OR_SPARE(err);
     if (!s || !name || !value || s->has_started)
         return ps_fail_usage(
-            err, "configuring takes a session before its first lease, a name and a value");
+            err, "ps_session_configure needs a session before its first lease, a name and a value");
     const struct ps_option *option = ps_option_find(options, name);
     if (!option)
         return ps_fail_usage(err, "a session has no option `%s`; it has wait, seal and arithmetic",
@@ -117,10 +118,9 @@ static int declare(struct ps_session *s, struct ps_error *err)
     struct ps_blocking_client client;
     struct ps_blocking_client_config config = {&s->key, s->address, PS_MIN(s->wait_ms, PATIENCE_MS),
                                                &s->is_cancelled};
-    int result =
-        ps_blocking_client_open(&client, config, err) < 0
-            ? -1
-            : ps_declaration_offer(&client, s->wait_ms, ps_session_write_declaration, s, err);
+    int result = ps_blocking_client_open(&client, config, err);
+    if (result == 0)
+        result = ps_declaration_offer(&client, s->wait_ms, ps_session_write_declaration, s, err);
     ps_blocking_client_close(&client);
     ps_session_drop_first_values(s);
     return result;
@@ -156,9 +156,10 @@ static void talk(void *context)
         s->wait_ms, &ps_log_silence, .wants_last = true};
     locale_t before = ps_guest_enter();
     s->ending.kind = PS_ROLE_FAILED;
-    if (declare(s, &s->ending.error) == 0 &&
-        (s->worker = ps_worker_new(ps_task_channel_host(&s->task_channel, s->wire.port), config,
-                                   &s->ending.error)))
+    if (declare(s, &s->ending.error) == 0)
+        s->worker = ps_worker_new(ps_task_channel_host(&s->task_channel, s->wire.port), config,
+                                  &s->ending.error);
+    if (s->worker)
         work(s);
     ps_guest_leave(before);
     ps_task_channel_end(&s->task_channel);
@@ -171,8 +172,8 @@ int ps_session_start(struct ps_session *s, struct ps_error *err)
     if (s->layout.tensor_count == 0)
         return ps_fail_usage(err,
                              "a session must declare at least one tensor before its first lease");
-    if (!(s->is_pushed =
-              ps_arena_allocate(&s->arena, s->layout.tensor_count, sizeof *s->is_pushed, err)))
+    s->is_pushed = ps_arena_allocate(&s->arena, s->layout.tensor_count, sizeof *s->is_pushed, err);
+    if (!s->is_pushed)
         return -1;
     /* The program's signals are for its own threads. */
     sigset_t all, before;

@@ -1,3 +1,4 @@
+/* A session's tensors and embedding tables. They reach server 0 as a checkpoint of step 0. */
 #include "api/session_state.h"
 
 #include "checkpoint/checkpoint.h"
@@ -11,12 +12,14 @@ enum { NAME_SIZE_MAX = 1024 };
 static int check_name(struct ps_session *s, const char **name, struct ps_error *err)
 {
     if (!s || s->has_started)
-        return ps_fail_usage(err, "declaring takes a session before its first lease");
+        return ps_fail_usage(
+            err, "tensors and tables must be declared on a session before its first lease");
     if (!*name || !**name || strlen(*name) > NAME_SIZE_MAX)
         return ps_fail_usage(err, "a name must have 1 to %d bytes", NAME_SIZE_MAX);
     if (ps_layout_find(&s->layout, *name) || ps_layout_find_table(&s->layout, *name))
         return ps_fail_usage(err, "%s has been declared already", *name);
-    return (*name = ps_arena_print(&s->arena, err, "%s", *name)) ? 0 : -1;
+    *name = ps_arena_print(&s->arena, err, "%s", *name);
+    return *name ? 0 : -1;
 }
 
 static int add(struct ps_session *s, struct ps_tensor tensor, size_t rank, const size_t *sizes,
@@ -34,7 +37,7 @@ static int add(struct ps_session *s, struct ps_tensor tensor, size_t rank, const
                              ps_shape_text(&tensor.shape).text);
     size_t count = ps_shape_count(&tensor.shape), size = s->first_weights.size;
     if (values && !ps_floats_are_finite(values, count))
-        return ps_fail_usage(err, "the first values of %s are not finite", tensor.name);
+        return ps_fail_usage(err, "the initial values of %s are not finite", tensor.name);
     uint8_t *room = ps_buffer_extend(&s->first_weights, count * sizeof *values);
     if (!room || ps_layout_add(&s->layout, &s->arena, tensor, err) < 0) {
         s->first_weights.size = size;
@@ -89,9 +92,9 @@ int ps_session_check_rows(const struct ps_session *s, int table, const uint64_t 
     if (count / t->width != key_count || count % t->width)
         return ps_fail_usage(err, "%zu rows of %s, of width %zu, are not %zu floats", key_count,
                              t->name, t->width, count);
-    return key_count > 0 && (!keys || !values)
-               ? ps_fail_usage(err, "the keys or the floats are NULL")
-               : 0;
+    if (key_count > 0 && (!keys || !values))
+        return ps_fail_usage(err, "the keys or the floats are NULL");
+    return 0;
 }
 
 int ps_session_set_rows(struct ps_session *s, int table, const uint64_t *keys, size_t key_count,
@@ -99,11 +102,11 @@ int ps_session_set_rows(struct ps_session *s, int table, const uint64_t *keys, s
 {
     err = PS_ERROR_OR_SPARE(err);
     if (!s || s->has_started)
-        return ps_fail_usage(err, "setting rows takes a session before its first lease");
+        return ps_fail_usage(err, "rows must be set on a session before its first lease");
     if (ps_session_check_rows(s, table, keys, key_count, values, count, err) < 0)
         return -1;
     if (!ps_floats_are_finite(values, count))
-        return ps_fail_usage(err, "the first rows of %s are not finite",
+        return ps_fail_usage(err, "the initial rows of %s are not finite",
                              s->layout.tables[table].name);
     struct ps_session_table *t = &s->tables[table];
     ps_put_bytes(&t->first_keys, keys, key_count * sizeof *keys);
@@ -158,8 +161,8 @@ static int begin_table(void *context, size_t table, struct ps_table_state *state
                           w->session->layout.tables[table].width * sizeof(float)};
     *state = (struct ps_table_state){PS_NO_DECAY};
     w->count = w->table->first_keys.size / sizeof(uint64_t);
-    if (ps_buffer_check(&w->table->first_rows, err) < 0 ||
-        !(w->places = ps_allocate(w->count, sizeof *w->places, err)))
+    w->places = ps_allocate(w->count, sizeof *w->places, err);
+    if (!w->places || ps_buffer_check(&w->table->first_rows, err) < 0)
         return -1;
     for (size_t i = 0; i < w->count; i++)
         w->places[i] = (struct place){ps_key_hash(key_at(w, i)), i};

@@ -1,3 +1,4 @@
+/* The caller's side of a session's task: taking a lease, pulling, pushing and reporting. */
 #include "api/session_state.h"
 
 #include "api/records.h"
@@ -29,7 +30,9 @@ static int list_batch(struct ps_session *s, struct ps_error *err)
         ps_dataset_client_get(&s->dataset_client, job, PS_DATA_TRAIN, err);
     struct ps_sampler_rules rules = {job->options.seed, job->pace.batch_size, job->pace.slot_count,
                                      PS_WINDOW_SIZE};
-    if (!data || (!s->order && !(s->order = ps_sampler_new(ps_dataset_catalog(data), rules, err))))
+    if (data && !s->order)
+        s->order = ps_sampler_new(ps_dataset_catalog(data), rules, err);
+    if (!data || !s->order)
         return -1;
     ps_sampler_batch(s->order, s->epoch, batch, s->records, s->records + s->record_count);
     return 0;
@@ -41,9 +44,10 @@ static int begin(struct ps_session *s, struct ps_error *err)
     if (s->seen_job_count != s->job_count)
         ps_session_drop_data(s);
     s->seen_job_count = s->job_count;
-    s->lease = task->is_training ? PS_LEASE_TO_TRAIN
-               : task->is_last   ? PS_LEASE_TO_KEEP
-                                 : PS_LEASE_TO_SCORE;
+    if (task->is_training)
+        s->lease = PS_LEASE_TO_TRAIN;
+    else
+        s->lease = task->is_last ? PS_LEASE_TO_KEEP : PS_LEASE_TO_SCORE;
     s->record_count =
         task->is_training ? ps_step_plan_batch_records(&s->job->pace, task->batch) : task->count;
     memset(s->is_pushed, 0, s->layout.tensor_count * sizeof *s->is_pushed);
@@ -63,8 +67,8 @@ static void finish(struct ps_session *s, const struct ps_task_result *result)
     ps_task_channel_finish(&s->task_channel, result);
 }
 
-/* As ps_task_channel_take. A check passes untried, as the caller would take it for a batch to learn
- * from. */
+/* As ps_task_channel_take. A task that only checks the weights is passed at once, as the caller
+ * would take it for a batch to learn from. */
 static int take_task(struct ps_session *s, double timeout_ms)
 {
     int got = ps_task_channel_take(&s->task_channel, &s->task, timeout_ms);
@@ -123,9 +127,10 @@ uint64_t ps_session_epoch(const struct ps_session *s)
 static int check_lease(const struct ps_session *s, bool must_train, struct ps_error *err)
 {
     if (!s || s->lease == PS_LEASE_OVER)
-        return ps_fail_usage(err, "that takes a session with a lease");
-    return must_train && !s->task.is_training ? ps_fail_usage(err, "that takes a lease to train")
-                                              : 0;
+        return ps_fail_usage(err, "this call needs a session with a lease");
+    if (must_train && !s->task.is_training)
+        return ps_fail_usage(err, "this call needs a lease to train");
+    return 0;
 }
 
 struct ps_records *ps_session_data(struct ps_session *s, struct ps_error *err)
@@ -139,9 +144,11 @@ struct ps_records *ps_session_data(struct ps_session *s, struct ps_error *err)
                      "the job has only a count of these records, and no shards");
         return NULL;
     }
-    struct ps_dataset *data =
-        s->data[set] ? NULL : ps_dataset_client_get(&s->dataset_client, s->job, set, err);
-    return data ? s->data[set] = ps_records_wrap(data, err) : s->data[set];
+    if (!s->data[set]) {
+        struct ps_dataset *data = ps_dataset_client_get(&s->dataset_client, s->job, set, err);
+        s->data[set] = data ? ps_records_wrap(data, err) : NULL;
+    }
+    return s->data[set];
 }
 
 static const struct ps_tensor *tensor_of(const struct ps_session *s, int number,

@@ -1,8 +1,11 @@
-/* What the files of a session share:
+/* ps_session(3): a worker whose gradients the caller computes, such as with PyTorch.
  *
- *     session.c          its life, and the thread that talks
- *     session_declare.c  its tensors and tables, and their first values
- *     session_lease.c    what the caller's thread does with a lease */
+ * A background thread runs the worker's state machine, so that heartbeats go on while the caller
+ * computes. The two threads meet only in the task channel.
+ *
+ *     session.c          creating and freeing, and the background thread
+ *     session_declare.c  declaring tensors and tables, with their initial values
+ *     session_lease.c    the caller's side of a task: pull, push and report */
 #pragma once
 
 #include "api/argument_check.h"
@@ -29,14 +32,14 @@ struct ps_session {
     struct ps_buffer first_weights;
     struct ps_session_table tables[PS_TABLES_MAX];
 
-    /* The talking thread's, once it runs. */
+    /* The background thread's, once it runs. */
     bool has_started;
     struct ps_thread thread;
     atomic_bool is_cancelled;
     char name[PS_ROLE_PROCESS_NAME_SIZE];
     struct ps_tcp_port wire;
     struct ps_worker *worker;
-    struct ps_ending ending;  /* for the caller, once the handoff has ended */
+    struct ps_ending ending;  /* for the caller, once the task channel has ended */
     const struct ps_job *job; /* for the caller too, during a lease */
     uint64_t job_count;
 

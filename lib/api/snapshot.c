@@ -59,9 +59,9 @@ static const struct ps_tensor *tensor_at(const struct ps_snapshot *s, int tensor
                                          struct ps_error *err)
 {
     const struct ps_layout *layout = &s->manifest.layout;
-    return ps_misuse_check_number("tensor", tensor, layout->tensor_count, err) < 0
-               ? NULL
-               : &layout->tensors[tensor];
+    if (ps_misuse_check_number("tensor", tensor, layout->tensor_count, err) < 0)
+        return NULL;
+    return &layout->tensors[tensor];
 }
 
 int ps_snapshot_tensor(const struct ps_snapshot *snapshot, int tensor, struct ps_tensor_info *info,
@@ -73,8 +73,11 @@ int ps_snapshot_tensor(const struct ps_snapshot *snapshot, int tensor, struct ps
     const struct ps_tensor *t = tensor_at(snapshot, tensor, err);
     if (!t)
         return -1;
-    *info = (struct ps_tensor_info){t->name, t->kind == PS_TENSOR_STATISTIC, t->shape.rank,
-                                    t->shape.sizes, ps_shape_count(&t->shape)};
+    *info = (struct ps_tensor_info){.name = t->name,
+                                    .is_statistic = t->kind == PS_TENSOR_STATISTIC,
+                                    .rank = t->shape.rank,
+                                    .shape = t->shape.sizes,
+                                    .count = ps_shape_count(&t->shape)};
     return 0;
 }
 
@@ -114,9 +117,9 @@ int ps_snapshot_table_count(const struct ps_snapshot *snapshot, struct ps_error 
 static const struct ps_frozen_table *frozen_table_at(const struct ps_snapshot *s, int table,
                                                      struct ps_error *err)
 {
-    return ps_misuse_check_number("table", table, s->manifest.layout.table_count, err) < 0
-               ? NULL
-               : ps_weights_table(s->loaded, (size_t)table);
+    if (ps_misuse_check_number("table", table, s->manifest.layout.table_count, err) < 0)
+        return NULL;
+    return ps_weights_table(s->loaded, (size_t)table);
 }
 
 int ps_snapshot_table(const struct ps_snapshot *snapshot, int table, struct ps_table_info *info,

@@ -1,3 +1,4 @@
+/* ps_snapshot_pull: downloads a running job's checkpoint to a temporary file, and loads it. */
 #include "api/argument_check.h"
 #include "base/address.h"
 #include "rpc/checkpoint_pull.h"
@@ -11,9 +12,9 @@ static int pull(const struct ps_file *copy, const char *address, const char *key
 {
     struct ps_key key = {0};
     struct ps_blocking_client_config config = {&key, address, PS_MIN(wait_ms, PATIENCE_MS)};
-    int result = ps_key_load(&key, key_file, &ps_log_silence, err) < 0
-                     ? -1
-                     : ps_checkpoint_pull(copy, config, wait_ms, NULL, err);
+    int result = ps_key_load(&key, key_file, &ps_log_silence, err);
+    if (result == 0)
+        result = ps_checkpoint_pull(copy, config, wait_ms, NULL, err);
     ps_key_free(&key);
     return result;
 }
@@ -33,9 +34,9 @@ struct ps_snapshot *ps_snapshot_pull(const char *address, const char *key_file, 
         return NULL;
     char name[sizeof "/proc/self/fd/-2147483648"];
     snprintf(name, sizeof name, "/proc/self/fd/%d", copy.descriptor);
-    struct ps_snapshot *snapshot = NULL;
-    if (pull(&copy, address, key_file, wait_seconds * 1e3, err) == 0 &&
-        !(snapshot = ps_snapshot_open(name, err)))
+    bool is_pulled = pull(&copy, address, key_file, wait_seconds * 1e3, err) == 0;
+    struct ps_snapshot *snapshot = is_pulled ? ps_snapshot_open(name, err) : NULL;
+    if (is_pulled && !snapshot)
         ps_error_prefix(err, "the checkpoint from %s", address);
     ps_file_close(&copy);
     return snapshot;

@@ -13,7 +13,7 @@ struct averaging {
     float values[PS_PIECE_FLOATS_MAX];
 };
 
-_Static_assert((int)PS_TABLE_WIDTH_MAX <= (int)PS_PIECE_FLOATS_MAX, "a row fits a piece");
+_Static_assert((int)PS_TABLE_WIDTH_MAX <= (int)PS_PIECE_FLOATS_MAX, "a row fits a chunk");
 
 /* Adding to -0 changes nothing, not even the sign of a zero. */
 static void clear_sums(struct averaging *a, size_t count)
@@ -70,7 +70,8 @@ static int mean_row(void *context, struct ps_entry *entry, struct ps_error *err)
     struct averaging *a = context;
     const struct ps_scan *first = NULL;
     for (const struct ps_scan *s = a->scans; s < a->scans + a->count; s++)
-        first = s->row && (!first || s->hash < first->hash) ? s : first;
+        if (s->row && (!first || s->hash < first->hash))
+            first = s;
     if (!first)
         return 0;
     *entry = (struct ps_entry){first->key};

@@ -1,13 +1,14 @@
-/* Checkpoints made of other checkpoints' weights alone. */
+/* Checkpoint averaging (as in stochastic weight averaging), and stripping the optimizer state. */
 #pragma once
 
 #include "checkpoint/checkpoint.h"
 
 enum { PS_AVERAGED_MAX = 128 };
 
-/* Writes a stream with the mean of their weights, statistics and rows, and no optimizer state; so
- * the mean of one is that one stripped. A row that a checkpoint lacks counts as zeros, which is how
- * it scores. All else is as in the one of the highest version. */
+/* Writes a checkpoint stream with the mean of the checkpoints' weights, running statistics and
+ * embedding rows, and no optimizer state; so the mean of one checkpoint is that one stripped. A row
+ * that a checkpoint lacks counts as zeros, as it does in evaluation. The rest of the manifest is
+ * that of the highest global step. */
 PS_MUST_CHECK int ps_checkpoint_average(const struct ps_file *out,
                                         struct ps_checkpoint *const *checkpoints, size_t count,
                                         struct ps_error *err);

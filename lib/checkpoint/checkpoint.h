@@ -1,35 +1,39 @@
-/* Checkpoints, written and read piece by piece.
+/* Saving and loading checkpoints, chunk by chunk, so that none has to fit into memory.
  *
- * On disk one is a folder with a manifest, its parts, and its tables' rows. Those files, one after
- * the other, are the same checkpoint as a stream, unless the rows have increments. */
+ * On disk a checkpoint is a folder with a manifest, a part of the dense tensors for each server,
+ * and the embedding tables' rows. Those files, one after the other, are the same checkpoint as a
+ * stream, unless it is incremental. writer.c, reader.c and digest.c implement this header. An open
+ * checkpoint belongs to one thread. */
 #pragma once
 
 #include "checkpoint/manifest.h"
 #include "os/location.h"
 
-/* Gives the floats of a piece, which hold until the next call, or NULL. */
+/* Returns a chunk's floats, which are valid until the next call, or NULL. */
 typedef const float *ps_piece_source(void *context, const struct ps_piece *piece,
                                      struct ps_error *err);
 
+/* Where a writer gets the numbers from. */
 struct ps_checkpoint_source {
     ps_piece_source *piece;
     void *context;
-    /* With tables. It is called after the last piece, and may leave out what has a lower stamp. */
+    /* For a model with tables, after the last chunk. It may leave out entries last used before
+     * the given step. */
     int (*rows)(void *context, uint32_t stamp_min, struct ps_entry_stream *rows,
                 struct ps_error *err);
 };
 
-/* It has all the rows in one file, whatever the manifest's row_files. */
+/* A stream has all the rows, whatever the manifest's row_files say. */
 PS_MUST_CHECK int ps_checkpoint_write_stream(const struct ps_file *file,
                                              const struct ps_manifest *manifest,
                                              struct ps_checkpoint_source source,
                                              struct ps_error *err);
 
-/* Adds a checkpoint to a run folder. It appears whole and durable, or not at all.
+/* Adds a checkpoint to a run folder, atomically and durably.
  *
- * If the manifest comes with the row_files of an earlier checkpoint of the run, and they can be
- * linked to, it adds an increment to them. It leaves with its own. retention.h says what an
- * interim checkpoint is. */
+ * If the manifest's row_files are those of an earlier checkpoint of the run, and can be
+ * hard-linked, the checkpoint is incremental: it stores only the rows used since. On return
+ * row_files are its own. retention.h says what an interim checkpoint is. */
 PS_MUST_CHECK int ps_checkpoint_write_folder(struct ps_location run, struct ps_manifest *manifest,
                                              struct ps_checkpoint_source source, bool is_interim,
                                              struct ps_error *err);
@@ -51,34 +55,37 @@ void ps_checkpoint_close(struct ps_checkpoint *checkpoint);
 
 const struct ps_manifest *ps_checkpoint_manifest(const struct ps_checkpoint *checkpoint);
 
-/* The folder or file that the name led to. */
+/* The folder or file that the name resolved to. */
 const char *ps_checkpoint_path(const struct ps_checkpoint *checkpoint);
 
 /* The bytes of all its files, or -1 for a pipe. */
 int64_t ps_checkpoint_stored_size(const struct ps_checkpoint *checkpoint);
 
-/* A ps_piece_source over a ps_checkpoint. Pieces must be asked for in order, each once. */
+/* A ps_piece_source whose context is a ps_checkpoint. Chunks must be read in order, each once. */
 PS_MUST_CHECK const float *ps_checkpoint_read(void *checkpoint, const struct ps_piece *piece,
                                               struct ps_error *err);
 
-/* Reads all the pieces. weights has room for the layout, or is NULL. */
+/* Reads all the dense chunks, and keeps the weights. `weights` has the layout's size, or is NULL.
+ */
 PS_MUST_CHECK int ps_checkpoint_read_weights(struct ps_checkpoint *checkpoint, float *weights,
                                              struct ps_error *err);
 
-/* The tables, which come after the last piece. Each must be read to its end before the next. */
+/* The embedding tables, which follow the last dense chunk. Each must be read to its end before the
+ * next begins. */
 PS_MUST_CHECK int ps_checkpoint_rows(struct ps_checkpoint *checkpoint, struct ps_entry_stream *rows,
                                      struct ps_error *err);
 
-/* Called in its place, this lets any number of those calls follow. A pipe is spooled. */
+/* Call this where ps_checkpoint_rows would come first, and then any number of those calls may
+ * follow. A pipe is copied to a temporary file. */
 PS_MUST_CHECK int ps_checkpoint_hold_rows(struct ps_checkpoint *checkpoint, struct ps_error *err);
 
-/* The first, before anything is read, lets the second take it back to that state. A pipe is
- * spooled. */
+/* ps_checkpoint_allow_rewind, before anything is read, lets ps_checkpoint_rewind return to the
+ * start. A pipe is copied to a temporary file. */
 PS_MUST_CHECK int ps_checkpoint_allow_rewind(struct ps_checkpoint *checkpoint,
                                              struct ps_error *err);
 PS_MUST_CHECK int ps_checkpoint_rewind(struct ps_checkpoint *checkpoint, struct ps_error *err);
 
-/* Each of the rest reads and checks all of it. */
+/* Each of the functions below reads and verifies the whole checkpoint. */
 
 PS_MUST_CHECK int ps_checkpoint_copy(struct ps_checkpoint *checkpoint, const struct ps_file *stream,
                                      struct ps_error *err);
@@ -87,7 +94,7 @@ struct ps_table_census {
     uint64_t row_count, candidate_count;
 };
 
-/* censuses has room for the tables, or is NULL. */
+/* counts has room for each table, or is NULL. */
 PS_MUST_CHECK int ps_checkpoint_verify(struct ps_checkpoint *checkpoint,
                                        struct ps_table_census *censuses, struct ps_error *err);
 
@@ -95,6 +102,7 @@ struct ps_state_hash {
     char text[65];
 };
 
-/* A digest of tensors, rows and optimizer state that does not depend on the parts or increments. */
+/* A digest of tensors, rows and optimizer state. It depends neither on the number of servers nor on
+ * whether the checkpoint is incremental. */
 PS_MUST_CHECK int ps_checkpoint_hash(struct ps_checkpoint *checkpoint, struct ps_state_hash *hash,
                                      struct ps_error *err);

@@ -15,7 +15,7 @@ struct comparison {
     float blocks[2][BLOCK_FLOATS];
 };
 
-/* NULL stands for zeros. Returns how many differ. */
+/* Adds floats to the difference, and returns how many differ. NULL stands for zeros. */
 static size_t tally(struct ps_difference *d, const float *first, const float *second, size_t count)
 {
     size_t changed_count = 0;
@@ -43,7 +43,7 @@ static struct ps_difference *add(struct comparison *c, const char *name, bool is
         const struct ps_tensor *tensor = is_table ? NULL : ps_layout_find(c->layouts[i], name);
         const struct ps_table *table = is_table ? ps_layout_find_table(c->layouts[i], name) : NULL;
         d->is_in[i] = tensor || table;
-        if (tensor || table)
+        if (d->is_in[i])
             d->shapes[i] = tensor ? tensor->shape : (struct ps_shape){1, {table->width}};
     }
     d->is_compared = d->is_in[0] && d->is_in[1] && ps_shape_equal(&d->shapes[0], &d->shapes[1]);
@@ -82,11 +82,15 @@ static int compare_table(struct comparison *c, size_t number, struct ps_error *e
         ps_scan_table(b, (size_t)(other - c->layouts[1]->tables), err) < 0)
         return -1;
     while (a->row || b->row) {
-        bool has_a = a->row && (!b->row || a->hash <= b->hash),
-             has_b = b->row && (!a->row || b->hash <= a->hash);
+        bool has_a = a->row && (!b->row || a->hash <= b->hash);
+        bool has_b = b->row && (!a->row || b->hash <= a->hash);
         size_t changed_count = tally(d, has_a ? a->row : NULL, has_b ? b->row : NULL, table->width);
-        ++*(has_a && has_b ? &d->count : &d->lone_counts[has_b]);
-        d->changed_count += has_a && has_b && changed_count > 0;
+        if (has_a && has_b) {
+            d->count++;
+            d->changed_count += PS_MIN(changed_count, 1);
+        } else {
+            d->lone_counts[has_a ? 0 : 1]++;
+        }
         if ((has_a && ps_scan_next_row(a, err) < 0) || (has_b && ps_scan_next_row(b, err) < 0))
             return -1;
     }

@@ -1,19 +1,19 @@
-/* How two checkpoints' weights, statistics and rows differ. Names say what is compared. */
+/* Compares two checkpoints' weights, running statistics and embedding rows, matched by name. */
 #pragma once
 
 #include "checkpoint/checkpoint.h"
 
-/* Each pair is of the first checkpoint and the second. */
+/* The difference in one tensor or table. Each pair is of the first checkpoint and the second. */
 struct ps_difference {
     const char *name;
     bool is_table;
     bool is_in[2];
     struct ps_shape shapes[2]; /* of a tensor, or of one row */
 
-    /* The rest is known if it is in both with one shape. A row that one lacks counts as zeros. */
+    /* The rest is set if both have it, with one shape. A row that one lacks counts as zeros. */
     bool is_compared;
     uint64_t count, changed_count; /* of floats, or of the rows that both have */
-    uint64_t lone_counts[2];       /* of the rows that only that one has */
+    uint64_t lone_counts[2];       /* of the rows that only that checkpoint has */
     double most;                   /* the largest absolute difference; infinite for a NaN */
     double squares, first_squares; /* of the differences, and of the first's values */
 };
@@ -23,7 +23,7 @@ struct ps_differences {
     size_t count;
 };
 
-/* It reads and checks both. The second's weights pass through a scratch file. */
+/* Reads and verifies both checkpoints. The second's weights pass through a temporary file. */
 PS_MUST_CHECK int ps_checkpoint_compare(struct ps_differences *differences, struct ps_arena *arena,
                                         struct ps_checkpoint *first, struct ps_checkpoint *second,
                                         struct ps_error *err);

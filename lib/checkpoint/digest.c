@@ -1,4 +1,5 @@
-/* What is learnt by reading a checkpoint through. */
+/* ps_checkpoint_verify and ps_checkpoint_hash, which read a whole checkpoint and keep none of it.
+ */
 #include "checkpoint/checkpoint.h"
 
 #include <sodium.h>
@@ -14,9 +15,15 @@ int ps_checkpoint_verify(struct ps_checkpoint *c, struct ps_table_census *census
     for (size_t t = 0; t < ps_checkpoint_manifest(c)->layout.table_count; t++) {
         struct ps_table_state state;
         struct ps_table_census census = {0};
-        int got = rows.begin(rows.context, t, &state, err);
-        for (struct ps_entry entry; got >= 0 && (got = rows.next(rows.context, &entry, err)) > 0;)
-            ++*(entry.frequencies ? &census.candidate_count : &census.row_count);
+        struct ps_entry entry;
+        int got = rows.begin(rows.context, t, &state, err) < 0 ? -1 : 1;
+        while (got > 0) {
+            got = rows.next(rows.context, &entry, err);
+            if (got > 0 && entry.frequencies > 0)
+                census.candidate_count++;
+            else if (got > 0)
+                census.row_count++;
+        }
         if (got < 0)
             return -1;
         if (censuses)
@@ -54,7 +61,8 @@ static int digest_tensors(struct ps_buffer *whole, struct ps_checkpoint *c, stru
     return 0;
 }
 
-/* The floors are left out: they tell of entries that are gone, and start anew at a resume. */
+/* The eviction watermarks are left out: they tell of entries that are gone, and restart at a
+ * resume. */
 static int digest_table(struct ps_buffer *whole, struct ps_entry_stream rows, size_t table,
                         size_t row_size, struct ps_error *err)
 {
@@ -65,8 +73,9 @@ static int digest_table(struct ps_buffer *whole, struct ps_entry_stream rows, si
     ps_put_u32(whole, state.decay.halvings);
     crypto_generichash_state entries;
     crypto_generichash_init(&entries, NULL, 0, DIGEST_SIZE);
-    int got;
-    for (struct ps_entry entry; (got = rows.next(rows.context, &entry, err)) > 0;) {
+    struct ps_entry entry;
+    int got = rows.next(rows.context, &entry, err);
+    for (; got > 0; got = rows.next(rows.context, &entry, err)) {
         size_t size = whole->size;
         ps_entry_put(whole, &entry, row_size);
         crypto_generichash_update(&entries, whole->data + size, whole->size - size);

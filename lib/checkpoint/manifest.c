@@ -17,13 +17,11 @@ static void put_tables(struct ps_buffer *buffer, const struct ps_manifest *m)
 
 static void get_tables(struct ps_cursor *cursor, struct ps_arena *arena, struct ps_manifest *m)
 {
-    struct ps_error ignored;
     ps_layout_get_tables(cursor, arena, &m->layout);
-    m->tables = ps_arena_allocate(arena, m->layout.table_count, sizeof *m->tables, &ignored);
-    if (!m->tables) {
-        cursor->failed = true;
+    m->tables =
+        ps_arena_allocate(arena, m->layout.table_count, sizeof *m->tables, &(struct ps_error){0});
+    if (!ps_cursor_require(cursor, m->tables))
         return;
-    }
     for (size_t t = 0; t < m->layout.table_count; t++) {
         struct ps_saved_table *table = &m->tables[t];
         *table = (struct ps_saved_table){ps_get_text(cursor, arena), {m->layout.tables[t].width}};
@@ -34,10 +32,9 @@ static void get_tables(struct ps_cursor *cursor, struct ps_arena *arena, struct 
         ps_cursor_require(cursor, table->form.slot_count < PS_PLANES_MAX);
     }
     size_t count = ps_get_u32(cursor);
-    m->row_files.count =
-        ps_cursor_require(cursor, !count == !m->layout.table_count && count <= PS_ROW_FILES_MAX)
-            ? count
-            : 0;
+    ps_cursor_require(cursor,
+                      (count > 0) == (m->layout.table_count > 0) && count <= PS_ROW_FILES_MAX);
+    m->row_files.count = cursor->failed ? 0 : count;
     for (size_t i = 0; i < m->row_files.count; i++) {
         struct ps_row_file *file = &m->row_files.items[i];
         file->identity = ps_get_u64(cursor);
@@ -142,7 +139,8 @@ int ps_manifest_strip(struct ps_manifest *m, struct ps_arena *arena, struct ps_e
     m->plane_count = 1;
     ps_manifest_divide(m, 1);
     const struct ps_layout *layout = &m->layout;
-    if (!(m->tables = ps_arena_allocate(arena, layout->table_count, sizeof *m->tables, err)))
+    m->tables = ps_arena_allocate(arena, layout->table_count, sizeof *m->tables, err);
+    if (!m->tables)
         return -1;
     for (size_t t = 0; t < layout->table_count; t++)
         m->tables[t] = (struct ps_saved_table){"", {layout->tables[t].width}};

@@ -1,19 +1,27 @@
-/* All of a checkpoint but its numbers. pskit-checkpoint(5) gives the bytes. */
+/* A checkpoint's manifest: everything but the weights, rows and optimizer state.
+ *
+ * It is a plain value that points into an arena. pskit-checkpoint(5) gives the bytes. */
 #pragma once
 
 #include "base/settings.h"
 #include "embedding/entry.h"
+#include "optim/optimizer.h"
 #include "schema/schema.h"
 #include "tensor/layout.h"
 
-enum { PS_CHECKPOINT_FORMAT = 4, PS_PARTS_MAX = 512, PS_PLANES_MAX = 3, PS_ROW_FILES_MAX = 65 };
+enum {
+    PS_CHECKPOINT_FORMAT = 4,
+    PS_PARTS_MAX = 512,
+    PS_PLANES_MAX = 1 + PS_SLOTS_MAX,
+    PS_ROW_FILES_MAX = 65
+};
 
 struct ps_saved_table {
     const char *optimizer;
     struct ps_row_form form;
 };
 
-/* A base and its increments, the oldest first. */
+/* The files with embedding rows: a full one, and then those of incremental checkpoints in order. */
 struct ps_row_files {
     struct ps_row_file {
         uint64_t identity, version; /* of the checkpoint that wrote it */
@@ -22,8 +30,8 @@ struct ps_row_files {
 };
 
 struct ps_manifest {
-    uint64_t identity; /* tells checkpoints of the same version apart */
-    uint64_t version;
+    uint64_t identity;     /* tells checkpoints of the same global step apart */
+    uint64_t version;      /* the global step */
     uint64_t batch_count;  /* the data position: batches done, over all epochs */
     uint64_t record_count; /* that the state has learned from */
     uint64_t skipped_batch_count, skipped_record_count;
@@ -39,13 +47,13 @@ struct ps_manifest {
 
     struct ps_layout layout;
     const char *optimizer; /* "" without optimizer state */
-    size_t plane_count;    /* the weights, then each of the optimizer's slots */
+    size_t plane_count;    /* the weights, then each vector of optimizer state */
     size_t part_count;
     size_t part_ends[PS_PARTS_MAX]; /* a part has the floats from the previous end to its own */
 
     struct ps_saved_table *tables; /* beside the layout's */
     struct ps_row_files row_files; /* none without tables */
-    struct ps_span steering;       /* what scores have decided so far; it may be empty */
+    struct ps_span steering;       /* as optim/early_stopping_state.h encodes it */
 };
 
 /* Writes the newest format, and reads any. The format number is not part of these bytes. */
@@ -53,14 +61,15 @@ void ps_manifest_put(struct ps_buffer *buffer, const struct ps_manifest *manifes
 void ps_manifest_get(struct ps_cursor *cursor, struct ps_arena *arena,
                      struct ps_manifest *manifest);
 
-/* Gives each of that many servers a part. */
+/* Splits the dense tensors into a part for each of that many servers. */
 void ps_manifest_divide(struct ps_manifest *manifest, size_t part_count);
 
-/* Makes it that of its layout's weights and rows alone, in one part. */
+/* Turns the manifest into that of the weights and rows alone, in one part. */
 PS_MUST_CHECK int ps_manifest_strip(struct ps_manifest *manifest, struct ps_arena *arena,
                                     struct ps_error *err);
 
-/* Some floats of one plane. A checkpoint holds its pieces by part, then plane, then offset. */
+/* A range of the dense weights (vector 0) or of one vector of optimizer state. A checkpoint stores
+ * its chunks by part, then vector, then offset. */
 struct ps_piece {
     size_t part, plane;
     struct ps_slice slice;
@@ -68,5 +77,5 @@ struct ps_piece {
 
 enum { PS_PIECE_FLOATS_MAX = 1 << 18 };
 
-/* Moves a piece, which starts zeroed, to the next one. Returns false after the last. */
+/* Advances a chunk, which starts zeroed, to the next one. Returns false after the last. */
 bool ps_manifest_next_piece(const struct ps_manifest *manifest, struct ps_piece *piece);

@@ -1,4 +1,4 @@
-/* What the checkpoint's writer and reader share. */
+/* File names and section tags of the checkpoint format, which its writer and its reader share. */
 #pragma once
 
 #include "checkpoint/manifest.h"

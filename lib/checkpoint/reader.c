@@ -1,3 +1,4 @@
+/* Opens a checkpoint, from a folder or a stream, and reads and verifies it in order. */
 #include "checkpoint/checkpoint.h"
 
 #include "checkpoint/piece.h"
@@ -49,10 +50,10 @@ static int read_manifest(struct ps_checkpoint *c, struct ps_error *err)
         return -1;
     errno = 0;
     ps_manifest_get(&meta, &c->arena, &c->manifest);
-    if (meta.failed && errno == ENOMEM) /* a resume would set a damaged one aside */
+    if (meta.failed && errno == ENOMEM) /* not damage, for which a resume would set it aside */
         return ps_fail_errno(err, "cannot read %s", c->first.name);
     if (!ps_cursor_finished(&meta))
-        return ps_fail_damaged(err, "%s is damaged: its manifest makes no sense", c->first.name);
+        return ps_fail_damaged(err, "%s is damaged: its manifest is malformed", c->first.name);
     return 0;
 }
 
@@ -65,17 +66,18 @@ static int open_folder(struct ps_checkpoint *c, struct ps_location folder, struc
     const struct ps_manifest *m = &c->manifest;
     size_t count = m->part_count + m->row_files.count;
     c->parts = ps_arena_allocate(&c->arena, count, sizeof *c->parts, err);
-    for (; c->parts && c->open_part_count < count; c->open_part_count++) {
-        size_t i = c->open_part_count;
+    if (!c->parts)
+        return -1;
+    for (size_t i = 0; i < count; i++, c->open_part_count++) {
         struct ps_location member =
             i < m->part_count
                 ? ps_location_in(folder, &c->arena, err, PS_PART_FILE, i)
                 : ps_location_in(folder, &c->arena, err, PS_ROW_FILE,
                                  (uintmax_t)m->row_files.items[i - m->part_count].version);
-        if (open_member(c, &c->parts[c->open_part_count], member, err) < 0)
+        if (open_member(c, &c->parts[i], member, err) < 0)
             return -1;
     }
-    return c->parts ? 0 : -1;
+    return 0;
 }
 
 static int open_stream(struct ps_checkpoint *c, struct ps_location file, struct ps_error *err)
@@ -86,13 +88,14 @@ static int open_stream(struct ps_checkpoint *c, struct ps_location file, struct 
         return -1;
     if (c->manifest.row_files.count > 1)
         return ps_fail(err,
-                       "%s has increments, and can be read only from its folder; `ps-ckpt cat "
-                       "FOLDER` makes a stream of that",
+                       "%s is an incremental checkpoint, and can be read only from its folder; "
+                       "`ps-ckpt cat FOLDER` makes a stream of that",
                        c->first.name);
     return 0;
 }
 
-/* Callers make room for the weights before they read any. */
+/* Callers allocate room for the weights before they read any, so the claimed size must be
+ * plausible. */
 static int check_size(const struct ps_checkpoint *c, struct ps_error *err)
 {
     int64_t size = ps_checkpoint_stored_size(c);
@@ -111,8 +114,10 @@ struct ps_checkpoint *ps_checkpoint_open_at(struct ps_location location, struct 
     c->first = PS_FILE_CLOSED;
     c->path = location.name = ps_arena_print(&c->arena, err, "%s", location.name);
     bool is_folder = strcmp(location.path, "-") != 0 && ps_location_is_folder(location);
-    if (c->path && (is_folder ? open_folder : open_stream)(c, location, err) == 0 &&
-        check_size(c, err) == 0)
+    int result = -1;
+    if (c->path)
+        result = is_folder ? open_folder(c, location, err) : open_stream(c, location, err);
+    if (result == 0 && check_size(c, err) == 0)
         return c;
     ps_checkpoint_close(c);
     return NULL;

@@ -49,9 +49,8 @@ static int link_best(struct ps_location run, const char *name, struct ps_arena *
     ps_location_unlink(draft);
     if (symlinkat(name, draft.base, draft.path) == 0 && ps_location_rename(draft, link) == 0)
         return ps_location_sync(run, err);
-    return errno == EPERM || errno == ENOTSUP || errno == ENOSYS
-               ? 0
-               : ps_fail_errno(err, "cannot make the link %s", link.name);
+    bool lacks_links = errno == EPERM || errno == ENOTSUP || errno == ENOSYS;
+    return lacks_links ? 0 : ps_fail_errno(err, "cannot make the link %s", link.name);
 }
 
 static int mark_best(struct ps_location run, uint64_t version, struct ps_arena *arena,
@@ -101,8 +100,9 @@ static int read_best_of_manifests(uint64_t *best, struct ps_location run,
     return 0;
 }
 
-/* Each of the three may be missing or behind: a copy drops the link, a crash comes between a save
- * and the file, and a version may be judged after it was saved. The best only moves forward. */
+/* The link, the file and the manifests may each be missing or behind: a copy drops the link, a
+ * crash comes between a save and the file, and a step may be evaluated after it was saved. The best
+ * step only moves forward, so the highest wins. */
 static int find_best(uint64_t *best, struct ps_location run, struct ps_versions versions,
                      struct ps_arena *arena, struct ps_error *err)
 {
@@ -122,9 +122,9 @@ int ps_run_find_best(uint64_t *version, struct ps_location run, struct ps_error 
 {
     struct ps_arena arena = {0};
     struct ps_versions versions;
-    int result = ps_run_list_at(&versions, &arena, run, err) < 0
-                     ? -1
-                     : find_best(version, run, versions, &arena, err);
+    int result = ps_run_list_at(&versions, &arena, run, err);
+    if (result == 0)
+        result = find_best(version, run, versions, &arena, err);
     ps_arena_free(&arena);
     return result;
 }
@@ -138,10 +138,10 @@ static struct ps_location interim_file(struct ps_location run, uint64_t version,
 int ps_run_make_regular(struct ps_location run, uint64_t version, struct ps_error *err)
 {
     struct ps_arena arena = {0};
-    int result =
-        ps_location_unlink(interim_file(run, version, &arena, err)) < 0 && errno != ENOENT
-            ? ps_fail_errno(err, "cannot keep version %ju of %s", (uintmax_t)version, run.name)
-            : 0;
+    int result = 0;
+    if (ps_location_unlink(interim_file(run, version, &arena, err)) < 0 && errno != ENOENT)
+        result = ps_fail_errno(err, "cannot keep the checkpoint of step %ju in %s",
+                               (uintmax_t)version, run.name);
     ps_arena_free(&arena);
     return result;
 }
@@ -161,7 +161,8 @@ static int prune(struct ps_location run, size_t keep_count, uint64_t trained_ver
         if (!interim.path)
             return -1;
         bool is_regular = !ps_location_exists(interim);
-        regular_count += is_regular;
+        if (is_regular)
+            regular_count++;
         bool stays = i + 1 == versions.count || version == best ||
                      (is_regular && regular_count <= keep_count) ||
                      (version < trained_version && versions.items[i + 1] >= trained_version);

@@ -1,7 +1,8 @@
-/* Which of a run's checkpoints stay: the best, and the newest.
+/* Checkpoint retention: which of a run's checkpoints stay, by --keep and --keep-best.
  *
  * An interim checkpoint is one that an undisturbed job would not have saved: that of a pause, a
- * signal or a pull. It serves for a resume, and takes no other checkpoint's place. */
+ * signal or a pull. It serves for a resume, and does not count towards --keep. Only the process
+ * that has claimed the run folder may change it. */
 #pragma once
 
 #include "checkpoint/run_folder.h"
@@ -11,18 +12,18 @@
 
 #define PS_BEST "best"
 
-/* Notes that this version is the best, if it has a checkpoint. */
+/* Records that this global step is the best, if it has a checkpoint. */
 PS_MUST_CHECK int ps_run_mark_best(struct ps_location run, uint64_t version, struct ps_error *err);
 
 /* Gives 0 if the run has no best checkpoint. */
 PS_MUST_CHECK int ps_run_find_best(uint64_t *version, struct ps_location run, struct ps_error *err);
 
-/* Makes an interim checkpoint a regular one. Any other stays as it is. */
+/* Makes an interim checkpoint a regular one. A regular one stays as it is. */
 PS_MUST_CHECK int ps_run_make_regular(struct ps_location run, uint64_t version,
                                       struct ps_error *err);
 
 /* Removes all but the best, the newest, and the newest keep_count regular checkpoints; 0 keeps all.
- * Finite weights can still be past saving, so it also spares the newest below trained_version, from
- * which a step has worked. */
+ * A model can diverge while its weights are still finite, so it also spares the newest checkpoint
+ * below trained_version, from which a step has succeeded. */
 PS_MUST_CHECK int ps_run_prune(struct ps_location run, size_t keep_count, uint64_t trained_version,
                                struct ps_error *err);

@@ -58,11 +58,14 @@ int ps_run_list_at(struct ps_versions *versions, struct ps_arena *arena, struct 
 {
     struct ps_texts names = {0};
     *versions = (struct ps_versions){0};
-    if (ps_location_list(&names, arena, run, err) < 0 ||
-        !(versions->items = ps_arena_allocate(arena, names.count, sizeof *versions->items, err)))
+    if (ps_location_list(&names, arena, run, err) < 0)
+        return -1;
+    versions->items = ps_arena_allocate(arena, names.count, sizeof *versions->items, err);
+    if (!versions->items)
         return -1;
     for (size_t i = 0; i < names.count; i++)
-        versions->count += ps_run_parse_name(names.items[i], &versions->items[versions->count]);
+        if (ps_run_parse_name(names.items[i], &versions->items[versions->count]))
+            versions->count++;
     qsort(versions->items, versions->count, sizeof *versions->items, compare_versions);
     return 0;
 }
@@ -105,10 +108,11 @@ const char *ps_run_resolve(struct ps_arena *arena, const char *name, struct ps_e
     if (!copy || !manifest)
         return NULL;
     uint64_t version;
-    if (ps_path_is_folder(name))
-        return ps_path_exists(manifest) || ps_run_parse_name(ps_path_base(name), &version)
-                   ? copy
-                   : find_version(arena, name, NULL, err);
+    if (ps_path_is_folder(name)) {
+        bool is_checkpoint =
+            ps_path_exists(manifest) || ps_run_parse_name(ps_path_base(name), &version);
+        return is_checkpoint ? copy : find_version(arena, name, NULL, err);
+    }
     char *at = strrchr(copy, '@');
     bool is_best = at && strcmp(at + 1, PS_BEST) == 0;
     if (!at || ps_path_exists(name) || (!is_best && !ps_text_to_count(at + 1, &version)))
@@ -205,10 +209,10 @@ int ps_run_remove(struct ps_location run, uint64_t version, struct ps_error *err
     struct ps_location checkpoint = ps_run_checkpoint(run, version, &arena, err),
                        draft = ps_run_draft(run, version, &arena, err);
     int result = checkpoint.path && draft.path ? 0 : -1;
+    if (result == 0 && ps_location_rename(checkpoint, draft) < 0)
+        result = ps_fail_errno(err, "cannot remove %s", checkpoint.name);
     if (result == 0)
-        result = ps_location_rename(checkpoint, draft) < 0
-                     ? ps_fail_errno(err, "cannot remove %s", checkpoint.name)
-                     : ps_location_remove_folder(draft, err);
+        result = ps_location_remove_folder(draft, err);
     ps_arena_free(&arena);
     return result;
 }
@@ -222,9 +226,9 @@ int ps_run_set_aside(struct ps_location run, const char *name, const char *reaso
     do
         aside = ps_location_in(run, &arena, err, "%s.%s-%u", name, reason, ++number);
     while (ps_location_exists(aside));
-    int result = ps_location_rename(entry, aside) < 0
-                     ? ps_fail_errno(err, "cannot rename %s/%s", run.name, name)
-                     : 0;
+    int result = 0;
+    if (ps_location_rename(entry, aside) < 0)
+        result = ps_fail_errno(err, "cannot rename %s/%s", run.name, name);
     ps_arena_free(&arena);
     return result;
 }

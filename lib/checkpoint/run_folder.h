@@ -1,9 +1,13 @@
-/* A run folder: its lock, and the names of its checkpoints. retention.h says which of those stay.
+/* A run folder (--dir): its lock, and the names of its checkpoints.
+ *
+ * One process claims the folder, and holds it by descriptor so that a move or a rename cannot send
+ * checkpoints elsewhere. Any process may list and read it. retention.h says which checkpoints stay.
  */
 #pragma once
 
 #include "os/location.h"
 
+/* The global steps that have a checkpoint. */
 struct ps_versions {
     uint64_t *items; /* oldest first */
     size_t count;
@@ -25,9 +29,9 @@ static inline bool ps_run_is_claimed(const struct ps_run *run)
     return run->lock.descriptor >= 0;
 }
 
-/* Makes the folder, holds and locks it, and removes drafts that a crash left. It does nothing the
- * second time. If another process has claimed the folder, errno is EWOULDBLOCK. Whether it fails or
- * not, the run must be released. */
+/* Creates, opens and locks the folder, and removes temporary checkpoints that a crash left. It does
+ * nothing the second time. If another process has claimed the folder, errno is EWOULDBLOCK. Whether
+ * it fails or not, the folder must be released. */
 PS_MUST_CHECK int ps_run_claim(struct ps_run *run, struct ps_arena *arena, struct ps_error *err);
 void ps_run_release(struct ps_run *run);
 
@@ -43,10 +47,10 @@ struct ps_location ps_run_checkpoint(struct ps_location run, uint64_t version,
 PS_MUST_CHECK const char *ps_run_checkpoint_path(struct ps_arena *arena, const char *run,
                                                  uint64_t version, struct ps_error *err);
 
-/* Whether that is the name of a checkpoint's folder. */
+/* Whether `name` is that of a checkpoint's folder, and of which global step. */
 bool ps_run_parse_name(const char *name, uint64_t *version);
 
-/* Where a checkpoint is while it is written or removed. */
+/* The temporary name of a checkpoint while it is written or removed. */
 struct ps_location ps_run_draft(struct ps_location run, uint64_t version, struct ps_arena *arena,
                                 struct ps_error *err);
 
@@ -60,7 +64,7 @@ PS_MUST_CHECK int ps_run_list(struct ps_versions *versions, struct ps_arena *are
 PS_MUST_CHECK const char *ps_run_resolve(struct ps_arena *arena, const char *name,
                                          struct ps_error *err);
 
-/* The caller has claimed the run. */
+/* Removes a checkpoint. The caller has claimed the folder. */
 PS_MUST_CHECK int ps_run_remove(struct ps_location run, uint64_t version, struct ps_error *err);
 
 /* Renames an entry of the run to NAME.REASON-N, so that it is out of the way but can still be

@@ -40,15 +40,16 @@ static int write_table(struct writer *w, struct ps_entry_stream rows, size_t tab
     ps_table_state_put(&w->page, &state);
     if (write_page(w, TAG_TABLE, err) < 0)
         return -1;
-    int got;
-    for (struct ps_entry entry; (got = rows.next(rows.context, &entry, err)) > 0;) {
+    struct ps_entry entry;
+    int got = rows.next(rows.context, &entry, err);
+    for (; got > 0; got = rows.next(rows.context, &entry, err)) {
         ps_entry_put(&w->page, &entry, row_size);
         if (w->page.size >= PS_PAGE_SIZE && write_page(w, TAG_PAGE, err) < 0)
             return -1;
     }
-    return got < 0 || (w->page.size > 0 && write_page(w, TAG_PAGE, err) < 0)
-               ? -1
-               : write_page(w, TAG_PAGE, err);
+    if (got < 0 || (w->page.size > 0 && write_page(w, TAG_PAGE, err) < 0))
+        return -1;
+    return write_page(w, TAG_PAGE, err);
 }
 
 int ps_row_file_write(struct ps_sections *sections, const struct ps_manifest *m,
@@ -176,9 +177,8 @@ static int advance(struct ps_row_reader *r, struct place *p, struct ps_error *er
         return -1;
     if (p->rest.rest.size == 0) {
         p->state = AT_END;
-        return r->table + 1 == r->manifest->layout.table_count
-                   ? ps_sections_read_end(&p->sections, err)
-                   : 0;
+        bool is_last_table = r->table + 1 == r->manifest->layout.table_count;
+        return is_last_table ? ps_sections_read_end(&p->sections, err) : 0;
     }
     uint64_t before = p->hash;
     ps_entry_get(&p->rest, &p->entry, r->row_size);
@@ -201,7 +201,7 @@ static int next(void *context, struct ps_entry *entry, struct ps_error *err)
             if (p->state == AT_END || (first && p->hash > first->hash))
                 continue;
             if (first && p->hash == first->hash)
-                first->state = AT_SPENT_ENTRY; /* the newer one stands */
+                first->state = AT_SPENT_ENTRY; /* the newer file's entry wins */
             first = p;
         }
         if (!first)

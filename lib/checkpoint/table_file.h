@@ -1,21 +1,22 @@
-/* The entries of a checkpoint's tables, in one file, or in a base and its increments.
+/* The files in which a checkpoint stores its embedding tables.
  *
- * A file stands alone, so that later checkpoints can link to it. An increment has the entries that
- * were used since the file before it, and its floors tell which older ones have been evicted. */
+ * Each file stands alone, so that later checkpoints can hard-link to it. An incremental file has
+ * the entries that were used since the previous file, and its watermarks tell which older entries
+ * have been evicted. The reader merges the files by hash, and belongs to one thread. */
 #pragma once
 
 #include "checkpoint/manifest.h"
 #include "container/section.h"
 
-/* Writes the manifest's newest file, starting a new row of sections. */
+/* Writes the last of the manifest's row_files, as a new sequence of sections. */
 PS_MUST_CHECK int ps_row_file_write(struct ps_sections *sections,
                                     const struct ps_manifest *manifest, struct ps_entry_stream rows,
                                     struct ps_error *err);
 
 struct ps_row_reader;
 
-/* files are the manifest's, each at the place where it starts, which messages call byte `start`.
- * All is borrowed. */
+/* `files` are the manifest's row_files, each positioned at its start, which messages call byte
+ * `start`. The manifest and the files are borrowed. */
 PS_MUST_CHECK struct ps_row_reader *ps_row_reader_new(const struct ps_manifest *manifest,
                                                       const struct ps_file *files, uint64_t start,
                                                       struct ps_error *err);

@@ -2,11 +2,12 @@
 
 #include <assert.h>
 
-/* Returns 1 with the next piece of weights, 0 after the last piece of all, or -1. */
+/* Returns 1 with the next chunk of weights, 0 after the last chunk of any kind, or -1. */
 static int next_weights(struct ps_scan *s, struct ps_error *err)
 {
     while (ps_manifest_next_piece(ps_checkpoint_manifest(s->checkpoint), &s->piece)) {
-        if (!(s->values = ps_checkpoint_read(s->checkpoint, &s->piece, err)))
+        s->values = ps_checkpoint_read(s->checkpoint, &s->piece, err);
+        if (!s->values)
             return -1;
         s->value_count = s->piece.slice.end - s->piece.slice.first;
         if (s->piece.plane == 0)
@@ -34,8 +35,8 @@ int ps_scan_floats(struct ps_scan *s, float *out, size_t count, struct ps_error 
 
 int ps_scan_spool(struct ps_scan *s, const struct ps_file *file, struct ps_error *err)
 {
-    int got;
-    while ((got = next_weights(s, err)) > 0)
+    int got = next_weights(s, err);
+    for (; got > 0; got = next_weights(s, err))
         if (ps_file_write(file, s->values, s->value_count * sizeof *s->values, err) < 0)
             return -1;
     return got;
@@ -55,9 +56,9 @@ int ps_scan_next_row(struct ps_scan *s, struct ps_error *err)
 
 static int begin_rows(struct ps_scan *s, struct ps_error *err)
 {
-    int got = 0;
-    while (!s->is_at_rows && (got = next_weights(s, err)) > 0)
-        continue;
+    int got = s->is_at_rows ? 0 : 1;
+    while (got > 0)
+        got = next_weights(s, err);
     if (got < 0 ||
         (!s->is_at_rows && s->may_go_back && ps_checkpoint_hold_rows(s->checkpoint, err) < 0))
         return -1;

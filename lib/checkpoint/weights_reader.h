@@ -1,4 +1,6 @@
-/* A checkpoint's weights and rows from front to back, without its optimizer state. */
+/* Reads a checkpoint's weights and embedding rows from front to back, skipping the optimizer state.
+ *
+ * It is for exporting, averaging and comparing in little memory, and belongs to one thread. */
 #pragma once
 
 #include "checkpoint/checkpoint.h"
@@ -7,9 +9,9 @@
 /* Starts zeroed but for its first two members, and must be freed. */
 struct ps_scan {
     struct ps_checkpoint *checkpoint; /* of which nothing has been read */
-    bool may_go_back;                 /* to an earlier table; a pipe's rows are then spooled */
+    bool may_go_back; /* to an earlier table; a pipe's rows then go to a temporary file */
 
-    /* The row that it is at, or NULL after a table's last. They come in the order of `hash`. */
+    /* The current row, or NULL after a table's last. Rows come in the order of `hash`. */
     const float *row;
     uint64_t key, hash;
 
@@ -21,18 +23,18 @@ struct ps_scan {
     struct ps_entry_converter recast;
 };
 
-/* The next floats of the layout's block. Without `out` they are passed over. */
+/* Reads the next dense weights, in the order of the layout. If `out` is NULL they are skipped. */
 PS_MUST_CHECK int ps_scan_floats(struct ps_scan *scan, float *out, size_t count,
                                  struct ps_error *err);
 
-/* Writes the whole block to a file instead. */
+/* Writes all the dense weights to a file instead. */
 PS_MUST_CHECK int ps_scan_spool(struct ps_scan *scan, const struct ps_file *file,
                                 struct ps_error *err);
 
-/* Moves to a table's first row. No floats can be read afterwards. */
+/* Moves to a table's first row. No dense weights can be read afterwards. */
 PS_MUST_CHECK int ps_scan_table(struct ps_scan *scan, size_t table, struct ps_error *err);
 PS_MUST_CHECK int ps_scan_next_row(struct ps_scan *scan, struct ps_error *err);
 
-/* Reads and checks all that is left. */
+/* Reads and verifies the rest of the checkpoint. */
 PS_MUST_CHECK int ps_scan_finish(struct ps_scan *scan, struct ps_error *err);
 void ps_scan_free(struct ps_scan *scan);

@@ -1,3 +1,5 @@
+/* Writes a checkpoint: as a stream, or as a folder that is renamed into place once it is on disk.
+ */
 #include "checkpoint/checkpoint.h"
 
 #include "checkpoint/piece.h"
@@ -20,9 +22,9 @@ static int write_manifest(struct writer *w, struct ps_error *err)
     ps_put_u32(&w->bytes, PS_CHECKPOINT_FORMAT);
     ps_manifest_put(&w->bytes, w->manifest);
     struct ps_section section = {PS_TAG_CHECKPOINT, .meta = ps_buffer_span(&w->bytes)};
-    return ps_buffer_check(&w->bytes, err) < 0
-               ? -1
-               : ps_sections_write(&w->sections, &section, (struct ps_span){0}, err);
+    if (ps_buffer_check(&w->bytes, err) < 0)
+        return -1;
+    return ps_sections_write(&w->sections, &section, (struct ps_span){0}, err);
 }
 
 static int write_piece(struct writer *w, struct ps_error *err)
@@ -59,9 +61,9 @@ static int write_rows(struct writer *w, struct ps_error *err)
     const struct ps_row_files *files = &w->manifest->row_files;
     uint64_t stamp_min = files->count > 1 ? files->items[files->count - 2].version + 1 : 0;
     struct ps_entry_stream rows;
-    return w->source.rows(w->source.context, (uint32_t)stamp_min, &rows, err) < 0
-               ? -1
-               : ps_row_file_write(&w->sections, w->manifest, rows, err);
+    if (w->source.rows(w->source.context, (uint32_t)stamp_min, &rows, err) < 0)
+        return -1;
+    return ps_row_file_write(&w->sections, w->manifest, rows, err);
 }
 
 static void add_own_row_file(struct ps_manifest *m)
@@ -92,7 +94,8 @@ int ps_checkpoint_write_stream(const struct ps_file *file, const struct ps_manif
     return release(&w, result);
 }
 
-/* Messages name the checkpoint, as its draft will be gone. Without `write` the file is empty. */
+/* Messages name the checkpoint, as the temporary folder will be gone. Without `write` the file is
+ * empty. */
 static int write_file(struct writer *w, struct ps_location file, const char *name,
                       int (*write)(struct writer *w, struct ps_error *err), struct ps_error *err)
 {
@@ -106,7 +109,7 @@ static int write_file(struct writer *w, struct ps_location file, const char *nam
     return result;
 }
 
-/* Returns how many of the files it could link into the draft: all, or none. */
+/* Returns how many of the files it could link into the temporary folder: all, or none. */
 static size_t link_row_files(struct ps_arena *arena, struct ps_location run,
                              struct ps_location draft, const struct ps_row_files *files)
 {

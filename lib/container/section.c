@@ -33,7 +33,9 @@ static void pass_section(struct ps_sections *sections, const struct ps_section *
 static int pack(struct ps_sections *sections, uint8_t *out, size_t *size, struct ps_span raw,
                 struct ps_error *err)
 {
-    if (!sections->packer && !(sections->packer = ZSTD_createCCtx()))
+    if (!sections->packer)
+        sections->packer = ZSTD_createCCtx();
+    if (!sections->packer)
         return ps_fail(err, "out of memory");
     ZSTD_CCtx_setParameter(sections->packer, ZSTD_c_compressionLevel, LEVEL);
     ZSTD_CCtx_setParameter(sections->packer, ZSTD_c_checksumFlag, 1); /* for `zstd -t` */
@@ -71,7 +73,7 @@ int ps_sections_write(struct ps_sections *sections, struct ps_section *section, 
     section->packed = (struct ps_span){bytes->data + frame_size, packed_size};
     section->raw_size = raw.size;
     section->stored_size = frame_size + packed_size;
-    bytes->size = 0; /* the frame fits in front of what is packed */
+    bytes->size = 0; /* the skippable frame fits in front of the compressed one */
     ps_put_u32(bytes, MAGIC);
     ps_put_u32(bytes, frame_size - 8);
     ps_put_u32(bytes, section->tag);
@@ -86,7 +88,7 @@ int ps_sections_write(struct ps_sections *sections, struct ps_section *section, 
     return ps_file_write(&sections->file, bytes->data, section->stored_size, err);
 }
 
-/* From a section's first HEAD_SIZE bytes. Returns its stored size, or 0 if they make no sense. */
+/* Parses a section's first HEAD_SIZE bytes. Returns its stored size, or 0 if they are malformed. */
 static size_t parse_head(const uint8_t *head, struct ps_section *section, uint64_t *packed_checksum)
 {
     struct ps_cursor cursor = {.rest = {head, HEAD_SIZE}};
@@ -118,16 +120,17 @@ bool ps_section_parse(struct ps_span bytes, uint64_t salt, struct ps_section *se
            packed_checksum == ps_checksum(section->packed, 0);
 }
 
-static int fail_damaged(const struct ps_sections *sections, uint64_t offset, struct ps_error *err)
+int ps_section_fail_at(const struct ps_file *file, uint64_t offset, struct ps_error *err)
 {
-    return ps_fail_damaged(err, "%s is damaged: the section at byte %ju fails its checks",
-                           sections->file.name, (uintmax_t)offset);
+    return ps_fail_damaged(
+        err, "%s is damaged: the section at byte %ju fails its checksum or is malformed",
+        file->name, (uintmax_t)offset);
 }
 
 int ps_sections_reject(const struct ps_sections *sections, const struct ps_section *section,
                        struct ps_error *err)
 {
-    return fail_damaged(sections, sections->offset - section->stored_size, err);
+    return ps_section_fail_at(&sections->file, sections->offset - section->stored_size, err);
 }
 
 static ssize_t read_some(const struct ps_sections *sections, void *out, size_t size,
@@ -167,7 +170,7 @@ static int read_rest(struct ps_sections *sections, struct ps_section *section, s
         return -1;
     if (!ps_section_parse(ps_buffer_span(&sections->bytes), sections->salt, section) ||
         section->index != sections->index)
-        return fail_damaged(sections, sections->offset, err);
+        return ps_section_fail_at(&sections->file, sections->offset, err);
     pass_section(sections, section);
     return 0;
 }
@@ -180,7 +183,9 @@ int ps_sections_read(struct ps_sections *sections, struct ps_section *section, s
 
 static const char *kind_of(uint64_t tag)
 {
-    return tag == PS_TAG_SHARD ? "shard" : tag == PS_TAG_CHECKPOINT ? "checkpoint" : NULL;
+    if (tag == PS_TAG_SHARD)
+        return "shard";
+    return tag == PS_TAG_CHECKPOINT ? "checkpoint" : "file of another kind";
 }
 
 int ps_sections_read_first(struct ps_sections *sections, uint32_t tag, uint32_t version_max,
@@ -189,9 +194,10 @@ int ps_sections_read_first(struct ps_sections *sections, uint32_t tag, uint32_t 
     const char *name = sections->file.name, *kind = kind_of(tag);
     uint8_t start[12];
     ssize_t size = read_some(sections, start, sizeof start, err);
-    if (size <= 0)
-        return size < 0 ? -1
-                        : ps_fail_damaged(err, "%s is empty, where a %s is expected", name, kind);
+    if (size < 0)
+        return -1;
+    if (size == 0)
+        return ps_fail_damaged(err, "%s is empty, where a %s is expected", name, kind);
     if (size < 4 || ps_load_integer(start, 4) != MAGIC)
         return ps_fail_damaged(err,
                                "%s is not a %s, or its start is damaged; `%s import` makes one",
@@ -202,8 +208,7 @@ int ps_sections_read_first(struct ps_sections *sections, uint32_t tag, uint32_t 
     if (read_rest(sections, &section, err) < 0)
         return -1;
     if (section.tag != tag)
-        return ps_fail(err, "%s is a %s, where a %s is expected", name,
-                       kind_of(section.tag) ? kind_of(section.tag) : "file of another kind", kind);
+        return ps_fail(err, "%s is a %s, where a %s is expected", name, kind_of(section.tag), kind);
     *meta = (struct ps_cursor){.rest = section.meta};
     sections->format = ps_get_u32(meta);
     if (sections->format == 0 || sections->format > version_max)
@@ -260,7 +265,7 @@ void ps_unpacker_free(struct ps_unpacker *unpacker)
     unpacker->context = NULL;
 }
 
-/* out [columns, rows] = in [rows, columns]. Inlined with a constant side, it vectorises. */
+/* With a constant size and direction, the inlined loop vectorises. */
 static inline __attribute__((always_inline)) void
 transpose(uint8_t *restrict out, const uint8_t *restrict in, size_t count, size_t size, bool splits)
 {
@@ -272,28 +277,27 @@ transpose(uint8_t *restrict out, const uint8_t *restrict in, size_t count, size_
     }
 }
 
-void ps_planes_split(uint8_t *restrict planes, const uint8_t *restrict elements, size_t count,
-                     size_t size)
+static inline __attribute__((always_inline)) void transpose_any(uint8_t *restrict out,
+                                                                const uint8_t *restrict in,
+                                                                size_t count, size_t size,
+                                                                bool splits)
 {
     if (size == 1)
-        memcpy(planes, elements, count);
+        memcpy(out, in, count);
     else if (size == 4)
-        transpose(planes, elements, count, 4, true);
+        transpose(out, in, count, 4, splits);
     else if (size == 8)
-        transpose(planes, elements, count, 8, true);
+        transpose(out, in, count, 8, splits);
     else
-        transpose(planes, elements, count, size, true);
+        transpose(out, in, count, size, splits);
 }
 
-void ps_planes_join(uint8_t *restrict elements, const uint8_t *restrict planes, size_t count,
-                    size_t size)
+void ps_planes_split(uint8_t *restrict out, const uint8_t *restrict in, size_t count, size_t size)
 {
-    if (size == 1)
-        memcpy(elements, planes, count);
-    else if (size == 4)
-        transpose(elements, planes, count, 4, false);
-    else if (size == 8)
-        transpose(elements, planes, count, 8, false);
-    else
-        transpose(elements, planes, count, size, false);
+    transpose_any(out, in, count, size, true);
+}
+
+void ps_planes_join(uint8_t *restrict out, const uint8_t *restrict in, size_t count, size_t size)
+{
+    transpose_any(out, in, count, size, false);
 }

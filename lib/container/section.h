@@ -1,8 +1,9 @@
-/* The container of shards and checkpoints: a row of sections.
+/* The container format of shards and checkpoints: a sequence of checksummed sections.
  *
- * A section is a skippable zstd frame with our metadata, and then perhaps one ordinary zstd frame.
- * Checksums cover every byte, and tie each section to its position and to its file's first
- * section. pskit-shard(5) gives the bytes. */
+ * A section is a skippable zstd frame with our metadata, and then perhaps one ordinary zstd frame,
+ * so `zstd -t` and `zstd -d` work on our files. Checksums cover every byte, and tie each section to
+ * its position and to its file's first section. pskit-shard(5) gives the bytes. A reader, a writer
+ * or a decompressor belongs to one thread. */
 #pragma once
 
 #include "os/file.h"
@@ -20,25 +21,25 @@ struct ps_section {
     uint64_t index;
     struct ps_span meta;
     struct ps_span packed; /* the zstd frame */
-    size_t raw_size;       /* of its contents */
+    size_t raw_size;       /* of the frame's contents */
     uint64_t checksum;
     size_t stored_size;
 };
 
 /* Writes or reads sections in order. Starts zeroed but for its file. After the first section,
- * whose index is 0, salt is that section's checksum. */
+ * whose index is 0, salt is that section's checksum, and seeds the checksums of the others. */
 struct ps_sections {
     struct ps_file file;
     uint64_t salt, index, offset;
     uint32_t format; /* as ps_sections_read_first found it */
     struct ps_buffer bytes;
     struct ZSTD_CCtx_s *packer;
-    /* If it is set, it stands in for ps_file_read. */
+    /* If set, this is called in place of ps_file_read. */
     ssize_t (*read)(void *context, void *out, size_t size, struct ps_error *err);
     void *context;
 };
 
-/* Closes no file. */
+/* Leaves the file open. */
 void ps_sections_free(struct ps_sections *sections);
 
 /* Takes the section's tag and meta, and fills in the rest. raw may be empty. */
@@ -51,21 +52,23 @@ PS_MUST_CHECK int ps_sections_read_first(struct ps_sections *sections, uint32_t 
                                          uint32_t version_max, struct ps_cursor *meta,
                                          struct ps_error *err);
 
-/* The section's spans hold until the next call. */
+/* The section's spans are valid until the next call. */
 PS_MUST_CHECK int ps_sections_read(struct ps_sections *sections, struct ps_section *section,
                                    struct ps_error *err);
 
-/* Fails if the file goes on. */
+/* Fails if the file has more bytes. */
 PS_MUST_CHECK int ps_sections_read_end(struct ps_sections *sections, struct ps_error *err);
 
-/* Whether bytes are exactly one sound section. */
+/* Whether the bytes are exactly one valid section. */
 bool ps_section_parse(struct ps_span bytes, uint64_t salt, struct ps_section *section);
 
-/* Always fails: the file is damaged at the section that was read last. */
+/* Both always fail: the file is damaged at that offset, or at the section that was read last. */
+PS_MUST_CHECK int ps_section_fail_at(const struct ps_file *file, uint64_t offset,
+                                     struct ps_error *err);
 PS_MUST_CHECK int ps_sections_reject(const struct ps_sections *sections,
                                      const struct ps_section *section, struct ps_error *err);
 
-/* Adds a zstd frame that is no section's. */
+/* Appends a zstd frame of the bytes, outside any section. */
 PS_MUST_CHECK int ps_pack(struct ps_buffer *out, struct ps_span raw, struct ps_error *err);
 
 /* Starts zeroed, and belongs to one thread. */
@@ -74,7 +77,7 @@ struct ps_unpacker {
     struct ps_buffer raw;
 };
 
-/* Returns the contents, which must be raw_size bytes, until the next call. */
+/* Returns the contents, which must be raw_size bytes and are valid until the next call. */
 PS_MUST_CHECK const uint8_t *ps_unpack(struct ps_unpacker *unpacker, struct ps_span packed,
                                        size_t raw_size, struct ps_error *err);
 
@@ -82,11 +85,9 @@ PS_MUST_CHECK const uint8_t *ps_unpack(struct ps_unpacker *unpacker, struct ps_s
 size_t ps_unpacked_size(struct ps_span packed);
 void ps_unpacker_free(struct ps_unpacker *unpacker);
 
-/* Between count elements of `size` bytes, and `size` planes of count bytes. The high bytes of
- * numbers are much alike, so planes compress better. */
-void ps_planes_split(uint8_t *restrict planes, const uint8_t *restrict elements, size_t count,
-                     size_t size);
-void ps_planes_join(uint8_t *restrict elements, const uint8_t *restrict planes, size_t count,
-                    size_t size);
+/* Blosc's byte shuffle: turns count elements of `size` bytes into `size` runs of count bytes, and
+ * back. The high bytes of numbers are much alike, so the shuffled bytes compress better. */
+void ps_planes_split(uint8_t *restrict out, const uint8_t *restrict in, size_t count, size_t size);
+void ps_planes_join(uint8_t *restrict out, const uint8_t *restrict in, size_t count, size_t size);
 
 uint64_t ps_checksum(struct ps_span bytes, uint64_t seed);

@@ -22,7 +22,10 @@ size_t ps_catalog_shard_of(const struct ps_catalog *catalog, size_t chunk)
     size_t low = 0, high = catalog->shard_count;
     while (high - low > 1) {
         size_t middle = (low + high) / 2;
-        *(catalog->shards[middle].first_chunk <= chunk ? &low : &high) = middle;
+        if (catalog->shards[middle].first_chunk <= chunk)
+            low = middle;
+        else
+            high = middle;
     }
     return low;
 }
@@ -50,7 +53,7 @@ void ps_catalog_put(struct ps_buffer *buffer, const struct ps_catalog *catalog)
     }
 }
 
-/* Without chunks, which no other catalog is. */
+/* A stream's catalog is told from any other by having no chunks. */
 void ps_catalog_put_stream(struct ps_buffer *buffer, const struct ps_schema *schema)
 {
     ps_catalog_put(buffer, &(struct ps_catalog){*schema, &(struct ps_catalog_shard){"-"}, 1});
@@ -67,10 +70,8 @@ static void get_starts(struct ps_cursor *cursor, struct ps_arena *arena, struct 
     }
     if (ps_cursor_require(cursor, count <= cursor->rest.size / 4))
         catalog->starts = ps_arena_allocate(arena, count + 1, sizeof *catalog->starts, &ignored);
-    if (!catalog->starts) {
-        cursor->failed = true;
+    if (!ps_cursor_require(cursor, catalog->starts))
         return;
-    }
     catalog->chunk_count = count;
     for (size_t i = 0; i < count; i++) {
         size_t records = ps_get_u32(cursor);

@@ -1,5 +1,7 @@
-/* What a data set holds: some shards as one row of chunks and records. Server 0 sends it to every
- * worker, so that all agree on the records whether or not they can see the files. */
+/* A data set's table of contents: its shards, with their chunks and records numbered through.
+ *
+ * Server 0 sends it to every worker, so that all agree on the records whether or not they can see
+ * the files. It is a plain value that points into an arena. */
 #pragma once
 
 #include "schema/schema.h"
@@ -40,7 +42,7 @@ static inline size_t ps_catalog_shard_chunks(const struct ps_catalog *catalog, s
     return end - catalog->shards[shard].first_chunk;
 }
 
-/* The mean, in bytes. */
+/* A record's mean size in bytes. */
 size_t ps_catalog_record_size(const struct ps_catalog *catalog);
 
 /* Depends on the shards' contents and order, not on their paths. */
@@ -48,7 +50,7 @@ uint64_t ps_catalog_digest(const struct ps_catalog *catalog);
 
 size_t ps_catalog_shard_of(const struct ps_catalog *catalog, size_t chunk);
 
-/* The last position below count whose start is at most value. starts[0] must be. */
+/* Binary search: the last position below count whose start is at most `value`, as starts[0] is. */
 size_t ps_find_start(const uint64_t *starts, size_t count, uint64_t value);
 
 void ps_catalog_put(struct ps_buffer *buffer, const struct ps_catalog *catalog);

@@ -19,7 +19,7 @@ int ps_label_check(const struct ps_field *field, int64_t label, struct ps_error 
     return 0;
 }
 
-/* Joins the next size bytes of planes into the same place behind *out, and returns that. */
+/* Unshuffles the next `size` bytes to *out, advances *out, and returns where they went. */
 static uint8_t *join_next(struct ps_cursor *planes, uint8_t **out, size_t size, size_t width)
 {
     uint8_t *elements = *out;
@@ -85,9 +85,10 @@ int ps_chunk_decode(struct ps_chunk *chunk, struct ps_unpacker *unpacker,
     if (!chunk->columns || size != chunk->size) {
         free(chunk->columns);
         chunk->size = size;
-        if (!(chunk->columns = malloc(schema->field_count * sizeof *chunk->columns + size)))
-            return ps_fail(err, "out of memory");
+        chunk->columns = malloc(schema->field_count * sizeof *chunk->columns + size);
     }
+    if (!chunk->columns)
+        return ps_fail(err, "out of memory");
     if (!join_columns(chunk, schema, raw, record_count))
         return ps_fail_damaged(err, "the chunk from record %ju on is damaged: its sizes disagree",
                                (uintmax_t)first_record);

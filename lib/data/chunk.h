@@ -1,7 +1,8 @@
-/* A run of a shard's records that is compressed as one.
+/* A chunk: consecutive records of a shard that are compressed together, like a Parquet row group.
  *
  * It holds one column for each field in turn: [record_count, shape of the field], or, where the
- * values vary in size, each one's u32 size and then all of them. */
+ * values vary in size, each one's u32 size and then all the values. Columns are byte-shuffled. A
+ * decoded chunk owns its memory. */
 #pragma once
 
 #include "container/section.h"
@@ -11,7 +12,7 @@ enum { PS_SHARD_FORMAT = 3 };
 #define PS_TAG_CHUNK PS_TAG('C', 'H', 'N', 'K')
 #define PS_TAG_INDEX PS_TAG('I', 'N', 'D', 'X')
 
-/* What the index says of a chunk. */
+/* A chunk's entry in its shard's index. */
 struct ps_chunk_entry {
     uint32_t record_count, stored_size;
     uint64_t checksum;
@@ -30,7 +31,7 @@ static inline size_t ps_chunk_entry_size(uint32_t format)
 void ps_chunk_entry_put(struct ps_buffer *buffer, const struct ps_section *section,
                         size_t record_count);
 
-/* Decoded. It starts zeroed, and can be decoded into again. */
+/* A decoded chunk. Starts zeroed, and can be decoded into again. */
 struct ps_chunk {
     size_t record_count, size;
     struct ps_chunk_column {
@@ -46,7 +47,7 @@ PS_MUST_CHECK int ps_chunk_decode(struct ps_chunk *chunk, struct ps_unpacker *un
                                   size_t record_count, uint64_t first_record, struct ps_error *err);
 void ps_chunk_free(struct ps_chunk *chunk);
 
-/* It need not be aligned. */
+/* One field of one record. The bytes need not be aligned. */
 static inline struct ps_span ps_chunk_value(const struct ps_chunk *chunk, size_t field,
                                             size_t record)
 {

@@ -9,8 +9,9 @@ int ps_chunk_builder_add(struct ps_chunk_builder *draft, const struct ps_span *v
                          struct ps_error *err)
 {
     const struct ps_schema *schema = draft->schema;
-    if (!draft->columns &&
-        !(draft->columns = ps_allocate(schema->field_count, sizeof *draft->columns, err)))
+    if (!draft->columns)
+        draft->columns = ps_allocate(schema->field_count, sizeof *draft->columns, err);
+    if (!draft->columns)
         return -1;
     size_t size = 0;
     for (size_t f = 0; f < schema->field_count; f++) {
@@ -57,9 +58,9 @@ int ps_chunk_builder_write(struct ps_chunk_builder *draft, struct ps_sections *s
     uint8_t meta[4];
     ps_store_integer(meta, draft->record_count, sizeof meta);
     *section = (struct ps_section){PS_TAG_CHUNK, .meta = {meta, sizeof meta}};
-    int result = move_all(draft, err) < 0
-                     ? -1
-                     : ps_sections_write(sections, section, ps_buffer_span(&draft->planes), err);
+    int result = move_all(draft, err);
+    if (result == 0)
+        result = ps_sections_write(sections, section, ps_buffer_span(&draft->planes), err);
     section->meta = (struct ps_span){0};
     return result;
 }

@@ -1,4 +1,4 @@
-/* Records on their way into a chunk. */
+/* Collects records column by column, and compresses them into a chunk. It belongs to one thread. */
 #pragma once
 
 #include "data/chunk.h"
@@ -17,7 +17,7 @@ struct ps_chunk_builder {
 PS_MUST_CHECK int ps_chunk_builder_add(struct ps_chunk_builder *draft, const struct ps_span *values,
                                        struct ps_error *err);
 
-/* Writes the records as a section, which it describes, and starts anew. */
+/* Writes the records as a section, fills in `section`, and empties the builder. */
 PS_MUST_CHECK int ps_chunk_builder_write(struct ps_chunk_builder *draft,
                                          struct ps_sections *sections, struct ps_section *section,
                                          struct ps_error *err);
@@ -26,5 +26,5 @@ PS_MUST_CHECK int ps_chunk_builder_write(struct ps_chunk_builder *draft,
 PS_MUST_CHECK int ps_chunk_builder_pack(struct ps_chunk_builder *draft, struct ps_buffer *out,
                                         struct ps_error *err);
 
-/* It can be used again. */
+/* The builder can be used again afterwards. */
 void ps_chunk_builder_free(struct ps_chunk_builder *draft);

@@ -47,7 +47,8 @@ static int read_index(struct ps_dataset *d, struct shard *shard, const char *pat
 int ps_shards_list(struct ps_texts *all, struct ps_arena *arena, const char *path,
                    struct ps_error *err)
 {
-    if (!(path = ps_arena_print(arena, err, "%s", path)))
+    path = ps_arena_print(arena, err, "%s", path);
+    if (!path)
         return -1;
     if (!ps_path_is_folder(path))
         return ps_texts_add(all, arena, path, err);
@@ -75,7 +76,8 @@ static uint64_t *add_entry(struct ps_dataset *d, struct ps_catalog_shard listed,
         return NULL;
     }
     listed.first_chunk = catalog->chunk_count;
-    if (!(listed.path = ps_path_absolute(&d->arena, listed.path, err)) ||
+    listed.path = ps_path_absolute(&d->arena, listed.path, err);
+    if (!listed.path ||
         ps_grow(&d->shards, &d->shard_capacity, catalog->shard_count + 1, sizeof *d->shards, err) <
             0 ||
         ps_grow(&d->starts, &d->start_capacity, listed.first_chunk + chunk_count + 1,
@@ -107,7 +109,7 @@ static int add_file(struct ps_dataset *d, const char *path, struct ps_error *err
     return 0;
 }
 
-/* Its shards keep their digests, so a job is the same wherever they come from. */
+/* A URL's shards keep their digests, so a job is the same wherever they come from. */
 static int add_url(struct ps_dataset *d, const char *url, struct ps_error *err)
 {
     struct ps_cursor cursor = {0};
@@ -116,7 +118,7 @@ static int add_url(struct ps_dataset *d, const char *url, struct ps_error *err)
         return -1;
     ps_catalog_get(&cursor, &d->arena, &theirs);
     if (!ps_cursor_finished(&cursor) || theirs.is_stream)
-        return ps_fail(err, "%s sent a list of shards that makes no sense", url);
+        return ps_fail(err, "the list of shards that %s sent is malformed", url);
     for (size_t i = 0; i < theirs.shard_count; i++) {
         size_t count = ps_catalog_shard_chunks(&theirs, i);
         uint64_t *start = add_entry(d, (struct ps_catalog_shard){url, theirs.shards[i].digest},
@@ -137,10 +139,12 @@ static int build_catalog(struct ps_dataset *d, const struct ps_texts *paths, str
     for (size_t i = 0; i < paths->count; i++)
         if (ps_shards_list(&all, &d->arena, paths->items[i], err) < 0)
             return -1;
-    for (size_t i = 0; i < all.count; i++)
-        if ((d->supplier.fetch && ps_path_is_url(all.items[i]) ? add_url : add_file)(
-                d, all.items[i], err) < 0)
+    for (size_t i = 0; i < all.count; i++) {
+        const char *path = all.items[i];
+        bool is_url = d->supplier.fetch && ps_path_is_url(path);
+        if ((is_url ? add_url(d, path, err) : add_file(d, path, err)) < 0)
             return -1;
+    }
     if (d->catalog.chunk_count == 0)
         return ps_fail(err, "%s holds no records",
                        all.count ? ps_path_name(all.items[0]) : "the data");
@@ -169,9 +173,11 @@ struct ps_dataset *ps_dataset_attach(struct ps_span catalog, struct ps_chunk_fet
     d->supplier = supplier;
     struct ps_cursor cursor = {.rest = catalog};
     ps_catalog_get(&cursor, &d->arena, &d->catalog);
-    if (!ps_cursor_finished(&cursor))
-        ps_error_set(err, PS_ERROR_FAILED, "the job's list of shards makes no sense");
-    else if ((d->shards = ps_allocate(d->catalog.shard_count, sizeof *d->shards, err)))
+    if (ps_cursor_finished(&cursor))
+        d->shards = ps_allocate(d->catalog.shard_count, sizeof *d->shards, err);
+    else
+        ps_error_set(err, PS_ERROR_FAILED, "the job's list of shards is malformed");
+    if (d->shards)
         return d;
     ps_dataset_close(d);
     return NULL;
@@ -228,10 +234,10 @@ int ps_dataset_read(struct ps_dataset *d, size_t chunk, struct ps_span *packed,
         return d->fetcher.fetch(d->fetcher.context, chunk, packed, err);
 
     struct ps_file file = shard->file;
-    int result = shard->file.descriptor < 0 && ps_file_open(&file, listed->path, err) < 0
-                     ? -1
-                     : ps_shard_index_fetch(&shard->index, &file, chunk - listed->first_chunk,
-                                            &d->bytes, packed, err);
+    int result = file.descriptor < 0 ? ps_file_open(&file, listed->path, err) : 0;
+    if (result == 0)
+        result = ps_shard_index_fetch(&shard->index, &file, chunk - listed->first_chunk, &d->bytes,
+                                      packed, err);
     if (shard->file.descriptor < 0)
         ps_file_close(&file);
     /* Our copy may be damaged where server 0's is not. */

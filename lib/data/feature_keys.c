@@ -1,4 +1,4 @@
-/* Checkpoints hold rows under these keys, so the rules can never change. */
+/* Checkpoints hold rows under these keys, so the hashing rules can never change. */
 #include "data/feature_keys.h"
 
 #include "base/id.h"
@@ -14,9 +14,10 @@ int ps_keys_open(struct ps_keys *k, const struct ps_lookup *lookup, const struct
                  size_t capacity, struct ps_error *err)
 {
     *k = (struct ps_keys){.lookup = lookup, .schema = schema};
-    if (!(k->records = ps_allocate(capacity, sizeof *k->records, err)) ||
-        !(k->ends = ps_allocate(capacity, sizeof *k->ends, err)) ||
-        !(k->seeds = ps_allocate(lookup->source_count, sizeof *k->seeds, err)))
+    k->records = ps_allocate(capacity, sizeof *k->records, err);
+    k->ends = ps_allocate(capacity, sizeof *k->ends, err);
+    k->seeds = ps_allocate(lookup->source_count, sizeof *k->seeds, err);
+    if (!k->records || !k->ends || !k->seeds)
         return -1;
     for (size_t s = 0; s < lookup->source_count; s++)
         k->seeds[s] = XXH3_64bits(lookup->sources[s].name, strlen(lookup->sources[s].name));
@@ -122,7 +123,7 @@ static int lay_out(struct ps_keys *k, const struct ps_batch *batch, struct ps_er
         k->count += count;
     }
     if (k->count > KEYS_MAX)
-        return ps_fail(err, "a batch holds %zu keys, over the limit of 2^28; make it smaller",
+        return ps_fail(err, "a batch holds %zu keys, over the limit of 2^28; reduce the batch size",
                        k->count);
     if (ps_grow(&k->keys, &k->key_capacity, k->count + 1, sizeof *k->keys, err) < 0 ||
         ps_grow(&k->picks, &k->pick_capacity, k->count + 1, sizeof *k->picks, err) < 0)
@@ -157,7 +158,7 @@ static void make_keys(const struct ps_key_source *source, const struct ps_field 
                           : XXH3_64bits_withSeed(text.data, text.size, seed);
         }
     } else if (source->digit_count || source->edge_count) {
-        /* The elements of an array are different quantities. */
+        /* The elements of an array are different features, so each has its own seed. */
         for (size_t i = 0; i < count; i++)
             keys[i] = ps_random_draw(seed + (is_list(field) ? 0 : i),
                                      bucket_of(source, ps_dtype_read(field->dtype, value.data, i)));
@@ -215,7 +216,9 @@ static int fill_slots(struct ps_keys *k, const struct ps_batch *batch, size_t s,
     bool has_weights = source->weight_field != PS_NO_FIELD;
     struct column c = column_of(k, batch, source->field),
                   weights = has_weights ? column_of(k, batch, source->weight_field) : c;
-    size_t slot_step = !is_list(c.field), count = ps_shape_count(&c.field->shape);
+    /* The items of a list share one slot, and those of an array each have their own. */
+    size_t slot_step = is_list(c.field) ? 0 : 1;
+    size_t count = ps_shape_count(&c.field->shape);
     for (size_t r = 0; r < batch->count; r++) {
         struct ps_span value = value_at(&c, r);
         struct ps_pick *picks = k->picks + k->ends[r];

@@ -1,4 +1,5 @@
-/* The keys that a batch holds for one lookup. */
+/* Feature hashing: turns a batch's categorical values, buckets and crosses into the 64-bit keys of
+ * one embedding lookup. It belongs to one thread. */
 #pragma once
 
 #include "schema/feature_spec.h"
@@ -17,7 +18,8 @@ struct ps_keys {
     size_t key_capacity, pick_capacity;
 };
 
-/* The lookup and the schema are borrowed. It must be closed even after a failure. */
+/* For batches of up to `capacity` records. The lookup and the schema are borrowed. The keys must be
+ * closed even after a failure. */
 PS_MUST_CHECK int ps_keys_open(struct ps_keys *keys, const struct ps_lookup *lookup,
                                const struct ps_schema *schema, size_t capacity,
                                struct ps_error *err);

@@ -57,12 +57,14 @@ static int open_table(struct ps_features *f, size_t table, size_t capacity, stru
     while (!look_up_the_same(plan, leader, table))
         leader++;
     f->censuses[table].leader = leader;
-    for (size_t l = 0, led = 0; (l = next_lookup(plan, table, l)) < plan->lookup_count;
-         l++, led++) {
-        led = next_lookup(plan, leader, led);
+    size_t led = next_lookup(plan, leader, 0); /* the leader's lookup that matches l */
+    for (size_t l = 0; l < plan->lookup_count; l++) {
+        if (plan->lookups[l].table != table)
+            continue;
         if (led == l && ps_keys_open(&f->keys[l], &plan->lookups[l], f->schema, capacity, err) < 0)
             return -1;
         f->picks[l] = f->keys[led].records;
+        led = next_lookup(plan, leader, led + 1);
     }
     return 0;
 }
@@ -72,18 +74,21 @@ static int assemble(struct ps_features *f, size_t capacity, struct ps_error *err
     const struct ps_feature_plan *plan = f->plan;
     struct ps_arena *arena = &f->arena;
     size_t table_count = f->layout->table_count;
-    if (!(f->censuses = ps_arena_allocate(arena, table_count, sizeof *f->censuses, err)) ||
-        !(f->keys = ps_arena_allocate(arena, plan->lookup_count, sizeof *f->keys, err)) ||
-        !(f->picks = ps_arena_allocate(arena, plan->lookup_count, sizeof(void *), err)) ||
-        !(f->numbers = ps_arena_allocate(arena, plan->numbers_count, sizeof *f->numbers, err)))
+    f->censuses = ps_arena_allocate(arena, table_count, sizeof *f->censuses, err);
+    f->keys = ps_arena_allocate(arena, plan->lookup_count, sizeof *f->keys, err);
+    f->picks = ps_arena_allocate(arena, plan->lookup_count, sizeof(void *), err);
+    f->numbers = ps_arena_allocate(arena, plan->numbers_count, sizeof *f->numbers, err);
+    if (!f->censuses || !f->keys || !f->picks || !f->numbers)
         return -1;
     for (size_t t = 0; t < table_count; t++)
         if (open_table(f, t, capacity, err) < 0)
             return -1;
-    for (size_t n = 0; n < plan->numbers_count; n++)
-        if (!(f->numbers[n] =
-                  ps_arena_allocate(arena, capacity, plan->numbers[n].count * sizeof(float), err)))
+    for (size_t n = 0; n < plan->numbers_count; n++) {
+        f->numbers[n] =
+            ps_arena_allocate(arena, capacity, plan->numbers[n].count * sizeof(float), err);
+        if (!f->numbers[n])
             return -1;
+    }
     f->occurrences = ps_occurrences_new(f->keys, plan->lookup_count, err);
     return f->occurrences ? 0 : -1;
 }
@@ -120,7 +125,7 @@ void ps_features_free(struct ps_features *f)
     free(f);
 }
 
-/* Keys are hashes already. */
+/* Gives each pick the number of its distinct key. Keys are hashes already. */
 static void number_keys(struct census *c, struct ps_keys *k, uint32_t *places, size_t mask)
 {
     size_t count = c->count;
@@ -145,14 +150,15 @@ static int take_census(struct ps_features *f, size_t table, const struct ps_batc
 {
     const struct ps_feature_plan *plan = f->plan;
     struct census *c = &f->censuses[table];
-    size_t total = 0, place_count = 16;
-    for (size_t l = 0; (l = next_lookup(plan, table, l)) < plan->lookup_count; l++) {
+    size_t first = next_lookup(plan, table, 0), total = 0, place_count = 16;
+    for (size_t l = first; l < plan->lookup_count; l = next_lookup(plan, table, l + 1)) {
         if (ps_keys_read(&f->keys[l], batch, err) < 0)
             return -1;
         total += f->keys[l].count;
     }
     if (total >= UINT32_MAX)
-        return ps_fail(err, "a batch holds over 2^32 keys of one table; make it smaller");
+        return ps_fail(
+            err, "a batch holds over 2^32 keys of one embedding table; reduce the batch size");
     while (place_count < 3 * total)
         place_count *= 2;
     if (ps_grow(&f->places, &f->place_capacity, place_count, sizeof *f->places, err) < 0 ||
@@ -161,7 +167,7 @@ static int take_census(struct ps_features *f, size_t table, const struct ps_batc
         return -1;
     memset(f->places, 0, place_count * sizeof *f->places);
     c->count = 0;
-    for (size_t l = 0; (l = next_lookup(plan, table, l)) < plan->lookup_count; l++)
+    for (size_t l = first; l < plan->lookup_count; l = next_lookup(plan, table, l + 1))
         number_keys(c, &f->keys[l], f->places, place_count - 1);
     return 0;
 }

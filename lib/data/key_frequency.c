@@ -167,7 +167,8 @@ int ps_occurrences_discount_repeats(struct ps_occurrences *o, uint32_t *const *f
         if (compare_uses(first, use) != 0)
             first = use;
         for (size_t i = 0; first < use && i < use->count; i++)
-            frequencies[use->table][use->rows[i]] -= is_repeat(first, use, i);
+            if (is_repeat(first, use, i))
+                frequencies[use->table][use->rows[i]]--;
     }
     return 0;
 }

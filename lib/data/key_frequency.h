@@ -1,8 +1,9 @@
-/* Traces a batch's keys back to the values that made them.
+/* Counts a batch's keys by the feature values that made them.
  *
  * A model may look one value up several times, in one table or in many, as a category and as a
- * bucket. Admission and the share of unknown keys both go by values, not by lookups. A value is a
- * single field's, an item of a list or an array, or a cross's. It belongs to one thread. */
+ * bucket. The frequency for admission and the out-of-vocabulary rate both count values, not
+ * lookups. A value is a single field's, an item of a list or an array, or a cross's. It belongs to
+ * one thread. */
 #pragma once
 
 #include "data/feature_keys.h"
@@ -18,8 +19,8 @@ void ps_occurrences_free(struct ps_occurrences *occurrences);
 
 /* Both of these are for keys that have read a batch, and whose picks have their rows. */
 
-/* sightings is by table and then by row, and has counted every pick. Takes off those that repeat a
- * value's key. */
+/* `frequencies` is by table and then by row, and has counted every pick. Subtracts the picks that
+ * repeat a value's key. */
 PS_MUST_CHECK int ps_occurrences_discount_repeats(struct ps_occurrences *occurrences,
                                                   uint32_t *const *frequencies,
                                                   struct ps_error *err);

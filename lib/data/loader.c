@@ -33,14 +33,13 @@ struct ps_loader {
     size_t column_count;
 
     struct entry **cached;       /* by chunk */
-    TAILQ_HEAD(, entry) entries; /* the longest unused first */
+    TAILQ_HEAD(, entry) entries; /* the least recently used first */
     size_t cache_size, cache_size_max;
     struct ps_chunk streamed;
     struct ps_unpacker unpacker;
 };
 
-/* Whole numbers import as i64, so a small file may have i64 where the training data had fractions.
- */
+/* Integers import as i64, so a small file may have i64 where the training data had floats. */
 static bool is_widened(const struct ps_field *found, const struct ps_field *wanted)
 {
     return found->dtype == PS_I64 && !ps_dtype_is_whole(wanted->dtype);
@@ -96,7 +95,8 @@ static int bind_columns(struct ps_loader *l, const struct ps_schema *wanted, siz
             column->span_step =
                 column->is_picture ? sizeof(struct ps_picture) : sizeof(struct ps_span);
         size_t size = column->span_step ? column->span_step : ps_field_size(&wanted->fields[i]);
-        if (!(column->values = ps_arena_allocate(&l->arena, capacity, size, err)))
+        column->values = ps_arena_allocate(&l->arena, capacity, size, err);
+        if (!column->values)
             return -1;
         l->batch_columns[i] = column->values;
     }
@@ -150,8 +150,8 @@ void ps_loader_allow(struct ps_loader *l, size_t cache_size)
     l->cache_size_max = cache_size;
 }
 
-/* Makes room for size bytes, and gives an entry that is in no list: the last to go, or a new one.
- */
+/* Evicts until `size` bytes fit, and gives an entry that is in no list: an evicted one, or a new
+ * one. */
 static struct entry *vacate(struct ps_loader *l, size_t size, struct ps_error *err)
 {
     struct entry *spare = NULL, *next = TAILQ_FIRST(&l->entries);
@@ -171,9 +171,9 @@ static struct entry *decode(struct ps_loader *l, size_t chunk, struct ps_error *
 {
     const struct ps_catalog *catalog = l->catalog;
     struct ps_span packed;
-    struct entry *entry = ps_dataset_read(l->dataset, chunk, &packed, err) < 0
-                              ? NULL
-                              : vacate(l, ps_unpacked_size(packed), err);
+    if (ps_dataset_read(l->dataset, chunk, &packed, err) < 0)
+        return NULL;
+    struct entry *entry = vacate(l, ps_unpacked_size(packed), err);
     if (!entry)
         return NULL;
     const struct ps_catalog_shard *shard = &catalog->shards[ps_catalog_shard_of(catalog, chunk)];
@@ -187,7 +187,8 @@ static struct entry *decode(struct ps_loader *l, size_t chunk, struct ps_error *
     entry->number = chunk;
     l->cache_size += entry->chunk.size;
     TAILQ_INSERT_TAIL(&l->entries, entry, by_use);
-    return l->cached[chunk] = entry;
+    l->cached[chunk] = entry;
+    return entry;
 }
 
 static struct ps_span *span_at(const struct column *c, size_t row)

@@ -1,4 +1,7 @@
-/* Record numbers in, a batch out, through a cache of decoded chunks. It belongs to one thread. */
+/* The data loader: takes record numbers, and gives a batch with the model's fields as columns.
+ *
+ * Shuffled records come from many chunks, so it keeps an LRU cache of decoded chunks. It belongs to
+ * one thread. */
 #pragma once
 
 #include "data/dataset.h"
@@ -21,7 +24,7 @@ void ps_loader_free(struct ps_loader *loader);
 /* Lets the cache grow to that many bytes. It starts with room for one chunk. */
 void ps_loader_allow(struct ps_loader *loader, size_t cache_size);
 
-/* The batch holds until the next call. It has no keys. A stream takes only the records of a whole
- * batch, and at its end gives fewer. */
+/* The batch is valid until the next call, and has no random keys. A stream takes only the records
+ * of a whole batch, and at its end gives fewer. */
 PS_MUST_CHECK int ps_loader_gather(struct ps_loader *loader, const uint64_t *records, size_t count,
                                    struct ps_batch *batch, struct ps_error *err);

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 struct lane {
-    uint64_t first, count; /* positions in the row of shuffled chunks */
+    uint64_t first, count; /* positions in the sequence of shuffled chunks */
     uint64_t window_count; /* of records in each window but the last */
     bool is_in_use;
 };
@@ -20,8 +20,8 @@ struct ps_sampler {
     bool is_even;
 
     uint64_t epoch;
-    size_t *chunks;   /* the epoch's row */
-    uint64_t *starts; /* the position of each chunk's first record in it */
+    size_t *chunks;   /* in the epoch's order */
+    uint64_t *starts; /* the position of each chunk's first record in that order */
 };
 
 static void cut_lanes(struct ps_sampler *o, uint64_t window_records)
@@ -104,9 +104,9 @@ static void enter_epoch(struct ps_sampler *o, uint64_t epoch)
 {
     o->epoch = epoch;
     uint64_t key = epoch_key(o, "chunks"), position = 0;
-    for (size_t i = 0; i < o->catalog->chunk_count; i++) {
+    for (size_t i = 0, count = o->catalog->chunk_count; i < count; i++) {
         o->chunks[i] =
-            (o->is_even ? permute_evenly : ps_random_permute)(key, o->catalog->chunk_count, i);
+            o->is_even ? permute_evenly(key, count, i) : ps_random_permute(key, count, i);
         o->starts[i] = position;
         position += ps_catalog_chunk_records(o->catalog, o->chunks[i]);
     }
@@ -134,7 +134,8 @@ size_t ps_sampler_batch(struct ps_sampler *o, uint64_t epoch, uint64_t batch, ui
         enter_epoch(o, epoch);
     size_t slot = batch % o->rules.slot_count, number = slot % o->lane_count;
     struct lane *lane = &o->lanes[number];
-    o->used_lane_count += !lane->is_in_use;
+    if (!lane->is_in_use)
+        o->used_lane_count++;
     lane->is_in_use = true;
 
     uint64_t lane_slot_count = ps_divide_up(o->rules.slot_count - number, o->lane_count);

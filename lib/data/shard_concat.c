@@ -23,10 +23,10 @@ int ps_shard_concat_open(struct ps_shard_concat *s, const struct ps_texts *paths
 {
     *s = (struct ps_shard_concat){.readers = ps_allocate(paths->count, sizeof *s->readers, err)};
     while (s->readers && s->count < paths->count) {
-        struct ps_file *file = &s->readers[s->count].sections.file;
-        if (ps_file_open(file, paths->items[s->count++], err) < 0 ||
-            (can_rewind && ps_file_make_seekable(file, err) < 0) ||
-            start(s, s->count - 1, *file, err) < 0)
+        size_t i = s->count++; /* so that it is closed after a failure too */
+        struct ps_file *file = &s->readers[i].sections.file;
+        if (ps_file_open(file, paths->items[i], err) < 0 ||
+            (can_rewind && ps_file_make_seekable(file, err) < 0) || start(s, i, *file, err) < 0)
             return -1;
     }
     return s->readers ? 0 : -1;

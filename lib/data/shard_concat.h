@@ -1,4 +1,5 @@
-/* The records of several shards in a row, from files or pipes. */
+/* Reads the records of several shards one after the other, from files or pipes, as if they were
+ * one shard. It belongs to one thread. */
 #pragma once
 
 #include "data/shard_reader.h"
@@ -12,8 +13,8 @@ struct ps_shard_concat {
     size_t count, current;
 };
 
-/* Whether it fails or not, the sequence must be closed. The paths are borrowed. If it can_rewind,
- * pipes are spooled. */
+/* Whether it fails or not, it must be closed. The paths are borrowed. With can_rewind, pipes are
+ * copied to temporary files. */
 PS_MUST_CHECK int ps_shard_concat_open(struct ps_shard_concat *sequence,
                                        const struct ps_texts *paths, bool can_rewind,
                                        struct ps_error *err);
@@ -22,5 +23,5 @@ void ps_shard_concat_close(struct ps_shard_concat *sequence);
 /* 1 for a record, 0 after the last, or -1. */
 PS_MUST_CHECK int ps_shard_concat_next(struct ps_shard_concat *sequence, struct ps_error *err);
 
-/* The schema is made anew. */
+/* Goes back to the first record. Pointers into the schema become invalid. */
 PS_MUST_CHECK int ps_shard_concat_rewind(struct ps_shard_concat *sequence, struct ps_error *err);

@@ -71,9 +71,9 @@ static int read_index(struct ps_shard_index *index, struct ps_arena *arena,
     index->offsets = ps_arena_allocate(arena, count, sizeof *index->offsets, err);
     if (!index->entries || !index->offsets)
         return -1;
-    return parse_entries(index, section.meta, sections->format, sections->offset, file_size - size)
-               ? 0
-               : fail_index(file, err);
+    bool is_valid =
+        parse_entries(index, section.meta, sections->format, sections->offset, file_size - size);
+    return is_valid ? 0 : fail_index(file, err);
 }
 
 int ps_shard_index_read(struct ps_shard_index *index, struct ps_arena *arena,
@@ -81,9 +81,9 @@ int ps_shard_index_read(struct ps_shard_index *index, struct ps_arena *arena,
 {
     *index = (struct ps_shard_index){0};
     struct ps_sections sections = {.file = *file};
-    int result = ps_shard_read_schema(&sections, arena, &index->schema, err) < 0
-                     ? -1
-                     : read_index(index, arena, &sections, err);
+    int result = ps_shard_read_schema(&sections, arena, &index->schema, err);
+    if (result == 0)
+        result = read_index(index, arena, &sections, err);
     ps_sections_free(&sections);
     return result;
 }
@@ -98,8 +98,7 @@ int ps_shard_index_fetch(const struct ps_shard_index *index, const struct ps_fil
     struct ps_section section;
     if (!ps_section_parse(ps_buffer_span(buffer), index->salt, &section) ||
         section.checksum != entry->checksum)
-        return ps_fail_damaged(err, "%s is damaged: the section at byte %ju fails its checks",
-                               file->name, (uintmax_t)index->offsets[chunk]);
+        return ps_section_fail_at(file, index->offsets[chunk], err);
     *packed = section.packed;
     return 0;
 }

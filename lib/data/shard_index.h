@@ -1,4 +1,5 @@
-/* Reads any chunk of a shard file, by its index. */
+/* Random access to a shard file's chunks, by the index at the file's end. The index points into an
+ * arena, and is read-only once it has been read. */
 #pragma once
 
 #include "data/chunk.h"

@@ -12,18 +12,17 @@ int ps_shard_read_schema(struct ps_sections *sections, struct ps_arena *arena,
     ps_schema_get(&meta, arena, schema);
     if (meta.failed && errno == ENOMEM)
         return ps_fail_errno(err, "cannot read %s", sections->file.name);
-    return ps_cursor_finished(&meta)
-               ? 0
-               : ps_fail_damaged(err, "%s is damaged: its schema makes no sense",
-                                 sections->file.name);
+    if (!ps_cursor_finished(&meta))
+        return ps_fail_damaged(err, "%s is damaged: its schema is malformed", sections->file.name);
+    return 0;
 }
 
 int ps_shard_reader_open(struct ps_shard_reader *reader, const char *path, struct ps_error *err)
 {
     *reader = (struct ps_shard_reader){0};
-    return ps_file_open(&reader->sections.file, path, err) < 0
-               ? -1
-               : ps_shard_reader_start(reader, reader->sections.file, err);
+    if (ps_file_open(&reader->sections.file, path, err) < 0)
+        return -1;
+    return ps_shard_reader_start(reader, reader->sections.file, err);
 }
 
 int ps_shard_reader_start(struct ps_shard_reader *reader, struct ps_file file, struct ps_error *err)

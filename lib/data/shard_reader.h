@@ -1,4 +1,5 @@
-/* Reads a shard from its first record to its last, from a file or a pipe, checking all of it. */
+/* Reads a shard from its first record to its last, from a file or a pipe, and verifies all of it.
+ * A reader belongs to one thread. */
 #pragma once
 
 #include "data/chunk.h"
@@ -22,11 +23,11 @@ struct ps_shard_reader {
 PS_MUST_CHECK int ps_shard_reader_open(struct ps_shard_reader *reader, const char *path,
                                        struct ps_error *err);
 
-/* Likewise, from where an open file stands. It takes the file over. */
+/* Likewise, from an open file's current position. The reader takes the file over. */
 PS_MUST_CHECK int ps_shard_reader_start(struct ps_shard_reader *reader, struct ps_file file,
                                         struct ps_error *err);
 
-/* 1 for a record, 0 at a sound end, or -1. */
+/* Returns 1 for a record, 0 at a valid end, or -1. */
 PS_MUST_CHECK int ps_shard_reader_next(struct ps_shard_reader *reader, struct ps_error *err);
 
 void ps_shard_reader_close(struct ps_shard_reader *reader);

@@ -17,9 +17,9 @@ static int write_meta(struct ps_shard_writer *writer, uint32_t tag, const struct
                       struct ps_error *err)
 {
     struct ps_section section = {tag, .meta = ps_buffer_span(meta)};
-    return ps_buffer_check(meta, err) < 0
-               ? -1
-               : ps_sections_write(&writer->sections, &section, (struct ps_span){0}, err);
+    if (ps_buffer_check(meta, err) < 0)
+        return -1;
+    return ps_sections_write(&writer->sections, &section, (struct ps_span){0}, err);
 }
 
 struct ps_shard_writer *ps_shard_writer_open(const struct ps_file *file,
@@ -64,9 +64,8 @@ int ps_shard_writer_add(struct ps_shard_writer *writer, const struct ps_span *va
     struct ps_chunk_builder *draft = &writer->draft;
     if (ps_chunk_builder_add(draft, values, err) < 0)
         return -1;
-    return draft->size >= CHUNK_SIZE || draft->record_count == CHUNK_RECORDS_MAX
-               ? write_chunk(writer, err)
-               : 0;
+    bool is_full = draft->size >= CHUNK_SIZE || draft->record_count == CHUNK_RECORDS_MAX;
+    return is_full ? write_chunk(writer, err) : 0;
 }
 
 int ps_shard_writer_close(struct ps_shard_writer *writer, int result, struct ps_error *err)

@@ -1,4 +1,5 @@
-/* Writes a shard in one pass. The same records always give the same chunks. */
+/* Writes a shard in one pass, so that it can go to a pipe. The same records always give the same
+ * chunks. A writer belongs to one thread. */
 #pragma once
 
 #include "os/file.h"

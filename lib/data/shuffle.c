@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-/* A parcel is a record's u64 key, the u32 size of the rest, and each value as a span. */
+/* An item is a record's u64 key, the u32 size of the rest, and each value as a span. */
 enum { HEAD_SIZE = 12, PILE_BITS = 6, PILE_COUNT = 1 << PILE_BITS, BLOCK_SIZE = 32 << 10 };
 
 struct place {
@@ -16,11 +16,11 @@ struct shuffler {
     struct ps_shard_writer *writer;
     size_t field_count, memory_size;
     struct ps_span *values;
-    struct ps_buffer held, places; /* the parcels in memory, and a struct place for each */
+    struct ps_buffer held, places; /* the items in memory, and a sort_entry for each */
     struct ps_error *err;
 };
 
-/* The parcels whose keys start with the same bit_count bits. */
+/* The items whose keys start with the same bit_count bits. */
 struct heap {
     unsigned bit_count;
     bool has_spilled;
@@ -63,7 +63,7 @@ static int spill(struct shuffler *s, struct heap *heap)
     return 0;
 }
 
-/* The places count twice, as qsort copies them. One parcel is held whatever its size. */
+/* The sort entries count twice, as qsort copies them. One item is held whatever its size. */
 static int add(struct shuffler *s, struct heap *heap, struct ps_span parcel)
 {
     bool is_full =
@@ -121,16 +121,17 @@ static int add_pile(struct shuffler *s, struct heap *heap, struct pile *pile)
     return 0;
 }
 
-/* Writes the heap's records if result is 0, and frees it. */
+/* Writes the range's records if result is 0, and frees it. */
 static int finish(struct shuffler *s, struct heap *heap, int result)
 {
     if (!heap->has_spilled)
         return result < 0 ? -1 : write_held(s);
     for (struct pile *pile = heap->piles; pile < heap->piles + PILE_COUNT; pile++) {
         struct heap inner = {heap->bit_count + PILE_BITS};
-        result = result < 0 || ps_file_drain(&pile->file, &pile->block, 0, s->err) < 0
-                     ? -1
-                     : add_pile(s, &inner, pile);
+        if (result == 0)
+            result = ps_file_drain(&pile->file, &pile->block, 0, s->err);
+        if (result == 0)
+            result = add_pile(s, &inner, pile);
         ps_buffer_free(&pile->block);
         ps_file_close(&pile->file);
         result = finish(s, &inner, result);
@@ -145,9 +146,9 @@ int ps_shuffle(struct ps_shard_concat *sequence, struct ps_shard_writer *writer,
     struct heap heap = {0};
     struct ps_buffer parcel = {0};
     uint64_t key = ps_random_key(seed, "shuffle");
-    int found = (s.values = ps_allocate(s.field_count, sizeof *s.values, err)) ? 1 : -1;
-    for (uint64_t number = 0; found > 0 && (found = ps_shard_concat_next(sequence, err)) > 0;
-         number++) {
+    s.values = ps_allocate(s.field_count, sizeof *s.values, err);
+    int found = s.values ? ps_shard_concat_next(sequence, err) : -1;
+    for (uint64_t number = 0; found > 0; number++) {
         parcel.size = 0;
         ps_put_u64(&parcel, ps_random_draw(key, number)); /* no two are the same */
         ps_put_u32(&parcel, 0);
@@ -155,9 +156,9 @@ int ps_shuffle(struct ps_shard_concat *sequence, struct ps_shard_writer *writer,
             ps_put_span(&parcel, sequence->values[f]);
         if (!parcel.failed)
             ps_store_integer(parcel.data + 8, parcel.size - HEAD_SIZE, 4);
-        found = ps_buffer_check(&parcel, err) < 0 || add(&s, &heap, ps_buffer_span(&parcel)) < 0
-                    ? -1
-                    : 1;
+        bool is_added =
+            ps_buffer_check(&parcel, err) == 0 && add(&s, &heap, ps_buffer_span(&parcel)) == 0;
+        found = is_added ? ps_shard_concat_next(sequence, err) : -1;
     }
     ps_buffer_free(&parcel);
     int result = finish(&s, &heap, found);

@@ -1,7 +1,7 @@
-/* A full shuffle in bounded memory.
+/* An external shuffle: a full shuffle of any number of records in bounded memory.
  *
  * Each record draws a key from the seed and its position, and the records are sorted by key. So the
- * order does not depend on the memory. What does not fit is dealt by its key's leading bits to
+ * order does not depend on the memory. What does not fit is spilled by its key's leading bits to
  * nameless temporary files, and each of those is sorted in the same way. */
 #pragma once
 

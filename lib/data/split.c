@@ -21,8 +21,9 @@ static struct ps_span key_of(const struct ps_split *s, const struct ps_span *val
 
 static int count_strata(struct ps_split *s, struct ps_shard_concat *sequence, struct ps_error *err)
 {
-    int found;
-    for (uint64_t digest[2]; (found = ps_shard_concat_next(sequence, err)) > 0; s->record_count++) {
+    uint64_t digest[2];
+    int found = ps_shard_concat_next(sequence, err);
+    for (; found > 0; found = ps_shard_concat_next(sequence, err), s->record_count++) {
         int64_t number = ps_dictionary_add(&s->keys, key_of(s, sequence->values, digest), err);
         if (number == STRATA_MAX)
             return ps_fail(err, "`%s` has more than %d distinct values, which is the limit",

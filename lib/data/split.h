@@ -1,5 +1,6 @@
-/* Chooses a random part of a sequence of records, from the seed alone. It holds a few numbers for
- * each stratum or group, and nothing for each record. */
+/* A train/test split: chooses a random part of the records from the seed alone, optionally
+ * stratified or by group. It reads the records twice, and holds a few numbers for each stratum or
+ * group and nothing for each record. */
 #pragma once
 
 #include "base/dictionary.h"
@@ -26,7 +27,7 @@ struct ps_split {
     size_t capacity;
 };
 
-/* Reads the sequence through, and rewinds it. Whether it fails or not, the split must be closed. */
+/* Reads all the records, and rewinds. Whether it fails or not, the split must be closed. */
 PS_MUST_CHECK int ps_split_open(struct ps_split *split, struct ps_split_rules rules,
                                 struct ps_shard_concat *sequence, struct ps_error *err);
 void ps_split_close(struct ps_split *split);

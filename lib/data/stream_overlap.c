@@ -50,7 +50,8 @@ static bool is_distinctive(const struct tail *tail)
         size_t first = 0;
         while (tail->checksums[first] != tail->checksums[i])
             first++;
-        repeat_count += first < i;
+        if (first < i)
+            repeat_count++;
     }
     return 2 * repeat_count <= tail->count;
 }
@@ -70,7 +71,7 @@ static void read_stream_tail(struct search *s, struct ps_spool *spool)
         add_record(&s->of_stream, s, record);
 }
 
-/* Returns whether the section is sound. */
+/* Returns whether the section is valid. */
 static bool search_section(struct search *s, struct ps_sections *sections)
 {
     struct ps_section section;

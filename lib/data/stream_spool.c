@@ -10,8 +10,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* A segment is a row of sections, counted from 1, whose metadata is a u32 count and a zstd frame.
- * It may end after any of them, so the file `ended` has a line with the stream's length. */
+/* A segment is a sequence of sections, counted from 1, whose metadata is a u32 count and a zstd
+ * frame. It may end after any of them, so the file `ended` has a line with the stream's length. */
 enum { SEGMENT_SIZE = 4 << 20, CACHE_COUNT = 4, LENGTH_SIZE_MAX = 64 };
 
 #define END_FILE "ended"
@@ -84,9 +84,12 @@ static int add_entry(struct ps_spool *s, const struct ps_sections *sections,
     pthread_mutex_lock(&s->lock);
     int result = ps_grow(&s->entries, &s->capacity, s->entry_count + 1, sizeof *s->entries, err);
     if (result == 0 && count > 0) {
-        s->entries[s->entry_count++] = (struct entry){
-            s->state.record_count, s->segment, count,
-            (uint32_t)(sections->offset - section->stored_size), (uint32_t)section->stored_size};
+        s->entries[s->entry_count++] =
+            (struct entry){.first = s->state.record_count,
+                           .segment = s->segment,
+                           .record_count = count,
+                           .offset = (uint32_t)(sections->offset - section->stored_size),
+                           .stored_size = (uint32_t)section->stored_size};
         s->state.record_count += count;
         s->state.record_size = ps_unpacked_size(meta.rest) / count;
         s->state.has_ended = false;
@@ -106,9 +109,11 @@ static int take_up_segment(struct ps_spool *s, const char *name, struct ps_error
     if (s->segment != s->state.record_count) /* what is before a gap is of no use */
         s->entry_count = 0;
     s->state.record_count = s->segment;
-    for (struct ps_section section; ps_sections_read(&sections, &section, err) == 0 &&
-                                    add_entry(s, &sections, &section, err) == 0;)
-        continue;
+    /* A segment has no end mark, so reading goes on until it fails. */
+    struct ps_section section;
+    while (ps_sections_read(&sections, &section, err) == 0)
+        if (add_entry(s, &sections, &section, err) < 0)
+            break;
     ps_file_close(&sections.file);
     ps_sections_free(&sections);
     return err->kind == PS_ERROR_DAMAGED ? 0 : -1;
@@ -124,10 +129,10 @@ static int read_length(const struct ps_spool *s, struct ps_arena *arena, uint64_
         return -1;
     char *text = (char *)line.data;
     text[strcspn(text, "\n")] = '\0';
-    return !*text || (ps_text_to_count(text, length) && *length >= s->state.record_count)
-               ? 0
-               : ps_fail_damaged(err, "%s is damaged: it does not hold the stream's length",
-                                 path.text);
+    if (*text && (!ps_text_to_count(text, length) || *length < s->state.record_count))
+        return ps_fail_damaged(err, "%s is damaged: it does not hold the stream's length",
+                               path.text);
+    return 0;
 }
 
 static int fail_lost(const struct ps_spool *s, uint64_t first, uint64_t end, struct ps_error *err)
@@ -174,8 +179,8 @@ struct ps_spool *ps_spool_open(struct ps_location folder, const struct ps_schema
     pthread_mutex_init(&s->lock, NULL);
     s->sections.file = PS_FILE_CLOSED;
     s->draft.schema = schema;
-    if (ps_location_open(&s->held, folder, O_RDONLY | O_DIRECTORY, err) == 0 &&
-        (s->values = ps_allocate(schema->field_count, sizeof *s->values, err)) &&
+    s->values = ps_allocate(schema->field_count, sizeof *s->values, err);
+    if (ps_location_open(&s->held, folder, O_RDONLY | O_DIRECTORY, err) == 0 && s->values &&
         take_up(s, position, err) == 0)
         return s;
     ps_spool_close(s);
@@ -184,9 +189,9 @@ struct ps_spool *ps_spool_open(struct ps_location folder, const struct ps_schema
 
 static int close_segment(struct ps_spool *s, struct ps_error *err)
 {
-    int result = s->sections.file.descriptor >= 0 && fsync(s->sections.file.descriptor) < 0
-                     ? ps_fail_errno(err, "cannot write %s", s->path.text)
-                     : 0;
+    int result = 0;
+    if (s->sections.file.descriptor >= 0 && fsync(s->sections.file.descriptor) < 0)
+        result = ps_fail_errno(err, "cannot write %s", s->path.text);
     ps_file_close(&s->sections.file);
     return result;
 }
@@ -228,7 +233,7 @@ static int open_segment(struct ps_spool *s, struct ps_error *err)
                                     O_WRONLY | O_CREAT | O_TRUNC, err);
 }
 
-/* It is gone for good before a record follows, or a crash could leave a length that is too short.
+/* The removal is synced before a record follows, or a crash could leave a length that is too short.
  */
 static int remove_end(const struct ps_spool *s, struct ps_error *err)
 {
@@ -266,7 +271,7 @@ int ps_spool_end(struct ps_spool *s, struct ps_error *err)
     return 0;
 }
 
-/* Without records if the spool does not have that one. */
+/* The entry has no records if the spool lacks that record. */
 static struct entry entry_of(struct ps_spool *s, uint64_t record)
 {
     pthread_mutex_lock(&s->lock);
@@ -351,8 +356,9 @@ static void forget_segments_before(struct ps_spool *s, uint64_t segment)
     size_t gone = 0;
     while (gone < s->entry_count && s->entries[gone].segment < segment)
         gone++;
+    s->entry_count -= gone;
     if (gone > 0)
-        memmove(s->entries, s->entries + gone, (s->entry_count -= gone) * sizeof *s->entries);
+        memmove(s->entries, s->entries + gone, s->entry_count * sizeof *s->entries);
     pthread_mutex_unlock(&s->lock);
 }
 

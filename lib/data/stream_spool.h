@@ -1,8 +1,8 @@
-/* The chunks of a live stream on disk, for as long as a job may go back to them.
+/* An on-disk log of a live stream's chunks, kept for as long as a rollback or a resume may need
+ * them.
  *
- * A folder holds segments, each named by its first record's number. They are raw data, so
- * only their owner may read them. One thread may append while
- * another reads and a third prunes. */
+ * A folder holds segments, each named by its first record's number. They are raw data, so only
+ * their owner may read them. One thread may append while another reads and a third prunes. */
 #pragma once
 
 #include "data/chunk.h"
@@ -16,8 +16,8 @@ struct ps_spool_state {
     bool has_ended;        /* until the next append */
 };
 
-/* Takes up what the folder holds; a chunk that a crash has cut is dropped. The job needs the
- * records from `position` on, and it fails if any are known to be lost. The schema is borrowed. */
+/* Recovers what the folder holds, and drops a chunk that a crash has truncated. It fails if any
+ * records from `position` on are known to be lost. The schema is borrowed. */
 PS_MUST_CHECK struct ps_spool *ps_spool_open(struct ps_location folder,
                                              const struct ps_schema *schema, uint64_t position,
                                              struct ps_error *err);
@@ -28,11 +28,11 @@ struct ps_spool_state ps_spool_state(struct ps_spool *spool);
 PS_MUST_CHECK int ps_spool_append(struct ps_spool *spool, struct ps_span packed,
                                   size_t record_count, struct ps_error *err);
 
-/* Notes that nothing follows for now, and how many records there were. */
+/* Records that the stream has ended for now, and its length. */
 PS_MUST_CHECK int ps_spool_end(struct ps_spool *spool, struct ps_error *err);
 
 /* Gives a u32 count and the zstd frame of a chunk with those records, of which there are fewer only
- * at the stream's end. It holds until the next call. */
+ * at the stream's end. The bytes are valid until the next call. */
 PS_MUST_CHECK int ps_spool_read(struct ps_spool *spool, uint64_t first, size_t count,
                                 struct ps_span *bytes, struct ps_error *err);
 

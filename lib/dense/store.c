@@ -18,11 +18,11 @@ struct ps_store {
     struct ps_slice slice;
     struct ps_optimizer optimizer;
     size_t count, plane_count;
-    struct state *present; /* then the older ones, all pinned */
-    struct state *spare;   /* made ahead, so that the step after a pin waits for no page */
+    struct state *present; /* then the snapshots, the newest first */
+    struct state *spare; /* allocated ahead, so that the step after a snapshot has no page faults */
     bool ignores_history;
 
-    /* Of the last step. */
+    /* The step that has begun. */
     const struct state *before;
     const struct ps_addend *addends;
     size_t addend_count;
@@ -44,10 +44,14 @@ struct ps_store *ps_store_new(const struct ps_layout *layout, struct ps_slice sl
     struct ps_store *store = ps_allocate(1, sizeof *store, err);
     if (!store)
         return NULL;
-    *store = (struct ps_store){layout, slice, *optimizer, slice.end - slice.first,
-                               1 + ps_optimizer_slot_count(optimizer)};
-    if (!(store->present = new_state(store, err)) ||
-        (will_pin && !(store->spare = new_state(store, err)))) {
+    *store = (struct ps_store){.layout = layout,
+                               .slice = slice,
+                               .optimizer = *optimizer,
+                               .count = slice.end - slice.first,
+                               .plane_count = 1 + ps_optimizer_slot_count(optimizer)};
+    store->present = new_state(store, err);
+    store->spare = will_pin ? new_state(store, err) : NULL;
+    if (!store->present || (will_pin && !store->spare)) {
         ps_store_free(store);
         return NULL;
     }
@@ -77,7 +81,8 @@ float *ps_store_plane(struct ps_store *store, size_t plane)
     return plane < store->plane_count ? store->present->planes + plane * store->count : NULL;
 }
 
-/* Gives the floats, in `merged` unless a single gradient is all there is to them. */
+/* Returns the weighted sum of the gradients: in `merged`, or in place if one gradient is the sum.
+ */
 PS_FOR_EACH_ISA static const float *merge(float *restrict merged, const struct ps_addend *addends,
                                           size_t addend_count, float scale, size_t at, size_t count)
 {
@@ -128,20 +133,6 @@ static void follow(float *statistic, const float *observed, size_t count, float 
         statistic[i] = (1 - momentum) * statistic[i] + momentum * observed[i];
 }
 
-/* Gives a pinned present state a successor, with room but no values yet. */
-static int part_from_pins(struct ps_store *store, struct ps_error *err)
-{
-    if (store->present->pin_count == 0)
-        return 0;
-    struct state *next = store->spare ? store->spare : new_state(store, err);
-    if (!next)
-        return -1;
-    store->spare = NULL;
-    next->older = store->present;
-    store->present = next;
-    return 0;
-}
-
 int ps_store_begin(struct ps_store *store, const struct ps_addend *addends, size_t addend_count,
                    float scale, double rate, uint64_t step, struct ps_error *err)
 {
@@ -151,7 +142,16 @@ int ps_store_begin(struct ps_store *store, const struct ps_addend *addends, size
     store->scale = scale;
     store->rate = rate;
     store->step = step;
-    return part_from_pins(store, err);
+    if (store->present->pin_count == 0)
+        return 0;
+    /* The snapshot keeps the current state, and ps_store_update fills a new one. */
+    struct state *next = store->spare ? store->spare : new_state(store, err);
+    if (!next)
+        return -1;
+    store->spare = NULL;
+    next->older = store->present;
+    store->present = next;
+    return 0;
 }
 
 static struct ps_update update_of(const struct ps_store *store, const struct ps_tensor *tensor,
@@ -213,7 +213,8 @@ void ps_store_foresee(const struct ps_store *store, struct ps_slice range, doubl
         for (size_t p = 0; p < store->plane_count; p++)
             planes[p] =
                 store->present->planes + p * store->count + (part.first - store->slice.first);
-        /* The slots of a statistic or a frozen tensor are always 0, so it stays where it is. */
+        /* The optimizer state of a statistic or a frozen tensor is always 0, so it does not move.
+         */
         ps_update_look_ahead(&update, step_count, planes, out + (part.first - range.first),
                              part.end - part.first);
     }

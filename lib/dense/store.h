@@ -1,7 +1,8 @@
-/* One server's slice of the weights and the optimizer's slots.
+/* One parameter server's slice of the dense weights and their optimizer state.
  *
- * The store has no policy: it applies what it is given, reads, and pins. It belongs to one thread
- * and does no I/O. */
+ * The store has no policy: it applies the gradients that it is given, and keeps copy-on-write
+ * snapshots so that a checkpoint or an evaluation can read one global step while training goes on.
+ * It belongs to one thread, but for ps_store_update, and does no I/O. */
 #pragma once
 
 #include "optim/optimizer.h"
@@ -9,39 +10,40 @@
 
 struct ps_store;
 
-/* One batch's gradient over the slice, and its share of the step's records. */
+/* One batch's gradient over the slice, and the batch's share of the step's records. */
 struct ps_addend {
     const float *gradient;
     float share;
 };
 
-/* Starts at the layout's first values. The layout is borrowed. */
+/* The weights start at the layout's initial values. The layout is borrowed. With takes_snapshots,
+ * the room for a second copy is allocated at once. */
 PS_MUST_CHECK struct ps_store *ps_store_new(const struct ps_layout *layout, struct ps_slice slice,
                                             const struct ps_optimizer *optimizer, uint64_t seed,
                                             bool will_pin, struct ps_error *err);
 void ps_store_free(struct ps_store *store);
 
-/* For a store whose slots start empty, whatever the tensors' prior steps. */
+/* For a store whose optimizer state starts at 0, though a warm start gave the tensors prior steps.
+ */
 void ps_store_ignore_history(struct ps_store *store);
 
-/* Plane 0 is the weights, and the others are the slots. It starts at the slice's first float, and
- * may be written while nothing is pinned. NULL if there is no such plane. */
+/* Vector 0 is the weights, and the others are the optimizer state. Each starts at the slice's first
+ * float, and may be written while there is no snapshot. NULL if there is no such vector. */
 float *ps_store_plane(struct ps_store *store, size_t plane);
 
-/* The sum of squares of the step's gradient, for clipping. They are added in the order given. */
+/* Adds the squared norm of the step's gradient, for clipping. The gradients are summed in order. */
 void ps_store_measure(const struct ps_store *store, const struct ps_addend *addends,
                       size_t addend_count, struct ps_exact_sum *squares);
 
-/* Takes the optimizer's step-th step after each tensor's prior steps, with the gradient multiplied
- * by scale, and moves the statistics. Without addends the next state equals this one. It fails, and
- * changes nothing, only for lack of memory. */
+/* Takes one optimizer step with the sum of the gradients times scale, and moves the running
+ * statistics. Each tensor's prior steps are added to `step`. Without gradients nothing changes. It
+ * fails only for lack of memory, and then changes nothing. */
 PS_MUST_CHECK int ps_store_apply(struct ps_store *store, const struct ps_addend *addends,
                                  size_t addend_count, float scale, double rate, uint64_t step,
                                  struct ps_error *err);
 
-/* The same step, but no float changes yet: each must be passed to ps_store_update once, before it
- * is read, and all before any other call that changes the store. The addends are borrowed so long.
- */
+/* ps_store_apply in parts. Each float must then be passed to ps_store_update once, before it is
+ * read and before any other call changes the store. The gradients are borrowed until then. */
 PS_MUST_CHECK int ps_store_begin(struct ps_store *store, const struct ps_addend *addends,
                                  size_t addend_count, float scale, double rate, uint64_t step,
                                  struct ps_error *err);
@@ -49,15 +51,15 @@ PS_MUST_CHECK int ps_store_begin(struct ps_store *store, const struct ps_addend 
 /* Several threads may call this at once, on ranges that do not overlap. */
 void ps_store_update(struct ps_store *store, struct ps_slice range);
 
-/* Writes the floats `range` of the weights as they will be after step_count more steps at that
- * rate, if no gradient comes. step is the last one taken. The optimizer must have momentum. */
+/* Writes a range of the weights as momentum alone will leave them after step_count more steps at
+ * that learning rate. `step` is the last one taken. The optimizer must have momentum. */
 void ps_store_foresee(const struct ps_store *store, struct ps_slice range, double rate,
                       uint64_t step, double step_count, float *out);
 
-/* Keeps the present state readable under a number until each pin is taken off. It copies
- * nothing: the next step writes its result elsewhere. */
+/* Keeps the current state readable as `version` until it has been released reference_count times.
+ * Nothing is copied: the next step writes its result elsewhere. */
 void ps_store_pin(struct ps_store *store, uint64_t version, size_t pin_count);
 void ps_store_unpin(struct ps_store *store, uint64_t version);
 
-/* NULL if there is no such pin or plane. */
+/* NULL if there is no such snapshot or vector. */
 const float *ps_store_pinned(const struct ps_store *store, uint64_t version, size_t plane);

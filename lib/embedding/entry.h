@@ -1,7 +1,8 @@
-/* A table's contents as servers and checkpoints both know them.
+/* The entries of an embedding table, in the form that servers and checkpoints share.
  *
- * Keys are placed and ordered by their hash, which is one to one. Its top bits give the partition,
- * and servers hold runs of partitions. */
+ * Keys are placed and ordered by their hash, which is one to one. The hash's top bits give one of
+ * 1024 partitions, and each server holds a range of partitions, so a checkpoint restores onto any
+ * number of servers. All are plain values. */
 #pragma once
 
 #include "base/bytes.h"
@@ -9,7 +10,7 @@
 
 enum { PS_PARTITION_BITS = 10, PS_PARTITION_COUNT = 1 << PS_PARTITION_BITS };
 
-/* An entry keeps the version of its last use in 32 bits. */
+/* An entry stores its last-used step in 32 bits. */
 #define PS_STAMP_MAX (UINT32_MAX - 1)
 
 static inline uint64_t ps_key_hash(uint64_t key)
@@ -32,8 +33,9 @@ static inline size_t ps_first_partition(size_t server, size_t server_count)
     return ps_divide_up(server << PS_PARTITION_BITS, server_count);
 }
 
-/* What weight decay has left of a weight since the job began: fraction / 2^halvings. Each row
- * notes it when it is written, and so knows what it has missed. */
+/* Lazy weight decay: the product of all steps' decay factors, as fraction / 2^halvings. A row
+ * stores the product at its last write, so the next read can apply the steps that the row missed.
+ */
 struct ps_decay {
     double fraction;
     uint32_t halvings; /* it may wrap around */
@@ -43,7 +45,8 @@ struct ps_decay {
 
 void ps_decay_advance(struct ps_decay *decay, double factor);
 
-/* A row's bytes are its note of the decay, if it decays, and then its weights and each slot. */
+/* A row's bytes are its struct ps_decay in 8 bytes if it decays, then `width` weights, then the
+ * optimizer state: state_count vectors of `width` floats, and scalar_count floats. */
 struct ps_row_form {
     size_t width, slot_count;
     bool decays;
@@ -62,13 +65,14 @@ static inline size_t ps_row_floats_offset(struct ps_row_form form)
     return form.decays ? sizeof(float) + sizeof(uint32_t) : 0;
 }
 
-/* Writes the row's weights as they are by now. out may be their own place. */
+/* Writes the row's weights with the decay up to `now` applied. out may be the weights' own place.
+ */
 void ps_row_read(struct ps_row_form form, const uint8_t *row, struct ps_decay now, float *out);
 
-/* Says that its weights are those of now. */
+/* Records that the row's weights include the decay up to `now`. */
 void ps_row_note_decay(struct ps_row_form form, uint8_t *row, struct ps_decay now);
 
-/* Entries are evicted in the order of (stamp, key). */
+/* Entries are evicted in this order: the least recently used first, and then by key. */
 struct ps_age {
     uint32_t stamp;
     uint64_t key;
@@ -79,38 +83,40 @@ static inline bool ps_age_is_below(struct ps_age age, struct ps_age floor)
     return age.stamp != floor.stamp ? age.stamp < floor.stamp : age.key < floor.key;
 }
 
-/* All of a table but its entries. */
+/* All that a checkpoint stores of a table besides its entries. */
 struct ps_table_state {
     struct ps_decay decay;
-    struct ps_age floors[PS_PARTITION_COUNT]; /* all that lay below one has been evicted */
+    struct ps_age floors[PS_PARTITION_COUNT]; /* by partition: every entry below has been evicted */
 };
 
-/* Takes the higher of each pair of floors. */
+/* Raises each eviction watermark to that of the other state. */
 void ps_table_state_raise(struct ps_table_state *state, const struct ps_table_state *other);
 
 void ps_table_state_put(struct ps_buffer *buffer, const struct ps_table_state *state);
 void ps_table_state_get(struct ps_cursor *cursor, struct ps_table_state *state);
 
-/* A key with its row, or with its sightings while it waits for admission. It owns nothing. */
+/* A key with its row, or a candidate: a key with its frequency, which waits for admission. It owns
+ * nothing. */
 struct ps_entry {
     uint64_t key;
-    uint32_t stamp;       /* the version that its last use made, plus its table's prior_versions */
+    uint32_t stamp;       /* the global step, plus the table's prior_versions */
     uint32_t frequencies; /* 0 if it has a row */
     const uint8_t *row;
 };
 
 enum { PS_ENTRY_HEAD_SIZE = 16 };
 
-/* Entries travel and are stored in pages of about this size. It is a multiple of four bytes. */
+/* Entries are sent and stored in pages of about this size. An entry is a multiple of four bytes. */
 #define PS_PAGE_SIZE ((size_t)1 << 20)
 
 void ps_entry_put(struct ps_buffer *page, const struct ps_entry *entry, size_t row_size);
 void ps_entry_get(struct ps_cursor *page, struct ps_entry *entry, size_t row_size);
 
-/* Gives each table's entries in the order of their hashes, and the tables in turn. */
+/* An iterator over all tables in turn, and over each table's entries by rising hash. */
 struct ps_entry_stream {
     void *context;
     int (*begin)(void *context, size_t table, struct ps_table_state *state, struct ps_error *err);
-    /* Returns 1 with an entry that holds until the next call, 0 after the table's last, or -1. */
+    /* Returns 1 with an entry that is valid until the next call, 0 after the table's last, or -1.
+     */
     int (*next)(void *context, struct ps_entry *entry, struct ps_error *err);
 };

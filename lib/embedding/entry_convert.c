@@ -5,8 +5,10 @@
 int ps_entry_converter_begin(struct ps_entry_converter *r, size_t table, struct ps_error *err)
 {
     struct ps_table_state state;
-    if (r->source.begin(r->source.context, table, &state, err) < 0 ||
-        !(r->row = ps_allocate(1, ps_row_size(r->to), err)))
+    if (r->source.begin(r->source.context, table, &state, err) < 0)
+        return -1;
+    r->row = ps_allocate(1, ps_row_size(r->to), err);
+    if (!r->row)
         return -1;
     r->decay = state.decay;
     ps_row_note_decay(r->to, (uint8_t *)r->row, PS_NO_DECAY);

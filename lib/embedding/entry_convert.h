@@ -1,4 +1,8 @@
-/* A table's rows in another form: the weights as they are by now, and by default nothing else. */
+/* Converts a stream of embedding rows to another row layout, for warm starts, exports and
+ * inference.
+ *
+ * By default it applies the pending weight decay and keeps the weights alone. It belongs to one
+ * thread. */
 #pragma once
 
 #include "embedding/entry.h"
@@ -7,11 +11,11 @@
 struct ps_entry_converter {
     struct ps_entry_stream source;
     struct ps_row_form from, to; /* of one width */
-    bool keeps_slots;            /* of which both forms have as many; else they are empty */
-    bool keeps_usage; /* stamps, and keys that wait for admission; else all rows have stamp 0 */
+    bool keeps_slots;            /* of which both layouts must have as much; else it is zeroed */
+    bool keeps_usage;            /* last-used steps and candidates; else every last use is 0 */
 
     struct ps_decay decay; /* the source's */
-    float *row;            /* the last that was given; the caller may change it */
+    float *row;            /* the last row that was returned; the caller may change it */
 };
 
 /* Begins a table of the source. */
@@ -19,8 +23,8 @@ PS_MUST_CHECK int ps_entry_converter_begin(struct ps_entry_converter *recast, si
                                            struct ps_error *err);
 void ps_entry_converter_free(struct ps_entry_converter *recast);
 
-/* The decay of the table that the rows now belong to. */
+/* The decay with which the converted rows' table must start. */
 struct ps_decay ps_entry_converter_decay(const struct ps_entry_converter *recast);
 
-/* As a ps_entry_stream's, over a ps_entry_converter. */
+/* The `next` of a ps_entry_stream whose context is a ps_entry_converter. */
 int ps_entry_converter_next(void *recast, struct ps_entry *entry, struct ps_error *err);

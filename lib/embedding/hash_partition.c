@@ -2,13 +2,13 @@
 
 #include <stdlib.h>
 
-/* A slab starts with the address of the one before it, and a spare chunk with that of the next. */
+/* A slab starts with the address of the previous slab, and a free block with that of the next. */
 enum { SLAB_HEAD_SIZE = PS_CACHE_LINE_SIZE, SLAB_SIZE_MIN = 16 << 10, SLAB_SIZE_MAX = 8 << 20 };
 
 /* Rows are used in no order, so all but small tables are worth huge pages. */
 enum { SMALL_SLAB_SIZE_MAX = 64 << 10, HUGE_SLAB_SIZE_MIN = 2 << 20 };
 
-/* Narrow records in big chunks would have a page for every few. */
+/* Narrow items in big blocks would have a page for every few. */
 enum { SHIFT_MAX = 4 };
 
 enum { PHASE_COUNT = 64, PLACES_MIN = 16, VISIT_AHEAD = 12 };
@@ -96,8 +96,8 @@ static int check_count(size_t count, struct ps_error *err)
 {
     if (count > PS_HASH_PARTITION_COUNT_MAX)
         return ps_fail(err,
-                       "there are over %d keys in one step, or in one of a table's %d partitions, "
-                       "which is the limit",
+                       "more than %d keys in one step, or in one of an embedding table's %d "
+                       "partitions, are over the limit",
                        PS_HASH_PARTITION_COUNT_MAX, PS_PARTITION_COUNT);
     return 0;
 }
@@ -134,7 +134,8 @@ struct ps_record *ps_hash_partition_append(struct ps_hash_partition *s, struct p
         if (ps_grow(&s->chunks, &capacity, (size_t)s->chunk_count + 1, sizeof *s->chunks, err) < 0)
             return NULL;
         s->chunk_capacity = (uint32_t)capacity;
-        if (!(s->chunks[s->chunk_count] = take_chunk(chunks, err)))
+        s->chunks[s->chunk_count] = take_chunk(chunks, err);
+        if (!s->chunks[s->chunk_count])
             return NULL;
         s->chunk_count++;
     }
@@ -180,7 +181,7 @@ static uint32_t distance(const struct ps_hash_partition *s, uint32_t from, uint3
 void ps_hash_partition_remove(struct ps_hash_partition *s, struct ps_chunks *chunks,
                               uint32_t number)
 {
-    /* Those that were pushed past the hole move up, so that no search stops short of them. */
+    /* Backward-shift deletion: later items move into the hole, so that no search stops short. */
     uint32_t hole = place_of(s, chunks, number), last = --s->count;
     for (uint32_t at = ps_hash_partition_after(s, hole); s->index[at];
          at = ps_hash_partition_after(s, at)) {

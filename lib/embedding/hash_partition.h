@@ -1,7 +1,9 @@
-/* Records of one size under 64-bit keys: one partition's share of a table.
+/* The hash table for one partition of an embedding table: items of one size under 64-bit keys.
  *
- * Records lie side by side in small chunks, which never move as the shelf grows. An index of four
- * bytes a place finds them; it is in the order of their hashes, but for collisions. */
+ * It is our own because memory per key decides how large a table can be. Items lie side by side in
+ * small blocks, which never move as the table grows. An open-addressing index of four bytes a
+ * bucket finds them, and is in the order of their hashes but for collisions, so a checkpoint can
+ * page through it. It belongs to one thread, but for reading. */
 #pragma once
 
 #include "embedding/entry.h"
@@ -12,21 +14,21 @@ struct __attribute__((packed, aligned(4))) ps_record {
     uint8_t body[];
 };
 
-/* The chunks of all shelves of one kind. */
+/* Allocates the blocks of all partitions with one item size, from slabs. */
 struct ps_chunks {
     size_t record_size;
-    unsigned shift; /* a chunk holds 2^shift records */
+    unsigned shift; /* a block holds 2^shift items */
     uint8_t *spare, *slab;
     size_t slab_size, slab_used_size;
 };
 
-/* body_size is a multiple of four. A chunk is at least chunk_size, or holds 16 records. */
+/* body_size is a multiple of four. A block has at least block_size bytes, or else 16 items. */
 struct ps_chunks ps_chunks_of(size_t body_size, size_t chunk_size);
 void ps_chunks_free(struct ps_chunks *chunks);
 
-/* Starts zeroed. Records are numbered below count. */
+/* Starts zeroed. Items are numbered from 0 to count - 1. */
 struct ps_hash_partition {
-    uint32_t *index; /* 0, or a record's number + 1 above eight bits of its hash */
+    uint32_t *index; /* 0, or an item's number + 1 above eight bits of its hash */
     uint8_t **chunks;
     uint32_t count, place_count, chunk_count, chunk_capacity;
 };
@@ -34,10 +36,10 @@ struct ps_hash_partition {
 enum { PS_HASH_PARTITION_COUNT_MAX = (1 << 24) - 1 };
 #define PS_NOT_ON_HASH_PARTITION UINT32_MAX
 
-/* What the index takes for each record, at most, but for a few. */
+/* The most bytes of index for each item, except in a nearly empty partition. */
 enum { PS_HASH_PARTITION_INDEX_SIZE = 8 };
 
-/* The chunks are not given back. */
+/* Neither returns the blocks to their pool. */
 void ps_hash_partition_free(struct ps_hash_partition *hash_partition);
 void ps_hash_partition_clear(struct ps_hash_partition *hash_partition);
 
@@ -61,8 +63,8 @@ static inline uint32_t ps_hash_partition_after(const struct ps_hash_partition *h
     return place + 1 == hash_partition->place_count ? 0 : place + 1;
 }
 
-/* The record's number, or PS_NOT_ON_HASH_PARTITION. Unless it is to be sure, it reads only the
- * index, and may name another record. */
+/* The item's number, or PS_NOT_ON_HASH_PARTITION. Without checks_key it reads only the index, and
+ * may name another key's item. */
 static inline uint32_t ps_hash_partition_find(const struct ps_hash_partition *hash_partition,
                                               const struct ps_chunks *chunks, uint64_t key,
                                               uint64_t hash, bool is_sure)
@@ -79,28 +81,28 @@ static inline uint32_t ps_hash_partition_find(const struct ps_hash_partition *ha
     }
 }
 
-/* Makes the index fit count records. That must come before adding many in the order of their
- * hashes, which would else crowd one end of it. Shelves of different phases, from 0 to 63, grow
- * at different counts, and so never all at once. */
+/* Makes the index fit count items. That must come before adding many in the order of their
+ * hashes, which would otherwise crowd one end of the index. Partitions of different phases, from 0
+ * to 63, grow at different counts, and so never all in one step. */
 PS_MUST_CHECK int ps_hash_partition_reserve(struct ps_hash_partition *hash_partition,
                                             const struct ps_chunks *chunks, size_t count,
                                             size_t phase, struct ps_error *err);
 
-/* Adds a key that is not there. The rest of the record is the caller's to write. */
+/* Adds a key that is not there yet. The caller writes the rest of the item. */
 PS_MUST_CHECK struct ps_record *ps_hash_partition_add(struct ps_hash_partition *hash_partition,
                                                       struct ps_chunks *chunks, uint64_t key,
                                                       struct ps_error *err);
 
-/* Likewise, on a shelf that has no index yet. ps_hash_partition_reserve must follow the last. */
+/* Likewise for bulk loading, without indexing: ps_hash_partition_reserve must follow the last. */
 PS_MUST_CHECK struct ps_record *ps_hash_partition_append(struct ps_hash_partition *hash_partition,
                                                          struct ps_chunks *chunks, uint64_t key,
                                                          struct ps_error *err);
 
-/* The last record takes its number. */
+/* The last item takes over the removed one's number. */
 void ps_hash_partition_remove(struct ps_hash_partition *hash_partition, struct ps_chunks *chunks,
                               uint32_t number);
 
-/* Visits the records whose hashes are from first to last, both of the shelf's partition. */
+/* Visits the items whose hashes are from first to last, both of which lie in this partition. */
 void ps_hash_partition_visit(const struct ps_hash_partition *hash_partition,
                              const struct ps_chunks *chunks, uint64_t first, uint64_t last,
                              void (*visit)(void *context, const struct ps_record *record),

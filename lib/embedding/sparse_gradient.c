@@ -16,9 +16,10 @@ void ps_sparse_gradient_free(struct ps_sparse_gradient *pile)
 
 struct ps_row_set ps_sparse_gradient_set(const struct ps_sparse_gradient *pile)
 {
-    return (struct ps_row_set){pile->keys.size / sizeof(uint64_t), (const void *)pile->keys.data,
-                               (const void *)pile->frequencies.data, NULL,
-                               (void *)pile->gradient.data};
+    return (struct ps_row_set){.count = pile->keys.size / sizeof(uint64_t),
+                               .keys = (const void *)pile->keys.data,
+                               .frequencies = (const void *)pile->frequencies.data,
+                               .gradient = (void *)pile->gradient.data};
 }
 
 void ps_sparse_gradient_sum_clear(struct ps_sparse_gradient_sum *sum)

@@ -1,11 +1,13 @@
-/* The gradient of some of a table's rows. It belongs to one thread. */
+/* A sparse gradient: some keys of an embedding table, each with its frequency and its gradient row.
+ *
+ * Workers send these, and servers sum them key by key. Each belongs to one thread. */
 #pragma once
 
 #include "embedding/hash_partition.h"
 #include "tensor/exact_sum.h"
 #include "tensor/table_spec.h"
 
-/* Starts zeroed. Each buffer holds an array of a ps_row_set. */
+/* Starts zeroed. Each buffer holds the array of the same name in a ps_row_set. */
 struct ps_sparse_gradient {
     struct ps_buffer keys, frequencies, gradient;
 };
@@ -14,7 +16,8 @@ void ps_sparse_gradient_clear(struct ps_sparse_gradient *pile);
 void ps_sparse_gradient_free(struct ps_sparse_gradient *pile);
 struct ps_row_set ps_sparse_gradient_set(const struct ps_sparse_gradient *pile);
 
-/* Adds up piles, key by key. Starts zeroed. */
+/* The sum of sparse gradients, key by key. Starts zeroed, and must be cleared before its first use.
+ */
 struct ps_sparse_gradient_sum {
     struct ps_sparse_gradient pile;
     struct ps_hash_partition hash_partition; /* numbers the keys */
@@ -24,10 +27,10 @@ struct ps_sparse_gradient_sum {
 void ps_sparse_gradient_sum_clear(struct ps_sparse_gradient_sum *sum);
 void ps_sparse_gradient_sum_free(struct ps_sparse_gradient_sum *sum);
 
-/* A key's place in the sum, or PS_NOT_ON_HASH_PARTITION. */
+/* A key's row number in the sum, or PS_NOT_ON_HASH_PARTITION. */
 uint32_t ps_sparse_gradient_sum_find(const struct ps_sparse_gradient_sum *sum, uint64_t key);
 
-/* Adds the set's gradient times share, and its sightings, or 1 if it has none. */
+/* Adds the set's gradient times share, and its frequencies, which count as 1 if it has none. */
 PS_MUST_CHECK int ps_sparse_gradient_sum_add(struct ps_sparse_gradient_sum *sum,
                                              struct ps_row_set set, size_t width, float share,
                                              struct ps_error *err);

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-/* Each partition wastes half a chunk. */
+/* Each partition wastes half a block. */
 enum { CHUNK_SIZE = 2048 };
 
 /* How many keys are searched for side by side. */
@@ -17,13 +17,14 @@ struct ps_rows *ps_rows_new(const struct ps_table *table, const struct ps_row_ru
     struct ps_rows *r = ps_allocate(1, sizeof *r, err);
     if (!r)
         return NULL;
-    *r = (struct ps_rows){table,
-                          *rules,
-                          ps_row_form_of(rules, table->width),
-                          ps_random_key(seed, table->name),
-                          ps_first_partition(server, server_count),
-                          ps_first_partition(server + 1, server_count)};
-    if (!(r->present = ps_layer_new(r->form, CHUNK_SIZE, err))) {
+    *r = (struct ps_rows){.table = table,
+                          .rules = *rules,
+                          .form = ps_row_form_of(rules, table->width),
+                          .random_key = ps_random_key(seed, table->name),
+                          .first_partition = ps_first_partition(server, server_count),
+                          .end_partition = ps_first_partition(server + 1, server_count)};
+    r->present = ps_layer_new(r->form, CHUNK_SIZE, err);
+    if (!r->present) {
         free(r);
         return NULL;
     }
@@ -53,19 +54,26 @@ bool ps_rows_hold(const struct ps_rows *r, const uint64_t *keys, size_t count)
     return true;
 }
 
+/* NULL for PS_NOT_ON_HASH_PARTITION. */
+static inline struct ps_record *item_at(const struct ps_hash_partition *hash_partition,
+                                        const struct ps_chunks *chunks, uint32_t number)
+{
+    return number == PS_NOT_ON_HASH_PARTITION
+               ? NULL
+               : ps_hash_partition_at(hash_partition, chunks, number);
+}
+
 static struct ps_record *find_row(const struct ps_layer *layer, uint64_t key)
 {
     uint64_t hash = ps_key_hash(key);
     const struct ps_hash_partition *hash_partition = &layer->shelves[PS_ROW][ps_partition_of(hash)];
     uint32_t number =
         ps_hash_partition_find(hash_partition, &layer->chunks[PS_ROW], key, hash, true);
-    return number == PS_NOT_ON_HASH_PARTITION
-               ? NULL
-               : ps_hash_partition_at(hash_partition, &layer->chunks[PS_ROW], number);
+    return item_at(hash_partition, &layer->chunks[PS_ROW], number);
 }
 
-/* Each step from a key to its row misses the cache, so a group of keys takes each together. It
- * gives the records that the index points to, which may be other keys'. */
+/* Each step from a key to its row misses the cache, so a group of keys takes each step together.
+ * The guesses are the items that the index points to, which may be other keys'. */
 static void guess_rows(const struct ps_layer *layer, const uint64_t *keys, size_t count,
                        struct ps_record **guesses)
 {
@@ -79,19 +87,18 @@ static void guess_rows(const struct ps_layer *layer, const uint64_t *keys, size_
         if (shelves[i]->count > 0)
             __builtin_prefetch(shelves[i]->index + ps_hash_partition_home(shelves[i], hashes[i]));
     }
-    for (size_t i = 0; i < count; i++)
-        if ((numbers[i] = ps_hash_partition_find(shelves[i], chunks, keys[i], hashes[i], false)) !=
-            PS_NOT_ON_HASH_PARTITION)
-            __builtin_prefetch(shelves[i]->chunks + (numbers[i] >> chunks->shift));
     for (size_t i = 0; i < count; i++) {
-        guesses[i] = numbers[i] == PS_NOT_ON_HASH_PARTITION
-                         ? NULL
-                         : ps_hash_partition_at(shelves[i], chunks, numbers[i]);
+        numbers[i] = ps_hash_partition_find(shelves[i], chunks, keys[i], hashes[i], false);
+        if (numbers[i] != PS_NOT_ON_HASH_PARTITION)
+            __builtin_prefetch(shelves[i]->chunks + (numbers[i] >> chunks->shift));
+    }
+    for (size_t i = 0; i < count; i++) {
+        guesses[i] = item_at(shelves[i], chunks, numbers[i]);
         __builtin_prefetch(guesses[i]);
     }
 }
 
-/* Goes through the keys in turn, and gives the present row of each, or NULL. */
+/* Goes through the keys in order, prefetching, and gives the current row of each, or NULL. */
 struct finder {
     const struct ps_layer *layer;
     const uint64_t *keys;
@@ -123,6 +130,7 @@ PS_FOR_EACH_ISA static void write_first_values(const struct ps_rows *r, uint64_t
         out[i] = spread * (2 * ps_random_unit(ps_random_draw(stream, i)) - 1) + 0;
 }
 
+/* The key's row in the snapshot of that step, given its current row. */
 static const struct ps_record *find_as_of(const struct ps_rows *r, uint64_t stamp, uint64_t key,
                                           const struct ps_record *present)
 {
@@ -184,17 +192,17 @@ void ps_rows_set_epoch(struct ps_rows *r, uint64_t epoch, uint64_t epoch_version
     r->epoch_versions = epoch_versions;
 }
 
-/* The epoch whose gradients count towards admission in the step that makes that version. The first
- * has every record once, so no other need count. But an evicted key must be able to return, so a
- * table that evicts counts each epoch from 0. It tells a candidate's epoch by its stamp, and so
- * passes over an async gradient that arrives among the versions of another epoch. */
+/* The epoch whose gradients count towards admission in the step that leads to `version`. The first
+ * epoch has every record once, so no other need count. But an evicted key must be able to return,
+ * so a table that evicts counts each epoch from 0. It tells a candidate's epoch by the last use,
+ * and so ignores an async gradient that arrives among the steps of another epoch. */
 static uint64_t counted_epoch(const struct ps_rows *r, uint64_t version)
 {
     bool evicts = r->rules.evict_after > 0 || r->rules.when_full == PS_FULL_EVICTS;
     return evicts && r->epoch_versions > 0 ? (version - 1) / r->epoch_versions : 0;
 }
 
-/* Counts the sightings of a key that has no row. Returns 1 if it is to get one now, 0 or -1. */
+/* Adds to the frequency of a key that has no row. Returns 1 if it is admitted, 0 if not, or -1. */
 static int count_frequencies(struct ps_rows *r, uint64_t key, uint64_t frequencies, uint32_t stamp,
                              struct ps_error *err)
 {
@@ -203,9 +211,7 @@ static int count_frequencies(struct ps_rows *r, uint64_t key, uint64_t frequenci
         &r->present->shelves[PS_CANDIDATE][ps_partition_of(hash)];
     struct ps_chunks *chunks = &r->present->chunks[PS_CANDIDATE];
     uint32_t number = ps_hash_partition_find(hash_partition, chunks, key, hash, true);
-    struct ps_record *record = number == PS_NOT_ON_HASH_PARTITION
-                                   ? NULL
-                                   : ps_hash_partition_at(hash_partition, chunks, number);
+    struct ps_record *record = item_at(hash_partition, chunks, number);
     uint64_t earlier = record ? ps_load_integer(record->body, 4) : 0;
     /* A resume may have lowered the minimum to a count that the key has already. */
     bool is_due = PS_MAX(earlier, 1) >= r->rules.admit_after;
@@ -221,7 +227,9 @@ static int count_frequencies(struct ps_rows *r, uint64_t key, uint64_t frequenci
             ps_hash_partition_remove(hash_partition, chunks, number);
         return 1;
     }
-    if (!record && !(record = ps_hash_partition_add(hash_partition, chunks, key, err)))
+    if (!record)
+        record = ps_hash_partition_add(hash_partition, chunks, key, err);
+    if (!record)
         return -1;
     record->stamp = stamp;
     ps_store_integer(record->body, frequencies, 4);
@@ -248,10 +256,10 @@ int ps_rows_apply(struct ps_rows *r, const struct ps_row_set *set, double rate, 
 {
     uint64_t stamp = ps_rows_stamp_of(r, version);
     if (version > PS_STAMP_MAX)
-        return ps_fail(err, "a job with tables is limited to %u versions", PS_STAMP_MAX);
+        return ps_fail(err, "a job with embedding tables is limited to %u steps", PS_STAMP_MAX);
     if (stamp > PS_STAMP_MAX)
         return ps_fail(err,
-                       "a chain of jobs with tables is limited to %u versions; "
+                       "a chain of warm starts with embedding tables is limited to %u steps; "
                        "--init-weights-only starts the count anew",
                        PS_STAMP_MAX);
     if (r->table->is_frozen)
@@ -266,7 +274,9 @@ int ps_rows_apply(struct ps_rows *r, const struct ps_row_set *set, double rate, 
         int verdict =
             record ? ps_rows_preserve(r, PS_ROW, record, err)
                    : count_frequencies(r, set->keys[i], set->frequencies[i], (uint32_t)stamp, err);
-        if (verdict < 0 || (verdict == 1 && !(record = add_row(r, set->keys[i], before, err))))
+        if (verdict == 1)
+            record = add_row(r, set->keys[i], before, err);
+        if (verdict < 0 || (verdict == 1 && !record))
             return ps_fail_within(err, "table %s", r->table->name);
         if (!record)
             continue;
@@ -301,7 +311,8 @@ int ps_rows_load(struct ps_rows *r, const struct ps_entry *entry, struct ps_erro
 {
     uint64_t hash = ps_key_hash(entry->key);
     if (!ps_rows_hold(r, &entry->key, 1) || (r->has_loaded && hash <= r->loaded_hash))
-        return ps_fail_passing(err, "the rows of %s came out of order", r->table->name);
+        return ps_fail_passing(err, "the rows of embedding table %s came out of order",
+                               r->table->name);
     if (ps_partition_of(hash) != ps_partition_of(r->loaded_hash) && ps_rows_end_load(r, err) < 0)
         return -1;
     r->has_loaded = true;

@@ -1,4 +1,8 @@
-/* Each partition is judged on its own, so the number of servers has no say. */
+/* Evicts an embedding table's least recently used entries, by age and under a memory limit.
+ *
+ * Each partition decides on its own, so the result does not depend on the number of servers. It
+ * keeps a watermark below which all is evicted, and so an incremental checkpoint needs no list of
+ * the evicted keys. */
 #include "embedding/table_state.h"
 
 /* A partition is searched for old entries this many times in --table evict-after. One that is full
@@ -55,7 +59,8 @@ static int clear_hash_partition(struct ps_rows *r, enum ps_entry_kind kind, size
         size_t count = kept->count;
         for (uint32_t number = 0; number < hash_partition->count; number++) {
             const struct ps_record *record = ps_hash_partition_at(hash_partition, chunks, number);
-            count += is_evicted(record, floor) && record->stamp <= pinned->stamp;
+            if (is_evicted(record, floor) && record->stamp <= pinned->stamp)
+                count++;
         }
         if (ps_hash_partition_reserve(kept, &pinned->chunks[kind], count, partition, err) < 0)
             return -1;
@@ -78,9 +83,9 @@ static int raise_floor(struct ps_rows *r, size_t partition, struct ps_age floor,
     if (!ps_age_is_below(*present, floor))
         return 0;
     *present = floor;
-    return clear_hash_partition(r, PS_ROW, partition, floor, err) < 0
-               ? -1
-               : clear_hash_partition(r, PS_CANDIDATE, partition, floor, err);
+    if (clear_hash_partition(r, PS_ROW, partition, floor, err) < 0)
+        return -1;
+    return clear_hash_partition(r, PS_CANDIDATE, partition, floor, err);
 }
 
 static struct ps_age age_of(struct ps_senior senior)
@@ -88,7 +93,8 @@ static struct ps_age age_of(struct ps_senior senior)
     return (struct ps_age){senior.stamp, senior.key};
 }
 
-/* The lowest floor that leaves at most `size`, of seniors that cost more. By quickselect. */
+/* The lowest watermark that leaves at most `size` bytes of the items, which cost more. It is a
+ * quickselect, whose inner loop has no branch. */
 static struct ps_age select_floor(struct ps_senior *seniors, size_t count, size_t size,
                                   uint64_t stamp)
 {
@@ -141,7 +147,7 @@ static int sweep(struct ps_rows *r, uint64_t stamp, struct ps_error *err)
     uint64_t age = r->rules.evict_after, period = ps_divide_up(age, SWEEP_COUNT);
     if (age == 0 || stamp < age)
         return 0;
-    /* Each version of a period has its share of the partitions. */
+    /* Each step of a period sweeps its share of the partitions. */
     size_t first = ps_divide_up(stamp % period * PS_PARTITION_COUNT, period);
     size_t end = ps_divide_up((stamp % period + 1) * PS_PARTITION_COUNT, period);
     for (size_t p = PS_MAX(first, r->first_partition); p < PS_MIN(end, r->end_partition); p++)

@@ -1,8 +1,10 @@
+/* Copy-on-write snapshots of an embedding table, and paging through one for a checkpoint.
+ * table_state.h explains the overlays. */
 #include "embedding/table_state.h"
 
 #include <stdlib.h>
 
-/* Most pins keep few entries of each partition. */
+/* Most snapshots copy few entries of each partition. */
 enum { PIN_CHUNK_SIZE = 256 };
 
 #define PARTITION_HASHES ((uint64_t)1 << (64 - PS_PARTITION_BITS))
@@ -40,7 +42,8 @@ int ps_rows_pin(struct ps_rows *r, uint64_t version, size_t pin_count, struct ps
     struct ps_layer *layer = r->present->older;
     uint64_t stamp = ps_rows_stamp_of(r, version);
     if (!layer || layer->stamp != stamp) {
-        if (!(layer = ps_layer_new(r->form, PIN_CHUNK_SIZE, err)))
+        layer = ps_layer_new(r->form, PIN_CHUNK_SIZE, err);
+        if (!layer)
             return -1;
         layer->stamp = stamp;
         layer->state = r->present->state;
@@ -51,7 +54,7 @@ int ps_rows_pin(struct ps_rows *r, uint64_t version, size_t pin_count, struct ps
     return 0;
 }
 
-/* Copies a record to a pin's layer, if it is of that version. */
+/* Copies an item to a snapshot's overlay, unless the item is newer than the snapshot. */
 static int keep(struct ps_layer *layer, enum ps_entry_kind kind, const struct ps_record *record,
                 struct ps_error *err)
 {
@@ -72,7 +75,8 @@ int ps_rows_preserve(struct ps_rows *r, enum ps_entry_kind kind, const struct ps
     return keep(r->present->older, kind, record, err);
 }
 
-/* So a long pin costs one copy of what changes, however many others come and go. */
+/* Passes a released snapshot's entries to the next older one. So a long-lived snapshot costs one
+ * copy of what changes, however many others come and go. */
 static int hand_down(const struct ps_layer *layer, struct ps_error *err)
 {
     for (enum ps_entry_kind kind = 0; layer->older && kind < PS_ENTRY_KIND_COUNT; kind++) {
@@ -115,9 +119,9 @@ static void dump_record(void *context, const struct ps_record *record)
     const struct dumping *d = context;
     if (record->stamp < d->stamp_min || record->stamp > d->stamp_max)
         return;
-    struct ps_entry entry = {record->key, record->stamp,
-                             d->kind == PS_ROW ? 0 : (uint32_t)ps_load_integer(record->body, 4),
-                             record->body};
+    struct ps_entry entry = {.key = record->key, .stamp = record->stamp, .row = record->body};
+    if (d->kind == PS_CANDIDATE)
+        entry.frequencies = (uint32_t)ps_load_integer(record->body, 4);
     ps_entry_put(d->page, &entry, d->row_size);
 }
 
@@ -134,7 +138,9 @@ uint64_t ps_rows_dump(const struct ps_rows *r, uint64_t version, uint32_t versio
                       uint64_t first, size_t page_size, struct ps_buffer *page)
 {
     uint64_t stamp = ps_rows_stamp_of(r, version);
-    struct dumping d = {page, version_min ? ps_rows_stamp_of(r, version_min) : 0, stamp,
+    struct dumping d = {.page = page,
+                        .stamp_min = version_min ? ps_rows_stamp_of(r, version_min) : 0,
+                        .stamp_max = stamp,
                         .row_size = ps_row_size(r->form)};
     /* What is visited counts, not what is kept, so that no call takes long. */
     for (double room = (double)page_size;;) {

@@ -11,10 +11,12 @@ bool ps_options_steer(const struct ps_job_options *o)
 
 const char *ps_options_monitor(const struct ps_job_options *o)
 {
-    return o->monitor ? o->monitor : o->keep_best ? o->keep_best : "loss";
+    if (o->monitor)
+        return o->monitor;
+    return o->keep_best ? o->keep_best : "loss";
 }
 
-/* Returns 1 if the score beats the mark by more than the margin, and takes its place. */
+/* Returns 1 if the score beats the best by more than the margin, and then makes it the best. */
 static int challenge(struct ps_mark *mark, const char *metric, double margin, uint64_t version,
                      const struct ps_metrics *score, struct ps_error *err)
 {
@@ -22,8 +24,8 @@ static int challenge(struct ps_mark *mark, const char *metric, double margin, ui
     double value;
     if (ps_metrics_find(score, ps_metric_split(metric, &asked), &value, &own, err) < 0)
         return -1;
-    double gain =
-        (asked ? asked : own) == PS_SENSE_HIGHER ? value - mark->value : mark->value - value;
+    enum ps_sense direction = asked ? asked : own;
+    double gain = direction == PS_SENSE_HIGHER ? value - mark->value : mark->value - value;
     if (!isfinite(value) || (mark->version > 0 && !(gain > margin)))
         return 0;
     *mark = (struct ps_mark){version, value};
@@ -53,7 +55,7 @@ int ps_early_stopping_judge(struct ps_early_stopping *s, const struct ps_job_opt
     if (is_best < 0)
         return -1;
     int decisions = is_best ? PS_KEEP_IT : 0;
-    /* A score that is only due as the last would change a job that is later made longer. */
+    /* An evaluation that is due only as the last would change a job that is later made longer. */
     if ((!o->plateau && !o->early_stop) || version % o->eval_every.versions != 0)
         return decisions;
     int is_better =

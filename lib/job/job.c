@@ -39,8 +39,10 @@ int ps_job_derive(struct ps_job *job, struct ps_error *err)
 {
     struct ps_job_options *o = &job->options;
     if (ps_job_options_read(o, &job->arena, &job->settings, err) < 0 ||
-        ps_job_options_check(o, err) < 0 ||
-        !(job->row_rules = ps_table_options_read(&job->arena, o, &job->layout, err)))
+        ps_job_options_check(o, err) < 0)
+        return -1;
+    job->row_rules = ps_table_options_read(&job->arena, o, &job->layout, err);
+    if (!job->row_rules)
         return -1;
     /* With n workers of one speed, a gradient lags by about n for each batch since its pull. */
     if (o->mode == PS_ASYNC && !ps_settings_find(&job->settings, "max-staleness"))
@@ -100,13 +102,14 @@ int ps_job_get(struct ps_job *job, struct ps_span bytes, struct ps_error *err)
         job->layout.tensors[i].is_frozen = ps_get_u8(&cursor);
     for (size_t i = 0; i < PS_DATA_SET_COUNT; i++) {
         job->data[i].record_count = ps_get_u64(&cursor);
-        struct ps_span catalog = ps_get_span(&cursor);
-        if (!(catalog.data = ps_arena_copy(arena, catalog.data, catalog.size, err)))
+        struct ps_span *catalog = &job->data[i].catalog;
+        *catalog = ps_get_span(&cursor);
+        catalog->data = ps_arena_copy(arena, catalog->data, catalog->size, err);
+        if (!catalog->data)
             return -1;
-        job->data[i].catalog = catalog;
     }
     if (!ps_cursor_finished(&cursor))
-        return ps_fail(err, "server 0 sent a job that makes no sense");
+        return ps_fail(err, "the job that server 0 sent is malformed");
     if (ps_job_derive(job, err) < 0)
         return ps_fail(err, "server 0 sent a job that this pskit cannot run: %s", err->text);
     return 0;

@@ -1,4 +1,7 @@
-/* All that the roles must agree on. Server 0 makes it, and the others get it as bytes. */
+/* A training job: the model, options, data and learning-rate schedule that all roles must agree on.
+ *
+ * Server 0 makes the job and sends it to the others as bytes. Whatever follows from those bytes is
+ * derived again by each role, with the same code, so they cannot disagree. A job owns its arena. */
 #pragma once
 
 #include "embedding/table_config.h"
@@ -7,15 +10,16 @@
 #include "schema/schema.h"
 #include "tensor/layout.h"
 
-/* How records make batches, and batches versions. Batches are numbered through all epochs. */
+/* How records make batches, and batches global steps (versions). Batches are numbered through all
+ * epochs. */
 struct ps_step_plan {
     uint64_t record_count, batch_size;
     uint64_t epoch_batches, epoch_versions;
     uint64_t step_batches;  /* in a full step; 1 in async mode */
-    uint64_t slot_count;    /* of the data order */
+    uint64_t slot_count;    /* of interleaved sequences of batches: --grads-to-wait or --lanes */
     uint64_t task_batches;  /* the most in a lease; 1 in sync mode */
-    uint64_t version_count; /* at which this start ends */
-    uint64_t planned_count; /* of versions, which is more if it pauses */
+    uint64_t version_count; /* the global step at which this start ends */
+    uint64_t planned_count; /* the job's last step, which is later with --pause-at */
 };
 
 struct ps_job_data {
@@ -38,13 +42,13 @@ struct ps_job {
     const struct ps_row_rules *row_rules; /* by table */
     uint64_t scored_count;                /* of validation records */
 
-    /* How far plateaus have lowered the rate, as a server or a worker was last told. */
+    /* How far plateaus have reduced the learning rate, as a server or a worker was last told. */
     double rate_scale;
 };
 
 PS_MUST_CHECK int ps_job_derive(struct ps_job *job, struct ps_error *err);
 
-/* Changes only the pace, now that a stream's length is known. */
+/* Updates the step plan, once a stream's length is known. */
 PS_MUST_CHECK int ps_job_end_stream(struct ps_job *job, uint64_t record_count,
                                     struct ps_error *err);
 
@@ -53,13 +57,14 @@ void ps_job_put(struct ps_buffer *buffer, const struct ps_job *job);
 /* Whether it fails or not, the job's arena must be freed. */
 PS_MUST_CHECK int ps_job_get(struct ps_job *job, struct ps_span bytes, struct ps_error *err);
 
-/* The learning rate of the step that takes a version to the next. */
+/* The learning rate of the step from `version` to the next, under warmup and the schedule. The
+ * second takes another peak than --lr, such as an embedding table's. */
 double ps_job_rate(const struct ps_job *job, uint64_t version);
 double ps_job_rate_of(const struct ps_job *job, double peak_rate, uint64_t version);
 
 struct ps_row_form ps_job_row_form(const struct ps_job *job, size_t table);
 
-/* With --records: the numbers of a batch's records. */
+/* With --records: lists the numbers of a batch's records. */
 void ps_job_list_counted(const struct ps_job *job, uint64_t batch, uint64_t *records);
 
 /* How long a peer that holds no task may be silent before it counts as lost. */
@@ -70,9 +75,9 @@ static inline bool ps_step_plan_pauses_at(const struct ps_step_plan *pace, uint6
     return version == pace->version_count && version < pace->planned_count;
 }
 
-/* The batches of that step are from this one to that of the next version. */
+/* The step from `version` takes the batches from this one up to that of the next version. */
 uint64_t ps_step_plan_first_batch(const struct ps_step_plan *pace, uint64_t version);
 uint64_t ps_step_plan_batch_records(const struct ps_step_plan *pace, uint64_t batch);
 
-/* The next batch from the same slot of the data order. */
+/* The next batch of the same lane, which a worker can prefetch. */
 uint64_t ps_step_plan_follower(const struct ps_step_plan *pace, uint64_t batch);

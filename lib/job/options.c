@@ -13,129 +13,151 @@
 // clang-format off
 const struct ps_option ps_job_option_table[] = {
     {"job", PS_OPTION_TEXT, AT(job), "NAME|FILE",
-     "these options as `key = value` lines; flags win", .traits = PS_OF_THIS_START},
+     "read these options from `key = value` lines; flags win", .traits = PS_OF_THIS_START},
     {"model", PS_OPTION_TEXT, AT(model), "NAME|FILE",
-     "linear, mlp, mnist-cnn, resnetN, deepfm, wide-deep, or yours"},
-    {"set", PS_OPTION_PAIRS, AT(set), "K=V,K=V", "the model's parameters", .traits = PS_FIXED},
+     "linear, mlp, mnist-cnn, resnetN, deepfm, wide-deep, or a model file"},
+    {"set", PS_OPTION_PAIRS, AT(set), "K=V,K=V",
+     "the model's hyperparameters, such as its layer sizes", .traits = PS_FIXED},
     {"model-path", PS_OPTION_LIST, AT(model_path), "FOLDER",
-     "where to look for NAME.model first", .traits = PS_OF_THIS_START},
+     "a folder to search for NAME.model first", .traits = PS_OF_THIS_START},
     {"train", PS_OPTION_LIST, AT(train), "SHARD",
      "training data: a shard, a folder of them, -, or ps://HOST:PORT/NAME"},
-    {"valid", PS_OPTION_LIST, AT(valid), "SHARD", "validation data, likewise"},
+    {"valid", PS_OPTION_LIST, AT(valid), "SHARD", "validation data, in the same forms as --train"},
     {"records", PS_OPTION_COUNT, AT(records), "N",
-     "without --model: records that the workers have, for --train", NULL, 1, 1e12, .traits = PS_FIXED},
-    {"valid-records", PS_OPTION_COUNT, AT(valid_records), "N", "likewise, for --valid", NULL, 1, 1e12},
-    {"stream", PS_OPTION_FLAG, AT(stream), NULL, "train once on --train's pipe, as it arrives",
-     "false", .traits = PS_FIXED},
+     "without --model: the number of training records that workers hold", .low = 1, .high = 1e12,
+     .traits = PS_FIXED},
+    {"valid-records", PS_OPTION_COUNT, AT(valid_records), "N",
+     "without --model: the number of validation records", .low = 1, .high = 1e12},
+    {"stream", PS_OPTION_FLAG, AT(stream), NULL,
+     "online learning: train once on --train's pipe, as records arrive", .initial = "false",
+     .traits = PS_FIXED},
     {"dir", PS_OPTION_TEXT, AT(dir), "RUN",
-     "the run folder, to start or resume (default: a new one)", .traits = PS_OF_THIS_START},
-    {"init", PS_OPTION_TEXT, AT(init), "CHECKPOINT",
-     "warm start: carry on from it, with its optimizer", .traits = PS_OF_THIS_START},
-    {"init-weights-only", PS_OPTION_FLAG, AT(init_weights_only), NULL,
-     "with --init: a fresh optimizer and the model's defaults", .traits = PS_OF_THIS_START},
-    {"init-except", PS_OPTION_LIST, AT(init_except), "NAME",
-     "a layer, table or field that starts anew, despite --init", .traits = PS_OF_THIS_START},
-    {"epochs", PS_OPTION_COUNT, AT(epochs), "N", "passes over the data (default: 1)",
-     .low = 1, .high = 1e6, .traits = PS_OF_RECIPE},
-    {"steps", PS_OPTION_COUNT, AT(steps), "N", "the length in versions",
-     .low = 1, .high = 1e12, .traits = PS_OF_RECIPE},
-    {"pause-at", PS_OPTION_PORTIONS, AT(pause_at), "N|P%",
-     "end this start there, with a checkpoint and a score", .high = 1, .traits = PS_OF_THIS_START},
-    {"seed", PS_OPTION_COUNT, AT(seed), "N", "for first weights, order and augmentation", "0",
-     .traits = PS_FIXED},
-    {"batch", PS_OPTION_COUNT, AT(batch), "N", "records in one gradient", "64", 1, 1 << 20,
-     .traits = RECIPE | PS_INHERITED},
-    {"drop-remainder", PS_OPTION_FLAG, AT(drop_remainder), NULL,
-     "leave out each epoch's short last batch", "false", .traits = RECIPE},
-
-    {"servers", PS_OPTION_COUNT, AT(servers), "N", "servers that share the weights", "1",
-     1, PS_SERVERS_MAX, .traits = PS_OF_THIS_START},
-    {"workers", PS_OPTION_COUNT, AT(workers), "N", "workers to expect", "1", 1, PS_LANES_MAX,
+     "the run folder for checkpoints, to start or resume (default: a new one)",
      .traits = PS_OF_THIS_START},
-    {"evaluator", PS_OPTION_FLAG, AT(evaluator), NULL, "have a side-car score each checkpoint",
-     "false", .traits = PS_OF_THIS_START},
-    {"mode", PS_OPTION_CHOICE, AT(mode), "sync|async", "how gradients are applied", "sync",
+    {"init", PS_OPTION_TEXT, AT(init), "CHECKPOINT",
+     "warm start or fine-tune from a checkpoint, with its optimizer state",
+     .traits = PS_OF_THIS_START},
+    {"init-weights-only", PS_OPTION_FLAG, AT(init_weights_only), NULL,
+     "with --init: take only the weights, and the model's default options",
+     .traits = PS_OF_THIS_START},
+    {"init-except", PS_OPTION_LIST, AT(init_except), "NAME",
+     "with --init: reinitialize this layer, embedding table or field", .traits = PS_OF_THIS_START},
+    {"epochs", PS_OPTION_COUNT, AT(epochs), "N", "passes over the training data (default: 1)",
+     .low = 1, .high = 1e6, .traits = PS_OF_RECIPE},
+    {"steps", PS_OPTION_COUNT, AT(steps), "N", "stop at this global step", .low = 1, .high = 1e12,
+     .traits = PS_OF_RECIPE},
+    {"pause-at", PS_OPTION_PORTIONS, AT(pause_at), "N|P%",
+     "stop at this step, save and evaluate; a later run resumes", .high = 1,
+     .traits = PS_OF_THIS_START},
+    {"seed", PS_OPTION_COUNT, AT(seed), "N",
+     "the random seed: initialization, shuffling, augmentation", .initial = "0",
      .traits = PS_FIXED},
+    {"batch", PS_OPTION_COUNT, AT(batch), "N", "the batch size: records in one gradient",
+     .initial = "64", .low = 1, .high = 1 << 20, .traits = RECIPE | PS_INHERITED},
+    {"drop-remainder", PS_OPTION_FLAG, AT(drop_remainder), NULL,
+     "drop each epoch's last batch if it is incomplete", .initial = "false", .traits = RECIPE},
+
+    {"servers", PS_OPTION_COUNT, AT(servers), "N", "the number of parameter servers",
+     .initial = "1", .low = 1, .high = PS_SERVERS_MAX, .traits = PS_OF_THIS_START},
+    {"workers", PS_OPTION_COUNT, AT(workers), "N", "the number of workers to expect",
+     .initial = "1", .low = 1, .high = PS_LANES_MAX, .traits = PS_OF_THIS_START},
+    {"evaluator", PS_OPTION_FLAG, AT(evaluator), NULL,
+     "have a separate process evaluate each checkpoint", .initial = "false",
+     .traits = PS_OF_THIS_START},
+    {"mode", PS_OPTION_CHOICE, AT(mode), "sync|async", "synchronous or asynchronous SGD",
+     .initial = "sync", .traits = PS_FIXED},
     {"grads-to-wait", PS_OPTION_COUNT, AT(grads_to_wait), "N",
-     "sync: gradients in one version (default: --workers)", NULL, 1, PS_LANES_MAX,
-     .traits = PS_FIXED},
+     "sync: gradient accumulation, in batches a step (default: --workers)", .low = 1,
+     .high = PS_LANES_MAX, .traits = PS_FIXED},
     {"lanes", PS_OPTION_COUNT, AT(lanes), "N",
-     "async: streams of data (default: --workers)", NULL, 1, PS_LANES_MAX, .traits = PS_FIXED},
+     "async: data partitions that are read in parallel (default: --workers)", .low = 1,
+     .high = PS_LANES_MAX, .traits = PS_FIXED},
     {"max-staleness", PS_OPTION_COUNT, AT(max_staleness), "N",
-     "async: how many versions a gradient may lag", NULL, 0, 1e12},
+     "async: reject a gradient that is more steps stale than this", .high = 1e12},
     {"scale-by-staleness", PS_OPTION_FLAG, AT(scale_by_staleness), NULL,
-     "async: divide a gradient's rate by its staleness", "false"},
+     "async: divide a gradient's learning rate by its staleness", .initial = "false"},
     {"look-ahead", PS_OPTION_FLAG, AT(look_ahead), NULL,
-     "async: pull where momentum will have taken the weights", "true"},
+     "async: pull the weights extrapolated by their momentum", .initial = "true"},
     {"pull-every", PS_OPTION_COUNT, AT(pull_every), "N",
-     "async: batches between pulls, with local updates", "1", 1, 1e6},
+     "async: local SGD, with this many batches between pulls", .initial = "1", .low = 1,
+     .high = 1e6},
     {"records-per-task", PS_OPTION_COUNT, AT(records_per_task), "N",
-     "async: the size of a lease (default: one batch)", NULL, 1, 1e12},
+     "async: records in a worker's task (default: one batch)", .low = 1, .high = 1e12},
     {"skip-limit", PS_OPTION_COUNT, AT(skip_limit), "N",
-     "batches that keep failing and may be skipped", "0"},
-    {"lease", PS_OPTION_DURATION, AT(lease_ms), "TIME", "how long a silent worker keeps its task",
-     "10s", 200},
+     "how many batches may be skipped after repeated failures", .initial = "0"},
+    {"lease", PS_OPTION_DURATION, AT(lease_ms), "TIME",
+     "the heartbeat timeout, after which a task is reassigned", .initial = "10s", .low = 200},
     {"task-timeout", PS_OPTION_DURATION, AT(task_timeout_ms), "TIME|forever",
-     "how long a live worker may take over one batch", "30m", 200},
+     "the longest that a live worker may take for one batch", .initial = "30m", .low = 200},
 
     {"optimizer", PS_OPTION_CHOICE, AT(optimizer.kind), PS_OPTIMIZERS,
-     "the update rule (default: the model's)", .traits = RECIPE | PS_INHERITED},
-    {"lr", PS_OPTION_REAL, AT(lr), "RATE", "the peak learning rate", .high = 1e30,
-     .traits = PS_OF_RECIPE | TUNING},
-    {"momentum", PS_OPTION_REAL, AT(optimizer.momentum), "X", "for sgd and nesterov", .high = 1,
+     "the optimizer (default: the model's)", .traits = RECIPE | PS_INHERITED},
+    {"lr", PS_OPTION_REAL, AT(lr), "RATE", "the learning rate, at the peak of its schedule",
+     .high = 1e30, .traits = PS_OF_RECIPE | TUNING},
+    {"momentum", PS_OPTION_REAL, AT(optimizer.momentum), "X", "SGD's momentum", .high = 1,
      .traits = RECIPE | TUNING},
-    {"weight-decay", PS_OPTION_REAL, AT(optimizer.weight_decay), "X", "as torch.optim applies it",
-     .high = 1e6, .traits = RECIPE | TUNING},
-    {"beta1", PS_OPTION_REAL, AT(optimizer.beta1), "X", "for adam and adamw", "0.9", 0, 0.999999,
+    {"weight-decay", PS_OPTION_REAL, AT(optimizer.weight_decay), "X",
+     "weight decay (L2 regularization), as in torch.optim", .high = 1e6, .traits = RECIPE | TUNING},
+    {"beta1", PS_OPTION_REAL, AT(optimizer.beta1), "X", "the decay rate of Adam's first moment",
+     .initial = "0.9", .high = 0.999999, .traits = RECIPE | TUNING},
+    {"beta2", PS_OPTION_REAL, AT(optimizer.beta2), "X", "the decay rate of Adam's second moment",
+     .initial = "0.999", .high = 0.999999, .traits = RECIPE | TUNING},
+    {"epsilon", PS_OPTION_REAL, AT(optimizer.epsilon), "X",
+     "added to an adaptive optimizer's denominator, for stability", .low = 1e-30, .high = 1e6,
      .traits = RECIPE | TUNING},
-    {"beta2", PS_OPTION_REAL, AT(optimizer.beta2), "X", "likewise", "0.999", 0, 0.999999,
-     .traits = RECIPE | TUNING},
-    {"epsilon", PS_OPTION_REAL, AT(optimizer.epsilon), "X", "for adam, adamw and adagrad",
-     .low = 1e-30, .high = 1e6, .traits = RECIPE | TUNING},
     {"schedule", PS_OPTION_CHOICE, AT(schedule), "constant|step|linear|cosine",
-     "how the rate falls (default: the model's)", .traits = RECIPE},
-    {"warmup", PS_OPTION_PORTIONS, AT(warmup), "N|P%", "versions over which the rate rises",
+     "the learning rate schedule (default: the model's)", .traits = RECIPE},
+    {"warmup", PS_OPTION_PORTIONS, AT(warmup), "N|P%", "steps of linear learning rate warmup",
      .high = 1, .traits = RECIPE},
-    {"milestones", PS_OPTION_PORTIONS, AT(milestones), "N|P%,...", "where the step schedule steps",
-     "50%,75%", .high = 16, .traits = RECIPE},
-    {"gamma", PS_OPTION_REAL, AT(gamma), "X", "the factor at each milestone", "0.1", 0, 1e6,
+    {"milestones", PS_OPTION_PORTIONS, AT(milestones), "N|P%,...",
+     "when the step schedule decays the learning rate", .initial = "50%,75%", .high = 16,
      .traits = RECIPE},
-    {"clip", PS_OPTION_REAL, AT(clip), "NORM", "the largest gradient norm; 0 for any", "0", 0, 1e30,
+    {"gamma", PS_OPTION_REAL, AT(gamma), "X", "the learning rate's factor at each milestone",
+     .initial = "0.1", .high = 1e6, .traits = RECIPE},
+    {"clip", PS_OPTION_REAL, AT(clip), "NORM",
+     "gradient clipping: the largest global norm; 0 for none", .initial = "0", .high = 1e30,
      .traits = RECIPE | PS_INHERITED},
     {"table", PS_OPTION_PAIRS, AT(table), "[NAME.]K=V,...",
-     "tables' optimizer, admission, eviction and memory", .traits = PS_OF_RECIPE},
+     "embedding tables' optimizer, learning rate, admission, eviction, memory",
+     .traits = PS_OF_RECIPE},
 
     {"precision", PS_OPTION_CHOICE, AT(precision), PS_PRECISIONS,
-     "of what training multiplies; sums stay fp32", "fp32", .traits = PS_FIXED},
+     "mixed precision: the type of matmul inputs; sums stay fp32", .initial = "fp32",
+     .traits = PS_FIXED},
     {"wire", PS_OPTION_CHOICE, AT(wire), PS_WIRE_PRECISIONS,
-     "of the weights and gradients that training sends", "fp32", .traits = PS_FIXED},
+     "the type of weights and gradients on the network", .initial = "fp32", .traits = PS_FIXED},
 
     {"checkpoint-every", PS_OPTION_INTERVAL, AT(checkpoint_every), "N|TIME",
-     "between checkpoints", "5m"},
-    {"keep", PS_OPTION_COUNT, AT(keep), "N", "checkpoints to keep; 0 for all", "5", 0, 1e9},
+     "steps or time between checkpoints", .initial = "5m"},
+    {"keep", PS_OPTION_COUNT, AT(keep), "N", "how many checkpoints to keep; 0 for all",
+     .initial = "5", .high = 1e9},
     {"increments", PS_OPTION_COUNT, AT(increments), "N",
-     "checkpoints with only the changed rows, after a full one", "0", 0, PS_INCREMENTS_MAX},
+     "incremental checkpoints (changed rows only) after a full one", .initial = "0",
+     .high = PS_INCREMENTS_MAX},
     {"eval-every", PS_OPTION_INTERVAL, AT(eval_every), "N|TIME",
-     "between scores, besides the last", "never"},
-    {"eval-batch", PS_OPTION_COUNT, AT(eval_batch), "N", "records scored at once", "256", 1,
-     1 << 20},
-    {"eval-steps", PS_OPTION_COUNT, AT(eval_steps), "N", "batches to score; 0 for all", "0", 0,
-     1e12},
+     "steps or time between evaluations, besides the last", .initial = "never"},
+    {"eval-batch", PS_OPTION_COUNT, AT(eval_batch), "N", "the batch size for evaluation",
+     .initial = "256", .low = 1, .high = 1 << 20},
+    {"eval-steps", PS_OPTION_COUNT, AT(eval_steps), "N", "batches in each evaluation; 0 for all",
+     .initial = "0", .high = 1e12},
     {"keep-best", PS_OPTION_TEXT, AT(keep_best), "METRIC",
-     "save the version that scores best, and keep it as RUN@best"},
+     "keep the checkpoint with the best validation metric as RUN@best"},
     {"early-stop", PS_OPTION_COUNT, AT(early_stop), "N",
-     "end after so many scores in a row without a gain", NULL, 0, 1e12},
-    {"plateau", PS_OPTION_COUNT, AT(plateau), "N", "lower the rate after so many such scores", NULL,
-     0, 1e12},
-    {"plateau-factor", PS_OPTION_REAL, AT(plateau_factor), "X", "by which it falls", "0.1", 0, 1},
+     "early stopping: the patience, in evaluations without improvement", .high = 1e12},
+    {"plateau", PS_OPTION_COUNT, AT(plateau), "N",
+     "reduce the learning rate after so many evaluations without improvement", .high = 1e12},
+    {"plateau-factor", PS_OPTION_REAL, AT(plateau_factor), "X",
+     "the learning rate's factor at each plateau", .initial = "0.1", .high = 1},
     {"monitor", PS_OPTION_TEXT, AT(monitor), "METRIC",
-     "that those two watch (default: --keep-best's, or loss)"},
-    {"min-delta", PS_OPTION_REAL, AT(min_delta), "X", "what a gain must exceed", NULL, 0, 1e30},
+     "the metric for --early-stop, --plateau (default: --keep-best's or loss)"},
+    {"min-delta", PS_OPTION_REAL, AT(min_delta), "X",
+     "an improvement counts only if it exceeds this", .high = 1e30},
 
     {"tensorboard", PS_OPTION_TEXT, AT(tensorboard), "FOLDER|none",
-     "for TensorBoard's files (default: the run folder)", .traits = PS_OF_THIS_START},
+     "where to write TensorBoard's event files (default: the run folder)",
+     .traits = PS_OF_THIS_START},
     {"prometheus", PS_OPTION_TEXT, AT(prometheus), "PORT|ADDRESS",
-     "serve /metrics there; a port alone is on loopback", .traits = PS_OF_THIS_START},
+     "serve Prometheus /metrics there; a port alone is on loopback", .traits = PS_OF_THIS_START},
     {0},
 };
 // clang-format on
@@ -150,7 +172,8 @@ int ps_job_options_read(struct ps_job_options *options, struct ps_arena *arena,
     return result;
 }
 
-/* Pairs add up. One that is said again moves to the end, so that resumes do not pile them up. */
+/* Removes what the item overrides. K=V pairs add up, and one that is given again moves to the end,
+ * so that resumes do not pile them up. */
 static void make_way(struct ps_settings *base, const struct ps_setting *item)
 {
     const struct ps_option *option = ps_option_find(ps_job_option_table, item->key);
@@ -181,13 +204,15 @@ int ps_job_settings_overlay(struct ps_settings *base, struct ps_arena *arena,
 static int add_default(struct ps_settings *settings, struct ps_arena *arena, const char *key,
                        const char *value, struct ps_error *err)
 {
+    if (!value)
+        return -1; /* it could not be allocated */
     if (ps_settings_find(settings, key))
         return 0;
-    return value ? ps_settings_add(settings, arena, (struct ps_setting){key, value, NULL}, err)
-                 : -1;
+    return ps_settings_add(settings, arena, (struct ps_setting){key, value}, err);
 }
 
-/* A rate that suits the model's optimizer would wreck another, so such defaults go with it. */
+/* Whether a default no longer applies. A learning rate that suits the model's optimizer would wreck
+ * another, so such defaults go with the optimizer, as the warmup goes with the schedule. */
 static bool is_overruled(const char *key, const struct ps_settings *given,
                          const struct ps_job_options *chosen, const struct ps_job_options *model)
 {
@@ -229,8 +254,8 @@ static int underlay_model(struct ps_settings *settings, struct ps_arena *arena,
         return -1;
     }
     struct ps_settings all = {0};
-    for (const struct ps_setting *item = defaults->items;
-         defaults->count && item < defaults->items + defaults->count; item++) {
+    for (size_t i = 0; i < defaults->count; i++) {
+        const struct ps_setting *item = &defaults->items[i];
         if (!(ps_option_find(ps_job_option_table, item->key)->traits & PS_OF_RECIPE))
             return ps_fail(err, "%s: a model cannot give a default for %s", item->origin,
                            item->key);
@@ -292,19 +317,39 @@ struct ps_address ps_job_options_prometheus(const struct ps_job_options *o)
     return address;
 }
 
-static int check_scores(const struct ps_job_options *o, struct ps_error *err)
+struct flag {
+    const char *name;
+    bool is_given;
+};
+
+/* The name of the first flag that is given, or NULL. */
+static const char *first_given(const struct flag *flags, size_t count)
 {
-    const char *counter = o->early_stop ? "--early-stop" : o->plateau ? "--plateau" : NULL;
-    const char *steerer = counter ? counter : o->keep_best ? "--keep-best" : NULL;
+    for (size_t i = 0; i < count; i++)
+        if (flags[i].is_given)
+            return flags[i].name;
+    return NULL;
+}
+
+static int check_evaluation(const struct ps_job_options *o, struct ps_error *err)
+{
     bool has_interval = o->eval_every.versions || o->eval_every.ms > 0;
-    const char *asker = o->evaluator ? "--evaluator" : has_interval ? "--eval-every" : steerer;
-    if (asker && o->valid.count == 0 && !o->valid_records)
-        return ps_fail_usage(err, "%s needs --valid", asker);
-    if (counter && o->eval_every.ms > 0)
+    const struct flag flags[] = {{"--evaluator", o->evaluator},
+                                 {"--eval-every", has_interval},
+                                 {"--early-stop", o->early_stop},
+                                 {"--plateau", o->plateau},
+                                 {"--keep-best", o->keep_best}};
+    const char *evaluating = first_given(flags, 5);
+    const char *comparing = first_given(flags + 2, 3); /* these compare evaluations */
+    const char *counting = first_given(flags + 2, 2);  /* and these count them */
+    if (evaluating && o->valid.count == 0 && !o->valid_records)
+        return ps_fail_usage(err, "%s needs --valid", evaluating);
+    if (counting && o->eval_every.ms > 0)
         return ps_fail_usage(
-            err, "%s needs --eval-every in versions, so that no clock steers the job", counter);
-    if (steerer && o->stream && !has_interval)
-        return ps_fail_usage(err, "%s needs --eval-every, as a stream has no epochs", steerer);
+            err, "%s needs --eval-every in steps, so that the result does not depend on the clock",
+            counting);
+    if (comparing && o->stream && !has_interval)
+        return ps_fail_usage(err, "%s needs --eval-every, as a stream has no epochs", comparing);
     return 0;
 }
 
@@ -312,14 +357,14 @@ int ps_job_options_check(const struct ps_job_options *o, struct ps_error *err)
 {
     if (ps_job_options_check_mode(o, err) < 0)
         return -1;
-    const char *of_async = o->lanes                ? "lanes"
-                           : o->max_staleness      ? "max-staleness"
-                           : o->scale_by_staleness ? "scale-by-staleness"
-                           : o->pull_every > 1     ? "pull-every"
-                           : o->records_per_task   ? "records-per-task"
-                                                   : NULL;
-    if (o->mode == PS_SYNC && of_async)
-        return ps_fail_usage(err, "--%s needs --mode async", of_async);
+    const struct flag async_flags[] = {{"--lanes", o->lanes},
+                                       {"--max-staleness", o->max_staleness},
+                                       {"--scale-by-staleness", o->scale_by_staleness},
+                                       {"--pull-every", o->pull_every > 1},
+                                       {"--records-per-task", o->records_per_task}};
+    const char *async_flag = first_given(async_flags, PS_COUNT_OF(async_flags));
+    if (o->mode == PS_SYNC && async_flag)
+        return ps_fail_usage(err, "%s needs --mode async", async_flag);
     if (ps_optimizer_check(&o->optimizer, err) < 0)
         return -1;
     if (o->stream && o->pause_at.count > 0)
@@ -327,7 +372,7 @@ int ps_job_options_check(const struct ps_job_options *o, struct ps_error *err)
     struct ps_address metrics = ps_job_options_prometheus(o);
     if (*metrics.text && ps_address_split(&(struct ps_address_parts){""}, metrics.text, err) < 0)
         return ps_fail_within(err, "--prometheus");
-    return check_scores(o, err);
+    return check_evaluation(o, err);
 }
 
 int ps_job_settings_check_resume(const struct ps_settings *settings, struct ps_arena *arena,

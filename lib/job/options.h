@@ -1,7 +1,9 @@
-/* A job's options, and how the layers that give them combine. pskit-job(5) describes each.
+/* A job's options (its hyperparameters and settings), and how their sources combine. pskit-job(5)
+ * describes each option.
  *
  * From the weakest: the built-in defaults, the model's, those of --init's checkpoint, those saved
- * in the run folder, a job file's, and the command line's. */
+ * in the run folder, a job file's, and the command line's. They combine as text (ps_settings),
+ * which is also what checkpoints store; struct ps_job_options is the parsed result. */
 #pragma once
 
 #include "base/address.h"
@@ -52,7 +54,7 @@ extern const struct ps_option ps_job_option_table[];
 PS_MUST_CHECK int ps_job_options_read(struct ps_job_options *options, struct ps_arena *arena,
                                       const struct ps_settings *settings, struct ps_error *err);
 
-/* Lays `top` over `base`, in place. */
+/* Overrides the settings in `base` with those of `top`. */
 PS_MUST_CHECK int ps_job_settings_overlay(struct ps_settings *base, struct ps_arena *arena,
                                           const struct ps_settings *top, struct ps_error *err);
 
@@ -83,5 +85,5 @@ PS_MUST_CHECK int ps_job_settings_check_resume(const struct ps_settings *setting
                                                const struct ps_settings *saved,
                                                struct ps_error *err);
 
-/* Leaves only those that a checkpoint keeps. */
+/* Removes the settings that a checkpoint does not store. */
 void ps_job_settings_strip(struct ps_settings *settings);

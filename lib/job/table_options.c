@@ -116,13 +116,14 @@ static int check(const struct ps_row_rules *r, const struct ps_table *table, str
     if (r->when_full == PS_FULL_EVICTS && r->memory_size == 0)
         return ps_fail_usage(err, "when-full=evict needs memory=SIZE");
     if (r->when_full == PS_FULL_EVICTS && r->memory_size < size_min)
-        return ps_fail_usage(
-            err, "to evict it needs %zu KiB of memory, a row for each partition, and has %ju",
-            size_min >> 10, (uintmax_t)r->memory_size >> 10);
+        return ps_fail_usage(err,
+                             "when-full=evict needs %zu KiB of memory, a row for each partition, "
+                             "and the table has %ju KiB",
+                             size_min >> 10, (uintmax_t)r->memory_size >> 10);
     return 0;
 }
 
-/* Each gets room for the same number of rows. */
+/* The tables that share a memory limit each get room for the same number of rows. */
 static void share_memory(struct ps_row_rules *rules, const struct ps_layout *layout, uint64_t size)
 {
     size_t total_cost = 0;
@@ -191,7 +192,7 @@ static bool keeps_optimizer(const struct ps_job_options *now, const struct ps_jo
            optimizer_of(&saved->table, table, ps_optimizer_row_kind(&saved->optimizer));
 }
 
-/* It replaces an earlier pair of that key, so that a chain of warm starts piles none up. */
+/* Replaces an earlier pair of that key, so that a chain of warm starts piles none up. */
 static int set_pair(struct ps_settings *pairs, struct ps_arena *arena, const char *key,
                     const char *value, struct ps_error *err)
 {
@@ -207,8 +208,8 @@ static int inherit_pair(struct ps_settings *pairs, struct ps_arena *arena, struc
                         struct ps_error *err)
 {
     const struct ps_option *option = option_of(pair.key);
-    bool is_tuning = option && option->traits & PS_OF_OPTIMIZER, has_table = false,
-         suits_all = true;
+    bool is_tuning = option && option->traits & PS_OF_OPTIMIZER;
+    bool has_table = false, suits_all = true;
     for (size_t t = 0; t < layout->table_count; t++) {
         if (is_for_table(pair.key, layout->tables[t].name)) {
             has_table = true;

@@ -386,7 +386,7 @@ static void unsound_columns_are_refused(void **state)
         {&list, {bytes, 16}, "it is i64 [], which needs offsets"},
         {&list, {bytes, 16, (size_t[]){0, 8, 24}}, "record 1: its offsets 8 and 24 do not rise"},
         {&list, {bytes, 16, (size_t[]){8, 0, 8}}, "record 0: its offsets 8 and 0 do not rise"},
-        {&list, {bytes, 16, (size_t[]){0, 8, 12}}, "its 4 bytes are no whole number of i64"},
+        {&list, {bytes, 16, (size_t[]){0, 8, 12}}, "its 4 bytes are not a whole number of i64"},
         {&list, {bytes, SIZE_MAX, (size_t[]){0, 0, 1 << 30}}, "over the limit"},
         {&texts, {bytes, 16, (size_t[]){0, 5, 16}}, "record 1: the sizes of its texts do not add"},
         {&label, {(int32_t[]){1, 2}, 8}, "record 1: the label 2 is out of range"},
