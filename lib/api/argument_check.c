@@ -1,6 +1,6 @@
 #include "api/argument_check.h"
 
-int ps_misuse_check_number(const char *noun, int number, size_t count, struct ps_error *err)
+int ps_check_index(const char *noun, int number, size_t count, struct ps_error *err)
 {
     if (number >= 0 && (size_t)number < count)
         return 0;

@@ -12,5 +12,4 @@
      (ps_error_set(err, PS_ERROR_USAGE, "%s: %s is NULL", __func__, #argument), true))
 
 /* Fails unless `number` is below count. The message calls the thing `noun`, such as "field". */
-PS_MUST_CHECK int ps_misuse_check_number(const char *noun, int number, size_t count,
-                                         struct ps_error *err);
+PS_MUST_CHECK int ps_check_index(const char *noun, int number, size_t count, struct ps_error *err);

@@ -3,13 +3,13 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-locale_t ps_guest_enter(void)
+locale_t ps_c_locale_enter(void)
 {
     locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
     return plain ? uselocale(plain) : (locale_t)0;
 }
 
-void ps_guest_leave(locale_t before)
+void ps_c_locale_leave(locale_t before)
 {
     if (before)
         freelocale(uselocale(before));
@@ -35,7 +35,7 @@ static const struct ps_backend *load_cpu(struct ps_error *err)
     return backend;
 }
 
-const struct ps_backend *ps_guest_backend(const char *device, struct ps_error *err)
+const struct ps_backend *ps_host_process_backend(const char *device, struct ps_error *err)
 {
     /* A module is loaded once for a process, so only the first call touches the environment. */
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

@@ -9,8 +9,9 @@
 
 /* Gives this thread the C locale, in which models and options write their numbers. Pass the result
  * to ps_guest_leave. */
-locale_t ps_guest_enter(void);
-void ps_guest_leave(locale_t before);
+locale_t ps_c_locale_enter(void);
+void ps_c_locale_leave(locale_t before);
 
 /* ps_backend_find, leaving the environment as it was. */
-PS_MUST_CHECK const struct ps_backend *ps_guest_backend(const char *device, struct ps_error *err);
+PS_MUST_CHECK const struct ps_backend *ps_host_process_backend(const char *device,
+                                                               struct ps_error *err);

@@ -2,9 +2,9 @@
  *
  * A predictor holds a reference to its snapshot, and belongs to one thread at a time. */
 #include "api/argument_check.h"
-#include "api/fields.h"
+#include "api/field_info.h"
 #include "api/host_process.h"
-#include "api/predictor_input.h"
+#include "api/input_column.h"
 #include "api/records.h"
 #include "api/snapshot.h"
 #include "data/loader.h"
@@ -18,10 +18,10 @@ enum { THREADS_MAX = 1024, BATCH_SIZE_DEFAULT = 256, BATCH_SIZE_MAX = 1 << 20 };
 struct ps_predictor {
     struct ps_arena arena;
     struct ps_snapshot *snapshot;
-    struct ps_executor engine;
+    struct ps_executor executor;
     struct ps_schema wanted;    /* the inputs, as the model has them */
     struct ps_schema described; /* and as callers give them */
-    struct ps_inlet *inlets;
+    struct ps_input_column *inputs;
     const uint8_t **columns;   /* by field of the model */
     struct ps_values *offered; /* what ps_records_read gave last */
     size_t offered_capacity;
@@ -39,26 +39,26 @@ static struct ps_field describe(const struct ps_field *wanted, const struct ps_s
     return position < 0 ? *wanted : trained->fields[position];
 }
 
-static int open_inlets(struct ps_predictor *p, struct ps_error *err)
+static int open_inputs(struct ps_predictor *p, struct ps_error *err)
 {
-    const struct ps_schema *all = &p->engine.model.schema;
+    const struct ps_schema *all = &p->executor.model.schema;
     struct ps_arena *arena = &p->arena;
     size_t size = sizeof *all->fields, count = 0;
     p->wanted.fields = ps_arena_allocate(arena, all->field_count, size, err);
     p->described.fields = ps_arena_allocate(arena, all->field_count, size, err);
-    p->inlets = ps_arena_allocate(arena, all->field_count, sizeof *p->inlets, err);
+    p->inputs = ps_arena_allocate(arena, all->field_count, sizeof *p->inputs, err);
     p->columns = ps_arena_allocate(arena, all->field_count, sizeof *p->columns, err);
-    if (!p->wanted.fields || !p->described.fields || !p->inlets || !p->columns)
+    if (!p->wanted.fields || !p->described.fields || !p->inputs || !p->columns)
         return -1;
     for (size_t f = 0; f < all->field_count; f++) {
-        if (!ps_executor_reads(&p->engine, f))
+        if (!ps_executor_reads(&p->executor, f))
             continue;
-        if (ps_inlet_open(&p->inlets[count], arena, &all->fields[f],
-                          p->engine.config.rules.batch_size, err) < 0)
+        if (ps_input_column_open(&p->inputs[count], arena, &all->fields[f],
+                                 p->executor.config.rules.batch_size, err) < 0)
             return -1;
-        p->columns[f] = p->inlets[count].column;
+        p->columns[f] = p->inputs[count].column;
         p->wanted.fields[count] = all->fields[f];
-        p->described.fields[count++] = describe(&all->fields[f], p->engine.config.schema);
+        p->described.fields[count++] = describe(&all->fields[f], p->executor.config.schema);
     }
     p->wanted.field_count = p->described.field_count = count;
     return 0;
@@ -78,17 +78,17 @@ static int assemble(struct ps_predictor *p, const char *device, size_t thread_co
         return ps_fail_usage(err,
                              "the checkpoint has no model to run: its workers brought their own");
     struct ps_executor_config config = {
-        .device = {ps_guest_backend(device, err), thread_count ? thread_count : ps_core_count(),
-                   .name = device},
+        .device = {ps_host_process_backend(device, err),
+                   thread_count ? thread_count : ps_core_count(), .name = device},
         .source = ps_manifest_model(m),
         .schema = &m->schema,
         .layout = &m->layout,
         .purpose = PS_FOR_PREDICTING,
         .rules = {.batch_size = batch_size ? batch_size : BATCH_SIZE_DEFAULT},
         .rows = ps_weights_rows(p->snapshot->loaded)};
-    if (!config.device.backend || ps_executor_open(&p->engine, config, err) < 0)
+    if (!config.device.backend || ps_executor_open(&p->executor, config, err) < 0)
         return -1;
-    return open_inlets(p, err);
+    return open_inputs(p, err);
 }
 
 struct ps_predictor *ps_predictor_open(struct ps_snapshot *snapshot, const char *device,
@@ -100,9 +100,9 @@ struct ps_predictor *ps_predictor_open(struct ps_snapshot *snapshot, const char 
         return NULL;
     p->snapshot = snapshot;
     snapshot->reference_count++;
-    locale_t before = ps_guest_enter();
+    locale_t before = ps_c_locale_enter();
     int result = assemble(p, device ? device : "cpu", thread_count, batch_size, err);
-    ps_guest_leave(before);
+    ps_c_locale_leave(before);
     if (result == 0)
         return p;
     ps_predictor_close(p);
@@ -113,7 +113,7 @@ void ps_predictor_close(struct ps_predictor *predictor)
 {
     if (!predictor)
         return;
-    ps_executor_close(&predictor->engine);
+    ps_executor_close(&predictor->executor);
     for (size_t i = 0; i < PS_OUTLETS_MAX; i++)
         free(predictor->results[i].values);
     free(predictor->offered);
@@ -134,15 +134,15 @@ int ps_predictor_input(const struct ps_predictor *predictor, int input, struct p
 {
     err = PS_ERROR_OR_SPARE(err);
     if (PS_IS_NULL(predictor, err) || PS_IS_NULL(info, err) ||
-        ps_misuse_check_number("input", input, predictor->described.field_count, err) < 0)
+        ps_check_index("input", input, predictor->described.field_count, err) < 0)
         return -1;
-    return ps_fields_describe(&predictor->described, input, info, err);
+    return ps_field_info_fill(&predictor->described, input, info, err);
 }
 
 int ps_predictor_output_count(const struct ps_predictor *predictor, struct ps_error *err)
 {
     err = PS_ERROR_OR_SPARE(err);
-    return PS_IS_NULL(predictor, err) ? -1 : (int)predictor->engine.model.outlet_count;
+    return PS_IS_NULL(predictor, err) ? -1 : (int)predictor->executor.model.outlet_count;
 }
 
 int ps_predictor_output(const struct ps_predictor *predictor, int output,
@@ -154,9 +154,9 @@ int ps_predictor_output(const struct ps_predictor *predictor, int output,
                                 [PS_OUTLET_VALUES] = PS_OUTPUT_VALUES};
     err = PS_ERROR_OR_SPARE(err);
     if (PS_IS_NULL(predictor, err) || PS_IS_NULL(info, err) ||
-        ps_misuse_check_number("output", output, predictor->engine.model.outlet_count, err) < 0)
+        ps_check_index("output", output, predictor->executor.model.outlet_count, err) < 0)
         return -1;
-    const struct ps_model *model = &predictor->engine.model;
+    const struct ps_model *model = &predictor->executor.model;
     const struct ps_output_spec *o = &model->outlets[output];
     *info = (struct ps_output_info){o->name, kinds[o->kind], o->count};
     if (o->kind != PS_OUTLET_PLAIN) {
@@ -168,7 +168,7 @@ int ps_predictor_output(const struct ps_predictor *predictor, int output,
 
 static int check_outputs(const struct ps_predictor *p, size_t output_count, struct ps_error *err)
 {
-    size_t count = p->engine.model.outlet_count;
+    size_t count = p->executor.model.outlet_count;
     if (output_count != count)
         return ps_fail_usage(err, "the model has %zu outputs, and there is room for %zu", count,
                              output_count);
@@ -177,9 +177,9 @@ static int check_outputs(const struct ps_predictor *p, size_t output_count, stru
 
 static int run_batch(struct ps_predictor *p, size_t first, size_t count, struct ps_error *err)
 {
-    struct ps_executor *e = &p->engine;
+    struct ps_executor *e = &p->executor;
     for (size_t i = 0; i < p->wanted.field_count; i++)
-        ps_inlet_cut(&p->inlets[i], first, count);
+        ps_input_column_fill(&p->inputs[i], first, count);
     if (ps_executor_predict(e, (struct ps_batch){count, p->columns},
                             ps_weights_block(p->snapshot->loaded), &p->unknown_keys, err) < 0)
         return -1;
@@ -194,8 +194,8 @@ static int run_batch(struct ps_predictor *p, size_t first, size_t count, struct 
 static int run(struct ps_predictor *p, size_t count, struct ps_values *outputs,
                struct ps_error *err)
 {
-    const struct ps_model *model = &p->engine.model;
-    size_t batch_size = p->engine.config.rules.batch_size;
+    const struct ps_model *model = &p->executor.model;
+    size_t batch_size = p->executor.config.rules.batch_size;
     ps_unknown_keys_clear(&p->unknown_keys);
     for (size_t i = 0; i < model->outlet_count; i++)
         if (ps_grow(&p->results[i].values, &p->results[i].capacity, PS_MAX(count, 1),
@@ -216,7 +216,7 @@ int ps_predictor_run(struct ps_predictor *predictor, size_t count, const struct 
 {
     err = PS_ERROR_OR_SPARE(err);
     if (PS_IS_NULL(predictor, err) || PS_IS_NULL(inputs, err) || PS_IS_NULL(outputs, err) ||
-        ps_fields_check_count(count, err) < 0 || check_outputs(predictor, output_count, err) < 0)
+        ps_check_record_count(count, err) < 0 || check_outputs(predictor, output_count, err) < 0)
         return -1;
     if (input_count != predictor->wanted.field_count)
         return ps_fail_usage(err, "the model has %zu inputs, and %zu are given",
@@ -224,7 +224,7 @@ int ps_predictor_run(struct ps_predictor *predictor, size_t count, const struct 
     for (size_t i = 0; i < input_count; i++) {
         const struct ps_schema *form =
             inputs[i].offsets ? &predictor->wanted : &predictor->described;
-        if (ps_inlet_take(&predictor->inlets[i], &form->fields[i], inputs[i], count, err) < 0)
+        if (ps_input_column_set(&predictor->inputs[i], &form->fields[i], inputs[i], count, err) < 0)
             return -1;
     }
     return run(predictor, count, outputs, err);
@@ -248,8 +248,8 @@ int64_t ps_predictor_run_records(struct ps_predictor *predictor, struct ps_recor
         ps_records_read(records, numbers, count, predictor->offered, data->field_count, err);
     for (size_t i = 0; got >= 0 && i < predictor->wanted.field_count; i++) {
         int f = ps_schema_find(data, predictor->wanted.fields[i].name);
-        if (ps_inlet_take(&predictor->inlets[i], &data->fields[f], predictor->offered[f],
-                          (size_t)got, err) < 0)
+        if (ps_input_column_set(&predictor->inputs[i], &data->fields[f], predictor->offered[f],
+                                (size_t)got, err) < 0)
             return -1;
     }
     return got < 0 || run(predictor, (size_t)got, outputs, err) < 0 ? -1 : got;

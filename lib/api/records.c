@@ -1,7 +1,7 @@
 #include "api/records.h"
 
 #include "api/argument_check.h"
-#include "api/fields.h"
+#include "api/field_info.h"
 #include "data/loader.h"
 #include "image/transform.h"
 
@@ -97,7 +97,7 @@ int ps_records_field(const struct ps_records *records, int field, struct ps_fiel
     err = PS_ERROR_OR_SPARE(err);
     if (PS_IS_NULL(records, err) || PS_IS_NULL(info, err))
         return -1;
-    return ps_fields_describe(&records->catalog->schema, field, info, err);
+    return ps_field_info_fill(&records->catalog->schema, field, info, err);
 }
 
 int ps_records_find(const struct ps_records *records, const char *name, struct ps_error *err)
@@ -105,7 +105,7 @@ int ps_records_find(const struct ps_records *records, const char *name, struct p
     err = PS_ERROR_OR_SPARE(err);
     if (PS_IS_NULL(records, err) || PS_IS_NULL(name, err))
         return -1;
-    return ps_fields_find(&records->catalog->schema, name, err);
+    return ps_field_info_find(&records->catalog->schema, name, err);
 }
 
 int ps_records_set_cache(struct ps_records *records, size_t size, struct ps_error *err)
@@ -120,7 +120,7 @@ int ps_records_set_cache(struct ps_records *records, size_t size, struct ps_erro
 static int check_numbers(const struct ps_records *r, const uint64_t *numbers, size_t count,
                          struct ps_error *err)
 {
-    if (ps_fields_check_count(count, err) < 0)
+    if (ps_check_record_count(count, err) < 0)
         return -1;
     uint64_t total = ps_catalog_record_count(r->catalog);
     for (size_t i = 0; i < count; i++)

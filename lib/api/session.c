@@ -1,5 +1,5 @@
 /* Creates, configures and frees a session, and runs its background thread. */
-#include "api/session_state.h"
+#include "api/session.h"
 
 #include "api/host_process.h"
 #include "runtime/tensor_declaration.h"
@@ -7,7 +7,7 @@
 #include <signal.h>
 #include <stdlib.h>
 
-enum { PATIENCE_MS = 60000 };
+enum { TIMEOUT_MS = 60000 };
 
 static int prepare(void *context, const struct ps_job *job, struct ps_error *err)
 {
@@ -72,7 +72,7 @@ void ps_session_free(struct ps_session *s)
     ps_tcp_port_close(&s->wire);
     ps_session_drop_data(s);
     ps_dataset_client_close(&s->dataset_client);
-    ps_session_drop_first_values(s);
+    ps_session_free_initial_values(s);
     for (size_t t = 0; t < s->layout.table_count; t++)
         ps_sparse_gradient_sum_free(&s->tables[t].gradient);
     ps_sparse_gradient_sum_free(&s->distinct);
@@ -103,9 +103,9 @@ int ps_session_configure(struct ps_session *s, const char *name, const char *val
     const char *copy = ps_arena_print(&s->arena, err, "%s", value);
     double wait_ms = s->wait_ms;
     enum ps_seal seal = s->key.seal;
-    locale_t before = ps_guest_enter();
+    locale_t before = ps_c_locale_enter();
     int result = copy ? ps_option_set(option, s, &s->arena, copy, err) : -1;
-    ps_guest_leave(before);
+    ps_c_locale_leave(before);
     if (result == 0)
         return 0;
     s->wait_ms = wait_ms;
@@ -116,24 +116,24 @@ int ps_session_configure(struct ps_session *s, const char *name, const char *val
 static int declare(struct ps_session *s, struct ps_error *err)
 {
     struct ps_blocking_client client;
-    struct ps_blocking_client_config config = {&s->key, s->address, PS_MIN(s->wait_ms, PATIENCE_MS),
+    struct ps_blocking_client_config config = {&s->key, s->address, PS_MIN(s->wait_ms, TIMEOUT_MS),
                                                &s->is_cancelled};
     int result = ps_blocking_client_open(&client, config, err);
     if (result == 0)
         result = ps_declaration_offer(&client, s->wait_ms, ps_session_write_declaration, s, err);
     ps_blocking_client_close(&client);
-    ps_session_drop_first_values(s);
+    ps_session_free_initial_values(s);
     return result;
 }
 
-static void *place(void *context, ps_peer peer, const struct ps_message *message)
+static void *place_body(void *context, ps_peer peer, const struct ps_message *message)
 {
     return ps_worker_place(context, peer, message);
 }
 
 static void work(struct ps_session *s)
 {
-    ps_tcp_port_place(&s->wire, place, s->worker);
+    ps_tcp_port_place(&s->wire, place_body, s->worker);
     while (ps_worker_ending(s->worker)->kind == PS_RUNNING && !s->is_cancelled) {
         struct ps_input input;
         if (ps_tcp_port_next(&s->wire, &input) == PS_WIRE_INPUT)
@@ -148,20 +148,20 @@ static void work(struct ps_session *s)
     ps_loop_part(s->wire.loop);
 }
 
-static void talk(void *context)
+static void run_background(void *context)
 {
     struct ps_session *s = context;
     struct ps_coordinator_client_config config = {
         s->address, PS_ROLE_WORKER,  s->name,           s->arithmetic,
         s->wait_ms, &ps_log_silence, .wants_last = true};
-    locale_t before = ps_guest_enter();
+    locale_t before = ps_c_locale_enter();
     s->ending.kind = PS_ROLE_FAILED;
     if (declare(s, &s->ending.error) == 0)
         s->worker = ps_worker_new(ps_task_channel_host(&s->task_channel, s->wire.port), config,
                                   &s->ending.error);
     if (s->worker)
         work(s);
-    ps_guest_leave(before);
+    ps_c_locale_leave(before);
     ps_task_channel_end(&s->task_channel);
 }
 
@@ -179,7 +179,7 @@ int ps_session_start(struct ps_session *s, struct ps_error *err)
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    s->has_started = ps_thread_start(&s->thread, talk, s, err) == 0;
+    s->has_started = ps_thread_start(&s->thread, run_background, s, err) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return s->has_started ? 0 : -1;
 }

@@ -1,5 +1,5 @@
 /* A session's tensors and embedding tables. They reach server 0 as a checkpoint of step 0. */
-#include "api/session_state.h"
+#include "api/session.h"
 
 #include "checkpoint/checkpoint.h"
 #include "model/model.h"
@@ -35,12 +35,12 @@ static int add(struct ps_session *s, struct ps_tensor tensor, size_t rank, const
     if (!ps_shape_is_sound(&tensor.shape))
         return ps_fail_usage(err, "%s, of shape %s, must have 1 to 2^34 elements", tensor.name,
                              ps_shape_text(&tensor.shape).text);
-    size_t count = ps_shape_count(&tensor.shape), size = s->first_weights.size;
+    size_t count = ps_shape_count(&tensor.shape), size = s->initial_weights.size;
     if (values && !ps_floats_are_finite(values, count))
         return ps_fail_usage(err, "the initial values of %s are not finite", tensor.name);
-    uint8_t *room = ps_buffer_extend(&s->first_weights, count * sizeof *values);
+    uint8_t *room = ps_buffer_extend(&s->initial_weights, count * sizeof *values);
     if (!room || ps_layout_add(&s->layout, &s->arena, tensor, err) < 0) {
-        s->first_weights.size = size;
+        s->initial_weights.size = size;
         return room ? -1 : ps_fail(err, "out of memory");
     }
     if (values)
@@ -109,83 +109,84 @@ int ps_session_set_rows(struct ps_session *s, int table, const uint64_t *keys, s
         return ps_fail_usage(err, "the initial rows of %s are not finite",
                              s->layout.tables[table].name);
     struct ps_session_table *t = &s->tables[table];
-    ps_put_bytes(&t->first_keys, keys, key_count * sizeof *keys);
-    ps_put_bytes(&t->first_rows, values, count * sizeof *values);
-    return ps_buffer_check(&t->first_keys, err) < 0 ? -1 : ps_buffer_check(&t->first_rows, err);
+    ps_put_bytes(&t->initial_keys, keys, key_count * sizeof *keys);
+    ps_put_bytes(&t->initial_rows, values, count * sizeof *values);
+    return ps_buffer_check(&t->initial_keys, err) < 0 ? -1 : ps_buffer_check(&t->initial_rows, err);
 }
 
-void ps_session_drop_first_values(struct ps_session *s)
+void ps_session_free_initial_values(struct ps_session *s)
 {
-    ps_buffer_free(&s->first_weights);
+    ps_buffer_free(&s->initial_weights);
     for (size_t t = 0; t < s->layout.table_count; t++) {
-        ps_buffer_free(&s->tables[t].first_keys);
-        ps_buffer_free(&s->tables[t].first_rows);
+        ps_buffer_free(&s->tables[t].initial_keys);
+        ps_buffer_free(&s->tables[t].initial_rows);
     }
 }
 
-struct writing {
+struct declaration {
     const struct ps_session *session;
     const struct ps_session_table *table;
     size_t row_size;
-    struct place {
+    struct sort_entry {
         uint64_t hash, number;
-    } * places;
+    } * entries;
     size_t count, done_count;
 };
 
-static const float *give_piece(void *context, const struct ps_piece *piece, struct ps_error *err)
+static const float *give_chunk(void *context, const struct ps_piece *piece, struct ps_error *err)
 {
-    const struct writing *w = context;
-    return (const float *)(const void *)w->session->first_weights.data + piece->slice.first;
+    const struct declaration *w = context;
+    return (const float *)(const void *)w->session->initial_weights.data + piece->slice.first;
 }
 
-static int compare_places(const void *a, const void *b)
+static int compare_entries(const void *a, const void *b)
 {
-    const struct place *left = a, *right = b;
+    const struct sort_entry *left = a, *right = b;
     if (left->hash != right->hash)
         return left->hash < right->hash ? -1 : 1;
     return (left->number > right->number) - (left->number < right->number);
 }
 
-static uint64_t key_at(const struct writing *w, size_t number)
+static uint64_t key_at(const struct declaration *w, size_t number)
 {
-    return ps_load_integer(w->table->first_keys.data + number * sizeof(uint64_t), sizeof(uint64_t));
+    return ps_load_integer(w->table->initial_keys.data + number * sizeof(uint64_t),
+                           sizeof(uint64_t));
 }
 
 static int begin_table(void *context, size_t table, struct ps_table_state *state,
                        struct ps_error *err)
 {
-    struct writing *w = context;
-    free(w->places);
-    *w = (struct writing){w->session, &w->session->tables[table],
-                          w->session->layout.tables[table].width * sizeof(float)};
+    struct declaration *w = context;
+    free(w->entries);
+    *w = (struct declaration){w->session, &w->session->tables[table],
+                              w->session->layout.tables[table].width * sizeof(float)};
     *state = (struct ps_table_state){PS_NO_DECAY};
-    w->count = w->table->first_keys.size / sizeof(uint64_t);
-    w->places = ps_allocate(w->count, sizeof *w->places, err);
-    if (!w->places || ps_buffer_check(&w->table->first_rows, err) < 0)
+    w->count = w->table->initial_keys.size / sizeof(uint64_t);
+    w->entries = ps_allocate(w->count, sizeof *w->entries, err);
+    if (!w->entries || ps_buffer_check(&w->table->initial_rows, err) < 0)
         return -1;
     for (size_t i = 0; i < w->count; i++)
-        w->places[i] = (struct place){ps_key_hash(key_at(w, i)), i};
-    qsort(w->places, w->count, sizeof *w->places, compare_places);
+        w->entries[i] = (struct sort_entry){ps_key_hash(key_at(w, i)), i};
+    qsort(w->entries, w->count, sizeof *w->entries, compare_entries);
     return 0;
 }
 
 /* Of a key that was set twice, the later row holds. */
 static int next_entry(void *context, struct ps_entry *entry, struct ps_error *err)
 {
-    struct writing *w = context;
+    struct declaration *w = context;
     while (w->done_count + 1 < w->count &&
-           w->places[w->done_count].hash == w->places[w->done_count + 1].hash)
+           w->entries[w->done_count].hash == w->entries[w->done_count + 1].hash)
         w->done_count++;
     if (w->done_count == w->count)
         return 0;
-    size_t number = w->places[w->done_count++].number;
+    size_t number = w->entries[w->done_count++].number;
     *entry = (struct ps_entry){key_at(w, number),
-                               .row = w->table->first_rows.data + number * w->row_size};
+                               .row = w->table->initial_rows.data + number * w->row_size};
     return 1;
 }
 
-static int give_rows(void *context, uint32_t stamp_min, struct ps_entry_stream *rows,
+static int give_rows(void *context, uint32_t version_min, struct ps_entry_stream *rows,
                      struct ps_error *err)
 {
     *rows = (struct ps_entry_stream){context, begin_table, next_entry};
@@ -211,9 +212,9 @@ int ps_session_write_declaration(void *session, const struct ps_file *file, stru
         .tables = tables,
     };
     ps_manifest_divide(&manifest, 1);
-    struct writing w = {s};
+    struct declaration w = {s};
     int result = ps_checkpoint_write_stream(
-        file, &manifest, (struct ps_checkpoint_source){give_piece, &w, give_rows}, err);
-    free(w.places);
+        file, &manifest, (struct ps_checkpoint_source){give_chunk, &w, give_rows}, err);
+    free(w.entries);
     return result;
 }

@@ -1,5 +1,5 @@
 /* The caller's side of a session's task: taking a lease, pulling, pushing and reporting. */
-#include "api/session_state.h"
+#include "api/session.h"
 
 #include "api/records.h"
 
@@ -12,8 +12,8 @@ void ps_session_drop_data(struct ps_session *s)
         ps_records_unwrap(s->data[i]);
         s->data[i] = NULL;
     }
-    ps_sampler_free(s->order);
-    s->order = NULL;
+    ps_sampler_free(s->sampler);
+    s->sampler = NULL;
     ps_dataset_client_empty(&s->dataset_client);
 }
 
@@ -30,11 +30,11 @@ static int list_batch(struct ps_session *s, struct ps_error *err)
         ps_dataset_client_get(&s->dataset_client, job, PS_DATA_TRAIN, err);
     struct ps_sampler_rules rules = {job->options.seed, job->pace.batch_size, job->pace.slot_count,
                                      PS_WINDOW_SIZE};
-    if (data && !s->order)
-        s->order = ps_sampler_new(ps_dataset_catalog(data), rules, err);
-    if (!data || !s->order)
+    if (data && !s->sampler)
+        s->sampler = ps_sampler_new(ps_dataset_catalog(data), rules, err);
+    if (!data || !s->sampler)
         return -1;
-    ps_sampler_batch(s->order, s->epoch, batch, s->records, s->records + s->record_count);
+    ps_sampler_batch(s->sampler, s->epoch, batch, s->records, s->records + s->record_count);
     return 0;
 }
 

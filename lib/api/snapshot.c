@@ -59,7 +59,7 @@ static const struct ps_tensor *tensor_at(const struct ps_snapshot *s, int tensor
                                          struct ps_error *err)
 {
     const struct ps_layout *layout = &s->manifest.layout;
-    if (ps_misuse_check_number("tensor", tensor, layout->tensor_count, err) < 0)
+    if (ps_check_index("tensor", tensor, layout->tensor_count, err) < 0)
         return NULL;
     return &layout->tensors[tensor];
 }
@@ -114,10 +114,10 @@ int ps_snapshot_table_count(const struct ps_snapshot *snapshot, struct ps_error 
     return PS_IS_NULL(snapshot, err) ? -1 : (int)snapshot->manifest.layout.table_count;
 }
 
-static const struct ps_frozen_table *frozen_table_at(const struct ps_snapshot *s, int table,
-                                                     struct ps_error *err)
+static const struct ps_frozen_table *table_at(const struct ps_snapshot *s, int table,
+                                              struct ps_error *err)
 {
-    if (ps_misuse_check_number("table", table, s->manifest.layout.table_count, err) < 0)
+    if (ps_check_index("table", table, s->manifest.layout.table_count, err) < 0)
         return NULL;
     return ps_weights_table(s->loaded, (size_t)table);
 }
@@ -128,11 +128,11 @@ int ps_snapshot_table(const struct ps_snapshot *snapshot, int table, struct ps_t
     err = PS_ERROR_OR_SPARE(err);
     if (PS_IS_NULL(snapshot, err) || PS_IS_NULL(info, err))
         return -1;
-    const struct ps_frozen_table *frozen_table = frozen_table_at(snapshot, table, err);
-    if (!frozen_table)
+    const struct ps_frozen_table *rows = table_at(snapshot, table, err);
+    if (!rows)
         return -1;
-    *info = (struct ps_table_info){snapshot->manifest.layout.tables[table].name,
-                                   frozen_table->width, frozen_table->count};
+    *info = (struct ps_table_info){snapshot->manifest.layout.tables[table].name, rows->width,
+                                   rows->count};
     return 0;
 }
 
@@ -153,12 +153,12 @@ int64_t ps_snapshot_list(const struct ps_snapshot *snapshot, int table, size_t f
     err = PS_ERROR_OR_SPARE(err);
     if (PS_IS_NULL(snapshot, err) || (key_count > 0 && PS_IS_NULL(keys, err)))
         return -1;
-    const struct ps_frozen_table *frozen_table = frozen_table_at(snapshot, table, err);
-    if (!frozen_table)
+    const struct ps_frozen_table *rows = table_at(snapshot, table, err);
+    if (!rows)
         return -1;
-    size_t count = first < frozen_table->count ? PS_MIN(key_count, frozen_table->count - first) : 0;
+    size_t count = first < rows->count ? PS_MIN(key_count, rows->count - first) : 0;
     if (count > 0)
-        memcpy(keys, frozen_table->keys + first, count * sizeof *keys);
+        memcpy(keys, rows->keys + first, count * sizeof *keys);
     return (int64_t)count;
 }
 
@@ -170,13 +170,12 @@ int64_t ps_snapshot_look_up(const struct ps_snapshot *snapshot, int table, const
     if (PS_IS_NULL(snapshot, err) ||
         (key_count > 0 && (PS_IS_NULL(keys, err) || PS_IS_NULL(values, err))))
         return -1;
-    const struct ps_frozen_table *frozen_table = frozen_table_at(snapshot, table, err);
-    if (!frozen_table)
+    const struct ps_frozen_table *rows = table_at(snapshot, table, err);
+    if (!rows)
         return -1;
-    if (value_count % frozen_table->width != 0 || value_count / frozen_table->width != key_count)
+    if (value_count % rows->width != 0 || value_count / rows->width != key_count)
         return ps_fail_usage(
             err, "%zu rows of `%s` have %zu floats each, and there is room for %zu in all",
-            key_count, snapshot->manifest.layout.tables[table].name, frozen_table->width,
-            value_count);
-    return (int64_t)ps_frozen_table_look_up(frozen_table, keys, key_count, values, found);
+            key_count, snapshot->manifest.layout.tables[table].name, rows->width, value_count);
+    return (int64_t)ps_frozen_table_look_up(rows, keys, key_count, values, found);
 }

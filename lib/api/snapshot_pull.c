@@ -5,13 +5,13 @@
 
 #include <stdio.h>
 
-enum { PATIENCE_MS = 60000 };
+enum { TIMEOUT_MS = 60000 };
 
 static int pull(const struct ps_file *copy, const char *address, const char *key_file,
                 double wait_ms, struct ps_error *err)
 {
     struct ps_key key = {0};
-    struct ps_blocking_client_config config = {&key, address, PS_MIN(wait_ms, PATIENCE_MS)};
+    struct ps_blocking_client_config config = {&key, address, PS_MIN(wait_ms, TIMEOUT_MS)};
     int result = ps_key_load(&key, key_file, &ps_log_silence, err);
     if (result == 0)
         result = ps_checkpoint_pull(copy, config, wait_ms, NULL, err);

@@ -5,7 +5,7 @@
 #include <assert.h>
 
 struct averaging {
-    struct ps_scan scans[PS_AVERAGED_MAX];
+    struct ps_scan readers[PS_AVERAGED_MAX];
     size_t count;
     const struct ps_layout *layout;
     size_t width; /* of the table at hand */
@@ -35,20 +35,20 @@ static const float *divide(struct averaging *a, size_t count)
     return a->values;
 }
 
-static const float *mean_piece(void *context, const struct ps_piece *piece, struct ps_error *err)
+static const float *mean_chunk(void *context, const struct ps_piece *chunk, struct ps_error *err)
 {
     struct averaging *a = context;
-    size_t count = piece->slice.end - piece->slice.first;
+    size_t count = chunk->slice.end - chunk->slice.first;
     clear_sums(a, count);
     for (size_t i = 0; i < a->count; i++) {
-        if (ps_scan_floats(&a->scans[i], a->values, count, err) < 0)
+        if (ps_scan_floats(&a->readers[i], a->values, count, err) < 0)
             return NULL;
         add(a, a->values, count);
     }
     /* Damage further on must leave the output short, so that its reader fails too. */
-    bool is_last = piece->slice.end == a->layout->count && a->layout->table_count == 0;
+    bool is_last = chunk->slice.end == a->layout->count && a->layout->table_count == 0;
     for (size_t i = 0; is_last && i < a->count; i++)
-        if (ps_scan_finish(&a->scans[i], err) < 0)
+        if (ps_scan_finish(&a->readers[i], err) < 0)
             return NULL;
     return divide(a, count);
 }
@@ -60,7 +60,7 @@ static int begin_table(void *context, size_t table, struct ps_table_state *state
     *state = (struct ps_table_state){PS_NO_DECAY};
     a->width = a->layout->tables[table].width;
     for (size_t i = 0; i < a->count; i++)
-        if (ps_scan_table(&a->scans[i], table, err) < 0)
+        if (ps_scan_table(&a->readers[i], table, err) < 0)
             return -1;
     return 0;
 }
@@ -69,14 +69,14 @@ static int mean_row(void *context, struct ps_entry *entry, struct ps_error *err)
 {
     struct averaging *a = context;
     const struct ps_scan *first = NULL;
-    for (const struct ps_scan *s = a->scans; s < a->scans + a->count; s++)
+    for (const struct ps_scan *s = a->readers; s < a->readers + a->count; s++)
         if (s->row && (!first || s->hash < first->hash))
             first = s;
     if (!first)
         return 0;
     *entry = (struct ps_entry){first->key};
     clear_sums(a, a->width);
-    for (struct ps_scan *s = a->scans; s < a->scans + a->count; s++) {
+    for (struct ps_scan *s = a->readers; s < a->readers + a->count; s++) {
         if (!s->row || s->key != entry->key)
             continue;
         add(a, s->row, a->width);
@@ -87,7 +87,7 @@ static int mean_row(void *context, struct ps_entry *entry, struct ps_error *err)
     return 1;
 }
 
-static int mean_rows(void *context, uint32_t stamp_min, struct ps_entry_stream *rows,
+static int mean_rows(void *context, uint32_t version_min, struct ps_entry_stream *rows,
                      struct ps_error *err)
 {
     *rows = (struct ps_entry_stream){context, begin_table, mean_row};
@@ -140,11 +140,11 @@ int ps_checkpoint_average(const struct ps_file *out, struct ps_checkpoint *const
     if (result == 0) {
         a->layout = &mean.layout;
         for (; a->count < count; a->count++)
-            a->scans[a->count].checkpoint = checkpoints[a->count];
+            a->readers[a->count].checkpoint = checkpoints[a->count];
         result = ps_checkpoint_write_stream(
-            out, &mean, (struct ps_checkpoint_source){mean_piece, a, mean_rows}, err);
+            out, &mean, (struct ps_checkpoint_source){mean_chunk, a, mean_rows}, err);
         for (size_t i = 0; i < count; i++)
-            ps_scan_free(&a->scans[i]);
+            ps_scan_free(&a->readers[i]);
     }
     ps_arena_free(&arena);
     return result;

@@ -10,7 +10,7 @@
 #include "os/location.h"
 
 /* Returns a chunk's floats, which are valid until the next call, or NULL. */
-typedef const float *ps_piece_source(void *context, const struct ps_piece *piece,
+typedef const float *ps_piece_source(void *context, const struct ps_piece *chunk,
                                      struct ps_error *err);
 
 /* Where a writer gets the numbers from. */
@@ -19,7 +19,7 @@ struct ps_checkpoint_source {
     void *context;
     /* For a model with tables, after the last chunk. It may leave out entries last used before
      * the given step. */
-    int (*rows)(void *context, uint32_t stamp_min, struct ps_entry_stream *rows,
+    int (*rows)(void *context, uint32_t version_min, struct ps_entry_stream *rows,
                 struct ps_error *err);
 };
 
@@ -62,7 +62,7 @@ const char *ps_checkpoint_path(const struct ps_checkpoint *checkpoint);
 int64_t ps_checkpoint_stored_size(const struct ps_checkpoint *checkpoint);
 
 /* A ps_piece_source whose context is a ps_checkpoint. Chunks must be read in order, each once. */
-PS_MUST_CHECK const float *ps_checkpoint_read(void *checkpoint, const struct ps_piece *piece,
+PS_MUST_CHECK const float *ps_checkpoint_read(void *checkpoint, const struct ps_piece *chunk,
                                               struct ps_error *err);
 
 /* Reads all the dense chunks, and keeps the weights. `weights` has the layout's size, or is NULL.
@@ -96,7 +96,7 @@ struct ps_table_census {
 
 /* counts has room for each table, or is NULL. */
 PS_MUST_CHECK int ps_checkpoint_verify(struct ps_checkpoint *checkpoint,
-                                       struct ps_table_census *censuses, struct ps_error *err);
+                                       struct ps_table_census *counts, struct ps_error *err);
 
 struct ps_state_hash {
     char text[65];

@@ -9,14 +9,15 @@ enum { BLOCK_FLOATS = 1 << 16 };
 struct comparison {
     struct ps_differences *differences;
     struct ps_arena *arena;
-    struct ps_scan scans[2];
+    struct ps_scan readers[2];
     const struct ps_layout *layouts[2];
-    struct ps_file spool;
+    struct ps_file second_weights;
     float blocks[2][BLOCK_FLOATS];
 };
 
 /* Adds floats to the difference, and returns how many differ. NULL stands for zeros. */
-static size_t tally(struct ps_difference *d, const float *first, const float *second, size_t count)
+static size_t add_differences(struct ps_difference *d, const float *first, const float *second,
+                              size_t count)
 {
     size_t changed_count = 0;
     for (size_t i = 0; i < count; i++) {
@@ -56,15 +57,15 @@ static int compare_tensor(struct comparison *c, const struct ps_tensor *tensor,
     struct ps_difference *d = add(c, tensor->name, false, err);
     size_t total = ps_shape_count(&tensor->shape);
     if (!d || !d->is_compared)
-        return d ? ps_scan_floats(&c->scans[0], NULL, total, err) : -1;
+        return d ? ps_scan_floats(&c->readers[0], NULL, total, err) : -1;
     size_t offset = ps_layout_find(c->layouts[1], tensor->name)->offset;
     while (d->count < total) {
         size_t count = PS_MIN(total - d->count, BLOCK_FLOATS);
-        if (ps_scan_floats(&c->scans[0], c->blocks[0], count, err) < 0 ||
-            ps_file_read_at(&c->spool, c->blocks[1], count * sizeof(float),
+        if (ps_scan_floats(&c->readers[0], c->blocks[0], count, err) < 0 ||
+            ps_file_read_at(&c->second_weights, c->blocks[1], count * sizeof(float),
                             (offset + d->count) * sizeof(float), err) < 0)
             return -1;
-        d->changed_count += tally(d, c->blocks[0], c->blocks[1], count);
+        d->changed_count += add_differences(d, c->blocks[0], c->blocks[1], count);
         d->count += count;
     }
     return 0;
@@ -76,7 +77,7 @@ static int compare_table(struct comparison *c, size_t number, struct ps_error *e
     struct ps_difference *d = add(c, table->name, true, err);
     if (!d || !d->is_compared)
         return d ? 0 : -1;
-    struct ps_scan *a = &c->scans[0], *b = &c->scans[1];
+    struct ps_scan *a = &c->readers[0], *b = &c->readers[1];
     const struct ps_table *other = ps_layout_find_table(c->layouts[1], table->name);
     if (ps_scan_table(a, number, err) < 0 ||
         ps_scan_table(b, (size_t)(other - c->layouts[1]->tables), err) < 0)
@@ -84,7 +85,8 @@ static int compare_table(struct comparison *c, size_t number, struct ps_error *e
     while (a->row || b->row) {
         bool has_a = a->row && (!b->row || a->hash <= b->hash);
         bool has_b = b->row && (!a->row || b->hash <= a->hash);
-        size_t changed_count = tally(d, has_a ? a->row : NULL, has_b ? b->row : NULL, table->width);
+        size_t changed_count =
+            add_differences(d, has_a ? a->row : NULL, has_b ? b->row : NULL, table->width);
         if (has_a && has_b) {
             d->count++;
             d->changed_count += PS_MIN(changed_count, 1);
@@ -100,7 +102,8 @@ static int compare_table(struct comparison *c, size_t number, struct ps_error *e
 static int compare(struct comparison *c, struct ps_error *err)
 {
     const struct ps_layout *first = c->layouts[0], *second = c->layouts[1];
-    if (ps_file_open_scratch(&c->spool, err) < 0 || ps_scan_spool(&c->scans[1], &c->spool, err) < 0)
+    if (ps_file_open_scratch(&c->second_weights, err) < 0 ||
+        ps_scan_spool(&c->readers[1], &c->second_weights, err) < 0)
         return -1;
     for (size_t i = 0; i < first->tensor_count; i++)
         if (compare_tensor(c, &first->tensors[i], err) < 0)
@@ -116,7 +119,7 @@ static int compare(struct comparison *c, struct ps_error *err)
         if (!ps_layout_find_table(first, second->tables[t].name) &&
             !add(c, second->tables[t].name, true, err))
             return -1;
-    return ps_scan_finish(&c->scans[0], err) < 0 ? -1 : ps_scan_finish(&c->scans[1], err);
+    return ps_scan_finish(&c->readers[0], err) < 0 ? -1 : ps_scan_finish(&c->readers[1], err);
 }
 
 static bool tables_are_in_order(const struct ps_layout *first, const struct ps_layout *second)
@@ -143,11 +146,11 @@ int ps_checkpoint_compare(struct ps_differences *differences, struct ps_arena *a
     c->arena = arena;
     c->layouts[0] = &ps_checkpoint_manifest(first)->layout;
     c->layouts[1] = &ps_checkpoint_manifest(second)->layout;
-    c->scans[0] = (struct ps_scan){first};
-    c->scans[1] = (struct ps_scan){second, !tables_are_in_order(c->layouts[0], c->layouts[1])};
+    c->readers[0] = (struct ps_scan){first};
+    c->readers[1] = (struct ps_scan){second, !tables_are_in_order(c->layouts[0], c->layouts[1])};
     int result = compare(c, err);
-    ps_file_close(&c->spool);
-    ps_scan_free(&c->scans[0]);
-    ps_scan_free(&c->scans[1]);
+    ps_file_close(&c->second_weights);
+    ps_scan_free(&c->readers[0]);
+    ps_scan_free(&c->readers[1]);
     return result;
 }

@@ -6,7 +6,7 @@
 
 enum { DIGEST_SIZE = 32 };
 
-int ps_checkpoint_verify(struct ps_checkpoint *c, struct ps_table_census *censuses,
+int ps_checkpoint_verify(struct ps_checkpoint *c, struct ps_table_census *counts,
                          struct ps_error *err)
 {
     struct ps_entry_stream rows;
@@ -14,102 +14,102 @@ int ps_checkpoint_verify(struct ps_checkpoint *c, struct ps_table_census *census
         return -1;
     for (size_t t = 0; t < ps_checkpoint_manifest(c)->layout.table_count; t++) {
         struct ps_table_state state;
-        struct ps_table_census census = {0};
+        struct ps_table_census counted = {0};
         struct ps_entry entry;
         int got = rows.begin(rows.context, t, &state, err) < 0 ? -1 : 1;
         while (got > 0) {
             got = rows.next(rows.context, &entry, err);
             if (got > 0 && entry.frequencies > 0)
-                census.candidate_count++;
+                counted.candidate_count++;
             else if (got > 0)
-                census.row_count++;
+                counted.row_count++;
         }
         if (got < 0)
             return -1;
-        if (censuses)
-            censuses[t] = census;
+        if (counts)
+            counts[t] = counted;
     }
     return 0;
 }
 
-static void put_digest(struct ps_buffer *whole, crypto_generichash_state *state)
+static void put_digest(struct ps_buffer *summary, crypto_generichash_state *state)
 {
     uint8_t digest[DIGEST_SIZE];
     crypto_generichash_final(state, digest, sizeof digest);
-    ps_put_bytes(whole, digest, sizeof digest);
+    ps_put_bytes(summary, digest, sizeof digest);
 }
 
-static int digest_tensors(struct ps_buffer *whole, struct ps_checkpoint *c, struct ps_error *err)
+static int digest_tensors(struct ps_buffer *summary, struct ps_checkpoint *c, struct ps_error *err)
 {
     const struct ps_manifest *m = ps_checkpoint_manifest(c);
-    crypto_generichash_state planes[PS_PLANES_MAX];
+    crypto_generichash_state vectors[PS_VECTORS_MAX];
     for (size_t i = 0; i < m->plane_count; i++)
-        crypto_generichash_init(&planes[i], NULL, 0, DIGEST_SIZE);
-    for (struct ps_piece piece = {0}; ps_manifest_next_piece(m, &piece);) {
-        const float *values = ps_checkpoint_read(c, &piece, err);
+        crypto_generichash_init(&vectors[i], NULL, 0, DIGEST_SIZE);
+    for (struct ps_piece chunk = {0}; ps_manifest_next_piece(m, &chunk);) {
+        const float *values = ps_checkpoint_read(c, &chunk, err);
         if (!values)
             return -1;
-        crypto_generichash_update(&planes[piece.plane], (const uint8_t *)values,
-                                  (piece.slice.end - piece.slice.first) * sizeof(float));
+        crypto_generichash_update(&vectors[chunk.plane], (const uint8_t *)values,
+                                  (chunk.slice.end - chunk.slice.first) * sizeof(float));
     }
     for (size_t i = 0; i < m->layout.tensor_count; i++) {
-        ps_put_text(whole, m->layout.tensors[i].name);
-        ps_shape_put(whole, &m->layout.tensors[i].shape);
+        ps_put_text(summary, m->layout.tensors[i].name);
+        ps_shape_put(summary, &m->layout.tensors[i].shape);
     }
     for (size_t i = 0; i < m->plane_count; i++)
-        put_digest(whole, &planes[i]);
+        put_digest(summary, &vectors[i]);
     return 0;
 }
 
 /* The eviction watermarks are left out: they tell of entries that are gone, and restart at a
  * resume. */
-static int digest_table(struct ps_buffer *whole, struct ps_entry_stream rows, size_t table,
+static int digest_table(struct ps_buffer *summary, struct ps_entry_stream rows, size_t table,
                         size_t row_size, struct ps_error *err)
 {
     struct ps_table_state state;
     if (rows.begin(rows.context, table, &state, err) < 0)
         return -1;
-    ps_put_f64(whole, state.decay.fraction);
-    ps_put_u32(whole, state.decay.halvings);
+    ps_put_f64(summary, state.decay.fraction);
+    ps_put_u32(summary, state.decay.halvings);
     crypto_generichash_state entries;
     crypto_generichash_init(&entries, NULL, 0, DIGEST_SIZE);
     struct ps_entry entry;
     int got = rows.next(rows.context, &entry, err);
     for (; got > 0; got = rows.next(rows.context, &entry, err)) {
-        size_t size = whole->size;
-        ps_entry_put(whole, &entry, row_size);
-        crypto_generichash_update(&entries, whole->data + size, whole->size - size);
-        whole->size = size;
+        size_t size = summary->size;
+        ps_entry_put(summary, &entry, row_size);
+        crypto_generichash_update(&entries, summary->data + size, summary->size - size);
+        summary->size = size;
     }
-    put_digest(whole, &entries);
+    put_digest(summary, &entries);
     return got;
 }
 
-static int digest_all(struct ps_buffer *whole, struct ps_checkpoint *c, struct ps_error *err)
+static int digest_all(struct ps_buffer *summary, struct ps_checkpoint *c, struct ps_error *err)
 {
     const struct ps_manifest *m = ps_checkpoint_manifest(c);
     struct ps_entry_stream rows;
-    if (digest_tensors(whole, c, err) < 0 || ps_checkpoint_rows(c, &rows, err) < 0)
+    if (digest_tensors(summary, c, err) < 0 || ps_checkpoint_rows(c, &rows, err) < 0)
         return -1;
     for (size_t t = 0; t < m->layout.table_count; t++) {
-        ps_put_text(whole, m->layout.tables[t].name);
-        if (digest_table(whole, rows, t, ps_row_size(m->tables[t].form), err) < 0)
+        ps_put_text(summary, m->layout.tables[t].name);
+        if (digest_table(summary, rows, t, ps_row_size(m->tables[t].form), err) < 0)
             return -1;
     }
-    return ps_buffer_check(whole, err);
+    return ps_buffer_check(summary, err);
 }
 
 int ps_checkpoint_hash(struct ps_checkpoint *c, struct ps_state_hash *hash, struct ps_error *err)
 {
     if (sodium_init() < 0)
         return ps_fail(err, "cannot start libsodium");
-    struct ps_buffer whole = {0};
-    int result = digest_all(&whole, c, err);
+    struct ps_buffer summary = {0};
+    int result = digest_all(&summary, c, err);
     if (result == 0) {
         uint8_t digest[DIGEST_SIZE];
-        crypto_generichash(digest, sizeof digest, whole.data, whole.size, NULL, 0);
+        crypto_generichash(digest, sizeof digest, summary.data, summary.size, NULL, 0);
         sodium_bin2hex(hash->text, sizeof hash->text, digest, sizeof digest);
     }
-    ps_buffer_free(&whole);
+    ps_buffer_free(&summary);
     return result;
 }

@@ -29,7 +29,7 @@ static void get_tables(struct ps_cursor *cursor, struct ps_arena *arena, struct 
         table->form.slot_count = counts & 15;
         table->form.scalar_count = (uint8_t)(counts >> 4);
         table->form.decays = ps_get_u8(cursor);
-        ps_cursor_require(cursor, table->form.slot_count < PS_PLANES_MAX);
+        ps_cursor_require(cursor, table->form.slot_count < PS_VECTORS_MAX);
     }
     size_t count = ps_get_u32(cursor);
     ps_cursor_require(cursor,
@@ -96,7 +96,7 @@ static void get_dense_part(struct ps_cursor *cursor, struct ps_arena *arena, str
     m->optimizer = ps_get_text(cursor, arena);
     m->plane_count = ps_get_u32(cursor);
     m->part_count = ps_get_u32(cursor);
-    ps_cursor_require(cursor, m->plane_count >= 1 && m->plane_count <= PS_PLANES_MAX &&
+    ps_cursor_require(cursor, m->plane_count >= 1 && m->plane_count <= PS_VECTORS_MAX &&
                                   m->part_count <= PS_PARTS_MAX);
     size_t end = 0;
     for (size_t i = 0; !cursor->failed && i < m->part_count; i++) {
@@ -147,21 +147,21 @@ int ps_manifest_strip(struct ps_manifest *m, struct ps_arena *arena, struct ps_e
     return 0;
 }
 
-bool ps_manifest_next_piece(const struct ps_manifest *m, struct ps_piece *piece)
+bool ps_manifest_next_piece(const struct ps_manifest *m, struct ps_piece *chunk)
 {
-    size_t first = piece->slice.end;
-    if (first == m->part_ends[piece->part]) {
-        if (piece->plane + 1 < m->plane_count) {
-            piece->plane++;
-            first = piece->part ? m->part_ends[piece->part - 1] : 0;
-        } else if (piece->part + 1 < m->part_count) {
-            piece->part++;
-            piece->plane = 0;
+    size_t first = chunk->slice.end;
+    if (first == m->part_ends[chunk->part]) {
+        if (chunk->plane + 1 < m->plane_count) {
+            chunk->plane++;
+            first = chunk->part ? m->part_ends[chunk->part - 1] : 0;
+        } else if (chunk->part + 1 < m->part_count) {
+            chunk->part++;
+            chunk->plane = 0;
         } else {
             return false;
         }
     }
-    size_t end = PS_MIN(first + PS_PIECE_FLOATS_MAX, m->part_ends[piece->part]);
-    piece->slice = (struct ps_slice){first, end};
+    size_t end = PS_MIN(first + PS_PIECE_FLOATS_MAX, m->part_ends[chunk->part]);
+    chunk->slice = (struct ps_slice){first, end};
     return true;
 }

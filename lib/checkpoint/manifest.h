@@ -12,7 +12,7 @@
 enum {
     PS_CHECKPOINT_FORMAT = 4,
     PS_PARTS_MAX = 512,
-    PS_PLANES_MAX = 1 + PS_SLOTS_MAX,
+    PS_VECTORS_MAX = 1 + PS_STATE_VECTORS_MAX,
     PS_ROW_FILES_MAX = 65
 };
 
@@ -78,4 +78,4 @@ struct ps_piece {
 enum { PS_PIECE_FLOATS_MAX = 1 << 18 };
 
 /* Advances a chunk, which starts zeroed, to the next one. Returns false after the last. */
-bool ps_manifest_next_piece(const struct ps_manifest *manifest, struct ps_piece *piece);
+bool ps_manifest_next_piece(const struct ps_manifest *manifest, struct ps_piece *chunk);

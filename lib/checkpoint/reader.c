@@ -1,7 +1,7 @@
 /* Opens a checkpoint, from a folder or a stream, and reads and verifies it in order. */
 #include "checkpoint/checkpoint.h"
 
-#include "checkpoint/piece.h"
+#include "checkpoint/format.h"
 #include "checkpoint/run_folder.h"
 #include "checkpoint/table_file.h"
 
@@ -21,11 +21,11 @@ struct ps_checkpoint {
     struct ps_file *parts; /* and then the row files; NULL for a stream */
     size_t open_part_count;
     struct ps_sections sections;
-    struct ps_unpacker unpacker;
-    struct ps_row_reader *row_reader;
+    struct ps_unpacker decompressor;
+    struct ps_table_reader *table_reader;
     bool holds_rows;
     off_t rows_offset;
-    off_t pieces_offset;    /* in `first`, for a rewind */
+    off_t chunks_offset;    /* in `first`, for a rewind */
     uint64_t manifest_size; /* likewise */
     float values[PS_PIECE_FLOATS_MAX];
 };
@@ -165,9 +165,9 @@ void ps_checkpoint_close(struct ps_checkpoint *c)
     ps_file_close(&c->first);
     for (size_t i = 0; i < c->open_part_count; i++)
         ps_file_close(&c->parts[i]);
-    ps_row_reader_free(c->row_reader);
+    ps_table_reader_free(c->table_reader);
     ps_sections_free(&c->sections);
-    ps_unpacker_free(&c->unpacker);
+    ps_unpacker_free(&c->decompressor);
     ps_arena_free(&c->arena);
     free(c);
 }
@@ -190,51 +190,52 @@ int64_t ps_checkpoint_stored_size(const struct ps_checkpoint *c)
     return size;
 }
 
-static int read_piece(struct ps_checkpoint *c, const struct ps_piece *piece, struct ps_error *err)
+static int read_chunk(struct ps_checkpoint *c, const struct ps_piece *chunk, struct ps_error *err)
 {
     struct ps_section section;
     if (ps_sections_read(&c->sections, &section, err) < 0)
         return -1;
-    size_t count = piece->slice.end - piece->slice.first;
+    size_t count = chunk->slice.end - chunk->slice.first;
     uint8_t meta[PS_PIECE_META_SIZE];
-    ps_piece_meta(meta, piece);
+    ps_piece_meta(meta, chunk);
     if (section.tag != PS_TAG_PIECE || section.raw_size != count * sizeof(float) ||
         section.meta.size != sizeof meta || memcmp(section.meta.data, meta, sizeof meta) != 0)
         return ps_sections_reject(&c->sections, &section, err);
-    const uint8_t *planes = ps_unpack(&c->unpacker, section.packed, section.raw_size, err);
-    if (!planes)
+    const uint8_t *shuffled =
+        ps_zstd_decompress(&c->decompressor, section.packed, section.raw_size, err);
+    if (!shuffled)
         return ps_fail_within(err, "%s", c->sections.file.name);
-    ps_planes_join((uint8_t *)c->values, planes, count, sizeof(float));
+    ps_planes_join((uint8_t *)c->values, shuffled, count, sizeof(float));
     return 0;
 }
 
-const float *ps_checkpoint_read(void *checkpoint, const struct ps_piece *piece,
+const float *ps_checkpoint_read(void *checkpoint, const struct ps_piece *chunk,
                                 struct ps_error *err)
 {
     struct ps_checkpoint *c = checkpoint;
-    if (ps_piece_starts_part(&c->manifest, piece)) {
+    if (ps_piece_starts_part(&c->manifest, chunk)) {
         c->sections.index = 1;
         if (c->parts) {
-            c->sections.file = c->parts[piece->part];
+            c->sections.file = c->parts[chunk->part];
             c->sections.offset = 0;
         }
     }
-    bool ends_file = ps_piece_ends_part(&c->manifest, piece) &&
-                     (c->parts || (piece->part + 1 == c->manifest.part_count &&
+    bool ends_file = ps_piece_ends_part(&c->manifest, chunk) &&
+                     (c->parts || (chunk->part + 1 == c->manifest.part_count &&
                                    c->manifest.row_files.count == 0));
-    if (read_piece(c, piece, err) < 0 || (ends_file && ps_sections_read_end(&c->sections, err) < 0))
+    if (read_chunk(c, chunk, err) < 0 || (ends_file && ps_sections_read_end(&c->sections, err) < 0))
         return NULL;
     return c->values;
 }
 
 int ps_checkpoint_read_weights(struct ps_checkpoint *c, float *weights, struct ps_error *err)
 {
-    for (struct ps_piece piece = {0}; ps_manifest_next_piece(&c->manifest, &piece);) {
-        if (!ps_checkpoint_read(c, &piece, err))
+    for (struct ps_piece chunk = {0}; ps_manifest_next_piece(&c->manifest, &chunk);) {
+        if (!ps_checkpoint_read(c, &chunk, err))
             return -1;
-        if (weights && piece.plane == 0)
-            memcpy(weights + piece.slice.first, c->values,
-                   (piece.slice.end - piece.slice.first) * sizeof *weights);
+        if (weights && chunk.plane == 0)
+            memcpy(weights + chunk.slice.first, c->values,
+                   (chunk.slice.end - chunk.slice.first) * sizeof *weights);
     }
     return 0;
 }
@@ -244,14 +245,14 @@ int ps_checkpoint_allow_rewind(struct ps_checkpoint *c, struct ps_error *err)
     if (ps_file_make_seekable(&c->first, err) < 0)
         return -1;
     c->sections.file = c->first;
-    c->pieces_offset = lseek(c->first.descriptor, 0, SEEK_CUR);
+    c->chunks_offset = lseek(c->first.descriptor, 0, SEEK_CUR);
     c->manifest_size = c->sections.offset;
     return 0;
 }
 
 int ps_checkpoint_rewind(struct ps_checkpoint *c, struct ps_error *err)
 {
-    bool has_moved = lseek(c->first.descriptor, c->pieces_offset, SEEK_SET) >= 0;
+    bool has_moved = lseek(c->first.descriptor, c->chunks_offset, SEEK_SET) >= 0;
     for (size_t i = 0; has_moved && i < c->open_part_count; i++)
         has_moved = lseek(c->parts[i].descriptor, 0, SEEK_SET) >= 0;
     c->sections.offset = c->manifest_size;
@@ -273,13 +274,14 @@ int ps_checkpoint_rows(struct ps_checkpoint *c, struct ps_entry_stream *rows, st
     for (size_t i = 0; c->holds_rows && i < c->manifest.row_files.count; i++)
         if (lseek(files[i].descriptor, c->rows_offset, SEEK_SET) < 0)
             return ps_fail_errno(err, "cannot read %s again", files[i].name);
-    ps_row_reader_free(c->row_reader);
-    c->row_reader = ps_row_reader_new(&c->manifest, files, c->parts ? 0 : c->sections.offset, err);
-    *rows = ps_row_reader_stream(c->row_reader);
-    return c->row_reader ? 0 : -1;
+    ps_table_reader_free(c->table_reader);
+    c->table_reader =
+        ps_table_reader_new(&c->manifest, files, c->parts ? 0 : c->sections.offset, err);
+    *rows = ps_table_reader_stream(c->table_reader);
+    return c->table_reader ? 0 : -1;
 }
 
-static int all_rows(void *checkpoint, uint32_t stamp_min, struct ps_entry_stream *rows,
+static int all_rows(void *checkpoint, uint32_t version_min, struct ps_entry_stream *rows,
                     struct ps_error *err)
 {
     return ps_checkpoint_rows(checkpoint, rows, err);

@@ -39,15 +39,16 @@ static int link_best(struct ps_location run, const char *name, struct ps_arena *
                      struct ps_error *err)
 {
     struct ps_location link = ps_location_in(run, arena, err, PS_BEST),
-                       draft = ps_location_in(run, arena, err, "." PS_BEST);
-    if (!link.path || !draft.path)
+                       temporary = ps_location_in(run, arena, err, "." PS_BEST);
+    if (!link.path || !temporary.path)
         return -1;
     /* A copy that follows links has made a folder of it. */
     if (ps_location_is_folder(link) && read_best_link(run, arena) == 0 &&
         ps_run_set_aside(run, PS_BEST, "old", err) < 0)
         return -1;
-    ps_location_unlink(draft);
-    if (symlinkat(name, draft.base, draft.path) == 0 && ps_location_rename(draft, link) == 0)
+    ps_location_unlink(temporary);
+    if (symlinkat(name, temporary.base, temporary.path) == 0 &&
+        ps_location_rename(temporary, link) == 0)
         return ps_location_sync(run, err);
     bool lacks_links = errno == EPERM || errno == ENOTSUP || errno == ENOSYS;
     return lacks_links ? 0 : ps_fail_errno(err, "cannot make the link %s", link.name);

@@ -1,7 +1,7 @@
 #include "checkpoint/run_folder.h"
 
 #include "base/text.h"
-#include "checkpoint/piece.h"
+#include "checkpoint/format.h"
 #include "checkpoint/retention.h"
 
 #include <errno.h>
@@ -15,7 +15,7 @@
 #define PREFIX "ckpt-"
 #define NAME PREFIX "%09ju"
 #define LOCK_FILE "lock"
-#define DRAFT_PREFIX ".draft-"
+#define TEMPORARY_PREFIX ".draft-"
 
 enum { LISTED_MAX = 40 };
 
@@ -31,10 +31,10 @@ const char *ps_run_checkpoint_path(struct ps_arena *arena, const char *run, uint
     return ps_run_checkpoint(ps_location_of(run), version, arena, err).path;
 }
 
-struct ps_location ps_run_draft(struct ps_location run, uint64_t version, struct ps_arena *arena,
-                                struct ps_error *err)
+struct ps_location ps_run_temporary(struct ps_location run, uint64_t version,
+                                    struct ps_arena *arena, struct ps_error *err)
 {
-    return ps_location_in(run, arena, err, DRAFT_PREFIX NAME, (uintmax_t)version);
+    return ps_location_in(run, arena, err, TEMPORARY_PREFIX NAME, (uintmax_t)version);
 }
 
 bool ps_run_parse_name(const char *name, uint64_t *version)
@@ -128,14 +128,14 @@ const char *ps_run_resolve(struct ps_arena *arena, const char *name, struct ps_e
     return find_version(arena, copy, &version, err);
 }
 
-static int remove_drafts(struct ps_location run, struct ps_arena *arena, struct ps_error *err)
+static int remove_temporaries(struct ps_location run, struct ps_arena *arena, struct ps_error *err)
 {
     struct ps_texts names = {0};
     if (ps_location_list(&names, arena, run, err) < 0)
         return -1;
     for (size_t i = 0; i < names.count; i++) {
         const char *name = names.items[i];
-        if (strncmp(name, DRAFT_PREFIX PREFIX, strlen(DRAFT_PREFIX PREFIX)) == 0 &&
+        if (strncmp(name, TEMPORARY_PREFIX PREFIX, strlen(TEMPORARY_PREFIX PREFIX)) == 0 &&
             ps_location_remove_folder(ps_location_in(run, arena, err, "%s", name), err) < 0)
             return -1;
     }
@@ -171,7 +171,7 @@ int ps_run_claim(struct ps_run *run, struct ps_arena *arena, struct ps_error *er
     struct ps_location lock = ps_location_in(run->folder, arena, err, LOCK_FILE);
     if (ps_location_open(&run->lock, lock, O_RDWR | O_CREAT, err) < 0 || take_locks(run, err) < 0)
         return -1;
-    return remove_drafts(run->folder, arena, err);
+    return remove_temporaries(run->folder, arena, err);
 }
 
 void ps_run_release(struct ps_run *run)
@@ -207,12 +207,12 @@ int ps_run_remove(struct ps_location run, uint64_t version, struct ps_error *err
     /* It loses its name first, so that nobody finds half of it. */
     struct ps_arena arena = {0};
     struct ps_location checkpoint = ps_run_checkpoint(run, version, &arena, err),
-                       draft = ps_run_draft(run, version, &arena, err);
-    int result = checkpoint.path && draft.path ? 0 : -1;
-    if (result == 0 && ps_location_rename(checkpoint, draft) < 0)
+                       temporary = ps_run_temporary(run, version, &arena, err);
+    int result = checkpoint.path && temporary.path ? 0 : -1;
+    if (result == 0 && ps_location_rename(checkpoint, temporary) < 0)
         result = ps_fail_errno(err, "cannot remove %s", checkpoint.name);
     if (result == 0)
-        result = ps_location_remove_folder(draft, err);
+        result = ps_location_remove_folder(temporary, err);
     ps_arena_free(&arena);
     return result;
 }

@@ -51,8 +51,8 @@ PS_MUST_CHECK const char *ps_run_checkpoint_path(struct ps_arena *arena, const c
 bool ps_run_parse_name(const char *name, uint64_t *version);
 
 /* The temporary name of a checkpoint while it is written or removed. */
-struct ps_location ps_run_draft(struct ps_location run, uint64_t version, struct ps_arena *arena,
-                                struct ps_error *err);
+struct ps_location ps_run_temporary(struct ps_location run, uint64_t version,
+                                    struct ps_arena *arena, struct ps_error *err);
 
 PS_MUST_CHECK int ps_run_list_at(struct ps_versions *versions, struct ps_arena *arena,
                                  struct ps_location run, struct ps_error *err);

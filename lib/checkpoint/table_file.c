@@ -17,17 +17,17 @@ static struct ps_span name_of(uint8_t bytes[NAME_SIZE], struct ps_row_file file)
 
 struct writer {
     struct ps_sections *sections;
-    struct ps_buffer page, planes;
+    struct ps_buffer page, shuffled;
 };
 
 static int write_page(struct writer *w, uint32_t tag, struct ps_error *err)
 {
-    w->planes.size = 0;
-    if (w->page.failed || (w->page.size > 0 && !ps_buffer_extend(&w->planes, w->page.size)))
+    w->shuffled.size = 0;
+    if (w->page.failed || (w->page.size > 0 && !ps_buffer_extend(&w->shuffled, w->page.size)))
         return ps_fail(err, "out of memory");
-    ps_planes_split(w->planes.data, w->page.data, w->page.size / WORD_SIZE, WORD_SIZE);
+    ps_bytes_shuffle(w->shuffled.data, w->page.data, w->page.size / WORD_SIZE, WORD_SIZE);
     w->page.size = 0;
-    return ps_sections_write(w->sections, &(struct ps_section){tag}, ps_buffer_span(&w->planes),
+    return ps_sections_write(w->sections, &(struct ps_section){tag}, ps_buffer_span(&w->shuffled),
                              err);
 }
 
@@ -52,8 +52,8 @@ static int write_table(struct writer *w, struct ps_entry_stream rows, size_t tab
     return write_page(w, TAG_PAGE, err);
 }
 
-int ps_row_file_write(struct ps_sections *sections, const struct ps_manifest *m,
-                      struct ps_entry_stream rows, struct ps_error *err)
+int ps_table_file_write(struct ps_sections *sections, const struct ps_manifest *m,
+                        struct ps_entry_stream rows, struct ps_error *err)
 {
     struct writer w = {sections};
     uint8_t name[NAME_SIZE];
@@ -64,12 +64,12 @@ int ps_row_file_write(struct ps_sections *sections, const struct ps_manifest *m,
     for (size_t t = 0; result == 0 && t < m->layout.table_count; t++)
         result = write_table(&w, rows, t, ps_row_size(m->tables[t].form), err);
     ps_buffer_free(&w.page);
-    ps_buffer_free(&w.planes);
+    ps_buffer_free(&w.shuffled);
     return result;
 }
 
 /* One file, at one of its entries. */
-struct place {
+struct merge_input {
     struct ps_row_file name;
     struct ps_sections sections;
     struct ps_section section;
@@ -80,45 +80,47 @@ struct place {
     uint64_t hash;
 };
 
-struct ps_row_reader {
+struct ps_table_reader {
     const struct ps_manifest *manifest;
-    struct ps_unpacker unpacker;
+    struct ps_unpacker decompressor;
     size_t table, row_size;
     struct ps_table_state state;
-    struct place places[]; /* the oldest first */
+    struct merge_input inputs[]; /* the oldest first */
 };
 
-struct ps_row_reader *ps_row_reader_new(const struct ps_manifest *m, const struct ps_file *files,
-                                        uint64_t start, struct ps_error *err)
+struct ps_table_reader *ps_table_reader_new(const struct ps_manifest *m,
+                                            const struct ps_file *files, uint64_t start,
+                                            struct ps_error *err)
 {
-    struct ps_row_reader *r =
-        ps_allocate(1, sizeof *r + m->row_files.count * sizeof *r->places, err);
+    struct ps_table_reader *r =
+        ps_allocate(1, sizeof *r + m->row_files.count * sizeof *r->inputs, err);
     if (!r)
         return NULL;
     r->manifest = m;
     for (size_t i = 0; i < m->row_files.count; i++)
-        r->places[i] = (struct place){m->row_files.items[i], {.file = files[i], .offset = start}};
+        r->inputs[i] =
+            (struct merge_input){m->row_files.items[i], {.file = files[i], .offset = start}};
     return r;
 }
 
-void ps_row_reader_free(struct ps_row_reader *r)
+void ps_table_reader_free(struct ps_table_reader *r)
 {
     if (!r)
         return;
     for (size_t i = 0; i < r->manifest->row_files.count; i++) {
-        ps_sections_free(&r->places[i].sections);
-        ps_buffer_free(&r->places[i].page);
+        ps_sections_free(&r->inputs[i].sections);
+        ps_buffer_free(&r->inputs[i].page);
     }
-    ps_unpacker_free(&r->unpacker);
+    ps_unpacker_free(&r->decompressor);
     free(r);
 }
 
-static int reject(const struct place *p, struct ps_error *err)
+static int reject(const struct merge_input *p, struct ps_error *err)
 {
     return ps_sections_reject(&p->sections, &p->section, err);
 }
 
-static int read_name(struct place *p, struct ps_error *err)
+static int read_name(struct merge_input *p, struct ps_error *err)
 {
     uint8_t name[NAME_SIZE];
     if (ps_sections_read(&p->sections, &p->section, err) < 0)
@@ -131,7 +133,8 @@ static int read_name(struct place *p, struct ps_error *err)
     return 0;
 }
 
-static int read_page(struct ps_row_reader *r, struct place *p, uint32_t tag, struct ps_error *err)
+static int read_page(struct ps_table_reader *r, struct merge_input *p, uint32_t tag,
+                     struct ps_error *err)
 {
     if (ps_sections_read(&p->sections, &p->section, err) < 0)
         return -1;
@@ -140,12 +143,13 @@ static int read_page(struct ps_row_reader *r, struct place *p, uint32_t tag, str
         return reject(p, err);
     p->page.size = 0;
     if (size > 0) {
-        const uint8_t *planes = ps_unpack(&r->unpacker, p->section.packed, size, err);
-        if (!planes)
+        const uint8_t *shuffled =
+            ps_zstd_decompress(&r->decompressor, p->section.packed, size, err);
+        if (!shuffled)
             return ps_fail_within(err, "%s", p->sections.file.name);
         if (!ps_buffer_extend(&p->page, size))
             return ps_fail(err, "out of memory");
-        ps_planes_join(p->page.data, planes, size / WORD_SIZE, WORD_SIZE);
+        ps_planes_join(p->page.data, shuffled, size / WORD_SIZE, WORD_SIZE);
     }
     p->rest = (struct ps_cursor){.rest = ps_buffer_span(&p->page)};
     return 0;
@@ -153,11 +157,11 @@ static int read_page(struct ps_row_reader *r, struct place *p, uint32_t tag, str
 
 static int begin(void *context, size_t table, struct ps_table_state *state, struct ps_error *err)
 {
-    struct ps_row_reader *r = context;
+    struct ps_table_reader *r = context;
     r->table = table;
     r->row_size = ps_row_size(r->manifest->tables[table].form);
     r->state = (struct ps_table_state){0};
-    for (struct place *p = r->places; p < r->places + r->manifest->row_files.count; p++) {
+    for (struct merge_input *p = r->inputs; p < r->inputs + r->manifest->row_files.count; p++) {
         if ((table == 0 && read_name(p, err) < 0) || read_page(r, p, TAG_TABLE, err) < 0)
             return -1;
         ps_table_state_get(&p->rest, state);
@@ -171,7 +175,7 @@ static int begin(void *context, size_t table, struct ps_table_state *state, stru
     return 0;
 }
 
-static int advance(struct ps_row_reader *r, struct place *p, struct ps_error *err)
+static int advance(struct ps_table_reader *r, struct merge_input *p, struct ps_error *err)
 {
     if (p->rest.rest.size == 0 && read_page(r, p, TAG_PAGE, err) < 0)
         return -1;
@@ -183,8 +187,8 @@ static int advance(struct ps_row_reader *r, struct place *p, struct ps_error *er
     uint64_t before = p->hash;
     ps_entry_get(&p->rest, &p->entry, r->row_size);
     p->hash = ps_key_hash(p->entry.key);
-    uint64_t stamp_max = r->manifest->layout.tables[r->table].prior_versions + p->name.version;
-    if (p->rest.failed || p->entry.stamp > stamp_max || (p->state != AT_START && p->hash <= before))
+    uint64_t used_max = r->manifest->layout.tables[r->table].prior_versions + p->name.version;
+    if (p->rest.failed || p->entry.stamp > used_max || (p->state != AT_START && p->hash <= before))
         return reject(p, err);
     p->state = AT_ENTRY;
     return 0;
@@ -192,10 +196,10 @@ static int advance(struct ps_row_reader *r, struct place *p, struct ps_error *er
 
 static int next(void *context, struct ps_entry *entry, struct ps_error *err)
 {
-    struct ps_row_reader *r = context;
+    struct ps_table_reader *r = context;
     for (;;) {
-        struct place *first = NULL;
-        for (struct place *p = r->places; p < r->places + r->manifest->row_files.count; p++) {
+        struct merge_input *first = NULL;
+        for (struct merge_input *p = r->inputs; p < r->inputs + r->manifest->row_files.count; p++) {
             if ((p->state == AT_START || p->state == AT_SPENT_ENTRY) && advance(r, p, err) < 0)
                 return -1;
             if (p->state == AT_END || (first && p->hash > first->hash))
@@ -208,13 +212,13 @@ static int next(void *context, struct ps_entry *entry, struct ps_error *err)
             return 0;
         first->state = AT_SPENT_ENTRY;
         *entry = first->entry;
-        if (!ps_age_is_below((struct ps_age){entry->stamp, entry->key},
-                             r->state.floors[ps_partition_of(first->hash)]))
+        if (!ps_lru_key_is_below((struct ps_lru_key){entry->stamp, entry->key},
+                                 r->state.watermarks[ps_partition_of(first->hash)]))
             return 1;
     }
 }
 
-struct ps_entry_stream ps_row_reader_stream(struct ps_row_reader *r)
+struct ps_entry_stream ps_table_reader_stream(struct ps_table_reader *r)
 {
     return (struct ps_entry_stream){r, begin, next};
 }

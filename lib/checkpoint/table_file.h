@@ -9,18 +9,18 @@
 #include "container/section.h"
 
 /* Writes the last of the manifest's row_files, as a new sequence of sections. */
-PS_MUST_CHECK int ps_row_file_write(struct ps_sections *sections,
-                                    const struct ps_manifest *manifest, struct ps_entry_stream rows,
-                                    struct ps_error *err);
+PS_MUST_CHECK int ps_table_file_write(struct ps_sections *sections,
+                                      const struct ps_manifest *manifest,
+                                      struct ps_entry_stream rows, struct ps_error *err);
 
-struct ps_row_reader;
+struct ps_table_reader;
 
 /* `files` are the manifest's row_files, each positioned at its start, which messages call byte
  * `start`. The manifest and the files are borrowed. */
-PS_MUST_CHECK struct ps_row_reader *ps_row_reader_new(const struct ps_manifest *manifest,
-                                                      const struct ps_file *files, uint64_t start,
-                                                      struct ps_error *err);
-void ps_row_reader_free(struct ps_row_reader *reader);
+PS_MUST_CHECK struct ps_table_reader *ps_table_reader_new(const struct ps_manifest *manifest,
+                                                          const struct ps_file *files,
+                                                          uint64_t start, struct ps_error *err);
+void ps_table_reader_free(struct ps_table_reader *reader);
 
 /* The tables as of the manifest's version. Each must be read to its end before the next begins. */
-struct ps_entry_stream ps_row_reader_stream(struct ps_row_reader *reader);
+struct ps_entry_stream ps_table_reader_stream(struct ps_table_reader *reader);

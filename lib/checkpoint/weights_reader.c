@@ -5,12 +5,12 @@
 /* Returns 1 with the next chunk of weights, 0 after the last chunk of any kind, or -1. */
 static int next_weights(struct ps_scan *s, struct ps_error *err)
 {
-    while (ps_manifest_next_piece(ps_checkpoint_manifest(s->checkpoint), &s->piece)) {
-        s->values = ps_checkpoint_read(s->checkpoint, &s->piece, err);
+    while (ps_manifest_next_piece(ps_checkpoint_manifest(s->checkpoint), &s->chunk)) {
+        s->values = ps_checkpoint_read(s->checkpoint, &s->chunk, err);
         if (!s->values)
             return -1;
-        s->value_count = s->piece.slice.end - s->piece.slice.first;
-        if (s->piece.plane == 0)
+        s->value_count = s->chunk.slice.end - s->chunk.slice.first;
+        if (s->chunk.plane == 0)
             return 1;
     }
     s->value_count = 0;
@@ -45,8 +45,8 @@ int ps_scan_spool(struct ps_scan *s, const struct ps_file *file, struct ps_error
 int ps_scan_next_row(struct ps_scan *s, struct ps_error *err)
 {
     struct ps_entry entry;
-    int got = ps_entry_converter_next(&s->recast, &entry, err);
-    s->row = got > 0 ? s->recast.row : NULL;
+    int got = ps_entry_converter_next(&s->converter, &entry, err);
+    s->row = got > 0 ? s->converter.row : NULL;
     if (got <= 0)
         return got;
     s->key = entry.key;
@@ -65,7 +65,7 @@ static int begin_rows(struct ps_scan *s, struct ps_error *err)
     s->is_at_rows = true;
     s->next_table = 0;
     s->row = NULL;
-    return ps_checkpoint_rows(s->checkpoint, &s->recast.source, err);
+    return ps_checkpoint_rows(s->checkpoint, &s->converter.source, err);
 }
 
 int ps_scan_table(struct ps_scan *s, size_t table, struct ps_error *err)
@@ -80,10 +80,10 @@ int ps_scan_table(struct ps_scan *s, size_t table, struct ps_error *err)
                 return -1;
         if (s->next_table == m->layout.table_count)
             break;
-        ps_entry_converter_free(&s->recast);
-        s->recast.from = m->tables[s->next_table].form;
-        s->recast.to = (struct ps_row_form){s->recast.from.width};
-        if (ps_entry_converter_begin(&s->recast, s->next_table, err) < 0 ||
+        ps_entry_converter_free(&s->converter);
+        s->converter.from = m->tables[s->next_table].form;
+        s->converter.to = (struct ps_row_form){s->converter.from.width};
+        if (ps_entry_converter_begin(&s->converter, s->next_table, err) < 0 ||
             ps_scan_next_row(s, err) < 0)
             return -1;
     }
@@ -97,5 +97,5 @@ int ps_scan_finish(struct ps_scan *s, struct ps_error *err)
 
 void ps_scan_free(struct ps_scan *s)
 {
-    ps_entry_converter_free(&s->recast);
+    ps_entry_converter_free(&s->converter);
 }

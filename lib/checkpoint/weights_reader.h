@@ -15,26 +15,26 @@ struct ps_scan {
     const float *row;
     uint64_t key, hash;
 
-    struct ps_piece piece;
+    struct ps_piece chunk;
     const float *values;
     size_t value_count;
     bool is_at_rows;
     size_t next_table;
-    struct ps_entry_converter recast;
+    struct ps_entry_converter converter;
 };
 
 /* Reads the next dense weights, in the order of the layout. If `out` is NULL they are skipped. */
-PS_MUST_CHECK int ps_scan_floats(struct ps_scan *scan, float *out, size_t count,
+PS_MUST_CHECK int ps_scan_floats(struct ps_scan *reader, float *out, size_t count,
                                  struct ps_error *err);
 
 /* Writes all the dense weights to a file instead. */
-PS_MUST_CHECK int ps_scan_spool(struct ps_scan *scan, const struct ps_file *file,
+PS_MUST_CHECK int ps_scan_spool(struct ps_scan *reader, const struct ps_file *file,
                                 struct ps_error *err);
 
 /* Moves to a table's first row. No dense weights can be read afterwards. */
-PS_MUST_CHECK int ps_scan_table(struct ps_scan *scan, size_t table, struct ps_error *err);
-PS_MUST_CHECK int ps_scan_next_row(struct ps_scan *scan, struct ps_error *err);
+PS_MUST_CHECK int ps_scan_table(struct ps_scan *reader, size_t table, struct ps_error *err);
+PS_MUST_CHECK int ps_scan_next_row(struct ps_scan *reader, struct ps_error *err);
 
 /* Reads and verifies the rest of the checkpoint. */
-PS_MUST_CHECK int ps_scan_finish(struct ps_scan *scan, struct ps_error *err);
-void ps_scan_free(struct ps_scan *scan);
+PS_MUST_CHECK int ps_scan_finish(struct ps_scan *reader, struct ps_error *err);
+void ps_scan_free(struct ps_scan *reader);

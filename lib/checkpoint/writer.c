@@ -2,7 +2,7 @@
  */
 #include "checkpoint/checkpoint.h"
 
-#include "checkpoint/piece.h"
+#include "checkpoint/format.h"
 #include "checkpoint/retention.h"
 #include "checkpoint/table_file.h"
 
@@ -14,7 +14,7 @@ struct writer {
     struct ps_buffer bytes;
     const struct ps_manifest *manifest;
     struct ps_checkpoint_source source;
-    struct ps_piece piece;
+    struct ps_piece chunk;
 };
 
 static int write_manifest(struct writer *w, struct ps_error *err)
@@ -27,19 +27,19 @@ static int write_manifest(struct writer *w, struct ps_error *err)
     return ps_sections_write(&w->sections, &section, (struct ps_span){0}, err);
 }
 
-static int write_piece(struct writer *w, struct ps_error *err)
+static int write_chunk(struct writer *w, struct ps_error *err)
 {
-    const float *values = w->source.piece(w->source.context, &w->piece, err);
+    const float *values = w->source.piece(w->source.context, &w->chunk, err);
     if (!values)
         return -1;
-    size_t count = w->piece.slice.end - w->piece.slice.first;
+    size_t count = w->chunk.slice.end - w->chunk.slice.first;
     w->bytes.size = 0;
-    uint8_t *planes = ps_buffer_extend(&w->bytes, count * sizeof *values);
-    if (!planes)
+    uint8_t *shuffled = ps_buffer_extend(&w->bytes, count * sizeof *values);
+    if (!shuffled)
         return ps_fail(err, "out of memory");
-    ps_planes_split(planes, (const uint8_t *)values, count, sizeof *values);
+    ps_bytes_shuffle(shuffled, (const uint8_t *)values, count, sizeof *values);
     uint8_t meta[PS_PIECE_META_SIZE];
-    ps_piece_meta(meta, &w->piece);
+    ps_piece_meta(meta, &w->chunk);
     struct ps_section section = {PS_TAG_PIECE, .meta = {meta, sizeof meta}};
     return ps_sections_write(&w->sections, &section, ps_buffer_span(&w->bytes), err);
 }
@@ -47,10 +47,10 @@ static int write_piece(struct writer *w, struct ps_error *err)
 static int write_part(struct writer *w, struct ps_error *err)
 {
     w->sections.index = 1; /* each part counts its own sections */
-    while (ps_manifest_next_piece(w->manifest, &w->piece)) {
-        if (write_piece(w, err) < 0)
+    while (ps_manifest_next_piece(w->manifest, &w->chunk)) {
+        if (write_chunk(w, err) < 0)
             return -1;
-        if (ps_piece_ends_part(w->manifest, &w->piece))
+        if (ps_piece_ends_part(w->manifest, &w->chunk))
             break;
     }
     return 0;
@@ -59,11 +59,11 @@ static int write_part(struct writer *w, struct ps_error *err)
 static int write_rows(struct writer *w, struct ps_error *err)
 {
     const struct ps_row_files *files = &w->manifest->row_files;
-    uint64_t stamp_min = files->count > 1 ? files->items[files->count - 2].version + 1 : 0;
+    uint64_t version_min = files->count > 1 ? files->items[files->count - 2].version + 1 : 0;
     struct ps_entry_stream rows;
-    if (w->source.rows(w->source.context, (uint32_t)stamp_min, &rows, err) < 0)
+    if (w->source.rows(w->source.context, (uint32_t)version_min, &rows, err) < 0)
         return -1;
-    return ps_row_file_write(&w->sections, w->manifest, rows, err);
+    return ps_table_file_write(&w->sections, w->manifest, rows, err);
 }
 
 static void add_own_row_file(struct ps_manifest *m)
@@ -111,7 +111,7 @@ static int write_file(struct writer *w, struct ps_location file, const char *nam
 
 /* Returns how many of the files it could link into the temporary folder: all, or none. */
 static size_t link_row_files(struct ps_arena *arena, struct ps_location run,
-                             struct ps_location draft, const struct ps_row_files *files)
+                             struct ps_location temporary, const struct ps_row_files *files)
 {
     if (files->count == 0)
         return 0;
@@ -122,7 +122,7 @@ static size_t link_row_files(struct ps_arena *arena, struct ps_location run,
     for (; count < files->count; count++) {
         uintmax_t version = files->items[count].version;
         struct ps_location from = ps_location_in(base, arena, &ignored, PS_ROW_FILE, version),
-                           to = ps_location_in(draft, arena, &ignored, PS_ROW_FILE, version);
+                           to = ps_location_in(temporary, arena, &ignored, PS_ROW_FILE, version);
         if (!from.path || !to.path || linkat(from.base, from.path, to.base, to.path, 0) < 0)
             break;
         links[count] = to;
@@ -132,27 +132,27 @@ static size_t link_row_files(struct ps_arena *arena, struct ps_location run,
     return count;
 }
 
-static int write_draft(struct writer *w, struct ps_arena *arena, struct ps_location draft,
+static int write_files(struct writer *w, struct ps_arena *arena, struct ps_location temporary,
                        const char *name, bool is_interim, struct ps_error *err)
 {
     const struct ps_manifest *m = w->manifest;
-    struct ps_location file = ps_location_in(draft, arena, err, PS_MANIFEST_FILE);
+    struct ps_location file = ps_location_in(temporary, arena, err, PS_MANIFEST_FILE);
     if (write_file(w, file, name, write_manifest, err) < 0)
         return -1;
     for (size_t i = 0; i < m->part_count; i++) {
-        file = ps_location_in(draft, arena, err, PS_PART_FILE, i);
+        file = ps_location_in(temporary, arena, err, PS_PART_FILE, i);
         if (write_file(w, file, name, write_part, err) < 0)
             return -1;
     }
     if (m->row_files.count > 0) {
-        file = ps_location_in(draft, arena, err, PS_ROW_FILE, (uintmax_t)m->version);
+        file = ps_location_in(temporary, arena, err, PS_ROW_FILE, (uintmax_t)m->version);
         if (write_file(w, file, name, write_rows, err) < 0)
             return -1;
     }
     if (is_interim &&
-        write_file(w, ps_location_in(draft, arena, err, PS_INTERIM_FILE), name, NULL, err) < 0)
+        write_file(w, ps_location_in(temporary, arena, err, PS_INTERIM_FILE), name, NULL, err) < 0)
         return -1;
-    return ps_location_sync(draft, err);
+    return ps_location_sync(temporary, err);
 }
 
 int ps_checkpoint_write_folder(struct ps_location run, struct ps_manifest *manifest,
@@ -162,20 +162,20 @@ int ps_checkpoint_write_folder(struct ps_location run, struct ps_manifest *manif
     struct writer w = {.manifest = manifest, .source = source};
     struct ps_arena arena = {0};
     struct ps_location final = ps_run_checkpoint(run, manifest->version, &arena, err),
-                       draft = ps_run_draft(run, manifest->version, &arena, err);
-    int result = final.path ? ps_location_make_folder(draft, 0777, err) : -1;
+                       temporary = ps_run_temporary(run, manifest->version, &arena, err);
+    int result = final.path ? ps_location_make_folder(temporary, 0777, err) : -1;
     if (result == 0) {
-        manifest->row_files.count = link_row_files(&arena, run, draft, &manifest->row_files);
+        manifest->row_files.count = link_row_files(&arena, run, temporary, &manifest->row_files);
         add_own_row_file(manifest);
-        result = write_draft(&w, &arena, draft, final.name, is_interim, err);
+        result = write_files(&w, &arena, temporary, final.name, is_interim, err);
     }
-    if (result == 0 && ps_location_rename(draft, final) < 0)
+    if (result == 0 && ps_location_rename(temporary, final) < 0)
         result = ps_fail_errno(err, "cannot write %s", final.name);
     struct ps_error ignored;
     if (result == 0)
         result = ps_location_sync(run, err);
-    else if (ps_location_exists(draft) && ps_location_remove_folder(draft, &ignored) < 0)
-        ps_error_append(err, "; %s is left over", draft.name);
+    else if (ps_location_exists(temporary) && ps_location_remove_folder(temporary, &ignored) < 0)
+        ps_error_append(err, "; %s is left over", temporary.name);
     ps_arena_free(&arena);
     return release(&w, result);
 }

@@ -9,7 +9,7 @@
 enum { MAGIC = 0x184d2a5b, HEAD_SIZE = 36, LEVEL = 1 };
 
 /* A block of zstd has at least four bytes, and gives at most 128 KiB. */
-enum { UNPACK_RATIO_MAX = 1 << 15 };
+enum { COMPRESSION_RATIO_MAX = 1 << 15 };
 
 uint64_t ps_checksum(struct ps_span bytes, uint64_t seed)
 {
@@ -18,8 +18,8 @@ uint64_t ps_checksum(struct ps_span bytes, uint64_t seed)
 
 void ps_sections_free(struct ps_sections *sections)
 {
-    ZSTD_freeCCtx(sections->packer);
-    sections->packer = NULL;
+    ZSTD_freeCCtx(sections->compressor);
+    sections->compressor = NULL;
     ps_buffer_free(&sections->bytes);
 }
 
@@ -30,25 +30,25 @@ static void pass_section(struct ps_sections *sections, const struct ps_section *
     sections->offset += section->stored_size;
 }
 
-static int pack(struct ps_sections *sections, uint8_t *out, size_t *size, struct ps_span raw,
-                struct ps_error *err)
+static int compress(struct ps_sections *sections, uint8_t *out, size_t *size, struct ps_span raw,
+                    struct ps_error *err)
 {
-    if (!sections->packer)
-        sections->packer = ZSTD_createCCtx();
-    if (!sections->packer)
+    if (!sections->compressor)
+        sections->compressor = ZSTD_createCCtx();
+    if (!sections->compressor)
         return ps_fail(err, "out of memory");
-    ZSTD_CCtx_setParameter(sections->packer, ZSTD_c_compressionLevel, LEVEL);
-    ZSTD_CCtx_setParameter(sections->packer, ZSTD_c_checksumFlag, 1); /* for `zstd -t` */
-    *size = ZSTD_compress2(sections->packer, out, *size, raw.data, raw.size);
+    ZSTD_CCtx_setParameter(sections->compressor, ZSTD_c_compressionLevel, LEVEL);
+    ZSTD_CCtx_setParameter(sections->compressor, ZSTD_c_checksumFlag, 1); /* for `zstd -t` */
+    *size = ZSTD_compress2(sections->compressor, out, *size, raw.data, raw.size);
     return ZSTD_isError(*size) ? ps_fail(err, "cannot compress: %s", ZSTD_getErrorName(*size)) : 0;
 }
 
-int ps_pack(struct ps_buffer *out, struct ps_span raw, struct ps_error *err)
+int ps_zstd_compress(struct ps_buffer *out, struct ps_span raw, struct ps_error *err)
 {
     struct ps_sections sections = {0};
     size_t room_size = ZSTD_compressBound(raw.size), size = room_size;
     uint8_t *room = ps_buffer_extend(out, room_size);
-    int result = room ? pack(&sections, room, &size, raw, err) : ps_fail(err, "out of memory");
+    int result = room ? compress(&sections, room, &size, raw, err) : ps_fail(err, "out of memory");
     if (result == 0)
         out->size -= room_size - size;
     ps_sections_free(&sections);
@@ -66,7 +66,7 @@ int ps_sections_write(struct ps_sections *sections, struct ps_section *section, 
     bytes->size = 0;
     if (!ps_buffer_extend(bytes, frame_size + packed_size))
         return ps_fail(err, "out of memory");
-    if (raw.size && pack(sections, bytes->data + frame_size, &packed_size, raw, err) < 0)
+    if (raw.size && compress(sections, bytes->data + frame_size, &packed_size, raw, err) < 0)
         return -1;
 
     section->index = sections->index;
@@ -228,23 +228,24 @@ int ps_sections_read_end(struct ps_sections *sections, struct ps_error *err)
     return (int)size;
 }
 
-const uint8_t *ps_unpack(struct ps_unpacker *unpacker, struct ps_span packed, size_t raw_size,
-                         struct ps_error *err)
+const uint8_t *ps_zstd_decompress(struct ps_unpacker *decompressor, struct ps_span packed,
+                                  size_t raw_size, struct ps_error *err)
 {
-    if (raw_size / UNPACK_RATIO_MAX > packed.size) {
+    if (raw_size / COMPRESSION_RATIO_MAX > packed.size) {
         ps_error_set(err, PS_ERROR_DAMAGED, "a zstd frame is damaged: it cannot hold %zu bytes",
                      raw_size);
         return NULL;
     }
-    if (!unpacker->context)
-        unpacker->context = ZSTD_createDCtx();
-    unpacker->raw.size = 0;
-    uint8_t *raw = ps_buffer_extend(&unpacker->raw, raw_size);
-    if (!raw || !unpacker->context) {
+    if (!decompressor->context)
+        decompressor->context = ZSTD_createDCtx();
+    decompressor->raw.size = 0;
+    uint8_t *raw = ps_buffer_extend(&decompressor->raw, raw_size);
+    if (!raw || !decompressor->context) {
         ps_error_set(err, PS_ERROR_FAILED, "out of memory");
         return NULL;
     }
-    size_t size = ZSTD_decompressDCtx(unpacker->context, raw, raw_size, packed.data, packed.size);
+    size_t size =
+        ZSTD_decompressDCtx(decompressor->context, raw, raw_size, packed.data, packed.size);
     if (size == raw_size)
         return raw;
     ps_error_set(err, PS_ERROR_DAMAGED, "a zstd frame is damaged: %s",
@@ -252,17 +253,17 @@ const uint8_t *ps_unpack(struct ps_unpacker *unpacker, struct ps_span packed, si
     return NULL;
 }
 
-size_t ps_unpacked_size(struct ps_span packed)
+size_t ps_zstd_content_size(struct ps_span packed)
 {
     unsigned long long size = ZSTD_getFrameContentSize(packed.data, packed.size);
     return size <= PS_SECTION_SIZE_MAX ? size : 0;
 }
 
-void ps_unpacker_free(struct ps_unpacker *unpacker)
+void ps_unpacker_free(struct ps_unpacker *decompressor)
 {
-    ZSTD_freeDCtx(unpacker->context);
-    ps_buffer_free(&unpacker->raw);
-    unpacker->context = NULL;
+    ZSTD_freeDCtx(decompressor->context);
+    ps_buffer_free(&decompressor->raw);
+    decompressor->context = NULL;
 }
 
 /* With a constant size and direction, the inlined loop vectorises. */
@@ -271,16 +272,14 @@ transpose(uint8_t *restrict out, const uint8_t *restrict in, size_t count, size_
 {
     for (size_t i = 0; i < count; i++) {
         for (size_t k = 0; k < size; k++) {
-            size_t element = i * size + k, plane = k * count + i;
-            out[splits ? plane : element] = in[splits ? element : plane];
+            size_t element = i * size + k, shuffled = k * count + i;
+            out[splits ? shuffled : element] = in[splits ? element : shuffled];
         }
     }
 }
 
-static inline __attribute__((always_inline)) void transpose_any(uint8_t *restrict out,
-                                                                const uint8_t *restrict in,
-                                                                size_t count, size_t size,
-                                                                bool splits)
+static inline __attribute__((always_inline)) void
+shuffle(uint8_t *restrict out, const uint8_t *restrict in, size_t count, size_t size, bool splits)
 {
     if (size == 1)
         memcpy(out, in, count);
@@ -292,12 +291,12 @@ static inline __attribute__((always_inline)) void transpose_any(uint8_t *restric
         transpose(out, in, count, size, splits);
 }
 
-void ps_planes_split(uint8_t *restrict out, const uint8_t *restrict in, size_t count, size_t size)
+void ps_bytes_shuffle(uint8_t *restrict out, const uint8_t *restrict in, size_t count, size_t size)
 {
-    transpose_any(out, in, count, size, true);
+    shuffle(out, in, count, size, true);
 }
 
 void ps_planes_join(uint8_t *restrict out, const uint8_t *restrict in, size_t count, size_t size)
 {
-    transpose_any(out, in, count, size, false);
+    shuffle(out, in, count, size, false);
 }

@@ -33,7 +33,7 @@ struct ps_sections {
     uint64_t salt, index, offset;
     uint32_t format; /* as ps_sections_read_first found it */
     struct ps_buffer bytes;
-    struct ZSTD_CCtx_s *packer;
+    struct ZSTD_CCtx_s *compressor;
     /* If set, this is called in place of ps_file_read. */
     ssize_t (*read)(void *context, void *out, size_t size, struct ps_error *err);
     void *context;
@@ -69,7 +69,7 @@ PS_MUST_CHECK int ps_sections_reject(const struct ps_sections *sections,
                                      const struct ps_section *section, struct ps_error *err);
 
 /* Appends a zstd frame of the bytes, outside any section. */
-PS_MUST_CHECK int ps_pack(struct ps_buffer *out, struct ps_span raw, struct ps_error *err);
+PS_MUST_CHECK int ps_zstd_compress(struct ps_buffer *out, struct ps_span raw, struct ps_error *err);
 
 /* Starts zeroed, and belongs to one thread. */
 struct ps_unpacker {
@@ -78,16 +78,17 @@ struct ps_unpacker {
 };
 
 /* Returns the contents, which must be raw_size bytes and are valid until the next call. */
-PS_MUST_CHECK const uint8_t *ps_unpack(struct ps_unpacker *unpacker, struct ps_span packed,
-                                       size_t raw_size, struct ps_error *err);
+PS_MUST_CHECK const uint8_t *ps_zstd_decompress(struct ps_unpacker *decompressor,
+                                                struct ps_span packed, size_t raw_size,
+                                                struct ps_error *err);
 
 /* The size that a zstd frame declares for its contents, or 0 if none within the limit. */
-size_t ps_unpacked_size(struct ps_span packed);
-void ps_unpacker_free(struct ps_unpacker *unpacker);
+size_t ps_zstd_content_size(struct ps_span packed);
+void ps_unpacker_free(struct ps_unpacker *decompressor);
 
 /* Blosc's byte shuffle: turns count elements of `size` bytes into `size` runs of count bytes, and
  * back. The high bytes of numbers are much alike, so the shuffled bytes compress better. */
-void ps_planes_split(uint8_t *restrict out, const uint8_t *restrict in, size_t count, size_t size);
+void ps_bytes_shuffle(uint8_t *restrict out, const uint8_t *restrict in, size_t count, size_t size);
 void ps_planes_join(uint8_t *restrict out, const uint8_t *restrict in, size_t count, size_t size);
 
 uint64_t ps_checksum(struct ps_span bytes, uint64_t seed);

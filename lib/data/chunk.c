@@ -20,24 +20,24 @@ int ps_label_check(const struct ps_field *field, int64_t label, struct ps_error 
 }
 
 /* Unshuffles the next `size` bytes to *out, advances *out, and returns where they went. */
-static uint8_t *join_next(struct ps_cursor *planes, uint8_t **out, size_t size, size_t width)
+static uint8_t *join_next(struct ps_cursor *shuffled, uint8_t **out, size_t size, size_t width)
 {
     uint8_t *elements = *out;
-    struct ps_span next = ps_get_bytes(planes, size);
+    struct ps_span next = ps_get_bytes(shuffled, size);
     ps_planes_join(elements, next.data, next.size / width, width);
     *out += next.size;
     return elements;
 }
 
 /* Turns sizes into ends, and returns the last. */
-static size_t add_up(struct ps_cursor *planes, uint8_t *sizes, size_t count, size_t width)
+static size_t add_up(struct ps_cursor *shuffled, uint8_t *sizes, size_t count, size_t width)
 {
     size_t end = 0;
-    for (size_t i = 0; i < count && !planes->failed; i++) {
+    for (size_t i = 0; i < count && !shuffled->failed; i++) {
         uint32_t size;
         memcpy(&size, sizes + 4 * i, 4);
         end += size;
-        ps_cursor_require(planes, (size & (width - 1)) == 0 && end <= planes->rest.size);
+        ps_cursor_require(shuffled, (size & (width - 1)) == 0 && end <= shuffled->rest.size);
         memcpy(sizes + 4 * i, &(uint32_t){(uint32_t)end}, 4);
     }
     return end;
@@ -46,7 +46,7 @@ static size_t add_up(struct ps_cursor *planes, uint8_t *sizes, size_t count, siz
 static bool join_columns(struct ps_chunk *chunk, const struct ps_schema *schema, const uint8_t *raw,
                          size_t count)
 {
-    struct ps_cursor planes = {{raw, chunk->size}};
+    struct ps_cursor shuffled = {{raw, chunk->size}};
     uint8_t *out = (uint8_t *)(chunk->columns + schema->field_count);
     for (size_t f = 0; f < schema->field_count; f++) {
         const struct ps_field *field = &schema->fields[f];
@@ -54,13 +54,13 @@ static bool join_columns(struct ps_chunk *chunk, const struct ps_schema *schema,
         *column = (struct ps_chunk_column){.value_size = ps_field_size(field)};
         size_t size = count * column->value_size, width = ps_dtype_size(field->dtype);
         if (field->form != PS_FORM_ARRAY) {
-            uint8_t *ends = join_next(&planes, &out, size, 4);
-            size = add_up(&planes, ends, count, width);
+            uint8_t *ends = join_next(&shuffled, &out, size, 4);
+            size = add_up(&shuffled, ends, count, width);
             column->ends = ends;
         }
-        column->values = join_next(&planes, &out, size, width);
+        column->values = join_next(&shuffled, &out, size, width);
     }
-    return ps_cursor_finished(&planes);
+    return ps_cursor_finished(&shuffled);
 }
 
 static int check_value(const struct ps_field *field, struct ps_span value, struct ps_error *err)
@@ -73,12 +73,12 @@ static int check_value(const struct ps_field *field, struct ps_span value, struc
     return texts.failed ? ps_fail_damaged(err, "`%s` is damaged", field->name) : 0;
 }
 
-int ps_chunk_decode(struct ps_chunk *chunk, struct ps_unpacker *unpacker,
+int ps_chunk_decode(struct ps_chunk *chunk, struct ps_unpacker *decompressor,
                     const struct ps_schema *schema, struct ps_span packed, size_t record_count,
                     uint64_t first_record, struct ps_error *err)
 {
-    size_t size = ps_unpacked_size(packed);
-    const uint8_t *raw = ps_unpack(unpacker, packed, size, err);
+    size_t size = ps_zstd_content_size(packed);
+    const uint8_t *raw = ps_zstd_decompress(decompressor, packed, size, err);
     chunk->record_count = 0;
     if (!raw)
         return -1;

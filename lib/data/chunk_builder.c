@@ -5,17 +5,17 @@
 /* A column does not keep room beyond this, or each could come to hold the largest value. */
 enum { KEPT_SIZE_MAX = 1 << 20 };
 
-int ps_chunk_builder_add(struct ps_chunk_builder *draft, const struct ps_span *values,
+int ps_chunk_builder_add(struct ps_chunk_builder *builder, const struct ps_span *values,
                          struct ps_error *err)
 {
-    const struct ps_schema *schema = draft->schema;
-    if (!draft->columns)
-        draft->columns = ps_allocate(schema->field_count, sizeof *draft->columns, err);
-    if (!draft->columns)
+    const struct ps_schema *schema = builder->schema;
+    if (!builder->columns)
+        builder->columns = ps_allocate(schema->field_count, sizeof *builder->columns, err);
+    if (!builder->columns)
         return -1;
     size_t size = 0;
     for (size_t f = 0; f < schema->field_count; f++) {
-        struct ps_draft_column *column = &draft->columns[f];
+        struct ps_column_buffers *column = &builder->columns[f];
         if (schema->fields[f].form != PS_FORM_ARRAY) {
             ps_put_short(&column->sizes, &(uint32_t){(uint32_t)values[f].size}, 4);
             size += 4;
@@ -25,59 +25,61 @@ int ps_chunk_builder_add(struct ps_chunk_builder *draft, const struct ps_span *v
             return ps_fail(err, "a record is over the limit of 64 MiB");
         ps_put_short(&column->values, values[f].data, values[f].size);
     }
-    draft->record_count++;
-    draft->size += size;
+    builder->record_count++;
+    builder->size += size;
     return 0;
 }
 
-static void move_as_planes(struct ps_buffer *planes, struct ps_buffer *column, size_t width)
+static void move_shuffled(struct ps_buffer *shuffled, struct ps_buffer *column, size_t width)
 {
-    planes->failed |= column->failed;
-    uint8_t *room = ps_buffer_extend(planes, column->size);
+    shuffled->failed |= column->failed;
+    uint8_t *room = ps_buffer_extend(shuffled, column->size);
     if (room && column->size > 0)
-        ps_planes_split(room, column->data, column->size / width, width);
+        ps_bytes_shuffle(room, column->data, column->size / width, width);
     column->size = 0;
     if (column->capacity > KEPT_SIZE_MAX)
         ps_buffer_free(column);
 }
 
-static int move_all(struct ps_chunk_builder *draft, struct ps_error *err)
+static int move_all(struct ps_chunk_builder *builder, struct ps_error *err)
 {
-    draft->planes.size = draft->record_count = draft->size = 0;
-    for (size_t f = 0; f < draft->schema->field_count; f++) {
-        move_as_planes(&draft->planes, &draft->columns[f].sizes, 4);
-        move_as_planes(&draft->planes, &draft->columns[f].values,
-                       ps_dtype_size(draft->schema->fields[f].dtype));
+    builder->shuffled.size = builder->record_count = builder->size = 0;
+    for (size_t f = 0; f < builder->schema->field_count; f++) {
+        move_shuffled(&builder->shuffled, &builder->columns[f].sizes, 4);
+        move_shuffled(&builder->shuffled, &builder->columns[f].values,
+                      ps_dtype_size(builder->schema->fields[f].dtype));
     }
-    return ps_buffer_check(&draft->planes, err);
+    return ps_buffer_check(&builder->shuffled, err);
 }
 
-int ps_chunk_builder_write(struct ps_chunk_builder *draft, struct ps_sections *sections,
+int ps_chunk_builder_write(struct ps_chunk_builder *builder, struct ps_sections *sections,
                            struct ps_section *section, struct ps_error *err)
 {
     uint8_t meta[4];
-    ps_store_integer(meta, draft->record_count, sizeof meta);
+    ps_store_integer(meta, builder->record_count, sizeof meta);
     *section = (struct ps_section){PS_TAG_CHUNK, .meta = {meta, sizeof meta}};
-    int result = move_all(draft, err);
+    int result = move_all(builder, err);
     if (result == 0)
-        result = ps_sections_write(sections, section, ps_buffer_span(&draft->planes), err);
+        result = ps_sections_write(sections, section, ps_buffer_span(&builder->shuffled), err);
     section->meta = (struct ps_span){0};
     return result;
 }
 
-int ps_chunk_builder_pack(struct ps_chunk_builder *draft, struct ps_buffer *out,
+int ps_chunk_builder_pack(struct ps_chunk_builder *builder, struct ps_buffer *out,
                           struct ps_error *err)
 {
-    return move_all(draft, err) < 0 ? -1 : ps_pack(out, ps_buffer_span(&draft->planes), err);
+    return move_all(builder, err) < 0
+               ? -1
+               : ps_zstd_compress(out, ps_buffer_span(&builder->shuffled), err);
 }
 
-void ps_chunk_builder_free(struct ps_chunk_builder *draft)
+void ps_chunk_builder_free(struct ps_chunk_builder *builder)
 {
-    for (size_t f = 0; draft->columns && f < draft->schema->field_count; f++) {
-        ps_buffer_free(&draft->columns[f].sizes);
-        ps_buffer_free(&draft->columns[f].values);
+    for (size_t f = 0; builder->columns && f < builder->schema->field_count; f++) {
+        ps_buffer_free(&builder->columns[f].sizes);
+        ps_buffer_free(&builder->columns[f].values);
     }
-    free(draft->columns);
-    ps_buffer_free(&draft->planes);
-    *draft = (struct ps_chunk_builder){draft->schema};
+    free(builder->columns);
+    ps_buffer_free(&builder->shuffled);
+    *builder = (struct ps_chunk_builder){builder->schema};
 }

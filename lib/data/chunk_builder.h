@@ -7,24 +7,24 @@
 struct ps_chunk_builder {
     const struct ps_schema *schema;
     size_t record_count, size;
-    struct ps_draft_column {
+    struct ps_column_buffers {
         struct ps_buffer sizes, values;
     } * columns;
-    struct ps_buffer planes;
+    struct ps_buffer shuffled;
 };
 
 /* values[f] is the record's field f, and has the size of that field unless it varies. */
-PS_MUST_CHECK int ps_chunk_builder_add(struct ps_chunk_builder *draft, const struct ps_span *values,
-                                       struct ps_error *err);
+PS_MUST_CHECK int ps_chunk_builder_add(struct ps_chunk_builder *builder,
+                                       const struct ps_span *values, struct ps_error *err);
 
 /* Writes the records as a section, fills in `section`, and empties the builder. */
-PS_MUST_CHECK int ps_chunk_builder_write(struct ps_chunk_builder *draft,
+PS_MUST_CHECK int ps_chunk_builder_write(struct ps_chunk_builder *builder,
                                          struct ps_sections *sections, struct ps_section *section,
                                          struct ps_error *err);
 
 /* Likewise, but adds only their zstd frame to a buffer. */
-PS_MUST_CHECK int ps_chunk_builder_pack(struct ps_chunk_builder *draft, struct ps_buffer *out,
+PS_MUST_CHECK int ps_chunk_builder_pack(struct ps_chunk_builder *builder, struct ps_buffer *out,
                                         struct ps_error *err);
 
 /* The builder can be used again afterwards. */
-void ps_chunk_builder_free(struct ps_chunk_builder *draft);
+void ps_chunk_builder_free(struct ps_chunk_builder *builder);

@@ -10,10 +10,10 @@
 
 enum { KEYS_MAX = 1 << 28 };
 
-int ps_keys_open(struct ps_keys *k, const struct ps_lookup *lookup, const struct ps_schema *schema,
-                 size_t capacity, struct ps_error *err)
+int ps_feature_keys_open(struct ps_feature_keys *k, const struct ps_lookup *lookup,
+                         const struct ps_schema *schema, size_t capacity, struct ps_error *err)
 {
-    *k = (struct ps_keys){.lookup = lookup, .schema = schema};
+    *k = (struct ps_feature_keys){.lookup = lookup, .schema = schema};
     k->records = ps_allocate(capacity, sizeof *k->records, err);
     k->ends = ps_allocate(capacity, sizeof *k->ends, err);
     k->seeds = ps_allocate(lookup->source_count, sizeof *k->seeds, err);
@@ -24,7 +24,7 @@ int ps_keys_open(struct ps_keys *k, const struct ps_lookup *lookup, const struct
     return 0;
 }
 
-void ps_keys_close(struct ps_keys *k)
+void ps_feature_keys_close(struct ps_feature_keys *k)
 {
     free(k->keys);
     free(k->picks);
@@ -73,7 +73,8 @@ struct column {
     size_t size; /* of a record's array */
 };
 
-static struct column column_of(const struct ps_keys *k, const struct ps_batch *batch, size_t field)
+static struct column column_of(const struct ps_feature_keys *k, const struct ps_batch *batch,
+                               size_t field)
 {
     const struct ps_field *found = &k->schema->fields[field];
     return (struct column){found, batch->columns[field], ps_field_size(found)};
@@ -104,7 +105,7 @@ static bool is_list(const struct ps_field *field)
 }
 
 /* Makes room, and leaves in `ends` where each record's picks start. */
-static int lay_out(struct ps_keys *k, const struct ps_batch *batch, struct ps_error *err)
+static int lay_out(struct ps_feature_keys *k, const struct ps_batch *batch, struct ps_error *err)
 {
     size_t fixed_count = 0;
     memset(k->ends, 0, batch->count * sizeof *k->ends);
@@ -198,7 +199,7 @@ static void take_mean(struct ps_pick *picks, size_t count)
         picks[i].weight = total == 0 ? 0 : (float)(picks[i].weight / total);
 }
 
-static void cross(struct ps_keys *k, const struct ps_batch *batch, size_t s)
+static void cross(struct ps_feature_keys *k, const struct ps_batch *batch, size_t s)
 {
     const struct ps_key_source *source = &k->lookup->sources[s];
     struct column c = column_of(k, batch, source->field);
@@ -209,8 +210,8 @@ static void cross(struct ps_keys *k, const struct ps_batch *batch, size_t s)
     }
 }
 
-static int fill_slots(struct ps_keys *k, const struct ps_batch *batch, size_t s, size_t slot,
-                      struct ps_error *err)
+static int fill_slots(struct ps_feature_keys *k, const struct ps_batch *batch, size_t s,
+                      size_t slot, struct ps_error *err)
 {
     const struct ps_key_source *source = &k->lookup->sources[s];
     bool has_weights = source->weight_field != PS_NO_FIELD;
@@ -235,7 +236,8 @@ static int fill_slots(struct ps_keys *k, const struct ps_batch *batch, size_t s,
     return 0;
 }
 
-int ps_keys_read(struct ps_keys *k, const struct ps_batch *batch, struct ps_error *err)
+int ps_feature_keys_read(struct ps_feature_keys *k, const struct ps_batch *batch,
+                         struct ps_error *err)
 {
     if (lay_out(k, batch, err) < 0)
         return -1;

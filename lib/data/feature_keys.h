@@ -5,7 +5,7 @@
 #include "schema/feature_spec.h"
 #include "schema/schema.h"
 
-struct ps_keys {
+struct ps_feature_keys {
     size_t count;
     uint64_t *keys;           /* [count], record by record */
     struct ps_pick *picks;    /* likewise; their rows are left for the caller */
@@ -20,10 +20,10 @@ struct ps_keys {
 
 /* For batches of up to `capacity` records. The lookup and the schema are borrowed. The keys must be
  * closed even after a failure. */
-PS_MUST_CHECK int ps_keys_open(struct ps_keys *keys, const struct ps_lookup *lookup,
-                               const struct ps_schema *schema, size_t capacity,
-                               struct ps_error *err);
-void ps_keys_close(struct ps_keys *keys);
+PS_MUST_CHECK int ps_feature_keys_open(struct ps_feature_keys *keys, const struct ps_lookup *lookup,
+                                       const struct ps_schema *schema, size_t capacity,
+                                       struct ps_error *err);
+void ps_feature_keys_close(struct ps_feature_keys *keys);
 
-PS_MUST_CHECK int ps_keys_read(struct ps_keys *keys, const struct ps_batch *batch,
-                               struct ps_error *err);
+PS_MUST_CHECK int ps_feature_keys_read(struct ps_feature_keys *keys, const struct ps_batch *batch,
+                                       struct ps_error *err);

@@ -7,9 +7,9 @@
 #include <stdlib.h>
 
 /* A table's distinct keys, and room for their rows. */
-struct census {
+struct table_keys {
     size_t leader; /* the first table that looks up the same keys; only that one has any */
-    size_t count, key_capacity, sighting_capacity, value_capacity, has_row_capacity;
+    size_t count, key_capacity, frequency_capacity, value_capacity, has_row_capacity;
     uint64_t *keys;
     uint32_t *frequencies;
     uint8_t *has_row;
@@ -21,13 +21,13 @@ struct ps_features {
     const struct ps_feature_plan *plan;
     const struct ps_schema *schema;
     const struct ps_layout *layout;
-    struct census *censuses;       /* by table */
-    struct ps_keys *keys;          /* by lookup, for those of leaders */
+    struct table_keys *tables;     /* by table */
+    struct ps_feature_keys *keys;  /* by lookup, for those of leaders */
     const struct ps_picks **picks; /* by lookup */
-    struct ps_occurrences *occurrences;
+    struct ps_key_frequency *frequency;
     float **numbers;
-    uint32_t *places; /* open addressing: a key's row plus one, or 0 */
-    size_t place_capacity;
+    uint32_t *buckets; /* open addressing: a key's row plus one, or 0 */
+    size_t bucket_capacity;
 };
 
 /* The table's first lookup from that one on, or the number of lookups. */
@@ -56,12 +56,13 @@ static int open_table(struct ps_features *f, size_t table, size_t capacity, stru
     size_t leader = 0;
     while (!look_up_the_same(plan, leader, table))
         leader++;
-    f->censuses[table].leader = leader;
+    f->tables[table].leader = leader;
     size_t led = next_lookup(plan, leader, 0); /* the leader's lookup that matches l */
     for (size_t l = 0; l < plan->lookup_count; l++) {
         if (plan->lookups[l].table != table)
             continue;
-        if (led == l && ps_keys_open(&f->keys[l], &plan->lookups[l], f->schema, capacity, err) < 0)
+        if (led == l &&
+            ps_feature_keys_open(&f->keys[l], &plan->lookups[l], f->schema, capacity, err) < 0)
             return -1;
         f->picks[l] = f->keys[led].records;
         led = next_lookup(plan, leader, led + 1);
@@ -74,11 +75,11 @@ static int assemble(struct ps_features *f, size_t capacity, struct ps_error *err
     const struct ps_feature_plan *plan = f->plan;
     struct ps_arena *arena = &f->arena;
     size_t table_count = f->layout->table_count;
-    f->censuses = ps_arena_allocate(arena, table_count, sizeof *f->censuses, err);
+    f->tables = ps_arena_allocate(arena, table_count, sizeof *f->tables, err);
     f->keys = ps_arena_allocate(arena, plan->lookup_count, sizeof *f->keys, err);
     f->picks = ps_arena_allocate(arena, plan->lookup_count, sizeof(void *), err);
     f->numbers = ps_arena_allocate(arena, plan->numbers_count, sizeof *f->numbers, err);
-    if (!f->censuses || !f->keys || !f->picks || !f->numbers)
+    if (!f->tables || !f->keys || !f->picks || !f->numbers)
         return -1;
     for (size_t t = 0; t < table_count; t++)
         if (open_table(f, t, capacity, err) < 0)
@@ -89,8 +90,8 @@ static int assemble(struct ps_features *f, size_t capacity, struct ps_error *err
         if (!f->numbers[n])
             return -1;
     }
-    f->occurrences = ps_occurrences_new(f->keys, plan->lookup_count, err);
-    return f->occurrences ? 0 : -1;
+    f->frequency = ps_key_frequency_new(f->keys, plan->lookup_count, err);
+    return f->frequency ? 0 : -1;
 }
 
 struct ps_features *ps_features_new(const struct ps_feature_plan *plan,
@@ -111,68 +112,70 @@ void ps_features_free(struct ps_features *f)
 {
     if (!f)
         return;
-    for (size_t t = 0; f->censuses && t < f->layout->table_count; t++) {
-        free(f->censuses[t].keys);
-        free(f->censuses[t].frequencies);
-        free(f->censuses[t].values);
-        free(f->censuses[t].has_row);
+    for (size_t t = 0; f->tables && t < f->layout->table_count; t++) {
+        free(f->tables[t].keys);
+        free(f->tables[t].frequencies);
+        free(f->tables[t].values);
+        free(f->tables[t].has_row);
     }
     for (size_t l = 0; f->keys && l < f->plan->lookup_count; l++)
-        ps_keys_close(&f->keys[l]);
-    ps_occurrences_free(f->occurrences);
-    free(f->places);
+        ps_feature_keys_close(&f->keys[l]);
+    ps_key_frequency_free(f->frequency);
+    free(f->buckets);
     ps_arena_free(&f->arena);
     free(f);
 }
 
 /* Gives each pick the number of its distinct key. Keys are hashes already. */
-static void number_keys(struct census *c, struct ps_keys *k, uint32_t *places, size_t mask)
+static void number_keys(struct table_keys *c, struct ps_feature_keys *k, uint32_t *buckets,
+                        size_t mask)
 {
     size_t count = c->count;
     for (size_t i = 0; i < k->count; i++) {
         uint64_t key = k->keys[i];
         size_t at = key & mask;
-        while (places[at] && c->keys[places[at] - 1] != key)
+        while (buckets[at] && c->keys[buckets[at] - 1] != key)
             at = (at + 1) & mask;
-        if (!places[at]) {
+        if (!buckets[at]) {
             c->keys[count] = key;
             c->frequencies[count] = 0;
-            places[at] = (uint32_t)++count;
+            buckets[at] = (uint32_t)++count;
         }
-        k->picks[i].row = places[at] - 1;
-        c->frequencies[places[at] - 1]++;
+        k->picks[i].row = buckets[at] - 1;
+        c->frequencies[buckets[at] - 1]++;
     }
     c->count = count;
 }
 
-static int take_census(struct ps_features *f, size_t table, const struct ps_batch *batch,
-                       struct ps_error *err)
+static int collect_keys(struct ps_features *f, size_t table, const struct ps_batch *batch,
+                        struct ps_error *err)
 {
     const struct ps_feature_plan *plan = f->plan;
-    struct census *c = &f->censuses[table];
-    size_t first = next_lookup(plan, table, 0), total = 0, place_count = 16;
+    struct table_keys *c = &f->tables[table];
+    size_t first = next_lookup(plan, table, 0), total = 0, bucket_count = 16;
     for (size_t l = first; l < plan->lookup_count; l = next_lookup(plan, table, l + 1)) {
-        if (ps_keys_read(&f->keys[l], batch, err) < 0)
+        if (ps_feature_keys_read(&f->keys[l], batch, err) < 0)
             return -1;
         total += f->keys[l].count;
     }
     if (total >= UINT32_MAX)
         return ps_fail(
             err, "a batch holds over 2^32 keys of one embedding table; reduce the batch size");
-    while (place_count < 3 * total)
-        place_count *= 2;
-    if (ps_grow(&f->places, &f->place_capacity, place_count, sizeof *f->places, err) < 0 ||
+    while (bucket_count < 3 * total)
+        bucket_count *= 2;
+    if (ps_grow(&f->buckets, &f->bucket_capacity, bucket_count, sizeof *f->buckets, err) < 0 ||
         ps_grow(&c->keys, &c->key_capacity, total + 1, sizeof *c->keys, err) < 0 ||
-        ps_grow(&c->frequencies, &c->sighting_capacity, total + 1, sizeof *c->frequencies, err) < 0)
+        ps_grow(&c->frequencies, &c->frequency_capacity, total + 1, sizeof *c->frequencies, err) <
+            0)
         return -1;
-    memset(f->places, 0, place_count * sizeof *f->places);
+    memset(f->buckets, 0, bucket_count * sizeof *f->buckets);
     c->count = 0;
     for (size_t l = first; l < plan->lookup_count; l = next_lookup(plan, table, l + 1))
-        number_keys(c, &f->keys[l], f->places, place_count - 1);
+        number_keys(c, &f->keys[l], f->buckets, bucket_count - 1);
     return 0;
 }
 
-static int make_room(struct census *c, size_t row_count, size_t width, struct ps_error *err)
+static int make_room(struct table_keys *c, size_t row_count, size_t width, struct ps_error *err)
 {
     size_t float_count = row_count * width;
     if (ps_grow(&c->has_row, &c->has_row_capacity, row_count + 1, sizeof *c->has_row, err) < 0)
@@ -226,13 +229,13 @@ int ps_features_read(struct ps_features *f, const struct ps_batch *batch,
     uint32_t *frequencies[PS_TABLES_MAX];
     for (size_t t = 0; t < f->layout->table_count; t++) {
         const struct ps_table *table = &f->layout->tables[t];
-        struct census *c = &f->censuses[t];
-        if ((c->leader == t && take_census(f, t, batch, err) < 0) ||
-            make_room(c, f->censuses[c->leader].count, table->width, err) < 0)
+        struct table_keys *c = &f->tables[t];
+        if ((c->leader == t && collect_keys(f, t, batch, err) < 0) ||
+            make_room(c, f->tables[c->leader].count, table->width, err) < 0)
             return ps_fail_within(err, "the table %s", table->name);
         frequencies[t] = c->frequencies;
     }
-    if (ps_occurrences_discount_repeats(f->occurrences, frequencies, err) < 0)
+    if (ps_key_frequency_discount_repeats(f->frequency, frequencies, err) < 0)
         return -1;
     for (size_t n = 0; n < f->plan->numbers_count; n++)
         if (read_numbers(f, &f->plan->numbers[n], batch, f->numbers[n], err) < 0)
@@ -244,12 +247,12 @@ int ps_features_read(struct ps_features *f, const struct ps_batch *batch,
 void ps_features_list_rows(const struct ps_features *f, struct ps_row_set *sets)
 {
     for (size_t t = 0; t < f->layout->table_count; t++) {
-        const struct census *leader = &f->censuses[f->censuses[t].leader];
+        const struct table_keys *leader = &f->tables[f->tables[t].leader];
         sets[t] = (struct ps_row_set){.count = leader->count,
                                       .keys = leader->keys,
                                       .frequencies = leader->frequencies,
-                                      .values = f->censuses[t].values,
-                                      .has_row = f->censuses[t].has_row};
+                                      .values = f->tables[t].values,
+                                      .has_row = f->tables[t].has_row};
     }
 }
 
@@ -258,9 +261,9 @@ int ps_features_count_unknown(struct ps_features *f, struct ps_row_set *sets,
 {
     /* Only leaders have lookups, so each answers for the tables that share its keys. */
     for (size_t t = 0; t < f->layout->table_count; t++) {
-        size_t leader = f->censuses[t].leader;
+        size_t leader = f->tables[t].leader;
         for (size_t i = 0; leader != t && i < sets[t].count; i++)
             sets[leader].has_row[i] &= sets[t].has_row[i];
     }
-    return ps_occurrences_count_unknown(f->occurrences, sets, sums, err);
+    return ps_key_frequency_count_unknown(f->frequency, sets, sums, err);
 }

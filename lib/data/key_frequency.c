@@ -14,9 +14,9 @@ struct use {
     size_t count;
 };
 
-struct ps_occurrences {
+struct ps_key_frequency {
     struct ps_arena arena;
-    const struct ps_keys *keys;
+    const struct ps_feature_keys *keys;
     size_t lookup_count;
     struct use *uses; /* by field, and then by table */
     size_t use_count;
@@ -47,9 +47,9 @@ static int compare_uses(const void *left, const void *right)
     return order ? order : compare_sizes(a->table, b->table);
 }
 
-static int list_uses(struct ps_occurrences *o, size_t lookup, struct ps_error *err)
+static int list_uses(struct ps_key_frequency *o, size_t lookup, struct ps_error *err)
 {
-    const struct ps_keys *k = &o->keys[lookup];
+    const struct ps_feature_keys *k = &o->keys[lookup];
     struct use *use = NULL;
     size_t slot_count = 0;
     for (size_t s = 0; s < k->lookup->source_count; s++) {
@@ -78,7 +78,7 @@ static int list_uses(struct ps_occurrences *o, size_t lookup, struct ps_error *e
     return o->slot_uses[lookup] ? 0 : -1;
 }
 
-static int assemble(struct ps_occurrences *o, struct ps_error *err)
+static int assemble(struct ps_key_frequency *o, struct ps_error *err)
 {
     o->slot_uses = ps_arena_allocate(&o->arena, o->lookup_count, sizeof *o->slot_uses, err);
     if (!o->slot_uses)
@@ -97,20 +97,20 @@ static int assemble(struct ps_occurrences *o, struct ps_error *err)
     return 0;
 }
 
-struct ps_occurrences *ps_occurrences_new(const struct ps_keys *keys, size_t lookup_count,
-                                          struct ps_error *err)
+struct ps_key_frequency *ps_key_frequency_new(const struct ps_feature_keys *keys,
+                                              size_t lookup_count, struct ps_error *err)
 {
-    struct ps_occurrences *o = ps_allocate(1, sizeof *o, err);
+    struct ps_key_frequency *o = ps_allocate(1, sizeof *o, err);
     if (!o)
         return NULL;
-    *o = (struct ps_occurrences){.keys = keys, .lookup_count = lookup_count};
+    *o = (struct ps_key_frequency){.keys = keys, .lookup_count = lookup_count};
     if (assemble(o, err) == 0)
         return o;
-    ps_occurrences_free(o);
+    ps_key_frequency_free(o);
     return NULL;
 }
 
-void ps_occurrences_free(struct ps_occurrences *o)
+void ps_key_frequency_free(struct ps_key_frequency *o)
 {
     if (!o)
         return;
@@ -120,13 +120,13 @@ void ps_occurrences_free(struct ps_occurrences *o)
 }
 
 /* Gives each use its rows, by a counting sort of the picks. */
-static int sort_rows(struct ps_occurrences *o, struct ps_error *err)
+static int sort_rows(struct ps_key_frequency *o, struct ps_error *err)
 {
     size_t total = 0;
     for (size_t u = 0; u < o->use_count; u++)
         o->uses[u].count = 0;
     for (size_t l = 0; l < o->lookup_count; l++) {
-        const struct ps_keys *k = &o->keys[l];
+        const struct ps_feature_keys *k = &o->keys[l];
         for (size_t i = 0; i < k->count; i++)
             o->uses[o->slot_uses[l][k->picks[i].slot]].count++;
         total += k->count;
@@ -139,7 +139,7 @@ static int sort_rows(struct ps_occurrences *o, struct ps_error *err)
         o->uses[u].count = 0;
     }
     for (size_t l = 0; l < o->lookup_count; l++) {
-        const struct ps_keys *k = &o->keys[l];
+        const struct ps_feature_keys *k = &o->keys[l];
         for (size_t i = 0; i < k->count; i++) {
             struct use *use = &o->uses[o->slot_uses[l][k->picks[i].slot]];
             use->rows[use->count++] = k->picks[i].row;
@@ -156,8 +156,8 @@ static bool is_repeat(const struct use *first, const struct use *use, size_t val
     return first < use;
 }
 
-int ps_occurrences_discount_repeats(struct ps_occurrences *o, uint32_t *const *frequencies,
-                                    struct ps_error *err)
+int ps_key_frequency_discount_repeats(struct ps_key_frequency *o, uint32_t *const *frequencies,
+                                      struct ps_error *err)
 {
     if (!o->has_repeats)
         return 0;
@@ -187,8 +187,8 @@ static uint64_t count_unknown(const struct use *first, const struct use *end,
     return count;
 }
 
-int ps_occurrences_count_unknown(struct ps_occurrences *o, const struct ps_row_set *sets,
-                                 struct ps_unknown_keys *sums, struct ps_error *err)
+int ps_key_frequency_count_unknown(struct ps_key_frequency *o, const struct ps_row_set *sets,
+                                   struct ps_unknown_keys *sums, struct ps_error *err)
 {
     if (sort_rows(o, err) < 0)
         return -1;

@@ -10,23 +10,24 @@
 #include "metrics/unknown_keys.h"
 #include "tensor/table_spec.h"
 
-struct ps_occurrences;
+struct ps_key_frequency;
 
 /* keys is by lookup, and is borrowed; those that were never opened are left out. */
-PS_MUST_CHECK struct ps_occurrences *ps_occurrences_new(const struct ps_keys *keys,
-                                                        size_t lookup_count, struct ps_error *err);
-void ps_occurrences_free(struct ps_occurrences *occurrences);
+PS_MUST_CHECK struct ps_key_frequency *
+ps_key_frequency_new(const struct ps_feature_keys *keys, size_t lookup_count, struct ps_error *err);
+void ps_key_frequency_free(struct ps_key_frequency *frequency);
 
 /* Both of these are for keys that have read a batch, and whose picks have their rows. */
 
 /* `frequencies` is by table and then by row, and has counted every pick. Subtracts the picks that
  * repeat a value's key. */
-PS_MUST_CHECK int ps_occurrences_discount_repeats(struct ps_occurrences *occurrences,
-                                                  uint32_t *const *frequencies,
-                                                  struct ps_error *err);
+PS_MUST_CHECK int ps_key_frequency_discount_repeats(struct ps_key_frequency *frequency,
+                                                    uint32_t *const *frequencies,
+                                                    struct ps_error *err);
 
 /* Adds each field's values, in the schema's order. A value is unknown if any of its keys has no
  * row. sets is by table. */
-PS_MUST_CHECK int ps_occurrences_count_unknown(struct ps_occurrences *occurrences,
-                                               const struct ps_row_set *sets,
-                                               struct ps_unknown_keys *sums, struct ps_error *err);
+PS_MUST_CHECK int ps_key_frequency_count_unknown(struct ps_key_frequency *frequency,
+                                                 const struct ps_row_set *sets,
+                                                 struct ps_unknown_keys *sums,
+                                                 struct ps_error *err);

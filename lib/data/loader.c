@@ -16,12 +16,12 @@ struct entry {
 struct column {
     uint8_t *values;  /* NULL if the data lacks the field */
     size_t field;     /* its position in the data */
-    bool is_picture;  /* its values are struct ps_picture, which starts with a span */
+    bool is_image;    /* its values are struct ps_picture, which starts with a span */
     size_t span_step; /* from one value to the next, if they are spans of `held`; else 0 */
     struct ps_buffer held;
     enum ps_dtype dtype; /* the model's */
-    bool is_widened;     /* the data has i64 instead */
-    struct ps_buffer widened;
+    bool is_converted;   /* the data has i64 instead */
+    struct ps_buffer converted;
 };
 
 struct ps_loader {
@@ -36,11 +36,11 @@ struct ps_loader {
     TAILQ_HEAD(, entry) entries; /* the least recently used first */
     size_t cache_size, cache_size_max;
     struct ps_chunk streamed;
-    struct ps_unpacker unpacker;
+    struct ps_unpacker decompressor;
 };
 
 /* Integers import as i64, so a small file may have i64 where the training data had floats. */
-static bool is_widened(const struct ps_field *found, const struct ps_field *wanted)
+static bool is_converted(const struct ps_field *found, const struct ps_field *wanted)
 {
     return found->dtype == PS_I64 && !ps_dtype_is_whole(wanted->dtype);
 }
@@ -51,7 +51,7 @@ static int check_field(const struct ps_field *found, const struct ps_field *want
     if (wanted->form == PS_FORM_JPEG && found->role == wanted->role)
         return ps_picture_check_field(found, err);
     struct ps_field loaded = *found;
-    if (is_widened(found, wanted) && found->form == wanted->form &&
+    if (is_converted(found, wanted) && found->form == wanted->form &&
         ps_shape_equal(&found->shape, &wanted->shape))
         loaded.dtype = wanted->dtype;
     return ps_field_check_fit(&loaded, wanted, err);
@@ -89,11 +89,11 @@ static int bind_columns(struct ps_loader *l, const struct ps_schema *wanted, siz
         struct column *column = &l->columns[i];
         column->field = (size_t)position;
         column->dtype = wanted->fields[i].dtype;
-        column->is_widened = is_widened(&stored->fields[position], &wanted->fields[i]);
-        column->is_picture = wanted->fields[i].form == PS_FORM_JPEG;
+        column->is_converted = is_converted(&stored->fields[position], &wanted->fields[i]);
+        column->is_image = wanted->fields[i].form == PS_FORM_JPEG;
         if (wanted->fields[i].form != PS_FORM_ARRAY)
             column->span_step =
-                column->is_picture ? sizeof(struct ps_picture) : sizeof(struct ps_span);
+                column->is_image ? sizeof(struct ps_picture) : sizeof(struct ps_span);
         size_t size = column->span_step ? column->span_step : ps_field_size(&wanted->fields[i]);
         column->values = ps_arena_allocate(&l->arena, capacity, size, err);
         if (!column->values)
@@ -137,10 +137,10 @@ void ps_loader_free(struct ps_loader *l)
     }
     for (size_t i = 0; l->columns && i < l->column_count; i++) {
         ps_buffer_free(&l->columns[i].held);
-        ps_buffer_free(&l->columns[i].widened);
+        ps_buffer_free(&l->columns[i].converted);
     }
     ps_chunk_free(&l->streamed);
-    ps_unpacker_free(&l->unpacker);
+    ps_unpacker_free(&l->decompressor);
     ps_arena_free(&l->arena);
     free(l);
 }
@@ -152,7 +152,7 @@ void ps_loader_allow(struct ps_loader *l, size_t cache_size)
 
 /* Evicts until `size` bytes fit, and gives an entry that is in no list: an evicted one, or a new
  * one. */
-static struct entry *vacate(struct ps_loader *l, size_t size, struct ps_error *err)
+static struct entry *evict(struct ps_loader *l, size_t size, struct ps_error *err)
 {
     struct entry *spare = NULL, *next = TAILQ_FIRST(&l->entries);
     while (next && l->cache_size + size > l->cache_size_max) {
@@ -173,11 +173,11 @@ static struct entry *decode(struct ps_loader *l, size_t chunk, struct ps_error *
     struct ps_span packed;
     if (ps_dataset_read(l->dataset, chunk, &packed, err) < 0)
         return NULL;
-    struct entry *entry = vacate(l, ps_unpacked_size(packed), err);
+    struct entry *entry = evict(l, ps_zstd_content_size(packed), err);
     if (!entry)
         return NULL;
     const struct ps_catalog_shard *shard = &catalog->shards[ps_catalog_shard_of(catalog, chunk)];
-    if (ps_chunk_decode(&entry->chunk, &l->unpacker, &catalog->schema, packed,
+    if (ps_chunk_decode(&entry->chunk, &l->decompressor, &catalog->schema, packed,
                         ps_catalog_chunk_records(catalog, chunk),
                         catalog->starts[chunk] - catalog->starts[shard->first_chunk], err) < 0) {
         ps_error_prefix(err, "%s", ps_path_name(shard->path));
@@ -196,7 +196,7 @@ static struct ps_span *span_at(const struct column *c, size_t row)
     return (void *)(c->values + row * c->span_step);
 }
 
-static struct ps_picture picture_of(const struct ps_catalog *catalog, size_t field, uint64_t record)
+static struct ps_picture image_of(const struct ps_catalog *catalog, size_t field, uint64_t record)
 {
     const struct ps_field *stored = &catalog->schema.fields[field];
     const struct ps_catalog_shard *shard = catalog->shards;
@@ -210,25 +210,25 @@ static struct ps_picture picture_of(const struct ps_catalog *catalog, size_t fie
                                .record = record};
 }
 
-static int widen(struct column *c, struct ps_span *value, struct ps_error *err)
+static int convert_to_float(struct column *c, struct ps_span *value, struct ps_error *err)
 {
-    c->widened.size = 0;
+    c->converted.size = 0;
     for (size_t i = 0; i < value->size / sizeof(int64_t); i++) {
         int64_t integer;
         memcpy(&integer, value->data + i * sizeof integer, sizeof integer);
-        double wide = ps_dtype_read(PS_I64, value->data, i);
-        float narrow = (float)wide;
-        long double held = c->dtype == PS_F32 ? narrow : wide;
+        double as_double = ps_dtype_read(PS_I64, value->data, i);
+        float as_float = (float)as_double;
+        long double held = c->dtype == PS_F32 ? as_float : as_double;
         if (integer != PS_MISSING_I64 && held != (long double)integer)
             return ps_fail(err, "the model's type %s would round %jd; import with --like",
                            ps_dtype_name(c->dtype), (intmax_t)integer);
         if (c->dtype == PS_F32)
-            ps_put_short(&c->widened, &narrow, sizeof narrow);
+            ps_put_short(&c->converted, &as_float, sizeof as_float);
         else
-            ps_put_short(&c->widened, &wide, sizeof wide);
+            ps_put_short(&c->converted, &as_double, sizeof as_double);
     }
-    *value = ps_buffer_span(&c->widened);
-    return ps_buffer_check(&c->widened, err);
+    *value = ps_buffer_span(&c->converted);
+    return ps_buffer_check(&c->converted, err);
 }
 
 /* Values are copied, as their chunk may leave the cache before the batch is whole. */
@@ -239,10 +239,10 @@ static int copy_record(struct ps_loader *l, size_t row, const struct ps_chunk *c
         if (!c->values)
             continue;
         struct ps_span value = ps_chunk_value(chunk, c->field, record - chunk_start);
-        if (c->is_widened && widen(c, &value, err) < 0)
+        if (c->is_converted && convert_to_float(c, &value, err) < 0)
             return ps_fail_within(err, "`%s`", l->catalog->schema.fields[c->field].name);
-        if (c->is_picture)
-            ((struct ps_picture *)c->values)[row] = picture_of(l->catalog, c->field, record);
+        if (c->is_image)
+            ((struct ps_picture *)c->values)[row] = image_of(l->catalog, c->field, record);
         if (c->span_step) {
             c->held.size = row ? c->held.size : 0;
             ps_put_bytes(&c->held, value.data, value.size);
@@ -277,8 +277,8 @@ static int gather_streamed(struct ps_loader *l, uint64_t first, size_t count,
     size_t held = ps_get_u32(&reply);
     if (held == 0 || held > count)
         return ps_fail(err, "server 0 sent a batch of %zu records", held);
-    if (ps_chunk_decode(&l->streamed, &l->unpacker, &l->catalog->schema, reply.rest, held, first,
-                        err) < 0)
+    if (ps_chunk_decode(&l->streamed, &l->decompressor, &l->catalog->schema, reply.rest, held,
+                        first, err) < 0)
         return -1;
     for (size_t i = 0; i < held; i++)
         if (copy_record(l, i, &l->streamed, first, first + i, err) < 0)

@@ -28,12 +28,12 @@ struct ps_sampler;
 PS_MUST_CHECK struct ps_sampler *ps_sampler_new(const struct ps_catalog *catalog,
                                                 struct ps_sampler_rules rules,
                                                 struct ps_error *err);
-void ps_sampler_free(struct ps_sampler *order);
+void ps_sampler_free(struct ps_sampler *sampler);
 
 /* Lists the records of an epoch's batch, and each one's random key for augmentation and dropout.
  * Returns their count, which is below the batch size only for the epoch's last batch. */
-size_t ps_sampler_batch(struct ps_sampler *order, uint64_t epoch, uint64_t batch, uint64_t *records,
-                        uint64_t *keys);
+size_t ps_sampler_batch(struct ps_sampler *sampler, uint64_t epoch, uint64_t batch,
+                        uint64_t *records, uint64_t *keys);
 
 /* The cache size that the loader needs for the windows of the stripes in use in this epoch. */
-size_t ps_sampler_working_size(const struct ps_sampler *order);
+size_t ps_sampler_working_size(const struct ps_sampler *sampler);

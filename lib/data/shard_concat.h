@@ -15,13 +15,12 @@ struct ps_shard_concat {
 
 /* Whether it fails or not, it must be closed. The paths are borrowed. With can_rewind, pipes are
  * copied to temporary files. */
-PS_MUST_CHECK int ps_shard_concat_open(struct ps_shard_concat *sequence,
-                                       const struct ps_texts *paths, bool can_rewind,
-                                       struct ps_error *err);
-void ps_shard_concat_close(struct ps_shard_concat *sequence);
+PS_MUST_CHECK int ps_shard_concat_open(struct ps_shard_concat *input, const struct ps_texts *paths,
+                                       bool can_rewind, struct ps_error *err);
+void ps_shard_concat_close(struct ps_shard_concat *input);
 
 /* 1 for a record, 0 after the last, or -1. */
-PS_MUST_CHECK int ps_shard_concat_next(struct ps_shard_concat *sequence, struct ps_error *err);
+PS_MUST_CHECK int ps_shard_concat_next(struct ps_shard_concat *input, struct ps_error *err);
 
 /* Goes back to the first record. Pointers into the schema become invalid. */
-PS_MUST_CHECK int ps_shard_concat_rewind(struct ps_shard_concat *sequence, struct ps_error *err);
+PS_MUST_CHECK int ps_shard_concat_rewind(struct ps_shard_concat *input, struct ps_error *err);

@@ -38,7 +38,7 @@ int ps_shard_reader_start(struct ps_shard_reader *reader, struct ps_file file, s
 static void free_room(struct ps_shard_reader *reader)
 {
     ps_sections_free(&reader->sections);
-    ps_unpacker_free(&reader->unpacker);
+    ps_unpacker_free(&reader->decompressor);
     ps_chunk_free(&reader->chunk);
     ps_buffer_free(&reader->entry);
     reader->chunk_position = 0;
@@ -65,7 +65,7 @@ static int take_chunk(struct ps_shard_reader *reader, const struct ps_section *s
     struct ps_cursor meta = {.rest = section->meta};
     uint32_t count = ps_get_u32(&meta);
     if (section->tag != PS_TAG_CHUNK || !ps_cursor_finished(&meta) || count == 0 ||
-        ps_unpacked_size(section->packed) != section->raw_size)
+        ps_zstd_content_size(section->packed) != section->raw_size)
         return ps_sections_reject(&reader->sections, section, err);
     reader->entry.size = 0;
     ps_chunk_entry_put(&reader->entry, section, count);
@@ -73,8 +73,8 @@ static int take_chunk(struct ps_shard_reader *reader, const struct ps_section *s
         return -1;
     reader->entry.size = ps_chunk_entry_size(reader->sections.format);
     reader->entries_digest = ps_checksum(ps_buffer_span(&reader->entry), reader->entries_digest);
-    if (ps_chunk_decode(&reader->chunk, &reader->unpacker, &reader->schema, section->packed, count,
-                        reader->record_count, err) < 0)
+    if (ps_chunk_decode(&reader->chunk, &reader->decompressor, &reader->schema, section->packed,
+                        count, reader->record_count, err) < 0)
         return ps_fail_within(err, "%s", reader->sections.file.name);
     reader->chunk_position = 0;
     return 0;

@@ -9,7 +9,7 @@ enum { CHUNK_SIZE = 64 << 10, CHUNK_RECORDS_MAX = 1024 };
 
 struct ps_shard_writer {
     struct ps_sections sections;
-    struct ps_chunk_builder draft;
+    struct ps_chunk_builder builder;
     struct ps_buffer index;
 };
 
@@ -34,7 +34,7 @@ struct ps_shard_writer *ps_shard_writer_open(const struct ps_file *file,
     struct ps_shard_writer *writer = ps_allocate(1, sizeof *writer, err);
     if (!writer)
         return NULL;
-    *writer = (struct ps_shard_writer){.sections.file = *file, .draft.schema = schema};
+    *writer = (struct ps_shard_writer){.sections.file = *file, .builder.schema = schema};
 
     struct ps_buffer meta = {0};
     ps_put_u32(&meta, PS_SHARD_FORMAT);
@@ -47,8 +47,8 @@ struct ps_shard_writer *ps_shard_writer_open(const struct ps_file *file,
 static int write_chunk(struct ps_shard_writer *writer, struct ps_error *err)
 {
     struct ps_section section;
-    size_t count = writer->draft.record_count;
-    if (ps_chunk_builder_write(&writer->draft, &writer->sections, &section, err) < 0)
+    size_t count = writer->builder.record_count;
+    if (ps_chunk_builder_write(&writer->builder, &writer->sections, &section, err) < 0)
         return -1;
     ps_chunk_entry_put(&writer->index, &section, count);
     if (writer->index.size + 4 > PS_SECTION_SIZE_MAX)
@@ -61,16 +61,16 @@ static int write_chunk(struct ps_shard_writer *writer, struct ps_error *err)
 int ps_shard_writer_add(struct ps_shard_writer *writer, const struct ps_span *values,
                         struct ps_error *err)
 {
-    struct ps_chunk_builder *draft = &writer->draft;
-    if (ps_chunk_builder_add(draft, values, err) < 0)
+    struct ps_chunk_builder *builder = &writer->builder;
+    if (ps_chunk_builder_add(builder, values, err) < 0)
         return -1;
-    bool is_full = draft->size >= CHUNK_SIZE || draft->record_count == CHUNK_RECORDS_MAX;
+    bool is_full = builder->size >= CHUNK_SIZE || builder->record_count == CHUNK_RECORDS_MAX;
     return is_full ? write_chunk(writer, err) : 0;
 }
 
 int ps_shard_writer_close(struct ps_shard_writer *writer, int result, struct ps_error *err)
 {
-    if (result == 0 && writer->draft.record_count > 0)
+    if (result == 0 && writer->builder.record_count > 0)
         result = write_chunk(writer, err);
     if (result == 0) {
         /* The count comes last, where a reader that seeks can find it. */
@@ -79,7 +79,7 @@ int ps_shard_writer_close(struct ps_shard_writer *writer, int result, struct ps_
     }
     ps_sections_free(&writer->sections);
     ps_buffer_free(&writer->index);
-    ps_chunk_builder_free(&writer->draft);
+    ps_chunk_builder_free(&writer->builder);
     free(writer);
     return result;
 }

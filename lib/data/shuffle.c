@@ -5,9 +5,9 @@
 #include <stdlib.h>
 
 /* An item is a record's u64 key, the u32 size of the rest, and each value as a span. */
-enum { HEAD_SIZE = 12, PILE_BITS = 6, PILE_COUNT = 1 << PILE_BITS, BLOCK_SIZE = 32 << 10 };
+enum { HEAD_SIZE = 12, FILE_BITS = 6, FILE_COUNT = 1 << FILE_BITS, BLOCK_SIZE = 32 << 10 };
 
-struct place {
+struct sort_entry {
     uint64_t key;
     size_t offset;
 };
@@ -16,154 +16,154 @@ struct shuffler {
     struct ps_shard_writer *writer;
     size_t field_count, memory_size;
     struct ps_span *values;
-    struct ps_buffer held, places; /* the items in memory, and a sort_entry for each */
+    struct ps_buffer held, entries; /* the items in memory, and a sort_entry for each */
     struct ps_error *err;
 };
 
 /* The items whose keys start with the same bit_count bits. */
-struct heap {
+struct key_range {
     unsigned bit_count;
     bool has_spilled;
-    struct pile {
+    struct spill_file {
         struct ps_file file;
         struct ps_buffer block;
-    } piles[PILE_COUNT];
+    } files[FILE_COUNT];
 };
 
-static struct ps_span parcel_at(const uint8_t *start)
+static struct ps_span item_at(const uint8_t *start)
 {
     return (struct ps_span){start, HEAD_SIZE + ps_load_integer(start + 8, 4)};
 }
 
-static int deal(struct heap *heap, struct ps_span parcel, struct ps_error *err)
+static int write_item(struct key_range *range, struct ps_span item, struct ps_error *err)
 {
-    struct pile *pile =
-        &heap->piles[ps_load_integer(parcel.data, 8) << heap->bit_count >> (64 - PILE_BITS)];
-    if (pile->block.size + parcel.size > BLOCK_SIZE &&
-        ps_file_drain(&pile->file, &pile->block, 0, err) < 0)
+    struct spill_file *out =
+        &range->files[ps_load_integer(item.data, 8) << range->bit_count >> (64 - FILE_BITS)];
+    if (out->block.size + item.size > BLOCK_SIZE &&
+        ps_file_drain(&out->file, &out->block, 0, err) < 0)
         return -1;
-    if (parcel.size > BLOCK_SIZE)
-        return ps_file_write(&pile->file, parcel.data, parcel.size, err);
-    ps_put_bytes(&pile->block, parcel.data, parcel.size);
+    if (item.size > BLOCK_SIZE)
+        return ps_file_write(&out->file, item.data, item.size, err);
+    ps_put_bytes(&out->block, item.data, item.size);
     return 0;
 }
 
-static int spill(struct shuffler *s, struct heap *heap)
+static int spill(struct shuffler *s, struct key_range *range)
 {
-    heap->has_spilled = true;
-    for (size_t i = 0; i < PILE_COUNT; i++)
-        heap->piles[i].file = PS_FILE_CLOSED;
-    for (size_t i = 0; i < PILE_COUNT; i++)
-        if (ps_file_open_scratch(&heap->piles[i].file, s->err) < 0)
+    range->has_spilled = true;
+    for (size_t i = 0; i < FILE_COUNT; i++)
+        range->files[i].file = PS_FILE_CLOSED;
+    for (size_t i = 0; i < FILE_COUNT; i++)
+        if (ps_file_open_scratch(&range->files[i].file, s->err) < 0)
             return -1;
-    for (size_t at = 0; at < s->held.size; at += parcel_at(s->held.data + at).size)
-        if (deal(heap, parcel_at(s->held.data + at), s->err) < 0)
+    for (size_t at = 0; at < s->held.size; at += item_at(s->held.data + at).size)
+        if (write_item(range, item_at(s->held.data + at), s->err) < 0)
             return -1;
-    s->held.size = s->places.size = 0;
+    s->held.size = s->entries.size = 0;
     return 0;
 }
 
 /* The sort entries count twice, as qsort copies them. One item is held whatever its size. */
-static int add(struct shuffler *s, struct heap *heap, struct ps_span parcel)
+static int add(struct shuffler *s, struct key_range *range, struct ps_span item)
 {
     bool is_full =
-        s->held.size > 0 && s->held.size + parcel.size + 2 * s->places.size > s->memory_size;
-    if (is_full && heap->bit_count < 64 && spill(s, heap) < 0)
+        s->held.size > 0 && s->held.size + item.size + 2 * s->entries.size > s->memory_size;
+    if (is_full && range->bit_count < 64 && spill(s, range) < 0)
         return -1;
-    if (heap->has_spilled)
-        return deal(heap, parcel, s->err);
-    ps_put_bytes(&s->places, &(struct place){ps_load_integer(parcel.data, 8), s->held.size},
-                 sizeof(struct place));
-    ps_put_bytes(&s->held, parcel.data, parcel.size);
-    return ps_buffer_check(&s->places, s->err) < 0 ? -1 : ps_buffer_check(&s->held, s->err);
+    if (range->has_spilled)
+        return write_item(range, item, s->err);
+    ps_put_bytes(&s->entries, &(struct sort_entry){ps_load_integer(item.data, 8), s->held.size},
+                 sizeof(struct sort_entry));
+    ps_put_bytes(&s->held, item.data, item.size);
+    return ps_buffer_check(&s->entries, s->err) < 0 ? -1 : ps_buffer_check(&s->held, s->err);
 }
 
-static int compare_places(const void *first, const void *second)
+static int compare_entries(const void *first, const void *second)
 {
-    const struct place *a = first, *b = second;
+    const struct sort_entry *a = first, *b = second;
     return (a->key > b->key) - (a->key < b->key);
 }
 
 static int write_held(struct shuffler *s)
 {
-    struct place *places = (struct place *)s->places.data;
-    size_t count = s->places.size / sizeof *places;
+    struct sort_entry *entries = (struct sort_entry *)s->entries.data;
+    size_t count = s->entries.size / sizeof *entries;
     if (count > 0)
-        qsort(places, count, sizeof *places, compare_places);
+        qsort(entries, count, sizeof *entries, compare_entries);
     for (size_t i = 0; i < count; i++) {
-        struct ps_cursor cursor = {parcel_at(s->held.data + places[i].offset)};
+        struct ps_cursor cursor = {item_at(s->held.data + entries[i].offset)};
         ps_get_bytes(&cursor, HEAD_SIZE);
         for (size_t f = 0; f < s->field_count; f++)
             s->values[f] = ps_get_span(&cursor);
         if (ps_shard_writer_add(s->writer, s->values, s->err) < 0)
             return -1;
     }
-    s->held.size = s->places.size = 0;
+    s->held.size = s->entries.size = 0;
     return 0;
 }
 
-static int add_pile(struct shuffler *s, struct heap *heap, struct pile *pile)
+static int add_file(struct shuffler *s, struct key_range *range, struct spill_file *out)
 {
-    uint64_t size = (uint64_t)ps_file_size(&pile->file);
+    uint64_t size = (uint64_t)ps_file_size(&out->file);
     for (uint64_t offset = 0, wanted = BLOCK_SIZE; offset < size;) {
         size_t block_size = PS_MIN(wanted, size - offset), at = 0;
-        pile->block.size = 0;
-        uint8_t *block = ps_buffer_extend(&pile->block, block_size);
-        if (!block || ps_file_read_at(&pile->file, block, block_size, offset, s->err) < 0)
+        out->block.size = 0;
+        uint8_t *block = ps_buffer_extend(&out->block, block_size);
+        if (!block || ps_file_read_at(&out->file, block, block_size, offset, s->err) < 0)
             return block ? -1 : ps_fail(s->err, "out of memory");
-        for (; at + HEAD_SIZE <= block_size && at + parcel_at(block + at).size <= block_size;
-             at += parcel_at(block + at).size)
-            if (add(s, heap, parcel_at(block + at)) < 0)
+        for (; at + HEAD_SIZE <= block_size && at + item_at(block + at).size <= block_size;
+             at += item_at(block + at).size)
+            if (add(s, range, item_at(block + at)) < 0)
                 return -1;
-        wanted = at > 0 ? BLOCK_SIZE : parcel_at(block).size;
+        wanted = at > 0 ? BLOCK_SIZE : item_at(block).size;
         offset += at;
     }
     return 0;
 }
 
 /* Writes the range's records if result is 0, and frees it. */
-static int finish(struct shuffler *s, struct heap *heap, int result)
+static int finish(struct shuffler *s, struct key_range *range, int result)
 {
-    if (!heap->has_spilled)
+    if (!range->has_spilled)
         return result < 0 ? -1 : write_held(s);
-    for (struct pile *pile = heap->piles; pile < heap->piles + PILE_COUNT; pile++) {
-        struct heap inner = {heap->bit_count + PILE_BITS};
+    for (struct spill_file *out = range->files; out < range->files + FILE_COUNT; out++) {
+        struct key_range inner = {range->bit_count + FILE_BITS};
         if (result == 0)
-            result = ps_file_drain(&pile->file, &pile->block, 0, s->err);
+            result = ps_file_drain(&out->file, &out->block, 0, s->err);
         if (result == 0)
-            result = add_pile(s, &inner, pile);
-        ps_buffer_free(&pile->block);
-        ps_file_close(&pile->file);
+            result = add_file(s, &inner, out);
+        ps_buffer_free(&out->block);
+        ps_file_close(&out->file);
         result = finish(s, &inner, result);
     }
     return result;
 }
 
-int ps_shuffle(struct ps_shard_concat *sequence, struct ps_shard_writer *writer, uint64_t seed,
+int ps_shuffle(struct ps_shard_concat *input, struct ps_shard_writer *writer, uint64_t seed,
                size_t memory_size, struct ps_error *err)
 {
-    struct shuffler s = {writer, sequence->schema.field_count, memory_size, .err = err};
-    struct heap heap = {0};
-    struct ps_buffer parcel = {0};
+    struct shuffler s = {writer, input->schema.field_count, memory_size, .err = err};
+    struct key_range range = {0};
+    struct ps_buffer item = {0};
     uint64_t key = ps_random_key(seed, "shuffle");
     s.values = ps_allocate(s.field_count, sizeof *s.values, err);
-    int found = s.values ? ps_shard_concat_next(sequence, err) : -1;
+    int found = s.values ? ps_shard_concat_next(input, err) : -1;
     for (uint64_t number = 0; found > 0; number++) {
-        parcel.size = 0;
-        ps_put_u64(&parcel, ps_random_draw(key, number)); /* no two are the same */
-        ps_put_u32(&parcel, 0);
+        item.size = 0;
+        ps_put_u64(&item, ps_random_draw(key, number)); /* no two are the same */
+        ps_put_u32(&item, 0);
         for (size_t f = 0; f < s.field_count; f++)
-            ps_put_span(&parcel, sequence->values[f]);
-        if (!parcel.failed)
-            ps_store_integer(parcel.data + 8, parcel.size - HEAD_SIZE, 4);
+            ps_put_span(&item, input->values[f]);
+        if (!item.failed)
+            ps_store_integer(item.data + 8, item.size - HEAD_SIZE, 4);
         bool is_added =
-            ps_buffer_check(&parcel, err) == 0 && add(&s, &heap, ps_buffer_span(&parcel)) == 0;
-        found = is_added ? ps_shard_concat_next(sequence, err) : -1;
+            ps_buffer_check(&item, err) == 0 && add(&s, &range, ps_buffer_span(&item)) == 0;
+        found = is_added ? ps_shard_concat_next(input, err) : -1;
     }
-    ps_buffer_free(&parcel);
-    int result = finish(&s, &heap, found);
+    ps_buffer_free(&item);
+    int result = finish(&s, &range, found);
     ps_buffer_free(&s.held);
-    ps_buffer_free(&s.places);
+    ps_buffer_free(&s.entries);
     free(s.values);
     return result;
 }

@@ -8,5 +8,5 @@
 #include "data/shard_concat.h"
 #include "data/shard_writer.h"
 
-PS_MUST_CHECK int ps_shuffle(struct ps_shard_concat *sequence, struct ps_shard_writer *writer,
+PS_MUST_CHECK int ps_shuffle(struct ps_shard_concat *input, struct ps_shard_writer *writer,
                              uint64_t seed, size_t memory_size, struct ps_error *err);

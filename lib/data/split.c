@@ -19,12 +19,12 @@ static struct ps_span key_of(const struct ps_split *s, const struct ps_span *val
     return (struct ps_span){(const uint8_t *)digest, KEY_SIZE_MAX};
 }
 
-static int count_strata(struct ps_split *s, struct ps_shard_concat *sequence, struct ps_error *err)
+static int count_strata(struct ps_split *s, struct ps_shard_concat *input, struct ps_error *err)
 {
     uint64_t digest[2];
-    int found = ps_shard_concat_next(sequence, err);
-    for (; found > 0; found = ps_shard_concat_next(sequence, err), s->record_count++) {
-        int64_t number = ps_dictionary_add(&s->keys, key_of(s, sequence->values, digest), err);
+    int found = ps_shard_concat_next(input, err);
+    for (; found > 0; found = ps_shard_concat_next(input, err), s->record_count++) {
+        int64_t number = ps_dictionary_add(&s->keys, key_of(s, input->values, digest), err);
         if (number == STRATA_MAX)
             return ps_fail(err, "`%s` has more than %d distinct values, which is the limit",
                            s->rules.field, STRATA_MAX);
@@ -37,7 +37,7 @@ static int count_strata(struct ps_split *s, struct ps_shard_concat *sequence, st
 }
 
 /* Rounding the running total gives each stratum its share to within a record, and all their sum. */
-static void share_out(struct ps_split *s, uint64_t wanted)
+static void set_quotas(struct ps_split *s, uint64_t wanted)
 {
     uint64_t key = ps_random_key(s->rules.seed, "strata"), passed = 0;
     for (size_t i = 0; i < s->keys.count; i++) {
@@ -52,10 +52,10 @@ static void share_out(struct ps_split *s, uint64_t wanted)
     }
 }
 
-int ps_split_open(struct ps_split *s, struct ps_split_rules rules, struct ps_shard_concat *sequence,
+int ps_split_open(struct ps_split *s, struct ps_split_rules rules, struct ps_shard_concat *input,
                   struct ps_error *err)
 {
-    const struct ps_schema *schema = &sequence->schema;
+    const struct ps_schema *schema = &input->schema;
     *s = (struct ps_split){.rules = rules,
                            .field = rules.field ? ps_schema_find(schema, rules.field) : -1};
     if (rules.field && s->field < 0) {
@@ -64,14 +64,14 @@ int ps_split_open(struct ps_split *s, struct ps_split_rules rules, struct ps_sha
             ps_error_append(err, "%s`%s`", f ? ", " : "; the fields are ", schema->fields[f].name);
         return -1;
     }
-    if (count_strata(s, sequence, err) < 0)
+    if (count_strata(s, input, err) < 0)
         return -1;
     if (rules.count > s->record_count)
         return ps_fail(err, "--count is %ju, and there are only %ju records",
                        (uintmax_t)rules.count, (uintmax_t)s->record_count);
-    share_out(s, rules.count ? rules.count
-                             : (uint64_t)round(rules.fraction * (double)s->record_count));
-    return ps_shard_concat_rewind(sequence, err);
+    set_quotas(s, rules.count ? rules.count
+                              : (uint64_t)round(rules.fraction * (double)s->record_count));
+    return ps_shard_concat_rewind(input, err);
 }
 
 void ps_split_close(struct ps_split *s)

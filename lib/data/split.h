@@ -29,7 +29,7 @@ struct ps_split {
 
 /* Reads all the records, and rewinds. Whether it fails or not, the split must be closed. */
 PS_MUST_CHECK int ps_split_open(struct ps_split *split, struct ps_split_rules rules,
-                                struct ps_shard_concat *sequence, struct ps_error *err);
+                                struct ps_shard_concat *input, struct ps_error *err);
 void ps_split_close(struct ps_split *split);
 
 /* Takes each record in turn. Returns 1 if it is of the part, 0 if not, or -1. */

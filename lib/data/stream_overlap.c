@@ -12,7 +12,7 @@ struct tail {
 
 struct search {
     const struct ps_schema *schema;
-    struct ps_unpacker unpacker;
+    struct ps_unpacker decompressor;
     struct ps_chunk chunk;
     struct tail of_stream, of_file;
     bool has_met; /* the stream's whole tail, somewhere in the file */
@@ -20,7 +20,7 @@ struct search {
 
 static bool decode(struct search *s, struct ps_span packed, size_t record_count)
 {
-    return ps_chunk_decode(&s->chunk, &s->unpacker, s->schema, packed, record_count, 0,
+    return ps_chunk_decode(&s->chunk, &s->decompressor, s->schema, packed, record_count, 0,
                            &(struct ps_error){0}) == 0;
 }
 
@@ -97,17 +97,17 @@ enum ps_overlap ps_overlap_find(const struct ps_file *file, struct ps_spool *spo
     struct ps_sections sections = {.file = *file};
     off_t start = lseek(file->descriptor, 0, SEEK_CUR);
     int64_t size = ps_file_size(file);
-    bool is_sound = true;
+    bool is_valid = true;
     read_stream_tail(&s, spool);
-    while (is_sound && start + (int64_t)sections.offset < size)
-        is_sound = search_section(&s, &sections);
+    while (is_valid && start + (int64_t)sections.offset < size)
+        is_valid = search_section(&s, &sections);
     lseek(file->descriptor, start, SEEK_SET);
     ps_sections_free(&sections);
     ps_chunk_free(&s.chunk);
-    ps_unpacker_free(&s.unpacker);
-    if (is_sound && s.of_file.count == 0)
+    ps_unpacker_free(&s.decompressor);
+    if (is_valid && s.of_file.count == 0)
         return PS_OVERLAP_NO_RECORDS;
-    if (is_sound && tails_agree(&s))
+    if (is_valid && tails_agree(&s))
         return is_distinctive(&s.of_file) ? PS_OVERLAP_AT_END : PS_OVERLAP_POSSIBLE;
     return s.has_met ? PS_OVERLAP_POSSIBLE : PS_OVERLAP_NONE;
 }

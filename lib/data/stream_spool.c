@@ -40,9 +40,9 @@ struct ps_spool {
     struct ps_buffer meta;
 
     /* The reading thread's. */
-    struct ps_chunk_builder draft;
+    struct ps_chunk_builder builder;
     struct ps_span *values;
-    struct ps_unpacker unpacker;
+    struct ps_unpacker decompressor;
     struct ps_buffer bytes;
     struct cached {
         uint64_t first;
@@ -91,14 +91,14 @@ static int add_entry(struct ps_spool *s, const struct ps_sections *sections,
                            .offset = (uint32_t)(sections->offset - section->stored_size),
                            .stored_size = (uint32_t)section->stored_size};
         s->state.record_count += count;
-        s->state.record_size = ps_unpacked_size(meta.rest) / count;
+        s->state.record_size = ps_zstd_content_size(meta.rest) / count;
         s->state.has_ended = false;
     }
     pthread_mutex_unlock(&s->lock);
     return result;
 }
 
-static int take_up_segment(struct ps_spool *s, const char *name, struct ps_error *err)
+static int recover_segment(struct ps_spool *s, const char *name, struct ps_error *err)
 {
     struct ps_sections sections = {.index = 1};
     if (!ps_text_to_count(name, &s->segment))
@@ -143,13 +143,13 @@ static int fail_lost(const struct ps_spool *s, uint64_t first, uint64_t end, str
                    s->folder, (uintmax_t)first, (uintmax_t)end - 1);
 }
 
-static int take_up(struct ps_spool *s, uint64_t position, struct ps_error *err)
+static int recover(struct ps_spool *s, uint64_t position, struct ps_error *err)
 {
     struct ps_arena arena = {0};
     struct ps_texts names = {0};
     int result = ps_location_list(&names, &arena, folder_of(s), err);
     for (size_t i = 0; result == 0 && i < names.count; i++)
-        result = take_up_segment(s, names.items[i], err);
+        result = recover_segment(s, names.items[i], err);
     struct path end = end_path(s);
     s->state.has_ended = ps_location_exists(locate(s, &end));
     /* If the machine went down, the job may have trained on more than the disk has. */
@@ -178,10 +178,10 @@ struct ps_spool *ps_spool_open(struct ps_location folder, const struct ps_schema
     snprintf(s->folder, sizeof s->folder, "%s", folder.name);
     pthread_mutex_init(&s->lock, NULL);
     s->sections.file = PS_FILE_CLOSED;
-    s->draft.schema = schema;
+    s->builder.schema = schema;
     s->values = ps_allocate(schema->field_count, sizeof *s->values, err);
     if (ps_location_open(&s->held, folder, O_RDONLY | O_DIRECTORY, err) == 0 && s->values &&
-        take_up(s, position, err) == 0)
+        recover(s, position, err) == 0)
         return s;
     ps_spool_close(s);
     return NULL;
@@ -206,8 +206,8 @@ void ps_spool_close(struct ps_spool *s)
         ps_chunk_free(&s->cache[i].chunk);
     ps_sections_free(&s->sections);
     ps_buffer_free(&s->meta);
-    ps_chunk_builder_free(&s->draft);
-    ps_unpacker_free(&s->unpacker);
+    ps_chunk_builder_free(&s->builder);
+    ps_unpacker_free(&s->decompressor);
     ps_buffer_free(&s->bytes);
     pthread_mutex_destroy(&s->lock);
     free(s->values);
@@ -299,7 +299,7 @@ static int decode(struct ps_spool *s, struct cached *cached, struct entry entry,
     if (result < 0 || !ps_section_parse(ps_buffer_span(&s->bytes), 0, &section))
         return result < 0 ? -1 : ps_fail(err, "%s is damaged at byte %u", path.text, entry.offset);
     cached->first = entry.first;
-    return ps_chunk_decode(&cached->chunk, &s->unpacker, s->draft.schema,
+    return ps_chunk_decode(&cached->chunk, &s->decompressor, s->builder.schema,
                            (struct ps_span){section.meta.data + 4, section.meta.size - 4},
                            entry.record_count, entry.first, err);
 }
@@ -317,17 +317,17 @@ static const struct cached *chunk_with(struct ps_spool *s, uint64_t record, stru
     return entry.record_count > 0 && decode(s, cached, entry, err) == 0 ? cached : NULL;
 }
 
-static int draft_records(struct ps_spool *s, uint64_t record, uint64_t end, struct ps_error *err)
+static int add_records(struct ps_spool *s, uint64_t record, uint64_t end, struct ps_error *err)
 {
     for (; record < end; record++) {
         const struct cached *cached = chunk_with(s, record, err);
         if (!cached)
             return -1;
-        for (size_t f = 0; f < s->draft.schema->field_count; f++)
+        for (size_t f = 0; f < s->builder.schema->field_count; f++)
             s->values[f] = ps_chunk_value(&cached->chunk, f, record - cached->first);
-        if (ps_chunk_builder_add(&s->draft, s->values, err) < 0)
+        if (ps_chunk_builder_add(&s->builder, s->values, err) < 0)
             return -1;
-        if (s->draft.size > PS_SECTION_SIZE_MAX / 2)
+        if (s->builder.size > PS_SECTION_SIZE_MAX / 2)
             return ps_fail(err, "a batch of a stream is over the limit of 128 MiB");
     }
     return 0;
@@ -339,13 +339,13 @@ int ps_spool_read(struct ps_spool *s, uint64_t first, size_t count, struct ps_sp
     struct ps_spool_state state = ps_spool_state(s);
     if (first >= state.record_count || (first + count > state.record_count && !state.has_ended))
         return ps_fail(err, "the stream has only %ju records", (uintmax_t)state.record_count);
-    if (draft_records(s, first, PS_MIN(first + count, state.record_count), err) < 0) {
-        ps_chunk_builder_free(&s->draft);
+    if (add_records(s, first, PS_MIN(first + count, state.record_count), err) < 0) {
+        ps_chunk_builder_free(&s->builder);
         return -1;
     }
     s->bytes.size = 0;
-    ps_put_u32(&s->bytes, s->draft.record_count);
-    int result = ps_chunk_builder_pack(&s->draft, &s->bytes, err);
+    ps_put_u32(&s->bytes, s->builder.record_count);
+    int result = ps_chunk_builder_pack(&s->builder, &s->bytes, err);
     *bytes = ps_buffer_span(&s->bytes);
     return result;
 }

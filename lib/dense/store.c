@@ -9,23 +9,23 @@ enum { BLOCK = 1024 };
 struct state {
     struct state *older;
     uint64_t version;
-    size_t pin_count;
-    _Alignas(PS_CACHE_LINE_SIZE) float planes[];
+    size_t reference_count;
+    _Alignas(PS_CACHE_LINE_SIZE) float vectors[];
 };
 
 struct ps_store {
     const struct ps_layout *layout;
     struct ps_slice slice;
     struct ps_optimizer optimizer;
-    size_t count, plane_count;
-    struct state *present; /* then the snapshots, the newest first */
+    size_t count, vector_count;
+    struct state *current; /* then the snapshots, the newest first */
     struct state *spare; /* allocated ahead, so that the step after a snapshot has no page faults */
-    bool ignores_history;
+    bool ignores_prior_steps;
 
     /* The step that has begun. */
     const struct state *before;
-    const struct ps_addend *addends;
-    size_t addend_count;
+    const struct ps_addend *gradients;
+    size_t gradient_count;
     float scale;
     double rate;
     uint64_t step;
@@ -34,12 +34,12 @@ struct ps_store {
 static struct state *new_state(const struct ps_store *store, struct ps_error *err)
 {
     return ps_allocate_block(
-        sizeof(struct state) + store->plane_count * store->count * sizeof(float), err);
+        sizeof(struct state) + store->vector_count * store->count * sizeof(float), err);
 }
 
 struct ps_store *ps_store_new(const struct ps_layout *layout, struct ps_slice slice,
-                              const struct ps_optimizer *optimizer, uint64_t seed, bool will_pin,
-                              struct ps_error *err)
+                              const struct ps_optimizer *optimizer, uint64_t seed,
+                              bool takes_snapshots, struct ps_error *err)
 {
     struct ps_store *store = ps_allocate(1, sizeof *store, err);
     if (!store)
@@ -48,14 +48,14 @@ struct ps_store *ps_store_new(const struct ps_layout *layout, struct ps_slice sl
                                .slice = slice,
                                .optimizer = *optimizer,
                                .count = slice.end - slice.first,
-                               .plane_count = 1 + ps_optimizer_slot_count(optimizer)};
-    store->present = new_state(store, err);
-    store->spare = will_pin ? new_state(store, err) : NULL;
-    if (!store->present || (will_pin && !store->spare)) {
+                               .vector_count = 1 + ps_optimizer_slot_count(optimizer)};
+    store->current = new_state(store, err);
+    store->spare = takes_snapshots ? new_state(store, err) : NULL;
+    if (!store->current || (takes_snapshots && !store->spare)) {
         ps_store_free(store);
         return NULL;
     }
-    ps_layout_initialise(layout, seed, slice, store->present->planes);
+    ps_layout_initialise(layout, seed, slice, store->current->vectors);
     return store;
 }
 
@@ -63,7 +63,7 @@ void ps_store_free(struct ps_store *store)
 {
     if (!store)
         return;
-    for (struct state *state = store->present, *older; state; state = older) {
+    for (struct state *state = store->current, *older; state; state = older) {
         older = state->older;
         free(state);
     }
@@ -73,34 +73,36 @@ void ps_store_free(struct ps_store *store)
 
 void ps_store_ignore_history(struct ps_store *store)
 {
-    store->ignores_history = true;
+    store->ignores_prior_steps = true;
 }
 
-float *ps_store_plane(struct ps_store *store, size_t plane)
+float *ps_store_plane(struct ps_store *store, size_t vector)
 {
-    return plane < store->plane_count ? store->present->planes + plane * store->count : NULL;
+    return vector < store->vector_count ? store->current->vectors + vector * store->count : NULL;
 }
 
 /* Returns the weighted sum of the gradients: in `merged`, or in place if one gradient is the sum.
  */
-PS_FOR_EACH_ISA static const float *merge(float *restrict merged, const struct ps_addend *addends,
-                                          size_t addend_count, float scale, size_t at, size_t count)
+PS_FOR_EACH_ISA static const float *sum_gradients(float *restrict sum,
+                                                  const struct ps_addend *gradients,
+                                                  size_t gradient_count, float scale, size_t at,
+                                                  size_t count)
 {
-    if (addend_count == 1 && addends[0].share == 1 && scale == 1)
-        return addends[0].gradient + at;
-    for (size_t t = 0; t < addend_count; t++) {
-        const float *restrict gradient = addends[t].gradient + at;
-        float share = addends[t].share;
+    if (gradient_count == 1 && gradients[0].share == 1 && scale == 1)
+        return gradients[0].gradient + at;
+    for (size_t t = 0; t < gradient_count; t++) {
+        const float *restrict gradient = gradients[t].gradient + at;
+        float share = gradients[t].share;
         if (t == 0)
             for (size_t i = 0; i < count; i++)
-                merged[i] = share * gradient[i];
+                sum[i] = share * gradient[i];
         else
             for (size_t i = 0; i < count; i++)
-                merged[i] += share * gradient[i];
+                sum[i] += share * gradient[i];
     }
-    for (size_t i = 0; scale != 1 && addend_count > 0 && i < count; i++)
-        merged[i] *= scale;
-    return merged;
+    for (size_t i = 0; scale != 1 && gradient_count > 0 && i < count; i++)
+        sum[i] *= scale;
+    return sum;
 }
 
 /* The block that starts at `first`: within one tensor, and ending where every server's would. */
@@ -112,52 +114,54 @@ static struct ps_slice block_at(const struct ps_store *store, size_t first,
     return ps_tensor_within(*tensor, (struct ps_slice){first, end});
 }
 
-void ps_store_measure(const struct ps_store *store, const struct ps_addend *addends,
-                      size_t addend_count, struct ps_exact_sum *squares)
+void ps_store_measure(const struct ps_store *store, const struct ps_addend *gradients,
+                      size_t gradient_count, struct ps_exact_sum *squares)
 {
     for (struct ps_slice block = {.end = store->slice.first}; block.end < store->slice.end;) {
         const struct ps_tensor *tensor;
         block = block_at(store, block.end, &tensor);
         if (tensor->kind != PS_TENSOR_DENSE || tensor->is_frozen)
             continue;
-        float merged[BLOCK];
+        float sum[BLOCK];
         ps_slice_add_squares(squares, block,
-                             merge(merged, addends, addend_count, 1,
-                                   block.first - store->slice.first, block.end - block.first));
+                             sum_gradients(sum, gradients, gradient_count, 1,
+                                           block.first - store->slice.first,
+                                           block.end - block.first));
     }
 }
 
-static void follow(float *statistic, const float *observed, size_t count, float momentum)
+static void update_running_mean(float *statistic, const float *observed, size_t count,
+                                float momentum)
 {
     for (size_t i = 0; i < count; i++)
         statistic[i] = (1 - momentum) * statistic[i] + momentum * observed[i];
 }
 
-int ps_store_begin(struct ps_store *store, const struct ps_addend *addends, size_t addend_count,
+int ps_store_begin(struct ps_store *store, const struct ps_addend *gradients, size_t gradient_count,
                    float scale, double rate, uint64_t step, struct ps_error *err)
 {
-    store->before = store->present;
-    store->addends = addends;
-    store->addend_count = addend_count;
+    store->before = store->current;
+    store->gradients = gradients;
+    store->gradient_count = gradient_count;
     store->scale = scale;
     store->rate = rate;
     store->step = step;
-    if (store->present->pin_count == 0)
+    if (store->current->reference_count == 0)
         return 0;
     /* The snapshot keeps the current state, and ps_store_update fills a new one. */
     struct state *next = store->spare ? store->spare : new_state(store, err);
     if (!next)
         return -1;
     store->spare = NULL;
-    next->older = store->present;
-    store->present = next;
+    next->older = store->current;
+    store->current = next;
     return 0;
 }
 
 static struct ps_update update_of(const struct ps_store *store, const struct ps_tensor *tensor,
                                   double rate, uint64_t step)
 {
-    if (!store->ignores_history)
+    if (!store->ignores_prior_steps)
         step += tensor->prior_steps;
     return ps_update_of(&store->optimizer, rate, PS_MAX(step, 1));
 }
@@ -171,32 +175,32 @@ void ps_store_update(struct ps_store *store, struct ps_slice range)
         block = block_at(store, block.end, &tensor);
         block.end = PS_MIN(block.end, range.end);
         size_t at = block.first - store->slice.first, count = block.end - block.first;
-        float room[BLOCK], *planes[1 + PS_SLOTS_MAX] = {store->present->planes + at};
-        for (size_t p = 0; p < store->plane_count; p++) {
-            planes[p] = store->present->planes + p * store->count + at;
-            if (store->before != store->present)
-                memcpy(planes[p], store->before->planes + p * store->count + at,
+        float room[BLOCK], *vectors[1 + PS_STATE_VECTORS_MAX] = {store->current->vectors + at};
+        for (size_t p = 0; p < store->vector_count; p++) {
+            vectors[p] = store->current->vectors + p * store->count + at;
+            if (store->before != store->current)
+                memcpy(vectors[p], store->before->vectors + p * store->count + at,
                        count * sizeof(float));
         }
-        if (store->addend_count == 0 || tensor->is_frozen)
+        if (store->gradient_count == 0 || tensor->is_frozen)
             continue;
         if (tensor != previous)
             update = update_of(store, tensor, store->rate, store->step);
         previous = tensor;
         bool is_statistic = tensor->kind == PS_TENSOR_STATISTIC;
-        const float *merged = merge(room, store->addends, store->addend_count,
-                                    is_statistic ? 1 : store->scale, at, count);
+        const float *sum = sum_gradients(room, store->gradients, store->gradient_count,
+                                         is_statistic ? 1 : store->scale, at, count);
         if (is_statistic)
-            follow(planes[0], merged, count, (float)tensor->momentum);
+            update_running_mean(vectors[0], sum, count, (float)tensor->momentum);
         else
-            update.apply(&update, planes[0], planes[1], planes[2], merged, count);
+            update.apply(&update, vectors[0], vectors[1], vectors[2], sum, count);
     }
 }
 
-int ps_store_apply(struct ps_store *store, const struct ps_addend *addends, size_t addend_count,
+int ps_store_apply(struct ps_store *store, const struct ps_addend *gradients, size_t gradient_count,
                    float scale, double rate, uint64_t step, struct ps_error *err)
 {
-    if (ps_store_begin(store, addends, addend_count, scale, rate, step, err) < 0)
+    if (ps_store_begin(store, gradients, gradient_count, scale, rate, step, err) < 0)
         return -1;
     ps_store_update(store, store->slice);
     return 0;
@@ -209,30 +213,30 @@ void ps_store_foresee(const struct ps_store *store, struct ps_slice range, doubl
         const struct ps_tensor *tensor = ps_layout_at(store->layout, part.end);
         part = ps_tensor_within(tensor, range);
         struct ps_update update = update_of(store, tensor, rate, step);
-        const float *planes[1 + PS_SLOTS_MAX] = {NULL};
-        for (size_t p = 0; p < store->plane_count; p++)
-            planes[p] =
-                store->present->planes + p * store->count + (part.first - store->slice.first);
+        const float *vectors[1 + PS_STATE_VECTORS_MAX] = {NULL};
+        for (size_t p = 0; p < store->vector_count; p++)
+            vectors[p] =
+                store->current->vectors + p * store->count + (part.first - store->slice.first);
         /* The optimizer state of a statistic or a frozen tensor is always 0, so it does not move.
          */
-        ps_update_look_ahead(&update, step_count, planes, out + (part.first - range.first),
+        ps_update_look_ahead(&update, step_count, vectors, out + (part.first - range.first),
                              part.end - part.first);
     }
 }
 
-void ps_store_pin(struct ps_store *store, uint64_t version, size_t pin_count)
+void ps_store_pin(struct ps_store *store, uint64_t version, size_t reference_count)
 {
-    store->present->version = version;
-    store->present->pin_count += pin_count;
+    store->current->version = version;
+    store->current->reference_count += reference_count;
 }
 
 void ps_store_unpin(struct ps_store *store, uint64_t version)
 {
-    for (struct state **link = &store->present; *link; link = &(*link)->older) {
+    for (struct state **link = &store->current; *link; link = &(*link)->older) {
         struct state *state = *link;
-        if (state->pin_count == 0 || state->version != version)
+        if (state->reference_count == 0 || state->version != version)
             continue;
-        if (--state->pin_count == 0 && state != store->present) {
+        if (--state->reference_count == 0 && state != store->current) {
             *link = state->older;
             free(store->spare);
             store->spare = state;
@@ -241,10 +245,10 @@ void ps_store_unpin(struct ps_store *store, uint64_t version)
     }
 }
 
-const float *ps_store_pinned(const struct ps_store *store, uint64_t version, size_t plane)
+const float *ps_store_pinned(const struct ps_store *store, uint64_t version, size_t vector)
 {
-    for (const struct state *state = store->present; state; state = state->older)
-        if (state->pin_count > 0 && state->version == version && plane < store->plane_count)
-            return state->planes + plane * store->count;
+    for (const struct state *state = store->current; state; state = state->older)
+        if (state->reference_count > 0 && state->version == version && vector < store->vector_count)
+            return state->vectors + vector * store->count;
     return NULL;
 }

@@ -20,7 +20,7 @@ struct ps_addend {
  * the room for a second copy is allocated at once. */
 PS_MUST_CHECK struct ps_store *ps_store_new(const struct ps_layout *layout, struct ps_slice slice,
                                             const struct ps_optimizer *optimizer, uint64_t seed,
-                                            bool will_pin, struct ps_error *err);
+                                            bool takes_snapshots, struct ps_error *err);
 void ps_store_free(struct ps_store *store);
 
 /* For a store whose optimizer state starts at 0, though a warm start gave the tensors prior steps.
@@ -29,23 +29,23 @@ void ps_store_ignore_history(struct ps_store *store);
 
 /* Vector 0 is the weights, and the others are the optimizer state. Each starts at the slice's first
  * float, and may be written while there is no snapshot. NULL if there is no such vector. */
-float *ps_store_plane(struct ps_store *store, size_t plane);
+float *ps_store_plane(struct ps_store *store, size_t vector);
 
 /* Adds the squared norm of the step's gradient, for clipping. The gradients are summed in order. */
-void ps_store_measure(const struct ps_store *store, const struct ps_addend *addends,
-                      size_t addend_count, struct ps_exact_sum *squares);
+void ps_store_measure(const struct ps_store *store, const struct ps_addend *gradients,
+                      size_t gradient_count, struct ps_exact_sum *squares);
 
 /* Takes one optimizer step with the sum of the gradients times scale, and moves the running
  * statistics. Each tensor's prior steps are added to `step`. Without gradients nothing changes. It
  * fails only for lack of memory, and then changes nothing. */
-PS_MUST_CHECK int ps_store_apply(struct ps_store *store, const struct ps_addend *addends,
-                                 size_t addend_count, float scale, double rate, uint64_t step,
+PS_MUST_CHECK int ps_store_apply(struct ps_store *store, const struct ps_addend *gradients,
+                                 size_t gradient_count, float scale, double rate, uint64_t step,
                                  struct ps_error *err);
 
 /* ps_store_apply in parts. Each float must then be passed to ps_store_update once, before it is
  * read and before any other call changes the store. The gradients are borrowed until then. */
-PS_MUST_CHECK int ps_store_begin(struct ps_store *store, const struct ps_addend *addends,
-                                 size_t addend_count, float scale, double rate, uint64_t step,
+PS_MUST_CHECK int ps_store_begin(struct ps_store *store, const struct ps_addend *gradients,
+                                 size_t gradient_count, float scale, double rate, uint64_t step,
                                  struct ps_error *err);
 
 /* Several threads may call this at once, on ranges that do not overlap. */
@@ -58,8 +58,8 @@ void ps_store_foresee(const struct ps_store *store, struct ps_slice range, doubl
 
 /* Keeps the current state readable as `version` until it has been released reference_count times.
  * Nothing is copied: the next step writes its result elsewhere. */
-void ps_store_pin(struct ps_store *store, uint64_t version, size_t pin_count);
+void ps_store_pin(struct ps_store *store, uint64_t version, size_t reference_count);
 void ps_store_unpin(struct ps_store *store, uint64_t version);
 
 /* NULL if there is no such snapshot or vector. */
-const float *ps_store_pinned(const struct ps_store *store, uint64_t version, size_t plane);
+const float *ps_store_pinned(const struct ps_store *store, uint64_t version, size_t vector);

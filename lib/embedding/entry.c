@@ -48,8 +48,8 @@ void ps_row_note_decay(struct ps_row_form form, uint8_t *row, struct ps_decay no
 void ps_table_state_raise(struct ps_table_state *state, const struct ps_table_state *other)
 {
     for (size_t p = 0; p < PS_PARTITION_COUNT; p++)
-        if (ps_age_is_below(state->floors[p], other->floors[p]))
-            state->floors[p] = other->floors[p];
+        if (ps_lru_key_is_below(state->watermarks[p], other->watermarks[p]))
+            state->watermarks[p] = other->watermarks[p];
 }
 
 void ps_table_state_put(struct ps_buffer *buffer, const struct ps_table_state *state)
@@ -57,8 +57,8 @@ void ps_table_state_put(struct ps_buffer *buffer, const struct ps_table_state *s
     ps_put_f64(buffer, state->decay.fraction);
     ps_put_u32(buffer, state->decay.halvings);
     for (size_t p = 0; p < PS_PARTITION_COUNT; p++) {
-        ps_put_u32(buffer, state->floors[p].stamp);
-        ps_put_u64(buffer, state->floors[p].key);
+        ps_put_u32(buffer, state->watermarks[p].last_used);
+        ps_put_u64(buffer, state->watermarks[p].key);
     }
 }
 
@@ -68,8 +68,8 @@ void ps_table_state_get(struct ps_cursor *cursor, struct ps_table_state *state)
     state->decay.halvings = ps_get_u32(cursor);
     ps_cursor_require(cursor, state->decay.fraction >= 1 && state->decay.fraction < 2);
     for (size_t p = 0; p < PS_PARTITION_COUNT; p++) {
-        state->floors[p].stamp = ps_get_u32(cursor);
-        state->floors[p].key = ps_get_u64(cursor);
+        state->watermarks[p].last_used = ps_get_u32(cursor);
+        state->watermarks[p].key = ps_get_u64(cursor);
     }
 }
 

@@ -11,7 +11,7 @@
 enum { PS_PARTITION_BITS = 10, PS_PARTITION_COUNT = 1 << PS_PARTITION_BITS };
 
 /* An entry stores its last-used step in 32 bits. */
-#define PS_STAMP_MAX (UINT32_MAX - 1)
+#define PS_LAST_USED_MAX (UINT32_MAX - 1)
 
 static inline uint64_t ps_key_hash(uint64_t key)
 {
@@ -73,20 +73,22 @@ void ps_row_read(struct ps_row_form form, const uint8_t *row, struct ps_decay no
 void ps_row_note_decay(struct ps_row_form form, uint8_t *row, struct ps_decay now);
 
 /* Entries are evicted in this order: the least recently used first, and then by key. */
-struct ps_age {
-    uint32_t stamp;
+struct ps_lru_key {
+    uint32_t last_used;
     uint64_t key;
 };
 
-static inline bool ps_age_is_below(struct ps_age age, struct ps_age floor)
+static inline bool ps_lru_key_is_below(struct ps_lru_key age, struct ps_lru_key watermark)
 {
-    return age.stamp != floor.stamp ? age.stamp < floor.stamp : age.key < floor.key;
+    return age.last_used != watermark.last_used ? age.last_used < watermark.last_used
+                                                : age.key < watermark.key;
 }
 
 /* All that a checkpoint stores of a table besides its entries. */
 struct ps_table_state {
     struct ps_decay decay;
-    struct ps_age floors[PS_PARTITION_COUNT]; /* by partition: every entry below has been evicted */
+    struct ps_lru_key
+        watermarks[PS_PARTITION_COUNT]; /* by partition: every entry below has been evicted */
 };
 
 /* Raises each eviction watermark to that of the other state. */

@@ -19,12 +19,12 @@ struct ps_entry_converter {
 };
 
 /* Begins a table of the source. */
-PS_MUST_CHECK int ps_entry_converter_begin(struct ps_entry_converter *recast, size_t table,
+PS_MUST_CHECK int ps_entry_converter_begin(struct ps_entry_converter *converter, size_t table,
                                            struct ps_error *err);
-void ps_entry_converter_free(struct ps_entry_converter *recast);
+void ps_entry_converter_free(struct ps_entry_converter *converter);
 
 /* The decay with which the converted rows' table must start. */
-struct ps_decay ps_entry_converter_decay(const struct ps_entry_converter *recast);
+struct ps_decay ps_entry_converter_decay(const struct ps_entry_converter *converter);
 
 /* The `next` of a ps_entry_stream whose context is a ps_entry_converter. */
-int ps_entry_converter_next(void *recast, struct ps_entry *entry, struct ps_error *err);
+int ps_entry_converter_next(void *converter, struct ps_entry *entry, struct ps_error *err);

@@ -11,16 +11,16 @@ enum { SMALL_SLAB_SIZE_MAX = 64 << 10, HUGE_SLAB_SIZE_MIN = 2 << 20 };
 /* Narrow items in big blocks would have a page for every few. */
 enum { SHIFT_MAX = 4 };
 
-enum { PHASE_COUNT = 64, PLACES_MIN = 16, VISIT_AHEAD = 12 };
+enum { PHASE_COUNT = 64, BUCKETS_MIN = 16, VISIT_AHEAD = 12 };
 #define LOAD_MAX 0.8
 #define GROWTH 1.5
 
-struct ps_chunks ps_chunks_of(size_t body_size, size_t chunk_size)
+struct ps_item_pool ps_item_pool_of(size_t body_size, size_t block_size)
 {
-    struct ps_chunks chunks = {sizeof(struct ps_record) + body_size};
-    while (chunks.record_size << chunks.shift < chunk_size && chunks.shift < SHIFT_MAX)
-        chunks.shift++;
-    return chunks;
+    struct ps_item_pool pool = {sizeof(struct ps_hash_item) + body_size};
+    while (pool.item_size << pool.shift < block_size && pool.shift < SHIFT_MAX)
+        pool.shift++;
+    return pool;
 }
 
 static uint8_t *link_of(const uint8_t *block)
@@ -36,23 +36,23 @@ static void link_in(uint8_t **list, uint8_t *block)
     *list = block;
 }
 
-void ps_chunks_free(struct ps_chunks *chunks)
+void ps_item_pool_free(struct ps_item_pool *pool)
 {
-    while (chunks->slab) {
-        uint8_t *slab = chunks->slab;
-        chunks->slab = link_of(slab);
+    while (pool->slab) {
+        uint8_t *slab = pool->slab;
+        pool->slab = link_of(slab);
         free(slab);
     }
 }
 
-static uint8_t *take_chunk(struct ps_chunks *c, struct ps_error *err)
+static uint8_t *take_block(struct ps_item_pool *c, struct ps_error *err)
 {
-    uint8_t *chunk = c->spare;
-    if (chunk) {
-        c->spare = link_of(chunk);
-        return chunk;
+    uint8_t *block = c->free_list;
+    if (block) {
+        c->free_list = link_of(block);
+        return block;
     }
-    size_t size = c->record_size << c->shift;
+    size_t size = c->item_size << c->shift;
     if (c->slab_used_size + size > c->slab_size) {
         size_t slab_size = PS_MIN(PS_MAX(2 * c->slab_size, SLAB_SIZE_MIN), SLAB_SIZE_MAX);
         if (slab_size > SMALL_SLAB_SIZE_MAX)
@@ -70,26 +70,26 @@ static uint8_t *take_chunk(struct ps_chunks *c, struct ps_error *err)
     return c->slab + c->slab_used_size - size;
 }
 
-void ps_hash_partition_free(struct ps_hash_partition *s)
+void ps_hash_partition_free(struct ps_hash_partition *p)
 {
-    free(s->index);
-    free(s->chunks);
+    free(p->index);
+    free(p->blocks);
 }
 
-void ps_hash_partition_clear(struct ps_hash_partition *s)
+void ps_hash_partition_clear(struct ps_hash_partition *p)
 {
-    if (s->count > 0)
-        memset(s->index, 0, s->place_count * sizeof *s->index);
-    s->count = 0;
+    if (p->count > 0)
+        memset(p->index, 0, p->bucket_count * sizeof *p->index);
+    p->count = 0;
 }
 
-static void enter(struct ps_hash_partition *s, uint64_t key, uint32_t number)
+static void index_item(struct ps_hash_partition *p, uint64_t key, uint32_t number)
 {
     uint64_t hash = ps_key_hash(key);
-    uint32_t place = ps_hash_partition_home(s, hash);
-    while (s->index[place])
-        place = ps_hash_partition_after(s, place);
-    s->index[place] = (number + 1) << 8 | (uint8_t)hash;
+    uint32_t bucket = ps_hash_partition_home(p, hash);
+    while (p->index[bucket])
+        bucket = ps_hash_partition_after(p, bucket);
+    p->index[bucket] = (number + 1) << 8 | (uint8_t)hash;
 }
 
 static int check_count(size_t count, struct ps_error *err)
@@ -102,123 +102,124 @@ static int check_count(size_t count, struct ps_error *err)
     return 0;
 }
 
-int ps_hash_partition_reserve(struct ps_hash_partition *s, const struct ps_chunks *chunks,
+int ps_hash_partition_reserve(struct ps_hash_partition *p, const struct ps_item_pool *pool,
                               size_t count, size_t phase, struct ps_error *err)
 {
-    if ((double)count <= s->place_count * LOAD_MAX)
+    if ((double)count <= p->bucket_count * LOAD_MAX)
         return 0;
     if (check_count(count, err) < 0)
         return -1;
-    double places = PLACES_MIN * (1 + (GROWTH - 1) * (double)(phase % PHASE_COUNT) / PHASE_COUNT);
-    while ((uint32_t)places * LOAD_MAX < (double)count)
-        places *= GROWTH;
-    uint32_t *index = ps_allocate((size_t)places, sizeof *index, err);
+    double buckets = BUCKETS_MIN * (1 + (GROWTH - 1) * (double)(phase % PHASE_COUNT) / PHASE_COUNT);
+    while ((uint32_t)buckets * LOAD_MAX < (double)count)
+        buckets *= GROWTH;
+    uint32_t *index = ps_allocate((size_t)buckets, sizeof *index, err);
     if (!index)
         return -1;
-    free(s->index);
-    s->index = index;
-    s->place_count = (uint32_t)places;
-    for (uint32_t number = 0; number < s->count; number++) {
+    free(p->index);
+    p->index = index;
+    p->bucket_count = (uint32_t)buckets;
+    for (uint32_t number = 0; number < p->count; number++) {
         __builtin_prefetch(
-            ps_hash_partition_at(s, chunks, PS_MIN(number + 2 * VISIT_AHEAD, s->count - 1)));
-        enter(s, ps_hash_partition_at(s, chunks, number)->key, number);
+            ps_hash_partition_at(p, pool, PS_MIN(number + 2 * VISIT_AHEAD, p->count - 1)));
+        index_item(p, ps_hash_partition_at(p, pool, number)->key, number);
     }
     return 0;
 }
 
-struct ps_record *ps_hash_partition_append(struct ps_hash_partition *s, struct ps_chunks *chunks,
+struct ps_hash_item *ps_hash_partition_append(struct ps_hash_partition *p,
+                                              struct ps_item_pool *pool, uint64_t key,
+                                              struct ps_error *err)
+{
+    if (p->count >> pool->shift == p->block_count) {
+        size_t capacity = p->block_capacity;
+        if (ps_grow(&p->blocks, &capacity, (size_t)p->block_count + 1, sizeof *p->blocks, err) < 0)
+            return NULL;
+        p->block_capacity = (uint32_t)capacity;
+        p->blocks[p->block_count] = take_block(pool, err);
+        if (!p->blocks[p->block_count])
+            return NULL;
+        p->block_count++;
+    }
+    if (check_count((size_t)p->count + 1, err) < 0)
+        return NULL;
+    struct ps_hash_item *item = ps_hash_partition_at(p, pool, p->count++);
+    item->key = key;
+    return item;
+}
+
+struct ps_hash_item *ps_hash_partition_add(struct ps_hash_partition *p, struct ps_item_pool *pool,
                                            uint64_t key, struct ps_error *err)
 {
-    if (s->count >> chunks->shift == s->chunk_count) {
-        size_t capacity = s->chunk_capacity;
-        if (ps_grow(&s->chunks, &capacity, (size_t)s->chunk_count + 1, sizeof *s->chunks, err) < 0)
-            return NULL;
-        s->chunk_capacity = (uint32_t)capacity;
-        s->chunks[s->chunk_count] = take_chunk(chunks, err);
-        if (!s->chunks[s->chunk_count])
-            return NULL;
-        s->chunk_count++;
-    }
-    if (check_count((size_t)s->count + 1, err) < 0)
+    if (ps_hash_partition_reserve(p, pool, (size_t)p->count + 1, ps_partition_of(ps_key_hash(key)),
+                                  err) < 0)
         return NULL;
-    struct ps_record *record = ps_hash_partition_at(s, chunks, s->count++);
-    record->key = key;
-    return record;
+    struct ps_hash_item *item = ps_hash_partition_append(p, pool, key, err);
+    if (item)
+        index_item(p, key, p->count - 1);
+    return item;
 }
 
-struct ps_record *ps_hash_partition_add(struct ps_hash_partition *s, struct ps_chunks *chunks,
-                                        uint64_t key, struct ps_error *err)
-{
-    if (ps_hash_partition_reserve(s, chunks, (size_t)s->count + 1,
-                                  ps_partition_of(ps_key_hash(key)), err) < 0)
-        return NULL;
-    struct ps_record *record = ps_hash_partition_append(s, chunks, key, err);
-    if (record)
-        enter(s, key, s->count - 1);
-    return record;
-}
-
-static uint32_t home_of(const struct ps_hash_partition *s, const struct ps_chunks *chunks,
+static uint32_t home_of(const struct ps_hash_partition *p, const struct ps_item_pool *pool,
                         uint32_t number)
 {
-    return ps_hash_partition_home(s, ps_key_hash(ps_hash_partition_at(s, chunks, number)->key));
+    return ps_hash_partition_home(p, ps_key_hash(ps_hash_partition_at(p, pool, number)->key));
 }
 
-static uint32_t place_of(const struct ps_hash_partition *s, const struct ps_chunks *chunks,
-                         uint32_t number)
+static uint32_t bucket_of(const struct ps_hash_partition *p, const struct ps_item_pool *pool,
+                          uint32_t number)
 {
-    uint32_t place = home_of(s, chunks, number);
-    while (s->index[place] >> 8 != number + 1)
-        place = ps_hash_partition_after(s, place);
-    return place;
+    uint32_t bucket = home_of(p, pool, number);
+    while (p->index[bucket] >> 8 != number + 1)
+        bucket = ps_hash_partition_after(p, bucket);
+    return bucket;
 }
 
-static uint32_t distance(const struct ps_hash_partition *s, uint32_t from, uint32_t to)
+static uint32_t distance(const struct ps_hash_partition *p, uint32_t from, uint32_t to)
 {
-    return to >= from ? to - from : to + s->place_count - from;
+    return to >= from ? to - from : to + p->bucket_count - from;
 }
 
-void ps_hash_partition_remove(struct ps_hash_partition *s, struct ps_chunks *chunks,
+void ps_hash_partition_remove(struct ps_hash_partition *p, struct ps_item_pool *pool,
                               uint32_t number)
 {
     /* Backward-shift deletion: later items move into the hole, so that no search stops short. */
-    uint32_t hole = place_of(s, chunks, number), last = --s->count;
-    for (uint32_t at = ps_hash_partition_after(s, hole); s->index[at];
-         at = ps_hash_partition_after(s, at)) {
-        if (distance(s, home_of(s, chunks, (s->index[at] >> 8) - 1), at) >= distance(s, hole, at)) {
-            s->index[hole] = s->index[at];
+    uint32_t hole = bucket_of(p, pool, number), last = --p->count;
+    for (uint32_t at = ps_hash_partition_after(p, hole); p->index[at];
+         at = ps_hash_partition_after(p, at)) {
+        if (distance(p, home_of(p, pool, (p->index[at] >> 8) - 1), at) >= distance(p, hole, at)) {
+            p->index[hole] = p->index[at];
             hole = at;
         }
     }
-    s->index[hole] = 0;
+    p->index[hole] = 0;
     if (number != last) {
-        s->index[place_of(s, chunks, last)] -= (last - number) << 8;
-        memcpy(ps_hash_partition_at(s, chunks, number), ps_hash_partition_at(s, chunks, last),
-               chunks->record_size);
+        p->index[bucket_of(p, pool, last)] -= (last - number) << 8;
+        memcpy(ps_hash_partition_at(p, pool, number), ps_hash_partition_at(p, pool, last),
+               pool->item_size);
     }
-    if (s->count <= (s->chunk_count - 1) << chunks->shift)
-        link_in(&chunks->spare, s->chunks[--s->chunk_count]);
+    if (p->count <= (p->block_count - 1) << pool->shift)
+        link_in(&pool->free_list, p->blocks[--p->block_count]);
 }
 
-void ps_hash_partition_visit(const struct ps_hash_partition *s, const struct ps_chunks *chunks,
+void ps_hash_partition_visit(const struct ps_hash_partition *p, const struct ps_item_pool *pool,
                              uint64_t first, uint64_t last,
-                             void (*visit)(void *context, const struct ps_record *record),
+                             void (*visit)(void *context, const struct ps_hash_item *item),
                              void *context)
 {
-    if (s->count == 0)
+    if (p->count == 0)
         return;
-    uint32_t place = ps_hash_partition_home(s, first),
-             home_count = ps_hash_partition_home(s, last) - place + 1;
-    for (uint32_t done = 0; done < s->place_count && (done < home_count || s->index[place]);
-         done++, place = ps_hash_partition_after(s, place)) {
-        uint32_t ahead = s->index[PS_MIN(place + VISIT_AHEAD, s->place_count - 1)];
+    uint32_t bucket = ps_hash_partition_home(p, first),
+             home_count = ps_hash_partition_home(p, last) - bucket + 1;
+    for (uint32_t done = 0; done < p->bucket_count && (done < home_count || p->index[bucket]);
+         done++, bucket = ps_hash_partition_after(p, bucket)) {
+        uint32_t ahead = p->index[PS_MIN(bucket + VISIT_AHEAD, p->bucket_count - 1)];
         if (ahead)
-            __builtin_prefetch(ps_hash_partition_at(s, chunks, (ahead >> 8) - 1));
-        if (!s->index[place])
+            __builtin_prefetch(ps_hash_partition_at(p, pool, (ahead >> 8) - 1));
+        if (!p->index[bucket])
             continue;
-        const struct ps_record *record =
-            ps_hash_partition_at(s, chunks, (s->index[place] >> 8) - 1);
-        if (ps_key_hash(record->key) - first <= last - first)
-            visit(context, record);
+        const struct ps_hash_item *item =
+            ps_hash_partition_at(p, pool, (p->index[bucket] >> 8) - 1);
+        if (ps_key_hash(item->key) - first <= last - first)
+            visit(context, item);
     }
 }

@@ -1,53 +1,53 @@
 #include "embedding/sparse_gradient.h"
 
-enum { KEYS_CHUNK_SIZE = 4096 };
+enum { KEYS_BLOCK_SIZE = 4096 };
 
-void ps_sparse_gradient_clear(struct ps_sparse_gradient *pile)
+void ps_sparse_gradient_clear(struct ps_sparse_gradient *sparse)
 {
-    pile->keys.size = pile->frequencies.size = pile->gradient.size = 0;
+    sparse->keys.size = sparse->frequencies.size = sparse->gradient.size = 0;
 }
 
-void ps_sparse_gradient_free(struct ps_sparse_gradient *pile)
+void ps_sparse_gradient_free(struct ps_sparse_gradient *sparse)
 {
-    ps_buffer_free(&pile->keys);
-    ps_buffer_free(&pile->frequencies);
-    ps_buffer_free(&pile->gradient);
+    ps_buffer_free(&sparse->keys);
+    ps_buffer_free(&sparse->frequencies);
+    ps_buffer_free(&sparse->gradient);
 }
 
-struct ps_row_set ps_sparse_gradient_set(const struct ps_sparse_gradient *pile)
+struct ps_row_set ps_sparse_gradient_set(const struct ps_sparse_gradient *sparse)
 {
-    return (struct ps_row_set){.count = pile->keys.size / sizeof(uint64_t),
-                               .keys = (const void *)pile->keys.data,
-                               .frequencies = (const void *)pile->frequencies.data,
-                               .gradient = (void *)pile->gradient.data};
+    return (struct ps_row_set){.count = sparse->keys.size / sizeof(uint64_t),
+                               .keys = (const void *)sparse->keys.data,
+                               .frequencies = (const void *)sparse->frequencies.data,
+                               .gradient = (void *)sparse->gradient.data};
 }
 
 void ps_sparse_gradient_sum_clear(struct ps_sparse_gradient_sum *sum)
 {
     ps_sparse_gradient_clear(&sum->pile);
-    ps_hash_partition_clear(&sum->hash_partition);
-    if (sum->chunks.record_size == 0)
-        sum->chunks = ps_chunks_of(0, KEYS_CHUNK_SIZE);
+    ps_hash_partition_clear(&sum->part);
+    if (sum->pool.item_size == 0)
+        sum->pool = ps_item_pool_of(0, KEYS_BLOCK_SIZE);
 }
 
 void ps_sparse_gradient_sum_free(struct ps_sparse_gradient_sum *sum)
 {
     ps_sparse_gradient_free(&sum->pile);
-    ps_hash_partition_free(&sum->hash_partition);
-    ps_chunks_free(&sum->chunks);
+    ps_hash_partition_free(&sum->part);
+    ps_item_pool_free(&sum->pool);
 }
 
 static int add_key(struct ps_sparse_gradient_sum *sum, uint64_t key, size_t width,
                    struct ps_error *err)
 {
-    struct ps_sparse_gradient *pile = &sum->pile;
-    ps_put_short(&pile->keys, &key, sizeof key);
-    ps_put_short(&pile->frequencies, &(uint32_t){0}, sizeof(uint32_t));
-    uint8_t *gradient = ps_buffer_extend(&pile->gradient, width * sizeof(float));
-    if (!gradient || pile->keys.failed || pile->frequencies.failed)
+    struct ps_sparse_gradient *sparse = &sum->pile;
+    ps_put_short(&sparse->keys, &key, sizeof key);
+    ps_put_short(&sparse->frequencies, &(uint32_t){0}, sizeof(uint32_t));
+    uint8_t *gradient = ps_buffer_extend(&sparse->gradient, width * sizeof(float));
+    if (!gradient || sparse->keys.failed || sparse->frequencies.failed)
         return ps_fail(err, "out of memory");
     memset(gradient, 0, width * sizeof(float));
-    return ps_hash_partition_add(&sum->hash_partition, &sum->chunks, key, err) ? 0 : -1;
+    return ps_hash_partition_add(&sum->part, &sum->pool, key, err) ? 0 : -1;
 }
 
 PS_FOR_EACH_ISA static void add_row(float *restrict sum, const float *restrict term, float share,
@@ -59,7 +59,7 @@ PS_FOR_EACH_ISA static void add_row(float *restrict sum, const float *restrict t
 
 uint32_t ps_sparse_gradient_sum_find(const struct ps_sparse_gradient_sum *sum, uint64_t key)
 {
-    return ps_hash_partition_find(&sum->hash_partition, &sum->chunks, key, ps_key_hash(key), true);
+    return ps_hash_partition_find(&sum->part, &sum->pool, key, ps_key_hash(key), true);
 }
 
 int ps_sparse_gradient_sum_add(struct ps_sparse_gradient_sum *sum, struct ps_row_set set,
@@ -67,8 +67,8 @@ int ps_sparse_gradient_sum_add(struct ps_sparse_gradient_sum *sum, struct ps_row
 {
     for (size_t i = 0; i < set.count; i++) {
         uint32_t number = ps_sparse_gradient_sum_find(sum, set.keys[i]);
-        if (number == PS_NOT_ON_HASH_PARTITION) {
-            number = sum->hash_partition.count;
+        if (number == PS_KEY_NOT_FOUND) {
+            number = sum->part.count;
             if (add_key(sum, set.keys[i], width, err) < 0)
                 return -1;
         }

@@ -12,16 +12,16 @@ struct ps_sparse_gradient {
     struct ps_buffer keys, frequencies, gradient;
 };
 
-void ps_sparse_gradient_clear(struct ps_sparse_gradient *pile);
-void ps_sparse_gradient_free(struct ps_sparse_gradient *pile);
-struct ps_row_set ps_sparse_gradient_set(const struct ps_sparse_gradient *pile);
+void ps_sparse_gradient_clear(struct ps_sparse_gradient *sparse);
+void ps_sparse_gradient_free(struct ps_sparse_gradient *sparse);
+struct ps_row_set ps_sparse_gradient_set(const struct ps_sparse_gradient *sparse);
 
 /* The sum of sparse gradients, key by key. Starts zeroed, and must be cleared before its first use.
  */
 struct ps_sparse_gradient_sum {
     struct ps_sparse_gradient pile;
-    struct ps_hash_partition hash_partition; /* numbers the keys */
-    struct ps_chunks chunks;
+    struct ps_hash_partition part; /* numbers the keys */
+    struct ps_item_pool pool;
 };
 
 void ps_sparse_gradient_sum_clear(struct ps_sparse_gradient_sum *sum);

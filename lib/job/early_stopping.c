@@ -17,18 +17,18 @@ const char *ps_options_monitor(const struct ps_job_options *o)
 }
 
 /* Returns 1 if the score beats the best by more than the margin, and then makes it the best. */
-static int challenge(struct ps_mark *mark, const char *metric, double margin, uint64_t version,
-                     const struct ps_metrics *score, struct ps_error *err)
+static int update_best(struct ps_mark *best, const char *metric, double margin, uint64_t version,
+                       const struct ps_metrics *score, struct ps_error *err)
 {
     enum ps_sense asked, own;
     double value;
     if (ps_metrics_find(score, ps_metric_split(metric, &asked), &value, &own, err) < 0)
         return -1;
     enum ps_sense direction = asked ? asked : own;
-    double gain = direction == PS_SENSE_HIGHER ? value - mark->value : mark->value - value;
-    if (!isfinite(value) || (mark->version > 0 && !(gain > margin)))
+    double improvement = direction == PS_SENSE_HIGHER ? value - best->value : best->value - value;
+    if (!isfinite(value) || (best->version > 0 && !(improvement > margin)))
         return 0;
-    *mark = (struct ps_mark){version, value};
+    *best = (struct ps_mark){version, value};
     return 1;
 }
 
@@ -51,7 +51,7 @@ int ps_early_stopping_judge(struct ps_early_stopping *s, const struct ps_job_opt
     if (version <= s->judged_version)
         return 0;
     s->judged_version = version;
-    int is_best = o->keep_best ? challenge(&s->kept, o->keep_best, 0, version, score, err) : 0;
+    int is_best = o->keep_best ? update_best(&s->kept, o->keep_best, 0, version, score, err) : 0;
     if (is_best < 0)
         return -1;
     int decisions = is_best ? PS_KEEP_IT : 0;
@@ -59,7 +59,7 @@ int ps_early_stopping_judge(struct ps_early_stopping *s, const struct ps_job_opt
     if ((!o->plateau && !o->early_stop) || version % o->eval_every.versions != 0)
         return decisions;
     int is_better =
-        challenge(&s->monitored, ps_options_monitor(o), o->min_delta, version, score, err);
+        update_best(&s->monitored, ps_options_monitor(o), o->min_delta, version, score, err);
     return is_better < 0 ? -1 : decisions | count_score(s, o, is_better);
 }
 

@@ -7,30 +7,30 @@
 
 enum { TASK_BATCHES_MAX = 4096, STALENESS_MIN = 16 };
 
-static int derive_pace(struct ps_step_plan *pace, const struct ps_job_options *o,
-                       uint64_t record_count, struct ps_error *err)
+static int derive_step_plan(struct ps_step_plan *plan, const struct ps_job_options *o,
+                            uint64_t record_count, struct ps_error *err)
 {
-    *pace = (struct ps_step_plan){.record_count = record_count, .batch_size = o->batch};
-    pace->epoch_batches =
+    *plan = (struct ps_step_plan){.record_count = record_count, .batch_size = o->batch};
+    plan->epoch_batches =
         o->drop_remainder ? record_count / o->batch : ps_divide_up(record_count, o->batch);
-    if (pace->epoch_batches == 0)
+    if (plan->epoch_batches == 0)
         return ps_fail(err,
                        "%ju records make no whole batch of %ju, so --drop-remainder leaves nothing",
                        (uintmax_t)record_count, (uintmax_t)o->batch);
-    pace->slot_count = PS_MAX(o->mode == PS_SYNC ? o->grads_to_wait : o->lanes, 1);
-    pace->step_batches = o->mode == PS_SYNC ? pace->slot_count : 1;
-    pace->task_batches =
+    plan->slot_count = PS_MAX(o->mode == PS_SYNC ? o->grads_to_wait : o->lanes, 1);
+    plan->step_batches = o->mode == PS_SYNC ? plan->slot_count : 1;
+    plan->task_batches =
         PS_MIN(ps_divide_up(PS_MAX(o->records_per_task, 1), o->batch), TASK_BATCHES_MAX);
-    pace->epoch_versions = ps_divide_up(pace->epoch_batches, pace->step_batches);
-    pace->version_count = o->epochs ? o->epochs * pace->epoch_versions : o->steps;
+    plan->epoch_versions = ps_divide_up(plan->epoch_batches, plan->step_batches);
+    plan->version_count = o->epochs ? o->epochs * plan->epoch_versions : o->steps;
     if (o->stream)
-        pace->version_count = pace->epoch_versions;
+        plan->version_count = plan->epoch_versions;
     if (o->steps)
-        pace->version_count = PS_MIN(pace->version_count, o->steps);
-    pace->planned_count = pace->version_count;
+        plan->version_count = PS_MIN(plan->version_count, o->steps);
+    plan->planned_count = plan->version_count;
     if (o->pause_at.count > 0) {
-        uint64_t pause = ps_portion_versions(o->pause_at.items[0], pace->planned_count);
-        pace->version_count = PS_MIN(PS_MAX(pause, 1), pace->planned_count);
+        uint64_t pause = ps_portion_versions(o->pause_at.items[0], plan->planned_count);
+        plan->version_count = PS_MIN(PS_MAX(pause, 1), plan->planned_count);
     }
     return 0;
 }
@@ -51,7 +51,7 @@ int ps_job_derive(struct ps_job *job, struct ps_error *err)
     if (o->eval_steps)
         job->scored_count = PS_MIN(job->scored_count, o->eval_steps * o->eval_batch);
     job->rate_scale = 1;
-    if (derive_pace(&job->pace, o, job->data[PS_DATA_TRAIN].record_count, err) < 0)
+    if (derive_step_plan(&job->pace, o, job->data[PS_DATA_TRAIN].record_count, err) < 0)
         return -1;
     if (ps_options_steer(o) && !o->eval_every.versions && o->eval_every.ms == 0)
         o->eval_every.versions = job->pace.epoch_versions;
@@ -60,12 +60,12 @@ int ps_job_derive(struct ps_job *job, struct ps_error *err)
 
 int ps_job_end_stream(struct ps_job *job, uint64_t record_count, struct ps_error *err)
 {
-    struct ps_step_plan pace;
+    struct ps_step_plan plan;
     if (record_count == 0)
         return ps_fail(err, "the stream holds no records");
-    if (derive_pace(&pace, &job->options, record_count, err) < 0)
+    if (derive_step_plan(&plan, &job->options, record_count, err) < 0)
         return -1;
-    job->pace = pace;
+    job->pace = plan;
     return 0;
 }
 
@@ -144,12 +144,12 @@ double ps_job_rate_of(const struct ps_job *job, double peak_rate, uint64_t versi
 
 void ps_job_list_counted(const struct ps_job *job, uint64_t batch, uint64_t *records)
 {
-    const struct ps_step_plan *pace = &job->pace;
+    const struct ps_step_plan *plan = &job->pace;
     uint64_t key =
-        ps_random_draw(ps_random_key(job->options.seed, "records"), batch / pace->epoch_batches);
-    for (size_t i = 0; i < ps_step_plan_batch_records(pace, batch); i++)
-        records[i] = ps_random_permute(key, pace->record_count,
-                                       batch % pace->epoch_batches * pace->batch_size + i);
+        ps_random_draw(ps_random_key(job->options.seed, "records"), batch / plan->epoch_batches);
+    for (size_t i = 0; i < ps_step_plan_batch_records(plan, batch); i++)
+        records[i] = ps_random_permute(key, plan->record_count,
+                                       batch % plan->epoch_batches * plan->batch_size + i);
 }
 
 double ps_job_patience_ms(const struct ps_job *job)
@@ -157,22 +157,22 @@ double ps_job_patience_ms(const struct ps_job *job)
     return fmax(3 * job->options.lease_ms, 3000);
 }
 
-uint64_t ps_step_plan_first_batch(const struct ps_step_plan *pace, uint64_t version)
+uint64_t ps_step_plan_first_batch(const struct ps_step_plan *plan, uint64_t version)
 {
-    return version / pace->epoch_versions * pace->epoch_batches +
-           version % pace->epoch_versions * pace->step_batches;
+    return version / plan->epoch_versions * plan->epoch_batches +
+           version % plan->epoch_versions * plan->step_batches;
 }
 
-uint64_t ps_step_plan_batch_records(const struct ps_step_plan *pace, uint64_t batch)
+uint64_t ps_step_plan_batch_records(const struct ps_step_plan *plan, uint64_t batch)
 {
-    return PS_MIN(pace->batch_size,
-                  pace->record_count - batch % pace->epoch_batches * pace->batch_size);
+    return PS_MIN(plan->batch_size,
+                  plan->record_count - batch % plan->epoch_batches * plan->batch_size);
 }
 
-uint64_t ps_step_plan_follower(const struct ps_step_plan *pace, uint64_t batch)
+uint64_t ps_step_plan_follower(const struct ps_step_plan *plan, uint64_t batch)
 {
-    uint64_t position = batch % pace->epoch_batches;
-    if (position + pace->slot_count < pace->epoch_batches)
-        return batch + pace->slot_count;
-    return batch - position + pace->epoch_batches + position % pace->slot_count;
+    uint64_t position = batch % plan->epoch_batches;
+    if (position + plan->slot_count < plan->epoch_batches)
+        return batch + plan->slot_count;
+    return batch - position + plan->epoch_batches + position % plan->slot_count;
 }

@@ -70,14 +70,14 @@ void ps_job_list_counted(const struct ps_job *job, uint64_t batch, uint64_t *rec
 /* How long a peer that holds no task may be silent before it counts as lost. */
 double ps_job_patience_ms(const struct ps_job *job);
 
-static inline bool ps_step_plan_pauses_at(const struct ps_step_plan *pace, uint64_t version)
+static inline bool ps_step_plan_pauses_at(const struct ps_step_plan *plan, uint64_t version)
 {
-    return version == pace->version_count && version < pace->planned_count;
+    return version == plan->version_count && version < plan->planned_count;
 }
 
 /* The step from `version` takes the batches from this one up to that of the next version. */
-uint64_t ps_step_plan_first_batch(const struct ps_step_plan *pace, uint64_t version);
-uint64_t ps_step_plan_batch_records(const struct ps_step_plan *pace, uint64_t batch);
+uint64_t ps_step_plan_first_batch(const struct ps_step_plan *plan, uint64_t version);
+uint64_t ps_step_plan_batch_records(const struct ps_step_plan *plan, uint64_t batch);
 
 /* The next batch of the same lane, which a worker can prefetch. */
-uint64_t ps_step_plan_follower(const struct ps_step_plan *pace, uint64_t batch);
+uint64_t ps_step_plan_follower(const struct ps_step_plan *plan, uint64_t batch);

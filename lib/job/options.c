@@ -174,7 +174,7 @@ int ps_job_options_read(struct ps_job_options *options, struct ps_arena *arena,
 
 /* Removes what the item overrides. K=V pairs add up, and one that is given again moves to the end,
  * so that resumes do not pile them up. */
-static void make_way(struct ps_settings *base, const struct ps_setting *item)
+static void remove_overridden(struct ps_settings *base, const struct ps_setting *item)
 {
     const struct ps_option *option = ps_option_find(ps_job_option_table, item->key);
     bool adds_up = option && option->kind == PS_OPTION_PAIRS;
@@ -190,7 +190,7 @@ int ps_job_settings_overlay(struct ps_settings *base, struct ps_arena *arena,
                             const struct ps_settings *top, struct ps_error *err)
 {
     for (size_t i = 0; i < top->count; i++)
-        make_way(base, &top->items[i]);
+        remove_overridden(base, &top->items[i]);
     if (ps_settings_find(top, "epochs") || ps_settings_find(top, "steps")) {
         ps_settings_remove(base, "epochs");
         ps_settings_remove(base, "steps");
@@ -243,8 +243,8 @@ int ps_job_settings_inherit(struct ps_settings *settings, struct ps_arena *arena
     return 0;
 }
 
-static int underlay_model(struct ps_settings *settings, struct ps_arena *arena,
-                          const struct ps_settings *defaults, struct ps_error *err)
+static int add_model_defaults(struct ps_settings *settings, struct ps_arena *arena,
+                              const struct ps_settings *defaults, struct ps_error *err)
 {
     struct ps_job_options chosen, model;
     if (ps_job_options_read(&chosen, arena, settings, err) < 0)
@@ -273,7 +273,7 @@ int ps_job_settings_complete(struct ps_settings *settings, struct ps_arena *aren
                              const struct ps_settings *model_defaults, struct ps_error *err)
 {
     struct ps_job_options o;
-    if (underlay_model(settings, arena, model_defaults, err) < 0 ||
+    if (add_model_defaults(settings, arena, model_defaults, err) < 0 ||
         ps_job_options_read(&o, arena, settings, err) < 0)
         return -1;
     struct ps_optimizer_type optimizer = ps_optimizer_defaults(&o.optimizer);

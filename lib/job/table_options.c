@@ -46,7 +46,7 @@ static bool is_for_table(const char *key, const char *table)
 }
 
 /* Without a name, `memory` is what the tables share, but for those that later get their own. */
-static int take_pair(struct ps_row_rules *rules, uint64_t *shared_size,
+static int take_pair(struct ps_row_rules *configs, uint64_t *shared_size,
                      const struct ps_layout *layout, struct ps_setting pair, struct ps_error *err)
 {
     const char *dot = strrchr(pair.key, '.');
@@ -64,14 +64,14 @@ static int take_pair(struct ps_row_rules *rules, uint64_t *shared_size,
     if (!dot && key->kind == PS_OPTION_SIZE) {
         *shared_size = checked.memory_size;
         for (size_t t = 0; t < layout->table_count; t++)
-            rules[t].memory_size = 0;
+            configs[t].memory_size = 0;
         return 0;
     }
     size_t named_count = 0;
     for (size_t t = 0; t < layout->table_count; t++) {
         if (!is_for_table(pair.key, layout->tables[t].name))
             continue;
-        if (ps_option_set(key, &rules[t], NULL, pair.value, err) < 0)
+        if (ps_option_set(key, &configs[t], NULL, pair.value, err) < 0)
             return -1;
         named_count++;
     }
@@ -124,51 +124,54 @@ static int check(const struct ps_row_rules *r, const struct ps_table *table, str
 }
 
 /* The tables that share a memory limit each get room for the same number of rows. */
-static void share_memory(struct ps_row_rules *rules, const struct ps_layout *layout, uint64_t size)
+static void share_memory(struct ps_row_rules *configs, const struct ps_layout *layout,
+                         uint64_t size)
 {
     size_t total_cost = 0;
     for (size_t t = 0; t < layout->table_count; t++)
-        if (rules[t].memory_size == 0)
-            total_cost += ps_rows_cost(ps_row_form_of(&rules[t], layout->tables[t].width));
+        if (configs[t].memory_size == 0)
+            total_cost += ps_rows_cost(ps_row_form_of(&configs[t], layout->tables[t].width));
     for (size_t t = 0; size > 0 && total_cost > 0 && t < layout->table_count; t++)
-        if (rules[t].memory_size == 0)
-            rules[t].memory_size = PS_MAX(size / total_cost, 1) *
-                                   ps_rows_cost(ps_row_form_of(&rules[t], layout->tables[t].width));
+        if (configs[t].memory_size == 0)
+            configs[t].memory_size =
+                PS_MAX(size / total_cost, 1) *
+                ps_rows_cost(ps_row_form_of(&configs[t], layout->tables[t].width));
 }
 
 struct ps_row_rules *ps_table_options_read(struct ps_arena *arena, const struct ps_job_options *o,
                                            const struct ps_layout *layout, struct ps_error *err)
 {
-    struct ps_row_rules *rules = ps_arena_allocate(arena, layout->table_count, sizeof *rules, err);
-    if (!rules)
+    struct ps_row_rules *configs =
+        ps_arena_allocate(arena, layout->table_count, sizeof *configs, err);
+    if (!configs)
         return NULL;
     /* NaN stands for a default that depends on the table's optimizer. */
     for (size_t t = 0; t < layout->table_count; t++)
-        rules[t] = (struct ps_row_rules){.optimizer = ps_optimizer_row_kind(&o->optimizer),
-                                         .lr = NAN,
-                                         .weight_decay = NAN,
-                                         .beta1 = o->optimizer.beta1,
-                                         .beta2 = o->optimizer.beta2,
-                                         .epsilon = NAN,
-                                         .admit_after = 1};
+        configs[t] = (struct ps_row_rules){.optimizer = ps_optimizer_row_kind(&o->optimizer),
+                                           .lr = NAN,
+                                           .weight_decay = NAN,
+                                           .beta1 = o->optimizer.beta1,
+                                           .beta2 = o->optimizer.beta2,
+                                           .epsilon = NAN,
+                                           .admit_after = 1};
     uint64_t shared_size = 0;
     for (size_t i = 0; i < o->table.count; i++) {
-        if (take_pair(rules, &shared_size, layout, o->table.items[i], err) < 0) {
+        if (take_pair(configs, &shared_size, layout, o->table.items[i], err) < 0) {
             ps_error_prefix(err, "--table %s", o->table.items[i].key);
             return NULL;
         }
     }
     for (size_t t = 0; t < layout->table_count; t++)
-        if (fill_defaults(&rules[t], o, err) < 0)
+        if (fill_defaults(&configs[t], o, err) < 0)
             return NULL;
-    share_memory(rules, layout, shared_size);
+    share_memory(configs, layout, shared_size);
     for (size_t t = 0; t < layout->table_count; t++) {
-        if (check(&rules[t], &layout->tables[t], err) < 0) {
+        if (check(&configs[t], &layout->tables[t], err) < 0) {
             ps_error_prefix(err, "--table, for %s", layout->tables[t].name);
             return NULL;
         }
     }
-    return rules;
+    return configs;
 }
 
 /* The optimizer that the pairs give a table, if they give it one. ps_table_options_read reports a
@@ -176,12 +179,12 @@ struct ps_row_rules *ps_table_options_read(struct ps_arena *arena, const struct 
 static unsigned optimizer_of(const struct ps_settings *pairs, const char *table, unsigned otherwise)
 {
     const struct ps_option *option = option_of("optimizer");
-    struct ps_row_rules rules = {otherwise};
+    struct ps_row_rules configs = {otherwise};
     struct ps_error ignored;
     for (size_t i = 0; i < pairs->count; i++)
         if (option_of(pairs->items[i].key) == option && is_for_table(pairs->items[i].key, table))
-            (void)!ps_option_set(option, &rules, NULL, pairs->items[i].value, &ignored);
-    return rules.optimizer;
+            (void)!ps_option_set(option, &configs, NULL, pairs->items[i].value, &ignored);
+    return configs.optimizer;
 }
 
 static bool keeps_optimizer(const struct ps_job_options *now, const struct ps_job_options *saved,

@@ -8,7 +8,7 @@
 #include "base/error.h"
 
 /* The most state vectors that an optimizer may keep beside the weights. */
-enum { PS_SLOTS_MAX = 2 };
+enum { PS_STATE_VECTORS_MAX = 2 };
 
 /* The choices of --optimizer and of --table optimizer=, as "a|b|c". */
 extern const char ps_dense_optimizer_names[], ps_row_optimizer_names[];

@@ -1,7 +1,7 @@
 #include "sections.h"
 
 #include "bench.h"
-#include "checkpoint/piece.h"
+#include "checkpoint/format.h"
 #include "data/chunk.h"
 
 #include <unistd.h>
@@ -12,7 +12,7 @@ enum { PADDED_SIZE_MAX = 1 << 17, PIECE_SIZE_KEPT = 16 };
 enum { STARTS_PART = 1, IS_IN_PLANES = 2, IS_DAMAGED = 4, IS_CUT = 8 };
 
 static void unfold(struct ps_buffer *out, const struct ps_section *section,
-                   struct ps_unpacker *unpacker)
+                   struct ps_unpacker *decompressor)
 {
     struct ps_error err;
     bool is_in_planes = section->tag != PS_TAG_CHUNK, is_piece = section->tag == PS_TAG_PIECE;
@@ -23,7 +23,8 @@ static void unfold(struct ps_buffer *out, const struct ps_section *section,
     ps_put_bytes(out, section->meta.data, section->tag == PS_TAG_INDEX ? 0 : section->meta.size);
     ps_put_bytes(out, FUZZ_BREAK, strlen(FUZZ_BREAK));
     size_t start = out->size, width = is_in_planes ? 4 : 1;
-    const uint8_t *raw = size ? ps_unpack(unpacker, section->packed, size, &err) : NULL;
+    const uint8_t *raw =
+        size ? ps_zstd_decompress(decompressor, section->packed, size, &err) : NULL;
     if (raw)
         ps_planes_join(ps_buffer_extend(out, size), raw, size / width, width);
     while (out->size > start &&
@@ -35,7 +36,7 @@ static void unfold(struct ps_buffer *out, const struct ps_section *section,
 void fuzz_unfold_sections(struct ps_buffer *out, const struct ps_file *file)
 {
     struct ps_buffer bytes = {0};
-    struct ps_unpacker unpacker = {0};
+    struct ps_unpacker decompressor = {0};
     fuzz_read_file(&bytes, file);
     /* A part's checksums need its manifest's, so they go unchecked. */
     for (struct ps_cursor cursor = {ps_buffer_span(&bytes)}; cursor.rest.size > 0;) {
@@ -45,9 +46,9 @@ void fuzz_unfold_sections(struct ps_buffer *out, const struct ps_file *file)
         ps_get_bytes(&head, 16);
         ps_section_parse(ps_get_bytes(&cursor, size + ps_get_u32(&head)), 0, &section);
         FUZZ_REQUIRE(!cursor.failed);
-        unfold(out, &section, &unpacker);
+        unfold(out, &section, &decompressor);
     }
-    ps_unpacker_free(&unpacker);
+    ps_unpacker_free(&decompressor);
     ps_buffer_free(&bytes);
 }
 
@@ -89,7 +90,7 @@ static struct ps_span pad(struct folder *f, struct ps_span given, size_t size, b
     memcpy(memset(ps_buffer_extend(&f->padded, size), 0, size), given.data, given.size);
     if (!is_in_planes || size % 4)
         return ps_buffer_span(&f->padded);
-    ps_planes_split(ps_buffer_extend(&f->planes, size), f->padded.data, size / 4, 4);
+    ps_bytes_shuffle(ps_buffer_extend(&f->planes, size), f->padded.data, size / 4, 4);
     return ps_buffer_span(&f->planes);
 }
 

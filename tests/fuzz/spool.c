@@ -68,12 +68,13 @@ static int read_batch(struct trial *t, uint64_t first, size_t count, struct ps_e
     if (ps_spool_read(t->spool, first, count, &batch.rest, err) < 0)
         return -1;
     struct ps_chunk chunk = {0};
-    struct ps_unpacker unpacker = {0};
+    struct ps_unpacker decompressor = {0};
     size_t found = ps_get_u32(&batch);
     FUZZ_REQUIRE(found == PS_MIN(count, ps_spool_state(t->spool).record_count - first));
-    fuzz_must(ps_chunk_decode(&chunk, &unpacker, t->schema, batch.rest, found, first, err), err);
+    fuzz_must(ps_chunk_decode(&chunk, &decompressor, t->schema, batch.rest, found, first, err),
+              err);
     ps_chunk_free(&chunk);
-    ps_unpacker_free(&unpacker);
+    ps_unpacker_free(&decompressor);
     return 0;
 }
 

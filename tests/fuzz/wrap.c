@@ -46,7 +46,7 @@ static void put_deflated(struct ps_buffer *out, struct ps_span in, unsigned is_g
 static void put_zstd(struct ps_buffer *out, struct ps_span in, unsigned unused)
 {
     struct ps_error err;
-    fuzz_must(ps_pack(out, in, &err), &err);
+    fuzz_must(ps_zstd_compress(out, in, &err), &err);
 }
 
 static void put_snappy(struct ps_buffer *out, struct ps_span in, unsigned is_framed)

@@ -1,7 +1,7 @@
 /* The public readers on the files of tests/formats, used rightly and wrongly. */
 #include "check.h"
 
-#include "api/predictor_input.h"
+#include "api/input_column.h"
 #include "api/records.h"
 
 #include <limits.h>
@@ -392,8 +392,8 @@ static void unsound_columns_are_refused(void **state)
         {&label, {(int32_t[]){1, 2}, 8}, "record 1: the label 2 is out of range"},
     };
     for (size_t i = 0; i < PS_COUNT_OF(cases); i++) {
-        struct ps_inlet inlet = {cases[i].field};
-        assert_fails(ps_inlet_take(&inlet, cases[i].field, cases[i].values, 2, &err),
+        struct ps_input_column inlet = {cases[i].field};
+        assert_fails(ps_input_column_set(&inlet, cases[i].field, cases[i].values, 2, &err),
                      cases[i].words);
         assert_int_equal(err.kind, PS_ERROR_USAGE);
     }

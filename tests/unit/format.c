@@ -167,13 +167,14 @@ static void sizes_that_disagree_with_their_chunk_are_damage(void **state)
     static const char *const contents[] = {"\4\0\0\0abcd", "\x08\0\0\0abcd", "\0\0\0\0abcd",
                                            "\2\0\0\0abcd"};
     struct ps_field list = {"x", .dtype = PS_I32, .form = PS_FORM_LIST};
-    struct ps_unpacker unpacker = {0};
+    struct ps_unpacker decompressor = {0};
     struct ps_chunk chunk = {0};
     struct ps_error err;
     for (size_t i = 0; i < PS_COUNT_OF(contents); i++) {
         struct ps_buffer packed = {0};
-        assert_succeeds(ps_pack(&packed, (struct ps_span){(const uint8_t *)contents[i], 8}, &err));
-        int result = ps_chunk_decode(&chunk, &unpacker, &(struct ps_schema){&list, 1},
+        assert_succeeds(
+            ps_zstd_compress(&packed, (struct ps_span){(const uint8_t *)contents[i], 8}, &err));
+        int result = ps_chunk_decode(&chunk, &decompressor, &(struct ps_schema){&list, 1},
                                      ps_buffer_span(&packed), 1, 0, &err);
         if (i == 0)
             assert_succeeds(result);
@@ -182,7 +183,7 @@ static void sizes_that_disagree_with_their_chunk_are_damage(void **state)
         ps_buffer_free(&packed);
     }
     ps_chunk_free(&chunk);
-    ps_unpacker_free(&unpacker);
+    ps_unpacker_free(&decompressor);
 }
 
 static const float *made_up_piece(void *context, const struct ps_piece *piece, struct ps_error *err)

@@ -127,7 +127,8 @@ static void evict(struct model *m, const struct ps_table_state *state, struct ps
     for (size_t k = 0; k < KEY_COUNT; k++) {
         size_t p = ps_partition_of(ps_key_hash(keys[k]));
         uint32_t stamp = m->keys[k].stamp;
-        bool is_gone = ps_age_is_below((struct ps_age){stamp, keys[k]}, state->floors[p]);
+        bool is_gone =
+            ps_lru_key_is_below((struct ps_lru_key){stamp, keys[k]}, state->watermarks[p]);
         if (stamp > 0 && rules.evict_after)
             require(is_gone ? version - stamp >= rules.evict_after
                             : version - stamp < rules.evict_after * 9 / 8);

@@ -18,7 +18,7 @@
 #include "runtime/worker/task_channel.h"
 
 struct ps_session_table {
-    struct ps_buffer first_keys, first_rows;
+    struct ps_buffer initial_keys, initial_rows;
     struct ps_sparse_gradient_sum gradient;
 };
 
@@ -29,7 +29,7 @@ struct ps_session {
     double wait_ms;
 
     struct ps_layout layout;
-    struct ps_buffer first_weights;
+    struct ps_buffer initial_weights;
     struct ps_session_table tables[PS_TABLES_MAX];
 
     /* The background thread's, once it runs. */
@@ -53,7 +53,7 @@ struct ps_session {
     size_t record_count, record_capacity;
     bool *is_pushed; /* by tensor */
     struct ps_dataset_client dataset_client;
-    struct ps_sampler *order;
+    struct ps_sampler *sampler;
     struct ps_records *data[PS_DATA_SET_COUNT];
     struct ps_sparse_gradient_sum distinct; /* numbers the keys of a pull */
     struct ps_row_set sets[PS_TABLES_MAX];
@@ -64,7 +64,7 @@ PS_MUST_CHECK int ps_session_start(struct ps_session *session, struct ps_error *
 
 /* session_declare.c */
 int ps_session_write_declaration(void *session, const struct ps_file *file, struct ps_error *err);
-void ps_session_drop_first_values(struct ps_session *session);
+void ps_session_free_initial_values(struct ps_session *session);
 /* Fails unless count floats are those of so many rows of that table. */
 PS_MUST_CHECK int ps_session_check_rows(const struct ps_session *session, int table,
                                         const uint64_t *keys, size_t key_count, const float *values,

@@ -1,4 +1,4 @@
-#include "api/fields.h"
+#include "api/field_info.h"
 
 #include "api/argument_check.h"
 
@@ -22,10 +22,10 @@ SAME(PS_TYPE_F64, PS_F64);
 SAME(PS_TYPE_I64, PS_I64);
 SAME(PS_TYPE_I64 + 1, PS_DTYPE_COUNT);
 
-int ps_fields_describe(const struct ps_schema *schema, int field, struct ps_field_info *info,
+int ps_field_info_fill(const struct ps_schema *schema, int field, struct ps_field_info *info,
                        struct ps_error *err)
 {
-    if (ps_misuse_check_number("field", field, schema->field_count, err) < 0)
+    if (ps_check_index("field", field, schema->field_count, err) < 0)
         return -1;
     const struct ps_field *f = &schema->fields[field];
     *info = (struct ps_field_info){.name = f->name,
@@ -39,7 +39,7 @@ int ps_fields_describe(const struct ps_schema *schema, int field, struct ps_fiel
     return 0;
 }
 
-int ps_fields_find(const struct ps_schema *schema, const char *name, struct ps_error *err)
+int ps_field_info_find(const struct ps_schema *schema, const char *name, struct ps_error *err)
 {
     int position = ps_schema_find(schema, name);
     if (position >= 0)
@@ -50,7 +50,7 @@ int ps_fields_find(const struct ps_schema *schema, const char *name, struct ps_e
     return -1;
 }
 
-int ps_fields_check_count(size_t record_count, struct ps_error *err)
+int ps_check_record_count(size_t record_count, struct ps_error *err)
 {
     if (record_count > PS_CALL_RECORDS_MAX)
         return ps_fail_usage(err, "%zu records at once are over the limit of %d", record_count,

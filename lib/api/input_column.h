@@ -3,7 +3,7 @@
 
 #include "schema/schema.h"
 
-struct ps_inlet {
+struct ps_input_column {
     const struct ps_field *wanted; /* by the model */
     const struct ps_field *given;  /* the same, or pixels that stand in for JPEG files */
     struct ps_values values;
@@ -11,13 +11,13 @@ struct ps_inlet {
 };
 
 /* For batches of up to capacity records. The field is borrowed. */
-PS_MUST_CHECK int ps_inlet_open(struct ps_inlet *inlet, struct ps_arena *arena,
-                                const struct ps_field *wanted, size_t capacity,
-                                struct ps_error *err);
+PS_MUST_CHECK int ps_input_column_open(struct ps_input_column *input, struct ps_arena *arena,
+                                       const struct ps_field *wanted, size_t capacity,
+                                       struct ps_error *err);
 
 /* Borrows the values. It fails unless they are `count` valid records of the field `given`. */
-PS_MUST_CHECK int ps_inlet_take(struct ps_inlet *inlet, const struct ps_field *given,
-                                struct ps_values values, size_t count, struct ps_error *err);
+PS_MUST_CHECK int ps_input_column_set(struct ps_input_column *input, const struct ps_field *given,
+                                      struct ps_values values, size_t count, struct ps_error *err);
 
 /* Fills `column` with count of the borrowed records, from `first` on. */
-void ps_inlet_cut(const struct ps_inlet *inlet, size_t first, size_t count);
+void ps_input_column_fill(const struct ps_input_column *input, size_t first, size_t count);

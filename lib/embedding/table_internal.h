@@ -12,48 +12,48 @@
 /* A candidate is a key that waits for admission, and its body is its frequency as a u32. */
 enum ps_entry_kind { PS_ROW, PS_CANDIDATE, PS_ENTRY_KIND_COUNT };
 
-struct ps_layer {
-    struct ps_layer *older;
-    uint64_t stamp; /* of the snapshot, as ps_rows_stamp_of gives it, or PS_PRESENT */
-    size_t pin_count;
+struct ps_overlay {
+    struct ps_overlay *older;
+    uint64_t total_step; /* of the snapshot, as ps_rows_stamp_of gives it, or PS_PRESENT */
+    size_t reference_count;
     struct ps_table_state state;
-    struct ps_chunks chunks[PS_ENTRY_KIND_COUNT];
-    struct ps_hash_partition shelves[PS_ENTRY_KIND_COUNT][PS_PARTITION_COUNT];
+    struct ps_item_pool pools[PS_ENTRY_KIND_COUNT];
+    struct ps_hash_partition partitions[PS_ENTRY_KIND_COUNT][PS_PARTITION_COUNT];
 };
 
 struct ps_rows {
-    const struct ps_table *table;
-    struct ps_row_rules rules;
+    const struct ps_table *spec;
+    struct ps_row_rules config;
     struct ps_row_form form;
     uint64_t random_key;
     size_t first_partition, end_partition;
-    struct ps_layer *present; /* then the snapshots' overlays, the newest first */
+    struct ps_overlay *current; /* then the snapshots' overlays, the newest first */
     bool is_full;
     uint64_t epoch, epoch_versions; /* as ps_rows_set_epoch last gave them, or 0 */
 
     bool has_loaded;
     uint64_t loaded_hash;
 
-    struct ps_senior *seniors; /* scratch room for choosing what to evict */
-    size_t senior_capacity;
+    struct ps_lru_item *lru_items; /* scratch room for choosing what to evict */
+    size_t lru_capacity;
 };
 
 /* A global step as entries store it. Rows go on ageing from where a warm start found them, though
  * the new job's steps start at 0. */
-static inline uint64_t ps_rows_stamp_of(const struct ps_rows *rows, uint64_t version)
+static inline uint64_t ps_total_step(const struct ps_rows *table, uint64_t version)
 {
-    return version == PS_PRESENT ? PS_PRESENT : rows->table->prior_versions + version;
+    return version == PS_PRESENT ? PS_PRESENT : table->spec->prior_versions + version;
 }
 
 /* table_snapshot.c */
-PS_MUST_CHECK struct ps_layer *ps_layer_new(struct ps_row_form form, size_t chunk_size,
-                                            struct ps_error *err);
-void ps_layer_free(struct ps_layer *layer);
+PS_MUST_CHECK struct ps_overlay *ps_overlay_new(struct ps_row_form form, size_t block_size,
+                                                struct ps_error *err);
+void ps_overlay_free(struct ps_overlay *overlay);
 
 /* Copies a current item to the newest snapshot, if that needs it. Call it before the item changes.
  */
-PS_MUST_CHECK int ps_rows_preserve(struct ps_rows *rows, enum ps_entry_kind kind,
-                                   const struct ps_record *record, struct ps_error *err);
+PS_MUST_CHECK int ps_overlay_preserve(struct ps_rows *table, enum ps_entry_kind kind,
+                                      const struct ps_hash_item *item, struct ps_error *err);
 
 /* table_eviction.c */
-PS_MUST_CHECK int ps_rows_evict(struct ps_rows *rows, uint64_t stamp, struct ps_error *err);
+PS_MUST_CHECK int ps_rows_evict(struct ps_rows *table, uint64_t total_step, struct ps_error *err);

@@ -1,0 +1,100 @@
+#include "api/input_column.h"
+
+#include "data/chunk.h"
+#include "image/transform.h"
+
+int ps_input_column_open(struct ps_input_column *input, struct ps_arena *arena,
+                         const struct ps_field *wanted, size_t capacity, struct ps_error *err)
+{
+    size_t size = wanted->form == PS_FORM_JPEG ? sizeof(struct ps_picture) : sizeof(struct ps_span);
+    if (wanted->form == PS_FORM_ARRAY)
+        size = ps_field_size(wanted);
+    *input =
+        (struct ps_input_column){wanted, .column = ps_arena_allocate(arena, capacity, size, err)};
+    return input->column ? 0 : -1;
+}
+
+static struct ps_span value_of(const struct ps_input_column *input, size_t record)
+{
+    const size_t *offsets = input->values.offsets;
+    size_t size = offsets ? offsets[record + 1] - offsets[record] : ps_field_size(input->given);
+    const uint8_t *data = input->values.data;
+    return (struct ps_span){data + (offsets ? offsets[record] : record * size), size};
+}
+
+static int check_varying(const struct ps_input_column *input, size_t record, struct ps_error *err)
+{
+    const size_t *offsets = input->values.offsets + record;
+    if (offsets[0] > offsets[1] || offsets[1] > input->values.size)
+        return ps_fail(err, "its offsets %zu and %zu do not rise within the %zu bytes", offsets[0],
+                       offsets[1], input->values.size);
+    struct ps_cursor texts = {value_of(input, record)};
+    if (texts.rest.size > PS_RECORD_SIZE_MAX)
+        return ps_fail(err, "its %zu bytes are over the limit of %zu", texts.rest.size,
+                       PS_RECORD_SIZE_MAX);
+    if (texts.rest.size % ps_dtype_size(input->given->dtype) != 0)
+        return ps_fail(err, "its %zu bytes are not a whole number of %s", texts.rest.size,
+                       ps_dtype_name(input->given->dtype));
+    while (input->given->form == PS_FORM_TEXTS && texts.rest.size > 0 && !texts.failed)
+        ps_get_span(&texts);
+    return texts.failed ? ps_fail(err, "the sizes of its texts do not add up") : 0;
+}
+
+static int check_record(const struct ps_input_column *input, size_t record, struct ps_error *err)
+{
+    if (input->values.offsets)
+        return check_varying(input, record, err);
+    int32_t label;
+    memcpy(&label, value_of(input, record).data, sizeof label);
+    return ps_label_check(input->wanted, label, err);
+}
+
+static int check(const struct ps_input_column *input, size_t count, struct ps_error *err)
+{
+    const struct ps_field *field = input->given;
+    const struct ps_values *values = &input->values;
+    bool is_array = field->form == PS_FORM_ARRAY;
+    if (!values->data)
+        return ps_fail(err, "its data is NULL");
+    if (count > 0 && is_array == (values->offsets != NULL))
+        return ps_fail(err, "it is %s, which %s offsets", ps_field_type(field).text,
+                       is_array ? "takes no" : "needs");
+    if (is_array && values->size != count * ps_field_size(field))
+        return ps_fail(err, "%zu records of %s have %zu bytes, not %zu", count,
+                       ps_field_type(field).text, count * ps_field_size(field), values->size);
+    for (size_t i = 0; (!is_array || field->role == PS_FIELD_LABEL) && i < count; i++)
+        if (check_record(input, i, err) < 0)
+            return ps_fail_within(err, "record %zu", i);
+    return 0;
+}
+
+int ps_input_column_set(struct ps_input_column *input, const struct ps_field *given,
+                        struct ps_values values, size_t count, struct ps_error *err)
+{
+    values.data = values.size == 0 ? "" : values.data;
+    input->given = given;
+    input->values = values;
+    if (check(input, count, err) == 0)
+        return 0;
+    err->kind = PS_ERROR_USAGE;
+    return ps_fail_within(err, "the input `%s`", given->name);
+}
+
+/* Arrays are copied, as the caller's need not be aligned. */
+void ps_input_column_fill(const struct ps_input_column *input, size_t first, size_t count)
+{
+    const struct ps_shape *shape = input->values.offsets ? NULL : &input->given->shape;
+    if (input->wanted->form == PS_FORM_ARRAY)
+        memcpy(input->column, value_of(input, first).data, count * ps_field_size(input->wanted));
+    else if (input->wanted->form == PS_FORM_JPEG)
+        for (size_t i = 0; i < count; i++)
+            ((struct ps_picture *)input->column)[i] =
+                (struct ps_picture){.bytes = value_of(input, first + i),
+                                    .shape = shape,
+                                    .shard = "the batch",
+                                    .record = first + i,
+                                    .may_be_turned = true};
+    else
+        for (size_t i = 0; i < count; i++)
+            ((struct ps_span *)input->column)[i] = value_of(input, first + i);
+}

@@ -1,0 +1,29 @@
+/* File names and section tags of the checkpoint format, which its writer and its reader share. */
+#pragma once
+
+#include "checkpoint/manifest.h"
+#include "container/section.h"
+
+#define PS_TAG_PIECE PS_TAG('P', 'I', 'E', 'C')
+#define PS_MANIFEST_FILE "manifest"
+#define PS_PART_FILE "part-%zu"
+#define PS_ROW_FILE "rows-%ju"
+
+enum { PS_PIECE_META_SIZE = 12 };
+
+static inline void ps_piece_meta(uint8_t meta[PS_PIECE_META_SIZE], const struct ps_piece *chunk)
+{
+    ps_store_integer(meta, chunk->plane, 4);
+    ps_store_integer(meta + 4, chunk->slice.first, 8);
+}
+
+static inline bool ps_piece_starts_part(const struct ps_manifest *m, const struct ps_piece *chunk)
+{
+    return chunk->plane == 0 &&
+           chunk->slice.first == (chunk->part ? m->part_ends[chunk->part - 1] : 0);
+}
+
+static inline bool ps_piece_ends_part(const struct ps_manifest *m, const struct ps_piece *chunk)
+{
+    return chunk->plane + 1 == m->plane_count && chunk->slice.end == m->part_ends[chunk->part];
+}
