@@ -8,7 +8,7 @@
 #include <locale.h>
 
 /* Gives this thread the C locale, in which models and options write their numbers. Pass the result
- * to ps_guest_leave. */
+ * to ps_c_locale_leave. */
 locale_t ps_c_locale_enter(void);
 void ps_c_locale_leave(locale_t before);
 

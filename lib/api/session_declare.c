@@ -86,8 +86,8 @@ int ps_session_add_table(struct ps_session *s, const char *name, size_t width, d
 int ps_session_check_rows(const struct ps_session *s, int table, const uint64_t *keys,
                           size_t key_count, const float *values, size_t count, struct ps_error *err)
 {
-    if (table < 0 || (size_t)table >= s->layout.table_count)
-        return ps_fail_usage(err, "there is no table %d", table);
+    if (ps_check_index("table", table, s->layout.table_count, err) < 0)
+        return -1;
     const struct ps_table *t = &s->layout.tables[table];
     if (count / t->width != key_count || count % t->width)
         return ps_fail_usage(err, "%zu rows of %s, of width %zu, are not %zu floats", key_count,

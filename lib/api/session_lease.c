@@ -154,15 +154,13 @@ struct ps_records *ps_session_data(struct ps_session *s, struct ps_error *err)
 static const struct ps_tensor *tensor_of(const struct ps_session *s, int number,
                                          const float *values, size_t count, struct ps_error *err)
 {
-    const struct ps_tensor *tensor =
-        number >= 0 && (size_t)number < s->layout.tensor_count ? &s->layout.tensors[number] : NULL;
-    if (!tensor)
-        ps_error_set(err, PS_ERROR_USAGE, "there is no tensor %d", number);
-    else if (!values || count != ps_shape_count(&tensor->shape))
-        ps_error_set(err, PS_ERROR_USAGE, "%s has %zu floats, and was given %zu", tensor->name,
-                     ps_shape_count(&tensor->shape), values ? count : 0);
-    else
+    if (ps_check_index("tensor", number, s->layout.tensor_count, err) < 0)
+        return NULL;
+    const struct ps_tensor *tensor = &s->layout.tensors[number];
+    if (values && count == ps_shape_count(&tensor->shape))
         return tensor;
+    ps_error_set(err, PS_ERROR_USAGE, "%s has %zu floats, and was given %zu", tensor->name,
+                 ps_shape_count(&tensor->shape), values ? count : 0);
     return NULL;
 }
 

@@ -55,24 +55,19 @@ int ps_snapshot_tensor_count(const struct ps_snapshot *snapshot, struct ps_error
     return PS_IS_NULL(snapshot, err) ? -1 : (int)snapshot->manifest.layout.tensor_count;
 }
 
-static const struct ps_tensor *tensor_at(const struct ps_snapshot *s, int tensor,
-                                         struct ps_error *err)
+static int check_tensor(const struct ps_snapshot *s, int tensor, struct ps_error *err)
 {
-    const struct ps_layout *layout = &s->manifest.layout;
-    if (ps_check_index("tensor", tensor, layout->tensor_count, err) < 0)
-        return NULL;
-    return &layout->tensors[tensor];
+    return ps_check_index("tensor", tensor, s->manifest.layout.tensor_count, err);
 }
 
 int ps_snapshot_tensor(const struct ps_snapshot *snapshot, int tensor, struct ps_tensor_info *info,
                        struct ps_error *err)
 {
     err = PS_ERROR_OR_SPARE(err);
-    if (PS_IS_NULL(snapshot, err) || PS_IS_NULL(info, err))
+    if (PS_IS_NULL(snapshot, err) || PS_IS_NULL(info, err) ||
+        check_tensor(snapshot, tensor, err) < 0)
         return -1;
-    const struct ps_tensor *t = tensor_at(snapshot, tensor, err);
-    if (!t)
-        return -1;
+    const struct ps_tensor *t = &snapshot->manifest.layout.tensors[tensor];
     *info = (struct ps_tensor_info){.name = t->name,
                                     .is_statistic = t->kind == PS_TENSOR_STATISTIC,
                                     .rank = t->shape.rank,
@@ -96,11 +91,10 @@ int ps_snapshot_read(const struct ps_snapshot *snapshot, int tensor, float *valu
                      size_t value_count, struct ps_error *err)
 {
     err = PS_ERROR_OR_SPARE(err);
-    if (PS_IS_NULL(snapshot, err) || PS_IS_NULL(values, err))
+    if (PS_IS_NULL(snapshot, err) || PS_IS_NULL(values, err) ||
+        check_tensor(snapshot, tensor, err) < 0)
         return -1;
-    const struct ps_tensor *t = tensor_at(snapshot, tensor, err);
-    if (!t)
-        return -1;
+    const struct ps_tensor *t = &snapshot->manifest.layout.tensors[tensor];
     if (value_count != ps_shape_count(&t->shape))
         return ps_fail_usage(err, "`%s` has %zu floats, and there is room for %zu", t->name,
                              ps_shape_count(&t->shape), value_count);
@@ -114,23 +108,18 @@ int ps_snapshot_table_count(const struct ps_snapshot *snapshot, struct ps_error 
     return PS_IS_NULL(snapshot, err) ? -1 : (int)snapshot->manifest.layout.table_count;
 }
 
-static const struct ps_frozen_table *table_at(const struct ps_snapshot *s, int table,
-                                              struct ps_error *err)
+static int check_table(const struct ps_snapshot *s, int table, struct ps_error *err)
 {
-    if (ps_check_index("table", table, s->manifest.layout.table_count, err) < 0)
-        return NULL;
-    return ps_weights_table(s->loaded, (size_t)table);
+    return ps_check_index("table", table, s->manifest.layout.table_count, err);
 }
 
 int ps_snapshot_table(const struct ps_snapshot *snapshot, int table, struct ps_table_info *info,
                       struct ps_error *err)
 {
     err = PS_ERROR_OR_SPARE(err);
-    if (PS_IS_NULL(snapshot, err) || PS_IS_NULL(info, err))
+    if (PS_IS_NULL(snapshot, err) || PS_IS_NULL(info, err) || check_table(snapshot, table, err) < 0)
         return -1;
-    const struct ps_frozen_table *rows = table_at(snapshot, table, err);
-    if (!rows)
-        return -1;
+    const struct ps_frozen_table *rows = ps_weights_table(snapshot->loaded, (size_t)table);
     *info = (struct ps_table_info){snapshot->manifest.layout.tables[table].name, rows->width,
                                    rows->count};
     return 0;
@@ -151,11 +140,10 @@ int64_t ps_snapshot_list(const struct ps_snapshot *snapshot, int table, size_t f
                          uint64_t *keys, size_t key_count, struct ps_error *err)
 {
     err = PS_ERROR_OR_SPARE(err);
-    if (PS_IS_NULL(snapshot, err) || (key_count > 0 && PS_IS_NULL(keys, err)))
+    if (PS_IS_NULL(snapshot, err) || (key_count > 0 && PS_IS_NULL(keys, err)) ||
+        check_table(snapshot, table, err) < 0)
         return -1;
-    const struct ps_frozen_table *rows = table_at(snapshot, table, err);
-    if (!rows)
-        return -1;
+    const struct ps_frozen_table *rows = ps_weights_table(snapshot->loaded, (size_t)table);
     size_t count = first < rows->count ? PS_MIN(key_count, rows->count - first) : 0;
     if (count > 0)
         memcpy(keys, rows->keys + first, count * sizeof *keys);
@@ -168,11 +156,10 @@ int64_t ps_snapshot_look_up(const struct ps_snapshot *snapshot, int table, const
 {
     err = PS_ERROR_OR_SPARE(err);
     if (PS_IS_NULL(snapshot, err) ||
-        (key_count > 0 && (PS_IS_NULL(keys, err) || PS_IS_NULL(values, err))))
+        (key_count > 0 && (PS_IS_NULL(keys, err) || PS_IS_NULL(values, err))) ||
+        check_table(snapshot, table, err) < 0)
         return -1;
-    const struct ps_frozen_table *rows = table_at(snapshot, table, err);
-    if (!rows)
-        return -1;
+    const struct ps_frozen_table *rows = ps_weights_table(snapshot->loaded, (size_t)table);
     if (value_count % rows->width != 0 || value_count / rows->width != key_count)
         return ps_fail_usage(
             err, "%zu rows of `%s` have %zu floats each, and there is room for %zu in all",

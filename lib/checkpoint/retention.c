@@ -104,28 +104,20 @@ static int read_best_of_manifests(uint64_t *best, struct ps_location run,
 /* The link, the file and the manifests may each be missing or behind: a copy drops the link, a
  * crash comes between a save and the file, and a step may be evaluated after it was saved. The best
  * step only moves forward, so the highest wins. */
-static int find_best(uint64_t *best, struct ps_location run, struct ps_versions versions,
-                     struct ps_arena *arena, struct ps_error *err)
+int ps_run_find_best(uint64_t *best, struct ps_location run, struct ps_error *err)
 {
-    uint64_t linked = read_best_link(run, arena), noted = read_best_file(run, arena), saved;
-    if (read_best_of_manifests(&saved, run, versions, arena, err) < 0)
-        return -1;
+    struct ps_arena arena = {0};
+    struct ps_versions versions;
+    uint64_t linked = read_best_link(run, &arena), noted = read_best_file(run, &arena), saved = 0;
+    int result = ps_run_list_at(&versions, &arena, run, err);
+    if (result == 0)
+        result = read_best_of_manifests(&saved, run, versions, &arena, err);
     *best = 0;
-    for (size_t i = 0; i < versions.count; i++) {
+    for (size_t i = 0; result == 0 && i < versions.count; i++) {
         uint64_t version = versions.items[i];
         if (version == linked || version == noted || version == saved)
             *best = version;
     }
-    return 0;
-}
-
-int ps_run_find_best(uint64_t *version, struct ps_location run, struct ps_error *err)
-{
-    struct ps_arena arena = {0};
-    struct ps_versions versions;
-    int result = ps_run_list_at(&versions, &arena, run, err);
-    if (result == 0)
-        result = find_best(version, run, versions, &arena, err);
     ps_arena_free(&arena);
     return result;
 }
@@ -152,8 +144,7 @@ static int prune(struct ps_location run, size_t keep_count, uint64_t trained_ver
 {
     struct ps_versions versions;
     uint64_t best;
-    if (ps_run_list_at(&versions, arena, run, err) < 0 ||
-        find_best(&best, run, versions, arena, err) < 0)
+    if (ps_run_list_at(&versions, arena, run, err) < 0 || ps_run_find_best(&best, run, err) < 0)
         return -1;
     size_t regular_count = 0;
     for (size_t i = versions.count; i-- > 0;) {

@@ -72,13 +72,6 @@ static void add_own_row_file(struct ps_manifest *m)
         m->row_files.items[m->row_files.count++] = (struct ps_row_file){m->identity, m->version};
 }
 
-static int release(struct writer *w, int result)
-{
-    ps_sections_free(&w->sections);
-    ps_buffer_free(&w->bytes);
-    return result;
-}
-
 int ps_checkpoint_write_stream(const struct ps_file *file, const struct ps_manifest *manifest,
                                struct ps_checkpoint_source source, struct ps_error *err)
 {
@@ -91,7 +84,9 @@ int ps_checkpoint_write_stream(const struct ps_file *file, const struct ps_manif
         result = write_part(&w, err);
     if (result == 0 && whole.row_files.count > 0)
         result = write_rows(&w, err);
-    return release(&w, result);
+    ps_sections_free(&w.sections);
+    ps_buffer_free(&w.bytes);
+    return result;
 }
 
 /* Messages name the checkpoint, as the temporary folder will be gone. Without `write` the file is
@@ -177,5 +172,7 @@ int ps_checkpoint_write_folder(struct ps_location run, struct ps_manifest *manif
     else if (ps_location_exists(temporary) && ps_location_remove_folder(temporary, &ignored) < 0)
         ps_error_append(err, "; %s is left over", temporary.name);
     ps_arena_free(&arena);
-    return release(&w, result);
+    ps_sections_free(&w.sections);
+    ps_buffer_free(&w.bytes);
+    return result;
 }

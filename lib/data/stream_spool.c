@@ -27,8 +27,9 @@ struct path {
 
 struct ps_spool {
     char folder[PATH_MAX]; /* for messages */
-    struct ps_file held;   /* that folder */
-    pthread_mutex_t lock;  /* of the state and the entries */
+    struct path end_path;
+    struct ps_file held;  /* the folder */
+    pthread_mutex_t lock; /* of the state and the entries */
     struct ps_spool_state state;
     struct entry *entries;
     size_t entry_count, capacity;
@@ -55,13 +56,6 @@ static struct path segment_path(const struct ps_spool *s, uint64_t segment)
 {
     struct path path;
     snprintf(path.text, sizeof path.text, "%s/%020ju", s->folder, (uintmax_t)segment);
-    return path;
-}
-
-static struct path end_path(const struct ps_spool *s)
-{
-    struct path path;
-    snprintf(path.text, sizeof path.text, "%s/" END_FILE, s->folder);
     return path;
 }
 
@@ -123,15 +117,14 @@ static int recover_segment(struct ps_spool *s, const char *name, struct ps_error
 static int read_length(const struct ps_spool *s, struct ps_arena *arena, uint64_t *length,
                        struct ps_error *err)
 {
-    struct path path = end_path(s);
     struct ps_span line;
-    if (ps_location_read(&line, arena, locate(s, &path), LENGTH_SIZE_MAX, err) < 0)
+    if (ps_location_read(&line, arena, locate(s, &s->end_path), LENGTH_SIZE_MAX, err) < 0)
         return -1;
     char *text = (char *)line.data;
     text[strcspn(text, "\n")] = '\0';
     if (*text && (!ps_text_to_count(text, length) || *length < s->state.record_count))
         return ps_fail_damaged(err, "%s is damaged: it does not hold the stream's length",
-                               path.text);
+                               s->end_path.text);
     return 0;
 }
 
@@ -150,8 +143,7 @@ static int recover(struct ps_spool *s, uint64_t position, struct ps_error *err)
     int result = ps_location_list(&names, &arena, folder_of(s), err);
     for (size_t i = 0; result == 0 && i < names.count; i++)
         result = recover_segment(s, names.items[i], err);
-    struct path end = end_path(s);
-    s->state.has_ended = ps_location_exists(locate(s, &end));
+    s->state.has_ended = ps_location_exists(locate(s, &s->end_path));
     /* If the machine went down, the job may have trained on more than the disk has. */
     uint64_t length = PS_MAX(s->state.record_count, s->state.has_ended ? 0 : position);
     if (result == 0 && s->state.has_ended)
@@ -176,6 +168,7 @@ struct ps_spool *ps_spool_open(struct ps_location folder, const struct ps_schema
     if (!s)
         return NULL;
     snprintf(s->folder, sizeof s->folder, "%s", folder.name);
+    snprintf(s->end_path.text, sizeof s->end_path.text, "%s/" END_FILE, s->folder);
     pthread_mutex_init(&s->lock, NULL);
     s->sections.file = PS_FILE_CLOSED;
     s->builder.schema = schema;
@@ -237,9 +230,8 @@ static int open_segment(struct ps_spool *s, struct ps_error *err)
  */
 static int remove_end(const struct ps_spool *s, struct ps_error *err)
 {
-    struct path path = end_path(s);
-    if (ps_location_unlink(locate(s, &path)) < 0 && errno != ENOENT)
-        return ps_fail_errno(err, "cannot remove %s", path.text);
+    if (ps_location_unlink(locate(s, &s->end_path)) < 0 && errno != ENOENT)
+        return ps_fail_errno(err, "cannot remove %s", s->end_path.text);
     return ps_location_sync(folder_of(s), err);
 }
 

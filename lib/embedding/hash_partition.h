@@ -62,7 +62,7 @@ static inline uint32_t ps_hash_partition_after(const struct ps_hash_partition *p
     return bucket + 1 == part->bucket_count ? 0 : bucket + 1;
 }
 
-/* The item's number, or PS_NOT_ON_HASH_PARTITION. Without checks_key it reads only the index, and
+/* The item's number, or PS_KEY_NOT_FOUND. Without checks_key it reads only the index, and
  * may name another key's item. */
 static inline uint32_t ps_hash_partition_find(const struct ps_hash_partition *part,
                                               const struct ps_item_pool *pool, uint64_t key,

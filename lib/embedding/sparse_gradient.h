@@ -27,7 +27,7 @@ struct ps_sparse_gradient_sum {
 void ps_sparse_gradient_sum_clear(struct ps_sparse_gradient_sum *sum);
 void ps_sparse_gradient_sum_free(struct ps_sparse_gradient_sum *sum);
 
-/* A key's row number in the sum, or PS_NOT_ON_HASH_PARTITION. */
+/* A key's row number in the sum, or PS_KEY_NOT_FOUND. */
 uint32_t ps_sparse_gradient_sum_find(const struct ps_sparse_gradient_sum *sum, uint64_t key);
 
 /* Adds the set's gradient times share, and its frequencies, which count as 1 if it has none. */

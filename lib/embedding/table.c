@@ -54,7 +54,7 @@ bool ps_rows_hold(const struct ps_rows *t, const uint64_t *keys, size_t count)
     return true;
 }
 
-/* NULL for PS_NOT_ON_HASH_PARTITION. */
+/* NULL for PS_KEY_NOT_FOUND. */
 static inline struct ps_hash_item *item_at(const struct ps_hash_partition *part,
                                            const struct ps_item_pool *pool, uint32_t number)
 {
@@ -252,11 +252,9 @@ int ps_rows_apply(struct ps_rows *t, const struct ps_row_set *set, double rate, 
                   uint64_t version, struct ps_error *err)
 {
     uint64_t total_step = ps_total_step(t, version);
-    if (version > PS_LAST_USED_MAX)
-        return ps_fail(err, "a job with embedding tables is limited to %u steps", PS_LAST_USED_MAX);
     if (total_step > PS_LAST_USED_MAX)
         return ps_fail(err,
-                       "a chain of warm starts with embedding tables is limited to %u steps; "
+                       "embedding tables are limited to %u steps, with those before a warm start; "
                        "--init-weights-only starts the count anew",
                        PS_LAST_USED_MAX);
     if (t->spec->is_frozen)

@@ -1,9 +1,9 @@
 /* What table.c, which reads and updates, shares with table_snapshot.c and table_eviction.c.
  *
- * The current entries are one ps_layer. Each snapshot has another as a copy-on-write overlay, which
- * takes the entries that change or are evicted while it is the newest snapshot. So a snapshot's
- * entry for a key is the one whose last use is no later than the snapshot, in the current entries
- * or in the overlays from that snapshot on. */
+ * The current entries are one ps_overlay. Each snapshot has another as a copy-on-write overlay,
+ * which takes the entries that change or are evicted while it is the newest snapshot. So a
+ * snapshot's entry for a key is the one whose last use is no later than the snapshot, in the
+ * current entries or in the overlays from that snapshot on. */
 #pragma once
 
 #include "embedding/hash_partition.h"
@@ -14,7 +14,7 @@ enum ps_entry_kind { PS_ROW, PS_CANDIDATE, PS_ENTRY_KIND_COUNT };
 
 struct ps_overlay {
     struct ps_overlay *older;
-    uint64_t total_step; /* of the snapshot, as ps_rows_stamp_of gives it, or PS_PRESENT */
+    uint64_t total_step; /* of the snapshot, as ps_total_step gives it, or PS_PRESENT */
     size_t reference_count;
     struct ps_table_state state;
     struct ps_item_pool pools[PS_ENTRY_KIND_COUNT];
@@ -50,8 +50,7 @@ PS_MUST_CHECK struct ps_overlay *ps_overlay_new(struct ps_row_form form, size_t 
                                                 struct ps_error *err);
 void ps_overlay_free(struct ps_overlay *overlay);
 
-/* Copies a current item to the newest snapshot, if that needs it. Call it before the item changes.
- */
+/* Call this before a current item changes: it copies the item to a snapshot that needs it. */
 PS_MUST_CHECK int ps_overlay_preserve(struct ps_rows *table, enum ps_entry_kind kind,
                                       const struct ps_hash_item *item, struct ps_error *err);
 

@@ -122,7 +122,7 @@ const struct ps_option ps_job_option_table[] = {
      .traits = PS_OF_RECIPE},
 
     {"precision", PS_OPTION_CHOICE, AT(precision), PS_PRECISIONS,
-     "mixed precision: the type of matmul inputs; sums stay fp32", .initial = "fp32",
+     "mixed precision: the type of products; sums stay fp32", .initial = "fp32",
      .traits = PS_FIXED},
     {"wire", PS_OPTION_CHOICE, AT(wire), PS_WIRE_PRECISIONS,
      "the type of weights and gradients on the network", .initial = "fp32", .traits = PS_FIXED},
@@ -132,7 +132,7 @@ const struct ps_option ps_job_option_table[] = {
     {"keep", PS_OPTION_COUNT, AT(keep), "N", "how many checkpoints to keep; 0 for all",
      .initial = "5", .high = 1e9},
     {"increments", PS_OPTION_COUNT, AT(increments), "N",
-     "incremental checkpoints (changed rows only) after a full one", .initial = "0",
+     "incremental checkpoints after each full one", .initial = "0",
      .high = PS_INCREMENTS_MAX},
     {"eval-every", PS_OPTION_INTERVAL, AT(eval_every), "N|TIME",
      "steps or time between evaluations, besides the last", .initial = "never"},

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "embedding/table.h"
+#include "infer/frozen_table.h"
 
 enum { WIDTH = 3, KEY_COUNT = 6000, VERSION_COUNT = 60, BATCH_KEYS = 700 };
 
@@ -220,6 +221,58 @@ static void sizes_are_read_as_people_write_them(void **state)
         require(!ps_text_to_size(bad[i], &size));
 }
 
+struct key_list {
+    uint64_t keys[300];
+    size_t next;
+    float row;
+};
+
+static int begin_keys(void *context, size_t number, struct ps_table_state *state,
+                      struct ps_error *err)
+{
+    state->decay = PS_NO_DECAY;
+    return 0;
+}
+
+static int next_key(void *context, struct ps_entry *entry, struct ps_error *err)
+{
+    struct key_list *list = context;
+    if (list->next == PS_COUNT_OF(list->keys))
+        return 0;
+    *entry = (struct ps_entry){.key = list->keys[list->next++], .row = (const uint8_t *)&list->row};
+    list->row = (float)entry->key;
+    return 1;
+}
+
+static int compare_hashes(const void *a, const void *b)
+{
+    uint64_t left = ps_key_hash(*(const uint64_t *)a), right = ps_key_hash(*(const uint64_t *)b);
+    return (left > right) - (left < right);
+}
+
+static void a_frozen_table_finds_keys_that_crowd_one_bucket(void **state)
+{
+    struct key_list list = {0};
+    uint64_t end = 1;
+    for (size_t count = 0; count < PS_COUNT_OF(list.keys); end++)
+        if (ps_key_hash(end) >> 56 == 0)
+            list.keys[count++] = end;
+    qsort(list.keys, PS_COUNT_OF(list.keys), sizeof *list.keys, compare_hashes);
+    struct ps_error err;
+    struct ps_frozen_table frozen = {0};
+    assert_succeeds(ps_frozen_table_load(&frozen,
+                                         (struct ps_entry_stream){&list, begin_keys, next_key}, 0,
+                                         (struct ps_row_form){.width = 1}, &err));
+    for (uint64_t key = 1; key < 2 * end; key++) {
+        float row;
+        bool is_held = key < end && ps_key_hash(key) >> 56 == 0;
+        assert_int_equal(ps_frozen_table_look_up(&frozen, &key, 1, &row, NULL), is_held);
+        assert_true(row == (is_held ? (float)key : 0));
+    }
+    ps_frozen_table_free(&frozen);
+}
+
 RUN_TESTS(TEST(decay_catches_up_on_the_steps_that_a_row_missed), TEST(ftrl_follows_the_paper),
+          TEST(a_frozen_table_finds_keys_that_crowd_one_bucket),
           TEST(pins_keep_their_version_through_admission_and_eviction),
           TEST(sizes_are_read_as_people_write_them))
