@@ -152,25 +152,10 @@ int ps_schema_merge(struct ps_schema *schema, const struct ps_schema *other, str
     return 0;
 }
 
-/* Whether the schema has anything that the encoding of shard format 1 cannot hold. */
-static bool needs_extension(const struct ps_schema *schema)
-{
-    for (size_t i = 0; i < schema->field_count; i++) {
-        const struct ps_field *f = &schema->fields[i];
-        if (f->spelling != PS_SPELLING_UNSTATED || f->form != PS_FORM_ARRAY ||
-            f->role == PS_FIELD_TARGET || f->dtype == PS_I64 || f->sources.count > 0)
-            return true;
-    }
-    return schema->origin.count > 0;
-}
-
 void ps_schema_put(struct ps_buffer *buffer, const struct ps_schema *schema)
 {
-    bool is_extended = needs_extension(schema);
-    if (is_extended) {
-        ps_put_u32(buffer, 0); /* marks format 2 and later, as no field count is 0 */
-        ps_settings_put(buffer, &schema->origin);
-    }
+    ps_put_u32(buffer, 0); /* marks format 2 and later, as no field count is 0 */
+    ps_settings_put(buffer, &schema->origin);
     ps_put_u32(buffer, schema->field_count);
     for (size_t i = 0; i < schema->field_count; i++) {
         const struct ps_field *field = &schema->fields[i];
@@ -181,10 +166,8 @@ void ps_schema_put(struct ps_buffer *buffer, const struct ps_schema *schema)
         ps_put_u32(buffer, field->class_count);
         ps_texts_put(buffer, (struct ps_texts){field->class_names,
                                                field->class_names ? field->class_count : 0});
-        if (is_extended) {
-            ps_put_u8(buffer, field->form | field->spelling << SPELLING_SHIFT);
-            ps_texts_put(buffer, field->sources);
-        }
+        ps_put_u8(buffer, field->form | field->spelling << SPELLING_SHIFT);
+        ps_texts_put(buffer, field->sources);
     }
 }
 
@@ -237,7 +220,6 @@ void ps_schema_get(struct ps_cursor *cursor, struct ps_arena *arena, struct ps_s
     for (size_t i = 0; i < schema->field_count && !cursor->failed; i++)
         get_field(cursor, arena, &schema->fields[i], is_extended);
     if (cursor->failed ||
-        !ps_cursor_require(cursor, ps_schema_record_size(schema) <= PS_RECORD_SIZE_MAX &&
-                                       is_extended == needs_extension(schema)))
+        !ps_cursor_require(cursor, ps_schema_record_size(schema) <= PS_RECORD_SIZE_MAX))
         schema->field_count = 0;
 }

@@ -98,5 +98,7 @@ PS_MUST_CHECK int ps_field_check_fit(const struct ps_field *found, const struct 
 PS_MUST_CHECK int ps_schema_merge(struct ps_schema *schema, const struct ps_schema *other,
                                   struct ps_error *err);
 
+/* Writes the newest encoding. The reader also takes that of shard format 1, which has no import
+ * options, forms or sources. */
 void ps_schema_put(struct ps_buffer *buffer, const struct ps_schema *schema);
 void ps_schema_get(struct ps_cursor *cursor, struct ps_arena *arena, struct ps_schema *schema);
