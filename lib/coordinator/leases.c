@@ -1,270 +1,297 @@
 #include "coordinator/state.h"
 
 #include "base/text.h"
+#include "coordinator/task_failures.h"
+#include "server/gradient_staging.h"
 
 #include <math.h>
 #include <stdio.h>
-#include <string.h>
 
 enum {
-    /* An idle worker takes over a task that has run this many times longer than is typical. */
-    STRAGGLE_FACTOR = 3,
-    STRAGGLE_MIN_MS = 250,
-    HOLDERS_MAX = 3,
+    STARVING_MIN_MS = 250,
+    /* A worker that fails leaves the task to the others for a while, longer each time. */
+    BACKOFF_MS = 100,
+    BACKOFF_MAX_MS = 5000,
 };
 
-void ps_leases_offer(struct ps_coordinator *c, struct ps_member *member)
+int ps_leases_open(struct ps_leases *l, const struct ps_job *job, struct ps_error *err)
 {
-    member->is_idle = true;
-    /* Those who have lanes stay in front of those who stand by. */
-    if (member->has_trained && member->failure_count == 0)
-        TAILQ_INSERT_HEAD(&c->idle, member, idle_link);
+    size_t lease_count = PS_MAX(job->pace.slot_count, job->options.workers);
+    size_t capacity = PS_MIN(256 + 16 * lease_count * job->pace.task_batches, PS_BATCHES_AHEAD_MAX);
+    TAILQ_INIT(&l->idle);
+    if (ps_task_queue_open(&l->training, capacity, err) < 0)
+        return -1;
+    return ps_task_queue_open(&l->validation, capacity, err);
+}
+
+void ps_leases_close(struct ps_leases *l)
+{
+    ps_task_queue_close(&l->training);
+    ps_task_queue_close(&l->validation);
+}
+
+void ps_leases_add_idle(struct ps_coordinator *c, struct ps_cluster_member *worker)
+{
+    worker->work.is_idle = true;
+    /* Workers that have chunks in their caches stay ahead of those that stand by. */
+    if (worker->work.has_trained && worker->work.failure_count == 0)
+        TAILQ_INSERT_HEAD(&c->leases.idle, worker, work.idle_link);
     else
-        TAILQ_INSERT_TAIL(&c->idle, member, idle_link);
+        TAILQ_INSERT_TAIL(&c->leases.idle, worker, work.idle_link);
 }
 
-static void engage(struct ps_coordinator *c, struct ps_member *member)
+static void remove_idle(struct ps_leases *l, struct ps_cluster_member *member)
 {
-    if (member->is_idle)
-        TAILQ_REMOVE(&c->idle, member, idle_link);
-    member->is_idle = false;
+    if (member->work.is_idle)
+        TAILQ_REMOVE(&l->idle, member, work.idle_link);
+    member->work.is_idle = false;
 }
 
-static void send_task(struct ps_coordinator *c, struct ps_member *member, enum ps_lease_kind kind,
-                      uint64_t task)
+static uint64_t grant(struct ps_coordinator *c, struct ps_cluster_member *member,
+                      enum ps_work_kind kind, struct ps_task_queue *queue, uint64_t task)
 {
-    engage(c, member);
-    member->lease = kind;
-    member->task = task;
-    member->attempt = ++c->attempt_count;
-    member->leased_at_ms = c->now_ms;
-    struct ps_message m = {PS_MSG_EVALUATE, .evaluate = {.attempt = member->attempt,
-                                                         .version = task,
-                                                         .record_count = c->job->scored_count}};
-    if (kind == PS_LEASE_TRAIN) {
-        m.type = PS_MSG_TRAIN;
-        m.train = (struct ps_msg_train){.attempt = member->attempt,
-                                        .version = c->position.version,
-                                        .batch = task,
-                                        .batch_count = member->batches_left,
-                                        .rate_scale =
-                                            ps_early_stopping_rate_scale(&c->position.steering)};
-        member->has_trained = true;
-        c->first_lease_at_ms = fmin(c->first_lease_at_ms, c->now_ms);
-        c->output.at_ms = fmin(c->output.at_ms, c->now_ms);
-        member->output.at_ms = fmin(member->output.at_ms, c->now_ms);
-    } else if (kind == PS_LEASE_SCORE && c->is_checking) {
-        m.type = PS_MSG_CHECK;
-        m.check = (struct ps_msg_check){.attempt = member->attempt,
-                                        .version = c->scoring_version,
-                                        .batch = c->trained_batch,
-                                        .record_count = ps_snapshots_score_records(c, task).end};
-    } else if (kind == PS_LEASE_SCORE) {
-        struct ps_slice records = ps_snapshots_score_records(c, task);
-        m.evaluate.version = c->scoring_version;
-        m.evaluate.first_record = records.first;
-        m.evaluate.record_count = records.end - records.first;
+    remove_idle(&c->leases, member);
+    member->work.kind = kind;
+    ps_task_lease_grant(&member->work.lease, queue, task, ++c->leases.last_attempt, c->now_ms);
+    return member->work.lease.attempt;
+}
+
+/* The batch that follows in the same slot of the sampler, if it is open. */
+static struct ps_task_queue_entry *open_follower(const struct ps_coordinator *c, uint64_t batch)
+{
+    uint64_t follower = ps_step_plan_follower(&c->job->pace, batch);
+    struct ps_task_queue_entry *entry = ps_task_queue_find(&c->leases.training, follower);
+    return entry && entry->holder_count == 0 ? entry : NULL;
+}
+
+static void lease_training(struct ps_coordinator *c, struct ps_cluster_member *worker,
+                           uint64_t batch)
+{
+    struct ps_member_work *work = &worker->work;
+    uint64_t attempt = grant(c, worker, PS_WORK_TRAIN, &c->leases.training, batch);
+    work->has_trained = true;
+    work->last_batch = batch;
+    for (; work->queued_count + 1 < c->job->pace.task_batches; work->queued_count++) {
+        struct ps_task_queue_entry *next = open_follower(c, work->last_batch);
+        if (!next)
+            break;
+        ps_task_queue_lease(&c->leases.training, next, c->now_ms);
+        work->last_batch = next->task;
     }
-    ps_port_send(&c->host.port, member->peer, m);
+    ps_job_stats_note_lease(c, &worker->stats);
+    struct ps_msg_train train = {.attempt = attempt,
+                                 .version = c->position.version,
+                                 .batch = batch,
+                                 .batch_count = 1 + work->queued_count,
+                                 .rate_scale = ps_early_stopping_rate_scale(&c->position.steering)};
+    ps_port_send(&c->callbacks.port, worker->peer,
+                 (struct ps_message){PS_MSG_TRAIN, .train = train});
 }
 
-static void lease(struct ps_coordinator *c, struct ps_member *member, enum ps_lease_kind kind,
-                  struct ps_task_queue_entry *entry)
+static void lease_validation(struct ps_coordinator *c, struct ps_cluster_member *worker,
+                             uint64_t task)
 {
-    const struct ps_step_plan *pace = &c->job->pace;
-    uint64_t first = entry->task, count_max = kind == PS_LEASE_TRAIN ? pace->task_batches : 1;
-    member->batches_left = 0;
-    do {
-        ps_task_queue_lease(&c->ledgers[kind], entry, c->now_ms);
-        member->last_batch = kind == PS_LEASE_TRAIN ? entry->task : member->last_batch;
-        entry = ps_task_queue_find(&c->ledgers[kind], ps_step_plan_follower(pace, entry->task));
-    } while (++member->batches_left < count_max && entry && entry->holder_count == 0);
-    send_task(c, member, kind, first);
+    uint64_t attempt = grant(c, worker, PS_WORK_VALIDATE, &c->leases.validation, task);
+    ps_port_send(&c->callbacks.port, worker->peer, ps_validation_message(c, task, attempt));
 }
 
-/* The next batch of the worker's own lane, whose chunks it has decoded already. */
-static struct ps_task_queue_entry *own_batch(const struct ps_coordinator *c,
-                                             const struct ps_member *member)
+/* A worker first gets the next batch of its own slot, whose chunks it has decoded already, unless
+ * that would run far ahead of the oldest open batch. */
+static void lease_for_locality(struct ps_coordinator *c)
 {
-    const struct ps_task_queue *task_queue = &c->ledgers[PS_LEASE_TRAIN];
-    uint64_t batch = ps_step_plan_follower(&c->job->pace, member->last_batch);
-    struct ps_task_queue_entry *entry =
-        member->has_trained ? ps_task_queue_find(task_queue, batch) : NULL;
-    bool is_near = batch <= TAILQ_FIRST(&task_queue->open)->task +
-                                4 * c->job->pace.slot_count * c->job->pace.task_batches;
-    return entry && entry->holder_count == 0 && is_near ? entry : NULL;
-}
-
-static void lease_own_batches(struct ps_coordinator *c)
-{
-    const struct ps_task_queue *task_queue = &c->ledgers[PS_LEASE_TRAIN];
-    struct ps_member *next = TAILQ_FIRST(&c->idle);
-    for (size_t left = c->job->pace.slot_count; left > 0 && next && !TAILQ_EMPTY(&task_queue->open);
-         left--) {
-        struct ps_member *member = next;
-        next = TAILQ_NEXT(member, idle_link);
-        struct ps_task_queue_entry *entry = own_batch(c, member);
-        if (entry)
-            lease(c, member, PS_LEASE_TRAIN, entry);
+    const struct ps_step_plan *plan = &c->job->pace;
+    const struct ps_task_queue_list *open = &c->leases.training.open;
+    struct ps_cluster_member *next = TAILQ_FIRST(&c->leases.idle);
+    for (size_t left = plan->slot_count; left > 0 && next && !TAILQ_EMPTY(open); left--) {
+        struct ps_cluster_member *worker = next;
+        next = TAILQ_NEXT(worker, work.idle_link);
+        const struct ps_task_queue_entry *entry = open_follower(c, worker->work.last_batch);
+        uint64_t batch_max = TAILQ_FIRST(open)->task + 4 * plan->slot_count * plan->task_batches;
+        if (worker->work.has_trained && entry && entry->task <= batch_max)
+            lease_training(c, worker, entry->task);
     }
 }
 
-static void lease_open(struct ps_coordinator *c, enum ps_lease_kind kind)
+/* Leases the open tasks, and then gives one straggler a backup worker. */
+static void lease_from(struct ps_coordinator *c, const struct ps_task_queue *queue,
+                       uint64_t tasks_per_lease,
+                       void (*lease)(struct ps_coordinator *, struct ps_cluster_member *, uint64_t))
 {
-    while (!TAILQ_EMPTY(&c->idle) && !TAILQ_EMPTY(&c->ledgers[kind].open))
-        lease(c, TAILQ_FIRST(&c->idle), kind, TAILQ_FIRST(&c->ledgers[kind].open));
-}
-
-static void relieve_straggler(struct ps_coordinator *c, enum ps_lease_kind kind)
-{
-    struct ps_task_queue_entry *entry = TAILQ_FIRST(&c->ledgers[kind].leased);
-    double batch_count = kind == PS_LEASE_TRAIN ? (double)c->job->pace.task_batches : 1;
-    double typical_ms = c->typical_ms[kind] > 0 ? c->typical_ms[kind] : c->job->options.lease_ms;
-    if (entry && !TAILQ_EMPTY(&c->idle) && entry->holder_count < HOLDERS_MAX &&
-        c->now_ms - entry->leased_at_ms >
-            STRAGGLE_FACTOR * typical_ms * batch_count + STRAGGLE_MIN_MS)
-        lease(c, TAILQ_FIRST(&c->idle), kind, entry);
+    while (!TAILQ_EMPTY(&c->leases.idle) && !TAILQ_EMPTY(&queue->open))
+        lease(c, TAILQ_FIRST(&c->leases.idle), TAILQ_FIRST(&queue->open)->task);
+    double usual_ms = queue->typical_ms > 0 ? queue->typical_ms : c->job->options.lease_ms;
+    const struct ps_task_queue_entry *straggler =
+        ps_task_queue_straggler(queue, usual_ms * (double)tasks_per_lease, c->now_ms);
+    if (straggler && !TAILQ_EMPTY(&c->leases.idle))
+        lease(c, TAILQ_FIRST(&c->leases.idle), straggler->task);
 }
 
 void ps_leases_dispatch(struct ps_coordinator *c)
 {
-    /* Scores come first, so that their pin is soon let go. */
-    if (c->is_scoring && !c->is_stopping) {
-        ps_task_queue_extend(&c->ledgers[PS_LEASE_SCORE], c->score_task_end);
-        lease_open(c, PS_LEASE_SCORE);
-        relieve_straggler(c, PS_LEASE_SCORE);
+    struct ps_leases *l = &c->leases;
+    /* Validation comes first, so that its snapshot is soon released. */
+    if (c->validation.is_running && !c->shutdown.is_stopping) {
+        ps_task_queue_extend(&l->validation, c->validation.task_end);
+        lease_from(c, &l->validation, 1, lease_validation);
     }
-    /* With no new leases the servers come to rest, and a slow worker's gradient is fresh. */
-    if (c->position.version < c->limit && c->starving_count == 0) {
-        ps_task_queue_extend(&c->ledgers[PS_LEASE_TRAIN],
-                             ps_step_plan_first_batch(&c->job->pace, c->limit));
-        lease_own_batches(c);
-        lease_open(c, PS_LEASE_TRAIN);
-        relieve_straggler(c, PS_LEASE_TRAIN);
+    /* With no new leases the servers come to rest, and a starving worker's gradient is fresh. */
+    if (c->position.version < c->steps.limit && l->starving_count == 0) {
+        ps_task_queue_extend(&l->training, ps_step_plan_first_batch(&c->job->pace, c->steps.limit));
+        lease_for_locality(c);
+        lease_from(c, &l->training, c->job->pace.task_batches, lease_training);
     }
-    if (c->side_count > 0 && c->side_car && c->side_car->is_ready &&
-        c->side_car->lease == PS_LEASE_NONE)
-        send_task(c, c->side_car, PS_LEASE_SIDE, c->side_queue[0]);
+    struct ps_cluster_member *sidecar = c->membership.sidecar;
+    if (c->sidecar.count > 0 && sidecar && sidecar->is_ready &&
+        sidecar->work.kind == PS_WORK_NONE) {
+        uint64_t version = c->sidecar.versions[0];
+        struct ps_msg_evaluate task = {.attempt = grant(c, sidecar, PS_WORK_SIDECAR, NULL, version),
+                                       .version = version,
+                                       .record_count = c->job->scored_count};
+        ps_port_send(&c->callbacks.port, sidecar->peer,
+                     (struct ps_message){PS_MSG_EVALUATE, .evaluate = task});
+    }
 }
 
-void ps_leases_note_starving(struct ps_coordinator *c, struct ps_member *member, bool is_starving)
+static void end_starving(struct ps_leases *l, struct ps_member_work *work)
 {
-    c->starving_count = c->starving_count + is_starving - member->is_starving;
-    member->is_starving = is_starving;
-    /* Should it be stuck, it holds the others up for no longer than it has had its batch. */
-    member->starves_until_ms = 2 * c->now_ms - member->leased_at_ms + STRAGGLE_MIN_MS;
+    if (work->is_starving)
+        l->starving_count--;
+    work->is_starving = false;
 }
 
-/* Lets go of all that the member holds. Returns the task that it was at, unless that is done. */
-static struct ps_task_queue_entry *release(struct ps_coordinator *c, struct ps_member *member)
+static void begin_starving(struct ps_coordinator *c, struct ps_member_work *work)
 {
-    struct ps_task_queue *task_queue = &c->ledgers[member->lease];
-    for (uint64_t task = member->task; member->batches_left > 0; member->batches_left--) {
-        struct ps_task_queue_entry *entry = ps_task_queue_find(task_queue, task);
+    if (!work->is_starving)
+        c->leases.starving_count++;
+    work->is_starving = true;
+    /* Should the worker be stuck, it holds the others up for no longer than it has had its batch.
+     */
+    work->starves_until_ms = 2 * c->now_ms - work->lease.leased_at_ms + STARVING_MIN_MS;
+}
+
+void ps_leases_tick(struct ps_coordinator *c, struct ps_cluster_member *member)
+{
+    if (c->now_ms >= member->work.backoff_until_ms) {
+        member->work.backoff_until_ms = NAN;
+        ps_leases_add_idle(c, member);
+    } else if (c->now_ms > member->work.starves_until_ms) {
+        end_starving(&c->leases, &member->work);
+    }
+}
+
+/* Releases all of a lease's tasks. Returns the one that the worker was at, unless that is done. */
+static struct ps_task_queue_entry *release(struct ps_coordinator *c, struct ps_member_work *work)
+{
+    struct ps_task_queue_entry *current = ps_task_lease_release(&work->lease);
+    for (uint64_t batch = work->lease.task; work->queued_count > 0; work->queued_count--) {
+        batch = ps_step_plan_follower(&c->job->pace, batch);
+        struct ps_task_queue_entry *entry = ps_task_queue_find(&c->leases.training, batch);
         if (entry)
-            ps_task_queue_release(task_queue, entry);
-        task = ps_step_plan_follower(&c->job->pace, task);
+            ps_task_queue_release(&c->leases.training, entry);
     }
-    return ps_task_queue_find(task_queue, member->task);
+    return current;
 }
 
-void ps_leases_withdraw(struct ps_coordinator *c, struct ps_member *member, enum ps_parting parting)
+void ps_leases_withdraw(struct ps_coordinator *c, struct ps_cluster_member *member,
+                        enum ps_departure departure)
 {
-    engage(c, member);
-    ps_leases_note_starving(c, member, false);
-    if (member->lease == PS_LEASE_TRAIN || member->lease == PS_LEASE_SCORE)
-        ps_retry_parting(c, member, release(c, member), parting);
-    else if (member->lease == PS_LEASE_SIDE && parting == PS_HUNG)
-        ps_retry_side_car_hang(c, member->task);
+    remove_idle(&c->leases, member);
+    end_starving(&c->leases, &member->work);
+    struct ps_task_queue_entry *entry = release(c, &member->work);
+    if (entry && departure != PS_DEPARTURE_DISMISSED)
+        ps_task_failures_note_departure(c, member, entry, departure);
+    else if (member->work.kind == PS_WORK_SIDECAR && departure == PS_DEPARTURE_HUNG)
+        ps_sidecar_note_hang(c, member->work.lease.task);
 }
 
-/* Only those who train have a say in the job's bits. */
-static void note_fingerprint(struct ps_position *position, const char *fingerprint)
+static void take_gradient(struct ps_coordinator *c, struct ps_cluster_member *worker,
+                          const struct ps_metrics *metrics, uint64_t staleness)
 {
-    if (!*position->fingerprint)
-        snprintf(position->fingerprint, sizeof position->fingerprint, "%.255s", fingerprint);
-    position->is_mixed |= strcmp(position->fingerprint, fingerprint) != 0;
+    struct ps_staleness *total = &c->leases.staleness;
+    if (c->job->options.mode == PS_ASYNC)
+        total->count++;
+    total->sum += staleness;
+    total->most = PS_MAX(total->most, staleness);
+    ps_throughput_add(&worker->stats.throughput, c, metrics->record_count, staleness);
+    ps_steps_note_fingerprint(c, worker->detail.text);
+    struct ps_event done = {.metrics = metrics, .who = worker->name, .staleness = &staleness};
+    ps_steps_take(c, worker->work.lease.task, worker->work.lease.attempt, done);
 }
 
-/* The first result counts; a later one finds its task done. */
-static void take_result(struct ps_coordinator *c, struct ps_member *member,
-                        const struct ps_metrics *metrics, uint64_t staleness)
+static void take_report(struct ps_coordinator *c, struct ps_cluster_member *member,
+                        const struct ps_msg_report *report, const struct ps_metrics *metrics)
 {
-    struct ps_task_queue *task_queue = &c->ledgers[member->lease];
-    struct ps_task_queue_entry *entry = ps_task_queue_find(task_queue, member->task);
-    if (!entry)
-        return;
-    ps_task_queue_finish(task_queue, entry);
-    double *typical_ms = &c->typical_ms[member->lease], taken_ms = c->now_ms - member->leased_at_ms;
-    *typical_ms = *typical_ms > 0 ? 0.8 * *typical_ms + 0.2 * taken_ms : fmax(taken_ms, 1e-3);
-    if (member->lease == PS_LEASE_SCORE) {
-        ps_snapshots_take_score(c, metrics);
-    } else {
-        note_fingerprint(&c->position, member->detail.text);
-        ps_output_rate_add(&member->output, c, metrics->record_count, staleness);
-        c->staleness.count += c->job->options.mode == PS_ASYNC;
-        c->staleness.sum += staleness;
-        c->staleness.most = PS_MAX(c->staleness.most, staleness);
-        ps_steps_take(
-            c, member->task, member->attempt,
-            (struct ps_event){.metrics = metrics, .who = member->name, .staleness = &staleness});
+    struct ps_member_work *work = &member->work;
+    char reason[1024];
+    ps_text_scrub(reason, sizeof reason, report->reason);
+    end_starving(&c->leases, work);
+    c->leases.staleness.refused_count += report->refusal_count;
+    if (work->kind == PS_WORK_SIDECAR) {
+        ps_sidecar_take_result(c, report->outcome == PS_TASK_DONE ? metrics : NULL, reason);
+    } else if (report->outcome == PS_TASK_DONE) {
+        bool is_first_result = ps_task_lease_finish(&work->lease, c->now_ms);
+        if (is_first_result && work->kind == PS_WORK_TRAIN)
+            take_gradient(c, member, metrics, report->staleness);
+        else if (is_first_result)
+            ps_validation_take_result(c, metrics);
+        work->failure_count = 0;
+        work->lease.leased_at_ms = c->now_ms;
+        if (work->queued_count > 0) {
+            work->queued_count--;
+            work->lease.task = ps_step_plan_follower(&c->job->pace, work->lease.task);
+            return;
+        }
+    } else if (report->outcome == PS_TASK_FAILED) {
+        work->failure_count++;
+        work->backoff_until_ms = c->now_ms + fmin(work->failure_count * BACKOFF_MS, BACKOFF_MAX_MS);
+        ps_task_failures_note_failure(c, member, release(c, work), reason);
+    } else if (release(c, work)) {
+        ps_task_failures_end_job(c, member, PS_ERROR_FAILED,
+                                 "a server has lost a global step that is still needed");
     }
+    ps_task_lease_release(&work->lease);
+    work->kind = PS_WORK_NONE;
+    if (member->role == PS_ROLE_WORKER && isnan(work->backoff_until_ms))
+        ps_leases_add_idle(c, member);
 }
 
-static bool read_metrics(const struct ps_coordinator *c, const struct ps_member *member,
+/* Returns whether the body is the metrics of exactly the task's records. */
+static bool read_metrics(const struct ps_coordinator *c, const struct ps_member_work *work,
                          struct ps_span body, struct ps_metrics *metrics)
 {
     struct ps_cursor cursor = {.rest = body};
     ps_metrics_get(&cursor, metrics);
-    uint64_t count = c->job->scored_count;
-    if (member->lease == PS_LEASE_SIDE) {
-        metrics->omitted_count = ps_snapshots_omitted_count(c);
-    } else if (member->lease == PS_LEASE_TRAIN) {
-        count = ps_step_plan_batch_records(&c->job->pace, member->task);
-    } else if (member->lease == PS_LEASE_SCORE) {
-        struct ps_slice records = ps_snapshots_score_records(c, member->task);
-        count = records.end - records.first;
+    if (!ps_cursor_finished(&cursor))
+        return false;
+    uint64_t task = work->lease.task;
+    if (work->kind == PS_WORK_TRAIN)
+        return metrics->record_count == ps_step_plan_batch_records(&c->job->pace, task);
+    if (work->kind == PS_WORK_SIDECAR) {
+        metrics->omitted_count = ps_validation_omitted_count(c->job);
+        return metrics->record_count == c->job->scored_count;
     }
-    /* A backup of a task may report after its score or its check is over. */
-    bool is_late =
-        member->lease == PS_LEASE_SCORE && (!c->is_scoring || member->task < c->first_score_task);
-    return ps_cursor_finished(&cursor) && (is_late || metrics->record_count == count);
+    /* A backup worker may report after its validation is over. */
+    if (!c->validation.is_running || task < c->validation.first_task)
+        return true;
+    struct ps_slice records = ps_validation_records(c, task);
+    return metrics->record_count == records.end - records.first;
 }
 
-static void take_report(struct ps_coordinator *c, struct ps_member *member,
-                        const struct ps_msg_report *report, const struct ps_metrics *metrics)
+bool ps_leases_take_message(struct ps_coordinator *c, struct ps_cluster_member *member,
+                            const struct ps_message *m)
 {
-    bool is_done = report->outcome == PS_TASK_DONE;
-    char why[1024];
-    ps_text_scrub(why, sizeof why, report->reason);
-    ps_leases_note_starving(c, member, false);
-    c->staleness.refused_count += report->refusal_count;
-    if (member->lease == PS_LEASE_SIDE) {
-        ps_snapshots_take_side_score(c, is_done ? metrics : NULL, why);
-    } else if (is_done) {
-        take_result(c, member, metrics, report->staleness);
-        member->failure_count = 0;
-        member->leased_at_ms = c->now_ms;
-        member->task = ps_step_plan_follower(&c->job->pace, member->task);
-        if (--member->batches_left > 0)
-            return;
-    } else if (report->outcome == PS_TASK_FAILED) {
-        ps_retry_failure(c, member, release(c, member), why);
-    } else if (release(c, member)) {
-        ps_retry_fail_job(c, member, "a server has lost a version that is still needed");
+    struct ps_member_work *work = &member->work;
+    if (m->type == PS_MSG_STARVING && work->kind == PS_WORK_TRAIN) {
+        begin_starving(c, work);
+        return true;
     }
-    member->lease = PS_LEASE_NONE;
-    if (member->role == PS_ROLE_WORKER && isnan(member->rests_until_ms))
-        ps_leases_offer(c, member);
-}
-
-bool ps_leases_report(struct ps_coordinator *c, struct ps_member *member,
-                      const struct ps_message *m)
-{
+    if (m->type == PS_MSG_PROGRESS)
+        return ps_task_lease_renew(&work->lease, m->progress.attempt, c->now_ms);
+    if (m->type != PS_MSG_REPORT ||
+        !ps_task_lease_renew(&work->lease, m->report.attempt, c->now_ms))
+        return false;
     struct ps_metrics metrics = {0};
-    bool is_valid =
-        member->lease != PS_LEASE_NONE && m->report.attempt == member->attempt &&
-        (m->report.outcome != PS_TASK_DONE || read_metrics(c, member, m->body, &metrics));
+    bool is_valid = m->report.outcome != PS_TASK_DONE || read_metrics(c, work, m->body, &metrics);
     if (is_valid)
         take_report(c, member, &m->report, &metrics);
     ps_metrics_clear(&metrics);

@@ -6,152 +6,162 @@
  * that it expects, so that they are told and do not wait for it. */
 enum { LATECOMER_MS = 3000 };
 
-void ps_coordinator_end(struct ps_coordinator *c, struct ps_ending ending)
+void ps_shutdown_end(struct ps_coordinator *c, struct ps_ending outcome)
 {
-    if (c->phase == PS_ENDED)
+    if (c->phase == PS_COORDINATOR_ENDED)
         return;
-    c->phase = PS_ENDED;
-    c->outcome = ending;
+    c->phase = PS_COORDINATOR_ENDED;
+    c->shutdown.outcome = outcome;
 }
 
-/* Handlers may still hold members when the job ends, so those go here. */
-void ps_shutdown_take_leave(struct ps_coordinator *c)
+void ps_shutdown_fail(struct ps_coordinator *c, const struct ps_error *failure)
 {
-    struct ps_message end =
-        ps_end_message(c->outcome.kind == PS_JOB_DONE ? NULL : &c->outcome.error);
-    for (size_t i = 0; i < c->member_capacity; i++) {
-        struct ps_member *member = c->members[i];
+    ps_shutdown_end(c, (struct ps_ending){PS_ROLE_FAILED, .error = *failure});
+}
+
+/* This is apart from ps_shutdown_end because the caller of that may still hold a member. */
+void ps_shutdown_tell_members(struct ps_coordinator *c)
+{
+    struct ps_shutdown *s = &c->shutdown;
+    bool is_done = s->outcome.kind == PS_JOB_DONE;
+    struct ps_message end = ps_end_message(is_done ? NULL : &s->outcome.error);
+    for (size_t i = 0; i < c->membership.capacity; i++) {
+        struct ps_cluster_member *member = c->membership.members[i];
         if (!member)
             continue;
-        if (c->outcome.kind != PS_ROLE_STOPPED)
-            ps_port_send(&c->host.port, member->peer, end);
-        c->told_worker_count += member->role == PS_ROLE_WORKER;
+        if (s->outcome.kind != PS_ROLE_STOPPED)
+            ps_port_send(&c->callbacks.port, member->peer, end);
+        if (member->role == PS_ROLE_WORKER)
+            s->told_worker_count++;
         ps_membership_dismiss(c, member);
     }
-    if (c->outcome.kind != PS_JOB_DONE || c->told_worker_count >= c->job->options.workers ||
-        c->now_ms - c->unsettled_at_ms > LATECOMER_MS)
-        c->ending = c->outcome;
+    if (!is_done || s->told_worker_count >= c->job->options.workers ||
+        c->now_ms - c->membership.changed_at_ms > LATECOMER_MS)
+        s->ending = s->outcome;
 }
 
-void ps_shutdown_begin_stop(struct ps_coordinator *c, struct ps_ending outcome)
+void ps_shutdown_begin(struct ps_coordinator *c, struct ps_ending outcome)
 {
-    if (c->is_stopping || c->phase == PS_ENDED)
+    if (c->shutdown.is_stopping || c->phase == PS_COORDINATOR_ENDED)
         return;
-    c->is_stopping = true;
-    c->outcome = outcome;
-    c->stopped_at_ms = c->now_ms;
+    c->shutdown.is_stopping = true;
+    c->shutdown.outcome = outcome;
+    c->shutdown.stopped_at_ms = c->now_ms;
 }
 
 void ps_coordinator_stop(struct ps_coordinator *c, int signal_number)
 {
-    ps_shutdown_begin_stop(c, (struct ps_ending){PS_ROLE_STOPPED, signal_number});
+    ps_shutdown_begin(c, (struct ps_ending){PS_ROLE_STOPPED, signal_number});
     ps_coordinator_advance(c);
 }
 
 void ps_coordinator_call_off(struct ps_coordinator *c)
 {
-    c->is_called_off |= !c->is_stopping && c->phase != PS_ENDED;
-    ps_shutdown_begin_stop(c, (struct ps_ending){PS_JOB_DONE});
+    if (!c->shutdown.is_stopping && c->phase != PS_COORDINATOR_ENDED)
+        c->shutdown.is_stop_requested = true;
+    ps_shutdown_begin(c, (struct ps_ending){PS_JOB_DONE});
     ps_coordinator_advance(c);
 }
 
 void ps_coordinator_give_up(struct ps_coordinator *c, const struct ps_error *failure)
 {
-    ps_shutdown_begin_stop(c, (struct ps_ending){PS_ROLE_FAILED, .error = *failure});
+    ps_shutdown_begin(c, (struct ps_ending){PS_ROLE_FAILED, .error = *failure});
     ps_coordinator_advance(c);
 }
 
 void ps_coordinator_fail(struct ps_coordinator *c, const struct ps_error *failure)
 {
-    ps_coordinator_end(c, (struct ps_ending){PS_ROLE_FAILED, .error = *failure});
+    ps_shutdown_fail(c, failure);
     ps_coordinator_advance(c);
 }
 
-void ps_shutdown_advance_stop(struct ps_coordinator *c)
+void ps_shutdown_advance(struct ps_coordinator *c)
 {
     ps_steps_pause(c);
-    c->wants = PS_WANT_SAVE;
-    if (c->limit == c->position.version) {
-        if (ps_snapshots_advance(c) && !c->is_saving)
-            ps_coordinator_end(c, c->outcome);
-    } else if (!c->is_saving &&
-               (c->ready_worker_count == 0 || ps_steps_have_stalled(c, c->stopped_at_ms))) {
-        ps_coordinator_report(
-            c, (struct ps_event){
-                   PS_EVENT_WARNING,
-                   .text =
-                       "no worker finished the batches under way, so no last checkpoint is saved"});
-        ps_coordinator_end(c, c->outcome);
+    if (c->steps.limit == c->position.version) {
+        if (ps_snapshots_advance(c) && !c->snapshots.is_saving)
+            ps_shutdown_end(c, c->shutdown.outcome);
+        return;
+    }
+    bool is_stuck = c->membership.ready_worker_count == 0 ||
+                    ps_steps_have_stalled(c, c->shutdown.stopped_at_ms);
+    if (is_stuck && !c->snapshots.is_saving) {
+        ps_coordinator_warn(
+            c, "no worker finished the batches under way, so no last checkpoint is saved");
+        ps_shutdown_end(c, c->shutdown.outcome);
     }
 }
 
 void ps_shutdown_finish(struct ps_coordinator *c)
 {
-    struct ps_ending outcome = {PS_JOB_DONE};
-    if (c->has_score && !isfinite(ps_metrics_loss(&c->score))) {
-        outcome.kind = PS_ROLE_FAILED;
-        ps_error_append(&outcome.error,
-                        "the final validation loss is not finite: training has diverged "
-                        "(lower --lr, or set --clip), or --valid holds a NaN");
-    }
-    ps_coordinator_end(c, outcome);
+    static const struct ps_error diverged = {
+        PS_ERROR_FAILED, "the final validation loss is not finite: training has diverged (lower "
+                         "--lr, or set --clip), or --valid holds a NaN"};
+    if (c->validation.has_result && !isfinite(ps_metrics_loss(&c->validation.result)))
+        ps_shutdown_fail(c, &diverged);
+    else
+        ps_shutdown_end(c, (struct ps_ending){PS_JOB_DONE});
 }
 
-void ps_shutdown_watch_for_absence(struct ps_coordinator *c)
+static void describe_absence(const struct ps_coordinator *c, struct ps_error *err)
 {
-    bool has_work = !ps_position_is_final(&c->position, c->job) || c->is_scoring;
-    bool lacks_workers = c->phase == PS_TRAINING && has_work && c->ready_worker_count == 0;
-    if (c->phase == PS_TRAINING && !lacks_workers)
-        c->waiting_since_ms = NAN;
-    else if (isnan(c->waiting_since_ms))
-        c->waiting_since_ms = c->now_ms;
-    /* Our own store is no missing peer just because --wait is shorter than its start. */
-    bool has_own_store = c->role_counts[PS_ROLE_FIRST_SERVER] > 0;
-    double limit_ms = has_own_store ? c->wait_ms : fmax(c->wait_ms, ps_job_patience_ms(c->job));
-    if (!(c->now_ms - c->waiting_since_ms > limit_ms) ||
-        (c->phase != PS_GATHERING && !lacks_workers))
-        return;
-
-    struct ps_ending outcome = {PS_ROLE_FAILED};
-    size_t server_count = c->role_counts[PS_ROLE_SERVER] + c->role_counts[PS_ROLE_FIRST_SERVER];
-    if (lacks_workers)
-        ps_error_set_timeout(&outcome.error, c->wait_ms, "there is no worker");
+    const size_t *counts = c->membership.role_counts;
+    size_t server_count = counts[PS_ROLE_SERVER] + counts[PS_ROLE_FIRST_SERVER];
+    if (c->phase == PS_COORDINATOR_TRAINING)
+        ps_error_set_timeout(err, c->wait_ms, "there is no worker");
     else if (server_count < c->job->options.servers)
-        ps_error_set_timeout(&outcome.error, c->wait_ms, "%zu of %ju servers are here",
-                             server_count, (uintmax_t)c->job->options.servers);
+        ps_error_set_timeout(err, c->wait_ms, "%zu of %ju servers are here", server_count,
+                             (uintmax_t)c->job->options.servers);
+    else if (*c->last_fault.text)
+        ps_error_set_timeout(err, c->wait_ms, "the servers cannot be set up");
     else
-        ps_error_set_timeout(&outcome.error, c->wait_ms,
-                             *c->last_fault.text ? "the servers cannot be set up"
-                                                 : "there is no side-car");
+        ps_error_set_timeout(err, c->wait_ms, "there is no sidecar evaluator");
     if (*c->last_fault.text)
-        ps_error_append(&outcome.error, "; the last fault was %s", c->last_fault.text);
-    ps_shutdown_begin_stop(c, outcome);
+        ps_error_append(err, "; the last fault was %s", c->last_fault.text);
+}
+
+void ps_shutdown_tick(struct ps_coordinator *c)
+{
+    struct ps_shutdown *s = &c->shutdown;
+    bool is_training = c->phase == PS_COORDINATOR_TRAINING;
+    bool has_work = !ps_coordinator_is_at_last_step(c) || c->validation.is_running;
+    if (is_training && (!has_work || c->membership.ready_worker_count > 0)) {
+        s->waiting_since_ms = NAN;
+        return;
+    }
+    s->waiting_since_ms = fmin(s->waiting_since_ms, c->now_ms);
+    /* Our own store is no missing peer just because --wait is shorter than its start. */
+    bool has_own_store = c->membership.role_counts[PS_ROLE_FIRST_SERVER] > 0;
+    double timeout_ms = has_own_store ? c->wait_ms : fmax(c->wait_ms, ps_job_patience_ms(c->job));
+    if (c->now_ms - s->waiting_since_ms > timeout_ms &&
+        (is_training || c->phase == PS_COORDINATOR_GATHERING)) {
+        struct ps_ending outcome = {PS_ROLE_FAILED};
+        describe_absence(c, &outcome.error);
+        ps_shutdown_begin(c, outcome);
+    }
 }
 
 const struct ps_ending *ps_coordinator_ending(const struct ps_coordinator *c)
 {
-    return &c->ending;
+    return &c->shutdown.ending;
 }
 
 void ps_coordinator_summarise(struct ps_coordinator *c, struct ps_summary *summary)
 {
-    *summary = (struct ps_summary){c->position, c->saved_version, c->staleness};
-    summary->is_called_off = c->is_called_off && c->outcome.kind == PS_JOB_DONE;
-    summary->has_stopped_early = c->position.version < c->job->pace.version_count &&
-                                 ps_position_is_final(&c->position, c->job);
-    if (c->ending.kind != PS_RUNNING && c->has_score) {
+    struct ps_validation *v = &c->validation;
+    *summary = (struct ps_summary){
+        .position = c->position,
+        .saved_version = c->snapshots.saved_version,
+        .staleness = c->leases.staleness,
+        .has_stopped_early =
+            c->position.version < c->job->pace.version_count && ps_coordinator_is_at_last_step(c),
+        .is_called_off = c->shutdown.is_stop_requested && c->shutdown.outcome.kind == PS_JOB_DONE};
+    ps_job_stats_summarise(&c->stats, summary);
+    if (c->shutdown.ending.kind != PS_RUNNING && v->has_result) {
         summary->has_score = true;
-        summary->scored_version = c->scored_version;
-        summary->score = c->score;
-        c->score = (struct ps_metrics){0};
-        c->has_score = false;
+        summary->scored_version = v->result_version;
+        summary->score = v->result;
+        v->result = (struct ps_metrics){0};
+        v->has_result = false;
     }
-    if (c->first_step_records == 0)
-        return;
-    summary->seconds = (c->last_step_at_ms - c->first_lease_at_ms) / 1e3;
-    double steady_seconds = (c->last_step_at_ms - c->first_step_at_ms) / 1e3;
-    if (steady_seconds > 0)
-        summary->records_per_second = (double)c->later_records / steady_seconds;
-    else if (summary->seconds > 0)
-        summary->records_per_second = (double)c->first_step_records / summary->seconds;
 }

@@ -1,107 +1,159 @@
 #include "coordinator/state.h"
 
 #include <math.h>
+#include <stdio.h>
 
-/* The share of the moving average that each version's loss gets, once there are enough. */
+/* The share of the moving average that each step's loss gets, once there are enough steps. */
 #define LOSS_WEIGHT 0.02
+
+bool ps_position_is_final(const struct ps_position *position, const struct ps_job *job)
+{
+    return position->version == job->pace.version_count ||
+           ps_early_stopping_has_stopped(&position->steering, &job->options);
+}
 
 double ps_position_rate(const struct ps_position *position, const struct ps_job *job,
                         uint64_t version)
 {
-    return ps_job_rate_of(job, job->options.lr * ps_early_stopping_rate_scale(&position->steering),
-                          version);
+    double scale = ps_early_stopping_rate_scale(&position->steering);
+    return ps_job_rate_of(job, job->options.lr * scale, version);
 }
 
-static void time_step(struct ps_coordinator *c, uint64_t record_count)
+void ps_steps_start(struct ps_coordinator *c)
 {
-    if (c->first_step_records == 0) {
-        c->first_step_records = record_count;
-        c->first_step_at_ms = c->now_ms;
-    } else {
-        c->later_records += record_count;
-    }
-    c->last_step_at_ms = c->now_ms;
-    ps_output_rate_add(&c->output, c, record_count, 0);
+    const struct ps_position *p = &c->position;
+    uint64_t first_batch = ps_step_plan_first_batch(&c->job->pace, p->version);
+    /* The final check computes a batch again. A skipped one would fail, and a stream's may be gone.
+     */
+    bool can_repeat = p->version > 0 && p->skipped_batch_count == 0 && !c->job->options.stream;
+    c->steps = (struct ps_steps){.limit = p->version,
+                                 .supplied_version = c->steps.supplied_version,
+                                 .has_trained_batch = can_repeat,
+                                 .trained_batch = can_repeat ? first_batch - 1 : 0,
+                                 .attempts = c->steps.attempts};
+    ps_task_queue_reset(&c->leases.training, first_batch);
 }
 
-static void count_version(struct ps_coordinator *c, struct ps_event step)
+void ps_coordinator_supply(struct ps_coordinator *c, uint64_t version)
+{
+    c->steps.supplied_version = version;
+    ps_coordinator_advance(c);
+}
+
+void ps_steps_note_fingerprint(struct ps_coordinator *c, const char *fingerprint)
 {
     struct ps_position *p = &c->position;
-    double loss = ps_metrics_loss(&c->step_metrics),
-           weight = fmax(LOSS_WEIGHT, 1 / (double)++p->version);
+    if (!*p->fingerprint)
+        snprintf(p->fingerprint, sizeof p->fingerprint, "%.255s", fingerprint);
+    if (strcmp(p->fingerprint, fingerprint) != 0)
+        p->is_mixed = true;
+}
+
+static void average_loss(struct ps_position *p, double loss)
+{
+    if (isnan(p->loss_average))
+        p->loss_average = loss;
+    else if (!isnan(loss)) /* else the whole step was skipped */
+        p->loss_average += fmax(LOSS_WEIGHT, 1 / (double)p->version) * (loss - p->loss_average);
+}
+
+static void count_step(struct ps_coordinator *c, struct ps_event event)
+{
+    struct ps_steps *s = &c->steps;
+    struct ps_position *p = &c->position;
+    p->version++;
     p->is_checked = false;
-    p->record_count += c->step_metrics.record_count;
-    p->skipped_batch_count += c->step_skipped_batches;
-    p->skipped_record_count += c->step_skipped_records;
-    c->step_skipped_batches = c->step_skipped_records = 0;
-    if (!isnan(loss)) /* else all of it was skipped */
-        p->loss_average =
-            isnan(p->loss_average) ? loss : p->loss_average + weight * (loss - p->loss_average);
-    time_step(c, c->step_metrics.record_count);
-    step.kind = PS_EVENT_STEP;
-    step.metrics = &c->step_metrics;
-    ps_coordinator_report(c, step);
-    ps_metrics_merge_totals(&c->epoch_metrics, &c->step_metrics);
-    c->step_metrics = (struct ps_metrics){0};
+    p->record_count += s->metrics.record_count;
+    p->skipped_batch_count += s->skipped_batch_count;
+    p->skipped_record_count += s->skipped_record_count;
+    s->skipped_batch_count = s->skipped_record_count = 0;
+    average_loss(p, ps_metrics_loss(&s->metrics));
+    ps_job_stats_note_step(c, s->metrics.record_count);
+    event.kind = PS_EVENT_STEP;
+    event.metrics = &s->metrics;
+    ps_coordinator_report(c, event);
+    ps_metrics_merge_totals(&s->epoch_metrics, &s->metrics);
+    s->metrics = (struct ps_metrics){0};
     if (p->version % c->job->pace.epoch_versions == 0) {
-        ps_coordinator_report(c, (struct ps_event){PS_EVENT_EPOCH, .metrics = &c->epoch_metrics});
-        c->epoch_metrics = (struct ps_metrics){0};
+        ps_coordinator_report(c, (struct ps_event){PS_EVENT_EPOCH, .metrics = &s->epoch_metrics});
+        s->epoch_metrics = (struct ps_metrics){0};
     }
-    ps_snapshots_note_version(c);
+    ps_snapshots_note_step(c);
 }
 
 void ps_steps_take(struct ps_coordinator *c, uint64_t batch, uint64_t attempt, struct ps_event done)
 {
-    ps_metrics_merge_totals(&c->step_metrics, done.metrics);
+    struct ps_steps *s = &c->steps;
+    ps_metrics_merge_totals(&s->metrics, done.metrics);
     if (done.metrics->record_count > 0) {
-        c->trained_batch = c->has_trained_batch ? PS_MAX(c->trained_batch, batch) : batch;
-        c->has_trained_batch = true;
+        s->trained_batch = PS_MAX(s->trained_batch, batch);
+        s->has_trained_batch = true;
     }
     if (c->job->options.mode == PS_ASYNC)
-        count_version(c, done); /* every server has applied it */
+        count_step(c, done);
     else
-        c->attempts[batch - ps_step_plan_first_batch(&c->job->pace, c->position.version)] = attempt;
+        s->attempts[batch - ps_step_plan_first_batch(&c->job->pace, c->position.version)] = attempt;
 }
 
 void ps_steps_skip(struct ps_coordinator *c, uint64_t batch)
 {
-    c->step_skipped_batches++;
-    c->step_skipped_records += ps_step_plan_batch_records(&c->job->pace, batch);
+    c->steps.skipped_batch_count++;
+    c->steps.skipped_record_count += ps_step_plan_batch_records(&c->job->pace, batch);
     if (c->job->options.mode == PS_ASYNC)
         ps_membership_tell_servers(c, (struct ps_message){PS_MSG_SKIP, .skip.batch = batch});
     ps_steps_take(c, batch, 0, (struct ps_event){.metrics = &(struct ps_metrics){0}});
 }
 
+bool ps_steps_take_squares(struct ps_steps *s, struct ps_span body)
+{
+    struct ps_cursor cursor = {.rest = body};
+    struct ps_exact_sum squares;
+    ps_exact_sum_get(&cursor, &squares);
+    if (!ps_cursor_finished(&cursor))
+        return false;
+    ps_exact_sum_merge(&s->squares, &squares);
+    return true;
+}
+
 void ps_steps_advance(struct ps_coordinator *c)
 {
+    struct ps_steps *s = &c->steps;
     const struct ps_job *job = c->job;
-    uint64_t version = c->position.version, end = ps_step_plan_first_batch(&job->pace, version + 1);
-    if (job->options.mode == PS_ASYNC || c->limit == version ||
-        c->ledgers[PS_LEASE_TRAIN].first < end)
+    uint64_t version = c->position.version;
+    uint64_t first = ps_step_plan_first_batch(&job->pace, version);
+    uint64_t end = ps_step_plan_first_batch(&job->pace, version + 1);
+    if (job->options.mode == PS_ASYNC || s->limit == version || c->leases.training.first < end)
         return;
-    c->scratch.size = 0;
-    for (size_t i = 0; i < end - ps_step_plan_first_batch(&job->pace, version); i++)
-        ps_put_u64(&c->scratch, c->attempts[i]);
-    struct ps_ending failure = {PS_ROLE_FAILED};
-    if (ps_buffer_check(&c->scratch, &failure.error) < 0) {
-        ps_coordinator_end(c, failure);
-        return;
-    }
     struct ps_message message = {
-        PS_MSG_MEASURE,
-        .commit = {.version = version, .stream_record_count = job->pace.record_count},
-        .body = ps_buffer_span(&c->scratch)};
-    if (job->options.clip > 0 && !c->is_measuring) {
-        c->is_measuring = true;
-        c->squares = (struct ps_exact_sum){0};
+        PS_MSG_COMMIT,
+        .commit = {.version = version,
+                   .stream_record_count = job->pace.record_count,
+                   .clip_scale = 1},
+        .body = {(const uint8_t *)s->attempts, (end - first) * sizeof *s->attempts}};
+    if (job->options.clip > 0 && !s->is_measuring) {
+        s->is_measuring = true;
+        s->squares = (struct ps_exact_sum){0};
+        message.type = PS_MSG_MEASURE;
         ps_membership_ask_servers(c, message);
         return;
     }
-    message.type = PS_MSG_COMMIT;
-    message.commit.clip_scale = c->is_measuring ? ps_clip_scale(&c->squares, job->options.clip) : 1;
-    c->is_measuring = false;
+    if (s->is_measuring)
+        message.commit.clip_scale = ps_clip_scale(&s->squares, job->options.clip);
+    s->is_measuring = false;
     ps_membership_tell_servers(c, message);
-    count_version(c, (struct ps_event){0});
+    count_step(c, (struct ps_event){0});
+}
+
+/* A sync step that is under way has changed nothing yet. Async batches may be half applied: once
+ * those below the limit are done and no other was ever leased, every server has exactly those. */
+void ps_steps_pause(struct ps_coordinator *c)
+{
+    if (c->job->options.mode == PS_SYNC) {
+        c->steps.limit = c->position.version;
+        return;
+    }
+    ps_task_queue_trim(&c->leases.training);
+    c->steps.limit = c->leases.training.end;
 }
 
 static uint64_t next_multiple(uint64_t version, uint64_t every)
@@ -111,31 +163,21 @@ static uint64_t next_multiple(uint64_t version, uint64_t every)
 
 void ps_steps_resume(struct ps_coordinator *c)
 {
-    const struct ps_job_options *o = &c->job->options;
-    /* Async batches that nobody stays to finish would rule out the next cut. */
-    if (o->mode == PS_ASYNC && !ps_membership_has_lasting_worker(c))
+    const struct ps_job_options *options = &c->job->options;
+    /* Async batches that no worker stays to finish would rule out the next snapshot. */
+    if (options->mode == PS_ASYNC && !ps_membership_has_active_worker(c))
         return;
     uint64_t version = c->position.version;
-    uint64_t cut = PS_MIN(next_multiple(version, o->checkpoint_every.versions),
-                          next_multiple(version, o->eval_every.versions));
-    c->limit = o->mode == PS_SYNC ? version + 1 : PS_MIN(cut, c->job->pace.version_count);
-    c->limit = PS_MIN(c->limit, PS_MAX(c->supplied_version, version));
-}
-
-/* A sync step that is under way has changed nothing yet. Async batches may be half applied: once
- * those below the limit are done and no other was ever leased, every server has exactly those. */
-void ps_steps_pause(struct ps_coordinator *c)
-{
-    if (c->job->options.mode == PS_SYNC) {
-        c->limit = c->position.version;
-        return;
-    }
-    ps_task_queue_trim(&c->ledgers[PS_LEASE_TRAIN]);
-    c->limit = c->ledgers[PS_LEASE_TRAIN].end;
+    uint64_t next_snapshot = PS_MIN(next_multiple(version, options->checkpoint_every.versions),
+                                    next_multiple(version, options->eval_every.versions));
+    uint64_t limit = version + 1;
+    if (options->mode == PS_ASYNC)
+        limit = PS_MIN(next_snapshot, c->job->pace.version_count);
+    c->steps.limit = PS_MIN(limit, PS_MAX(c->steps.supplied_version, version));
 }
 
 bool ps_steps_have_stalled(const struct ps_coordinator *c, double since_ms)
 {
-    double patience_ms = ps_job_patience_ms(c->job) + 3 * c->typical_ms[PS_LEASE_TRAIN];
-    return c->now_ms - fmax(since_ms, c->last_step_at_ms) > patience_ms;
+    double timeout_ms = ps_job_patience_ms(c->job) + 3 * c->leases.training.typical_ms;
+    return c->now_ms - fmax(since_ms, c->stats.last_step_at_ms) > timeout_ms;
 }

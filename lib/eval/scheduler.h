@@ -1,28 +1,28 @@
-/* Deals the tasks of some entrants out to workers, as a state machine with no I/O.
+/* ps-eval's coordinator: a state machine, with no I/O, that spreads some candidates' evaluation
+ * over workers. A candidate is one checkpoint or an ensemble.
  *
- * A task is a run of whole batches, so no result depends on who computes it. Loading an entrant
- * costs a worker time, so it keeps to its own while that has tasks, then takes one that nobody has
- * begun, and only then helps another. pskit-protocol(7) has the messages. */
+ * The queues, leases, timeouts and retry policy are those of sched/, as in training. A task is a
+ * run of whole batches, so no result depends on which worker computes it. */
 #pragma once
 
 #include "base/log.h"
 #include "eval/request.h"
 #include "proto/port.h"
 
-/* All is borrowed. */
+/* Everything is borrowed. */
 struct ps_eval_scheduler_config {
     struct ps_port port;
     const struct ps_log *log;
     const struct ps_brief *brief;
-    struct ps_span welcome;
-    uint64_t record_count; /* to score */
+    struct ps_span welcome; /* the body of EVAL_WELCOME */
+    uint64_t record_count;  /* to evaluate */
     double lease_ms, task_timeout_ms;
 };
 
 struct ps_eval_scheduler_view {
     size_t entrant_count; /* that were added and not yet taken */
     size_t worker_count;
-    uint64_t done_count;            /* of records, over all entrants */
+    uint64_t done_count;            /* of records, over all candidates */
     const struct ps_error *failure; /* or NULL */
 };
 
@@ -32,19 +32,19 @@ PS_MUST_CHECK struct ps_eval_scheduler *
 ps_eval_scheduler_new(struct ps_eval_scheduler_config config, struct ps_error *err);
 void ps_eval_scheduler_free(struct ps_eval_scheduler *scheduler);
 
-/* The assignment is what a worker is sent before its first task of the entrant, and is copied. */
+/* Adds a candidate. The description is copied, and a worker gets it before its first task. */
 PS_MUST_CHECK int ps_eval_scheduler_add(struct ps_eval_scheduler *scheduler,
-                                        struct ps_span assignment, size_t checkpoint_count,
+                                        struct ps_span description, size_t checkpoint_count,
                                         uint64_t task_records, struct ps_error *err);
 
 void ps_eval_scheduler_step(struct ps_eval_scheduler *scheduler, const struct ps_input *input);
 
-/* Each hands over the next, in order, if that is there. An entrant's rows come before its metrics.
- */
+/* Each hands over the next result in order, if it is complete. A candidate's prediction rows come
+ * before its metrics. */
 bool ps_eval_scheduler_take_rows(struct ps_eval_scheduler *scheduler, struct ps_buffer *rows);
-bool ps_eval_scheduler_take_metrics(struct ps_eval_scheduler *scheduler, struct ps_yield *yield);
+bool ps_eval_scheduler_take_metrics(struct ps_eval_scheduler *scheduler, struct ps_yield *result);
 
-/* Lets the workers go, and any who come later. failure is NULL if all is done. */
+/* Sends END to the workers, and to any that join later. `failure` is NULL on success. */
 void ps_eval_scheduler_end(struct ps_eval_scheduler *scheduler, const struct ps_error *failure);
 
 struct ps_eval_scheduler_view ps_eval_scheduler_view(const struct ps_eval_scheduler *scheduler);

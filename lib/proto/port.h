@@ -90,9 +90,6 @@ struct ps_ending {
 /* What all say of a worker that is alive and makes no progress. It takes the seconds. */
 #define PS_HUNG_FORMAT "a batch has not ended after %g s (--task-timeout)"
 
-/* A task fails once so many workers have hung on it. */
-enum { PS_HANGS_MAX = 3 };
-
 /* Tells a role that the job is over. failure is NULL if the job is done, and is borrowed. */
 static inline struct ps_message ps_end_message(const struct ps_error *failure)
 {

@@ -4,81 +4,95 @@
 
 #include <stdlib.h>
 
-int ps_task_queue_open(struct ps_task_queue *l, size_t capacity, struct ps_error *err)
+enum { STRAGGLER_FACTOR = 3, STRAGGLER_MIN_MS = 250, HOLDERS_MAX = 3 };
+
+int ps_task_queue_open(struct ps_task_queue *queue, size_t capacity, struct ps_error *err)
 {
-    l->capacity = capacity;
-    l->entries = ps_allocate(capacity, sizeof *l->entries, err);
-    ps_task_queue_reset(l, 0);
-    return l->entries ? 0 : -1;
+    queue->capacity = capacity;
+    queue->entries = ps_allocate(capacity, sizeof *queue->entries, err);
+    ps_task_queue_reset(queue, 0);
+    return queue->entries ? 0 : -1;
 }
 
-void ps_task_queue_close(struct ps_task_queue *l)
+void ps_task_queue_close(struct ps_task_queue *queue)
 {
-    free(l->entries);
-    l->entries = NULL;
+    free(queue->entries);
+    queue->entries = NULL;
 }
 
-void ps_task_queue_reset(struct ps_task_queue *l, uint64_t first)
+void ps_task_queue_reset(struct ps_task_queue *queue, uint64_t first)
 {
-    l->first = l->end = first;
-    TAILQ_INIT(&l->open);
-    TAILQ_INIT(&l->leased);
+    queue->first = queue->end = first;
+    TAILQ_INIT(&queue->open);
+    TAILQ_INIT(&queue->leased);
 }
 
-static struct ps_task_queue_entry *entry_of(const struct ps_task_queue *l, uint64_t task)
+static struct ps_task_queue_entry *entry_of(const struct ps_task_queue *queue, uint64_t task)
 {
-    return &l->entries[task % l->capacity];
+    return &queue->entries[task % queue->capacity];
 }
 
-static void unlist(struct ps_task_queue *l, struct ps_task_queue_entry *entry)
+static void unlist(struct ps_task_queue *queue, struct ps_task_queue_entry *entry)
 {
-    struct ps_task_queue_list *list = entry->holder_count ? &l->leased : &l->open;
+    struct ps_task_queue_list *list = entry->holder_count ? &queue->leased : &queue->open;
     TAILQ_REMOVE(list, entry, link);
 }
 
-void ps_task_queue_extend(struct ps_task_queue *l, uint64_t end)
+void ps_task_queue_extend(struct ps_task_queue *queue, uint64_t end)
 {
-    for (; l->end < end && l->end - l->first < l->capacity; l->end++) {
-        struct ps_task_queue_entry *entry = entry_of(l, l->end);
-        *entry = (struct ps_task_queue_entry){.task = l->end};
-        TAILQ_INSERT_TAIL(&l->open, entry, link);
+    for (; queue->end < end && queue->end - queue->first < queue->capacity; queue->end++) {
+        struct ps_task_queue_entry *entry = entry_of(queue, queue->end);
+        *entry = (struct ps_task_queue_entry){.task = queue->end};
+        TAILQ_INSERT_TAIL(&queue->open, entry, link);
     }
 }
 
-void ps_task_queue_trim(struct ps_task_queue *l)
+void ps_task_queue_trim(struct ps_task_queue *queue)
 {
-    while (l->end > l->first && !entry_of(l, l->end - 1)->was_leased)
-        unlist(l, entry_of(l, --l->end));
+    while (queue->end > queue->first && !entry_of(queue, queue->end - 1)->was_leased)
+        unlist(queue, entry_of(queue, --queue->end));
 }
 
-struct ps_task_queue_entry *ps_task_queue_find(const struct ps_task_queue *l, uint64_t task)
+struct ps_task_queue_entry *ps_task_queue_find(const struct ps_task_queue *queue, uint64_t task)
 {
-    return task >= l->first && task < l->end && !entry_of(l, task)->is_done ? entry_of(l, task)
-                                                                            : NULL;
+    if (task < queue->first || task >= queue->end || entry_of(queue, task)->is_done)
+        return NULL;
+    return entry_of(queue, task);
 }
 
-void ps_task_queue_lease(struct ps_task_queue *l, struct ps_task_queue_entry *entry, double now_ms)
+struct ps_task_queue_entry *ps_task_queue_straggler(const struct ps_task_queue *queue,
+                                                    double usual_ms, double now_ms)
 {
-    unlist(l, entry);
+    struct ps_task_queue_entry *oldest = TAILQ_FIRST(&queue->leased);
+    if (!oldest || oldest->holder_count >= HOLDERS_MAX)
+        return NULL;
+    double limit_ms = STRAGGLER_FACTOR * usual_ms + STRAGGLER_MIN_MS;
+    return now_ms - oldest->leased_at_ms > limit_ms ? oldest : NULL;
+}
+
+void ps_task_queue_lease(struct ps_task_queue *queue, struct ps_task_queue_entry *entry,
+                         double now_ms)
+{
+    unlist(queue, entry);
     entry->holder_count++;
     entry->was_leased = true;
     entry->leased_at_ms = now_ms;
-    TAILQ_INSERT_TAIL(&l->leased, entry, link);
+    TAILQ_INSERT_TAIL(&queue->leased, entry, link);
 }
 
-void ps_task_queue_release(struct ps_task_queue *l, struct ps_task_queue_entry *entry)
+void ps_task_queue_release(struct ps_task_queue *queue, struct ps_task_queue_entry *entry)
 {
     if (entry->holder_count == 1) {
-        unlist(l, entry);
-        TAILQ_INSERT_HEAD(&l->open, entry, link);
+        unlist(queue, entry);
+        TAILQ_INSERT_HEAD(&queue->open, entry, link);
     }
     entry->holder_count--;
 }
 
-void ps_task_queue_finish(struct ps_task_queue *l, struct ps_task_queue_entry *entry)
+void ps_task_queue_finish(struct ps_task_queue *queue, struct ps_task_queue_entry *entry)
 {
-    unlist(l, entry);
+    unlist(queue, entry);
     entry->is_done = true;
-    while (l->first < l->end && entry_of(l, l->first)->is_done)
-        l->first++;
+    while (queue->first < queue->end && entry_of(queue, queue->first)->is_done)
+        queue->first++;
 }

@@ -203,7 +203,7 @@ static void put_report(struct ps_buffer *out, ps_peer peer, unsigned variant, ui
     ps_buffer_free(&body);
 }
 
-/* Entrants, workers and attempts take their numbers from one count, so the first attempt is 4. */
+/* Workers and attempts take their numbers from one count, so the first attempt is 2. */
 static void sow_scheduler(struct fuzz_seeds *seeds, struct ps_buffer *out)
 {
     static const char *const titles[] = {"scores", "rows", "an ensemble", "an ensemble's rows"};
@@ -211,7 +211,7 @@ static void sow_scheduler(struct fuzz_seeds *seeds, struct ps_buffer *out)
         begin(out, SCHEDULER, variant);
         put_joining(out, 0);
         for (uint64_t task = 0; task < 4; task++)
-            put_report(out, 0, variant, 4 + task, task % 2 ? 1 : TASK_RECORDS);
+            put_report(out, 0, variant, 2 + task, task % 2 ? 1 : TASK_RECORDS);
         sow(seeds, out, titles[variant], NULL);
     }
     begin(out, SCHEDULER, 0);
@@ -220,7 +220,7 @@ static void sow_scheduler(struct fuzz_seeds *seeds, struct ps_buffer *out)
     put_event(out, CLOSING, 1, (struct ps_message){0});
     put_event(out, PAUSE, 0, (struct ps_message){0});
     put_event(out, MESSAGE, 0,
-              (struct ps_message){PS_MSG_REPORT, .report.attempt = 4,
+              (struct ps_message){PS_MSG_REPORT, .report.attempt = 2,
                                   .report.outcome = PS_TASK_FAILED,
                                   .report.reason = ps_text_span("trouble")});
     sow(seeds, out, "one worker dies, and the other fails", "trouble");

@@ -2,6 +2,7 @@
 #include "check.h"
 
 #include "coordinator/status.h"
+#include "sched/retry.h"
 
 enum { SERVER, WORKER, SIDE_CAR, PEER_COUNT };
 enum { WAIT_MS = 600000, TASK_TIMEOUT_MS = 1800000 };

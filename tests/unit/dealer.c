@@ -2,6 +2,7 @@
 
 #include "base/random.h"
 #include "eval/scheduler.h"
+#include "sched/retry.h"
 
 enum { WORKERS_MAX = 5, ENTRANT_COUNT = 5, RECORD_COUNT = 47, TASK_RECORDS = 4, TASK_COUNT = 12 };
 enum { TASK_TIMEOUT_MS = 1800000 };

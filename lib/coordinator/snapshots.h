@@ -1,0 +1,37 @@
+/* Decides when the servers pin a consistent snapshot, and hands it to whoever wanted it: the
+ * checkpointer, the validating workers or the sidecar evaluator. Training goes on meanwhile. */
+#pragma once
+
+#include "coordinator/coordinator.h"
+
+/* Each use holds one pin on every server. */
+enum ps_snapshot_use {
+    PS_SNAPSHOT_FOR_SAVE = 1,
+    PS_SNAPSHOT_FOR_VALIDATION = 2,
+    PS_SNAPSHOT_FOR_SIDECAR = 4,
+    PS_SNAPSHOT_FOR_CHECK = 8,
+};
+
+struct ps_snapshots {
+    unsigned wanted, pinning; /* sets of ps_snapshot_use; the latter await the servers' answers */
+    bool is_saving;
+    uint64_t saving_version, saved_version;
+    double saved_at_ms;
+};
+
+/* After a restore: requests whatever the lost generation still owed. */
+void ps_snapshots_start(struct ps_coordinator *c);
+
+void ps_snapshots_request(struct ps_coordinator *c, enum ps_snapshot_use use);
+
+/* These request what is due at the new step, and by the clock. */
+void ps_snapshots_note_step(struct ps_coordinator *c);
+void ps_snapshots_tick(struct ps_coordinator *c);
+
+/* While training is paused: pins the snapshot that is wanted. Returns whether training may go on.
+ */
+bool ps_snapshots_advance(struct ps_coordinator *c);
+
+/* Once every server has answered: starts what the pins are for. */
+void ps_snapshots_use_pins(struct ps_coordinator *c);
+void ps_snapshots_unpin(struct ps_coordinator *c, uint64_t version);
