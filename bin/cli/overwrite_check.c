@@ -3,11 +3,17 @@
 #include "internal.h"
 
 #include "base/text.h"
+#include "checkpoint/format.h"
+#include "checkpoint/retention.h"
 #include "data/shard_reader.h"
+#include "monitor/past_events.h"
+#include "monitor/status_file.h"
 #include "os/file_id.h"
 #include "os/home.h"
 #include "runtime/setup/model_zoo.h"
 #include "runtime/setup/setup.h"
+#include "runtime/tensor_declaration.h"
+#include "tune/experiment.h"
 
 #include <fnmatch.h>
 
@@ -16,9 +22,12 @@ enum { FOLDER_DEPTH_MAX = 32 }; /* as for an import */
 /* Patterns for the files that pskit keeps in a run folder or a checkpoint, and for the folders that
  * lead to them. Users may keep any other file there, such as a log or an exported model. */
 #define RUN_FILES                                                                                  \
-    "@(manifest|part-+([0-9])|rows-+([0-9])|events.jsonl|status.json|first-start|best-checkpoint|" \
-    "interim|declared|search|empty.shard|+([0-9]))"
-#define RUN_FOLDERS "@(ckpt-+([0-9])|stream)"
+    "@(" PS_MANIFEST_FILE "|" PS_PART_PREFIX NUMBER "|" PS_ROW_FILE_PREFIX NUMBER                  \
+    "|" PS_EVENTS_FILE "|" PS_STATUS_FILE "|" PS_FIRST_START_FILE "|" PS_BEST_FILE                 \
+    "|" PS_INTERIM_FILE "|" PS_DECLARATION_FILE "|" PS_EXPERIMENT_FILE "|" PS_STREAM_SCHEMA_FILE   \
+    "|" NUMBER ")"
+#define RUN_FOLDERS "@(" PS_CHECKPOINT_PREFIX NUMBER "|" PS_STREAM_FOLDER ")"
+#define NUMBER "+([0-9])"
 
 /* Which files are read if an input is a folder. */
 enum contents { NO_FILES, ALL_FILES, SHARD_FILES, FILES_OF_RUN };

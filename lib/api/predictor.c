@@ -148,10 +148,10 @@ int ps_predictor_output_count(const struct ps_predictor *predictor, struct ps_er
 int ps_predictor_output(const struct ps_predictor *predictor, int output,
                         struct ps_output_info *info, struct ps_error *err)
 {
-    static const int kinds[] = {[PS_OUTLET_PLAIN] = PS_OUTPUT_PLAIN,
-                                [PS_OUTLET_CLASSES] = PS_OUTPUT_CLASSES,
-                                [PS_OUTLET_BINARY] = PS_OUTPUT_BINARY,
-                                [PS_OUTLET_VALUES] = PS_OUTPUT_VALUES};
+    static const int kinds[] = {[PS_OUTPUT_PLAIN] = PS_OUTPUT_PLAIN,
+                                [PS_OUTPUT_CLASSES] = PS_OUTPUT_CLASSES,
+                                [PS_OUTPUT_BINARY] = PS_OUTPUT_BINARY,
+                                [PS_OUTPUT_VALUES] = PS_OUTPUT_VALUES};
     err = PS_ERROR_OR_SPARE(err);
     if (PS_IS_NULL(predictor, err) || PS_IS_NULL(info, err) ||
         ps_check_index("output", output, predictor->executor.model.outlet_count, err) < 0)
@@ -159,7 +159,7 @@ int ps_predictor_output(const struct ps_predictor *predictor, int output,
     const struct ps_model *model = &predictor->executor.model;
     const struct ps_output_spec *o = &model->outlets[output];
     *info = (struct ps_output_info){o->name, kinds[o->kind], o->count};
-    if (o->kind != PS_OUTLET_PLAIN) {
+    if (o->kind != PS_OUTPUT_PLAIN) {
         info->class_count = model->schema.fields[o->label_field].class_count;
         info->class_names = model->schema.fields[o->label_field].class_names;
     }

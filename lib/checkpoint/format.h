@@ -6,8 +6,10 @@
 
 #define PS_TAG_PIECE PS_TAG('P', 'I', 'E', 'C')
 #define PS_MANIFEST_FILE "manifest"
-#define PS_PART_FILE "part-%zu"
-#define PS_ROW_FILE "rows-%ju"
+#define PS_PART_PREFIX "part-"
+#define PS_PART_FILE PS_PART_PREFIX "%zu"
+#define PS_ROW_FILE_PREFIX "rows-"
+#define PS_ROW_FILE PS_ROW_FILE_PREFIX "%ju"
 
 enum { PS_PIECE_META_SIZE = 12 };
 

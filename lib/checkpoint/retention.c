@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 /* Holds the name of the best checkpoint, as the link does, for copies that drop links. */
-#define BEST_FILE "best-checkpoint"
 
 enum { NAME_SIZE_MAX = 32 };
 
@@ -28,7 +27,7 @@ static uint64_t read_best_file(struct ps_location run, struct ps_arena *arena)
     struct ps_error ignored;
     struct ps_span line;
     uint64_t version;
-    if (ps_location_read(&line, arena, ps_location_in(run, arena, &ignored, BEST_FILE),
+    if (ps_location_read(&line, arena, ps_location_in(run, arena, &ignored, PS_BEST_FILE),
                          NAME_SIZE_MAX, &ignored) < 0)
         return 0;
     return ps_run_parse_name(ps_text_trim((char *)line.data), &version) ? version : 0;
@@ -64,7 +63,7 @@ static int mark_best(struct ps_location run, uint64_t version, struct ps_arena *
     char line[NAME_SIZE_MAX];
     snprintf(line, sizeof line, "%s\n", name);
     if (read_best_file(run, arena) != version &&
-        ps_location_replace(run, BEST_FILE, ps_text_span(line), PS_SYNCED, err) < 0)
+        ps_location_replace(run, PS_BEST_FILE, ps_text_span(line), PS_SYNCED, err) < 0)
         return -1;
     return read_best_link(run, arena) == version ? 0 : link_best(run, name, arena, err);
 }

@@ -11,7 +11,7 @@
 #include <string.h>
 #include <sys/file.h>
 
-#define PREFIX "ckpt-"
+#define PREFIX PS_CHECKPOINT_PREFIX
 #define NAME PREFIX "%09ju"
 #define LOCK_FILE "lock"
 #define TEMPORARY_PREFIX ".draft-"

@@ -7,6 +7,12 @@
 
 #include "os/location.h"
 
+#define PS_CHECKPOINT_PREFIX "ckpt-"
+#define PS_BEST_FILE "best-checkpoint"
+#define PS_FIRST_START_FILE "first-start"
+#define PS_STREAM_FOLDER "stream"
+#define PS_STREAM_SCHEMA_FILE "empty.shard" /* in that folder */
+
 /* The global steps that have a checkpoint. */
 struct ps_versions {
     uint64_t *items; /* oldest first */

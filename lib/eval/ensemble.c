@@ -7,7 +7,7 @@
 /* A logit under a sigmoid has a sum for no and one for yes, just like a softmax of two. */
 static size_t sum_count(const struct ps_output_spec *spec)
 {
-    return spec->count * (spec->kind == PS_OUTLET_BINARY ? 2 : 1);
+    return spec->count * (spec->kind == PS_OUTPUT_BINARY ? 2 : 1);
 }
 
 int ps_ensemble_open(struct ps_ensemble *e, struct ps_arena *arena, const struct ps_model *first,
@@ -38,7 +38,7 @@ int ps_ensemble_check(const struct ps_ensemble *e, const struct ps_model *model,
         if (sum_count(own) != sum_count(first) || (own->kind != first->kind && !is_pair))
             return ps_fail(err, "its `%s` is not of the kind and size of the first one's `%s`",
                            own->name, first->name);
-        if (own->kind == PS_OUTLET_PLAIN)
+        if (own->kind == PS_OUTPUT_PLAIN)
             continue;
         const struct ps_field *label = &model->schema.fields[own->label_field],
                               *wanted = &e->model->schema.fields[first->label_field];
@@ -67,10 +67,10 @@ static void add_record(double *sums, bool is_first, const struct ps_output_spec 
     ps_guess_choose(&prediction);
     ps_guess_normalise(&prediction);
     double shift =
-        spec->kind == PS_OUTLET_CLASSES ? outputs[prediction.best] + log(prediction.total) : 0;
+        spec->kind == PS_OUTPUT_CLASSES ? outputs[prediction.best] + log(prediction.total) : 0;
     for (size_t k = 0; k < sum_count(spec); k++) {
         double term;
-        if (spec->kind == PS_OUTLET_BINARY)
+        if (spec->kind == PS_OUTPUT_BINARY)
             term = -log_add_exp(0, k % 2 ? -outputs[k / 2] : outputs[k / 2]);
         else
             term = outputs[k] - shift;
@@ -99,7 +99,7 @@ static double loss_of(struct ps_guess prediction)
     for (size_t part = 0; part < ps_guess_part_count(&prediction); part++) {
         double residual =
             ps_guess_prediction(&prediction, part) - ps_guess_label(&prediction, part);
-        sum += prediction.kind == PS_OUTLET_VALUES ? residual * residual
+        sum += prediction.kind == PS_OUTPUT_VALUES ? residual * residual
                                                    : ps_guess_log_loss(&prediction, part);
     }
     return sum / (double)ps_guess_part_count(&prediction);
@@ -109,7 +109,7 @@ static double loss_of(struct ps_guess prediction)
 static double mean_output(const struct ps_output_spec *spec, const double *sums, size_t k,
                           double member_count)
 {
-    if (spec->kind == PS_OUTLET_BINARY)
+    if (spec->kind == PS_OUTPUT_BINARY)
         return sums[2 * k + 1] - sums[2 * k];
     return ps_output_is_classifier(spec) ? sums[k] - log(member_count) : sums[k] / member_count;
 }
@@ -121,7 +121,7 @@ void ps_ensemble_finish(struct ps_ensemble *e, size_t count, const struct ps_bat
         const struct ps_output_spec *spec = &e->model->outlets[i];
         for (size_t k = 0; k < count * spec->count; k++)
             e->outputs[i][k] = (float)mean_output(spec, e->sums[i], k, (double)e->member_count);
-        for (size_t r = 0; labels && spec->kind != PS_OUTLET_PLAIN && r < count; r++)
+        for (size_t r = 0; labels && spec->kind != PS_OUTPUT_PLAIN && r < count; r++)
             e->losses[r] += (float)loss_of(
                 ps_metrics_update_prediction(e->model, spec, labels, e->outputs[i], r));
     }

@@ -159,13 +159,13 @@ static void put_id(const struct writer *w, const uint8_t *ids, size_t row)
 
 static bool predicts_one_class(const struct ps_output_spec *spec)
 {
-    return spec->kind == PS_OUTLET_CLASSES || (spec->kind == PS_OUTLET_BINARY && spec->count == 1);
+    return spec->kind == PS_OUTPUT_CLASSES || (spec->kind == PS_OUTPUT_BINARY && spec->count == 1);
 }
 
 static enum ps_row_scores scores_of(const struct writer *w, const struct ps_output_spec *spec)
 {
     enum ps_row_scores wanted = w->format->request->scores;
-    bool has_probabilities = spec->kind == PS_OUTLET_CLASSES || spec->kind == PS_OUTLET_BINARY;
+    bool has_probabilities = spec->kind == PS_OUTPUT_CLASSES || spec->kind == PS_OUTPUT_BINARY;
     bool is_possible = wanted == PS_ROW_NO_SCORES ? predicts_one_class(spec) : has_probabilities;
     return is_possible ? wanted : PS_ROW_OUTPUTS;
 }
@@ -194,7 +194,7 @@ static const char *class_name(const struct writer *w, const struct ps_output_spe
 
 static double probability_of(const struct ps_guess *prediction, size_t class)
 {
-    if (prediction->kind == PS_OUTLET_BINARY && prediction->count == 1)
+    if (prediction->kind == PS_OUTPUT_BINARY && prediction->count == 1)
         return 1 / (1 + exp(class ? -(double)prediction->outputs[0] : prediction->outputs[0]));
     return ps_guess_probability(prediction, class);
 }

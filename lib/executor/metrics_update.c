@@ -30,7 +30,7 @@ static int open_accumulators(struct ps_metrics *metrics, const struct ps_model *
     for (size_t position = 0; next_metric(model, &position, &metric);)
         count++;
     for (size_t i = 0; i < model->outlet_count; i++)
-        labelled_count += model->outlets[i].kind != PS_OUTLET_PLAIN;
+        labelled_count += model->outlets[i].kind != PS_OUTPUT_PLAIN;
     metrics->lacks_accuracy = !find_classifier(model);
     metrics->meters = ps_allocate(count, sizeof *metrics->meters, err);
     if (!metrics->meters)

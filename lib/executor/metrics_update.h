@@ -8,7 +8,7 @@
 
 static inline bool ps_output_is_classifier(const struct ps_output_spec *spec)
 {
-    return spec->kind == PS_OUTLET_CLASSES || spec->kind == PS_OUTLET_BINARY;
+    return spec->kind == PS_OUTPUT_CLASSES || spec->kind == PS_OUTPUT_BINARY;
 }
 
 /* Fails unless evaluating the model gives the named metric. An unknown *direction is set to the

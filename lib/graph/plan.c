@@ -103,7 +103,7 @@ static void place(struct planner *p, size_t k, ps_value_id id, size_t capacity)
     p->offsets[id] = (struct ps_value_offset){offset, is_local};
 }
 
-int ps_plan_make(struct ps_plan *plan, struct ps_arena *arena, const struct ps_graph *graph,
+int ps_plan_make(struct ps_memory_plan *plan, struct ps_arena *arena, const struct ps_graph *graph,
                  const struct ps_unit *ops, const struct ps_stage *stages, size_t stage_count,
                  size_t capacity, size_t alignment, struct ps_error *err)
 {
@@ -125,7 +125,7 @@ int ps_plan_make(struct ps_plan *plan, struct ps_arena *arena, const struct ps_g
         for (const ps_value_id *id = ops[k].writes; *id; id++)
             if (graph->values[*id].kind == PS_VALUE_WORK)
                 place(&p, k, *id, capacity);
-    *plan = (struct ps_plan){
+    *plan = (struct ps_memory_plan){
         .offsets = p.offsets, .shared_size = p.shared.size, .local_size = p.local.size};
     ps_arena_free(&scratch);
     return has_memory ? 0 : -1;

@@ -23,14 +23,14 @@ struct ps_value_offset {
     bool is_local; /* the offset is in each thread's memory, not in the shared memory */
 };
 
-struct ps_plan {
+struct ps_memory_plan {
     struct ps_value_offset *offsets; /* by value; only those of PS_VALUE_WORK mean anything */
     size_t shared_size, local_size;
 };
 
 /* The stages must cover the fused ops in order. `capacity` is the most records in a batch. Offsets
  * are multiples of `alignment`. */
-PS_MUST_CHECK int ps_plan_make(struct ps_plan *plan, struct ps_arena *arena,
+PS_MUST_CHECK int ps_plan_make(struct ps_memory_plan *plan, struct ps_arena *arena,
                                const struct ps_graph *graph, const struct ps_unit *ops,
                                const struct ps_stage *stages, size_t stage_count, size_t capacity,
                                size_t alignment, struct ps_error *err);

@@ -105,7 +105,7 @@ static bool are_feature_lists(struct ps_span bytes)
 enum parse_result { EXAMPLE, NOT_AN_EXAMPLE, SEQUENCE_EXAMPLE, TOO_MANY_FEATURES, TOO_LARGE };
 
 static const char *const parse_errors[] = {
-    [NOT_AN_EXAMPLE] = "it is no tf.Example",
+    [NOT_AN_EXAMPLE] = "it is not a valid tf.Example",
     [SEQUENCE_EXAMPLE] = "it is a tf.SequenceExample, whose feature lists are not read",
     [TOO_MANY_FEATURES] = "its tf.Example has more features than the limit of 65536 columns",
     [TOO_LARGE] = "its tf.Example is over the limit of 64 MiB",
@@ -229,7 +229,8 @@ static int reject_raw_records(struct ps_source *source, struct ps_error *err)
 {
     struct ps_intake *in = &source->intake;
     struct ps_place here = in->place;
-    ps_error_set(err, PS_ERROR_FAILED, "it is no tf.Example, though record %ju of %s is one",
+    ps_error_set(err, PS_ERROR_FAILED,
+                 "it is not a valid tf.Example, though record %ju of %s is one",
                  (uintmax_t)here.number, here.name);
     in->place = source->first_whole_record;
     if (!in->is_surveying) {

@@ -44,7 +44,7 @@ int ps_accumulator_open(struct ps_accumulator *a, const struct ps_metric_spec *s
                         const struct ps_output_spec *output, const char *prefix,
                         struct ps_error *err)
 {
-    bool is_softmax = output->kind == PS_OUTLET_CLASSES;
+    bool is_softmax = output->kind == PS_OUTPUT_CLASSES;
     *a = (struct ps_accumulator){.kind = spec->kind,
                                  .sense = spec->sense,
                                  .average = spec->average,
@@ -102,7 +102,7 @@ void ps_accumulator_close(struct ps_accumulator *a)
 static double score_of(const struct ps_guess *p, size_t class)
 {
     if (!ps_output_is_two_class(p->kind, p->count))
-        return p->kind == PS_OUTLET_BINARY ? p->outputs[class] : ps_guess_probability(p, class);
+        return p->kind == PS_OUTPUT_BINARY ? p->outputs[class] : ps_guess_probability(p, class);
     double logit = p->count == 1 ? p->outputs[0] : (double)p->outputs[1] - p->outputs[0];
     return class ? logit : -logit;
 }
@@ -111,12 +111,12 @@ static bool is_predicted(const struct ps_metric_spec *spec, const struct ps_gues
 {
     if (ps_output_is_two_class(p->kind, p->count))
         return (score_of(p, 1) > spec->threshold) == (class == 1);
-    return p->kind == PS_OUTLET_BINARY ? p->outputs[class] > spec->threshold : p->best == class;
+    return p->kind == PS_OUTPUT_BINARY ? p->outputs[class] > spec->threshold : p->best == class;
 }
 
 static bool is_labelled(const struct ps_guess *p, size_t class)
 {
-    if (p->kind == PS_OUTLET_BINARY && p->count == 1)
+    if (p->kind == PS_OUTPUT_BINARY && p->count == 1)
         return ps_guess_is_true(p, 0) == (class == 1);
     return ps_guess_is_true(p, class);
 }
@@ -135,7 +135,7 @@ void ps_accumulator_add(struct ps_accumulator *a, const struct ps_metric_spec *s
         a->counts[2 * is_labelled(p, class) + is_predicted(spec, p, class)]++;
     } else if (a->kind == PS_METRIC_SPEC_CONFUSION) {
         a->counts[p->label * a->width + p->best]++;
-    } else if (p->kind == PS_OUTLET_CLASSES && a->width > 2) {
+    } else if (p->kind == PS_OUTPUT_CLASSES && a->width > 2) {
         a->counts[TRUE_POSITIVES * a->width + p->label] += p->best == p->label;
         a->counts[PREDICTIONS * a->width + p->best]++;
         a->counts[LABELS * a->width + p->label]++;

@@ -42,7 +42,7 @@ size_t ps_metric_width_max(enum ps_metric_kind kind)
 
 size_t ps_metric_spec_class_count(const struct ps_output_spec *output)
 {
-    return output->kind == PS_OUTLET_BINARY && output->count == 1 ? 2 : output->count;
+    return output->kind == PS_OUTPUT_BINARY && output->count == 1 ? 2 : output->count;
 }
 
 struct ps_metric_spec ps_metric_spec_for_output(const struct ps_metric_spec *builtin,
@@ -63,7 +63,7 @@ static bool is_default(const struct ps_metric_spec *spec, const struct ps_output
     if (!(spec->output_kinds >> output->kind & 1))
         return false;
     if (spec->kind == PS_METRIC_SPEC_CONFUSION)
-        return (output->kind != PS_OUTLET_BINARY || output->count == 1) &&
+        return (output->kind != PS_OUTPUT_BINARY || output->count == 1) &&
                spec->count <= DEFAULT_CONFUSION_CLASSES_MAX;
     if (spec->kind == PS_METRIC_FORMULA)
         return spec->formula.steps != top_5 || output->count > 5;

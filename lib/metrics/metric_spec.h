@@ -67,6 +67,17 @@ struct ps_metric_spec ps_metric_spec_for_output(const struct ps_metric_spec *bui
                                                 const struct ps_output_spec *outputs,
                                                 size_t output);
 
+/* Whether a key of a `step`, `epoch` or `score` event is a metric. */
+static inline bool ps_is_metric(const char *key)
+{
+    static const char *const others[] = {"time", "event",           "version", "records",
+                                         "who",  "records_omitted", "epoch",   "unknown_keys"};
+    for (size_t i = 0; i < PS_COUNT_OF(others); i++)
+        if (strcmp(key, others[i]) == 0)
+            return false;
+    return true;
+}
+
 /* Iterates over the default and the declared metrics of all outputs. *position starts at 0. */
 bool ps_metric_specs_next(const struct ps_metric_specs *specs, const struct ps_output_spec *outputs,
                           size_t output_count, size_t *position, struct ps_metric_spec *spec);

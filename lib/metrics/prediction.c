@@ -5,7 +5,7 @@
 void ps_guess_choose(struct ps_guess *p)
 {
     p->best = 0;
-    for (size_t i = 1; p->kind == PS_OUTLET_CLASSES && i < p->count; i++)
+    for (size_t i = 1; p->kind == PS_OUTPUT_CLASSES && i < p->count; i++)
         if (p->outputs[i] > p->outputs[p->best])
             p->best = i;
 }
@@ -18,13 +18,13 @@ static double shifted_logit(const struct ps_guess *p, size_t position)
 void ps_guess_normalise(struct ps_guess *p)
 {
     p->total = 0;
-    for (size_t i = 0; p->kind == PS_OUTLET_CLASSES && i < p->count; i++)
+    for (size_t i = 0; p->kind == PS_OUTPUT_CLASSES && i < p->count; i++)
         p->total += exp(shifted_logit(p, i));
 }
 
 size_t ps_guess_part_count(const struct ps_guess *p)
 {
-    return p->kind == PS_OUTLET_CLASSES ? 1 : p->count;
+    return p->kind == PS_OUTPUT_CLASSES ? 1 : p->count;
 }
 
 double ps_guess_label(const struct ps_guess *p, size_t part)
@@ -34,14 +34,14 @@ double ps_guess_label(const struct ps_guess *p, size_t part)
 
 double ps_guess_prediction(const struct ps_guess *p, size_t part)
 {
-    if (p->kind == PS_OUTLET_CLASSES)
+    if (p->kind == PS_OUTPUT_CLASSES)
         return (double)p->best;
-    return p->kind == PS_OUTLET_BINARY ? (double)(p->outputs[part] > 0) : p->outputs[part];
+    return p->kind == PS_OUTPUT_BINARY ? (double)(p->outputs[part] > 0) : p->outputs[part];
 }
 
 double ps_guess_log_loss(const struct ps_guess *p, size_t part)
 {
-    if (p->kind == PS_OUTLET_CLASSES)
+    if (p->kind == PS_OUTPUT_CLASSES)
         return log(p->total) - shifted_logit(p, p->label);
     double logit = p->outputs[part];
     return fmax(logit, 0) - logit * ps_guess_label(p, part) + log1p(exp(-fabs(logit)));
@@ -49,18 +49,18 @@ double ps_guess_log_loss(const struct ps_guess *p, size_t part)
 
 double ps_guess_probability(const struct ps_guess *p, size_t position)
 {
-    return p->kind == PS_OUTLET_CLASSES ? exp(shifted_logit(p, position)) / p->total
+    return p->kind == PS_OUTPUT_CLASSES ? exp(shifted_logit(p, position)) / p->total
                                         : 1 / (1 + exp(-(double)p->outputs[position]));
 }
 
 bool ps_guess_is_true(const struct ps_guess *p, size_t position)
 {
-    return p->kind == PS_OUTLET_CLASSES ? p->label == position : ps_guess_label(p, position) >= 0.5;
+    return p->kind == PS_OUTPUT_CLASSES ? p->label == position : ps_guess_label(p, position) >= 0.5;
 }
 
 bool ps_guess_is_right(const struct ps_guess *p)
 {
-    if (p->kind == PS_OUTLET_CLASSES)
+    if (p->kind == PS_OUTPUT_CLASSES)
         return p->best == p->label && !isnan(p->outputs[p->best]);
     for (size_t i = 0; i < p->count; i++)
         if (isnan(p->outputs[i]) || (p->outputs[i] > 0) != ps_guess_is_true(p, i))

@@ -6,7 +6,7 @@
 
 /* A *part* is what is evaluated on its own: a whole softmax, or else each number of the output. */
 struct ps_guess {
-    enum ps_output_spec_kind kind;
+    enum ps_output_kind kind;
     size_t count;
     const float *outputs; /* [count] */
     const float *targets; /* [count], or NULL if `label` has the label */

@@ -55,7 +55,7 @@ struct ps_model_block {
 /* What a loss says about its input: which label the input predicts, and how. */
 struct ps_loss_target {
     ps_value_id logits;
-    enum ps_output_spec_kind kind;
+    enum ps_output_kind kind;
     size_t label_field;
 };
 

@@ -55,12 +55,13 @@ static int check_source(struct ps_builder *b, const struct ps_key_source *source
 {
     bool is_bucket = source->digit_count || source->edge_count;
     if (field->form == PS_FORM_JPEG || (is_bucket && field->form > PS_FORM_LIST))
-        return ps_fail(b->err, "the data's `%s` is %s, which makes no %s", field->name,
+        return ps_fail(b->err, "the data's `%s` is %s, which cannot be turned into %s", field->name,
                        ps_field_type(field).text, is_bucket ? "buckets" : "categories");
     if (weights && (weights->form > PS_FORM_LIST || is_list(weights) != is_list(field) ||
                     !ps_shape_equal(&weights->shape, &field->shape)))
-        return ps_fail(b->err, "`%s` is %s, and cannot weigh `%s`, which is %s", weights->name,
-                       ps_field_type(weights).text, field->name, ps_field_type(field).text);
+        return ps_fail(b->err, "`%s` is %s, and cannot be the weights of `%s`, which is %s",
+                       weights->name, ps_field_type(weights).text, field->name,
+                       ps_field_type(field).text);
     return 0;
 }
 
@@ -68,7 +69,7 @@ static int read_pooling(struct ps_builder *b, const char *text, bool *takes_mean
 {
     *takes_mean = text && strcmp(text, "mean") == 0;
     if (text && !*takes_mean && strcmp(text, "sum") != 0)
-        return ps_fail(b->err, "pooling is \"sum\" or \"mean\", not \"%s\"", text);
+        return ps_fail(b->err, "pooling must be \"sum\" or \"mean\", not \"%s\"", text);
     return 0;
 }
 
@@ -121,7 +122,8 @@ static int read_edges(struct ps_builder *b, const struct ps_expr *list,
     for (size_t i = 0; i < list->count; i++) {
         edges[i] = ps_expr_item(list, i);
         if (i > 0 && edges[i] <= edges[i - 1])
-            return ps_fail(b->err, "edges must rise, and %g follows %g", edges[i], edges[i - 1]);
+            return ps_fail(b->err, "edges must be increasing, and %g follows %g", edges[i],
+                           edges[i - 1]);
     }
     source->edges = edges;
     source->edge_count = list->count;
@@ -201,7 +203,7 @@ static int call_embed(struct ps_builder *b, const struct ps_expr *args, struct p
     const struct ps_expr *keys = &args[0];
     struct ps_table table = {.width = args[1].integer, .spread = args[2].numbers[0]};
     if (keys->count == 0)
-        return ps_fail(b->err, "its keys come from no field");
+        return ps_fail(b->err, "the set of keys is empty: no field was selected");
     if (table.spread < 0)
         return ps_fail(b->err, "spread, the init range, must be at least 0, not %g", table.spread);
     struct ps_node node = {

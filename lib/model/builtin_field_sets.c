@@ -186,7 +186,8 @@ static int read_kinds(struct ps_builder *b, const char *text, bool *is_wanted)
             kind++;
         if (kind == KIND_COUNT)
             return ps_fail(
-                b->err, "a kind is integer, real, text, list, weights, jpeg, array or id, not `%s`",
+                b->err,
+                "a kind must be integer, real, text, list, weights, jpeg, array or id, not `%s`",
                 words.items[i]);
         is_wanted[kind] = true;
     }

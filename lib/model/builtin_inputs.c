@@ -72,7 +72,8 @@ int ps_builder_check_array(struct ps_builder *b, const struct ps_field *field)
     if (field->form == PS_FORM_ARRAY)
         return 0;
     return ps_fail(
-        b->err, "the data's `%s` is %s, where numbers of one shape are expected; import it with %s",
+        b->err,
+        "the data's `%s` is %s, where numbers of a fixed shape are expected; import it with %s",
         field->name, ps_field_type(field).text,
         field->form == PS_FORM_JPEG ? "--resize WIDTHxHEIGHT" : "--type");
 }

@@ -89,18 +89,17 @@ static int call_cross_entropy(struct ps_builder *b, const struct ps_expr *args,
     if (!b->data)
         label->class_count = count;
     if (label->class_count > count)
-        return ps_fail(b->err,
-                       "the data's `%s` has labels up to %zu, out of range for scores of [%zu]",
+        return ps_fail(b->err, "the data's `%s` has labels up to %zu, out of range for %zu logits",
                        label->name, label->class_count - 1, count);
-    struct ps_loss_target target = {logits->value, PS_OUTLET_CLASSES, column_of(b, &args[LABEL])};
+    struct ps_loss_target target = {logits->value, PS_OUTPUT_CLASSES, column_of(b, &args[LABEL])};
     if (ps_builder_add_target(b, target) < 0)
         return -1;
     return apply_sample_weight(b, &args[WEIGHT], result);
 }
 
 /* Gives the label argument, which may be a tensor, as a tensor in the shape of the logits. */
-static int read_target(struct ps_builder *b, const struct ps_expr *args,
-                       enum ps_output_spec_kind kind, struct ps_expr *target)
+static int read_target(struct ps_builder *b, const struct ps_expr *args, enum ps_output_kind kind,
+                       struct ps_expr *target)
 {
     const struct ps_expr *logits = &args[LOGITS];
     *target = args[LABEL];
@@ -144,7 +143,7 @@ static int call_binary_cross_entropy(struct ps_builder *b, const struct ps_expr 
     struct ps_expr target;
     if (check_binary(b, &args[LABEL], ps_builder_size(b, &args[LOGITS])) < 0 ||
         read_options(b, args, 2, &node.attributes) < 0 ||
-        read_target(b, args, PS_OUTLET_BINARY, &target) < 0)
+        read_target(b, args, PS_OUTPUT_BINARY, &target) < 0)
         return -1;
     node.inputs[1] = target.value;
     if (ps_builder_apply(b, &node, result) < 0 || ps_builder_take_mean(b, result) < 0)
@@ -164,7 +163,7 @@ static int call_squared_error(struct ps_builder *b, const struct ps_expr *args,
             b->err,
             "the data's `%s` is a class label, not a regression target; import it with --target",
             field_of(b, label)->name);
-    if (read_target(b, args, PS_OUTLET_VALUES, &target) < 0 ||
+    if (read_target(b, args, PS_OUTPUT_VALUES, &target) < 0 ||
         ps_builder_binary_op(b, '-', result, target) < 0 ||
         ps_builder_binary_op(b, '*', result, *result) < 0 || ps_builder_take_mean(b, result) < 0)
         return -1;

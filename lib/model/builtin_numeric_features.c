@@ -63,8 +63,10 @@ static const double *expand_list(struct ps_builder *b, const struct ps_expr *lis
                                  double default_value, size_t count)
 {
     if (list->count > 1 && list->count != count) {
-        ps_error_set(b->err, PS_ERROR_FAILED, "a list of [%zu] disagrees with the %zu numbers",
-                     list->count, count);
+        ps_error_set(
+            b->err, PS_ERROR_FAILED,
+            "mean and deviation need 1 number or one for each input, and there are %zu for %zu",
+            list->count, count);
         return NULL;
     }
     double *items = ps_arena_allocate(b->arena, count, sizeof *items, b->err);

@@ -115,7 +115,7 @@ int ps_builder_add_table(struct ps_builder *b, struct ps_table table, ps_value_i
     const struct ps_table *existing = ps_layout_find_table(layout, table.name);
     if (existing->width != table.width || existing->spread != table.spread)
         return ps_fail(b->err,
-                       "the table %s has a width of %zu and a spread of %g already; give the same "
+                       "the embedding table %s already has width %zu and spread %g; give the same "
                        "to share it, or else another label",
                        existing->name, existing->width, existing->spread);
     struct ps_value rows = {PS_VALUE_ROWS, PS_F32, .place = (size_t)(existing - layout->tables),

@@ -84,7 +84,7 @@ static int read_word(struct parser *r, const struct word *word)
                        "`%s` is a per-record value, so it belongs inside a sum or a mean",
                        word->text);
     bool is_of_own_part = word->output_kinds && word->operand_count &&
-                          r->output->kind != PS_OUTLET_CLASSES && !ps_token_is(r->b->token, "(");
+                          r->output->kind != PS_OUTPUT_CLASSES && !ps_token_is(r->b->token, "(");
     int result =
         is_of_own_part ? emit(r, PS_FORMULA_PART, 0) : read_operands(r, word->operand_count);
     return result < 0 ? -1 : emit(r, word->op, 0);

@@ -7,7 +7,7 @@ static int find_output(struct ps_builder *b, size_t *output)
     bool is_named = b->token->kind == PS_TOKEN_WORD && ps_token_is(b->token + 1, ":");
     size_t found_count = 0;
     for (size_t i = 0; i < model->outlet_count; i++) {
-        if (model->outlets[i].kind != PS_OUTLET_PLAIN &&
+        if (model->outlets[i].kind != PS_OUTPUT_PLAIN &&
             (!is_named || strcmp(model->outlets[i].name, b->token->text) == 0)) {
             *output = i;
             found_count++;
@@ -89,7 +89,7 @@ static int set_threshold(struct ps_builder *b, struct ps_metric_spec *spec,
 {
     const struct ps_output_spec *output = &b->model->outlets[spec->outlet];
     double probability = value->numbers[0];
-    if (output->kind == PS_OUTLET_CLASSES && output->count != 2)
+    if (output->kind == PS_OUTPUT_CLASSES && output->count != 2)
         return ps_fail(b->err, "a threshold is for two classes, and `%s` has %zu", output->name,
                        output->count);
     if (value->kind != PS_EXPR_NUMBER || !(probability > 0 && probability < 1))
@@ -131,7 +131,7 @@ static int check_width(struct ps_builder *b, const struct ps_metric_spec *spec)
 {
     const struct ps_output_spec *output = &b->model->outlets[spec->outlet];
     size_t count_max = ps_metric_width_max(spec->kind);
-    if (spec->kind == PS_METRIC_SPEC_CONFUSION && output->kind == PS_OUTLET_BINARY &&
+    if (spec->kind == PS_METRIC_SPEC_CONFUSION && output->kind == PS_OUTPUT_BINARY &&
         output->count > 1 && spec->count > 1)
         return ps_fail(b->err, "`%s` is multi-label, with %zu labels, so confusion needs a class",
                        output->name, output->count);
@@ -180,13 +180,10 @@ static int read_builtin(struct ps_builder *b, size_t output, struct ps_metric_sp
  * status. */
 static int check_name(struct ps_builder *b, const char *name)
 {
-    static const char *const taken[] = {"version",     "records", "loss",    "accuracy",
-                                        "correct",     "time",    "event",   "who",
-                                        "rank",        "best",    "members", "checkpoint",
-                                        "train_loss",  "dir",     "epoch",   "records_omitted",
-                                        "unknown_keys"};
+    static const char *const taken[] = {"loss",    "accuracy",   "correct",    "rank", "best",
+                                        "members", "checkpoint", "train_loss", "dir"};
     for (size_t i = 0; i < PS_COUNT_OF(taken); i++)
-        if (strcmp(name, taken[i]) == 0)
+        if (strcmp(name, taken[i]) == 0 || !ps_is_metric(name))
             return ps_fail(b->err, "a metric cannot be named `%s`, which is reserved", name);
     if (strlen(name) > PS_METRIC_NAME_MAX)
         return ps_fail(b->err, "a metric's name has at most %d characters", PS_METRIC_NAME_MAX);

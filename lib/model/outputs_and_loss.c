@@ -22,7 +22,7 @@ static int set_value_kind(struct ps_builder *b, struct ps_expr *x, enum ps_value
 static void attach_target(struct ps_builder *b, size_t index, struct ps_loss_target target)
 {
     struct ps_output_spec *output = &b->model->outlets[index];
-    if (target.logits == b->outputs[index] && output->kind == PS_OUTLET_PLAIN) {
+    if (target.logits == b->outputs[index] && output->kind == PS_OUTPUT_PLAIN) {
         output->kind = target.kind;
         output->label_field = target.label_field;
     }

@@ -4,7 +4,7 @@
  * no checks. */
 #pragma once
 
-#include "base/compiler.h"
+#include "metrics/metric_spec.h"
 
 #include <jansson.h>
 #include <math.h>
@@ -34,15 +34,4 @@ static inline uint64_t ps_count_in(const json_t *object, const char *key)
 {
     json_int_t count = json_integer_value(json_object_get(object, key));
     return count > 0 ? (uint64_t)count : 0;
-}
-
-/* Whether a key of a `step`, `epoch` or `score` event is a metric. */
-static inline bool ps_is_metric(const char *key)
-{
-    static const char *const others[] = {"time", "event",           "version", "records",
-                                         "who",  "records_omitted", "epoch",   "unknown_keys"};
-    for (size_t i = 0; i < PS_COUNT_OF(others); i++)
-        if (strcmp(key, others[i]) == 0)
-            return false;
-    return true;
 }

@@ -5,8 +5,6 @@
 
 enum { STATUS_SIZE_MAX = 64 << 20, SILENT_MS = 15 * PS_STATUS_FILE_EVERY_MS };
 
-#define STATUS_FILE "status.json"
-
 json_t *ps_status_parse(struct ps_span text, struct ps_error *err)
 {
     json_t *status = json_loadb((const char *)text.data, text.size, 0, NULL);
@@ -30,7 +28,7 @@ bool ps_status_has_ended(const json_t *status)
 
 int ps_status_file_post(struct ps_location run, struct ps_span text, struct ps_error *err)
 {
-    return ps_location_replace(run, STATUS_FILE, text, PS_UNSYNCED, err) < 0 ? -1 : 0;
+    return ps_location_replace(run, PS_STATUS_FILE, text, PS_UNSYNCED, err) < 0 ? -1 : 0;
 }
 
 static json_t *load(struct ps_arena *arena, const char *path, struct ps_error *err)
@@ -47,7 +45,7 @@ static json_t *load(struct ps_arena *arena, const char *path, struct ps_error *e
 json_t *ps_status_file_read(const char *run, struct ps_error *err)
 {
     struct ps_arena arena = {0};
-    const char *path = ps_arena_print(&arena, err, "%s/" STATUS_FILE, run);
+    const char *path = ps_arena_print(&arena, err, "%s/" PS_STATUS_FILE, run);
     json_t *status = path && ps_path_is_file(path) ? load(&arena, path, err) : NULL;
     if (path && !status && !ps_path_is_file(path))
         ps_error_set(err, PS_ERROR_PASSING,

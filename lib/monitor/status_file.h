@@ -6,6 +6,8 @@
 
 #include <jansson.h>
 
+#define PS_STATUS_FILE "status.json"
+
 enum { PS_STATUS_FORMAT = 1, PS_STATUS_FILE_EVERY_MS = 2000 };
 
 /* Fails unless the text is a status in a format that this release knows. */

@@ -1,5 +1,5 @@
 /* The CUDA back end under injected failures, which need the stand-in. */
-#include "../ops/trickle.h"
+#include "../ops/slow_transfer.h"
 #include "../unit/check.h"
 #include "harness.h"
 

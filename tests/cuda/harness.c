@@ -1,6 +1,6 @@
 #include "harness.h"
 
-#include "../ops/trickle.h"
+#include "../ops/slow_transfer.h"
 #include "../unit/check.h"
 
 static const char *device_of(struct harness_config config)

@@ -1,16 +1,9 @@
 #include "notation.h"
 
 #include "bench.h"
-#include "convert/protobuf_read.h"
+#include "convert/protobuf_write.h"
 
 enum { DEPTH_MAX = 12, FLOATS_MAX = 1 << 10 };
-
-static void put_varint(struct ps_buffer *out, uint64_t value)
-{
-    for (; value >= 0x80; value >>= 7)
-        ps_put_u8(out, value | 0x80);
-    ps_put_u8(out, value);
-}
 
 static void put_float(struct ps_buffer *out, float value)
 {
@@ -29,7 +22,8 @@ static const char *take_word(char word[32], struct ps_cursor *text, const char *
 
 static void put_message(struct ps_buffer *out, struct ps_cursor *text, size_t depth);
 
-static void put_sized(struct ps_buffer *out, struct ps_cursor *text, uint8_t mark, size_t depth)
+static void put_sized(struct ps_buffer *out, unsigned field, struct ps_cursor *text, uint8_t mark,
+                      size_t depth)
 {
     struct ps_buffer value = {0};
     char word[32];
@@ -43,28 +37,25 @@ static void put_sized(struct ps_buffer *out, struct ps_cursor *text, uint8_t mar
              i--)
             put_float(&value, (float)(i % 5 + 1) / 4);
     }
-    put_varint(out, value.size);
-    ps_put_bytes(out, value.data, value.size);
-    ps_buffer_free(&value);
+    ps_protobuf_put_message(out, field, &value, 0);
 }
 
 static void put_message(struct ps_buffer *out, struct ps_cursor *text, size_t depth)
 {
     while (text->rest.size > 0) {
         char word[32];
-        uint64_t tag = strtoull(take_word(word, text, "0123456789"), NULL, 10) << 3;
+        unsigned field = (unsigned)strtoull(take_word(word, text, "0123456789"), NULL, 10);
         uint8_t mark = ps_get_u8(text);
         if (mark == '}' && depth > 0)
             return;
         if (mark == ':') {
-            put_varint(out, tag | PS_WIRE_VARINT);
-            put_varint(out, strtoull(take_word(word, text, "-0123456789"), NULL, 10));
+            ps_protobuf_put_integer(out, field,
+                                    strtoull(take_word(word, text, "-0123456789"), NULL, 10));
         } else if (mark == '=') {
-            put_varint(out, tag | PS_WIRE_FIXED32);
-            put_float(out, strtof(take_word(word, text, "-.0123456789einfa"), NULL));
+            ps_protobuf_put_float(out, field,
+                                  strtof(take_word(word, text, "-.0123456789einfa"), NULL));
         } else if (mark == '{' || mark == '"' || mark == '#') {
-            put_varint(out, tag | PS_WIRE_SIZED);
-            put_sized(out, text, mark, depth);
+            put_sized(out, field, text, mark, depth);
         }
     }
 }

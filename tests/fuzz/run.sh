@@ -9,7 +9,7 @@ fuzzer=tests/fuzz/libfuzzer
 # The files whose coverage is reported, in lib/.
 declare -A files=(
     [wire]='(net|proto|sched|coordinator|server|client|worker|rpc)/.*|data/catalog|runtime/server/.*'
-    [text]='model/.*|base/(settings|option|text|address)|job/.*options|tune/.*space|launch/.*(host|placement).*'
+    [text]='model/.*|base/(settings|option|text|address)|job/.*options|tune/.*space|launch/.*(host|resolver).*'
     [files]='(container|checkpoint|schema)/.*|data/.*(chunk|shard|spool).*'
     [importers]='import/.*'
     [weights]='convert/(onnx/import.*|protobuf_read|safetensors|sorted_keys|weight_mapping|weights_import)|import/npz.*'

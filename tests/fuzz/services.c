@@ -5,7 +5,8 @@
 #include "bench.h"
 #include "drive.h"
 #include "eval/scheduler.h"
-#include "runtime/server/service_threads.h"
+#include "runtime/data_service.h"
+#include "runtime/server/checkpoint_service.h"
 #include "runtime/tensor_declaration.h"
 #include "target.h"
 
@@ -109,22 +110,25 @@ static int talk_to_depot(struct talk *t, struct ps_arena *arena, struct ps_error
 {
     static const uint8_t secret[PS_KEY_SIZE];
     struct ps_key key = {secret};
-    struct ps_role_process station = {0}; /* its loop has no peers, and is only woken */
-    struct ps_dataset *data[PS_DATA_SET_COUNT] = {fuzz_sample_data()};
-    struct ps_service_threads service_threads = {&station, data, .depot_wire.port = t->port};
+    struct ps_tcp_port coordinator = {0}; /* its loop has no peers, and is only woken */
     struct ps_buffer checkpoint = {0};
     fuzz_read_source(&checkpoint, CHECKPOINT, arena);
     fuzz_write_file("ckpt-000000001", ps_buffer_span(&checkpoint), arena);
-    service_threads.checkpoint_service.run = ps_location_of(fuzz_folder());
-    service_threads.checkpoint_service.start_count = t->variant % 4 > 0;
-    service_threads.checkpoint_service.version = t->variant % 4 > 1;
-    service_threads.checkpoint_service.saved_version = t->variant % 4 > 2;
     FUZZ_REQUIRE(sodium_init() >= 0);
-    fuzz_must(ps_tcp_port_open(&station.wire, &key, err), err);
+    fuzz_must(ps_tcp_port_open(&coordinator, &key, err), err);
+    struct ps_checkpoint_service checkpoints = {.run = ps_location_of(fuzz_folder()),
+                                                .coordinator_loop = coordinator.loop,
+                                                .start_count = t->variant % 4 > 0,
+                                                .version = t->variant % 4 > 1,
+                                                .saved_version = t->variant % 4 > 2};
+    struct ps_data_service service = {.data[PS_DATA_TRAIN] = fuzz_sample_data(),
+                                      .context = &checkpoints,
+                                      .answer = ps_checkpoint_service_answer,
+                                      .forget = ps_checkpoint_service_forget};
     while (next_input(t))
-        ps_service_threads_step_depot(&service_threads, &t->input);
-    ps_checkpoint_service_free(&service_threads.checkpoint_service);
-    ps_tcp_port_close(&station.wire);
+        ps_data_service_step(&service, &t->port, &t->input);
+    ps_checkpoint_service_free(&checkpoints);
+    ps_tcp_port_close(&coordinator);
     ps_buffer_free(&checkpoint);
     return 0;
 }

@@ -1,7 +1,7 @@
 /* The CPU back end against the reference, and the reference against finite differences. */
 #include "../unit/check.h"
 #include "compare.h"
-#include "trickle.h"
+#include "slow_transfer.h"
 
 #include "backend/cpu/runner.h"
 

@@ -82,7 +82,7 @@ static void addresses_split_at_the_last_colon(void **state)
     assert_string_equal(parts.host, "fd00::1");
     assert_int_equal(parts.port, 22);
     assert_fails(ps_address_split(&parts, "fd00::1:22", &err), "[v6]:port");
-    assert_fails(ps_address_split(&parts, "head:65536", &err), "no address");
+    assert_fails(ps_address_split(&parts, "head:65536", &err), "not a valid address");
     assert_string_equal(ps_address_complete(":7", "[::1]:9").text, "[::1]:7");
     assert_string_equal(ps_address_complete("", "head:9").text, "head:9");
 }

@@ -175,7 +175,7 @@ static void the_first_loss_says_what_an_output_means(void **state)
     assert_succeeds(build(&model, &arena, text, NULL, &err));
     assert_int_equal(model.outlet_count, 3);
     for (size_t i = 0; i < 3; i++) {
-        assert_int_equal(model.outlets[i].kind, i == 1 ? PS_OUTLET_CLASSES : PS_OUTLET_PLAIN);
+        assert_int_equal(model.outlets[i].kind, i == 1 ? PS_OUTPUT_CLASSES : PS_OUTPUT_PLAIN);
         assert_int_equal(model.outlets[i].count, ((size_t[]){4, 3, 1})[i]);
     }
     ps_arena_free(&arena);
@@ -286,7 +286,7 @@ static void the_plan_shares_room(void **state)
         stages[n] = (struct ps_stage){n, n + 1};
         unshared_size += ps_value_size(&model.graph.values[model.graph.nodes[n].outputs[0]]);
     }
-    struct ps_plan plan;
+    struct ps_memory_plan plan;
     struct ps_units units;
     assert_succeeds(ps_graph_split(&model.graph, &arena, &units, &err));
     assert_succeeds(ps_plan_make(&plan, &arena, &model.graph, units.items, stages, count, 1,

@@ -31,7 +31,7 @@ struct ps_cpu_schedule {
     struct ps_stage *stages;
     struct ps_cpu_stage *details; /* by stage */
     size_t stage_count;
-    struct ps_plan plan;
+    struct ps_memory_plan plan;
     struct ps_cpu_needs needs; /* the most that any stage has */
 };
 

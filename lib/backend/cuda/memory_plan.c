@@ -72,7 +72,7 @@ static int plan_work(struct ps_cuda_schedule *s, struct ps_arena *scratch, struc
 {
     struct ps_graph stored = *s->graph;
     struct ps_stage *stages = ps_arena_allocate(scratch, s->ops.count, sizeof *stages, err);
-    struct ps_plan plan;
+    struct ps_memory_plan plan;
     stored.values = ps_arena_allocate(scratch, stored.value_count, sizeof *stored.values, err);
     if (!stages || !stored.values)
         return -1;

@@ -8,7 +8,7 @@
 struct runner {
     const struct ps_graph *graph;
     struct ps_arena arena;
-    struct ps_plan plan;
+    struct ps_memory_plan plan;
     uint8_t *memory;
 };
 

@@ -49,10 +49,10 @@ static int unpack_snappy(struct ps_buffer *out, struct ps_span in, struct ps_err
     size_t size;
     if (snappy_uncompressed_length((const char *)in.data, in.size, &size) != SNAPPY_OK ||
         size / SNAPPY_RATIO_MAX > in.size)
-        return ps_fail(err, "its chunk is no Snappy data");
+        return ps_fail(err, "its chunk is not valid Snappy data");
     char *room = (char *)grow(out, size, err);
     if (room && snappy_uncompress((const char *)in.data, in.size, room, &size) != SNAPPY_OK)
-        return ps_fail(err, "its chunk is no Snappy data");
+        return ps_fail(err, "its chunk is not valid Snappy data");
     return room ? 0 : -1;
 }
 

@@ -23,23 +23,3 @@ PS_MUST_CHECK int ps_server_thread_start(struct ps_server_thread *thread,
                                          size_t pool_size, struct ps_error *err);
 void ps_server_thread_stop(struct ps_server_thread *thread);
 void ps_server_thread_close(struct ps_server_thread *thread);
-
-/* For tests/fuzz/services.c. */
-#include "runtime/data_service.h"
-#include "runtime/server/checkpoint_service.h"
-struct ps_service_threads {
-    struct ps_role_process *station;
-    struct ps_dataset *const *data;
-    struct ps_tcp_port depot_wire;
-    struct ps_checkpoint_service checkpoint_service;
-};
-static inline void ps_service_threads_step_depot(struct ps_service_threads *t,
-                                                 const struct ps_input *input)
-{
-    t->checkpoint_service.coordinator_loop = t->station->wire.loop;
-    struct ps_data_service service = {{t->data[0], t->data[1]},
-                                      &t->checkpoint_service,
-                                      ps_checkpoint_service_answer,
-                                      ps_checkpoint_service_forget};
-    ps_data_service_step(&service, &t->depot_wire.port, input);
-}

@@ -13,9 +13,6 @@
 
 enum { AHEAD_SIZE = 64 << 20, AHEAD_STEPS = 4, POLL_MS = 20 };
 
-#define STREAM_FOLDER "stream"
-#define SCHEMA_FILE "empty.shard"
-
 struct ps_stream_ingest {
     struct ps_arena arena;
     struct ps_stream_ingest_config config;
@@ -43,12 +40,13 @@ struct ps_stream_ingest {
 
 static struct ps_location stream_folder(struct ps_stream_ingest *in, struct ps_error *err)
 {
-    return ps_location_in(in->config.run->folder, &in->arena, err, STREAM_FOLDER);
+    return ps_location_in(in->config.run->folder, &in->arena, err, PS_STREAM_FOLDER);
 }
 
 static int read_schema(struct ps_stream_ingest *in, struct ps_error *err)
 {
-    struct ps_location saved = ps_location_in(stream_folder(in, err), &in->arena, err, SCHEMA_FILE);
+    struct ps_location saved =
+        ps_location_in(stream_folder(in, err), &in->arena, err, PS_STREAM_SCHEMA_FILE);
     if (!saved.path)
         return -1;
     bool is_resumed = ps_location_exists(saved);
@@ -192,7 +190,7 @@ static int save_schema(const struct ps_stream_ingest *in, struct ps_location fol
 {
     struct ps_replacement output;
     if (ps_location_make_folder(folder, S_IRWXU, err) < 0 ||
-        ps_replacement_open(&output, folder, SCHEMA_FILE, err) < 0)
+        ps_replacement_open(&output, folder, PS_STREAM_SCHEMA_FILE, err) < 0)
         return -1;
     struct ps_shard_writer *writer = ps_shard_writer_open(&output.file, &in->schema, err);
     int result = writer ? ps_shard_writer_close(writer, 0, err) : -1;

@@ -1,10 +1,11 @@
 #include "runtime/setup/first_start.h"
 
+#include "checkpoint/run_folder.h"
 #include "container/section.h"
 
 #include <string.h>
 
-#define FILE_NAME "first-start"
+#define FILE_NAME PS_FIRST_START_FILE
 #define TAG PS_TAG('S', 'T', 'R', 'T')
 #define FORMAT_1_LINE "format = 1\n"
 

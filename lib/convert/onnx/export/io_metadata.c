@@ -137,14 +137,14 @@ static void describe_keys(struct ps_onnx_exporter *e, json_t *inputs,
 
 static json_t *describe_output(struct ps_onnx_exporter *e, size_t index)
 {
-    static const char *const kinds[] = {[PS_OUTLET_PLAIN] = "plain",
-                                        [PS_OUTLET_CLASSES] = "softmax",
-                                        [PS_OUTLET_BINARY] = "sigmoid",
-                                        [PS_OUTLET_VALUES] = "estimate"};
+    static const char *const kinds[] = {[PS_OUTPUT_PLAIN] = "plain",
+                                        [PS_OUTPUT_CLASSES] = "softmax",
+                                        [PS_OUTPUT_BINARY] = "sigmoid",
+                                        [PS_OUTPUT_VALUES] = "estimate"};
     const struct ps_output_spec *spec = &e->model.outlets[index];
     const struct ps_onnx_io *io = &e->outputs[index];
     json_t *output = describe_tensor(e, io->name, kinds[spec->kind], &io->shape);
-    if (spec->kind == PS_OUTLET_PLAIN)
+    if (spec->kind == PS_OUTPUT_PLAIN)
         return output;
     const struct ps_field *label = &e->model.schema.fields[spec->label_field];
     set_text(e, output, "label", label->name);

@@ -1,4 +1,4 @@
-#include "trickle.h"
+#include "slow_transfer.h"
 
 #include "../unit/check.h"
 
