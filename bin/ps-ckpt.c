@@ -17,24 +17,25 @@ json_t *ckpt_describe(const struct ps_checkpoint *checkpoint)
     const struct ps_manifest *m = ps_checkpoint_manifest(checkpoint);
     return json_pack("{s:o, s:o, s:o, s:b, s:o}", "version", ps_json_count(m->version),
                      "records_trained", ps_json_count(m->record_count), "loss_average",
-                     ps_json_real(m->loss_average), "final", m->is_final, "checkpoint",
+                     ps_json_float(m->loss_average), "final", m->is_final, "checkpoint",
                      ps_json_text(ps_checkpoint_path(checkpoint)));
 }
 
 int ckpt_write(struct cli *cli, int (*write)(struct cli *, const struct ps_file *, void *),
                void *context)
 {
-    struct ps_output output;
-    if (ps_output_open(&output, cli->common.output, true, &cli->err) < 0)
+    struct ps_atomic_file output;
+    if (ps_atomic_file_open(&output, cli->common.output, true, &cli->err) < 0)
         return -1;
-    return ps_output_close(&output, write(cli, &output.file, context), &cli->err);
+    return ps_atomic_file_close(&output, write(cli, &output.file, context), &cli->err);
 }
 
 int ckpt_select(struct cli *cli, const char *run, struct ps_versions versions)
 {
     cli->operands = (struct ps_texts){0};
     for (size_t i = 0; i < versions.count; i++) {
-        const char *path = ps_run_checkpoint_path(&cli->arena, run, versions.items[i], &cli->err);
+        const char *path =
+            ps_run_folder_checkpoint_path(&cli->arena, run, versions.items[i], &cli->err);
         if (!path || ps_texts_add(&cli->operands, &cli->arena, path, &cli->err) < 0)
             return -1;
     }

@@ -17,10 +17,11 @@ static int keygen(struct cli *cli)
         status.st_size == 0)
         fchmod(fileno(stdout), status.st_mode & S_IRWXU);
     umask(S_IRWXG | S_IRWXO);
-    struct ps_output output;
-    if (cli_make_key(cli) < 0 || ps_output_open(&output, path, false, &cli->err) < 0)
+    struct ps_atomic_file output;
+    if (cli_make_key(cli) < 0 || ps_atomic_file_open(&output, path, false, &cli->err) < 0)
         return -1;
-    return ps_output_close(&output, ps_key_write(&cli->key, &output.file, &cli->err), &cli->err);
+    return ps_atomic_file_close(&output, ps_shared_key_write(&cli->key, &output.file, &cli->err),
+                                &cli->err);
 }
 
 // clang-format off

@@ -52,7 +52,7 @@ struct evaluation {
     const struct eval_options *options;
     struct ranking ranking;
     struct ps_follower *follower;
-    struct ps_candidate **candidates; /* a candidate's checkpoint is NULL once it is evaluated */
+    struct ps_eval_member **candidates; /* a candidate's checkpoint is NULL once it is evaluated */
     size_t count, given_count;
 };
 
@@ -70,9 +70,9 @@ static void print_live_result(void *context, uint64_t version, const struct ps_m
     struct cli *cli = context;
     int result = 0;
     if (cli->common.json) {
-        json_t *score = ps_json_score(version, metrics);
+        json_t *score = ps_json_metrics(version, metrics);
         if (!metrics->lacks_accuracy)
-            json_object_set_new(score, "correct", ps_json_count(metrics->right_count));
+            json_object_set_new(score, "correct", ps_json_count(metrics->correct_count));
         result = cli_print_json(cli, score);
     } else if (!cli->common.quiet) {
         struct ps_error line = {0};
@@ -80,7 +80,7 @@ static void print_live_result(void *context, uint64_t version, const struct ps_m
         cli_print("version %ju: %s\n", (uintmax_t)version, line.text);
     }
     if (result < 0 || cli_flush(cli) < 0) /* the job still gets the metrics */
-        ps_log_say(&cli->log, PS_LOG_WARNING, "%s", cli->err.text);
+        ps_log_printf(&cli->log, PS_LOG_WARNING, "%s", cli->err.text);
 }
 
 static int run_side_car(struct cli *cli)
@@ -92,22 +92,22 @@ static int run_side_car(struct cli *cli)
         return -1;
     if (cli->operands.count > 0)
         return ps_fail_usage(&cli->err, "a checkpoint does not go with --connect");
-    return cli_work(cli, (struct ps_work_config){.scored = print_live_result});
+    return cli_work(cli, (struct ps_worker_process_config){.evaluated = print_live_result});
 }
 
 /* Takes ownership of the checkpoint. Either pointer is NULL after a failure. */
-static int add_candidate(struct evaluation *e, struct ps_candidate *place,
+static int add_candidate(struct evaluation *e, struct ps_eval_member *place,
                          struct ps_checkpoint *checkpoint)
 {
     struct cli *cli = e->cli;
     if (!place || !checkpoint ||
-        !ps_arena_push(&cli->arena, &e->candidates, &e->count, sizeof(struct ps_candidate *),
+        !ps_arena_push(&cli->arena, &e->candidates, &e->count, sizeof(struct ps_eval_member *),
                        &cli->err)) {
         ps_checkpoint_close(checkpoint);
         return -1;
     }
     const char *path = ps_checkpoint_path(checkpoint);
-    *place = (struct ps_candidate){checkpoint, ps_path_name(path)};
+    *place = (struct ps_eval_member){checkpoint, ps_path_display_name(path)};
     e->candidates[e->count - 1] = place;
     return ranking_check(&e->ranking, *place);
 }
@@ -118,35 +118,36 @@ static int open_candidates(struct evaluation *e)
 {
     struct cli *cli = e->cli;
     size_t count = e->options->follow ? 0 : cli->operands.count;
-    struct ps_candidate *places = ps_arena_allocate(&cli->arena, count, sizeof *places, &cli->err);
+    struct ps_eval_member *places =
+        ps_arena_allocate(&cli->arena, count, sizeof *places, &cli->err);
     for (size_t i = 0; places && i < count; i++)
         if (add_candidate(e, &places[i], ps_checkpoint_open(cli->operands.items[i], &cli->err)) < 0)
             return -1;
     return places ? 0 : -1;
 }
 
-static enum ps_entrant_event next_entrant(void *context, struct ps_entrant *entrant,
-                                          struct ps_error *err)
+static enum ps_eval_candidate_event next_entrant(void *context, struct ps_eval_candidate *entrant,
+                                                 struct ps_error *err)
 {
     struct evaluation *e = context;
     struct cli *cli = e->cli;
     struct ps_checkpoint *checkpoint;
     if (e->follower) {
-        enum ps_entrant_event event = ps_follower_next(e->follower, &checkpoint, err);
-        if (event != PS_ENTRANT_GIVEN)
+        enum ps_eval_candidate_event event = ps_follower_next(e->follower, &checkpoint, err);
+        if (event != PS_EVAL_CANDIDATE_GIVEN)
             return event;
-        struct ps_candidate *place = ps_arena_allocate(&cli->arena, 1, sizeof *place, &cli->err);
+        struct ps_eval_member *place = ps_arena_allocate(&cli->arena, 1, sizeof *place, &cli->err);
         if (add_candidate(e, place, checkpoint) < 0) {
             *err = cli->err;
-            return PS_ENTRANT_FAILED;
+            return PS_EVAL_CANDIDATE_FAILED;
         }
     }
     if (e->given_count == e->count)
-        return PS_ENTRANT_NO_MORE;
-    *entrant =
-        (struct ps_entrant){e->candidates[e->given_count], e->options->ensemble ? e->count : 1};
+        return PS_EVAL_CANDIDATE_NO_MORE;
+    *entrant = (struct ps_eval_candidate){e->candidates[e->given_count],
+                                          e->options->ensemble ? e->count : 1};
     e->given_count += entrant->count;
-    return PS_ENTRANT_GIVEN;
+    return PS_EVAL_CANDIDATE_GIVEN;
 }
 
 static int write_rows(void *context, struct ps_span rows, struct ps_error *err)
@@ -159,12 +160,12 @@ static int write_rows(void *context, struct ps_span rows, struct ps_error *err)
 }
 
 /* `err` is cli->err, which the ranking fills. */
-static int add_results(void *context, struct ps_entrant entrant, const struct ps_metrics *metrics,
-                       struct ps_error *err)
+static int add_results(void *context, struct ps_eval_candidate entrant,
+                       const struct ps_metrics *metrics, struct ps_error *err)
 {
     struct evaluation *e = context;
     for (size_t i = 0; i < entrant.count; i++) {
-        struct ps_candidate *candidate = &entrant.candidates[i];
+        struct ps_eval_member *candidate = &entrant.members[i];
         json_t *score = ranking_describe(candidate->checkpoint, &metrics[i]);
         if (e->follower)
             ps_follower_remember(e->follower, candidate->checkpoint, score);
@@ -188,18 +189,18 @@ static int start_following(struct evaluation *e, const struct ps_evaluation *run
     const char *folder = cli->operands.items[0];
     uint64_t digest = ps_catalog_digest(ps_dataset_catalog(run->data));
     struct ps_follower_config config = {.run = folder,
-                                        .memory = e->options->remember,
-                                        .subject = ps_random_draw(digest, run->record_count),
+                                        .history = e->options->remember,
+                                        .data_id = ps_random_draw(digest, run->record_count),
                                         .wait_ms = cli->connection.wait_ms,
                                         .log = &cli->log};
     e->follower = ps_follower_new(config, &cli->err);
     if (!e->follower)
         return -1;
-    json_t *past = ps_follower_past(e->follower);
+    json_t *past = ps_follower_history(e->follower);
     if (!e->ranking.metric || json_array_size(past) == 0)
         return 0;
     struct ps_checkpoint *newest = ps_checkpoint_open(folder, &cli->err);
-    int result = newest ? ranking_check(&e->ranking, (struct ps_candidate){newest, folder}) : -1;
+    int result = newest ? ranking_check(&e->ranking, (struct ps_eval_member){newest, folder}) : -1;
     ps_checkpoint_close(newest);
     for (size_t i = 0; result == 0 && i < json_array_size(past); i++)
         result = ranking_keep(&e->ranking, json_incref(json_array_get(past, i)), "");
@@ -214,15 +215,15 @@ static int run_distributed(struct cli *cli, const struct ps_evaluation *run)
                                               .count = o->workers,
                                               .restart_count = cli->supervision.restarts,
                                               .options = cli_role_options(cli)};
-    struct ps_host_config config = {workers,
-                                    .listen = cli_given(cli, "listen"),
-                                    .address_file = cli->connection.address_file,
-                                    .wait_ms = cli->connection.wait_ms,
-                                    .lease_ms = o->lease_ms,
-                                    .task_timeout_ms = o->task_timeout_ms};
+    struct ps_distributed_config config = {workers,
+                                           .listen = cli_given(cli, "listen"),
+                                           .address_file = cli->connection.address_file,
+                                           .wait_ms = cli->connection.wait_ms,
+                                           .lease_ms = o->lease_ms,
+                                           .task_timeout_ms = o->task_timeout_ms};
     if (ps_backend_check_name(cli->compute.device, &cli->err) < 0)
         return -1;
-    return ps_evaluation_host(run, config, &cli->err);
+    return ps_evaluation_run_distributed(run, config, &cli->err);
 }
 
 static bool has_workers(const struct cli *cli)
@@ -236,19 +237,19 @@ static int run_evaluation(struct evaluation *e, struct ps_dataset *data)
     const struct eval_options *o = cli->options;
     const struct ps_catalog *catalog = ps_dataset_catalog(data);
     struct ps_evaluation run = {.data = data,
-                                .brief = {.batch_size = o->eval_batch,
-                                          .is_ensemble = o->ensemble,
-                                          .predicts = o->predict,
-                                          .is_json = cli->common.json,
-                                          .scores = (enum ps_row_scores)o->scores,
-                                          .id = o->id},
+                                .request = {.batch_size = o->eval_batch,
+                                            .is_ensemble = o->ensemble,
+                                            .predicts = o->predict,
+                                            .is_json = cli->common.json,
+                                            .scores = (enum ps_row_scores)o->scores,
+                                            .id = o->id},
                                 .record_count = ps_catalog_record_count(catalog),
-                                .entrant_count = o->ensemble ? 1 : e->count,
+                                .candidate_count = o->ensemble ? 1 : e->count,
                                 .log = &cli->log,
                                 .context = e,
                                 .next = next_entrant,
                                 .write_rows = write_rows,
-                                .scored = add_results};
+                                .evaluated = add_results};
     if (o->eval_steps)
         run.record_count = PS_MIN(run.record_count, o->eval_steps * o->eval_batch);
     if ((o->id && !ps_predictions_find_id(&catalog->schema, o->id, &cli->err)) ||
@@ -256,9 +257,9 @@ static int run_evaluation(struct evaluation *e, struct ps_dataset *data)
         return -1;
     if (has_workers(cli))
         return run_distributed(cli, &run);
-    struct ps_device device;
+    struct ps_device_config device;
     int result =
-        cli_device(cli, &device) < 0 ? -1 : ps_evaluation_run_here(&run, device, &cli->err);
+        cli_device(cli, &device) < 0 ? -1 : ps_evaluation_run_local(&run, device, &cli->err);
     cli_print_profile(cli);
     return result;
 }

@@ -156,7 +156,7 @@ static bool is_turned_off(const struct cli *cli, const char *name)
 {
     const struct ps_option *option = ps_option_find(run_options, name);
     return option && option->kind == PS_OPTION_FLAG &&
-           ps_option_agrees(option, cli->options, &(struct run_options){0});
+           ps_option_values_equal(option, cli->options, &(struct run_options){0});
 }
 
 static const struct mode *find_mode(const struct cli *cli)

@@ -18,7 +18,7 @@ static const struct ps_option serve_options[] = {
 };
 // clang-format on
 
-static int print_summary(struct cli *cli, const struct ps_summary *s, const char *run)
+static int print_summary(struct cli *cli, const struct ps_job_summary *s, const char *run)
 {
     if (cli->common.json) {
         json_t *object = ps_json_summary(s);
@@ -32,39 +32,40 @@ static int print_summary(struct cli *cli, const struct ps_summary *s, const char
         printf("%ju records were skipped\n", (uintmax_t)s->position.skipped_record_count);
     if (s->staleness.count > 0)
         printf("staleness: mean %.1f, max %ju; %ju stale gradients dropped and recomputed\n",
-               (double)s->staleness.sum / (double)s->staleness.count, (uintmax_t)s->staleness.most,
+               (double)s->staleness.sum / (double)s->staleness.count, (uintmax_t)s->staleness.max,
                (uintmax_t)s->staleness.refused_count);
-    if (s->position.is_mixed)
+    if (s->position.has_mixed_fingerprints)
         printf("the workers' arithmetic differed, so the result is not bitwise reproducible\n");
-    if (s->position.steering.kept.version > 0)
+    if (s->position.early_stopping.best.version > 0)
         printf("the best validation metric, %.6g, is that of version %ju\n",
-               s->position.steering.kept.value, (uintmax_t)s->position.steering.kept.version);
-    if (s->has_score)
-        printf("%s on %ju validation records\n", ps_metrics_text(&s->score, false).text,
-               (uintmax_t)s->score.record_count);
-    if (s->has_score && s->score.unknown_keys.field_count > 0)
-        cli_print("%s\n", ps_unknown_keys_text(&s->score.unknown_keys).text);
+               s->position.early_stopping.best.value,
+               (uintmax_t)s->position.early_stopping.best.version);
+    if (s->has_validation)
+        printf("%s on %ju validation records\n", ps_metrics_text(&s->validation, false).text,
+               (uintmax_t)s->validation.record_count);
+    if (s->has_validation && s->validation.unknown_keys.field_count > 0)
+        cli_print("%s\n", ps_unknown_keys_text(&s->validation.unknown_keys).text);
     return 0;
 }
 
-static int serve_first(struct cli *cli, struct ps_serve_config config)
+static int serve_first(struct cli *cli, struct ps_server_process_config config)
 {
-    struct ps_summary summary = {0};
+    struct ps_job_summary summary = {0};
     char *run;
     config.hooks = ps_hooks_new(&cli->supervision.on, &cli->log, &cli->err);
     if (!config.hooks)
         return -1;
-    struct ps_ending ending = ps_serve_first(config, &cli->job_flags, &summary, &run);
+    struct ps_outcome ending = ps_chief_process_run(config, &cli->job_flags, &summary, &run);
     cli_clear_progress(cli);
     int status = cli_exit_status(cli, &ending);
     if (status == 0)
         status = print_summary(cli, &summary, run ? run : "");
-    if (run && (status == 0 ? summary.is_called_off : status > 0))
-        ps_log_say(
+    if (run && (status == 0 ? summary.is_stop_requested : status > 0))
+        ps_log_printf(
             &cli->log, PS_LOG_NOTE,
             "stopped at version %ju; with --dir %s, the same command resumes from version %ju",
             (uintmax_t)summary.position.version, run, (uintmax_t)summary.saved_version);
-    ps_metrics_clear(&summary.score);
+    ps_metrics_clear(&summary.validation);
     free(run);
     fflush(stdout); /* a failure shows again at the exit */
     ps_hooks_free(config.hooks, cli->supervision.on_wait_ms);
@@ -100,17 +101,17 @@ static int serve(struct cli *cli)
     const struct serve_options *o = cli->options;
     if (check_usage(cli, o) < 0 || cli_prepare_network(cli) < 0)
         return -1;
-    size_t default_threads = PS_MIN(PS_MAX(ps_core_count() / 2, 1), PS_SERVER_THREADS_USUAL);
-    struct ps_serve_config config = {.key = &cli->key,
-                                     .log = &cli->log,
-                                     .listen = cli->connection.listen,
-                                     .address_file = cli->connection.address_file,
-                                     .wait_ms = cli->connection.wait_ms,
-                                     .thread_count = cli->compute.threads ? cli->compute.threads
-                                                                          : default_threads};
+    size_t default_threads = PS_MIN(PS_MAX(ps_core_count() / 2, 1), PS_SERVER_THREADS_DEFAULT);
+    struct ps_server_process_config config = {
+        .key = &cli->key,
+        .log = &cli->log,
+        .listen = cli->connection.listen,
+        .address_file = cli->connection.address_file,
+        .wait_ms = cli->connection.wait_ms,
+        .thread_count = cli->compute.threads ? cli->compute.threads : default_threads};
     if (!cli->connection.connect)
         return serve_first(cli, config);
-    struct ps_ending ending = ps_serve_other(config, cli->connection.connect, o->advertise);
+    struct ps_outcome ending = ps_server_process_run(config, cli->connection.connect, o->advertise);
     return cli_exit_status(cli, &ending);
 }
 

@@ -69,11 +69,11 @@ static int serve(struct cli *cli)
 {
     if (cli_prepare_network(cli) < 0)
         return -1;
-    struct ps_serve_config config = {.key = &cli->key,
-                                     .log = &cli->log,
-                                     .listen = cli->connection.listen,
-                                     .address_file = cli->connection.address_file};
-    struct ps_ending ending = ps_supply(config, &cli->operands);
+    struct ps_server_process_config config = {.key = &cli->key,
+                                              .log = &cli->log,
+                                              .listen = cli->connection.listen,
+                                              .address_file = cli->connection.address_file};
+    struct ps_outcome ending = ps_shard_service_run(config, &cli->operands);
     return cli_exit_status(cli, &ending);
 }
 

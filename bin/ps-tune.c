@@ -55,10 +55,10 @@ static int print_trial(struct cli *cli, const struct ps_trial_runner *r, size_t 
             cli, json_pack("{s:o, s:o, s:o, s:o, s:o, s:o, s:O?, s:o, s:o}", "rank",
                            ps_json_count(rank), "trial", ps_json_count(number + 1), "rung",
                            ps_json_count(progress->done_count), "value",
-                           ps_json_real(ps_trial_runner_value(r, number)), "values",
+                           ps_json_float(ps_trial_runner_value(r, number)), "values",
                            ps_json_settings(&trial->values), "records_trained",
-                           ps_json_count(ps_count_in(trial->summary, "records_trained")), "valid",
-                           json_object_get(trial->summary, "valid"), "error",
+                           ps_json_count(ps_json_get_u64(trial->summary, "records_trained")),
+                           "valid", json_object_get(trial->summary, "valid"), "error",
                            cause ? ps_json_text(cause) : json_null(), "dir",
                            ps_json_text(trial->folder)));
     printf("%4zu %5zu %4zu ", rank, number + 1, progress->done_count);
@@ -81,16 +81,16 @@ static int print_winner(struct cli *cli, const struct ps_trial_runner *r, size_t
         return ps_fail(&cli->err, "%s is undefined for the trials that came furthest", r->metric);
     const char *path = ps_arena_print(&cli->arena, &cli->err, BEST_JOB_FILE, r->experiment->folder);
     const char *run = ps_arena_print(&cli->arena, &cli->err, "%s/run", trial->folder);
-    if (!path || !run || ps_output_line(path, trial->job_text, &cli->err) < 0)
+    if (!path || !run || ps_atomic_file_write_line(path, trial->job_text, &cli->err) < 0)
         return -1;
     uint64_t total = 0;
     for (size_t i = 0; i < r->halving.trial_count; i++)
-        total += ps_count_in(r->trials[i].summary, "records_trained");
+        total += ps_json_get_u64(r->trials[i].summary, "records_trained");
     if (cli->common.json)
         return cli_print_json(cli, json_pack("{s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "best",
                                              ps_json_count(number + 1), "metric",
                                              ps_json_text(r->metric), "value",
-                                             ps_json_real(ps_trial_runner_value(r, number)),
+                                             ps_json_float(ps_trial_runner_value(r, number)),
                                              "values", ps_json_settings(&trial->values),
                                              "records_trained", ps_json_count(total), "run",
                                              ps_json_text(run), "job", ps_json_text(path)));
@@ -147,8 +147,8 @@ static int search(struct cli *cli, const struct ps_experiment *experiment)
         return -1;
     int status = ps_trial_runner_run(&runner, experiment, config, &cli->err);
     if (status > 0) {
-        ps_log_say(&cli->log, PS_LOG_NOTE, "stopped; `ps-tune --dir %s` resumes the search",
-                   experiment->folder);
+        ps_log_printf(&cli->log, PS_LOG_NOTE, "stopped; `ps-tune --dir %s` resumes the search",
+                      experiment->folder);
         status += 128;
     } else if (status == 0) {
         status = print_ranking(cli, &runner);

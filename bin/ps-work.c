@@ -7,7 +7,7 @@ static int work(struct cli *cli)
 {
     if (!cli->connection.connect)
         return ps_fail_usage(&cli->err, "expected --connect, with the address of server 0");
-    return cli_work(cli, (struct ps_work_config){.work_for_ps_eval = ps_hand_work});
+    return cli_work(cli, (struct ps_worker_process_config){.eval = ps_eval_worker_callbacks});
 }
 
 int main(int argc, char **argv)

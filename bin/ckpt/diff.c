@@ -11,7 +11,7 @@ struct diff_options {
 
 // clang-format off
 static const struct ps_option diff_options[] = {
-    {"tolerance", PS_OPTION_REAL, offsetof(struct diff_options, tolerance), "X",
+    {"tolerance", PS_OPTION_FLOAT, offsetof(struct diff_options, tolerance), "X",
      "fail if any value differs by more than X", NULL, 0, 1e300},
     {0},
 };
@@ -24,7 +24,8 @@ static double relative_size(const struct ps_difference *d)
 
 static bool is_same(const struct ps_difference *d)
 {
-    return d->is_compared && d->changed_count + d->lone_counts[0] + d->lone_counts[1] == 0;
+    return d->is_compared &&
+           d->changed_count + d->unmatched_counts[0] + d->unmatched_counts[1] == 0;
 }
 
 static json_t *describe(const struct ps_difference *d)
@@ -36,14 +37,15 @@ static json_t *describe(const struct ps_difference *d)
         json_pack("{s:o, s:s, s:b, s:o}", "name", ps_json_text(d->name), "kind",
                   d->is_table ? "table" : "tensor", "same", is_same(d), "shapes", shapes);
     if (d->is_compared)
-        json_object_update_new(
-            object, json_pack("{s:o, s:o, s:o, s:o}", "count", ps_json_count(d->count), "changed",
-                              ps_json_count(d->changed_count), "max", ps_json_real(d->most),
-                              "relative", ps_json_real(relative_size(d))));
-    if (d->is_compared && d->is_table)
         json_object_update_new(object,
-                               json_pack("{s:o, s:o}", "removed", ps_json_count(d->lone_counts[0]),
-                                         "added", ps_json_count(d->lone_counts[1])));
+                               json_pack("{s:o, s:o, s:o, s:o}", "count", ps_json_count(d->count),
+                                         "changed", ps_json_count(d->changed_count), "max",
+                                         ps_json_float(d->max_difference), "relative",
+                                         ps_json_float(relative_size(d))));
+    if (d->is_compared && d->is_table)
+        json_object_update_new(object, json_pack("{s:o, s:o}", "removed",
+                                                 ps_json_count(d->unmatched_counts[0]), "added",
+                                                 ps_json_count(d->unmatched_counts[1])));
     return object;
 }
 
@@ -56,11 +58,12 @@ static void print_difference(const struct ps_difference *d)
         printf(": %s against %s", ps_shape_text(&d->shapes[0]).text,
                ps_shape_text(&d->shapes[1]).text);
     else
-        printf(": max %.3g, relative %.3g; %ju of %ju %s differ", d->most, relative_size(d),
-               (uintmax_t)d->changed_count, (uintmax_t)d->count, d->is_table ? "rows" : "values");
+        printf(": max %.3g, relative %.3g; %ju of %ju %s differ", d->max_difference,
+               relative_size(d), (uintmax_t)d->changed_count, (uintmax_t)d->count,
+               d->is_table ? "rows" : "values");
     if (d->is_compared && d->is_table)
-        printf(", %ju removed, %ju added", (uintmax_t)d->lone_counts[0],
-               (uintmax_t)d->lone_counts[1]);
+        printf(", %ju removed, %ju added", (uintmax_t)d->unmatched_counts[0],
+               (uintmax_t)d->unmatched_counts[1]);
     printf("\n");
 }
 
@@ -74,7 +77,7 @@ static int report(struct cli *cli, struct ps_checkpoint **pair)
     for (const struct ps_difference *d = all.items; d < all.items + all.count; d++) {
         if (!is_same(d))
             differing_count++;
-        if (!d->is_compared || d->most > o->tolerance)
+        if (!d->is_compared || d->max_difference > o->tolerance)
             excess_count++;
         if (cli->common.json && cli_print_json(cli, describe(d)) < 0)
             return -1;

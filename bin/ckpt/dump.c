@@ -20,9 +20,10 @@ static int print_floats(struct cli *cli, const float *values, size_t count, bool
     return ferror(stdout) ? cli_flush(cli) : 0;
 }
 
-static int print_tensor(struct cli *cli, struct ps_scan *scan, const struct ps_tensor *tensor)
+static int print_tensor(struct cli *cli, struct ps_weights_reader *scan,
+                        const struct ps_tensor *tensor)
 {
-    if (ps_scan_floats(scan, NULL, tensor->offset, &cli->err) < 0)
+    if (ps_weights_reader_read(scan, NULL, tensor->offset, &cli->err) < 0)
         return -1;
     printf("{\"shape\":[");
     for (size_t i = 0; i < tensor->shape.rank; i++)
@@ -32,7 +33,7 @@ static int print_tensor(struct cli *cli, struct ps_scan *scan, const struct ps_t
          done += BLOCK_FLOATS) {
         float block[BLOCK_FLOATS];
         size_t count = PS_MIN(total - done, BLOCK_FLOATS);
-        if (ps_scan_floats(scan, block, count, &cli->err) < 0 ||
+        if (ps_weights_reader_read(scan, block, count, &cli->err) < 0 ||
             print_floats(cli, block, count, done == 0) < 0)
             return -1;
     }
@@ -41,10 +42,10 @@ static int print_tensor(struct cli *cli, struct ps_scan *scan, const struct ps_t
 }
 
 /* Keys are text, as many readers of JSON keep only 53 bits of a number. */
-static int print_table(struct cli *cli, struct ps_scan *scan, size_t table, size_t width)
+static int print_table(struct cli *cli, struct ps_weights_reader *scan, size_t table, size_t width)
 {
-    int result = ps_scan_table(scan, table, &cli->err);
-    for (; result == 0 && scan->row; result = ps_scan_next_row(scan, &cli->err)) {
+    int result = ps_weights_reader_seek_table(scan, table, &cli->err);
+    for (; result == 0 && scan->row; result = ps_weights_reader_next_row(scan, &cli->err)) {
         printf("{\"key\":\"%ju\",", (uintmax_t)scan->key);
         if (print_floats(cli, scan->row, width, true) < 0)
             return -1;
@@ -58,16 +59,16 @@ static int print_values(struct cli *cli, struct ps_checkpoint *checkpoint)
     const char *name = cli->operands.items[1];
     const struct ps_layout *layout = &ps_checkpoint_manifest(checkpoint)->layout;
     const struct ps_tensor *tensor = ps_layout_find(layout, name);
-    const struct ps_table *table = ps_layout_find_table(layout, name);
+    const struct ps_table_spec *table = ps_layout_find_table(layout, name);
     if (!tensor && !table)
         return ps_fail(&cli->err,
                        "%s has no tensor or table named %s; `ps-ckpt info --tensors` lists them",
                        ps_checkpoint_path(checkpoint), name);
-    struct ps_scan scan = {checkpoint};
+    struct ps_weights_reader scan = {checkpoint};
     int result = table ? print_table(cli, &scan, (size_t)(table - layout->tables), table->width)
                        : print_tensor(cli, &scan, tensor);
-    result = result < 0 ? -1 : ps_scan_finish(&scan, &cli->err);
-    ps_scan_free(&scan);
+    result = result < 0 ? -1 : ps_weights_reader_finish(&scan, &cli->err);
+    ps_weights_reader_free(&scan);
     return result;
 }
 

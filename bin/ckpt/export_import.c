@@ -118,7 +118,7 @@ static int write_import(struct cli *cli, const struct ps_file *out, void *contex
                                        .is_partial = o->partial,
                                        .log = &cli->log};
     if (ps_file_make_seekable(&in->file, &cli->err) < 0 ||
-        ps_weights_recognise(&config.format, &in->file, &cli->err) < 0)
+        ps_weights_detect_format(&config.format, &in->file, &cli->err) < 0)
         return -1;
     if (config.format == PS_WEIGHTS_ONNX)
         return import_onnx(cli, out, in);

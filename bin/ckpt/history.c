@@ -10,20 +10,20 @@
 static bool is_wanted(const json_t *event, uint64_t version)
 {
     const char *kinds = "running epoch score best plateau early-stop skip end";
-    return cli_list_find(kinds, ps_text_in(event, "event")) &&
-           ps_count_in(event, "version") <= version;
+    return cli_list_find(kinds, ps_json_get_text(event, "event")) &&
+           ps_json_get_u64(event, "version") <= version;
 }
 
 static void print_event(json_t *event)
 {
     char moment[32] = "";
-    double since_1970 = ps_real_in(event, "time");
+    double since_1970 = ps_json_get_f64(event, "time");
     time_t seconds = since_1970 > 0 && since_1970 < 1e11 ? (time_t)since_1970 : 0;
     struct tm parts;
     if (gmtime_r(&seconds, &parts))
         strftime(moment, sizeof moment, "%Y-%m-%dT%H:%M:%SZ", &parts);
-    printf("history    %s %9ju %s", moment, (uintmax_t)ps_count_in(event, "version"),
-           ps_text_in(event, "event"));
+    printf("history    %s %9ju %s", moment, (uintmax_t)ps_json_get_u64(event, "version"),
+           ps_json_get_text(event, "event"));
     const char *separator = ": ";
     for (void *at = json_object_iter(event); at; at = json_object_iter_next(event, at)) {
         const char *key = json_object_iter_key(at);
@@ -48,7 +48,7 @@ int ckpt_history(struct cli *cli, const struct ps_checkpoint *checkpoint, json_t
     if (!path)
         return -1;
     if (!ps_path_is_folder(folder) || !ps_path_exists(path)) {
-        ps_log_say(&cli->log, PS_LOG_NOTE, "there is no history: only a run folder keeps one");
+        ps_log_printf(&cli->log, PS_LOG_NOTE, "there is no history: only a run folder keeps one");
         return 0;
     }
     FILE *file = fopen(path, "re");

@@ -26,12 +26,12 @@ struct sizes {
     uint64_t weights, rows, optimizer;
 };
 
-static struct sizes sizes_of(const struct ps_manifest *m, const struct ps_table_census *counts)
+static struct sizes sizes_of(const struct ps_manifest *m, const struct ps_table_counts *counts)
 {
     struct sizes sizes = {m->layout.count * sizeof(float)};
-    sizes.optimizer = (m->plane_count - 1) * sizes.weights;
+    sizes.optimizer = (m->vector_count - 1) * sizes.weights;
     for (size_t t = 0; t < m->layout.table_count; t++) {
-        const struct ps_table_census *table = &counts[t];
+        const struct ps_table_counts *table = &counts[t];
         size_t bare_size = PS_ENTRY_HEAD_SIZE + m->layout.tables[t].width * sizeof(float);
         sizes.rows += table->row_count * bare_size;
         sizes.optimizer +=
@@ -51,7 +51,7 @@ static json_t *describe_sizes(const struct ps_checkpoint *checkpoint, struct siz
 
 static void print_size(uint64_t size, const char *what)
 {
-    printf("size       %s %s\n", ps_figure_size((double)size).text, what);
+    printf("size       %s %s\n", ps_human_size((double)size).text, what);
 }
 
 static void print_sizes(const struct ps_checkpoint *checkpoint, struct sizes sizes)
@@ -66,7 +66,7 @@ static void print_sizes(const struct ps_checkpoint *checkpoint, struct sizes siz
         print_size((uint64_t)stored, "as stored");
 }
 
-static json_t *describe_tables(const struct ps_manifest *m, const struct ps_table_census *counts)
+static json_t *describe_tables(const struct ps_manifest *m, const struct ps_table_counts *counts)
 {
     json_t *tables = json_array();
     for (size_t t = 0; t < m->layout.table_count; t++)
@@ -86,7 +86,7 @@ static size_t increment_count(const struct ps_manifest *m)
 }
 
 static int print_info_as_json(struct cli *cli, const struct ps_checkpoint *checkpoint,
-                              const struct ps_table_census *counts)
+                              const struct ps_table_counts *counts)
 {
     const struct ps_manifest *m = ps_checkpoint_manifest(checkpoint);
     const struct info_options *o = cli->options;
@@ -117,7 +117,7 @@ static void print_settings(const char *heading, const struct ps_settings *settin
         cli_print("%-10s %s = %s\n", heading, settings->items[i].key, settings->items[i].value);
 }
 
-static void print_tables(const struct ps_manifest *m, const struct ps_table_census *counts)
+static void print_tables(const struct ps_manifest *m, const struct ps_table_counts *counts)
 {
     for (size_t t = 0; t < m->layout.table_count; t++)
         cli_print("table      %s = %ju rows of width %zu, %ju candidates, %s\n",
@@ -133,7 +133,7 @@ static int print_info(struct cli *cli, struct ps_checkpoint *checkpoint)
 {
     const struct ps_manifest *m = ps_checkpoint_manifest(checkpoint);
     const struct info_options *o = cli->options;
-    struct ps_table_census counts[PS_TABLES_MAX];
+    struct ps_table_counts counts[PS_TABLES_MAX];
     if (ps_checkpoint_verify(checkpoint, counts, &cli->err) < 0)
         return -1;
     if (o->model_text)

@@ -25,7 +25,7 @@ static int list(struct cli *cli)
 {
     const char *run = cli->operands.items[0];
     struct ps_versions versions;
-    if (ps_run_list(&versions, &cli->arena, run, &cli->err) < 0 ||
+    if (ps_run_folder_list(&versions, &cli->arena, run, &cli->err) < 0 ||
         ckpt_select(cli, run, versions) < 0)
         return -1;
     if (!cli->common.json)
@@ -63,11 +63,11 @@ static int verify(struct cli *cli, struct ps_checkpoint *checkpoint)
     return ps_checkpoint_verify(checkpoint, NULL, &cli->err);
 }
 
-static int prune_one(struct cli *cli, struct ps_location run, uint64_t version)
+static int prune_one(struct cli *cli, struct ps_dirfd_path run, uint64_t version)
 {
     const struct prune_options *o = cli->options;
-    const char *path = ps_run_checkpoint_path(&cli->arena, run.name, version, &cli->err);
-    if (!path || (!o->dry_run && ps_run_remove(run, version, &cli->err) < 0))
+    const char *path = ps_run_folder_checkpoint_path(&cli->arena, run.name, version, &cli->err);
+    if (!path || (!o->dry_run && ps_run_folder_remove(run, version, &cli->err) < 0))
         return -1;
     if (cli->common.json)
         return cli_print_json(cli, json_pack("{s:o, s:o}", "version", ps_json_count(version),
@@ -76,18 +76,18 @@ static int prune_one(struct cli *cli, struct ps_location run, uint64_t version)
     return 0;
 }
 
-static int prune_listed(struct cli *cli, struct ps_location run)
+static int prune_listed(struct cli *cli, struct ps_dirfd_path run)
 {
     const struct prune_options *o = cli->options;
     struct ps_versions versions;
-    if (ps_run_list_at(&versions, &cli->arena, run, &cli->err) < 0)
+    if (ps_run_folder_list_at(&versions, &cli->arena, run, &cli->err) < 0)
         return -1;
     if (versions.count <= o->keep)
         return 0;
     /* A job that resumes falls back on an older checkpoint if the newest is damaged. */
     uint64_t best;
-    if (ckpt_with(cli, run.name, verify) < 0 || ps_run_find_best(&best, run, &cli->err) < 0)
-        return ps_fail_within(&cli->err, "nothing was removed");
+    if (ckpt_with(cli, run.name, verify) < 0 || ps_run_folder_find_best(&best, run, &cli->err) < 0)
+        return ps_fail_prefix(&cli->err, "nothing was removed");
     for (size_t i = 0; i < versions.count - o->keep; i++) {
         uint64_t version = versions.items[i];
         if (version != best && !(o->keep_every && version % o->keep_every == 0) &&
@@ -102,18 +102,18 @@ static int prune(struct cli *cli)
     const struct prune_options *o = cli->options;
     const char *run = cli->operands.items[0];
     struct ps_versions versions;
-    struct ps_run claim = ps_run_unclaimed(run);
+    struct ps_run_folder claim = ps_run_folder_unclaimed(run);
     if (o->keep == 0)
         return ps_fail_usage(&cli->err, "expected --keep N, the number of checkpoints to keep");
-    if (ps_run_list(&versions, &cli->arena, run, &cli->err) < 0)
+    if (ps_run_folder_list(&versions, &cli->arena, run, &cli->err) < 0)
         return -1;
     if (versions.count == 0)
         return ps_fail(&cli->err, "%s holds no checkpoint; prune takes a run folder", run);
-    int result = o->dry_run ? 0 : ps_run_claim(&claim, &cli->arena, &cli->err);
+    int result = o->dry_run ? 0 : ps_run_folder_claim(&claim, &cli->arena, &cli->err);
     if (result < 0 && errno == EWOULDBLOCK)
         result = ps_fail(&cli->err, "%s is in use by a job, whose own --keep prunes it", run);
     result = result < 0 ? -1 : prune_listed(cli, claim.folder);
-    ps_run_release(&claim);
+    ps_run_folder_release(&claim);
     return result;
 }
 

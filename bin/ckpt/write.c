@@ -29,7 +29,7 @@ static int write_pulled(struct cli *cli, const struct ps_file *out, void *unused
     double wait_ms = cli->connection.wait_ms;
     struct ps_blocking_client_config config = {
         &cli->key, cli->connection.connect,
-        fmin(fmax(wait_ms, TIMEOUT_MIN_MS), PS_REMOTE_PATIENCE_MS)};
+        fmin(fmax(wait_ms, TIMEOUT_MIN_MS), PS_REMOTE_TIMEOUT_MS)};
     return ps_checkpoint_pull(out, config, wait_ms, &cli->log, &cli->err);
 }
 
@@ -59,7 +59,7 @@ static int select_last(struct cli *cli, size_t count)
     if (cli->operands.count != 1 || strcmp(run, "-") == 0)
         return ps_fail_usage(&cli->err, "--last takes one run folder");
     struct ps_versions versions;
-    if (ps_run_list(&versions, &cli->arena, run, &cli->err) < 0)
+    if (ps_run_folder_list(&versions, &cli->arena, run, &cli->err) < 0)
         return -1;
     if (versions.count < count)
         return ps_fail(&cli->err,

@@ -83,7 +83,7 @@ static int set_option(struct cli *cli, const struct ps_option *option, const cha
 {
     void *target = option->traits & CLI_SHARED ? cli : cli->options;
     if (value && ps_option_set(option, target, &cli->arena, value, &cli->err) < 0)
-        return ps_fail_within(&cli->err, "--%s", option->name);
+        return ps_fail_prefix(&cli->err, "--%s", option->name);
     return 0;
 }
 
@@ -237,7 +237,7 @@ int cli_main(char **argv, const char *tool, const struct cli_command *const *com
                             verb ? verb : "");
         status = cli_report_error(&cli);
     }
-    ps_key_free(&cli.key);
+    ps_shared_key_free(&cli.key);
     ps_arena_free(&cli.arena);
     return status;
 }

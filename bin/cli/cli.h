@@ -59,7 +59,7 @@ struct cli {
         uint64_t first_done, last_done;
         _Atomic bool is_on_screen; /* atomic, as ThreadSanitizer cannot see the lock of stderr */
     } progress;
-    struct ps_key key;
+    struct ps_shared_key key;
     struct ps_profile *profile; /* with --profile, once there is a device */
     struct ps_error err;
 };
@@ -109,15 +109,15 @@ PS_MUST_CHECK int cli_load_key(struct cli *cli);
 /* Checks --connect, if it is given, and loads the key. */
 PS_MUST_CHECK int cli_prepare_network(struct cli *cli);
 /* Loads the back end that --device names. */
-PS_MUST_CHECK int cli_device(struct cli *cli, struct ps_device *device);
+PS_MUST_CHECK int cli_device(struct cli *cli, struct ps_device_config *device);
 /* The client for ps:// sources, which retries a missing server for retry_ms. */
 struct ps_remote cli_remote(struct cli *cli, double retry_ms);
 /* The shared options that a launcher passes on to its roles. */
 struct ps_role_options cli_role_options(const struct cli *cli);
 /* Runs a worker or an evaluator. `config` holds only the callbacks. Returns as `run` does. */
-int cli_work(struct cli *cli, struct ps_work_config config);
+int cli_work(struct cli *cli, struct ps_worker_process_config config);
 /* Turns the outcome of a role into what `run` returns. */
-int cli_exit_status(struct cli *cli, const struct ps_ending *ending);
+int cli_exit_status(struct cli *cli, const struct ps_outcome *ending);
 
 /* print.c */
 

@@ -23,7 +23,7 @@ void cli_clear_progress(struct cli *cli)
 static void print_message(struct cli *cli, const char *prefix, const char *text)
 {
     char clean[2048];
-    ps_text_scrub(clean, sizeof clean, ps_text_span(text));
+    ps_text_sanitize(clean, sizeof clean, ps_text_span(text));
     flockfile(stderr);
     cli_clear_progress(cli);
     fprintf(stderr, "%s: %s%s\n", cli->tool, prefix, clean);

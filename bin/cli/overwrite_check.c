@@ -23,7 +23,7 @@ enum { FOLDER_DEPTH_MAX = 32 }; /* as for an import */
  * lead to them. Users may keep any other file there, such as a log or an exported model. */
 #define RUN_FILES                                                                                  \
     "@(" PS_MANIFEST_FILE "|" PS_PART_PREFIX NUMBER "|" PS_ROW_FILE_PREFIX NUMBER                  \
-    "|" PS_EVENTS_FILE "|" PS_STATUS_FILE "|" PS_FIRST_START_FILE "|" PS_BEST_FILE                 \
+    "|" PS_EVENTS_FILE "|" PS_STATUS_FILE "|" PS_STORED_JOB_FILE "|" PS_BEST_FILE                  \
     "|" PS_INTERIM_FILE "|" PS_DECLARATION_FILE "|" PS_EXPERIMENT_FILE "|" PS_STREAM_SCHEMA_FILE   \
     "|" NUMBER ")"
 #define RUN_FOLDERS "@(" PS_CHECKPOINT_PREFIX NUMBER "|" PS_STREAM_FOLDER ")"
@@ -170,12 +170,13 @@ static void search_job(struct search *s)
         return;
     const char *file = NULL;
     if (flags.job)
-        file = ps_home_find(&cli->arena, "job", flags.job, &(struct ps_texts){0}, &s->ignored);
+        file =
+            ps_install_find_file(&cli->arena, "job", flags.job, &(struct ps_texts){0}, &s->ignored);
     search_path(s, file, NO_FILES);
     /* A job file in a pipe can be read only once, and that is left to the command. */
     struct ps_settings settings;
     if (!file || !ps_path_is_file(file) ||
-        ps_setup_gather(&settings, &job, &cli->arena, &cli->job_flags, &s->ignored) < 0)
+        ps_setup_merge_options(&settings, &job, &cli->arena, &cli->job_flags, &s->ignored) < 0)
         job = flags;
     search_model(s, job.model, &job.model_path);
     search_shards(s, &job.train);
@@ -205,7 +206,8 @@ static void search_inputs(struct search *s)
     for (size_t i = 0; i < cli->given.count; i++)
         search_option(s, &cli->given.items[i]);
     if (ps_option_find(cli->table, "key-file"))
-        search_path(s, ps_key_find(cli->connection.key_file, &cli->arena, &s->ignored), NO_FILES);
+        search_path(s, ps_shared_key_path(cli->connection.key_file, &cli->arena, &s->ignored),
+                    NO_FILES);
     if (cli->command->takes_job)
         search_job(s);
 }
@@ -225,7 +227,7 @@ static int check(struct cli *cli, const char *path, bool is_result)
     if (s.found) {
         ps_error_set(&cli->err, PS_ERROR_USAGE, "%s is also an input", name);
         if (is_standard || strcmp(s.found, path) != 0)
-            ps_error_append(&cli->err, " (%s)", ps_path_name(s.found));
+            ps_error_append(&cli->err, " (%s)", ps_path_display_name(s.found));
         if (is_standard && is_empty(readable_path))
             ps_error_append(&cli->err, ", and the shell's > has left it empty");
         ps_error_append(&cli->err, "; write to another file");

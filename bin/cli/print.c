@@ -17,7 +17,7 @@ void cli_print(const char *format, ...)
     bool ends_line = ps_text_ends_with(format, "\n");
     if (ends_line)
         line[strlen(line) - 1] = '\0';
-    ps_text_scrub(clean, sizeof clean, ps_text_span(line));
+    ps_text_sanitize(clean, sizeof clean, ps_text_span(line));
     printf(ends_line ? "%s\n" : "%s", clean);
 }
 

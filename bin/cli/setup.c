@@ -17,26 +17,26 @@ static void forbid_core_files(void)
 int cli_make_key(struct cli *cli)
 {
     forbid_core_files();
-    return ps_key_generate(&cli->key, &cli->err);
+    return ps_shared_key_generate(&cli->key, &cli->err);
 }
 
 int cli_load_key(struct cli *cli)
 {
     forbid_core_files();
-    return ps_key_load(&cli->key, cli->connection.key_file, &cli->log, &cli->err);
+    return ps_shared_key_load(&cli->key, cli->connection.key_file, &cli->log, &cli->err);
 }
 
 int cli_prepare_network(struct cli *cli)
 {
     struct ps_address_parts parts;
     if (cli->connection.connect && ps_address_split(&parts, cli->connection.connect, &cli->err) < 0)
-        return ps_fail_within(&cli->err, "--connect");
+        return ps_fail_prefix(&cli->err, "--connect");
     signal(SIGPIPE, SIG_IGN); /* a job outlives whoever reads its log */
     cli->key.seal = (enum ps_seal)cli->connection.seal;
     return cli_load_key(cli);
 }
 
-int cli_device(struct cli *cli, struct ps_device *device)
+int cli_device(struct cli *cli, struct ps_device_config *device)
 {
     if (cli->compute.profile) {
         cli->profile = ps_arena_allocate(&cli->arena, 1, sizeof *cli->profile, &cli->err);
@@ -52,7 +52,7 @@ int cli_device(struct cli *cli, struct ps_device *device)
 
 struct ps_remote cli_remote(struct cli *cli, double retry_ms)
 {
-    double timeout_ms = fmin(cli->connection.wait_ms, PS_REMOTE_PATIENCE_MS);
+    double timeout_ms = fmin(cli->connection.wait_ms, PS_REMOTE_TIMEOUT_MS);
     return (struct ps_remote){{&cli->key, NULL, timeout_ms}, &cli->log, retry_ms};
 }
 
@@ -69,7 +69,7 @@ struct ps_role_options cli_role_options(const struct cli *cli)
                                     .profiles = cli->compute.profile};
 }
 
-int cli_exit_status(struct cli *cli, const struct ps_ending *ending)
+int cli_exit_status(struct cli *cli, const struct ps_outcome *ending)
 {
     cli->err = ending->error;
     switch (ending->kind) {
@@ -88,13 +88,13 @@ int cli_exit_status(struct cli *cli, const struct ps_ending *ending)
 }
 
 /* The watchdog calls this when the computation hangs, so nothing can be cleaned up. */
-static void exit_at_once(void *cli, const struct ps_ending *ending)
+static void exit_at_once(void *cli, const struct ps_outcome *ending)
 {
     int status = cli_exit_status(cli, ending);
     _exit(status < 0 ? cli_report_error(cli) : status);
 }
 
-int cli_work(struct cli *cli, struct ps_work_config config)
+int cli_work(struct cli *cli, struct ps_worker_process_config config)
 {
     config.key = &cli->key;
     config.log = &cli->log;
@@ -104,7 +104,7 @@ int cli_work(struct cli *cli, struct ps_work_config config)
     config.context = cli;
     if (cli_prepare_network(cli) < 0 || cli_device(cli, &config.device) < 0)
         return -1;
-    struct ps_ending ending = ps_work(config);
+    struct ps_outcome ending = ps_worker_process_run(config);
     cli_print_profile(cli);
     return cli_exit_status(cli, &ending);
 }

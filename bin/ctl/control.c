@@ -30,7 +30,7 @@ static const struct ps_option status_options[] = {
 struct job {
     struct cli *cli;
     const char *run; /* or NULL, to ask server 0 */
-    struct ps_controller controller;
+    struct ps_control_client controller;
     json_t *status;
 };
 
@@ -45,10 +45,10 @@ static int request(struct job *job, double pause_ms, enum ps_control control, ui
 {
     struct ps_error *err = &job->cli->err;
     struct ps_span text;
-    if (ps_controller_ask(&job->controller, pause_ms, control, version, &text, err) < 0)
+    if (ps_control_client_ask(&job->controller, pause_ms, control, version, &text, err) < 0)
         return -1;
     if (set_status(job, ps_status_parse(text, err)) < 0)
-        return ps_fail_within(err, "%s", job->cli->connection.connect);
+        return ps_fail_prefix(err, "%s", job->cli->connection.connect);
     return 0;
 }
 
@@ -75,7 +75,7 @@ static int read_folder(struct job *job, double pause_ms, bool watches)
         if (has_timed_out(job, since_ms))
             return fail_timeout(job, cli->err.text);
         if (is_first)
-            ps_log_say(&cli->log, PS_LOG_NOTE, "%s; waiting", cli->err.text);
+            ps_log_printf(&cli->log, PS_LOG_NOTE, "%s; waiting", cli->err.text);
         poll(NULL, 0, POLL_MS);
     }
     return 0;
@@ -97,7 +97,7 @@ static int show(const struct job *job, bool is_first, bool watches)
 
 static int fail_with_job(const struct job *job)
 {
-    return ps_fail(&job->cli->err, "the job failed: %s", ps_text_in(job->status, "text"));
+    return ps_fail(&job->cli->err, "the job failed: %s", ps_json_get_text(job->status, "text"));
 }
 
 static int follow(struct job *job)
@@ -110,11 +110,11 @@ static int follow(struct job *job)
                               : request(job, pause_ms, PS_CONTROL_STATUS, 0);
         if (result < 0 || show(job, is_first, o->watch) < 0)
             return -1;
-        if (o->watch && ps_says(job->status, "state", "failed"))
+        if (o->watch && ps_json_has(job->status, "state", "failed"))
             return fail_with_job(job);
         if (!o->watch || ps_status_has_ended(job->status))
             return 0;
-        if (!ps_says(job->status, "state", "silent"))
+        if (!ps_json_has(job->status, "state", "silent"))
             updated_at_ms = ps_clock_ms();
         else if (has_timed_out(job, updated_at_ms))
             return fail_timeout(job, "server 0 no longer writes its status");
@@ -123,13 +123,14 @@ static int follow(struct job *job)
 
 static int print_outcome(const struct job *job, bool has_stopped)
 {
-    uint64_t saved = ps_count_in(job->status, "checkpoint");
+    uint64_t saved = ps_json_get_u64(job->status, "checkpoint");
     if (job->cli->common.json)
         return cli_print_json(job->cli, json_incref(job->status));
     if (has_stopped)
-        printf("%s at version %ju; ", ps_says(job->status, "state", "done") ? "done" : "stopped",
-               (uintmax_t)ps_count_in(job->status, "version"));
-    const char *folder = ps_text_in(job->status, "dir");
+        printf("%s at version %ju; ",
+               ps_json_has(job->status, "state", "done") ? "done" : "stopped",
+               (uintmax_t)ps_json_get_u64(job->status, "version"));
+    const char *folder = ps_json_get_text(job->status, "dir");
     if (saved > 0)
         cli_print("version %ju is saved in %s\n", (uintmax_t)saved, folder);
     else
@@ -143,11 +144,11 @@ static int save(struct job *job)
     for (uint64_t wanted = 0;
          request(job, job->status ? POLL_MS : 0, PS_CONTROL_SAVE, wanted) == 0;) {
         /* A recovery may roll back to before the global step that was wanted. */
-        uint64_t version = ps_count_in(job->status, "version");
+        uint64_t version = ps_json_get_u64(job->status, "version");
         wanted = wanted ? PS_MIN(wanted, version) : version;
-        if (wanted > 0 && ps_count_in(job->status, "checkpoint") >= wanted)
+        if (wanted > 0 && ps_json_get_u64(job->status, "checkpoint") >= wanted)
             return print_outcome(job, false);
-        if (ps_says(job->status, "state", "failed"))
+        if (ps_json_has(job->status, "state", "failed"))
             return fail_with_job(job);
         if (ps_status_has_ended(job->status))
             return ps_fail(&job->cli->err, "the job was stopped before it could save a checkpoint");
@@ -163,7 +164,7 @@ static int stop(struct job *job)
 {
     double since_ms = ps_clock_ms();
     while (request(job, job->status ? POLL_MS : 0, PS_CONTROL_STOP, 0) == 0) {
-        if (ps_says(job->status, "state", "failed"))
+        if (ps_json_has(job->status, "state", "failed"))
             return fail_with_job(job);
         if (ps_status_has_ended(job->status))
             return print_outcome(job, true);
@@ -184,8 +185,8 @@ static int with_job(struct cli *cli, int (*act)(struct job *job))
                              cli->command->operands ? "a run folder, or " : "");
     int result = -1;
     if (job.run || (cli_prepare_network(cli) == 0 &&
-                    ps_controller_open(&job.controller, &cli->key, connect, cli->connection.wait_ms,
-                                       &cli->log, &cli->err) == 0))
+                    ps_control_client_open(&job.controller, &cli->key, connect,
+                                           cli->connection.wait_ms, &cli->log, &cli->err) == 0))
         result = act(&job);
     ps_blocking_client_close(&job.controller.client);
     json_decref(job.status);

@@ -13,7 +13,8 @@
 static bool is_live(const char *run)
 {
     json_t *status = ps_status_file_read(run, &(struct ps_error){0});
-    bool is_running = status && !ps_status_has_ended(status) && !ps_says(status, "state", "silent");
+    bool is_running =
+        status && !ps_status_has_ended(status) && !ps_json_has(status, "state", "silent");
     json_decref(status);
     return is_running;
 }
@@ -31,12 +32,12 @@ static struct ps_history *read_run(struct cli *cli, const char *run)
     ps_file_close(&file);
     if (!history)
         return NULL;
-    history->name = ps_path_name(run);
+    history->name = ps_path_display_name(run);
     history->is_live = is_live(run);
     if (history->bad_line_count > 0)
-        ps_log_say(&cli->log, PS_LOG_WARNING,
-                   "%s: line %ju is not a valid event; lines skipped: %ju", path,
-                   (uintmax_t)history->first_bad_line, (uintmax_t)history->bad_line_count);
+        ps_log_printf(&cli->log, PS_LOG_WARNING,
+                      "%s: line %ju is not a valid event; lines skipped: %ju", path,
+                      (uintmax_t)history->first_bad_line, (uintmax_t)history->bad_line_count);
     return history;
 }
 
@@ -47,15 +48,15 @@ static int publish(struct cli *cli, struct ps_history *const *runs, size_t run_c
     FILE *page = open_memstream(&text, &size);
     if (!page)
         return ps_fail(&cli->err, "out of memory");
-    ps_report_write(page, runs, run_count);
+    ps_html_write_report(page, runs, run_count);
     bool is_complete = !ferror(page);
-    struct ps_output output;
+    struct ps_atomic_file output;
     int result = fclose(page) != 0 || !is_complete
                      ? ps_fail(&cli->err, "out of memory")
-                     : ps_output_open(&output, cli->common.output, false, &cli->err);
+                     : ps_atomic_file_open(&output, cli->common.output, false, &cli->err);
     if (result == 0)
-        result =
-            ps_output_close(&output, ps_file_write(&output.file, text, size, &cli->err), &cli->err);
+        result = ps_atomic_file_close(&output, ps_file_write(&output.file, text, size, &cli->err),
+                                      &cli->err);
     free(text);
     return result;
 }

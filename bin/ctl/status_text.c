@@ -12,37 +12,37 @@ enum { BAR_WIDTH = 20, NAME_WIDTH_MAX = 40, FIXED_LINE_COUNT = 16, QUIET_SECONDS
 enum { MAIN_PHASE_COUNT = 3 };
 static const char *const phases[] = {"input", "compute", "wire", "scoring", "saving", "waiting"};
 
-static struct ps_figure number_in(const json_t *object, const char *key)
+static struct ps_human_text number_in(const json_t *object, const char *key)
 {
-    return ps_figure_number(ps_real_in(object, key));
+    return ps_human_number(ps_json_get_f64(object, key));
 }
 
-static struct ps_figure size_in(const json_t *object, const char *key)
+static struct ps_human_text size_in(const json_t *object, const char *key)
 {
-    return ps_figure_size(ps_real_in(object, key));
+    return ps_human_size(ps_json_get_f64(object, key));
 }
 
 static void print_job(json_t *s)
 {
-    const char *model = ps_text_in(s, "model");
-    cli_print("job         %s, %s, in %s\n", *model ? model : "no model", ps_text_in(s, "mode"),
-              ps_text_in(s, "dir"));
-    cli_print("state       %s", ps_text_in(s, "state"));
-    if (ps_status_has_ended(s) || ps_says(s, "state", "silent"))
-        printf(" since %s", ps_figure_moment(ps_real_in(s, "time")).text);
-    else if (ps_says(s, "state", "waiting"))
+    const char *model = ps_json_get_text(s, "model");
+    cli_print("job         %s, %s, in %s\n", *model ? model : "no model",
+              ps_json_get_text(s, "mode"), ps_json_get_text(s, "dir"));
+    cli_print("state       %s", ps_json_get_text(s, "state"));
+    if (ps_status_has_ended(s) || ps_json_has(s, "state", "silent"))
+        printf(" since %s", ps_human_date(ps_json_get_f64(s, "time")).text);
+    else if (ps_json_has(s, "state", "waiting"))
         printf(" for a worker");
     else
         printf(
             "; %zu of %s workers and %zu of %s servers are here",
             json_array_size(json_object_get(s, "workers")), number_in(s, "workers_expected").text,
             json_array_size(json_object_get(s, "servers")), number_in(s, "servers_expected").text);
-    cli_print("%s%s\n", *ps_text_in(s, "text") ? ": " : "", ps_text_in(s, "text"));
+    cli_print("%s%s\n", *ps_json_get_text(s, "text") ? ": " : "", ps_json_get_text(s, "text"));
 }
 
 static void print_progress(json_t *s)
 {
-    double share = ps_real_in(s, "version") / ps_real_in(s, "versions");
+    double share = ps_json_get_f64(s, "version") / ps_json_get_f64(s, "versions");
     printf("progress    ");
     if (share >= 0 && share <= 1) {
         int filled = (int)(share * BAR_WIDTH);
@@ -54,8 +54,8 @@ static void print_progress(json_t *s)
         printf("version %s\n", number_in(s, "version").text);
     }
     printf("rate        %s records/s", number_in(s, "records_per_second").text);
-    if (ps_real_in(s, "seconds_left") >= 0)
-        printf(", %s left", ps_figure_duration(ps_real_in(s, "seconds_left")).text);
+    if (ps_json_get_f64(s, "seconds_left") >= 0)
+        printf(", %s left", ps_human_duration(ps_json_get_f64(s, "seconds_left")).text);
     printf("; %s records trained\n", number_in(s, "records_trained").text);
     printf("loss        %s, at a learning rate of %s\n", number_in(s, "loss_average").text,
            number_in(s, "lr").text);
@@ -70,9 +70,10 @@ static void print_score(const char *title, json_t *score)
     printf("%-11s version %s", title, number_in(score, "version").text);
     json_object_foreach(score, key, value)
     {
-        if (!ps_is_metric(key))
+        if (!ps_key_is_metric(key))
             continue;
-        cli_print("%s%s %s", separator, key, ps_figure_metric(key, ps_real_in(score, key)).text);
+        cli_print("%s%s %s", separator, key,
+                  ps_human_metric(key, ps_json_get_f64(score, key)).text);
         separator = ", ";
     }
     printf("\n");
@@ -81,13 +82,13 @@ static void print_score(const char *title, json_t *score)
 static void print_bottleneck(json_t *s)
 {
     const json_t *shares = json_object_get(s, "shares");
-    if (!*ps_text_in(s, "bottleneck"))
+    if (!*ps_json_get_text(s, "bottleneck"))
         return;
-    cli_print("held by     %s", ps_text_in(s, "bottleneck"));
+    cli_print("held by     %s", ps_json_get_text(s, "bottleneck"));
     for (size_t i = 0; i < PS_COUNT_OF(phases); i++) {
-        double share = ps_real_in(shares, phases[i]);
+        double share = ps_json_get_f64(shares, phases[i]);
         if (i < MAIN_PHASE_COUNT || share >= 0.005)
-            printf("%s%s %s", i == 0 ? " (" : ", ", phases[i], ps_figure_share(share, 0).text);
+            printf("%s%s %s", i == 0 ? " (" : ", ", phases[i], ps_human_percent(share, 0).text);
     }
     printf(")\n");
 }
@@ -95,10 +96,10 @@ static void print_bottleneck(json_t *s)
 static void print_name(const json_t *member, int width)
 {
     char name[NAME_WIDTH_MAX + 1];
-    ps_text_scrub(name, sizeof name, ps_text_span(ps_text_in(member, "name")));
+    ps_text_sanitize(name, sizeof name, ps_text_span(ps_json_get_text(member, "name")));
     printf("%-*s  ", width, name);
-    ps_text_scrub(name, sizeof name, ps_text_span(ps_text_in(member, "state")));
-    printf("%-8s", ps_real_in(member, "seconds_silent") > QUIET_SECONDS ? "silent" : name);
+    ps_text_sanitize(name, sizeof name, ps_text_span(ps_json_get_text(member, "state")));
+    printf("%-8s", ps_json_get_f64(member, "seconds_silent") > QUIET_SECONDS ? "silent" : name);
 }
 
 static void print_worker(const json_t *worker)
@@ -107,8 +108,8 @@ static void print_worker(const json_t *worker)
            number_in(worker, "staleness").text);
     const json_t *shares = json_object_get(worker, "shares");
     for (size_t i = 0; i < MAIN_PHASE_COUNT; i++)
-        printf(" %7s", ps_figure_share(ps_real_in(shares, phases[i]), 0).text);
-    printf(" %7s", ps_figure_share(ps_real_in(shares, "waiting"), 0).text);
+        printf(" %7s", ps_human_percent(ps_json_get_f64(shares, phases[i]), 0).text);
+    printf(" %7s", ps_human_percent(ps_json_get_f64(shares, "waiting"), 0).text);
 }
 
 static void print_server(const json_t *server)
@@ -153,7 +154,7 @@ static void print_members(json_t *s, size_t line_count)
     for (size_t t = 0; t < PS_COUNT_OF(tables); t++) {
         const json_t *members = json_object_get(s, tables[t].key);
         for (size_t i = 0; i < json_array_size(members); i++, total++)
-            width = PS_MAX(width, strlen(ps_text_in(json_array_get(members, i), "name")));
+            width = PS_MAX(width, strlen(ps_json_get_text(json_array_get(members, i), "name")));
     }
     size_t room = PS_MAX(line_count, FIXED_LINE_COUNT + 2) - FIXED_LINE_COUNT;
     for (size_t t = 0; t < PS_COUNT_OF(tables); t++) {
@@ -170,9 +171,9 @@ void ctl_print_status(json_t *s, size_t line_count)
     print_progress(s);
     print_score("valid", json_object_get(s, "valid"));
     print_score("side-car", json_object_get(s, "side_car_valid"));
-    if (ps_count_in(s, "checkpoint") > 0)
+    if (ps_json_get_u64(s, "checkpoint") > 0)
         printf("checkpoint  version %s\n", number_in(s, "checkpoint").text);
-    if (ps_count_in(s, "faults") > 0)
+    if (ps_json_get_u64(s, "faults") > 0)
         printf("faults      %s since server 0 started; see events.jsonl\n",
                number_in(s, "faults").text);
     print_bottleneck(s);

@@ -19,7 +19,7 @@ int ranking_open(struct ranking *r, const char *best, bool has_data)
 {
     if (!best)
         return 0;
-    r->metric = ps_metric_split(best, &r->sense);
+    r->metric = ps_metric_parse_direction(best, &r->sense);
     if (has_data)
         return 0;
     if (strcmp(r->metric, "loss") != 0 && strcmp(r->metric, TRAIN_LOSS) != 0)
@@ -35,20 +35,20 @@ void ranking_close(struct ranking *r)
         json_decref(r->entries[i].result);
 }
 
-int ranking_check(struct ranking *r, struct ps_candidate candidate)
+int ranking_check(struct ranking *r, struct ps_eval_member candidate)
 {
     if (!r->metric)
         return 0;
     if (strcmp(r->metric, TRAIN_LOSS) == 0) {
-        r->sense = r->sense ? r->sense : PS_SENSE_LOWER;
+        r->sense = r->sense ? r->sense : PS_METRIC_MINIMIZE;
         return 0;
     }
     struct ps_error *err = &r->cli->err;
     struct ps_arena arena = {0};
     struct ps_model model;
-    int status = ps_candidate_model(&model, &arena, candidate, err);
+    int status = ps_eval_member_model(&model, &arena, candidate, err);
     if (status == 0 && ps_metrics_update_check_metric(&model, r->metric, &r->sense, err) < 0)
-        status = ps_fail_within(err, "--best: %s", candidate.name);
+        status = ps_fail_prefix(err, "--best: %s", candidate.name);
     ps_arena_free(&arena);
     return status;
 }
@@ -58,14 +58,14 @@ json_t *ranking_describe(const struct ps_checkpoint *checkpoint, const struct ps
     const struct ps_manifest *manifest = checkpoint ? ps_checkpoint_manifest(checkpoint) : NULL;
     uint64_t version = manifest ? manifest->version : 0;
     bool is_scored = metrics && metrics->record_count > 0;
-    json_t *result = is_scored ? ps_json_score(version, metrics)
+    json_t *result = is_scored ? ps_json_metrics(version, metrics)
                                : json_pack("{s:o}", "version", ps_json_count(version));
     if (metrics && !is_scored)
         ps_json_add_unknown_keys(result, &metrics->unknown_keys);
     if (is_scored && !metrics->lacks_accuracy)
-        json_object_set_new(result, "correct", ps_json_count(metrics->right_count));
+        json_object_set_new(result, "correct", ps_json_count(metrics->correct_count));
     if (manifest)
-        json_object_set_new(result, TRAIN_LOSS, ps_json_real(manifest->loss_average));
+        json_object_set_new(result, TRAIN_LOSS, ps_json_float(manifest->loss_average));
     else
         json_object_set_new(result, "version", json_null());
     json_object_set_new(result, "checkpoint",
@@ -84,7 +84,7 @@ int ranking_keep(struct ranking *r, json_t *result, const char *text)
     }
     *entry = (struct ranking_entry){.result = result,
                                     .text = text,
-                                    .value = ps_real_in(result, r->metric),
+                                    .value = ps_json_get_f64(result, r->metric),
                                     .position = r->count};
     return 0;
 }
@@ -111,7 +111,7 @@ void ranking_append_text(struct ps_error *line, const struct ps_metrics *metrics
 static int log_summary(struct cli *cli, json_t *result, const char *text)
 {
     if (!cli->common.json || cli->common.quiet) {
-        ps_log_say(&cli->log, PS_LOG_NOTE, "%s", text);
+        ps_log_printf(&cli->log, PS_LOG_NOTE, "%s", text);
         return 0;
     }
     cli_clear_progress(cli);
@@ -122,13 +122,13 @@ int ranking_add(struct ranking *r, json_t *result, const struct ps_metrics *metr
 {
     struct cli *cli = r->cli;
     struct ps_error line = {0};
-    ps_error_append(&line, "%s: ", ps_text_in(result, "checkpoint"));
-    if (!isnan(ps_real_in(result, "version")))
-        ps_error_append(&line, "version %.0f: ", ps_real_in(result, "version"));
+    ps_error_append(&line, "%s: ", ps_json_get_text(result, "checkpoint"));
+    if (!isnan(ps_json_get_f64(result, "version")))
+        ps_error_append(&line, "version %.0f: ", ps_json_get_f64(result, "version"));
     if (metrics)
         ranking_append_text(&line, metrics);
     else
-        ps_error_append(&line, "training loss %.4f", ps_real_in(result, TRAIN_LOSS));
+        ps_error_append(&line, "training loss %.4f", ps_json_get_f64(result, TRAIN_LOSS));
     bool is_deferred = r->metric && (!r->follows || (cli->common.quiet && !cli->common.json));
     int status = 0;
     if (r->predicts && metrics &&
@@ -182,7 +182,7 @@ int ranking_finish(struct ranking *r)
         return ps_fail(&cli->err, "--best: no checkpoint was evaluated");
     for (size_t i = 0; i < r->count; i++)
         r->entries[i].cost =
-            r->sense == PS_SENSE_HIGHER ? -r->entries[i].value : r->entries[i].value;
+            r->sense == PS_METRIC_MAXIMIZE ? -r->entries[i].value : r->entries[i].value;
     qsort(r->entries, r->count, sizeof *r->entries, compare);
     if (print_ranking(r) < 0)
         return -1;
@@ -192,5 +192,5 @@ int ranking_finish(struct ranking *r)
         return 0;
     if (!cli->common.quiet)
         printf("best, with %s %.6g: ", r->metric, r->entries[0].value);
-    return print(cli, NULL, ps_text_in(r->entries[0].result, "checkpoint"));
+    return print(cli, NULL, ps_json_get_text(r->entries[0].result, "checkpoint"));
 }

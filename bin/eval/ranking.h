@@ -11,7 +11,7 @@ struct ranking {
     bool follows, predicts;
 
     const char *metric; /* NULL without --best */
-    enum ps_sense sense;
+    enum ps_metric_direction sense;
     struct ranking_entry *entries;
     size_t count;
 };
@@ -21,7 +21,7 @@ int ranking_open(struct ranking *ranking, const char *best, bool has_data);
 void ranking_close(struct ranking *ranking);
 
 /* Fails unless the candidate's model has the metric. */
-int ranking_check(struct ranking *ranking, struct ps_candidate candidate);
+int ranking_check(struct ranking *ranking, struct ps_eval_member candidate);
 
 /* Makes a result. The checkpoint is NULL for an ensemble, and the metrics are NULL without data. */
 json_t *ranking_describe(const struct ps_checkpoint *checkpoint, const struct ps_metrics *metrics);

@@ -41,11 +41,11 @@ static json_t *describe_shapes(const struct ps_dry_run *run)
         json_array_append_new(
             tables, json_pack("{s:o, s:o, s:o}", "name", ps_json_text(job->layout.tables[t].name),
                               "width", ps_json_count(job->layout.tables[t].width), "row_bytes",
-                              ps_json_count(ps_rows_cost(ps_job_row_form(job, t)))));
-    for (size_t i = 0; i < model->outlet_count; i++) {
-        struct ps_shape shape = {1, {model->outlets[i].count}};
+                              ps_json_count(ps_row_memory_size(ps_job_row_form(job, t)))));
+    for (size_t i = 0; i < model->output_count; i++) {
+        struct ps_shape shape = {1, {model->outputs[i].count}};
         json_array_append_new(outputs,
-                              json_pack("{s:o, s:o}", "name", ps_json_text(model->outlets[i].name),
+                              json_pack("{s:o, s:o}", "name", ps_json_text(model->outputs[i].name),
                                         "shape", ps_json_shape(&shape)));
     }
     return json_pack("{s:o, s:o, s:o, s:o}", "fields", ps_json_schema(&model->schema), "tensors",
@@ -59,11 +59,11 @@ static json_t *describe(const struct ps_dry_run *run)
         json_pack("{s:i, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "format", 1, "model",
                   ps_json_text(job->model_name), "parameters", ps_json_count(run->parameter_count),
                   "weights", ps_json_count(job->layout.count), "records",
-                  job->options.stream ? json_null() : ps_json_count(job->pace.record_count),
+                  job->options.stream ? json_null() : ps_json_count(job->step_plan.record_count),
                   "valid_records", ps_json_count(job->data[PS_DATA_VALID].record_count), "version",
-                  ps_json_count(run->setup.opening.position.version), "versions",
-                  has_length(job) ? ps_json_count(job->pace.version_count) : json_null(), "roles",
-                  describe_roles(run), "options", ps_json_settings(&job->settings));
+                  ps_json_count(run->setup.initial.position.version), "versions",
+                  has_length(job) ? ps_json_count(job->step_plan.version_count) : json_null(),
+                  "roles", describe_roles(run), "options", ps_json_settings(&job->settings));
     json_object_update_new(object, describe_shapes(run));
     return object;
 }
@@ -81,15 +81,15 @@ static void print_shapes(const struct ps_dry_run *run)
     }
     for (size_t t = 0; t < layout->table_count; t++) {
         cli_print("table      %s: [keys, %zu], %ju bytes a row, ", layout->tables[t].name,
-                  layout->tables[t].width, (uintmax_t)ps_rows_cost(ps_job_row_form(job, t)));
-        uint64_t limit = job->row_rules[t].memory_size;
+                  layout->tables[t].width, (uintmax_t)ps_row_memory_size(ps_job_row_form(job, t)));
+        uint64_t limit = job->table_configs[t].memory_size;
         if (limit)
-            printf("up to %s\n", ps_figure_size((double)limit).text);
+            printf("up to %s\n", ps_human_size((double)limit).text);
         else
             puts("with no limit, and so not counted below");
     }
-    for (size_t i = 0; i < model->outlet_count; i++)
-        cli_print("output     %s: [%zu]\n", model->outlets[i].name, model->outlets[i].count);
+    for (size_t i = 0; i < model->output_count; i++)
+        cli_print("output     %s: [%zu]\n", model->outputs[i].name, model->outputs[i].count);
 }
 
 static void print_job(const struct ps_dry_run *run)
@@ -102,12 +102,12 @@ static void print_job(const struct ps_dry_run *run)
     if (job->options.stream)
         printf("\nrecords    a stream");
     else
-        printf("\nrecords    %ju", (uintmax_t)job->pace.record_count);
-    printf(" to train on, in batches of %ju; %ju to validate on\n", (uintmax_t)job->pace.batch_size,
-           (uintmax_t)job->data[PS_DATA_VALID].record_count);
-    printf("versions   from %ju to ", (uintmax_t)run->setup.opening.position.version);
+        printf("\nrecords    %ju", (uintmax_t)job->step_plan.record_count);
+    printf(" to train on, in batches of %ju; %ju to validate on\n",
+           (uintmax_t)job->step_plan.batch_size, (uintmax_t)job->data[PS_DATA_VALID].record_count);
+    printf("versions   from %ju to ", (uintmax_t)run->setup.initial.position.version);
     if (has_length(job))
-        printf("%ju\n", (uintmax_t)job->pace.version_count);
+        printf("%ju\n", (uintmax_t)job->step_plan.version_count);
     else
         printf("the stream's end\n");
 }
@@ -126,11 +126,11 @@ static void print_memory(const struct ps_dry_run *run)
             continue;
         printf("%-10s %5zu %7zu", role_names[role], count, m->thread_count);
         for (size_t i = 0; i < PS_COUNT_OF(sizes); i++)
-            printf(" %10s", sizes[i] ? ps_figure_size((double)sizes[i]).text : "-");
+            printf(" %10s", sizes[i] ? ps_human_size((double)sizes[i]).text : "-");
         printf("\n");
         total += count * sizes[0];
     }
-    printf("%-24s %10s\n", "all", ps_figure_size((double)total).text);
+    printf("%-24s %10s\n", "all", ps_human_size((double)total).text);
 }
 
 int dry_run_report(struct cli *cli, const struct ps_deployment *deployment)

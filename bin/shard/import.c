@@ -115,7 +115,7 @@ static int read_schema(struct cli *cli, const char *path, struct ps_schema *sche
     else
         result = schema_of_stream(cli, ps_buffer_span(&reader.sections.bytes), schema);
     ps_shard_reader_close(&reader);
-    return result < 0 ? ps_fail_within(&cli->err, "--like") : 0;
+    return result < 0 ? ps_fail_prefix(&cli->err, "--like") : 0;
 }
 
 /* An id column is seldom trained on, so --like lacks it, but predictions are of little use without
@@ -145,18 +145,18 @@ static int import(struct cli *cli)
     const struct import_options *o = cli->options;
     if (o->id && !o->like)
         return ps_fail_usage(&cli->err, "--id needs --like; without that, every column is kept");
-    const struct ps_importer *importer = ps_home_module("import", "ps_importer", &cli->err);
+    const struct ps_importer *importer = ps_install_load_module("import", "ps_importer", &cli->err);
     struct ps_import request = o->request;
     struct ps_schema like;
-    struct ps_output output;
+    struct ps_atomic_file output;
     request.paths = cli->operands;
     request.like = o->like ? &like : NULL;
     if (!importer || (o->like && read_schema(cli, o->like, &like) < 0) ||
         (o->id && add_id(cli, &like, o->id) < 0) ||
-        ps_output_open(&output, cli->common.output, true, &cli->err) < 0)
+        ps_atomic_file_open(&output, cli->common.output, true, &cli->err) < 0)
         return -1;
-    return ps_output_close(&output, importer->run(&request, &output.file, &cli->log, &cli->err),
-                           &cli->err);
+    return ps_atomic_file_close(
+        &output, importer->run(&request, &output.file, &cli->log, &cli->err), &cli->err);
 }
 
 // clang-format off

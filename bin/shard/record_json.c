@@ -12,7 +12,7 @@ static void print_text(struct ps_span text)
     putchar_unlocked('"');
     for (struct ps_cursor cursor = {text}; cursor.rest.size > 0;) {
         uint32_t code = 0;
-        size_t size = ps_text_character(cursor.rest, &code);
+        size_t size = ps_text_code_point(cursor.rest, &code);
         const uint8_t *bytes = ps_get_bytes(&cursor, PS_MAX(size, 1)).data;
         if (size == 0 || code < ' ' || (code >= 0x7f && code < 0xa0))
             printf("\\u%04x", size ? code : 0xfffd);
@@ -41,12 +41,12 @@ static void print_number(enum ps_dtype dtype, const uint8_t *values, size_t inde
 {
     double number = ps_dtype_read(dtype, values, index);
     char text[32] = "null";
-    if (isfinite(number) && ps_dtype_is_whole(dtype))
+    if (isfinite(number) && ps_dtype_is_integer(dtype))
         snprintf(text, sizeof text, "%jd",
                  dtype == PS_I64 ? (intmax_t)ps_load_integer(values + 8 * index, 8)
                                  : (intmax_t)number);
     for (int digits = dtype == PS_F32 ? 6 : 15;
-         isfinite(number) && !ps_dtype_is_whole(dtype) && digits <= 17; digits++) {
+         isfinite(number) && !ps_dtype_is_integer(dtype) && digits <= 17; digits++) {
         snprintf(text, sizeof text, "%.*g", digits, number);
         if (number == (dtype == PS_F32 ? (float)strtod(text, NULL) : strtod(text, NULL)))
             break;

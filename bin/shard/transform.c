@@ -11,22 +11,23 @@
 
 /* A shard that is being written. */
 struct sink {
-    struct ps_output output;
+    struct ps_atomic_file output;
     struct ps_shard_writer *writer;
 };
 
 static int open_sink(struct sink *sink, const char *path, const struct ps_schema *schema,
                      struct ps_error *err)
 {
-    if (ps_output_open(&sink->output, path, true, err) < 0)
+    if (ps_atomic_file_open(&sink->output, path, true, err) < 0)
         return -1;
     sink->writer = ps_shard_writer_open(&sink->output.file, schema, err);
-    return sink->writer ? 0 : ps_output_close(&sink->output, -1, err);
+    return sink->writer ? 0 : ps_atomic_file_close(&sink->output, -1, err);
 }
 
 static int close_sink(struct sink *sink, int result, struct ps_error *err)
 {
-    return ps_output_close(&sink->output, ps_shard_writer_close(sink->writer, result, err), err);
+    return ps_atomic_file_close(&sink->output, ps_shard_writer_close(sink->writer, result, err),
+                                err);
 }
 
 static int with_input(struct cli *cli, bool can_rewind,
@@ -138,7 +139,7 @@ struct split_options {
 static const struct ps_option split_options[] = {
     {"rest", PS_OPTION_TEXT, AT(rest), "FILE", "write the remaining records to this file",
      .traits = CLI_WRITES},
-    {"fraction", PS_OPTION_REAL, AT(fraction), "X", "the fraction of the records to sample", NULL,
+    {"fraction", PS_OPTION_FLOAT, AT(fraction), "X", "the fraction of the records to sample", NULL,
      0, 1},
     {"count", PS_OPTION_COUNT, AT(count), "N", "the number of records to sample", NULL, 1},
     {"stratify", PS_OPTION_TEXT, AT(stratify), "FIELD",
@@ -180,24 +181,24 @@ static int write_parts(struct cli *cli, struct ps_split *split, struct ps_shard_
         part.writer, split_records(split, input, part.writer, rest.writer, err), err);
     if (o->rest)
         result = ps_shard_writer_close(rest.writer, result, err);
-    result = ps_output_close(&part.output, result, err);
-    return o->rest ? ps_output_close(&rest.output, result, err) : result;
+    result = ps_atomic_file_close(&part.output, result, err);
+    return o->rest ? ps_atomic_file_close(&rest.output, result, err) : result;
 }
 
 static int write_split(struct cli *cli, struct ps_shard_concat *input)
 {
     const struct split_options *o = cli->options;
-    struct ps_split_rules rules = {.seed = o->seed,
-                                   .count = o->count,
-                                   .fraction = o->fraction,
-                                   .field = o->group ? o->group : o->stratify,
-                                   .keeps_groups = o->group != NULL};
+    struct ps_split_config rules = {.seed = o->seed,
+                                    .count = o->count,
+                                    .fraction = o->fraction,
+                                    .field = o->group ? o->group : o->stratify,
+                                    .keeps_groups = o->group != NULL};
     struct ps_split s;
     int result = ps_split_open(&s, rules, input, &cli->err) < 0 ? -1 : write_parts(cli, &s, input);
     if (result == 0)
-        ps_log_say(&cli->log, s.chosen_count == 0 ? PS_LOG_WARNING : PS_LOG_NOTE,
-                   "%ju records sampled, and %ju left", (uintmax_t)s.chosen_count,
-                   (uintmax_t)(s.record_count - s.chosen_count));
+        ps_log_printf(&cli->log, s.chosen_count == 0 ? PS_LOG_WARNING : PS_LOG_NOTE,
+                      "%ju records sampled, and %ju left", (uintmax_t)s.chosen_count,
+                      (uintmax_t)(s.record_count - s.chosen_count));
     ps_split_close(&s);
     return result;
 }

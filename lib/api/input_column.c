@@ -6,7 +6,8 @@
 int ps_input_column_open(struct ps_input_column *input, struct ps_arena *arena,
                          const struct ps_field *wanted, size_t capacity, struct ps_error *err)
 {
-    size_t size = wanted->form == PS_FORM_JPEG ? sizeof(struct ps_picture) : sizeof(struct ps_span);
+    size_t size =
+        wanted->form == PS_FORM_JPEG ? sizeof(struct ps_stored_image) : sizeof(struct ps_span);
     if (wanted->form == PS_FORM_ARRAY)
         size = ps_field_size(wanted);
     *input =
@@ -64,7 +65,7 @@ static int check(const struct ps_input_column *input, size_t count, struct ps_er
                        ps_field_type(field).text, count * ps_field_size(field), values->size);
     for (size_t i = 0; (!is_array || field->role == PS_FIELD_LABEL) && i < count; i++)
         if (check_record(input, i, err) < 0)
-            return ps_fail_within(err, "record %zu", i);
+            return ps_fail_prefix(err, "record %zu", i);
     return 0;
 }
 
@@ -77,7 +78,7 @@ int ps_input_column_set(struct ps_input_column *input, const struct ps_field *gi
     if (check(input, count, err) == 0)
         return 0;
     err->kind = PS_ERROR_USAGE;
-    return ps_fail_within(err, "the input `%s`", given->name);
+    return ps_fail_prefix(err, "the input `%s`", given->name);
 }
 
 /* Arrays are copied, as the caller's need not be aligned. */
@@ -88,12 +89,12 @@ void ps_input_column_fill(const struct ps_input_column *input, size_t first, siz
         memcpy(input->column, value_of(input, first).data, count * ps_field_size(input->wanted));
     else if (input->wanted->form == PS_FORM_JPEG)
         for (size_t i = 0; i < count; i++)
-            ((struct ps_picture *)input->column)[i] =
-                (struct ps_picture){.bytes = value_of(input, first + i),
-                                    .shape = shape,
-                                    .shard = "the batch",
-                                    .record = first + i,
-                                    .may_be_turned = true};
+            ((struct ps_stored_image *)input->column)[i] =
+                (struct ps_stored_image){.bytes = value_of(input, first + i),
+                                         .shape = shape,
+                                         .shard = "the batch",
+                                         .record = first + i,
+                                         .may_need_rotation = true};
     else
         for (size_t i = 0; i < count; i++)
             ((struct ps_span *)input->column)[i] = value_of(input, first + i);

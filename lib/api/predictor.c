@@ -28,7 +28,7 @@ struct ps_predictor {
     struct result {
         float *values;
         size_t capacity;
-    } results[PS_OUTLETS_MAX];
+    } results[PS_OUTPUTS_MAX];
     struct ps_unknown_keys unknown_keys; /* of the last run */
 };
 
@@ -83,9 +83,9 @@ static int assemble(struct ps_predictor *p, const char *device, size_t thread_co
         .source = ps_manifest_model(m),
         .schema = &m->schema,
         .layout = &m->layout,
-        .purpose = PS_FOR_PREDICTING,
+        .purpose = PS_MODEL_PREDICT,
         .rules = {.batch_size = batch_size ? batch_size : BATCH_SIZE_DEFAULT},
-        .rows = ps_weights_rows(p->snapshot->loaded)};
+        .rows = ps_loaded_checkpoint_rows(p->snapshot->loaded)};
     if (!config.device.backend || ps_executor_open(&p->executor, config, err) < 0)
         return -1;
     return open_inputs(p, err);
@@ -114,7 +114,7 @@ void ps_predictor_close(struct ps_predictor *predictor)
     if (!predictor)
         return;
     ps_executor_close(&predictor->executor);
-    for (size_t i = 0; i < PS_OUTLETS_MAX; i++)
+    for (size_t i = 0; i < PS_OUTPUTS_MAX; i++)
         free(predictor->results[i].values);
     free(predictor->offered);
     ps_unknown_keys_clear(&predictor->unknown_keys);
@@ -142,7 +142,7 @@ int ps_predictor_input(const struct ps_predictor *predictor, int input, struct p
 int ps_predictor_output_count(const struct ps_predictor *predictor, struct ps_error *err)
 {
     err = PS_ERROR_OR_SPARE(err);
-    return PS_IS_NULL(predictor, err) ? -1 : (int)predictor->executor.model.outlet_count;
+    return PS_IS_NULL(predictor, err) ? -1 : (int)predictor->executor.model.output_count;
 }
 
 int ps_predictor_output(const struct ps_predictor *predictor, int output,
@@ -154,10 +154,10 @@ int ps_predictor_output(const struct ps_predictor *predictor, int output,
                                 [PS_OUTPUT_VALUES] = PS_OUTPUT_VALUES};
     err = PS_ERROR_OR_SPARE(err);
     if (PS_IS_NULL(predictor, err) || PS_IS_NULL(info, err) ||
-        ps_check_index("output", output, predictor->executor.model.outlet_count, err) < 0)
+        ps_check_index("output", output, predictor->executor.model.output_count, err) < 0)
         return -1;
     const struct ps_model *model = &predictor->executor.model;
-    const struct ps_output_spec *o = &model->outlets[output];
+    const struct ps_output_spec *o = &model->outputs[output];
     *info = (struct ps_output_info){o->name, kinds[o->kind], o->count};
     if (o->kind != PS_OUTPUT_PLAIN) {
         info->class_count = model->schema.fields[o->label_field].class_count;
@@ -168,7 +168,7 @@ int ps_predictor_output(const struct ps_predictor *predictor, int output,
 
 static int check_outputs(const struct ps_predictor *p, size_t output_count, struct ps_error *err)
 {
-    size_t count = p->executor.model.outlet_count;
+    size_t count = p->executor.model.output_count;
     if (output_count != count)
         return ps_fail_usage(err, "the model has %zu outputs, and there is room for %zu", count,
                              output_count);
@@ -181,10 +181,11 @@ static int run_batch(struct ps_predictor *p, size_t first, size_t count, struct 
     for (size_t i = 0; i < p->wanted.field_count; i++)
         ps_input_column_fill(&p->inputs[i], first, count);
     if (ps_executor_predict(e, (struct ps_batch){count, p->columns},
-                            ps_weights_block(p->snapshot->loaded), &p->unknown_keys, err) < 0)
+                            ps_loaded_checkpoint_dense(p->snapshot->loaded), &p->unknown_keys,
+                            err) < 0)
         return -1;
-    for (size_t i = 0; i < e->model.outlet_count; i++) {
-        size_t width = e->model.outlets[i].count;
+    for (size_t i = 0; i < e->model.output_count; i++) {
+        size_t width = e->model.outputs[i].count;
         memcpy(p->results[i].values + first * width, e->outputs[i], count * width * sizeof(float));
     }
     return 0;
@@ -197,16 +198,16 @@ static int run(struct ps_predictor *p, size_t count, struct ps_values *outputs,
     const struct ps_model *model = &p->executor.model;
     size_t batch_size = p->executor.config.rules.batch_size;
     ps_unknown_keys_clear(&p->unknown_keys);
-    for (size_t i = 0; i < model->outlet_count; i++)
+    for (size_t i = 0; i < model->output_count; i++)
         if (ps_grow(&p->results[i].values, &p->results[i].capacity, PS_MAX(count, 1),
-                    model->outlets[i].count * sizeof(float), err) < 0)
+                    model->outputs[i].count * sizeof(float), err) < 0)
             return -1;
     for (size_t first = 0; first < count; first += batch_size)
         if (run_batch(p, first, PS_MIN(batch_size, count - first), err) < 0)
             return -1;
-    for (size_t i = 0; i < model->outlet_count; i++)
+    for (size_t i = 0; i < model->output_count; i++)
         outputs[i] = (struct ps_values){p->results[i].values,
-                                        count * model->outlets[i].count * sizeof(float)};
+                                        count * model->outputs[i].count * sizeof(float)};
     return 0;
 }
 

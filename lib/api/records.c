@@ -152,7 +152,8 @@ static int make_room(struct ps_records *r, size_t count, struct ps_error *err)
 static struct ps_values join_spans(const struct ps_field *field, const uint8_t *spans, size_t count,
                                    size_t *offsets)
 {
-    size_t step = field->form == PS_FORM_JPEG ? sizeof(struct ps_picture) : sizeof(struct ps_span);
+    size_t step =
+        field->form == PS_FORM_JPEG ? sizeof(struct ps_stored_image) : sizeof(struct ps_span);
     offsets[0] = 0;
     for (size_t i = 0; i < count; i++)
         offsets[i + 1] = offsets[i] + ((const struct ps_span *)(spans + i * step))->size;
@@ -175,7 +176,7 @@ int64_t ps_records_read(struct ps_records *records, const uint64_t *numbers, siz
         make_room(records, PS_MAX(count, 1), err) < 0)
         return -1;
     struct ps_batch batch = {0};
-    ps_loader_allow(records->loader, records->cache_size);
+    ps_loader_set_cache_size(records->loader, records->cache_size);
     if (count > 0 && ps_loader_gather(records->loader, numbers, count, &batch, err) < 0)
         return -1;
     size_t *offsets = records->offsets;

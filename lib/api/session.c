@@ -17,7 +17,7 @@ static int prepare(void *context, const struct ps_job *job, struct ps_error *err
     if (job && job->options.stream)
         return ps_fail(err, "a job with --stream takes only ps-work");
     if (job && ps_layout_check_same(&job->layout, &s->layout, err) < 0)
-        return ps_fail_within(err, "the job at %s is not this worker's", s->address);
+        return ps_fail_prefix(err, "the job at %s is not this worker's", s->address);
     return 0;
 }
 
@@ -37,7 +37,7 @@ static int open_session(struct ps_session *s, const char *address, const char *k
         return ps_fail_usage(err, "the address is NULL");
     s->address = ps_arena_print(&s->arena, err, "%s", address);
     if (!s->address || ps_address_split(&(struct ps_address_parts){0}, address, err) < 0 ||
-        ps_key_load(&s->key, key_file, &ps_log_silence, err) < 0 ||
+        ps_shared_key_load(&s->key, key_file, &ps_log_null, err) < 0 ||
         ps_tcp_port_open(&s->wire, &s->key, err) < 0)
         return -1;
     return ps_dataset_client_open(
@@ -79,7 +79,7 @@ void ps_session_free(struct ps_session *s)
     ps_task_channel_close(&s->task_channel);
     free(s->records);
     ps_arena_free(&s->arena);
-    ps_key_free(&s->key);
+    ps_shared_key_free(&s->key);
     free(s);
 }
 
@@ -110,7 +110,7 @@ int ps_session_configure(struct ps_session *s, const char *name, const char *val
         return 0;
     s->wait_ms = wait_ms;
     s->key.seal = seal;
-    return ps_fail_within(err, "%s", name);
+    return ps_fail_prefix(err, "%s", name);
 }
 
 static int declare(struct ps_session *s, struct ps_error *err)
@@ -134,30 +134,30 @@ static void *place_body(void *context, ps_peer peer, const struct ps_message *me
 static void work(struct ps_session *s)
 {
     ps_tcp_port_place(&s->wire, place_body, s->worker);
-    while (ps_worker_ending(s->worker)->kind == PS_RUNNING && !s->is_cancelled) {
+    while (ps_worker_outcome(s->worker)->kind == PS_RUNNING && !s->is_cancelled) {
         struct ps_input input;
-        if (ps_tcp_port_next(&s->wire, &input) == PS_WIRE_INPUT)
+        if (ps_tcp_port_next(&s->wire, &input) == PS_TCP_INPUT)
             ps_worker_step(s->worker, &input);
         else
             ps_task_channel_collect(&s->task_channel, s->worker, input.now_ms,
-                                    &(struct ps_task_result){0}, &(uint64_t){0});
+                                    &(struct ps_worker_result){0}, &(uint64_t){0});
         ps_task_channel_note_sent(&s->task_channel, s->worker);
     }
-    s->ending = *ps_worker_ending(s->worker);
+    s->ending = *ps_worker_outcome(s->worker);
     ps_tcp_port_place(&s->wire, NULL, NULL);
-    ps_loop_part(s->wire.loop);
+    ps_loop_shutdown(s->wire.loop);
 }
 
 static void run_background(void *context)
 {
     struct ps_session *s = context;
     struct ps_coordinator_client_config config = {
-        s->address, PS_ROLE_WORKER,  s->name,           s->arithmetic,
-        s->wait_ms, &ps_log_silence, .wants_last = true};
+        s->address,   PS_ROLE_WORKER,          s->name, s->arithmetic, s->wait_ms,
+        &ps_log_null, .wants_final_pull = true};
     locale_t before = ps_c_locale_enter();
     s->ending.kind = PS_ROLE_FAILED;
     if (declare(s, &s->ending.error) == 0)
-        s->worker = ps_worker_new(ps_task_channel_host(&s->task_channel, s->wire.port), config,
+        s->worker = ps_worker_new(ps_task_channel_callbacks(&s->task_channel, s->wire.port), config,
                                   &s->ending.error);
     if (s->worker)
         work(s);

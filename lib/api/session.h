@@ -24,7 +24,7 @@ struct ps_session_table {
 
 struct ps_session {
     struct ps_arena arena;
-    struct ps_key key;
+    struct ps_shared_key key;
     const char *address, *arithmetic;
     double wait_ms;
 
@@ -39,7 +39,7 @@ struct ps_session {
     char name[PS_ROLE_PROCESS_NAME_SIZE];
     struct ps_tcp_port wire;
     struct ps_worker *worker;
-    struct ps_ending ending;  /* for the caller, once the task channel has ended */
+    struct ps_outcome ending; /* for the caller, once the task channel has ended */
     const struct ps_job *job; /* for the caller too, during a lease */
     uint64_t job_count;
 
@@ -47,7 +47,7 @@ struct ps_session {
 
     /* The caller's. */
     int lease; /* its kind, or PS_LEASE_OVER */
-    struct ps_task task;
+    struct ps_worker_task task;
     uint64_t epoch, seen_job_count;
     uint64_t *records;
     size_t record_count, record_capacity;
@@ -56,7 +56,7 @@ struct ps_session {
     struct ps_sampler *sampler;
     struct ps_records *data[PS_DATA_SET_COUNT];
     struct ps_sparse_gradient_sum distinct; /* numbers the keys of a pull */
-    struct ps_row_set sets[PS_TABLES_MAX];
+    struct ps_batch_rows sets[PS_TABLES_MAX];
 };
 
 /* session.c. It starts the thread, unless that has been done. */

@@ -32,7 +32,7 @@ static int add(struct ps_session *s, struct ps_tensor tensor, size_t rank, const
                              PS_RANK_MAX);
     for (; tensor.shape.rank < rank; tensor.shape.rank++)
         tensor.shape.sizes[tensor.shape.rank] = sizes[tensor.shape.rank];
-    if (!ps_shape_is_sound(&tensor.shape))
+    if (!ps_shape_is_valid(&tensor.shape))
         return ps_fail_usage(err, "%s, of shape %s, must have 1 to 2^34 elements", tensor.name,
                              ps_shape_text(&tensor.shape).text);
     size_t count = ps_shape_count(&tensor.shape), size = s->initial_weights.size;
@@ -76,8 +76,8 @@ int ps_session_add_table(struct ps_session *s, const char *name, size_t width, d
         return -1;
     if (!(spread >= 0 && spread <= 1e30))
         return ps_fail_usage(err, "the spread of %s must be from 0 to 1e30", name);
-    if (ps_layout_add_table(&s->layout, &s->arena, (struct ps_table){name, width, spread}, err) ==
-        0)
+    if (ps_layout_add_table(&s->layout, &s->arena, (struct ps_table_spec){name, width, spread},
+                            err) == 0)
         return (int)s->layout.table_count - 1;
     err->kind = PS_ERROR_USAGE;
     return -1;
@@ -88,7 +88,7 @@ int ps_session_check_rows(const struct ps_session *s, int table, const uint64_t 
 {
     if (ps_check_index("table", table, s->layout.table_count, err) < 0)
         return -1;
-    const struct ps_table *t = &s->layout.tables[table];
+    const struct ps_table_spec *t = &s->layout.tables[table];
     if (count / t->width != key_count || count % t->width)
         return ps_fail_usage(err, "%zu rows of %s, of width %zu, are not %zu floats", key_count,
                              t->name, t->width, count);
@@ -133,7 +133,8 @@ struct declaration {
     size_t count, done_count;
 };
 
-static const float *give_chunk(void *context, const struct ps_piece *piece, struct ps_error *err)
+static const float *give_chunk(void *context, const struct ps_dense_chunk *piece,
+                               struct ps_error *err)
 {
     const struct declaration *w = context;
     return (const float *)(const void *)w->session->initial_weights.data + piece->slice.first;
@@ -172,7 +173,7 @@ static int begin_table(void *context, size_t table, struct ps_table_state *state
 }
 
 /* Of a key that was set twice, the later row holds. */
-static int next_entry(void *context, struct ps_entry *entry, struct ps_error *err)
+static int next_entry(void *context, struct ps_table_entry *entry, struct ps_error *err)
 {
     struct declaration *w = context;
     while (w->done_count + 1 < w->count &&
@@ -181,8 +182,8 @@ static int next_entry(void *context, struct ps_entry *entry, struct ps_error *er
     if (w->done_count == w->count)
         return 0;
     size_t number = w->entries[w->done_count++].number;
-    *entry = (struct ps_entry){key_at(w, number),
-                               .row = w->table->initial_rows.data + number * w->row_size};
+    *entry = (struct ps_table_entry){key_at(w, number),
+                                     .row = w->table->initial_rows.data + number * w->row_size};
     return 1;
 }
 
@@ -208,7 +209,7 @@ int ps_session_write_declaration(void *session, const struct ps_file *file, stru
         .schema = {&(struct ps_field){"record", .dtype = PS_I64}, 1},
         .layout = s->layout,
         .optimizer = "",
-        .plane_count = 1,
+        .vector_count = 1,
         .tables = tables,
     };
     ps_manifest_divide(&manifest, 1);

@@ -20,16 +20,16 @@ void ps_session_drop_data(struct ps_session *s)
 static int list_batch(struct ps_session *s, struct ps_error *err)
 {
     const struct ps_job *job = s->job;
-    uint64_t batch = s->task.batch % job->pace.epoch_batches;
-    s->epoch = s->task.batch / job->pace.epoch_batches;
+    uint64_t batch = s->task.batch % job->step_plan.epoch_batches;
+    s->epoch = s->task.batch / job->step_plan.epoch_batches;
     if (job->options.records) {
-        ps_job_list_counted(job, s->task.batch, s->records);
+        ps_job_list_records(job, s->task.batch, s->records);
         return 0;
     }
     const struct ps_dataset *data =
         ps_dataset_client_get(&s->dataset_client, job, PS_DATA_TRAIN, err);
-    struct ps_sampler_rules rules = {job->options.seed, job->pace.batch_size, job->pace.slot_count,
-                                     PS_WINDOW_SIZE};
+    struct ps_sampler_config rules = {job->options.seed, job->step_plan.batch_size,
+                                      job->step_plan.lane_count, PS_WINDOW_SIZE};
     if (data && !s->sampler)
         s->sampler = ps_sampler_new(ps_dataset_catalog(data), rules, err);
     if (!data || !s->sampler)
@@ -40,16 +40,17 @@ static int list_batch(struct ps_session *s, struct ps_error *err)
 
 static int begin(struct ps_session *s, struct ps_error *err)
 {
-    const struct ps_task *task = &s->task;
+    const struct ps_worker_task *task = &s->task;
     if (s->seen_job_count != s->job_count)
         ps_session_drop_data(s);
     s->seen_job_count = s->job_count;
     if (task->is_training)
         s->lease = PS_LEASE_TO_TRAIN;
     else
-        s->lease = task->is_last ? PS_LEASE_TO_KEEP : PS_LEASE_TO_SCORE;
-    s->record_count =
-        task->is_training ? ps_step_plan_batch_records(&s->job->pace, task->batch) : task->count;
+        s->lease = task->is_final_pull ? PS_LEASE_TO_KEEP : PS_LEASE_TO_SCORE;
+    s->record_count = task->is_training
+                          ? ps_step_plan_batch_records(&s->job->step_plan, task->batch)
+                          : task->count;
     memset(s->is_pushed, 0, s->layout.tensor_count * sizeof *s->is_pushed);
     for (size_t t = 0; t < s->layout.table_count; t++)
         ps_sparse_gradient_sum_clear(&s->tables[t].gradient);
@@ -60,7 +61,7 @@ static int begin(struct ps_session *s, struct ps_error *err)
     return task->is_training ? list_batch(s, err) : 0;
 }
 
-static void finish(struct ps_session *s, const struct ps_task_result *result)
+static void finish(struct ps_session *s, const struct ps_worker_result *result)
 {
     s->lease = PS_LEASE_OVER;
     s->record_count = 0;
@@ -74,7 +75,7 @@ static int take_task(struct ps_session *s, double timeout_ms)
     int got = ps_task_channel_take(&s->task_channel, &s->task, timeout_ms);
     for (; got > 0 && s->task.is_check;
          got = ps_task_channel_take(&s->task_channel, &s->task, timeout_ms))
-        finish(s, &(struct ps_task_result){.metrics.record_count = s->task.count});
+        finish(s, &(struct ps_worker_result){.metrics.record_count = s->task.count});
     return got;
 }
 
@@ -84,7 +85,7 @@ int ps_session_lease(struct ps_session *s, int timeout_ms, struct ps_error *err)
     if (!s)
         return ps_fail_usage(err, "the session is NULL");
     if (s->lease == PS_LEASE_TO_KEEP)
-        finish(s, &(struct ps_task_result){0});
+        finish(s, &(struct ps_worker_result){0});
     if (s->lease != PS_LEASE_OVER)
         return ps_fail_usage(
             err, "the last lease has not been ended by ps_session_report or ps_session_fail");
@@ -103,7 +104,7 @@ int ps_session_lease(struct ps_session *s, int timeout_ms, struct ps_error *err)
     }
     if (begin(s, err) == 0)
         return s->lease;
-    finish(s, &(struct ps_task_result){true, *err});
+    finish(s, &(struct ps_worker_result){true, *err});
     return -1;
 }
 
@@ -199,11 +200,12 @@ int ps_session_pull_rows(struct ps_session *s, int table, const uint64_t *keys, 
         ps_session_check_rows(s, table, keys, key_count, values, count, err) < 0)
         return -1;
     ps_sparse_gradient_sum_clear(&s->distinct);
-    if (ps_sparse_gradient_sum_add(
-            &s->distinct, (struct ps_row_set){key_count, keys, .gradient = values}, 0, 1, err) < 0)
+    if (ps_sparse_gradient_sum_add(&s->distinct,
+                                   (struct ps_batch_rows){key_count, keys, .gradient = values}, 0,
+                                   1, err) < 0)
         return -1;
     memset(s->sets, 0, s->layout.table_count * sizeof *s->sets);
-    s->sets[table] = ps_sparse_gradient_set(&s->distinct.pile);
+    s->sets[table] = ps_sparse_gradient_set(&s->distinct.total);
     bool has_rows = ps_task_channel_await_rows(&s->task_channel, s->sets, true);
     size_t width = s->layout.tables[table].width;
     for (size_t i = 0; i < key_count; i++, values += width) {
@@ -227,7 +229,7 @@ int ps_session_push_rows(struct ps_session *s, int table, const uint64_t *keys, 
         return -1;
     return ps_sparse_gradient_sum_add(
         &s->tables[table].gradient,
-        (struct ps_row_set){key_count, keys, .gradient = (float *)values},
+        (struct ps_batch_rows){key_count, keys, .gradient = (float *)values},
         s->layout.tables[table].width, 1, err);
 }
 
@@ -243,11 +245,11 @@ static bool complete_gradient(struct ps_session *s)
             memset(s->task.gradient + tensor->offset, 0, size);
     }
     for (size_t t = 0; t < s->layout.table_count; t++)
-        s->sets[t] = ps_sparse_gradient_set(&s->tables[t].gradient.pile);
+        s->sets[t] = ps_sparse_gradient_set(&s->tables[t].gradient.total);
     if (s->layout.table_count > 0 && !ps_task_channel_await_rows(&s->task_channel, s->sets, false))
         return false;
     for (size_t t = 0; t < s->layout.table_count; t++) {
-        const struct ps_buffer *gradient = &s->tables[t].gradient.pile.gradient;
+        const struct ps_buffer *gradient = &s->tables[t].gradient.total.gradient;
         if (gradient->size > 0)
             memcpy(s->sets[t].gradient, gradient->data, gradient->size);
     }
@@ -262,7 +264,7 @@ int ps_session_report(struct ps_session *s, double loss, int64_t right_count, st
     if (right_count > (int64_t)s->record_count)
         return ps_fail_usage(err, "%jd of %zu records cannot be right", (intmax_t)right_count,
                              s->record_count);
-    struct ps_task_result result = {
+    struct ps_worker_result result = {
         .error = {PS_ERROR_PASSING, "the task was given up"},
         .metrics = {s->record_count, (uint64_t)PS_MAX(right_count, 0), right_count < 0}};
     ps_exact_sum_add(&result.metrics.loss, loss * (double)s->record_count);
@@ -277,7 +279,7 @@ int ps_session_fail(struct ps_session *s, const char *why, struct ps_error *err)
     err = PS_ERROR_OR_SPARE(err);
     if (check_lease(s, false, err) < 0)
         return -1;
-    struct ps_task_result result = {true};
+    struct ps_worker_result result = {true};
     snprintf(result.error.text, sizeof result.error.text, "%s",
              why ? why : "the worker gave no reason");
     finish(s, &result);

@@ -24,7 +24,7 @@ struct ps_snapshot *ps_snapshot_open(const char *name, struct ps_error *err)
     if (s) {
         atomic_init(&s->reference_count, 1);
         if (copy_manifest(s, ps_checkpoint_manifest(checkpoint), err) == 0)
-            s->loaded = ps_weights_load(checkpoint, err);
+            s->loaded = ps_loaded_checkpoint_new(checkpoint, err);
     }
     if (s && !s->loaded) {
         ps_snapshot_close(s);
@@ -38,7 +38,7 @@ void ps_snapshot_close(struct ps_snapshot *snapshot)
 {
     if (!snapshot || --snapshot->reference_count > 0)
         return;
-    ps_weights_free(snapshot->loaded);
+    ps_loaded_checkpoint_free(snapshot->loaded);
     ps_arena_free(&snapshot->arena);
     free(snapshot);
 }
@@ -98,7 +98,8 @@ int ps_snapshot_read(const struct ps_snapshot *snapshot, int tensor, float *valu
     if (value_count != ps_shape_count(&t->shape))
         return ps_fail_usage(err, "`%s` has %zu floats, and there is room for %zu", t->name,
                              ps_shape_count(&t->shape), value_count);
-    memcpy(values, ps_weights_block(snapshot->loaded) + t->offset, value_count * sizeof *values);
+    memcpy(values, ps_loaded_checkpoint_dense(snapshot->loaded) + t->offset,
+           value_count * sizeof *values);
     return 0;
 }
 
@@ -119,7 +120,8 @@ int ps_snapshot_table(const struct ps_snapshot *snapshot, int table, struct ps_t
     err = PS_ERROR_OR_SPARE(err);
     if (PS_IS_NULL(snapshot, err) || PS_IS_NULL(info, err) || check_table(snapshot, table, err) < 0)
         return -1;
-    const struct ps_frozen_table *rows = ps_weights_table(snapshot->loaded, (size_t)table);
+    const struct ps_frozen_table *rows =
+        ps_loaded_checkpoint_table(snapshot->loaded, (size_t)table);
     *info = (struct ps_table_info){snapshot->manifest.layout.tables[table].name, rows->width,
                                    rows->count};
     return 0;
@@ -131,7 +133,7 @@ int ps_snapshot_find_table(const struct ps_snapshot *snapshot, const char *name,
     err = PS_ERROR_OR_SPARE(err);
     if (PS_IS_NULL(snapshot, err) || PS_IS_NULL(name, err))
         return -1;
-    const struct ps_table *t = ps_layout_find_table(&snapshot->manifest.layout, name);
+    const struct ps_table_spec *t = ps_layout_find_table(&snapshot->manifest.layout, name);
     return t ? (int)(t - snapshot->manifest.layout.tables)
              : ps_fail_usage(err, "there is no table `%s`", name);
 }
@@ -143,7 +145,8 @@ int64_t ps_snapshot_list(const struct ps_snapshot *snapshot, int table, size_t f
     if (PS_IS_NULL(snapshot, err) || (key_count > 0 && PS_IS_NULL(keys, err)) ||
         check_table(snapshot, table, err) < 0)
         return -1;
-    const struct ps_frozen_table *rows = ps_weights_table(snapshot->loaded, (size_t)table);
+    const struct ps_frozen_table *rows =
+        ps_loaded_checkpoint_table(snapshot->loaded, (size_t)table);
     size_t count = first < rows->count ? PS_MIN(key_count, rows->count - first) : 0;
     if (count > 0)
         memcpy(keys, rows->keys + first, count * sizeof *keys);
@@ -159,7 +162,8 @@ int64_t ps_snapshot_look_up(const struct ps_snapshot *snapshot, int table, const
         (key_count > 0 && (PS_IS_NULL(keys, err) || PS_IS_NULL(values, err))) ||
         check_table(snapshot, table, err) < 0)
         return -1;
-    const struct ps_frozen_table *rows = ps_weights_table(snapshot->loaded, (size_t)table);
+    const struct ps_frozen_table *rows =
+        ps_loaded_checkpoint_table(snapshot->loaded, (size_t)table);
     if (value_count % rows->width != 0 || value_count / rows->width != key_count)
         return ps_fail_usage(
             err, "%zu rows of `%s` have %zu floats each, and there is room for %zu in all",

@@ -10,5 +10,5 @@ struct ps_snapshot {
     atomic_size_t reference_count; /* ps_snapshot_close takes one off, and frees it at 0 */
     struct ps_arena arena;
     struct ps_manifest manifest;
-    struct ps_weights *loaded;
+    struct ps_loaded_checkpoint *loaded;
 };

@@ -10,12 +10,12 @@ enum { TIMEOUT_MS = 60000 };
 static int pull(const struct ps_file *copy, const char *address, const char *key_file,
                 double wait_ms, struct ps_error *err)
 {
-    struct ps_key key = {0};
+    struct ps_shared_key key = {0};
     struct ps_blocking_client_config config = {&key, address, PS_MIN(wait_ms, TIMEOUT_MS)};
-    int result = ps_key_load(&key, key_file, &ps_log_silence, err);
+    int result = ps_shared_key_load(&key, key_file, &ps_log_null, err);
     if (result == 0)
         result = ps_checkpoint_pull(copy, config, wait_ms, NULL, err);
-    ps_key_free(&key);
+    ps_shared_key_free(&key);
     return result;
 }
 
@@ -30,7 +30,7 @@ struct ps_snapshot *ps_snapshot_pull(const char *address, const char *key_file, 
     struct ps_file copy;
     if (PS_IS_NULL(address, err) ||
         ps_address_split(&(struct ps_address_parts){0}, address, err) < 0 ||
-        ps_file_open_scratch(&copy, err) < 0)
+        ps_file_open_temporary(&copy, err) < 0)
         return NULL;
     char name[sizeof "/proc/self/fd/-2147483648"];
     snprintf(name, sizeof name, "/proc/self/fd/%d", copy.descriptor);

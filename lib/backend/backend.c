@@ -50,8 +50,8 @@ int ps_backend_check_name(const char *device, struct ps_error *err)
 
 static const struct ps_backend *find_cuda(const char *device, struct ps_error *err)
 {
-    const struct ps_backend *backend = ps_home_module("cuda", "ps_cuda_backend", err);
-    if (!ps_home_has_module("cuda"))
+    const struct ps_backend *backend = ps_install_load_module("cuda", "ps_cuda_backend", err);
+    if (!ps_install_has_module("cuda"))
         ps_error_set(err, PS_ERROR_FAILED,
                      "this pskit has no CUDA back end; configure it --with-cuda, or install the "
                      "package pskit-cuda");
@@ -89,5 +89,5 @@ const struct ps_backend *ps_backend_find(const char *device, struct ps_error *er
     /* OpenBLAS starts a thread for each core as it loads, unless this variable says otherwise. */
     setenv("OPENBLAS_NUM_THREADS", "1", 1);
     choose_blas_kernels();
-    return ps_home_module("cpu", "ps_cpu_backend", err);
+    return ps_install_load_module("cpu", "ps_cpu_backend", err);
 }

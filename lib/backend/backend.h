@@ -13,7 +13,7 @@
 
 /* Callbacks that let a run overlap with the pull of its weights and the push of its gradient. All
  * are called on the thread that runs the pass. Offsets count floats of the parameter layout. */
-struct ps_flow {
+struct ps_pass_callbacks {
     void *context;
     /* Returns once the weights below `end` have arrived, or false to cancel the run. */
     bool (*await_weights)(void *context, size_t end);
@@ -28,13 +28,13 @@ struct ps_flow {
 struct ps_pass {
     struct ps_batch batch;
     const float *weights;
-    float *gradient;            /* for a training graph */
-    float *const *outputs;      /* by output: [count, size of the output] */
-    float *losses;              /* [count]; a graph that only predicts may use it too */
-    const struct ps_flow *flow; /* or NULL */
-    struct ps_profile *profile; /* gets the time of each op, unless it is NULL */
+    float *gradient;       /* for a training graph */
+    float *const *outputs; /* by output: [count, size of the output] */
+    float *losses;         /* [count]; a graph that only predicts may use it too */
+    const struct ps_pass_callbacks *callbacks; /* or NULL */
+    struct ps_profile *profile;                /* gets the time of each op, unless it is NULL */
     struct ps_feature_batch features;
-    const struct ps_row_set *rows; /* by table */
+    const struct ps_batch_rows *rows; /* by table */
 };
 
 struct ps_run_config {
@@ -95,8 +95,8 @@ static inline void *ps_pass_locate(const struct ps_pass *pass, const struct ps_v
         return pass->gradient + value->place;
     case PS_VALUE_NUMBERS:
         return (void *)pass->features.numbers[value->place];
-    case PS_VALUE_PICKS:
-        return (void *)pass->features.picks[value->place];
+    case PS_VALUE_INDICES:
+        return (void *)pass->features.bag_entries[value->place];
     case PS_VALUE_ROWS:
         return (void *)&pass->rows[value->place];
     case PS_VALUE_OUTPUT:
@@ -110,17 +110,17 @@ static inline void *ps_pass_locate(const struct ps_pass *pass, const struct ps_v
 
 static inline bool ps_pass_await_weights(const struct ps_pass *pass, size_t end)
 {
-    return !pass->flow || pass->flow->await_weights(pass->flow->context, end);
+    return !pass->callbacks || pass->callbacks->await_weights(pass->callbacks->context, end);
 }
 
 static inline void ps_pass_offer_gradient(const struct ps_pass *pass, size_t first)
 {
-    if (pass->flow && pass->gradient)
-        pass->flow->offer_gradient(pass->flow->context, first);
+    if (pass->callbacks && pass->gradient)
+        pass->callbacks->offer_gradient(pass->callbacks->context, first);
 }
 
 static inline void ps_pass_offer_rows(const struct ps_pass *pass)
 {
-    if (pass->flow && pass->flow->offer_rows)
-        pass->flow->offer_rows(pass->flow->context);
+    if (pass->callbacks && pass->callbacks->offer_rows)
+        pass->callbacks->offer_rows(pass->callbacks->context);
 }

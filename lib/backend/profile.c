@@ -10,28 +10,28 @@ const char *ps_phase_name(enum ps_profile_phase phase)
     return names[phase];
 }
 
-static const char *conv_name(const struct ps_unit *fused)
+static const char *conv_name(const struct ps_fused_op *fused)
 {
     if (!fused->node)
         return ps_op_of(PS_OP_CONV_WEIGHT_GRADIENT)->name;
     return fused->weight_node ? "conv_gradients" : ps_op_of(fused->node->op)->name;
 }
 
-static struct ps_cost conv_cost(const struct ps_unit *fused, const char *method)
+static struct ps_op_cost conv_cost(const struct ps_fused_op *fused, const char *method)
 {
     const struct ps_attributes *a = fused->attributes;
     size_t product_count = fused->node && fused->weight_node ? 2 : 1;
-    struct ps_cost cost = {.flop = 2 * (double)(product_count * a->size * a->size) *
-                                   (double)a->in.channels * (double)ps_extent_count(a->out)};
+    struct ps_op_cost cost = {.flop = 2 * (double)(product_count * a->size * a->size) *
+                                      (double)a->in.channels * (double)ps_extent_count(a->out)};
     snprintf(cost.name, sizeof cost.name, "%s %zux%zu/%zu %zux%zux%zu to %zu, %s", conv_name(fused),
              a->size, a->size, a->stride, a->in.height, a->in.width, a->in.channels,
              a->out.channels, method ? method : "");
     return cost;
 }
 
-static struct ps_cost node_cost(const struct ps_node *node)
+static struct ps_op_cost node_cost(const struct ps_node *node)
 {
-    struct ps_cost cost = {0};
+    struct ps_op_cost cost = {0};
     size_t ins = ps_extent_count(node->attributes.in), outs = node->attributes.out.channels;
     const char *name = ps_op_of(node->op)->name;
     if (ps_op_of(node->op)->family == PS_FAMILY_MATMUL) {
@@ -43,10 +43,10 @@ static struct ps_cost node_cost(const struct ps_node *node)
     return cost;
 }
 
-static struct ps_cost chain_cost(const struct ps_elementwise_chain *chain)
+static struct ps_op_cost chain_cost(const struct ps_elementwise_chain *chain)
 {
-    struct ps_cost cost = {0};
-    for (size_t i = 0; i < PS_BLEND_STEP_COUNT; i++) {
+    struct ps_op_cost cost = {0};
+    for (size_t i = 0; i < PS_CHAIN_STEP_COUNT; i++) {
         size_t length = strlen(cost.name);
         if (chain->steps[i])
             snprintf(cost.name + length, sizeof cost.name - length, "%s%s", length ? " + " : "",
@@ -55,19 +55,19 @@ static struct ps_cost chain_cost(const struct ps_elementwise_chain *chain)
     return cost;
 }
 
-static struct ps_cost cost_of(const struct ps_unit *fused, const char *method)
+static struct ps_op_cost cost_of(const struct ps_fused_op *fused, const char *method)
 {
-    if (fused->kind == PS_UNIT_BLEND)
-        return chain_cost(&fused->after);
-    if (fused->kind == PS_UNIT_NODE && ps_op_of(fused->node->op)->family != PS_FAMILY_CONV)
+    if (fused->kind == PS_FUSED_CHAIN)
+        return chain_cost(&fused->epilogue);
+    if (fused->kind == PS_FUSED_NODE && ps_op_of(fused->node->op)->family != PS_FAMILY_CONV)
         return node_cost(fused->node);
     return conv_cost(fused, method);
 }
 
-void ps_profile_add_op(struct ps_profile *p, const struct ps_unit *fused, const char *method,
+void ps_profile_add_op(struct ps_profile *p, const struct ps_fused_op *fused, const char *method,
                        size_t record_count, double ms)
 {
-    struct ps_cost one = cost_of(fused, method);
+    struct ps_op_cost one = cost_of(fused, method);
     size_t i = 0;
     while (i < PS_MIN(p->cost_count, PS_COSTS_MAX - 1) && strcmp(p->costs[i].name, one.name) != 0)
         i++;
@@ -80,7 +80,7 @@ void ps_profile_add_op(struct ps_profile *p, const struct ps_unit *fused, const 
 
 static int compare_costs(const void *left, const void *right)
 {
-    double a = ((const struct ps_cost *)left)->ms, b = ((const struct ps_cost *)right)->ms;
+    double a = ((const struct ps_op_cost *)left)->ms, b = ((const struct ps_op_cost *)right)->ms;
     return (a < b) - (a > b);
 }
 

@@ -17,7 +17,7 @@ enum ps_profile_phase {
 enum { PS_COSTS_MAX = 256 };
 
 /* The total for all fused ops of one kind and shape. */
-struct ps_cost {
+struct ps_op_cost {
     char name[96];
     double ms, flop; /* a convolution counts as direct, whatever the method */
 };
@@ -27,14 +27,14 @@ struct ps_profile {
     double phase_ms[PS_PHASE_COUNT];
     uint64_t record_count;
     size_t cost_count;
-    struct ps_cost costs[PS_COSTS_MAX]; /* the last sums all that do not fit */
+    struct ps_op_cost costs[PS_COSTS_MAX]; /* the last sums all that do not fit */
 };
 
 const char *ps_phase_name(enum ps_profile_phase phase);
 
 /* Adds a fused op's time and FLOPs. `method` names a convolution's algorithm, and may be NULL. */
-void ps_profile_add_op(struct ps_profile *profile, const struct ps_unit *fused, const char *method,
-                       size_t record_count, double ms);
+void ps_profile_add_op(struct ps_profile *profile, const struct ps_fused_op *fused,
+                       const char *method, size_t record_count, double ms);
 
 /* Sorts the costs by time, the longest first. */
 void ps_profile_sort(struct ps_profile *profile);

@@ -17,8 +17,8 @@ int ps_address_split(struct ps_address_parts *parts, const char *address, struct
         size -= 2;
     }
     uint64_t port;
-    if (!colon || !ps_text_to_count(colon + 1, &port) || port > 65535 ||
-        size >= sizeof parts->host || strcspn(host, has_brackets ? "[] /" : "[] /:") < size)
+    if (!colon || !ps_text_to_u64(colon + 1, &port) || port > 65535 || size >= sizeof parts->host ||
+        strcspn(host, has_brackets ? "[] /" : "[] /:") < size)
         return ps_fail_usage(err, "`%s` is not a valid address: expected host:port or [v6]:port",
                              address);
     snprintf(parts->host, sizeof parts->host, "%.*s", (int)size, host);

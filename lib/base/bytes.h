@@ -49,7 +49,7 @@ static inline struct ps_span ps_buffer_span(const struct ps_buffer *buffer)
 }
 
 /* ps_put_bytes for inner loops, where most values are short. */
-static inline void ps_put_short(struct ps_buffer *buffer, const void *bytes, size_t size)
+static inline void ps_put_bytes_fast(struct ps_buffer *buffer, const void *bytes, size_t size)
 {
     if (size >= buffer->capacity - buffer->size) {
         ps_put_bytes(buffer, bytes, size);

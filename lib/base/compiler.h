@@ -19,9 +19,9 @@
 
 /* Marks an inline function that CUDA kernels call too. */
 #ifdef __CUDACC__
-#define PS_ANYWHERE __host__ __device__
+#define PS_HOST_DEVICE __host__ __device__
 #else
-#define PS_ANYWHERE
+#define PS_HOST_DEVICE
 #endif
 
 #define PS_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))

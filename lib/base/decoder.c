@@ -9,7 +9,7 @@ enum {
     GROWTH_MAX = 8, /* UTF-8 bytes for one input byte; no character is split between calls */
 };
 
-struct ps_decoder {
+struct ps_charset_decoder {
     UConverter *source, *utf8;
     UChar pivot[PIVOT_COUNT], *pivot_start, *pivot_end;
     const char *encoding;
@@ -24,15 +24,15 @@ static const char *bom_encoding(struct ps_span head)
                                        &status);
 }
 
-bool ps_decoder_finds_mark(struct ps_span head)
+bool ps_charset_has_bom(struct ps_span head)
 {
     return bom_encoding(head) != NULL;
 }
 
-struct ps_decoder *ps_decoder_new(struct ps_span head, const char *encoding, bool is_lenient,
-                                  struct ps_error *err)
+struct ps_charset_decoder *ps_charset_decoder_new(struct ps_span head, const char *encoding,
+                                                  bool is_lenient, struct ps_error *err)
 {
-    struct ps_decoder *d = ps_allocate(1, sizeof *d, err);
+    struct ps_charset_decoder *d = ps_allocate(1, sizeof *d, err);
     if (!d)
         return NULL;
     d->encoding = bom_encoding(head);
@@ -51,11 +51,11 @@ struct ps_decoder *ps_decoder_new(struct ps_span head, const char *encoding, boo
     else
         ps_error_set(err, PS_ERROR_USAGE, "there is no encoding `%s`; `uconv -l` lists them",
                      d->encoding);
-    ps_decoder_free(d);
+    ps_charset_decoder_free(d);
     return NULL;
 }
 
-void ps_decoder_free(struct ps_decoder *d)
+void ps_charset_decoder_free(struct ps_charset_decoder *d)
 {
     if (!d)
         return;
@@ -79,7 +79,7 @@ static size_t drop_boms(uint8_t *text, size_t size)
     return (size_t)(out - text);
 }
 
-static size_t unify_line_ends(struct ps_decoder *d, uint8_t *text, size_t size)
+static size_t unify_line_ends(struct ps_charset_decoder *d, uint8_t *text, size_t size)
 {
     uint8_t *out = text, *end = text + size;
     for (uint8_t *at = text; at < end;) {
@@ -98,8 +98,8 @@ static size_t unify_line_ends(struct ps_decoder *d, uint8_t *text, size_t size)
     return (size_t)(out - text);
 }
 
-size_t ps_decoder_run(struct ps_decoder *d, uint8_t *out, size_t capacity, struct ps_span *in,
-                      bool is_last)
+size_t ps_charset_decoder_run(struct ps_charset_decoder *d, uint8_t *out, size_t capacity,
+                              struct ps_span *in, bool is_last)
 {
     if (*d->error)
         return 0;
@@ -119,7 +119,7 @@ size_t ps_decoder_run(struct ps_decoder *d, uint8_t *out, size_t capacity, struc
     return unify_line_ends(d, out, drop_boms(out, text_size));
 }
 
-const char *ps_decoder_fault(const struct ps_decoder *d)
+const char *ps_charset_decoder_error(const struct ps_charset_decoder *d)
 {
     return *d->error ? d->error : NULL;
 }

@@ -7,23 +7,25 @@
 
 #include "base/bytes.h"
 
-enum { PS_DECODER_ROOM_MIN = 256 };
+enum { PS_CHARSET_OUTPUT_MIN = 256 };
 
-struct ps_decoder;
+struct ps_charset_decoder;
 
-bool ps_decoder_finds_mark(struct ps_span head);
+bool ps_charset_has_bom(struct ps_span head);
 
 /* `head` is the start of the input, and `encoding` may be NULL. A lenient decoder replaces invalid
  * bytes, for sniffing a file of unknown format. */
-PS_MUST_CHECK struct ps_decoder *ps_decoder_new(struct ps_span head, const char *encoding,
-                                                bool is_lenient, struct ps_error *err);
-void ps_decoder_free(struct ps_decoder *decoder);
+PS_MUST_CHECK struct ps_charset_decoder *ps_charset_decoder_new(struct ps_span head,
+                                                                const char *encoding,
+                                                                bool is_lenient,
+                                                                struct ps_error *err);
+void ps_charset_decoder_free(struct ps_charset_decoder *decoder);
 
 /* Consumes bytes from the front of *in, and writes to `out`, whose capacity is at least
- * PS_DECODER_ROOM_MIN. is_last says that no input follows *in. Returns the size written, which may
- * be 0. */
-size_t ps_decoder_run(struct ps_decoder *decoder, uint8_t *out, size_t capacity, struct ps_span *in,
-                      bool is_last);
+ * PS_CHARSET_OUTPUT_MIN. is_last says that no input follows *in. Returns the size written, which
+ * may be 0. */
+size_t ps_charset_decoder_run(struct ps_charset_decoder *decoder, uint8_t *out, size_t capacity,
+                              struct ps_span *in, bool is_last);
 
 /* NULL, or the reason that decoding stopped, such as "is not UTF-8". */
-const char *ps_decoder_fault(const struct ps_decoder *decoder);
+const char *ps_charset_decoder_error(const struct ps_charset_decoder *decoder);

@@ -31,7 +31,7 @@ enum {
 
 /* Whether the error lies with the worker and not with its task, so that the worker should exit
  * without reporting the task as failed. */
-static inline bool ps_error_is_the_workers(const struct ps_error *err)
+static inline bool ps_error_is_worker_fault(const struct ps_error *err)
 {
     return err->kind == PS_ERROR_PASSING || err->kind == PS_ERROR_DEVICE;
 }
@@ -39,8 +39,8 @@ static inline bool ps_error_is_the_workers(const struct ps_error *err)
 /* Each of these evaluates to -1, for `return ps_fail(err, ...)`. */
 #define ps_fail(err, ...) (ps_error_set(err, PS_ERROR_FAILED, __VA_ARGS__), -1)
 #define ps_fail_usage(err, ...) (ps_error_set(err, PS_ERROR_USAGE, __VA_ARGS__), -1)
-#define ps_fail_passing(err, ...) (ps_error_set(err, PS_ERROR_PASSING, __VA_ARGS__), -1)
+#define ps_fail_transient(err, ...) (ps_error_set(err, PS_ERROR_PASSING, __VA_ARGS__), -1)
 #define ps_fail_timeout(err, ...) (ps_error_set_timeout(err, __VA_ARGS__), -1)
 #define ps_fail_damaged(err, ...) (ps_error_set(err, PS_ERROR_DAMAGED, __VA_ARGS__), -1)
 #define ps_fail_errno(err, ...) (ps_error_set_errno(err, __VA_ARGS__), -1)
-#define ps_fail_within(err, ...) (ps_error_prefix(err, __VA_ARGS__), -1)
+#define ps_fail_prefix(err, ...) (ps_error_prefix(err, __VA_ARGS__), -1)

@@ -71,7 +71,7 @@ static bool read_exponent(struct ps_span text, size_t at, int *exponent)
     return true;
 }
 
-static struct ps_span canonical_number(struct ps_span text, struct ps_id_room *buffer)
+static struct ps_span canonical_number(struct ps_span text, struct ps_id_buffer *buffer)
 {
     size_t start = text.data[0] == '-', point = skip_digits(text, start), end = point;
     if (point == start || (text.data[start] == '0' && point > start + 1))
@@ -96,7 +96,7 @@ static struct ps_span canonical_number(struct ps_span text, struct ps_id_room *b
     return ps_text_span(buffer->text);
 }
 
-struct ps_span ps_id_canonical(struct ps_span text, struct ps_id_room *buffer)
+struct ps_span ps_id_canonical(struct ps_span text, struct ps_id_buffer *buffer)
 {
     bool boolean;
     if (ps_id_to_boolean(text, &boolean))

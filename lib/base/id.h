@@ -8,13 +8,13 @@
 #include "base/bytes.h"
 
 /* Storage for a canonical spelling that is not a substring of the input. */
-struct ps_id_room {
+struct ps_id_buffer {
     char text[24];
 };
 
 /* A fast filter that is true for every non-canonical text: the text has a byte below '0', such as a
  * point or a sign, or may be a boolean. It rejects hashed ids with no branch on their bytes. */
-static inline bool ps_id_may_vary(struct ps_span text)
+static inline bool ps_id_may_be_noncanonical(struct ps_span text)
 {
     const uint64_t ones = 0x0101010101010101U;
     uint64_t low_bits = 0, word;
@@ -34,13 +34,13 @@ static inline bool ps_id_may_vary(struct ps_span text)
  * fraction of zeros, and the sign of -0. An integer up to 2^53 also loses an exponent, if a point
  * or a plus shows that it is not a hexadecimal hash. True, TRUE, False and FALSE become lower case.
  * All other texts, 007 and +5 among them, are already canonical. */
-struct ps_span ps_id_canonical(struct ps_span text, struct ps_id_room *buffer);
+struct ps_span ps_id_canonical(struct ps_span text, struct ps_id_buffer *buffer);
 
 static inline bool ps_id_is_canonical(struct ps_span text)
 {
-    if (!ps_id_may_vary(text))
+    if (!ps_id_may_be_noncanonical(text))
         return true;
-    struct ps_id_room buffer;
+    struct ps_id_buffer buffer;
     struct ps_span canonical = ps_id_canonical(text, &buffer);
     return canonical.size == text.size && memcmp(canonical.data, text.data, text.size) == 0;
 }

@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-void ps_log_say(const struct ps_log *log, enum ps_log_level level, const char *format, ...)
+void ps_log_printf(const struct ps_log *log, enum ps_log_level level, const char *format, ...)
 {
     char text[2048];
     va_list arguments;
@@ -17,4 +17,4 @@ static void discard_line(void *context, enum ps_log_level level, const char *tex
 {
 }
 
-const struct ps_log ps_log_silence = {.line = discard_line};
+const struct ps_log ps_log_null = {.line = discard_line};

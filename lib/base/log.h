@@ -16,7 +16,7 @@ struct ps_log {
 };
 
 PS_PRINTF(3, 4)
-void ps_log_say(const struct ps_log *log, enum ps_log_level level, const char *format, ...);
+void ps_log_printf(const struct ps_log *log, enum ps_log_level level, const char *format, ...);
 
 /* A log that discards every line, and has no progress callback. */
-extern const struct ps_log ps_log_silence;
+extern const struct ps_log ps_log_null;

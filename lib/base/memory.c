@@ -29,7 +29,7 @@ void *ps_allocate(size_t count, size_t size, struct ps_error *err)
     return memory ? memory : fail_out_of_memory(count, size, err);
 }
 
-void *ps_allocate_block(size_t size, struct ps_error *err)
+void *ps_allocate_aligned(size_t size, struct ps_error *err)
 {
     enum { HUGE_PAGE_SIZE = 2 << 20 };
     void *block = NULL;

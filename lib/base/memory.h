@@ -11,7 +11,7 @@ enum { PS_CACHE_LINE_SIZE = 64 };
 
 /* Like ps_allocate, for a block that is scanned again and again. The block is aligned to a cache
  * line, is faulted in at once, and is on huge pages where the system has them. */
-PS_MUST_CHECK void *ps_allocate_block(size_t size, struct ps_error *err);
+PS_MUST_CHECK void *ps_allocate_aligned(size_t size, struct ps_error *err);
 
 /* Grows *array, of *capacity elements, to hold at least `count`. New elements are zeroed. */
 PS_MUST_CHECK int ps_grow(void *array, size_t *capacity, size_t count, size_t size,

@@ -11,7 +11,7 @@ const struct ps_option *ps_option_find(const struct ps_option *table, const char
     return NULL;
 }
 
-uint64_t ps_portion_versions(struct ps_portion milestone, uint64_t step_count)
+uint64_t ps_milestone_step(struct ps_milestone milestone, uint64_t step_count)
 {
     return (uint64_t)(milestone.is_percentage ? round(milestone.amount / 100 * (double)step_count)
                                               : milestone.amount);
@@ -40,23 +40,23 @@ static bool to_flag(const char *value, bool *flag)
 static bool to_interval(const char *value, struct ps_interval *interval)
 {
     *interval = (struct ps_interval){0};
-    return strcmp(value, "never") == 0 || ps_text_to_count(value, &interval->versions) ||
+    return strcmp(value, "never") == 0 || ps_text_to_u64(value, &interval->steps) ||
            ps_text_to_duration(value, &interval->ms);
 }
 
-static bool to_milestone(char *word, struct ps_portion *milestone)
+static bool to_milestone(char *word, struct ps_milestone *milestone)
 {
     milestone->is_percentage = ps_text_ends_with(word, "%");
     if (milestone->is_percentage)
         word[strlen(word) - 1] = '\0';
-    if (!ps_text_to_real(ps_text_trim(word), &milestone->amount) || milestone->amount < 0)
+    if (!ps_text_to_double(ps_text_trim(word), &milestone->amount) || milestone->amount < 0)
         return false;
     if (milestone->is_percentage)
         return milestone->amount <= 100;
     return milestone->amount == floor(milestone->amount) && milestone->amount <= 1e15;
 }
 
-static bool to_milestones(const char *value, size_t count_max, struct ps_portions *milestones)
+static bool to_milestones(const char *value, size_t count_max, struct ps_milestones *milestones)
 {
     char copy[512];
     if (strlen(value) >= sizeof copy)
@@ -73,7 +73,7 @@ static bool to_milestones(const char *value, size_t count_max, struct ps_portion
 static int set_count(const struct ps_option *option, uint64_t *count, const char *value,
                      struct ps_error *err)
 {
-    bool is_valid = ps_text_to_count(value, count) && (double)*count >= option->low;
+    bool is_valid = ps_text_to_u64(value, count) && (double)*count >= option->low;
     if (is_valid && (option->high == 0 || (double)*count <= option->high))
         return 0;
     if (option->high == 0)
@@ -91,8 +91,8 @@ static int set_single(const struct ps_option *option, void *member, const char *
         return to_flag(value, member) ? 0 : ps_fail_usage(err, "true or false");
     case PS_OPTION_COUNT:
         return set_count(option, member, value, err);
-    case PS_OPTION_REAL:
-        if (ps_text_to_real(value, number) && *number >= option->low && *number <= option->high)
+    case PS_OPTION_FLOAT:
+        if (ps_text_to_double(value, number) && *number >= option->low && *number <= option->high)
             return 0;
         return ps_fail_usage(err, "a number from %g to %g, with a decimal point", option->low,
                              option->high);
@@ -113,7 +113,7 @@ static int set_single(const struct ps_option *option, void *member, const char *
         if (to_interval(value, member))
             return 0;
         return ps_fail_usage(err, "a number of steps, a time such as 30s, or never");
-    case PS_OPTION_PORTIONS:
+    case PS_OPTION_MILESTONES:
         if (to_milestones(value, (size_t)option->high, member))
             return 0;
         return ps_fail_usage(err, "a whole number of steps or a percentage such as 25%%%s",
@@ -141,8 +141,8 @@ int ps_option_set(const struct ps_option *option, void *target, struct ps_arena 
 
 static int fail_in_setting(const struct ps_setting *item, struct ps_error *err)
 {
-    return item->origin ? ps_fail_within(err, "%s: %s", item->origin, item->key)
-                        : ps_fail_within(err, "--%s", item->key);
+    return item->origin ? ps_fail_prefix(err, "%s: %s", item->origin, item->key)
+                        : ps_fail_prefix(err, "--%s", item->key);
 }
 
 int ps_options_apply(const struct ps_option *table, void *target, struct ps_arena *arena,
@@ -198,9 +198,9 @@ static bool can_join(const struct ps_option *option, const char *first, const ch
 {
     uint64_t count;
     if (option->repeat == PS_REPEAT_JOINS_NAMES)
-        return !ps_text_to_count(first, &count) && !ps_text_to_count(second, &count);
+        return !ps_text_to_u64(first, &count) && !ps_text_to_u64(second, &count);
     return option->repeat == PS_REPEAT_JOINS ||
-           (option->kind == PS_OPTION_PORTIONS && option->high > 1);
+           (option->kind == PS_OPTION_MILESTONES && option->high > 1);
 }
 
 static int merge_values(const struct ps_option *option, struct ps_setting *first,
@@ -296,7 +296,7 @@ int ps_options_drop_overridden_pairs(const struct ps_option *table, struct ps_se
     return 0;
 }
 
-static bool milestones_equal(const struct ps_portions *a, const struct ps_portions *b)
+static bool milestones_equal(const struct ps_milestones *a, const struct ps_milestones *b)
 {
     for (size_t i = 0; i < a->count; i++)
         if (a->items[i].amount != b->items[i].amount ||
@@ -323,7 +323,7 @@ static bool texts_within(const struct ps_texts *a, const struct ps_texts *b)
     return true;
 }
 
-bool ps_option_agrees(const struct ps_option *option, const void *target, const void *other)
+bool ps_option_values_equal(const struct ps_option *option, const void *target, const void *other)
 {
     const void *a = (const char *)target + option->offset;
     const void *b = (const char *)other + option->offset;
@@ -335,10 +335,10 @@ bool ps_option_agrees(const struct ps_option *option, const void *target, const 
     case PS_OPTION_COUNT:
     case PS_OPTION_SIZE:
         return *(const uint64_t *)a == *(const uint64_t *)b;
-    case PS_OPTION_REAL:
+    case PS_OPTION_FLOAT:
     case PS_OPTION_DURATION:
         return *(const double *)a == *(const double *)b;
-    case PS_OPTION_PORTIONS:
+    case PS_OPTION_MILESTONES:
         return milestones_equal(a, b);
     case PS_OPTION_PAIRS:
         return pairs_within(a, b) && pairs_within(b, a);

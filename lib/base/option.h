@@ -6,17 +6,17 @@
 #include "base/text.h"
 
 enum ps_option_kind {
-    PS_OPTION_FLAG,     /* bool */
-    PS_OPTION_COUNT,    /* uint64_t, within low and high unless high is 0 */
-    PS_OPTION_REAL,     /* double, within low and high */
-    PS_OPTION_TEXT,     /* const char * */
-    PS_OPTION_CHOICE,   /* unsigned: the position in the row's argument, "a|b|c" */
-    PS_OPTION_DURATION, /* double, in milliseconds, at least low */
-    PS_OPTION_SIZE,     /* uint64_t, in bytes */
-    PS_OPTION_INTERVAL, /* struct ps_interval */
-    PS_OPTION_PORTIONS, /* struct ps_portions, at most high of them */
-    PS_OPTION_LIST,     /* struct ps_texts; repeatable */
-    PS_OPTION_PAIRS,    /* struct ps_settings; repeatable */
+    PS_OPTION_FLAG,       /* bool */
+    PS_OPTION_COUNT,      /* uint64_t, within low and high unless high is 0 */
+    PS_OPTION_FLOAT,      /* double, within low and high */
+    PS_OPTION_TEXT,       /* const char * */
+    PS_OPTION_CHOICE,     /* unsigned: the position in the row's argument, "a|b|c" */
+    PS_OPTION_DURATION,   /* double, in milliseconds, at least low */
+    PS_OPTION_SIZE,       /* uint64_t, in bytes */
+    PS_OPTION_INTERVAL,   /* struct ps_interval */
+    PS_OPTION_MILESTONES, /* struct ps_milestones, at most high of them */
+    PS_OPTION_LIST,       /* struct ps_texts; repeatable */
+    PS_OPTION_PAIRS,      /* struct ps_settings; repeatable */
 };
 
 /* What repeating an option means, within one command line or job file. */
@@ -30,13 +30,13 @@ enum ps_option_repeat {
 
 /* Every so many global steps, or so much time. Both are 0 for never. */
 struct ps_interval {
-    uint64_t versions;
+    uint64_t steps;
     double ms;
 };
 
 /* Points in a job: each is a global step, or a percentage of the job's steps. */
-struct ps_portions {
-    struct ps_portion {
+struct ps_milestones {
+    struct ps_milestone {
         double amount;
         bool is_percentage;
     } items[16];
@@ -82,7 +82,7 @@ PS_MUST_CHECK int ps_options_drop_overridden_pairs(const struct ps_option *table
 
 /* Whether two targets hold the same value for an option. Texts and intervals never compare equal,
  * and a list's order is ignored. */
-bool ps_option_agrees(const struct ps_option *option, const void *target, const void *other);
+bool ps_option_values_equal(const struct ps_option *option, const void *target, const void *other);
 
 /* The global step of a milestone, in a job of step_count steps. */
-uint64_t ps_portion_versions(struct ps_portion milestone, uint64_t step_count);
+uint64_t ps_milestone_step(struct ps_milestone milestone, uint64_t step_count);

@@ -9,7 +9,7 @@
 #include <errno.h>
 
 /* Call it straight after a failure. If memory ran out, it says so in the error and returns true. */
-static inline bool ps_shortage_is_cause(struct ps_error *err)
+static inline bool ps_out_of_memory_is_cause(struct ps_error *err)
 {
     if (errno != ENOMEM)
         return false;
@@ -20,11 +20,11 @@ static inline bool ps_shortage_is_cause(struct ps_error *err)
 /* A loop condition for a call whose result is invalid if memory ran out. The call is retried once,
  * as malloc may also leave ENOMEM when a fallback has succeeded:
  *
- *     for (int tries = 0; ps_shortage_asks(&tries);)
+ *     for (int tries = 0; ps_out_of_memory_retry(&tries);)
  *         result = call();
- *     if (ps_shortage_is_cause(err))
+ *     if (ps_out_of_memory_is_cause(err))
  *         return -1; */
-static inline bool ps_shortage_asks(int *tries)
+static inline bool ps_out_of_memory_retry(int *tries)
 {
     if (*tries > 0 && (errno != ENOMEM || *tries == 2))
         return false;

@@ -8,7 +8,7 @@
 #include "base/compiler.h"
 
 /* The index-th number of the stream named by key; also a key for a further stream. */
-static inline PS_ANYWHERE uint64_t ps_random_draw(uint64_t key, uint64_t index)
+static inline PS_HOST_DEVICE uint64_t ps_random_draw(uint64_t key, uint64_t index)
 {
     /* SplitMix64, entered at an arbitrary position. */
     uint64_t z = key + (index + 1) * 0x9e3779b97f4a7c15U;
@@ -18,7 +18,7 @@ static inline PS_ANYWHERE uint64_t ps_random_draw(uint64_t key, uint64_t index)
 }
 
 /* A uniform float in [0, 1). */
-static inline PS_ANYWHERE float ps_random_unit(uint64_t bits)
+static inline PS_HOST_DEVICE float ps_random_uniform(uint64_t bits)
 {
     return (float)(bits >> 40) * 0x1p-24F;
 }

@@ -107,7 +107,7 @@ const char *ps_settings_text(const struct ps_settings *settings, struct ps_arena
     return copy;
 }
 
-char *ps_settings_cut_item(char **rest)
+char *ps_settings_split_item(char **rest)
 {
     char *pair = *rest, *at = pair;
     for (int depth = 0; *at && (*at != ',' || depth > 0); at++) {
@@ -128,7 +128,7 @@ int ps_settings_parse_pairs(struct ps_settings *settings, struct ps_arena *arena
     if (!rest)
         return -1;
     while (rest) {
-        char *value = ps_settings_cut_item(&rest);
+        char *value = ps_settings_split_item(&rest);
         char *key = ps_text_trim(strsep(&value, "="));
         if (!value || !*key)
             return ps_fail_usage(err, "expected NAME=VALUE,NAME=VALUE, found `%s`", pairs);

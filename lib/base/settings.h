@@ -33,7 +33,7 @@ PS_MUST_CHECK const char *ps_settings_text(const struct ps_settings *settings,
                                            struct ps_arena *arena, struct ps_error *err);
 
 /* Like strsep at a comma, but it skips commas within square brackets. */
-char *ps_settings_cut_item(char **rest);
+char *ps_settings_split_item(char **rest);
 
 /* Parses and appends "K=V,K=V". A comma within square brackets belongs to its value. */
 PS_MUST_CHECK int ps_settings_parse_pairs(struct ps_settings *settings, struct ps_arena *arena,

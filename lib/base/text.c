@@ -39,7 +39,7 @@ struct ps_texts ps_texts_get(struct ps_cursor *cursor, struct ps_arena *arena)
     return texts;
 }
 
-size_t ps_text_character(struct ps_span bytes, uint32_t *code)
+size_t ps_text_code_point(struct ps_span bytes, uint32_t *code)
 {
     int32_t size = 0;
     UChar32 decoded;
@@ -81,26 +81,28 @@ size_t ps_text_line_count(struct ps_span text)
     return count;
 }
 
-static int decode_all(struct ps_decoder *decoder, struct ps_buffer *text, struct ps_span bytes,
-                      struct ps_error *err)
+static int decode_all(struct ps_charset_decoder *decoder, struct ps_buffer *text,
+                      struct ps_span bytes, struct ps_error *err)
 {
     do {
         uint8_t piece[4096];
-        ps_put_bytes(text, piece, ps_decoder_run(decoder, piece, sizeof piece, &bytes, true));
-    } while (bytes.size > 0 && !ps_decoder_fault(decoder));
+        ps_put_bytes(text, piece,
+                     ps_charset_decoder_run(decoder, piece, sizeof piece, &bytes, true));
+    } while (bytes.size > 0 && !ps_charset_decoder_error(decoder));
     if (ps_buffer_check(text, err) < 0)
         return -1;
-    if (ps_decoder_fault(decoder))
+    if (ps_charset_decoder_error(decoder))
         return ps_fail(err, "line %zu %s; save the file as UTF-8, or convert it with iconv",
-                       ps_text_line_count(ps_buffer_span(text)) + 1, ps_decoder_fault(decoder));
-    if (text->size > 0 && text->data[text->size - 1] == PS_DOS_END)
+                       ps_text_line_count(ps_buffer_span(text)) + 1,
+                       ps_charset_decoder_error(decoder));
+    if (text->size > 0 && text->data[text->size - 1] == PS_DOS_EOF)
         text->size--;
     return 0;
 }
 
 char *ps_text_decode(struct ps_arena *arena, struct ps_span bytes, struct ps_error *err)
 {
-    struct ps_decoder *decoder = ps_decoder_new(bytes, NULL, false, err);
+    struct ps_charset_decoder *decoder = ps_charset_decoder_new(bytes, NULL, false, err);
     struct ps_buffer decoded = {0};
     char *text = NULL;
     if (decoder && decode_all(decoder, &decoded, bytes, err) == 0)
@@ -108,16 +110,16 @@ char *ps_text_decode(struct ps_arena *arena, struct ps_span bytes, struct ps_err
     if (text)
         make_plain(text);
     ps_buffer_free(&decoded);
-    ps_decoder_free(decoder);
+    ps_charset_decoder_free(decoder);
     return text;
 }
 
-void ps_text_scrub(char *out, size_t out_size, struct ps_span text)
+void ps_text_sanitize(char *out, size_t out_size, struct ps_span text)
 {
     const char *end = out + out_size - 1;
     for (struct ps_cursor cursor = {.rest = text}; cursor.rest.size > 0;) {
         uint32_t code = 0;
-        size_t size = ps_text_character(cursor.rest, &code);
+        size_t size = ps_text_code_point(cursor.rest, &code);
         if ((size_t)(end - out) < PS_MAX(size, 1))
             break;
         struct ps_span character = ps_get_bytes(&cursor, PS_MAX(size, 1));
@@ -145,7 +147,7 @@ bool ps_text_ends_with(const char *text, const char *end)
     return size >= end_size && strcmp(text + size - end_size, end) == 0;
 }
 
-bool ps_text_to_count(const char *text, uint64_t *count)
+bool ps_text_to_u64(const char *text, uint64_t *count)
 {
     if (!*text || text[strspn(text, "0123456789")])
         return false;
@@ -163,7 +165,7 @@ static const char *parse_decimal(const char *text, double *number)
     return end > text && is_decimal && isfinite(*number) ? end : NULL;
 }
 
-bool ps_text_to_real(const char *text, double *number)
+bool ps_text_to_double(const char *text, double *number)
 {
     const char *end = parse_decimal(text, number);
     return end && !*end;

@@ -5,7 +5,7 @@
 
 #include "base/bytes.h"
 
-enum { PS_DOS_END = 0x1a }; /* Ctrl-Z, with which some Windows programs end a file */
+enum { PS_DOS_EOF = 0x1a }; /* Ctrl-Z, with which some Windows programs end a file */
 
 /* A list of borrowed strings, in an arena. Starts zeroed. */
 struct ps_texts {
@@ -28,11 +28,11 @@ PS_MUST_CHECK char *ps_text_decode(struct ps_arena *arena, struct ps_span bytes,
 
 /* Copies text, truncating it to fit and replacing control characters and invalid UTF-8 with '?'.
  * For text from a peer or a file that is on its way to a terminal. */
-void ps_text_scrub(char *out, size_t out_size, struct ps_span text);
+void ps_text_sanitize(char *out, size_t out_size, struct ps_span text);
 
 /* Decodes the first UTF-8 character of a non-empty span. Returns its size, or 0 if it is
  * invalid. */
-size_t ps_text_character(struct ps_span bytes, uint32_t *code);
+size_t ps_text_code_point(struct ps_span bytes, uint32_t *code);
 
 /* The number of line feeds in the text. */
 size_t ps_text_line_count(struct ps_span text);
@@ -43,8 +43,8 @@ char *ps_text_trim(char *text);
 bool ps_text_ends_with(const char *text, const char *end);
 
 /* Each parser returns false unless all of the text is valid. */
-bool ps_text_to_count(const char *text, uint64_t *count);
-bool ps_text_to_real(const char *text, double *number);
+bool ps_text_to_u64(const char *text, uint64_t *count);
+bool ps_text_to_double(const char *text, double *number);
 /* "250ms", "1.5s", "10m", "2h", or "forever", which is INFINITY. */
 bool ps_text_to_duration(const char *text, double *duration_ms);
 /* "0", "64KiB", "1.5GB" or "2T". A letter alone counts in 1024s, as it does for systemd and Slurm.

@@ -5,15 +5,15 @@
 #include <assert.h>
 
 struct averaging {
-    struct ps_scan readers[PS_AVERAGED_MAX];
+    struct ps_weights_reader readers[PS_AVERAGED_MAX];
     size_t count;
     const struct ps_layout *layout;
     size_t width; /* of the table at hand */
-    double sums[PS_PIECE_FLOATS_MAX];
-    float values[PS_PIECE_FLOATS_MAX];
+    double sums[PS_DENSE_CHUNK_MAX];
+    float values[PS_DENSE_CHUNK_MAX];
 };
 
-_Static_assert((int)PS_TABLE_WIDTH_MAX <= (int)PS_PIECE_FLOATS_MAX, "a row fits a chunk");
+_Static_assert((int)PS_TABLE_WIDTH_MAX <= (int)PS_DENSE_CHUNK_MAX, "a row fits a chunk");
 
 /* Adding to -0 changes nothing, not even the sign of a zero. */
 static void clear_sums(struct averaging *a, size_t count)
@@ -35,20 +35,21 @@ static const float *divide(struct averaging *a, size_t count)
     return a->values;
 }
 
-static const float *mean_chunk(void *context, const struct ps_piece *chunk, struct ps_error *err)
+static const float *mean_chunk(void *context, const struct ps_dense_chunk *chunk,
+                               struct ps_error *err)
 {
     struct averaging *a = context;
     size_t count = chunk->slice.end - chunk->slice.first;
     clear_sums(a, count);
     for (size_t i = 0; i < a->count; i++) {
-        if (ps_scan_floats(&a->readers[i], a->values, count, err) < 0)
+        if (ps_weights_reader_read(&a->readers[i], a->values, count, err) < 0)
             return NULL;
         add(a, a->values, count);
     }
     /* Damage further on must leave the output short, so that its reader fails too. */
     bool is_last = chunk->slice.end == a->layout->count && a->layout->table_count == 0;
     for (size_t i = 0; is_last && i < a->count; i++)
-        if (ps_scan_finish(&a->readers[i], err) < 0)
+        if (ps_weights_reader_finish(&a->readers[i], err) < 0)
             return NULL;
     return divide(a, count);
 }
@@ -60,27 +61,27 @@ static int begin_table(void *context, size_t table, struct ps_table_state *state
     *state = (struct ps_table_state){PS_NO_DECAY};
     a->width = a->layout->tables[table].width;
     for (size_t i = 0; i < a->count; i++)
-        if (ps_scan_table(&a->readers[i], table, err) < 0)
+        if (ps_weights_reader_seek_table(&a->readers[i], table, err) < 0)
             return -1;
     return 0;
 }
 
-static int mean_row(void *context, struct ps_entry *entry, struct ps_error *err)
+static int mean_row(void *context, struct ps_table_entry *entry, struct ps_error *err)
 {
     struct averaging *a = context;
-    const struct ps_scan *first = NULL;
-    for (const struct ps_scan *s = a->readers; s < a->readers + a->count; s++)
+    const struct ps_weights_reader *first = NULL;
+    for (const struct ps_weights_reader *s = a->readers; s < a->readers + a->count; s++)
         if (s->row && (!first || s->hash < first->hash))
             first = s;
     if (!first)
         return 0;
-    *entry = (struct ps_entry){first->key};
+    *entry = (struct ps_table_entry){first->key};
     clear_sums(a, a->width);
-    for (struct ps_scan *s = a->readers; s < a->readers + a->count; s++) {
+    for (struct ps_weights_reader *s = a->readers; s < a->readers + a->count; s++) {
         if (!s->row || s->key != entry->key)
             continue;
         add(a, s->row, a->width);
-        if (ps_scan_next_row(s, err) < 0)
+        if (ps_weights_reader_next_row(s, err) < 0)
             return -1;
     }
     entry->row = (const uint8_t *)divide(a, a->width);
@@ -118,7 +119,7 @@ static int describe(struct ps_manifest *mean, struct ps_arena *arena,
     for (size_t i = 0; i < count; i++) {
         const struct ps_manifest *m = ps_checkpoint_manifest(checkpoints[i]);
         if (check_alike(m, ps_checkpoint_manifest(checkpoints[0]), err) < 0)
-            return ps_fail_within(err, "%s does not fit the model of %s",
+            return ps_fail_prefix(err, "%s does not fit the model of %s",
                                   ps_checkpoint_path(checkpoints[i]),
                                   ps_checkpoint_path(checkpoints[0]));
         identity = ps_random_draw(identity, m->identity);
@@ -144,7 +145,7 @@ int ps_checkpoint_average(const struct ps_file *out, struct ps_checkpoint *const
         result = ps_checkpoint_write_stream(
             out, &mean, (struct ps_checkpoint_source){mean_chunk, a, mean_rows}, err);
         for (size_t i = 0; i < count; i++)
-            ps_scan_free(&a->readers[i]);
+            ps_weights_reader_free(&a->readers[i]);
     }
     ps_arena_free(&arena);
     return result;

@@ -10,12 +10,12 @@
 #include "os/location.h"
 
 /* Returns a chunk's floats, which are valid until the next call, or NULL. */
-typedef const float *ps_piece_source(void *context, const struct ps_piece *chunk,
-                                     struct ps_error *err);
+typedef const float *ps_dense_chunk_source(void *context, const struct ps_dense_chunk *chunk,
+                                           struct ps_error *err);
 
 /* Where a writer gets the numbers from. */
 struct ps_checkpoint_source {
-    ps_piece_source *piece;
+    ps_dense_chunk_source *chunk;
     void *context;
     /* For a model with tables, after the last chunk. It may leave out entries last used before
      * the given step. */
@@ -34,7 +34,7 @@ PS_MUST_CHECK int ps_checkpoint_write_stream(const struct ps_file *file,
  * If the manifest's row_files are those of an earlier checkpoint of the run, and can be
  * hard-linked, the checkpoint is incremental: it stores only the rows used since. On return
  * row_files are its own. retention.h says what an interim checkpoint is. */
-PS_MUST_CHECK int ps_checkpoint_write_folder(struct ps_location run, struct ps_manifest *manifest,
+PS_MUST_CHECK int ps_checkpoint_write_folder(struct ps_dirfd_path run, struct ps_manifest *manifest,
                                              struct ps_checkpoint_source source, bool is_interim,
                                              struct ps_error *err);
 
@@ -45,11 +45,11 @@ struct ps_checkpoint;
 PS_MUST_CHECK struct ps_checkpoint *ps_checkpoint_open(const char *name, struct ps_error *err);
 
 /* Likewise for a checkpoint's folder or a stream file. */
-PS_MUST_CHECK struct ps_checkpoint *ps_checkpoint_open_at(struct ps_location location,
+PS_MUST_CHECK struct ps_checkpoint *ps_checkpoint_open_at(struct ps_dirfd_path location,
                                                           struct ps_error *err);
 
 /* Likewise for the newest in a run folder. */
-PS_MUST_CHECK struct ps_checkpoint *ps_checkpoint_open_newest(struct ps_location run,
+PS_MUST_CHECK struct ps_checkpoint *ps_checkpoint_open_newest(struct ps_dirfd_path run,
                                                               struct ps_error *err);
 void ps_checkpoint_close(struct ps_checkpoint *checkpoint);
 
@@ -61,8 +61,9 @@ const char *ps_checkpoint_path(const struct ps_checkpoint *checkpoint);
 /* The bytes of all its files, or -1 for a pipe. */
 int64_t ps_checkpoint_stored_size(const struct ps_checkpoint *checkpoint);
 
-/* A ps_piece_source whose context is a ps_checkpoint. Chunks must be read in order, each once. */
-PS_MUST_CHECK const float *ps_checkpoint_read(void *checkpoint, const struct ps_piece *chunk,
+/* A ps_dense_chunk_source whose context is a ps_checkpoint. Chunks must be read in order, each
+ * once. */
+PS_MUST_CHECK const float *ps_checkpoint_read(void *checkpoint, const struct ps_dense_chunk *chunk,
                                               struct ps_error *err);
 
 /* Reads all the dense chunks, and keeps the weights. `weights` has the layout's size, or is NULL.
@@ -90,13 +91,13 @@ PS_MUST_CHECK int ps_checkpoint_rewind(struct ps_checkpoint *checkpoint, struct 
 PS_MUST_CHECK int ps_checkpoint_copy(struct ps_checkpoint *checkpoint, const struct ps_file *stream,
                                      struct ps_error *err);
 
-struct ps_table_census {
+struct ps_table_counts {
     uint64_t row_count, candidate_count;
 };
 
 /* counts has room for each table, or is NULL. */
 PS_MUST_CHECK int ps_checkpoint_verify(struct ps_checkpoint *checkpoint,
-                                       struct ps_table_census *counts, struct ps_error *err);
+                                       struct ps_table_counts *counts, struct ps_error *err);
 
 struct ps_state_hash {
     char text[65];

@@ -9,7 +9,7 @@ enum { BLOCK_FLOATS = 1 << 16 };
 struct comparison {
     struct ps_differences *differences;
     struct ps_arena *arena;
-    struct ps_scan readers[2];
+    struct ps_weights_reader readers[2];
     const struct ps_layout *layouts[2];
     struct ps_file second_weights;
     float blocks[2][BLOCK_FLOATS];
@@ -27,7 +27,7 @@ static size_t add_differences(struct ps_difference *d, const float *first, const
             continue;
         changed_count++;
         d->squares += (a - b) * (a - b);
-        d->most = isnan(a - b) ? INFINITY : PS_MAX(d->most, fabs(a - b));
+        d->max_difference = isnan(a - b) ? INFINITY : PS_MAX(d->max_difference, fabs(a - b));
     }
     return changed_count;
 }
@@ -42,7 +42,8 @@ static struct ps_difference *add(struct comparison *c, const char *name, bool is
     *d = (struct ps_difference){name, is_table};
     for (size_t i = 0; i < 2; i++) {
         const struct ps_tensor *tensor = is_table ? NULL : ps_layout_find(c->layouts[i], name);
-        const struct ps_table *table = is_table ? ps_layout_find_table(c->layouts[i], name) : NULL;
+        const struct ps_table_spec *table =
+            is_table ? ps_layout_find_table(c->layouts[i], name) : NULL;
         d->is_in[i] = tensor || table;
         if (d->is_in[i])
             d->shapes[i] = tensor ? tensor->shape : (struct ps_shape){1, {table->width}};
@@ -57,11 +58,11 @@ static int compare_tensor(struct comparison *c, const struct ps_tensor *tensor,
     struct ps_difference *d = add(c, tensor->name, false, err);
     size_t total = ps_shape_count(&tensor->shape);
     if (!d || !d->is_compared)
-        return d ? ps_scan_floats(&c->readers[0], NULL, total, err) : -1;
+        return d ? ps_weights_reader_read(&c->readers[0], NULL, total, err) : -1;
     size_t offset = ps_layout_find(c->layouts[1], tensor->name)->offset;
     while (d->count < total) {
         size_t count = PS_MIN(total - d->count, BLOCK_FLOATS);
-        if (ps_scan_floats(&c->readers[0], c->blocks[0], count, err) < 0 ||
+        if (ps_weights_reader_read(&c->readers[0], c->blocks[0], count, err) < 0 ||
             ps_file_read_at(&c->second_weights, c->blocks[1], count * sizeof(float),
                             (offset + d->count) * sizeof(float), err) < 0)
             return -1;
@@ -73,14 +74,14 @@ static int compare_tensor(struct comparison *c, const struct ps_tensor *tensor,
 
 static int compare_table(struct comparison *c, size_t number, struct ps_error *err)
 {
-    const struct ps_table *table = &c->layouts[0]->tables[number];
+    const struct ps_table_spec *table = &c->layouts[0]->tables[number];
     struct ps_difference *d = add(c, table->name, true, err);
     if (!d || !d->is_compared)
         return d ? 0 : -1;
-    struct ps_scan *a = &c->readers[0], *b = &c->readers[1];
-    const struct ps_table *other = ps_layout_find_table(c->layouts[1], table->name);
-    if (ps_scan_table(a, number, err) < 0 ||
-        ps_scan_table(b, (size_t)(other - c->layouts[1]->tables), err) < 0)
+    struct ps_weights_reader *a = &c->readers[0], *b = &c->readers[1];
+    const struct ps_table_spec *other = ps_layout_find_table(c->layouts[1], table->name);
+    if (ps_weights_reader_seek_table(a, number, err) < 0 ||
+        ps_weights_reader_seek_table(b, (size_t)(other - c->layouts[1]->tables), err) < 0)
         return -1;
     while (a->row || b->row) {
         bool has_a = a->row && (!b->row || a->hash <= b->hash);
@@ -91,9 +92,10 @@ static int compare_table(struct comparison *c, size_t number, struct ps_error *e
             d->count++;
             d->changed_count += PS_MIN(changed_count, 1);
         } else {
-            d->lone_counts[has_a ? 0 : 1]++;
+            d->unmatched_counts[has_a ? 0 : 1]++;
         }
-        if ((has_a && ps_scan_next_row(a, err) < 0) || (has_b && ps_scan_next_row(b, err) < 0))
+        if ((has_a && ps_weights_reader_next_row(a, err) < 0) ||
+            (has_b && ps_weights_reader_next_row(b, err) < 0))
             return -1;
     }
     return 0;
@@ -102,8 +104,8 @@ static int compare_table(struct comparison *c, size_t number, struct ps_error *e
 static int compare(struct comparison *c, struct ps_error *err)
 {
     const struct ps_layout *first = c->layouts[0], *second = c->layouts[1];
-    if (ps_file_open_scratch(&c->second_weights, err) < 0 ||
-        ps_scan_spool(&c->readers[1], &c->second_weights, err) < 0)
+    if (ps_file_open_temporary(&c->second_weights, err) < 0 ||
+        ps_weights_reader_copy(&c->readers[1], &c->second_weights, err) < 0)
         return -1;
     for (size_t i = 0; i < first->tensor_count; i++)
         if (compare_tensor(c, &first->tensors[i], err) < 0)
@@ -119,14 +121,16 @@ static int compare(struct comparison *c, struct ps_error *err)
         if (!ps_layout_find_table(first, second->tables[t].name) &&
             !add(c, second->tables[t].name, true, err))
             return -1;
-    return ps_scan_finish(&c->readers[0], err) < 0 ? -1 : ps_scan_finish(&c->readers[1], err);
+    return ps_weights_reader_finish(&c->readers[0], err) < 0
+               ? -1
+               : ps_weights_reader_finish(&c->readers[1], err);
 }
 
 static bool tables_are_in_order(const struct ps_layout *first, const struct ps_layout *second)
 {
-    const struct ps_table *last = NULL;
+    const struct ps_table_spec *last = NULL;
     for (size_t t = 0; t < first->table_count; t++) {
-        const struct ps_table *found = ps_layout_find_table(second, first->tables[t].name);
+        const struct ps_table_spec *found = ps_layout_find_table(second, first->tables[t].name);
         if (found && last && found < last)
             return false;
         last = found ? found : last;
@@ -146,11 +150,12 @@ int ps_checkpoint_compare(struct ps_differences *differences, struct ps_arena *a
     c->arena = arena;
     c->layouts[0] = &ps_checkpoint_manifest(first)->layout;
     c->layouts[1] = &ps_checkpoint_manifest(second)->layout;
-    c->readers[0] = (struct ps_scan){first};
-    c->readers[1] = (struct ps_scan){second, !tables_are_in_order(c->layouts[0], c->layouts[1])};
+    c->readers[0] = (struct ps_weights_reader){first};
+    c->readers[1] =
+        (struct ps_weights_reader){second, !tables_are_in_order(c->layouts[0], c->layouts[1])};
     int result = compare(c, err);
     ps_file_close(&c->second_weights);
-    ps_scan_free(&c->readers[0]);
-    ps_scan_free(&c->readers[1]);
+    ps_weights_reader_free(&c->readers[0]);
+    ps_weights_reader_free(&c->readers[1]);
     return result;
 }

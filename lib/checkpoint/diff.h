@@ -13,8 +13,8 @@ struct ps_difference {
     /* The rest is set if both have it, with one shape. A row that one lacks counts as zeros. */
     bool is_compared;
     uint64_t count, changed_count; /* of floats, or of the rows that both have */
-    uint64_t lone_counts[2];       /* of the rows that only that checkpoint has */
-    double most;                   /* the largest absolute difference; infinite for a NaN */
+    uint64_t unmatched_counts[2];  /* of the rows that only that checkpoint has */
+    double max_difference;         /* the largest absolute difference; infinite for a NaN */
     double squares, first_squares; /* of the differences, and of the first's values */
 };
 

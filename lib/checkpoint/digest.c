@@ -6,7 +6,7 @@
 
 enum { DIGEST_SIZE = 32 };
 
-int ps_checkpoint_verify(struct ps_checkpoint *c, struct ps_table_census *counts,
+int ps_checkpoint_verify(struct ps_checkpoint *c, struct ps_table_counts *counts,
                          struct ps_error *err)
 {
     struct ps_entry_stream rows;
@@ -14,12 +14,12 @@ int ps_checkpoint_verify(struct ps_checkpoint *c, struct ps_table_census *counts
         return -1;
     for (size_t t = 0; t < ps_checkpoint_manifest(c)->layout.table_count; t++) {
         struct ps_table_state state;
-        struct ps_table_census counted = {0};
-        struct ps_entry entry;
+        struct ps_table_counts counted = {0};
+        struct ps_table_entry entry;
         int got = rows.begin(rows.context, t, &state, err) < 0 ? -1 : 1;
         while (got > 0) {
             got = rows.next(rows.context, &entry, err);
-            if (got > 0 && entry.frequencies > 0)
+            if (got > 0 && entry.frequency > 0)
                 counted.candidate_count++;
             else if (got > 0)
                 counted.row_count++;
@@ -43,20 +43,20 @@ static int digest_tensors(struct ps_buffer *summary, struct ps_checkpoint *c, st
 {
     const struct ps_manifest *m = ps_checkpoint_manifest(c);
     crypto_generichash_state vectors[PS_VECTORS_MAX];
-    for (size_t i = 0; i < m->plane_count; i++)
+    for (size_t i = 0; i < m->vector_count; i++)
         crypto_generichash_init(&vectors[i], NULL, 0, DIGEST_SIZE);
-    for (struct ps_piece chunk = {0}; ps_manifest_next_piece(m, &chunk);) {
+    for (struct ps_dense_chunk chunk = {0}; ps_manifest_next_chunk(m, &chunk);) {
         const float *values = ps_checkpoint_read(c, &chunk, err);
         if (!values)
             return -1;
-        crypto_generichash_update(&vectors[chunk.plane], (const uint8_t *)values,
+        crypto_generichash_update(&vectors[chunk.vector], (const uint8_t *)values,
                                   (chunk.slice.end - chunk.slice.first) * sizeof(float));
     }
     for (size_t i = 0; i < m->layout.tensor_count; i++) {
         ps_put_text(summary, m->layout.tensors[i].name);
         ps_shape_put(summary, &m->layout.tensors[i].shape);
     }
-    for (size_t i = 0; i < m->plane_count; i++)
+    for (size_t i = 0; i < m->vector_count; i++)
         put_digest(summary, &vectors[i]);
     return 0;
 }
@@ -73,11 +73,11 @@ static int digest_table(struct ps_buffer *summary, struct ps_entry_stream rows, 
     ps_put_u32(summary, state.decay.halvings);
     crypto_generichash_state entries;
     crypto_generichash_init(&entries, NULL, 0, DIGEST_SIZE);
-    struct ps_entry entry;
+    struct ps_table_entry entry;
     int got = rows.next(rows.context, &entry, err);
     for (; got > 0; got = rows.next(rows.context, &entry, err)) {
         size_t size = summary->size;
-        ps_entry_put(summary, &entry, row_size);
+        ps_table_entry_put(summary, &entry, row_size);
         crypto_generichash_update(&entries, summary->data + size, summary->size - size);
         summary->size = size;
     }

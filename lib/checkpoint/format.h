@@ -4,28 +4,31 @@
 #include "checkpoint/manifest.h"
 #include "container/section.h"
 
-#define PS_TAG_PIECE PS_TAG('P', 'I', 'E', 'C')
+#define PS_TAG_DENSE_CHUNK PS_TAG('P', 'I', 'E', 'C')
 #define PS_MANIFEST_FILE "manifest"
 #define PS_PART_PREFIX "part-"
 #define PS_PART_FILE PS_PART_PREFIX "%zu"
 #define PS_ROW_FILE_PREFIX "rows-"
 #define PS_ROW_FILE PS_ROW_FILE_PREFIX "%ju"
 
-enum { PS_PIECE_META_SIZE = 12 };
+enum { PS_DENSE_META_SIZE = 12 };
 
-static inline void ps_piece_meta(uint8_t meta[PS_PIECE_META_SIZE], const struct ps_piece *chunk)
+static inline void ps_dense_chunk_meta(uint8_t meta[PS_DENSE_META_SIZE],
+                                       const struct ps_dense_chunk *chunk)
 {
-    ps_store_integer(meta, chunk->plane, 4);
+    ps_store_integer(meta, chunk->vector, 4);
     ps_store_integer(meta + 4, chunk->slice.first, 8);
 }
 
-static inline bool ps_piece_starts_part(const struct ps_manifest *m, const struct ps_piece *chunk)
+static inline bool ps_dense_chunk_starts_part(const struct ps_manifest *m,
+                                              const struct ps_dense_chunk *chunk)
 {
-    return chunk->plane == 0 &&
+    return chunk->vector == 0 &&
            chunk->slice.first == (chunk->part ? m->part_ends[chunk->part - 1] : 0);
 }
 
-static inline bool ps_piece_ends_part(const struct ps_manifest *m, const struct ps_piece *chunk)
+static inline bool ps_dense_chunk_ends_part(const struct ps_manifest *m,
+                                            const struct ps_dense_chunk *chunk)
 {
-    return chunk->plane + 1 == m->plane_count && chunk->slice.end == m->part_ends[chunk->part];
+    return chunk->vector + 1 == m->vector_count && chunk->slice.end == m->part_ends[chunk->part];
 }

@@ -5,7 +5,7 @@ static void put_tables(struct ps_buffer *buffer, const struct ps_manifest *m)
     ps_layout_put_tables(buffer, &m->layout);
     for (size_t t = 0; t < m->layout.table_count; t++) {
         ps_put_text(buffer, m->tables[t].optimizer);
-        ps_put_u8(buffer, m->tables[t].form.slot_count | m->tables[t].form.scalar_count << 4);
+        ps_put_u8(buffer, m->tables[t].form.state_count | m->tables[t].form.scalar_count << 4);
         ps_put_u8(buffer, m->tables[t].form.decays);
     }
     ps_put_u32(buffer, m->row_files.count);
@@ -26,10 +26,10 @@ static void get_tables(struct ps_cursor *cursor, struct ps_arena *arena, struct 
         struct ps_saved_table *table = &m->tables[t];
         *table = (struct ps_saved_table){ps_get_text(cursor, arena), {m->layout.tables[t].width}};
         unsigned counts = ps_get_u8(cursor);
-        table->form.slot_count = counts & 15;
+        table->form.state_count = counts & 15;
         table->form.scalar_count = (uint8_t)(counts >> 4);
         table->form.decays = ps_get_u8(cursor);
-        ps_cursor_require(cursor, table->form.slot_count < PS_VECTORS_MAX);
+        ps_cursor_require(cursor, table->form.state_count < PS_VECTORS_MAX);
     }
     size_t count = ps_get_u32(cursor);
     ps_cursor_require(cursor,
@@ -64,12 +64,12 @@ void ps_manifest_put(struct ps_buffer *buffer, const struct ps_manifest *m)
     ps_put_u64(buffer, m->train_digest);
     ps_layout_put(buffer, &m->layout);
     ps_put_text(buffer, m->optimizer);
-    ps_put_u32(buffer, m->plane_count);
+    ps_put_u32(buffer, m->vector_count);
     ps_put_u32(buffer, m->part_count);
     for (size_t i = 0; i < m->part_count; i++)
         ps_put_u64(buffer, m->part_ends[i]);
     put_tables(buffer, m);
-    ps_put_span(buffer, m->steering);
+    ps_put_span(buffer, m->early_stopping);
     ps_layout_put_history(buffer, &m->layout);
 }
 
@@ -94,9 +94,9 @@ static void get_dense_part(struct ps_cursor *cursor, struct ps_arena *arena, str
     m->train_digest = ps_get_u64(cursor);
     ps_layout_get(cursor, arena, &m->layout);
     m->optimizer = ps_get_text(cursor, arena);
-    m->plane_count = ps_get_u32(cursor);
+    m->vector_count = ps_get_u32(cursor);
     m->part_count = ps_get_u32(cursor);
-    ps_cursor_require(cursor, m->plane_count >= 1 && m->plane_count <= PS_VECTORS_MAX &&
+    ps_cursor_require(cursor, m->vector_count >= 1 && m->vector_count <= PS_VECTORS_MAX &&
                                   m->part_count <= PS_PARTS_MAX);
     size_t end = 0;
     for (size_t i = 0; !cursor->failed && i < m->part_count; i++) {
@@ -114,10 +114,10 @@ void ps_manifest_get(struct ps_cursor *cursor, struct ps_arena *arena, struct ps
     if (cursor->rest.size == 0)
         return; /* formats 1 and 2 have no tables and no early stopping */
     get_tables(cursor, arena, m);
-    m->steering = ps_get_span(cursor);
-    m->steering.data =
-        ps_arena_copy(arena, m->steering.data, m->steering.size, &(struct ps_error){0});
-    ps_cursor_require(cursor, m->steering.data);
+    m->early_stopping = ps_get_span(cursor);
+    m->early_stopping.data =
+        ps_arena_copy(arena, m->early_stopping.data, m->early_stopping.size, &(struct ps_error){0});
+    ps_cursor_require(cursor, m->early_stopping.data);
     if (cursor->rest.size == 0)
         return; /* format 3 has no steps from before a warm start */
     ps_layout_get_history(cursor, &m->layout);
@@ -127,7 +127,7 @@ void ps_manifest_divide(struct ps_manifest *m, size_t part_count)
 {
     m->part_count = 0;
     for (size_t i = 0; i < part_count; i++) {
-        struct ps_slice slice = ps_slice_of(m->layout.count, i, part_count);
+        struct ps_slice slice = ps_slice_of_server(m->layout.count, i, part_count);
         if (slice.first < slice.end)
             m->part_ends[m->part_count++] = slice.end;
     }
@@ -136,7 +136,7 @@ void ps_manifest_divide(struct ps_manifest *m, size_t part_count)
 int ps_manifest_strip(struct ps_manifest *m, struct ps_arena *arena, struct ps_error *err)
 {
     m->optimizer = "";
-    m->plane_count = 1;
+    m->vector_count = 1;
     ps_manifest_divide(m, 1);
     const struct ps_layout *layout = &m->layout;
     m->tables = ps_arena_allocate(arena, layout->table_count, sizeof *m->tables, err);
@@ -147,21 +147,21 @@ int ps_manifest_strip(struct ps_manifest *m, struct ps_arena *arena, struct ps_e
     return 0;
 }
 
-bool ps_manifest_next_piece(const struct ps_manifest *m, struct ps_piece *chunk)
+bool ps_manifest_next_chunk(const struct ps_manifest *m, struct ps_dense_chunk *chunk)
 {
     size_t first = chunk->slice.end;
     if (first == m->part_ends[chunk->part]) {
-        if (chunk->plane + 1 < m->plane_count) {
-            chunk->plane++;
+        if (chunk->vector + 1 < m->vector_count) {
+            chunk->vector++;
             first = chunk->part ? m->part_ends[chunk->part - 1] : 0;
         } else if (chunk->part + 1 < m->part_count) {
             chunk->part++;
-            chunk->plane = 0;
+            chunk->vector = 0;
         } else {
             return false;
         }
     }
-    size_t end = PS_MIN(first + PS_PIECE_FLOATS_MAX, m->part_ends[chunk->part]);
+    size_t end = PS_MIN(first + PS_DENSE_CHUNK_MAX, m->part_ends[chunk->part]);
     chunk->slice = (struct ps_slice){first, end};
     return true;
 }

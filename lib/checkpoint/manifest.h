@@ -18,7 +18,7 @@ enum {
 
 struct ps_saved_table {
     const char *optimizer;
-    struct ps_row_form form;
+    struct ps_row_layout form;
 };
 
 /* The files with embedding rows: a full one, and then those of incremental checkpoints in order. */
@@ -47,13 +47,13 @@ struct ps_manifest {
 
     struct ps_layout layout;
     const char *optimizer; /* "" without optimizer state */
-    size_t plane_count;    /* the weights, then each vector of optimizer state */
+    size_t vector_count;   /* the weights, then each vector of optimizer state */
     size_t part_count;
     size_t part_ends[PS_PARTS_MAX]; /* a part has the floats from the previous end to its own */
 
     struct ps_saved_table *tables; /* beside the layout's */
     struct ps_row_files row_files; /* none without tables */
-    struct ps_span steering;       /* as optim/early_stopping_state.h encodes it */
+    struct ps_span early_stopping; /* as optim/early_stopping_state.h encodes it */
 };
 
 /* Writes the newest format, and reads any. The format number is not part of these bytes. */
@@ -70,12 +70,12 @@ PS_MUST_CHECK int ps_manifest_strip(struct ps_manifest *manifest, struct ps_aren
 
 /* A range of the dense weights (vector 0) or of one vector of optimizer state. A checkpoint stores
  * its chunks by part, then vector, then offset. */
-struct ps_piece {
-    size_t part, plane;
+struct ps_dense_chunk {
+    size_t part, vector;
     struct ps_slice slice;
 };
 
-enum { PS_PIECE_FLOATS_MAX = 1 << 18 };
+enum { PS_DENSE_CHUNK_MAX = 1 << 18 };
 
 /* Advances a chunk, which starts zeroed, to the next one. Returns false after the last. */
-bool ps_manifest_next_piece(const struct ps_manifest *manifest, struct ps_piece *chunk);
+bool ps_manifest_next_chunk(const struct ps_manifest *manifest, struct ps_dense_chunk *chunk);

@@ -21,21 +21,21 @@ struct ps_checkpoint {
     struct ps_file *parts; /* and then the row files; NULL for a stream */
     size_t open_part_count;
     struct ps_sections sections;
-    struct ps_unpacker decompressor;
+    struct ps_decompressor decompressor;
     struct ps_table_reader *table_reader;
     bool holds_rows;
     off_t rows_offset;
     off_t chunks_offset;    /* in `first`, for a rewind */
     uint64_t manifest_size; /* likewise */
-    float values[PS_PIECE_FLOATS_MAX];
+    float values[PS_DENSE_CHUNK_MAX];
 };
 
 static int open_member(const struct ps_checkpoint *c, struct ps_file *file,
-                       struct ps_location member, struct ps_error *err)
+                       struct ps_dirfd_path member, struct ps_error *err)
 {
-    if (ps_location_open(file, member, O_RDONLY, err) == 0)
+    if (ps_dirfd_path_open(file, member, O_RDONLY, err) == 0)
         return 0;
-    if (member.path && !ps_location_exists(member))
+    if (member.path && !ps_dirfd_path_exists(member))
         return ps_fail_damaged(err, "%s is damaged: its %s is missing", c->path,
                                ps_path_base(member.path));
     return -1;
@@ -57,9 +57,9 @@ static int read_manifest(struct ps_checkpoint *c, struct ps_error *err)
     return 0;
 }
 
-static int open_folder(struct ps_checkpoint *c, struct ps_location folder, struct ps_error *err)
+static int open_folder(struct ps_checkpoint *c, struct ps_dirfd_path folder, struct ps_error *err)
 {
-    struct ps_location manifest = ps_location_in(folder, &c->arena, err, PS_MANIFEST_FILE);
+    struct ps_dirfd_path manifest = ps_dirfd_path_join(folder, &c->arena, err, PS_MANIFEST_FILE);
     if (open_member(c, &c->first, manifest, err) < 0 || read_manifest(c, err) < 0 ||
         ps_sections_read_end(&c->sections, err) < 0)
         return -1;
@@ -69,21 +69,21 @@ static int open_folder(struct ps_checkpoint *c, struct ps_location folder, struc
     if (!c->parts)
         return -1;
     for (size_t i = 0; i < count; i++, c->open_part_count++) {
-        struct ps_location member =
+        struct ps_dirfd_path member =
             i < m->part_count
-                ? ps_location_in(folder, &c->arena, err, PS_PART_FILE, i)
-                : ps_location_in(folder, &c->arena, err, PS_ROW_FILE,
-                                 (uintmax_t)m->row_files.items[i - m->part_count].version);
+                ? ps_dirfd_path_join(folder, &c->arena, err, PS_PART_FILE, i)
+                : ps_dirfd_path_join(folder, &c->arena, err, PS_ROW_FILE,
+                                     (uintmax_t)m->row_files.items[i - m->part_count].version);
         if (open_member(c, &c->parts[i], member, err) < 0)
             return -1;
     }
     return 0;
 }
 
-static int open_stream(struct ps_checkpoint *c, struct ps_location file, struct ps_error *err)
+static int open_stream(struct ps_checkpoint *c, struct ps_dirfd_path file, struct ps_error *err)
 {
     int result = file.base == AT_FDCWD ? ps_file_open(&c->first, file.name, err) /* it may be - */
-                                       : ps_location_open(&c->first, file, O_RDONLY, err);
+                                       : ps_dirfd_path_open(&c->first, file, O_RDONLY, err);
     if (result < 0 || read_manifest(c, err) < 0)
         return -1;
     if (c->manifest.row_files.count > 1)
@@ -100,20 +100,20 @@ static int check_size(const struct ps_checkpoint *c, struct ps_error *err)
 {
     int64_t size = ps_checkpoint_stored_size(c);
     size_t count = c->manifest.layout.count;
-    if (size >= 0 && count / PS_PIECE_FLOATS_MAX > (size_t)size / PS_SECTION_OVERHEAD)
+    if (size >= 0 && count / PS_DENSE_CHUNK_MAX > (size_t)size / PS_SECTION_OVERHEAD)
         return ps_fail_damaged(
             err, "%s is truncated or damaged: it is too short for its %zu weights", c->path, count);
     return 0;
 }
 
-struct ps_checkpoint *ps_checkpoint_open_at(struct ps_location location, struct ps_error *err)
+struct ps_checkpoint *ps_checkpoint_open_at(struct ps_dirfd_path location, struct ps_error *err)
 {
     struct ps_checkpoint *c = location.path ? ps_allocate(1, sizeof *c, err) : NULL;
     if (!c)
         return NULL;
     c->first = PS_FILE_CLOSED;
     c->path = location.name = ps_arena_print(&c->arena, err, "%s", location.name);
-    bool is_folder = strcmp(location.path, "-") != 0 && ps_location_is_folder(location);
+    bool is_folder = strcmp(location.path, "-") != 0 && ps_dirfd_path_is_folder(location);
     int result = -1;
     if (c->path)
         result = is_folder ? open_folder(c, location, err) : open_stream(c, location, err);
@@ -128,8 +128,8 @@ struct ps_checkpoint *ps_checkpoint_open(const char *name, struct ps_error *err)
     struct ps_arena arena = {0};
     struct ps_checkpoint *c = NULL;
     for (int try = 0; !c && try < OPEN_TRIES; try++) {
-        const char *path = ps_run_resolve(&arena, name, err);
-        c = ps_checkpoint_open_at(ps_location_of(path), err);
+        const char *path = ps_run_folder_resolve(&arena, name, err);
+        c = ps_checkpoint_open_at(ps_dirfd_path_of(path), err);
         if (!path || strcmp(path, name) == 0 || ps_path_exists(path))
             break;
     }
@@ -137,21 +137,21 @@ struct ps_checkpoint *ps_checkpoint_open(const char *name, struct ps_error *err)
     return c;
 }
 
-struct ps_checkpoint *ps_checkpoint_open_newest(struct ps_location run, struct ps_error *err)
+struct ps_checkpoint *ps_checkpoint_open_newest(struct ps_dirfd_path run, struct ps_error *err)
 {
     struct ps_arena arena = {0};
     struct ps_checkpoint *c = NULL;
     struct ps_versions versions;
-    for (int try = 0; !c && try < OPEN_TRIES && ps_run_list_at(&versions, &arena, run, err) == 0;
-         try++) {
+    for (int try = 0;
+         !c && try < OPEN_TRIES && ps_run_folder_list_at(&versions, &arena, run, err) == 0; try++) {
         if (versions.count == 0) {
             ps_error_set(err, PS_ERROR_FAILED, "%s holds no checkpoint", run.name);
             break;
         }
-        struct ps_location newest =
-            ps_run_checkpoint(run, versions.items[versions.count - 1], &arena, err);
+        struct ps_dirfd_path newest =
+            ps_run_folder_checkpoint(run, versions.items[versions.count - 1], &arena, err);
         c = ps_checkpoint_open_at(newest, err);
-        if (!newest.path || ps_location_exists(newest))
+        if (!newest.path || ps_dirfd_path_exists(newest))
             break;
     }
     ps_arena_free(&arena);
@@ -167,7 +167,7 @@ void ps_checkpoint_close(struct ps_checkpoint *c)
         ps_file_close(&c->parts[i]);
     ps_table_reader_free(c->table_reader);
     ps_sections_free(&c->sections);
-    ps_unpacker_free(&c->decompressor);
+    ps_decompressor_free(&c->decompressor);
     ps_arena_free(&c->arena);
     free(c);
 }
@@ -190,37 +190,38 @@ int64_t ps_checkpoint_stored_size(const struct ps_checkpoint *c)
     return size;
 }
 
-static int read_chunk(struct ps_checkpoint *c, const struct ps_piece *chunk, struct ps_error *err)
+static int read_chunk(struct ps_checkpoint *c, const struct ps_dense_chunk *chunk,
+                      struct ps_error *err)
 {
     struct ps_section section;
     if (ps_sections_read(&c->sections, &section, err) < 0)
         return -1;
     size_t count = chunk->slice.end - chunk->slice.first;
-    uint8_t meta[PS_PIECE_META_SIZE];
-    ps_piece_meta(meta, chunk);
-    if (section.tag != PS_TAG_PIECE || section.raw_size != count * sizeof(float) ||
+    uint8_t meta[PS_DENSE_META_SIZE];
+    ps_dense_chunk_meta(meta, chunk);
+    if (section.tag != PS_TAG_DENSE_CHUNK || section.raw_size != count * sizeof(float) ||
         section.meta.size != sizeof meta || memcmp(section.meta.data, meta, sizeof meta) != 0)
         return ps_sections_reject(&c->sections, &section, err);
     const uint8_t *shuffled =
         ps_zstd_decompress(&c->decompressor, section.packed, section.raw_size, err);
     if (!shuffled)
-        return ps_fail_within(err, "%s", c->sections.file.name);
-    ps_planes_join((uint8_t *)c->values, shuffled, count, sizeof(float));
+        return ps_fail_prefix(err, "%s", c->sections.file.name);
+    ps_bytes_unshuffle((uint8_t *)c->values, shuffled, count, sizeof(float));
     return 0;
 }
 
-const float *ps_checkpoint_read(void *checkpoint, const struct ps_piece *chunk,
+const float *ps_checkpoint_read(void *checkpoint, const struct ps_dense_chunk *chunk,
                                 struct ps_error *err)
 {
     struct ps_checkpoint *c = checkpoint;
-    if (ps_piece_starts_part(&c->manifest, chunk)) {
+    if (ps_dense_chunk_starts_part(&c->manifest, chunk)) {
         c->sections.index = 1;
         if (c->parts) {
             c->sections.file = c->parts[chunk->part];
             c->sections.offset = 0;
         }
     }
-    bool ends_file = ps_piece_ends_part(&c->manifest, chunk) &&
+    bool ends_file = ps_dense_chunk_ends_part(&c->manifest, chunk) &&
                      (c->parts || (chunk->part + 1 == c->manifest.part_count &&
                                    c->manifest.row_files.count == 0));
     if (read_chunk(c, chunk, err) < 0 || (ends_file && ps_sections_read_end(&c->sections, err) < 0))
@@ -230,10 +231,10 @@ const float *ps_checkpoint_read(void *checkpoint, const struct ps_piece *chunk,
 
 int ps_checkpoint_read_weights(struct ps_checkpoint *c, float *weights, struct ps_error *err)
 {
-    for (struct ps_piece chunk = {0}; ps_manifest_next_piece(&c->manifest, &chunk);) {
+    for (struct ps_dense_chunk chunk = {0}; ps_manifest_next_chunk(&c->manifest, &chunk);) {
         if (!ps_checkpoint_read(c, &chunk, err))
             return -1;
-        if (weights && chunk.plane == 0)
+        if (weights && chunk.vector == 0)
             memcpy(weights + chunk.slice.first, c->values,
                    (chunk.slice.end - chunk.slice.first) * sizeof *weights);
     }

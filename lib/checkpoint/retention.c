@@ -13,62 +13,62 @@
 enum { NAME_SIZE_MAX = 32 };
 
 /* Both give 0 unless the entry names a checkpoint. */
-static uint64_t read_best_link(struct ps_location run, struct ps_arena *arena)
+static uint64_t read_best_link(struct ps_dirfd_path run, struct ps_arena *arena)
 {
     char name[NAME_SIZE_MAX] = "";
     uint64_t version;
-    struct ps_location link = ps_location_in(run, arena, &(struct ps_error){0}, PS_BEST);
+    struct ps_dirfd_path link = ps_dirfd_path_join(run, arena, &(struct ps_error){0}, PS_BEST);
     bool is_read = link.path && readlinkat(link.base, link.path, name, sizeof name - 1) > 0;
-    return is_read && ps_run_parse_name(name, &version) ? version : 0;
+    return is_read && ps_run_folder_parse_name(name, &version) ? version : 0;
 }
 
-static uint64_t read_best_file(struct ps_location run, struct ps_arena *arena)
+static uint64_t read_best_file(struct ps_dirfd_path run, struct ps_arena *arena)
 {
     struct ps_error ignored;
     struct ps_span line;
     uint64_t version;
-    if (ps_location_read(&line, arena, ps_location_in(run, arena, &ignored, PS_BEST_FILE),
-                         NAME_SIZE_MAX, &ignored) < 0)
+    if (ps_dirfd_path_read(&line, arena, ps_dirfd_path_join(run, arena, &ignored, PS_BEST_FILE),
+                           NAME_SIZE_MAX, &ignored) < 0)
         return 0;
-    return ps_run_parse_name(ps_text_trim((char *)line.data), &version) ? version : 0;
+    return ps_run_folder_parse_name(ps_text_trim((char *)line.data), &version) ? version : 0;
 }
 
 /* The link is for people and their scripts, so a file system without links is no fault. */
-static int link_best(struct ps_location run, const char *name, struct ps_arena *arena,
+static int link_best(struct ps_dirfd_path run, const char *name, struct ps_arena *arena,
                      struct ps_error *err)
 {
-    struct ps_location link = ps_location_in(run, arena, err, PS_BEST),
-                       temporary = ps_location_in(run, arena, err, "." PS_BEST);
+    struct ps_dirfd_path link = ps_dirfd_path_join(run, arena, err, PS_BEST),
+                         temporary = ps_dirfd_path_join(run, arena, err, "." PS_BEST);
     if (!link.path || !temporary.path)
         return -1;
     /* A copy that follows links has made a folder of it. */
-    if (ps_location_is_folder(link) && read_best_link(run, arena) == 0 &&
-        ps_run_set_aside(run, PS_BEST, "old", err) < 0)
+    if (ps_dirfd_path_is_folder(link) && read_best_link(run, arena) == 0 &&
+        ps_run_folder_set_aside(run, PS_BEST, "old", err) < 0)
         return -1;
-    ps_location_unlink(temporary);
+    ps_dirfd_path_unlink(temporary);
     if (symlinkat(name, temporary.base, temporary.path) == 0 &&
-        ps_location_rename(temporary, link) == 0)
-        return ps_location_sync(run, err);
+        ps_dirfd_path_rename(temporary, link) == 0)
+        return ps_dirfd_path_sync(run, err);
     bool lacks_links = errno == EPERM || errno == ENOTSUP || errno == ENOSYS;
     return lacks_links ? 0 : ps_fail_errno(err, "cannot make the link %s", link.name);
 }
 
-static int mark_best(struct ps_location run, uint64_t version, struct ps_arena *arena,
+static int mark_best(struct ps_dirfd_path run, uint64_t version, struct ps_arena *arena,
                      struct ps_error *err)
 {
-    struct ps_location checkpoint = ps_run_checkpoint(run, version, arena, err);
-    if (!ps_location_exists(checkpoint))
+    struct ps_dirfd_path checkpoint = ps_run_folder_checkpoint(run, version, arena, err);
+    if (!ps_dirfd_path_exists(checkpoint))
         return checkpoint.path ? 0 : -1;
     const char *name = ps_path_base(checkpoint.path);
     char line[NAME_SIZE_MAX];
     snprintf(line, sizeof line, "%s\n", name);
     if (read_best_file(run, arena) != version &&
-        ps_location_replace(run, PS_BEST_FILE, ps_text_span(line), PS_SYNCED, err) < 0)
+        ps_dirfd_path_replace(run, PS_BEST_FILE, ps_text_span(line), PS_SYNCED, err) < 0)
         return -1;
     return read_best_link(run, arena) == version ? 0 : link_best(run, name, arena, err);
 }
 
-int ps_run_mark_best(struct ps_location run, uint64_t version, struct ps_error *err)
+int ps_run_folder_mark_best(struct ps_dirfd_path run, uint64_t version, struct ps_error *err)
 {
     struct ps_arena arena = {0};
     int result = mark_best(run, version, &arena, err);
@@ -77,24 +77,25 @@ int ps_run_mark_best(struct ps_location run, uint64_t version, struct ps_error *
 }
 
 /* The best step according to the newest manifest that names one. */
-static int read_best_of_manifests(uint64_t *best, struct ps_location run,
+static int read_best_of_manifests(uint64_t *best, struct ps_dirfd_path run,
                                   struct ps_versions versions, struct ps_arena *arena,
                                   struct ps_error *err)
 {
     bool has_scores = true;
     *best = 0;
     for (size_t i = versions.count; i-- > 0 && has_scores && *best == 0;) {
-        struct ps_location location = ps_run_checkpoint(run, versions.items[i], arena, err);
+        struct ps_dirfd_path location =
+            ps_run_folder_checkpoint(run, versions.items[i], arena, err);
         struct ps_checkpoint *checkpoint = ps_checkpoint_open_at(location, err);
         if (!checkpoint && location.path &&
-            (err->kind == PS_ERROR_DAMAGED || !ps_location_exists(location)))
+            (err->kind == PS_ERROR_DAMAGED || !ps_dirfd_path_exists(location)))
             continue;
         if (!checkpoint)
             return -1;
         struct ps_early_stopping state;
-        ps_early_stopping_decode(&state, ps_checkpoint_manifest(checkpoint)->steering);
-        has_scores = state.judged_version > 0;
-        *best = state.kept.version;
+        ps_early_stopping_decode(&state, ps_checkpoint_manifest(checkpoint)->early_stopping);
+        has_scores = state.evaluated_version > 0;
+        *best = state.best.version;
         ps_checkpoint_close(checkpoint);
     }
     return 0;
@@ -103,12 +104,12 @@ static int read_best_of_manifests(uint64_t *best, struct ps_location run,
 /* The link, the file and the manifests may each be missing or behind: a copy drops the link, a
  * crash comes between a save and the file, and a step may be evaluated after it was saved. The best
  * step only moves forward, so the highest wins. */
-int ps_run_find_best(uint64_t *best, struct ps_location run, struct ps_error *err)
+int ps_run_folder_find_best(uint64_t *best, struct ps_dirfd_path run, struct ps_error *err)
 {
     struct ps_arena arena = {0};
     struct ps_versions versions;
     uint64_t linked = read_best_link(run, &arena), noted = read_best_file(run, &arena), saved = 0;
-    int result = ps_run_list_at(&versions, &arena, run, err);
+    int result = ps_run_folder_list_at(&versions, &arena, run, err);
     if (result == 0)
         result = read_best_of_manifests(&saved, run, versions, &arena, err);
     *best = 0;
@@ -121,50 +122,52 @@ int ps_run_find_best(uint64_t *best, struct ps_location run, struct ps_error *er
     return result;
 }
 
-static struct ps_location interim_file(struct ps_location run, uint64_t version,
-                                       struct ps_arena *arena, struct ps_error *err)
+static struct ps_dirfd_path interim_file(struct ps_dirfd_path run, uint64_t version,
+                                         struct ps_arena *arena, struct ps_error *err)
 {
-    return ps_location_in(ps_run_checkpoint(run, version, arena, err), arena, err, PS_INTERIM_FILE);
+    return ps_dirfd_path_join(ps_run_folder_checkpoint(run, version, arena, err), arena, err,
+                              PS_INTERIM_FILE);
 }
 
-int ps_run_make_regular(struct ps_location run, uint64_t version, struct ps_error *err)
+int ps_run_folder_make_regular(struct ps_dirfd_path run, uint64_t version, struct ps_error *err)
 {
     struct ps_arena arena = {0};
     int result = 0;
-    if (ps_location_unlink(interim_file(run, version, &arena, err)) < 0 && errno != ENOENT)
+    if (ps_dirfd_path_unlink(interim_file(run, version, &arena, err)) < 0 && errno != ENOENT)
         result = ps_fail_errno(err, "cannot keep the checkpoint of step %ju in %s",
                                (uintmax_t)version, run.name);
     ps_arena_free(&arena);
     return result;
 }
 
-static int prune(struct ps_location run, size_t keep_count, uint64_t trained_version,
+static int prune(struct ps_dirfd_path run, size_t keep_count, uint64_t trained_version,
                  struct ps_arena *arena, struct ps_error *err)
 {
     struct ps_versions versions;
     uint64_t best;
-    if (ps_run_list_at(&versions, arena, run, err) < 0 || ps_run_find_best(&best, run, err) < 0)
+    if (ps_run_folder_list_at(&versions, arena, run, err) < 0 ||
+        ps_run_folder_find_best(&best, run, err) < 0)
         return -1;
     size_t regular_count = 0;
     for (size_t i = versions.count; i-- > 0;) {
         uint64_t version = versions.items[i];
-        struct ps_location interim = interim_file(run, version, arena, err);
+        struct ps_dirfd_path interim = interim_file(run, version, arena, err);
         if (!interim.path)
             return -1;
-        bool is_regular = !ps_location_exists(interim);
+        bool is_regular = !ps_dirfd_path_exists(interim);
         if (is_regular)
             regular_count++;
         bool stays = i + 1 == versions.count || version == best ||
                      (is_regular && regular_count <= keep_count) ||
                      (version < trained_version && versions.items[i + 1] >= trained_version);
-        if (!stays && ps_run_remove(run, version, err) < 0)
+        if (!stays && ps_run_folder_remove(run, version, err) < 0)
             return -1;
     }
     return 0;
 }
 
-int ps_run_prune(struct ps_location run, size_t keep_count, uint64_t trained_version,
-                 struct ps_error *err)
+int ps_run_folder_prune(struct ps_dirfd_path run, size_t keep_count, uint64_t trained_version,
+                        struct ps_error *err)
 {
     struct ps_arena arena = {0};
     int result = keep_count == 0 ? 0 : prune(run, keep_count, trained_version, &arena, err);

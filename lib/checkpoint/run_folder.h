@@ -9,7 +9,7 @@
 
 #define PS_CHECKPOINT_PREFIX "ckpt-"
 #define PS_BEST_FILE "best-checkpoint"
-#define PS_FIRST_START_FILE "first-start"
+#define PS_STORED_JOB_FILE "first-start"
 #define PS_STREAM_FOLDER "stream"
 #define PS_STREAM_SCHEMA_FILE "empty.shard" /* in that folder */
 
@@ -20,17 +20,17 @@ struct ps_versions {
 };
 
 /* A run folder that one process has claimed. */
-struct ps_run {
-    struct ps_location folder; /* by descriptor once it is claimed, and by path until then */
+struct ps_run_folder {
+    struct ps_dirfd_path folder; /* by descriptor once it is claimed, and by path until then */
     struct ps_file lock;
 };
 
-static inline struct ps_run ps_run_unclaimed(const char *path)
+static inline struct ps_run_folder ps_run_folder_unclaimed(const char *path)
 {
-    return (struct ps_run){ps_location_of(path), PS_FILE_CLOSED};
+    return (struct ps_run_folder){ps_dirfd_path_of(path), PS_FILE_CLOSED};
 }
 
-static inline bool ps_run_is_claimed(const struct ps_run *run)
+static inline bool ps_run_folder_is_claimed(const struct ps_run_folder *run)
 {
     return run->lock.descriptor >= 0;
 }
@@ -38,42 +38,44 @@ static inline bool ps_run_is_claimed(const struct ps_run *run)
 /* Creates, opens and locks the folder, and removes temporary checkpoints that a crash left. It does
  * nothing the second time. If another process has claimed the folder, errno is EWOULDBLOCK. Whether
  * it fails or not, the folder must be released. */
-PS_MUST_CHECK int ps_run_claim(struct ps_run *run, struct ps_arena *arena, struct ps_error *err);
-void ps_run_release(struct ps_run *run);
+PS_MUST_CHECK int ps_run_folder_claim(struct ps_run_folder *run, struct ps_arena *arena,
+                                      struct ps_error *err);
+void ps_run_folder_release(struct ps_run_folder *run);
 
 /* Fails if the folder has been deleted, or if another process has put its own lock there. */
-PS_MUST_CHECK int ps_run_check_claim(const struct ps_run *run, struct ps_error *err);
+PS_MUST_CHECK int ps_run_folder_check_claim(const struct ps_run_folder *run, struct ps_error *err);
 
 /* A path for others to find a claimed folder by, also after it was moved. NULL if there is none. */
-const char *ps_run_current_path(const struct ps_run *run, struct ps_arena *arena,
-                                struct ps_error *err);
+const char *ps_run_folder_current_path(const struct ps_run_folder *run, struct ps_arena *arena,
+                                       struct ps_error *err);
 
-struct ps_location ps_run_checkpoint(struct ps_location run, uint64_t version,
-                                     struct ps_arena *arena, struct ps_error *err);
-PS_MUST_CHECK const char *ps_run_checkpoint_path(struct ps_arena *arena, const char *run,
-                                                 uint64_t version, struct ps_error *err);
+struct ps_dirfd_path ps_run_folder_checkpoint(struct ps_dirfd_path run, uint64_t version,
+                                              struct ps_arena *arena, struct ps_error *err);
+PS_MUST_CHECK const char *ps_run_folder_checkpoint_path(struct ps_arena *arena, const char *run,
+                                                        uint64_t version, struct ps_error *err);
 
 /* Whether `name` is that of a checkpoint's folder, and of which global step. */
-bool ps_run_parse_name(const char *name, uint64_t *version);
+bool ps_run_folder_parse_name(const char *name, uint64_t *version);
 
 /* The temporary name of a checkpoint while it is written or removed. */
-struct ps_location ps_run_temporary(struct ps_location run, uint64_t version,
-                                    struct ps_arena *arena, struct ps_error *err);
+struct ps_dirfd_path ps_run_folder_temporary(struct ps_dirfd_path run, uint64_t version,
+                                             struct ps_arena *arena, struct ps_error *err);
 
-PS_MUST_CHECK int ps_run_list_at(struct ps_versions *versions, struct ps_arena *arena,
-                                 struct ps_location run, struct ps_error *err);
-PS_MUST_CHECK int ps_run_list(struct ps_versions *versions, struct ps_arena *arena, const char *run,
-                              struct ps_error *err);
+PS_MUST_CHECK int ps_run_folder_list_at(struct ps_versions *versions, struct ps_arena *arena,
+                                        struct ps_dirfd_path run, struct ps_error *err);
+PS_MUST_CHECK int ps_run_folder_list(struct ps_versions *versions, struct ps_arena *arena,
+                                     const char *run, struct ps_error *err);
 
 /* Turns a run folder, RUN@VERSION or RUN@best into a checkpoint's folder. Other names come back as
  * copies. */
-PS_MUST_CHECK const char *ps_run_resolve(struct ps_arena *arena, const char *name,
-                                         struct ps_error *err);
+PS_MUST_CHECK const char *ps_run_folder_resolve(struct ps_arena *arena, const char *name,
+                                                struct ps_error *err);
 
 /* Removes a checkpoint. The caller has claimed the folder. */
-PS_MUST_CHECK int ps_run_remove(struct ps_location run, uint64_t version, struct ps_error *err);
+PS_MUST_CHECK int ps_run_folder_remove(struct ps_dirfd_path run, uint64_t version,
+                                       struct ps_error *err);
 
 /* Renames an entry of the run to NAME.REASON-N, so that it is out of the way but can still be
  * looked at. */
-PS_MUST_CHECK int ps_run_set_aside(struct ps_location run, const char *name, const char *reason,
-                                   struct ps_error *err);
+PS_MUST_CHECK int ps_run_folder_set_aside(struct ps_dirfd_path run, const char *name,
+                                          const char *reason, struct ps_error *err);

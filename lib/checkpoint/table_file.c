@@ -40,10 +40,10 @@ static int write_table(struct writer *w, struct ps_entry_stream rows, size_t tab
     ps_table_state_put(&w->page, &state);
     if (write_page(w, TAG_TABLE, err) < 0)
         return -1;
-    struct ps_entry entry;
+    struct ps_table_entry entry;
     int got = rows.next(rows.context, &entry, err);
     for (; got > 0; got = rows.next(rows.context, &entry, err)) {
-        ps_entry_put(&w->page, &entry, row_size);
+        ps_table_entry_put(&w->page, &entry, row_size);
         if (w->page.size >= PS_PAGE_SIZE && write_page(w, TAG_PAGE, err) < 0)
             return -1;
     }
@@ -76,13 +76,13 @@ struct merge_input {
     struct ps_buffer page;
     struct ps_cursor rest;
     enum { AT_START, AT_ENTRY, AT_SPENT_ENTRY, AT_END } state;
-    struct ps_entry entry;
+    struct ps_table_entry entry;
     uint64_t hash;
 };
 
 struct ps_table_reader {
     const struct ps_manifest *manifest;
-    struct ps_unpacker decompressor;
+    struct ps_decompressor decompressor;
     size_t table, row_size;
     struct ps_table_state state;
     struct merge_input inputs[]; /* the oldest first */
@@ -111,7 +111,7 @@ void ps_table_reader_free(struct ps_table_reader *r)
         ps_sections_free(&r->inputs[i].sections);
         ps_buffer_free(&r->inputs[i].page);
     }
-    ps_unpacker_free(&r->decompressor);
+    ps_decompressor_free(&r->decompressor);
     free(r);
 }
 
@@ -146,10 +146,10 @@ static int read_page(struct ps_table_reader *r, struct merge_input *p, uint32_t 
         const uint8_t *shuffled =
             ps_zstd_decompress(&r->decompressor, p->section.packed, size, err);
         if (!shuffled)
-            return ps_fail_within(err, "%s", p->sections.file.name);
+            return ps_fail_prefix(err, "%s", p->sections.file.name);
         if (!ps_buffer_extend(&p->page, size))
             return ps_fail(err, "out of memory");
-        ps_planes_join(p->page.data, shuffled, size / WORD_SIZE, WORD_SIZE);
+        ps_bytes_unshuffle(p->page.data, shuffled, size / WORD_SIZE, WORD_SIZE);
     }
     p->rest = (struct ps_cursor){.rest = ps_buffer_span(&p->page)};
     return 0;
@@ -185,16 +185,17 @@ static int advance(struct ps_table_reader *r, struct merge_input *p, struct ps_e
         return is_last_table ? ps_sections_read_end(&p->sections, err) : 0;
     }
     uint64_t before = p->hash;
-    ps_entry_get(&p->rest, &p->entry, r->row_size);
+    ps_table_entry_get(&p->rest, &p->entry, r->row_size);
     p->hash = ps_key_hash(p->entry.key);
-    uint64_t used_max = r->manifest->layout.tables[r->table].prior_versions + p->name.version;
-    if (p->rest.failed || p->entry.stamp > used_max || (p->state != AT_START && p->hash <= before))
+    uint64_t used_max = r->manifest->layout.tables[r->table].prior_global_steps + p->name.version;
+    if (p->rest.failed || p->entry.last_used > used_max ||
+        (p->state != AT_START && p->hash <= before))
         return reject(p, err);
     p->state = AT_ENTRY;
     return 0;
 }
 
-static int next(void *context, struct ps_entry *entry, struct ps_error *err)
+static int next(void *context, struct ps_table_entry *entry, struct ps_error *err)
 {
     struct ps_table_reader *r = context;
     for (;;) {
@@ -212,7 +213,7 @@ static int next(void *context, struct ps_entry *entry, struct ps_error *err)
             return 0;
         first->state = AT_SPENT_ENTRY;
         *entry = first->entry;
-        if (!ps_lru_key_is_below((struct ps_lru_key){entry->stamp, entry->key},
+        if (!ps_lru_key_is_below((struct ps_lru_key){entry->last_used, entry->key},
                                  r->state.watermarks[ps_partition_of(first->hash)]))
             return 1;
     }

@@ -3,21 +3,22 @@
 #include <assert.h>
 
 /* Returns 1 with the next chunk of weights, 0 after the last chunk of any kind, or -1. */
-static int next_weights(struct ps_scan *s, struct ps_error *err)
+static int next_weights(struct ps_weights_reader *s, struct ps_error *err)
 {
-    while (ps_manifest_next_piece(ps_checkpoint_manifest(s->checkpoint), &s->chunk)) {
+    while (ps_manifest_next_chunk(ps_checkpoint_manifest(s->checkpoint), &s->chunk)) {
         s->values = ps_checkpoint_read(s->checkpoint, &s->chunk, err);
         if (!s->values)
             return -1;
         s->value_count = s->chunk.slice.end - s->chunk.slice.first;
-        if (s->chunk.plane == 0)
+        if (s->chunk.vector == 0)
             return 1;
     }
     s->value_count = 0;
     return 0;
 }
 
-int ps_scan_floats(struct ps_scan *s, float *out, size_t count, struct ps_error *err)
+int ps_weights_reader_read(struct ps_weights_reader *s, float *out, size_t count,
+                           struct ps_error *err)
 {
     for (size_t done = 0; done < count;) {
         if (s->value_count == 0 && next_weights(s, err) < 0)
@@ -33,7 +34,8 @@ int ps_scan_floats(struct ps_scan *s, float *out, size_t count, struct ps_error 
     return 0;
 }
 
-int ps_scan_spool(struct ps_scan *s, const struct ps_file *file, struct ps_error *err)
+int ps_weights_reader_copy(struct ps_weights_reader *s, const struct ps_file *file,
+                           struct ps_error *err)
 {
     int got = next_weights(s, err);
     for (; got > 0; got = next_weights(s, err))
@@ -42,9 +44,9 @@ int ps_scan_spool(struct ps_scan *s, const struct ps_file *file, struct ps_error
     return got;
 }
 
-int ps_scan_next_row(struct ps_scan *s, struct ps_error *err)
+int ps_weights_reader_next_row(struct ps_weights_reader *s, struct ps_error *err)
 {
-    struct ps_entry entry;
+    struct ps_table_entry entry;
     int got = ps_entry_converter_next(&s->converter, &entry, err);
     s->row = got > 0 ? s->converter.row : NULL;
     if (got <= 0)
@@ -54,7 +56,7 @@ int ps_scan_next_row(struct ps_scan *s, struct ps_error *err)
     return 0;
 }
 
-static int begin_rows(struct ps_scan *s, struct ps_error *err)
+static int begin_rows(struct ps_weights_reader *s, struct ps_error *err)
 {
     int got = s->is_at_rows ? 0 : 1;
     while (got > 0)
@@ -68,7 +70,7 @@ static int begin_rows(struct ps_scan *s, struct ps_error *err)
     return ps_checkpoint_rows(s->checkpoint, &s->converter.source, err);
 }
 
-int ps_scan_table(struct ps_scan *s, size_t table, struct ps_error *err)
+int ps_weights_reader_seek_table(struct ps_weights_reader *s, size_t table, struct ps_error *err)
 {
     const struct ps_manifest *m = ps_checkpoint_manifest(s->checkpoint);
     assert(s->may_go_back || table >= s->next_table);
@@ -76,26 +78,27 @@ int ps_scan_table(struct ps_scan *s, size_t table, struct ps_error *err)
         return -1;
     for (; s->next_table <= table; s->next_table++) {
         while (s->row)
-            if (ps_scan_next_row(s, err) < 0)
+            if (ps_weights_reader_next_row(s, err) < 0)
                 return -1;
         if (s->next_table == m->layout.table_count)
             break;
         ps_entry_converter_free(&s->converter);
         s->converter.from = m->tables[s->next_table].form;
-        s->converter.to = (struct ps_row_form){s->converter.from.width};
+        s->converter.to = (struct ps_row_layout){s->converter.from.width};
         if (ps_entry_converter_begin(&s->converter, s->next_table, err) < 0 ||
-            ps_scan_next_row(s, err) < 0)
+            ps_weights_reader_next_row(s, err) < 0)
             return -1;
     }
     return 0;
 }
 
-int ps_scan_finish(struct ps_scan *s, struct ps_error *err)
+int ps_weights_reader_finish(struct ps_weights_reader *s, struct ps_error *err)
 {
-    return ps_scan_table(s, ps_checkpoint_manifest(s->checkpoint)->layout.table_count, err);
+    return ps_weights_reader_seek_table(
+        s, ps_checkpoint_manifest(s->checkpoint)->layout.table_count, err);
 }
 
-void ps_scan_free(struct ps_scan *s)
+void ps_weights_reader_free(struct ps_weights_reader *s)
 {
     ps_entry_converter_free(&s->converter);
 }

@@ -14,7 +14,7 @@ struct writer {
     struct ps_buffer bytes;
     const struct ps_manifest *manifest;
     struct ps_checkpoint_source source;
-    struct ps_piece chunk;
+    struct ps_dense_chunk chunk;
 };
 
 static int write_manifest(struct writer *w, struct ps_error *err)
@@ -29,7 +29,7 @@ static int write_manifest(struct writer *w, struct ps_error *err)
 
 static int write_chunk(struct writer *w, struct ps_error *err)
 {
-    const float *values = w->source.piece(w->source.context, &w->chunk, err);
+    const float *values = w->source.chunk(w->source.context, &w->chunk, err);
     if (!values)
         return -1;
     size_t count = w->chunk.slice.end - w->chunk.slice.first;
@@ -38,19 +38,19 @@ static int write_chunk(struct writer *w, struct ps_error *err)
     if (!shuffled)
         return ps_fail(err, "out of memory");
     ps_bytes_shuffle(shuffled, (const uint8_t *)values, count, sizeof *values);
-    uint8_t meta[PS_PIECE_META_SIZE];
-    ps_piece_meta(meta, &w->chunk);
-    struct ps_section section = {PS_TAG_PIECE, .meta = {meta, sizeof meta}};
+    uint8_t meta[PS_DENSE_META_SIZE];
+    ps_dense_chunk_meta(meta, &w->chunk);
+    struct ps_section section = {PS_TAG_DENSE_CHUNK, .meta = {meta, sizeof meta}};
     return ps_sections_write(&w->sections, &section, ps_buffer_span(&w->bytes), err);
 }
 
 static int write_part(struct writer *w, struct ps_error *err)
 {
     w->sections.index = 1; /* each part counts its own sections */
-    while (ps_manifest_next_piece(w->manifest, &w->chunk)) {
+    while (ps_manifest_next_chunk(w->manifest, &w->chunk)) {
         if (write_chunk(w, err) < 0)
             return -1;
-        if (ps_piece_ends_part(w->manifest, &w->chunk))
+        if (ps_dense_chunk_ends_part(w->manifest, &w->chunk))
             break;
     }
     return 0;
@@ -91,11 +91,11 @@ int ps_checkpoint_write_stream(const struct ps_file *file, const struct ps_manif
 
 /* Messages name the checkpoint, as the temporary folder will be gone. Without `write` the file is
  * empty. */
-static int write_file(struct writer *w, struct ps_location file, const char *name,
+static int write_file(struct writer *w, struct ps_dirfd_path file, const char *name,
                       int (*write)(struct writer *w, struct ps_error *err), struct ps_error *err)
 {
     file.name = name;
-    if (ps_location_open(&w->sections.file, file, O_WRONLY | O_CREAT | O_EXCL, err) < 0)
+    if (ps_dirfd_path_open(&w->sections.file, file, O_WRONLY | O_CREAT | O_EXCL, err) < 0)
         return -1;
     int result = write ? write(w, err) : 0;
     if (result == 0 && fsync(w->sections.file.descriptor) < 0)
@@ -105,71 +105,74 @@ static int write_file(struct writer *w, struct ps_location file, const char *nam
 }
 
 /* Returns how many of the files it could link into the temporary folder: all, or none. */
-static size_t link_row_files(struct ps_arena *arena, struct ps_location run,
-                             struct ps_location temporary, const struct ps_row_files *files)
+static size_t link_row_files(struct ps_arena *arena, struct ps_dirfd_path run,
+                             struct ps_dirfd_path temporary, const struct ps_row_files *files)
 {
     if (files->count == 0)
         return 0;
     struct ps_error ignored;
-    struct ps_location links[PS_ROW_FILES_MAX],
-        base = ps_run_checkpoint(run, files->items[files->count - 1].version, arena, &ignored);
+    struct ps_dirfd_path links[PS_ROW_FILES_MAX],
+        base =
+            ps_run_folder_checkpoint(run, files->items[files->count - 1].version, arena, &ignored);
     size_t count = 0;
     for (; count < files->count; count++) {
         uintmax_t version = files->items[count].version;
-        struct ps_location from = ps_location_in(base, arena, &ignored, PS_ROW_FILE, version),
-                           to = ps_location_in(temporary, arena, &ignored, PS_ROW_FILE, version);
+        struct ps_dirfd_path from = ps_dirfd_path_join(base, arena, &ignored, PS_ROW_FILE, version),
+                             to = ps_dirfd_path_join(temporary, arena, &ignored, PS_ROW_FILE,
+                                                     version);
         if (!from.path || !to.path || linkat(from.base, from.path, to.base, to.path, 0) < 0)
             break;
         links[count] = to;
     }
     while (count > 0 && count < files->count)
-        ps_location_unlink(links[--count]);
+        ps_dirfd_path_unlink(links[--count]);
     return count;
 }
 
-static int write_files(struct writer *w, struct ps_arena *arena, struct ps_location temporary,
+static int write_files(struct writer *w, struct ps_arena *arena, struct ps_dirfd_path temporary,
                        const char *name, bool is_interim, struct ps_error *err)
 {
     const struct ps_manifest *m = w->manifest;
-    struct ps_location file = ps_location_in(temporary, arena, err, PS_MANIFEST_FILE);
+    struct ps_dirfd_path file = ps_dirfd_path_join(temporary, arena, err, PS_MANIFEST_FILE);
     if (write_file(w, file, name, write_manifest, err) < 0)
         return -1;
     for (size_t i = 0; i < m->part_count; i++) {
-        file = ps_location_in(temporary, arena, err, PS_PART_FILE, i);
+        file = ps_dirfd_path_join(temporary, arena, err, PS_PART_FILE, i);
         if (write_file(w, file, name, write_part, err) < 0)
             return -1;
     }
     if (m->row_files.count > 0) {
-        file = ps_location_in(temporary, arena, err, PS_ROW_FILE, (uintmax_t)m->version);
+        file = ps_dirfd_path_join(temporary, arena, err, PS_ROW_FILE, (uintmax_t)m->version);
         if (write_file(w, file, name, write_rows, err) < 0)
             return -1;
     }
-    if (is_interim &&
-        write_file(w, ps_location_in(temporary, arena, err, PS_INTERIM_FILE), name, NULL, err) < 0)
+    if (is_interim && write_file(w, ps_dirfd_path_join(temporary, arena, err, PS_INTERIM_FILE),
+                                 name, NULL, err) < 0)
         return -1;
-    return ps_location_sync(temporary, err);
+    return ps_dirfd_path_sync(temporary, err);
 }
 
-int ps_checkpoint_write_folder(struct ps_location run, struct ps_manifest *manifest,
+int ps_checkpoint_write_folder(struct ps_dirfd_path run, struct ps_manifest *manifest,
                                struct ps_checkpoint_source source, bool is_interim,
                                struct ps_error *err)
 {
     struct writer w = {.manifest = manifest, .source = source};
     struct ps_arena arena = {0};
-    struct ps_location final = ps_run_checkpoint(run, manifest->version, &arena, err),
-                       temporary = ps_run_temporary(run, manifest->version, &arena, err);
-    int result = final.path ? ps_location_make_folder(temporary, 0777, err) : -1;
+    struct ps_dirfd_path final = ps_run_folder_checkpoint(run, manifest->version, &arena, err),
+                         temporary = ps_run_folder_temporary(run, manifest->version, &arena, err);
+    int result = final.path ? ps_dirfd_path_make_folder(temporary, 0777, err) : -1;
     if (result == 0) {
         manifest->row_files.count = link_row_files(&arena, run, temporary, &manifest->row_files);
         add_own_row_file(manifest);
         result = write_files(&w, &arena, temporary, final.name, is_interim, err);
     }
-    if (result == 0 && ps_location_rename(temporary, final) < 0)
+    if (result == 0 && ps_dirfd_path_rename(temporary, final) < 0)
         result = ps_fail_errno(err, "cannot write %s", final.name);
     struct ps_error ignored;
     if (result == 0)
-        result = ps_location_sync(run, err);
-    else if (ps_location_exists(temporary) && ps_location_remove_folder(temporary, &ignored) < 0)
+        result = ps_dirfd_path_sync(run, err);
+    else if (ps_dirfd_path_exists(temporary) &&
+             ps_dirfd_path_remove_folder(temporary, &ignored) < 0)
         ps_error_append(err, "; %s is left over", temporary.name);
     ps_arena_free(&arena);
     ps_sections_free(&w.sections);

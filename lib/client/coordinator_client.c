@@ -14,16 +14,16 @@ void ps_coordinator_client_start(struct ps_coordinator_client *t, const struct p
     *t = (struct ps_coordinator_client){port,
                                         config,
                                         .ping_ms = FIRST_PING_MS,
-                                        .patience_ms = FIRST_PATIENCE_MS,
+                                        .timeout_ms = FIRST_PATIENCE_MS,
                                         .lost_at_ms = NAN,
                                         .retry_at_ms = -INFINITY};
     ps_error_set(&t->cause, PS_ERROR_PASSING, "server 0 at %s: it did not answer", config.address);
 }
 
-void ps_coordinator_client_settle(struct ps_coordinator_client *t, const struct ps_job *job)
+void ps_coordinator_client_set_job(struct ps_coordinator_client *t, const struct ps_job *job)
 {
     t->ping_ms = fmin(job->options.lease_ms / 4, 1000);
-    t->patience_ms = ps_job_patience_ms(job);
+    t->timeout_ms = ps_job_peer_timeout_ms(job);
     t->pause_ms = 0;
     t->pinged_at_ms = -INFINITY; /* so that its vitals are soon known */
     t->is_failing = false;
@@ -43,16 +43,16 @@ static void drop(struct ps_coordinator_client *t, double now_ms, const struct ps
         ps_port_close(t->port, t->peer);
     t->state = PS_COORDINATOR_CLIENT_DOWN;
     if (t->stop_signal && t->ending.kind == PS_RUNNING)
-        t->ending = (struct ps_ending){PS_ROLE_STOPPED, t->stop_signal};
+        t->ending = (struct ps_outcome){PS_ROLE_STOPPED, t->stop_signal};
     else if (cause->kind == PS_ERROR_PASSING && strcmp(cause->text, t->logged_cause.text) != 0)
-        ps_log_say(t->config.log, PS_LOG_NOTE, "%s; trying again", cause->text);
+        ps_log_printf(t->config.log, PS_LOG_NOTE, "%s; trying again", cause->text);
     t->cause = t->logged_cause = *cause;
     t->retry_at_ms = now_ms + t->pause_ms;
     t->pause_ms = fmin(t->pause_ms + PS_TICK_MS, PAUSE_MAX_MS);
     if (isnan(t->lost_at_ms))
         t->lost_at_ms = now_ms;
     if (cause->kind != PS_ERROR_PASSING && t->ending.kind == PS_RUNNING)
-        t->ending = (struct ps_ending){PS_ROLE_FAILED, .error = *cause};
+        t->ending = (struct ps_outcome){PS_ROLE_FAILED, .error = *cause};
 }
 
 /* The coordinator is the one to close. A server that goes away may be the first sign of the job's
@@ -82,12 +82,12 @@ static enum ps_coordinator_client_event lose(struct ps_coordinator_client *t, do
 
 static void ping(struct ps_coordinator_client *t, double now_ms)
 {
-    uint64_t vitals[PS_VITAL_COUNT] = {0};
-    uint8_t body[sizeof vitals];
+    uint64_t stats[PS_HEARTBEAT_STAT_COUNT] = {0};
+    uint8_t body[sizeof stats];
     if (t->measure)
-        t->measure(t->owner, vitals);
-    for (size_t i = 0; i < PS_VITAL_COUNT; i++)
-        ps_store_integer(body + i * sizeof *vitals, vitals[i], sizeof *vitals);
+        t->measure(t->owner, stats);
+    for (size_t i = 0; i < PS_HEARTBEAT_STAT_COUNT; i++)
+        ps_store_integer(body + i * sizeof *stats, stats[i], sizeof *stats);
     t->pinged_at_ms = now_ms;
     ps_coordinator_client_send(
         t, (struct ps_message){PS_MSG_PING, .body = {body, t->measure ? sizeof body : 0}});
@@ -96,7 +96,7 @@ static void ping(struct ps_coordinator_client *t, double now_ms)
 static enum ps_coordinator_client_event tick_while_up(struct ps_coordinator_client *t,
                                                       double now_ms)
 {
-    double limit_ms = fmin(t->patience_ms, fmax(t->config.wait_ms, PATIENCE_MIN_MS));
+    double limit_ms = fmin(t->timeout_ms, fmax(t->config.wait_ms, PATIENCE_MIN_MS));
     if (now_ms - t->heard_at_ms > limit_ms) {
         struct ps_error cause;
         ps_error_set(&cause, PS_ERROR_PASSING, "it has been silent for %.0f s", limit_ms / 1e3);
@@ -140,7 +140,7 @@ static enum ps_coordinator_client_event hear(struct ps_coordinator_client *t,
     t->ending.kind = message->end.outcome == PS_END_DONE ? PS_JOB_DONE : PS_JOB_FAILED;
     t->ending.error.kind =
         message->end.outcome == PS_END_GAVE_UP ? PS_ERROR_TIMEOUT : PS_ERROR_FAILED;
-    ps_text_scrub(t->ending.error.text, sizeof t->ending.error.text, message->end.reason);
+    ps_text_sanitize(t->ending.error.text, sizeof t->ending.error.text, message->end.reason);
     ps_error_prefix(&t->ending.error, "the job failed");
     return PS_COORDINATOR_CLIENT_QUIET;
 }
@@ -165,14 +165,14 @@ enum ps_coordinator_client_event ps_coordinator_client_step(struct ps_coordinato
         if (input->message.type != PS_MSG_REFUSE)
             return hear(t, &input->message);
         struct ps_error cause = {PS_ERROR_FAILED};
-        ps_text_scrub(cause.text, sizeof cause.text, input->message.refuse.reason);
+        ps_text_sanitize(cause.text, sizeof cause.text, input->message.refuse.reason);
         return lose(t, input->now_ms, cause);
     }
     t->state = PS_COORDINATOR_CLIENT_UP;
     t->pinged_at_ms = input->now_ms;
     struct ps_msg_join join = {.role = t->config.role,
                                .has_bf16 = t->config.has_bf16,
-                               .wants_final_pull = t->config.wants_last,
+                               .wants_final_pull = t->config.wants_final_pull,
                                .name = ps_text_span(t->config.name)};
     ps_coordinator_client_send(
         t, (struct ps_message){PS_MSG_JOIN, .join = join, .body = ps_text_span(t->config.detail)});
@@ -183,7 +183,7 @@ void ps_coordinator_client_retire(struct ps_coordinator_client *t, int signal_nu
 {
     if (((t->stop_signal && signal_number == SIGINT) || t->state != PS_COORDINATOR_CLIENT_UP) &&
         t->ending.kind == PS_RUNNING)
-        t->ending = (struct ps_ending){PS_ROLE_STOPPED, signal_number};
+        t->ending = (struct ps_outcome){PS_ROLE_STOPPED, signal_number};
     t->stop_signal = signal_number;
     ps_coordinator_client_send(t, (struct ps_message){PS_MSG_RETIRE});
 }

@@ -15,7 +15,7 @@ struct ps_coordinator_client_config {
     double wait_ms;
     const struct ps_log *log;
     bool has_bf16;
-    bool wants_last; /* a task in which to pull the final state */
+    bool wants_final_pull; /* a task in which to pull the final state */
 };
 
 struct ps_coordinator_client {
@@ -31,15 +31,15 @@ struct ps_coordinator_client {
     bool is_held;    /* by its owner, who is not ready to join again */
     bool is_failing; /* it left by itself, and has not settled since */
     int stop_signal; /* once it is retiring */
-    double ping_ms, patience_ms, pause_ms;
+    double ping_ms, timeout_ms, pause_ms;
     double lost_at_ms; /* NaN while all is well */
     double retry_at_ms, heard_at_ms, pinged_at_ms;
     struct ps_error cause; /* of the last loss */
     struct ps_error logged_cause;
-    struct ps_ending ending;
+    struct ps_outcome ending;
 
     /* If its owner sets this, it fills in each ping's vitals, which start as zeros. */
-    void (*measure)(void *owner, uint64_t *vitals);
+    void (*measure)(void *owner, uint64_t *stats);
     void *owner;
 };
 
@@ -58,7 +58,7 @@ enum ps_coordinator_client_event ps_coordinator_client_step(struct ps_coordinato
                                                             const struct ps_input *input);
 
 /* The role has its place in that job. */
-void ps_coordinator_client_settle(struct ps_coordinator_client *tether, const struct ps_job *job);
+void ps_coordinator_client_set_job(struct ps_coordinator_client *tether, const struct ps_job *job);
 
 void ps_coordinator_client_send(const struct ps_coordinator_client *tether,
                                 struct ps_message message);

@@ -10,22 +10,22 @@
 
 int ps_kv_client_open(struct ps_kv_client *t, const struct ps_port *port,
                       const struct ps_cluster *cluster, const char *first_address,
-                      size_t float_count, double patience_ms, struct ps_error *err)
+                      size_t float_count, double timeout_ms, struct ps_error *err)
 {
-    *t = (struct ps_kv_client){port, cluster->generation, .patience_ms = patience_ms,
+    *t = (struct ps_kv_client){port, cluster->generation, .timeout_ms = timeout_ms,
                                .heard_at_ms = NAN};
     if (!(t->narrowed = ps_allocate(PS_MIN(float_count, PS_PIECE_FLOATS), sizeof(uint16_t), err)))
         return -1;
-    if (!(t->legs = ps_allocate(cluster->server_count, sizeof *t->legs, err))) {
+    if (!(t->servers = ps_allocate(cluster->server_count, sizeof *t->servers, err))) {
         free(t->narrowed);
         t->narrowed = NULL;
         return -1;
     }
-    t->leg_count = cluster->server_count;
-    for (size_t i = 0; i < t->leg_count; i++) {
-        struct ps_server_connection *leg = &t->legs[i];
+    t->server_count = cluster->server_count;
+    for (size_t i = 0; i < t->server_count; i++) {
+        struct ps_server_connection *leg = &t->servers[i];
         leg->address = ps_address_complete(cluster->addresses[i].text, first_address);
-        leg->share = ps_slice_of(float_count, i, t->leg_count);
+        leg->share = ps_slice_of_server(float_count, i, t->server_count);
         if (port->dial(port->context, leg->address.text, PS_SERVICE_STORE, &leg->peer, err) < 0) {
             ps_error_prefix(err, "server %zu at %s", i, leg->address.text);
             ps_kv_client_close(t);
@@ -38,14 +38,14 @@ int ps_kv_client_open(struct ps_kv_client *t, const struct ps_port *port,
 
 void ps_kv_client_close(struct ps_kv_client *t)
 {
-    for (size_t i = 0; i < t->leg_count; i++)
-        if (t->legs[i].is_dialled)
-            ps_port_close(t->port, t->legs[i].peer);
-    free(t->legs);
+    for (size_t i = 0; i < t->server_count; i++)
+        if (t->servers[i].is_dialled)
+            ps_port_close(t->port, t->servers[i].peer);
+    free(t->servers);
     free(t->narrowed);
-    t->legs = NULL;
+    t->servers = NULL;
     t->narrowed = NULL;
-    t->leg_count = 0;
+    t->server_count = 0;
 }
 
 static size_t piece_count(size_t first, size_t end)
@@ -82,7 +82,7 @@ static bool push_piece(struct ps_kv_client *t, struct ps_server_connection *leg)
     size_t count = piece_count(leg->unsent.first, leg->unsent.end), first = leg->unsent.end - count;
     bool is_end = leg->owes_end && first == leg->unsent.first;
     if (leg->ack_count >= PS_IN_FLIGHT_MAX ||
-        (is_end ? leg >= t->legs + t->ending_count : count == 0 || first < t->offered))
+        (is_end ? leg >= t->servers + t->ending_count : count == 0 || first < t->offered))
         return false;
     struct ps_message message = t->push.piece;
     leg->unsent.end = first;
@@ -120,7 +120,7 @@ static void ask(struct ps_kv_client *t, struct ps_server_connection *leg)
         struct ps_message message = {PS_MSG_PULL, t->generation, .pull = t->pull.request};
         message.pull.offset = leg->unasked.first;
         message.pull.count = take_unasked(leg);
-        message.is_followed = may_pull(t, leg);
+        message.has_more = may_pull(t, leg);
         ps_port_send(t->port, leg->peer, message);
     }
     ps_server_connection_ask_rows(leg, t);
@@ -128,7 +128,7 @@ static void ask(struct ps_kv_client *t, struct ps_server_connection *leg)
 
 static void ask_all(struct ps_kv_client *t)
 {
-    for (struct ps_server_connection *leg = t->legs; leg < t->legs + t->leg_count; leg++)
+    for (struct ps_server_connection *leg = t->servers; leg < t->servers + t->server_count; leg++)
         ask(t, leg);
 }
 
@@ -146,10 +146,10 @@ static void plan_pull(struct ps_kv_client *t, struct ps_msg_pull request, struct
     t->pull.first = range.first;
     t->pull.is_refused = false;
     t->version = UINT64_MAX;
-    for (struct ps_server_connection *leg = t->legs; leg < t->legs + t->leg_count; leg++) {
+    for (struct ps_server_connection *leg = t->servers; leg < t->servers + t->server_count; leg++) {
         leg->unasked = part_of(leg, range);
         leg->answered = leg->unasked.first;
-        leg->to_ask = (struct ps_parcel){0}; /* of a refused task */
+        leg->to_ask = (struct ps_key_range){0}; /* of a refused task */
     }
 }
 
@@ -172,7 +172,7 @@ static void begin_push(struct ps_kv_client *t, struct ps_message piece, struct p
     t->push.first = range.first;
     t->offered = piece.type == PS_MSG_LOAD ? 0 : SIZE_MAX;
     t->ending_count = t->staleness = 0;
-    for (struct ps_server_connection *leg = t->legs; leg < t->legs + t->leg_count; leg++) {
+    for (struct ps_server_connection *leg = t->servers; leg < t->servers + t->server_count; leg++) {
         leg->unsent = part_of(leg, range);
         leg->owes_end = piece.type == PS_MSG_PUSH;
         leg->unasked.first = leg->answered = leg->unasked.end;
@@ -208,48 +208,48 @@ void ps_kv_client_end_push(struct ps_kv_client *t, bool first_rules, float *into
                                  .look_ahead = look_ahead};
     if (into)
         plan_pull(t, latest, EVERYTHING, into);
-    t->ending_count = first_rules ? 1 : t->leg_count;
+    t->ending_count = first_rules ? 1 : t->server_count;
     ps_kv_client_offer(t, 0);
 }
 
 void ps_kv_client_drop_push(struct ps_kv_client *t)
 {
-    for (struct ps_server_connection *leg = t->legs; leg < t->legs + t->leg_count; leg++) {
+    for (struct ps_server_connection *leg = t->servers; leg < t->servers + t->server_count; leg++) {
         leg->unsent.end = leg->unsent.first;
-        leg->to_push = (struct ps_parcel){0};
+        leg->to_push = (struct ps_key_range){0};
         leg->owes_end = false;
     }
 }
 
 bool ps_kv_client_is_pushing(const struct ps_kv_client *t)
 {
-    for (size_t i = 0; i < t->leg_count; i++)
-        if (is_pushing(&t->legs[i]))
+    for (size_t i = 0; i < t->server_count; i++)
+        if (is_pushing(&t->servers[i]))
             return true;
     return false;
 }
 
-bool ps_kv_client_is_quiet(const struct ps_kv_client *t)
+bool ps_kv_client_is_idle(const struct ps_kv_client *t)
 {
-    for (size_t i = 0; i < t->leg_count; i++)
-        if (is_in_flight(&t->legs[i]) || is_pushing(&t->legs[i]))
+    for (size_t i = 0; i < t->server_count; i++)
+        if (is_in_flight(&t->servers[i]) || is_pushing(&t->servers[i]))
             return false;
     return true;
 }
 
 size_t ps_kv_client_pulled_end(const struct ps_kv_client *t)
 {
-    for (size_t i = 0; i < t->leg_count; i++)
-        if (t->legs[i].answered < t->legs[i].unasked.end)
-            return t->legs[i].answered;
+    for (size_t i = 0; i < t->server_count; i++)
+        if (t->servers[i].answered < t->servers[i].unasked.end)
+            return t->servers[i].answered;
     return SIZE_MAX;
 }
 
 static struct ps_server_connection *leg_of(const struct ps_kv_client *t, ps_peer peer)
 {
-    for (size_t i = 0; i < t->leg_count; i++)
-        if (t->legs[i].peer == peer)
-            return &t->legs[i];
+    for (size_t i = 0; i < t->server_count; i++)
+        if (t->servers[i].peer == peer)
+            return &t->servers[i];
     return NULL;
 }
 
@@ -276,7 +276,7 @@ void ps_kv_client_refuse(struct ps_kv_client *t, bool *is_refused, struct ps_spa
 {
     *is_refused = true;
     t->refusal.kind = PS_ERROR_PASSING;
-    ps_text_scrub(t->refusal.text, sizeof t->refusal.text, why);
+    ps_text_sanitize(t->refusal.text, sizeof t->refusal.text, why);
 }
 
 static void take_ack(struct ps_kv_client *t, struct ps_server_connection *leg,
@@ -287,9 +287,9 @@ static void take_ack(struct ps_kv_client *t, struct ps_server_connection *leg,
         ps_kv_client_refuse(t, &t->push.is_refused, reply->refuse.reason);
         ps_kv_client_drop_push(t);
     }
-    if (leg == t->legs && !is_pushing(leg)) {
+    if (leg == t->servers && !is_pushing(leg)) {
         t->staleness = reply->type == PS_MSG_ACK ? reply->ack.staleness : 0;
-        t->ending_count = t->ending_count ? t->leg_count : 0;
+        t->ending_count = t->ending_count ? t->server_count : 0;
         ask_all(t);
     }
 }
@@ -308,10 +308,10 @@ static int take_reply(struct ps_kv_client *t, struct ps_server_connection *leg,
         leg->values_count--;
         leg->answered += ps_floats_unpack(t->pull.into + (leg->answered - t->pull.first),
                                           reply->body, t->pull.request.precision);
-        if (leg == t->legs)
+        if (leg == t->servers)
             t->version = PS_MIN(t->version, reply->values.version);
     } else if (!ps_server_connection_take_rows(leg, t, reply)) {
-        return ps_fail_passing(err, "it sent an unexpected %s", ps_message_name(reply->type));
+        return ps_fail_transient(err, "it sent an unexpected %s", ps_message_name(reply->type));
     }
     ask(t, leg);
     return 0;
@@ -320,7 +320,7 @@ static int take_reply(struct ps_kv_client *t, struct ps_server_connection *leg,
 static enum ps_kv_client_event
 break_off(struct ps_kv_client *t, const struct ps_server_connection *leg, struct ps_error *err)
 {
-    ps_error_prefix(err, "server %zu at %s", (size_t)(leg - t->legs), leg->address.text);
+    ps_error_prefix(err, "server %zu at %s", (size_t)(leg - t->servers), leg->address.text);
     ps_kv_client_close(t);
     return PS_KV_CLIENT_BROKEN;
 }
@@ -328,21 +328,21 @@ break_off(struct ps_kv_client *t, const struct ps_server_connection *leg, struct
 static enum ps_kv_client_event tick(struct ps_kv_client *t, double now_ms, struct ps_error *err)
 {
     size_t i = 0;
-    while (i < t->leg_count && !is_in_flight(&t->legs[i]))
+    while (i < t->server_count && !is_in_flight(&t->servers[i]))
         i++;
-    if (isnan(t->heard_at_ms) || i == t->leg_count)
+    if (isnan(t->heard_at_ms) || i == t->server_count)
         t->heard_at_ms = now_ms;
-    if (now_ms - t->heard_at_ms <= t->patience_ms)
+    if (now_ms - t->heard_at_ms <= t->timeout_ms)
         return PS_KV_CLIENT_PENDING;
-    ps_error_set(err, PS_ERROR_PASSING, "it has been silent for %.0f s", t->patience_ms / 1e3);
-    return break_off(t, &t->legs[i], err);
+    ps_error_set(err, PS_ERROR_PASSING, "it has been silent for %.0f s", t->timeout_ms / 1e3);
+    return break_off(t, &t->servers[i], err);
 }
 
 enum ps_kv_client_event ps_kv_client_step(struct ps_kv_client *t, const struct ps_input *input,
                                           struct ps_error *err)
 {
     if (input->kind == PS_INPUT_TICK)
-        return t->leg_count ? tick(t, input->now_ms, err) : PS_KV_CLIENT_PENDING;
+        return t->server_count ? tick(t, input->now_ms, err) : PS_KV_CLIENT_PENDING;
     struct ps_server_connection *leg = leg_of(t, input->peer);
     if (!leg)
         return PS_KV_CLIENT_PENDING;
@@ -355,7 +355,7 @@ enum ps_kv_client_event ps_kv_client_step(struct ps_kv_client *t, const struct p
         return break_off(t, leg, err);
     leg->is_open = true;
     t->heard_at_ms = input->now_ms;
-    if (is_in_flight(leg) || !ps_kv_client_is_quiet(t))
+    if (is_in_flight(leg) || !ps_kv_client_is_idle(t))
         return PS_KV_CLIENT_PENDING;
     if (!t->pull.is_refused && !t->push.is_refused)
         return PS_KV_CLIENT_DONE;

@@ -29,9 +29,9 @@ enum ps_kv_client_event {
 struct ps_kv_client {
     const struct ps_port *port;
     uint64_t generation;
-    struct ps_server_connection *legs;
-    size_t leg_count;
-    double patience_ms, heard_at_ms;
+    struct ps_server_connection *servers;
+    size_t server_count;
+    double timeout_ms, heard_at_ms;
     uint8_t *narrowed; /* room for a piece in bf16 */
 
     /* The last pull, push and lookup. `first` is the float that `into` or `from` starts with. */
@@ -65,7 +65,7 @@ struct ps_kv_client {
 /* Starts to connect. float_count is the size of the whole block. */
 PS_MUST_CHECK int ps_kv_client_open(struct ps_kv_client *transfer, const struct ps_port *port,
                                     const struct ps_cluster *cluster, const char *first_address,
-                                    size_t float_count, double patience_ms, struct ps_error *err);
+                                    size_t float_count, double timeout_ms, struct ps_error *err);
 void ps_kv_client_close(struct ps_kv_client *transfer);
 
 /* The request's offset and count are ignored. The range must not be empty. */
@@ -104,12 +104,12 @@ void ps_kv_client_ask(struct ps_kv_client *transfer, size_t server, struct ps_me
 void ps_kv_client_drop_push(struct ps_kv_client *transfer);
 
 bool ps_kv_client_is_pushing(const struct ps_kv_client *transfer);
-bool ps_kv_client_is_quiet(const struct ps_kv_client *transfer);
+bool ps_kv_client_is_idle(const struct ps_kv_client *transfer);
 
 /* The floats of the pull below this one have arrived; SIZE_MAX once all have. */
 size_t ps_kv_client_pulled_end(const struct ps_kv_client *transfer);
 
-/* As ps_placer. */
+/* As ps_body_target. */
 void *ps_kv_client_place(const struct ps_kv_client *transfer, ps_peer peer,
                          const struct ps_message *message);
 

@@ -4,7 +4,7 @@
 
 void ps_server_connection_push_rows(struct ps_server_connection *leg, struct ps_kv_client *t)
 {
-    for (; ps_parcel_count(leg->to_push) > 0 && leg->ack_count < PS_IN_FLIGHT_MAX;
+    for (; ps_key_range_count(leg->to_push) > 0 && leg->ack_count < PS_IN_FLIGHT_MAX;
          leg->ack_count++) {
         const struct ps_msg_push *push = &t->push.piece.push;
         struct ps_message message = {PS_MSG_PUSH_ROWS, t->generation,
@@ -14,7 +14,7 @@ void ps_server_connection_push_rows(struct ps_server_connection *leg, struct ps_
                                                    .sequence = leg->pushed_parcel_count++,
                                                    .precision = push->precision}};
         message.body = ps_sparse_batch_pack(t->sparse_batch, leg->to_push, push->precision);
-        message.is_followed = message.body.size < PS_PIECE_FLOATS;
+        message.has_more = message.body.size < PS_PIECE_FLOATS;
         ps_port_send(t->port, leg->peer, message);
         leg->to_push = ps_sparse_batch_after(t->sparse_batch, leg->to_push);
     }
@@ -23,15 +23,15 @@ void ps_server_connection_push_rows(struct ps_server_connection *leg, struct ps_
 void ps_kv_client_add_rows(struct ps_kv_client *t, struct ps_sparse_batch *sparse_batch)
 {
     t->sparse_batch = sparse_batch;
-    for (size_t i = 0; i < t->leg_count; i++) {
-        t->legs[i].to_push = ps_sparse_batch_first(sparse_batch, i, true);
-        t->legs[i].pushed_parcel_count = 0;
+    for (size_t i = 0; i < t->server_count; i++) {
+        t->servers[i].to_push = ps_sparse_batch_first(sparse_batch, i, true);
+        t->servers[i].pushed_parcel_count = 0;
     }
 }
 
 static bool may_ask_rows(const struct ps_server_connection *leg, const struct ps_kv_client *t)
 {
-    return ps_parcel_count(leg->to_ask) > 0 && leg->unasked.first >= leg->unasked.end &&
+    return ps_key_range_count(leg->to_ask) > 0 && leg->unasked.first >= leg->unasked.end &&
            !t->pull.is_refused && !t->lookup.is_refused &&
            ps_server_connection_awaited_count(leg) < PS_IN_FLIGHT_MAX;
 }
@@ -44,7 +44,7 @@ void ps_server_connection_ask_rows(struct ps_server_connection *leg, const struc
         message.body = ps_sparse_batch_keys(t->sparse_batch, leg->to_ask);
         leg->to_ask = ps_sparse_batch_after(t->sparse_batch, leg->to_ask);
         leg->rows_count++;
-        message.is_followed = may_ask_rows(leg, t);
+        message.has_more = may_ask_rows(leg, t);
         ps_port_send(t->port, leg->peer, message);
     }
 }
@@ -55,16 +55,17 @@ void ps_kv_client_look_up(struct ps_kv_client *t, struct ps_msg_lookup request,
     t->lookup.request = request;
     t->lookup.is_refused = false;
     t->sparse_batch = sparse_batch;
-    for (size_t i = 0; i < t->leg_count; i++) {
-        t->legs[i].to_ask = t->legs[i].to_take = ps_sparse_batch_first(sparse_batch, i, false);
-        ps_server_connection_ask_rows(&t->legs[i], t);
+    for (size_t i = 0; i < t->server_count; i++) {
+        t->servers[i].to_ask = t->servers[i].to_take =
+            ps_sparse_batch_first(sparse_batch, i, false);
+        ps_server_connection_ask_rows(&t->servers[i], t);
     }
 }
 
 bool ps_kv_client_has_rows(const struct ps_kv_client *t)
 {
-    for (size_t i = 0; i < t->leg_count; i++)
-        if (ps_parcel_count(t->legs[i].to_take) > 0)
+    for (size_t i = 0; i < t->server_count; i++)
+        if (ps_key_range_count(t->servers[i].to_take) > 0)
             return false;
     return true;
 }
@@ -74,8 +75,8 @@ void ps_kv_client_ask(struct ps_kv_client *t, size_t server, struct ps_message r
     request.generation = t->generation;
     t->heard_at_ms = NAN;
     t->pull.is_refused = t->push.is_refused = false;
-    t->legs[server].is_asked = true;
-    ps_port_send(t->port, t->legs[server].peer, request);
+    t->servers[server].is_asked = true;
+    ps_port_send(t->port, t->servers[server].peer, request);
 }
 
 static bool are_rows_next(const struct ps_server_connection *leg)

@@ -15,7 +15,7 @@ struct ps_server_connection {
     struct ps_slice share;
 
     struct ps_slice unsent;
-    struct ps_parcel to_push;
+    struct ps_key_range to_push;
     uint64_t pushed_parcel_count;
     bool owes_end; /* which carries the last piece */
     size_t ack_count;
@@ -24,7 +24,7 @@ struct ps_server_connection {
     size_t answered; /* the float up to which replies have come */
     size_t values_count;
 
-    struct ps_parcel to_ask, to_take;
+    struct ps_key_range to_ask, to_take;
     size_t rows_count;
 
     bool is_asked; /* by ps_kv_client_ask */
@@ -47,7 +47,7 @@ void ps_server_connection_ask_rows(struct ps_server_connection *leg,
 bool ps_server_connection_take_rows(struct ps_server_connection *leg, struct ps_kv_client *transfer,
                                     const struct ps_message *reply);
 
-/* As ps_placer. */
+/* As ps_body_target. */
 void *ps_server_connection_place_rows(const struct ps_server_connection *leg,
                                       const struct ps_kv_client *transfer,
                                       const struct ps_message *reply);

@@ -8,7 +8,7 @@
 enum { KEY_FLOATS = (sizeof(uint64_t) + sizeof(uint32_t)) / sizeof(float) };
 
 /* Keys and sightings are in the order of their servers, and the rest in the host's. */
-struct ps_lot {
+struct ps_sparse_batch_table {
     size_t count, capacity;
     float *values, *gradient; /* the first is the start of one block with all */
     uint64_t *keys;
@@ -35,14 +35,15 @@ void ps_sparse_batch_close(struct ps_sparse_batch *c)
     *c = (struct ps_sparse_batch){0};
 }
 
-static int make_room(struct ps_lot *lot, size_t count, size_t width, struct ps_error *err)
+static int make_room(struct ps_sparse_batch_table *lot, size_t count, size_t width,
+                     struct ps_error *err)
 {
     if (lot->values && count <= lot->capacity)
         return 0;
     size_t capacity = ps_round_up(count + count / 4 + 1, PS_CACHE_LINE_SIZE / sizeof(float));
     free(lot->values);
     lot->values =
-        ps_allocate_block(capacity * ((2 * width + KEY_FLOATS + 1) * sizeof(float) + 1), err);
+        ps_allocate_aligned(capacity * ((2 * width + KEY_FLOATS + 1) * sizeof(float) + 1), err);
     if (!lot->values)
         return -1;
     lot->capacity = capacity;
@@ -54,7 +55,8 @@ static int make_room(struct ps_lot *lot, size_t count, size_t width, struct ps_e
     return 0;
 }
 
-static void group(struct ps_lot *lot, const struct ps_row_set *set, size_t server_count)
+static void group(struct ps_sparse_batch_table *lot, const struct ps_batch_rows *set,
+                  size_t server_count)
 {
     lot->count = set->count;
     if (server_count == 1 && set->count > 0) {
@@ -81,11 +83,11 @@ static void group(struct ps_lot *lot, const struct ps_row_set *set, size_t serve
     }
 }
 
-int ps_sparse_batch_load(struct ps_sparse_batch *c, struct ps_row_set *sets, size_t server_count,
+int ps_sparse_batch_load(struct ps_sparse_batch *c, struct ps_batch_rows *sets, size_t server_count,
                          struct ps_error *err)
 {
     for (size_t t = 0; t < c->layout->table_count; t++) {
-        struct ps_lot *lot = &c->lots[t];
+        struct ps_sparse_batch_table *lot = &c->lots[t];
         if (make_room(lot, sets[t].count, c->layout->tables[t].width, err) < 0)
             return -1;
         group(lot, &sets[t], server_count);
@@ -96,26 +98,26 @@ int ps_sparse_batch_load(struct ps_sparse_batch *c, struct ps_row_set *sets, siz
     return 0;
 }
 
-struct ps_row_set ps_sparse_batch_gradient(const struct ps_sparse_batch *c, size_t table)
+struct ps_batch_rows ps_sparse_batch_gradient(const struct ps_sparse_batch *c, size_t table)
 {
-    return (struct ps_row_set){c->layout->tables[table].is_frozen ? 0 : c->lots[table].count,
-                               .gradient = c->lots[table].gradient};
+    return (struct ps_batch_rows){c->layout->tables[table].is_frozen ? 0 : c->lots[table].count,
+                                  .gradient = c->lots[table].gradient};
 }
 
 bool ps_sparse_batch_is_finite(const struct ps_sparse_batch *c)
 {
     for (size_t t = 0; t < c->layout->table_count; t++) {
-        struct ps_row_set set = ps_sparse_batch_gradient(c, t);
+        struct ps_batch_rows set = ps_sparse_batch_gradient(c, t);
         if (!ps_floats_are_finite(set.gradient, set.count * c->layout->tables[t].width))
             return false;
     }
     return true;
 }
 
-struct ps_parcel ps_sparse_batch_after(const struct ps_sparse_batch *c, struct ps_parcel p)
+struct ps_key_range ps_sparse_batch_after(const struct ps_sparse_batch *c, struct ps_key_range p)
 {
     for (; p.table < c->layout->table_count; p.table++, p.end = 0) {
-        const struct ps_table *table = &c->layout->tables[p.table];
+        const struct ps_table_spec *table = &c->layout->tables[p.table];
         const size_t *starts = c->lots[p.table].starts + p.server;
         p.first = PS_MAX(p.end, starts[0]);
         p.end =
@@ -123,23 +125,23 @@ struct ps_parcel ps_sparse_batch_after(const struct ps_sparse_batch *c, struct p
         if (p.first < p.end && !(p.is_gradient && table->is_frozen))
             return p;
     }
-    return (struct ps_parcel){0};
+    return (struct ps_key_range){0};
 }
 
-struct ps_parcel ps_sparse_batch_first(const struct ps_sparse_batch *c, size_t server,
-                                       bool is_gradient)
+struct ps_key_range ps_sparse_batch_first(const struct ps_sparse_batch *c, size_t server,
+                                          bool is_gradient)
 {
-    return ps_sparse_batch_after(c, (struct ps_parcel){server, .is_gradient = is_gradient});
+    return ps_sparse_batch_after(c, (struct ps_key_range){server, .is_gradient = is_gradient});
 }
 
-struct ps_span ps_sparse_batch_keys(const struct ps_sparse_batch *c, struct ps_parcel p)
+struct ps_span ps_sparse_batch_keys(const struct ps_sparse_batch *c, struct ps_key_range p)
 {
     return (struct ps_span){(const uint8_t *)(c->lots[p.table].keys + p.first),
-                            ps_parcel_count(p) * sizeof(uint64_t)};
+                            ps_key_range_count(p) * sizeof(uint64_t)};
 }
 
 /* How many rows from `first` on lie side by side for the host too. With one server, all do. */
-static size_t run_length(const struct ps_lot *lot, size_t first, size_t end)
+static size_t run_length(const struct ps_sparse_batch_table *lot, size_t first, size_t end)
 {
     if (lot->places[end - 1] - lot->places[first] == end - 1 - first)
         return end - first; /* a server's places rise */
@@ -149,13 +151,14 @@ static size_t run_length(const struct ps_lot *lot, size_t first, size_t end)
     return count;
 }
 
-struct ps_span ps_sparse_batch_pack(struct ps_sparse_batch *c, struct ps_parcel p,
+struct ps_span ps_sparse_batch_pack(struct ps_sparse_batch *c, struct ps_key_range p,
                                     enum ps_precision precision)
 {
-    const struct ps_lot *lot = &c->lots[p.table];
+    const struct ps_sparse_batch_table *lot = &c->lots[p.table];
     size_t width = c->layout->tables[p.table].width;
-    uint8_t *out = mempcpy(c->body, lot->keys + p.first, ps_parcel_count(p) * sizeof *lot->keys);
-    out = mempcpy(out, lot->frequencies + p.first, ps_parcel_count(p) * sizeof *lot->frequencies);
+    uint8_t *out = mempcpy(c->body, lot->keys + p.first, ps_key_range_count(p) * sizeof *lot->keys);
+    out =
+        mempcpy(out, lot->frequencies + p.first, ps_key_range_count(p) * sizeof *lot->frequencies);
     for (size_t count; p.first < p.end; p.first += count) {
         count = run_length(lot, p.first, p.end);
         struct ps_span rows = ps_floats_pack(lot->gradient + lot->places[p.first] * width,
@@ -165,20 +168,20 @@ struct ps_span ps_sparse_batch_pack(struct ps_sparse_batch *c, struct ps_parcel 
     return (struct ps_span){c->body, (size_t)(out - c->body)};
 }
 
-void *ps_sparse_batch_place(const struct ps_sparse_batch *c, struct ps_parcel p, size_t size)
+void *ps_sparse_batch_place(const struct ps_sparse_batch *c, struct ps_key_range p, size_t size)
 {
-    const struct ps_lot *lot = &c->lots[p.table];
-    size_t width = c->layout->tables[p.table].width, count = ps_parcel_count(p);
+    const struct ps_sparse_batch_table *lot = &c->lots[p.table];
+    size_t width = c->layout->tables[p.table].width, count = ps_key_range_count(p);
     bool is_whole = size == count * width * sizeof(float) &&
                     lot->places[p.end - 1] - lot->places[p.first] == count - 1;
     return is_whole ? lot->values + lot->places[p.first] * width : NULL;
 }
 
-bool ps_sparse_batch_unpack_for_evaluation(struct ps_sparse_batch *c, struct ps_parcel p,
+bool ps_sparse_batch_unpack_for_evaluation(struct ps_sparse_batch *c, struct ps_key_range p,
                                            struct ps_span body)
 {
-    const struct ps_lot *lot = &c->lots[p.table];
-    size_t count = ps_parcel_count(p);
+    const struct ps_sparse_batch_table *lot = &c->lots[p.table];
+    size_t count = ps_key_range_count(p);
     if (body.size < count)
         return false;
     body.size -= count;
@@ -187,13 +190,13 @@ bool ps_sparse_batch_unpack_for_evaluation(struct ps_sparse_batch *c, struct ps_
     return ps_sparse_batch_unpack(c, p, body, PS_FP32);
 }
 
-bool ps_sparse_batch_unpack(struct ps_sparse_batch *c, struct ps_parcel p, struct ps_span body,
+bool ps_sparse_batch_unpack(struct ps_sparse_batch *c, struct ps_key_range p, struct ps_span body,
                             enum ps_precision precision)
 {
-    const struct ps_lot *lot = &c->lots[p.table];
+    const struct ps_sparse_batch_table *lot = &c->lots[p.table];
     size_t width = c->layout->tables[p.table].width,
            row_size = width * ps_precision_size(precision);
-    if (body.size != ps_parcel_count(p) * row_size)
+    if (body.size != ps_key_range_count(p) * row_size)
         return false;
     for (size_t count; p.first < p.end; p.first += count, body.data += body.size) {
         count = run_length(lot, p.first, p.end);

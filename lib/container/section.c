@@ -228,7 +228,7 @@ int ps_sections_read_end(struct ps_sections *sections, struct ps_error *err)
     return (int)size;
 }
 
-const uint8_t *ps_zstd_decompress(struct ps_unpacker *decompressor, struct ps_span packed,
+const uint8_t *ps_zstd_decompress(struct ps_decompressor *decompressor, struct ps_span packed,
                                   size_t raw_size, struct ps_error *err)
 {
     if (raw_size / COMPRESSION_RATIO_MAX > packed.size) {
@@ -259,7 +259,7 @@ size_t ps_zstd_content_size(struct ps_span packed)
     return size <= PS_SECTION_SIZE_MAX ? size : 0;
 }
 
-void ps_unpacker_free(struct ps_unpacker *decompressor)
+void ps_decompressor_free(struct ps_decompressor *decompressor)
 {
     ZSTD_freeDCtx(decompressor->context);
     ps_buffer_free(&decompressor->raw);
@@ -296,7 +296,8 @@ void ps_bytes_shuffle(uint8_t *restrict out, const uint8_t *restrict in, size_t 
     shuffle(out, in, count, size, true);
 }
 
-void ps_planes_join(uint8_t *restrict out, const uint8_t *restrict in, size_t count, size_t size)
+void ps_bytes_unshuffle(uint8_t *restrict out, const uint8_t *restrict in, size_t count,
+                        size_t size)
 {
     shuffle(out, in, count, size, false);
 }

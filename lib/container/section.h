@@ -72,23 +72,24 @@ PS_MUST_CHECK int ps_sections_reject(const struct ps_sections *sections,
 PS_MUST_CHECK int ps_zstd_compress(struct ps_buffer *out, struct ps_span raw, struct ps_error *err);
 
 /* Starts zeroed, and belongs to one thread. */
-struct ps_unpacker {
+struct ps_decompressor {
     struct ZSTD_DCtx_s *context;
     struct ps_buffer raw;
 };
 
 /* Returns the contents, which must be raw_size bytes and are valid until the next call. */
-PS_MUST_CHECK const uint8_t *ps_zstd_decompress(struct ps_unpacker *decompressor,
+PS_MUST_CHECK const uint8_t *ps_zstd_decompress(struct ps_decompressor *decompressor,
                                                 struct ps_span packed, size_t raw_size,
                                                 struct ps_error *err);
 
 /* The size that a zstd frame declares for its contents, or 0 if none within the limit. */
 size_t ps_zstd_content_size(struct ps_span packed);
-void ps_unpacker_free(struct ps_unpacker *decompressor);
+void ps_decompressor_free(struct ps_decompressor *decompressor);
 
 /* Blosc's byte shuffle: turns count elements of `size` bytes into `size` runs of count bytes, and
  * back. The high bytes of numbers are much alike, so the shuffled bytes compress better. */
 void ps_bytes_shuffle(uint8_t *restrict out, const uint8_t *restrict in, size_t count, size_t size);
-void ps_planes_join(uint8_t *restrict out, const uint8_t *restrict in, size_t count, size_t size);
+void ps_bytes_unshuffle(uint8_t *restrict out, const uint8_t *restrict in, size_t count,
+                        size_t size);
 
 uint64_t ps_checksum(struct ps_span bytes, uint64_t seed);

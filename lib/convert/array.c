@@ -25,7 +25,7 @@ size_t ps_element_size(enum ps_element element)
     return sizes[element];
 }
 
-float ps_half_widen(uint64_t bits)
+float ps_float_from_fp16(uint64_t bits)
 {
     int exponent = (int)(bits >> 10 & 31), mantissa = (int)(bits & 1023);
     float size = ldexpf((float)(exponent ? mantissa + 1024 : mantissa), PS_MAX(exponent, 1) - 25);
@@ -51,7 +51,7 @@ int ps_floats_to_16_bits(uint8_t *out, enum ps_element element, const float *val
 {
     bool is_half = element == PS_ELEMENT_F16;
     for (size_t i = 0; i < count; i++) {
-        uint16_t bits = is_half ? to_fp16(values[i]) : ps_bf16_of(values[i]);
+        uint16_t bits = is_half ? to_fp16(values[i]) : ps_float_to_bf16(values[i]);
         if ((bits & 0x7fff) == (is_half ? 0x7c00 : 0x7f80) && isfinite(values[i]))
             return ps_fail(err, "%g is too large for %s", (double)values[i],
                            is_half ? "fp16" : "bf16");
@@ -73,10 +73,10 @@ int ps_array_read(const struct ps_array *array, size_t first, size_t count, floa
                             err) < 0)
             return -1;
         if (array->element == PS_ELEMENT_BF16)
-            ps_bf16_widen(out, bytes, part);
+            ps_floats_from_bf16(out, bytes, part);
         for (size_t i = 0; array->element != PS_ELEMENT_BF16 && i < part; i++)
             out[i] = array->element == PS_ELEMENT_F16
-                         ? ps_half_widen(ps_load_integer(bytes + 2 * i, 2))
+                         ? ps_float_from_fp16(ps_load_integer(bytes + 2 * i, 2))
                          : (float)ps_dtype_read(PS_F64, bytes, i);
     }
     return 0;
@@ -144,8 +144,8 @@ static void choose_tile(size_t tile_sizes[3], const size_t array_sizes[3])
     tile_sizes[0] = PS_MIN(array_sizes[0], TILE_FLOATS / (tile_sizes[1] * tile_sizes[2]));
 }
 
-int ps_array_turn(const struct ps_array *array, const size_t sizes[3], const struct ps_file *out,
-                  uint64_t offset, struct ps_error *err)
+int ps_array_transpose(const struct ps_array *array, const size_t sizes[3],
+                       const struct ps_file *out, uint64_t offset, struct ps_error *err)
 {
     size_t tile_sizes[3];
     choose_tile(tile_sizes, sizes);

@@ -53,11 +53,12 @@ PS_MUST_CHECK int ps_array_read(const struct ps_array *array, size_t first, size
 
 /* Views a floating-point array as [sizes[0], sizes[1], sizes[2]], and writes it at `offset` of
  * `out` as fp32, with the three axes reversed. Memory is bounded, and time is linear. */
-PS_MUST_CHECK int ps_array_turn(const struct ps_array *array, const size_t sizes[3],
-                                const struct ps_file *out, uint64_t offset, struct ps_error *err);
+PS_MUST_CHECK int ps_array_transpose(const struct ps_array *array, const size_t sizes[3],
+                                     const struct ps_file *out, uint64_t offset,
+                                     struct ps_error *err);
 
 /* Converts the bits of an IEEE half-precision number. */
-float ps_half_widen(uint64_t bits);
+float ps_float_from_fp16(uint64_t bits);
 
 /* Converts to F16 or BF16, rounding to nearest even. Fails if a finite value would overflow. */
 PS_MUST_CHECK int ps_floats_to_16_bits(uint8_t *out, enum ps_element element, const float *values,

@@ -13,7 +13,8 @@ struct ps_byte_sink {
  * the arrays' names, element types and shapes. */
 struct ps_array_source {
     void *context;
-    int (*pour)(void *context, size_t number, struct ps_byte_sink sink, struct ps_error *err);
+    int (*write_array)(void *context, size_t number, struct ps_byte_sink sink,
+                       struct ps_error *err);
 };
 
 /* Writes the arrays in order, without seeking, so `out` may be a pipe. */

@@ -37,7 +37,7 @@ bool ps_protobuf_next(struct ps_cursor *message, struct ps_protobuf_item *item)
     uint64_t tag = ps_get_varint(message), size;
     item->number = tag >> 3;
     item->type = tag & 7;
-    if (item->type == PS_WIRE_SIZED) {
+    if (item->type == PS_PROTOBUF_LEN) {
         size = ps_get_varint(message);
     } else {
         pb_istream_t stream = pb_istream_from_buffer(message->rest.data, message->rest.size);

@@ -9,10 +9,10 @@
 
 /* The wire types. */
 enum ps_protobuf_type {
-    PS_WIRE_VARINT = 0,
-    PS_WIRE_FIXED64 = 1,
-    PS_WIRE_SIZED = 2,
-    PS_WIRE_FIXED32 = 5
+    PS_PROTOBUF_VARINT = 0,
+    PS_PROTOBUF_FIXED64 = 1,
+    PS_PROTOBUF_LEN = 2,
+    PS_PROTOBUF_FIXED32 = 5
 };
 
 struct ps_protobuf_item {

@@ -8,7 +8,7 @@
 
 static bool append(pb_ostream_t *stream, const pb_byte_t *bytes, size_t size)
 {
-    ps_put_short(stream->state, bytes, size);
+    ps_put_bytes_fast(stream->state, bytes, size);
     return true;
 }
 

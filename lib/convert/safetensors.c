@@ -193,6 +193,7 @@ int ps_safetensors_write(const struct ps_file *out, const struct ps_arrays *arra
     json_decref(header);
     struct ps_file file = *out;
     for (size_t i = 0; result == 0 && i < arrays->count; i++)
-        result = source.pour(source.context, i, (struct ps_byte_sink){&file, write_bytes}, err);
+        result =
+            source.write_array(source.context, i, (struct ps_byte_sink){&file, write_bytes}, err);
     return result;
 }

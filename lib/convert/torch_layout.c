@@ -6,7 +6,7 @@
 const char *const ps_torch_prefixes[] = {"", "module.", "_orig_mod.", "module._orig_mod.",
                                          "_orig_mod.module."};
 
-const char *ps_torch_table_name(struct ps_arena *arena, const struct ps_table *table,
+const char *ps_torch_table_name(struct ps_arena *arena, const struct ps_table_spec *table,
                                 const char *suffix, struct ps_error *err)
 {
     size_t cut = ps_text_ends_with(table->name, PS_TORCH_ROWS) ? strlen(PS_TORCH_ROWS) : 0;
@@ -55,7 +55,7 @@ static const char *rename_one(struct ps_arena *arena, const char *name,
 {
     for (size_t i = 0; i < renames->count; i++) {
         const char *prefix = renames->items[i].key, *replacement = renames->items[i].value;
-        if (!ps_name_is_under(name, ps_text_span(prefix)))
+        if (!ps_name_is_in_scope(name, ps_text_span(prefix)))
             continue;
         is_used[i] = true;
         const char *rest = name + strlen(prefix);

@@ -10,8 +10,9 @@
 #define PS_TORCH_ROWS ".weight"
 
 /* The table's name, without any final PS_TORCH_ROWS, followed by `suffix`. */
-PS_MUST_CHECK const char *ps_torch_table_name(struct ps_arena *arena, const struct ps_table *table,
-                                              const char *suffix, struct ps_error *err);
+PS_MUST_CHECK const char *ps_torch_table_name(struct ps_arena *arena,
+                                              const struct ps_table_spec *table, const char *suffix,
+                                              struct ps_error *err);
 
 /* What DistributedDataParallel and torch.compile put before every name, from "" to the longest. */
 enum { PS_TORCH_PREFIX_COUNT = 5 };

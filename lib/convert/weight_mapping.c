@@ -73,7 +73,7 @@ static const struct ps_array *check_shape(struct mapper *m, const struct ps_arra
     return NULL;
 }
 
-static struct ps_table_arrays map_table(struct mapper *m, const struct ps_table *table)
+static struct ps_table_arrays map_table(struct mapper *m, const struct ps_table_spec *table)
 {
     const char *keys_name = ps_torch_table_name(m->arena, table, PS_TORCH_KEYS, m->err);
     const char *rows_name = ps_torch_table_name(m->arena, table, PS_TORCH_ROWS, m->err);
@@ -117,7 +117,7 @@ static int report(const struct mapper *m, const char *file_name,
     size_t count = m->problems.count;
     bool is_tolerated = count == 0 || (config->is_partial && m->has_match);
     for (size_t i = 0; (is_tolerated || count > NAMED_MAX) && i < count; i++)
-        ps_log_say(config->log, PS_LOG_WARNING, "%s", m->problems.items[i]);
+        ps_log_printf(config->log, PS_LOG_WARNING, "%s", m->problems.items[i]);
     if (is_tolerated)
         return 0;
     ps_error_set(err, PS_ERROR_FAILED, "%s does not fit the model: ", file_name);

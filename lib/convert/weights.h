@@ -13,8 +13,8 @@ enum ps_weight_format { PS_WEIGHTS_SAFETENSORS, PS_WEIGHTS_NPZ, PS_WEIGHTS_ONNX 
 #define PS_WEIGHT_TYPES "fp32|fp16|bf16"
 
 /* Detects the format of a seekable file from its first bytes. */
-PS_MUST_CHECK int ps_weights_recognise(enum ps_weight_format *format, const struct ps_file *file,
-                                       struct ps_error *err);
+PS_MUST_CHECK int ps_weights_detect_format(enum ps_weight_format *format,
+                                           const struct ps_file *file, struct ps_error *err);
 
 /* The functions below do not handle ONNX; see convert/onnx/export.h and convert/onnx/import.h. */
 

@@ -14,7 +14,7 @@ enum { BLOCK_SIZE = 1 << 18 };
 struct exporter {
     const struct ps_weights_export *config;
     struct ps_arena arena;
-    struct ps_scan scan;
+    struct ps_weights_reader scan;
     struct ps_file floats, keys, transposed;
     struct ps_buffer float_page, key_page;
     struct ps_arrays arrays; /* their files hold F32 or I64, whatever type is exported */
@@ -23,19 +23,19 @@ struct exporter {
 static int spool_table(struct exporter *e, size_t table, size_t width, size_t *row_count,
                        struct ps_error *err)
 {
-    if (ps_scan_table(&e->scan, table, err) < 0)
+    if (ps_weights_reader_seek_table(&e->scan, table, err) < 0)
         return -1;
     for (*row_count = 0; e->scan.row; ++*row_count) {
         ps_put_u64(&e->key_page, e->scan.key);
         ps_put_bytes(&e->float_page, e->scan.row, width * sizeof(float));
-        if (ps_file_drain(&e->keys, &e->key_page, BLOCK_SIZE, err) < 0 ||
-            ps_file_drain(&e->floats, &e->float_page, BLOCK_SIZE, err) < 0 ||
-            ps_scan_next_row(&e->scan, err) < 0)
+        if (ps_file_flush_buffer(&e->keys, &e->key_page, BLOCK_SIZE, err) < 0 ||
+            ps_file_flush_buffer(&e->floats, &e->float_page, BLOCK_SIZE, err) < 0 ||
+            ps_weights_reader_next_row(&e->scan, err) < 0)
             return -1;
     }
-    if (ps_file_drain(&e->keys, &e->key_page, 0, err) < 0)
+    if (ps_file_flush_buffer(&e->keys, &e->key_page, 0, err) < 0)
         return -1;
-    return ps_file_drain(&e->floats, &e->float_page, 0, err);
+    return ps_file_flush_buffer(&e->floats, &e->float_page, 0, err);
 }
 
 static int add(struct exporter *e, struct ps_array array, struct ps_error *err)
@@ -50,7 +50,7 @@ static const struct ps_torch_shape *find_torch_shapes(struct exporter *e, struct
     struct ps_model model;
     if (!*m->model_text)
         return ps_torch_shapes(&e->arena, &m->layout, NULL, err);
-    if (ps_model_build(&model, &e->arena, &source, &m->schema, PS_FOR_SCORING, err) == 0 &&
+    if (ps_model_build(&model, &e->arena, &source, &m->schema, PS_MODEL_EVAL, err) == 0 &&
         ps_layout_check_same(&m->layout, &model.layout, err) == 0 &&
         ps_input_order_list(&e->arrays.inputs, &e->arena, &model, err) == 0)
         return ps_torch_shapes(&e->arena, &m->layout, &model, err);
@@ -75,7 +75,7 @@ static int add_floats(struct exporter *e, const struct ps_torch_shape *shapes,
     }
     uint64_t offset = layout->count * sizeof(float);
     for (size_t t = 0; element == e->config->type && t < layout->table_count; t++) {
-        const struct ps_table *table = &layout->tables[t];
+        const struct ps_table_spec *table = &layout->tables[t];
         struct ps_array rows = {.name = ps_torch_table_name(&e->arena, table, PS_TORCH_ROWS, err),
                                 .element = element,
                                 .shape = {2, {row_counts[t], table->width}},
@@ -93,13 +93,14 @@ static int stage_arrays(struct exporter *e, struct ps_error *err)
 {
     const struct ps_layout *layout = &ps_checkpoint_manifest(e->scan.checkpoint)->layout;
     const struct ps_torch_shape *shapes = find_torch_shapes(e, err);
-    if (!shapes || ps_file_open_scratch(&e->floats, err) < 0 ||
-        ps_file_open_scratch(&e->keys, err) < 0 || ps_file_open_scratch(&e->transposed, err) < 0 ||
-        ps_scan_spool(&e->scan, &e->floats, err) < 0)
+    if (!shapes || ps_file_open_temporary(&e->floats, err) < 0 ||
+        ps_file_open_temporary(&e->keys, err) < 0 ||
+        ps_file_open_temporary(&e->transposed, err) < 0 ||
+        ps_weights_reader_copy(&e->scan, &e->floats, err) < 0)
         return -1;
     size_t row_counts[PS_TABLES_MAX] = {0};
     for (size_t t = 0; t < layout->table_count; t++) {
-        const struct ps_table *table = &layout->tables[t];
+        const struct ps_table_spec *table = &layout->tables[t];
         struct ps_array keys = {.name = ps_torch_table_name(&e->arena, table, PS_TORCH_KEYS, err),
                                 .element = PS_ELEMENT_I64,
                                 .file = &e->keys,
@@ -124,7 +125,7 @@ static int write_array(void *context, size_t number, struct ps_byte_sink sink, s
     if (element != PS_ELEMENT_I64)
         from.element = PS_ELEMENT_F32;
     if (from.stored_sizes) {
-        if (ps_array_turn(&from, from.stored_sizes, &e->transposed, 0, err) < 0)
+        if (ps_array_transpose(&from, from.stored_sizes, &e->transposed, 0, err) < 0)
             return -1;
         from.file = &e->transposed;
         from.offset = 0;
@@ -141,7 +142,7 @@ static int write_array(void *context, size_t number, struct ps_byte_sink sink, s
         if (element != from.element) {
             if (ps_floats_to_16_bits(block + BLOCK_SIZE, element, (const void *)block,
                                      size / sizeof(float), err) < 0)
-                return ps_fail_within(err, "%s", from.name);
+                return ps_fail_prefix(err, "%s", from.name);
             bytes = block + BLOCK_SIZE;
             size /= 2;
         }
@@ -159,8 +160,8 @@ static ps_array_writer *find_writer(const struct ps_weights_export *config, stru
         ps_error_set(err, PS_ERROR_USAGE, "NumPy has no bf16; choose fp16, or safetensors");
         return NULL;
     }
-    const struct ps_npz *npz = ps_home_module("import", "ps_npz", err);
-    return npz ? npz->pack : NULL;
+    const struct ps_npz *npz = ps_install_load_module("import", "ps_npz", err);
+    return npz ? npz->write : NULL;
 }
 
 int ps_weights_export(const struct ps_file *out, struct ps_checkpoint *checkpoint,
@@ -177,7 +178,7 @@ int ps_weights_export(const struct ps_file *out, struct ps_checkpoint *checkpoin
     ps_file_close(&e.transposed);
     ps_buffer_free(&e.float_page);
     ps_buffer_free(&e.key_page);
-    ps_scan_free(&e.scan);
+    ps_weights_reader_free(&e.scan);
     ps_arena_free(&e.arena);
     return result;
 }

@@ -20,13 +20,13 @@ struct importer {
     struct ps_arrays arrays;
     struct ps_weight_mapping mapping;
     struct ps_file unpacked, dense; /* an npz file's arrays; the dense parameters in our layout */
-    float *values;                  /* [PS_PIECE_FLOATS_MAX] */
+    float *values;                  /* [PS_DENSE_CHUNK_MAX] */
     struct ps_table_arrays table;   /* the one being written */
     struct ps_sorted_keys sorted_keys;
 };
 
-int ps_weights_recognise(enum ps_weight_format *format, const struct ps_file *file,
-                         struct ps_error *err)
+int ps_weights_detect_format(enum ps_weight_format *format, const struct ps_file *file,
+                             struct ps_error *err)
 {
     enum { ONNX_VERSION_TAG = 0x08, PICKLE_MARK = 0x80 };
     uint8_t start[9] = {0};
@@ -53,8 +53,8 @@ static int list_arrays(struct importer *im, struct ps_error *err)
 {
     if (im->config->format == PS_WEIGHTS_SAFETENSORS)
         return ps_safetensors_list(&im->arrays, &im->arena, im->file, err);
-    const struct ps_npz *npz = ps_home_module("import", "ps_npz", err);
-    if (!npz || ps_file_open_scratch(&im->unpacked, err) < 0)
+    const struct ps_npz *npz = ps_install_load_module("import", "ps_npz", err);
+    if (!npz || ps_file_open_temporary(&im->unpacked, err) < 0)
         return -1;
     return npz->list(&im->arrays, &im->arena, im->file, &im->unpacked, err);
 }
@@ -67,8 +67,8 @@ static int check_array(struct importer *im, const struct ps_array *array, uint64
     struct ps_array words = *array;
     words.element = is_keys ? PS_ELEMENT_F32 : array->element;
     size_t total = ps_shape_count(&array->shape) * (is_keys ? 2 : 1);
-    for (size_t first = 0; first < total; first += PS_PIECE_FLOATS_MAX) {
-        size_t count = PS_MIN(total - first, PS_PIECE_FLOATS_MAX);
+    for (size_t first = 0; first < total; first += PS_DENSE_CHUNK_MAX) {
+        size_t count = PS_MIN(total - first, PS_DENSE_CHUNK_MAX);
         if (ps_array_read(&words, first, count, im->values, err) < 0)
             return -1;
         if (!is_keys && !ps_floats_are_finite(im->values, count))
@@ -88,7 +88,7 @@ static int check_input_order(struct importer *im, struct ps_error *err)
     for (size_t t = 0; t < layout->tensor_count; t++)
         takes_matrix |= im->mapping.tensors[t] && layout->tensors[t].shape.rank > 1;
     if (takes_matrix && ps_input_order_check(&im->arrays.inputs, &im->arena, &im->model, err) < 0)
-        return ps_fail_within(err, "%s", im->file->name);
+        return ps_fail_prefix(err, "%s", im->file->name);
     return 0;
 }
 
@@ -96,21 +96,21 @@ static int prepare(struct importer *im, uint64_t *checksum, struct ps_error *err
 {
     const struct ps_layout *layout = &im->model.layout;
     const struct ps_torch_shape *shapes = ps_torch_shapes(&im->arena, layout, &im->model, err);
-    im->values = ps_arena_allocate(&im->arena, PS_PIECE_FLOATS_MAX, sizeof(float), err);
+    im->values = ps_arena_allocate(&im->arena, PS_DENSE_CHUNK_MAX, sizeof(float), err);
     if (!shapes || !im->values || list_arrays(im, err) < 0 ||
         ps_arrays_rename(&im->arrays, &im->arena, &im->config->renames, err) < 0 ||
         ps_weight_mapping_find(&im->mapping, &im->arena, &im->arrays, im->file->name, layout,
                                shapes, im->config, err) < 0 ||
         check_input_order(im, err) < 0 ||
 
-        ps_file_open_scratch(&im->dense, err) < 0)
+        ps_file_open_temporary(&im->dense, err) < 0)
         return -1;
     for (size_t t = 0; t < layout->tensor_count; t++) {
         const struct ps_array *array = im->mapping.tensors[t];
         const size_t *ours = shapes[t].sizes, theirs[] = {ours[2], ours[1], ours[0]};
         if (array && (check_array(im, array, checksum, err) < 0 ||
-                      ps_array_turn(array, theirs, &im->dense,
-                                    layout->tensors[t].offset * sizeof(float), err) < 0))
+                      ps_array_transpose(array, theirs, &im->dense,
+                                         layout->tensors[t].offset * sizeof(float), err) < 0))
             return -1;
     }
     for (size_t t = 0; t < layout->table_count; t++) {
@@ -122,13 +122,14 @@ static int prepare(struct importer *im, uint64_t *checksum, struct ps_error *err
     return 0;
 }
 
-static const float *read_dense(void *context, const struct ps_piece *piece, struct ps_error *err)
+static const float *read_dense(void *context, const struct ps_dense_chunk *piece,
+                               struct ps_error *err)
 {
     struct importer *im = context;
     const struct ps_layout *layout = &im->model.layout;
     for (struct ps_slice part = {.end = piece->slice.first}; part.end < piece->slice.end;) {
         const struct ps_tensor *tensor = ps_layout_at(layout, part.end);
-        part = ps_tensor_within(tensor, piece->slice);
+        part = ps_tensor_intersect(tensor, piece->slice);
         float *out = im->values + (part.first - piece->slice.first);
         if (!im->mapping.tensors[tensor - layout->tensors])
             ps_layout_initialise(layout, 0, part, out);
@@ -150,7 +151,7 @@ static int begin_table(void *context, size_t table, struct ps_table_state *state
     return 0;
 }
 
-static int next_row(void *context, struct ps_entry *entry, struct ps_error *err)
+static int next_row(void *context, struct ps_table_entry *entry, struct ps_error *err)
 {
     struct importer *im = context;
     struct ps_indexed_key sorted;
@@ -158,7 +159,7 @@ static int next_row(void *context, struct ps_entry *entry, struct ps_error *err)
     if (got <= 0)
         return got;
     size_t width = im->table.rows->shape.sizes[1];
-    *entry = (struct ps_entry){sorted.key, .row = (const uint8_t *)im->values};
+    *entry = (struct ps_table_entry){sorted.key, .row = (const uint8_t *)im->values};
     return ps_array_read(im->table.rows, sorted.index * width, width, im->values, err) < 0 ? -1 : 1;
 }
 
@@ -172,7 +173,7 @@ static int open_rows(void *context, uint32_t stamp_min, struct ps_entry_stream *
 static int import(struct importer *im, const struct ps_file *out, struct ps_error *err)
 {
     const struct ps_model_source *source = &im->config->model;
-    if (ps_model_build(&im->model, &im->arena, source, im->config->schema, PS_FOR_SCORING, err) < 0)
+    if (ps_model_build(&im->model, &im->arena, source, im->config->schema, PS_MODEL_EVAL, err) < 0)
         return -1;
     struct ps_manifest manifest = {
         .identity = ps_checksum(ps_text_span(source->text), 0),

@@ -10,7 +10,7 @@
 /* When server 0 cannot reach a server that is still there, it tries again after a pause. */
 enum { RETRY_MS = 500, FAILED_SAVES_MAX = 10 };
 
-struct ps_coordinator *ps_coordinator_new(struct ps_coordinator_host callbacks,
+struct ps_coordinator *ps_coordinator_new(struct ps_coordinator_callbacks callbacks,
                                           const struct ps_job *job, uint64_t first_generation,
                                           double wait_ms, struct ps_error *err)
 {
@@ -25,7 +25,7 @@ struct ps_coordinator *ps_coordinator_new(struct ps_coordinator_host callbacks,
                                  .sidecar.absent_since_ms = NAN,
                                  .shutdown.waiting_since_ms = NAN,
                                  .stats.first_lease_at_ms = NAN};
-    c->steps.attempts = ps_allocate(job->pace.step_batches, sizeof *c->steps.attempts, err);
+    c->steps.attempts = ps_allocate(job->step_plan.step_batches, sizeof *c->steps.attempts, err);
     if (c->steps.attempts && ps_membership_open(&c->membership, job, first_generation, err) == 0 &&
         ps_leases_open(&c->leases, job, err) == 0)
         return c;
@@ -45,11 +45,11 @@ void ps_coordinator_free(struct ps_coordinator *c)
     free(c);
 }
 
-void ps_coordinator_report(struct ps_coordinator *c, struct ps_event event)
+void ps_coordinator_report(struct ps_coordinator *c, struct ps_job_event event)
 {
     if (event.kind == PS_EVENT_FAULT)
         ps_error_set(&c->last_fault, PS_ERROR_FAILED, "%s: %s", event.who, event.text);
-    if (event.kind != PS_EVENT_SCORE && event.kind != PS_EVENT_CHECKPOINT)
+    if (event.kind != PS_EVENT_EVALUATION && event.kind != PS_EVENT_CHECKPOINT)
         event.version = c->position.version;
     c->callbacks.report(c->callbacks.context, &event);
 }
@@ -61,7 +61,7 @@ void ps_coordinator_warn(struct ps_coordinator *c, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    ps_coordinator_report(c, (struct ps_event){PS_EVENT_WARNING, .text = text});
+    ps_coordinator_report(c, (struct ps_job_event){PS_EVENT_WARNING, .text = text});
 }
 
 void ps_coordinator_regather(struct ps_coordinator *c)
@@ -84,14 +84,14 @@ bool ps_coordinator_checkpointer_done(struct ps_coordinator *c, const struct ps_
         ps_shutdown_fail(c, failure);
     } else if (is_current) {
         ps_coordinator_report(
-            c, (struct ps_event){PS_EVENT_FAULT, .who = "server 0", .text = failure->text});
+            c, (struct ps_job_event){PS_EVENT_FAULT, .who = "server 0", .text = failure->text});
         c->assign_at_ms = c->now_ms + RETRY_MS;
         ps_coordinator_regather(c);
     }
     return false;
 }
 
-void ps_coordinator_restored(struct ps_coordinator *c, const struct ps_position *position,
+void ps_coordinator_restored(struct ps_coordinator *c, const struct ps_training_state *position,
                              const struct ps_error *failure)
 {
     if (ps_coordinator_checkpointer_done(c, failure)) {
@@ -103,7 +103,7 @@ void ps_coordinator_restored(struct ps_coordinator *c, const struct ps_position 
         ps_snapshots_start(c);
         ps_membership_tell_servers(
             c, (struct ps_message){PS_MSG_START, .start.version = position->version});
-        ps_coordinator_report(c, (struct ps_event){PS_EVENT_RUNNING});
+        ps_coordinator_report(c, (struct ps_job_event){PS_EVENT_RUNNING});
         ps_membership_welcome_all(c);
     }
     ps_coordinator_advance(c);
@@ -166,8 +166,8 @@ static bool take_server_message(struct ps_coordinator *c, struct ps_cluster_memb
     if (!server->is_admitted)
         return true; /* the message is of a generation that has ended */
     if (m->type == PS_MSG_TABLE_FULL) {
-        struct ps_ending outcome = {PS_ROLE_FAILED};
-        ps_text_scrub(outcome.error.text, sizeof outcome.error.text, m->table_full.reason);
+        struct ps_outcome outcome = {PS_ROLE_FAILED};
+        ps_text_sanitize(outcome.error.text, sizeof outcome.error.text, m->table_full.reason);
         ps_shutdown_begin(c, outcome);
         return true;
     }
@@ -218,7 +218,7 @@ static void take_peer_input(struct ps_coordinator *c, const struct ps_input *inp
     } else if (m->type == PS_MSG_LEAVE || !take_message(c, member, m)) {
         char reason[1024] = "it sent an unexpected message";
         if (m->type == PS_MSG_LEAVE)
-            ps_text_scrub(reason, sizeof reason, m->leave.reason);
+            ps_text_sanitize(reason, sizeof reason, m->leave.reason);
         ps_port_close(&c->callbacks.port, member->peer);
         ps_membership_lose(c, member, PS_DEPARTURE_CUT_OFF, reason);
     }

@@ -16,8 +16,9 @@ enum {
 
 int ps_leases_open(struct ps_leases *l, const struct ps_job *job, struct ps_error *err)
 {
-    size_t lease_count = PS_MAX(job->pace.slot_count, job->options.workers);
-    size_t capacity = PS_MIN(256 + 16 * lease_count * job->pace.task_batches, PS_BATCHES_AHEAD_MAX);
+    size_t lease_count = PS_MAX(job->step_plan.lane_count, job->options.workers);
+    size_t capacity =
+        PS_MIN(256 + 16 * lease_count * job->step_plan.task_batches, PS_BATCHES_AHEAD_MAX);
     TAILQ_INIT(&l->idle);
     if (ps_task_queue_open(&l->training, capacity, err) < 0)
         return -1;
@@ -59,7 +60,7 @@ static uint64_t grant(struct ps_coordinator *c, struct ps_cluster_member *member
 /* The batch that follows in the same slot of the sampler, if it is open. */
 static struct ps_task_queue_entry *open_follower(const struct ps_coordinator *c, uint64_t batch)
 {
-    uint64_t follower = ps_step_plan_follower(&c->job->pace, batch);
+    uint64_t follower = ps_step_plan_next_in_lane(&c->job->step_plan, batch);
     struct ps_task_queue_entry *entry = ps_task_queue_find(&c->leases.training, follower);
     return entry && entry->holder_count == 0 ? entry : NULL;
 }
@@ -71,7 +72,7 @@ static void lease_training(struct ps_coordinator *c, struct ps_cluster_member *w
     uint64_t attempt = grant(c, worker, PS_WORK_TRAIN, &c->leases.training, batch);
     work->has_trained = true;
     work->last_batch = batch;
-    for (; work->queued_count + 1 < c->job->pace.task_batches; work->queued_count++) {
+    for (; work->queued_count + 1 < c->job->step_plan.task_batches; work->queued_count++) {
         struct ps_task_queue_entry *next = open_follower(c, work->last_batch);
         if (!next)
             break;
@@ -83,7 +84,8 @@ static void lease_training(struct ps_coordinator *c, struct ps_cluster_member *w
                                  .version = c->position.version,
                                  .batch = batch,
                                  .batch_count = 1 + work->queued_count,
-                                 .rate_scale = ps_early_stopping_rate_scale(&c->position.steering)};
+                                 .rate_scale =
+                                     ps_early_stopping_rate_scale(&c->position.early_stopping)};
     ps_port_send(&c->callbacks.port, worker->peer,
                  (struct ps_message){PS_MSG_TRAIN, .train = train});
 }
@@ -99,14 +101,14 @@ static void lease_validation(struct ps_coordinator *c, struct ps_cluster_member 
  * that would run far ahead of the oldest open batch. */
 static void lease_for_locality(struct ps_coordinator *c)
 {
-    const struct ps_step_plan *plan = &c->job->pace;
+    const struct ps_step_plan *plan = &c->job->step_plan;
     const struct ps_task_queue_list *open = &c->leases.training.open;
     struct ps_cluster_member *next = TAILQ_FIRST(&c->leases.idle);
-    for (size_t left = plan->slot_count; left > 0 && next && !TAILQ_EMPTY(open); left--) {
+    for (size_t left = plan->lane_count; left > 0 && next && !TAILQ_EMPTY(open); left--) {
         struct ps_cluster_member *worker = next;
         next = TAILQ_NEXT(worker, work.idle_link);
         const struct ps_task_queue_entry *entry = open_follower(c, worker->work.last_batch);
-        uint64_t batch_max = TAILQ_FIRST(open)->task + 4 * plan->slot_count * plan->task_batches;
+        uint64_t batch_max = TAILQ_FIRST(open)->task + 4 * plan->lane_count * plan->task_batches;
         if (worker->work.has_trained && entry && entry->task <= batch_max)
             lease_training(c, worker, entry->task);
     }
@@ -136,9 +138,10 @@ void ps_leases_dispatch(struct ps_coordinator *c)
     }
     /* With no new leases the servers come to rest, and a starving worker's gradient is fresh. */
     if (c->position.version < c->steps.limit && l->starving_count == 0) {
-        ps_task_queue_extend(&l->training, ps_step_plan_first_batch(&c->job->pace, c->steps.limit));
+        ps_task_queue_extend(&l->training,
+                             ps_step_plan_first_batch(&c->job->step_plan, c->steps.limit));
         lease_for_locality(c);
-        lease_from(c, &l->training, c->job->pace.task_batches, lease_training);
+        lease_from(c, &l->training, c->job->step_plan.task_batches, lease_training);
     }
     struct ps_cluster_member *sidecar = c->membership.sidecar;
     if (c->sidecar.count > 0 && sidecar && sidecar->is_ready &&
@@ -146,7 +149,7 @@ void ps_leases_dispatch(struct ps_coordinator *c)
         uint64_t version = c->sidecar.versions[0];
         struct ps_msg_evaluate task = {.attempt = grant(c, sidecar, PS_WORK_SIDECAR, NULL, version),
                                        .version = version,
-                                       .record_count = c->job->scored_count};
+                                       .record_count = c->job->eval_record_count};
         ps_port_send(&c->callbacks.port, sidecar->peer,
                      (struct ps_message){PS_MSG_EVALUATE, .evaluate = task});
     }
@@ -184,7 +187,7 @@ static struct ps_task_queue_entry *release(struct ps_coordinator *c, struct ps_m
 {
     struct ps_task_queue_entry *current = ps_task_lease_release(&work->lease);
     for (uint64_t batch = work->lease.task; work->queued_count > 0; work->queued_count--) {
-        batch = ps_step_plan_follower(&c->job->pace, batch);
+        batch = ps_step_plan_next_in_lane(&c->job->step_plan, batch);
         struct ps_task_queue_entry *entry = ps_task_queue_find(&c->leases.training, batch);
         if (entry)
             ps_task_queue_release(&c->leases.training, entry);
@@ -211,10 +214,10 @@ static void take_gradient(struct ps_coordinator *c, struct ps_cluster_member *wo
     if (c->job->options.mode == PS_ASYNC)
         total->count++;
     total->sum += staleness;
-    total->most = PS_MAX(total->most, staleness);
+    total->max = PS_MAX(total->max, staleness);
     ps_throughput_add(&worker->stats.throughput, c, metrics->record_count, staleness);
     ps_steps_note_fingerprint(c, worker->detail.text);
-    struct ps_event done = {.metrics = metrics, .who = worker->name, .staleness = &staleness};
+    struct ps_job_event done = {.metrics = metrics, .who = worker->name, .staleness = &staleness};
     ps_steps_take(c, worker->work.lease.task, worker->work.lease.attempt, done);
 }
 
@@ -223,7 +226,7 @@ static void take_report(struct ps_coordinator *c, struct ps_cluster_member *memb
 {
     struct ps_member_work *work = &member->work;
     char reason[1024];
-    ps_text_scrub(reason, sizeof reason, report->reason);
+    ps_text_sanitize(reason, sizeof reason, report->reason);
     end_starving(&c->leases, work);
     c->leases.staleness.refused_count += report->refusal_count;
     if (work->kind == PS_WORK_SIDECAR) {
@@ -238,7 +241,7 @@ static void take_report(struct ps_coordinator *c, struct ps_cluster_member *memb
         work->lease.leased_at_ms = c->now_ms;
         if (work->queued_count > 0) {
             work->queued_count--;
-            work->lease.task = ps_step_plan_follower(&c->job->pace, work->lease.task);
+            work->lease.task = ps_step_plan_next_in_lane(&c->job->step_plan, work->lease.task);
             return;
         }
     } else if (report->outcome == PS_TASK_FAILED) {
@@ -265,10 +268,10 @@ static bool read_metrics(const struct ps_coordinator *c, const struct ps_member_
         return false;
     uint64_t task = work->lease.task;
     if (work->kind == PS_WORK_TRAIN)
-        return metrics->record_count == ps_step_plan_batch_records(&c->job->pace, task);
+        return metrics->record_count == ps_step_plan_batch_records(&c->job->step_plan, task);
     if (work->kind == PS_WORK_SIDECAR) {
         metrics->omitted_count = ps_validation_omitted_count(c->job);
-        return metrics->record_count == c->job->scored_count;
+        return metrics->record_count == c->job->eval_record_count;
     }
     /* A backup worker may report after its validation is over. */
     if (!c->validation.is_running || task < c->validation.first_task)

@@ -53,7 +53,7 @@ static int describe_member(struct ps_coordinator *c, struct ps_cluster_member *m
     const struct ps_msg_join *join = &input->message.join;
     if (input->message.type != PS_MSG_JOIN)
         return ps_fail(err, "expected a JOIN, not a %s", ps_message_name(input->message.type));
-    if (join->role == PS_ROLE_EVALUATOR && c->job->scored_count == 0)
+    if (join->role == PS_ROLE_EVALUATOR && c->job->eval_record_count == 0)
         return ps_fail(err, "the job has no --valid data to evaluate");
     *member = (struct ps_cluster_member){
         .peer = input->peer,
@@ -65,10 +65,10 @@ static int describe_member(struct ps_coordinator *c, struct ps_cluster_member *m
         .work = {.lease.heard_at_ms = c->now_ms, .backoff_until_ms = NAN},
         .stats = {.throughput.at_ms = NAN, .pinged_at_ms = c->now_ms}};
     char name[80];
-    ps_text_scrub(name, sizeof name, join->name);
+    ps_text_sanitize(name, sizeof name, join->name);
     snprintf(member->name, sizeof member->name, "%s %s", nouns[member->role], name);
-    if (member->role != PS_ROLE_FIRST_SERVER)
-        ps_text_scrub(member->detail.text, sizeof c->position.fingerprint, input->message.body);
+    if (member->role != PS_ROLE_CHIEF)
+        ps_text_sanitize(member->detail.text, sizeof c->position.fingerprint, input->message.body);
     if (member->role == PS_ROLE_SERVER && locate_server(member, input->address, err) < 0)
         return -1;
     return ps_grow(&m->members, &m->capacity, (size_t)input->peer + 1, sizeof(void *), err);
@@ -134,7 +134,7 @@ void ps_membership_join(struct ps_coordinator *c, const struct ps_input *input)
         ps_port_send(&c->callbacks.port, input->peer, ps_refusal(err.text));
         ps_port_close(&c->callbacks.port, input->peer);
         ps_coordinator_report(
-            c, (struct ps_event){PS_EVENT_FAULT, .who = input->address, .text = err.text});
+            c, (struct ps_job_event){PS_EVENT_FAULT, .who = input->address, .text = err.text});
         free(member);
         return;
     }
@@ -145,7 +145,7 @@ void ps_membership_join(struct ps_coordinator *c, const struct ps_input *input)
     c->membership.members[member->peer] = member;
     c->membership.role_counts[member->role]++;
     ps_coordinator_report(
-        c, (struct ps_event){PS_EVENT_JOIN, .who = member->name, .text = member->detail.text});
+        c, (struct ps_job_event){PS_EVENT_JOIN, .who = member->name, .text = member->detail.text});
     if (c->phase == PS_COORDINATOR_TRAINING)
         welcome(c, member);
 }
@@ -158,7 +158,7 @@ void ps_membership_ready(struct ps_coordinator *c, struct ps_cluster_member *mem
         return;
     ps_leases_add_idle(c, member);
     m->ready_worker_count++;
-    uint64_t batch_count = c->job->pace.step_batches;
+    uint64_t batch_count = c->job->step_plan.step_batches;
     if (m->ready_worker_count > batch_count && c->job->options.mode == PS_SYNC &&
         !m->has_warned_of_workers) {
         m->has_warned_of_workers = true;
@@ -205,8 +205,9 @@ static void remove_member(struct ps_coordinator *c, struct ps_cluster_member *me
 void ps_membership_lose(struct ps_coordinator *c, struct ps_cluster_member *member,
                         enum ps_departure departure, const char *reason)
 {
-    ps_coordinator_report(c, (struct ps_event){PS_EVENT_FAULT, .who = member->name, .text = reason,
-                                               .is_worker_lost = member->role == PS_ROLE_WORKER});
+    ps_coordinator_report(c,
+                          (struct ps_job_event){PS_EVENT_FAULT, .who = member->name, .text = reason,
+                                                .is_worker_lost = member->role == PS_ROLE_WORKER});
     remove_member(c, member, departure);
 }
 
@@ -239,7 +240,7 @@ void ps_membership_retire(struct ps_coordinator *c, struct ps_cluster_member *me
         return;
     member->retired_at_ms = c->now_ms;
     member->retired_version = c->position.version;
-    ps_coordinator_report(c, (struct ps_event){PS_EVENT_RETIRE, .who = member->name});
+    ps_coordinator_report(c, (struct ps_job_event){PS_EVENT_RETIRE, .who = member->name});
     /* Once the last async worker is gone, no consistent snapshot can be taken. */
     bool is_last = member->role == PS_ROLE_WORKER && c->job->options.mode == PS_ASYNC &&
                    !ps_membership_has_active_worker(c);
@@ -272,7 +273,7 @@ void ps_membership_tick(struct ps_coordinator *c)
         if (!member)
             continue;
         const struct ps_task_lease *lease = &member->work.lease;
-        double timeout_ms = lease->attempt ? options->lease_ms : ps_job_patience_ms(c->job);
+        double timeout_ms = lease->attempt ? options->lease_ms : ps_job_peer_timeout_ms(c->job);
         enum ps_departure departure;
         struct ps_error reason;
         if (ps_task_lease_has_expired(lease, timeout_ms, options->task_timeout_ms, c->now_ms,
@@ -331,7 +332,7 @@ static void pick_servers(struct ps_membership *m, size_t count)
 {
     for (size_t i = 0, next = 1; i < m->capacity; i++) {
         struct ps_cluster_member *member = m->members[i];
-        if (member && member->role == PS_ROLE_FIRST_SERVER)
+        if (member && member->role == PS_ROLE_CHIEF)
             m->servers[0] = member;
         else if (member && member->role == PS_ROLE_SERVER && next < count)
             m->servers[next++] = member;
@@ -353,7 +354,7 @@ bool ps_membership_assign(struct ps_coordinator *c)
     size_t count = c->job->options.servers;
     bool is_first_generation = m->cluster.server_count == 0;
     bool lacks_sidecar = c->job->options.evaluator && m->role_counts[PS_ROLE_EVALUATOR] == 0;
-    if (m->role_counts[PS_ROLE_FIRST_SERVER] == 0 || m->role_counts[PS_ROLE_SERVER] + 1 < count ||
+    if (m->role_counts[PS_ROLE_CHIEF] == 0 || m->role_counts[PS_ROLE_SERVER] + 1 < count ||
         (is_first_generation && lacks_sidecar))
         return false;
     pick_servers(m, count);

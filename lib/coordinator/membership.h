@@ -44,7 +44,7 @@ struct ps_membership {
 
 static inline bool ps_role_is_server(enum ps_role role)
 {
-    return role == PS_ROLE_SERVER || role == PS_ROLE_FIRST_SERVER;
+    return role == PS_ROLE_SERVER || role == PS_ROLE_CHIEF;
 }
 
 /* Whether it fails or not, the membership must be closed. */

@@ -6,7 +6,7 @@
  * that it expects, so that they are told and do not wait for it. */
 enum { LATECOMER_MS = 3000 };
 
-void ps_shutdown_end(struct ps_coordinator *c, struct ps_ending outcome)
+void ps_shutdown_end(struct ps_coordinator *c, struct ps_outcome outcome)
 {
     if (c->phase == PS_COORDINATOR_ENDED)
         return;
@@ -16,7 +16,7 @@ void ps_shutdown_end(struct ps_coordinator *c, struct ps_ending outcome)
 
 void ps_shutdown_fail(struct ps_coordinator *c, const struct ps_error *failure)
 {
-    ps_shutdown_end(c, (struct ps_ending){PS_ROLE_FAILED, .error = *failure});
+    ps_shutdown_end(c, (struct ps_outcome){PS_ROLE_FAILED, .error = *failure});
 }
 
 /* This is apart from ps_shutdown_end because the caller of that may still hold a member. */
@@ -40,7 +40,7 @@ void ps_shutdown_tell_members(struct ps_coordinator *c)
         s->ending = s->outcome;
 }
 
-void ps_shutdown_begin(struct ps_coordinator *c, struct ps_ending outcome)
+void ps_shutdown_begin(struct ps_coordinator *c, struct ps_outcome outcome)
 {
     if (c->shutdown.is_stopping || c->phase == PS_COORDINATOR_ENDED)
         return;
@@ -51,21 +51,21 @@ void ps_shutdown_begin(struct ps_coordinator *c, struct ps_ending outcome)
 
 void ps_coordinator_stop(struct ps_coordinator *c, int signal_number)
 {
-    ps_shutdown_begin(c, (struct ps_ending){PS_ROLE_STOPPED, signal_number});
+    ps_shutdown_begin(c, (struct ps_outcome){PS_ROLE_STOPPED, signal_number});
     ps_coordinator_advance(c);
 }
 
-void ps_coordinator_call_off(struct ps_coordinator *c)
+void ps_coordinator_request_stop(struct ps_coordinator *c)
 {
     if (!c->shutdown.is_stopping && c->phase != PS_COORDINATOR_ENDED)
         c->shutdown.is_stop_requested = true;
-    ps_shutdown_begin(c, (struct ps_ending){PS_JOB_DONE});
+    ps_shutdown_begin(c, (struct ps_outcome){PS_JOB_DONE});
     ps_coordinator_advance(c);
 }
 
-void ps_coordinator_give_up(struct ps_coordinator *c, const struct ps_error *failure)
+void ps_coordinator_save_and_fail(struct ps_coordinator *c, const struct ps_error *failure)
 {
-    ps_shutdown_begin(c, (struct ps_ending){PS_ROLE_FAILED, .error = *failure});
+    ps_shutdown_begin(c, (struct ps_outcome){PS_ROLE_FAILED, .error = *failure});
     ps_coordinator_advance(c);
 }
 
@@ -100,13 +100,13 @@ void ps_shutdown_finish(struct ps_coordinator *c)
     if (c->validation.has_result && !isfinite(ps_metrics_loss(&c->validation.result)))
         ps_shutdown_fail(c, &diverged);
     else
-        ps_shutdown_end(c, (struct ps_ending){PS_JOB_DONE});
+        ps_shutdown_end(c, (struct ps_outcome){PS_JOB_DONE});
 }
 
 static void describe_absence(const struct ps_coordinator *c, struct ps_error *err)
 {
     const size_t *counts = c->membership.role_counts;
-    size_t server_count = counts[PS_ROLE_SERVER] + counts[PS_ROLE_FIRST_SERVER];
+    size_t server_count = counts[PS_ROLE_SERVER] + counts[PS_ROLE_CHIEF];
     if (c->phase == PS_COORDINATOR_TRAINING)
         ps_error_set_timeout(err, c->wait_ms, "there is no worker");
     else if (server_count < c->job->options.servers)
@@ -131,36 +131,38 @@ void ps_shutdown_tick(struct ps_coordinator *c)
     }
     s->waiting_since_ms = fmin(s->waiting_since_ms, c->now_ms);
     /* Our own store is no missing peer just because --wait is shorter than its start. */
-    bool has_own_store = c->membership.role_counts[PS_ROLE_FIRST_SERVER] > 0;
-    double timeout_ms = has_own_store ? c->wait_ms : fmax(c->wait_ms, ps_job_patience_ms(c->job));
+    bool has_own_store = c->membership.role_counts[PS_ROLE_CHIEF] > 0;
+    double timeout_ms =
+        has_own_store ? c->wait_ms : fmax(c->wait_ms, ps_job_peer_timeout_ms(c->job));
     if (c->now_ms - s->waiting_since_ms > timeout_ms &&
         (is_training || c->phase == PS_COORDINATOR_GATHERING)) {
-        struct ps_ending outcome = {PS_ROLE_FAILED};
+        struct ps_outcome outcome = {PS_ROLE_FAILED};
         describe_absence(c, &outcome.error);
         ps_shutdown_begin(c, outcome);
     }
 }
 
-const struct ps_ending *ps_coordinator_ending(const struct ps_coordinator *c)
+const struct ps_outcome *ps_coordinator_outcome(const struct ps_coordinator *c)
 {
     return &c->shutdown.ending;
 }
 
-void ps_coordinator_summarise(struct ps_coordinator *c, struct ps_summary *summary)
+void ps_coordinator_summarise(struct ps_coordinator *c, struct ps_job_summary *summary)
 {
     struct ps_validation *v = &c->validation;
-    *summary = (struct ps_summary){
+    *summary = (struct ps_job_summary){
         .position = c->position,
         .saved_version = c->snapshots.saved_version,
         .staleness = c->leases.staleness,
-        .has_stopped_early =
-            c->position.version < c->job->pace.version_count && ps_coordinator_is_at_last_step(c),
-        .is_called_off = c->shutdown.is_stop_requested && c->shutdown.outcome.kind == PS_JOB_DONE};
+        .has_stopped_early = c->position.version < c->job->step_plan.version_count &&
+                             ps_coordinator_is_at_last_step(c),
+        .is_stop_requested =
+            c->shutdown.is_stop_requested && c->shutdown.outcome.kind == PS_JOB_DONE};
     ps_job_stats_summarise(&c->stats, summary);
     if (c->shutdown.ending.kind != PS_RUNNING && v->has_result) {
-        summary->has_score = true;
-        summary->scored_version = v->result_version;
-        summary->score = v->result;
+        summary->has_validation = true;
+        summary->validation_version = v->result_version;
+        summary->validation = v->result;
         v->result = (struct ps_metrics){0};
         v->has_result = false;
     }

@@ -10,16 +10,16 @@ struct ps_shutdown {
     double stopped_at_ms;
     double waiting_since_ms; /* for servers or workers; NaN if none is missing */
     size_t told_worker_count;
-    struct ps_ending outcome;
-    struct ps_ending ending; /* the outcome, once the members have been told */
+    struct ps_outcome outcome;
+    struct ps_outcome ending; /* the outcome, once the members have been told */
 };
 
 /* These end the job at once. */
-void ps_shutdown_end(struct ps_coordinator *c, struct ps_ending outcome);
+void ps_shutdown_end(struct ps_coordinator *c, struct ps_outcome outcome);
 void ps_shutdown_fail(struct ps_coordinator *c, const struct ps_error *failure);
 
 /* Ends the job once a checkpoint is saved, which ps_shutdown_advance sees to. */
-void ps_shutdown_begin(struct ps_coordinator *c, struct ps_ending outcome);
+void ps_shutdown_begin(struct ps_coordinator *c, struct ps_outcome outcome);
 void ps_shutdown_advance(struct ps_coordinator *c);
 
 /* The last step is saved and validated. */

@@ -16,7 +16,7 @@ void ps_sidecar_start(struct ps_coordinator *c)
     struct ps_sidecar *s = &c->sidecar;
     uint64_t version = c->position.version;
     bool is_owed = ps_coordinator_is_at_last_step(c) || (c->job->options.evaluator && version > 0);
-    if (is_owed && !c->position.has_side_score)
+    if (is_owed && !c->position.has_sidecar_result)
         ps_snapshots_request(c, PS_SNAPSHOT_FOR_SIDECAR);
     for (size_t i = 0; i < s->count; i++) {
         if (s->versions[i] < version)
@@ -41,7 +41,7 @@ static void dequeue(struct ps_coordinator *c, size_t index, const char *reason)
 
 void ps_sidecar_enqueue(struct ps_coordinator *c)
 {
-    size_t block_count = 1 + ps_optimizer_slot_count(&c->job->options.optimizer);
+    size_t block_count = 1 + ps_optimizer_state_count(&c->job->options.optimizer);
     size_t count_max = QUEUE_SIZE_MAX / (c->job->layout.count * block_count * sizeof(float));
     if (c->sidecar.count >= PS_MIN(PS_MAX(count_max, 2), PS_SIDECAR_QUEUE_MAX))
         dequeue(c, 1, "it fell too far behind"); /* it may be evaluating the first */
@@ -63,9 +63,9 @@ void ps_sidecar_take_result(struct ps_coordinator *c, const struct ps_metrics *m
                             const char *reason)
 {
     if (metrics)
-        ps_coordinator_report(c,
-                              (struct ps_event){PS_EVENT_SCORE, .version = c->sidecar.versions[0],
-                                                .metrics = metrics, .who = "side-car"});
+        ps_coordinator_report(c, (struct ps_job_event){PS_EVENT_EVALUATION,
+                                                       .version = c->sidecar.versions[0],
+                                                       .metrics = metrics, .who = "side-car"});
     dequeue(c, 0, metrics ? NULL : reason);
 }
 

@@ -16,14 +16,14 @@ void ps_snapshots_start(struct ps_coordinator *c)
 static bool is_due(const struct ps_coordinator *c, struct ps_interval every)
 {
     return ps_coordinator_is_at_last_step(c) ||
-           (every.versions && c->position.version % every.versions == 0);
+           (every.steps && c->position.version % every.steps == 0);
 }
 
 void ps_snapshots_note_step(struct ps_coordinator *c)
 {
     if (is_due(c, c->job->options.checkpoint_every))
         ps_snapshots_request(c, PS_SNAPSHOT_FOR_SAVE);
-    if (is_due(c, c->job->options.eval_every) && c->job->scored_count > 0)
+    if (is_due(c, c->job->options.eval_every) && c->job->eval_record_count > 0)
         ps_snapshots_request(c, PS_SNAPSHOT_FOR_VALIDATION);
 }
 
@@ -51,7 +51,7 @@ static uint64_t latest_save(const struct ps_snapshots *s)
     return s->is_saving ? s->saving_version : s->saved_version;
 }
 
-void ps_coordinator_ask_checkpoint(struct ps_coordinator *c)
+void ps_coordinator_request_checkpoint(struct ps_coordinator *c)
 {
     ps_snapshots_request(c, PS_SNAPSHOT_FOR_SAVE);
     ps_coordinator_advance(c);
@@ -61,7 +61,7 @@ void ps_coordinator_ensure_checkpoint(struct ps_coordinator *c, uint64_t version
 {
     if (c->phase == PS_COORDINATOR_TRAINING && !(c->snapshots.pinning & PS_SNAPSHOT_FOR_SAVE) &&
         latest_save(&c->snapshots) < PS_MIN(version, c->position.version))
-        ps_coordinator_ask_checkpoint(c);
+        ps_coordinator_request_checkpoint(c);
 }
 
 static void pin(struct ps_coordinator *c, unsigned uses)
@@ -123,7 +123,7 @@ bool ps_snapshots_advance(struct ps_coordinator *c)
         s->wanted &= ~(unsigned)PS_SNAPSHOT_FOR_SIDECAR;
 
     /* With early stopping or reduce-on-plateau, nothing happens at a step until it is validated. */
-    bool validation_decides = ps_options_steer(&c->job->options) && !is_stopping;
+    bool validation_decides = ps_job_options_track_best(&c->job->options) && !is_stopping;
     bool wants_validation = s->wanted & PS_SNAPSHOT_FOR_VALIDATION;
     if (c->validation.is_running && (validation_decides || wants_validation))
         return false;
@@ -145,7 +145,7 @@ void ps_coordinator_saved(struct ps_coordinator *c, const struct ps_error *failu
 {
     struct ps_snapshots *s = &c->snapshots;
     if (!failure)
-        ps_coordinator_report(c, (struct ps_event){PS_EVENT_CHECKPOINT, s->saving_version});
+        ps_coordinator_report(c, (struct ps_job_event){PS_EVENT_CHECKPOINT, s->saving_version});
     if (ps_coordinator_checkpointer_done(c, failure)) {
         s->is_saving = false;
         s->saved_version = s->saving_version;

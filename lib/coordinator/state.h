@@ -13,10 +13,10 @@
 #include "coordinator/validation.h"
 
 struct ps_coordinator {
-    struct ps_coordinator_host callbacks;
+    struct ps_coordinator_callbacks callbacks;
     const struct ps_job *job;
     double wait_ms, now_ms;
-    struct ps_position position;
+    struct ps_training_state position;
     struct ps_error last_fault;
 
     enum {
@@ -41,7 +41,7 @@ struct ps_coordinator {
 };
 
 void ps_coordinator_advance(struct ps_coordinator *c);
-void ps_coordinator_report(struct ps_coordinator *c, struct ps_event event);
+void ps_coordinator_report(struct ps_coordinator *c, struct ps_job_event event);
 PS_PRINTF(2, 3) void ps_coordinator_warn(struct ps_coordinator *c, const char *format, ...);
 
 /* Gives up the generation, to go back to the last checkpoint. */
@@ -52,5 +52,5 @@ bool ps_coordinator_checkpointer_done(struct ps_coordinator *c, const struct ps_
 
 static inline bool ps_coordinator_is_at_last_step(const struct ps_coordinator *c)
 {
-    return ps_position_is_final(&c->position, c->job);
+    return ps_training_state_is_final(&c->position, c->job);
 }

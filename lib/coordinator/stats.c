@@ -14,21 +14,22 @@ static double recent_ms(const struct ps_coordinator *c)
 void ps_throughput_add(struct ps_throughput *t, const struct ps_coordinator *c,
                        uint64_t record_count, uint64_t staleness)
 {
-    const double amounts[PS_VITAL_COUNT] = {(double)record_count, 1, (double)staleness};
+    const double amounts[PS_HEARTBEAT_STAT_COUNT] = {(double)record_count, 1, (double)staleness};
     t->last_ms = c->now_ms - fmin(t->at_ms, c->now_ms);
     t->at_ms = c->now_ms;
     t->record_count += record_count;
-    ps_trend_add(&t->recent, t->last_ms, recent_ms(c), amounts);
-    ps_trend_add(&t->long_run, t->last_ms, LONG_RUN_MS, amounts);
+    ps_moving_rates_add(&t->recent, t->last_ms, recent_ms(c), amounts);
+    ps_moving_rates_add(&t->long_run, t->last_ms, LONG_RUN_MS, amounts);
 }
 
 /* The throughput falls while a result is overdue. */
 double ps_throughput_per_second(const struct ps_throughput *t, const struct ps_coordinator *c)
 {
-    struct ps_trend rates = t->recent;
+    struct ps_moving_rates rates = t->recent;
     double overdue_ms = fmax(c->now_ms - t->at_ms - 2 * t->last_ms, 0);
-    ps_trend_add(&rates, overdue_ms, recent_ms(c), (const double[PS_VITAL_COUNT]){0});
-    return 1e3 * ps_trend_rate(&rates, PS_THROUGHPUT_RECORDS);
+    ps_moving_rates_add(&rates, overdue_ms, recent_ms(c),
+                        (const double[PS_HEARTBEAT_STAT_COUNT]){0});
+    return 1e3 * ps_moving_rate(&rates, PS_THROUGHPUT_RECORDS);
 }
 
 bool ps_member_stats_take_ping(struct ps_member_stats *stats, const struct ps_coordinator *c,
@@ -37,16 +38,16 @@ bool ps_member_stats_take_ping(struct ps_member_stats *stats, const struct ps_co
     if (body.size != sizeof stats->totals)
         return body.size == 0;
     struct ps_cursor cursor = {.rest = body};
-    double amounts[PS_VITAL_COUNT], sum = 0;
-    for (size_t i = 0; i < PS_VITAL_COUNT; i++) {
+    double amounts[PS_HEARTBEAT_STAT_COUNT], sum = 0;
+    for (size_t i = 0; i < PS_HEARTBEAT_STAT_COUNT; i++) {
         uint64_t value = ps_get_u64(&cursor);
-        bool is_gauge = is_server && (i == PS_STOCK_SIZE || i == PS_STOCK_ROWS);
+        bool is_gauge = is_server && (i == PS_SERVER_STAT_SIZE || i == PS_SERVER_STAT_ROWS);
         stats->totals[i] = is_gauge ? value : stats->totals[i] + value;
         amounts[i] = is_server ? (double)value : (double)value / 1e3;
         sum += amounts[i];
     }
-    ps_trend_add(&stats->rates, is_server ? c->now_ms - stats->pinged_at_ms : sum, recent_ms(c),
-                 amounts);
+    ps_moving_rates_add(&stats->rates, is_server ? c->now_ms - stats->pinged_at_ms : sum,
+                        recent_ms(c), amounts);
     stats->pinged_at_ms = c->now_ms;
     return true;
 }
@@ -72,7 +73,7 @@ void ps_job_stats_note_step(struct ps_coordinator *c, uint64_t record_count)
 }
 
 /* The first step warms caches up, so the throughput leaves it out unless it is the only one. */
-void ps_job_stats_summarise(const struct ps_job_stats *stats, struct ps_summary *summary)
+void ps_job_stats_summarise(const struct ps_job_stats *stats, struct ps_job_summary *summary)
 {
     if (stats->first_step_records == 0)
         return;
@@ -84,16 +85,16 @@ void ps_job_stats_summarise(const struct ps_job_stats *stats, struct ps_summary 
         summary->records_per_second = (double)stats->first_step_records / summary->seconds;
 }
 
-/* Why no batch can be leased. While one can, it is PS_AT_COMPUTE. */
-static enum ps_occupation blocker(const struct ps_coordinator *c)
+/* Why no batch can be leased. While one can, it is PS_ACTIVITY_COMPUTE. */
+static enum ps_activity blocker(const struct ps_coordinator *c)
 {
     if (c->position.version < c->steps.limit)
-        return PS_AT_COMPUTE;
+        return PS_ACTIVITY_COMPUTE;
     if (c->snapshots.is_saving && c->snapshots.wanted & PS_SNAPSHOT_FOR_SAVE)
-        return PS_AT_SAVING;
+        return PS_ACTIVITY_SAVING;
     if (c->position.version >= c->steps.supplied_version)
-        return PS_AT_INPUT;
-    return c->validation.is_running ? PS_AT_SCORING : PS_AT_WAITING;
+        return PS_ACTIVITY_INPUT;
+    return c->validation.is_running ? PS_ACTIVITY_EVALUATION : PS_ACTIVITY_WAITING;
 }
 
 /* The blocked time is to explain the workers' waiting, so it counts only while there are workers.
@@ -108,8 +109,8 @@ void ps_coordinator_note_time(struct ps_coordinator *c, double now_ms)
 void ps_job_stats_tick(struct ps_coordinator *c)
 {
     double sum = 0;
-    for (size_t i = 0; i < PS_OCCUPATION_COUNT; i++)
+    for (size_t i = 0; i < PS_ACTIVITY_COUNT; i++)
         sum += c->stats.blocked_ms[i];
-    ps_trend_add(&c->stats.blocked, sum, recent_ms(c), c->stats.blocked_ms);
+    ps_moving_rates_add(&c->stats.blocked, sum, recent_ms(c), c->stats.blocked_ms);
     memset(c->stats.blocked_ms, 0, sizeof c->stats.blocked_ms);
 }

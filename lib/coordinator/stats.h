@@ -12,13 +12,13 @@ struct ps_throughput {
     double at_ms;   /* of the last result, or of the first lease; NaN before that */
     double last_ms; /* that the last result took */
     uint64_t record_count;
-    struct ps_trend recent, long_run;
+    struct ps_moving_rates recent, long_run;
 };
 
 struct ps_member_stats {
     struct ps_throughput throughput;
-    uint64_t totals[PS_VITAL_COUNT]; /* of its heartbeats */
-    struct ps_trend rates;           /* likewise */
+    uint64_t totals[PS_HEARTBEAT_STAT_COUNT]; /* of its heartbeats */
+    struct ps_moving_rates rates;             /* likewise */
     double pinged_at_ms;
 };
 
@@ -28,8 +28,8 @@ struct ps_job_stats {
     uint64_t first_step_records, later_records;
 
     /* Why no batch could be leased: since the last tick, and over the recent past. */
-    double blocked_ms[PS_OCCUPATION_COUNT];
-    struct ps_trend blocked;
+    double blocked_ms[PS_ACTIVITY_COUNT];
+    struct ps_moving_rates blocked;
 };
 
 void ps_throughput_add(struct ps_throughput *throughput, const struct ps_coordinator *c,
@@ -46,4 +46,4 @@ void ps_job_stats_note_step(struct ps_coordinator *c, uint64_t record_count);
 void ps_job_stats_tick(struct ps_coordinator *c);
 
 /* Sets the summary's seconds and records_per_second. */
-void ps_job_stats_summarise(const struct ps_job_stats *stats, struct ps_summary *summary);
+void ps_job_stats_summarise(const struct ps_job_stats *stats, struct ps_job_summary *summary);

@@ -4,54 +4,55 @@
 
 #include <math.h>
 
-const char *ps_occupation_name(enum ps_occupation occupation)
+const char *ps_activity_name(enum ps_activity occupation)
 {
-    static const char *const names[PS_OCCUPATION_COUNT] = {"input",   "compute", "wire",
-                                                           "scoring", "saving",  "waiting"};
+    static const char *const names[PS_ACTIVITY_COUNT] = {"input",   "compute", "wire",
+                                                         "scoring", "saving",  "waiting"};
     return names[occupation];
 }
 
-static void get_shares(const struct ps_trend *rates, double *shares)
+static void get_shares(const struct ps_moving_rates *rates, double *shares)
 {
-    for (size_t i = 0; i < PS_OCCUPATION_COUNT; i++)
-        shares[i] = rates->ms > 0 ? ps_trend_rate(rates, i) : NAN;
+    for (size_t i = 0; i < PS_ACTIVITY_COUNT; i++)
+        shares[i] = rates->ms > 0 ? ps_moving_rate(rates, i) : NAN;
 }
 
 /* The time of the workers on the critical path. A sync step waits for the worker that waits least;
  * in async mode all count alike. */
-static struct ps_trend critical_path(const struct ps_coordinator *c)
+static struct ps_moving_rates critical_path(const struct ps_coordinator *c)
 {
-    struct ps_trend all = {0};
+    struct ps_moving_rates all = {0};
     for (size_t i = 0; i < c->membership.capacity; i++) {
         const struct ps_cluster_member *m = c->membership.members[i];
         if (!m || m->role != PS_ROLE_WORKER || m->stats.rates.ms == 0)
             continue;
-        const struct ps_trend *own = &m->stats.rates;
+        const struct ps_moving_rates *own = &m->stats.rates;
         if (c->job->options.mode == PS_ASYNC) {
             all.ms += 1;
-            for (size_t k = 0; k < PS_OCCUPATION_COUNT; k++)
-                all.sums[k] += ps_trend_rate(own, k);
-        } else if (all.ms == 0 ||
-                   ps_trend_rate(own, PS_AT_WAITING) < ps_trend_rate(&all, PS_AT_WAITING)) {
+            for (size_t k = 0; k < PS_ACTIVITY_COUNT; k++)
+                all.sums[k] += ps_moving_rate(own, k);
+        } else if (all.ms == 0 || ps_moving_rate(own, PS_ACTIVITY_WAITING) <
+                                      ps_moving_rate(&all, PS_ACTIVITY_WAITING)) {
             all = *own;
         }
     }
     return all;
 }
 
-static void find_bottleneck(const struct ps_coordinator *c, struct ps_status *status)
+static void find_bottleneck(const struct ps_coordinator *c, struct ps_job_status *status)
 {
-    struct ps_trend workers = critical_path(c);
+    struct ps_moving_rates workers = critical_path(c);
     double *shares = status->shares, largest = 0;
     get_shares(&workers, shares);
     /* A worker sees only that it waits. The coordinator knows when a stream or a save is why. */
-    static const enum ps_occupation causes[] = {PS_AT_INPUT, PS_AT_SAVING};
+    static const enum ps_activity causes[] = {PS_ACTIVITY_INPUT, PS_ACTIVITY_SAVING};
     for (size_t i = 0; workers.ms > 0 && i < PS_COUNT_OF(causes); i++) {
-        double explained = fmin(shares[PS_AT_WAITING], ps_trend_rate(&c->stats.blocked, causes[i]));
-        shares[PS_AT_WAITING] -= explained;
+        double explained =
+            fmin(shares[PS_ACTIVITY_WAITING], ps_moving_rate(&c->stats.blocked, causes[i]));
+        shares[PS_ACTIVITY_WAITING] -= explained;
         shares[causes[i]] += explained;
     }
-    for (enum ps_occupation each = 0; each < PS_AT_WAITING; each++) {
+    for (enum ps_activity each = 0; each < PS_ACTIVITY_WAITING; each++) {
         if (shares[each] > largest) {
             largest = shares[each];
             status->bottleneck = each;
@@ -70,14 +71,14 @@ static const char *job_state(const struct ps_coordinator *c)
     return c->membership.ready_worker_count == 0 ? "waiting" : "training";
 }
 
-struct ps_status ps_coordinator_status(const struct ps_coordinator *c, uint64_t step_count)
+struct ps_job_status ps_coordinator_status(const struct ps_coordinator *c, uint64_t step_count)
 {
-    struct ps_status status = {.state = job_state(c),
-                               .records_per_second =
-                                   ps_throughput_per_second(&c->stats.throughput, c),
-                               .seconds_left = NAN,
-                               .bottleneck = PS_AT_WAITING};
-    double steps_per_ms = ps_trend_rate(&c->stats.throughput.long_run, PS_THROUGHPUT_RESULTS);
+    struct ps_job_status status = {.state = job_state(c),
+                                   .records_per_second =
+                                       ps_throughput_per_second(&c->stats.throughput, c),
+                                   .seconds_left = NAN,
+                                   .bottleneck = PS_ACTIVITY_WAITING};
+    double steps_per_ms = ps_moving_rate(&c->stats.throughput.long_run, PS_THROUGHPUT_RESULTS);
     bool is_training = c->phase == PS_COORDINATOR_TRAINING && c->membership.ready_worker_count > 0;
     uint64_t steps_left = step_count - PS_MIN(c->position.version, step_count);
     if (is_training && step_count > 0 && steps_per_ms > 0)
@@ -127,12 +128,12 @@ bool ps_coordinator_next_member(const struct ps_coordinator *c, size_t *position
         .records_per_second = ps_throughput_per_second(&stats->throughput, c),
         .staleness = NAN,
         .number = server_number(&c->membership, m),
-        .received_per_second = 1e3 * ps_trend_rate(&stats->rates, PS_STOCK_RECEIVED),
-        .sent_per_second = 1e3 * ps_trend_rate(&stats->rates, PS_STOCK_SENT)};
+        .received_per_second = 1e3 * ps_moving_rate(&stats->rates, PS_SERVER_STAT_RECEIVED),
+        .sent_per_second = 1e3 * ps_moving_rate(&stats->rates, PS_SERVER_STAT_SENT)};
     const double *sums = stats->throughput.recent.sums;
     if (c->job->options.mode == PS_ASYNC && sums[PS_THROUGHPUT_RESULTS] > 0)
         status->staleness = sums[PS_THROUGHPUT_STALENESS] / sums[PS_THROUGHPUT_RESULTS];
     get_shares(&stats->rates, status->shares);
-    memcpy(status->stock, stats->totals, sizeof stats->totals);
+    memcpy(status->server_stats, stats->totals, sizeof stats->totals);
     return true;
 }

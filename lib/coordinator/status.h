@@ -5,11 +5,11 @@
 #include "proto/heartbeat_stats.h"
 
 /* Rates and shares are of the recent past. What is not known is NaN. */
-struct ps_status {
+struct ps_job_status {
     const char *state;
     double records_per_second, seconds_left;
-    double shares[PS_OCCUPATION_COUNT];
-    enum ps_occupation bottleneck; /* PS_AT_WAITING if there is no verdict */
+    double shares[PS_ACTIVITY_COUNT];
+    enum ps_activity bottleneck; /* PS_ACTIVITY_WAITING if there is no verdict */
 };
 
 /* Its texts hold until the coordinator's next step. */
@@ -21,19 +21,20 @@ struct ps_member_status {
     /* Of a worker. */
     uint64_t record_count;
     double records_per_second, staleness;
-    double shares[PS_OCCUPATION_COUNT];
+    double shares[PS_ACTIVITY_COUNT];
 
     /* Of a server. */
     int number; /* -1 while it has no slice */
-    uint64_t stock[PS_VITAL_COUNT];
+    uint64_t server_stats[PS_HEARTBEAT_STAT_COUNT];
     double received_per_second, sent_per_second;
 };
 
 /* length is the last version, or 0 if that is not known. */
-struct ps_status ps_coordinator_status(const struct ps_coordinator *coordinator, uint64_t length);
+struct ps_job_status ps_coordinator_status(const struct ps_coordinator *coordinator,
+                                           uint64_t length);
 
 /* Goes through the members. *position starts at 0. */
 bool ps_coordinator_next_member(const struct ps_coordinator *coordinator, size_t *position,
                                 struct ps_member_status *member);
 
-const char *ps_occupation_name(enum ps_occupation occupation);
+const char *ps_activity_name(enum ps_activity occupation);

@@ -6,23 +6,23 @@
 /* The share of the moving average that each step's loss gets, once there are enough steps. */
 #define LOSS_WEIGHT 0.02
 
-bool ps_position_is_final(const struct ps_position *position, const struct ps_job *job)
+bool ps_training_state_is_final(const struct ps_training_state *position, const struct ps_job *job)
 {
-    return position->version == job->pace.version_count ||
-           ps_early_stopping_has_stopped(&position->steering, &job->options);
+    return position->version == job->step_plan.version_count ||
+           ps_early_stopping_has_stopped(&position->early_stopping, &job->options);
 }
 
-double ps_position_rate(const struct ps_position *position, const struct ps_job *job,
-                        uint64_t version)
+double ps_training_state_rate(const struct ps_training_state *position, const struct ps_job *job,
+                              uint64_t version)
 {
-    double scale = ps_early_stopping_rate_scale(&position->steering);
-    return ps_job_rate_of(job, job->options.lr * scale, version);
+    double scale = ps_early_stopping_rate_scale(&position->early_stopping);
+    return ps_job_scheduled_rate(job, job->options.lr * scale, version);
 }
 
 void ps_steps_start(struct ps_coordinator *c)
 {
-    const struct ps_position *p = &c->position;
-    uint64_t first_batch = ps_step_plan_first_batch(&c->job->pace, p->version);
+    const struct ps_training_state *p = &c->position;
+    uint64_t first_batch = ps_step_plan_first_batch(&c->job->step_plan, p->version);
     /* The final check computes a batch again. A skipped one would fail, and a stream's may be gone.
      */
     bool can_repeat = p->version > 0 && p->skipped_batch_count == 0 && !c->job->options.stream;
@@ -34,7 +34,7 @@ void ps_steps_start(struct ps_coordinator *c)
     ps_task_queue_reset(&c->leases.training, first_batch);
 }
 
-void ps_coordinator_supply(struct ps_coordinator *c, uint64_t version)
+void ps_coordinator_set_stream_limit(struct ps_coordinator *c, uint64_t version)
 {
     c->steps.supplied_version = version;
     ps_coordinator_advance(c);
@@ -42,14 +42,14 @@ void ps_coordinator_supply(struct ps_coordinator *c, uint64_t version)
 
 void ps_steps_note_fingerprint(struct ps_coordinator *c, const char *fingerprint)
 {
-    struct ps_position *p = &c->position;
+    struct ps_training_state *p = &c->position;
     if (!*p->fingerprint)
         snprintf(p->fingerprint, sizeof p->fingerprint, "%.255s", fingerprint);
     if (strcmp(p->fingerprint, fingerprint) != 0)
-        p->is_mixed = true;
+        p->has_mixed_fingerprints = true;
 }
 
-static void average_loss(struct ps_position *p, double loss)
+static void average_loss(struct ps_training_state *p, double loss)
 {
     if (isnan(p->loss_average))
         p->loss_average = loss;
@@ -57,10 +57,10 @@ static void average_loss(struct ps_position *p, double loss)
         p->loss_average += fmax(LOSS_WEIGHT, 1 / (double)p->version) * (loss - p->loss_average);
 }
 
-static void count_step(struct ps_coordinator *c, struct ps_event event)
+static void count_step(struct ps_coordinator *c, struct ps_job_event event)
 {
     struct ps_steps *s = &c->steps;
-    struct ps_position *p = &c->position;
+    struct ps_training_state *p = &c->position;
     p->version++;
     p->is_checked = false;
     p->record_count += s->metrics.record_count;
@@ -74,14 +74,16 @@ static void count_step(struct ps_coordinator *c, struct ps_event event)
     ps_coordinator_report(c, event);
     ps_metrics_merge_totals(&s->epoch_metrics, &s->metrics);
     s->metrics = (struct ps_metrics){0};
-    if (p->version % c->job->pace.epoch_versions == 0) {
-        ps_coordinator_report(c, (struct ps_event){PS_EVENT_EPOCH, .metrics = &s->epoch_metrics});
+    if (p->version % c->job->step_plan.epoch_versions == 0) {
+        ps_coordinator_report(c,
+                              (struct ps_job_event){PS_EVENT_EPOCH, .metrics = &s->epoch_metrics});
         s->epoch_metrics = (struct ps_metrics){0};
     }
     ps_snapshots_note_step(c);
 }
 
-void ps_steps_take(struct ps_coordinator *c, uint64_t batch, uint64_t attempt, struct ps_event done)
+void ps_steps_take(struct ps_coordinator *c, uint64_t batch, uint64_t attempt,
+                   struct ps_job_event done)
 {
     struct ps_steps *s = &c->steps;
     ps_metrics_merge_totals(&s->metrics, done.metrics);
@@ -92,16 +94,17 @@ void ps_steps_take(struct ps_coordinator *c, uint64_t batch, uint64_t attempt, s
     if (c->job->options.mode == PS_ASYNC)
         count_step(c, done);
     else
-        s->attempts[batch - ps_step_plan_first_batch(&c->job->pace, c->position.version)] = attempt;
+        s->attempts[batch - ps_step_plan_first_batch(&c->job->step_plan, c->position.version)] =
+            attempt;
 }
 
 void ps_steps_skip(struct ps_coordinator *c, uint64_t batch)
 {
     c->steps.skipped_batch_count++;
-    c->steps.skipped_record_count += ps_step_plan_batch_records(&c->job->pace, batch);
+    c->steps.skipped_record_count += ps_step_plan_batch_records(&c->job->step_plan, batch);
     if (c->job->options.mode == PS_ASYNC)
         ps_membership_tell_servers(c, (struct ps_message){PS_MSG_SKIP, .skip.batch = batch});
-    ps_steps_take(c, batch, 0, (struct ps_event){.metrics = &(struct ps_metrics){0}});
+    ps_steps_take(c, batch, 0, (struct ps_job_event){.metrics = &(struct ps_metrics){0}});
 }
 
 bool ps_steps_take_squares(struct ps_steps *s, struct ps_span body)
@@ -120,14 +123,14 @@ void ps_steps_advance(struct ps_coordinator *c)
     struct ps_steps *s = &c->steps;
     const struct ps_job *job = c->job;
     uint64_t version = c->position.version;
-    uint64_t first = ps_step_plan_first_batch(&job->pace, version);
-    uint64_t end = ps_step_plan_first_batch(&job->pace, version + 1);
+    uint64_t first = ps_step_plan_first_batch(&job->step_plan, version);
+    uint64_t end = ps_step_plan_first_batch(&job->step_plan, version + 1);
     if (job->options.mode == PS_ASYNC || s->limit == version || c->leases.training.first < end)
         return;
     struct ps_message message = {
         PS_MSG_COMMIT,
         .commit = {.version = version,
-                   .stream_record_count = job->pace.record_count,
+                   .stream_record_count = job->step_plan.record_count,
                    .clip_scale = 1},
         .body = {(const uint8_t *)s->attempts, (end - first) * sizeof *s->attempts}};
     if (job->options.clip > 0 && !s->is_measuring) {
@@ -141,7 +144,7 @@ void ps_steps_advance(struct ps_coordinator *c)
         message.commit.clip_scale = ps_clip_scale(&s->squares, job->options.clip);
     s->is_measuring = false;
     ps_membership_tell_servers(c, message);
-    count_step(c, (struct ps_event){0});
+    count_step(c, (struct ps_job_event){0});
 }
 
 /* A sync step that is under way has changed nothing yet. Async batches may be half applied: once
@@ -168,16 +171,16 @@ void ps_steps_resume(struct ps_coordinator *c)
     if (options->mode == PS_ASYNC && !ps_membership_has_active_worker(c))
         return;
     uint64_t version = c->position.version;
-    uint64_t next_snapshot = PS_MIN(next_multiple(version, options->checkpoint_every.versions),
-                                    next_multiple(version, options->eval_every.versions));
+    uint64_t next_snapshot = PS_MIN(next_multiple(version, options->checkpoint_every.steps),
+                                    next_multiple(version, options->eval_every.steps));
     uint64_t limit = version + 1;
     if (options->mode == PS_ASYNC)
-        limit = PS_MIN(next_snapshot, c->job->pace.version_count);
+        limit = PS_MIN(next_snapshot, c->job->step_plan.version_count);
     c->steps.limit = PS_MIN(limit, PS_MAX(c->steps.supplied_version, version));
 }
 
 bool ps_steps_have_stalled(const struct ps_coordinator *c, double since_ms)
 {
-    double timeout_ms = ps_job_patience_ms(c->job) + 3 * c->leases.training.typical_ms;
+    double timeout_ms = ps_job_peer_timeout_ms(c->job) + 3 * c->leases.training.typical_ms;
     return c->now_ms - fmax(since_ms, c->stats.last_step_at_ms) > timeout_ms;
 }

@@ -29,7 +29,7 @@ void ps_steps_note_fingerprint(struct ps_coordinator *c, const char *fingerprint
 
 /* `done` has the batch's metrics, and in async mode its worker and staleness. */
 void ps_steps_take(struct ps_coordinator *c, uint64_t batch, uint64_t attempt,
-                   struct ps_event done);
+                   struct ps_job_event done);
 void ps_steps_skip(struct ps_coordinator *c, uint64_t batch);
 
 /* Takes the body of a MEASURED. Returns false if it is malformed. */

@@ -25,17 +25,17 @@ void ps_task_failures_end_job(struct ps_coordinator *c, const struct ps_cluster_
     ps_error_append(&err, ")");
     /* After a timeout the state is sound, so it is saved for the next start. */
     if (kind == PS_ERROR_TIMEOUT)
-        ps_shutdown_begin(c, (struct ps_ending){PS_ROLE_FAILED, .error = err});
+        ps_shutdown_begin(c, (struct ps_outcome){PS_ROLE_FAILED, .error = err});
     else
         ps_shutdown_fail(c, &err);
 }
 
-static void report(struct ps_coordinator *c, enum ps_event_kind kind,
+static void report(struct ps_coordinator *c, enum ps_job_event_kind kind,
                    const struct ps_cluster_member *worker, const char *reason)
 {
     const uint64_t *batch = worker->work.kind == PS_WORK_TRAIN ? &worker->work.lease.task : NULL;
     ps_coordinator_report(
-        c, (struct ps_event){kind, .who = worker->name, .text = reason, .batch = batch});
+        c, (struct ps_job_event){kind, .who = worker->name, .text = reason, .batch = batch});
 }
 
 static void give_up(struct ps_coordinator *c, const struct ps_cluster_member *worker,

@@ -34,5 +34,5 @@ void ps_validation_take_result(struct ps_coordinator *c, const struct ps_metrics
 /* How many of --valid's records are not evaluated. */
 static inline uint64_t ps_validation_omitted_count(const struct ps_job *job)
 {
-    return job->data[PS_DATA_VALID].record_count - job->scored_count;
+    return job->data[PS_DATA_VALID].record_count - job->eval_record_count;
 }

@@ -24,7 +24,7 @@ static uint8_t *join_next(struct ps_cursor *shuffled, uint8_t **out, size_t size
 {
     uint8_t *elements = *out;
     struct ps_span next = ps_get_bytes(shuffled, size);
-    ps_planes_join(elements, next.data, next.size / width, width);
+    ps_bytes_unshuffle(elements, next.data, next.size / width, width);
     *out += next.size;
     return elements;
 }
@@ -73,7 +73,7 @@ static int check_value(const struct ps_field *field, struct ps_span value, struc
     return texts.failed ? ps_fail_damaged(err, "`%s` is damaged", field->name) : 0;
 }
 
-int ps_chunk_decode(struct ps_chunk *chunk, struct ps_unpacker *decompressor,
+int ps_chunk_decode(struct ps_chunk *chunk, struct ps_decompressor *decompressor,
                     const struct ps_schema *schema, struct ps_span packed, size_t record_count,
                     uint64_t first_record, struct ps_error *err)
 {
@@ -97,7 +97,7 @@ int ps_chunk_decode(struct ps_chunk *chunk, struct ps_unpacker *decompressor,
         bool has_rules = field->role == PS_FIELD_LABEL || field->form == PS_FORM_TEXTS;
         for (size_t i = 0; has_rules && i < record_count; i++)
             if (check_value(field, ps_chunk_value(chunk, f, i), err) < 0)
-                return ps_fail_within(err, "record %ju", (uintmax_t)(first_record + i));
+                return ps_fail_prefix(err, "record %ju", (uintmax_t)(first_record + i));
     }
     chunk->record_count = record_count;
     return 0;

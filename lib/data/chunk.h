@@ -42,7 +42,7 @@ struct ps_chunk {
 };
 
 /* Checks each size and each label. first_record only serves messages. */
-PS_MUST_CHECK int ps_chunk_decode(struct ps_chunk *chunk, struct ps_unpacker *decompressor,
+PS_MUST_CHECK int ps_chunk_decode(struct ps_chunk *chunk, struct ps_decompressor *decompressor,
                                   const struct ps_schema *schema, struct ps_span packed,
                                   size_t record_count, uint64_t first_record, struct ps_error *err);
 void ps_chunk_free(struct ps_chunk *chunk);

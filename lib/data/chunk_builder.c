@@ -17,13 +17,13 @@ int ps_chunk_builder_add(struct ps_chunk_builder *builder, const struct ps_span 
     for (size_t f = 0; f < schema->field_count; f++) {
         struct ps_column_buffers *column = &builder->columns[f];
         if (schema->fields[f].form != PS_FORM_ARRAY) {
-            ps_put_short(&column->sizes, &(uint32_t){(uint32_t)values[f].size}, 4);
+            ps_put_bytes_fast(&column->sizes, &(uint32_t){(uint32_t)values[f].size}, 4);
             size += 4;
         }
         size += values[f].size;
         if (size > PS_RECORD_SIZE_MAX)
             return ps_fail(err, "a record is over the limit of 64 MiB");
-        ps_put_short(&column->values, values[f].data, values[f].size);
+        ps_put_bytes_fast(&column->values, values[f].data, values[f].size);
     }
     builder->record_count++;
     builder->size += size;

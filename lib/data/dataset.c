@@ -70,9 +70,10 @@ static uint64_t *add_entry(struct ps_dataset *d, struct ps_catalog_shard listed,
     struct ps_catalog *catalog = &d->catalog;
     if (catalog->shard_count == 0) {
         catalog->schema = *schema;
-        d->first_name = ps_path_name(listed.path);
+        d->first_name = ps_path_display_name(listed.path);
     } else if (ps_schema_merge(&catalog->schema, schema, err) < 0) {
-        ps_error_prefix(err, "%s disagrees with %s", ps_path_name(listed.path), d->first_name);
+        ps_error_prefix(err, "%s disagrees with %s", ps_path_display_name(listed.path),
+                        d->first_name);
         return NULL;
     }
     listed.first_chunk = catalog->chunk_count;
@@ -147,7 +148,7 @@ static int build_catalog(struct ps_dataset *d, const struct ps_texts *paths, str
     }
     if (d->catalog.chunk_count == 0)
         return ps_fail(err, "%s holds no records",
-                       all.count ? ps_path_name(all.items[0]) : "the data");
+                       all.count ? ps_path_display_name(all.items[0]) : "the data");
     return 0;
 }
 

@@ -130,7 +130,7 @@ static int lay_out(struct ps_feature_keys *k, const struct ps_batch *batch, stru
         ps_grow(&k->picks, &k->pick_capacity, k->count + 1, sizeof *k->picks, err) < 0)
         return -1;
     for (size_t r = 0; r < batch->count; r++)
-        k->records[r] = (struct ps_picks){
+        k->records[r] = (struct ps_bag_entries){
             k->picks + k->ends[r], k->picks + (r + 1 < batch->count ? k->ends[r + 1] : k->count)};
     return 0;
 }
@@ -138,9 +138,9 @@ static int lay_out(struct ps_feature_keys *k, const struct ps_batch *batch, stru
 /* An id has one key, whether its column came out as integers or as texts. */
 static uint64_t key_of_canonical(struct ps_span text, uint64_t seed)
 {
-    struct ps_id_room room;
+    struct ps_id_buffer room;
     int64_t integer = PS_MISSING_I64;
-    if (ps_id_may_vary(text))
+    if (ps_id_may_be_noncanonical(text))
         text = ps_id_canonical(text, &room);
     if (text.size == 0 || ps_id_to_integer(text, &integer))
         return ps_random_draw(seed, (uint64_t)integer);
@@ -176,7 +176,7 @@ static void make_keys(const struct ps_key_source *source, const struct ps_field 
 }
 
 static int weigh(const struct column *items, const struct column *weights, size_t record,
-                 struct ps_pick *picks, size_t count, struct ps_error *err)
+                 struct ps_bag_entry *picks, size_t count, struct ps_error *err)
 {
     struct ps_span value = value_at(weights, record);
     if (count_items(weights->field, value) != count)
@@ -190,7 +190,7 @@ static int weigh(const struct column *items, const struct column *weights, size_
     return 0;
 }
 
-static void take_mean(struct ps_pick *picks, size_t count)
+static void take_mean(struct ps_bag_entry *picks, size_t count)
 {
     double total = 0;
     for (size_t i = 0; i < count; i++)
@@ -222,11 +222,11 @@ static int fill_slots(struct ps_feature_keys *k, const struct ps_batch *batch, s
     size_t count = ps_shape_count(&c.field->shape);
     for (size_t r = 0; r < batch->count; r++) {
         struct ps_span value = value_at(&c, r);
-        struct ps_pick *picks = k->picks + k->ends[r];
+        struct ps_bag_entry *picks = k->picks + k->ends[r];
         count = is_list(c.field) ? count_items(c.field, value) : count;
         make_keys(source, c.field, k->seeds[s], value, count, k->keys + k->ends[r]);
         for (size_t i = 0; i < count; i++)
-            picks[i] = (struct ps_pick){(uint32_t)(slot + i * slot_step), .weight = 1};
+            picks[i] = (struct ps_bag_entry){(uint32_t)(slot + i * slot_step), .weight = 1};
         if (has_weights && weigh(&c, &weights, r, picks, count, err) < 0)
             return -1;
         if (source->takes_mean && is_list(c.field))

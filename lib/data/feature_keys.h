@@ -7,9 +7,9 @@
 
 struct ps_feature_keys {
     size_t count;
-    uint64_t *keys;           /* [count], record by record */
-    struct ps_pick *picks;    /* likewise; their rows are left for the caller */
-    struct ps_picks *records; /* by record */
+    uint64_t *keys;                 /* [count], record by record */
+    struct ps_bag_entry *picks;     /* likewise; their rows are left for the caller */
+    struct ps_bag_entries *records; /* by record */
 
     const struct ps_lookup *lookup;
     const struct ps_schema *schema;

@@ -18,12 +18,12 @@ struct table_keys {
 
 struct ps_features {
     struct ps_arena arena;
-    const struct ps_feature_plan *plan;
+    const struct ps_feature_spec *plan;
     const struct ps_schema *schema;
     const struct ps_layout *layout;
-    struct table_keys *tables;     /* by table */
-    struct ps_feature_keys *keys;  /* by lookup, for those of leaders */
-    const struct ps_picks **picks; /* by lookup */
+    struct table_keys *tables;           /* by table */
+    struct ps_feature_keys *keys;        /* by lookup, for those of leaders */
+    const struct ps_bag_entries **picks; /* by lookup */
     struct ps_key_frequency *frequency;
     float **numbers;
     uint32_t *buckets; /* open addressing: a key's row plus one, or 0 */
@@ -31,14 +31,14 @@ struct ps_features {
 };
 
 /* The table's first lookup from that one on, or the number of lookups. */
-static size_t next_lookup(const struct ps_feature_plan *plan, size_t table, size_t from)
+static size_t next_lookup(const struct ps_feature_spec *plan, size_t table, size_t from)
 {
     while (from < plan->lookup_count && plan->lookups[from].table != table)
         from++;
     return from;
 }
 
-static bool look_up_the_same(const struct ps_feature_plan *plan, size_t table, size_t other)
+static bool look_up_the_same(const struct ps_feature_spec *plan, size_t table, size_t other)
 {
     for (size_t a = 0, b = 0;; a++, b++) {
         a = next_lookup(plan, table, a);
@@ -52,7 +52,7 @@ static bool look_up_the_same(const struct ps_feature_plan *plan, size_t table, s
 
 static int open_table(struct ps_features *f, size_t table, size_t capacity, struct ps_error *err)
 {
-    const struct ps_feature_plan *plan = f->plan;
+    const struct ps_feature_spec *plan = f->plan;
     size_t leader = 0;
     while (!look_up_the_same(plan, leader, table))
         leader++;
@@ -72,7 +72,7 @@ static int open_table(struct ps_features *f, size_t table, size_t capacity, stru
 
 static int assemble(struct ps_features *f, size_t capacity, struct ps_error *err)
 {
-    const struct ps_feature_plan *plan = f->plan;
+    const struct ps_feature_spec *plan = f->plan;
     struct ps_arena *arena = &f->arena;
     size_t table_count = f->layout->table_count;
     f->tables = ps_arena_allocate(arena, table_count, sizeof *f->tables, err);
@@ -94,7 +94,7 @@ static int assemble(struct ps_features *f, size_t capacity, struct ps_error *err
     return f->frequency ? 0 : -1;
 }
 
-struct ps_features *ps_features_new(const struct ps_feature_plan *plan,
+struct ps_features *ps_features_new(const struct ps_feature_spec *plan,
                                     const struct ps_schema *schema, const struct ps_layout *layout,
                                     size_t capacity, struct ps_error *err)
 {
@@ -150,7 +150,7 @@ static void number_keys(struct table_keys *c, struct ps_feature_keys *k, uint32_
 static int collect_keys(struct ps_features *f, size_t table, const struct ps_batch *batch,
                         struct ps_error *err)
 {
-    const struct ps_feature_plan *plan = f->plan;
+    const struct ps_feature_spec *plan = f->plan;
     struct table_keys *c = &f->tables[table];
     size_t first = next_lookup(plan, table, 0), total = 0, bucket_count = 16;
     for (size_t l = first; l < plan->lookup_count; l = next_lookup(plan, table, l + 1)) {
@@ -184,22 +184,22 @@ static int make_room(struct table_keys *c, size_t row_count, size_t width, struc
         return 0;
     free(c->values);
     c->value_capacity = float_count + float_count / 4;
-    c->values = ps_allocate_block(c->value_capacity * sizeof(float), err);
+    c->values = ps_allocate_aligned(c->value_capacity * sizeof(float), err);
     return c->values ? 0 : -1;
 }
 
-static float read_number(const struct ps_numbers *n, size_t index, double x)
+static float read_number(const struct ps_numeric_input *n, size_t index, double x)
 {
-    if (n->form == PS_NUMBER_LOGARITHM)
+    if (n->transform == PS_NUMERIC_LOG1P)
         x = copysign(log1p(fabs(x)), x);
     if (n->means)
         x = (x - n->means[index]) / n->deviations[index];
     if (!(fabs(x) <= FLT_MAX))
         return n->missing;
-    return n->form == PS_NUMBER_ABSENCE ? 0 : (float)x;
+    return n->transform == PS_NUMERIC_IS_MISSING ? 0 : (float)x;
 }
 
-static int read_numbers(const struct ps_features *f, const struct ps_numbers *n,
+static int read_numbers(const struct ps_features *f, const struct ps_numeric_input *n,
                         const struct ps_batch *batch, float *out, struct ps_error *err)
 {
     for (size_t i = 0, first = 0; i < n->field_count; i++) {
@@ -228,11 +228,11 @@ int ps_features_read(struct ps_features *f, const struct ps_batch *batch,
 {
     uint32_t *frequencies[PS_TABLES_MAX];
     for (size_t t = 0; t < f->layout->table_count; t++) {
-        const struct ps_table *table = &f->layout->tables[t];
+        const struct ps_table_spec *table = &f->layout->tables[t];
         struct table_keys *c = &f->tables[t];
         if ((c->leader == t && collect_keys(f, t, batch, err) < 0) ||
             make_room(c, f->tables[c->leader].count, table->width, err) < 0)
-            return ps_fail_within(err, "the table %s", table->name);
+            return ps_fail_prefix(err, "the table %s", table->name);
         frequencies[t] = c->frequencies;
     }
     if (ps_key_frequency_discount_repeats(f->frequency, frequencies, err) < 0)
@@ -244,19 +244,19 @@ int ps_features_read(struct ps_features *f, const struct ps_batch *batch,
     return 0;
 }
 
-void ps_features_list_rows(const struct ps_features *f, struct ps_row_set *sets)
+void ps_features_list_rows(const struct ps_features *f, struct ps_batch_rows *sets)
 {
     for (size_t t = 0; t < f->layout->table_count; t++) {
         const struct table_keys *leader = &f->tables[f->tables[t].leader];
-        sets[t] = (struct ps_row_set){.count = leader->count,
-                                      .keys = leader->keys,
-                                      .frequencies = leader->frequencies,
-                                      .values = f->tables[t].values,
-                                      .has_row = f->tables[t].has_row};
+        sets[t] = (struct ps_batch_rows){.count = leader->count,
+                                         .keys = leader->keys,
+                                         .frequencies = leader->frequencies,
+                                         .values = f->tables[t].values,
+                                         .has_row = f->tables[t].has_row};
     }
 }
 
-int ps_features_count_unknown(struct ps_features *f, struct ps_row_set *sets,
+int ps_features_count_unknown(struct ps_features *f, struct ps_batch_rows *sets,
                               struct ps_unknown_keys *sums, struct ps_error *err)
 {
     /* Only leaders have lookups, so each answers for the tables that share its keys. */

@@ -175,7 +175,7 @@ int ps_key_frequency_discount_repeats(struct ps_key_frequency *o, uint32_t *cons
 
 /* The uses are all those of one field. */
 static uint64_t count_unknown(const struct use *first, const struct use *end,
-                              const struct ps_row_set *sets)
+                              const struct ps_batch_rows *sets)
 {
     uint64_t count = 0;
     for (size_t i = 0; i < first->count; i++) {
@@ -187,7 +187,7 @@ static uint64_t count_unknown(const struct use *first, const struct use *end,
     return count;
 }
 
-int ps_key_frequency_count_unknown(struct ps_key_frequency *o, const struct ps_row_set *sets,
+int ps_key_frequency_count_unknown(struct ps_key_frequency *o, const struct ps_batch_rows *sets,
                                    struct ps_unknown_keys *sums, struct ps_error *err)
 {
     if (sort_rows(o, err) < 0)

@@ -28,6 +28,6 @@ PS_MUST_CHECK int ps_key_frequency_discount_repeats(struct ps_key_frequency *fre
 /* Adds each field's values, in the schema's order. A value is unknown if any of its keys has no
  * row. sets is by table. */
 PS_MUST_CHECK int ps_key_frequency_count_unknown(struct ps_key_frequency *frequency,
-                                                 const struct ps_row_set *sets,
+                                                 const struct ps_batch_rows *sets,
                                                  struct ps_unknown_keys *sums,
                                                  struct ps_error *err);

@@ -16,7 +16,7 @@ struct entry {
 struct column {
     uint8_t *values;  /* NULL if the data lacks the field */
     size_t field;     /* its position in the data */
-    bool is_image;    /* its values are struct ps_picture, which starts with a span */
+    bool is_image;    /* its values are struct ps_stored_image, which starts with a span */
     size_t span_step; /* from one value to the next, if they are spans of `held`; else 0 */
     struct ps_buffer held;
     enum ps_dtype dtype; /* the model's */
@@ -36,31 +36,31 @@ struct ps_loader {
     TAILQ_HEAD(, entry) entries; /* the least recently used first */
     size_t cache_size, cache_size_max;
     struct ps_chunk streamed;
-    struct ps_unpacker decompressor;
+    struct ps_decompressor decompressor;
 };
 
 /* Integers import as i64, so a small file may have i64 where the training data had floats. */
 static bool is_converted(const struct ps_field *found, const struct ps_field *wanted)
 {
-    return found->dtype == PS_I64 && !ps_dtype_is_whole(wanted->dtype);
+    return found->dtype == PS_I64 && !ps_dtype_is_integer(wanted->dtype);
 }
 
 static int check_field(const struct ps_field *found, const struct ps_field *wanted,
                        struct ps_error *err)
 {
     if (wanted->form == PS_FORM_JPEG && found->role == wanted->role)
-        return ps_picture_check_field(found, err);
+        return ps_image_check_field(found, err);
     struct ps_field loaded = *found;
     if (is_converted(found, wanted) && found->form == wanted->form &&
         ps_shape_equal(&found->shape, &wanted->shape))
         loaded.dtype = wanted->dtype;
-    return ps_field_check_fit(&loaded, wanted, err);
+    return ps_field_check_compatible(&loaded, wanted, err);
 }
 
 int ps_catalog_check_fit(const struct ps_catalog *catalog, const struct ps_schema *wanted,
                          bool needs_labels, struct ps_error *err)
 {
-    const char *path = ps_path_name(catalog->shards->path);
+    const char *path = ps_path_display_name(catalog->shards->path);
     for (size_t i = 0; i < wanted->field_count; i++) {
         const struct ps_field *field = &wanted->fields[i];
         int position = ps_schema_find(&catalog->schema, field->name);
@@ -68,7 +68,7 @@ int ps_catalog_check_fit(const struct ps_catalog *catalog, const struct ps_schem
             return ps_fail(err, "%s does not fit the model: it has no field `%s`", path,
                            field->name);
         if (position >= 0 && check_field(&catalog->schema.fields[position], field, err) < 0)
-            return ps_fail_within(err, "%s does not fit the model", path);
+            return ps_fail_prefix(err, "%s does not fit the model", path);
     }
     return 0;
 }
@@ -93,7 +93,7 @@ static int bind_columns(struct ps_loader *l, const struct ps_schema *wanted, siz
         column->is_image = wanted->fields[i].form == PS_FORM_JPEG;
         if (wanted->fields[i].form != PS_FORM_ARRAY)
             column->span_step =
-                column->is_image ? sizeof(struct ps_picture) : sizeof(struct ps_span);
+                column->is_image ? sizeof(struct ps_stored_image) : sizeof(struct ps_span);
         size_t size = column->span_step ? column->span_step : ps_field_size(&wanted->fields[i]);
         column->values = ps_arena_allocate(&l->arena, capacity, size, err);
         if (!column->values)
@@ -140,12 +140,12 @@ void ps_loader_free(struct ps_loader *l)
         ps_buffer_free(&l->columns[i].converted);
     }
     ps_chunk_free(&l->streamed);
-    ps_unpacker_free(&l->decompressor);
+    ps_decompressor_free(&l->decompressor);
     ps_arena_free(&l->arena);
     free(l);
 }
 
-void ps_loader_allow(struct ps_loader *l, size_t cache_size)
+void ps_loader_set_cache_size(struct ps_loader *l, size_t cache_size)
 {
     l->cache_size_max = cache_size;
 }
@@ -180,7 +180,7 @@ static struct entry *decode(struct ps_loader *l, size_t chunk, struct ps_error *
     if (ps_chunk_decode(&entry->chunk, &l->decompressor, &catalog->schema, packed,
                         ps_catalog_chunk_records(catalog, chunk),
                         catalog->starts[chunk] - catalog->starts[shard->first_chunk], err) < 0) {
-        ps_error_prefix(err, "%s", ps_path_name(shard->path));
+        ps_error_prefix(err, "%s", ps_path_display_name(shard->path));
         free_entry(entry);
         return NULL;
     }
@@ -196,7 +196,8 @@ static struct ps_span *span_at(const struct column *c, size_t row)
     return (void *)(c->values + row * c->span_step);
 }
 
-static struct ps_picture image_of(const struct ps_catalog *catalog, size_t field, uint64_t record)
+static struct ps_stored_image image_of(const struct ps_catalog *catalog, size_t field,
+                                       uint64_t record)
 {
     const struct ps_field *stored = &catalog->schema.fields[field];
     const struct ps_catalog_shard *shard = catalog->shards;
@@ -205,9 +206,9 @@ static struct ps_picture image_of(const struct ps_catalog *catalog, size_t field
         shard += ps_catalog_shard_of(catalog, chunk);
         record -= catalog->starts[shard->first_chunk];
     }
-    return (struct ps_picture){.shape = stored->form == PS_FORM_ARRAY ? &stored->shape : NULL,
-                               .shard = ps_path_name(shard->path),
-                               .record = record};
+    return (struct ps_stored_image){.shape = stored->form == PS_FORM_ARRAY ? &stored->shape : NULL,
+                                    .shard = ps_path_display_name(shard->path),
+                                    .record = record};
 }
 
 static int convert_to_float(struct column *c, struct ps_span *value, struct ps_error *err)
@@ -223,9 +224,9 @@ static int convert_to_float(struct column *c, struct ps_span *value, struct ps_e
             return ps_fail(err, "the model's type %s would round %jd; import with --like",
                            ps_dtype_name(c->dtype), (intmax_t)integer);
         if (c->dtype == PS_F32)
-            ps_put_short(&c->converted, &as_float, sizeof as_float);
+            ps_put_bytes_fast(&c->converted, &as_float, sizeof as_float);
         else
-            ps_put_short(&c->converted, &as_double, sizeof as_double);
+            ps_put_bytes_fast(&c->converted, &as_double, sizeof as_double);
     }
     *value = ps_buffer_span(&c->converted);
     return ps_buffer_check(&c->converted, err);
@@ -240,9 +241,9 @@ static int copy_record(struct ps_loader *l, size_t row, const struct ps_chunk *c
             continue;
         struct ps_span value = ps_chunk_value(chunk, c->field, record - chunk_start);
         if (c->is_converted && convert_to_float(c, &value, err) < 0)
-            return ps_fail_within(err, "`%s`", l->catalog->schema.fields[c->field].name);
+            return ps_fail_prefix(err, "`%s`", l->catalog->schema.fields[c->field].name);
         if (c->is_image)
-            ((struct ps_picture *)c->values)[row] = image_of(l->catalog, c->field, record);
+            ((struct ps_stored_image *)c->values)[row] = image_of(l->catalog, c->field, record);
         if (c->span_step) {
             c->held.size = row ? c->held.size : 0;
             ps_put_bytes(&c->held, value.data, value.size);

@@ -15,14 +15,15 @@ PS_MUST_CHECK int ps_catalog_check_fit(const struct ps_catalog *catalog,
                                        struct ps_error *err);
 
 /* Batches have the wanted fields as columns, for up to capacity records. The data set and the
- * schema are borrowed, and must fit. A column that is wanted as JPEG is of struct ps_picture. */
+ * schema are borrowed, and must fit. A column that is wanted as JPEG is of struct ps_stored_image.
+ */
 PS_MUST_CHECK struct ps_loader *ps_loader_new(struct ps_dataset *dataset,
                                               const struct ps_schema *wanted, size_t capacity,
                                               struct ps_error *err);
 void ps_loader_free(struct ps_loader *loader);
 
 /* Lets the cache grow to that many bytes. It starts with room for one chunk. */
-void ps_loader_allow(struct ps_loader *loader, size_t cache_size);
+void ps_loader_set_cache_size(struct ps_loader *loader, size_t cache_size);
 
 /* The batch is valid until the next call, and has no random keys. A stream takes only the records
  * of a whole batch, and at its end gives fewer. */

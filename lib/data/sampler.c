@@ -14,7 +14,7 @@ struct stripe {
 struct ps_sampler {
     struct ps_arena arena;
     const struct ps_catalog *catalog;
-    struct ps_sampler_rules rules;
+    struct ps_sampler_config rules;
     struct stripe *stripes;
     size_t stripe_count, used_stripe_count;
     bool is_even;
@@ -27,7 +27,7 @@ struct ps_sampler {
 static void cut_stripes(struct ps_sampler *s, uint64_t window_records)
 {
     uint64_t record_count = ps_catalog_record_count(s->catalog);
-    size_t batch_size = s->rules.batch_size, slot_count = s->rules.slot_count;
+    size_t batch_size = s->rules.batch_size, slot_count = s->rules.lane_count;
     assert(slot_count > 0 && s->stripe_count > 0);
     uint64_t batch_count = ps_divide_up(record_count, batch_size);
     for (size_t lane = 0; lane < slot_count && lane < batch_count; lane++)
@@ -46,7 +46,7 @@ static void cut_stripes(struct ps_sampler *s, uint64_t window_records)
     }
 }
 
-struct ps_sampler *ps_sampler_new(const struct ps_catalog *catalog, struct ps_sampler_rules rules,
+struct ps_sampler *ps_sampler_new(const struct ps_catalog *catalog, struct ps_sampler_config rules,
                                   struct ps_error *err)
 {
     struct ps_sampler *s = ps_allocate(1, sizeof *s, err);
@@ -58,7 +58,7 @@ struct ps_sampler *ps_sampler_new(const struct ps_catalog *catalog, struct ps_sa
     if (catalog->is_stream)
         return s;
     s->is_even = window_count > 1;
-    s->stripe_count = PS_MIN(window_count, rules.slot_count);
+    s->stripe_count = PS_MIN(window_count, rules.lane_count);
     s->stripes = ps_arena_allocate(&s->arena, s->stripe_count, sizeof *s->stripes, err);
     s->chunks = ps_arena_allocate(&s->arena, catalog->chunk_count, sizeof *s->chunks, err);
     s->starts = ps_arena_allocate(&s->arena, catalog->chunk_count, sizeof *s->starts, err);
@@ -132,14 +132,14 @@ size_t ps_sampler_batch(struct ps_sampler *s, uint64_t epoch, uint64_t batch, ui
         return list_stream(s, batch, records, keys);
     if (epoch != s->epoch)
         enter_epoch(s, epoch);
-    size_t lane = batch % s->rules.slot_count, number = lane % s->stripe_count;
+    size_t lane = batch % s->rules.lane_count, number = lane % s->stripe_count;
     struct stripe *stripe = &s->stripes[number];
     if (!stripe->is_in_use)
         s->used_stripe_count++;
     stripe->is_in_use = true;
 
-    uint64_t stripe_lanes = ps_divide_up(s->rules.slot_count - number, s->stripe_count);
-    uint64_t batches_before = batch / s->rules.slot_count * stripe_lanes + lane / s->stripe_count;
+    uint64_t stripe_lanes = ps_divide_up(s->rules.lane_count - number, s->stripe_count);
+    uint64_t batches_before = batch / s->rules.lane_count * stripe_lanes + lane / s->stripe_count;
     uint64_t at = batches_before * s->rules.batch_size;
     uint64_t window_key = epoch_key(s, "windows"), record_key = epoch_key(s, "records");
     size_t count = 0;

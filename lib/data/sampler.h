@@ -16,9 +16,9 @@
 
 #define PS_WINDOW_SIZE ((size_t)32 << 20)
 
-struct ps_sampler_rules {
+struct ps_sampler_config {
     uint64_t seed;
-    size_t batch_size, slot_count;
+    size_t batch_size, lane_count;
     size_t window_size; /* in bytes of records */
 };
 
@@ -26,7 +26,7 @@ struct ps_sampler;
 
 /* The catalog is borrowed. */
 PS_MUST_CHECK struct ps_sampler *ps_sampler_new(const struct ps_catalog *catalog,
-                                                struct ps_sampler_rules rules,
+                                                struct ps_sampler_config rules,
                                                 struct ps_error *err);
 void ps_sampler_free(struct ps_sampler *sampler);
 

@@ -13,7 +13,7 @@ static int start(struct ps_shard_concat *s, size_t number, struct ps_file file,
     if (number == 0)
         s->schema = reader->schema;
     else if (ps_schema_merge(&s->schema, &reader->schema, err) < 0)
-        return ps_fail_within(err, "%s disagrees with %s", file.name,
+        return ps_fail_prefix(err, "%s disagrees with %s", file.name,
                               s->readers->sections.file.name);
     return 0;
 }

@@ -38,7 +38,7 @@ int ps_shard_reader_start(struct ps_shard_reader *reader, struct ps_file file, s
 static void free_room(struct ps_shard_reader *reader)
 {
     ps_sections_free(&reader->sections);
-    ps_unpacker_free(&reader->decompressor);
+    ps_decompressor_free(&reader->decompressor);
     ps_chunk_free(&reader->chunk);
     ps_buffer_free(&reader->entry);
     reader->chunk_position = 0;
@@ -75,7 +75,7 @@ static int take_chunk(struct ps_shard_reader *reader, const struct ps_section *s
     reader->entries_digest = ps_checksum(ps_buffer_span(&reader->entry), reader->entries_digest);
     if (ps_chunk_decode(&reader->chunk, &reader->decompressor, &reader->schema, section->packed,
                         count, reader->record_count, err) < 0)
-        return ps_fail_within(err, "%s", reader->sections.file.name);
+        return ps_fail_prefix(err, "%s", reader->sections.file.name);
     reader->chunk_position = 0;
     return 0;
 }

@@ -12,7 +12,7 @@ struct ps_shard_reader {
     uint64_t record_count;  /* read so far */
     struct ps_span *values; /* the fields of the record that was read last */
 
-    struct ps_unpacker decompressor;
+    struct ps_decompressor decompressor;
     struct ps_chunk chunk;
     size_t chunk_position;
     struct ps_buffer entry;

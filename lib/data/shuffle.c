@@ -40,7 +40,7 @@ static int write_item(struct key_range *range, struct ps_span item, struct ps_er
     struct spill_file *out =
         &range->files[ps_load_integer(item.data, 8) << range->bit_count >> (64 - FILE_BITS)];
     if (out->block.size + item.size > BLOCK_SIZE &&
-        ps_file_drain(&out->file, &out->block, 0, err) < 0)
+        ps_file_flush_buffer(&out->file, &out->block, 0, err) < 0)
         return -1;
     if (item.size > BLOCK_SIZE)
         return ps_file_write(&out->file, item.data, item.size, err);
@@ -54,7 +54,7 @@ static int spill(struct shuffler *s, struct key_range *range)
     for (size_t i = 0; i < FILE_COUNT; i++)
         range->files[i].file = PS_FILE_CLOSED;
     for (size_t i = 0; i < FILE_COUNT; i++)
-        if (ps_file_open_scratch(&range->files[i].file, s->err) < 0)
+        if (ps_file_open_temporary(&range->files[i].file, s->err) < 0)
             return -1;
     for (size_t at = 0; at < s->held.size; at += item_at(s->held.data + at).size)
         if (write_item(range, item_at(s->held.data + at), s->err) < 0)
@@ -129,7 +129,7 @@ static int finish(struct shuffler *s, struct key_range *range, int result)
     for (struct spill_file *out = range->files; out < range->files + FILE_COUNT; out++) {
         struct key_range inner = {range->bit_count + FILE_BITS};
         if (result == 0)
-            result = ps_file_drain(&out->file, &out->block, 0, s->err);
+            result = ps_file_flush_buffer(&out->file, &out->block, 0, s->err);
         if (result == 0)
             result = add_file(s, &inner, out);
         ps_buffer_free(&out->block);

@@ -52,7 +52,7 @@ static void set_quotas(struct ps_split *s, uint64_t wanted)
     }
 }
 
-int ps_split_open(struct ps_split *s, struct ps_split_rules rules, struct ps_shard_concat *input,
+int ps_split_open(struct ps_split *s, struct ps_split_config rules, struct ps_shard_concat *input,
                   struct ps_error *err)
 {
     const struct ps_schema *schema = &input->schema;

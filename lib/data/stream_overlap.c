@@ -12,7 +12,7 @@ struct tail {
 
 struct search {
     const struct ps_schema *schema;
-    struct ps_unpacker decompressor;
+    struct ps_decompressor decompressor;
     struct ps_chunk chunk;
     struct tail of_stream, of_file;
     bool has_met; /* the stream's whole tail, somewhere in the file */
@@ -104,7 +104,7 @@ enum ps_overlap ps_overlap_find(const struct ps_file *file, struct ps_spool *spo
     lseek(file->descriptor, start, SEEK_SET);
     ps_sections_free(&sections);
     ps_chunk_free(&s.chunk);
-    ps_unpacker_free(&s.decompressor);
+    ps_decompressor_free(&s.decompressor);
     if (is_valid && s.of_file.count == 0)
         return PS_OVERLAP_NO_RECORDS;
     if (is_valid && tails_agree(&s))

@@ -43,7 +43,7 @@ struct ps_spool {
     /* The reading thread's. */
     struct ps_chunk_builder builder;
     struct ps_span *values;
-    struct ps_unpacker decompressor;
+    struct ps_decompressor decompressor;
     struct ps_buffer bytes;
     struct cached {
         uint64_t first;
@@ -59,14 +59,14 @@ static struct path segment_path(const struct ps_spool *s, uint64_t segment)
     return path;
 }
 
-static struct ps_location folder_of(const struct ps_spool *s)
+static struct ps_dirfd_path folder_of(const struct ps_spool *s)
 {
-    return (struct ps_location){s->held.descriptor, ".", s->folder};
+    return (struct ps_dirfd_path){s->held.descriptor, ".", s->folder};
 }
 
-static struct ps_location locate(const struct ps_spool *s, const struct path *path)
+static struct ps_dirfd_path locate(const struct ps_spool *s, const struct path *path)
 {
-    return (struct ps_location){s->held.descriptor, ps_path_base(path->text), path->text};
+    return (struct ps_dirfd_path){s->held.descriptor, ps_path_base(path->text), path->text};
 }
 
 /* The section is the one that `sections` has just passed. */
@@ -95,10 +95,10 @@ static int add_entry(struct ps_spool *s, const struct ps_sections *sections,
 static int recover_segment(struct ps_spool *s, const char *name, struct ps_error *err)
 {
     struct ps_sections sections = {.index = 1};
-    if (!ps_text_to_count(name, &s->segment))
+    if (!ps_text_to_u64(name, &s->segment))
         return 0;
     struct path path = segment_path(s, s->segment);
-    if (ps_location_open(&sections.file, locate(s, &path), O_RDONLY, err) < 0)
+    if (ps_dirfd_path_open(&sections.file, locate(s, &path), O_RDONLY, err) < 0)
         return -1;
     if (s->segment != s->state.record_count) /* what is before a gap is of no use */
         s->entry_count = 0;
@@ -118,11 +118,11 @@ static int read_length(const struct ps_spool *s, struct ps_arena *arena, uint64_
                        struct ps_error *err)
 {
     struct ps_span line;
-    if (ps_location_read(&line, arena, locate(s, &s->end_path), LENGTH_SIZE_MAX, err) < 0)
+    if (ps_dirfd_path_read(&line, arena, locate(s, &s->end_path), LENGTH_SIZE_MAX, err) < 0)
         return -1;
     char *text = (char *)line.data;
     text[strcspn(text, "\n")] = '\0';
-    if (*text && (!ps_text_to_count(text, length) || *length < s->state.record_count))
+    if (*text && (!ps_text_to_u64(text, length) || *length < s->state.record_count))
         return ps_fail_damaged(err, "%s is damaged: it does not hold the stream's length",
                                s->end_path.text);
     return 0;
@@ -140,10 +140,10 @@ static int recover(struct ps_spool *s, uint64_t position, struct ps_error *err)
 {
     struct ps_arena arena = {0};
     struct ps_texts names = {0};
-    int result = ps_location_list(&names, &arena, folder_of(s), err);
+    int result = ps_dirfd_path_list(&names, &arena, folder_of(s), err);
     for (size_t i = 0; result == 0 && i < names.count; i++)
         result = recover_segment(s, names.items[i], err);
-    s->state.has_ended = ps_location_exists(locate(s, &s->end_path));
+    s->state.has_ended = ps_dirfd_path_exists(locate(s, &s->end_path));
     /* If the machine went down, the job may have trained on more than the disk has. */
     uint64_t length = PS_MAX(s->state.record_count, s->state.has_ended ? 0 : position);
     if (result == 0 && s->state.has_ended)
@@ -161,7 +161,7 @@ static int recover(struct ps_spool *s, uint64_t position, struct ps_error *err)
     return first > position ? fail_lost(s, position, first, err) : 0;
 }
 
-struct ps_spool *ps_spool_open(struct ps_location folder, const struct ps_schema *schema,
+struct ps_spool *ps_spool_open(struct ps_dirfd_path folder, const struct ps_schema *schema,
                                uint64_t position, struct ps_error *err)
 {
     struct ps_spool *s = ps_allocate(1, sizeof *s, err);
@@ -173,7 +173,7 @@ struct ps_spool *ps_spool_open(struct ps_location folder, const struct ps_schema
     s->sections.file = PS_FILE_CLOSED;
     s->builder.schema = schema;
     s->values = ps_allocate(schema->field_count, sizeof *s->values, err);
-    if (ps_location_open(&s->held, folder, O_RDONLY | O_DIRECTORY, err) == 0 && s->values &&
+    if (ps_dirfd_path_open(&s->held, folder, O_RDONLY | O_DIRECTORY, err) == 0 && s->values &&
         recover(s, position, err) == 0)
         return s;
     ps_spool_close(s);
@@ -200,7 +200,7 @@ void ps_spool_close(struct ps_spool *s)
     ps_sections_free(&s->sections);
     ps_buffer_free(&s->meta);
     ps_chunk_builder_free(&s->builder);
-    ps_unpacker_free(&s->decompressor);
+    ps_decompressor_free(&s->decompressor);
     ps_buffer_free(&s->bytes);
     pthread_mutex_destroy(&s->lock);
     free(s->values);
@@ -222,17 +222,17 @@ static int open_segment(struct ps_spool *s, struct ps_error *err)
     s->path = segment_path(s, s->segment);
     s->sections.index = 1;
     s->sections.offset = 0;
-    return ps_location_open_private(&s->sections.file, locate(s, &s->path),
-                                    O_WRONLY | O_CREAT | O_TRUNC, err);
+    return ps_dirfd_path_open_private(&s->sections.file, locate(s, &s->path),
+                                      O_WRONLY | O_CREAT | O_TRUNC, err);
 }
 
 /* The removal is synced before a record follows, or a crash could leave a length that is too short.
  */
 static int remove_end(const struct ps_spool *s, struct ps_error *err)
 {
-    if (ps_location_unlink(locate(s, &s->end_path)) < 0 && errno != ENOENT)
+    if (ps_dirfd_path_unlink(locate(s, &s->end_path)) < 0 && errno != ENOENT)
         return ps_fail_errno(err, "cannot remove %s", s->end_path.text);
-    return ps_location_sync(folder_of(s), err);
+    return ps_dirfd_path_sync(folder_of(s), err);
 }
 
 int ps_spool_append(struct ps_spool *s, struct ps_span packed, size_t record_count,
@@ -255,7 +255,7 @@ int ps_spool_end(struct ps_spool *s, struct ps_error *err)
     char length[24];
     snprintf(length, sizeof length, "%ju\n", (uintmax_t)s->state.record_count);
     if (close_segment(s, err) < 0 ||
-        ps_location_replace(folder_of(s), END_FILE, ps_text_span(length), PS_SYNCED, err) < 0)
+        ps_dirfd_path_replace(folder_of(s), END_FILE, ps_text_span(length), PS_SYNCED, err) < 0)
         return -1;
     pthread_mutex_lock(&s->lock);
     s->state.has_ended = true;
@@ -284,7 +284,7 @@ static int decode(struct ps_spool *s, struct cached *cached, struct entry entry,
     s->bytes.size = 0;
     uint8_t *room = ps_buffer_extend(&s->bytes, entry.stored_size);
     if (ps_buffer_check(&s->bytes, err) < 0 ||
-        ps_location_open(&file, locate(s, &path), O_RDONLY, err) < 0)
+        ps_dirfd_path_open(&file, locate(s, &path), O_RDONLY, err) < 0)
         return -1;
     int result = ps_file_read_at(&file, room, entry.stored_size, entry.offset, err);
     ps_file_close(&file);
@@ -360,10 +360,10 @@ void ps_spool_prune(struct ps_spool *s, uint64_t position)
     struct ps_arena arena = {0};
     struct ps_texts names = {0};
     const char *previous = NULL;
-    bool is_listed = ps_location_list(&names, &arena, folder_of(s), &(struct ps_error){0}) == 0;
+    bool is_listed = ps_dirfd_path_list(&names, &arena, folder_of(s), &(struct ps_error){0}) == 0;
     for (size_t i = 0; is_listed && i < names.count; i++) {
         uint64_t segment;
-        if (!ps_text_to_count(names.items[i], &segment) || segment > position)
+        if (!ps_text_to_u64(names.items[i], &segment) || segment > position)
             continue;
         forget_segments_before(s, segment);
         if (previous)

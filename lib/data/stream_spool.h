@@ -18,7 +18,7 @@ struct ps_spool_state {
 
 /* Recovers what the folder holds, and drops a chunk that a crash has truncated. It fails if any
  * records from `position` on are known to be lost. The schema is borrowed. */
-PS_MUST_CHECK struct ps_spool *ps_spool_open(struct ps_location folder,
+PS_MUST_CHECK struct ps_spool *ps_spool_open(struct ps_dirfd_path folder,
                                              const struct ps_schema *schema, uint64_t position,
                                              struct ps_error *err);
 void ps_spool_close(struct ps_spool *spool);

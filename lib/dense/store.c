@@ -13,7 +13,7 @@ struct state {
     _Alignas(PS_CACHE_LINE_SIZE) float vectors[];
 };
 
-struct ps_store {
+struct ps_param_store {
     const struct ps_layout *layout;
     struct ps_slice slice;
     struct ps_optimizer optimizer;
@@ -24,42 +24,42 @@ struct ps_store {
 
     /* The step that has begun. */
     const struct state *before;
-    const struct ps_addend *gradients;
+    const struct ps_weighted_gradient *gradients;
     size_t gradient_count;
     float scale;
     double rate;
     uint64_t step;
 };
 
-static struct state *new_state(const struct ps_store *store, struct ps_error *err)
+static struct state *new_state(const struct ps_param_store *store, struct ps_error *err)
 {
-    return ps_allocate_block(
+    return ps_allocate_aligned(
         sizeof(struct state) + store->vector_count * store->count * sizeof(float), err);
 }
 
-struct ps_store *ps_store_new(const struct ps_layout *layout, struct ps_slice slice,
-                              const struct ps_optimizer *optimizer, uint64_t seed,
-                              bool takes_snapshots, struct ps_error *err)
+struct ps_param_store *ps_param_store_new(const struct ps_layout *layout, struct ps_slice slice,
+                                          const struct ps_optimizer *optimizer, uint64_t seed,
+                                          bool takes_snapshots, struct ps_error *err)
 {
-    struct ps_store *store = ps_allocate(1, sizeof *store, err);
+    struct ps_param_store *store = ps_allocate(1, sizeof *store, err);
     if (!store)
         return NULL;
-    *store = (struct ps_store){.layout = layout,
-                               .slice = slice,
-                               .optimizer = *optimizer,
-                               .count = slice.end - slice.first,
-                               .vector_count = 1 + ps_optimizer_slot_count(optimizer)};
+    *store = (struct ps_param_store){.layout = layout,
+                                     .slice = slice,
+                                     .optimizer = *optimizer,
+                                     .count = slice.end - slice.first,
+                                     .vector_count = 1 + ps_optimizer_state_count(optimizer)};
     store->current = new_state(store, err);
     store->spare = takes_snapshots ? new_state(store, err) : NULL;
     if (!store->current || (takes_snapshots && !store->spare)) {
-        ps_store_free(store);
+        ps_param_store_free(store);
         return NULL;
     }
     ps_layout_initialise(layout, seed, slice, store->current->vectors);
     return store;
 }
 
-void ps_store_free(struct ps_store *store)
+void ps_param_store_free(struct ps_param_store *store)
 {
     if (!store)
         return;
@@ -71,12 +71,12 @@ void ps_store_free(struct ps_store *store)
     free(store);
 }
 
-void ps_store_ignore_history(struct ps_store *store)
+void ps_param_store_ignore_prior_steps(struct ps_param_store *store)
 {
     store->ignores_prior_steps = true;
 }
 
-float *ps_store_plane(struct ps_store *store, size_t vector)
+float *ps_param_store_vector(struct ps_param_store *store, size_t vector)
 {
     return vector < store->vector_count ? store->current->vectors + vector * store->count : NULL;
 }
@@ -84,7 +84,7 @@ float *ps_store_plane(struct ps_store *store, size_t vector)
 /* Returns the weighted sum of the gradients: in `merged`, or in place if one gradient is the sum.
  */
 PS_FOR_EACH_ISA static const float *sum_gradients(float *restrict sum,
-                                                  const struct ps_addend *gradients,
+                                                  const struct ps_weighted_gradient *gradients,
                                                   size_t gradient_count, float scale, size_t at,
                                                   size_t count)
 {
@@ -106,16 +106,17 @@ PS_FOR_EACH_ISA static const float *sum_gradients(float *restrict sum,
 }
 
 /* The block that starts at `first`: within one tensor, and ending where every server's would. */
-static struct ps_slice block_at(const struct ps_store *store, size_t first,
+static struct ps_slice block_at(const struct ps_param_store *store, size_t first,
                                 const struct ps_tensor **tensor)
 {
     *tensor = ps_layout_at(store->layout, first);
     size_t end = PS_MIN((first / BLOCK + 1) * BLOCK, store->slice.end);
-    return ps_tensor_within(*tensor, (struct ps_slice){first, end});
+    return ps_tensor_intersect(*tensor, (struct ps_slice){first, end});
 }
 
-void ps_store_measure(const struct ps_store *store, const struct ps_addend *gradients,
-                      size_t gradient_count, struct ps_exact_sum *squares)
+void ps_param_store_add_norm(const struct ps_param_store *store,
+                             const struct ps_weighted_gradient *gradients, size_t gradient_count,
+                             struct ps_exact_sum *squares)
 {
     for (struct ps_slice block = {.end = store->slice.first}; block.end < store->slice.end;) {
         const struct ps_tensor *tensor;
@@ -137,8 +138,9 @@ static void update_running_mean(float *statistic, const float *observed, size_t 
         statistic[i] = (1 - momentum) * statistic[i] + momentum * observed[i];
 }
 
-int ps_store_begin(struct ps_store *store, const struct ps_addend *gradients, size_t gradient_count,
-                   float scale, double rate, uint64_t step, struct ps_error *err)
+int ps_param_store_begin_step(struct ps_param_store *store,
+                              const struct ps_weighted_gradient *gradients, size_t gradient_count,
+                              float scale, double rate, uint64_t step, struct ps_error *err)
 {
     store->before = store->current;
     store->gradients = gradients;
@@ -148,7 +150,7 @@ int ps_store_begin(struct ps_store *store, const struct ps_addend *gradients, si
     store->step = step;
     if (store->current->reference_count == 0)
         return 0;
-    /* The snapshot keeps the current state, and ps_store_update fills a new one. */
+    /* The snapshot keeps the current state, and ps_param_store_update fills a new one. */
     struct state *next = store->spare ? store->spare : new_state(store, err);
     if (!next)
         return -1;
@@ -158,15 +160,15 @@ int ps_store_begin(struct ps_store *store, const struct ps_addend *gradients, si
     return 0;
 }
 
-static struct ps_update update_of(const struct ps_store *store, const struct ps_tensor *tensor,
-                                  double rate, uint64_t step)
+static struct ps_update update_of(const struct ps_param_store *store,
+                                  const struct ps_tensor *tensor, double rate, uint64_t step)
 {
     if (!store->ignores_prior_steps)
         step += tensor->prior_steps;
     return ps_update_of(&store->optimizer, rate, PS_MAX(step, 1));
 }
 
-void ps_store_update(struct ps_store *store, struct ps_slice range)
+void ps_param_store_update(struct ps_param_store *store, struct ps_slice range)
 {
     const struct ps_tensor *previous = NULL;
     struct ps_update update = {0};
@@ -197,21 +199,22 @@ void ps_store_update(struct ps_store *store, struct ps_slice range)
     }
 }
 
-int ps_store_apply(struct ps_store *store, const struct ps_addend *gradients, size_t gradient_count,
-                   float scale, double rate, uint64_t step, struct ps_error *err)
+int ps_param_store_apply(struct ps_param_store *store, const struct ps_weighted_gradient *gradients,
+                         size_t gradient_count, float scale, double rate, uint64_t step,
+                         struct ps_error *err)
 {
-    if (ps_store_begin(store, gradients, gradient_count, scale, rate, step, err) < 0)
+    if (ps_param_store_begin_step(store, gradients, gradient_count, scale, rate, step, err) < 0)
         return -1;
-    ps_store_update(store, store->slice);
+    ps_param_store_update(store, store->slice);
     return 0;
 }
 
-void ps_store_foresee(const struct ps_store *store, struct ps_slice range, double rate,
-                      uint64_t step, double step_count, float *out)
+void ps_param_store_look_ahead(const struct ps_param_store *store, struct ps_slice range,
+                               double rate, uint64_t step, double step_count, float *out)
 {
     for (struct ps_slice part = {.end = range.first}; part.end < range.end;) {
         const struct ps_tensor *tensor = ps_layout_at(store->layout, part.end);
-        part = ps_tensor_within(tensor, range);
+        part = ps_tensor_intersect(tensor, range);
         struct ps_update update = update_of(store, tensor, rate, step);
         const float *vectors[1 + PS_STATE_VECTORS_MAX] = {NULL};
         for (size_t p = 0; p < store->vector_count; p++)
@@ -224,13 +227,13 @@ void ps_store_foresee(const struct ps_store *store, struct ps_slice range, doubl
     }
 }
 
-void ps_store_pin(struct ps_store *store, uint64_t version, size_t reference_count)
+void ps_param_store_snapshot(struct ps_param_store *store, uint64_t version, size_t reference_count)
 {
     store->current->version = version;
     store->current->reference_count += reference_count;
 }
 
-void ps_store_unpin(struct ps_store *store, uint64_t version)
+void ps_param_store_release(struct ps_param_store *store, uint64_t version)
 {
     for (struct state **link = &store->current; *link; link = &(*link)->older) {
         struct state *state = *link;
@@ -245,7 +248,8 @@ void ps_store_unpin(struct ps_store *store, uint64_t version)
     }
 }
 
-const float *ps_store_pinned(const struct ps_store *store, uint64_t version, size_t vector)
+const float *ps_param_store_read_snapshot(const struct ps_param_store *store, uint64_t version,
+                                          size_t vector)
 {
     for (const struct state *state = store->current; state; state = state->older)
         if (state->reference_count > 0 && state->version == version && vector < store->vector_count)

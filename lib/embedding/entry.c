@@ -12,12 +12,12 @@ void ps_decay_advance(struct ps_decay *decay, double factor)
     decay->halvings += (uint32_t)(1 - exponent);
 }
 
-size_t ps_row_size(struct ps_row_form form)
+size_t ps_row_size(struct ps_row_layout form)
 {
     return ps_row_floats_offset(form) + form.width * sizeof(float) + ps_row_state_size(form);
 }
 
-void ps_row_read(struct ps_row_form form, const uint8_t *row, struct ps_decay now, float *out)
+void ps_row_read(struct ps_row_layout form, const uint8_t *row, struct ps_decay now, float *out)
 {
     const uint8_t *weights = row + ps_row_floats_offset(form);
     if (weights != (const uint8_t *)out)
@@ -36,7 +36,7 @@ void ps_row_read(struct ps_row_form form, const uint8_t *row, struct ps_decay no
         out[i] *= factor;
 }
 
-void ps_row_note_decay(struct ps_row_form form, uint8_t *row, struct ps_decay now)
+void ps_row_note_decay(struct ps_row_layout form, uint8_t *row, struct ps_decay now)
 {
     if (!form.decays)
         return;
@@ -73,22 +73,22 @@ void ps_table_state_get(struct ps_cursor *cursor, struct ps_table_state *state)
     }
 }
 
-void ps_entry_put(struct ps_buffer *page, const struct ps_entry *entry, size_t row_size)
+void ps_table_entry_put(struct ps_buffer *page, const struct ps_table_entry *entry, size_t row_size)
 {
-    size_t size = entry->frequencies ? 0 : row_size;
+    size_t size = entry->frequency ? 0 : row_size;
     uint8_t *room = ps_buffer_extend(page, PS_ENTRY_HEAD_SIZE + size);
     if (!room)
         return;
     ps_store_integer(room, entry->key, 8);
-    ps_store_integer(room + 8, entry->stamp | (uint64_t)entry->frequencies << 32, 8);
+    ps_store_integer(room + 8, entry->last_used | (uint64_t)entry->frequency << 32, 8);
     if (size > 0)
         memcpy(room + PS_ENTRY_HEAD_SIZE, entry->row, size);
 }
 
-void ps_entry_get(struct ps_cursor *page, struct ps_entry *entry, size_t row_size)
+void ps_table_entry_get(struct ps_cursor *page, struct ps_table_entry *entry, size_t row_size)
 {
     entry->key = ps_get_u64(page);
-    entry->stamp = ps_get_u32(page);
-    entry->frequencies = ps_get_u32(page);
-    entry->row = entry->frequencies ? NULL : ps_get_bytes(page, row_size).data;
+    entry->last_used = ps_get_u32(page);
+    entry->frequency = ps_get_u32(page);
+    entry->row = entry->frequency ? NULL : ps_get_bytes(page, row_size).data;
 }

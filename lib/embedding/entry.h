@@ -47,30 +47,30 @@ void ps_decay_advance(struct ps_decay *decay, double factor);
 
 /* A row's bytes are its struct ps_decay in 8 bytes if it decays, then `width` weights, then the
  * optimizer state: state_count vectors of `width` floats, and scalar_count floats. */
-struct ps_row_form {
-    size_t width, slot_count;
+struct ps_row_layout {
+    size_t width, state_count;
     bool decays;
     uint8_t scalar_count;
 };
 
-static inline size_t ps_row_state_size(struct ps_row_form form)
+static inline size_t ps_row_state_size(struct ps_row_layout form)
 {
-    return (form.slot_count * form.width + form.scalar_count) * sizeof(float);
+    return (form.state_count * form.width + form.scalar_count) * sizeof(float);
 }
 
-size_t ps_row_size(struct ps_row_form form);
+size_t ps_row_size(struct ps_row_layout form);
 
-static inline size_t ps_row_floats_offset(struct ps_row_form form)
+static inline size_t ps_row_floats_offset(struct ps_row_layout form)
 {
     return form.decays ? sizeof(float) + sizeof(uint32_t) : 0;
 }
 
 /* Writes the row's weights with the decay up to `now` applied. out may be the weights' own place.
  */
-void ps_row_read(struct ps_row_form form, const uint8_t *row, struct ps_decay now, float *out);
+void ps_row_read(struct ps_row_layout form, const uint8_t *row, struct ps_decay now, float *out);
 
 /* Records that the row's weights include the decay up to `now`. */
-void ps_row_note_decay(struct ps_row_form form, uint8_t *row, struct ps_decay now);
+void ps_row_note_decay(struct ps_row_layout form, uint8_t *row, struct ps_decay now);
 
 /* Entries are evicted in this order: the least recently used first, and then by key. */
 struct ps_lru_key {
@@ -99,10 +99,10 @@ void ps_table_state_get(struct ps_cursor *cursor, struct ps_table_state *state);
 
 /* A key with its row, or a candidate: a key with its frequency, which waits for admission. It owns
  * nothing. */
-struct ps_entry {
+struct ps_table_entry {
     uint64_t key;
-    uint32_t stamp;       /* the global step, plus the table's prior_versions */
-    uint32_t frequencies; /* 0 if it has a row */
+    uint32_t last_used; /* the global step, plus the table's prior_versions */
+    uint32_t frequency; /* 0 if it has a row */
     const uint8_t *row;
 };
 
@@ -111,8 +111,9 @@ enum { PS_ENTRY_HEAD_SIZE = 16 };
 /* Entries are sent and stored in pages of about this size. An entry is a multiple of four bytes. */
 #define PS_PAGE_SIZE ((size_t)1 << 20)
 
-void ps_entry_put(struct ps_buffer *page, const struct ps_entry *entry, size_t row_size);
-void ps_entry_get(struct ps_cursor *page, struct ps_entry *entry, size_t row_size);
+void ps_table_entry_put(struct ps_buffer *page, const struct ps_table_entry *entry,
+                        size_t row_size);
+void ps_table_entry_get(struct ps_cursor *page, struct ps_table_entry *entry, size_t row_size);
 
 /* An iterator over all tables in turn, and over each table's entries by rising hash. */
 struct ps_entry_stream {
@@ -120,5 +121,5 @@ struct ps_entry_stream {
     int (*begin)(void *context, size_t table, struct ps_table_state *state, struct ps_error *err);
     /* Returns 1 with an entry that is valid until the next call, 0 after the table's last, or -1.
      */
-    int (*next)(void *context, struct ps_entry *entry, struct ps_error *err);
+    int (*next)(void *context, struct ps_table_entry *entry, struct ps_error *err);
 };

@@ -40,23 +40,23 @@ static void convert_row(struct ps_entry_converter *c, const uint8_t *row)
         memcpy(c->row, row, offset + weights_size);
     else
         ps_row_read(c->from, row, c->decay, weights);
-    if (c->keeps_slots)
+    if (c->keeps_state)
         memcpy(weights + c->to.width, row + offset + weights_size, ps_row_state_size(c->to));
     else
         memset(weights + c->to.width, 0, ps_row_state_size(c->to));
 }
 
-int ps_entry_converter_next(void *converter, struct ps_entry *entry, struct ps_error *err)
+int ps_entry_converter_next(void *converter, struct ps_table_entry *entry, struct ps_error *err)
 {
     struct ps_entry_converter *c = converter;
     int got;
     do
         got = c->source.next(c->source.context, entry, err);
-    while (got > 0 && entry->frequencies > 0 && !c->keeps_usage);
-    if (got <= 0 || entry->frequencies > 0)
+    while (got > 0 && entry->frequency > 0 && !c->keeps_usage);
+    if (got <= 0 || entry->frequency > 0)
         return got;
     convert_row(c, entry->row);
-    *entry = (struct ps_entry){entry->key, c->keeps_usage ? entry->stamp : 0,
-                               .row = (const uint8_t *)c->row};
+    *entry = (struct ps_table_entry){entry->key, c->keeps_usage ? entry->last_used : 0,
+                                     .row = (const uint8_t *)c->row};
     return 1;
 }

@@ -10,9 +10,9 @@
 /* Starts zeroed but for the members before `decay`, and must be freed. */
 struct ps_entry_converter {
     struct ps_entry_stream source;
-    struct ps_row_form from, to; /* of one width */
-    bool keeps_slots;            /* of which both layouts must have as much; else it is zeroed */
-    bool keeps_usage;            /* last-used steps and candidates; else every last use is 0 */
+    struct ps_row_layout from, to; /* of one width */
+    bool keeps_state;              /* of which both layouts must have as much; else it is zeroed */
+    bool keeps_usage;              /* last-used steps and candidates; else every last use is 0 */
 
     struct ps_decay decay; /* the source's */
     float *row;            /* the last row that was returned; the caller may change it */
@@ -27,4 +27,4 @@ void ps_entry_converter_free(struct ps_entry_converter *converter);
 struct ps_decay ps_entry_converter_decay(const struct ps_entry_converter *converter);
 
 /* The `next` of a ps_entry_stream whose context is a ps_entry_converter. */
-int ps_entry_converter_next(void *converter, struct ps_entry *entry, struct ps_error *err);
+int ps_entry_converter_next(void *converter, struct ps_table_entry *entry, struct ps_error *err);

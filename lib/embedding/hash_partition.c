@@ -59,7 +59,7 @@ static uint8_t *take_block(struct ps_item_pool *c, struct ps_error *err)
             slab_size = PS_MAX(slab_size, HUGE_SLAB_SIZE_MIN);
         while (slab_size < SLAB_HEAD_SIZE + size)
             slab_size *= 2;
-        uint8_t *slab = ps_allocate_block(slab_size, err);
+        uint8_t *slab = ps_allocate_aligned(slab_size, err);
         if (!slab)
             return NULL;
         link_in(&c->slab, slab);

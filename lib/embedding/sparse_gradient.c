@@ -14,17 +14,17 @@ void ps_sparse_gradient_free(struct ps_sparse_gradient *sparse)
     ps_buffer_free(&sparse->gradient);
 }
 
-struct ps_row_set ps_sparse_gradient_set(const struct ps_sparse_gradient *sparse)
+struct ps_batch_rows ps_sparse_gradient_set(const struct ps_sparse_gradient *sparse)
 {
-    return (struct ps_row_set){.count = sparse->keys.size / sizeof(uint64_t),
-                               .keys = (const void *)sparse->keys.data,
-                               .frequencies = (const void *)sparse->frequencies.data,
-                               .gradient = (void *)sparse->gradient.data};
+    return (struct ps_batch_rows){.count = sparse->keys.size / sizeof(uint64_t),
+                                  .keys = (const void *)sparse->keys.data,
+                                  .frequencies = (const void *)sparse->frequencies.data,
+                                  .gradient = (void *)sparse->gradient.data};
 }
 
 void ps_sparse_gradient_sum_clear(struct ps_sparse_gradient_sum *sum)
 {
-    ps_sparse_gradient_clear(&sum->pile);
+    ps_sparse_gradient_clear(&sum->total);
     ps_hash_partition_clear(&sum->part);
     if (sum->pool.item_size == 0)
         sum->pool = ps_item_pool_of(0, KEYS_BLOCK_SIZE);
@@ -32,7 +32,7 @@ void ps_sparse_gradient_sum_clear(struct ps_sparse_gradient_sum *sum)
 
 void ps_sparse_gradient_sum_free(struct ps_sparse_gradient_sum *sum)
 {
-    ps_sparse_gradient_free(&sum->pile);
+    ps_sparse_gradient_free(&sum->total);
     ps_hash_partition_free(&sum->part);
     ps_item_pool_free(&sum->pool);
 }
@@ -40,9 +40,9 @@ void ps_sparse_gradient_sum_free(struct ps_sparse_gradient_sum *sum)
 static int add_key(struct ps_sparse_gradient_sum *sum, uint64_t key, size_t width,
                    struct ps_error *err)
 {
-    struct ps_sparse_gradient *sparse = &sum->pile;
-    ps_put_short(&sparse->keys, &key, sizeof key);
-    ps_put_short(&sparse->frequencies, &(uint32_t){0}, sizeof(uint32_t));
+    struct ps_sparse_gradient *sparse = &sum->total;
+    ps_put_bytes_fast(&sparse->keys, &key, sizeof key);
+    ps_put_bytes_fast(&sparse->frequencies, &(uint32_t){0}, sizeof(uint32_t));
     uint8_t *gradient = ps_buffer_extend(&sparse->gradient, width * sizeof(float));
     if (!gradient || sparse->keys.failed || sparse->frequencies.failed)
         return ps_fail(err, "out of memory");
@@ -62,7 +62,7 @@ uint32_t ps_sparse_gradient_sum_find(const struct ps_sparse_gradient_sum *sum, u
     return ps_hash_partition_find(&sum->part, &sum->pool, key, ps_key_hash(key), true);
 }
 
-int ps_sparse_gradient_sum_add(struct ps_sparse_gradient_sum *sum, struct ps_row_set set,
+int ps_sparse_gradient_sum_add(struct ps_sparse_gradient_sum *sum, struct ps_batch_rows set,
                                size_t width, float share, struct ps_error *err)
 {
     for (size_t i = 0; i < set.count; i++) {
@@ -72,15 +72,15 @@ int ps_sparse_gradient_sum_add(struct ps_sparse_gradient_sum *sum, struct ps_row
             if (add_key(sum, set.keys[i], width, err) < 0)
                 return -1;
         }
-        uint32_t *frequencies = (uint32_t *)(void *)sum->pile.frequencies.data + number;
+        uint32_t *frequencies = (uint32_t *)(void *)sum->total.frequencies.data + number;
         *frequencies += PS_MIN(set.frequencies ? set.frequencies[i] : 1, UINT32_MAX - *frequencies);
-        add_row((float *)(void *)sum->pile.gradient.data + number * width, set.gradient + i * width,
-                share, width);
+        add_row((float *)(void *)sum->total.gradient.data + number * width,
+                set.gradient + i * width, share, width);
     }
     return 0;
 }
 
-void ps_row_set_add_squares(struct ps_exact_sum *sum, struct ps_row_set set, size_t width)
+void ps_row_set_add_squares(struct ps_exact_sum *sum, struct ps_batch_rows set, size_t width)
 {
     for (size_t row = 0; row < set.count; row++) {
         double squares = 0;
@@ -90,7 +90,7 @@ void ps_row_set_add_squares(struct ps_exact_sum *sum, struct ps_row_set set, siz
     }
 }
 
-void ps_row_set_scale(struct ps_row_set set, size_t width, float scale)
+void ps_row_set_scale(struct ps_batch_rows set, size_t width, float scale)
 {
     for (size_t i = 0; scale != 1 && i < set.count * width; i++)
         set.gradient[i] *= scale;

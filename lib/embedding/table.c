@@ -11,29 +11,31 @@ enum { GROUP = 64 };
 /* How many keys ahead the rest of a row is fetched, and at most how much of it. */
 enum { AHEAD = 4, AHEAD_SIZE_MAX = 512 };
 
-struct ps_rows *ps_rows_new(const struct ps_table *spec, const struct ps_row_rules *config,
-                            uint64_t seed, size_t server, size_t server_count, struct ps_error *err)
+struct ps_embedding_table *ps_embedding_table_new(const struct ps_table_spec *spec,
+                                                  const struct ps_table_config *config,
+                                                  uint64_t seed, size_t server, size_t server_count,
+                                                  struct ps_error *err)
 {
-    struct ps_rows *t = ps_allocate(1, sizeof *t, err);
+    struct ps_embedding_table *t = ps_allocate(1, sizeof *t, err);
     if (!t)
         return NULL;
-    *t = (struct ps_rows){.spec = spec,
-                          .config = *config,
-                          .form = ps_row_form_of(config, spec->width),
-                          .random_key = ps_random_key(seed, spec->name),
-                          .first_partition = ps_first_partition(server, server_count),
-                          .end_partition = ps_first_partition(server + 1, server_count)};
+    *t = (struct ps_embedding_table){.spec = spec,
+                                     .config = *config,
+                                     .form = ps_row_layout_of(config, spec->width),
+                                     .random_key = ps_random_key(seed, spec->name),
+                                     .first_partition = ps_first_partition(server, server_count),
+                                     .end_partition = ps_first_partition(server + 1, server_count)};
     t->current = ps_overlay_new(t->form, BLOCK_SIZE, err);
     if (!t->current) {
         free(t);
         return NULL;
     }
-    t->current->total_step = PS_PRESENT;
+    t->current->total_step = PS_CURRENT_VERSION;
     t->current->state.decay = PS_NO_DECAY;
     return t;
 }
 
-void ps_rows_free(struct ps_rows *t)
+void ps_embedding_table_free(struct ps_embedding_table *t)
 {
     if (!t)
         return;
@@ -45,7 +47,7 @@ void ps_rows_free(struct ps_rows *t)
     free(t);
 }
 
-bool ps_rows_hold(const struct ps_rows *t, const uint64_t *keys, size_t count)
+bool ps_embedding_table_owns(const struct ps_embedding_table *t, const uint64_t *keys, size_t count)
 {
     size_t held_count = t->end_partition - t->first_partition;
     for (size_t i = 0; held_count < PS_PARTITION_COUNT && i < count; i++)
@@ -119,18 +121,20 @@ static struct ps_hash_item *find_next(struct finder *f, size_t i)
     return guess && guess->key == f->keys[i] ? guess : find_row(f->overlay, f->keys[i]);
 }
 
-PS_FOR_EACH_ISA static void write_initial_values(const struct ps_rows *t, uint64_t key, float *out)
+PS_FOR_EACH_ISA static void write_initial_values(const struct ps_embedding_table *t, uint64_t key,
+                                                 float *out)
 {
     uint64_t stream = ps_random_draw(t->random_key, key);
-    float spread = (float)t->spec->spread;
+    float spread = (float)t->spec->init_range;
     size_t width = t->form.width;
     for (size_t i = 0; i < width; i++)
-        out[i] = spread * (2 * ps_random_unit(ps_random_draw(stream, i)) - 1) + 0;
+        out[i] = spread * (2 * ps_random_uniform(ps_random_draw(stream, i)) - 1) + 0;
 }
 
 /* The key's row in the snapshot of that step, given its current row. */
-static const struct ps_hash_item *find_as_of(const struct ps_rows *t, uint64_t total_step,
-                                             uint64_t key, const struct ps_hash_item *current)
+static const struct ps_hash_item *find_as_of(const struct ps_embedding_table *t,
+                                             uint64_t total_step, uint64_t key,
+                                             const struct ps_hash_item *current)
 {
     const struct ps_hash_item *item = current;
     for (const struct ps_overlay *l = t->current->older; !item || item->last_used > total_step;
@@ -142,10 +146,10 @@ static const struct ps_hash_item *find_as_of(const struct ps_rows *t, uint64_t t
     return item;
 }
 
-static bool read_rows(const struct ps_rows *t, uint64_t version, bool is_training,
+static bool read_rows(const struct ps_embedding_table *t, uint64_t version, bool is_training,
                       const uint64_t *keys, size_t count, float *out, uint8_t *has_row)
 {
-    const struct ps_table_state *state = ps_rows_state(t, version);
+    const struct ps_table_state *state = ps_embedding_table_state(t, version);
     if (!state)
         return false;
     bool would_admit = is_training && t->config.admit_after <= 1 && !t->spec->is_frozen;
@@ -167,24 +171,25 @@ static bool read_rows(const struct ps_rows *t, uint64_t version, bool is_trainin
     return true;
 }
 
-bool ps_rows_read(const struct ps_rows *t, uint64_t version, bool is_training, const uint64_t *keys,
-                  size_t count, float *out)
+bool ps_embedding_table_read(const struct ps_embedding_table *t, uint64_t version, bool is_training,
+                             const uint64_t *keys, size_t count, float *out)
 {
     return read_rows(t, version, is_training, keys, count, out, NULL);
 }
 
-bool ps_rows_look_up(const struct ps_rows *t, uint64_t version, const uint64_t *keys, size_t count,
-                     float *out, uint8_t *has_row)
+bool ps_embedding_table_look_up(const struct ps_embedding_table *t, uint64_t version,
+                                const uint64_t *keys, size_t count, float *out, uint8_t *has_row)
 {
     return read_rows(t, version, false, keys, count, out, has_row);
 }
 
-static float *floats_of(const struct ps_rows *t, struct ps_hash_item *item)
+static float *floats_of(const struct ps_embedding_table *t, struct ps_hash_item *item)
 {
     return (void *)(item->body + ps_row_floats_offset(t->form));
 }
 
-void ps_rows_set_epoch(struct ps_rows *t, uint64_t epoch, uint64_t epoch_versions)
+void ps_embedding_table_set_epoch(struct ps_embedding_table *t, uint64_t epoch,
+                                  uint64_t epoch_versions)
 {
     t->epoch = epoch;
     t->epoch_versions = epoch_versions;
@@ -194,14 +199,14 @@ void ps_rows_set_epoch(struct ps_rows *t, uint64_t epoch, uint64_t epoch_version
  * epoch has every record once, so no other need count. But an evicted key must be able to return,
  * so a table that evicts counts each epoch from 0. It tells a candidate's epoch by the last use,
  * and so ignores an async gradient that arrives among the steps of another epoch. */
-static uint64_t counted_epoch(const struct ps_rows *t, uint64_t version)
+static uint64_t counted_epoch(const struct ps_embedding_table *t, uint64_t version)
 {
     bool evicts = t->config.evict_after > 0 || t->config.when_full == PS_FULL_EVICTS;
     return evicts && t->epoch_versions > 0 ? (version - 1) / t->epoch_versions : 0;
 }
 
 /* Adds to the frequency of a key that has no row. Returns 1 if it is admitted, 0 if not, or -1. */
-static int count_frequencies(struct ps_rows *t, uint64_t key, uint64_t frequencies,
+static int count_frequencies(struct ps_embedding_table *t, uint64_t key, uint64_t frequencies,
                              uint32_t total_step, struct ps_error *err)
 {
     uint64_t hash = ps_key_hash(key);
@@ -212,7 +217,7 @@ static int count_frequencies(struct ps_rows *t, uint64_t key, uint64_t frequenci
     uint64_t earlier = item ? ps_load_integer(item->body, 4) : 0;
     /* A resume may have lowered the minimum to a count that the key has already. */
     bool is_due = PS_MAX(earlier, 1) >= t->config.admit_after;
-    if (!is_due && t->epoch != counted_epoch(t, total_step - t->spec->prior_versions))
+    if (!is_due && t->epoch != counted_epoch(t, total_step - t->spec->prior_global_steps))
         return 0;
     if (item && ps_overlay_preserve(t, PS_CANDIDATE, item, err) < 0)
         return -1;
@@ -233,8 +238,8 @@ static int count_frequencies(struct ps_rows *t, uint64_t key, uint64_t frequenci
     return 0;
 }
 
-static struct ps_hash_item *add_row(struct ps_rows *t, uint64_t key, struct ps_decay decay,
-                                    struct ps_error *err)
+static struct ps_hash_item *add_row(struct ps_embedding_table *t, uint64_t key,
+                                    struct ps_decay decay, struct ps_error *err)
 {
     struct ps_hash_item *item =
         ps_hash_partition_add(&t->current->partitions[PS_ROW][ps_partition_of(ps_key_hash(key))],
@@ -248,8 +253,9 @@ static struct ps_hash_item *add_row(struct ps_rows *t, uint64_t key, struct ps_d
     return item;
 }
 
-int ps_rows_apply(struct ps_rows *t, const struct ps_row_set *set, double rate, double rate_factor,
-                  uint64_t version, struct ps_error *err)
+int ps_embedding_table_apply(struct ps_embedding_table *t, const struct ps_batch_rows *set,
+                             double rate, double rate_factor, uint64_t version,
+                             struct ps_error *err)
 {
     uint64_t total_step = ps_total_step(t, version);
     if (total_step > PS_LAST_USED_MAX)
@@ -272,7 +278,7 @@ int ps_rows_apply(struct ps_rows *t, const struct ps_row_set *set, double rate, 
         if (result == 1)
             item = add_row(t, set->keys[i], before, err);
         if (result < 0 || (result == 1 && !item))
-            return ps_fail_within(err, "table %s", t->spec->name);
+            return ps_fail_prefix(err, "table %s", t->spec->name);
         if (!item)
             continue;
         item->last_used = (uint32_t)total_step;
@@ -282,15 +288,15 @@ int ps_rows_apply(struct ps_rows *t, const struct ps_row_set *set, double rate, 
         }
         ps_row_update_apply(&update, floats_of(t, item), set->gradient + i * t->form.width);
     }
-    return ps_rows_evict(t, total_step, err);
+    return ps_embedding_table_evict(t, total_step, err);
 }
 
-void ps_rows_load_decay(struct ps_rows *t, struct ps_decay decay)
+void ps_embedding_table_load_decay(struct ps_embedding_table *t, struct ps_decay decay)
 {
     t->current->state.decay = decay;
 }
 
-int ps_rows_end_load(struct ps_rows *t, struct ps_error *err)
+int ps_embedding_table_end_load(struct ps_embedding_table *t, struct ps_error *err)
 {
     size_t partition = ps_partition_of(t->loaded_hash);
     for (size_t kind = 0; kind < PS_ENTRY_KIND_COUNT; kind++) {
@@ -302,25 +308,27 @@ int ps_rows_end_load(struct ps_rows *t, struct ps_error *err)
     return 0;
 }
 
-int ps_rows_load(struct ps_rows *t, const struct ps_entry *entry, struct ps_error *err)
+int ps_embedding_table_load(struct ps_embedding_table *t, const struct ps_table_entry *entry,
+                            struct ps_error *err)
 {
     uint64_t hash = ps_key_hash(entry->key);
-    if (!ps_rows_hold(t, &entry->key, 1) || (t->has_loaded && hash <= t->loaded_hash))
-        return ps_fail_passing(err, "the rows of embedding table %s came out of order",
-                               t->spec->name);
-    if (ps_partition_of(hash) != ps_partition_of(t->loaded_hash) && ps_rows_end_load(t, err) < 0)
+    if (!ps_embedding_table_owns(t, &entry->key, 1) || (t->has_loaded && hash <= t->loaded_hash))
+        return ps_fail_transient(err, "the rows of embedding table %s came out of order",
+                                 t->spec->name);
+    if (ps_partition_of(hash) != ps_partition_of(t->loaded_hash) &&
+        ps_embedding_table_end_load(t, err) < 0)
         return -1;
     t->has_loaded = true;
     t->loaded_hash = hash;
-    enum ps_entry_kind kind = entry->frequencies ? PS_CANDIDATE : PS_ROW;
+    enum ps_entry_kind kind = entry->frequency ? PS_CANDIDATE : PS_ROW;
     struct ps_hash_item *item =
         ps_hash_partition_append(&t->current->partitions[kind][ps_partition_of(hash)],
                                  &t->current->pools[kind], entry->key, err);
     if (!item)
         return -1;
-    item->last_used = entry->stamp;
-    if (entry->frequencies)
-        ps_store_integer(item->body, entry->frequencies, 4);
+    item->last_used = entry->last_used;
+    if (entry->frequency)
+        ps_store_integer(item->body, entry->frequency, 4);
     else
         memcpy(item->body, entry->row, ps_row_size(t->form));
     return 0;

@@ -9,67 +9,76 @@
 #include "embedding/table_config.h"
 #include "tensor/table_spec.h"
 
-struct ps_rows;
+struct ps_embedding_table;
 
 /* In place of a version: the current state, which needs no snapshot. */
-#define PS_PRESENT UINT64_MAX
+#define PS_CURRENT_VERSION UINT64_MAX
 
 /* `spec` is borrowed. */
-PS_MUST_CHECK struct ps_rows *ps_rows_new(const struct ps_table *spec,
-                                          const struct ps_row_rules *config, uint64_t seed,
-                                          size_t server, size_t server_count, struct ps_error *err);
-void ps_rows_free(struct ps_rows *table);
+PS_MUST_CHECK struct ps_embedding_table *
+ps_embedding_table_new(const struct ps_table_spec *spec, const struct ps_table_config *config,
+                       uint64_t seed, size_t server, size_t server_count, struct ps_error *err);
+void ps_embedding_table_free(struct ps_embedding_table *table);
 
 /* The bytes that a row counts for under --table memory=. */
-size_t ps_rows_cost(struct ps_row_form form);
+size_t ps_row_memory_size(struct ps_row_layout form);
 
 /* Whether all the keys fall into this server's partitions. */
-bool ps_rows_hold(const struct ps_rows *table, const uint64_t *keys, size_t count);
+bool ps_embedding_table_owns(const struct ps_embedding_table *table, const uint64_t *keys,
+                             size_t count);
 
 /* Copies the keys' weights to out, [count, width], and creates no row. A key without a row gives
  * zeros, or its initial values if this is training and every key is admitted at once. Returns
  * false if there is no snapshot of the version. */
-bool ps_rows_read(const struct ps_rows *table, uint64_t version, bool is_training,
-                  const uint64_t *keys, size_t count, float *out);
+bool ps_embedding_table_read(const struct ps_embedding_table *table, uint64_t version,
+                             bool is_training, const uint64_t *keys, size_t count, float *out);
 
 /* Likewise for evaluation. has_row, [count], tells whether each key has a row. */
-bool ps_rows_look_up(const struct ps_rows *table, uint64_t version, const uint64_t *keys,
-                     size_t count, float *out, uint8_t *has_row);
+bool ps_embedding_table_look_up(const struct ps_embedding_table *table, uint64_t version,
+                                const uint64_t *keys, size_t count, float *out, uint8_t *has_row);
 
 /* Tells which epoch the next gradients are from, and how many steps an epoch has, so that the same
  * records do not count twice towards admission. Without this call every gradient counts. */
-void ps_rows_set_epoch(struct ps_rows *table, uint64_t epoch, uint64_t epoch_versions);
+void ps_embedding_table_set_epoch(struct ps_embedding_table *table, uint64_t epoch,
+                                  uint64_t epoch_versions);
 
 /* Takes the step that leads to `version`: all rows decay at the learning rate `rate`, the set's
  * keys are counted, admitted and updated at rate * rate_factor, and then stale entries are evicted.
  */
-PS_MUST_CHECK int ps_rows_apply(struct ps_rows *table, const struct ps_row_set *set, double rate,
-                                double rate_factor, uint64_t version, struct ps_error *err);
+PS_MUST_CHECK int ps_embedding_table_apply(struct ps_embedding_table *table,
+                                           const struct ps_batch_rows *set, double rate,
+                                           double rate_factor, uint64_t version,
+                                           struct ps_error *err);
 
 /* Adds the current number of rows, and the bytes of rows and candidates under the memory limit. */
-void ps_rows_add_up(const struct ps_rows *table, uint64_t *row_count, uint64_t *size);
+void ps_embedding_table_add_usage(const struct ps_embedding_table *table, uint64_t *row_count,
+                                  uint64_t *size);
 
 /* Whether the table is over its share of the memory limit, and may not evict. */
-bool ps_rows_are_full(const struct ps_rows *table);
+bool ps_embedding_table_is_full(const struct ps_embedding_table *table);
 
 /* Keeps the current state readable as `version` until it has been released reference_count times.
  * Only the entries that change meanwhile are copied. */
-PS_MUST_CHECK int ps_rows_pin(struct ps_rows *table, uint64_t version, size_t reference_count,
-                              struct ps_error *err);
-PS_MUST_CHECK int ps_rows_unpin(struct ps_rows *table, uint64_t version, struct ps_error *err);
+PS_MUST_CHECK int ps_embedding_table_snapshot(struct ps_embedding_table *table, uint64_t version,
+                                              size_t reference_count, struct ps_error *err);
+PS_MUST_CHECK int ps_embedding_table_release(struct ps_embedding_table *table, uint64_t version,
+                                             struct ps_error *err);
 
 /* NULL if there is no snapshot of the version. The watermarks of other servers' partitions are 0.
  */
-const struct ps_table_state *ps_rows_state(const struct ps_rows *table, uint64_t version);
+const struct ps_table_state *ps_embedding_table_state(const struct ps_embedding_table *table,
+                                                      uint64_t version);
 
 /* Adds to the page, in no order, a snapshot's entries with hashes from `first` to the returned one.
  * `first` must fall to this server. Entries last used before version_min, unless it is 0, are left
  * out, which makes an incremental checkpoint. */
-uint64_t ps_rows_dump(const struct ps_rows *table, uint64_t version, uint32_t version_min,
-                      uint64_t first, size_t page_size, struct ps_buffer *page);
+uint64_t ps_embedding_table_dump(const struct ps_embedding_table *table, uint64_t version,
+                                 uint32_t version_min, uint64_t first, size_t page_size,
+                                 struct ps_buffer *page);
 
 /* These restore a new table: first its decay, then its entries by rising hash, and then the end. */
-void ps_rows_load_decay(struct ps_rows *table, struct ps_decay decay);
-PS_MUST_CHECK int ps_rows_load(struct ps_rows *table, const struct ps_entry *entry,
-                               struct ps_error *err);
-PS_MUST_CHECK int ps_rows_end_load(struct ps_rows *table, struct ps_error *err);
+void ps_embedding_table_load_decay(struct ps_embedding_table *table, struct ps_decay decay);
+PS_MUST_CHECK int ps_embedding_table_load(struct ps_embedding_table *table,
+                                          const struct ps_table_entry *entry, struct ps_error *err);
+PS_MUST_CHECK int ps_embedding_table_end_load(struct ps_embedding_table *table,
+                                              struct ps_error *err);

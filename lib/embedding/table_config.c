@@ -1,6 +1,6 @@
 #include "embedding/table_config.h"
 
-struct ps_optimizer ps_row_optimizer_of(const struct ps_row_rules *config)
+struct ps_optimizer ps_row_optimizer_of(const struct ps_table_config *config)
 {
     return (struct ps_optimizer){.kind = config->optimizer,
                                  .weight_decay = config->l2,
@@ -12,31 +12,31 @@ struct ps_optimizer ps_row_optimizer_of(const struct ps_row_rules *config)
                                  .peak_rate = config->lr};
 }
 
-const char *ps_row_optimizer_name(const struct ps_row_rules *config)
+const char *ps_row_optimizer_name(const struct ps_table_config *config)
 {
     struct ps_optimizer optimizer = ps_row_optimizer_of(config);
     return ps_optimizer_name(&optimizer);
 }
 
-struct ps_row_form ps_row_form_of(const struct ps_row_rules *config, size_t width)
+struct ps_row_layout ps_row_layout_of(const struct ps_table_config *config, size_t width)
 {
     struct ps_optimizer optimizer = ps_row_optimizer_of(config);
-    return (struct ps_row_form){.width = width,
-                                .slot_count = ps_optimizer_slot_count(&optimizer),
-                                .scalar_count =
-                                    (uint8_t)ps_optimizer_type_of(&optimizer)->scalar_count,
-                                .decays = config->weight_decay > 0};
+    return (struct ps_row_layout){.width = width,
+                                  .state_count = ps_optimizer_state_count(&optimizer),
+                                  .scalar_count =
+                                      (uint8_t)ps_optimizer_type_of(&optimizer)->scalar_count,
+                                  .decays = config->weight_decay > 0};
 }
 
-struct ps_row_update ps_row_update_of(const struct ps_row_rules *config, size_t width, double rate,
-                                      uint64_t step)
+struct ps_row_update ps_row_update_of(const struct ps_table_config *config, size_t width,
+                                      double rate, uint64_t step)
 {
     struct ps_optimizer optimizer = ps_row_optimizer_of(config);
-    return (struct ps_row_update){ps_row_form_of(config, width),
+    return (struct ps_row_update){ps_row_layout_of(config, width),
                                   ps_update_of(&optimizer, rate, step)};
 }
 
-void ps_row_update_fit_slots(const struct ps_row_update *u, float *floats)
+void ps_row_update_fit_state(const struct ps_row_update *u, float *floats)
 {
     /* The update of a table that a warm start leaves out is zeroed. */
     if (u->update.type && u->update.type->fit_state)

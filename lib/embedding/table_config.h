@@ -8,7 +8,7 @@
 #define PS_WHEN_FULL "stop|evict"
 enum ps_when_full { PS_FULL_STOPS, PS_FULL_EVICTS };
 
-struct ps_row_rules {
+struct ps_table_config {
     unsigned optimizer; /* the position in PS_ROW_OPTIMIZERS */
     double lr;          /* the learning rate at the schedule's peak */
     double weight_decay, l1, l2, beta1, beta2, epsilon;
@@ -19,28 +19,28 @@ struct ps_row_rules {
 };
 
 /* Weight decay is no part of the optimizer: the table applies it lazily, by struct ps_decay. */
-struct ps_optimizer ps_row_optimizer_of(const struct ps_row_rules *config);
-const char *ps_row_optimizer_name(const struct ps_row_rules *config);
-struct ps_row_form ps_row_form_of(const struct ps_row_rules *config, size_t width);
+struct ps_optimizer ps_row_optimizer_of(const struct ps_table_config *config);
+const char *ps_row_optimizer_name(const struct ps_table_config *config);
+struct ps_row_layout ps_row_layout_of(const struct ps_table_config *config, size_t width);
 
 /* One optimizer step for rows of one layout. */
 struct ps_row_update {
-    struct ps_row_form form;
+    struct ps_row_layout form;
     struct ps_update update;
 };
 
 /* step counts from 1. */
-struct ps_row_update ps_row_update_of(const struct ps_row_rules *config, size_t width, double rate,
-                                      uint64_t step);
+struct ps_row_update ps_row_update_of(const struct ps_table_config *config, size_t width,
+                                      double rate, uint64_t step);
 
 /* floats are a row's weights and then its optimizer state. */
 static inline void ps_row_update_apply(const struct ps_row_update *u, float *floats,
                                        const float *gradient)
 {
     size_t width = u->form.width;
-    float *second = u->form.slot_count > 0 ? floats + 2 * width : NULL;
+    float *second = u->form.state_count > 0 ? floats + 2 * width : NULL;
     u->update.apply(&u->update, floats, floats + width, second, gradient, width);
 }
 
 /* For a row that a warm start brings from other settings: see fit_state in optim/optimizer.h. */
-void ps_row_update_fit_slots(const struct ps_row_update *update, float *floats);
+void ps_row_update_fit_state(const struct ps_row_update *update, float *floats);

@@ -14,23 +14,24 @@ struct ps_lru_item {
     uint32_t last_used, cost;
 };
 
-size_t ps_rows_cost(struct ps_row_form form)
+size_t ps_row_memory_size(struct ps_row_layout form)
 {
     return sizeof(struct ps_hash_item) + ps_row_size(form) + PS_HASH_PARTITION_INDEX_SIZE;
 }
 
-static size_t cost_of(const struct ps_rows *t, size_t kind)
+static size_t cost_of(const struct ps_embedding_table *t, size_t kind)
 {
     return t->current->pools[kind].item_size + PS_HASH_PARTITION_INDEX_SIZE;
 }
 
-static size_t cost_of_partition(const struct ps_rows *t, size_t partition)
+static size_t cost_of_partition(const struct ps_embedding_table *t, size_t partition)
 {
     return t->current->partitions[PS_ROW][partition].count * cost_of(t, PS_ROW) +
            t->current->partitions[PS_CANDIDATE][partition].count * cost_of(t, PS_CANDIDATE);
 }
 
-void ps_rows_add_up(const struct ps_rows *t, uint64_t *row_count, uint64_t *size)
+void ps_embedding_table_add_usage(const struct ps_embedding_table *t, uint64_t *row_count,
+                                  uint64_t *size)
 {
     for (size_t partition = t->first_partition; partition < t->end_partition; partition++) {
         *row_count += t->current->partitions[PS_ROW][partition].count;
@@ -38,7 +39,7 @@ void ps_rows_add_up(const struct ps_rows *t, uint64_t *row_count, uint64_t *size
     }
 }
 
-bool ps_rows_are_full(const struct ps_rows *t)
+bool ps_embedding_table_is_full(const struct ps_embedding_table *t)
 {
     return t->is_full;
 }
@@ -48,7 +49,7 @@ static bool is_evicted(const struct ps_hash_item *item, struct ps_lru_key waterm
     return ps_lru_key_is_below((struct ps_lru_key){item->last_used, item->key}, watermark);
 }
 
-static int evict_below(struct ps_rows *t, enum ps_entry_kind kind, size_t partition,
+static int evict_below(struct ps_embedding_table *t, enum ps_entry_kind kind, size_t partition,
                        struct ps_lru_key watermark, struct ps_error *err)
 {
     struct ps_hash_partition *part = &t->current->partitions[kind][partition];
@@ -76,8 +77,8 @@ static int evict_below(struct ps_rows *t, enum ps_entry_kind kind, size_t partit
     return 0;
 }
 
-static int raise_watermark(struct ps_rows *t, size_t partition, struct ps_lru_key watermark,
-                           struct ps_error *err)
+static int raise_watermark(struct ps_embedding_table *t, size_t partition,
+                           struct ps_lru_key watermark, struct ps_error *err)
 {
     struct ps_lru_key *current = &t->current->state.watermarks[partition];
     if (!ps_lru_key_is_below(*current, watermark))
@@ -124,8 +125,8 @@ static struct ps_lru_key select_watermark(struct ps_lru_item *lru_items, size_t 
     return watermark;
 }
 
-static int make_room(struct ps_rows *t, size_t partition, size_t size, uint64_t total_step,
-                     struct ps_error *err)
+static int make_room(struct ps_embedding_table *t, size_t partition, size_t size,
+                     uint64_t total_step, struct ps_error *err)
 {
     size_t count = 0;
     for (size_t kind = 0; kind < PS_ENTRY_KIND_COUNT; kind++) {
@@ -144,7 +145,7 @@ static int make_room(struct ps_rows *t, size_t partition, size_t size, uint64_t 
                            err);
 }
 
-static int sweep(struct ps_rows *t, uint64_t total_step, struct ps_error *err)
+static int sweep(struct ps_embedding_table *t, uint64_t total_step, struct ps_error *err)
 {
     uint64_t age = t->config.evict_after, period = ps_divide_up(age, SWEEP_COUNT);
     if (age == 0 || total_step < age)
@@ -159,7 +160,8 @@ static int sweep(struct ps_rows *t, uint64_t total_step, struct ps_error *err)
     return 0;
 }
 
-int ps_rows_evict(struct ps_rows *t, uint64_t total_step, struct ps_error *err)
+int ps_embedding_table_evict(struct ps_embedding_table *t, uint64_t total_step,
+                             struct ps_error *err)
 {
     if (sweep(t, total_step, err) < 0)
         return -1;

@@ -14,22 +14,22 @@ enum ps_entry_kind { PS_ROW, PS_CANDIDATE, PS_ENTRY_KIND_COUNT };
 
 struct ps_overlay {
     struct ps_overlay *older;
-    uint64_t total_step; /* of the snapshot, as ps_total_step gives it, or PS_PRESENT */
+    uint64_t total_step; /* of the snapshot, as ps_total_step gives it, or PS_CURRENT_VERSION */
     size_t reference_count;
     struct ps_table_state state;
     struct ps_item_pool pools[PS_ENTRY_KIND_COUNT];
     struct ps_hash_partition partitions[PS_ENTRY_KIND_COUNT][PS_PARTITION_COUNT];
 };
 
-struct ps_rows {
-    const struct ps_table *spec;
-    struct ps_row_rules config;
-    struct ps_row_form form;
+struct ps_embedding_table {
+    const struct ps_table_spec *spec;
+    struct ps_table_config config;
+    struct ps_row_layout form;
     uint64_t random_key;
     size_t first_partition, end_partition;
     struct ps_overlay *current; /* then the snapshots' overlays, the newest first */
     bool is_full;
-    uint64_t epoch, epoch_versions; /* as ps_rows_set_epoch last gave them, or 0 */
+    uint64_t epoch, epoch_versions; /* as ps_embedding_table_set_epoch last gave them, or 0 */
 
     bool has_loaded;
     uint64_t loaded_hash;
@@ -40,19 +40,21 @@ struct ps_rows {
 
 /* A global step as entries store it. Rows go on ageing from where a warm start found them, though
  * the new job's steps start at 0. */
-static inline uint64_t ps_total_step(const struct ps_rows *table, uint64_t version)
+static inline uint64_t ps_total_step(const struct ps_embedding_table *table, uint64_t version)
 {
-    return version == PS_PRESENT ? PS_PRESENT : table->spec->prior_versions + version;
+    return version == PS_CURRENT_VERSION ? PS_CURRENT_VERSION
+                                         : table->spec->prior_global_steps + version;
 }
 
 /* table_snapshot.c */
-PS_MUST_CHECK struct ps_overlay *ps_overlay_new(struct ps_row_form form, size_t block_size,
+PS_MUST_CHECK struct ps_overlay *ps_overlay_new(struct ps_row_layout form, size_t block_size,
                                                 struct ps_error *err);
 void ps_overlay_free(struct ps_overlay *overlay);
 
 /* Call this before a current item changes: it copies the item to a snapshot that needs it. */
-PS_MUST_CHECK int ps_overlay_preserve(struct ps_rows *table, enum ps_entry_kind kind,
+PS_MUST_CHECK int ps_overlay_preserve(struct ps_embedding_table *table, enum ps_entry_kind kind,
                                       const struct ps_hash_item *item, struct ps_error *err);
 
 /* table_eviction.c */
-PS_MUST_CHECK int ps_rows_evict(struct ps_rows *table, uint64_t total_step, struct ps_error *err);
+PS_MUST_CHECK int ps_embedding_table_evict(struct ps_embedding_table *table, uint64_t total_step,
+                                           struct ps_error *err);

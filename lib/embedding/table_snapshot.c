@@ -9,7 +9,8 @@ enum { SNAPSHOT_BLOCK_SIZE = 256 };
 
 #define PARTITION_HASHES ((uint64_t)1 << (64 - PS_PARTITION_BITS))
 
-struct ps_overlay *ps_overlay_new(struct ps_row_form form, size_t block_size, struct ps_error *err)
+struct ps_overlay *ps_overlay_new(struct ps_row_layout form, size_t block_size,
+                                  struct ps_error *err)
 {
     struct ps_overlay *overlay = ps_allocate(1, sizeof *overlay, err);
     if (overlay) {
@@ -29,7 +30,8 @@ void ps_overlay_free(struct ps_overlay *overlay)
     free(overlay);
 }
 
-const struct ps_table_state *ps_rows_state(const struct ps_rows *t, uint64_t version)
+const struct ps_table_state *ps_embedding_table_state(const struct ps_embedding_table *t,
+                                                      uint64_t version)
 {
     for (const struct ps_overlay *overlay = t->current; overlay; overlay = overlay->older)
         if (overlay->total_step == ps_total_step(t, version))
@@ -37,7 +39,8 @@ const struct ps_table_state *ps_rows_state(const struct ps_rows *t, uint64_t ver
     return NULL;
 }
 
-int ps_rows_pin(struct ps_rows *t, uint64_t version, size_t reference_count, struct ps_error *err)
+int ps_embedding_table_snapshot(struct ps_embedding_table *t, uint64_t version,
+                                size_t reference_count, struct ps_error *err)
 {
     struct ps_overlay *overlay = t->current->older;
     uint64_t total_step = ps_total_step(t, version);
@@ -69,8 +72,8 @@ static int copy_to(struct ps_overlay *overlay, enum ps_entry_kind kind,
     return 0;
 }
 
-int ps_overlay_preserve(struct ps_rows *t, enum ps_entry_kind kind, const struct ps_hash_item *item,
-                        struct ps_error *err)
+int ps_overlay_preserve(struct ps_embedding_table *t, enum ps_entry_kind kind,
+                        const struct ps_hash_item *item, struct ps_error *err)
 {
     return copy_to(t->current->older, kind, item, err);
 }
@@ -91,7 +94,7 @@ static int pass_to_older(const struct ps_overlay *overlay, struct ps_error *err)
     return 0;
 }
 
-int ps_rows_unpin(struct ps_rows *t, uint64_t version, struct ps_error *err)
+int ps_embedding_table_release(struct ps_embedding_table *t, uint64_t version, struct ps_error *err)
 {
     struct ps_overlay **link = &t->current->older;
     while (*link && (*link)->total_step != ps_total_step(t, version))
@@ -118,13 +121,15 @@ static void dump_item(void *context, const struct ps_hash_item *item)
     const struct dump *d = context;
     if (item->last_used < d->used_min || item->last_used > d->used_max)
         return;
-    struct ps_entry entry = {.key = item->key, .stamp = item->last_used, .row = item->body};
+    struct ps_table_entry entry = {
+        .key = item->key, .last_used = item->last_used, .row = item->body};
     if (d->kind == PS_CANDIDATE)
-        entry.frequencies = (uint32_t)ps_load_integer(item->body, 4);
-    ps_entry_put(d->page, &entry, d->row_size);
+        entry.frequency = (uint32_t)ps_load_integer(item->body, 4);
+    ps_table_entry_put(d->page, &entry, d->row_size);
 }
 
-static double partition_size(const struct ps_rows *t, uint64_t total_step, size_t partition)
+static double partition_size(const struct ps_embedding_table *t, uint64_t total_step,
+                             size_t partition)
 {
     size_t size = 0;
     for (const struct ps_overlay *l = t->current; l && l->total_step >= total_step; l = l->older)
@@ -133,8 +138,9 @@ static double partition_size(const struct ps_rows *t, uint64_t total_step, size_
     return (double)size;
 }
 
-uint64_t ps_rows_dump(const struct ps_rows *t, uint64_t version, uint32_t version_min,
-                      uint64_t first, size_t page_size, struct ps_buffer *page)
+uint64_t ps_embedding_table_dump(const struct ps_embedding_table *t, uint64_t version,
+                                 uint32_t version_min, uint64_t first, size_t page_size,
+                                 struct ps_buffer *page)
 {
     uint64_t total_step = ps_total_step(t, version);
     struct dump d = {.page = page,

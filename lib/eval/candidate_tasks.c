@@ -7,7 +7,7 @@ enum {
     ROWS_AHEAD = 4, /* tasks for each worker */
 };
 
-int ps_candidate_tasks_open(struct ps_candidate_tasks *t, const struct ps_brief *request,
+int ps_candidate_tasks_open(struct ps_candidate_tasks *t, const struct ps_eval_request *request,
                             size_t checkpoint_count, uint64_t record_count, uint64_t task_records,
                             struct ps_error *err)
 {
@@ -18,7 +18,7 @@ int ps_candidate_tasks_open(struct ps_candidate_tasks *t, const struct ps_brief 
                                      .task_count = ps_divide_up(record_count, task_records)};
     size_t capacity = PS_MIN(t->task_count, OPEN_TASKS_MAX);
     if (ps_task_queue_open(&t->queue, capacity, err) < 0 ||
-        ps_yield_open(&t->sums, request, checkpoint_count, err) < 0)
+        ps_eval_result_open(&t->sums, request, checkpoint_count, err) < 0)
         return -1;
     if (!request->predicts)
         return 0;
@@ -32,7 +32,7 @@ void ps_candidate_tasks_close(struct ps_candidate_tasks *t)
         ps_buffer_free(&t->rows[i]);
     free(t->rows);
     ps_task_queue_close(&t->queue);
-    ps_yield_close(&t->sums);
+    ps_eval_result_close(&t->sums);
 }
 
 uint64_t ps_candidate_tasks_records_of(const struct ps_candidate_tasks *t, uint64_t task)
@@ -47,7 +47,7 @@ void ps_candidate_tasks_extend(struct ps_candidate_tasks *t, size_t worker_count
                          t->rows ? PS_MIN(t->taken_count + ahead, t->task_count) : t->task_count);
 }
 
-static bool is_complete(const struct ps_yield *result, uint64_t record_count, bool predicts)
+static bool is_complete(const struct ps_eval_result *result, uint64_t record_count, bool predicts)
 {
     for (size_t i = 0; i < result->count; i++)
         if (result->metrics[i].record_count != record_count &&
@@ -56,7 +56,7 @@ static bool is_complete(const struct ps_yield *result, uint64_t record_count, bo
     return predicts == (result->rows.size > 0);
 }
 
-static int merge(struct ps_candidate_tasks *t, uint64_t task, struct ps_yield *result,
+static int merge(struct ps_candidate_tasks *t, uint64_t task, struct ps_eval_result *result,
                  struct ps_error *err)
 {
     for (size_t i = 0; i < result->count; i++)
@@ -73,16 +73,16 @@ static int merge(struct ps_candidate_tasks *t, uint64_t task, struct ps_yield *r
 int ps_candidate_tasks_add_result(struct ps_candidate_tasks *t, uint64_t task, struct ps_span bytes,
                                   struct ps_error *err)
 {
-    struct ps_yield result;
+    struct ps_eval_result result;
     struct ps_cursor cursor = {.rest = bytes};
-    if (ps_yield_open(&result, t->request, t->checkpoint_count, err) < 0)
+    if (ps_eval_result_open(&result, t->request, t->checkpoint_count, err) < 0)
         return -1;
-    ps_yield_get(&cursor, &result);
+    ps_eval_result_get(&cursor, &result);
     int status = 0;
     if (ps_cursor_finished(&cursor) &&
         is_complete(&result, ps_candidate_tasks_records_of(t, task), t->request->predicts))
         status = merge(t, task, &result, err);
-    ps_yield_close(&result);
+    ps_eval_result_close(&result);
     return status;
 }
 
@@ -96,11 +96,11 @@ bool ps_candidate_tasks_take_rows(struct ps_candidate_tasks *t, struct ps_buffer
     return true;
 }
 
-bool ps_candidate_tasks_take_sums(struct ps_candidate_tasks *t, struct ps_yield *sums)
+bool ps_candidate_tasks_take_sums(struct ps_candidate_tasks *t, struct ps_eval_result *sums)
 {
     if ((t->rows ? t->taken_count : t->done_count) < t->task_count)
         return false;
     *sums = t->sums;
-    t->sums = (struct ps_yield){0};
+    t->sums = (struct ps_eval_result){0};
     return true;
 }

@@ -7,22 +7,22 @@
 
 /* Starts zeroed, and must not move. */
 struct ps_candidate_tasks {
-    const struct ps_brief *request; /* borrowed */
+    const struct ps_eval_request *request; /* borrowed */
     size_t checkpoint_count;
     uint64_t record_count, task_records;
     uint64_t task_count, done_count;
     struct ps_task_queue queue;
 
-    struct ps_yield sums;
+    struct ps_eval_result sums;
     struct ps_buffer *rows; /* a ring, like the queue; NULL unless predictions are asked for */
     uint64_t taken_count;   /* of tasks whose rows have been handed over */
 };
 
 /* Whether it fails or not, the tasks must be closed. */
 PS_MUST_CHECK int ps_candidate_tasks_open(struct ps_candidate_tasks *tasks,
-                                          const struct ps_brief *request, size_t checkpoint_count,
-                                          uint64_t record_count, uint64_t task_records,
-                                          struct ps_error *err);
+                                          const struct ps_eval_request *request,
+                                          size_t checkpoint_count, uint64_t record_count,
+                                          uint64_t task_records, struct ps_error *err);
 void ps_candidate_tasks_close(struct ps_candidate_tasks *tasks);
 
 /* The last task may have fewer records than the others. */
@@ -40,4 +40,4 @@ PS_MUST_CHECK int ps_candidate_tasks_add_result(struct ps_candidate_tasks *tasks
 bool ps_candidate_tasks_take_rows(struct ps_candidate_tasks *tasks, struct ps_buffer *rows);
 
 /* Hands over the metrics, if every task is done and all rows are taken. */
-bool ps_candidate_tasks_take_sums(struct ps_candidate_tasks *tasks, struct ps_yield *sums);
+bool ps_candidate_tasks_take_sums(struct ps_candidate_tasks *tasks, struct ps_eval_result *sums);

@@ -20,7 +20,7 @@ static int read_piece(struct ps_buffer *piece, struct ps_sent_checkpoint *c, uin
                       struct ps_error *err)
 {
     if (c->stream.descriptor < 0 && !c->has_failed)
-        c->has_failed = ps_file_open_scratch(&c->stream, &c->failure) < 0 ||
+        c->has_failed = ps_file_open_temporary(&c->stream, &c->failure) < 0 ||
                         ps_checkpoint_copy(c->checkpoint, &c->stream, &c->failure) < 0;
     if (c->has_failed) {
         *err = c->failure;

@@ -14,8 +14,8 @@ int ps_ensemble_open(struct ps_ensemble *e, struct ps_arena *arena, const struct
                      size_t capacity, struct ps_error *err)
 {
     e->model = first;
-    for (size_t i = 0; i < first->outlet_count; i++) {
-        const struct ps_output_spec *spec = &first->outlets[i];
+    for (size_t i = 0; i < first->output_count; i++) {
+        const struct ps_output_spec *spec = &first->outputs[i];
         e->sums[i] = ps_arena_allocate(arena, capacity, sum_count(spec) * sizeof(double), err);
         e->outputs[i] = ps_arena_allocate(arena, capacity, spec->count * sizeof(float), err);
         if (!e->sums[i] || !e->outputs[i])
@@ -28,11 +28,11 @@ int ps_ensemble_open(struct ps_ensemble *e, struct ps_arena *arena, const struct
 int ps_ensemble_check(const struct ps_ensemble *e, const struct ps_model *model,
                       struct ps_error *err)
 {
-    if (model->outlet_count != e->model->outlet_count)
+    if (model->output_count != e->model->output_count)
         return ps_fail(err, "it has %zu outputs, and the ensemble's first member has %zu",
-                       model->outlet_count, e->model->outlet_count);
-    for (size_t i = 0; i < model->outlet_count; i++) {
-        const struct ps_output_spec *own = &model->outlets[i], *first = &e->model->outlets[i];
+                       model->output_count, e->model->output_count);
+    for (size_t i = 0; i < model->output_count; i++) {
+        const struct ps_output_spec *own = &model->outputs[i], *first = &e->model->outputs[i];
         bool is_pair =
             ps_output_is_classifier(own) && ps_output_is_classifier(first) && sum_count(own) == 2;
         if (sum_count(own) != sum_count(first) || (own->kind != first->kind && !is_pair))
@@ -45,8 +45,8 @@ int ps_ensemble_check(const struct ps_ensemble *e, const struct ps_model *model,
         if (strcmp(label->name, wanted->name) != 0)
             return ps_fail(err, "it predicts `%s`, and the ensemble's first predicts `%s`",
                            label->name, wanted->name);
-        if (ps_field_check_fit(label, wanted, err) < 0)
-            return ps_fail_within(err,
+        if (ps_field_check_compatible(label, wanted, err) < 0)
+            return ps_fail_prefix(err,
                                   "its label differs from that of the ensemble's first member");
     }
     return 0;
@@ -63,11 +63,11 @@ static double log_add_exp(double x, double y)
 static void add_record(double *sums, bool is_first, const struct ps_output_spec *spec,
                        const float *outputs)
 {
-    struct ps_guess prediction = {spec->kind, spec->count, outputs};
-    ps_guess_choose(&prediction);
-    ps_guess_normalise(&prediction);
+    struct ps_prediction prediction = {spec->kind, spec->count, outputs};
+    ps_prediction_find_argmax(&prediction);
+    ps_prediction_normalise(&prediction);
     double shift =
-        spec->kind == PS_OUTPUT_CLASSES ? outputs[prediction.best] + log(prediction.total) : 0;
+        spec->kind == PS_OUTPUT_CLASSES ? outputs[prediction.argmax] + log(prediction.exp_sum) : 0;
     for (size_t k = 0; k < sum_count(spec); k++) {
         double term;
         if (spec->kind == PS_OUTPUT_BINARY)
@@ -83,8 +83,8 @@ static void add_record(double *sums, bool is_first, const struct ps_output_spec 
 
 void ps_ensemble_add(struct ps_ensemble *e, const struct ps_executor *executor)
 {
-    for (size_t i = 0; i < e->model->outlet_count; i++) {
-        const struct ps_output_spec *spec = &executor->model.outlets[i];
+    for (size_t i = 0; i < e->model->output_count; i++) {
+        const struct ps_output_spec *spec = &executor->model.outputs[i];
         for (size_t r = 0; r < executor->batch.count; r++)
             add_record(e->sums[i] + r * sum_count(spec), e->member_count == 0, spec,
                        executor->outputs[i] + r * spec->count);
@@ -92,17 +92,17 @@ void ps_ensemble_add(struct ps_ensemble *e, const struct ps_executor *executor)
     e->member_count++;
 }
 
-static double loss_of(struct ps_guess prediction)
+static double loss_of(struct ps_prediction prediction)
 {
     double sum = 0;
-    ps_guess_normalise(&prediction);
-    for (size_t part = 0; part < ps_guess_part_count(&prediction); part++) {
+    ps_prediction_normalise(&prediction);
+    for (size_t part = 0; part < ps_prediction_part_count(&prediction); part++) {
         double residual =
-            ps_guess_prediction(&prediction, part) - ps_guess_label(&prediction, part);
+            ps_prediction_value(&prediction, part) - ps_prediction_label(&prediction, part);
         sum += prediction.kind == PS_OUTPUT_VALUES ? residual * residual
-                                                   : ps_guess_log_loss(&prediction, part);
+                                                   : ps_prediction_log_loss(&prediction, part);
     }
-    return sum / (double)ps_guess_part_count(&prediction);
+    return sum / (double)ps_prediction_part_count(&prediction);
 }
 
 /* A classifier's mean is a logit again. */
@@ -117,8 +117,8 @@ static double mean_output(const struct ps_output_spec *spec, const double *sums,
 void ps_ensemble_finish(struct ps_ensemble *e, size_t count, const struct ps_batch *labels)
 {
     memset(e->losses, 0, count * sizeof *e->losses);
-    for (size_t i = 0; i < e->model->outlet_count; i++) {
-        const struct ps_output_spec *spec = &e->model->outlets[i];
+    for (size_t i = 0; i < e->model->output_count; i++) {
+        const struct ps_output_spec *spec = &e->model->outputs[i];
         for (size_t k = 0; k < count * spec->count; k++)
             e->outputs[i][k] = (float)mean_output(spec, e->sums[i], k, (double)e->member_count);
         for (size_t r = 0; labels && spec->kind != PS_OUTPUT_PLAIN && r < count; r++)

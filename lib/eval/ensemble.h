@@ -10,8 +10,8 @@
 /* Starts zeroed. */
 struct ps_ensemble {
     const struct ps_model *model; /* of the first member */
-    double *sums[PS_OUTLETS_MAX];
-    float *outputs[PS_OUTLETS_MAX], *losses;
+    double *sums[PS_OUTPUTS_MAX];
+    float *outputs[PS_OUTPUTS_MAX], *losses;
     size_t member_count; /* added to the sums so far */
 };
 

@@ -6,16 +6,16 @@
 
 enum { POLL_MS = 100 };
 
-int ps_evaluation_deliver(const struct ps_evaluation *e, struct ps_entrant candidate,
-                          struct ps_yield *result, struct ps_error *err)
+int ps_evaluation_deliver(const struct ps_evaluation *e, struct ps_eval_candidate candidate,
+                          struct ps_eval_result *result, struct ps_error *err)
 {
     for (size_t i = 0; i < result->count; i++) {
-        ps_metrics_settle(&result->metrics[i]);
+        ps_metrics_finalize(&result->metrics[i]);
         result->metrics[i].omitted_count =
             ps_catalog_record_count(ps_dataset_catalog(e->data)) - e->record_count;
     }
-    int status = e->scored(e->context, candidate, result->metrics, err);
-    ps_yield_close(result);
+    int status = e->evaluated(e->context, candidate, result->metrics, err);
+    ps_eval_result_close(result);
     return status;
 }
 
@@ -23,48 +23,48 @@ void ps_evaluation_log_progress(const struct ps_evaluation *e, uint64_t done_cou
 {
     if (done_count == 0)
         return;
-    uint64_t total = PS_MAX(e->entrant_count, 1) * e->record_count;
+    uint64_t total = PS_MAX(e->candidate_count, 1) * e->record_count;
     e->log->progress(e->log->context, (done_count - 1) % total + 1, total,
                      1e3 * (double)done_count / (ps_clock_ms() - start_ms), "");
 }
 
-static int run_candidate(const struct ps_evaluation *e, struct ps_device device,
-                         struct ps_entrant candidate, uint64_t done_before, double start_ms,
+static int run_candidate(const struct ps_evaluation *e, struct ps_device_config device,
+                         struct ps_eval_candidate candidate, uint64_t done_before, double start_ms,
                          struct ps_error *err)
 {
-    struct ps_yield result = {0};
-    struct ps_evaluator *evaluator = ps_evaluator_new(device, e->data, &e->brief, candidate, err);
-    int status = evaluator ? ps_yield_open(&result, &e->brief, candidate.count, err) : -1;
+    struct ps_eval_result result = {0};
+    struct ps_evaluator *evaluator = ps_evaluator_new(device, e->data, &e->request, candidate, err);
+    int status = evaluator ? ps_eval_result_open(&result, &e->request, candidate.count, err) : -1;
     for (uint64_t first = 0, count; status == 0 && first < e->record_count; first += count) {
-        count = PS_MIN(e->brief.batch_size, e->record_count - first);
+        count = PS_MIN(e->request.batch_size, e->record_count - first);
         result.rows.size = 0;
         status = ps_evaluator_run(evaluator, first, count, &result, err);
-        if (status == 0 && e->brief.predicts)
+        if (status == 0 && e->request.predicts)
             status = e->write_rows(e->context, ps_buffer_span(&result.rows), err);
         ps_evaluation_log_progress(e, done_before + first + count, start_ms);
     }
     ps_evaluator_free(evaluator);
     if (status == 0)
         status = ps_evaluation_deliver(e, candidate, &result, err);
-    ps_yield_close(&result);
+    ps_eval_result_close(&result);
     return status;
 }
 
-int ps_evaluation_run_here(const struct ps_evaluation *e, struct ps_device device,
-                           struct ps_error *err)
+int ps_evaluation_run_local(const struct ps_evaluation *e, struct ps_device_config device,
+                            struct ps_error *err)
 {
     double start_ms = ps_clock_ms();
     for (uint64_t done_count = 0;;) {
-        struct ps_entrant candidate;
-        enum ps_entrant_event event = e->next(e->context, &candidate, err);
-        if (event == PS_ENTRANT_NO_MORE)
+        struct ps_eval_candidate candidate;
+        enum ps_eval_candidate_event event = e->next(e->context, &candidate, err);
+        if (event == PS_EVAL_CANDIDATE_NO_MORE)
             return 0;
-        if (event == PS_ENTRANT_NOT_YET) {
+        if (event == PS_EVAL_CANDIDATE_NOT_YET) {
             poll(NULL, 0, POLL_MS);
             start_ms += POLL_MS; /* waiting does not count against the throughput */
             continue;
         }
-        if (event == PS_ENTRANT_FAILED ||
+        if (event == PS_EVAL_CANDIDATE_FAILED ||
             run_candidate(e, device, candidate, done_count, start_ms, err) < 0)
             return -1;
         done_count += e->record_count;

@@ -11,13 +11,13 @@
 
 struct member {
     struct ps_executor executor;
-    struct ps_weights *weights;
+    struct ps_loaded_checkpoint *weights;
 };
 
 struct ps_evaluator {
     struct ps_arena arena;
-    const struct ps_brief *request;
-    enum ps_purpose purpose;
+    const struct ps_eval_request *request;
+    enum ps_model_mode purpose;
     struct member *members;
     size_t member_count;
     struct ps_ensemble ensemble;
@@ -27,41 +27,42 @@ struct ps_evaluator {
     struct ps_loader *id_loader;
 };
 
-int ps_candidate_model(struct ps_model *model, struct ps_arena *arena, struct ps_candidate member,
-                       struct ps_error *err)
+int ps_eval_member_model(struct ps_model *model, struct ps_arena *arena,
+                         struct ps_eval_member member, struct ps_error *err)
 {
     const struct ps_manifest *manifest = ps_checkpoint_manifest(member.checkpoint);
     struct ps_model_source source = ps_manifest_model(manifest);
-    if (ps_model_build(model, arena, &source, &manifest->schema, PS_FOR_SCORING, err) < 0)
-        return ps_fail_within(err, "%s", member.name);
+    if (ps_model_build(model, arena, &source, &manifest->schema, PS_MODEL_EVAL, err) < 0)
+        return ps_fail_prefix(err, "%s", member.name);
     return 0;
 }
 
 /* Predictions come with metrics, if the data has every field that the losses read. */
 static int choose_purpose(struct ps_evaluator *e, const struct ps_schema *data,
-                          struct ps_entrant candidate, struct ps_error *err)
+                          struct ps_eval_candidate candidate, struct ps_error *err)
 {
     int result = 0;
-    e->purpose = PS_FOR_SCORING;
+    e->purpose = PS_MODEL_EVAL;
     for (size_t i = 0; e->request->predicts && result == 0 && i < candidate.count; i++) {
         struct ps_arena arena = {0};
         struct ps_model model;
-        result = ps_candidate_model(&model, &arena, candidate.candidates[i], err);
+        result = ps_eval_member_model(&model, &arena, candidate.members[i], err);
         for (size_t k = 0; result == 0 && k < model.schema.field_count; k++)
             if (ps_schema_find(data, model.schema.fields[k].name) < 0)
-                e->purpose = PS_FOR_PREDICTING;
+                e->purpose = PS_MODEL_PREDICT;
         ps_arena_free(&arena);
     }
     return result;
 }
 
-static int add_member(struct ps_evaluator *e, struct ps_device device, struct ps_dataset *data,
-                      struct ps_candidate member, size_t capacity, struct ps_error *err)
+static int add_member(struct ps_evaluator *e, struct ps_device_config device,
+                      struct ps_dataset *data, struct ps_eval_member member, size_t capacity,
+                      struct ps_error *err)
 {
     struct member *loaded = &e->members[e->member_count++];
     const struct ps_model *model = &loaded->executor.model;
     const struct ps_manifest *m = ps_checkpoint_manifest(member.checkpoint);
-    loaded->weights = ps_weights_load(member.checkpoint, err);
+    loaded->weights = ps_loaded_checkpoint_new(member.checkpoint, err);
     if (!loaded->weights)
         return -1;
     struct ps_executor_config config = {.device = device,
@@ -71,13 +72,13 @@ static int add_member(struct ps_evaluator *e, struct ps_device device, struct ps
                                         .data = data,
                                         .purpose = e->purpose,
                                         .rules.batch_size = capacity,
-                                        .rows = ps_weights_rows(loaded->weights)};
+                                        .rows = ps_loaded_checkpoint_rows(loaded->weights)};
     int status = ps_executor_open(&loaded->executor, config, err);
     if (status == 0 && e->request->is_ensemble)
         status = e->member_count == 1
                      ? ps_ensemble_open(&e->ensemble, &e->arena, model, capacity, err)
                      : ps_ensemble_check(&e->ensemble, model, err);
-    return status < 0 ? ps_fail_within(err, "%s", member.name) : 0;
+    return status < 0 ? ps_fail_prefix(err, "%s", member.name) : 0;
 }
 
 static int open_ids(struct ps_evaluator *e, struct ps_dataset *data, size_t capacity,
@@ -92,8 +93,9 @@ static int open_ids(struct ps_evaluator *e, struct ps_dataset *data, size_t capa
     return e->id_loader ? 0 : -1;
 }
 
-static int load_candidate(struct ps_evaluator *e, struct ps_device device, struct ps_dataset *data,
-                          struct ps_entrant candidate, struct ps_error *err)
+static int load_candidate(struct ps_evaluator *e, struct ps_device_config device,
+                          struct ps_dataset *data, struct ps_eval_candidate candidate,
+                          struct ps_error *err)
 {
     const struct ps_catalog *catalog = ps_dataset_catalog(data);
     size_t capacity = PS_MIN(e->request->batch_size, ps_catalog_record_count(catalog));
@@ -106,14 +108,14 @@ static int load_candidate(struct ps_evaluator *e, struct ps_device device, struc
         choose_purpose(e, &catalog->schema, candidate, err) < 0)
         return -1;
     for (size_t i = 0; i < candidate.count; i++)
-        if (add_member(e, device, data, candidate.candidates[i], capacity, err) < 0)
+        if (add_member(e, device, data, candidate.members[i], capacity, err) < 0)
             return -1;
     return 0;
 }
 
-struct ps_evaluator *ps_evaluator_new(struct ps_device device, struct ps_dataset *data,
-                                      const struct ps_brief *request, struct ps_entrant candidate,
-                                      struct ps_error *err)
+struct ps_evaluator *ps_evaluator_new(struct ps_device_config device, struct ps_dataset *data,
+                                      const struct ps_eval_request *request,
+                                      struct ps_eval_candidate candidate, struct ps_error *err)
 {
     struct ps_evaluator *e = ps_allocate(1, sizeof *e, err);
     if (!e)
@@ -131,7 +133,7 @@ void ps_evaluator_free(struct ps_evaluator *e)
         return;
     for (size_t i = 0; i < e->member_count; i++) {
         ps_executor_close(&e->members[i].executor);
-        ps_weights_free(e->members[i].weights);
+        ps_loaded_checkpoint_free(e->members[i].weights);
     }
     ps_loader_free(e->id_loader);
     ps_arena_free(&e->arena);
@@ -141,7 +143,7 @@ void ps_evaluator_free(struct ps_evaluator *e)
 static int finish_ensemble(struct ps_evaluator *e, struct ps_metrics *metrics, struct ps_error *err)
 {
     const struct ps_executor *first = &e->members[0].executor;
-    bool has_labels = e->purpose == PS_FOR_SCORING;
+    bool has_labels = e->purpose == PS_MODEL_EVAL;
     ps_ensemble_finish(&e->ensemble, first->batch.count, has_labels ? &first->batch : NULL);
     if (!has_labels)
         return 0;
@@ -149,13 +151,14 @@ static int finish_ensemble(struct ps_evaluator *e, struct ps_metrics *metrics, s
                                  e->ensemble.outputs, e->ensemble.losses, err);
 }
 
-int ps_evaluator_run(struct ps_evaluator *e, uint64_t first, size_t count, struct ps_yield *result,
-                     struct ps_error *err)
+int ps_evaluator_run(struct ps_evaluator *e, uint64_t first, size_t count,
+                     struct ps_eval_result *result, struct ps_error *err)
 {
     for (size_t i = 0; i < e->member_count; i++) {
         struct member *loaded = &e->members[i];
-        if (ps_executor_score(&loaded->executor, first, count, ps_weights_block(loaded->weights),
-                              &result->metrics[i], err) < 0)
+        if (ps_executor_evaluate(&loaded->executor, first, count,
+                                 ps_loaded_checkpoint_dense(loaded->weights), &result->metrics[i],
+                                 err) < 0)
             return -1;
         if (e->request->is_ensemble)
             ps_ensemble_add(&e->ensemble, &loaded->executor);

@@ -98,11 +98,11 @@ static int read_lines(struct ps_follower *f, const char *path, off_t *offset,
 static int take_history_line(struct ps_follower *f, json_t *line, struct ps_error *err)
 {
     json_t *metrics = json_object_get(line, "score");
-    if (strcmp(ps_text_in(line, "data"), f->data_id) != 0)
+    if (strcmp(ps_json_get_text(line, "data"), f->data_id) != 0)
         return 0;
     if (json_is_object(metrics))
         json_array_append(f->past, metrics);
-    return mark_seen(f, ps_count_in(line, "version"), ps_text_in(line, "identity"), err);
+    return mark_seen(f, ps_json_get_u64(line, "version"), ps_json_get_text(line, "identity"), err);
 }
 
 struct ps_follower *ps_follower_new(struct ps_follower_config config, struct ps_error *err)
@@ -111,18 +111,19 @@ struct ps_follower *ps_follower_new(struct ps_follower_config config, struct ps_
     if (!f)
         return NULL;
     *f = (struct ps_follower){config, .past = json_array(), .alive_at_ms = ps_clock_ms()};
-    snprintf(f->data_id, sizeof f->data_id, "%016jx", (uintmax_t)config.subject);
+    snprintf(f->data_id, sizeof f->data_id, "%016jx", (uintmax_t)config.data_id);
     f->events_path = ps_arena_print(&f->arena, err, "%s/events.jsonl", config.run);
-    f->history_path = config.memory ? config.memory
-                                    : ps_arena_print(&f->arena, err, "%s/scores.jsonl", config.run);
+    f->history_path = config.history
+                          ? config.history
+                          : ps_arena_print(&f->arena, err, "%s/scores.jsonl", config.run);
     if (!f->events_path || !f->history_path ||
         read_lines(f, f->history_path, &(off_t){0}, take_history_line, err) < 0) {
         ps_follower_free(f);
         return NULL;
     }
     if (json_array_size(f->past) > 0)
-        ps_log_say(config.log, PS_LOG_NOTE, "%s has the results of %zu checkpoints already",
-                   f->history_path, json_array_size(f->past));
+        ps_log_printf(config.log, PS_LOG_NOTE, "%s has the results of %zu checkpoints already",
+                      f->history_path, json_array_size(f->past));
     return f;
 }
 
@@ -137,7 +138,7 @@ void ps_follower_free(struct ps_follower *f)
     free(f);
 }
 
-json_t *ps_follower_past(const struct ps_follower *f)
+json_t *ps_follower_history(const struct ps_follower *f)
 {
     return f->past;
 }
@@ -177,9 +178,10 @@ static void append_history(struct ps_follower *f, uint64_t version, const char *
                   "identity", identity, "score", metrics ? json_deep_copy(metrics) : json_null());
     f->has_write_failed = append_line(f->history_path, line, &err) < 0;
     if (f->has_write_failed)
-        ps_log_say(f->config.log, PS_LOG_WARNING,
-                   "%s, so a restart will evaluate everything again; give --remember another file",
-                   err.text);
+        ps_log_printf(
+            f->config.log, PS_LOG_WARNING,
+            "%s, so a restart will evaluate everything again; give --remember another file",
+            err.text);
 }
 
 void ps_follower_remember(struct ps_follower *f, const struct ps_checkpoint *checkpoint,
@@ -200,24 +202,26 @@ static int enqueue(struct ps_follower *f, uint64_t version, struct ps_error *err
 /* A damaged checkpoint's version is saved again, so every checkpoint event is queued. */
 static int handle_event(struct ps_follower *f, json_t *event, struct ps_error *err)
 {
-    const char *name = ps_text_in(event, "event"), *outcome = ps_text_in(event, "outcome");
+    const char *name = ps_json_get_text(event, "event"),
+               *outcome = ps_json_get_text(event, "outcome");
     if (strcmp(name, "start") == 0) {
         f->job = RUNNING;
         /* A resumed stream has no known length, and goes past its last final checkpoint. */
-        uint64_t version_count = ps_count_in(event, "versions");
+        uint64_t version_count = ps_json_get_u64(event, "versions");
         f->final_version_min = version_count ? version_count : f->saved_version + 1;
         f->newest_is_final = false;
     }
     if (strcmp(name, "end") == 0) {
         /* A job that failed before the first poll, or that timed out, may be restarted. */
-        bool may_restart = !f->has_polled || ps_count_in(event, "status") == PS_EXIT_UNAVAILABLE;
+        bool may_restart =
+            !f->has_polled || ps_json_get_u64(event, "status") == PS_EXIT_UNAVAILABLE;
         f->job = strcmp(outcome, "done") == 0 ? DONE : RUNNING;
         if (strcmp(outcome, "failed") == 0 && !may_restart)
             f->job = FAILED;
     }
     if (strcmp(name, "checkpoint") != 0)
         return 0;
-    f->saved_version = ps_count_in(event, "version");
+    f->saved_version = ps_json_get_u64(event, "version");
     return enqueue(f, f->saved_version, err);
 }
 
@@ -247,8 +251,9 @@ static int poll_run(struct ps_follower *f, struct ps_error *err)
 {
     struct ps_arena arena = {0};
     struct ps_versions versions = {0};
-    int result =
-        ps_path_exists(f->config.run) ? ps_run_list(&versions, &arena, f->config.run, err) : 0;
+    int result = ps_path_exists(f->config.run)
+                     ? ps_run_folder_list(&versions, &arena, f->config.run, err)
+                     : 0;
     for (size_t i = 0; result == 0 && i < versions.count; i++) {
         result = add_seen(f, versions.items[i], LISTED, err);
         if (result > 0)
@@ -274,7 +279,7 @@ static int open_version(struct ps_follower *f, uint64_t version, const char *pat
         int is_new = add_seen(f, version, ANY_IDENTITY, err);
         if (is_new <= 0)
             return is_new;
-        ps_log_say(f->config.log, PS_LOG_WARNING, "%s was pruned before it was scored", path);
+        ps_log_printf(f->config.log, PS_LOG_WARNING, "%s was pruned before it was scored", path);
         append_history(f, version, ANY_IDENTITY, NULL);
         return 0;
     }
@@ -289,28 +294,28 @@ static int open_version(struct ps_follower *f, uint64_t version, const char *pat
     return is_new;
 }
 
-enum ps_entrant_event ps_follower_next(struct ps_follower *f, struct ps_checkpoint **checkpoint,
-                                       struct ps_error *err)
+enum ps_eval_candidate_event
+ps_follower_next(struct ps_follower *f, struct ps_checkpoint **checkpoint, struct ps_error *err)
 {
     bool must_poll = f->queue_count == 0;
     int result = must_poll ? poll_run(f, err) : 0;
     for (*checkpoint = NULL; result == 0 && !*checkpoint && f->queue_count > 0;) {
         struct ps_arena arena = {0};
         uint64_t version = f->queue[--f->queue_count];
-        const char *path = ps_run_checkpoint_path(&arena, f->config.run, version, err);
+        const char *path = ps_run_folder_checkpoint_path(&arena, f->config.run, version, err);
         result = path ? open_version(f, version, path, checkpoint, err) : -1;
         ps_arena_free(&arena);
     }
     if (result < 0 || *checkpoint)
-        return result < 0 ? PS_ENTRANT_FAILED : PS_ENTRANT_GIVEN;
+        return result < 0 ? PS_EVAL_CANDIDATE_FAILED : PS_EVAL_CANDIDATE_GIVEN;
     if (f->job == DONE || f->newest_is_final)
-        return PS_ENTRANT_NO_MORE;
+        return PS_EVAL_CANDIDATE_NO_MORE;
     if (f->job == FAILED)
         ps_error_set(err, PS_ERROR_FAILED, "the job in %s has failed", f->config.run);
     else if (must_poll && ps_clock_ms() - f->alive_at_ms > f->config.wait_ms)
         ps_error_set_timeout(err, f->config.wait_ms, "the job in %s shows no activity",
                              f->config.run);
     else
-        return PS_ENTRANT_NOT_YET;
-    return PS_ENTRANT_FAILED;
+        return PS_EVAL_CANDIDATE_NOT_YET;
+    return PS_EVAL_CANDIDATE_FAILED;
 }

@@ -11,9 +11,9 @@
 /* Everything is borrowed. */
 struct ps_follower_config {
     const char *run;
-    const char *memory; /* the history file, or NULL for RUN/scores.jsonl */
-    uint64_t subject;   /* identifies the data, and how much of it is evaluated */
-    double wait_ms;     /* the timeout for a job that shows no activity */
+    const char *history; /* the history file, or NULL for RUN/scores.jsonl */
+    uint64_t data_id;    /* identifies the data, and how much of it is evaluated */
+    double wait_ms;      /* the timeout for a job that shows no activity */
     const struct ps_log *log;
 };
 
@@ -24,11 +24,12 @@ PS_MUST_CHECK struct ps_follower *ps_follower_new(struct ps_follower_config conf
 void ps_follower_free(struct ps_follower *follower);
 
 /* The results that the history file held at the start, as a borrowed JSON array. */
-json_t *ps_follower_past(const struct ps_follower *follower);
+json_t *ps_follower_history(const struct ps_follower *follower);
 
 /* Opens the oldest checkpoint that has no result. Warns of checkpoints that were pruned first. */
-enum ps_entrant_event ps_follower_next(struct ps_follower *follower,
-                                       struct ps_checkpoint **checkpoint, struct ps_error *err);
+enum ps_eval_candidate_event ps_follower_next(struct ps_follower *follower,
+                                              struct ps_checkpoint **checkpoint,
+                                              struct ps_error *err);
 
 /* Appends a checkpoint's result to the history file. A failure is only a warning. */
 void ps_follower_remember(struct ps_follower *follower, const struct ps_checkpoint *checkpoint,

@@ -89,7 +89,7 @@ static void put_csv_text(struct ps_buffer *out, struct ps_span text)
     for (size_t i = 0; i < text.size; i++) {
         if (text.data[i] == '"')
             put(out, "\"");
-        ps_put_short(out, &text.data[i], 1);
+        ps_put_bytes_fast(out, &text.data[i], 1);
     }
     put(out, needs_quotes ? "\"" : "");
 }
@@ -99,7 +99,7 @@ static void put_json_text(struct ps_buffer *out, struct ps_span text)
     put(out, "\"");
     for (struct ps_cursor cursor = {.rest = text}; cursor.rest.size > 0;) {
         uint32_t code = 0;
-        size_t size = ps_text_character(cursor.rest, &code);
+        size_t size = ps_text_code_point(cursor.rest, &code);
         const uint8_t *character = ps_get_bytes(&cursor, PS_MAX(size, 1)).data;
         char escape[DIGITS_SIZE];
         if (size == 0 || code < ' ') {
@@ -107,7 +107,7 @@ static void put_json_text(struct ps_buffer *out, struct ps_span text)
             put(out, escape);
         } else {
             put(out, code == '"' || code == '\\' ? "\\" : "");
-            ps_put_short(out, character, size);
+            ps_put_bytes_fast(out, character, size);
         }
     }
     put(out, "\"");
@@ -147,7 +147,7 @@ static void put_id(const struct writer *w, const uint8_t *ids, size_t row)
     for (int precision = field->dtype == PS_F32 ? 6 : 15; precision <= 17; precision++) {
         double parsed = NAN;
         snprintf(digits, sizeof digits, "%.*g", precision, number);
-        if (ps_text_to_real(digits, &parsed) &&
+        if (ps_text_to_double(digits, &parsed) &&
             (field->dtype == PS_F32 ? (float)parsed : parsed) == number)
             break;
     }
@@ -192,22 +192,22 @@ static const char *class_name(const struct writer *w, const struct ps_output_spe
     return digits;
 }
 
-static double probability_of(const struct ps_guess *prediction, size_t class)
+static double probability_of(const struct ps_prediction *prediction, size_t class)
 {
     if (prediction->kind == PS_OUTPUT_BINARY && prediction->count == 1)
         return 1 / (1 + exp(class ? -(double)prediction->outputs[0] : prediction->outputs[0]));
-    return ps_guess_probability(prediction, class);
+    return ps_prediction_probability(prediction, class);
 }
 
 static void put_output(const struct writer *w, const struct ps_output_spec *spec,
                        const float *outputs)
 {
-    struct ps_guess prediction = {spec->kind, spec->count, outputs};
-    ps_guess_choose(&prediction);
-    ps_guess_normalise(&prediction);
+    struct ps_prediction prediction = {spec->kind, spec->count, outputs};
+    ps_prediction_find_argmax(&prediction);
+    ps_prediction_normalise(&prediction);
     if (predicts_one_class(spec)) {
         char digits[DIGITS_SIZE];
-        size_t class = (size_t)ps_guess_prediction(&prediction, 0);
+        size_t class = (size_t)ps_prediction_value(&prediction, 0);
         begin_cell(w, "class");
         put_count(w->out, class);
         begin_cell(w, "name");
@@ -243,9 +243,9 @@ static void put_header(struct writer *w)
     static const char *const class_columns[] = {"class", "name", "probability"};
     const struct ps_model *model = w->format->model;
     put(w->out, w->format->id ? "record,id" : "record");
-    for (size_t n = 0; n < model->outlet_count; n++) {
-        const struct ps_output_spec *o = &model->outlets[n];
-        const char *prefix = model->outlet_count > 1 ? o->name : NULL;
+    for (size_t n = 0; n < model->output_count; n++) {
+        const struct ps_output_spec *o = &model->outputs[n];
+        const char *prefix = model->output_count > 1 ? o->name : NULL;
         for (size_t i = 0; predicts_one_class(o) && i < PS_COUNT_OF(class_columns); i++)
             put_heading(w, prefix, class_columns[i], NULL);
         for (size_t k = 0; k < score_count(w, o); k++) {
@@ -277,9 +277,9 @@ void ps_predictions_put(struct ps_buffer *rows, const struct ps_prediction_forma
             begin_cell(&w, "id");
             put_id(&w, ids, row);
         }
-        for (size_t i = 0; i < model->outlet_count; i++) {
-            w.prefix = model->outlet_count > 1 ? model->outlets[i].name : NULL;
-            put_output(&w, &model->outlets[i], outputs[i] + row * model->outlets[i].count);
+        for (size_t i = 0; i < model->output_count; i++) {
+            w.prefix = model->output_count > 1 ? model->outputs[i].name : NULL;
+            put_output(&w, &model->outputs[i], outputs[i] + row * model->outputs[i].count);
         }
         put(rows, w.is_json ? "}\n" : "\n");
     }

@@ -7,7 +7,7 @@
 
 /* Everything is borrowed. */
 struct ps_prediction_format {
-    const struct ps_brief *request;
+    const struct ps_eval_request *request;
     const struct ps_model *model;
     const struct ps_schema *data; /* may have class names that the model lacks */
     const struct ps_field *id;    /* or NULL */

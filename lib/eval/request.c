@@ -4,7 +4,7 @@
 
 enum { BATCH_SIZE_MAX = 1 << 20 };
 
-void ps_brief_put(struct ps_buffer *buffer, const struct ps_brief *request)
+void ps_eval_request_put(struct ps_buffer *buffer, const struct ps_eval_request *request)
 {
     ps_put_u64(buffer, request->batch_size);
     ps_put_u8(buffer, request->is_ensemble);
@@ -16,7 +16,8 @@ void ps_brief_put(struct ps_buffer *buffer, const struct ps_brief *request)
         ps_put_text(buffer, request->id);
 }
 
-void ps_brief_get(struct ps_cursor *cursor, struct ps_arena *arena, struct ps_brief *request)
+void ps_eval_request_get(struct ps_cursor *cursor, struct ps_arena *arena,
+                         struct ps_eval_request *request)
 {
     request->batch_size = ps_get_u64(cursor);
     request->is_ensemble = ps_get_u8(cursor);
@@ -28,32 +29,32 @@ void ps_brief_get(struct ps_cursor *cursor, struct ps_arena *arena, struct ps_br
                                   request->scores <= PS_ROW_NO_SCORES);
 }
 
-int ps_yield_open(struct ps_yield *result, const struct ps_brief *request, size_t checkpoint_count,
-                  struct ps_error *err)
+int ps_eval_result_open(struct ps_eval_result *result, const struct ps_eval_request *request,
+                        size_t checkpoint_count, struct ps_error *err)
 {
     size_t count = request->is_ensemble ? checkpoint_count + 1 : checkpoint_count;
-    *result = (struct ps_yield){ps_allocate(count, sizeof *result->metrics, err)};
+    *result = (struct ps_eval_result){ps_allocate(count, sizeof *result->metrics, err)};
     result->count = result->metrics ? count : 0;
     return result->metrics ? 0 : -1;
 }
 
-void ps_yield_close(struct ps_yield *result)
+void ps_eval_result_close(struct ps_eval_result *result)
 {
     for (size_t i = 0; i < result->count; i++)
         ps_metrics_clear(&result->metrics[i]);
     free(result->metrics);
     ps_buffer_free(&result->rows);
-    *result = (struct ps_yield){0};
+    *result = (struct ps_eval_result){0};
 }
 
-void ps_yield_put(struct ps_buffer *buffer, const struct ps_yield *result)
+void ps_eval_result_put(struct ps_buffer *buffer, const struct ps_eval_result *result)
 {
     for (size_t i = 0; i < result->count; i++)
         ps_metrics_put(buffer, &result->metrics[i]);
     ps_put_span(buffer, ps_buffer_span(&result->rows));
 }
 
-void ps_yield_get(struct ps_cursor *cursor, struct ps_yield *result)
+void ps_eval_result_get(struct ps_cursor *cursor, struct ps_eval_result *result)
 {
     for (size_t i = 0; i < result->count; i++)
         ps_metrics_get(cursor, &result->metrics[i]);

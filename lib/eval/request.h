@@ -10,7 +10,7 @@ enum ps_row_scores { PS_ROW_OUTPUTS, PS_ROW_PROBABILITIES, PS_ROW_NO_SCORES };
 
 enum { PS_ENSEMBLE_MAX = 1024 };
 
-struct ps_brief {
+struct ps_eval_request {
     uint64_t batch_size;
     bool is_ensemble;
 
@@ -21,22 +21,24 @@ struct ps_brief {
     const char *id; /* a field to copy into each row, or NULL */
 };
 
-void ps_brief_put(struct ps_buffer *buffer, const struct ps_brief *request);
-void ps_brief_get(struct ps_cursor *cursor, struct ps_arena *arena, struct ps_brief *request);
+void ps_eval_request_put(struct ps_buffer *buffer, const struct ps_eval_request *request);
+void ps_eval_request_get(struct ps_cursor *cursor, struct ps_arena *arena,
+                         struct ps_eval_request *request);
 
 /* The metrics and prediction rows of a range of records. Starts zeroed. */
-struct ps_yield {
+struct ps_eval_result {
     struct ps_metrics *metrics; /* [count]: of each checkpoint, and then of their ensemble */
     size_t count;
     struct ps_buffer rows;
 };
 
-PS_MUST_CHECK int ps_yield_open(struct ps_yield *result, const struct ps_brief *request,
-                                size_t checkpoint_count, struct ps_error *err);
+PS_MUST_CHECK int ps_eval_result_open(struct ps_eval_result *result,
+                                      const struct ps_eval_request *request,
+                                      size_t checkpoint_count, struct ps_error *err);
 /* Leaves the result zeroed. */
-void ps_yield_close(struct ps_yield *result);
+void ps_eval_result_close(struct ps_eval_result *result);
 
-void ps_yield_put(struct ps_buffer *buffer, const struct ps_yield *result);
+void ps_eval_result_put(struct ps_buffer *buffer, const struct ps_eval_result *result);
 
 /* The result must be newly opened. */
-void ps_yield_get(struct ps_cursor *cursor, struct ps_yield *result);
+void ps_eval_result_get(struct ps_cursor *cursor, struct ps_eval_result *result);

@@ -24,22 +24,22 @@ struct worker {
     struct ps_task_lease lease;
 };
 
-struct ps_eval_scheduler {
-    struct ps_eval_scheduler_config config;
+struct ps_eval_coordinator {
+    struct ps_eval_coordinator_config config;
     double now_ms;
     TAILQ_HEAD(, candidate) candidates;
     struct worker *workers; /* by peer */
     size_t worker_capacity;
     uint64_t last_id; /* of workers and attempts */
-    struct ps_eval_scheduler_view view;
+    struct ps_eval_coordinator_view view;
     struct ps_error failure;
     bool has_ended;
 };
 
-struct ps_eval_scheduler *ps_eval_scheduler_new(struct ps_eval_scheduler_config config,
-                                                struct ps_error *err)
+struct ps_eval_coordinator *ps_eval_coordinator_new(struct ps_eval_coordinator_config config,
+                                                    struct ps_error *err)
 {
-    struct ps_eval_scheduler *s = ps_allocate(1, sizeof *s, err);
+    struct ps_eval_coordinator *s = ps_allocate(1, sizeof *s, err);
     if (s) {
         s->config = config;
         TAILQ_INIT(&s->candidates);
@@ -54,7 +54,7 @@ static void free_candidate(struct candidate *c)
     free(c);
 }
 
-void ps_eval_scheduler_free(struct ps_eval_scheduler *s)
+void ps_eval_coordinator_free(struct ps_eval_coordinator *s)
 {
     if (!s)
         return;
@@ -66,19 +66,19 @@ void ps_eval_scheduler_free(struct ps_eval_scheduler *s)
     free(s);
 }
 
-struct ps_eval_scheduler_view ps_eval_scheduler_view(const struct ps_eval_scheduler *s)
+struct ps_eval_coordinator_view ps_eval_coordinator_view(const struct ps_eval_coordinator *s)
 {
     return s->view;
 }
 
-static void fail(struct ps_eval_scheduler *s, const struct ps_error *failure)
+static void fail(struct ps_eval_coordinator *s, const struct ps_error *failure)
 {
     if (!s->view.failure)
         s->failure = *failure;
     s->view.failure = &s->failure;
 }
 
-static ps_peer peer_of(const struct ps_eval_scheduler *s, const struct worker *w)
+static ps_peer peer_of(const struct ps_eval_coordinator *s, const struct worker *w)
 {
     return (ps_peer)(w - s->workers);
 }
@@ -94,7 +94,8 @@ static uint64_t priority(const struct candidate *c, const struct worker *w)
     return c->is_begun ? c->tasks.task_count - c->tasks.done_count : UINT64_MAX - 1;
 }
 
-static void lease(struct ps_eval_scheduler *s, struct worker *w, struct candidate *c, uint64_t task)
+static void lease(struct ps_eval_coordinator *s, struct worker *w, struct candidate *c,
+                  uint64_t task)
 {
     if (w->candidate != c)
         ps_port_send(
@@ -111,7 +112,7 @@ static void lease(struct ps_eval_scheduler *s, struct worker *w, struct candidat
                  (struct ps_message){PS_MSG_EVALUATE, .evaluate = evaluate});
 }
 
-static void find_task(struct ps_eval_scheduler *s, struct worker *w)
+static void find_task(struct ps_eval_coordinator *s, struct worker *w)
 {
     struct candidate *best = TAILQ_FIRST(&s->candidates);
     for (struct candidate *c = best; c; c = TAILQ_NEXT(c, link))
@@ -133,7 +134,7 @@ static void find_task(struct ps_eval_scheduler *s, struct worker *w)
     }
 }
 
-static void dispatch(struct ps_eval_scheduler *s)
+static void dispatch(struct ps_eval_coordinator *s)
 {
     for (struct candidate *c = TAILQ_FIRST(&s->candidates); c; c = TAILQ_NEXT(c, link))
         ps_candidate_tasks_extend(&c->tasks, s->view.worker_count);
@@ -142,34 +143,34 @@ static void dispatch(struct ps_eval_scheduler *s)
             find_task(s, &s->workers[i]);
 }
 
-int ps_eval_scheduler_add(struct ps_eval_scheduler *s, struct ps_span description,
-                          size_t checkpoint_count, uint64_t task_records, struct ps_error *err)
+int ps_eval_coordinator_add(struct ps_eval_coordinator *s, struct ps_span description,
+                            size_t checkpoint_count, uint64_t task_records, struct ps_error *err)
 {
     struct candidate *c = ps_allocate(1, sizeof *c, err);
     if (!c)
         return -1;
     ps_put_bytes(&c->description, description.data, description.size);
     if (ps_buffer_check(&c->description, err) < 0 ||
-        ps_candidate_tasks_open(&c->tasks, s->config.brief, checkpoint_count,
+        ps_candidate_tasks_open(&c->tasks, s->config.request, checkpoint_count,
                                 s->config.record_count, task_records, err) < 0) {
         free_candidate(c);
         return -1;
     }
     TAILQ_INSERT_TAIL(&s->candidates, c, link);
-    s->view.entrant_count++;
+    s->view.candidate_count++;
     dispatch(s);
     return 0;
 }
 
 /* Forgets a worker whose connection is closed. */
-static void lose(struct ps_eval_scheduler *s, struct worker *w, enum ps_departure departure,
+static void lose(struct ps_eval_coordinator *s, struct worker *w, enum ps_departure departure,
                  const char *reason)
 {
     struct ps_task_queue_entry *entry = ps_task_lease_release(&w->lease);
     if (departure != PS_DEPARTURE_DISMISSED) {
         struct ps_error fault, err;
         ps_error_set(&fault, PS_ERROR_FAILED, "worker %s: %s", w->name, reason);
-        ps_log_say(s->config.log, PS_LOG_WARNING, "%s", fault.text);
+        ps_log_printf(s->config.log, PS_LOG_WARNING, "%s", fault.text);
         if (entry &&
             ps_retry_note_departure(&entry->retry, departure, fault.text, s->now_ms, 0, &err) < 0)
             fail(s, &err);
@@ -179,20 +180,20 @@ static void lose(struct ps_eval_scheduler *s, struct worker *w, enum ps_departur
     *w = (struct worker){0};
 }
 
-static void dismiss(struct ps_eval_scheduler *s, struct worker *w, enum ps_departure departure,
+static void dismiss(struct ps_eval_coordinator *s, struct worker *w, enum ps_departure departure,
                     const char *reason)
 {
     ps_port_close(&s->config.port, peer_of(s, w));
     lose(s, w, departure, reason);
 }
 
-static void send_last(struct ps_eval_scheduler *s, ps_peer peer, struct ps_message message)
+static void send_last(struct ps_eval_coordinator *s, ps_peer peer, struct ps_message message)
 {
     ps_port_send(&s->config.port, peer, message);
     ps_port_close(&s->config.port, peer);
 }
 
-static void take_join(struct ps_eval_scheduler *s, ps_peer peer, const struct ps_message *m)
+static void take_join(struct ps_eval_coordinator *s, ps_peer peer, const struct ps_message *m)
 {
     struct ps_error err;
     if (s->has_ended) {
@@ -205,14 +206,14 @@ static void take_join(struct ps_eval_scheduler *s, ps_peer peer, const struct ps
     } else {
         struct worker *w = &s->workers[peer];
         *w = (struct worker){.id = ++s->last_id, .lease.heard_at_ms = s->now_ms};
-        ps_text_scrub(w->name, sizeof w->name, m->join.name);
+        ps_text_sanitize(w->name, sizeof w->name, m->join.name);
         ps_port_send(&s->config.port, peer,
                      (struct ps_message){PS_MSG_EVAL_WELCOME, .body = s->config.welcome});
     }
 }
 
 /* Returns false if the report is malformed. */
-static bool take_report(struct ps_eval_scheduler *s, struct worker *w, const struct ps_message *m)
+static bool take_report(struct ps_eval_coordinator *s, struct worker *w, const struct ps_message *m)
 {
     struct candidate *c = w->candidate;
     bool is_first_result = ps_task_lease_entry(&w->lease);
@@ -226,7 +227,7 @@ static bool take_report(struct ps_eval_scheduler *s, struct worker *w, const str
         ps_task_lease_finish(&w->lease, s->now_ms);
         s->view.done_count += ps_candidate_tasks_records_of(&c->tasks, w->lease.task);
     } else if (is_first_result) {
-        ps_text_scrub(c->failure.text, sizeof c->failure.text, m->report.reason);
+        ps_text_sanitize(c->failure.text, sizeof c->failure.text, m->report.reason);
         ps_retry_note_failure(&c->retry, w->id, s->now_ms);
     }
     ps_task_lease_release(&w->lease);
@@ -234,7 +235,8 @@ static bool take_report(struct ps_eval_scheduler *s, struct worker *w, const str
 }
 
 /* Returns false if the message is unexpected. */
-static bool take_message(struct ps_eval_scheduler *s, struct worker *w, const struct ps_message *m)
+static bool take_message(struct ps_eval_coordinator *s, struct worker *w,
+                         const struct ps_message *m)
 {
     w->lease.heard_at_ms = s->now_ms;
     if (m->type == PS_MSG_PROGRESS)
@@ -250,7 +252,7 @@ static bool take_message(struct ps_eval_scheduler *s, struct worker *w, const st
         dismiss(s, w, PS_DEPARTURE_DISMISSED, NULL);
     } else if (m->type == PS_MSG_LEAVE) {
         char reason[1024];
-        ps_text_scrub(reason, sizeof reason, m->leave.reason);
+        ps_text_sanitize(reason, sizeof reason, m->leave.reason);
         dismiss(s, w, PS_DEPARTURE_CUT_OFF, reason);
     } else {
         return false;
@@ -259,7 +261,7 @@ static bool take_message(struct ps_eval_scheduler *s, struct worker *w, const st
 }
 
 /* One broken machine says nothing about a candidate, while another may still try. */
-static bool is_hopeless(const struct ps_eval_scheduler *s, const struct candidate *c)
+static bool is_hopeless(const struct ps_eval_coordinator *s, const struct candidate *c)
 {
     if (c->retry.failure_count == 0 || c->tasks.done_count == c->tasks.task_count)
         return false;
@@ -271,7 +273,7 @@ static bool is_hopeless(const struct ps_eval_scheduler *s, const struct candidat
     return true;
 }
 
-static void drop_expired(struct ps_eval_scheduler *s)
+static void drop_expired(struct ps_eval_coordinator *s)
 {
     enum ps_departure departure;
     struct ps_error reason;
@@ -284,7 +286,7 @@ static void drop_expired(struct ps_eval_scheduler *s)
     }
 }
 
-void ps_eval_scheduler_step(struct ps_eval_scheduler *s, const struct ps_input *input)
+void ps_eval_coordinator_step(struct ps_eval_coordinator *s, const struct ps_input *input)
 {
     s->now_ms = input->now_ms;
     bool has_joined = input->peer < s->worker_capacity && s->workers[input->peer].id;
@@ -303,7 +305,7 @@ void ps_eval_scheduler_step(struct ps_eval_scheduler *s, const struct ps_input *
     dispatch(s);
 }
 
-bool ps_eval_scheduler_take_rows(struct ps_eval_scheduler *s, struct ps_buffer *rows)
+bool ps_eval_coordinator_take_rows(struct ps_eval_coordinator *s, struct ps_buffer *rows)
 {
     struct candidate *c = TAILQ_FIRST(&s->candidates);
     if (!c || !ps_candidate_tasks_take_rows(&c->tasks, rows))
@@ -312,14 +314,14 @@ bool ps_eval_scheduler_take_rows(struct ps_eval_scheduler *s, struct ps_buffer *
     return true;
 }
 
-bool ps_eval_scheduler_take_metrics(struct ps_eval_scheduler *s, struct ps_yield *result)
+bool ps_eval_coordinator_take_metrics(struct ps_eval_coordinator *s, struct ps_eval_result *result)
 {
     struct candidate *c = TAILQ_FIRST(&s->candidates);
     if (!c || !ps_candidate_tasks_take_sums(&c->tasks, result))
         return false;
     if (c->retry.failure_count > 0)
-        ps_log_say(s->config.log, PS_LOG_WARNING, "a worker failed, and others did its tasks: %s",
-                   c->failure.text);
+        ps_log_printf(s->config.log, PS_LOG_WARNING,
+                      "a worker failed, and others did its tasks: %s", c->failure.text);
     /* A backup worker may still be at one of the tasks. */
     for (size_t i = 0; i < s->worker_capacity; i++) {
         struct worker *w = &s->workers[i];
@@ -330,11 +332,11 @@ bool ps_eval_scheduler_take_metrics(struct ps_eval_scheduler *s, struct ps_yield
     }
     TAILQ_REMOVE(&s->candidates, c, link);
     free_candidate(c);
-    s->view.entrant_count--;
+    s->view.candidate_count--;
     return true;
 }
 
-void ps_eval_scheduler_end(struct ps_eval_scheduler *s, const struct ps_error *failure)
+void ps_eval_coordinator_end(struct ps_eval_coordinator *s, const struct ps_error *failure)
 {
     s->has_ended = true;
     if (failure)

@@ -10,41 +10,43 @@
 #include "proto/port.h"
 
 /* Everything is borrowed. */
-struct ps_eval_scheduler_config {
+struct ps_eval_coordinator_config {
     struct ps_port port;
     const struct ps_log *log;
-    const struct ps_brief *brief;
+    const struct ps_eval_request *request;
     struct ps_span welcome; /* the body of EVAL_WELCOME */
     uint64_t record_count;  /* to evaluate */
     double lease_ms, task_timeout_ms;
 };
 
-struct ps_eval_scheduler_view {
-    size_t entrant_count; /* that were added and not yet taken */
+struct ps_eval_coordinator_view {
+    size_t candidate_count; /* that were added and not yet taken */
     size_t worker_count;
     uint64_t done_count;            /* of records, over all candidates */
     const struct ps_error *failure; /* or NULL */
 };
 
-struct ps_eval_scheduler;
+struct ps_eval_coordinator;
 
-PS_MUST_CHECK struct ps_eval_scheduler *
-ps_eval_scheduler_new(struct ps_eval_scheduler_config config, struct ps_error *err);
-void ps_eval_scheduler_free(struct ps_eval_scheduler *scheduler);
+PS_MUST_CHECK struct ps_eval_coordinator *
+ps_eval_coordinator_new(struct ps_eval_coordinator_config config, struct ps_error *err);
+void ps_eval_coordinator_free(struct ps_eval_coordinator *scheduler);
 
 /* Adds a candidate. The description is copied, and a worker gets it before its first task. */
-PS_MUST_CHECK int ps_eval_scheduler_add(struct ps_eval_scheduler *scheduler,
-                                        struct ps_span description, size_t checkpoint_count,
-                                        uint64_t task_records, struct ps_error *err);
+PS_MUST_CHECK int ps_eval_coordinator_add(struct ps_eval_coordinator *scheduler,
+                                          struct ps_span description, size_t checkpoint_count,
+                                          uint64_t task_records, struct ps_error *err);
 
-void ps_eval_scheduler_step(struct ps_eval_scheduler *scheduler, const struct ps_input *input);
+void ps_eval_coordinator_step(struct ps_eval_coordinator *scheduler, const struct ps_input *input);
 
 /* Each hands over the next result in order, if it is complete. A candidate's prediction rows come
  * before its metrics. */
-bool ps_eval_scheduler_take_rows(struct ps_eval_scheduler *scheduler, struct ps_buffer *rows);
-bool ps_eval_scheduler_take_metrics(struct ps_eval_scheduler *scheduler, struct ps_yield *result);
+bool ps_eval_coordinator_take_rows(struct ps_eval_coordinator *scheduler, struct ps_buffer *rows);
+bool ps_eval_coordinator_take_metrics(struct ps_eval_coordinator *scheduler,
+                                      struct ps_eval_result *result);
 
 /* Sends END to the workers, and to any that join later. `failure` is NULL on success. */
-void ps_eval_scheduler_end(struct ps_eval_scheduler *scheduler, const struct ps_error *failure);
+void ps_eval_coordinator_end(struct ps_eval_coordinator *scheduler, const struct ps_error *failure);
 
-struct ps_eval_scheduler_view ps_eval_scheduler_view(const struct ps_eval_scheduler *scheduler);
+struct ps_eval_coordinator_view
+ps_eval_coordinator_view(const struct ps_eval_coordinator *scheduler);

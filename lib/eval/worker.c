@@ -10,27 +10,27 @@ struct eval_worker {
     const struct ps_compute_thread_config *config;
     double task_timeout_ms;
     struct ps_arena arena;
-    struct ps_brief request;
+    struct ps_eval_request request;
     struct ps_dataset_client dataset_client;
     struct ps_dataset *data;
     struct ps_buffer report;
 
     struct ps_arena candidate_arena;
     struct ps_span candidate_bytes;
-    struct ps_entrant candidate;
+    struct ps_eval_candidate candidate;
     struct ps_evaluator *evaluator;
 };
 
 void ps_eval_welcome_put(struct ps_buffer *buffer, double lease_ms, double task_timeout_ms,
-                         const struct ps_brief *request, const struct ps_catalog *catalog)
+                         const struct ps_eval_request *request, const struct ps_catalog *catalog)
 {
     ps_put_f64(buffer, lease_ms);
     ps_put_f64(buffer, task_timeout_ms);
-    ps_brief_put(buffer, request);
+    ps_eval_request_put(buffer, request);
     ps_catalog_put(buffer, catalog);
 }
 
-void ps_eval_member_put(struct ps_buffer *buffer, struct ps_candidate member,
+void ps_eval_member_put(struct ps_buffer *buffer, struct ps_eval_member member,
                         uint64_t checkpoint_id)
 {
     struct ps_arena arena = {0};
@@ -47,10 +47,10 @@ static void close_candidate(struct eval_worker *w)
 {
     ps_evaluator_free(w->evaluator);
     for (size_t i = 0; i < w->candidate.count; i++)
-        ps_checkpoint_close(w->candidate.candidates[i].checkpoint);
+        ps_checkpoint_close(w->candidate.members[i].checkpoint);
     ps_arena_free(&w->candidate_arena);
     w->evaluator = NULL;
-    w->candidate = (struct ps_entrant){0};
+    w->candidate = (struct ps_eval_candidate){0};
 }
 
 static void close_worker(void *state)
@@ -68,12 +68,12 @@ static int open_data(struct eval_worker *w, struct ps_span welcome, struct ps_er
     struct ps_cursor cursor = {.rest = welcome};
     ps_get_f64(&cursor); /* the lease, which the state machine has read */
     w->task_timeout_ms = ps_get_f64(&cursor);
-    ps_brief_get(&cursor, &w->arena, &w->request);
+    ps_eval_request_get(&cursor, &w->arena, &w->request);
     if (!ps_cursor_require(&cursor, w->task_timeout_ms > 0))
         return ps_fail(err, "ps-eval's welcome is malformed: its request is not valid");
     /* ps-eval is slow to serve a large checkpoint, and the network thread notices its death. */
-    w->dataset_client.client.config.patience_ms = INFINITY;
-    w->dataset_client.remote.config.patience_ms = PS_REMOTE_PATIENCE_MS;
+    w->dataset_client.client.config.timeout_ms = INFINITY;
+    w->dataset_client.remote.config.timeout_ms = PS_REMOTE_TIMEOUT_MS;
     ps_watchdog_arm(w->config->watchdog, w->task_timeout_ms);
     w->data = ps_dataset_client_attach(&w->dataset_client, PS_DATA_VALID, cursor.rest, err);
     return w->data ? 0 : -1;
@@ -102,7 +102,7 @@ static int download(struct eval_worker *w, uint64_t id, const struct ps_file *fi
         struct ps_input reply;
         ps_watchdog_arm(w->config->watchdog, w->task_timeout_ms); /* each piece is progress */
         if (ps_blocking_client_ask(&w->dataset_client.client, request, &reply, err) < 0 ||
-            ps_blocking_client_take_values(&reply, &piece, err) < 0 ||
+            ps_reply_get_data(&reply, &piece, err) < 0 ||
             ps_file_write(file, piece.data, piece.size, err) < 0)
             return -1;
         request.fetch_candidate.offset += piece.size;
@@ -120,7 +120,7 @@ static struct ps_checkpoint *open_checkpoint(struct eval_worker *w, const char *
         return checkpoint;
     ps_checkpoint_close(checkpoint);
     struct ps_file file;
-    if (ps_file_open_scratch(&file, err) < 0)
+    if (ps_file_open_temporary(&file, err) < 0)
         return NULL;
     path = ps_arena_print(&w->candidate_arena, err, "/proc/self/fd/%d", file.descriptor);
     checkpoint = path && download(w, id, &file, err) == 0 ? ps_checkpoint_open(path, err) : NULL;
@@ -141,16 +141,16 @@ static int open_candidate(struct eval_worker *w, struct ps_span bytes, struct ps
     if (!w->candidate_bytes.data)
         return -1;
     struct ps_cursor cursor = {.rest = w->candidate_bytes};
-    struct ps_entrant *c = &w->candidate;
-    c->candidates = ps_get_array(&cursor, arena, &c->count, sizeof *c->candidates, MEMBER_SIZE_MIN);
+    struct ps_eval_candidate *c = &w->candidate;
+    c->members = ps_get_array(&cursor, arena, &c->count, sizeof *c->members, MEMBER_SIZE_MIN);
     for (size_t i = 0; i < c->count; i++) {
-        c->candidates[i].name = ps_get_text(&cursor, arena);
+        c->members[i].name = ps_get_text(&cursor, arena);
         const char *path = ps_get_text(&cursor, arena);
         uint64_t identity = ps_get_u64(&cursor), id = ps_get_u64(&cursor);
         if (cursor.failed)
             break;
-        c->candidates[i].checkpoint = open_checkpoint(w, path, identity, id, err);
-        if (!c->candidates[i].checkpoint)
+        c->members[i].checkpoint = open_checkpoint(w, path, identity, id, err);
+        if (!c->members[i].checkpoint)
             return -1;
     }
     if (!ps_cursor_finished(&cursor) || c->count == 0)
@@ -159,7 +159,7 @@ static int open_candidate(struct eval_worker *w, struct ps_span bytes, struct ps
     return w->evaluator ? 0 : -1;
 }
 
-static int run_task(void *state, const struct ps_task *task, struct ps_span *report,
+static int run_task(void *state, const struct ps_worker_task *task, struct ps_span *report,
                     struct ps_error *err)
 {
     struct eval_worker *w = state;
@@ -169,19 +169,19 @@ static int run_task(void *state, const struct ps_task *task, struct ps_span *rep
     uint64_t total = catalog->is_stream ? 0 : ps_catalog_record_count(catalog);
     if (task->count > total || task->first > total - task->count)
         return ps_fail(err, "ps-eval gave a task of records that do not exist");
-    struct ps_yield result;
-    int status = ps_yield_open(&result, &w->request, w->candidate.count, err);
+    struct ps_eval_result result;
+    int status = ps_eval_result_open(&result, &w->request, w->candidate.count, err);
     for (uint64_t done = 0, count; status == 0 && done < task->count; done += count) {
         count = PS_MIN(w->request.batch_size, task->count - done);
         ps_watchdog_arm(w->config->watchdog, w->task_timeout_ms);
         status = *w->config->client.is_cancelled
-                     ? ps_fail_passing(err, "the task was cancelled")
+                     ? ps_fail_transient(err, "the task was cancelled")
                      : ps_evaluator_run(w->evaluator, task->first + done, count, &result, err);
     }
     w->report.size = 0;
     if (status == 0)
-        ps_yield_put(&w->report, &result);
-    ps_yield_close(&result);
+        ps_eval_result_put(&w->report, &result);
+    ps_eval_result_close(&result);
     *report = ps_buffer_span(&w->report);
     if (report->size > PS_BODY_SIZE_MAX)
         return ps_fail(err, "one task's result is over %zu MiB; lower --eval-batch",
@@ -189,4 +189,4 @@ static int run_task(void *state, const struct ps_task *task, struct ps_span *rep
     return status < 0 ? -1 : ps_buffer_check(&w->report, err);
 }
 
-const struct ps_eval_callbacks ps_hand_work = {open_worker, run_task, close_worker};
+const struct ps_eval_callbacks ps_eval_worker_callbacks = {open_worker, run_task, close_worker};

@@ -9,12 +9,12 @@
 #include "runtime/worker/work.h"
 
 /* They run on the worker's compute thread. */
-extern const struct ps_eval_callbacks ps_hand_work;
+extern const struct ps_eval_callbacks ps_eval_worker_callbacks;
 
 /* Writes the body of PS_MSG_EVAL_WELCOME. */
 void ps_eval_welcome_put(struct ps_buffer *buffer, double lease_ms, double task_timeout_ms,
-                         const struct ps_brief *request, const struct ps_catalog *catalog);
+                         const struct ps_eval_request *request, const struct ps_catalog *catalog);
 
 /* Writes one member into the body of PS_MSG_SET_CANDIDATE, which starts with their u32 count. */
-void ps_eval_member_put(struct ps_buffer *buffer, struct ps_candidate member,
+void ps_eval_member_put(struct ps_buffer *buffer, struct ps_eval_member member,
                         uint64_t checkpoint_id);

@@ -29,14 +29,14 @@ static int check_data(struct ps_executor *e, struct ps_error *err)
         if (ps_executor_reads(e, i) || all->fields[i].role != PS_FIELD_FEATURE)
             wanted.fields[wanted.field_count++] = all->fields[i];
     return ps_catalog_check_fit(ps_dataset_catalog(e->config.data), &wanted,
-                                e->config.purpose != PS_FOR_PREDICTING, err);
+                                e->config.purpose != PS_MODEL_PREDICT, err);
 }
 
 static int allocate_buffers(struct ps_executor *e, size_t capacity, struct ps_error *err)
 {
     struct ps_arena *arena = &e->arena;
-    for (size_t i = 0; i < e->model.outlet_count; i++) {
-        size_t size = e->model.outlets[i].count * sizeof(float);
+    for (size_t i = 0; i < e->model.output_count; i++) {
+        size_t size = e->model.outputs[i].count * sizeof(float);
         e->outputs[i] = ps_arena_allocate(arena, capacity, size, err);
         if (!e->outputs[i])
             return -1;
@@ -56,10 +56,10 @@ static int open_data(struct ps_executor *e, size_t capacity, struct ps_error *er
     e->loader = ps_loader_new(config->data, &e->model.schema, capacity, err);
     if (!e->loader)
         return -1;
-    if (config->purpose != PS_FOR_TRAINING)
+    if (config->purpose != PS_MODEL_TRAIN)
         return 0;
-    e->order = ps_sampler_new(ps_dataset_catalog(config->data), config->rules, err);
-    return e->order ? 0 : -1;
+    e->sampler = ps_sampler_new(ps_dataset_catalog(config->data), config->rules, err);
+    return e->sampler ? 0 : -1;
 }
 
 static int build(struct ps_executor *e, struct ps_error *err)
@@ -72,7 +72,7 @@ static int build(struct ps_executor *e, struct ps_error *err)
                        err) < 0)
         return -1;
     if (ps_layout_check_same(config->layout, &e->model.layout, err) < 0)
-        return ps_fail_within(err, "the weights do not fit the model %s", config->source.name);
+        return ps_fail_prefix(err, "the weights do not fit the model %s", config->source.name);
     if (e->model.layout.table_count > 0 && !config->rows.fetch)
         return ps_fail(err, "%s has embedding tables, and no source of their rows",
                        config->source.name);
@@ -82,10 +82,10 @@ static int build(struct ps_executor *e, struct ps_error *err)
     e->features = ps_features_new(&m->features, &m->schema, &m->layout, capacity, err);
     if (!e->features)
         return -1;
-    if (m->pictures.count > 0) {
-        e->pictures = ps_batch_decoder_new(&m->pictures, &m->schema, capacity,
-                                           config->device.thread_count, err);
-        if (!e->pictures)
+    if (m->images.count > 0) {
+        e->images = ps_batch_decoder_new(&m->images, &m->schema, capacity,
+                                         config->device.thread_count, err);
+        if (!e->images)
             return -1;
     }
     struct ps_run_config run = {.capacity = capacity,
@@ -109,9 +109,9 @@ void ps_executor_close(struct ps_executor *e)
 {
     if (e->runner)
         e->config.device.backend->close(e->runner);
-    ps_sampler_free(e->order);
+    ps_sampler_free(e->sampler);
     ps_loader_free(e->loader);
-    ps_batch_decoder_free(e->pictures);
+    ps_batch_decoder_free(e->images);
     ps_features_free(e->features);
     ps_arena_free(&e->arena);
     *e = (struct ps_executor){0};
@@ -161,7 +161,7 @@ static int fetch_rows(struct ps_executor *e, struct ps_error *err)
 static int run(struct ps_executor *e, struct ps_pass pass, struct ps_metrics *metrics,
                struct ps_error *err)
 {
-    const struct ps_flow flow = {e, await_weights, offer_gradient, offer_rows};
+    const struct ps_pass_callbacks flow = {e, await_weights, offer_gradient, offer_rows};
     if (fetch_rows(e, err) < 0)
         return -1;
     double start_ms = ps_clock_ms();
@@ -170,16 +170,16 @@ static int run(struct ps_executor *e, struct ps_pass pass, struct ps_metrics *me
     pass.rows = e->row_sets;
     pass.outputs = e->outputs;
     pass.losses = e->losses;
-    pass.flow = e->config.flow ? &flow : NULL;
+    pass.callbacks = e->config.flow ? &flow : NULL;
     pass.profile = e->config.device.profile;
     if (e->config.device.backend->run(e->runner, &pass, err) < 0)
         return -1;
     add_time(e, PS_PHASE_COMPUTE, ps_clock_ms() - start_ms);
     if (e->is_cancelled)
-        return ps_fail_passing(err, "the task was cancelled");
+        return ps_fail_transient(err, "the task was cancelled");
     if (pass.profile)
         pass.profile->record_count += pass.batch.count;
-    if (e->config.purpose == PS_FOR_PREDICTING)
+    if (e->config.purpose == PS_MODEL_PREDICT)
         return 0;
     return ps_metrics_update_add(metrics, &e->model, e->config.purpose, &e->batch, e->outputs,
                                  e->losses, err);
@@ -189,7 +189,7 @@ static bool is_column_finite(const struct ps_field *field, const uint8_t *column
                              size_t record_count)
 {
     size_t count = record_count * ps_shape_count(&field->shape);
-    bool can_be_missing = field->dtype == PS_I64 || !ps_dtype_is_whole(field->dtype);
+    bool can_be_missing = field->dtype == PS_I64 || !ps_dtype_is_integer(field->dtype);
     for (size_t i = 0; can_be_missing && i < count; i++)
         if (!isfinite(ps_dtype_read(field->dtype, column, i)))
             return false;
@@ -217,10 +217,10 @@ static int check_raw_inputs(const struct ps_executor *e, struct ps_error *err)
 
 static int preprocess(struct ps_executor *e, struct ps_error *err)
 {
-    e->batch.keys = e->keys;
-    if (e->config.purpose != PS_FOR_TRAINING && check_raw_inputs(e, err) < 0)
+    e->batch.random_keys = e->keys;
+    if (e->config.purpose != PS_MODEL_TRAIN && check_raw_inputs(e, err) < 0)
         return -1;
-    if ((e->pictures && ps_batch_decoder_prepare(e->pictures, &e->batch, err) < 0) ||
+    if ((e->images && ps_batch_decoder_prepare(e->images, &e->batch, err) < 0) ||
         ps_features_read(e->features, &e->batch, &e->feature_batch, err) < 0)
         return -1;
     ps_features_list_rows(e->features, e->row_sets);
@@ -238,7 +238,7 @@ static int load_batch(struct ps_executor *e, size_t count, double start_ms, stru
     return result;
 }
 
-int ps_executor_gather(struct ps_executor *e, uint64_t epoch, uint64_t batch, struct ps_error *err)
+int ps_executor_load(struct ps_executor *e, uint64_t epoch, uint64_t batch, struct ps_error *err)
 {
     if (e->batch.count > 0 && e->epoch == epoch && e->batch_number == batch)
         return 0;
@@ -246,34 +246,34 @@ int ps_executor_gather(struct ps_executor *e, uint64_t epoch, uint64_t batch, st
     e->batch.count = 0;
     e->epoch = epoch;
     e->batch_number = batch;
-    size_t count = ps_sampler_batch(e->order, epoch, batch, e->records, e->keys);
+    size_t count = ps_sampler_batch(e->sampler, epoch, batch, e->records, e->keys);
     if (count == 0)
         return ps_fail(err, "the data has no batch %ju", (uintmax_t)batch);
-    size_t cache_size = ps_sampler_working_size(e->order);
-    ps_loader_allow(e->loader, PS_MIN(cache_size, CACHE_SIZE_MAX));
+    size_t cache_size = ps_sampler_working_size(e->sampler);
+    ps_loader_set_cache_size(e->loader, PS_MIN(cache_size, CACHE_SIZE_MAX));
     return load_batch(e, count, start_ms, err);
 }
 
 int ps_executor_train(struct ps_executor *e, uint64_t epoch, uint64_t batch, const float *weights,
                       float *gradient, struct ps_metrics *metrics, struct ps_error *err)
 {
-    if (ps_executor_gather(e, epoch, batch, err) < 0)
+    if (ps_executor_load(e, epoch, batch, err) < 0)
         return -1;
     return run(e, (struct ps_pass){.weights = weights, .gradient = gradient}, metrics, err);
 }
 
-int ps_executor_gather_range(struct ps_executor *e, uint64_t first, size_t count,
-                             struct ps_error *err)
+int ps_executor_load_range(struct ps_executor *e, uint64_t first, size_t count,
+                           struct ps_error *err)
 {
     for (size_t i = 0; i < count; i++)
         e->records[i] = first + i;
     return load_batch(e, count, ps_clock_ms(), err);
 }
 
-int ps_executor_score(struct ps_executor *e, uint64_t first, size_t count, const float *weights,
-                      struct ps_metrics *metrics, struct ps_error *err)
+int ps_executor_evaluate(struct ps_executor *e, uint64_t first, size_t count, const float *weights,
+                         struct ps_metrics *metrics, struct ps_error *err)
 {
-    if (ps_executor_gather_range(e, first, count, err) < 0 ||
+    if (ps_executor_load_range(e, first, count, err) < 0 ||
         run(e, (struct ps_pass){.weights = weights}, metrics, err) < 0)
         return -1;
     return ps_features_count_unknown(e->features, e->row_sets, &metrics->unknown_keys, err);

@@ -12,7 +12,7 @@
 #include "model/model.h"
 
 /* Where to compute. */
-struct ps_device {
+struct ps_device_config {
     const struct ps_backend *backend;
     size_t thread_count;
     struct ps_profile *profile; /* or NULL */
@@ -25,21 +25,21 @@ struct ps_row_source {
     /* `sets` has one set for each table, with keys, frequencies and room for the values. Fills that
      * room, or points `values` at the source's own memory, which stays valid until the next call.
      * Likewise gives `gradient` in training, and `has_row` otherwise. May block. */
-    int (*fetch)(void *context, struct ps_row_set *sets, struct ps_error *err);
+    int (*fetch)(void *context, struct ps_batch_rows *sets, struct ps_error *err);
 };
 
 /* Everything is borrowed. */
 struct ps_executor_config {
-    struct ps_device device;
+    struct ps_device_config device;
     struct ps_model_source source;
     const struct ps_schema *schema; /* that the model was made for */
     const struct ps_layout *layout; /* that the model must have */
     struct ps_dataset *data;        /* or NULL, for ps_executor_predict alone */
-    enum ps_purpose purpose;
-    struct ps_sampler_rules rules; /* outside training, only the batch size is used */
+    enum ps_model_mode purpose;
+    struct ps_sampler_config rules; /* outside training, only the batch size is used */
     enum ps_precision precision;
-    const struct ps_flow *flow; /* or NULL, if the weights are always there */
-    struct ps_row_source rows;  /* for a model with tables */
+    const struct ps_pass_callbacks *flow; /* or NULL, if the weights are always there */
+    struct ps_row_source rows;            /* for a model with tables */
 };
 
 /* Starts zeroed. Callers may read the model, and the outputs of the last batch. */
@@ -49,13 +49,13 @@ struct ps_executor {
     struct ps_model model;
     void *runner;
     struct ps_loader *loader;
-    struct ps_batch_decoder *pictures; /* or NULL */
+    struct ps_batch_decoder *images; /* or NULL */
     struct ps_features *features;
     struct ps_feature_batch feature_batch;
-    struct ps_row_set *row_sets; /* for each table, of the last batch loaded */
-    struct ps_sampler *order;
+    struct ps_batch_rows *row_sets; /* for each table, of the last batch loaded */
+    struct ps_sampler *sampler;
     uint64_t *records, *keys;
-    float *outputs[PS_OUTLETS_MAX]; /* each [record count, the output's width] */
+    float *outputs[PS_OUTPUTS_MAX]; /* each [record count, the output's width] */
     float *losses;
     struct ps_batch batch;        /* the last loaded; its count is 0 if loading failed */
     uint64_t epoch, batch_number; /* of `batch`, in training */
@@ -68,12 +68,12 @@ PS_MUST_CHECK int ps_executor_open(struct ps_executor *executor, struct ps_execu
 void ps_executor_close(struct ps_executor *executor);
 
 /* Loads a training batch ahead of ps_executor_train, which then skips that work. */
-int ps_executor_gather(struct ps_executor *executor, uint64_t epoch, uint64_t batch,
-                       struct ps_error *err);
+int ps_executor_load(struct ps_executor *executor, uint64_t epoch, uint64_t batch,
+                     struct ps_error *err);
 
 /* Loads count records from number `first` on, without computing. */
-PS_MUST_CHECK int ps_executor_gather_range(struct ps_executor *executor, uint64_t first,
-                                           size_t count, struct ps_error *err);
+PS_MUST_CHECK int ps_executor_load_range(struct ps_executor *executor, uint64_t first, size_t count,
+                                         struct ps_error *err);
 
 /* Computes one batch's gradient, and adds to the metrics. */
 PS_MUST_CHECK int ps_executor_train(struct ps_executor *executor, uint64_t epoch, uint64_t batch,
@@ -82,9 +82,9 @@ PS_MUST_CHECK int ps_executor_train(struct ps_executor *executor, uint64_t epoch
 
 /* Evaluates up to a batch of records, and adds to the metrics. An executor for predicting adds only
  * the unknown keys. */
-PS_MUST_CHECK int ps_executor_score(struct ps_executor *executor, uint64_t first, size_t count,
-                                    const float *weights, struct ps_metrics *metrics,
-                                    struct ps_error *err);
+PS_MUST_CHECK int ps_executor_evaluate(struct ps_executor *executor, uint64_t first, size_t count,
+                                       const float *weights, struct ps_metrics *metrics,
+                                       struct ps_error *err);
 
 /* Whether a batch must have that field of the model's schema, labels aside. */
 bool ps_executor_reads(const struct ps_executor *executor, size_t field);

@@ -106,7 +106,7 @@ static int order_embeddings_first(struct ps_graph *graph, struct ps_error *err)
 int ps_graph_differentiate(struct ps_graph *graph, struct ps_error *err)
 {
     size_t forward_count = graph->node_count;
-    struct ps_node seed = {.op = PS_OP_SHARE, .inputs = {graph->loss}};
+    struct ps_node seed = {.op = PS_OP_MEAN_GRADIENT, .inputs = {graph->loss}};
     if (ps_graph_apply_like(graph, &seed, seed.inputs, err) < 0)
         return -1;
     ps_value_id *gradients = ps_allocate(graph->value_count, sizeof *gradients, err);

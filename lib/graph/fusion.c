@@ -3,65 +3,65 @@
 #include <assert.h>
 #include <string.h>
 
-enum { MEMBERS_MAX = 2 * PS_BLEND_STEP_COUNT + 2 };
+enum { MEMBERS_MAX = 2 * PS_CHAIN_STEP_COUNT + 2 };
 
 struct use {
     size_t count;                 /* of reads; a value that the caller sees has one more */
     const struct ps_node *reader; /* the last */
     const struct ps_node *sum;
-    struct ps_unit *producer; /* the convolution whose prologue stores the value */
+    struct ps_fused_op *producer; /* the convolution whose prologue stores the value */
 };
 
 struct fuser {
     const struct ps_graph *graph;
-    struct use *uses;       /* by value */
-    bool *is_fused;         /* by node */
-    struct ps_unit *placed; /* by node: a fused op stands where its last node did */
-    struct ps_units *ops;
+    struct use *uses;           /* by value */
+    bool *is_fused;             /* by node */
+    struct ps_fused_op *placed; /* by node: a fused op stands where its last node did */
+    struct ps_fused_ops *ops;
     struct ps_fuse_rules rules;
 };
 
-/* Returns PS_BLEND_STEP_COUNT for a node that is not elementwise. */
+/* Returns PS_CHAIN_STEP_COUNT for a node that is not elementwise. */
 static enum ps_chain_step step_of(const struct ps_node *node)
 {
     switch (node->op) {
-    case PS_OP_NORM_GRADIENT:
-        return PS_BLEND_SLOPE;
+    case PS_OP_BATCH_NORM_GRADIENT:
+        return PS_CHAIN_NORM_GRADIENT;
     case PS_OP_BIAS:
-        return PS_BLEND_BIAS;
-    case PS_OP_NORM:
-        return PS_BLEND_NORM;
+        return PS_CHAIN_BIAS;
+    case PS_OP_BATCH_NORM:
+        return PS_CHAIN_NORM;
     case PS_OP_ADD:
-        return PS_BLEND_ADD;
+        return PS_CHAIN_ADD;
     case PS_OP_RELU:
-        return PS_BLEND_RELU;
+        return PS_CHAIN_RELU;
     case PS_OP_RELU_GRADIENT:
-        return PS_BLEND_GATE;
+        return PS_CHAIN_RELU_GRADIENT;
     case PS_OP_MOMENTS:
     case PS_OP_BIAS_GRADIENT:
-    case PS_OP_NORM_WEIGHT_GRADIENT:
-        return PS_BLEND_SUM;
+    case PS_OP_BATCH_NORM_WEIGHT_GRADIENT:
+        return PS_CHAIN_SUM;
     default:
-        return PS_BLEND_STEP_COUNT;
+        return PS_CHAIN_STEP_COUNT;
     }
 }
 
 unsigned ps_chain_step_mask(const struct ps_elementwise_chain *chain)
 {
     unsigned mask = 0;
-    for (unsigned i = 0; i < PS_BLEND_STEP_COUNT; i++)
+    for (unsigned i = 0; i < PS_CHAIN_STEP_COUNT; i++)
         mask |= chain->steps[i] ? 1U << i : 0;
     return mask;
 }
 
-static size_t list_members(const struct ps_unit *fused, const struct ps_node **members)
+static size_t list_members(const struct ps_fused_op *fused, const struct ps_node **members)
 {
     size_t count = 0;
-    for (size_t i = 0; i < PS_BLEND_STEP_COUNT; i++) {
-        if (fused->before.steps[i])
-            members[count++] = fused->before.steps[i];
-        if (fused->after.steps[i])
-            members[count++] = fused->after.steps[i];
+    for (size_t i = 0; i < PS_CHAIN_STEP_COUNT; i++) {
+        if (fused->prologue.steps[i])
+            members[count++] = fused->prologue.steps[i];
+        if (fused->epilogue.steps[i])
+            members[count++] = fused->epilogue.steps[i];
     }
     if (fused->node)
         members[count++] = fused->node;
@@ -70,7 +70,7 @@ static size_t list_members(const struct ps_unit *fused, const struct ps_node **m
     return count;
 }
 
-static size_t count_reads(const struct ps_unit *fused, ps_value_id id)
+static size_t count_reads(const struct ps_fused_op *fused, ps_value_id id)
 {
     const struct ps_node *members[MEMBERS_MAX];
     size_t count = 0;
@@ -91,7 +91,7 @@ static void find_uses(struct fuser *f)
             f->uses[node->inputs[i]].count++;
             f->uses[node->inputs[i]].reader = node;
         }
-        if (step_of(node) == PS_BLEND_SUM)
+        if (step_of(node) == PS_CHAIN_SUM)
             f->uses[node->inputs[0]].sum = node;
     }
 }
@@ -105,12 +105,12 @@ static void add_step(struct fuser *f, struct ps_elementwise_chain *chain,
                      const struct ps_node *node)
 {
     enum ps_chain_step step = step_of(node);
-    assert(step < PS_BLEND_STEP_COUNT);
+    assert(step < PS_CHAIN_STEP_COUNT);
     f->is_fused[node - f->graph->nodes] = true;
     chain->steps[step] = node;
     if (node->op == PS_OP_ADD)
         chain->addend = node->inputs[0] == chain->result ? node->inputs[1] : node->inputs[0];
-    if (step != PS_BLEND_SUM)
+    if (step != PS_CHAIN_SUM)
         chain->result = node->outputs[0];
 }
 
@@ -123,7 +123,7 @@ static const struct ps_node *extend(struct fuser *f, struct ps_elementwise_chain
         const struct use *use = &f->uses[chain->result];
         const struct ps_node *next = use->reader;
         if (use->count != 1 || !is_unfused(f, next) || step_of(next) < first_step ||
-            step_of(next) >= PS_BLEND_SUM ||
+            step_of(next) >= PS_CHAIN_SUM ||
             (next->inputs[0] != chain->result && next->op != PS_OP_ADD))
             break;
         add_step(f, chain, next);
@@ -146,60 +146,61 @@ static bool is_dx_for(const struct ps_node *node, const struct ps_node *weight_n
            a->stride == b->stride && a->pad == b->pad;
 }
 
-static struct ps_unit single_node(const struct ps_node *node)
+static struct ps_fused_op single_node(const struct ps_node *node)
 {
-    return (struct ps_unit){.kind = PS_UNIT_NODE, .node = node, .attributes = &node->attributes};
+    return (struct ps_fused_op){
+        .kind = PS_FUSED_NODE, .node = node, .attributes = &node->attributes};
 }
 
 static void start_op(struct fuser *f, const struct ps_node *node)
 {
-    struct ps_unit fused = single_node(node);
+    struct ps_fused_op fused = single_node(node);
     const struct ps_node *last = node;
-    if (step_of(node) < PS_BLEND_STEP_COUNT) {
-        fused.kind = PS_UNIT_BLEND;
+    if (step_of(node) < PS_CHAIN_STEP_COUNT) {
+        fused.kind = PS_FUSED_CHAIN;
         fused.node = NULL;
-        fused.after.source = fused.after.result = node->inputs[0];
-        add_step(f, &fused.after, node);
-        if (step_of(node) == PS_BLEND_SUM)
-            fused.after.result = 0;
+        fused.epilogue.source = fused.epilogue.result = node->inputs[0];
+        add_step(f, &fused.epilogue, node);
+        if (step_of(node) == PS_CHAIN_SUM)
+            fused.epilogue.result = 0;
         else
-            last = extend(f, &fused.after, node, step_of(node) + 1);
+            last = extend(f, &fused.epilogue, node, step_of(node) + 1);
     } else if (f->rules.is_elementwise_only) {
-        fused.kind = PS_UNIT_NODE;
+        fused.kind = PS_FUSED_NODE;
     } else if (node->op == PS_OP_CONV) {
-        fused.kind = PS_UNIT_FORWARD;
+        fused.kind = PS_FUSED_CONV;
     } else if (node->op == PS_OP_CONV_GRADIENT) {
-        fused.kind = PS_UNIT_BACKWARD;
+        fused.kind = PS_FUSED_CONV_GRADIENT;
     } else if (node->op == PS_OP_CONV_WEIGHT_GRADIENT) {
         const struct ps_node *next = node + 1;
         bool has_dx = next < f->graph->nodes + f->graph->node_count && is_dx_for(next, node);
-        fused.kind = PS_UNIT_BACKWARD;
+        fused.kind = PS_FUSED_CONV_GRADIENT;
         fused.weight_node = node;
         fused.node = has_dx ? next : NULL;
     }
-    if (fused.kind >= PS_UNIT_FORWARD)
-        fused.before.source = node->inputs[0];
-    if (fused.kind >= PS_UNIT_FORWARD && fused.node) {
+    if (fused.kind >= PS_FUSED_CONV)
+        fused.prologue.source = node->inputs[0];
+    if (fused.kind >= PS_FUSED_CONV && fused.node) {
         f->is_fused[fused.node - f->graph->nodes] = true;
-        fused.after.result = fused.node->outputs[0];
-        last = extend(f, &fused.after, fused.node, PS_BLEND_BIAS);
+        fused.epilogue.result = fused.node->outputs[0];
+        last = extend(f, &fused.epilogue, fused.node, PS_CHAIN_BIAS);
     }
     f->placed[last - f->graph->nodes] = fused;
 }
 
 /* Makes the chain that stands right before a convolution that convolution's prologue. */
-static void fuse_prologue(struct fuser *f, struct ps_unit *conv)
+static void fuse_prologue(struct fuser *f, struct ps_fused_op *conv)
 {
-    const struct ps_unit *previous = f->ops->count ? &f->ops->items[f->ops->count - 1] : NULL;
-    ps_value_id id = conv->before.source;
+    const struct ps_fused_op *previous = f->ops->count ? &f->ops->items[f->ops->count - 1] : NULL;
+    ps_value_id id = conv->prologue.source;
     size_t own_count = conv->node && conv->weight_node ? 2 : 1;
-    if (!previous || previous->kind != PS_UNIT_BLEND || previous->after.result != id ||
+    if (!previous || previous->kind != PS_FUSED_CHAIN || previous->epilogue.result != id ||
         count_reads(conv, id) != own_count)
         return;
-    conv->before = previous->after;
+    conv->prologue = previous->epilogue;
     f->ops->count--;
     if (f->uses[id].count == count_reads(conv, id))
-        conv->before.result = 0;
+        conv->prologue.result = 0;
 }
 
 /* Rematerialization. Batch norm's input is stored for its own gradient anyway. So if only a
@@ -207,53 +208,54 @@ static void fuse_prologue(struct fuser *f, struct ps_unit *conv)
  * stored. */
 static void recompute(struct fuser *f, ps_value_id id, size_t read_count)
 {
-    struct ps_unit *forward = f->uses[id].producer;
+    struct ps_fused_op *forward = f->uses[id].producer;
     if (!forward || f->uses[id].count != 1 + read_count)
         return;
     f->ops->items[f->ops->count++] =
-        (struct ps_unit){.kind = PS_UNIT_BLEND,
-                         .after = forward->before,
-                         .attributes = &forward->before.steps[PS_BLEND_NORM]->attributes};
-    forward->before.result = 0;
+        (struct ps_fused_op){.kind = PS_FUSED_CHAIN,
+                             .epilogue = forward->prologue,
+                             .attributes = &forward->prologue.steps[PS_CHAIN_NORM]->attributes};
+    forward->prologue.result = 0;
 }
 
-static void append(struct fuser *f, struct ps_unit fused)
+static void append(struct fuser *f, struct ps_fused_op fused)
 {
     const struct ps_node *weight_node = fused.weight_node;
     bool splits = fused.weight_node && f->rules.splits && f->rules.splits(f->rules.context, &fused);
     if (splits)
         fused.weight_node = NULL;
     bool remains = !splits || fused.node;
-    if (fused.kind >= PS_UNIT_FORWARD && remains)
+    if (fused.kind >= PS_FUSED_CONV && remains)
         fuse_prologue(f, &fused);
     if (weight_node) {
         ps_value_id x = weight_node->inputs[1];
         recompute(f, x, count_reads(&fused, x) + (splits ? 1 : 0));
     }
-    struct ps_unit *added = &f->ops->items[f->ops->count];
+    struct ps_fused_op *added = &f->ops->items[f->ops->count];
     if (remains)
         f->ops->items[f->ops->count++] = fused;
     if (splits)
         f->ops->items[f->ops->count++] = single_node(weight_node);
-    if (fused.kind == PS_UNIT_FORWARD && fused.before.steps[PS_BLEND_NORM] && !fused.before.addend)
-        f->uses[fused.before.result].producer = added;
+    if (fused.kind == PS_FUSED_CONV && fused.prologue.steps[PS_CHAIN_NORM] &&
+        !fused.prologue.addend)
+        f->uses[fused.prologue.result].producer = added;
 }
 
-static void find_reusable(struct ps_unit *fused)
+static void find_reusable(struct ps_fused_op *fused)
 {
     const struct ps_attributes *a = fused->attributes;
-    if (fused->kind == PS_UNIT_NODE) {
+    if (fused->kind == PS_FUSED_NODE) {
         fused->result = fused->node->outputs[0];
         fused->reusable[0] = ps_op_of(fused->node->op)->in_place ? fused->node->inputs[0] : 0;
         return;
     }
-    fused->result = fused->after.result;
-    fused->reusable[0] = fused->after.source;
-    fused->reusable[1] = fused->after.addend;
+    fused->result = fused->epilogue.result;
+    fused->reusable[0] = fused->epilogue.source;
+    fused->reusable[1] = fused->epilogue.addend;
     /* With padding, a record is copied to a padded buffer before its result is written. */
-    if (fused->kind >= PS_UNIT_FORWARD && a->pad > 0 && a->in.height == a->out.height &&
+    if (fused->kind >= PS_FUSED_CONV && a->pad > 0 && a->in.height == a->out.height &&
         a->in.width == a->out.width && a->in.channels == a->out.channels)
-        fused->reusable[0] = fused->before.source;
+        fused->reusable[0] = fused->prologue.source;
     for (size_t i = 0; i < PS_COUNT_OF(fused->reusable); i++)
         if (fused->weight_node && fused->reusable[i] == fused->weight_node->inputs[1])
             fused->reusable[i] = 0;
@@ -266,8 +268,8 @@ static bool contains(const ps_value_id *ids, size_t count, ps_value_id id)
     return count > 0;
 }
 
-static int list_values(const struct ps_graph *graph, struct ps_arena *arena, struct ps_unit *fused,
-                       struct ps_error *err)
+static int list_values(const struct ps_graph *graph, struct ps_arena *arena,
+                       struct ps_fused_op *fused, struct ps_error *err)
 {
     const struct ps_node *members[MEMBERS_MAX];
     ps_value_id produced[MEMBERS_MAX * PS_OP_OUTPUTS_MAX];
@@ -282,8 +284,8 @@ static int list_values(const struct ps_graph *graph, struct ps_arena *arena, str
     for (size_t m = 0; m < member_count; m++) {
         for (size_t i = 0; i < PS_OP_OUTPUTS_MAX && members[m]->outputs[i]; i++) {
             ps_value_id id = produced[produced_count++] = members[m]->outputs[i];
-            if (fused->kind == PS_UNIT_NODE || !graph->values[id].is_batched ||
-                id == fused->before.result || id == fused->after.result)
+            if (fused->kind == PS_FUSED_NODE || !graph->values[id].is_batched ||
+                id == fused->prologue.result || id == fused->epilogue.result)
                 fused->writes[write_count++] = id;
         }
     }
@@ -297,7 +299,7 @@ static int list_values(const struct ps_graph *graph, struct ps_arena *arena, str
     return 0;
 }
 
-static int complete(const struct ps_graph *graph, struct ps_arena *arena, struct ps_units *ops,
+static int complete(const struct ps_graph *graph, struct ps_arena *arena, struct ps_fused_ops *ops,
                     struct ps_error *err)
 {
     for (size_t k = 0; k < ops->count; k++) {
@@ -309,11 +311,11 @@ static int complete(const struct ps_graph *graph, struct ps_arena *arena, struct
 }
 
 int ps_graph_fuse(const struct ps_graph *graph, struct ps_fuse_rules rules, struct ps_arena *arena,
-                  struct ps_units *ops, struct ps_error *err)
+                  struct ps_fused_ops *ops, struct ps_error *err)
 {
     struct ps_arena scratch = {0};
     size_t count = graph->node_count;
-    *ops = (struct ps_units){ps_arena_allocate(arena, count, sizeof *ops->items, err)};
+    *ops = (struct ps_fused_ops){ps_arena_allocate(arena, count, sizeof *ops->items, err)};
     struct fuser f = {.graph = graph, .ops = ops, .rules = rules};
     f.uses = ps_arena_allocate(&scratch, graph->value_count, sizeof *f.uses, err);
     f.is_fused = ps_arena_allocate(&scratch, count, sizeof *f.is_fused, err);
@@ -331,7 +333,7 @@ int ps_graph_fuse(const struct ps_graph *graph, struct ps_fuse_rules rules, stru
     return result < 0 ? -1 : complete(graph, arena, ops, err);
 }
 
-int ps_graph_split(const struct ps_graph *graph, struct ps_arena *arena, struct ps_units *ops,
+int ps_graph_split(const struct ps_graph *graph, struct ps_arena *arena, struct ps_fused_ops *ops,
                    struct ps_error *err)
 {
     ops->count = graph->node_count;

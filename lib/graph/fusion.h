@@ -11,35 +11,35 @@
 
 /* The steps of an elementwise chain, in execution order. */
 enum ps_chain_step {
-    PS_BLEND_SLOPE,
-    PS_BLEND_BIAS,
-    PS_BLEND_NORM,
-    PS_BLEND_ADD,
-    PS_BLEND_RELU,
-    PS_BLEND_GATE,
-    PS_BLEND_SUM, /* by channel: moments, or the gradient of a bias or of a gain */
-    PS_BLEND_STEP_COUNT,
+    PS_CHAIN_NORM_GRADIENT,
+    PS_CHAIN_BIAS,
+    PS_CHAIN_NORM,
+    PS_CHAIN_ADD,
+    PS_CHAIN_RELU,
+    PS_CHAIN_RELU_GRADIENT,
+    PS_CHAIN_SUM, /* by channel: moments, or the gradient of a bias or of a gain */
+    PS_CHAIN_STEP_COUNT,
 };
 
 struct ps_elementwise_chain {
-    const struct ps_node *steps[PS_BLEND_STEP_COUNT]; /* any may be NULL */
+    const struct ps_node *steps[PS_CHAIN_STEP_COUNT]; /* any may be NULL */
     ps_value_id source;                               /* 0 if it is the convolution's result */
     ps_value_id addend;
     ps_value_id result; /* 0 if only the convolution reads it */
 };
 
 enum ps_fused_kind {
-    PS_UNIT_NODE,     /* node */
-    PS_UNIT_BLEND,    /* epilogue */
-    PS_UNIT_FORWARD,  /* prologue, node, epilogue */
-    PS_UNIT_BACKWARD, /* prologue, then weight_node, or node and epilogue, or both */
+    PS_FUSED_NODE,          /* node */
+    PS_FUSED_CHAIN,         /* epilogue */
+    PS_FUSED_CONV,          /* prologue, node, epilogue */
+    PS_FUSED_CONV_GRADIENT, /* prologue, then weight_node, or node and epilogue, or both */
 };
 
-struct ps_unit {
+struct ps_fused_op {
     enum ps_fused_kind kind;
     const struct ps_node *node, *weight_node;
     const struct ps_attributes *attributes;
-    struct ps_elementwise_chain before, after;
+    struct ps_elementwise_chain prologue, epilogue;
 
     /* The values that the fused op loads and stores. Both lists end with 0. */
     ps_value_id *reads, *writes;
@@ -47,24 +47,25 @@ struct ps_unit {
     ps_value_id result, reusable[2];
 };
 
-struct ps_units {
-    struct ps_unit *items; /* in execution order */
+struct ps_fused_ops {
+    struct ps_fused_op *items; /* in execution order */
     size_t count;
 };
 
 struct ps_fuse_rules {
     /* Optional. Whether a convolution's weight gradient is to follow as an op of its own. */
-    bool (*splits)(const void *context, const struct ps_unit *fused);
+    bool (*splits)(const void *context, const struct ps_fused_op *fused);
     const void *context;
     bool is_elementwise_only; /* convolutions and their gradients stay single nodes */
 };
 
 PS_MUST_CHECK int ps_graph_fuse(const struct ps_graph *graph, struct ps_fuse_rules rules,
-                                struct ps_arena *arena, struct ps_units *ops, struct ps_error *err);
+                                struct ps_arena *arena, struct ps_fused_ops *ops,
+                                struct ps_error *err);
 
 /* Fuses nothing: each node becomes an op of its own. */
 PS_MUST_CHECK int ps_graph_split(const struct ps_graph *graph, struct ps_arena *arena,
-                                 struct ps_units *ops, struct ps_error *err);
+                                 struct ps_fused_ops *ops, struct ps_error *err);
 
 /* Returns a mask with the bit 1 << step for each step that the chain has. */
 unsigned ps_chain_step_mask(const struct ps_elementwise_chain *chain);

@@ -55,7 +55,7 @@ int ps_graph_apply(struct ps_graph *graph, struct ps_node *node, struct ps_error
     result.shape = shapes[0];
     if (op->shape && op->shape(shapes, &node->attributes, &result.shape, err) < 0)
         return -1;
-    if (!ps_shape_is_sound(&result.shape) || ps_shape_count(&result.shape) > VALUE_ELEMENTS_MAX)
+    if (!ps_shape_is_valid(&result.shape) || ps_shape_count(&result.shape) > VALUE_ELEMENTS_MAX)
         return ps_fail(err, "its result, %s, is over the limit of 2^28 numbers a record",
                        ps_shape_text(&result.shape).text);
     node->attributes.out = ps_extent_of(&result.shape);

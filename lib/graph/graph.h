@@ -18,9 +18,9 @@ enum ps_value_kind {
     PS_VALUE_WEIGHT,   /* at offset `place` of the weights */
     PS_VALUE_GRADIENT, /* at offset `place` of the gradient */
     PS_VALUE_NUMBERS,  /* the batch's numeric features number `place` */
-    PS_VALUE_PICKS,    /* the rows that each record reads in lookup `place` */
-    PS_VALUE_ROWS,     /* the struct ps_row_set of table `place`, for its values or its gradient */
-    PS_VALUE_OUTPUT,   /* the model's output number `place` */
+    PS_VALUE_INDICES,  /* the rows that each record reads in lookup `place` */
+    PS_VALUE_ROWS,   /* the struct ps_batch_rows of table `place`, for its values or its gradient */
+    PS_VALUE_OUTPUT, /* the model's output number `place` */
     PS_VALUE_LOSS,
 };
 

@@ -165,16 +165,16 @@ static const struct ps_op ops[PS_OP_COUNT] = {
     /* In training, batch norm's mean and variance are the moments of its own x, unless frozen. */
     [PS_OP_MOMENTS] = {"moments", PS_FAMILY_NORM, PS_SCOPE_SUM, .has_two_outputs = true,
         .stops_gradient = true, .shape = shape_channels},
-    [PS_OP_OBSERVE] = {"observe", PS_FAMILY_NORM, PS_SCOPE_BATCH, .has_two_outputs = true},
-    [PS_OP_NORM] = {"batch_norm", PS_FAMILY_NORM, .in_place = true,
-        .rules = {{{PS_X3, PS_X4}, PS_OP_NORM_WEIGHT_GRADIENT,
+    [PS_OP_BATCH_STATS] = {"observe", PS_FAMILY_NORM, PS_SCOPE_BATCH, .has_two_outputs = true},
+    [PS_OP_BATCH_NORM] = {"batch_norm", PS_FAMILY_NORM, .in_place = true,
+        .rules = {{{PS_X3, PS_X4}, PS_OP_BATCH_NORM_WEIGHT_GRADIENT,
                    {PS_DY, PS_X0, PS_X1, PS_X2}},
-                  {{PS_X0}, PS_OP_NORM_GRADIENT,
+                  {{PS_X0}, PS_OP_BATCH_NORM_GRADIENT,
                    {PS_DY, PS_X0, PS_X1, PS_X2, PS_X3, PS_DX3, PS_DX4}}},
         .frozen_rule = {{PS_X0}, PS_OP_FROZEN_NORM_GRADIENT, {PS_DY, PS_X2, PS_X3}}},
-    [PS_OP_NORM_WEIGHT_GRADIENT] = {"batch_norm_weight_gradient", PS_FAMILY_NORM,
+    [PS_OP_BATCH_NORM_WEIGHT_GRADIENT] = {"batch_norm_weight_gradient", PS_FAMILY_NORM,
         PS_SCOPE_SUM, .has_two_outputs = true},
-    [PS_OP_NORM_GRADIENT] = {"batch_norm_gradient", PS_FAMILY_NORM},
+    [PS_OP_BATCH_NORM_GRADIENT] = {"batch_norm_gradient", PS_FAMILY_NORM},
     [PS_OP_FROZEN_NORM_GRADIENT] = {"frozen_norm_gradient", PS_FAMILY_NORM, .in_place = true},
 
     [PS_OP_LAYER_NORM] = {"layer_norm", PS_FAMILY_NORM, .in_place = true,
@@ -211,9 +211,9 @@ static const struct ps_op ops[PS_OP_COUNT] = {
         .rules = {{{PS_X0}, PS_OP_MULTIPLY, {PS_DY, PS_X1}},
                   {{PS_X1}, PS_OP_MULTIPLY, {PS_DY, PS_X0}}}},
 
-    [PS_OP_MAP] = {"map", PS_FAMILY_ELEMENTWISE, .in_place = true,
-        .rules = {{{PS_X0}, PS_OP_MAP_GRADIENT, {PS_DY, PS_X0}}}},
-    [PS_OP_MAP_GRADIENT] = {"map_gradient", PS_FAMILY_ELEMENTWISE, .in_place = true},
+    [PS_OP_UNARY] = {"map", PS_FAMILY_ELEMENTWISE, .in_place = true,
+        .rules = {{{PS_X0}, PS_OP_UNARY_GRADIENT, {PS_DY, PS_X0}}}},
+    [PS_OP_UNARY_GRADIENT] = {"map_gradient", PS_FAMILY_ELEMENTWISE, .in_place = true},
 
     [PS_OP_SOFTMAX] = {"softmax", PS_FAMILY_LOSS,
         .rules = {{{PS_X0}, PS_OP_SOFTMAX_GRADIENT, {PS_DY, PS_Y}}}},
@@ -224,8 +224,8 @@ static const struct ps_op ops[PS_OP_COUNT] = {
     [PS_OP_LOG_SOFTMAX_GRADIENT] = {"log_softmax_gradient", PS_FAMILY_LOSS},
 
     [PS_OP_SUM] = {"sum", PS_FAMILY_AXIS_OPS, .shape = shape_chosen,
-        .rules = {{{PS_X0}, PS_OP_SPREAD, {PS_DY}}}},
-    [PS_OP_SPREAD] = {"spread", PS_FAMILY_AXIS_OPS, .shape = shape_chosen,
+        .rules = {{{PS_X0}, PS_OP_BROADCAST, {PS_DY}}}},
+    [PS_OP_BROADCAST] = {"spread", PS_FAMILY_AXIS_OPS, .shape = shape_chosen,
         .rules = {{{PS_X0}, PS_OP_SUM, {PS_DY}}}},
 
     [PS_OP_SLICE] = {"slice", PS_FAMILY_AXIS_OPS, .shape = shape_chosen,
@@ -244,7 +244,7 @@ static const struct ps_op ops[PS_OP_COUNT] = {
         .rules = {{{PS_X1}, PS_OP_EMBED_GRADIENT, {PS_DY, PS_X0, PS_X1}}}},
     [PS_OP_EMBED_GRADIENT] = {"embed_gradient", PS_FAMILY_EMBEDDING, PS_SCOPE_SUM},
 
-    [PS_OP_SURVEY] = {"survey", PS_FAMILY_NORM, PS_SCOPE_SUM, .has_two_outputs = true,
+    [PS_OP_RUNNING_STATS] = {"survey", PS_FAMILY_NORM, PS_SCOPE_SUM, .has_two_outputs = true,
         .shape = shape_second},
     [PS_OP_STANDARDIZE] = {"standardize", PS_FAMILY_NORM},
     [PS_OP_RESCALE] = {"rescale", PS_FAMILY_NORM, .in_place = true,
@@ -259,7 +259,7 @@ static const struct ps_op ops[PS_OP_COUNT] = {
         .rules = {{{PS_X0}, PS_OP_LOGISTIC_LOSS_GRADIENT, {PS_X0, PS_X1, PS_DY}}}},
     [PS_OP_LOGISTIC_LOSS_GRADIENT] = {"logistic_loss_gradient", PS_FAMILY_LOSS},
 
-    [PS_OP_SHARE] = {"share", PS_FAMILY_LOSS},
+    [PS_OP_MEAN_GRADIENT] = {"share", PS_FAMILY_LOSS},
 };
 // clang-format on
 

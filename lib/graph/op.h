@@ -34,12 +34,12 @@ enum ps_op_code {
     PS_OP_DENSE_GRADIENT,        /* dy, weight -> dx */
     PS_OP_DENSE_WEIGHT_GRADIENT, /* dy, x -> dweight */
     PS_OP_MOMENTS,               /* x -> mean, variance, by channel over the whole batch */
-    PS_OP_OBSERVE,               /* mean, variance -> mean, unbiased variance */
-    PS_OP_NORM,                  /* x, mean, variance, gain, bias -> y */
-    PS_OP_NORM_WEIGHT_GRADIENT,  /* dy, x, mean, variance -> dgain, dbias */
-    PS_OP_NORM_GRADIENT,         /* dy, x, mean, variance, gain, dgain, dbias -> dx */
-    PS_OP_FROZEN_NORM_GRADIENT,  /* dy, variance, gain -> dx */
-    PS_OP_LAYER_NORM,            /* x, gain, bias -> y, by the moments of each pixel */
+    PS_OP_BATCH_STATS,           /* mean, variance -> mean, unbiased variance */
+    PS_OP_BATCH_NORM,            /* x, mean, variance, gain, bias -> y */
+    PS_OP_BATCH_NORM_WEIGHT_GRADIENT, /* dy, x, mean, variance -> dgain, dbias */
+    PS_OP_BATCH_NORM_GRADIENT,        /* dy, x, mean, variance, gain, dgain, dbias -> dx */
+    PS_OP_FROZEN_NORM_GRADIENT,       /* dy, variance, gain -> dx */
+    PS_OP_LAYER_NORM,                 /* x, gain, bias -> y, by the moments of each pixel */
     PS_OP_LAYER_NORM_WEIGHT_GRADIENT, /* dy, x -> dgain, dbias */
     PS_OP_LAYER_NORM_GRADIENT,        /* dy, x, gain -> dx */
     PS_OP_CONCAT,                     /* x, other -> the channels of both */
@@ -55,14 +55,14 @@ enum ps_op_code {
     PS_OP_SCALE,                      /* x -> x * number */
     PS_OP_SHIFT,                      /* x -> x + number */
     PS_OP_MULTIPLY,                   /* x, other -> y */
-    PS_OP_MAP,                        /* x -> a ps_map function of each element */
-    PS_OP_MAP_GRADIENT,               /* dy, x -> dx */
+    PS_OP_UNARY,                      /* x -> a ps_unary function of each element */
+    PS_OP_UNARY_GRADIENT,             /* dy, x -> dx */
     PS_OP_SOFTMAX,                    /* x -> y, across the channels of each pixel */
     PS_OP_SOFTMAX_GRADIENT,           /* dy, y -> dx */
     PS_OP_LOG_SOFTMAX,                /* x -> log(softmax(x)), without underflow */
     PS_OP_LOG_SOFTMAX_GRADIENT,       /* dy, y -> dx */
     PS_OP_SUM,                        /* x -> its sums along the axis */
-    PS_OP_SPREAD,                     /* x -> x broadcast along the axis */
+    PS_OP_BROADCAST,                  /* x -> x broadcast along the axis */
     PS_OP_SLICE,                      /* x -> the range of the axis */
     PS_OP_SLICE_GRADIENT,             /* dy -> dx */
     PS_OP_TRANSPOSE,                  /* x as a matrix [axis.size, axis.inner] -> its transpose */
@@ -71,7 +71,7 @@ enum ps_op_code {
     PS_OP_PAIRS_GRADIENT,             /* dy, x -> dx */
     PS_OP_EMBED,                      /* indices, rows -> y [slots, width] */
     PS_OP_EMBED_GRADIENT,             /* dy, indices, rows -> drows */
-    PS_OP_SURVEY,                     /* x, statistics -> the statistics with this batch, twice */
+    PS_OP_RUNNING_STATS,              /* x, statistics -> the statistics with this batch, twice */
     PS_OP_STANDARDIZE,                /* x, statistics -> (x - mean) / deviation; 0 for NaN */
     PS_OP_RESCALE,                    /* x, statistics -> x * deviation + mean */
     PS_OP_RESCALE_GRADIENT,           /* dy, statistics -> dx */
@@ -79,7 +79,7 @@ enum ps_op_code {
     PS_OP_CROSS_ENTROPY_GRADIENT,     /* logits, label, dy -> dx */
     PS_OP_LOGISTIC_LOSS,              /* logits, targets -> the binary cross-entropy of each */
     PS_OP_LOGISTIC_LOSS_GRADIENT,     /* logits, targets, dy -> dx */
-    PS_OP_SHARE,                      /* loss -> 1 / the batch size */
+    PS_OP_MEAN_GRADIENT,              /* loss -> 1 / the batch size */
     PS_OP_COUNT,
 };
 
@@ -104,7 +104,14 @@ struct ps_extent {
     size_t height, width, channels;
 };
 
-enum ps_map { PS_MAP_EXP, PS_MAP_LOG, PS_MAP_SQRT, PS_MAP_ABS, PS_MAP_RECIPROCAL, PS_MAP_SOFTPLUS };
+enum ps_unary {
+    PS_UNARY_EXP,
+    PS_UNARY_LOG,
+    PS_UNARY_SQRT,
+    PS_UNARY_ABS,
+    PS_UNARY_RECIPROCAL,
+    PS_UNARY_SOFTPLUS
+};
 
 /* A shape viewed as [outer, size, inner], and the range [first, first + count) of the middle
  * axis. */
@@ -113,7 +120,7 @@ struct ps_axis {
 };
 
 /* The rows of a running statistics tensor. Each row is shaped like x. NaNs are not counted. */
-enum { PS_STATS_COUNT, PS_SURVEY_MEAN, PS_STATS_DEVIATION, PS_SURVEY_ROWS };
+enum { PS_STATS_COUNT, PS_STATS_MEAN, PS_STATS_DEVIATION, PS_STATS_ROWS };
 
 /* An op's parameters. Its gradient ops get a copy, so `in` and `out` always describe the forward x
  * and y. */
@@ -130,7 +137,7 @@ struct ps_attributes {
     struct ps_shape shape; /* of y, where the model chooses it */
     struct ps_axis axis;
     float number;
-    enum ps_map map;
+    enum ps_unary unary;
 
     bool squares;        /* a slot sums the squares of its weighted rows */
     bool accumulates;    /* onto a table's gradient from another lookup */
@@ -194,38 +201,38 @@ static inline size_t ps_extent_pixels(struct ps_extent extent)
     return extent.height * extent.width;
 }
 
-static inline PS_ANYWHERE size_t ps_extent_count(struct ps_extent extent)
+static inline PS_HOST_DEVICE size_t ps_extent_count(struct ps_extent extent)
 {
     return extent.height * extent.width * extent.channels;
 }
 
 /* A constant column still has a small deviation, from rounding. */
-static inline PS_ANYWHERE bool ps_has_varied(float mean, float deviation)
+static inline PS_HOST_DEVICE bool ps_has_varied(float mean, float deviation)
 {
     return deviation > 1e-6F * fabsf(mean);
 }
 
-static inline PS_ANYWHERE float ps_standardize(float x, float mean, float deviation)
+static inline PS_HOST_DEVICE float ps_standardize(float x, float mean, float deviation)
 {
     return !isnan(x) && ps_has_varied(mean, deviation) ? (x - mean) / deviation : 0;
 }
 
 /* The random ops' draws, which all back ends share. `key` is the record's random seed. */
 
-static inline PS_ANYWHERE bool ps_dropout_keeps(const struct ps_attributes *a, uint64_t key,
-                                                size_t index)
+static inline PS_HOST_DEVICE bool ps_dropout_keeps(const struct ps_attributes *a, uint64_t key,
+                                                   size_t index)
 {
-    return ps_random_unit(ps_random_draw(ps_random_draw(key, a->salt), index)) >= a->rate;
+    return ps_random_uniform(ps_random_draw(ps_random_draw(key, a->salt), index)) >= a->rate;
 }
 
-static inline PS_ANYWHERE bool ps_flip_mirrors(const struct ps_attributes *a, uint64_t key)
+static inline PS_HOST_DEVICE bool ps_flip_mirrors(const struct ps_attributes *a, uint64_t key)
 {
     return ps_random_draw(key, a->salt) >> 63;
 }
 
 /* y[p] = x[p + shift], along axis 0 (down) or 1 (right). */
-static inline PS_ANYWHERE ptrdiff_t ps_crop_shift(const struct ps_attributes *a, uint64_t key,
-                                                  size_t axis)
+static inline PS_HOST_DEVICE ptrdiff_t ps_crop_shift(const struct ps_attributes *a, uint64_t key,
+                                                     size_t axis)
 {
     uint64_t bits = ps_random_draw(ps_random_draw(key, a->salt), axis);
     return (ptrdiff_t)(bits % (2 * a->pad + 1)) - (ptrdiff_t)a->pad;

@@ -17,7 +17,7 @@ struct region {
 
 struct planner {
     const struct ps_graph *graph;
-    const struct ps_unit *ops;
+    const struct ps_fused_op *ops;
     struct ps_value_offset *offsets;
     struct lifetime *lifetimes;
     struct region shared, local;
@@ -68,7 +68,7 @@ static size_t take_over(struct region *region, size_t offset, size_t until)
 
 static ps_value_id find_reusable(const struct planner *p, size_t k, ps_value_id id, bool is_local)
 {
-    const struct ps_unit *fused = &p->ops[k];
+    const struct ps_fused_op *fused = &p->ops[k];
     for (size_t i = 0; id == fused->result && i < PS_COUNT_OF(fused->reusable); i++) {
         ps_value_id x = fused->reusable[i];
         if (x && p->graph->values[x].kind == PS_VALUE_WORK && p->lifetimes[x].last_op == k &&
@@ -103,9 +103,10 @@ static void place(struct planner *p, size_t k, ps_value_id id, size_t capacity)
     p->offsets[id] = (struct ps_value_offset){offset, is_local};
 }
 
-int ps_plan_make(struct ps_memory_plan *plan, struct ps_arena *arena, const struct ps_graph *graph,
-                 const struct ps_unit *ops, const struct ps_stage *stages, size_t stage_count,
-                 size_t capacity, size_t alignment, struct ps_error *err)
+int ps_memory_plan_make(struct ps_memory_plan *plan, struct ps_arena *arena,
+                        const struct ps_graph *graph, const struct ps_fused_op *ops,
+                        const struct ps_stage *stages, size_t stage_count, size_t capacity,
+                        size_t alignment, struct ps_error *err)
 {
     size_t count = graph->value_count;
     struct ps_arena scratch = {0};

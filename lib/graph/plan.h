@@ -10,7 +10,7 @@
 
 #include "graph/fusion.h"
 
-enum { PS_PLAN_ALIGNMENT = 64 };
+enum { PS_VALUE_ALIGNMENT = 64 };
 
 /* The fused ops [first, end). */
 struct ps_stage {
@@ -30,7 +30,7 @@ struct ps_memory_plan {
 
 /* The stages must cover the fused ops in order. `capacity` is the most records in a batch. Offsets
  * are multiples of `alignment`. */
-PS_MUST_CHECK int ps_plan_make(struct ps_memory_plan *plan, struct ps_arena *arena,
-                               const struct ps_graph *graph, const struct ps_unit *ops,
-                               const struct ps_stage *stages, size_t stage_count, size_t capacity,
-                               size_t alignment, struct ps_error *err);
+PS_MUST_CHECK int ps_memory_plan_make(struct ps_memory_plan *plan, struct ps_arena *arena,
+                                      const struct ps_graph *graph, const struct ps_fused_op *ops,
+                                      const struct ps_stage *stages, size_t stage_count,
+                                      size_t capacity, size_t alignment, struct ps_error *err);

@@ -16,25 +16,25 @@ struct thread_state {
 
 struct ps_batch_decoder {
     struct ps_arena arena;
-    const struct ps_picture_plan *transforms;
+    const struct ps_image_transforms *transforms;
     const struct ps_schema *schema;
     const struct ps_jpeg_decoder *decoder; /* loaded for the first JPEG file */
-    struct ps_pages *results;              /* one for each transform */
+    struct ps_huge_pages *results;         /* one for each transform */
     const uint8_t **columns;
     struct thread_state *states;
     size_t thread_count;
-    struct ps_pool *pool;
+    struct ps_thread_pool *pool;
 
     /* Of the column that is being decoded. */
-    const struct ps_view *transform;
-    const struct ps_picture *sources;
+    const struct ps_image_transform *transform;
+    const struct ps_stored_image *sources;
     const uint64_t *keys;
     uint8_t *result;
 };
 
 static const struct ps_jpeg_decoder *load_decoder(struct ps_error *err)
 {
-    return ps_home_module("jpeg", "ps_jpeg_decoder", err);
+    return ps_install_load_module("jpeg", "ps_jpeg_decoder", err);
 }
 
 const char *ps_batch_decoder_library(void)
@@ -44,7 +44,7 @@ const char *ps_batch_decoder_library(void)
     return decoder ? decoder->library : "no libjpeg";
 }
 
-static size_t size_of(const struct ps_view *transform)
+static size_t size_of(const struct ps_image_transform *transform)
 {
     return transform->height * transform->width * transform->channels;
 }
@@ -58,13 +58,14 @@ static int allocate(struct ps_batch_decoder *d, size_t capacity, struct ps_error
     if (!d->results || !d->columns || !d->states)
         return -1;
     for (size_t i = 0; i < d->transforms->count; i++)
-        if (ps_pages_map(&d->results[i], capacity * size_of(&d->transforms->views[i]), err) < 0)
-            return ps_fail_within(err, "for batches of %zu images", capacity);
-    d->pool = ps_pool_new(d->thread_count, err);
+        if (ps_huge_pages_map(&d->results[i], capacity * size_of(&d->transforms->items[i]), err) <
+            0)
+            return ps_fail_prefix(err, "for batches of %zu images", capacity);
+    d->pool = ps_thread_pool_new(d->thread_count, err);
     return d->pool ? 0 : -1;
 }
 
-struct ps_batch_decoder *ps_batch_decoder_new(const struct ps_picture_plan *transforms,
+struct ps_batch_decoder *ps_batch_decoder_new(const struct ps_image_transforms *transforms,
                                               const struct ps_schema *schema, size_t capacity,
                                               size_t thread_count, struct ps_error *err)
 {
@@ -83,9 +84,9 @@ void ps_batch_decoder_free(struct ps_batch_decoder *d)
 {
     if (!d)
         return;
-    ps_pool_free(d->pool);
+    ps_thread_pool_free(d->pool);
     for (size_t i = 0; d->results && i < d->transforms->count; i++)
-        ps_pages_unmap(&d->results[i]);
+        ps_huge_pages_unmap(&d->results[i]);
     for (size_t t = 0; d->states && t < d->thread_count; t++) {
         ps_buffer_free(&d->states[t].decoded);
         ps_buffer_free(&d->states[t].scratch);
@@ -99,7 +100,7 @@ static int find_pixels(const struct ps_batch_decoder *d, size_t row, struct thre
                        struct ps_pixels *pixels, struct ps_resize_plan *resampling,
                        struct ps_error *err)
 {
-    const struct ps_picture *source = &d->sources[row];
+    const struct ps_stored_image *source = &d->sources[row];
     const struct ps_shape *shape = source->shape;
     uint64_t key = d->transform->is_random ? d->keys[row] : 0;
     if (source->bytes.size == 0)
@@ -124,7 +125,7 @@ static int make_image(const struct ps_batch_decoder *d, size_t row, struct threa
     if (pixels.channels == d->transform->channels)
         return ps_resize(out, pixels, resampling, &state->scratch, err);
     size_t count = d->transform->height * d->transform->width;
-    uint8_t *resized = ps_pixels_room(&state->resized, count * pixels.channels, err);
+    uint8_t *resized = ps_pixels_reserve(&state->resized, count * pixels.channels, err);
     if (!resized || ps_resize(resized, pixels, resampling, &state->scratch, err) < 0)
         return -1;
     ps_pixels_convert_channels(out, resized, count, d->transform->channels);
@@ -149,14 +150,14 @@ static int make_column(struct ps_batch_decoder *d, size_t count, struct ps_error
         return -1;
     for (size_t t = 0; t < d->thread_count; t++)
         d->states[t].failed_row = SIZE_MAX;
-    ps_pool_run(d->pool, count, decode_row, d);
+    ps_thread_pool_run(d->pool, count, decode_row, d);
     const struct thread_state *first = d->states;
     for (size_t t = 1; t < d->thread_count; t++)
         first = d->states[t].failed_row < first->failed_row ? &d->states[t] : first;
     if (first->failed_row == SIZE_MAX)
         return 0;
     *err = first->error;
-    return ps_fail_within(err, "%s: record %ju: `%s`", d->sources[first->failed_row].shard,
+    return ps_fail_prefix(err, "%s: record %ju: `%s`", d->sources[first->failed_row].shard,
                           (uintmax_t)d->sources[first->failed_row].record,
                           d->schema->fields[d->transform->column].name);
 }
@@ -165,9 +166,9 @@ int ps_batch_decoder_prepare(struct ps_batch_decoder *d, struct ps_batch *batch,
                              struct ps_error *err)
 {
     memcpy(d->columns, batch->columns, d->schema->field_count * sizeof *d->columns);
-    d->keys = batch->keys;
+    d->keys = batch->random_keys;
     for (size_t i = 0; i < d->transforms->count; i++) {
-        d->transform = &d->transforms->views[i];
+        d->transform = &d->transforms->items[i];
         d->sources = (const void *)batch->columns[d->transform->column];
         d->columns[d->transform->column] = d->result = d->results[i].data;
         if (make_column(d, batch->count, err) < 0)

@@ -8,12 +8,12 @@ struct ps_batch_decoder;
 
 /* The transforms and the schema, which numbers the columns, are borrowed. */
 PS_MUST_CHECK struct ps_batch_decoder *
-ps_batch_decoder_new(const struct ps_picture_plan *transforms, const struct ps_schema *schema,
+ps_batch_decoder_new(const struct ps_image_transforms *transforms, const struct ps_schema *schema,
                      size_t capacity, size_t thread_count, struct ps_error *err);
 void ps_batch_decoder_free(struct ps_batch_decoder *decoder);
 
-/* Replaces each transform's column of struct ps_picture by u8 [count, height, width, channels]. The
- * new columns are valid until the next call. */
+/* Replaces each transform's column of struct ps_stored_image by u8 [count, height, width,
+ * channels]. The new columns are valid until the next call. */
 PS_MUST_CHECK int ps_batch_decoder_prepare(struct ps_batch_decoder *decoder, struct ps_batch *batch,
                                            struct ps_error *err);
 

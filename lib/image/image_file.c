@@ -3,7 +3,7 @@
 #include "base/out_of_memory.h"
 #include "image/exif.h"
 
-const char *ps_image_kind(struct ps_span head)
+const char *ps_image_format(struct ps_span head)
 {
     static const struct {
         const char *name, *magic;
@@ -23,9 +23,9 @@ const char *ps_image_kind(struct ps_span head)
 }
 
 /* JPEG's magic has three bytes, and the others six or more. */
-bool ps_image_is_chance(struct ps_span bytes, struct ps_error *err)
+bool ps_image_magic_may_be_chance(struct ps_span bytes, struct ps_error *err)
 {
-    return !ps_shortage_is_cause(err) && strcmp(ps_image_kind(bytes), "JPEG") == 0;
+    return !ps_out_of_memory_is_cause(err) && strcmp(ps_image_format(bytes), "JPEG") == 0;
 }
 
 int ps_image_set_size(struct ps_image *image, size_t height, size_t width, size_t channels,
@@ -41,7 +41,7 @@ int ps_image_set_size(struct ps_image *image, size_t height, size_t width, size_
 
 void ps_image_read_exif(struct ps_image *image, struct ps_span tiff)
 {
-    for (int tries = 0; ps_shortage_asks(&tries);)
+    for (int tries = 0; ps_out_of_memory_retry(&tries);)
         image->orientation = ps_exif_orientation(tiff);
     image->orientation = errno == ENOMEM ? 0 : image->orientation;
 }
@@ -58,7 +58,7 @@ static void swap_in_spare(struct ps_image *image)
 static int rotate_upright(struct ps_image *image, struct ps_error *err)
 {
     size_t height = image->height, width = image->width, channels = image->channels;
-    uint8_t *out = ps_pixels_room(&image->spare, height * width * channels, err);
+    uint8_t *out = ps_pixels_reserve(&image->spare, height * width * channels, err);
     if (!out)
         return -1;
     ps_exif_rotate_upright(out, image->pixels.data, height, width, channels, image->orientation);
@@ -68,7 +68,7 @@ static int rotate_upright(struct ps_image *image, struct ps_error *err)
 
 int ps_image_read(struct ps_image *image, struct ps_span file, bool decodes, struct ps_error *err)
 {
-    const char *format = ps_image_kind(file);
+    const char *format = ps_image_format(file);
     if (!format)
         return ps_fail(err, file.size ? "it is not a JPEG or PNG image"
                                       : "it is empty, where an image is expected");
@@ -98,7 +98,7 @@ int ps_image_set_channels(struct ps_image *image, size_t channels, struct ps_err
     if (channels == image->channels)
         return 0;
     size_t count = image->height * image->width;
-    uint8_t *out = ps_pixels_room(&image->spare, count * channels, err);
+    uint8_t *out = ps_pixels_reserve(&image->spare, count * channels, err);
     if (!out)
         return -1;
     ps_pixels_convert_channels(out, image->pixels.data, count, channels);
@@ -119,7 +119,7 @@ int ps_image_resize(struct ps_image *image, size_t height, size_t width, struct 
     if (ps_image_check_size(image->height, width, err) < 0 ||
         ps_image_set_size(image, height, width, channels, err) < 0)
         return -1;
-    uint8_t *out = ps_pixels_room(&image->spare, height * width * channels, err);
+    uint8_t *out = ps_pixels_reserve(&image->spare, height * width * channels, err);
     if (!out || ps_resize(out, in, plan, &image->scratch, err) < 0)
         return -1;
     swap_in_spare(image);

@@ -14,11 +14,11 @@ struct ps_image {
 };
 
 /* The format that the magic bytes show: "JPEG", "PNG", another known format, or NULL. */
-const char *ps_image_kind(struct ps_span head);
+const char *ps_image_format(struct ps_span head);
 
 /* After a header with known magic bytes has failed to parse: whether the bytes may be something
  * else that starts so by chance. If not, `err` still has the cause. */
-bool ps_image_is_chance(struct ps_span bytes, struct ps_error *err);
+bool ps_image_magic_may_be_chance(struct ps_span bytes, struct ps_error *err);
 
 /* Reads the size of the upright image and, if `decodes`, its pixels. Alpha is dropped. */
 PS_MUST_CHECK int ps_image_read(struct ps_image *image, struct ps_span file, bool decodes,

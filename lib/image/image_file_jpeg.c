@@ -23,8 +23,8 @@ static int read_pixels(struct jpeg_decompress_struct *codec, struct ps_image *im
 {
     bool is_cmyk = codec->num_components == 4;
     size_t row_size = image->width * image->channels;
-    uint8_t *pixels = ps_pixels_room(&image->pixels, image->height * row_size, err);
-    uint8_t *cmyk = pixels ? ps_pixels_room(&image->spare, 4 * image->width, err) : NULL;
+    uint8_t *pixels = ps_pixels_reserve(&image->pixels, image->height * row_size, err);
+    uint8_t *cmyk = pixels ? ps_pixels_reserve(&image->spare, 4 * image->width, err) : NULL;
     if (!cmyk)
         return -1;
     J_COLOR_SPACE color_space = image->channels == 1 ? JCS_GRAYSCALE : JCS_RGB;

@@ -31,7 +31,7 @@ static int read_pixels(png_structp codec, png_infop info, struct ps_image *image
     if (image->height * png_get_rowbytes(codec, info) / DEFLATE_RATIO_MAX > file->rest.size)
         png_error(codec, "it is truncated, or too short for its size");
     size_t row_size = image->width * image->channels;
-    uint8_t *pixels = ps_pixels_room(&image->pixels, image->height * row_size, err);
+    uint8_t *pixels = ps_pixels_reserve(&image->pixels, image->height * row_size, err);
     if (!pixels)
         return -1;
     png_set_expand(codec);

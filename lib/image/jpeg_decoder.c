@@ -19,7 +19,7 @@ struct request {
     struct ps_pixels *pixels;
     struct ps_resize_plan *plan;
     struct ps_buffer *buffer;
-    const struct ps_view *transform;
+    const struct ps_image_transform *transform;
     uint64_t key;
 };
 
@@ -54,7 +54,7 @@ static int read_crop(struct jpeg_decompress_struct *codec, const struct request 
     JDIMENSION width = (JDIMENSION)PS_MIN(across->end + MARGIN, codec->output_width) - left;
     jpeg_crop_scanline(codec, &left, &width); /* it moves the left edge to a block's */
     size_t channels = (size_t)codec->output_components, row_size = width * channels;
-    uint8_t *row = ps_pixels_room(q->buffer, (down->end - down->first) * row_size, err);
+    uint8_t *row = ps_pixels_reserve(q->buffer, (down->end - down->first) * row_size, err);
     if (!row)
         return -1;
     *q->pixels = (struct ps_pixels){
@@ -72,7 +72,7 @@ static int read_rotated(struct jpeg_decompress_struct *codec, unsigned orientati
     jpeg_start_decompress(codec);
     size_t channels = (size_t)codec->output_components, row_size = codec->output_width * channels;
     size_t size = codec->output_height * row_size;
-    uint8_t *upright = ps_pixels_room(q->buffer, 2 * size, err);
+    uint8_t *upright = ps_pixels_reserve(q->buffer, 2 * size, err);
     if (!upright)
         return -1;
     uint8_t *stored = upright + size;
@@ -88,12 +88,12 @@ static int read_rotated(struct jpeg_decompress_struct *codec, unsigned orientati
 }
 
 static int read_file(struct jpeg_decompress_struct *codec, struct ps_jpeg_guard *guard,
-                     const struct ps_picture *file, const struct request *q)
+                     const struct ps_stored_image *file, const struct request *q)
 {
     if (setjmp(guard->exit))
         return -1;
     ps_jpeg_open(codec, file->bytes);
-    if (file->may_be_turned)
+    if (file->may_need_rotation)
         ps_exif_keep_markers(codec);
     ps_jpeg_read_header(codec);
     codec->out_color_space =
@@ -110,8 +110,8 @@ static int read_file(struct jpeg_decompress_struct *codec, struct ps_jpeg_guard 
 }
 
 static int decode(struct ps_pixels *pixels, struct ps_resize_plan *plan, struct ps_buffer *buffer,
-                  const struct ps_picture *file, const struct ps_view *transform, uint64_t key,
-                  struct ps_error *err)
+                  const struct ps_stored_image *file, const struct ps_image_transform *transform,
+                  uint64_t key, struct ps_error *err)
 {
     struct ps_jpeg_guard guard;
     struct jpeg_decompress_struct codec = {.err = ps_jpeg_guard_init(&guard, err)};

@@ -11,6 +11,6 @@ struct ps_jpeg_decoder {
      * smaller scale if the crop is far larger than the result. *plan then resizes *pixels to the
      * transform's size. */
     int (*decode)(struct ps_pixels *pixels, struct ps_resize_plan *plan, struct ps_buffer *buffer,
-                  const struct ps_picture *file, const struct ps_view *transform, uint64_t key,
-                  struct ps_error *err);
+                  const struct ps_stored_image *file, const struct ps_image_transform *transform,
+                  uint64_t key, struct ps_error *err);
 };

@@ -129,7 +129,7 @@ int ps_resize(uint8_t *out, struct ps_pixels in, struct ps_resize_plan r, struct
     size_t width = r.across.count, length = width * in.channels;
     size_t number_count = width * w.tap_count + length + max_tap_count(&r.down, r.filter);
     size_t size = width * sizeof *w.taps + number_count * sizeof *w.weights;
-    w.taps = (void *)ps_pixels_room(scratch, size + (r.down.end - r.down.first) * length, err);
+    w.taps = (void *)ps_pixels_reserve(scratch, size + (r.down.end - r.down.first) * length, err);
     if (!w.taps)
         return -1;
     w.weights = (int32_t *)(w.taps + width);
@@ -157,7 +157,7 @@ void ps_pixels_convert_channels(uint8_t *out, const uint8_t *in, size_t count, s
     }
 }
 
-uint8_t *ps_pixels_room(struct ps_buffer *buffer, size_t size, struct ps_error *err)
+uint8_t *ps_pixels_reserve(struct ps_buffer *buffer, size_t size, struct ps_error *err)
 {
     if (size > buffer->capacity) /* a buffer that grows would double */
         ps_buffer_free(buffer);

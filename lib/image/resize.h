@@ -45,4 +45,5 @@ PS_MUST_CHECK int ps_resize(uint8_t *out, struct ps_pixels in, struct ps_resize_
 void ps_pixels_convert_channels(uint8_t *out, const uint8_t *in, size_t count, size_t channels);
 
 /* Discards the buffer's contents, and returns `size` bytes of it. */
-PS_MUST_CHECK uint8_t *ps_pixels_room(struct ps_buffer *buffer, size_t size, struct ps_error *err);
+PS_MUST_CHECK uint8_t *ps_pixels_reserve(struct ps_buffer *buffer, size_t size,
+                                         struct ps_error *err);

@@ -6,7 +6,7 @@
 
 enum { ATTEMPT_COUNT = 10 };
 
-int ps_picture_check_field(const struct ps_field *field, struct ps_error *err)
+int ps_image_check_field(const struct ps_field *field, struct ps_error *err)
 {
     const struct ps_shape *shape = &field->shape;
     bool is_image =
@@ -44,17 +44,18 @@ static struct ps_resize_axis centre_crop(size_t length, size_t resized, size_t c
     return s;
 }
 
-struct ps_shape ps_view_cover(const struct ps_view *t)
+struct ps_shape ps_image_resize_shape(const struct ps_image_transform *t)
 {
     return (struct ps_shape){
         2, {(size_t)((double)t->height / t->centre), (size_t)((double)t->width / t->centre)}};
 }
 
-static struct ps_resize_plan choose_centre(const struct ps_view *t, size_t height, size_t width)
+static struct ps_resize_plan choose_centre(const struct ps_image_transform *t, size_t height,
+                                           size_t width)
 {
     bool is_ready = height == t->height && width == t->width;
-    size_t rows = is_ready ? height : ps_view_cover(t).sizes[0];
-    size_t columns = is_ready ? width : ps_view_cover(t).sizes[1];
+    size_t rows = is_ready ? height : ps_image_resize_shape(t).sizes[0];
+    size_t columns = is_ready ? width : ps_image_resize_shape(t).sizes[1];
     if (rows * width >= columns * height)
         columns = rows * width / height;
     else
@@ -74,11 +75,11 @@ static struct ps_resize_axis crop(size_t first, size_t length, size_t count)
 
 static double uniform(double low, double high, uint64_t bits)
 {
-    return low + (high - low) * ps_random_unit(bits);
+    return low + (high - low) * ps_random_uniform(bits);
 }
 
-static struct ps_resize_plan choose_random(const struct ps_view *t, size_t height, size_t width,
-                                           uint64_t key)
+static struct ps_resize_plan choose_random(const struct ps_image_transform *t, size_t height,
+                                           size_t width, uint64_t key)
 {
     for (uint64_t attempt = 0; attempt < ATTEMPT_COUNT; attempt++) {
         uint64_t draws = ps_random_draw(key, attempt);
@@ -98,8 +99,8 @@ static struct ps_resize_plan choose_random(const struct ps_view *t, size_t heigh
                                    crop((width - columns) / 2, columns, t->width)};
 }
 
-struct ps_resize_plan ps_image_choose_crop(const struct ps_view *transform, size_t height,
-                                           size_t width, uint64_t key)
+struct ps_resize_plan ps_image_choose_crop(const struct ps_image_transform *transform,
+                                           size_t height, size_t width, uint64_t key)
 {
     if (!transform->is_random)
         return choose_centre(transform, height, width);

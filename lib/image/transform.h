@@ -8,7 +8,7 @@
 enum { PS_IMAGE_PIXELS_MAX = 52 << 20, PS_IMAGE_SIDE_MAX = 65500 };
 
 /* How a model wants one field's images. */
-struct ps_view {
+struct ps_image_transform {
     size_t column;
     size_t height, width, channels;
     enum ps_resize_filter filter;
@@ -19,30 +19,30 @@ struct ps_view {
 };
 
 /* Starts zeroed. */
-struct ps_picture_plan {
-    struct ps_view *views;
+struct ps_image_transforms {
+    struct ps_image_transform *items;
     size_t count;
 };
 
 /* One record's image, as the data has it. */
-struct ps_picture {
+struct ps_stored_image {
     struct ps_span bytes;
     const struct ps_shape *shape; /* of its pixels, or NULL for a JPEG file */
     const char *shard;
-    uint64_t record;    /* within the shard */
-    bool may_be_turned; /* a JPEG file whose EXIF orientation no import has applied */
+    uint64_t record;        /* within the shard */
+    bool may_need_rotation; /* a JPEG file whose EXIF orientation no import has applied */
 };
 
 /* Fails unless the field holds JPEG files, or pixels that are grey or RGB. */
-PS_MUST_CHECK int ps_picture_check_field(const struct ps_field *field, struct ps_error *err);
+PS_MUST_CHECK int ps_image_check_field(const struct ps_field *field, struct ps_error *err);
 
 /* Fails if an image is over the limits. */
 PS_MUST_CHECK int ps_image_check_size(size_t height, size_t width, struct ps_error *err);
 
 /* The [height, width] that an image is resized to cover, before the centre crop. */
-struct ps_shape ps_view_cover(const struct ps_view *transform);
+struct ps_shape ps_image_resize_shape(const struct ps_image_transform *transform);
 
 /* The crop and resize for an image of that size, as torchvision's RandomResizedCrop, or else its
  * Resize and CenterCrop, would choose. `key` is the record's random key, for the former. */
-struct ps_resize_plan ps_image_choose_crop(const struct ps_view *transform, size_t height,
-                                           size_t width, uint64_t key);
+struct ps_resize_plan ps_image_choose_crop(const struct ps_image_transform *transform,
+                                           size_t height, size_t width, uint64_t key);

@@ -19,16 +19,16 @@ enum { VALUES_SIZE_MAX = 2 * PS_RECORD_SIZE_MAX }; /* of a record, once its vari
 /* Appends a list's values, which may be packed or not. Returns the count of its fields, or -1. */
 static ssize_t put_list(struct ps_buffer *out, struct ps_protobuf_item list)
 {
-    static const enum ps_protobuf_type unpacked_types[] = {[BYTES_LIST] = PS_WIRE_SIZED,
-                                                           [FLOAT_LIST] = PS_WIRE_FIXED32,
-                                                           [INT64_LIST] = PS_WIRE_VARINT};
+    static const enum ps_protobuf_type unpacked_types[] = {[BYTES_LIST] = PS_PROTOBUF_LEN,
+                                                           [FLOAT_LIST] = PS_PROTOBUF_FIXED32,
+                                                           [INT64_LIST] = PS_PROTOBUF_VARINT};
     struct ps_cursor items = {list.bytes};
     ssize_t count = 0;
     for (struct ps_protobuf_item item; ps_protobuf_next(&items, &item); count++) {
         struct ps_cursor packed = {item.bytes};
 
         if (item.number != 1 ||
-            (item.type != PS_WIRE_SIZED && item.type != unpacked_types[list.number]) ||
+            (item.type != PS_PROTOBUF_LEN && item.type != unpacked_types[list.number]) ||
             (list.number == FLOAT_LIST && item.bytes.size % 4))
             return -1;
         if (list.number == BYTES_LIST)
@@ -53,7 +53,7 @@ static bool read_feature(struct ps_buffer *out, struct ps_span feature, struct p
     for (struct ps_protobuf_item list; ps_protobuf_next(&lists, &list);) {
         out->size = start;
         ssize_t count =
-            list.type == PS_WIRE_SIZED && list.number <= INT64_LIST ? put_list(out, list) : -1;
+            list.type == PS_PROTOBUF_LEN && list.number <= INT64_LIST ? put_list(out, list) : -1;
         if (count < 0)
             return false;
         if (out->size == start)
@@ -81,11 +81,11 @@ static bool read_entry(struct ps_buffer *values, struct ps_buffer *features, str
     struct ps_cursor parts = {entry};
     struct ps_span spans[2] = {ps_text_span(""), ps_text_span("")};
     for (struct ps_protobuf_item part; ps_protobuf_next(&parts, &part);)
-        if (ps_cursor_require(&parts, part.number <= 2 && part.type == PS_WIRE_SIZED))
+        if (ps_cursor_require(&parts, part.number <= 2 && part.type == PS_PROTOBUF_LEN))
             spans[part.number - 1] = part.bytes;
     struct feature feature = {spans[0]};
     if (parts.failed || features->size > FEATURES_SIZE_MAX || feature.name.size == 0 ||
-        !ps_word_is_utf8(feature.name) || !read_feature(values, spans[1], &feature.cell))
+        !ps_string_is_utf8(feature.name) || !read_feature(values, spans[1], &feature.cell))
         return false;
     ps_put_bytes(features, &feature, sizeof feature);
     return true;
@@ -96,9 +96,9 @@ static bool are_feature_lists(struct ps_span bytes)
 {
     struct ps_cursor entries = {bytes};
     for (struct ps_protobuf_item entry, name; ps_protobuf_next(&entries, &entry);)
-        ps_cursor_require(&entries, entry.number == 1 && entry.type == PS_WIRE_SIZED &&
+        ps_cursor_require(&entries, entry.number == 1 && entry.type == PS_PROTOBUF_LEN &&
                                         ps_protobuf_next(&(struct ps_cursor){entry.bytes}, &name) &&
-                                        name.number <= 2 && name.type == PS_WIRE_SIZED);
+                                        name.number <= 2 && name.type == PS_PROTOBUF_LEN);
     return !entries.failed;
 }
 
@@ -117,13 +117,13 @@ static enum parse_result read_example(struct ps_buffer *values, struct ps_buffer
     struct ps_cursor example = {record};
     bool has_sequences = false;
     for (struct ps_protobuf_item item; ps_protobuf_next(&example, &item);) {
-        if (!ps_cursor_require(&example, item.number <= 2 && item.type == PS_WIRE_SIZED))
+        if (!ps_cursor_require(&example, item.number <= 2 && item.type == PS_PROTOBUF_LEN))
             break;
         struct ps_cursor entries = {item.bytes};
         has_sequences |= item.number == 2 && item.bytes.size > 0;
         ps_cursor_require(&entries, item.number == 1 || are_feature_lists(item.bytes));
         for (struct ps_protobuf_item entry; item.number == 1 && ps_protobuf_next(&entries, &entry);)
-            ps_cursor_require(&entries, entry.number == 1 && entry.type == PS_WIRE_SIZED &&
+            ps_cursor_require(&entries, entry.number == 1 && entry.type == PS_PROTOBUF_LEN &&
                                             read_entry(values, features, entry.bytes));
         example.failed |= entries.failed;
     }
@@ -169,7 +169,7 @@ static int integers_to_text(struct ps_cell *cell, struct ps_arena *arena, struct
 }
 
 /* Data that is imported --like an older shard keeps the keys that it has always had. */
-static bool reads_min_as_missing(const struct ps_intake *in, const struct ps_column *column)
+static bool reads_min_as_missing(const struct ps_sink *in, const struct ps_column *column)
 {
     const struct ps_schema *like = in->import->like;
     int position = like ? ps_schema_find(like, column->name) : -1;
@@ -177,13 +177,13 @@ static bool reads_min_as_missing(const struct ps_intake *in, const struct ps_col
 }
 
 /* The arena must last until the record is taken. */
-static int put_features(struct ps_intake *in, const uint8_t *values, struct ps_span features,
+static int put_features(struct ps_sink *in, const uint8_t *values, struct ps_span features,
                         struct ps_arena *arena, struct ps_error *err)
 {
     for (size_t at = 0; at < features.size; at += sizeof(struct feature)) {
         struct feature feature;
         memcpy(&feature, features.data + at, sizeof feature);
-        struct ps_column *column = ps_intake_column(in, feature.name, err);
+        struct ps_column *column = ps_columns_get(in, feature.name, err);
         if (!column)
             return -1;
         size_t skipped = feature.cell.kind == PS_CELL_STRING ? 4 : 0,
@@ -197,17 +197,17 @@ static int put_features(struct ps_intake *in, const uint8_t *values, struct ps_s
             return -1;
         column->may_be_raw = true;
         column->is_tentative = false; /* a feature may have the raw column's name */
-        ps_intake_put(in, column, feature.cell);
+        ps_sink_put(in, column, feature.cell);
     }
     return 0;
 }
 
-static int put_raw(struct ps_intake *in, struct ps_span record, struct ps_error *err)
+static int put_raw(struct ps_sink *in, struct ps_span record, struct ps_error *err)
 {
-    struct ps_column *column = ps_intake_column(in, ps_text_span(RAW_COLUMN), err);
+    struct ps_column *column = ps_columns_get(in, ps_text_span(RAW_COLUMN), err);
     if (!column)
         return -1;
-    ps_intake_put(in, column, (struct ps_cell){PS_CELL_STRING, .bytes = record});
+    ps_sink_put(in, column, (struct ps_cell){PS_CELL_STRING, .bytes = record});
     return 0;
 }
 
@@ -227,23 +227,23 @@ static bool allows_raw(const struct ps_import *import)
  * type inference pass can take them back, as it has written nothing. */
 static int reject_raw_records(struct ps_source *source, struct ps_error *err)
 {
-    struct ps_intake *in = &source->intake;
+    struct ps_sink *in = &source->sink;
     struct ps_place here = in->place;
     ps_error_set(err, PS_ERROR_FAILED,
                  "it is not a valid tf.Example, though record %ju of %s is one",
                  (uintmax_t)here.number, here.name);
     in->place = source->first_whole_record;
-    if (!in->is_surveying) {
-        ps_intake_locate(in, err);
+    if (!in->is_inferring) {
+        ps_sink_locate(in, err);
         return -1;
     }
-    if (ps_intake_reject(in, in->record_count, err) < 0)
+    if (ps_sink_reject(in, in->record_count, err) < 0)
         return -1;
     in->place = here;
     in->record_count = 0;
-    struct ps_column *column = ps_intake_find(in, RAW_COLUMN);
-    ps_dictionary_free(&column->survey.labels);
-    column->survey = (struct ps_survey){0};
+    struct ps_column *column = ps_columns_find(in, RAW_COLUMN);
+    ps_dictionary_free(&column->stats.labels);
+    column->stats = (struct ps_column_stats){0};
     column->is_tentative = true;
     source->payload = PS_PAYLOAD_EXAMPLES;
     return 0;
@@ -253,7 +253,7 @@ static int reject_raw_records(struct ps_source *source, struct ps_error *err)
 static int detect_payload(struct ps_source *source, enum parse_result parse_result,
                           bool has_features, struct ps_error *err)
 {
-    struct ps_intake *in = &source->intake;
+    struct ps_sink *in = &source->sink;
     if (source->payload == PS_PAYLOAD_BYTES)
         return parse_result == EXAMPLE && has_features ? reject_raw_records(source, err) : 0;
     if (source->payload == PS_PAYLOAD_EXAMPLES || (parse_result == EXAMPLE && !has_features))
@@ -273,15 +273,15 @@ static int put_record(struct ps_source *source, struct ps_span record,
                       struct ps_arena *arena, struct ps_error *err)
 {
     if (source->payload == PS_PAYLOAD_BYTES)
-        return put_raw(&source->intake, record, err);
+        return put_raw(&source->sink, record, err);
     if (parse_result != EXAMPLE)
         return ps_fail(err, "%s", parse_errors[parse_result]);
-    return put_features(&source->intake, source->scratch.data, features, arena, err);
+    return put_features(&source->sink, source->scratch.data, features, arena, err);
 }
 
-int ps_example_take(struct ps_source *source, struct ps_span record, struct ps_error *err)
+int ps_tf_example_read(struct ps_source *source, struct ps_span record, struct ps_error *err)
 {
-    struct ps_intake *in = &source->intake;
+    struct ps_sink *in = &source->sink;
     struct ps_buffer features = {0}, *values = &source->scratch;
     struct ps_arena arena = {0};
     in->has_open_columns = in->sorts_columns = true;
@@ -291,7 +291,7 @@ int ps_example_take(struct ps_source *source, struct ps_span record, struct ps_e
                      ? ps_fail(err, "out of memory")
                      : detect_payload(source, parse_result, features.size > 0, err);
     if (result == 0)
-        result = ps_intake_record(
+        result = ps_sink_end_record(
             in, put_record(source, record, parse_result, ps_buffer_span(&features), &arena, err),
             err);
     ps_arena_free(&arena);

@@ -40,8 +40,8 @@ static int refuse_named(struct ps_source *source, const struct ps_walk_entry *en
     /* An empty text has no records to lose, but an empty archive has lost them. */
     if (source->import->paths.count == 1 || ps_filename_is_archive(entry->base))
         return ps_fail(err, "%s is empty", name);
-    if (!source->intake.is_surveying)
-        ps_log_say(source->intake.log, PS_LOG_WARNING, "%s is empty", name);
+    if (!source->sink.is_inferring)
+        ps_log_printf(source->sink.log, PS_LOG_WARNING, "%s is empty", name);
     return 0;
 }
 
@@ -50,7 +50,7 @@ static int ignore(struct run *run, const struct ps_walk_entry *entry, int kind,
 {
     if (entry->is_named)
         return refuse_named(&run->source, entry, kind, err);
-    const struct ps_file *file = entry->stream->file, *out = run->source.intake.out;
+    const struct ps_file *file = entry->stream->file, *out = run->source.sink.out;
     if (file && ps_file_id_equal(ps_file_id_of_descriptor(file->descriptor),
                                  ps_file_id_of_descriptor(out->descriptor)))
         return 0; /* the shell has put our output into the folder */
@@ -173,9 +173,9 @@ static int resolve_format(struct ps_source *source, struct ps_error *err)
 static int fail_without_records(const struct run *run, struct ps_error *err)
 {
     const struct ps_import *options = run->source.import;
-    ps_error_set(err, PS_ERROR_FAILED, "%s%s", ps_path_name(options->paths.items[0]),
+    ps_error_set(err, PS_ERROR_FAILED, "%s%s", ps_path_display_name(options->paths.items[0]),
                  options->paths.count > 1 ? ", like the rest," : "");
-    ps_error_append(err, " has no %srecords", run->source.intake.skipped_count ? "good " : "");
+    ps_error_append(err, " has no %srecords", run->source.sink.skipped_count ? "good " : "");
     ps_error_append(err, "%s", options->split ? " of that --split" : "");
     if (run->ignored.example)
         ps_error_append(err, "; files in no known format were ignored, such as %s",
@@ -186,12 +186,12 @@ static int fail_without_records(const struct run *run, struct ps_error *err)
 static int run_pass(struct run *run, struct ps_error *err)
 {
     struct ps_source *source = &run->source;
-    struct ps_intake *sink = &source->intake;
+    struct ps_sink *sink = &source->sink;
     sink->record_count = sink->skipped_count = 0;
     if (source->files.count == 0) { /* collected files serve both passes */
         run->split.excluded_count = 0;
         ps_ignored_start_pass(&run->ignored, source->format);
-        run->walk.is_last = needs_random_access(source->format) || !sink->is_surveying;
+        run->walk.is_last = needs_random_access(source->format) || !sink->is_inferring;
         run->walk.reads_samples = source->format == PS_IMPORT_WEBDATASET;
         if (ps_walk_run(&run->walk, visit, run, err) < 0 ||
             ps_ignored_end_pass(&run->ignored, err) < 0 || resolve_format(source, err) < 0)
@@ -204,14 +204,14 @@ static int run_pass(struct run *run, struct ps_error *err)
 
 static int run_passes(struct run *run, struct ps_error *err)
 {
-    struct ps_intake *sink = &run->source.intake;
-    if (ps_import_check_options(sink->import, err) < 0 || ps_intake_open(sink, err) < 0)
+    struct ps_sink *sink = &run->source.sink;
+    if (ps_import_check_options(sink->import, err) < 0 || ps_sink_open(sink, err) < 0)
         return -1;
     if (!run->source.format && ps_detect_dataset_format(&run->walk, &run->source.format, err) < 0)
         return -1;
-    if (sink->is_surveying && (run_pass(run, err) < 0 || ps_schema_from_stats(sink, err) < 0))
+    if (sink->is_inferring && (run_pass(run, err) < 0 || ps_schema_from_stats(sink, err) < 0))
         return -1;
-    sink->is_surveying = false;
+    sink->is_inferring = false;
     return run_pass(run, err);
 }
 
@@ -219,14 +219,14 @@ static int run_import(const struct ps_import *import, const struct ps_file *out,
                       const struct ps_log *log, struct ps_error *err)
 {
     struct run run = {
-        .source = {.import = import, .format = import->format, .intake = {import, log, out}},
+        .source = {.import = import, .format = import->format, .sink = {import, log, out}},
         .walk = {import},
         .ignored = {import},
-        .split = {import->split, &run.source.intake.arena}};
+        .split = {import->split, &run.source.sink.arena}};
     struct ps_source *source = &run.source;
     errno = 0;
-    int result = ps_intake_finish(&source->intake, run_passes(&run, err), err);
-    if (result < 0 && ps_shortage_is_cause(err))
+    int result = ps_sink_finish(&source->sink, run_passes(&run, err), err);
+    if (result < 0 && ps_out_of_memory_is_cause(err))
         ps_error_prefix(err, "cannot import %s", import->paths.items[0]);
     if (result == 0)
         ps_import_print_summary(source, &run.ignored, run.walk.hidden_count, &run.split);
@@ -235,7 +235,7 @@ static int run_import(const struct ps_import *import, const struct ps_file *out,
     ps_seekables_close(&source->files);
     ps_webdataset_sample_free(&source->sample);
     ps_buffer_free(&source->scratch);
-    ps_intake_free(&source->intake);
+    ps_sink_free(&source->sink);
     return result;
 }
 

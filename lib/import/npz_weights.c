@@ -97,7 +97,7 @@ static int order_by_rows(struct reader *r, struct ps_array *array, struct ps_err
             sizes[count++] = array->shape.sizes[i];
     }
     uint64_t offset = end_of(r->scratch);
-    if (ps_array_turn(array, sizes, r->scratch, offset, err) < 0)
+    if (ps_array_transpose(array, sizes, r->scratch, offset, err) < 0)
         return -1;
     array->element = PS_ELEMENT_F32;
     array->offset = offset;
@@ -152,7 +152,7 @@ static int list_members(struct reader *r, struct ps_arrays *arrays, struct ps_ar
         array.name = ps_arena_copy(arena, path, strlen(path) - strlen(".npy"), err);
         if (!array.name || unpack(r, &array, (uint64_t)archive_entry_size(entry), err) < 0 ||
             ps_arrays_add(arrays, arena, array, err) < 0)
-            return ps_fail_within(err, "%s: %.200s", file, path);
+            return ps_fail_prefix(err, "%s: %.200s", file, path);
     }
     if (status != ARCHIVE_EOF)
         return ps_fail(err, "%s is truncated or damaged: %s", file, cause_of(r->archive));
@@ -249,9 +249,10 @@ static int pack(const struct ps_file *out, const struct ps_arrays *arrays,
                       archive_write_set_bytes_in_last_block(w.archive, 1) == ARCHIVE_OK &&
                       archive_write_open(w.archive, &w, NULL, write_out, NULL) == ARCHIVE_OK);
     for (size_t i = 0; result == 0 && i < arrays->count; i++)
-        result = begin_member(&w, &arrays->items[i]) < 0
-                     ? -1
-                     : source.pour(source.context, i, (struct ps_byte_sink){&w, write_data}, err);
+        result =
+            begin_member(&w, &arrays->items[i]) < 0
+                ? -1
+                : source.write_array(source.context, i, (struct ps_byte_sink){&w, write_data}, err);
     result = result < 0 ? -1 : check(&w, archive_write_close(w.archive) == ARCHIVE_OK);
     w.has_failed = true;
     archive_write_free(w.archive);

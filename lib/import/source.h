@@ -14,7 +14,7 @@
 struct ps_source {
     const struct ps_import *import;
     enum ps_import_format format;
-    struct ps_intake intake;
+    struct ps_sink sink;
     struct ps_buffer scratch;
 
     struct ps_seekables files; /* CIFAR, IDX and NumPy */
@@ -55,5 +55,5 @@ enum { PS_FILE_KIND_BINARY = -1, PS_FILE_KIND_CLASS_NAMES = -2 };
 int ps_cifar_detect(const char *base, uint64_t size);
 
 /* Parses one record of TFRecord or RecordIO as a tf.Example, and ends the sink's record. */
-PS_MUST_CHECK int ps_example_take(struct ps_source *source, struct ps_span record,
-                                  struct ps_error *err);
+PS_MUST_CHECK int ps_tf_example_read(struct ps_source *source, struct ps_span record,
+                                     struct ps_error *err);

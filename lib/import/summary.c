@@ -25,7 +25,7 @@ static void describe(struct ps_error *text, const struct ps_field *field,
 void ps_import_print_summary(const struct ps_source *source, const struct ps_ignored *ignored,
                              size_t hidden_count, const struct ps_data_split *split)
 {
-    const struct ps_intake *sink = &source->intake;
+    const struct ps_sink *sink = &source->sink;
     const struct ps_log *log = sink->log;
     const struct ps_schema *schema = &sink->schema;
     size_t shown = PS_MIN(schema->field_count, FIELDS_SHOWN), width = 0;
@@ -34,28 +34,30 @@ void ps_import_print_summary(const struct ps_source *source, const struct ps_ign
         width = PS_MAX(width, strnlen(schema->fields[f].name, NAME_WIDTH_MAX));
         has_label |= schema->fields[f].role != PS_FIELD_FEATURE;
     }
-    ps_log_say(log, PS_LOG_NOTE, "%ju records of %s", (uintmax_t)sink->record_count,
-               ps_formats[source->format].name);
+    ps_log_printf(log, PS_LOG_NOTE, "%ju records of %s", (uintmax_t)sink->record_count,
+                  ps_formats[source->format].name);
     for (size_t f = 0; f < shown; f++) {
         struct ps_error text = {0}; /* serves as a string builder */
         describe(&text, &schema->fields[f], &sink->mappings[f]);
-        ps_log_say(log, PS_LOG_NOTE, "  %-*s  %s", (int)width, schema->fields[f].name, text.text);
+        ps_log_printf(log, PS_LOG_NOTE, "  %-*s  %s", (int)width, schema->fields[f].name,
+                      text.text);
     }
     if (shown < schema->field_count)
-        ps_log_say(log, PS_LOG_NOTE, "  and %zu more, which `ps-shard info` lists",
-                   schema->field_count - shown);
+        ps_log_printf(log, PS_LOG_NOTE, "  and %zu more, which `ps-shard info` lists",
+                      schema->field_count - shown);
     if (!has_label)
-        ps_log_say(log, PS_LOG_NOTE,
-                   "there is no label, so the shard is for prediction only; --label or --target "
-                   "names one");
+        ps_log_printf(log, PS_LOG_NOTE,
+                      "there is no label, so the shard is for prediction only; --label or --target "
+                      "names one");
     if (ignored->example)
-        ps_log_say(log, PS_LOG_NOTE, "other files ignored: %zu, such as %s",
-                   ignored->count + hidden_count, ignored->example);
+        ps_log_printf(log, PS_LOG_NOTE, "other files ignored: %zu, such as %s",
+                      ignored->count + hidden_count, ignored->example);
     else if (hidden_count > 0)
-        ps_log_say(log, PS_LOG_NOTE, "other files ignored: %zu", hidden_count);
+        ps_log_printf(log, PS_LOG_NOTE, "other files ignored: %zu", hidden_count);
     if (split->excluded_count > 0)
-        ps_log_say(log, PS_LOG_NOTE, "files of other splits left out: %zu, such as %s",
-                   split->excluded_count, split->excluded_example);
+        ps_log_printf(log, PS_LOG_NOTE, "files of other splits left out: %zu, such as %s",
+                      split->excluded_count, split->excluded_example);
     if (sink->skipped_count > 0)
-        ps_log_say(log, PS_LOG_WARNING, "bad records skipped: %ju", (uintmax_t)sink->skipped_count);
+        ps_log_printf(log, PS_LOG_WARNING, "bad records skipped: %ju",
+                      (uintmax_t)sink->skipped_count);
 }

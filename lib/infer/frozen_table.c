@@ -23,7 +23,7 @@ static int read_rows(struct ps_frozen_table *t, struct ps_entry_converter *conve
                      struct ps_error *err)
 {
     for (size_t capacity = 0;; t->count++) {
-        struct ps_entry entry;
+        struct ps_table_entry entry;
         int got = ps_entry_converter_next(converter, &entry, err);
         if (got <= 0)
             return got < 0 ? -1 : resize(t, t->count + 1, err);
@@ -58,7 +58,7 @@ static int index_buckets(struct ps_frozen_table *t, struct ps_error *err)
 }
 
 int ps_frozen_table_load(struct ps_frozen_table *t, struct ps_entry_stream entries, size_t number,
-                         struct ps_row_form form, struct ps_error *err)
+                         struct ps_row_layout form, struct ps_error *err)
 {
     struct ps_entry_converter converter = {.source = entries, .from = form, .to.width = form.width};
     t->width = form.width;

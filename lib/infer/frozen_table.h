@@ -18,7 +18,7 @@ struct ps_frozen_table {
 /* Reads the stream's table of that number, whose rows have that layout, to its end. */
 PS_MUST_CHECK int ps_frozen_table_load(struct ps_frozen_table *table,
                                        struct ps_entry_stream entries, size_t number,
-                                       struct ps_row_form form, struct ps_error *err);
+                                       struct ps_row_layout form, struct ps_error *err);
 void ps_frozen_table_free(struct ps_frozen_table *table);
 
 /* Copies the keys' rows to out, [count, width], with zeros for a key without one. found is NULL or

@@ -8,16 +8,17 @@
 #include "executor/executor.h"
 #include "infer/frozen_table.h"
 
-struct ps_weights;
+struct ps_loaded_checkpoint;
 
 /* Reads and verifies the whole checkpoint, which may be closed afterwards. */
-PS_MUST_CHECK struct ps_weights *ps_weights_load(struct ps_checkpoint *checkpoint,
-                                                 struct ps_error *err);
-void ps_weights_free(struct ps_weights *loaded);
+PS_MUST_CHECK struct ps_loaded_checkpoint *
+ps_loaded_checkpoint_new(struct ps_checkpoint *checkpoint, struct ps_error *err);
+void ps_loaded_checkpoint_free(struct ps_loaded_checkpoint *loaded);
 
 /* All dense tensors, as the checkpoint's layout places them. */
-const float *ps_weights_block(const struct ps_weights *loaded);
-const struct ps_frozen_table *ps_weights_table(const struct ps_weights *loaded, size_t table);
+const float *ps_loaded_checkpoint_dense(const struct ps_loaded_checkpoint *loaded);
+const struct ps_frozen_table *ps_loaded_checkpoint_table(const struct ps_loaded_checkpoint *loaded,
+                                                         size_t table);
 
 /* The tables, for an executor to look keys up in. */
-struct ps_row_source ps_weights_rows(struct ps_weights *loaded);
+struct ps_row_source ps_loaded_checkpoint_rows(struct ps_loaded_checkpoint *loaded);

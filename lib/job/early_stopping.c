@@ -4,12 +4,12 @@
 
 #include <math.h>
 
-bool ps_options_steer(const struct ps_job_options *o)
+bool ps_job_options_track_best(const struct ps_job_options *o)
 {
     return o->keep_best || o->plateau || o->early_stop;
 }
 
-const char *ps_options_monitor(const struct ps_job_options *o)
+const char *ps_job_options_monitor(const struct ps_job_options *o)
 {
     if (o->monitor)
         return o->monitor;
@@ -17,18 +17,19 @@ const char *ps_options_monitor(const struct ps_job_options *o)
 }
 
 /* Returns 1 if the score beats the best by more than the margin, and then makes it the best. */
-static int update_best(struct ps_mark *best, const char *metric, double margin, uint64_t version,
-                       const struct ps_metrics *score, struct ps_error *err)
+static int update_best(struct ps_best_score *best, const char *metric, double margin,
+                       uint64_t version, const struct ps_metrics *score, struct ps_error *err)
 {
-    enum ps_sense asked, own;
+    enum ps_metric_direction asked, own;
     double value;
-    if (ps_metrics_find(score, ps_metric_split(metric, &asked), &value, &own, err) < 0)
+    if (ps_metrics_find(score, ps_metric_parse_direction(metric, &asked), &value, &own, err) < 0)
         return -1;
-    enum ps_sense direction = asked ? asked : own;
-    double improvement = direction == PS_SENSE_HIGHER ? value - best->value : best->value - value;
+    enum ps_metric_direction direction = asked ? asked : own;
+    double improvement =
+        direction == PS_METRIC_MAXIMIZE ? value - best->value : best->value - value;
     if (!isfinite(value) || (best->version > 0 && !(improvement > margin)))
         return 0;
-    *best = (struct ps_mark){version, value};
+    *best = (struct ps_best_score){version, value};
     return 1;
 }
 
@@ -40,32 +41,32 @@ static int count_score(struct ps_early_stopping *s, const struct ps_job_options 
     if (!o->plateau || s->plateau_count < o->plateau)
         return decisions;
     s->rate_scale = ps_early_stopping_rate_scale(s) * o->plateau_factor;
-    s->fall_count++;
+    s->reduction_count++;
     s->plateau_count = 0;
     return decisions | PS_LOWER_RATE;
 }
 
-int ps_early_stopping_judge(struct ps_early_stopping *s, const struct ps_job_options *o,
-                            uint64_t version, const struct ps_metrics *score, struct ps_error *err)
+int ps_early_stopping_update(struct ps_early_stopping *s, const struct ps_job_options *o,
+                             uint64_t version, const struct ps_metrics *score, struct ps_error *err)
 {
-    if (version <= s->judged_version)
+    if (version <= s->evaluated_version)
         return 0;
-    s->judged_version = version;
-    int is_best = o->keep_best ? update_best(&s->kept, o->keep_best, 0, version, score, err) : 0;
+    s->evaluated_version = version;
+    int is_best = o->keep_best ? update_best(&s->best, o->keep_best, 0, version, score, err) : 0;
     if (is_best < 0)
         return -1;
-    int decisions = is_best ? PS_KEEP_IT : 0;
+    int decisions = is_best ? PS_KEEP_BEST : 0;
     /* An evaluation that is due only as the last would change a job that is later made longer. */
-    if ((!o->plateau && !o->early_stop) || version % o->eval_every.versions != 0)
+    if ((!o->plateau && !o->early_stop) || version % o->eval_every.steps != 0)
         return decisions;
     int is_better =
-        update_best(&s->monitored, ps_options_monitor(o), o->min_delta, version, score, err);
+        update_best(&s->monitored, ps_job_options_monitor(o), o->min_delta, version, score, err);
     return is_better < 0 ? -1 : decisions | count_score(s, o, is_better);
 }
 
 double ps_early_stopping_rate_scale(const struct ps_early_stopping *s)
 {
-    return s->fall_count ? s->rate_scale : 1;
+    return s->reduction_count ? s->rate_scale : 1;
 }
 
 bool ps_early_stopping_has_stopped(const struct ps_early_stopping *s,
@@ -76,15 +77,16 @@ bool ps_early_stopping_has_stopped(const struct ps_early_stopping *s,
 
 static uint64_t subject_of(const char *metric, const struct ps_job *job, uint64_t valid_digest)
 {
-    return ps_random_key(ps_random_draw(valid_digest, job->scored_count), metric ? metric : "");
+    return ps_random_key(ps_random_draw(valid_digest, job->eval_record_count),
+                         metric ? metric : "");
 }
 
 void ps_early_stopping_put(struct ps_buffer *buffer, const struct ps_early_stopping *s,
                            const struct ps_job *job, uint64_t valid_digest)
 {
     struct ps_early_stopping stored = *s;
-    stored.kept.subject = subject_of(job->options.keep_best, job, valid_digest);
-    stored.monitored.subject = subject_of(ps_options_monitor(&job->options), job, valid_digest);
+    stored.best.subject = subject_of(job->options.keep_best, job, valid_digest);
+    stored.monitored.subject = subject_of(ps_job_options_monitor(&job->options), job, valid_digest);
     stored.rate_scale = ps_early_stopping_rate_scale(s);
     ps_early_stopping_encode(buffer, &stored);
 }
@@ -93,10 +95,11 @@ bool ps_early_stopping_get(struct ps_early_stopping *s, struct ps_span bytes,
                            const struct ps_job *job, uint64_t valid_digest)
 {
     bool is_valid = ps_early_stopping_decode(s, bytes);
-    if (s->kept.subject != subject_of(job->options.keep_best, job, valid_digest))
-        s->kept = (struct ps_mark){0};
-    if (s->monitored.subject != subject_of(ps_options_monitor(&job->options), job, valid_digest)) {
-        s->monitored = (struct ps_mark){0};
+    if (s->best.subject != subject_of(job->options.keep_best, job, valid_digest))
+        s->best = (struct ps_best_score){0};
+    if (s->monitored.subject !=
+        subject_of(ps_job_options_monitor(&job->options), job, valid_digest)) {
+        s->monitored = (struct ps_best_score){0};
         s->stale_count = s->plateau_count = 0;
     }
     return is_valid;

@@ -9,19 +9,19 @@
 #include "metrics/metrics.h"
 #include "optim/early_stopping_state.h"
 
-enum ps_decision { PS_KEEP_IT = 1, PS_LOWER_RATE = 2, PS_STOP_EARLY = 4 };
+enum ps_decision { PS_KEEP_BEST = 1, PS_LOWER_RATE = 2, PS_STOP_EARLY = 4 };
 
 /* Whether the job uses --keep-best, --plateau or --early-stop. */
-bool ps_options_steer(const struct ps_job_options *options);
+bool ps_job_options_track_best(const struct ps_job_options *options);
 
 /* The metric for --plateau and --early-stop. */
-const char *ps_options_monitor(const struct ps_job_options *options);
+const char *ps_job_options_monitor(const struct ps_job_options *options);
 
 /* Counts a step's evaluation, and returns a set of ps_decision, or -1. A step that has been counted
  * already decides nothing. */
-PS_MUST_CHECK int ps_early_stopping_judge(struct ps_early_stopping *state,
-                                          const struct ps_job_options *options, uint64_t version,
-                                          const struct ps_metrics *score, struct ps_error *err);
+PS_MUST_CHECK int ps_early_stopping_update(struct ps_early_stopping *state,
+                                           const struct ps_job_options *options, uint64_t version,
+                                           const struct ps_metrics *score, struct ps_error *err);
 
 /* The factor by which plateaus have reduced the learning rate. */
 double ps_early_stopping_rate_scale(const struct ps_early_stopping *state);

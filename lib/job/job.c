@@ -17,8 +17,8 @@ static int derive_step_plan(struct ps_step_plan *plan, const struct ps_job_optio
         return ps_fail(err,
                        "%ju records make no whole batch of %ju, so --drop-remainder leaves nothing",
                        (uintmax_t)record_count, (uintmax_t)o->batch);
-    plan->slot_count = PS_MAX(o->mode == PS_SYNC ? o->grads_to_wait : o->lanes, 1);
-    plan->step_batches = o->mode == PS_SYNC ? plan->slot_count : 1;
+    plan->lane_count = PS_MAX(o->mode == PS_SYNC ? o->grads_to_wait : o->lanes, 1);
+    plan->step_batches = o->mode == PS_SYNC ? plan->lane_count : 1;
     plan->task_batches =
         PS_MIN(ps_divide_up(PS_MAX(o->records_per_task, 1), o->batch), TASK_BATCHES_MAX);
     plan->epoch_versions = ps_divide_up(plan->epoch_batches, plan->step_batches);
@@ -29,7 +29,7 @@ static int derive_step_plan(struct ps_step_plan *plan, const struct ps_job_optio
         plan->version_count = PS_MIN(plan->version_count, o->steps);
     plan->planned_count = plan->version_count;
     if (o->pause_at.count > 0) {
-        uint64_t pause = ps_portion_versions(o->pause_at.items[0], plan->planned_count);
+        uint64_t pause = ps_milestone_step(o->pause_at.items[0], plan->planned_count);
         plan->version_count = PS_MIN(PS_MAX(pause, 1), plan->planned_count);
     }
     return 0;
@@ -41,20 +41,20 @@ int ps_job_derive(struct ps_job *job, struct ps_error *err)
     if (ps_job_options_read(o, &job->arena, &job->settings, err) < 0 ||
         ps_job_options_check(o, err) < 0)
         return -1;
-    job->row_rules = ps_table_options_read(&job->arena, o, &job->layout, err);
-    if (!job->row_rules)
+    job->table_configs = ps_table_options_read(&job->arena, o, &job->layout, err);
+    if (!job->table_configs)
         return -1;
     /* With n workers of one speed, a gradient lags by about n for each batch since its pull. */
     if (o->mode == PS_ASYNC && !ps_settings_find(&job->settings, "max-staleness"))
         o->max_staleness = PS_MAX(4 * PS_MAX(o->workers, o->lanes) * o->pull_every, STALENESS_MIN);
-    job->scored_count = job->data[PS_DATA_VALID].record_count;
+    job->eval_record_count = job->data[PS_DATA_VALID].record_count;
     if (o->eval_steps)
-        job->scored_count = PS_MIN(job->scored_count, o->eval_steps * o->eval_batch);
+        job->eval_record_count = PS_MIN(job->eval_record_count, o->eval_steps * o->eval_batch);
     job->rate_scale = 1;
-    if (derive_step_plan(&job->pace, o, job->data[PS_DATA_TRAIN].record_count, err) < 0)
+    if (derive_step_plan(&job->step_plan, o, job->data[PS_DATA_TRAIN].record_count, err) < 0)
         return -1;
-    if (ps_options_steer(o) && !o->eval_every.versions && o->eval_every.ms == 0)
-        o->eval_every.versions = job->pace.epoch_versions;
+    if (ps_job_options_track_best(o) && !o->eval_every.steps && o->eval_every.ms == 0)
+        o->eval_every.steps = job->step_plan.epoch_versions;
     return 0;
 }
 
@@ -65,7 +65,7 @@ int ps_job_end_stream(struct ps_job *job, uint64_t record_count, struct ps_error
         return ps_fail(err, "the stream holds no records");
     if (derive_step_plan(&plan, &job->options, record_count, err) < 0)
         return -1;
-    job->pace = plan;
+    job->step_plan = plan;
     return 0;
 }
 
@@ -115,24 +115,24 @@ int ps_job_get(struct ps_job *job, struct ps_span bytes, struct ps_error *err)
     return 0;
 }
 
-struct ps_row_form ps_job_row_form(const struct ps_job *job, size_t table)
+struct ps_row_layout ps_job_row_form(const struct ps_job *job, size_t table)
 {
-    return ps_row_form_of(&job->row_rules[table], job->layout.tables[table].width);
+    return ps_row_layout_of(&job->table_configs[table], job->layout.tables[table].width);
 }
 
-double ps_job_rate(const struct ps_job *job, uint64_t version)
+double ps_job_learning_rate(const struct ps_job *job, uint64_t version)
 {
-    return ps_job_rate_of(job, job->options.lr, version);
+    return ps_job_scheduled_rate(job, job->options.lr, version);
 }
 
-double ps_job_rate_of(const struct ps_job *job, double peak_rate, uint64_t version)
+double ps_job_scheduled_rate(const struct ps_job *job, double peak_rate, uint64_t version)
 {
     const struct ps_job_options *o = &job->options;
-    uint64_t total = o->stream && o->steps ? o->steps : job->pace.planned_count;
-    uint64_t warmup = o->warmup.count ? ps_portion_versions(o->warmup.items[0], total) : 0;
+    uint64_t total = o->stream && o->steps ? o->steps : job->step_plan.planned_count;
+    uint64_t warmup = o->warmup.count ? ps_milestone_step(o->warmup.items[0], total) : 0;
     double rate = peak_rate * job->rate_scale;
     for (size_t i = 0; o->schedule == PS_STEP && i < o->milestones.count; i++)
-        if (version >= ps_portion_versions(o->milestones.items[i], total))
+        if (version >= ps_milestone_step(o->milestones.items[i], total))
             rate *= o->gamma;
     if (version < warmup)
         return rate * (double)(version + 1) / (double)warmup;
@@ -142,9 +142,9 @@ double ps_job_rate_of(const struct ps_job *job, double peak_rate, uint64_t versi
     return o->schedule == PS_COSINE ? rate * (1 + cos(M_PI * passed)) / 2 : rate;
 }
 
-void ps_job_list_counted(const struct ps_job *job, uint64_t batch, uint64_t *records)
+void ps_job_list_records(const struct ps_job *job, uint64_t batch, uint64_t *records)
 {
-    const struct ps_step_plan *plan = &job->pace;
+    const struct ps_step_plan *plan = &job->step_plan;
     uint64_t key =
         ps_random_draw(ps_random_key(job->options.seed, "records"), batch / plan->epoch_batches);
     for (size_t i = 0; i < ps_step_plan_batch_records(plan, batch); i++)
@@ -152,7 +152,7 @@ void ps_job_list_counted(const struct ps_job *job, uint64_t batch, uint64_t *rec
                                        batch % plan->epoch_batches * plan->batch_size + i);
 }
 
-double ps_job_patience_ms(const struct ps_job *job)
+double ps_job_peer_timeout_ms(const struct ps_job *job)
 {
     return fmax(3 * job->options.lease_ms, 3000);
 }
@@ -169,10 +169,10 @@ uint64_t ps_step_plan_batch_records(const struct ps_step_plan *plan, uint64_t ba
                   plan->record_count - batch % plan->epoch_batches * plan->batch_size);
 }
 
-uint64_t ps_step_plan_follower(const struct ps_step_plan *plan, uint64_t batch)
+uint64_t ps_step_plan_next_in_lane(const struct ps_step_plan *plan, uint64_t batch)
 {
     uint64_t position = batch % plan->epoch_batches;
-    if (position + plan->slot_count < plan->epoch_batches)
-        return batch + plan->slot_count;
-    return batch - position + plan->epoch_batches + position % plan->slot_count;
+    if (position + plan->lane_count < plan->epoch_batches)
+        return batch + plan->lane_count;
+    return batch - position + plan->epoch_batches + position % plan->lane_count;
 }

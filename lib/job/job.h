@@ -16,7 +16,7 @@ struct ps_step_plan {
     uint64_t record_count, batch_size;
     uint64_t epoch_batches, epoch_versions;
     uint64_t step_batches;  /* in a full step; 1 in async mode */
-    uint64_t slot_count;    /* of interleaved sequences of batches: --grads-to-wait or --lanes */
+    uint64_t lane_count;    /* of interleaved sequences of batches: --grads-to-wait or --lanes */
     uint64_t task_batches;  /* the most in a lease; 1 in sync mode */
     uint64_t version_count; /* the global step at which this start ends */
     uint64_t planned_count; /* the job's last step, which is later with --pause-at */
@@ -38,9 +38,9 @@ struct ps_job {
 
     /* These follow from the rest, by ps_job_derive. */
     struct ps_job_options options;
-    struct ps_step_plan pace;
-    const struct ps_row_rules *row_rules; /* by table */
-    uint64_t scored_count;                /* of validation records */
+    struct ps_step_plan step_plan;
+    const struct ps_table_config *table_configs; /* by table */
+    uint64_t eval_record_count;                  /* of validation records */
 
     /* How far plateaus have reduced the learning rate, as a server or a worker was last told. */
     double rate_scale;
@@ -59,16 +59,16 @@ PS_MUST_CHECK int ps_job_get(struct ps_job *job, struct ps_span bytes, struct ps
 
 /* The learning rate of the step from `version` to the next, under warmup and the schedule. The
  * second takes another peak than --lr, such as an embedding table's. */
-double ps_job_rate(const struct ps_job *job, uint64_t version);
-double ps_job_rate_of(const struct ps_job *job, double peak_rate, uint64_t version);
+double ps_job_learning_rate(const struct ps_job *job, uint64_t version);
+double ps_job_scheduled_rate(const struct ps_job *job, double peak_rate, uint64_t version);
 
-struct ps_row_form ps_job_row_form(const struct ps_job *job, size_t table);
+struct ps_row_layout ps_job_row_form(const struct ps_job *job, size_t table);
 
 /* With --records: lists the numbers of a batch's records. */
-void ps_job_list_counted(const struct ps_job *job, uint64_t batch, uint64_t *records);
+void ps_job_list_records(const struct ps_job *job, uint64_t batch, uint64_t *records);
 
 /* How long a peer that holds no task may be silent before it counts as lost. */
-double ps_job_patience_ms(const struct ps_job *job);
+double ps_job_peer_timeout_ms(const struct ps_job *job);
 
 static inline bool ps_step_plan_pauses_at(const struct ps_step_plan *plan, uint64_t version)
 {
@@ -80,4 +80,4 @@ uint64_t ps_step_plan_first_batch(const struct ps_step_plan *plan, uint64_t vers
 uint64_t ps_step_plan_batch_records(const struct ps_step_plan *plan, uint64_t batch);
 
 /* The next batch of the same lane, which a worker can prefetch. */
-uint64_t ps_step_plan_follower(const struct ps_step_plan *plan, uint64_t batch);
+uint64_t ps_step_plan_next_in_lane(const struct ps_step_plan *plan, uint64_t batch);

@@ -46,7 +46,7 @@ const struct ps_option ps_job_option_table[] = {
      .low = 1, .high = 1e6, .traits = PS_OF_RECIPE},
     {"steps", PS_OPTION_COUNT, AT(steps), "N", "stop at this global step", .low = 1, .high = 1e12,
      .traits = PS_OF_RECIPE},
-    {"pause-at", PS_OPTION_PORTIONS, AT(pause_at), "N|P%",
+    {"pause-at", PS_OPTION_MILESTONES, AT(pause_at), "N|P%",
      "stop at this step, save and evaluate; a later run resumes", .high = 1,
      .traits = PS_OF_THIS_START},
     {"seed", PS_OPTION_COUNT, AT(seed), "N",
@@ -92,29 +92,29 @@ const struct ps_option ps_job_option_table[] = {
 
     {"optimizer", PS_OPTION_CHOICE, AT(optimizer.kind), PS_OPTIMIZERS,
      "the optimizer (default: the model's)", .traits = RECIPE | PS_INHERITED},
-    {"lr", PS_OPTION_REAL, AT(lr), "RATE", "the learning rate, at the peak of its schedule",
+    {"lr", PS_OPTION_FLOAT, AT(lr), "RATE", "the learning rate, at the peak of its schedule",
      .high = 1e30, .traits = PS_OF_RECIPE | TUNING},
-    {"momentum", PS_OPTION_REAL, AT(optimizer.momentum), "X", "SGD's momentum", .high = 1,
+    {"momentum", PS_OPTION_FLOAT, AT(optimizer.momentum), "X", "SGD's momentum", .high = 1,
      .traits = RECIPE | TUNING},
-    {"weight-decay", PS_OPTION_REAL, AT(optimizer.weight_decay), "X",
+    {"weight-decay", PS_OPTION_FLOAT, AT(optimizer.weight_decay), "X",
      "weight decay (L2 regularization), as in torch.optim", .high = 1e6, .traits = RECIPE | TUNING},
-    {"beta1", PS_OPTION_REAL, AT(optimizer.beta1), "X", "the decay rate of Adam's first moment",
+    {"beta1", PS_OPTION_FLOAT, AT(optimizer.beta1), "X", "the decay rate of Adam's first moment",
      .initial = "0.9", .high = 0.999999, .traits = RECIPE | TUNING},
-    {"beta2", PS_OPTION_REAL, AT(optimizer.beta2), "X", "the decay rate of Adam's second moment",
+    {"beta2", PS_OPTION_FLOAT, AT(optimizer.beta2), "X", "the decay rate of Adam's second moment",
      .initial = "0.999", .high = 0.999999, .traits = RECIPE | TUNING},
-    {"epsilon", PS_OPTION_REAL, AT(optimizer.epsilon), "X",
+    {"epsilon", PS_OPTION_FLOAT, AT(optimizer.epsilon), "X",
      "added to an adaptive optimizer's denominator, for stability", .low = 1e-30, .high = 1e6,
      .traits = RECIPE | TUNING},
     {"schedule", PS_OPTION_CHOICE, AT(schedule), "constant|step|linear|cosine",
      "the learning rate schedule (default: the model's)", .traits = RECIPE},
-    {"warmup", PS_OPTION_PORTIONS, AT(warmup), "N|P%", "steps of linear learning rate warmup",
+    {"warmup", PS_OPTION_MILESTONES, AT(warmup), "N|P%", "steps of linear learning rate warmup",
      .high = 1, .traits = RECIPE},
-    {"milestones", PS_OPTION_PORTIONS, AT(milestones), "N|P%,...",
+    {"milestones", PS_OPTION_MILESTONES, AT(milestones), "N|P%,...",
      "when the step schedule decays the learning rate", .initial = "50%,75%", .high = 16,
      .traits = RECIPE},
-    {"gamma", PS_OPTION_REAL, AT(gamma), "X", "the learning rate's factor at each milestone",
+    {"gamma", PS_OPTION_FLOAT, AT(gamma), "X", "the learning rate's factor at each milestone",
      .initial = "0.1", .high = 1e6, .traits = RECIPE},
-    {"clip", PS_OPTION_REAL, AT(clip), "NORM",
+    {"clip", PS_OPTION_FLOAT, AT(clip), "NORM",
      "gradient clipping: the largest global norm; 0 for none", .initial = "0", .high = 1e30,
      .traits = RECIPE | PS_INHERITED},
     {"table", PS_OPTION_PAIRS, AT(table), "[NAME.]K=V,...",
@@ -146,11 +146,11 @@ const struct ps_option ps_job_option_table[] = {
      "early stopping: the patience, in evaluations without improvement", .high = 1e12},
     {"plateau", PS_OPTION_COUNT, AT(plateau), "N",
      "reduce the learning rate after so many evaluations without improvement", .high = 1e12},
-    {"plateau-factor", PS_OPTION_REAL, AT(plateau_factor), "X",
+    {"plateau-factor", PS_OPTION_FLOAT, AT(plateau_factor), "X",
      "the learning rate's factor at each plateau", .initial = "0.1", .high = 1},
     {"monitor", PS_OPTION_TEXT, AT(monitor), "METRIC",
      "the metric for --early-stop, --plateau (default: --keep-best's or loss)"},
-    {"min-delta", PS_OPTION_REAL, AT(min_delta), "X",
+    {"min-delta", PS_OPTION_FLOAT, AT(min_delta), "X",
      "an improvement counts only if it exceeds this", .high = 1e30},
 
     {"tensorboard", PS_OPTION_TEXT, AT(tensorboard), "FOLDER|none",
@@ -312,8 +312,7 @@ struct ps_address ps_job_options_prometheus(const struct ps_job_options *o)
     struct ps_address address = {""};
     if (o->prometheus && strcmp(o->prometheus, "none") != 0)
         snprintf(address.text, sizeof address.text, "%s%s",
-                 ps_text_to_count(o->prometheus, &(uint64_t){0}) ? "127.0.0.1:" : "",
-                 o->prometheus);
+                 ps_text_to_u64(o->prometheus, &(uint64_t){0}) ? "127.0.0.1:" : "", o->prometheus);
     return address;
 }
 
@@ -333,7 +332,7 @@ static const char *first_given(const struct flag *flags, size_t count)
 
 static int check_evaluation(const struct ps_job_options *o, struct ps_error *err)
 {
-    bool has_interval = o->eval_every.versions || o->eval_every.ms > 0;
+    bool has_interval = o->eval_every.steps || o->eval_every.ms > 0;
     const struct flag flags[] = {{"--evaluator", o->evaluator},
                                  {"--eval-every", has_interval},
                                  {"--early-stop", o->early_stop},
@@ -371,7 +370,7 @@ int ps_job_options_check(const struct ps_job_options *o, struct ps_error *err)
         return ps_fail_usage(err, "--pause-at cannot go with --stream; use --steps");
     struct ps_address metrics = ps_job_options_prometheus(o);
     if (*metrics.text && ps_address_split(&(struct ps_address_parts){""}, metrics.text, err) < 0)
-        return ps_fail_within(err, "--prometheus");
+        return ps_fail_prefix(err, "--prometheus");
     return check_evaluation(o, err);
 }
 
@@ -383,7 +382,7 @@ int ps_job_settings_check_resume(const struct ps_settings *settings, struct ps_a
         ps_job_options_read(&then, arena, saved, err) < 0)
         return -1;
     for (const struct ps_option *option = ps_job_option_table; option->name; option++) {
-        if (!(option->traits & PS_FIXED) || ps_option_agrees(option, &now, &then))
+        if (!(option->traits & PS_FIXED) || ps_option_values_equal(option, &now, &then))
             continue;
         const char *before = ps_settings_find(saved, option->name);
         return ps_fail(err, "--%s is %s, but the job was started with %s", option->name,

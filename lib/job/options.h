@@ -31,7 +31,7 @@ struct ps_job_options {
     struct ps_optimizer optimizer;
     double lr, clip, gamma;
     unsigned schedule;
-    struct ps_portions warmup, milestones, pause_at;
+    struct ps_milestones warmup, milestones, pause_at;
     struct ps_interval checkpoint_every, eval_every;
     uint64_t keep, increments, eval_batch, eval_steps;
     const char *keep_best, *monitor; /* or NULL */

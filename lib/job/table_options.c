@@ -4,17 +4,17 @@
 
 #include <math.h>
 
-#define AT(member) offsetof(struct ps_row_rules, member)
+#define AT(member) offsetof(struct ps_table_config, member)
 
 static const struct ps_option keys[] = {
     {"optimizer", PS_OPTION_CHOICE, AT(optimizer), PS_ROW_OPTIMIZERS},
-    {"lr", PS_OPTION_REAL, AT(lr), .high = 1e30, .traits = PS_OF_OPTIMIZER},
-    {"weight-decay", PS_OPTION_REAL, AT(weight_decay), .high = 1e6, .traits = PS_OF_OPTIMIZER},
-    {"l1", PS_OPTION_REAL, AT(l1), .high = 1e6, .traits = PS_OF_OPTIMIZER},
-    {"l2", PS_OPTION_REAL, AT(l2), .high = 1e6, .traits = PS_OF_OPTIMIZER},
-    {"beta1", PS_OPTION_REAL, AT(beta1), .high = 0.999999, .traits = PS_OF_OPTIMIZER},
-    {"beta2", PS_OPTION_REAL, AT(beta2), .high = 0.999999, .traits = PS_OF_OPTIMIZER},
-    {"epsilon", PS_OPTION_REAL, AT(epsilon), .low = 1e-30, .high = 1e6, .traits = PS_OF_OPTIMIZER},
+    {"lr", PS_OPTION_FLOAT, AT(lr), .high = 1e30, .traits = PS_OF_OPTIMIZER},
+    {"weight-decay", PS_OPTION_FLOAT, AT(weight_decay), .high = 1e6, .traits = PS_OF_OPTIMIZER},
+    {"l1", PS_OPTION_FLOAT, AT(l1), .high = 1e6, .traits = PS_OF_OPTIMIZER},
+    {"l2", PS_OPTION_FLOAT, AT(l2), .high = 1e6, .traits = PS_OF_OPTIMIZER},
+    {"beta1", PS_OPTION_FLOAT, AT(beta1), .high = 0.999999, .traits = PS_OF_OPTIMIZER},
+    {"beta2", PS_OPTION_FLOAT, AT(beta2), .high = 0.999999, .traits = PS_OF_OPTIMIZER},
+    {"epsilon", PS_OPTION_FLOAT, AT(epsilon), .low = 1e-30, .high = 1e6, .traits = PS_OF_OPTIMIZER},
     {"admit-after", PS_OPTION_COUNT, AT(admit_after), .low = 1, .high = 1e9},
     {"evict-after", PS_OPTION_COUNT, AT(evict_after), .high = 4e9},
     {"memory", PS_OPTION_SIZE, AT(memory_size)},
@@ -42,11 +42,11 @@ static bool is_for_table(const char *key, const char *table)
 {
     const char *dot = strrchr(key, '.');
     return !dot ||
-           ps_name_is_under(table, (struct ps_span){(const uint8_t *)key, (size_t)(dot - key)});
+           ps_name_is_in_scope(table, (struct ps_span){(const uint8_t *)key, (size_t)(dot - key)});
 }
 
 /* Without a name, `memory` is what the tables share, but for those that later get their own. */
-static int take_pair(struct ps_row_rules *configs, uint64_t *shared_size,
+static int take_pair(struct ps_table_config *configs, uint64_t *shared_size,
                      const struct ps_layout *layout, struct ps_setting pair, struct ps_error *err)
 {
     const char *dot = strrchr(pair.key, '.');
@@ -58,7 +58,7 @@ static int take_pair(struct ps_row_rules *configs, uint64_t *shared_size,
             ps_error_append(err, "%s%s", key == keys ? "; tables take " : ", ", key->name);
         return -1;
     }
-    struct ps_row_rules checked = {0};
+    struct ps_table_config checked = {0};
     if (ps_option_set(key, &checked, NULL, pair.value, err) < 0)
         return -1;
     if (!dot && key->kind == PS_OPTION_SIZE) {
@@ -80,14 +80,14 @@ static int take_pair(struct ps_row_rules *configs, uint64_t *shared_size,
 
 /* A table with the job's optimizer takes the job's hyperparameters where it is given none, and any
  * other table takes its optimizer's defaults. */
-static int fill_defaults(struct ps_row_rules *r, const struct ps_job_options *o,
+static int fill_defaults(struct ps_table_config *r, const struct ps_job_options *o,
                          struct ps_error *err)
 {
     const struct ps_optimizer *dense = &o->optimizer;
     /* Rows have no momentum, so they take at once all the effect that it would give a gradient. */
-    struct ps_row_rules defaults = {.lr = o->lr / ps_optimizer_friction(dense),
-                                    .weight_decay = dense->weight_decay,
-                                    .epsilon = dense->epsilon};
+    struct ps_table_config defaults = {.lr = o->lr / ps_optimizer_momentum_damping(dense),
+                                       .weight_decay = dense->weight_decay,
+                                       .epsilon = dense->epsilon};
     if (r->optimizer != ps_optimizer_row_kind(dense)) {
         struct ps_optimizer optimizer = ps_row_optimizer_of(r);
         struct ps_optimizer_type own = ps_optimizer_defaults(&optimizer);
@@ -102,9 +102,10 @@ static int fill_defaults(struct ps_row_rules *r, const struct ps_job_options *o,
     return 0;
 }
 
-static int check(const struct ps_row_rules *r, const struct ps_table *table, struct ps_error *err)
+static int check(const struct ps_table_config *r, const struct ps_table_spec *table,
+                 struct ps_error *err)
 {
-    size_t size_min = PS_PARTITION_COUNT * ps_rows_cost(ps_row_form_of(r, table->width));
+    size_t size_min = PS_PARTITION_COUNT * ps_row_memory_size(ps_row_layout_of(r, table->width));
     struct ps_optimizer optimizer = ps_row_optimizer_of(r);
     if (ps_optimizer_check(&optimizer, err) < 0)
         return -1;
@@ -124,36 +125,38 @@ static int check(const struct ps_row_rules *r, const struct ps_table *table, str
 }
 
 /* The tables that share a memory limit each get room for the same number of rows. */
-static void share_memory(struct ps_row_rules *configs, const struct ps_layout *layout,
+static void share_memory(struct ps_table_config *configs, const struct ps_layout *layout,
                          uint64_t size)
 {
     size_t total_cost = 0;
     for (size_t t = 0; t < layout->table_count; t++)
         if (configs[t].memory_size == 0)
-            total_cost += ps_rows_cost(ps_row_form_of(&configs[t], layout->tables[t].width));
+            total_cost +=
+                ps_row_memory_size(ps_row_layout_of(&configs[t], layout->tables[t].width));
     for (size_t t = 0; size > 0 && total_cost > 0 && t < layout->table_count; t++)
         if (configs[t].memory_size == 0)
             configs[t].memory_size =
                 PS_MAX(size / total_cost, 1) *
-                ps_rows_cost(ps_row_form_of(&configs[t], layout->tables[t].width));
+                ps_row_memory_size(ps_row_layout_of(&configs[t], layout->tables[t].width));
 }
 
-struct ps_row_rules *ps_table_options_read(struct ps_arena *arena, const struct ps_job_options *o,
-                                           const struct ps_layout *layout, struct ps_error *err)
+struct ps_table_config *ps_table_options_read(struct ps_arena *arena,
+                                              const struct ps_job_options *o,
+                                              const struct ps_layout *layout, struct ps_error *err)
 {
-    struct ps_row_rules *configs =
+    struct ps_table_config *configs =
         ps_arena_allocate(arena, layout->table_count, sizeof *configs, err);
     if (!configs)
         return NULL;
     /* NaN stands for a default that depends on the table's optimizer. */
     for (size_t t = 0; t < layout->table_count; t++)
-        configs[t] = (struct ps_row_rules){.optimizer = ps_optimizer_row_kind(&o->optimizer),
-                                           .lr = NAN,
-                                           .weight_decay = NAN,
-                                           .beta1 = o->optimizer.beta1,
-                                           .beta2 = o->optimizer.beta2,
-                                           .epsilon = NAN,
-                                           .admit_after = 1};
+        configs[t] = (struct ps_table_config){.optimizer = ps_optimizer_row_kind(&o->optimizer),
+                                              .lr = NAN,
+                                              .weight_decay = NAN,
+                                              .beta1 = o->optimizer.beta1,
+                                              .beta2 = o->optimizer.beta2,
+                                              .epsilon = NAN,
+                                              .admit_after = 1};
     uint64_t shared_size = 0;
     for (size_t i = 0; i < o->table.count; i++) {
         if (take_pair(configs, &shared_size, layout, o->table.items[i], err) < 0) {
@@ -179,7 +182,7 @@ struct ps_row_rules *ps_table_options_read(struct ps_arena *arena, const struct 
 static unsigned optimizer_of(const struct ps_settings *pairs, const char *table, unsigned otherwise)
 {
     const struct ps_option *option = option_of("optimizer");
-    struct ps_row_rules configs = {otherwise};
+    struct ps_table_config configs = {otherwise};
     struct ps_error ignored;
     for (size_t i = 0; i < pairs->count; i++)
         if (option_of(pairs->items[i].key) == option && is_for_table(pairs->items[i].key, table))

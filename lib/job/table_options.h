@@ -8,10 +8,10 @@
 #include "tensor/layout.h"
 
 /* Returns the settings of each of the layout's tables, with the defaults filled in. */
-PS_MUST_CHECK struct ps_row_rules *ps_table_options_read(struct ps_arena *arena,
-                                                         const struct ps_job_options *options,
-                                                         const struct ps_layout *layout,
-                                                         struct ps_error *err);
+PS_MUST_CHECK struct ps_table_config *ps_table_options_read(struct ps_arena *arena,
+                                                            const struct ps_job_options *options,
+                                                            const struct ps_layout *layout,
+                                                            struct ps_error *err);
 
 /* Adds the --table pairs of a warm start's checkpoint, with lower priority than those of
  * `settings`, which must name the job's optimizer. A table that gets another optimizer does not

@@ -31,7 +31,8 @@ static const char *absolute_list(const char *list, const char *folder, struct ps
     return all;
 }
 
-/* As in ps_home_find, a bare name means a file only if the search path has no such model. */
+/* As in ps_install_find_file, a bare name means a file only if the search path has no such model.
+ */
 static const char *absolute_model(const char *name, const struct ps_texts *model_path,
                                   const char *folder, struct ps_arena *arena, struct ps_error *err)
 {

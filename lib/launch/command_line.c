@@ -39,7 +39,7 @@ void ps_command_add_role(struct ps_command *c, enum ps_role role,
         ps_command_add(c, "--json");
     if (ps_role_computes(role))
         add_compute_options(c, options);
-    if (role == PS_ROLE_FIRST_SERVER) {
+    if (role == PS_ROLE_CHIEF) {
         ps_command_add_option(c, "on-wait", options->on_wait);
         for (size_t i = 0; i < options->on.count; i++)
             ps_command_add_option(c, "on", options->on.items[i]);
@@ -49,7 +49,7 @@ void ps_command_add_role(struct ps_command *c, enum ps_role role,
     size_t threads = ps_role_computes(role) ? options->thread_count : options->server_thread_count;
     if (threads > 0)
         ps_command_print(c, "--threads=%zu", threads);
-    if (job && role == PS_ROLE_FIRST_SERVER)
+    if (job && role == PS_ROLE_CHIEF)
         ps_command_add_settings(c, job);
 }
 
@@ -68,7 +68,7 @@ void ps_role_options_divide_cores(struct ps_role_options *options, size_t core_c
     size_t free_count = core_count - PS_MIN(options->thread_count * worker_count, core_count);
     size_t share = PS_MAX(free_count / PS_MAX(server_count, 1), 1);
     if (options->server_thread_count == 0)
-        options->server_thread_count = PS_MIN(share, PS_SERVER_THREADS_USUAL);
+        options->server_thread_count = PS_MIN(share, PS_SERVER_THREADS_DEFAULT);
 }
 
 const char *ps_role_tool(enum ps_role role)

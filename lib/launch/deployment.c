@@ -23,7 +23,7 @@ static const char *default_name(const struct ps_deployment *d, struct ps_error *
 static int check_name(const char *name, struct ps_error *err)
 {
     char clean[NAME_SIZE_MAX + 1];
-    ps_text_scrub(clean, sizeof clean, ps_text_span(name));
+    ps_text_sanitize(clean, sizeof clean, ps_text_span(name));
     if (*clean && strcmp(clean, name) == 0)
         return 0;
     return ps_fail_usage(err, "--name: expected one line of UTF-8, of 1 to %d bytes",
@@ -55,7 +55,7 @@ int ps_deployment_read(struct ps_deployment *d, struct ps_error *err)
 {
     if (d->is_read)
         return 0;
-    if (ps_setup_gather(&d->job, &d->options, d->arena, d->flags, err) < 0)
+    if (ps_setup_merge_options(&d->job, &d->options, d->arena, d->flags, err) < 0)
         return -1;
     ps_settings_remove(&d->job, "job");
     d->is_read = true;
@@ -97,7 +97,7 @@ int ps_deployment_check_server_options(const struct ps_deployment *d, struct ps_
 {
     struct ps_address_parts parts;
     if (d->listen && ps_address_split(&parts, d->listen, err) < 0)
-        return ps_fail_within(err, "--listen");
+        return ps_fail_prefix(err, "--listen");
     struct ps_hooks *hooks = ps_hooks_new(&d->role_options.on, d->log, err);
     if (!hooks)
         return -1;
@@ -133,7 +133,7 @@ int ps_deployment_make_paths_absolute(struct ps_deployment *d, struct ps_error *
 
 size_t ps_job_role_count(const struct ps_job_options *options, enum ps_role role)
 {
-    const size_t counts[PS_ROLE_COUNT] = {[PS_ROLE_FIRST_SERVER] = 1,
+    const size_t counts[PS_ROLE_COUNT] = {[PS_ROLE_CHIEF] = 1,
                                           [PS_ROLE_SERVER] = options->servers - 1,
                                           [PS_ROLE_WORKER] = options->workers,
                                           [PS_ROLE_EVALUATOR] = options->evaluator ? 1 : 0};

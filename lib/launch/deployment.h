@@ -12,7 +12,7 @@ struct ps_deployment {
     /* The caller sets these. An option that was not given is NULL. */
     struct ps_arena *arena;
     const struct ps_log *log;
-    const struct ps_key *key;        /* the caller loads the key if the launcher needs one */
+    const struct ps_shared_key *key; /* the caller loads the key if the launcher needs one */
     const struct ps_settings *flags; /* the job options on the command line */
     struct ps_role_options role_options;
     size_t restart_count; /* the limit */

@@ -21,7 +21,7 @@ static void close_nothing(void *runner)
 {
 }
 
-static int fetch_nothing(void *context, struct ps_row_set *sets, struct ps_error *err)
+static int fetch_nothing(void *context, struct ps_batch_rows *sets, struct ps_error *err)
 {
     return ps_fail(err, "a dry run has no embedding rows");
 }
@@ -38,15 +38,15 @@ static int read_first_batch(struct ps_executor *executor, const struct ps_setup 
                                         .schema = &job->schema,
                                         .layout = &job->layout,
                                         .data = setup->data[set],
-                                        .purpose = is_training ? PS_FOR_TRAINING : PS_FOR_SCORING,
+                                        .purpose = is_training ? PS_MODEL_TRAIN : PS_MODEL_EVAL,
                                         .rules = {o->seed, is_training ? o->batch : o->eval_batch,
-                                                  job->pace.slot_count, PS_WINDOW_SIZE},
+                                                  job->step_plan.lane_count, PS_WINDOW_SIZE},
                                         .rows = {NULL, fetch_nothing}};
     if (ps_executor_open(executor, config, err) < 0)
         return -1;
     if (is_training)
-        return o->stream ? 0 : ps_executor_gather(executor, 0, 0, err);
-    return ps_executor_gather_range(executor, 0, PS_MIN(o->eval_batch, job->scored_count), err);
+        return o->stream ? 0 : ps_executor_load(executor, 0, 0, err);
+    return ps_executor_load_range(executor, 0, PS_MIN(o->eval_batch, job->eval_record_count), err);
 }
 
 /* A worker keeps a shuffle window for each lane that it serves, and one chunk of validation data.
@@ -59,10 +59,11 @@ static uint64_t data_size_of(const struct ps_job *job, const struct ps_executor 
     if (catalog->is_stream)
         return 2 * size;
     size += 2 * (catalog->raw_size / catalog->chunk_count);
-    if (executor->config.purpose != PS_FOR_TRAINING)
+    if (executor->config.purpose != PS_MODEL_TRAIN)
         return size;
-    uint64_t lane_count = ps_divide_up(job->pace.slot_count, job->options.workers);
-    return size + PS_MIN(catalog->raw_size, lane_count * ps_sampler_working_size(executor->order));
+    uint64_t lane_count = ps_divide_up(job->step_plan.lane_count, job->options.workers);
+    return size +
+           PS_MIN(catalog->raw_size, lane_count * ps_sampler_working_size(executor->sampler));
 }
 
 static int add_executor(struct ps_memory_estimate *memory, const struct ps_job *job,
@@ -87,7 +88,7 @@ static int estimate_workers(struct ps_dry_run *run, size_t thread_count, struct 
 {
     const struct ps_job *job = &run->setup.job;
     const struct ps_job_options *o = &job->options;
-    size_t block_count = 2 + (o->pull_every > 1 ? ps_optimizer_slot_count(&o->optimizer) : 0);
+    size_t block_count = 2 + (o->pull_every > 1 ? ps_optimizer_state_count(&o->optimizer) : 0);
     struct ps_memory_estimate *worker = &run->memory[PS_ROLE_WORKER],
                               *evaluator = &run->memory[PS_ROLE_EVALUATOR];
     *worker =
@@ -107,17 +108,17 @@ static void estimate_servers(struct ps_dry_run *run, size_t thread_count)
 {
     const struct ps_job *job = &run->setup.job;
     const struct ps_job_options *o = &job->options;
-    size_t block_count = 2 * (1 + ps_optimizer_slot_count(&o->optimizer)) +
-                         (o->mode == PS_SYNC ? job->pace.step_batches : o->workers);
+    size_t block_count = 2 * (1 + ps_optimizer_state_count(&o->optimizer)) +
+                         (o->mode == PS_SYNC ? job->step_plan.step_batches : o->workers);
     struct ps_memory_estimate memory = {
         .thread_count = thread_count,
         .state_size = block_count * ps_divide_up(job->layout.count, o->servers) * sizeof(float),
         .program_size = SERVER_SIZE};
     for (size_t t = 0; t < job->layout.table_count; t++)
-        memory.table_size += job->row_rules[t].memory_size / o->servers;
+        memory.table_size += job->table_configs[t].memory_size / o->servers;
     run->memory[PS_ROLE_SERVER] = memory;
     memory.program_size = FIRST_SERVER_SIZE;
-    run->memory[PS_ROLE_FIRST_SERVER] = memory;
+    run->memory[PS_ROLE_CHIEF] = memory;
 }
 
 /* A real run creates the folder and its parents, so the nearest existing ancestor must be writable.

@@ -41,8 +41,9 @@ int ps_emit_prepare(struct ps_deployment *d, const struct ps_emit_config *config
 
 int ps_emit_write(const struct ps_deployment *d, const struct ps_buffer *text, struct ps_error *err)
 {
-    struct ps_output output;
-    if (ps_buffer_check(text, err) < 0 || ps_output_open(&output, d->output, false, err) < 0)
+    struct ps_atomic_file output;
+    if (ps_buffer_check(text, err) < 0 || ps_atomic_file_open(&output, d->output, false, err) < 0)
         return -1;
-    return ps_output_close(&output, ps_file_write(&output.file, text->data, text->size, err), err);
+    return ps_atomic_file_close(&output, ps_file_write(&output.file, text->data, text->size, err),
+                                err);
 }

@@ -66,9 +66,9 @@ static void log_claim_command(const struct ps_pods *p)
     struct ps_buffer command = {0};
     put_claim_command(&command, p);
     if (!command.failed)
-        ps_log_say(p->deployment->log, PS_LOG_NOTE,
-                   "server 0 waits for the claim %s; unless that exists, create it: %.*s",
-                   p->config.volume, (int)command.size, (const char *)command.data);
+        ps_log_printf(p->deployment->log, PS_LOG_NOTE,
+                      "server 0 waits for the claim %s; unless that exists, create it: %.*s",
+                      p->config.volume, (int)command.size, (const char *)command.data);
     ps_buffer_free(&command);
 }
 
@@ -173,20 +173,20 @@ static int put_tfjob(struct ps_buffer *text, const struct ps_pods *p, struct ps_
  * running pods could not follow a change. */
 static int write_with_secret(struct ps_buffer *text, const struct ps_pods *p, struct ps_error *err)
 {
-    struct ps_output output;
+    struct ps_atomic_file output;
     struct stat status;
     begin_object(text, p, "v1", "Secret", "-key");
     ps_put_print(text, "immutable: true\nstringData:\n  " PS_POD_KEY_NAME ": |\n    ");
     if (ps_buffer_check(text, err) < 0 ||
-        ps_output_open_anew(&output, p->deployment->output, 0600, err) < 0)
+        ps_atomic_file_open_with_mode(&output, p->deployment->output, 0600, err) < 0)
         return -1;
     if (fstat(output.file.descriptor, &status) == 0 && S_ISREG(status.st_mode) &&
         status.st_size == 0)
         fchmod(output.file.descriptor, status.st_mode & S_IRWXU);
     int result = ps_file_write(&output.file, text->data, text->size, err);
     if (result == 0)
-        result = ps_key_write(p->deployment->key, &output.file, err);
-    return ps_output_close(&output, result, err);
+        result = ps_shared_key_write(p->deployment->key, &output.file, err);
+    return ps_atomic_file_close(&output, result, err);
 }
 
 static int emit(struct ps_pods p, bool is_tfjob, struct ps_error *err)
@@ -208,9 +208,10 @@ static int emit(struct ps_pods p, bool is_tfjob, struct ps_error *err)
     if (result == 0)
         result = d->key_file ? write_with_secret(&text, &p, err) : ps_emit_write(d, &text, err);
     if (result == 0 && lacks_secret)
-        ps_log_say(d->log, PS_LOG_NOTE,
-                   "the pods wait for the Secret %s; the file's first lines say how to create it",
-                   p.config.secret);
+        ps_log_printf(
+            d->log, PS_LOG_NOTE,
+            "the pods wait for the Secret %s; the file's first lines say how to create it",
+            p.config.secret);
     if (result == 0 && p.config.volume_size)
         log_claim_command(&p);
     ps_buffer_free(&text);

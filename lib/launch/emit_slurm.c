@@ -75,9 +75,9 @@ static int put_command(struct ps_buffer *text, const struct ps_deployment *d, en
                        struct ps_error *err)
 {
     static const char *const names[PS_ROLE_COUNT] = {"worker", "evaluator", "server", "head"};
-    bool is_first = role == PS_ROLE_FIRST_SERVER;
+    bool is_first = role == PS_ROLE_CHIEF;
     struct ps_command c = {d->arena, err};
-    ps_command_add(&c, ps_home_tool(d->arena, ps_role_tool(role), err));
+    ps_command_add(&c, ps_install_tool_path(d->arena, ps_role_tool(role), err));
     struct ps_role_options options = d->role_options;
     options.is_quiet |= !is_first;
     ps_command_add_role(&c, role, &options, &d->job);
@@ -98,7 +98,7 @@ static int put_job(struct ps_buffer *text, const struct ps_deployment *d,
                    const struct ps_emit_config *config, struct ps_error *err)
 {
     const char *key_file = d->key_file ? ps_path_absolute(d->arena, d->key_file, err) : "";
-    const char *control = key_file ? ps_home_tool(d->arena, "ps-ctl", err) : NULL;
+    const char *control = key_file ? ps_install_tool_path(d->arena, "ps-ctl", err) : NULL;
     if (!control)
         return -1;
     put_variable(text, "name", d->slug);
@@ -116,7 +116,7 @@ static int put_job(struct ps_buffer *text, const struct ps_deployment *d,
 /* Leaves out the script's own heading, which ends at the first empty line. */
 static int put_shared_part(struct ps_buffer *text, struct ps_arena *arena, struct ps_error *err)
 {
-    const char *path = ps_home_find(arena, "script", "slurm", &(struct ps_texts){0}, err);
+    const char *path = ps_install_find_file(arena, "script", "slurm", &(struct ps_texts){0}, err);
     const char *script = path ? ps_file_read_text(arena, path, SHARED_PART_SIZE_MAX, err) : NULL;
     if (!script)
         return -1;

@@ -34,7 +34,7 @@ struct emitter {
 static int check_path(const char *path, struct ps_error *err)
 {
     char clean[PATH_MAX];
-    ps_text_scrub(clean, sizeof clean, ps_text_span(path));
+    ps_text_sanitize(clean, sizeof clean, ps_text_span(path));
     if (strcmp(clean, path) == 0)
         return 0;
     return ps_fail_usage(err, "a unit cannot name %s: it is not one line of UTF-8", clean);
@@ -58,9 +58,9 @@ static const char *add_input(struct emitter *e, const char *given, struct ps_err
     struct stat status;
     if (path && !e->job.user && !e->config->hosts && stat(path, &status) == 0 &&
         !(status.st_mode & S_IROTH))
-        ps_log_say(e->deployment->log, PS_LOG_WARNING,
-                   "the job's user cannot read %s; `chmod o+r` it, or give a --dir of its owner's",
-                   path);
+        ps_log_printf(
+            e->deployment->log, PS_LOG_WARNING,
+            "the job's user cannot read %s; `chmod o+r` it, or give a --dir of its owner's", path);
     return path && ps_texts_add(inputs, e->deployment->arena, path, err) == 0 ? path : NULL;
 }
 
@@ -153,7 +153,7 @@ static int choose_addresses(struct emitter *e, struct ps_error *err)
     struct ps_address_parts parts;
     e->job.listen = e->deployment->listen ? e->deployment->listen : fallback;
     if (ps_address_split(&parts, e->job.listen, err) < 0)
-        return ps_fail_within(err, "--listen");
+        return ps_fail_prefix(err, "--listen");
     if (parts.port == 0)
         return ps_fail_usage(
             err, "--listen needs a port other than 0, so that the other roles can find server 0");
@@ -255,8 +255,8 @@ static int generate(struct emitter *e, struct ps_error *err)
         return -1;
     if (!d->role_options.thread_count && e->config->hosts &&
         d->options.workers > e->job.assignment.host_count)
-        ps_log_say(d->log, PS_LOG_WARNING,
-                   "workers that share a host will each take all its cores; give --threads");
+        ps_log_printf(d->log, PS_LOG_WARNING,
+                      "workers that share a host will each take all its cores; give --threads");
     for (size_t host = 0; host < e->job.assignment.host_count; host++)
         if (add_host(e, host, err) < 0)
             return -1;
@@ -276,17 +276,19 @@ static int list_files(const struct emitter *e, struct ps_error *err)
 }
 
 /* The sandbox's user must be able to read the job file, whatever our umask is. */
-static int write_file(const struct emitter *e, const struct file *file, const struct ps_key *key,
-                      struct ps_error *err)
+static int write_file(const struct emitter *e, const struct file *file,
+                      const struct ps_shared_key *key, struct ps_error *err)
 {
     struct ps_arena *arena = e->deployment->arena;
     const char *path = ps_arena_print(arena, err, "%s/%s", e->deployment->output, file->path);
     const char *folder =
         path ? ps_arena_copy(arena, path, (size_t)(ps_path_base(path) - path - 1), err) : NULL;
-    struct ps_output output;
+    struct ps_atomic_file output;
     mode_t mask = umask(022);
     int result = folder ? ps_folder_make(folder, err) : -1;
-    result = result < 0 ? -1 : ps_output_open_anew(&output, path, file->is_key ? 0600 : 0644, err);
+    result = result < 0
+                 ? -1
+                 : ps_atomic_file_open_with_mode(&output, path, file->is_key ? 0600 : 0644, err);
     umask(mask);
     if (result < 0)
         return -1;
@@ -295,12 +297,13 @@ static int write_file(const struct emitter *e, const struct file *file, const st
     else if (fchmod(output.file.descriptor, 0600) < 0)
         result = ps_fail_errno(err, "cannot write %s", path);
     else
-        result = ps_key_write(key, &output.file, err);
-    return ps_output_close(&output, result, err);
+        result = ps_shared_key_write(key, &output.file, err);
+    return ps_atomic_file_close(&output, result, err);
 }
 
 /* Running roles may use the key of an earlier emission, so the first host's key is kept. */
-static int load_existing_key(const struct emitter *e, struct ps_key *key, struct ps_error *err)
+static int load_existing_key(const struct emitter *e, struct ps_shared_key *key,
+                             struct ps_error *err)
 {
     const struct ps_deployment *d = e->deployment;
     const struct file *file = e->files;
@@ -309,7 +312,7 @@ static int load_existing_key(const struct emitter *e, struct ps_key *key, struct
     const char *path = ps_arena_print(d->arena, err, "%s/%s", d->output, file->path);
     if (!path || ps_deployment_needs_users_key(d) || !ps_path_exists(path))
         return path ? 0 : -1;
-    return ps_key_load(key, path, d->log, err);
+    return ps_shared_key_load(key, path, d->log, err);
 }
 
 static int check_outputs(const struct emitter *e, struct ps_error *err)
@@ -326,16 +329,17 @@ static int check_outputs(const struct emitter *e, struct ps_error *err)
 static int write_files(const struct emitter *e, struct ps_error *err)
 {
     const struct ps_deployment *d = e->deployment;
-    struct ps_key kept = {0};
+    struct ps_shared_key kept = {0};
     int result = check_outputs(e, err) < 0 ? -1 : load_existing_key(e, &kept, err);
     for (size_t i = 0; result == 0 && i < e->file_count; i++)
         result = write_file(e, &e->files[i], kept.bytes ? &kept : d->key, err);
-    ps_key_free(&kept);
+    ps_shared_key_free(&kept);
     if (result == 0)
-        ps_log_say(d->log, PS_LOG_NOTE,
-                   "with these files in %s/etc, run `systemctl daemon-reload` and `systemctl start "
-                   "pskit@%s.target`",
-                   e->config->hosts ? "each host's " : "", d->slug);
+        ps_log_printf(
+            d->log, PS_LOG_NOTE,
+            "with these files in %s/etc, run `systemctl daemon-reload` and `systemctl start "
+            "pskit@%s.target`",
+            e->config->hosts ? "each host's " : "", d->slug);
     return result;
 }
 

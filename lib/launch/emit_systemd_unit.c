@@ -137,7 +137,7 @@ int ps_systemd_put_drop_in(struct ps_buffer *text, const struct ps_systemd_job *
         ps_put_print(text, "LoadCredential=ps.key:%%E/pskit/%s.key\n", slug);
     if (computes)
         put_variable(text, "PS_CONNECT", job->connect);
-    else if (child->role == PS_ROLE_FIRST_SERVER)
+    else if (child->role == PS_ROLE_CHIEF)
         put_first_server(text, job);
     else if (put_other_server(text, job, child->index, err) < 0)
         return -1;

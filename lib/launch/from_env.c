@@ -15,7 +15,7 @@ static const char *variable(const char *name)
     return value && *value ? value : NULL;
 }
 
-static int read_slurm(struct ps_placement *task, struct ps_deployment *d, struct ps_error *err)
+static int read_slurm(struct ps_resolved_task *task, struct ps_deployment *d, struct ps_error *err)
 {
     const struct ps_slurm_variables v = {.procid = variable("SLURM_PROCID"),
                                          .localid = variable("SLURM_LOCALID"),
@@ -26,20 +26,20 @@ static int read_slurm(struct ps_placement *task, struct ps_deployment *d, struct
                                          .step_nodelist = variable("SLURM_STEP_NODELIST"),
                                          .job_nodelist = variable("SLURM_JOB_NODELIST")};
     if (ps_deployment_read(d, err) < 0 ||
-        ps_placement_read_slurm(task, &v, d->options.servers, d->options.evaluator, err) < 0)
+        ps_cluster_resolver_read_slurm(task, &v, d->options.servers, d->options.evaluator, err) < 0)
         return -1;
-    if (!task->is_alone && task->role == PS_ROLE_FIRST_SERVER && !v.step_nodelist)
-        ps_log_say(d->log, PS_LOG_WARNING,
-                   "this is task 0 of %s, but not in a job step; is srun missing before ps-run?",
-                   v.ntasks);
+    if (!task->is_alone && task->role == PS_ROLE_CHIEF && !v.step_nodelist)
+        ps_log_printf(d->log, PS_LOG_WARNING,
+                      "this is task 0 of %s, but not in a job step; is srun missing before ps-run?",
+                      v.ntasks);
     return 0;
 }
 
-static int read_task(struct ps_placement *task, struct ps_deployment *d, struct ps_error *err)
+static int read_task(struct ps_resolved_task *task, struct ps_deployment *d, struct ps_error *err)
 {
-    *task = (struct ps_placement){.is_alone = true};
+    *task = (struct ps_resolved_task){.is_alone = true};
     if (variable("TF_CONFIG"))
-        return ps_placement_read_tf_config(task, variable("TF_CONFIG"), err);
+        return ps_cluster_resolver_read_tf_config(task, variable("TF_CONFIG"), err);
     return variable("SLURM_PROCID") ? read_slurm(task, d, err) : 0;
 }
 
@@ -51,7 +51,7 @@ static int set_default(struct ps_deployment *d, const char *key, size_t count, s
 }
 
 /* The job's own counts win, so that its results do not depend on where it runs. */
-static int complete_job(struct ps_deployment *d, const struct ps_placement *task,
+static int complete_job(struct ps_deployment *d, const struct ps_resolved_task *task,
                         struct ps_error *err)
 {
     if (d->flags->count == 0)
@@ -67,22 +67,22 @@ static int complete_job(struct ps_deployment *d, const struct ps_placement *task
 }
 
 /* A server that is known by a loopback address stays off the network. */
-static struct ps_address choose_listen(const struct ps_placement *task)
+static struct ps_address choose_listen(const struct ps_resolved_task *task)
 {
     struct ps_address_parts parts = {0};
     const char *address =
-        task->role == PS_ROLE_FIRST_SERVER && !*task->own.text ? task->first.text : task->own.text;
+        task->role == PS_ROLE_CHIEF && !*task->own.text ? task->first.text : task->own.text;
     bool is_local = ps_address_split(&parts, address, &(struct ps_error){0}) == 0 &&
                     ps_host_is_loopback(parts.host);
     return ps_address_join(is_local ? parts.host : "", parts.port);
 }
 
-static int choose_addresses(struct ps_deployment *d, struct ps_placement *task, const char *connect,
-                            struct ps_error *err)
+static int choose_addresses(struct ps_deployment *d, struct ps_resolved_task *task,
+                            const char *connect, struct ps_error *err)
 {
     struct ps_address_parts parts;
     if (connect && ps_address_split(&parts, connect, err) < 0)
-        return ps_fail_within(err, "--connect");
+        return ps_fail_prefix(err, "--connect");
     if (connect)
         task->first = ps_address_complete(connect, task->first.text);
     if (!*task->first.text || *task->first.text == ':')
@@ -92,13 +92,13 @@ static int choose_addresses(struct ps_deployment *d, struct ps_placement *task, 
     return d->listen ? 0 : -1;
 }
 
-static int exec_role(const struct ps_deployment *d, const struct ps_placement *task,
+static int exec_role(const struct ps_deployment *d, const struct ps_resolved_task *task,
                      struct ps_error *err)
 {
     struct ps_command c = {d->arena, err};
-    ps_command_add(&c, ps_home_tool(d->arena, ps_role_tool(task->role), err));
+    ps_command_add(&c, ps_install_tool_path(d->arena, ps_role_tool(task->role), err));
     ps_command_add_option(&c, "key-file", d->key_file);
-    if (task->role == PS_ROLE_FIRST_SERVER)
+    if (task->role == PS_ROLE_CHIEF)
         ps_command_add_option(&c, "address-file", d->address_file);
     else
         ps_command_add_option(&c, "connect", task->first.text);
@@ -116,13 +116,13 @@ static int exec_role(const struct ps_deployment *d, const struct ps_placement *t
 
 int ps_from_env_exec(struct ps_deployment *d, const char *connect, struct ps_error *err)
 {
-    struct ps_placement task;
+    struct ps_resolved_task task;
     if (ps_job_options_read(&d->options, d->arena, d->flags, err) < 0 ||
         read_task(&task, d, err) < 0)
         return -1;
     if (task.is_alone) {
-        ps_log_say(d->log, PS_LOG_NOTE,
-                   "neither TF_CONFIG nor Slurm names another task, so the whole job runs here");
+        ps_log_printf(d->log, PS_LOG_NOTE,
+                      "neither TF_CONFIG nor Slurm names another task, so the whole job runs here");
         return 0;
     }
     struct ps_role_options *options = &d->role_options;
@@ -130,9 +130,9 @@ int ps_from_env_exec(struct ps_deployment *d, const char *connect, struct ps_err
     if (options->thread_count == 0)
         options->thread_count = PS_MIN(task.thread_count, THREADS_MAX);
     if (options->server_thread_count == 0)
-        options->server_thread_count = PS_MIN(task.thread_count, PS_SERVER_THREADS_USUAL);
+        options->server_thread_count = PS_MIN(task.thread_count, PS_SERVER_THREADS_DEFAULT);
     if (choose_addresses(d, &task, connect, err) < 0 ||
-        (task.role == PS_ROLE_FIRST_SERVER && complete_job(d, &task, err) < 0))
+        (task.role == PS_ROLE_CHIEF && complete_job(d, &task, err) < 0))
         return -1;
     d->has_remote_roles = task.also_works;
     return task.also_works ? 0 : exec_role(d, &task, err);

@@ -43,7 +43,7 @@ static int list_hosts(struct ps_host_assignment *a, struct ps_arena *arena, cons
     struct ps_texts names = {0};
     char *rest = ps_arena_print(arena, err, "%s", list);
     do {
-        if (!rest || expand(&names, arena, ps_settings_cut_item(&rest), err) < 0)
+        if (!rest || expand(&names, arena, ps_settings_split_item(&rest), err) < 0)
             return -1;
     } while (rest && names.count <= HOSTS_MAX);
     if (names.count > HOSTS_MAX)
@@ -84,16 +84,16 @@ int ps_host_assignment_make(struct ps_host_assignment *a, struct ps_deployment *
                             struct ps_error *err)
 {
     if (list_hosts(a, d->arena, list ? list : "localhost", err) < 0)
-        return ps_fail_within(err, "--hosts");
+        return ps_fail_prefix(err, "--hosts");
     if (list && !ps_settings_find(&d->job, "workers") &&
         ps_deployment_set(d, "workers", ps_arena_print(d->arena, err, "%zu", a->host_count), err) <
             0)
         return -1;
     size_t role_count = d->options.servers + d->options.workers;
     if (a->host_count > role_count) {
-        ps_log_say(d->log, PS_LOG_WARNING,
-                   "--servers and --workers leave nothing to do for the hosts from %s on",
-                   a->hosts[role_count].name);
+        ps_log_printf(d->log, PS_LOG_WARNING,
+                      "--servers and --workers leave nothing to do for the hosts from %s on",
+                      a->hosts[role_count].name);
         a->host_count = role_count;
     }
     for (enum ps_role role = PS_ROLE_COUNT; role-- > 0;)
@@ -119,7 +119,7 @@ int ps_host_assignment_listen(struct ps_address *address, const char *first_list
 {
     struct ps_address_parts first;
     if (ps_address_split(&first, first_listen, err) < 0)
-        return ps_fail_within(err, "--listen");
+        return ps_fail_prefix(err, "--listen");
     if (first.port + server > UINT16_MAX)
         return ps_fail_usage(err, "--listen: the servers need the ports after %u too", first.port);
     const char *host = ps_host_is_loopback(first.host) ? first.host : "";

@@ -140,12 +140,13 @@ static void warn_if_unmounted(const struct ps_pods *p, const char *option, const
         return;
     const struct ps_log *log = p->deployment->log;
     if (*path == '/' && !is_within(path, PS_POD_WORK_FOLDER))
-        ps_log_say(log, PS_LOG_WARNING, "--%s %s is on no --mount, so it must be in the image",
-                   option, path);
+        ps_log_printf(log, PS_LOG_WARNING, "--%s %s is on no --mount, so it must be in the image",
+                      option, path);
     else if (p->config.volume_size)
-        ps_log_say(log, PS_LOG_WARNING,
-                   "--%s %s is on the run's volume, which starts empty; see --volume and --mount",
-                   option, path);
+        ps_log_printf(
+            log, PS_LOG_WARNING,
+            "--%s %s is on the run's volume, which starts empty; see --volume and --mount", option,
+            path);
 }
 
 /* A user's model file goes into a ConfigMap, so that the user need not build an image. */
@@ -177,7 +178,7 @@ static int find_metrics_port(struct ps_pods *p, struct ps_error *err)
     if (!*address.text)
         return 0;
     if (ps_address_split(&parts, address.text, err) < 0)
-        return ps_fail_within(err, "--prometheus");
+        return ps_fail_prefix(err, "--prometheus");
     if (parts.port == PS_POD_PORT)
         return ps_fail_usage(err, "--prometheus: port %d is already used by the parameter servers",
                              PS_POD_PORT);

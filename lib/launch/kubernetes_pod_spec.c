@@ -229,7 +229,7 @@ int ps_pods_put_template(struct ps_buffer *text, const struct ps_pods *pods, enu
 {
     struct pod p = {.pods = pods,
                     .role = role,
-                    .is_first = role == PS_ROLE_FIRST_SERVER,
+                    .is_first = role == PS_ROLE_CHIEF,
                     .is_custom = role == PS_ROLE_WORKER && pods->config.worker_command};
     int result = put_pod(&p, err);
     for (size_t i = 0; result == 0 && i < p.text.size; i++) {

@@ -29,7 +29,7 @@ static int follow_run_folder(struct launcher *l, struct ps_error *err)
     const char *path =
         ps_folder_current_path(l->run_folder.descriptor, d->options.dir, d->arena, err);
     return path ? ps_deployment_set(d, "dir", path, err)
-                : ps_fail_within(err, "cannot restart server 0");
+                : ps_fail_prefix(err, "cannot restart server 0");
 }
 
 static int start(void *context, size_t number, struct ps_error *err)
@@ -97,17 +97,17 @@ static bool has_pipe(const struct ps_texts *paths)
 static int check_model(const struct ps_job_options *o, struct ps_arena *arena, struct ps_error *err)
 {
     struct ps_versions versions = {0};
-    struct ps_first_start first = {0};
+    struct ps_stored_job first = {0};
     if (o->model || o->init)
         return 0;
     bool has_folder = o->dir && ps_path_is_folder(o->dir);
-    if (has_folder && ps_run_list(&versions, arena, o->dir, err) < 0)
+    if (has_folder && ps_run_folder_list(&versions, arena, o->dir, err) < 0)
         return -1;
     if (versions.count > 0)
         return 0;
-    if (has_folder && ps_first_start_read(&first, arena, ps_location_of(o->dir), err) < 0)
+    if (has_folder && ps_stored_job_read(&first, arena, ps_dirfd_path_of(o->dir), err) < 0)
         return -1;
-    bool has_model = ps_first_start_fixes_job(&first) && *first.model_text;
+    bool has_model = ps_stored_job_is_complete(&first) && *first.model_text;
     return has_model ? 0 : ps_fail_usage(err, "a new job needs --model");
 }
 

@@ -69,11 +69,11 @@ static int handle_exit(struct ps_local_workers *pool, size_t worker, int wait_st
         return -1;
     }
     pool->restart_count++;
-    ps_log_say(pool->config.log, PS_LOG_WARNING, "%s; starting it again", err->text);
+    ps_log_printf(pool->config.log, PS_LOG_WARNING, "%s; starting it again", err->text);
     return start(pool, worker, err);
 }
 
-int ps_local_workers_look_after(struct ps_local_workers *pool, struct ps_error *err)
+int ps_local_workers_supervise(struct ps_local_workers *pool, struct ps_error *err)
 {
     for (size_t i = 0; pool->pids && i < pool->config.count; i++) {
         int status = 0;
@@ -83,7 +83,7 @@ int ps_local_workers_look_after(struct ps_local_workers *pool, struct ps_error *
     return 0;
 }
 
-bool ps_local_workers_is_gone(struct ps_local_workers *pool)
+bool ps_local_workers_have_exited(struct ps_local_workers *pool)
 {
     for (size_t i = 0; pool->pids && i < pool->config.count; i++)
         reap(&pool->pids[i], NULL);

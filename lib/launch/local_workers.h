@@ -7,7 +7,7 @@
 
 /* All is borrowed. */
 struct ps_local_workers_config {
-    const struct ps_key *key;
+    const struct ps_shared_key *key;
     const struct ps_log *log;
     size_t count;
     size_t restart_count; /* the limit */
@@ -31,10 +31,10 @@ PS_MUST_CHECK int ps_local_workers_start(struct ps_local_workers *pool,
 
 /* Restarts the workers that were killed or have hung. Fails if a worker has failed, if no worker is
  * left, or after too many restarts. */
-PS_MUST_CHECK int ps_local_workers_look_after(struct ps_local_workers *pool, struct ps_error *err);
+PS_MUST_CHECK int ps_local_workers_supervise(struct ps_local_workers *pool, struct ps_error *err);
 
 /* For the shutdown: reaps the workers without restarts, and returns whether all have exited. */
-bool ps_local_workers_is_gone(struct ps_local_workers *pool);
+bool ps_local_workers_have_exited(struct ps_local_workers *pool);
 
 /* Kills the remaining workers. */
 void ps_local_workers_close(struct ps_local_workers *pool);

@@ -6,7 +6,7 @@
 #include "base/address.h"
 #include "proto/message.h"
 
-struct ps_placement {
+struct ps_resolved_task {
     enum ps_role role;
     bool is_alone;           /* the job has no other task; nothing else is set then */
     bool also_works;         /* the cluster has no ps tasks, so this worker also runs server 0 */
@@ -19,8 +19,8 @@ struct ps_placement {
 };
 
 /* Parses the JSON of TF_CONFIG. A chief or a master is a worker. */
-PS_MUST_CHECK int ps_placement_read_tf_config(struct ps_placement *placement, const char *text,
-                                              struct ps_error *err);
+PS_MUST_CHECK int ps_cluster_resolver_read_tf_config(struct ps_resolved_task *placement,
+                                                     const char *text, struct ps_error *err);
 
 /* The values of SLURM_PROCID and so on; NULL where one is not set. */
 struct ps_slurm_variables {
@@ -31,7 +31,7 @@ struct ps_slurm_variables {
 
 /* The first tasks are the servers, and the last is the evaluator if the job has one. Server 0's
  * port is derived from the job id and the step id, so all tasks agree on it. */
-PS_MUST_CHECK int ps_placement_read_slurm(struct ps_placement *placement,
-                                          const struct ps_slurm_variables *variables,
-                                          size_t server_count, bool has_evaluator,
-                                          struct ps_error *err);
+PS_MUST_CHECK int ps_cluster_resolver_read_slurm(struct ps_resolved_task *placement,
+                                                 const struct ps_slurm_variables *variables,
+                                                 size_t server_count, bool has_evaluator,
+                                                 struct ps_error *err);

@@ -9,7 +9,7 @@ enum { FIRST_PORT = 20000, PORT_COUNT = 10000, PORTS_OF_JOB = 97 };
 
 static int read_number(uint64_t *number, const char *name, const char *text, struct ps_error *err)
 {
-    if (!text || (ps_text_to_count(text, number) && *number <= UINT32_MAX))
+    if (!text || (ps_text_to_u64(text, number) && *number <= UINT32_MAX))
         return 0;
     return ps_fail_usage(err, "SLURM_%s: expected a number, not `%.40s`", name, text);
 }
@@ -36,11 +36,11 @@ static int find_first_server(struct ps_address *address, const struct ps_slurm_v
     return result;
 }
 
-int ps_placement_read_slurm(struct ps_placement *p, const struct ps_slurm_variables *v,
-                            size_t server_count, bool has_evaluator, struct ps_error *err)
+int ps_cluster_resolver_read_slurm(struct ps_resolved_task *p, const struct ps_slurm_variables *v,
+                                   size_t server_count, bool has_evaluator, struct ps_error *err)
 {
     uint64_t rank = 0, local_rank = 0, count = 1, cores = 0;
-    *p = (struct ps_placement){.is_alone = true};
+    *p = (struct ps_resolved_task){.is_alone = true};
     if (read_number(&rank, "PROCID", v->procid, err) < 0 ||
         read_number(&local_rank, "LOCALID", v->localid, err) < 0 ||
         read_number(&count, "NTASKS", v->ntasks, err) < 0 ||
@@ -55,7 +55,7 @@ int ps_placement_read_slurm(struct ps_placement *p, const struct ps_slurm_variab
     if (count <= other_count)
         return ps_fail_usage(err, "%ju tasks leave no worker, with --servers %zu%s",
                              (uintmax_t)count, server_count, has_evaluator ? " --evaluator" : "");
-    *p = (struct ps_placement){
+    *p = (struct ps_resolved_task){
         .role = has_evaluator && rank == count - 1 ? PS_ROLE_EVALUATOR : PS_ROLE_WORKER,
         .server_count = server_count,
         .worker_count = count - other_count,
@@ -64,6 +64,6 @@ int ps_placement_read_slurm(struct ps_placement *p, const struct ps_slurm_variab
         .thread_count = cores,
     };
     if (rank < server_count)
-        p->role = rank == 0 ? PS_ROLE_FIRST_SERVER : PS_ROLE_SERVER;
+        p->role = rank == 0 ? PS_ROLE_CHIEF : PS_ROLE_SERVER;
     return find_first_server(&p->first, v, err);
 }

@@ -37,7 +37,7 @@ static int read_cluster(struct config *c, const json_t *root, struct ps_error *e
     {
         enum type type;
         if (find_type(&type, name, err) < 0)
-            return ps_fail_within(err, "cluster");
+            return ps_fail_prefix(err, "cluster");
         if (!json_is_array(tasks) && !json_is_object(tasks) && !json_is_null(tasks))
             return ps_fail_usage(err, "cluster.%s is not a list of addresses", name);
         c->tasks[type] = tasks;
@@ -55,11 +55,11 @@ static int read_task(struct config *c, const json_t *task, struct ps_error *err)
     if (!name)
         return ps_fail_usage(err, "task.type is missing");
     if (find_type(&c->type, name, err) < 0)
-        return ps_fail_within(err, "task.type");
+        return ps_fail_prefix(err, "task.type");
     if (json_is_integer(index) && json_integer_value(index) >= 0)
         c->index = (uint64_t)json_integer_value(index);
     else if (index &&
-             !(json_is_string(index) && ps_text_to_count(json_string_value(index), &c->index)))
+             !(json_is_string(index) && ps_text_to_u64(json_string_value(index), &c->index)))
         return ps_fail_usage(err, "task.index is not a non-negative integer");
     if (!c->is_dynamic && c->type != EVALUATOR && c->total_count > 0 &&
         c->index >= c->counts[c->type])
@@ -82,16 +82,16 @@ static int read_address(struct ps_address *address, const struct config *c, enum
     if (!json_is_string(value))
         return ps_fail_usage(err, "cluster.%s[%s] is not a valid address", type_names[type], key);
     if (ps_address_split(&parts, json_string_value(value), err) < 0)
-        return ps_fail_within(err, "cluster.%s[%s]", type_names[type], key);
+        return ps_fail_prefix(err, "cluster.%s[%s]", type_names[type], key);
     if (!*parts.host || parts.port == 0)
         return ps_fail_usage(err, "cluster.%s[%s] needs a host and a port", type_names[type], key);
     *address = ps_address_join(parts.host, parts.port);
     return 0;
 }
 
-static int resolve_server(struct ps_placement *p, const struct config *c, struct ps_error *err)
+static int resolve_server(struct ps_resolved_task *p, const struct config *c, struct ps_error *err)
 {
-    p->role = c->index == 0 ? PS_ROLE_FIRST_SERVER : PS_ROLE_SERVER;
+    p->role = c->index == 0 ? PS_ROLE_CHIEF : PS_ROLE_SERVER;
     bool sees_itself_alone = c->is_dynamic && json_array_size(c->tasks[PS]) == 1;
     if (read_address(&p->own, c, PS, sees_itself_alone ? 0 : c->index, err) < 0)
         return -1;
@@ -101,7 +101,7 @@ static int resolve_server(struct ps_placement *p, const struct config *c, struct
 }
 
 /* Server 0 runs beside the task whose exit ends the job: the chief, the master or worker 0. */
-static int resolve_without_servers(struct ps_placement *p, const struct config *c,
+static int resolve_without_servers(struct ps_resolved_task *p, const struct config *c,
                                    struct ps_error *err)
 {
     enum type host = CHIEF;
@@ -112,13 +112,13 @@ static int resolve_without_servers(struct ps_placement *p, const struct config *
     p->server_count = 1;
     p->also_works = c->type == host && c->index == 0;
     if (p->also_works) {
-        p->role = PS_ROLE_FIRST_SERVER;
+        p->role = PS_ROLE_CHIEF;
         p->own = p->first;
     }
     return 0;
 }
 
-static int resolve(struct ps_placement *p, const json_t *root, struct ps_error *err)
+static int resolve(struct ps_resolved_task *p, const json_t *root, struct ps_error *err)
 {
     struct config c = {0};
     const json_t *task = json_object_get(root, "task");
@@ -143,15 +143,15 @@ static int resolve(struct ps_placement *p, const json_t *root, struct ps_error *
                                             : resolve_without_servers(p, &c, err);
 }
 
-int ps_placement_read_tf_config(struct ps_placement *placement, const char *text,
-                                struct ps_error *err)
+int ps_cluster_resolver_read_tf_config(struct ps_resolved_task *placement, const char *text,
+                                       struct ps_error *err)
 {
     json_error_t syntax_error;
     json_t *root = json_loads(text, JSON_REJECT_DUPLICATES, &syntax_error);
-    *placement = (struct ps_placement){0};
+    *placement = (struct ps_resolved_task){0};
     int result = root ? resolve(placement, root, err)
                       : ps_fail_usage(err, "invalid JSON at line %d, column %d: %s",
                                       syntax_error.line, syntax_error.column, syntax_error.text);
     json_decref(root);
-    return result < 0 ? ps_fail_within(err, "TF_CONFIG") : 0;
+    return result < 0 ? ps_fail_prefix(err, "TF_CONFIG") : 0;
 }

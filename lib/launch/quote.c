@@ -63,7 +63,7 @@ static void put_yaml(struct ps_buffer *buffer, const char *text, bool doubles_do
     ps_put_u8(buffer, '"');
     while (cursor.rest.size > 0 && !buffer->failed) {
         uint32_t code = 0;
-        struct ps_span character = ps_get_bytes(&cursor, ps_text_character(cursor.rest, &code));
+        struct ps_span character = ps_get_bytes(&cursor, ps_text_code_point(cursor.rest, &code));
         buffer->failed |= character.size == 0;
         if (code == '"' || code == '\\')
             ps_put_u8(buffer, '\\');
@@ -93,7 +93,7 @@ bool ps_text_is_utf8(const char *text)
 {
     struct ps_cursor cursor = {ps_text_span(text)};
     for (uint32_t code; cursor.rest.size > 0;)
-        if (ps_get_bytes(&cursor, ps_text_character(cursor.rest, &code)).size == 0)
+        if (ps_get_bytes(&cursor, ps_text_code_point(cursor.rest, &code)).size == 0)
             return false;
     return true;
 }

@@ -7,13 +7,13 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-int ps_spawner_open(struct ps_spawner *s, const struct ps_key *key, struct ps_error *err)
+int ps_spawner_open(struct ps_spawner *s, const struct ps_shared_key *key, struct ps_error *err)
 {
     s->address_pipe = PS_FILE_CLOSED;
     s->key_file = (struct ps_file){memfd_create("ps.key", MFD_CLOEXEC), "the key for the roles"};
     if (s->key_file.descriptor < 0 || fchmod(s->key_file.descriptor, 0600) < 0)
         return ps_fail_errno(err, "cannot pass the key to child processes");
-    return key ? ps_key_write(key, &s->key_file, err) : 0;
+    return key ? ps_shared_key_write(key, &s->key_file, err) : 0;
 }
 
 void ps_spawner_close(struct ps_spawner *s)
@@ -25,10 +25,10 @@ void ps_spawner_close(struct ps_spawner *s)
 pid_t ps_spawner_start(struct ps_spawner *s, enum ps_role role, const struct ps_command *options)
 {
     struct ps_command c = {options->arena, options->err, .has_failed = options->has_failed};
-    ps_command_add(&c, ps_home_tool(c.arena, ps_role_tool(role), c.err));
+    ps_command_add(&c, ps_install_tool_path(c.arena, ps_role_tool(role), c.err));
     ps_command_print(&c, "--key-file=/proc/self/fd/%d", s->key_file.descriptor);
     int ends[2] = {-1, -1};
-    if (role == PS_ROLE_FIRST_SERVER) {
+    if (role == PS_ROLE_CHIEF) {
         if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
             return ps_fail_errno(c.err, "cannot create a pipe");
         ps_file_close(&s->address_pipe);

@@ -16,7 +16,7 @@ struct ps_spawner {
 };
 
 /* With a NULL key, the caller writes key_file. Close the spawner even after a failure. */
-PS_MUST_CHECK int ps_spawner_open(struct ps_spawner *spawner, const struct ps_key *key,
+PS_MUST_CHECK int ps_spawner_open(struct ps_spawner *spawner, const struct ps_shared_key *key,
                                   struct ps_error *err);
 void ps_spawner_close(struct ps_spawner *spawner);
 

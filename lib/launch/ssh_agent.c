@@ -66,8 +66,8 @@ static void configure(struct agent *a, struct ps_arena *arena, const struct ps_s
     a->timeout_ms = ps_get_f64(&body);
     const char *folder = ps_get_text(&body, arena);
     if (chdir(folder) < 0 && frame->number)
-        ps_log_say(a->log, PS_LOG_WARNING, "%s has no folder %s; paths start from the home folder",
-                   a->name, folder);
+        ps_log_printf(a->log, PS_LOG_WARNING,
+                      "%s has no folder %s; paths start from the home folder", a->name, folder);
 }
 
 /* A role that cannot be started is reported as one that failed. */
@@ -81,7 +81,7 @@ static void start_role(struct agent *a, struct ps_arena *arena, const struct ps_
     a->pids[frame->child] = PS_MAX(pid, 0);
     if (pid > 0)
         return;
-    ps_log_say(a->log, PS_LOG_WARNING, "%s: %s", a->name, err.text);
+    ps_log_printf(a->log, PS_LOG_WARNING, "%s: %s", a->name, err.text);
     ps_ssh_channel_send(&a->channel,
                         (struct ps_ssh_frame){PS_SSH_EXIT, frame->child, W_EXITCODE(1, 0)});
 }
@@ -210,5 +210,5 @@ int ps_ssh_agent_run(const struct ps_log *log, struct ps_error *err)
     kill_roles(&a);
     ps_spawner_close(&a.spawner);
     ps_ssh_channel_close(&a.channel);
-    return result < 0 ? ps_fail_within(err, "%s", a.name) : 0;
+    return result < 0 ? ps_fail_prefix(err, "%s", a.name) : 0;
 }

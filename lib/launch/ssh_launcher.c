@@ -143,8 +143,8 @@ static int disconnect(struct session *session)
 static int handle_hello(struct launcher *l, struct session *session,
                         const struct ps_ssh_frame *frame, struct ps_error *err)
 {
-    if (ps_key_write(l->deployment->key, &(struct ps_file){session->channel.output, "the key"},
-                     err) < 0) {
+    if (ps_shared_key_write(l->deployment->key,
+                            &(struct ps_file){session->channel.output, "the key"}, err) < 0) {
         session->channel.has_ended = true;
         return 0;
     }
@@ -249,8 +249,9 @@ static int fail_over_servers(struct launcher *l, size_t host, struct ps_error *e
         const struct ps_child *child = &l->assignment->children[i];
         if (session_of(l, i) != session || child->role != PS_ROLE_SERVER || !child->is_running)
             continue;
-        ps_log_say(l->deployment->log, PS_LOG_WARNING, "%s does not answer; starting its server%s",
-                   l->assignment->hosts[host].name, l->sessions[0].where);
+        ps_log_printf(l->deployment->log, PS_LOG_WARNING,
+                      "%s does not answer; starting its server%s", l->assignment->hosts[host].name,
+                      l->sessions[0].where);
         l->assignment->children[i].host = 0;
         if (start(l, i, err) < 0)
             return -1;
@@ -268,8 +269,8 @@ static int reconnect(struct launcher *l, size_t host, struct ps_error *err)
         if (host == 0)
             return ps_fail_timeout(err, timeout_ms(l), "%s cannot be reached", name);
         session->is_overdue = true;
-        ps_log_say(l->deployment->log, PS_LOG_WARNING,
-                   "%s cannot be reached; the job goes on without it until it answers", name);
+        ps_log_printf(l->deployment->log, PS_LOG_WARNING,
+                      "%s cannot be reached; the job goes on without it until it answers", name);
     }
     bool is_due = session->state == DOWN && ps_clock_ms() >= session->retry_at_ms;
     return is_due ? connect_host(l, host, err) : 0;
@@ -283,7 +284,7 @@ static int receive(struct launcher *l, size_t host, struct ps_error *err)
         session->state == CONNECTING ? ps_ssh_channel_find_banner(&session->channel, err) : 0;
     if (result < 0) {
         disconnect(session);
-        return ps_fail_within(err, "%s", l->assignment->hosts[host].name);
+        return ps_fail_prefix(err, "%s", l->assignment->hosts[host].name);
     }
     if (result > 0)
         session->state = HANDSHAKING;
@@ -374,7 +375,7 @@ static int prepare(struct launcher *l, struct ps_error *err)
     l->listen = d->listen ? d->listen : ":0";
     l->folder = ps_path_absolute(d->arena, "", err);
     if (!l->config.program)
-        l->config.program = ps_home_tool(d->arena, "ps-run", err);
+        l->config.program = ps_install_tool_path(d->arena, "ps-run", err);
     l->supervisor = (struct ps_supervisor){.deployment = d,
                                            .callbacks = {l, start, send_signal, await, collect},
                                            .reads_pipe = o->stream};

@@ -21,7 +21,7 @@ void ps_supervisor_add_options(struct ps_command *c, const struct ps_supervisor 
 {
     struct ps_role_options options =
         ps_host_assignment_options(&s->assignment, child, s->deployment->role_options, core_count);
-    options.is_quiet |= child->role != PS_ROLE_FIRST_SERVER;
+    options.is_quiet |= child->role != PS_ROLE_CHIEF;
     ps_command_add_role(c, child->role, &options, &s->deployment->job);
 }
 
@@ -70,7 +70,7 @@ int ps_supervisor_allow_restart(struct ps_supervisor *s, const char *fault, bool
     if (s->restart_count == s->deployment->restart_count)
         return ps_fail(err, "%s, after %zu restarts (--restarts)", fault, s->restart_count);
     s->restart_count++;
-    ps_log_say(s->deployment->log, PS_LOG_WARNING, "%s; starting it again", fault);
+    ps_log_printf(s->deployment->log, PS_LOG_WARNING, "%s; starting it again", fault);
     return 0;
 }
 
@@ -147,7 +147,7 @@ int ps_supervisor_on_address(struct ps_supervisor *s, const char *address, struc
         if (start(s, i, err) < 0)
             return -1;
     const char *path = s->deployment->address_file;
-    return path ? ps_output_line(path, address, err) : 0;
+    return path ? ps_atomic_file_write_line(path, address, err) : 0;
 }
 
 int ps_supervisor_run(struct ps_supervisor *s, struct ps_error *err)

@@ -17,7 +17,7 @@ static size_t counter_count(const struct ps_accumulator *a)
 {
     if (a->kind == PS_METRIC_FORMULA || a->kind == PS_METRIC_AUC)
         return 0;
-    return a->width * (a->kind == PS_METRIC_SPEC_CONFUSION ? a->width : COUNTERS_PER_CLASS);
+    return a->width * (a->kind == PS_METRIC_CONFUSION ? a->width : COUNTERS_PER_CLASS);
 }
 
 /* Only a formula has `steps`, which are copied. */
@@ -46,7 +46,7 @@ int ps_accumulator_open(struct ps_accumulator *a, const struct ps_metric_spec *s
 {
     bool is_softmax = output->kind == PS_OUTPUT_CLASSES;
     *a = (struct ps_accumulator){.kind = spec->kind,
-                                 .sense = spec->sense,
+                                 .direction = spec->direction,
                                  .average = spec->average,
                                  .is_minor = spec->is_minor,
                                  .omits_unseen = is_softmax || output->count == 1,
@@ -55,7 +55,7 @@ int ps_accumulator_open(struct ps_accumulator *a, const struct ps_metric_spec *s
              prefix ? prefix : "", prefix ? "." : "", spec->name);
     if (spec->kind == PS_METRIC_FORMULA)
         a->width = spec->formula.step_count;
-    if (spec->kind == PS_METRIC_SPEC_CONFUSION && spec->count == 1)
+    if (spec->kind == PS_METRIC_CONFUSION && spec->count == 1)
         a->width = 2;
     if (allocate(a, spec->formula.steps, err) < 0)
         return -1;
@@ -68,7 +68,7 @@ int ps_accumulator_open_like(struct ps_accumulator *a, const struct ps_accumulat
                              struct ps_error *err)
 {
     *a = (struct ps_accumulator){.kind = other->kind,
-                                 .sense = other->sense,
+                                 .direction = other->direction,
                                  .average = other->average,
                                  .is_minor = other->is_minor,
                                  .omits_unseen = other->omits_unseen,
@@ -99,45 +99,47 @@ void ps_accumulator_close(struct ps_accumulator *a)
 }
 
 /* Logits order the records as their probabilities do, and do not round to 0 or 1. */
-static double score_of(const struct ps_guess *p, size_t class)
+static double score_of(const struct ps_prediction *p, size_t class)
 {
     if (!ps_output_is_two_class(p->kind, p->count))
-        return p->kind == PS_OUTPUT_BINARY ? p->outputs[class] : ps_guess_probability(p, class);
+        return p->kind == PS_OUTPUT_BINARY ? p->outputs[class]
+                                           : ps_prediction_probability(p, class);
     double logit = p->count == 1 ? p->outputs[0] : (double)p->outputs[1] - p->outputs[0];
     return class ? logit : -logit;
 }
 
-static bool is_predicted(const struct ps_metric_spec *spec, const struct ps_guess *p, size_t class)
+static bool is_predicted(const struct ps_metric_spec *spec, const struct ps_prediction *p,
+                         size_t class)
 {
     if (ps_output_is_two_class(p->kind, p->count))
         return (score_of(p, 1) > spec->threshold) == (class == 1);
-    return p->kind == PS_OUTPUT_BINARY ? p->outputs[class] > spec->threshold : p->best == class;
+    return p->kind == PS_OUTPUT_BINARY ? p->outputs[class] > spec->threshold : p->argmax == class;
 }
 
-static bool is_labelled(const struct ps_guess *p, size_t class)
+static bool is_labelled(const struct ps_prediction *p, size_t class)
 {
     if (p->kind == PS_OUTPUT_BINARY && p->count == 1)
-        return ps_guess_is_true(p, 0) == (class == 1);
-    return ps_guess_is_true(p, class);
+        return ps_prediction_has_label(p, 0) == (class == 1);
+    return ps_prediction_has_label(p, class);
 }
 
 void ps_accumulator_add(struct ps_accumulator *a, const struct ps_metric_spec *spec,
-                        const struct ps_guess *p)
+                        const struct ps_prediction *p)
 {
     if (a->kind == PS_METRIC_FORMULA) {
         ps_formula_add(formula_of(a), a->sums, p);
-        a->part_count += ps_guess_part_count(p);
+        a->part_count += ps_prediction_part_count(p);
     } else if (a->kind == PS_METRIC_AUC) {
         for (size_t i = 0; i < a->width; i++)
             ps_auc_add(&a->aucs[i], score_of(p, spec->first + i), is_labelled(p, spec->first + i));
-    } else if (a->kind == PS_METRIC_SPEC_CONFUSION && a->width == 2) {
+    } else if (a->kind == PS_METRIC_CONFUSION && a->width == 2) {
         size_t class = spec->first + spec->count - 1;
         a->counts[2 * is_labelled(p, class) + is_predicted(spec, p, class)]++;
-    } else if (a->kind == PS_METRIC_SPEC_CONFUSION) {
-        a->counts[p->label * a->width + p->best]++;
+    } else if (a->kind == PS_METRIC_CONFUSION) {
+        a->counts[p->label * a->width + p->argmax]++;
     } else if (p->kind == PS_OUTPUT_CLASSES && a->width > 2) {
-        a->counts[TRUE_POSITIVES * a->width + p->label] += p->best == p->label;
-        a->counts[PREDICTIONS * a->width + p->best]++;
+        a->counts[TRUE_POSITIVES * a->width + p->label] += p->argmax == p->label;
+        a->counts[PREDICTIONS * a->width + p->argmax]++;
         a->counts[LABELS * a->width + p->label]++;
     } else {
         for (size_t i = 0; i < a->width; i++) {
@@ -154,7 +156,7 @@ int ps_accumulator_check(const struct ps_accumulator *a, struct ps_error *err)
 {
     for (size_t i = 0; a->aucs && i < a->width; i++)
         if (ps_auc_check(&a->aucs[i], err) < 0)
-            return ps_fail_within(err, "%s", a->name);
+            return ps_fail_prefix(err, "%s", a->name);
     return 0;
 }
 
@@ -232,7 +234,7 @@ double ps_accumulator_value(const struct ps_accumulator *a)
         return ps_formula_value(formula_of(a), a->sums, a->part_count);
     if (a->kind == PS_METRIC_AUC)
         return a->aucs ? average_auc(a) : a->final_auc;
-    return a->kind == PS_METRIC_SPEC_CONFUSION ? NAN : average_ratio(a);
+    return a->kind == PS_METRIC_CONFUSION ? NAN : average_ratio(a);
 }
 
 /* Stored sparsely, as a task of a few records meets few of many classes. */
@@ -250,7 +252,8 @@ static void put_counts(struct ps_buffer *buffer, const struct ps_accumulator *a)
 
 void ps_accumulator_put(struct ps_buffer *buffer, const struct ps_accumulator *a)
 {
-    const size_t header[] = {a->kind, a->sense, a->average, a->is_minor, a->omits_unseen, a->width};
+    const size_t header[] = {a->kind,     a->direction,    a->average,
+                             a->is_minor, a->omits_unseen, a->width};
     ps_put_text(buffer, a->name);
     for (size_t i = 0; i < PS_COUNT_OF(header); i++)
         ps_put_u32(buffer, header[i]);
@@ -274,15 +277,16 @@ void ps_accumulator_put(struct ps_buffer *buffer, const struct ps_accumulator *a
 
 static bool get_header(struct ps_cursor *cursor, struct ps_accumulator *a)
 {
-    ps_text_scrub(a->name, sizeof a->name, ps_get_span(cursor));
+    ps_text_sanitize(a->name, sizeof a->name, ps_get_span(cursor));
     uint32_t kind = ps_get_u32(cursor), sense = ps_get_u32(cursor), average = ps_get_u32(cursor);
     a->is_minor = ps_get_u32(cursor);
     a->omits_unseen = ps_get_u32(cursor);
     a->width = ps_get_u32(cursor);
-    if (kind >= PS_METRIC_KIND_COUNT || sense >= PS_SENSE_COUNT || average >= PS_AVERAGE_COUNT)
+    if (kind >= PS_METRIC_KIND_COUNT || sense >= PS_METRIC_DIRECTION_COUNT ||
+        average >= PS_AVERAGE_COUNT)
         return false;
     a->kind = (enum ps_metric_kind)kind;
-    a->sense = (enum ps_sense)sense;
+    a->direction = (enum ps_metric_direction)sense;
     a->average = (enum ps_average)average;
     return a->width <= ps_metric_width_max(a->kind);
 }

@@ -13,7 +13,7 @@ enum { PS_ACCUMULATOR_NAME_SIZE = 256 };
 struct ps_accumulator {
     char name[PS_ACCUMULATOR_NAME_SIZE];
     enum ps_metric_kind kind;
-    enum ps_sense sense;
+    enum ps_metric_direction direction;
     enum ps_average average;
     bool is_minor;
     bool omits_unseen; /* a class that was neither labelled nor predicted is not averaged */
@@ -46,7 +46,7 @@ void ps_accumulator_close(struct ps_accumulator *accumulator);
 
 /* The prediction must be normalised. ps_accumulator_check reports a failed allocation. */
 void ps_accumulator_add(struct ps_accumulator *accumulator, const struct ps_metric_spec *spec,
-                        const struct ps_guess *prediction);
+                        const struct ps_prediction *prediction);
 PS_MUST_CHECK int ps_accumulator_check(const struct ps_accumulator *accumulator,
                                        struct ps_error *err);
 

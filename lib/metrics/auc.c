@@ -52,7 +52,7 @@ void ps_auc_add(struct ps_auc *auc, double score, bool is_positive)
     memcpy(&bits, auc->is_wide ? (const void *)&score : &narrow, key_size(auc));
     bits = bits & sign ? ~bits : bits | sign;
     auc->has_nan |= isnan(score) != 0;
-    ps_put_short(&auc->keys[is_positive], &bits, key_size(auc));
+    ps_put_bytes_fast(&auc->keys[is_positive], &bits, key_size(auc));
 }
 
 void ps_auc_merge(struct ps_auc *auc, const struct ps_auc *other)

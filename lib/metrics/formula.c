@@ -52,32 +52,32 @@ size_t ps_formula_sum_count(struct ps_formula f)
     return count;
 }
 
-static double read_record(enum ps_formula_op op, const struct ps_guess *p, size_t part)
+static double read_record(enum ps_formula_op op, const struct ps_prediction *p, size_t part)
 {
     switch (op) {
     case PS_FORMULA_PART:
         return (double)part;
     case PS_FORMULA_LABEL:
-        return ps_guess_label(p, part);
+        return ps_prediction_label(p, part);
     case PS_FORMULA_PREDICTION:
-        return ps_guess_prediction(p, part);
+        return ps_prediction_value(p, part);
     case PS_FORMULA_IS_CORRECT:
-        return ps_guess_is_right(p);
+        return ps_prediction_is_correct(p);
     case PS_FORMULA_RANK:
-        return ps_guess_rank(p);
+        return ps_prediction_rank(p);
     case PS_FORMULA_LOG_LOSS:
-        return ps_guess_log_loss(p, part);
+        return ps_prediction_log_loss(p, part);
     default:
         return p->loss;
     }
 }
 
-static double read_output(enum ps_formula_op op, const struct ps_guess *p, double position)
+static double read_output(enum ps_formula_op op, const struct ps_prediction *p, double position)
 {
     if (!(position >= 0 && position < (double)p->count))
         return NAN;
     return op == PS_FORMULA_OUTPUT ? p->outputs[(size_t)position]
-                                   : ps_guess_probability(p, (size_t)position);
+                                   : ps_prediction_probability(p, (size_t)position);
 }
 
 static double unary_op(enum ps_formula_op op, double x)
@@ -147,7 +147,8 @@ static double apply(const struct ps_formula_step *step, const double *operands)
                                       : unary_op(step->op, operands[0]);
 }
 
-static double run_term(struct ps_formula term, const struct ps_guess *p, size_t part, double *stack)
+static double run_term(struct ps_formula term, const struct ps_prediction *p, size_t part,
+                       double *stack)
 {
     double *top = stack;
     for (const struct ps_formula_step *s = term.steps; s < term.steps + term.step_count; s++) {
@@ -163,13 +164,13 @@ static double run_term(struct ps_formula term, const struct ps_guess *p, size_t 
     return *stack;
 }
 
-void ps_formula_add(struct ps_formula f, struct ps_exact_sum *sums, const struct ps_guess *p)
+void ps_formula_add(struct ps_formula f, struct ps_exact_sum *sums, const struct ps_prediction *p)
 {
     double stack[PS_FORMULA_STEPS_MAX] = {0};
     for (size_t i = 0; i < f.step_count; i++) {
         if (!is_sum(&f.steps[i]))
             continue;
-        for (size_t part = 0; part < ps_guess_part_count(p); part++)
+        for (size_t part = 0; part < ps_prediction_part_count(p); part++)
             ps_exact_sum_add(sums, run_term(term_of(&f.steps[i]), p, part, stack));
         sums++;
     }

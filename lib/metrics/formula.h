@@ -76,7 +76,7 @@ size_t ps_formula_sum_count(struct ps_formula formula);
 
 /* Adds a record's terms to the sums. */
 void ps_formula_add(struct ps_formula formula, struct ps_exact_sum *sums,
-                    const struct ps_guess *prediction);
+                    const struct ps_prediction *prediction);
 
 double ps_formula_value(struct ps_formula formula, const struct ps_exact_sum *sums,
                         uint64_t part_count);

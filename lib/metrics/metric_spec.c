@@ -16,18 +16,18 @@ static const struct ps_formula_step rmse[] = {
 #define FORMULA(steps) .formula = {steps, PS_COUNT_OF(steps)}
 
 const struct ps_metric_spec ps_builtin_metrics[] = {
-    {"accuracy", PS_METRIC_FORMULA, PS_SENSE_HIGHER, PS_CLASSIFIER_MASK, FORMULA(accuracy)},
-    {"top_5", PS_METRIC_FORMULA, PS_SENSE_HIGHER, PS_MULTICLASS_MASK, FORMULA(top_5),
+    {"accuracy", PS_METRIC_FORMULA, PS_METRIC_MAXIMIZE, PS_CLASSIFIER_MASK, FORMULA(accuracy)},
+    {"top_5", PS_METRIC_FORMULA, PS_METRIC_MAXIMIZE, PS_MULTICLASS_MASK, FORMULA(top_5),
      .is_minor = true},
-    {"log_loss", PS_METRIC_FORMULA, PS_SENSE_LOWER, PS_CLASSIFIER_MASK, FORMULA(log_loss),
+    {"log_loss", PS_METRIC_FORMULA, PS_METRIC_MINIMIZE, PS_CLASSIFIER_MASK, FORMULA(log_loss),
      .is_minor = true},
-    {"auc", PS_METRIC_AUC, PS_SENSE_HIGHER, PS_CLASSIFIER_MASK},
-    {"precision", PS_METRIC_PRECISION, PS_SENSE_HIGHER, PS_CLASSIFIER_MASK, .is_minor = true},
-    {"recall", PS_METRIC_RECALL, PS_SENSE_HIGHER, PS_CLASSIFIER_MASK, .is_minor = true},
-    {"f1", PS_METRIC_F1, PS_SENSE_HIGHER, PS_CLASSIFIER_MASK, .is_minor = true},
-    {"confusion", PS_METRIC_SPEC_CONFUSION, PS_SENSE_UNKNOWN, PS_CLASSIFIER_MASK},
-    {"mae", PS_METRIC_FORMULA, PS_SENSE_LOWER, PS_REGRESSION_MASK, FORMULA(mae)},
-    {"rmse", PS_METRIC_FORMULA, PS_SENSE_LOWER, PS_REGRESSION_MASK, FORMULA(rmse)},
+    {"auc", PS_METRIC_AUC, PS_METRIC_MAXIMIZE, PS_CLASSIFIER_MASK},
+    {"precision", PS_METRIC_PRECISION, PS_METRIC_MAXIMIZE, PS_CLASSIFIER_MASK, .is_minor = true},
+    {"recall", PS_METRIC_RECALL, PS_METRIC_MAXIMIZE, PS_CLASSIFIER_MASK, .is_minor = true},
+    {"f1", PS_METRIC_F1, PS_METRIC_MAXIMIZE, PS_CLASSIFIER_MASK, .is_minor = true},
+    {"confusion", PS_METRIC_CONFUSION, PS_METRIC_NO_DIRECTION, PS_CLASSIFIER_MASK},
+    {"mae", PS_METRIC_FORMULA, PS_METRIC_MINIMIZE, PS_REGRESSION_MASK, FORMULA(mae)},
+    {"rmse", PS_METRIC_FORMULA, PS_METRIC_MINIMIZE, PS_REGRESSION_MASK, FORMULA(rmse)},
     {0},
 };
 
@@ -37,7 +37,7 @@ size_t ps_metric_width_max(enum ps_metric_kind kind)
 {
     if (kind == PS_METRIC_FORMULA)
         return PS_FORMULA_STEPS_MAX;
-    return kind >= PS_METRIC_SPEC_CONFUSION ? PS_PAIRED_CLASSES_MAX : PS_COUNTED_CLASSES_MAX;
+    return kind >= PS_METRIC_CONFUSION ? PS_CONFUSION_CLASSES_MAX : PS_COUNTED_CLASSES_MAX;
 }
 
 size_t ps_metric_spec_class_count(const struct ps_output_spec *output)
@@ -49,9 +49,9 @@ struct ps_metric_spec ps_metric_spec_for_output(const struct ps_metric_spec *bui
                                                 const struct ps_output_spec *outputs, size_t output)
 {
     struct ps_metric_spec spec = *builtin;
-    spec.outlet = output;
+    spec.output = output;
     bool is_two_class = ps_output_is_two_class(outputs[output].kind, outputs[output].count);
-    spec.first = is_two_class && builtin->kind != PS_METRIC_SPEC_CONFUSION ? 1 : 0;
+    spec.first = is_two_class && builtin->kind != PS_METRIC_CONFUSION ? 1 : 0;
     spec.count = ps_metric_spec_class_count(&outputs[output]) - spec.first;
     return spec;
 }
@@ -62,7 +62,7 @@ static bool is_default(const struct ps_metric_spec *spec, const struct ps_output
 {
     if (!(spec->output_kinds >> output->kind & 1))
         return false;
-    if (spec->kind == PS_METRIC_SPEC_CONFUSION)
+    if (spec->kind == PS_METRIC_CONFUSION)
         return (output->kind != PS_OUTPUT_BINARY || output->count == 1) &&
                spec->count <= DEFAULT_CONFUSION_CLASSES_MAX;
     if (spec->kind == PS_METRIC_FORMULA)
@@ -73,10 +73,10 @@ static bool is_default(const struct ps_metric_spec *spec, const struct ps_output
 static bool is_replaced(const struct ps_metric_specs *specs, const struct ps_metric_spec *builtin)
 {
     for (size_t i = 0; i < specs->count; i++)
-        if (specs->items[i].outlet == builtin->outlet &&
+        if (specs->items[i].output == builtin->output &&
             strcmp(specs->items[i].name, builtin->name) == 0)
             return true;
-    return specs->only_mask >> builtin->outlet & 1;
+    return specs->only_mask >> builtin->output & 1;
 }
 
 bool ps_metric_specs_next(const struct ps_metric_specs *specs, const struct ps_output_spec *outputs,
@@ -90,7 +90,7 @@ bool ps_metric_specs_next(const struct ps_metric_specs *specs, const struct ps_o
             *spec = ps_metric_spec_for_output(&ps_builtin_metrics[row], outputs, output);
             if (is_default(spec, &outputs[output]) && !is_replaced(specs, spec))
                 return true;
-        } else if (specs->items[row - BUILTIN_COUNT].outlet == output) {
+        } else if (specs->items[row - BUILTIN_COUNT].output == output) {
             *spec = specs->items[row - BUILTIN_COUNT];
             return true;
         }

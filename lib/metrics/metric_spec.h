@@ -7,8 +7,8 @@
 enum {
     PS_METRIC_SPECS_MAX = 256,
     PS_METRIC_NAME_MAX = 63,
-    PS_COUNTED_CLASSES_MAX = 1 << 16, /* for precision, recall and F1 */
-    PS_PAIRED_CLASSES_MAX = 1 << 10,  /* for a confusion matrix, and AUC */
+    PS_COUNTED_CLASSES_MAX = 1 << 16,   /* for precision, recall and F1 */
+    PS_CONFUSION_CLASSES_MAX = 1 << 10, /* for a confusion matrix, and AUC */
 };
 
 /* The numbers of these three go over the wire. */
@@ -17,7 +17,7 @@ enum ps_metric_kind {
     PS_METRIC_PRECISION,
     PS_METRIC_RECALL,
     PS_METRIC_F1,
-    PS_METRIC_SPEC_CONFUSION,
+    PS_METRIC_CONFUSION,
     PS_METRIC_AUC,
     PS_METRIC_KIND_COUNT,
 };
@@ -25,16 +25,21 @@ enum ps_metric_kind {
 enum ps_average { PS_AVERAGE_MACRO, PS_AVERAGE_WEIGHTED, PS_AVERAGE_MICRO, PS_AVERAGE_COUNT };
 
 /* Whether a higher or a lower value is better, like `mode` in Keras's callbacks. */
-enum ps_sense { PS_SENSE_UNKNOWN, PS_SENSE_HIGHER, PS_SENSE_LOWER, PS_SENSE_COUNT };
+enum ps_metric_direction {
+    PS_METRIC_NO_DIRECTION,
+    PS_METRIC_MAXIMIZE,
+    PS_METRIC_MINIMIZE,
+    PS_METRIC_DIRECTION_COUNT
+};
 
 /* It owns nothing. */
 struct ps_metric_spec {
     const char *name;
     enum ps_metric_kind kind;
-    enum ps_sense sense;
+    enum ps_metric_direction direction;
     unsigned output_kinds; /* the kinds of output that it applies to, as a bit mask */
     struct ps_formula formula;
-    size_t outlet;
+    size_t output;
     bool is_minor; /* the one-line summary leaves it out */
 
     /* Every kind but a formula evaluates these classes, each one-vs-rest. */
@@ -50,7 +55,7 @@ struct ps_metric_specs {
     uint64_t only_mask; /* bit i: output i has `metric only`, and so no default metrics */
 };
 
-_Static_assert(PS_OUTLETS_MAX <= 64, "only_mask has a bit for each output");
+_Static_assert(PS_OUTPUTS_MAX <= 64, "only_mask has a bit for each output");
 
 /* Ends with a row without a name. */
 extern const struct ps_metric_spec ps_builtin_metrics[];
@@ -68,7 +73,7 @@ struct ps_metric_spec ps_metric_spec_for_output(const struct ps_metric_spec *bui
                                                 size_t output);
 
 /* Whether a key of a `step`, `epoch` or `score` event is a metric. */
-static inline bool ps_is_metric(const char *key)
+static inline bool ps_key_is_metric(const char *key)
 {
     static const char *const others[] = {"time", "event",           "version", "records",
                                          "who",  "records_omitted", "epoch",   "unknown_keys"};

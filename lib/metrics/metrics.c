@@ -4,12 +4,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { ACCUMULATORS_MAX = PS_METRIC_SPECS_MAX + 16 * PS_OUTLETS_MAX };
+enum { ACCUMULATORS_MAX = PS_METRIC_SPECS_MAX + 16 * PS_OUTPUTS_MAX };
 
 void ps_metrics_merge_totals(struct ps_metrics *metrics, const struct ps_metrics *other)
 {
     metrics->record_count += other->record_count;
-    metrics->right_count += other->right_count;
+    metrics->correct_count += other->correct_count;
     metrics->lacks_accuracy |= other->lacks_accuracy;
     ps_exact_sum_merge(&metrics->loss, &other->loss);
 }
@@ -17,12 +17,13 @@ void ps_metrics_merge_totals(struct ps_metrics *metrics, const struct ps_metrics
 static int open_like(struct ps_metrics *metrics, const struct ps_metrics *other,
                      struct ps_error *err)
 {
-    metrics->meters = ps_allocate(other->meter_count, sizeof *metrics->meters, err);
-    if (!metrics->meters)
+    metrics->accumulators =
+        ps_allocate(other->accumulator_count, sizeof *metrics->accumulators, err);
+    if (!metrics->accumulators)
         return -1;
-    metrics->meter_count = other->meter_count;
-    for (size_t i = 0; i < other->meter_count; i++)
-        if (ps_accumulator_open_like(&metrics->meters[i], &other->meters[i], err) < 0)
+    metrics->accumulator_count = other->accumulator_count;
+    for (size_t i = 0; i < other->accumulator_count; i++)
+        if (ps_accumulator_open_like(&metrics->accumulators[i], &other->accumulators[i], err) < 0)
             return -1;
     return 0;
 }
@@ -34,28 +35,28 @@ int ps_metrics_merge(struct ps_metrics *metrics, const struct ps_metrics *other,
         return -1;
     if (other->record_count == 0)
         return 0;
-    if (metrics->record_count == 0 && !metrics->meters && open_like(metrics, other, err) < 0)
+    if (metrics->record_count == 0 && !metrics->accumulators && open_like(metrics, other, err) < 0)
         return -1;
-    if (metrics->meter_count != other->meter_count)
+    if (metrics->accumulator_count != other->accumulator_count)
         return ps_fail(err, "the workers disagree on the model's metrics");
-    for (size_t i = 0; i < other->meter_count; i++)
-        if (ps_accumulator_merge(&metrics->meters[i], &other->meters[i], err) < 0)
+    for (size_t i = 0; i < other->accumulator_count; i++)
+        if (ps_accumulator_merge(&metrics->accumulators[i], &other->accumulators[i], err) < 0)
             return -1;
     ps_metrics_merge_totals(metrics, other);
     return 0;
 }
 
-void ps_metrics_settle(struct ps_metrics *metrics)
+void ps_metrics_finalize(struct ps_metrics *metrics)
 {
-    for (size_t i = 0; i < metrics->meter_count; i++)
-        ps_accumulator_finalize(&metrics->meters[i]);
+    for (size_t i = 0; i < metrics->accumulator_count; i++)
+        ps_accumulator_finalize(&metrics->accumulators[i]);
 }
 
 void ps_metrics_clear(struct ps_metrics *metrics)
 {
-    for (size_t i = 0; i < metrics->meter_count; i++)
-        ps_accumulator_close(&metrics->meters[i]);
-    free(metrics->meters);
+    for (size_t i = 0; i < metrics->accumulator_count; i++)
+        ps_accumulator_close(&metrics->accumulators[i]);
+    free(metrics->accumulators);
     ps_unknown_keys_clear(&metrics->unknown_keys);
     *metrics = (struct ps_metrics){0};
 }
@@ -73,34 +74,33 @@ double ps_metrics_loss(const struct ps_metrics *metrics)
 double ps_metrics_accuracy(const struct ps_metrics *metrics)
 {
     return metrics->lacks_accuracy ? NAN
-                                   : mean((double)metrics->right_count, metrics->record_count);
+                                   : mean((double)metrics->correct_count, metrics->record_count);
 }
 
 /* The totals have the accuracy already, and a confusion matrix is not a scalar. */
 static bool is_extra_scalar(const struct ps_accumulator *accumulator)
 {
-    return accumulator->kind != PS_METRIC_SPEC_CONFUSION &&
-           strcmp(accumulator->name, "accuracy") != 0;
+    return accumulator->kind != PS_METRIC_CONFUSION && strcmp(accumulator->name, "accuracy") != 0;
 }
 
 int ps_metrics_find(const struct ps_metrics *metrics, const char *name, double *value,
-                    enum ps_sense *direction, struct ps_error *err)
+                    enum ps_metric_direction *direction, struct ps_error *err)
 {
     bool is_loss = strcmp(name, "loss") == 0;
     if (is_loss || (strcmp(name, "accuracy") == 0 && !metrics->lacks_accuracy)) {
         *value = is_loss ? ps_metrics_loss(metrics) : ps_metrics_accuracy(metrics);
-        *direction = is_loss ? PS_SENSE_LOWER : PS_SENSE_HIGHER;
+        *direction = is_loss ? PS_METRIC_MINIMIZE : PS_METRIC_MAXIMIZE;
         return 0;
     }
     ps_error_set(err, PS_ERROR_USAGE, "there is no metric `%s`; there are loss%s", name,
                  metrics->lacks_accuracy ? "" : ", accuracy");
-    for (size_t i = 0; i < metrics->meter_count; i++) {
-        const struct ps_accumulator *accumulator = &metrics->meters[i];
+    for (size_t i = 0; i < metrics->accumulator_count; i++) {
+        const struct ps_accumulator *accumulator = &metrics->accumulators[i];
         if (!is_extra_scalar(accumulator))
             continue;
         if (strcmp(accumulator->name, name) == 0) {
             *value = ps_accumulator_value(accumulator);
-            *direction = accumulator->sense;
+            *direction = accumulator->direction;
             return 0;
         }
         ps_error_append(err, ", %s", accumulator->name);
@@ -108,12 +108,12 @@ int ps_metrics_find(const struct ps_metrics *metrics, const char *name, double *
     return -1;
 }
 
-const char *ps_metric_split(const char *text, enum ps_sense *direction)
+const char *ps_metric_parse_direction(const char *text, enum ps_metric_direction *direction)
 {
-    *direction = strncmp(text, "max:", 4) == 0 ? PS_SENSE_HIGHER : PS_SENSE_UNKNOWN;
+    *direction = strncmp(text, "max:", 4) == 0 ? PS_METRIC_MAXIMIZE : PS_METRIC_NO_DIRECTION;
     if (strncmp(text, "min:", 4) == 0)
-        *direction = PS_SENSE_LOWER;
-    return *direction == PS_SENSE_UNKNOWN ? text : text + 4;
+        *direction = PS_METRIC_MINIMIZE;
+    return *direction == PS_METRIC_NO_DIRECTION ? text : text + 4;
 }
 
 struct ps_metrics_text ps_metrics_text(const struct ps_metrics *metrics, bool shows_count)
@@ -122,11 +122,11 @@ struct ps_metrics_text ps_metrics_text(const struct ps_metrics *metrics, bool sh
     if (!metrics->lacks_accuracy)
         ps_error_append(&line, "accuracy %.2f%%", 100 * ps_metrics_accuracy(metrics));
     if (!metrics->lacks_accuracy && shows_count)
-        ps_error_append(&line, " (%ju of %ju)", (uintmax_t)metrics->right_count,
+        ps_error_append(&line, " (%ju of %ju)", (uintmax_t)metrics->correct_count,
                         (uintmax_t)metrics->record_count);
     ps_error_append(&line, "%sloss %.4f", *line.text ? ", " : "", ps_metrics_loss(metrics));
-    for (size_t i = 0; i < metrics->meter_count; i++) {
-        const struct ps_accumulator *accumulator = &metrics->meters[i];
+    for (size_t i = 0; i < metrics->accumulator_count; i++) {
+        const struct ps_accumulator *accumulator = &metrics->accumulators[i];
         if (accumulator->is_minor || !is_extra_scalar(accumulator))
             continue;
         double value = ps_accumulator_value(accumulator);
@@ -147,27 +147,28 @@ struct ps_metrics_text ps_metrics_text(const struct ps_metrics *metrics, bool sh
 void ps_metrics_put(struct ps_buffer *buffer, const struct ps_metrics *metrics)
 {
     ps_put_u64(buffer, metrics->record_count);
-    ps_put_u64(buffer, metrics->right_count);
+    ps_put_u64(buffer, metrics->correct_count);
     ps_put_u8(buffer, metrics->lacks_accuracy);
     ps_exact_sum_put(buffer, &metrics->loss);
     ps_unknown_keys_put(buffer, &metrics->unknown_keys);
-    ps_put_u32(buffer, metrics->meter_count);
-    for (size_t i = 0; i < metrics->meter_count; i++)
-        ps_accumulator_put(buffer, &metrics->meters[i]);
+    ps_put_u32(buffer, metrics->accumulator_count);
+    for (size_t i = 0; i < metrics->accumulator_count; i++)
+        ps_accumulator_put(buffer, &metrics->accumulators[i]);
 }
 
 void ps_metrics_get(struct ps_cursor *cursor, struct ps_metrics *metrics)
 {
     *metrics = (struct ps_metrics){.record_count = ps_get_u64(cursor)};
-    metrics->right_count = ps_get_u64(cursor);
+    metrics->correct_count = ps_get_u64(cursor);
     metrics->lacks_accuracy = ps_get_u8(cursor);
     ps_exact_sum_get(cursor, &metrics->loss);
     ps_unknown_keys_get(cursor, &metrics->unknown_keys);
     size_t count = ps_get_u32(cursor);
-    ps_cursor_require(cursor, metrics->right_count <= metrics->record_count);
+    ps_cursor_require(cursor, metrics->correct_count <= metrics->record_count);
     if (!ps_cursor_require(cursor, count <= ACCUMULATORS_MAX) || count == 0)
         return;
-    metrics->meters = ps_allocate(count, sizeof *metrics->meters, &(struct ps_error){0});
-    while (ps_cursor_require(cursor, metrics->meters) && metrics->meter_count < count)
-        ps_accumulator_get(cursor, &metrics->meters[metrics->meter_count++]);
+    metrics->accumulators =
+        ps_allocate(count, sizeof *metrics->accumulators, &(struct ps_error){0});
+    while (ps_cursor_require(cursor, metrics->accumulators) && metrics->accumulator_count < count)
+        ps_accumulator_get(cursor, &metrics->accumulators[metrics->accumulator_count++]);
 }

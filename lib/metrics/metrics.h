@@ -9,12 +9,12 @@
 /* Starts zeroed. Training keeps only the totals, which own nothing. */
 struct ps_metrics {
     uint64_t record_count;
-    uint64_t right_count; /* by the first output that classifies */
-    bool lacks_accuracy;  /* there is no such output */
+    uint64_t correct_count; /* by the first output that classifies */
+    bool lacks_accuracy;    /* there is no such output */
     struct ps_exact_sum loss;
 
-    struct ps_accumulator *meters;
-    size_t meter_count;
+    struct ps_accumulator *accumulators;
+    size_t accumulator_count;
 
     /* Includes the records without labels, which count nowhere else. */
     struct ps_unknown_keys unknown_keys;
@@ -29,7 +29,7 @@ PS_MUST_CHECK int ps_metrics_merge(struct ps_metrics *metrics, const struct ps_m
                                    struct ps_error *err);
 
 /* After the last merge: frees the state that grows with the number of records. */
-void ps_metrics_settle(struct ps_metrics *metrics);
+void ps_metrics_finalize(struct ps_metrics *metrics);
 
 /* Frees everything, and zeroes the struct. */
 void ps_metrics_clear(struct ps_metrics *metrics);
@@ -41,10 +41,10 @@ double ps_metrics_accuracy(const struct ps_metrics *metrics);
 /* Looks up "loss", "accuracy" or an accumulator's name. If there is no such metric, the error lists
  * the names. */
 PS_MUST_CHECK int ps_metrics_find(const struct ps_metrics *metrics, const char *name, double *value,
-                                  enum ps_sense *direction, struct ps_error *err);
+                                  enum ps_metric_direction *direction, struct ps_error *err);
 
 /* Returns the name in "NAME", "max:NAME" or "min:NAME", and sets the direction that it asks for. */
-const char *ps_metric_split(const char *text, enum ps_sense *direction);
+const char *ps_metric_parse_direction(const char *text, enum ps_metric_direction *direction);
 
 struct ps_metrics_text {
     char text[768];

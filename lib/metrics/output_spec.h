@@ -4,7 +4,7 @@
 
 #include "tensor/shape.h"
 
-enum { PS_OUTLETS_MAX = 64 };
+enum { PS_OUTPUTS_MAX = 64 };
 
 /* Sets of ps.h's output kinds, as bit masks. */
 enum {

@@ -2,73 +2,74 @@
 
 #include <math.h>
 
-void ps_guess_choose(struct ps_guess *p)
+void ps_prediction_find_argmax(struct ps_prediction *p)
 {
-    p->best = 0;
+    p->argmax = 0;
     for (size_t i = 1; p->kind == PS_OUTPUT_CLASSES && i < p->count; i++)
-        if (p->outputs[i] > p->outputs[p->best])
-            p->best = i;
+        if (p->outputs[i] > p->outputs[p->argmax])
+            p->argmax = i;
 }
 
-static double shifted_logit(const struct ps_guess *p, size_t position)
+static double shifted_logit(const struct ps_prediction *p, size_t position)
 {
-    return (double)p->outputs[position] - p->outputs[p->best];
+    return (double)p->outputs[position] - p->outputs[p->argmax];
 }
 
-void ps_guess_normalise(struct ps_guess *p)
+void ps_prediction_normalise(struct ps_prediction *p)
 {
-    p->total = 0;
+    p->exp_sum = 0;
     for (size_t i = 0; p->kind == PS_OUTPUT_CLASSES && i < p->count; i++)
-        p->total += exp(shifted_logit(p, i));
+        p->exp_sum += exp(shifted_logit(p, i));
 }
 
-size_t ps_guess_part_count(const struct ps_guess *p)
+size_t ps_prediction_part_count(const struct ps_prediction *p)
 {
     return p->kind == PS_OUTPUT_CLASSES ? 1 : p->count;
 }
 
-double ps_guess_label(const struct ps_guess *p, size_t part)
+double ps_prediction_label(const struct ps_prediction *p, size_t part)
 {
     return p->targets ? p->targets[part] : (double)p->label;
 }
 
-double ps_guess_prediction(const struct ps_guess *p, size_t part)
+double ps_prediction_value(const struct ps_prediction *p, size_t part)
 {
     if (p->kind == PS_OUTPUT_CLASSES)
-        return (double)p->best;
+        return (double)p->argmax;
     return p->kind == PS_OUTPUT_BINARY ? (double)(p->outputs[part] > 0) : p->outputs[part];
 }
 
-double ps_guess_log_loss(const struct ps_guess *p, size_t part)
+double ps_prediction_log_loss(const struct ps_prediction *p, size_t part)
 {
     if (p->kind == PS_OUTPUT_CLASSES)
-        return log(p->total) - shifted_logit(p, p->label);
+        return log(p->exp_sum) - shifted_logit(p, p->label);
     double logit = p->outputs[part];
-    return fmax(logit, 0) - logit * ps_guess_label(p, part) + log1p(exp(-fabs(logit)));
+    return fmax(logit, 0) - logit * ps_prediction_label(p, part) + log1p(exp(-fabs(logit)));
 }
 
-double ps_guess_probability(const struct ps_guess *p, size_t position)
+double ps_prediction_probability(const struct ps_prediction *p, size_t position)
 {
-    return p->kind == PS_OUTPUT_CLASSES ? exp(shifted_logit(p, position)) / p->total
+    return p->kind == PS_OUTPUT_CLASSES ? exp(shifted_logit(p, position)) / p->exp_sum
                                         : 1 / (1 + exp(-(double)p->outputs[position]));
 }
 
-bool ps_guess_is_true(const struct ps_guess *p, size_t position)
+bool ps_prediction_has_label(const struct ps_prediction *p, size_t position)
 {
-    return p->kind == PS_OUTPUT_CLASSES ? p->label == position : ps_guess_label(p, position) >= 0.5;
+    return p->kind == PS_OUTPUT_CLASSES ? p->label == position
+                                        : ps_prediction_label(p, position) >= 0.5;
 }
 
-bool ps_guess_is_right(const struct ps_guess *p)
+bool ps_prediction_is_correct(const struct ps_prediction *p)
 {
     if (p->kind == PS_OUTPUT_CLASSES)
-        return p->best == p->label && !isnan(p->outputs[p->best]);
+        return p->argmax == p->label && !isnan(p->outputs[p->argmax]);
     for (size_t i = 0; i < p->count; i++)
-        if (isnan(p->outputs[i]) || (p->outputs[i] > 0) != ps_guess_is_true(p, i))
+        if (isnan(p->outputs[i]) || (p->outputs[i] > 0) != ps_prediction_has_label(p, i))
             return false;
     return true;
 }
 
-double ps_guess_rank(const struct ps_guess *p)
+double ps_prediction_rank(const struct ps_prediction *p)
 {
     float logit = p->outputs[p->label];
     size_t ahead = 0;

@@ -5,7 +5,7 @@
 #include "metrics/output_spec.h"
 
 /* A *part* is what is evaluated on its own: a whole softmax, or else each number of the output. */
-struct ps_guess {
+struct ps_prediction {
     enum ps_output_kind kind;
     size_t count;
     const float *outputs; /* [count] */
@@ -13,29 +13,29 @@ struct ps_guess {
     size_t label;
     double loss; /* the model's, for the whole record */
 
-    /* For a softmax, set by ps_guess_choose and then by ps_guess_normalise. */
-    size_t best;  /* the class with the highest logit; the first of equals */
-    double total; /* of exp(logit - the highest logit) */
+    /* For a softmax, set by ps_prediction_find_argmax and then by ps_prediction_normalise. */
+    size_t argmax;  /* the class with the highest logit; the first of equals */
+    double exp_sum; /* of exp(logit - the highest logit) */
 };
 
-void ps_guess_choose(struct ps_guess *prediction);
-void ps_guess_normalise(struct ps_guess *prediction);
+void ps_prediction_find_argmax(struct ps_prediction *prediction);
+void ps_prediction_normalise(struct ps_prediction *prediction);
 
-size_t ps_guess_part_count(const struct ps_guess *prediction);
-double ps_guess_label(const struct ps_guess *prediction, size_t part);
+size_t ps_prediction_part_count(const struct ps_prediction *prediction);
+double ps_prediction_label(const struct ps_prediction *prediction, size_t part);
 
 /* The predicted class of a softmax, 0 or 1 for a sigmoid, or a regression's estimate. */
-double ps_guess_prediction(const struct ps_guess *prediction, size_t part);
+double ps_prediction_value(const struct ps_prediction *prediction, size_t part);
 
-double ps_guess_log_loss(const struct ps_guess *prediction, size_t part);
+double ps_prediction_log_loss(const struct ps_prediction *prediction, size_t part);
 
 /* `position` is an index into `outputs`. A soft label counts as positive from 0.5 up. */
-double ps_guess_probability(const struct ps_guess *prediction, size_t position);
-bool ps_guess_is_true(const struct ps_guess *prediction, size_t position);
+double ps_prediction_probability(const struct ps_prediction *prediction, size_t position);
+bool ps_prediction_has_label(const struct ps_prediction *prediction, size_t position);
 
 /* Whether every part is predicted as it is labelled. */
-bool ps_guess_is_right(const struct ps_guess *prediction);
+bool ps_prediction_is_correct(const struct ps_prediction *prediction);
 
 /* How many classes of a softmax rank above the label's class. Among ties the last class ranks
  * first, as in scikit-learn's top-k accuracy. */
-double ps_guess_rank(const struct ps_guess *prediction);
+double ps_prediction_rank(const struct ps_prediction *prediction);

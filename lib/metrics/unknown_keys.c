@@ -43,7 +43,7 @@ void ps_unknown_keys_clear(struct ps_unknown_keys *keys)
     *keys = (struct ps_unknown_keys){0};
 }
 
-double ps_unknown_share(const struct ps_field_keys *field)
+double ps_unknown_keys_fraction(const struct ps_field_keys *field)
 {
     return field->count ? (double)field->unknown_count / (double)field->count : 0;
 }
@@ -51,7 +51,8 @@ double ps_unknown_share(const struct ps_field_keys *field)
 /* Orders fields by descending fraction of unknown keys, and then by position. */
 static bool comes_before(const struct ps_field_keys *field, const struct ps_field_keys *other)
 {
-    double fraction = ps_unknown_share(field), other_fraction = ps_unknown_share(other);
+    double fraction = ps_unknown_keys_fraction(field),
+           other_fraction = ps_unknown_keys_fraction(other);
     return fraction == other_fraction ? field < other : fraction > other_fraction;
 }
 
@@ -71,7 +72,7 @@ struct ps_unknown_keys_text ps_unknown_keys_text(const struct ps_unknown_keys *k
     struct ps_unknown_keys_text result = {""};
     size_t left_count = 0, size = 0;
     for (size_t i = 0; i < keys->field_count; i++)
-        left_count += ps_unknown_share(&keys->fields[i]) > 0;
+        left_count += ps_unknown_keys_fraction(&keys->fields[i]) > 0;
     if (left_count == 0 && keys->field_count > 0)
         return (struct ps_unknown_keys_text){"no unknown keys"};
     for (const struct ps_field_keys *field = NULL; left_count > 0; left_count--) {
@@ -84,7 +85,7 @@ struct ps_unknown_keys_text ps_unknown_keys_text(const struct ps_unknown_keys *k
         field = next_by_fraction(keys, field);
         size += (size_t)snprintf(end, space, "%s%.*s %.3g%%",
                                  size ? ", " : "unknown keys: ", SHOWN_NAME_SIZE, field->name,
-                                 100 * ps_unknown_share(field));
+                                 100 * ps_unknown_keys_fraction(field));
     }
     return result;
 }

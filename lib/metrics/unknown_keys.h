@@ -22,7 +22,7 @@ PS_MUST_CHECK int ps_unknown_keys_merge(struct ps_unknown_keys *keys,
 void ps_unknown_keys_clear(struct ps_unknown_keys *keys);
 
 /* 0 for a field without values, such as a list that is always empty. */
-double ps_unknown_share(const struct ps_field_keys *field);
+double ps_unknown_keys_fraction(const struct ps_field_keys *field);
 
 struct ps_unknown_keys_text {
     char text[768];

@@ -126,7 +126,7 @@ int ps_builder_read_shape(struct ps_builder *b, const struct ps_expr *list, stru
         if (ps_builder_integer(b, &size, "each dimension", 1, &shape->sizes[shape->rank]) < 0)
             return -1;
     }
-    if (!ps_shape_is_sound(shape))
+    if (!ps_shape_is_valid(shape))
         return ps_fail(b->err, "the shape %s is over the limit of 2^34 elements",
                        ps_shape_text(shape).text);
     return 0;
@@ -140,7 +140,7 @@ int ps_builder_apply_unary(struct ps_builder *b, struct ps_expr *x, enum ps_op_c
 
 int ps_builtin_unary(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    return ps_builder_apply_unary(b, result, b->op, (struct ps_attributes){.map = b->map});
+    return ps_builder_apply_unary(b, result, b->op, (struct ps_attributes){.unary = b->map});
 }
 
 int ps_builder_apply(struct ps_builder *b, struct ps_node *node, struct ps_expr *result)

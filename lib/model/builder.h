@@ -72,7 +72,7 @@ struct ps_builder {
     struct ps_arena scratch; /* for all that dies with the builder */
     const struct ps_model_source *source;
     const struct ps_schema *data;
-    enum ps_purpose mode;
+    enum ps_model_mode mode;
     struct ps_error *err;
     size_t error_line; /* 0 for the line of the current token */
 
@@ -89,13 +89,13 @@ struct ps_builder {
     size_t line;              /* of the call being made */
     bool is_labelled;         /* that call has a label of its own */
     enum ps_op_code op;       /* this and `map` are of that call's builtin */
-    enum ps_map map;
+    enum ps_unary map;
     size_t unlabelled_counts[PS_OP_COUNT], random_count;
 
     struct ps_dictionary data_names;   /* numbered as the data's fields */
     struct ps_dictionary column_names; /* numbered as the model's fields */
     size_t record_size;
-    ps_value_id outputs[PS_OUTLETS_MAX];
+    ps_value_id outputs[PS_OUTPUTS_MAX];
     struct ps_loss_target *targets;
     struct ps_freeze_pattern *freezes;
     size_t target_count, freeze_count;
@@ -124,7 +124,7 @@ struct ps_builtin {
     int (*call)(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result);
     struct ps_builtin_parameter parameters[PS_ARGUMENTS_MAX];
     enum ps_op_code op; /* this and `map` are for ps_builtin_unary */
-    enum ps_map map;
+    enum ps_unary map;
 };
 
 // clang-format off
@@ -206,7 +206,7 @@ const char *ps_expr_kind_name(enum ps_expr_kind kind);
 int ps_builder_ensure_label(struct ps_builder *b, enum ps_op_code op);
 /* Both take their names, and whether they are frozen, from the scope. */
 int ps_builder_add_tensor(struct ps_builder *b, struct ps_tensor tensor, ps_value_id *id);
-int ps_builder_add_table(struct ps_builder *b, struct ps_table table, ps_value_id *id);
+int ps_builder_add_table(struct ps_builder *b, struct ps_table_spec table, ps_value_id *id);
 bool ps_builder_is_frozen(struct ps_builder *b);
 int ps_builder_run_freeze(struct ps_builder *b);
 int ps_builder_check_freezes(struct ps_builder *b);
@@ -237,7 +237,7 @@ size_t ps_builder_count_slots(const struct ps_builder *b, const struct ps_expr *
 
 /* builtin_numeric_features.c. `numbers` says how the fields are transformed. */
 int ps_builder_read_numbers(struct ps_builder *b, const struct ps_expr *fields,
-                            struct ps_numbers numbers, struct ps_expr *result);
+                            struct ps_numeric_input numbers, struct ps_expr *result);
 
 /* outputs_and_loss.c */
 int ps_builder_add_output(struct ps_builder *b, const char *name, struct ps_expr *value);

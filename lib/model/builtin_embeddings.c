@@ -186,9 +186,9 @@ static int call_crosses(struct ps_builder *b, const struct ps_expr *args, struct
 static int add_lookup(struct ps_builder *b, const struct ps_expr *keys, size_t table,
                       ps_value_id *id)
 {
-    struct ps_feature_plan *plan = &b->model->features;
-    struct ps_value entries = {PS_VALUE_PICKS, PS_U8, .is_batched = true};
-    entries.shape = (struct ps_shape){1, {sizeof(struct ps_picks)}};
+    struct ps_feature_spec *plan = &b->model->features;
+    struct ps_value entries = {PS_VALUE_INDICES, PS_U8, .is_batched = true};
+    entries.shape = (struct ps_shape){1, {sizeof(struct ps_bag_entries)}};
     entries.place = plan->lookup_count;
     if (plan->lookup_count == LOOKUPS_MAX)
         return ps_fail(b->err, "there are more than %d lookups, which is the limit", LOOKUPS_MAX);
@@ -201,11 +201,12 @@ static int add_lookup(struct ps_builder *b, const struct ps_expr *keys, size_t t
 static int call_embed(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
     const struct ps_expr *keys = &args[0];
-    struct ps_table table = {.width = args[1].integer, .spread = args[2].numbers[0]};
+    struct ps_table_spec table = {.width = args[1].integer, .init_range = args[2].numbers[0]};
     if (keys->count == 0)
         return ps_fail(b->err, "the set of keys is empty: no field was selected");
-    if (table.spread < 0)
-        return ps_fail(b->err, "spread, the init range, must be at least 0, not %g", table.spread);
+    if (table.init_range < 0)
+        return ps_fail(b->err, "spread, the init range, must be at least 0, not %g",
+                       table.init_range);
     struct ps_node node = {
         PS_OP_EMBED, .attributes = {.shape = {2, {ps_builder_count_slots(b, keys), table.width}},
                                     .squares = args[3].numbers[0] != 0}};

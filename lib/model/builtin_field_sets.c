@@ -50,7 +50,7 @@ static bool can_be_weights(const struct ps_field *weights, const struct ps_field
     if (weights->form == PS_FORM_LIST)
         return items->form == PS_FORM_LIST || items->form == PS_FORM_TEXTS;
     return weights->shape.rank > 0 && ps_shape_equal(&weights->shape, &items->shape) &&
-           ps_dtype_is_whole(items->dtype);
+           ps_dtype_is_integer(items->dtype);
 }
 
 const struct ps_field *ps_builder_weights_of(struct ps_builder *b, const struct ps_field *field)
@@ -82,7 +82,7 @@ static enum kind kind_of(struct ps_builder *b, const struct ps_field *field)
     if (ps_builder_items_of(b, field))
         return WEIGHTS;
     if (field->form == PS_FORM_ARRAY)
-        return ps_dtype_is_whole(field->dtype) ? INTEGER : FLOAT;
+        return ps_dtype_is_integer(field->dtype) ? INTEGER : FLOAT;
     return by_form[field->form];
 }
 

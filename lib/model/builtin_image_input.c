@@ -3,7 +3,8 @@
 
 enum { SIZE, FIELD, AUGMENT, CHANNELS, CENTRE, AREA, RATIO, FILTER };
 
-static int read_shape(struct ps_builder *b, const struct ps_expr *args, struct ps_view *transform)
+static int read_shape(struct ps_builder *b, const struct ps_expr *args,
+                      struct ps_image_transform *transform)
 {
     const struct ps_expr *size = &args[SIZE];
     if (size->count < 1 || size->count > 2)
@@ -34,13 +35,13 @@ static int read_bounds(struct ps_builder *b, const struct ps_expr *list, const c
 }
 
 static int read_transform(struct ps_builder *b, const struct ps_expr *args,
-                          struct ps_view *transform)
+                          struct ps_image_transform *transform)
 {
     const char *filter = args[FILTER].text ? args[FILTER].text : "bilinear";
-    *transform = (struct ps_view){
+    *transform = (struct ps_image_transform){
         .filter = strcmp(filter, "bicubic") == 0 ? PS_BICUBIC : PS_BILINEAR,
         .centre = args[CENTRE].numbers[0],
-        .is_random = b->mode == PS_FOR_TRAINING && args[AUGMENT].numbers[0] != 0,
+        .is_random = b->mode == PS_MODEL_TRAIN && args[AUGMENT].numbers[0] != 0,
         .areas = {0.08, 1},
         .ratios = {3.0 / 4, 4.0 / 3},
     };
@@ -56,11 +57,12 @@ static int read_transform(struct ps_builder *b, const struct ps_expr *args,
 
 /* The model asks for JPEG files, and the loader accepts raw pixels instead. So a model can evaluate
  * images that are stored differently from its training images. */
-static int add_transform(struct ps_builder *b, const char *name, struct ps_view transform,
-                         struct ps_shape shape, ps_value_id *id)
+static int add_transform(struct ps_builder *b, const char *name,
+                         struct ps_image_transform transform, struct ps_shape shape,
+                         ps_value_id *id)
 {
     struct ps_model *model = b->model;
-    struct ps_picture_plan *plan = &model->pictures;
+    struct ps_image_transforms *plan = &model->images;
     if (ps_schema_find(&model->schema, name) >= 0)
         return ps_fail(
             b->err,
@@ -71,10 +73,10 @@ static int add_transform(struct ps_builder *b, const char *name, struct ps_view 
         return -1;
     model->graph.values[*id].shape = shape;
     transform.column = model->graph.values[*id].place;
-    return PS_ARENA_APPEND(b->arena, plan->views, plan->count, transform, b->err);
+    return PS_ARENA_APPEND(b->arena, plan->items, plan->count, transform, b->err);
 }
 
-static int add_source(struct ps_builder *b, const char *name, struct ps_view transform,
+static int add_source(struct ps_builder *b, const char *name, struct ps_image_transform transform,
                       ps_value_id *id)
 {
     struct ps_shape shape = {3, {transform.height, transform.width, transform.channels}};
@@ -87,14 +89,14 @@ static int add_source(struct ps_builder *b, const char *name, struct ps_view tra
     if (found->form == PS_FORM_ARRAY && found->dtype != PS_U8 &&
         ps_shape_equal(&found->shape, &shape))
         return ps_builder_add_column(b, *found, id);
-    if (ps_picture_check_field(found, b->err) < 0)
+    if (ps_image_check_field(found, b->err) < 0)
         return -1;
     return add_transform(b, found->name, transform, shape, id);
 }
 
 static int call_image(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
-    struct ps_view transform;
+    struct ps_image_transform transform;
     ps_value_id id;
     if (read_transform(b, args, &transform) < 0 ||
         add_source(b, args[FIELD].text, transform, &id) < 0)

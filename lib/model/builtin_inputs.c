@@ -86,7 +86,7 @@ int ps_builder_use_field(struct ps_builder *b, struct ps_field field, size_t *po
         return -1;
     *position = (size_t)number;
     if (*position < schema->field_count)
-        return ps_field_check_fit(&field, &schema->fields[*position], b->err);
+        return ps_field_check_compatible(&field, &schema->fields[*position], b->err);
     b->record_size += ps_field_size(&field);
     if (schema->field_count == PS_FIELDS_MAX || b->record_size > PS_RECORD_SIZE_MAX)
         return ps_fail(b->err, "a record is limited to %d fields and 64 MiB", PS_FIELDS_MAX);
@@ -243,7 +243,7 @@ static int call_is_set(struct ps_builder *b, const struct ps_expr *args, struct 
 static int call_is_training(struct ps_builder *b, const struct ps_expr *args,
                             struct ps_expr *result)
 {
-    *result = ps_expr_number(b->mode == PS_FOR_TRAINING);
+    *result = ps_expr_number(b->mode == PS_MODEL_TRAIN);
     return 0;
 }
 

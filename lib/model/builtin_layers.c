@@ -8,14 +8,14 @@ static int apply_weighted(struct ps_builder *b, struct ps_node *node, struct ps_
 {
     size_t width = ps_shape_channels(&shape);
     double limit = 1 / sqrt((double)ps_shape_count(&shape) / (double)width);
-    struct ps_tensor weight = {"weight", .shape = shape, .spread = limit};
+    struct ps_tensor weight = {"weight", .shape = shape, .init_range = limit};
     if (ps_builder_ensure_label(b, node->op) < 0 ||
         ps_builder_add_tensor(b, weight, &node->inputs[1]) < 0 ||
         ps_builder_apply(b, node, result) < 0)
         return -1;
     if (has_bias->numbers[0] == 0)
         return 0;
-    struct ps_tensor bias = {"bias", .shape = {1, {width}}, .spread = limit};
+    struct ps_tensor bias = {"bias", .shape = {1, {width}}, .init_range = limit};
     struct ps_node sum = {PS_OP_BIAS, .inputs = {result->value}};
     if (ps_builder_add_tensor(b, bias, &sum.inputs[1]) < 0)
         return -1;
@@ -75,7 +75,7 @@ static int use_moments(struct ps_builder *b, ps_value_id x, ps_value_id statisti
     struct ps_node moments = {PS_OP_MOMENTS, .inputs = {x}};
     if (ps_builder_apply(b, &moments, &ignored) < 0)
         return -1;
-    struct ps_node observe = {PS_OP_OBSERVE,
+    struct ps_node observe = {PS_OP_BATCH_STATS,
                               {moments.outputs[0], moments.outputs[1]},
                               .attributes = moments.attributes,
                               .line = b->line};
@@ -88,25 +88,25 @@ static int use_moments(struct ps_builder *b, ps_value_id x, ps_value_id statisti
 static int call_batch_norm(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
     double gain = args[1].numbers[0], momentum = args[2].numbers[0];
-    struct ps_node node = {PS_OP_NORM, .inputs = {args[0].value},
+    struct ps_node node = {PS_OP_BATCH_NORM, .inputs = {args[0].value},
                            .attributes.epsilon = (float)args[3].numbers[0]};
     if (momentum < 0 || momentum > 1 || node.attributes.epsilon <= 0)
         return ps_fail(b->err, "momentum must be from 0 to 1, and epsilon above 0");
     struct ps_shape x = ps_builder_shape(b, &args[0]), shape = {1, {ps_shape_channels(&x)}};
     const struct ps_tensor tensors[] = {
-        {"weight", PS_TENSOR_DENSE, shape, .centre = gain},
+        {"weight", PS_TENSOR_DENSE, shape, .init_mean = gain},
         {"bias", PS_TENSOR_DENSE, shape},
         {"running_mean", PS_TENSOR_STATISTIC, shape, .momentum = momentum},
-        {"running_var", PS_TENSOR_STATISTIC, shape, .centre = 1, .momentum = momentum},
+        {"running_var", PS_TENSOR_STATISTIC, shape, .init_mean = 1, .momentum = momentum},
     };
     /* The op takes the running statistics before the weight and the bias. */
     static const size_t positions[] = {3, 4, 1, 2};
-    if (ps_builder_ensure_label(b, PS_OP_NORM) < 0)
+    if (ps_builder_ensure_label(b, PS_OP_BATCH_NORM) < 0)
         return -1;
     for (size_t i = 0; i < PS_COUNT_OF(tensors); i++)
         if (ps_builder_add_tensor(b, tensors[i], &node.inputs[positions[i]]) < 0)
             return -1;
-    if (b->mode == PS_FOR_TRAINING && !ps_builder_is_frozen(b) &&
+    if (b->mode == PS_MODEL_TRAIN && !ps_builder_is_frozen(b) &&
         use_moments(b, node.inputs[0], &node.inputs[1]) < 0)
         return -1;
     return ps_builder_apply(b, &node, result);
@@ -124,7 +124,7 @@ static int call_layer_norm(struct ps_builder *b, const struct ps_expr *args, str
                        "it normalises across the last axis, and that of %s has only one element",
                        ps_shape_text(&x).text);
     if (ps_builder_ensure_label(b, node.op) < 0 ||
-        ps_builder_add_tensor(b, (struct ps_tensor){"weight", .shape = shape, .centre = 1},
+        ps_builder_add_tensor(b, (struct ps_tensor){"weight", .shape = shape, .init_mean = 1},
                               &node.inputs[1]) < 0 ||
         ps_builder_add_tensor(b, (struct ps_tensor){"bias", .shape = shape}, &node.inputs[2]) < 0)
         return -1;
@@ -185,7 +185,7 @@ static int apply_random(struct ps_builder *b, enum ps_op_code op, struct ps_attr
                         bool has_effect, struct ps_expr *x)
 {
     a.salt = b->random_count++;
-    return has_effect && b->mode == PS_FOR_TRAINING ? ps_builder_apply_unary(b, x, op, a) : 0;
+    return has_effect && b->mode == PS_MODEL_TRAIN ? ps_builder_apply_unary(b, x, op, a) : 0;
 }
 
 static int call_dropout(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)

@@ -35,7 +35,7 @@ static int read_options(struct ps_builder *b, const struct ps_expr *args, size_t
     double smoothing = args[SMOOTHING].numbers[0];
     if (smoothing < 0 || smoothing >= 1)
         return ps_fail(b->err, "smoothing must be at least 0 and below 1, not %g", smoothing);
-    a->smoothing = b->mode == PS_FOR_TRAINING ? (float)smoothing : 0;
+    a->smoothing = b->mode == PS_MODEL_TRAIN ? (float)smoothing : 0;
     if (list->count == 0 || (list->count == 1 && list->numbers[0] == 1))
         return 0;
     if (list->count != class_count)
@@ -60,7 +60,7 @@ static int apply_sample_weight(struct ps_builder *b, const struct ps_expr *weigh
     if (!weight->text || !*weight->text)
         return 0;
     if (ps_builder_select(b, weight, &fields) < 0 ||
-        ps_builder_read_numbers(b, &fields, (struct ps_numbers){.missing = 1}, &factor) < 0)
+        ps_builder_read_numbers(b, &fields, (struct ps_numeric_input){.missing = 1}, &factor) < 0)
         return -1;
     if (ps_builder_size(b, &factor) != 1)
         return ps_fail(b->err, "a sample weight must be one number, and `%s` gives %zu",

@@ -3,9 +3,9 @@
 #include "model/builder.h"
 
 int ps_builder_read_numbers(struct ps_builder *b, const struct ps_expr *fields,
-                            struct ps_numbers numbers, struct ps_expr *result)
+                            struct ps_numeric_input numbers, struct ps_expr *result)
 {
-    struct ps_feature_plan *plan = &b->model->features;
+    struct ps_feature_spec *plan = &b->model->features;
     if (fields->count == 0)
         return ps_fail(b->err, "the set of fields is empty");
     size_t *positions = ps_arena_allocate(b->arena, fields->count, sizeof *positions, b->err);
@@ -32,7 +32,7 @@ int ps_builder_read_numbers(struct ps_builder *b, const struct ps_expr *fields,
 
 static bool updates_statistics(struct ps_builder *b)
 {
-    return b->mode == PS_FOR_TRAINING && !ps_builder_is_frozen(b);
+    return b->mode == PS_MODEL_TRAIN && !ps_builder_is_frozen(b);
 }
 
 /* Applies the op to *x and to the running mean and variance of `observed`. In training the batch
@@ -44,11 +44,11 @@ static int apply_with_statistics(struct ps_builder *b, enum ps_op_code op, ps_va
     struct ps_graph *graph = &b->model->graph;
     struct ps_node node = {op, {x->value}};
     struct ps_tensor tensor = {
-        "survey", PS_TENSOR_STATISTIC, {2, {PS_SURVEY_ROWS, ps_builder_size(b, x)}}, .momentum = 1};
+        "survey", PS_TENSOR_STATISTIC, {2, {PS_STATS_ROWS, ps_builder_size(b, x)}}, .momentum = 1};
     if (ps_builder_add_tensor(b, tensor, &node.inputs[1]) < 0)
         return -1;
     if (updates_statistics(b)) {
-        struct ps_node update = {PS_OP_SURVEY, {observed, node.inputs[1]}};
+        struct ps_node update = {PS_OP_RUNNING_STATS, {observed, node.inputs[1]}};
         if (ps_builder_apply(b, &update, &(struct ps_expr){0}) < 0)
             return -1;
         graph->values[update.outputs[1]].kind = PS_VALUE_GRADIENT;
@@ -81,8 +81,8 @@ static int call_numbers(struct ps_builder *b, const struct ps_expr *args, struct
     const struct ps_expr *mean = &args[3], *deviation = &args[4];
     bool is_given = mean->count || deviation->count;
     bool is_standardised = !is_given && args[2].numbers[0] != 0;
-    struct ps_numbers spec = {.missing = is_standardised ? NAN : 0};
-    spec.form = args[1].numbers[0] != 0 ? PS_NUMBER_LOGARITHM : PS_NUMBER_PLAIN;
+    struct ps_numeric_input spec = {.missing = is_standardised ? NAN : 0};
+    spec.transform = args[1].numbers[0] != 0 ? PS_NUMERIC_LOG1P : PS_NUMERIC_IDENTITY;
     if (ps_builder_read_numbers(b, &args[0], spec, result) < 0)
         return -1;
     if (is_standardised && ps_builder_ensure_label(b, PS_OP_STANDARDIZE) < 0)
@@ -91,7 +91,7 @@ static int call_numbers(struct ps_builder *b, const struct ps_expr *args, struct
         return apply_with_statistics(b, PS_OP_STANDARDIZE, result->value, result);
     if (!is_given)
         return 0;
-    struct ps_numbers *n = &b->model->features.numbers[b->model->features.numbers_count - 1];
+    struct ps_numeric_input *n = &b->model->features.numbers[b->model->features.numbers_count - 1];
     n->means = expand_list(b, mean, 0, n->count);
     n->deviations = expand_list(b, deviation, 1, n->count);
     if (!n->means || !n->deviations)
@@ -105,7 +105,8 @@ static int call_numbers(struct ps_builder *b, const struct ps_expr *args, struct
 static int call_missing(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)
 {
     return ps_builder_read_numbers(
-        b, &args[0], (struct ps_numbers){.form = PS_NUMBER_ABSENCE, .missing = 1}, result);
+        b, &args[0], (struct ps_numeric_input){.transform = PS_NUMERIC_IS_MISSING, .missing = 1},
+        result);
 }
 
 static int call_rescale(struct ps_builder *b, const struct ps_expr *args, struct ps_expr *result)

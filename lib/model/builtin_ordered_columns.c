@@ -14,7 +14,7 @@ struct order {
  * JSON object and the arrays of an archive have no order. */
 static bool has_ordered_columns(const struct ps_schema *data)
 {
-    return ps_settings_find(&data->origin, "column") != NULL;
+    return ps_settings_find(&data->import_options, "column") != NULL;
 }
 
 static int check_order_is_known(struct ps_builder *b, const char *pattern, const size_t *positions,
@@ -84,13 +84,13 @@ static int call_columns(struct ps_builder *b, const struct ps_expr *args, struct
         return -1;
     bool fills = args[FILL_MISSING].numbers[0] != 0;
     struct ps_expr fields = {PS_EXPR_FIELDS, .count = order.count, .is_chosen = order.is_taken};
-    struct ps_numbers spec = {.missing = fills ? 0 : NAN, .refuses_missing = !fills};
+    struct ps_numeric_input spec = {.missing = fills ? 0 : NAN, .refuses_missing = !fills};
     if (ps_builder_read_numbers(b, &fields, spec, result) < 0)
         return -1;
     const struct ps_field *first = &b->data->fields[order.positions[0]];
 
     /* A field set is read in the data's order, which this order replaces. */
-    struct ps_feature_plan *plan = &b->model->features;
+    struct ps_feature_spec *plan = &b->model->features;
     for (size_t *at = order.positions; at < order.positions + order.count; at++)
         if (ps_builder_use_field(b, b->data->fields[*at], at) < 0)
             return -1;

@@ -41,7 +41,7 @@ static int broadcast_to(struct ps_builder *b, struct ps_expr *x, const struct ps
             continue;
         shape.sizes[i] = target->sizes[i];
         if (ps_builder_apply_unary(
-                b, x, PS_OP_SPREAD,
+                b, x, PS_OP_BROADCAST,
                 (struct ps_attributes){.shape = shape, .axis = axis_of(&shape, i)}) < 0)
             return -1;
     }
@@ -71,8 +71,8 @@ static int invert(struct ps_builder *b, char symbol, struct ps_expr *x)
     }
     if (symbol == '-')
         return ps_builder_apply_unary(b, x, PS_OP_SCALE, (struct ps_attributes){.number = -1});
-    return ps_builder_apply_unary(b, x, PS_OP_MAP,
-                                  (struct ps_attributes){.map = PS_MAP_RECIPROCAL});
+    return ps_builder_apply_unary(b, x, PS_OP_UNARY,
+                                  (struct ps_attributes){.unary = PS_UNARY_RECIPROCAL});
 }
 
 int ps_builder_binary_op(struct ps_builder *b, char symbol, struct ps_expr *x, struct ps_expr other)
@@ -245,11 +245,11 @@ const struct ps_builtin ps_tensor_builtins[] = {
      {PS_ARG_X, PS_ARG_NUMBER("first", PS_FROM_0), PS_ARG_DEFAULT("count", 1, PS_FROM_1),
       PS_ARG_DEFAULT("axis", -1)}},
     {"square", call_square, {PS_ARG_X}},
-    {"exp", ps_builtin_unary, {PS_ARG_X}, PS_OP_MAP, PS_MAP_EXP},
-    {"log", ps_builtin_unary, {PS_ARG_X}, PS_OP_MAP, PS_MAP_LOG},
-    {"sqrt", call_sqrt, {{"x"}}, PS_OP_MAP, PS_MAP_SQRT},
-    {"abs", ps_builtin_unary, {PS_ARG_X}, PS_OP_MAP, PS_MAP_ABS},
-    {"softplus", ps_builtin_unary, {PS_ARG_X}, PS_OP_MAP, PS_MAP_SOFTPLUS},
+    {"exp", ps_builtin_unary, {PS_ARG_X}, PS_OP_UNARY, PS_UNARY_EXP},
+    {"log", ps_builtin_unary, {PS_ARG_X}, PS_OP_UNARY, PS_UNARY_LOG},
+    {"sqrt", call_sqrt, {{"x"}}, PS_OP_UNARY, PS_UNARY_SQRT},
+    {"abs", ps_builtin_unary, {PS_ARG_X}, PS_OP_UNARY, PS_UNARY_ABS},
+    {"softplus", ps_builtin_unary, {PS_ARG_X}, PS_OP_UNARY, PS_UNARY_SOFTPLUS},
     {"softmax", ps_builtin_unary, {PS_ARG_X}, PS_OP_SOFTMAX},
     {"log_softmax", ps_builtin_unary, {PS_ARG_X}, PS_OP_LOG_SOFTMAX},
     {"pairs", ps_builtin_unary, {PS_ARG_X}, PS_OP_PAIRS},

@@ -152,7 +152,7 @@ int ps_builder_call(struct ps_builder *b, const struct ps_expr *piped, struct ps
     *result = args[0];
     if (status < 0 || (callee.call && callee.call(b, args, result) < 0)) {
         b->error_line = line;
-        return ps_fail_within(b->err, "%s", callee.name);
+        return ps_fail_prefix(b->err, "%s", callee.name);
     }
     if (!callee.call &&
         ps_builder_run_block(b, ps_builder_find_block(b, callee.name), args, result) < 0)

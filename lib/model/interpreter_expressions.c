@@ -97,7 +97,7 @@ static int combine(struct ps_builder *b, const struct ps_token *token, enum ps_f
     if (has_tensor && is_operand(left) && is_operand(right) && strchr("+-*/", symbol)) {
         b->line = token->line;
         int result = ps_builder_binary_op(b, symbol, left, *right);
-        return result < 0 ? ps_fail_within(b->err, "`%c`", symbol) : 0;
+        return result < 0 ? ps_fail_prefix(b->err, "`%c`", symbol) : 0;
     }
     if (left->kind == PS_EXPR_FIELDS && right->kind == PS_EXPR_FIELDS && strchr("+-", symbol))
         return ps_builder_merge_fields(b, left, right, symbol == '-');

@@ -122,7 +122,7 @@ static int run_param(struct ps_builder *b)
                        ps_expr_kind_name(value.kind));
     const char *given = ps_settings_find(&b->source->parameters, name);
     if (given && override(b, given, &value) < 0)
-        return ps_fail_within(b->err, "--set %s=%s", name, given);
+        return ps_fail_prefix(b->err, "--set %s=%s", name, given);
     if (ps_settings_add(&b->declared, &b->scratch, (struct ps_setting){name, "", NULL}, b->err) < 0)
         return -1;
     return ps_builder_bind(b, name, &value);

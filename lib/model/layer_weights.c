@@ -102,7 +102,7 @@ int ps_builder_add_tensor(struct ps_builder *b, struct ps_tensor tensor, ps_valu
     return ps_graph_add_value(&b->model->graph, value, id, b->err);
 }
 
-int ps_builder_add_table(struct ps_builder *b, struct ps_table table, ps_value_id *id)
+int ps_builder_add_table(struct ps_builder *b, struct ps_table_spec table, ps_value_id *id)
 {
     struct ps_layout *layout = &b->model->layout;
     table.name = ps_arena_print(b->arena, b->err, "%.*s", (int)strlen(b->scope) - 1, b->scope);
@@ -112,12 +112,12 @@ int ps_builder_add_table(struct ps_builder *b, struct ps_table table, ps_value_i
     if (!ps_layout_find_table(layout, table.name) &&
         ps_layout_add_table(layout, b->arena, table, b->err) < 0)
         return -1;
-    const struct ps_table *existing = ps_layout_find_table(layout, table.name);
-    if (existing->width != table.width || existing->spread != table.spread)
+    const struct ps_table_spec *existing = ps_layout_find_table(layout, table.name);
+    if (existing->width != table.width || existing->init_range != table.init_range)
         return ps_fail(b->err,
                        "the embedding table %s already has width %zu and spread %g; give the same "
                        "to share it, or else another label",
-                       existing->name, existing->width, existing->spread);
+                       existing->name, existing->width, existing->init_range);
     struct ps_value rows = {PS_VALUE_ROWS, PS_F32, .place = (size_t)(existing - layout->tables),
                             .needs_gradient = !table.is_frozen};
     return ps_graph_add_value(&b->model->graph, rows, id, b->err);

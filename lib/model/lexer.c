@@ -31,7 +31,7 @@ static int emit(struct lexer *s, enum ps_token_kind kind, size_t size)
     if (!token.text)
         return -1;
     s->at += size;
-    if (kind == PS_TOKEN_NUMBER && !ps_text_to_real(token.text, &token.number))
+    if (kind == PS_TOKEN_NUMBER && !ps_text_to_double(token.text, &token.number))
         return ps_fail(s->err, "`%s` is not a number", token.text);
     return PS_ARENA_APPEND(s->arena, s->tokens, s->count, token, s->err);
 }
@@ -80,7 +80,7 @@ static int scan_operator(struct lexer *s)
         return emit(s, PS_TOKEN_OPERATOR, 2);
     if (!strchr("()[],:=|+-*/%<>", symbol)) {
         uint32_t code = (uint8_t)symbol;
-        ps_text_character(ps_text_span(s->at), &code);
+        ps_text_code_point(ps_text_span(s->at), &code);
         if (code > ' ' && code < 0x7f)
             return ps_fail(s->err, "unexpected character `%c`", symbol);
         return ps_fail(s->err, "unexpected character U+%04X", code);

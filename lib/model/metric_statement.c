@@ -6,16 +6,16 @@ static int find_output(struct ps_builder *b, size_t *output)
     const struct ps_model *model = b->model;
     bool is_named = b->token->kind == PS_TOKEN_WORD && ps_token_is(b->token + 1, ":");
     size_t found_count = 0;
-    for (size_t i = 0; i < model->outlet_count; i++) {
-        if (model->outlets[i].kind != PS_OUTPUT_PLAIN &&
-            (!is_named || strcmp(model->outlets[i].name, b->token->text) == 0)) {
+    for (size_t i = 0; i < model->output_count; i++) {
+        if (model->outputs[i].kind != PS_OUTPUT_PLAIN &&
+            (!is_named || strcmp(model->outputs[i].name, b->token->text) == 0)) {
             *output = i;
             found_count++;
         }
     }
     if (found_count > 1)
         return ps_fail(b->err, "say which output is meant, as in `metric %s: ...`",
-                       model->outlets[*output].name);
+                       model->outputs[*output].name);
     if (found_count == 0 && is_named)
         return ps_fail(b->err, "no loss above this line takes an output named `%s`",
                        b->token->text);
@@ -51,7 +51,7 @@ static int set_average(struct ps_builder *b, struct ps_metric_spec *spec,
         if (strcmp(value->text, names[i]) == 0) {
             spec->average = (enum ps_average)i;
             spec->first = 0;
-            spec->count = ps_metric_spec_class_count(&b->model->outlets[spec->outlet]);
+            spec->count = ps_metric_spec_class_count(&b->model->outputs[spec->output]);
             return 0;
         }
     }
@@ -61,7 +61,7 @@ static int set_average(struct ps_builder *b, struct ps_metric_spec *spec,
 
 static int set_class(struct ps_builder *b, struct ps_metric_spec *spec, const struct ps_expr *value)
 {
-    const struct ps_output_spec *output = &b->model->outlets[spec->outlet];
+    const struct ps_output_spec *output = &b->model->outputs[spec->output];
     const struct ps_field *label = &b->model->schema.fields[output->label_field];
     size_t index = 0;
     if (value->kind == PS_EXPR_STRING) {
@@ -87,7 +87,7 @@ static int set_class(struct ps_builder *b, struct ps_metric_spec *spec, const st
 static int set_threshold(struct ps_builder *b, struct ps_metric_spec *spec,
                          const struct ps_expr *value)
 {
-    const struct ps_output_spec *output = &b->model->outlets[spec->outlet];
+    const struct ps_output_spec *output = &b->model->outputs[spec->output];
     double probability = value->numbers[0];
     if (output->kind == PS_OUTPUT_CLASSES && output->count != 2)
         return ps_fail(b->err, "a threshold is for two classes, and `%s` has %zu", output->name,
@@ -102,7 +102,7 @@ static int read_arguments(struct ps_builder *b, struct ps_metric_spec *spec)
 {
     /* AUC takes no threshold, and a confusion matrix no average. */
     bool is_auc = spec->kind == PS_METRIC_AUC, has_choice = false;
-    bool is_confusion = spec->kind == PS_METRIC_SPEC_CONFUSION;
+    bool is_confusion = spec->kind == PS_METRIC_CONFUSION;
     do {
         int (*set)(struct ps_builder *, struct ps_metric_spec *, const struct ps_expr *);
         if (ps_builder_accept(b, "class"))
@@ -129,9 +129,9 @@ static int read_arguments(struct ps_builder *b, struct ps_metric_spec *spec)
 
 static int check_width(struct ps_builder *b, const struct ps_metric_spec *spec)
 {
-    const struct ps_output_spec *output = &b->model->outlets[spec->outlet];
+    const struct ps_output_spec *output = &b->model->outputs[spec->output];
     size_t count_max = ps_metric_width_max(spec->kind);
-    if (spec->kind == PS_METRIC_SPEC_CONFUSION && output->kind == PS_OUTPUT_BINARY &&
+    if (spec->kind == PS_METRIC_CONFUSION && output->kind == PS_OUTPUT_BINARY &&
         output->count > 1 && spec->count > 1)
         return ps_fail(b->err, "`%s` is multi-label, with %zu labels, so confusion needs a class",
                        output->name, output->count);
@@ -154,7 +154,7 @@ static const struct ps_metric_spec *find_builtin(const struct ps_token *token)
 static int read_builtin(struct ps_builder *b, size_t output, struct ps_metric_spec *spec)
 {
     const struct ps_metric_spec *builtin = find_builtin(b->token);
-    const struct ps_output_spec *outputs = b->model->outlets;
+    const struct ps_output_spec *outputs = b->model->outputs;
     if (!builtin) {
         ps_builder_unexpected(b, "a metric");
         ps_error_append(b->err, "; write `NAME = ...`, or one of top_k");
@@ -176,14 +176,14 @@ static int read_builtin(struct ps_builder *b, size_t output, struct ps_metric_sp
 }
 
 /* The reserved names are the other keys of an evaluation result, in events.jsonl, for hooks and in
- * ps-eval's output, and those that ps_is_metric keeps out of TensorBoard, the report and the
+ * ps-eval's output, and those that ps_key_is_metric keeps out of TensorBoard, the report and the
  * status. */
 static int check_name(struct ps_builder *b, const char *name)
 {
     static const char *const taken[] = {"loss",    "accuracy",   "correct",    "rank", "best",
                                         "members", "checkpoint", "train_loss", "dir"};
     for (size_t i = 0; i < PS_COUNT_OF(taken); i++)
-        if (strcmp(name, taken[i]) == 0 || !ps_is_metric(name))
+        if (strcmp(name, taken[i]) == 0 || !ps_key_is_metric(name))
             return ps_fail(b->err, "a metric cannot be named `%s`, which is reserved", name);
     if (strlen(name) > PS_METRIC_NAME_MAX)
         return ps_fail(b->err, "a metric's name has at most %d characters", PS_METRIC_NAME_MAX);
@@ -199,9 +199,10 @@ static bool accept_qualifier(struct ps_builder *b, const char *word)
 
 static int read_metric(struct ps_builder *b, size_t output, struct ps_metric_spec *spec)
 {
-    enum ps_sense direction = accept_qualifier(b, "higher") ? PS_SENSE_HIGHER : PS_SENSE_UNKNOWN;
-    if (direction == PS_SENSE_UNKNOWN && accept_qualifier(b, "lower"))
-        direction = PS_SENSE_LOWER;
+    enum ps_metric_direction direction =
+        accept_qualifier(b, "higher") ? PS_METRIC_MAXIMIZE : PS_METRIC_NO_DIRECTION;
+    if (direction == PS_METRIC_NO_DIRECTION && accept_qualifier(b, "lower"))
+        direction = PS_METRIC_MINIMIZE;
     const char *name = NULL;
     if (b->token->kind == PS_TOKEN_WORD && ps_token_is(b->token + 1, "=")) {
         name = ps_arena_print(b->arena, b->err, "%s", b->token->text);
@@ -209,22 +210,22 @@ static int read_metric(struct ps_builder *b, size_t output, struct ps_metric_spe
             return -1;
         b->token += 2;
     }
-    *spec = (struct ps_metric_spec){.outlet = output};
+    *spec = (struct ps_metric_spec){.output = output};
     bool is_custom = name && !find_builtin(b->token);
-    int result = is_custom ? ps_builder_read_formula(b, &b->model->outlets[output], &spec->formula)
+    int result = is_custom ? ps_builder_read_formula(b, &b->model->outputs[output], &spec->formula)
                            : read_builtin(b, output, spec);
     if (result < 0)
         return -1;
     spec->name = name ? name : spec->name;
-    spec->sense = direction ? direction : spec->sense;
+    spec->direction = direction ? direction : spec->direction;
     return 0;
 }
 
 static int add_metric(struct ps_builder *b, const struct ps_metric_spec *spec)
 {
-    struct ps_metric_specs *specs = &b->model->gauges;
+    struct ps_metric_specs *specs = &b->model->metrics;
     for (size_t i = 0; i < specs->count; i++)
-        if (specs->items[i].outlet == spec->outlet && strcmp(specs->items[i].name, spec->name) == 0)
+        if (specs->items[i].output == spec->output && strcmp(specs->items[i].name, spec->name) == 0)
             return ps_fail(b->err, "there is a metric named `%s` already", spec->name);
     if (specs->count == PS_METRIC_SPECS_MAX)
         return ps_fail(b->err, "there are more than %d metrics, which is the limit",
@@ -238,7 +239,7 @@ int ps_builder_run_metric(struct ps_builder *b)
     if (find_output(b, &output) < 0)
         return -1;
     if (accept_qualifier(b, "only"))
-        b->model->gauges.only_mask |= (uint64_t)1 << output;
+        b->model->metrics.only_mask |= (uint64_t)1 << output;
     do {
         struct ps_metric_spec spec;
         if (read_metric(b, output, &spec) < 0 || add_metric(b, &spec) < 0)

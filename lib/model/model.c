@@ -38,12 +38,12 @@ static int build(struct ps_builder *b)
         line = b->error_line ? b->error_line : b->token->line;
     if (*b->scope)
         ps_error_append(b->err, " (in %.*s)", (int)strlen(b->scope) - 1, b->scope);
-    return ps_fail_within(b->err, "%s:%zu", b->source->name, line);
+    return ps_fail_prefix(b->err, "%s:%zu", b->source->name, line);
 }
 
 int ps_model_build(struct ps_model *model, struct ps_arena *arena,
                    const struct ps_model_source *source, const struct ps_schema *data,
-                   enum ps_purpose mode, struct ps_error *err)
+                   enum ps_model_mode mode, struct ps_error *err)
 {
     if (!*source->text && strcmp(source->name, PS_NO_MODEL) == 0)
         return ps_fail(

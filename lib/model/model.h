@@ -13,10 +13,10 @@
 
 enum { PS_MODEL_TEXT_MAX = 4 << 20 };
 
-enum ps_purpose {
-    PS_FOR_TRAINING,   /* with augmentation, dropout, batch statistics and gradients */
-    PS_FOR_SCORING,    /* gives outputs and losses */
-    PS_FOR_PREDICTING, /* gives outputs, and needs no label */
+enum ps_model_mode {
+    PS_MODEL_TRAIN,   /* with augmentation, dropout, batch statistics and gradients */
+    PS_MODEL_EVAL,    /* gives outputs and losses */
+    PS_MODEL_PREDICT, /* gives outputs, and needs no label */
 };
 
 /* The source's name, with an empty text, in a job whose workers declared their own tensors. */
@@ -34,16 +34,16 @@ struct ps_model {
     struct ps_layout layout;
     struct ps_schema schema; /* the fields that it reads, numbered as the graph's columns */
     bool *is_read;           /* by field: whether the graph needs it, in this mode */
-    struct ps_feature_plan features;
+    struct ps_feature_spec features;
     struct ps_settings defaults; /* job options */
-    struct ps_output_spec outlets[PS_OUTLETS_MAX];
-    size_t outlet_count;
-    struct ps_picture_plan pictures;
-    struct ps_metric_specs gauges;
+    struct ps_output_spec outputs[PS_OUTPUTS_MAX];
+    size_t output_count;
+    struct ps_image_transforms images;
+    struct ps_metric_specs metrics;
 };
 
 /* `data` is the records' schema, or NULL to go by what the text declares. The model points into the
  * arena and into `data`. */
 PS_MUST_CHECK int ps_model_build(struct ps_model *model, struct ps_arena *arena,
                                  const struct ps_model_source *source, const struct ps_schema *data,
-                                 enum ps_purpose mode, struct ps_error *err);
+                                 enum ps_model_mode mode, struct ps_error *err);

@@ -21,7 +21,7 @@ static int set_value_kind(struct ps_builder *b, struct ps_expr *x, enum ps_value
 /* The first loss that takes an output decides the output's kind and label. */
 static void attach_target(struct ps_builder *b, size_t index, struct ps_loss_target target)
 {
-    struct ps_output_spec *output = &b->model->outlets[index];
+    struct ps_output_spec *output = &b->model->outputs[index];
     if (target.logits == b->outputs[index] && output->kind == PS_OUTPUT_PLAIN) {
         output->kind = target.kind;
         output->label_field = target.label_field;
@@ -32,7 +32,7 @@ int ps_builder_add_target(struct ps_builder *b, struct ps_loss_target target)
 {
     if (PS_ARENA_APPEND(&b->scratch, b->targets, b->target_count, target, b->err) < 0)
         return -1;
-    for (size_t i = 0; i < b->model->outlet_count; i++)
+    for (size_t i = 0; i < b->model->output_count; i++)
         attach_target(b, i, target);
     return 0;
 }
@@ -40,24 +40,24 @@ int ps_builder_add_target(struct ps_builder *b, struct ps_loss_target target)
 int ps_builder_add_output(struct ps_builder *b, const char *name, struct ps_expr *value)
 {
     struct ps_model *model = b->model;
-    size_t index = model->outlet_count;
+    size_t index = model->output_count;
     if (value->kind != PS_EXPR_TENSOR)
         return ps_fail(b->err, "an output must be a tensor, not %s",
                        ps_expr_kind_name(value->kind));
-    if (index == PS_OUTLETS_MAX)
+    if (index == PS_OUTPUTS_MAX)
         return ps_fail(b->err, "there are more than %d outputs, which is the limit",
-                       PS_OUTLETS_MAX);
+                       PS_OUTPUTS_MAX);
     for (size_t i = 0; i < index; i++)
-        if (strcmp(model->outlets[i].name, name) == 0)
+        if (strcmp(model->outputs[i].name, name) == 0)
             return ps_fail(b->err, "there is an output named `%s` already", name);
     if (set_value_kind(b, value, PS_VALUE_OUTPUT, index) < 0)
         return -1;
     b->outputs[index] = value->value;
-    model->outlets[model->outlet_count++] = (struct ps_output_spec){
+    model->outputs[model->output_count++] = (struct ps_output_spec){
         ps_arena_print(b->arena, b->err, "%s", name), .count = ps_builder_size(b, value)};
     for (size_t i = 0; i < b->target_count; i++)
         attach_target(b, index, b->targets[i]);
-    return model->outlets[index].name ? 0 : -1;
+    return model->outputs[index].name ? 0 : -1;
 }
 
 int ps_builder_add_loss(struct ps_builder *b, struct ps_expr value)
@@ -84,10 +84,10 @@ static void trace_reachability(const struct ps_builder *b, uint8_t *reaches)
 {
     const struct ps_graph *graph = &b->model->graph;
     reaches[graph->loss] |= TO_LOSS;
-    for (size_t i = 0; i < b->model->outlet_count; i++)
+    for (size_t i = 0; i < b->model->output_count; i++)
         reaches[b->outputs[i]] |= TO_OUTPUT;
     for (const struct ps_node *node = graph->nodes + graph->node_count; node-- > graph->nodes;) {
-        uint8_t reached = node->op == PS_OP_SURVEY ? TO_LOSS : reaches[node->outputs[0]];
+        uint8_t reached = node->op == PS_OP_RUNNING_STATS ? TO_LOSS : reaches[node->outputs[0]];
         for (size_t i = 0; i < PS_OP_INPUTS_MAX && node->inputs[i]; i++)
             reaches[node->inputs[i]] |= reached;
     }
@@ -110,7 +110,7 @@ static int check_node(struct ps_builder *b, const struct ps_node *node, const ui
         if (x->needs_gradient && (x->kind == PS_VALUE_WEIGHT || x->kind == PS_VALUE_ROWS))
             reached &= TO_LOSS;
     }
-    if (!reached && node->op != PS_OP_OBSERVE)
+    if (!reached && node->op != PS_OP_BATCH_STATS)
         return ps_fail(b->err, "the result of this layer never reaches the loss");
     b->error_line = 0;
     return 0;
@@ -131,12 +131,12 @@ static void mark_read_fields(struct ps_model *model, const struct ps_value *valu
     if (value->kind == PS_VALUE_FIELD)
         model->is_read[value->place] |= is_needed;
     if (value->kind == PS_VALUE_NUMBERS) {
-        struct ps_numbers *numbers = &model->features.numbers[value->place];
-        *numbers = is_needed ? *numbers : (struct ps_numbers){0};
+        struct ps_numeric_input *numbers = &model->features.numbers[value->place];
+        *numbers = is_needed ? *numbers : (struct ps_numeric_input){0};
         for (size_t i = 0; i < numbers->field_count; i++)
             model->is_read[numbers->fields[i]] = true;
     }
-    if (value->kind == PS_VALUE_PICKS) {
+    if (value->kind == PS_VALUE_INDICES) {
         struct ps_lookup *lookup = &model->features.lookups[value->place];
         *lookup = is_needed ? *lookup : (struct ps_lookup){lookup->table};
         for (size_t i = 0; i < lookup->source_count; i++) {
@@ -150,16 +150,16 @@ static void mark_read_fields(struct ps_model *model, const struct ps_value *valu
 static int check_complete(struct ps_builder *b)
 {
     const struct ps_model *model = b->model;
-    if (!model->outlet_count || !model->graph.loss)
+    if (!model->output_count || !model->graph.loss)
         return ps_fail(b->err, "the model ends without %s",
-                       model->outlet_count ? "a `loss`" : "an `output`");
+                       model->output_count ? "a `loss`" : "an `output`");
     if (model->layout.count == 0)
         return ps_fail(b->err, "the model has no layer with weights%s",
                        model->layout.table_count ? " beside its embedding tables; add a `bias`"
                                                  : "");
     if (ps_builder_check_freezes(b) < 0)
         return -1;
-    if (b->mode == PS_FOR_TRAINING && !model->graph.values[model->graph.loss].needs_gradient)
+    if (b->mode == PS_MODEL_TRAIN && !model->graph.values[model->graph.loss].needs_gradient)
         return ps_fail(b->err, "the loss depends on no weights%s",
                        b->freeze_count ? " that are not frozen" : "");
     return 0;
@@ -181,11 +181,11 @@ int ps_builder_finish(struct ps_builder *b)
     for (size_t n = graph->node_count; n-- > 0;)
         if (check_node(b, &graph->nodes[n], reaches) < 0)
             return -1;
-    bool predicts = b->mode == PS_FOR_PREDICTING;
+    bool predicts = b->mode == PS_MODEL_PREDICT;
     for (size_t id = 1; id < graph->value_count; id++)
         mark_read_fields(model, &graph->values[id],
                          predicts ? reaches[id] & TO_OUTPUT : reaches[id]);
     if (predicts)
         keep_outputs_only(graph, reaches);
-    return b->mode == PS_FOR_TRAINING ? ps_graph_differentiate(graph, b->err) : 0;
+    return b->mode == PS_MODEL_TRAIN ? ps_graph_differentiate(graph, b->err) : 0;
 }

@@ -27,7 +27,7 @@ static int find_replacement(const struct matching *m, const struct ps_schema *da
     struct ps_error ignored;
     for (size_t i = 0; i < data->field_count; i++)
         if (!is_placed[i] && !field_named(m->start->schema, data->fields[i].name) &&
-            ps_field_check_fit(&data->fields[i], gone, &ignored) == 0)
+            ps_field_check_compatible(&data->fields[i], gone, &ignored) == 0)
             return (int)i;
     return -1;
 }
@@ -41,7 +41,7 @@ static bool keeps_input(const struct matching *m, const struct ps_field *found,
     if (m->start->is_imported && m->saved.layout.table_count == 0)
         return false;
     return saved->role == PS_FIELD_FEATURE && !is_excepted(m, saved->name) &&
-           ps_field_check_fit(found, saved, &ignored) == 0;
+           ps_field_check_compatible(found, saved, &ignored) == 0;
 }
 
 static int order_fields(struct matching *m, struct ps_arena *arena, const struct ps_schema *data)
@@ -80,10 +80,11 @@ static bool has_new_head(const struct matching *m)
     for (size_t i = 0; i < model->layout.tensor_count; i++)
         if (model->layout.tensors[i].kind == PS_TENSOR_DENSE)
             last = model->layout.tensors[i].name;
-    return label_count == 1 && ps_name_is_under_any(last, m->start->excepted);
+    return label_count == 1 && ps_name_is_in_any_scope(last, m->start->excepted);
 }
 
-/* Replaces the general remedy that ps_field_check_fit may have given by the one for a warm start.
+/* Replaces the general remedy that ps_field_check_compatible may have given by the one for a warm
+ * start.
  */
 static int fail_with_remedy(struct ps_error *err, const char *alternative)
 {
@@ -99,7 +100,7 @@ static int match_label(struct ps_field *label, const struct ps_field *saved, str
 {
     struct ps_field found = *label;
     label->class_count = PS_MIN(found.class_count, saved->class_count);
-    if (ps_field_check_fit(label, saved, err) < 0)
+    if (ps_field_check_compatible(label, saved, err) < 0)
         return fail_with_remedy(err, ", or give the last layer to --init-except");
     *label = *saved;
     if (found.class_count > saved->class_count) {
@@ -192,7 +193,7 @@ static int check_types(const struct matching *m)
     for (const struct ps_field *f = read->fields; f < read->fields + read->field_count; f++) {
         const struct ps_field *found = field_named(&m->job.schema, f->name);
         if (found && f->role == PS_FIELD_FEATURE && !is_excepted(m, f->name) &&
-            ps_field_check_fit(found, f, m->err) < 0)
+            ps_field_check_compatible(found, f, m->err) < 0)
             return fail_with_remedy(m->err, "");
     }
     return 0;
@@ -208,11 +209,11 @@ static bool make_same_keys(const struct ps_key_source *a, const struct ps_key_so
 }
 
 /* Whether the job's model looks the field up in the table as the checkpoint's `source` does. */
-static bool looks_up_alike(const struct matching *m, const struct ps_table *table,
+static bool looks_up_alike(const struct matching *m, const struct ps_table_spec *table,
                            const struct ps_field *field, const struct ps_key_source *source)
 {
     const struct ps_model *model = &m->job;
-    const struct ps_feature_plan *plan = &model->features;
+    const struct ps_feature_spec *plan = &model->features;
     bool is_list = field->form == PS_FORM_LIST || field->form == PS_FORM_TEXTS;
     for (const struct ps_lookup *l = plan->lookups; l < plan->lookups + plan->lookup_count; l++) {
         if (&model->layout.tables[l->table] != table)
@@ -229,8 +230,8 @@ static bool looks_up_alike(const struct matching *m, const struct ps_table *tabl
 static int check_lookup(const struct matching *m, const struct ps_lookup *lookup)
 {
     const char *name = m->saved.layout.tables[lookup->table].name;
-    const struct ps_table *table = ps_layout_find_table(&m->job.layout, name);
-    if (!table || ps_name_is_under_any(name, m->start->excepted))
+    const struct ps_table_spec *table = ps_layout_find_table(&m->job.layout, name);
+    if (!table || ps_name_is_in_any_scope(name, m->start->excepted))
         return 0;
     for (const struct ps_key_source *s = lookup->sources;
          s < lookup->sources + lookup->source_count; s++) {
@@ -263,7 +264,7 @@ static struct group group_of_keys(const struct ps_model *model, size_t i)
 
 static struct group group_of_numbers(const struct ps_model *model, size_t i)
 {
-    const struct ps_numbers *numbers = &model->features.numbers[i];
+    const struct ps_numeric_input *numbers = &model->features.numbers[i];
     return (struct group){&model->schema, numbers->field_count, .fields = numbers->fields};
 }
 
@@ -306,7 +307,7 @@ static int check_positions(const struct matching *m, struct group saved, struct 
 
 static int check_groups(const struct matching *m)
 {
-    const struct ps_feature_plan *saved = &m->saved.features, *job = &m->job.features;
+    const struct ps_feature_spec *saved = &m->saved.features, *job = &m->job.features;
     for (size_t i = 0; i < PS_MIN(saved->lookup_count, job->lookup_count); i++) {
         const char *table = m->saved.layout.tables[saved->lookups[i].table].name;
         if (strcmp(table, m->job.layout.tables[job->lookups[i].table].name) == 0 &&
@@ -338,9 +339,9 @@ int ps_warm_start_match(struct ps_schema *schema, struct ps_arena *arena,
     struct matching m = {start, .schema = schema, .err = err};
     struct ps_arena scratch = {0};
     bool matches = ps_model_build(&m.saved, &scratch, &start->source, start->schema,
-                                  PS_FOR_PREDICTING, err) == 0 &&
+                                  PS_MODEL_PREDICT, err) == 0 &&
                    order_fields(&m, arena, data) == 0 && match_labels(&m) == 0 &&
-                   ps_model_build(&m.job, &scratch, source, schema, PS_FOR_PREDICTING, err) == 0 &&
+                   ps_model_build(&m.job, &scratch, source, schema, PS_MODEL_PREDICT, err) == 0 &&
                    check_inputs(&m) == 0;
     ps_arena_free(&scratch);
     return matches ? 0 : -1;

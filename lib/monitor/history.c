@@ -63,8 +63,8 @@ static int find_segment(struct reader *r, struct ps_span line, bool is_complete)
 {
     static const char mark[] = "\"running\"";
     json_t *event = memmem(line.data, line.size, mark, strlen(mark)) ? parse(line) : NULL;
-    bool is_running = ps_says(event, "event", "running");
-    uint64_t version = ps_count_in(event, "version");
+    bool is_running = ps_json_has(event, "event", "running");
+    uint64_t version = ps_json_get_u64(event, "version");
     json_decref(event);
     if (!is_running)
         return 0;
@@ -91,7 +91,7 @@ static void note_incident(struct ps_history *h, json_t *event)
 static void handle_running(struct reader *r, json_t *event)
 {
     struct ps_history *h = r->history;
-    h->version = ps_count_in(event, "version");
+    h->version = ps_json_get_u64(event, "version");
     r->step_time = NAN;
     if (r->segment++ == 0)
         return;
@@ -104,15 +104,15 @@ static void handle_step(struct reader *r, const json_t *step, uint64_t version)
 {
     static const char *const keys[PS_SERIES_THROUGHPUT] = {"loss", "accuracy", "lr", "staleness"};
     struct ps_history *h = r->history;
-    double records = (double)ps_count_in(step, "records"),
-           seconds = ps_real_in(step, "time") - r->step_time;
+    double records = (double)ps_json_get_u64(step, "records"),
+           seconds = ps_json_get_f64(step, "time") - r->step_time;
     for (size_t i = 0; i < PS_COUNT_OF(keys); i++) {
         double weight = i <= PS_SERIES_ACCURACY ? records : 1;
-        ps_time_series_add(&h->steps[i], version, ps_real_in(step, keys[i]) * weight, weight);
+        ps_time_series_add(&h->steps[i], version, ps_json_get_f64(step, keys[i]) * weight, weight);
     }
     h->version = version;
     h->record_count += records;
-    r->step_time = ps_real_in(step, "time");
+    r->step_time = ps_json_get_f64(step, "time");
     if (!(seconds >= 0))
         return;
     ps_time_series_add(&h->steps[PS_SERIES_THROUGHPUT], version, records, seconds);
@@ -139,12 +139,12 @@ static int handle_evaluation(struct reader *r, json_t *score, uint64_t version)
     struct ps_history *h = r->history;
     const char *key;
     json_t *value;
-    if (version >= ps_count_in(h->score, "version"))
+    if (version >= ps_json_get_u64(h->score, "version"))
         replace_event(&h->score, score);
     json_object_foreach(score, key, value)
     {
         size_t at = find_metric(h, key);
-        if (!json_is_number(value) || !ps_is_metric(key) || at == PS_METRIC_SERIES_MAX)
+        if (!json_is_number(value) || !ps_key_is_metric(key) || at == PS_METRIC_SERIES_MAX)
             continue;
         struct ps_metric_series *c = &h->metrics[at];
         if (at == h->metric_count) {
@@ -163,32 +163,32 @@ static bool is_incident(const json_t *event)
 {
     static const char *const kinds[] = {"fault", "skip", "warning", "plateau", "early-stop"};
     for (size_t i = 0; i < PS_COUNT_OF(kinds); i++)
-        if (ps_says(event, "event", kinds[i]))
+        if (ps_json_has(event, "event", kinds[i]))
             return true;
-    return ps_says(event, "event", "end") && !ps_says(event, "outcome", "done");
+    return ps_json_has(event, "event", "end") && !ps_json_has(event, "outcome", "done");
 }
 
 static int handle_event(struct reader *r, json_t *event)
 {
     struct ps_history *h = r->history;
-    uint64_t version = ps_count_in(event, "version");
+    uint64_t version = ps_json_get_u64(event, "version");
     bool survives = r->segment >= r->limit_count || version <= r->limits[r->segment];
-    h->last_time = ps_real_in(event, "time");
-    if (ps_says(event, "event", "step")) {
+    h->last_time = ps_json_get_f64(event, "time");
+    if (ps_json_has(event, "event", "step")) {
         if (survives)
             handle_step(r, event, version);
-    } else if (ps_says(event, "event", "score")) {
+    } else if (ps_json_has(event, "event", "score")) {
         return survives ? handle_evaluation(r, event, version) : 0;
-    } else if (ps_says(event, "event", "running")) {
+    } else if (ps_json_has(event, "event", "running")) {
         handle_running(r, event);
-    } else if (ps_says(event, "event", "start")) {
-        if (ps_count_in(event, "format") > PS_EVENTS_FORMAT)
+    } else if (ps_json_has(event, "event", "start")) {
+        if (ps_json_get_u64(event, "format") > PS_EVENTS_FORMAT)
             return ps_fail(r->err, "%s: line %ju: format %ju needs a newer pskit", r->file->name,
-                           (uintmax_t)r->line_number, (uintmax_t)ps_count_in(event, "format"));
+                           (uintmax_t)r->line_number, (uintmax_t)ps_json_get_u64(event, "format"));
         replace_event(&h->start, event);
         replace_event(&h->end, NULL);
     } else {
-        if (ps_says(event, "event", "end"))
+        if (ps_json_has(event, "event", "end"))
             replace_event(&h->end, event);
         if (is_incident(event))
             note_incident(h, event);
@@ -201,7 +201,7 @@ static int handle_line(struct reader *r, struct ps_span line, bool is_complete)
     json_t *event = parse(line);
     bool is_blank = line.size == 0 || (line.size == 1 && line.data[0] == '\r');
     int result = 0;
-    if (*ps_text_in(event, "event")) {
+    if (*ps_json_get_text(event, "event")) {
         result = handle_event(r, event);
     } else if (is_complete && !is_blank) {
         if (r->history->bad_line_count++ == 0)

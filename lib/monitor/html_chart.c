@@ -111,9 +111,9 @@ static double y_of(const struct plot *p, double value)
 }
 
 /* The labels of an axis share the unit of a number of that size. */
-static struct ps_figure label_of(double number, double size, bool is_percentage)
+static struct ps_human_text label_of(double number, double size, bool is_percentage)
 {
-    struct ps_figure label;
+    struct ps_human_text label;
     static const struct {
         double from, scale;
         const char *suffix;
@@ -187,13 +187,13 @@ static void put_line(const struct plot *p, const struct trace *t, const char *ru
     fprintf(p->out, "\"><title>%s</title></polyline>\n", ps_html_escape(run).text);
     for (const struct vertex *s = t->vertices;
          (has_dots || t->count == 1) && s < t->vertices + t->count; s++) {
-        struct ps_figure value =
-            p->chart->is_percentage ? ps_figure_share(s->value, 2) : ps_figure_number(s->value);
+        struct ps_human_text value =
+            p->chart->is_percentage ? ps_human_percent(s->value, 2) : ps_human_number(s->value);
         fprintf(
             p->out,
             "<circle cx=\"%.1f\" cy=\"%.1f\" r=\"3.6\"><title>%s, step %s: %s</title></circle>\n",
             x_of(p, s->step), y_of(p, s->value), ps_html_escape(run).text,
-            ps_figure_number(s->step).text, value.text);
+            ps_human_number(s->step).text, value.text);
     }
 }
 

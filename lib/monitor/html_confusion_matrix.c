@@ -11,7 +11,7 @@ struct matrix {
     FILE *out;
     const json_t *rows, *names; /* names may be NULL */
     size_t width;
-    double totals[PS_PAIRED_CLASSES_MAX];
+    double totals[PS_CONFUSION_CLASSES_MAX];
 };
 
 bool ps_html_is_matrix(const json_t *value)
@@ -20,7 +20,7 @@ bool ps_html_is_matrix(const json_t *value)
     for (size_t i = 0; i < width; i++)
         if (json_array_size(json_array_get(value, i)) != width)
             return false;
-    return width > 0 && width <= PS_PAIRED_CLASSES_MAX;
+    return width > 0 && width <= PS_CONFUSION_CLASSES_MAX;
 }
 
 static double count_at(const struct matrix *m, size_t label, size_t prediction)
@@ -47,7 +47,7 @@ static void put_cell(const struct matrix *m, size_t label, size_t prediction)
     }
     fprintf(m->out, "<td%s style=\"background:rgba(var(--%s),%.2f)\" title=\"%s\">%.0f</td>",
             opacity > 0.65 ? " class=\"strong\"" : "", label == prediction ? "hit" : "miss",
-            opacity, ps_figure_share(fraction, 1).text, count);
+            opacity, ps_human_percent(fraction, 1).text, count);
 }
 
 static void put_table(const struct matrix *m)
@@ -63,7 +63,7 @@ static void put_table(const struct matrix *m)
         for (size_t prediction = 0; prediction < m->width; prediction++)
             put_cell(m, label, prediction);
         fprintf(m->out, "<th>%s</th></tr>\n",
-                ps_figure_share(count_at(m, label, label) / m->totals[label], 1).text);
+                ps_human_percent(count_at(m, label, label) / m->totals[label], 1).text);
     }
     fputs("</table>\n", m->out);
 }
@@ -160,7 +160,7 @@ static void put_mistakes(const struct matrix *m)
     for (const struct entry *p = pairs.entries; p < pairs.entries + pairs.count; p++)
         fprintf(m->out, "<tr><td>%s</td><td>%s</td><td class=\"n\">%s</td></tr>\n",
                 class_name(m, p->label).text, class_name(m, p->prediction).text,
-                ps_figure_number(p->badness).text);
+                ps_human_number(p->badness).text);
     fputs("</table>\n", m->out);
 }
 
@@ -176,7 +176,7 @@ static void put_weakest(const struct matrix *m)
           m->out);
     for (const struct entry *p = classes.entries; p < classes.entries + classes.count; p++)
         fprintf(m->out, "<tr><td>%s</td><td class=\"n\">%s</td></tr>\n",
-                class_name(m, p->label).text, ps_figure_share(1 - p->badness, 1).text);
+                class_name(m, p->label).text, ps_human_percent(1 - p->badness, 1).text);
     fputs("</table>\n", m->out);
 }
 
@@ -206,8 +206,8 @@ void ps_html_put_confusion(const struct ps_html_page *page, size_t run, const ch
     fprintf(m.out, "<details class=\"card wide\"%s><summary>%s",
             run < OPEN_RUNS_MAX ? " open=\"\"" : "", ps_html_run(page, run).text);
     fprintf(m.out, "<small>%s at step %s, %s classes", ps_html_escape(name).text,
-            ps_figure_number(ps_real_in(page->runs[run]->score, "version")).text,
-            ps_figure_number((double)m.width).text);
+            ps_human_number(ps_json_get_f64(page->runs[run]->score, "version")).text,
+            ps_human_number((double)m.width).text);
     if (m.width > MAP_CELLS_MAX)
         fprintf(m.out, ", %ju to a cell", (uintmax_t)ps_divide_up(m.width, MAP_CELLS_MAX));
     fputs("</small></summary><div class=\"confusion\">\n", m.out);

@@ -89,7 +89,7 @@ struct ps_html_text ps_html_escape(const char *text)
     char clean[PS_HTML_TEXT_MAX];
     struct ps_html_text escaped;
     char *out = escaped.text;
-    ps_text_scrub(clean, sizeof clean, ps_text_span(text));
+    ps_text_sanitize(clean, sizeof clean, ps_text_span(text));
     for (const char *at = clean; *at; at++) {
         if (strchr("&<>\"'", *at))
             out += sprintf(out, "&#%d;", *at);

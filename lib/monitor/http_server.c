@@ -108,7 +108,7 @@ static void serve(void *context)
 {
     struct ps_http_server *server = context;
     int events = MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
-    ps_thread_stand_back();
+    ps_thread_lower_priority();
     while (!server->is_stopping) {
         double now_ms = ps_clock_ms();
         int listener = now_ms >= server->accept_at_ms ? server->listener : -1;

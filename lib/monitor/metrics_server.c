@@ -56,7 +56,7 @@ static struct ps_http_response get(void *context, const char *path)
 struct ps_metrics_server *ps_metrics_server_new(const char *address, struct ps_address *bound,
                                                 struct ps_error *err)
 {
-    const struct ps_http_module *module = ps_home_module("http", "ps_http_module", err);
+    const struct ps_http_module *module = ps_install_load_module("http", "ps_http_module", err);
     struct ps_metrics_server *server = module ? ps_allocate(1, sizeof *server, err) : NULL;
     if (!server)
         return NULL;

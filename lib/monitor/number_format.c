@@ -7,11 +7,11 @@
 #include <stdio.h>
 #include <time.h>
 
-static const struct ps_figure dash = {"-"};
+static const struct ps_human_text dash = {"-"};
 
-PS_PRINTF(1, 2) static struct ps_figure print(const char *format, ...)
+PS_PRINTF(1, 2) static struct ps_human_text print(const char *format, ...)
 {
-    struct ps_figure result;
+    struct ps_human_text result;
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(result.text, sizeof result.text, format, arguments);
@@ -19,7 +19,7 @@ PS_PRINTF(1, 2) static struct ps_figure print(const char *format, ...)
     return result;
 }
 
-struct ps_figure ps_figure_duration(double seconds)
+struct ps_human_text ps_human_duration(double seconds)
 {
     if (!(seconds >= 0 && seconds < 1e15))
         return dash;
@@ -27,7 +27,7 @@ struct ps_figure ps_figure_duration(double seconds)
     return print("%ju:%02ju:%02ju", total / 3600, total / 60 % 60, total % 60);
 }
 
-struct ps_figure ps_figure_size(double size)
+struct ps_human_text ps_human_size(double size)
 {
     static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB"};
     if (!(size >= 0 && size < 1e21))
@@ -38,13 +38,13 @@ struct ps_figure ps_figure_size(double size)
     return print("%.*f %s", unit > 0 ? 1 : 0, size, units[unit]);
 }
 
-struct ps_figure ps_figure_number(double number)
+struct ps_human_text ps_human_number(double number)
 {
     if (!isfinite(number))
         return dash;
     if (fabs(number) < 999.5 || fabs(number) >= 1e15)
         return print("%.4g", number);
-    struct ps_figure digits = print("%.0f", number), grouped = {""};
+    struct ps_human_text digits = print("%.0f", number), grouped = {""};
     size_t count = strlen(digits.text), first_digit = number < 0 ? 1 : 0, at = 0;
     for (size_t i = 0; i < count; i++) {
         if (i > first_digit && (count - i) % 3 == 0)
@@ -54,21 +54,21 @@ struct ps_figure ps_figure_number(double number)
     return grouped;
 }
 
-struct ps_figure ps_figure_share(double fraction, int decimals)
+struct ps_human_text ps_human_percent(double fraction, int decimals)
 {
     return fabs(fraction) < 1e6 ? print("%.*f%%", decimals, 100 * fraction) : dash;
 }
 
-struct ps_figure ps_figure_metric(const char *name, double value)
+struct ps_human_text ps_human_metric(const char *name, double value)
 {
     return strcmp(name, "accuracy") == 0 || ps_text_ends_with(name, ".accuracy")
-               ? ps_figure_share(value, 2)
-               : ps_figure_number(value);
+               ? ps_human_percent(value, 2)
+               : ps_human_number(value);
 }
 
-struct ps_figure ps_figure_moment(double since_1970)
+struct ps_human_text ps_human_date(double since_1970)
 {
-    struct ps_figure result = dash;
+    struct ps_human_text result = dash;
     struct tm parts;
     if (since_1970 > 0 && since_1970 < 1e11 && gmtime_r(&(time_t){(time_t)since_1970}, &parts))
         strftime(result.text, sizeof result.text, "%Y-%m-%d %H:%M UTC", &parts);

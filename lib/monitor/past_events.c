@@ -13,14 +13,14 @@ struct reader {
     size_t capacity;
 };
 
-static struct reader open_reader(struct ps_location run)
+static struct reader open_reader(struct ps_dirfd_path run)
 {
     struct ps_arena arena = {0};
     struct ps_error ignored;
     struct ps_file events;
     struct reader reader = {0};
-    if (ps_location_open(&events, ps_location_in(run, &arena, &ignored, PS_EVENTS_FILE), O_RDONLY,
-                         &ignored) == 0)
+    if (ps_dirfd_path_open(&events, ps_dirfd_path_join(run, &arena, &ignored, PS_EVENTS_FILE),
+                           O_RDONLY, &ignored) == 0)
         reader.file = fdopen(events.descriptor, "r");
     if (!reader.file)
         ps_file_close(&events);
@@ -42,7 +42,7 @@ static void close_reader(struct reader *reader)
 
 #define EVENT(name) "\"event\": \"" name "\""
 
-json_t *ps_past_first_options(struct ps_location run)
+json_t *ps_past_first_options(struct ps_dirfd_path run)
 {
     struct reader reader = open_reader(run);
     json_t *options = NULL;
@@ -58,7 +58,7 @@ json_t *ps_past_first_options(struct ps_location run)
     return options;
 }
 
-bool ps_past_ends_in_crash(struct ps_location run)
+bool ps_past_ends_in_crash(struct ps_dirfd_path run)
 {
     struct reader reader = open_reader(run);
     bool is_under_way = false, has_last_line = !reader.file;
@@ -76,7 +76,7 @@ bool ps_past_ends_in_crash(struct ps_location run)
     return is_under_way;
 }
 
-bool ps_past_has_side_score(struct ps_location run, uint64_t version)
+bool ps_past_has_sidecar_result(struct ps_dirfd_path run, uint64_t version)
 {
     struct reader reader = open_reader(run);
     bool is_evaluated = false;
@@ -84,10 +84,10 @@ bool ps_past_has_side_score(struct ps_location run, uint64_t version)
         if (!strstr(reader.line, "\"side-car\"") && !strstr(reader.line, "\"running\""))
             continue;
         json_t *event = json_loads(reader.line, 0, NULL);
-        uint64_t event_step = ps_count_in(event, "version");
-        if (ps_says(event, "event", "running"))
+        uint64_t event_step = ps_json_get_u64(event, "version");
+        if (ps_json_has(event, "event", "running"))
             is_evaluated &= event_step >= version;
-        else if (ps_says(event, "event", "score") && ps_says(event, "who", "side-car"))
+        else if (ps_json_has(event, "event", "score") && ps_json_has(event, "who", "side-car"))
             is_evaluated |= event_step == version;
         json_decref(event);
     }

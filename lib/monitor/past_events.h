@@ -11,11 +11,11 @@
 #define PS_EVENTS_FILE "events.jsonl"
 
 /* The options of the start that made the first checkpoint, or NULL. The caller owns them. */
-json_t *ps_past_first_options(struct ps_location run);
+json_t *ps_past_first_options(struct ps_dirfd_path run);
 
 /* Whether the last start was killed before it could write its `end` event. */
-bool ps_past_ends_in_crash(struct ps_location run);
+bool ps_past_ends_in_crash(struct ps_dirfd_path run);
 
 /* Whether the side-car evaluator has evaluated that global step, and no recovery has rolled the
  * result back. It reads the whole file. */
-bool ps_past_has_side_score(struct ps_location run, uint64_t version);
+bool ps_past_has_sidecar_result(struct ps_dirfd_path run, uint64_t version);

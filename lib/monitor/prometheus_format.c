@@ -84,10 +84,10 @@ static void put_samples(FILE *out, const struct family *f, json_t *object, struc
 {
     const char *key;
     json_t *value, *parts = json_object_get(object, f->key);
-    put_sample(out, f->name, owner, (struct label){0}, ps_real_in(object, f->key));
+    put_sample(out, f->name, owner, (struct label){0}, ps_json_get_f64(object, f->key));
     json_object_foreach(f->label ? parts : NULL, key, value)
     {
-        put_sample(out, f->name, owner, (struct label){f->label, key}, ps_real_in(parts, key));
+        put_sample(out, f->name, owner, (struct label){f->label, key}, ps_json_get_f64(parts, key));
     }
 }
 
@@ -97,8 +97,8 @@ static void make_names_unique(json_t *processes)
     json_t *seen = json_object();
     for (size_t i = 0; i < json_array_size(processes); i++) {
         json_t *process = json_array_get(processes, i);
-        const char *name = ps_text_in(process, "name");
-        uint64_t count = ps_count_in(seen, name) + 1;
+        const char *name = ps_json_get_text(process, "name");
+        uint64_t count = ps_json_get_u64(seen, name) + 1;
         json_object_set_new(seen, name, json_integer((json_int_t)count));
         if (count > 1)
             json_object_set_new(process, "name", json_sprintf("%s#%ju", name, (uintmax_t)count));
@@ -114,7 +114,7 @@ static void put_processes(FILE *out, const struct family *families, const char *
         put_help(out, f->name, f->help);
         for (size_t i = 0; i < json_array_size(processes); i++) {
             json_t *process = json_array_get(processes, i);
-            put_samples(out, f, process, (struct label){noun, ps_text_in(process, "name")});
+            put_samples(out, f, process, (struct label){noun, ps_json_get_text(process, "name")});
         }
     }
 }
@@ -129,14 +129,14 @@ static void put_evaluations(FILE *out, json_t *status)
     put_help(out, "scored_version", "The global step that was last evaluated.");
     for (size_t i = 0; i < PS_COUNT_OF(scores); i++)
         put_sample(out, "scored_version", evaluators[i], (struct label){0},
-                   ps_real_in(scores[i], "version"));
+                   ps_json_get_f64(scores[i], "version"));
     put_help(out, "score", "The metrics of the last evaluation.");
     for (size_t i = 0; i < PS_COUNT_OF(scores); i++) {
         json_object_foreach(scores[i], key, value)
         {
-            if (ps_is_metric(key))
+            if (ps_key_is_metric(key))
                 put_sample(out, "score", evaluators[i], (struct label){"metric", key},
-                           ps_real_in(scores[i], key));
+                           ps_json_get_f64(scores[i], key));
         }
     }
 }
@@ -148,7 +148,7 @@ static void put_states(FILE *out, const json_t *status)
     put_help(out, "state", "1 for the state that the job is in.");
     for (size_t i = 0; i < PS_COUNT_OF(states); i++)
         put_sample(out, "state", (struct label){"state", states[i]}, (struct label){0},
-                   ps_says(status, "state", states[i]));
+                   ps_json_has(status, "state", states[i]));
 }
 
 void ps_prometheus_write(FILE *out, json_t *status)
@@ -157,8 +157,8 @@ void ps_prometheus_write(FILE *out, json_t *status)
            *servers = json_object_get(status, "servers");
     const struct label none = {0};
     put_help(out, "job_info", "The job's model and run folder.");
-    put_sample(out, "job_info", (struct label){"model", ps_text_in(status, "model")},
-               (struct label){"dir", ps_text_in(status, "dir")}, 1);
+    put_sample(out, "job_info", (struct label){"model", ps_json_get_text(status, "model")},
+               (struct label){"dir", ps_json_get_text(status, "dir")}, 1);
     put_states(out, status);
     for (const struct family *f = job_metrics; f->name; f++) {
         put_help(out, f->name, f->help);

@@ -6,7 +6,7 @@ enum { SUMMARY_COUNT = 6, METRICS_MAX = 2 * PS_METRIC_SERIES_MAX };
 static const char *state_of(const struct ps_history *run)
 {
     if (run->end)
-        return ps_text_in(run->end, "outcome");
+        return ps_json_get_text(run->end, "outcome");
     return run->is_live ? "running" : "unfinished";
 }
 
@@ -25,7 +25,7 @@ static bool has_metric(const struct ps_html_page *page, const char *name)
 
 struct summary {
     const char *names[SUMMARY_COUNT];
-    struct ps_figure values[SUMMARY_COUNT];
+    struct ps_human_text values[SUMMARY_COUNT];
 };
 
 static struct summary summary_of(const struct ps_html_page *page, const struct ps_history *run)
@@ -35,16 +35,15 @@ static struct summary summary_of(const struct ps_html_page *page, const struct p
     return (struct summary){
         {is_regression ? "validation rmse" : "validation accuracy", "validation loss",
          "global step", "records trained", "records a second", "time in training"},
-        {ps_figure_metric(metric, ps_real_in(run->score, metric)),
-         ps_figure_number(ps_real_in(run->score, "loss")), ps_figure_number((double)run->version),
-         ps_figure_number(run->record_count),
-         ps_figure_number(run->timed_record_count / run->seconds),
-         ps_figure_duration(run->seconds)}};
+        {ps_human_metric(metric, ps_json_get_f64(run->score, metric)),
+         ps_human_number(ps_json_get_f64(run->score, "loss")),
+         ps_human_number((double)run->version), ps_human_number(run->record_count),
+         ps_human_number(run->timed_record_count / run->seconds), ps_human_duration(run->seconds)}};
 }
 
 static void put_state(FILE *out, const struct ps_history *run)
 {
-    double progress = (double)run->version / ps_real_in(run->start, "versions");
+    double progress = (double)run->version / ps_json_get_f64(run->start, "versions");
     fputs(ps_html_escape(state_of(run)).text, out);
     if (progress >= 0 && progress < 1)
         fprintf(out, " at %d%%", (int)(100 * progress));
@@ -53,16 +52,16 @@ static void put_state(FILE *out, const struct ps_history *run)
 static void put_one_summary(const struct ps_html_page *page)
 {
     const struct ps_history *run = page->runs[0];
-    const char *model = ps_text_in(options_of(run), "model");
+    const char *model = ps_json_get_text(options_of(run), "model");
     struct summary summary = summary_of(page, run);
     fprintf(page->out, "<h1>%s</h1><p>%s%s", ps_html_escape(run->name).text,
             ps_html_escape(model).text, *model ? ", " : "");
     put_state(page->out, run);
-    if (run->score && ps_count_in(run->score, "version") != run->version)
+    if (run->score && ps_json_get_u64(run->score, "version") != run->version)
         fprintf(page->out, "; last evaluated at step %s",
-                ps_figure_number(ps_real_in(run->score, "version")).text);
+                ps_human_number(ps_json_get_f64(run->score, "version")).text);
     fprintf(page->out, "; last event %s</p>\n<div class=\"tiles\">",
-            ps_figure_moment(run->last_time).text);
+            ps_human_date(run->last_time).text);
     for (size_t i = 0; i < SUMMARY_COUNT; i++)
         if (strcmp(summary.values[i].text, "-") != 0)
             fprintf(page->out, "<div class=\"card\"><span>%s</span><b>%s</b></div>\n",
@@ -83,7 +82,7 @@ static void put_summaries(const struct ps_html_page *page)
     fputs("</tr>\n", out);
     for (size_t run = 0; run < page->run_count; run++) {
         fprintf(out, "<tr><td>%s</td><td>%s</td><td class=\"w\">", ps_html_run(page, run).text,
-                ps_html_escape(ps_text_in(options_of(page->runs[run]), "model")).text);
+                ps_html_escape(ps_json_get_text(options_of(page->runs[run]), "model")).text);
         put_state(out, page->runs[run]);
         fputs("</td>", out);
         summary = summary_of(page, page->runs[run]);
@@ -178,20 +177,21 @@ static void put_other_metrics(const struct ps_html_page *page)
 
 static void put_incident(FILE *out, const json_t *event)
 {
-    bool is_resume = ps_says(event, "event", "running");
+    bool is_resume = ps_json_has(event, "event", "running");
     fprintf(out, "<tr><td class=\"w\">%s</td><td class=\"n\">%s</td><td class=\"w\">",
-            ps_figure_moment(ps_real_in(event, "time")).text,
-            ps_figure_number(ps_real_in(event, "version")).text);
-    const char *kind = ps_text_in(event, ps_says(event, "event", "end") ? "outcome" : "event");
-    const char *who = ps_text_in(event, "who");
+            ps_human_date(ps_json_get_f64(event, "time")).text,
+            ps_human_number(ps_json_get_f64(event, "version")).text);
+    const char *kind =
+        ps_json_get_text(event, ps_json_has(event, "event", "end") ? "outcome" : "event");
+    const char *who = ps_json_get_text(event, "who");
     fprintf(out, "%s</td><td style=\"width:70%%\">",
             is_resume ? "resumed" : ps_html_escape(kind).text);
     if (*who)
         fprintf(out, "%s: ", ps_html_escape(who).text);
-    fputs(is_resume ? "from this step" : ps_html_escape(ps_text_in(event, "text")).text, out);
-    if (ps_says(event, "event", "plateau"))
+    fputs(is_resume ? "from this step" : ps_html_escape(ps_json_get_text(event, "text")).text, out);
+    if (ps_json_has(event, "event", "plateau"))
         fprintf(out, "the learning rate falls to %s",
-                ps_figure_number(ps_real_in(event, "lr")).text);
+                ps_human_number(ps_json_get_f64(event, "lr")).text);
     fputs("</td></tr>\n", out);
 }
 
@@ -222,7 +222,7 @@ static void put_option(const struct ps_html_page *page, const char *key, size_t 
     fprintf(page->out, "<tr><th class=\"w\">%s</th>", ps_html_escape(key).text);
     for (size_t run = 0; run < column_count; run++) {
         const json_t *options = options_of(page->runs[run]), *list = json_object_get(options, key);
-        fprintf(page->out, "<td>%s", ps_html_escape(ps_text_in(options, key)).text);
+        fprintf(page->out, "<td>%s", ps_html_escape(ps_json_get_text(options, key)).text);
         for (size_t i = 0; i < json_array_size(list); i++) {
             const char *item = json_string_value(json_array_get(list, i));
             fputs(i ? "<br/>" : "", page->out);
@@ -272,7 +272,7 @@ static void put_options(const struct ps_html_page *page)
     json_decref(all);
 }
 
-void ps_report_write(FILE *out, struct ps_history *const *runs, size_t run_count)
+void ps_html_write_report(FILE *out, struct ps_history *const *runs, size_t run_count)
 {
     const struct ps_html_page page = {out, runs, run_count};
     ps_html_begin(&page);

@@ -9,4 +9,4 @@
 enum { PS_REPORT_RUNS_MAX = 256 };
 
 /* run_count is at least 1. The caller checks the stream for errors. */
-void ps_report_write(FILE *out, struct ps_history *const *runs, size_t run_count);
+void ps_html_write_report(FILE *out, struct ps_history *const *runs, size_t run_count);

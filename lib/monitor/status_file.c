@@ -8,8 +8,8 @@ enum { STATUS_SIZE_MAX = 64 << 20, SILENT_MS = 15 * PS_STATUS_FILE_EVERY_MS };
 json_t *ps_status_parse(struct ps_span text, struct ps_error *err)
 {
     json_t *status = json_loadb((const char *)text.data, text.size, 0, NULL);
-    uint64_t format = ps_count_in(status, "format");
-    if (format == PS_STATUS_FORMAT && *ps_text_in(status, "state"))
+    uint64_t format = ps_json_get_u64(status, "format");
+    if (format == PS_STATUS_FORMAT && *ps_json_get_text(status, "state"))
         return status;
     json_decref(status);
     if (format > PS_STATUS_FORMAT)
@@ -22,19 +22,19 @@ json_t *ps_status_parse(struct ps_span text, struct ps_error *err)
 
 bool ps_status_has_ended(const json_t *status)
 {
-    return ps_says(status, "state", "done") || ps_says(status, "state", "stopped") ||
-           ps_says(status, "state", "failed");
+    return ps_json_has(status, "state", "done") || ps_json_has(status, "state", "stopped") ||
+           ps_json_has(status, "state", "failed");
 }
 
-int ps_status_file_post(struct ps_location run, struct ps_span text, struct ps_error *err)
+int ps_status_file_write(struct ps_dirfd_path run, struct ps_span text, struct ps_error *err)
 {
-    return ps_location_replace(run, PS_STATUS_FILE, text, PS_UNSYNCED, err) < 0 ? -1 : 0;
+    return ps_dirfd_path_replace(run, PS_STATUS_FILE, text, PS_UNSYNCED, err) < 0 ? -1 : 0;
 }
 
 static json_t *load(struct ps_arena *arena, const char *path, struct ps_error *err)
 {
     struct ps_span text;
-    if (ps_location_read(&text, arena, ps_location_of(path), STATUS_SIZE_MAX, err) < 0)
+    if (ps_dirfd_path_read(&text, arena, ps_dirfd_path_of(path), STATUS_SIZE_MAX, err) < 0)
         return NULL;
     json_t *status = ps_status_parse(text, err);
     if (!status)
@@ -53,7 +53,7 @@ json_t *ps_status_file_read(const char *run, struct ps_error *err)
                      run);
     ps_arena_free(&arena);
     if (status && !ps_status_has_ended(status) &&
-        ps_clock_wall_ms() - 1e3 * ps_real_in(status, "time") > SILENT_MS) {
+        ps_clock_wall_ms() - 1e3 * ps_json_get_f64(status, "time") > SILENT_MS) {
         json_object_set_new(status, "state", json_string("silent"));
         json_object_set_new(status, "seconds_left", json_null());
     }

@@ -16,8 +16,8 @@ PS_MUST_CHECK json_t *ps_status_parse(struct ps_span text, struct ps_error *err)
 bool ps_status_has_ended(const json_t *status);
 
 /* Replaces status.json atomically, without fsync. */
-PS_MUST_CHECK int ps_status_file_post(struct ps_location run, struct ps_span text,
-                                      struct ps_error *err);
+PS_MUST_CHECK int ps_status_file_write(struct ps_dirfd_path run, struct ps_span text,
+                                       struct ps_error *err);
 
 /* Returns the status, which the caller owns. Its state is "silent" if the job has not ended but has
  * stopped updating the file. A missing file is PS_ERROR_PASSING. */

@@ -64,14 +64,14 @@ static int flush(struct ps_tensorboard *w, double time, struct ps_error *err)
     return 0;
 }
 
-int ps_tensorboard_open(struct ps_tensorboard *w, struct ps_arena *arena, struct ps_location folder,
-                        struct ps_error *err)
+int ps_tensorboard_open(struct ps_tensorboard *w, struct ps_arena *arena,
+                        struct ps_dirfd_path folder, struct ps_error *err)
 {
     double time = ps_clock_wall_ms() / 1e3;
     /* TensorBoard reads a folder's files in the order of their names, and a job may resume within a
      * second, or on a machine whose clock is behind. */
     struct ps_texts names = {0};
-    if (ps_location_list(&names, arena, folder, err) < 0)
+    if (ps_dirfd_path_list(&names, arena, folder, err) < 0)
         return -1;
     uintmax_t seconds = (uintmax_t)time;
     for (size_t i = 0; i < names.count; i++) {
@@ -79,9 +79,9 @@ int ps_tensorboard_open(struct ps_tensorboard *w, struct ps_arena *arena, struct
         if (strncmp(name, NAME_START, strlen(NAME_START)) == 0)
             seconds = PS_MAX(seconds, strtoull(name + strlen(NAME_START), NULL, 10) + 1);
     }
-    struct ps_location file =
-        ps_location_in(folder, arena, err, NAME_START "%010ju.pskit", seconds);
-    if (ps_location_open(&w->file, file, O_WRONLY | O_CREAT | O_EXCL, err) < 0)
+    struct ps_dirfd_path file =
+        ps_dirfd_path_join(folder, arena, err, NAME_START "%010ju.pskit", seconds);
+    if (ps_dirfd_path_open(&w->file, file, O_WRONLY | O_CREAT | O_EXCL, err) < 0)
         return -1;
     struct ps_buffer version = {0};
     ps_put_bytes(&version, FILE_VERSION, strlen(FILE_VERSION));
@@ -92,7 +92,7 @@ int ps_tensorboard_open(struct ps_tensorboard *w, struct ps_arena *arena, struct
 static void add_throughput(struct ps_tensorboard *w, struct ps_buffer *summary, const json_t *step,
                            double time)
 {
-    w->record_count += ps_count_in(step, "records");
+    w->record_count += ps_json_get_u64(step, "records");
     if (w->counted_at > 0 && time - w->counted_at < FLUSH_SECONDS)
         return;
     if (w->counted_at > 0)
@@ -109,33 +109,33 @@ static void add_scalars(struct ps_tensorboard *w, json_t *event, const char *gro
     struct ps_buffer summary = {0};
     json_object_foreach(event, key, value)
     {
-        if (json_is_number(value) && ps_is_metric(key))
+        if (json_is_number(value) && ps_key_is_metric(key))
             add_scalar(&summary, group, key, json_number_value(value));
     }
-    if (ps_says(event, "event", "step"))
+    if (ps_json_has(event, "event", "step"))
         add_throughput(w, &summary, event, time);
-    add_event(w, time, ps_count_in(event, "version"), EVENT_SUMMARY, &summary);
+    add_event(w, time, ps_json_get_u64(event, "version"), EVENT_SUMMARY, &summary);
 }
 
-int ps_tensorboard_note(struct ps_tensorboard *w, json_t *event, struct ps_error *err)
+int ps_tensorboard_add_event(struct ps_tensorboard *w, json_t *event, struct ps_error *err)
 {
     if (w->file.descriptor < 0)
         return 0;
-    double time = ps_real_in(event, "time");
-    if (ps_says(event, "event", "step")) {
+    double time = ps_json_get_f64(event, "time");
+    if (ps_json_has(event, "event", "step")) {
         add_scalars(w, event, "train/", time);
         if (fabs(time - w->flushed_at) < FLUSH_SECONDS)
             return 0;
-    } else if (ps_says(event, "event", "epoch")) {
+    } else if (ps_json_has(event, "event", "epoch")) {
         add_scalars(w, event, "epoch/", time);
-    } else if (ps_says(event, "event", "score")) {
-        add_scalars(w, event, ps_says(event, "who", "side-car") ? "side-car/" : "valid/", time);
-    } else if (ps_says(event, "event", "running")) {
+    } else if (ps_json_has(event, "event", "score")) {
+        add_scalars(w, event, ps_json_has(event, "who", "side-car") ? "side-car/" : "valid/", time);
+    } else if (ps_json_has(event, "event", "running")) {
         /* TensorBoard drops every point from the step of a SessionLog.START on, as a rollback
          * requires. */
         struct ps_buffer start = {0};
         ps_protobuf_put_integer(&start, SESSION_STATUS, SESSION_START);
-        add_event(w, time, ps_count_in(event, "version") + 1, EVENT_SESSION_LOG, &start);
+        add_event(w, time, ps_json_get_u64(event, "version") + 1, EVENT_SESSION_LOG, &start);
         w->counted_at = 0;
     }
     return w->pending.size > 0 || w->pending.failed ? flush(w, time, err) : 0;

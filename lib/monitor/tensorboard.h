@@ -17,11 +17,11 @@ struct ps_tensorboard {
 
 /* Makes a new file in the folder, whose name sorts after those that are there. */
 PS_MUST_CHECK int ps_tensorboard_open(struct ps_tensorboard *writer, struct ps_arena *arena,
-                                      struct ps_location folder, struct ps_error *err);
+                                      struct ps_dirfd_path folder, struct ps_error *err);
 
 /* Adds an event of events.jsonl. Steps are flushed about once a second. After a failure the writer
  * is closed, and a closed writer does nothing. */
-PS_MUST_CHECK int ps_tensorboard_note(struct ps_tensorboard *writer, json_t *event,
-                                      struct ps_error *err);
+PS_MUST_CHECK int ps_tensorboard_add_event(struct ps_tensorboard *writer, json_t *event,
+                                           struct ps_error *err);
 
 void ps_tensorboard_close(struct ps_tensorboard *writer);

@@ -103,7 +103,7 @@ void ps_channel_free(struct ps_channel *c)
     free(c);
 }
 
-uint8_t *ps_channel_room(struct ps_channel *c, size_t *size)
+uint8_t *ps_channel_input_buffer(struct ps_channel *c, size_t *size)
 {
     *size = c->in_capacity - c->in_end;
     return c->in + c->in_end;
@@ -128,7 +128,7 @@ static enum ps_channel_event want_read(struct ps_channel *c, size_t size, struct
         c->in = in;
         c->in_capacity = size + SLACK_SIZE;
     }
-    return PS_CHANNEL_HUNGRY;
+    return PS_CHANNEL_WANT_READ;
 }
 
 static int check_preamble(const struct ps_channel *c, struct ps_error *err)
@@ -162,7 +162,7 @@ static enum ps_channel_event answer_offer(struct ps_channel *c, struct ps_error 
     if (check_preamble(c, err) < 0)
         return PS_CHANNEL_FAILED;
     if (c->in_end < size)
-        return PS_CHANNEL_HUNGRY;
+        return PS_CHANNEL_WANT_READ;
     if (start_noise(c, c->in, err) < 0) {
         err->kind = PS_ERROR_PASSING;
         return PS_CHANNEL_FAILED;
@@ -203,7 +203,7 @@ static enum ps_channel_event read_answer(struct ps_channel *c, struct ps_error *
         return ps_fail(err, "it refused this process's key as the wrong key; every role needs the "
                             "same --key-file");
     if (c->in_end < size)
-        return PS_CHANNEL_HUNGRY;
+        return PS_CHANNEL_WANT_READ;
     uint8_t *message = c->in + PREAMBLE_SIZE + 1;
     if (!ps_noise_read(&c->secrets->noise, message, CHOICE_SIZE))
         return ps_fail(err, "it answered with the wrong key");
@@ -244,14 +244,14 @@ static enum ps_channel_event read_frame(struct ps_channel *c, struct ps_frame *f
         return want_read(c, SIZES_SIZE, err);
     size_t head_size = ps_load_integer(start, 4), body_size = ps_load_integer(start + 4, 4);
     if (head_size > PS_HEAD_SIZE_MAX || body_size > PS_BODY_SIZE_MAX)
-        return ps_fail_passing(err, "a frame is too long, or was altered on the way");
+        return ps_fail_transient(err, "a frame is too long, or was altered on the way");
     size_t size = SIZES_SIZE + head_size + tag_size;
     if (c->state == AT_HEAD) {
         if (held < size)
             return want_read(c, size, err);
         if (!ps_cipher_open(&c->secrets->receiving, head, (struct ps_span){head, head_size},
                             (struct ps_span){start, SIZES_SIZE}))
-            return ps_fail_passing(err, "a frame was altered on the way");
+            return ps_fail_transient(err, "a frame was altered on the way");
         c->state = AT_BODY;
     }
     uint8_t *body = start + size;
@@ -260,7 +260,7 @@ static enum ps_channel_event read_frame(struct ps_channel *c, struct ps_frame *f
         return want_read(c, size, err);
     *frame = (struct ps_frame){{head, head_size}, {body, body_size}};
     if (body_size && !open_body(c, frame, body))
-        return ps_fail_passing(err, "a frame was altered on the way");
+        return ps_fail_transient(err, "a frame was altered on the way");
     c->in_first += size;
     c->state = AT_HEAD;
     return PS_CHANNEL_FRAME;
@@ -299,7 +299,7 @@ int ps_channel_send(struct ps_channel *c, struct ps_frame frame, struct ps_error
     ps_cipher_seal(&c->secrets->sending, out + SIZES_SIZE, frame.head,
                    (struct ps_span){out, SIZES_SIZE});
     if (frame.body.size && c->seal == PS_SEAL_AUTH)
-        ps_cipher_vouch(&c->secrets->sending, out + body_offset, frame.body);
+        ps_cipher_authenticate(&c->secrets->sending, out + body_offset, frame.body);
     else if (frame.body.size)
         ps_cipher_seal(&c->secrets->sending, out + body_offset, frame.body, ps_text_span(""));
     ps_secret_erase_traces(FRAME_STACK_SIZE);

@@ -16,8 +16,8 @@ struct ps_frame {
     struct ps_span head, body;
 
     /* Hints for ps_loop_send. */
-    bool is_followed; /* another frame follows at once, so this one need not be flushed */
-    bool is_lasting;  /* the body stays valid until ps_loop_settle */
+    bool has_more;       /* another frame follows at once, so this one need not be flushed */
+    bool is_body_stable; /* the body stays valid until ps_loop_flush */
 };
 
 /* A callback for zero-copy receives: given a frame's authenticated head, it returns the memory to
@@ -29,16 +29,16 @@ struct ps_body_placer {
 };
 
 struct ps_channel_config {
-    const struct ps_key *key; /* borrowed */
+    const struct ps_shared_key *key; /* borrowed */
     bool is_initiator;
     uint8_t service;  /* the service that the initiator asks for; opaque to the channel */
-    unsigned ciphers; /* a bit mask, like that of ps_ciphers_at_hand */
+    unsigned ciphers; /* a bit mask, like that of ps_ciphers_supported */
     uint16_t version;
 };
 
 enum ps_channel_event {
     PS_CHANNEL_FAILED = -1, /* permanent; a refusal may be waiting to be sent */
-    PS_CHANNEL_HUNGRY,
+    PS_CHANNEL_WANT_READ,
     PS_CHANNEL_OPENED, /* frames may be sent; a responder may still be facing a replay */
     PS_CHANNEL_FRAME,
 };
@@ -49,8 +49,8 @@ PS_MUST_CHECK struct ps_channel *ps_channel_new(struct ps_channel_config config,
                                                 struct ps_error *err);
 void ps_channel_free(struct ps_channel *channel);
 
-/* After PS_CHANNEL_HUNGRY: receive into this buffer, and report the size that arrived. */
-uint8_t *ps_channel_room(struct ps_channel *channel, size_t *size);
+/* After PS_CHANNEL_WANT_READ: receive into this buffer, and report the size that arrived. */
+uint8_t *ps_channel_input_buffer(struct ps_channel *channel, size_t *size);
 void ps_channel_received(struct ps_channel *channel, size_t size);
 
 void ps_channel_set_body_placer(struct ps_channel *channel, struct ps_body_placer placer);

@@ -6,7 +6,7 @@
 /* Well below what is safe under one AES-GCM key. */
 #define REKEY_SIZE ((uint64_t)1 << 35)
 
-unsigned ps_ciphers_at_hand(void)
+unsigned ps_ciphers_supported(void)
 {
     unsigned kinds = 1U << PS_CHACHA20_POLY1305;
     if (crypto_aead_aes256gcm_is_available()) {
@@ -23,7 +23,7 @@ int ps_ciphers_allowed(unsigned *kinds, struct ps_error *err)
     static const char *const names[PS_CIPHER_COUNT] = {"ChaCha20-Poly1305", "AES-256-GCM",
                                                        "AEGIS-128L"};
     const char *name = getenv("PS_CIPHER");
-    *kinds = ps_ciphers_at_hand();
+    *kinds = ps_ciphers_supported();
     for (unsigned kind = 0; name && kind < PS_CIPHER_COUNT; kind++) {
         if (strcasecmp(name, names[kind]) == 0) {
             *kinds &= (2U << kind) - 1;
@@ -127,7 +127,7 @@ bool ps_cipher_open(struct ps_cipher *cipher, uint8_t *out, struct ps_span seale
     return true;
 }
 
-void ps_cipher_vouch(struct ps_cipher *cipher, uint8_t *out, struct ps_span plain)
+void ps_cipher_authenticate(struct ps_cipher *cipher, uint8_t *out, struct ps_span plain)
 {
     /* In this order the wait for memory is hidden behind the arithmetic. */
     encrypt(cipher, cipher->nonce, out + plain.size, ps_text_span(""), plain);

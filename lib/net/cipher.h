@@ -20,7 +20,7 @@ struct ps_cipher {
 };
 
 /* Bit k is set if this libsodium runs kind k fast on this processor. */
-unsigned ps_ciphers_at_hand(void);
+unsigned ps_ciphers_supported(void);
 
 /* The supported ciphers, without any that is faster than the one that $PS_CIPHER names. */
 PS_MUST_CHECK int ps_ciphers_allowed(unsigned *kinds, struct ps_error *err);
@@ -38,5 +38,5 @@ PS_MUST_CHECK bool ps_cipher_open(struct ps_cipher *cipher, uint8_t *out, struct
                                   struct ps_span associated);
 
 /* Like seal and open, for bytes that are authenticated but not encrypted. */
-void ps_cipher_vouch(struct ps_cipher *cipher, uint8_t *out, struct ps_span plain);
+void ps_cipher_authenticate(struct ps_cipher *cipher, uint8_t *out, struct ps_span plain);
 PS_MUST_CHECK bool ps_cipher_verify(struct ps_cipher *cipher, uint8_t *out, struct ps_span tagged);

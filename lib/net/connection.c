@@ -110,7 +110,7 @@ void ps_connection_read_ahead(struct ps_connection *c)
 {
     for (int received = 1; received > 0;) {
         c->event = ps_channel_next(c->channel, &c->frame, &c->cause);
-        received = c->event == PS_CHANNEL_HUNGRY ? ps_connection_receive(c, &c->cause) : 0;
+        received = c->event == PS_CHANNEL_WANT_READ ? ps_connection_receive(c, &c->cause) : 0;
         if (received < 0)
             c->event = PS_CHANNEL_FAILED;
     }
@@ -120,7 +120,7 @@ enum ps_channel_event ps_connection_next(struct ps_connection *c, struct ps_fram
                                          struct ps_error *err)
 {
     enum ps_channel_event event = c->event;
-    c->event = PS_CHANNEL_HUNGRY;
+    c->event = PS_CHANNEL_WANT_READ;
     c->is_stalled = ps_connection_has_backpressure(c);
     if (event == PS_CHANNEL_FRAME)
         *frame = c->frame;
@@ -136,14 +136,14 @@ enum ps_channel_event ps_connection_next(struct ps_connection *c, struct ps_fram
 int ps_connection_receive(struct ps_connection *c, struct ps_error *err)
 {
     size_t capacity;
-    uint8_t *buffer = ps_channel_room(c->channel, &capacity);
+    uint8_t *buffer = ps_channel_input_buffer(c->channel, &capacity);
     ssize_t size = recv(c->descriptor, buffer, capacity, 0);
     if (size > 0) {
         ps_channel_received(c->channel, (size_t)size);
         return 1;
     }
     if (size == 0)
-        return ps_fail_passing(err, "it closed the connection");
+        return ps_fail_transient(err, "it closed the connection");
     if (errno == EAGAIN || errno == EINTR)
         return 0;
     ps_error_set_errno(err, "the connection broke");

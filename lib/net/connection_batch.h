@@ -18,7 +18,7 @@ bool ps_connection_batch_add(struct ps_connection_batch *batch, struct ps_connec
 void ps_connection_batch_remove(struct ps_connection_batch *batch, const struct ps_connection *c);
 
 /* Calls ps_connection_flush on each. pool may be NULL. */
-void ps_connection_batch_flush(struct ps_connection_batch *batch, struct ps_pool *pool);
+void ps_connection_batch_flush(struct ps_connection_batch *batch, struct ps_thread_pool *pool);
 
 /* Calls ps_connection_read_ahead on each. */
-void ps_connection_batch_read_ahead(struct ps_connection_batch *batch, struct ps_pool *pool);
+void ps_connection_batch_read_ahead(struct ps_connection_batch *batch, struct ps_thread_pool *pool);

@@ -159,7 +159,7 @@ static bool expire_deadlines(struct ps_loop *loop, double now_ms, struct ps_loop
 
 static void poll_connections(struct ps_loop *loop, double deadline_ms)
 {
-    ps_loop_settle(loop);
+    ps_loop_flush(loop);
     loop->ready_position = 0;
     loop->ready_count = ps_busy_poll_wait(&loop->busy_poll, loop->epoll, loop->ready, PS_READY_MAX,
                                           fmin(deadline_ms, loop->sweep_ms));

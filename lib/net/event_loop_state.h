@@ -24,7 +24,7 @@ enum {
 #define PS_LOOP_WATCHED (UINT32_MAX - 3)
 
 struct ps_loop {
-    const struct ps_key *key;
+    const struct ps_shared_key *key;
     unsigned ciphers;
     int epoll, waker, listener;
     struct ps_connection **connections; /* by peer */
@@ -34,7 +34,7 @@ struct ps_loop {
     double sweep_ms; /* when to look for connections past their deadline */
 
     struct ps_body_placer placer;
-    struct ps_pool *pool;
+    struct ps_thread_pool *pool;
     struct ps_connection_batch unflushed;
 
     struct ps_busy_poll busy_poll;

@@ -16,7 +16,7 @@ int ps_loop_epoll_ctl(struct ps_loop *loop, int operation, int descriptor, uint3
                      &(struct epoll_event){interest, {.u32 = tag}});
 }
 
-struct ps_loop *ps_loop_new(const struct ps_key *key, struct ps_error *err)
+struct ps_loop *ps_loop_new(const struct ps_shared_key *key, struct ps_error *err)
 {
     unsigned ciphers;
     if (ps_ciphers_allowed(&ciphers, err) < 0)
@@ -66,12 +66,12 @@ int ps_loop_watch(struct ps_loop *loop, int descriptor, struct ps_error *err)
     return 0;
 }
 
-void ps_loop_place(struct ps_loop *loop, struct ps_body_placer placer)
+void ps_loop_set_body_placer(struct ps_loop *loop, struct ps_body_placer placer)
 {
     loop->placer = placer;
 }
 
-void ps_loop_share(struct ps_loop *loop, struct ps_pool *pool)
+void ps_loop_set_thread_pool(struct ps_loop *loop, struct ps_thread_pool *pool)
 {
     loop->pool = pool;
 }
@@ -143,7 +143,7 @@ void ps_loop_flush_peer(struct ps_loop *loop, uint32_t peer)
     update_interest(loop, loop->connections[peer]);
 }
 
-void ps_loop_settle(struct ps_loop *loop)
+void ps_loop_flush(struct ps_loop *loop)
 {
     ps_connection_batch_flush(&loop->unflushed, loop->pool);
     while (loop->unflushed.count > 0)
@@ -184,13 +184,13 @@ void ps_loop_send(struct ps_loop *loop, uint32_t peer, struct ps_frame frame)
     struct ps_connection *c = ps_loop_find_peer(loop, peer);
     if (!c || c->state != PS_CONNECTION_OPEN)
         return;
-    bool is_queued = loop->pool && frame.is_lasting && ps_connection_queue(c, frame);
+    bool is_queued = loop->pool && frame.is_body_stable && ps_connection_queue(c, frame);
     if (!is_queued)
         ps_connection_send(c, frame);
-    if (!is_queued && !frame.is_followed)
+    if (!is_queued && !frame.has_more)
         ps_loop_flush_peer(loop, peer);
     else if (ps_connection_batch_add(&loop->unflushed, c))
-        ps_loop_settle(loop);
+        ps_loop_flush(loop);
 }
 
 enum ps_seal ps_loop_seal(const struct ps_loop *loop, uint32_t peer)
@@ -216,17 +216,17 @@ void ps_loop_close(struct ps_loop *loop, uint32_t peer)
         loop->current = PS_LOOP_NO_PEER;
 }
 
-void ps_loop_hang_up(struct ps_loop *loop)
+void ps_loop_close_all(struct ps_loop *loop)
 {
     for (uint32_t i = 0; i < loop->connection_capacity; i++)
         ps_loop_close(loop, i);
 }
 
 /* Once the peer's kernel has acknowledged all our bytes and our FIN, they cannot be lost. */
-void ps_loop_part(struct ps_loop *loop)
+void ps_loop_shutdown(struct ps_loop *loop)
 {
     for (double deadline_ms = ps_clock_ms() + LINGER_MS; ps_clock_ms() < deadline_ms;) {
-        ps_loop_hang_up(loop);
+        ps_loop_close_all(loop);
         bool is_waiting = false;
         for (uint32_t i = 0; i < loop->connection_capacity; i++)
             is_waiting |=

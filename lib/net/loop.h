@@ -32,7 +32,7 @@ struct ps_loop_event {
 struct ps_loop;
 
 /* The key is borrowed. */
-PS_MUST_CHECK struct ps_loop *ps_loop_new(const struct ps_key *key, struct ps_error *err);
+PS_MUST_CHECK struct ps_loop *ps_loop_new(const struct ps_shared_key *key, struct ps_error *err);
 void ps_loop_free(struct ps_loop *loop);
 
 /* Accepts connections from a listening socket, and takes ownership of the socket. */
@@ -47,8 +47,8 @@ PS_MUST_CHECK int ps_loop_watch(struct ps_loop *loop, int descriptor, struct ps_
 
 /* Both apply to later connections. The placer's `peer` is ignored. The pool is borrowed; its
  * threads encrypt and decrypt the frames of different peers in parallel. */
-void ps_loop_place(struct ps_loop *loop, struct ps_body_placer placer);
-void ps_loop_share(struct ps_loop *loop, struct ps_pool *pool);
+void ps_loop_set_body_placer(struct ps_loop *loop, struct ps_body_placer placer);
+void ps_loop_set_thread_pool(struct ps_loop *loop, struct ps_thread_pool *pool);
 
 /* Any thread may call this. */
 void ps_loop_wake(struct ps_loop *loop);
@@ -61,7 +61,7 @@ PS_MUST_CHECK int ps_loop_dial(struct ps_loop *loop, const char *address, uint8_
 void ps_loop_send(struct ps_loop *loop, uint32_t peer, struct ps_frame frame);
 
 /* Sends the frames that their hints have deferred. ps_loop_next does so too, before it waits. */
-void ps_loop_settle(struct ps_loop *loop);
+void ps_loop_flush(struct ps_loop *loop);
 
 /* Whether an open peer's bodies are encrypted, or only authenticated. */
 enum ps_seal ps_loop_seal(const struct ps_loop *loop, uint32_t peer);
@@ -73,7 +73,7 @@ void ps_loop_close(struct ps_loop *loop, uint32_t peer);
 struct ps_loop_event ps_loop_next(struct ps_loop *loop, double deadline_ms);
 
 /* Closes every peer. */
-void ps_loop_hang_up(struct ps_loop *loop);
+void ps_loop_close_all(struct ps_loop *loop);
 
 /* Closes every peer, and waits up to a second until the peers have received what was sent. */
-void ps_loop_part(struct ps_loop *loop);
+void ps_loop_shutdown(struct ps_loop *loop);

@@ -51,7 +51,7 @@ static void mix_key(struct ps_noise *noise, const uint8_t material[SIZE], bool h
 }
 
 void ps_noise_start(struct ps_noise *noise, bool is_initiator, struct ps_span prologue,
-                    const struct ps_key *key, const uint8_t secret[32])
+                    const struct ps_shared_key *key, const uint8_t secret[32])
 {
     *noise = (struct ps_noise){.is_initiator = is_initiator};
     struct ps_span name = ps_text_span("Noise_NNpsk0_25519_ChaChaPoly_SHA256");

@@ -22,7 +22,7 @@ struct ps_noise {
 
 /* secret is the ephemeral private key, which must be fresh. */
 void ps_noise_start(struct ps_noise *noise, bool is_initiator, struct ps_span prologue,
-                    const struct ps_key *key, const uint8_t secret[32]);
+                    const struct ps_shared_key *key, const uint8_t secret[32]);
 
 PS_MUST_CHECK bool ps_noise_write(struct ps_noise *noise, uint8_t *message, struct ps_span payload);
 

@@ -36,8 +36,8 @@ static int resolve(struct addrinfo **found, const char *address, int flags, stru
     const struct addrinfo hints = {.ai_flags = flags | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
     int status = getaddrinfo(*parts.host ? parts.host : NULL, port, &hints, found);
     if (status != 0)
-        return ps_fail_passing(err, "cannot find the host %s: %s", parts.host,
-                               gai_strerror(status));
+        return ps_fail_transient(err, "cannot find the host %s: %s", parts.host,
+                                 gai_strerror(status));
     return 0;
 }
 

@@ -7,7 +7,7 @@
 
 #include "base/bytes.h"
 
-struct ps_mark {
+struct ps_best_score {
     uint64_t version; /* the global step of the best score so far; 0 before there is any */
     double value;
     uint64_t subject; /* in the stored form: a digest of the metric and the validation data */
@@ -15,12 +15,12 @@ struct ps_mark {
 
 /* Starts zeroed. */
 struct ps_early_stopping {
-    uint64_t judged_version;  /* the last step whose evaluation has been counted */
-    struct ps_mark kept;      /* by --keep-best */
-    struct ps_mark monitored; /* by --monitor */
-    uint64_t stale_count;     /* of evaluations since the monitored best */
-    uint64_t plateau_count;   /* likewise, or since the learning rate was last reduced */
-    uint64_t fall_count;
+    uint64_t evaluated_version;     /* the last step whose evaluation has been counted */
+    struct ps_best_score best;      /* by --keep-best */
+    struct ps_best_score monitored; /* by --monitor */
+    uint64_t stale_count;           /* of evaluations since the monitored best */
+    uint64_t plateau_count;         /* likewise, or since the learning rate was last reduced */
+    uint64_t reduction_count;
     double rate_scale; /* the learning rate's factor, once it has been reduced */
 };
 

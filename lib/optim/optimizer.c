@@ -278,20 +278,20 @@ bool ps_optimizer_has_momentum(const struct ps_optimizer *o)
     return type->look_ahead && (takes_momentum(type) ? o->momentum : o->beta1) != 0;
 }
 
-double ps_optimizer_friction(const struct ps_optimizer *o)
+double ps_optimizer_momentum_damping(const struct ps_optimizer *o)
 {
     return fmax(1 - o->momentum, 0.01);
 }
 
-size_t ps_optimizer_slot_count(const struct ps_optimizer *o)
+size_t ps_optimizer_state_count(const struct ps_optimizer *o)
 {
     size_t count = ps_optimizer_type_of(o)->state_count;
     return omits_velocity(o) ? count - 1 : count;
 }
 
-bool ps_optimizer_shares_slots(const struct ps_optimizer *o, const struct ps_optimizer *other)
+bool ps_optimizer_shares_state(const struct ps_optimizer *o, const struct ps_optimizer *other)
 {
-    return ps_optimizer_slot_count(o) == ps_optimizer_slot_count(other) &&
+    return ps_optimizer_state_count(o) == ps_optimizer_state_count(other) &&
            strcmp(family_of(o), family_of(other)) == 0;
 }
 

@@ -81,13 +81,13 @@ bool ps_optimizer_has_momentum(const struct ps_optimizer *optimizer);
 
 /* 1 - momentum, but at least 0.01. A learning rate divided by this has in one step the whole effect
  * that SGD's momentum would give a gradient over time. */
-double ps_optimizer_friction(const struct ps_optimizer *optimizer);
+double ps_optimizer_momentum_damping(const struct ps_optimizer *optimizer);
 
 /* The number of state vectors: floats of optimizer state for each weight. */
-size_t ps_optimizer_slot_count(const struct ps_optimizer *optimizer);
+size_t ps_optimizer_state_count(const struct ps_optimizer *optimizer);
 
 /* Whether the two optimizers' states mean the same, so that a warm start can keep the state. */
-bool ps_optimizer_shares_slots(const struct ps_optimizer *optimizer,
+bool ps_optimizer_shares_state(const struct ps_optimizer *optimizer,
                                const struct ps_optimizer *other);
 
 /* The factors of one step, rounded to float once so that every server has the same bits. */

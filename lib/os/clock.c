@@ -24,7 +24,7 @@ int ps_clock_timeout(double deadline_ms)
     return (int)fmin(fmax(ceil(deadline_ms - ps_clock_ms()), 0), 1e9);
 }
 
-struct timespec ps_clock_moment_in(double duration_ms)
+struct timespec ps_clock_deadline_after(double duration_ms)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);

@@ -14,4 +14,4 @@ double ps_clock_wall_ms(void);
 int ps_clock_timeout(double deadline_ms);
 
 /* A deadline on CLOCK_MONOTONIC, as pthread_cond_clockwait takes it. */
-struct timespec ps_clock_moment_in(double duration_ms);
+struct timespec ps_clock_deadline_after(double duration_ms);

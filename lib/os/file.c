@@ -13,7 +13,7 @@
 int ps_file_open(struct ps_file *file, const char *path, struct ps_error *err)
 {
     bool is_standard = strcmp(path, "-") == 0;
-    file->name = ps_path_name(path);
+    file->name = ps_path_display_name(path);
     file->descriptor =
         is_standard ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3) : open(path, O_RDONLY | O_CLOEXEC);
     if (file->descriptor < 0 && ps_path_is_url(path))
@@ -21,7 +21,7 @@ int ps_file_open(struct ps_file *file, const char *path, struct ps_error *err)
     return file->descriptor < 0 ? ps_fail_errno(err, "%s", file->name) : 0;
 }
 
-int ps_file_open_scratch(struct ps_file *file, struct ps_error *err)
+int ps_file_open_temporary(struct ps_file *file, struct ps_error *err)
 {
     const char *folder = getenv("TMPDIR");
     folder = folder && *folder ? folder : "/tmp";
@@ -39,7 +39,7 @@ int ps_file_make_seekable(struct ps_file *file, struct ps_error *err)
     if (ps_file_size(file) >= 0)
         return 0;
     struct ps_file copy;
-    if (ps_file_open_scratch(&copy, err) < 0)
+    if (ps_file_open_temporary(&copy, err) < 0)
         return -1;
     char block[1 << 16];
     for (ssize_t size; (size = ps_file_read(file, block, sizeof block, err)) != 0;) {
@@ -125,8 +125,8 @@ int ps_file_write(const struct ps_file *file, const void *bytes, size_t size, st
     return 0;
 }
 
-int ps_file_drain(const struct ps_file *file, struct ps_buffer *buffer, size_t size_min,
-                  struct ps_error *err)
+int ps_file_flush_buffer(const struct ps_file *file, struct ps_buffer *buffer, size_t size_min,
+                         struct ps_error *err)
 {
     if (ps_buffer_check(buffer, err) < 0)
         return -1;
@@ -178,7 +178,7 @@ bool ps_path_is_folder(const char *path)
     return strcmp(path, "-") != 0 && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
-const char *ps_path_name(const char *path)
+const char *ps_path_display_name(const char *path)
 {
     return strcmp(path, "-") == 0 ? "standard input" : path;
 }
@@ -221,11 +221,11 @@ int ps_folder_list(struct ps_texts *paths, struct ps_arena *arena, const char *p
                    struct ps_error *err)
 {
     struct ps_texts names = {0};
-    struct ps_location folder = ps_location_of(path);
-    if (ps_location_list(&names, arena, folder, err) < 0)
+    struct ps_dirfd_path folder = ps_dirfd_path_of(path);
+    if (ps_dirfd_path_list(&names, arena, folder, err) < 0)
         return -1;
     for (size_t i = 0; i < names.count; i++) {
-        const char *entry = ps_location_in(folder, arena, err, "%s", names.items[i]).path;
+        const char *entry = ps_dirfd_path_join(folder, arena, err, "%s", names.items[i]).path;
         if (!entry || ps_texts_add(paths, arena, entry, err) < 0)
             return -1;
     }
@@ -234,5 +234,5 @@ int ps_folder_list(struct ps_texts *paths, struct ps_arena *arena, const char *p
 
 int ps_folder_remove(const char *path, struct ps_error *err)
 {
-    return ps_location_remove_folder(ps_location_of(path), err);
+    return ps_dirfd_path_remove_folder(ps_dirfd_path_of(path), err);
 }

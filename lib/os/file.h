@@ -18,7 +18,7 @@ struct ps_file {
 PS_MUST_CHECK int ps_file_open(struct ps_file *file, const char *path, struct ps_error *err);
 
 /* Creates an unnamed temporary file in $TMPDIR, which disappears when it is closed. */
-PS_MUST_CHECK int ps_file_open_scratch(struct ps_file *file, struct ps_error *err);
+PS_MUST_CHECK int ps_file_open_temporary(struct ps_file *file, struct ps_error *err);
 
 /* If the file is a pipe, copies all of it to a temporary file, which takes its place. */
 PS_MUST_CHECK int ps_file_make_seekable(struct ps_file *file, struct ps_error *err);
@@ -45,8 +45,8 @@ PS_MUST_CHECK int ps_file_write(const struct ps_file *file, const void *bytes, s
 
 /* Writes and empties the buffer if it holds at least size_min bytes. A buffer that has failed is an
  * error whatever its size. */
-PS_MUST_CHECK int ps_file_drain(const struct ps_file *file, struct ps_buffer *buffer,
-                                size_t size_min, struct ps_error *err);
+PS_MUST_CHECK int ps_file_flush_buffer(const struct ps_file *file, struct ps_buffer *buffer,
+                                       size_t size_min, struct ps_error *err);
 
 /* Reads a whole text file of at most size_max bytes, as ps_text_decode does. */
 PS_MUST_CHECK char *ps_file_read_text(struct ps_arena *arena, const char *path, size_t size_max,
@@ -60,7 +60,7 @@ bool ps_path_is_file(const char *path); /* a regular one */
 bool ps_path_is_folder(const char *path);
 
 /* An input's name in messages: the path itself, or "standard input" for "-". */
-const char *ps_path_name(const char *path);
+const char *ps_path_display_name(const char *path);
 
 /* What follows the last slash. */
 const char *ps_path_base(const char *path);

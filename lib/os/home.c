@@ -28,7 +28,7 @@ static void find_library_folder(char folder[PATH_MAX])
         snprintf(folder, PATH_MAX, "%s", PS_LIBRARY_FOLDER);
 }
 
-const char *ps_home_tool(struct ps_arena *arena, const char *name, struct ps_error *err)
+const char *ps_install_tool_path(struct ps_arena *arena, const char *name, struct ps_error *err)
 {
     char folder[PATH_MAX];
     if (!realpath("/proc/self/exe", folder))
@@ -85,8 +85,8 @@ static void list_names(struct ps_arena *arena, const struct ps_texts *folders,
     }
 }
 
-const char *ps_home_find(struct ps_arena *arena, const char *kind, const char *name,
-                         const struct ps_texts *folders, struct ps_error *err)
+const char *ps_install_find_file(struct ps_arena *arena, const char *kind, const char *name,
+                                 const struct ps_texts *folders, struct ps_error *err)
 {
     const char *extension = ps_arena_print(arena, err, ".%s", kind);
     const char *shipped = extension ? shipped_folder(arena, kind, err) : NULL;
@@ -121,14 +121,14 @@ static void find_module(char path[MODULE_PATH_SIZE], const char *name)
     snprintf(path, MODULE_PATH_SIZE, "%s/%s.so", folder, name);
 }
 
-bool ps_home_has_module(const char *name)
+bool ps_install_has_module(const char *name)
 {
     char path[MODULE_PATH_SIZE];
     find_module(path, name);
     return ps_path_exists(path);
 }
 
-const void *ps_home_module(const char *name, const char *symbol, struct ps_error *err)
+const void *ps_install_load_module(const char *name, const char *symbol, struct ps_error *err)
 {
     char path[MODULE_PATH_SIZE];
     find_module(path, name);

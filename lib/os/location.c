@@ -15,8 +15,8 @@ static const char *join(const char *folder, const char *entry, struct ps_arena *
                           entry);
 }
 
-struct ps_location ps_location_in(struct ps_location folder, struct ps_arena *arena,
-                                  struct ps_error *err, const char *format, ...)
+struct ps_dirfd_path ps_dirfd_path_join(struct ps_dirfd_path folder, struct ps_arena *arena,
+                                        struct ps_error *err, const char *format, ...)
 {
     char entry[NAME_MAX + 1];
     va_list arguments;
@@ -25,26 +25,26 @@ struct ps_location ps_location_in(struct ps_location folder, struct ps_arena *ar
     va_end(arguments);
     const char *name = folder.path ? join(folder.name, entry, arena, err) : NULL;
     const char *path = name ? join(folder.path, entry, arena, err) : NULL;
-    return (struct ps_location){.base = folder.base, .path = path, .name = name};
+    return (struct ps_dirfd_path){.base = folder.base, .path = path, .name = name};
 }
 
-static bool get_status(struct ps_location at, struct stat *status)
+static bool get_status(struct ps_dirfd_path at, struct stat *status)
 {
     return at.path && fstatat(at.base, at.path, status, 0) == 0;
 }
 
-bool ps_location_exists(struct ps_location at)
+bool ps_dirfd_path_exists(struct ps_dirfd_path at)
 {
     return get_status(at, &(struct stat){0});
 }
 
-bool ps_location_is_folder(struct ps_location at)
+bool ps_dirfd_path_is_folder(struct ps_dirfd_path at)
 {
     struct stat status;
     return get_status(at, &status) && S_ISDIR(status.st_mode);
 }
 
-bool ps_location_leads_to(struct ps_location at, int descriptor)
+bool ps_dirfd_path_is_same_file(struct ps_dirfd_path at, int descriptor)
 {
     struct stat named, opened;
     return get_status(at, &named) && fstat(descriptor, &opened) == 0 &&
@@ -54,17 +54,17 @@ bool ps_location_leads_to(struct ps_location at, int descriptor)
 const char *ps_folder_current_path(int descriptor, const char *name, struct ps_arena *arena,
                                    struct ps_error *err)
 {
-    if (ps_location_leads_to(ps_location_of(name), descriptor))
+    if (ps_dirfd_path_is_same_file(ps_dirfd_path_of(name), descriptor))
         return name;
     char link[32], path[PATH_MAX];
     snprintf(link, sizeof link, "/proc/self/fd/%d", descriptor);
-    if (realpath(link, path) && ps_location_leads_to(ps_location_of(path), descriptor))
+    if (realpath(link, path) && ps_dirfd_path_is_same_file(ps_dirfd_path_of(path), descriptor))
         return ps_arena_print(arena, err, "%s", path);
     ps_error_set(err, PS_ERROR_FAILED, "the folder %s has been deleted", name);
     return NULL;
 }
 
-static int open_with_mode(struct ps_file *file, struct ps_location at, int flags, mode_t mode,
+static int open_with_mode(struct ps_file *file, struct ps_dirfd_path at, int flags, mode_t mode,
                           struct ps_error *err)
 {
     *file = (struct ps_file){-1, at.name};
@@ -77,22 +77,23 @@ static int open_with_mode(struct ps_file *file, struct ps_location at, int flags
                          at.name);
 }
 
-int ps_location_open(struct ps_file *file, struct ps_location at, int flags, struct ps_error *err)
+int ps_dirfd_path_open(struct ps_file *file, struct ps_dirfd_path at, int flags,
+                       struct ps_error *err)
 {
     return open_with_mode(file, at, flags, 0666, err);
 }
 
-int ps_location_open_private(struct ps_file *file, struct ps_location at, int flags,
-                             struct ps_error *err)
+int ps_dirfd_path_open_private(struct ps_file *file, struct ps_dirfd_path at, int flags,
+                               struct ps_error *err)
 {
     return open_with_mode(file, at, flags, 0600, err);
 }
 
-int ps_location_read(struct ps_span *bytes, struct ps_arena *arena, struct ps_location at,
-                     size_t size_max, struct ps_error *err)
+int ps_dirfd_path_read(struct ps_span *bytes, struct ps_arena *arena, struct ps_dirfd_path at,
+                       size_t size_max, struct ps_error *err)
 {
     struct ps_file file;
-    if (ps_location_open(&file, at, O_RDONLY | O_NONBLOCK, err) < 0)
+    if (ps_dirfd_path_open(&file, at, O_RDONLY | O_NONBLOCK, err) < 0)
         return -1;
     int64_t size = ps_file_size(&file);
     uint8_t *data = NULL;
@@ -107,19 +108,19 @@ int ps_location_read(struct ps_span *bytes, struct ps_arena *arena, struct ps_lo
     return result;
 }
 
-int ps_location_rename(struct ps_location from, struct ps_location to)
+int ps_dirfd_path_rename(struct ps_dirfd_path from, struct ps_dirfd_path to)
 {
     errno = ENOMEM;
     return from.path && to.path ? renameat(from.base, from.path, to.base, to.path) : -1;
 }
 
-int ps_location_unlink(struct ps_location file)
+int ps_dirfd_path_unlink(struct ps_dirfd_path file)
 {
     errno = ENOMEM;
     return file.path ? unlinkat(file.base, file.path, 0) : -1;
 }
 
-int ps_location_make_folder(struct ps_location folder, mode_t mode, struct ps_error *err)
+int ps_dirfd_path_make_folder(struct ps_dirfd_path folder, mode_t mode, struct ps_error *err)
 {
     if (!folder.path)
         return -1;
@@ -146,11 +147,11 @@ static int read_names(struct ps_texts *names, struct ps_arena *arena, DIR *entri
     return errno != 0 ? ps_fail_errno(err, "cannot list %s", folder_name) : 0;
 }
 
-int ps_location_list(struct ps_texts *names, struct ps_arena *arena, struct ps_location folder,
-                     struct ps_error *err)
+int ps_dirfd_path_list(struct ps_texts *names, struct ps_arena *arena, struct ps_dirfd_path folder,
+                       struct ps_error *err)
 {
     struct ps_file file;
-    if (ps_location_open(&file, folder, O_RDONLY | O_DIRECTORY, err) < 0)
+    if (ps_dirfd_path_open(&file, folder, O_RDONLY | O_DIRECTORY, err) < 0)
         return -1;
     DIR *entries = fdopendir(file.descriptor);
     if (!entries) {
@@ -166,13 +167,13 @@ int ps_location_list(struct ps_texts *names, struct ps_arena *arena, struct ps_l
     return result;
 }
 
-int ps_location_remove_folder(struct ps_location folder, struct ps_error *err)
+int ps_dirfd_path_remove_folder(struct ps_dirfd_path folder, struct ps_error *err)
 {
     struct ps_arena arena = {0};
     struct ps_texts names = {0};
-    int result = ps_location_list(&names, &arena, folder, err);
+    int result = ps_dirfd_path_list(&names, &arena, folder, err);
     for (size_t i = 0; result == 0 && i < names.count; i++)
-        if (ps_location_unlink(ps_location_in(folder, &arena, err, "%s", names.items[i])) < 0)
+        if (ps_dirfd_path_unlink(ps_dirfd_path_join(folder, &arena, err, "%s", names.items[i])) < 0)
             result = ps_fail_errno(err, "cannot remove %s/%s", folder.name, names.items[i]);
     ps_arena_free(&arena);
     if (result == 0 && unlinkat(folder.base, folder.path, AT_REMOVEDIR) < 0)
@@ -180,7 +181,7 @@ int ps_location_remove_folder(struct ps_location folder, struct ps_error *err)
     return result;
 }
 
-int ps_location_sync(struct ps_location folder, struct ps_error *err)
+int ps_dirfd_path_sync(struct ps_dirfd_path folder, struct ps_error *err)
 {
     /* It is no error if we may write the folder but not read it, or its file system cannot sync. */
     int descriptor = openat(folder.base, folder.path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -197,7 +198,7 @@ static int open_temporary(struct ps_replacement *r, struct ps_error *err)
     /* The file starts private: whoever opened it under looser permissions could go on reading. */
     struct stat old;
     bool replaces = get_status(r->target, &old);
-    ps_location_unlink(r->temporary);
+    ps_dirfd_path_unlink(r->temporary);
     r->temporary.name = r->target.name;
     if (open_with_mode(&r->file, r->temporary, O_WRONLY | O_CREAT | O_EXCL, replaces ? 0600 : 0666,
                        err) < 0)
@@ -207,12 +208,12 @@ static int open_temporary(struct ps_replacement *r, struct ps_error *err)
     return 0;
 }
 
-int ps_replacement_open(struct ps_replacement *r, struct ps_location folder, const char *name,
+int ps_replacement_open(struct ps_replacement *r, struct ps_dirfd_path folder, const char *name,
                         struct ps_error *err)
 {
     *r = (struct ps_replacement){.file = PS_FILE_CLOSED, .folder = folder};
-    r->target = ps_location_in(folder, &r->arena, err, "%s", name);
-    r->temporary = ps_location_in(folder, &r->arena, err, ".%s", name);
+    r->target = ps_dirfd_path_join(folder, &r->arena, err, "%s", name);
+    r->temporary = ps_dirfd_path_join(folder, &r->arena, err, ".%s", name);
     if (r->target.path && r->temporary.path && open_temporary(r, err) == 0)
         return 0;
     ps_arena_free(&r->arena);
@@ -225,18 +226,18 @@ int ps_replacement_close(struct ps_replacement *r, int result, enum ps_durabilit
     if (result == 0 && durability == PS_SYNCED && fsync(r->file.descriptor) < 0)
         result = ps_fail_errno(err, "cannot write %s", r->target.name);
     ps_file_close(&r->file);
-    if (result == 0 && ps_location_rename(r->temporary, r->target) < 0)
+    if (result == 0 && ps_dirfd_path_rename(r->temporary, r->target) < 0)
         result = ps_fail_errno(err, "cannot write %s", r->target.name);
     if (result < 0)
-        ps_location_unlink(r->temporary);
+        ps_dirfd_path_unlink(r->temporary);
     else if (durability == PS_SYNCED)
-        result = ps_location_sync(r->folder, err);
+        result = ps_dirfd_path_sync(r->folder, err);
     ps_arena_free(&r->arena);
     return result;
 }
 
-int ps_location_replace(struct ps_location folder, const char *name, struct ps_span bytes,
-                        enum ps_durability durability, struct ps_error *err)
+int ps_dirfd_path_replace(struct ps_dirfd_path folder, const char *name, struct ps_span bytes,
+                          enum ps_durability durability, struct ps_error *err)
 {
     struct ps_replacement r;
     if (ps_replacement_open(&r, folder, name, err) < 0)

@@ -72,7 +72,7 @@ static void report(struct ps_notifier *n, const char *event)
     pthread_mutex_lock(&n->lock);
     bool feeds = n->phase == RUNNING && n->has_watchdog && have_all_iterated(n);
     const char *extension = has_used_cpu(n) ? EXTENSION "\n" : "";
-    ps_text_scrub(status, sizeof status, ps_text_span(n->status));
+    ps_text_sanitize(status, sizeof status, ps_text_span(n->status));
     snprintf(text, sizeof text, "%s%s%s%s%s", event, feeds ? "WATCHDOG=1\n" : "", extension,
              *status ? "STATUS=" : "", status);
     *n->status = '\0';
@@ -103,8 +103,8 @@ static int read_environment(struct ps_notifier *n, const char *path, struct ps_e
 
     const char *limit = getenv("WATCHDOG_USEC"), *owner = getenv("WATCHDOG_PID");
     uint64_t limit_us = 0, pid;
-    n->has_watchdog = limit && ps_text_to_count(limit, &limit_us) && limit_us > 0 &&
-                      (!owner || (ps_text_to_count(owner, &pid) && pid == (uint64_t)getpid()));
+    n->has_watchdog = limit && ps_text_to_u64(limit, &limit_us) && limit_us > 0 &&
+                      (!owner || (ps_text_to_u64(owner, &pid) && pid == (uint64_t)getpid()));
     uint64_t period_ms = n->has_watchdog ? PS_MAX(limit_us / 4000, 1) : PERIOD_MAX_MS;
     n->period_ms = (int)PS_MIN(period_ms, PERIOD_MAX_MS);
     return 0;
@@ -162,7 +162,7 @@ void ps_notifier_close(struct ps_notifier *n)
         return;
     eventfd_write(n->closing, 1);
     ps_thread_join(&n->thread);
-    ps_notifier_say_stopping(n, NULL);
+    ps_notifier_send_stopping(n, NULL);
     free_notifier(n);
 }
 
@@ -187,12 +187,12 @@ static void enter_phase(struct ps_notifier *n, unsigned phase, const pthread_t *
     report(n, phase == RUNNING ? "READY=1\n" : "STOPPING=1\n");
 }
 
-void ps_notifier_say_ready(struct ps_notifier *n)
+void ps_notifier_send_ready(struct ps_notifier *n)
 {
     enter_phase(n, RUNNING, NULL);
 }
 
-void ps_notifier_say_stopping(struct ps_notifier *n, const pthread_t *thread)
+void ps_notifier_send_stopping(struct ps_notifier *n, const pthread_t *thread)
 {
     enter_phase(n, STOPPING, thread);
 }

@@ -26,10 +26,10 @@ void ps_notifier_close(struct ps_notifier *notifier);
 void ps_notifier_watch(struct ps_notifier *notifier, const atomic_uint *iteration_count);
 
 /* Sends READY=1, and stops monitoring a thread. */
-void ps_notifier_say_ready(struct ps_notifier *notifier);
+void ps_notifier_send_ready(struct ps_notifier *notifier);
 
 /* Sends STOPPING=1, and monitors `thread`, which may be NULL. */
-void ps_notifier_say_stopping(struct ps_notifier *notifier, const pthread_t *thread);
+void ps_notifier_send_stopping(struct ps_notifier *notifier, const pthread_t *thread);
 
 /* Any thread may call it, and often: only the latest text is sent, once a second. */
 PS_PRINTF(2, 3) void ps_notifier_set_status(struct ps_notifier *notifier, const char *format, ...);

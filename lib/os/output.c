@@ -18,7 +18,7 @@ static void folder_of(const char *path, char folder[PATH_MAX])
 /* Gives the temporary file a unique name, since other processes, perhaps on other machines, may be
  * writing in its folder. With `unnamed`, links that file and returns 0. Without, creates a file of
  * that mode and returns its descriptor. */
-static int name_temporary(struct ps_output *output, const char *unnamed, mode_t mode)
+static int name_temporary(struct ps_atomic_file *output, const char *unnamed, mode_t mode)
 {
     char folder[PATH_MAX];
     folder_of(output->target, folder);
@@ -33,7 +33,7 @@ static int name_temporary(struct ps_output *output, const char *unnamed, mode_t 
     }
 }
 
-static int open_temporary(struct ps_output *output, const char *path, mode_t mode)
+static int open_temporary(struct ps_atomic_file *output, const char *path, mode_t mode)
 {
     /* Through a symbolic link, it is the file behind it that gets replaced. */
     if (!realpath(path, output->target))
@@ -48,10 +48,10 @@ static int open_temporary(struct ps_output *output, const char *path, mode_t mod
     return descriptor >= 0 ? descriptor : name_temporary(output, NULL, mode);
 }
 
-int ps_output_open_anew(struct ps_output *output, const char *path, mode_t mode,
-                        struct ps_error *err)
+int ps_atomic_file_open_with_mode(struct ps_atomic_file *output, const char *path, mode_t mode,
+                                  struct ps_error *err)
 {
-    *output = (struct ps_output){.file.name = path};
+    *output = (struct ps_atomic_file){.file.name = path};
     struct ps_file *file = &output->file;
     struct stat status;
     if (strcmp(path, "-") == 0)
@@ -63,12 +63,13 @@ int ps_output_open_anew(struct ps_output *output, const char *path, mode_t mode,
     return file->descriptor < 0 ? ps_fail_errno(err, "cannot write %s", file->name) : 0;
 }
 
-int ps_output_open(struct ps_output *output, const char *path, bool is_binary, struct ps_error *err)
+int ps_atomic_file_open(struct ps_atomic_file *output, const char *path, bool is_binary,
+                        struct ps_error *err)
 {
     /* The file starts private: whoever opened it under looser permissions could go on reading. */
     struct stat old;
     bool replaces = stat(path, &old) == 0;
-    if (ps_output_open_anew(output, path, replaces ? 0600 : 0666, err) < 0)
+    if (ps_atomic_file_open_with_mode(output, path, replaces ? 0600 : 0666, err) < 0)
         return -1;
     if (replaces && *output->target)
         ps_file_copy_permissions(&output->file, &old);
@@ -80,7 +81,7 @@ int ps_output_open(struct ps_output *output, const char *path, bool is_binary, s
     return 0;
 }
 
-static int publish(struct ps_output *output, struct ps_error *err)
+static int publish(struct ps_atomic_file *output, struct ps_error *err)
 {
     const char *name = output->file.name;
     if (fsync(output->file.descriptor) < 0)
@@ -96,10 +97,10 @@ static int publish(struct ps_output *output, struct ps_error *err)
     output->is_temporary_named = false;
     char folder[PATH_MAX];
     folder_of(output->target, folder);
-    return ps_location_sync(ps_location_of(folder), err);
+    return ps_dirfd_path_sync(ps_dirfd_path_of(folder), err);
 }
 
-int ps_output_close(struct ps_output *output, int result, struct ps_error *err)
+int ps_atomic_file_close(struct ps_atomic_file *output, int result, struct ps_error *err)
 {
     if (result == 0 && *output->target)
         result = publish(output, err);
@@ -109,13 +110,13 @@ int ps_output_close(struct ps_output *output, int result, struct ps_error *err)
     return result;
 }
 
-int ps_output_line(const char *path, const char *text, struct ps_error *err)
+int ps_atomic_file_write_line(const char *path, const char *text, struct ps_error *err)
 {
-    struct ps_output output;
-    if (ps_output_open(&output, path, false, err) < 0)
+    struct ps_atomic_file output;
+    if (ps_atomic_file_open(&output, path, false, err) < 0)
         return -1;
     int result = 0;
     if (dprintf(output.file.descriptor, "%s\n", text) < 0)
         result = ps_fail_errno(err, "cannot write %s", output.file.name);
-    return ps_output_close(&output, result, err);
+    return ps_atomic_file_close(&output, result, err);
 }

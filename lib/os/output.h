@@ -6,7 +6,7 @@
 
 #include <limits.h>
 
-struct ps_output {
+struct ps_atomic_file {
     struct ps_file file;
     char target[PATH_MAX]; /* empty when written directly */
     char temporary[PATH_MAX + 32];
@@ -15,16 +15,18 @@ struct ps_output {
 
 /* A replaced file keeps its permissions, and its owner and group if we may set them. Binary output
  * to a terminal is refused. The path is borrowed. */
-PS_MUST_CHECK int ps_output_open(struct ps_output *output, const char *path, bool is_binary,
-                                 struct ps_error *err);
+PS_MUST_CHECK int ps_atomic_file_open(struct ps_atomic_file *output, const char *path,
+                                      bool is_binary, struct ps_error *err);
 
 /* For text, such as a key, whose file must get `mode` less the umask, whatever it replaces. */
-PS_MUST_CHECK int ps_output_open_anew(struct ps_output *output, const char *path, mode_t mode,
-                                      struct ps_error *err);
+PS_MUST_CHECK int ps_atomic_file_open_with_mode(struct ps_atomic_file *output, const char *path,
+                                                mode_t mode, struct ps_error *err);
 
 /* Renames the file into place if `result` is 0, and else discards it. Returns 0 if it is in
  * place. */
-PS_MUST_CHECK int ps_output_close(struct ps_output *output, int result, struct ps_error *err);
+PS_MUST_CHECK int ps_atomic_file_close(struct ps_atomic_file *output, int result,
+                                       struct ps_error *err);
 
 /* Writes a file of one line. */
-PS_MUST_CHECK int ps_output_line(const char *path, const char *text, struct ps_error *err);
+PS_MUST_CHECK int ps_atomic_file_write_line(const char *path, const char *text,
+                                            struct ps_error *err);

@@ -1,14 +1,14 @@
 /* Large zeroed blocks from mmap, on transparent huge pages where the kernel has them. Unlike those
- * of ps_allocate_block, the pages take no memory until they are touched. */
+ * of ps_allocate_aligned, the pages take no memory until they are touched. */
 #pragma once
 
 #include "base/error.h"
 
 /* Starts zeroed. */
-struct ps_pages {
+struct ps_huge_pages {
     uint8_t *data;
     size_t size;
 };
 
-PS_MUST_CHECK int ps_pages_map(struct ps_pages *pages, size_t size, struct ps_error *err);
-void ps_pages_unmap(struct ps_pages *pages);
+PS_MUST_CHECK int ps_huge_pages_map(struct ps_huge_pages *pages, size_t size, struct ps_error *err);
+void ps_huge_pages_unmap(struct ps_huge_pages *pages);

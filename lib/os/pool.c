@@ -12,24 +12,24 @@
 enum { SPIN_COUNT = 200 };
 
 struct worker {
-    struct ps_pool *pool;
+    struct ps_thread_pool *pool;
     struct ps_thread thread;
     size_t index;
 };
 
-struct ps_pool {
+struct ps_thread_pool {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     atomic_size_t started_count;  /* of loops */
     atomic_size_t finished_count; /* of loops that every worker has left */
     atomic_size_t busy_count, next_task;
     size_t task_count, worker_count;
-    ps_pool_task *task; /* NULL tells the workers to exit */
+    ps_thread_pool_task *task; /* NULL tells the workers to exit */
     void *context;
     struct worker workers[];
 };
 
-static void await(struct ps_pool *pool, const atomic_size_t *counter, size_t value)
+static void await(struct ps_thread_pool *pool, const atomic_size_t *counter, size_t value)
 {
     for (int spin = 0; spin < SPIN_COUNT; spin++) {
         if (*counter == value)
@@ -42,7 +42,7 @@ static void await(struct ps_pool *pool, const atomic_size_t *counter, size_t val
     pthread_mutex_unlock(&pool->lock);
 }
 
-static void advance(struct ps_pool *pool, atomic_size_t *counter)
+static void advance(struct ps_thread_pool *pool, atomic_size_t *counter)
 {
     pthread_mutex_lock(&pool->lock);
     ++*counter;
@@ -50,7 +50,7 @@ static void advance(struct ps_pool *pool, atomic_size_t *counter)
     pthread_mutex_unlock(&pool->lock);
 }
 
-static void run_tasks(struct ps_pool *pool, size_t thread)
+static void run_tasks(struct ps_thread_pool *pool, size_t thread)
 {
     for (size_t task; (task = pool->next_task++) < pool->task_count;)
         pool->task(pool->context, task, thread);
@@ -59,7 +59,7 @@ static void run_tasks(struct ps_pool *pool, size_t thread)
 static void run_worker(void *context)
 {
     struct worker *worker = context;
-    struct ps_pool *pool = worker->pool;
+    struct ps_thread_pool *pool = worker->pool;
     for (size_t loop = 1;; loop++) {
         await(pool, &pool->started_count, loop);
         if (!pool->task)
@@ -70,9 +70,10 @@ static void run_worker(void *context)
     }
 }
 
-struct ps_pool *ps_pool_new(size_t thread_count, struct ps_error *err)
+struct ps_thread_pool *ps_thread_pool_new(size_t thread_count, struct ps_error *err)
 {
-    struct ps_pool *pool = ps_allocate(1, sizeof *pool + thread_count * sizeof(struct worker), err);
+    struct ps_thread_pool *pool =
+        ps_allocate(1, sizeof *pool + thread_count * sizeof(struct worker), err);
     if (!pool)
         return NULL;
     pthread_mutex_init(&pool->lock, NULL);
@@ -81,14 +82,14 @@ struct ps_pool *ps_pool_new(size_t thread_count, struct ps_error *err)
         struct worker *worker = &pool->workers[pool->worker_count];
         *worker = (struct worker){.pool = pool, .index = pool->worker_count + 1};
         if (ps_thread_start(&worker->thread, run_worker, worker, err) < 0) {
-            ps_pool_free(pool);
+            ps_thread_pool_free(pool);
             return NULL;
         }
     }
     return pool;
 }
 
-void ps_pool_free(struct ps_pool *pool)
+void ps_thread_pool_free(struct ps_thread_pool *pool)
 {
     if (!pool)
         return;
@@ -101,7 +102,8 @@ void ps_pool_free(struct ps_pool *pool)
     free(pool);
 }
 
-void ps_pool_run(struct ps_pool *pool, size_t task_count, ps_pool_task *task, void *context)
+void ps_thread_pool_run(struct ps_thread_pool *pool, size_t task_count, ps_thread_pool_task *task,
+                        void *context)
 {
     if (pool->worker_count == 0 || task_count == 1) {
         for (size_t i = 0; i < task_count; i++)

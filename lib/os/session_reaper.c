@@ -67,7 +67,7 @@ static void signal_sessions(struct registry *r, int signal_number)
         return;
     for (struct dirent *entry = readdir(processes); entry; entry = readdir(processes)) {
         uint64_t pid;
-        if (ps_text_to_count(entry->d_name, &pid))
+        if (ps_text_to_u64(entry->d_name, &pid))
             signal_if_member(r, (pid_t)pid, signal_number);
     }
     closedir(processes);

@@ -23,7 +23,7 @@ static sigset_t watched_signals(void)
     return set;
 }
 
-sigset_t ps_signals_hold(void)
+sigset_t ps_signals_block(void)
 {
     sigset_t set = watched_signals(), before;
     pthread_sigmask(SIG_BLOCK, &set, &before);
@@ -44,7 +44,7 @@ int ps_signals_open(struct ps_error *err)
     return descriptor < 0 ? ps_fail_errno(err, "cannot watch for signals") : descriptor;
 }
 
-void ps_signals_defer_requests(void)
+void ps_signals_block_sigusr1(void)
 {
     sigset_t set;
     sigemptyset(&set);

@@ -12,12 +12,12 @@
 PS_MUST_CHECK int ps_signals_open(struct ps_error *err);
 
 /* Blocks SIGUSR1 alone, so that one that comes early waits for ps_signals_open. */
-void ps_signals_defer_requests(void);
+void ps_signals_block_sigusr1(void);
 
 /* Blocks the signals of ps_signals_open, and returns the mask to restore. A thread that a library
  * starts meanwhile inherits the block. Otherwise that thread could receive a signal, which would
  * end the process before ps_signals_next saw it. */
-sigset_t ps_signals_hold(void);
+sigset_t ps_signals_block(void);
 void ps_signals_restore(const sigset_t *mask);
 
 /* The next pending signal, or 0. */

@@ -29,14 +29,14 @@ void ps_thread_join(struct ps_thread *thread)
     thread->run = NULL;
 }
 
-void ps_thread_stand_back(void)
+void ps_thread_lower_priority(void)
 {
     setpriority(PRIO_PROCESS, (id_t)gettid(), 10); /* on Linux, each thread has its own */
 }
 
 static void run_async_task(void *context)
 {
-    struct ps_errand *task = context;
+    struct ps_async_task *task = context;
     for (;;) {
         if (sem_wait(&task->started) < 0)
             continue;
@@ -48,8 +48,8 @@ static void run_async_task(void *context)
     }
 }
 
-int ps_errand_open(struct ps_errand *task, void (*run)(void *context),
-                   void (*notify)(void *context), void *context, struct ps_error *err)
+int ps_async_task_open(struct ps_async_task *task, void (*run)(void *context),
+                       void (*notify)(void *context), void *context, struct ps_error *err)
 {
     task->run = run;
     task->notify = notify;
@@ -58,17 +58,17 @@ int ps_errand_open(struct ps_errand *task, void (*run)(void *context),
     return ps_thread_start(&task->thread, run_async_task, task, err);
 }
 
-void ps_errand_begin(struct ps_errand *task)
+void ps_async_task_start(struct ps_async_task *task)
 {
     sem_post(&task->started);
 }
 
-bool ps_errand_collect(struct ps_errand *task)
+bool ps_async_task_poll(struct ps_async_task *task)
 {
     return atomic_exchange(&task->is_done, false);
 }
 
-void ps_errand_close(struct ps_errand *task)
+void ps_async_task_close(struct ps_async_task *task)
 {
     if (!task->thread.run)
         return;

@@ -22,12 +22,12 @@ PS_MUST_CHECK int ps_thread_start(struct ps_thread *thread, void (*run)(void *co
 void ps_thread_join(struct ps_thread *thread);
 
 /* Permanently lowers the calling thread's priority, for background work. */
-void ps_thread_stand_back(void);
+void ps_thread_lower_priority(void);
 
 /* One function that runs on its own thread each time that it is started. Starts zeroed. From
- * ps_errand_begin until ps_errand_collect returns true, the data that `run` touches belongs to the
- * task's thread. */
-struct ps_errand {
+ * ps_async_task_start until ps_async_task_poll returns true, the data that `run` touches belongs to
+ * the task's thread. */
+struct ps_async_task {
     struct ps_thread thread;
     sem_t started;
     atomic_bool is_done, is_closing;
@@ -36,12 +36,12 @@ struct ps_errand {
     void *context;
 };
 
-PS_MUST_CHECK int ps_errand_open(struct ps_errand *task, void (*run)(void *context),
-                                 void (*notify)(void *context), void *context,
-                                 struct ps_error *err);
-void ps_errand_begin(struct ps_errand *task);
+PS_MUST_CHECK int ps_async_task_open(struct ps_async_task *task, void (*run)(void *context),
+                                     void (*notify)(void *context), void *context,
+                                     struct ps_error *err);
+void ps_async_task_start(struct ps_async_task *task);
 /* Returns true once for each run that has finished. */
-bool ps_errand_collect(struct ps_errand *task);
+bool ps_async_task_poll(struct ps_async_task *task);
 
 /* Waits for a running task to finish, and ends the thread. */
-void ps_errand_close(struct ps_errand *task);
+void ps_async_task_close(struct ps_async_task *task);

@@ -28,7 +28,7 @@ static const struct {
     struct field fields[FIELDS_MAX + 1];
 } types[PS_MESSAGE_TYPE_END] = {
     [PS_MSG_JOIN] = {"JOIN", BODY, {
-        CHOICE(join.role, PS_ROLE_FIRST_SERVER), FIELD(join.has_bf16), FIELD(join.wants_final_pull),
+        CHOICE(join.role, PS_ROLE_CHIEF), FIELD(join.has_bf16), FIELD(join.wants_final_pull),
         FIELD(join.name)}},
     [PS_MSG_PING] = {"PING", BODY},
     [PS_MSG_LEAVE] = {"LEAVE", NO_BODY, {FIELD(leave.reason)}},
@@ -127,7 +127,7 @@ void ps_message_put(struct ps_buffer *head, const struct ps_message *message)
     for (const struct field *field = types[message->type].fields; field->kind; field++) {
         const void *value = (const char *)message + field->offset;
         if (field->kind == NUMBER) {
-            ps_put_short(head, value, sizeof(uint64_t));
+            ps_put_bytes_fast(head, value, sizeof(uint64_t));
         } else if (field->kind == BOOLEAN) {
             ps_put_u8(head, *(const bool *)value);
         } else if (field->kind == ENUM) {
@@ -173,7 +173,7 @@ struct ps_span ps_floats_pack(const float *values, size_t count, enum ps_precisi
 {
     if (precision == PS_FP32)
         return (struct ps_span){(const uint8_t *)values, count * sizeof *values};
-    ps_bf16_narrow(buffer, values, count);
+    ps_floats_to_bf16(buffer, values, count);
     return (struct ps_span){buffer, count * sizeof(uint16_t)};
 }
 
@@ -181,7 +181,7 @@ size_t ps_floats_unpack(float *values, struct ps_span body, enum ps_precision pr
 {
     size_t count = body.size / ps_precision_size(precision);
     if (precision == PS_BF16)
-        ps_bf16_widen(values, body.data, count);
+        ps_floats_from_bf16(values, body.data, count);
     else if (count > 0 && body.data != (const uint8_t *)values)
         memcpy(values, body.data, count * sizeof *values);
     return count;

@@ -11,13 +11,7 @@
 /* Which thread of a ps-serve process a connection is for. */
 enum ps_service { PS_SERVICE_COORDINATOR, PS_SERVICE_STORE, PS_SERVICE_DATA };
 
-enum ps_role {
-    PS_ROLE_WORKER,
-    PS_ROLE_EVALUATOR,
-    PS_ROLE_SERVER,
-    PS_ROLE_FIRST_SERVER,
-    PS_ROLE_COUNT
-};
+enum ps_role { PS_ROLE_WORKER, PS_ROLE_EVALUATOR, PS_ROLE_SERVER, PS_ROLE_CHIEF, PS_ROLE_COUNT };
 
 enum ps_data_set { PS_DATA_TRAIN, PS_DATA_VALID, PS_DATA_SET_COUNT };
 
@@ -369,8 +363,8 @@ struct ps_message {
     struct ps_span body;
 
     /* Hints from the sender to its own port, which are not sent. */
-    bool is_followed; /* another message for this peer comes at once, so do not flush */
-    bool is_lasting;  /* the body stays unchanged until ps_port_settle, so do not copy it */
+    bool has_more;       /* another message for this peer comes at once, so do not flush */
+    bool is_body_stable; /* the body stays unchanged until ps_port_flush, so do not copy it */
 };
 
 /* NULL if no message has that number. */

@@ -20,13 +20,13 @@ struct ps_port {
     /* The peer gives no more input. */
     void (*close)(void *context, ps_peer peer);
     /* Lets go of the lasting bodies that were sent. It may be NULL. */
-    void (*settle)(void *context);
+    void (*flush)(void *context);
 };
 
 /* Says where the body of an arriving message should be opened to, or NULL, so that it need not be
  * copied. The message has only its body's size yet, and may never arrive. It changes nothing, and
  * several threads may ask at once for different peers. */
-typedef void *ps_placer(void *context, ps_peer peer, const struct ps_message *message);
+typedef void *ps_body_target(void *context, ps_peer peer, const struct ps_message *message);
 
 enum { PS_TICK_MS = 50 };
 
@@ -67,15 +67,15 @@ static inline void ps_port_refuse_fetch(const struct ps_port *port, ps_peer peer
         ps_port_send(port, peer, ps_refusal(cause->text));
 }
 
-static inline void ps_port_settle(const struct ps_port *port)
+static inline void ps_port_flush(const struct ps_port *port)
 {
-    if (port->settle)
-        port->settle(port->context);
+    if (port->flush)
+        port->flush(port->context);
 }
 
 /* How a role ended. */
-struct ps_ending {
-    enum ps_ending_kind {
+struct ps_outcome {
+    enum ps_outcome_kind {
         PS_RUNNING,
         PS_JOB_DONE,
         PS_JOB_FAILED, /* server 0 said so, and reports it itself */

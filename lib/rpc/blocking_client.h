@@ -9,19 +9,19 @@
 
 /* All is borrowed. */
 struct ps_blocking_client_config {
-    const struct ps_key *key;
+    const struct ps_shared_key *key;
     const char *address;             /* of server 0 */
-    double patience_ms;              /* with a silent server */
+    double timeout_ms;               /* with a silent server */
     const atomic_bool *is_cancelled; /* or NULL */
 };
 
 struct ps_blocking_client {
     struct ps_blocking_client_config config;
-    struct ps_tcp_port wire;
-    struct ps_kv_client transfer;
+    struct ps_tcp_port tcp;
+    struct ps_kv_client kv;
     enum ps_service service; /* that ps_blocking_client_ask dials; at first the data */
-    ps_peer depot;
-    bool has_depot;
+    ps_peer peer;
+    bool is_connected;
 };
 
 /* Whether it fails or not, the client must be closed. Nothing is dialled yet. */
@@ -36,10 +36,10 @@ PS_MUST_CHECK int ps_blocking_client_attach(struct ps_blocking_client *client,
                                             struct ps_error *err);
 
 /* It gives way to the workers. */
-PS_MUST_CHECK int ps_blocking_client_pull_pinned(struct ps_blocking_client *client,
-                                                 uint64_t version, size_t plane,
-                                                 struct ps_slice range, float *into,
-                                                 struct ps_error *err);
+PS_MUST_CHECK int ps_blocking_client_pull_snapshot(struct ps_blocking_client *client,
+                                                   uint64_t version, size_t plane,
+                                                   struct ps_slice range, float *into,
+                                                   struct ps_error *err);
 
 /* Sets values, before the generation starts. */
 PS_MUST_CHECK int ps_blocking_client_load(struct ps_blocking_client *client, size_t plane,
@@ -59,5 +59,5 @@ PS_MUST_CHECK int ps_blocking_client_fetch(struct ps_blocking_client *client, en
 PS_MUST_CHECK int ps_blocking_client_ask(struct ps_blocking_client *client,
                                          struct ps_message request, struct ps_input *reply,
                                          struct ps_error *err);
-PS_MUST_CHECK int ps_blocking_client_take_values(const struct ps_input *reply,
-                                                 struct ps_span *bytes, struct ps_error *err);
+PS_MUST_CHECK int ps_reply_get_data(const struct ps_input *reply, struct ps_span *bytes,
+                                    struct ps_error *err);

@@ -20,7 +20,7 @@ static int pause_for(struct pull *p, int pause_ms, struct ps_error *err)
     if (ps_clock_ms() >= p->deadline_ms)
         return ps_fail_timeout(err, p->wait_ms, "%s", err->text);
     if (pause_ms == REDIAL_MS && p->log && !p->has_said_why) {
-        ps_log_say(p->log, PS_LOG_NOTE, "%s: %s; waiting", p->client.config.address, err->text);
+        ps_log_printf(p->log, PS_LOG_NOTE, "%s: %s; waiting", p->client.config.address, err->text);
         p->has_said_why = true;
     }
     poll(NULL, 0, pause_ms);
@@ -36,11 +36,11 @@ static int await_bytes(struct pull *p, struct ps_span *bytes, struct ps_error *e
         if (ps_blocking_client_ask(&p->client, request, &reply, err) < 0) {
             /* Another connection would begin another checkpoint. */
             if (p->size > 0)
-                return ps_fail_within(err, "it broke off after %ju bytes", (uintmax_t)p->size);
+                return ps_fail_prefix(err, "it broke off after %ju bytes", (uintmax_t)p->size);
             if (err->kind != PS_ERROR_PASSING || *p->client.config.is_cancelled)
                 return -1;
         } else if (reply.message.type != PS_MSG_NOT_YET) {
-            return ps_blocking_client_take_values(&reply, bytes, err);
+            return ps_reply_get_data(&reply, bytes, err);
         } else if (reply.message.not_yet.delay == PS_DELAY_UNTRAINED) {
             ps_error_set(err, PS_ERROR_FAILED, "the job has not taken its first step");
         } else {
@@ -56,7 +56,7 @@ static int copy(struct pull *p, const struct ps_file *out, struct ps_error *err)
 {
     for (struct ps_span bytes;; p->size += bytes.size) {
         if (await_bytes(p, &bytes, err) < 0)
-            return ps_fail_within(err, "pulling from %s", p->client.config.address);
+            return ps_fail_prefix(err, "pulling from %s", p->client.config.address);
         if (bytes.size == 0)
             return 0;
         if (ps_file_write(out, bytes.data, bytes.size, err) < 0)

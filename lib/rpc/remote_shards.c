@@ -32,7 +32,7 @@ static int split_url(const char *url, struct ps_address *address, const char **n
     *name = start + size + (start[size] == '/');
     memcpy(address->text, start, PS_MIN(size, sizeof address->text - 1));
     return ps_address_split(&parts, address->text, err) < 0
-               ? ps_fail_within(err, "%s is not ps://host:port/name", url)
+               ? ps_fail_prefix(err, "%s is not ps://host:port/name", url)
                : 0;
 }
 
@@ -60,7 +60,7 @@ static int ask_until_answered(const struct ps_remote *remote, struct ps_remote_p
 {
     double deadline_ms = ps_clock_ms() + remote->wait_ms;
     if (ps_clock_ms() < peer->rests_until_ms)
-        return ps_fail_passing(err, "it could not be reached a moment ago");
+        return ps_fail_transient(err, "it could not be reached a moment ago");
     for (bool is_first = true; ps_blocking_client_ask(&peer->client, request, reply, err) < 0;
          is_first = false) {
         if (remote->wait_ms == 0)
@@ -71,7 +71,7 @@ static int ask_until_answered(const struct ps_remote *remote, struct ps_remote_p
         if (ps_clock_ms() >= deadline_ms)
             return ps_fail_timeout(err, remote->wait_ms, "%s", err->text);
         if (is_first)
-            ps_log_say(remote->log, PS_LOG_NOTE, "%s: %s; trying again", url, err->text);
+            ps_log_printf(remote->log, PS_LOG_NOTE, "%s: %s; trying again", url, err->text);
         poll(NULL, 0, RETRY_MS);
     }
     return 0;
@@ -92,8 +92,8 @@ static int fetch(void *context, const char *url, uint64_t digest, size_t chunk,
                                                  .chunk = chunk}};
     struct ps_input reply;
     if (ask_until_answered(context, peer, url, request, &reply, err) < 0 ||
-        ps_blocking_client_take_values(&reply, bytes, err) < 0)
-        return ps_fail_within(err, "%s", url);
+        ps_reply_get_data(&reply, bytes, err) < 0)
+        return ps_fail_prefix(err, "%s", url);
     return 0;
 }
 

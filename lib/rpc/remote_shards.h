@@ -17,7 +17,7 @@ struct ps_remote {
     struct ps_remote_peer *peers;
 };
 
-enum { PS_REMOTE_PATIENCE_MS = 30000 };
+enum { PS_REMOTE_TIMEOUT_MS = 30000 };
 
 struct ps_shard_supplier ps_remote_supplier(struct ps_remote *remote);
 void ps_remote_close(struct ps_remote *remote);

@@ -5,12 +5,12 @@
 /* It points into the server's answer. */
 struct ps_sorted_entry {
     uint64_t hash;
-    struct ps_entry entry;
+    struct ps_table_entry entry;
 };
 
 static int fail_nonsense(size_t server, struct ps_error *err)
 {
-    return ps_fail_passing(err, "server %zu sent rows that make no sense", server);
+    return ps_fail_transient(err, "server %zu sent rows that make no sense", server);
 }
 
 static int begin(void *context, size_t table, struct ps_table_state *state, struct ps_error *err)
@@ -21,12 +21,12 @@ static int begin(void *context, size_t table, struct ps_table_state *state, stru
     d->next_hash = d->count = d->given_count = 0;
     d->has_all_pages = false;
     *state = (struct ps_table_state){0};
-    for (size_t server = 0; server < d->client->transfer.leg_count; server++) {
+    for (size_t server = 0; server < d->client->kv.server_count; server++) {
         struct ps_message request = {PS_MSG_TABLE_STATE,
                                      .table_state = {.version = d->version, .table = table}};
         if (ps_blocking_client_ask_server(d->client, server, request, err) < 0)
             return -1;
-        struct ps_cursor body = {.rest = d->client->transfer.answer.body};
+        struct ps_cursor body = {.rest = d->client->kv.answer.body};
         struct ps_table_state share;
         ps_table_state_get(&body, &share);
         if (!ps_cursor_finished(&body))
@@ -61,12 +61,13 @@ static void sort(struct ps_sorted_entry *entries, size_t count)
 
 static int fetch_page(struct ps_table_dump *d, struct ps_error *err)
 {
-    const struct ps_message *answer = &d->client->transfer.answer;
-    size_t server = ps_server_of(d->next_hash, d->client->transfer.leg_count);
-    struct ps_message request = {PS_MSG_DUMP_ROWS, .dump_rows = {.version = d->version,
-                                                                 .table = d->table,
-                                                                 .first_hash = d->next_hash,
-                                                                 .last_used_min = d->stamp_min}};
+    const struct ps_message *answer = &d->client->kv.answer;
+    size_t server = ps_server_of(d->next_hash, d->client->kv.server_count);
+    struct ps_message request = {PS_MSG_DUMP_ROWS,
+                                 .dump_rows = {.version = d->version,
+                                               .table = d->table,
+                                               .first_hash = d->next_hash,
+                                               .last_used_min = d->last_used_min}};
     if (ps_blocking_client_ask_server(d->client, server, request, err) < 0)
         return -1;
     if (answer->type != PS_MSG_ROW_PAGE)
@@ -78,7 +79,7 @@ static int fetch_page(struct ps_table_dump *d, struct ps_error *err)
         if (ps_grow(&d->entries, &d->capacity, d->count + 1, sizeof *d->entries, err) < 0)
             return -1;
         struct ps_sorted_entry *e = &d->entries[d->count];
-        ps_entry_get(&page, &e->entry, d->row_size);
+        ps_table_entry_get(&page, &e->entry, d->row_size);
         e->hash = ps_key_hash(e->entry.key);
         ps_cursor_require(&page, e->hash >= d->next_hash && e->hash <= last_hash);
     }
@@ -90,7 +91,7 @@ static int fetch_page(struct ps_table_dump *d, struct ps_error *err)
     return 0;
 }
 
-static int next(void *context, struct ps_entry *entry, struct ps_error *err)
+static int next(void *context, struct ps_table_entry *entry, struct ps_error *err)
 {
     struct ps_table_dump *d = context;
     while (d->given_count == d->count) {
@@ -120,16 +121,16 @@ int ps_table_load(struct ps_blocking_client *client, size_t table, size_t row_si
     struct ps_message request = {PS_MSG_LOAD_ROWS, .load_rows = {.table = table,
                                                                  .decay_fraction = decay.fraction,
                                                                  .decay_halvings = decay.halvings}};
-    size_t server_count = client->transfer.leg_count;
+    size_t server_count = client->kv.server_count;
     struct ps_buffer page = {0};
-    struct ps_entry entry;
+    struct ps_table_entry entry;
     int got = rows.next(rows.context, &entry, err);
     for (size_t server = 0; got >= 0 && server < server_count; server += page.size < PS_PAGE_SIZE) {
         page.size = 0;
         for (; got > 0 && page.size < PS_PAGE_SIZE &&
                ps_server_of(ps_key_hash(entry.key), server_count) == server;
              got = rows.next(rows.context, &entry, err))
-            ps_entry_put(&page, &entry, row_size);
+            ps_table_entry_put(&page, &entry, row_size);
         request.body = ps_buffer_span(&page);
         if (got >= 0 && (ps_buffer_check(&page, err) < 0 ||
                          ps_blocking_client_ask_server(client, server, request, err) < 0))

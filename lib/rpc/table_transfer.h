@@ -9,7 +9,7 @@ struct ps_table_dump {
     struct ps_blocking_client *client; /* attached, and otherwise idle while a table is read */
     const struct ps_job *job;
     uint64_t version;
-    uint32_t stamp_min; /* older entries are left out */
+    uint32_t last_used_min; /* older entries are left out */
 
     size_t table, row_size;
     uint64_t next_hash;

@@ -18,8 +18,8 @@ static void send_message(void *context, ps_peer peer, const struct ps_message *m
     wire->head.size = 0; /* it has room for any head */
     ps_message_put(&wire->head, message);
     ps_loop_send(wire->loop, peer,
-                 (struct ps_frame){ps_buffer_span(&wire->head), message->body, message->is_followed,
-                                   message->is_lasting});
+                 (struct ps_frame){ps_buffer_span(&wire->head), message->body, message->has_more,
+                                   message->is_body_stable});
 }
 
 static void close_peer(void *context, ps_peer peer)
@@ -31,7 +31,7 @@ static void close_peer(void *context, ps_peer peer)
 static void settle(void *context)
 {
     const struct ps_tcp_port *wire = context;
-    ps_loop_settle(wire->loop);
+    ps_loop_flush(wire->loop);
 }
 
 static void *place(void *context, uint32_t peer, struct ps_span head, size_t body_size)
@@ -43,14 +43,15 @@ static void *place(void *context, uint32_t peer, struct ps_span head, size_t bod
                : NULL;
 }
 
-void ps_tcp_port_place(struct ps_tcp_port *wire, ps_placer *placer, void *context)
+void ps_tcp_port_place(struct ps_tcp_port *wire, ps_body_target *placer, void *context)
 {
     wire->placer = placer;
     wire->placer_context = context;
-    ps_loop_place(wire->loop, (struct ps_body_placer){place, wire});
+    ps_loop_set_body_placer(wire->loop, (struct ps_body_placer){place, wire});
 }
 
-int ps_tcp_port_open(struct ps_tcp_port *wire, const struct ps_key *key, struct ps_error *err)
+int ps_tcp_port_open(struct ps_tcp_port *wire, const struct ps_shared_key *key,
+                     struct ps_error *err)
 {
     *wire = (struct ps_tcp_port){.port = {wire, dial, send_message, close_peer, settle},
                                  .clock_ms = ps_clock_ms()};
@@ -94,7 +95,7 @@ enum ps_tcp_port_event ps_tcp_port_next(struct ps_tcp_port *wire, struct ps_inpu
         ps_error_set(&wire->cause, PS_ERROR_PASSING, "it sent a message that makes no sense");
         input->cause = &wire->cause;
     }
-    return event.kind == PS_LOOP_WOKEN     ? PS_WIRE_WOKEN
-           : event.kind == PS_LOOP_REFUSED ? PS_WIRE_REFUSED
-                                           : PS_WIRE_INPUT;
+    return event.kind == PS_LOOP_WOKEN     ? PS_TCP_WOKEN
+           : event.kind == PS_LOOP_REFUSED ? PS_TCP_REFUSED
+                                           : PS_TCP_INPUT;
 }

@@ -39,16 +39,16 @@ static void run(void *context)
 {
     struct ps_data_service *s = context;
     for (struct ps_input input; !s->is_closing;)
-        if (ps_tcp_port_next(&s->tcp, &input) == PS_WIRE_INPUT)
+        if (ps_tcp_port_next(&s->tcp, &input) == PS_TCP_INPUT)
             ps_data_service_step(s, &s->tcp.port, &input);
 }
 
 int ps_data_service_start(struct ps_data_service *s, struct ps_role_process *process,
-                          const struct ps_key *key, struct ps_error *err)
+                          const struct ps_shared_key *key, struct ps_error *err)
 {
     if (ps_tcp_port_open(&s->tcp, key, err) < 0)
         return -1;
-    ps_loop_forward(process->wire.loop, PS_SERVICE_DATA, s->tcp.loop);
+    ps_loop_forward(process->tcp.loop, PS_SERVICE_DATA, s->tcp.loop);
     return ps_thread_start(&s->thread, run, s, err);
 }
 

@@ -8,7 +8,7 @@ json_t *ps_json_text(const char *text)
 {
     struct ps_buffer clean = {0};
     for (struct ps_cursor cursor = {.rest = ps_text_span(text)}; cursor.rest.size > 0;) {
-        size_t size = ps_text_character(cursor.rest, &(uint32_t){0});
+        size_t size = ps_text_code_point(cursor.rest, &(uint32_t){0});
         const uint8_t *character = ps_get_bytes(&cursor, PS_MAX(size, 1)).data;
         if (size > 0)
             ps_put_bytes(&clean, character, size);
@@ -21,7 +21,7 @@ json_t *ps_json_text(const char *text)
     return value;
 }
 
-json_t *ps_json_real(double number)
+json_t *ps_json_float(double number)
 {
     return isfinite(number) ? json_real(number) : json_null();
 }
@@ -52,7 +52,7 @@ void ps_json_add_unknown_keys(json_t *object, const struct ps_unknown_keys *keys
     for (size_t i = 0; i < keys->field_count; i++) {
         json_t *name = ps_json_text(keys->fields[i].name);
         json_object_set_new(shares, json_string_value(name),
-                            json_real(ps_unknown_share(&keys->fields[i])));
+                            json_real(ps_unknown_keys_fraction(&keys->fields[i])));
         json_decref(name);
     }
     json_object_set_new(object, "unknown_keys", shares);
@@ -62,16 +62,16 @@ static json_t *encode_metrics(uint64_t version, const struct ps_metrics *metrics
 {
     json_t *object = json_pack("{s:o, s:o, s:o}", "version", ps_json_count(version), "records",
                                ps_json_count(metrics->record_count), "loss",
-                               ps_json_real(ps_metrics_loss(metrics)));
+                               ps_json_float(ps_metrics_loss(metrics)));
     if (metrics->omitted_count > 0)
         json_object_set_new(object, "records_omitted", ps_json_count(metrics->omitted_count));
     if (!metrics->lacks_accuracy)
-        json_object_set_new(object, "accuracy", ps_json_real(ps_metrics_accuracy(metrics)));
-    for (size_t i = 0; i < metrics->meter_count; i++) {
-        const struct ps_accumulator *accumulator = &metrics->meters[i];
-        if (accumulator->kind != PS_METRIC_SPEC_CONFUSION)
+        json_object_set_new(object, "accuracy", ps_json_float(ps_metrics_accuracy(metrics)));
+    for (size_t i = 0; i < metrics->accumulator_count; i++) {
+        const struct ps_accumulator *accumulator = &metrics->accumulators[i];
+        if (accumulator->kind != PS_METRIC_CONFUSION)
             json_object_set_new(object, accumulator->name,
-                                ps_json_real(ps_accumulator_value(accumulator)));
+                                ps_json_float(ps_accumulator_value(accumulator)));
         else if (has_matrices)
             json_object_set_new(object, accumulator->name, confusion_matrix(accumulator));
     }
@@ -79,7 +79,7 @@ static json_t *encode_metrics(uint64_t version, const struct ps_metrics *metrics
     return object;
 }
 
-json_t *ps_json_score(uint64_t version, const struct ps_metrics *metrics)
+json_t *ps_json_metrics(uint64_t version, const struct ps_metrics *metrics)
 {
     return encode_metrics(version, metrics, true);
 }
@@ -89,42 +89,42 @@ json_t *ps_json_scalar_metrics(uint64_t version, const struct ps_metrics *metric
     return encode_metrics(version, metrics, false);
 }
 
-json_t *ps_json_summary(const struct ps_summary *summary)
+json_t *ps_json_summary(const struct ps_job_summary *summary)
 {
-    const struct ps_position *position = &summary->position;
+    const struct ps_training_state *position = &summary->position;
     json_t *object =
         json_pack("{s:o, s:o, s:o, s:o, s:o, s:b}", "version", ps_json_count(position->version),
                   "records_trained", ps_json_count(position->record_count), "records_per_second",
-                  ps_json_real(round(summary->records_per_second * 10) / 10), "seconds",
-                  ps_json_real(round(summary->seconds * 1e3) / 1e3), "loss_average",
-                  ps_json_real(position->loss_average), "mixed", position->is_mixed);
+                  ps_json_float(round(summary->records_per_second * 10) / 10), "seconds",
+                  ps_json_float(round(summary->seconds * 1e3) / 1e3), "loss_average",
+                  ps_json_float(position->loss_average), "mixed", position->has_mixed_fingerprints);
     const struct ps_staleness *staleness = &summary->staleness;
     json_object_set_new(object, "records_skipped", ps_json_count(position->skipped_record_count));
     if (staleness->count > 0)
         json_object_set_new(object, "staleness",
                             json_pack("{s:f, s:o, s:o}", "mean",
                                       (double)staleness->sum / (double)staleness->count, "max",
-                                      ps_json_count(staleness->most), "refused",
+                                      ps_json_count(staleness->max), "refused",
                                       ps_json_count(staleness->refused_count)));
-    const struct ps_mark *best = &position->steering.kept;
+    const struct ps_best_score *best = &position->early_stopping.best;
     if (best->version > 0)
         json_object_set_new(object, "best",
                             json_pack("{s:o, s:o}", "version", ps_json_count(best->version),
-                                      "value", ps_json_real(best->value)));
+                                      "value", ps_json_float(best->value)));
     if (summary->has_stopped_early)
         json_object_set_new(object, "stopped_early", json_true());
-    if (summary->is_called_off)
+    if (summary->is_stop_requested)
         json_object_set_new(object, "stopped", json_true());
-    if (summary->has_score)
+    if (summary->has_validation)
         json_object_set_new(object, "valid",
-                            ps_json_score(summary->scored_version, &summary->score));
+                            ps_json_metrics(summary->validation_version, &summary->validation));
     return object;
 }
 
-const char *ps_json_outcome(const struct ps_ending *ending, const struct ps_summary *summary)
+const char *ps_json_outcome(const struct ps_outcome *ending, const struct ps_job_summary *summary)
 {
     if (ending->kind == PS_JOB_DONE)
-        return summary->is_called_off ? "stopped" : "done";
+        return summary->is_stop_requested ? "stopped" : "done";
     return ending->kind == PS_ROLE_STOPPED ? "stopped" : "failed";
 }
 

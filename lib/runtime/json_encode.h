@@ -10,19 +10,19 @@
 json_t *ps_json_text(const char *text);
 
 /* A number that is not finite becomes null. */
-json_t *ps_json_real(double number);
+json_t *ps_json_float(double number);
 json_t *ps_json_count(uint64_t count);
 
 /* Adds "unknown_keys", with each field's share, if the model has an embedding table. */
 void ps_json_add_unknown_keys(json_t *object, const struct ps_unknown_keys *keys);
 
 /* "version", "records", "loss", "accuracy" if there is one, each metric, and the unknown keys. */
-json_t *ps_json_score(uint64_t version, const struct ps_metrics *metrics);
+json_t *ps_json_metrics(uint64_t version, const struct ps_metrics *metrics);
 /* The same without confusion matrices, which can be large. */
 json_t *ps_json_scalar_metrics(uint64_t version, const struct ps_metrics *metrics);
-json_t *ps_json_summary(const struct ps_summary *summary);
+json_t *ps_json_summary(const struct ps_job_summary *summary);
 /* "done", "stopped" or "failed". */
-const char *ps_json_outcome(const struct ps_ending *ending, const struct ps_summary *summary);
+const char *ps_json_outcome(const struct ps_outcome *ending, const struct ps_job_summary *summary);
 /* The names of a field's classes, as a list. */
 json_t *ps_json_class_names(const struct ps_field *field);
 json_t *ps_json_schema(const struct ps_schema *schema);

@@ -34,13 +34,13 @@ static void open_notifier(struct ps_role_process *p)
 {
     struct ps_error failure;
     if (ps_notifier_open(&p->notifier, &failure) < 0)
-        ps_log_say(p->log, PS_LOG_WARNING, "%s", failure.text);
+        ps_log_printf(p->log, PS_LOG_WARNING, "%s", failure.text);
     if (!p->notifier)
         return;
     p->given_log = p->log;
     p->relay = (struct ps_log){p, relay_line, relay_progress};
     p->log = &p->relay;
-    ps_notifier_watch(p->notifier, &p->wire.tick_count);
+    ps_notifier_watch(p->notifier, &p->tcp.tick_count);
 }
 
 void ps_role_process_name(char name[PS_ROLE_PROCESS_NAME_SIZE])
@@ -50,29 +50,29 @@ void ps_role_process_name(char name[PS_ROLE_PROCESS_NAME_SIZE])
     snprintf(name, PS_ROLE_PROCESS_NAME_SIZE, "%s/%d", host, (int)getpid());
 }
 
-int ps_role_process_open(struct ps_role_process *p, const struct ps_key *key,
+int ps_role_process_open(struct ps_role_process *p, const struct ps_shared_key *key,
                          const struct ps_log *log, const char *listen, struct ps_error *err)
 {
     *p = (struct ps_role_process){
         .log = log, .signals = -1, .refusal_credit = REFUSAL_BURST, .wanted_seal = key->seal};
-    ps_signals_defer_requests();
+    ps_signals_block_sigusr1();
     ps_role_process_name(p->name);
-    if (ps_tcp_port_open(&p->wire, key, err) < 0)
+    if (ps_tcp_port_open(&p->tcp, key, err) < 0)
         return -1;
     open_notifier(p);
     if (!listen)
         return 0;
     int listener = ps_socket_listen(listen, &p->bound, err);
-    return listener < 0 ? -1 : ps_loop_listen(p->wire.loop, listener, err);
+    return listener < 0 ? -1 : ps_loop_listen(p->tcp.loop, listener, err);
 }
 
 int ps_role_process_begin(struct ps_role_process *p, const char *address_file, struct ps_error *err)
 {
     p->signals = ps_signals_open(err);
-    if (p->signals < 0 || ps_loop_watch(p->wire.loop, p->signals, err) < 0 ||
-        (address_file && ps_output_line(address_file, p->bound.text, err) < 0))
+    if (p->signals < 0 || ps_loop_watch(p->tcp.loop, p->signals, err) < 0 ||
+        (address_file && ps_atomic_file_write_line(address_file, p->bound.text, err) < 0))
         return -1;
-    ps_notifier_say_ready(p->notifier);
+    ps_notifier_send_ready(p->notifier);
     return 0;
 }
 
@@ -82,9 +82,9 @@ void ps_role_process_close(struct ps_role_process *p)
     p->notifier = NULL;
     if (p->signals >= 0)
         close(p->signals);
-    if (p->wire.loop)
-        ps_loop_part(p->wire.loop);
-    ps_tcp_port_close(&p->wire);
+    if (p->tcp.loop)
+        ps_loop_shutdown(p->tcp.loop);
+    ps_tcp_port_close(&p->tcp);
 }
 
 int ps_role_process_stop_signal(const struct ps_role_process *p)
@@ -104,29 +104,30 @@ bool ps_role_process_log_refusal(struct ps_role_process *p, const struct ps_inpu
     if (p->refusal_credit < 1)
         return false;
     p->refusal_credit--;
-    ps_log_say(p->log, PS_LOG_WARNING, "refused %s: %s", input->address, input->cause->text);
+    ps_log_printf(p->log, PS_LOG_WARNING, "refused %s: %s", input->address, input->cause->text);
     return true;
 }
 
 int ps_role_process_next(struct ps_role_process *p, struct ps_input *input)
 {
     for (;;) {
-        enum ps_tcp_port_event event = ps_tcp_port_next(&p->wire, input);
-        int number = event == PS_WIRE_WOKEN ? ps_role_process_stop_signal(p) : 0;
-        if (number || event == PS_WIRE_INPUT)
+        enum ps_tcp_port_event event = ps_tcp_port_next(&p->tcp, input);
+        int number = event == PS_TCP_WOKEN ? ps_role_process_stop_signal(p) : 0;
+        if (number || event == PS_TCP_INPUT)
             return number;
-        if (event == PS_WIRE_REFUSED)
+        if (event == PS_TCP_REFUSED)
             ps_role_process_log_refusal(p, input);
     }
 }
 
 void ps_role_process_check_seal(struct ps_role_process *p, const struct ps_input *input)
 {
-    if (ps_loop_seal(p->wire.loop, input->peer) >= p->wanted_seal)
+    if (ps_loop_seal(p->tcp.loop, input->peer) >= p->wanted_seal)
         return;
     p->wanted_seal = PS_SEAL_ENCRYPT;
-    ps_log_say(p->log, PS_LOG_WARNING,
-               "%s was not given --seal auth, so what goes there stays encrypted", input->address);
+    ps_log_printf(p->log, PS_LOG_WARNING,
+                  "%s was not given --seal auth, so what goes there stays encrypted",
+                  input->address);
 }
 
 struct ps_address ps_role_process_local_address(const char *bound)

@@ -13,7 +13,7 @@ void ps_role_process_name(char name[PS_ROLE_PROCESS_NAME_SIZE]);
 
 /* It must not move. */
 struct ps_role_process {
-    struct ps_tcp_port wire;
+    struct ps_tcp_port tcp;
     const struct ps_log *log; /* given_log, or a relay that also reports notes as the status */
     const struct ps_log *given_log;
     struct ps_log relay;
@@ -26,9 +26,9 @@ struct ps_role_process {
 };
 
 /* Close the process even if this fails. listen may be NULL. */
-PS_MUST_CHECK int ps_role_process_open(struct ps_role_process *process, const struct ps_key *key,
-                                       const struct ps_log *log, const char *listen,
-                                       struct ps_error *err);
+PS_MUST_CHECK int ps_role_process_open(struct ps_role_process *process,
+                                       const struct ps_shared_key *key, const struct ps_log *log,
+                                       const char *listen, struct ps_error *err);
 
 /* Makes signals wake the port, writes the address to address_file unless that is NULL, and reports
  * the process as ready. Call it before any thread starts. */

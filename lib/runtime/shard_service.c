@@ -121,23 +121,25 @@ static int answer(void *context, const struct ps_input *request, struct ps_messa
     return look_up(context, &request->message.fetch_shard, &reply->body, err) < 0 ? -1 : 1;
 }
 
-static struct ps_ending run(struct shard_service *s)
+static struct ps_outcome run(struct shard_service *s)
 {
     struct ps_error names = {0};
     list_names(s, &names);
-    ps_log_say(s->process.log, PS_LOG_NOTE, "ps://%s/ has %s", s->process.bound.text, names.text);
+    ps_log_printf(s->process.log, PS_LOG_NOTE, "ps://%s/ has %s", s->process.bound.text,
+                  names.text);
     struct ps_data_service service = {.context = s, .answer = answer};
     for (struct ps_input input;;) {
         int stop_signal = ps_role_process_next(&s->process, &input);
         if (stop_signal)
-            return (struct ps_ending){PS_ROLE_STOPPED, stop_signal};
-        ps_data_service_step(&service, &s->process.wire.port, &input);
+            return (struct ps_outcome){PS_ROLE_STOPPED, stop_signal};
+        ps_data_service_step(&service, &s->process.tcp.port, &input);
     }
 }
 
-struct ps_ending ps_supply(struct ps_serve_config config, const struct ps_texts *paths)
+struct ps_outcome ps_shard_service_run(struct ps_server_process_config config,
+                                       const struct ps_texts *paths)
 {
-    struct ps_ending ending = {PS_ROLE_FAILED};
+    struct ps_outcome ending = {PS_ROLE_FAILED};
     struct shard_service s = {0};
     int result =
         ps_role_process_open(&s.process, config.key, config.log, config.listen, &ending.error);

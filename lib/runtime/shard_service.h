@@ -6,4 +6,5 @@
 
 /* Serves each path under its last component, and likewise each *.shard in a folder, until a signal
  * stops it. */
-struct ps_ending ps_supply(struct ps_serve_config config, const struct ps_texts *paths);
+struct ps_outcome ps_shard_service_run(struct ps_server_process_config config,
+                                       const struct ps_texts *paths);

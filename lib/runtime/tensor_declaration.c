@@ -8,7 +8,7 @@
 
 enum { PIECE_SIZE = 1 << 20, RETRY_MS = 100, SILENCE_MS = 10000 };
 
-void ps_reception_discard(struct ps_reception *r)
+void ps_declaration_receiver_discard(struct ps_declaration_receiver *r)
 {
     struct ps_error ignored;
     if (r->is_open)
@@ -16,21 +16,22 @@ void ps_reception_discard(struct ps_reception *r)
     r->is_open = false;
 }
 
-static int verify_file(struct ps_location run, struct ps_error *err)
+static int verify_file(struct ps_dirfd_path run, struct ps_error *err)
 {
     struct ps_arena arena = {0};
-    struct ps_location file = ps_location_in(run, &arena, err, PS_DECLARATION_FILE);
+    struct ps_dirfd_path file = ps_dirfd_path_join(run, &arena, err, PS_DECLARATION_FILE);
     struct ps_checkpoint *checkpoint = ps_checkpoint_open_at(file, err);
     int result = checkpoint ? ps_checkpoint_verify(checkpoint, NULL, err) : -1;
     ps_checkpoint_close(checkpoint);
     if (result < 0)
-        ps_location_unlink(file);
+        ps_dirfd_path_unlink(file);
     ps_arena_free(&arena);
     return result;
 }
 
 /* Returns a ps_declare_status, or -1. */
-static int take_piece(struct ps_reception *r, const struct ps_input *input, struct ps_error *err)
+static int take_piece(struct ps_declaration_receiver *r, const struct ps_input *input,
+                      struct ps_error *err)
 {
     const struct ps_message *m = &input->message;
     if (r->is_open && r->sender != input->peer)
@@ -38,7 +39,7 @@ static int take_piece(struct ps_reception *r, const struct ps_input *input, stru
     if (m->body.size == 0)
         return PS_DECLARE_CONTINUE;
     if (m->declare.offset == 0) {
-        ps_reception_discard(r);
+        ps_declaration_receiver_discard(r);
         if (ps_replacement_open(&r->output, r->run, PS_DECLARATION_FILE, err) < 0)
             return -1;
         r->is_open = true;
@@ -60,7 +61,8 @@ static int take_piece(struct ps_reception *r, const struct ps_input *input, stru
 }
 
 /* Servers that join meanwhile are kept waiting. */
-static int take_message(struct ps_reception *r, const struct ps_input *input, struct ps_error *err)
+static int take_message(struct ps_declaration_receiver *r, const struct ps_input *input,
+                        struct ps_error *err)
 {
     const struct ps_port *port = r->port;
     const struct ps_message *m = &input->message;
@@ -80,7 +82,8 @@ static int take_message(struct ps_reception *r, const struct ps_input *input, st
     return status < 0 ? -1 : 0;
 }
 
-int ps_reception_step(struct ps_reception *r, const struct ps_input *input, struct ps_error *err)
+int ps_declaration_receiver_step(struct ps_declaration_receiver *r, const struct ps_input *input,
+                                 struct ps_error *err)
 {
     if (input->kind == PS_INPUT_MESSAGE)
         return take_message(r, input, err);
@@ -89,23 +92,23 @@ int ps_reception_step(struct ps_reception *r, const struct ps_input *input, stru
                                "there is no --model, and no worker has declared its tensors");
     if (input->kind == PS_INPUT_CLOSED ? input->peer == r->sender
                                        : input->now_ms - r->heard_at_ms > SILENCE_MS)
-        ps_reception_discard(r);
+        ps_declaration_receiver_discard(r);
     return 0;
 }
 
-int ps_declaration_await(struct ps_role_process *process, struct ps_location run, double wait_ms,
+int ps_declaration_await(struct ps_role_process *process, struct ps_dirfd_path run, double wait_ms,
                          struct ps_error *err)
 {
-    struct ps_reception r = {&process->wire.port, run, wait_ms, process->wire.now_ms};
+    struct ps_declaration_receiver r = {&process->tcp.port, run, wait_ms, process->tcp.now_ms};
     int outcome = 0;
     while (outcome == 0 && !r.is_done) {
         struct ps_input input;
         outcome = ps_role_process_next(process, &input);
         if (outcome == 0)
-            outcome = ps_reception_step(&r, &input, err);
+            outcome = ps_declaration_receiver_step(&r, &input, err);
     }
-    ps_reception_discard(&r);
-    ps_loop_hang_up(process->wire.loop);
+    ps_declaration_receiver_discard(&r);
+    ps_loop_close_all(process->tcp.loop);
     return outcome;
 }
 
@@ -116,12 +119,12 @@ static int ask(struct ps_blocking_client *client, struct ps_message piece, struc
     if (ps_blocking_client_ask(client, piece, &reply, err) < 0)
         return -1;
     if (reply.message.type != PS_MSG_DECLARE_ACK) {
-        if (ps_blocking_client_take_values(&reply, &(struct ps_span){0}, err) < 0)
+        if (ps_reply_get_data(&reply, &(struct ps_span){0}, err) < 0)
             return -1;
         return ps_fail(err, "it sent an unexpected %s", ps_message_name(reply.message.type));
     }
     if (reply.message.declare_ack.status == PS_DECLARE_BUSY)
-        return ps_fail_passing(err, "another worker is declaring the tensors");
+        return ps_fail_transient(err, "another worker is declaring the tensors");
     return (int)reply.message.declare_ack.status;
 }
 
@@ -154,7 +157,7 @@ int ps_declaration_offer(struct ps_blocking_client *client, double wait_ms,
     for (;; poll(NULL, 0, RETRY_MS)) {
         status = ask(client, (struct ps_message){PS_MSG_DECLARE}, err);
         if (status == PS_DECLARE_CONTINUE && file.descriptor < 0 &&
-            (ps_file_open_scratch(&file, err) < 0 || write(context, &file, err) < 0))
+            (ps_file_open_temporary(&file, err) < 0 || write(context, &file, err) < 0))
             status = -1;
         else if (status == PS_DECLARE_CONTINUE)
             status = send_file(client, &file, err);

@@ -10,9 +10,9 @@
 #define PS_DECLARATION_FILE "declared"
 
 /* Server 0's end, without its loop. Starts zeroed but for its first four members. */
-struct ps_reception {
+struct ps_declaration_receiver {
     const struct ps_port *port;
-    struct ps_location run;
+    struct ps_dirfd_path run;
     double wait_ms, heard_at_ms;
     bool is_open, is_done;
     ps_peer sender;
@@ -21,15 +21,15 @@ struct ps_reception {
 };
 
 /* Call it with each input, until it fails or the receiver is done. */
-PS_MUST_CHECK int ps_reception_step(struct ps_reception *receiver, const struct ps_input *input,
-                                    struct ps_error *err);
+PS_MUST_CHECK int ps_declaration_receiver_step(struct ps_declaration_receiver *receiver,
+                                               const struct ps_input *input, struct ps_error *err);
 
 /* Deletes an unfinished file. */
-void ps_reception_discard(struct ps_reception *receiver);
+void ps_declaration_receiver_discard(struct ps_declaration_receiver *receiver);
 
 /* On server 0, before the coordinator runs. Returns 0 once the file is there, the number of a
  * signal that says to stop, or -1. It leaves no peer connected. */
-PS_MUST_CHECK int ps_declaration_await(struct ps_role_process *process, struct ps_location run,
+PS_MUST_CHECK int ps_declaration_await(struct ps_role_process *process, struct ps_dirfd_path run,
                                        double wait_ms, struct ps_error *err);
 
 /* The worker's end. Returns once server 0 has a job. `write` makes the checkpoint, and is called

@@ -27,43 +27,43 @@ struct ps_lookup {
     size_t source_count;
 };
 
-enum ps_number_form {
-    PS_NUMBER_PLAIN,
-    PS_NUMBER_LOGARITHM, /* sign(x) ln(1 + |x|) */
-    PS_NUMBER_ABSENCE,   /* 0 for any number, so that only `missing` shows */
+enum ps_numeric_transform {
+    PS_NUMERIC_IDENTITY,
+    PS_NUMERIC_LOG1P,      /* sign(x) ln(1 + |x|) */
+    PS_NUMERIC_IS_MISSING, /* 0 for any number, so that only `missing` shows */
 };
 
 /* The elements of some fields, side by side as floats. */
-struct ps_numbers {
+struct ps_numeric_input {
     const size_t *fields;
     size_t field_count, count;
-    enum ps_number_form form;
+    enum ps_numeric_transform transform;
     const double *means, *deviations; /* [count], or both NULL */
     float missing;                    /* replaces a missing or non-finite value */
     bool refuses_missing;             /* such a value is an error instead */
 };
 
 /* Starts zeroed. */
-struct ps_feature_plan {
+struct ps_feature_spec {
     struct ps_lookup *lookups;
-    struct ps_numbers *numbers;
+    struct ps_numeric_input *numbers;
     size_t lookup_count, numbers_count;
 };
 
 /* One entry of an embedding bag. A feature slot is the weighted sum of its entries' rows, or 0 if
  * it has none. */
-struct ps_pick {
+struct ps_bag_entry {
     uint32_t slot;
-    uint32_t row; /* in the table's ps_row_set */
+    uint32_t row; /* in the table's ps_batch_rows */
     float weight;
 };
 
 /* The entries of one record in one lookup, sorted by slot. */
-struct ps_picks {
-    const struct ps_pick *first, *end;
+struct ps_bag_entries {
+    const struct ps_bag_entry *first, *end;
 };
 
 struct ps_feature_batch {
-    const struct ps_picks *const *picks; /* by lookup, then by record */
-    const float *const *numbers;         /* as in ps_feature_plan; each is [records, count] */
+    const struct ps_bag_entries *const *bag_entries; /* by lookup, then by record */
+    const float *const *numbers; /* as in ps_feature_spec; each is [records, count] */
 };

@@ -52,7 +52,7 @@ static int check_numbering(const struct ps_field *named, struct ps_error *err)
 {
     double number;
     for (size_t i = 0; i < named->class_count; i++)
-        if (ps_text_to_real(named->class_names[i], &number) && number != (double)i)
+        if (ps_text_to_double(named->class_names[i], &number) && number != (double)i)
             return ps_fail(err,
                            "class %zu of `%s` is `%s` in one and `%zu` in the other" PS_LIKE_REMEDY,
                            i, named->name, named->class_names[i], i);
@@ -100,8 +100,8 @@ static int check_sources(const struct ps_field *found, const struct ps_field *wa
     return 0;
 }
 
-int ps_field_check_fit(const struct ps_field *found, const struct ps_field *wanted,
-                       struct ps_error *err)
+int ps_field_check_compatible(const struct ps_field *found, const struct ps_field *wanted,
+                              struct ps_error *err)
 {
     if (found->class_count > wanted->class_count && wanted->role == PS_FIELD_LABEL)
         return ps_fail(err, "`%s` has labels up to %zu, which is out of range for %zu classes",
@@ -121,8 +121,8 @@ int ps_field_check_fit(const struct ps_field *found, const struct ps_field *want
  * the shards' order, as a field cannot have names for only some of its classes. */
 static int merge_field(struct ps_field *ours, const struct ps_field *theirs, struct ps_error *err)
 {
-    int result =
-        ours->class_names ? ps_field_check_fit(theirs, ours, err) : check_form(theirs, ours, err);
+    int result = ours->class_names ? ps_field_check_compatible(theirs, ours, err)
+                                   : check_form(theirs, ours, err);
     if (result < 0 || check_sources(theirs, ours, err) < 0)
         return -1;
     if (theirs->class_names && theirs->class_count < ours->class_count)
@@ -155,7 +155,7 @@ int ps_schema_merge(struct ps_schema *schema, const struct ps_schema *other, str
 void ps_schema_put(struct ps_buffer *buffer, const struct ps_schema *schema)
 {
     ps_put_u32(buffer, 0); /* marks format 2 and later, as no field count is 0 */
-    ps_settings_put(buffer, &schema->origin);
+    ps_settings_put(buffer, &schema->import_options);
     ps_put_u32(buffer, schema->field_count);
     for (size_t i = 0; i < schema->field_count; i++) {
         const struct ps_field *field = &schema->fields[i];
@@ -210,10 +210,10 @@ void ps_schema_get(struct ps_cursor *cursor, struct ps_arena *arena, struct ps_s
 {
     struct ps_cursor ahead = *cursor;
     bool is_extended = ps_get_u32(&ahead) == 0;
-    schema->origin = (struct ps_settings){0};
+    schema->import_options = (struct ps_settings){0};
     if (is_extended) {
         *cursor = ahead;
-        ps_settings_get(cursor, arena, &schema->origin);
+        ps_settings_get(cursor, arena, &schema->import_options);
     }
     schema->fields = ps_get_array(cursor, arena, &schema->field_count, sizeof *schema->fields, 15);
     ps_cursor_require(cursor, schema->field_count > 0 && schema->field_count <= PS_FIELDS_MAX);

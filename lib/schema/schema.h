@@ -61,7 +61,7 @@ static inline bool ps_field_is_canonical(const struct ps_field *field)
 struct ps_schema {
     struct ps_field *fields;
     size_t field_count;
-    struct ps_settings origin; /* how it was imported, so that --like can do the same */
+    struct ps_settings import_options; /* how it was imported, so that --like can do the same */
 };
 
 struct ps_type_text {
@@ -73,7 +73,7 @@ struct ps_type_text {
 struct ps_batch {
     size_t count;
     const uint8_t *const *columns;
-    const uint64_t *keys; /* [count]: each record's random stream, for training only */
+    const uint64_t *random_keys; /* [count]: each record's random stream, for training only */
 };
 
 /* A value that varies in size counts as the four bytes that say its size. */
@@ -89,8 +89,8 @@ int ps_schema_find(const struct ps_schema *schema, const char *name);
 /* Fails, naming the first difference, unless a field of the data can be used as the wanted field:
  * it has the same type and shape, no extra classes, the same class names if both have names, and
  * texts that give the wanted keys. */
-PS_MUST_CHECK int ps_field_check_fit(const struct ps_field *found, const struct ps_field *wanted,
-                                     struct ps_error *err);
+PS_MUST_CHECK int ps_field_check_compatible(const struct ps_field *found,
+                                            const struct ps_field *wanted, struct ps_error *err);
 
 /* Widens *schema to cover the records of `other` too. Both must have the same fields in the same
  * order, and may differ only in how many unnamed classes they have seen. All schemas that name a

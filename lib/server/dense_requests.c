@@ -76,8 +76,9 @@ static struct ps_message read_dense(struct ps_server *s, const struct ps_msg_pul
 {
     struct ps_read read = pull->read;
     bool is_pinned = read.mode >= PS_READ_PINNED;
-    const float *block = is_pinned ? ps_store_pinned(s->store, read.version, pull->block)
-                                   : ps_store_plane(s->store, pull->block);
+    const float *block = is_pinned
+                             ? ps_param_store_read_snapshot(s->store, read.version, pull->block)
+                             : ps_param_store_vector(s->store, pull->block);
     if (!block || (read.mode == PS_READ_VERSION && read.version != s->version))
         return ps_refusal("that version is gone");
     const float *values = block + (pull->offset - s->slice.first);
@@ -86,14 +87,14 @@ static struct ps_message read_dense(struct ps_server *s, const struct ps_msg_pul
         ps_server_update_to(s, range.end);
     if (read.mode == PS_READ_LATEST && pull->block == 0 && pull->look_ahead > 0 &&
         ps_optimizer_has_momentum(&s->job.options.optimizer)) {
-        ps_store_foresee(s->store, range, ps_job_rate(&s->job, s->version), s->version,
-                         pull->look_ahead, s->foreseen);
+        ps_param_store_look_ahead(s->store, range, ps_job_learning_rate(&s->job, s->version),
+                                  s->version, pull->look_ahead, s->foreseen);
         values = s->foreseen;
     }
     return (struct ps_message){
         PS_MSG_VALUES, .values.version = is_pinned ? read.version : s->version,
         .body = ps_floats_pack(values, pull->count, pull->precision, s->narrowed),
-        .is_lasting = values != s->foreseen && pull->precision == PS_FP32};
+        .is_body_stable = values != s->foreseen && pull->precision == PS_FP32};
 }
 
 static enum ps_answer answer_pull(struct ps_server *s, ps_peer peer, const struct ps_message *m)
@@ -111,7 +112,7 @@ static enum ps_answer pull(struct ps_server *s, ps_peer peer, const struct ps_me
     bool is_valid = m->type == PS_MSG_PULL ? holds(s, m->pull.offset, m->pull.count)
                                            : ps_server_can_read_rows(s, m);
     if (!is_valid || client->parked_count == PS_PARKED_MAX)
-        return PS_NONSENSE;
+        return PS_MALFORMED;
     if (!must_wait(s, m) && client->parked_count == 0)
         return answer_pull(s, peer, m);
     if (!client->parked && !(client->parked = ps_allocate(PS_PARKED_MAX, sizeof *m, err)))
@@ -146,21 +147,21 @@ void ps_server_unpark(struct ps_server *s)
 
 static enum ps_answer load(struct ps_server *s, ps_peer peer, const struct ps_message *m)
 {
-    float *plane = ps_store_plane(s->store, m->load.block);
+    float *plane = ps_param_store_vector(s->store, m->load.block);
     if (s->has_started || !plane || m->body.size % sizeof *plane ||
         !holds(s, m->load.offset, m->body.size / sizeof *plane))
-        return PS_NONSENSE;
+        return PS_MALFORMED;
     memcpy(plane + (m->load.offset - s->slice.first), m->body.data, m->body.size);
     return reply(s, peer, (struct ps_message){PS_MSG_ACK});
 }
 
 /* The client's draft for this attempt, begun now if it is the first that we hear of it. */
-static struct ps_draft *draft_of(struct ps_server *s, ps_peer peer, uint64_t batch,
-                                 uint64_t attempt, struct ps_error *err)
+static struct ps_staged_gradient *draft_of(struct ps_server *s, ps_peer peer, uint64_t batch,
+                                           uint64_t attempt, struct ps_error *err)
 {
     /* The last update's draft is free afterwards, so that one worker needs no second. */
     ps_server_finish_update(s);
-    struct ps_draft **draft = &s->clients[peer].draft;
+    struct ps_staged_gradient **draft = &s->clients[peer].draft;
     if (!*draft || (*draft)->attempt != attempt || (*draft)->batch != batch) {
         ps_staging_drop(s->staging, *draft);
         *draft = ps_staging_begin(s->staging, batch, attempt, err);
@@ -177,7 +178,7 @@ static const struct ps_msg_push *push_of(const struct ps_message *m)
 }
 
 /* A draft fills from its end. Returns where the message's floats belong, unless they do not fit. */
-static float *room_for(const struct ps_server *s, struct ps_draft *draft,
+static float *room_for(const struct ps_server *s, struct ps_staged_gradient *draft,
                        const struct ps_msg_push *push, size_t body_size)
 {
     size_t size = ps_precision_size(push->precision), count = body_size / size;
@@ -192,7 +193,7 @@ static float *room_for(const struct ps_server *s, struct ps_draft *draft,
 
 void *ps_server_place(const struct ps_server *s, ps_peer peer, const struct ps_message *m)
 {
-    struct ps_draft *draft = peer < s->client_capacity ? s->clients[peer].draft : NULL;
+    struct ps_staged_gradient *draft = peer < s->client_capacity ? s->clients[peer].draft : NULL;
     const struct ps_msg_push *push = push_of(m);
     if (!draft || !push || push->precision != PS_FP32 || draft->attempt != push->attempt ||
         draft->batch != push->batch)
@@ -208,13 +209,13 @@ static enum ps_answer end_push(struct ps_server *s, ps_peer peer, const struct p
                                struct ps_error *err)
 {
     const struct ps_job_options *o = &s->job.options;
-    struct ps_draft *draft = s->clients[peer].draft;
+    struct ps_staged_gradient *draft = s->clients[peer].draft;
     enum ps_claim claim = ps_staging_judge(s->staging, end->push.batch);
     if (end->push_rows_count == 0) /* a refused try may have had rows here */
         ps_staging_clear_piles(s->staging, draft);
     if (end->push.offset != s->slice.first || end->push_rows_count != draft->parcel_count ||
         claim == PS_CLAIM_TOO_EARLY)
-        return PS_NONSENSE;
+        return PS_MALFORMED;
     s->clients[peer].draft = NULL;
     uint64_t staleness =
         s->number == 0 ? s->version - PS_MIN(end->pulled_version, s->version) : end->staleness;
@@ -229,7 +230,7 @@ static enum ps_answer end_push(struct ps_server *s, ps_peer peer, const struct p
         ps_staging_keep(s->staging, draft);
     else if (ps_server_apply_batch(s, end->push.batch, draft, factor, err) < 0)
         return PS_SERVER_FAILED;
-    verdict.is_followed = end->pull_count > 0;
+    verdict.has_more = end->pull_count > 0;
     reply(s, peer, verdict);
     const struct ps_message request = {PS_MSG_PULL, .pull = {.read.mode = PS_READ_LATEST,
                                                              .offset = s->slice.first,
@@ -239,7 +240,7 @@ static enum ps_answer end_push(struct ps_server *s, ps_peer peer, const struct p
     enum ps_answer outcome = end->pull_count > 0 ? pull(s, peer, &request, err) : PS_ANSWERED;
     if (!is_taken || o->mode == PS_SYNC || s->table_count == 0)
         return outcome;
-    ps_port_settle(&s->port); /* the worker need not wait for the rows */
+    ps_port_flush(&s->port); /* the worker need not wait for the rows */
     return ps_server_update_tables(s, 1, 1, factor, err) < 0 ? PS_SERVER_FAILED : outcome;
 }
 
@@ -247,12 +248,12 @@ static enum ps_answer push(struct ps_server *s, ps_peer peer, const struct ps_me
                            struct ps_error *err)
 {
     const struct ps_msg_push *piece = push_of(m);
-    struct ps_draft *draft = draft_of(s, peer, piece->batch, piece->attempt, err);
+    struct ps_staged_gradient *draft = draft_of(s, peer, piece->batch, piece->attempt, err);
     if (!draft)
         return PS_SERVER_FAILED;
     float *room = room_for(s, draft, piece, m->body.size);
     if (!room)
-        return PS_NONSENSE;
+        return PS_MALFORMED;
     ps_floats_unpack(room, m->body, piece->precision);
     draft->filled_count = s->slice.end - piece->offset;
     if (m->type == PS_MSG_PUSH_END)
@@ -263,13 +264,14 @@ static enum ps_answer push(struct ps_server *s, ps_peer peer, const struct ps_me
 static enum ps_answer push_rows(struct ps_server *s, ps_peer peer, const struct ps_message *m,
                                 struct ps_error *err)
 {
-    struct ps_draft *draft = draft_of(s, peer, m->push_rows.batch, m->push_rows.attempt, err);
+    struct ps_staged_gradient *draft =
+        draft_of(s, peer, m->push_rows.batch, m->push_rows.attempt, err);
     if (!draft)
         return PS_SERVER_FAILED;
     enum ps_answer outcome = ps_server_take_rows(s, draft, m, err);
     if (outcome != PS_ANSWERED)
         return outcome;
-    return reply(s, peer, (struct ps_message){PS_MSG_ACK, .is_followed = true});
+    return reply(s, peer, (struct ps_message){PS_MSG_ACK, .has_more = true});
 }
 
 static enum ps_answer answer(struct ps_server *s, ps_peer peer, const struct ps_message *m,
@@ -280,11 +282,11 @@ static enum ps_answer answer(struct ps_server *s, ps_peer peer, const struct ps_
         return refuse(s, peer,
                       "that is not server 0; --connect takes the server that was given the job");
     if (!s->store || m->generation != s->generation)
-        return PS_NONSENSE; /* closing makes it join again */
+        return PS_MALFORMED; /* closing makes it join again */
     if (is_read(m))
         return pull(s, peer, m, err);
     if (s->clients[peer].parked_count > 0)
-        return PS_NONSENSE;
+        return PS_MALFORMED;
     if (m->type == PS_MSG_LOAD)
         return load(s, peer, m);
     if (m->type == PS_MSG_LOAD_ROWS) {
@@ -293,7 +295,7 @@ static enum ps_answer answer(struct ps_server *s, ps_peer peer, const struct ps_
     }
     if (m->type == PS_MSG_PUSH_ROWS && s->has_started)
         return push_rows(s, peer, m, err);
-    return push_of(m) && s->has_started ? push(s, peer, m, err) : PS_NONSENSE;
+    return push_of(m) && s->has_started ? push(s, peer, m, err) : PS_MALFORMED;
 }
 
 static void earn_leisure(struct ps_server *s, const struct ps_input *input)
@@ -322,8 +324,8 @@ int ps_server_serve(struct ps_server *s, const struct ps_input *input, struct ps
         return -1;
     s->clients[peer].is_connected = true;
     enum ps_answer outcome =
-        input->kind == PS_INPUT_MESSAGE ? answer(s, peer, &input->message, err) : PS_NONSENSE;
-    if (outcome == PS_NONSENSE) {
+        input->kind == PS_INPUT_MESSAGE ? answer(s, peer, &input->message, err) : PS_MALFORMED;
+    if (outcome == PS_MALFORMED) {
         if (input->kind != PS_INPUT_CLOSED)
             ps_port_close(&s->port, peer);
         forget(s, &s->clients[peer]);

@@ -4,8 +4,8 @@
 #include "embedding/sparse_gradient.h"
 
 /* One attempt's gradient over the server's slice, and over its rows. */
-struct ps_draft {
-    struct ps_draft *next;
+struct ps_staged_gradient {
+    struct ps_staged_gradient *next;
     uint64_t batch, attempt;
     size_t filled_count;
     struct ps_sparse_gradient *piles; /* by table */
@@ -21,16 +21,17 @@ PS_MUST_CHECK struct ps_staging *ps_staging_new(size_t float_count, size_t table
 void ps_staging_free(struct ps_staging *staging);
 
 /* An empty draft, which is the caller's until it is kept or dropped. */
-PS_MUST_CHECK struct ps_draft *ps_staging_begin(struct ps_staging *staging, uint64_t batch,
-                                                uint64_t attempt, struct ps_error *err);
-void ps_staging_drop(struct ps_staging *staging, struct ps_draft *draft);
+PS_MUST_CHECK struct ps_staged_gradient *ps_staging_begin(struct ps_staging *staging,
+                                                          uint64_t batch, uint64_t attempt,
+                                                          struct ps_error *err);
+void ps_staging_drop(struct ps_staging *staging, struct ps_staged_gradient *draft);
 
-void ps_staging_clear_piles(const struct ps_staging *staging, struct ps_draft *draft);
+void ps_staging_clear_piles(const struct ps_staging *staging, struct ps_staged_gradient *draft);
 
 /* Sync: whole drafts wait until the coordinator names the attempts that count. */
-void ps_staging_keep(struct ps_staging *staging, struct ps_draft *draft);
-const struct ps_draft *ps_staging_find(const struct ps_staging *staging, uint64_t batch,
-                                       uint64_t attempt);
+void ps_staging_keep(struct ps_staging *staging, struct ps_staged_gradient *draft);
+const struct ps_staged_gradient *ps_staging_find(const struct ps_staging *staging, uint64_t batch,
+                                                 uint64_t attempt);
 
 /* Every batch below this one is done: their drafts are dropped, and they cannot be claimed. */
 void ps_staging_pass(struct ps_staging *staging, uint64_t batch);

@@ -2,29 +2,30 @@
 
 #include <stdlib.h>
 
-static void take_stock(void *owner, uint64_t *vitals)
+static void take_stock(void *owner, uint64_t *stats)
 {
     struct ps_server *s = owner;
     if (s->store)
-        vitals[PS_STOCK_SIZE] = (s->slice.end - s->slice.first) * sizeof(float) *
-                                (1 + ps_optimizer_slot_count(&s->job.options.optimizer));
+        stats[PS_SERVER_STAT_SIZE] = (s->slice.end - s->slice.first) * sizeof(float) *
+                                     (1 + ps_optimizer_state_count(&s->job.options.optimizer));
     for (size_t t = 0; t < s->table_count; t++)
-        ps_rows_add_up(s->tables[t].rows, &vitals[PS_STOCK_ROWS], &vitals[PS_STOCK_SIZE]);
-    vitals[PS_STOCK_RECEIVED] = s->received_size;
-    vitals[PS_STOCK_SENT] = s->sent_size;
+        ps_embedding_table_add_usage(s->tables[t].rows, &stats[PS_SERVER_STAT_ROWS],
+                                     &stats[PS_SERVER_STAT_SIZE]);
+    stats[PS_SERVER_STAT_RECEIVED] = s->received_size;
+    stats[PS_SERVER_STAT_SENT] = s->sent_size;
     s->received_size = s->sent_size = 0;
 }
 
-struct ps_server *ps_server_new(struct ps_port port, struct ps_crew crew,
+struct ps_server *ps_server_new(struct ps_port port, struct ps_parallel_for crew,
                                 struct ps_coordinator_client_config config, struct ps_error *err)
 {
     struct ps_server *s = ps_allocate(1, sizeof *s, err);
     if (s) {
         s->port = port;
         s->crew = crew;
-        ps_coordinator_client_start(&s->tether, &s->port, config);
-        s->tether.measure = take_stock;
-        s->tether.owner = s;
+        ps_coordinator_client_start(&s->coordinator, &s->port, config);
+        s->coordinator.measure = take_stock;
+        s->coordinator.owner = s;
     }
     return s;
 }
@@ -37,7 +38,7 @@ static void end_generation(struct ps_server *s)
     s->is_updating = false;
     s->applied = NULL;
     ps_server_close_tables(s);
-    ps_store_free(s->store);
+    ps_param_store_free(s->store);
     ps_staging_free(s->staging);
     ps_arena_free(&s->job.arena);
     s->store = NULL;
@@ -54,14 +55,14 @@ void ps_server_free(struct ps_server *s)
     free(s);
 }
 
-const struct ps_ending *ps_server_ending(const struct ps_server *s)
+const struct ps_outcome *ps_server_outcome(const struct ps_server *s)
 {
-    return &s->tether.ending;
+    return &s->coordinator.ending;
 }
 
 void ps_server_retire(struct ps_server *s, int signal_number)
 {
-    ps_coordinator_client_retire(&s->tether, signal_number);
+    ps_coordinator_client_retire(&s->coordinator, signal_number);
 }
 
 static int take_assignment(struct ps_server *s, const struct ps_message *m, struct ps_error *err)
@@ -75,22 +76,23 @@ static int take_assignment(struct ps_server *s, const struct ps_message *m, stru
     s->generation = m->generation;
     s->number = m->assign.server;
     s->server_count = m->assign.server_count;
-    s->slice = ps_slice_of(job->layout.count, m->assign.server, m->assign.server_count);
-    size_t slot_count = job->pace.step_batches;
+    s->slice = ps_slice_of_server(job->layout.count, m->assign.server, m->assign.server_count);
+    size_t slot_count = job->step_plan.step_batches;
     size_t room_count =
         PS_MIN(job->layout.table_count ? SIZE_MAX : job->layout.count, PS_MESSAGE_FLOATS_MAX);
     if (!(s->addends = ps_arena_allocate(&job->arena, slot_count, sizeof *s->addends, err)) ||
-        !(s->drafts = ps_arena_allocate(&job->arena, slot_count, sizeof(struct ps_draft *), err)) ||
+        !(s->drafts = ps_arena_allocate(&job->arena, slot_count,
+                                        sizeof(struct ps_staged_gradient *), err)) ||
         !(s->foreseen = ps_arena_allocate(&job->arena, room_count, sizeof(float), err)) ||
         !(s->narrowed = ps_arena_allocate(&job->arena, room_count, sizeof(uint16_t), err)) ||
         !(s->staging = ps_staging_new(s->slice.end - s->slice.first, job->layout.table_count,
                                       slot_count, err)) ||
         ps_server_open_tables(s, err) < 0 ||
-        !(s->store = ps_store_new(&job->layout, s->slice, &job->options.optimizer,
-                                  job->options.seed, true, err)))
+        !(s->store = ps_param_store_new(&job->layout, s->slice, &job->options.optimizer,
+                                        job->options.seed, true, err)))
         return -1;
-    ps_coordinator_client_settle(&s->tether, job);
-    ps_coordinator_client_send(&s->tether,
+    ps_coordinator_client_set_job(&s->coordinator, job);
+    ps_coordinator_client_send(&s->coordinator,
                                (struct ps_message){PS_MSG_READY, .generation = s->generation});
     return 0;
 }
@@ -99,7 +101,7 @@ static int take_assignment(struct ps_server *s, const struct ps_message *m, stru
 static int gather_step(struct ps_server *s, const struct ps_message *m, size_t *count,
                        struct ps_error *err)
 {
-    const struct ps_step_plan *pace = &s->job.pace;
+    const struct ps_step_plan *pace = &s->job.step_plan;
     const struct ps_cursor body = {.rest = m->body};
     if (s->job.options.stream && ps_job_end_stream(&s->job, m->commit.stream_record_count, err) < 0)
         return -1;
@@ -110,19 +112,19 @@ static int gather_step(struct ps_server *s, const struct ps_message *m, size_t *
     for (uint64_t batch = first; batch < end; batch++)
         record_count += ps_get_u64(&attempts) ? ps_step_plan_batch_records(pace, batch) : 0;
     if (!ps_cursor_finished(&attempts))
-        return ps_fail_passing(err, "server 0 committed a step of the wrong size");
+        return ps_fail_transient(err, "server 0 committed a step of the wrong size");
     attempts = body;
     *count = 0;
     for (uint64_t batch = first; batch < end; batch++) {
         uint64_t attempt = ps_get_u64(&attempts);
-        const struct ps_draft *draft = ps_staging_find(s->staging, batch, attempt);
+        const struct ps_staged_gradient *draft = ps_staging_find(s->staging, batch, attempt);
         if (attempt && !draft)
-            return ps_fail_passing(err, "server 0 committed a gradient that never arrived here");
+            return ps_fail_transient(err, "server 0 committed a gradient that never arrived here");
         double share = (double)ps_step_plan_batch_records(pace, batch) / (double)record_count;
         if (!attempt)
             continue;
         s->drafts[*count] = draft;
-        s->addends[(*count)++] = (struct ps_addend){draft->values, (float)share};
+        s->addends[(*count)++] = (struct ps_weighted_gradient){draft->values, (float)share};
     }
     return 0;
 }
@@ -132,13 +134,13 @@ static int measure(struct ps_server *s, size_t count, struct ps_error *err)
     struct ps_exact_sum squares = {0};
     struct ps_buffer body = {0};
     if (count > 0)
-        ps_store_measure(s->store, s->addends, count, &squares);
+        ps_param_store_add_norm(s->store, s->addends, count, &squares);
     if (ps_server_measure_tables(s, count, &squares, err) < 0)
         return -1;
     ps_exact_sum_put(&body, &squares);
     int result = ps_buffer_check(&body, err);
     if (result == 0)
-        ps_coordinator_client_send(&s->tether,
+        ps_coordinator_client_send(&s->coordinator,
                                    (struct ps_message){PS_MSG_MEASURED, .generation = s->generation,
                                                        .body = ps_buffer_span(&body)});
     ps_buffer_free(&body);
@@ -165,7 +167,7 @@ static int start(struct ps_server *s, uint64_t version, struct ps_error *err)
         return -1;
     s->has_started = true;
     s->version = version;
-    ps_staging_pass(s->staging, ps_step_plan_first_batch(&s->job.pace, version));
+    ps_staging_pass(s->staging, ps_step_plan_first_batch(&s->job.step_plan, version));
     ps_server_unpark(s);
     return 0;
 }
@@ -174,15 +176,15 @@ static int pin(struct ps_server *s, size_t count, struct ps_error *err)
 {
     if (ps_server_pin_tables(s, count, err) < 0)
         return -1;
-    ps_store_pin(s->store, s->version, count);
-    ps_coordinator_client_send(&s->tether, (struct ps_message){PS_MSG_PINNED, s->generation});
+    ps_param_store_snapshot(s->store, s->version, count);
+    ps_coordinator_client_send(&s->coordinator, (struct ps_message){PS_MSG_PINNED, s->generation});
     return 0;
 }
 
 static int unpin(struct ps_server *s, uint64_t version, struct ps_error *err)
 {
-    ps_port_settle(&s->port);
-    ps_store_unpin(s->store, version);
+    ps_port_flush(&s->port);
+    ps_param_store_release(s->store, version);
     return ps_server_unpin_tables(s, version, err);
 }
 
@@ -212,7 +214,7 @@ static int obey(struct ps_server *s, const struct ps_message *m, struct ps_error
     if (m->type == PS_MSG_UNPIN && s->has_started)
         return unpin(s, m->unpin.version, err);
     if (m->type != PS_MSG_SET_RATE || !s->store)
-        return ps_fail_passing(err, "server 0 sent an unexpected %s", ps_message_name(m->type));
+        return ps_fail_transient(err, "server 0 sent an unexpected %s", ps_message_name(m->type));
     s->job.rate_scale = m->set_rate.scale;
     return 0;
 }
@@ -220,13 +222,13 @@ static int obey(struct ps_server *s, const struct ps_message *m, struct ps_error
 void ps_server_step(struct ps_server *s, const struct ps_input *input)
 {
     struct ps_error err;
-    enum ps_coordinator_client_event event = ps_coordinator_client_step(&s->tether, input);
+    enum ps_coordinator_client_event event = ps_coordinator_client_step(&s->coordinator, input);
     bool has_failed =
         event == PS_COORDINATOR_CLIENT_MESSAGE
             ? obey(s, &input->message, &err) < 0
             : event == PS_COORDINATOR_CLIENT_OTHER && ps_server_serve(s, input, &err) < 0;
     if (has_failed)
-        ps_coordinator_client_leave(&s->tether, input->now_ms, &err);
+        ps_coordinator_client_leave(&s->coordinator, input->now_ms, &err);
     if (has_failed || event == PS_COORDINATOR_CLIENT_LOST)
         end_generation(s);
 }

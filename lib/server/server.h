@@ -7,7 +7,7 @@
 struct ps_server;
 
 /* Threads that share an update. Without `run` there are none. */
-struct ps_crew {
+struct ps_parallel_for {
     size_t thread_count;
     void *context;
     /* Returns once task(argument, i, any) has run for each i below task_count. */
@@ -15,7 +15,7 @@ struct ps_crew {
                 void *argument);
 };
 
-PS_MUST_CHECK struct ps_server *ps_server_new(struct ps_port port, struct ps_crew crew,
+PS_MUST_CHECK struct ps_server *ps_server_new(struct ps_port port, struct ps_parallel_for crew,
                                               struct ps_coordinator_client_config config,
                                               struct ps_error *err);
 void ps_server_free(struct ps_server *server);
@@ -23,8 +23,8 @@ void ps_server_free(struct ps_server *server);
 void ps_server_step(struct ps_server *server, const struct ps_input *input);
 /* As ps_coordinator_client_retire. */
 void ps_server_retire(struct ps_server *server, int signal_number);
-const struct ps_ending *ps_server_ending(const struct ps_server *server);
+const struct ps_outcome *ps_server_outcome(const struct ps_server *server);
 
-/* As ps_placer. */
+/* As ps_body_target. */
 void *ps_server_place(const struct ps_server *server, ps_peer peer,
                       const struct ps_message *message);

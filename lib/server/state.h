@@ -8,24 +8,24 @@
 
 enum { PS_PARKED_MAX = 16 };
 
-enum ps_answer { PS_SERVER_FAILED = -1, PS_ANSWERED, PS_NONSENSE };
+enum ps_answer { PS_SERVER_FAILED = -1, PS_ANSWERED, PS_MALFORMED };
 
 struct ps_server_table {
-    struct ps_rows *rows;
+    struct ps_embedding_table *rows;
     struct ps_sparse_gradient_sum sum;
 };
 
 struct ps_server_client {
     bool is_connected;
-    struct ps_draft *draft;
+    struct ps_staged_gradient *draft;
     struct ps_message *parked; /* [PS_PARKED_MAX]: reads that wait, with their own bodies */
     size_t parked_count;
 };
 
 struct ps_server {
     struct ps_port port;
-    struct ps_crew crew;
-    struct ps_coordinator_client tether;
+    struct ps_parallel_for crew;
+    struct ps_coordinator_client coordinator;
     struct ps_server_client *clients; /* by peer */
     size_t client_capacity;
     uint64_t received_size, sent_size; /* since the last ping */
@@ -36,17 +36,17 @@ struct ps_server {
     bool is_leisure_parked;
 
     /* Of the generation; store is NULL while there is none. */
-    struct ps_store *store;
+    struct ps_param_store *store;
     struct ps_staging *staging;
     struct ps_job job;
     uint64_t generation, version;
     struct ps_slice slice;
     size_t number, server_count;
     bool has_started;
-    float *foreseen;                /* room for one message's */
-    uint8_t *narrowed;              /* likewise */
-    struct ps_addend *addends;      /* room for one step's */
-    const struct ps_draft **drafts; /* that they are from */
+    float *foreseen;                          /* room for one message's */
+    uint8_t *narrowed;                        /* likewise */
+    struct ps_weighted_gradient *addends;     /* room for one step's */
+    const struct ps_staged_gradient **drafts; /* that they are from */
 
     struct ps_server_table *tables;
     size_t table_count;
@@ -58,7 +58,7 @@ struct ps_server {
      * while it is in cache. */
     bool is_updating;
     size_t updated_end;
-    struct ps_draft *applied; /* async: its gradient */
+    struct ps_staged_gradient *applied; /* async: its gradient */
 };
 
 /* Takes a tick, or a client's input. It fails only where the server cannot go on. A peer that
@@ -84,7 +84,7 @@ PS_MUST_CHECK int ps_server_begin_update(struct ps_server *server, size_t addend
 /* Async: begins the update by a new batch's draft, which it takes over, or skips the batch if that
  * is NULL. */
 PS_MUST_CHECK int ps_server_apply_batch(struct ps_server *server, uint64_t batch,
-                                        struct ps_draft *draft, double rate_factor,
+                                        struct ps_staged_gradient *draft, double rate_factor,
                                         struct ps_error *err);
 
 /* Carries the update out, at least below that float. */
@@ -114,7 +114,7 @@ PS_MUST_CHECK int ps_server_update_tables(struct ps_server *server, size_t adden
 bool ps_server_can_read_rows(const struct ps_server *server, const struct ps_message *request);
 struct ps_message ps_server_read_rows(struct ps_server *server, const struct ps_message *request);
 
-enum ps_answer ps_server_take_rows(struct ps_server *server, struct ps_draft *draft,
+enum ps_answer ps_server_take_rows(struct ps_server *server, struct ps_staged_gradient *draft,
                                    const struct ps_message *push, struct ps_error *err);
 enum ps_answer ps_server_load_rows(struct ps_server *server, const struct ps_message *load,
                                    struct ps_error *err);

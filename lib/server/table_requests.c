@@ -26,26 +26,26 @@ bool ps_server_can_read_rows(const struct ps_server *s, const struct ps_message 
 /* A lookup for evaluation gets fp32, and then a byte for each key: whether it has a row. */
 static struct ps_span look_up(struct ps_server *s, const struct ps_message *m, uint64_t version)
 {
-    const struct ps_rows *rows = s->tables[m->lookup.table].rows;
+    const struct ps_embedding_table *rows = s->tables[m->lookup.table].rows;
     size_t count = m->body.size / sizeof *s->keys;
     size_t float_count = count * s->job.layout.tables[m->lookup.table].width;
     memcpy(s->keys, m->body.data, m->body.size);
     if (m->lookup.is_training) {
-        ps_rows_read(rows, version, true, s->keys, count, s->foreseen);
+        ps_embedding_table_read(rows, version, true, s->keys, count, s->foreseen);
         return ps_floats_pack(s->foreseen, float_count, m->lookup.precision, s->narrowed);
     }
-    ps_rows_look_up(rows, version, s->keys, count, s->foreseen,
-                    (uint8_t *)(s->foreseen + float_count));
+    ps_embedding_table_look_up(rows, version, s->keys, count, s->foreseen,
+                               (uint8_t *)(s->foreseen + float_count));
     return (struct ps_span){(const uint8_t *)s->foreseen, float_count * sizeof(float) + count};
 }
 
 struct ps_message ps_server_read_rows(struct ps_server *s, const struct ps_message *m)
 {
-    const struct ps_rows *rows = s->tables[table_of(m)].rows;
+    const struct ps_embedding_table *rows = s->tables[table_of(m)].rows;
     struct ps_read read = ps_server_read_of(m);
     bool is_pinned = read.mode >= PS_READ_PINNED;
-    uint64_t version = is_pinned ? read.version : PS_PRESENT;
-    const struct ps_table_state *state = ps_rows_state(rows, version);
+    uint64_t version = is_pinned ? read.version : PS_CURRENT_VERSION;
+    const struct ps_table_state *state = ps_embedding_table_state(rows, version);
     if (!state || (read.mode == PS_READ_VERSION && read.version != s->version))
         return ps_refusal("that version is gone");
     if (m->type == PS_MSG_LOOKUP)
@@ -60,8 +60,8 @@ struct ps_message ps_server_read_rows(struct ps_server *s, const struct ps_messa
         uint32_t last_used_min = (uint32_t)PS_MIN(m->dump_rows.last_used_min, UINT32_MAX);
         reply.type = PS_MSG_ROW_PAGE;
         reply.row_page.last_hash =
-            ps_rows_dump(rows, version, last_used_min, m->dump_rows.first_hash,
-                         PS_PIECE_FLOATS * sizeof(float), &s->page);
+            ps_embedding_table_dump(rows, version, last_used_min, m->dump_rows.first_hash,
+                                    PS_PIECE_FLOATS * sizeof(float), &s->page);
     }
     reply.body = ps_buffer_span(&s->page);
     if (!s->page.failed)
@@ -70,22 +70,22 @@ struct ps_message ps_server_read_rows(struct ps_server *s, const struct ps_messa
     return ps_refusal("out of memory");
 }
 
-enum ps_answer ps_server_take_rows(struct ps_server *s, struct ps_draft *draft,
+enum ps_answer ps_server_take_rows(struct ps_server *s, struct ps_staged_gradient *draft,
                                    const struct ps_message *m, struct ps_error *err)
 {
     /* A refused gradient is done again under the same attempt. */
     if (m->push_rows.sequence == 0)
         ps_staging_clear_piles(s->staging, draft);
     if (m->push_rows.table >= s->table_count || m->push_rows.sequence != draft->parcel_count++)
-        return PS_NONSENSE;
+        return PS_MALFORMED;
     size_t width = s->job.layout.tables[m->push_rows.table].width;
     size_t row_size =
         sizeof(uint64_t) + sizeof(uint32_t) + width * ps_precision_size(m->push_rows.precision);
     size_t count = m->body.size / row_size;
     struct ps_sparse_gradient *pile = &draft->piles[m->push_rows.table];
-    struct ps_row_set set = ps_sparse_gradient_set(pile);
+    struct ps_batch_rows set = ps_sparse_gradient_set(pile);
     if (count == 0 || m->body.size % row_size || set.count + count > PS_HASH_PARTITION_COUNT_MAX)
-        return PS_NONSENSE;
+        return PS_MALFORMED;
     struct ps_cursor body = {.rest = m->body};
     ps_put_bytes(&pile->keys, ps_get_bytes(&body, count * sizeof *set.keys).data,
                  count * sizeof *set.keys);
@@ -95,10 +95,10 @@ enum ps_answer ps_server_take_rows(struct ps_server *s, struct ps_draft *draft,
     if (!gradient || pile->keys.failed || pile->frequencies.failed)
         return ps_fail(err, "out of memory");
     ps_floats_unpack((void *)gradient, body.rest, m->push_rows.precision);
-    return ps_rows_hold(s->tables[m->push_rows.table].rows,
-                        ps_sparse_gradient_set(pile).keys + set.count, count)
+    return ps_embedding_table_owns(s->tables[m->push_rows.table].rows,
+                                   ps_sparse_gradient_set(pile).keys + set.count, count)
                ? PS_ANSWERED
-               : PS_NONSENSE;
+               : PS_MALFORMED;
 }
 
 enum ps_answer ps_server_load_rows(struct ps_server *s, const struct ps_message *m,
@@ -106,17 +106,17 @@ enum ps_answer ps_server_load_rows(struct ps_server *s, const struct ps_message 
 {
     if (s->has_started || m->load_rows.table >= s->table_count ||
         !(m->load_rows.decay_fraction >= 1 && m->load_rows.decay_fraction < 2))
-        return PS_NONSENSE;
-    struct ps_rows *rows = s->tables[m->load_rows.table].rows;
+        return PS_MALFORMED;
+    struct ps_embedding_table *rows = s->tables[m->load_rows.table].rows;
     size_t row_size = ps_row_size(ps_job_row_form(&s->job, m->load_rows.table));
-    ps_rows_load_decay(rows, (struct ps_decay){m->load_rows.decay_fraction,
-                                               (uint32_t)m->load_rows.decay_halvings});
+    ps_embedding_table_load_decay(rows, (struct ps_decay){m->load_rows.decay_fraction,
+                                                          (uint32_t)m->load_rows.decay_halvings});
     for (struct ps_cursor page = {.rest = m->body}; page.rest.size > 0;) {
-        struct ps_entry entry;
-        ps_entry_get(&page, &entry, row_size);
+        struct ps_table_entry entry;
+        ps_table_entry_get(&page, &entry, row_size);
         if (page.failed)
-            return PS_NONSENSE;
-        if (ps_rows_load(rows, &entry, err) < 0)
+            return PS_MALFORMED;
+        if (ps_embedding_table_load(rows, &entry, err) < 0)
             return PS_SERVER_FAILED;
     }
     return PS_ANSWERED;

@@ -12,8 +12,9 @@ int ps_server_open_tables(struct ps_server *s, struct ps_error *err)
         return -1;
     for (; s->table_count < count; s->table_count++) {
         size_t t = s->table_count;
-        if (!(s->tables[t].rows = ps_rows_new(&job->layout.tables[t], &job->row_rules[t],
-                                              job->options.seed, s->number, s->server_count, err)))
+        if (!(s->tables[t].rows =
+                  ps_embedding_table_new(&job->layout.tables[t], &job->table_configs[t],
+                                         job->options.seed, s->number, s->server_count, err)))
             return -1;
     }
     return 0;
@@ -22,7 +23,7 @@ int ps_server_open_tables(struct ps_server *s, struct ps_error *err)
 void ps_server_close_tables(struct ps_server *s)
 {
     for (size_t t = 0; t < s->table_count; t++) {
-        ps_rows_free(s->tables[t].rows);
+        ps_embedding_table_free(s->tables[t].rows);
         ps_sparse_gradient_sum_free(&s->tables[t].sum);
     }
     s->table_count = 0;
@@ -32,7 +33,7 @@ void ps_server_close_tables(struct ps_server *s)
 int ps_server_start_tables(struct ps_server *s, struct ps_error *err)
 {
     for (size_t t = 0; t < s->table_count; t++)
-        if (ps_rows_end_load(s->tables[t].rows, err) < 0)
+        if (ps_embedding_table_end_load(s->tables[t].rows, err) < 0)
             return -1;
     return 0;
 }
@@ -40,7 +41,7 @@ int ps_server_start_tables(struct ps_server *s, struct ps_error *err)
 int ps_server_pin_tables(struct ps_server *s, size_t pin_count, struct ps_error *err)
 {
     for (size_t t = 0; t < s->table_count; t++)
-        if (ps_rows_pin(s->tables[t].rows, s->version, pin_count, err) < 0)
+        if (ps_embedding_table_snapshot(s->tables[t].rows, s->version, pin_count, err) < 0)
             return -1;
     return 0;
 }
@@ -48,13 +49,13 @@ int ps_server_pin_tables(struct ps_server *s, size_t pin_count, struct ps_error 
 int ps_server_unpin_tables(struct ps_server *s, uint64_t version, struct ps_error *err)
 {
     for (size_t t = 0; t < s->table_count; t++)
-        if (ps_rows_unpin(s->tables[t].rows, version, err) < 0)
+        if (ps_embedding_table_release(s->tables[t].rows, version, err) < 0)
             return -1;
     return 0;
 }
 
 /* The step's gradient. That of a lone batch stays where it is. */
-static int add_up(struct ps_server *s, size_t table, size_t addend_count, struct ps_row_set *set,
+static int add_up(struct ps_server *s, size_t table, size_t addend_count, struct ps_batch_rows *set,
                   struct ps_error *err)
 {
     struct ps_sparse_gradient_sum *sum = &s->tables[table].sum;
@@ -68,7 +69,7 @@ static int add_up(struct ps_server *s, size_t table, size_t addend_count, struct
                                        s->job.layout.tables[table].width, s->addends[i].share,
                                        err) < 0)
             return -1;
-    *set = ps_sparse_gradient_set(&sum->pile);
+    *set = ps_sparse_gradient_set(&sum->total);
     return 0;
 }
 
@@ -76,7 +77,7 @@ int ps_server_measure_tables(struct ps_server *s, size_t addend_count, struct ps
                              struct ps_error *err)
 {
     for (size_t t = 0; t < s->table_count; t++) {
-        struct ps_row_set set;
+        struct ps_batch_rows set;
         if (add_up(s, t, addend_count, &set, err) < 0)
             return -1;
         ps_row_set_add_squares(squares, set, s->job.layout.tables[t].width);
@@ -91,9 +92,10 @@ static void say_full(struct ps_server *s, size_t table)
                  "table %s has outgrown its %.4g MiB at version %ju; resume with more in "
                  "--table memory=SIZE, or with --table when-full=evict",
                  s->job.layout.tables[table].name,
-                 (double)s->job.row_rules[table].memory_size / (1 << 20), (uintmax_t)s->version);
+                 (double)s->job.table_configs[table].memory_size / (1 << 20),
+                 (uintmax_t)s->version);
     ps_coordinator_client_send(
-        &s->tether,
+        &s->coordinator,
         (struct ps_message){PS_MSG_TABLE_FULL, .table_full.reason = ps_text_span(why.text)});
     s->has_said_full = true;
 }
@@ -102,18 +104,19 @@ int ps_server_update_tables(struct ps_server *s, size_t addend_count, float scal
                             double rate_factor, struct ps_error *err)
 {
     /* A step's batches are all of one epoch. */
-    const struct ps_step_plan *pace = &s->job.pace;
+    const struct ps_step_plan *pace = &s->job.step_plan;
     uint64_t epoch = addend_count > 0 ? s->drafts[0]->batch / pace->epoch_batches : 0;
     for (size_t t = 0; t < s->table_count; t++) {
-        struct ps_row_set set;
+        struct ps_batch_rows set;
         if (add_up(s, t, addend_count, &set, err) < 0)
             return -1;
         ps_row_set_scale(set, s->job.layout.tables[t].width, scale);
-        double rate = ps_job_rate_of(&s->job, s->job.row_rules[t].lr, s->version - 1);
-        ps_rows_set_epoch(s->tables[t].rows, epoch, pace->epoch_versions);
-        if (ps_rows_apply(s->tables[t].rows, &set, rate, rate_factor, s->version, err) < 0)
+        double rate = ps_job_scheduled_rate(&s->job, s->job.table_configs[t].lr, s->version - 1);
+        ps_embedding_table_set_epoch(s->tables[t].rows, epoch, pace->epoch_versions);
+        if (ps_embedding_table_apply(s->tables[t].rows, &set, rate, rate_factor, s->version, err) <
+            0)
             return -1;
-        if (!s->has_said_full && ps_rows_are_full(s->tables[t].rows))
+        if (!s->has_said_full && ps_embedding_table_is_full(s->tables[t].rows))
             say_full(s, t);
     }
     return 0;

@@ -5,9 +5,10 @@ enum { TASK_FLOATS = PS_MESSAGE_FLOATS_MAX };
 int ps_server_begin_update(struct ps_server *s, size_t addend_count, float scale,
                            double rate_factor, struct ps_error *err)
 {
-    ps_port_settle(&s->port);
-    if (ps_store_begin(s->store, s->addends, addend_count, scale,
-                       rate_factor * ps_job_rate(&s->job, s->version), s->version + 1, err) < 0)
+    ps_port_flush(&s->port);
+    if (ps_param_store_begin_step(s->store, s->addends, addend_count, scale,
+                                  rate_factor * ps_job_learning_rate(&s->job, s->version),
+                                  s->version + 1, err) < 0)
         return -1;
     s->version++;
     s->is_updating = true;
@@ -15,10 +16,10 @@ int ps_server_begin_update(struct ps_server *s, size_t addend_count, float scale
     return 0;
 }
 
-int ps_server_apply_batch(struct ps_server *s, uint64_t batch, struct ps_draft *draft,
+int ps_server_apply_batch(struct ps_server *s, uint64_t batch, struct ps_staged_gradient *draft,
                           double rate_factor, struct ps_error *err)
 {
-    s->addends[0] = (struct ps_addend){draft ? draft->values : NULL, 1};
+    s->addends[0] = (struct ps_weighted_gradient){draft ? draft->values : NULL, 1};
     s->drafts[0] = draft;
     if (ps_server_begin_update(s, draft != NULL, 1, rate_factor, err) < 0) {
         ps_staging_drop(s->staging, draft);
@@ -33,7 +34,8 @@ static void update_part(void *context, size_t task, size_t thread)
 {
     const struct ps_server *s = context;
     size_t first = s->updated_end + task * TASK_FLOATS;
-    ps_store_update(s->store, (struct ps_slice){first, PS_MIN(first + TASK_FLOATS, s->slice.end)});
+    ps_param_store_update(s->store,
+                          (struct ps_slice){first, PS_MIN(first + TASK_FLOATS, s->slice.end)});
 }
 
 void ps_server_update_to(struct ps_server *s, size_t end)
@@ -61,5 +63,5 @@ void ps_server_finish_update(struct ps_server *s)
     ps_staging_drop(s->staging, s->applied);
     s->applied = NULL;
     if (s->job.options.mode == PS_SYNC)
-        ps_staging_pass(s->staging, ps_step_plan_first_batch(&s->job.pace, s->version));
+        ps_staging_pass(s->staging, ps_step_plan_first_batch(&s->job.step_plan, s->version));
 }

@@ -1,15 +1,16 @@
 #include "tensor/bf16.h"
 
-PS_FOR_EACH_ISA void ps_bf16_narrow(uint8_t *restrict out, const float *restrict values,
-                                    size_t count)
+PS_FOR_EACH_ISA void ps_floats_to_bf16(uint8_t *restrict out, const float *restrict values,
+                                       size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        uint16_t half = ps_bf16_of(values[i]);
+        uint16_t half = ps_float_to_bf16(values[i]);
         memcpy(out + i * sizeof half, &half, sizeof half);
     }
 }
 
-PS_FOR_EACH_ISA void ps_bf16_widen(float *restrict out, const uint8_t *restrict bytes, size_t count)
+PS_FOR_EACH_ISA void ps_floats_from_bf16(float *restrict out, const uint8_t *restrict bytes,
+                                         size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         uint16_t half;

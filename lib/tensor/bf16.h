@@ -11,7 +11,7 @@
 enum ps_precision { PS_FP32, PS_BF16, PS_TF32 };
 
 /* Rounds to the nearest, ties to even. NaNs stay NaNs. */
-static inline PS_ANYWHERE uint16_t ps_bf16_of(float value)
+static inline PS_HOST_DEVICE uint16_t ps_float_to_bf16(float value)
 {
     uint32_t bits;
     memcpy(&bits, &value, sizeof bits);
@@ -20,5 +20,5 @@ static inline PS_ANYWHERE uint16_t ps_bf16_of(float value)
 }
 
 /* Convert arrays between floats and little-endian bf16, which need not be aligned. */
-void ps_bf16_narrow(uint8_t *restrict out, const float *restrict values, size_t count);
-void ps_bf16_widen(float *restrict out, const uint8_t *restrict bytes, size_t count);
+void ps_floats_to_bf16(uint8_t *restrict out, const float *restrict values, size_t count);
+void ps_floats_from_bf16(float *restrict out, const uint8_t *restrict bytes, size_t count);

@@ -12,7 +12,7 @@ int ps_layout_add(struct ps_layout *layout, struct ps_arena *arena, struct ps_te
 {
     if (layout->tensor_count == PS_TENSORS_MAX)
         return ps_fail(err, "there are more than %d tensors, which is the limit", PS_TENSORS_MAX);
-    if (!ps_shape_is_sound(&tensor.shape) ||
+    if (!ps_shape_is_valid(&tensor.shape) ||
         ps_shape_count(&tensor.shape) > PS_WEIGHTS_MAX - layout->count)
         return ps_fail(err,
                        "%s, of shape %s, is over the limit of 2^34 weights a tensor or 2^38 in all",
@@ -24,8 +24,8 @@ int ps_layout_add(struct ps_layout *layout, struct ps_arena *arena, struct ps_te
     return 0;
 }
 
-int ps_layout_add_table(struct ps_layout *layout, struct ps_arena *arena, struct ps_table table,
-                        struct ps_error *err)
+int ps_layout_add_table(struct ps_layout *layout, struct ps_arena *arena,
+                        struct ps_table_spec table, struct ps_error *err)
 {
     if (layout->table_count == PS_TABLES_MAX)
         return ps_fail(err, "there are more than %d tables, which is the limit", PS_TABLES_MAX);
@@ -45,7 +45,7 @@ const struct ps_tensor *ps_layout_find(const struct ps_layout *layout, const cha
     return NULL;
 }
 
-const struct ps_table *ps_layout_find_table(const struct ps_layout *layout, const char *name)
+const struct ps_table_spec *ps_layout_find_table(const struct ps_layout *layout, const char *name)
 {
     for (size_t i = 0; i < layout->table_count; i++)
         if (strcmp(layout->tables[i].name, name) == 0)
@@ -53,16 +53,16 @@ const struct ps_table *ps_layout_find_table(const struct ps_layout *layout, cons
     return NULL;
 }
 
-bool ps_name_is_under(const char *name, struct ps_span scope)
+bool ps_name_is_in_scope(const char *name, struct ps_span scope)
 {
     return scope.size > 0 && strncmp(name, (const char *)scope.data, scope.size) == 0 &&
            (name[scope.size] == '\0' || name[scope.size] == '.' || name[scope.size - 1] == '.');
 }
 
-bool ps_name_is_under_any(const char *name, const struct ps_texts *scopes)
+bool ps_name_is_in_any_scope(const char *name, const struct ps_texts *scopes)
 {
     for (size_t i = 0; i < scopes->count; i++)
-        if (ps_name_is_under(name, ps_text_span(scopes->items[i])))
+        if (ps_name_is_in_scope(name, ps_text_span(scopes->items[i])))
             return true;
     return false;
 }
@@ -94,7 +94,7 @@ int ps_layout_check_same(const struct ps_layout *found, const struct ps_layout *
         return ps_fail(err, "it has %zu tensors where the model has %zu", found->tensor_count,
                        wanted->tensor_count);
     for (size_t i = 0; i < PS_MIN(found->table_count, wanted->table_count); i++) {
-        const struct ps_table *a = &found->tables[i], *b = &wanted->tables[i];
+        const struct ps_table_spec *a = &found->tables[i], *b = &wanted->tables[i];
         if (strcmp(a->name, b->name) != 0 || a->width != b->width)
             return ps_fail(err, "it has table %s of width %zu where the model has %s of width %zu",
                            a->name, a->width, b->name, b->width);
@@ -105,13 +105,13 @@ int ps_layout_check_same(const struct ps_layout *found, const struct ps_layout *
     return 0;
 }
 
-struct ps_slice ps_tensor_within(const struct ps_tensor *tensor, struct ps_slice slice)
+struct ps_slice ps_tensor_intersect(const struct ps_tensor *tensor, struct ps_slice slice)
 {
     size_t end = tensor->offset + ps_shape_count(&tensor->shape);
     return (struct ps_slice){PS_MAX(tensor->offset, slice.first), PS_MIN(end, slice.end)};
 }
 
-struct ps_slice ps_slice_of(size_t count, size_t server, size_t server_count)
+struct ps_slice ps_slice_of_server(size_t count, size_t server, size_t server_count)
 {
     size_t grains = ps_divide_up(count, GRAIN);
     size_t first = ps_divide_up(grains * server, server_count) * GRAIN;
@@ -124,11 +124,11 @@ void ps_layout_initialise(const struct ps_layout *layout, uint64_t seed, struct 
 {
     for (size_t t = 0; t < layout->tensor_count; t++) {
         const struct ps_tensor *tensor = &layout->tensors[t];
-        struct ps_slice part = ps_tensor_within(tensor, slice);
+        struct ps_slice part = ps_tensor_intersect(tensor, slice);
         uint64_t key = ps_random_key(seed, tensor->name);
         for (size_t i = part.first; i < part.end; i++) {
-            double unit = ps_random_unit(ps_random_draw(key, i - tensor->offset));
-            out[i - slice.first] = (float)(tensor->centre + tensor->spread * (2 * unit - 1));
+            double unit = ps_random_uniform(ps_random_draw(key, i - tensor->offset));
+            out[i - slice.first] = (float)(tensor->init_mean + tensor->init_range * (2 * unit - 1));
         }
     }
 }
@@ -170,8 +170,8 @@ void ps_layout_put(struct ps_buffer *buffer, const struct ps_layout *layout)
         ps_put_u8(buffer, tensor->kind);
         ps_put_u8(buffer, PS_F32);
         ps_shape_put(buffer, &tensor->shape);
-        ps_put_f64(buffer, tensor->centre);
-        ps_put_f64(buffer, tensor->spread);
+        ps_put_f64(buffer, tensor->init_mean);
+        ps_put_f64(buffer, tensor->init_range);
         ps_put_f64(buffer, tensor->momentum);
     }
 }
@@ -186,8 +186,8 @@ void ps_layout_get(struct ps_cursor *cursor, struct ps_arena *arena, struct ps_l
         ps_cursor_require(cursor,
                           ps_get_u8(cursor) == PS_F32 && tensor.kind <= PS_TENSOR_STATISTIC);
         ps_shape_get(cursor, &tensor.shape);
-        tensor.centre = ps_get_f64(cursor);
-        tensor.spread = ps_get_f64(cursor);
+        tensor.init_mean = ps_get_f64(cursor);
+        tensor.init_range = ps_get_f64(cursor);
         tensor.momentum = ps_get_f64(cursor);
         ps_cursor_require(cursor, ps_layout_add(layout, arena, tensor, &ignored) == 0);
     }
@@ -200,7 +200,7 @@ void ps_layout_put_tables(struct ps_buffer *buffer, const struct ps_layout *layo
     for (size_t i = 0; i < layout->table_count; i++) {
         ps_put_text(buffer, layout->tables[i].name);
         ps_put_u32(buffer, layout->tables[i].width);
-        ps_put_f64(buffer, layout->tables[i].spread);
+        ps_put_f64(buffer, layout->tables[i].init_range);
         ps_put_u8(buffer, layout->tables[i].is_frozen);
     }
 }
@@ -210,9 +210,9 @@ void ps_layout_get_tables(struct ps_cursor *cursor, struct ps_arena *arena,
 {
     struct ps_error ignored;
     for (uint32_t left = ps_get_u32(cursor); left > 0 && !cursor->failed; left--) {
-        struct ps_table table = {.name = ps_get_text(cursor, arena)};
+        struct ps_table_spec table = {.name = ps_get_text(cursor, arena)};
         table.width = ps_get_u32(cursor);
-        table.spread = ps_get_f64(cursor);
+        table.init_range = ps_get_f64(cursor);
         table.is_frozen = ps_get_u8(cursor);
         ps_cursor_require(cursor, ps_layout_add_table(layout, arena, table, &ignored) == 0);
     }
@@ -224,7 +224,7 @@ void ps_layout_put_history(struct ps_buffer *buffer, const struct ps_layout *lay
         ps_put_u64(buffer, layout->tensors[i].prior_steps);
     for (size_t i = 0; i < layout->table_count; i++) {
         ps_put_u64(buffer, layout->tables[i].prior_steps);
-        ps_put_u64(buffer, layout->tables[i].prior_versions);
+        ps_put_u64(buffer, layout->tables[i].prior_global_steps);
     }
 }
 
@@ -242,7 +242,7 @@ void ps_layout_get_history(struct ps_cursor *cursor, struct ps_layout *layout)
         layout->tensors[i].prior_steps = get_prior_count(cursor);
     for (size_t i = 0; i < layout->table_count; i++) {
         layout->tables[i].prior_steps = get_prior_count(cursor);
-        layout->tables[i].prior_versions = get_prior_count(cursor);
+        layout->tables[i].prior_global_steps = get_prior_count(cursor);
     }
 }
 
@@ -252,6 +252,6 @@ void ps_layout_copy_history(struct ps_layout *to, const struct ps_layout *from)
         to->tensors[i].prior_steps = from->tensors[i].prior_steps;
     for (size_t i = 0; i < to->table_count; i++) {
         to->tables[i].prior_steps = from->tables[i].prior_steps;
-        to->tables[i].prior_versions = from->tables[i].prior_versions;
+        to->tables[i].prior_global_steps = from->tables[i].prior_global_steps;
     }
 }

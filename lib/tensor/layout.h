@@ -22,9 +22,9 @@ enum ps_tensor_kind {
 struct ps_tensor {
     const char *name;
     enum ps_tensor_kind kind;
-    struct ps_shape shape; /* a layer's weights are [positions..., inputs, outputs] */
-    size_t offset;         /* in floats */
-    double centre, spread; /* initial values are uniform within init_mean +- init_range */
+    struct ps_shape shape;        /* a layer's weights are [positions..., inputs, outputs] */
+    size_t offset;                /* in floats */
+    double init_mean, init_range; /* initial values are uniform within init_mean +- init_range */
     double momentum;
     bool is_frozen;       /* no update touches it */
     uint64_t prior_steps; /* optimizer steps taken before a warm start */
@@ -34,8 +34,8 @@ struct ps_tensor {
 struct ps_layout {
     struct ps_tensor *tensors;
     size_t tensor_count;
-    size_t count;            /* of floats */
-    struct ps_table *tables; /* embedding tables, which lie outside the block */
+    size_t count;                 /* of floats */
+    struct ps_table_spec *tables; /* embedding tables, which lie outside the block */
     size_t table_count;
 };
 
@@ -50,14 +50,14 @@ PS_MUST_CHECK int ps_layout_add(struct ps_layout *layout, struct ps_arena *arena
 
 /* Appends an embedding table, whose name must be new and is not copied. */
 PS_MUST_CHECK int ps_layout_add_table(struct ps_layout *layout, struct ps_arena *arena,
-                                      struct ps_table table, struct ps_error *err);
+                                      struct ps_table_spec table, struct ps_error *err);
 
 const struct ps_tensor *ps_layout_find(const struct ps_layout *layout, const char *name);
-const struct ps_table *ps_layout_find_table(const struct ps_layout *layout, const char *name);
+const struct ps_table_spec *ps_layout_find_table(const struct ps_layout *layout, const char *name);
 
 /* Whether a name is the scope or lies in it, as `fc.weight` lies in `fc` and in `fc.`. */
-bool ps_name_is_under(const char *name, struct ps_span scope);
-bool ps_name_is_under_any(const char *name, const struct ps_texts *scopes);
+bool ps_name_is_in_scope(const char *name, struct ps_span scope);
+bool ps_name_is_in_any_scope(const char *name, const struct ps_texts *scopes);
 
 /* The tensor that holds the float at that offset. */
 const struct ps_tensor *ps_layout_at(const struct ps_layout *layout, size_t offset);
@@ -67,17 +67,17 @@ PS_MUST_CHECK int ps_layout_check_same(const struct ps_layout *found,
                                        const struct ps_layout *wanted, struct ps_error *err);
 
 /* The part of a tensor within a slice; it is empty if first >= end. */
-struct ps_slice ps_tensor_within(const struct ps_tensor *tensor, struct ps_slice slice);
+struct ps_slice ps_tensor_intersect(const struct ps_tensor *tensor, struct ps_slice slice);
 
 /* One server's slice of `count` floats. Sizes differ by less than 128 floats, and may be 0. */
-struct ps_slice ps_slice_of(size_t count, size_t server, size_t server_count);
+struct ps_slice ps_slice_of_server(size_t count, size_t server, size_t server_count);
 
 /* Writes a slice's initial values, which follow from (seed, name, index) alone. */
 void ps_layout_initialise(const struct ps_layout *layout, uint64_t seed, struct ps_slice slice,
                           float *out);
 
 /* Adds the squares of `values`, which are the floats `slice` of one tensor. The total is the same
- * however ps_slice_of splits the block. */
+ * however ps_slice_of_server splits the block. */
 void ps_slice_add_squares(struct ps_exact_sum *sum, struct ps_slice slice, const float *values);
 
 /* The factor that clips a gradient's norm to `limit`, as PyTorch's clip_grad_norm_ computes it. */

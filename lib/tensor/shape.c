@@ -51,7 +51,7 @@ double ps_dtype_read(enum ps_dtype dtype, const void *array, size_t index)
     }
 }
 
-bool ps_shape_is_sound(const struct ps_shape *shape)
+bool ps_shape_is_valid(const struct ps_shape *shape)
 {
     size_t count = 1;
     for (size_t i = 0; i < shape->rank; i++) {
@@ -99,6 +99,6 @@ void ps_shape_get(struct ps_cursor *cursor, struct ps_shape *shape)
     ps_cursor_require(cursor, shape->rank <= PS_RANK_MAX);
     for (size_t i = 0; !cursor->failed && i < shape->rank; i++)
         shape->sizes[i] = ps_get_u64(cursor);
-    if (cursor->failed || !ps_cursor_require(cursor, ps_shape_is_sound(shape)))
+    if (cursor->failed || !ps_cursor_require(cursor, ps_shape_is_valid(shape)))
         shape->rank = 0;
 }

@@ -24,7 +24,7 @@ struct ps_shape_text {
 const char *ps_dtype_name(enum ps_dtype dtype);
 size_t ps_dtype_size(enum ps_dtype dtype);
 
-static inline bool ps_dtype_is_whole(enum ps_dtype dtype)
+static inline bool ps_dtype_is_integer(enum ps_dtype dtype)
 {
     return dtype != PS_F32 && dtype != PS_F64;
 }
@@ -34,7 +34,7 @@ static inline bool ps_dtype_is_whole(enum ps_dtype dtype)
 double ps_dtype_read(enum ps_dtype dtype, const void *array, size_t index);
 
 /* Whether no size is 0 and there are at most PS_ELEMENTS_MAX elements. */
-bool ps_shape_is_sound(const struct ps_shape *shape);
+bool ps_shape_is_valid(const struct ps_shape *shape);
 size_t ps_shape_count(const struct ps_shape *shape);
 bool ps_shape_equal(const struct ps_shape *a, const struct ps_shape *b);
 

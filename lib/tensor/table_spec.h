@@ -6,17 +6,17 @@
 
 enum { PS_TABLES_MAX = 256, PS_TABLE_WIDTH_MAX = 16384 };
 
-struct ps_table {
+struct ps_table_spec {
     const char *name;
     size_t width;
-    double spread; /* initial values are uniform within +- init_range */
+    double init_range; /* initial values are uniform within +- init_range */
     bool is_frozen;
-    uint64_t prior_steps;    /* optimizer steps taken before a warm start */
-    uint64_t prior_versions; /* likewise global steps; a row's last-used step includes them */
+    uint64_t prior_steps;        /* optimizer steps taken before a warm start */
+    uint64_t prior_global_steps; /* likewise global steps; a row's last-used step includes them */
 };
 
 /* The distinct rows of one table that a batch uses. It owns nothing. */
-struct ps_row_set {
+struct ps_batch_rows {
     size_t count;
     const uint64_t *keys;
     const uint32_t *frequencies; /* how often the batch holds each key */

@@ -163,7 +163,8 @@ static int complete(struct ps_experiment *e, struct ps_error *err)
         return ps_fail_usage(err, "a search needs --valid, to compare its trials on");
     if (o.stream || o.pause_at.count > 0)
         return ps_fail_usage(err, "a search cannot take --%s", o.stream ? "stream" : "pause-at");
-    if (ps_space_parse(&e->space, &e->arena, &e->config.vary, err) < 0 || count_trials(e, err) < 0)
+    if (ps_search_space_parse(&e->space, &e->arena, &e->config.vary, err) < 0 ||
+        count_trials(e, err) < 0)
         return -1;
     return check_trials(e, err);
 }
@@ -178,21 +179,21 @@ static int save(struct ps_experiment *e, const char *path, struct ps_error *err)
         return -1;
     const char *text = ps_arena_print(&e->arena, err, "format = %d\ntrials = %ju\n%s\n%s", FORMAT,
                                       (uintmax_t)e->config.trial_count, own, rest);
-    e->claim = ps_run_unclaimed(e->folder);
-    if (!text || ps_run_claim(&e->claim, &e->arena, err) < 0)
+    e->claim = ps_run_folder_unclaimed(e->folder);
+    if (!text || ps_run_folder_claim(&e->claim, &e->arena, err) < 0)
         return -1;
-    return ps_output_line(path, text, err);
+    return ps_atomic_file_write_line(path, text, err);
 }
 
 int ps_experiment_open(struct ps_experiment *e, struct ps_experiment_config config,
                        struct ps_error *err)
 {
-    *e = (struct ps_experiment){.config = config, .claim = ps_run_unclaimed(NULL)};
+    *e = (struct ps_experiment){.config = config, .claim = ps_run_folder_unclaimed(NULL)};
     struct ps_job_options given;
     char *here = ps_arena_allocate(&e->arena, PATH_MAX, 1, err);
     if (!here || !getcwd(here, PATH_MAX))
         return ps_fail_errno(err, "cannot find the working folder");
-    if (ps_setup_gather(&e->job, &given, &e->arena, config.flags, err) < 0 ||
+    if (ps_setup_merge_options(&e->job, &given, &e->arena, config.flags, err) < 0 ||
         resolve_inputs(&e->job, here, &e->arena, err) < 0)
         return -1;
     e->folder = given.dir;
@@ -216,13 +217,13 @@ int ps_experiment_open(struct ps_experiment *e, struct ps_experiment_config conf
 
 void ps_experiment_close(struct ps_experiment *e)
 {
-    ps_run_release(&e->claim);
+    ps_run_folder_release(&e->claim);
     ps_arena_free(&e->arena);
 }
 
 int ps_experiment_check_folder(const struct ps_experiment *e, struct ps_error *err)
 {
-    if (ps_location_leads_to(ps_location_of(e->folder), e->claim.folder.base))
+    if (ps_dirfd_path_is_same_file(ps_dirfd_path_of(e->folder), e->claim.folder.base))
         return 0;
     return ps_fail(
         err,
@@ -237,10 +238,11 @@ const char *ps_experiment_trial(const struct ps_experiment *e, size_t trial,
     struct ps_settings job = {0};
     struct ps_job_options options;
     if (ps_job_settings_overlay(&job, arena, &e->job, err) < 0 ||
-        ps_space_draw(&e->space, e->seed, trial, values, arena, err) < 0)
+        ps_search_space_draw(&e->space, e->seed, trial, values, arena, err) < 0)
         return NULL;
     for (size_t i = 0; i < values->count; i++)
-        if (ps_dimension_set(&e->space.dimensions[i], values->items[i].value, &job, arena, err) < 0)
+        if (ps_search_dimension_set(&e->space.dimensions[i], values->items[i].value, &job, arena,
+                                    err) < 0)
             return NULL;
     if (ps_options_drop_overridden_pairs(ps_job_option_table, &job, arena, err) == 0 &&
         resolve_inputs(&job, e->start_folder, arena, err) == 0 &&

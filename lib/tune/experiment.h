@@ -23,11 +23,11 @@ struct ps_experiment {
     struct ps_arena arena;
     struct ps_experiment_config config; /* complete */
     const char *folder;
-    const char *start_folder; /* the first working folder, for paths among the varied values */
-    struct ps_run claim;      /* the folder's lock */
-    struct ps_settings job;   /* what all trials share */
+    const char *start_folder;   /* the first working folder, for paths among the varied values */
+    struct ps_run_folder claim; /* the folder's lock */
+    struct ps_settings job;     /* what all trials share */
     uint64_t seed, worker_count;
-    struct ps_space space;
+    struct ps_search_space space;
 };
 
 /* Creates and locks the folder, but only after every trial has been validated. Close the experiment

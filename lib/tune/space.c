@@ -7,7 +7,7 @@
 #include <math.h>
 #include <stdio.h>
 
-static int parse_name(struct ps_dimension *d, char *name, struct ps_arena *arena,
+static int parse_name(struct ps_search_dimension *d, char *name, struct ps_arena *arena,
                       struct ps_error *err)
 {
     d->name = ps_arena_print(arena, err, "%s", name);
@@ -35,7 +35,7 @@ static bool is_integer_text(const char *text)
 }
 
 /* Returns whether the text is a range. A path may have two dots too. */
-static bool parse_range(struct ps_dimension *d, const char *text)
+static bool parse_range(struct ps_search_dimension *d, const char *text)
 {
     char copy[128];
     if (snprintf(copy, sizeof copy, "%s", text) >= (int)sizeof copy || !strstr(copy, ".."))
@@ -48,14 +48,14 @@ static bool parse_range(struct ps_dimension *d, const char *text)
         *strrchr(high, ':') = '\0';
     const char *first = ps_text_trim(copy), *last = ps_text_trim(high);
     d->is_integer = is_integer_text(first) && is_integer_text(last);
-    return ps_text_to_real(first, &d->low) && ps_text_to_real(last, &d->high);
+    return ps_text_to_double(first, &d->low) && ps_text_to_double(last, &d->high);
 }
 
-static int parse_list(struct ps_dimension *d, char *rest, struct ps_arena *arena,
+static int parse_list(struct ps_search_dimension *d, char *rest, struct ps_arena *arena,
                       struct ps_error *err)
 {
     while (rest) {
-        char *value = ps_text_trim(ps_settings_cut_item(&rest));
+        char *value = ps_text_trim(ps_settings_split_item(&rest));
         /* A model parameter keeps its brackets. Around a job option's value, they only group
          * commas. */
         if (!d->key && *value == '[' && ps_text_ends_with(value, "]"))
@@ -68,7 +68,7 @@ static int parse_list(struct ps_dimension *d, char *rest, struct ps_arena *arena
     return 0;
 }
 
-static int parse_dimension(struct ps_dimension *d, const char *text, struct ps_arena *arena,
+static int parse_dimension(struct ps_search_dimension *d, const char *text, struct ps_arena *arena,
                            struct ps_error *err)
 {
     char *values = ps_arena_print(arena, err, "%s", text);
@@ -88,15 +88,15 @@ static int parse_dimension(struct ps_dimension *d, const char *text, struct ps_a
     return 0;
 }
 
-int ps_space_parse(struct ps_space *space, struct ps_arena *arena, const struct ps_texts *texts,
-                   struct ps_error *err)
+int ps_search_space_parse(struct ps_search_space *space, struct ps_arena *arena,
+                          const struct ps_texts *texts, struct ps_error *err)
 {
-    *space = (struct ps_space){
+    *space = (struct ps_search_space){
         ps_arena_allocate(arena, texts->count, sizeof *space->dimensions, err), texts->count, 1};
     for (size_t i = 0; space->dimensions && i < texts->count; i++) {
-        struct ps_dimension *d = &space->dimensions[i];
+        struct ps_search_dimension *d = &space->dimensions[i];
         if (parse_dimension(d, texts->items[i], arena, err) < 0)
-            return ps_fail_within(err, "--vary %s", texts->items[i]);
+            return ps_fail_prefix(err, "--vary %s", texts->items[i]);
         for (size_t k = 0; k < i; k++)
             if (strcmp(space->dimensions[k].name, d->name) == 0)
                 return ps_fail_usage(err, "--vary names %s twice", d->name);
@@ -106,7 +106,7 @@ int ps_space_parse(struct ps_space *space, struct ps_arena *arena, const struct 
     return space->dimensions ? 0 : -1;
 }
 
-static const char *draw_from_range(const struct ps_dimension *d, uint64_t bits,
+static const char *draw_from_range(const struct ps_search_dimension *d, uint64_t bits,
                                    struct ps_arena *arena, struct ps_error *err)
 {
     double unit = (double)(bits >> 11) * 0x1p-53, high = d->is_integer ? d->high + 1 : d->high;
@@ -120,15 +120,15 @@ static const char *draw_from_range(const struct ps_dimension *d, uint64_t bits,
     return ps_arena_print(arena, err, "%.*g", 4 + (int)fmin(extra, 13), value);
 }
 
-int ps_space_draw(const struct ps_space *space, uint64_t seed, uint64_t trial,
-                  struct ps_settings *values, struct ps_arena *arena, struct ps_error *err)
+int ps_search_space_draw(const struct ps_search_space *space, uint64_t seed, uint64_t trial,
+                         struct ps_settings *values, struct ps_arena *arena, struct ps_error *err)
 {
     /* In a grid's own order, results often rise one after the other, and each would be promoted. */
     bool is_grid = space->grid_count > 0 && space->grid_count <= UINT32_MAX;
     uint64_t place =
         is_grid ? ps_random_permute(ps_random_key(seed, "grid"), space->grid_count, trial) : 0;
-    for (const struct ps_dimension *d = space->dimensions; d < space->dimensions + space->count;
-         d++) {
+    for (const struct ps_search_dimension *d = space->dimensions;
+         d < space->dimensions + space->count; d++) {
         uint64_t bits = is_grid ? place : ps_random_draw(ps_random_key(seed, d->name), trial);
         const char *value = d->values.count ? d->values.items[bits % d->values.count]
                                             : draw_from_range(d, bits, arena, err);
@@ -139,8 +139,8 @@ int ps_space_draw(const struct ps_space *space, uint64_t seed, uint64_t trial,
     return 0;
 }
 
-int ps_dimension_set(const struct ps_dimension *d, const char *value, struct ps_settings *job,
-                     struct ps_arena *arena, struct ps_error *err)
+int ps_search_dimension_set(const struct ps_search_dimension *d, const char *value,
+                            struct ps_settings *job, struct ps_arena *arena, struct ps_error *err)
 {
     struct ps_setting setting = {
         d->option, d->key ? ps_arena_print(arena, err, "%s=%s", d->key, value) : value};

@@ -5,7 +5,7 @@
 
 #include "base/option.h"
 
-struct ps_dimension {
+struct ps_search_dimension {
     const char *name;         /* as the user wrote it */
     const char *option, *key; /* key is that of a pair, or NULL */
     struct ps_texts values;   /* none for a range */
@@ -13,22 +13,22 @@ struct ps_dimension {
     bool is_integer, is_logarithmic;
 };
 
-struct ps_space {
-    struct ps_dimension *dimensions;
+struct ps_search_space {
+    struct ps_search_dimension *dimensions;
     size_t count;
     uint64_t grid_count; /* of combinations, or UINT64_MAX; 0 if there is a range */
 };
 
 /* Each text is NAME=VALUE,... or NAME=LOW..HIGH[:log]. */
-PS_MUST_CHECK int ps_space_parse(struct ps_space *space, struct ps_arena *arena,
-                                 const struct ps_texts *texts, struct ps_error *err);
+PS_MUST_CHECK int ps_search_space_parse(struct ps_search_space *space, struct ps_arena *arena,
+                                        const struct ps_texts *texts, struct ps_error *err);
 
 /* Adds a setting for each dimension, by its name. A grid's first grid_count trials all differ. */
-PS_MUST_CHECK int ps_space_draw(const struct ps_space *space, uint64_t seed, uint64_t trial,
-                                struct ps_settings *values, struct ps_arena *arena,
-                                struct ps_error *err);
+PS_MUST_CHECK int ps_search_space_draw(const struct ps_search_space *space, uint64_t seed,
+                                       uint64_t trial, struct ps_settings *values,
+                                       struct ps_arena *arena, struct ps_error *err);
 
 /* Sets the dimension's option in the job's settings. */
-PS_MUST_CHECK int ps_dimension_set(const struct ps_dimension *dimension, const char *value,
-                                   struct ps_settings *job, struct ps_arena *arena,
-                                   struct ps_error *err);
+PS_MUST_CHECK int ps_search_dimension_set(const struct ps_search_dimension *dimension,
+                                          const char *value, struct ps_settings *job,
+                                          struct ps_arena *arena, struct ps_error *err);

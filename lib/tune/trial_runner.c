@@ -56,17 +56,17 @@ static int check_metric(struct ps_trial_runner *r, const struct ps_trial_run *tr
 {
     struct ps_model model;
     const char *run = ps_arena_print(arena, err, "%s/run", trial->folder);
-    struct ps_candidate candidate = {run ? ps_checkpoint_open(run, err) : NULL, run};
-    int result = candidate.checkpoint ? ps_candidate_model(&model, arena, candidate, err) : -1;
+    struct ps_eval_member candidate = {run ? ps_checkpoint_open(run, err) : NULL, run};
+    int result = candidate.checkpoint ? ps_eval_member_model(&model, arena, candidate, err) : -1;
     if (result == 0 && ps_metrics_update_check_metric(&model, r->metric, &r->sense, err) < 0)
-        result = ps_fail_within(err, "--best");
+        result = ps_fail_prefix(err, "--best");
     ps_checkpoint_close(candidate.checkpoint);
     return result;
 }
 
 double ps_trial_runner_value(const struct ps_trial_runner *r, size_t trial)
 {
-    return ps_real_in(json_object_get(r->trials[trial].summary, "valid"), r->metric);
+    return ps_json_get_f64(json_object_get(r->trials[trial].summary, "valid"), r->metric);
 }
 
 /* Returns 1 if the trial's next rung has its result, 0 if not, or -1. */
@@ -84,11 +84,11 @@ static int read_result(struct ps_trial_runner *r, size_t number, struct ps_error
         result = 1;
         json_decref(trial->summary);
         trial->summary = summary;
-        if (r->sense == PS_SENSE_UNKNOWN ||
+        if (r->sense == PS_METRIC_NO_DIRECTION ||
             !json_object_get(json_object_get(summary, "valid"), r->metric))
             result = check_metric(r, trial, &arena, err) < 0 ? -1 : 1;
         double value = ps_trial_runner_value(r, number);
-        double cost = r->sense == PS_SENSE_HIGHER ? -value : value;
+        double cost = r->sense == PS_METRIC_MAXIMIZE ? -value : value;
         progress->costs[progress->done_count++] = isnan(cost) ? INFINITY : cost;
     }
     ps_arena_free(&arena);
@@ -131,7 +131,7 @@ static const char *const *command_of(const struct ps_trial_runner *r, size_t num
     ps_command_add(&c, "launcher");
     ps_command_print(&c, SUMMARY_FILE, folder, rung + 1);
     ps_command_print(&c, LOG_FILE, folder, rung + 1);
-    ps_command_add(&c, ps_home_tool(a, "ps-run", err));
+    ps_command_add(&c, ps_install_tool_path(a, "ps-run", err));
     ps_command_add(&c, "--json");
     ps_command_print(&c, "--job=%s/job", folder);
     ps_command_print(&c, "--dir=%s/run", folder);
@@ -148,7 +148,7 @@ static int start(struct ps_trial_runner *r, size_t number, struct ps_error *err)
     const char *const *command = job ? command_of(r, number, &arena, err) : NULL;
     pid_t pid = -1;
     if (command && ps_folder_make(trial->folder, err) == 0 &&
-        ps_output_line(job, trial->job_text, err) == 0)
+        ps_atomic_file_write_line(job, trial->job_text, err) == 0)
         pid = ps_process_start(command, (const int[]){-1}, err);
     ps_arena_free(&arena);
     if (pid < 0)
@@ -188,9 +188,9 @@ static void log_result(const struct ps_trial_runner *r, size_t number)
     struct ps_error line = {0};
     for (size_t i = 0; i < values->count; i++)
         ps_error_append(&line, " %s=%s", values->items[i].key, values->items[i].value);
-    ps_log_say(r->config.log, PS_LOG_NOTE, "trial %zu, rung %zu of %zu: %s %.6g with%s", number + 1,
-               r->halving.trials[number].done_count, r->halving.rung_count, r->metric,
-               ps_trial_runner_value(r, number), line.text);
+    ps_log_printf(r->config.log, PS_LOG_NOTE, "trial %zu, rung %zu of %zu: %s %.6g with%s",
+                  number + 1, r->halving.trials[number].done_count, r->halving.rung_count,
+                  r->metric, ps_trial_runner_value(r, number), line.text);
 }
 
 static int handle_exit(struct ps_trial_runner *r, size_t number, int wait_status,
@@ -215,7 +215,8 @@ static int handle_exit(struct ps_trial_runner *r, size_t number, int wait_status
         trial->try_count == TRIES_MAX || (WIFEXITED(wait_status) && WEXITSTATUS(wait_status) == 2);
     progress->state = gives_up ? PS_TRIAL_FAILED : PS_TRIAL_DUE;
     if (gives_up)
-        ps_log_say(r->config.log, PS_LOG_WARNING, "trial %zu failed: %s", number + 1, trial->cause);
+        ps_log_printf(r->config.log, PS_LOG_WARNING, "trial %zu failed: %s", number + 1,
+                      trial->cause);
     return 0;
 }
 
@@ -273,7 +274,7 @@ int ps_trial_runner_run(struct ps_trial_runner *r, const struct ps_experiment *e
 {
     const struct ps_experiment_config *t = &experiment->config;
     *r = (struct ps_trial_runner){experiment, config};
-    r->metric = ps_metric_split(t->metric, &r->sense);
+    r->metric = ps_metric_parse_direction(t->metric, &r->sense);
     struct ps_halving_trial *progress =
         ps_arena_allocate(&r->arena, t->trial_count, sizeof *progress, err);
     r->trials = ps_arena_allocate(&r->arena, t->trial_count, sizeof *r->trials, err);

@@ -34,7 +34,7 @@ struct ps_trial_runner {
     struct ps_trial_run *trials;
     struct ps_halving halving;
     const char *metric;
-    enum ps_sense sense;
+    enum ps_metric_direction sense;
 
     size_t running_count;
 };

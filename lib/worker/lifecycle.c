@@ -10,13 +10,13 @@
 static void take_time_spent(void *owner, uint64_t *stats)
 {
     struct ps_worker *w = owner;
-    for (size_t i = 0; i < PS_OCCUPATION_COUNT; i++) {
+    for (size_t i = 0; i < PS_ACTIVITY_COUNT; i++) {
         stats[i] = (uint64_t)(w->spent_ms[i] * 1e3);
         w->spent_ms[i] = 0;
     }
 }
 
-struct ps_worker *ps_worker_new(struct ps_worker_host callbacks,
+struct ps_worker *ps_worker_new(struct ps_worker_callbacks callbacks,
                                 struct ps_coordinator_client_config config, struct ps_error *err)
 {
     struct ps_worker *w = ps_allocate(1, sizeof *w, err);
@@ -49,7 +49,7 @@ void ps_worker_free(struct ps_worker *w)
     free(w);
 }
 
-const struct ps_ending *ps_worker_ending(const struct ps_worker *w)
+const struct ps_outcome *ps_worker_outcome(const struct ps_worker *w)
 {
     return &w->coordinator.ending;
 }
@@ -63,7 +63,7 @@ void ps_worker_reset(struct ps_worker *w)
 {
     if (w->phase == PS_WORKER_COMPUTING) {
         w->coordinator.is_held = true; /* until the computation has let go of our buffers */
-        w->callbacks.abandon(w->callbacks.context);
+        w->callbacks.cancel(w->callbacks.context);
     }
     w->is_pulling = w->batch.is_looking_up = false;
     w->final_pull_version = 0;
@@ -125,7 +125,7 @@ int ps_worker_take_welcome(struct ps_worker *w, const struct ps_message *welcome
     struct ps_address *addresses =
         ps_get_array(&cursor, &arena, &cluster.server_count, sizeof *addresses, 4);
     for (size_t i = 0; i < cluster.server_count; i++)
-        ps_text_scrub(addresses[i].text, sizeof addresses[i].text, ps_get_span(&cursor));
+        ps_text_sanitize(addresses[i].text, sizeof addresses[i].text, ps_get_span(&cursor));
     cluster.addresses = addresses;
     int result = cursor.failed || cluster.server_count == 0 || cluster.server_count > PS_SERVERS_MAX
                      ? ps_fail(err, "server 0's list of servers is malformed")
@@ -133,7 +133,7 @@ int ps_worker_take_welcome(struct ps_worker *w, const struct ps_message *welcome
     if (result == 0)
         result =
             ps_kv_client_open(&w->kv, &w->callbacks.port, &cluster, w->coordinator.config.address,
-                              w->job.layout.count, ps_job_patience_ms(&w->job), err);
+                              w->job.layout.count, ps_job_peer_timeout_ms(&w->job), err);
     ps_arena_free(&arena);
     return result;
 }
@@ -145,21 +145,21 @@ void ps_worker_account_time(struct ps_worker *w, double now_ms)
     if (w->phase < PS_WORKER_IDLE)
         w->batch.computing_ms = 0;
     else if (w->phase == PS_WORKER_IDLE)
-        w->spent_ms[PS_AT_WAITING] += ms;
+        w->spent_ms[PS_ACTIVITY_WAITING] += ms;
     else if (!w->batch.task.is_training)
-        w->spent_ms[PS_AT_SCORING] += ms;
+        w->spent_ms[PS_ACTIVITY_EVALUATION] += ms;
     else if (w->phase == PS_WORKER_COMPUTING)
         w->batch.computing_ms += ms;
     else
-        w->spent_ms[PS_AT_WIRE] += ms;
+        w->spent_ms[PS_ACTIVITY_NETWORK] += ms;
 }
 
 void ps_worker_account_batch(struct ps_worker *w, struct ps_worker_batch *b)
 {
     double input_ms = fmin(b->result.input_ms, b->computing_ms);
     double wire_ms = fmin(b->result.wire_ms, b->computing_ms - input_ms);
-    w->spent_ms[PS_AT_INPUT] += input_ms;
-    w->spent_ms[PS_AT_WIRE] += wire_ms;
-    w->spent_ms[PS_AT_COMPUTE] += b->computing_ms - input_ms - wire_ms;
+    w->spent_ms[PS_ACTIVITY_INPUT] += input_ms;
+    w->spent_ms[PS_ACTIVITY_NETWORK] += wire_ms;
+    w->spent_ms[PS_ACTIVITY_COMPUTE] += b->computing_ms - input_ms - wire_ms;
     b->computing_ms = 0;
 }

@@ -12,22 +12,22 @@ static struct ps_slice all_weights(const struct ps_local_params *p)
 int ps_local_params_open(struct ps_local_params *p, const struct ps_job *job, struct ps_error *err)
 {
     size_t size = job->layout.count * sizeof(float);
-    *p = (struct ps_local_params){.job = job, .gradient = ps_allocate_block(size, err)};
+    *p = (struct ps_local_params){.job = job, .gradient = ps_allocate_aligned(size, err)};
     if (!p->gradient || ps_sparse_batch_open(&p->sparse_batch, &job->layout, err) < 0)
         return -1;
     if (job->options.pull_every == 1) {
-        p->weights = ps_allocate_block(size, err);
+        p->weights = ps_allocate_aligned(size, err);
         return p->weights ? 0 : -1;
     }
     /* Pulled weights include the servers' momentum, by look-ahead. So a local step has no momentum,
      * and at once takes the whole effect that its gradient will have over time. */
     struct ps_optimizer optimizer = job->options.optimizer;
     optimizer.momentum = optimizer.beta1 = 0;
-    p->local = ps_store_new(&job->layout, all_weights(p), &optimizer, 0, false, err);
+    p->local = ps_param_store_new(&job->layout, all_weights(p), &optimizer, 0, false, err);
     if (!p->local)
         return -1;
-    ps_store_ignore_history(p->local);
-    p->weights = ps_store_plane(p->local, 0);
+    ps_param_store_ignore_prior_steps(p->local);
+    p->weights = ps_param_store_vector(p->local, 0);
     return 0;
 }
 
@@ -35,7 +35,7 @@ void ps_local_params_close(struct ps_local_params *p)
 {
     if (!p->local)
         free(p->weights);
-    ps_store_free(p->local);
+    ps_param_store_free(p->local);
     ps_sparse_batch_close(&p->sparse_batch);
     free(p->gradient);
     *p = (struct ps_local_params){0};
@@ -48,7 +48,7 @@ void ps_local_params_clip(const struct ps_local_params *p)
     struct ps_exact_sum squares = {0};
     for (const struct ps_tensor *tensor = layout->tensors; tensor < end; tensor++)
         if (tensor->kind == PS_TENSOR_DENSE && !tensor->is_frozen)
-            ps_slice_add_squares(&squares, ps_tensor_within(tensor, all_weights(p)),
+            ps_slice_add_squares(&squares, ps_tensor_intersect(tensor, all_weights(p)),
                                  p->gradient + tensor->offset);
     for (size_t t = 0; t < layout->table_count; t++)
         ps_row_set_add_squares(&squares, ps_sparse_batch_gradient(&p->sparse_batch, t),
@@ -66,8 +66,8 @@ void ps_local_params_clip(const struct ps_local_params *p)
 
 int ps_local_params_step(struct ps_local_params *p, uint64_t version, struct ps_error *err)
 {
-    double lr = ps_job_rate(p->job, PS_MIN(version, p->job->pace.version_count - 1));
-    lr /= ps_optimizer_friction(&p->job->options.optimizer);
-    return ps_store_apply(p->local, &(struct ps_addend){p->gradient, 1}, 1, 1, lr,
-                          ++p->local_step_count, err);
+    double lr = ps_job_learning_rate(p->job, PS_MIN(version, p->job->step_plan.version_count - 1));
+    lr /= ps_optimizer_momentum_damping(&p->job->options.optimizer);
+    return ps_param_store_apply(p->local, &(struct ps_weighted_gradient){p->gradient, 1}, 1, 1, lr,
+                                ++p->local_step_count, err);
 }

@@ -12,7 +12,7 @@ struct ps_local_params {
     struct ps_sparse_batch sparse_batch;
 
     /* With local steps, this store owns the weights. */
-    struct ps_store *local;
+    struct ps_param_store *local;
     uint64_t local_step_count;
 };
 

@@ -20,8 +20,8 @@ enum ps_worker_phase {
 
 /* All that belongs to one batch in flight, from its task's arrival to its report. */
 struct ps_worker_batch {
-    struct ps_task task;
-    struct ps_task_result result;
+    struct ps_worker_task task;
+    struct ps_worker_result result;
     uint64_t attempt;
     uint64_t refusal_count; /* how often the gradient was too stale */
     bool is_looking_up;
@@ -32,7 +32,7 @@ struct ps_worker_batch {
 };
 
 struct ps_worker {
-    struct ps_worker_host callbacks;
+    struct ps_worker_callbacks callbacks;
     struct ps_coordinator_client coordinator;
     struct ps_kv_client kv;
     enum ps_worker_phase phase;
@@ -54,7 +54,7 @@ struct ps_worker {
     uint64_t final_pull_version; /* of a PS_MSG_FINAL_PULL that waits for its turn, or 0 */
     struct ps_buffer report;
 
-    double spent_ms[PS_OCCUPATION_COUNT], spent_until_ms;
+    double spent_ms[PS_ACTIVITY_COUNT], spent_until_ms;
 };
 
 /* Takes a training job's welcome, or ps-eval's. */

@@ -7,29 +7,29 @@ enum { REFUSALS_UNTIL_STARVING = 2 };
 
 #define STALENESS_WEIGHT 0.1 /* of each gradient, in a moving average */
 
-static bool is_async_training(const struct ps_worker *w, const struct ps_task *task)
+static bool is_async_training(const struct ps_worker *w, const struct ps_worker_task *task)
 {
     return task->is_training && w->job.options.mode == PS_ASYNC;
 }
 
-static enum ps_precision precision_of(const struct ps_worker *w, const struct ps_task *task)
+static enum ps_precision precision_of(const struct ps_worker *w, const struct ps_worker_task *task)
 {
     return task->is_training ? w->job.options.wire : PS_FP32;
 }
 
-static struct ps_read read_of(const struct ps_worker *w, const struct ps_task *task)
+static struct ps_read read_of(const struct ps_worker *w, const struct ps_worker_task *task)
 {
-    if (is_async_training(w, task) || task->is_last)
+    if (is_async_training(w, task) || task->is_final_pull)
         return (struct ps_read){PS_READ_LATEST, task->version};
     return (struct ps_read){task->is_training ? PS_READ_VERSION : PS_READ_PINNED, task->version};
 }
 
-static double look_ahead_of(const struct ps_worker *w, const struct ps_task *task)
+static double look_ahead_of(const struct ps_worker *w, const struct ps_worker_task *task)
 {
     return w->job.options.look_ahead && task->is_training ? w->mean_staleness : 0;
 }
 
-static bool has_weights_for(const struct ps_worker *w, const struct ps_task *task)
+static bool has_weights_for(const struct ps_worker *w, const struct ps_worker_task *task)
 {
     if (is_async_training(w, task))
         return w->batches_until_pull > 0;
@@ -37,7 +37,7 @@ static bool has_weights_for(const struct ps_worker *w, const struct ps_task *tas
            (w->held_version == task->version && w->held_precision == precision_of(w, task));
 }
 
-static void expect_weights(struct ps_worker *w, const struct ps_task *task)
+static void expect_weights(struct ps_worker *w, const struct ps_worker_task *task)
 {
     w->is_pulling = true;
     w->held_version = PS_NO_VERSION;
@@ -47,7 +47,7 @@ static void expect_weights(struct ps_worker *w, const struct ps_task *task)
 static void start_batch(struct ps_worker *w, struct ps_worker_batch *b)
 {
     bool has_weights = has_weights_for(w, &b->task);
-    if (has_weights ? ps_kv_client_is_pushing(&w->kv) : !ps_kv_client_is_quiet(&w->kv))
+    if (has_weights ? ps_kv_client_is_pushing(&w->kv) : !ps_kv_client_is_idle(&w->kv))
         return;
     if (!has_weights) {
         expect_weights(w, &b->task);
@@ -66,7 +66,7 @@ static void start_batch(struct ps_worker *w, struct ps_worker_batch *b)
 static int take_task(struct ps_worker *w, const struct ps_message *m, struct ps_error *err)
 {
     struct ps_worker_batch *b = &w->batch;
-    struct ps_task task = {.weights = w->params.weights, .gradient = w->params.gradient};
+    struct ps_worker_task task = {.weights = w->params.weights, .gradient = w->params.gradient};
     w->batches_left = 1;
     if (m->type == PS_MSG_TRAIN) {
         b->attempt = m->train.attempt;
@@ -124,7 +124,7 @@ static int take_message(struct ps_worker *w, const struct ps_message *m, struct 
         w->final_pull_version = m->final_pull.version;
         return 0;
     }
-    return ps_fail_passing(err, "server 0 sent an unexpected %s", ps_message_name(m->type));
+    return ps_fail_transient(err, "server 0 sent an unexpected %s", ps_message_name(m->type));
 }
 
 /* Each batch of a lease is reported, and any outcome but done ends the lease. */
@@ -145,7 +145,7 @@ static void report(struct ps_worker *w, struct ps_worker_batch *b, enum ps_task_
     w->batches_left = outcome == PS_TASK_DONE ? w->batches_left - 1 : 0;
     w->phase = w->batches_left > 0 ? PS_WORKER_STARTING : PS_WORKER_IDLE;
     if (w->batches_left > 0)
-        b->task.batch = ps_step_plan_follower(&w->job.pace, b->task.batch);
+        b->task.batch = ps_step_plan_next_in_lane(&w->job.step_plan, b->task.batch);
 }
 
 static void note_pull_done(struct ps_worker *w)
@@ -199,10 +199,10 @@ static void stream_batch(struct ps_worker *w, struct ps_worker_batch *b)
     const struct ps_kv_client *kv = &w->kv;
     void *context = w->callbacks.context;
     if ((w->is_pulling && kv->pull.is_refused) || (b->is_looking_up && kv->lookup.is_refused)) {
-        w->callbacks.abandon(context);
+        w->callbacks.cancel(context);
         return;
     }
-    w->callbacks.supply(context, w->is_pulling ? ps_kv_client_pulled_end(kv) : SIZE_MAX);
+    w->callbacks.supply_weights(context, w->is_pulling ? ps_kv_client_pulled_end(kv) : SIZE_MAX);
     if (b->is_looking_up && ps_kv_client_has_rows(kv)) {
         b->is_looking_up = false;
         w->callbacks.supply_rows(context);
@@ -236,7 +236,7 @@ static void end_push(struct ps_worker *w, struct ps_worker_batch *b)
 
 static int take_result(struct ps_worker *w, struct ps_worker_batch *b, struct ps_error *err)
 {
-    if (b->task.is_last) {
+    if (b->task.is_final_pull) {
         ps_coordinator_client_send(&w->coordinator, (struct ps_message){PS_MSG_FINAL_PULL_DONE});
         w->phase = PS_WORKER_IDLE;
         return 0;
@@ -250,7 +250,7 @@ static int take_result(struct ps_worker *w, struct ps_worker_batch *b, struct ps
         report(w, b, PS_TASK_OVERTAKEN, w->kv.refusal.text);
     } else if (b->result.has_failed) {
         *err = b->result.error;
-        if (ps_error_is_the_workers(err))
+        if (ps_error_is_worker_fault(err))
             return -1;
         ps_kv_client_drop_push(&w->kv);
         report(w, b, PS_TASK_FAILED, err->text);
@@ -291,22 +291,22 @@ static void advance(struct ps_worker *w, double now_ms)
     struct ps_error err;
     int result = 0;
     note_pull_done(w);
-    if (w->phase == PS_WORKER_CONNECTING && ps_kv_client_is_quiet(&w->kv)) {
+    if (w->phase == PS_WORKER_CONNECTING && ps_kv_client_is_idle(&w->kv)) {
         w->phase = PS_WORKER_IDLE;
-        ps_coordinator_client_settle(&w->coordinator, &w->job);
+        ps_coordinator_client_set_job(&w->coordinator, &w->job);
         ps_coordinator_client_send(
             &w->coordinator, (struct ps_message){PS_MSG_READY, .generation = w->kv.generation});
     }
     bool is_reading = w->is_pulling || b->is_looking_up;
-    if (w->phase == PS_WORKER_COMPUTED && (!is_reading || ps_kv_client_is_quiet(&w->kv)))
+    if (w->phase == PS_WORKER_COMPUTED && (!is_reading || ps_kv_client_is_idle(&w->kv)))
         result = take_result(w, b, &err);
     if (w->phase == PS_WORKER_PUSHING && !ps_kv_client_is_pushing(&w->kv))
         result = take_push_reply(w, b, &err);
     if (result < 0)
         ps_worker_leave(w, now_ms, &err);
     if (w->phase == PS_WORKER_IDLE && w->final_pull_version) {
-        b->task = (struct ps_task){
-            .version = w->final_pull_version, .weights = w->params.weights, .is_last = true};
+        b->task = (struct ps_worker_task){
+            .version = w->final_pull_version, .weights = w->params.weights, .is_final_pull = true};
         w->final_pull_version = 0;
         w->phase = PS_WORKER_STARTING;
     }
@@ -335,12 +335,12 @@ void ps_worker_step(struct ps_worker *w, const struct ps_input *input)
     advance(w, input->now_ms);
 }
 
-void ps_worker_want_rows(struct ps_worker *w, struct ps_row_set *sets, bool wants_values,
+void ps_worker_want_rows(struct ps_worker *w, struct ps_batch_rows *sets, bool wants_values,
                          double now_ms)
 {
-    const struct ps_task *task = &w->batch.task;
+    const struct ps_worker_task *task = &w->batch.task;
     struct ps_error err;
-    if (ps_sparse_batch_load(&w->params.sparse_batch, sets, w->kv.leg_count, &err) < 0) {
+    if (ps_sparse_batch_load(&w->params.sparse_batch, sets, w->kv.server_count, &err) < 0) {
         ps_worker_leave(w, now_ms, &err);
         return;
     }
@@ -369,11 +369,11 @@ void ps_worker_note_progress(const struct ps_worker *w)
 {
     const struct ps_worker_batch *b = &w->batch;
     struct ps_message progress = {PS_MSG_PROGRESS, .progress.attempt = b->attempt};
-    if (w->phase == PS_WORKER_COMPUTING && !b->task.is_training && !b->task.is_last)
+    if (w->phase == PS_WORKER_COMPUTING && !b->task.is_training && !b->task.is_final_pull)
         ps_coordinator_client_send(&w->coordinator, progress);
 }
 
-void ps_worker_computed(struct ps_worker *w, const struct ps_task_result *result, double now_ms)
+void ps_worker_computed(struct ps_worker *w, const struct ps_worker_result *result, double now_ms)
 {
     w->coordinator.is_held = false;
     if (w->phase != PS_WORKER_COMPUTING)

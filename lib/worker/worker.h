@@ -12,15 +12,15 @@
 #include "tensor/table_spec.h"
 
 /* One computation: a training batch, or a range of records to evaluate. */
-struct ps_task {
+struct ps_worker_task {
     bool is_training;
     uint64_t version;
     uint64_t batch;        /* to train on */
     uint64_t first, count; /* the records to evaluate */
     const float *weights;
     float *gradient;
-    bool is_last;  /* only reads the final weights */
-    bool is_check; /* computes the training batch, of `count` records, and pushes nothing */
+    bool is_final_pull; /* only reads the final weights */
+    bool is_check;      /* computes the training batch, of `count` records, and pushes nothing */
     /* From ps-eval, in place of weights: the bodies of its welcome and its last SET_CANDIDATE. */
     struct ps_span eval_welcome, candidate;
 };
@@ -30,26 +30,26 @@ struct ps_task {
     "(lower --lr, or set --clip), or the data holds a NaN"
 
 /* The metrics and the report are borrowed from the owner until its next task. */
-struct ps_task_result {
-    bool has_failed; /* by the task's fault, unless ps_error_is_the_workers */
+struct ps_worker_result {
+    bool has_failed; /* by the task's fault, unless ps_error_is_worker_fault */
     struct ps_error error;
     struct ps_metrics metrics;
     double input_ms, wire_ms;   /* spent waiting for records, and for weights or rows */
     struct ps_span eval_report; /* for ps-eval, in place of the metrics */
 };
 
-struct ps_worker_host {
+struct ps_worker_callbacks {
     struct ps_port port;
     void *context;
     /* Gives a training job, which stays valid until the next call. With NULL, the owner releases
      * the last job, or ps-eval's last welcome. No task is being computed. */
     int (*prepare)(void *context, const struct ps_job *job, struct ps_error *err);
     /* Starts a task, whose weights may not have arrived. The owner calls ps_worker_computed. */
-    void (*compute)(void *context, const struct ps_task *task);
+    void (*compute)(void *context, const struct ps_worker_task *task);
     /* The weights below offset `end` have arrived; SIZE_MAX means all. */
-    void (*supply)(void *context, size_t end);
+    void (*supply_weights)(void *context, size_t end);
     /* Cancels the task: no more weights will come, and the result will be dropped. */
-    void (*abandon)(void *context);
+    void (*cancel)(void *context);
     /* The rows of ps_worker_want_rows have arrived. */
     void (*supply_rows)(void *context);
     bool accepts_ps_eval; /* the owner can compute ps-eval's tasks */
@@ -57,7 +57,7 @@ struct ps_worker_host {
 
 struct ps_worker;
 
-PS_MUST_CHECK struct ps_worker *ps_worker_new(struct ps_worker_host callbacks,
+PS_MUST_CHECK struct ps_worker *ps_worker_new(struct ps_worker_callbacks callbacks,
                                               struct ps_coordinator_client_config config,
                                               struct ps_error *err);
 
@@ -68,22 +68,22 @@ void ps_worker_step(struct ps_worker *worker, const struct ps_input *input);
 /* The running task, which is not cancelled, waits for these embedding rows, a set for each table.
  * The worker points the sets at their values and gradients, and keeps no pointer to the sets.
  * Without wants_values it only allocates the room. The last sets given are the ones pushed. */
-void ps_worker_want_rows(struct ps_worker *worker, struct ps_row_set *sets, bool wants_values,
+void ps_worker_want_rows(struct ps_worker *worker, struct ps_batch_rows *sets, bool wants_values,
                          double now_ms);
 /* The running task's dense gradient is final from offset `first` on; with has_rows, so is the
  * sparse gradient. The push can then overlap the rest of the backward pass. */
 void ps_worker_offer(struct ps_worker *worker, size_t first, bool has_rows, double now_ms);
 /* The owner has begun another batch of an evaluation task, which renews the task's timeout. */
 void ps_worker_note_progress(const struct ps_worker *worker);
-void ps_worker_computed(struct ps_worker *worker, const struct ps_task_result *result,
+void ps_worker_computed(struct ps_worker *worker, const struct ps_worker_result *result,
                         double now_ms);
 /* As ps_coordinator_client_retire. */
 void ps_worker_retire(struct ps_worker *worker, int signal_number);
-const struct ps_ending *ps_worker_ending(const struct ps_worker *worker);
+const struct ps_outcome *ps_worker_outcome(const struct ps_worker *worker);
 
 /* Whether the worker has computed a gradient, and waits for the servers to take it. */
 bool ps_worker_is_pushing(const struct ps_worker *worker);
 
-/* As ps_placer. */
+/* As ps_body_target. */
 void *ps_worker_place(const struct ps_worker *worker, ps_peer peer,
                       const struct ps_message *message);

@@ -139,7 +139,7 @@ void babble(const struct target *target)
             request = roll_message(&d, service, noise);
             /* Those with the key may take server 0's place, and stop the job. */
             bool is_first_server =
-                request.type == PS_MSG_JOIN && request.join.role == PS_ROLE_FIRST_SERVER;
+                request.type == PS_MSG_JOIN && request.join.role == PS_ROLE_CHIEF;
             if (!is_first_server && request.type != PS_MSG_CONTROL)
                 peer_seal(&peer, request);
         }

@@ -27,7 +27,7 @@ int main(int argc, char **argv)
     alarm(LIFE_S);
     struct target target = {(uint16_t)strtoul(argv[2], NULL, 10),
                             .argument = argc > 3 ? argv[3] : ""};
-    expect(ps_key_load(&target.key, NULL, &ps_log_silence, &err) == 0);
+    expect(ps_shared_key_load(&target.key, NULL, &ps_log_null, &err) == 0);
     for (size_t i = 0; i < PS_COUNT_OF(verbs); i++) {
         if (strcmp(argv[1], verbs[i].name) == 0) {
             verbs[i].run(&target);

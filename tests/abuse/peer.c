@@ -66,9 +66,9 @@ void hold(void)
         pause();
 }
 
-struct peer peer_new(const struct target *target, const struct ps_key *key, uint8_t service)
+struct peer peer_new(const struct target *target, const struct ps_shared_key *key, uint8_t service)
 {
-    struct ps_channel_config config = {key, true, service, ps_ciphers_at_hand(),
+    struct ps_channel_config config = {key, true, service, ps_ciphers_supported(),
                                        PS_PROTOCOL_VERSION};
     struct peer peer = {dial(target->port, 1), ps_channel_new(config, &err)};
     expect(peer.channel);
@@ -78,9 +78,9 @@ struct peer peer_new(const struct target *target, const struct ps_key *key, uint
 static enum ps_channel_event hear(struct peer *peer, struct ps_frame *frame)
 {
     enum ps_channel_event event;
-    while ((event = ps_channel_next(peer->channel, frame, &err)) == PS_CHANNEL_HUNGRY) {
+    while ((event = ps_channel_next(peer->channel, frame, &err)) == PS_CHANNEL_WANT_READ) {
         size_t size;
-        uint8_t *room = ps_channel_room(peer->channel, &size);
+        uint8_t *room = ps_channel_input_buffer(peer->channel, &size);
         if ((size = receive(peer->descriptor, room, size)) == 0)
             break;
         ps_channel_received(peer->channel, size);
@@ -153,7 +153,7 @@ struct welcome learn_job(const struct target *target)
         ps_get_span(&body);
     expect(ps_job_get(&job, body.rest, &err) == 0);
     struct welcome welcome = {peer.message.generation,
-                              ps_slice_of(job.layout.count, 0, server_count)};
+                              ps_slice_of_server(job.layout.count, 0, server_count)};
     ps_arena_free(&job.arena);
     hang_up(peer.descriptor);
     peer_free(&peer);

@@ -16,7 +16,7 @@ enum { LIFE_S = 1800 };
 
 struct target {
     uint16_t port;
-    struct ps_key key;
+    struct ps_shared_key key;
     const char *argument; /* of the verb */
 };
 
@@ -39,7 +39,7 @@ struct peer {
 };
 
 /* Its greeting is pending. */
-struct peer peer_new(const struct target *target, const struct ps_key *key, uint8_t service);
+struct peer peer_new(const struct target *target, const struct ps_shared_key *key, uint8_t service);
 /* It has proven the key. */
 struct peer peer_open(const struct target *target, uint8_t service);
 void peer_free(struct peer *peer);

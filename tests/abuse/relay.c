@@ -23,7 +23,7 @@ struct lane {
 static bool read_frame(int descriptor, struct ps_buffer *frame)
 {
     size_t tag_size =
-        ps_cipher_tag_size((enum ps_cipher_kind)(31 - __builtin_clz(ps_ciphers_at_hand())));
+        ps_cipher_tag_size((enum ps_cipher_kind)(31 - __builtin_clz(ps_ciphers_supported())));
     frame->size = 0;
     if (!get(descriptor, ps_buffer_extend(frame, SIZES_SIZE), SIZES_SIZE))
         return false;

@@ -36,8 +36,8 @@ static void replay_conversation(const struct target *target, uint8_t service,
  * ciphers on offer and the wish to do without encryption. */
 void knock(const struct target *target)
 {
-    static const uint8_t guess[PS_KEY_SIZE] = {1};
-    const struct ps_key wrong_key = {guess};
+    static const uint8_t guess[PS_SHARED_KEY_SIZE] = {1};
+    const struct ps_shared_key wrong_key = {guess};
     struct welcome welcome = learn_job(target);
     for (uint8_t service = 0; service < (uint8_t)SERVICE_COUNT; service++) {
         struct peer peer = peer_new(target, &wrong_key, service);

@@ -8,11 +8,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { HALF_SIZE = PS_KEY_SIZE / 2, HALVES_MAX = 256, CONFIG_SIZE = 4 };
+enum { HALF_SIZE = PS_SHARED_KEY_SIZE / 2, HALVES_MAX = 256, CONFIG_SIZE = 4 };
 
-static void note(const struct ps_file *file, const uint8_t secret[PS_KEY_SIZE])
+static void note(const struct ps_file *file, const uint8_t secret[PS_SHARED_KEY_SIZE])
 {
-    expect(ps_file_write(file, secret, PS_KEY_SIZE, &(struct ps_error){0}) == 0);
+    expect(ps_file_write(file, secret, PS_SHARED_KEY_SIZE, &(struct ps_error){0}) == 0);
 }
 
 static void send_head(int descriptor, struct ps_cipher *sending, struct ps_span head)
@@ -27,7 +27,8 @@ static void send_head(int descriptor, struct ps_cipher *sending, struct ps_span 
 static void converse(const struct target *target, uint8_t service, unsigned ciphers,
                      const struct ps_file *secrets)
 {
-    uint8_t greeting[GREETING_SIZE] = "pskit\n\3", answer[ANSWER_SIZE], ephemeral[PS_KEY_SIZE];
+    uint8_t greeting[GREETING_SIZE] = "pskit\n\3", answer[ANSWER_SIZE],
+            ephemeral[PS_SHARED_KEY_SIZE];
     const uint8_t offer[CONFIG_SIZE] = {(uint8_t)ciphers, service};
     struct ps_noise noise;
     struct ps_cipher sending, receiving;
@@ -60,13 +61,13 @@ static void converse(const struct target *target, uint8_t service, unsigned ciph
 void witness(const struct target *target)
 {
     struct ps_file secrets = {open("secrets", O_WRONLY | O_CREAT | O_TRUNC, 0600), "secrets"};
-    char text[2 * PS_KEY_SIZE];
-    sodium_bin2base64(text, sizeof text, target->key.bytes, PS_KEY_SIZE,
+    char text[2 * PS_SHARED_KEY_SIZE];
+    sodium_bin2base64(text, sizeof text, target->key.bytes, PS_SHARED_KEY_SIZE,
                       sodium_base64_VARIANT_ORIGINAL);
     note(&secrets, target->key.bytes);
     note(&secrets, (const uint8_t *)text + 10); /* free() overwrites the start of a block */
     for (unsigned kind = 0; kind < PS_CIPHER_COUNT; kind++)
-        for (uint8_t service = 0; ps_ciphers_at_hand() >> kind & 1 && service < SERVICE_COUNT;
+        for (uint8_t service = 0; ps_ciphers_supported() >> kind & 1 && service < SERVICE_COUNT;
              service++)
             converse(target, service, 1U << kind, &secrets);
     hold();

@@ -93,7 +93,7 @@ static void time_echo(struct trips *t)
 static struct ps_input next_input(struct trips *t)
 {
     struct ps_input input;
-    while (ps_tcp_port_next(&t->wire, &input) != PS_WIRE_INPUT)
+    while (ps_tcp_port_next(&t->wire, &input) != PS_TCP_INPUT)
         continue;
     return input;
 }
@@ -146,9 +146,9 @@ static void ignore_line(void *context, enum ps_log_level level, const char *text
 
 static void time_job(struct trips *t, const char *address, const char *seal)
 {
-    static struct ps_key key;
+    static struct ps_shared_key key;
     key.seal = strcmp(seal, "auth") == 0 ? PS_SEAL_AUTH : PS_SEAL_ENCRYPT;
-    require(ps_key_load(&key, NULL, &(struct ps_log){.line = ignore_line}, &err) == 0 &&
+    require(ps_shared_key_load(&key, NULL, &(struct ps_log){.line = ignore_line}, &err) == 0 &&
             ps_tcp_port_open(&t->wire, &key, &err) == 0);
     ps_tcp_port_place(&t->wire, place, &t->transfer);
     struct ps_cluster cluster = {learn_generation(t, address), 1, &(struct ps_address){""}};
@@ -167,14 +167,14 @@ int main(int argc, char **argv)
     static struct trips t;
     static const char *const ciphers[] = {"ChaCha20-Poly1305", "AES-256-GCM", "AEGIS-128L"};
     if (argc == 2 && sodium_init() >= 0)
-        return puts(ciphers[31 - __builtin_clz(ps_ciphers_at_hand())]) < 0;
+        return puts(ciphers[31 - __builtin_clz(ps_ciphers_supported())]) < 0;
     if (argc != 3 && argc != 5) {
         fputs("usage: wire echo FLOATS | wire job FLOATS ADDRESS SEAL | wire cipher\n", stderr);
         return 2;
     }
     t.count = strtoul(argv[2], NULL, 10);
-    require((t.out = ps_allocate_block(t.count * sizeof(float), &err)) &&
-            (t.in = ps_allocate_block(t.count * sizeof(float), &err)));
+    require((t.out = ps_allocate_aligned(t.count * sizeof(float), &err)) &&
+            (t.in = ps_allocate_aligned(t.count * sizeof(float), &err)));
     for (size_t i = 0; i < t.count; i++)
         t.out[i] = 1;
     if (argc == 3)

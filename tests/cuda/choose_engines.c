@@ -21,7 +21,7 @@ static int plan_cases(size_t count, enum ps_precision precision, struct ps_error
     for (size_t i = 0; i < count; i++) {
         struct op_case c = op_case_at(i);
         struct op_trial t;
-        op_trial_open(&t, &c, PS_FOR_TRAINING, 3);
+        op_trial_open(&t, &c, PS_MODEL_TRAIN, 3);
         if (plan(&t, precision, err) < 0)
             return -1;
     }
@@ -34,7 +34,7 @@ static int plan_model(const char *name, size_t count, enum ps_precision precisio
     struct op_trial t = {.batch = {count}};
     struct ps_model_source source = {0};
     if (ps_zoo_read(&source, &t.arena, name, &(struct ps_texts){0}, err) == 0 &&
-        ps_model_build(&t.model, &t.arena, &source, NULL, PS_FOR_TRAINING, err) == 0)
+        ps_model_build(&t.model, &t.arena, &source, NULL, PS_MODEL_TRAIN, err) == 0)
         return plan(&t, precision, err);
     op_trial_close(&t);
     return -1;

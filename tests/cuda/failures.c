@@ -60,7 +60,7 @@ static void fail_calls(size_t gpu_count, const char *calls, const char *suffix)
 {
     struct op_trial t;
     char call[40];
-    op_trial_open(&t, &mixed, PS_FOR_TRAINING, 3);
+    op_trial_open(&t, &mixed, PS_MODEL_TRAIN, 3);
     struct ps_pass whole = op_trial_pass(&t), wanted = harness_expect(&t, &whole, gpu_count);
     for (int length; sscanf(calls, "%39s%n", call, &length) == 1; calls += length)
         fail_call(&t, gpu_count, &wanted, call, suffix);
@@ -113,7 +113,7 @@ static bool lose_gpu(struct op_trial *t, int number, size_t call)
 static void the_one_gpu_that_fails_is_named(void **state)
 {
     struct op_trial t;
-    op_trial_open(&t, &mixed, PS_FOR_TRAINING, 3);
+    op_trial_open(&t, &mixed, PS_MODEL_TRAIN, 3);
     for (int number = 0; number < 2; number++) {
         size_t call = 1;
         while (!lose_gpu(&t, number, call))
@@ -129,16 +129,16 @@ static void a_run_that_is_given_up_leaves_nothing_behind(void **state)
     struct ps_error err;
     struct ps_pass steps[HARNESS_STEP_COUNT];
     setenv("PS_CUDA_SEGMENT", "16", 1);
-    op_trial_open(&t, &mixed, PS_FOR_TRAINING, 3);
+    op_trial_open(&t, &mixed, PS_MODEL_TRAIN, 3);
     harness_make_steps(&t, steps);
     for (size_t gpu_count = 1; gpu_count <= 2; gpu_count++) {
         void *runner = harness_open(&t, (struct harness_config){gpu_count});
         struct ps_pass first = harness_run(&t, runner, &steps[HARNESS_WHOLE]);
-        struct op_trickle trickle;
+        struct op_transfer trickle;
         size_t cancel_at = 0;
         do {
             struct ps_pass pass = op_trial_part(&t, &steps[HARNESS_SHORT], 0, 3);
-            op_trickle_attach(&trickle, &t, &pass);
+            op_transfer_attach(&trickle, &t, &pass);
             trickle.cancel_at = ++cancel_at;
             assert_succeeds(harness_backend()->run(runner, &pass, &err));
             struct ps_pass again = harness_run(&t, runner, &steps[HARNESS_WHOLE]);
@@ -157,7 +157,7 @@ static void every_architecture_has_kernels_and_engines(void **state)
     static const char *const capabilities[] = {"75", "86", "89", "90", "100", "120", "80"};
     struct op_trial t;
     struct ps_error err;
-    op_trial_open(&t, &mixed, PS_FOR_TRAINING, 3);
+    op_trial_open(&t, &mixed, PS_MODEL_TRAIN, 3);
     struct ps_pass whole = op_trial_pass(&t), wanted = harness_expect(&t, &whole, 1);
     for (size_t i = 0; i < PS_COUNT_OF(capabilities); i++) {
         set("PS_STANDIN_CAPABILITY", capabilities[i]);

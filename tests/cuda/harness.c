@@ -107,17 +107,17 @@ struct ps_pass harness_expect(struct op_trial *t, const struct ps_pass *step, si
 struct ps_pass harness_run(struct op_trial *t, void *runner, const struct ps_pass *step)
 {
     struct ps_error err;
-    struct op_trickle trickle;
+    struct op_transfer trickle;
     struct ps_pass pass = op_trial_part(t, step, 0, step->batch.count);
-    op_trickle_attach(&trickle, t, &pass);
-    if (t->purpose != PS_FOR_TRAINING) {
+    op_transfer_attach(&trickle, t, &pass);
+    if (t->purpose != PS_MODEL_TRAIN) {
         pass.gradient = NULL;
-        pass.batch.keys = NULL;
+        pass.batch.random_keys = NULL;
     }
     assert_succeeds(harness_backend()->run(runner, &pass, &err));
-    if (t->purpose == PS_FOR_TRAINING)
-        op_trickle_check(&trickle);
-    pass.flow = NULL;
+    if (t->purpose == PS_MODEL_TRAIN)
+        op_transfer_check(&trickle);
+    pass.callbacks = NULL;
     return pass;
 }
 

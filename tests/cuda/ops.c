@@ -32,14 +32,14 @@ static void compare_step(struct op_comparison *comparison, const struct op_case 
         return;
     }
     /* A share of the numbers cross a kink, so a gradient is off by about the root of that. */
-    if (t->purpose == PS_FOR_TRAINING)
+    if (t->purpose == PS_MODEL_TRAIN)
         comparison->share = sqrt(shares[config.precision]);
     harness_compare_lengths(comparison, t, found, wanted);
 }
 
 /* Returns whether the result differs from the reference's by more than fp32's rounding. */
-static bool try_case(const struct op_case *c, enum ps_purpose purpose, struct harness_config config,
-                     uint64_t seed, struct op_comparison *comparison)
+static bool try_case(const struct op_case *c, enum ps_model_mode purpose,
+                     struct harness_config config, uint64_t seed, struct op_comparison *comparison)
 {
     struct op_trial t;
     struct ps_pass steps[HARNESS_STEP_COUNT], found[HARNESS_STEP_COUNT];
@@ -59,7 +59,7 @@ static bool try_case(const struct op_case *c, enum ps_purpose purpose, struct ha
 
 /* Rounding may put a number on the other side of a kink, or a few that a norm takes may nearly
  * agree, but hardly with every set of weights. */
-static bool compare_case(const struct op_case *c, enum ps_purpose purpose,
+static bool compare_case(const struct op_case *c, enum ps_model_mode purpose,
                          struct harness_config config)
 {
     struct op_comparison comparison;
@@ -70,7 +70,7 @@ static bool compare_case(const struct op_case *c, enum ps_purpose purpose,
             return is_coarse;
     }
     fail_msg("%s, in %s on %zu GPUs: %s", comparison.complaint,
-             purpose == PS_FOR_TRAINING ? "training" : "scoring", config.gpu_count, c->body);
+             purpose == PS_MODEL_TRAIN ? "training" : "scoring", config.gpu_count, c->body);
     return false;
 }
 
@@ -86,9 +86,9 @@ static size_t compare_cases(struct harness_config config, const char *word, size
         /* Only fp32 leaves anything of a spread that is a hundredth of the mean. */
         if ((word && !strstr(c.body, word)) || (config.precision && strstr(c.body, "-100")))
             continue;
-        coarse_count += compare_case(&c, PS_FOR_TRAINING, config);
+        coarse_count += compare_case(&c, PS_MODEL_TRAIN, config);
         if (i < op_listed_count() || has_norm(&c))
-            compare_case(&c, PS_FOR_SCORING, config);
+            compare_case(&c, PS_MODEL_EVAL, config);
     }
     return coarse_count;
 }

@@ -52,7 +52,7 @@ static void drop_shape(char *text)
         memset(at + strlen("input("), ' ', strcspn(at, ")") - strlen("input("));
 }
 
-static void open_model(struct op_trial *t, const struct entry *e, enum ps_purpose purpose,
+static void open_model(struct op_trial *t, const struct entry *e, enum ps_model_mode purpose,
                        uint64_t seed)
 {
     struct ps_error err;
@@ -73,7 +73,7 @@ static void open_model(struct op_trial *t, const struct entry *e, enum ps_purpos
     ps_arena_free(&arena);
 }
 
-static double try_model(const struct entry *e, enum ps_purpose purpose,
+static double try_model(const struct entry *e, enum ps_model_mode purpose,
                         struct harness_config config, uint64_t seed,
                         struct op_comparison *comparison)
 {
@@ -92,7 +92,7 @@ static double try_model(const struct entry *e, enum ps_purpose purpose,
 }
 
 /* As for the op cases, one of a few sets of weights must keep clear of all kinks. */
-static double compare_model(const struct entry *e, enum ps_purpose purpose,
+static double compare_model(const struct entry *e, enum ps_model_mode purpose,
                             struct harness_config config, double share)
 {
     struct op_comparison comparison;
@@ -107,7 +107,7 @@ static double compare_model(const struct entry *e, enum ps_purpose purpose,
     return NAN;
 }
 
-static void compare_zoo(enum ps_purpose purpose, struct harness_config config, double share)
+static void compare_zoo(enum ps_model_mode purpose, struct harness_config config, double share)
 {
     double worst = 0;
     skip_reason = harness_lack(config);
@@ -117,7 +117,7 @@ static void compare_zoo(enum ps_purpose purpose, struct harness_config config, d
         return;
     setenv("PS_CUDA_SEGMENT", getenv("PS_FULL_WIDTH") ? "1000000" : "30000", 1);
     /* In bf16, so many numbers of fifty layers cross a kink that gradients cannot be compared. */
-    bool takes_deep = config.precision == PS_FP32 || purpose != PS_FOR_TRAINING;
+    bool takes_deep = config.precision == PS_FP32 || purpose != PS_MODEL_TRAIN;
     for (size_t i = 0; i < PS_COUNT_OF(entries); i++)
         if (takes_deep || !entries[i].is_deep)
             worst = fmax(worst, compare_model(&entries[i], purpose, config, share));
@@ -145,43 +145,43 @@ static void every_model_is_listed(void **state)
 
 static void models_train_on_one_gpu(void **state)
 {
-    compare_zoo(PS_FOR_TRAINING, (struct harness_config){1}, 1e-3);
+    compare_zoo(PS_MODEL_TRAIN, (struct harness_config){1}, 1e-3);
 }
 
 static void models_train_on_two_gpus(void **state)
 {
-    compare_zoo(PS_FOR_TRAINING, (struct harness_config){2}, 1e-3);
+    compare_zoo(PS_MODEL_TRAIN, (struct harness_config){2}, 1e-3);
 }
 
 static void models_train_on_three_gpus(void **state)
 {
-    compare_zoo(PS_FOR_TRAINING, (struct harness_config){3}, 1e-3);
+    compare_zoo(PS_MODEL_TRAIN, (struct harness_config){3}, 1e-3);
 }
 
 /* The short batch of images leaves one of them without a record. */
 static void models_train_on_four_gpus(void **state)
 {
-    compare_zoo(PS_FOR_TRAINING, (struct harness_config){4}, 1e-3);
+    compare_zoo(PS_MODEL_TRAIN, (struct harness_config){4}, 1e-3);
 }
 
 static void models_train_in_bf16(void **state)
 {
-    compare_zoo(PS_FOR_TRAINING, (struct harness_config){1, PS_BF16}, 0.35);
+    compare_zoo(PS_MODEL_TRAIN, (struct harness_config){1, PS_BF16}, 0.35);
 }
 
 static void models_score_on_one_gpu(void **state)
 {
-    compare_zoo(PS_FOR_SCORING, (struct harness_config){1}, 1e-4);
+    compare_zoo(PS_MODEL_EVAL, (struct harness_config){1}, 1e-4);
 }
 
 static void models_score_in_bf16(void **state)
 {
-    compare_zoo(PS_FOR_SCORING, (struct harness_config){1, PS_BF16}, 0.05);
+    compare_zoo(PS_MODEL_EVAL, (struct harness_config){1, PS_BF16}, 0.05);
 }
 
 static void models_score_on_four_gpus(void **state)
 {
-    compare_zoo(PS_FOR_SCORING, (struct harness_config){4}, 1e-4);
+    compare_zoo(PS_MODEL_EVAL, (struct harness_config){4}, 1e-4);
 }
 
 RUN_TESTS(TEST(every_model_is_listed), TEST(models_train_on_one_gpu),

@@ -37,7 +37,7 @@ static int take_catalog(struct ps_cursor *in, struct ps_arena *arena, struct ps_
     if (record_count > RECORDS_MAX && !catalog.is_stream)
         return 0;
     struct ps_sampler *order =
-        ps_sampler_new(&catalog, (struct ps_sampler_rules){1, BATCH_SIZE, 2, 1 << 12}, err);
+        ps_sampler_new(&catalog, (struct ps_sampler_config){1, BATCH_SIZE, 2, 1 << 12}, err);
     for (uint64_t batch = 0; order && batch < 3; batch++)
         for (size_t i = ps_sampler_batch(order, batch, batch, records, keys); i-- > 0;)
             FUZZ_REQUIRE(records[i] < record_count);
@@ -57,7 +57,7 @@ static int take_metrics(struct ps_cursor *in, struct ps_arena *arena, struct ps_
         ps_metrics_clear(&report);
     } while (result == 0 && in->rest.size > 0);
     if (result == 0) {
-        ps_metrics_settle(&sum);
+        ps_metrics_finalize(&sum);
         ps_metrics_text(&sum, true);
     }
     ps_metrics_clear(&sum);
@@ -66,12 +66,12 @@ static int take_metrics(struct ps_cursor *in, struct ps_arena *arena, struct ps_
 
 static int take_brief(struct ps_cursor *in, struct ps_arena *arena, struct ps_error *err)
 {
-    struct ps_brief brief;
-    struct ps_yield yield;
-    ps_brief_get(in, arena, &brief);
-    fuzz_must(ps_yield_open(&yield, &brief, 1, err), err);
-    ps_yield_get(in, &yield);
-    ps_yield_close(&yield);
+    struct ps_eval_request brief;
+    struct ps_eval_result yield;
+    ps_eval_request_get(in, arena, &brief);
+    fuzz_must(ps_eval_result_open(&yield, &brief, 1, err), err);
+    ps_eval_result_get(in, &yield);
+    ps_eval_result_close(&yield);
     return check_finished(in, err);
 }
 
@@ -88,12 +88,12 @@ static int take_steering(struct ps_cursor *in, struct ps_arena *arena, struct ps
 static int take_chunk(struct ps_cursor *in, struct ps_arena *arena, struct ps_error *err)
 {
     struct ps_chunk chunk = {0};
-    struct ps_unpacker unpacker = {0};
+    struct ps_decompressor unpacker = {0};
     size_t count = ps_get_u32(in);
     int result = ps_chunk_decode(&chunk, &unpacker, &ps_dataset_catalog(fuzz_sample_data())->schema,
                                  in->rest, count, 0, err);
     ps_chunk_free(&chunk);
-    ps_unpacker_free(&unpacker);
+    ps_decompressor_free(&unpacker);
     return result;
 }
 
@@ -117,7 +117,7 @@ static void put_job(struct ps_buffer *out, const struct ps_catalog *catalog, con
     struct ps_job job = {.model_name = "m",
                          .model_text = "",
                          .schema = {catalog->schema.fields, 1},
-                         .layout = {&tensor, 1, 6, &(struct ps_table){"t", 2}, 1},
+                         .layout = {&tensor, 1, 6, &(struct ps_table_spec){"t", 2}, 1},
                          .data = {{100}, {10}}};
     fuzz_must(ps_settings_parse_pairs(&job.settings, &job.arena, pairs, &err), &err);
     fuzz_must(ps_job_settings_complete(&job.settings, &job.arena, &(struct ps_settings){0}, &err),
@@ -170,7 +170,7 @@ void fuzz_sow_bodies(struct fuzz_seeds *seeds)
         put_score(&out, scores[i]);
         sow(seeds, &out, METRICS, scores[i]);
     }
-    ps_brief_put(&out, &(struct ps_brief){8, .id = "user"});
+    ps_eval_request_put(&out, &(struct ps_eval_request){8, .id = "user"});
     put_score(&out, "recall");
     ps_put_text(&out, "a row\n");
     sow(seeds, &out, BRIEF, "a brief and its yield");

@@ -15,7 +15,7 @@ enum { INITIATES = 1, HAS_KEY = 2, ONLY_VOUCHES = 4, TRICKLES = 8 };
 
 /* The channel under test, and the peer's side of it. */
 struct meeting {
-    struct ps_key key;
+    struct ps_shared_key key;
     struct ps_channel *channel;
     struct ps_noise noise;
     unsigned way;
@@ -24,14 +24,14 @@ struct meeting {
 
 static void meet(struct meeting *m, unsigned way)
 {
-    static const uint8_t secret[PS_KEY_SIZE] = {7};
+    static const uint8_t secret[PS_SHARED_KEY_SIZE] = {7};
     struct ps_error err;
     FUZZ_REQUIRE(sodium_init() >= 0);
     *m =
         (struct meeting){{secret, way & ONLY_VOUCHES ? PS_SEAL_AUTH : PS_SEAL_ENCRYPT}, .way = way};
     m->channel =
-        ps_channel_new((struct ps_channel_config){&m->key, way & INITIATES, 0, ps_ciphers_at_hand(),
-                                                  PS_PROTOCOL_VERSION},
+        ps_channel_new((struct ps_channel_config){&m->key, way & INITIATES, 0,
+                                                  ps_ciphers_supported(), PS_PROTOCOL_VERSION},
                        &err);
     FUZZ_REQUIRE(m->channel);
 }
@@ -40,10 +40,10 @@ static void meet(struct meeting *m, unsigned way)
 static enum ps_channel_event feed(struct meeting *m, struct ps_cursor *bytes, struct ps_error *err)
 {
     enum ps_channel_event event;
-    while ((event = ps_channel_next(m->channel, &m->frame, err)) == PS_CHANNEL_HUNGRY &&
+    while ((event = ps_channel_next(m->channel, &m->frame, err)) == PS_CHANNEL_WANT_READ &&
            bytes->rest.size > 0) {
         size_t size;
-        uint8_t *room = ps_channel_room(m->channel, &size);
+        uint8_t *room = ps_channel_input_buffer(m->channel, &size);
         FUZZ_REQUIRE(size > 0);
         size = PS_MIN(m->way & TRICKLES ? 1 : size, bytes->rest.size);
         memcpy(room, ps_get_bytes(bytes, size).data, size);
@@ -91,14 +91,14 @@ int fuzz_handshake(struct ps_span input, struct ps_error *err)
     enum ps_channel_event event = feed(&m, &bytes, err);
     if (event == PS_CHANNEL_OPENED) {
         FUZZ_REQUIRE(m.way & HAS_KEY);
-        FUZZ_REQUIRE(ps_ciphers_at_hand() >> ps_channel_cipher(m.channel) & 1);
+        FUZZ_REQUIRE(ps_ciphers_supported() >> ps_channel_cipher(m.channel) & 1);
         FUZZ_REQUIRE(m.way & ONLY_VOUCHES || ps_channel_seal(m.channel) == PS_SEAL_ENCRYPT);
         FUZZ_REQUIRE(feed(&m, &bytes, &(struct ps_error){0}) != PS_CHANNEL_FRAME);
     }
     ps_channel_free(m.channel);
     ps_buffer_free(&wire);
-    return event == PS_CHANNEL_HUNGRY ? ps_fail(err, "it ends early")
-                                      : -(event != PS_CHANNEL_OPENED);
+    return event == PS_CHANNEL_WANT_READ ? ps_fail(err, "it ends early")
+                                         : -(event != PS_CHANNEL_OPENED);
 }
 
 static void seal(struct ps_buffer *out, struct ps_cipher *cipher, bool only_vouches,
@@ -113,7 +113,7 @@ static void seal(struct ps_buffer *out, struct ps_cipher *cipher, bool only_vouc
         return;
     room = ps_buffer_extend(out, frame.body.size + tag_size);
     if (only_vouches)
-        ps_cipher_vouch(cipher, room, frame.body);
+        ps_cipher_authenticate(cipher, room, frame.body);
     else
         ps_cipher_seal(cipher, room, frame.body, ps_text_span(""));
 }
@@ -165,7 +165,7 @@ static int carry_frame(struct meeting *m, struct ps_cipher *cipher, struct ps_sp
                  (harm != 'f' && harm != 'c' && claimed_size == frame.body.size &&
                   frame.head.size <= PS_HEAD_SIZE_MAX));
     if (event != PS_CHANNEL_FRAME)
-        return event == PS_CHANNEL_HUNGRY ? ps_fail(err, "it ends early") : -1;
+        return event == PS_CHANNEL_WANT_READ ? ps_fail(err, "it ends early") : -1;
     FUZZ_REQUIRE(are_equal(m->frame.head, frame.head) && are_equal(m->frame.body, frame.body));
     return read_message(m->frame, err);
 }

@@ -12,7 +12,7 @@ struct rows {
     const struct ps_layout *layout;
 };
 
-static int give_zeros(void *context, struct ps_row_set *sets, struct ps_error *err)
+static int give_zeros(void *context, struct ps_batch_rows *sets, struct ps_error *err)
 {
     struct rows *rows = context;
     for (size_t t = 0; t < rows->layout->table_count; t++) {
@@ -46,10 +46,10 @@ static int run_batch(struct ps_executor_config config, struct ps_metrics *metric
           *gradient = ps_arena_allocate(&rows.arena, count, sizeof(float), err);
     ps_layout_initialise(config.layout, 0, (struct ps_slice){0, count}, weights);
     uint64_t record_count = ps_catalog_record_count(ps_dataset_catalog(config.data));
-    int result = config.purpose == PS_FOR_TRAINING
+    int result = config.purpose == PS_MODEL_TRAIN
                      ? ps_executor_train(&engine, 0, 0, weights, gradient, metrics, err)
-                     : ps_executor_score(&engine, 0, PS_MIN(record_count, BATCH_SIZE), weights,
-                                         metrics, err);
+                     : ps_executor_evaluate(&engine, 0, PS_MIN(record_count, BATCH_SIZE), weights,
+                                            metrics, err);
     ps_executor_close(&engine);
     ps_arena_free(&rows.arena);
     return result;
@@ -60,7 +60,7 @@ int fuzz_drive(const struct ps_model_source *source, struct ps_dataset *data,
 {
     const struct ps_schema *schema = data ? &ps_dataset_catalog(data)->schema : NULL;
     int result = 0;
-    for (enum ps_purpose purpose = 0; result == 0 && purpose <= PS_FOR_PREDICTING; purpose++) {
+    for (enum ps_model_mode purpose = 0; result == 0 && purpose <= PS_MODEL_PREDICT; purpose++) {
         struct ps_arena arena = {0};
         struct ps_model model;
         struct ps_executor_config config = {{&ps_ref_backend, 1},
@@ -71,9 +71,9 @@ int fuzz_drive(const struct ps_model_source *source, struct ps_dataset *data,
                                             purpose,
                                             {0, BATCH_SIZE, 1, PS_WINDOW_SIZE}};
         result = ps_model_build(&model, &arena, source, schema, purpose, err);
-        if (result == 0 && data && purpose != PS_FOR_PREDICTING && is_small(&model))
+        if (result == 0 && data && purpose != PS_MODEL_PREDICT && is_small(&model))
             result =
-                run_batch(config, purpose == PS_FOR_SCORING ? score : &(struct ps_metrics){0}, err);
+                run_batch(config, purpose == PS_MODEL_EVAL ? score : &(struct ps_metrics){0}, err);
         ps_arena_free(&arena);
     }
     return result;
@@ -149,15 +149,15 @@ bool fuzz_model_is_slow(const char *text)
 
 void fuzz_use_job(const struct ps_job *job)
 {
-    const struct ps_step_plan *pace = &job->pace;
+    const struct ps_step_plan *pace = &job->step_plan;
     const uint64_t versions[] = {0, pace->version_count / 2, pace->version_count - 1};
-    FUZZ_REQUIRE(pace->version_count > 0 && ps_job_patience_ms(job) > 0);
+    FUZZ_REQUIRE(pace->version_count > 0 && ps_job_peer_timeout_ms(job) > 0);
     for (size_t i = 0; i < PS_COUNT_OF(versions); i++) {
         uint64_t batch = ps_step_plan_first_batch(pace, versions[i]);
         FUZZ_REQUIRE(ps_step_plan_batch_records(pace, batch) > 0);
-        FUZZ_REQUIRE(ps_step_plan_follower(pace, batch) > batch);
-        FUZZ_REQUIRE(ps_job_rate(job, versions[i]) >= 0);
+        FUZZ_REQUIRE(ps_step_plan_next_in_lane(pace, batch) > batch);
+        FUZZ_REQUIRE(ps_job_learning_rate(job, versions[i]) >= 0);
     }
     for (size_t t = 0; t < job->layout.table_count; t++)
-        FUZZ_REQUIRE(ps_job_row_form(job, t).slot_count < 3);
+        FUZZ_REQUIRE(ps_job_row_form(job, t).state_count < 3);
 }

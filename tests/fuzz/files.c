@@ -18,7 +18,7 @@ static int read_in_order(const struct ps_texts *paths, struct ps_error *err)
     int result = ps_shard_concat_open(&sequence, paths, true, err);
     if (result == 0) {
         struct ps_arena arena = {0};
-        struct ps_split_rules rules = {.fraction = 0.5};
+        struct ps_split_config rules = {.fraction = 0.5};
         rules.field = ps_arena_print(&arena, err, "%s", sequence.schema.fields[0].name);
         /* It may well refuse that field. */
         result = ps_split_open(&split, rules, &sequence, err) < 0

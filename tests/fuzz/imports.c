@@ -67,9 +67,9 @@ static bool asks_for_much(const struct ps_settings *settings)
 static int import_and_read(struct ps_import import, bool comes_again, struct ps_error *err)
 {
     static const struct ps_importer *importer;
-    FUZZ_REQUIRE(importer || (importer = ps_home_module("import", "ps_importer", err)));
+    FUZZ_REQUIRE(importer || (importer = ps_install_load_module("import", "ps_importer", err)));
     struct fuzz_file out = fuzz_open_file();
-    int result = importer->run(&import, &out.file, &ps_log_silence, err);
+    int result = importer->run(&import, &out.file, &ps_log_null, err);
     if (result == 0) {
         struct ps_shard_reader reader;
         fuzz_must(ps_shard_reader_open(&reader, out.path, err), err);
@@ -113,16 +113,15 @@ static int import_weights(const struct ps_file *out, const struct ps_file *in, c
                                 "output y = x + sum(categories(\"user\") | t: embed(2), 0)\n"
                                 "loss cross_entropy(y, label())"},
         .is_partial = strchr(pairs, '?'),
-        .log = &ps_log_silence};
-    if (ps_weights_recognise(&config.format, in, err) < 0 ||
+        .log = &ps_log_null};
+    if (ps_weights_detect_format(&config.format, in, err) < 0 ||
         (strchr(pairs, '=') && ps_settings_parse_pairs(&config.renames, arena, pairs, err) < 0))
         return -1;
     config.schema = &ps_dataset_catalog(fuzz_sample_data())->schema;
     if (config.format != PS_WEIGHTS_ONNX)
         return ps_weights_import(out, in, &config, err);
-    struct ps_onnx_import_options onnx = {.path = in->name,
-                                          .schema = config.is_partial ? config.schema : NULL,
-                                          .log = &ps_log_silence};
+    struct ps_onnx_import_options onnx = {
+        .path = in->name, .schema = config.is_partial ? config.schema : NULL, .log = &ps_log_null};
     if (ps_settings_parse_pairs(&onnx.parameters, arena, "mean=[0]", err) < 0)
         return -1;
     return ps_onnx_import(out, in, &onnx, err);

@@ -50,8 +50,8 @@ int LLVMFuzzerInitialize(const int *argc, char ***argv)
     }
     /* libFuzzer follows the coverage of what is loaded when it starts. */
     struct ps_error err;
-    FUZZ_REQUIRE(ps_home_module("import", "ps_importer", &err) &&
-                 ps_home_module("jpeg", "ps_jpeg_decoder", &err));
+    FUZZ_REQUIRE(ps_install_load_module("import", "ps_importer", &err) &&
+                 ps_install_load_module("jpeg", "ps_jpeg_decoder", &err));
     target = fuzz_target_named(name);
     seconds = budget ? strtod(budget, NULL) : 0;
     if (corpus) {

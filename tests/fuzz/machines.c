@@ -51,7 +51,7 @@ static int dial_known(void *context, const char *address, enum ps_service servic
             return script.dial(context, address, service, peer, err);
     if (context == script.world.head.checkpointer)
         return script.dial(context, script.world.head.node->address.text, service, peer, err);
-    return ps_fail_passing(err, "there is no such host");
+    return ps_fail_transient(err, "there is no such host");
 }
 
 /* The new type's head takes the old one's bytes, as far as they go. */
@@ -148,7 +148,7 @@ static const struct sim_world *find_world(size_t number)
         *w = (struct sim_world){{seed++, .watch = watch_nothing}};
         sim_oracle_open(&w->oracle, &w->network);
         const struct ps_job *job = &w->oracle.job;
-        if (job->pace.version_count <= 8 && job->options.workers <= 3 &&
+        if (job->step_plan.version_count <= 8 && job->options.workers <= 3 &&
             job->options.mode == count % 2 && job->layout.table_count == (count % 6 > 1))
             count++;
         else
@@ -161,7 +161,7 @@ static const struct sim_world *find_world(size_t number)
 static void look_at_status(const struct ps_coordinator *coordinator)
 {
     struct ps_member_status member;
-    FUZZ_REQUIRE(ps_occupation_name(ps_coordinator_status(coordinator, 8).bottleneck));
+    FUZZ_REQUIRE(ps_activity_name(ps_coordinator_status(coordinator, 8).bottleneck));
     for (size_t position = 0; ps_coordinator_next_member(coordinator, &position, &member);)
         FUZZ_REQUIRE(member.state);
 }
@@ -176,11 +176,11 @@ static void send_control(struct sim_world *w)
 {
     struct ps_error err;
     struct ps_setup setup = {w->oracle.job, "run"};
-    struct ps_role_process station = {.wire.port.send = take_status, .log = &ps_log_silence};
+    struct ps_role_process station = {.tcp.port.send = take_status, .log = &ps_log_null};
     struct ps_status_publisher *status_publisher = ps_status_publisher_new(
         (struct ps_status_publisher_config){w->head.coordinator, &setup, &station}, &err);
     fuzz_must(status_publisher ? 0 : -1, &err);
-    ps_status_publisher_note(status_publisher, &(struct ps_event){PS_EVENT_RUNNING});
+    ps_status_publisher_note(status_publisher, &(struct ps_job_event){PS_EVENT_RUNNING});
     ps_status_publisher_step(
         status_publisher,
         &(struct ps_input){PS_INPUT_MESSAGE, w->network.now_ms, .message = script.control});
@@ -203,7 +203,7 @@ static void run_round(struct sim_world *w)
     if (w->head.coordinator)
         look_at_status(w->head.coordinator);
     if (script.control.type && w->head.coordinator &&
-        ps_coordinator_ending(w->head.coordinator)->kind == PS_RUNNING)
+        ps_coordinator_outcome(w->head.coordinator)->kind == PS_RUNNING)
         send_control(w);
     script.control = (struct ps_message){0};
     for (; script.fault_count > 0; script.fault_count--)

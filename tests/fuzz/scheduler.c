@@ -3,7 +3,7 @@
 #include "launch/placement.h"
 #include "target.h"
 
-static void check_placement(const struct ps_placement *p)
+static void check_placement(const struct ps_resolved_task *p)
 {
     struct ps_address_parts parts;
     struct ps_error err;
@@ -17,9 +17,9 @@ static void check_placement(const struct ps_placement *p)
 int fuzz_tf_config(struct ps_span input, struct ps_error *err)
 {
     struct ps_arena arena = {0};
-    struct ps_placement placement;
-    int result =
-        ps_placement_read_tf_config(&placement, fuzz_cut_text(&input, FUZZ_BREAK, &arena), err);
+    struct ps_resolved_task placement;
+    int result = ps_cluster_resolver_read_tf_config(&placement,
+                                                    fuzz_cut_text(&input, FUZZ_BREAK, &arena), err);
     if (result == 0)
         check_placement(&placement);
     ps_arena_free(&arena);
@@ -32,7 +32,7 @@ int fuzz_slurm(struct ps_span input, struct ps_error *err)
     struct ps_cursor in = {input};
     struct ps_arena arena = {0};
     struct ps_slurm_variables v;
-    struct ps_placement placement;
+    struct ps_resolved_task placement;
     const char **values[] = {&v.procid, &v.localid, &v.ntasks,        &v.cpus_per_task,
                              &v.job_id, &v.step_id, &v.step_nodelist, &v.job_nodelist};
     uint8_t job = ps_get_u8(&in);
@@ -40,7 +40,7 @@ int fuzz_slurm(struct ps_span input, struct ps_error *err)
         const char *line = fuzz_cut_text(&in.rest, "\n", &arena);
         *values[i] = strcmp(line, "-") == 0 ? NULL : line;
     }
-    int result = ps_placement_read_slurm(&placement, &v, 1 + job % 4U, job & 4, err);
+    int result = ps_cluster_resolver_read_slurm(&placement, &v, 1 + job % 4U, job & 4, err);
     if (result == 0)
         check_placement(&placement);
     ps_arena_free(&arena);

@@ -12,10 +12,10 @@ enum { PADDED_SIZE_MAX = 1 << 17, PIECE_SIZE_KEPT = 16 };
 enum { STARTS_PART = 1, IS_IN_PLANES = 2, IS_DAMAGED = 4, IS_CUT = 8 };
 
 static void unfold(struct ps_buffer *out, const struct ps_section *section,
-                   struct ps_unpacker *decompressor)
+                   struct ps_decompressor *decompressor)
 {
     struct ps_error err;
-    bool is_in_planes = section->tag != PS_TAG_CHUNK, is_piece = section->tag == PS_TAG_PIECE;
+    bool is_in_planes = section->tag != PS_TAG_CHUNK, is_piece = section->tag == PS_TAG_DENSE_CHUNK;
     size_t size = section->raw_size;
     ps_put_u8(out, (is_piece && section->index == 1) | (is_in_planes ? IS_IN_PLANES : 0));
     ps_put_u32(out, section->tag);
@@ -26,7 +26,7 @@ static void unfold(struct ps_buffer *out, const struct ps_section *section,
     const uint8_t *raw =
         size ? ps_zstd_decompress(decompressor, section->packed, size, &err) : NULL;
     if (raw)
-        ps_planes_join(ps_buffer_extend(out, size), raw, size / width, width);
+        ps_bytes_unshuffle(ps_buffer_extend(out, size), raw, size / width, width);
     while (out->size > start &&
            (out->data[out->size - 1] == 0 || (is_piece && out->size > start + PIECE_SIZE_KEPT)))
         out->size--;
@@ -36,7 +36,7 @@ static void unfold(struct ps_buffer *out, const struct ps_section *section,
 void fuzz_unfold_sections(struct ps_buffer *out, const struct ps_file *file)
 {
     struct ps_buffer bytes = {0};
-    struct ps_unpacker decompressor = {0};
+    struct ps_decompressor decompressor = {0};
     fuzz_read_file(&bytes, file);
     /* A part's checksums need its manifest's, so they go unchecked. */
     for (struct ps_cursor cursor = {ps_buffer_span(&bytes)}; cursor.rest.size > 0;) {
@@ -48,7 +48,7 @@ void fuzz_unfold_sections(struct ps_buffer *out, const struct ps_file *file)
         FUZZ_REQUIRE(!cursor.failed);
         unfold(out, &section, &decompressor);
     }
-    ps_unpacker_free(&decompressor);
+    ps_decompressor_free(&decompressor);
     ps_buffer_free(&bytes);
 }
 

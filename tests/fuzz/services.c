@@ -16,7 +16,7 @@
 
 enum service { SCHEDULER, DEPOT, RECEPTION, SERVICE_COUNT };
 enum { MESSAGE = 'm', CLOSING = 'c', PAUSE = 'p' };
-enum { PEER_COUNT = PS_PULLS_MAX + 1, PAUSE_MS = 4000, WAIT_MS = 60000 };
+enum { PEER_COUNT = PS_DOWNLOADS_MAX + 1, PAUSE_MS = 4000, WAIT_MS = 60000 };
 enum { RECORD_COUNT = 3, TASK_RECORDS = 2 };
 
 /* The dealer's variants. The depot's are how far its job is: started, trained and saved. */
@@ -67,56 +67,56 @@ static bool next_input(struct talk *t)
     return true;
 }
 
-static void take_results(struct ps_eval_scheduler *scheduler)
+static void take_results(struct ps_eval_coordinator *scheduler)
 {
-    struct ps_yield yield;
-    for (struct ps_buffer rows; ps_eval_scheduler_take_rows(scheduler, &rows);)
+    struct ps_eval_result yield;
+    for (struct ps_buffer rows; ps_eval_coordinator_take_rows(scheduler, &rows);)
         ps_buffer_free(&rows);
-    if (!ps_eval_scheduler_take_metrics(scheduler, &yield))
+    if (!ps_eval_coordinator_take_metrics(scheduler, &yield))
         return;
     for (size_t i = 0; i < yield.count; i++) {
-        ps_metrics_settle(&yield.metrics[i]);
+        ps_metrics_finalize(&yield.metrics[i]);
         ps_metrics_text(&yield.metrics[i], true);
     }
-    ps_yield_close(&yield);
+    ps_eval_result_close(&yield);
 }
 
 static int talk_to_scheduler(struct talk *t, struct ps_arena *arena, struct ps_error *err)
 {
-    struct ps_brief brief = {TASK_RECORDS, t->variant & IS_ENSEMBLE, t->variant & PREDICTS};
-    struct ps_eval_scheduler_config config = {t->port,      &ps_log_silence, &brief,      {0},
-                                              RECORD_COUNT, 2 * PAUSE_MS,    8 * PAUSE_MS};
-    struct ps_eval_scheduler *scheduler = ps_eval_scheduler_new(config, err);
+    struct ps_eval_request brief = {TASK_RECORDS, t->variant & IS_ENSEMBLE, t->variant & PREDICTS};
+    struct ps_eval_coordinator_config config = {t->port,      &ps_log_null, &brief,      {0},
+                                                RECORD_COUNT, 2 * PAUSE_MS, 8 * PAUSE_MS};
+    struct ps_eval_coordinator *scheduler = ps_eval_coordinator_new(config, err);
     fuzz_must(scheduler ? 0 : -1, err);
     for (int i = 0; i < 2; i++)
-        fuzz_must(ps_eval_scheduler_add(scheduler, ps_text_span("a name"), 1, TASK_RECORDS, err),
+        fuzz_must(ps_eval_coordinator_add(scheduler, ps_text_span("a name"), 1, TASK_RECORDS, err),
                   err);
-    while (!ps_eval_scheduler_view(scheduler).failure && next_input(t)) {
-        ps_eval_scheduler_step(scheduler, &t->input);
+    while (!ps_eval_coordinator_view(scheduler).failure && next_input(t)) {
+        ps_eval_coordinator_step(scheduler, &t->input);
         take_results(scheduler);
     }
-    struct ps_eval_scheduler_view view = ps_eval_scheduler_view(scheduler);
+    struct ps_eval_coordinator_view view = ps_eval_coordinator_view(scheduler);
     FUZZ_REQUIRE(view.done_count <= 2 * (uint64_t)RECORD_COUNT && view.worker_count <= PEER_COUNT);
-    int result = view.failure         ? ps_fail(err, "it has failed: %s", view.failure->text)
-                 : view.entrant_count ? ps_fail(err, "some records have no score")
-                                      : 0;
-    ps_eval_scheduler_end(scheduler, NULL);
+    int result = view.failure           ? ps_fail(err, "it has failed: %s", view.failure->text)
+                 : view.candidate_count ? ps_fail(err, "some records have no score")
+                                        : 0;
+    ps_eval_coordinator_end(scheduler, NULL);
     *t->refusal.text = '\0'; /* at its end it hangs up on all */
-    ps_eval_scheduler_free(scheduler);
+    ps_eval_coordinator_free(scheduler);
     return result;
 }
 
 static int talk_to_depot(struct talk *t, struct ps_arena *arena, struct ps_error *err)
 {
-    static const uint8_t secret[PS_KEY_SIZE];
-    struct ps_key key = {secret};
+    static const uint8_t secret[PS_SHARED_KEY_SIZE];
+    struct ps_shared_key key = {secret};
     struct ps_tcp_port coordinator = {0}; /* its loop has no peers, and is only woken */
     struct ps_buffer checkpoint = {0};
     fuzz_read_source(&checkpoint, CHECKPOINT, arena);
     fuzz_write_file("ckpt-000000001", ps_buffer_span(&checkpoint), arena);
     FUZZ_REQUIRE(sodium_init() >= 0);
     fuzz_must(ps_tcp_port_open(&coordinator, &key, err), err);
-    struct ps_checkpoint_service checkpoints = {.run = ps_location_of(fuzz_folder()),
+    struct ps_checkpoint_service checkpoints = {.run = ps_dirfd_path_of(fuzz_folder()),
                                                 .coordinator_loop = coordinator.loop,
                                                 .start_count = t->variant % 4 > 0,
                                                 .version = t->variant % 4 > 1,
@@ -135,12 +135,12 @@ static int talk_to_depot(struct talk *t, struct ps_arena *arena, struct ps_error
 
 static int talk_to_reception(struct talk *t, struct ps_arena *arena, struct ps_error *err)
 {
-    struct ps_reception r = {&t->port, ps_location_of(fuzz_folder()), WAIT_MS};
+    struct ps_declaration_receiver r = {&t->port, ps_dirfd_path_of(fuzz_folder()), WAIT_MS};
     int result = 0;
     while (result == 0 && !r.is_done && next_input(t))
-        result = ps_reception_step(&r, &t->input, err);
-    ps_reception_discard(&r);
-    FUZZ_REQUIRE(ps_location_exists(ps_location_in(r.run, arena, err, PS_DECLARATION_FILE)) ==
+        result = ps_declaration_receiver_step(&r, &t->input, err);
+    ps_declaration_receiver_discard(&r);
+    FUZZ_REQUIRE(ps_dirfd_path_exists(ps_dirfd_path_join(r.run, arena, err, PS_DECLARATION_FILE)) ==
                  r.is_done);
     return result < 0 || r.is_done ? result : ps_fail(err, "nothing is declared");
 }
@@ -195,11 +195,11 @@ static void put_report(struct ps_buffer *out, ps_peer peer, unsigned variant, ui
                        uint64_t record_count)
 {
     struct ps_buffer body = {0};
-    struct ps_yield yield = {(struct ps_metrics[]){{record_count}, {record_count}},
-                             variant & IS_ENSEMBLE ? 2 : 1};
+    struct ps_eval_result yield = {(struct ps_metrics[]){{record_count}, {record_count}},
+                                   variant & IS_ENSEMBLE ? 2 : 1};
     if (variant & PREDICTS)
         ps_put_bytes(&yield.rows, "a row\n", 6);
-    ps_yield_put(&body, &yield);
+    ps_eval_result_put(&body, &yield);
     put_event(out, MESSAGE, peer,
               (struct ps_message){PS_MSG_REPORT, .report.attempt = attempt,
                                   .body = ps_buffer_span(&body)});

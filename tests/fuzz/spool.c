@@ -68,21 +68,22 @@ static int read_batch(struct trial *t, uint64_t first, size_t count, struct ps_e
     if (ps_spool_read(t->spool, first, count, &batch.rest, err) < 0)
         return -1;
     struct ps_chunk chunk = {0};
-    struct ps_unpacker decompressor = {0};
+    struct ps_decompressor decompressor = {0};
     size_t found = ps_get_u32(&batch);
     FUZZ_REQUIRE(found == PS_MIN(count, ps_spool_state(t->spool).record_count - first));
     fuzz_must(ps_chunk_decode(&chunk, &decompressor, t->schema, batch.rest, found, first, err),
               err);
     ps_chunk_free(&chunk);
-    ps_unpacker_free(&decompressor);
+    ps_decompressor_free(&decompressor);
     return 0;
 }
 
 static int start(struct trial *t, uint64_t position, struct ps_error *err)
 {
     ps_spool_close(t->spool);
-    return (t->spool = ps_spool_open(ps_location_of(fuzz_folder()), t->schema, position, err)) ? 0
-                                                                                               : -1;
+    return (t->spool = ps_spool_open(ps_dirfd_path_of(fuzz_folder()), t->schema, position, err))
+               ? 0
+               : -1;
 }
 
 static int obey(struct trial *t, const char *line, struct ps_error *err)

@@ -65,7 +65,7 @@ static int read_job(struct ps_job *job, struct ps_span input, struct ps_error *e
 
 int fuzz_job(struct ps_span input, struct ps_error *err)
 {
-    struct ps_table tables[] = {{"vectors", 4}, {"deep.biases", 1}};
+    struct ps_table_spec tables[] = {{"vectors", 4}, {"deep.biases", 1}};
     struct ps_job job = {.layout = {&(struct ps_tensor){"w"}, 1, 1, tables, PS_COUNT_OF(tables)},
                          .data = {{1000}, {100}}};
     int result = read_job(&job, input, err);
@@ -73,13 +73,14 @@ int fuzz_job(struct ps_span input, struct ps_error *err)
     return result;
 }
 
-static int draw_trial(const struct ps_space *space, uint64_t trial, struct ps_arena *arena,
+static int draw_trial(const struct ps_search_space *space, uint64_t trial, struct ps_arena *arena,
                       struct ps_error *err)
 {
     struct ps_settings values = {0}, job = {0};
-    fuzz_must(ps_space_draw(space, 1, trial, &values, arena, err), err);
+    fuzz_must(ps_search_space_draw(space, 1, trial, &values, arena, err), err);
     for (size_t i = 0; i < values.count; i++)
-        if (ps_dimension_set(&space->dimensions[i], values.items[i].value, &job, arena, err) < 0)
+        if (ps_search_dimension_set(&space->dimensions[i], values.items[i].value, &job, arena,
+                                    err) < 0)
             return -1;
     if (ps_job_options_read(&(struct ps_job_options){0}, arena, &job, err) < 0)
         return -1;
@@ -92,10 +93,10 @@ int fuzz_space(struct ps_span input, struct ps_error *err)
 {
     struct ps_arena arena = {0};
     struct ps_texts lines = {0};
-    struct ps_space space;
+    struct ps_search_space space;
     while (input.size > 0)
         fuzz_must(ps_texts_add(&lines, &arena, fuzz_cut_text(&input, "\n", &arena), err), err);
-    int result = ps_space_parse(&space, &arena, &lines, err);
+    int result = ps_search_space_parse(&space, &arena, &lines, err);
     for (uint64_t i = 0; result == 0 && i < 3 && (!space.grid_count || i < space.grid_count); i++)
         result = draw_trial(&space, i, &arena, err);
     ps_arena_free(&arena);
@@ -113,9 +114,9 @@ int fuzz_key(struct ps_span input, struct ps_error *err)
     if (result == 0) {
         fuzz_must(ps_address_split(&again, ps_address_join(parts.host, parts.port).text, err), err);
         FUZZ_REQUIRE(again.port == parts.port && strcmp(again.host, parts.host) == 0);
-        struct ps_key key = {0};
-        result = ps_key_load(&key, fuzz_write_file("key", input, &arena), &ps_log_silence, err);
-        ps_key_free(&key);
+        struct ps_shared_key key = {0};
+        result = ps_shared_key_load(&key, fuzz_write_file("key", input, &arena), &ps_log_null, err);
+        ps_shared_key_free(&key);
     }
     ps_arena_free(&arena);
     return result;

@@ -14,7 +14,7 @@ static void check_report(struct ps_history *history)
     FILE *out = open_memstream(&text, &size);
     FUZZ_REQUIRE(out);
     history->name = "run";
-    ps_report_write(out, (struct ps_history *[]){history, history}, 1 + history->version % 2);
+    ps_html_write_report(out, (struct ps_history *[]){history, history}, 1 + history->version % 2);
     FUZZ_REQUIRE(fclose(out) == 0 && !strstr(text, "<script"));
     free(text);
 }

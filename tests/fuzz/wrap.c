@@ -218,7 +218,7 @@ static void wrap(struct ps_buffer *out, struct ps_span in, const char *word, str
     if (strcmp(word, "tar") == 0 || strcmp(word, "zip") == 0)
         put_archive(out, files, *word == 'z');
     else
-        fill(out, in, ps_text_to_count(word, &size) ? size % FILLED_SIZE_MAX : in.size);
+        fill(out, in, ps_text_to_u64(word, &size) ? size % FILLED_SIZE_MAX : in.size);
 }
 
 static void add_file(struct files *files, struct ps_span part, struct ps_arena *arena)

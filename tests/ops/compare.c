@@ -6,18 +6,18 @@ bool op_result_at(const struct op_trial *t, const struct ps_pass *pass, size_t i
                   struct op_result *result)
 {
     const struct ps_model *m = &t->model;
-    size_t table = index - m->outlet_count - 1, tensor = table - m->layout.table_count;
-    if (index < m->outlet_count) {
-        *result = (struct op_result){m->outlets[index].name, pass->outputs[index],
-                                     pass->batch.count * m->outlets[index].count};
-    } else if (index == m->outlet_count) {
+    size_t table = index - m->output_count - 1, tensor = table - m->layout.table_count;
+    if (index < m->output_count) {
+        *result = (struct op_result){m->outputs[index].name, pass->outputs[index],
+                                     pass->batch.count * m->outputs[index].count};
+    } else if (index == m->output_count) {
         *result = (struct op_result){"loss", pass->losses, pass->batch.count};
-    } else if (t->purpose == PS_FOR_TRAINING && table < m->layout.table_count) {
-        const struct ps_table *rows = &m->layout.tables[table];
+    } else if (t->purpose == PS_MODEL_TRAIN && table < m->layout.table_count) {
+        const struct ps_table_spec *rows = &m->layout.tables[table];
         *result = (struct op_result){rows->name, pass->rows[table].gradient,
                                      rows->is_frozen ? 0 : pass->rows[table].count * rows->width,
                                      OP_OF_ROWS};
-    } else if (t->purpose == PS_FOR_TRAINING && tensor < m->layout.tensor_count) {
+    } else if (t->purpose == PS_MODEL_TRAIN && tensor < m->layout.tensor_count) {
         const struct ps_tensor *w = &m->layout.tensors[tensor];
         *result = (struct op_result){w->name, pass->gradient + w->offset, ps_shape_count(&w->shape),
                                      OP_OF_TENSOR};

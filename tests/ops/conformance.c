@@ -33,8 +33,9 @@ static struct ps_pass run_cpu(struct op_trial *t, const struct ps_cpu_isa *isa, 
 }
 
 /* Returns whether the result differs from the reference's by more than fp32's rounding. */
-static bool try_case(const struct ps_cpu_isa *isa, const struct op_case *c, enum ps_purpose purpose,
-                     enum ps_precision precision, uint64_t seed, struct op_comparison *comparison)
+static bool try_case(const struct ps_cpu_isa *isa, const struct op_case *c,
+                     enum ps_model_mode purpose, enum ps_precision precision, uint64_t seed,
+                     struct op_comparison *comparison)
 {
     struct op_trial t;
     op_trial_open(&t, c, purpose, seed);
@@ -52,7 +53,7 @@ static bool try_case(const struct ps_cpu_isa *isa, const struct op_case *c, enum
 
 /* Rounding may put one number on the other side of a kink, but hardly with two sets of weights. */
 static bool compare_case(const struct ps_cpu_isa *isa, const struct op_case *c,
-                         enum ps_purpose purpose, enum ps_precision precision)
+                         enum ps_model_mode purpose, enum ps_precision precision)
 {
     struct op_comparison comparison;
     bool is_coarse = try_case(isa, c, purpose, precision, 3, &comparison);
@@ -68,11 +69,11 @@ static void compare_isa(const struct ps_cpu_isa *isa, bool runs_bf16)
     size_t coarse_count = 0;
     for (size_t i = 0; i < op_listed_count() + RANDOM_CASE_COUNT; i++) {
         struct op_case c = op_case_at(i);
-        compare_case(isa, &c, PS_FOR_TRAINING, PS_FP32);
+        compare_case(isa, &c, PS_MODEL_TRAIN, PS_FP32);
         if (strstr(c.body, "batch_norm") || i < op_listed_count())
-            compare_case(isa, &c, PS_FOR_SCORING, PS_FP32);
+            compare_case(isa, &c, PS_MODEL_EVAL, PS_FP32);
         if (runs_bf16 && i < 100 && !op_case_has_kinks(&c) && !strstr(c.body, "batch_norm"))
-            coarse_count += compare_case(isa, &c, PS_FOR_TRAINING, PS_BF16);
+            coarse_count += compare_case(isa, &c, PS_MODEL_TRAIN, PS_BF16);
     }
     assert_true(!runs_bf16 || coarse_count > 40);
 }
@@ -123,15 +124,15 @@ static void a_run_that_overlaps_its_transfers_gives_the_same_bits(void **state)
     for (size_t i = 0; i < op_listed_count() + 30; i++) {
         struct op_case c = op_case_at(i);
         struct op_trial t;
-        op_trial_open(&t, &c, PS_FOR_TRAINING, 3);
+        op_trial_open(&t, &c, PS_MODEL_TRAIN, 3);
         struct ps_pass plain = run_cpu(&t, ps_cpu_isa_at(0), 1, PS_FP32), pass = op_trial_pass(&t);
-        struct op_trickle trickle;
-        op_trickle_attach(&trickle, &t, &pass);
+        struct op_transfer trickle;
+        op_transfer_attach(&trickle, &t, &pass);
         struct ps_cpu_runner *runner =
             open_cpu(&t, ps_cpu_isa_at(0), (struct ps_run_config){c.count, 1});
         ps_cpu_runner_run(runner, &pass);
         ps_cpu_runner_close(runner);
-        op_trickle_check(&trickle);
+        op_transfer_check(&trickle);
         op_assert_same_bits(&t, &pass, &plain);
         assert_true(trickle.early_count > 0 || trickle.rows_offer_count > 0);
         assert_int_equal(trickle.rows_offer_count, t.model.layout.table_count > 0);
@@ -146,7 +147,7 @@ static void the_cases_hold_both_kinds_of_convolution(void **state)
     for (size_t i = 0; i < op_listed_count(); i++) {
         struct op_case c = op_case_at(i);
         struct op_trial t;
-        op_trial_open(&t, &c, PS_FOR_TRAINING, 3);
+        op_trial_open(&t, &c, PS_MODEL_TRAIN, 3);
         struct ps_pass pass = op_trial_pass(&t);
         pass.profile = profile;
         struct ps_cpu_runner *runner =
@@ -156,8 +157,8 @@ static void the_cases_hold_both_kinds_of_convolution(void **state)
         op_trial_close(&t);
     }
     size_t counts[2][2] = {{0}};
-    for (const struct ps_cost *cost = profile->costs; cost < profile->costs + profile->cost_count;
-         cost++)
+    for (const struct ps_op_cost *cost = profile->costs;
+         cost < profile->costs + profile->cost_count; cost++)
         if (strstr(cost->name, "conv") && cost->flop > 0)
             counts[strstr(cost->name, "gradients") != NULL]
                   [strstr(cost->name, "Winograd") != NULL]++;
@@ -231,7 +232,7 @@ static void the_reference_agrees_with_finite_differences(void **state)
         if (strstr(c.body, "-100") || (i >= op_listed_count() && op_case_has_kinks(&c)))
             continue;
         struct op_trial t;
-        op_trial_open(&t, &c, PS_FOR_TRAINING, 3);
+        op_trial_open(&t, &c, PS_MODEL_TRAIN, 3);
         if (t.model.layout.count <= 20000) /* larger ones are for tiles, which it has none of */
             check_derivatives(&t, c.body);
         op_trial_close(&t);
@@ -244,7 +245,7 @@ static void the_cases_hold_every_op(void **state)
     for (size_t i = 0; i < op_listed_count(); i++) {
         struct op_case c = op_case_at(i);
         struct op_trial t;
-        op_trial_open(&t, &c, PS_FOR_TRAINING, 3);
+        op_trial_open(&t, &c, PS_MODEL_TRAIN, 3);
         for (size_t n = 0; n < t.model.graph.node_count; n++)
             is_held[t.model.graph.nodes[n].op] = true;
         op_trial_close(&t);

@@ -4,8 +4,8 @@
 
 #include "trial.h"
 
-struct op_trickle {
-    struct ps_flow flow;
+struct op_transfer {
+    struct ps_pass_callbacks flow;
     struct op_trial *trial;
     const struct ps_pass *pass;
     struct ps_pass taken;
@@ -17,7 +17,7 @@ struct op_trickle {
 };
 
 /* Gives the pass these callbacks, and weights that are NaN until they are asked for. */
-void op_trickle_attach(struct op_trickle *trickle, struct op_trial *trial, struct ps_pass *pass);
+void op_transfer_attach(struct op_transfer *trickle, struct op_trial *trial, struct ps_pass *pass);
 
 /* After a run: all of the gradient was offered, and nothing changed once it was. */
-void op_trickle_check(const struct op_trickle *trickle);
+void op_transfer_check(const struct op_transfer *trickle);

@@ -31,7 +31,7 @@ static float draw_real(size_t field, uint64_t bits)
 {
     if (field == AMOUNTS && bits % 5 == 0)
         return NAN;
-    return field == X ? 2 * ps_random_unit(bits) - 1 : ps_random_unit(bits);
+    return field == X ? 2 * ps_random_uniform(bits) - 1 : ps_random_uniform(bits);
 }
 
 static const uint8_t *make_values(struct op_trial *t, size_t field, enum ps_dtype dtype,
@@ -74,8 +74,8 @@ static void make_weights(struct op_trial *t, uint64_t seed)
     /* Gains of 1 and means of 0 would hide mistakes. */
     struct ps_layout *layout = &t->model.layout;
     for (struct ps_tensor *w = layout->tensors; w < layout->tensors + layout->tensor_count; w++) {
-        w->spread = w->spread == 0 ? 0.5 : w->spread;
-        w->centre += strstr(w->name, "survey") != NULL;
+        w->init_range = w->init_range == 0 ? 0.5 : w->init_range;
+        w->init_mean += strstr(w->name, "survey") != NULL;
     }
     t->weights = op_trial_allocate(t, layout->count, sizeof(float));
     ps_layout_initialise(layout, seed, (struct ps_slice){0, layout->count}, t->weights);
@@ -92,11 +92,11 @@ static void make_rows(struct op_trial *t, uint64_t seed)
     ps_features_list_rows(t->features, t->rows);
     for (size_t i = 0; i < m->layout.table_count; i++)
         for (size_t k = 0; k < t->rows[i].count * m->layout.tables[i].width; k++)
-            t->rows[i].values[k] = ps_random_unit(ps_random_draw(seed + i, k)) - 0.5F;
+            t->rows[i].values[k] = ps_random_uniform(ps_random_draw(seed + i, k)) - 0.5F;
 }
 
 void op_trial_open_model(struct op_trial *t, const struct ps_model_source *source,
-                         const struct op_case *c, bool has_all_fields, enum ps_purpose purpose,
+                         const struct op_case *c, bool has_all_fields, enum ps_model_mode purpose,
                          uint64_t seed)
 {
     *t = (struct op_trial){.purpose = purpose};
@@ -120,7 +120,7 @@ void op_trial_open_model(struct op_trial *t, const struct ps_model_source *sourc
     make_rows(t, seed);
 }
 
-void op_trial_open(struct op_trial *t, const struct op_case *c, enum ps_purpose purpose,
+void op_trial_open(struct op_trial *t, const struct op_case *c, enum ps_model_mode purpose,
                    uint64_t seed)
 {
     char text[sizeof c->body + 128];
@@ -140,10 +140,10 @@ void op_trial_close(struct op_trial *t)
 struct ps_pass op_trial_pass(struct op_trial *t)
 {
     const struct ps_model *m = &t->model;
-    float **outputs = op_trial_allocate(t, m->outlet_count, sizeof *outputs);
-    for (size_t i = 0; i < m->outlet_count; i++)
-        outputs[i] = op_trial_allocate(t, t->batch.count * m->outlets[i].count, sizeof(float));
-    struct ps_row_set *rows = op_trial_allocate(t, m->layout.table_count, sizeof *rows);
+    float **outputs = op_trial_allocate(t, m->output_count, sizeof *outputs);
+    for (size_t i = 0; i < m->output_count; i++)
+        outputs[i] = op_trial_allocate(t, t->batch.count * m->outputs[i].count, sizeof(float));
+    struct ps_batch_rows *rows = op_trial_allocate(t, m->layout.table_count, sizeof *rows);
     for (size_t i = 0; i < m->layout.table_count; i++) {
         size_t size = t->rows[i].count * m->layout.tables[i].width * sizeof(float);
         rows[i] = t->rows[i];
@@ -162,10 +162,10 @@ struct ps_pass op_trial_part(struct op_trial *t, const struct ps_pass *whole, si
                              size_t count)
 {
     const struct ps_model *m = &t->model;
-    const struct ps_feature_plan *plan = &m->features;
+    const struct ps_feature_spec *plan = &m->features;
     const uint8_t **columns = op_trial_allocate(t, m->schema.field_count, sizeof *columns);
     const float **numbers = op_trial_allocate(t, plan->numbers_count, sizeof *numbers);
-    const struct ps_picks **picks = op_trial_allocate(t, plan->lookup_count, sizeof(void *));
+    const struct ps_bag_entries **picks = op_trial_allocate(t, plan->lookup_count, sizeof(void *));
     for (const struct ps_value *v = m->graph.values; v < m->graph.values + m->graph.value_count;
          v++)
         if (v->kind == PS_VALUE_FIELD)
@@ -173,10 +173,10 @@ struct ps_pass op_trial_part(struct op_trial *t, const struct ps_pass *whole, si
         else if (v->kind == PS_VALUE_NUMBERS)
             numbers[v->place] =
                 whole->features.numbers[v->place] + first * ps_shape_count(&v->shape);
-        else if (v->kind == PS_VALUE_PICKS)
-            picks[v->place] = whole->features.picks[v->place] + first;
+        else if (v->kind == PS_VALUE_INDICES)
+            picks[v->place] = whole->features.bag_entries[v->place] + first;
     struct ps_pass part = op_trial_pass(t);
-    part.batch = (struct ps_batch){count, columns, whole->batch.keys + first};
+    part.batch = (struct ps_batch){count, columns, whole->batch.random_keys + first};
     part.features = (struct ps_feature_batch){picks, numbers};
     part.weights = whole->weights;
     return part;

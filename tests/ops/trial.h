@@ -10,19 +10,19 @@
 struct op_trial {
     struct ps_arena arena;
     struct ps_model model;
-    enum ps_purpose purpose;
+    enum ps_model_mode purpose;
     struct ps_batch batch;
     float *weights;
     struct ps_features *features;
     struct ps_feature_batch feature_batch;
-    struct ps_row_set *rows; /* without memory for a gradient */
+    struct ps_batch_rows *rows; /* without memory for a gradient */
 };
 
-void op_trial_open(struct op_trial *trial, const struct op_case *c, enum ps_purpose purpose,
+void op_trial_open(struct op_trial *trial, const struct op_case *c, enum ps_model_mode purpose,
                    uint64_t seed);
 /* A whole model in place of the case's body. Without all fields, there are just x and the label. */
 void op_trial_open_model(struct op_trial *trial, const struct ps_model_source *source,
-                         const struct op_case *c, bool has_all_fields, enum ps_purpose purpose,
+                         const struct op_case *c, bool has_all_fields, enum ps_model_mode purpose,
                          uint64_t seed);
 void op_trial_close(struct op_trial *trial);
 

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void report(void *context, const struct ps_event *event)
+static void report(void *context, const struct ps_job_event *event)
 {
     struct sim_world *w = context;
     const struct ps_job *job = &w->oracle.job;
@@ -19,10 +19,10 @@ static void report(void *context, const struct ps_event *event)
     if (event->kind == PS_EVENT_FAULT && event->text && w->sabotage != SIM_NO_FENCING &&
         (strstr(event->text, "unexpected") || strstr(event->text, "never arrived")))
         sim_violate(w, "%s: %s", event->who, event->text);
-    if (event->kind != PS_EVENT_SCORE)
+    if (event->kind != PS_EVENT_EVALUATION)
         return;
     struct ps_metrics wanted = sim_oracle_score(&w->oracle, event->version);
-    if (event->metrics->record_count != job->scored_count ||
+    if (event->metrics->record_count != job->eval_record_count ||
         ps_metrics_loss(event->metrics) != ps_metrics_loss(&wanted))
         sim_violate(w, "the score of version %ju is wrong", (uintmax_t)event->version);
     w->has_final_score |= event->version == w->oracle.last_version;
@@ -33,11 +33,11 @@ static void connect_checkpointer(struct sim_world *w, const struct ps_cluster *c
 {
     struct sim_head *h = &w->head;
     struct ps_error err;
-    assert(!h->transfer.legs);
+    assert(!h->transfer.servers);
     h->is_saving = is_saving;
     h->plane = h->asked_count = h->next_hash = 0;
     if (ps_kv_client_open(&h->transfer, &h->checkpointer->port, cluster, h->node->address.text,
-                          SIM_FLOATS, ps_job_patience_ms(&w->oracle.job), &err) < 0)
+                          SIM_FLOATS, ps_job_peer_timeout_ms(&w->oracle.job), &err) < 0)
         abort();
 }
 
@@ -50,7 +50,7 @@ static void restore(void *context, const struct ps_cluster *cluster)
 }
 
 static void save(void *context, const struct ps_cluster *cluster,
-                 const struct ps_position *position)
+                 const struct ps_training_state *position)
 {
     struct sim_world *w = context;
     w->head.position = *position;
@@ -86,7 +86,7 @@ static int write_checkpoint(struct sim_world *w, struct ps_error *err)
         w->is_disk_full = false;
         return ps_fail(err, "the disk is full");
     }
-    w->has_saved_best |= h->position.version == w->oracle.steering.kept.version;
+    w->has_saved_best |= h->position.version == w->oracle.steering.best.version;
     w->saved_position = h->position;
     w->saved_state = h->state;
     return 0;
@@ -113,17 +113,17 @@ static bool save_table(struct sim_world *w, size_t row_size)
     if (h->asked_count++ == 0)
         request =
             (struct ps_message){PS_MSG_TABLE_STATE, .table_state.version = h->position.version};
-    ps_kv_client_ask(&h->transfer, ps_server_of(h->next_hash, h->transfer.leg_count), request);
+    ps_kv_client_ask(&h->transfer, ps_server_of(h->next_hash, h->transfer.server_count), request);
     return true;
 }
 
 static bool load_table(struct sim_head *h, size_t row_size)
 {
     const struct sim_table *table = &h->state.table;
-    if (h->position.version == 0 || h->asked_count == h->transfer.leg_count)
+    if (h->position.version == 0 || h->asked_count == h->transfer.server_count)
         return false;
     struct ps_buffer page = {0};
-    sim_table_put_page(table, &page, row_size, h->asked_count, h->transfer.leg_count);
+    sim_table_put_page(table, &page, row_size, h->asked_count, h->transfer.server_count);
     ps_kv_client_ask(&h->transfer, h->asked_count++,
                      (struct ps_message){PS_MSG_LOAD_ROWS,
                                          .load_rows.decay_halvings = table->decay.halvings,
@@ -142,7 +142,7 @@ static void step_checkpointer(struct sim_node *node, struct ps_input *input)
     if (event == PS_KV_CLIENT_PENDING)
         return;
     if (event == PS_KV_CLIENT_DONE &&
-        h->plane <= ps_optimizer_slot_count(&w->oracle.job.options.optimizer)) {
+        h->plane <= ps_optimizer_state_count(&w->oracle.job.options.optimizer)) {
         struct ps_msg_pull request = {.read = {PS_READ_BACKGROUND, h->position.version},
                                       .block = h->plane};
         float *values = h->state.planes[h->plane++];
@@ -168,9 +168,10 @@ static void step_checkpointer(struct sim_node *node, struct ps_input *input)
 
 static void check_status(struct sim_world *w)
 {
-    struct ps_status status = ps_coordinator_status(w->head.coordinator, w->oracle.last_version);
+    struct ps_job_status status =
+        ps_coordinator_status(w->head.coordinator, w->oracle.last_version);
     double sum = 0, least = 0;
-    for (size_t i = 0; i < PS_OCCUPATION_COUNT; i++) {
+    for (size_t i = 0; i < PS_ACTIVITY_COUNT; i++) {
         sum += status.shares[i];
         least = fmin(least, status.shares[i]);
     }
@@ -179,7 +180,7 @@ static void check_status(struct sim_world *w)
         sim_violate(w, "the status makes no sense");
     struct ps_member_status member;
     for (size_t at = 0; ps_coordinator_next_member(w->head.coordinator, &at, &member);)
-        if (member.role == PS_ROLE_FIRST_SERVER ? member.number > 0 : member.number == 0)
+        if (member.role == PS_ROLE_CHIEF ? member.number > 0 : member.number == 0)
             sim_violate(w, "the status has %s as server %d", member.name, member.number);
 }
 
@@ -200,7 +201,7 @@ void sim_head_start(struct sim_world *w)
     for (size_t i = 0; i < w->process_count; i++)
         server_count += w->processes[i].role >= PS_ROLE_SERVER;
     w->oracle.job.options.servers = 1 + sim_draw(&w->network, server_count);
-    struct ps_coordinator_host host = {h->node->port, w, report, restore, save, name_records};
+    struct ps_coordinator_callbacks host = {h->node->port, w, report, restore, save, name_records};
     h->coordinator = ps_coordinator_new(host, &w->oracle.job, sim_draw(&w->network, UINT64_MAX),
                                         SIM_WAIT_MS, &err);
     assert(h->coordinator);

@@ -26,7 +26,7 @@ static void add_table(struct sim_oracle *o, struct sim_network *n, bool is_sync)
                                         "optimizer=adagrad,evict-after=3,admit-after=2",
                                         "optimizer=ftrl,l1=0.1,memory=100KiB,when-full=evict"};
     struct ps_error err;
-    o->table = (struct ps_table){"t", SIM_WIDTH, is_sync};
+    o->table = (struct ps_table_spec){"t", SIM_WIDTH, is_sync};
     o->job.layout.tables = &o->table;
     o->job.layout.table_count = 1;
     struct ps_setting setting = {"table", rules[is_sync ? sim_draw(n, PS_COUNT_OF(rules)) : 0]};
@@ -74,9 +74,9 @@ static void draw_options(struct sim_oracle *o, struct sim_network *n)
 }
 
 static void make_gradient(const struct sim_oracle *o, uint64_t batch, const float *weights,
-                          float *gradient, const struct ps_row_set *rows)
+                          float *gradient, const struct ps_batch_rows *rows)
 {
-    const struct ps_step_plan *pace = &o->job.pace;
+    const struct ps_step_plan *pace = &o->job.step_plan;
     uint64_t key = ps_checksum(
         (struct ps_span){(const uint8_t *)weights, SIM_FLOATS * sizeof *weights}, batch);
     key = ps_checksum(
@@ -84,22 +84,24 @@ static void make_gradient(const struct sim_oracle *o, uint64_t batch, const floa
         key);
     for (size_t i = 0; i < rows->count * SIM_WIDTH; i++)
         rows->gradient[i] =
-            o->job.options.mode == PS_SYNC ? ps_random_unit(ps_random_draw(~key, i)) - 0.5F : -1;
+            o->job.options.mode == PS_SYNC ? ps_random_uniform(ps_random_draw(~key, i)) - 0.5F : -1;
     for (size_t i = 0; i < SIM_FLOATS; i++) {
         uint64_t record = i % SIM_RECORDS_MAX;
         bool is_in_batch =
             record < pace->record_count && record / pace->batch_size == batch % pace->epoch_batches;
-        gradient[i] = o->job.options.mode == PS_SYNC ? ps_random_unit(ps_random_draw(key, i)) - 0.5F
-                                                     : -(float)is_in_batch;
+        gradient[i] = o->job.options.mode == PS_SYNC
+                          ? ps_random_uniform(ps_random_draw(key, i)) - 0.5F
+                          : -(float)is_in_batch;
     }
 }
 
-struct ps_task_result sim_oracle_compute(const struct sim_oracle *o, const struct ps_task *task,
-                                         const struct ps_row_set *rows)
+struct ps_worker_result sim_oracle_compute(const struct sim_oracle *o,
+                                           const struct ps_worker_task *task,
+                                           const struct ps_batch_rows *rows)
 {
-    struct ps_task_result result = {.metrics.record_count = task->count};
+    struct ps_worker_result result = {.metrics.record_count = task->count};
     if (task->is_training) {
-        result.metrics.record_count = ps_step_plan_batch_records(&o->job.pace, task->batch);
+        result.metrics.record_count = ps_step_plan_batch_records(&o->job.step_plan, task->batch);
         make_gradient(o, task->batch, task->weights, task->gradient, rows);
         *(rows->count ? rows->gradient : &task->gradient[SIM_FLOATS - 1]) +=
             task->batch == o->poisoned_batch ? NAN : 0;
@@ -112,28 +114,30 @@ struct ps_task_result sim_oracle_compute(const struct sim_oracle *o, const struc
     return result;
 }
 
-static void update_table(const struct sim_oracle *o, struct ps_rows *table, struct ps_row_set set,
-                         float scale, uint64_t version)
+static void update_table(const struct sim_oracle *o, struct ps_embedding_table *table,
+                         struct ps_batch_rows set, float scale, uint64_t version)
 {
     struct ps_error err;
-    uint64_t epoch_versions = o->job.pace.epoch_versions;
+    uint64_t epoch_versions = o->job.step_plan.epoch_versions;
     ps_row_set_scale(set, SIM_WIDTH, scale);
     if (table)
-        ps_rows_set_epoch(table, version / epoch_versions, epoch_versions);
-    if (table && ps_rows_apply(table, &set, ps_job_rate_of(&o->job, o->job.row_rules->lr, version),
-                               1, version + 1, &err) < 0)
+        ps_embedding_table_set_epoch(table, version / epoch_versions, epoch_versions);
+    if (table && ps_embedding_table_apply(
+                     table, &set, ps_job_scheduled_rate(&o->job, o->job.table_configs->lr, version),
+                     1, version + 1, &err) < 0)
         abort();
 }
 
-static void note_table(const struct sim_oracle *o, const struct ps_rows *table,
+static void note_table(const struct sim_oracle *o, const struct ps_embedding_table *table,
                        struct sim_state *state)
 {
     struct ps_buffer page = {0};
     struct sim_rows rows;
     sim_rows_choose(&rows, false, 0);
-    ps_rows_read(table, PS_PRESENT, false, rows.keys, SIM_KEYS, state->scored_rows);
-    ps_rows_dump(table, PS_PRESENT, 0, 0, PS_PAGE_SIZE, &page);
-    state->table.decay = ps_rows_state(table, PS_PRESENT)->decay;
+    ps_embedding_table_read(table, PS_CURRENT_VERSION, false, rows.keys, SIM_KEYS,
+                            state->scored_rows);
+    ps_embedding_table_dump(table, PS_CURRENT_VERSION, 0, 0, PS_PAGE_SIZE, &page);
+    state->table.decay = ps_embedding_table_state(table, PS_CURRENT_VERSION)->decay;
     if (!sim_table_take_page(&state->table, ps_buffer_span(&page),
                              ps_row_size(ps_job_row_form(&o->job, 0))))
         abort();
@@ -141,13 +145,13 @@ static void note_table(const struct sim_oracle *o, const struct ps_rows *table,
 }
 
 /* One step on one store, with nothing in between. Returns its records. */
-static uint64_t take_step(const struct sim_oracle *o, struct ps_store *store, struct ps_rows *table,
-                          uint64_t version)
+static uint64_t take_step(const struct sim_oracle *o, struct ps_param_store *store,
+                          struct ps_embedding_table *table, uint64_t version)
 {
     struct sim_rows rows[4] = {0};
-    const struct ps_step_plan *pace = &o->job.pace;
+    const struct ps_step_plan *pace = &o->job.step_plan;
     float gradients[4][SIM_FLOATS];
-    struct ps_addend addends[4];
+    struct ps_weighted_gradient addends[4];
     uint64_t sizes[4], record_count = 0;
     size_t count = 0;
     for (uint64_t batch = ps_step_plan_first_batch(pace, version);
@@ -155,10 +159,11 @@ static uint64_t take_step(const struct sim_oracle *o, struct ps_store *store, st
         if (batch != o->poisoned_batch) {
             if (table) {
                 sim_rows_choose(&rows[count], true, batch);
-                ps_rows_read(table, PS_PRESENT, true, rows[count].keys, rows[count].set.count,
-                             rows[count].values);
+                ps_embedding_table_read(table, PS_CURRENT_VERSION, true, rows[count].keys,
+                                        rows[count].set.count, rows[count].values);
             }
-            make_gradient(o, batch, ps_store_plane(store, 0), gradients[count], &rows[count].set);
+            make_gradient(o, batch, ps_param_store_vector(store, 0), gradients[count],
+                          &rows[count].set);
             record_count += sizes[count++] = ps_step_plan_batch_records(pace, batch);
         }
     }
@@ -167,31 +172,32 @@ static uint64_t take_step(const struct sim_oracle *o, struct ps_store *store, st
         return 0;
     }
     for (size_t i = 0; i < count; i++)
-        addends[i] =
-            (struct ps_addend){gradients[i], (float)((double)sizes[i] / (double)record_count)};
+        addends[i] = (struct ps_weighted_gradient){
+            gradients[i], (float)((double)sizes[i] / (double)record_count)};
     struct ps_exact_sum squares = {0};
     struct ps_error err;
-    ps_store_measure(store, addends, count, &squares);
+    ps_param_store_add_norm(store, addends, count, &squares);
     struct ps_sparse_gradient_sum sum = {0};
     ps_sparse_gradient_sum_clear(&sum);
     for (size_t i = 0; i < count; i++)
         if (ps_sparse_gradient_sum_add(&sum, rows[i].set, SIM_WIDTH, addends[i].share, &err) < 0)
             abort();
-    ps_row_set_add_squares(&squares, ps_sparse_gradient_set(&sum.pile), SIM_WIDTH);
+    ps_row_set_add_squares(&squares, ps_sparse_gradient_set(&sum.total), SIM_WIDTH);
     float scale = o->job.options.clip > 0 ? ps_clip_scale(&squares, o->job.options.clip) : 1;
-    if (ps_store_apply(store, addends, count, scale, ps_job_rate(&o->job, version), version + 1,
-                       &err) < 0)
+    if (ps_param_store_apply(store, addends, count, scale, ps_job_learning_rate(&o->job, version),
+                             version + 1, &err) < 0)
         abort();
-    update_table(o, table, ps_sparse_gradient_set(&sum.pile), scale, version);
+    update_table(o, table, ps_sparse_gradient_set(&sum.total), scale, version);
     ps_sparse_gradient_sum_free(&sum);
     return record_count;
 }
 
 struct ps_metrics sim_oracle_score(const struct sim_oracle *o, uint64_t version)
 {
-    struct ps_task whole = {.count = o->job.scored_count, .weights = o->states[version].planes[0]};
-    struct ps_row_set rows = {o->job.layout.table_count * SIM_KEYS,
-                              .values = o->states[version].scored_rows};
+    struct ps_worker_task whole = {.count = o->job.eval_record_count,
+                                   .weights = o->states[version].planes[0]};
+    struct ps_batch_rows rows = {o->job.layout.table_count * SIM_KEYS,
+                                 .values = o->states[version].scored_rows};
     return sim_oracle_compute(o, &whole, &rows).metrics;
 }
 
@@ -199,11 +205,12 @@ struct ps_metrics sim_oracle_score(const struct sim_oracle *o, uint64_t version)
 static bool steer(struct sim_oracle *o, uint64_t version)
 {
     const struct ps_job_options *options = &o->job.options;
-    bool is_last = version == o->job.pace.version_count;
-    if (ps_options_steer(options) && (is_last || version % options->eval_every.versions == 0)) {
+    bool is_last = version == o->job.step_plan.version_count;
+    if (ps_job_options_track_best(options) &&
+        (is_last || version % options->eval_every.steps == 0)) {
         struct ps_metrics score = sim_oracle_score(o, version);
-        if (ps_early_stopping_judge(&o->steering, options, version, &score, &(struct ps_error){0}) <
-            0)
+        if (ps_early_stopping_update(&o->steering, options, version, &score,
+                                     &(struct ps_error){0}) < 0)
             abort();
     }
     o->job.rate_scale = ps_early_stopping_rate_scale(&o->steering);
@@ -226,14 +233,16 @@ void sim_oracle_open(struct sim_oracle *o, struct sim_network *n)
     if (ps_job_settings_complete(&job->settings, &job->arena, &(struct ps_settings){0}, &err) < 0 ||
         ps_job_derive(job, &err) < 0)
         abort();
-    o->poisoned_batch = sim_draw(n, 5) ? UINT64_MAX : sim_draw(n, job->pace.epoch_batches);
+    o->poisoned_batch = sim_draw(n, 5) ? UINT64_MAX : sim_draw(n, job->step_plan.epoch_batches);
 
-    struct ps_store *store = ps_store_new(&job->layout, (struct ps_slice){0, SIM_FLOATS},
-                                          &job->options.optimizer, 0, false, &err);
+    struct ps_param_store *store = ps_param_store_new(
+        &job->layout, (struct ps_slice){0, SIM_FLOATS}, &job->options.optimizer, 0, false, &err);
     o->states =
-        ps_arena_allocate(&job->arena, job->pace.version_count + 1, sizeof *o->states, &err);
-    struct ps_rows *table =
-        job->layout.table_count ? ps_rows_new(&o->table, job->row_rules, 0, 0, 1, &err) : NULL;
+        ps_arena_allocate(&job->arena, job->step_plan.version_count + 1, sizeof *o->states, &err);
+    struct ps_embedding_table *table =
+        job->layout.table_count
+            ? ps_embedding_table_new(&o->table, job->table_configs, 0, 0, 1, &err)
+            : NULL;
     assert(store && o->states);
     do {
         uint64_t version = o->last_version++;
@@ -241,9 +250,10 @@ void sim_oracle_open(struct sim_oracle *o, struct sim_network *n)
         next->record_count = next[-1].record_count + take_step(o, store, table, version);
         if (table)
             note_table(o, table, next);
-        for (size_t plane = 0; ps_store_plane(store, plane); plane++)
-            memcpy(next->planes[plane], ps_store_plane(store, plane), sizeof next->planes[plane]);
+        for (size_t plane = 0; ps_param_store_vector(store, plane); plane++)
+            memcpy(next->planes[plane], ps_param_store_vector(store, plane),
+                   sizeof next->planes[plane]);
     } while (steer(o, o->last_version));
-    ps_store_free(store);
-    ps_rows_free(table);
+    ps_param_store_free(store);
+    ps_embedding_table_free(table);
 }

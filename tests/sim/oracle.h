@@ -22,7 +22,7 @@ struct sim_state {
 struct sim_oracle {
     struct ps_job job;
     struct ps_tensor tensor;
-    struct ps_table table;
+    struct ps_table_spec table;
     uint64_t poisoned_batch;  /* whose gradient is NaN; UINT64_MAX for none */
     struct sim_state *states; /* by version */
     uint64_t last_version;
@@ -33,7 +33,8 @@ struct sim_oracle {
 void sim_oracle_open(struct sim_oracle *oracle, struct sim_network *network);
 
 /* What a worker's back end would do. */
-struct ps_task_result sim_oracle_compute(const struct sim_oracle *oracle,
-                                         const struct ps_task *task, const struct ps_row_set *rows);
+struct ps_worker_result sim_oracle_compute(const struct sim_oracle *oracle,
+                                           const struct ps_worker_task *task,
+                                           const struct ps_batch_rows *rows);
 
 struct ps_metrics sim_oracle_score(const struct sim_oracle *oracle, uint64_t version);

@@ -15,7 +15,7 @@ static int prepare(void *context, const struct ps_job *job, struct ps_error *err
     return 0;
 }
 
-static void compute(void *context, const struct ps_task *task)
+static void compute(void *context, const struct ps_worker_task *task)
 {
     struct sim_process *p = context;
     struct sim_network *network = &p->world->network;
@@ -24,7 +24,7 @@ static void compute(void *context, const struct ps_task *task)
     p->has_weights = p->is_abandoned = p->has_result = false;
     p->wants_rows = p->world->oracle.job.layout.table_count > 0;
     p->has_rows = !p->wants_rows;
-    p->rows.set = (struct ps_row_set){0};
+    p->rows.set = (struct ps_batch_rows){0};
     /* Now and then a step outlasts a lease. */
     p->task_done_at_ms = network->now_ms + (sim_draw(network, 40) ? p->step_ms : 900);
 }
@@ -72,7 +72,7 @@ static void go_on_computing(struct sim_process *p, double now_ms)
         return;
     if (!p->has_result && !p->is_abandoned)
         p->result = sim_oracle_compute(&w->oracle, &p->task, &p->rows.set);
-    if (p->task.is_last && !p->is_abandoned && !is_final_state(p))
+    if (p->task.is_final_pull && !p->is_abandoned && !is_final_state(p))
         sim_violate(w, "the last pull is not of the final state");
     p->has_result = true;
     if (!p->is_abandoned && p->task.is_training && sim_draw(&w->network, 2)) {
@@ -81,7 +81,7 @@ static void go_on_computing(struct sim_process *p, double now_ms)
         return;
     }
     p->task_done_at_ms = INFINITY;
-    ps_worker_computed(p->worker, p->is_abandoned ? &(struct ps_task_result){0} : &p->result,
+    ps_worker_computed(p->worker, p->is_abandoned ? &(struct ps_worker_result){0} : &p->result,
                        now_ms);
 }
 
@@ -103,8 +103,8 @@ static void step_worker(struct sim_node *node, struct ps_input *input)
 /* Without fencing, a push would count for whichever attempt has its slot now. */
 static void strip_fence(const struct sim_world *w, uint64_t *batch, uint64_t *attempt)
 {
-    const struct ps_step_plan *pace = &w->oracle.job.pace;
-    const struct ps_msg_train *lease = &w->leases[*batch % pace->epoch_batches % pace->slot_count];
+    const struct ps_step_plan *pace = &w->oracle.job.step_plan;
+    const struct ps_msg_train *lease = &w->leases[*batch % pace->epoch_batches % pace->lane_count];
     *batch = lease->batch;
     *attempt = lease->attempt;
 }
@@ -146,7 +146,7 @@ void sim_watch(struct sim_node *from, const struct ps_message *message)
     if (message->type == PS_MSG_TRAIN) {
         sim_trace(w, "  attempt %ju, version %ju, batch %ju", (uintmax_t)lease->attempt,
                   (uintmax_t)lease->version, (uintmax_t)lease->batch);
-        w->leases[lease->batch % job->pace.epoch_batches % job->pace.slot_count] = *lease;
+        w->leases[lease->batch % job->step_plan.epoch_batches % job->step_plan.lane_count] = *lease;
     }
     const struct ps_msg_push_end *end = w->push_at_first_server;
     if (message->type != PS_MSG_ACK || !end || w->applied[end->push.batch])
@@ -168,16 +168,16 @@ void sim_process_start(struct sim_process *p)
                                                   p->role == PS_ROLE_SERVER ? name : "",
                                                   SIM_WAIT_MS,
                                                   &log,
-                                                  .wants_last = p->role == PS_ROLE_WORKER &&
-                                                                sim_draw(&w->network, 2)};
+                                                  .wants_final_pull = p->role == PS_ROLE_WORKER &&
+                                                                      sim_draw(&w->network, 2)};
     sim_trace(w, "%s starts", name);
-    if (p->role == PS_ROLE_FIRST_SERVER)
+    if (p->role == PS_ROLE_CHIEF)
         sim_head_start(w);
     if (p->role >= PS_ROLE_SERVER)
-        p->server = ps_server_new(p->node->port, (struct ps_crew){0}, config, &err);
+        p->server = ps_server_new(p->node->port, (struct ps_parallel_for){0}, config, &err);
     else
-        p->worker = ps_worker_new((struct ps_worker_host){p->node->port, p, prepare, compute,
-                                                          supply, abandon, supply_rows},
+        p->worker = ps_worker_new((struct ps_worker_callbacks){p->node->port, p, prepare, compute,
+                                                               supply, abandon, supply_rows},
                                   config, &err);
     p->node->step = p->server ? step_server : step_worker;
     p->task_done_at_ms = INFINITY;
@@ -190,7 +190,7 @@ void sim_process_end(struct sim_process *p, bool vanishes)
     if (!p->is_up)
         return;
     sim_trace(w, "%s ends", p->node->address.text);
-    if (p->role == PS_ROLE_FIRST_SERVER)
+    if (p->role == PS_ROLE_CHIEF)
         sim_head_end(w, vanishes);
     sim_take_down(p->node, vanishes);
     ps_server_free(p->server);
@@ -203,7 +203,7 @@ void sim_process_end(struct sim_process *p, bool vanishes)
 
 void sim_process_terminate(struct sim_process *p)
 {
-    if (p->role == PS_ROLE_FIRST_SERVER)
+    if (p->role == PS_ROLE_CHIEF)
         ps_coordinator_stop(p->world->head.coordinator, SIGTERM);
     else if (p->server)
         ps_server_retire(p->server, SIGTERM);
@@ -211,16 +211,16 @@ void sim_process_terminate(struct sim_process *p)
         ps_worker_retire(p->worker, SIGTERM);
 }
 
-static void take_ending(struct sim_process *p, const struct ps_ending *ending)
+static void take_ending(struct sim_process *p, const struct ps_outcome *ending)
 {
     struct sim_world *w = p->world;
-    bool is_first = p->role == PS_ROLE_FIRST_SERVER;
+    bool is_first = p->role == PS_ROLE_CHIEF;
     if (ending->kind == PS_ROLE_FAILED && !w->is_done &&
         !strstr(ending->error.text, "the disk is full"))
         sim_violate(w, "%s failed: %s", p->node->address.text, ending->error.text);
     if (ending->kind == PS_JOB_DONE &&
         (!w->has_final_score || w->saved_position.version != w->oracle.last_version ||
-         (w->oracle.steering.kept.version > 0 && !w->has_saved_best)))
+         (w->oracle.steering.best.version > 0 && !w->has_saved_best)))
         sim_violate(w, "the job ended before its last checkpoint and score");
     w->is_done |= is_first && ending->kind == PS_JOB_DONE;
     sim_process_end(p, false);
@@ -236,10 +236,10 @@ void sim_process_run(struct sim_process *p)
         return;
     if (now_ms >= p->task_done_at_ms)
         go_on_computing(p, now_ms);
-    const struct ps_ending *ending = p->role == PS_ROLE_FIRST_SERVER
-                                         ? ps_coordinator_ending(w->head.coordinator)
-                                     : p->server ? ps_server_ending(p->server)
-                                                 : ps_worker_ending(p->worker);
+    const struct ps_outcome *ending = p->role == PS_ROLE_CHIEF
+                                          ? ps_coordinator_outcome(w->head.coordinator)
+                                      : p->server ? ps_server_outcome(p->server)
+                                                  : ps_worker_outcome(p->worker);
     if (ending->kind != PS_RUNNING)
         take_ending(p, ending);
 }

@@ -19,7 +19,7 @@ static uint64_t key_at(size_t number)
 
 void sim_rows_choose(struct sim_rows *r, bool is_training, uint64_t batch)
 {
-    r->set = (struct ps_row_set){0, r->keys, r->frequencies, r->values, r->gradient};
+    r->set = (struct ps_batch_rows){0, r->keys, r->frequencies, r->values, r->gradient};
     for (size_t i = 0; i < SIM_KEYS; i++) {
         size_t number = i * 7 % SIM_KEYS; /* not by server */
         uint64_t draw = ps_random_draw(batch, number) % 8;
@@ -32,14 +32,14 @@ void sim_rows_choose(struct sim_rows *r, bool is_training, uint64_t batch)
 bool sim_table_take_page(struct sim_table *table, struct ps_span page, size_t row_size)
 {
     for (struct ps_cursor cursor = {.rest = page}; cursor.rest.size > 0;) {
-        struct ps_entry entry;
-        ps_entry_get(&cursor, &entry, row_size);
+        struct ps_table_entry entry;
+        ps_table_entry_get(&cursor, &entry, row_size);
         size_t number = 0;
         while (number < SIM_KEYS && key_at(number) != entry.key)
             number++;
         if (cursor.failed || number == SIM_KEYS || table->entries[number].stamp)
             return false;
-        table->entries[number] = (struct sim_entry){entry.stamp, entry.frequencies};
+        table->entries[number] = (struct sim_entry){entry.last_used, entry.frequency};
         if (entry.row)
             memcpy(table->entries[number].row, entry.row, row_size);
     }
@@ -52,8 +52,9 @@ void sim_table_put_page(const struct sim_table *table, struct ps_buffer *page, s
     for (size_t i = 0; i < SIM_KEYS; i++) {
         const struct sim_entry *e = &table->entries[i];
         if (e->stamp && ps_server_of(ps_key_hash(key_at(i)), server_count) == server)
-            ps_entry_put(page, &(struct ps_entry){key_at(i), e->stamp, e->frequencies, e->row},
-                         row_size);
+            ps_table_entry_put(
+                page, &(struct ps_table_entry){key_at(i), e->stamp, e->frequencies, e->row},
+                row_size);
     }
 }
 

@@ -17,7 +17,7 @@ struct sim_table {
 
 /* One batch's use of it. It must not move. */
 struct sim_rows {
-    struct ps_row_set set;
+    struct ps_batch_rows set;
     uint64_t keys[SIM_KEYS];
     uint32_t frequencies[SIM_KEYS];
     float values[SIM_KEYS * SIM_WIDTH], gradient[SIM_KEYS * SIM_WIDTH];

@@ -44,7 +44,7 @@ void sim_populate(struct sim_world *w)
     w->saved_position.loss_average = NAN;
     w->head.node = sim_add_node(n, 0, "server0:1", PS_SERVICE_COORDINATOR, w);
     w->head.checkpointer = sim_add_node(n, 0, "keeper:1", PS_SERVICE_DATA, w);
-    add_process(w, PS_ROLE_FIRST_SERVER);
+    add_process(w, PS_ROLE_CHIEF);
     for (uint64_t left = sim_draw(n, SIM_SERVERS_MAX); left > 0; left--)
         add_process(w, PS_ROLE_SERVER);
     for (uint64_t left = w->oracle.job.options.workers; left > 0; left--)
@@ -72,7 +72,7 @@ void sim_inject_fault(struct sim_world *w)
     else if (kind == 9 && p->is_up && !sim_is_frozen(p->node))
         sim_process_terminate(p);
     else if (kind == 10 && w->head.coordinator && !sim_is_frozen(w->head.node))
-        ps_coordinator_ask_checkpoint(w->head.coordinator);
+        ps_coordinator_request_checkpoint(w->head.coordinator);
     else if (kind == 11)
         w->is_disk_full = sim_draw(n, 3) == 0;
 }

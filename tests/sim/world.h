@@ -22,8 +22,8 @@ struct sim_process {
 
     struct ps_server *server;
     struct ps_worker *worker;
-    struct ps_task task;
-    struct ps_task_result result;
+    struct ps_worker_task task;
+    struct ps_worker_result result;
     struct sim_rows rows;
     bool has_weights, wants_rows, has_rows, is_abandoned, has_result;
     double task_done_at_ms, step_ms; /* INFINITY without a task */
@@ -38,7 +38,7 @@ struct sim_head {
     size_t plane;
     size_t asked_count; /* about the table */
     uint64_t next_hash;
-    struct ps_position position;
+    struct ps_training_state position;
     struct sim_state state;
 };
 
@@ -52,7 +52,7 @@ struct sim_world {
     struct sim_head head;
 
     /* The disk. */
-    struct ps_position saved_position;
+    struct ps_training_state saved_position;
     struct sim_state saved_state;
     bool is_disk_full;
 

@@ -39,7 +39,7 @@ static void text_decodes_as_people_save_it(void **state)
 static void sanitized_text_cannot_control_a_terminal(void **state)
 {
     char out[8];
-    ps_text_scrub(out, sizeof out, BYTES("\033[2\xff\xc3\xa9z\xc3\xa9"));
+    ps_text_sanitize(out, sizeof out, BYTES("\033[2\xff\xc3\xa9z\xc3\xa9"));
     assert_string_equal(out, "?[2?\xc3\xa9z");
 }
 
@@ -49,10 +49,10 @@ static void numbers_are_taken_whole_or_not_at_all(void **state)
     uint64_t count;
     static const char *const no_reals[] = {"", "0,1", "nan", "inf", "1e999", "0x10", " 1", "1s"};
     for (size_t i = 0; i < PS_COUNT_OF(no_reals); i++)
-        assert_false(ps_text_to_real(no_reals[i], &real));
-    assert_false(ps_text_to_count("-1", &count));
-    assert_false(ps_text_to_count("18446744073709551616", &count));
-    assert_true(ps_text_to_count("010", &count) && count == 10);
+        assert_false(ps_text_to_double(no_reals[i], &real));
+    assert_false(ps_text_to_u64("-1", &count));
+    assert_false(ps_text_to_u64("18446744073709551616", &count));
+    assert_true(ps_text_to_u64("010", &count) && count == 10);
     assert_true(ps_text_to_duration("1.5m", &real) && real == 90000);
     assert_false(ps_text_to_duration("10", &real));
 }
@@ -129,7 +129,7 @@ static void slices_cover_a_block_evenly(void **state)
         for (size_t servers = 1; servers <= 9; servers++) {
             size_t end = 0;
             for (size_t i = 0; i < servers; i++) {
-                struct ps_slice slice = ps_slice_of(counts[c], i, servers);
+                struct ps_slice slice = ps_slice_of_server(counts[c], i, servers);
                 assert_int_equal(slice.first, end);
                 assert_near(slice.end - slice.first, (double)counts[c] / (double)servers, 128);
                 end = slice.end;

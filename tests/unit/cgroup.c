@@ -26,7 +26,7 @@ static size_t count_cores(const struct file *files)
         snprintf(path, sizeof path, "%s/%s", root, file->path);
         snprintf(folder, sizeof folder, "%.*s", (int)(ps_path_base(path) - path - 1), path);
         assert_succeeds(ps_folder_make(folder, &err));
-        assert_succeeds(ps_output_line(path, file->text, &err));
+        assert_succeeds(ps_atomic_file_write_line(path, file->text, &err));
     }
     size_t count = ps_cgroup_core_count(root);
     require(nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS) == 0);

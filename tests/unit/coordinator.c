@@ -38,7 +38,7 @@ static void close_peer(void *context, ps_peer peer)
     r->is_closed[peer] = true;
 }
 
-static void report(void *context, const struct ps_event *event)
+static void report(void *context, const struct ps_job_event *event)
 {
 }
 
@@ -47,7 +47,7 @@ static void restore(void *context, const struct ps_cluster *cluster)
 }
 
 static void save(void *context, const struct ps_cluster *cluster,
-                 const struct ps_position *position)
+                 const struct ps_training_state *position)
 {
 }
 
@@ -65,7 +65,7 @@ static void open_rig(struct rig *r, const char *settings)
     assert_succeeds(
         ps_job_settings_complete(&r->job.settings, &r->job.arena, &(struct ps_settings){0}, &err));
     assert_succeeds(ps_job_derive(&r->job, &err));
-    struct ps_coordinator_host host = {
+    struct ps_coordinator_callbacks host = {
         {r, NULL, send_message, close_peer}, r, report, restore, save, name_records};
     r->coordinator = ps_coordinator_new(host, &r->job, 0, WAIT_MS, &err);
     require(r->coordinator);
@@ -98,11 +98,11 @@ static void restore_version(struct rig *r, uint64_t version)
         (struct ps_message){
             PS_MSG_JOIN, .join = {.role = PS_ROLE_WORKER, .wants_final_pull = true, .name = name},
             .body = name});
-    join_as(r, SERVER, PS_ROLE_FIRST_SERVER);
+    join_as(r, SERVER, PS_ROLE_CHIEF);
     assert_int_equal(r->last[SERVER].type, PS_MSG_ASSIGN);
     r->generation = r->last[SERVER].generation;
     say(r, SERVER, (struct ps_message){PS_MSG_READY, .generation = r->generation});
-    ps_coordinator_restored(r->coordinator, &(struct ps_position){version}, NULL);
+    ps_coordinator_restored(r->coordinator, &(struct ps_training_state){version}, NULL);
     assert_int_equal(r->last[WORKER].type, PS_MSG_WELCOME);
 }
 
@@ -123,7 +123,7 @@ static void the_last_call_starts_anew_after_a_long_recovery(void **state)
     restore_the_final_version(&r);
     assert_int_equal(r.last[WORKER].type, PS_MSG_FINAL_PULL);
     say(&r, WORKER, (struct ps_message){PS_MSG_FINAL_PULL_DONE});
-    assert_int_equal(ps_coordinator_ending(r.coordinator)->kind, PS_JOB_DONE);
+    assert_int_equal(ps_coordinator_outcome(r.coordinator)->kind, PS_JOB_DONE);
     close_rig(&r);
 }
 
@@ -151,18 +151,20 @@ static void answer_pin(struct rig *r)
 }
 
 /* The worker's ping says that it has computed for a quarter of the time, and else waited. */
-static void check_verdict(struct rig *r, enum ps_occupation cause)
+static void check_verdict(struct rig *r, enum ps_activity cause)
 {
     struct ps_buffer body = {0};
-    for (size_t i = 0; i < PS_VITAL_COUNT; i++)
-        ps_put_u64(&body, i == PS_AT_COMPUTE ? 100000 : i == PS_AT_WAITING ? 300000 : 0);
+    for (size_t i = 0; i < PS_HEARTBEAT_STAT_COUNT; i++)
+        ps_put_u64(&body, i == PS_ACTIVITY_COMPUTE   ? 100000
+                          : i == PS_ACTIVITY_WAITING ? 300000
+                                                     : 0);
     say(r, WORKER, (struct ps_message){PS_MSG_PING, .body = ps_buffer_span(&body)});
     ps_buffer_free(&body);
     ps_coordinator_step(r->coordinator, &(struct ps_input){PS_INPUT_TICK, r->now_ms});
-    struct ps_status status = ps_coordinator_status(r->coordinator, 0);
+    struct ps_job_status status = ps_coordinator_status(r->coordinator, 0);
     assert_int_equal(status.bottleneck, cause);
     assert_near(status.shares[cause], 0.75, 1e-6);
-    assert_near(status.shares[PS_AT_WAITING], 0, 1e-6);
+    assert_near(status.shares[PS_ACTIVITY_WAITING], 0, 1e-6);
 }
 
 /* The worker takes a while to get ready, which is no part of its own shares. */
@@ -186,7 +188,7 @@ static void waiting_for_a_save_counts_as_saving(void **state)
         ps_coordinator_saved(r.coordinator, NULL);
     }
     assert_int_equal(r.task.version, 11);
-    check_verdict(&r, PS_AT_SAVING);
+    check_verdict(&r, PS_ACTIVITY_SAVING);
     close_rig(&r);
 }
 
@@ -194,14 +196,14 @@ static void waiting_for_a_stream_counts_as_input(void **state)
 {
     struct rig r;
     start_training(&r, "steps=100");
-    ps_coordinator_supply(r.coordinator, 1);
+    ps_coordinator_set_stream_limit(r.coordinator, 1);
     for (uint64_t version = 2; version < 12; version++) {
         compute_for(&r, 10);
         wait_for(&r, 30);
-        ps_coordinator_supply(r.coordinator, version);
+        ps_coordinator_set_stream_limit(r.coordinator, version);
     }
     assert_int_equal(r.task.version, 10);
-    check_verdict(&r, PS_AT_INPUT);
+    check_verdict(&r, PS_ACTIVITY_INPUT);
     close_rig(&r);
 }
 
@@ -220,7 +222,7 @@ static void by_default_a_live_worker_has_half_an_hour_for_a_batch(void **state)
     struct rig r;
     start_training(&r, "steps=100");
     for (size_t hang = 1; hang <= PS_HANGS_MAX; hang++) {
-        assert_int_equal(ps_coordinator_ending(r.coordinator)->kind, PS_RUNNING);
+        assert_int_equal(ps_coordinator_outcome(r.coordinator)->kind, PS_RUNNING);
         stay_alive_for(&r, TASK_TIMEOUT_MS, WORKER);
         assert_false(r.is_closed[WORKER]);
         stay_alive_for(&r, 1, WORKER);
@@ -229,7 +231,7 @@ static void by_default_a_live_worker_has_half_an_hour_for_a_batch(void **state)
         if (hang < PS_HANGS_MAX)
             say(&r, WORKER, (struct ps_message){PS_MSG_READY});
     }
-    assert_int_equal(ps_coordinator_ending(r.coordinator)->error.kind, PS_ERROR_TIMEOUT);
+    assert_int_equal(ps_coordinator_outcome(r.coordinator)->error.kind, PS_ERROR_TIMEOUT);
     assert_int_equal(r.last[SERVER].end.outcome, PS_END_GAVE_UP);
     close_rig(&r);
 }

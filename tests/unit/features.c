@@ -46,7 +46,7 @@ struct reading {
     struct ps_model model;
     struct ps_features *features;
     struct ps_feature_batch batch;
-    struct ps_row_set sets[3];
+    struct ps_batch_rows sets[3];
 };
 
 static int try_reading(struct reading *r, const char *body, struct ps_error *err)
@@ -57,7 +57,7 @@ static int try_reading(struct reading *r, const char *body, struct ps_error *err
         "m", ps_arena_print(&r->arena, err,
                             "%s\noutput y = x | dense(2)\nloss cross_entropy(y, label())", body)};
     if (ps_model_build(&r->model, &r->arena, &source, &(struct ps_schema){fields, FIELD_COUNT},
-                       PS_FOR_TRAINING, err) < 0)
+                       PS_MODEL_TRAIN, err) < 0)
         return -1;
     const uint8_t *read[FIELD_COUNT];
     for (size_t i = 0; i < m->schema.field_count; i++)
@@ -110,7 +110,7 @@ static void keys_are_as_documented(void **state)
         struct reading r;
         snprintf(body, sizeof body, "x = %s | embed(2)", cases[i].keys);
         open_reading(&r, body);
-        if (r.sets[0].keys[r.batch.picks[0][cases[i].record].first[cases[i].pick].row] !=
+        if (r.sets[0].keys[r.batch.bag_entries[0][cases[i].record].first[cases[i].pick].row] !=
             cases[i].key)
             fail_msg("case %zu has another key: %s", i, body);
         close_reading(&r);
@@ -122,8 +122,9 @@ static void describe(const struct reading *r, char *text, size_t size)
 {
     FILE *file = fmemopen(text, size, "w");
     require(file);
-    for (const struct ps_picks *p = r->batch.picks[0]; p < r->batch.picks[0] + COUNT; p++) {
-        for (const struct ps_pick *pick = p->first; pick < p->end; pick++)
+    for (const struct ps_bag_entries *p = r->batch.bag_entries[0];
+         p < r->batch.bag_entries[0] + COUNT; p++) {
+        for (const struct ps_bag_entry *pick = p->first; pick < p->end; pick++)
             fprintf(file, "%u:%u*%g ", pick->slot, pick->row, (double)pick->weight);
         fputs("| ", file);
     }

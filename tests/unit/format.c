@@ -16,7 +16,7 @@ struct scratch {
 static void open_scratch(struct scratch *s)
 {
     struct ps_error err;
-    assert_succeeds(ps_file_open_scratch(&s->file, &err));
+    assert_succeeds(ps_file_open_temporary(&s->file, &err));
     snprintf(s->path, sizeof s->path, "/proc/self/fd/%d", s->file.descriptor);
 }
 
@@ -167,7 +167,7 @@ static void sizes_that_disagree_with_their_chunk_are_damage(void **state)
     static const char *const contents[] = {"\4\0\0\0abcd", "\x08\0\0\0abcd", "\0\0\0\0abcd",
                                            "\2\0\0\0abcd"};
     struct ps_field list = {"x", .dtype = PS_I32, .form = PS_FORM_LIST};
-    struct ps_unpacker decompressor = {0};
+    struct ps_decompressor decompressor = {0};
     struct ps_chunk chunk = {0};
     struct ps_error err;
     for (size_t i = 0; i < PS_COUNT_OF(contents); i++) {
@@ -183,20 +183,21 @@ static void sizes_that_disagree_with_their_chunk_are_damage(void **state)
         ps_buffer_free(&packed);
     }
     ps_chunk_free(&chunk);
-    ps_unpacker_free(&decompressor);
+    ps_decompressor_free(&decompressor);
 }
 
-static const float *made_up_piece(void *context, const struct ps_piece *piece, struct ps_error *err)
+static const float *made_up_piece(void *context, const struct ps_dense_chunk *piece,
+                                  struct ps_error *err)
 {
     float *values = context;
     for (size_t i = piece->slice.first; i < piece->slice.end; i++)
-        values[i - piece->slice.first] = (float)(i % 7 + 10 * piece->plane);
+        values[i - piece->slice.first] = (float)(i % 7 + 10 * piece->vector);
     return values;
 }
 
 static void write_checkpoint(const struct scratch *s, size_t float_count, size_t part_count)
 {
-    static float values[PS_PIECE_FLOATS_MAX];
+    static float values[PS_DENSE_CHUNK_MAX];
     struct ps_error err;
     struct ps_tensor tensor = {"w", .shape = {1, {float_count}}};
     struct ps_manifest manifest = {.fingerprint = "",
@@ -205,7 +206,7 @@ static void write_checkpoint(const struct scratch *s, size_t float_count, size_t
                                    .schema = schema,
                                    .layout = {&tensor, 1, float_count},
                                    .optimizer = "sgd",
-                                   .plane_count = 2};
+                                   .vector_count = 2};
     ps_manifest_divide(&manifest, part_count);
     assert_succeeds(ps_checkpoint_write_stream(
         &s->file, &manifest, (struct ps_checkpoint_source){made_up_piece, values}, &err));

@@ -9,22 +9,22 @@
 
 #include <jpeglib.h>
 
-static const struct ps_view usual = {.height = 24,
-                                     .width = 24,
-                                     .channels = 3,
-                                     .centre = 0.875,
-                                     .areas = {0.08, 1},
-                                     .ratios = {3.0 / 4, 4.0 / 3}};
+static const struct ps_image_transform usual = {.height = 24,
+                                                .width = 24,
+                                                .channels = 3,
+                                                .centre = 0.875,
+                                                .areas = {0.08, 1},
+                                                .ratios = {3.0 / 4, 4.0 / 3}};
 
 static struct ps_field fields[] = {{"image", PS_FIELD_FEATURE, PS_U8, .form = PS_FORM_JPEG}};
 static const struct ps_schema schema = {fields, 1};
 
 /* `out` holds the transform's result. */
-static void apply_transform(uint8_t *out, struct ps_view transform, struct ps_picture stored,
-                            uint64_t key)
+static void apply_transform(uint8_t *out, struct ps_image_transform transform,
+                            struct ps_stored_image stored, uint64_t key)
 {
     struct ps_error err;
-    const struct ps_picture_plan plan = {&transform, 1};
+    const struct ps_image_transforms plan = {&transform, 1};
     struct ps_batch_decoder *decoder = ps_batch_decoder_new(&plan, &schema, 1, 1, &err);
     require(decoder);
     struct ps_batch batch = {1, (const uint8_t *[]){(const uint8_t *)&stored}, &key};
@@ -33,9 +33,9 @@ static void apply_transform(uint8_t *out, struct ps_view transform, struct ps_pi
     ps_batch_decoder_free(decoder);
 }
 
-static struct ps_picture as_pixels(const uint8_t *pixels, const struct ps_shape *shape)
+static struct ps_stored_image as_pixels(const uint8_t *pixels, const struct ps_shape *shape)
 {
-    return (struct ps_picture){{pixels, ps_shape_count(shape)}, shape};
+    return (struct ps_stored_image){{pixels, ps_shape_count(shape)}, shape};
 }
 
 static void the_centre_crop_is_torchvisions(void **state)
@@ -50,7 +50,7 @@ static void the_centre_crop_is_torchvisions(void **state)
         for (size_t x = 0; x < 13; x++)
             pixels[y][x] = (uint8_t)(x * x * 7 + y * 53 + x * y * 31);
     for (size_t i = 0; i < 4; i++) {
-        struct ps_view transform = {
+        struct ps_image_transform transform = {
             0, 3, 3, 1, i < 2 ? PS_BILINEAR : PS_BICUBIC, i % 2 ? 0.25 : 0.75};
         apply_transform(found, transform, as_pixels(pixels[0], &(struct ps_shape){2, {9, 13}}), 0);
         assert_memory_equal(found, wanted[i], sizeof found);
@@ -60,7 +60,7 @@ static void the_centre_crop_is_torchvisions(void **state)
 static void random_crops_are_distributed_as_torchvisions(void **state)
 {
     enum { COUNT = 20000 };
-    struct ps_view transform = usual;
+    struct ps_image_transform transform = usual;
     transform.is_random = true;
     double means[4] = {0};
     for (uint64_t i = 0; i < COUNT; i++) {
@@ -138,12 +138,13 @@ static void decode(uint8_t *pixels, struct ps_span file)
 }
 
 /* The most by which the view of a file differs from that of all its pixels. */
-static int difference(struct ps_view transform, struct ps_shape shape, unsigned noise, uint64_t key)
+static int difference(struct ps_image_transform transform, struct ps_shape shape, unsigned noise,
+                      uint64_t key)
 {
     uint8_t *pixels = make_pixels(&shape, noise), found[24 * 24 * 3], wanted[sizeof found];
     struct ps_span file = encode(pixels, &shape, key);
     decode(pixels, file);
-    apply_transform(found, transform, (struct ps_picture){file}, key);
+    apply_transform(found, transform, (struct ps_stored_image){file}, key);
     apply_transform(wanted, transform, as_pixels(pixels, &shape), key);
     int most = 0;
     for (size_t i = 0; i < transform.height * transform.width * transform.channels; i++)
@@ -159,7 +160,7 @@ static void decoding_a_crop_gives_the_pixels_of_the_whole(void **state)
         uint64_t key = ps_random_draw(1, i);
         struct ps_shape shape = {
             3, {1 + ps_random_draw(key, 0) % 90, 1 + ps_random_draw(key, 1) % 90, i % 7 ? 3 : 1}};
-        struct ps_view transform = usual;
+        struct ps_image_transform transform = usual;
         transform.is_random = i % 3;
         transform.filter = i % 2 ? PS_BILINEAR : PS_BICUBIC;
         transform.centre = i % 5 ? transform.centre : 0.3;
@@ -187,8 +188,8 @@ static void a_callers_file_is_rotated_upright(void **state)
     ps_put_bytes(&file, plain.data + 2, plain.size - 2);
 
     uint8_t found[24 * 24 * 3], wanted[sizeof found];
-    apply_transform(found, usual, (struct ps_picture){ps_buffer_span(&file), .may_be_turned = true},
-                    0);
+    apply_transform(found, usual,
+                    (struct ps_stored_image){ps_buffer_span(&file), .may_need_rotation = true}, 0);
     apply_transform(wanted, usual,
                     as_pixels(upright[0][0], &(struct ps_shape){3, {WIDTH, HEIGHT, 3}}), 0);
     assert_memory_equal(found, wanted, sizeof found);
@@ -200,7 +201,7 @@ static void a_callers_file_is_rotated_upright(void **state)
 static void decoding_at_a_smaller_scale_changes_little(void **state)
 {
     for (uint64_t i = 0; i < 36; i++) {
-        struct ps_view transform = usual;
+        struct ps_image_transform transform = usual;
         transform.is_random = i % 2;
         transform.height = 17;
         transform.channels = i % 5 ? 3 : 1;
@@ -216,7 +217,7 @@ static void assert_refused(struct ps_span good, struct ps_span bad, const char *
     struct ps_file files[2];
     char paths[2][32], wanted[256];
     for (size_t s = 0; s < 2; s++) {
-        assert_succeeds(ps_file_open_scratch(&files[s], &err));
+        assert_succeeds(ps_file_open_temporary(&files[s], &err));
         snprintf(paths[s], sizeof paths[s], "/proc/self/fd/%d", files[s].descriptor);
         struct ps_shard_writer *writer = ps_shard_writer_open(&files[s], &schema, &err);
         require(writer);
@@ -224,8 +225,8 @@ static void assert_refused(struct ps_span good, struct ps_span bad, const char *
             assert_succeeds(ps_shard_writer_add(writer, s == 1 && r >= 2 ? &bad : &good, &err));
         assert_succeeds(ps_shard_writer_close(writer, 0, &err));
     }
-    struct ps_view transform = usual;
-    const struct ps_picture_plan plan = {&transform, 1};
+    struct ps_image_transform transform = usual;
+    const struct ps_image_transforms plan = {&transform, 1};
     struct ps_dataset *data =
         ps_dataset_open(&(struct ps_texts){(const char *[]){paths[0], paths[1]}, 2}, NULL, &err);
     require(data);

@@ -63,7 +63,7 @@ static void bad_host_lists_are_refused(void **state)
     }
 }
 
-static void assert_placed(const struct ps_placement *p, const char *wanted)
+static void assert_placed(const struct ps_resolved_task *p, const char *wanted)
 {
     static const char *const roles[PS_ROLE_COUNT] = {"worker", "side-car", "server", "first"};
     struct ps_buffer text = {0};
@@ -76,13 +76,13 @@ static void assert_placed(const struct ps_placement *p, const char *wanted)
     assert_text(&text, wanted);
 }
 
-static int read_config(struct ps_placement *p, const char *apostrophed, struct ps_error *err)
+static int read_config(struct ps_resolved_task *p, const char *apostrophed, struct ps_error *err)
 {
     char text[512];
     snprintf(text, sizeof text, "%s", apostrophed);
     for (char *at = text; (at = strchr(at, '\''));)
         *at = '"';
-    return ps_placement_read_tf_config(p, text, err);
+    return ps_cluster_resolver_read_tf_config(p, text, err);
 }
 
 #define CONFIG(cluster, type, index)                                                               \
@@ -114,7 +114,7 @@ static void each_form_of_tf_config_gives_its_role(void **state)
     };
     for (size_t i = 0; i < PS_COUNT_OF(cases); i++) {
         struct ps_error err;
-        struct ps_placement p;
+        struct ps_resolved_task p;
         assert_succeeds(read_config(&p, cases[i][0], &err));
         assert_placed(&p, cases[i][1]);
     }
@@ -138,7 +138,7 @@ static void a_bad_tf_config_is_named(void **state)
     };
     for (size_t i = 0; i < PS_COUNT_OF(cases); i++) {
         struct ps_error err;
-        assert_fails(read_config(&(struct ps_placement){0}, cases[i][0], &err), cases[i][1]);
+        assert_fails(read_config(&(struct ps_resolved_task){0}, cases[i][0], &err), cases[i][1]);
     }
 }
 
@@ -151,24 +151,24 @@ static void slurms_tasks_agree_on_server_0(void **state)
         {"4", "side-car at <> to <n07:20098> of 2+2+1"},
     };
     struct ps_error err;
-    struct ps_placement p;
+    struct ps_resolved_task p;
     struct ps_slurm_variables v = {
         .ntasks = "5", .job_id = "1", .step_id = "1", "n[07-08]", .job_nodelist = "n[01-08]"};
     for (size_t i = 0; i < PS_COUNT_OF(cases); i++) {
         v.procid = cases[i][0];
-        assert_succeeds(ps_placement_read_slurm(&p, &v, 2, true, &err));
+        assert_succeeds(ps_cluster_resolver_read_slurm(&p, &v, 2, true, &err));
         assert_placed(&p, cases[i][1]);
     }
     v.step_nodelist = v.step_id = NULL;
-    assert_succeeds(ps_placement_read_slurm(&p, &v, 1, false, &err));
+    assert_succeeds(ps_cluster_resolver_read_slurm(&p, &v, 1, false, &err));
     assert_placed(&p, "worker at <> to <n01:20097> of 1+4+0");
-    assert_fails(ps_placement_read_slurm(&p, &v, 4, true, &err), "leave no worker");
+    assert_fails(ps_cluster_resolver_read_slurm(&p, &v, 4, true, &err), "leave no worker");
     v.procid = "5";
-    assert_fails(ps_placement_read_slurm(&p, &v, 1, false, &err), "SLURM_NTASKS is 5");
+    assert_fails(ps_cluster_resolver_read_slurm(&p, &v, 1, false, &err), "SLURM_NTASKS is 5");
     v.procid = "-1";
-    assert_fails(ps_placement_read_slurm(&p, &v, 1, false, &err), "SLURM_PROCID: expected");
-    assert_succeeds(
-        ps_placement_read_slurm(&p, &(struct ps_slurm_variables){"0", "0", "1"}, 2, true, &err));
+    assert_fails(ps_cluster_resolver_read_slurm(&p, &v, 1, false, &err), "SLURM_PROCID: expected");
+    assert_succeeds(ps_cluster_resolver_read_slurm(&p, &(struct ps_slurm_variables){"0", "0", "1"},
+                                                   2, true, &err));
     assert_placed(&p, "alone");
 }
 

@@ -25,7 +25,7 @@ static int build(struct trial *t, size_t class_count, const char *lines, struct 
                                                     "loss cross_entropy(y, label())\n%s",
                                                     class_count, lines)};
     return ps_model_build(&t->model, &t->arena, &source, &(struct ps_schema){t->fields, 2},
-                          PS_FOR_SCORING, err);
+                          PS_MODEL_EVAL, err);
 }
 
 /* Its sums go through their bytes, as those of a worker do. */
@@ -33,11 +33,11 @@ static void add_task(struct trial *t, float *logits, const int32_t *labels, size
 {
     static const float losses[RECORDS_MAX];
     const uint8_t *columns[2] = {0};
-    columns[t->model.outlets[0].label_field] = (const uint8_t *)labels;
+    columns[t->model.outputs[0].label_field] = (const uint8_t *)labels;
     struct ps_error err;
     struct ps_metrics sent = {0}, arrived;
     struct ps_buffer bytes = {0};
-    assert_succeeds(ps_metrics_update_add(&sent, &t->model, PS_FOR_SCORING,
+    assert_succeeds(ps_metrics_update_add(&sent, &t->model, PS_MODEL_EVAL,
                                           &(struct ps_batch){count, columns}, &logits, losses,
                                           &err));
     ps_metrics_put(&bytes, &sent);
@@ -54,7 +54,7 @@ static double value_of(const struct trial *t, const char *name)
 {
     struct ps_error err;
     double value;
-    enum ps_sense direction;
+    enum ps_metric_direction direction;
     assert_succeeds(ps_metrics_find(&t->metrics, name, &value, &direction, &err));
     return value;
 }
@@ -98,8 +98,8 @@ static void three_classes_give_what_is_worked_out_by_hand(void **state)
     };
     for (size_t i = 0; i < PS_COUNT_OF(wanted); i++)
         assert_near(value_of(&t, wanted[i].name), wanted[i].value, 1e-12);
-    const struct ps_accumulator *matrix = t.metrics.meters;
-    while (matrix->kind != PS_METRIC_SPEC_CONFUSION)
+    const struct ps_accumulator *matrix = t.metrics.accumulators;
+    while (matrix->kind != PS_METRIC_CONFUSION)
         matrix++;
     assert_memory_equal(matrix->counts, ((uint64_t[]){1, 0, 0, 1, 1, 1, 0, 1, 0}), 9 * 8);
     end(&t);
@@ -141,7 +141,7 @@ static void auc_counts_ties_half_however_the_records_are_cut(void **state)
             size = 1 + ps_random_draw(seed, left) % left;
             add_task(&cut, logits + 2 * (left - size), labels + left - size, size);
         }
-        ps_metrics_settle(&cut.metrics);
+        ps_metrics_finalize(&cut.metrics);
         assert_true(value_of(&whole, "auc") == area_by_pairs(logits, labels, count));
         assert_true(value_of(&cut, "auc") == value_of(&whole, "auc"));
         assert_true(value_of(&cut, "log_loss") == value_of(&whole, "log_loss"));

@@ -17,7 +17,7 @@ static int build(struct ps_model *model, struct ps_arena *arena, const char *tex
     struct ps_model_source source = {"m", text};
     if (set && ps_settings_parse_pairs(&source.parameters, arena, set, err) < 0)
         return -1;
-    return ps_model_build(model, arena, &source, &(struct ps_schema){fields, 2}, PS_FOR_TRAINING,
+    return ps_model_build(model, arena, &source, &(struct ps_schema){fields, 2}, PS_MODEL_TRAIN,
                           err);
 }
 
@@ -159,8 +159,8 @@ static void the_backward_pass_ends_at_frozen_layers(void **state)
     for (size_t i = 0; i < model.layout.tensor_count; i++)
         assert_int_equal(model.layout.tensors[i].is_frozen, i < 8);
     assert_int_equal(count_ops(&model, PS_OP_MOMENTS), 2);
-    assert_int_equal(count_ops(&model, PS_OP_NORM_WEIGHT_GRADIENT), 2);
-    assert_int_equal(count_ops(&model, PS_OP_NORM_GRADIENT), 1);
+    assert_int_equal(count_ops(&model, PS_OP_BATCH_NORM_WEIGHT_GRADIENT), 2);
+    assert_int_equal(count_ops(&model, PS_OP_BATCH_NORM_GRADIENT), 1);
     assert_int_equal(count_ops(&model, PS_OP_CONV_WEIGHT_GRADIENT), 1);
     ps_arena_free(&arena);
 }
@@ -173,10 +173,10 @@ static void the_first_loss_says_what_an_output_means(void **state)
     struct ps_model model;
     struct ps_error err;
     assert_succeeds(build(&model, &arena, text, NULL, &err));
-    assert_int_equal(model.outlet_count, 3);
+    assert_int_equal(model.output_count, 3);
     for (size_t i = 0; i < 3; i++) {
-        assert_int_equal(model.outlets[i].kind, i == 1 ? PS_OUTPUT_CLASSES : PS_OUTPUT_PLAIN);
-        assert_int_equal(model.outlets[i].count, ((size_t[]){4, 3, 1})[i]);
+        assert_int_equal(model.outputs[i].kind, i == 1 ? PS_OUTPUT_CLASSES : PS_OUTPUT_PLAIN);
+        assert_int_equal(model.outputs[i].count, ((size_t[]){4, 3, 1})[i]);
     }
     ps_arena_free(&arena);
 }
@@ -190,7 +190,7 @@ static void an_input_named_label_is_not_the_usual_one(void **state)
     struct ps_model model;
     struct ps_error err;
     assert_succeeds(ps_model_build(&model, &arena, &source, &(struct ps_schema){three, 3},
-                                   PS_FOR_TRAINING, &err));
+                                   PS_MODEL_TRAIN, &err));
     assert_string_equal(model.schema.fields[0].name, "image");
     ps_arena_free(&arena);
 }
@@ -198,7 +198,7 @@ static void an_input_named_label_is_not_the_usual_one(void **state)
 static int build_without_data(struct ps_model *model, struct ps_arena *arena, const char *text,
                               struct ps_error *err)
 {
-    return ps_model_build(model, arena, &(struct ps_model_source){"m", text}, NULL, PS_FOR_SCORING,
+    return ps_model_build(model, arena, &(struct ps_model_source){"m", text}, NULL, PS_MODEL_EVAL,
                           err);
 }
 
@@ -251,7 +251,7 @@ static void build_zoo_model(struct ps_model *model, struct ps_arena *arena, cons
     struct ps_model_source source = {0};
     struct ps_error err;
     assert_succeeds(ps_zoo_read(&source, arena, name, &(struct ps_texts){0}, &err));
-    assert_succeeds(ps_model_build(model, arena, &source, NULL, PS_FOR_TRAINING, &err));
+    assert_succeeds(ps_model_build(model, arena, &source, NULL, PS_MODEL_TRAIN, &err));
 }
 
 static void the_zoo_has_pytorchs_parameter_counts(void **state)
@@ -287,10 +287,10 @@ static void the_plan_shares_room(void **state)
         unshared_size += ps_value_size(&model.graph.values[model.graph.nodes[n].outputs[0]]);
     }
     struct ps_memory_plan plan;
-    struct ps_units units;
+    struct ps_fused_ops units;
     assert_succeeds(ps_graph_split(&model.graph, &arena, &units, &err));
-    assert_succeeds(ps_plan_make(&plan, &arena, &model.graph, units.items, stages, count, 1,
-                                 PS_PLAN_ALIGNMENT, &err));
+    assert_succeeds(ps_memory_plan_make(&plan, &arena, &model.graph, units.items, stages, count, 1,
+                                        PS_VALUE_ALIGNMENT, &err));
     assert_in_range(plan.shared_size, 1, unshared_size / 3);
     ps_arena_free(&arena);
 }
@@ -300,25 +300,27 @@ static void resnets_batch_norms_go_into_its_convolutions(void **state)
 {
     struct ps_arena arena = {0};
     struct ps_model model;
-    struct ps_units units;
+    struct ps_fused_ops units;
     struct ps_error err;
     build_zoo_model(&model, &arena, "resnet56");
     assert_succeeds(ps_graph_fuse(&model.graph, (struct ps_fuse_rules){0}, &arena, &units, &err));
-    size_t counts[PS_UNIT_BACKWARD + 1] = {0}, moments_count = 0, slope_count = 0, kept_count = 0;
-    for (const struct ps_unit *u = units.items; u < units.items + units.count; u++) {
+    size_t counts[PS_FUSED_CONV_GRADIENT + 1] = {0}, moments_count = 0, slope_count = 0,
+                                           kept_count = 0;
+    for (const struct ps_fused_op *u = units.items; u < units.items + units.count; u++) {
         counts[u->kind]++;
-        moments_count += u->kind == PS_UNIT_FORWARD && u->after.steps[PS_BLEND_SUM];
-        slope_count += u->kind == PS_UNIT_BACKWARD && u->before.steps[PS_BLEND_SLOPE];
-        kept_count += u->before.result != 0;
+        moments_count += u->kind == PS_FUSED_CONV && u->epilogue.steps[PS_CHAIN_SUM];
+        slope_count +=
+            u->kind == PS_FUSED_CONV_GRADIENT && u->prologue.steps[PS_CHAIN_NORM_GRADIENT];
+        kept_count += u->prologue.result != 0;
     }
-    assert_int_equal(counts[PS_UNIT_FORWARD], 55);
-    assert_int_equal(counts[PS_UNIT_BACKWARD], 55);
+    assert_int_equal(counts[PS_FUSED_CONV], 55);
+    assert_int_equal(counts[PS_FUSED_CONV_GRADIENT], 55);
     assert_int_equal(moments_count, 55);
     assert_int_equal(slope_count, 55);
     /* Of each block, the input is stored, and what lies between its convolutions computed again.
      * The others are the last block's result, the head's bias, and the gradients of both. */
     assert_int_equal(kept_count, 27);
-    assert_int_equal(counts[PS_UNIT_BLEND], 27 + 4);
+    assert_int_equal(counts[PS_FUSED_CHAIN], 27 + 4);
     ps_arena_free(&arena);
 }
 

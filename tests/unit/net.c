@@ -13,9 +13,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-static const uint8_t secrets[][PS_KEY_SIZE] = {{1, 2, 3}, {1, 2, 4}};
-static const struct ps_key key = {secrets[0]}, other_key = {secrets[1]},
-                           trusting_key = {secrets[0], PS_SEAL_AUTH};
+static const uint8_t secrets[][PS_SHARED_KEY_SIZE] = {{1, 2, 3}, {1, 2, 4}};
+static const struct ps_shared_key key = {secrets[0]}, other_key = {secrets[1]},
+                                  trusting_key = {secrets[0], PS_SEAL_AUTH};
 
 static struct ps_span from_hex(json_t *text, uint8_t out[256])
 {
@@ -29,7 +29,7 @@ static struct ps_span from_hex(json_t *text, uint8_t out[256])
 static void start_from_vector(struct ps_noise *noise, json_t *vector, bool is_initiator)
 {
     uint8_t prologue[256], psk[256], secret[256];
-    const struct ps_key shared = {psk};
+    const struct ps_shared_key shared = {psk};
     from_hex(json_array_get(json_object_get(vector, "init_psks"), 0), psk);
     from_hex(json_object_get(vector, is_initiator ? "init_ephemeral" : "resp_ephemeral"), secret);
     ps_noise_start(noise, is_initiator,
@@ -93,7 +93,7 @@ static void the_handshake_matches_the_published_vectors(void **state)
 }
 
 struct pair {
-    const struct ps_key *server_key; /* NULL for the usual one */
+    const struct ps_shared_key *server_key; /* NULL for the usual one */
     struct ps_channel *client, *server;
     struct ps_error client_error, server_error;
     struct ps_frame frame;
@@ -104,8 +104,8 @@ static enum ps_channel_event feed(struct ps_channel *to, struct ps_span bytes,
                                   struct ps_frame *frame, struct ps_error *err)
 {
     enum ps_channel_event event = ps_channel_next(to, frame, err);
-    for (size_t i = 0, buffer; event == PS_CHANNEL_HUNGRY && i < bytes.size; i++) {
-        *ps_channel_room(to, &buffer) = bytes.data[i];
+    for (size_t i = 0, buffer; event == PS_CHANNEL_WANT_READ && i < bytes.size; i++) {
+        *ps_channel_input_buffer(to, &buffer) = bytes.data[i];
         require(buffer > 0);
         ps_channel_received(to, 1);
         event = ps_channel_next(to, frame, err);
@@ -122,14 +122,14 @@ static enum ps_channel_event carry(struct ps_channel *from, struct ps_channel *t
     return event;
 }
 
-static void make_pair(struct pair *p, const struct ps_key *client_key, unsigned ciphers,
+static void make_pair(struct pair *p, const struct ps_shared_key *client_key, unsigned ciphers,
                       uint16_t version)
 {
     require(sodium_init() >= 0);
     p->client = ps_channel_new((struct ps_channel_config){client_key, true, 7, ciphers, version},
                                &p->client_error);
     p->server = ps_channel_new((struct ps_channel_config){p->server_key ? p->server_key : &key,
-                                                          false, 0, ps_ciphers_at_hand(), 1},
+                                                          false, 0, ps_ciphers_supported(), 1},
                                &p->server_error);
     require(p->client && p->server);
 }
@@ -155,7 +155,7 @@ static void frames_pass_under_the_best_common_cipher(void **state)
     static uint8_t body[20000] = {[19999] = 42};
     require(sodium_init() >= 0);
     for (unsigned kind = 0; kind < PS_CIPHER_COUNT; kind++) {
-        if (!(ps_ciphers_at_hand() >> kind & 1))
+        if (!(ps_ciphers_supported() >> kind & 1))
             continue;
         struct pair p = {0};
         struct ps_error err;
@@ -189,8 +189,8 @@ static void bodies_are_readable_only_if_both_ends_ask_for_that(void **state)
         struct pair p = {way & 1 ? &trusting_key : &key};
         struct ps_error err;
         char place[8];
-        make_pair(&p, way & 2 ? &trusting_key : &key, ps_ciphers_at_hand() & ((2U << way / 4) - 1),
-                  1);
+        make_pair(&p, way & 2 ? &trusting_key : &key,
+                  ps_ciphers_supported() & ((2U << way / 4) - 1), 1);
         shake_hands(&p, PS_CHANNEL_OPENED);
         ps_channel_set_body_placer(p.server, (struct ps_body_placer){place_body, place, 9});
         assert_succeeds(ps_channel_send(
@@ -260,7 +260,7 @@ static void both_ends_change_keys_together(void **state)
         assert_true(
             ps_cipher_open(&receiving, sealed, (struct ps_span){sealed, 4}, ps_text_span("")));
     }
-    assert_memory_not_equal(sending.key, key.bytes, PS_KEY_SIZE);
+    assert_memory_not_equal(sending.key, key.bytes, PS_SHARED_KEY_SIZE);
 }
 
 static void a_clients_own_pause_is_not_the_servers_silence(void **state)
@@ -274,7 +274,7 @@ static void a_clients_own_pause_is_not_the_servers_silence(void **state)
     assert_succeeds(listener);
     assert_succeeds(ps_blocking_client_open(
         &client, (struct ps_blocking_client_config){&key, address.text, 200}, &err));
-    client.wire.clock_ms -= 1000; /* as if its caller had been busy so long */
+    client.tcp.clock_ms -= 1000; /* as if its caller had been busy so long */
     double start_ms = ps_clock_ms();
     assert_fails(
         ps_blocking_client_ask(&client, (struct ps_message){PS_MSG_FETCH_CHUNK}, &reply, &err),
@@ -335,8 +335,7 @@ static void frames_held_by_backpressure_arrive_once_it_ends(void **state)
     require(setsockopt(l.listener, SOL_SOCKET, SO_SNDBUF, &(int){1 << 17}, sizeof(int)) == 0);
     assert_succeeds(ps_loop_dial(l.client, l.address.text, 0, &server, &err));
     await_opening(l);
-    ps_loop_send(l.client, server,
-                 (struct ps_frame){ps_text_span("one"), none, .is_followed = true});
+    ps_loop_send(l.client, server, (struct ps_frame){ps_text_span("one"), none, .has_more = true});
     ps_loop_send(l.client, server, (struct ps_frame){ps_text_span("two"), none});
     uint32_t client = await_frame(l.server, "one");
     ps_loop_send(l.server, client, (struct ps_frame){ps_text_span("reply"), {reply, sizeof reply}});

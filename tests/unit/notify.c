@@ -74,7 +74,7 @@ static void the_watchdog_is_fed_only_while_every_loop_iterates(void **state)
     atomic_uint first = 0, second = 0;
     ps_notifier_watch(m.notifier, &first);
     ps_notifier_watch(m.notifier, &second);
-    ps_notifier_say_ready(m.notifier);
+    ps_notifier_send_ready(m.notifier);
     assert_false(hear_until(&m, "READY=1\n", "WATCHDOG"));
     for (int i = 0; i < 3; i++) {
         first++;
@@ -90,7 +90,7 @@ static void the_watchdog_is_fed_only_while_every_loop_iterates(void **state)
 static void another_process_s_watchdog_is_not_fed(void **state)
 {
     struct manager m = open_manager(getppid());
-    ps_notifier_say_ready(m.notifier);
+    ps_notifier_send_ready(m.notifier);
     assert_false(hear_until(&m, "READY=1\n", "WATCHDOG"));
     close_manager(&m);
 }
@@ -102,24 +102,24 @@ static void do_nothing(void *context)
 static void the_timeout_is_extended_only_while_the_monitored_thread_works(void **state)
 {
     struct ps_error err;
-    struct ps_errand errand = {0};
+    struct ps_async_task errand = {0};
     struct manager m = open_manager(getpid());
-    assert_succeeds(ps_errand_open(&errand, do_nothing, do_nothing, NULL, &err));
+    assert_succeeds(ps_async_task_open(&errand, do_nothing, do_nothing, NULL, &err));
     hear_until(&m, "EXTEND_TIMEOUT_USEC=300000000\n", "");
-    ps_notifier_say_ready(m.notifier);
+    ps_notifier_send_ready(m.notifier);
     hear_until(&m, "READY=1\n", "");
     hears_in_a_round(&m, "");
     assert_false(hears_in_a_round(&m, "EXTEND"));
 
-    ps_notifier_say_stopping(m.notifier, &errand.thread.handle);
+    ps_notifier_send_stopping(m.notifier, &errand.thread.handle);
     hear_until(&m, "STOPPING=1\n", "");
     int round = 0;
     while (hears_in_a_round(&m, "EXTEND")) /* until the thread has come to rest */
         require(++round < 1000);
-    ps_errand_begin(&errand);
+    ps_async_task_start(&errand);
     assert_false(hear_until(&m, "EXTEND", "WATCHDOG"));
     close_manager(&m);
-    ps_errand_close(&errand);
+    ps_async_task_close(&errand);
 }
 
 static void a_status_stays_one_line(void **state)

@@ -27,13 +27,14 @@ static const char mixed[] = "a = input() | conv: conv(4, 2) | flatten\n"
 /* Each weight is its own offset. The tables have the keys 0 to KEY_COUNT - 1, times a large
  * number; the odd ones wait for admission. */
 struct state {
-    float piece[PS_PIECE_FLOATS_MAX], row[WIDTH];
+    float piece[PS_DENSE_CHUNK_MAX], row[WIDTH];
     uint64_t keys[KEY_COUNT];
     size_t table, next;
     bool is_cut;
 };
 
-static const float *give_piece(void *context, const struct ps_piece *piece, struct ps_error *err)
+static const float *give_piece(void *context, const struct ps_dense_chunk *piece,
+                               struct ps_error *err)
 {
     struct state *s = context;
     if (s->is_cut && piece->slice.first > 0) {
@@ -41,7 +42,7 @@ static const float *give_piece(void *context, const struct ps_piece *piece, stru
         return NULL;
     }
     for (size_t i = piece->slice.first; i < piece->slice.end; i++)
-        s->piece[i - piece->slice.first] = piece->plane ? -1 : (float)i;
+        s->piece[i - piece->slice.first] = piece->vector ? -1 : (float)i;
     return s->piece;
 }
 
@@ -55,7 +56,7 @@ static int begin_table(void *context, size_t table, struct ps_table_state *state
     return 0;
 }
 
-static int give_entry(void *context, struct ps_entry *entry, struct ps_error *err)
+static int give_entry(void *context, struct ps_table_entry *entry, struct ps_error *err)
 {
     struct state *s = context;
     if (s->next == KEY_COUNT)
@@ -63,7 +64,7 @@ static int give_entry(void *context, struct ps_entry *entry, struct ps_error *er
     uint64_t key = s->keys[s->next++];
     s->row[0] = (float)(key % 1000);
     s->row[1] = (float)s->table;
-    *entry = (struct ps_entry){key, 0, key % 2, key % 2 ? NULL : (const uint8_t *)s->row};
+    *entry = (struct ps_table_entry){key, 0, key % 2, key % 2 ? NULL : (const uint8_t *)s->row};
     return 1;
 }
 
@@ -87,7 +88,7 @@ static void save(const struct ps_file *file, const char *text, bool is_cut)
     struct ps_model model;
     struct ps_schema schema = {fields, PS_COUNT_OF(fields)};
     struct ps_model_source source = {"test", *text ? text : mixed};
-    assert_succeeds(ps_model_build(&model, &arena, &source, &schema, PS_FOR_SCORING, &err));
+    assert_succeeds(ps_model_build(&model, &arena, &source, &schema, PS_MODEL_EVAL, &err));
     struct ps_saved_table tables[] = {{"sgd", {WIDTH}}, {"sgd", {WIDTH}}};
     struct ps_manifest m = {.fingerprint = "",
                             .model_name = "test",
@@ -95,7 +96,7 @@ static void save(const struct ps_file *file, const char *text, bool is_cut)
                             .schema = schema,
                             .layout = model.layout,
                             .optimizer = "momentum",
-                            .plane_count = 2,
+                            .vector_count = 2,
                             .tables = tables};
     ps_manifest_divide(&m, 2);
     state.is_cut = is_cut;
@@ -112,7 +113,7 @@ static int export(struct ps_span *file, const char *text, bool is_cut, struct ps
 {
     static uint8_t bytes[1 << 16];
     struct ps_file in, out;
-    require(ps_file_open_scratch(&in, err) == 0 && ps_file_open_scratch(&out, err) == 0);
+    require(ps_file_open_temporary(&in, err) == 0 && ps_file_open_temporary(&out, err) == 0);
     save(&in, text, is_cut);
     /* One that is far too short for its weights would not even open. */
     require(!is_cut || ftruncate(in.descriptor, 64 << 20) == 0);

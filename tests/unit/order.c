@@ -24,7 +24,7 @@ static uint64_t make_data(struct data *d, size_t record_size, size_t chunk_count
     return d->starts[chunk_count];
 }
 
-static struct ps_sampler *make_order(const struct data *d, struct ps_sampler_rules rules)
+static struct ps_sampler *make_order(const struct data *d, struct ps_sampler_config rules)
 {
     struct ps_error err;
     struct ps_sampler *order = ps_sampler_new(&d->catalog, rules, &err);
@@ -37,9 +37,9 @@ static void each_epoch_holds_every_record_once(void **state)
     for (uint64_t seed = 1; seed <= 400; seed++) {
         struct data d;
         uint64_t count = make_data(&d, 1, 1 + ps_random_draw(seed, 1001) % 30, 20, seed);
-        struct ps_sampler_rules rules = {seed, 1 + ps_random_draw(seed, 1002) % 17,
-                                         1 + ps_random_draw(seed, 1003) % 9,
-                                         1 + ps_random_draw(seed, 1004) % 150};
+        struct ps_sampler_config rules = {seed, 1 + ps_random_draw(seed, 1002) % 17,
+                                          1 + ps_random_draw(seed, 1003) % 9,
+                                          1 + ps_random_draw(seed, 1004) % 150};
         struct ps_sampler *order = make_order(&d, rules);
         bool seen[600] = {false};
         for (uint64_t batch = ps_divide_up(count, rules.batch_size); batch-- > 0;) {
@@ -60,8 +60,8 @@ static void the_order_follows_from_seed_and_epoch(void **state)
     struct data d;
     make_data(&d, 1, 20, 50, 0);
     uint64_t records[4][BATCH_MAX], keys[4][BATCH_MAX];
-    struct ps_sampler *order = make_order(&d, (struct ps_sampler_rules){1, BATCH_MAX, 2, 300});
-    struct ps_sampler *reseeded = make_order(&d, (struct ps_sampler_rules){2, BATCH_MAX, 2, 300});
+    struct ps_sampler *order = make_order(&d, (struct ps_sampler_config){1, BATCH_MAX, 2, 300});
+    struct ps_sampler *reseeded = make_order(&d, (struct ps_sampler_config){2, BATCH_MAX, 2, 300});
     for (size_t i = 0; i < 4; i++)
         ps_sampler_batch(i == 3 ? reseeded : order, i == 1, 5, records[i], keys[i]);
     assert_memory_equal(records[0], records[2], sizeof records[0]);
@@ -79,7 +79,7 @@ static void batches_mix_data_that_is_sorted_by_class(void **state)
         struct data d;
         uint64_t count = make_data(&d, 788, 715, 84, 0);
         struct ps_sampler *order =
-            make_order(&d, (struct ps_sampler_rules){0, BATCH_MAX, slot_count, PS_WINDOW_SIZE});
+            make_order(&d, (struct ps_sampler_config){0, BATCH_MAX, slot_count, PS_WINDOW_SIZE});
         for (uint64_t batch = 0; batch < count / BATCH_MAX; batch++) {
             uint64_t records[BATCH_MAX], keys[BATCH_MAX];
             unsigned classes = 0;
@@ -97,7 +97,7 @@ struct sorted {
 
 /* How far the classes in stretches of `length` batches are from their shares: the mean of the
  * squares, over what a full shuffle gives. */
-static double unevenness(struct sorted s, struct ps_sampler_rules rules, size_t length)
+static double unevenness(struct sorted s, struct ps_sampler_config rules, size_t length)
 {
     struct data d;
     uint64_t count = make_data(&d, s.record_size, s.chunk_count, s.chunk_records, 0);
@@ -122,7 +122,7 @@ static void sorted_classes_come_as_evenly_as_in_a_full_shuffle(void **state)
 {
     const struct sorted cifar = {3076, 2273, 22, 10}, imagenet = {100000, CHUNKS_MAX, 1, 1000};
     for (size_t slot_count = 1; slot_count <= 4; slot_count *= 4) {
-        struct ps_sampler_rules rules = {0, BATCH_MAX, slot_count, PS_WINDOW_SIZE};
+        struct ps_sampler_config rules = {0, BATCH_MAX, slot_count, PS_WINDOW_SIZE};
         for (size_t length = 1; length <= 144; length *= 12) {
             require(unevenness(cifar, rules, length) < 1.5);
             require(unevenness(imagenet, rules, length) < 1.1);
@@ -137,7 +137,7 @@ static void chunks_meet_and_part_as_by_chance(void **state)
     struct data d;
     make_data(&d, 1, CHUNKS, 1, 0);
     struct ps_sampler *order =
-        make_order(&d, (struct ps_sampler_rules){0, CHUNKS / WINDOWS, 1, CHUNKS / WINDOWS});
+        make_order(&d, (struct ps_sampler_config){0, CHUNKS / WINDOWS, 1, CHUNKS / WINDOWS});
     size_t visits[CHUNKS][WINDOWS] = {0}, meetings[CHUNKS][CHUNKS] = {0};
     for (uint64_t batch = 0; batch < (uint64_t)EPOCHS * WINDOWS; batch++) {
         uint64_t records[BATCH_MAX], keys[BATCH_MAX];
@@ -163,7 +163,7 @@ static void lanes_share_almost_no_chunk(void **state)
     struct data d;
     uint64_t count = make_data(&d, 3076, CHUNKS, 80, 0);
     struct ps_sampler *order =
-        make_order(&d, (struct ps_sampler_rules){0, BATCH_MAX, 4, PS_WINDOW_SIZE});
+        make_order(&d, (struct ps_sampler_config){0, BATCH_MAX, 4, PS_WINDOW_SIZE});
     unsigned readers[CHUNKS] = {0};
     for (uint64_t batch = 0; batch < count / BATCH_MAX; batch++) {
         uint64_t records[BATCH_MAX], keys[BATCH_MAX];

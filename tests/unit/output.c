@@ -32,24 +32,24 @@ static void write_three_at_once(void)
 {
     struct ps_arena arena = {0};
     struct ps_error err;
-    struct ps_output outputs[3];
+    struct ps_atomic_file outputs[3];
     const char *paths[3];
     char folder[] = "output-XXXXXX";
     require(mkdtemp(folder));
     for (size_t i = 0; i < 3; i++) {
         require((paths[i] = ps_arena_print(&arena, &err, "%s/%zu", folder, i)));
-        assert_succeeds(ps_output_open(&outputs[i], paths[i], false, &err));
+        assert_succeeds(ps_atomic_file_open(&outputs[i], paths[i], false, &err));
         assert_succeeds(ps_file_write(&outputs[i].file, paths[i], strlen(paths[i]), &err));
     }
     if (hides_proc)
         assert_int_equal(count_entries(&arena, folder), 3);
     for (size_t i = 0; i < 2; i++) {
-        assert_succeeds(ps_output_close(&outputs[i], 0, &err));
+        assert_succeeds(ps_atomic_file_close(&outputs[i], 0, &err));
         const char *text = ps_file_read_text(&arena, paths[i], 64, &err);
         require(text);
         assert_string_equal(text, paths[i]);
     }
-    assert_int_equal(ps_output_close(&outputs[2], -1, &err), -1);
+    assert_int_equal(ps_atomic_file_close(&outputs[2], -1, &err), -1);
     assert_int_equal(count_entries(&arena, folder), 2);
     assert_succeeds(ps_folder_remove(folder, &err));
     ps_arena_free(&arena);
@@ -71,12 +71,12 @@ static void so_do_those_whose_temporary_files_have_names(void **state)
 static void replace_with_mode(const char *path, mode_t mode)
 {
     struct ps_error err;
-    struct ps_output output;
+    struct ps_atomic_file output;
     struct stat before, draft, after;
     require(chmod(path, mode) == 0 && stat(path, &before) == 0);
-    assert_succeeds(ps_output_open(&output, path, false, &err));
+    assert_succeeds(ps_atomic_file_open(&output, path, false, &err));
     require(fstat(output.file.descriptor, &draft) == 0);
-    assert_succeeds(ps_output_close(&output, 0, &err));
+    assert_succeeds(ps_atomic_file_close(&output, 0, &err));
     require(stat(path, &after) == 0);
     assert_int_equal(after.st_mode & ALLPERMS, mode & ACCESSPERMS);
     assert_int_equal(draft.st_mode, after.st_mode);
@@ -93,7 +93,7 @@ static void a_file_that_is_replaced_keeps_its_access(void **state)
     require(mkdtemp(folder));
     snprintf(path, sizeof path, "%s/file", folder);
     mode_t mask = umask(022);
-    assert_succeeds(ps_output_line(path, "first", &err));
+    assert_succeeds(ps_atomic_file_write_line(path, "first", &err));
     require(stat(path, &status) == 0);
     assert_int_equal(status.st_mode & ALLPERMS, 0644);
     if (chown(path, 12345, 23456) < 0)
@@ -102,9 +102,9 @@ static void a_file_that_is_replaced_keeps_its_access(void **state)
         hides_proc = i % 2;
         replace_with_mode(path, modes[i / 2]);
     }
-    struct ps_output key;
-    assert_succeeds(ps_output_open_anew(&key, path, 0600, &err));
-    assert_succeeds(ps_output_close(&key, 0, &err));
+    struct ps_atomic_file key;
+    assert_succeeds(ps_atomic_file_open_with_mode(&key, path, 0600, &err));
+    assert_succeeds(ps_atomic_file_close(&key, 0, &err));
     require(stat(path, &status) == 0);
     assert_int_equal(status.st_mode & ALLPERMS, 0600);
     assert_int_equal(status.st_uid, geteuid());
@@ -117,16 +117,16 @@ static void a_buffer_is_flushed_once_it_holds_enough(void **state)
     struct ps_error err;
     struct ps_file file;
     struct ps_buffer buffer = {0};
-    assert_succeeds(ps_file_open_scratch(&file, &err));
+    assert_succeeds(ps_file_open_temporary(&file, &err));
     for (int64_t count = 1; count <= 4; count++) {
         ps_put_u8(&buffer, 7);
-        assert_succeeds(ps_file_drain(&file, &buffer, 3, &err));
+        assert_succeeds(ps_file_flush_buffer(&file, &buffer, 3, &err));
         assert_int_equal(ps_file_size(&file), count / 3 * 3);
     }
-    assert_succeeds(ps_file_drain(&file, &buffer, 0, &err));
+    assert_succeeds(ps_file_flush_buffer(&file, &buffer, 0, &err));
     assert_int_equal(ps_file_size(&file), 4);
     buffer.failed = true;
-    assert_fails(ps_file_drain(&file, &buffer, 3, &err), "memory");
+    assert_fails(ps_file_flush_buffer(&file, &buffer, 3, &err), "memory");
     ps_buffer_free(&buffer);
     ps_file_close(&file);
 }

@@ -6,34 +6,35 @@
 
 enum { WIDTH = 3, KEY_COUNT = 6000, VERSION_COUNT = 60, BATCH_KEYS = 700 };
 
-static const struct ps_table table = {"t", WIDTH, 0.5};
+static const struct ps_table_spec table = {"t", WIDTH, 0.5};
 
-static struct ps_rows *make_rows(struct ps_row_rules rules)
+static struct ps_embedding_table *make_rows(struct ps_table_config rules)
 {
     struct ps_error err;
-    struct ps_rows *rows = ps_rows_new(&table, &rules, 1, 0, 1, &err);
+    struct ps_embedding_table *rows = ps_embedding_table_new(&table, &rules, 1, 0, 1, &err);
     require(rows);
     return rows;
 }
 
-static void step(struct ps_rows *rows, uint64_t key, float gradient, double rate, uint64_t version)
+static void step(struct ps_embedding_table *rows, uint64_t key, float gradient, double rate,
+                 uint64_t version)
 {
     struct ps_error err;
     float floats[WIDTH] = {gradient, gradient, gradient};
-    struct ps_row_set set = {gradient != 0, &key, &(uint32_t){1}, NULL, floats};
-    assert_succeeds(ps_rows_apply(rows, &set, rate, 1, version, &err));
+    struct ps_batch_rows set = {gradient != 0, &key, &(uint32_t){1}, NULL, floats};
+    assert_succeeds(ps_embedding_table_apply(rows, &set, rate, 1, version, &err));
 }
 
-static float weight_of(const struct ps_rows *rows, uint64_t key)
+static float weight_of(const struct ps_embedding_table *rows, uint64_t key)
 {
     float values[WIDTH];
-    require(ps_rows_read(rows, PS_PRESENT, true, &key, 1, values));
+    require(ps_embedding_table_read(rows, PS_CURRENT_VERSION, true, &key, 1, values));
     return values[0];
 }
 
 static void decay_catches_up_on_the_steps_that_a_row_missed(void **state)
 {
-    struct ps_rows *rows = make_rows((struct ps_row_rules){.weight_decay = 0.5});
+    struct ps_embedding_table *rows = make_rows((struct ps_table_config){.weight_decay = 0.5});
     double wanted = weight_of(rows, 7);
     for (uint64_t version = 1; version <= 3000; version++) {
         double rate = 0.2 + 0.1 * sin((double)version);
@@ -42,14 +43,14 @@ static void decay_catches_up_on_the_steps_that_a_row_missed(void **state)
         step(rows, 7, gradient, rate, version);
         assert_near(weight_of(rows, 7) / wanted, 1, 1e-6);
     }
-    ps_rows_free(rows);
+    ps_embedding_table_free(rows);
 }
 
 /* Algorithm 1 of McMahan et al., "Ad Click Prediction: a View from the Trenches", with beta 0. */
 static void ftrl_follows_the_paper(void **state)
 {
     const double alpha = 0.3, l1 = 0.4, l2 = 0.7;
-    struct ps_rows *rows = make_rows((struct ps_row_rules){
+    struct ps_embedding_table *rows = make_rows((struct ps_table_config){
         (unsigned)ps_optimizer_find("ftrl", true), alpha, .l1 = l1, .l2 = l2});
     double w = weight_of(rows, 7), z = 0, n = 0;
     size_t zero_count = 0;
@@ -63,7 +64,7 @@ static void ftrl_follows_the_paper(void **state)
         zero_count += weight_of(rows, 7) == 0;
     }
     assert_in_range(zero_count, 5, 150);
-    ps_rows_free(rows);
+    ps_embedding_table_free(rows);
 }
 
 /* The same table in plain arrays, by key. */
@@ -94,8 +95,9 @@ static size_t number_of(uint64_t key)
     return low;
 }
 
-static void train_both(struct ps_rows *rows, struct model *m, const struct ps_rows *fresh,
-                       uint64_t admit_after, uint32_t version)
+static void train_both(struct ps_embedding_table *rows, struct model *m,
+                       const struct ps_embedding_table *fresh, uint64_t admit_after,
+                       uint32_t version)
 {
     struct ps_error err;
     uint64_t batch[BATCH_KEYS];
@@ -113,17 +115,17 @@ static void train_both(struct ps_rows *rows, struct model *m, const struct ps_ro
         }
         m->keys[k].weight -= m->keys[k].has_row ? (float)i : 0;
     }
-    assert_succeeds(
-        ps_rows_apply(rows, &(struct ps_row_set){BATCH_KEYS, batch, frequencies, NULL, gradient}, 1,
-                      1, version, &err));
+    assert_succeeds(ps_embedding_table_apply(
+        rows, &(struct ps_batch_rows){BATCH_KEYS, batch, frequencies, NULL, gradient}, 1, 1,
+        version, &err));
 }
 
 /* Forgets what lies below the floors, and checks that those are where the rules want them. */
-static void evict(struct model *m, const struct ps_table_state *state, struct ps_row_rules rules,
+static void evict(struct model *m, const struct ps_table_state *state, struct ps_table_config rules,
                   uint32_t version)
 {
     size_t sizes[PS_PARTITION_COUNT] = {0}, quota = rules.memory_size / PS_PARTITION_COUNT;
-    size_t row_cost = ps_rows_cost(ps_row_form_of(&rules, WIDTH));
+    size_t row_cost = ps_row_memory_size(ps_row_layout_of(&rules, WIDTH));
     bool has_evicted[PS_PARTITION_COUNT] = {false};
     for (size_t k = 0; k < KEY_COUNT; k++) {
         size_t p = ps_partition_of(ps_key_hash(keys[k]));
@@ -143,26 +145,27 @@ static void evict(struct model *m, const struct ps_table_state *state, struct ps
         require(sizes[p] <= quota && (!has_evicted[p] || sizes[p] > quota * 9 / 10));
 }
 
-static void assert_holds(const struct ps_rows *rows, uint64_t version, const struct model *m)
+static void assert_holds(const struct ps_embedding_table *rows, uint64_t version,
+                         const struct model *m)
 {
     static float values[KEY_COUNT][WIDTH];
     size_t left_count = 0;
-    require(ps_rows_read(rows, version, false, keys, KEY_COUNT, values[0]));
+    require(ps_embedding_table_read(rows, version, false, keys, KEY_COUNT, values[0]));
     for (size_t k = 0; k < KEY_COUNT; k++) {
         require(values[k][0] == m->keys[k].weight);
         left_count += m->keys[k].stamp > 0;
     }
     struct ps_buffer page = {0};
     for (uint64_t first = 0, last = 0; last != UINT64_MAX; first = last + 1, page.size = 0) {
-        last = ps_rows_dump(rows, version, 0, first, 3000, &page);
+        last = ps_embedding_table_dump(rows, version, 0, first, 3000, &page);
         for (struct ps_cursor cursor = {.rest = ps_buffer_span(&page)}; cursor.rest.size > 0;
              left_count--) {
-            struct ps_entry entry;
-            ps_entry_get(&cursor, &entry, sizeof values[0]);
+            struct ps_table_entry entry;
+            ps_table_entry_get(&cursor, &entry, sizeof values[0]);
             size_t k = number_of(entry.key);
             require(ps_key_hash(entry.key) >= first && ps_key_hash(entry.key) <= last);
-            require(entry.stamp == m->keys[k].stamp &&
-                    entry.frequencies == (m->keys[k].has_row ? 0 : m->keys[k].frequencies));
+            require(entry.last_used == m->keys[k].stamp &&
+                    entry.frequency == (m->keys[k].has_row ? 0 : m->keys[k].frequencies));
             require(!entry.row ||
                     memcmp(entry.row, (const uint8_t *)values[k], sizeof values[k]) == 0);
         }
@@ -173,37 +176,37 @@ static void assert_holds(const struct ps_rows *rows, uint64_t version, const str
 
 static void pins_keep_their_version_through_admission_and_eviction(void **state)
 {
-    const struct ps_row_rules cases[] = {
+    const struct ps_table_config cases[] = {
         {.admit_after = 1},
         {.admit_after = 3, .evict_after = 16},
         {.admit_after = 2, .memory_size = 8 << 20, .when_full = PS_FULL_EVICTS},
     };
     static struct model now, pinned[4];
     choose_keys();
-    struct ps_rows *fresh = make_rows(cases[0]);
+    struct ps_embedding_table *fresh = make_rows(cases[0]);
     for (size_t c = 0; c < PS_COUNT_OF(cases); c++) {
         struct ps_error err;
-        struct ps_rows *rows = make_rows(cases[c]);
+        struct ps_embedding_table *rows = make_rows(cases[c]);
         uint64_t pins[PS_COUNT_OF(pinned)] = {0};
         memset(&now, 0, sizeof now);
         for (uint32_t version = 1; version <= VERSION_COUNT; version++) {
             train_both(rows, &now, fresh, cases[c].admit_after, version);
-            evict(&now, ps_rows_state(rows, PS_PRESENT), cases[c], version);
+            evict(&now, ps_embedding_table_state(rows, PS_CURRENT_VERSION), cases[c], version);
             size_t p = ps_random_draw(c, version) % PS_COUNT_OF(pins);
             if (pins[p]) {
                 assert_holds(rows, pins[p], &pinned[p]);
-                assert_succeeds(ps_rows_unpin(rows, pins[p], &err));
-                require(!ps_rows_state(rows, pins[p]));
+                assert_succeeds(ps_embedding_table_release(rows, pins[p], &err));
+                require(!ps_embedding_table_state(rows, pins[p]));
             } else {
-                assert_succeeds(ps_rows_pin(rows, version, 1, &err));
+                assert_succeeds(ps_embedding_table_snapshot(rows, version, 1, &err));
                 pinned[p] = now;
             }
             pins[p] = pins[p] ? 0 : version;
         }
-        assert_holds(rows, PS_PRESENT, &now);
-        ps_rows_free(rows);
+        assert_holds(rows, PS_CURRENT_VERSION, &now);
+        ps_embedding_table_free(rows);
     }
-    ps_rows_free(fresh);
+    ps_embedding_table_free(fresh);
 }
 
 static void sizes_are_read_as_people_write_them(void **state)
@@ -234,12 +237,13 @@ static int begin_keys(void *context, size_t number, struct ps_table_state *state
     return 0;
 }
 
-static int next_key(void *context, struct ps_entry *entry, struct ps_error *err)
+static int next_key(void *context, struct ps_table_entry *entry, struct ps_error *err)
 {
     struct key_list *list = context;
     if (list->next == PS_COUNT_OF(list->keys))
         return 0;
-    *entry = (struct ps_entry){.key = list->keys[list->next++], .row = (const uint8_t *)&list->row};
+    *entry = (struct ps_table_entry){.key = list->keys[list->next++],
+                                     .row = (const uint8_t *)&list->row};
     list->row = (float)entry->key;
     return 1;
 }
@@ -262,7 +266,7 @@ static void a_frozen_table_finds_keys_that_crowd_one_bucket(void **state)
     struct ps_frozen_table frozen = {0};
     assert_succeeds(ps_frozen_table_load(&frozen,
                                          (struct ps_entry_stream){&list, begin_keys, next_key}, 0,
-                                         (struct ps_row_form){.width = 1}, &err));
+                                         (struct ps_row_layout){.width = 1}, &err));
     for (uint64_t key = 1; key < 2 * end; key++) {
         float row;
         bool is_held = key < end && ps_key_hash(key) >> 56 == 0;

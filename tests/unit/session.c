@@ -15,14 +15,14 @@
 static struct ps_session *make_session(int *listener)
 {
     struct ps_error err;
-    struct ps_key key = {0};
+    struct ps_shared_key key = {0};
     struct ps_address address;
     char path[] = "/tmp/pskit-key-XXXXXX";
     int file = mkstemp(path);
-    assert_succeeds(ps_key_generate(&key, &err));
+    assert_succeeds(ps_shared_key_generate(&key, &err));
     assert_succeeds(*listener = ps_socket_listen("127.0.0.1:0", &address, &err));
-    assert_succeeds(ps_key_write(&key, &(struct ps_file){file, path}, &err));
-    ps_key_free(&key);
+    assert_succeeds(ps_shared_key_write(&key, &(struct ps_file){file, path}, &err));
+    ps_shared_key_free(&key);
     struct ps_session *s = ps_session_new(address.text, path, &err);
     close(file);
     unlink(path);

@@ -26,7 +26,7 @@ static struct path segment_path(const char *folder, unsigned first)
 static void add_segment(const char *folder, uint64_t position, bool ends)
 {
     struct ps_error err;
-    struct ps_spool *spool = ps_spool_open(ps_location_of(folder), &schema, position, &err);
+    struct ps_spool *spool = ps_spool_open(ps_dirfd_path_of(folder), &schema, position, &err);
     require(spool);
     for (size_t i = 0; i < SEGMENT_RECORDS / CHUNK_RECORDS; i++)
         assert_succeeds(ps_spool_append(spool, ps_text_span("a chunk"), CHUNK_RECORDS, &err));
@@ -46,7 +46,7 @@ static void keep_percent(const char *folder, unsigned first, off_t percent)
 /* Returns the count of records that a start at that position finds, or -1. */
 static int64_t resume(const char *folder, uint64_t position, struct ps_error *err)
 {
-    struct ps_spool *spool = ps_spool_open(ps_location_of(folder), &schema, position, err);
+    struct ps_spool *spool = ps_spool_open(ps_dirfd_path_of(folder), &schema, position, err);
     if (!spool)
         return -1;
     int64_t count = (int64_t)ps_spool_state(spool).record_count;

@@ -19,26 +19,26 @@
 
 static void a_trend_forgets_an_outage_as_fast_as_any_other_time(void **state)
 {
-    struct ps_trend trend = {0};
+    struct ps_moving_rates trend = {0};
     for (int i = 0; i < 50; i++)
-        ps_trend_add(&trend, 100, 1000, (const double[PS_VITAL_COUNT]){200});
-    assert_near(ps_trend_rate(&trend, 0), 2, 1e-12);
-    ps_trend_add(&trend, 1e9, 1000, (const double[PS_VITAL_COUNT]){0});
-    assert_near(ps_trend_rate(&trend, 0), 0, 1e-12);
+        ps_moving_rates_add(&trend, 100, 1000, (const double[PS_HEARTBEAT_STAT_COUNT]){200});
+    assert_near(ps_moving_rate(&trend, 0), 2, 1e-12);
+    ps_moving_rates_add(&trend, 1e9, 1000, (const double[PS_HEARTBEAT_STAT_COUNT]){0});
+    assert_near(ps_moving_rate(&trend, 0), 0, 1e-12);
     for (int i = 0; i < 10; i++)
-        ps_trend_add(&trend, 100, 1000, (const double[PS_VITAL_COUNT]){100});
-    assert_near(ps_trend_rate(&trend, 0), 1 - exp(-1), 1e-12);
+        ps_moving_rates_add(&trend, 100, 1000, (const double[PS_HEARTBEAT_STAT_COUNT]){100});
+    assert_near(ps_moving_rate(&trend, 0), 1 - exp(-1), 1e-12);
 }
 
 static void figures_read_well(void **state)
 {
-    assert_string_equal(ps_figure_number(-1234567.4).text, "-1,234,567");
-    assert_string_equal(ps_figure_number(-123456).text, "-123,456");
-    assert_string_equal(ps_figure_number(0.123456).text, "0.1235");
-    assert_string_equal(ps_figure_number(NAN).text, "-");
-    assert_string_equal(ps_figure_size(3 << 19).text, "1.5 MiB");
-    assert_string_equal(ps_figure_duration(3723.4).text, "1:02:03");
-    assert_string_equal(ps_figure_metric("tags.accuracy", 0.9341).text, "93.41%");
+    assert_string_equal(ps_human_number(-1234567.4).text, "-1,234,567");
+    assert_string_equal(ps_human_number(-123456).text, "-123,456");
+    assert_string_equal(ps_human_number(0.123456).text, "0.1235");
+    assert_string_equal(ps_human_number(NAN).text, "-");
+    assert_string_equal(ps_human_size(3 << 19).text, "1.5 MiB");
+    assert_string_equal(ps_human_duration(3723.4).text, "1:02:03");
+    assert_string_equal(ps_human_metric("tags.accuracy", 0.9341).text, "93.41%");
 }
 
 /* The bytes are those of TensorBoard's own RecordWriter, for the same events. */
@@ -58,10 +58,10 @@ static void scalars_are_written_as_tensorboard_writes_them(void **state)
         "00403f0cb8b751";
     struct ps_error err;
     struct ps_tensorboard board = {PS_FILE_CLOSED};
-    assert_succeeds(ps_file_open_scratch(&board.file, &err));
+    assert_succeeds(ps_file_open_temporary(&board.file, &err));
     for (size_t i = 0; i < PS_COUNT_OF(lines); i++) {
         json_t *event = json_loads(lines[i], 0, NULL);
-        assert_succeeds(ps_tensorboard_note(&board, event, &err));
+        assert_succeeds(ps_tensorboard_add_event(&board, event, &err));
         json_decref(event);
     }
     uint8_t bytes[sizeof wanted / 2];
@@ -185,7 +185,7 @@ static void a_history_holds_what_has_lasted_and_no_pause(void **state)
     for (uint64_t seed = 0; seed < 8; seed++) {
         struct ps_error err;
         struct ps_file file;
-        assert_succeeds(ps_file_open_scratch(&file, &err));
+        assert_succeeds(ps_file_open_temporary(&file, &err));
         uint64_t last = write_stretches(file.descriptor, seed, losses);
         struct ps_history *h = ps_history_read(&file, &err);
         require(h);
@@ -209,13 +209,13 @@ static void a_crash_is_told_by_the_last_line_however_long(void **state)
     char folder[] = "/tmp/watch-XXXXXX", path[64];
     require(mkdtemp(folder));
     snprintf(path, sizeof path, "%s/" PS_EVENTS_FILE, folder);
-    assert_false(ps_past_ends_in_crash(ps_location_of(folder)));
+    assert_false(ps_past_ends_in_crash(ps_dirfd_path_of(folder)));
     int events = open(path, O_WRONLY | O_CREAT, 0600);
     for (int size = 1; size < 1 << 24; size *= 8) {
         dprintf(events, "{\"event\": \"score\", \"text\": \"%*s\"}\n", size, "");
-        assert_true(ps_past_ends_in_crash(ps_location_of(folder)));
+        assert_true(ps_past_ends_in_crash(ps_dirfd_path_of(folder)));
         dprintf(events, "{\"event\": \"end\", \"text\": \"%*s\"}\n", size, "");
-        assert_false(ps_past_ends_in_crash(ps_location_of(folder)));
+        assert_false(ps_past_ends_in_crash(ps_dirfd_path_of(folder)));
     }
     close(events);
     require(unlink(path) == 0 && rmdir(folder) == 0);

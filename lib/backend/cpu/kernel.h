@@ -22,7 +22,7 @@ struct ps_cpu_prefetch {
 };
 
 struct ps_cpu_call {
-    const struct ps_unit *fused;
+    const struct ps_fused_op *fused;
     const struct ps_attributes *a;
     bool is_bf16;       /* matrix products may round their inputs to bf16 */
     size_t batch_count; /* of records in the batch */
@@ -31,7 +31,7 @@ struct ps_cpu_call {
     uint64_t key;        /* the random seed of the first record */
     float *const *at;    /* addresses by value, for the values of the fused op */
     const float *in[PS_OP_INPUTS_MAX];
-    float *out[PS_OP_OUTPUTS_MAX]; /* of a PS_UNIT_NODE */
+    float *out[PS_OP_OUTPUTS_MAX]; /* of a PS_FUSED_NODE */
 
     float *prepared;     /* written by `prepare`, and then only read */
     float *scratch;      /* this thread's, for the length of the call */
@@ -56,7 +56,7 @@ struct ps_cpu_needs {
 
 /* A kernel has exactly one of `record`, `sub_batch` and `batch`. The rest is optional. */
 struct ps_cpu_kernel {
-    struct ps_cpu_needs (*needs)(const struct ps_unit *fused);
+    struct ps_cpu_needs (*needs)(const struct ps_fused_op *fused);
 
     /* Runs once a batch, for work such as packing weights. May read only unbatched inputs. */
     void (*prepare)(const struct ps_cpu_call *call);
@@ -65,11 +65,11 @@ struct ps_cpu_kernel {
     /* Adds the groups' partial sums in order, and writes the outputs. */
     void (*finish)(const struct ps_cpu_call *call);
 
-    void (*batch)(const struct ps_cpu_call *call, struct ps_pool *pool);
+    void (*batch)(const struct ps_cpu_call *call, struct ps_thread_pool *pool);
     const char *method; /* for the profile, where an op has several */
 };
 
-typedef const struct ps_cpu_kernel *ps_cpu_chooser(const struct ps_unit *fused);
+typedef const struct ps_cpu_kernel *ps_cpu_chooser(const struct ps_fused_op *fused);
 
 /* The kernels of one instruction set. */
 struct ps_cpu_isa {

@@ -34,10 +34,11 @@ static void multiply_task(void *context, size_t task, size_t thread)
         multiply_block(p, 0, p->rows, first, PS_MIN(size, p->columns - first));
 }
 
-static void multiply(const struct ps_cpu_call *c, struct ps_pool *pool)
+static void multiply(const struct ps_cpu_call *c, struct ps_thread_pool *pool)
 {
     struct ps_gemm p = ps_gemm_of(c->fused->node, c->in, c->out[0], c->batch_count);
-    ps_pool_run(pool, ps_divide_up(PS_MAX(p.rows, p.columns), block_size(&p)), multiply_task, &p);
+    ps_thread_pool_run(pool, ps_divide_up(PS_MAX(p.rows, p.columns), block_size(&p)), multiply_task,
+                       &p);
 }
 
 const struct ps_cpu_kernel *ps_cpu_blas_kernel(void)

@@ -21,11 +21,11 @@ struct ps_cpu_runner {
     struct ps_run_config config;
     struct ps_arena arena;
     struct ps_cpu_schedule schedule;
-    struct ps_pages pages;
+    struct ps_huge_pages pages;
     uint8_t *shared, *prepared, *partials;
     struct thread_state *threads;
     size_t *record_sizes; /* by value; 0 unless it is batched */
-    struct ps_pool *pool;
+    struct ps_thread_pool *pool;
 
     /* Of the stage that is running. */
     const struct ps_pass *pass;
@@ -62,8 +62,8 @@ static int map_memory(struct ps_cpu_runner *r, struct ps_error *err)
     const struct ps_cpu_schedule *s = &r->schedule;
     size_t thread_count = r->config.thread_count, value_count = r->graph->value_count;
     size_t thread_size = thread_size_of(s), size = common_size_of(s, r->config.capacity);
-    if (ps_pages_map(&r->pages, size + thread_count * thread_size, err) < 0)
-        return ps_fail_within(err, "for batches of %zu records", r->config.capacity);
+    if (ps_huge_pages_map(&r->pages, size + thread_count * thread_size, err) < 0)
+        return ps_fail_prefix(err, "for batches of %zu records", r->config.capacity);
     r->shared = r->pages.data;
     r->prepared = r->shared + s->plan.shared_size;
     r->partials = r->prepared + s->needs.prepared;
@@ -95,7 +95,7 @@ struct ps_cpu_runner *ps_cpu_runner_open(const struct ps_cpu_isa *isa, const str
     r->config = config;
     if (ps_cpu_schedule_make(&r->schedule, &r->arena, isa, graph, config.capacity, err) == 0 &&
         map_memory(r, err) == 0)
-        r->pool = ps_pool_new(config.thread_count, err);
+        r->pool = ps_thread_pool_new(config.thread_count, err);
     if (r->pool)
         return r;
     ps_cpu_runner_close(r);
@@ -104,8 +104,8 @@ struct ps_cpu_runner *ps_cpu_runner_open(const struct ps_cpu_isa *isa, const str
 
 void ps_cpu_runner_close(struct ps_cpu_runner *r)
 {
-    ps_pool_free(r->pool);
-    ps_pages_unmap(&r->pages);
+    ps_thread_pool_free(r->pool);
+    ps_huge_pages_unmap(&r->pages);
     ps_arena_free(&r->arena);
     free(r);
 }
@@ -126,7 +126,7 @@ static void locate(const struct ps_cpu_runner *r, const ps_value_id *ids, size_t
 static struct ps_cpu_call call_of(const struct ps_cpu_runner *r, size_t k, size_t record,
                                   size_t group, size_t thread)
 {
-    const struct ps_unit *fused = &r->schedule.ops.items[k];
+    const struct ps_fused_op *fused = &r->schedule.ops.items[k];
     const struct ps_cpu_step *step = &r->schedule.steps[k];
     const struct thread_state *own = &r->threads[thread];
     locate(r, fused->reads, record, own);
@@ -144,9 +144,9 @@ static struct ps_cpu_call call_of(const struct ps_cpu_runner *r, size_t k, size_
         .group_step = r->details->partial_size,
         .part_count = r->config.thread_count,
     };
-    for (size_t i = 0; fused->kind == PS_UNIT_NODE && i < PS_OP_INPUTS_MAX; i++)
+    for (size_t i = 0; fused->kind == PS_FUSED_NODE && i < PS_OP_INPUTS_MAX; i++)
         call.in[i] = own->at[fused->node->inputs[i]];
-    for (size_t i = 0; fused->kind == PS_UNIT_NODE && i < PS_OP_OUTPUTS_MAX; i++)
+    for (size_t i = 0; fused->kind == PS_FUSED_NODE && i < PS_OP_OUTPUTS_MAX; i++)
         call.out[i] = own->at[fused->node->outputs[i]];
     return call;
 }
@@ -187,7 +187,7 @@ static void run_records(const struct ps_cpu_runner *r, const struct ps_cpu_kerne
 {
     const struct ps_node *node = call->fused->node;
     for (size_t record = first; record < first + call->record_count; record++) {
-        call->key = r->pass->batch.keys ? r->pass->batch.keys[record] : 0;
+        call->key = r->pass->batch.random_keys ? r->pass->batch.random_keys[record] : 0;
         kernel->record(call);
         for (size_t i = 0; i < PS_OP_INPUTS_MAX && node->inputs[i]; i++)
             call->in[i] =
@@ -251,10 +251,10 @@ static void run_by_sub_batch(struct ps_cpu_runner *r)
         r->group_count =
             PS_MIN(count, PS_MAX(ps_divide_up(count, sub_batch_records), r->config.thread_count));
     if (r->details->prepared_size)
-        ps_pool_run(r->pool, r->config.thread_count, prepare_part, r);
-    ps_pool_run(r->pool, r->group_count, run_group, r);
+        ps_thread_pool_run(r->pool, r->config.thread_count, prepare_part, r);
+    ps_thread_pool_run(r->pool, r->group_count, run_group, r);
     if (r->details->partial_size)
-        ps_pool_run(r->pool, r->config.thread_count, finish_part, r);
+        ps_thread_pool_run(r->pool, r->config.thread_count, finish_part, r);
 }
 
 static void run_whole(const struct ps_cpu_runner *r)

@@ -9,7 +9,7 @@ enum {
 
 static size_t aligned(size_t size)
 {
-    return ps_round_up(size, PS_PLAN_ALIGNMENT);
+    return ps_round_up(size, PS_VALUE_ALIGNMENT);
 }
 
 static struct ps_cpu_needs needs_of(const struct ps_cpu_schedule *s, size_t k)
@@ -18,7 +18,7 @@ static struct ps_cpu_needs needs_of(const struct ps_cpu_schedule *s, size_t k)
     return kernel->needs ? kernel->needs(&s->ops.items[k]) : (struct ps_cpu_needs){0};
 }
 
-static bool splits_weight_gradient(const void *context, const struct ps_unit *fused)
+static bool splits_weight_gradient(const void *context, const struct ps_fused_op *fused)
 {
     const struct ps_cpu_isa *isa = context;
     return isa->choose(fused)->needs(fused).splits_weight_gradient;
@@ -128,8 +128,8 @@ int ps_cpu_schedule_make(struct ps_cpu_schedule *s, struct ps_arena *arena,
     for (size_t stage = s->stage_count; stage-- > 1;)
         s->details[stage - 1].gradient_end =
             PS_MAX(s->details[stage - 1].gradient_end, s->details[stage].gradient_end);
-    if (ps_plan_make(&s->plan, arena, graph, s->ops.items, s->stages, s->stage_count, capacity,
-                     PS_PLAN_ALIGNMENT, err) < 0)
+    if (ps_memory_plan_make(&s->plan, arena, graph, s->ops.items, s->stages, s->stage_count,
+                            capacity, PS_VALUE_ALIGNMENT, err) < 0)
         return -1;
     visit_values(s, graph, note_stream);
     return 0;

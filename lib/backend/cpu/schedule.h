@@ -26,7 +26,7 @@ struct ps_cpu_stage {
 };
 
 struct ps_cpu_schedule {
-    struct ps_units ops;
+    struct ps_fused_ops ops;
     struct ps_cpu_step *steps; /* by fused op */
     struct ps_stage *stages;
     struct ps_cpu_stage *details; /* by stage */

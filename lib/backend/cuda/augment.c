@@ -1,7 +1,7 @@
 /* Launches the ops that prepare the input (convert, crop, flip and normalize), as one kernel. */
 #include "backend/cuda/launch.h"
 
-void ps_cuda_augment(struct ps_cuda_call *c, const struct ps_unit *fused,
+void ps_cuda_augment(struct ps_cuda_call *c, const struct ps_fused_op *fused,
                      const struct ps_cuda_step *step)
 {
     const struct ps_node *crop = step->augment_ops[PS_AUGMENT_CROP],

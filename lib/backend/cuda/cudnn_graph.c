@@ -176,9 +176,10 @@ static ps_descriptor make_norm_gradient(const struct ps_cudnn_problem *p,
 size_t ps_cudnn_problem_describe(const struct ps_cudnn_problem *p, struct ps_cudnn_pool *pool,
                                  ps_descriptor operations[PS_CUDNN_OPERATIONS_MAX])
 {
-    if (p->op == PS_OP_NORM)
+    if (p->op == PS_OP_BATCH_NORM)
         return make_norm_and_tail(p, pool, operations);
-    operations[0] = p->op == PS_OP_NORM_GRADIENT ? make_norm_gradient(p, pool) : make_conv(p, pool);
+    operations[0] =
+        p->op == PS_OP_BATCH_NORM_GRADIENT ? make_norm_gradient(p, pool) : make_conv(p, pool);
     return 1;
 }
 

@@ -194,8 +194,8 @@ static void send_input(struct ps_cuda_device *d, const struct ps_pass *pass)
     const struct ps_cuda_schedule *s = d->schedule;
     const struct ps_gpu_buffer *input = &d->regions[PS_REGION_INPUT];
     exchange(d, pass, PS_REGION_INPUT);
-    if (s->is_training && pass->batch.keys)
-        memcpy(input->host + s->keys_offset, pass->batch.keys + d->slice.first,
+    if (s->is_training && pass->batch.random_keys)
+        memcpy(input->host + s->keys_offset, pass->batch.random_keys + d->slice.first,
                d->slice.count * sizeof(uint64_t));
     ps_cuda_tables_send(&d->tables, &d->gpu, s, pass, d->slice,
                         (void *)(input->host + s->views_offset));
@@ -245,7 +245,7 @@ void ps_cuda_device_advance(struct ps_cuda_device *d, size_t segment, const uint
 
 void ps_cuda_device_deliver(struct ps_cuda_device *d, const struct ps_pass *pass)
 {
-    const struct ps_units *ops = &d->schedule->ops;
+    const struct ps_fused_ops *ops = &d->schedule->ops;
     exchange(d, pass, PS_REGION_OUTPUT);
     if (!d->is_timed)
         return;

@@ -19,7 +19,7 @@ static const enum ps_kernel kernels[PS_OP_COUNT] = {
     [PS_OP_SHORTCUT] = PS_KERNEL_shortcut,
     [PS_OP_SHORTCUT_GRADIENT] = PS_KERNEL_shortcut_gradient,
     [PS_OP_SUM] = PS_KERNEL_sum,
-    [PS_OP_SPREAD] = PS_KERNEL_broadcast,
+    [PS_OP_BROADCAST] = PS_KERNEL_broadcast,
     [PS_OP_SLICE] = PS_KERNEL_slice,
     [PS_OP_SLICE_GRADIENT] = PS_KERNEL_concat,
     [PS_OP_CONCAT] = PS_KERNEL_concat,
@@ -29,7 +29,7 @@ static const enum ps_kernel kernels[PS_OP_COUNT] = {
     [PS_OP_TRANSPOSE_GRADIENT] = PS_KERNEL_swap_axes,
     [PS_OP_PAIRS] = PS_KERNEL_pairs,
     [PS_OP_PAIRS_GRADIENT] = PS_KERNEL_pairs_gradient,
-    [PS_OP_SURVEY] = PS_KERNEL_running_stats,
+    [PS_OP_RUNNING_STATS] = PS_KERNEL_running_stats,
 };
 _Static_assert(PS_KERNEL_elementwise == 0, "the other ops get the elementwise kernel");
 
@@ -79,10 +79,10 @@ static void adapt(struct ps_cuda_call *c, struct ps_node_arguments *n)
         find_maxima(c, n);
     } else if (n->op == PS_OP_PAIRS_GRADIENT) {
         n->count = (uint32_t)(c->count * own);
-    } else if (n->op == PS_OP_SURVEY) {
-        n->count /= PS_SURVEY_ROWS;
+    } else if (n->op == PS_OP_RUNNING_STATS) {
+        n->count /= PS_STATS_ROWS;
         n->factor = c->fraction;
-    } else if (n->op == PS_OP_SHARE) {
+    } else if (n->op == PS_OP_MEAN_GRADIENT) {
         n->factor = c->fraction;
     }
 }
@@ -110,7 +110,7 @@ static void launch_node(struct ps_cuda_call *c, const struct ps_node *node,
 
 void ps_cuda_dispatch(struct ps_cuda_call *c, size_t k)
 {
-    const struct ps_unit *fused = &c->schedule->ops.items[k];
+    const struct ps_fused_op *fused = &c->schedule->ops.items[k];
     const struct ps_cuda_step *step = &c->schedule->steps[k];
     const struct ps_cudnn_engine *norm = step->norm ? ps_cuda_norm_engine(c, step->norm) : NULL;
     enum ps_op_code op = fused->node ? fused->node->op : PS_OP_NONE;
@@ -119,8 +119,8 @@ void ps_cuda_dispatch(struct ps_cuda_call *c, size_t k)
         return;
     if (norm && step->norm == fused)
         ps_cuda_norm(c, norm, step);
-    else if (fused->kind == PS_UNIT_BLEND)
-        ps_cuda_chain(c, &fused->after, !norm);
+    else if (fused->kind == PS_FUSED_CHAIN)
+        ps_cuda_chain(c, &fused->epilogue, !norm);
     else if (ps_op_of(op)->family == PS_FAMILY_AUGMENT)
         ps_cuda_augment(c, fused, step);
     else if (ps_op_of(op)->family == PS_FAMILY_CONV)
@@ -129,7 +129,7 @@ void ps_cuda_dispatch(struct ps_cuda_call *c, size_t k)
         ps_cuda_matmul(c, fused->node);
     else if (op == PS_OP_EMBED || op == PS_OP_EMBED_GRADIENT)
         ps_cuda_embedding(c, fused->node);
-    else if (op != PS_OP_OBSERVE)
+    else if (op != PS_OP_BATCH_STATS)
         launch_node(c, fused->node, step);
     else if (!norm) /* else cuDNN's batch norm writes the statistics */
         ps_cuda_batch_stats(c, fused->node, NULL, 0);

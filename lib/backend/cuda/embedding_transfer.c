@@ -51,16 +51,16 @@ static struct lines take_lines(struct packer *p, size_t line_count, size_t term_
 }
 
 /* A counting sort, which keeps the batch's order within each line. */
-static void sort_indices(struct lines lines, size_t line_count, const struct ps_picks *bags,
+static void sort_indices(struct lines lines, size_t line_count, const struct ps_bag_entries *bags,
                          size_t record_count, size_t slot_count, bool is_by_row)
 {
     for (size_t r = 0; r < record_count; r++)
-        for (const struct ps_pick *entry = bags[r].first; entry < bags[r].end; entry++)
+        for (const struct ps_bag_entry *entry = bags[r].first; entry < bags[r].end; entry++)
             lines.starts[2 + (is_by_row ? entry->row : r * slot_count + entry->slot)]++;
     for (size_t i = 0; i < line_count; i++)
         lines.starts[i + 2] += lines.starts[i + 1];
     for (size_t r = 0; r < record_count; r++) {
-        for (const struct ps_pick *entry = bags[r].first; entry < bags[r].end; entry++) {
+        for (const struct ps_bag_entry *entry = bags[r].first; entry < bags[r].end; entry++) {
             uint32_t slot = (uint32_t)(r * slot_count + entry->slot);
             lines.terms[lines.starts[1 + (is_by_row ? entry->row : slot)]++] =
                 (struct ps_sparse_term){is_by_row ? slot : entry->row, entry->weight};
@@ -69,7 +69,7 @@ static void sort_indices(struct lines lines, size_t line_count, const struct ps_
 }
 
 static struct ps_sparse_lines pack_lines(struct packer *p, const struct ps_cuda_lookup *lookup,
-                                         const struct ps_picks *bags, size_t line_count,
+                                         const struct ps_bag_entries *bags, size_t line_count,
                                          bool is_by_row)
 {
     size_t term_count = 0;
@@ -102,7 +102,7 @@ static void pack(struct ps_cuda_tables *t, struct packer *p, const struct ps_cud
         const struct ps_cuda_lookup *lookup = &s->lookups[l];
         if (lookup->slot_count == 0)
             continue;
-        const struct ps_picks *bags = pass->features.picks[l] + p->slice.first;
+        const struct ps_bag_entries *bags = pass->features.bag_entries[l] + p->slice.first;
         struct ps_lookup_view *view = &views[l];
         view->row_count = (uint32_t)pass->rows[lookup->table].count;
         view->by_slot =

@@ -65,24 +65,24 @@ static void launch(struct ps_cuda_call *c, struct ps_chain_arguments *b, ps_valu
 void ps_cuda_chain(struct ps_cuda_call *c, const struct ps_elementwise_chain *chain, bool has_sum)
 {
     const struct ps_node *const *steps = chain->steps;
-    const struct ps_node *sum = has_sum ? steps[PS_BLEND_SUM] : NULL;
+    const struct ps_node *sum = has_sum ? steps[PS_CHAIN_SUM] : NULL;
     struct ps_chain_arguments b = {.addend = ps_cuda_floats(c, chain->addend),
                                    .result = ps_cuda_floats(c, chain->result),
-                                   .has_relu = steps[PS_BLEND_RELU] != NULL};
-    if (steps[PS_BLEND_SLOPE]) {
-        b.norm_gradient = operands_of(c, steps[PS_BLEND_SLOPE], 1);
-        b.norm_gradient.dgain = input_of(c, steps[PS_BLEND_SLOPE], 5);
-        b.norm_gradient.dbias = input_of(c, steps[PS_BLEND_SLOPE], 6);
+                                   .has_relu = steps[PS_CHAIN_RELU] != NULL};
+    if (steps[PS_CHAIN_NORM_GRADIENT]) {
+        b.norm_gradient = operands_of(c, steps[PS_CHAIN_NORM_GRADIENT], 1);
+        b.norm_gradient.dgain = input_of(c, steps[PS_CHAIN_NORM_GRADIENT], 5);
+        b.norm_gradient.dbias = input_of(c, steps[PS_CHAIN_NORM_GRADIENT], 6);
     }
-    if (steps[PS_BLEND_BIAS])
-        b.bias = input_of(c, steps[PS_BLEND_BIAS], 1);
-    if (steps[PS_BLEND_NORM]) {
-        b.norm = operands_of(c, steps[PS_BLEND_NORM], 0);
-        b.norm.bias = input_of(c, steps[PS_BLEND_NORM], 4);
+    if (steps[PS_CHAIN_BIAS])
+        b.bias = input_of(c, steps[PS_CHAIN_BIAS], 1);
+    if (steps[PS_CHAIN_NORM]) {
+        b.norm = operands_of(c, steps[PS_CHAIN_NORM], 0);
+        b.norm.bias = input_of(c, steps[PS_CHAIN_NORM], 4);
     }
-    if (steps[PS_BLEND_GATE])
-        b.relu_y = ps_cuda_floats(c, steps[PS_BLEND_GATE]->inputs[1]);
-    if (sum && sum->op == PS_OP_NORM_WEIGHT_GRADIENT)
+    if (steps[PS_CHAIN_RELU_GRADIENT])
+        b.relu_y = ps_cuda_floats(c, steps[PS_CHAIN_RELU_GRADIENT]->inputs[1]);
+    if (sum && sum->op == PS_OP_BATCH_NORM_WEIGHT_GRADIENT)
         b.sum = operands_of(c, sum, 1);
     if (sum || chain->result)
         launch(c, &b, chain->source, sum);

@@ -73,14 +73,14 @@ void ps_cuda_gain_gradient(struct ps_cuda_call *call, const struct ps_node *node
 
 void ps_cuda_conv(struct ps_cuda_call *call, const struct ps_node *node);
 void ps_cuda_matmul(struct ps_cuda_call *call, const struct ps_node *node);
-void ps_cuda_augment(struct ps_cuda_call *call, const struct ps_unit *fused,
+void ps_cuda_augment(struct ps_cuda_call *call, const struct ps_fused_op *fused,
                      const struct ps_cuda_step *step);
 void ps_cuda_embedding(struct ps_cuda_call *call, const struct ps_node *node);
 
 /* Returns cuDNN's engine for a batch norm or its gradient, or NULL if our own kernels are to do
  * it. */
 const struct ps_cudnn_engine *ps_cuda_norm_engine(struct ps_cuda_call *call,
-                                                  const struct ps_unit *fused);
+                                                  const struct ps_fused_op *fused);
 void ps_cuda_norm(struct ps_cuda_call *call, const struct ps_cudnn_engine *engine,
                   const struct ps_cuda_step *step);
 

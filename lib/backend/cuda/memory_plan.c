@@ -29,9 +29,9 @@ static void mark_used(struct ps_cuda_schedule *s, const ps_value_id *ids)
         s->locations[*ids].is_used = true;
 }
 
-static bool takes_bf16(const struct ps_unit *fused)
+static bool takes_bf16(const struct ps_fused_op *fused)
 {
-    if (fused->kind == PS_UNIT_BLEND)
+    if (fused->kind == PS_FUSED_CHAIN)
         return true;
     enum ps_op_code op = fused->node->op;
     enum ps_op_family family = ps_op_of(op)->family;
@@ -55,14 +55,14 @@ static void choose_types(struct ps_cuda_schedule *s)
                                    value->is_batched && value->shape.rank == 3;
     }
     for (size_t k = 0; k < s->ops.count; k++) {
-        const struct ps_unit *fused = &s->ops.items[k];
+        const struct ps_fused_op *fused = &s->ops.items[k];
         if (takes_bf16(fused))
             continue;
         keep_fp32(s, fused->reads);
         if (ps_op_of(fused->node->op)->family != PS_FAMILY_AUGMENT)
             keep_fp32(s, fused->writes);
     }
-    for (struct ps_unit *fused = s->ops.items; fused < s->ops.items + s->ops.count; fused++)
+    for (struct ps_fused_op *fused = s->ops.items; fused < s->ops.items + s->ops.count; fused++)
         for (size_t i = 0; i < PS_COUNT_OF(fused->reusable); i++)
             if (s->locations[fused->reusable[i]].is_bf16 != s->locations[fused->result].is_bf16)
                 fused->reusable[i] = 0;
@@ -83,8 +83,8 @@ static int plan_work(struct ps_cuda_schedule *s, struct ps_arena *scratch, struc
     }
     for (size_t k = 0; k < s->ops.count; k++)
         stages[k] = (struct ps_stage){k, k + 1};
-    if (ps_plan_make(&plan, scratch, &stored, s->ops.items, stages, s->ops.count,
-                     s->config.capacity, PS_GPU_ALIGNMENT, err) < 0)
+    if (ps_memory_plan_make(&plan, scratch, &stored, s->ops.items, stages, s->ops.count,
+                            s->config.capacity, PS_GPU_ALIGNMENT, err) < 0)
         return -1;
     for (size_t id = 0; id < stored.value_count; id++)
         s->locations[id].offset = plan.offsets[id].offset;
@@ -130,9 +130,9 @@ static int place_value(struct ps_cuda_schedule *s, ps_value_id id, struct ps_err
     const struct ps_value *value = &s->graph->values[id];
     struct ps_cuda_location *location = &s->locations[id];
     size_t copies = value->is_batched ? s->config.capacity : 1;
-    if (value->kind == PS_VALUE_PICKS)
+    if (value->kind == PS_VALUE_INDICES)
         s->lookup_count = PS_MAX(s->lookup_count, value->place + 1);
-    if (value->kind == PS_VALUE_PICKS || value->kind == PS_VALUE_ROWS)
+    if (value->kind == PS_VALUE_INDICES || value->kind == PS_VALUE_ROWS)
         return 0;
     if (ps_shape_count(&value->shape) > NUMBERS_MAX / copies)
         return ps_fail(err, "%zu x %s numbers are over the limit of 2^31 for a tensor on a GPU",

@@ -97,11 +97,11 @@ static int probe(struct ps_cuda_platform *platform, const char *device, bool tra
         ps_cuda_settings_read(&platform->settings, err) < 0)
         return -1;
     if (find_gpus(platform, err) < 0)
-        return ps_fail_within(err, "--device %s", device);
+        return ps_fail_prefix(err, "--device %s", device);
     if (platform->gpus.count > 1) {
-        platform->nccl = ps_home_module("nccl", "ps_nccl_module", trains ? err : &ignored);
+        platform->nccl = ps_install_load_module("nccl", "ps_nccl_module", trains ? err : &ignored);
         if (trains && !platform->nccl)
-            return ps_fail_within(err, "--device %s", device);
+            return ps_fail_prefix(err, "--device %s", device);
     }
     platform->compiler = find_compiler();
     platform->settings.has_own_norm |= platform->compiler == 0;
@@ -120,7 +120,7 @@ static PS_PRINTF(2, 3) void append(struct ps_fingerprint *fingerprint, const cha
 static int describe(const char *device, struct ps_fingerprint *f, struct ps_error *err)
 {
     struct ps_cuda_platform platform;
-    sigset_t signals = ps_signals_hold(); /* the driver starts threads */
+    sigset_t signals = ps_signals_block(); /* the driver starts threads */
     int result = probe(&platform, device, false, err);
     ps_signals_restore(&signals);
     if (result < 0)
@@ -155,7 +155,7 @@ static void *open_runner(const struct ps_graph *graph, struct ps_run_config conf
 {
     struct ps_cuda_platform platform;
     bool trains = ps_cuda_graph_trains(graph);
-    sigset_t signals = ps_signals_hold();
+    sigset_t signals = ps_signals_block();
     void *runner = NULL;
     if (probe(&platform, config.device ? config.device : "cuda", trains, err) == 0)
         runner = ps_cuda_runner_open(&platform, graph, config, err);

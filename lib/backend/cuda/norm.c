@@ -8,11 +8,11 @@ static void *data_of(const struct ps_cuda_call *c, ps_value_id id)
 }
 
 const struct ps_cudnn_engine *ps_cuda_norm_engine(struct ps_cuda_call *c,
-                                                  const struct ps_unit *fused)
+                                                  const struct ps_fused_op *fused)
 {
-    const struct ps_elementwise_chain *chain = &fused->after;
-    const struct ps_node *norm_gradient = chain->steps[PS_BLEND_SLOPE];
-    const struct ps_node *node = norm_gradient ? norm_gradient : chain->steps[PS_BLEND_NORM];
+    const struct ps_elementwise_chain *chain = &fused->epilogue;
+    const struct ps_node *norm_gradient = chain->steps[PS_CHAIN_NORM_GRADIENT];
+    const struct ps_node *node = norm_gradient ? norm_gradient : chain->steps[PS_CHAIN_NORM];
     const struct ps_cuda_location *locations = c->schedule->locations;
     ps_value_id third = norm_gradient ? norm_gradient->inputs[1] : chain->addend;
     bool is_bf16 = locations[chain->source].is_bf16;
@@ -28,7 +28,7 @@ const struct ps_cudnn_engine *ps_cuda_norm_engine(struct ps_cuda_call *c,
                                              .in = node->attributes.in,
                                              .is_bf16 = is_bf16,
                                              .has_addend = chain->addend != 0,
-                                             .has_relu = chain->steps[PS_BLEND_RELU] != NULL};
+                                             .has_relu = chain->steps[PS_CHAIN_RELU] != NULL};
     return ps_cudnn_engines_find(c->engines, &problem);
 }
 
@@ -53,8 +53,8 @@ void ps_cuda_batch_stats(struct ps_cuda_call *c, const struct ps_node *node, con
 static void run_forward(struct ps_cuda_call *c, const struct ps_cudnn_engine *engine,
                         const struct ps_cuda_step *step, float *inverse)
 {
-    const struct ps_elementwise_chain *chain = &step->norm->after;
-    const struct ps_node *node = chain->steps[PS_BLEND_NORM];
+    const struct ps_elementwise_chain *chain = &step->norm->epilogue;
+    const struct ps_node *node = chain->steps[PS_CHAIN_NORM];
     void *const tensors[PS_CUDNN_ROLE_COUNT] = {
         [PS_CUDNN_X] = data_of(c, node->inputs[0]),
         [PS_CUDNN_MEAN] = data_of(c, node->inputs[1]),
@@ -98,5 +98,5 @@ void ps_cuda_norm(struct ps_cuda_call *c, const struct ps_cudnn_engine *engine,
     if (step->batch_stats)
         run_forward(c, engine, step, inverse);
     else
-        run_backward(c, engine, step->norm->after.steps[PS_BLEND_SLOPE], inverse);
+        run_backward(c, engine, step->norm->epilogue.steps[PS_CHAIN_NORM_GRADIENT], inverse);
 }

@@ -11,7 +11,7 @@ struct grouper {
 };
 
 /* Returns an op's position among those that prepare the input, or PS_AUGMENT_COUNT. */
-static size_t augment_position(const struct ps_unit *fused)
+static size_t augment_position(const struct ps_fused_op *fused)
 {
     static const enum ps_op_code augment_ops[PS_AUGMENT_COUNT] = {PS_OP_CONVERT, PS_OP_PAD_CROP,
                                                                   PS_OP_FLIP, PS_OP_NORMALIZE};
@@ -25,7 +25,7 @@ static size_t augment_position(const struct ps_unit *fused)
 static void extend_augment(const struct grouper *g, size_t k)
 {
     struct ps_cuda_schedule *s = g->s;
-    struct ps_unit *fused = &s->ops.items[k];
+    struct ps_fused_op *fused = &s->ops.items[k];
     size_t position = augment_position(fused);
     ps_value_id x = fused->node->inputs[0];
     if (k > 0 && augment_position(fused - 1) < position && fused[-1].result == x &&
@@ -42,17 +42,17 @@ static void extend_augment(const struct grouper *g, size_t k)
 static void offer_to_cudnn(const struct grouper *g, size_t k)
 {
     struct ps_cuda_schedule *s = g->s;
-    struct ps_unit *fused = &s->ops.items[k];
+    struct ps_fused_op *fused = &s->ops.items[k];
 
     size_t sum_op = 0, stats_op = 0;
-    unsigned steps = ps_chain_step_mask(&fused->after);
-    unsigned optional = 1U << PS_BLEND_ADD | 1U << PS_BLEND_RELU;
-    if ((steps & ~optional) == 1U << PS_BLEND_NORM) {
-        ps_value_id mean = fused->after.steps[PS_BLEND_NORM]->inputs[1];
+    unsigned steps = ps_chain_step_mask(&fused->epilogue);
+    unsigned optional = 1U << PS_CHAIN_ADD | 1U << PS_CHAIN_RELU;
+    if ((steps & ~optional) == 1U << PS_CHAIN_NORM) {
+        ps_value_id mean = fused->epilogue.steps[PS_CHAIN_NORM]->inputs[1];
         stats_op = g->stats_ops[mean];
         sum_op = stats_op ? g->sum_ops[mean] : 0;
-    } else if (steps == 1U << PS_BLEND_SLOPE) {
-        sum_op = g->sum_ops[fused->after.steps[PS_BLEND_SLOPE]->inputs[5]];
+    } else if (steps == 1U << PS_CHAIN_NORM_GRADIENT) {
+        sum_op = g->sum_ops[fused->epilogue.steps[PS_CHAIN_NORM_GRADIENT]->inputs[5]];
     }
     if (!sum_op)
         return;
@@ -68,10 +68,10 @@ static void offer_to_cudnn(const struct grouper *g, size_t k)
 static void add_step(const struct grouper *g, size_t k)
 {
     struct ps_cuda_schedule *s = g->s;
-    const struct ps_unit *fused = &s->ops.items[k];
-    const struct ps_node *sum = fused->after.steps[PS_BLEND_SUM];
+    const struct ps_fused_op *fused = &s->ops.items[k];
+    const struct ps_node *sum = fused->epilogue.steps[PS_CHAIN_SUM];
     const struct ps_attributes *a = fused->attributes;
-    if (fused->kind == PS_UNIT_BLEND) {
+    if (fused->kind == PS_FUSED_CHAIN) {
         offer_to_cudnn(g, k);
         if (sum)
             g->sum_ops[sum->outputs[0]] = k + 1;
@@ -80,7 +80,7 @@ static void add_step(const struct grouper *g, size_t k)
     enum ps_op_code op = fused->node->op;
     if (augment_position(fused) < PS_AUGMENT_COUNT)
         extend_augment(g, k);
-    if (op == PS_OP_OBSERVE)
+    if (op == PS_OP_BATCH_STATS)
         g->stats_ops[fused->node->inputs[0]] = k + 1;
     bool is_logistic = op == PS_OP_LOGISTIC_LOSS || op == PS_OP_LOGISTIC_LOSS_GRADIENT;
     if (a->class_weights)
@@ -101,7 +101,7 @@ static void add_steps(const struct grouper *g)
 bool ps_cuda_graph_trains(const struct ps_graph *graph)
 {
     for (size_t n = 0; n < graph->node_count; n++)
-        if (graph->nodes[n].op == PS_OP_SHARE)
+        if (graph->nodes[n].op == PS_OP_MEAN_GRADIENT)
             return true;
     return false;
 }

@@ -47,7 +47,7 @@ struct ps_cuda_step {
 
     /* cuDNN does all of a batch norm, or of its gradient, at once. `norm` is the fused op at which
      * cuDNN would do so: this op, or a later one whose sums or statistics this op computes. */
-    const struct ps_unit *norm;
+    const struct ps_fused_op *norm;
     const struct ps_node *batch_stats; /* the batch statistics of that op */
 
     size_t class_weights_offset; /* in the constants */
@@ -90,7 +90,7 @@ struct ps_cuda_schedule {
     const struct ps_graph *graph;
     struct ps_cuda_config config;
     bool is_training;
-    struct ps_units ops;
+    struct ps_fused_ops ops;
     struct ps_cuda_step *steps;         /* by fused op */
     struct ps_cuda_location *locations; /* by value */
     size_t sizes[PS_REGION_COUNT];

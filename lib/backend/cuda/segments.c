@@ -105,7 +105,7 @@ static void find_boundaries(const struct ps_cuda_schedule *s, struct boundary *b
     size_t count = s->ops.count, first_backward = count;
     for (size_t k = 0; k < count; k++) {
         const struct ps_node *node = s->ops.items[k].node;
-        first_backward = node && node->op == PS_OP_SHARE ? k : first_backward;
+        first_backward = node && node->op == PS_OP_MEAN_GRADIENT ? k : first_backward;
         boundaries[k + 1] = (struct boundary){
             k + 1, PS_MAX(boundaries[k].weights_end, end_of(s, k, PS_VALUE_WEIGHT))};
     }

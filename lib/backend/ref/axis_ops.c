@@ -32,7 +32,7 @@ double ps_ref_axis_ops(const struct ps_ref_call *c, size_t i)
     switch (c->op) {
     case PS_OP_SUM:
         return sum(a, x, i);
-    case PS_OP_SPREAD:
+    case PS_OP_BROADCAST:
         return x[i / a.inner / a.size * a.inner + i % a.inner];
     case PS_OP_SLICE:
         return x[(i / length * a.size + a.first) * a.inner + i % length];

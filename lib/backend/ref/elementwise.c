@@ -3,13 +3,13 @@
 
 #include <math.h>
 
-static double unary(enum ps_map map, double x)
+static double unary(enum ps_unary map, double x)
 {
     const double values[] = {exp(x), log(x), sqrt(x), fabs(x), 1 / x, x > 40 ? x : log1p(exp(x))};
     return values[map];
 }
 
-static double unary_derivative(enum ps_map map, double x)
+static double unary_derivative(enum ps_unary map, double x)
 {
     const double values[] = {
         exp(x), 1 / x, 0.5 / sqrt(x), (x > 0) - (x < 0), -1 / (x * x), 1 / (1 + exp(-x))};
@@ -36,10 +36,10 @@ double ps_ref_elementwise(const struct ps_ref_call *c, size_t i)
         return x[i] + other[i % a->in.channels];
     case PS_OP_BIAS_GRADIENT:
         return ps_ref_channel_sum(c, x, i);
-    case PS_OP_MAP:
-        return unary(a->map, x[i]);
-    case PS_OP_MAP_GRADIENT:
-        return x[i] * unary_derivative(a->map, other[i]);
+    case PS_OP_UNARY:
+        return unary(a->unary, x[i]);
+    case PS_OP_UNARY_GRADIENT:
+        return x[i] * unary_derivative(a->unary, other[i]);
     case PS_OP_DROPOUT:
         return ps_dropout_keeps(a, c->keys[i / size], i % size) ? x[i] / (1 - a->rate) : 0;
     default:

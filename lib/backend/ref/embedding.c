@@ -6,12 +6,12 @@
 
 static void embed(const struct ps_ref_call *c)
 {
-    const struct ps_picks *bags = (const void *)c->in[0];
-    const struct ps_row_set *rows = (const void *)c->in[1];
+    const struct ps_bag_entries *bags = (const void *)c->in[0];
+    const struct ps_batch_rows *rows = (const void *)c->in[1];
     size_t width = c->a->out.channels, size = ps_extent_count(c->a->out);
     memset(c->out[0], 0, c->count * size * sizeof(float));
     for (size_t r = 0; r < c->count; r++) {
-        for (const struct ps_pick *p = bags[r].first; p < bags[r].end; p++) {
+        for (const struct ps_bag_entry *p = bags[r].first; p < bags[r].end; p++) {
             for (size_t k = 0; k < width; k++) {
                 float term = p->weight * rows->values[p->row * width + k];
                 c->out[0][r * size + p->slot * width + k] += c->a->squares ? term * term : term;
@@ -22,13 +22,13 @@ static void embed(const struct ps_ref_call *c)
 
 static void embed_gradient(const struct ps_ref_call *c)
 {
-    const struct ps_picks *bags = (const void *)c->in[1];
-    const struct ps_row_set *rows = (const void *)c->in[2];
+    const struct ps_bag_entries *bags = (const void *)c->in[1];
+    const struct ps_batch_rows *rows = (const void *)c->in[2];
     size_t width = c->a->out.channels, size = ps_extent_count(c->a->out);
     for (size_t i = 0; !c->a->accumulates && i < rows->count * width; i++)
         rows->gradient[i] = 0;
     for (size_t r = 0; r < c->count; r++) {
-        for (const struct ps_pick *p = bags[r].first; p < bags[r].end; p++) {
+        for (const struct ps_bag_entry *p = bags[r].first; p < bags[r].end; p++) {
             for (size_t k = 0; k < width; k++) {
                 size_t at = p->row * width + k;
                 float derivative =

@@ -97,7 +97,7 @@ static double softmax_gradient(const struct ps_ref_call *c, size_t i)
 
 static double element(const struct ps_ref_call *c, size_t i)
 {
-    if (c->op == PS_OP_SHARE)
+    if (c->op == PS_OP_MEAN_GRADIENT)
         return 1 / (float)c->count;
     if (c->op == PS_OP_SOFTMAX || c->op == PS_OP_LOG_SOFTMAX)
         return softmax(c, i);

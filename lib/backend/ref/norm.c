@@ -137,7 +137,7 @@ static void running_stats(const struct ps_ref_call *c)
 {
     size_t size = ps_extent_count(c->a->in);
     for (size_t k = 0; k < size; k++) {
-        double count = statistic(c, PS_STATS_COUNT, k), mean = statistic(c, PS_SURVEY_MEAN, k);
+        double count = statistic(c, PS_STATS_COUNT, k), mean = statistic(c, PS_STATS_MEAN, k);
         double variance = pow(statistic(c, PS_STATS_DEVIATION, k), 2);
         for (size_t i = k; i < ps_ref_total(c); i += size) {
             if (isnan(c->in[0][i]))
@@ -147,8 +147,8 @@ static void running_stats(const struct ps_ref_call *c)
             mean += step;
             count++;
         }
-        const double rows[PS_SURVEY_ROWS] = {count, mean, sqrt(variance)};
-        for (size_t row = 0; row < PS_SURVEY_ROWS; row++)
+        const double rows[PS_STATS_ROWS] = {count, mean, sqrt(variance)};
+        for (size_t row = 0; row < PS_STATS_ROWS; row++)
             c->out[0][row * size + k] = c->out[1][row * size + k] = (float)rows[row];
     }
 }
@@ -158,17 +158,17 @@ static double element(const struct ps_ref_call *c, size_t i)
     const float *x = c->in[0];
     size_t k = i % c->a->in.channels;
     switch (c->op) {
-    case PS_OP_NORM:
+    case PS_OP_BATCH_NORM:
         return standardised(c, c->in, i) * c->in[3][k] + c->in[4][k];
-    case PS_OP_NORM_GRADIENT:
+    case PS_OP_BATCH_NORM_GRADIENT:
         return batch_norm_gradient(c, i);
     case PS_OP_FROZEN_NORM_GRADIENT:
         return x[i] * c->in[2][k] / sqrt((double)c->in[1][k] + c->a->epsilon);
     case PS_OP_STANDARDIZE:
-        return ps_standardize(x[i], statistic(c, PS_SURVEY_MEAN, i),
+        return ps_standardize(x[i], statistic(c, PS_STATS_MEAN, i),
                               statistic(c, PS_STATS_DEVIATION, i));
     case PS_OP_RESCALE:
-        return x[i] * statistic(c, PS_STATS_DEVIATION, i) + statistic(c, PS_SURVEY_MEAN, i);
+        return x[i] * statistic(c, PS_STATS_DEVIATION, i) + statistic(c, PS_STATS_MEAN, i);
     case PS_OP_RESCALE_GRADIENT:
         return x[i] * statistic(c, PS_STATS_DEVIATION, i);
     default:
@@ -183,9 +183,9 @@ void ps_ref_norm(const struct ps_ref_call *c)
         [PS_OP_LAYER_NORM_WEIGHT_GRADIENT] = layer_norm_weight_gradient,
         [PS_OP_LAYER_NORM_GRADIENT] = layer_norm_gradient,
         [PS_OP_MOMENTS] = batch_moments,
-        [PS_OP_OBSERVE] = batch_stats,
-        [PS_OP_NORM_WEIGHT_GRADIENT] = batch_norm_weight_gradient,
-        [PS_OP_SURVEY] = running_stats,
+        [PS_OP_BATCH_STATS] = batch_stats,
+        [PS_OP_BATCH_NORM_WEIGHT_GRADIENT] = batch_norm_weight_gradient,
+        [PS_OP_RUNNING_STATS] = running_stats,
     };
     if (kernels[c->op])
         kernels[c->op](c);

@@ -36,10 +36,10 @@ static void *open_runner(const struct ps_graph *graph, struct ps_run_config conf
     struct ps_stage *stages = ps_arena_allocate(&runner->arena, count, sizeof *stages, err);
     for (size_t n = 0; stages && n < count; n++)
         stages[n] = (struct ps_stage){n, n + 1};
-    struct ps_units ops;
+    struct ps_fused_ops ops;
     if (stages && ps_graph_split(graph, &runner->arena, &ops, err) == 0 &&
-        ps_plan_make(&runner->plan, &runner->arena, graph, ops.items, stages, count,
-                     config.capacity, PS_PLAN_ALIGNMENT, err) == 0)
+        ps_memory_plan_make(&runner->plan, &runner->arena, graph, ops.items, stages, count,
+                            config.capacity, PS_VALUE_ALIGNMENT, err) == 0)
         runner->memory = ps_arena_allocate(&runner->arena, runner->plan.shared_size, 1, err);
     if (runner->memory)
         return runner;
@@ -86,7 +86,7 @@ static int run(void *opaque, const struct ps_pass *pass, struct ps_error *err)
         const struct ps_node *node = &runner->graph->nodes[n];
         const struct ps_value *y = &runner->graph->values[node->outputs[0]];
         struct ps_ref_call call = {
-            .op = node->op, .a = &node->attributes, .keys = pass->batch.keys};
+            .op = node->op, .a = &node->attributes, .keys = pass->batch.random_keys};
         call.count = pass->batch.count;
         call.result_count = ps_shape_count(&y->shape) * (y->is_batched ? call.count : 1);
         for (size_t i = 0; i < PS_OP_INPUTS_MAX; i++)

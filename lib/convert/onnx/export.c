@@ -36,11 +36,11 @@ static int build_model(struct ps_onnx_exporter *e, const struct ps_manifest *m,
     if (!*m->model_text)
         return ps_fail(err, "the checkpoint has tensors but no model, so there is no graph to "
                             "export; safetensors can hold them");
-    if (ps_model_build(&e->model, &e->builder.arena, &source, &m->schema, PS_FOR_PREDICTING, err) <
+    if (ps_model_build(&e->model, &e->builder.arena, &source, &m->schema, PS_MODEL_PREDICT, err) <
         0)
         return -1;
     if (ps_layout_check_same(&m->layout, &e->model.layout, err) < 0)
-        return ps_fail_within(err, "the state does not fit %s", source.name);
+        return ps_fail_prefix(err, "the state does not fit %s", source.name);
     e->values = ps_onnx_allocate(e, e->model.graph.value_count, sizeof *e->values);
     e->fields = ps_onnx_allocate(e, e->model.schema.field_count, sizeof *e->fields);
     return e->values && e->fields ? ps_onnx_check_ops(&e->model.graph, source.name, err) : -1;
@@ -75,7 +75,7 @@ static void add_outputs(struct ps_onnx_exporter *e)
             &e->builder,
             (struct ps_onnx_node){"Identity", {ps_onnx_native(e, id)}, .outputs = &io->name});
     }
-    for (size_t i = 0; i < e->model.outlet_count; i++)
+    for (size_t i = 0; i < e->model.output_count; i++)
         ps_onnx_add_io(&e->builder, GRAPH_OUTPUT, e->outputs[i]);
 }
 
@@ -84,9 +84,9 @@ static int build_graph(struct ps_onnx_exporter *e)
     static void (*const stages[])(struct ps_onnx_exporter *) = {
         ps_onnx_add_fields, ps_onnx_add_keys, ps_onnx_add_tables, ps_onnx_add_ops, add_outputs};
     /* The outputs get their names before any other tensor can take one. */
-    for (size_t i = 0; i < e->model.outlet_count; i++)
+    for (size_t i = 0; i < e->model.output_count; i++)
         e->outputs[i] = (struct ps_onnx_io){
-            ps_onnx_new_name(&e->builder, e->model.outlets[i].name, ""), PS_ONNX_FLOAT};
+            ps_onnx_new_name(&e->builder, e->model.outputs[i].name, ""), PS_ONNX_FLOAT};
     for (size_t i = 0; i < PS_COUNT_OF(stages) && !e->builder.failed; i++)
         stages[i](e);
     return ps_onnx_builder_check(&e->builder);

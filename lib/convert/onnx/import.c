@@ -44,7 +44,7 @@ static int make_schema(struct ps_onnx_importer *im, const struct ps_schema *data
     if (!schema->fields)
         return -1;
     if (data)
-        schema->origin = data->origin;
+        schema->import_options = data->import_options;
     struct ps_field label = make_label(&im->program);
     bool has_label = false;
     for (size_t i = 0; i < count; i++) {
@@ -119,7 +119,7 @@ static int copy_weights(struct ps_onnx_importer *im, const struct ps_layout *lay
                 strcmp(tensor->name, name) != 0)
                 continue;
             for (size_t k = 0; !step->weights[i] && k < ps_shape_count(&tensor->shape); k++)
-                weights[tensor->offset + k] = (float)tensor->centre;
+                weights[tensor->offset + k] = (float)tensor->init_mean;
             if (step->weights[i] &&
                 copy_tensor(im, weights, tensor, step->weights[i], step->has_outputs_first) < 0)
                 return -1;
@@ -129,7 +129,8 @@ static int copy_weights(struct ps_onnx_importer *im, const struct ps_layout *lay
     return tensor == end ? 0 : ps_fail(im->err, "it has no values for %s", tensor->name);
 }
 
-static const float *piece_of_block(void *block, const struct ps_piece *piece, struct ps_error *err)
+static const float *piece_of_block(void *block, const struct ps_dense_chunk *piece,
+                                   struct ps_error *err)
 {
     return (const float *)block + piece->slice.first;
 }
@@ -147,7 +148,7 @@ static int convert(struct ps_onnx_importer *im, struct ps_span bytes, const stru
     struct ps_model_source source = {m->model_name, m->model_text, m->model_parameters};
     struct ps_model model;
     if (!source.text || make_schema(im, data, &source.parameters, &m->schema) < 0 ||
-        ps_model_build(&model, im->arena, &source, &m->schema, PS_FOR_SCORING, im->err) < 0)
+        ps_model_build(&model, im->arena, &source, &m->schema, PS_MODEL_EVAL, im->err) < 0)
         return -1;
     m->layout = model.layout;
     if (m->layout.count > SPARE_WEIGHTS + WEIGHTS_PER_BYTE_MAX * im->store.size)
@@ -183,10 +184,10 @@ static int import(struct ps_onnx_importer *im, const struct ps_file *out, const 
     float *weights;
     if (convert(im, (struct ps_span){bytes, (size_t)size}, options->schema, &manifest, &weights) <
         0)
-        return ps_fail_within(im->err, "%s", ps_path_name(path));
+        return ps_fail_prefix(im->err, "%s", ps_path_display_name(path));
     if (im->program.head)
-        ps_log_say(im->log, PS_LOG_NOTE, "for other classes, train it with --init-except %s",
-                   im->program.head->label);
+        ps_log_printf(im->log, PS_LOG_NOTE, "for other classes, train it with --init-except %s",
+                      im->program.head->label);
     manifest.identity = ps_checksum(
         (struct ps_span){(uint8_t *)weights, manifest.layout.count * sizeof *weights}, 0);
     if (ps_manifest_strip(&manifest, im->arena, im->err) < 0)

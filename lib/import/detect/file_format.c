@@ -45,7 +45,7 @@ static bool is_text(struct ps_span head)
     size_t size = PS_MIN(head.size, 4096), control_count = 0;
     for (size_t i = 0; i < size; i++)
         control_count += head.data[i] < ' ' && !isspace(head.data[i]);
-    return ps_decoder_finds_mark(head) || control_count <= (size + 16) / 32;
+    return ps_charset_has_bom(head) || control_count <= (size + 16) / 32;
 }
 
 static int detect_lines(const struct ps_import *import, struct ps_lines *lines,
@@ -112,7 +112,7 @@ int ps_detect_file_kind(const struct ps_import *import, const struct ps_walk_ent
                         int *kind, struct ps_error *err)
 {
     *kind = 0;
-    for (int tries = 0; ps_shortage_asks(&tries);)
+    for (int tries = 0; ps_out_of_memory_retry(&tries);)
         *kind = detect_kind(import, entry);
-    return ps_shortage_is_cause(err) ? -1 : 0;
+    return ps_out_of_memory_is_cause(err) ? -1 : 0;
 }

@@ -6,7 +6,7 @@
 #include "import/sink/state.h"
 
 struct ps_cell_encoder {
-    struct ps_intake *sink;
+    struct ps_sink *sink;
     const struct ps_field *field;
     struct ps_field_mapping *mapping;
     struct ps_column *column; /* NULL if the input has not shown the column */

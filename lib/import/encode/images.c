@@ -25,7 +25,7 @@ int ps_encode_pixels(const struct ps_cell_encoder *e, struct ps_span file, struc
 
 int ps_encode_jpeg(const struct ps_cell_encoder *e, struct ps_span file)
 {
-    const struct ps_intake *sink = e->sink;
+    const struct ps_sink *sink = e->sink;
     struct ps_image *image = &e->sink->image;
     if (ps_image_read(image, file, true, e->err) < 0)
         return -1;

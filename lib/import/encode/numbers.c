@@ -12,13 +12,13 @@ static int put_missing(const struct ps_cell_encoder *e, size_t count)
     enum ps_dtype dtype = e->field->dtype;
     if (e->field->role == PS_FIELD_TARGET)
         return ps_fail(e->err, "it is missing, and is the target");
-    if (ps_dtype_is_whole(dtype) && dtype != PS_I64)
+    if (ps_dtype_is_integer(dtype) && dtype != PS_I64)
         return ps_fail(e->err, "it is missing, and %s has no missing value; use i64, f32 or f64",
                        ps_dtype_name(dtype));
     const void *const missing[PS_DTYPE_COUNT] = {
         [PS_I64] = &(int64_t){PS_MISSING_I64}, [PS_F32] = &(float){NAN}, [PS_F64] = &(double){NAN}};
     for (size_t i = 0; i < count; i++)
-        ps_put_short(&e->mapping->buffer, missing[dtype], ps_dtype_size(dtype));
+        ps_put_bytes_fast(&e->mapping->buffer, missing[dtype], ps_dtype_size(dtype));
     e->mapping->missing_count++;
     return 0;
 }
@@ -66,11 +66,11 @@ static int put_number(const struct ps_cell_encoder *e, const struct ps_number *n
     if (!fits(e->field, number))
         return fail_out_of_range(e, number, token);
     if (dtype == PS_F64)
-        ps_put_short(buffer, &number->f64, sizeof(double));
+        ps_put_bytes_fast(buffer, &number->f64, sizeof(double));
     else if (dtype == PS_F32)
-        ps_put_short(buffer, &(float){(float)number->f64}, sizeof(float));
+        ps_put_bytes_fast(buffer, &(float){(float)number->f64}, sizeof(float));
     else
-        ps_put_short(buffer, &number->i64, ps_dtype_size(dtype));
+        ps_put_bytes_fast(buffer, &number->i64, ps_dtype_size(dtype));
     return 0;
 }
 
@@ -85,7 +85,7 @@ static int resolve_mark(const struct ps_cell_encoder *e, struct ps_span token)
 {
     if (ps_column_stats_note_marks(e->sink, e->column, token, e->err) < 0)
         return -1;
-    e->sink->proven_marks |= e->column->survey.proven_marks;
+    e->sink->proven_marks |= e->column->stats.proven_marks;
     return ps_column_type_resolve_mark(e->sink, e->column, e->err);
 }
 
@@ -106,11 +106,11 @@ static int put_token(const struct ps_cell_encoder *e, struct ps_span token)
 {
     int64_t count;
     double f64;
-    if (ps_intake_is_missing(e->sink, token, false))
+    if (ps_sink_is_missing(e->sink, token, false))
         return put_missing(e, 1);
     if (ps_number_parse_count(token, &count))
         return put_integer(e, count, token);
-    if (!ps_dtype_is_whole(e->field->dtype) && ps_encode_decimal(e->column, token, &f64))
+    if (!ps_dtype_is_integer(e->field->dtype) && ps_encode_decimal(e->column, token, &f64))
         return put_number(e, &(struct ps_number){.kind = PS_NUMBER_FLOAT, .f64 = f64}, token);
     if (!e->column->mark && resolve_mark(e, token) < 0)
         return -1;
@@ -130,7 +130,7 @@ static int put_items(const struct ps_cell_encoder *e, const struct ps_cell *cell
         struct ps_span item = ps_string_trim(ps_get_span(&items));
         bool has_point = cell->kind == PS_CELL_NUMERALS &&
                          !ps_number_parse_count(item, &(int64_t){0}) &&
-                         !ps_intake_is_missing(e->sink, item, false);
+                         !ps_sink_is_missing(e->sink, item, false);
         if ((has_point ? put_with_mark(e, item, PS_MARK_POINT) : put_token(e, item)) < 0)
             return -1;
     }
@@ -140,7 +140,7 @@ static int put_items(const struct ps_cell_encoder *e, const struct ps_cell *cell
 /* In a file with decimal commas, [1,5] is one number, unless the first pass has found lists. */
 static int put_token_list(const struct ps_cell_encoder *e, struct ps_span list)
 {
-    struct ps_intake *sink = e->sink;
+    struct ps_sink *sink = e->sink;
     bool has_commas = (sink->decimal ? sink->decimal : sink->proven_marks) == PS_MARK_COMMA;
     int is_literal = 0;
     if (!has_commas || ps_field_is_canonical(e->field))
@@ -185,10 +185,10 @@ static int put_pixels(const struct ps_cell_encoder *e, struct ps_span file)
 /* The bytes have exactly the array's size, but may still be an image file of that size. */
 static int put_raw(const struct ps_cell_encoder *e, struct ps_span bytes)
 {
-    if (ps_image_kind(bytes)) {
+    if (ps_image_format(bytes)) {
         if (ps_image_read(&e->sink->image, bytes, false, e->err) == 0)
             return put_pixels(e, bytes);
-        if (!ps_image_is_chance(bytes, e->err))
+        if (!ps_image_magic_may_be_chance(bytes, e->err))
             return -1;
     }
     return put_numbers(e, &(struct ps_cell){PS_CELL_NUMBERS, e->field->dtype, bytes});
@@ -207,9 +207,9 @@ int ps_encode_numbers(const struct ps_cell_encoder *e, const struct ps_cell *cel
     bool may_be_raw = cell->kind == PS_CELL_STRING && e->column->may_be_raw && count > 1;
     if (may_be_raw && cell->bytes.size == ps_field_size(field))
         return put_raw(e, cell->bytes);
-    if (cell->kind == PS_CELL_STRING && (e->column->is_image || ps_image_kind(cell->bytes)))
+    if (cell->kind == PS_CELL_STRING && (e->column->is_image || ps_image_format(cell->bytes)))
         return put_pixels(e, cell->bytes);
-    if (cell->kind == PS_CELL_ABSENT || ps_intake_is_missing(e->sink, cell->bytes, false))
+    if (cell->kind == PS_CELL_ABSENT || ps_sink_is_missing(e->sink, cell->bytes, false))
         return is_array ? put_missing(e, count) : 0;
     if (cell->kind == PS_CELL_STRINGS || cell->kind == PS_CELL_NUMERALS)
         return put_items(e, cell);

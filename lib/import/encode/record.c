@@ -29,7 +29,7 @@ static int encode_field(struct ps_cell_encoder *e, struct ps_span *value)
         if (put_cell(e) == 0)
             continue;
         const char *name = e->column ? e->column->source : field->name;
-        return e->sink->place.unit ? ps_fail_within(e->err, "`%s`", name) : -1;
+        return e->sink->place.unit ? ps_fail_prefix(e->err, "`%s`", name) : -1;
     }
     *value = ps_buffer_span(&mapping->buffer);
     if (mapping->buffer.failed)
@@ -43,14 +43,14 @@ static int encode_field(struct ps_cell_encoder *e, struct ps_span *value)
 
 static bool has_bare_items(const struct ps_schema *schema, const struct ps_field *field)
 {
-    for (size_t i = 0; i < schema->origin.count; i++)
-        if (strcmp(schema->origin.items[i].key, PS_ORIGIN_BARE_ITEMS) == 0 &&
-            strcmp(schema->origin.items[i].value, field->name) == 0)
+    for (size_t i = 0; i < schema->import_options.count; i++)
+        if (strcmp(schema->import_options.items[i].key, PS_ORIGIN_BARE_ITEMS) == 0 &&
+            strcmp(schema->import_options.items[i].value, field->name) == 0)
             return true;
     return false;
 }
 
-void ps_encode_prepare(struct ps_intake *sink)
+void ps_encode_prepare(struct ps_sink *sink)
 {
     for (size_t f = 0; f < sink->schema.field_count; f++) {
         const struct ps_field *field = &sink->schema.fields[f];
@@ -71,7 +71,7 @@ void ps_encode_prepare(struct ps_intake *sink)
 }
 
 /* The fast path, for most cells of a CSV file. Returns false if the general path is needed. */
-static bool encode_token_fast(const struct ps_intake *sink, const struct ps_field *field,
+static bool encode_token_fast(const struct ps_sink *sink, const struct ps_field *field,
                               struct ps_field_mapping *mapping, struct ps_span *value)
 {
     const struct ps_column *column = mapping->columns[0];
@@ -80,11 +80,11 @@ static bool encode_token_fast(const struct ps_intake *sink, const struct ps_fiel
     struct ps_span token = column->cell.bytes;
     if (mapping->fast_path == PS_FAST_PATH_TEXT) {
         *value = (struct ps_span){token.data,
-                                  ps_intake_is_missing_text(sink, field, token) ? 0 : token.size};
+                                  ps_sink_is_missing_text(sink, field, token) ? 0 : token.size};
         mapping->missing_count += value->size == 0;
         return !mapping->canonicalises || ps_id_is_canonical(*value);
     }
-    bool is_missing = ps_intake_is_missing(sink, token, false);
+    bool is_missing = ps_sink_is_missing(sink, token, false);
     mapping->missing_count += is_missing;
     *value = (struct ps_span){(const uint8_t *)&mapping->scalar, 8};
     if (mapping->fast_path == PS_FAST_PATH_I64) {
@@ -96,7 +96,7 @@ static bool encode_token_fast(const struct ps_intake *sink, const struct ps_fiel
     return is_missing || ps_encode_decimal(column, token, &mapping->scalar.f64);
 }
 
-int ps_encode_record(struct ps_intake *sink, struct ps_error *err)
+int ps_encode_record(struct ps_sink *sink, struct ps_error *err)
 {
     size_t size = 0;
     for (size_t f = 0, count = sink->schema.field_count; f < count; f++) {

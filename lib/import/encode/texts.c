@@ -8,8 +8,8 @@
 static int put_text(const struct ps_cell_encoder *e, struct ps_span text)
 {
     struct ps_buffer *buffer = &e->mapping->buffer;
-    struct ps_id_room canonical;
-    if (e->field->form != PS_FORM_BYTES && !ps_word_is_utf8(text))
+    struct ps_id_buffer canonical;
+    if (e->field->form != PS_FORM_BYTES && !ps_string_is_utf8(text))
         return ps_fail(e->err, "`%s` is not UTF-8 text; the type bytes takes it",
                        ps_string_quote(text).text);
     if (ps_field_is_canonical(e->field))
@@ -50,7 +50,7 @@ static int put_items(const struct ps_cell_encoder *e, const struct ps_cell *cell
 /* Encodes a token or a string as a list of texts. */
 static int put_list(const struct ps_cell_encoder *e, const struct ps_cell *cell)
 {
-    struct ps_intake *sink = e->sink;
+    struct ps_sink *sink = e->sink;
     struct ps_span text = cell->bytes;
     bool is_token = cell->kind == PS_CELL_TOKEN;
     if (ps_field_is_canonical(e->field) && !e->column->may_be_raw) {
@@ -65,7 +65,7 @@ static int put_list(const struct ps_cell_encoder *e, const struct ps_cell *cell)
     if (!is_token)
         return put_text(e, text);
     while (text.size > 0)
-        if (put_text(e, ps_intake_next_text(sink, &text)) < 0)
+        if (put_text(e, ps_sink_next_text(sink, &text)) < 0)
             return -1;
     return 0;
 }
@@ -76,12 +76,12 @@ int ps_encode_texts(const struct ps_cell_encoder *e, const struct ps_cell *cell)
         return 0;
     if (cell->kind != PS_CELL_TOKEN && cell->kind != PS_CELL_STRING)
         return put_items(e, cell);
-    if (cell->kind == PS_CELL_TOKEN && ps_intake_is_missing_text(e->sink, e->field, cell->bytes))
+    if (cell->kind == PS_CELL_TOKEN && ps_sink_is_missing_text(e->sink, e->field, cell->bytes))
         return 0;
     if (e->field->form != PS_FORM_TEXTS)
         return put_text(e, cell->bytes);
     bool is_missing_list =
         cell->kind == PS_CELL_TOKEN && !e->mapping->has_bare_items &&
-        ps_intake_is_missing(e->sink, cell->bytes, !ps_field_is_canonical(e->field));
+        ps_sink_is_missing(e->sink, cell->bytes, !ps_field_is_canonical(e->field));
     return is_missing_list ? 0 : put_list(e, cell);
 }

@@ -42,7 +42,7 @@ static ssize_t pull_input(void *context, uint8_t *out, size_t size, struct ps_er
     if (!is_new || input->walk->is_last)
         return got;
     input->spooled_size = input->offset;
-    if (input->spool.descriptor < 0 && ps_file_open_scratch(&input->spool, err) < 0)
+    if (input->spool.descriptor < 0 && ps_file_open_temporary(&input->spool, err) < 0)
         return -1;
     return ps_file_write(&input->spool, out, (size_t)got, err) < 0 ? -1 : got;
 }
@@ -154,9 +154,9 @@ static int expand(struct ps_walk *walk, struct ps_walk_entry entry, struct ps_er
     if (ps_stream_peek(entry.stream, PS_STREAM_HEAD_SIZE, err) < 0)
         return -1;
     enum ps_archive_kind kind = PS_ARCHIVE_NONE;
-    for (int tries = 0; ps_shortage_asks(&tries);)
+    for (int tries = 0; ps_out_of_memory_retry(&tries);)
         kind = archive_kind_of(walk, &entry);
-    if (ps_shortage_is_cause(err))
+    if (ps_out_of_memory_is_cause(err))
         return -1;
     if (kind == PS_ARCHIVE_NONE)
         return walk->visit(walk->context, &entry, err);

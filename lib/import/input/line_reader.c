@@ -8,12 +8,13 @@ static int decode_some(struct ps_lines *l, uint8_t *out, size_t room, size_t *si
                        struct ps_error *err)
 {
     struct ps_stream *raw = l->raw;
-    while (room - *size >= PS_DECODER_ROOM_MIN && (*size == 0 || raw->ahead.size > 0) &&
-           !l->is_drained && !ps_decoder_fault(l->decoder)) {
+    while (room - *size >= PS_CHARSET_OUTPUT_MIN && (*size == 0 || raw->ahead.size > 0) &&
+           !l->is_drained && !ps_charset_decoder_error(l->decoder)) {
         if (ps_stream_peek(raw, 1, err) < 0)
             return -1;
         struct ps_span rest = raw->ahead;
-        *size += ps_decoder_run(l->decoder, out + *size, room - *size, &rest, raw->has_ended);
+        *size +=
+            ps_charset_decoder_run(l->decoder, out + *size, room - *size, &rest, raw->has_ended);
         ps_stream_skip(raw, raw->ahead.size - rest.size);
         l->is_drained = raw->has_ended && rest.size == 0;
     }
@@ -26,13 +27,13 @@ static ssize_t pull_text(void *context, uint8_t *out, size_t room, struct ps_err
     size_t size = 0;
     if (decode_some(l, out, room, &size, err) < 0)
         return -1;
-    if (size == 0 && ps_decoder_fault(l->decoder))
+    if (size == 0 && ps_charset_decoder_error(l->decoder))
         return ps_fail_usage(err,
                              "%s: line %ju %s; name its encoding, as in --encoding windows-1252 or "
                              "--encoding UTF-16LE, or save it as UTF-8",
                              l->text.name,
                              (uintmax_t)(l->number + ps_text_line_count(l->text.ahead) + 1),
-                             ps_decoder_fault(l->decoder));
+                             ps_charset_decoder_error(l->decoder));
     if (size == 0 && l->is_within_line)
         out[size++] = '\n';
     l->is_within_line = size > 0 && out[size - 1] != '\n';
@@ -42,15 +43,16 @@ static ssize_t pull_text(void *context, uint8_t *out, size_t room, struct ps_err
 int ps_lines_open(struct ps_lines *l, struct ps_stream *raw, const char *encoding, bool is_lenient,
                   struct ps_error *err)
 {
-    *l = (struct ps_lines){.text = {raw->name, pull_text, l},
-                           .raw = raw,
-                           .decoder = ps_decoder_new(raw->ahead, encoding, is_lenient, err)};
+    *l =
+        (struct ps_lines){.text = {raw->name, pull_text, l},
+                          .raw = raw,
+                          .decoder = ps_charset_decoder_new(raw->ahead, encoding, is_lenient, err)};
     return l->decoder ? 0 : -1;
 }
 
 void ps_lines_close(struct ps_lines *l)
 {
-    ps_decoder_free(l->decoder);
+    ps_charset_decoder_free(l->decoder);
     ps_stream_free(&l->text);
 }
 
@@ -68,7 +70,7 @@ int ps_lines_extend(struct ps_lines *l, struct ps_error *err)
 bool ps_lines_is_comment(struct ps_span line)
 {
     return PS_STARTS_WITH(line, "#") || PS_STARTS_WITH(line, "//") || PS_STARTS_WITH(line, "```") ||
-           (line.size == 1 && line.data[0] == PS_DOS_END);
+           (line.size == 1 && line.data[0] == PS_DOS_EOF);
 }
 
 int ps_lines_next(struct ps_lines *l, struct ps_span *line, struct ps_error *err)

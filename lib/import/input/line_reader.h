@@ -14,12 +14,12 @@ struct ps_lines {
     uint64_t blank_count; /* of blank lines just before the line that ps_lines_next gave */
 
     struct ps_stream *raw;
-    struct ps_decoder *decoder;
+    struct ps_charset_decoder *decoder;
     bool is_within_line, is_drained;
 };
 
-/* `raw` is borrowed, and its head has been peeked. The other arguments are ps_decoder_new's. The
- * lines must be closed even if opening fails. */
+/* `raw` is borrowed, and its head has been peeked. The other arguments are
+ * ps_charset_decoder_new's. The lines must be closed even if opening fails. */
 PS_MUST_CHECK int ps_lines_open(struct ps_lines *lines, struct ps_stream *raw, const char *encoding,
                                 bool is_lenient, struct ps_error *err);
 void ps_lines_close(struct ps_lines *lines);

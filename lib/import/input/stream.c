@@ -23,7 +23,7 @@ int ps_stream_peek(struct ps_stream *s, size_t size, struct ps_error *err)
 
 int ps_stream_spool(struct ps_stream *s, struct ps_file *copy, struct ps_error *err)
 {
-    int result = ps_file_open_scratch(copy, err);
+    int result = ps_file_open_temporary(copy, err);
     while (result == 0 && (s->ahead.size > 0 || !s->has_ended)) {
         result = ps_stream_peek(s, 1, err);
         if (result == 0)

@@ -81,7 +81,7 @@ static bool take_quoted(struct parser *p)
         uint32_t code;
         uint8_t bytes[4];
         if (!take(p, "\\"))
-            ps_put_short(item, p->at++, 1);
+            ps_put_bytes_fast(item, p->at++, 1);
         else if (take_escape(p, &code) && utf8proc_codepoint_valid((int32_t)code))
             ps_put_bytes(item, bytes, (size_t)utf8proc_encode_char((int32_t)code, bytes));
         else

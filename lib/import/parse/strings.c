@@ -9,7 +9,7 @@
 struct ps_short_string ps_string_quote(struct ps_span text)
 {
     struct ps_short_string out;
-    ps_text_scrub(out.text, sizeof out.text - 3, text);
+    ps_text_sanitize(out.text, sizeof out.text - 3, text);
     if (text.size > sizeof out.text - 4)
         memcpy(out.text + strlen(out.text), "...", 4);
     return out;
@@ -35,7 +35,7 @@ static size_t character_size(struct ps_span text)
     return size < 0 ? 0 : (size_t)size;
 }
 
-bool ps_word_is_utf8(struct ps_span text)
+bool ps_string_is_utf8(struct ps_span text)
 {
     for (size_t at = 0, size; at < text.size; at += size) {
         size = text.data[at] < 0x80 ? 1 : character_size(ps_string_from(text, at));

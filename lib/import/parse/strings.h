@@ -30,7 +30,7 @@ struct ps_short_string ps_string_quote(struct ps_span text);
 struct ps_span ps_string_trim(struct ps_span text);
 
 /* Whether the text is valid UTF-8 without a zero byte. */
-bool ps_word_is_utf8(struct ps_span text);
+bool ps_string_is_utf8(struct ps_span text);
 
 static inline bool ps_string_is(struct ps_span text, const char *other)
 {

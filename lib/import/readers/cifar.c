@@ -48,7 +48,7 @@ static int read_names(struct ps_arena *arena, const struct ps_seekable *input,
         return -1;
     char *text = ps_text_decode(arena, (struct ps_span){bytes, input->size}, err);
     if (!text || ps_string_split(&names, arena, text, "\n", err) < 0)
-        return ps_fail_within(err, "%s", input->file.name);
+        return ps_fail_prefix(err, "%s", input->file.name);
     if (names.count != column->class_count)
         return ps_fail(err, "%s names %zu classes, where %zu are expected, one a line",
                        input->file.name, names.count, column->class_count);
@@ -59,13 +59,13 @@ static int read_names(struct ps_arena *arena, const struct ps_seekable *input,
 static struct ps_column *add_label(struct ps_source *source, const struct label *label,
                                    const char *choice, struct ps_error *err)
 {
-    struct ps_intake *sink = &source->intake;
+    struct ps_sink *sink = &source->sink;
     bool is_chosen = !label->choice || strcmp(label->choice, choice) == 0;
     struct ps_column *column =
-        ps_intake_column(sink, ps_text_span(is_chosen ? "label" : label->spare_name), err);
+        ps_columns_get(sink, ps_text_span(is_chosen ? "label" : label->spare_name), err);
     if (!column)
         return NULL;
-    ps_intake_suggest_label(sink, column);
+    ps_column_suggest_label(sink, column);
     column->class_count = label->class_count;
     column->has_class_indices = true;
     column->is_second_label = !is_chosen;
@@ -84,9 +84,9 @@ static int add_columns(struct ps_source *source, struct ps_column **columns, str
     if (source->format == PS_IMPORT_CIFAR100) {
         if (strcmp(choice, "fine") != 0 && strcmp(choice, "coarse") != 0)
             return ps_fail_usage(err, "--label: expected fine or coarse, not `%s`", choice);
-        source->intake.label = NULL;
+        source->sink.label = NULL;
     }
-    *columns = ps_intake_column(&source->intake, ps_text_span("image"), err);
+    *columns = ps_columns_get(&source->sink, ps_text_span("image"), err);
     for (size_t i = 0; *columns && i < PS_COUNT_OF(labels); i++)
         if (labels[i].format == source->format)
             *++columns = add_label(source, &labels[i], choice, err);
@@ -97,7 +97,7 @@ static int read_file(struct ps_source *source, const struct ps_seekable *input,
                      struct ps_column *const *columns, struct ps_error *err)
 {
     static const struct ps_shape shape = {3, {SIDE, SIDE, 3}};
-    struct ps_intake *sink = &source->intake;
+    struct ps_sink *sink = &source->sink;
     size_t size = record_size(source->format), label_count = size - IMAGE_SIZE;
     uint8_t record[IMAGE_SIZE + 2], image[IMAGE_SIZE];
     struct ps_cell image_cell = {PS_CELL_NUMBERS, PS_U8, {image, IMAGE_SIZE}, .shape = &shape};
@@ -106,16 +106,16 @@ static int read_file(struct ps_source *source, const struct ps_seekable *input,
                        input->file.name, (uintmax_t)(input->size / size),
                        (uintmax_t)(input->size % size), size);
     /* One record gives type inference all that it needs. */
-    for (uint64_t r = 0; r < (sink->is_surveying ? 1 : input->size / size); r++) {
+    for (uint64_t r = 0; r < (sink->is_inferring ? 1 : input->size / size); r++) {
         if (ps_file_read_at(&input->file, record, size, r * size, err) < 0)
             return -1;
-        ps_planes_join(image, record + label_count, PIXELS, 3);
+        ps_bytes_unshuffle(image, record + label_count, PIXELS, 3);
         sink->place = (struct ps_place){input->file.name, "record", r};
-        ps_intake_put(sink, columns[0], image_cell);
+        ps_sink_put(sink, columns[0], image_cell);
         for (size_t i = 0; i < label_count && columns[1 + i]; i++)
-            ps_intake_put(sink, columns[1 + i],
-                          (struct ps_cell){PS_CELL_NUMBERS, PS_U8, {record + i, 1}});
-        if (ps_intake_record(sink, 0, err) < 0)
+            ps_sink_put(sink, columns[1 + i],
+                        (struct ps_cell){PS_CELL_NUMBERS, PS_U8, {record + i, 1}});
+        if (ps_sink_end_record(sink, 0, err) < 0)
             return -1;
     }
     return 0;

@@ -33,7 +33,7 @@ static bool parse_header(struct ps_span head, struct array *array)
     for (size_t i = 1; i < rank; i++)
         array->shape.sizes[i - 1] = ps_load_integer(bytes + 4 + 4 * i, 4);
     size_t size = ps_shape_count(&array->shape) * ps_dtype_size(array->dtype);
-    bool fits = ps_shape_is_sound(&array->shape) && size <= PS_RECORD_SIZE_MAX - 4;
+    bool fits = ps_shape_is_valid(&array->shape) && size <= PS_RECORD_SIZE_MAX - 4;
     array->record_size = fits ? size : 0;
     array->file_size = array->header_size + array->count * array->record_size;
     return true;
@@ -70,7 +70,7 @@ static int open_array(struct array *array, const struct ps_seekable *input, stru
         return ps_fail(err, "%s is %s: its header declares %ju bytes, and it has %ju", name,
                        input->size < array->file_size ? "truncated" : "damaged",
                        (uintmax_t)array->file_size, (uintmax_t)input->size);
-    if (array->shape.rank == 0 && !ps_dtype_is_whole(array->dtype))
+    if (array->shape.rank == 0 && !ps_dtype_is_integer(array->dtype))
         return ps_fail(err, "%s holds %s numbers, where labels must be integers", name,
                        ps_dtype_name(array->dtype));
     return 0;
@@ -106,36 +106,35 @@ static int read_record(const struct array *array, uint64_t number, uint8_t *out,
 static int read_pair(struct ps_source *source, const struct array *features,
                      const struct array *labels, struct ps_error *err)
 {
-    struct ps_intake *sink = &source->intake;
+    struct ps_sink *sink = &source->sink;
     struct ps_shape shape = features->shape;
     if (shape.rank == 2)
         shape.sizes[shape.rank++] = 1; /* a grey image */
     const char *file_name = (labels ? labels : features)->input->file.name;
     const char *name = shape.rank > 1 ? "image" : "features";
-    struct ps_column *column = ps_intake_column(sink, ps_text_span(name), err),
-                     *label_column = NULL;
+    struct ps_column *column = ps_columns_get(sink, ps_text_span(name), err), *label_column = NULL;
     if (column && labels)
-        label_column = ps_intake_column(sink, ps_text_span("label"), err);
-    uint8_t *record = ps_pixels_room(&source->scratch, features->record_size, err), label[4];
+        label_column = ps_columns_get(sink, ps_text_span("label"), err);
+    uint8_t *record = ps_pixels_reserve(&source->scratch, features->record_size, err), label[4];
     if (!column || (labels && !label_column) || !record)
         return -1;
     if (labels)
         label_column->has_class_indices =
-            sink->import->classes || ps_intake_option(sink, NULL, "labels");
+            sink->import->classes || ps_sink_option(sink, NULL, "labels");
     struct ps_cell cell =
         ps_cell_of_numbers(features->dtype, ps_buffer_span(&source->scratch), &shape);
     for (uint64_t r = 0; r < features->count; r++) {
         /* Type inference looks at the shape alone. */
-        if (((r == 0 || !sink->is_surveying) && read_record(features, r, record, err) < 0) ||
+        if (((r == 0 || !sink->is_inferring) && read_record(features, r, record, err) < 0) ||
             (labels && read_record(labels, r, label, err) < 0))
             return -1;
         sink->place = (struct ps_place){file_name, "record", r};
-        ps_intake_put(sink, column, cell);
+        ps_sink_put(sink, column, cell);
         if (labels)
-            ps_intake_put(
+            ps_sink_put(
                 sink, label_column,
                 (struct ps_cell){PS_CELL_NUMBERS, labels->dtype, {label, labels->record_size}});
-        if (ps_intake_record(sink, 0, err) < 0)
+        if (ps_sink_end_record(sink, 0, err) < 0)
             return -1;
     }
     return 0;

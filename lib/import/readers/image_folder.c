@@ -4,19 +4,19 @@
 
 bool ps_image_folder_has_magic(struct ps_span head)
 {
-    return ps_image_kind(head);
+    return ps_image_format(head);
 }
 
 static int put_class(struct ps_source *source, const struct ps_walk_entry *entry,
                      struct ps_error *err)
 {
-    struct ps_intake *sink = &source->intake;
+    struct ps_sink *sink = &source->sink;
     size_t depth = 0;
     for (const char *at = entry->path; *at; at++)
         depth += *at == '/';
     if (depth == 0)
         return 0;
-    struct ps_column *label = ps_intake_column(sink, ps_text_span("label"), err);
+    struct ps_column *label = ps_columns_get(sink, ps_text_span("label"), err);
     if (!label)
         return -1;
     label->is_tentative = true;
@@ -29,33 +29,33 @@ static int put_class(struct ps_source *source, const struct ps_walk_entry *entry
     const char *end = entry->base - 1, *start = end;
     while (start > entry->path && start[-1] != '/')
         start--;
-    ps_intake_put(sink, label, ps_cell_of_bytes(PS_CELL_STRING, ps_string_between(start, end)));
+    ps_sink_put(sink, label, ps_cell_of_bytes(PS_CELL_STRING, ps_string_between(start, end)));
     return 0;
 }
 
 static int put_image(struct ps_source *source, const struct ps_walk_entry *entry,
                      struct ps_error *err)
 {
-    struct ps_intake *sink = &source->intake;
-    struct ps_column *image = ps_intake_column(sink, ps_text_span("image"), err);
+    struct ps_sink *sink = &source->sink;
+    struct ps_column *image = ps_columns_get(sink, ps_text_span("image"), err);
     if (!image || put_class(source, entry, err) < 0)
         return -1;
-    struct ps_column *file = ps_intake_column(sink, ps_text_span("file"), err);
+    struct ps_column *file = ps_columns_get(sink, ps_text_span("file"), err);
     if (!file)
         return -1;
     if (entry->stream->ahead.size > PS_RECORD_SIZE_MAX)
         return ps_fail(err, "it is over the limit of 64 MiB");
     image->is_image = file->is_optional = true;
-    ps_intake_put(sink, image, ps_cell_of_bytes(PS_CELL_STRING, entry->stream->ahead));
-    ps_intake_put(sink, file, ps_cell_of_bytes(PS_CELL_STRING, ps_text_span(entry->path)));
+    ps_sink_put(sink, image, ps_cell_of_bytes(PS_CELL_STRING, entry->stream->ahead));
+    ps_sink_put(sink, file, ps_cell_of_bytes(PS_CELL_STRING, ps_text_span(entry->path)));
     return 0;
 }
 
 int ps_image_folder_read(struct ps_source *source, const struct ps_walk_entry *entry,
                          struct ps_error *err)
 {
-    source->intake.place = (struct ps_place){entry->stream->name};
+    source->sink.place = (struct ps_place){entry->stream->name};
     if (ps_stream_peek(entry->stream, PS_RECORD_SIZE_MAX + 1, err) < 0)
         return -1;
-    return ps_intake_record(&source->intake, put_image(source, entry, err), err);
+    return ps_sink_end_record(&source->sink, put_image(source, entry, err), err);
 }

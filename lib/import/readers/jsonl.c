@@ -7,7 +7,7 @@
 #include <math.h>
 
 struct reader {
-    struct ps_intake *intake;
+    struct ps_sink *sink;
     struct ps_arena arena; /* what one record's cells point to */
     struct ps_buffer name, items, line;
     struct ps_error *err;
@@ -152,12 +152,12 @@ static int put_members(struct reader *r, json_t *object)
             continue;
         }
         struct ps_cell cell = {0};
-        struct ps_column *column = ps_intake_column(r->intake, ps_buffer_span(&r->name), r->err);
+        struct ps_column *column = ps_columns_get(r->sink, ps_buffer_span(&r->name), r->err);
         if (!column || ps_buffer_check(&r->name, r->err) < 0)
             return -1;
         if (!column->is_dropped && cell_of(r, value, &cell) < 0)
-            return ps_fail_within(r->err, "`%s`", column->source);
-        ps_intake_put(r->intake, column, cell);
+            return ps_fail_prefix(r->err, "`%s`", column->source);
+        ps_sink_put(r->sink, column, cell);
     }
     return 0;
 }
@@ -180,7 +180,7 @@ static int take_line(struct reader *r, struct ps_span line)
     else
         result = ps_fail(r->err, "it is not a valid JSON object: %s, at column %d", failure.text,
                          failure.column);
-    result = ps_intake_record(r->intake, result, r->err);
+    result = ps_sink_end_record(r->sink, result, r->err);
     json_decref(value);
     ps_arena_free(&r->arena);
     return result;
@@ -188,12 +188,12 @@ static int take_line(struct reader *r, struct ps_span line)
 
 int ps_jsonl_read(struct ps_source *source, struct ps_lines *lines, struct ps_error *err)
 {
-    struct reader r = {&source->intake, .err = err};
-    r.intake->has_open_columns = true;
+    struct reader r = {&source->sink, .err = err};
+    r.sink->has_open_columns = true;
     struct ps_span line;
     int found = ps_lines_next(lines, &line, err);
     while (found > 0) {
-        r.intake->place = (struct ps_place){lines->text.name, "line", lines->number};
+        r.sink->place = (struct ps_place){lines->text.name, "line", lines->number};
         found = take_line(&r, line) < 0 ? -1 : ps_lines_next(lines, &line, err);
     }
     ps_buffer_free(&r.name);

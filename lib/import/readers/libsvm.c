@@ -14,7 +14,7 @@ struct first_pairs {
 };
 
 struct reader {
-    struct ps_intake *intake;
+    struct ps_sink *sink;
     struct ps_column *label, *ids, *weights;
     struct ps_buffer id_values, weight_values;
     struct ps_shape shape;
@@ -106,7 +106,7 @@ static bool is_long_id(struct ps_span key, const struct ps_number *id)
 static void put_id(struct reader *r, struct ps_span key, const struct ps_number *id)
 {
     if (!r->has_long_ids)
-        ps_put_short(&r->id_values, &id->i64, sizeof id->i64);
+        ps_put_bytes_fast(&r->id_values, &id->i64, sizeof id->i64);
     else if (id->is_exact)
         ps_put_text(&r->id_values, ps_number_text(id).text);
     else
@@ -120,9 +120,9 @@ static int put_pair(struct reader *r, struct ps_span token, struct ps_error *err
     struct ps_number id, weight;
     bool has_value = split_pair(token, &key, &value) && ps_number_parse_plain(value, &weight);
     if (has_value && ps_string_is(key, "qid")) {
-        struct ps_column *query = ps_intake_column(r->intake, key, err);
+        struct ps_column *query = ps_columns_get(r->sink, key, err);
         if (query)
-            ps_intake_put(r->intake, query, ps_cell_of_bytes(PS_CELL_TOKEN, value));
+            ps_sink_put(r->sink, query, ps_cell_of_bytes(PS_CELL_TOKEN, value));
         return query ? 0 : -1;
     }
     if (!has_value || !ps_number_parse_plain(key, &id) ||
@@ -136,7 +136,7 @@ static int put_pair(struct reader *r, struct ps_span token, struct ps_error *err
         return ps_fail(err, "the value of `%s` does not fit the type f32",
                        ps_string_quote(token).text);
     put_id(r, key, &id);
-    ps_put_short(&r->weight_values, &f32, 4);
+    ps_put_bytes_fast(&r->weight_values, &f32, 4);
     return 0;
 }
 
@@ -165,10 +165,10 @@ static int put_line(struct reader *r, struct ps_span line, struct ps_error *err)
         if (!ps_number_parse_plain(token, &(struct ps_number){0}))
             return ps_fail(err, "the label `%s` is not one number", ps_string_quote(token).text);
         if (!r->label)
-            r->label = ps_intake_column(r->intake, ps_text_span("label"), err);
+            r->label = ps_columns_get(r->sink, ps_text_span("label"), err);
         if (!r->label)
             return -1;
-        ps_intake_put(r->intake, r->label, ps_cell_of_bytes(PS_CELL_TOKEN, token));
+        ps_sink_put(r->sink, r->label, ps_cell_of_bytes(PS_CELL_TOKEN, token));
         line = rest;
     }
     int result = put_pairs(r, line, false, err);
@@ -181,9 +181,9 @@ static int put_line(struct reader *r, struct ps_span line, struct ps_error *err)
     r->shape = (struct ps_shape){1, {r->weight_values.size / sizeof(float)}};
     struct ps_cell ids = ps_cell_of_numbers(PS_I64, ps_buffer_span(&r->id_values), &r->shape);
     ids.kind = r->has_long_ids ? PS_CELL_NUMERALS : PS_CELL_NUMBERS;
-    ps_intake_put(r->intake, r->ids, ids);
-    ps_intake_put(r->intake, r->weights,
-                  ps_cell_of_numbers(PS_F32, ps_buffer_span(&r->weight_values), NULL));
+    ps_sink_put(r->sink, r->ids, ids);
+    ps_sink_put(r->sink, r->weights,
+                ps_cell_of_numbers(PS_F32, ps_buffer_span(&r->weight_values), NULL));
     return ps_buffer_check(&r->id_values, err) < 0 ? -1 : ps_buffer_check(&r->weight_values, err);
 }
 
@@ -191,24 +191,24 @@ static int put_line(struct reader *r, struct ps_span line, struct ps_error *err)
 static int take_line(struct reader *r, const struct ps_lines *lines, struct ps_span line,
                      struct ps_error *err)
 {
-    struct ps_intake *sink = r->intake;
+    struct ps_sink *sink = r->sink;
     struct ps_span rest = line, token = next_token(&rest);
     bool has_labels = r->label || !memchr(token.data, ':', token.size);
     for (uint64_t i = has_labels ? 0 : lines->blank_count; i > 0; i--) {
         sink->place = (struct ps_place){lines->text.name, "line", lines->number - i};
-        if (ps_intake_record(sink, put_line(r, ps_text_span(""), err), err) < 0)
+        if (ps_sink_end_record(sink, put_line(r, ps_text_span(""), err), err) < 0)
             return -1;
     }
     sink->place = (struct ps_place){lines->text.name, "line", lines->number};
-    return ps_intake_record(sink, put_line(r, line, err), err);
+    return ps_sink_end_record(sink, put_line(r, line, err), err);
 }
 
 int ps_libsvm_read(struct ps_source *source, struct ps_lines *lines, struct ps_error *err)
 {
-    struct ps_intake *sink = &source->intake;
+    struct ps_sink *sink = &source->sink;
     struct reader r = {sink};
-    r.ids = ps_intake_column(sink, ps_text_span("ids"), err);
-    r.weights = r.ids ? ps_intake_column(sink, ps_text_span("weights"), err) : NULL;
+    r.ids = ps_columns_get(sink, ps_text_span("ids"), err);
+    r.weights = r.ids ? ps_columns_get(sink, ps_text_span("weights"), err) : NULL;
     if (!r.weights)
         return -1;
     r.ids->is_list = r.weights->is_list = sink->has_open_columns = true;

@@ -130,7 +130,7 @@ static void put_numbers(const struct ps_npy *npy, struct ps_buffer *out, const u
     for (size_t i = 0; values && i < count; i++) {
         uint64_t bits = load(npy, in + i * npy->width, npy->width);
         if (npy->kind == 'f' && npy->width == 2)
-            memcpy(values + i * width, &(float){ps_half_widen(bits)}, sizeof(float));
+            memcpy(values + i * width, &(float){ps_float_from_fp16(bits)}, sizeof(float));
         else
             ps_store_integer(values + i * width, bits, width);
     }

@@ -44,7 +44,7 @@ static int open_array(struct ps_source *source, struct array *a, struct ps_error
     if (ps_file_read_at(&input->file, head, size, 0, err) < 0 ||
         ps_npy_parse(&a->npy, (struct ps_span){head, size}, input->size, err) < 0)
         return -1;
-    a->column = ps_intake_column(&source->intake, column_name(input, &source->scratch), err);
+    a->column = ps_columns_get(&source->sink, column_name(input, &source->scratch), err);
     if (!a->column || ps_buffer_check(&source->scratch, err) < 0)
         return -1;
     const struct ps_shape *shape = &a->npy.shape;
@@ -55,13 +55,13 @@ static int open_array(struct ps_source *source, struct array *a, struct ps_error
     a->shape.rank = shape->rank - 1;
     memcpy(a->shape.sizes, shape->sizes + 1, a->shape.rank * sizeof *shape->sizes);
     a->element_count = ps_shape_count(&a->shape);
-    if (!ps_shape_is_sound(&a->shape) ||
+    if (!ps_shape_is_valid(&a->shape) ||
         a->element_count * PS_MAX(a->npy.width, ps_dtype_size(a->npy.dtype)) > PS_RECORD_SIZE_MAX)
         return ps_fail(err, "its records of %s are empty, or over the limit of 64 MiB",
                        ps_shape_text(&a->shape).text);
     if (a->element_count == 1 &&
         (ps_column_matches(a->column, "y") || ps_column_matches(a->column, "labels")))
-        ps_intake_suggest_label(&source->intake, a->column);
+        ps_column_suggest_label(&source->sink, a->column);
     return 0;
 }
 
@@ -71,7 +71,7 @@ static int read_block(struct array *a, uint64_t first, size_t count, struct ps_e
     const struct ps_npy *npy = &a->npy;
     size_t run_count = npy->is_column_major ? a->element_count : 1;
     size_t step = a->element_count / run_count * npy->width, run_size = count * step;
-    uint8_t *block = ps_pixels_room(&a->block, run_count * run_size, err);
+    uint8_t *block = ps_pixels_reserve(&a->block, run_count * run_size, err);
     for (size_t i = 0; block && i < run_count; i++)
         if (ps_file_read_at(&a->input->file, block + i * run_size, run_size,
                             npy->header_size + (i * npy->shape.sizes[0] + first) * step, err) < 0)
@@ -84,7 +84,7 @@ static const uint8_t *stored_row(struct array *a, size_t row, size_t count, stru
     size_t width = a->npy.width;
     if (!a->npy.is_column_major)
         return a->block.data + row * a->element_count * width;
-    uint8_t *out = ps_pixels_room(&a->row, a->element_count * width, err);
+    uint8_t *out = ps_pixels_reserve(&a->row, a->element_count * width, err);
     for (size_t i = 0; out && i < a->element_count; i++) {
         size_t from = 0; /* the same indices, with the first varying fastest */
         for (size_t axis = a->shape.rank, rest = i; axis-- > 0; rest /= a->shape.sizes[axis])
@@ -94,7 +94,7 @@ static const uint8_t *stored_row(struct array *a, size_t row, size_t count, stru
     return out;
 }
 
-static int cell_of_texts(struct ps_intake *sink, struct array *a, const uint8_t *stored,
+static int cell_of_texts(struct ps_sink *sink, struct array *a, const uint8_t *stored,
                          struct ps_cell *cell, struct ps_error *err)
 {
     a->values.size = 0;
@@ -110,7 +110,7 @@ static int cell_of_texts(struct ps_intake *sink, struct array *a, const uint8_t 
     return ps_buffer_check(&a->values, err);
 }
 
-static int put_row(struct ps_intake *sink, struct array *a, size_t row, size_t count,
+static int put_row(struct ps_sink *sink, struct array *a, size_t row, size_t count,
                    struct ps_error *err)
 {
     const uint8_t *stored = stored_row(a, row, count, err);
@@ -121,11 +121,11 @@ static int put_row(struct ps_intake *sink, struct array *a, size_t row, size_t c
         sink->place.name = a->input->file.name;
         return -1;
     }
-    ps_intake_put(sink, a->column, cell);
+    ps_sink_put(sink, a->column, cell);
     return 0;
 }
 
-static int read_together(struct ps_intake *sink, struct array **arrays, size_t array_count,
+static int read_together(struct ps_sink *sink, struct array **arrays, size_t array_count,
                          struct ps_error *err)
 {
     uint64_t total = arrays[0]->npy.shape.sizes[0];
@@ -149,7 +149,7 @@ static int read_together(struct ps_intake *sink, struct array **arrays, size_t a
         sink->place = (struct ps_place){arrays[0]->input->file.name, "record", r};
         for (size_t i = 0; result == 0 && i < array_count; i++)
             result = put_row(sink, arrays[i], row, count, err);
-        if (ps_intake_record(sink, result, err) < 0)
+        if (ps_sink_end_record(sink, result, err) < 0)
             return -1;
     }
     return 0;
@@ -171,7 +171,7 @@ static int read_groups(struct ps_source *source, struct array *arrays, struct ar
         if (count != first_count)
             return ps_fail(err, "%s comes without some of the other arrays",
                            chosen[0]->input->file.name);
-        int result = read_together(&source->intake, chosen, count, err);
+        int result = read_together(&source->sink, chosen, count, err);
         for (size_t i = 0; i < count; i++) {
             ps_buffer_free(&chosen[i]->block);
             ps_buffer_free(&chosen[i]->row);
@@ -184,7 +184,7 @@ static int read_groups(struct ps_source *source, struct array *arrays, struct ar
 
 int ps_numpy_read(struct ps_source *source, struct ps_error *err)
 {
-    struct ps_arena *arena = &source->intake.arena;
+    struct ps_arena *arena = &source->sink.arena;
     size_t count = source->files.count;
     struct array *arrays = ps_arena_allocate(arena, count, sizeof *arrays, err);
     struct array **chosen = ps_arena_allocate(arena, count, sizeof(struct array *), err);
@@ -193,7 +193,7 @@ int ps_numpy_read(struct ps_source *source, struct ps_error *err)
     for (size_t i = 0; i < count; i++) {
         arrays[i].input = &source->files.items[i];
         if (open_array(source, &arrays[i], err) < 0)
-            return ps_fail_within(err, "%s", arrays[i].input->file.name);
+            return ps_fail_prefix(err, "%s", arrays[i].input->file.name);
         for (size_t k = 0; k < i; k++)
             arrays[i].occurrence += arrays[k].column == arrays[i].column;
     }

@@ -18,7 +18,7 @@ bool ps_tfrecord_has_header(struct ps_span head)
 int ps_tfrecord_read(struct ps_source *source, const struct ps_walk_entry *entry,
                      struct ps_error *err)
 {
-    struct ps_intake *sink = &source->intake;
+    struct ps_sink *sink = &source->sink;
     struct ps_stream *stream = entry->stream;
     sink->place = (struct ps_place){stream->name, "record", .has_offset = true};
     for (; ps_stream_peek(stream, HEADER_SIZE, err) == 0; sink->place.number++) {
@@ -29,20 +29,20 @@ int ps_tfrecord_read(struct ps_source *source, const struct ps_walk_entry *entry
         size_t size = has_header ? ps_load_integer(stream->ahead.data, 8) : 0;
         /* Without a size to trust the next record cannot be found, so --skip-bad does not apply. */
         if (has_header && !ps_tfrecord_has_header(stream->ahead))
-            return ps_intake_fail(
+            return ps_sink_fail(
                 sink, err, "its size fails its checksum: the file is damaged, or not TFRecord");
         if (size > PS_RECORD_SIZE_MAX)
-            return ps_intake_fail(sink, err,
-                                  "it declares %zu bytes, which is over the limit of 64 MiB", size);
+            return ps_sink_fail(sink, err,
+                                "it declares %zu bytes, which is over the limit of 64 MiB", size);
         if (ps_stream_peek(stream, HEADER_SIZE + size + TRAILER_SIZE, err) < 0)
             return -1;
         if (stream->ahead.size < HEADER_SIZE + size + TRAILER_SIZE)
-            return ps_intake_record(sink, ps_fail(err, "the file is truncated within it"), err);
+            return ps_sink_end_record(sink, ps_fail(err, "the file is truncated within it"), err);
         struct ps_span record = {stream->ahead.data + HEADER_SIZE, size};
-        int result =
-            is_followed_by_checksum(record.data, size)
-                ? ps_example_take(source, record, err)
-                : ps_intake_record(sink, ps_fail(err, "it is damaged: it fails its checksum"), err);
+        int result = is_followed_by_checksum(record.data, size)
+                         ? ps_tf_example_read(source, record, err)
+                         : ps_sink_end_record(
+                               sink, ps_fail(err, "it is damaged: it fails its checksum"), err);
         if (result < 0)
             return -1;
         ps_stream_skip(stream, HEADER_SIZE + size + TRAILER_SIZE);

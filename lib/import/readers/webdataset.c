@@ -29,27 +29,27 @@ static int put_part(struct ps_source *source, const struct ps_webdataset_part *p
     if (cell.kind == PS_CELL_TOKEN) {
         while (cell.bytes.size > 0 && cell.bytes.data[cell.bytes.size - 1] <= ' ')
             cell.bytes.size--;
-        if (!ps_word_is_utf8(cell.bytes))
+        if (!ps_string_is_utf8(cell.bytes))
             return ps_fail(err, "its `%s` is not UTF-8 text", part->column->source);
     } else if (ps_npy_has_magic(cell.bytes)) {
         struct ps_npy *npy = ps_arena_allocate(arena, 1, sizeof *npy, err);
         if (!npy || cell_of_npy(&cell, npy, arena, err) < 0)
-            return ps_fail_within(err, "`%s`", part->column->source);
+            return ps_fail_prefix(err, "`%s`", part->column->source);
     }
-    ps_intake_put(&source->intake, part->column, cell);
+    ps_sink_put(&source->sink, part->column, cell);
     return 0;
 }
 
 int ps_webdataset_finish(struct ps_source *source, struct ps_error *err)
 {
     struct ps_webdataset_sample *sample = &source->sample;
-    struct ps_intake *sink = &source->intake;
+    struct ps_sink *sink = &source->sink;
     if (sample->part_count == 0)
         return 0;
     if (ps_webdataset_check_adjacent(sample, err) < 0)
         return -1;
     struct ps_arena arena = {0};
-    struct ps_column *key = ps_intake_column(sink, ps_text_span("__key__"), err);
+    struct ps_column *key = ps_columns_get(sink, ps_text_span("__key__"), err);
     int result = key ? 0 : -1;
     sink->place = (struct ps_place){(const char *)sample->name.data};
     if (result == 0 && sample->bytes.size > PS_RECORD_SIZE_MAX)
@@ -60,9 +60,9 @@ int ps_webdataset_finish(struct ps_source *source, struct ps_error *err)
         result = put_part(source, &sample->parts[i], &arena, err);
     if (key) {
         key->is_optional = true;
-        ps_intake_put(sink, key, ps_cell_of_bytes(PS_CELL_STRING, ps_buffer_span(&sample->key)));
+        ps_sink_put(sink, key, ps_cell_of_bytes(PS_CELL_STRING, ps_buffer_span(&sample->key)));
     }
-    result = ps_intake_record(sink, result, err);
+    result = ps_sink_end_record(sink, result, err);
     ps_arena_free(&arena);
     sample->part_count = sample->bytes.size = 0;
     return result;
@@ -76,7 +76,7 @@ static int add_part(struct ps_source *source, const char *extension, struct ps_s
     bool is_image = ps_string_is_one_of(name, "jpg jpeg png"), is_label = ps_string_is(name, "cls");
     if (is_image || is_label)
         name = ps_text_span(is_image ? "image" : "label");
-    struct ps_column *column = ps_intake_column(&source->intake, name, err);
+    struct ps_column *column = ps_columns_get(&source->sink, name, err);
     if (!column || ps_grow(&sample->parts, &sample->part_capacity, sample->part_count + 1,
                            sizeof *sample->parts, err) < 0)
         return -1;
@@ -96,7 +96,7 @@ int ps_webdataset_read(struct ps_source *source, const struct ps_walk_entry *ent
     struct ps_webdataset_sample *sample = &source->sample;
     size_t size = ps_webdataset_key_size(entry->path);
     const char *extension = entry->path + size + 1, *name = entry->stream->name;
-    source->intake.has_open_columns = source->intake.sorts_columns = true;
+    source->sink.has_open_columns = source->sink.sorts_columns = true;
     if (sample->part_count == 0 || size != sample->key.size ||
         memcmp(entry->path, sample->key.data, size) != 0) {
         if (ps_webdataset_finish(source, err) < 0)
@@ -111,5 +111,5 @@ int ps_webdataset_read(struct ps_source *source, const struct ps_walk_entry *ent
         ps_stream_peek(entry->stream, PS_RECORD_SIZE_MAX + 1, err) < 0)
         return -1;
     int result = add_part(source, extension, entry->stream->ahead, err);
-    return result < 0 ? ps_fail_within(err, "%s", name) : 0;
+    return result < 0 ? ps_fail_prefix(err, "%s", name) : 0;
 }

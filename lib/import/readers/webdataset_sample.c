@@ -21,7 +21,7 @@ static const char *name_of(const struct ps_webdataset_sample *sample)
 
 /* Whether a column has a dot that may belong to the key. An option or --like that takes or drops
  * the column shows that the dot is intended. */
-static bool is_ambiguous(const struct ps_intake *sink, const struct ps_column *column)
+static bool is_ambiguous(const struct ps_sink *sink, const struct ps_column *column)
 {
     const struct ps_import *options = sink->import;
     if (!strchr(column->source, '.') || column->is_dropped || options->fields ||
@@ -67,7 +67,7 @@ static bool has_column(const struct ps_webdataset_sample *sample, const struct p
 }
 
 /* A plain name is that of a file with one dot, or with an intended second dot. */
-static int check_own_files(const struct ps_webdataset_sample *sample, const struct ps_intake *sink,
+static int check_own_files(const struct ps_webdataset_sample *sample, const struct ps_sink *sink,
                            bool has_plain_name, bool has_label, struct ps_error *err)
 {
     for (size_t i = 0; i < sample->part_count; i++) {
@@ -85,7 +85,7 @@ static int check_own_files(const struct ps_webdataset_sample *sample, const stru
     return 0;
 }
 
-int ps_webdataset_check_dots(struct ps_webdataset_sample *sample, struct ps_intake *sink,
+int ps_webdataset_check_dots(struct ps_webdataset_sample *sample, struct ps_sink *sink,
                              struct ps_error *err)
 {
     bool has_plain_name = false, has_label = false;

@@ -36,7 +36,7 @@ size_t ps_webdataset_key_size(const char *path);
 /* Fails if the sample is a bad record because of a second dot. It may move sink->place to the
  * sample that has that dot. */
 PS_MUST_CHECK int ps_webdataset_check_dots(struct ps_webdataset_sample *sample,
-                                           struct ps_intake *sink, struct ps_error *err);
+                                           struct ps_sink *sink, struct ps_error *err);
 
 /* Fails if the sample is the rest of an earlier one in its archive. */
 PS_MUST_CHECK int ps_webdataset_check_adjacent(struct ps_webdataset_sample *sample,

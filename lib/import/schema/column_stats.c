@@ -11,14 +11,14 @@ enum {
     EXACT_TOKEN_SIZE = 15, /* no integer of up to this many characters is rounded */
 };
 
-static int note_example(struct ps_intake *sink, const char **example, struct ps_span token,
+static int note_example(struct ps_sink *sink, const char **example, struct ps_span token,
                         struct ps_error *err)
 {
     if (*example)
         return 0;
     struct ps_error text;
     ps_error_set(&text, PS_ERROR_FAILED, "`%s`", ps_string_quote(token).text);
-    ps_intake_locate(sink, &text);
+    ps_sink_locate(sink, &text);
     return ps_string_keep_first(example, &sink->arena, text.text, err);
 }
 
@@ -28,7 +28,7 @@ static bool is_fraction(const struct ps_number *number)
 }
 
 /* `marks` are the decimal marks under which the token has this value. */
-static int note_number(struct ps_intake *sink, struct ps_survey *stats,
+static int note_number(struct ps_sink *sink, struct ps_column_stats *stats,
                        const struct ps_number *number, unsigned marks, struct ps_span token,
                        struct ps_error *err)
 {
@@ -43,10 +43,10 @@ struct parsed {
     bool has_mark, has_fraction;
 };
 
-static int read_number(struct ps_intake *sink, struct ps_column *column, struct ps_span token,
+static int read_number(struct ps_sink *sink, struct ps_column *column, struct ps_span token,
                        struct parsed *r, struct ps_error *err)
 {
-    struct ps_survey *stats = &column->survey;
+    struct ps_column_stats *stats = &column->stats;
     unsigned proving_marks = 0;
     for (unsigned mark = PS_MARK_POINT; mark <= PS_MARK_COMMA; mark++) {
         struct ps_number number;
@@ -73,13 +73,13 @@ static int read_number(struct ps_intake *sink, struct ps_column *column, struct 
     return note_example(sink, &stats->mark_example, token, err);
 }
 
-int ps_column_stats_note_marks(struct ps_intake *sink, struct ps_column *column,
-                               struct ps_span token, struct ps_error *err)
+int ps_column_stats_note_marks(struct ps_sink *sink, struct ps_column *column, struct ps_span token,
+                               struct ps_error *err)
 {
     return read_number(sink, column, token, &(struct parsed){0}, err);
 }
 
-static void note_array(struct ps_survey *stats, enum ps_dtype dtype, struct ps_shape shape)
+static void note_array(struct ps_column_stats *stats, enum ps_dtype dtype, struct ps_shape shape)
 {
     if (stats->array_count++ == 0) {
         stats->dtype = dtype;
@@ -87,7 +87,7 @@ static void note_array(struct ps_survey *stats, enum ps_dtype dtype, struct ps_s
     }
     if (dtype != stats->dtype)
         stats->dtype =
-            ps_dtype_is_whole(dtype) && ps_dtype_is_whole(stats->dtype) ? PS_I64 : PS_F64;
+            ps_dtype_is_integer(dtype) && ps_dtype_is_integer(stats->dtype) ? PS_I64 : PS_F64;
     stats->has_varied_shapes |= !ps_shape_equal(&shape, &stats->shape);
 }
 
@@ -96,7 +96,7 @@ static void note_array(struct ps_survey *stats, enum ps_dtype dtype, struct ps_s
 static bool holds_fraction(const struct ps_column *column, const struct ps_shape *shape)
 {
     const struct ps_cell *cell = &column->cell;
-    if (ps_dtype_is_whole(cell->dtype) || cell->bytes.size == 0)
+    if (ps_dtype_is_integer(cell->dtype) || cell->bytes.size == 0)
         return false;
     if (shape->rank > 0 || column->is_list)
         return true;
@@ -105,9 +105,9 @@ static bool holds_fraction(const struct ps_column *column, const struct ps_shape
            (!number.is_exact || (cell->dtype == PS_F32 && fabs(number.f64) > 0x1p24));
 }
 
-static int scan_numbers(struct ps_intake *sink, struct ps_column *column, struct ps_error *err)
+static int scan_numbers(struct ps_sink *sink, struct ps_column *column, struct ps_error *err)
 {
-    struct ps_survey *stats = &column->survey;
+    struct ps_column_stats *stats = &column->stats;
     const struct ps_cell *cell = &column->cell;
     size_t count = cell->bytes.size / ps_dtype_size(cell->dtype);
     struct ps_shape shape = cell->shape ? *cell->shape : (struct ps_shape){count != 1, {count}};
@@ -132,7 +132,7 @@ static int scan_numbers(struct ps_intake *sink, struct ps_column *column, struct
     return 0;
 }
 
-static int scan_numerals(struct ps_intake *sink, struct ps_survey *stats,
+static int scan_numerals(struct ps_sink *sink, struct ps_column_stats *stats,
                          const struct ps_cell *cell, struct ps_error *err)
 {
     bool has_fraction = false;
@@ -151,7 +151,7 @@ static int scan_numerals(struct ps_intake *sink, struct ps_survey *stats,
     return 0;
 }
 
-static void scan_strings(struct ps_survey *stats, const struct ps_cell *cell)
+static void scan_strings(struct ps_column_stats *stats, const struct ps_cell *cell)
 {
     stats->has_empty_lists |= cell->bytes.size == 0;
     stats->text_list_count += cell->bytes.size > 0;
@@ -161,10 +161,10 @@ static void scan_strings(struct ps_survey *stats, const struct ps_cell *cell)
 }
 
 /* For a token or a string that is not a number. */
-static int scan_text(struct ps_intake *sink, struct ps_column *column, struct ps_span text,
+static int scan_text(struct ps_sink *sink, struct ps_column *column, struct ps_span text,
                      struct ps_error *err)
 {
-    struct ps_survey *stats = &column->survey;
+    struct ps_column_stats *stats = &column->stats;
     const struct ps_cell *list = &sink->list.cell;
     int is_list = column->may_be_raw ? 0 : ps_list_literal_read(&sink->list, text, false, err);
     if (is_list < 0)
@@ -180,13 +180,13 @@ static int scan_text(struct ps_intake *sink, struct ps_column *column, struct ps
     return 0;
 }
 
-static int scan_token(struct ps_intake *sink, struct ps_column *column, struct ps_span token,
+static int scan_token(struct ps_sink *sink, struct ps_column *column, struct ps_span token,
                       struct ps_error *err)
 {
-    struct ps_survey *stats = &column->survey;
+    struct ps_column_stats *stats = &column->stats;
     struct parsed parsed = {0};
-    if (ps_intake_is_missing(sink, token, false)) {
-        stats->has_blank_tokens |= !ps_intake_is_missing(sink, token, true);
+    if (ps_sink_is_missing(sink, token, false)) {
+        stats->has_blank_tokens |= !ps_sink_is_missing(sink, token, true);
         return 0;
     }
     if (ps_id_to_boolean(token, &(bool){0})) {
@@ -202,13 +202,13 @@ static int scan_token(struct ps_intake *sink, struct ps_column *column, struct p
     return 0;
 }
 
-static bool is_plainly_text(const struct ps_survey *stats)
+static bool is_plainly_text(const struct ps_column_stats *stats)
 {
     return stats->text_count >
            stats->number_count + stats->array_count + stats->literal_count + TEXT_LEAD;
 }
 
-static void note_image(struct ps_survey *stats, const struct ps_image *image)
+static void note_image(struct ps_column_stats *stats, const struct ps_image *image)
 {
     size_t *sizes = stats->image_shape.sizes;
     bool is_same_size = sizes[0] == image->height && sizes[1] == image->width;
@@ -219,23 +219,23 @@ static void note_image(struct ps_survey *stats, const struct ps_image *image)
     stats->has_png |= !image->is_jpeg;
 }
 
-static int scan_string(struct ps_intake *sink, struct ps_column *column, struct ps_span string,
+static int scan_string(struct ps_sink *sink, struct ps_column *column, struct ps_span string,
                        struct ps_error *err)
 {
-    struct ps_survey *stats = &column->survey;
+    struct ps_column_stats *stats = &column->stats;
     stats->has_strings = true;
-    if (column->is_image || (ps_image_kind(string) && !ps_word_is_utf8(string))) {
+    if (column->is_image || (ps_image_format(string) && !ps_string_is_utf8(string))) {
         if (ps_image_read(&sink->image, string, false, err) == 0) {
             note_image(stats, &sink->image);
             return 0;
         }
         /* Among real images, the second pass rejects this string. */
-        if (column->is_image || !ps_image_is_chance(string, err))
+        if (column->is_image || !ps_image_magic_may_be_chance(string, err))
             return -1;
     }
-    if (ps_intake_is_missing(sink, string, false))
+    if (ps_sink_is_missing(sink, string, false))
         return 0;
-    stats->has_binary = stats->has_binary || !ps_word_is_utf8(string);
+    stats->has_binary = stats->has_binary || !ps_string_is_utf8(string);
     struct ps_number number;
     if (is_plainly_text(stats))
         return 0;
@@ -246,30 +246,30 @@ static int scan_string(struct ps_intake *sink, struct ps_column *column, struct 
 }
 
 /* Only --type makes a list of a token that has no brackets. */
-static bool has_noncanonical_item(const struct ps_intake *sink, struct ps_span token)
+static bool has_noncanonical_item(const struct ps_sink *sink, struct ps_span token)
 {
     while (token.size > 0)
-        if (!ps_id_is_canonical(ps_intake_next_text(sink, &token)))
+        if (!ps_id_is_canonical(ps_sink_next_text(sink, &token)))
             return true;
     return false;
 }
 
 /* Any column may yet turn out to be text. */
-static inline void note_spelling(const struct ps_intake *sink, struct ps_survey *stats,
+static inline void note_spelling(const struct ps_sink *sink, struct ps_column_stats *stats,
                                  struct ps_span text, bool is_token)
 {
     if (stats->has_noncanonical || text.size == 0)
         return;
     stats->has_noncanonical =
         !ps_id_is_canonical(text) ||
-        (is_token && ps_intake_is_missing(sink, text, true) && !sink->has_given_missing);
+        (is_token && ps_sink_is_missing(sink, text, true) && !sink->has_given_missing);
     if (ps_list_literal_may_be(text))
         stats->has_noncanonical_items = true;
     else if (is_token && sink->import->type.count > 0 && !stats->has_noncanonical_items)
         stats->has_noncanonical_items = has_noncanonical_item(sink, text);
 }
 
-static bool scan_number_fast(struct ps_survey *stats, struct ps_span token)
+static bool scan_number_fast(struct ps_column_stats *stats, struct ps_span token)
 {
     bool is_resolved =
         stats->proven_marks && stats->excluded_marks == (stats->proven_marks ^ PS_BOTH_MARKS);
@@ -292,9 +292,9 @@ static bool scan_number_fast(struct ps_survey *stats, struct ps_span token)
 }
 
 /* The fast path, for the tokens that change nothing but a count. */
-static bool scan_token_fast(const struct ps_intake *sink, struct ps_column *column)
+static bool scan_token_fast(const struct ps_sink *sink, struct ps_column *column)
 {
-    struct ps_survey *stats = &column->survey;
+    struct ps_column_stats *stats = &column->stats;
     struct ps_span token = column->cell.bytes;
     if (column->cell.kind != PS_CELL_TOKEN)
         return false;
@@ -310,9 +310,9 @@ static bool scan_token_fast(const struct ps_intake *sink, struct ps_column *colu
     return true;
 }
 
-static int scan_cell(struct ps_intake *sink, struct ps_column *column, struct ps_error *err)
+static int scan_cell(struct ps_sink *sink, struct ps_column *column, struct ps_error *err)
 {
-    struct ps_survey *stats = &column->survey;
+    struct ps_column_stats *stats = &column->stats;
     const struct ps_cell *cell = &column->cell;
     switch (cell->kind) {
     case PS_CELL_TOKEN:
@@ -336,7 +336,7 @@ static int scan_cell(struct ps_intake *sink, struct ps_column *column, struct ps
     }
 }
 
-static int scan_column(struct ps_intake *sink, struct ps_column *column, struct ps_error *err)
+static int scan_column(struct ps_sink *sink, struct ps_column *column, struct ps_error *err)
 {
     if (column->role == PS_FIELD_LABEL)
         return ps_labels_collect(sink, column, err);
@@ -344,16 +344,16 @@ static int scan_column(struct ps_intake *sink, struct ps_column *column, struct 
     if (scan_token_fast(sink, column))
         return 0;
     if (cell->kind == PS_CELL_TOKEN || cell->kind == PS_CELL_STRING)
-        note_spelling(sink, &column->survey, cell->bytes, cell->kind == PS_CELL_TOKEN);
+        note_spelling(sink, &column->stats, cell->bytes, cell->kind == PS_CELL_TOKEN);
     return scan_cell(sink, column, err);
 }
 
-int ps_column_stats_update(struct ps_intake *sink, struct ps_error *err)
+int ps_column_stats_update(struct ps_sink *sink, struct ps_error *err)
 {
     for (size_t i = 0; i < sink->filled_count; i++) {
         struct ps_column *column = sink->filled[i];
         if (!column->is_dropped && scan_column(sink, column, err) < 0)
-            return sink->place.unit ? ps_fail_within(err, "`%s`", column->source) : -1;
+            return sink->place.unit ? ps_fail_prefix(err, "`%s`", column->source) : -1;
     }
     return 0;
 }

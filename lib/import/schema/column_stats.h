@@ -8,12 +8,12 @@
 #include "import/import.h"
 
 struct ps_column;
-struct ps_intake;
+struct ps_sink;
 
 #define PS_BOTH_MARKS ((unsigned)PS_MARK_POINT | PS_MARK_COMMA)
 
 /* An example is the first such value with its place in the input, for error messages, or NULL. */
-struct ps_survey {
+struct ps_column_stats {
     /* Each cell that is not missing adds to one of these counts. */
     uint64_t number_count;  /* tokens that parse as a number */
     uint64_t numeral_count; /* strings that parse as a number */
@@ -50,8 +50,8 @@ struct ps_survey {
 };
 
 /* Adds the sink's current record to the statistics of its columns. */
-PS_MUST_CHECK int ps_column_stats_update(struct ps_intake *sink, struct ps_error *err);
+PS_MUST_CHECK int ps_column_stats_update(struct ps_sink *sink, struct ps_error *err);
 
 /* Notes which decimal marks a token allows, if the token is a number. */
-PS_MUST_CHECK int ps_column_stats_note_marks(struct ps_intake *sink, struct ps_column *column,
+PS_MUST_CHECK int ps_column_stats_note_marks(struct ps_sink *sink, struct ps_column *column,
                                              struct ps_span token, struct ps_error *err);

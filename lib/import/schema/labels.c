@@ -14,7 +14,7 @@ enum {
 };
 
 /* A label such as <=50K has an equals sign itself, so a rule is entered for each of its signs. */
-int ps_labels_parse_map(struct ps_intake *sink, struct ps_error *err)
+int ps_labels_parse_map(struct ps_sink *sink, struct ps_error *err)
 {
     for (size_t i = 0; i < sink->import->map_label.count; i++) {
         const char *rule = sink->import->map_label.items[i], *equals = strchr(rule, '=');
@@ -34,7 +34,7 @@ int ps_labels_parse_map(struct ps_intake *sink, struct ps_error *err)
 }
 
 /* +1, 1.0 and 1 are one class. The result is in sink->name. */
-static struct ps_span canonical(struct ps_intake *sink, struct ps_span token)
+static struct ps_span canonical(struct ps_sink *sink, struct ps_span token)
 {
     struct ps_number number;
     bool is_integer = !ps_number_parse_count(token, &(int64_t){0}) &&
@@ -50,7 +50,7 @@ static struct ps_span canonical(struct ps_intake *sink, struct ps_span token)
 
 /* Gives the name of the cell's class, after --map-label, or an empty name if the label is missing.
  * An untyped NA is missing, unless one of `classes` has that name. */
-static int read_label(struct ps_intake *sink, const struct ps_cell *cell,
+static int read_label(struct ps_sink *sink, const struct ps_cell *cell,
                       const struct ps_dictionary *classes, struct ps_span *label,
                       struct ps_error *err)
 {
@@ -73,7 +73,7 @@ static int read_label(struct ps_intake *sink, const struct ps_cell *cell,
                cell->bytes.size > 0) {
         token = ps_string_trim(cell->bytes);
     }
-    if (token.size > PS_NAME_SIZE_MAX || !ps_word_is_utf8(token))
+    if (token.size > PS_NAME_SIZE_MAX || !ps_string_is_utf8(token))
         return ps_fail(err, "the label `%s` is not UTF-8 of up to %d bytes",
                        ps_string_quote(token).text, PS_NAME_SIZE_MAX);
     int64_t rule = ps_dictionary_find(&sink->mapped_labels, token);
@@ -81,14 +81,14 @@ static int read_label(struct ps_intake *sink, const struct ps_cell *cell,
     rule = rule < 0 ? ps_dictionary_find(&sink->mapped_labels, *label) : rule;
     if (rule >= 0)
         *label = canonical(sink, ps_text_span(sink->label_replacements.items[rule]));
-    else if (cell->kind != PS_CELL_STRING && ps_intake_is_missing(sink, token, true) &&
+    else if (cell->kind != PS_CELL_STRING && ps_sink_is_missing(sink, token, true) &&
              ps_dictionary_find(classes, token) < 0)
         label->size = 0;
     return ps_buffer_check(&sink->name, err);
 }
 
 /* True and true are one class, under the spelling that came first. */
-static int unify_boolean(struct ps_intake *sink, struct ps_survey *stats, struct ps_span *label,
+static int unify_boolean(struct ps_sink *sink, struct ps_column_stats *stats, struct ps_span *label,
                          struct ps_error *err)
 {
     bool boolean;
@@ -101,14 +101,14 @@ static int unify_boolean(struct ps_intake *sink, struct ps_survey *stats, struct
     return 0;
 }
 
-int ps_labels_collect(struct ps_intake *sink, struct ps_column *column, struct ps_error *err)
+int ps_labels_collect(struct ps_sink *sink, struct ps_column *column, struct ps_error *err)
 {
-    struct ps_dictionary *labels = &column->survey.labels;
+    struct ps_dictionary *labels = &column->stats.labels;
     struct ps_span label;
     if (sink->import->classes || column->class_count)
         return 0;
     if (read_label(sink, &column->cell, &(struct ps_dictionary){0}, &label, err) < 0 ||
-        unify_boolean(sink, &column->survey, &label, err) < 0 ||
+        unify_boolean(sink, &column->stats, &label, err) < 0 ||
         (label.size > 0 && ps_dictionary_add(labels, label, err) < 0))
         return -1;
     if (labels->count > NAMED_CLASSES_MAX || labels->bytes.size > NAMES_SIZE_MAX)
@@ -133,14 +133,14 @@ static int compare_numerals(const void *a, const void *b)
 }
 
 /* Folds the case of a name and removes a final full stop. The result is in sink->folded. */
-static struct ps_span fold_name(struct ps_intake *sink, struct ps_span name)
+static struct ps_span fold_name(struct ps_sink *sink, struct ps_span name)
 {
     if (name.size > 1 && name.data[name.size - 1] == '.')
         name.size--;
     return ps_string_normalise(&sink->folded, name, true);
 }
 
-static int warn_of_near_duplicates(struct ps_intake *sink, const struct ps_field *field,
+static int warn_of_near_duplicates(struct ps_sink *sink, const struct ps_field *field,
                                    struct ps_error *err)
 {
     struct ps_dictionary folded_names = {0};
@@ -149,9 +149,9 @@ static int warn_of_near_duplicates(struct ps_intake *sink, const struct ps_field
         first = ps_dictionary_add(&folded_names,
                                   fold_name(sink, ps_text_span(field->class_names[i])), err);
         if (first >= 0 && first < (int64_t)i)
-            ps_log_say(sink->log, PS_LOG_WARNING,
-                       "`%s` and `%s` are two classes of `%s`; --map-label makes them one",
-                       field->class_names[first], field->class_names[i], field->name);
+            ps_log_printf(sink->log, PS_LOG_WARNING,
+                          "`%s` and `%s` are two classes of `%s`; --map-label makes them one",
+                          field->class_names[first], field->class_names[i], field->name);
         if (first != (int64_t)i)
             break;
     }
@@ -159,8 +159,8 @@ static int warn_of_near_duplicates(struct ps_intake *sink, const struct ps_field
     return first < 0 ? -1 : 0;
 }
 
-static int name_classes(struct ps_intake *sink, const struct ps_dictionary *labels,
-                        bool are_numerals, struct ps_field *field, struct ps_error *err)
+static int name_classes(struct ps_sink *sink, const struct ps_dictionary *labels, bool are_numerals,
+                        struct ps_field *field, struct ps_error *err)
 {
     const char **names = ps_arena_allocate(&sink->arena, labels->count, sizeof *names, err);
     if (!names)
@@ -174,7 +174,7 @@ static int name_classes(struct ps_intake *sink, const struct ps_dictionary *labe
 }
 
 /* False is class 0 in any letter case. Beside the labels 0 and 1, false and true mean 0 and 1. */
-static bool define_boolean_classes(const struct ps_survey *stats, struct ps_field *field)
+static bool define_boolean_classes(const struct ps_column_stats *stats, struct ps_field *field)
 {
     int name_count = (stats->boolean_labels[0] != NULL) + (stats->boolean_labels[1] != NULL);
     int number_count = (ps_dictionary_find(&stats->labels, ps_text_span("0")) >= 0) +
@@ -187,12 +187,12 @@ static bool define_boolean_classes(const struct ps_survey *stats, struct ps_fiel
     return true;
 }
 
-static int define_observed_classes(struct ps_intake *sink, const struct ps_column *column,
+static int define_observed_classes(struct ps_sink *sink, const struct ps_column *column,
                                    struct ps_field *field, struct ps_error *err)
 {
-    if (define_boolean_classes(&column->survey, field))
+    if (define_boolean_classes(&column->stats, field))
         return 0;
-    const struct ps_dictionary *labels = &column->survey.labels;
+    const struct ps_dictionary *labels = &column->stats.labels;
     const char *continuous_example = NULL, *highest = NULL;
     bool are_numerals = true, are_counts = true;
     for (size_t i = 0; i < labels->count; i++) {
@@ -225,15 +225,15 @@ static int define_observed_classes(struct ps_intake *sink, const struct ps_colum
 
 /* Where class names are numerals, a later --like cannot tell whether a label is a name or an index,
  * so the schema records which it was. */
-static int note_indices(struct ps_intake *sink, struct ps_error *err)
+static int note_indices(struct ps_sink *sink, struct ps_error *err)
 {
     for (size_t i = 0; i < sink->classes.count; i++)
         if (ps_number_parse_plain(ps_text_span(sink->classes.items[i]), &(struct ps_number){0}))
-            return ps_intake_store_option(sink, "labels", "positions", err);
+            return ps_sink_store_option(sink, "labels", "positions", err);
     return 0;
 }
 
-int ps_labels_define_classes(struct ps_intake *sink, const struct ps_column *column,
+int ps_labels_define_classes(struct ps_sink *sink, const struct ps_column *column,
                              struct ps_field *field, struct ps_error *err)
 {
     uint64_t count;
@@ -242,7 +242,7 @@ int ps_labels_define_classes(struct ps_intake *sink, const struct ps_column *col
     field->class_names = column->class_names;
     if (!sink->import->classes || column->is_second_label)
         return column->class_count ? 0 : define_observed_classes(sink, column, field, err);
-    if (ps_text_to_count(sink->import->classes, &count)) {
+    if (ps_text_to_u64(sink->import->classes, &count)) {
         field->class_names = count == field->class_count ? field->class_names : NULL;
         field->class_count = count;
     } else {
@@ -255,7 +255,7 @@ int ps_labels_define_classes(struct ps_intake *sink, const struct ps_column *col
     return needs_note ? note_indices(sink, err) : 0;
 }
 
-static int index_classes(struct ps_intake *sink, const struct ps_field *field,
+static int index_classes(struct ps_sink *sink, const struct ps_field *field,
                          struct ps_field_mapping *mapping, struct ps_error *err)
 {
     for (size_t i = 0; i < field->class_count; i++) {
@@ -273,7 +273,7 @@ static int index_classes(struct ps_intake *sink, const struct ps_field *field,
     return 0;
 }
 
-static int fail_unknown(struct ps_intake *sink, const struct ps_field *field, struct ps_span label,
+static int fail_unknown(struct ps_sink *sink, const struct ps_field *field, struct ps_span label,
                         struct ps_error *err)
 {
     ps_error_set(err, PS_ERROR_FAILED, "the class `%s` is unknown; the classes are ",
@@ -295,14 +295,14 @@ static int fail_unknown(struct ps_intake *sink, const struct ps_field *field, st
     return -1;
 }
 
-static bool is_mapped(const struct ps_intake *sink, const char *label)
+static bool is_mapped(const struct ps_sink *sink, const char *label)
 {
     return ps_dictionary_find(&sink->mapped_labels, ps_text_span(label)) >= 0;
 }
 
 /* CIFAR has both indices and class names, and --map-label takes either. Under --like the names
  * decide, as the reference schema may order them differently. */
-static struct ps_cell cell_to_read(const struct ps_intake *sink, const struct ps_field *field,
+static struct ps_cell cell_to_read(const struct ps_sink *sink, const struct ps_field *field,
                                    const struct ps_column *column)
 {
     const struct ps_cell *cell = &column->cell;
@@ -327,7 +327,7 @@ static int64_t class_of_boolean(const struct ps_field *field,
     return field->class_names ? (int64_t)mapping->boolean_classes[boolean] - 1 : boolean;
 }
 
-int ps_labels_encode(struct ps_intake *sink, const struct ps_field *field,
+int ps_labels_encode(struct ps_sink *sink, const struct ps_field *field,
                      struct ps_field_mapping *mapping, struct ps_error *err)
 {
     struct ps_cell cell = cell_to_read(sink, field, mapping->columns[0]);

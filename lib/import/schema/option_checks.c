@@ -57,7 +57,7 @@ static int fail_with_both(const struct ps_column *column, const char *first, con
                          first, second);
 }
 
-static int check_roles(const struct ps_intake *sink, const struct ps_column *column,
+static int check_roles(const struct ps_sink *sink, const struct ps_column *column,
                        struct ps_error *err)
 {
     const char *label = sink->label, *target = sink->import->target;
@@ -73,7 +73,7 @@ static int check_roles(const struct ps_intake *sink, const struct ps_column *col
     return 0;
 }
 
-static int check_joins(const struct ps_intake *sink, const struct ps_column *column,
+static int check_joins(const struct ps_sink *sink, const struct ps_column *column,
                        struct ps_error *err)
 {
     const struct ps_settings *joins = &sink->import->join;
@@ -96,7 +96,7 @@ static int check_joins(const struct ps_intake *sink, const struct ps_column *col
 }
 
 /* A renamed column answers to both its names. */
-static int check_types(const struct ps_intake *sink, const struct ps_column *column,
+static int check_types(const struct ps_sink *sink, const struct ps_column *column,
                        struct ps_error *err)
 {
     const char *old_type = ps_settings_find(&sink->import->type, column->source);
@@ -111,7 +111,7 @@ static int check_types(const struct ps_intake *sink, const struct ps_column *col
 }
 
 /* --rename takes no patterns, and only the input's own names. */
-static int check_exists(const struct ps_intake *sink, const char *option, const char *name,
+static int check_exists(const struct ps_sink *sink, const char *option, const char *name,
                         struct ps_error *err)
 {
     bool is_exact = strcmp(option, "rename") == 0;
@@ -126,7 +126,7 @@ static int check_exists(const struct ps_intake *sink, const char *option, const 
     return ps_columns_append_names(sink, err);
 }
 
-int ps_import_check_columns(const struct ps_intake *sink, struct ps_error *err)
+int ps_import_check_columns(const struct ps_sink *sink, struct ps_error *err)
 {
     const struct ps_import *options = sink->import;
     for (size_t i = 0; i < sink->column_count; i++) {

@@ -32,25 +32,25 @@ int ps_reference_check_options(const struct ps_import *options, struct ps_error 
 }
 
 /* A column that --rename has changed answers only to its new name. */
-static struct ps_column *column_named(struct ps_intake *sink, const char *name)
+static struct ps_column *column_named(struct ps_sink *sink, const char *name)
 {
     for (size_t i = 0; sink->import->rename.count > 0 && i < sink->column_count; i++)
         if (sink->columns[i]->name != sink->columns[i]->source &&
             strcasecmp(sink->columns[i]->name, name) == 0)
             return sink->columns[i];
-    struct ps_column *column = ps_intake_find(sink, name);
+    struct ps_column *column = ps_columns_find(sink, name);
     return column && column->name == column->source ? column : NULL;
 }
 
 /* A renamed field is found under either name. A column that --rename has named wins. */
-static struct ps_column *find_column(struct ps_intake *sink, const struct ps_field *field, size_t i)
+static struct ps_column *find_column(struct ps_sink *sink, const struct ps_field *field, size_t i)
 {
     struct ps_column *by_name = field->sources.count == 1 ? column_named(sink, field->name) : NULL;
     struct ps_column *by_source = column_named(sink, ps_field_source(field, i));
     return !by_source || (by_name && by_name->name != by_name->source) ? by_name : by_source;
 }
 
-static bool is_dropped(const struct ps_intake *sink, const struct ps_field *field)
+static bool is_dropped(const struct ps_sink *sink, const struct ps_field *field)
 {
     for (size_t i = 0; i < sink->drop.count; i++)
         if (field_matches(field, sink->drop.items[i]))
@@ -58,13 +58,13 @@ static bool is_dropped(const struct ps_intake *sink, const struct ps_field *fiel
     return false;
 }
 
-static bool is_found_label(struct ps_intake *sink, const struct ps_field *field)
+static bool is_found_label(struct ps_sink *sink, const struct ps_field *field)
 {
     return field->role != PS_FIELD_FEATURE && !is_dropped(sink, field) &&
            find_column(sink, field, 0);
 }
 
-bool ps_reference_finds_label(struct ps_intake *sink)
+bool ps_reference_finds_label(struct ps_sink *sink)
 {
     for (size_t f = 0; f < sink->import->like->field_count; f++)
         if (is_found_label(sink, &sink->import->like->fields[f]))
@@ -73,11 +73,11 @@ bool ps_reference_finds_label(struct ps_intake *sink)
 }
 
 /* Labels that the input lacks are omitted, as such data is for prediction. */
-static int choose_fields(struct ps_intake *sink, struct ps_error *err)
+static int choose_fields(struct ps_sink *sink, struct ps_error *err)
 {
     const struct ps_schema *like = sink->import->like;
     struct ps_schema *schema = &sink->schema;
-    schema->origin = like->origin;
+    schema->import_options = like->import_options;
     schema->fields = ps_arena_allocate(&sink->arena, like->field_count, sizeof *like->fields, err);
     sink->mappings =
         ps_arena_allocate(&sink->arena, like->field_count, sizeof *sink->mappings, err);
@@ -115,7 +115,7 @@ int ps_reference_check_axes(const struct ps_field *field, const struct ps_column
                    ps_shape_text(shape).text, ps_shape_text(&field->shape).text);
 }
 
-int ps_reference_map_columns(struct ps_intake *sink, struct ps_error *err)
+int ps_reference_map_columns(struct ps_sink *sink, struct ps_error *err)
 {
     const struct ps_schema *like = sink->import->like;
     if (!sink->mappings && choose_fields(sink, err) < 0)
@@ -128,19 +128,19 @@ int ps_reference_map_columns(struct ps_intake *sink, struct ps_error *err)
                 mapping->columns[i] = find_column(sink, &sink->schema.fields[f], i);
         const struct ps_column *first = mapping->columns[0];
         if (first && ps_reference_check_axes(&sink->schema.fields[f], first, &first->cell, err) < 0)
-            return ps_fail_within(err, "%s", sink->place.name);
+            return ps_fail_prefix(err, "%s", sink->place.name);
     }
     for (size_t f = 0; f < like->field_count; f++) {
         const char *name = like->fields[f].name;
         if (is_found_label(sink, &like->fields[f]) && ps_schema_find(&sink->schema, name) < 0)
-            return ps_intake_fail(
+            return ps_sink_fail(
                 sink, err, "it has `%s`, which the first record lacks; --drop '%s' leaves it out",
                 name, name);
     }
     return sink->has_open_columns ? 0 : ps_reference_check_mapped(sink, err);
 }
 
-bool ps_reference_omits(const struct ps_intake *sink, const struct ps_column *column)
+bool ps_reference_omits(const struct ps_sink *sink, const struct ps_column *column)
 {
     for (size_t f = 0; f < sink->schema.field_count; f++)
         for (size_t i = 0; i < sink->mappings[f].column_count; i++)
@@ -149,7 +149,7 @@ bool ps_reference_omits(const struct ps_intake *sink, const struct ps_column *co
     return sink->import->like && sink->mappings;
 }
 
-int ps_reference_check_mapped(const struct ps_intake *sink, struct ps_error *err)
+int ps_reference_check_mapped(const struct ps_sink *sink, struct ps_error *err)
 {
     for (size_t f = 0; f < sink->schema.field_count; f++) {
         for (size_t i = 0; i < sink->mappings[f].column_count; i++) {

@@ -7,7 +7,7 @@
 PS_MUST_CHECK int ps_reference_check_options(const struct ps_import *options, struct ps_error *err);
 
 /* Makes the schema at the first record, and maps the columns that are new since the last call. */
-PS_MUST_CHECK int ps_reference_map_columns(struct ps_intake *sink, struct ps_error *err);
+PS_MUST_CHECK int ps_reference_map_columns(struct ps_sink *sink, struct ps_error *err);
 
 /* Fails if the cell has the field's rank but another shape, as a channels-first image would. */
 PS_MUST_CHECK int ps_reference_check_axes(const struct ps_field *field,
@@ -15,10 +15,10 @@ PS_MUST_CHECK int ps_reference_check_axes(const struct ps_field *field,
                                           const struct ps_cell *cell, struct ps_error *err);
 
 /* Whether there is --like, and a first record has shown that no field needs the column. */
-bool ps_reference_omits(const struct ps_intake *sink, const struct ps_column *column);
+bool ps_reference_omits(const struct ps_sink *sink, const struct ps_column *column);
 
 /* Whether the input has a column for a label or a target of the reference schema. */
-bool ps_reference_finds_label(struct ps_intake *sink);
+bool ps_reference_finds_label(struct ps_sink *sink);
 
 /* Fails if a field has found no column. */
-PS_MUST_CHECK int ps_reference_check_mapped(const struct ps_intake *sink, struct ps_error *err);
+PS_MUST_CHECK int ps_reference_check_mapped(const struct ps_sink *sink, struct ps_error *err);

@@ -6,15 +6,15 @@
 
 #include <stdlib.h>
 
-static bool is_empty(const struct ps_survey *stats)
+static bool is_empty(const struct ps_column_stats *stats)
 {
     return !stats->number_count && !stats->numeral_count && !stats->array_count &&
            !stats->boolean_count && !stats->text_count && !stats->text_list_count;
 }
 
-static bool is_wanted(const struct ps_intake *sink, const struct ps_column *column)
+static bool is_wanted(const struct ps_sink *sink, const struct ps_column *column)
 {
-    const struct ps_survey *stats = &column->survey;
+    const struct ps_column_stats *stats = &column->stats;
     if (column->is_dropped)
         return false;
     if (ps_column_matches_any(column, &sink->fields))
@@ -24,10 +24,11 @@ static bool is_wanted(const struct ps_intake *sink, const struct ps_column *colu
                sink->import->classes;
     if (column->holds_row_numbers && column->role == PS_FIELD_FEATURE && sink->fields.count == 0 &&
         column->name == column->source && !ps_settings_find(&sink->import->type, column->name)) {
-        ps_log_say(sink->log, PS_LOG_NOTE,
-                   "the first column has no name and numbers the rows, so it is left out; --rename "
-                   "%s=NAME keeps it",
-                   column->name);
+        ps_log_printf(
+            sink->log, PS_LOG_NOTE,
+            "the first column has no name and numbers the rows, so it is left out; --rename "
+            "%s=NAME keeps it",
+            column->name);
         return false;
     }
     if (column->is_tentative && column->role == PS_FIELD_FEATURE && is_empty(stats))
@@ -35,7 +36,7 @@ static bool is_wanted(const struct ps_intake *sink, const struct ps_column *colu
     return column->role == PS_FIELD_TARGET || (sink->fields.count == 0 && !column->is_optional);
 }
 
-static const char *joined_name(const struct ps_intake *sink, const struct ps_column *column)
+static const char *joined_name(const struct ps_sink *sink, const struct ps_column *column)
 {
     const struct ps_settings *join = &sink->import->join;
     for (size_t i = 0; column->role != PS_FIELD_LABEL && i < join->count; i++)
@@ -46,7 +47,7 @@ static const char *joined_name(const struct ps_intake *sink, const struct ps_col
     return NULL;
 }
 
-static int add_column(struct ps_intake *sink, struct ps_column *column, struct ps_error *err)
+static int add_column(struct ps_sink *sink, struct ps_column *column, struct ps_error *err)
 {
     struct ps_schema *schema = &sink->schema;
     const char *joined = joined_name(sink, column), *name = joined ? joined : column->name;
@@ -79,7 +80,7 @@ static bool parse_shape(const char *text, struct ps_shape *shape)
         if (*text != ',')
             break;
     }
-    return strcmp(text, "]") == 0 && ps_shape_is_sound(shape);
+    return strcmp(text, "]") == 0 && ps_shape_is_valid(shape);
 }
 
 /* Parses TYPE, TYPE[SIZE,...], TYPE[] or, to keep the dtype, only the brackets. */
@@ -113,7 +114,7 @@ static bool parse_type(const char *text, struct ps_field *field)
 
 /* Whether a key of --type applies to the field. A pattern matches only plain features. A label,
  * target or joined field must be named exactly, and not by a name that another field has. */
-static bool is_meant(const struct ps_intake *sink, const struct ps_field *field,
+static bool is_meant(const struct ps_sink *sink, const struct ps_field *field,
                      const struct ps_column *first, const char *key)
 {
     bool is_joined = joined_name(sink, first);
@@ -124,7 +125,7 @@ static bool is_meant(const struct ps_intake *sink, const struct ps_field *field,
             (!is_joined && strcasecmp(key, first->source) == 0));
 }
 
-static const char *given_type(const struct ps_intake *sink, const struct ps_field *field,
+static const char *given_type(const struct ps_sink *sink, const struct ps_field *field,
                               const struct ps_field_mapping *mapping)
 {
     const struct ps_settings *types = &sink->import->type;
@@ -135,7 +136,7 @@ static const char *given_type(const struct ps_intake *sink, const struct ps_fiel
     return type;
 }
 
-static int type_field(struct ps_intake *sink, struct ps_field *field,
+static int type_field(struct ps_sink *sink, struct ps_field *field,
                       const struct ps_field_mapping *mapping, struct ps_error *err)
 {
     struct ps_column *first = mapping->columns[0];
@@ -170,9 +171,9 @@ static int type_field(struct ps_intake *sink, struct ps_field *field,
         return ps_fail_usage(err, "--join makes `%s` of %zu numbers, which is not %s", field->name,
                              mapping->column_count, ps_field_type(field).text);
     field->spelling = ps_column_type_spelling(first, field, !type || *type != '[');
-    bool has_lists = first->survey.literal_count > 0 || first->survey.has_native_lists;
+    bool has_lists = first->stats.literal_count > 0 || first->stats.has_native_lists;
     if (field->form == PS_FORM_TEXTS && !has_lists &&
-        ps_intake_store_option(sink, PS_ORIGIN_BARE_ITEMS, field->name, err) < 0)
+        ps_sink_store_option(sink, PS_ORIGIN_BARE_ITEMS, field->name, err) < 0)
         return -1;
     bool has_scalars = is_joined || (field->form == PS_FORM_ARRAY && field->shape.rank == 0);
     for (size_t i = 0; has_scalars && i < mapping->column_count; i++)
@@ -186,7 +187,7 @@ static int compare_columns(const void *a, const void *b)
     return strverscmp((*(struct ps_column *const *)a)->name, (*(struct ps_column *const *)b)->name);
 }
 
-static int choose_fields(struct ps_intake *sink, struct ps_error *err)
+static int choose_fields(struct ps_sink *sink, struct ps_error *err)
 {
     size_t count = sink->column_count, capacity = PS_MIN(count, PS_FIELDS_MAX);
     struct ps_column **order =
@@ -213,29 +214,29 @@ static int choose_fields(struct ps_intake *sink, struct ps_error *err)
 }
 
 /* A later import --like this shard reads its data with the same options. */
-static int store_options(struct ps_intake *sink, struct ps_error *err)
+static int store_options(struct ps_sink *sink, struct ps_error *err)
 {
     static const char *const marks[] = {[PS_MARK_POINT] = "point", [PS_MARK_COMMA] = "comma"};
     const struct ps_import *options = sink->import;
-    if (ps_intake_store_option(sink, "resize", options->resize, err) < 0 ||
-        ps_intake_store_option(sink, "missing", options->missing, err) < 0 ||
-        ps_intake_store_option(sink, "item-separator", options->item_separator, err) < 0 ||
-        ps_intake_store_option(sink, "decimal", marks[options->decimal], err) < 0)
+    if (ps_sink_store_option(sink, "resize", options->resize, err) < 0 ||
+        ps_sink_store_option(sink, "missing", options->missing, err) < 0 ||
+        ps_sink_store_option(sink, "item-separator", options->item_separator, err) < 0 ||
+        ps_sink_store_option(sink, "decimal", marks[options->decimal], err) < 0)
         return -1;
     for (size_t i = 0; i < sink->header.count; i++)
-        if (ps_intake_store_option(sink, "column", sink->header.items[i], err) < 0)
+        if (ps_sink_store_option(sink, "column", sink->header.items[i], err) < 0)
             return -1;
     return 0;
 }
 
-int ps_schema_from_stats(struct ps_intake *sink, struct ps_error *err)
+int ps_schema_from_stats(struct ps_sink *sink, struct ps_error *err)
 {
     bool has_label = false, has_images = false;
     for (size_t i = 0; i < sink->column_count; i++) {
         const struct ps_column *column = sink->columns[i];
-        sink->proven_marks |= column->survey.text_count == 0 ? column->survey.proven_marks : 0;
+        sink->proven_marks |= column->stats.text_count == 0 ? column->stats.proven_marks : 0;
         has_label |= column->role == PS_FIELD_LABEL;
-        has_images |= column->survey.image_count > 0;
+        has_images |= column->stats.image_count > 0;
     }
     if (ps_import_check_columns(sink, err) < 0 || choose_fields(sink, err) < 0)
         return -1;

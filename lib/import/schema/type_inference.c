@@ -3,10 +3,10 @@
 enum { SMALL_PIXELS = 256 * 256 }; /* equal-sized JPEG files up to this size are stored decoded */
 
 /* 1.234 has a decimal point, unless the file gives a reason for doubt. */
-int ps_column_type_resolve_mark(const struct ps_intake *sink, struct ps_column *column,
+int ps_column_type_resolve_mark(const struct ps_sink *sink, struct ps_column *column,
                                 struct ps_error *err)
 {
-    const struct ps_survey *stats = &column->survey;
+    const struct ps_column_stats *stats = &column->stats;
     if (column->mark || !stats->mark_example)
         return 0;
     if (stats->excluded_marks == PS_BOTH_MARKS)
@@ -29,7 +29,7 @@ int ps_column_type_resolve_mark(const struct ps_intake *sink, struct ps_column *
     return 0;
 }
 
-static void type_images(const struct ps_intake *sink, const struct ps_survey *stats,
+static void type_images(const struct ps_sink *sink, const struct ps_column_stats *stats,
                         struct ps_field *field)
 {
     const size_t *sizes = stats->image_shape.sizes;
@@ -46,27 +46,27 @@ static void type_images(const struct ps_intake *sink, const struct ps_survey *st
 
 static bool has_fractions(const struct ps_column *column)
 {
-    return column->survey.fraction_marks & (column->mark ? column->mark : PS_BOTH_MARKS);
+    return column->stats.fraction_marks & (column->mark ? column->mark : PS_BOTH_MARKS);
 }
 
 static enum ps_dtype number_dtype(const struct ps_column *column, bool has_gaps)
 {
-    const struct ps_survey *stats = &column->survey;
+    const struct ps_column_stats *stats = &column->stats;
     bool has_untyped = stats->number_count + stats->numeral_count + stats->boolean_count > 0;
     bool is_typed = stats->array_count > 0 && !has_untyped;
     if (has_fractions(column))
         return is_typed ? stats->dtype : PS_F64;
-    if (is_typed && ps_dtype_is_whole(stats->dtype))
+    if (is_typed && ps_dtype_is_integer(stats->dtype))
         return has_gaps ? PS_I64 : stats->dtype;
     if (has_untyped || stats->array_example)
         return PS_I64;
     return is_typed ? stats->dtype : PS_F64; /* the column has no values */
 }
 
-static void type_numbers(const struct ps_intake *sink, const struct ps_column *column,
+static void type_numbers(const struct ps_sink *sink, const struct ps_column *column,
                          struct ps_field *field)
 {
-    const struct ps_survey *stats = &column->survey;
+    const struct ps_column_stats *stats = &column->stats;
     bool has_gaps = stats->array_count < sink->record_count;
     field->dtype = number_dtype(column, has_gaps);
     if (column->is_list || stats->has_varied_shapes || ps_shape_count(&stats->shape) == 0 ||
@@ -76,10 +76,10 @@ static void type_numbers(const struct ps_intake *sink, const struct ps_column *c
         field->shape = stats->shape;
 }
 
-void ps_column_type_shape(const struct ps_intake *sink, const struct ps_column *column,
+void ps_column_type_shape(const struct ps_sink *sink, const struct ps_column *column,
                           struct ps_field *field)
 {
-    const struct ps_survey *stats = &column->survey;
+    const struct ps_column_stats *stats = &column->stats;
     if (stats->text_list_count > 0)
         field->form = PS_FORM_TEXTS;
     else if (stats->image_count > 0)
@@ -102,10 +102,10 @@ static int fail_mixed(const struct ps_column *column, const char *text_example,
 }
 
 /* Integers among texts are ids, which keep their keys as texts. Floats would lose their meaning. */
-static int type_texts(const struct ps_intake *sink, const struct ps_column *column,
+static int type_texts(const struct ps_sink *sink, const struct ps_column *column,
                       struct ps_field *field, struct ps_error *err)
 {
-    const struct ps_survey *stats = &column->survey;
+    const struct ps_column_stats *stats = &column->stats;
     const char *example = stats->text_example ? stats->text_example : stats->boolean_example;
     uint64_t number_count = stats->number_count + stats->array_count,
              text_count = stats->text_count + stats->boolean_count;
@@ -119,10 +119,11 @@ static int type_texts(const struct ps_intake *sink, const struct ps_column *colu
     if (example && (has_tensors || 2 * stats->fraction_count > number_count + text_count))
         return fail_mixed(column, example, err);
     if (example && number_count >= text_count)
-        ps_log_say(sink->log, PS_LOG_WARNING,
-                   "%s is not a number, so `%s` is text, though %ju of its values are numbers; for "
-                   "numbers use --type '%s=f64' with --missing or --skip-bad",
-                   example, column->source, (uintmax_t)number_count, column->source);
+        ps_log_printf(
+            sink->log, PS_LOG_WARNING,
+            "%s is not a number, so `%s` is text, though %ju of its values are numbers; for "
+            "numbers use --type '%s=f64' with --missing or --skip-bad",
+            example, column->source, (uintmax_t)number_count, column->source);
     bool has_lists = stats->literal_count > 0 || stats->has_empty_lists;
     bool is_list =
         column->is_list || stats->has_native_lists || (has_lists && stats->text_count == 0);
@@ -132,7 +133,7 @@ static int type_texts(const struct ps_intake *sink, const struct ps_column *colu
 
 static bool is_text(const struct ps_column *column)
 {
-    const struct ps_survey *stats = &column->survey;
+    const struct ps_column_stats *stats = &column->stats;
     if (stats->text_count > 0 || stats->text_list_count > 0)
         return true;
     if (stats->number_count + stats->array_count > 0)
@@ -142,10 +143,10 @@ static bool is_text(const struct ps_column *column)
     return stats->has_blank_tokens || stats->has_strings || stats->has_empty_lists;
 }
 
-int ps_column_type_infer(const struct ps_intake *sink, struct ps_column *column,
+int ps_column_type_infer(const struct ps_sink *sink, struct ps_column *column,
                          struct ps_field *field, struct ps_error *err)
 {
-    const struct ps_survey *stats = &column->survey;
+    const struct ps_column_stats *stats = &column->stats;
     if (stats->image_count > 0 || stats->has_binary) {
         if (stats->array_example && stats->text_example)
             return fail_mixed(column, stats->text_example, err);
@@ -159,7 +160,7 @@ int ps_column_type_infer(const struct ps_intake *sink, struct ps_column *column,
     if (stats->has_ids && !has_fractions(column))
         return type_texts(sink, column, field, err);
     type_numbers(sink, column, field);
-    if (stats->rounded_example && !ps_dtype_is_whole(field->dtype))
+    if (stats->rounded_example && !ps_dtype_is_integer(field->dtype))
         return ps_fail_usage(err,
                              "%s is an integer that f64 would round, and `%s` has fractions too; "
                              "choose with --type '%s=text' or '%s=f64'",
@@ -171,7 +172,7 @@ int ps_column_type_infer(const struct ps_intake *sink, struct ps_column *column,
 enum ps_field_spelling ps_column_type_spelling(const struct ps_column *column,
                                                const struct ps_field *field, bool is_named)
 {
-    const struct ps_survey *stats = &column->survey;
+    const struct ps_column_stats *stats = &column->stats;
     if (field->form == PS_FORM_TEXTS && stats->has_noncanonical_items)
         return PS_SPELLING_RESPELLED;
     if (field->form == PS_FORM_TEXT || field->form == PS_FORM_TEXTS)

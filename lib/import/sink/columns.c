@@ -24,13 +24,13 @@ bool ps_column_matches_any(const struct ps_column *column, const struct ps_texts
     return false;
 }
 
-void ps_intake_suggest_label(const struct ps_intake *sink, struct ps_column *column)
+void ps_column_suggest_label(const struct ps_sink *sink, struct ps_column *column)
 {
     if (!sink->label && !sink->import->target && !column->is_dropped)
         column->role = PS_FIELD_LABEL;
 }
 
-int ps_columns_push(struct ps_intake *sink, struct ps_column ***array, size_t *count,
+int ps_columns_push(struct ps_sink *sink, struct ps_column ***array, size_t *count,
                     struct ps_column *column, struct ps_error *err)
 {
     if (!ps_arena_push(&sink->arena, array, count, sizeof(struct ps_column *), err))
@@ -39,7 +39,7 @@ int ps_columns_push(struct ps_intake *sink, struct ps_column ***array, size_t *c
     return 0;
 }
 
-static int index_name(struct ps_intake *sink, struct ps_column *column, const char *name,
+static int index_name(struct ps_sink *sink, struct ps_column *column, const char *name,
                       struct ps_error *err)
 {
     struct ps_span folded = ps_string_normalise(&sink->folded, ps_text_span(name), true);
@@ -49,14 +49,14 @@ static int index_name(struct ps_intake *sink, struct ps_column *column, const ch
     return ps_columns_push(sink, &sink->by_folded_name, &sink->folded_count, column, err);
 }
 
-static struct ps_column *find_folded(struct ps_intake *sink, struct ps_span name)
+static struct ps_column *find_folded(struct ps_sink *sink, struct ps_span name)
 {
     struct ps_span folded = ps_string_normalise(&sink->folded, name, true);
     int64_t number = ps_dictionary_find(&sink->folded_names, folded);
     return number >= 0 ? sink->by_folded_name[number] : NULL;
 }
 
-static void apply_options(const struct ps_intake *sink, struct ps_column *column)
+static void apply_options(const struct ps_sink *sink, struct ps_column *column)
 {
     const struct ps_import *options = sink->import;
     column->name = column->source;
@@ -70,11 +70,11 @@ static void apply_options(const struct ps_intake *sink, struct ps_column *column
     else if (sink->label && ps_column_matches(column, sink->label))
         column->role = PS_FIELD_LABEL;
     else if (ps_column_matches(column, "label") || ps_column_matches(column, "image/class/label"))
-        ps_intake_suggest_label(sink, column);
+        ps_column_suggest_label(sink, column);
 }
 
 /* Under --like a record may spell a key in another case, unless case tells two fields apart. */
-static struct ps_column *find_case_variant(struct ps_intake *sink, struct ps_span source)
+static struct ps_column *find_case_variant(struct ps_sink *sink, struct ps_span source)
 {
     const struct ps_schema *like = sink->import->like;
     struct ps_column *column = like && sink->has_open_columns ? find_folded(sink, source) : NULL;
@@ -86,8 +86,7 @@ static struct ps_column *find_case_variant(struct ps_intake *sink, struct ps_spa
     return field_count < 2 ? column : NULL;
 }
 
-struct ps_column *ps_intake_column(struct ps_intake *sink, struct ps_span source,
-                                   struct ps_error *err)
+struct ps_column *ps_columns_get(struct ps_sink *sink, struct ps_span source, struct ps_error *err)
 {
     int64_t number = ps_dictionary_find(&sink->sources, source);
     struct ps_column *column =
@@ -95,7 +94,7 @@ struct ps_column *ps_intake_column(struct ps_intake *sink, struct ps_span source
     if (column)
         return column;
     if (sink->column_count == PS_COLUMNS_MAX || source.size > PS_NAME_SIZE_MAX ||
-        !ps_word_is_utf8(source)) {
+        !ps_string_is_utf8(source)) {
         ps_error_set(err, PS_ERROR_FAILED,
                      "the column `%s` is over the limit of %d columns, or its name "
                      "is not UTF-8 of up to %d bytes",
@@ -116,13 +115,13 @@ struct ps_column *ps_intake_column(struct ps_intake *sink, struct ps_span source
     return ps_dictionary_add(&sink->sources, source, err) < 0 ? NULL : column;
 }
 
-struct ps_column *ps_intake_find(struct ps_intake *sink, const char *name)
+struct ps_column *ps_columns_find(struct ps_sink *sink, const char *name)
 {
     int64_t number = ps_dictionary_find(&sink->sources, ps_text_span(name));
     return number >= 0 ? sink->columns[number] : find_folded(sink, ps_text_span(name));
 }
 
-int ps_columns_append_names(const struct ps_intake *sink, struct ps_error *err)
+int ps_columns_append_names(const struct ps_sink *sink, struct ps_error *err)
 {
     for (size_t i = 0; i < PS_MIN(sink->column_count, COLUMNS_SHOWN); i++)
         ps_error_append(err, "%s`%s`", i ? ", " : "; the columns are ", sink->columns[i]->source);

@@ -27,25 +27,25 @@ struct ps_column {
     const char **class_names;
 
     enum ps_import_mark mark; /* the decimal mark, once known */
-    struct ps_survey survey;
+    struct ps_column_stats stats;
 };
 
 /* Returns the column that the input calls `source`, and creates the column if it is new. */
-PS_MUST_CHECK struct ps_column *ps_intake_column(struct ps_intake *sink, struct ps_span source,
-                                                 struct ps_error *err);
+PS_MUST_CHECK struct ps_column *ps_columns_get(struct ps_sink *sink, struct ps_span source,
+                                               struct ps_error *err);
 
 /* Finds a column by its original or its new name, in any case. Returns NULL if there is none. */
-struct ps_column *ps_intake_find(struct ps_intake *sink, const char *name);
+struct ps_column *ps_columns_find(struct ps_sink *sink, const char *name);
 
 /* Appends a column to an array in the sink's arena. */
-PS_MUST_CHECK int ps_columns_push(struct ps_intake *sink, struct ps_column ***array, size_t *count,
+PS_MUST_CHECK int ps_columns_push(struct ps_sink *sink, struct ps_column ***array, size_t *count,
                                   struct ps_column *column, struct ps_error *err);
 
 /* Ends an error message with the names of the columns, and returns -1. */
-int ps_columns_append_names(const struct ps_intake *sink, struct ps_error *err);
+int ps_columns_append_names(const struct ps_sink *sink, struct ps_error *err);
 
 /* Makes the column the label, unless the options say otherwise. */
-void ps_intake_suggest_label(const struct ps_intake *sink, struct ps_column *column);
+void ps_column_suggest_label(const struct ps_sink *sink, struct ps_column *column);
 
 /* Whether a name, or a glob pattern with * ? and [], matches either name of the column. */
 bool ps_column_matches(const struct ps_column *column, const char *pattern);

@@ -7,17 +7,16 @@
 
 enum { SKIPS_NAMED_MAX = 10 };
 
-int ps_intake_open(struct ps_intake *sink, struct ps_error *err)
+int ps_sink_open(struct ps_sink *sink, struct ps_error *err)
 {
-    sink->is_surveying = !sink->import->like;
+    sink->is_inferring = !sink->import->like;
     sink->filled = ps_arena_allocate(&sink->arena, PS_COLUMNS_MAX, sizeof(struct ps_column *), err);
-    if (!sink->filled || ps_intake_parse_options(sink, err) < 0 ||
-        ps_labels_parse_map(sink, err) < 0)
+    if (!sink->filled || ps_sink_parse_options(sink, err) < 0 || ps_labels_parse_map(sink, err) < 0)
         return -1;
     return sink->import->like ? ps_reference_check_options(sink->import, err) : 0;
 }
 
-int ps_intake_finish(struct ps_intake *sink, int result, struct ps_error *err)
+int ps_sink_finish(struct ps_sink *sink, int result, struct ps_error *err)
 {
     if (result == 0 && sink->import->like)
         result = ps_reference_check_mapped(sink, err);
@@ -27,8 +26,8 @@ int ps_intake_finish(struct ps_intake *sink, int result, struct ps_error *err)
     return sink->writer ? ps_shard_writer_close(sink->writer, result, err) : result;
 }
 
-void ps_intake_put_tokens(struct ps_intake *sink, struct ps_column *const *columns,
-                          const struct ps_span *tokens, size_t count)
+void ps_sink_put_tokens(struct ps_sink *sink, struct ps_column *const *columns,
+                        const struct ps_span *tokens, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         columns[i]->cell.kind = PS_CELL_TOKEN;
@@ -38,33 +37,33 @@ void ps_intake_put_tokens(struct ps_intake *sink, struct ps_column *const *colum
     sink->filled_count = count;
 }
 
-static void clear_cells(struct ps_intake *sink)
+static void clear_cells(struct ps_sink *sink)
 {
     for (size_t i = 0, count = sink->filled_count; i < count; i++)
         sink->filled[i]->cell.kind = PS_CELL_ABSENT;
     sink->filled_count = 0;
 }
 
-int ps_intake_reject(struct ps_intake *sink, uint64_t count, struct ps_error *err)
+int ps_sink_reject(struct ps_sink *sink, uint64_t count, struct ps_error *err)
 {
     uint64_t budget = sink->import->skip_bad;
     clear_cells(sink);
-    if (ps_shortage_is_cause(err) || err->kind == PS_ERROR_USAGE) /* not this record's fault */
+    if (ps_out_of_memory_is_cause(err) || err->kind == PS_ERROR_USAGE) /* not this record's fault */
         return -1;
-    ps_intake_locate(sink, err);
+    ps_sink_locate(sink, err);
     if (count > budget - sink->skipped_count) {
         if (budget > 0)
             ps_error_append(err, "; that is more bad records than the %ju of --skip-bad",
                             (uintmax_t)budget);
         return -1;
     }
-    if (!sink->is_surveying && sink->skipped_count < SKIPS_NAMED_MAX)
-        ps_log_say(sink->log, PS_LOG_WARNING, "skipping %s", err->text);
+    if (!sink->is_inferring && sink->skipped_count < SKIPS_NAMED_MAX)
+        ps_log_printf(sink->log, PS_LOG_WARNING, "skipping %s", err->text);
     sink->skipped_count += count;
     return 0;
 }
 
-static int prepare_writer(struct ps_intake *sink, struct ps_error *err)
+static int prepare_writer(struct ps_sink *sink, struct ps_error *err)
 {
     if (sink->import->like && (!sink->mappings || sink->mapped_column_count < sink->column_count) &&
         ps_reference_map_columns(sink, err) < 0)
@@ -79,17 +78,17 @@ static int prepare_writer(struct ps_intake *sink, struct ps_error *err)
     return sink->writer ? 0 : -1;
 }
 
-int ps_intake_record(struct ps_intake *sink, int result, struct ps_error *err)
+int ps_sink_end_record(struct ps_sink *sink, int result, struct ps_error *err)
 {
-    if (result == 0 && !sink->is_surveying && prepare_writer(sink, err) < 0)
+    if (result == 0 && !sink->is_inferring && prepare_writer(sink, err) < 0)
         return -1;
     if (result == 0)
         result =
-            sink->is_surveying ? ps_column_stats_update(sink, err) : ps_encode_record(sink, err);
+            sink->is_inferring ? ps_column_stats_update(sink, err) : ps_encode_record(sink, err);
     if (result < 0)
-        return ps_intake_reject(sink, 1, err);
+        return ps_sink_reject(sink, 1, err);
     errno = 0;
     clear_cells(sink);
     sink->record_count++;
-    return sink->is_surveying ? 0 : ps_shard_writer_add(sink->writer, sink->values, err);
+    return sink->is_inferring ? 0 : ps_shard_writer_add(sink->writer, sink->values, err);
 }

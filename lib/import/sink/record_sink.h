@@ -7,14 +7,13 @@
 
 #include "import/sink/state.h"
 
-PS_MUST_CHECK int ps_intake_open(struct ps_intake *sink, struct ps_error *err);
+PS_MUST_CHECK int ps_sink_open(struct ps_sink *sink, struct ps_error *err);
 
 /* Completes the shard if `result` is 0. Returns -1 if either the import or this step has failed. */
-PS_MUST_CHECK int ps_intake_finish(struct ps_intake *sink, int result, struct ps_error *err);
+PS_MUST_CHECK int ps_sink_finish(struct ps_sink *sink, int result, struct ps_error *err);
 
 /* Sets one cell of the current record. The cell's bytes must last until the record ends. */
-static inline void ps_intake_put(struct ps_intake *sink, struct ps_column *column,
-                                 struct ps_cell cell)
+static inline void ps_sink_put(struct ps_sink *sink, struct ps_column *column, struct ps_cell cell)
 {
     if (cell.kind == PS_CELL_ABSENT)
         return;
@@ -24,12 +23,12 @@ static inline void ps_intake_put(struct ps_intake *sink, struct ps_column *colum
 }
 
 /* Sets all cells of the current record. The columns must be distinct. */
-void ps_intake_put_tokens(struct ps_intake *sink, struct ps_column *const *columns,
-                          const struct ps_span *tokens, size_t count);
+void ps_sink_put_tokens(struct ps_sink *sink, struct ps_column *const *columns,
+                        const struct ps_span *tokens, size_t count);
 
 /* Ends the current record. If `result` is -1, the record is bad and err holds the cause. A bad
  * record fails the import, unless --skip-bad allows it. */
-PS_MUST_CHECK int ps_intake_record(struct ps_intake *sink, int result, struct ps_error *err);
+PS_MUST_CHECK int ps_sink_end_record(struct ps_sink *sink, int result, struct ps_error *err);
 
 /* Counts `count` bad records at once. err holds the cause. */
-PS_MUST_CHECK int ps_intake_reject(struct ps_intake *sink, uint64_t count, struct ps_error *err);
+PS_MUST_CHECK int ps_sink_reject(struct ps_sink *sink, uint64_t count, struct ps_error *err);

@@ -7,20 +7,21 @@ enum { IMAGE_SIDE_MAX = 4096 };
 #define MISSING_ANYWHERE "?,NA,N/A,n/a,NaN,nan,NULL,null,\\N,#N/A,<NA>"
 #define MISSING_AMONG_NUMBERS "None,none,na,NAN,-nan,Null,nil,-,--,."
 
-const char *ps_intake_option(const struct ps_intake *sink, const char *given, const char *key)
+const char *ps_sink_option(const struct ps_sink *sink, const char *given, const char *key)
 {
-    return given || !sink->import->like ? given
-                                        : ps_settings_find(&sink->import->like->origin, key);
+    return given || !sink->import->like
+               ? given
+               : ps_settings_find(&sink->import->like->import_options, key);
 }
 
-int ps_intake_store_option(struct ps_intake *sink, const char *key, const char *value,
-                           struct ps_error *err)
+int ps_sink_store_option(struct ps_sink *sink, const char *key, const char *value,
+                         struct ps_error *err)
 {
     struct ps_setting setting = {key, value};
-    return value ? ps_settings_add(&sink->schema.origin, &sink->arena, setting, err) : 0;
+    return value ? ps_settings_add(&sink->schema.import_options, &sink->arena, setting, err) : 0;
 }
 
-static int add_missing(struct ps_intake *sink, const char *list, struct ps_error *err)
+static int add_missing(struct ps_sink *sink, const char *list, struct ps_error *err)
 {
     struct ps_texts tokens = {0};
     if (ps_string_split(&tokens, &sink->arena, list, ",", err) < 0)
@@ -33,7 +34,7 @@ static int add_missing(struct ps_intake *sink, const char *list, struct ps_error
     return 0;
 }
 
-static int parse_resize(struct ps_intake *sink, const char *text, struct ps_error *err)
+static int parse_resize(struct ps_sink *sink, const char *text, struct ps_error *err)
 {
     struct ps_texts parts = {0};
     uint64_t sizes[2] = {0};
@@ -41,7 +42,7 @@ static int parse_resize(struct ps_intake *sink, const char *text, struct ps_erro
         return -1;
     bool is_valid = parts.count == 1 || parts.count == 2;
     for (size_t i = 0; is_valid && i < parts.count; i++)
-        is_valid = ps_text_to_count(parts.items[i], &sizes[i]) && sizes[i] - 1 < IMAGE_SIDE_MAX;
+        is_valid = ps_text_to_u64(parts.items[i], &sizes[i]) && sizes[i] - 1 < IMAGE_SIDE_MAX;
     if (!is_valid)
         return ps_fail_usage(
             err, "--resize: expected WIDTHxHEIGHT or the shorter side, from 1 to %d, not `%s`",
@@ -52,18 +53,18 @@ static int parse_resize(struct ps_intake *sink, const char *text, struct ps_erro
     return 0;
 }
 
-int ps_intake_parse_options(struct ps_intake *sink, struct ps_error *err)
+int ps_sink_parse_options(struct ps_sink *sink, struct ps_error *err)
 {
     const struct ps_import *options = sink->import;
-    const char *missing = ps_intake_option(sink, options->missing, "missing");
-    const char *resize = ps_intake_option(sink, options->resize, "resize");
-    const char *decimal = ps_intake_option(sink, NULL, "decimal");
+    const char *missing = ps_sink_option(sink, options->missing, "missing");
+    const char *resize = ps_sink_option(sink, options->resize, "resize");
+    const char *decimal = ps_sink_option(sink, NULL, "decimal");
     sink->decimal = (enum ps_import_mark)options->decimal;
     if (!sink->decimal && decimal)
         sink->decimal = strcmp(decimal, "comma") == 0 ? PS_MARK_COMMA : PS_MARK_POINT;
     sink->label = options->label;
     sink->has_given_missing = missing != NULL;
-    sink->item_separator = ps_intake_option(sink, options->item_separator, "item-separator");
+    sink->item_separator = ps_sink_option(sink, options->item_separator, "item-separator");
     if (ps_string_split(&sink->fields, &sink->arena, options->fields, ",", err) < 0 ||
         ps_string_split(&sink->drop, &sink->arena, options->drop, ",", err) < 0 ||
         ps_string_split(&sink->classes, &sink->arena, options->classes, ",\r\n", err) < 0 ||
@@ -75,10 +76,10 @@ int ps_intake_parse_options(struct ps_intake *sink, struct ps_error *err)
     return resize ? parse_resize(sink, resize, err) : 0;
 }
 
-void ps_intake_free(struct ps_intake *sink)
+void ps_sink_free(struct ps_sink *sink)
 {
     for (size_t i = 0; i < sink->column_count; i++)
-        ps_dictionary_free(&sink->columns[i]->survey.labels);
+        ps_dictionary_free(&sink->columns[i]->stats.labels);
     for (size_t f = 0; sink->mappings && f < sink->schema.field_count; f++) {
         ps_buffer_free(&sink->mappings[f].buffer);
         ps_dictionary_free(&sink->mappings[f].classes);
@@ -94,7 +95,7 @@ void ps_intake_free(struct ps_intake *sink)
     ps_arena_free(&sink->arena);
 }
 
-int ps_intake_locate(const struct ps_intake *sink, struct ps_error *err)
+int ps_sink_locate(const struct ps_sink *sink, struct ps_error *err)
 {
     const struct ps_place *place = &sink->place;
     if (place->has_offset)
@@ -102,5 +103,5 @@ int ps_intake_locate(const struct ps_intake *sink, struct ps_error *err)
                         (uintmax_t)place->offset);
     else if (place->unit)
         ps_error_prefix(err, "%s %ju", place->unit, (uintmax_t)place->number);
-    return ps_fail_within(err, "%s", place->name);
+    return ps_fail_prefix(err, "%s", place->name);
 }

@@ -42,7 +42,7 @@ struct ps_place {
 };
 
 /* Starts zeroed but for its first three members. */
-struct ps_intake {
+struct ps_sink {
     const struct ps_import *import;
     const struct ps_log *log;
     const struct ps_file *out;
@@ -77,7 +77,7 @@ struct ps_intake {
     size_t resize_height, resize_width, resize_side;
     enum ps_import_mark decimal;
 
-    bool is_surveying;     /* this pass collects statistics, and writes nothing */
+    bool is_inferring;     /* this pass collects statistics, and writes nothing */
     unsigned proven_marks; /* the decimal marks that some column requires */
     struct ps_schema schema;
     struct ps_field_mapping *mappings; /* [schema.field_count] */
@@ -92,25 +92,25 @@ struct ps_intake {
     struct ps_buffer name, folded;
 };
 
-PS_MUST_CHECK int ps_intake_parse_options(struct ps_intake *sink, struct ps_error *err);
-void ps_intake_free(struct ps_intake *sink);
+PS_MUST_CHECK int ps_sink_parse_options(struct ps_sink *sink, struct ps_error *err);
+void ps_sink_free(struct ps_sink *sink);
 
 /* Returns `given`, or else the value of `key` that --like's data was imported with, or NULL. */
-const char *ps_intake_option(const struct ps_intake *sink, const char *given, const char *key);
+const char *ps_sink_option(const struct ps_sink *sink, const char *given, const char *key);
 
 /* Stores an option in the schema, for a later --like. A NULL value is not stored. */
-PS_MUST_CHECK int ps_intake_store_option(struct ps_intake *sink, const char *key, const char *value,
-                                         struct ps_error *err);
+PS_MUST_CHECK int ps_sink_store_option(struct ps_sink *sink, const char *key, const char *value,
+                                       struct ps_error *err);
 
 /* Puts the current place in front of an error message, and returns -1. */
-int ps_intake_locate(const struct ps_intake *sink, struct ps_error *err);
+int ps_sink_locate(const struct ps_sink *sink, struct ps_error *err);
 
-#define ps_intake_fail(sink, err, ...)                                                             \
-    (ps_error_set(err, PS_ERROR_FAILED, __VA_ARGS__), ps_intake_locate(sink, err))
+#define ps_sink_fail(sink, err, ...)                                                               \
+    (ps_error_set(err, PS_ERROR_FAILED, __VA_ARGS__), ps_sink_locate(sink, err))
 
 /* Whether a token is a missing value in a column of text, or of numbers. */
-static inline bool ps_intake_is_missing(const struct ps_intake *sink, struct ps_span token,
-                                        bool is_text)
+static inline bool ps_sink_is_missing(const struct ps_sink *sink, struct ps_span token,
+                                      bool is_text)
 {
     if (token.size == 0 || !sink->ends_missing[token.data[token.size - 1]])
         return token.size == 0;
@@ -119,16 +119,16 @@ static inline bool ps_intake_is_missing(const struct ps_intake *sink, struct ps_
 }
 
 /* In a text field NA is a text, unless --missing lists it or the field is of an older shard. */
-static inline bool ps_intake_is_missing_text(const struct ps_intake *sink,
-                                             const struct ps_field *field, struct ps_span token)
+static inline bool ps_sink_is_missing_text(const struct ps_sink *sink, const struct ps_field *field,
+                                           struct ps_span token)
 {
     if (field->spelling != PS_SPELLING_UNSTATED && !sink->has_given_missing)
         return token.size == 0;
-    return ps_intake_is_missing(sink, token, true);
+    return ps_sink_is_missing(sink, token, true);
 }
 
 /* Removes and returns the first item of a list of texts that has no brackets. */
-static inline struct ps_span ps_intake_next_text(const struct ps_intake *sink, struct ps_span *list)
+static inline struct ps_span ps_sink_next_text(const struct ps_sink *sink, struct ps_span *list)
 {
     return ps_string_next_item(list, sink->item_separator ? sink->item_separator : "|");
 }

@@ -14,4 +14,4 @@ bool ps_checkpoint_policy_meets_request(struct ps_checkpoint_policy *policy, uin
 
 /* Records a save that begins at now_ms. Returns whether its checkpoint is regular. */
 bool ps_checkpoint_policy_begin_save(struct ps_checkpoint_policy *policy, const struct ps_job *job,
-                                     const struct ps_position *position, double now_ms);
+                                     const struct ps_training_state *position, double now_ms);

@@ -9,7 +9,7 @@
 
 enum { PIECE_SIZE = 1 << 20 };
 
-void ps_checkpoint_service_note(struct ps_checkpoint_service *s, const struct ps_event *event)
+void ps_checkpoint_service_note(struct ps_checkpoint_service *s, const struct ps_job_event *event)
 {
     if (event->kind == PS_EVENT_RUNNING || event->kind == PS_EVENT_CHECKPOINT)
         s->saved_version = event->version;
@@ -26,14 +26,14 @@ static void fill_pipe(void *context)
     sigemptyset(&broken);
     sigaddset(&broken, SIGPIPE);
     pthread_sigmask(SIG_BLOCK, &broken, NULL);
-    ps_thread_stand_back();
+    ps_thread_lower_priority();
     struct ps_checkpoint *checkpoint = ps_checkpoint_open_newest(d->run, &d->failure);
     d->has_failed = !checkpoint || ps_checkpoint_copy(checkpoint, &d->write_end, &d->failure) < 0;
     ps_checkpoint_close(checkpoint);
     ps_file_close(&d->write_end);
 }
 
-static int begin_stream(struct ps_checkpoint_download *d, struct ps_location run,
+static int begin_stream(struct ps_checkpoint_download *d, struct ps_dirfd_path run,
                         struct ps_error *err)
 {
     int ends[2];
@@ -57,7 +57,7 @@ static void end_download(struct ps_checkpoint_download *d)
 
 static struct ps_checkpoint_download *find_download(struct ps_checkpoint_service *s, ps_peer peer)
 {
-    for (struct ps_checkpoint_download *d = s->downloads; d < s->downloads + PS_PULLS_MAX; d++)
+    for (struct ps_checkpoint_download *d = s->downloads; d < s->downloads + PS_DOWNLOADS_MAX; d++)
         if (d->is_open && d->peer == peer)
             return d;
     return NULL;
@@ -66,7 +66,8 @@ static struct ps_checkpoint_download *find_download(struct ps_checkpoint_service
 static struct ps_checkpoint_download *open_download(struct ps_checkpoint_service *s, ps_peer peer,
                                                     struct ps_error *err)
 {
-    for (struct ps_checkpoint_download *d = s->downloads; d < s->downloads + PS_PULLS_MAX; d++) {
+    for (struct ps_checkpoint_download *d = s->downloads; d < s->downloads + PS_DOWNLOADS_MAX;
+         d++) {
         if (!d->is_open) {
             *d = (struct ps_checkpoint_download){.is_open = true,
                                                  .peer = peer,
@@ -75,7 +76,8 @@ static struct ps_checkpoint_download *open_download(struct ps_checkpoint_service
             return d;
         }
     }
-    ps_error_set(err, PS_ERROR_FAILED, "%d pulls are under way, which is the limit", PS_PULLS_MAX);
+    ps_error_set(err, PS_ERROR_FAILED, "%d pulls are under way, which is the limit",
+                 PS_DOWNLOADS_MAX);
     return NULL;
 }
 
@@ -148,7 +150,7 @@ void ps_checkpoint_service_forget(void *service, ps_peer peer)
 
 void ps_checkpoint_service_free(struct ps_checkpoint_service *s)
 {
-    for (struct ps_checkpoint_download *d = s->downloads; d < s->downloads + PS_PULLS_MAX; d++)
+    for (struct ps_checkpoint_download *d = s->downloads; d < s->downloads + PS_DOWNLOADS_MAX; d++)
         if (d->is_open)
             end_download(d);
     ps_buffer_free(&s->piece);

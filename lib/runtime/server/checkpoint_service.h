@@ -10,7 +10,7 @@
 #include "os/thread.h"
 #include "rpc/tcp_port.h"
 
-enum { PS_PULLS_MAX = 16 };
+enum { PS_DOWNLOADS_MAX = 16 };
 
 struct ps_checkpoint_download {
     bool is_open;
@@ -19,7 +19,7 @@ struct ps_checkpoint_download {
     uint64_t version; /* the oldest that will do */
     uint64_t size;    /* sent so far */
 
-    struct ps_location run;
+    struct ps_dirfd_path run;
     struct ps_thread thread;
     struct ps_file read_end, write_end;
     atomic_bool has_failed;
@@ -28,18 +28,18 @@ struct ps_checkpoint_download {
 
 /* Starts zeroed, with `run` and `coordinator_loop` set before the job runs, and must not move. */
 struct ps_checkpoint_service {
-    struct ps_location run;
+    struct ps_dirfd_path run;
     struct ps_loop *coordinator_loop; /* woken when wants_save is set */
     _Atomic uint64_t start_count, version, saved_version;
     atomic_bool wants_save; /* the coordinator's thread clears it, and asks for a checkpoint */
 
-    struct ps_checkpoint_download downloads[PS_PULLS_MAX];
+    struct ps_checkpoint_download downloads[PS_DOWNLOADS_MAX];
     struct ps_buffer piece;
 };
 
 /* For the coordinator's thread. */
 void ps_checkpoint_service_note(struct ps_checkpoint_service *service,
-                                const struct ps_event *event);
+                                const struct ps_job_event *event);
 
 /* The data service's callbacks. A worker that offers its tensors is told that the job has them. */
 int ps_checkpoint_service_answer(void *service, const struct ps_input *request,

@@ -10,7 +10,7 @@ struct save {
     struct ps_blocking_client client;
     const struct ps_manifest *manifest;
     struct ps_table_dump dump;
-    float values[PS_PIECE_FLOATS_MAX];
+    float values[PS_DENSE_CHUNK_MAX];
 };
 
 static int fail_diverged(const struct save *s, struct ps_error *err)
@@ -21,11 +21,12 @@ static int fail_diverged(const struct save *s, struct ps_error *err)
                    (uintmax_t)s->manifest->version);
 }
 
-static const float *pull_piece(void *context, const struct ps_piece *piece, struct ps_error *err)
+static const float *pull_piece(void *context, const struct ps_dense_chunk *piece,
+                               struct ps_error *err)
 {
     struct save *s = context;
-    if (ps_blocking_client_pull_pinned(&s->client, s->manifest->version, piece->plane, piece->slice,
-                                       s->values, err) < 0)
+    if (ps_blocking_client_pull_snapshot(&s->client, s->manifest->version, piece->vector,
+                                         piece->slice, s->values, err) < 0)
         return NULL;
     if (ps_floats_are_finite(s->values, piece->slice.end - piece->slice.first))
         return s->values;
@@ -40,11 +41,11 @@ static int begin_table(void *context, size_t table, struct ps_table_state *state
     return ps_table_dump_stream(&s->dump).begin(&s->dump, table, state, err);
 }
 
-static int next_entry(void *context, struct ps_entry *entry, struct ps_error *err)
+static int next_entry(void *context, struct ps_table_entry *entry, struct ps_error *err)
 {
     struct save *s = context;
     int got = ps_table_dump_stream(&s->dump).next(&s->dump, entry, err);
-    if (got <= 0 || entry->frequencies > 0)
+    if (got <= 0 || entry->frequency > 0)
         return got;
     size_t offset = ps_row_floats_offset(s->manifest->tables[s->dump.table].form),
            size = s->dump.row_size - offset;
@@ -56,7 +57,7 @@ static int pull_rows(void *context, uint32_t min_step, struct ps_entry_stream *r
                      struct ps_error *err)
 {
     struct save *s = context;
-    s->dump.stamp_min = min_step;
+    s->dump.last_used_min = min_step;
     *rows = (struct ps_entry_stream){s, begin_table, next_entry};
     return 0;
 }
@@ -69,7 +70,7 @@ static int describe_tables(struct ps_manifest *m, struct ps_arena *arena,
     if (!m->tables)
         return -1;
     for (size_t t = 0; t < job->layout.table_count; t++)
-        m->tables[t] = (struct ps_saved_table){ps_row_optimizer_name(&job->row_rules[t]),
+        m->tables[t] = (struct ps_saved_table){ps_row_optimizer_name(&job->table_configs[t]),
                                                ps_job_row_form(job, t)};
     if (setup->row_files.count <= job->options.increments)
         m->row_files = setup->row_files;
@@ -77,20 +78,20 @@ static int describe_tables(struct ps_manifest *m, struct ps_arena *arena,
 }
 
 static struct ps_manifest make_manifest(const struct ps_setup *setup,
-                                        const struct ps_position *position)
+                                        const struct ps_training_state *position)
 {
     const struct ps_job *job = &setup->job;
     return (struct ps_manifest){
         .identity = ps_unique_number(),
         .version = position->version,
-        .batch_count = ps_step_plan_first_batch(&job->pace, position->version),
+        .batch_count = ps_step_plan_first_batch(&job->step_plan, position->version),
         .record_count = position->record_count,
         .skipped_batch_count = position->skipped_batch_count,
         .skipped_record_count = position->skipped_record_count,
         .loss_average = position->loss_average,
-        .is_final = ps_position_is_final(position, job) && position->is_checked &&
-                    !ps_step_plan_pauses_at(&job->pace, position->version),
-        .is_mixed = position->is_mixed,
+        .is_final = ps_training_state_is_final(position, job) && position->is_checked &&
+                    !ps_step_plan_pauses_at(&job->step_plan, position->version),
+        .is_mixed = position->has_mixed_fingerprints,
         .fingerprint = position->fingerprint,
         .model_name = job->model_name,
         .model_text = job->model_text,
@@ -99,7 +100,7 @@ static struct ps_manifest make_manifest(const struct ps_setup *setup,
         .train_digest = ps_setup_digest(setup, PS_DATA_TRAIN),
         .layout = job->layout,
         .optimizer = ps_optimizer_name(&job->options.optimizer),
-        .plane_count = 1 + ps_optimizer_slot_count(&job->options.optimizer),
+        .vector_count = 1 + ps_optimizer_state_count(&job->options.optimizer),
     };
 }
 
@@ -111,23 +112,23 @@ static int connect_to(struct ps_blocking_client *client, const struct ps_checkpo
     return ps_blocking_client_attach(client, cluster, checkpointer->setup->job.layout.count, err);
 }
 
-int ps_checkpointer_prune(const struct ps_setup *setup, const struct ps_position *position,
+int ps_checkpointer_prune(const struct ps_setup *setup, const struct ps_training_state *position,
                           uint64_t trained_version, struct ps_error *err)
 {
-    uint64_t best = position->steering.kept.version;
-    struct ps_location run = setup->dir.folder;
-    if (ps_run_check_claim(&setup->dir, err) < 0 ||
-        (best > 0 && ps_run_mark_best(run, best, err) < 0))
+    uint64_t best = position->early_stopping.best.version;
+    struct ps_dirfd_path run = setup->dir.folder;
+    if (ps_run_folder_check_claim(&setup->dir, err) < 0 ||
+        (best > 0 && ps_run_folder_mark_best(run, best, err) < 0))
         return -1;
-    return ps_run_prune(run, setup->job.options.keep, trained_version, err);
+    return ps_run_folder_prune(run, setup->job.options.keep, trained_version, err);
 }
 
 int ps_checkpointer_save(const struct ps_checkpointer *checkpointer,
-                         const struct ps_cluster *cluster, const struct ps_position *position,
+                         const struct ps_cluster *cluster, const struct ps_training_state *position,
                          bool is_interim, struct ps_error *err)
 {
     struct ps_setup *setup = checkpointer->setup;
-    if (ps_run_check_claim(&setup->dir, err) < 0)
+    if (ps_run_folder_check_claim(&setup->dir, err) < 0)
         return -1;
     struct ps_arena arena = {0};
     struct ps_manifest manifest = make_manifest(setup, position);
@@ -140,9 +141,9 @@ int ps_checkpointer_save(const struct ps_checkpointer *checkpointer,
     int result = ps_job_settings_overlay(&manifest.settings, &arena, &setup->job.settings, err);
     ps_job_settings_strip(&manifest.settings);
     struct ps_buffer early_stopping = {0};
-    ps_early_stopping_put(&early_stopping, &position->steering, &setup->job,
+    ps_early_stopping_put(&early_stopping, &position->early_stopping, &setup->job,
                           ps_setup_digest(setup, PS_DATA_VALID));
-    manifest.steering = ps_buffer_span(&early_stopping);
+    manifest.early_stopping = ps_buffer_span(&early_stopping);
     if (result < 0 || ps_buffer_check(&early_stopping, err) < 0 ||
         describe_tables(&manifest, &arena, setup, err) < 0 ||
         connect_to(&s->client, checkpointer, cluster, err) < 0 ||
@@ -157,22 +158,22 @@ int ps_checkpointer_save(const struct ps_checkpointer *checkpointer,
     if (result < 0)
         return -1;
     ps_init_checkpoint_close(&setup->init); /* a recovery goes back to this checkpoint */
-    ps_location_unlink(setup->declaration);
+    ps_dirfd_path_unlink(setup->declaration);
     setup->row_files = manifest.row_files;
     return ps_checkpointer_prune(setup, position, *checkpointer->trained_version, err);
 }
 
-static struct ps_checkpoint *open_version(struct ps_location run, uint64_t version,
+static struct ps_checkpoint *open_version(struct ps_dirfd_path run, uint64_t version,
                                           struct ps_error *err)
 {
     struct ps_arena arena = {0};
     struct ps_checkpoint *checkpoint =
-        ps_checkpoint_open_at(ps_run_checkpoint(run, version, &arena, err), err);
+        ps_checkpoint_open_at(ps_run_folder_checkpoint(run, version, &arena, err), err);
     ps_arena_free(&arena);
     return checkpoint;
 }
 
-static int verify_version(struct ps_location run, uint64_t version, struct ps_error *err)
+static int verify_version(struct ps_dirfd_path run, uint64_t version, struct ps_error *err)
 {
     struct ps_checkpoint *checkpoint = open_version(run, version, err);
     int result = checkpoint ? ps_checkpoint_verify(checkpoint, NULL, err) : -1;
@@ -181,7 +182,7 @@ static int verify_version(struct ps_location run, uint64_t version, struct ps_er
 }
 
 /* Shortens the list to end with an intact checkpoint. If there is none, nothing is touched. */
-static int skip_damaged(struct ps_versions *versions, struct ps_location run,
+static int skip_damaged(struct ps_versions *versions, struct ps_dirfd_path run,
                         struct ps_arena *arena, struct ps_error *warning, struct ps_error *err)
 {
     if (verify_version(run, versions->items[versions->count - 1], err) == 0)
@@ -198,20 +199,20 @@ static int skip_damaged(struct ps_versions *versions, struct ps_location run,
                  (uintmax_t)versions->items[count - 1]);
     for (; versions->count > count; versions->count--) {
         const char *path =
-            ps_run_checkpoint(run, versions->items[versions->count - 1], arena, err).path;
-        if (!path || ps_run_set_aside(run, ps_path_base(path), "damaged", err) < 0)
+            ps_run_folder_checkpoint(run, versions->items[versions->count - 1], arena, err).path;
+        if (!path || ps_run_folder_set_aside(run, ps_path_base(path), "damaged", err) < 0)
             return -1;
     }
     return 0;
 }
 
-int ps_checkpointer_open_newest(struct ps_checkpoint **checkpoint, struct ps_location run,
+int ps_checkpointer_open_newest(struct ps_checkpoint **checkpoint, struct ps_dirfd_path run,
                                 struct ps_error *warning, struct ps_error *err)
 {
     struct ps_arena arena = {0};
     struct ps_versions versions;
     *checkpoint = NULL;
-    int result = ps_run_list_at(&versions, &arena, run, err);
+    int result = ps_run_folder_list_at(&versions, &arena, run, err);
     if (result == 0 && versions.count > 0 && warning)
         result = skip_damaged(&versions, run, &arena, warning, err);
     if (result == 0 && versions.count > 0) {
@@ -240,20 +241,20 @@ static int load_tables(struct ps_blocking_client *client, struct ps_checkpoint *
     return 0;
 }
 
-int ps_checkpointer_read_position(struct ps_position *position,
+int ps_checkpointer_read_position(struct ps_training_state *position,
                                   const struct ps_checkpoint *checkpoint,
                                   const struct ps_setup *setup, struct ps_error *err)
 {
     const struct ps_manifest *m = ps_checkpoint_manifest(checkpoint);
-    *position = (struct ps_position){.version = m->version,
-                                     .record_count = m->record_count,
-                                     .skipped_batch_count = m->skipped_batch_count,
-                                     .skipped_record_count = m->skipped_record_count,
-                                     .loss_average = m->loss_average,
-                                     .is_mixed = m->is_mixed,
-                                     .is_checked = m->is_final};
+    *position = (struct ps_training_state){.version = m->version,
+                                           .record_count = m->record_count,
+                                           .skipped_batch_count = m->skipped_batch_count,
+                                           .skipped_record_count = m->skipped_record_count,
+                                           .loss_average = m->loss_average,
+                                           .has_mixed_fingerprints = m->is_mixed,
+                                           .is_checked = m->is_final};
     snprintf(position->fingerprint, sizeof position->fingerprint, "%s", m->fingerprint);
-    if (!ps_early_stopping_get(&position->steering, m->steering, &setup->job,
+    if (!ps_early_stopping_get(&position->early_stopping, m->early_stopping, &setup->job,
                                ps_setup_digest(setup, PS_DATA_VALID)))
         return ps_fail(err, "%s is malformed: its early stopping state is not valid",
                        ps_checkpoint_path(checkpoint));
@@ -261,20 +262,20 @@ int ps_checkpointer_read_position(struct ps_position *position,
 }
 
 static int load_checkpoint(struct ps_blocking_client *client, struct ps_checkpoint *checkpoint,
-                           const struct ps_setup *setup, struct ps_position *position,
+                           const struct ps_setup *setup, struct ps_training_state *position,
                            struct ps_error *err)
 {
     const struct ps_job *job = &setup->job;
     const struct ps_manifest *m = ps_checkpoint_manifest(checkpoint);
     if (ps_layout_check_same(&m->layout, &job->layout, err) < 0 ||
-        m->version > job->pace.version_count ||
-        m->plane_count != 1 + ps_optimizer_slot_count(&job->options.optimizer) ||
+        m->version > job->step_plan.version_count ||
+        m->vector_count != 1 + ps_optimizer_state_count(&job->options.optimizer) ||
         (!job->options.stream && /* a stream may go on after a short step */
-         m->batch_count != ps_step_plan_first_batch(&job->pace, m->version)))
+         m->batch_count != ps_step_plan_first_batch(&job->step_plan, m->version)))
         return ps_fail(err, "%s belongs to another job", ps_checkpoint_path(checkpoint));
-    for (struct ps_piece piece = {0}; ps_manifest_next_piece(m, &piece);) {
+    for (struct ps_dense_chunk piece = {0}; ps_manifest_next_chunk(m, &piece);) {
         const float *values = ps_checkpoint_read(checkpoint, &piece, err);
-        if (!values || ps_blocking_client_load(client, piece.plane, piece.slice, values, err) < 0)
+        if (!values || ps_blocking_client_load(client, piece.vector, piece.slice, values, err) < 0)
             return -1;
     }
     if (ps_checkpointer_read_position(position, checkpoint, setup, err) < 0)
@@ -283,11 +284,11 @@ static int load_checkpoint(struct ps_blocking_client *client, struct ps_checkpoi
 }
 
 static int restore(const struct ps_checkpointer *checkpointer, struct ps_blocking_client *client,
-                   struct ps_position *position, struct ps_error *err)
+                   struct ps_training_state *position, struct ps_error *err)
 {
     struct ps_setup *setup = checkpointer->setup;
     struct ps_checkpoint *checkpoint;
-    *position = (struct ps_position){.loss_average = NAN};
+    *position = (struct ps_training_state){.loss_average = NAN};
     int result = ps_checkpointer_open_newest(&checkpoint, setup->dir.folder, NULL, err);
     setup->row_files =
         checkpoint ? ps_checkpoint_manifest(checkpoint)->row_files : (struct ps_row_files){0};
@@ -302,7 +303,7 @@ static int restore(const struct ps_checkpointer *checkpointer, struct ps_blockin
 }
 
 int ps_checkpointer_restore(const struct ps_checkpointer *checkpointer,
-                            const struct ps_cluster *cluster, struct ps_position *position,
+                            const struct ps_cluster *cluster, struct ps_training_state *position,
                             struct ps_error *err)
 {
     /* Connecting even with nothing to load reveals an unreachable server at once. */
@@ -316,7 +317,7 @@ int ps_checkpointer_restore(const struct ps_checkpointer *checkpointer,
     if (result < 0 && err->kind == PS_ERROR_DAMAGED &&
         ps_checkpointer_open_newest(&older, checkpointer->setup->dir.folder, &warning, err) == 0) {
         ps_checkpoint_close(older);
-        return ps_fail_passing(err, "%s", warning.text);
+        return ps_fail_transient(err, "%s", warning.text);
     }
     return result;
 }

@@ -20,22 +20,22 @@ struct ps_checkpointer {
 /* checkpoint/retention.h says what an interim checkpoint is. */
 PS_MUST_CHECK int ps_checkpointer_save(const struct ps_checkpointer *checkpointer,
                                        const struct ps_cluster *cluster,
-                                       const struct ps_position *position, bool is_interim,
+                                       const struct ps_training_state *position, bool is_interim,
                                        struct ps_error *err);
 
-/* Marks the best checkpoint, and prunes as ps_run_prune does. Each save ends with this. */
+/* Marks the best checkpoint, and prunes as ps_run_folder_prune does. Each save ends with this. */
 PS_MUST_CHECK int ps_checkpointer_prune(const struct ps_setup *setup,
-                                        const struct ps_position *position,
+                                        const struct ps_training_state *position,
                                         uint64_t trained_version, struct ps_error *err);
 
 /* Loads the newest checkpoint, or else the state of --init. If the newest is damaged and an older
  * one is not, sets it aside and fails with PS_ERROR_PASSING, so that the caller tries again. */
 PS_MUST_CHECK int ps_checkpointer_restore(const struct ps_checkpointer *checkpointer,
                                           const struct ps_cluster *cluster,
-                                          struct ps_position *position, struct ps_error *err);
+                                          struct ps_training_state *position, struct ps_error *err);
 
 /* Reads the job's position from one of its checkpoints. */
-PS_MUST_CHECK int ps_checkpointer_read_position(struct ps_position *position,
+PS_MUST_CHECK int ps_checkpointer_read_position(struct ps_training_state *position,
                                                 const struct ps_checkpoint *checkpoint,
                                                 const struct ps_setup *setup, struct ps_error *err);
 
@@ -44,5 +44,5 @@ PS_MUST_CHECK int ps_checkpointer_read_position(struct ps_position *position,
  * so.
  */
 PS_MUST_CHECK int ps_checkpointer_open_newest(struct ps_checkpoint **checkpoint,
-                                              struct ps_location run, struct ps_error *warning,
+                                              struct ps_dirfd_path run, struct ps_error *warning,
                                               struct ps_error *err);

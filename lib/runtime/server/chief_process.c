@@ -34,18 +34,18 @@ struct chief {
     struct ps_checkpoint_service checkpoint_service;
     struct ps_status_publisher *publisher;
     struct ps_coordinator *coordinator;
-    const struct ps_serve_config *config;
+    const struct ps_server_process_config *config;
     int stop_signal; /* that came before there was a job */
     struct ps_checkpoint_policy policy;
 
     /* A save or a restore, on a background thread. */
     struct ps_checkpointer checkpointer;
-    struct ps_errand checkpoint_task;
+    struct ps_async_task checkpoint_task;
     atomic_bool is_cancelled;
     _Atomic uint64_t trained_version;
     bool is_busy, is_saving, is_interim, has_failed;
     const struct ps_cluster *cluster;
-    struct ps_position position;
+    struct ps_training_state position;
     struct ps_error failure;
 };
 
@@ -54,23 +54,23 @@ static void keep_if_wanted(struct chief *c, uint64_t saved_version)
 {
     struct ps_error err;
     if (ps_checkpoint_policy_meets_request(&c->policy, saved_version) &&
-        ps_run_make_regular(c->setup.dir.folder, saved_version, &err) < 0)
-        ps_log_say(c->process.log, PS_LOG_WARNING, "%s", err.text);
+        ps_run_folder_make_regular(c->setup.dir.folder, saved_version, &err) < 0)
+        ps_log_printf(c->process.log, PS_LOG_WARNING, "%s", err.text);
 }
 
 static void note_save_request(void *context, uint64_t version)
 {
     struct chief *c = context;
-    struct ps_summary summary;
+    struct ps_job_summary summary;
     ps_coordinator_summarise(c->coordinator, &summary);
     c->policy.requested_version = PS_MIN(version, summary.position.version);
     keep_if_wanted(c, summary.saved_version);
 }
 
-static void handle_event(void *context, const struct ps_event *event)
+static void handle_event(void *context, const struct ps_job_event *event)
 {
     struct chief *c = context;
-    struct ps_summary summary;
+    struct ps_job_summary summary;
     ps_coordinator_summarise(c->coordinator, &summary);
     if (event->kind == PS_EVENT_RUNNING ||
         (event->kind == PS_EVENT_STEP && event->metrics->record_count > 0))
@@ -92,11 +92,11 @@ static void begin_restore(void *context, const struct ps_cluster *cluster)
     c->is_busy = true;
     c->is_saving = false;
     c->cluster = cluster;
-    ps_errand_begin(&c->checkpoint_task);
+    ps_async_task_start(&c->checkpoint_task);
 }
 
 static void begin_save(void *context, const struct ps_cluster *cluster,
-                       const struct ps_position *position)
+                       const struct ps_training_state *position)
 {
     struct chief *c = context;
     c->is_busy = c->is_saving = true;
@@ -104,34 +104,35 @@ static void begin_save(void *context, const struct ps_cluster *cluster,
     c->position = *position;
     c->is_interim =
         !ps_checkpoint_policy_begin_save(&c->policy, &c->setup.job, position, ps_clock_ms());
-    ps_errand_begin(&c->checkpoint_task);
+    ps_async_task_start(&c->checkpoint_task);
 }
 
 static void run_checkpoint_task(void *context)
 {
     struct chief *c = context;
-    ps_thread_stand_back();
+    ps_thread_lower_priority();
     int result = c->is_saving ? ps_checkpointer_save(&c->checkpointer, c->cluster, &c->position,
                                                      c->is_interim, &c->failure)
                               : ps_checkpointer_restore(&c->checkpointer, c->cluster, &c->position,
                                                         &c->failure);
     c->has_failed = result < 0;
     if (!c->is_saving && !c->has_failed && c->setup.job.options.evaluator)
-        c->position.has_side_score =
-            ps_past_has_side_score(c->setup.dir.folder, c->position.version);
+        c->position.has_sidecar_result =
+            ps_past_has_sidecar_result(c->setup.dir.folder, c->position.version);
 }
 
 static void wake(void *context)
 {
     const struct chief *c = context;
-    ps_loop_wake(c->process.wire.loop);
+    ps_loop_wake(c->process.tcp.loop);
 }
 
 static void name_records(void *context, uint64_t batch, struct ps_error *text)
 {
     const struct chief *c = context;
     const struct ps_job *job = &c->setup.job;
-    uint64_t epoch = batch / job->pace.epoch_batches, position = batch % job->pace.epoch_batches;
+    uint64_t epoch = batch / job->step_plan.epoch_batches,
+             position = batch % job->step_plan.epoch_batches;
     ps_error_append(text, "batch %ju of epoch %ju", (uintmax_t)position + 1, (uintmax_t)epoch + 1);
     size_t count;
     uint64_t *records = ps_setup_list_records(&c->setup, batch, &count);
@@ -148,18 +149,18 @@ static void handle_wake(struct chief *c)
          number = ps_signals_next(c->process.signals)) {
         if (number == SIGUSR1) {
             note_save_request(c, UINT64_MAX);
-            ps_coordinator_ask_checkpoint(c->coordinator);
+            ps_coordinator_request_checkpoint(c->coordinator);
         }
         if (!ps_signal_means_stop(number))
             continue;
-        ps_notifier_say_stopping(c->process.notifier, &c->checkpoint_task.thread.handle);
+        ps_notifier_send_stopping(c->process.notifier, &c->checkpoint_task.thread.handle);
         ps_coordinator_stop(c->coordinator, number);
     }
     if (atomic_exchange(&c->checkpoint_service.wants_save, false))
-        ps_coordinator_ask_checkpoint(c->coordinator);
+        ps_coordinator_request_checkpoint(c->coordinator);
     if (c->server.failure)
         ps_coordinator_fail(c->coordinator, c->server.failure);
-    if (!ps_errand_collect(&c->checkpoint_task))
+    if (!ps_async_task_poll(&c->checkpoint_task))
         return;
     c->is_busy = false;
     const struct ps_error *failure = c->has_failed ? &c->failure : NULL;
@@ -171,19 +172,19 @@ static void handle_wake(struct chief *c)
 
 static void coordinate(struct chief *c)
 {
-    while (ps_coordinator_ending(c->coordinator)->kind == PS_RUNNING) {
+    while (ps_coordinator_outcome(c->coordinator)->kind == PS_RUNNING) {
         struct ps_input input;
-        enum ps_tcp_port_event event = ps_tcp_port_next(&c->process.wire, &input);
+        enum ps_tcp_port_event event = ps_tcp_port_next(&c->process.tcp, &input);
         ps_coordinator_note_time(c->coordinator, input.now_ms);
-        if (event == PS_WIRE_INPUT)
+        if (event == PS_TCP_INPUT)
             ps_status_publisher_step(c->publisher, &input);
-        else if (event == PS_WIRE_WOKEN)
+        else if (event == PS_TCP_WOKEN)
             handle_wake(c);
         else if (ps_role_process_log_refusal(&c->process, &input))
             ps_event_log_note_refusal(&c->event_log, input.address, input.cause->text);
-        if (event == PS_WIRE_WOKEN || input.kind == PS_INPUT_TICK)
+        if (event == PS_TCP_WOKEN || input.kind == PS_INPUT_TICK)
             ps_hooks_advance(c->event_log.hooks);
-        if (c->setup.ingest && event == PS_WIRE_WOKEN)
+        if (c->setup.ingest && event == PS_TCP_WOKEN)
             ps_stream_ingest_update_coordinator(c->setup.ingest, c->coordinator, c->is_busy);
         if (c->event_log.has_failed)
             ps_coordinator_fail(c->coordinator, &c->event_log.failure);
@@ -195,9 +196,9 @@ static int await_declaration(void *context, struct ps_error *err)
     struct chief *c = context;
     if (ps_role_process_begin(&c->process, c->config->address_file, err) < 0)
         return -1;
-    ps_log_say(c->config->log, PS_LOG_NOTE,
-               "there is no --model: waiting on %s for a worker to declare its tensors",
-               c->process.bound.text);
+    ps_log_printf(c->config->log, PS_LOG_NOTE,
+                  "there is no --model: waiting on %s for a worker to declare its tensors",
+                  c->process.bound.text);
     int outcome = ps_declaration_await(&c->process, c->setup.dir.folder, c->config->wait_ms, err);
     c->stop_signal = PS_MAX(outcome, 0);
     return outcome == 0 ? 0 : -1;
@@ -205,9 +206,9 @@ static int await_declaration(void *context, struct ps_error *err)
 
 static int open_job(struct chief *c, const struct ps_settings *flags, struct ps_error *err)
 {
-    const struct ps_serve_config *config = c->config;
+    const struct ps_server_process_config *config = c->config;
     c->remote = (struct ps_remote){{.key = config->key,
-                                    .patience_ms = fmin(config->wait_ms, PS_REMOTE_PATIENCE_MS),
+                                    .timeout_ms = fmin(config->wait_ms, PS_REMOTE_TIMEOUT_MS),
                                     .is_cancelled = &c->is_cancelled},
                                    config->log,
                                    config->wait_ms};
@@ -227,19 +228,19 @@ static int open_job(struct chief *c, const struct ps_settings *flags, struct ps_
 
 static int start_threads(struct chief *c, struct ps_error *err)
 {
-    const struct ps_key *key = c->config->key;
+    const struct ps_shared_key *key = c->config->key;
     c->policy.regular_at_ms = ps_clock_ms();
     c->checkpointer = (struct ps_checkpointer){
         &c->setup,
-        {key, c->server.address.text, ps_job_patience_ms(&c->setup.job), &c->is_cancelled},
+        {key, c->server.address.text, ps_job_peer_timeout_ms(&c->setup.job), &c->is_cancelled},
         &c->trained_version};
     c->checkpoint_service.run = c->setup.dir.folder;
-    c->checkpoint_service.coordinator_loop = c->process.wire.loop;
+    c->checkpoint_service.coordinator_loop = c->process.tcp.loop;
     c->data_service = (struct ps_data_service){.context = &c->checkpoint_service,
                                                .answer = ps_checkpoint_service_answer,
                                                .forget = ps_checkpoint_service_forget};
     memcpy(c->data_service.data, c->setup.data, sizeof c->setup.data);
-    if (ps_errand_open(&c->checkpoint_task, run_checkpoint_task, wake, c, err) < 0 ||
+    if (ps_async_task_open(&c->checkpoint_task, run_checkpoint_task, wake, c, err) < 0 ||
         (c->setup.ingest && ps_stream_ingest_start(c->setup.ingest, wake, c, err) < 0) ||
         ps_server_thread_start(&c->server, &c->process, key, c->config->thread_count, err) < 0)
         return -1;
@@ -249,12 +250,12 @@ static int start_threads(struct chief *c, struct ps_error *err)
 static int start(struct chief *c, struct ps_error *err)
 {
     struct ps_job *job = &c->setup.job;
-    struct ps_coordinator_host callbacks = {.port = c->process.wire.port,
-                                            .context = c,
-                                            .report = handle_event,
-                                            .restore = begin_restore,
-                                            .save = begin_save,
-                                            .name_records = name_records};
+    struct ps_coordinator_callbacks callbacks = {.port = c->process.tcp.port,
+                                                 .context = c,
+                                                 .report = handle_event,
+                                                 .restore = begin_restore,
+                                                 .save = begin_save,
+                                                 .name_records = name_records};
     c->coordinator =
         ps_coordinator_new(callbacks, job, ps_unique_number(), c->config->wait_ms, err);
     bool has_begun = c->process.signals >= 0; /* to await a declaration */
@@ -268,53 +269,55 @@ static int start(struct chief *c, struct ps_error *err)
     if (!c->publisher || start_threads(c, err) < 0)
         return -1;
     if (*c->setup.warning.text)
-        handle_event(c, &(struct ps_event){PS_EVENT_FAULT, .who = "server 0",
-                                           .text = c->setup.warning.text});
+        handle_event(c, &(struct ps_job_event){PS_EVENT_FAULT, .who = "server 0",
+                                               .text = c->setup.warning.text});
     struct ps_error length = {.text = "a stream"};
     if (!c->setup.ingest)
         ps_error_set(&length, PS_ERROR_FAILED, "%ju records, %ju steps",
-                     (uintmax_t)job->pace.record_count, (uintmax_t)job->pace.version_count);
-    ps_log_say(c->process.log, PS_LOG_NOTE, "%s: %zu weights, %s; run folder %s; listening on %s",
-               job->model_name, job->layout.count, length.text, c->setup.run,
-               c->process.bound.text);
+                     (uintmax_t)job->step_plan.record_count,
+                     (uintmax_t)job->step_plan.version_count);
+    ps_log_printf(c->process.log, PS_LOG_NOTE,
+                  "%s: %zu weights, %s; run folder %s; listening on %s", job->model_name,
+                  job->layout.count, length.text, c->setup.run, c->process.bound.text);
     return 0;
 }
 
-struct ps_ending ps_serve_first(struct ps_serve_config config, const struct ps_settings *flags,
-                                struct ps_summary *summary, char **run)
+struct ps_outcome ps_chief_process_run(struct ps_server_process_config config,
+                                       const struct ps_settings *flags,
+                                       struct ps_job_summary *summary, char **run)
 {
-    struct ps_ending ending = {PS_ROLE_FAILED};
+    struct ps_outcome ending = {PS_ROLE_FAILED};
     struct chief c = {.config = &config,
-                      .setup.dir = ps_run_unclaimed(NULL),
+                      .setup.dir = ps_run_folder_unclaimed(NULL),
                       .event_log.file = PS_FILE_CLOSED,
                       .event_log.tensorboard.file = PS_FILE_CLOSED};
     *run = NULL;
     bool has_started = open_job(&c, flags, &ending.error) == 0;
     if (has_started && start(&c, &ending.error) == 0) {
         coordinate(&c);
-        ending = *ps_coordinator_ending(c.coordinator);
+        ending = *ps_coordinator_outcome(c.coordinator);
         ps_status_publisher_summarise(c.publisher, summary);
-        if (ending.kind == PS_JOB_DONE && !summary->is_called_off &&
+        if (ending.kind == PS_JOB_DONE && !summary->is_stop_requested &&
             ps_checkpointer_prune(&c.setup, &summary->position, c.trained_version + 1,
                                   &ending.error) < 0)
             ending.kind = PS_ROLE_FAILED;
         ps_event_log_note_end(&c.event_log, &ending, summary);
         if (c.event_log.has_failed && ending.kind == PS_JOB_DONE)
-            ending = (struct ps_ending){PS_ROLE_FAILED, .error = c.event_log.failure};
+            ending = (struct ps_outcome){PS_ROLE_FAILED, .error = c.event_log.failure};
         ps_status_publisher_note_end(c.publisher, &ending, summary);
         const char *path =
-            ps_run_current_path(&c.setup.dir, &c.setup.job.arena, &(struct ps_error){0});
+            ps_run_folder_current_path(&c.setup.dir, &c.setup.job.arena, &(struct ps_error){0});
         *run = path ? strdup(path) : NULL;
     } else if (has_started) {
-        ps_event_log_note_end(&c.event_log, &ending, &c.setup.opening);
+        ps_event_log_note_end(&c.event_log, &ending, &c.setup.initial);
     }
     if (has_started && ending.kind == PS_ROLE_FAILED &&
         ps_exit_status(&ending.error) != PS_EXIT_UNAVAILABLE)
         ps_setup_forget_job(&c.setup);
     if (c.stop_signal)
-        ending = (struct ps_ending){PS_ROLE_STOPPED, c.stop_signal};
+        ending = (struct ps_outcome){PS_ROLE_STOPPED, c.stop_signal};
     c.is_cancelled = true;
-    ps_errand_close(&c.checkpoint_task);
+    ps_async_task_close(&c.checkpoint_task);
     ps_status_publisher_free(c.publisher);
     ps_server_thread_stop(&c.server);
     ps_data_service_stop(&c.data_service);

@@ -19,10 +19,10 @@ static void call_hooks(const struct ps_event_log *l, enum ps_hook_event event, j
     struct ps_arena arena = {0};
     uint64_t version = (uint64_t)json_integer_value(json_object_get(line, "version"));
     struct ps_error ignored;
-    const char *run = ps_run_current_path(&l->setup->dir, &arena, &ignored);
+    const char *run = ps_run_folder_current_path(&l->setup->dir, &arena, &ignored);
     const char *path = NULL;
     if (run && event == PS_ON_CHECKPOINT)
-        path = ps_run_checkpoint_path(&arena, run, version, &ignored);
+        path = ps_run_folder_checkpoint_path(&arena, run, version, &ignored);
     if (run)
         json_object_set_new(line, "dir", ps_json_text(run));
     if (path)
@@ -47,7 +47,8 @@ static void append_line(struct ps_event_log *l, json_t *object)
 
 static void warn_of_tensorboard(const struct ps_event_log *l, const struct ps_error *err)
 {
-    ps_log_say(l->log, PS_LOG_WARNING, "%s; the job goes on without TensorBoard's file", err->text);
+    ps_log_printf(l->log, PS_LOG_WARNING, "%s; the job goes on without TensorBoard's file",
+                  err->text);
 }
 
 /* Releases the details. Hooks run last, so that a command finds its event in the file. */
@@ -60,7 +61,7 @@ static void write_line(struct ps_event_log *l, const char *name, enum ps_hook_ev
     json_decref(details);
     append_line(l, object);
     struct ps_error err;
-    if (!l->has_failed && ps_tensorboard_note(&l->tensorboard, object, &err) < 0)
+    if (!l->has_failed && ps_tensorboard_add_event(&l->tensorboard, object, &err) < 0)
         warn_of_tensorboard(l, &err);
     if (hook != NO_HOOK)
         call_hooks(l, hook, object);
@@ -90,8 +91,8 @@ static int open_tensorboard(struct ps_event_log *l, struct ps_arena *arena, stru
     if (folder && strcmp(folder, "none") == 0)
         return 0;
     if (folder && (ps_folder_make(folder, err) < 0 ||
-                   ps_tensorboard_open(&l->tensorboard, arena, ps_location_of(folder), err) < 0))
-        return ps_fail_within(err, "--tensorboard");
+                   ps_tensorboard_open(&l->tensorboard, arena, ps_dirfd_path_of(folder), err) < 0))
+        return ps_fail_prefix(err, "--tensorboard");
     if (!folder && ps_tensorboard_open(&l->tensorboard, arena, l->setup->dir.folder, err) < 0)
         warn_of_tensorboard(l, err);
     return 0;
@@ -103,7 +104,7 @@ static json_t *list_class_names(const struct ps_schema *schema)
     json_t *labels = json_object();
     for (size_t i = 0; i < schema->field_count; i++) {
         const struct ps_field *field = &schema->fields[i];
-        if (!field->class_names || field->class_count > PS_PAIRED_CLASSES_MAX)
+        if (!field->class_names || field->class_count > PS_CONFUSION_CLASSES_MAX)
             continue;
         json_t *key = ps_json_text(field->name);
         json_object_set_new(labels, json_string_value(key), ps_json_class_names(field));
@@ -122,8 +123,9 @@ int ps_event_log_open(struct ps_event_log *l, struct ps_setup *setup, const stru
                                .job = job,
                                .hooks = hooks,
                                .tensorboard.file = PS_FILE_CLOSED};
-    struct ps_location events = ps_location_in(setup->dir.folder, &job->arena, err, PS_EVENTS_FILE);
-    if (ps_location_open(&l->file, events, O_RDWR | O_CREAT | O_APPEND, err) < 0 ||
+    struct ps_dirfd_path events =
+        ps_dirfd_path_join(setup->dir.folder, &job->arena, err, PS_EVENTS_FILE);
+    if (ps_dirfd_path_open(&l->file, events, O_RDWR | O_CREAT | O_APPEND, err) < 0 ||
         drop_partial_line(l, err) < 0 || open_tensorboard(l, &job->arena, err) < 0)
         return -1;
     uint64_t length = ps_setup_step_count(setup);
@@ -145,11 +147,11 @@ void ps_event_log_close(struct ps_event_log *l)
 
 static uint64_t epoch_of(const struct ps_event_log *l, uint64_t version)
 {
-    return ps_divide_up(version, l->job->pace.epoch_versions);
+    return ps_divide_up(version, l->job->step_plan.epoch_versions);
 }
 
-static void log_event(struct ps_event_log *l, const struct ps_event *e,
-                      const struct ps_summary *summary)
+static void log_event(struct ps_event_log *l, const struct ps_job_event *e,
+                      const struct ps_job_summary *summary)
 {
     uintmax_t version = e->version;
     if (e->kind == PS_EVENT_STEP) {
@@ -158,32 +160,32 @@ static void log_event(struct ps_event_log *l, const struct ps_event *e,
                  summary->position.loss_average);
         l->log->progress(l->log->context, version, ps_setup_step_count(l->setup),
                          summary->records_per_second, detail);
-    } else if (e->kind == PS_EVENT_SCORE) {
+    } else if (e->kind == PS_EVENT_EVALUATION) {
         struct ps_unknown_keys_text unknown = ps_unknown_keys_text(&e->metrics->unknown_keys);
-        ps_log_say(l->log, PS_LOG_NOTE, "version %ju: %s on %ju validation records (%s)%s%s",
-                   version, ps_metrics_text(e->metrics, false).text,
-                   (uintmax_t)e->metrics->record_count, e->who, *unknown.text ? "; " : "",
-                   unknown.text);
+        ps_log_printf(l->log, PS_LOG_NOTE, "version %ju: %s on %ju validation records (%s)%s%s",
+                      version, ps_metrics_text(e->metrics, false).text,
+                      (uintmax_t)e->metrics->record_count, e->who, *unknown.text ? "; " : "",
+                      unknown.text);
     } else if (e->kind == PS_EVENT_RUNNING && (l->has_run || version > 0)) {
-        ps_log_say(l->log, PS_LOG_NOTE, "%s version %ju",
-                   l->has_run ? "going back to" : "resuming from", version);
+        ps_log_printf(l->log, PS_LOG_NOTE, "%s version %ju",
+                      l->has_run ? "going back to" : "resuming from", version);
     } else if (e->kind == PS_EVENT_PLATEAU) {
-        ps_log_say(l->log, PS_LOG_NOTE,
-                   "version %ju: %s is on a plateau; the learning rate falls to %g", version,
-                   ps_options_monitor(&l->job->options),
-                   ps_position_rate(&summary->position, l->job, version));
+        ps_log_printf(l->log, PS_LOG_NOTE,
+                      "version %ju: %s is on a plateau; the learning rate falls to %g", version,
+                      ps_job_options_monitor(&l->job->options),
+                      ps_training_state_rate(&summary->position, l->job, version));
     } else if (e->kind == PS_EVENT_EARLY_STOP) {
-        ps_log_say(l->log, PS_LOG_NOTE,
-                   "version %ju: %s has not improved in %ju evaluations; stopping early", version,
-                   ps_options_monitor(&l->job->options),
-                   (uintmax_t)summary->position.steering.stale_count);
+        ps_log_printf(l->log, PS_LOG_NOTE,
+                      "version %ju: %s has not improved in %ju evaluations; stopping early",
+                      version, ps_job_options_monitor(&l->job->options),
+                      (uintmax_t)summary->position.early_stopping.stale_count);
     } else if (e->kind == PS_EVENT_FAULT) {
-        ps_log_say(l->log, PS_LOG_WARNING, "%s: %s", e->who, e->text);
+        ps_log_printf(l->log, PS_LOG_WARNING, "%s: %s", e->who, e->text);
     } else if (e->kind == PS_EVENT_SKIP) {
-        ps_log_say(l->log, PS_LOG_WARNING, "skipping a batch, whose records events.jsonl lists: %s",
-                   e->text);
+        ps_log_printf(l->log, PS_LOG_WARNING,
+                      "skipping a batch, whose records events.jsonl lists: %s", e->text);
     } else if (e->kind == PS_EVENT_WARNING) {
-        ps_log_say(l->log, PS_LOG_WARNING, "%s", e->text);
+        ps_log_printf(l->log, PS_LOG_WARNING, "%s", e->text);
     }
     l->has_run |= e->kind == PS_EVENT_RUNNING;
 }
@@ -199,41 +201,42 @@ static json_t *list_records(const struct ps_event_log *l, uint64_t batch)
     return list;
 }
 
-static enum ps_hook_event hook_of(const struct ps_event *e)
+static enum ps_hook_event hook_of(const struct ps_job_event *e)
 {
     if (e->kind == PS_EVENT_EPOCH)
         return PS_ON_EPOCH;
     if (e->kind == PS_EVENT_CHECKPOINT)
         return PS_ON_CHECKPOINT;
-    if (e->kind == PS_EVENT_SCORE)
+    if (e->kind == PS_EVENT_EVALUATION)
         return PS_ON_EVALUATION;
     return e->is_worker_lost ? PS_ON_WORKER_LOSS : NO_HOOK;
 }
 
-void ps_event_log_note(struct ps_event_log *l, const struct ps_event *e,
-                       const struct ps_summary *summary)
+void ps_event_log_note(struct ps_event_log *l, const struct ps_job_event *e,
+                       const struct ps_job_summary *summary)
 {
     static const char *const names[] = {
-        [PS_EVENT_RUNNING] = "running", [PS_EVENT_JOIN] = "join",
-        [PS_EVENT_STEP] = "step",       [PS_EVENT_EPOCH] = "epoch",
-        [PS_EVENT_SCORE] = "score",     [PS_EVENT_CHECKPOINT] = "checkpoint",
-        [PS_EVENT_FAULT] = "fault",     [PS_EVENT_RETRY] = "fault",
-        [PS_EVENT_WARNING] = "warning", [PS_EVENT_SKIP] = "skip",
-        [PS_EVENT_RETIRE] = "retire",   [PS_EVENT_BEST] = "best",
-        [PS_EVENT_PLATEAU] = "plateau", [PS_EVENT_EARLY_STOP] = "early-stop",
+        [PS_EVENT_RUNNING] = "running",  [PS_EVENT_JOIN] = "join",
+        [PS_EVENT_STEP] = "step",        [PS_EVENT_EPOCH] = "epoch",
+        [PS_EVENT_EVALUATION] = "score", [PS_EVENT_CHECKPOINT] = "checkpoint",
+        [PS_EVENT_FAULT] = "fault",      [PS_EVENT_RETRY] = "fault",
+        [PS_EVENT_WARNING] = "warning",  [PS_EVENT_SKIP] = "skip",
+        [PS_EVENT_RETIRE] = "retire",    [PS_EVENT_BEST] = "best",
+        [PS_EVENT_PLATEAU] = "plateau",  [PS_EVENT_EARLY_STOP] = "early-stop",
     };
-    json_t *details = e->metrics ? ps_json_score(e->version, e->metrics)
+    json_t *details = e->metrics ? ps_json_metrics(e->version, e->metrics)
                                  : json_pack("{s:o}", "version", ps_json_count(e->version));
     if (e->kind == PS_EVENT_STEP || e->kind == PS_EVENT_EPOCH)
         json_object_set_new(details, "epoch", ps_json_count(epoch_of(l, e->version)));
     if (e->kind == PS_EVENT_STEP || e->kind == PS_EVENT_PLATEAU) {
         /* A step gives the learning rate that it used, and a plateau the next one. */
         uint64_t version = e->kind == PS_EVENT_STEP ? e->version - 1 : e->version;
-        double lr = ps_position_rate(&summary->position, l->job, version);
-        json_object_set_new(details, "lr", ps_json_real(lr));
+        double lr = ps_training_state_rate(&summary->position, l->job, version);
+        json_object_set_new(details, "lr", ps_json_float(lr));
     }
     if (e->kind == PS_EVENT_BEST)
-        json_object_set_new(details, "value", ps_json_real(summary->position.steering.kept.value));
+        json_object_set_new(details, "value",
+                            ps_json_float(summary->position.early_stopping.best.value));
     if (e->staleness)
         json_object_set_new(details, "staleness", ps_json_count(*e->staleness));
     if (e->batch)
@@ -252,8 +255,8 @@ void ps_event_log_note_refusal(struct ps_event_log *l, const char *address, cons
                json_pack("{s:o, s:o}", "who", ps_json_text(address), "text", ps_json_text(cause)));
 }
 
-void ps_event_log_note_end(struct ps_event_log *l, const struct ps_ending *ending,
-                           const struct ps_summary *summary)
+void ps_event_log_note_end(struct ps_event_log *l, const struct ps_outcome *ending,
+                           const struct ps_job_summary *summary)
 {
     json_t *details = ps_json_summary(summary);
     const char *outcome = ps_json_outcome(ending, summary);

@@ -28,9 +28,9 @@ PS_MUST_CHECK int ps_event_log_open(struct ps_event_log *event_log, struct ps_se
 void ps_event_log_close(struct ps_event_log *event_log);
 
 /* summary is the job's state just after the event. */
-void ps_event_log_note(struct ps_event_log *event_log, const struct ps_event *event,
-                       const struct ps_summary *summary);
+void ps_event_log_note(struct ps_event_log *event_log, const struct ps_job_event *event,
+                       const struct ps_job_summary *summary);
 void ps_event_log_note_refusal(struct ps_event_log *event_log, const char *address,
                                const char *cause);
-void ps_event_log_note_end(struct ps_event_log *event_log, const struct ps_ending *ending,
-                           const struct ps_summary *summary);
+void ps_event_log_note_end(struct ps_event_log *event_log, const struct ps_outcome *ending,
+                           const struct ps_job_summary *summary);

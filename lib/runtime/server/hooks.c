@@ -68,11 +68,11 @@ static void reap(const struct ps_hooks *h, struct hook *hook)
         return;
     hook->pid = 0;
     if (WIFSIGNALED(status))
-        ps_log_say(h->log, PS_LOG_WARNING, "--on %s: it was killed by signal %d", hook->text,
-                   WTERMSIG(status));
+        ps_log_printf(h->log, PS_LOG_WARNING, "--on %s: it was killed by signal %d", hook->text,
+                      WTERMSIG(status));
     else if (WEXITSTATUS(status) != 0)
-        ps_log_say(h->log, PS_LOG_WARNING, "--on %s: it ended with status %d", hook->text,
-                   WEXITSTATUS(status));
+        ps_log_printf(h->log, PS_LOG_WARNING, "--on %s: it ended with status %d", hook->text,
+                      WEXITSTATUS(status));
 }
 
 static void start_next(const struct ps_hooks *h, struct hook *hook)
@@ -84,7 +84,7 @@ static void start_next(const struct ps_hooks *h, struct hook *hook)
     struct ps_error err;
     pid_t pid = ps_shell_start(&h->reaper, hook->command, input, &err);
     if (pid < 0)
-        ps_log_say(h->log, PS_LOG_WARNING, "--on %s: %s", hook->text, err.text);
+        ps_log_printf(h->log, PS_LOG_WARNING, "--on %s: %s", hook->text, err.text);
     hook->pid = PS_MAX(pid, 0);
     hook->taken_size += input.size;
     if (hook->taken_size > backlog->size / 2) {
@@ -110,8 +110,8 @@ static void enqueue(const struct ps_hooks *h, struct hook *hook, const struct ps
         ps_put_bytes(&hook->backlog, line->data, line->size);
     if ((is_full || line->failed || hook->backlog.failed) && !hook->has_dropped) {
         hook->has_dropped = true;
-        ps_log_say(h->log, PS_LOG_WARNING, "--on %s: it is too far behind, and misses events",
-                   hook->text);
+        ps_log_printf(h->log, PS_LOG_WARNING, "--on %s: it is too far behind, and misses events",
+                      hook->text);
     }
 }
 
@@ -121,7 +121,8 @@ void ps_hooks_fire(struct ps_hooks *h, enum ps_hook_event event, const json_t *d
         return;
     struct ps_error err;
     if (h->reaper.pid == 0 && ps_reaper_start(&h->reaper, &err) < 0) {
-        ps_log_say(h->log, PS_LOG_WARNING, "--on misses the event %s: %s", names[event], err.text);
+        ps_log_printf(h->log, PS_LOG_WARNING, "--on misses the event %s: %s", names[event],
+                      err.text);
         return;
     }
     struct ps_buffer line = {0};
@@ -157,17 +158,18 @@ void ps_hooks_free(struct ps_hooks *h, double wait_ms)
             missed_count += hook->backlog.data[i] == '\n';
         if (hook->pid && kill(-hook->pid, SIGKILL) == 0) {
             waitpid(hook->pid, NULL, 0);
-            ps_log_say(h->log, PS_LOG_WARNING,
-                       "--on %s: killed %g s after the job's end (--on-wait), with %zu more events "
-                       "to go",
-                       hook->text, wait_ms / 1e3, missed_count);
+            ps_log_printf(
+                h->log, PS_LOG_WARNING,
+                "--on %s: killed %g s after the job's end (--on-wait), with %zu more events "
+                "to go",
+                hook->text, wait_ms / 1e3, missed_count);
         }
         ps_buffer_free(&hook->backlog);
     }
     if (!ps_reaper_stop(&h->reaper, deadline_ms - ps_clock_ms()) && !is_any_late)
-        ps_log_say(h->log, PS_LOG_WARNING,
-                   "--on: killed a command's background processes %g s after the job's end "
-                   "(--on-wait)",
-                   wait_ms / 1e3);
+        ps_log_printf(h->log, PS_LOG_WARNING,
+                      "--on: killed a command's background processes %g s after the job's end "
+                      "(--on-wait)",
+                      wait_ms / 1e3);
     free(h);
 }

@@ -7,16 +7,16 @@
 
 static bool is_excepted(const struct ps_job *job, const char *name)
 {
-    return ps_name_is_under_any(name, &job->options.init_except);
+    return ps_name_is_in_any_scope(name, &job->options.init_except);
 }
 
 static bool has_prefix(const struct ps_layout *layout, struct ps_span prefix)
 {
     for (size_t i = 0; i < layout->tensor_count; i++)
-        if (ps_name_is_under(layout->tensors[i].name, prefix))
+        if (ps_name_is_in_scope(layout->tensors[i].name, prefix))
             return true;
     for (size_t i = 0; i < layout->table_count; i++)
-        if (ps_name_is_under(layout->tables[i].name, prefix))
+        if (ps_name_is_in_scope(layout->tables[i].name, prefix))
             return true;
     return false;
 }
@@ -66,7 +66,7 @@ static int check_layout(const struct ps_checkpoint *checkpoint, struct ps_arena 
     if (ps_layout_check_same(&found, &wanted, err) == 0)
         return 0;
     ps_error_append(err, "; --init-except NAME leaves a layer out");
-    return ps_fail_within(err, "%s does not fit the model", ps_checkpoint_path(checkpoint));
+    return ps_fail_prefix(err, "%s does not fit the model", ps_checkpoint_path(checkpoint));
 }
 
 /* An imported, averaged or stripped checkpoint has neither optimizer state nor row usage. */
@@ -86,9 +86,9 @@ static int count_planes(struct ps_init_checkpoint *init, struct ps_arena *arena,
         return 0;
     if (ps_job_options_read(&saved, arena, &m->settings, err) < 0)
         return -1;
-    if (ps_optimizer_shares_slots(optimizer, &saved.optimizer) &&
-        m->plane_count == 1 + ps_optimizer_slot_count(optimizer))
-        init->plane_count = m->plane_count;
+    if (ps_optimizer_shares_state(optimizer, &saved.optimizer) &&
+        m->vector_count == 1 + ps_optimizer_state_count(optimizer))
+        init->plane_count = m->vector_count;
     return 0;
 }
 
@@ -111,20 +111,20 @@ static bool are_zeros(const float *values, size_t count)
 /* A frozen tensor keeps no slots, as its momentum would move it under --look-ahead. So one whose
  * slots are empty has taken no step, and Adam's bias correction starts anew for it. */
 static void take_piece(struct ps_init_checkpoint *init, const struct ps_job *job,
-                       const struct ps_piece *piece, const float *values)
+                       const struct ps_dense_chunk *piece, const float *values)
 {
     const struct ps_manifest *m = ps_checkpoint_manifest(init->checkpoint);
-    float *block = init->weights + piece->plane * job->layout.count;
+    float *block = init->weights + piece->vector * job->layout.count;
     for (struct ps_slice part = {.end = piece->slice.first}; part.end < piece->slice.end;) {
         const struct ps_tensor *saved = ps_layout_at(&m->layout, part.end);
         struct ps_tensor *tensor = tensor_for(saved, job);
-        part = ps_tensor_within(saved, piece->slice);
-        if (!tensor || (piece->plane > 0 && tensor->is_frozen))
+        part = ps_tensor_intersect(saved, piece->slice);
+        if (!tensor || (piece->vector > 0 && tensor->is_frozen))
             continue;
         const float *from = values + (part.first - piece->slice.first);
         size_t count = part.end - part.first;
         memcpy(block + tensor->offset + (part.first - saved->offset), from, count * sizeof *from);
-        if (piece->plane > 0 && !are_zeros(from, count))
+        if (piece->vector > 0 && !are_zeros(from, count))
             tensor->prior_steps = saved->prior_steps + m->version;
     }
 }
@@ -139,11 +139,11 @@ static int take_tensors(struct ps_init_checkpoint *init, const struct ps_job *jo
     if (job->options.init_except.count > 0)
         ps_layout_initialise(&job->layout, job->options.seed,
                              (struct ps_slice){0, job->layout.count}, init->weights);
-    for (struct ps_piece piece = {0}; ps_manifest_next_piece(m, &piece);) {
+    for (struct ps_dense_chunk piece = {0}; ps_manifest_next_chunk(m, &piece);) {
         const float *values = ps_checkpoint_read(init->checkpoint, &piece, err);
         if (!values)
             return -1;
-        if (piece.plane < init->plane_count)
+        if (piece.vector < init->plane_count)
             take_piece(init, job, &piece, values);
     }
     return 0;
@@ -160,18 +160,18 @@ static struct table_mapping map_table(const struct ps_manifest *m, size_t saved,
                                       const struct ps_job *job)
 {
     const char *name = m->layout.tables[saved].name;
-    const struct ps_table *table =
+    const struct ps_table_spec *table =
         is_excepted(job, name) ? NULL : ps_layout_find_table(&job->layout, name);
-    struct ps_row_form form = m->tables[saved].form;
+    struct ps_row_layout form = m->tables[saved].form;
     struct table_mapping mapping = {-1, {.from = form, .to = form}};
     if (!table)
         return mapping;
     mapping.number = (int)(table - job->layout.tables);
-    const struct ps_row_rules *rules = &job->row_rules[mapping.number];
-    mapping.converter.to = ps_row_form_of(rules, table->width);
+    const struct ps_table_config *rules = &job->table_configs[mapping.number];
+    mapping.converter.to = ps_row_layout_of(rules, table->width);
     mapping.converter.keeps_usage = inherits_optimizer(m, job);
-    mapping.converter.keeps_slots =
-        inherits_optimizer(m, job) && form.slot_count == mapping.converter.to.slot_count &&
+    mapping.converter.keeps_state =
+        inherits_optimizer(m, job) && form.state_count == mapping.converter.to.state_count &&
         strcmp(m->tables[saved].optimizer, ps_row_optimizer_name(rules)) == 0;
     mapping.update = ps_row_update_of(rules, table->width, rules->lr, 1);
     return mapping;
@@ -181,13 +181,14 @@ static struct table_mapping map_table(const struct ps_manifest *m, size_t saved,
 static void take_table_history(const struct ps_manifest *m, const struct ps_job *job)
 {
     for (size_t t = 0; t < m->layout.table_count; t++) {
-        const struct ps_table *saved = &m->layout.tables[t];
+        const struct ps_table_spec *saved = &m->layout.tables[t];
         struct table_mapping mapping = map_table(m, t, job);
         uint64_t step_count = saved->is_frozen ? 0 : m->version;
-        if (mapping.converter.keeps_slots)
+        if (mapping.converter.keeps_state)
             job->layout.tables[mapping.number].prior_steps = saved->prior_steps + step_count;
         if (mapping.converter.keeps_usage)
-            job->layout.tables[mapping.number].prior_versions = saved->prior_versions + step_count;
+            job->layout.tables[mapping.number].prior_global_steps =
+                saved->prior_global_steps + step_count;
     }
 }
 
@@ -217,13 +218,13 @@ void ps_init_checkpoint_close(struct ps_init_checkpoint *init)
     *init = (struct ps_init_checkpoint){0};
 }
 
-static int next_entry(void *context, struct ps_entry *entry, struct ps_error *err)
+static int next_entry(void *context, struct ps_table_entry *entry, struct ps_error *err)
 {
     struct table_mapping *mapping = context;
     struct ps_entry_converter *converter = &mapping->converter;
     int got = ps_entry_converter_next(converter, entry, err);
     if (got > 0 && entry->row)
-        ps_row_update_fit_slots(
+        ps_row_update_fit_state(
             &mapping->update, converter->row + ps_row_floats_offset(converter->to) / sizeof(float));
     return got;
 }
@@ -239,7 +240,7 @@ static int load_table(struct table_mapping *mapping, size_t saved,
         return ps_table_load(client, (size_t)mapping->number, ps_row_size(converter->to),
                              ps_entry_converter_decay(converter),
                              (struct ps_entry_stream){mapping, .next = next_entry}, err);
-    struct ps_entry skipped;
+    struct ps_table_entry skipped;
     do
         result = ps_entry_converter_next(converter, &skipped, err);
     while (result > 0);

@@ -8,11 +8,11 @@
 #include "runtime/server/hooks.h"
 
 /* The most threads that a server takes by default. */
-enum { PS_SERVER_THREADS_USUAL = 8 };
+enum { PS_SERVER_THREADS_DEFAULT = 8 };
 
 /* Everything is borrowed. */
-struct ps_serve_config {
-    const struct ps_key *key;
+struct ps_server_process_config {
+    const struct ps_shared_key *key;
     const struct ps_log *log;
     const char *listen;
     const char *address_file; /* or NULL */
@@ -23,9 +23,10 @@ struct ps_serve_config {
 
 /* Server 0: the coordinator, a parameter server, the checkpointer and the data service, each on a
  * thread of its own. *run gets the run folder's path, for free(), or NULL. */
-struct ps_ending ps_serve_first(struct ps_serve_config config, const struct ps_settings *flags,
-                                struct ps_summary *summary, char **run);
+struct ps_outcome ps_chief_process_run(struct ps_server_process_config config,
+                                       const struct ps_settings *flags,
+                                       struct ps_job_summary *summary, char **run);
 
 /* Any other server. advertise may be NULL. */
-struct ps_ending ps_serve_other(struct ps_serve_config config, const char *chief_address,
-                                const char *advertise);
+struct ps_outcome ps_server_process_run(struct ps_server_process_config config,
+                                        const char *chief_address, const char *advertise);

@@ -22,18 +22,18 @@ static int choose_address(struct ps_address *address, const char *advertise, con
     struct ps_address with_port;
     snprintf(with_port.text, sizeof with_port.text, "%s:0", advertise);
     if (ps_address_split(&advertised, lacks_port ? with_port.text : advertise, err) < 0)
-        return ps_fail_within(err, "--advertise");
+        return ps_fail_prefix(err, "--advertise");
     *address = ps_address_join(advertised.host, advertised.port ? advertised.port : own.port);
     return 0;
 }
 
-static struct ps_ending serve(struct ps_role_process *process, struct ps_server *server)
+static struct ps_outcome serve(struct ps_role_process *process, struct ps_server *server)
 {
-    for (struct ps_input input; ps_server_ending(server)->kind == PS_RUNNING;) {
+    for (struct ps_input input; ps_server_outcome(server)->kind == PS_RUNNING;) {
         int stop_signal = ps_role_process_next(process, &input);
         if (stop_signal) {
             /* Server 0 keeps this server for as long as a last checkpoint takes. */
-            ps_notifier_say_stopping(process->notifier, &(pthread_t){pthread_self()});
+            ps_notifier_send_stopping(process->notifier, &(pthread_t){pthread_self()});
             ps_server_retire(server, stop_signal);
             continue;
         }
@@ -46,13 +46,13 @@ static struct ps_ending serve(struct ps_role_process *process, struct ps_server 
                                    process->bound.text);
         ps_server_step(server, &input);
     }
-    return *ps_server_ending(server);
+    return *ps_server_outcome(server);
 }
 
-struct ps_ending ps_serve_other(struct ps_serve_config config, const char *chief_address,
-                                const char *advertise)
+struct ps_outcome ps_server_process_run(struct ps_server_process_config config,
+                                        const char *chief_address, const char *advertise)
 {
-    struct ps_ending ending = {PS_ROLE_FAILED};
+    struct ps_outcome ending = {PS_ROLE_FAILED};
     struct ps_error *err = &ending.error;
     struct ps_role_process process;
     struct ps_address address;
@@ -67,10 +67,10 @@ struct ps_ending ps_serve_other(struct ps_serve_config config, const char *chief
                                                       .wait_ms = config.wait_ms,
                                                       .log = process.log};
         ps_notifier_set_status(process.notifier, "joining server 0 at %s", chief_address);
-        if (ps_tcp_server_open(&server, &process.wire, config.thread_count, client, err) == 0)
+        if (ps_tcp_server_open(&server, &process.tcp, config.thread_count, client, err) == 0)
             ending = serve(&process, server.server);
     }
-    ps_tcp_server_close(&server, &process.wire);
+    ps_tcp_server_close(&server, &process.tcp);
     ps_role_process_close(&process);
     return ending;
 }

@@ -19,7 +19,8 @@ struct ps_server_thread {
 
 /* Even if this fails, stop the thread before the process is closed, and close it afterwards. */
 PS_MUST_CHECK int ps_server_thread_start(struct ps_server_thread *thread,
-                                         struct ps_role_process *process, const struct ps_key *key,
-                                         size_t pool_size, struct ps_error *err);
+                                         struct ps_role_process *process,
+                                         const struct ps_shared_key *key, size_t pool_size,
+                                         struct ps_error *err);
 void ps_server_thread_stop(struct ps_server_thread *thread);
 void ps_server_thread_close(struct ps_server_thread *thread);

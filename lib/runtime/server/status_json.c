@@ -8,7 +8,7 @@
 
 static json_t *rounded(double number, double scale)
 {
-    return ps_json_real(round(number * scale) / scale);
+    return ps_json_float(round(number * scale) / scale);
 }
 
 static json_t *count_or_null(uint64_t count)
@@ -19,8 +19,8 @@ static json_t *count_or_null(uint64_t count)
 static json_t *shares_of(const double *shares)
 {
     json_t *object = isnan(shares[0]) ? json_null() : json_object();
-    for (enum ps_occupation each = 0; each < PS_OCCUPATION_COUNT; each++)
-        json_object_set_new(object, ps_occupation_name(each), rounded(shares[each], 1e3));
+    for (enum ps_activity each = 0; each < PS_ACTIVITY_COUNT; each++)
+        json_object_set_new(object, ps_activity_name(each), rounded(shares[each], 1e3));
     return object;
 }
 
@@ -36,16 +36,17 @@ static json_t *worker_of(const struct ps_member_status *m)
 
 static json_t *server_of(const struct ps_member_status *m)
 {
-    return json_pack(
-        "{s:o, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "name", ps_json_text(m->name),
-        "state", m->state, "seconds_silent", rounded(m->silent_seconds, 10), "number",
-        m->number < 0 ? json_null() : json_integer(m->number), "address",
-        *m->detail ? ps_json_text(m->detail) : json_null(), "bytes",
-        ps_json_count(m->stock[PS_STOCK_SIZE]), "rows", ps_json_count(m->stock[PS_STOCK_ROWS]),
-        "bytes_received", ps_json_count(m->stock[PS_STOCK_RECEIVED]), "bytes_sent",
-        ps_json_count(m->stock[PS_STOCK_SENT]), "bytes_received_per_second",
-        rounded(m->received_per_second, 1), "bytes_sent_per_second",
-        rounded(m->sent_per_second, 1));
+    return json_pack("{s:o, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "name",
+                     ps_json_text(m->name), "state", m->state, "seconds_silent",
+                     rounded(m->silent_seconds, 10), "number",
+                     m->number < 0 ? json_null() : json_integer(m->number), "address",
+                     *m->detail ? ps_json_text(m->detail) : json_null(), "bytes",
+                     ps_json_count(m->server_stats[PS_SERVER_STAT_SIZE]), "rows",
+                     ps_json_count(m->server_stats[PS_SERVER_STAT_ROWS]), "bytes_received",
+                     ps_json_count(m->server_stats[PS_SERVER_STAT_RECEIVED]), "bytes_sent",
+                     ps_json_count(m->server_stats[PS_SERVER_STAT_SENT]),
+                     "bytes_received_per_second", rounded(m->received_per_second, 1),
+                     "bytes_sent_per_second", rounded(m->sent_per_second, 1));
 }
 
 static void add_members(json_t *status, const struct ps_coordinator *coordinator)
@@ -68,7 +69,7 @@ static void add_members(json_t *status, const struct ps_coordinator *coordinator
     json_object_set_new(status, "side_cars", sidecars);
 }
 
-static json_t *describe_job(const struct ps_setup *setup, const struct ps_summary *summary)
+static json_t *describe_job(const struct ps_setup *setup, const struct ps_job_summary *summary)
 {
     const struct ps_job *job = &setup->job;
     uint64_t length = ps_setup_step_count(setup), version = summary->position.version;
@@ -76,20 +77,20 @@ static json_t *describe_job(const struct ps_setup *setup, const struct ps_summar
         "{s:o, s:o, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "dir", ps_json_text(setup->run),
         "model", ps_json_text(job->model_name), "mode",
         job->options.mode == PS_SYNC ? "sync" : "async", "versions", count_or_null(length), "epoch",
-        ps_json_count(ps_divide_up(version, job->pace.epoch_versions)), "epochs",
-        count_or_null(ps_divide_up(length, job->pace.epoch_versions)), "lr",
-        ps_json_real(ps_position_rate(&summary->position, job, version ? version - 1 : 0)),
+        ps_json_count(ps_divide_up(version, job->step_plan.epoch_versions)), "epochs",
+        count_or_null(ps_divide_up(length, job->step_plan.epoch_versions)), "lr",
+        ps_json_float(ps_training_state_rate(&summary->position, job, version ? version - 1 : 0)),
         "checkpoint", count_or_null(summary->saved_version), "workers_expected",
         ps_json_count(job->options.workers), "servers_expected",
         ps_json_count(job->options.servers));
 }
 
 json_t *ps_json_status(const struct ps_coordinator *coordinator, const struct ps_setup *setup,
-                       const struct ps_summary *summary, const struct ps_ending *ending)
+                       const struct ps_job_summary *summary, const struct ps_outcome *ending)
 {
-    struct ps_status now = ps_coordinator_status(coordinator, ps_setup_step_count(setup));
-    struct ps_summary without_metrics = *summary;
-    without_metrics.has_score = false;
+    struct ps_job_status now = ps_coordinator_status(coordinator, ps_setup_step_count(setup));
+    struct ps_job_summary without_metrics = *summary;
+    without_metrics.has_validation = false;
     json_t *status = json_pack("{s:i, s:o, s:s}", "format", PS_STATUS_FORMAT, "time",
                                rounded(ps_clock_wall_ms() / 1e3, 1e3), "state",
                                ending ? ps_json_outcome(ending, summary) : now.state);
@@ -101,9 +102,9 @@ json_t *ps_json_status(const struct ps_coordinator *coordinator, const struct ps
         json_object_set_new(status, "records_per_second", rounded(now.records_per_second, 10));
     json_object_set_new(status, "seconds_left", rounded(now.seconds_left, 1));
     json_object_set_new(status, "bottleneck",
-                        now.bottleneck == PS_AT_WAITING
+                        now.bottleneck == PS_ACTIVITY_WAITING
                             ? json_null()
-                            : json_string(ps_occupation_name(now.bottleneck)));
+                            : json_string(ps_activity_name(now.bottleneck)));
     json_object_set_new(status, "shares", shares_of(now.shares));
     add_members(status, coordinator);
     return status;

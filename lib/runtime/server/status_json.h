@@ -7,4 +7,4 @@
 
 /* ending is NULL while the job runs. */
 json_t *ps_json_status(const struct ps_coordinator *coordinator, const struct ps_setup *setup,
-                       const struct ps_summary *summary, const struct ps_ending *ending);
+                       const struct ps_job_summary *summary, const struct ps_outcome *ending);

@@ -25,7 +25,7 @@ struct ps_status_publisher {
     size_t watcher_count;
 
     struct ps_metrics_server *metrics_server; /* or NULL */
-    struct ps_errand writer;
+    struct ps_async_task writer;
     struct ps_buffer status_file;
     double write_at_ms;
     bool is_writing, has_warned;
@@ -38,11 +38,12 @@ static void write_file(void *context)
     if (p->status_file.failed)
         return;
     int result =
-        ps_status_file_post(p->config.setup->dir.folder, ps_buffer_span(&p->status_file), &err);
+        ps_status_file_write(p->config.setup->dir.folder, ps_buffer_span(&p->status_file), &err);
     if (result == 0 || p->has_warned)
         return;
     p->has_warned = true;
-    ps_log_say(p->config.process->log, PS_LOG_WARNING, "%s; the job goes on without it", err.text);
+    ps_log_printf(p->config.process->log, PS_LOG_WARNING, "%s; the job goes on without it",
+                  err.text);
 }
 
 /* The next tick collects the write, so nobody need be woken. */
@@ -60,10 +61,11 @@ static int open_metrics_server(struct ps_status_publisher *p, struct ps_error *e
         char *advice = strstr(err->text, " with --listen");
         if (advice)
             *advice = '\0';
-        return ps_fail_within(err, "--prometheus");
+        return ps_fail_prefix(err, "--prometheus");
     }
     json_object_set_new(p->from_events, "prometheus", ps_json_text(bound.text));
-    ps_log_say(p->config.process->log, PS_LOG_NOTE, "metrics are at http://%s/metrics", bound.text);
+    ps_log_printf(p->config.process->log, PS_LOG_NOTE, "metrics are at http://%s/metrics",
+                  bound.text);
     return 0;
 }
 
@@ -76,7 +78,7 @@ struct ps_status_publisher *ps_status_publisher_new(struct ps_status_publisher_c
     p->config = config;
     p->from_events = json_pack("{s:n, s:n, s:n}", "valid", "side_car_valid", "prometheus");
     if (open_metrics_server(p, err) == 0 &&
-        ps_errand_open(&p->writer, write_file, wait_for_tick, p, err) == 0)
+        ps_async_task_open(&p->writer, write_file, wait_for_tick, p, err) == 0)
         return p;
     ps_status_publisher_free(p);
     return NULL;
@@ -86,7 +88,7 @@ void ps_status_publisher_free(struct ps_status_publisher *p)
 {
     if (!p)
         return;
-    ps_errand_close(&p->writer);
+    ps_async_task_close(&p->writer);
     ps_metrics_server_free(p->metrics_server);
     json_decref(p->from_events);
     json_decref(p->bottleneck);
@@ -95,42 +97,42 @@ void ps_status_publisher_free(struct ps_status_publisher *p)
     free(p);
 }
 
-void ps_status_publisher_note(struct ps_status_publisher *p, const struct ps_event *e)
+void ps_status_publisher_note(struct ps_status_publisher *p, const struct ps_job_event *e)
 {
     static const char *const keys[] = {"valid", "side_car_valid"};
     if (e->kind == PS_EVENT_FAULT || e->kind == PS_EVENT_RETRY)
         p->fault_count++;
-    if (e->kind == PS_EVENT_SCORE)
+    if (e->kind == PS_EVENT_EVALUATION)
         json_object_set_new(p->from_events, strcmp(e->who, "side-car") == 0 ? keys[1] : keys[0],
                             ps_json_scalar_metrics(e->version, e->metrics));
     if (e->kind != PS_EVENT_RUNNING)
         return;
     /* A recovery may go back to before an evaluation. */
     for (size_t i = 0; i < PS_COUNT_OF(keys); i++)
-        if (ps_count_in(json_object_get(p->from_events, keys[i]), "version") > e->version)
+        if (ps_json_get_u64(json_object_get(p->from_events, keys[i]), "version") > e->version)
             json_object_set_new(p->from_events, keys[i], json_null());
     p->has_run = true;
     p->fresh_until_ms = 0;
 }
 
-void ps_status_publisher_summarise(struct ps_status_publisher *p, struct ps_summary *summary)
+void ps_status_publisher_summarise(struct ps_status_publisher *p, struct ps_job_summary *summary)
 {
     ps_coordinator_summarise(p->config.coordinator, summary);
     if (p->has_run)
         return;
-    summary->position = p->config.setup->opening.position;
-    summary->saved_version = p->config.setup->opening.saved_version;
+    summary->position = p->config.setup->initial.position;
+    summary->saved_version = p->config.setup->initial.saved_version;
 }
 
-static void compose(struct ps_status_publisher *p, const struct ps_summary *summary,
-                    const struct ps_ending *ending)
+static void compose(struct ps_status_publisher *p, const struct ps_job_summary *summary,
+                    const struct ps_outcome *ending)
 {
     json_t *status = ps_json_status(p->config.coordinator, p->config.setup, summary, ending);
     json_object_set_new(status, "faults", ps_json_count(p->fault_count));
     json_object_update(status, p->from_events);
     if (ending) {
         json_object_update(status, p->bottleneck);
-    } else if (*ps_text_in(status, "bottleneck")) {
+    } else if (*ps_json_get_text(status, "bottleneck")) {
         json_decref(p->bottleneck);
         p->bottleneck = json_pack("{s:O, s:O}", "bottleneck", json_object_get(status, "bottleneck"),
                                   "shares", json_object_get(status, "shares"));
@@ -145,7 +147,7 @@ static void refresh(struct ps_status_publisher *p)
     double start_ms = ps_clock_ms();
     if (start_ms < p->fresh_until_ms)
         return;
-    struct ps_summary summary;
+    struct ps_job_summary summary;
     ps_status_publisher_summarise(p, &summary);
     compose(p, &summary, NULL);
     double took_ms = ps_clock_ms() - start_ms;
@@ -167,11 +169,11 @@ static void tick(struct ps_status_publisher *p, double now_ms)
     refresh(p);
     if (p->metrics_server && !p->status.failed)
         ps_metrics_server_publish(p->metrics_server, ps_buffer_span(&p->status));
-    if (p->is_writing && !ps_errand_collect(&p->writer))
+    if (p->is_writing && !ps_async_task_poll(&p->writer))
         return;
     copy_to_status_file(p);
     p->is_writing = true;
-    ps_errand_begin(&p->writer);
+    ps_async_task_start(&p->writer);
 }
 
 static size_t find_watcher(const struct ps_status_publisher *p, ps_peer peer)
@@ -187,14 +189,14 @@ static void send_status(const struct ps_status_publisher *p, ps_peer peer)
     struct ps_message reply = {PS_MSG_DATA, .body = ps_buffer_span(&p->status)};
     if (p->status.failed)
         reply = ps_refusal("server 0 is out of memory");
-    ps_port_send(&p->config.process->wire.port, peer, reply);
+    ps_port_send(&p->config.process->tcp.port, peer, reply);
 }
 
 static void answer(struct ps_status_publisher *p, ps_peer peer, const struct ps_msg_control *m)
 {
     size_t at = find_watcher(p, peer);
     if (at == WATCHERS_MAX) {
-        ps_port_send(&p->config.process->wire.port, peer,
+        ps_port_send(&p->config.process->tcp.port, peer,
                      ps_refusal("256 others are watching this job, which is the limit"));
         return;
     }
@@ -211,7 +213,7 @@ static void answer(struct ps_status_publisher *p, ps_peer peer, const struct ps_
             p->config.note_save_request(p->config.context, version);
         ps_coordinator_ensure_checkpoint(p->config.coordinator, version);
     } else if (m->action == PS_CONTROL_STOP) {
-        ps_coordinator_call_off(p->config.coordinator);
+        ps_coordinator_request_stop(p->config.coordinator);
     }
 }
 
@@ -231,11 +233,11 @@ void ps_status_publisher_step(struct ps_status_publisher *p, const struct ps_inp
     ps_coordinator_step(p->config.coordinator, input);
 }
 
-void ps_status_publisher_note_end(struct ps_status_publisher *p, const struct ps_ending *ending,
-                                  const struct ps_summary *summary)
+void ps_status_publisher_note_end(struct ps_status_publisher *p, const struct ps_outcome *ending,
+                                  const struct ps_job_summary *summary)
 {
-    ps_errand_close(&p->writer);
-    p->writer = (struct ps_errand){0};
+    ps_async_task_close(&p->writer);
+    p->writer = (struct ps_async_task){0};
     compose(p, summary, ending);
     copy_to_status_file(p);
     write_file(p);

@@ -29,9 +29,11 @@ void ps_status_publisher_step(struct ps_status_publisher *publisher, const struc
 
 /* As ps_coordinator_summarise, but gives a resumed job's position even before the restore. */
 void ps_status_publisher_summarise(struct ps_status_publisher *publisher,
-                                   struct ps_summary *summary);
+                                   struct ps_job_summary *summary);
 
-void ps_status_publisher_note(struct ps_status_publisher *publisher, const struct ps_event *event);
+void ps_status_publisher_note(struct ps_status_publisher *publisher,
+                              const struct ps_job_event *event);
 /* Writes the final status, waits for the file, and sends the status to every watcher. */
 void ps_status_publisher_note_end(struct ps_status_publisher *publisher,
-                                  const struct ps_ending *ending, const struct ps_summary *summary);
+                                  const struct ps_outcome *ending,
+                                  const struct ps_job_summary *summary);

@@ -38,20 +38,20 @@ struct ps_stream_ingest {
     uint64_t pending_size; /* read since the last shard's end */
 };
 
-static struct ps_location stream_folder(struct ps_stream_ingest *in, struct ps_error *err)
+static struct ps_dirfd_path stream_folder(struct ps_stream_ingest *in, struct ps_error *err)
 {
-    return ps_location_in(in->config.run->folder, &in->arena, err, PS_STREAM_FOLDER);
+    return ps_dirfd_path_join(in->config.run->folder, &in->arena, err, PS_STREAM_FOLDER);
 }
 
 static int read_schema(struct ps_stream_ingest *in, struct ps_error *err)
 {
-    struct ps_location saved =
-        ps_location_in(stream_folder(in, err), &in->arena, err, PS_STREAM_SCHEMA_FILE);
+    struct ps_dirfd_path saved =
+        ps_dirfd_path_join(stream_folder(in, err), &in->arena, err, PS_STREAM_SCHEMA_FILE);
     if (!saved.path)
         return -1;
-    bool is_resumed = ps_location_exists(saved);
+    bool is_resumed = ps_dirfd_path_exists(saved);
     struct ps_file *file = &in->sections.file;
-    int result = is_resumed ? ps_location_open(file, saved, O_RDONLY, err)
+    int result = is_resumed ? ps_dirfd_path_open(file, saved, O_RDONLY, err)
                             : ps_file_open(file, in->config.path, err);
     if (result < 0 || ps_shard_read_schema(&in->sections, &in->arena, &in->schema, err) < 0)
         return -1;
@@ -142,7 +142,7 @@ static int check_schema(const struct ps_schema *ours, const struct ps_schema *th
         ours->field_count};
     int result = merged.fields ? ps_schema_merge(&merged, theirs, err) : -1;
     for (size_t i = 0; result == 0 && i < ours->field_count; i++)
-        result = ps_field_check_fit(&theirs->fields[i], &ours->fields[i], err);
+        result = ps_field_check_compatible(&theirs->fields[i], &ours->fields[i], err);
     return result;
 }
 
@@ -155,7 +155,7 @@ static int begin_shard(struct ps_stream_ingest *in, struct ps_error *err)
     int result = ps_shard_read_schema(&in->sections, &arena, &schema, err);
     if (result == 0 && check_schema(&in->schema, &schema, &arena, err) < 0)
         result =
-            ps_fail_within(err, "%s disagrees with the stream's start", in->sections.file.name);
+            ps_fail_prefix(err, "%s disagrees with the stream's start", in->sections.file.name);
     ps_arena_free(&arena);
     in->is_within_shard = true;
     if (result == 0)
@@ -185,11 +185,11 @@ static int read_next(struct ps_stream_ingest *in, struct ps_error *err)
     return in->is_within_shard ? read_section(in, err) : begin_shard(in, err);
 }
 
-static int save_schema(const struct ps_stream_ingest *in, struct ps_location folder,
+static int save_schema(const struct ps_stream_ingest *in, struct ps_dirfd_path folder,
                        struct ps_error *err)
 {
     struct ps_replacement output;
-    if (ps_location_make_folder(folder, S_IRWXU, err) < 0 ||
+    if (ps_dirfd_path_make_folder(folder, S_IRWXU, err) < 0 ||
         ps_replacement_open(&output, folder, PS_STREAM_SCHEMA_FILE, err) < 0)
         return -1;
     struct ps_shard_writer *writer = ps_shard_writer_open(&output.file, &in->schema, err);
@@ -234,13 +234,13 @@ static int resume(struct ps_stream_ingest *in, struct ps_error *err)
         found = read_next(in, err);
     if (found < 0 || (found == 0 && ps_spool_end(in->spool, err) < 0))
         return -1;
-    ps_log_say(in->config.log, PS_LOG_WARNING, "the stream has had %ju records; %s",
-               (uintmax_t)state.record_count,
-               found ? "those of --train are taken to follow them" : "--train has no more");
+    ps_log_printf(in->config.log, PS_LOG_WARNING, "the stream has had %ju records; %s",
+                  (uintmax_t)state.record_count,
+                  found ? "those of --train are taken to follow them" : "--train has no more");
     return found ? 0 : ps_job_end_stream(in->job, state.record_count + in->shortfall, err);
 }
 
-static void seek(struct ps_stream_ingest *in, const struct ps_position *position)
+static void seek(struct ps_stream_ingest *in, const struct ps_training_state *position)
 {
     uint64_t full_count = position->version * in->step_records;
     in->version = position->version;
@@ -249,16 +249,16 @@ static void seek(struct ps_stream_ingest *in, const struct ps_position *position
 }
 
 int ps_stream_ingest_attach(struct ps_stream_ingest *in, struct ps_job *job,
-                            const struct ps_position *position, struct ps_error *err)
+                            const struct ps_training_state *position, struct ps_error *err)
 {
     in->job = job;
-    in->batch_size = job->pace.batch_size;
-    in->step_records = job->pace.step_batches * in->batch_size;
+    in->batch_size = job->step_plan.batch_size;
+    in->step_records = job->step_plan.step_batches * in->batch_size;
     in->sections.read = read_pipe;
     in->sections.context = in;
     seek(in, position);
     bool is_resumed = !in->is_within_shard;
-    struct ps_location folder = stream_folder(in, err);
+    struct ps_dirfd_path folder = stream_folder(in, err);
     if (!is_resumed && save_schema(in, folder, err) < 0)
         return -1;
     in->spool =
@@ -311,14 +311,15 @@ void ps_stream_ingest_update_coordinator(struct ps_stream_ingest *in,
     uint64_t margin = job->options.drop_remainder ? in->batch_size : 1;
     uint64_t count = state.record_count + in->shortfall;
     if (in->has_failed)
-        ps_coordinator_give_up(coordinator, &in->failure);
-    else if (state.has_ended && !is_plan_in_use && job->pace.record_count != count &&
+        ps_coordinator_save_and_fail(coordinator, &in->failure);
+    else if (state.has_ended && !is_plan_in_use && job->step_plan.record_count != count &&
              ps_job_end_stream(job, count, &err) < 0)
-        ps_coordinator_give_up(coordinator, &err);
-    else if (job->pace.record_count == count)
-        ps_coordinator_supply(coordinator, UINT64_MAX);
+        ps_coordinator_save_and_fail(coordinator, &err);
+    else if (job->step_plan.record_count == count)
+        ps_coordinator_set_stream_limit(coordinator, UINT64_MAX);
     else
-        ps_coordinator_supply(coordinator, (PS_MAX(count, margin) - margin) / in->step_records);
+        ps_coordinator_set_stream_limit(coordinator,
+                                        (PS_MAX(count, margin) - margin) / in->step_records);
 }
 
 /* An older checkpoint's shortfall is no larger than the present one, so this keeps enough. */
@@ -326,15 +327,15 @@ static void prune(struct ps_stream_ingest *in)
 {
     struct ps_arena arena = {0};
     struct ps_versions saved;
-    if (ps_run_list_at(&saved, &arena, in->config.run->folder, &(struct ps_error){0}) == 0 &&
+    if (ps_run_folder_list_at(&saved, &arena, in->config.run->folder, &(struct ps_error){0}) == 0 &&
         saved.count > 0)
         ps_spool_prune(in->spool,
                        ps_stream_ingest_record_number(in, saved.items[0] * in->step_records));
     ps_arena_free(&arena);
 }
 
-void ps_stream_ingest_note(struct ps_stream_ingest *in, const struct ps_event *event,
-                           const struct ps_position *position)
+void ps_stream_ingest_note(struct ps_stream_ingest *in, const struct ps_job_event *event,
+                           const struct ps_training_state *position)
 {
     if (event->kind == PS_EVENT_STEP)
         in->version = event->version;

@@ -17,8 +17,8 @@ struct ps_stream_ingest;
 /* Everything is borrowed. */
 struct ps_stream_ingest_config {
     const char *path;
-    bool is_path_given;       /* to this start, rather than saved by an earlier one */
-    const struct ps_run *run; /* which may not be locked yet */
+    bool is_path_given;              /* to this start, rather than saved by an earlier one */
+    const struct ps_run_folder *run; /* which may not be locked yet */
     const struct ps_log *log;
     double wait_ms; /* for which the pipe may be silent */
 };
@@ -36,7 +36,8 @@ struct ps_chunk_fetcher ps_stream_ingest_fetcher(struct ps_stream_ingest *ingest
 /* Opens the spool, once the run folder is locked, for a job that goes on from `position`. The job
  * is borrowed, and its step plan changes when the stream's end is known. */
 PS_MUST_CHECK int ps_stream_ingest_attach(struct ps_stream_ingest *ingest, struct ps_job *job,
-                                          const struct ps_position *position, struct ps_error *err);
+                                          const struct ps_training_state *position,
+                                          struct ps_error *err);
 
 /* Converts a record's number in the job, where every step counts as full, to that in the stream. */
 uint64_t ps_stream_ingest_record_number(const struct ps_stream_ingest *ingest, uint64_t job_number);
@@ -52,5 +53,5 @@ void ps_stream_ingest_update_coordinator(struct ps_stream_ingest *ingest,
                                          struct ps_coordinator *coordinator, bool is_plan_in_use);
 
 /* Follows the job's progress, and prunes after each checkpoint. */
-void ps_stream_ingest_note(struct ps_stream_ingest *ingest, const struct ps_event *event,
-                           const struct ps_position *position);
+void ps_stream_ingest_note(struct ps_stream_ingest *ingest, const struct ps_job_event *event,
+                           const struct ps_training_state *position);

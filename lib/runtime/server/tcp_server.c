@@ -1,8 +1,8 @@
 #include "runtime/server/tcp_server.h"
 
-static void run(void *context, size_t task_count, ps_pool_task *task, void *argument)
+static void run(void *context, size_t task_count, ps_thread_pool_task *task, void *argument)
 {
-    ps_pool_run(context, task_count, task, argument);
+    ps_thread_pool_run(context, task_count, task, argument);
 }
 
 static void *place(void *context, ps_peer peer, const struct ps_message *message)
@@ -13,14 +13,14 @@ static void *place(void *context, ps_peer peer, const struct ps_message *message
 int ps_tcp_server_open(struct ps_tcp_server *s, struct ps_tcp_port *tcp, size_t thread_count,
                        struct ps_coordinator_client_config config, struct ps_error *err)
 {
-    s->pool = thread_count > 1 ? ps_pool_new(thread_count, err) : NULL;
+    s->pool = thread_count > 1 ? ps_thread_pool_new(thread_count, err) : NULL;
     if (thread_count > 1 && !s->pool)
         return -1;
-    struct ps_crew threads = {thread_count, s->pool, s->pool ? run : NULL};
+    struct ps_parallel_for threads = {thread_count, s->pool, s->pool ? run : NULL};
     s->server = ps_server_new(tcp->port, threads, config, err);
     if (!s->server)
         return -1;
-    ps_loop_share(tcp->loop, s->pool);
+    ps_loop_set_thread_pool(tcp->loop, s->pool);
     ps_tcp_port_place(tcp, place, s->server);
     return 0;
 }
@@ -31,7 +31,7 @@ void ps_tcp_server_close(struct ps_tcp_server *s, struct ps_tcp_port *tcp)
         ps_tcp_port_place(tcp, NULL, NULL); /* the port may still read while it flushes */
     ps_server_free(s->server);
     if (s->pool)
-        ps_loop_share(tcp->loop, NULL);
-    ps_pool_free(s->pool);
+        ps_loop_set_thread_pool(tcp->loop, NULL);
+    ps_thread_pool_free(s->pool);
     *s = (struct ps_tcp_server){0};
 }

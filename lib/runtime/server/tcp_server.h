@@ -8,7 +8,7 @@
 /* Starts zeroed. */
 struct ps_tcp_server {
     struct ps_server *server;
-    struct ps_pool *pool;
+    struct ps_thread_pool *pool;
 };
 
 /* Starts the pool's threads. Even if this fails, close the server, and then the port. */

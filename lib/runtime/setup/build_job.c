@@ -24,9 +24,9 @@ static int check_model_unchanged(struct ps_setup_state *s, const char *stored_na
         return 0;
     bool is_from_zoo = is_read && current.name != name && strcmp(current.name, stored_name) == 0;
     if (is_from_zoo || (last_name && strcmp(name, last_name) == 0 && ps_setup_follows_crash(s))) {
-        ps_log_say(s->config.log, PS_LOG_WARNING,
-                   "%s has changed since the job was started; going on with the saved text",
-                   stored_name);
+        ps_log_printf(s->config.log, PS_LOG_WARNING,
+                      "%s has changed since the job was started; going on with the saved text",
+                      stored_name);
         return 0;
     }
     if (!is_read)
@@ -66,9 +66,10 @@ static int read_named_model(struct ps_setup_state *s, struct ps_error *err)
         strcmp(init->model_text, s->source.text) == 0 ||
         !ps_zoo_is_shipped(s->arena, o->model, &o->model_path))
         return 0;
-    ps_log_say(s->config.log, PS_LOG_NOTE,
-               "%s has changed since the checkpoint was made; going on with the checkpoint's text",
-               s->source.name);
+    ps_log_printf(
+        s->config.log, PS_LOG_NOTE,
+        "%s has changed since the checkpoint was made; going on with the checkpoint's text",
+        s->source.name);
     s->source.text = ps_arena_print(s->arena, err, "%s", init->model_text);
     return s->source.text ? 0 : -1;
 }
@@ -92,7 +93,7 @@ static int choose_model(struct ps_setup_state *s, struct ps_error *err)
         return ps_fail_usage(err, "--init-weights-only needs --init");
     if (o->init && ps_setup_open_init(s, err) < 0)
         return -1;
-    if (ps_first_start_fixes_job(&s->stored)) {
+    if (ps_stored_job_is_complete(&s->stored)) {
         s->source = (struct ps_model_source){s->stored.model_name, s->stored.model_text};
         return check_model_unchanged(s, s->source.name, s->source.text, err);
     }
@@ -113,12 +114,12 @@ static int check_metric(const struct ps_model *model, const char *option, const 
 {
     if (!metric)
         return 0;
-    enum ps_sense direction;
-    const char *name = ps_metric_split(metric, &direction);
+    enum ps_metric_direction direction;
+    const char *name = ps_metric_parse_direction(metric, &direction);
     int result =
         model ? ps_metrics_update_check_metric(model, name, &direction, err)
               : ps_metrics_find(&(struct ps_metrics){0}, name, &(double){0}, &direction, err);
-    return result < 0 ? ps_fail_within(err, "--%s", option) : 0;
+    return result < 0 ? ps_fail_prefix(err, "--%s", option) : 0;
 }
 
 static int check_metrics(const struct ps_model *model, const struct ps_job_options *o,
@@ -176,7 +177,7 @@ static int choose_schema(struct ps_setup_state *s, struct ps_error *err)
                                   .excepted = &s->options.init_except};
     if (copy_schema(&learned, s->arena, &m->schema, err) < 0 ||
         ps_warm_start_match(&job->schema, s->arena, &start, &s->source, data, err) < 0)
-        return ps_fail_within(err, "--init %s", s->options.init);
+        return ps_fail_prefix(err, "--init %s", s->options.init);
     return 0;
 }
 
@@ -219,7 +220,7 @@ static int build_job(struct ps_setup_state *s, struct ps_error *err)
     struct ps_model model;
     s->source.parameters = s->options.set;
     if (choose_schema(s, err) < 0 ||
-        ps_model_build(&model, s->arena, &s->source, &job->schema, PS_FOR_TRAINING, err) < 0)
+        ps_model_build(&model, s->arena, &s->source, &job->schema, PS_MODEL_TRAIN, err) < 0)
         return -1;
     for (size_t i = 0; i < PS_DATA_SET_COUNT; i++)
         if (setup->data[i] &&
@@ -241,9 +242,10 @@ static int await_declaration(struct ps_setup_state *s, struct ps_error *err)
         return ps_fail_usage(err, "a new job needs --model");
     if (ps_job_options_check(&s->options, err) < 0 || ps_setup_lock_run(s, err) < 0)
         return -1;
-    struct ps_location file = ps_location_in(setup->dir.folder, s->arena, err, PS_DECLARATION_FILE);
+    struct ps_dirfd_path file =
+        ps_dirfd_path_join(setup->dir.folder, s->arena, err, PS_DECLARATION_FILE);
     if (!file.path ||
-        (!ps_location_exists(file) && s->config.await_declaration(s->config.context, err) < 0))
+        (!ps_dirfd_path_exists(file) && s->config.await_declaration(s->config.context, err) < 0))
         return -1;
     setup->declaration = file;
     s->checkpoint = ps_checkpoint_open_at(file, err);

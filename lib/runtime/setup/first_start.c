@@ -5,13 +5,13 @@
 
 #include <string.h>
 
-#define FILE_NAME PS_FIRST_START_FILE
+#define FILE_NAME PS_STORED_JOB_FILE
 #define TAG PS_TAG('S', 'T', 'R', 'T')
 #define FORMAT_1_LINE "format = 1\n"
 
 enum { FORMAT = 2 };
 
-static bool decode(struct ps_first_start *job, struct ps_arena *arena, struct ps_span bytes)
+static bool decode(struct ps_stored_job *job, struct ps_arena *arena, struct ps_span bytes)
 {
     struct ps_section section;
     if (!ps_section_parse(bytes, 0, &section) || section.tag != TAG)
@@ -29,29 +29,29 @@ static bool decode(struct ps_first_start *job, struct ps_arena *arena, struct ps
     return ps_cursor_finished(&cursor);
 }
 
-int ps_first_start_read(struct ps_first_start *job, struct ps_arena *arena, struct ps_location run,
-                        struct ps_error *err)
+int ps_stored_job_read(struct ps_stored_job *job, struct ps_arena *arena, struct ps_dirfd_path run,
+                       struct ps_error *err)
 {
-    *job = (struct ps_first_start){0};
-    struct ps_location file = ps_location_in(run, arena, err, FILE_NAME);
-    if (!ps_location_exists(file))
+    *job = (struct ps_stored_job){0};
+    struct ps_dirfd_path file = ps_dirfd_path_join(run, arena, err, FILE_NAME);
+    if (!ps_dirfd_path_exists(file))
         return file.path ? 0 : -1;
     struct ps_span bytes;
-    if (ps_location_read(&bytes, arena, file, PS_SECTION_SIZE_MAX, err) < 0)
+    if (ps_dirfd_path_read(&bytes, arena, file, PS_SECTION_SIZE_MAX, err) < 0)
         return -1;
     char *text = (char *)bytes.data;
     if (strncmp(text, FORMAT_1_LINE, strlen(FORMAT_1_LINE)) == 0)
         return ps_settings_parse(&job->settings, arena, file.name, text, err);
     if (decode(job, arena, bytes))
         return 0;
-    *job = (struct ps_first_start){0};
+    *job = (struct ps_stored_job){0};
     return ps_fail_damaged(err,
                            "%s is damaged, or is from a newer pskit; remove it to go on without "
                            "the stored job definition",
                            file.name);
 }
 
-static int write_format_1(const struct ps_first_start *job, const struct ps_file *file,
+static int write_format_1(const struct ps_stored_job *job, const struct ps_file *file,
                           struct ps_arena *arena, struct ps_error *err)
 {
     const char *lines = ps_settings_text(&job->settings, arena, err);
@@ -59,7 +59,7 @@ static int write_format_1(const struct ps_first_start *job, const struct ps_file
     return text ? ps_file_write(file, text, strlen(text), err) : -1;
 }
 
-static int write_format_2(const struct ps_first_start *job, const struct ps_file *file,
+static int write_format_2(const struct ps_stored_job *job, const struct ps_file *file,
                           struct ps_error *err)
 {
     struct ps_buffer meta = {0};
@@ -82,13 +82,13 @@ static int write_format_2(const struct ps_first_start *job, const struct ps_file
     return result;
 }
 
-int ps_stored_job_write(const struct ps_first_start *job, struct ps_location run,
+int ps_stored_job_write(const struct ps_stored_job *job, struct ps_dirfd_path run,
                         struct ps_error *err)
 {
     struct ps_replacement output;
     if (ps_replacement_open(&output, run, FILE_NAME, err) < 0)
         return -1;
-    int result = ps_first_start_fixes_job(job)
+    int result = ps_stored_job_is_complete(job)
                      ? write_format_2(job, &output.file, err)
                      : write_format_1(job, &output.file, &output.arena, err);
     return ps_replacement_close(&output, result, PS_SYNCED, err);

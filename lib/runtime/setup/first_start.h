@@ -8,7 +8,7 @@
 #include "proto/message.h"
 
 /* Points into an arena. Format 1 has only one setting, and leaves everything else zero. */
-struct ps_first_start {
+struct ps_stored_job {
     struct ps_settings settings; /* those that a checkpoint keeps, and those of --init */
     const char *model_name, *model_text;
     uint64_t train_digest;
@@ -17,15 +17,15 @@ struct ps_first_start {
 };
 
 /* Whether the file defines the job, which format 1 does not. */
-static inline bool ps_first_start_fixes_job(const struct ps_first_start *job)
+static inline bool ps_stored_job_is_complete(const struct ps_stored_job *job)
 {
     return job->model_text != NULL;
 }
 
 /* Gives all zeros if the run has no such file. */
-PS_MUST_CHECK int ps_first_start_read(struct ps_first_start *job, struct ps_arena *arena,
-                                      struct ps_location run, struct ps_error *err);
+PS_MUST_CHECK int ps_stored_job_read(struct ps_stored_job *job, struct ps_arena *arena,
+                                     struct ps_dirfd_path run, struct ps_error *err);
 
 /* The caller holds the run folder's lock. An incomplete job is written in format 1. */
-PS_MUST_CHECK int ps_stored_job_write(const struct ps_first_start *job, struct ps_location run,
+PS_MUST_CHECK int ps_stored_job_write(const struct ps_stored_job *job, struct ps_dirfd_path run,
                                       struct ps_error *err);

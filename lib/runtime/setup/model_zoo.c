@@ -14,7 +14,7 @@ const char *ps_zoo_find(struct ps_arena *arena, const char *name, const struct p
             return NULL;
     if (more && ps_texts_add(&all, arena, more, err) < 0)
         return NULL;
-    return ps_home_find(arena, "model", name, &all, err);
+    return ps_install_find_file(arena, "model", name, &all, err);
 }
 
 int ps_zoo_read(struct ps_model_source *source, struct ps_arena *arena, const char *name,
@@ -33,7 +33,8 @@ bool ps_zoo_is_shipped(struct ps_arena *arena, const char *name, const struct ps
 {
     struct ps_error ignored;
     const char *found = ps_zoo_find(arena, name, folders, &ignored);
-    const char *shipped = ps_home_find(arena, "model", name, &(struct ps_texts){0}, &ignored);
+    const char *shipped =
+        ps_install_find_file(arena, "model", name, &(struct ps_texts){0}, &ignored);
     return found && shipped && found != name && strcmp(found, shipped) == 0;
 }
 

@@ -61,15 +61,15 @@ static int read_init_from_events(struct ps_setup_state *s, struct ps_error *err)
 
 int ps_setup_read_stored_job(struct ps_setup_state *s, struct ps_error *err)
 {
-    struct ps_first_start *stored = &s->stored;
+    struct ps_stored_job *stored = &s->stored;
     /* A resume can do without the file, and its checkpoint may come from another job's folder. */
-    if (ps_first_start_read(stored, s->arena, s->setup->dir.folder, err) < 0 &&
+    if (ps_stored_job_read(stored, s->arena, s->setup->dir.folder, err) < 0 &&
         !(s->resumed && err->kind == PS_ERROR_DAMAGED))
         return -1;
     if (!s->resumed ||
-        (ps_first_start_fixes_job(stored) && stored->train_digest == s->resumed->train_digest))
+        (ps_stored_job_is_complete(stored) && stored->train_digest == s->resumed->train_digest))
         return 0;
-    *stored = (struct ps_first_start){0};
+    *stored = (struct ps_stored_job){0};
     return read_init_from_events(s, err);
 }
 
@@ -153,9 +153,9 @@ int ps_setup_list_shards(struct ps_setup_state *s, enum ps_data_set set, struct 
     if (!keeps || shards->count == s->stored.shards[set].count)
         return 0;
     *shards = s->stored.shards[set];
-    ps_log_say(s->config.log, PS_LOG_NOTE,
-               "--%s has gained shards since the job's first start; the job keeps to its %zu",
-               data_keys[set], shards->count);
+    ps_log_printf(s->config.log, PS_LOG_NOTE,
+                  "--%s has gained shards since the job's first start; the job keeps to its %zu",
+                  data_keys[set], shards->count);
     return 0;
 }
 
@@ -181,7 +181,7 @@ static int compare_init_options(struct ps_setup_state *s, struct ps_error *err)
         stored.init_weights_only = given.init_weights_only;
     for (const struct ps_option *option = ps_job_option_table; given.init && option->name; option++)
         if (is_init_option(option->name) && strcmp(option->name, "init") != 0 &&
-            !ps_option_agrees(option, &given, &stored))
+            !ps_option_values_equal(option, &given, &stored))
             return fail_other_init(s, option->name, err);
     return are_same_paths(&(struct ps_texts){&s->options.init, 1},
                           &(struct ps_texts){&stored.init, 1}, s->arena, err);
@@ -190,8 +190,8 @@ static int compare_init_options(struct ps_setup_state *s, struct ps_error *err)
 static bool is_later_version(const char *path, const char *earlier_path)
 {
     uint64_t version, earlier;
-    return ps_run_parse_name(ps_path_base(path), &version) &&
-           ps_run_parse_name(ps_path_base(earlier_path), &earlier) && version > earlier;
+    return ps_run_folder_parse_name(ps_path_base(path), &version) &&
+           ps_run_folder_parse_name(ps_path_base(earlier_path), &earlier) && version > earlier;
 }
 
 /* The same command must resume after its --init was removed, or while the run that --init names
@@ -216,14 +216,14 @@ int ps_setup_check_init(struct ps_setup_state *s, struct ps_error *err)
         checkpoint && !has_trained_on && ps_checkpoint_hash(checkpoint, &hash, err) == 0;
     ps_checkpoint_close(checkpoint);
     if (!is_hashed)
-        return has_same_name ? 0 : ps_fail_within(err, "--init");
+        return has_same_name ? 0 : ps_fail_prefix(err, "--init");
     return strcmp(hash.text, wanted) == 0 ? 0 : fail_other_init(s, "init", err);
 }
 
 /* A run that --init names may have a newer checkpoint by now. */
 static const char *find_init(struct ps_setup_state *s, struct ps_error *err)
 {
-    if (!ps_first_start_fixes_job(&s->stored))
+    if (!ps_stored_job_is_complete(&s->stored))
         return s->options.init;
     int has_same_name = compare_init_options(s, err);
     if (has_same_name < 0)
@@ -242,8 +242,8 @@ int ps_setup_open_init(struct ps_setup_state *s, struct ps_error *err)
     if (!s->checkpoint || ps_checkpoint_allow_rewind(s->checkpoint, err) < 0 ||
         ps_checkpoint_hash(s->checkpoint, &hash, err) < 0 ||
         ps_checkpoint_rewind(s->checkpoint, err) < 0)
-        return ps_fail_within(err, "--init");
-    if (ps_first_start_fixes_job(&s->stored) && strcmp(hash.text, s->stored.init_hash) != 0)
+        return ps_fail_prefix(err, "--init");
+    if (ps_stored_job_is_complete(&s->stored) && strcmp(hash.text, s->stored.init_hash) != 0)
         return fail_other_init(s, "init", err);
     const char *path = ps_arena_print(s->arena, err, "%s", ps_checkpoint_path(s->checkpoint));
     s->stored.init_path = path ? ps_path_absolute(s->arena, path, err) : NULL;
@@ -280,7 +280,7 @@ static int add_absolute_paths(struct ps_texts *all, struct ps_arena *arena,
 int ps_setup_store_job(struct ps_setup_state *s, struct ps_error *err)
 {
     const struct ps_job *job = &s->setup->job;
-    struct ps_first_start stored = {
+    struct ps_stored_job stored = {
         .model_name = job->model_name,
         .model_text = job->model_text,
         .train_digest = ps_setup_digest(s->setup, PS_DATA_TRAIN),
@@ -306,8 +306,8 @@ void ps_setup_forget_job(struct ps_setup *setup)
     struct ps_versions versions;
     const char *key = micro_batches_key(&setup->job.options);
     struct ps_setting micro_batches = {key, ps_settings_find(&setup->job.settings, key)};
-    if (ps_run_list_at(&versions, &setup->job.arena, setup->dir.folder, &ignored) == 0 &&
-        versions.count == 0 && ps_run_check_claim(&setup->dir, &ignored) == 0)
-        (void)!ps_stored_job_write(&(struct ps_first_start){.settings = {&micro_batches, 1}},
+    if (ps_run_folder_list_at(&versions, &setup->job.arena, setup->dir.folder, &ignored) == 0 &&
+        versions.count == 0 && ps_run_folder_check_claim(&setup->dir, &ignored) == 0)
+        (void)!ps_stored_job_write(&(struct ps_stored_job){.settings = {&micro_batches, 1}},
                                    setup->dir.folder, &ignored);
 }

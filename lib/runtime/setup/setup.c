@@ -16,7 +16,7 @@ enum { JOB_TEXT_MAX = 16 << 20 };
 static int read_job_file(struct ps_settings *settings, struct ps_arena *arena, const char *name,
                          struct ps_error *err)
 {
-    const char *path = ps_home_find(arena, "job", name, &(struct ps_texts){0}, err);
+    const char *path = ps_install_find_file(arena, "job", name, &(struct ps_texts){0}, err);
     char *text = path ? ps_file_read_text(arena, path, JOB_TEXT_MAX, err) : NULL;
     if (!text || ps_settings_parse(settings, arena, path, text, err) < 0)
         return -1;
@@ -30,8 +30,9 @@ static int read_job_file(struct ps_settings *settings, struct ps_arena *arena, c
     return ps_job_options_read(&ignored, arena, settings, err);
 }
 
-int ps_setup_gather(struct ps_settings *given, struct ps_job_options *options,
-                    struct ps_arena *arena, const struct ps_settings *flags, struct ps_error *err)
+int ps_setup_merge_options(struct ps_settings *given, struct ps_job_options *options,
+                           struct ps_arena *arena, const struct ps_settings *flags,
+                           struct ps_error *err)
 {
     *given = (struct ps_settings){0};
     if (ps_job_options_read(options, arena, flags, err) < 0 ||
@@ -64,16 +65,16 @@ static int copy_settings(struct ps_settings *copy, struct ps_arena *arena,
 
 int ps_setup_lock_run(struct ps_setup_state *s, struct ps_error *err)
 {
-    struct ps_run *dir = &s->setup->dir;
+    struct ps_run_folder *dir = &s->setup->dir;
     struct ps_versions versions;
-    struct ps_first_start stored;
-    if (ps_run_is_claimed(dir))
+    struct ps_stored_job stored;
+    if (ps_run_folder_is_claimed(dir))
         return 0;
-    if (ps_run_claim(dir, s->arena, err) < 0 ||
-        ps_run_list_at(&versions, s->arena, dir->folder, err) < 0 ||
-        ps_first_start_read(&stored, s->arena, dir->folder, err) < 0)
+    if (ps_run_folder_claim(dir, s->arena, err) < 0 ||
+        ps_run_folder_list_at(&versions, s->arena, dir->folder, err) < 0 ||
+        ps_stored_job_read(&stored, s->arena, dir->folder, err) < 0)
         return -1;
-    if (versions.count > 0 || ps_first_start_fixes_job(&stored))
+    if (versions.count > 0 || ps_stored_job_is_complete(&stored))
         return ps_fail(err, "%s was used by another job while this one started", s->setup->run);
     return 0;
 }
@@ -84,7 +85,7 @@ static int find_saved_job(struct ps_setup_state *s, struct ps_error *err)
     bool is_dry = s->config.is_dry;
     if (!ps_path_exists(setup->run))
         return 0;
-    if ((!is_dry && ps_run_claim(&setup->dir, s->arena, err) < 0) ||
+    if ((!is_dry && ps_run_folder_claim(&setup->dir, s->arena, err) < 0) ||
         ps_checkpointer_open_newest(&s->checkpoint, setup->dir.folder,
                                     is_dry ? NULL : &setup->warning, err) < 0)
         return -1;
@@ -97,7 +98,7 @@ static int choose_settings(struct ps_setup_state *s, struct ps_error *err)
 {
     struct ps_settings *settings = &s->setup->job.settings;
     const struct ps_settings *previous =
-        ps_first_start_fixes_job(&s->stored) ? &s->stored.settings : NULL;
+        ps_stored_job_is_complete(&s->stored) ? &s->stored.settings : NULL;
     if (s->resumed)
         previous = &s->resumed->settings;
     if ((previous && copy_settings(settings, s->arena, previous, err) < 0) ||
@@ -107,7 +108,7 @@ static int choose_settings(struct ps_setup_state *s, struct ps_error *err)
     if (!previous)
         return ps_setup_restore_micro_batches(s, err);
     if (ps_job_settings_check_resume(settings, s->arena, previous, err) < 0)
-        return ps_fail_within(err, "cannot resume %s", s->setup->run);
+        return ps_fail_prefix(err, "cannot resume %s", s->setup->run);
     return s->resumed ? ps_setup_check_init(s, err) : 0;
 }
 
@@ -173,7 +174,7 @@ static bool has_other_data(const struct ps_setup_state *s)
     uint64_t digest = ps_setup_digest(s->setup, PS_DATA_TRAIN);
     if (s->resumed)
         return digest != s->resumed->train_digest;
-    return ps_first_start_fixes_job(&s->stored) && digest != s->stored.train_digest;
+    return ps_stored_job_is_complete(&s->stored) && digest != s->stored.train_digest;
 }
 
 static int open_data(struct ps_setup_state *s, struct ps_error *err)
@@ -220,7 +221,7 @@ static int check_tables_unchanged(const struct ps_setup_state *s, struct ps_erro
     const struct ps_job *job = &s->setup->job;
     for (size_t t = 0; t < job->layout.table_count; t++) {
         const struct ps_saved_table *saved = &s->resumed->tables[t];
-        if (strcmp(saved->optimizer, ps_row_optimizer_name(&job->row_rules[t])) != 0 ||
+        if (strcmp(saved->optimizer, ps_row_optimizer_name(&job->table_configs[t])) != 0 ||
             saved->form.decays != ps_job_row_form(job, t).decays)
             return ps_fail(err,
                            "cannot resume %s: table %s was started with optimizer=%s and %s "
@@ -241,17 +242,18 @@ static int take_checkpoint(struct ps_setup_state *s, struct ps_error *err)
         return ps_init_checkpoint_open(&setup->init, checkpoint, job, err);
     }
     if (ps_layout_check_same(&s->resumed->layout, &job->layout, err) < 0)
-        return ps_fail_within(err, "%s does not fit the model", ps_checkpoint_path(s->checkpoint));
-    if (s->resumed->version > job->pace.version_count)
+        return ps_fail_prefix(err, "%s does not fit the model", ps_checkpoint_path(s->checkpoint));
+    if (s->resumed->version > job->step_plan.version_count)
         return ps_fail(err, "cannot resume %s: it is at version %ju, and %s ends the job at %ju",
                        setup->run, (uintmax_t)s->resumed->version,
-                       job->pace.version_count < job->pace.planned_count ? "--pause-at"
-                                                                         : "--epochs or --steps",
-                       (uintmax_t)job->pace.version_count);
+                       job->step_plan.version_count < job->step_plan.planned_count
+                           ? "--pause-at"
+                           : "--epochs or --steps",
+                       (uintmax_t)job->step_plan.version_count);
     if (check_tables_unchanged(s, err) < 0)
         return -1;
-    setup->opening.saved_version = s->resumed->version;
-    return ps_checkpointer_read_position(&setup->opening.position, s->checkpoint, setup, err);
+    setup->initial.saved_version = s->resumed->version;
+    return ps_checkpointer_read_position(&setup->initial.position, s->checkpoint, setup, err);
 }
 
 uint64_t ps_setup_digest(const struct ps_setup *setup, enum ps_data_set set)
@@ -261,14 +263,15 @@ uint64_t ps_setup_digest(const struct ps_setup *setup, enum ps_data_set set)
 
 int ps_setup_open(struct ps_setup *setup, struct ps_setup_config config, struct ps_error *err)
 {
-    *setup = (struct ps_setup){.dir = ps_run_unclaimed(NULL), .opening.position.loss_average = NAN};
+    *setup = (struct ps_setup){.dir = ps_run_folder_unclaimed(NULL),
+                               .initial.position.loss_average = NAN};
     struct ps_setup_state s = {.setup = setup, .arena = &setup->job.arena, .config = config};
-    if (ps_setup_gather(&s.given, &s.options, s.arena, config.flags, err) < 0)
+    if (ps_setup_merge_options(&s.given, &s.options, s.arena, config.flags, err) < 0)
         return -1;
     setup->run = s.options.dir ? s.options.dir : ps_setup_name_run(s.arena, err);
     if (!setup->run)
         return -1;
-    setup->dir = ps_run_unclaimed(setup->run);
+    setup->dir = ps_run_folder_unclaimed(setup->run);
     bool is_valid = find_saved_job(&s, err) == 0 && choose_settings(&s, err) == 0 &&
                     ps_setup_choose_model(&s, err) == 0 && open_data(&s, err) == 0 &&
                     ps_setup_build_job(&s, err) == 0 &&
@@ -279,14 +282,14 @@ int ps_setup_open(struct ps_setup *setup, struct ps_setup_config config, struct 
     if (ps_setup_lock_run(&s, err) < 0)
         return -1;
     if (setup->ingest &&
-        ps_stream_ingest_attach(setup->ingest, &setup->job, &setup->opening.position, err) < 0)
+        ps_stream_ingest_attach(setup->ingest, &setup->job, &setup->initial.position, err) < 0)
         return -1;
     return ps_setup_store_job(&s, err);
 }
 
 uint64_t *ps_setup_list_records(const struct ps_setup *setup, uint64_t batch, size_t *count)
 {
-    const struct ps_step_plan *plan = &setup->job.pace;
+    const struct ps_step_plan *plan = &setup->job.step_plan;
     struct ps_error ignored;
     size_t size = plan->batch_size;
     uint64_t *records = ps_allocate(2 * size, sizeof *records, &ignored); /* and then their keys */
@@ -294,13 +297,13 @@ uint64_t *ps_setup_list_records(const struct ps_setup *setup, uint64_t batch, si
     if (!records)
         return NULL;
     if (setup->job.options.records) {
-        ps_job_list_counted(&setup->job, batch, records);
+        ps_job_list_records(&setup->job, batch, records);
         return records;
     }
-    struct ps_sampler_rules rules = {.seed = setup->job.options.seed,
-                                     .batch_size = size,
-                                     .slot_count = plan->slot_count,
-                                     .window_size = PS_WINDOW_SIZE};
+    struct ps_sampler_config rules = {.seed = setup->job.options.seed,
+                                      .batch_size = size,
+                                      .lane_count = plan->lane_count,
+                                      .window_size = PS_WINDOW_SIZE};
     struct ps_sampler *sampler =
         ps_sampler_new(ps_dataset_catalog(setup->data[PS_DATA_TRAIN]), rules, &ignored);
     uint64_t epoch = batch / plan->epoch_batches, position = batch % plan->epoch_batches;
@@ -321,6 +324,6 @@ void ps_setup_close(struct ps_setup *setup)
     }
     ps_stream_ingest_close(setup->ingest);
     ps_init_checkpoint_close(&setup->init);
-    ps_run_release(&setup->dir);
+    ps_run_folder_release(&setup->dir);
     ps_arena_free(&setup->job.arena);
 }

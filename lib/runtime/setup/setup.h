@@ -15,21 +15,21 @@
 struct ps_setup {
     struct ps_job job;
     const char *run;                            /* the folder's name, for messages */
-    struct ps_summary opening;                  /* the job's position until the first restore */
-    struct ps_run dir;                          /* the run folder, and its lock */
+    struct ps_job_summary initial;              /* the job's position until the first restore */
+    struct ps_run_folder dir;                   /* the run folder, and its lock */
     struct ps_dataset *data[PS_DATA_SET_COUNT]; /* NULL where the job has none */
     struct ps_buffer catalogs[PS_DATA_SET_COUNT];
     struct ps_stream_ingest *ingest; /* with --stream */
     struct ps_error warning; /* tells of a damaged checkpoint that was skipped, or is empty */
     struct ps_init_checkpoint init;
-    struct ps_location declaration; /* the file of declared tensors; without one, no path */
-    struct ps_row_files row_files;  /* that the next incremental checkpoint builds on */
+    struct ps_dirfd_path declaration; /* the file of declared tensors; without one, no path */
+    struct ps_row_files row_files;    /* that the next incremental checkpoint builds on */
 };
 
 /* Merges the flags over the job file that they name, checks each option, and fills `options`. */
-PS_MUST_CHECK int ps_setup_gather(struct ps_settings *given, struct ps_job_options *options,
-                                  struct ps_arena *arena, const struct ps_settings *flags,
-                                  struct ps_error *err);
+PS_MUST_CHECK int ps_setup_merge_options(struct ps_settings *given, struct ps_job_options *options,
+                                         struct ps_arena *arena, const struct ps_settings *flags,
+                                         struct ps_error *err);
 
 /* A name for a run folder, for a job that was given none. */
 PS_MUST_CHECK const char *ps_setup_name_run(struct ps_arena *arena, struct ps_error *err);
@@ -60,9 +60,9 @@ void ps_setup_forget_job(struct ps_setup *setup);
 static inline uint64_t ps_setup_step_count(const struct ps_setup *setup)
 {
     const struct ps_job *job = &setup->job;
-    return job->pace.record_count == PS_STREAM_RECORDS && !job->options.steps
+    return job->step_plan.record_count == PS_STREAM_RECORDS && !job->options.steps
                ? 0
-               : job->pace.version_count;
+               : job->step_plan.version_count;
 }
 
 /* The digest of a data set's catalog, or 0 without shards. */

@@ -15,7 +15,7 @@ struct ps_setup_state {
     struct ps_checkpoint *checkpoint;  /* to resume from, or to take initial weights from */
     const struct ps_manifest *resumed; /* the checkpoint's, for a resume; else NULL */
     struct ps_model_source source;
-    struct ps_first_start stored;
+    struct ps_stored_job stored;
     struct ps_texts shards[PS_DATA_SET_COUNT]; /* of this start */
 };
 

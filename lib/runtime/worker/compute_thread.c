@@ -7,10 +7,10 @@
 /* Building the model may take longer than a batch, so a short --task-timeout does not apply. */
 enum { SETUP_TIMEOUT_MIN_MS = 60000 };
 
-static int fetch_rows(void *channel, struct ps_row_set *sets, struct ps_error *err)
+static int fetch_rows(void *channel, struct ps_batch_rows *sets, struct ps_error *err)
 {
     bool has_rows = ps_task_channel_await_rows(channel, sets, true);
-    return has_rows ? 0 : ps_fail_passing(err, "the task was cancelled");
+    return has_rows ? 0 : ps_fail_transient(err, "the task was cancelled");
 }
 
 static int open_executor(struct ps_compute_thread *c, enum ps_data_set set, struct ps_error *err)
@@ -31,10 +31,10 @@ static int open_executor(struct ps_compute_thread *c, enum ps_data_set set, stru
         .schema = &job->schema,
         .layout = &job->layout,
         .data = data,
-        .purpose = is_training ? PS_FOR_TRAINING : PS_FOR_SCORING,
+        .purpose = is_training ? PS_MODEL_TRAIN : PS_MODEL_EVAL,
         .rules = {.seed = o->seed,
                   .batch_size = is_training ? o->batch : o->eval_batch,
-                  .slot_count = job->pace.slot_count,
+                  .lane_count = job->step_plan.lane_count,
                   .window_size = PS_WINDOW_SIZE},
         .precision = is_training && c->config.has_bf16 ? (enum ps_precision)o->precision : PS_FP32,
         .flow = &c->flow,
@@ -73,16 +73,16 @@ static void begin_batch(const struct ps_compute_thread *c)
 
 static int evaluate(struct ps_compute_thread *c, struct ps_error *err)
 {
-    const struct ps_task *task = &c->task;
+    const struct ps_worker_task *task = &c->task;
     for (uint64_t done = 0, count; done < task->count; done += count) {
         count = PS_MIN(c->job->options.eval_batch, task->count - done);
         begin_batch(c);
-        if (ps_executor_score(&c->executors[PS_DATA_VALID], task->first + done, count,
-                              task->weights, &c->metrics, err) < 0)
+        if (ps_executor_evaluate(&c->executors[PS_DATA_VALID], task->first + done, count,
+                                 task->weights, &c->metrics, err) < 0)
             return -1;
     }
     if (c->config.is_sidecar) { /* it has seen every record, so it can report final metrics */
-        ps_metrics_settle(&c->metrics);
+        ps_metrics_finalize(&c->metrics);
         c->metrics.omitted_count = c->job->data[PS_DATA_VALID].record_count - task->count;
     }
     return 0;
@@ -90,18 +90,18 @@ static int evaluate(struct ps_compute_thread *c, struct ps_error *err)
 
 static int load_batch(struct ps_compute_thread *c, uint64_t batch, struct ps_error *err)
 {
-    uint64_t epoch_batches = c->job->pace.epoch_batches;
+    uint64_t epoch_batches = c->job->step_plan.epoch_batches;
     double since_ms = ps_clock_ms();
-    int result = ps_executor_gather(&c->executors[PS_DATA_TRAIN], batch / epoch_batches,
-                                    batch % epoch_batches, err);
+    int result = ps_executor_load(&c->executors[PS_DATA_TRAIN], batch / epoch_batches,
+                                  batch % epoch_batches, err);
     ps_task_channel_note_input(&c->channel, since_ms);
     return result;
 }
 
 static int train(struct ps_compute_thread *c, struct ps_error *err)
 {
-    const struct ps_task *task = &c->task;
-    uint64_t epoch_batches = c->job->pace.epoch_batches;
+    const struct ps_worker_task *task = &c->task;
+    uint64_t epoch_batches = c->job->step_plan.epoch_batches;
     if (load_batch(c, task->batch, err) < 0)
         return -1;
     return ps_executor_train(&c->executors[PS_DATA_TRAIN], task->batch / epoch_batches,
@@ -131,9 +131,9 @@ static int evaluate_for_ps_eval(struct ps_compute_thread *c, struct ps_span *rep
     return c->eval_state ? c->config.eval.run(c->eval_state, &c->task, report, err) : -1;
 }
 
-static int run_task(struct ps_compute_thread *c, struct ps_task_result *result)
+static int run_task(struct ps_compute_thread *c, struct ps_worker_result *result)
 {
-    const struct ps_task *task = &c->task;
+    const struct ps_worker_task *task = &c->task;
     struct ps_error *err = &result->error;
     if (task->candidate.size > 0)
         return evaluate_for_ps_eval(c, &result->eval_report, err);
@@ -151,9 +151,9 @@ static int run_task(struct ps_compute_thread *c, struct ps_task_result *result)
  * ignored, as it recurs if the guess was right. */
 static void prefetch_batch(struct ps_compute_thread *c)
 {
-    const struct ps_step_plan *plan = &c->job->pace;
+    const struct ps_step_plan *plan = &c->job->step_plan;
     uint64_t batch = c->task.batch;
-    uint64_t next = batch == c->last_batch + 1 ? batch + 1 : ps_step_plan_follower(plan, batch);
+    uint64_t next = batch == c->last_batch + 1 ? batch + 1 : ps_step_plan_next_in_lane(plan, batch);
     c->last_batch = batch;
     if (next < ps_step_plan_first_batch(plan, plan->version_count))
         load_batch(c, next, &(struct ps_error){0});
@@ -176,7 +176,7 @@ static void run(void *context)
     for (double idle_since_ms = NAN; ps_task_channel_take(&c->channel, &c->task, INFINITY) > 0;
          idle_since_ms = ps_clock_ms()) {
         profile_idle_time(c, idle_since_ms);
-        struct ps_task_result result = {0};
+        struct ps_worker_result result = {0};
         ps_metrics_clear(&c->metrics);
         result.has_failed = run_task(c, &result) < 0;
         result.metrics = c->metrics;
@@ -220,7 +220,7 @@ int ps_compute_thread_start(struct ps_compute_thread *c, struct ps_compute_threa
                             struct ps_error *err)
 {
     c->config = config;
-    c->flow = (struct ps_flow){c, await_weights, offer_gradient, offer_rows};
+    c->flow = (struct ps_pass_callbacks){c, await_weights, offer_gradient, offer_rows};
     ps_task_channel_open(&c->channel,
                          (struct ps_task_channel_config){prepare, c, wake, config.loop});
     /* A cancelled task interrupts ps-eval's fetches, which have no timeout, but not a job's. */

@@ -19,14 +19,14 @@ struct ps_eval_callbacks {
     void *(*open)(const struct ps_compute_thread_config *config, struct ps_span welcome,
                   struct ps_error *err);
     /* Arms the watchdog for each batch. The report is valid until the next call. */
-    int (*run)(void *state, const struct ps_task *task, struct ps_span *report,
+    int (*run)(void *state, const struct ps_worker_task *task, struct ps_span *report,
                struct ps_error *err);
     void (*close)(void *state);
 };
 
 /* Everything is borrowed. */
 struct ps_compute_thread_config {
-    struct ps_device device;
+    struct ps_device_config device;
     struct ps_blocking_client_config client; /* its key and address, for data not seen here */
     bool is_sidecar, has_bf16;
     struct ps_eval_callbacks eval;
@@ -47,8 +47,8 @@ struct ps_compute_thread {
     struct ps_dataset_client dataset_client;
     struct ps_executor executors[PS_DATA_SET_COUNT];
     void *eval_state;
-    struct ps_flow flow;
-    struct ps_task task;
+    struct ps_pass_callbacks flow;
+    struct ps_worker_task task;
     struct ps_metrics metrics; /* the last result borrows them */
     size_t offered;            /* the gradient from this offset on has been offered */
     uint64_t last_batch;

@@ -44,7 +44,7 @@ struct ps_dataset *ps_dataset_client_attach(struct ps_dataset_client *c, enum ps
 struct ps_dataset *ps_dataset_client_get(struct ps_dataset_client *c, const struct ps_job *job,
                                          enum ps_data_set set, struct ps_error *err)
 {
-    c->client.config.patience_ms = c->remote.config.patience_ms = ps_job_patience_ms(job);
+    c->client.config.timeout_ms = c->remote.config.timeout_ms = ps_job_peer_timeout_ms(job);
     struct ps_dataset *data = c->sets[set].data;
     if (!data)
         data = ps_dataset_client_attach(c, set, job->data[set].catalog, err);

@@ -31,7 +31,7 @@ static int prepare(void *context, const struct ps_job *job, struct ps_error *err
     return c->config.prepare(c->config.context, job, err);
 }
 
-static void compute(void *context, const struct ps_task *task)
+static void compute(void *context, const struct ps_worker_task *task)
 {
     struct ps_task_channel *c = context;
     pthread_mutex_lock(&c->lock);
@@ -70,7 +70,7 @@ static void cancel(void *context)
     pthread_cond_broadcast(&c->changed);
     if (was_waiting)
         ps_task_channel_finish(
-            c, &(struct ps_task_result){true, {PS_ERROR_PASSING, "the task was cancelled"}});
+            c, &(struct ps_worker_result){true, {PS_ERROR_PASSING, "the task was cancelled"}});
 }
 
 static void supply_rows(void *context)
@@ -79,25 +79,25 @@ static void supply_rows(void *context)
     raise_flag(c, &c->has_rows);
 }
 
-struct ps_worker_host ps_task_channel_host(struct ps_task_channel *c, struct ps_port port)
+struct ps_worker_callbacks ps_task_channel_callbacks(struct ps_task_channel *c, struct ps_port port)
 {
-    return (struct ps_worker_host){.port = port,
-                                   .context = c,
-                                   .prepare = prepare,
-                                   .compute = compute,
-                                   .supply = supply,
-                                   .abandon = cancel,
-                                   .supply_rows = supply_rows};
+    return (struct ps_worker_callbacks){.port = port,
+                                        .context = c,
+                                        .prepare = prepare,
+                                        .compute = compute,
+                                        .supply_weights = supply,
+                                        .cancel = cancel,
+                                        .supply_rows = supply_rows};
 }
 
 bool ps_task_channel_collect(struct ps_task_channel *c, struct ps_worker *worker, double now_ms,
-                             struct ps_task_result *result, uint64_t *version)
+                             struct ps_worker_result *result, uint64_t *version)
 {
     pthread_mutex_lock(&c->lock);
     bool has_result = c->has_result, wants_values = c->wants_values;
     if (has_result)
         *result = c->result;
-    struct ps_row_set *wanted_rows = c->is_cancelled ? NULL : c->wanted_rows;
+    struct ps_batch_rows *wanted_rows = c->is_cancelled ? NULL : c->wanted_rows;
     c->has_result = false;
     c->wanted_rows = NULL;
     pthread_mutex_unlock(&c->lock);
@@ -135,9 +135,9 @@ void ps_task_channel_end(struct ps_task_channel *c)
     raise_flag(c, &c->is_ending);
 }
 
-int ps_task_channel_take(struct ps_task_channel *c, struct ps_task *task, double timeout_ms)
+int ps_task_channel_take(struct ps_task_channel *c, struct ps_worker_task *task, double timeout_ms)
 {
-    struct timespec deadline = ps_clock_moment_in(timeout_ms);
+    struct timespec deadline = ps_clock_deadline_after(timeout_ms);
     pthread_mutex_lock(&c->lock);
     c->is_busy = false;
     pthread_cond_broadcast(&c->changed);
@@ -171,7 +171,7 @@ bool ps_task_channel_await_weights(struct ps_task_channel *c, size_t end)
     return has_weights;
 }
 
-bool ps_task_channel_await_rows(struct ps_task_channel *c, struct ps_row_set *sets,
+bool ps_task_channel_await_rows(struct ps_task_channel *c, struct ps_batch_rows *sets,
                                 bool wants_values)
 {
     pthread_mutex_lock(&c->lock);
@@ -208,7 +208,7 @@ void ps_task_channel_offer_rows(struct ps_task_channel *c)
     c->config.wake(c->config.waker);
 }
 
-void ps_task_channel_finish(struct ps_task_channel *c, const struct ps_task_result *result)
+void ps_task_channel_finish(struct ps_task_channel *c, const struct ps_worker_result *result)
 {
     pthread_mutex_lock(&c->lock);
     c->result = *result;

@@ -15,7 +15,7 @@ static void quit_if_overdue(const struct ps_watchdog *w)
 {
     if (w->batch_left_ms > 0 && w->exit_left_ms > 0)
         return;
-    struct ps_ending ending = w->ending;
+    struct ps_outcome ending = w->ending;
     if (ending.kind == PS_RUNNING) {
         ending.kind = PS_ROLE_FAULTED;
         ps_error_set(&ending.error, PS_ERROR_TIMEOUT, PS_HUNG_FORMAT, w->task_timeout_ms / 1e3);
@@ -30,7 +30,7 @@ static void run(void *context)
     pthread_mutex_lock(&w->lock);
     while (!w->is_closing) {
         quit_if_overdue(w);
-        struct timespec deadline = ps_clock_moment_in(TICK_MS);
+        struct timespec deadline = ps_clock_deadline_after(TICK_MS);
         if (pthread_cond_clockwait(&w->closed, &w->lock, CLOCK_MONOTONIC, &deadline) != 0) {
             w->batch_left_ms -= TICK_MS;
             w->exit_left_ms -= TICK_MS;
@@ -74,7 +74,7 @@ void ps_watchdog_disarm(struct ps_watchdog *w)
     pthread_mutex_unlock(&w->lock);
 }
 
-void ps_watchdog_expect_exit(struct ps_watchdog *w, const struct ps_ending *ending)
+void ps_watchdog_expect_exit(struct ps_watchdog *w, const struct ps_outcome *ending)
 {
     pthread_mutex_lock(&w->lock);
     w->ending = *ending;

@@ -9,11 +9,11 @@
 #include "proto/port.h"
 
 /* Called on the watchdog's thread. It must end the process, without exit handlers. */
-typedef void ps_quitter(void *context, const struct ps_ending *ending);
+typedef void ps_watchdog_handler(void *context, const struct ps_outcome *ending);
 
 /* Starts zeroed but for its first two members, and must not move. */
 struct ps_watchdog {
-    ps_quitter *quit;
+    ps_watchdog_handler *quit;
     void *context;
 
     struct ps_thread thread;
@@ -23,7 +23,7 @@ struct ps_watchdog {
     atomic_bool has_progress; /* set for each batch; whoever reports progress clears it */
     double task_timeout_ms;
     double batch_left_ms, exit_left_ms; /* infinite while no batch, or no exit, is awaited */
-    struct ps_ending ending;            /* once the exit is awaited */
+    struct ps_outcome ending;           /* once the exit is awaited */
 };
 
 /* Block the process's signals first. Stop the watchdog even if this fails. */
@@ -36,4 +36,4 @@ void ps_watchdog_disarm(struct ps_watchdog *watchdog);
 
 /* The worker has ended. Unless the watchdog is stopped within seconds, it quits with that ending.
  */
-void ps_watchdog_expect_exit(struct ps_watchdog *watchdog, const struct ps_ending *ending);
+void ps_watchdog_expect_exit(struct ps_watchdog *watchdog, const struct ps_outcome *ending);

@@ -7,7 +7,7 @@
 #include <string.h>
 
 struct worker_process {
-    struct ps_work_config config;
+    struct ps_worker_process_config config;
     struct ps_role_process process;
     struct ps_watchdog watchdog;
     struct ps_compute_thread compute;
@@ -25,7 +25,7 @@ static void handle_wake(struct worker_process *p, double now_ms)
     int number = ps_role_process_stop_signal(&p->process);
     if (number)
         ps_worker_retire(p->worker, number);
-    struct ps_task_result result;
+    struct ps_worker_result result;
     uint64_t version;
     bool has_ended =
         ps_task_channel_collect(&p->compute.channel, p->worker, now_ms, &result, &version);
@@ -34,8 +34,8 @@ static void handle_wake(struct worker_process *p, double now_ms)
     p->task_count++;
     ps_notifier_set_status(p->process.notifier, "%ju tasks done for server 0 at %s",
                            (uintmax_t)p->task_count, p->config.address);
-    if (p->config.scored)
-        p->config.scored(p->config.context, version, &result.metrics);
+    if (p->config.evaluated)
+        p->config.evaluated(p->config.context, version, &result.metrics);
 }
 
 static void handle_input(struct worker_process *p, const struct ps_input *input)
@@ -51,23 +51,23 @@ static void handle_input(struct worker_process *p, const struct ps_input *input)
     ps_worker_step(p->worker, input);
 }
 
-static struct ps_ending run(struct worker_process *p)
+static struct ps_outcome run(struct worker_process *p)
 {
-    struct ps_tcp_port *tcp = &p->process.wire;
+    struct ps_tcp_port *tcp = &p->process.tcp;
     ps_notifier_set_status(p->process.notifier, "joining server 0 at %s", p->config.address);
     ps_tcp_port_place(tcp, place, p->worker);
-    for (struct ps_input input; ps_worker_ending(p->worker)->kind == PS_RUNNING;) {
-        if (ps_tcp_port_next(tcp, &input) == PS_WIRE_INPUT)
+    for (struct ps_input input; ps_worker_outcome(p->worker)->kind == PS_RUNNING;) {
+        if (ps_tcp_port_next(tcp, &input) == PS_TCP_INPUT)
             handle_input(p, &input);
         else
             handle_wake(p, input.now_ms);
     }
-    struct ps_ending ending = *ps_worker_ending(p->worker);
+    struct ps_outcome ending = *ps_worker_outcome(p->worker);
     /* A device that has worked before may work again in a new process. */
     if (ending.kind == PS_ROLE_FAILED && ending.error.kind == PS_ERROR_DEVICE && p->task_count > 0)
         ending.kind = PS_ROLE_FAULTED;
     /* A running batch may never end, so hang up first, and limit the wait for it. */
-    ps_loop_hang_up(tcp->loop);
+    ps_loop_close_all(tcp->loop);
     ps_tcp_port_place(tcp, NULL, NULL);
     ps_watchdog_expect_exit(&p->watchdog, &ending);
     return ending;
@@ -75,26 +75,26 @@ static struct ps_ending run(struct worker_process *p)
 
 /* If the start fails, only the ending's error is set. */
 static void start_and_run(struct worker_process *p, const struct ps_fingerprint *fingerprint,
-                          struct ps_ending *ending)
+                          struct ps_outcome *ending)
 {
-    const struct ps_work_config *config = &p->config;
+    const struct ps_worker_process_config *config = &p->config;
     struct ps_compute_thread_config compute = {.device = config->device,
                                                .client = {config->key, config->address},
-                                               .is_sidecar = config->scored != NULL,
+                                               .is_sidecar = config->evaluated != NULL,
                                                .has_bf16 = fingerprint->has_bf16,
-                                               .eval = config->work_for_ps_eval,
+                                               .eval = config->eval,
                                                .watchdog = &p->watchdog,
-                                               .loop = p->process.wire.loop};
+                                               .loop = p->process.tcp.loop};
     struct ps_coordinator_client_config client = {.address = config->address,
-                                                  .role = config->scored ? PS_ROLE_EVALUATOR
-                                                                         : PS_ROLE_WORKER,
+                                                  .role = config->evaluated ? PS_ROLE_EVALUATOR
+                                                                            : PS_ROLE_WORKER,
                                                   .name = p->process.name,
                                                   .detail = fingerprint->text,
                                                   .wait_ms = config->wait_ms,
                                                   .log = p->process.log,
                                                   .has_bf16 = fingerprint->has_bf16};
-    struct ps_worker_host callbacks =
-        ps_task_channel_host(&p->compute.channel, p->process.wire.port);
+    struct ps_worker_callbacks callbacks =
+        ps_task_channel_callbacks(&p->compute.channel, p->process.tcp.port);
     callbacks.accepts_ps_eval = compute.eval.run != NULL;
     if (ps_compute_thread_start(&p->compute, compute, &ending->error) == 0)
         p->worker = ps_worker_new(callbacks, client, &ending->error);
@@ -105,9 +105,9 @@ static void start_and_run(struct worker_process *p, const struct ps_fingerprint 
     ps_compute_thread_close(&p->compute);
 }
 
-struct ps_ending ps_work(struct ps_work_config config)
+struct ps_outcome ps_worker_process_run(struct ps_worker_process_config config)
 {
-    struct ps_ending ending = {PS_ROLE_FAILED};
+    struct ps_outcome ending = {PS_ROLE_FAILED};
     struct ps_error *err = &ending.error;
     struct worker_process p = {.config = config, .watchdog = {config.quit, config.context}};
     struct ps_fingerprint fingerprint;

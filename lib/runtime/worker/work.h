@@ -6,20 +6,20 @@
 #include "runtime/worker/compute_thread.h"
 
 /* Everything is borrowed. */
-struct ps_work_config {
-    const struct ps_key *key;
+struct ps_worker_process_config {
+    const struct ps_shared_key *key;
     const struct ps_log *log;
     const char *address; /* of server 0, or of ps-eval */
     double wait_ms;
-    struct ps_device device;
+    struct ps_device_config device;
 
     /* Given this, the process is the sidecar evaluator, and passes on each result. */
-    void (*scored)(void *context, uint64_t version, const struct ps_metrics *metrics);
-    ps_quitter *quit; /* for when the computation hangs */
+    void (*evaluated)(void *context, uint64_t version, const struct ps_metrics *metrics);
+    ps_watchdog_handler *quit; /* for when the computation hangs */
     void *context;
 
-    struct ps_eval_callbacks work_for_ps_eval; /* all NULL if only training jobs are joined */
+    struct ps_eval_callbacks eval; /* all NULL if only training jobs are joined */
 };
 
 /* Returns when the job ends, a signal stops the worker, or the worker fails. */
-struct ps_ending ps_work(struct ps_work_config config);
+struct ps_outcome ps_worker_process_run(struct ps_worker_process_config config);

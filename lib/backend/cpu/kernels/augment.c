@@ -27,7 +27,7 @@ static size_t normalize_row_length(const struct ps_attributes *a)
     return ps_round_up(128, a->in.channels);
 }
 
-static struct ps_cpu_needs normalize_needs(const struct ps_unit *fused)
+static struct ps_cpu_needs normalize_needs(const struct ps_fused_op *fused)
 {
     return (struct ps_cpu_needs){.prepared =
                                      2 * normalize_row_length(fused->attributes) * sizeof(float)};

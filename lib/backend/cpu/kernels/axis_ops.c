@@ -103,7 +103,7 @@ const struct ps_cpu_kernel PS_PER_ISA(ps_cpu_axis_ops)[PS_OP_COUNT] = {
     [PS_OP_CONCAT_FIRST_GRADIENT] = {.sub_batch = concat},
     [PS_OP_CONCAT_SECOND_GRADIENT] = {.sub_batch = concat},
     [PS_OP_SUM] = {.needs = ps_cpu_small_needs, .sub_batch = sum},
-    [PS_OP_SPREAD] = {.needs = ps_cpu_small_needs, .sub_batch = broadcast},
+    [PS_OP_BROADCAST] = {.needs = ps_cpu_small_needs, .sub_batch = broadcast},
     [PS_OP_SLICE] = {.needs = ps_cpu_small_needs, .sub_batch = slice},
     [PS_OP_SLICE_GRADIENT] = {.needs = ps_cpu_small_needs, .sub_batch = slice_gradient},
     [PS_OP_TRANSPOSE] = {.needs = ps_cpu_small_needs, .sub_batch = transpose},

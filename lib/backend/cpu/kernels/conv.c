@@ -82,10 +82,10 @@ static void set_strip(struct geometry *g, size_t first_row)
     g->result = g->is_forward ? g->y : g->x;
 }
 
-static struct geometry geometry_of(const struct ps_unit *fused)
+static struct geometry geometry_of(const struct ps_fused_op *fused)
 {
     const struct ps_attributes *a = fused->attributes;
-    struct geometry g = {.a = a, .is_forward = fused->kind == PS_UNIT_FORWARD};
+    struct geometry g = {.a = a, .is_forward = fused->kind == PS_FUSED_CONV};
     set_strip(&g, 0);
     g.ins = g.is_forward ? a->in.channels : ps_whole_vectors(a->out.channels);
     g.outs = ps_whole_vectors(g.result.channels);
@@ -144,7 +144,7 @@ static size_t lay_out(struct work *w, float *scratch)
     return ps_lay_out_blocks(scratch, blocks, counts, PS_COUNT_OF(counts));
 }
 
-static struct ps_cpu_needs needs(const struct ps_unit *fused)
+static struct ps_cpu_needs needs(const struct ps_fused_op *fused)
 {
     struct work w = {.g = geometry_of(fused)};
     struct ps_cpu_needs n = ps_chain_needs(fused);
@@ -243,9 +243,9 @@ static void convolve(struct work *w, const float *padded, const float *packed, s
 {
     const struct geometry *g = &w->g;
     if (pairing_of(w->call, g) == 2) {
-        ps_bf16_narrow((uint8_t *)w->bf16_source, padded,
-                       (g->source.height + 2 * g->padded.border) * g->padded.width *
-                           g->padded.pixel_step);
+        ps_floats_to_bf16((uint8_t *)w->bf16_source, padded,
+                          (g->source.height + 2 * g->padded.border) * g->padded.width *
+                              g->padded.pixel_step);
         padded = w->bf16_source;
     }
     for (size_t row = 0; row < g->result.height; row += g->band_rows) {
@@ -371,7 +371,7 @@ static void run(const struct ps_cpu_call *c)
     lay_out(&w, c->scratch + chains.scratch / sizeof(float));
     w.is_padded = a->pad > 0 || g->padded.border > 0 ||
                   g->padded.pixel_step != g->source.channels ||
-                  ps_chain_step_mask(&c->fused->before) != 0;
+                  ps_chain_step_mask(&c->fused->prologue) != 0;
     w.prefetches = PS_MAX(ps_extent_count(a->in), ps_extent_count(a->out)) * sizeof(float) >
                    PS_PREFETCH_VALUE_SIZE;
     struct ps_pixel_grid inside = ps_padded_open(w.padded, g->padded, g->source);

@@ -5,7 +5,7 @@ struct ps_filter ps_filter_open(const struct ps_cpu_call *c)
 
     size_t ins = c->a->in.channels, outs = c->a->out.channels;
     struct ps_filter f = {.in_count = ins, .out_count = outs, .in_step = outs, .out_step = 1};
-    if (c->fused->kind != PS_UNIT_FORWARD)
+    if (c->fused->kind != PS_FUSED_CONV)
         f = (struct ps_filter){.in_count = outs, .out_count = ins, .in_step = 1, .out_step = outs};
     f.weights = c->at[c->fused->node->inputs[1]];
     f.scales = c->scratch;
@@ -43,13 +43,13 @@ void ps_filter_read(const struct ps_filter *f, size_t tap, size_t in, size_t out
     }
 }
 
-static size_t row_count(const struct ps_unit *fused)
+static size_t row_count(const struct ps_fused_op *fused)
 {
     const struct ps_attributes *a = fused->attributes;
     return fused->weight_node ? a->size * a->size * a->in.channels : 0;
 }
 
-size_t ps_filter_sums_size(const struct ps_unit *fused)
+size_t ps_filter_sums_size(const struct ps_fused_op *fused)
 {
     return row_count(fused) * ps_whole_vectors(fused->attributes->out.channels) * sizeof(float);
 }

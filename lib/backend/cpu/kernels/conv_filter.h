@@ -31,7 +31,7 @@ void ps_filter_read(const struct ps_filter *filter, size_t tap, size_t in, size_
 
 /* A group's partial sums of the weight gradient are [size, size, in, out rounded up to whole
  * vectors]. They lie behind the sums of the elementwise chains. */
-size_t ps_filter_sums_size(const struct ps_unit *fused);
+size_t ps_filter_sums_size(const struct ps_fused_op *fused);
 float *ps_filter_sums(const struct ps_cpu_call *call);
 
 /* The `finish` of every convolution. */

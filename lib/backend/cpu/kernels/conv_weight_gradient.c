@@ -21,7 +21,7 @@ struct range {
     size_t first, count;
 };
 
-static struct ps_cpu_needs needs(const struct ps_unit *fused)
+static struct ps_cpu_needs needs(const struct ps_fused_op *fused)
 {
     return (struct ps_cpu_needs){.scratch =
                                      (size_t)(SIDE_MAX + 2 * CHUNK_PIXELS) * STEP * sizeof(float)};
@@ -109,7 +109,7 @@ static void take_block(void *context, size_t task, size_t thread)
 }
 
 /* Halves the blocks until each thread has two tasks. */
-static void run(const struct ps_cpu_call *c, struct ps_pool *pool)
+static void run(const struct ps_cpu_call *c, struct ps_thread_pool *pool)
 {
     struct blocks b = {.call = c, .in_side = SIDE_MAX, .out_side = SIDE_MAX};
     for (;;) {
@@ -117,7 +117,7 @@ static void run(const struct ps_cpu_call *c, struct ps_pool *pool)
         b.out_count = ps_divide_up(c->a->out.channels, b.out_side);
         size_t task_count = c->a->size * c->a->size * b.in_count * b.out_count;
         if (task_count >= 2 * c->part_count || b.out_side == SIDE_MIN) {
-            ps_pool_run(pool, task_count, take_block, &b);
+            ps_thread_pool_run(pool, task_count, take_block, &b);
             return;
         }
         size_t *longer_side = b.in_side >= b.out_side ? &b.in_side : &b.out_side;

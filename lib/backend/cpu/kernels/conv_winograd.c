@@ -21,10 +21,10 @@ struct geometry {
     size_t band_row_step;
 };
 
-static struct geometry geometry_of(const struct ps_unit *fused)
+static struct geometry geometry_of(const struct ps_fused_op *fused)
 {
     const struct ps_attributes *a = fused->attributes;
-    bool is_forward = fused->kind == PS_UNIT_FORWARD;
+    bool is_forward = fused->kind == PS_FUSED_CONV;
     struct geometry g = {.source = a->in, .result = a->out};
     if (!is_forward)
         g = (struct geometry){.source = a->out, .result = a->in};
@@ -67,7 +67,7 @@ static size_t lay_out(struct work *w, float *scratch, bool is_backward)
     return ps_lay_out_blocks(scratch, blocks, counts, PS_COUNT_OF(counts));
 }
 
-static struct ps_cpu_needs needs(const struct ps_unit *fused)
+static struct ps_cpu_needs needs(const struct ps_fused_op *fused)
 {
     struct work w = {.g = geometry_of(fused)};
     struct ps_cpu_needs n = ps_chain_needs(fused);
@@ -96,7 +96,7 @@ static void prepare(const struct ps_cpu_call *c)
     const struct geometry g = geometry_of(c->fused);
     const struct ps_filter filter = ps_filter_open(c);
     float *packed = c->prepared + ps_chain_needs(c->fused).prepared / sizeof(float);
-    bool is_forward = c->fused->kind == PS_UNIT_FORWARD;
+    bool is_forward = c->fused->kind == PS_FUSED_CONV;
     for (size_t channel = 0, block, end; channel < g.outs; channel += block) {
         block = ps_block_size(g.outs - channel);
         for (size_t n = ps_cpu_share(c, ps_divide_up(g.ins, PS_FILTER_INS), &end); n < end; n++) {
@@ -286,7 +286,7 @@ enum { TRANSFORM_COST = 180 };
 /* With more than this, reading the transformed weights costs more than the products save. */
 enum { WEIGHTS_MAX = 256 * 256 };
 
-bool PS_PER_ISA(ps_winograd_wins)(const struct ps_unit *fused)
+bool PS_PER_ISA(ps_winograd_wins)(const struct ps_fused_op *fused)
 {
     const struct ps_attributes *a = fused->attributes;
     if (a->size != 3 || a->stride != 1 || !fused->node)

@@ -3,7 +3,7 @@
 
 #include <assert.h>
 
-const struct ps_cpu_kernel *PS_PER_ISA(ps_cpu_choose)(const struct ps_unit *fused)
+const struct ps_cpu_kernel *PS_PER_ISA(ps_cpu_choose)(const struct ps_fused_op *fused)
 {
     static const struct ps_cpu_kernel *const families[] = {
         [PS_FAMILY_ACTIVATION] = PS_PER_ISA(ps_cpu_activation),
@@ -16,10 +16,10 @@ const struct ps_cpu_kernel *PS_PER_ISA(ps_cpu_choose)(const struct ps_unit *fuse
         [PS_FAMILY_NORM] = PS_PER_ISA(ps_cpu_norm),
         [PS_FAMILY_POOLING] = PS_PER_ISA(ps_cpu_pooling),
     };
-    bool only_adds = ps_chain_step_mask(&fused->after) == 1U << PS_BLEND_ADD;
-    if (fused->kind == PS_UNIT_BLEND)
+    bool only_adds = ps_chain_step_mask(&fused->epilogue) == 1U << PS_CHAIN_ADD;
+    if (fused->kind == PS_FUSED_CHAIN)
         return only_adds ? &PS_PER_ISA(ps_cpu_add) : &PS_PER_ISA(ps_cpu_chain);
-    if (fused->kind != PS_UNIT_NODE)
+    if (fused->kind != PS_FUSED_NODE)
         return PS_PER_ISA(ps_winograd_wins)(fused) ? &PS_PER_ISA(ps_cpu_winograd)
                                                    : &PS_PER_ISA(ps_cpu_conv);
     enum ps_op_family family = ps_op_of(fused->node->op)->family;

@@ -16,7 +16,7 @@ extern const struct ps_cpu_kernel PS_PER_ISA(ps_cpu_conv), PS_PER_ISA(ps_cpu_win
     PS_PER_ISA(ps_cpu_conv_weight_gradient);
 
 /* Whether a count of operations says that Winograd's method beats direct convolution. */
-bool PS_PER_ISA(ps_winograd_wins)(const struct ps_unit *fused);
+bool PS_PER_ISA(ps_winograd_wins)(const struct ps_fused_op *fused);
 
 /* Whether matmul.c takes a dense layer of this shape. */
 bool PS_PER_ISA(ps_matmul_fits)(const struct ps_attributes *attributes);
@@ -24,7 +24,7 @@ bool PS_PER_ISA(ps_matmul_fits)(const struct ps_attributes *attributes);
 ps_cpu_chooser PS_PER_ISA(ps_cpu_choose);
 
 /* For cheap kernels: asks for enough records that a call costs little beside its work. */
-static inline struct ps_cpu_needs ps_cpu_small_needs(const struct ps_unit *fused)
+static inline struct ps_cpu_needs ps_cpu_small_needs(const struct ps_fused_op *fused)
 {
     return (struct ps_cpu_needs){.sub_batch_records = 16};
 }

@@ -31,7 +31,7 @@ static void arithmetic(const struct ps_cpu_call *c)
 
 static void add(const struct ps_cpu_call *c)
 {
-    const struct ps_elementwise_chain *chain = &c->fused->after;
+    const struct ps_elementwise_chain *chain = &c->fused->epilogue;
     const float *x = c->at[chain->source], *other = c->at[chain->addend];
     float *y = c->at[chain->result];
     size_t total = ps_cpu_total(c);
@@ -39,7 +39,7 @@ static void add(const struct ps_cpu_call *c)
         y[i] = x[i] + other[i];
 }
 
-static struct ps_cpu_needs add_needs(const struct ps_unit *fused)
+static struct ps_cpu_needs add_needs(const struct ps_fused_op *fused)
 {
     return (struct ps_cpu_needs){.sub_batch_records = ps_chain_needs(fused).sub_batch_records};
 }
@@ -47,36 +47,36 @@ static struct ps_cpu_needs add_needs(const struct ps_unit *fused)
 const struct ps_cpu_kernel PS_PER_ISA(ps_cpu_add) = {.needs = add_needs, .sub_batch = add};
 
 /* In doubles, so that the C library's last bits, which differ by release, round away. */
-static double unary_value(enum ps_map map, double x)
+static double unary_value(enum ps_unary map, double x)
 {
     switch (map) {
-    case PS_MAP_EXP:
+    case PS_UNARY_EXP:
         return exp(x);
-    case PS_MAP_LOG:
+    case PS_UNARY_LOG:
         return log(x);
-    case PS_MAP_SQRT:
+    case PS_UNARY_SQRT:
         return sqrt(x);
-    case PS_MAP_ABS:
+    case PS_UNARY_ABS:
         return fabs(x);
-    case PS_MAP_SOFTPLUS:
+    case PS_UNARY_SOFTPLUS:
         return fmax(x, 0) + log1p(exp(-fabs(x)));
     default:
         return 1 / x;
     }
 }
 
-static double unary_derivative(enum ps_map map, double x)
+static double unary_derivative(enum ps_unary map, double x)
 {
     switch (map) {
-    case PS_MAP_EXP:
+    case PS_UNARY_EXP:
         return exp(x);
-    case PS_MAP_LOG:
+    case PS_UNARY_LOG:
         return 1 / x;
-    case PS_MAP_SQRT:
+    case PS_UNARY_SQRT:
         return 0.5 / sqrt(x);
-    case PS_MAP_ABS:
+    case PS_UNARY_ABS:
         return (x > 0) - (x < 0);
-    case PS_MAP_SOFTPLUS:
+    case PS_UNARY_SOFTPLUS:
         return 1 / (1 + exp(-x));
     default:
         return -1 / (x * x);
@@ -86,13 +86,13 @@ static double unary_derivative(enum ps_map map, double x)
 static void map(const struct ps_cpu_call *c)
 {
     for (size_t i = 0, total = ps_cpu_total(c); i < total; i++)
-        c->out[0][i] = (float)unary_value(c->a->map, c->in[0][i]);
+        c->out[0][i] = (float)unary_value(c->a->unary, c->in[0][i]);
 }
 
 static void map_gradient(const struct ps_cpu_call *c)
 {
     for (size_t i = 0, total = ps_cpu_total(c); i < total; i++)
-        c->out[0][i] = (float)(c->in[0][i] * unary_derivative(c->a->map, c->in[1][i]));
+        c->out[0][i] = (float)(c->in[0][i] * unary_derivative(c->a->unary, c->in[1][i]));
 }
 
 /* Draws as ps_dropout_keeps does. With the draws in a loop of their own, the selection needs no
@@ -121,7 +121,7 @@ const struct ps_cpu_kernel PS_PER_ISA(ps_cpu_elementwise)[PS_OP_COUNT] = {
     [PS_OP_SCALE] = {.needs = ps_cpu_small_needs, .sub_batch = arithmetic},
     [PS_OP_SHIFT] = {.needs = ps_cpu_small_needs, .sub_batch = arithmetic},
     [PS_OP_MULTIPLY] = {.needs = ps_cpu_small_needs, .sub_batch = arithmetic},
-    [PS_OP_MAP] = {.needs = ps_cpu_small_needs, .sub_batch = map},
-    [PS_OP_MAP_GRADIENT] = {.needs = ps_cpu_small_needs, .sub_batch = map_gradient},
+    [PS_OP_UNARY] = {.needs = ps_cpu_small_needs, .sub_batch = map},
+    [PS_OP_UNARY_GRADIENT] = {.needs = ps_cpu_small_needs, .sub_batch = map_gradient},
     [PS_OP_DROPOUT] = {.record = dropout},
 };

@@ -40,13 +40,13 @@ PS_INLINE void add_row(float *rows, size_t *begun, size_t index, const float *fr
 
 PS_INLINE void gather_rows(const struct ps_cpu_call *c, size_t width)
 {
-    const struct ps_picks *bags = (const void *)c->in[0];
-    const float *values = ((const struct ps_row_set *)(const void *)c->in[1])->values;
+    const struct ps_bag_entries *bags = (const void *)c->in[0];
+    const float *values = ((const struct ps_batch_rows *)(const void *)c->in[1])->values;
     size_t slot_count = c->a->out.height;
     for (size_t r = 0; r < c->record_count; r++) {
         float *y = c->out[0] + r * slot_count * width;
         size_t begun = 0;
-        for (const struct ps_pick *p = bags[r].first, *end = bags[r].end; p < end; p++)
+        for (const struct ps_bag_entry *p = bags[r].first, *end = bags[r].end; p < end; p++)
             add_row(y, &begun, p->slot, values + p->row * width, p->weight, width);
         clear_rows(y, begun, slot_count, width);
     }
@@ -55,12 +55,12 @@ PS_INLINE void gather_rows(const struct ps_cpu_call *c, size_t width)
 /* Inlined, it would cost the usual lookup registers. */
 __attribute__((noinline)) static void gather_squares(const struct ps_cpu_call *c)
 {
-    const struct ps_picks *bags = (const void *)c->in[0];
-    const float *values = ((const struct ps_row_set *)(const void *)c->in[1])->values;
+    const struct ps_bag_entries *bags = (const void *)c->in[0];
+    const float *values = ((const struct ps_batch_rows *)(const void *)c->in[1])->values;
     size_t width = c->a->out.channels, slot_count = c->a->out.height;
     clear_rows(c->out[0], 0, c->record_count * slot_count, width);
     for (size_t r = 0; r < c->record_count; r++) {
-        for (const struct ps_pick *p = bags[r].first; p < bags[r].end; p++) {
+        for (const struct ps_bag_entry *p = bags[r].first; p < bags[r].end; p++) {
             const float *row = values + p->row * width, factor = p->weight * p->weight;
             float *y = c->out[0] + (r * slot_count + p->slot) * width;
             PS_FOR_VECTORISED (k, width)
@@ -88,12 +88,12 @@ struct scatter {
 
 PS_INLINE void scatter_rows(const struct ps_cpu_call *c, size_t first, size_t end, size_t width)
 {
-    const struct ps_picks *bags = (const void *)c->in[1];
-    float *gradient = ((const struct ps_row_set *)(const void *)c->in[2])->gradient;
+    const struct ps_bag_entries *bags = (const void *)c->in[1];
+    float *gradient = ((const struct ps_batch_rows *)(const void *)c->in[2])->gradient;
     size_t begun = c->a->accumulates ? end : first, size = c->a->out.height * width;
     for (size_t r = 0; r < c->batch_count; r++) {
         const float *dy = c->in[0] + r * size;
-        for (const struct ps_pick *p = bags[r].first, *last = bags[r].end; p < last; p++)
+        for (const struct ps_bag_entry *p = bags[r].first, *last = bags[r].end; p < last; p++)
             if (p->row - first < end - first)
                 add_row(gradient, &begun, p->row, dy + p->slot * width, p->weight, width);
     }
@@ -102,12 +102,12 @@ PS_INLINE void scatter_rows(const struct ps_cpu_call *c, size_t first, size_t en
 
 static void scatter_squares(const struct ps_cpu_call *c, size_t first, size_t end)
 {
-    const struct ps_picks *bags = (const void *)c->in[1];
-    const struct ps_row_set *rows = (const void *)c->in[2];
+    const struct ps_bag_entries *bags = (const void *)c->in[1];
+    const struct ps_batch_rows *rows = (const void *)c->in[2];
     size_t width = c->a->out.channels, slot_count = c->a->out.height;
     clear_rows(rows->gradient, c->a->accumulates ? end : first, end, width);
     for (size_t r = 0; r < c->batch_count; r++) {
-        for (const struct ps_pick *p = bags[r].first; p < bags[r].end; p++) {
+        for (const struct ps_bag_entry *p = bags[r].first; p < bags[r].end; p++) {
             if (p->row - first >= end - first)
                 continue;
             const float *dy = c->in[0] + (r * slot_count + p->slot) * width,
@@ -123,7 +123,7 @@ static void scatter_task(void *context, size_t task, size_t thread)
 {
     const struct scatter *s = context;
     const struct ps_cpu_call *c = s->call;
-    size_t count = ((const struct ps_row_set *)(const void *)c->in[2])->count;
+    size_t count = ((const struct ps_batch_rows *)(const void *)c->in[2])->count;
     size_t first = count * task / s->task_count, end = count * (task + 1) / s->task_count;
     if (c->a->squares)
         scatter_squares(c, first, end);
@@ -133,12 +133,12 @@ static void scatter_task(void *context, size_t task, size_t thread)
         scatter_rows(c, first, end, c->a->out.channels);
 }
 
-static void scatter(const struct ps_cpu_call *c, struct ps_pool *pool)
+static void scatter(const struct ps_cpu_call *c, struct ps_thread_pool *pool)
 {
     /* With narrower rows, scanning the indices is most of the work. */
     enum { TASK_WIDTH = 32, TASKS_MAX = 8 };
     struct scatter s = {c, PS_MIN(ps_divide_up(c->a->out.channels, TASK_WIDTH), TASKS_MAX)};
-    ps_pool_run(pool, s.task_count, scatter_task, &s);
+    ps_thread_pool_run(pool, s.task_count, scatter_task, &s);
 }
 
 /* Multiplies each slot by the sum of the slots before it, which cancels less than the usual

@@ -24,22 +24,22 @@ enum {
     SUMMED_PIXELS_MAX = 512, /* summed as floats, before the sums move to doubles */
 };
 
-static unsigned flags_of(const struct ps_unit *fused, enum ps_chain_position position)
+static unsigned flags_of(const struct ps_fused_op *fused, enum ps_chain_position position)
 {
     static const unsigned by_op[PS_OP_COUNT] = {
-        [PS_OP_NORM_GRADIENT] = NORM_GRADIENT,
+        [PS_OP_BATCH_NORM_GRADIENT] = NORM_GRADIENT,
         [PS_OP_BIAS] = SHIFT,
-        [PS_OP_NORM] = AFFINE,
+        [PS_OP_BATCH_NORM] = AFFINE,
         [PS_OP_ADD] = ADD,
         [PS_OP_RELU] = RELU,
         [PS_OP_RELU_GRADIENT] = RELU_GRADIENT,
         [PS_OP_BIAS_GRADIENT] = TOTAL,
         [PS_OP_MOMENTS] = MOMENTS,
-        [PS_OP_NORM_WEIGHT_GRADIENT] = PRODUCTS,
+        [PS_OP_BATCH_NORM_WEIGHT_GRADIENT] = PRODUCTS,
     };
     const struct ps_elementwise_chain *chain = chain_of(fused, position);
     unsigned flags = chain->result ? STORE : 0;
-    for (size_t i = 0; i < PS_BLEND_STEP_COUNT; i++)
+    for (size_t i = 0; i < PS_CHAIN_STEP_COUNT; i++)
         flags |= chain->steps[i] ? by_op[chain->steps[i]->op] : 0;
     if (flags & AFFINE)
         flags = is_folded(fused, position) ? (flags & ~(unsigned)AFFINE) | SHIFT
@@ -61,10 +61,10 @@ struct ps_chain_pass ps_chain_open(const struct ps_cpu_call *c, enum ps_chain_po
         .extent = extent_of(c->fused, position),
         .factors = c->prepared + before.prepared / sizeof(float),
         .source = c->at[chain->source],
-        .norm_x = second_input(c, chain->steps[PS_BLEND_SLOPE]),
+        .norm_x = second_input(c, chain->steps[PS_CHAIN_NORM_GRADIENT]),
         .addend = c->at[chain->addend],
-        .relu_y = second_input(c, chain->steps[PS_BLEND_GATE]),
-        .sum_x = second_input(c, chain->steps[PS_BLEND_SUM]),
+        .relu_y = second_input(c, chain->steps[PS_CHAIN_RELU_GRADIENT]),
+        .sum_x = second_input(c, chain->steps[PS_CHAIN_SUM]),
         .result = c->at[chain->result],
         .sums = c->scratch + before.scratch / sizeof(float),
         .totals = (void *)(c->partial + before.partial),

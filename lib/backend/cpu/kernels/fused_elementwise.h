@@ -39,7 +39,7 @@ struct ps_chain_pass {
 };
 
 /* Returns what both chains of a fused op need. The kernel's own blocks begin behind that. */
-struct ps_cpu_needs ps_chain_needs(const struct ps_unit *fused);
+struct ps_cpu_needs ps_chain_needs(const struct ps_fused_op *fused);
 void ps_chain_prepare(const struct ps_cpu_call *call);
 void ps_chain_finish(const struct ps_cpu_call *call);
 

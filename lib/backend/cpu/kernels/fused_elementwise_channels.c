@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-struct ps_cpu_needs ps_chain_needs(const struct ps_unit *fused)
+struct ps_cpu_needs ps_chain_needs(const struct ps_fused_op *fused)
 {
     struct ps_cpu_needs needs = needs_up_to(fused, PS_EPILOGUE + 1);
     needs.sub_batch_records = CHUNK / ps_extent_count(fused->attributes->in);
@@ -31,7 +31,7 @@ static double norm_scale(const struct ps_cpu_call *c, const struct ps_node *norm
 float ps_chain_folded_scale(const struct ps_cpu_call *c, size_t channel)
 {
     return is_folded(c->fused, PS_EPILOGUE)
-               ? (float)norm_scale(c, c->fused->after.steps[PS_BLEND_NORM], channel)
+               ? (float)norm_scale(c, c->fused->epilogue.steps[PS_CHAIN_NORM], channel)
                : 1;
 }
 
@@ -39,8 +39,9 @@ static void find_factors(const struct ps_cpu_call *c, enum ps_chain_position pos
                          double *factors)
 {
     const struct ps_node *const *steps = chain_of(c->fused, position)->steps;
-    const struct ps_node *norm_gradient = steps[PS_BLEND_SLOPE], *norm = steps[PS_BLEND_NORM];
-    double bias = steps[PS_BLEND_BIAS] ? input_at(c, steps[PS_BLEND_BIAS], 1, k) : 0;
+    const struct ps_node *norm_gradient = steps[PS_CHAIN_NORM_GRADIENT],
+                         *norm = steps[PS_CHAIN_NORM];
+    double bias = steps[PS_CHAIN_BIAS] ? input_at(c, steps[PS_CHAIN_BIAS], 1, k) : 0;
     factors[SHIFTS] = bias;
     if (norm_gradient) {
         double count = (double)(c->batch_count * ps_extent_pixels(norm_gradient->attributes.in));
@@ -56,8 +57,8 @@ static void find_factors(const struct ps_cpu_call *c, enum ps_chain_position pos
         factors[SHIFTS] = input_at(c, norm, 4, k) -
                           (is_folded(c->fused, position) ? factors[CENTRES] * factors[SCALES] : 0);
     }
-    if (steps[PS_BLEND_SUM] && steps[PS_BLEND_SUM]->op == PS_OP_NORM_WEIGHT_GRADIENT)
-        factors[MEANS] = input_at(c, steps[PS_BLEND_SUM], 2, k);
+    if (steps[PS_CHAIN_SUM] && steps[PS_CHAIN_SUM]->op == PS_OP_BATCH_NORM_WEIGHT_GRADIENT)
+        factors[MEANS] = input_at(c, steps[PS_CHAIN_SUM], 2, k);
 }
 
 void ps_chain_prepare(const struct ps_cpu_call *c)
@@ -85,7 +86,7 @@ static void finish_channel(const struct ps_cpu_call *c, const struct ps_node *su
         double mean = first / count, variance = second / count - mean * mean;
         out[k] = (float)mean;
         other[k] = (float)(variance < 0 ? 0 : variance);
-    } else if (sum->op == PS_OP_NORM_WEIGHT_GRADIENT) {
+    } else if (sum->op == PS_OP_BATCH_NORM_WEIGHT_GRADIENT) {
         out[k] = (float)(second * inverse_deviation(c, sum, 3, k));
         other[k] = (float)first;
     } else {
@@ -96,7 +97,7 @@ static void finish_channel(const struct ps_cpu_call *c, const struct ps_node *su
 void ps_chain_finish(const struct ps_cpu_call *c)
 {
     for (enum ps_chain_position position = PS_PROLOGUE; position <= PS_EPILOGUE; position++) {
-        const struct ps_node *sum = chain_of(c->fused, position)->steps[PS_BLEND_SUM];
+        const struct ps_node *sum = chain_of(c->fused, position)->steps[PS_CHAIN_SUM];
         struct ps_extent extent = extent_of(c->fused, position);
         const uint8_t *partial = c->partial + needs_up_to(c->fused, position).partial;
         size_t end;

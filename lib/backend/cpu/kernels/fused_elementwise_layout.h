@@ -13,19 +13,19 @@ enum { FIRST_SUMS, SECOND_SUMS, ORIGINS, SUM_ROWS };
 /* So many floats stay in the L1 cache while each vector of channels passes over them. */
 enum { CHUNK = 2048 };
 
-static inline const struct ps_elementwise_chain *chain_of(const struct ps_unit *fused,
+static inline const struct ps_elementwise_chain *chain_of(const struct ps_fused_op *fused,
                                                           enum ps_chain_position position)
 {
-    return position == PS_PROLOGUE ? &fused->before : &fused->after;
+    return position == PS_PROLOGUE ? &fused->prologue : &fused->epilogue;
 }
 
-static inline struct ps_extent extent_of(const struct ps_unit *fused,
+static inline struct ps_extent extent_of(const struct ps_fused_op *fused,
                                          enum ps_chain_position position)
 {
     const struct ps_attributes *a = fused->attributes;
-    if (fused->kind == PS_UNIT_BLEND)
+    if (fused->kind == PS_FUSED_CHAIN)
         return (struct ps_extent){ps_extent_pixels(a->in), 1, a->in.channels};
-    return (position == PS_PROLOGUE) == (fused->kind == PS_UNIT_FORWARD) ? a->in : a->out;
+    return (position == PS_PROLOGUE) == (fused->kind == PS_FUSED_CONV) ? a->in : a->out;
 }
 
 static inline size_t row_length(struct ps_extent extent)
@@ -34,7 +34,7 @@ static inline size_t row_length(struct ps_extent extent)
 }
 
 /* What the first `chain_count` chains need, which is also the offset of the next chain's blocks. */
-static inline struct ps_cpu_needs needs_up_to(const struct ps_unit *fused, size_t chain_count)
+static inline struct ps_cpu_needs needs_up_to(const struct ps_fused_op *fused, size_t chain_count)
 {
     struct ps_cpu_needs needs = {0};
     for (enum ps_chain_position position = PS_PROLOGUE; position < chain_count; position++) {
@@ -42,14 +42,14 @@ static inline struct ps_cpu_needs needs_up_to(const struct ps_unit *fused, size_
         needs.prepared += FACTOR_ROWS * length * sizeof(float);
         needs.scratch += SUM_ROWS * length * sizeof(float);
         needs.partial +=
-            chain_of(fused, position)->steps[PS_BLEND_SUM] ? 2 * length * sizeof(double) : 0;
+            chain_of(fused, position)->steps[PS_CHAIN_SUM] ? 2 * length * sizeof(double) : 0;
     }
     return needs;
 }
 
 /* Whether the chain's batch norm is folded into the convolution's weights. */
-static inline bool is_folded(const struct ps_unit *fused, enum ps_chain_position position)
+static inline bool is_folded(const struct ps_fused_op *fused, enum ps_chain_position position)
 {
-    return position == PS_EPILOGUE && fused->kind == PS_UNIT_FORWARD &&
-           fused->after.steps[PS_BLEND_NORM];
+    return position == PS_EPILOGUE && fused->kind == PS_FUSED_CONV &&
+           fused->epilogue.steps[PS_CHAIN_NORM];
 }

@@ -171,5 +171,5 @@ const struct ps_cpu_kernel PS_PER_ISA(ps_cpu_loss)[PS_OP_COUNT] = {
     [PS_OP_LOGISTIC_LOSS] = {.needs = ps_cpu_small_needs, .sub_batch = logistic_loss},
     [PS_OP_LOGISTIC_LOSS_GRADIENT] = {.needs = ps_cpu_small_needs,
                                       .sub_batch = logistic_loss_gradient},
-    [PS_OP_SHARE] = {.sub_batch = mean_gradient},
+    [PS_OP_MEAN_GRADIENT] = {.sub_batch = mean_gradient},
 };

@@ -71,7 +71,7 @@ struct operand {
     size_t depth_step, column_step;
 };
 
-static struct operand operand_of(const struct ps_unit *fused)
+static struct operand operand_of(const struct ps_fused_op *fused)
 {
     size_t ins = ps_extent_count(fused->attributes->in), outs = fused->attributes->out.channels;
     if (fused->node->op == PS_OP_DENSE)
@@ -79,7 +79,7 @@ static struct operand operand_of(const struct ps_unit *fused)
     return (struct operand){.depth = outs, .width = ins, .depth_step = 1, .column_step = outs};
 }
 
-static struct ps_cpu_needs needs(const struct ps_unit *fused)
+static struct ps_cpu_needs needs(const struct ps_fused_op *fused)
 {
     struct operand s = operand_of(fused);
     return (struct ps_cpu_needs){.prepared = s.depth * s.width * sizeof(float),
@@ -137,10 +137,10 @@ static void weight_gradient_task(void *context, size_t task, size_t thread)
                  false);
 }
 
-static void weight_gradient(const struct ps_cpu_call *c, struct ps_pool *pool)
+static void weight_gradient(const struct ps_cpu_call *c, struct ps_thread_pool *pool)
 {
-    ps_pool_run(pool, ps_divide_up(ps_extent_count(c->a->in), TASK_INPUTS), weight_gradient_task,
-                (void *)c);
+    ps_thread_pool_run(pool, ps_divide_up(ps_extent_count(c->a->in), TASK_INPUTS),
+                       weight_gradient_task, (void *)c);
 }
 
 bool PS_PER_ISA(ps_matmul_fits)(const struct ps_attributes *a)

@@ -47,7 +47,7 @@ static float standardise(const struct ps_attributes *a, const float *x, float *o
     return inverse;
 }
 
-static struct ps_cpu_needs layer_norm_needs(const struct ps_unit *fused)
+static struct ps_cpu_needs layer_norm_needs(const struct ps_fused_op *fused)
 {
     size_t channels = fused->attributes->in.channels;
     bool sums = fused->node->op == PS_OP_LAYER_NORM_WEIGHT_GRADIENT;
@@ -109,7 +109,7 @@ static void layer_norm_gradient(const struct ps_cpu_call *c)
     }
 }
 
-static void batch_stats(const struct ps_cpu_call *c, struct ps_pool *pool)
+static void batch_stats(const struct ps_cpu_call *c, struct ps_thread_pool *pool)
 {
     double count = (double)(c->batch_count * ps_extent_pixels(c->a->in));
     memcpy(c->out[0], c->in[0], c->a->in.channels * sizeof(float));
@@ -117,7 +117,7 @@ static void batch_stats(const struct ps_cpu_call *c, struct ps_pool *pool)
         c->out[1][k] = (float)(c->in[1][k] * (count / fmax(count - 1, 1)));
 }
 
-static struct ps_cpu_needs frozen_norm_needs(const struct ps_unit *fused)
+static struct ps_cpu_needs frozen_norm_needs(const struct ps_fused_op *fused)
 {
     return (struct ps_cpu_needs){.prepared = fused->attributes->in.channels * sizeof(float)};
 }
@@ -153,7 +153,7 @@ static void running_stats_task(void *context, size_t task, size_t thread)
     double counts[TASK_COLUMNS], means[TASK_COLUMNS], squares[TASK_COLUMNS];
     for (size_t k = 0; k < width; k++) {
         counts[k] = before[PS_STATS_COUNT * size + k];
-        means[k] = counts[k] * before[PS_SURVEY_MEAN * size + k];
+        means[k] = counts[k] * before[PS_STATS_MEAN * size + k];
     }
     for (const float *x = c->in[0] + first; x < c->in[0] + c->batch_count * size; x += size) {
         PS_FOR_VECTORISED (k, width) {
@@ -163,7 +163,7 @@ static void running_stats_task(void *context, size_t task, size_t thread)
     }
     for (size_t k = 0; k < width; k++) {
         means[k] /= fmax(counts[k], 1);
-        double moved = means[k] - before[PS_SURVEY_MEAN * size + k],
+        double moved = means[k] - before[PS_STATS_MEAN * size + k],
                deviation = before[PS_STATS_DEVIATION * size + k];
         squares[k] = before[PS_STATS_COUNT * size + k] * (deviation * deviation + moved * moved);
     }
@@ -171,17 +171,17 @@ static void running_stats_task(void *context, size_t task, size_t thread)
         PS_FOR_VECTORISED (k, width)
             squares[k] += isnan(x[k]) ? 0 : (x[k] - means[k]) * (x[k] - means[k]);
     for (size_t k = 0; k < width; k++) {
-        const double rows[PS_SURVEY_ROWS] = {counts[k], means[k],
-                                             sqrt(squares[k] / fmax(counts[k], 1))};
-        for (size_t row = 0, at = first + k; row < PS_SURVEY_ROWS; row++, at += size)
+        const double rows[PS_STATS_ROWS] = {counts[k], means[k],
+                                            sqrt(squares[k] / fmax(counts[k], 1))};
+        for (size_t row = 0, at = first + k; row < PS_STATS_ROWS; row++, at += size)
             c->out[0][at] = c->out[1][at] = (float)rows[row];
     }
 }
 
-static void running_stats(const struct ps_cpu_call *c, struct ps_pool *pool)
+static void running_stats(const struct ps_cpu_call *c, struct ps_thread_pool *pool)
 {
-    ps_pool_run(pool, ps_divide_up(ps_extent_count(c->a->in), TASK_COLUMNS), running_stats_task,
-                (void *)c);
+    ps_thread_pool_run(pool, ps_divide_up(ps_extent_count(c->a->in), TASK_COLUMNS),
+                       running_stats_task, (void *)c);
 }
 
 /* Also its inverse, rescale, and the gradient of rescale. */
@@ -189,7 +189,7 @@ static void standardize(const struct ps_cpu_call *c)
 {
     enum ps_op_code op = c->fused->node->op;
     size_t size = ps_extent_count(c->a->in);
-    const float *means = c->in[1] + PS_SURVEY_MEAN * size;
+    const float *means = c->in[1] + PS_STATS_MEAN * size;
     const float *deviations = c->in[1] + PS_STATS_DEVIATION * size;
     for (size_t r = 0; r < c->record_count; r++) {
         const float *x = c->in[0] + r * size;
@@ -213,11 +213,11 @@ const struct ps_cpu_kernel PS_PER_ISA(ps_cpu_norm)[PS_OP_COUNT] = {
                                           .sub_batch = layer_norm_weight_gradient,
                                           .finish = layer_norm_weight_gradient_finish},
     [PS_OP_LAYER_NORM_GRADIENT] = {.needs = layer_norm_needs, .sub_batch = layer_norm_gradient},
-    [PS_OP_OBSERVE] = {.batch = batch_stats},
+    [PS_OP_BATCH_STATS] = {.batch = batch_stats},
     [PS_OP_FROZEN_NORM_GRADIENT] = {.needs = frozen_norm_needs,
                                     .prepare = frozen_norm_prepare,
                                     .sub_batch = frozen_norm_gradient},
-    [PS_OP_SURVEY] = {.batch = running_stats},
+    [PS_OP_RUNNING_STATS] = {.batch = running_stats},
     [PS_OP_STANDARDIZE] = {.needs = ps_cpu_small_needs, .sub_batch = standardize},
     [PS_OP_RESCALE] = {.needs = ps_cpu_small_needs, .sub_batch = standardize},
     [PS_OP_RESCALE_GRADIENT] = {.needs = ps_cpu_small_needs, .sub_batch = standardize},

@@ -174,7 +174,7 @@ PS_INLINE void ps_simd_store(float *floats, ps_vector v, size_t count)
 #endif
 }
 
-/* Packs two bf16 into each lane, rounded as ps_bf16_of does. */
+/* Packs two bf16 into each lane, rounded as ps_float_to_bf16 does. */
 PS_INLINE ps_vector ps_simd_pack_bf16(ps_vector low, ps_vector high)
 {
     ps_simd_bits halves[2];

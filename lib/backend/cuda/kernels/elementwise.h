@@ -5,36 +5,36 @@
 #include "backend/cuda/kernels/loss.h"
 #include "backend/cuda/kernels/norm.h"
 
-INLINE float unary_value(enum ps_map map, float x)
+INLINE float unary_value(enum ps_unary map, float x)
 {
     switch (map) {
-    case PS_MAP_EXP:
+    case PS_UNARY_EXP:
         return expf(x);
-    case PS_MAP_LOG:
+    case PS_UNARY_LOG:
         return logf(x);
-    case PS_MAP_SQRT:
+    case PS_UNARY_SQRT:
         return sqrtf(x);
-    case PS_MAP_ABS:
+    case PS_UNARY_ABS:
         return fabsf(x);
-    case PS_MAP_SOFTPLUS:
+    case PS_UNARY_SOFTPLUS:
         return softplus(x);
     default:
         return 1 / x;
     }
 }
 
-INLINE float unary_derivative(enum ps_map map, float x)
+INLINE float unary_derivative(enum ps_unary map, float x)
 {
     switch (map) {
-    case PS_MAP_EXP:
+    case PS_UNARY_EXP:
         return expf(x);
-    case PS_MAP_LOG:
+    case PS_UNARY_LOG:
         return 1 / x;
-    case PS_MAP_SQRT:
+    case PS_UNARY_SQRT:
         return 0.5F / sqrtf(x);
-    case PS_MAP_ABS:
+    case PS_UNARY_ABS:
         return (float)((x > 0) - (x < 0));
-    case PS_MAP_SOFTPLUS:
+    case PS_UNARY_SOFTPLUS:
         return sigmoid(x);
     default:
         return -1 / (x * x);
@@ -46,8 +46,8 @@ INLINE float binary_op(const struct ps_node_arguments *n, uint32_t i, float firs
 {
     const struct ps_attributes *a = &n->a;
     switch (n->op) {
-    case PS_OP_MAP_GRADIENT:
-        return first * unary_derivative(a->map, second);
+    case PS_OP_UNARY_GRADIENT:
+        return first * unary_derivative(a->unary, second);
     case PS_OP_SIGMOID_GRADIENT:
         return first * second * (1 - second);
     case PS_OP_TANH_GRADIENT:
@@ -78,10 +78,10 @@ INLINE float unary_op(const struct ps_node_arguments *n, uint32_t i, float x)
         return x * n->a.number;
     case PS_OP_SHIFT:
         return x + n->a.number;
-    case PS_OP_SHARE:
+    case PS_OP_MEAN_GRADIENT:
         return n->factor / (float)n->record_count;
-    case PS_OP_MAP:
-        return unary_value(n->a.map, x);
+    case PS_OP_UNARY:
+        return unary_value(n->a.unary, x);
     case PS_OP_SIGMOID:
         return sigmoid(x);
     case PS_OP_TANH:
@@ -93,10 +93,10 @@ INLINE float unary_op(const struct ps_node_arguments *n, uint32_t i, float x)
     case PS_OP_FROZEN_NORM_GRADIENT:
         return x * frozen_gain(n, i);
     case PS_OP_STANDARDIZE:
-        return ps_standardize(x, statistic(n, PS_SURVEY_MEAN, i),
+        return ps_standardize(x, statistic(n, PS_STATS_MEAN, i),
                               statistic(n, PS_STATS_DEVIATION, i));
     case PS_OP_RESCALE:
-        return x * statistic(n, PS_STATS_DEVIATION, i) + statistic(n, PS_SURVEY_MEAN, i);
+        return x * statistic(n, PS_STATS_DEVIATION, i) + statistic(n, PS_STATS_MEAN, i);
     case PS_OP_RESCALE_GRADIENT:
         return x * statistic(n, PS_STATS_DEVIATION, i);
     default:

@@ -48,8 +48,9 @@ INLINE void put(struct ps_gpu_floats to, uint32_t i, uint32_t width, const float
     if (width == 1) {
         store(to, i, v[0]);
     } else if (to.is_bf16) {
-        struct four_bf16 packed = {{ps_bf16_of(v[0]) | (uint32_t)ps_bf16_of(v[1]) << 16,
-                                    ps_bf16_of(v[2]) | (uint32_t)ps_bf16_of(v[3]) << 16}};
+        struct four_bf16 packed = {
+            {ps_float_to_bf16(v[0]) | (uint32_t)ps_float_to_bf16(v[1]) << 16,
+             ps_float_to_bf16(v[2]) | (uint32_t)ps_float_to_bf16(v[3]) << 16}};
         ((struct four_bf16 *)to.data)[i / 4] = packed;
     } else {
         struct four_floats raw = {{bits_of(v[0]), bits_of(v[1]), bits_of(v[2]), bits_of(v[3])}};

@@ -86,7 +86,7 @@ INLINE float load(struct ps_gpu_floats from, size_t i)
 INLINE void store(struct ps_gpu_floats to, size_t i, float value)
 {
     if (to.is_bf16)
-        ((uint16_t *)to.data)[i] = ps_bf16_of(value);
+        ((uint16_t *)to.data)[i] = ps_float_to_bf16(value);
     else
         as_fp32(to)[i] = value;
 }

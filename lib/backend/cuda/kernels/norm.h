@@ -43,7 +43,7 @@ INLINE void run_running_stats(const struct ps_node_arguments *n, struct ps_threa
     const float *old = as_fp32(n->in[1]);
     uint32_t size = n->count;
     EACH_INDEX (uint32_t, k, size) {
-        double count = old[PS_STATS_COUNT * size + k], pivot = old[PS_SURVEY_MEAN * size + k];
+        double count = old[PS_STATS_COUNT * size + k], pivot = old[PS_STATS_MEAN * size + k];
         double deviation = old[PS_STATS_DEVIATION * size + k];
         double sum = 0, squares = count * deviation * deviation;
         for (uint32_t r = 0; r < n->record_count; r++) {
@@ -57,9 +57,8 @@ INLINE void run_running_stats(const struct ps_node_arguments *n, struct ps_threa
         }
         double step = count > 0 ? sum / count : 0;
         double variance = count > 0 ? squares / count - step * step : deviation * deviation;
-        const double rows[PS_SURVEY_ROWS] = {count, pivot + step,
-                                             sqrt(variance < 0 ? 0 : variance)};
-        for (uint32_t row = 0; row < PS_SURVEY_ROWS; row++) {
+        const double rows[PS_STATS_ROWS] = {count, pivot + step, sqrt(variance < 0 ? 0 : variance)};
+        for (uint32_t row = 0; row < PS_STATS_ROWS; row++) {
             as_fp32(n->out[0])[row * size + k] = (float)rows[row];
             as_fp32(n->out[1])[row * size + k] = (float)rows[row] * n->factor;
         }

@@ -19,8 +19,8 @@ static size_t item_size(uint64_t value)
 static int count_rows(struct ps_onnx_blob_writer *w, size_t table, struct ps_error *err)
 {
     struct ps_onnx_table_size *table_size = &w->table_sizes[table];
-    int result = ps_scan_table(&w->scan, table, err);
-    for (; result == 0 && w->scan.row; result = ps_scan_next_row(&w->scan, err)) {
+    int result = ps_weights_reader_seek_table(&w->scan, table, err);
+    for (; result == 0 && w->scan.row; result = ps_weights_reader_next_row(&w->scan, err)) {
         table_size->keys_size += item_size(w->scan.key);
         table_size->indices_size += item_size(++table_size->row_count);
     }
@@ -30,7 +30,8 @@ static int count_rows(struct ps_onnx_blob_writer *w, size_t table, struct ps_err
 int ps_onnx_blobs_prepare(struct ps_onnx_blob_writer *w, struct ps_error *err)
 {
     w->scan.may_go_back = true;
-    if (ps_file_open_scratch(&w->weights, err) < 0 || ps_scan_spool(&w->scan, &w->weights, err) < 0)
+    if (ps_file_open_temporary(&w->weights, err) < 0 ||
+        ps_weights_reader_copy(&w->scan, &w->weights, err) < 0)
         return -1;
     for (size_t t = 0; t < layout_of(w)->table_count; t++)
         if (count_rows(w, t, err) < 0)
@@ -40,7 +41,7 @@ int ps_onnx_blobs_prepare(struct ps_onnx_blob_writer *w, struct ps_error *err)
 
 void ps_onnx_blobs_close(struct ps_onnx_blob_writer *w)
 {
-    ps_scan_free(&w->scan);
+    ps_weights_reader_free(&w->scan);
     ps_file_close(&w->weights);
     ps_buffer_free(&w->pending);
 }
@@ -59,7 +60,7 @@ static int write_floats(struct ps_onnx_blob_writer *w, const struct ps_onnx_blob
         uint8_t *room = ps_buffer_extend(&w->pending, size);
         if (ps_buffer_check(&w->pending, err) < 0 ||
             ps_file_read_at(&w->weights, room, size, blob->place * sizeof(float) + done, err) < 0 ||
-            ps_file_drain(out, &w->pending, BLOCK_SIZE, err) < 0)
+            ps_file_flush_buffer(out, &w->pending, BLOCK_SIZE, err) < 0)
             return -1;
     }
     return 0;
@@ -73,7 +74,7 @@ static int write_conv_weight(struct ps_onnx_blob_writer *w, const struct ps_onnx
     struct ps_array weight = {.file = &w->weights, .offset = blob->place * sizeof(float)};
     /* The transposed copy goes behind the parameters in the scratch file. */
     struct ps_onnx_blob copy = {.place = layout_of(w)->count, .size = blob->size};
-    if (ps_array_turn(&weight, sizes, &w->weights, copy.place * sizeof(float), err) < 0)
+    if (ps_array_transpose(&weight, sizes, &w->weights, copy.place * sizeof(float), err) < 0)
         return -1;
     return write_floats(w, &copy, out, err);
 }
@@ -83,7 +84,7 @@ static int write_row_indices(struct ps_onnx_blob_writer *w, const struct ps_onnx
 {
     for (uint64_t number = 1; number <= w->table_sizes[blob->place].row_count; number++) {
         ps_protobuf_put_integer(&w->pending, ATTRIBUTE_INTS, number);
-        if (ps_file_drain(out, &w->pending, BLOCK_SIZE, err) < 0)
+        if (ps_file_flush_buffer(out, &w->pending, BLOCK_SIZE, err) < 0)
             return -1;
     }
     return 0;
@@ -96,13 +97,13 @@ static int write_table(struct ps_onnx_blob_writer *w, const struct ps_onnx_blob 
     size_t width = layout_of(w)->tables[blob->place].width;
     for (size_t i = 0; blob->kind == PS_BLOB_ROWS && i < width; i++)
         ps_put_u32(&w->pending, 0);
-    int result = ps_scan_table(&w->scan, blob->place, err);
-    for (; result == 0 && w->scan.row; result = ps_scan_next_row(&w->scan, err)) {
+    int result = ps_weights_reader_seek_table(&w->scan, blob->place, err);
+    for (; result == 0 && w->scan.row; result = ps_weights_reader_next_row(&w->scan, err)) {
         if (blob->kind == PS_BLOB_KEYS)
             ps_protobuf_put_integer(&w->pending, ATTRIBUTE_INTS, w->scan.key);
         else
-            ps_put_short(&w->pending, w->scan.row, width * sizeof(float));
-        if (ps_file_drain(out, &w->pending, BLOCK_SIZE, err) < 0)
+            ps_put_bytes_fast(&w->pending, w->scan.row, width * sizeof(float));
+        if (ps_file_flush_buffer(out, &w->pending, BLOCK_SIZE, err) < 0)
             return -1;
     }
     return result;
@@ -127,5 +128,5 @@ int ps_onnx_blobs_write(struct ps_onnx_blob_writer *w, const struct ps_onnx_buil
             return -1;
     }
     ps_put_bytes(&w->pending, b->bytes.data + done, b->bytes.size - done);
-    return ps_file_drain(out, &w->pending, 0, err);
+    return ps_file_flush_buffer(out, &w->pending, 0, err);
 }

@@ -14,7 +14,7 @@ struct ps_onnx_table_size {
 
 /* Starts zeroed, except that the scan has its checkpoint and `weights` is PS_FILE_CLOSED. */
 struct ps_onnx_blob_writer {
-    struct ps_scan scan;
+    struct ps_weights_reader scan;
     struct ps_file weights;
     struct ps_onnx_table_size table_sizes[PS_TABLES_MAX];
     struct ps_buffer pending;

@@ -101,7 +101,7 @@ static int plan_lookup(struct ps_onnx_exporter *e, struct ps_dictionary *known,
 
 void ps_onnx_add_keys(struct ps_onnx_exporter *e)
 {
-    const struct ps_feature_plan *features = &e->model.features;
+    const struct ps_feature_spec *features = &e->model.features;
     struct ps_dictionary known = {0};
     e->lookups = ps_onnx_allocate(e, features->lookup_count, sizeof *e->lookups);
     for (size_t l = 0; e->lookups && l < features->lookup_count && !e->builder.failed; l++)
@@ -156,8 +156,8 @@ static void encode_together(struct ps_onnx_exporter *e, size_t table, const size
  * space for all key inputs. */
 static bool add_row_indices(struct ps_onnx_exporter *e, size_t t, size_t *positions)
 {
-    const struct ps_feature_plan *features = &e->model.features;
-    const struct ps_table *table = &e->model.layout.tables[t];
+    const struct ps_feature_spec *features = &e->model.features;
+    const struct ps_table_spec *table = &e->model.layout.tables[t];
     size_t count = 0;
     for (size_t l = 0; l < features->lookup_count; l++) {
         for (size_t i = 0; features->lookups[l].table == t && i < e->lookups[l].count; i++) {

@@ -20,7 +20,7 @@ struct ps_onnx_keys {
     ps_onnx_name flat;          /* the keys as [batch, slots or items] */
 
     /* The keys' row indices in the table that last looked them up. */
-    const struct ps_table *table;
+    const struct ps_table_spec *table;
     ps_onnx_name row_indices;
 };
 
@@ -41,7 +41,7 @@ struct ps_onnx_exporter {
     struct ps_onnx_blob_writer writer;
     struct ps_onnx_builder builder;
     struct ps_onnx_tensors *values; /* by id */
-    struct ps_onnx_io outputs[PS_OUTLETS_MAX];
+    struct ps_onnx_io outputs[PS_OUTPUTS_MAX];
     struct ps_onnx_io *fields; /* by field; the name is 0 unless the values are an input */
 
     struct ps_onnx_keys *keys;

@@ -28,7 +28,7 @@ const char *ps_onnx_to_utf8(struct ps_onnx_builder *b, const char *text)
     uint8_t *copy = ps_arena_copy(&b->arena, text, size, b->err);
     b->failed |= !copy;
     for (size_t at = 0; copy && at < size;) {
-        size_t length = ps_text_character((struct ps_span){copy + at, size - at}, &(uint32_t){0});
+        size_t length = ps_text_code_point((struct ps_span){copy + at, size - at}, &(uint32_t){0});
         if (length == 0)
             copy[at] = '?';
         at += PS_MAX(length, 1);

@@ -62,16 +62,16 @@ static void describe_field(struct ps_onnx_exporter *e, json_t *object, size_t po
 
 static json_t *describe_values(struct ps_onnx_exporter *e, size_t position)
 {
-    const struct ps_picture_plan *images = &e->model.pictures;
-    const struct ps_view *view = NULL;
+    const struct ps_image_transforms *images = &e->model.images;
+    const struct ps_image_transform *view = NULL;
     for (size_t i = 0; i < images->count; i++)
-        if (images->views[i].column == position)
-            view = &images->views[i];
+        if (images->items[i].column == position)
+            view = &images->items[i];
     const struct ps_onnx_io *io = &e->fields[position];
     json_t *input = describe_tensor(e, io->name, view ? "image" : "values", &io->shape);
     describe_field(e, input, position);
     if (view) {
-        set(e, input, "cover", list_sizes(e, ps_view_cover(view)));
+        set(e, input, "cover", list_sizes(e, ps_image_resize_shape(view)));
         set_text(e, input, "filter", view->filter == PS_BICUBIC ? "bicubic" : "bilinear");
     }
     return input;
@@ -141,7 +141,7 @@ static json_t *describe_output(struct ps_onnx_exporter *e, size_t index)
                                         [PS_OUTPUT_CLASSES] = "softmax",
                                         [PS_OUTPUT_BINARY] = "sigmoid",
                                         [PS_OUTPUT_VALUES] = "estimate"};
-    const struct ps_output_spec *spec = &e->model.outlets[index];
+    const struct ps_output_spec *spec = &e->model.outputs[index];
     const struct ps_onnx_io *io = &e->outputs[index];
     json_t *output = describe_tensor(e, io->name, kinds[spec->kind], &io->shape);
     if (spec->kind == PS_OUTPUT_PLAIN)
@@ -161,7 +161,7 @@ char *ps_onnx_io_metadata(struct ps_onnx_exporter *e)
             append(e, inputs, describe_values(e, i));
     for (size_t i = 0; i < e->keys_count; i++)
         describe_keys(e, inputs, &e->keys[i]);
-    for (size_t i = 0; i < e->model.outlet_count; i++)
+    for (size_t i = 0; i < e->model.output_count; i++)
         append(e, outputs, describe_output(e, i));
     json_t *contract = json_pack("{s:i}", "format", choose_format(e));
     set(e, contract, "inputs", inputs);

@@ -107,7 +107,7 @@ struct ps_onnx_tensors ps_onnx_emit_embed(const struct op_context *c)
 static float *read_statistics(const struct op_context *c)
 {
     size_t count = ps_shape_count(&c->x_shape);
-    size_t offset = c->e->model.graph.values[c->node->inputs[1]].place + PS_SURVEY_MEAN * count;
+    size_t offset = c->e->model.graph.values[c->node->inputs[1]].place + PS_STATS_MEAN * count;
     float *rows = ps_onnx_allocate(c->e, 2 * count, sizeof *rows);
     if (rows && ps_onnx_blobs_get_dense(&c->e->writer, rows, offset, 2 * count, c->b->err) == 0)
         return rows;

@@ -39,11 +39,11 @@ static ps_onnx_name read_floats(struct ps_onnx_exporter *e, size_t position, enu
     return PS_ONNX_APPLY(b, "Where", is_missing, ps_onnx_add_scalar(b, type, NAN), y);
 }
 
-static ps_onnx_name scale_doubles(struct ps_onnx_builder *b, const struct ps_numbers *n,
+static ps_onnx_name scale_doubles(struct ps_onnx_builder *b, const struct ps_numeric_input *n,
                                   ps_onnx_name x)
 {
     struct ps_shape shape = {1, {n->count}};
-    if (n->form == PS_NUMBER_LOGARITHM) {
+    if (n->transform == PS_NUMERIC_LOG1P) {
         ps_onnx_name y = PS_ONNX_APPLY(b, "Abs", x);
         y = PS_ONNX_APPLY(b, "Add", y, ps_onnx_add_scalar(b, PS_ONNX_DOUBLE, 1));
         y = PS_ONNX_APPLY(b, "Log", y);
@@ -57,10 +57,10 @@ static ps_onnx_name scale_doubles(struct ps_onnx_builder *b, const struct ps_num
     return ps_onnx_apply_with(b, "Cast", x, "to", PS_ONNX_FLOAT);
 }
 
-static ps_onnx_name read_numbers(struct ps_onnx_exporter *e, const struct ps_numbers *n)
+static ps_onnx_name read_numbers(struct ps_onnx_exporter *e, const struct ps_numeric_input *n)
 {
     struct ps_onnx_builder *b = &e->builder;
-    bool is_scaled = n->form == PS_NUMBER_LOGARITHM || n->means;
+    bool is_scaled = n->transform == PS_NUMERIC_LOG1P || n->means;
     ps_onnx_name *parts = ps_onnx_allocate(e, n->field_count, sizeof *parts);
     if (!parts)
         return 0;
@@ -72,7 +72,7 @@ static ps_onnx_name read_numbers(struct ps_onnx_exporter *e, const struct ps_num
     ps_onnx_name size = PS_ONNX_APPLY(b, "Abs", x);
     ps_onnx_name is_finite =
         PS_ONNX_APPLY(b, "LessOrEqual", size, ps_onnx_add_scalar(b, PS_ONNX_FLOAT, FLT_MAX));
-    if (n->form == PS_NUMBER_ABSENCE)
+    if (n->transform == PS_NUMERIC_IS_MISSING)
         x = ps_onnx_add_scalar(b, PS_ONNX_FLOAT, 0);
     return PS_ONNX_APPLY(b, "Where", is_finite, x,
                          ps_onnx_add_scalar(b, PS_ONNX_FLOAT, n->missing));
@@ -87,7 +87,7 @@ void ps_onnx_add_fields(struct ps_onnx_exporter *e)
         if (values[id].kind == PS_VALUE_FIELD && e->values[id].use_count > 0)
             e->values[id].native = declare_field(e, values[id].place, values[id].shape);
     for (size_t i = 0; i < model->features.numbers_count; i++) {
-        const struct ps_numbers *n = &model->features.numbers[i];
+        const struct ps_numeric_input *n = &model->features.numbers[i];
         for (size_t k = 0; k < n->field_count; k++)
             declare_field(e, n->fields[k], model->schema.fields[n->fields[k]].shape);
     }

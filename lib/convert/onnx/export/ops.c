@@ -64,13 +64,13 @@ static struct ps_onnx_tensors by_scalar(const struct op_context *c)
 
 static struct ps_onnx_tensors map(const struct op_context *c)
 {
-    static const char *const ops[] = {[PS_MAP_EXP] = "Exp",
-                                      [PS_MAP_LOG] = "Log",
-                                      [PS_MAP_SQRT] = "Sqrt",
-                                      [PS_MAP_ABS] = "Abs",
-                                      [PS_MAP_RECIPROCAL] = "Reciprocal",
-                                      [PS_MAP_SOFTPLUS] = "Softplus"};
-    return as_x_layout(c, PS_ONNX_APPLY(c->b, ops[c->a->map], in_x_layout(c, 0)));
+    static const char *const ops[] = {[PS_UNARY_EXP] = "Exp",
+                                      [PS_UNARY_LOG] = "Log",
+                                      [PS_UNARY_SQRT] = "Sqrt",
+                                      [PS_UNARY_ABS] = "Abs",
+                                      [PS_UNARY_RECIPROCAL] = "Reciprocal",
+                                      [PS_UNARY_SOFTPLUS] = "Softplus"};
+    return as_x_layout(c, PS_ONNX_APPLY(c->b, ops[c->a->unary], in_x_layout(c, 0)));
 }
 
 static struct ps_onnx_tensors gelu(const struct op_context *c)
@@ -163,7 +163,7 @@ static const struct rule {
     [PS_OP_BIAS] = {ps_onnx_emit_bias},
     [PS_OP_CONV] = {ps_onnx_emit_conv, "Conv"},
     [PS_OP_DENSE] = {ps_onnx_emit_dense},
-    [PS_OP_NORM] = {ps_onnx_emit_batch_norm, "BatchNormalization"},
+    [PS_OP_BATCH_NORM] = {ps_onnx_emit_batch_norm, "BatchNormalization"},
     [PS_OP_LAYER_NORM] = {ps_onnx_emit_layer_norm, "LayerNormalization"},
     [PS_OP_CONCAT] = {concat},
     [PS_OP_MAX_POOL] = {ps_onnx_emit_max_pool, "MaxPool"},
@@ -173,11 +173,11 @@ static const struct rule {
     [PS_OP_SCALE] = {by_scalar, "Mul"},
     [PS_OP_SHIFT] = {by_scalar, "Add"},
     [PS_OP_MULTIPLY] = {binary, "Mul"},
-    [PS_OP_MAP] = {map},
+    [PS_OP_UNARY] = {map},
     [PS_OP_SOFTMAX] = {softmax, "Softmax"},
     [PS_OP_LOG_SOFTMAX] = {softmax, "LogSoftmax"},
     [PS_OP_SUM] = {sum},
-    [PS_OP_SPREAD] = {expand},
+    [PS_OP_BROADCAST] = {expand},
     [PS_OP_SLICE] = {slice},
     [PS_OP_TRANSPOSE] = {transpose},
     [PS_OP_PAIRS] = {pairs},

@@ -11,7 +11,7 @@ static int check_input(struct ps_onnx_importer *im, const struct ps_onnx_io_prot
         why = "is not of floats or bytes";
     else if (info->shape.rank < 2)
         why = "has no axis but the batch";
-    else if (!ps_shape_is_sound(shape))
+    else if (!ps_shape_is_valid(shape))
         why = "has a dynamic size other than the batch";
     else if (ps_shape_count(shape) > PS_RECORD_SIZE_MAX / sizeof(float))
         why = "is over 64 MiB a record";
@@ -77,10 +77,11 @@ static void strip_final_activation(struct ps_onnx_importer *im, struct ps_onnx_v
     else
         return;
     x->step = last->left;
-    ps_log_say(im->log, PS_LOG_NOTE,
-               "the output is the logits before the last %s; ps-eval --scores probabilities gives "
-               "the graph's result",
-               last->function);
+    ps_log_printf(
+        im->log, PS_LOG_NOTE,
+        "the output is the logits before the last %s; ps-eval --scores probabilities gives "
+        "the graph's result",
+        last->function);
 }
 
 int ps_onnx_import_output(struct ps_onnx_importer *im, struct ps_onnx_value x)

@@ -27,7 +27,7 @@ static int report_unsupported(struct ps_onnx_importer *im)
         if (strlen(im->err->text) < LIST_SIZE_MAX) {
             ps_error_append(im->err, "%s %s", i ? ";" : "", unsupported);
         } else {
-            ps_log_say(im->log, PS_LOG_WARNING, "pskit does not support %s", unsupported);
+            ps_log_printf(im->log, PS_LOG_WARNING, "pskit does not support %s", unsupported);
             logged_count++;
         }
     }
@@ -169,8 +169,8 @@ static int read_output(struct ps_onnx_importer *im, struct ps_span graph)
     if (!ps_onnx_next(&fields, GRAPH_OUTPUT, &message) || !ps_onnx_read_io(&info, message))
         return fail_malformed(im, "its output");
     if (ps_onnx_next(&fields, GRAPH_OUTPUT, &message))
-        ps_log_say(im->log, PS_LOG_WARNING, "only the first output, `%s`, is imported",
-                   ps_onnx_show(info.name).text);
+        ps_log_printf(im->log, PS_LOG_WARNING, "only the first output, `%s`, is imported",
+                      ps_onnx_show(info.name).text);
     const struct ps_onnx_value *x = find(im, info.name);
     if (!x)
         return fail_undefined(im, info.name);

@@ -13,7 +13,7 @@ struct ps_onnx_shown ps_onnx_show(struct ps_span name)
 {
     struct ps_onnx_shown shown = {""};
     if (name.size > 0)
-        ps_text_scrub(shown.text, sizeof shown.text, name);
+        ps_text_sanitize(shown.text, sizeof shown.text, name);
     return shown;
 }
 
@@ -22,7 +22,7 @@ bool ps_onnx_next(struct ps_cursor *message, uint64_t number, struct ps_span *by
     for (struct ps_protobuf_item item; ps_protobuf_next(message, &item);) {
         if (item.number == number) {
             *bytes = item.bytes;
-            return ps_cursor_require(message, item.type == PS_WIRE_SIZED);
+            return ps_cursor_require(message, item.type == PS_PROTOBUF_LEN);
         }
     }
     return false;
@@ -44,7 +44,7 @@ static int64_t get_integer(struct ps_cursor *outer, struct ps_span message, uint
     struct ps_cursor fields = {message};
     uint64_t last = 0;
     for (struct ps_protobuf_item item; ps_protobuf_next(&fields, &item);)
-        if (item.number == number && ps_cursor_require(&fields, item.type == PS_WIRE_VARINT))
+        if (item.number == number && ps_cursor_require(&fields, item.type == PS_PROTOBUF_VARINT))
             last = ps_get_varint(&(struct ps_cursor){item.bytes});
     outer->failed |= fields.failed;
     return (int64_t)last;

@@ -12,7 +12,7 @@ int ps_onnx_add_step(struct ps_onnx_importer *im, struct ps_onnx_value *x, struc
     if (++im->step_count > PS_ONNX_STEPS_MAX)
         return ps_fail(im->err, "it takes more than %d steps, which is the limit",
                        PS_ONNX_STEPS_MAX);
-    if (!ps_shape_is_sound(&x->shape))
+    if (!ps_shape_is_valid(&x->shape))
         return ps_onnx_reject(im, "with a result that is empty or too big");
     step.follows_weights = step.label || (step.left && step.left->follows_weights) ||
                            (step.right && step.right->follows_weights);

@@ -32,7 +32,7 @@ static double convert(int64_t element, uint64_t bits)
     case PS_ONNX_BFLOAT16:
         return ps_dtype_read(PS_F32, &(uint32_t){(uint32_t)bits << 16}, 0);
     case PS_ONNX_FLOAT16:
-        return ps_half_widen(bits & 0xffff);
+        return ps_float_from_fp16(bits & 0xffff);
     case PS_ONNX_DOUBLE:
         return ps_dtype_read(PS_F64, &bits, 0);
     case PS_ONNX_INT32:
@@ -87,8 +87,8 @@ static int find_range(struct ps_onnx_data_files *store, const struct ps_onnx_ten
     struct ps_file_id id = ps_file_id_of_descriptor(file->descriptor);
     if (ps_file_id_equal(id, store->replaced))
         return ps_fail_usage(err, "it is also the output; write to another file");
-    if ((tensor->offset.data && !ps_text_to_count(ps_onnx_show(tensor->offset).text, offset)) ||
-        (tensor->length.data && !ps_text_to_count(ps_onnx_show(tensor->length).text, &length)) ||
+    if ((tensor->offset.data && !ps_text_to_u64(ps_onnx_show(tensor->offset).text, offset)) ||
+        (tensor->length.data && !ps_text_to_u64(ps_onnx_show(tensor->length).text, &length)) ||
         length != raw_size(tensor))
         return fail_size(tensor, err);
     if (*offset > (uint64_t)size || length > (uint64_t)size - *offset)
@@ -117,7 +117,7 @@ static int open_external(struct ps_onnx_data_files *store,
     if (file->descriptor >= 0 && find_range(store, tensor, file, offset, err) == 0)
         return 0;
     ps_file_close(file);
-    return ps_fail_within(err, "its external data `%s`", name.text);
+    return ps_fail_prefix(err, "its external data `%s`", name.text);
 }
 
 int ps_onnx_tensor_check(struct ps_onnx_data_files *store,

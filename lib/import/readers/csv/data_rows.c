@@ -9,7 +9,7 @@ enum { TAIL_SIZE = 1024 };
 
 struct reader {
     const struct ps_csv_file *file;
-    struct ps_intake *sink;
+    struct ps_sink *sink;
     struct ps_stream *text;
     struct ps_csv_row row, plain_row;
     bool has_label;
@@ -128,7 +128,7 @@ static void note_row_number(struct reader *r)
 {
     struct ps_column *column = r->file->columns[0];
     int64_t number = 0;
-    if (!column->holds_row_numbers || !r->sink->is_surveying)
+    if (!column->holds_row_numbers || !r->sink->is_inferring)
         return;
     bool is_count = ps_number_parse_count(r->row.cells[0], &number);
     bool may_start = number <= 1 || r->sink->record_count > 0;
@@ -141,7 +141,7 @@ static int take_blanks(struct reader *r, struct ps_error *err)
 {
     struct ps_place place = r->sink->place;
     for (r->sink->place.number = r->first_blank_line; r->blank_count > 0; r->blank_count--) {
-        if (ps_intake_record(r->sink, 0, err) < 0)
+        if (ps_sink_end_record(r->sink, 0, err) < 0)
             return -1;
         r->sink->place.number++;
     }
@@ -157,7 +157,7 @@ static int take_empty_row(struct reader *r, struct ps_span line, struct ps_error
     if (r->row.count < r->row.width || (r->has_label && !r->sink->import->like))
         return 0;
     if (!r->has_label && line.size + r->row.count > 1)
-        return take_blanks(r, err) < 0 ? -1 : ps_intake_record(r->sink, 0, err);
+        return take_blanks(r, err) < 0 ? -1 : ps_sink_end_record(r->sink, 0, err);
     if (r->blank_count++ == 0)
         r->first_blank_line = r->sink->place.number;
     return 0;
@@ -183,9 +183,9 @@ static int take_row(struct reader *r, struct ps_error *err)
     int result = check_row(r, fits, err);
     if (result == 0) {
         note_row_number(r);
-        ps_intake_put_tokens(r->sink, r->file->columns, row->cells, row->width);
+        ps_sink_put_tokens(r->sink, r->file->columns, row->cells, row->width);
     }
-    return ps_intake_record(r->sink, result, err);
+    return ps_sink_end_record(r->sink, result, err);
 }
 
 static int read_rows(struct reader *r, struct ps_error *err)
@@ -220,7 +220,7 @@ static int read_rows(struct reader *r, struct ps_error *err)
 
 /* A blank last line of a one-column file may be a record, which would shift all later files'
  * records. */
-static int check_previous_file(struct ps_intake *sink, struct ps_error *err)
+static int check_previous_file(struct ps_sink *sink, struct ps_error *err)
 {
     const char *name = sink->csv_with_blank_end;
     sink->csv_with_blank_end = NULL;
@@ -234,7 +234,7 @@ static int check_previous_file(struct ps_intake *sink, struct ps_error *err)
 
 int ps_csv_read_rows(const struct ps_csv_file *file, struct ps_error *err)
 {
-    struct ps_intake *sink = file->sink;
+    struct ps_sink *sink = file->sink;
     size_t width = file->names.count;
     struct reader r = {.file = file, .sink = sink, .text = &file->lines->text, .row_number = -1};
     r.row = (struct ps_csv_row){file->dialect, width};

@@ -52,7 +52,7 @@ static void gather(struct column *c, const struct ps_csv_file *file,
         bool may_be_comment = row->is_comment && (column == 0 || row->count != file->sample.width);
         bool repeats_header = first > file->sample.rows && rows_agree(first - 1, row);
         if (column >= row->count || may_be_comment || repeats_header ||
-            ps_intake_is_missing(file->sink, row->cells[column], false))
+            ps_sink_is_missing(file->sink, row->cells[column], false))
             continue;
         c->cells[c->count++] = row->cells[column];
         c->number_count += ps_number_is_valid(row->cells[column]);
@@ -74,7 +74,7 @@ const struct ps_span *ps_csv_header_evidence(const struct ps_csv_file *file,
     for (size_t i = 0; i < row->count; i++) {
         if (ps_number_is_valid(row->cells[i]))
             return NULL;
-        if (!evidence && !ps_intake_is_missing(file->sink, row->cells[i], false) &&
+        if (!evidence && !ps_sink_is_missing(file->sink, row->cells[i], false) &&
             ps_csv_column_is_numeric(file, row + 1, i))
             evidence = &row->cells[i];
     }
@@ -82,7 +82,7 @@ const struct ps_span *ps_csv_header_evidence(const struct ps_csv_file *file,
 }
 
 /* Whether the options, or their defaults, expect a column of this name. */
-static bool is_named_by_options(const struct ps_intake *sink, const char *name)
+static bool is_named_by_options(const struct ps_sink *sink, const char *name)
 {
     const struct ps_import *options = sink->import;
     return strcasecmp("label", name) == 0 || (sink->label && strcasecmp(sink->label, name) == 0) ||
@@ -185,7 +185,7 @@ static bool has_header_evidence(const struct ps_csv_file *file, const struct ps_
         struct ps_span name = row->cells[i];
         struct column c;
         gather(&c, file, row + 1, i);
-        if (ps_intake_is_missing(file->sink, name, false))
+        if (ps_sink_is_missing(file->sink, name, false))
             continue;
         if (c.number_count > 0 && 2 * c.number_count >= c.count)
             return true;

@@ -54,9 +54,9 @@ static int recall_names(struct ps_csv_file *file, struct ps_error *err)
 {
     const struct ps_schema *like = file->sink->import->like;
     struct ps_texts all = {0}, inputs = {0};
-    for (size_t i = 0; i < like->origin.count; i++) {
-        const char *name = like->origin.items[i].value;
-        if (strcmp(like->origin.items[i].key, "column") != 0)
+    for (size_t i = 0; i < like->import_options.count; i++) {
+        const char *name = like->import_options.items[i].value;
+        if (strcmp(like->import_options.items[i].key, "column") != 0)
             continue;
         if (ps_texts_add(&all, &file->arena, name, err) < 0 ||
             (!is_label_of(like, name) && ps_texts_add(&inputs, &file->arena, name, err) < 0))

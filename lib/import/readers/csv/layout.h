@@ -9,7 +9,7 @@
 /* One file, while it is read. Starts zeroed but for its first two members, which are borrowed. The
  * owner frees the arena. */
 struct ps_csv_file {
-    struct ps_intake *sink;
+    struct ps_sink *sink;
     struct ps_lines *lines;
     struct ps_arena arena;
     struct ps_csv_sample sample; /* valid only during detection */

@@ -29,16 +29,15 @@ static int detect_layout(struct ps_csv_file *file, struct ps_error *err)
     }
 
     if (ps_csv_layout_detect(file, head, err) < 0)
-        return ps_fail_within(err, "%s", text->name);
+        return ps_fail_prefix(err, "%s", text->name);
     file->sink->has_semicolons = file->dialect.separator == ';';
     return 0;
 }
 
 /* A later file has the first file's columns, in any order. --like ignores further columns. */
-static struct ps_column *column_named(struct ps_intake *sink, const char *name,
-                                      struct ps_error *err)
+static struct ps_column *column_named(struct ps_sink *sink, const char *name, struct ps_error *err)
 {
-    struct ps_column *column = sink->first_csv ? ps_intake_find(sink, name) : NULL;
+    struct ps_column *column = sink->first_csv ? ps_columns_find(sink, name) : NULL;
     if (column)
         return column;
     if (sink->first_csv && !sink->import->like) {
@@ -46,7 +45,7 @@ static struct ps_column *column_named(struct ps_intake *sink, const char *name,
                      sink->first_csv);
         return NULL;
     }
-    column = ps_intake_column(sink, ps_text_span(name), err);
+    column = ps_columns_get(sink, ps_text_span(name), err);
     if (!column || sink->first_csv)
         return column;
     return ps_texts_add(&sink->header, &sink->arena, column->source, err) < 0 ? NULL : column;
@@ -55,7 +54,7 @@ static struct ps_column *column_named(struct ps_intake *sink, const char *name,
 /* Fails if a column comes twice or not at all. The cells, unused so far, mark the columns seen. */
 static int check_columns(struct ps_csv_file *file, struct ps_error *err)
 {
-    struct ps_intake *sink = file->sink;
+    struct ps_sink *sink = file->sink;
     for (size_t i = 0; i < file->names.count; i++) {
         struct ps_column *column = file->columns[i];
         if (column->cell.kind)
@@ -75,7 +74,7 @@ static int check_columns(struct ps_csv_file *file, struct ps_error *err)
 
 static int find_columns(struct ps_csv_file *file, struct ps_error *err)
 {
-    struct ps_intake *sink = file->sink;
+    struct ps_sink *sink = file->sink;
     for (size_t i = 0, count = 0; i < file->names.count; i++) {
         const char *name = file->names.items[i];
         char default_name[32];
@@ -96,15 +95,15 @@ static int find_columns(struct ps_csv_file *file, struct ps_error *err)
 
 int ps_csv_read(struct ps_source *source, struct ps_lines *lines, struct ps_error *err)
 {
-    struct ps_csv_file file = {&source->intake, lines};
+    struct ps_csv_file file = {&source->sink, lines};
     int result = detect_layout(&file, err);
     if (result == 0 && find_columns(&file, err) < 0)
-        result = ps_fail_within(err, "%s", lines->text.name);
-    if (result == 0 && file.preamble_count > 0 && !file.sink->is_surveying)
-        ps_log_say(file.sink->log, PS_LOG_NOTE,
-                   "%s: the table starts at line %ju; the lines above are skipped",
-                   lines->text.name,
-                   (uintmax_t)(file.header_line ? file.header_line : file.data_line));
+        result = ps_fail_prefix(err, "%s", lines->text.name);
+    if (result == 0 && file.preamble_count > 0 && !file.sink->is_inferring)
+        ps_log_printf(file.sink->log, PS_LOG_NOTE,
+                      "%s: the table starts at line %ju; the lines above are skipped",
+                      lines->text.name,
+                      (uintmax_t)(file.header_line ? file.header_line : file.data_line));
     if (result == 0)
         result = ps_csv_read_rows(&file, err);
     ps_arena_free(&file.arena);

@@ -11,7 +11,7 @@ static bool looks_like_record(const struct ps_csv_file *file, const struct ps_cs
 {
     bool has_misplaced_text = false;
     for (size_t i = 0; i < row->width; i++) {
-        if (!file->is_numeric[i] || ps_intake_is_missing(file->sink, row->cells[i], false))
+        if (!file->is_numeric[i] || ps_sink_is_missing(file->sink, row->cells[i], false))
             continue;
         if (ps_number_is_valid(row->cells[i]))
             return true;
