@@ -2,7 +2,7 @@
 #include "ckpt/commands.h"
 
 #include "checkpoint/average.h"
-#include "os/output.h"
+#include "os/atomic_file.h"
 
 int ckpt_with(struct cli *cli, const char *name, int (*use)(struct cli *, struct ps_checkpoint *))
 {

@@ -1,7 +1,7 @@
 /* ps-ctl: monitors and controls a job, and generates keys. The other subcommands are in ctl/. */
 #include "ctl/commands.h"
 
-#include "os/output.h"
+#include "os/atomic_file.h"
 
 #include <sys/stat.h>
 

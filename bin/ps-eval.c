@@ -3,7 +3,7 @@
 #include "eval/ranking.h"
 
 #include "base/random.h"
-#include "eval/follow.h"
+#include "eval/checkpoint_follower.h"
 #include "eval/predictions.h"
 
 struct eval_options {

@@ -1,8 +1,8 @@
 /* ps-serve: a parameter server. Server 0 is also the job's coordinator. */
 #include "cli/cli.h"
 
-#include "os/pool.h"
-#include "runtime/server/serve.h"
+#include "os/thread_pool.h"
+#include "runtime/server/server_process.h"
 
 #include <stdlib.h>
 

@@ -2,8 +2,8 @@
 #include "cli/cli.h"
 
 #include "monitor/json_access.h"
-#include "os/output.h"
-#include "os/pool.h"
+#include "os/atomic_file.h"
+#include "os/thread_pool.h"
 #include "tune/trial_runner.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 /* ps-ckpt info, verify and hash, which read the whole checkpoint. */
 #include "commands.h"
 
-#include "monitor/number_format.h"
+#include "monitor/human_numbers.h"
 
 #include <math.h>
 

@@ -9,7 +9,7 @@
 #include "launch/command_line.h"
 #include "rpc/remote_shards.h"
 #include "runtime/json_encode.h"
-#include "runtime/worker/work.h"
+#include "runtime/worker/worker_process.h"
 
 #include <stdio.h>
 

@@ -9,7 +9,7 @@
 #include "monitor/past_events.h"
 #include "monitor/status_file.h"
 #include "os/file_id.h"
-#include "os/home.h"
+#include "os/install_paths.h"
 #include "runtime/setup/model_zoo.h"
 #include "runtime/setup/setup.h"
 #include "runtime/tensor_declaration.h"

@@ -1,7 +1,7 @@
 /* Turns the shared options into what the library takes: keys, devices, clients and workers. */
 #include "internal.h"
 
-#include "os/pool.h"
+#include "os/thread_pool.h"
 
 #include <math.h>
 #include <signal.h>

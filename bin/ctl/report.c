@@ -1,11 +1,11 @@
 /* ps-ctl report: one HTML page from the event logs of one or more runs. */
 #include "commands.h"
 
+#include "monitor/html_report.h"
 #include "monitor/json_access.h"
 #include "monitor/past_events.h"
-#include "monitor/report.h"
 #include "monitor/status_file.h"
-#include "os/output.h"
+#include "os/atomic_file.h"
 
 #include <stdlib.h>
 #include <unistd.h>

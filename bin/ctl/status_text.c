@@ -2,8 +2,8 @@
 #include "commands.h"
 
 #include "base/text.h"
+#include "monitor/human_numbers.h"
 #include "monitor/json_access.h"
-#include "monitor/number_format.h"
 #include "monitor/status_file.h"
 
 enum { BAR_WIDTH = 20, NAME_WIDTH_MAX = 40, FIXED_LINE_COUNT = 16, QUIET_SECONDS = 5 };

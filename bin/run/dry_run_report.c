@@ -2,7 +2,7 @@
 
 #include "embedding/table.h"
 #include "launch/dry_run.h"
-#include "monitor/number_format.h"
+#include "monitor/human_numbers.h"
 
 static const char *const role_names[PS_ROLE_COUNT] = {"worker", "side-car", "server", "server 0"};
 

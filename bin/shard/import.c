@@ -4,8 +4,8 @@
 #include "checkpoint/checkpoint.h"
 #include "data/shard_reader.h"
 #include "import/import.h"
-#include "os/home.h"
-#include "os/output.h"
+#include "os/atomic_file.h"
+#include "os/install_paths.h"
 
 struct import_options {
     struct ps_import request;

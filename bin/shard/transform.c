@@ -3,9 +3,9 @@
 #include "commands.h"
 
 #include "data/shuffle.h"
-#include "data/split.h"
+#include "data/train_test_split.h"
+#include "os/atomic_file.h"
 #include "os/file_id.h"
-#include "os/output.h"
 
 #include <stdlib.h>
 

@@ -8,7 +8,7 @@
 #include "api/records.h"
 #include "api/snapshot.h"
 #include "data/loader.h"
-#include "os/pool.h"
+#include "os/thread_pool.h"
 #include "runtime/setup/model_zoo.h"
 
 #include <stdlib.h>

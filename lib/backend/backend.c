@@ -2,7 +2,7 @@
 
 #include "backend/cpu_features.h"
 #include "backend/ref/ref.h"
-#include "os/home.h"
+#include "os/install_paths.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "base/text.h"
 
-#include "base/decoder.h"
+#include "base/charset_decoder.h"
 
 #include <ctype.h>
 #include <errno.h>

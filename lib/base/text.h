@@ -21,8 +21,8 @@ bool ps_texts_has(const struct ps_texts *texts, const char *text);
 void ps_texts_put(struct ps_buffer *buffer, struct ps_texts texts);
 struct ps_texts ps_texts_get(struct ps_cursor *cursor, struct ps_arena *arena);
 
-/* Decodes a whole hand-edited file, as base/decoder.h does. No-break spaces, curly quotes and the
- * minus sign, which word processors insert, become their ASCII forms. */
+/* Decodes a whole hand-edited file, as base/charset_decoder.h does. No-break spaces, curly quotes
+ * and the minus sign, which word processors insert, become their ASCII forms. */
 PS_MUST_CHECK char *ps_text_decode(struct ps_arena *arena, struct ps_span bytes,
                                    struct ps_error *err);
 

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "checkpoint/manifest.h"
-#include "os/location.h"
+#include "os/dirfd_path.h"
 
 /* Returns a chunk's floats, which are valid until the next call, or NULL. */
 typedef const float *ps_dense_chunk_source(void *context, const struct ps_dense_chunk *chunk,

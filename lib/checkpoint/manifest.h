@@ -4,10 +4,10 @@
 #pragma once
 
 #include "base/settings.h"
-#include "embedding/entry.h"
+#include "embedding/table_entry.h"
 #include "optim/optimizer.h"
 #include "schema/schema.h"
-#include "tensor/layout.h"
+#include "tensor/param_layout.h"
 
 enum {
     PS_CHECKPOINT_FORMAT = 4,

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "os/location.h"
+#include "os/dirfd_path.h"
 
 #define PS_CHECKPOINT_PREFIX "ckpt-"
 #define PS_BEST_FILE "best-checkpoint"

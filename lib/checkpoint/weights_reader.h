@@ -4,7 +4,7 @@
 #pragma once
 
 #include "checkpoint/checkpoint.h"
-#include "embedding/entry_convert.h"
+#include "embedding/entry_converter.h"
 
 /* Starts zeroed but for its first two members, and must be freed. */
 struct ps_weights_reader {

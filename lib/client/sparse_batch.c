@@ -1,6 +1,6 @@
 #include "client/sparse_batch.h"
 
-#include "embedding/entry.h"
+#include "embedding/table_entry.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
  * callback, so that no array has to be in memory. */
 #pragma once
 
-#include "convert/array.h"
+#include "convert/named_array.h"
 
 struct ps_byte_sink {
     void *context;

@@ -1,6 +1,6 @@
 #include "convert/sorted_keys.h"
 
-#include "embedding/entry.h"
+#include "embedding/table_entry.h"
 
 #include <stdlib.h>
 

@@ -3,7 +3,7 @@
  * To bound memory, each pass over the array of keys sorts one hash range of a few million keys. */
 #pragma once
 
-#include "convert/array.h"
+#include "convert/named_array.h"
 
 struct ps_indexed_key {
     uint64_t hash, key;

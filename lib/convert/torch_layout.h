@@ -2,7 +2,7 @@
  * load_state_dict. ps-ckpt(1) states the rules. */
 #pragma once
 
-#include "convert/array.h"
+#include "convert/named_array.h"
 #include "model/model.h"
 
 /* An embedding table becomes two arrays, with these suffixes. */

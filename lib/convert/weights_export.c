@@ -7,7 +7,7 @@
 #include "convert/npz.h"
 #include "convert/safetensors.h"
 #include "convert/torch_layout.h"
-#include "os/home.h"
+#include "os/install_paths.h"
 
 enum { BLOCK_SIZE = 1 << 18 };
 

@@ -8,7 +8,7 @@
 #include "convert/safetensors.h"
 #include "convert/sorted_keys.h"
 #include "convert/weight_mapping.h"
-#include "os/home.h"
+#include "os/install_paths.h"
 
 #include <math.h>
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/option.h"
-#include "data/catalog.h"
+#include "data/shard_catalog.h"
 
 struct ps_dataset;
 

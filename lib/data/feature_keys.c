@@ -1,7 +1,7 @@
 /* Checkpoints hold rows under these keys, so the hashing rules can never change. */
 #include "data/feature_keys.h"
 
-#include "base/id.h"
+#include "base/canonical_id.h"
 #include "base/random.h"
 
 #include <math.h>

@@ -12,7 +12,7 @@
  * thread. */
 #pragma once
 
-#include "data/catalog.h"
+#include "data/shard_catalog.h"
 
 #define PS_WINDOW_SIZE ((size_t)32 << 20)
 

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "data/chunk.h"
-#include "os/location.h"
+#include "os/dirfd_path.h"
 
 struct ps_spool;
 

@@ -6,7 +6,7 @@
  * page through it. It belongs to one thread, but for reading. */
 #pragma once
 
-#include "embedding/entry.h"
+#include "embedding/table_entry.h"
 
 struct __attribute__((packed, aligned(4))) ps_hash_item {
     uint64_t key;

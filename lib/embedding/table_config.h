@@ -2,7 +2,7 @@
  * keys of --table, whose formulas pskit-job(5) gives. All are plain values. */
 #pragma once
 
-#include "embedding/entry.h"
+#include "embedding/table_entry.h"
 #include "optim/optimizer.h"
 
 #define PS_WHEN_FULL "stop|evict"

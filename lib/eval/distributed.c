@@ -3,10 +3,10 @@
 #include "eval/evaluation.h"
 
 #include "eval/checkpoint_sender.h"
-#include "eval/scheduler.h"
+#include "eval/coordinator.h"
 #include "eval/worker.h"
+#include "os/atomic_file.h"
 #include "os/clock.h"
-#include "os/output.h"
 #include "runtime/data_service.h"
 
 #include <stdlib.h>

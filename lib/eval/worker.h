@@ -1,12 +1,12 @@
 /* How a worker computes ps-eval's tasks, and the two message bodies that describe them.
  *
- * The worker's loop is that of a training job (runtime/worker/work.h), and only the computation
- * differs: the weights come from checkpoints, read in place if this machine sees them and else
- * downloaded. The data and the last candidate stay open between tasks. */
+ * The worker's loop is that of a training job (runtime/worker/worker_process.h), and only the
+ * computation differs: the weights come from checkpoints, read in place if this machine sees them
+ * and else downloaded. The data and the last candidate stay open between tasks. */
 #pragma once
 
 #include "eval/evaluator.h"
-#include "runtime/worker/work.h"
+#include "runtime/worker/worker_process.h"
 
 /* They run on the worker's compute thread. */
 extern const struct ps_eval_callbacks ps_eval_worker_callbacks;

@@ -1,6 +1,6 @@
 #include "executor/executor.h"
 
-#include "data/features.h"
+#include "data/feature_extraction.h"
 #include "data/loader.h"
 #include "executor/metrics_update.h"
 #include "image/batch_decoder.h"

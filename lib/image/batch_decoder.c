@@ -1,9 +1,9 @@
 #include "image/batch_decoder.h"
 
 #include "image/jpeg_decoder.h"
-#include "os/home.h"
-#include "os/pages.h"
-#include "os/pool.h"
+#include "os/huge_pages.h"
+#include "os/install_paths.h"
+#include "os/thread_pool.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
  * ps_import_format, and a row in this table. */
 #pragma once
 
-#include "import/source.h"
+#include "import/readers/reader.h"
 
 struct ps_format {
     const char *name;             /* for messages */

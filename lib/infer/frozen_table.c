@@ -1,6 +1,6 @@
 #include "infer/frozen_table.h"
 
-#include "embedding/entry_convert.h"
+#include "embedding/entry_converter.h"
 
 #include <stdlib.h>
 

@@ -4,7 +4,7 @@
  * Once it is loaded, any number of threads may read it. */
 #pragma once
 
-#include "embedding/entry.h"
+#include "embedding/table_entry.h"
 
 /* Starts zeroed, and must be freed even after a failure. */
 struct ps_frozen_table {

@@ -8,7 +8,7 @@
 #include "job/options.h"
 #include "proto/message.h"
 #include "schema/schema.h"
-#include "tensor/layout.h"
+#include "tensor/param_layout.h"
 
 /* How records make batches, and batches global steps (versions). Batches are numbered through all
  * epochs. */

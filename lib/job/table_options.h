@@ -5,7 +5,7 @@
 
 #include "embedding/table_config.h"
 #include "job/options.h"
-#include "tensor/layout.h"
+#include "tensor/param_layout.h"
 
 /* Returns the settings of each of the layout's tables, with the defaults filled in. */
 PS_MUST_CHECK struct ps_table_config *ps_table_options_read(struct ps_arena *arena,

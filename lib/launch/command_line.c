@@ -1,6 +1,6 @@
 #include "launch/command_line.h"
 
-#include "runtime/server/serve.h"
+#include "runtime/server/server_process.h"
 
 void ps_command_add(struct ps_command *c, const char *word)
 {

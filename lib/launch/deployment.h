@@ -6,7 +6,7 @@
 
 #include "job/options.h"
 #include "launch/command_line.h"
-#include "net/key.h"
+#include "net/shared_key.h"
 
 struct ps_deployment {
     /* The caller sets these. An option that was not given is NULL. */

@@ -1,6 +1,6 @@
 #include "launch/dry_run.h"
 
-#include "os/pool.h"
+#include "os/thread_pool.h"
 
 #include <unistd.h>
 

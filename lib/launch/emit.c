@@ -1,6 +1,6 @@
 #include "launch/emit.h"
 
-#include "os/output.h"
+#include "os/atomic_file.h"
 
 enum { DEFAULT_WORKER_THREADS = 4, DEFAULT_SERVER_THREADS = 2 };
 

@@ -3,7 +3,7 @@
 #include "launch/kubernetes_pod.h"
 
 #include "launch/quote.h"
-#include "os/output.h"
+#include "os/atomic_file.h"
 
 #include <sys/stat.h>
 

@@ -4,7 +4,7 @@
 
 #include "launch/quote.h"
 #include "os/file.h"
-#include "os/home.h"
+#include "os/install_paths.h"
 #include "runtime/setup/model_zoo.h"
 
 #include <limits.h>

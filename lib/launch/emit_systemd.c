@@ -5,8 +5,8 @@
 #include "launch/absolute_paths.h"
 #include "launch/emit_systemd_unit.h"
 #include "launch/quote.h"
-#include "os/output.h"
-#include "os/pool.h"
+#include "os/atomic_file.h"
+#include "os/thread_pool.h"
 #include "runtime/setup/model_zoo.h"
 
 #include <pwd.h>

@@ -1,8 +1,8 @@
 #include "launch/from_env.h"
 
-#include "launch/placement.h"
-#include "os/home.h"
-#include "runtime/server/serve.h"
+#include "launch/cluster_resolver.h"
+#include "os/install_paths.h"
+#include "runtime/server/server_process.h"
 
 #include <stdlib.h>
 #include <unistd.h>

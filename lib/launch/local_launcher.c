@@ -4,11 +4,11 @@
 #include "launch/role_spawner.h"
 #include "launch/supervisor.h"
 #include "os/clock.h"
-#include "os/pool.h"
 #include "os/process.h"
+#include "os/thread_pool.h"
 #include "runtime/role_process.h"
-#include "runtime/setup/first_start.h"
 #include "runtime/setup/setup.h"
+#include "runtime/setup/stored_job.h"
 
 #include <fcntl.h>
 #include <poll.h>

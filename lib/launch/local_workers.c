@@ -1,7 +1,7 @@
 #include "launch/local_workers.h"
 
 #include "launch/exit_status.h"
-#include "os/pool.h"
+#include "os/thread_pool.h"
 
 #include <signal.h>
 #include <sys/wait.h>

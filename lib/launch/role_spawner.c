@@ -1,6 +1,6 @@
 #include "launch/role_spawner.h"
 
-#include "os/home.h"
+#include "os/install_paths.h"
 #include "os/process.h"
 
 #include <fcntl.h>

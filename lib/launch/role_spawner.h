@@ -7,7 +7,7 @@
 
 #include "base/address.h"
 #include "launch/command_line.h"
-#include "net/key.h"
+#include "net/shared_key.h"
 
 struct ps_spawner {
     struct ps_file key_file;

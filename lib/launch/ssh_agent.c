@@ -4,9 +4,9 @@
 #include "launch/role_spawner.h"
 #include "launch/ssh_protocol.h"
 #include "os/clock.h"
-#include "os/pool.h"
 #include "os/process.h"
 #include "os/signals.h"
+#include "os/thread_pool.h"
 
 #include <fcntl.h>
 #include <signal.h>

@@ -3,7 +3,7 @@
 #include "launch/ssh_protocol.h"
 #include "launch/supervisor.h"
 #include "os/clock.h"
-#include "os/home.h"
+#include "os/install_paths.h"
 #include "runtime/setup/setup.h"
 
 #include <math.h>

@@ -1,8 +1,8 @@
 #include "launch/supervisor.h"
 
 #include "launch/exit_status.h"
+#include "os/atomic_file.h"
 #include "os/clock.h"
-#include "os/output.h"
 #include "os/signals.h"
 
 #include <math.h>

@@ -9,7 +9,7 @@
 #include "image/transform.h"
 #include "metrics/metric_spec.h"
 #include "schema/feature_spec.h"
-#include "tensor/layout.h"
+#include "tensor/param_layout.h"
 
 enum { PS_MODEL_TEXT_MAX = 4 << 20 };
 

@@ -1,9 +1,9 @@
 /* What the files of the HTML report share. */
 #pragma once
 
+#include "monitor/html_report.h"
+#include "monitor/human_numbers.h"
 #include "monitor/json_access.h"
-#include "monitor/number_format.h"
-#include "monitor/report.h"
 
 enum { PS_HTML_COLOUR_COUNT = 10 };
 

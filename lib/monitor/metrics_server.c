@@ -2,7 +2,7 @@
 
 #include "monitor/http_server.h"
 #include "monitor/prometheus_format.h"
-#include "os/home.h"
+#include "os/install_paths.h"
 
 #include <pthread.h>
 #include <stdlib.h>

@@ -4,7 +4,7 @@
  * file that cannot be read counts as empty. */
 #pragma once
 
-#include "os/location.h"
+#include "os/dirfd_path.h"
 
 #include <jansson.h>
 

@@ -2,7 +2,7 @@
  * be read without the job's key and after the job has ended. */
 #pragma once
 
-#include "os/location.h"
+#include "os/dirfd_path.h"
 
 #include <jansson.h>
 

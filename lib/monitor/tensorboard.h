@@ -3,7 +3,7 @@
  * A writer belongs to one thread. */
 #pragma once
 
-#include "os/location.h"
+#include "os/dirfd_path.h"
 
 #include <jansson.h>
 

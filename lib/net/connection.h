@@ -2,7 +2,7 @@
  * which owns it and may lend it to one pool thread at a time. */
 #pragma once
 
-#include "net/channel.h"
+#include "net/secure_channel.h"
 #include "net/socket.h"
 
 enum ps_connection_state {

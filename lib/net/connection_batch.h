@@ -3,7 +3,7 @@
 #pragma once
 
 #include "net/connection.h"
-#include "os/pool.h"
+#include "os/thread_pool.h"
 
 enum { PS_READY_MAX = 64 };
 

@@ -7,7 +7,7 @@
 
 #include "net/busy_poll.h"
 #include "net/connection_batch.h"
-#include "net/loop.h"
+#include "net/event_loop.h"
 
 #include <pthread.h>
 

@@ -1,6 +1,6 @@
 #include "os/file.h"
 
-#include "os/location.h"
+#include "os/dirfd_path.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 #include "os/process.h"
 
-#include "os/notify.h"
+#include "os/systemd_notify.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,7 +2,7 @@
  * It belongs to one thread, and must not move. */
 #pragma once
 
-#include "net/loop.h"
+#include "net/event_loop.h"
 #include "proto/port.h"
 
 #include <stdatomic.h>

@@ -1,7 +1,7 @@
 #include "runtime/role_process.h"
 
 #include "net/socket.h"
-#include "os/output.h"
+#include "os/atomic_file.h"
 #include "os/signals.h"
 
 #include <math.h>

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/log.h"
-#include "os/notify.h"
+#include "os/systemd_notify.h"
 #include "rpc/tcp_port.h"
 
 enum { PS_ROLE_PROCESS_NAME_SIZE = 80 };

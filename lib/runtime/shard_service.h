@@ -2,7 +2,7 @@
  * rpc/remote_shards.h. Everything runs on the calling thread. */
 #pragma once
 
-#include "runtime/server/serve.h"
+#include "runtime/server/server_process.h"
 
 /* Serves each path under its last component, and likewise each *.shard in a folder, until a signal
  * stops it. */

@@ -3,7 +3,7 @@
  * job has a checkpoint of its own. Both ends are here, and each belongs to one thread. */
 #pragma once
 
-#include "os/location.h"
+#include "os/dirfd_path.h"
 #include "rpc/blocking_client.h"
 #include "runtime/role_process.h"
 

@@ -1,6 +1,6 @@
 /* Feature columns: how a record's fields become embedding keys and numeric inputs. The model's
- * builder fills in the description, in its arena, and data/features.c applies it to each batch.
- * pskit-model(5) has the rules. */
+ * builder fills in the description, in its arena, and data/feature_extraction.c applies it to each
+ * batch. pskit-model(5) has the rules. */
 #pragma once
 
 #include "base/compiler.h"

@@ -1,6 +1,6 @@
 #include "schema/schema.h"
 
-#include "base/id.h"
+#include "base/canonical_id.h"
 
 #include <stdio.h>
 #include <strings.h>

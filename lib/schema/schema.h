@@ -36,7 +36,8 @@ enum ps_field_form {
 enum ps_field_spelling {
     PS_SPELLING_UNSTATED,  /* as before shard format 3: a text as written, but NA as missing */
     PS_SPELLING_VERBATIM,  /* a text as written, NA too */
-    PS_SPELLING_CANONICAL, /* a text as base/id.h spells it; an f64 holds no rounded integer */
+    PS_SPELLING_CANONICAL, /* a text as base/canonical_id.h spells it; an f64 holds no rounded
+                              integer */
     PS_SPELLING_RESPELLED, /* canonical, and for some cell that differs from unstated */
     PS_SPELLING_COUNT,
 };

@@ -1,7 +1,7 @@
 /* What server.c, which obeys the coordinator, shares with the other files of a server. */
 #pragma once
 
-#include "dense/store.h"
+#include "dense/param_store.h"
 #include "embedding/table.h"
 #include "server/gradient_staging.h"
 #include "server/server.h"

@@ -1,7 +1,7 @@
 #include "tune/experiment.h"
 
 #include "launch/absolute_paths.h"
-#include "os/output.h"
+#include "os/atomic_file.h"
 #include "runtime/setup/setup.h"
 #include "tune/successive_halving.h"
 

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "checkpoint/run_folder.h"
-#include "tune/space.h"
+#include "tune/search_space.h"
 
 #define PS_EXPERIMENT_FILE "search" /* the definition, in the search's folder */
 

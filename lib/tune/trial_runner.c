@@ -4,8 +4,8 @@
 #include "executor/metrics_update.h"
 #include "launch/command_line.h"
 #include "monitor/json_access.h"
-#include "os/home.h"
-#include "os/output.h"
+#include "os/atomic_file.h"
+#include "os/install_paths.h"
 #include "os/process.h"
 #include "os/signals.h"
 

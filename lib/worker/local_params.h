@@ -3,7 +3,7 @@
 #pragma once
 
 #include "client/sparse_batch.h"
-#include "dense/store.h"
+#include "dense/param_store.h"
 
 /* Starts zeroed. */
 struct ps_local_params {

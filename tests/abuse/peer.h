@@ -2,9 +2,9 @@
  * as expected ends the program with status 1. */
 #pragma once
 
-#include "net/channel.h"
+#include "net/secure_channel.h"
 #include "proto/message.h"
-#include "tensor/layout.h"
+#include "tensor/param_layout.h"
 
 #define expect(condition) ((condition) ? (void)0 : give_up(__FILE__, __LINE__, #condition))
 _Noreturn void give_up(const char *file, int line, const char *condition);

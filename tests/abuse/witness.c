@@ -1,7 +1,7 @@
 /* A secret is looked for in halves, as a register or a round key of AES would hold it. */
 #include "intruder.h"
 
-#include "net/noise.h"
+#include "net/noise_handshake.h"
 
 #include <fcntl.h>
 #include <stdio.h>

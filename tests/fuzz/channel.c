@@ -1,7 +1,7 @@
 /* The handshake and the frames, from a stranger and from a peer that has the key. */
-#include "net/channel.h"
 #include "bench.h"
-#include "net/noise.h"
+#include "net/noise_handshake.h"
+#include "net/secure_channel.h"
 #include "proto/message.h"
 #include "target.h"
 

@@ -5,7 +5,7 @@
 #include "convert/onnx/export.h"
 #include "convert/weights.h"
 #include "data/shuffle.h"
-#include "data/split.h"
+#include "data/train_test_split.h"
 #include "drive.h"
 #include "sections.h"
 #include "target.h"

@@ -7,7 +7,7 @@
 #include "data/shard_reader.h"
 #include "drive.h"
 #include "import/import.h"
-#include "os/home.h"
+#include "os/install_paths.h"
 #include "target.h"
 #include "wrap.h"
 

@@ -3,7 +3,7 @@
  * With $PS_FUZZ_CORPUS it only writes the seeds there. $PS_FUZZ_SECONDS and the limit on one input
  * are processor time, so a loaded machine makes a run longer, and neither weaker nor flaky. */
 #include "bench.h"
-#include "os/home.h"
+#include "os/install_paths.h"
 #include "target.h"
 
 #include <signal.h>

@@ -1,6 +1,6 @@
 /* What schedulers put in the environment. */
 #include "bench.h"
-#include "launch/placement.h"
+#include "launch/cluster_resolver.h"
 #include "target.h"
 
 static void check_placement(const struct ps_resolved_task *p)

@@ -4,7 +4,7 @@
  * a message's head; the second has the body. */
 #include "bench.h"
 #include "drive.h"
-#include "eval/scheduler.h"
+#include "eval/coordinator.h"
 #include "runtime/data_service.h"
 #include "runtime/server/checkpoint_service.h"
 #include "runtime/tensor_declaration.h"

@@ -4,9 +4,9 @@
 #include "bench.h"
 #include "drive.h"
 #include "job/job.h"
-#include "net/key.h"
+#include "net/shared_key.h"
 #include "target.h"
-#include "tune/space.h"
+#include "tune/search_space.h"
 
 /* A line with --set's pairs, or nothing; then the text. It gets data if that line ends with `+`. */
 int fuzz_model(struct ps_span input, struct ps_error *err)

@@ -1,9 +1,9 @@
 /* What ps-ctl reads of a run: its events and its status. */
 #include "bench.h"
-#include "monitor/history.h"
+#include "monitor/html_report.h"
 #include "monitor/prometheus_format.h"
-#include "monitor/report.h"
 #include "monitor/status_file.h"
+#include "monitor/training_history.h"
 #include "target.h"
 
 /* A report has nothing that runs, whatever the events say. */

@@ -3,7 +3,7 @@
 #include "../unit/check.h"
 
 #include "backend/ref/ref.h"
-#include "data/features.h"
+#include "data/feature_extraction.h"
 
 enum { CLASS_COUNT = 5, ITEMS_MAX = 4 };
 enum { X, LABEL, IDS, TAGS, TAG_WEIGHTS, AMOUNTS, MASS, GOAL, FIELD_COUNT };

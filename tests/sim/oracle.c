@@ -2,7 +2,7 @@
 
 #include "base/random.h"
 #include "container/section.h"
-#include "dense/store.h"
+#include "dense/param_store.h"
 #include "embedding/sparse_gradient.h"
 
 #include <assert.h>

@@ -5,7 +5,7 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "schema/schema.h"
-#include "tensor/layout.h"
+#include "tensor/param_layout.h"
 
 #include <float.h>
 

@@ -1,7 +1,7 @@
 #include "check.h"
 
+#include "os/atomic_file.h"
 #include "os/cgroup.h"
-#include "os/output.h"
 
 #include <ftw.h>
 

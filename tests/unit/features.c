@@ -1,7 +1,7 @@
 /* How fields become keys, picks and numbers. */
 #include "check.h"
 
-#include "data/features.h"
+#include "data/feature_extraction.h"
 #include "model/model.h"
 
 enum { COUNT = 3 };

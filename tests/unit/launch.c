@@ -1,7 +1,7 @@
 #include "check.h"
 
+#include "launch/cluster_resolver.h"
 #include "launch/host_list.h"
-#include "launch/placement.h"
 #include "launch/quote.h"
 
 static void assert_text(struct ps_buffer *text, const char *wanted)

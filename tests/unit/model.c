@@ -1,6 +1,6 @@
 #include "check.h"
 
-#include "graph/plan.h"
+#include "graph/memory_plan.h"
 #include "model/builder.h"
 #include "runtime/setup/model_zoo.h"
 

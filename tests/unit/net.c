@@ -1,7 +1,7 @@
 #include "check.h"
 
-#include "net/channel.h"
-#include "net/noise.h"
+#include "net/noise_handshake.h"
+#include "net/secure_channel.h"
 #include "net/socket.h"
 #include "os/clock.h"
 #include "rpc/blocking_client.h"

@@ -2,9 +2,9 @@
  * count rounds by it and never wait for a time. */
 #include "check.h"
 
-#include "os/notify.h"
 #include "os/process.h"
-#include "os/shell.h"
+#include "os/shell_command.h"
+#include "os/systemd_notify.h"
 #include "os/thread.h"
 
 #include <sys/socket.h>

@@ -1,6 +1,6 @@
 #include "check.h"
 
-#include "os/output.h"
+#include "os/atomic_file.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 #include "check.h"
 
-#include "net/key.h"
+#include "net/shared_key.h"
 #include "net/socket.h"
 
 #include <unistd.h>

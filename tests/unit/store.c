@@ -1,7 +1,7 @@
 #include "check.h"
 
 #include "base/random.h"
-#include "dense/store.h"
+#include "dense/param_store.h"
 #include "job/job.h"
 
 enum { COUNT = 3000 };

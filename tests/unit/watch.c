@@ -1,13 +1,13 @@
 #include "check.h"
 
 #include "base/random.h"
-#include "monitor/history.h"
 #include "monitor/http_server.h"
+#include "monitor/human_numbers.h"
 #include "monitor/metrics_server.h"
-#include "monitor/number_format.h"
 #include "monitor/past_events.h"
 #include "monitor/prometheus_format.h"
 #include "monitor/tensorboard.h"
+#include "monitor/training_history.h"
 #include "os/clock.h"
 #include "proto/heartbeat_stats.h"
 

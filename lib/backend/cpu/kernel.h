@@ -6,7 +6,7 @@
 #pragma once
 
 #include "graph/fusion.h"
-#include "os/pool.h"
+#include "os/thread_pool.h"
 
 /* The runner prefetches at most this many values, and only those whose records fit this size. */
 enum { PS_PREFETCH_STREAMS_MAX = 8, PS_PREFETCH_VALUE_SIZE = 256 << 10 };

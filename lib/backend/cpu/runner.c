@@ -2,7 +2,7 @@
 
 #include "backend/cpu/schedule.h"
 #include "os/clock.h"
-#include "os/pages.h"
+#include "os/huge_pages.h"
 
 #include <stdlib.h>
 #include <string.h>

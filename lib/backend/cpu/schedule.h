@@ -7,7 +7,7 @@
 #pragma once
 
 #include "backend/cpu/kernel.h"
-#include "graph/plan.h"
+#include "graph/memory_plan.h"
 
 /* A fused op's kernel, and the offsets of that kernel's blocks within those of the stage. */
 struct ps_cpu_step {

@@ -2,7 +2,7 @@
  * fingerprint, and offers the CUDA runner as a struct ps_backend. */
 #include "backend/cuda/runner.h"
 #include "backend/cuda/schedule.h"
-#include "os/home.h"
+#include "os/install_paths.h"
 #include "os/signals.h"
 
 #include <cublas_v2.h>

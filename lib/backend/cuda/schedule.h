@@ -8,7 +8,7 @@
 #pragma once
 
 #include "backend/cuda/kernels.h"
-#include "graph/plan.h"
+#include "graph/memory_plan.h"
 #include "tensor/bf16.h"
 
 enum ps_cuda_region {

@@ -1,7 +1,7 @@
 #include "backend/ref/ref.h"
 
 #include "backend/ref/kernel.h"
-#include "graph/plan.h"
+#include "graph/memory_plan.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* Encodes a cell as an array or a list of numbers. A value outside the dtype is an error. */
 #include "import/encode/encoder.h"
 
-#include "base/id.h"
+#include "base/canonical_id.h"
 #include "import/schema/reference_schema.h"
 #include "import/schema/type_inference.h"
 

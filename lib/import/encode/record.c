@@ -1,6 +1,6 @@
 #include "import/encode/record.h"
 
-#include "base/id.h"
+#include "base/canonical_id.h"
 #include "import/encode/encoder.h"
 #include "import/schema/labels.h"
 

@@ -1,7 +1,7 @@
 /* Encodes a cell as a text, a list of texts, or bytes. Ids get their canonical spelling. */
 #include "import/encode/encoder.h"
 
-#include "base/id.h"
+#include "base/canonical_id.h"
 
 #include <math.h>
 

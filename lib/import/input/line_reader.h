@@ -2,7 +2,7 @@
  * which every line, even the last, ends with a line feed. */
 #pragma once
 
-#include "base/decoder.h"
+#include "base/charset_decoder.h"
 #include "import/input/stream.h"
 
 #define PS_TEXT_LINE_SIZE_MAX ((size_t)8 << 20)

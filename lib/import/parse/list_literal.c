@@ -1,6 +1,6 @@
 #include "import/parse/list_literal.h"
 
-#include "base/id.h"
+#include "base/canonical_id.h"
 #include "import/parse/number.h"
 
 #include <ctype.h>

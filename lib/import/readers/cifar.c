@@ -2,7 +2,7 @@
  * or CIFAR-100's coarse and fine labels, and then the red, green and blue planes. */
 #include "base/text.h"
 #include "data/chunk.h"
-#include "import/source.h"
+#include "import/readers/reader.h"
 
 enum { SIDE = 32, PIXELS = SIDE * SIDE, IMAGE_SIZE = 3 * PIXELS, NAMES_SIZE_MAX = 1 << 16 };
 

@@ -1,6 +1,6 @@
 /* Reads IDX, the format of MNIST: one big-endian array a file. An array of rank 1 holds the labels
  * for an array of higher rank, and several of each are paired in order. */
-#include "import/source.h"
+#include "import/readers/reader.h"
 
 enum { HEADER_SIZE_MAX = 4 + 4 * PS_RANK_MAX };
 

@@ -1,6 +1,6 @@
 /* Reads a folder of images, as torchvision's ImageFolder does: the folder that holds an image is
  * its class. */
-#include "import/source.h"
+#include "import/readers/reader.h"
 
 bool ps_image_folder_has_magic(struct ps_span head)
 {

@@ -1,7 +1,7 @@
 /* Reads JSON Lines: one object a line. The members of a nested object become columns named
  * outer.inner. */
 #include "import/readers/json_numbers.h"
-#include "import/source.h"
+#include "import/readers/reader.h"
 
 #include <jansson.h>
 #include <math.h>

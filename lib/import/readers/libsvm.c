@@ -1,5 +1,5 @@
 /* Reads libsvm and libfm: each line has a label, perhaps qid:N, and id:value pairs. */
-#include "import/source.h"
+#include "import/readers/reader.h"
 
 #include <math.h>
 

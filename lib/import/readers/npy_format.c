@@ -1,6 +1,6 @@
 #include "import/readers/npy_format.h"
 
-#include "convert/array.h"
+#include "convert/named_array.h"
 #include "schema/schema.h"
 
 #include <inttypes.h>

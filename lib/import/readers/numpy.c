@@ -2,7 +2,7 @@
  * axis counts the records. Arrays of the same name are concatenated. */
 #include "import/detect/data_split.h"
 #include "import/readers/npy_format.h"
-#include "import/source.h"
+#include "import/readers/reader.h"
 
 enum { BLOCK_SIZE = 16 << 20 }; /* of all the arrays together */
 

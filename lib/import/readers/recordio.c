@@ -2,7 +2,7 @@
  * a u32 size. The Python and Go libraries order the five differently, and a chunk's checksum tells
  * which dialect wrote it. */
 #include "base/crc32c.h"
-#include "import/source.h"
+#include "import/readers/reader.h"
 
 #include <snappy-c.h>
 

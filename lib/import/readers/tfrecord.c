@@ -1,7 +1,7 @@
 /* Reads TensorFlow's TFRecord. A record is a u64 size, the size's checksum, the data, and the
  * data's checksum. */
 #include "base/crc32c.h"
-#include "import/source.h"
+#include "import/readers/reader.h"
 
 enum { HEADER_SIZE = 12, TRAILER_SIZE = 4 };
 

@@ -1,7 +1,7 @@
 /* Reads WebDataset. Adjacent files whose paths agree up to the first dot of their names are one
  * sample, and what follows that dot names the column. */
 #include "import/readers/npy_format.h"
-#include "import/source.h"
+#include "import/readers/reader.h"
 
 static int cell_of_npy(struct ps_cell *cell, struct ps_npy *npy, struct ps_arena *arena,
                        struct ps_error *err)

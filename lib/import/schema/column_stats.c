@@ -1,6 +1,6 @@
 #include "import/schema/column_stats.h"
 
-#include "base/id.h"
+#include "base/canonical_id.h"
 #include "import/parse/decimal.h"
 #include "import/schema/labels.h"
 

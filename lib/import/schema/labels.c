@@ -1,6 +1,6 @@
 #include "import/schema/labels.h"
 
-#include "base/id.h"
+#include "base/canonical_id.h"
 #include "base/text.h"
 #include "data/chunk.h"
 

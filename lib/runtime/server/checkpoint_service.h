@@ -6,7 +6,7 @@
 #pragma once
 
 #include "coordinator/coordinator.h"
-#include "os/location.h"
+#include "os/dirfd_path.h"
 #include "os/thread.h"
 #include "rpc/tcp_port.h"
 

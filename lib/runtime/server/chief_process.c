@@ -1,7 +1,7 @@
 /* The process of server 0. Its main thread runs the coordinator, and connects it to the threads
  * that may block: the checkpointer, the parameter server, the data service and a stream's reader.
  */
-#include "runtime/server/serve.h"
+#include "runtime/server/server_process.h"
 
 #include "checkpoint/retention.h"
 #include "monitor/past_events.h"
@@ -13,7 +13,7 @@
 #include "runtime/server/checkpoint_service.h"
 #include "runtime/server/checkpointer.h"
 #include "runtime/server/event_log.h"
-#include "runtime/server/service_threads.h"
+#include "runtime/server/server_thread.h"
 #include "runtime/server/status_publisher.h"
 #include "runtime/tensor_declaration.h"
 

@@ -1,8 +1,8 @@
 #include "runtime/server/event_log.h"
 
 #include "checkpoint/run_folder.h"
-#include "monitor/history.h"
 #include "monitor/past_events.h"
+#include "monitor/training_history.h"
 #include "os/clock.h"
 #include "runtime/json_encode.h"
 

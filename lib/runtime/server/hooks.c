@@ -1,7 +1,7 @@
 #include "runtime/server/hooks.h"
 
 #include "os/clock.h"
-#include "os/shell.h"
+#include "os/shell_command.h"
 
 #include <poll.h>
 #include <signal.h>

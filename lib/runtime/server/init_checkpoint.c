@@ -1,6 +1,6 @@
 #include "runtime/server/init_checkpoint.h"
 
-#include "embedding/entry_convert.h"
+#include "embedding/entry_converter.h"
 #include "rpc/table_transfer.h"
 
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* The process of a parameter server other than server 0. */
-#include "runtime/server/serve.h"
+#include "runtime/server/server_process.h"
 
 #include "base/text.h"
 #include "runtime/role_process.h"

@@ -1,6 +1,6 @@
 #include "runtime/setup/model_zoo.h"
 
-#include "os/home.h"
+#include "os/install_paths.h"
 
 #include <stdlib.h>
 

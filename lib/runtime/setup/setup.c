@@ -3,7 +3,7 @@
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/run_folder.h"
 #include "data/sampler.h"
-#include "os/home.h"
+#include "os/install_paths.h"
 #include "runtime/server/checkpointer.h"
 
 #include <math.h>

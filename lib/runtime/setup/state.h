@@ -3,8 +3,8 @@
 #pragma once
 
 #include "model/model.h"
-#include "runtime/setup/first_start.h"
 #include "runtime/setup/setup.h"
+#include "runtime/setup/stored_job.h"
 
 struct ps_setup_state {
     struct ps_setup *setup;

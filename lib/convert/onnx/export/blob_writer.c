@@ -1,6 +1,6 @@
 #include "convert/onnx/export/blob_writer.h"
 
-#include "convert/array.h"
+#include "convert/named_array.h"
 #include "convert/protobuf_write.h"
 
 enum { BLOCK_SIZE = 1 << 20 };

@@ -1,7 +1,7 @@
 #include "convert/onnx/import/tensor_data.h"
 
 #include "base/text.h"
-#include "convert/array.h"
+#include "convert/named_array.h"
 
 #include <errno.h>
 #include <fcntl.h>

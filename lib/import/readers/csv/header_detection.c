@@ -1,6 +1,6 @@
 #include "import/readers/csv/header_detection.h"
 
-#include "base/id.h"
+#include "base/canonical_id.h"
 
 #include <ctype.h>
 

@@ -1,9 +1,9 @@
 /* Reads CSV, TSV and other delimited text: detects the layout, matches the columns to those of
  * earlier files, and reads the rows. */
+#include "import/readers/reader.h"
 #include "base/text.h"
 #include "import/readers/csv/data_rows.h"
 #include "import/schema/reference_schema.h"
-#include "import/source.h"
 
 #include <stdio.h>
 

@@ -1,0 +1,300 @@
+/* Imports the records of a TFRecord or RecordIO file as tf.Example:
+ *
+ *     Example {1: Features {1: repeated {1: name, 2: Feature}}}
+ *     Feature {1: {1: repeated bytes}, 2: {1: repeated float}, 3: {1: repeated int64}}
+ *
+ * Each feature becomes a column. If no record is a tf.Example, each is imported as raw bytes. */
+#include "convert/protobuf_read.h"
+#include "import/readers/reader.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define RAW_COLUMN "record"
+
+enum list_kind { BYTES_LIST = 1, FLOAT_LIST, INT64_LIST };
+
+enum { VALUES_SIZE_MAX = 2 * PS_RECORD_SIZE_MAX }; /* of a record, once its varints are unpacked */
+
+/* Appends a list's values, which may be packed or not. Returns the count of its fields, or -1. */
+static ssize_t put_list(struct ps_buffer *out, struct ps_protobuf_item list)
+{
+    static const enum ps_protobuf_type unpacked_types[] = {[BYTES_LIST] = PS_PROTOBUF_LEN,
+                                                           [FLOAT_LIST] = PS_PROTOBUF_FIXED32,
+                                                           [INT64_LIST] = PS_PROTOBUF_VARINT};
+    struct ps_cursor items = {list.bytes};
+    ssize_t count = 0;
+    for (struct ps_protobuf_item item; ps_protobuf_next(&items, &item); count++) {
+        struct ps_cursor packed = {item.bytes};
+
+        if (item.number != 1 ||
+            (item.type != PS_PROTOBUF_LEN && item.type != unpacked_types[list.number]) ||
+            (list.number == FLOAT_LIST && item.bytes.size % 4))
+            return -1;
+        if (list.number == BYTES_LIST)
+            ps_put_span(out, item.bytes);
+        else if (list.number == FLOAT_LIST)
+            ps_put_bytes(out, item.bytes.data, item.bytes.size);
+        while (list.number == INT64_LIST && packed.rest.size > 0 && !packed.failed &&
+               out->size <= VALUES_SIZE_MAX)
+            ps_put_u64(out, ps_get_varint(&packed));
+        if (packed.failed || out->size > VALUES_SIZE_MAX)
+            return -1;
+    }
+    return items.failed ? -1 : count;
+}
+
+/* The cell's bytes are left at the end of `out`. */
+static bool read_feature(struct ps_buffer *out, struct ps_span feature, struct ps_cell *cell)
+{
+    struct ps_cursor lists = {feature};
+    size_t start = out->size;
+    *cell = (struct ps_cell){PS_CELL_ABSENT};
+    for (struct ps_protobuf_item list; ps_protobuf_next(&lists, &list);) {
+        out->size = start;
+        ssize_t count =
+            list.type == PS_PROTOBUF_LEN && list.number <= INT64_LIST ? put_list(out, list) : -1;
+        if (count < 0)
+            return false;
+        if (out->size == start)
+            cell->kind = PS_CELL_ABSENT;
+        else if (list.number != BYTES_LIST)
+            cell->kind = PS_CELL_NUMBERS;
+        else
+            cell->kind = count == 1 ? PS_CELL_STRING : PS_CELL_STRINGS;
+        cell->dtype = list.number == FLOAT_LIST ? PS_F32 : PS_I64;
+        cell->bytes.size = out->size - start;
+    }
+    return !lists.failed;
+}
+
+struct feature {
+    struct ps_span name;
+    struct ps_cell cell;
+};
+
+enum { FEATURES_SIZE_MAX = PS_COLUMNS_MAX * sizeof(struct feature) };
+
+/* Other messages can have the same nesting, so the name must also be non-empty UTF-8. */
+static bool read_entry(struct ps_buffer *values, struct ps_buffer *features, struct ps_span entry)
+{
+    struct ps_cursor parts = {entry};
+    struct ps_span spans[2] = {ps_text_span(""), ps_text_span("")};
+    for (struct ps_protobuf_item part; ps_protobuf_next(&parts, &part);)
+        if (ps_cursor_require(&parts, part.number <= 2 && part.type == PS_PROTOBUF_LEN))
+            spans[part.number - 1] = part.bytes;
+    struct feature feature = {spans[0]};
+    if (parts.failed || features->size > FEATURES_SIZE_MAX || feature.name.size == 0 ||
+        !ps_string_is_utf8(feature.name) || !read_feature(values, spans[1], &feature.cell))
+        return false;
+    ps_put_bytes(features, &feature, sizeof feature);
+    return true;
+}
+
+/* FeatureLists {1: repeated {1: name, 2: FeatureList}} */
+static bool are_feature_lists(struct ps_span bytes)
+{
+    struct ps_cursor entries = {bytes};
+    for (struct ps_protobuf_item entry, name; ps_protobuf_next(&entries, &entry);)
+        ps_cursor_require(&entries, entry.number == 1 && entry.type == PS_PROTOBUF_LEN &&
+                                        ps_protobuf_next(&(struct ps_cursor){entry.bytes}, &name) &&
+                                        name.number <= 2 && name.type == PS_PROTOBUF_LEN);
+    return !entries.failed;
+}
+
+enum parse_result { EXAMPLE, NOT_AN_EXAMPLE, SEQUENCE_EXAMPLE, TOO_MANY_FEATURES, TOO_LARGE };
+
+static const char *const parse_errors[] = {
+    [NOT_AN_EXAMPLE] = "it is not a valid tf.Example",
+    [SEQUENCE_EXAMPLE] = "it is a tf.SequenceExample, whose feature lists are not read",
+    [TOO_MANY_FEATURES] = "its tf.Example has more features than the limit of 65536 columns",
+    [TOO_LARGE] = "its tf.Example is over the limit of 64 MiB",
+};
+
+static enum parse_result read_example(struct ps_buffer *values, struct ps_buffer *features,
+                                      struct ps_span record)
+{
+    struct ps_cursor example = {record};
+    bool has_sequences = false;
+    for (struct ps_protobuf_item item; ps_protobuf_next(&example, &item);) {
+        if (!ps_cursor_require(&example, item.number <= 2 && item.type == PS_PROTOBUF_LEN))
+            break;
+        struct ps_cursor entries = {item.bytes};
+        has_sequences |= item.number == 2 && item.bytes.size > 0;
+        ps_cursor_require(&entries, item.number == 1 || are_feature_lists(item.bytes));
+        for (struct ps_protobuf_item entry; item.number == 1 && ps_protobuf_next(&entries, &entry);)
+            ps_cursor_require(&entries, entry.number == 1 && entry.type == PS_PROTOBUF_LEN &&
+                                            read_entry(values, features, entry.bytes));
+        example.failed |= entries.failed;
+    }
+    if (features->size > FEATURES_SIZE_MAX)
+        return TOO_MANY_FEATURES;
+    if (values->size > VALUES_SIZE_MAX)
+        return TOO_LARGE;
+    if (example.failed)
+        return NOT_AN_EXAMPLE;
+    return has_sequences ? SEQUENCE_EXAMPLE : EXAMPLE;
+}
+
+static bool has_int64_min(const struct ps_cell *cell)
+{
+    if (cell->kind != PS_CELL_NUMBERS || cell->dtype != PS_I64)
+        return false;
+    for (size_t at = 0; at < cell->bytes.size; at += sizeof(int64_t))
+        if ((int64_t)ps_load_integer(cell->bytes.data + at, sizeof(int64_t)) == PS_MISSING_I64)
+            return true;
+    return false;
+}
+
+/* Writers store an unsigned id as the int64 of the same bits. So 2^63 arrives as INT64_MIN, which
+ * is our marker for a missing value, and stays an id only as decimal text. */
+static int integers_to_text(struct ps_cell *cell, struct ps_arena *arena, struct ps_error *err)
+{
+    size_t count = cell->bytes.size / sizeof(int64_t);
+    struct ps_buffer numerals = {0};
+    for (struct ps_cursor integers = {cell->bytes}; integers.rest.size > 0;) {
+        char numeral[24];
+        snprintf(numeral, sizeof numeral, "%" PRId64, (int64_t)ps_get_u64(&integers));
+        ps_put_text(&numerals, numeral);
+    }
+    struct ps_shape shape = {.rank = count != 1, .sizes = {count}};
+    *cell =
+        (struct ps_cell){.kind = PS_CELL_NUMERALS, .dtype = PS_I64, .bytes.size = numerals.size};
+    if (ps_buffer_check(&numerals, err) == 0) {
+        cell->bytes.data = ps_arena_copy(arena, numerals.data, numerals.size, err);
+        cell->shape = ps_arena_copy(arena, &shape, sizeof shape, err);
+    }
+    ps_buffer_free(&numerals);
+    return cell->bytes.data && cell->shape ? 0 : -1;
+}
+
+/* Data that is imported --like an older shard keeps the keys that it has always had. */
+static bool reads_min_as_missing(const struct ps_sink *in, const struct ps_column *column)
+{
+    const struct ps_schema *like = in->import->like;
+    int position = like ? ps_schema_find(like, column->name) : -1;
+    return position >= 0 && !ps_field_is_canonical(&like->fields[position]);
+}
+
+/* The arena must last until the record is taken. */
+static int put_features(struct ps_sink *in, const uint8_t *values, struct ps_span features,
+                        struct ps_arena *arena, struct ps_error *err)
+{
+    for (size_t at = 0; at < features.size; at += sizeof(struct feature)) {
+        struct feature feature;
+        memcpy(&feature, features.data + at, sizeof feature);
+        struct ps_column *column = ps_columns_get(in, feature.name, err);
+        if (!column)
+            return -1;
+        size_t skipped = feature.cell.kind == PS_CELL_STRING ? 4 : 0,
+               size = feature.cell.bytes.size;
+        if (size > 0) {
+            feature.cell.bytes = (struct ps_span){values + skipped, size - skipped};
+            values += size;
+        }
+        if (has_int64_min(&feature.cell) && !reads_min_as_missing(in, column) &&
+            integers_to_text(&feature.cell, arena, err) < 0)
+            return -1;
+        column->may_be_raw = true;
+        column->is_tentative = false; /* a feature may have the raw column's name */
+        ps_sink_put(in, column, feature.cell);
+    }
+    return 0;
+}
+
+static int put_raw(struct ps_sink *in, struct ps_span record, struct ps_error *err)
+{
+    struct ps_column *column = ps_columns_get(in, ps_text_span(RAW_COLUMN), err);
+    if (!column)
+        return -1;
+    ps_sink_put(in, column, (struct ps_cell){PS_CELL_STRING, .bytes = record});
+    return 0;
+}
+
+/* Whether raw records are acceptable: --like is not given, or has a field for them. */
+static bool allows_raw(const struct ps_import *import)
+{
+    const struct ps_schema *like = import->like;
+    for (size_t f = 0; like && f < like->field_count; f++) {
+        const struct ps_field *field = &like->fields[f];
+        if (strcmp(ps_field_source(field, 0), RAW_COLUMN) == 0)
+            return true;
+    }
+    return !like || ps_settings_find(&import->rename, RAW_COLUMN);
+}
+
+/* The records so far were imported raw, and turn out to be malformed records among examples. The
+ * type inference pass can take them back, as it has written nothing. */
+static int reject_raw_records(struct ps_source *source, struct ps_error *err)
+{
+    struct ps_sink *in = &source->sink;
+    struct ps_place here = in->place;
+    ps_error_set(err, PS_ERROR_FAILED,
+                 "it is not a valid tf.Example, though record %ju of %s is one",
+                 (uintmax_t)here.number, here.name);
+    in->place = source->first_whole_record;
+    if (!in->is_inferring) {
+        ps_sink_locate(in, err);
+        return -1;
+    }
+    if (ps_sink_reject(in, in->record_count, err) < 0)
+        return -1;
+    in->place = here;
+    in->record_count = 0;
+    struct ps_column *column = ps_columns_find(in, RAW_COLUMN);
+    ps_dictionary_free(&column->stats.labels);
+    column->stats = (struct ps_column_stats){0};
+    column->is_tentative = true;
+    source->payload = PS_PAYLOAD_EXAMPLES;
+    return 0;
+}
+
+/* Records are imported raw only if none of them is a tf.Example with a feature. */
+static int detect_payload(struct ps_source *source, enum parse_result parse_result,
+                          bool has_features, struct ps_error *err)
+{
+    struct ps_sink *in = &source->sink;
+    if (source->payload == PS_PAYLOAD_BYTES)
+        return parse_result == EXAMPLE && has_features ? reject_raw_records(source, err) : 0;
+    if (source->payload == PS_PAYLOAD_EXAMPLES || (parse_result == EXAMPLE && !has_features))
+        return 0;
+    if (parse_result != NOT_AN_EXAMPLE || !allows_raw(source->import)) {
+        source->payload = PS_PAYLOAD_EXAMPLES;
+        return 0;
+    }
+    source->payload = PS_PAYLOAD_BYTES;
+    source->first_whole_record = in->place;
+    source->first_whole_record.name = ps_arena_print(&in->arena, err, "%s", in->place.name);
+    return source->first_whole_record.name ? 0 : -1;
+}
+
+static int put_record(struct ps_source *source, struct ps_span record,
+                      enum parse_result parse_result, struct ps_span features,
+                      struct ps_arena *arena, struct ps_error *err)
+{
+    if (source->payload == PS_PAYLOAD_BYTES)
+        return put_raw(&source->sink, record, err);
+    if (parse_result != EXAMPLE)
+        return ps_fail(err, "%s", parse_errors[parse_result]);
+    return put_features(&source->sink, source->scratch.data, features, arena, err);
+}
+
+int ps_tf_example_read(struct ps_source *source, struct ps_span record, struct ps_error *err)
+{
+    struct ps_sink *in = &source->sink;
+    struct ps_buffer features = {0}, *values = &source->scratch;
+    struct ps_arena arena = {0};
+    in->has_open_columns = in->sorts_columns = true;
+    values->size = 0;
+    enum parse_result parse_result = read_example(values, &features, record);
+    int result = values->failed || features.failed
+                     ? ps_fail(err, "out of memory")
+                     : detect_payload(source, parse_result, features.size > 0, err);
+    if (result == 0)
+        result = ps_sink_end_record(
+            in, put_record(source, record, parse_result, ps_buffer_span(&features), &arena, err),
+            err);
+    ps_arena_free(&arena);
+    ps_buffer_free(&features);
+    return result;
+}

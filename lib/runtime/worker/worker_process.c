@@ -1,0 +1,128 @@
+#include "runtime/worker/worker_process.h"
+
+#include "image/batch_decoder.h"
+#include "os/clock.h"
+
+#include <stdio.h>
+#include <string.h>
+
+struct worker_process {
+    struct ps_worker_process_config config;
+    struct ps_role_process process;
+    struct ps_watchdog watchdog;
+    struct ps_compute_thread compute;
+    struct ps_worker *worker;
+    uint64_t task_count;
+};
+
+static void *place(void *context, ps_peer peer, const struct ps_message *message)
+{
+    return ps_worker_place(context, peer, message);
+}
+
+static void handle_wake(struct worker_process *p, double now_ms)
+{
+    int number = ps_role_process_stop_signal(&p->process);
+    if (number)
+        ps_worker_retire(p->worker, number);
+    struct ps_worker_result result;
+    uint64_t version;
+    bool has_ended =
+        ps_task_channel_collect(&p->compute.channel, p->worker, now_ms, &result, &version);
+    if (!has_ended || result.has_failed)
+        return;
+    p->task_count++;
+    ps_notifier_set_status(p->process.notifier, "%ju tasks done for server 0 at %s",
+                           (uintmax_t)p->task_count, p->config.address);
+    if (p->config.evaluated)
+        p->config.evaluated(p->config.context, version, &result.metrics);
+}
+
+static void handle_input(struct worker_process *p, const struct ps_input *input)
+{
+    if (input->kind == PS_INPUT_MESSAGE && input->message.type == PS_MSG_WELCOME)
+        ps_notifier_set_status(p->process.notifier, "joined server 0 at %s", p->config.address);
+    if (input->kind == PS_INPUT_OPENED)
+        ps_role_process_check_seal(&p->process, input);
+    if (p->config.device.profile && ps_worker_is_pushing(p->worker))
+        p->compute.pushed_at_ms = ps_clock_ms();
+    if (input->kind == PS_INPUT_TICK && atomic_exchange(&p->watchdog.has_progress, false))
+        ps_worker_note_progress(p->worker);
+    ps_worker_step(p->worker, input);
+}
+
+static struct ps_outcome run(struct worker_process *p)
+{
+    struct ps_tcp_port *tcp = &p->process.tcp;
+    ps_notifier_set_status(p->process.notifier, "joining server 0 at %s", p->config.address);
+    ps_tcp_port_place(tcp, place, p->worker);
+    for (struct ps_input input; ps_worker_outcome(p->worker)->kind == PS_RUNNING;) {
+        if (ps_tcp_port_next(tcp, &input) == PS_TCP_INPUT)
+            handle_input(p, &input);
+        else
+            handle_wake(p, input.now_ms);
+    }
+    struct ps_outcome ending = *ps_worker_outcome(p->worker);
+    /* A device that has worked before may work again in a new process. */
+    if (ending.kind == PS_ROLE_FAILED && ending.error.kind == PS_ERROR_DEVICE && p->task_count > 0)
+        ending.kind = PS_ROLE_FAULTED;
+    /* A running batch may never end, so hang up first, and limit the wait for it. */
+    ps_loop_close_all(tcp->loop);
+    ps_tcp_port_place(tcp, NULL, NULL);
+    ps_watchdog_expect_exit(&p->watchdog, &ending);
+    return ending;
+}
+
+/* If the start fails, only the ending's error is set. */
+static void start_and_run(struct worker_process *p, const struct ps_fingerprint *fingerprint,
+                          struct ps_outcome *ending)
+{
+    const struct ps_worker_process_config *config = &p->config;
+    struct ps_compute_thread_config compute = {.device = config->device,
+                                               .client = {config->key, config->address},
+                                               .is_sidecar = config->evaluated != NULL,
+                                               .has_bf16 = fingerprint->has_bf16,
+                                               .eval = config->eval,
+                                               .watchdog = &p->watchdog,
+                                               .loop = p->process.tcp.loop};
+    struct ps_coordinator_client_config client = {.address = config->address,
+                                                  .role = config->evaluated ? PS_ROLE_EVALUATOR
+                                                                            : PS_ROLE_WORKER,
+                                                  .name = p->process.name,
+                                                  .detail = fingerprint->text,
+                                                  .wait_ms = config->wait_ms,
+                                                  .log = p->process.log,
+                                                  .has_bf16 = fingerprint->has_bf16};
+    struct ps_worker_callbacks callbacks =
+        ps_task_channel_callbacks(&p->compute.channel, p->process.tcp.port);
+    callbacks.accepts_ps_eval = compute.eval.run != NULL;
+    if (ps_compute_thread_start(&p->compute, compute, &ending->error) == 0)
+        p->worker = ps_worker_new(callbacks, client, &ending->error);
+    if (p->worker)
+        *ending = run(p);
+    ps_compute_thread_stop(&p->compute);
+    ps_worker_free(p->worker);
+    ps_compute_thread_close(&p->compute);
+}
+
+struct ps_outcome ps_worker_process_run(struct ps_worker_process_config config)
+{
+    struct ps_outcome ending = {PS_ROLE_FAILED};
+    struct ps_error *err = &ending.error;
+    struct worker_process p = {.config = config, .watchdog = {config.quit, config.context}};
+    struct ps_fingerprint fingerprint;
+    if (config.device.backend->describe(config.device.name, &fingerprint, err) < 0)
+        return ending;
+    /* The image decoder's library affects a result's bits too. */
+    size_t length = strlen(fingerprint.text);
+    snprintf(fingerprint.text + length, sizeof fingerprint.text - length, ", %s",
+             ps_batch_decoder_library());
+    if (ps_role_process_open(&p.process, config.key, config.log, NULL, err) == 0 &&
+        ps_role_process_begin(&p.process, NULL, err) == 0) {
+        if (ps_watchdog_start(&p.watchdog, err) == 0)
+            start_and_run(&p, &fingerprint, &ending);
+        ps_watchdog_stop(&p.watchdog);
+    }
+    ps_role_process_close(&p.process);
+    return ending;
+}
