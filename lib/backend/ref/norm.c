@@ -4,9 +4,10 @@
 
 #include <math.h>
 
-static size_t pixel_count(const struct ps_ref_call *c)
+/* The number of pixels in the batch, and so of elements in each channel. */
+static double sample_count(const struct ps_ref_call *c)
 {
-    return c->count * ps_extent_pixels(c->a->in);
+    return (double)(c->count * ps_extent_pixels(c->a->in));
 }
 
 struct moments {
@@ -27,12 +28,11 @@ static struct moments moments_of(const struct ps_ref_call *c, const float *pixel
 static void layer_norm(const struct ps_ref_call *c)
 {
     size_t count = c->a->in.channels;
-    for (size_t p = 0; p < pixel_count(c); p++) {
-        const float *x = c->in[0] + p * count;
+    for (size_t at = 0; at < ps_ref_total(c); at += count) {
+        const float *x = c->in[0] + at;
         struct moments s = moments_of(c, x);
         for (size_t k = 0; k < count; k++)
-            c->out[0][p * count + k] =
-                (float)((x[k] - s.mean) / s.deviation * c->in[1][k] + c->in[2][k]);
+            c->out[0][at + k] = (float)((x[k] - s.mean) / s.deviation * c->in[1][k] + c->in[2][k]);
     }
 }
 
@@ -41,8 +41,8 @@ static void layer_norm_weight_gradient(const struct ps_ref_call *c)
     size_t count = c->a->in.channels;
     for (size_t k = 0; k < count; k++) {
         double dgain = 0, dbias = 0;
-        for (size_t p = 0; p < pixel_count(c); p++) {
-            const float *dy = c->in[0] + p * count, *x = c->in[1] + p * count;
+        for (size_t at = 0; at < ps_ref_total(c); at += count) {
+            const float *dy = c->in[0] + at, *x = c->in[1] + at;
             struct moments s = moments_of(c, x);
             dgain += dy[k] * (x[k] - s.mean) / s.deviation;
             dbias += dy[k];
@@ -55,8 +55,8 @@ static void layer_norm_weight_gradient(const struct ps_ref_call *c)
 static void layer_norm_gradient(const struct ps_ref_call *c)
 {
     size_t count = c->a->in.channels;
-    for (size_t p = 0; p < pixel_count(c); p++) {
-        const float *dy = c->in[0] + p * count, *x = c->in[1] + p * count, *gain = c->in[2];
+    for (size_t at = 0; at < ps_ref_total(c); at += count) {
+        const float *dy = c->in[0] + at, *x = c->in[1] + at, *gain = c->in[2];
         struct moments s = moments_of(c, x);
         double mean = 0, projection = 0;
         for (size_t k = 0; k < count; k++) {
@@ -64,16 +64,10 @@ static void layer_norm_gradient(const struct ps_ref_call *c)
             projection += (double)dy[k] * gain[k] * (x[k] - s.mean) / s.deviation / (double)count;
         }
         for (size_t k = 0; k < count; k++)
-            c->out[0][p * count + k] = (float)(((double)dy[k] * gain[k] - mean -
-                                                (x[k] - s.mean) / s.deviation * projection) /
-                                               s.deviation);
+            c->out[0][at + k] = (float)(((double)dy[k] * gain[k] - mean -
+                                         (x[k] - s.mean) / s.deviation * projection) /
+                                        s.deviation);
     }
-}
-
-/* The number of elements that each channel has in the batch. */
-static double sample_count(const struct ps_ref_call *c)
-{
-    return (double)(c->count * ps_extent_pixels(c->a->in));
 }
 
 static void batch_moments(const struct ps_ref_call *c)
